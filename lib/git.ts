@@ -1,0 +1,50 @@
+import { devNull } from 'node:os';
+import { simpleGit } from 'simple-git';
+import { pickVariables } from './secrets.js';
+
+/** What a process needs from its surroundings to find programs and reach the network. */
+export const SYSTEM_VARIABLES = [
+  ...['PATH', 'HOME', 'LANG', 'LC_ALL', 'TZ', 'TMPDIR'],
+  ...['HTTP_PROXY', 'HTTPS_PROXY', 'NO_PROXY', 'http_proxy', 'https_proxy', 'no_proxy'],
+  ...['SSL_CERT_FILE', 'SSL_CERT_DIR', 'GIT_SSL_CAINFO', 'NODE_EXTRA_CA_CERTS', 'REQUESTS_CA_BUNDLE'],
+];
+
+export type Git = (...args: string[]) => Promise<string>;
+
+export interface GitOptions {
+  env?: Record<string, string>;
+  signal?: AbortSignal;
+}
+
+/** Runs git in `dir` without the user's configuration or any hook. It throws on a non-zero exit. */
+export function gitIn(dir: string, { env, signal }: GitOptions = {}): Git {
+  const environment = {
+    ...pickVariables([...SYSTEM_VARIABLES, 'SSH_AUTH_SOCK']),
+    GIT_CONFIG_GLOBAL: devNull,
+    GIT_TERMINAL_PROMPT: '0',
+    GIT_OPTIONAL_LOCKS: '0',
+    ...env,
+  };
+  const client = simpleGit({
+    baseDir: dir,
+    abort: signal,
+    config: [`core.hooksPath=${devNull}`, 'core.quotePath=false', 'gc.auto=0', 'maintenance.auto=false'],
+    allowConfig: ['core.quotePath', 'gc.auto', 'maintenance.auto'],
+    allowEnvironment: Object.keys(environment),
+    unsafe: { allowUnsafeHooksPath: true, allowUnsafeConfigPaths: true, allowUnsafeConfigEnvCount: true },
+    errors: (error, { exitCode, stdErr }) =>
+      error ??
+      (exitCode === 0 ? undefined : Buffer.concat([...stdErr, Buffer.from(`git exited with ${exitCode}`)])),
+  }).env(environment);
+  return (...args) => client.raw(args);
+}
+
+/** Hands git a token through its environment, so that it is in no argument, URL or file. */
+export function gitCredentials(url: string, token: string | undefined): Record<string, string> {
+  if (!token) return {};
+  return {
+    GIT_CONFIG_COUNT: '1',
+    GIT_CONFIG_KEY_0: `http.${new URL(url).origin}/.extraHeader`,
+    GIT_CONFIG_VALUE_0: `Authorization: Basic ${Buffer.from(`x-access-token:${token}`).toString('base64')}`,
+  };
+}

@@ -1,0 +1,7 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+
+const parent = join(import.meta.dirname, '..');
+
+/** The folder that holds package.json, whether this file runs from source or from `dist`. */
+export const packageRoot = existsSync(join(parent, 'package.json')) ? parent : join(parent, '..');

@@ -1,0 +1,68 @@
+import { z } from 'zod';
+
+/** From best to worst. */
+export const VERDICTS = ['pass', 'warn', 'needs_human', 'block'] as const;
+export const verdictSchema = z.enum(VERDICTS);
+export type Verdict = z.infer<typeof verdictSchema>;
+
+export function isAtLeast(verdict: Verdict, level: Verdict): boolean {
+  return VERDICTS.indexOf(verdict) >= VERDICTS.indexOf(level);
+}
+
+export function worstOf(verdicts: Verdict[]): Verdict {
+  return VERDICTS.findLast((verdict) => verdicts.includes(verdict)) ?? 'pass';
+}
+
+const findingSchema = z.object({ rule: z.string(), verdict: verdictSchema, message: z.string() });
+export type Finding = z.infer<typeof findingSchema>;
+
+export const statusSchema = z.enum(['pass', 'warn', 'fail', 'skipped']);
+export type Status = z.infer<typeof statusSchema>;
+
+/** One model or test in the sandbox, before and after the patch. `null`: it did not exist, or never ran. */
+const stepSchema = z.object({
+  name: z.string(),
+  kind: z.enum(['model', 'test']),
+  before: statusSchema.nullable(),
+  after: statusSchema.nullable(),
+});
+
+/** One table that the patch can reach: as production holds it, against the sandbox's rebuild. */
+const tableChangeSchema = z.object({
+  name: z.string(),
+  materialization: z.string(),
+  /** `null`: absent, or a view that does not run. */
+  rows_before: z.number().nullable(),
+  rows_after: z.number().nullable(),
+  added_columns: z.array(z.string()),
+  removed_columns: z.array(z.string()),
+  retyped_columns: z.array(z.object({ name: z.string(), from: z.string(), to: z.string() })),
+  /** The rows that both sides hold, matched by key. Absent when there is nothing to match with. */
+  shared: z
+    .object({
+      key: z.array(z.string()),
+      rows: z.number(),
+      /** Only the columns that differ. `nulled` counts values that became NULL. */
+      changed: z.array(z.object({ column: z.string(), rows: z.number(), nulled: z.number() })),
+    })
+    .optional(),
+});
+export type TableChange = z.infer<typeof tableChangeSchema>;
+
+const rollbackStepSchema = z.object({ text: z.string(), command: z.string().optional() });
+export type RollbackStep = z.infer<typeof rollbackStepSchema>;
+
+/** Measurements and what the rules make of them. No word in it comes from the model. */
+export const proofSchema = z.object({
+  verdict: verdictSchema,
+  findings: z.array(findingSchema),
+  unchecked: z.array(z.string()),
+  /** What the numbers were compared with. */
+  baseline: z.string(),
+  steps: z.array(stepSchema),
+  /** In build order. */
+  tables: z.array(tableChangeSchema),
+  /** What to do after reverting the commit. */
+  rollback: z.array(rollbackStepSchema),
+});
+export type Proof = z.infer<typeof proofSchema>;

@@ -1,0 +1,72 @@
+import { z } from 'zod';
+import { proofSchema, verdictSchema } from './proof.js';
+import { spendSchema } from './run-spec.js';
+
+export const outcomeSchema = z.enum([
+  'pull_request',
+  'retry',
+  'operation',
+  'escalate',
+  'advice',
+  'nothing_to_do',
+  'capped',
+  'failed',
+]);
+export type Outcome = z.infer<typeof outcomeSchema>;
+
+/** What is known so far. Every run ends with one, even at a cap. All of its text is untrusted. */
+export const diagnosisSchema = z.object({
+  /** One line: the pull request's title, or the alert's. */
+  title: z.string(),
+  root_cause: z.string(),
+  symptom: z.object({ node: z.string(), file: z.string().optional(), error: z.string() }).optional(),
+  evidence: z.array(z.string()),
+  tried: z.array(z.string()),
+  next_step: z.string().optional(),
+  /** Who must act, when that is not the pipeline's owner. */
+  owner: z.string().optional(),
+  /** With `operation`: the command for a person to run. */
+  command: z.string().optional(),
+  /** `triage`, `playbook NAME` or a model id. */
+  found_by: z.string().optional(),
+});
+export type Diagnosis = z.infer<typeof diagnosisSchema>;
+
+export const reportSchema = diagnosisSchema.extend({
+  outcome: outcomeSchema,
+  verdict: verdictSchema.optional(),
+  proof: proofSchema.optional(),
+  branch: z.string().optional(),
+  pull_request_url: z.string().optional(),
+  pull_request_body: z.string().optional(),
+});
+export type Report = z.infer<typeof reportSchema>;
+
+/** What `repair` leaves for `publish`, beside the patch. */
+export const proposalSchema = z.object({
+  version: z.literal(1),
+  base_commit: z.string().regex(/^[0-9a-f]{40,64}$/),
+  diagnosis: diagnosisSchema,
+  proof: proofSchema,
+  spent: spendSchema,
+});
+export type Proposal = z.infer<typeof proposalSchema>;
+
+export const STAGES = ['checkout', 'repair', 'publish'] as const;
+export const stageSchema = z.enum(STAGES);
+export type Stage = z.infer<typeof stageSchema>;
+
+/** What a Job tells the dispatcher. */
+export const runEventSchema = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('progress'), message: z.string() }),
+  /** The run's totals. Sent before each model request with its worst-case cost, and again after it. */
+  spendSchema.extend({ type: z.literal('spend') }),
+  z.object({
+    type: z.literal('transcript'),
+    role: z.enum(['system', 'user', 'assistant']),
+    content: z.unknown(),
+  }),
+  z.object({ type: z.literal('checkpoint'), diagnosis: diagnosisSchema }),
+  z.object({ type: z.literal('finished'), report: reportSchema }),
+]);
+export type RunEvent = z.infer<typeof runEventSchema>;

@@ -1,0 +1,78 @@
+import { z } from 'zod';
+
+/** What a trigger knows of the failed invocation. All of it is a hint: the Job reproduces the failure. */
+export const failureSchema = z.object({
+  node: z.string().optional(),
+  error: z.string().optional(),
+  commit: z.string().optional(),
+  target: z.string().optional(),
+  vars: z.record(z.string(), z.json()).optional(),
+  select: z.array(z.string()).optional(),
+  exclude: z.array(z.string()).optional(),
+});
+export type Failure = z.infer<typeof failureSchema>;
+
+export const pipelineSpecSchema = z.object({
+  id: z.string(),
+  /** A git URL, or the absolute path of a checkout on this machine. */
+  repo: z.string(),
+  /** The branch that a fix is for. Absent: the repository's HEAD. */
+  branch: z.string().optional(),
+  /** The project's folder inside the repository; `.` for its root. */
+  path: z.string(),
+  owner: z.string().optional(),
+  /** Production's DuckDB file. A SQL folder needs it; for dbt it replaces the profile's `path`. */
+  warehouse: z.string().optional(),
+  /** The folder that holds profiles.yml, when that file is not committed beside the project. */
+  profiles_dir: z.string().optional(),
+  target: z.string().optional(),
+  /** Names of the environment variables that dbt and its profile may read. */
+  variables: z.array(z.string()),
+});
+export type PipelineSpec = z.infer<typeof pipelineSpecSchema>;
+
+export const githubRepoSchema = z.object({
+  api_url: z.string(),
+  /** Where to fetch and push, over HTTP(S). */
+  git_url: z.string(),
+  owner: z.string(),
+  repo: z.string(),
+});
+export type GithubRepo = z.infer<typeof githubRepoSchema>;
+
+export const spendSchema = z.object({ turns: z.int().nonnegative(), cost_usd: z.number().nonnegative() });
+export type Spend = z.infer<typeof spendSchema>;
+
+/** All that the dispatcher tells a Job. It holds no secret. */
+export const runSpecSchema = z.object({
+  version: z.literal(1),
+  run_id: z.string(),
+  workflow: z.string(),
+  /** The workflow's instructions, rendered. */
+  instructions: z.string(),
+  model: z.string(),
+  max_turns: z.int().positive(),
+  max_cost_usd: z.number().positive(),
+  timeout_minutes: z.number().positive(),
+  /** When the run first started. The timeout counts from here, across restarts. */
+  started_at: z.iso.datetime(),
+  /** What earlier attempts at this run have used. */
+  spent: spendSchema,
+  pipeline: pipelineSpecSchema,
+  failure: failureSchema,
+  /** What the dispatcher knows that limits any conclusion, such as uncommitted changes. */
+  caveats: z.array(z.string()),
+  /** Where the repository is on GitHub, if it is. */
+  github: githubRepoSchema.optional(),
+  /** Push and open the pull request there. Otherwise the fix stays on this machine. */
+  publish: z.boolean(),
+});
+export type RunSpec = z.infer<typeof runSpecSchema>;
+
+export function deadlineOf(spec: Pick<RunSpec, 'started_at' | 'timeout_minutes'>): number {
+  return Date.parse(spec.started_at) + spec.timeout_minutes * 60_000;
+}
+
+export function branchOf(runId: string): string {
+  return `midwatch/${runId}`;
+}

@@ -1,0 +1,41 @@
+const SECRET_NAME = /KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL/i;
+/** Shorter values, such as `true`, would blank out ordinary words. */
+const MIN_SECRET_LENGTH = 6;
+const SECRET_SHAPES = [
+  /sk-ant-[\w-]{16,}/g,
+  /\b(?:gh[opsur]_|github_pat_)\w{20,}/g,
+  /\bxox[abeprs]-[\w-]{10,}/g,
+  /\b(?:AKIA|ASIA)[A-Z0-9]{16}\b/g,
+  /-----BEGIN [A-Z ]*PRIVATE KEY-----[^]{0,10000}?-----END [A-Z ]*PRIVATE KEY-----/g,
+  /(?<=:\/\/[^\s/:@]{1,100}:)[^\s/@]{1,200}(?=@)/g,
+];
+
+/** Hides the values of secret-looking environment variables, and anything shaped like a credential. */
+export function redact(text: string, env: NodeJS.ProcessEnv = process.env): string {
+  const values = Object.entries(env)
+    .flatMap(([name, value = '']) => (SECRET_NAME.test(name) && !name.endsWith('_FILE') ? [value] : []))
+    .filter((value) => value.length >= MIN_SECRET_LENGTH)
+    .sort((a, b) => b.length - a.length);
+  return [...values, ...SECRET_SHAPES].reduce<string>(
+    (rest, secret) => rest.replaceAll(secret, '[redacted]'),
+    text,
+  );
+}
+
+/** A copy of JSON-like data with every string redacted. */
+export function redactAll<T>(data: T): T {
+  return JSON.parse(JSON.stringify(data), (_key, value: unknown) =>
+    typeof value === 'string' ? redact(value) : value,
+  ) as T;
+}
+
+/** midwatch's own credentials and settings, which no pipeline may ask for. */
+export function isReservedVariable(name: string): boolean {
+  return /^(ANTHROPIC_|MIDWATCH_|SLACK_BOT_TOKEN|SMTP_URL|GH_TOKEN|GITHUB_(TOKEN|READ_TOKEN|APP_))/i.test(
+    name,
+  );
+}
+
+export function pickVariables(names: readonly string[], env = process.env): Record<string, string> {
+  return Object.fromEntries(names.flatMap((name) => (env[name] === undefined ? [] : [[name, env[name]]])));
+}

@@ -1,0 +1,22 @@
+import { closest, distance } from 'fastest-levenshtein';
+
+export function count(amount: number, noun: string, plural = `${noun}s`): string {
+  return `${amount.toLocaleString('en-US')} ${amount === 1 ? noun : plural}`;
+}
+
+/** At most `limit` UTF-16 units, never cut inside a surrogate pair. */
+export function clip(text: string, limit: number): string {
+  return text.length <= limit ? text : `${text.slice(0, limit - 1).replace(/[\uD800-\uDBFF]$/, '')}…`;
+}
+
+export function withoutBom(text: string): string {
+  return text.replace(/^\uFEFF/, '');
+}
+
+/** ` Did you mean "x"?` when one of `known` is close to `typed`, else nothing. */
+export function didYouMean(typed: string, known: readonly string[]): string {
+  if (known.length === 0 || typed.length > 200) return '';
+  const guess = closest(typed.toLowerCase(), known);
+  const isClose = distance(typed.toLowerCase(), guess.toLowerCase()) <= Math.max(2, typed.length / 3);
+  return isClose ? ` Did you mean "${guess}"?` : '';
+}
