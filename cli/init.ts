@@ -1,0 +1,20 @@
+import { Command } from 'commander';
+import { count } from '../lib/text.js';
+import { CONFIG_FILE } from '../orchestrator/config/config.js';
+import { writeStarter } from '../orchestrator/config/starter.js';
+
+export function initCommand(): Command {
+  return new Command('init')
+    .description(`write a starting ${CONFIG_FILE} with the pipelines found in a repository`)
+    .argument('[DIR]', 'a folder in a git checkout', '.')
+    .option('--json', 'print one JSON document')
+    .action(async (dir: string, { json }: { json?: boolean }) => {
+      const starter = await writeStarter(dir);
+      if (json) return console.log(JSON.stringify(starter, null, 2));
+
+      console.log(`Wrote ${starter.file} with ${count(starter.pipelines.length, 'pipeline')}:`);
+      for (const { id, path } of starter.pipelines) console.log(`  ${id} (${path})`);
+      for (const note of starter.notes) console.log(`To do for ${note}`);
+      console.log('Next: give each pipeline an "owner", then run `midwatch validate` in that folder.');
+    });
+}

@@ -1,0 +1,102 @@
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join, posix } from 'node:path';
+import { parseDocument } from 'yaml';
+import { z } from 'zod';
+import { messageOf, UsageError } from '../../lib/errors.js';
+import { isReservedVariable } from '../../lib/secrets.js';
+import { didYouMean } from '../../lib/text.js';
+import type { Checkout } from './checkout.js';
+import { resolvePath } from './locations.js';
+import { readText } from './text-file.js';
+
+const PROFILES = 'profiles.yml';
+/** The backslash is there when a profile has been through JSON. */
+const ENV_VAR = /\benv_var\s*\(\s*(?:var\s*=\s*)?\\?['"]+([A-Za-z_]\w*)\\?['"]/g;
+
+/** A value that is known without running Jinja. */
+const literal = z
+  .string()
+  .regex(/^[^{]+$/)
+  .optional()
+  .catch(undefined);
+const projectSchema = z
+  .object({ name: literal, profile: literal, 'packages-install-path': literal, 'target-path': literal })
+  .partial()
+  .catch({});
+const profileSchema = z.object({
+  target: literal,
+  outputs: z.record(z.string(), z.object({ type: literal, path: literal })),
+});
+
+/** Never refuses: a broken dbt_project.yml may be the very failure to repair. */
+export async function readDbtProject(checkout: Checkout, path: string) {
+  const text = await checkout.git('show', `HEAD:${posix.join(path, 'dbt_project.yml')}`);
+  return projectSchema.parse(readYaml(text).data);
+}
+
+export interface Profile {
+  /** Absent when profiles.yml is committed in the project's folder. */
+  dir?: string;
+  settings: unknown;
+}
+
+/** Looks where dbt does. Like dbt, it looks no further than a folder that it is given. */
+export async function findProfile(checkout: Checkout, path: string, given?: string): Promise<Profile> {
+  const projectDir = join(checkout.root, path);
+  const chosen = given || process.env.DBT_PROFILES_DIR;
+  const folders = chosen ? [resolvePath('.', chosen)] : [projectDir, join(homedir(), '.dbt')];
+  const inProject = posix.join(path, PROFILES);
+  const isCommitted = (folder: string) => folder === projectDir && checkout.files.includes(inProject);
+  const dir = folders.find((folder) => isCommitted(folder) || existsSync(join(folder, PROFILES)));
+  if (!dir) {
+    throw new UsageError(
+      `There is no ${PROFILES} in ${folders.join(' or ')}. Give its folder with --profiles-dir or DBT_PROFILES_DIR.`,
+    );
+  }
+  const file = join(dir, PROFILES);
+  const { data, isValid } = readYaml(
+    await (isCommitted(dir) ? checkout.git('show', `HEAD:${inProject}`) : readText(file)),
+  );
+  const profiles = z.record(z.string(), z.unknown()).catch({}).parse(data);
+  const { profile: name } = await readDbtProject(checkout, path);
+  if (name && isValid && !Object.hasOwn(profiles, name)) {
+    const advice =
+      didYouMean(name, Object.keys(profiles)) || ' Add it, or give another folder with --profiles-dir.';
+    throw new UsageError(`${file} has no profile "${name}", which dbt_project.yml asks for.${advice}`);
+  }
+  return { dir: isCommitted(dir) ? undefined : dir, settings: name ? profiles[name] : profiles };
+}
+
+/** The DuckDB file of the profile's default target, as the profile spells it. */
+export function duckdbFileOf(profile: Profile): string | undefined {
+  const { target = 'default', outputs } = profileSchema.safeParse(profile.settings).data ?? {};
+  const output = outputs?.[target];
+  return output?.type === 'duckdb' && !output.path?.includes(':') ? output.path : undefined;
+}
+
+/** The variables that the project and its profile read, except midwatch's own. */
+export async function variablesOf(checkout: Checkout, path: string, profile?: Profile): Promise<string[]> {
+  const tree = `HEAD:${path === '.' ? '' : path}`;
+  const files = ['*.sql', '*.yml', '*.yaml'].map((glob) => `:(icase)${glob}`);
+  // The next line too, since a formatter may break the call after its bracket.
+  const code = await checkout
+    .git('grep', '-h', '-I', '-A1', '-F', 'env_var', tree, '--', ...files, `:(exclude)${PROFILES}`)
+    .catch((error: unknown) => {
+      if (messageOf(error) === 'git exited with 1') return '';
+      throw error;
+    });
+  const calls = `${code}\n${JSON.stringify(profile?.settings)}`.matchAll(ENV_VAR);
+  const names = new Set(Array.from(calls, ([, name = '']) => name));
+  return [...names].filter((name) => !isReservedVariable(name)).sort();
+}
+
+/** As much as can be read. dbt itself reports what is wrong with the rest. */
+function readYaml(text: string): { data: unknown; isValid: boolean } {
+  const document = parseDocument(text, { merge: true, uniqueKeys: false, logLevel: 'silent' });
+  try {
+    return { data: document.toJS(), isValid: document.errors.length === 0 };
+  } catch {
+    return { data: undefined, isValid: false };
+  }
+}

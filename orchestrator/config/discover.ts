@@ -1,0 +1,69 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { UsageError } from '../../lib/errors.js';
+import type { PipelineSpec } from '../../lib/run-spec.js';
+import { type Checkout, openCheckout } from './checkout.js';
+import { type Config, entryFor } from './config.js';
+import { findProfile, variablesOf } from './dbt-project.js';
+import { isSameRepo, resolvePath } from './locations.js';
+import { isWithin, type Project, projectsOf } from './projects.js';
+
+/** The committed dbt projects and SQL folders at or under `dir`; else the one that `dir` is inside. */
+export async function discoverPipelines(dir: string): Promise<Project[]> {
+  return projectsAt(await openCheckout(dir));
+}
+
+export async function projectsAt(checkout: Checkout): Promise<Project[]> {
+  const projects = await projectsOf(checkout);
+  const under = projects.filter(({ path }) => isWithin(path, checkout.folder));
+  return under.length > 0 ? under : projects.filter(({ path }) => isWithin(checkout.folder, path)).slice(-1);
+}
+
+export function noProjectIn(dir: string): UsageError {
+  return new UsageError(
+    `${dir} holds no committed dbt_project.yml or .sql file. Give the project's folder, or commit the project.`,
+  );
+}
+
+/** The pipeline in `dir`. Flags win over the config, and the config over dbt's own variables. */
+export async function pipelineIn(
+  config: Config,
+  dir: string,
+  flags: { warehouse?: string; profilesDir?: string; target?: string } = {},
+): Promise<PipelineSpec> {
+  const checkout = await openCheckout(dir);
+  const { id, kind, path } = await onlyProject(checkout, dir);
+  const isHere = (repo = '') => repo === checkout.root || isSameRepo(repo, checkout.remote ?? checkout.root);
+  const here = config.pipelines.filter((entry) => entry.path === path && isHere(entry.repo));
+  const entry = entryFor({ ...config, pipelines: here }, id) ?? here[0] ?? entryFor(config, id);
+
+  const warehouse = flags.warehouse ? resolvePath('.', flags.warehouse) : entry?.warehouse;
+  if (kind === 'sql' && !warehouse) {
+    throw new UsageError(
+      `${dir} is a folder of SQL files. Give the DuckDB file that they build with --warehouse.`,
+    );
+  }
+  if (warehouse && (!existsSync(warehouse) || existsSync(`${warehouse}/`))) {
+    const source = flags.warehouse ? '--warehouse' : `"warehouse" in ${config.file}`;
+    throw new UsageError(`There is no DuckDB file at ${warehouse}. Check ${source}.`);
+  }
+  const pipeline = { id, repo: checkout.root, branch: checkout.branch, path, owner: entry?.owner, warehouse };
+  if (kind === 'sql') return { ...pipeline, variables: entry?.variables ?? [] };
+
+  const profile = await findProfile(checkout, path, flags.profilesDir ?? entry?.profiles_dir);
+  return {
+    ...pipeline,
+    profiles_dir: profile.dir,
+    target: flags.target ?? entry?.target ?? (process.env.DBT_TARGET || undefined),
+    variables: entry?.variables ?? (await variablesOf(checkout, path, profile)),
+  };
+}
+
+async function onlyProject(checkout: Checkout, dir: string): Promise<Project> {
+  const projects = await projectsAt(checkout);
+  const project = projects.length === 1 ? projects[0] : projects.find(({ path }) => path === checkout.folder);
+  if (project) return project;
+  if (projects.length === 0) throw noProjectIn(dir);
+  const list = projects.map(({ path, kind }) => `\n  ${join(checkout.root, path)} (${kind})`).join('');
+  throw new UsageError(`${dir} holds ${projects.length} projects. Give the folder of one:${list}`);
+}

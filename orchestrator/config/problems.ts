@@ -1,0 +1,32 @@
+import { UsageError } from '../../lib/errors.js';
+import { count } from '../../lib/text.js';
+
+const MAX_LISTED = 20;
+
+export interface Problem {
+  offset: number;
+  message: string;
+}
+
+/** One line for each problem, as `file:line:column: message`, which editors and terminals can follow. */
+export function refusal(sourceName: string, text: string, problems: Problem[]): UsageError {
+  const listed = problems.toSorted((a, b) => a.offset - b.offset).slice(0, MAX_LISTED);
+  const lines = listed.map(({ offset, message }) => {
+    const before = text.slice(0, offset).split(/\r\n?|\n/);
+    return `${sourceName}:${before.length}:${(before.at(-1) ?? '').length + 1}: ${message}`;
+  });
+  const unlisted = problems.length - listed.length;
+  if (unlisted > 0) lines.push(`${sourceName}: and ${count(unlisted, 'more problem')}.`);
+  return new UsageError(lines.join('\n'));
+}
+
+/** Like `Promise.all`, but with the problems of every file in one error. */
+export async function allOrRefuse<T extends readonly unknown[] | []>(tasks: T) {
+  const errors = (await Promise.allSettled<readonly unknown[]>(tasks)).flatMap((result): unknown[] =>
+    result.status === 'rejected' ? [result.reason] : [],
+  );
+  if (errors.length > 1 && errors.every((error) => error instanceof UsageError)) {
+    throw new UsageError([...new Set(errors.flatMap((error) => error.message.split('\n')))].join('\n'));
+  }
+  return Promise.all(tasks);
+}

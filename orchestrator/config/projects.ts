@@ -1,0 +1,49 @@
+import { basename, join, posix } from 'node:path';
+import type { Checkout } from './checkout.js';
+import { readDbtProject } from './dbt-project.js';
+
+export interface Project {
+  id: string;
+  kind: 'dbt' | 'sql';
+  /** From the checkout's root; `.` for the root itself. */
+  path: string;
+}
+
+/** Installed, generated or hidden: not the user's own code. */
+const FOREIGN =
+  /(^|\/)(dbt_packages|dbt_internal_packages|dbt_modules|target|node_modules|site-packages|\.[^/]+)\//;
+/** Folders that are one part of a SQL pipeline, not a pipeline of their own. */
+const PART = /(^|\/)(tests?|models|staging|intermediate|marts)\/.*/i;
+
+export function isWithin(path: string, folder: string): boolean {
+  return folder === '.' || path === folder || path.startsWith(`${folder}/`);
+}
+
+export async function projectsOf(checkout: Checkout): Promise<Project[]> {
+  const files = checkout.files.filter((file) => !FOREIGN.test(file));
+  const nameOf = (path: string) => basename(join(checkout.root, path));
+  const dbtPaths = files.filter((file) => basename(file) === 'dbt_project.yml').map(posix.dirname);
+  const dbt = await Promise.all(
+    dbtPaths.map(async (path) => ({ path, ...(await readDbtProject(checkout, path)) })),
+  );
+  const generated = dbt.flatMap((project) =>
+    [project['packages-install-path'], project['target-path']].flatMap((folder) =>
+      folder ? [posix.join(project.path, folder, '/')] : [],
+    ),
+  );
+  return [
+    ...dbt
+      .filter(({ path }) => !generated.some((folder) => `${path}/`.startsWith(folder)))
+      .map(({ path, name }): Project => ({ id: name ?? nameOf(path), kind: 'dbt', path })),
+    ...sqlFolders(files, dbtPaths).map((path): Project => ({ id: nameOf(path), kind: 'sql', path })),
+  ].sort((a, b) => a.path.localeCompare(b.path, 'en'));
+}
+
+/** The outermost folders of SQL files that neither hold a dbt project nor lie in one. */
+function sqlFolders(files: string[], dbtPaths: string[]): string[] {
+  const folderOf = (file: string) => (PART.test(file) ? file.replace(PART, '') || '.' : posix.dirname(file));
+  const folders = [...new Set(files.filter((file) => /\.sql$/i.test(file)).map(folderOf))].filter(
+    (folder) => !dbtPaths.some((path) => isWithin(folder, path) || isWithin(path, folder)),
+  );
+  return folders.filter((folder) => !folders.some((other) => other !== folder && isWithin(folder, other)));
+}

@@ -1,0 +1,116 @@
+import { posix } from 'node:path';
+import { z } from 'zod';
+import { isReservedVariable } from '../../lib/secrets.js';
+import { withoutCredential } from './locations.js';
+
+const text = z
+  .string()
+  .trim()
+  .min(1)
+  .max(2000, { error: 'is over 2,000 characters. Shorten it.', abort: true });
+const $schema = z.string().optional().describe('The JSON Schema that an editor checks this file against.');
+
+const address = text.refine(
+  (url) => withoutCredential(url) === url,
+  'holds a credential or a query. Remove it, and put the token in GITHUB_TOKEN.',
+);
+const branch = text.regex(
+  /^[^-\s~^:?*[\\][^\s~^:?*[\\]*$/,
+  'must be the name of a git branch, such as "main".',
+);
+
+const folderInRepo = text
+  .overwrite((path) => posix.normalize(path.replaceAll('\\', '/')).replace(/(?<=.)\/$/, ''))
+  .refine(
+    (path) => !/^(\/|[a-z]:|\.\.(\/|$))/i.test(path),
+    'must be a folder inside the repository, such as "." or "transform".',
+  );
+
+const variableName = text
+  .regex(/^[A-Za-z_]\w*$/, 'must be the name of an environment variable. Its value stays in the environment.')
+  .refine(
+    (name) => !isReservedVariable(name),
+    'is reserved for midwatch itself. Give the pipeline a variable of its own.',
+  );
+
+export const limitsSchema = z.strictObject({
+  max_turns: z.int().min(1).max(1000).describe('The most model requests in one run.'),
+  timeout_minutes: z.number().positive().max(1440).describe('The longest that one run may take.'),
+  max_cost_usd: z.number().positive().max(1000).describe('The most that one run may spend on the model.'),
+});
+
+export const workflowSchema = z.strictObject({
+  $schema,
+  name: text.optional().describe("The file's name, without .json."),
+  instructions: z
+    .array(text)
+    .min(1)
+    .describe("Markdown files, joined in order into the agent's instructions."),
+  model: text.describe('opus, sonnet, haiku or a model id.'),
+  ...limitsSchema.shape,
+  repos: z
+    .array(
+      z.strictObject({
+        url: address.describe('A git URL, or the path of a checkout.'),
+        branch: branch.optional().describe('The only branch that fixes may be for.'),
+      }),
+    )
+    .min(1)
+    .optional()
+    .describe('Where the workflow may act, and the default for a pipeline that names no repository.'),
+  notifications: z
+    .strictObject({
+      slack: text.optional().describe('A Slack channel, by name or id.'),
+      email: z.array(z.email('must be an email address.')).optional().describe('Email addresses.'),
+    })
+    .optional()
+    .describe('Who hears about a run.'),
+  owner: text.optional().describe('Who answers for a pipeline that names no owner.'),
+});
+
+const pipelineSchema = z.strictObject({
+  id: text.describe('The id that triggers use. * stands for any text.'),
+  repo: address.optional().describe('A git URL, or the path of a checkout.'),
+  branch: branch.optional().describe("The branch that fixes are for. By default, the repository's HEAD."),
+  path: folderInRepo.default('.').describe("The project's folder inside the repository."),
+  owner: text.optional().describe('Who answers for the pipeline and reviews its fixes.'),
+  warehouse: text.optional().describe("Production's DuckDB file. For dbt it replaces the profile's path."),
+  profiles_dir: text.optional().describe('The folder of profiles.yml, if not committed with the project.'),
+  target: text.optional().describe('The dbt target.'),
+  variables: z.array(variableName).optional().describe('The environment variables that dbt may read.'),
+});
+export type PipelineEntry = z.output<typeof pipelineSchema>;
+
+const pipelinesSchema = z.array(pipelineSchema).superRefine((pipelines, context) => {
+  const seen = new Map<string, number>();
+  for (const [index, { id }] of pipelines.entries()) {
+    const first = seen.get(id.toLowerCase());
+    if (first === undefined) seen.set(id.toLowerCase(), index);
+    else
+      context.addIssue({
+        code: 'custom',
+        path: [index, 'id'],
+        message: `repeats pipelines[${first}].id. Change one.`,
+      });
+  }
+});
+
+/** midwatch.json. A key added here appears in `Config` and in the JSON Schema. */
+export const settingsSchema = z.strictObject({
+  $schema,
+  version: z.literal(1).describe("The version of this file's format."),
+  github_api_url: address
+    .regex(/^https?:\/\/[^\s/]+\S*$/, 'must be a URL, such as "https://github.example.com/api/v3".')
+    .optional()
+    .describe("The GitHub API's address. By default it follows from each repository's host."),
+  pipelines: pipelinesSchema.default([]).describe('Where the code and data of each pipeline are.'),
+});
+
+/** For editors, by file name. A workflow file may override a few keys only, so none is required. */
+export function jsonSchemas(): Record<string, z.core.JSONSchema.JSONSchema> {
+  const options = { io: 'input', target: 'draft-7' } as const;
+  return {
+    'midwatch.schema.json': z.toJSONSchema(settingsSchema, options),
+    'workflow.schema.json': z.toJSONSchema(workflowSchema.partial(), options),
+  };
+}

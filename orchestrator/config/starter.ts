@@ -1,0 +1,72 @@
+import { writeFile } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { isAbsolute, join, relative, resolve } from 'node:path';
+import { messageOf, UsageError } from '../../lib/errors.js';
+import { type Checkout, openCheckout } from './checkout.js';
+import { CONFIG_FILE } from './config.js';
+import { duckdbFileOf, findProfile, variablesOf } from './dbt-project.js';
+import { noProjectIn, projectsAt } from './discover.js';
+import { isRemote } from './locations.js';
+import { isWithin, type Project } from './projects.js';
+import type { PipelineEntry } from './schemas.js';
+
+interface Starter {
+  file: string;
+  pipelines: PipelineEntry[];
+  /** What is left for the user to fill in. */
+  notes: string[];
+}
+
+/** Writes a first midwatch.json in `dir`, with a pipeline for each project there. */
+export async function writeStarter(dir: string): Promise<Starter> {
+  const checkout = await openCheckout(dir);
+  const projects = await projectsAt(checkout);
+  if (projects.length === 0) throw noProjectIn(dir);
+  const repo =
+    checkout.remote && isRemote(checkout.remote) ? checkout.remote : portable(checkout, checkout.root);
+
+  const starter: Starter = { file: resolve(dir, CONFIG_FILE), pipelines: [], notes: [] };
+  const taken = new Set<string>();
+  for (const project of projects) {
+    let id = project.id;
+    for (let n = 2; taken.has(id.toLowerCase()); n++) id = `${project.id}-${n}`;
+    taken.add(id.toLowerCase());
+    const note = (text: string) => starter.notes.push(`${id}: ${text}`);
+    if (project.kind === 'sql') note('set "warehouse" to the DuckDB file that these SQL files build.');
+    const details = project.kind === 'dbt' ? await dbtDetails(checkout, project, note) : {};
+    starter.pipelines.push({ id, repo, path: project.path, ...details });
+  }
+
+  const text = `${JSON.stringify({ version: 1, pipelines: starter.pipelines }, null, 2)}\n`;
+  await writeFile(starter.file, text, { flag: 'wx' }).catch((error: NodeJS.ErrnoException) => {
+    throw new UsageError(
+      error.code === 'EEXIST'
+        ? `${starter.file} already exists. Edit it, or move it away to start again.`
+        : `${starter.file} cannot be written (${error.message}). Check the folder's permissions.`,
+    );
+  });
+  return starter;
+}
+
+async function dbtDetails(checkout: Checkout, { path }: Project, note: (text: string) => void) {
+  const profile = await findProfile(checkout, path).catch((error: unknown) => {
+    if (!(error instanceof UsageError)) throw error;
+    note(`set "profiles_dir". ${messageOf(error).replace(/(?<=\.) [A-Z].*--profiles-dir.*/, '')}`);
+    return undefined;
+  });
+  const variables = await variablesOf(checkout, path, profile);
+  const database = profile && duckdbFileOf(profile);
+  const isRelative = database && !isAbsolute(database) && !database.startsWith('~');
+  return {
+    // A run works in a fresh clone, where a relative path in the profile leads nowhere.
+    warehouse: isRelative ? portable(checkout, join(checkout.root, path, database)) : undefined,
+    profiles_dir: profile?.dir && portable(checkout, profile.dir),
+    variables: variables.length > 0 ? variables : undefined,
+  };
+}
+
+/** A spelling of `path` that also holds in a colleague's checkout. */
+function portable({ root, folder }: Checkout, path: string): string {
+  if (isWithin(path, root)) return relative(join(root, folder), path) || '.';
+  return isWithin(path, homedir()) ? join('~', relative(homedir(), path)) : path;
+}

@@ -1,0 +1,86 @@
+import { existsSync, readdirSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { z } from 'zod';
+import { UsageError } from '../../lib/errors.js';
+import { packageRoot } from '../../lib/package-root.js';
+import { didYouMean } from '../../lib/text.js';
+import { readTemplate } from './instructions.js';
+import { parseJson } from './json-file.js';
+import { resolvePath, resolveRepo } from './locations.js';
+import { allOrRefuse } from './problems.js';
+import { workflowSchema } from './schemas.js';
+import { readText } from './text-file.js';
+
+export interface Workflow extends z.output<typeof workflowSchema> {
+  name: string;
+  /** The text of the `instructions` files, with its variables still to fill. */
+  template: string;
+}
+
+/** The shipped workflows, overridden and extended by the folders in `userDir`. */
+export async function loadWorkflows(userDir: string | undefined): Promise<Workflow[]> {
+  const roots = userDir ? [userDir, packageRoot] : [packageRoot];
+  const files = new Map<string, string[]>();
+  for (const file of roots.toReversed().flatMap((root) => filesIn(join(root, 'workflows'), /\.json$/i))) {
+    const name = basename(file).slice(0, -'.json'.length).toLowerCase();
+    files.set(name, [...(files.get(name) ?? []), file]);
+  }
+  return allOrRefuse([...files].map(([name, layers]) => loadWorkflow(name, layers, roots)));
+}
+
+async function loadWorkflow(name: string, layers: string[], roots: string[]): Promise<Workflow> {
+  const [first = '', ...overrides] = layers;
+  if (!/^\w[\w.-]*$/.test(name)) {
+    throw new UsageError(
+      `${first}: a workflow's name may hold letters, digits, "-", "_" and ".". Rename the file.`,
+    );
+  }
+  const schema = schemaFor(name, roots);
+  const workflow = parseJson(await readText(first), schema, first);
+  for (const file of overrides)
+    Object.assign(workflow, parseJson(await readText(file), schema.partial(), file));
+
+  const templates = await allOrRefuse(
+    workflow.instructions.flatMap((path) => find(path, roots) ?? []).map(readTemplate),
+  );
+  const repos = workflow.repos?.map((repo) => ({ ...repo, url: resolveRepo(roots[0] ?? '', repo.url) }));
+  return { ...workflow, name, repos, template: templates.join('\n\n') };
+}
+
+/** Checks against the file system belong in the schema, so that their errors have a line too. */
+function schemaFor(name: string, roots: string[]) {
+  const { shape } = workflowSchema;
+  const known = roots.flatMap((root) =>
+    filesIn(join(root, 'instructions'), /\.md$/i).map((file) => `instructions/${basename(file)}`),
+  );
+  const instruction = shape.instructions.element.refine((path) => find(path, roots), {
+    error: ({ input }) =>
+      `names no file.${didYouMean(String(input), known) || ' Give a path from the folder of midwatch.json.'}`,
+  });
+  return workflowSchema.extend({
+    name: shape.name.refine(
+      (given) => given === undefined || given.toLowerCase() === name,
+      `must be "${name}", as the file is named. Change it, or rename the file.`,
+    ),
+    instructions: z.array(instruction).min(1),
+  });
+}
+
+/** In any letter case, so that a file which overrides on macOS does on Linux too. */
+function find(path: string, roots: string[]): string | undefined {
+  return roots
+    .map((root) => resolvePath(root, path))
+    .flatMap((wanted) =>
+      existsSync(wanted)
+        ? [wanted]
+        : filesIn(dirname(wanted), /./).filter((file) => file.toLowerCase() === wanted.toLowerCase()),
+    )[0];
+}
+
+/** Hidden files are editors' locks, macOS's metadata or the workings of a mounted ConfigMap. */
+function filesIn(folder: string, pattern: RegExp): string[] {
+  const names = existsSync(`${folder}/`) ? readdirSync(folder).sort() : [];
+  return names
+    .filter((name) => pattern.test(name) && !name.startsWith('.'))
+    .map((name) => join(folder, name));
+}
