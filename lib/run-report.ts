@@ -32,6 +32,13 @@ export const diagnosisSchema = z.object({
 });
 export type Diagnosis = z.infer<typeof diagnosisSchema>;
 
+/** Why a run stopped short of a conclusion. `deployment`: a fault that every run would hit, such as a bad key. */
+export const stopSchema = z.object({
+  reason: z.enum(['cancel', 'deadline', 'usage', 'deployment', 'fault']),
+  message: z.string(),
+});
+export type Stop = z.infer<typeof stopSchema>;
+
 export const reportSchema = diagnosisSchema.extend({
   outcome: outcomeSchema,
   verdict: verdictSchema.optional(),
@@ -39,6 +46,7 @@ export const reportSchema = diagnosisSchema.extend({
   branch: z.string().optional(),
   pull_request_url: z.string().optional(),
   pull_request_body: z.string().optional(),
+  stopped: stopSchema.optional(),
 });
 export type Report = z.infer<typeof reportSchema>;
 
@@ -68,5 +76,7 @@ export const runEventSchema = z.discriminatedUnion('type', [
   }),
   z.object({ type: z.literal('checkpoint'), diagnosis: diagnosisSchema }),
   z.object({ type: z.literal('finished'), report: reportSchema }),
+  /** The stage threw. The dispatcher writes the report, from the last checkpoint. */
+  stopSchema.extend({ type: z.literal('stopped') }),
 ]);
 export type RunEvent = z.infer<typeof runEventSchema>;

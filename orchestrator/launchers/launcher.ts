@@ -1,0 +1,25 @@
+import type { RunEvent, Stage, Stop } from '../../lib/run-report.js';
+import type { RunSpec } from '../../lib/run-spec.js';
+
+export type JobStatus =
+  | { state: 'absent' }
+  | { state: 'running'; stage: Stage }
+  /** `stop` is how the run ends, unless the Job reported an ending of its own. */
+  | { state: 'exited'; stop: Stop };
+
+/** Runs a run's three stages somewhere. Every method can be repeated safely. */
+export interface Launcher {
+  /** Starts the run's Job unless it exists. It does not wait for the Job. */
+  ensure(spec: RunSpec): Promise<void>;
+  inspect(runId: string): Promise<JobStatus>;
+  /** Stops the Job and deletes its scratch space, whichever dispatcher started it. */
+  remove(runId: string): Promise<void>;
+}
+
+/** What a launcher, or an HTTP route that Jobs report to, needs from the dispatcher. */
+export interface JobListener {
+  /** Resolves once the event is stored; `false` when the run has ended. */
+  report(runId: string, stage: Stage, event: RunEvent): Promise<boolean>;
+  /** Hastens the next reconcile. */
+  wake(): void;
+}

@@ -1,0 +1,20 @@
+import { isAbsolute } from 'node:path';
+import { githubToken, PUSH_VARIABLES } from '../../../lib/forge/github-auth.js';
+import { SYSTEM_VARIABLES } from '../../../lib/git.js';
+import type { Stage } from '../../../lib/run-report.js';
+import type { RunSpec } from '../../../lib/run-spec.js';
+import { isReservedVariable, pickVariables } from '../../../lib/secrets.js';
+
+/** A stage's whole environment. It is built from nothing, so that each stage holds only its own secrets. */
+export async function stageEnvironment(stage: Stage, spec: RunSpec, signal: AbortSignal): Promise<Record<string, string>> {
+  const forDbt = ['MIDWATCH_DBT', ...spec.pipeline.variables.filter((name) => !isReservedVariable(name))];
+  const names = {
+    checkout: [...forDbt, 'SSH_AUTH_SOCK'],
+    repair: [...forDbt, 'ANTHROPIC_API_KEY', 'ANTHROPIC_BASE_URL'],
+    publish: spec.publish ? PUSH_VARIABLES : [],
+  };
+  const env = pickVariables([...SYSTEM_VARIABLES, ...names[stage]]);
+  if (stage !== 'checkout' || !spec.github || isAbsolute(spec.pipeline.repo)) return env;
+  const token = await githubToken(spec.github, 'read', process.env, signal);
+  return token ? { ...env, GITHUB_READ_TOKEN: token } : env;
+}

@@ -1,0 +1,75 @@
+import { mkdir, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { packageRoot } from '../../../lib/package-root.js';
+import { STAGES, type RunEvent, type Stage, type Stop } from '../../../lib/run-report.js';
+import type { RunSpec } from '../../../lib/run-spec.js';
+import { redactAll } from '../../../lib/secrets.js';
+import { errorStop } from '../../../lib/stage-protocol.js';
+import type { JobListener, JobStatus, Launcher } from '../launcher.js';
+import { stageEnvironment } from './environment.js';
+import { runStageProcess } from './stage-process.js';
+
+interface LocalJob {
+  stage: Stage;
+  stop?: Stop;
+  controller: AbortController;
+  exited?: Promise<void>;
+}
+
+/** Runs the stages one after another, as child processes that share a folder under `scratchRoot`. */
+export class LocalLauncher implements Launcher {
+  private readonly jobs = new Map<string, LocalJob>();
+
+  constructor(
+    private readonly listener: JobListener,
+    private readonly scratchRoot: string,
+    private readonly program = join(packageRoot, 'dist', 'agent-image', 'main.js'),
+  ) {}
+
+  async ensure(spec: RunSpec): Promise<void> {
+    if (this.jobs.has(spec.run_id)) return;
+    const job: LocalJob = { stage: 'checkout', controller: new AbortController() };
+    this.jobs.set(spec.run_id, job);
+    job.exited = this.runStages(spec, job).then((stop) => {
+      job.stop = stop;
+      this.listener.wake();
+    });
+  }
+
+  async inspect(runId: string): Promise<JobStatus> {
+    const job = this.jobs.get(runId);
+    if (!job) return { state: 'absent' };
+    return job.stop ? { state: 'exited', stop: job.stop } : { state: 'running', stage: job.stage };
+  }
+
+  async remove(runId: string): Promise<void> {
+    const job = this.jobs.get(runId);
+    job?.controller.abort();
+    await job?.exited;
+    await rm(join(this.scratchRoot, runId), { recursive: true, force: true, maxRetries: 5 });
+    this.jobs.delete(runId);
+  }
+
+  private async runStages(spec: RunSpec, job: LocalJob): Promise<Stop> {
+    const { signal } = job.controller;
+    const work_dir = join(this.scratchRoot, spec.run_id);
+    let hasEnded = false;
+    const report = async (event: RunEvent) => {
+      const stored = await this.listener.report(spec.run_id, job.stage, event);
+      hasEnded ||= !stored || event.type === 'finished' || event.type === 'stopped';
+      return stored;
+    };
+    try {
+      await mkdir(work_dir, { recursive: true, mode: 0o700 });
+      for (const stage of STAGES) {
+        if (hasEnded) break;
+        job.stage = stage;
+        const env = await stageEnvironment(stage, spec, signal);
+        await runStageProcess({ program: this.program, assignment: { stage, spec, work_dir }, env, signal, report });
+      }
+      return { reason: 'fault', message: 'The last stage ended without a report.' };
+    } catch (error) {
+      return redactAll(errorStop(error, job.stage));
+    }
+  }
+}

@@ -1,0 +1,92 @@
+import { fork, type ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { RunEvent } from '../../../lib/run-report.js';
+import { redact } from '../../../lib/secrets.js';
+import { envelopeSchema, type Assignment, type Receipt } from '../../../lib/stage-protocol.js';
+
+/** Between SIGTERM, which lets git remove its lock files, and SIGKILL. */
+const TERM_GRACE_MS = 1500;
+/** Far more is kept than is shown, so that no secret is cut in two before it is redacted. */
+const KEPT_STDERR = 64_000;
+const SHOWN_STDERR = 2000;
+
+interface StageProcess {
+  program: string;
+  assignment: Assignment;
+  env: Record<string, string>;
+  signal: AbortSignal;
+  report: (event: RunEvent) => Promise<boolean>;
+}
+
+/** Runs one stage in its own process group, none of which outlives it. Throws unless it exits with 0. */
+export async function runStageProcess({ program, assignment, env, signal, report }: StageProcess): Promise<void> {
+  signal.throwIfAborted();
+  // Without an empty execArgv, the dispatcher's own --env-file would hand every secret to every stage.
+  const child = fork(program, [assignment.stage], {
+    env,
+    execArgv: [],
+    detached: true,
+    stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
+  });
+  const closed = new Promise((resolve) => child.once('close', resolve));
+  let stderr = '';
+  child.stderr?.setEncoding('utf8').on('data', (text: string) => (stderr = (stderr + text).slice(-KEPT_STDERR)));
+
+  let killTimer: NodeJS.Timeout | undefined;
+  const terminate = () => {
+    signalGroup(child, 'SIGTERM');
+    killTimer = setTimeout(() => signalGroup(child, 'SIGKILL'), TERM_GRACE_MS);
+  };
+  signal.addEventListener('abort', terminate);
+  const relayed = relayEvents(child, report);
+  send(child, assignment);
+
+  try {
+    await once(child, 'exit');
+  } finally {
+    signal.removeEventListener('abort', terminate);
+    clearTimeout(killTimer);
+    signalGroup(child, 'SIGKILL');
+  }
+  // A process that left the group could hold the pipe open for ever.
+  await Promise.race([closed, sleep(TERM_GRACE_MS, undefined, { ref: false })]);
+  child.stderr?.destroy();
+  await relayed();
+  if (child.exitCode === 0) return;
+  const output = redact(stderr, env).slice(-SHOWN_STDERR).trim();
+  throw new Error(`${describeExit(child)}\n${output}`.trim());
+}
+
+/** Stores events in order, acknowledging each. The returned function waits for those received so far. */
+function relayEvents(child: ChildProcess, report: StageProcess['report']): () => Promise<void> {
+  let queue = Promise.resolve();
+  child.on('message', (message) => {
+    queue = queue.then(async () => {
+      const { data, error } = envelopeSchema.safeParse(message);
+      if (error) throw new Error(`it sent an event with an invalid ${error.issues[0]?.path.join('.') || 'form'}.`);
+      send(child, { id: data.id, stored: await report(data.event) });
+    });
+    // A stage whose events cannot be stored must not go on spending.
+    queue.catch(() => signalGroup(child, 'SIGKILL'));
+  });
+  return () => queue;
+}
+
+function send(child: ChildProcess, message: Assignment | Receipt): void {
+  // It fails only when the stage is gone, which its exit reports.
+  if (child.connected) child.send(message, () => {});
+}
+
+function signalGroup({ pid }: ChildProcess, signal: NodeJS.Signals): void {
+  try {
+    if (pid) process.kill(-pid, signal);
+  } catch {
+    // The group is already empty.
+  }
+}
+
+function describeExit({ exitCode, signalCode }: ChildProcess): string {
+  if (signalCode === 'SIGKILL') return 'it was killed by SIGKILL, perhaps for lack of memory.';
+  return signalCode ? `it was killed by ${signalCode}.` : `it exited with code ${exitCode}.`;
+}

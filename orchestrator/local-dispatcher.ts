@@ -1,0 +1,27 @@
+import { join } from 'node:path';
+import { Dispatcher, type DispatcherOptions } from './dispatcher.js';
+import { stateFolder } from './home.js';
+import { LocalLauncher } from './launchers/local/local-launcher.js';
+import { RunStore } from './store/run-store.js';
+import { openSqlite } from './store/sqlite.js';
+
+/** Lends a dispatcher with the embedded defaults: SQLite and child processes, under MIDWATCH_HOME. */
+export async function withLocalDispatcher<T>(
+  use: (dispatcher: Dispatcher, store: RunStore) => Promise<T>,
+  onEvent?: DispatcherOptions['onEvent'],
+): Promise<T> {
+  const db = await openSqlite(join(stateFolder(), 'midwatch.db'));
+  try {
+    const store = new RunStore(db);
+    const dispatcher = new Dispatcher({
+      store,
+      onEvent,
+      launcher: (listener) => new LocalLauncher(listener, stateFolder('scratch')),
+    });
+    // Ends and sweeps what a killed process left, so that no command shows it as running.
+    await dispatcher.reconcile();
+    return await use(dispatcher, store);
+  } finally {
+    await db.destroy();
+  }
+}

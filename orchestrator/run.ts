@@ -1,0 +1,52 @@
+import { randomInt } from 'node:crypto';
+import type { z } from 'zod';
+import type { Diagnosis, Report, Stop } from '../lib/run-report.js';
+import { runSpecSchema, type RunSpec, type Spend } from '../lib/run-spec.js';
+
+/** The part of a RunSpec that is settled before the run is stored. */
+export const runRequestSchema = runSpecSchema.omit({ version: true, run_id: true, started_at: true, spent: true });
+export type RunRequest = z.infer<typeof runRequestSchema>;
+
+interface RunBase {
+  id: string;
+  request: RunRequest;
+  created_at: string;
+  started_at?: string;
+  spent: Spend;
+  checkpoint?: Diagnosis;
+}
+export type RunningRun = RunBase & { state: 'running'; started_at: string };
+export type EndedRun = RunBase & { state: 'ended'; ended_at: string; report: Report };
+export type Run = (RunBase & { state: 'queued' }) | RunningRun | EndedRun;
+
+/** Sorts by time, and is valid in a branch name and in a Kubernetes name. */
+export function newRunId(now: number): string {
+  return now.toString(36).padStart(8, '0') + randomInt(36 ** 5).toString(36).padStart(5, '0');
+}
+
+export function specOf({ id, request, started_at, spent }: RunningRun): RunSpec {
+  return { version: 1, run_id: id, ...request, started_at, spent };
+}
+
+const STOPS: Record<Stop['reason'], { title: string; next: string }> = {
+  cancel: { title: 'Cancelled', next: 'Start a new run if the pipeline still fails.' },
+  deadline: { title: 'Out of time', next: 'Run it again with a higher timeout_minutes.' },
+  usage: { title: 'Could not run as configured', next: 'Correct that, and run it again.' },
+  deployment: { title: 'midwatch is not set up to run', next: 'Correct that first: every run will hit it.' },
+  fault: { title: 'midwatch failed', next: 'Run it again. If this repeats, report it as a bug in midwatch.' },
+};
+
+/** The report of a run that stopped short: what it had found, why it stopped, and what to do. */
+export function stoppedReport({ checkpoint }: Run, { reason, message }: Stop): Report {
+  const { title, next } = STOPS[reason];
+  return {
+    root_cause: message,
+    evidence: [],
+    tried: [],
+    ...checkpoint,
+    outcome: reason === 'deadline' ? 'capped' : 'failed',
+    title: checkpoint ? `${title}: ${checkpoint.title}` : title,
+    next_step: [next, checkpoint?.next_step].filter(Boolean).join(' '),
+    stopped: { reason, message },
+  };
+}

@@ -1,0 +1,16 @@
+import { Migrator, type Kysely } from 'kysely';
+import { messageOf, UsageError } from '../../lib/errors.js';
+import * as runs from './migrations/001-runs.js';
+import type { Tables } from './tables.js';
+
+/** Append only: a released migration never changes. */
+const MIGRATIONS = { '001-runs': runs };
+
+/** Brings the schema up to date. Kysely locks PostgreSQL meanwhile; on SQLite the caller must. */
+export async function migrate(db: Kysely<Tables>): Promise<void> {
+  const provider = { getMigrations: () => Promise.resolve(MIGRATIONS) };
+  const { error } = await new Migrator({ db, provider }).migrateToLatest();
+  if (!error) return;
+  if (!/previously executed migration .* is missing/.test(messageOf(error))) throw error;
+  throw new UsageError('The store was written by a newer midwatch. Upgrade midwatch.');
+}

@@ -1,0 +1,184 @@
+import type { Kysely, Updateable } from 'kysely';
+import { runEventSchema, type Report, type RunEvent, type Stage, type Stop } from '../../lib/run-report.js';
+import { newRunId, stoppedReport, type Run, type RunRequest } from '../run.js';
+import { runOf, type Tables } from './tables.js';
+
+/** A dispatcher's claim on a run. `until` is in milliseconds since the epoch. */
+export interface Lease {
+  holder: string;
+  until: number;
+}
+
+export interface StoredEvent {
+  at: string;
+  stage: Stage;
+  event: RunEvent;
+}
+
+type Change = Updateable<Tables['runs']>;
+
+/**
+ * Runs and their events. A run goes queued, running, ended. Every step is a conditional update, so that
+ * it can be repeated, and so that the first of two racing endings wins.
+ */
+export class RunStore {
+  constructor(
+    private readonly db: Kysely<Tables>,
+    private readonly now: () => number = Date.now,
+  ) {}
+
+  async create(request: RunRequest, lease: Lease): Promise<string> {
+    const id = newRunId(this.now());
+    await this.db
+      .insertInto('runs')
+      .values({
+        id,
+        workflow: request.workflow,
+        pipeline_id: request.pipeline.id,
+        request: JSON.stringify(request),
+        state: 'queued',
+        created_at: iso(this.now()),
+        turns: 0,
+        cost_usd: 0,
+        event_count: 0,
+        ...leaseColumns(lease),
+      })
+      .execute();
+    return id;
+  }
+
+  async start(id: string): Promise<void> {
+    await this.db
+      .updateTable('runs')
+      .set({ state: 'running', started_at: iso(this.now()) })
+      .where('id', '=', id)
+      .where('state', '=', 'queued')
+      .execute();
+  }
+
+  /** Stores a stage's event and applies it to the run. `false` when the run is not running. */
+  record(id: string, stage: Stage, sent: RunEvent): Promise<boolean> {
+    const event = withinAuthority(stage, sent);
+    return this.db.transaction().execute(async (tx) => {
+      const row = await lockRun(tx, id, ['running']);
+      if (!row) return false;
+      const seq = row.event_count + 1;
+      await tx
+        .insertInto('run_events')
+        .values({ run_id: id, seq, at: iso(this.now()), stage, event: JSON.stringify(event) })
+        .execute();
+      const change = { ...this.changeFor(runOf(row), event), event_count: seq };
+      await tx.updateTable('runs').set(change).where('id', '=', id).execute();
+      return true;
+    });
+  }
+
+  /** Ends a run without its Job's help. `false` when it had already ended. */
+  stop(id: string, stop: Stop): Promise<boolean> {
+    return this.db.transaction().execute(async (tx) => {
+      const row = await lockRun(tx, id, ['queued', 'running']);
+      if (!row) return false;
+      const ending = this.ending(stoppedReport(runOf(row), stop));
+      await tx.updateTable('runs').set(ending).where('id', '=', id).execute();
+      return true;
+    });
+  }
+
+  async get(id: string): Promise<Run> {
+    return runOf(await this.runs().where('id', '=', id).executeTakeFirstOrThrow());
+  }
+
+  /** Newest first. */
+  async list({ limit, idPrefix = '' }: { limit: number; idPrefix?: string }): Promise<Run[]> {
+    if (!/^[0-9a-z]*$/.test(idPrefix)) return [];
+    const matching = this.runs().where('id', 'like', `${idPrefix}%`);
+    return (await matching.orderBy('id', 'desc').limit(limit).execute()).map(runOf);
+  }
+
+  async events(id: string): Promise<StoredEvent[]> {
+    const rows = await this.db.selectFrom('run_events').selectAll().where('run_id', '=', id).orderBy('seq').execute();
+    return rows.map(({ at, stage, event }) => ({ at, stage, event: runEventSchema.parse(JSON.parse(event)) }));
+  }
+
+  /** Oldest first. */
+  async heldBy(holder: string): Promise<Run[]> {
+    return (await this.runs().where('holder', '=', holder).orderBy('id').execute()).map(runOf);
+  }
+
+  async renew(lease: Lease): Promise<void> {
+    await this.db.updateTable('runs').set(leaseColumns(lease)).where('holder', '=', lease.holder).execute();
+  }
+
+  /** Takes the runs whose holder has stopped renewing, and returns their ids. */
+  async takeExpired(lease: Lease): Promise<string[]> {
+    const rows = await this.db
+      .updateTable('runs')
+      .set(leaseColumns(lease))
+      .where('held_until', '<', iso(this.now()))
+      .where('holder', '!=', lease.holder)
+      .returning('id')
+      .execute();
+    return rows.map((row) => row.id);
+  }
+
+  async release(id: string, holder: string): Promise<void> {
+    await this.db
+      .updateTable('runs')
+      .set({ holder: null, held_until: null })
+      .where('id', '=', id)
+      .where('holder', '=', holder)
+      .execute();
+  }
+
+  private runs() {
+    return this.db.selectFrom('runs').selectAll();
+  }
+
+  private changeFor(run: Run, event: RunEvent): Change {
+    switch (event.type) {
+      case 'spend':
+        // Cost may fall, from a turn's worst case to its real price. Fewer turns means a stale event.
+        return event.turns < run.spent.turns ? {} : { turns: event.turns, cost_usd: event.cost_usd };
+      case 'checkpoint':
+        return { checkpoint: JSON.stringify(event.diagnosis) };
+      case 'finished':
+        return this.ending(event.report);
+      case 'stopped':
+        return this.ending(stoppedReport(run, event));
+      default:
+        return {};
+    }
+  }
+
+  private ending(report: Report): Change {
+    return { state: 'ended', ended_at: iso(this.now()), outcome: report.outcome, report: JSON.stringify(report) };
+  }
+}
+
+/** A write that changes nothing: it takes the row's lock on PostgreSQL, and the file's on SQLite. */
+function lockRun(tx: Kysely<Tables>, id: string, states: Run['state'][]) {
+  return tx
+    .updateTable('runs')
+    .set((row) => ({ state: row.ref('state') }))
+    .where('id', '=', id)
+    .where('state', 'in', states)
+    .returningAll()
+    .executeTakeFirst();
+}
+
+/** `repair` runs code that a model wrote, so its word that a pull request exists is worth nothing. */
+function withinAuthority(stage: Stage, event: RunEvent): RunEvent {
+  if (event.type !== 'finished' || stage === 'publish') return event;
+  const { outcome, branch, pull_request_url, pull_request_body } = event.report;
+  if (outcome !== 'pull_request' && !branch && !pull_request_url && !pull_request_body) return event;
+  const message = `The ${stage} stage reported a pull request, which only publish may do.`;
+  return { type: 'stopped', reason: 'fault', message };
+}
+
+function leaseColumns({ holder, until }: Lease) {
+  return { holder, held_until: iso(until) };
+}
+
+function iso(time: number): string {
+  return new Date(time).toISOString();
+}

@@ -1,0 +1,51 @@
+import { writeFile } from 'node:fs/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Kysely, SqliteDialect } from 'kysely';
+import Database from 'libsql';
+import { messageOf, UsageError } from '../../lib/errors.js';
+import { migrate } from './migrate.js';
+import type { Tables } from './tables.js';
+
+const BUSY_TIMEOUT_MS = 15_000;
+
+/** Opens the file, creating and migrating it as needed. Any number of processes may do so at once. */
+export async function openSqlite(file: string): Promise<Kysely<Tables>> {
+  let database: Database.Database | undefined;
+  try {
+    await createPrivately(file);
+    database = new Database(file);
+    database.exec(`pragma busy_timeout = ${BUSY_TIMEOUT_MS}; pragma foreign_keys = on`);
+    await useWal(database);
+    const db = new Kysely<Tables>({ dialect: new SqliteDialect({ database }) });
+    database.exec('begin immediate');
+    await migrate(db);
+    database.exec('commit');
+    return db;
+  } catch (error) {
+    // libsql keeps a closed connection, and so its lock, until its statements are garbage collected.
+    if (database?.inTransaction) database.exec('rollback');
+    database?.close();
+    throw new UsageError(`Cannot open ${file}: ${messageOf(error)}\nTo start an empty store, set MIDWATCH_HOME to another folder.`);
+  }
+}
+
+/** SQLite gives its side files the mode of this one. */
+async function createPrivately(file: string): Promise<void> {
+  await writeFile(file, '', { flag: 'wx', mode: 0o600 }).catch((error: NodeJS.ErrnoException) => {
+    if (error.code !== 'EEXIST') throw error;
+  });
+}
+
+/** The switch to WAL ignores the busy timeout when two processes make it together. */
+async function useWal(database: Database.Database): Promise<void> {
+  const giveUpAt = Date.now() + BUSY_TIMEOUT_MS;
+  for (;;) {
+    try {
+      database.exec('pragma journal_mode = wal');
+      return;
+    } catch (error) {
+      if (!messageOf(error).includes('locked') || Date.now() > giveUpAt) throw error;
+      await sleep(20);
+    }
+  }
+}
