@@ -1,0 +1,88 @@
+import type { RunSpec, Spend } from '../../lib/run-spec.js';
+import { costOf, priceOf, promptTokensOf, type Usage } from './models.js';
+
+/** Limits on a reply, in tokens, thinking included. */
+const FULL_REPLY = 16_000;
+const SHORT_REPLY = 4_000;
+const SHORTEST_DIAGNOSIS = 1_000;
+/** Tokens for what is not counted beforehand: the API's own prompt for tools, and the last turn's notice. */
+const MARGIN = 1_000;
+/** Tokens of tool results that any turn but the last has room for. */
+const MIN_RESULTS = 4_000;
+
+export type Cap = 'turns' | 'cost';
+
+export interface Turn {
+  maxTokens: number;
+  /** The cap that makes this turn the last, if one does. */
+  lastBy?: Cap;
+}
+
+/** Counts turns and dollars, and only allows a request whose worst case fits under both caps. */
+export class Budget {
+  spent: Spend;
+  /** Never less than the next prompt's size. */
+  private promptTokens = MARGIN;
+  private costBeforeTurn = 0;
+
+  constructor(
+    private readonly spec: Pick<RunSpec, 'max_turns' | 'max_cost_usd' | 'spent'>,
+    private readonly model: string,
+  ) {
+    this.spent = spec.spent;
+  }
+
+  /** Until the API has counted it, content is taken at a token a byte, which no text exceeds. */
+  addToPrompt(content: unknown): void {
+    this.promptTokens += Buffer.byteLength(JSON.stringify(content));
+  }
+
+  /** The next turn, or the cap that forbids one. */
+  nextTurn(): Turn | Cap {
+    const turnsLeft = this.spec.max_turns - this.spent.turns;
+    if (turnsLeft < 1) return 'turns';
+    const { output, cacheWrite, spare } = this.afterPrompt();
+    // A turn must leave enough for a last one, which reads this one's prompt, reply and results.
+    const reserve = (this.promptTokens + MARGIN + MIN_RESULTS) * cacheWrite + SHORT_REPLY * output;
+    const ordinary = Math.floor((spare - reserve) / (output + cacheWrite));
+    if (turnsLeft > 1 && ordinary >= SHORT_REPLY) return { maxTokens: Math.min(ordinary, FULL_REPLY) };
+    const last = Math.floor(spare / output);
+    if (last < SHORTEST_DIAGNOSIS) return 'cost';
+    return { maxTokens: Math.min(last, FULL_REPLY), lastBy: turnsLeft > 1 ? 'cost' : 'turns' };
+  }
+
+  /** How many bytes the prompt can grow by, and still leave a last turn. */
+  room(): number {
+    const { output, cacheWrite, spare } = this.afterPrompt();
+    return (spare - SHORT_REPLY * output) / cacheWrite;
+  }
+
+  /** Charges the turn's worst case: nothing read from the cache, and the longest reply. */
+  charge({ maxTokens }: Turn): void {
+    const worst = {
+      input_tokens: 0,
+      cache_creation_input_tokens: this.promptTokens,
+      output_tokens: maxTokens,
+    };
+    this.costBeforeTurn = this.spent.cost_usd;
+    this.spent = { turns: this.spent.turns + 1, cost_usd: this.costBeforeTurn + costOf(this.model, worst) };
+  }
+
+  /** Replaces that charge with the real cost. */
+  settle(usage: Usage): void {
+    this.spent = { ...this.spent, cost_usd: this.costBeforeTurn + costOf(this.model, usage) };
+    this.promptTokens = promptTokensOf(usage) + usage.output_tokens + MARGIN;
+  }
+
+  /** Takes that charge back, for a request that the model never saw. The turn stays spent. */
+  refund(): void {
+    this.spent = { ...this.spent, cost_usd: this.costBeforeTurn };
+  }
+
+  /** Prices for a token, and what is left once the prompt is paid for, in millionths of a dollar. */
+  private afterPrompt() {
+    const { output, cacheWrite } = priceOf(this.model, this.promptTokens + FULL_REPLY + MIN_RESULTS + MARGIN);
+    const left = (this.spec.max_cost_usd - this.spent.cost_usd) * 1e6;
+    return { output, cacheWrite, spare: left - this.promptTokens * cacheWrite };
+  }
+}

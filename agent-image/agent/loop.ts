@@ -1,0 +1,163 @@
+import type Anthropic from '@anthropic-ai/sdk';
+import type { Spend } from '../../lib/run-spec.js';
+import type { Job } from '../job.js';
+import { Budget, type Cap, type Turn } from './budget.js';
+import { modelId } from './models.js';
+import { backOff, connect, request, type Failure } from './request.js';
+import { declare, runCalls, sendable } from './tool-calls.js';
+import type { Tool } from './tool.js';
+
+export interface Conversation {
+  system: string;
+  briefing: string;
+  tools: Tool[];
+  /** The tool that takes the diagnosis. */
+  finishTool: string;
+}
+
+type Ending = 'finished' | Cap | 'refusal' | 'context' | 'silent';
+
+export interface ConversationResult {
+  ended: Ending;
+  spent: Spend;
+  model: string;
+  /** The model's latest prose, or the reason for a refusal. */
+  lastWords?: string;
+  /** The model had been told that no turn was left. */
+  wasLastTurn: boolean;
+}
+
+const MAX_NUDGES = 2;
+const CACHE = { type: 'ephemeral' } as const;
+
+/** Lets the model work with the tools until it finishes or meets a cap. Faults and the deadline throw. */
+export async function converse(job: Job, conversation: Conversation): Promise<ConversationResult> {
+  const loop = new Loop(job, conversation);
+  const ended = await loop.run();
+  const { budget, model, lastWords, wasLastTurn } = loop;
+  return { ended, spent: budget.spent, model, lastWords, wasLastTurn };
+}
+
+class Loop {
+  readonly model: string;
+  readonly budget: Budget;
+  lastWords?: string;
+  wasLastTurn = false;
+
+  private readonly client = connect();
+  private readonly prefix: { system: Anthropic.TextBlockParam[]; tools: Anthropic.Tool[] };
+  /** Append-only: an edit would void the cache and the signatures on thinking blocks. */
+  private readonly messages: Anthropic.MessageParam[] = [];
+  private failuresInARow = 0;
+  private nudges = 0;
+
+  constructor(
+    private readonly job: Job,
+    private readonly conversation: Conversation,
+  ) {
+    this.model = modelId(job.spec.model);
+    this.budget = new Budget(job.spec, this.model);
+    this.prefix = {
+      // A breakpoint of its own lets every run of a workflow share the tools and the instructions.
+      system: [{ type: 'text', text: sendable(conversation.system), cache_control: CACHE }],
+      tools: conversation.tools.map(declare),
+    };
+    this.budget.addToPrompt(this.prefix);
+  }
+
+  async run(): Promise<Ending> {
+    const { system, briefing, finishTool } = this.conversation;
+    await this.job.report({ type: 'transcript', role: 'system', content: sendable(system) });
+    await this.say(sendable(briefing));
+    for (;;) {
+      const turn = this.budget.nextTurn();
+      if (typeof turn === 'string') return turn;
+      if (turn.lastBy && !this.wasLastTurn) {
+        this.wasLastTurn = true;
+        await this.say(
+          `This is your last turn. Call ${finishTool} now, with what you found, what you tried and ` +
+            'what a person should do next. No other tool will run.',
+        );
+      }
+      const reply = await this.ask(turn);
+      const ending = 'error' in reply ? await this.recover(reply) : await this.act(reply, turn);
+      if (ending) return ending;
+    }
+  }
+
+  /** The worst case is stored before it is spent, so a stage that dies cannot lose count. */
+  private async ask(turn: Turn): Promise<Anthropic.Message | Failure> {
+    const { job, budget, model, messages } = this;
+    job.signal.throwIfAborted();
+    budget.charge(turn);
+    await job.report({ type: 'spend', ...budget.spent });
+    const params = { ...this.prefix, model, messages, max_tokens: turn.maxTokens, cache_control: CACHE };
+    const reply = await request(this.client, params, job.signal);
+    if (!('error' in reply)) budget.settle(reply.usage);
+    else if (!reply.mayBeBilled) budget.refund();
+    await job.report({ type: 'spend', ...budget.spent });
+    return reply;
+  }
+
+  private async recover(failure: Failure): Promise<Ending | undefined> {
+    if (failure.kind === 'fatal') throw failure.error;
+    if (failure.kind === 'context') return 'context';
+    const retry = this.budget.nextTurn();
+    if (typeof retry !== 'string') await backOff(this.job, failure, ++this.failuresInARow);
+    else await this.job.report({ type: 'progress', message: failure.error.message });
+    return undefined;
+  }
+
+  private async act(reply: Anthropic.Message, turn: Turn): Promise<Ending | undefined> {
+    this.failuresInARow = 0;
+    // The API can send empty text blocks, but does not take them back.
+    const content = reply.content.filter((block) => block.type !== 'text' || block.text.trim());
+    await this.job.report({ type: 'transcript', role: 'assistant', content });
+    const prose = content.flatMap((block) => (block.type === 'text' ? [block.text] : [])).join('\n');
+    this.lastWords = reply.stop_details?.explanation || prose || this.lastWords;
+
+    switch (reply.stop_reason) {
+      case 'refusal':
+        return 'refusal';
+      case 'model_context_window_exceeded':
+        return 'context';
+      case 'tool_use':
+      case 'end_turn':
+      case 'stop_sequence':
+      case 'pause_turn':
+        break;
+      default:
+        // `max_tokens`, `schema_enforcement_failed` or a new one. Half an edit can still be valid input.
+        if (turn.lastBy) return turn.lastBy;
+        await this.say(
+          `Your reply stopped early (${reply.stop_reason}) and was discarded: none of its tool calls ran. ` +
+            'Take a smaller step.',
+        );
+        return undefined;
+    }
+
+    if (content.length > 0) this.messages.push({ role: 'assistant', content });
+    const calls = content.filter((block) => block.type === 'tool_use');
+    if (calls.length > 0) return (await this.useTools(calls, turn)) ? 'finished' : turn.lastBy;
+    if (turn.lastBy || reply.stop_reason === 'pause_turn') return turn.lastBy;
+    if (++this.nudges > MAX_NUDGES) return 'silent';
+    await this.say(
+      `Nobody reads prose here. Carry on with the tools, or call ${this.conversation.finishTool}.`,
+    );
+    return undefined;
+  }
+
+  private async useTools(calls: Anthropic.ToolUseBlock[], turn: Turn): Promise<boolean> {
+    const { tools, finishTool } = this.conversation;
+    const limits = { room: this.budget.room(), only: turn.lastBy && finishTool };
+    const { results, finished } = await runCalls(this.job, tools, calls, limits);
+    if (results.length > 0) await this.say(results);
+    return finished;
+  }
+
+  private async say(content: string | Anthropic.ToolResultBlockParam[]): Promise<void> {
+    this.messages.push({ role: 'user', content });
+    this.budget.addToPrompt(content);
+    await this.job.report({ type: 'transcript', role: 'user', content });
+  }
+}

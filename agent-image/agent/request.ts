@@ -1,0 +1,138 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import Anthropic, { APIConnectionError, APIError } from '@anthropic-ai/sdk';
+import { messageOf } from '../../lib/errors.js';
+import { deadlineOf } from '../../lib/run-spec.js';
+import { count } from '../../lib/text.js';
+import type { Job } from '../job.js';
+
+/** A model can think for ten minutes without sending a byte. */
+const IDLE_MS = 11 * 60_000;
+const MAX_FAILURES_IN_A_ROW = 6;
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+/** A fault in the key, the account or the address, which no retry and no other run would escape. */
+class ModelAccessError extends Error {
+  readonly affectsEveryRun = true;
+}
+
+export interface Failure {
+  kind: 'transient' | 'context' | 'fatal';
+  error: Error;
+  /** The model may have worked on the request, and we cannot know for how long. */
+  mayBeBilled: boolean;
+  retryAfterMs?: number;
+}
+
+type Dispatcher = NonNullable<RequestInit['dispatcher']>;
+
+/** Node's fetch gives up after five silent minutes. This is its own dispatcher, without that limit. */
+const patientDispatcher: Pick<Dispatcher, 'dispatch'> = {
+  dispatch(options, handler) {
+    const shared = (version: number) =>
+      Reflect.get(globalThis, Symbol.for(`undici.globalDispatcher.${version}`)) as Dispatcher;
+    return (shared(2) ?? shared(1)).dispatch({ ...options, headersTimeout: 0, bodyTimeout: 0 }, handler);
+  },
+};
+
+export function connect(): Anthropic {
+  const apiKey = process.env.ANTHROPIC_API_KEY?.trim();
+  const baseURL = process.env.ANTHROPIC_BASE_URL?.trim();
+  if (!apiKey) throw new ModelAccessError('The agent needs a key. Set ANTHROPIC_API_KEY.');
+  if (baseURL && !(/^https?:\/\//i.test(baseURL) && URL.canParse(baseURL))) {
+    throw new ModelAccessError('ANTHROPIC_BASE_URL is not an http(s) URL. Correct it, or unset it.');
+  }
+  return new Anthropic({
+    apiKey,
+    baseURL,
+    // The loop retries, so that each attempt is counted as a turn.
+    maxRetries: 0,
+    timeout: IDLE_MS,
+    streamIdleTimeout: IDLE_MS,
+    fetchOptions: { dispatcher: patientDispatcher as Dispatcher },
+  });
+}
+
+/** Makes exactly one request. It throws only when the signal fires. */
+export async function request(
+  client: Anthropic,
+  params: Anthropic.MessageStreamParams,
+  signal: AbortSignal,
+): Promise<Anthropic.Message | Failure> {
+  const stream = client.messages.stream(params, { signal });
+  try {
+    return await stream.finalMessage();
+  } catch (cause) {
+    signal.throwIfAborted();
+    if (cause instanceof APIError && cause.status) return rejection(cause, params.model);
+    const error = new Error(`The request to the model failed: ${messageOf(cause)}`, { cause });
+    const wasCut = Boolean(stream.response) || cause instanceof APIConnectionError;
+    return { kind: wasCut ? 'transient' : 'fatal', error, mayBeBilled: wasCut && !neverConnected(cause) };
+  }
+}
+
+function neverConnected(error: unknown): boolean {
+  if (!(error instanceof Error)) return false;
+  const code = 'code' in error ? String(error.code) : '';
+  const beforeSending = /ECONNREFUSED|ENOTFOUND|EAI_AGAIN|CONNECT_TIMEOUT|CERT/;
+  return beforeSending.test(code) || neverConnected(error.cause);
+}
+
+function rejection(cause: APIError, model: string): Failure {
+  const { status = 0, headers, message } = cause;
+  const said = `The model API answered ${message}`;
+  const step = nextStep(cause, model);
+  if (step) return { kind: 'fatal', error: new ModelAccessError(`${said}. ${step}`), mayBeBilled: false };
+
+  const failure = { error: new Error(said, { cause }), mayBeBilled: false };
+  if (status === 413 || (status === 400 && /prompt is too long|context (window|limit)/i.test(message))) {
+    return { ...failure, kind: 'context' };
+  }
+  const advice = headers?.get('x-should-retry');
+  const isTransient = advice ? advice === 'true' : status >= 500 || [408, 409, 429].includes(status);
+  return { ...failure, kind: isTransient ? 'transient' : 'fatal', retryAfterMs: retryAfter(headers) };
+}
+
+/** What a person must do, when the error is one that every run would meet. */
+function nextStep({ status, errorCode, message }: APIError, model: string): string | undefined {
+  const isUnpaid = status === 400 && /credit balance|usage limits/i.test(message);
+  if (status === 402 || isUnpaid || errorCode?.endsWith('spend_limit_reached')) {
+    return "Raise the account's spend limit, or add credit.";
+  }
+  if (status === 401) return 'Check ANTHROPIC_API_KEY.';
+  if (status === 403) return `Check that this key may use ${model}, from this network.`;
+  if (status === 404) return `Check the workflow's model (${model}), and ANTHROPIC_BASE_URL if it is set.`;
+  if (status === 400 && /retention/i.test(message)) {
+    return `Set the workflow's model to "opus", or turn on the data retention that ${model} requires.`;
+  }
+  return undefined;
+}
+
+/** `retry-after` holds seconds or a date. */
+function retryAfter(headers: Headers | undefined): number | undefined {
+  const value = headers?.get('retry-after') ?? '';
+  const waits = [
+    Number.parseFloat(headers?.get('retry-after-ms') ?? ''),
+    value ? Number(value) * 1000 : NaN,
+    Date.parse(value) - Date.now(),
+  ];
+  const wait = waits.find(Number.isFinite);
+  return wait === undefined ? undefined : Math.max(wait, 0);
+}
+
+/** Waits before a retry, or throws when there should be none. */
+export async function backOff(job: Job, { error, retryAfterMs }: Failure, failures: number): Promise<void> {
+  if (failures >= MAX_FAILURES_IN_A_ROW) {
+    throw new Error(`${error.message}. That is ${failures} failures in a row: try again later.`);
+  }
+  // Jitter keeps runs that failed together from retrying together.
+  const waitMs = retryAfterMs ?? 1000 * 2 ** failures * (0.5 + Math.random() / 2);
+  const wait = count(Math.ceil(waitMs / 1000), 'second');
+  if (Date.now() + waitMs >= deadlineOf(job.spec)) {
+    throw new Error(
+      `${error.message}. A retry in ${wait} would be past the run's time limit: try again later.`,
+    );
+  }
+  await job.report({ type: 'progress', message: `${error.message}. Retrying in ${wait}.` });
+  const { signal } = job;
+  await sleep(Math.min(waitMs, MAX_TIMER_MS), undefined, { signal }).catch(() => signal.throwIfAborted());
+}
