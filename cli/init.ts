@@ -2,6 +2,7 @@ import { Command } from 'commander';
 import { count } from '../lib/text.js';
 import { CONFIG_FILE } from '../orchestrator/config/config.js';
 import { writeStarter } from '../orchestrator/config/starter.js';
+import { print, printJson } from './terminal.js';
 
 export function initCommand(): Command {
   return new Command('init')
@@ -10,11 +11,11 @@ export function initCommand(): Command {
     .option('--json', 'print one JSON document')
     .action(async (dir: string, { json }: { json?: boolean }) => {
       const starter = await writeStarter(dir);
-      if (json) return console.log(JSON.stringify(starter, null, 2));
+      if (json) return printJson(starter);
 
-      console.log(`Wrote ${starter.file} with ${count(starter.pipelines.length, 'pipeline')}:`);
-      for (const { id, path } of starter.pipelines) console.log(`  ${id} (${path})`);
-      for (const note of starter.notes) console.log(`To do for ${note}`);
-      console.log('Next: give each pipeline an "owner", then run `midwatch validate` in that folder.');
+      print(`Wrote ${starter.file} with ${count(starter.pipelines.length, 'pipeline')}:`);
+      for (const { id, path } of starter.pipelines) print(`  ${id} (${path})`);
+      for (const note of starter.notes) print(`To do for ${note}`);
+      print('Next: give each pipeline an "owner", then run `midwatch validate` in that folder.');
     });
 }

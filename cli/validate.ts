@@ -1,8 +1,8 @@
 import { Command } from 'commander';
-import { UsageError } from '../lib/errors.js';
 import { count } from '../lib/text.js';
 import { checkPipelines } from '../orchestrator/config/check.js';
 import { CONFIG_FILE, loadConfig } from '../orchestrator/config/config.js';
+import { printJson } from './terminal.js';
 
 export function validateCommand(): Command {
   return new Command('validate')
@@ -10,13 +10,8 @@ export function validateCommand(): Command {
     .argument('[CONFIG]', `${CONFIG_FILE} or its folder (default: $MIDWATCH_CONFIG, then ./${CONFIG_FILE})`)
     .option('--json', 'print one JSON document')
     .action(async (path: string | undefined, { json }: { json?: boolean }) => {
-      const result = await validate(path).catch((error: unknown) => {
-        if (json && error instanceof UsageError) {
-          console.log(JSON.stringify({ valid: false, problems: error.message.split('\n') }, null, 2));
-        }
-        throw error;
-      });
-      if (json) return console.log(JSON.stringify({ valid: true, ...result }, null, 2));
+      const result = await validate(path);
+      if (json) return printJson({ valid: true, ...result });
 
       const { file, pipelines, workflows, warnings } = result;
       const listed = `${count(workflows.length, 'workflow')} (${workflows.join(', ')})`;

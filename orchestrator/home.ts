@@ -11,7 +11,9 @@ export function stateFolder(name = ''): string {
   try {
     mkdirSync(folder, { recursive: true, mode: 0o700 });
   } catch (error) {
-    throw new UsageError(`Cannot keep state in ${folder} (${messageOf(error)}). Set MIDWATCH_HOME to a writable folder.`);
+    throw new UsageError(
+      `Cannot keep state in ${folder} (${messageOf(error)}). Set MIDWATCH_HOME to a writable folder.`,
+    );
   }
   return folder;
 }

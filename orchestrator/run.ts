@@ -4,7 +4,12 @@ import type { Diagnosis, Report, Stop } from '../lib/run-report.js';
 import { runSpecSchema, type RunSpec, type Spend } from '../lib/run-spec.js';
 
 /** The part of a RunSpec that is settled before the run is stored. */
-export const runRequestSchema = runSpecSchema.omit({ version: true, run_id: true, started_at: true, spent: true });
+export const runRequestSchema = runSpecSchema.omit({
+  version: true,
+  run_id: true,
+  started_at: true,
+  spent: true,
+});
 export type RunRequest = z.infer<typeof runRequestSchema>;
 
 interface RunBase {
@@ -21,7 +26,12 @@ export type Run = (RunBase & { state: 'queued' }) | RunningRun | EndedRun;
 
 /** Sorts by time, and is valid in a branch name and in a Kubernetes name. */
 export function newRunId(now: number): string {
-  return now.toString(36).padStart(8, '0') + randomInt(36 ** 5).toString(36).padStart(5, '0');
+  return (
+    now.toString(36).padStart(8, '0') +
+    randomInt(36 ** 5)
+      .toString(36)
+      .padStart(5, '0')
+  );
 }
 
 export function specOf({ id, request, started_at, spent }: RunningRun): RunSpec {

@@ -15,12 +15,16 @@ const FOREIGN =
 /** Folders that are one part of a SQL pipeline, not a pipeline of their own. */
 const PART = /(^|\/)(tests?|models|staging|intermediate|marts)\/.*/i;
 
+export function isForeign(file: string): boolean {
+  return FOREIGN.test(file);
+}
+
 export function isWithin(path: string, folder: string): boolean {
   return folder === '.' || path === folder || path.startsWith(`${folder}/`);
 }
 
 export async function projectsOf(checkout: Checkout): Promise<Project[]> {
-  const files = checkout.files.filter((file) => !FOREIGN.test(file));
+  const files = checkout.files.filter((file) => !isForeign(file));
   const nameOf = (path: string) => basename(join(checkout.root, path));
   const dbtPaths = files.filter((file) => basename(file) === 'dbt_project.yml').map(posix.dirname);
   const dbt = await Promise.all(

@@ -96,8 +96,17 @@ export class RunStore {
   }
 
   async events(id: string): Promise<StoredEvent[]> {
-    const rows = await this.db.selectFrom('run_events').selectAll().where('run_id', '=', id).orderBy('seq').execute();
-    return rows.map(({ at, stage, event }) => ({ at, stage, event: runEventSchema.parse(JSON.parse(event)) }));
+    const rows = await this.db
+      .selectFrom('run_events')
+      .selectAll()
+      .where('run_id', '=', id)
+      .orderBy('seq')
+      .execute();
+    return rows.map(({ at, stage, event }) => ({
+      at,
+      stage,
+      event: runEventSchema.parse(JSON.parse(event)),
+    }));
   }
 
   /** Oldest first. */
@@ -151,7 +160,12 @@ export class RunStore {
   }
 
   private ending(report: Report): Change {
-    return { state: 'ended', ended_at: iso(this.now()), outcome: report.outcome, report: JSON.stringify(report) };
+    return {
+      state: 'ended',
+      ended_at: iso(this.now()),
+      outcome: report.outcome,
+      report: JSON.stringify(report),
+    };
   }
 }
 

@@ -25,7 +25,9 @@ export async function openSqlite(file: string): Promise<Kysely<Tables>> {
     // libsql keeps a closed connection, and so its lock, until its statements are garbage collected.
     if (database?.inTransaction) database.exec('rollback');
     database?.close();
-    throw new UsageError(`Cannot open ${file}: ${messageOf(error)}\nTo start an empty store, set MIDWATCH_HOME to another folder.`);
+    throw new UsageError(
+      `Cannot open ${file}: ${messageOf(error)}\nTo start an empty store, set MIDWATCH_HOME to another folder.`,
+    );
   }
 }
 

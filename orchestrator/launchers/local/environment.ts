@@ -6,7 +6,11 @@ import type { RunSpec } from '../../../lib/run-spec.js';
 import { isReservedVariable, pickVariables } from '../../../lib/secrets.js';
 
 /** A stage's whole environment. It is built from nothing, so that each stage holds only its own secrets. */
-export async function stageEnvironment(stage: Stage, spec: RunSpec, signal: AbortSignal): Promise<Record<string, string>> {
+export async function stageEnvironment(
+  stage: Stage,
+  spec: RunSpec,
+  signal: AbortSignal,
+): Promise<Record<string, string>> {
   const forDbt = ['MIDWATCH_DBT', ...spec.pipeline.variables.filter((name) => !isReservedVariable(name))];
   const names = {
     checkout: [...forDbt, 'SSH_AUTH_SOCK'],

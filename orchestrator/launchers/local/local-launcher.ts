@@ -65,7 +65,13 @@ export class LocalLauncher implements Launcher {
         if (hasEnded) break;
         job.stage = stage;
         const env = await stageEnvironment(stage, spec, signal);
-        await runStageProcess({ program: this.program, assignment: { stage, spec, work_dir }, env, signal, report });
+        await runStageProcess({
+          program: this.program,
+          assignment: { stage, spec, work_dir },
+          env,
+          signal,
+          report,
+        });
       }
       return { reason: 'fault', message: 'The last stage ended without a report.' };
     } catch (error) {

@@ -20,7 +20,13 @@ interface StageProcess {
 }
 
 /** Runs one stage in its own process group, none of which outlives it. Throws unless it exits with 0. */
-export async function runStageProcess({ program, assignment, env, signal, report }: StageProcess): Promise<void> {
+export async function runStageProcess({
+  program,
+  assignment,
+  env,
+  signal,
+  report,
+}: StageProcess): Promise<void> {
   signal.throwIfAborted();
   // Without an empty execArgv, the dispatcher's own --env-file would hand every secret to every stage.
   const child = fork(program, [assignment.stage], {
@@ -31,7 +37,9 @@ export async function runStageProcess({ program, assignment, env, signal, report
   });
   const closed = new Promise((resolve) => child.once('close', resolve));
   let stderr = '';
-  child.stderr?.setEncoding('utf8').on('data', (text: string) => (stderr = (stderr + text).slice(-KEPT_STDERR)));
+  child.stderr
+    ?.setEncoding('utf8')
+    .on('data', (text: string) => (stderr = (stderr + text).slice(-KEPT_STDERR)));
 
   let killTimer: NodeJS.Timeout | undefined;
   const terminate = () => {
@@ -64,7 +72,8 @@ function relayEvents(child: ChildProcess, report: StageProcess['report']): () =>
   child.on('message', (message) => {
     queue = queue.then(async () => {
       const { data, error } = envelopeSchema.safeParse(message);
-      if (error) throw new Error(`it sent an event with an invalid ${error.issues[0]?.path.join('.') || 'form'}.`);
+      if (error)
+        throw new Error(`it sent an event with an invalid ${error.issues[0]?.path.join('.') || 'form'}.`);
       send(child, { id: data.id, stored: await report(data.event) });
     });
     // A stage whose events cannot be stored must not go on spending.

@@ -1,0 +1,25 @@
+import { Command } from 'commander';
+import { loadConfig } from '../orchestrator/config/config.js';
+import { directoryRequest } from '../orchestrator/requests.js';
+import type { EndedRun } from '../orchestrator/run.js';
+import { conclude, execute } from './execute.js';
+import { type RunOptions, withRunOptions } from './run-options.js';
+
+const EXAMPLES = `
+Examples:
+  midwatch fix analytics
+  midwatch fix sql --warehouse prod.duckdb
+  midwatch fix . --target prod --publish`;
+
+export function fixCommand(): Command {
+  return withRunOptions(new Command('fix'))
+    .description('find why a pipeline fails, and propose a proven fix on a new branch')
+    .argument('<DIR>', 'a dbt project or a folder of SQL files, in a git checkout')
+    .addHelpText('after', EXAMPLES)
+    .action(async (dir: string, options: RunOptions) => conclude(await fixDirectory(dir, options), options));
+}
+
+/** Repairs the project in `dir` as it is committed, with progress on stderr. */
+export async function fixDirectory(dir: string, options: RunOptions = {}): Promise<EndedRun> {
+  return execute(await directoryRequest(await loadConfig(options.config), dir, options));
+}

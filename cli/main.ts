@@ -1,0 +1,58 @@
+#!/usr/bin/env node
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Command, CommanderError } from 'commander';
+import { messageOf, UsageError } from '../lib/errors.js';
+import { packageRoot } from '../lib/package-root.js';
+import { redact } from '../lib/secrets.js';
+import { printable, printJson } from './terminal.js';
+
+/** Only the command that was asked for is loaded. */
+const COMMANDS: Record<string, () => Promise<Command>> = {
+  fix: async () => (await import('./fix.js')).fixCommand(),
+  run: async () => (await import('./run.js')).runCommand(),
+  runs: async () => (await import('./runs.js')).runsCommand(),
+  init: async () => (await import('./init.js')).initCommand(),
+  validate: async () => (await import('./validate.js')).validateCommand(),
+};
+
+async function main(args: string[]): Promise<void> {
+  const { version } = JSON.parse(readFileSync(join(packageRoot, 'package.json'), 'utf8')) as {
+    version: string;
+  };
+  if (args[0] === '--version') return console.log(version);
+
+  const program = new Command('midwatch')
+    .description(
+      'Turns a failed data pipeline into a proven pull request, or says why code is not the answer.',
+    )
+    .version(version);
+  const all = Object.entries(COMMANDS);
+  const named = all.filter(([name]) => name === args[0]);
+  for (const [, load] of named.length > 0 ? named : all) program.addCommand(await load());
+  throwInsteadOfExit(program);
+  await program.parseAsync(args, { from: 'user' });
+}
+
+function throwInsteadOfExit(command: Command): void {
+  command.exitOverride().showHelpAfterError('Add --help for usage.');
+  command.commands.forEach(throwInsteadOfExit);
+}
+
+function fail(error: unknown, asJson: boolean): void {
+  const isPrinted = error instanceof CommanderError;
+  if (isPrinted && error.exitCode === 0) return;
+  const isHelp = isPrinted && error.code === 'commander.help';
+  const message = isHelp ? 'A command is missing.' : redact(messageOf(error)).replace(/^error: /, '');
+  if (!isPrinted) console.error(printable(`error: ${message}`));
+  if (process.env.MIDWATCH_DEBUG && error instanceof Error)
+    console.error(printable(redact(error.stack ?? '')));
+  if (asJson) printJson({ error: message });
+  process.exitCode = isPrinted || error instanceof UsageError ? 2 : 1;
+}
+
+// A closed pipe or terminal must not kill the process before it has cleaned up after its run.
+for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+
+const args = process.argv.slice(2);
+await main(args).catch((error: unknown) => fail(error, args.includes('--json')));

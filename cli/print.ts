@@ -1,0 +1,102 @@
+import type { Diagnosis, Outcome, Report } from '../lib/run-report.js';
+import { clip, count } from '../lib/text.js';
+import type { Run } from '../orchestrator/run.js';
+import { pullRequestFile } from './run-document.js';
+import { dollars, duration, oneLine, printable, type Style, styled } from './terminal.js';
+
+const HEADLINES: Record<Outcome | 'queued' | 'running', [string, Style]> = {
+  pull_request: ['Fix proposed', 'green'],
+  retry: ['Retry the pipeline', 'green'],
+  operation: ['A command to run', 'yellow'],
+  escalate: ['A person must act', 'yellow'],
+  advice: ['Advice', 'green'],
+  nothing_to_do: ['Nothing to do', 'green'],
+  capped: ['Stopped at a limit', 'red'],
+  failed: ['Did not finish', 'red'],
+  queued: ['Queued', 'cyan'],
+  running: ['Running', 'cyan'],
+};
+const LABEL_WIDTH = 14;
+const MAX_ERROR_LENGTH = 600;
+
+type Field = [label: string, value: string | string[] | undefined];
+
+/** A run's report for a terminal. With `pullRequest`, a pull request's whole text stands for the findings. */
+export function printRun(run: Run, { pullRequest = false } = {}): void {
+  const report = run.state === 'ended' ? run.report : undefined;
+  const diagnosis = report ?? run.checkpoint;
+  const [headline, colour] = HEADLINES[run.state === 'ended' ? run.report.outcome : run.state];
+  const body = pullRequest ? report?.pull_request_body : undefined;
+  const sections = [
+    [styled(colour, headline), diagnosis && styled('bold', oneLine(diagnosis.title))]
+      .filter(Boolean)
+      .join(': '),
+    body ? printable(body).trim() : fields([...findings(diagnosis), ...measurements(run, report)]),
+    fields(actions(run, report)),
+    styled('dim', footer(run, diagnosis)),
+  ];
+  console.log(`\n${sections.filter(Boolean).join('\n\n')}`);
+}
+
+function findings(diagnosis: Diagnosis | undefined): Field[] {
+  if (!diagnosis) return [];
+  const { symptom, root_cause, evidence, tried } = diagnosis;
+  const place = symptom?.file ? ` (${symptom.file})` : '';
+  return [
+    ['Symptom', symptom && `${symptom.node}${place}\n${clip(symptom.error.trim(), MAX_ERROR_LENGTH)}`],
+    ['Root cause', root_cause],
+    ['Evidence', evidence],
+    ['Tried', tried],
+  ];
+}
+
+function measurements({ request }: Run, report: Report | undefined): Field[] {
+  const { verdict, proof, stopped, root_cause } = report ?? {};
+  // The Job may have repeated a caveat in its report.
+  const said = [root_cause, ...(report?.evidence ?? []), ...(proof?.unchecked ?? [])].join('\n');
+  return [
+    ['Verdict', verdict],
+    ['Findings', proof?.findings.map((finding) => `${finding.verdict}: ${finding.message}`)],
+    ['Not checked', proof?.unchecked],
+    ['Caveats', request.caveats.filter((caveat) => !said.includes(caveat))],
+    ['Stopped', stopped?.message === root_cause ? undefined : stopped?.message],
+  ];
+}
+
+function actions(run: Run, report: Report | undefined): Field[] {
+  if (!report) return [];
+  const owner = report.outcome === 'escalate' ? run.request.pipeline.owner : undefined;
+  return [
+    ['Owner', report.owner ?? owner],
+    ['Next step', report.next_step],
+    ['Command', report.command],
+    ['Branch', report.branch],
+    ['Pull request', report.pull_request_url ?? pullRequestFile(run)],
+  ];
+}
+
+function footer(run: Run, diagnosis: Diagnosis | undefined): string {
+  const end = run.state === 'ended' ? Date.parse(run.ended_at) : Date.now();
+  const parts = [
+    `run ${run.id}`,
+    diagnosis?.found_by && `found by ${diagnosis.found_by}`,
+    count(run.spent.turns, 'turn'),
+    dollars(run.spent.cost_usd),
+    duration(end - Date.parse(run.started_at ?? run.created_at)),
+  ];
+  return oneLine(parts.filter(Boolean).join(' · '));
+}
+
+/** Every line of a value is indented, so that untrusted text cannot pass for a field of its own. */
+function fields(list: Field[]): string {
+  const indent = (text: string, width: number) =>
+    printable(text)
+      .trim()
+      .replace(/\n(?=[^\n])/g, `\n${' '.repeat(width)}`);
+  return list
+    .flatMap(([label, value = '']) => {
+      const text = typeof value === 'string' ? value : value.map((item) => `- ${indent(item, 2)}`).join('\n');
+      return text ? [styled('bold', label.padEnd(LABEL_WIDTH)) + indent(text, LABEL_WIDTH)] : [];
+    })
+    .join('\n');
+}

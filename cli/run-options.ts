@@ -1,0 +1,45 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { parse } from 'yaml';
+import { VERDICTS, type Verdict } from '../lib/proof.js';
+import { failureSchema } from '../lib/run-spec.js';
+import type { Overrides } from '../orchestrator/requests.js';
+
+export interface RunOptions extends Overrides {
+  config?: string;
+  failOn?: Verdict;
+  json?: boolean;
+}
+
+/** The options of every command that starts a run. */
+export function withRunOptions(command: Command): Command {
+  return command
+    .option('--max-turns <N>', "the most model requests (default: the workflow's)", toNumber)
+    .option('--timeout-minutes <N>', "the longest the run may take (default: the workflow's)", toNumber)
+    .option('--warehouse <FILE>', "production's DuckDB file; a folder of SQL files needs it")
+    .option('--profiles-dir <DIR>', "the folder of dbt's profiles.yml")
+    .option('--target <NAME>', 'the dbt target of the failed run')
+    .option('--vars <YAML>', 'the dbt variables of the failed run, as dbt takes them', toVars)
+    .option('--publish', 'push the branch and open the pull request on GitHub')
+    .addOption(
+      new Option('--fail-on <VERDICT>', 'exit with 1 at this verdict or a worse one').choices(VERDICTS),
+    )
+    .option(
+      '--config <PATH>',
+      'midwatch.json or its folder (default: $MIDWATCH_CONFIG, then ./midwatch.json)',
+    )
+    .option('--json', 'print one JSON document');
+}
+
+export function toNumber(text: string): number {
+  if (!/^-?(\d+\.?\d*|\.\d+)$/.test(text.trim()))
+    throw new InvalidArgumentError('Give a number, such as 10.');
+  return Number(text);
+}
+
+function toVars(text: string): RunOptions['vars'] {
+  try {
+    return failureSchema.shape.vars.parse(parse(text, { logLevel: 'error' }));
+  } catch {
+    throw new InvalidArgumentError('Give names and values as YAML or JSON, such as "{day: 2026-01-31}".');
+  }
+}

@@ -1,0 +1,127 @@
+import { Command } from 'commander';
+import { z } from 'zod';
+import { UsageError } from '../lib/errors.js';
+import { clip } from '../lib/text.js';
+import { withLocalDispatcher } from '../orchestrator/local-dispatcher.js';
+import type { Run } from '../orchestrator/run.js';
+import type { RunStore } from '../orchestrator/store/run-store.js';
+import { printRun } from './print.js';
+import { runDocument, runSummary } from './run-document.js';
+import { toNumber } from './run-options.js';
+import { dollars, oneLine, print, printJson, styled } from './terminal.js';
+
+const ID = ['<ID>', "the run's id, or enough of its start to tell it apart"] as const;
+const JSON_OPTION = ['--json', 'print one JSON document'] as const;
+
+export function runsCommand(): Command {
+  const runs = new Command('runs').description('list, show and cancel runs');
+  runs
+    .command('list')
+    .description('list runs, newest first')
+    .option('--limit <N>', 'the most runs to list', toNumber, 20)
+    .option(...JSON_OPTION)
+    .action(list);
+  runs
+    .command('show')
+    .description("show a run's report, or what it has found so far")
+    .argument(...ID)
+    .option('--transcript', 'add every message to and from the model')
+    .option(...JSON_OPTION)
+    .action(show);
+  runs
+    .command('cancel')
+    .description('stop a run, keeping what it has found')
+    .argument(...ID)
+    .option(...JSON_OPTION)
+    .action(cancel);
+  return runs;
+}
+
+async function list({ limit, json }: { limit: number; json?: boolean }): Promise<void> {
+  if (!Number.isSafeInteger(limit) || limit < 1)
+    throw new UsageError('--limit must be a whole number of 1 or more.');
+  const runs = (await withLocalDispatcher((_, store) => store.list({ limit }))).map(runSummary);
+  if (json) return printJson({ runs });
+  if (runs.length === 0) return print('No runs yet. Start one with `midwatch fix DIR`.');
+  printTable([
+    ['RUN', 'CREATED (UTC)', 'PIPELINE', 'OUTCOME', 'TURNS', 'COST', 'TITLE'],
+    ...runs.map((run) => [
+      run.run_id,
+      run.created_at.slice(0, 16).replace('T', ' '),
+      run.pipeline_id,
+      run.outcome ?? run.state,
+      String(run.turns),
+      dollars(run.cost_usd),
+      run.title ?? '',
+    ]),
+  ]);
+}
+
+function show(id: string, options: { transcript?: boolean; json?: boolean }): Promise<void> {
+  return withLocalDispatcher(async (_, store) => {
+    const run = await findRun(store, id);
+    const transcript = options.transcript ? await transcriptOf(store, run) : undefined;
+    if (options.json) return printJson({ ...runDocument(run), transcript });
+    for (const { at, role, content } of transcript ?? []) {
+      console.log(styled('bold', `\n── ${role} · ${at}`));
+      print(textOf(content).replace(/^(?=.)/gm, '  '));
+    }
+    if (transcript?.length === 0) print('There is no transcript: this run has not asked the model anything.');
+    printRun(run, { pullRequest: true });
+  });
+}
+
+function cancel(id: string, { json }: { json?: boolean }): Promise<void> {
+  return withLocalDispatcher(async (dispatcher, store) => {
+    const run = await findRun(store, id);
+    const cancelled = await dispatcher.cancel(run.id, '`midwatch runs cancel`');
+    if (json) return printJson({ ...runDocument(await store.get(run.id)), cancelled });
+    print(cancelled ? `Cancelled run ${run.id}.` : `Run ${run.id} had already ended.`);
+  });
+}
+
+async function findRun(store: RunStore, typed: string): Promise<Run> {
+  // The name of a run's branch is its id too.
+  const idPrefix = typed.trim().toLowerCase().replace('midwatch/', '');
+  const [run, other] = idPrefix ? await store.list({ limit: 2, idPrefix }) : [];
+  if (!run) throw new UsageError(`There is no run "${clip(typed, 60)}". See \`midwatch runs list\`.`);
+  if (other) throw new UsageError(`Several runs start with "${idPrefix}". Give more of the id.`);
+  return run;
+}
+
+async function transcriptOf(store: RunStore, run: Run) {
+  return (await store.events(run.id)).flatMap(({ at, event }) =>
+    event.type === 'transcript' ? [{ at, role: event.role, content: event.content }] : [],
+  );
+}
+
+const readableBlock = z.union([
+  z.object({ text: z.string() }).transform(({ text }) => text),
+  z.object({ thinking: z.string() }).transform(({ thinking }) => `(thinking) ${thinking}`),
+  z
+    .object({ name: z.string(), input: z.json() })
+    .transform((call) => `→ ${call.name} ${JSON.stringify(call.input)}`),
+  z.object({ content: z.json() }).transform(({ content }) => `← ${textOf(content)}`),
+]);
+
+/** A message's content blocks as text; as JSON where a block is of a kind not known here. */
+function textOf(content: unknown): string {
+  if (typeof content === 'string') return content;
+  if (Array.isArray(content)) return content.map(textOf).join('\n');
+  return readableBlock.safeParse(content).data ?? JSON.stringify(content ?? null);
+}
+
+function printTable(table: string[][]): void {
+  const rows = table.map((row) => row.map((cell) => clip(oneLine(cell), 60)));
+  const widths = rows.reduce<number[]>(
+    (most, row) => row.map((cell, i) => Math.max(most[i] ?? 0, cell.length)),
+    [],
+  );
+  for (const row of rows)
+    print(
+      row
+        .map((cell, i) => cell.padEnd(widths[i] ?? 0))
+        .join('  ')
+        .trimEnd(),
+    );
+}

@@ -1,0 +1,126 @@
+import { z } from 'zod';
+import { UsageError } from '../lib/errors.js';
+import { githubRepoOf } from '../lib/forge/github-repo.js';
+import { failureSchema, type Failure, type GithubRepo, type PipelineSpec } from '../lib/run-spec.js';
+import { redact } from '../lib/secrets.js';
+import { openCheckout } from './config/checkout.js';
+import {
+  type Config,
+  pipelineFor,
+  renderInstructions,
+  withLimits,
+  type Workflow,
+  workflowNamed,
+} from './config/config.js';
+import { pipelineIn } from './config/discover.js';
+import { isRemote, resolvePath } from './config/locations.js';
+import type { RunRequest } from './run.js';
+import { lastFailure, uncommittedCaveats } from './working-tree.js';
+
+const FIX_WORKFLOW = 'fix-broken-pipeline';
+
+/** A workflow's parameters: the pipeline, and whatever the caller knows of its failure. */
+export const paramsSchema = z.strictObject({
+  pipeline_id: z.string().trim().min(1).max(2000),
+  ...failureSchema.shape,
+});
+
+/** What a person asks for on one run. It wins over the configuration and over any hint. */
+export interface Overrides {
+  maxTurns?: number;
+  timeoutMinutes?: number;
+  warehouse?: string;
+  profilesDir?: string;
+  target?: string;
+  vars?: Failure['vars'];
+  publish?: boolean;
+}
+
+interface Subject {
+  pipeline: PipelineSpec;
+  remote: string | undefined;
+  failure: Failure;
+  caveats: string[];
+}
+
+/** The repair of the project in `dir`, as it is committed. */
+export async function directoryRequest(
+  config: Config,
+  dir: string,
+  overrides: Overrides,
+): Promise<RunRequest> {
+  const workflow = workflowNamed(config, FIX_WORKFLOW);
+  const checkout = await openCheckout(dir);
+  const pipeline = await pipelineIn(config, dir, overrides);
+  const [uncommitted, { failure, caveats }] = await Promise.all([
+    uncommittedCaveats(checkout, pipeline),
+    lastFailure(checkout, pipeline),
+  ]);
+  return requestFor(config, workflow, overrides, {
+    pipeline: { ...pipeline, owner: pipeline.owner ?? workflow.owner },
+    remote: checkout.remote,
+    failure,
+    caveats: [...uncommitted, ...caveats],
+  });
+}
+
+/** A run of the named workflow on a configured pipeline. */
+export async function workflowRequest(
+  config: Config,
+  name: string,
+  { pipeline_id, ...failure }: z.output<typeof paramsSchema>,
+  overrides: Overrides,
+): Promise<RunRequest> {
+  const workflow = workflowNamed(config, name);
+  const pipeline = pipelineFor(config, workflow, pipeline_id);
+  if (overrides.warehouse) pipeline.warehouse = resolvePath('.', overrides.warehouse);
+  if (overrides.profilesDir) pipeline.profiles_dir = resolvePath('.', overrides.profilesDir);
+  if (overrides.target) pipeline.target = overrides.target;
+  failure.error &&= redact(failure.error);
+  const remote = await remoteOf(pipeline.repo);
+  return requestFor(config, workflow, overrides, { pipeline, remote, failure, caveats: [] });
+}
+
+/** A local repository that is no checkout, such as a bare one, is for the checkout stage to judge. */
+async function remoteOf(repo: string): Promise<string | undefined> {
+  return isRemote(repo) ? repo : (await openCheckout(repo).catch(() => undefined))?.remote;
+}
+
+function requestFor(config: Config, base: Workflow, overrides: Overrides, subject: Subject): RunRequest {
+  const { pipeline, remote, failure, caveats } = subject;
+  const { target = failure.target, vars = failure.vars, publish = false } = overrides;
+  const workflow = withLimits(base, {
+    max_turns: overrides.maxTurns,
+    timeout_minutes: overrides.timeoutMinutes,
+  });
+  const github = remote ? githubRepoOf(remote, config.github_api_url) : undefined;
+  if (publish) checkCanPublish(pipeline, github);
+  return {
+    workflow: workflow.name,
+    instructions: renderInstructions(workflow, pipeline),
+    model: workflow.model,
+    max_turns: workflow.max_turns,
+    max_cost_usd: workflow.max_cost_usd,
+    timeout_minutes: workflow.timeout_minutes,
+    pipeline,
+    failure: { ...failure, target, vars },
+    caveats,
+    github,
+    publish,
+  };
+}
+
+/** Before the run, so that no time or money goes into a fix that cannot be delivered. */
+function checkCanPublish({ repo }: PipelineSpec, github: GithubRepo | undefined): void {
+  if (!github) {
+    throw new UsageError(
+      `${repo} has no GitHub remote to publish to. Add one as "origin", or leave out --publish.`,
+    );
+  }
+  const has = (name: string) => Boolean(process.env[name]?.trim());
+  const hasAppKey = has('GITHUB_APP_PRIVATE_KEY') || has('GITHUB_APP_PRIVATE_KEY_FILE');
+  if (has('GITHUB_APP_ID') ? hasAppKey : has('GITHUB_TOKEN')) return;
+  throw new UsageError(
+    '--publish needs a credential. Set GITHUB_TOKEN, or GITHUB_APP_ID with GITHUB_APP_PRIVATE_KEY or GITHUB_APP_PRIVATE_KEY_FILE.',
+  );
+}

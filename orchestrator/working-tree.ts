@@ -1,0 +1,56 @@
+import { readFile } from 'node:fs/promises';
+import { posix, resolve } from 'node:path';
+import { recordedFailure } from '../lib/dbt-artifacts.js';
+import type { Failure, PipelineSpec } from '../lib/run-spec.js';
+import { count } from '../lib/text.js';
+import type { Checkout } from './config/checkout.js';
+import { readDbtProject } from './config/dbt-project.js';
+import { isForeign } from './config/projects.js';
+
+/** A warehouse or a log that changes beside the code is not a change to the pipeline. */
+const SOURCE_FILE = /(^|\/)[^./][^/]*\.(sql|ya?ml|csv|py|jinja)$/i;
+const MAX_NAMED = 5;
+
+/** A run starts from HEAD, so whoever has edited the project since must be told. */
+export async function uncommittedCaveats({ git }: Checkout, pipeline: PipelineSpec): Promise<string[]> {
+  const options = ['--porcelain', '-z', '--no-renames', '--untracked-files=all'];
+  const status = await git('status', ...options, '--', `:(literal)${pipeline.path}`);
+  // A profile that was never committed is read where it lies.
+  const untrackedProfile = `?? ${posix.join(pipeline.path, 'profiles.yml')}`;
+  const files = status
+    .split('\0')
+    .filter((entry) => entry !== untrackedProfile)
+    .map((entry) => entry.slice('XY '.length))
+    .filter((file) => SOURCE_FILE.test(file) && !isForeign(file));
+  if (files.length === 0) return [];
+  const more = files.length > MAX_NAMED ? ` and ${count(files.length - MAX_NAMED, 'more file')}` : '';
+  const named = files.slice(0, MAX_NAMED).join(', ') + more;
+  return [`Uncommitted changes were left out, since a run starts from the last commit: ${named}.`];
+}
+
+/** What dbt's last invocation in this checkout says of the failure, and how far that can be trusted. */
+export async function lastFailure(
+  checkout: Checkout,
+  { path }: PipelineSpec,
+): Promise<{ failure: Failure; caveats: string[] }> {
+  const recorded = recordedFailure(await readRunResults(checkout, path));
+  if (!recorded) return { failure: {}, caveats: [] };
+  const { failure, selector, at } = recorded;
+
+  const committedAt = Number(await checkout.git('log', '-1', '--format=%ct', 'HEAD', '--')) * 1000;
+  if (at < committedAt) {
+    // Its selection could hide what fails now. How the project is invoked seldom changes.
+    const caveat =
+      "dbt's recorded failure is older than the last commit: only its target and variables were used.";
+    return { failure: { target: failure.target, vars: failure.vars }, caveats: [caveat] };
+  }
+  const caveats = selector ? [`The failed run used the selector "${selector}", which this run did not.`] : [];
+  return { failure, caveats };
+}
+
+async function readRunResults(checkout: Checkout, path: string): Promise<string> {
+  if (!checkout.files.includes(posix.join(path, 'dbt_project.yml'))) return '';
+  const target = process.env.DBT_TARGET_PATH || (await readDbtProject(checkout, path))['target-path'];
+  const file = resolve(checkout.root, path, target ?? 'target', 'run_results.json');
+  return readFile(file, 'utf8').catch(() => '');
+}
