@@ -1,0 +1,68 @@
+// Installs the pinned dbt into .cache/venv unless it is there, and prints its path. All else goes to stderr.
+import { spawnSync } from 'node:child_process';
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+const PACKAGES = ['dbt-core==1.11.16', 'dbt-duckdb==1.11.1', 'duckdb==1.5.6'];
+const PYTHONS = ['python3', 'python3.13', 'python3.12', 'python3.11', 'python3.10'];
+const IS_SUPPORTED = 'import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 14))';
+
+const venv = join(import.meta.dirname, '..', '.cache', 'venv');
+const [python, dbt] = ['python', 'dbt'].map((name) => join(venv, 'bin', name));
+const lock = `${venv}.lock`;
+const stamp = join(venv, 'ready');
+/** With the path, since a virtual environment breaks when it is moved. */
+const wanted = [venv, ...PACKAGES].join('\n');
+
+const isReady = () => [python, dbt, stamp].every(existsSync) && readFileSync(stamp, 'utf8') === wanted;
+const works = (command, ...args) => spawnSync(command, args, { stdio: 'ignore' }).status === 0;
+
+function run(command, ...args) {
+  const { status } = spawnSync(command, args, { stdio: ['ignore', 2, 2] });
+  if (status !== 0) throw new Error(`\`${command} ${args.join(' ')}\` failed.`);
+}
+
+function install() {
+  console.error(`Installing ${PACKAGES.join(' ')} into ${venv}. This happens once.`);
+  rmSync(venv, { recursive: true, force: true });
+  if (works('uv', '--version')) {
+    run('uv', 'venv', '--quiet', '--python', '>=3.10,<3.14', venv);
+    run('uv', 'pip', 'install', '--quiet', '--compile-bytecode', '--python', python, ...PACKAGES);
+  } else {
+    const system = PYTHONS.find((name) => works(name, '-c', IS_SUPPORTED));
+    if (!system) throw new Error('it needs Python 3.10 to 3.13, or uv. Install one of them.');
+    run(system, '-m', 'venv', venv);
+    run(python, '-m', 'pip', 'install', '--quiet', '--disable-pip-version-check', ...PACKAGES);
+  }
+  writeFileSync(stamp, wanted);
+}
+
+/** The tests and the demo may start together. The lock names its process, so that a killed one holds nothing. */
+function tryLock() {
+  try {
+    writeFileSync(lock, String(process.pid), { flag: 'wx' });
+    return true;
+  } catch (error) {
+    if (error.code !== 'EEXIST') throw error;
+  }
+  try {
+    process.kill(Number.parseInt(readFileSync(lock, 'utf8')), 0);
+  } catch {
+    rmSync(lock, { force: true });
+  }
+  return false;
+}
+
+try {
+  if (!isReady()) {
+    mkdirSync(dirname(venv), { recursive: true });
+    while (!tryLock()) await sleep(500);
+    process.once('exit', () => rmSync(lock, { force: true }));
+    if (!isReady()) install();
+  }
+  console.log(dbt);
+} catch (error) {
+  console.error(`Cannot install dbt: ${error.message}`);
+  process.exitCode = 1;
+}

@@ -1,0 +1,25 @@
+// Runs `npm ci` unless node_modules already holds what package-lock.json asks for.
+import { spawnSync } from 'node:child_process';
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+
+const root = join(import.meta.dirname, '..');
+const packagesIn = (file) => JSON.parse(readFileSync(join(root, file), 'utf8')).packages;
+
+/** By npm's own record of what it installed, since a git checkout makes file times meaningless. */
+function isCurrent() {
+  const record = 'node_modules/.package-lock.json';
+  if (!existsSync(join(root, record))) return false;
+  const installed = packagesIn(record);
+  return Object.entries(packagesIn('package-lock.json')).every(
+    ([path, { version, optional }]) =>
+      !path || (installed[path] ? installed[path].version === version : optional),
+  );
+}
+
+if (!isCurrent()) {
+  const args = ['ci', '--include=dev', '--no-audit', '--no-fund'];
+  const { status, error } = spawnSync('npm', args, { cwd: root, stdio: ['ignore', 2, 2] });
+  if (error) console.error(`Cannot run npm: ${error.message}`);
+  process.exitCode = status ?? 1;
+}

@@ -1,0 +1,70 @@
+import { execFileSync, spawnSync } from 'node:child_process';
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { packageRoot } from '../../lib/package-root.js';
+
+/** Whatever could lead a test to a real service, or to the developer's own projects. */
+const REAL_SETTINGS =
+  /^(ANTHROPIC|MIDWATCH|GITHUB|GH|SLACK|SMTP|SNOWFLAKE|DATAHUB|MOTHERDUCK|AWS|DBT)_|^(SSH_AUTH_SOCK|GIT_(DIR|WORK_TREE|INDEX_FILE))$/i;
+const GITEA_PREFIX = join(packageRoot, '.cache', 'gitea');
+const GITEA = join(GITEA_PREFIX, 'bin', 'gitea');
+
+/** Runs once, before the workers start; they inherit the environment that it leaves. */
+export default function setup(): () => void {
+  const dbt = execFileSync(process.execPath, [join(packageRoot, 'scripts', 'dbt-env.mjs')], {
+    encoding: 'utf8',
+    stdio: ['ignore', 'pipe', 'inherit'],
+  }).trim();
+  const hasGitea = provideGitea();
+  if (!hasGitea) reportMissingGitea();
+
+  const tempRoot = mkdtempSync(join(tmpdir(), 'midwatch-'));
+  for (const name of Object.keys(process.env)) if (REAL_SETTINGS.test(name)) delete process.env[name];
+  Object.assign(process.env, {
+    TEST_TEMP_ROOT: tempRoot,
+    MIDWATCH_HOME: join(tempRoot, 'home'),
+    MIDWATCH_DBT: dbt,
+    DO_NOT_TRACK: '1',
+    DBT_SEND_ANONYMOUS_USAGE_STATS: 'false',
+    SNOWFLAKE_DISABLE_PLATFORM_DETECTION: 'true',
+  });
+  return () => {
+    rmSync(tempRoot, { recursive: true, force: true, maxRetries: 3 });
+    // Again, since the first notice has long scrolled away.
+    if (!hasGitea) reportMissingGitea();
+  };
+}
+
+function provideGitea(): boolean {
+  const works = () => spawnSync(GITEA, ['--version']).status === 0;
+  if (works()) return true;
+  rmSync(GITEA_PREFIX, { recursive: true, force: true });
+  const onPath = spawnSync('sh', ['-c', 'command -v gitea'], { encoding: 'utf8' }).stdout.trim();
+  if (onPath) {
+    mkdirSync(dirname(GITEA), { recursive: true });
+    symlinkSync(onPath, GITEA);
+  } else {
+    const args = [
+      'create',
+      '--yes',
+      '--quiet',
+      '--prefix',
+      GITEA_PREFIX,
+      '--channel',
+      'conda-forge',
+      'gitea',
+    ];
+    spawnSync('micromamba', args, { stdio: ['ignore', 2, 2] });
+  }
+  return works();
+}
+
+function reportMissingGitea(): void {
+  const advice = 'Put gitea on the PATH, or micromamba, which installs it.';
+  if (process.env.CI) throw new Error(`CI may not skip the tests that need Gitea. ${advice}`);
+  const rule = '!'.repeat(80);
+  console.warn(
+    `\n${rule}\nSKIPPED: the tests that push to a real Gitea and open a pull request there.\n${advice}\n${rule}\n`,
+  );
+}
