@@ -1,0 +1,79 @@
+// Editing a pipeline's file is running code: beside the model's key now, and in the user's CI later.
+import { posix } from 'node:path';
+import type { Git } from '../../lib/git.js';
+import { jinjaRefusals, macrosOf } from './jinja.js';
+import { libraryOf } from './library.js';
+import { protectedReason } from './paths.js';
+import { dbtSqlRefusals, folderSqlRefusals } from './sql.js';
+import { yamlRefusals } from './yaml.js';
+
+export { protectedReason };
+
+const ABSENT = '000000';
+const PLAIN_FILE = '100644';
+const RAW_CHANGE = /:(\d+) (\d+) (\w+) (\w+) \w+\0([^\0]+)\0/g;
+
+interface Edit {
+  path: string;
+  before: string;
+  after: string;
+}
+
+/** Why the change from `base` to `tree` may not run or be published, one sentence each. Empty: it may. */
+export async function refusalsOf(
+  git: Git,
+  base: string,
+  tree: string,
+  projectPath: string,
+): Promise<string[]> {
+  const prefix = posix.join(projectPath, '/').replace(/^\.?\//, '');
+  const projectFile = `${prefix}dbt_project.yml`;
+  const changes = await git('diff-tree', '-r', '-z', '--no-renames', '--no-abbrev', base, tree, '--');
+  const read = async (mode: string, id: string) => (mode === ABSENT ? '' : git('cat-file', 'blob', id));
+  const refusals: string[] = [];
+  const edits: Edit[] = [];
+
+  for (const [, oldMode = '', mode = '', oldId = '', id = '', path = ''] of changes.matchAll(RAW_CHANGE)) {
+    const refusal = protectedReason(path) ?? placeRefusal(path, prefix) ?? modeRefusal(path, oldMode, mode);
+    if (refusal) refusals.push(refusal);
+    else if (mode !== ABSENT && !/\.csv$/i.test(path)) {
+      const [before, after] = await Promise.all([read(oldMode, oldId), read(mode, id)]);
+      if (after.includes('\0')) refusals.push(`${path} is not text; save it as UTF-8.`);
+      else edits.push({ path, before, after });
+    }
+  }
+  const isDbt = (await git('ls-tree', '--full-tree', base, '--', projectFile)) !== '';
+  const check = isDbt ? await dbtCheck(git, base, prefix, edits) : folderCheck;
+  refusals.push(...edits.flatMap((edit) => check(edit).map((rest) => `${edit.path} ${rest}.`)));
+  return [...new Set(refusals)];
+}
+
+function placeRefusal(path: string, prefix: string): string | undefined {
+  if (path.startsWith(prefix)) return undefined;
+  return `${path} is outside the pipeline's folder, where nothing proves a change; edit only under ${prefix}.`;
+}
+
+function modeRefusal(path: string, oldMode: string, mode: string): string | undefined {
+  if ([oldMode, mode].some((each) => each !== ABSENT && !each.startsWith('100'))) {
+    return `${path} is a symbolic link or a submodule; add and edit only ordinary files.`;
+  }
+  if (posix.basename(path) === 'dbt_project.yml' && [oldMode, mode].includes(ABSENT)) {
+    return `${path} makes its folder a dbt project, so do not add or remove it.`;
+  }
+  const keepsMode = mode === ABSENT || mode === (oldMode === ABSENT ? PLAIN_FILE : oldMode);
+  return keepsMode ? undefined : `${path} changes its file mode; change only what is in it.`;
+}
+
+function folderCheck({ path, before, after }: Edit): string[] {
+  return /\.sql$/i.test(path) ? folderSqlRefusals(before, after) : [];
+}
+
+async function dbtCheck(git: Git, base: string, prefix: string, edits: Edit[]) {
+  const defined = edits.flatMap(({ path, after }) => (/\.sql$/i.test(path) ? macrosOf(after) : []));
+  const library = await libraryOf(git, base, prefix, defined);
+  return ({ path, before, after }: Edit): string[] => {
+    if (/\.ya?ml$/i.test(path)) return yamlRefusals(before, after, library);
+    const refusals = jinjaRefusals(before, after, library);
+    return /\.sql$/i.test(path) ? [...refusals, ...dbtSqlRefusals(before, after)] : refusals;
+  };
+}

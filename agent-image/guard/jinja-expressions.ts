@@ -1,0 +1,78 @@
+// The allowlist. New Jinja can name only data and call only known functions, so it never holds an object
+// that leads anywhere else.
+import * as dbt from './dbt-names.js';
+import { isName, isString, splitAt } from './jinja-tags.js';
+
+/** What a project can call besides dbt's own functions. */
+export interface Library {
+  macros: ReadonlySet<string>;
+  packages: ReadonlySet<string>;
+}
+
+export interface Scope extends Library {
+  hasVariable(name: string): boolean;
+}
+
+const OPERATOR = /^([-+*/%~|.,:=<>()[\]{}]|[=!<>]=|\d\w*)$/;
+/** A dunder, a nested tag, or an escape that could spell either. */
+export const HIDDEN_CODE = /\b__\w+__\b|\{[{%]|\\[xuUN0-7]/;
+
+/** What the expression uses that is not allowed, as a noun phrase; `undefined` when all of it is. */
+export function objectionTo(tokens: string[], scope: Scope): string | undefined {
+  for (const [index, token] of tokens.entries()) {
+    const objection = isName(token) ? toName(tokens, index, scope) : toOther(token, tokens[index + 1]);
+    if (objection) return objection;
+  }
+  return undefined;
+}
+
+function toOther(token: string, next?: string): string | undefined {
+  if (isString(token)) return HIDDEN_CODE.test(token) ? 'a string that holds or escapes code' : undefined;
+  if (!OPERATOR.test(token)) return `\`${token}\``;
+  return next === '(' && /^[)\]}\d]/.test(token) ? 'a call of a computed value' : undefined;
+}
+
+function toName(tokens: string[], index: number, scope: Scope): string | undefined {
+  const at = (offset: number) => tokens[index + offset] ?? '';
+  const name = at(0);
+  const isCall = at(1) === '(';
+  const unless = (isAllowed: boolean, what = `\`${name}\``) => (isAllowed ? undefined : what);
+
+  if (dbt.EFFECTS.has(name)) return unless(false);
+  if (at(-1) === '.') {
+    const isPackage = at(-3) !== '.' && (at(-2) === 'dbt' || scope.packages.has(at(-2)));
+    return unless(!name.startsWith('_') && (!isCall || isPackage || dbt.METHODS.has(name)));
+  }
+  if (at(-1) === '|') {
+    // `map` applies the filter that its first argument names.
+    const mapsSafely = at(2) === 'attribute' || (/^'(lower|upper|trim)'$/.test(at(2)) && at(3) === ')');
+    return unless(dbt.FILTERS.has(name) && (name !== 'map' || mapsSafely), `the filter \`${name}\``);
+  }
+  const isTest = at(-1) === 'is' || (at(-1) === 'not' && at(-2) === 'is');
+  if (isTest || dbt.KEYWORDS.has(name) || at(1) === '=') return undefined;
+
+  const member = at(1) === '.' ? at(2) : '';
+  const path = `\`${member ? `${name}.${member}` : name}\``;
+  if (name === 'target') return unless(dbt.TARGET_FIELDS.has(member), path);
+  if (name === 'dbt') return unless(dbt.PORTABLE_MACROS.has(member) && at(3) === '(', path);
+  if (dbt.INTERNALS.has(name)) return path;
+  if (name === 'config') return 'a `config` that is not a `{{ config(name=value) }}` tag of its own';
+  if (isCall) {
+    const isKnown = dbt.FUNCTIONS.has(name) || scope.macros.has(name);
+    return unless(isKnown, `\`${name}\`, which is not a macro of this project`);
+  }
+  if (scope.packages.has(name) && member && at(3) === '(') return undefined;
+  const isData = dbt.VALUES.has(name) || (scope.hasVariable(name) && !dbt.FUNCTIONS.has(name));
+  return unless(isData, `${path}, which is not a variable set earlier in the same or an outer block`);
+}
+
+/** The same for one argument of `config()`. */
+export function objectionToSetting(argument: string[], scope: Scope): string | undefined {
+  const [name = '', equals, ...value] = argument;
+  if (!isName(name) || equals !== '=' || splitAt(',', value).length > 1) return 'a setting without a name';
+  if (dbt.RISKY_SETTING.test(name)) return `\`${name}\``;
+  if (name === 'materialized' && !dbt.MATERIALIZATIONS.has(value.join('').slice(1, -1))) {
+    return `the materialization ${value.join('')}`;
+  }
+  return objectionTo(value, scope);
+}

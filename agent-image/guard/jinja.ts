@@ -1,0 +1,156 @@
+import { clip } from '../../lib/text.js';
+import { added } from './added.js';
+import { EFFECTS, FUNCTIONS, INTERNALS, isDbtName, RISKY_SETTING } from './dbt-names.js';
+import {
+  HIDDEN_CODE,
+  objectionTo,
+  objectionToSetting,
+  type Library,
+  type Scope,
+} from './jinja-expressions.js';
+import { isName, isSetBlock, isString, splitAt, tagsOf, type Tag } from './jinja-tags.js';
+import { WRITING } from './sql.js';
+
+const DEFINITIONS = ['macro', 'test', 'data_test'];
+const BLOCKS = ['if', 'for', 'call', 'filter', 'with', 'docs', 'snapshot', 'materialization', ...DEFINITIONS];
+const BINDINGS = ['set', 'for', 'do'];
+/** Not a statement of Jinja's: it marks one argument of `config()`. */
+const SETTING = 'config()';
+/** Next to these, a changed word is another variable, macro or target, and not another column. */
+const NOT_ABOUT_COLUMNS =
+  /^(env_var|attr|map|dispatch|materialized|modules|builtins|context|render|\w*(drop|rename|truncate|create)_\w+)$/;
+
+/** The macros that a file defines, by the name that dbt knows them by. */
+export function macrosOf(source: string): string[] {
+  return tagsOf(source).flatMap((tag) => (DEFINITIONS.includes(tag.statement) ? [macroNameOf(tag)] : []));
+}
+
+function macroNameOf({ statement, tokens: [name = ''] }: Tag): string {
+  return statement === 'macro' ? name : `test_${name}`;
+}
+
+/** What the new text's Jinja may not do, each as the rest of a sentence that starts with the file. */
+export function jinjaRefusals(before: string, after: string, library: Library): string[] {
+  const old = unitsOf(before);
+  const tags = unitsOf(after);
+  if (old.some((tag) => tag.statement === 'materialization')) {
+    return ['defines a materialization, which a fix may not change; fix the model instead'];
+  }
+  const fresh = new Set(added(old, tags, signatureOf));
+  const gone = added(tags, old, signatureOf);
+  const inherited = new Set(old.filter((tag) => tag.statement === 'set').flatMap(boundBy));
+  const effects = effectsOnVariables(tags);
+  const blocks = [new Set<string>()];
+  const scope: Scope = {
+    ...library,
+    hasVariable: (name) => inherited.has(name) || blocks.at(-1)?.has(name) === true,
+  };
+
+  return tags.flatMap((tag) => {
+    const feeds = BINDINGS.includes(tag.statement) && effects[0];
+    const objection =
+      fresh.has(tag) &&
+      (objectionToTag(tag, scope) ?? (feeds && `a value that can reach this file's \`${feeds}\``));
+    enter(tag, blocks);
+    if (!objection) return [];
+    const mayRename = !feeds || effects.every((name) => ['run_query', 'statement'].includes(name));
+    const original = mayRename ? gone.findIndex((other) => onlyRenames(other, tag)) : -1;
+    if (original >= 0) {
+      gone.splice(original, 1);
+      return [];
+    }
+    const shown = clip(after.slice(tag.start, tag.end).replace(/\s+/g, ' '), 80);
+    return [`may not add or change Jinja that uses ${objection} (in \`${shown}\`); write plain SQL instead`];
+  });
+}
+
+/** Tags, with `config()` split by argument: a setting can then be added beside a hook that stays. */
+function unitsOf(source: string): Tag[] {
+  return tagsOf(source).flatMap((tag) => {
+    const [name, open, ...rest] = tag.tokens;
+    if (tag.statement || name !== 'config' || open !== '(' || rest.pop() !== ')') return [tag];
+    return splitAt(',', rest)
+      .filter((tokens) => tokens.length > 0)
+      .map((tokens) => ({ ...tag, statement: SETTING, tokens }));
+  });
+}
+
+function signatureOf({ statement, tokens, body }: Tag): string {
+  return JSON.stringify([statement, tokens, body?.replaceAll('\r\n', '\n')]);
+}
+
+function boundBy({ statement, tokens }: Tag): string[] {
+  if (DEFINITIONS.includes(statement)) return splitAt(',', tokens.slice(2, -1)).map(([name = '']) => name);
+  if (statement !== 'set' && statement !== 'for') return [];
+  return (splitAt(statement === 'set' ? '=' : 'in', tokens)[0] ?? []).filter(isName);
+}
+
+/** A name that is set only in some other block is still dbt's here, so variables follow the blocks. */
+function enter(tag: Tag, blocks: Set<string>[]): void {
+  const { statement } = tag;
+  const isBranch = statement === 'else' || statement === 'elif';
+  const bind = () => boundBy(tag).forEach((name) => blocks.at(-1)?.add(name));
+  if ((isBranch || statement.startsWith('end')) && blocks.length > 1) blocks.pop();
+  if (statement === 'set') bind();
+  if (isBranch || BLOCKS.includes(statement) || isSetBlock(tag)) {
+    blocks.push(new Set(DEFINITIONS.includes(statement) ? [] : blocks.at(-1)));
+    bind();
+  }
+}
+
+/** The effects, such as `run_query`, in tags that also read one of the file's variables. */
+function effectsOnVariables(tags: Tag[]): string[] {
+  const variables = new Set(tags.flatMap(boundBy));
+  return tags.flatMap(({ statement, tokens, body = '' }) => {
+    const reads = statement === 'set' ? tokens.slice(1) : [...tokens, ...body.split(/\W+/)];
+    if (!reads.some((token) => variables.has(token))) return [];
+    return tokens.filter((token) => EFFECTS.has(token) || RISKY_SETTING.test(token));
+  });
+}
+
+function objectionToTag(tag: Tag, scope: Scope): string | undefined {
+  const { statement, tokens } = tag;
+  if (!tag.closed) return 'a tag that is never closed';
+  const reserved = [FUNCTIONS, EFFECTS, INTERNALS, scope.macros, scope.packages];
+  const shadowed = boundBy(tag).find((name) => reserved.some((names) => names.has(name)));
+  if (shadowed) return `\`${shadowed}\` as the name of a variable`;
+  if (statement === SETTING) return objectionToSetting(tokens, scope);
+  if (['', 'if', 'elif', 'else', 'do'].includes(statement)) return objectionTo(tokens, scope);
+  if (statement === 'docs' || statement.startsWith('end')) return undefined;
+  if (statement === 'set') {
+    return isSetBlock(tag)
+      ? objectionTo(tokens.slice(1), scope)
+      : objectionTo(tokens.slice(tokens.indexOf('=')), scope);
+  }
+  if (statement === 'for') {
+    const [items = [], ...filter] = splitAt('if', tokens.slice(tokens.indexOf('in')));
+    const hasVariable = (name: string) => boundBy(tag).includes(name) || scope.hasVariable(name);
+    return objectionTo(items, scope) ?? objectionTo(filter.flat(), { ...scope, hasVariable });
+  }
+  if (!DEFINITIONS.includes(statement)) return `\`{% ${statement} %}\``;
+  const name = macroNameOf(tag);
+  if (isDbtName(name) && !scope.macros.has(name)) {
+    return `the macro name \`${name}\`, which could replace one of dbt's own and needs a prefix such as \`clean_\``;
+  }
+  const defaults = splitAt(',', tokens.slice(2, -1)).flatMap((parameter) => parameter.slice(1));
+  return objectionTo(defaults, { ...scope, hasVariable: () => false });
+}
+
+/** Whether two tags differ only by words inside their strings, as after a column's rename. */
+function onlyRenames(old: Tag, tag: Tag): boolean {
+  const partsOf = ({ tokens, body }: Tag) => [...tokens, `'${body ?? ''}'`];
+  const shapeOf = (unit: Tag) =>
+    partsOf(unit)
+      .map((part) => (isString(part) ? part.replace(/\w+/g, 'w') : part))
+      .join(' ');
+  const text = partsOf(tag).join(' ');
+  const oldWords = partsOf(old).join(' ').split(/\W+/);
+  return (
+    old.statement === tag.statement &&
+    shapeOf(old) === shapeOf(tag) &&
+    !tag.tokens.some((token) => NOT_ABOUT_COLUMNS.test(token) || RISKY_SETTING.test(token)) &&
+    !/\b(adapter \[|adapter \. execute)/.test(text) &&
+    !WRITING.test(text) &&
+    added(oldWords, text.split(/\W+/)).every((word) => !HIDDEN_CODE.test(word) && !EFFECTS.has(word))
+  );
+}

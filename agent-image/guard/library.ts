@@ -1,0 +1,35 @@
+import type { Git } from '../../lib/git.js';
+import { INTERNALS, isDbtName } from './dbt-names.js';
+import type { Library } from './jinja-expressions.js';
+
+const PACKAGE_FILES = ['dbt_project.yml', 'packages.yml', 'dependencies.yml', 'package-lock.yml'];
+/** A package's macros go by its name: the project's own, or the last part of where it comes from. */
+const PACKAGE = /^(?:name|[\s-]*(?:package|git|local)|[\s-]{1,4}name):\s*["']?(?:\S*\/)?([\w-]+)/;
+
+/** The macros and packages of the dbt project under `prefix`, read from git since nothing is installed. */
+export async function libraryOf(
+  git: Git,
+  base: string,
+  prefix: string,
+  patchMacros: string[],
+): Promise<Library> {
+  const grep = (pattern: string, files: string[]) =>
+    git('grep', '-h', '-I', '-E', pattern, base, '--', ...files.map((file) => `:(top)${prefix}${file}`))
+      // git fails when nothing matches. An empty library only refuses more.
+      .catch(() => '');
+  const [definitions, declarations] = await Promise.all([
+    grep('[{]%[-+]?[[:space:]]*(macro|test)[[:space:]]', ['*.sql']),
+    grep('(name|package|git|local):', PACKAGE_FILES),
+  ]);
+  const macros = [...definitions.matchAll(/\{%[-+]?\s*(macro|test)\s+(\w+)/g)].map(([, kind, name = '']) =>
+    kind === 'test' ? `test_${name}` : name,
+  );
+  const packages = declarations
+    .split('\n')
+    .flatMap((line) => PACKAGE.exec(line)?.[1]?.replaceAll('-', '_') ?? []);
+  return {
+    // A patch's macro with a name of dbt's is refused, so it is not callable either.
+    macros: new Set([...macros, ...patchMacros.filter((name) => !isDbtName(name))]),
+    packages: new Set(packages.filter((name) => !INTERNALS.has(name))),
+  };
+}

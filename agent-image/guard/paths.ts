@@ -1,0 +1,32 @@
+const EDITABLE = /\.(sql|ya?ml|md|csv)$/i;
+/** Inside these, `policy.yml` or `workflows/` is the name of someone's data. */
+const DATA_FOLDER = /(^|\/)(models|seeds|snapshots|macros|tests|analyses)\//i;
+
+const ANYWHERE: [RegExp, string][] = [
+  [/^\/|\\|\p{Cc}|(^|\/)\.{0,2}(\/|$)/u, 'is not a plain path inside the repository'],
+  [/(^|\/)(\.|git~\d)/i, 'is hidden configuration, for git, CI or another tool'],
+  [/(^|\/)codeowners(\.\w+)?$/i, 'decides who reviews a change'],
+  [/(^|\/)(profiles|dbt_cloud)\.ya?ml$/i, 'says how to reach the warehouse'],
+  [/(^|\/)(packages|dependencies|package-lock)\.ya?ml$/i, 'decides which packages are installed'],
+  [/(^|\/)dbt_(internal_)?(packages|modules)\//i, 'belongs to an installed package'],
+  [/(^|\/)midwatch(\.[\w.]+)?\.(json|ya?ml)$/i, "is midwatch's own configuration"],
+  [/(^|\/)(agents|claude)\.md$/i, 'instructs an agent'],
+];
+
+const OUTSIDE_DATA: [RegExp, string][] = [
+  [/(^|\/)policy\.(json|ya?ml)$/i, 'is the policy that judges a fix'],
+  [/(^|\/)(workflows|instructions)\/(?!.*\.sql$)/i, "belongs to midwatch's workflows and instructions"],
+  [
+    /(^|\/)(ci\/.*|(azure|bitbucket)-pipelines.*|(cloudbuild|buildspec|appveyor|codefresh|buildkite|action|taskfile|lefthook|environment|(docker-)?compose)([.-][\w.-]+)?)\.ya?ml$/i,
+    'configures CI or a build',
+  ],
+];
+
+/** Why no patch may touch this path, given from the repository's root; `undefined` when one may. */
+export function protectedReason(path: string): string | undefined {
+  const rules = DATA_FOLDER.test(path) ? ANYWHERE : [...ANYWHERE, ...OUTSIDE_DATA];
+  const reason =
+    rules.find(([pattern]) => pattern.test(path))?.[1] ??
+    (EDITABLE.test(path) ? undefined : 'is not a .sql, .yml, .yaml, .md or .csv file');
+  return reason && `${path} ${reason}, so leave it as it is and escalate if the fix needs it.`;
+}

@@ -1,0 +1,125 @@
+import { clip } from '../../lib/text.js';
+import { codeTokens, identifierOf, is, tokenize, type Token } from '../sql/tokens.js';
+import { added } from './added.js';
+import { flatten } from './jinja-tags.js';
+
+/** How a statement of a SQL folder may start. */
+const ORDINARY = [
+  ...['select', 'with', 'from', 'values', 'pivot', 'unpivot', '('],
+  ...[
+    'create',
+    'insert',
+    'update',
+    'delete',
+    'merge',
+    'truncate',
+    'drop',
+    'alter',
+    'comment',
+    'begin',
+    'commit',
+  ],
+];
+const REACHES_OUT = /^(create (or replace )?(\w+ )?secret|update extensions)\b/i;
+const READER =
+  /^(read_\w+|\w+_(scan|attach)|(parquet|iceberg|postgres|mysql|sqlite)_\w+|st_read\w*|sniff_csv|glob|getenv|query|query_table|json_execute_serialized_sql)$/;
+const FILE_NAME = /:\/\/|\.(csv|tsv|parquet|json|jsonl|ndjson|xlsx|txt|db|duckdb|gz|zst)\W*$/i;
+
+/** Statements that write. Jinja can hide where a statement starts, so these are looked for in raw text. */
+export const WRITING =
+  /\b((create|drop|alter)\s+(or\s+replace\s+)?(temp\w*\s+)?(table|view|schema|database|secret|macro|function|user|role)\s|(insert|merge)\s+into\s|delete\s+from\s|truncate\s+table\s|update\s+\S+\s+set\s|(grant|revoke)\s+(all|select|usage|ownership|role)\s|(export|import)\s+database\s|attach\s+(database\s+)?'|copy\s+(into\s|\(|\S+\s+(to|from)\s+'))/i;
+
+const spell = (tokens: Token[]) => tokens.map((token) => token.text).join(' ');
+const quote = (text: string) => `\`${clip(text.replace(/\s+/g, ' ').trim(), 80)}\``;
+
+/** Each function returns the rest of sentences that start with the file's name. */
+export function folderSqlRefusals(before: string, after: string): string[] {
+  // Nothing renders these files, so what looks like a Jinja comment hides nothing from the warehouse.
+  const [old = '', sql = ''] = [before, after].map((text) => text.replace(/\{(?=[{%#])/g, '{ '));
+  return [
+    ...added(unusualStatements(old), unusualStatements(sql)).map(
+      (statement) => `may not add or change ${quote(statement)}; only query and build tables`,
+    ),
+    ...commonRefusals(old, sql),
+  ];
+}
+
+export function dbtSqlRefusals(before: string, after: string): string[] {
+  const [old = '', sql = ''] = [before, after].map(flatten);
+  const writes = (text: string) =>
+    [...text.matchAll(new RegExp(`${WRITING.source}\\s*[\\w."]*`, 'gi'))].map(([match]) => quote(match));
+  const refusals = [
+    ...added(semicolons(old), semicolons(sql)).map(() => 'may not add a `;`, since a dbt model is one query'),
+    ...added(writes(old), writes(sql)).map(
+      (write) => `may not add ${write}, even in a comment, since dbt alone writes to the warehouse`,
+    ),
+  ];
+  return [...refusals.slice(0, 1), ...commonRefusals(old, sql)];
+}
+
+function commonRefusals(before: string, after: string): string[] {
+  return [
+    ...added(fileReads(before), fileReads(after)).map(
+      (read) => `may not add ${quote(read)}, which reads outside the warehouse's tables; select from a table`,
+    ),
+    // Warehouses disagree on where such a comment ends, and so on what is code.
+    ...added(nestedComments(before), nestedComments(after)).map(
+      () => 'may not put `/*` inside a comment; use `--` comments',
+    ),
+  ];
+}
+
+function unusualStatements(sql: string): string[] {
+  const statements: Token[][] = [[]];
+  for (const token of codeTokens(sql)) {
+    if (is(token, ';')) statements.push([]);
+    else statements.at(-1)?.push(token);
+  }
+  return statements
+    .filter((tokens) => tokens[0] && (!is(tokens[0], ...ORDINARY) || REACHES_OUT.test(spell(tokens))))
+    .map(spell);
+}
+
+function semicolons(sql: string): string[] {
+  return codeTokens(sql).flatMap((token, index, tokens) =>
+    is(token, ';') ? [identifierOf(tokens[index + 1]) ?? ''] : [],
+  );
+}
+
+function nestedComments(sql: string): string[] {
+  return tokenize(sql).flatMap(({ kind, text }) =>
+    kind === 'comment' && /^\/\*[^]*\/\*/.test(text) ? [text] : [],
+  );
+}
+
+/** Each read with the file that it names, so that an existing one may change its options but not its file. */
+function fileReads(sql: string): string[] {
+  const tokens = codeTokens(sql);
+  /** For each open bracket, whether a table can come next. */
+  const inFrom = [false];
+  return tokens.flatMap((token, index) => {
+    const previous = tokens[index - 1];
+    if (is(token, '(', '[')) inFrom.push(false);
+    else if (is(token, ')', ']')) inFrom.pop();
+    else if (is(token, 'from', 'select', 'where', 'group', 'order', 'having', 'qualify', ';')) {
+      inFrom.splice(-1, 1, is(token, 'from') && !is(previous, 'distinct'));
+    }
+    const name = identifierOf(token) ?? '';
+    if (READER.test(name) && is(tokens[index + 1], '(')) {
+      return [`${name}(${spell(firstArgument(tokens, index + 2))})`];
+    }
+    const isTable =
+      is(previous, 'pivot', 'unpivot', 'table') || (inFrom.at(-1) && is(previous, 'from', 'join', ','));
+    const isQuoted = token.kind === 'string' || token.kind === 'quoted';
+    return isTable && isQuoted && FILE_NAME.test(token.text) ? [`from ${token.text}`] : [];
+  });
+}
+
+function firstArgument(tokens: Token[], start: number): Token[] {
+  let depth = 0;
+  let end = start;
+  for (; end < tokens.length && (depth > 0 || !is(tokens[end], ',', ')')); end++) {
+    depth += Number(is(tokens[end], '(', '[')) - Number(is(tokens[end], ')', ']'));
+  }
+  return tokens.slice(start, end);
+}

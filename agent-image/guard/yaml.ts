@@ -1,0 +1,84 @@
+import { parseDocument } from 'yaml';
+import { added } from './added.js';
+import { MATERIALIZATIONS, RISKY_SETTING } from './dbt-names.js';
+import type { Library } from './jinja-expressions.js';
+import { jinjaRefusals } from './jinja.js';
+import { dbtSqlRefusals } from './sql.js';
+
+/** Top-level keys of dbt_project.yml that decide what dbt loads, connects to or deletes. */
+const PROJECT_SETTING = /^(name|profile|dispatch|flags|clean-targets|[\w-]+-paths?)$/;
+/** Under these, keys are the names of columns or variables. */
+const DATA = /^\+?(rows|column_types|vars)$/;
+
+interface Entry {
+  /** Keys from the top. An item of a list goes by its `name`, so that its place in the list may change. */
+  path: string[];
+  value: unknown;
+}
+
+/** What a dbt YAML file may not add, each as the rest of a sentence that starts with the file. */
+export function yamlRefusals(before: string, after: string, library: Library): string[] {
+  const old = read(before).entries;
+  const { entries, error } = read(after);
+  if (error) return [`is not valid YAML (${error}); correct it`];
+
+  const keyOf = (entry: Entry) => JSON.stringify(entry);
+  const risky = added(old.filter(isRisky), entries.filter(isRisky), keyOf);
+  if (risky.length > 0) {
+    return risky.map(
+      ({ path }) =>
+        `may not add or change \`${path.join('.')}\`, which decides what dbt runs, reads or grants; fix the SQL instead`,
+    );
+  }
+  const oldTexts = old.filter(isText);
+  return added(oldTexts, entries.filter(isText), ({ value }) => value).flatMap(({ path, value }) => {
+    const previous = oldTexts.find((entry) => entry.path.join() === path.join())?.value ?? '';
+    return [
+      ...jinjaRefusals(previous, value, library),
+      // Tests' arguments and variables end up in SQL.
+      ...(path.includes('description') || path.includes('meta') ? [] : dbtSqlRefusals(previous, value)),
+    ];
+  });
+}
+
+/** A broken file yields what can be read of it, so that a fix for its syntax may keep its hooks. */
+function read(source: string): { entries: Entry[]; error?: string } {
+  // As dbt reads it: merge keys apply, and the last of two equal keys wins.
+  const document = parseDocument(source, { version: '1.1', uniqueKeys: false, logLevel: 'error' });
+  try {
+    return { entries: entriesOf(document.toJS(), []), error: document.errors[0]?.message.split(/:?\n/)[0] };
+  } catch {
+    return { entries: [], error: 'its aliases are missing, circular or too many' };
+  }
+}
+
+function entriesOf(value: unknown, path: string[]): Entry[] {
+  if (typeof value !== 'object' || value === null) return [{ path, value }];
+  const children = Array.isArray(value)
+    ? value.map((item: unknown) => [`[${nameOf(item)}]`, item] as const)
+    : Object.entries(value);
+  return [{ path, value }, ...children.flatMap(([key, child]) => entriesOf(child, [...path, key]))];
+}
+
+function nameOf(item: unknown): string {
+  return typeof item === 'object' && item && 'name' in item && typeof item.name === 'string' ? item.name : '';
+}
+
+function isText(entry: Entry): entry is Entry & { value: string } {
+  return typeof entry.value === 'string';
+}
+
+function isRisky({ path, value }: Entry): boolean {
+  const key = path.at(-1)?.replace(/\s/g, '') ?? '';
+  // Bytes, sets and ordered maps would hide their contents from this walk.
+  if (value instanceof Uint8Array || value instanceof Map || value instanceof Set) return true;
+  if (/\{[{%]/.test(key) && !key.startsWith('[')) return true;
+  if (
+    DATA.test(path[0] ?? '') ||
+    path.slice(2, -1).some((parent) => parent !== 'vars' && DATA.test(parent))
+  ) {
+    return /hook|sql_header/.test(key);
+  }
+  if (/^\+?materialized$/.test(key)) return typeof value !== 'string' || !MATERIALIZATIONS.has(value);
+  return RISKY_SETTING.test(key) || (path.length === 1 && PROJECT_SETTING.test(key));
+}
