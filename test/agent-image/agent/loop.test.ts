@@ -1,0 +1,80 @@
+import { describe, expect, it } from 'vitest';
+import { toolResultText, userText } from '../../support/messages-server.js';
+import { echo, FINISH, setUp } from './harness.js';
+
+describe('a conversation', () => {
+  it('runs tools until one finishes, and reports each step', async () => {
+    const { run, requests, events } = await setUp([[{ text: 'Looking.' }, echo('hello')], FINISH]);
+    expect(await run()).toMatchObject({
+      ended: 'finished',
+      model: 'claude-opus-5-5',
+      spent: { turns: 2 },
+      lastWords: 'Looking.',
+      wasLastTurn: false,
+    });
+    expect(userText(requests[0])).toBe('It broke.');
+    expect(toolResultText(requests[1])).toBe('hello');
+    expect(events('transcript').map(({ role }) => role)).toEqual([
+      'system',
+      'user',
+      'assistant',
+      'user',
+      'assistant',
+    ]);
+    expect(events('progress').map(({ message }) => message)).toEqual(['echo hello', 'finish']);
+  });
+
+  it('caches the instructions and the history, and returns thinking blocks', async () => {
+    const { run, requests } = await setUp([[echo('a')], FINISH]);
+    await run();
+    const cache_control = { type: 'ephemeral' };
+    expect(requests[1]).toMatchObject({ stream: true, cache_control, system: [{ cache_control }] });
+    expect(requests[1]?.messages[1]?.content[0]).toMatchObject({ type: 'thinking', thinking: '' });
+  });
+
+  it('does not send back empty replies or empty text', async () => {
+    const { run } = await setUp([[], [{ text: '' }, echo('a')], FINISH]);
+    expect((await run()).ended).toBe('finished');
+  });
+});
+
+describe('stop reasons', () => {
+  it.each(['end_turn', 'stop_sequence'])('%s is nudged twice, and no more', async (stop_reason) => {
+    const { run, requests } = await setUp([{ parts: [{ text: 'All fixed!' }], stop_reason }]);
+    expect(await run()).toMatchObject({ ended: 'silent', lastWords: 'All fixed!' });
+    expect(requests).toHaveLength(3);
+    expect(userText(requests[2])).toContain('call finish');
+  });
+
+  it('pause_turn is sent back as it is', async () => {
+    const { run, requests } = await setUp([{ parts: [{ text: 'Wait' }], stop_reason: 'pause_turn' }, FINISH]);
+    expect((await run()).ended).toBe('finished');
+    expect(requests[1]?.messages.at(-1)?.role).toBe('assistant');
+  });
+
+  it.each(['max_tokens', 'schema_enforcement_failed', 'not_invented_yet'])(
+    '%s runs none of the calls',
+    async (stop_reason) => {
+      const { run, requests, echoed } = await setUp([{ parts: [echo('half')], stop_reason }, FINISH]);
+      expect((await run()).ended).toBe('finished');
+      expect(echoed).toEqual([]);
+      expect(userText(requests[1])).toContain(stop_reason);
+    },
+  );
+
+  it('refusal ends with its explanation', async () => {
+    const stop_details = { type: 'refusal', category: 'cyber', explanation: 'Declined.' } as const;
+    const { run, echoed } = await setUp([{ parts: [echo('a')], stop_reason: 'refusal', stop_details }]);
+    expect(await run()).toMatchObject({ ended: 'refusal', lastWords: 'Declined.' });
+    expect(echoed).toEqual([]);
+  });
+
+  it.each([
+    { parts: [echo('a')], stop_reason: 'model_context_window_exceeded' },
+    { status: 400, message: 'prompt is too long: 1000001 tokens > 1000000 maximum' },
+    { status: 413 },
+  ])('a full context ends it: %j', async (reply) => {
+    const { run } = await setUp([reply]);
+    expect(await run()).toMatchObject({ ended: 'context', spent: { turns: 1 } });
+  });
+});
