@@ -13,6 +13,7 @@ const MIN_RESULTS = 4_000;
 export type Cap = 'turns' | 'cost';
 
 export interface Turn {
+  promptTokens: number;
   maxTokens: number;
   /** The cap that makes this turn the last, if one does. */
   lastBy?: Cap;
@@ -42,13 +43,15 @@ export class Budget {
     const turnsLeft = this.spec.max_turns - this.spent.turns;
     if (turnsLeft < 1) return 'turns';
     const { output, cacheWrite, spare } = this.afterPrompt();
+    const { promptTokens } = this;
     // A turn must leave enough for a last one, which reads this one's prompt, reply and results.
-    const reserve = (this.promptTokens + MARGIN + MIN_RESULTS) * cacheWrite + SHORT_REPLY * output;
+    const reserve = (promptTokens + MARGIN + MIN_RESULTS) * cacheWrite + SHORT_REPLY * output;
     const ordinary = Math.floor((spare - reserve) / (output + cacheWrite));
-    if (turnsLeft > 1 && ordinary >= SHORT_REPLY) return { maxTokens: Math.min(ordinary, FULL_REPLY) };
+    if (turnsLeft > 1 && ordinary >= SHORT_REPLY)
+      return { promptTokens, maxTokens: Math.min(ordinary, FULL_REPLY) };
     const last = Math.floor(spare / output);
     if (last < SHORTEST_DIAGNOSIS) return 'cost';
-    return { maxTokens: Math.min(last, FULL_REPLY), lastBy: turnsLeft > 1 ? 'cost' : 'turns' };
+    return { promptTokens, maxTokens: Math.min(last, FULL_REPLY), lastBy: turnsLeft > 1 ? 'cost' : 'turns' };
   }
 
   /** How many bytes the prompt can grow by, and still leave a last turn. */
@@ -58,12 +61,8 @@ export class Budget {
   }
 
   /** Charges the turn's worst case: nothing read from the cache, and the longest reply. */
-  charge({ maxTokens }: Turn): void {
-    const worst = {
-      input_tokens: 0,
-      cache_creation_input_tokens: this.promptTokens,
-      output_tokens: maxTokens,
-    };
+  charge({ promptTokens, maxTokens }: Turn): void {
+    const worst = { input_tokens: 0, cache_creation_input_tokens: promptTokens, output_tokens: maxTokens };
     this.costBeforeTurn = this.spent.cost_usd;
     this.spent = { turns: this.spent.turns + 1, cost_usd: this.costBeforeTurn + costOf(this.model, worst) };
   }
@@ -81,7 +80,8 @@ export class Budget {
 
   /** Prices for a token, and what is left once the prompt is paid for, in millionths of a dollar. */
   private afterPrompt() {
-    const { output, cacheWrite } = priceOf(this.model, this.promptTokens + FULL_REPLY + MIN_RESULTS + MARGIN);
+    // At the long-prompt price, since one large result can cross into it.
+    const { output, cacheWrite } = priceOf(this.model, Infinity);
     const left = (this.spec.max_cost_usd - this.spent.cost_usd) * 1e6;
     return { output, cacheWrite, spare: left - this.promptTokens * cacheWrite };
   }

@@ -179,7 +179,9 @@ async function answer(response: ServerResponse, request: MessagesRequest, reply:
   const { parts, stop_details = null } = reply;
   const stop_reason = reply.stop_reason ?? (parts.some((part) => 'tool' in part) ? 'tool_use' : 'end_turn');
   const blocks = parts.length > 0 ? [thinking(), ...parts.map(streamed)] : [];
-  past.push({ request, content: blocks.map(({ block }) => block), stop_reason });
+  // Blank text may be sent, but may not come back.
+  const content = blocks.map(({ block }) => block).filter((block) => !('text' in block) || block.text.trim());
+  past.push({ request, content, stop_reason });
 
   begin(response, request);
   if (reply.stallMs) await sleep(reply.stallMs);
