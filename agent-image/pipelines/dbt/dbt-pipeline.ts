@@ -1,0 +1,127 @@
+import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { join, posix } from 'node:path';
+import { z } from 'zod';
+import type { Status } from '../../../lib/proof.js';
+import type { Job } from '../../job.js';
+import type { DuckdbWarehouse } from '../../warehouse/duckdb/duckdb-warehouse.js';
+import type { Repository, Revision } from '../../workspace/repository.js';
+import { type Build, type BuildOptions, type Fault, fatalBuild, type Pipeline } from '../pipeline.js';
+import { graphOf } from './manifest.js';
+import type { Profile } from './profile.js';
+import type { DbtWorker } from './worker.js';
+
+const runResultsSchema = z.object({
+  results: z.array(z.object({ unique_id: z.string(), status: z.string(), message: z.string().nullish() })),
+});
+const STATUSES: Record<string, Status> = {
+  success: 'pass',
+  pass: 'pass',
+  'no-op': 'pass',
+  warn: 'warn',
+  skipped: 'skipped',
+};
+
+interface Parts {
+  job: Job;
+  repository: Repository;
+  warehouse: DuckdbWarehouse;
+  worker: DbtWorker;
+  profile: Profile;
+  /** For the generated profile and dbt's artifacts. It is outside the checkout. */
+  folder: string;
+  /** The installed packages' folder, inside the project's. */
+  packages: string;
+}
+
+export class DbtPipeline implements Pipeline {
+  readonly kind = 'dbt';
+
+  constructor(private readonly parts: Parts) {}
+
+  build(revision: Revision, { only, fullRefresh }: BuildOptions = {}): Promise<Build> {
+    const { select = [], exclude = [] } = this.parts.job.spec.failure;
+    const selection = only
+      ? [...only.map((node) => `--select=${node.name}`), '--indirect-selection=empty']
+      : [...select.map((item) => `--select=${item}`), ...exclude.map((item) => `--exclude=${item}`)];
+    return this.invoke(revision, ['build', ...selection, ...(fullRefresh ? ['--full-refresh'] : [])]);
+  }
+
+  compile(revision: Revision): Promise<Build> {
+    return this.invoke(revision, ['compile', '--full-refresh', '--exclude=resource_type:test']);
+  }
+
+  close(): void {
+    this.parts.worker.close();
+  }
+
+  private async invoke(revision: Revision, command: string[]): Promise<Build> {
+    const { job, repository, warehouse, worker, folder, packages } = this.parts;
+    const { path } = job.spec.pipeline;
+    const target = join(folder, 'target');
+    const artifacts = ['manifest.json', 'run_results.json'].map((name) => join(target, name));
+    await Promise.all([
+      repository.checkOut(revision, [posix.join(path, packages)]),
+      warehouse.release(),
+      this.writeProfile(),
+      ...artifacts.map((file) => rm(file, { force: true })),
+    ]);
+    const { code, error } = await worker.invoke(join(repository.tree, path), [
+      ...command,
+      ...['--project-dir', '.', '--profiles-dir', folder, '--target-path', target, '--write-json'],
+      ...['--profile', this.parts.profile.name, '--vars', JSON.stringify(job.spec.failure.vars ?? {})],
+    ]);
+    const [manifest, ran] = await Promise.all(artifacts.map(readJson));
+    const fatal = error === undefined ? undefined : await this.faultIn(error, revision);
+    if (!manifest) return fatalBuild(fatal ?? { error: 'dbt wrote no manifest.' });
+
+    const build: Build = { graph: graphOf(manifest, path), results: new Map(), fatal };
+    for (const { unique_id, status, message } of ran ? runResultsSchema.parse(ran).results : []) {
+      const result = { status: STATUSES[status] ?? 'fail', message: this.tidy(message ?? '') };
+      build.results.set(unique_id, result);
+      // A hook is no node of the graph.
+      if (result.status === 'fail' && !build.graph.get(unique_id)) build.fatal ??= { error: result.message };
+    }
+    const isExplained = build.fatal || [...build.results.values()].some(({ status }) => status === 'fail');
+    if (code !== 0 && !isExplained) build.fatal = { error: 'dbt failed, and named no model or test.' };
+    return build;
+  }
+
+  /** Names the sandbox and nothing else: no secret, plugin or file system of the user's profile. */
+  private async writeProfile(): Promise<void> {
+    const { warehouse, folder, profile } = this.parts;
+    const output = {
+      type: 'duckdb',
+      path: warehouse.fileOf('sandbox'),
+      schema: profile.schema,
+      threads: profile.threads,
+      config_options: { autoinstall_known_extensions: false, allow_persistent_secrets: false },
+      plugins: [{ module: 'midwatch.lockdown', config: warehouse.lockdown() }],
+    };
+    const profiles = { [profile.name]: { target: profile.target, outputs: { [profile.target]: output } } };
+    await mkdir(folder, { recursive: true });
+    await writeFile(join(folder, 'profiles.yml'), JSON.stringify(profiles));
+  }
+
+  private async faultIn(message: string, revision: Revision): Promise<Fault> {
+    const error = this.tidy(message);
+    const { path } = this.parts.job.spec.pipeline;
+    const files = [...(await this.parts.repository.files(revision)).keys()];
+    // A YAML error names its file from the models' folder, not from the project's.
+    const named = Array.from(
+      error.matchAll(/[^\s('"]+\.(?:sql|ya?ml|csv|py|md)\b/g),
+      ([name]) =>
+        files.find((file) => file === posix.join(path, name)) ??
+        files.find((file) => file.endsWith(`/${name}`)),
+    );
+    return { error, file: named.find(Boolean) };
+  }
+
+  private tidy(message: string): string {
+    return message.replaceAll(`${this.parts.repository.tree}/`, '').trim();
+  }
+}
+
+async function readJson(file: string): Promise<unknown> {
+  const text = await readFile(file, 'utf8').catch(() => undefined);
+  return text && JSON.parse(text);
+}

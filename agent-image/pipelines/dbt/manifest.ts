@@ -1,0 +1,142 @@
+import { createHash } from 'node:crypto';
+import { posix } from 'node:path';
+import { z } from 'zod';
+import { Graph, type Node } from '../graph.js';
+
+const meta = z.record(z.string(), z.unknown()).catch({});
+const names = z.union([z.string().transform((name) => [name]), z.array(z.string())]).catch([]);
+const dependencies = z.object({ nodes: names, macros: names }).catch({ nodes: [], macros: [] });
+
+const entrySchema = z.object({
+  unique_id: z.string(),
+  resource_type: z.string(),
+  name: z.string(),
+  package_name: z.string(),
+  original_file_path: z.string(),
+  description: z.string().nullish(),
+  database: z.string().nullish(),
+  schema: z.string().nullish(),
+  alias: z.string().optional(),
+  identifier: z.string().optional(),
+  source_name: z.string().optional(),
+  raw_code: z.string().optional(),
+  compiled_code: z.string().nullish(),
+  language: z.string().optional(),
+  checksum: z.unknown().optional(),
+  depends_on: dependencies,
+  config: meta,
+  meta,
+  source_meta: meta,
+  owner: z.unknown().optional(),
+  column_name: z.string().nullish(),
+  attached_node: z.string().nullish(),
+  test_metadata: z.object({ name: z.string(), kwargs: meta }).nullish(),
+  given: z.unknown().optional(),
+  expect: z.unknown().optional(),
+});
+type Entry = z.infer<typeof entrySchema>;
+
+const entries = z.record(z.string(), entrySchema).default({});
+const manifestSchema = z.object({
+  metadata: z.object({ project_name: z.string().nullish() }),
+  nodes: entries,
+  sources: entries,
+  exposures: entries,
+  unit_tests: entries,
+  macros: z.record(z.string(), z.object({ macro_sql: z.string(), depends_on: dependencies })),
+});
+type Manifest = z.infer<typeof manifestSchema>;
+
+const KINDS: Record<string, Node['kind']> = {
+  model: 'model',
+  seed: 'model',
+  snapshot: 'model',
+  source: 'source',
+  test: 'test',
+  unit_test: 'test',
+  exposure: 'exposure',
+};
+
+/** `path` is the project's folder in the repository. */
+export function graphOf(json: unknown, path: string): Graph {
+  const manifest = manifestSchema.parse(json);
+  const { nodes, sources, exposures, unit_tests } = manifest;
+  const all = [sources, nodes, unit_tests, exposures].flatMap((group) => Object.values(group));
+  const keys = declaredKeys(all);
+  return new Graph(
+    all.flatMap((entry): Node[] => {
+      const kind = KINDS[entry.resource_type];
+      if (!kind) return [];
+      const materialization = kind === 'model' ? String(entry.config.materialized) : undefined;
+      const isStored = kind === 'source' || (kind === 'model' && materialization !== 'ephemeral');
+      const name = entry.identifier ?? entry.alias ?? entry.name;
+      const isOwn = entry.package_name === manifest.metadata.project_name;
+      const node = {
+        id: entry.unique_id,
+        name: entry.source_name ? `${entry.source_name}.${entry.name}` : entry.name,
+        kind,
+        parents: entry.depends_on.nodes,
+        file: isOwn ? posix.join(path, entry.original_file_path) : undefined,
+        relation: isStored ? { database: entry.database ?? '', schema: entry.schema ?? '', name } : undefined,
+        materialization,
+        sql: (entry.language === 'sql' && entry.compiled_code) || undefined,
+        fingerprint: fingerprintOf(entry, manifest),
+        keys: keys.get(entry.unique_id) ?? [],
+        owner: ownerOf(entry),
+        description: entry.description || undefined,
+      };
+      return [node];
+    }),
+  );
+}
+
+function declaredKeys(all: Entry[]): Map<string, string[][]> {
+  const keys = new Map<string, string[][]>();
+  const add = (id: string | undefined, key: string[]) => {
+    if (id && key.length > 0) keys.set(id, [...(keys.get(id) ?? []), key]);
+  };
+  for (const { unique_id, resource_type, config, test_metadata: test, ...entry } of all) {
+    // A snapshot holds many rows for each value of its key.
+    add(unique_id, resource_type === 'snapshot' ? ['dbt_scd_id'] : names.parse(config.unique_key));
+    if (!test?.name.startsWith('unique') || config.where) continue;
+    const columns = names.parse(test.kwargs.combination_of_columns ?? test.kwargs.column_name);
+    add(entry.attached_node ?? entry.depends_on.nodes[0], columns);
+  }
+  return keys;
+}
+
+const ownerSchema = z.union([
+  z.string(),
+  z.object({ email: z.string().min(1) }).transform(({ email }) => email),
+  z.object({ name: z.string() }).transform(({ name }) => name),
+]);
+
+function ownerOf(entry: Entry): string | undefined {
+  const places = [meta.parse(entry.config.meta), entry.meta, entry.source_meta, entry];
+  return places.map(({ owner }) => ownerSchema.safeParse(owner).data).find(Boolean);
+}
+
+/** Covers the macros that the node calls, and leaves out what only describes it. */
+function fingerprintOf(entry: Entry, { macros }: Manifest): string {
+  const used = new Set(entry.depends_on.macros);
+  for (const id of used) for (const inner of macros[id]?.depends_on.macros ?? []) used.add(inner);
+  // dbt adds its own macros to a node only once it has run it.
+  const own = [...used].filter((id) => !/^macro\.dbt(_duckdb|_snowflake)?\./.test(id)).sort();
+  const { meta: _meta, tags: _tags, docs: _docs, ...config } = entry.config;
+  const { raw_code, checksum, database, schema, alias, identifier, test_metadata, given, expect } = entry;
+  const facts = [
+    raw_code,
+    checksum,
+    database,
+    schema,
+    alias,
+    identifier,
+    test_metadata,
+    given,
+    expect,
+    config,
+  ];
+  return createHash('sha256')
+    .update(JSON.stringify([facts, own.map((id) => macros[id]?.macro_sql)]))
+    .digest('hex');
+}

@@ -1,0 +1,40 @@
+import { existsSync } from 'node:fs';
+import { cp, readdir } from 'node:fs/promises';
+import { isAbsolute, join } from 'node:path';
+import { z } from 'zod';
+import { UsageError } from '../../../lib/errors.js';
+import { handover, type Job } from '../../job.js';
+import { readProject, readYaml } from './project.js';
+import { DbtWorker } from './worker.js';
+
+const wantsPackages = z.object({ packages: z.array(z.unknown()).min(1) });
+
+/** Copies the packages that a local checkout has installed, since the failed run used those. Else fetches them. */
+export async function installPackages(job: Job): Promise<void> {
+  const { repo, path } = job.spec.pipeline;
+  const project = join(handover(job.workDir).tree, path);
+  const lists = await Promise.all(
+    ['packages.yml', 'dependencies.yml'].map((name) => readYaml(join(project, name))),
+  );
+  const { packages } = await readProject(project);
+  if (isAbsolute(packages) || packages.split('/').includes('..')) {
+    throw new UsageError(
+      `dbt_project.yml: "packages-install-path" leaves the project. Set it to a folder inside.`,
+    );
+  }
+  if (existsSync(join(project, packages))) return;
+
+  const installed = join(repo, path, packages);
+  if (isAbsolute(repo) && (await readdir(installed).catch(() => [])).length > 0) {
+    // A package's own tests often link back to it.
+    const filter = (source: string) => !/\/(\.git|integration_tests)$/.test(source);
+    return cp(installed, join(project, packages), { recursive: true, dereference: true, filter });
+  }
+  if (!lists.some((list) => wantsPackages.safeParse(list).success)) return;
+
+  await job.report({ type: 'progress', message: 'Installing dbt packages' });
+  const worker = new DbtWorker(job, join(job.workDir, 'dbt'));
+  const { code, error } = await worker.invoke(project, ['deps']).finally(() => worker.close());
+  if (code !== 0)
+    throw new UsageError(`\`dbt deps\` failed: ${error ?? ''}\nCorrect that, or run it in the checkout.`);
+}

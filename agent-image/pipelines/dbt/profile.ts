@@ -1,0 +1,117 @@
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { isAbsolute, join, resolve } from 'node:path';
+import { z } from 'zod';
+import { UsageError } from '../../../lib/errors.js';
+import type { RunSpec } from '../../../lib/run-spec.js';
+import { didYouMean } from '../../../lib/text.js';
+import { literal, quoted } from '../../sql/names.js';
+import { type Database, databaseIn, type DuckdbSetup } from '../../warehouse/duckdb/duckdb-warehouse.js';
+import { readProject, readYaml } from './project.js';
+
+const profileSchema = z.object({
+  target: z.string().default('default'),
+  outputs: z.record(z.string(), z.unknown()),
+});
+const settingsSchema = z.record(z.string(), z.unknown()).nullish();
+const outputSchema = z.object({
+  type: z.string(),
+  path: z.string().default(':memory:'),
+  schema: z.string().default('main'),
+  threads: z.unknown().optional(),
+  attach: z
+    .array(z.object({ path: z.string(), alias: z.string().nullish(), type: z.string().nullish() }))
+    .nullish(),
+  extensions: z.array(z.union([z.string(), z.object({ name: z.string() })])).nullish(),
+  settings: settingsSchema,
+  config_options: settingsSchema,
+});
+
+/** Settings that change results or use of memory. The others may hold credentials or name places. */
+const CARRIED_SETTING =
+  /^(timezone|calendar|default_(collation|null_order|order)|integer_division|ieee_\w+|old_implicit_casting|order_by_\w+|scalar_subquery_\w+|preserve_\w+|lambda_syntax|max_expression_depth|memory_limit|max_memory|threads)$/i;
+const ENV_VAR =
+  /\{\{-?\s*env_var\(\s*(['"])(\w+)\1\s*(?:,\s*(?:default\s*=\s*)?(['"]?)(.*?)\3\s*)?\)[\s|\w]*-?\}\}/g;
+
+export interface Profile {
+  name: string;
+  target: string;
+  schema: string;
+  threads: number;
+  warehouse: DuckdbSetup;
+}
+
+/** What the sandbox takes from the user's profile. dbt itself never sees that file. */
+export async function readProfile({ pipeline, failure }: RunSpec, projectDir: string): Promise<Profile> {
+  const file = join(pipeline.profiles_dir ?? projectDir, 'profiles.yml');
+  const shown = pipeline.profiles_dir ? file : join(pipeline.path, 'profiles.yml');
+  const refuse = (problem: string): never => {
+    throw new UsageError(`${shown}: ${problem}`);
+  };
+  const render = (key: string, text: string): string => {
+    const rendered = text.replace(ENV_VAR, (_call, _quote, name: string, _other, fallback?: string) => {
+      const value = (pipeline.variables.includes(name) ? process.env[name] : undefined) ?? fallback;
+      return value ?? refuse(`"${key}" reads ${name}. Set it, and list it in the pipeline's "variables".`);
+    });
+    return /\{[{%]/.test(rendered)
+      ? refuse(`"${key}" uses Jinja other than env_var. Write it out.`)
+      : rendered;
+  };
+
+  const profiles = z.record(z.string(), z.unknown()).safeParse(await readYaml(file)).data;
+  if (!profiles) return refuse('is missing or is not YAML. Give its folder as "profiles_dir".');
+  const [only = '', ...others] = Object.keys(profiles).filter((key) => key !== 'config');
+  const name = render('profile', (await readProject(projectDir)).profile ?? (others.length ? '' : only));
+  const profile = profileSchema.safeParse(profiles[name]).data;
+  if (!profile) return refuse(`has no profile "${name}" with "outputs". Check "profile" in dbt_project.yml.`);
+  const target = failure.target ?? pipeline.target ?? render('target', profile.target);
+  const output = outputSchema.safeParse(profile.outputs[target]).data;
+  if (!output) {
+    const advice = didYouMean(
+      target,
+      Object.keys(profile.outputs).filter((other) => other !== target),
+    );
+    return refuse(
+      `profile "${name}" has no valid target "${target}".${advice || ' Check it with `dbt debug`.'}`,
+    );
+  }
+  if (render('type', output.type) !== 'duckdb')
+    refuse(`target "${target}" is not DuckDB. Choose one that is.`);
+
+  // dbt resolves a relative path from the folder that it is run in, which is usually the project's.
+  const folders = isAbsolute(pipeline.repo)
+    ? [join(pipeline.repo, pipeline.path), pipeline.repo]
+    : [projectDir];
+  const locate = (key: string, path: string): Database => {
+    if (path === ':memory:') return { name: 'memory' };
+    if (/^\w{2,}:/.test(path)) refuse(`"${key}" is not a local file, so it cannot be copied to a sandbox.`);
+    const places = folders.map((folder) => resolve(folder, path.replace(/^~(?=\/)/, homedir)));
+    const found = places.find(existsSync);
+    return found
+      ? databaseIn(found)
+      : refuse(`"${key}" leads to ${places[0]}, which does not exist. Give the file with --warehouse.`);
+  };
+  const attached = (output.attach ?? []).map(({ path, alias, type }) => {
+    if (type && type !== 'duckdb')
+      refuse(`"attach" holds a ${type} database, which cannot be copied to a sandbox.`);
+    const database = locate('attach', render('attach', path));
+    return { ...database, name: alias ? render('alias', alias) : database.name };
+  });
+  const settings = Object.entries({ ...output.config_options, ...output.settings })
+    .filter(([key]) => CARRIED_SETTING.test(key))
+    .map(([key, value]) => `set global ${key} = ${literal(render(key, String(value)))}`);
+  const extensions = (output.extensions ?? []).map((entry) =>
+    typeof entry === 'string' ? entry : entry.name,
+  );
+  return {
+    name,
+    target,
+    schema: render('schema', output.schema),
+    threads: Number(output.threads) || 1,
+    warehouse: {
+      main: pipeline.warehouse ? databaseIn(pipeline.warehouse) : locate('path', render('path', output.path)),
+      attached,
+      settings: [...extensions.map((extension) => `load ${quoted(extension)}`), ...settings],
+    },
+  };
+}

@@ -1,0 +1,28 @@
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { parseDocument } from 'yaml';
+import { z } from 'zod';
+
+const plain = z
+  .string()
+  .regex(/^[^{]+$/)
+  .optional()
+  .catch(undefined);
+const projectSchema = z
+  .object({ profile: z.string().optional().catch(undefined), 'packages-install-path': plain })
+  .catch({});
+
+/** Reads what it can: a broken dbt_project.yml may be the very failure to repair. */
+export async function readProject(dir: string) {
+  const project = projectSchema.parse(await readYaml(join(dir, 'dbt_project.yml')));
+  return { profile: project.profile, packages: project['packages-install-path'] ?? 'dbt_packages' };
+}
+
+export async function readYaml(file: string): Promise<unknown> {
+  try {
+    const text = await readFile(file, 'utf8');
+    return parseDocument(text, { merge: true, uniqueKeys: false, logLevel: 'silent' }).toJS();
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,85 @@
+import { spawn } from 'node:child_process';
+import { existsSync, readFileSync, realpathSync } from 'node:fs';
+import { mkdir, readFile, rm } from 'node:fs/promises';
+import { delimiter, dirname, join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { UsageError } from '../../../lib/errors.js';
+import { SYSTEM_VARIABLES } from '../../../lib/git.js';
+import { packageRoot } from '../../../lib/package-root.js';
+import { isReservedVariable, pickVariables } from '../../../lib/secrets.js';
+import type { Job } from '../../job.js';
+
+export interface Invocation {
+  code: number;
+  /** Why dbt stopped, when it did not get to the end. */
+  error?: string;
+}
+
+const ADVICE = 'Install dbt-core with its adapter, or set MIDWATCH_DBT to your dbt program.';
+/** dbt reads its options from these, and they would lead out of the sandbox or change what is built. */
+const DBT_OPTION =
+  /^DBT_(ENGINE_)?(PROFILE|PROJECT_DIR|TARGET|LOG_|STATE|DEFER|FAVOR|FULL_REFRESH|EMPTY|WRITE_JSON)/;
+
+/** The user's own dbt, kept warm: starting it costs more than most builds. */
+export class DbtWorker {
+  private readonly process;
+  private readonly answers: AsyncIterator<string>;
+  private stderr = '';
+
+  constructor(
+    private readonly job: Job,
+    private readonly folder: string,
+  ) {
+    const variables = job.spec.pipeline.variables.filter((name) => !isReservedVariable(name));
+    const script = join(packageRoot, 'agent-image/pipelines/dbt/worker.py');
+    this.process = spawn(pythonOfDbt(), [script], {
+      signal: job.signal,
+      killSignal: 'SIGKILL',
+      env: {
+        ...pickVariables([...SYSTEM_VARIABLES, ...variables.filter((name) => !DBT_OPTION.test(name))]),
+        DO_NOT_TRACK: '1',
+        DBT_SEND_ANONYMOUS_USAGE_STATS: 'false',
+        PYTHONUTF8: '1',
+        OBJC_DISABLE_INITIALIZE_FORK_SAFETY: 'YES',
+      },
+    });
+    const remember = (problem: unknown) => (this.stderr = `${this.stderr}${String(problem)}`.slice(-1000));
+    this.process.on('error', remember).stdin.on('error', remember);
+    this.process.stderr.on('data', remember);
+    const lines = createInterface({ input: this.process.stdout, signal: job.signal });
+    this.answers = lines[Symbol.asyncIterator]();
+  }
+
+  async invoke(cwd: string, args: string[]): Promise<Invocation> {
+    const files = { log: join(this.folder, 'output.txt'), error: join(this.folder, 'error.txt') };
+    await mkdir(this.folder, { recursive: true });
+    await rm(files.error, { force: true });
+    const quiet = ['--no-use-colors', '--log-level-file', 'none', '--log-path', this.folder];
+    this.process.stdin.write(`${JSON.stringify({ cwd, args: [...args, ...quiet], ...files })}\n`);
+    const answer = await this.answers.next();
+    this.job.signal.throwIfAborted();
+    if (answer.done) throw new UsageError(`dbt did not start: ${this.stderr.trim()}\n${ADVICE}`);
+    const code = Number(answer.value);
+    if (code === 0 || code === 1) return { code };
+    const error = await readFile(files.error, 'utf8').catch(() => readFile(files.log, 'utf8'));
+    return { code, error: code < 0 ? `dbt was killed by signal ${-code}.` : error.trim() };
+  }
+
+  close(): void {
+    this.process.stdin.end();
+  }
+}
+
+/** The interpreter that the `dbt` program itself runs on. */
+function pythonOfDbt(): string {
+  const name = process.env.MIDWATCH_DBT || 'dbt';
+  const folders = (process.env.PATH ?? '').split(delimiter);
+  const program = (name.includes('/') ? [name] : folders.map((dir) => join(dir, name))).find(existsSync);
+  if (!program) throw new UsageError(`This is a dbt project, and "${name}" was not found. ${ADVICE}`);
+  const shebang = /^#!(\/\S*python[\d.]*)\s/.exec(readFileSync(program).subarray(0, 1000).toString())?.[1];
+  // A shim, or a path with a space in it, has no such first line. Its interpreter stands beside it.
+  const beside = ['python', 'python3'].map((python) => join(dirname(realpathSync(program)), python));
+  const python = [shebang ?? '', ...beside].find(existsSync);
+  if (!python) throw new UsageError(`${program} is not dbt Core's Python program. ${ADVICE}`);
+  return python;
+}

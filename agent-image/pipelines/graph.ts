@@ -1,0 +1,91 @@
+import { type Relation, sameName, shortName } from '../sql/names.js';
+
+export interface Node {
+  id: string;
+  name: string;
+  /** Seeds and snapshots are models with their own materialization. */
+  kind: 'source' | 'model' | 'test' | 'exposure';
+  parents: string[];
+  /** From the repository's root. */
+  file?: string;
+  relation?: Relation;
+  /** Such as `table`, `view`, `incremental`, `ephemeral`, `seed` or `snapshot`. */
+  materialization?: string;
+  /** The query, free of templates. Absent when it is not known, or the node is more than one query. */
+  sql?: string;
+  /** Changes whenever what the node does may have changed. */
+  fingerprint: string;
+  /** Sets of columns that are declared unique. */
+  keys: string[][];
+  owner?: string;
+  description?: string;
+}
+
+export class Graph {
+  /** Each node comes after its parents. Those on or after a cycle come last. */
+  readonly nodes: Node[];
+  /** Nodes that cannot be ordered. */
+  readonly tangled: Node[];
+  private readonly byId: Map<string, Node>;
+  private readonly children = new Map<string, Node[]>();
+
+  constructor(nodes: Node[]) {
+    this.byId = new Map(nodes.map((node) => [node.id, node]));
+    for (const node of nodes) this.children.set(node.id, []);
+    for (const node of nodes) {
+      for (const parent of this.parentsOf(node)) this.childrenOf(parent).push(node);
+    }
+    const ordered = new Set(nodes.filter((node) => this.parentsOf(node).length === 0));
+    for (const node of ordered) {
+      for (const child of this.childrenOf(node)) {
+        if (this.parentsOf(child).every((parent) => ordered.has(parent))) ordered.add(child);
+      }
+    }
+    this.tangled = nodes.filter((node) => !ordered.has(node));
+    this.nodes = [...ordered, ...this.tangled];
+  }
+
+  get(id: string): Node | undefined {
+    return this.byId.get(id);
+  }
+
+  /** By id, name or table, in any letter case. A model wins over a source of the same name. */
+  find(name: string): Node | undefined {
+    const spellings = ({ id, relation, ...node }: Node) =>
+      relation ? [id, node.name, shortName(relation), relation.name] : [id, node.name];
+    const found = this.nodes.filter((node) => spellings(node).some((spelling) => sameName(spelling, name)));
+    return found.find((node) => node.kind === 'model') ?? found[0];
+  }
+
+  parentsOf(node: Node): Node[] {
+    return [...new Set(node.parents)].flatMap((id) => this.byId.get(id) ?? []);
+  }
+
+  childrenOf(node: Node): Node[] {
+    return this.children.get(node.id) ?? [];
+  }
+
+  /** These nodes and all that read them, in order. */
+  downstream(from: Node[]): Node[] {
+    return this.reach(from, (node) => this.childrenOf(node));
+  }
+
+  /** These nodes and all that they read, in order. */
+  upstream(from: Node[]): Node[] {
+    return this.reach(from, (node) => this.parentsOf(node));
+  }
+
+  /** The tables and views that a node's query names: an ephemeral parent is written into it. */
+  inputsOf(node: Node): Node[] {
+    const inputs = this.parentsOf(node).flatMap((parent) =>
+      parent.materialization === 'ephemeral' ? this.inputsOf(parent) : [parent],
+    );
+    return [...new Set(inputs)];
+  }
+
+  private reach(from: Node[], next: (node: Node) => Node[]): Node[] {
+    const reached = new Set(from.flatMap((node) => this.byId.get(node.id) ?? []));
+    for (const node of reached) for (const other of next(node)) reached.add(other);
+    return this.nodes.filter((node) => reached.has(node));
+  }
+}

@@ -1,0 +1,56 @@
+import type { Status } from '../../lib/proof.js';
+import type { Revision } from '../workspace/repository.js';
+import { Graph, type Node } from './graph.js';
+
+export interface Result {
+  status: Status;
+  message: string;
+}
+
+export interface Build {
+  graph: Graph;
+  /** By node id. A node that was not selected has none. */
+  results: Map<string, Result>;
+  /** What stopped the whole build, such as a file that does not parse. */
+  fatal?: Fault;
+}
+
+/** One thing that failed. `file` is from the repository's root. */
+export interface Fault {
+  error: string;
+  node?: Node;
+  file?: string;
+}
+
+export interface BuildOptions {
+  /** Just these nodes, instead of what the failed run selected. */
+  only?: Node[];
+  /** Builds incremental models from scratch. */
+  fullRefresh?: boolean;
+}
+
+export interface Pipeline {
+  readonly kind: 'dbt' | 'sql';
+  /** Runs models and tests in the sandbox as it stands. */
+  build(revision: Revision, options?: BuildOptions): Promise<Build>;
+  /** Runs nothing. Each model's `sql` is the query for its whole table. */
+  compile(revision: Revision): Promise<Build>;
+  close(): void;
+}
+
+export function fatalBuild(fatal: Fault): Build {
+  return { graph: new Graph([]), results: new Map(), fatal };
+}
+
+/** In build order, so the first is the likeliest cause of the rest. */
+export function faultsOf({ graph, results, fatal }: Build): Fault[] {
+  const failed = graph.nodes.flatMap((node) => {
+    const result = results.get(node.id);
+    return result?.status === 'fail' ? [{ node, file: node.file, error: result.message }] : [];
+  });
+  return fatal ? [fatal, ...failed] : failed;
+}
+
+export function nameOfFault({ node, file }: Fault): string {
+  return node?.name ?? file ?? 'the project';
+}

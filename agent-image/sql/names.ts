@@ -1,0 +1,137 @@
+import { codeTokens, identifierOf, is, type Token } from './tokens.js';
+
+export interface Relation {
+  database: string;
+  schema: string;
+  name: string;
+}
+
+export function quoted(identifier: string): string {
+  return `"${identifier.replaceAll('"', '""')}"`;
+}
+
+export function literal(text: string): string {
+  return `'${text.replaceAll("'", "''")}'`;
+}
+
+export function qualified({ database, schema, name }: Relation): string {
+  return [database, schema, name].map(quoted).join('.');
+}
+
+/** How people say it. */
+export function shortName({ schema, name }: Relation): string {
+  return `${schema}.${name}`;
+}
+
+export function sameName(a: string, b: string): boolean {
+  return a.toLowerCase() === b.toLowerCase();
+}
+
+export function sameRelation(a: Relation | undefined, b: Relation | undefined): boolean {
+  return !!a && !!b && sameName(qualified(a), qualified(b));
+}
+
+/** `a.b.c` in the source. `parts` are in lower case, and `next` is the index of the token after it. */
+export interface DottedName {
+  parts: string[];
+  start: number;
+  end: number;
+  next: number;
+}
+
+export function dottedNameAt(tokens: Token[], index: number): DottedName | undefined {
+  const name: DottedName = { parts: [], start: tokens[index]?.start ?? 0, end: 0, next: index };
+  for (let at = index; ; at += 2) {
+    const token = tokens[at];
+    const part = identifierOf(token);
+    if (!token || part === undefined) break;
+    name.parts.push(part);
+    name.end = token.start + token.text.length;
+    name.next = at + 1;
+    if (!is(tokens[at + 1], '.')) break;
+  }
+  return name.parts.length > 0 ? name : undefined;
+}
+
+/** Whether a name as written can mean this relation. DuckDB reads two parts as schema or as database. */
+export function canMean(parts: string[], { database, schema, name }: Relation): boolean {
+  const spellings = [[name], [schema, name], [database, name], [database, schema, name]];
+  return spellings.some((spelling) => sameName(spelling.join('\0'), parts.join('\0')));
+}
+
+/** Words that can follow a table or an expression, and so are not its alias. */
+const CLAUSE_WORDS = new Set(
+  `where group having qualify window order limit offset fetch union intersect except on using join inner left
+   right full cross natural asof semi anti positional lateral pivot unpivot tablesample select from set values
+   when then else end and or returning with`.split(/\s+/),
+);
+
+export function isClauseWord(token: Token | undefined): boolean {
+  return token?.kind === 'word' && CLAUSE_WORDS.has(token.text.toLowerCase());
+}
+
+/** The alias that starts at this token, with or without AS. */
+export function aliasAt(tokens: Token[], index: number): string | undefined {
+  if (is(tokens[index], 'as')) return identifierOf(tokens[index + 1]);
+  return isClauseWord(tokens[index]) ? undefined : identifierOf(tokens[index]);
+}
+
+export interface TableReference extends DottedName {
+  alias?: string;
+}
+
+const FUNCTIONS_WITH_FROM = ['extract', 'substring', 'trim', 'overlay'];
+const AFTER_FROM = ['where', 'group', 'having', 'qualify', 'window', 'order', 'limit', 'select', 'set', ';'];
+
+/** The tables that plain SQL reads: what follows FROM and JOIN, without functions and its own CTEs. */
+export function tablesRead(sql: string): TableReference[] {
+  const tokens = codeTokens(sql);
+  const references: TableReference[] = [];
+  const levels = [{ inFrom: false, inFunction: false }];
+  const ctes = cteNames(tokens);
+  for (const [index, token] of tokens.entries()) {
+    const previous = tokens[index - 1];
+    if (is(token, '(', '[')) levels.push({ inFrom: false, inFunction: is(previous, ...FUNCTIONS_WITH_FROM) });
+    if (is(token, ')', ']') && levels.length > 1) levels.pop();
+    const level = levels.at(-1);
+    if (!level || level.inFunction || is(previous, '.')) continue;
+    const isComparison = is(previous, 'distinct') && is(tokens[index - 2], 'is', 'not');
+    const opensFrom = is(token, 'from', 'join') && !isComparison;
+    if (opensFrom) level.inFrom = true;
+    if (is(token, ...AFTER_FROM)) level.inFrom = false;
+    if (!opensFrom && !is(token, 'using') && !(level.inFrom && is(token, ','))) continue;
+    const name = dottedNameAt(tokens, index + 1);
+    if (!name || is(tokens[name.next], '(') || is(tokens[index + 1], 'lateral', 'sample')) continue;
+    const definedAt = name.parts.length === 1 ? ctes.get(name.parts.join()) : undefined;
+    if (definedAt === undefined || index < definedAt) {
+      references.push({ ...name, alias: aliasAt(tokens, name.next) });
+    }
+  }
+  return references;
+}
+
+/** Each CTE's name, with the token from which it hides a table of that name. */
+function cteNames(tokens: Token[]): Map<string, number> {
+  const names = new Map<string, number>();
+  const isRecursive = tokens.some((token) => is(token, 'recursive'));
+  for (const [index, token] of tokens.entries()) {
+    const name = identifierOf(token);
+    if (!name || !is(tokens[index - 1], 'with', 'recursive', ',') || names.has(name)) continue;
+    let at = is(tokens[index + 1], '(') ? closingOf(tokens, index + 1) + 1 : index + 1;
+    if (!is(tokens[at], 'as')) continue;
+    do at++;
+    while (is(tokens[at], 'not', 'materialized'));
+    if (is(tokens[at], '(')) names.set(name, isRecursive ? index : closingOf(tokens, at));
+  }
+  return names;
+}
+
+/** The index of the bracket that closes the one at `open`, or the number of tokens. */
+export function closingOf(tokens: Token[], open: number): number {
+  let depth = 0;
+  for (let index = open; index < tokens.length; index++) {
+    if (is(tokens[index], '(')) depth++;
+    if (is(tokens[index], ')') && --depth === 0) return index;
+  }
+  return tokens.length;
+}

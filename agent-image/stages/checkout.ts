@@ -1,0 +1,40 @@
+import { existsSync } from 'node:fs';
+import { mkdir, rm } from 'node:fs/promises';
+import { isAbsolute, join } from 'node:path';
+import { messageOf, UsageError } from '../../lib/errors.js';
+import { gitCredentials, gitIn } from '../../lib/git.js';
+import { handover, type Job } from '../job.js';
+import { installPackages } from '../pipelines/dbt/packages.js';
+import { BASE_REF, Repository } from '../workspace/repository.js';
+
+/** Enough history to find a guilty commit, without the cost of all of it. */
+const HISTORY_DEPTH = 200;
+
+/** Fetches the branch and its packages. The token stays in this process's environment. */
+export async function checkout(job: Job): Promise<void> {
+  const { pipeline, github } = job.spec;
+  const { gitDir, tree } = handover(job.workDir);
+  for (const folder of [gitDir, tree]) {
+    await rm(folder, { recursive: true, force: true });
+    await mkdir(folder, { recursive: true });
+  }
+  const token = isAbsolute(pipeline.repo) ? undefined : process.env.GITHUB_READ_TOKEN;
+  const url = token && github ? github.git_url : pipeline.repo;
+  const git = gitIn(gitDir, { env: github && gitCredentials(github.git_url, token), signal: job.signal });
+  await git('init', '--bare', '--template=');
+  const branch = pipeline.branch ? `refs/heads/${pipeline.branch}` : 'HEAD';
+  await git('fetch', '--no-tags', `--depth=${HISTORY_DEPTH}`, '--', url, `${branch}:${BASE_REF}`).catch(
+    (error: unknown) => {
+      job.signal.throwIfAborted();
+      throw new UsageError(
+        `Cannot fetch ${pipeline.branch ?? 'HEAD'} from ${url}: ${messageOf(error)}\nCheck the pipeline's "repo" and "branch", and the token's access.`,
+      );
+    },
+  );
+
+  await new Repository(job).checkOut(BASE_REF);
+  const project = join(tree, pipeline.path);
+  if (!existsSync(project))
+    throw new UsageError(`${url} has no folder ${pipeline.path}. Check the pipeline's "path".`);
+  if (existsSync(join(project, 'dbt_project.yml'))) await installPackages(job);
+}

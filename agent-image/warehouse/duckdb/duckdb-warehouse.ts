@@ -1,0 +1,184 @@
+import { existsSync } from 'node:fs';
+import { mkdir } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { messageOf, UsageError } from '../../../lib/errors.js';
+import { literal, qualified, quoted, type Relation, sameName } from '../../sql/names.js';
+import type { QueryLimits, QueryResult, Side, Table, Warehouse } from '../warehouse.js';
+import { unlessRefused } from '../warehouse.js';
+import { copyDatabase, copyLiveDatabase } from './files.js';
+import { mirror } from './mirror.js';
+import { Session } from './session.js';
+
+/** One of production's files. With none, the database starts empty. */
+export interface Database {
+  name: string;
+  file?: string;
+}
+
+export interface DuckdbSetup {
+  main: Database;
+  attached: Database[];
+  /** Statements that configure a connection as production does. One that fails is skipped. */
+  settings: string[];
+}
+
+interface Places {
+  /** Where the copies go. */
+  folder: string;
+  /** The one folder whose files SQL may read. */
+  checkout: string;
+}
+
+export function databaseIn(file: string): Database {
+  return { name: basename(file).split('.').find(Boolean) ?? file, file };
+}
+
+/** Production's files are copied once and never opened. */
+export class DuckdbWarehouse implements Warehouse {
+  readonly home;
+  private readonly databases: Database[];
+  private open?: { session: Session; seesCopies: boolean };
+  /** One connection runs one statement at a time. */
+  private queue: Promise<unknown> = Promise.resolve();
+
+  private constructor(
+    private readonly setup: DuckdbSetup,
+    private readonly places: Places,
+    private readonly signal: AbortSignal,
+  ) {
+    this.databases = [setup.main, ...setup.attached];
+    this.home = { database: setup.main.name, schema: 'main' };
+  }
+
+  static async copy(setup: DuckdbSetup, places: Places, signal: AbortSignal): Promise<DuckdbWarehouse> {
+    const warehouse = new DuckdbWarehouse(setup, places, signal);
+    await mkdir(join(places.folder, 'production'), { recursive: true });
+    for (const database of warehouse.databases) {
+      const copy = warehouse.fileOf('production', database);
+      if (database.file) await copyLiveDatabase(database.file, copy);
+      // Also replays the log, so that the copy can be attached read-only.
+      const session = await Session.open(copy, signal).catch((error: unknown) => {
+        const reason = messageOf(error).replaceAll(copy, database.file ?? copy);
+        throw new UsageError(`DuckDB cannot open ${database.file}: ${reason} Check the warehouse's path.`);
+      });
+      session.close();
+    }
+    await warehouse.reset();
+    return warehouse;
+  }
+
+  /** Views spell out their database's name, which DuckDB takes from the file's. */
+  fileOf(side: Side, { name }: Database = this.setup.main): string {
+    return join(this.places.folder, side, `${name.replaceAll('/', '_')}.duckdb`);
+  }
+
+  /** What any connection to the sandbox runs first. After it, no file outside the checkout can be reached. */
+  lockdown(): { optional: string[]; required: string[] } {
+    const attach = (database: Database) =>
+      `attach ${literal(this.fileOf('sandbox', database))} as ${quoted(database.name)}`;
+    return {
+      optional: this.setup.settings,
+      required: [
+        ...this.setup.attached.map(attach),
+        `set allowed_directories = [${literal(this.places.checkout)}]`,
+        'set enable_external_access = false',
+        'set lock_configuration = true',
+      ],
+    };
+  }
+
+  nameOf(side: Side, relation: Relation): string {
+    return qualified({ ...relation, database: this.catalogOf(side, relation.database) });
+  }
+
+  async tables(side: Side): Promise<Table[]> {
+    const tables: Table[] = [];
+    for (const database of this.databases) {
+      const { rows } = await this.query(`
+        select schema_name, table_name, table_oid in (select view_oid from duckdb_views()), column_name, data_type
+        from duckdb_columns() where database_name = ${literal(this.storeOf(side, database.name))} and not internal
+        order by schema_name, table_name, column_index`);
+      for (const [schema = '', name = '', isView, column = '', type = ''] of rows.map((row) =>
+        row.map(String),
+      )) {
+        if (tables.at(-1)?.name !== name || tables.at(-1)?.schema !== schema) {
+          tables.push({ database: database.name, schema, name, isView: isView === 'true', columns: [] });
+        }
+        tables.at(-1)?.columns.push({ name: column, type });
+      }
+    }
+    return tables;
+  }
+
+  query(sql: string, limits?: QueryLimits): Promise<QueryResult> {
+    return this.inTurn(async () => (await this.session(true)).query(sql, limits));
+  }
+
+  run(script: string): Promise<void> {
+    return this.inTurn(async () => {
+      const session = await this.session(false);
+      await session.run(script).catch(async (error: unknown) => {
+        // The script may have died inside a transaction of its own.
+        await unlessRefused(session.run('rollback'));
+        throw error;
+      });
+    });
+  }
+
+  async reset(): Promise<void> {
+    await this.release();
+    for (const database of this.databases) {
+      await copyDatabase(this.fileOf('production', database), this.fileOf('sandbox', database));
+    }
+  }
+
+  release(): Promise<void> {
+    return this.inTurn(async () => this.close());
+  }
+
+  private close(): void {
+    this.open?.session.close();
+    this.open = undefined;
+  }
+
+  private inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.queue.then(work);
+    this.queue = result.catch(() => {});
+    return result;
+  }
+
+  /** A script never sees the copies: a model that read them would pass here and fail in production. */
+  private async session(seesCopies: boolean): Promise<Session> {
+    if (this.open?.seesCopies === seesCopies) return this.open.session;
+    this.close();
+    const session = await Session.open(this.fileOf('sandbox'), this.signal);
+    this.open = { session, seesCopies };
+    const { optional, required } = this.lockdown();
+    for (const setting of optional) await unlessRefused(session.run(setting));
+    if (seesCopies) await this.attach(session, 'production');
+    await session.run(required.join(';'));
+    return session;
+  }
+
+  private async attach(session: Session, side: Side): Promise<void> {
+    const catalogs = this.databases
+      .filter((database) => existsSync(this.fileOf(side, database)))
+      .map((database) => ({
+        original: database.name,
+        file: this.fileOf(side, database),
+        store: this.storeOf(side, database.name),
+        alias: this.catalogOf(side, database.name),
+      }));
+    await mirror(session, catalogs);
+  }
+
+  private catalogOf(side: Side, database: string): string {
+    if (side === 'sandbox') return database;
+    const name = sameName(database, this.setup.main.name) ? side : `${side}_${database}`;
+    return this.databases.some((other) => sameName(other.name, name)) ? `${name}_copy` : name;
+  }
+
+  private storeOf(side: Side, database: string): string {
+    return side === 'sandbox' ? database : `${this.catalogOf(side, database)}__file`;
+  }
+}

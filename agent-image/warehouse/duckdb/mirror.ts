@@ -1,0 +1,59 @@
+import { literal, quoted, sameName, tablesRead } from '../../sql/names.js';
+import { splice } from '../../sql/tokens.js';
+import { unlessRefused } from '../warehouse.js';
+import type { Session } from './session.js';
+
+interface Catalog {
+  /** The name that the file's own views use for it. */
+  original: string;
+  file: string;
+  /** The name that the file is attached under. */
+  store: string;
+  /** The name that queries use. */
+  alias: string;
+}
+
+/**
+ * Shows copies of the warehouse beside the sandbox. A view in a copy names its database, and would read the
+ * sandbox's tables. So each copy is seen through a catalog of views in which that name is replaced.
+ */
+export async function mirror(session: Session, catalogs: Catalog[]): Promise<void> {
+  let views: string[] = [];
+  for (const { file, store, alias } of catalogs) {
+    await session.run(
+      `attach ${literal(file)} as ${quoted(store)} (read_only); attach ':memory:' as ${quoted(alias)}`,
+    );
+    const inStore = `where database_name = ${literal(store)} and not internal`;
+    const { rows } = await session.query(`
+      select schema_name, table_name, null, table_oid from duckdb_tables() ${inStore}
+      union all select schema_name, view_name, sql, view_oid from duckdb_views() ${inStore} order by 4`);
+    const script: string[] = [];
+    for (const [schema, name, definition] of rows) {
+      const place = `${quoted(alias)}.${quoted(String(schema))}`;
+      const create = `create view ${place}.${quoted(String(name))}`;
+      script.push(`create schema if not exists ${place}`);
+      if (definition) views.push(create + renamed(definition, catalogs).replace(VIEW_NAME, ''));
+      else script.push(`${create} as from ${[store, String(schema), String(name)].map(quoted).join('.')}`);
+    }
+    if (script.length > 0) await session.run(`begin; ${[...new Set(script)].join(';')}; commit`);
+  }
+  // A view waits for those that it reads. One that no longer runs is left out.
+  for (let waiting = Infinity; views.length < waiting;) {
+    waiting = views.length;
+    const refused: string[] = [];
+    for (const view of views) {
+      if (!(await unlessRefused(session.run(view).then(() => true)))) refused.push(view);
+    }
+    views = refused;
+  }
+}
+
+const VIEW_NAME = /^CREATE VIEW (?:"(?:[^"]|"")*"|[^\s"])+/i;
+
+function renamed(sql: string, catalogs: Catalog[]): string {
+  const splices = tablesRead(sql).flatMap(({ parts: [database = '', ...rest], start, end }) => {
+    const catalog = rest.length === 2 && catalogs.find(({ original }) => sameName(original, database));
+    return catalog ? [{ start, end, text: [catalog.alias, ...rest].map(quoted).join('.') }] : [];
+  });
+  return splice(sql, splices);
+}

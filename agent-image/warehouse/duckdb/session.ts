@@ -1,0 +1,78 @@
+import { type DuckDBConnection, DuckDBInstance, StatementType } from '@duckdb/node-api';
+import { messageOf } from '../../../lib/errors.js';
+import { type QueryLimits, type QueryResult, SqlError } from '../warehouse.js';
+
+const DEFAULT_ROWS = 100_000;
+/** An interrupt that arrives between two steps of a query is lost, so it is repeated. */
+const INTERRUPT_EVERY_MS = 50;
+
+/** One open DuckDB file. Its statements stop when the signal fires. */
+export class Session {
+  private constructor(
+    private readonly instance: DuckDBInstance,
+    private readonly connection: DuckDBConnection,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  static async open(file: string, signal: AbortSignal): Promise<Session> {
+    const instance = await DuckDBInstance.create(file, {
+      autoinstall_known_extensions: 'false',
+      allow_persistent_secrets: 'false',
+    });
+    return new Session(instance, await instance.connect(), signal);
+  }
+
+  run(script: string): Promise<void> {
+    return this.guarded(undefined, async () => void (await this.connection.run(script)));
+  }
+
+  query(sql: string, { rows = DEFAULT_ROWS, seconds }: QueryLimits = {}): Promise<QueryResult> {
+    return this.guarded(seconds, async () => {
+      // A SELECT can still advance a sequence or call a function that writes.
+      await this.connection.run('begin transaction read only');
+      try {
+        const statements = await this.connection.extractStatements(sql);
+        const statement = statements.count === 1 ? await statements.prepare(0) : undefined;
+        try {
+          if (statement?.statementType !== StatementType.SELECT) throw new Error('Give exactly one SELECT.');
+          const reader = await statement.streamAndReadUntil(rows + 1);
+          const values = reader.getRows();
+          return {
+            columns: reader.columnNames().map((name, at) => ({ name, type: String(reader.columnType(at)) })),
+            rows: values
+              .slice(0, rows)
+              .map((row) => row.map((cell) => (cell === null ? null : String(cell)))),
+            isCut: values.length > rows,
+          };
+        } finally {
+          // A statement that is left open keeps the file locked after `close`.
+          statement?.destroySync();
+        }
+      } finally {
+        await this.connection.run('rollback');
+      }
+    });
+  }
+
+  close(): void {
+    this.connection.closeSync();
+    this.instance.closeSync();
+  }
+
+  private async guarded<T>(seconds: number | undefined, work: () => Promise<T>): Promise<T> {
+    this.signal.throwIfAborted();
+    const deadline = Date.now() + (seconds ?? Infinity) * 1000;
+    const watch = setInterval(() => {
+      if (this.signal.aborted || Date.now() > deadline) this.connection.interrupt();
+    }, INTERRUPT_EVERY_MS);
+    try {
+      return await work();
+    } catch (error) {
+      this.signal.throwIfAborted();
+      if (Date.now() > deadline) throw new SqlError(`The query ran for over ${seconds} seconds.`);
+      throw new SqlError(messageOf(error).replace(/^Failed to extract statements: /, ''));
+    } finally {
+      clearInterval(watch);
+    }
+  }
+}

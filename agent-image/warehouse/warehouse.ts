@@ -1,0 +1,68 @@
+import { type Relation, sameRelation } from '../sql/names.js';
+
+/** `production` is a read-only copy, as the failed run left it. Builds write to `sandbox`. */
+export type Side = 'sandbox' | 'production';
+
+export interface Column {
+  name: string;
+  type: string;
+}
+
+export interface Table extends Relation {
+  isView: boolean;
+  columns: Column[];
+}
+
+/** Values are text, so that no number loses a digit. */
+export type Row = (string | null)[];
+
+export interface QueryResult {
+  columns: Column[];
+  rows: Row[];
+  /** There were more rows than the limit. */
+  isCut: boolean;
+}
+
+export interface QueryLimits {
+  rows?: number;
+  seconds?: number;
+}
+
+/** The warehouse turned a statement down, or it ran out of time. */
+export class SqlError extends Error {}
+
+export interface Warehouse {
+  /** Where an unqualified table is. */
+  readonly home: Omit<Relation, 'name'>;
+  /** How a query names one side's copy of a relation. */
+  nameOf(side: Side, relation: Relation): string;
+  tables(side: Side): Promise<Table[]>;
+  /** Runs one SELECT. It can see every side, and write to none. */
+  query(sql: string, limits?: QueryLimits): Promise<QueryResult>;
+  /** Runs a script in the sandbox. */
+  run(script: string): Promise<void>;
+  /** Makes the sandbox a fresh copy of production. */
+  reset(): Promise<void>;
+  /** Lets go of the sandbox, so that another program can write to it. */
+  release(): Promise<void>;
+}
+
+export function findTable(tables: Table[], relation: Relation | undefined): Table | undefined {
+  return tables.find((table) => sameRelation(table, relation));
+}
+
+/** For a probe whose refusal is itself an answer. */
+export async function unlessRefused<T>(probe: Promise<T>): Promise<T | undefined> {
+  try {
+    return await probe;
+  } catch (error) {
+    if (error instanceof SqlError) return undefined;
+    throw error;
+  }
+}
+
+/** The first row of a query that returns counts. */
+export async function countsOf(warehouse: Warehouse, sql: string): Promise<number[]> {
+  const { rows } = await warehouse.query(sql);
+  return (rows[0] ?? []).map(Number);
+}
