@@ -65,13 +65,18 @@ export function code(text: string): string {
 }
 
 export function codeBlock(text: string, language = 'text'): string {
-  const [inert, fence] = fenced(printable(text).trimEnd(), 3);
+  // Only the last newline goes: a diff may end with a blank line of context.
+  const [inert, fence] = fenced(printable(text).replace(/\n$/, ''), 3);
   return `${fence}${language}\n${inert}\n${fence}`;
 }
 
 /** Joins blocks, leaving out the absent ones. */
 export function blocks(...parts: (string | false | undefined)[]): string {
   return parts.filter(Boolean).join('\n\n');
+}
+
+export function quote(markdown: string): string {
+  return markdown.replace(/^/gm, '> ').replace(/^> $/gm, '>');
 }
 
 export function bullets(items: string[]): string {

@@ -4,22 +4,8 @@ import { added } from './added.js';
 import { flatten } from './jinja-tags.js';
 
 /** How a statement of a SQL folder may start. */
-const ORDINARY = [
-  ...['select', 'with', 'from', 'values', 'pivot', 'unpivot', '('],
-  ...[
-    'create',
-    'insert',
-    'update',
-    'delete',
-    'merge',
-    'truncate',
-    'drop',
-    'alter',
-    'comment',
-    'begin',
-    'commit',
-  ],
-];
+const ORDINARY =
+  /^(\(|(select|with|from|values|pivot|unpivot|create|insert|update|delete|merge|truncate|drop|alter|comment|begin|commit)( |$))/i;
 const REACHES_OUT = /^(create (or replace )?(\w+ )?secret|update extensions)\b/i;
 const READER =
   /^(read_\w+|\w+_(scan|attach)|(parquet|iceberg|postgres|mysql|sqlite)_\w+|st_read\w*|sniff_csv|glob|getenv|query|query_table|json_execute_serialized_sql)$/;
@@ -75,9 +61,7 @@ function unusualStatements(sql: string): string[] {
     if (is(token, ';')) statements.push([]);
     else statements.at(-1)?.push(token);
   }
-  return statements
-    .filter((tokens) => tokens[0] && (!is(tokens[0], ...ORDINARY) || REACHES_OUT.test(spell(tokens))))
-    .map(spell);
+  return statements.map(spell).filter((text) => text && (!ORDINARY.test(text) || REACHES_OUT.test(text)));
 }
 
 function semicolons(sql: string): string[] {

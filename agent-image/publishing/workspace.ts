@@ -1,0 +1,55 @@
+import { isAbsolute } from 'node:path';
+import { gitCredentials, gitIn, type Git } from '../../lib/git.js';
+import type { RunSpec } from '../../lib/run-spec.js';
+
+const AUTHOR = { name: 'midwatch', email: 'midwatch@midwatch.invalid' };
+
+/** A bare repository of this stage's own. `repair` could have left hooks or configuration in any other. */
+export interface Workspace {
+  dir: string;
+  git: Git;
+  /** The same, with a token that git sends to the pipeline's GitHub and nowhere else. */
+  signedIn(token: string | undefined): Git;
+}
+
+export async function createWorkspace(
+  dir: string,
+  { started_at, github }: RunSpec,
+  baseCommit: string,
+  signal: AbortSignal,
+): Promise<Workspace> {
+  // With the run's own time and nobody's identity, publishing again makes the very same commit.
+  const date = `${Math.floor(Date.parse(started_at) / 1000)} +0000`;
+  const identity = ['AUTHOR', 'COMMITTER'].flatMap((role): [string, string][] => [
+    [`GIT_${role}_NAME`, AUTHOR.name],
+    [`GIT_${role}_EMAIL`, AUTHOR.email],
+    [`GIT_${role}_DATE`, date],
+  ]);
+  const signedIn = (token?: string) =>
+    gitIn(dir, {
+      signal,
+      env: { ...Object.fromEntries(identity), ...(github && gitCredentials(github.git_url, token)) },
+    });
+  const git = signedIn();
+  await git('init', '--bare', `--object-format=${baseCommit.length === 64 ? 'sha256' : 'sha1'}`);
+  return { dir, git, signedIn };
+}
+
+/** Where to read the pipeline's code. A token works only over HTTP, whatever address the pipeline gives. */
+export function sourceOf({ pipeline, github }: RunSpec, token?: string): string {
+  return github && token && !isAbsolute(pipeline.repo) ? github.git_url : pipeline.repo;
+}
+
+/** Fetches a branch, or else HEAD, and says whether the commit is in its history. */
+export async function branchHolds(git: Git, repo: string, branch: string | undefined, commit: string) {
+  const source = branch === undefined ? 'HEAD' : `refs/heads/${branch}`;
+  await git('fetch', '--no-tags', '--update-shallow', '--', repo, `+${source}:refs/fetched`);
+  return isAncestor(git, commit, 'refs/fetched');
+}
+
+export function isAncestor(git: Git, commit: string, tip: string): Promise<boolean> {
+  return git('merge-base', '--is-ancestor', commit, tip).then(
+    () => true,
+    () => false,
+  );
+}

@@ -1,0 +1,115 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { isAbsolute, join } from 'node:path';
+import { UsageError } from '../../lib/errors.js';
+import { githubToken } from '../../lib/forge/github-auth.js';
+import type { Proposal, Report } from '../../lib/run-report.js';
+import { redact } from '../../lib/secrets.js';
+import { deadlineStop, errorStop } from '../../lib/stage-protocol.js';
+import type { Job } from '../job.js';
+import { bodyWithWholeDiff, pullRequestBody, titleOf, type Fix } from '../publishing/body.js';
+import { commitPatch } from '../publishing/commit.js';
+import { addLocalBranch } from '../publishing/local-branch.js';
+import { readProposal, Refusal } from '../publishing/proposal.js';
+import { branchHolds, createWorkspace, sourceOf } from '../publishing/workspace.js';
+
+/** How far a fix has got. It is filled in step by step, so that a failure still reports the rest. */
+interface Delivery {
+  /** Set once the patch has passed this stage's checks. */
+  diff?: string;
+  branch?: string;
+  url?: string;
+}
+
+/** Turns what `repair` left into a branch and a pull request. It runs nothing from the repository. */
+export async function publish(job: Job): Promise<void> {
+  const handed = await readProposal(job.workDir);
+  if (!handed) return;
+  const { proposal, patch } = handed;
+  const delivery: Delivery = {};
+  const dir = await mkdtemp(join(job.workDir, 'publish-'));
+  const failure = await deliver(job, dir, proposal, patch, delivery)
+    .catch((error: unknown) => failureOf(job, error, delivery))
+    .finally(() => rm(dir, { recursive: true, force: true }));
+
+  const { diagnosis, proof } = proposal;
+  const fix = fixOf(job, proposal, delivery.diff ?? patch.toString());
+  if (!delivery.diff) fix.caveats.push('Publishing failed before it could check this patch a second time.');
+  await job.report({
+    type: 'finished',
+    report: {
+      ...diagnosis,
+      outcome: 'pull_request',
+      verdict: proof.verdict,
+      proof,
+      branch: delivery.branch,
+      pull_request_url: delivery.url,
+      pull_request_body: delivery.branch ? pullRequestBody(fix) : bodyWithWholeDiff(fix),
+      ...failure,
+    },
+  });
+}
+
+async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer, delivery: Delivery) {
+  const { spec, signal } = job;
+  const { pipeline, github } = spec;
+  const isLocal = isAbsolute(pipeline.repo);
+  const signIn = async () =>
+    github && githubToken(github, spec.publish ? 'write' : 'read', process.env, signal);
+  // A local fix gets its branch before anything can go wrong with GitHub.
+  const early = isLocal ? undefined : await signIn();
+  const workspace = await createWorkspace(dir, spec, proposal.base_commit, signal);
+  const source = sourceOf(spec, early);
+  if (!(await branchHolds(workspace.signedIn(early), source, pipeline.branch, proposal.base_commit))) {
+    throw new Refusal(
+      `Its base, ${proposal.base_commit.slice(0, 10)}, is not on ${pipeline.branch ?? 'HEAD'}.`,
+    );
+  }
+  const commit = await commitPatch(workspace, spec, proposal, patch);
+  delivery.diff = commit.diff;
+  if (isLocal) {
+    await addLocalBranch(pipeline.repo, workspace, commit, signal);
+    delivery.branch = commit.branch;
+  }
+  if (!spec.publish) return undefined;
+
+  if (!github) throw new UsageError('The repository has no GitHub address to publish to.');
+  const token = early ?? (await signIn());
+  if (!token) throw new UsageError('Publishing needs GITHUB_TOKEN, or GITHUB_APP_ID and its private key.');
+  await job.report({ type: 'progress', message: `Opening a pull request on ${github.owner}/${github.repo}` });
+  const { ensurePullRequest } = await import('../publishing/github.js');
+  delivery.url = await ensurePullRequest(
+    job,
+    { git: workspace.signedIn(token), repo: github, token },
+    commit,
+    {
+      title: titleOf(proposal.diagnosis),
+      body: pullRequestBody(fixOf(job, proposal, commit.diff)),
+    },
+  );
+  delivery.branch = commit.branch;
+  return undefined;
+}
+
+/** The body goes to GitHub without passing through `report`, so its text is redacted here. */
+function fixOf({ spec }: Job, proposal: Proposal, diff: string): Fix {
+  return {
+    ...proposal,
+    runId: spec.run_id,
+    diff: redact(diff),
+    caveats: spec.caveats.map((caveat) => redact(caveat)),
+    seconds: (Date.now() - Date.parse(spec.started_at)) / 1000,
+  };
+}
+
+/** A proven fix that could not be delivered ends the run as a failure that still holds the fix. */
+function failureOf({ spec, signal }: Job, error: unknown, { branch }: Delivery): Partial<Report> {
+  const isLate = signal.reason instanceof DOMException && signal.reason.name === 'TimeoutError';
+  if (signal.aborted ? !isLate : error instanceof Refusal) throw error;
+  return {
+    outcome: isLate ? 'capped' : 'failed',
+    stopped: isLate ? deadlineStop(spec, 'publish') : errorStop(error, 'publish'),
+    next_step: branch
+      ? `The fix is on the local branch ${branch}. Push it and open the pull request with this run's description.`
+      : "The fix is the diff in this run's description. Apply it with `git apply` and open the pull request.",
+  };
+}
