@@ -13,7 +13,9 @@ const SECRET_SHAPES = [
 /** Hides the values of secret-looking environment variables, and anything shaped like a credential. */
 export function redact(text: string, env: NodeJS.ProcessEnv = process.env): string {
   const values = Object.entries(env)
-    .flatMap(([name, value = '']) => (SECRET_NAME.test(name) && !name.endsWith('_FILE') ? [value] : []))
+    .flatMap(([name, value = '']) =>
+      SECRET_NAME.test(name) && !name.endsWith('_FILE') ? [value.trim()] : [],
+    )
     .filter((value) => value.length >= MIN_SECRET_LENGTH)
     .sort((a, b) => b.length - a.length);
   return [...values, ...SECRET_SHAPES].reduce<string>(

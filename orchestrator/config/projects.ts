@@ -26,7 +26,9 @@ export function isWithin(path: string, folder: string): boolean {
 export async function projectsOf(checkout: Checkout): Promise<Project[]> {
   const files = checkout.files.filter((file) => !isForeign(file));
   const nameOf = (path: string) => basename(join(checkout.root, path));
-  const dbtPaths = files.filter((file) => basename(file) === 'dbt_project.yml').map(posix.dirname);
+  const dbtPaths = files
+    .filter((file) => basename(file) === 'dbt_project.yml')
+    .map((file) => posix.dirname(file));
   const dbt = await Promise.all(
     dbtPaths.map(async (path) => ({ path, ...(await readDbtProject(checkout, path)) })),
   );

@@ -1,0 +1,47 @@
+import { chmodSync, existsSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { DuckDBInstance } from '@duckdb/node-api';
+import { expect, onTestFinished, test } from 'vitest';
+import { midwatch, startMidwatch } from '../support/cli.js';
+import { isAlive } from '../support/processes.js';
+import { dbtProject } from '../support/projects.js';
+import { tempDir, tempRepo, writeFiles } from '../support/repo.js';
+
+/** `midwatch fix`, waiting on a dbt that hangs. */
+async function hungFix() {
+  const { dir } = tempRepo(dbtProject());
+  (await DuckDBInstance.create(join(dir, 'w.duckdb'))).closeSync();
+  const bin = tempDir();
+  const [dbt, pidFile] = [join(bin, 'dbt'), join(bin, 'pid')];
+  writeFiles(bin, {
+    dbt: `#!/bin/sh\necho $$ > '${pidFile}.new'\nmv '${pidFile}.new' '${pidFile}'\nexec sleep 120\n`,
+  });
+  chmodSync(dbt, 0o755);
+
+  const fix = startMidwatch(['fix', dir, '--json'], { env: { MIDWATCH_DBT: dbt } });
+  onTestFinished(() => void fix.child.kill());
+  await expect.poll(() => existsSync(pidFile) || fix.child.exitCode !== null, { timeout: 60_000 }).toBe(true);
+  expect(fix.output.stdout).toBe('');
+  return { ...fix, dbtPid: Number(readFileSync(pidFile, 'utf8')) };
+}
+
+test.each(['SIGINT', 'SIGTERM', 'runs cancel'] as const)(
+  '%s leaves no process and no scratch folder',
+  async (how) => {
+    const { child, done, home, output, dbtPid } = await hungFix();
+    if (how !== 'runs cancel') child.kill(how);
+    else await midwatch(['runs', 'cancel', /Run (\w+):/.exec(output.stderr)?.[1] ?? ''], { home });
+
+    const { code, json } = await done;
+    expect(json()).toMatchObject({ outcome: 'failed', stopped: { reason: 'cancel' } });
+    expect(code).toBe(1);
+    expect(isAlive(dbtPid)).toBe(false);
+    expect(readdirSync(join(home, 'scratch'))).toEqual([]);
+  },
+);
+
+test('dbt does not outlive a midwatch that is killed outright', async () => {
+  const { child, dbtPid } = await hungFix();
+  child.kill('SIGKILL');
+  await expect.poll(() => isAlive(dbtPid), { timeout: 10_000 }).toBe(false);
+});

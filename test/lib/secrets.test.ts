@@ -1,0 +1,48 @@
+import { afterEach, expect, test, vi } from 'vitest';
+import { isReservedVariable, pickVariables, redact, redactAll } from '../../lib/secrets.js';
+
+afterEach(() => void vi.unstubAllEnvs());
+
+test('hides the values of secret-looking variables, the longest first', () => {
+  const env = { DB_PASSWORD: 'hunter$&2', api_token: 'hunter$&2-and-more', REGION: 'eu-west-1' };
+  expect(redact('hunter$&2-and-more, hunter$&2, eu-west-1', env)).toBe('[redacted], [redacted], eu-west-1');
+});
+
+test('hides a secret whose variable ends in a newline, as one read from a file does', () => {
+  expect(redact('sent s3cr3t-value.', { GITHUB_TOKEN: 's3cr3t-value\n' })).toBe('sent [redacted].');
+});
+
+test('leaves short values and the paths of secret files', () => {
+  expect(redact('true /run/app.pem', { USE_KEY: 'true', KEY_FILE: '/run/app.pem' })).toBe(
+    'true /run/app.pem',
+  );
+});
+
+test.each([
+  `sk-ant-${'a'.repeat(30)}`,
+  `ghp_${'a'.repeat(36)}`,
+  `github_pat_${'a'.repeat(40)}`,
+  `xoxb-${'1'.repeat(20)}`,
+  `AKIA${'A'.repeat(16)}`,
+  '-----BEGIN RSA PRIVATE KEY-----\nabc\n-----END RSA PRIVATE KEY-----',
+])('hides what is shaped like a credential: %s', (secret) => {
+  expect(redact(`use ${secret} here`, {})).toBe('use [redacted] here');
+});
+
+test("hides a URL's password", () => {
+  expect(redact('postgres://ada:pw@db.example.com/x', {})).toBe('postgres://ada:[redacted]@db.example.com/x');
+});
+
+test('redacts nested data, including secrets that JSON would escape', () => {
+  vi.stubEnv('DB_PASSWORD', 'pass"word\\1');
+  expect(redactAll({ rows: [['pass"word\\1', 1, null]] })).toEqual({ rows: [['[redacted]', 1, null]] });
+});
+
+test("reserves midwatch's own variables in any case", () => {
+  const names = ['anthropic_api_key', 'MIDWATCH_TOKEN', 'GITHUB_APP_ID', 'GH_TOKEN', 'GITHUB_SHA', 'DB_HOST'];
+  expect(names.filter((name) => !isReservedVariable(name))).toEqual(['GITHUB_SHA', 'DB_HOST']);
+});
+
+test('picks the variables that are set, even to nothing', () => {
+  expect(pickVariables(['A', 'B', 'C'], { A: '', B: 'b', D: 'd' })).toStrictEqual({ A: '', B: 'b' });
+});
