@@ -80,7 +80,7 @@ describe('pipelines', () => {
     expect(load([{ id: 'a' }, { id: 'A' }])).rejects.toThrow('repeats pipelines[0]'));
 
   test('refuses a credential without repeating it', async () => {
-    const error = String(await load([{ id: 'a', repo: 'https://hunter2@github.com/a/b' }]).catch(String));
+    const error = await load([{ id: 'a', repo: 'https://hunter2@github.com/a/b' }]).catch(String);
     expect(error).toContain('holds a credential');
     expect(error).not.toContain('hunter2');
   });

@@ -36,7 +36,10 @@ async function launch(body: string, request: Partial<RunRequest> = {}) {
   const id = await dispatcher.submit({ ...REQUEST, ...request });
   const report = dispatcher.runToEnd(id).then((run) => run.report);
   const cancel = () => dispatcher.cancel(id, 'the test');
-  onTestFinished(async () => void (await Promise.all([cancel(), report])));
+  onTestFinished(async () => {
+    await cancel();
+    await report;
+  });
   return { said, scratch, report, cancel };
 }
 
