@@ -7,7 +7,8 @@ const text = z
   .string()
   .trim()
   .min(1)
-  .max(2000, { error: 'is over 2,000 characters. Shorten it.', abort: true });
+  .max(2000, { error: 'is over 2,000 characters. Shorten it.', abort: true })
+  .refine((value) => !/\p{Cc}/u.test(value), 'holds a line break or another control character. Remove it.');
 const $schema = z.string().optional().describe('The JSON Schema that an editor checks this file against.');
 
 const address = text.refine(
@@ -33,6 +34,10 @@ const variableName = text
     'is reserved for midwatch itself. Give the pipeline a variable of its own.',
   );
 
+const model = text
+  .overwrite((name) => name.replace(/^(opus|sonnet|haiku)$/i, (alias) => alias.toLowerCase()))
+  .refine((name) => /^[!-~]*(?<![.,])$/.test(name), 'must be "opus", "sonnet", "haiku" or a model id.');
+
 export const limitsSchema = z.strictObject({
   max_turns: z.int().min(1).max(1000).describe('The most model requests in one run.'),
   timeout_minutes: z.number().positive().max(1440).describe('The longest that one run may take.'),
@@ -46,7 +51,7 @@ export const workflowSchema = z.strictObject({
     .array(text)
     .min(1)
     .describe("Markdown files, joined in order into the agent's instructions."),
-  model: text.describe('opus, sonnet, haiku or a model id.'),
+  model: model.describe('opus, sonnet, haiku or a model id.'),
   ...limitsSchema.shape,
   repos: z
     .array(

@@ -71,6 +71,7 @@ describe('pipelines', () => {
     [{ id: '' }, 'pipelines[0].id must not be empty'],
     [{ id: 12_345 }, 'pipelines[0].id must be text in double quotes, not 12345'],
     [{ id: 'a', path: 'x/../../y' }, 'must be a folder inside the repository'],
+    [{ id: 'a', warehouse: 'C:\temp.db' }, 'control character'],
     [{ id: 'a', branch: '--force' }, 'must be the name of a git branch'],
     [{ id: 'a', variables: ['ANTHROPIC_API_KEY'] }, 'is reserved for midwatch'],
     [{ id: 'a', profilesDir: '.' }, 'Did you mean "profiles_dir"?'],
@@ -91,6 +92,10 @@ describe('workflows', () => {
     expect((await load([], { max_turns: 7 })).fix).toMatchObject({ max_turns: 7, model: 'opus' });
   });
 
+  test('an alias may be in any case', async () => {
+    expect((await load([], { model: 'Sonnet' })).fix.model).toBe('sonnet');
+  });
+
   test('a new workflow needs every required key', async () => {
     await expect(load([], {}, { 'workflows/audit.json': '{}' })).rejects.toThrow(
       /audit\.json:1:1: model is missing/,
@@ -100,6 +105,7 @@ describe('workflows', () => {
   test.each([
     [{ max_turns: 0 }, 'max_turns must be a whole number from 1 to 1000, not 0'],
     [{ max_cost_usd: '5' }, 'without quotes'],
+    [{ model: 'opus.' }, 'or a model id'],
     [{ name: 'other' }, `must be "${FIX}"`],
     [{ instructions: ['instructions/investigat.md'] }, 'Did you mean "instructions/investigate.md"?'],
     [{ notifications: { email: ['ada'] } }, 'must be an email address'],
