@@ -20,6 +20,8 @@ const SETTING = 'config()';
 const NOT_ABOUT_COLUMNS =
   /^(env_var|attr|map|dispatch|materialized|modules|builtins|context|render|\w*(drop|rename|truncate|create)_\w+)$/;
 
+const VERB = /^(attach|detach|call|copy|delete|drop|export|install|load|pragma|set|truncate|use)$/i;
+
 /** The macros that a file defines, by the name that dbt knows them by. */
 export function macrosOf(source: string): string[] {
   return tagsOf(source).flatMap((tag) => (DEFINITIONS.includes(tag.statement) ? [macroNameOf(tag)] : []));
@@ -151,6 +153,8 @@ function onlyRenames(old: Tag, tag: Tag): boolean {
     !tag.tokens.some((token) => NOT_ABOUT_COLUMNS.test(token) || RISKY_SETTING.test(token)) &&
     !/\b(adapter \[|adapter \. execute)/.test(text) &&
     !WRITING.test(text) &&
-    added(oldWords, text.split(/\W+/)).every((word) => !HIDDEN_CODE.test(word) && !EFFECTS.has(word))
+    added(oldWords, text.split(/\W+/)).every(
+      (word) => !HIDDEN_CODE.test(word) && !EFFECTS.has(word) && !VERB.test(word),
+    )
   );
 }

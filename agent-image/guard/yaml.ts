@@ -7,8 +7,8 @@ import { dbtSqlRefusals } from './sql.js';
 
 /** Top-level keys of dbt_project.yml that decide what dbt loads, connects to or deletes. */
 const PROJECT_SETTING = /^(name|profile|dispatch|flags|clean-targets|[\w-]+-paths?)$/;
-/** Under these, keys are the names of columns or variables. */
-const DATA = /^\+?(rows|column_types|vars)$/;
+/** Here, keys are the names of variables or columns. */
+const DATA = /^vars\.|^unit_tests\..*\.rows\.|^seeds\..*\.\+?column_types\.(location|language)$/;
 
 interface Entry {
   /** Keys from the top. An item of a list goes by its `name`, so that its place in the list may change. */

@@ -1,0 +1,77 @@
+import { chmodSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, it } from 'vitest';
+import { protectedReason, refusalsOf } from '../../../agent-image/guard/index.js';
+import { gitIn } from '../../../lib/git.js';
+import { tempRepo, type Files, type Repo } from '../../support/repo.js';
+
+const PROJECT = {
+  'dbt/dbt_project.yml': "name: 'shop'\n",
+  'dbt/packages.yml':
+    'packages:\n  - package: dbt-labs/dbt_utils\n  - git: "https://git.example/acme/our-tools.git"\n',
+  'dbt/macros/cents.sql': '{%- macro cents(column) %}{{ column }} / 100{% endmacro %}',
+  'dbt/models/a.sql': 'select 1',
+  'sql/a.sql': 'create table a as select 1;',
+};
+
+function refusals(changes: Files, path = 'dbt', prepare?: (repo: Repo) => void): Promise<string[]> {
+  const repo = tempRepo(PROJECT);
+  prepare?.(repo);
+  repo.commit(changes);
+  return refusalsOf(gitIn(repo.dir), 'HEAD~', 'HEAD^{tree}', path);
+}
+
+it.each(
+  `.github/workflows/ci.yml .gitlab-ci.yml .gitattributes dbt/.circleci/config.yml azure-pipelines.yml ci/test.yml
+  profiles.yml dbt/Profiles.YAML packages.yml dependencies.yml package-lock.yml dbt_packages/utils/macros/a.sql
+  docs/CODEOWNERS midwatch.json workflows/fix.json policy.yml instructions/fix.md models/a.py Makefile
+  ../a.sql /a.sql models//a.sql models\\a.sql`.split(/\s+/),
+)('protects %s', (path) => expect(protectedReason(path)).toContain(path));
+
+it.each([
+  'models/policy.yml',
+  'models/workflows/a.yml',
+  'workflows/a.sql',
+  'seeds/a b.csv',
+  'README.md',
+  'dbt_project.yml',
+])('lets a patch edit %s', (path) => expect(protectedReason(path)).toBeUndefined());
+
+it("allows calls of the project's macros, its packages' and new ones", async () => {
+  const changes = {
+    'dbt/macros/clean.sql': '{% macro clean_text(column) %}trim({{ column }}){% endmacro %}',
+    'dbt/models/é.sql': `select {{ cents('a') }}, {{ shop.cents('b') }}, {{ clean_text('c') }},
+      {{ dbt_utils.star(ref('a')) }}, {{ our_tools.mask('d') }}`,
+    'dbt/models/a.sql': null,
+  };
+  expect(await refusals(changes)).toEqual([]);
+});
+
+it('does not take a macro in a comment for a real one', async () => {
+  expect(await refusals({ 'dbt/models/a.sql': '{# {% macro wipe() %} #}{{ wipe() }}' })).toEqual([
+    expect.stringMatching(/^dbt\/models\/a.sql may not .*`wipe`.*\.$/),
+  ]);
+});
+
+it('judges a SQL folder by its own rules', async () => {
+  expect(await refusals({ 'sql/a.sql': 'drop table a; create table a as select 2;' }, 'sql/')).toEqual([]);
+  expect(await refusals({ 'sql/a.sql': "attach 'other.db';" }, '.')).toHaveLength(1);
+});
+
+it.each<[Files, RegExp]>([
+  [{ 'sql/a.sql': 'select 2' }, /outside the pipeline's folder/],
+  [{ 'dbt/packages.yml': null }, /packages/],
+  [{ 'dbt/dbt_project.yml': null }, /dbt project/],
+  [{ 'dbt/models/a.sql': Buffer.from('select 1', 'utf16le') }, /not text/],
+  [{ 'dbt/models/a.md': "{% docs a %}{{ env_var('A') }}{% enddocs %}" }, /env_var/],
+])('refuses %j', async (changes, reason) => {
+  expect(await refusals(changes)).toEqual([expect.stringMatching(reason)]);
+});
+
+it('refuses links and modes', async () => {
+  const found = await refusals({}, 'dbt', ({ dir }) => {
+    chmodSync(join(dir, 'dbt/models/a.sql'), 0o755);
+    symlinkSync('a.sql', join(dir, 'dbt/models/b.sql'));
+  });
+  expect(found).toEqual([expect.stringMatching(/file mode/), expect.stringMatching(/symbolic link/)]);
+});

@@ -1,0 +1,109 @@
+import { execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import { createServer, type AddressInfo } from 'node:net';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { vi } from 'vitest';
+import { packageRoot } from '../../lib/package-root.js';
+import type { GithubRepo } from '../../lib/run-spec.js';
+import { tempDir, writeFiles } from './repo.js';
+
+const GITEA = join(packageRoot, '.cache', 'gitea', 'bin', 'gitea');
+const OWNER = 'acme';
+
+export type Gitea = Awaited<ReturnType<typeof startGitea>>;
+
+/** A real Gitea on loopback. The token is that of `acme`, an administrator who owns every repository. */
+export async function startGitea() {
+  if (!existsSync(GITEA)) {
+    throw new Error(`${GITEA} is missing. Put gitea or micromamba on the PATH, and run the tests again.`);
+  }
+  const home = tempDir();
+  const port = await freePort();
+  const url = `http://127.0.0.1:${port}`;
+  writeFiles(home, { 'app.ini': configOf(home, port) });
+  const common = ['--config', join(home, 'app.ini'), '--work-path', home];
+  const env = { PATH: process.env.PATH, HOME: home, USER: 'gitea' };
+  const run = async (args: string) =>
+    (await promisify(execFile)(GITEA, [...common, ...args.split(' ')], { env })).stdout.trim();
+
+  await run('migrate');
+  await run(
+    `admin user create --admin --username ${OWNER} --email acme@example.com --random-password --must-change-password=false`,
+  );
+  const token = await run(`admin user generate-access-token --username ${OWNER} --scopes all --raw`);
+  const server = spawn(GITEA, [...common, 'web'], { env, stdio: 'ignore' });
+  const exited = once(server, 'exit');
+  const stop = async () => {
+    server.kill('SIGKILL');
+    await exited;
+  };
+
+  async function api<T>(method: string, path: string, body?: object): Promise<T> {
+    const response = await fetch(`${url}/api/v1${path}`, {
+      method,
+      headers: { authorization: `token ${token}`, 'content-type': 'application/json' },
+      ...(body && { body: JSON.stringify(body) }),
+    });
+    const text = await response.text();
+    if (!response.ok) throw new Error(`Gitea answered ${method} ${path} with ${response.status}: ${text}`);
+    return JSON.parse(text || 'null') as T;
+  }
+
+  await vi
+    .waitFor(() => api('GET', '/version'), { timeout: 90_000, interval: 200 })
+    .catch(async (error: unknown) => {
+      await stop();
+      throw error;
+    });
+
+  /** An empty private repository. `pushUrl` holds the token, for the test's own pushes. */
+  async function createRepo(repo: string): Promise<{ github: GithubRepo; pushUrl: string }> {
+    await api('POST', '/user/repos', { name: repo, private: true, default_branch: 'main' });
+    const git_url = `${url}/${OWNER}/${repo}.git`;
+    return {
+      github: { api_url: `${url}/api/v1`, git_url, owner: OWNER, repo },
+      pushUrl: git_url.replace('://', `://${OWNER}:${token}@`),
+    };
+  }
+
+  async function addCollaborator(repo: string, username: string): Promise<void> {
+    await api('POST', '/admin/users', {
+      username,
+      email: `${username}@example.com`,
+      password: 'not-a-secret-1',
+    });
+    await api('PUT', `/repos/${OWNER}/${repo}/collaborators/${username}`, { permission: 'write' });
+  }
+
+  return { token, api, createRepo, addCollaborator, stop };
+}
+
+async function freePort(): Promise<number> {
+  const server = createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), 'close');
+  return port;
+}
+
+function configOf(home: string, port: number): string {
+  return `I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = ${port}
+ROOT_URL = http://127.0.0.1:${port}/
+OFFLINE_MODE = true
+DISABLE_SSH = true
+[database]
+DB_TYPE = sqlite3
+PATH = ${join(home, 'gitea.db')}
+[security]
+INSTALL_LOCK = true
+[cron.update_checker]
+ENABLED = false
+[log]
+LEVEL = Error
+`;
+}
