@@ -13,6 +13,13 @@ export type Edits = ReadonlyMap<string, string | null>;
 export const BASE_REF = 'refs/midwatch/base';
 const SYMLINK = '120000';
 
+/** Files that tend to hold credentials. Neither the model nor a query gets to read them. */
+export function isSecretFile(path: string): boolean {
+  return /(^|\/)(profiles\.ya?ml|\.env[^/]*|\.netrc|id_(rsa|ed25519))$|\.(pem|key|p8|p12|tfvars|env)$/i.test(
+    path,
+  );
+}
+
 interface Entry {
   mode: string;
   size: number;
@@ -84,15 +91,15 @@ export class Repository {
       .filter(Boolean);
   }
 
-  /** Makes `tree` hold exactly this revision, and the folders in `keep`. */
+  /** Makes `tree` hold this revision and the folders in `keep`, without secret files or links that lead out. */
   async checkOut(revision: Revision, keep: string[] = []): Promise<void> {
     await this.git('read-tree', '--reset', '-u', revision);
     await this.git('clean', '-ffdxq', ...keep.map((folder) => `--exclude=${posix.join('/', folder)}`));
     const root = await realpath(this.tree);
     for (const [path, { mode }] of await this.files(revision)) {
-      if (mode !== SYMLINK) continue;
-      const target = await realpath(join(root, path)).catch(() => '');
-      if (!target.startsWith(root + sep)) await rm(join(root, path));
+      const file = join(root, path);
+      const leadsOut = mode === SYMLINK && !(await realpath(file).catch(() => '')).startsWith(root + sep);
+      if (leadsOut || isSecretFile(path)) await rm(file, { force: true });
     }
   }
 

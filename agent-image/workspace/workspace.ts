@@ -38,7 +38,7 @@ async function openDbt(job: Job, repository: Repository, project: string) {
   const folder = join(job.workDir, 'dbt');
   // First, so that Python loads while the warehouse is copied.
   const worker = new DbtWorker(job, folder);
-  const profile = await readProfile(job.spec, project);
+  const profile = await readProfile(job.spec, repository);
   const { packages } = await readProject(project);
   const warehouse = await copyWarehouse(job, repository, profile.warehouse);
   return {

@@ -7,7 +7,8 @@ import type { RunSpec } from '../../../lib/run-spec.js';
 import { didYouMean } from '../../../lib/text.js';
 import { literal, quoted } from '../../sql/names.js';
 import { type Database, databaseIn, type DuckdbSetup } from '../../warehouse/duckdb/duckdb-warehouse.js';
-import { readProject, readYaml } from './project.js';
+import { BASE_REF, type Repository } from '../../workspace/repository.js';
+import { parseYaml, readProject, readYaml } from './project.js';
 
 const profileSchema = z.object({
   target: z.string().default('default'),
@@ -42,11 +43,11 @@ export interface Profile {
 }
 
 /** What the sandbox takes from the user's profile. dbt itself never sees that file. */
-export async function readProfile({ pipeline, failure }: RunSpec, projectDir: string): Promise<Profile> {
-  const file = join(pipeline.profiles_dir ?? projectDir, 'profiles.yml');
-  const shown = pipeline.profiles_dir ? file : join(pipeline.path, 'profiles.yml');
+export async function readProfile({ pipeline, failure }: RunSpec, repository: Repository): Promise<Profile> {
+  const projectDir = join(repository.tree, pipeline.path);
+  const file = join(pipeline.profiles_dir ?? pipeline.path, 'profiles.yml');
   const refuse = (problem: string): never => {
-    throw new UsageError(`${shown}: ${problem}`);
+    throw new UsageError(`${file}: ${problem}`);
   };
   const render = (key: string, text: string): string => {
     const rendered = text.replace(ENV_VAR, (_call, _quote, name: string, _other, fallback?: string) => {
@@ -58,7 +59,10 @@ export async function readProfile({ pipeline, failure }: RunSpec, projectDir: st
       : rendered;
   };
 
-  const profiles = z.record(z.string(), z.unknown()).safeParse(await readYaml(file)).data;
+  const yaml = pipeline.profiles_dir
+    ? await readYaml(file)
+    : parseYaml(await repository.read(BASE_REF, file));
+  const profiles = z.record(z.string(), z.unknown()).safeParse(yaml).data;
   if (!profiles) return refuse('is missing or is not YAML. Give its folder as "profiles_dir".');
   const [only = '', ...others] = Object.keys(profiles).filter((key) => key !== 'config');
   const name = render('profile', (await readProject(projectDir)).profile ?? (others.length ? '' : only));

@@ -19,8 +19,11 @@ export async function readProject(dir: string) {
 }
 
 export async function readYaml(file: string): Promise<unknown> {
+  return parseYaml(await readFile(file, 'utf8').catch(() => ''));
+}
+
+export function parseYaml(text = ''): unknown {
   try {
-    const text = await readFile(file, 'utf8');
     return parseDocument(text, { merge: true, uniqueKeys: false, logLevel: 'silent' }).toJS();
   } catch {
     return undefined;

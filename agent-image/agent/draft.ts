@@ -1,0 +1,33 @@
+import type { Graph } from '../pipelines/graph.js';
+import { prove, type Trial } from '../proof/prove.js';
+import type { Inquiry } from '../triage/inquiry.js';
+import type { Revision } from '../workspace/repository.js';
+
+/** The agent's patch so far. A proof belongs to one revision, so an edit after it needs a new one. */
+export class Draft {
+  revision: Revision;
+  /** From the latest build that parsed. */
+  graph: Graph;
+  private proven?: { revision: Revision; trial: Trial };
+
+  constructor(private readonly inquiry: Inquiry) {
+    this.revision = inquiry.workspace.base;
+    this.graph = inquiry.build.graph;
+  }
+
+  async prove(): Promise<Trial> {
+    const { revision } = this;
+    const { workspace, build } = this.inquiry;
+    if (this.proven?.revision === revision) return this.proven.trial;
+    const files = await workspace.repository.changedFiles(workspace.base, revision);
+    if (files.length === 0)
+      throw new Error('No file differs from the base commit, and that fails. Edit first.');
+    const trial = await prove(workspace, build, revision);
+    this.proven = { revision, trial };
+    if (trial.build?.graph.nodes.length) this.graph = trial.build.graph;
+    const [reason] = trial.proof.findings.filter(({ verdict }) => verdict === 'block');
+    if (reason)
+      await this.inquiry.learn({ tried: [`A patch to ${files.join(', ')} was blocked: ${reason.message}`] });
+    return trial;
+  }
+}

@@ -1,0 +1,46 @@
+import { clip } from '../../lib/text.js';
+import type { Conclusion, Inquiry } from '../triage/inquiry.js';
+import { briefingOf } from './briefing.js';
+import { Draft } from './draft.js';
+import { converse } from './loop.js';
+import { codeTools } from './tools/code-tools.js';
+import { dataTools } from './tools/data-tools.js';
+import { FINISH, proofTools } from './tools/proof-tools.js';
+
+const ENDINGS = {
+  finished: { outcome: 'capped', why: 'The agent reached its limit before it had a proven fix.' },
+  turns: { outcome: 'capped', why: 'The agent used all of its turns (max_turns).' },
+  cost: { outcome: 'capped', why: 'The agent reached its limit on cost (max_cost_usd).' },
+  context: { outcome: 'capped', why: "The conversation filled the model's context." },
+  refusal: { outcome: 'escalate', why: 'The model declined to work on this failure.' },
+  silent: { outcome: 'escalate', why: 'The model stopped without a proven fix or a diagnosis.' },
+} as const;
+
+export async function repairWithAgent(inquiry: Inquiry): Promise<Conclusion> {
+  const { workspace } = inquiry;
+  const { job, warehouse } = workspace;
+  const draft = new Draft(inquiry);
+  let conclusion: Conclusion | undefined;
+  await workspace.say('No playbook fits. Starting the agent');
+  const { ended, spent, model, lastWords, wasLastTurn } = await converse(job, {
+    system: job.spec.instructions,
+    briefing: await briefingOf(inquiry),
+    tools: [
+      ...codeTools(workspace, draft),
+      ...dataTools(warehouse, draft),
+      ...proofTools(inquiry, draft, (reached) => (conclusion = reached)),
+    ],
+    finishTool: FINISH,
+  });
+  // A diagnosis that the cap forced out is not a decision to escalate.
+  if (conclusion && (conclusion.outcome === 'pull_request' || !wasLastTurn)) {
+    return { ...conclusion, diagnosis: { ...conclusion.diagnosis, found_by: model }, spent };
+  }
+  const { outcome, why } = ENDINGS[ended];
+  const diagnosis = await inquiry.learn({
+    found_by: conclusion ? model : inquiry.diagnosis.found_by,
+    tried: lastWords && !conclusion ? [`The model's last words, unverified: ${clip(lastWords, 1000)}`] : [],
+    next_step: `${why} ${inquiry.diagnosis.next_step ?? 'Carry on from the transcript, or run it again with higher limits.'}`,
+  });
+  return { outcome, diagnosis, spent };
+}

@@ -1,0 +1,177 @@
+import { posix } from 'node:path';
+import { z } from 'zod';
+import { messageOf } from '../../../lib/errors.js';
+import { didYouMean } from '../../../lib/text.js';
+import { protectedReason, refusalsOf } from '../../guard/index.js';
+import { isSecretFile } from '../../workspace/repository.js';
+import type { Workspace } from '../../workspace/workspace.js';
+import type { Draft } from '../draft.js';
+import { defineTool, type Tool } from '../tool.js';
+
+const MAX_FILE_BYTES = 1_000_000;
+const MAX_LINES = 500;
+const MAX_MATCHES = 200;
+
+const path = z
+  .string()
+  .max(1000)
+  .overwrite((text) => posix.normalize(text).replace(/(?<=.)\/$/, ''))
+  .refine((text) => !/^(\/|\.\.(\/|$))|\0/.test(text), 'must be inside the repository, from its root')
+  .describe("From the repository's root.");
+
+export function codeTools(workspace: Workspace, draft: Draft): Tool[] {
+  const { repository, base, job } = workspace;
+
+  async function read(file: string): Promise<string> {
+    const files = await repository.files(draft.revision);
+    if (isSecretFile(file)) throw new Error(`${file} may hold credentials, so it is not shown.`);
+    if ((files.get(file)?.size ?? 0) > MAX_FILE_BYTES) throw new Error(`${file} is over 1 MB. Use search.`);
+    const text = await repository.read(draft.revision, file);
+    if (text !== undefined) return text;
+    if (files.has(file)) throw new Error(`${file} is a symbolic link, and links are not followed.`);
+    throw new Error(`There is no file ${file}.${didYouMean(file, [...files.keys()])}`);
+  }
+
+  async function write(file: string, text: string | null): Promise<string> {
+    const reason = protectedReason(file);
+    if (reason) throw new Error(reason);
+    const revision = await repository.edit(draft.revision, new Map([[file, text]]));
+    const refusals = await refusalsOf(repository.git, base, revision, job.spec.pipeline.path);
+    if (refusals.length > 0) throw new Error(`Not applied. ${refusals.join(' ')}`);
+    const diff = await repository.diff(draft.revision, revision);
+    draft.revision = revision;
+    return diff.slice(diff.indexOf('\n@@') + 1) || 'That changed nothing.';
+  }
+
+  return [
+    defineTool({
+      name: 'list_files',
+      description: 'Lists the files in a folder and below it.',
+      input: z.object({ folder: path.default('.') }),
+      async run({ folder }) {
+        const files = [...(await repository.files(draft.revision)).keys()];
+        return (
+          files.filter((file) => folder === '.' || file.startsWith(`${folder}/`)).join('\n') || 'No files.'
+        );
+      },
+    }),
+    defineTool({
+      name: 'search',
+      description:
+        'Finds lines in the repository that match an extended regular expression, in any letter case.',
+      input: z.object({ pattern: z.string().min(1).max(500), folder: path.default('.') }),
+      async run({ pattern, folder }) {
+        const found = await repository
+          .git('grep', '-nzIiE', `--max-count=${MAX_MATCHES}`, '-e', pattern, draft.revision, '--', folder)
+          .catch((error: unknown) => {
+            if (messageOf(error) === 'git exited with 1') return '';
+            throw error;
+          });
+        const lines = [...found.matchAll(/^\w+:([^\0]+)\0(\d+)\0(.{0,300})/gm)]
+          .filter(([, file = '']) => !isSecretFile(file))
+          .map(([, file, line, text]) => `${file}:${line}: ${text}`);
+        const more = lines.length > MAX_MATCHES ? [`And ${lines.length - MAX_MATCHES} more.`] : [];
+        return [...lines.slice(0, MAX_MATCHES), ...more].join('\n') || 'No match.';
+      },
+    }),
+    defineTool({
+      name: 'read_file',
+      description: `Reads a file with your edits in it, ${MAX_LINES} lines at a time.`,
+      input: z.object({ path, from_line: z.int().min(1).default(1) }),
+      async run({ path: file, from_line }) {
+        const lines = (await read(file)).split(/\r?\n/);
+        const end = from_line - 1 + MAX_LINES;
+        const more = end < lines.length ? `\n[${lines.length - end} more lines, from line ${end + 1}]` : '';
+        return lines.slice(from_line - 1, end).join('\n') + more || 'There is nothing there.';
+      },
+    }),
+    defineTool({
+      name: 'git_log',
+      description:
+        'Lists recent commits with the files that each changed, for the repository or for one path.',
+      input: z.object({ path: path.default('.'), limit: z.int().min(1).max(50).default(15) }),
+      run: ({ path: file, limit }) => recentCommits(workspace, file, limit),
+    }),
+    defineTool({
+      name: 'git_diff',
+      description: "Shows one commit's message and diff. With no commit, it shows your own edits.",
+      input: z.object({
+        commit: z
+          .string()
+          .regex(/^[0-9a-f]{4,64}$/)
+          .optional(),
+        path: path.default('.'),
+      }),
+      async run({ commit, path: file }) {
+        const range = commit
+          ? ['show', '--first-parent', `${commit}^{commit}`]
+          : ['diff', base, draft.revision];
+        const diff = await repository.git(...range, '--no-renames', '--', file);
+        const parts = diff.split(/^(?=diff --git )/m);
+        return (
+          parts
+            .filter((part) => !isSecretFile(/^diff --git .* "?b\/([^"\n]*)/.exec(part)?.[1] ?? ''))
+            .join('') || 'No change.'
+        );
+      },
+    }),
+    defineTool({
+      name: 'edit_file',
+      description:
+        'Replaces one exact piece of a file, and shows the change. Nothing is built until you call prove.',
+      input: z.object({
+        path,
+        old_text: z.string().min(1).describe('It must occur exactly once.'),
+        new_text: z.string(),
+      }),
+      async run({ path: file, old_text, new_text }) {
+        const text = await read(file);
+        const inStyle = (piece: string) => piece.replace(/\r?\n/g, text.includes('\r\n') ? '\r\n' : '\n');
+        const pieces = text.split(inStyle(old_text));
+        if (pieces.length === 2) return write(file, pieces.join(inStyle(new_text)));
+        throw new Error(
+          `old_text occurs ${pieces.length - 1} times in ${file}. Give text that occurs exactly once.`,
+        );
+      },
+    }),
+    defineTool({
+      name: 'write_file',
+      description: 'Creates or replaces a whole file. A null content deletes it.',
+      input: z.object({ path, content: z.string().max(MAX_FILE_BYTES).nullable() }),
+      run: ({ path: file, content }) => write(file, content),
+    }),
+    defineTool({
+      name: 'discard_edits',
+      description: 'Drops all of your edits.',
+      input: z.object({}),
+      async run() {
+        draft.revision = base;
+        return 'The files are as in the base commit.';
+      },
+    }),
+  ];
+}
+
+export async function recentCommits(
+  { repository, base }: Workspace,
+  file: string,
+  limit: number,
+): Promise<string> {
+  const log = await repository.git(
+    'log',
+    `-${limit}`,
+    '--format=%x00%h %aI %an: %s',
+    '--name-only',
+    base,
+    '--',
+    file,
+  );
+  const commits = log
+    .split('\0')
+    .slice(1)
+    .map((entry) => {
+      const [heading, ...files] = entry.split('\n').filter(Boolean);
+      return `${heading}\n  ${files.slice(0, 8).join(', ')}${files.length > 8 ? ` and ${files.length - 8} more` : ''}`;
+    });
+  return commits.join('\n') || 'No commits.';
+}

@@ -1,0 +1,119 @@
+import { z } from 'zod';
+import { clip, didYouMean } from '../../../lib/text.js';
+import type { Graph, Node } from '../../pipelines/graph.js';
+import { canMean, type Relation, shortName } from '../../sql/names.js';
+import {
+  countsOf,
+  findTable,
+  type QueryResult,
+  unlessRefused,
+  type Warehouse,
+} from '../../warehouse/warehouse.js';
+import type { Draft } from '../draft.js';
+import { defineTool, type Tool } from '../tool.js';
+
+const LIMITS = { rows: 50, seconds: 30 };
+const MAX_CELL_LENGTH = 200;
+
+export function dataTools(warehouse: Warehouse, draft: Draft): Tool[] {
+  return [
+    defineTool({
+      name: 'lineage',
+      description:
+        'Shows a model, source or test: its file, owner, description, inputs, tests and everything downstream.',
+      input: z.object({ name: z.string() }),
+      async run({ name }) {
+        const node = draft.graph.find(name);
+        if (node) return lineageOf(draft.graph, node);
+        if (draft.graph.nodes.length === 0)
+          throw new Error('The project does not parse, so there is no lineage yet.');
+        throw new Error(
+          `There is no ${name}.${didYouMean(
+            name,
+            draft.graph.nodes.map((other) => other.name),
+          )}`,
+        );
+      },
+    }),
+    defineTool({
+      name: 'describe',
+      description:
+        "Shows a table's columns and row count, in the sandbox and in production. With no name, it lists every table.",
+      input: z.object({ name: z.string().optional().describe('A model, a source, or schema.table.') }),
+      async run({ name }) {
+        const tables = await warehouse.tables('sandbox');
+        if (!name)
+          return tables.map((table) => `${shortName(table)}${table.isView ? ' (view)' : ''}`).join('\n');
+        const parts = name.replaceAll('"', '').split('.');
+        const relation =
+          draft.graph.find(name)?.relation ?? tables.find((table) => canMean(parts.slice(-2), table));
+        if (relation) return describeTable(warehouse, relation);
+        throw new Error(`There is no table ${name}.${didYouMean(name, tables.map(shortName))}`);
+      },
+    }),
+    defineTool({
+      name: 'query',
+      description:
+        `Runs one read-only SELECT, with no Jinja, for at most ${LIMITS.seconds} seconds and ${LIMITS.rows} rows. ` +
+        'schema.table is the sandbox, as the latest build left it. ' +
+        `${warehouse.nameOf('production', { ...warehouse.home, schema: 'schema', name: 'table' }).replaceAll('"', '')} is production, ` +
+        'as the failed run left it. One query can join the two.',
+      input: z.object({ sql: z.string().max(20_000) }),
+      run: async ({ sql }) => formatRows(await warehouse.query(sql, LIMITS)),
+    }),
+  ];
+}
+
+/** Text is quoted, so that an empty string, stray spaces and NULL can be told apart. */
+export function formatRows({ columns, rows, isCut }: QueryResult): string {
+  const cellOf = (cell: string | null, at: number) => {
+    if (cell === null) return 'NULL';
+    return columns[at]?.type === 'VARCHAR'
+      ? JSON.stringify(clip(cell, MAX_CELL_LENGTH))
+      : clip(cell, MAX_CELL_LENGTH);
+  };
+  const lines = [columns.map(({ name }) => name), ...rows.map((row) => row.map(cellOf))].map((cells) =>
+    cells.join(' | '),
+  );
+  return [
+    ...lines,
+    isCut ? `[The first ${rows.length} rows. There are more.]` : `[${rows.length} rows]`,
+  ].join('\n');
+}
+
+export async function describeTable(warehouse: Warehouse, relation: Relation): Promise<string> {
+  const lines = [shortName(relation)];
+  let previous = '';
+  for (const side of ['sandbox', 'production'] as const) {
+    const table = findTable(await warehouse.tables(side), relation);
+    const counting = `select count(*) from ${warehouse.nameOf(side, relation)}`;
+    const [rows] = (table && (await unlessRefused(countsOf(warehouse, counting)))) ?? [];
+    const columns = table?.columns.map(({ name, type }) => `${name} ${type}`).join(', ') ?? '';
+    const state = `${table?.isView ? 'view' : 'table'}, ${rows === undefined ? 'does not run' : `${rows} rows`}`;
+    lines.push(
+      `  ${side}: ${table ? `${state}: ${columns === previous ? 'the same columns' : columns}` : 'absent'}`,
+    );
+    previous = columns;
+  }
+  return lines.join('\n');
+}
+
+export function lineageOf(graph: Graph, node: Node): string {
+  const label = ({ name, kind, materialization, relation, file, owner }: Node) =>
+    `${name} (${[materialization ?? kind, relation && shortName(relation), file, owner && `owner ${owner}`].filter(Boolean).join(', ')})`;
+  const list = (title: string, nodes: Node[]) =>
+    nodes.length > 0 && `${title}:\n${nodes.map((other) => `  ${label(other)}`).join('\n')}`;
+  const others = (nodes: Node[]) => nodes.filter((other) => other !== node && other.kind !== 'test');
+  return [
+    label(node),
+    node.description,
+    list('Upstream', others(graph.upstream([node]))),
+    list(
+      'Tests',
+      graph.childrenOf(node).filter(({ kind }) => kind === 'test'),
+    ),
+    list('Downstream', others(graph.downstream([node]))),
+  ]
+    .filter(Boolean)
+    .join('\n');
+}

@@ -1,0 +1,89 @@
+import { z } from 'zod';
+import type { TableChange } from '../../../lib/proof.js';
+import { clip } from '../../../lib/text.js';
+import { faultsOf, nameOfFault } from '../../pipelines/pipeline.js';
+import type { Trial } from '../../proof/prove.js';
+import type { Conclusion, Inquiry } from '../../triage/inquiry.js';
+import type { Draft } from '../draft.js';
+import { defineTool, type Tool } from '../tool.js';
+
+export const FINISH = 'finish';
+
+const finishSchema = z.object({
+  outcome: z
+    .enum(['pull_request', 'escalate'])
+    .describe('pull_request proposes your edits. escalate drops them: a person must act.'),
+  title: z.string().min(1).max(200).describe('One line: what the patch does, or what is wrong.'),
+  root_cause: z
+    .string()
+    .min(1)
+    .max(2000)
+    .describe(
+      'What changed, where, and why that breaks the pipeline. Name the table and column, or the commit.',
+    ),
+  evidence: z.array(z.string().max(1000)).max(10).describe('Facts that you measured, with their numbers.'),
+  next_step: z
+    .string()
+    .max(1000)
+    .optional()
+    .describe('What a person should do, beyond reviewing a patch. escalate needs one.'),
+  owner: z.string().max(200).optional().describe('Who must take that step, as the project names them.'),
+});
+
+export function proofTools(
+  inquiry: Inquiry,
+  draft: Draft,
+  conclude: (conclusion: Conclusion) => void,
+): Tool[] {
+  return [
+    defineTool({
+      name: 'prove',
+      description:
+        'Builds and tests your edits on a fresh copy of production, compares the numbers and gives the verdict. The sandbox then holds that build.',
+      input: z.object({}),
+      run: async () => describeTrial(await draft.prove()),
+    }),
+    defineTool({
+      name: FINISH,
+      description:
+        'Ends the run with your diagnosis. For pull_request it proves the edits if you have not, and refuses a blocked patch.',
+      input: finishSchema,
+      async run({ outcome, ...facts }) {
+        if (outcome === 'escalate') {
+          if (!facts.next_step) throw new Error('escalate needs a next_step.');
+          conclude({ outcome, diagnosis: await inquiry.learn(facts) });
+          return { finished: true };
+        }
+        const trial = await draft.prove();
+        if (trial.proof.verdict === 'block') {
+          await inquiry.learn({
+            tried: [`The model proposed "${facts.title}", because: ${facts.root_cause}`],
+          });
+          throw new Error(`No pull request. Mend the patch, or escalate.\n${describeTrial(trial)}`);
+        }
+        const diagnosis = await inquiry.learn({ next_step: undefined, owner: undefined, ...facts });
+        conclude({ outcome, diagnosis, revision: draft.revision, proof: trial.proof });
+        return { finished: true };
+      },
+    }),
+  ];
+}
+
+function describeTrial({ proof, build }: Trial): string {
+  const faults = build ? faultsOf(build) : [];
+  return [
+    `Verdict: ${proof.verdict}`,
+    ...(faults.length > 0
+      ? faults.map((fault) => `${nameOfFault(fault)} fails:\n${clip(fault.error, 2000)}`)
+      : proof.findings.map(({ verdict, message }) => `- ${verdict}: ${message}`)),
+    ...(proof.tables.length > 0
+      ? [`Every model builds and no test fails. Compared with ${proof.baseline}:`]
+      : []),
+    ...proof.tables.map(describeChange),
+  ].join('\n');
+}
+
+function describeChange({ name, materialization, rows_before, rows_after, shared }: TableChange): string {
+  const matched = shared ? `; ${shared.rows} matched by ${shared.key.join(', ')}` : '';
+  return `- ${name} (${materialization}): ${rows_before ?? 'no'} rows before, ${rows_after ?? 'no'} after${matched}`;
+}

@@ -1,0 +1,89 @@
+import type { Row } from '../warehouse/warehouse.js';
+import type { Witness } from './witnesses.js';
+
+type Rewrite = (sql: string) => string;
+type Rows = (Row | undefined)[];
+
+export interface Score {
+  label: string;
+  /** 1 when it restores every last good value; 0 when it does no better than a constant. */
+  agreement: number;
+  /** Where it was compared, in words. */
+  detail: string;
+}
+
+const SURE = 0.9;
+const MARGIN = 0.02;
+/** Fewer values than this can agree by chance. */
+const MIN_EVIDENCE = 3;
+/** A column that agrees on fewer rows than this reads the clock, and says nothing about a row. */
+const STABLE_SHARE = 0.05;
+
+/**
+ * Scores rewrites of the compiled SQL by how well they restore production's last good values, best first.
+ * `control` blanks the expression in question, which shows the columns that depend on it.
+ */
+export async function screen(
+  witnesses: Witness[],
+  control: Rewrite,
+  rewrites: Map<string, Rewrite>,
+): Promise<Score[]> {
+  const tallies = new Map(
+    [...rewrites.keys()].map((label) => [label, { gained: 0, details: [] as string[] }]),
+  );
+  let evidence = 0;
+  for (const witness of witnesses) {
+    const { lastGood, columns, name } = witness;
+    const blank = (await witness.rebuild(control)) ?? [];
+    const rebuilt = new Map<string, Rows>();
+    for (const [label, rewrite] of rewrites) {
+      const rows = await witness.rebuild(rewrite);
+      if (rows) rebuilt.set(label, rows);
+    }
+    const all = lastGood.map((_, row) => row);
+    const agreeing = (rows: Rows, column: number, among: number[]) =>
+      among.filter((row) => rows[row]?.[column] === lastGood[row]?.[column]);
+    const depends = (column: number) =>
+      [...rebuilt.values()].some((rows) => all.some((row) => rows[row]?.[column] !== blank[row]?.[column]));
+    // A row whose other columns changed overnight cannot be expected to agree.
+    const quiet = [...columns.keys()]
+      .filter((column) => !depends(column) && agreeing(blank, column, all).length > STABLE_SHARE * all.length)
+      .reduce((rows, column) => agreeing(blank, column, rows), all);
+
+    for (const column of [...columns.keys()].filter(depends)) {
+      const chance = Math.max(
+        agreeing(blank, column, quiet).length,
+        commonest(quiet.map((row) => lastGood[row]?.[column])),
+      );
+      evidence += quiet.length - chance;
+      for (const [label, tally] of tallies) {
+        const agreed = agreeing(rebuilt.get(label) ?? [], column, quiet).length;
+        tally.gained += Math.max(0, agreed - chance);
+        tally.details.push(
+          `${name}.${columns[column]} in ${agreed.toLocaleString('en-US')} of ${quiet.length.toLocaleString('en-US')} rows`,
+        );
+      }
+    }
+  }
+  if (evidence < MIN_EVIDENCE) return [];
+  return [...tallies]
+    .map(([label, { gained, details }]) => ({
+      label,
+      agreement: gained / evidence,
+      detail: details.slice(0, 2).join(' and '),
+    }))
+    .sort((a, b) => b.agreement - a.agreement);
+}
+
+/** The best score, if it is high and no other is as good. */
+export function clearWinner([best, second]: Score[]): Score | undefined {
+  return best && best.agreement >= SURE && best.agreement - (second?.agreement ?? 0) >= MARGIN
+    ? best
+    : undefined;
+}
+
+function commonest(values: unknown[]): number {
+  const counts = new Map<unknown, number>();
+  for (const value of values) counts.set(value, (counts.get(value) ?? 0) + 1);
+  return Math.max(0, ...counts.values());
+}

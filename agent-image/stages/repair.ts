@@ -1,0 +1,49 @@
+import { writeFile } from 'node:fs/promises';
+import type { Proposal } from '../../lib/run-report.js';
+import { redactAll } from '../../lib/secrets.js';
+import { handover, type Job } from '../job.js';
+import { faultsOf, nameOfFault } from '../pipelines/pipeline.js';
+import { runPlaybooks } from '../playbooks/run-playbooks.js';
+import { type Conclusion, Inquiry } from '../triage/inquiry.js';
+import { missingInput } from '../triage/missing-input.js';
+import { notReproduced } from '../triage/not-reproduced.js';
+import { openWorkspace, type Workspace } from '../workspace/workspace.js';
+
+/** Ends the run, or leaves a proven patch for `publish`. */
+export async function repair(job: Job): Promise<void> {
+  await job.report({ type: 'progress', message: 'Reproducing the failure on a copy of the warehouse' });
+  const workspace = await openWorkspace(job);
+  const conclusion = await climbLadder(workspace).finally(() => workspace.pipeline.close());
+  const { diagnosis, spent = job.spec.spent } = conclusion;
+  if (conclusion.outcome !== 'pull_request') {
+    return job.report({ type: 'finished', report: { ...diagnosis, outcome: conclusion.outcome } });
+  }
+  const { base, repository } = workspace;
+  const proposal: Proposal = { version: 1, base_commit: base, diagnosis, proof: conclusion.proof, spent };
+  const files = handover(job.workDir);
+  await writeFile(files.patch, await repository.diff(base, conclusion.revision));
+  await writeFile(files.proposal, JSON.stringify(redactAll(proposal)));
+}
+
+/** Cheapest first: triage, playbooks, the agent. */
+async function climbLadder(workspace: Workspace): Promise<Conclusion> {
+  const build = await workspace.pipeline.build(workspace.base);
+  const [fault] = faultsOf(build);
+  if (!fault) return notReproduced(workspace, build);
+
+  const inquiry = new Inquiry(workspace, build, fault);
+  await inquiry.learn({});
+  await workspace.say(`Reproduced: ${nameOfFault(fault)} fails`);
+  return (await missingInput(inquiry)) ?? (await runPlaybooks(inquiry)) ?? (await askAgent(inquiry));
+}
+
+async function askAgent(inquiry: Inquiry): Promise<Conclusion> {
+  if (process.env.ANTHROPIC_API_KEY)
+    return (await import('../agent/repair-agent.js')).repairWithAgent(inquiry);
+  const advice =
+    'No playbook fits this failure. Look into it, or set ANTHROPIC_API_KEY so that the agent can.';
+  return {
+    outcome: 'escalate',
+    diagnosis: await inquiry.learn({ next_step: inquiry.diagnosis.next_step ?? advice }),
+  };
+}

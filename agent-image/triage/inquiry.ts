@@ -1,0 +1,54 @@
+import type { Proof } from '../../lib/proof.js';
+import type { Diagnosis } from '../../lib/run-report.js';
+import type { Spend } from '../../lib/run-spec.js';
+import { clip } from '../../lib/text.js';
+import { type Build, type Fault, nameOfFault } from '../pipelines/pipeline.js';
+import { gistOf } from '../warehouse/errors.js';
+import type { Revision } from '../workspace/repository.js';
+import type { Workspace } from '../workspace/workspace.js';
+
+const MAX_ERROR_LENGTH = 4000;
+
+/** How the repair stage ends. */
+export type Conclusion = { diagnosis: Diagnosis; spent?: Spend } & (
+  | { outcome: 'retry' | 'operation' | 'escalate' | 'capped' }
+  | { outcome: 'pull_request'; revision: Revision; proof: Proof }
+);
+
+/** A reproduced failure, and what has been learnt about it. Each rung of the ladder adds to it. */
+export class Inquiry {
+  private known: Diagnosis;
+
+  constructor(
+    readonly workspace: Workspace,
+    /** The base commit's build in the sandbox. */
+    readonly build: Build,
+    readonly fault: Fault,
+  ) {
+    const node = nameOfFault(fault);
+    this.known = {
+      title: `${node} fails`,
+      root_cause: `Not established. ${node} fails with: ${clip(gistOf(fault.error), 500)}`,
+      symptom: { node, file: fault.file, error: clip(fault.error, MAX_ERROR_LENGTH) },
+      evidence: [],
+      tried: [],
+      found_by: 'triage',
+    };
+  }
+
+  get diagnosis(): Diagnosis {
+    return this.known;
+  }
+
+  /** Lists are added to, and the rest is replaced. It is stored at once, so that a cap loses nothing. */
+  async learn({ evidence = [], tried = [], ...rest }: Partial<Diagnosis>): Promise<Diagnosis> {
+    this.known = {
+      ...this.known,
+      ...rest,
+      evidence: [...new Set([...this.known.evidence, ...evidence])],
+      tried: [...new Set([...this.known.tried, ...tried])],
+    };
+    await this.workspace.job.report({ type: 'checkpoint', diagnosis: this.known });
+    return this.known;
+  }
+}

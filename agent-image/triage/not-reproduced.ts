@@ -1,0 +1,52 @@
+import { clip, count } from '../../lib/text.js';
+import type { Build } from '../pipelines/pipeline.js';
+import { gistOf } from '../warehouse/errors.js';
+import type { Workspace } from '../workspace/workspace.js';
+import type { Conclusion } from './inquiry.js';
+
+/** Unchanged code passed. That means "retry" only if it is the code that failed, and the failed node ran. */
+export function notReproduced({ job, base, pipeline }: Workspace, { graph, results }: Build): Conclusion {
+  const { failure, caveats } = job.spec;
+  const node = failure.node ? graph.find(failure.node) : undefined;
+  const name = node?.name ?? failure.node;
+  const failed = name
+    ? `${name} failed${failure.error ? ` (${clip(gistOf(failure.error), 300)})` : ''}`
+    : 'The failed run left no record';
+  const passed = `${count(results.size, 'model or test', 'models and tests')} passed`;
+  const diagnosis = {
+    symptom: name && failure.error ? { node: name, file: node?.file, error: failure.error } : undefined,
+    evidence: [`At commit ${base.slice(0, 7)}, on a copy of the warehouse as it is now, ${passed}.`],
+    tried: [],
+    found_by: 'triage',
+  };
+
+  const doubts = [
+    caveats.find((caveat) => caveat.startsWith('Uncommitted changes')),
+    results.size === 0 && 'Nothing was selected, so nothing ran.',
+    name && !results.has(node?.id ?? '') && `${name} was not among what ran.`,
+  ].filter(Boolean);
+  if (doubts.length > 0) {
+    const root_cause = `${failed}, but the committed code passes in the sandbox. ${doubts.join(' ')}`;
+    const next_step =
+      'Check that the commit, target and selection are those of the failed run, and run midwatch again.';
+    return {
+      outcome: 'escalate',
+      diagnosis: { ...diagnosis, title: 'Could not reproduce the failure', root_cause, next_step },
+    };
+  }
+
+  const hasMoved = failure.commit !== undefined && !base.startsWith(failure.commit);
+  const why = hasMoved
+    ? `The branch has moved on from ${failure.commit?.slice(0, 7)}, and its newest commit passes.`
+    : 'The same code passes now, so its inputs have changed since or the fault was transient.';
+  const unknown = pipeline.kind === 'dbt' && failure.vars === undefined;
+  const limit = unknown
+    ? " The failed run's target, variables and selection are not all known, so defaults stood in."
+    : '';
+  const next_step = 'Run the pipeline again. No code needs to change.';
+  const root_cause = `${failed}. ${why}${limit}`;
+  return {
+    outcome: 'retry',
+    diagnosis: { ...diagnosis, title: 'Passes now: run it again', root_cause, next_step },
+  };
+}
