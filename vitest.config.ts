@@ -1,8 +1,10 @@
 import { defineConfig } from 'vitest/config';
+import { canProvideGitea } from './test/support/global-setup.js';
 
 export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
+    exclude: canProvideGitea() ? [] : ['test/**/*gitea*.test.ts'],
     testTimeout: 180_000,
     hookTimeout: 180_000,
     maxWorkers: 2,

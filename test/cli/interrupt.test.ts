@@ -13,10 +13,12 @@ async function hungFix() {
   (await DuckDBInstance.create(join(dir, 'w.duckdb'))).closeSync();
   const bin = tempDir();
   const [dbt, pidFile] = [join(bin, 'dbt'), join(bin, 'pid')];
+  // midwatch runs dbt through the Python that stands beside it.
   writeFiles(bin, {
-    dbt: `#!/bin/sh\necho $$ > '${pidFile}.new'\nmv '${pidFile}.new' '${pidFile}'\nexec sleep 120\n`,
+    dbt: '',
+    python: `#!/bin/sh\necho $$ > '${pidFile}.new'\nmv '${pidFile}.new' '${pidFile}'\nexec sleep 120\n`,
   });
-  chmodSync(dbt, 0o755);
+  chmodSync(join(bin, 'python'), 0o755);
 
   const fix = startMidwatch(['fix', dir, '--json'], { env: { MIDWATCH_DBT: dbt } });
   onTestFinished(() => void fix.child.kill());

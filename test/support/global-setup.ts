@@ -1,7 +1,7 @@
 import { execFileSync, spawnSync } from 'node:child_process';
-import { mkdirSync, mkdtempSync, rmSync, symlinkSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { delimiter, dirname, join, resolve } from 'node:path';
 import { packageRoot } from '../../lib/package-root.js';
 
 /** Whatever could lead a test to a real service, or to the developer's own projects. */
@@ -16,8 +16,9 @@ export default function setup(): () => void {
     encoding: 'utf8',
     stdio: ['ignore', 'pipe', 'inherit'],
   }).trim();
-  const hasGitea = provideGitea();
-  if (!hasGitea) reportMissingGitea();
+  const hasGitea = canProvideGitea();
+  if (hasGitea) provideGitea();
+  else reportMissingGitea();
 
   const tempRoot = mkdtempSync(join(tmpdir(), 'midwatch-'));
   for (const name of Object.keys(process.env)) if (REAL_SETTINGS.test(name)) delete process.env[name];
@@ -36,28 +37,30 @@ export default function setup(): () => void {
   };
 }
 
-function provideGitea(): boolean {
-  const works = () => spawnSync(GITEA, ['--version']).status === 0;
-  if (works()) return true;
+/** Where it cannot, vitest.config.ts leaves out the test files with `gitea` in their name. */
+export function canProvideGitea(): boolean {
+  return existsSync(GITEA) || ['gitea', 'micromamba'].some(pathOf);
+}
+
+/** An installation that fails shows in the tests that need it, and holds up no others. */
+function provideGitea(): void {
+  if (existsSync(GITEA)) return;
   rmSync(GITEA_PREFIX, { recursive: true, force: true });
-  const onPath = spawnSync('sh', ['-c', 'command -v gitea'], { encoding: 'utf8' }).stdout.trim();
+  const onPath = pathOf('gitea');
   if (onPath) {
     mkdirSync(dirname(GITEA), { recursive: true });
     symlinkSync(onPath, GITEA);
   } else {
-    const args = [
-      'create',
-      '--yes',
-      '--quiet',
-      '--prefix',
-      GITEA_PREFIX,
-      '--channel',
-      'conda-forge',
-      'gitea',
-    ];
+    const args = ['create', '-y', '--quiet', '-p', GITEA_PREFIX, '-c', 'conda-forge', 'gitea'];
     spawnSync('micromamba', args, { stdio: ['ignore', 2, 2] });
   }
-  return works();
+}
+
+function pathOf(program: string): string | undefined {
+  return (process.env.PATH ?? '')
+    .split(delimiter)
+    .map((folder) => resolve(folder, program))
+    .find(existsSync);
 }
 
 function reportMissingGitea(): void {
