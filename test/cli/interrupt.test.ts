@@ -7,7 +7,7 @@ import { isAlive } from '../support/processes.js';
 import { dbtProject } from '../support/projects.js';
 import { tempDir, tempRepo, writeFiles } from '../support/repo.js';
 
-/** `midwatch fix`, waiting on a dbt that hangs. */
+/** `midwatch fix`, waiting on a dbt that hangs. `pids` are those of dbt and of its stage. */
 async function hungFix() {
   const { dir } = tempRepo(dbtProject());
   (await DuckDBInstance.create(join(dir, 'w.duckdb'))).closeSync();
@@ -16,7 +16,7 @@ async function hungFix() {
   // midwatch runs dbt through the Python that stands beside it.
   writeFiles(bin, {
     dbt: '',
-    python: `#!/bin/sh\necho $$ > '${pidFile}.new'\nmv '${pidFile}.new' '${pidFile}'\nexec sleep 120\n`,
+    python: `#!/bin/sh\necho $$ $PPID > '${pidFile}.new'\nmv '${pidFile}.new' '${pidFile}'\nexec sleep 120\n`,
   });
   chmodSync(join(bin, 'python'), 0o755);
 
@@ -24,26 +24,26 @@ async function hungFix() {
   onTestFinished(() => void fix.child.kill());
   await expect.poll(() => existsSync(pidFile) || fix.child.exitCode !== null, { timeout: 60_000 }).toBe(true);
   expect(fix.output.stdout).toBe('');
-  return { ...fix, dbtPid: Number(readFileSync(pidFile, 'utf8')) };
+  return { ...fix, pids: readFileSync(pidFile, 'utf8').split(' ').map(Number) };
 }
 
 test.each(['SIGINT', 'SIGTERM', 'runs cancel'] as const)(
   '%s leaves no process and no scratch folder',
   async (how) => {
-    const { child, done, home, output, dbtPid } = await hungFix();
+    const { child, done, home, output, pids } = await hungFix();
     if (how !== 'runs cancel') child.kill(how);
     else await midwatch(['runs', 'cancel', /Run (\w+):/.exec(output.stderr)?.[1] ?? ''], { home });
 
     const { code, json } = await done;
     expect(json()).toMatchObject({ outcome: 'failed', stopped: { reason: 'cancel' } });
     expect(code).toBe(1);
-    expect(isAlive(dbtPid)).toBe(false);
+    expect(pids.filter(isAlive)).toEqual([]);
     expect(readdirSync(join(home, 'scratch'))).toEqual([]);
   },
 );
 
-test('dbt does not outlive a midwatch that is killed outright', async () => {
-  const { child, dbtPid } = await hungFix();
+test('neither dbt nor its stage outlives a midwatch that is killed outright', async () => {
+  const { child, pids } = await hungFix();
   child.kill('SIGKILL');
-  await expect.poll(() => isAlive(dbtPid), { timeout: 10_000 }).toBe(false);
+  await expect.poll(() => pids.filter(isAlive), { timeout: 10_000 }).toEqual([]);
 });
