@@ -34,15 +34,22 @@ const DBT_MACRO = new RegExp(
   '^(?:' +
     [
       String.raw`(?:default|duckdb|snowflake|postgres|redshift|bigquery|databricks|spark)__\w+`,
-      String.raw`(?:alter|apply|assert|build|call|check|collect|copy|create|diff|drop|generate|get|incremental|list|load|make|materialization|persist|process|py|refresh|rename|reset|resolve|run|set|should|snapshot|store|strategy|submit|support|sync|truncate|try|type|validate)_\w+`,
+      String.raw`(?:alter|apply|assert|build|call|check|collect|copy|create|diff|drop|generate|get|incremental|list|load|make|materialization|materialized|merge|persist|process|py|refresh|rename|reset|resolve|run|set|should|snapshot|store|strategy|submit|support|sync|truncate|try|type|validate)_\w+`,
       String.raw`test_(?:unique|not_null|accepted_values|relationships)`,
-      String.raw`\w+_(?:relations?|transaction|commit|hook|statement|backcompat|sql)`,
+      String.raw`\w+_(?:relations?|transaction|commit|hook|statement|backcompat|sql|javascript|constraints|constraint_types)`,
+      String.raw`unique_key_\w+`,
       String.raw`_\w*`,
     ].join('|') +
     ')$',
 );
+const OTHER_DBT_MACROS = words(`
+  before_begin can_clone_table convert_datetime dates_in_range default_last_day duckdb_escape_comment
+  external_location flight_name format_columns format_row handle_existing_table information_schema_name
+  is_core_v2 location_exists may_be_foreign_key_target normalize_incremental_predicates
+  normalize_string_or_list partition_range post_snapshot register_upstream_external_models
+  render_write_options restore_foreign_key_dependents unsupported_volatility_warning write_to_file`);
 
 export function isDbtName(name: string): boolean {
-  const taken = [VALUES, FUNCTIONS, PORTABLE_MACROS, EFFECTS, INTERNALS];
+  const taken = [VALUES, FUNCTIONS, PORTABLE_MACROS, EFFECTS, INTERNALS, OTHER_DBT_MACROS];
   return name === 'target' || taken.some((names) => names.has(name)) || DBT_MACRO.test(name);
 }

@@ -8,7 +8,7 @@ import { dbtSqlRefusals } from './sql.js';
 /** Top-level keys of dbt_project.yml that decide what dbt loads, connects to or deletes. */
 const PROJECT_SETTING = /^(name|profile|dispatch|flags|clean-targets|[\w-]+-paths?)$/;
 /** Here, keys are the names of variables or columns. */
-const DATA = /^vars\.|^unit_tests\..*\.rows\.|^seeds\..*\.\+?column_types\.(location|language)$/;
+const DATA = /^vars\.|^unit_tests\..*\.rows\.|^seeds\..*column_types\.(location|language)$/;
 
 interface Entry {
   /** Keys from the top. An item of a list goes by its `name`, so that its place in the list may change. */
@@ -73,12 +73,7 @@ function isRisky({ path, value }: Entry): boolean {
   // Bytes, sets and ordered maps would hide their contents from this walk.
   if (value instanceof Uint8Array || value instanceof Map || value instanceof Set) return true;
   if (/\{[{%]/.test(key) && !key.startsWith('[')) return true;
-  if (
-    DATA.test(path[0] ?? '') ||
-    path.slice(2, -1).some((parent) => parent !== 'vars' && DATA.test(parent))
-  ) {
-    return /hook|sql_header/.test(key);
-  }
+  if (DATA.test(path.join('.'))) return false;
   if (/^\+?materialized$/.test(key)) return typeof value !== 'string' || !MATERIALIZATIONS.has(value);
   return RISKY_SETTING.test(key) || (path.length === 1 && PROJECT_SETTING.test(key));
 }

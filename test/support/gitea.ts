@@ -32,7 +32,9 @@ export async function startGitea() {
   await run(
     `admin user create --admin --username ${OWNER} --email acme@example.com --random-password --must-change-password=false`,
   );
-  const token = await run(`admin user generate-access-token --username ${OWNER} --scopes all --raw`);
+  // Gitea logs to the same stream, so the token is only the last line.
+  const printed = await run(`admin user generate-access-token --username ${OWNER} --scopes all --raw`);
+  const token = printed.slice(printed.lastIndexOf('\n') + 1);
   const server = spawn(GITEA, [...common, 'web'], { env, stdio: 'ignore' });
   const exited = once(server, 'exit');
   const stop = async () => {
