@@ -12,6 +12,7 @@ const COMMANDS: Record<string, () => Promise<Command>> = {
   fix: async () => (await import('./fix.js')).fixCommand(),
   run: async () => (await import('./run.js')).runCommand(),
   runs: async () => (await import('./runs.js')).runsCommand(),
+  demo: async () => (await import('./demo/demo.js')).demoCommand(),
   init: async () => (await import('./init.js')).initCommand(),
   validate: async () => (await import('./validate.js')).validateCommand(),
 };

@@ -21,7 +21,7 @@ export async function checkout(job: Job): Promise<void> {
   const token = isAbsolute(pipeline.repo) ? undefined : process.env.GITHUB_READ_TOKEN;
   const url = token && github ? github.git_url : pipeline.repo;
   const git = gitIn(gitDir, { env: github && gitCredentials(github.git_url, token), signal: job.signal });
-  await git('init', '--bare', '--template=');
+  await git('init', '--bare');
   const branch = pipeline.branch ? `refs/heads/${pipeline.branch}` : 'HEAD';
   await git('fetch', '--no-tags', `--depth=${HISTORY_DEPTH}`, '--', url, `${branch}:${BASE_REF}`).catch(
     (error: unknown) => {

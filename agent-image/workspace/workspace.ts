@@ -7,7 +7,7 @@ import { readProfile } from '../pipelines/dbt/profile.js';
 import { readProject } from '../pipelines/dbt/project.js';
 import { DbtWorker } from '../pipelines/dbt/worker.js';
 import type { Pipeline } from '../pipelines/pipeline.js';
-import { SqlFolderPipeline } from '../pipelines/sql-folder/sql-folder-pipeline.js';
+import { sqlFolderPipeline } from '../pipelines/sql-folder/sql-folder-pipeline.js';
 import { databaseIn, type DuckdbSetup, DuckdbWarehouse } from '../warehouse/duckdb/duckdb-warehouse.js';
 import type { Warehouse } from '../warehouse/warehouse.js';
 import { Repository, type Revision } from './repository.js';
@@ -59,7 +59,7 @@ async function openSqlFolder(job: Job, repository: Repository) {
     attached: [],
     settings: [],
   });
-  return { warehouse, pipeline: new SqlFolderPipeline(path, repository, warehouse) };
+  return { warehouse, pipeline: sqlFolderPipeline(path, repository, warehouse) };
 }
 
 function copyWarehouse(job: Job, repository: Repository, setup: DuckdbSetup) {

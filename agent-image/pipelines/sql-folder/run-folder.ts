@@ -1,0 +1,73 @@
+import { readFile } from 'node:fs/promises';
+import { join, posix } from 'node:path';
+import { count, withoutBom } from '../../../lib/text.js';
+import { SqlError, type Warehouse } from '../../warehouse/warehouse.js';
+import type { Node } from '../graph.js';
+import type { Build, Result } from '../pipeline.js';
+import { folderGraph } from './folder-graph.js';
+
+const FOREIGN = /(^|\/)(node_modules|target|\.[^/]+)\//;
+
+/** A build in which nothing has run yet. */
+interface Folder extends Build {
+  files: Map<string, string>;
+}
+type Database = Pick<Warehouse, 'run' | 'query'>;
+
+/** Reads the SQL files under `path`. It and `listed` are relative to `root`. */
+export async function loadFolder(
+  root: string,
+  path: string,
+  listed: string[],
+  home: Warehouse['home'],
+): Promise<Folder> {
+  const files = new Map<string, string>();
+  for (const file of listed) {
+    const inside = posix.relative(path, file);
+    if (!/\.sql$/i.test(file) || inside.startsWith('../') || FOREIGN.test(inside)) continue;
+    const text = await readFile(join(root, file), 'utf8').catch(() => '');
+    if (text.trim()) files.set(file, withoutBom(text));
+  }
+  const graph = folderGraph({ path, files, home });
+  const cycle = graph.tangled.filter((node) => graph.upstream(graph.parentsOf(node)).includes(node));
+  const error = `These files read each other's tables in a circle: ${cycle.map(({ file }) => file).join(', ')}.`;
+  return {
+    files,
+    graph,
+    results: new Map(),
+    fatal: cycle.length > 0 ? { error, file: cycle[0]?.file } : undefined,
+  };
+}
+
+/** Runs the models in order, then the tests. */
+export async function runFolder(folder: Folder, database: Database, only?: Node[]): Promise<Build> {
+  const { graph, results, files, fatal } = folder;
+  const selected = fatal ? [] : graph.nodes.filter(({ id }) => !only || only.some((node) => node.id === id));
+  for (const kind of ['model', 'test']) {
+    for (const node of selected.filter((other) => other.kind === kind)) {
+      const isBlocked = node.parents.some((id) => /fail|skipped/.test(results.get(id)?.status ?? ''));
+      results.set(
+        node.id,
+        isBlocked ? { status: 'skipped', message: '' } : await run(database, node, files.get(node.id)),
+      );
+    }
+  }
+  return folder;
+}
+
+/** A file's other tables have no script of their own. */
+async function run(database: Database, node: Node, script: string | undefined): Promise<Result> {
+  try {
+    if (node.kind === 'test' && node.sql) {
+      const rows = Number((await database.query(`select count(*) from (${node.sql}\n)`)).rows[0]?.[0]);
+      if (rows > 0) return { status: 'fail', message: `The test returned ${count(rows, 'row')}.` };
+    } else if (script) {
+      await database.run(script);
+      if (node.kind === 'test') return { status: 'fail', message: 'A test must be exactly one query.' };
+    }
+    return { status: 'pass', message: '' };
+  } catch (error) {
+    if (error instanceof SqlError) return { status: 'fail', message: error.message };
+    throw error;
+  }
+}

@@ -1,0 +1,83 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Command } from 'commander';
+import { packageRoot } from '../../lib/package-root.js';
+import { fixDirectory } from '../fix.js';
+import { printRun } from '../print.js';
+import { printable } from '../terminal.js';
+import type { Example } from './example.js';
+
+export function demoCommand(): Command {
+  return new Command('demo')
+    .description('break a small pipeline in a temporary folder, and watch midwatch repair it')
+    .option('--dbt', 'use a dbt project instead of plain SQL files')
+    .action(async ({ dbt }: { dbt?: boolean }) => {
+      const folder = await mkdtemp(join(tmpdir(), 'midwatch-demo-'));
+      process.env.MIDWATCH_HOME = join(folder, 'state');
+      delete process.env.MIDWATCH_CONFIG;
+      if (dbt) provideDbt();
+      await demo(join(folder, 'bike-hire'), dbt ? 'dbt' : 'sql').finally(() =>
+        rm(folder, { recursive: true }),
+      );
+    });
+}
+
+/** A clone can install its own dbt. An installed package uses the one on the PATH. */
+function provideDbt(): void {
+  const script = join(packageRoot, 'scripts', 'dbt-env.mjs');
+  if (process.env.MIDWATCH_DBT || !existsSync(script)) return;
+  const output = execFileSync(process.execPath, [script], {
+    encoding: 'utf8',
+    stdio: ['ignore', 'pipe', 'inherit'],
+  });
+  process.env.MIDWATCH_DBT = output.trim().split('\n').at(-1);
+}
+
+async function demo(dir: string, kind: 'sql' | 'dbt'): Promise<void> {
+  const { Example } = await import('./example.js');
+  const example = await Example.create(dir, kind);
+  heading('A pipeline reports the takings of a bicycle hire scheme');
+  await expectGreen(example);
+
+  heading('Overnight the app renames a column, and adds another with a closer name');
+  await breakAndRepair(example, 'rename-fare');
+  if (!process.env.ANTHROPIC_API_KEY) {
+    return console.log(
+      '\nWith ANTHROPIC_API_KEY set, the demo goes on to a failure that only the agent can fix.',
+    );
+  }
+  heading('The next night a station changes district, and a join fans out');
+  await breakAndRepair(example, 'move-station');
+}
+
+async function breakAndRepair(example: Example, change: string): Promise<void> {
+  await example.changeUpstream(change);
+  console.log(printable((await example.runInProduction()).join('\n')));
+
+  heading('midwatch fix');
+  const run = await fixDirectory(example.dir, { warehouse: example.warehouse });
+  const { branch, pull_request_body, title } = run.report;
+  if (!branch) {
+    printRun(run);
+    throw new Error('The demo ended without a pull request.');
+  }
+  heading(`The pull request: ${title}`);
+  console.log(printable(pull_request_body ?? ''));
+
+  heading('A person merges it');
+  await example.git('merge', '--ff-only', branch);
+  await expectGreen(example);
+}
+
+async function expectGreen(example: Example): Promise<void> {
+  const errors = await example.runInProduction();
+  if (errors.length > 0) throw new Error(`The pipeline should pass, and fails:\n${errors.join('\n')}`);
+  console.log('Every model builds and every test passes.');
+}
+
+function heading(text: string): void {
+  console.log(printable(`\n== ${text}\n`));
+}

@@ -1,0 +1,72 @@
+import { spawnSync } from 'node:child_process';
+import { cp, readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { faultsOf, nameOfFault } from '../../agent-image/pipelines/pipeline.js';
+import { loadFolder, runFolder } from '../../agent-image/pipelines/sql-folder/run-folder.js';
+import { Session } from '../../agent-image/warehouse/duckdb/session.js';
+import { UsageError } from '../../lib/errors.js';
+import { type Git, gitIn } from '../../lib/git.js';
+import { packageRoot } from '../../lib/package-root.js';
+
+const EXAMPLE = join(packageRoot, 'examples', 'bike-hire');
+const AUTHOR = { GIT_AUTHOR_NAME: 'midwatch demo', GIT_AUTHOR_EMAIL: 'demo@example.com' };
+const COMMITTER = { GIT_COMMITTER_NAME: 'midwatch demo', GIT_COMMITTER_EMAIL: 'demo@example.com' };
+
+/** The example pipeline in a checkout of its own. It plays the scheduler and the upstream team. */
+export class Example {
+  readonly warehouse: string;
+  readonly git: Git;
+
+  private constructor(
+    readonly dir: string,
+    private readonly kind: 'sql' | 'dbt',
+  ) {
+    this.warehouse = join(dir, 'warehouse.duckdb');
+    this.git = gitIn(dir, { env: { ...AUTHOR, ...COMMITTER } });
+  }
+
+  static async create(dir: string, kind: 'sql' | 'dbt'): Promise<Example> {
+    await cp(join(EXAMPLE, kind), dir, { recursive: true });
+    await writeFile(join(dir, '.gitignore'), '*.duckdb\n*.wal\ntarget/\nlogs/\n.user.yml\n');
+    const example = new Example(dir, kind);
+    await example.git('init', '--initial-branch=main');
+    await example.git('add', '--all');
+    await example.git('commit', '--message', 'Report takings by district');
+    await example.changeUpstream('load');
+    return example;
+  }
+
+  async changeUpstream(script: string): Promise<void> {
+    const sql = await readFile(join(EXAMPLE, 'upstream', `${script}.sql`), 'utf8');
+    await this.withSession((session) => session.run(sql));
+  }
+
+  /** Runs the pipeline on its real warehouse, and returns the errors. */
+  async runInProduction(): Promise<string[]> {
+    if (this.kind === 'dbt') return this.runDbt();
+    const files = (await this.git('ls-files')).trim().split('\n');
+    const folder = await loadFolder(this.dir, '.', files, { database: 'warehouse', schema: 'main' });
+    const build = await this.withSession((session) => runFolder(folder, session));
+    return faultsOf(build).map((fault) => `${nameOfFault(fault)}: ${fault.error}`);
+  }
+
+  private runDbt(): string[] {
+    const { status, stdout, error } = spawnSync(
+      process.env.MIDWATCH_DBT || 'dbt',
+      ['build', '--quiet', '--no-use-colors', '--profiles-dir', '.'],
+      {
+        cwd: this.dir,
+        encoding: 'utf8',
+        env: { PATH: process.env.PATH, HOME: process.env.HOME, DO_NOT_TRACK: '1' },
+      },
+    );
+    if (error)
+      throw new UsageError(`dbt did not start (${error.message}). Install dbt-duckdb, or set MIDWATCH_DBT.`);
+    return status === 0 ? [] : [stdout.trim()];
+  }
+
+  async withSession<T>(use: (session: Session) => Promise<T>): Promise<T> {
+    const session = await Session.open(this.warehouse, new AbortController().signal);
+    return use(session).finally(() => session.close());
+  }
+}

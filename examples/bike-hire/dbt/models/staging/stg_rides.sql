@@ -1,0 +1,7 @@
+select
+    id as ride_id,
+    station_id,
+    cast(started_at as date) as ride_date,
+    minutes,
+    cast(fare_cents / 100 as decimal(10, 2)) as fare
+from {{ source('app', 'rides') }}

@@ -1,0 +1,6 @@
+bike_hire:
+  target: prod
+  outputs:
+    prod:
+      type: duckdb
+      path: warehouse.duckdb

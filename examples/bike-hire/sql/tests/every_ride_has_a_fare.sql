@@ -1,0 +1,3 @@
+select ride_id
+from rides
+where fare is null;

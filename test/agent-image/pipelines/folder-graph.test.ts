@@ -1,0 +1,37 @@
+import { expect, it } from 'vitest';
+import { folderGraph } from '../../../agent-image/pipelines/sql-folder/folder-graph.js';
+
+const graphOf = (files: Record<string, string>) =>
+  folderGraph({ path: '.', files: new Map(Object.entries(files)), home: { database: 'db', schema: 'main' } });
+
+it('orders files by their tables, whatever their names', () => {
+  const graph = graphOf({
+    'a_report.sql': 'CREATE VIEW report AS SELECT * FROM "DB".Main.Log',
+    'b10_more.sql': 'with n as (from raw.late) insert into log from n',
+    'b2_log.sql':
+      'create table if not exists log (x int); create temp table t as from raw.x; insert into db.log from t',
+    'explore.sql': 'select * from report',
+    'tests/empty.sql': 'select * from report where false;',
+    'z_setup.sql': 'create schema if not exists marts',
+  });
+  expect(
+    graph.nodes
+      .filter(({ file }) => file)
+      .map(({ file, kind, materialization }) => [file, materialization ?? kind]),
+  ).toEqual([
+    ['z_setup.sql', 'model'],
+    ['b2_log.sql', 'incremental'],
+    ['b10_more.sql', 'incremental'],
+    ['a_report.sql', 'view'],
+    ['tests/empty.sql', 'test'],
+  ]);
+  expect(graph.nodes.filter(({ kind }) => kind === 'source').map(({ name }) => name)).toEqual([
+    'raw.x',
+    'raw.late',
+  ]);
+});
+
+it('finds files that read each other', () => {
+  const graph = graphOf({ 'a.sql': 'create table a as from b', 'b.sql': 'create table b as from a' });
+  expect(graph.tangled.map(({ file }) => file)).toEqual(['a.sql', 'b.sql']);
+});

@@ -1,0 +1,86 @@
+import fc from 'fast-check';
+import { describe, expect, it } from 'vitest';
+import { readScript } from '../../../agent-image/pipelines/sql-folder/script.js';
+import { tablesRead } from '../../../agent-image/sql/names.js';
+import { renameColumn } from '../../../agent-image/sql/rename-column.js';
+import { outline } from '../../../agent-image/sql/scopes.js';
+import { tokenize } from '../../../agent-image/sql/tokens.js';
+
+const PIECES =
+  `select from with as ( ) , . * ; join on union ' " -- /* */ {{ }} {% %} $$ a b 1 é 😀 create table`.split(
+    ' ',
+  );
+const anySql = fc
+  .array(fc.constantFrom(...PIECES, ' ', '\n', '\r\n'), { maxLength: 60 })
+  .map((pieces) => pieces.join(' '));
+const SEEDED = { seed: 7, numRuns: 1000 };
+
+describe('any text', () => {
+  it('splits into tokens that leave out only white space', () => {
+    fc.assert(
+      fc.property(anySql, (sql) => {
+        let at = 0;
+        for (const { start, text } of tokenize(sql)) {
+          expect(sql.slice(at, start).trim()).toBe('');
+          at = start + text.length;
+          expect(sql.slice(start, at)).toBe(text);
+        }
+        expect(sql.slice(at).trim()).toBe('');
+      }),
+      SEEDED,
+    );
+  });
+
+  it('has an outline that holds each token at most once, and a script that invents no query', () => {
+    fc.assert(
+      fc.property(anySql, (sql) => {
+        const starts = outline(sql).scopes.flatMap(({ words }) => words.map(({ token }) => token.start));
+        expect(new Set(starts).size).toBe(starts.length);
+        expect(sql).toContain(readScript(sql).query ?? '');
+        expect(renameColumn(sql, 'absent', 'other', () => false)).toBe(sql);
+      }),
+      SEEDED,
+    );
+  });
+});
+
+it.each([
+  ['select * from a, s.b x join "D"."s"."c" on 1 = 1, d', ['a', 's.b', 'd.s.c', 'd']],
+  ['with a as (from a), b (x) as (from a) from b join c using (id)', ['a', 'c']],
+  ["select extract(year from t), a is distinct from b, 'from c' from range(3), e -- from f", ['e']],
+  ['select (select 1 from a), x from (from b) order by y, z', ['a', 'b']],
+])('%s reads %j', (sql, tables) => {
+  expect(tablesRead(sql).map(({ parts }) => parts.join('.'))).toEqual(tables);
+});
+
+it.each([
+  ['select id, old from t', 'select id, new as old from t'],
+  ['SELECT t.Old FROM t WHERE "old" > 0', 'SELECT t.new AS Old FROM t WHERE new > 0'],
+  [
+    "select lower(old) old, 'old' as x, old(1) from t -- old",
+    "select lower(new) old, 'old' as x, old(1) from t -- old",
+  ],
+  [
+    'with a as (select * from t), b as (select old from a) select old from b',
+    'with a as (select * from t), b as (select new as old from a) select old from b',
+  ],
+  [
+    'select t.old, k.old as kept from t join keeps k on k.old = t.old',
+    'select t.new as old, k.old as kept from t join keeps k on k.old = t.new',
+  ],
+  ['select * exclude (old) from t', 'select * exclude (new) from t'],
+  [
+    'select x from keeps where x in (select t.old from t)',
+    'select x from keeps where x in (select t.new as old from t)',
+  ],
+  [
+    'select old from keeps union all select old from t',
+    'select old from keeps union all select new as old from t',
+  ],
+  [
+    "select {{ f('t.old', var('old')) }} as x from {{ ref('old') }} t",
+    "select {{ f('t.new', var('old')) }} as x from {{ ref('old') }} t",
+  ],
+])('renames a lost column in %s', (sql, expected) => {
+  expect(renameColumn(sql, 'old', 'new', (table) => table === 'keeps')).toBe(expected);
+});
