@@ -2,7 +2,11 @@ import { z } from 'zod';
 import type { GithubRepo } from '../run-spec.js';
 import { githubClient, statusOf } from './github-client.js';
 
-const sideSchema = z.object({ ref: z.string(), repo: z.object({ id: z.number() }).nullish() });
+const sideSchema = z.object({
+  ref: z.string(),
+  label: z.string().nullish(),
+  repo: z.object({ id: z.number() }).nullish(),
+});
 const pullSchema = z.object({
   number: z.int(),
   html_url: z.string(),
@@ -21,9 +25,11 @@ export function githubPulls({ api_url, owner, repo }: GithubRepo, token: string,
   async function find(branch: string): Promise<Pull | undefined> {
     const query = { owner, repo, head: `${owner}:${branch}`, state: 'all', per_page: 100 } as const;
     for await (const { data } of client.paginate.iterator(pulls.list, query)) {
-      // Gitea ignores the `head` filter.
+      // Gitea ignores the `head` filter, and keeps a deleted branch's name only as the label.
       const page = z.array(pullSchema).parse(data);
-      const pull = page.find(({ head, base }) => head.ref === branch && head.repo?.id === base.repo?.id);
+      const pull = page.find(
+        ({ head, base }) => [head.ref, head.label].includes(branch) && head.repo?.id === base.repo?.id,
+      );
       if (pull) return pull;
     }
     return undefined;

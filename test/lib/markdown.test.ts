@@ -11,11 +11,13 @@ const PIECES = [
   ),
 ];
 const hostile = fc.array(fc.constantFrom(...PIECES), { maxLength: 25 }).map((pieces) => pieces.join(''));
-const forAll = (check: (text: string) => void) =>
-  fc.assert(
-    fc.property(hostile, (text) => void check(text)),
-    { seed: 1, numRuns: 3000 },
-  );
+function forAll(check: (text: string) => void): void {
+  // fast-check takes whatever `expect` returns for a failure.
+  const property = fc.property(hostile, (text) => {
+    check(text);
+  });
+  fc.assert(property, { seed: 1, numRuns: 3000 });
+}
 
 const blocksOf = (markdown: string) => parser.parse(markdown, {}).map((token) => token.type);
 const inlinesOf = (markdown: string) => parser.parse(markdown, {}).flatMap((token) => token.children ?? []);
