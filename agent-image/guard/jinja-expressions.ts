@@ -13,6 +13,7 @@ export interface Scope extends Library {
   hasVariable(name: string): boolean;
 }
 
+const COLUMNS_CALL = 'adapter.get_columns_in_relation(';
 const OPERATOR = /^([-+*/%~|.,:=<>()[\]{}]|[=!<>]=|\d\w*)$/;
 /** A dunder, a nested tag, or an escape that could spell either. */
 export const HIDDEN_CODE = /\b__\w+__\b|\{[{%]|\\[xuUN0-7]/;
@@ -39,6 +40,10 @@ function toName(tokens: string[], index: number, scope: Scope): string | undefin
   const unless = (isAllowed: boolean, what = `\`${name}\``) => (isAllowed ? undefined : what);
 
   if (dbt.EFFECTS.has(name)) return unless(false);
+  // The adapter's one method that only reads, and that incremental models need.
+  const listsColumns = (start: number) =>
+    [0, 1, 2, 3].map((offset) => at(start + offset)).join('') === COLUMNS_CALL;
+  if (listsColumns(0) || listsColumns(-2)) return undefined;
   if (at(-1) === '.') {
     const isPackage = at(-3) !== '.' && (at(-2) === 'dbt' || scope.packages.has(at(-2)));
     return unless(!name.startsWith('_') && (!isCall || isPackage || dbt.METHODS.has(name)));

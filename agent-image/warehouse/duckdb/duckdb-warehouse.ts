@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { messageOf, UsageError } from '../../../lib/errors.js';
-import { literal, qualified, quoted, type Relation, sameName } from '../../sql/names.js';
+import { literal, qualified, quoted, type Relation, sameName, sameRelation } from '../../sql/names.js';
 import type { QueryLimits, QueryResult, Side, Table, Warehouse } from '../warehouse.js';
 import { unlessRefused } from '../warehouse.js';
 import { copyDatabase, copyLiveDatabase } from './files.js';
@@ -101,8 +101,9 @@ export class DuckdbWarehouse implements Warehouse {
       for (const [schema = '', name = '', isView, column = '', type = ''] of rows.map((row) =>
         row.map(String),
       )) {
-        if (tables.at(-1)?.name !== name || tables.at(-1)?.schema !== schema) {
-          tables.push({ database: database.name, schema, name, isView: isView === 'true', columns: [] });
+        const relation = { database: database.name, schema, name };
+        if (!sameRelation(tables.at(-1), relation)) {
+          tables.push({ ...relation, isView: isView === 'true', columns: [] });
         }
         tables.at(-1)?.columns.push({ name: column, type });
       }

@@ -15,10 +15,11 @@ export async function stageEnvironment(
   const names = {
     checkout: [...forDbt, 'SSH_AUTH_SOCK'],
     repair: [...forDbt, 'ANTHROPIC_API_KEY', 'ANTHROPIC_BASE_URL'],
-    publish: spec.publish ? PUSH_VARIABLES : [],
+    publish: ['SSH_AUTH_SOCK', ...(spec.publish ? PUSH_VARIABLES : [])],
   };
   const env = pickVariables([...SYSTEM_VARIABLES, ...names[stage]]);
-  if (stage !== 'checkout' || !spec.github || isAbsolute(spec.pipeline.repo)) return env;
+  const onlyFetches = stage === 'checkout' || (stage === 'publish' && !spec.publish);
+  if (!onlyFetches || !spec.github || isAbsolute(spec.pipeline.repo)) return env;
   const token = await githubToken(spec.github, 'read', process.env, signal);
   return token ? { ...env, GITHUB_READ_TOKEN: token } : env;
 }

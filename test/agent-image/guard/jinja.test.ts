@@ -8,6 +8,7 @@ it.each([
   "{{ ref('stg__orders') }} {{- source('raw', 'orders') -}} {{ var('day', none) }} {{ target.schema }}",
   "{{ config(materialized='incremental', unique_key=['a', 'b'], on_schema_change='append_new_columns',) }}",
   '{% if is_incremental() and not (1 > 2) %} from {{ this }} {% elif true %}{% endif %}',
+  "{% if 'fee' in adapter.get_columns_in_relation(this) | map(attribute='name') | list %}{% endif %}",
   "{% set kinds = {'a': {'b': 1}} %}{% for k, v in kinds.items() if k != 'c' %}{{ k | upper }}{{ ',' if not loop.last }}{% endfor %}",
   "{% set list %}a, b{% endset %}{{ list }} {{ dbt.date_trunc('day', 'at') }}",
   '{% macro clean_amount(column, scale=2) %}{{ cents(column) }}{{ scale }}{% endmacro %}',
