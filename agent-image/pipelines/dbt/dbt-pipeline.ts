@@ -65,10 +65,18 @@ export class DbtPipeline implements Pipeline {
       this.writeProfile(),
       ...artifacts.map((file) => rm(file, { force: true })),
     ]);
+    const options = {
+      'project-dir': '.',
+      'profiles-dir': folder,
+      profile: this.parts.profile.name,
+      'target-path': target,
+      vars: JSON.stringify(job.spec.failure.vars ?? {}),
+    };
+    const flags = Object.entries(options).map(([name, value]) => `--${name}=${value}`);
     const { code, error } = await worker.invoke(join(repository.tree, path), [
       ...command,
-      ...['--project-dir', '.', '--profiles-dir', folder, '--target-path', target, '--write-json'],
-      ...['--profile', this.parts.profile.name, '--vars', JSON.stringify(job.spec.failure.vars ?? {})],
+      ...flags,
+      '--write-json',
     ]);
     const [manifest, ran] = await Promise.all(artifacts.map(readJson));
     const fatal = error === undefined ? undefined : await this.faultIn(error, revision);

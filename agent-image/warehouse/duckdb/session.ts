@@ -22,8 +22,8 @@ export class Session {
     return new Session(instance, await instance.connect(), signal);
   }
 
-  run(script: string): Promise<void> {
-    return this.guarded(undefined, async () => void (await this.connection.run(script)));
+  async run(script: string): Promise<void> {
+    await this.guarded(undefined, () => this.connection.run(script));
   }
 
   query(sql: string, { rows = DEFAULT_ROWS, seconds }: QueryLimits = {}): Promise<QueryResult> {
