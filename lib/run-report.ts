@@ -29,6 +29,18 @@ export const diagnosisSchema = z.object({
   command: z.string().optional(),
   /** `triage`, `playbook NAME` or a model id. */
   found_by: z.string().optional(),
+  /** What reproducing the failure showed of its extent. */
+  extent: z
+    .object({
+      commit: z.string(),
+      /** The models and exposures downstream, which wait for the fix. */
+      stale: z.array(z.object({ name: z.string(), kind: z.string(), owner: z.string().optional() })),
+      /** Nodes that fail for the same cause, or that the patch mends. */
+      covers: z.array(z.string()),
+      /** Nodes that fail for another cause. */
+      others: z.array(z.object({ node: z.string(), error: z.string() })),
+    })
+    .optional(),
 });
 export type Diagnosis = z.infer<typeof diagnosisSchema>;
 
@@ -43,6 +55,8 @@ export const reportSchema = diagnosisSchema.extend({
   outcome: outcomeSchema,
   verdict: verdictSchema.optional(),
   proof: proofSchema.optional(),
+  /** In `diagnose` mode: the fix that was not proposed. */
+  patch: z.string().optional(),
   branch: z.string().optional(),
   pull_request_url: z.string().optional(),
   pull_request_body: z.string().optional(),

@@ -66,6 +66,8 @@ export const runSpecSchema = z.object({
   github: githubRepoSchema.optional(),
   /** Push and open the pull request there. Otherwise the fix stays on this machine. */
   publish: z.boolean(),
+  /** `diagnose` proposes nothing. `recheck` only reproduces, and lists what fails. */
+  mode: z.enum(['repair', 'diagnose', 'recheck']).optional(),
 });
 export type RunSpec = z.infer<typeof runSpecSchema>;
 

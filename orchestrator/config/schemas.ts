@@ -38,6 +38,10 @@ const model = text
   .overwrite((name) => name.replace(/^(opus|sonnet|haiku)$/i, (alias) => alias.toLowerCase()))
   .refine((name) => /^[!-~]*(?<![.,])$/.test(name), 'must be "opus", "sonnet", "haiku" or a model id.');
 
+const mode = z
+  .enum(['repair', 'diagnose'])
+  .describe('diagnose explains a failure and opens no pull request.');
+
 export const limitsSchema = z.strictObject({
   max_turns: z.int().min(1).max(1000).describe('The most model requests in one run.'),
   timeout_minutes: z.number().positive().max(1440).describe('The longest that one run may take.'),
@@ -53,6 +57,7 @@ export const workflowSchema = z.strictObject({
     .describe("Markdown files, joined in order into the agent's instructions."),
   model: model.describe('opus, sonnet, haiku or a model id.'),
   ...limitsSchema.shape,
+  mode: mode.optional(),
   repos: z
     .array(
       z.strictObject({
@@ -66,6 +71,9 @@ export const workflowSchema = z.strictObject({
   notifications: z
     .strictObject({
       slack: text.optional().describe('A Slack channel, by name or id.'),
+      on_call: text
+        .optional()
+        .describe("Whom to mention in Slack: an email address or a user group's handle."),
       email: z.array(z.email('must be an email address.')).optional().describe('Email addresses.'),
     })
     .optional()
@@ -100,6 +108,42 @@ const pipelinesSchema = z.array(pipelineSchema).superRefine((pipelines, context)
   }
 });
 
+const dispatchLimitsSchema = z.strictObject({
+  concurrent_runs: z.int().min(1).max(1000).default(5).describe('The most runs at once, over all replicas.'),
+  runs_per_pipeline: z.int().min(1).max(1000).default(1).describe('The most runs at once on one pipeline.'),
+  open_pull_requests: z
+    .int()
+    .min(1)
+    .default(20)
+    .describe("The most of midwatch's pull requests that may be open."),
+  usd_per_day: z.number().positive().default(50).describe('The most that the model may cost in one UTC day.'),
+  cooldown_hours: z
+    .number()
+    .positive()
+    .max(8760)
+    .default(30)
+    .describe('An incident closes after this long with no alert.'),
+  recheck_minutes: z
+    .number()
+    .nonnegative()
+    .max(10_080)
+    .default(30)
+    .describe('The least time between two rechecks of an incident.'),
+  failover_seconds: z
+    .number()
+    .min(3)
+    .max(3600)
+    .default(30)
+    .describe('How long a silent dispatcher keeps its runs.'),
+  transcript_days: z
+    .number()
+    .positive()
+    .max(36_500)
+    .default(30)
+    .describe('How long transcripts and triggers are kept.'),
+});
+export type DispatchLimits = z.output<typeof dispatchLimitsSchema>;
+
 /** midwatch.json. A key added here appears in `Config` and in the JSON Schema. */
 export const settingsSchema = z.strictObject({
   $schema,
@@ -108,6 +152,8 @@ export const settingsSchema = z.strictObject({
     .regex(/^https?:\/\/[^\s/]+\S*$/, 'must be a URL, such as "https://github.example.com/api/v3".')
     .optional()
     .describe("The GitHub API's address. By default it follows from each repository's host."),
+  mode: mode.optional(),
+  limits: dispatchLimitsSchema.prefault({}).describe('What `midwatch serve` may start, and keep.'),
   pipelines: pipelinesSchema.default([]).describe('Where the code and data of each pipeline are.'),
 });
 

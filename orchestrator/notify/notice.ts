@@ -1,0 +1,47 @@
+import { z } from 'zod';
+import { reportSchema } from '../../lib/run-report.js';
+
+const audienceSchema = z.object({
+  /** A channel, by name or id. */
+  slack: z.string().optional(),
+  email: z.array(z.string()).optional(),
+  /** Whom to mention in Slack: an email address, or a user group's handle. */
+  on_call: z.string().optional(),
+  /** The pipeline's owner: an email address, or any other name. */
+  owner: z.string().optional(),
+});
+export type Audience = z.infer<typeof audienceSchema>;
+
+const incidentNoticeSchema = z.object({
+  kind: z.literal('incident'),
+  id: z.string(),
+  audience: audienceSchema,
+  pipeline_id: z.string(),
+  node: z.string().optional(),
+  error: z.string().optional(),
+  /** How many alerts it has had. */
+  count: z.number(),
+  run_id: z.string(),
+  /** Why its run has not started. */
+  waiting: z.string().optional(),
+  /** Once its run has ended. */
+  report: reportSchema.omit({ proof: true, pull_request_body: true }).optional(),
+  /** The proof's findings, worst first. */
+  findings: z.array(z.string()).default([]),
+  /** Why it closed. `merged`: another incident turned out to have the same cause. */
+  closed: z.enum(['success', 'new_commit', 'cooldown', 'merged']).optional(),
+});
+export type IncidentNotice = z.infer<typeof incidentNoticeSchema>;
+
+/** Something about midwatch itself, said once. */
+const alertNoticeSchema = z.object({
+  kind: z.literal('alert'),
+  id: z.string(),
+  audience: audienceSchema,
+  title: z.string(),
+  text: z.string(),
+});
+
+/** What people should know now. A later notice with the same id replaces it. All of its text is untrusted. */
+export const noticeSchema = z.discriminatedUnion('kind', [incidentNoticeSchema, alertNoticeSchema]);
+export type Notice = z.infer<typeof noticeSchema>;
