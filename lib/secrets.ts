@@ -1,3 +1,5 @@
+import { unescape } from 'node:querystring';
+
 const SECRET_NAME = /KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL/i;
 /** Shorter values, such as `true`, would blank out ordinary words. */
 const MIN_SECRET_LENGTH = 6;
@@ -14,7 +16,11 @@ const SECRET_SHAPES = [
 export function redact(text: string, env: NodeJS.ProcessEnv = process.env): string {
   const values = Object.entries(env)
     .flatMap(([name, value = '']) =>
-      SECRET_NAME.test(name) && !name.endsWith('_FILE') ? [value.trim()] : [],
+      SECRET_NAME.test(name) && !name.endsWith('_FILE')
+        ? [value.trim()]
+        : name === 'SMTP_URL'
+          ? passwordsIn(value)
+          : [],
     )
     .filter((value) => value.length >= MIN_SECRET_LENGTH)
     .sort((a, b) => b.length - a.length);
@@ -24,10 +30,16 @@ export function redact(text: string, env: NodeJS.ProcessEnv = process.env): stri
   );
 }
 
+/** A URL's password, as it is written there and as a server would quote it. */
+function passwordsIn(value: string): string[] {
+  const password = /^\s*[\w+]+:\/\/[^/:]*:(.*)@/.exec(value)?.[1];
+  return password ? [password, unescape(password)] : [];
+}
+
 /** A copy of JSON-like data with every string redacted. */
-export function redactAll<T>(data: T): T {
+export function redactAll<T>(data: T, env = process.env): T {
   return JSON.parse(JSON.stringify(data), (_key, value: unknown) =>
-    typeof value === 'string' ? redact(value) : value,
+    typeof value === 'string' ? redact(value, env) : value,
   ) as T;
 }
 

@@ -1,0 +1,94 @@
+import { z } from 'zod';
+import type { Log } from '../../../lib/log.js';
+import { recipientsOf } from '../../store/outbox.js';
+import type { Notice } from '../notice.js';
+import { tagOf, type Delivery, type Notifier } from '../notifier.js';
+import { detailOf, hasOutcomeToTell, summaryOf, type Part } from '../wording.js';
+import { senderOf, smtpTransport } from './transport.js';
+
+const memorySchema = z.object({
+  /** Oldest first. `settled` are the addresses that took it, or refused it for good. */
+  sent: z
+    .array(
+      z.object({ key: z.string(), subject: z.string(), settled: z.array(z.string()), done: z.boolean() }),
+    )
+    .default([]),
+});
+const rejectionsSchema = z.object({
+  rejectedErrors: z.array(z.object({ recipient: z.string(), responseCode: z.number() })).default([]),
+});
+
+interface Letter {
+  key: string;
+  subject: string;
+  text: string;
+}
+
+/** Plain text. SMTP cannot be asked what it took, so a crash may repeat a mail, under the same Message-ID. */
+export class EmailNotifier implements Notifier {
+  private readonly transport;
+  private readonly sender;
+
+  constructor(
+    env: NodeJS.ProcessEnv,
+    private readonly log: Log,
+  ) {
+    this.transport = smtpTransport(env);
+    this.sender = senderOf(env);
+  }
+
+  async deliver({ notice, memory, remember }: Delivery): Promise<undefined> {
+    const { sent } = memorySchema.parse(memory);
+    const idOf = (key: string) => `<${tagOf(notice.id, key)}@${this.sender.domain}>`;
+    for (const { key, subject, text } of lettersOf(notice)) {
+      const known = sent.find((one) => one.key === key);
+      if (known?.done) continue;
+      const record = known ?? { key, subject, settled: [], done: false };
+      if (!known) sent.push(record);
+      const first = sent[0] === record ? undefined : sent[0];
+      const to = recipientsOf(notice.audience).filter((address) => !record.settled.includes(address));
+      const deferred = await this.send(to, {
+        text,
+        messageId: idOf(key),
+        // Gmail starts a new thread when the subject changes.
+        subject: first ? `Re: ${first.subject}` : subject,
+        inReplyTo: first && idOf(first.key),
+        references: first && idOf(first.key),
+      });
+      record.settled.push(...to.filter((address) => !deferred.includes(address.toLowerCase())));
+      record.done = deferred.length === 0;
+      await remember({ sent });
+      if (!record.done) throw new Error(`The mail server put off ${deferred.join(', ')}.`);
+    }
+  }
+
+  /** Returns the addresses to try again, in lower case. */
+  private async send(to: string[], mail: Record<string, string | undefined>): Promise<string[]> {
+    if (to.length === 0) return [];
+    const headers = { 'Auto-Submitted': 'auto-generated' };
+    const info = await this.transport.sendMail({ ...mail, from: this.sender.from, to, headers });
+    const { rejectedErrors } = rejectionsSchema.parse(info);
+    for (const { recipient, responseCode } of rejectedErrors) {
+      this.log('warn', `The mail server did not take ${recipient}.`, { code: responseCode });
+    }
+    return rejectedErrors.filter((one) => one.responseCode < 500).map((one) => one.recipient.toLowerCase());
+  }
+}
+
+/** Every mail that this notice calls for, in order. */
+function lettersOf(notice: Notice): Letter[] {
+  if (notice.kind === 'alert') return [letter('alert', notice)];
+  const letters: Letter[] = [];
+  if (hasOutcomeToTell(notice)) {
+    letters.push(letter(`outcome ${notice.run_id}`, { ...notice, closed: undefined }, detailOf(notice)));
+  }
+  if (notice.closed === 'success') letters.push(letter('resolved', notice));
+  return letters;
+}
+
+function letter(key: string, notice: Notice, detail: Part[] = []): Letter {
+  const { title, parts, footer } = summaryOf(notice);
+  const sections = [...parts, ...detail].map(({ label, text }) => `${label}\n${text.replace(/^/gm, '  ')}`);
+  const subject = notice.kind === 'alert' ? title : `[midwatch] ${title}`;
+  return { key, subject, text: `${[title, ...sections, footer].join('\n\n')}\n` };
+}

@@ -1,0 +1,36 @@
+import type { WebClient } from '@slack/web-api';
+import { z } from 'zod';
+import { refusalOf } from './client.js';
+
+export const CHANNEL_ID = /^[CGD][A-Z\d]{8,}$/;
+
+/** A channel, by name or id. Private ones are seen only with `groups:read`, and as a member. */
+export async function findChannel(client: WebClient, given: string) {
+  if (CHANNEL_ID.test(given)) return (await client.conversations.info({ channel: given })).channel;
+  const name = given.replace(/^#/, '').toLowerCase();
+  const among = async (types: string) => {
+    let cursor: string | undefined;
+    do {
+      const page = await client.conversations.list({ types, cursor, limit: 1000, exclude_archived: true });
+      const channel = page.channels?.find((one) => one.name === name);
+      if (channel) return channel;
+      cursor = page.response_metadata?.next_cursor;
+    } while (cursor);
+    return undefined;
+  };
+  const found = await among('public_channel');
+  return (
+    found ?? among('private_channel').catch((error) => (refusalOf(error) ? undefined : Promise.reject(error)))
+  );
+}
+
+/** The markup that notifies an email address's user, or a user group by its handle. */
+export async function mentionOf(client: WebClient, who: string): Promise<string | undefined> {
+  if (z.email().safeParse(who).success) {
+    const { user } = await client.users.lookupByEmail({ email: who });
+    return user?.id && `<@${user.id}>`;
+  }
+  const { usergroups } = await client.usergroups.list({});
+  const group = usergroups?.find(({ handle }) => handle === who.replace(/^@/, '').toLowerCase());
+  return group?.id && `<!subteam^${group.id}>`;
+}

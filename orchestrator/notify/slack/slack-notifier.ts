@@ -1,0 +1,139 @@
+import { WebAPIRateLimitedError, type WebClient } from '@slack/web-api';
+import { z } from 'zod';
+import type { Log } from '../../../lib/log.js';
+import type { Notice } from '../notice.js';
+import { RateLimited, tagOf, type Delivery, type Notifier } from '../notifier.js';
+import { hasOutcomeToTell } from '../wording.js';
+import { detailMessage, headMessage, nameOnly, type Message } from './blocks.js';
+import { refusalOf, slackClient } from './client.js';
+import { mentionOf } from './directory.js';
+import { findTagged, postedSchema, postTagged, type Place, type Posted } from './tagged.js';
+
+/** The least time before an edit that changes only the count. */
+const COUNT_EDIT_MS = 5000;
+const CANNOT_EDIT = ['message_not_found', 'edit_window_closed', 'cant_update_message'];
+
+const memorySchema = z.object({
+  head: postedSchema.optional(),
+  /** What the head says: a digest of all but the count, the count, and since when. */
+  shown: z.object({ digest: z.string(), count: z.number(), at: z.number() }).optional(),
+  /** The run whose detail is in the thread. */
+  replied: z.string().optional(),
+  /** A post that Slack may have taken without our hearing of it. */
+  attempt: z.object({ tag: z.string(), at: z.number() }).optional(),
+});
+type Memory = z.infer<typeof memorySchema>;
+
+interface Thread {
+  notice: Notice;
+  memory: Memory;
+  save(change: Memory): Promise<void>;
+}
+
+/** One message for each notice, edited in place, with the outcome's detail as a reply. */
+export class SlackNotifier implements Notifier {
+  private readonly client: WebClient;
+
+  constructor(
+    env: NodeJS.ProcessEnv,
+    private readonly log: Log,
+    private readonly now: () => number = Date.now,
+  ) {
+    this.client = slackClient(env);
+  }
+
+  async deliver({ notice, memory: stored, remember }: Delivery): Promise<number | undefined> {
+    const memory = memorySchema.parse(stored);
+    const thread = { notice, memory, save: (change: Memory) => remember(Object.assign(memory, change)) };
+    try {
+      const againAt = await this.ensureHead(thread);
+      await this.ensureDetail(thread);
+      return againAt;
+    } catch (error) {
+      throw error instanceof WebAPIRateLimitedError ? new RateLimited(error.retryAfter * 1000) : error;
+    }
+  }
+
+  private async ensureHead(thread: Thread): Promise<number | undefined> {
+    const { notice, memory } = thread;
+    const place = { channel: notice.audience.slack ?? '' };
+    const tag = tagOf(notice.id);
+    const count = notice.kind === 'incident' ? notice.count : 1;
+    const digest = tagOf(headMessage(notice.kind === 'incident' ? { ...notice, count: 1 } : notice));
+    if (memory.shown?.digest === digest) {
+      if (memory.shown.count === count) return undefined;
+      if (this.now() < memory.shown.at + COUNT_EDIT_MS) return memory.shown.at + COUNT_EDIT_MS;
+    }
+
+    // An alert has no reply to carry the mention.
+    const message = headMessage(notice, notice.kind === 'alert' ? await this.mention(notice) : undefined);
+    let head = memory.head ?? (await this.recover(thread, place, tag));
+    // An edit whose answer is lost leaves unknown what the message says.
+    if (head) await thread.save({ head, shown: undefined });
+    if (!head || !(await this.edit(head, message))) {
+      if (head) await thread.save({ head: undefined, replied: undefined });
+      head = await this.post(thread, place, tag, message);
+    }
+    const attempt = memory.attempt?.tag === tag ? undefined : memory.attempt;
+    await thread.save({ head, attempt, shown: { digest, count, at: this.now() } });
+    return undefined;
+  }
+
+  /** An edit notifies nobody, so this reply carries the mention. */
+  private async ensureDetail(thread: Thread): Promise<void> {
+    const { notice, memory } = thread;
+    if (!memory.head || !hasOutcomeToTell(notice) || memory.replied === notice.run_id) return;
+    const place = { channel: memory.head.channel, thread_ts: memory.head.ts };
+    const tag = tagOf(notice.id, notice.run_id);
+    if (!(await this.recover(thread, place, tag))) {
+      const mention = notice.closed === 'success' ? undefined : await this.mention(notice);
+      await this.post(thread, place, tag, detailMessage(notice, mention));
+    }
+    await thread.save({ replied: notice.run_id, attempt: undefined });
+  }
+
+  /** Slack has no idempotency key. The attempt is stored first, so that a retry knows to look. */
+  private async post(thread: Thread, place: Place, tag: string, message: Message): Promise<Posted> {
+    const earlier = thread.memory.attempt?.tag === tag ? thread.memory.attempt : undefined;
+    await thread.save({ attempt: earlier ?? { tag, at: this.now() } });
+    try {
+      return await postTagged(this.client, place, tag, message);
+    } catch (error) {
+      if (refusalOf(error) || error instanceof WebAPIRateLimitedError)
+        await thread.save({ attempt: earlier });
+      throw error;
+    }
+  }
+
+  private async recover({ memory }: Thread, place: Place, tag: string): Promise<Posted | undefined> {
+    if (memory.attempt?.tag !== tag) return undefined;
+    return findTagged(this.client, place, tag, memory.attempt.at).catch((error: unknown) => {
+      if (!refusalOf(error)) throw error;
+      // Twice is better than never.
+      this.log('warn', 'Cannot read Slack, so a message may be posted twice.', { error: refusalOf(error) });
+      return undefined;
+    });
+  }
+
+  /** `false` when the message is deleted or locked. */
+  private async edit(head: Posted, message: Message): Promise<boolean> {
+    try {
+      await this.client.chat.update({ ...head, ...message, parse: 'none' });
+      return true;
+    } catch (error) {
+      if (CANNOT_EDIT.includes(refusalOf(error) ?? '')) return false;
+      throw error;
+    }
+  }
+
+  private async mention({ audience }: Notice): Promise<string | undefined> {
+    const who = audience.on_call ?? audience.owner;
+    if (!who) return undefined;
+    const mention = await mentionOf(this.client, who).catch((error: unknown) => {
+      if (!refusalOf(error)) throw error;
+      this.log('warn', `Cannot mention ${who} in Slack.`, { error: refusalOf(error) });
+      return undefined;
+    });
+    return mention ?? nameOnly(who);
+  }
+}

@@ -1,0 +1,142 @@
+import { stripVTControlCharacters } from 'node:util';
+import type { Outcome } from '../../lib/run-report.js';
+import { clip, count } from '../../lib/text.js';
+import type { IncidentNotice, Notice } from './notice.js';
+
+/** Plain text, never empty. The limits here keep a whole message within Slack's. */
+export interface Part {
+  label: string;
+  text: string;
+  style?: 'code' | 'link';
+}
+
+export interface Summary {
+  title: string;
+  parts: Part[];
+  footer: string;
+}
+
+const OUTCOMES: Record<Outcome, string> = {
+  pull_request: 'Fix ready for review',
+  retry: 'Run it again',
+  operation: 'A command to run',
+  escalate: 'Needs a person',
+  advice: 'Advice',
+  nothing_to_do: 'Nothing to do',
+  capped: 'Stopped at a limit',
+  failed: 'midwatch could not finish',
+};
+
+const CLOSINGS = {
+  success: 'The pipeline has succeeded since.',
+  new_commit: 'The code has changed. Another failure will open a new incident.',
+  cooldown: 'The alerts have stopped, but no success was reported.',
+  merged: 'It has the same cause as another incident.',
+};
+
+/** Characters that steer a terminal or reorder what a reader sees. */
+const CONTROLS = /[^\P{Cc}\n\t]|[\u202A-\u202E\u2066-\u2069]/gu;
+const MAX_LISTED = 8;
+const MAX_COMMAND = 1500;
+
+export function summaryOf(notice: Notice): Summary {
+  if (notice.kind === 'alert') {
+    const title = line(`midwatch: ${notice.title}`, 150);
+    return { title, parts: part('What happened', notice.text, 3000), footer: 'midwatch' };
+  }
+  const { report, closed } = notice;
+  const subject = [notice.pipeline_id, notice.node ?? report?.symptom?.node].filter(Boolean).join(' / ');
+  return {
+    title: line(`${stateOf(notice)}: ${subject}`, 150),
+    parts: [
+      ...part('Status', statusOf(notice), 500),
+      ...conclusionOf(notice),
+      ...(closed ? [] : actionsOf(notice)),
+    ],
+    footer: line(`${count(notice.count, 'alert')} · midwatch runs show ${notice.run_id}`, 200),
+  };
+}
+
+/** What a reader needs only after deciding to look. */
+export function detailOf({ error, report, findings }: IncidentNotice): Part[] {
+  return [
+    ...part('Error', error || report?.symptom?.error, 2000, 'code'),
+    ...list('Evidence', report?.evidence),
+    ...list('Findings', findings),
+    ...list('Tried', report?.tried),
+    ...part('The fix, not proposed in diagnose mode', report?.patch, 3000, 'code'),
+  ];
+}
+
+/** A merged incident's outcome is told by the one that it joined. */
+export function hasOutcomeToTell(notice: Notice): notice is IncidentNotice {
+  return notice.kind === 'incident' && notice.report !== undefined && notice.closed !== 'merged';
+}
+
+function stateOf({ closed, report, waiting }: IncidentNotice): string {
+  if (closed) return closed === 'success' ? 'Resolved' : 'Closed';
+  if (report) return report.patch ? 'Fix found' : OUTCOMES[report.outcome];
+  return waiting ? 'Waiting' : 'Looking';
+}
+
+function statusOf({ closed, report, waiting }: IncidentNotice): string {
+  if (closed) return CLOSINGS[closed];
+  if (report) return report.title;
+  return waiting
+    ? `It failed, and its run is waiting: ${waiting}`
+    : 'It failed. midwatch is looking for the cause.';
+}
+
+function conclusionOf({ report, error }: IncidentNotice): Part[] {
+  if (!report) return part('Error', error, 500, 'code');
+  const url = URL.parse(report.pull_request_url ?? '');
+  const isLink = url && /^https?:$/.test(url.protocol) && url.href.length <= 1000;
+  return [
+    ...part('Cause', report.root_cause, 2000),
+    ...part('Verdict', report.verdict, 50),
+    ...(isLink ? part('Pull request', url.href, 1000, 'link') : part('Branch', report.branch, 300)),
+  ];
+}
+
+function actionsOf({ report, audience, run_id }: IncidentNotice): Part[] {
+  const stale = report?.extent?.stale.map(
+    ({ name, kind, owner }) => `${line(name, 100)} (${kind}${owner ? `, owned by ${owner}` : ''})`,
+  );
+  // Half a command could do something else.
+  const isCut = (report?.command?.length ?? 0) > MAX_COMMAND;
+  return [
+    ...part('Next step', report?.next_step, 1000),
+    ...part(
+      'Command',
+      isCut ? `midwatch runs show ${run_id} # prints it` : report?.command,
+      MAX_COMMAND,
+      'code',
+    ),
+    ...list('Stale downstream', stale),
+    ...part('Owner', report?.owner ?? audience.owner, 200),
+  ];
+}
+
+function part(label: string, text: string | undefined, limit: number, style?: Part['style']): Part[] {
+  const shown = clean(text ?? '', limit);
+  return shown ? [{ label, text: shown, style }] : [];
+}
+
+function list(label: string, items: string[] = []): Part[] {
+  const lines = items.slice(0, MAX_LISTED).map((item) => `• ${line(item, 250)}`);
+  if (items.length > MAX_LISTED) lines.push(`and ${items.length - MAX_LISTED} more`);
+  return lines.length > 0 ? [{ label, text: lines.join('\n') }] : [];
+}
+
+export function line(text: string, limit: number): string {
+  return clean(text, limit).replace(/\s+/g, ' ');
+}
+
+function clean(text: string, limit: number): string {
+  return clip(
+    stripVTControlCharacters(clip(text, limit * 10))
+      .replace(CONTROLS, '')
+      .trim(),
+    limit,
+  );
+}
