@@ -11,6 +11,7 @@ import { printable, printJson } from './terminal.js';
 const COMMANDS: Record<string, () => Promise<Command>> = {
   fix: async () => (await import('./fix.js')).fixCommand(),
   run: async () => (await import('./run.js')).runCommand(),
+  serve: async () => (await import('./serve.js')).serveCommand(),
   runs: async () => (await import('./runs.js')).runsCommand(),
   demo: async () => (await import('./demo/demo.js')).demoCommand(),
   init: async () => (await import('./init.js')).initCommand(),

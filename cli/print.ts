@@ -1,7 +1,7 @@
 import type { Diagnosis, Outcome, Report } from '../lib/run-report.js';
 import { clip, count } from '../lib/text.js';
 import type { Run } from '../orchestrator/run.js';
-import { pullRequestFile } from './run-document.js';
+import { pullRequestFile } from '../orchestrator/run-document.js';
 import { dollars, duration, oneLine, printable, type Style, styled } from './terminal.js';
 
 const HEADLINES: Record<Outcome | 'queued' | 'running', [string, Style]> = {
@@ -55,6 +55,7 @@ function measurements({ request }: Run, report: Report | undefined): Field[] {
   // The Job may have repeated a caveat in its report.
   const said = [root_cause, ...(report?.evidence ?? []), ...(proof?.unchecked ?? [])].join('\n');
   return [
+    ['Patch', report?.patch],
     ['Verdict', verdict],
     ['Findings', proof?.findings.map((finding) => `${finding.verdict}: ${finding.message}`)],
     ['Not checked', proof?.unchecked],

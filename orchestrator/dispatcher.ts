@@ -2,11 +2,11 @@ import { randomUUID } from 'node:crypto';
 import type { RunEvent, Stage } from '../lib/run-report.js';
 import { deadlineStop, stopTimeOf } from '../lib/stage-protocol.js';
 import type { JobListener, Launcher } from './launchers/launcher.js';
-import { specOf, type EndedRun, type RunningRun, type RunRequest } from './run.js';
+import { specOf, type EndedRun, type Run, type RunningRun, type RunRequest } from './run.js';
 import type { Lease, RunStore } from './store/run-store.js';
 
 const LEASE_MS = 30_000;
-const RENEW_EVERY_MS = 5000;
+const RENEWALS_PER_LEASE = 6;
 /** How soon a deadline, or a cancellation by another process, is noticed. */
 const POLL_MS = 250;
 /** After its signal fires, a stage has this long to report what it found. */
@@ -16,7 +16,10 @@ export interface DispatcherOptions {
   store: RunStore;
   launcher: (listener: JobListener) => Launcher;
   /** Hears each event after it is stored. */
-  onEvent?: (event: RunEvent) => void;
+  onEvent?: (event: RunEvent, runId: string) => void;
+  /** Starts the queued runs that the limits allow. With it, a dispatcher also resumes the runs of a dead one. */
+  admit?: (lease: Lease) => Promise<void>;
+  leaseMs?: number;
   now?: () => number;
 }
 
@@ -26,12 +29,15 @@ export class Dispatcher implements JobListener {
   private readonly store: RunStore;
   private readonly launcher: Launcher;
   private readonly now: () => number;
+  private readonly leaseMs: number;
+  private readonly launched = new Set<string>();
   private renewedAt = 0;
   private endPause = () => {};
 
   constructor(private readonly options: DispatcherOptions) {
     this.store = options.store;
     this.now = options.now ?? Date.now;
+    this.leaseMs = options.leaseMs ?? LEASE_MS;
     this.launcher = options.launcher(this);
   }
 
@@ -49,7 +55,7 @@ export class Dispatcher implements JobListener {
 
   async report(runId: string, stage: Stage, event: RunEvent): Promise<boolean> {
     if (!(await this.store.record(runId, stage, event))) return false;
-    this.options.onEvent?.(event);
+    this.options.onEvent?.(event, runId);
     if (event.type === 'finished' || event.type === 'stopped') this.wake();
     return true;
   }
@@ -58,14 +64,28 @@ export class Dispatcher implements JobListener {
     this.endPause();
   }
 
+  /** One run's trouble does not hold up the others: it is thrown at the end. */
   async reconcile(): Promise<void> {
     await this.keepLeases();
-    for (const { id, state } of await this.store.heldBy(this.holder)) {
-      if (state === 'queued') await this.store.start(id);
-      const run = await this.store.get(id);
-      if (run.state === 'running') await this.supervise(run);
-      if (run.state === 'ended') await this.cleanUp(id);
+    await this.options.admit?.(this.lease());
+    const held = await this.store.heldBy(this.holder);
+    // Another dispatcher took these while this one was silent.
+    const lost = [...this.launched].filter((id) => !held.some((run) => run.id === id));
+    const steps = await Promise.allSettled([
+      ...lost.map((id) => this.letGo(id)),
+      ...held.map((run) => this.advance(run)),
+    ]);
+    for (const step of steps) if (step.status === 'rejected') throw step.reason;
+  }
+
+  /** Reconciles until the signal fires, then leaves its runs for the next dispatcher to resume at once. */
+  async serve(signal: AbortSignal, onError: (error: unknown) => void): Promise<void> {
+    while (!signal.aborted) {
+      await this.reconcile().catch(onError);
+      await this.pause();
     }
+    await Promise.all([...this.launched].map((id) => this.letGo(id)));
+    await this.store.renew({ holder: this.holder, until: 0 }).catch(onError);
   }
 
   /** Reconciles until the run has ended and nothing of its Job is left. */
@@ -84,17 +104,35 @@ export class Dispatcher implements JobListener {
   }
 
   private async keepLeases(): Promise<void> {
-    if (this.now() - this.renewedAt < RENEW_EVERY_MS) return;
+    if (this.now() - this.renewedAt < this.leaseMs / RENEWALS_PER_LEASE) return;
     this.renewedAt = this.now();
     await this.store.renew(this.lease());
-    // Nobody is waiting for these any more, so they are ended, not resumed.
-    for (const id of await this.store.takeExpired(this.lease())) {
+    for (const { id, incident_id } of await this.store.takeExpired(
+      this.lease(),
+      Boolean(this.options.admit),
+    )) {
+      // Nobody is waiting for a run that was started by hand, so it is ended, not resumed.
+      if (incident_id) continue;
       const message = 'The midwatch process that held this run was killed, or stopped responding.';
       await this.store.stop(id, { reason: 'fault', message });
     }
   }
 
+  private async advance(run: Run): Promise<void> {
+    if (run.state === 'running') return this.supervise(run);
+    // An incident's run is both held and queued only on its way back to the queue.
+    if (run.state === 'ended' || run.incident_id) return this.cleanUp(run.id);
+    await this.store.start(run.id);
+    await this.advance(await this.store.get(run.id));
+  }
+
+  private async letGo(id: string): Promise<void> {
+    await this.launcher.letGo(id);
+    this.launched.delete(id);
+  }
+
   private async supervise(run: RunningRun): Promise<void> {
+    this.launched.add(run.id);
     const spec = specOf(run);
     const job = await this.launcher.inspect(run.id);
     if (job.state === 'absent') {
@@ -110,10 +148,11 @@ export class Dispatcher implements JobListener {
   private async cleanUp(id: string): Promise<void> {
     await this.launcher.remove(id);
     await this.store.release(id, this.holder);
+    this.launched.delete(id);
   }
 
   private lease(): Lease {
-    return { holder: this.holder, until: this.now() + LEASE_MS };
+    return { holder: this.holder, until: this.now() + this.leaseMs };
   }
 
   private pause(): Promise<void> {

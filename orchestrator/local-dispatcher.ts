@@ -1,16 +1,15 @@
-import { join } from 'node:path';
 import { Dispatcher, type DispatcherOptions } from './dispatcher.js';
 import { stateFolder } from './home.js';
 import { LocalLauncher } from './launchers/local/local-launcher.js';
+import { openStore } from './store/open-store.js';
 import { RunStore } from './store/run-store.js';
-import { openSqlite } from './store/sqlite.js';
 
-/** Lends a dispatcher with the embedded defaults: SQLite and child processes, under MIDWATCH_HOME. */
+/** Lends a dispatcher whose Jobs are child processes. It runs only what it is given. */
 export async function withLocalDispatcher<T>(
   use: (dispatcher: Dispatcher, store: RunStore) => Promise<T>,
   onEvent?: DispatcherOptions['onEvent'],
 ): Promise<T> {
-  const db = await openSqlite(join(stateFolder(), 'midwatch.db'));
+  const db = await openStore();
   try {
     const store = new RunStore(db);
     const dispatcher = new Dispatcher({

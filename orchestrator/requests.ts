@@ -3,7 +3,7 @@ import { UsageError } from '../lib/errors.js';
 import { githubRepoOf } from '../lib/forge/github-repo.js';
 import { failureSchema, type Failure, type GithubRepo, type PipelineSpec } from '../lib/run-spec.js';
 import { redact } from '../lib/secrets.js';
-import { openCheckout } from './config/checkout.js';
+import { type Checkout, openCheckout } from './config/checkout.js';
 import {
   type Config,
   pipelineFor,
@@ -18,6 +18,8 @@ import type { RunRequest } from './run.js';
 import { lastFailure, uncommittedCaveats } from './working-tree.js';
 
 const FIX_WORKFLOW = 'fix-broken-pipeline';
+/** Read once, so that a storm of alerts does not become a storm of git processes. */
+const checkouts = new Map<string, Promise<Checkout | undefined>>();
 
 /** A workflow's parameters: the pipeline, and whatever the caller knows of its failure. */
 export const paramsSchema = z.strictObject({
@@ -83,12 +85,17 @@ export async function workflowRequest(
 
 /** A local repository that is no checkout, such as a bare one, is for the checkout stage to judge. */
 async function remoteOf(repo: string): Promise<string | undefined> {
-  return isRemote(repo) ? repo : (await openCheckout(repo).catch(() => undefined))?.remote;
+  if (isRemote(repo)) return repo;
+  const checkout = checkouts.get(repo) ?? openCheckout(repo).catch(() => undefined);
+  checkouts.set(repo, checkout);
+  return (await checkout)?.remote;
 }
 
 function requestFor(config: Config, base: Workflow, overrides: Overrides, subject: Subject): RunRequest {
   const { pipeline, remote, failure, caveats } = subject;
-  const { target = failure.target, vars = failure.vars, publish = false } = overrides;
+  const { target = failure.target, vars = failure.vars } = overrides;
+  const mode = [config.mode, base.mode].includes('diagnose') ? 'diagnose' : undefined;
+  const publish = Boolean(overrides.publish) && !mode;
   const workflow = withLimits(base, {
     max_turns: overrides.maxTurns,
     timeout_minutes: overrides.timeoutMinutes,
@@ -107,6 +114,7 @@ function requestFor(config: Config, base: Workflow, overrides: Overrides, subjec
     caveats,
     github,
     publish,
+    mode,
   };
 }
 

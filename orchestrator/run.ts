@@ -15,6 +15,10 @@ export type RunRequest = z.infer<typeof runRequestSchema>;
 interface RunBase {
   id: string;
   request: RunRequest;
+  /** Absent when a person started it by hand. */
+  incident_id?: string;
+  /** Why it is still queued. */
+  waiting?: string;
   created_at: string;
   started_at?: string;
   spent: Spend;

@@ -8,7 +8,7 @@ import { recentCommits } from './tools/code-tools.js';
 import { describeTable, formatRows, lineageOf } from './tools/data-tools.js';
 
 const MAX_SECTION_LENGTH = 8000;
-const MAX_INPUTS = 12;
+const MAX_INPUTS = 16;
 const MAX_FAULTS = 5;
 
 type Section = [title: string, text: string | undefined];
@@ -49,7 +49,13 @@ async function aboutFault(
 
   // A failed test is about the model that it tests.
   const subjects = node.kind === 'test' ? graph.parentsOf(node) : [node];
-  const tables = new Set(subjects.flatMap((subject) => [subject, ...graph.inputsOf(subject)]));
+  // A view runs when it is read, so its error shows in its reader.
+  const running = new Set(subjects);
+  for (const reader of running) {
+    for (const parent of graph.parentsOf(reader))
+      if (/view|ephemeral/.test(parent.materialization ?? '')) running.add(parent);
+  }
+  const tables = new Set([...running].flatMap((model) => [model, ...graph.inputsOf(model)]));
   const schemas: string[] = [];
   for (const { relation } of [...tables].slice(0, MAX_INPUTS)) {
     if (relation) schemas.push(await describeTable(warehouse, relation));
@@ -61,7 +67,9 @@ async function aboutFault(
   return [
     ["The test's query", node.kind === 'test' ? node.sql?.replace(/\n\s*\n/g, '\n').trim() : undefined],
     ['Rows that fail it', offending ? formatRows(offending) : undefined],
-    ...(await Promise.all([...new Set(subjects.map((subject) => subject.file))].map(source))),
+    ...(await Promise.all(
+      [...new Set([...running].map((model) => model.file))].slice(0, MAX_INPUTS).map(source),
+    )),
     ['Tables', schemas.join('\n')],
     ['Lineage', subjects.map((subject) => lineageOf(graph, subject)).join('\n\n')],
   ];

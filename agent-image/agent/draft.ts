@@ -1,5 +1,5 @@
 import type { Graph } from '../pipelines/graph.js';
-import { prove, type Trial } from '../proof/prove.js';
+import type { Trial } from '../proof/prove.js';
 import type { Inquiry } from '../triage/inquiry.js';
 import type { Revision } from '../workspace/repository.js';
 
@@ -17,12 +17,12 @@ export class Draft {
 
   async prove(): Promise<Trial> {
     const { revision } = this;
-    const { workspace, build } = this.inquiry;
+    const { workspace } = this.inquiry;
     if (this.proven?.revision === revision) return this.proven.trial;
     const files = await workspace.repository.changedFiles(workspace.base, revision);
     if (files.length === 0)
       throw new Error('No file differs from the base commit, and that fails. Edit first.');
-    const trial = await prove(workspace, build, revision);
+    const trial = await this.inquiry.prove(revision);
     this.proven = { revision, trial };
     if (trial.build?.graph.nodes.length) this.graph = trial.build.graph;
     const [reason] = trial.proof.findings.filter(({ verdict }) => verdict === 'block');

@@ -1,7 +1,7 @@
 import { type Finding, type Proof, type RollbackStep, type TableChange, worstOf } from '../../lib/proof.js';
 import { refusalsOf } from '../guard/index.js';
 import type { Node } from '../pipelines/graph.js';
-import { type Build, faultsOf, nameOfFault } from '../pipelines/pipeline.js';
+import { type Build, type Fault, faultsOf, nameOfFault } from '../pipelines/pipeline.js';
 import { codeTokens } from '../sql/tokens.js';
 import { gistOf } from '../warehouse/errors.js';
 import { findTable } from '../warehouse/warehouse.js';
@@ -18,8 +18,16 @@ export interface Trial {
 
 const BASELINE = "production's tables as the failed run left them, matched by key";
 
-/** Builds a candidate from a clean checkout on a fresh copy of production. `before` is the base's failed build. */
-export async function prove(workspace: Workspace, before: Build, revision: Revision): Promise<Trial> {
+/**
+ * Builds a candidate from a clean checkout on a fresh copy of production. `before` is the base's failed build.
+ * A fault in it that `isSeparate` may remain, if the patch does not reach it.
+ */
+export async function prove(
+  workspace: Workspace,
+  before: Build,
+  revision: Revision,
+  isSeparate: (fault: Fault) => boolean,
+): Promise<Trial> {
   const { repository, base, warehouse, pipeline, job } = workspace;
   const refusals = await refusalsOf(repository.git, base, revision, job.spec.pipeline.path);
   if (refusals.length > 0) return { proof: blocked('refused-patch', refusals) };
@@ -27,24 +35,31 @@ export async function prove(workspace: Workspace, before: Build, revision: Revis
   await warehouse.reset();
   const build = await pipeline.build(revision);
   const { graph, results } = build;
+  const separate = faultsOf(before)
+    .filter(isSeparate)
+    .map(({ node }) => node?.id);
   const isTouched = ({ id, fingerprint }: Node) =>
-    before.graph.get(id)?.fingerprint !== fingerprint || before.results.get(id)?.status === 'fail';
+    before.graph.get(id)?.fingerprint !== fingerprint ||
+    (before.results.get(id)?.status === 'fail' && !separate.includes(id));
   const affected = graph.downstream(graph.nodes.filter(isTouched)).filter(({ kind }) => kind !== 'source');
   // The failed run's selection may leave out some of what the patch reaches.
   const unbuilt = affected.filter((node) => (node.kind === 'test' || node.relation) && !results.has(node.id));
-  if (unbuilt.length > 0 && faultsOf(build).length === 0) {
+  if (unbuilt.length > 0 && !build.fatal) {
     const rest = await pipeline.build(revision, { only: unbuilt });
     for (const [id, result] of rest.results) results.set(id, result);
     build.fatal = rest.fatal;
   }
-  const faults = faultsOf(build).map((fault) => `${nameOfFault(fault)} fails: ${gistOf(fault.error)}`);
-  if (faults.length > 0) return { build, proof: blocked('build-fails', faults) };
+  const describe = (fault: Fault) => `${nameOfFault(fault)} fails: ${gistOf(fault.error)}`;
+  const remains = ({ node }: Fault) =>
+    node !== undefined && separate.includes(node.id) && !affected.includes(node);
+  const faults = faultsOf(build).filter((fault) => !remains(fault));
+  if (faults.length > 0) return { build, proof: blocked('build-fails', faults.map(describe)) };
 
   const [production, sandbox] = [await warehouse.tables('production'), await warehouse.tables('sandbox')];
   const tables: TableChange[] = [];
   for (const node of affected) {
     const { relation } = node;
-    if (!relation) continue;
+    if (!relation || results.get(node.id)?.status === 'skipped') continue;
     tables.push(
       await compareTable(
         warehouse,
@@ -66,6 +81,11 @@ export async function prove(workspace: Workspace, before: Build, revision: Revis
       : ['What the changed logic does to rows that production has never held.']),
   ];
   const findings: Finding[] = [
+    ...faultsOf(build).map((fault) => ({
+      rule: 'still-fails',
+      verdict: 'needs_human' as const,
+      message: `For a cause of its own, ${describe(fault)}`,
+    })),
     ...testFindings(before.graph, graph),
     ...tables.flatMap(tableFindings),
     ...unchecked.map((what) => ({

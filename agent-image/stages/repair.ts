@@ -2,8 +2,9 @@ import { writeFile } from 'node:fs/promises';
 import type { Proposal } from '../../lib/run-report.js';
 import { redactAll } from '../../lib/secrets.js';
 import { handover, type Job } from '../job.js';
-import { faultsOf, nameOfFault } from '../pipelines/pipeline.js';
+import { nameOfFault } from '../pipelines/pipeline.js';
 import { runPlaybooks } from '../playbooks/run-playbooks.js';
+import { focusOf } from '../triage/extent.js';
 import { type Conclusion, Inquiry } from '../triage/inquiry.js';
 import { missingInput } from '../triage/missing-input.js';
 import { notReproduced } from '../triage/not-reproduced.js';
@@ -19,21 +20,38 @@ export async function repair(job: Job): Promise<void> {
     return job.report({ type: 'finished', report: { ...diagnosis, outcome: conclusion.outcome } });
   }
   const { base, repository } = workspace;
-  const proposal: Proposal = { version: 1, base_commit: base, diagnosis, proof: conclusion.proof, spent };
+  const { proof, revision } = conclusion;
+  const patch = await repository.diff(base, revision);
+  if (job.spec.mode === 'diagnose') {
+    const next_step =
+      'midwatch is in diagnose mode, so it opened no pull request. Apply its patch by hand if you agree.';
+    const report = {
+      ...diagnosis,
+      outcome: 'escalate',
+      next_step,
+      patch,
+      proof,
+      verdict: proof.verdict,
+    } as const;
+    return job.report({ type: 'finished', report });
+  }
+  const proposal: Proposal = { version: 1, base_commit: base, diagnosis, proof, spent };
   const files = handover(job.workDir);
-  await writeFile(files.patch, await repository.diff(base, conclusion.revision));
+  await writeFile(files.patch, patch);
   await writeFile(files.proposal, JSON.stringify(redactAll(proposal)));
 }
 
 /** Cheapest first: triage, playbooks, the agent. */
 async function climbLadder(workspace: Workspace): Promise<Conclusion> {
   const build = await workspace.pipeline.build(workspace.base);
-  const [fault] = faultsOf(build);
+  const { failure, mode } = workspace.job.spec;
+  const fault = focusOf(build, failure.node);
   if (!fault) return notReproduced(workspace, build);
 
   const inquiry = new Inquiry(workspace, build, fault);
   await inquiry.learn({});
   await workspace.say(`Reproduced: ${nameOfFault(fault)} fails`);
+  if (mode === 'recheck') return { outcome: 'escalate', diagnosis: inquiry.diagnosis };
   return (await missingInput(inquiry)) ?? (await runPlaybooks(inquiry)) ?? (await askAgent(inquiry));
 }
 

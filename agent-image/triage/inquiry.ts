@@ -3,9 +3,11 @@ import type { Diagnosis } from '../../lib/run-report.js';
 import type { Spend } from '../../lib/run-spec.js';
 import { clip } from '../../lib/text.js';
 import { type Build, type Fault, nameOfFault } from '../pipelines/pipeline.js';
+import { prove, type Trial } from '../proof/prove.js';
 import { gistOf } from '../warehouse/errors.js';
 import type { Revision } from '../workspace/repository.js';
 import type { Workspace } from '../workspace/workspace.js';
+import { extentOf, shareCause } from './extent.js';
 
 const MAX_ERROR_LENGTH = 4000;
 
@@ -33,11 +35,28 @@ export class Inquiry {
       evidence: [],
       tried: [],
       found_by: 'triage',
+      extent: extentOf(build, fault, workspace.base),
     };
   }
 
   get diagnosis(): Diagnosis {
     return this.known;
+  }
+
+  prove(revision: Revision): Promise<Trial> {
+    return prove(
+      this.workspace,
+      this.build,
+      revision,
+      (other) => !shareCause(this.build.graph, other, this.fault),
+    );
+  }
+
+  /** Concludes with a patch whose proof is not blocked. */
+  async propose(revision: Revision, { proof, build }: Trial, facts: Partial<Diagnosis>): Promise<Conclusion> {
+    const extent = extentOf(this.build, this.fault, this.workspace.base, build);
+    const diagnosis = await this.learn({ next_step: undefined, owner: undefined, extent, ...facts });
+    return { outcome: 'pull_request', diagnosis, revision, proof };
   }
 
   /** Lists are added to, and the rest is replaced. It is stored at once, so that a cap loses nothing. */

@@ -23,7 +23,7 @@ export function notReproduced({ job, base, pipeline }: Workspace, { graph, resul
   const doubts = [
     caveats.find((caveat) => caveat.startsWith('Uncommitted changes')),
     results.size === 0 && 'Nothing was selected, so nothing ran.',
-    name && !results.has(node?.id ?? '') && `${name} was not among what ran.`,
+    node && !results.has(node.id) && `${name} was not among what ran.`,
   ].filter(Boolean);
   if (doubts.length > 0) {
     const root_cause = `${failed}, but the committed code passes in the sandbox. ${doubts.join(' ')}`;

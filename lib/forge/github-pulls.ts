@@ -10,6 +10,7 @@ const sideSchema = z.object({
 const pullSchema = z.object({
   number: z.int(),
   html_url: z.string(),
+  state: z.string().optional(),
   user: z.object({ login: z.string() }).nullish(),
   head: sideSchema,
   base: sideSchema,

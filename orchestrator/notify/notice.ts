@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { reportSchema } from '../../lib/run-report.js';
 
-const audienceSchema = z.object({
+export const audienceSchema = z.object({
   /** A channel, by name or id. */
   slack: z.string().optional(),
   email: z.array(z.string()).optional(),
@@ -11,6 +11,10 @@ const audienceSchema = z.object({
   owner: z.string().optional(),
 });
 export type Audience = z.infer<typeof audienceSchema>;
+
+/** `merged`: another incident turned out to have the same cause. */
+export const closingSchema = z.enum(['success', 'new_commit', 'cooldown', 'merged']);
+export const toldReportSchema = reportSchema.omit({ proof: true, pull_request_body: true });
 
 const incidentNoticeSchema = z.object({
   kind: z.literal('incident'),
@@ -25,11 +29,10 @@ const incidentNoticeSchema = z.object({
   /** Why its run has not started. */
   waiting: z.string().optional(),
   /** Once its run has ended. */
-  report: reportSchema.omit({ proof: true, pull_request_body: true }).optional(),
+  report: toldReportSchema.optional(),
   /** The proof's findings, worst first. */
   findings: z.array(z.string()).default([]),
-  /** Why it closed. `merged`: another incident turned out to have the same cause. */
-  closed: z.enum(['success', 'new_commit', 'cooldown', 'merged']).optional(),
+  closed: closingSchema.optional(),
 });
 export type IncidentNotice = z.infer<typeof incidentNoticeSchema>;
 

@@ -1,12 +1,14 @@
 import { Migrator, type Kysely } from 'kysely';
 import { messageOf, UsageError } from '../../lib/errors.js';
 import * as runs from './migrations/001-runs.js';
+import * as incidents from './migrations/002-incidents.js';
+import * as outbox from './migrations/003-outbox.js';
 import type { Tables } from './tables.js';
 
 /** Append only: a released migration never changes. */
-const MIGRATIONS = { '001-runs': runs };
+const MIGRATIONS = { '001-runs': runs, '002-incidents': incidents, '003-outbox': outbox };
 
-/** Brings the schema up to date. Kysely locks PostgreSQL meanwhile; on SQLite the caller must. */
+/** Brings the schema up to date. The caller keeps other processes out meanwhile. */
 export async function migrate(db: Kysely<Tables>): Promise<void> {
   const provider = { getMigrations: () => Promise.resolve(MIGRATIONS) };
   const { error } = await new Migrator({ db, provider }).migrateToLatest();

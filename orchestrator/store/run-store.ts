@@ -1,7 +1,7 @@
 import type { Kysely, Updateable } from 'kysely';
 import { runEventSchema, type Report, type RunEvent, type Stage, type Stop } from '../../lib/run-report.js';
 import { newRunId, stoppedReport, type Run, type RunRequest } from '../run.js';
-import { runOf, type Tables } from './tables.js';
+import { iso, runOf, type Tables } from './tables.js';
 
 /** A dispatcher's claim on a run. `until` is in milliseconds since the epoch. */
 export interface Lease {
@@ -27,7 +27,8 @@ export class RunStore {
     private readonly now: () => number = Date.now,
   ) {}
 
-  async create(request: RunRequest, lease: Lease): Promise<string> {
+  /** A run belongs either to the dispatcher that made it, or to an incident, whose run waits to be admitted. */
+  async create(request: RunRequest, owner: Lease | { incident_id: string }): Promise<string> {
     const id = newRunId(this.now());
     await this.db
       .insertInto('runs')
@@ -41,16 +42,23 @@ export class RunStore {
         turns: 0,
         cost_usd: 0,
         event_count: 0,
-        ...leaseColumns(lease),
+        mode: request.mode,
+        max_cost_usd: request.max_cost_usd,
+        ...('holder' in owner ? leaseColumns(owner) : { ...owner, settled: 0 }),
       })
       .execute();
     return id;
   }
 
-  async start(id: string): Promise<void> {
+  async start(id: string, lease?: Lease): Promise<void> {
     await this.db
       .updateTable('runs')
-      .set({ state: 'running', started_at: iso(this.now()) })
+      .set({
+        state: 'running',
+        started_at: iso(this.now()),
+        waiting: null,
+        ...(lease && leaseColumns(lease)),
+      })
       .where('id', '=', id)
       .where('state', '=', 'queued')
       .execute();
@@ -59,7 +67,7 @@ export class RunStore {
   /** Stores a stage's event and applies it to the run. `false` when the run is not running. */
   record(id: string, stage: Stage, sent: RunEvent): Promise<boolean> {
     const event = withinAuthority(stage, sent);
-    return this.db.transaction().execute(async (tx) => {
+    return this.atomically(async (tx) => {
       const row = await lockRun(tx, id, ['running']);
       if (!row) return false;
       const seq = row.event_count + 1;
@@ -75,10 +83,10 @@ export class RunStore {
 
   /** Ends a run without its Job's help. `false` when it had already ended. */
   stop(id: string, stop: Stop): Promise<boolean> {
-    return this.db.transaction().execute(async (tx) => {
+    return this.atomically(async (tx) => {
       const row = await lockRun(tx, id, ['queued', 'running']);
       if (!row) return false;
-      const ending = this.ending(stoppedReport(runOf(row), stop));
+      const ending = this.stopping(runOf(row), stop);
       await tx.updateTable('runs').set(ending).where('id', '=', id).execute();
       return true;
     });
@@ -88,11 +96,29 @@ export class RunStore {
     return runOf(await this.runs().where('id', '=', id).executeTakeFirstOrThrow());
   }
 
-  /** Newest first. */
-  async list({ limit, idPrefix = '' }: { limit: number; idPrefix?: string }): Promise<Run[]> {
-    if (!/^[0-9a-z]*$/.test(idPrefix)) return [];
-    const matching = this.runs().where('id', 'like', `${idPrefix}%`);
-    return (await matching.orderBy('id', 'desc').limit(limit).execute()).map(runOf);
+  async find(id: string): Promise<Run | undefined> {
+    const row = /^[0-9a-z]+$/.test(id)
+      ? await this.runs().where('id', '=', id).executeTakeFirst()
+      : undefined;
+    return row && runOf(row);
+  }
+
+  /** Newest first, from just below the id `before`. Rechecks are found only by their id. */
+  async list({
+    limit,
+    idPrefix = '',
+    before,
+  }: {
+    limit: number;
+    idPrefix?: string;
+    before?: string;
+  }): Promise<Run[]> {
+    if (!/^[0-9a-z]*$/.test(idPrefix + (before ?? ''))) return [];
+    let query = idPrefix
+      ? this.runs().where('id', 'like', `${idPrefix}%`)
+      : this.runs().where('mode', '!=', 'recheck');
+    if (before) query = query.where('id', '<', before);
+    return (await query.orderBy('id', 'desc').limit(limit).execute()).map(runOf);
   }
 
   async events(id: string): Promise<StoredEvent[]> {
@@ -118,16 +144,17 @@ export class RunStore {
     await this.db.updateTable('runs').set(leaseColumns(lease)).where('holder', '=', lease.holder).execute();
   }
 
-  /** Takes the runs whose holder has stopped renewing, and returns their ids. */
-  async takeExpired(lease: Lease): Promise<string[]> {
+  /** Takes the runs whose holder has stopped renewing. Those of incidents are only for one that `serves`. */
+  async takeExpired(lease: Lease, serves = false): Promise<Run[]> {
     const rows = await this.db
       .updateTable('runs')
       .set(leaseColumns(lease))
       .where('held_until', '<', iso(this.now()))
       .where('holder', '!=', lease.holder)
-      .returning('id')
+      .$if(!serves, (query) => query.where('incident_id', 'is', null))
+      .returningAll()
       .execute();
-    return rows.map((row) => row.id);
+    return rows.map(runOf);
   }
 
   async release(id: string, holder: string): Promise<void> {
@@ -153,10 +180,22 @@ export class RunStore {
       case 'finished':
         return this.ending(event.report);
       case 'stopped':
-        return this.ending(stoppedReport(run, event));
+        return this.stopping(run, event);
       default:
         return {};
     }
+  }
+
+  /** A fault of the deployment says nothing about an incident, so its run waits until that is mended. */
+  private stopping(run: Run, stop: Stop): Change {
+    if (stop.reason !== 'deployment' || !run.incident_id) return this.ending(stoppedReport(run, stop));
+    // Requests that were all turned away were no turns.
+    const turns = run.spent.cost_usd === 0 ? 0 : run.spent.turns;
+    return { state: 'queued', started_at: null, fault: JSON.stringify(stop.message), turns };
+  }
+
+  private atomically<T>(work: (tx: Kysely<Tables>) => Promise<T>): Promise<T> {
+    return this.db.isTransaction ? work(this.db) : this.db.transaction().execute(work);
   }
 
   private ending(report: Report): Change {
@@ -191,8 +230,4 @@ function withinAuthority(stage: Stage, event: RunEvent): RunEvent {
 
 function leaseColumns({ holder, until }: Lease) {
   return { holder, held_until: iso(until) };
-}
-
-function iso(time: number): string {
-  return new Date(time).toISOString();
 }

@@ -1,6 +1,8 @@
+import type { Generated, Selectable } from 'kysely';
 import { z } from 'zod';
 import { diagnosisSchema, reportSchema, type Outcome, type Stage } from '../../lib/run-report.js';
-import { runRequestSchema, type Run } from '../run.js';
+import { runRequestSchema, type Run, type RunRequest } from '../run.js';
+import type { OutboxTable } from './outbox.js';
 
 /** Times are ISO text in UTC and documents are JSON text, which SQLite and PostgreSQL treat alike. */
 export interface Tables {
@@ -22,14 +24,41 @@ export interface Tables {
     /** The dispatcher that answers for the run, until all that was launched for it is removed. */
     holder: string | null;
     held_until: string | null;
+    /** `null` for a run that a person started by hand. Only the others are queued and limited. */
+    incident_id: string | null;
+    mode: Generated<NonNullable<RunRequest['mode']>>;
+    max_cost_usd: Generated<number>;
+    /** Why it is still queued. */
+    waiting: string | null;
+    /** The fault of the deployment that sent it back to the queue. */
+    fault: string | null;
+    /** 1 once its incident has taken in its ending. */
+    settled: Generated<number>;
+    pull_request: 'open' | 'closed' | null;
   };
+  incidents: {
+    id: string;
+    /** Hashes of the workflow with the pipeline, and of the node with its error. */
+    scope: string;
+    cause: string;
+    last_alert_at: string;
+    recheck_at: string | null;
+    closed_at: string | null;
+    facts: string;
+  };
+  triggers: { id: string; received_at: string; body: string; run_ids: string };
+  /** One row. It is the lock for grouping and admission, and the breaker. */
+  dispatch: { id: number; fault: string | null; fault_since: string | null; probe_at: string | null };
+  outbox: OutboxTable;
   run_events: { run_id: string; seq: number; at: string; stage: Stage; event: string };
 }
 
-export function runOf(row: Tables['runs']): Run {
+export function runOf(row: Selectable<Tables['runs']>): Run {
   const base = {
     id: row.id,
     request: runRequestSchema.parse(JSON.parse(row.request)),
+    incident_id: row.incident_id ?? undefined,
+    waiting: row.waiting ?? undefined,
     created_at: row.created_at,
     started_at: row.started_at ?? undefined,
     spent: { turns: row.turns, cost_usd: row.cost_usd },
@@ -45,4 +74,8 @@ export function runOf(row: Tables['runs']): Run {
       return { ...base, state: 'ended', ended_at: z.string().parse(row.ended_at), report };
     }
   }
+}
+
+export function iso(time: number): string {
+  return new Date(time).toISOString();
 }

@@ -61,8 +61,7 @@ export function proofTools(
           });
           throw new Error(`No pull request. Mend the patch, or escalate.\n${describeTrial(trial)}`);
         }
-        const diagnosis = await inquiry.learn({ next_step: undefined, owner: undefined, ...facts });
-        conclude({ outcome, diagnosis, revision: draft.revision, proof: trial.proof });
+        conclude(await inquiry.propose(draft.revision, trial, facts));
         return { finished: true };
       },
     }),
@@ -70,14 +69,14 @@ export function proofTools(
 }
 
 function describeTrial({ proof, build }: Trial): string {
-  const faults = build ? faultsOf(build) : [];
+  const faults = build && proof.verdict === 'block' ? faultsOf(build) : [];
   return [
     `Verdict: ${proof.verdict}`,
     ...(faults.length > 0
       ? faults.map((fault) => `${nameOfFault(fault)} fails:\n${clip(fault.error, 2000)}`)
       : proof.findings.map(({ verdict, message }) => `- ${verdict}: ${message}`)),
     ...(proof.tables.length > 0
-      ? [`Every model builds and no test fails. Compared with ${proof.baseline}:`]
+      ? [`All that the patch reaches builds and passes. Compared with ${proof.baseline}:`]
       : []),
     ...proof.tables.map(describeChange),
   ].join('\n');

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { packageRoot } from '../../../lib/package-root.js';
@@ -43,16 +44,24 @@ export class LocalLauncher implements Launcher {
   }
 
   async remove(runId: string): Promise<void> {
+    await this.letGo(runId);
+    await this.removeScratch(runId);
+  }
+
+  async letGo(runId: string): Promise<void> {
     const job = this.jobs.get(runId);
     job?.controller.abort();
     await job?.exited;
-    await rm(join(this.scratchRoot, runId), { recursive: true, force: true, maxRetries: 5 });
     this.jobs.delete(runId);
+  }
+
+  private removeScratch(runId: string): Promise<void> {
+    return rm(join(this.scratchRoot, runId), { recursive: true, force: true, maxRetries: 5 });
   }
 
   private async runStages(spec: RunSpec, job: LocalJob): Promise<Stop> {
     const { signal } = job.controller;
-    const work_dir = join(this.scratchRoot, spec.run_id);
+    const work_dir = join(this.scratchRoot, spec.run_id, randomUUID().slice(0, 8));
     let hasEnded = false;
     const report = async (event: RunEvent) => {
       const stored = await this.listener.report(spec.run_id, job.stage, event);
@@ -60,6 +69,8 @@ export class LocalLauncher implements Launcher {
       return stored;
     };
     try {
+      // An earlier attempt may have left its files.
+      await this.removeScratch(spec.run_id);
       await mkdir(work_dir, { recursive: true, mode: 0o700 });
       for (const stage of STAGES) {
         if (hasEnded) break;

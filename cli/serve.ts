@@ -1,0 +1,81 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { Command, InvalidArgumentError } from 'commander';
+import { UsageError } from '../lib/errors.js';
+import { jsonLog as log } from '../lib/log.js';
+import { type Config, CONFIG_FILE, entryFor, loadConfig } from '../orchestrator/config/config.js';
+import { discoverPipelines, pipelineIn } from '../orchestrator/config/discover.js';
+import { openCheckout } from '../orchestrator/config/checkout.js';
+import { stateFolder } from '../orchestrator/home.js';
+import { listen } from '../orchestrator/http/server.js';
+import { LocalLauncher } from '../orchestrator/launchers/local/local-launcher.js';
+import { createService } from '../orchestrator/service.js';
+import { openStore } from '../orchestrator/store/open-store.js';
+
+interface ServeOptions {
+  port: number;
+  host: string;
+  config?: string;
+  warehouse?: string;
+  publish?: boolean;
+}
+
+export function serveCommand(): Command {
+  return new Command('serve')
+    .description('take alerts over HTTP, start one run for each cause, and tell Slack and email')
+    .argument('[DIR]', `a folder with ${CONFIG_FILE}, or a checkout whose projects are the pipelines`)
+    .option('--port <N>', 'the port; 0 takes a free one', portOf, 8080)
+    .option('--host <ADDRESS>', 'the address; any but loopback needs MIDWATCH_TOKEN', '127.0.0.1')
+    .option('--config <PATH>', `${CONFIG_FILE} or its folder`)
+    .option('--warehouse <FILE>', "with DIR: production's DuckDB file")
+    .option('--publish', 'push fixes and open pull requests on GitHub')
+    .action(serve);
+}
+
+function portOf(text: string): number {
+  if (/^\d{1,5}$/.test(text) && Number(text) < 2 ** 16) return Number(text);
+  throw new InvalidArgumentError('Give a number from 0 to 65535.');
+}
+
+async function serve(dir: string | undefined, options: ServeOptions): Promise<void> {
+  const { host, port, publish } = options;
+  const config = await configFor(dir, options);
+  const stopping = new AbortController();
+  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => stopping.abort());
+
+  const db = await openStore();
+  try {
+    const service = createService({
+      db,
+      config,
+      overrides: { publish },
+      log,
+      launcher: (listener) => new LocalLauncher(listener, stateFolder('scratch')),
+    });
+    const server = await listen({ desk: service.desk, config, host, port, log, env: process.env });
+    log('info', 'Listening', {
+      url: server.url,
+      pipelines: config.pipelines.length,
+      publish: Boolean(publish),
+    });
+    await service.run(stopping.signal).finally(() => server.close());
+    log('info', 'Stopped');
+  } finally {
+    await db.destroy();
+  }
+}
+
+async function configFor(dir: string | undefined, options: ServeOptions): Promise<Config> {
+  const hasOwnFile = dir !== undefined && existsSync(join(dir, CONFIG_FILE));
+  const config = await loadConfig(options.config ?? (hasOwnFile ? dir : undefined));
+  if (dir !== undefined && !hasOwnFile) {
+    const { root } = await openCheckout(dir);
+    for (const { id, path } of await discoverPipelines(dir)) {
+      if (!entryFor(config, id)) config.pipelines.push(await pipelineIn(config, join(root, path), options));
+    }
+  }
+  if (config.pipelines.length > 0) return config;
+  throw new UsageError(
+    `There is no pipeline to serve. Give a project's folder, or write ${CONFIG_FILE} with \`midwatch init\`.`,
+  );
+}

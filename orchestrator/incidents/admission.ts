@@ -1,0 +1,124 @@
+import type { Kysely } from 'kysely';
+import { z } from 'zod';
+import { count } from '../../lib/text.js';
+import type { Lease } from '../store/run-store.js';
+import { iso, type Tables } from '../store/tables.js';
+import { breakerOf, resetBreaker, tripBreaker } from './breaker.js';
+import { type Books, type Ledger, withLedger } from './ledger.js';
+import { queueRecheck, settle } from './settlement.js';
+
+/** Sums of prices are floats. */
+const ROUNDING_USD = 1e-9;
+
+/** Takes in the runs that have ended, then starts as many queued ones as the limits allow, oldest first. */
+export async function admit(books: Books, lease: Lease): Promise<void> {
+  const { db, now } = books;
+  const idle = unsettled(db).where('state', '!=', 'running').limit(1);
+  // Most of the time there is nothing to do, and looking takes no lock.
+  if (!(await idle.executeTakeFirst()) && !(await dueRechecks(db, now()).executeTakeFirst())) return;
+  await withLedger(books, async (ledger) => {
+    await takeInEndings(ledger);
+    for (const { id } of await dueRechecks(ledger.tx, ledger.now).execute())
+      await queueRecheck(ledger, await ledger.get(id));
+    await startQueued(ledger, lease);
+  });
+}
+
+function unsettled(db: Kysely<Tables>) {
+  return db
+    .selectFrom('runs')
+    .select([
+      'id',
+      'incident_id',
+      'pipeline_id',
+      'state',
+      'mode',
+      'holder',
+      'waiting',
+      'fault',
+      'cost_usd',
+      'max_cost_usd',
+    ])
+    .where('settled', '=', 0)
+    .$narrowType<{ incident_id: string }>()
+    .orderBy('id');
+}
+type Pending = Awaited<ReturnType<ReturnType<typeof unsettled>['execute']>>[number];
+
+function dueRechecks(db: Kysely<Tables>, now: number) {
+  return db.selectFrom('incidents').select('id').where('recheck_at', '<=', iso(now));
+}
+
+async function takeInEndings(ledger: Ledger): Promise<void> {
+  for (const { id, incident_id, state, fault } of await unsettled(ledger.tx)
+    .where('holder', 'is', null)
+    .execute()) {
+    if (fault) {
+      await tripBreaker(ledger, z.string().parse(JSON.parse(fault)), incident_id);
+      await ledger.tx.updateTable('runs').set({ fault: null }).where('id', '=', id).execute();
+    }
+    const run = state === 'ended' && (await ledger.runs.get(id));
+    if (!run || run.state !== 'ended') continue;
+    const { stopped } = run.report;
+    if (stopped?.reason === 'deployment') await tripBreaker(ledger, stopped.message, incident_id);
+    else if (run.started_at) await resetBreaker(ledger, run.started_at);
+    await settle(ledger, run, incident_id);
+  }
+}
+
+/** What the model has cost today. A run counts on the day that it ends. */
+export async function spentToday(db: Kysely<Tables>, now: number): Promise<number> {
+  const { total } = await db
+    .selectFrom('runs')
+    .select(({ fn }) => fn.sum('cost_usd').as('total'))
+    .where('incident_id', 'is not', null)
+    .where(({ or, eb }) => or([eb('ended_at', '>=', iso(now).slice(0, 10)), eb('ended_at', 'is', null)]))
+    .executeTakeFirstOrThrow();
+  return Number(total ?? 0);
+}
+
+export async function openPullRequests(db: Kysely<Tables>): Promise<number> {
+  return (await db.selectFrom('runs').select('id').where('pull_request', '=', 'open').execute()).length;
+}
+
+async function startQueued(ledger: Ledger, lease: Lease): Promise<void> {
+  const { tx, limits } = ledger;
+  // Read before the total, so that a turn reported in between is counted twice and never missed.
+  const pending = await unsettled(tx).execute();
+  const spent = await spentToday(tx, ledger.now);
+  const pullRequests = await openPullRequests(tx);
+  const breaker = await breakerOf(ledger);
+  // A run keeps its place until its Job is gone and its incident has heard of it.
+  const active = pending.filter(({ state, holder }) => state !== 'queued' || holder);
+  const reserve = ({ mode, max_cost_usd, cost_usd }: Pending) =>
+    mode === 'recheck' ? 0 : Math.max(0, max_cost_usd - cost_usd);
+
+  function obstacleTo(run: Pending): string | undefined {
+    const mayProbe = active.length === 0 && run.mode !== 'recheck' && (breaker.probe_at ?? '') <= ledger.time;
+    if (breaker.fault && !mayProbe) return 'midwatch has paused its runs, for a fault that each would hit.';
+    const promised = [...active, run].reduce((total, other) => total + reserve(other), spent);
+    if (reserve(run) > 0 && promised > limits.usd_per_day + ROUNDING_USD)
+      return `It could pass the day's budget of ${limits.usd_per_day} USD.`;
+    const proposing = active.filter(({ mode }) => mode === 'repair').length;
+    if (run.mode === 'repair' && pullRequests + proposing >= limits.open_pull_requests) {
+      return `It could pass the limit of ${count(limits.open_pull_requests, 'open pull request')}.`;
+    }
+    const neighbours = active.filter(({ pipeline_id }) => pipeline_id === run.pipeline_id).length;
+    if (neighbours >= limits.runs_per_pipeline) return 'Another run is working on this pipeline.';
+    return active.length >= limits.concurrent_runs
+      ? `The limit of ${count(limits.concurrent_runs, 'run')} at once is reached.`
+      : undefined;
+  }
+
+  for (const run of pending.filter((other) => !active.includes(other))) {
+    const waiting = obstacleTo(run);
+    if (waiting === run.waiting) continue;
+    if (waiting) {
+      await tx.updateTable('runs').set({ waiting }).where('id', '=', run.id).execute();
+    } else {
+      await ledger.runs.start(run.id, lease);
+      active.push(run);
+    }
+    await ledger.save(await ledger.get(run.incident_id));
+  }
+}

@@ -1,0 +1,54 @@
+import { stripVTControlCharacters } from 'node:util';
+import { z } from 'zod';
+import type { FailedNode } from '../triggers/trigger.js';
+
+/** A failure, without what differs from one occurrence to the next. */
+export const causeSchema = z.object({ node: z.string(), error: z.string(), upstream: z.array(z.string()) });
+export type Cause = z.infer<typeof causeSchema>;
+
+const NOISE: [RegExp, string][] = [
+  // dbt's heading, DuckDB's quotation of the SQL, and where the compiled file is.
+  [
+    /^\s*(?:(?:\w+ )+error in .*|line \d+:.*|\^|candidate bindings:.*|did you mean.*|compiled (?:code|sql) at .*)\s*$/gm,
+    '',
+  ],
+  [/\d{4}-\d\d-\d\d(?:[t ][\d:.]+(?:z|[+-][\d:]+)?)?/g, '#'],
+  [/\b(?=[a-f-]{0,40}\d)[\da-f]{8}[\da-f-]*\b/g, '#'],
+  [/\/tmp\/\S+/g, '#'],
+  // A quoted value is one bad row among many. A quoted name is the cause.
+  [/(?<=\b(?:string|value|timestamp|date|key|format:|range:) )(?:'[^\n]*?'|"[^"\n]*")(?!\w)/g, '#'],
+  [/\b\d+(?:[.,]\d+)*(?:m?s)?\b/g, '#'],
+  [/\b(result|row)s\b/g, '$1'],
+  [/\s+/g, ' '],
+];
+
+export function normalisedError(error = ''): string {
+  const text = stripVTControlCharacters(error.slice(0, 4000)).toLowerCase();
+  return NOISE.reduce((rest, [noise, stand]) => rest.replace(noise, stand), text)
+    .trim()
+    .slice(0, 500);
+}
+
+/** A dbt id and the plain name that a Job reports are the same node. */
+export function nodeName(node: string): string {
+  const id = node.trim().toLowerCase();
+  const [, kind, rest = ''] = /^(model|seed|snapshot|test|unit_test|source)\.[^.]+\.(.+)$/.exec(id) ?? [];
+  if (!kind) return id;
+  if (kind === 'source') return rest;
+  return (kind === 'unit_test' ? rest.split('.').at(-1) : rest.split('.')[0]) ?? rest;
+}
+
+export function causeOf({ node, error, upstream = [] }: FailedNode): Cause {
+  return { node: nodeName(node), error: normalisedError(error), upstream: upstream.map(nodeName) };
+}
+
+export function isSameCause(a: Cause, b: Cause): boolean {
+  return a.node === b.node && a.error === b.error;
+}
+
+/** One feeds the other, both fail alike on a shared input, or one does not say how it failed. */
+export function mayShareCause(a: Cause, b: Cause): boolean {
+  if (a.node === b.node) return !a.error || !b.error;
+  if (a.upstream.includes(b.node) || b.upstream.includes(a.node)) return true;
+  return a.error === b.error && a.upstream.some((node) => b.upstream.includes(node));
+}

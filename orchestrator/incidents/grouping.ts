@@ -1,0 +1,128 @@
+import type { Audience } from '../notify/notice.js';
+import type { RunRequest } from '../run.js';
+import type { FailedNode } from '../triggers/trigger.js';
+import { type Cause, causeOf, isSameCause, mayShareCause } from './cause.js';
+import { hashOf, type Incident, type Ledger } from './ledger.js';
+
+/** An incident remembers this many failures and commits. */
+const MAX_REMEMBERED = 200;
+
+/** One invocation of one pipeline. `request.failure` holds its commit, target, variables and selection. */
+export interface Occasion {
+  scope: string;
+  request: RunRequest;
+  audience: Audience;
+  at?: string;
+  /** Why the pipeline cannot be run, such as that nobody configured it. */
+  refusal?: string;
+}
+
+/** Puts each failure in the open incident of its cause, or a new one. Returns those incidents. */
+export async function fileFailures(
+  ledger: Ledger,
+  occasion: Occasion,
+  failures: FailedNode[],
+): Promise<Incident[]> {
+  const open = (await ledger.openIn(occasion.scope)).filter(
+    ({ is_refused }) => Boolean(is_refused) === Boolean(occasion.refusal),
+  );
+  const touched = new Set<Incident>();
+  // Roots first, so that an incident is named after its cause and not after a victim.
+  const named = occasion.refusal
+    ? []
+    : failures.toSorted((a, b) => (a.upstream?.length ?? 0) - (b.upstream?.length ?? 0));
+  for (const failure of named.length > 0 ? named : [undefined]) {
+    const cause = failure && causeOf(failure);
+    const known =
+      cause &&
+      open.find((incident) =>
+        [...incident.causes, ...incident.guesses].some((other) => isSameCause(other, cause)),
+      );
+    const found = known ?? open.find((incident) => !cause || mayExplain(incident, cause));
+    const incident = await joinOrOpen(ledger, occasion, found, failure);
+    if (incident === found && !known && !incident.is_refused) {
+      incident.doubted_at = ledger.time;
+      if (cause) incident.guesses = remember(incident.guesses, cause);
+    }
+    if (incident !== found) open.splice(found ? open.indexOf(found) : 0, found ? 1 : 0, incident);
+    touched.add(incident);
+  }
+  for (const incident of touched) {
+    incident.alerts += 1;
+    incident.last_alert_at = ledger.time;
+    incident.failed_at = [incident.failed_at, occasion.at ?? ledger.time].filter(Boolean).sort().at(-1);
+    await ledger.save(incident);
+  }
+  return [...touched];
+}
+
+function mayExplain({ causes, guesses, covers, is_busy }: Incident, cause: Cause): boolean {
+  // An incident whose alerts named no node takes the first that does, until its run says what failed.
+  if (causes.length + guesses.length === 0) return is_busy;
+  const failedOtherwise = causes.some(({ node }) => node === cause.node);
+  return (
+    (covers.includes(cause.node) && !failedOtherwise) || causes.some((other) => mayShareCause(other, cause))
+  );
+}
+
+/** A new commit ends an incident whose run is over, unless its pull request still waits for a person. */
+export async function joinOrOpen(
+  ledger: Ledger,
+  occasion: Occasion,
+  found: Incident | undefined,
+  failure?: FailedNode,
+): Promise<Incident> {
+  if (!found) return openIncident(ledger, occasion, failure, []);
+  const { commit } = occasion.request.failure;
+  if (!commit || found.commits.some((seen) => seen.startsWith(commit) || commit.startsWith(seen)))
+    return found;
+  const run = await ledger.tx
+    .selectFrom('runs')
+    .select(['settled', 'pull_request'])
+    .where('id', '=', found.run_id)
+    .executeTakeFirstOrThrow();
+  if (found.commits.length > 0 && run.settled && run.pull_request !== 'open') {
+    await ledger.close(found, 'new_commit');
+    // A late alert from an old commit is then no news.
+    return openIncident(ledger, occasion, failure, found.commits);
+  }
+  found.commits = remember(found.commits, commit);
+  return found;
+}
+
+function openIncident(
+  ledger: Ledger,
+  occasion: Occasion,
+  failed: FailedNode | undefined,
+  oldCommits: string[],
+): Promise<Incident> {
+  const { scope, request, audience, refusal } = occasion;
+  const cause = failed && causeOf(failed);
+  const failure = {
+    ...request.failure,
+    node: failed?.node,
+    error: failed ? failed.error : request.failure.error,
+  };
+  return ledger.insert(scope, hashOf(cause?.node, cause?.error, Boolean(refusal)), async (incident_id) => {
+    const run_id = await ledger.runs.create({ ...request, failure }, { incident_id });
+    if (refusal) await ledger.runs.stop(run_id, { reason: 'usage', message: refusal });
+    return {
+      pipeline_id: request.pipeline.id,
+      run_id,
+      audience,
+      failure,
+      alerts: 0,
+      causes: cause ? [cause] : [],
+      guesses: [],
+      covers: [],
+      commits: failure.commit ? remember(oldCommits, failure.commit) : oldCommits,
+      doubted_at: cause || refusal ? undefined : ledger.time,
+      is_busy: true,
+      is_refused: refusal ? true : undefined,
+    };
+  });
+}
+
+export function remember<T>(list: T[], ...items: T[]): T[] {
+  return [...list, ...items].slice(-MAX_REMEMBERED);
+}

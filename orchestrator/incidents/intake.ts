@@ -1,0 +1,101 @@
+import { randomUUID } from 'node:crypto';
+import { z } from 'zod';
+import { UsageError } from '../../lib/errors.js';
+import { redact } from '../../lib/secrets.js';
+import { clip } from '../../lib/text.js';
+import { type Config, workflowNamed } from '../config/config.js';
+import { type Acceptance, KeyReusedError } from '../http/desk.js';
+import { type Overrides, workflowRequest } from '../requests.js';
+import type { Trigger } from '../triggers/trigger.js';
+import { fileFailures, type Occasion } from './grouping.js';
+import { type Books, hashOf, withLedger } from './ledger.js';
+import { fileSuccesses } from './successes.js';
+
+const MAX_ERROR_LENGTH = 4000;
+/** Far more is redacted than is kept, so that no secret is cut in two first. */
+const MAX_REDACTED_LENGTH = 50_000;
+
+/** Stores a trigger, with all that follows from it, in one transaction. */
+export async function takeIn(
+  books: Books,
+  config: Config,
+  overrides: Overrides,
+  sent: Trigger,
+): Promise<Acceptance> {
+  const trigger = tidied(sent);
+  const occasion = await occasionOf(config, overrides, trigger);
+  const id = trigger.key ? hashOf(trigger.source, trigger.workflow, trigger.key) : randomUUID();
+  const body = JSON.stringify(trigger);
+  return withLedger(books, async (ledger) => {
+    const earlier = await ledger.tx
+      .selectFrom('triggers')
+      .selectAll()
+      .where('id', '=', id)
+      .executeTakeFirst();
+    if (earlier) {
+      // A webhook's sender may describe one event in two ways. Our own caller has made a mistake.
+      if (trigger.source === 'api' && earlier.body !== body) throw new KeyReusedError();
+      return { run_ids: z.array(z.string()).parse(JSON.parse(earlier.run_ids)) };
+    }
+    await fileSuccesses(ledger, occasion.scope, trigger);
+    const incidents =
+      trigger.status === 'failed' ? await fileFailures(ledger, occasion, trigger.failures) : [];
+    const run_ids = incidents.map(({ run_id }) => run_id);
+    await ledger.tx
+      .insertInto('triggers')
+      .values({ id, received_at: ledger.time, body, run_ids: JSON.stringify(run_ids) })
+      .execute();
+    return { run_ids };
+  });
+}
+
+function tidied(trigger: Trigger): Trigger {
+  const tidy = (error?: string) =>
+    error && clip(redact(error.slice(0, MAX_REDACTED_LENGTH)), MAX_ERROR_LENGTH);
+  const name = (text: string) => clip(text.replace(/\p{Cc}/gu, ' ').trim(), 500);
+  return {
+    ...trigger,
+    pipeline_id: name(trigger.pipeline_id),
+    error: tidy(trigger.error),
+    failures: trigger.failures.map((failure) => ({
+      ...failure,
+      node: name(failure.node),
+      error: tidy(failure.error),
+    })),
+  };
+}
+
+async function occasionOf(config: Config, overrides: Overrides, trigger: Trigger): Promise<Occasion> {
+  const { pipeline_id, invocation, error, at } = trigger;
+  const workflow = workflowNamed(config, trigger.workflow);
+  const scope = hashOf(workflow.name, pipeline_id.toLowerCase());
+  const audience = { ...workflow.notifications, owner: workflow.owner };
+  try {
+    const request = await workflowRequest(
+      config,
+      workflow.name,
+      { pipeline_id, ...invocation, error },
+      overrides,
+    );
+    // A run that may cost more than a day's budget could never start.
+    request.max_cost_usd = Math.min(request.max_cost_usd, config.limits.usd_per_day);
+    return { scope, at, request, audience: { ...audience, owner: request.pipeline.owner } };
+  } catch (problem) {
+    if (!(problem instanceof UsageError)) throw problem;
+    // Senders disable a webhook that refuses them, so this is an incident, with a run that ends at once.
+    const { name, model, max_turns, max_cost_usd, timeout_minutes } = workflow;
+    const request = {
+      workflow: name,
+      instructions: '',
+      model,
+      max_turns,
+      max_cost_usd,
+      timeout_minutes,
+      pipeline: { id: pipeline_id, repo: '', path: '.', variables: [] },
+      failure: { error: error ?? trigger.failures[0]?.error },
+      caveats: [],
+      publish: false,
+    };
+    return { scope, at, request, audience, refusal: problem.message };
+  }
+}

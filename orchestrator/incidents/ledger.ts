@@ -1,0 +1,165 @@
+import { createHash, randomUUID } from 'node:crypto';
+import type { Kysely } from 'kysely';
+import { z } from 'zod';
+import { isAtLeast } from '../../lib/proof.js';
+import { failureSchema } from '../../lib/run-spec.js';
+import type { DispatchLimits } from '../config/schemas.js';
+import { audienceSchema, closingSchema, type IncidentNotice, toldReportSchema } from '../notify/notice.js';
+import { enqueueNotice } from '../store/outbox.js';
+import { RunStore } from '../store/run-store.js';
+import { iso, type Tables } from '../store/tables.js';
+import { causeSchema } from './cause.js';
+
+const factsSchema = z.object({
+  pipeline_id: z.string(),
+  run_id: z.string(),
+  audience: audienceSchema,
+  /** The first alert, as it came. */
+  failure: failureSchema,
+  alerts: z.number(),
+  /** When the latest failure happened, by its source's clock. */
+  failed_at: z.string().optional(),
+  /** Failures known to be this incident, and those that only look like it. */
+  causes: z.array(causeSchema),
+  guesses: z.array(causeSchema),
+  /** Nodes that its run found to fail with it. */
+  covers: z.array(z.string()),
+  commits: z.array(z.string()),
+  /** When an alert last joined that may hide another cause. */
+  doubted_at: z.string().optional(),
+  /** The latest run, of any mode, has yet to be settled. */
+  is_busy: z.boolean(),
+  rechecked_at: z.string().optional(),
+  /** It is about midwatch's configuration, and no run was made. */
+  is_refused: z.boolean().optional(),
+  closed: closingSchema.optional(),
+});
+export type Facts = z.infer<typeof factsSchema>;
+export type Incident = Facts & { id: string; scope: string; last_alert_at: string };
+
+export function hashOf(...parts: unknown[]): string {
+  return createHash('sha256').update(JSON.stringify(parts)).digest('hex');
+}
+
+export interface Books {
+  db: Kysely<Tables>;
+  limits: DispatchLimits;
+  now: () => number;
+}
+
+/** Runs `work` in a transaction that no other replica's can overlap. */
+export function withLedger<T>({ db, limits, now }: Books, work: (ledger: Ledger) => Promise<T>): Promise<T> {
+  return db.transaction().execute(async (tx) => {
+    await tx.updateTable('dispatch').set({ id: 1 }).execute();
+    return work(new Ledger(tx, limits, now()));
+  });
+}
+
+/** The incidents. Saving one also queues its message, so the two cannot disagree. */
+export class Ledger {
+  readonly runs: RunStore;
+  readonly time: string;
+
+  constructor(
+    readonly tx: Kysely<Tables>,
+    readonly limits: DispatchLimits,
+    readonly now: number,
+  ) {
+    this.runs = new RunStore(tx, () => now);
+    this.time = iso(now);
+  }
+
+  async get(id: string): Promise<Incident> {
+    return incidentOf(
+      await this.tx.selectFrom('incidents').selectAll().where('id', '=', id).executeTakeFirstOrThrow(),
+    );
+  }
+
+  /** The most recently alerted first. */
+  async openIn(scope: string): Promise<Incident[]> {
+    const open = this.tx
+      .selectFrom('incidents')
+      .selectAll()
+      .where('scope', '=', scope)
+      .where('closed_at', 'is', null);
+    return (await open.orderBy('last_alert_at', 'desc').execute()).map(incidentOf);
+  }
+
+  async insert(scope: string, cause: string, factsOf: (id: string) => Promise<Facts>): Promise<Incident> {
+    const id = randomUUID();
+    const row = { id, scope, last_alert_at: this.time };
+    await this.tx
+      .insertInto('incidents')
+      .values({ ...row, cause, facts: '{}' })
+      .execute();
+    return { ...row, ...(await factsOf(id)) };
+  }
+
+  async save(incident: Incident): Promise<void> {
+    const { id, last_alert_at, doubted_at, is_busy, rechecked_at, closed } = incident;
+    const rested = rechecked_at ? Date.parse(rechecked_at) + this.limits.recheck_minutes * 60_000 : this.now;
+    await this.tx
+      .updateTable('incidents')
+      .set({
+        last_alert_at,
+        facts: JSON.stringify(factsSchema.parse(incident)),
+        recheck_at: doubted_at && !is_busy && !closed ? iso(rested) : null,
+        closed_at: closed ? this.time : null,
+      })
+      .where('id', '=', id)
+      .execute();
+    await enqueueNotice(this.tx, await this.noticeOf(incident), this.now);
+  }
+
+  /** A run that has not started is no longer needed. One that has may still explain what happened. */
+  async close(incident: Incident, reason: NonNullable<Facts['closed']>): Promise<void> {
+    const queued = this.tx
+      .selectFrom('runs')
+      .select('id')
+      .where('settled', '=', 0)
+      .where('state', '=', 'queued');
+    for (const { id } of await queued.where('incident_id', '=', incident.id).execute()) {
+      const why =
+        reason === 'merged'
+          ? 'An earlier run found the same cause.'
+          : 'The pipeline passed before this run started.';
+      await this.runs.stop(id, { reason: 'cancel', message: why });
+    }
+    incident.closed = reason;
+    await this.save(incident);
+  }
+
+  private async noticeOf({
+    id,
+    audience,
+    pipeline_id,
+    failure,
+    alerts,
+    run_id,
+    closed,
+  }: Incident): Promise<IncidentNotice> {
+    const run = await this.runs.get(run_id);
+    const report = run.state === 'ended' ? run.report : undefined;
+    const findings = (report?.proof?.findings ?? []).toSorted(
+      (a, b) => Number(isAtLeast(b.verdict, a.verdict)) - Number(isAtLeast(a.verdict, b.verdict)),
+    );
+    return {
+      kind: 'incident',
+      id,
+      audience,
+      pipeline_id,
+      node: report?.symptom?.node ?? failure.node,
+      error: failure.error ?? report?.symptom?.error,
+      count: alerts,
+      run_id,
+      waiting: run.state === 'queued' ? run.waiting : undefined,
+      report: report && toldReportSchema.parse(report),
+      findings: findings.map(({ message }) => message),
+      closed,
+    };
+  }
+}
+
+function incidentOf({ id, scope, last_alert_at, facts }: Tables['incidents']): Incident {
+  return { id, scope, last_alert_at, ...factsSchema.parse(JSON.parse(facts)) };
+}

@@ -1,0 +1,89 @@
+import type { Report } from '../../lib/run-report.js';
+import type { EndedRun } from '../run.js';
+import { causeOf, isSameCause, nodeName } from './cause.js';
+import { joinOrOpen, remember } from './grouping.js';
+import type { Incident, Ledger } from './ledger.js';
+
+/** Tells an incident what its run found. */
+export async function settle(ledger: Ledger, run: EndedRun, incidentId: string): Promise<void> {
+  const { report, request } = run;
+  const pull_request = report.outcome === 'pull_request' ? 'open' : null;
+  await ledger.tx.updateTable('runs').set({ settled: 1, pull_request }).where('id', '=', run.id).execute();
+  const incident = await ledger.get(incidentId);
+  const wasDoubted = incident.doubted_at !== undefined;
+  // The run has seen whatever was behind the alerts that came before it.
+  if ((incident.doubted_at ?? '') <= (run.started_at ?? run.ended_at)) incident.doubted_at = undefined;
+  incident.is_busy = false;
+  if (request.mode !== 'recheck') await adoptFindings(ledger, incident, report);
+  await ledger.save(incident);
+  if (wasDoubted && !incident.closed) await openHiddenCauses(ledger, incident, run);
+}
+
+async function adoptFindings(ledger: Ledger, incident: Incident, { symptom, extent }: Report): Promise<void> {
+  if (!symptom || !extent) return;
+  const found = causeOf(symptom);
+  incident.causes = remember(incident.causes, found);
+  incident.covers = [...extent.covers, ...extent.stale.map(({ name }) => name)].map(nodeName);
+  incident.commits = remember(incident.commits, extent.commit);
+  if (incident.closed) return;
+
+  const covered = extent.covers.map(nodeName);
+  for (const other of await ledger.openIn(incident.scope)) {
+    const isCovered = other.causes.some(
+      (cause) => isSameCause(cause, found) || (cause.node !== found.node && covered.includes(cause.node)),
+    );
+    if (other.id === incident.id || !isCovered || (await ledger.runs.get(other.run_id)).state !== 'queued')
+      continue;
+    incident.causes = remember(incident.causes, ...other.causes);
+    incident.alerts += other.alerts;
+    await ledger.close(other, 'merged');
+  }
+}
+
+/** Gives a run of its own to each failure that the sandbox showed and no open incident explains. */
+async function openHiddenCauses(
+  ledger: Ledger,
+  incident: Incident,
+  { report, request }: EndedRun,
+): Promise<void> {
+  const { symptom, extent } = report;
+  if (!symptom || !extent) return;
+  const first = await ledger.runs.get(incident.run_id);
+  const commit = request.mode === 'recheck' ? extent.commit : undefined;
+  const failure = { ...first.request.failure, commit };
+  const occasion = {
+    scope: incident.scope,
+    audience: incident.audience,
+    request: { ...first.request, failure },
+  };
+  for (const failed of [symptom, ...extent.others]) {
+    const cause = causeOf(failed);
+    const open = await ledger.openIn(incident.scope);
+    const found = open.find(({ causes }) => causes.some((other) => isSameCause(other, cause)));
+    const home = await joinOrOpen(ledger, occasion, found, failed);
+    if (home !== found) {
+      // Later alerts for this node belong to the new incident.
+      for (const other of open.filter(({ closed }) => !closed)) {
+        const guesses = other.guesses.filter(({ node }) => node === cause.node);
+        if (guesses.length === 0) continue;
+        home.guesses.push(...guesses);
+        await ledger.save({ ...other, guesses: other.guesses.filter((guess) => !guesses.includes(guess)) });
+      }
+      home.alerts = 1;
+    }
+    await ledger.save(home);
+  }
+}
+
+/** Queues one run with no model for all the doubtful alerts that an incident has had. */
+export async function queueRecheck(ledger: Ledger, incident: Incident): Promise<void> {
+  const first = await ledger.runs.get(incident.run_id);
+  const { request } = first;
+  const report = first.state === 'ended' ? first.report : undefined;
+  const failure = { ...request.failure, node: report?.symptom?.node };
+  await ledger.runs.create(
+    { ...request, failure, mode: 'recheck', publish: false, instructions: '' },
+    { incident_id: incident.id },
+  );
+  await ledger.save({ ...incident, is_busy: true, rechecked_at: ledger.time });
+}

@@ -1,0 +1,31 @@
+import type { Stats } from '../http/desk.js';
+import { undeliveredCount } from '../store/outbox.js';
+import { openPullRequests, spentToday } from './admission.js';
+import { breakerOf } from './breaker.js';
+import type { Books } from './ledger.js';
+
+export async function statsOf({ db, now }: Books): Promise<Stats> {
+  const runs = db.selectFrom('runs').where('mode', '!=', 'recheck');
+  const total = db.fn.countAll().as('count');
+  const groups = await runs.select(['state', 'outcome', total]).groupBy(['state', 'outcome']).execute();
+  const oldest = await runs
+    .select('created_at')
+    .where('state', '=', 'queued')
+    .orderBy('id')
+    .limit(1)
+    .executeTakeFirst();
+  const incidents = await db
+    .selectFrom('incidents')
+    .select(total)
+    .where('closed_at', 'is', null)
+    .executeTakeFirstOrThrow();
+  return {
+    runs: groups.map((group) => ({ ...group, count: Number(group.count) })),
+    open_incidents: Number(incidents.count),
+    open_pull_requests: await openPullRequests(db),
+    oldest_queued_seconds: oldest ? (now() - Date.parse(oldest.created_at)) / 1000 : 0,
+    spent_today_usd: await spentToday(db, now()),
+    breaker_open: (await breakerOf({ tx: db })).fault !== null,
+    undelivered_notices: await undeliveredCount(db),
+  };
+}

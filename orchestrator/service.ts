@@ -1,0 +1,85 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Kysely } from 'kysely';
+import { messageOf } from '../lib/errors.js';
+import type { Log } from '../lib/log.js';
+import type { Config } from './config/config.js';
+import { Dispatcher, type DispatcherOptions } from './dispatcher.js';
+import type { Desk } from './http/desk.js';
+import { admit } from './incidents/admission.js';
+import { breakerOf, probeNow } from './incidents/breaker.js';
+import { keepHouse } from './incidents/housekeeping.js';
+import { takeIn } from './incidents/intake.js';
+import { withLedger } from './incidents/ledger.js';
+import { statsOf } from './incidents/stats.js';
+import { Courier } from './notify/courier.js';
+import type { Overrides } from './requests.js';
+import { RunStore } from './store/run-store.js';
+import type { Tables } from './store/tables.js';
+
+const DELIVER_EVERY_MS = 250;
+const KEEP_HOUSE_EVERY_MS = 60_000;
+/** While the store is down, every loop fails several times a second. */
+const REPEAT_ERROR_AFTER_MS = 60_000;
+
+export interface ServiceOptions {
+  db: Kysely<Tables>;
+  config: Config;
+  overrides: Overrides;
+  launcher: DispatcherOptions['launcher'];
+  log: Log;
+  now?: () => number;
+}
+
+/** One replica of the long-running dispatcher, without its HTTP server. */
+export function createService({ db, config, overrides, launcher, log, now = Date.now }: ServiceOptions) {
+  const books = { db, limits: config.limits, now };
+  const leaseMs = config.limits.failover_seconds * 1000;
+  const store = new RunStore(db, now);
+  const dispatcher = new Dispatcher({
+    store,
+    launcher,
+    leaseMs,
+    now,
+    admit: (lease) => admit(books, lease),
+    onEvent(event, run_id) {
+      if (event.type === 'progress') log('info', event.message, { run_id });
+      if (event.type === 'finished') log('info', 'Run ended', { run_id, outcome: event.report.outcome });
+      if (event.type === 'stopped')
+        log('warn', 'Run stopped', { run_id, reason: event.reason, error: event.message });
+    },
+  });
+  const desk: Desk = {
+    accept: (trigger) => takeIn(books, config, overrides, trigger).finally(() => dispatcher.wake()),
+    run: (id) => store.find(id),
+    runs: (page) => store.list(page),
+    ping: () => breakerOf({ tx: db }).then(() => {}),
+    stats: () => statsOf(books),
+  };
+
+  let lastError = { message: '', at: 0 };
+  function onError(error: unknown): void {
+    const message = messageOf(error);
+    if (message === lastError.message && now() - lastError.at < REPEAT_ERROR_AFTER_MS) return;
+    lastError = { message, at: now() };
+    log('error', message);
+  }
+
+  /** Three loops, so that neither a slow forge nor a slow Slack delays a run. */
+  async function run(signal: AbortSignal): Promise<void> {
+    const courier = new Courier({ db, log, env: process.env, leaseMs, now });
+    async function every(pauseMs: number, work: () => Promise<void>): Promise<void> {
+      while (!signal.aborted) {
+        await work().catch(onError);
+        await sleep(pauseMs, undefined, { signal }).catch(() => {});
+      }
+    }
+    await withLedger(books, probeNow);
+    await Promise.all([
+      dispatcher.serve(signal, onError),
+      every(DELIVER_EVERY_MS, () => courier.deliverDue()),
+      every(KEEP_HOUSE_EVERY_MS, () => keepHouse(books, log, signal)),
+    ]);
+  }
+
+  return { books, desk, dispatcher, run };
+}

@@ -1,0 +1,37 @@
+import { Kysely, PostgresDialect, sql } from 'kysely';
+import pg from 'pg';
+import { messageOf, UsageError } from '../../lib/errors.js';
+import { redact } from '../../lib/secrets.js';
+import { migrate } from './migrate.js';
+import type { Tables } from './tables.js';
+
+/** Any number, as long as every replica uses it. */
+const MIGRATION_LOCK = 7_106_935;
+
+export async function openPostgres(url: string): Promise<Kysely<Tables>> {
+  const pool = new pg.Pool({
+    connectionString: url,
+    application_name: 'midwatch',
+    connectionTimeoutMillis: 10_000,
+    query_timeout: 60_000,
+    // A frozen replica must not hold the others up.
+    idle_in_transaction_session_timeout: 30_000,
+  });
+  // The next query reports a lost connection. Unheard, it would end the process.
+  pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
+  const db = new Kysely<Tables>({ dialect: new PostgresDialect({ pool }) });
+  try {
+    // Kysely creates its own two tables before it takes its lock.
+    await db.transaction().execute(async (tx) => {
+      await sql`select pg_advisory_xact_lock(${MIGRATION_LOCK})`.execute(tx);
+      await migrate(db);
+    });
+    return db;
+  } catch (error) {
+    await db.destroy();
+    if (error instanceof UsageError) throw error;
+    throw new UsageError(
+      `Cannot open the PostgreSQL store: ${redact(messageOf(error))}\nCheck MIDWATCH_DATABASE_URL.`,
+    );
+  }
+}
