@@ -4,7 +4,7 @@ import type { RunEvent } from '../lib/run-report.js';
 import { withLocalDispatcher } from '../orchestrator/local-dispatcher.js';
 import type { EndedRun, RunRequest } from '../orchestrator/run.js';
 import { printRun } from './print.js';
-import { pullRequestFile, runDocument } from './run-document.js';
+import { pullRequestFile, runDocument } from '../orchestrator/run-document.js';
 import type { RunOptions } from './run-options.js';
 import { duration, oneLine, printJson, styled } from './terminal.js';
 

@@ -6,7 +6,7 @@ import { withLocalDispatcher } from '../orchestrator/local-dispatcher.js';
 import type { Run } from '../orchestrator/run.js';
 import type { RunStore } from '../orchestrator/store/run-store.js';
 import { printRun } from './print.js';
-import { runDocument, runSummary } from './run-document.js';
+import { runDocument, runSummary } from '../orchestrator/run-document.js';
 import { toNumber } from './run-options.js';
 import { dollars, oneLine, print, printJson, styled } from './terminal.js';
 

@@ -4,10 +4,10 @@ import { redact } from './secrets.js';
 import { clip, withoutBom } from './text.js';
 
 const FAILED = ['error', 'fail', 'runtime error'];
-const MAX_ERROR_LENGTH = 4000;
+export const MAX_ERROR_LENGTH = 4000;
 
 /** dbt versions differ in what they record, so a field that is not understood is only left out. */
-const lenient = <T extends z.ZodType>(schema: T) => schema.optional().catch(undefined);
+export const lenient = <T extends z.ZodType>(schema: T) => schema.optional().catch(undefined);
 const selection = lenient(z.array(z.string()).min(1));
 
 const runResultsSchema = z.object({

@@ -22,7 +22,7 @@ export async function readText(file: string): Promise<string> {
   return text.replace(/\r\n?/g, '\n');
 }
 
-function decode(bytes: Buffer): string {
+export function decode(bytes: Buffer): string {
   // Without a BOM, UTF-16 shows in the zero byte of its first character.
   if ((bytes[0] === 0xff && bytes[1] === 0xfe) || bytes[1] === 0)
     return new TextDecoder('utf-16le').decode(bytes);

@@ -1,0 +1,75 @@
+import { gunzipSync } from 'node:zlib';
+import type { Context } from 'hono';
+import type { z } from 'zod';
+import { explain, pathName } from '../config/explain.js';
+import { decode } from '../config/text-file.js';
+import { Refusal } from './refusal.js';
+
+export const MAX_BODY_BYTES = 5_000_000;
+export const MAX_DEPTH = 64;
+const MAX_PROBLEMS = 5;
+
+const tooLarge = () => new Refusal(413, `The body is over the limit of ${MAX_BODY_BYTES / 1e6} MB.`);
+
+export async function readBody(c: Context): Promise<Buffer> {
+  if (Number(c.req.header('content-length')) > MAX_BODY_BYTES) throw tooLarge();
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  try {
+    // Cancelling would close the socket before the refusal is sent.
+    for await (const chunk of c.req.raw.body?.values({ preventCancel: true }) ?? []) {
+      if ((size += chunk.length) > MAX_BODY_BYTES) break;
+      chunks.push(chunk);
+    }
+  } catch {
+    throw new Refusal(400, 'The body was cut short.');
+  }
+  if (size > MAX_BODY_BYTES) throw tooLarge();
+  const bytes = Buffer.concat(chunks);
+  return c.req.header('content-encoding')?.toLowerCase() === 'gzip' ? gunzip(bytes) : bytes;
+}
+
+function gunzip(bytes: Buffer): Buffer {
+  try {
+    return gunzipSync(bytes, { maxOutputLength: MAX_BODY_BYTES });
+  } catch (error) {
+    throw error instanceof RangeError ? tooLarge() : new Refusal(400, 'The body is not valid gzip.');
+  }
+}
+
+export async function jsonBody<T extends z.ZodType>(c: Context, schema: T): Promise<z.output<T>> {
+  return checked(schema, jsonOf(decode(await readBody(c))));
+}
+
+export function jsonOf(text: string): unknown {
+  if (!text.trim()) throw new Refusal(400, 'The body is empty. Send JSON.');
+  if (isTooDeep(text)) throw new Refusal(400, `The JSON is nested more than ${MAX_DEPTH} levels deep.`);
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    // Only the place: the parser's message quotes the body, which may hold a secret.
+    const place = / at position \d+/.exec(String(error))?.[0] ?? '';
+    throw new Refusal(400, `The body is not valid JSON${place}.`);
+  }
+}
+
+/** Validation and storage recurse, so depth is measured first, and without recursion. */
+function isTooDeep(text: string): boolean {
+  let depth = 0;
+  let inString = false;
+  for (let i = 0; i < text.length && depth <= MAX_DEPTH; i++) {
+    const character = text[i];
+    if (character === '"') inString = !inString;
+    else if (inString) i += character === '\\' ? 1 : 0;
+    else if (character === '{' || character === '[') depth++;
+    else if (character === '}' || character === ']') depth--;
+  }
+  return depth > MAX_DEPTH;
+}
+
+export function checked<T extends z.ZodType>(schema: T, data: unknown): z.output<T> {
+  const result = schema.safeParse(data);
+  if (result.success) return result.data;
+  const problems = explain(schema, data).slice(0, MAX_PROBLEMS);
+  throw new Refusal(400, problems.map(({ path, message }) => `${pathName(path)} ${message}`).join('\n'));
+}

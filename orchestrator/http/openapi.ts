@@ -1,0 +1,97 @@
+import { z } from 'zod';
+import { SOURCES } from '../triggers/sources.js';
+import { MAX_BODY_BYTES, MAX_DEPTH } from './body.js';
+import * as schemas from './schemas.js';
+
+/** zod's references point at the root of their own schema, so what they name moves to `components`. */
+function converter(components: Record<string, unknown>) {
+  let serial = 0;
+  return (schema: z.ZodType) => {
+    const prefix = `s${serial++}`;
+    const text = JSON.stringify(z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' }));
+    const moved = text.replaceAll('"#/$defs/', `"#/components/schemas/${prefix}`);
+    const { $defs = {}, $schema: _, ...rest } = JSON.parse(moved) as z.core.JSONSchema.JSONSchema;
+    for (const [name, definition] of Object.entries($defs)) components[prefix + name] = definition;
+    return rest;
+  };
+}
+
+export function openApiDocument() {
+  const components: Record<string, unknown> = {};
+  const convert = converter(components);
+  const json = (description: string, schema: z.ZodType) => ({
+    description,
+    content: { 'application/json': { schema: convert(schema) } },
+  });
+  const parameters = (place: string, object: z.ZodObject) => {
+    const { properties = {}, required = [] } = convert(object);
+    return Object.entries(properties).map(([name, schema]) => ({
+      name,
+      in: place,
+      required: required.includes(name),
+      schema,
+    }));
+  };
+  const body = (schema: z.ZodType) => ({
+    required: true,
+    ...json(`At most ${MAX_BODY_BYTES / 1e6} MB, and ${MAX_DEPTH} levels deep.`, schema),
+  });
+  const refused = { default: json('Why the request was refused.', schemas.errorSchema) };
+  const open = (summary: string) => ({
+    get: { summary, security: [], responses: { 200: { description: 'OK' }, ...refused } },
+  });
+
+  const triggers = SOURCES.flatMap((source) => {
+    const post = {
+      summary: source.summary,
+      security: [source.verify ? { signature: [] } : { token: [] }],
+      parameters: parameters('query', schemas.triggerQuerySchema),
+      requestBody: body(source.schema),
+      responses: { 202: json('Stored, or ignored.', schemas.triggersAcceptedSchema), ...refused },
+    };
+    return source.paths.map((path) => [path, { post }] as const);
+  });
+  const paths = {
+    '/v1/workflows/{name}/runs': {
+      post: {
+        summary: "Report a pipeline's failure or success",
+        parameters: [
+          ...parameters('path', z.object({ name: z.string() })),
+          ...parameters('header', schemas.runHeadersSchema),
+        ],
+        requestBody: body(schemas.runParamsSchema),
+        responses: { 202: json('Stored.', schemas.runAcceptedSchema), ...refused },
+      },
+    },
+    '/v1/runs': {
+      get: {
+        summary: 'List runs, newest first',
+        parameters: parameters('query', schemas.pageQuerySchema),
+        responses: { 200: json('One page.', schemas.runPageSchema), ...refused },
+      },
+    },
+    '/v1/runs/{id}': {
+      get: {
+        summary: 'Read a run',
+        parameters: parameters('path', schemas.runPathSchema),
+        responses: { 200: json('The run.', schemas.runDocumentSchema), ...refused },
+      },
+    },
+    ...Object.fromEntries(triggers),
+    '/healthz': open('The process is up'),
+    '/readyz': open('The store answers'),
+    '/metrics': open('Prometheus metrics'),
+    '/openapi.json': open('This document'),
+  };
+  const securitySchemes = {
+    token: { type: 'http', scheme: 'bearer', description: 'MIDWATCH_TOKEN' },
+    signature: { type: 'apiKey', in: 'header', name: 'Authorization', description: "The body's HMAC-SHA256" },
+  };
+  return {
+    openapi: '3.1.0',
+    info: { title: 'midwatch', version: '1' },
+    security: [{ token: [] }],
+    paths,
+    components: { schemas: components, securitySchemes },
+  };
+}

@@ -1,0 +1,54 @@
+import { z } from 'zod';
+import { checked, jsonOf } from '../http/body.js';
+import { type Reading, type Source, timeOf } from './source.js';
+
+const texts = z.record(z.string(), z.string());
+const alertSchema = z.object({
+  status: z.enum(['firing', 'resolved']),
+  labels: texts,
+  annotations: texts.nullish(),
+  startsAt: z.string().optional(),
+  endsAt: z.string().optional(),
+  fingerprint: z.string().optional(),
+});
+const schema = z.object({ alerts: z.array(alertSchema) });
+
+export const alertmanager: Source = {
+  name: 'alertmanager',
+  paths: ['/v1/triggers/alertmanager'],
+  summary: "Alertmanager's webhook",
+  schema,
+  read(body) {
+    // Resolved first: they must not close what an alert beside them still reports.
+    const readings = checked(schema, jsonOf(body)).alerts.map(readingOf);
+    const firing = readings.filter(({ status }) => status === 'failed');
+    const failing = new Set(firing.map(({ pipeline_id }) => pipeline_id));
+    const resolved = readings.filter(
+      ({ status, passed, pipeline_id }) => status === 'succeeded' && (passed || !failing.has(pipeline_id)),
+    );
+    return [...resolved, ...firing];
+  },
+};
+
+function readingOf(alert: z.output<typeof alertSchema>): Reading {
+  const { status, labels, annotations, startsAt, endsAt, fingerprint } = alert;
+  // Not the label `node`, which by convention is a machine.
+  const { alertname, midwatch_node: node, commit, dbt_target: target } = labels;
+  const reading = {
+    // Alertmanager drops what is refused, so an alert with no pipeline is stored as an unknown one.
+    pipeline_id: labels.pipeline_id || labels.pipeline || labels.dag_id || alertname,
+    key: startsAt && JSON.stringify([fingerprint || labels, startsAt, status]),
+    invocation: { commit, target },
+    failures: [],
+  };
+  if (status === 'resolved') {
+    return { ...reading, status: 'succeeded', at: timeOf(endsAt), passed: node ? [node] : undefined };
+  }
+  const error = [alertname, annotations?.summary, annotations?.description].filter(Boolean).join(': ');
+  return {
+    ...reading,
+    status: 'failed',
+    at: timeOf(startsAt),
+    ...(node ? { failures: [{ node, error }] } : { error }),
+  };
+}

@@ -1,0 +1,113 @@
+import { z } from 'zod';
+import { lenient } from '../../lib/dbt-artifacts.js';
+import { type Reading, timeOf } from './source.js';
+
+const FAILED = ['error', 'fail', 'runtime error', 'partial success'];
+const PASSED = ['success', 'pass', 'warn'];
+/** Other commands, such as `compile` and `docs generate`, record a "success" for models that never ran. */
+const BUILDING = ['build', 'run', 'test', 'seed', 'snapshot', 'retry'];
+/** Over all failures: when thousands fail at once, each keeps only its nearest ancestors. */
+const MAX_UPSTREAM = 100_000;
+
+const text = lenient(z.string().min(1));
+/** Old versions record one string. */
+const selection = lenient(z.union([z.array(z.string()).min(1), z.string().min(1)]));
+export const parentMapSchema = z.record(z.string(), z.array(z.string()));
+
+/** What is used of run_results.json, from v2 to v6. Logs are read into the same shape. */
+export const dbtRunSchema = z.object({
+  metadata: lenient(z.object({ invocation_id: text, generated_at: text })),
+  args: lenient(
+    z.object({
+      which: text,
+      invocation_command: text,
+      target: text,
+      vars: lenient(z.record(z.string(), z.json())),
+      select: selection,
+      models: selection,
+      exclude: selection,
+      selector: text,
+      selector_name: text,
+      resource_types: selection,
+      exclude_resource_types: selection,
+      empty: lenient(z.boolean()),
+    }),
+  ),
+  results: z.array(z.object({ unique_id: z.string(), status: z.string(), message: text })),
+  parent_map: parentMapSchema.optional().describe('From manifest.json, to group failures by lineage.'),
+  error: text.describe('A failure outside any node, such as a project that does not parse.'),
+});
+export type DbtRun = z.output<typeof dbtRunSchema>;
+
+export const hasFailed = ({ status }: { status: string }) => FAILED.includes(status);
+
+/** Hooks and sources have results too, but are nothing that a run can build. */
+export const isNode = (id: string) => /^(model|test|unit_test|seed|snapshot|function)\./.test(id);
+
+/** Nothing for a command that neither failed nor built. */
+export function readingsOf(run: DbtRun): Reading[] {
+  const { metadata, args = {}, results, parent_map } = run;
+  const failed = results.filter(hasFailed);
+  const nodes = failed.filter(({ unique_id }) => isNode(unique_id));
+  const others = failed.filter(({ unique_id }) => !isNode(unique_id));
+  const errors = [
+    run.error,
+    ...others.map(({ unique_id, status, message }) => `${unique_id}: ${message ?? status}`),
+  ];
+  const error = errors.filter(Boolean).join('\n') || undefined;
+  const status = error || failed.length > 0 ? 'failed' : 'succeeded';
+
+  const hasBuilt = BUILDING.includes(args.which ?? 'build') && !args.empty;
+  const passed = results.flatMap((result) =>
+    hasBuilt && PASSED.includes(result.status) ? [result.unique_id] : [],
+  );
+  if (status === 'succeeded' && passed.length === 0) return [];
+
+  const limit = Math.ceil(MAX_UPSTREAM / nodes.length);
+  const failures = nodes.map(({ unique_id, message }) => ({
+    node: unique_id,
+    error: message,
+    upstream: parent_map && ancestorsOf([unique_id], parent_map, limit),
+  }));
+  const { target, vars, select = args.models, exclude } = args;
+  return [
+    {
+      pipeline_id: projectOf(run),
+      status,
+      key: metadata?.invocation_id && `${metadata.invocation_id} ${status}`,
+      at: timeOf(metadata?.generated_at),
+      failures,
+      error,
+      passed: status === 'succeeded' && isWholeProject(run) ? undefined : passed,
+      invocation: { target, vars, select: listOf(select), exclude: listOf(exclude) },
+    },
+  ];
+}
+
+const listOf = (given?: string | string[]) => (typeof given === 'string' ? [given] : given);
+
+/** `dbt run` says nothing of the tests, nor a selection of what it left out. */
+function isWholeProject({ args = {} }: DbtRun): boolean {
+  const { select, models, exclude, selector, selector_name, resource_types, exclude_resource_types } = args;
+  const filters = [select, models, exclude, selector, selector_name, resource_types, exclude_resource_types];
+  return args.which === 'build' && !filters.some(Boolean) && !/\sretry\b/.test(args.invocation_command ?? '');
+}
+
+/** The results do not name their project. With nodes from several packages, any choice would be a guess. */
+function projectOf({ results }: DbtRun): string | undefined {
+  const [name, other] = new Set(results.map(({ unique_id }) => unique_id.split('.')[1]));
+  return other ? undefined : name;
+}
+
+/** Nearest first. */
+export function ancestorsOf(ids: string[], parents: Record<string, string[]>, limit = Infinity): string[] {
+  const found = new Set(ids);
+  const own = found.size;
+  for (const id of found) {
+    for (const parent of (Object.hasOwn(parents, id) && parents[id]) || []) {
+      if (found.size - own >= limit) return [...found].slice(own);
+      found.add(parent);
+    }
+  }
+  return [...found].slice(own);
+}
