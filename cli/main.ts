@@ -13,9 +13,11 @@ const COMMANDS: Record<string, () => Promise<Command>> = {
   run: async () => (await import('./run.js')).runCommand(),
   serve: async () => (await import('./serve.js')).serveCommand(),
   runs: async () => (await import('./runs.js')).runsCommand(),
+  report: async () => (await import('./report.js')).reportCommand(),
   demo: async () => (await import('./demo/demo.js')).demoCommand(),
   init: async () => (await import('./init.js')).initCommand(),
   validate: async () => (await import('./validate.js')).validateCommand(),
+  doctor: async () => (await import('./doctor.js')).doctorCommand(),
 };
 
 async function main(args: string[]): Promise<void> {

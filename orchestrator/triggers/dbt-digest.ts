@@ -1,0 +1,128 @@
+import { randomUUID } from 'node:crypto';
+import { existsSync, statSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
+import { stripVTControlCharacters } from 'node:util';
+import { parseDocument } from 'yaml';
+import { z } from 'zod';
+import { lenient, MAX_ERROR_LENGTH } from '../../lib/dbt-artifacts.js';
+import { messageOf, UsageError } from '../../lib/errors.js';
+import { redact, redactAll } from '../../lib/secrets.js';
+import { clip } from '../../lib/text.js';
+import { decode } from '../config/text-file.js';
+import { runFromLog } from './dbt-log.js';
+import { ancestorsOf, type DbtRun, hasFailed, parentMapSchema } from './dbt-run.js';
+import { parseDbtRun } from './dbt.js';
+
+/** Over all messages, to stay under the server's limit however many nodes fail. */
+const MAX_MESSAGES_LENGTH = 1_000_000;
+const manifestSchema = z.object({
+  metadata: lenient(z.object({ project_name: z.string() })),
+  parent_map: parentMapSchema,
+});
+
+export interface Digest {
+  run: DbtRun;
+  /** The folder of dbt_project.yml, if one lies above the results. */
+  projectDir?: string;
+  projectName?: string;
+}
+
+/** What the `dbt` source needs of a target folder, a run_results.json or a JSON log, without secrets. */
+export async function digestOf(path: string, exitCode: number | undefined): Promise<Digest> {
+  const isFolder = statSync(path, { throwIfNoEntry: false })?.isDirectory();
+  const file = resolve(path, isFolder ? 'run_results.json' : '');
+  const projectDir = projectAbove(dirname(file));
+  const text = await textOf(file);
+  const recorded = text === undefined ? undefined : parse(file, text, exitCode);
+  const isLog = Boolean(text && runFromLog(text));
+  const logDir = process.env.DBT_LOG_PATH || (projectDir && join(projectDir, 'logs'));
+  const crash = logDir && !isLog && exitCode !== 0 ? await crashIn(join(logDir, 'dbt.log'), file) : undefined;
+
+  const run = crash ?? (exitCode ? asFailure(recorded, exitCode, isLog) : recorded);
+  if (!run) {
+    throw new UsageError(
+      `${file} does not exist. Give dbt's target folder, and add --exit-code to report a dbt that stopped before it wrote results.`,
+    );
+  }
+  const manifest = await manifestIn(dirname(file));
+  const projectName = (projectDir && (await nameOf(projectDir))) || manifest?.metadata?.project_name;
+  return { run: trimmed(run, manifest?.parent_map), projectDir, projectName };
+}
+
+function parse(file: string, text: string, exitCode: number | undefined): DbtRun | undefined {
+  try {
+    return parseDbtRun(text);
+  } catch (error) {
+    // A killed dbt may leave half a file, and that failure must still be heard.
+    if (exitCode) return undefined;
+    const why = messageOf(error).replace(/^The body/, 'it');
+    throw new UsageError(`${file} is neither a run_results.json nor a JSON log of dbt: ${why}`);
+  }
+}
+
+/** dbt exits with 1 when nodes fail. With any other code it wrote no results, so those on disk are old. */
+function asFailure(recorded: DbtRun | undefined, exitCode: number, isLog: boolean): DbtRun {
+  const isExplained = recorded?.error || recorded?.results.some(hasFailed);
+  if (recorded && isExplained && (exitCode === 1 || isLog)) return recorded;
+  // The id makes a retry of this report count once.
+  const metadata = { invocation_id: randomUUID() };
+  return { metadata, results: [], error: `dbt exited with ${exitCode} and recorded no failure.` };
+}
+
+/** A project that does not parse leaves the previous run's results in place. Only the log shows that. */
+async function crashIn(logFile: string, resultsFile: string): Promise<DbtRun | undefined> {
+  const changedAt = (file: string) => statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+  const log = await textOf(logFile).catch(() => undefined);
+  if (!log || changedAt(logFile) < changedAt(resultsFile)) return undefined;
+  const header = [...log.matchAll(/^=+ [^|\n]+\| ([\w-]+) =+\r?$/gm)].at(-1);
+  const last = stripVTControlCharacters(log.slice(header?.index));
+  const fromJson = runFromLog(last);
+  if (fromJson) return fromJson.error ? fromJson : undefined;
+  const error = /\]: Encountered an error:\s+([^]*?)\s*(?=\n\d\d:\d\d:\d\d|$)/.exec(last)?.[1];
+  return error ? { metadata: { invocation_id: header?.[1] ?? randomUUID() }, results: [], error } : undefined;
+}
+
+function trimmed(run: DbtRun, parents: Record<string, string[]> | undefined): DbtRun {
+  const failed = run.results.filter(hasFailed).map(({ unique_id }) => unique_id);
+  const limit = Math.min(MAX_ERROR_LENGTH, Math.ceil(MAX_MESSAGES_LENGTH / failed.length));
+  const safe = (text: string | undefined) => text && clip(redact(text), limit);
+  const lineage =
+    parents && [...failed, ...ancestorsOf(failed, parents)].map((id) => [id, parents[id] ?? []] as const);
+  return {
+    metadata: run.metadata,
+    args: run.args && redactAll(run.args),
+    results: run.results.map((result) => ({
+      ...result,
+      message: hasFailed(result) ? safe(result.message) : undefined,
+    })),
+    parent_map: lineage && Object.fromEntries(lineage),
+    error: safe(run.error),
+  };
+}
+
+function projectAbove(folder: string): string | undefined {
+  if (existsSync(join(folder, 'dbt_project.yml'))) return folder;
+  return dirname(folder) === folder ? undefined : projectAbove(dirname(folder));
+}
+
+async function nameOf(projectDir: string): Promise<string | undefined> {
+  const name = parseDocument((await textOf(join(projectDir, 'dbt_project.yml'))) ?? '').get('name');
+  return typeof name === 'string' && !name.includes('{') ? name : undefined;
+}
+
+/** Lineage only improves grouping, so a manifest that cannot be read holds up no report. */
+async function manifestIn(folder: string) {
+  try {
+    return manifestSchema.parse(JSON.parse((await textOf(join(folder, 'manifest.json'))) ?? ''));
+  } catch {
+    return undefined;
+  }
+}
+
+function textOf(file: string): Promise<string | undefined> {
+  return readFile(file).then(decode, (error: NodeJS.ErrnoException) => {
+    if (error.code === 'ENOENT') return undefined;
+    throw new UsageError(`${file} cannot be read (${error.message}). Check the path and its permissions.`);
+  });
+}
