@@ -1,0 +1,33 @@
+import { Command } from 'commander';
+import { modelId } from '../agent-image/agent/models.js';
+import { clip, count } from '../lib/text.js';
+import { CONFIG_FILE } from '../orchestrator/config/config.js';
+import type { Result } from '../orchestrator/doctor/doctor.js';
+import { printable, printJson, styled, type Style } from './terminal.js';
+
+const STYLES: Record<Result['status'], Style> = { ok: 'green', skip: 'dim', warn: 'yellow', fail: 'red' };
+const INDENT = ' '.repeat(17);
+
+export function doctorCommand(): Command {
+  return new Command('doctor')
+    .description('check each credential and permission that midwatch needs here')
+    .option('--config <PATH>', `${CONFIG_FILE} or its folder`)
+    .option('--send-test', "send a test alert to each workflow's Slack channel and email addresses")
+    .option('--json', 'print one JSON document')
+    .action(async (options: { config?: string; sendTest?: boolean; json?: boolean }) => {
+      const { examine } = await import('../orchestrator/doctor/doctor.js');
+      const sendTest = options.sendTest ?? false;
+      const checks = await examine(options.config, { env: process.env, modelId, sendTest });
+      const total = (status: Result['status']) => checks.filter((check) => check.status === status).length;
+      if (total('fail') > 0) process.exitCode = 1;
+      if (options.json) return printJson({ ok: total('fail') === 0, checks });
+
+      for (const check of checks) console.log(row(check));
+      console.log(`\n${count(total('fail'), 'failure')}, ${count(total('warn'), 'warning')}.`);
+    });
+}
+
+function row({ check, status, message, next_step }: Result): string {
+  const text = printable(clip(message.trim(), 2000) + (next_step ? `\nNext: ${next_step}` : ''));
+  return `${styled(STYLES[status], status.padEnd(6))}${check.padEnd(11)}${text.replaceAll('\n', `\n${INDENT}`)}`;
+}

@@ -1,0 +1,43 @@
+import { messageOf } from '../../lib/errors.js';
+import type { PipelineSpec } from '../../lib/run-spec.js';
+import type { Config } from '../config/config.js';
+
+export const CHECK_TIMEOUT_MS = 30_000;
+
+export interface Deployment {
+  config: Config;
+  /** Each pipeline, under every workflow that may run it. */
+  pipelines: PipelineSpec[];
+  env: NodeJS.ProcessEnv;
+  /** The id behind an alias such as `opus`. */
+  modelId(this: void, name: string): string;
+  sendTest: boolean;
+}
+
+export interface Finding {
+  status: 'ok' | 'skip' | 'warn' | 'fail';
+  message: string;
+  next_step?: string;
+}
+
+/** It contacts a service only when a credential for that service is set. */
+export type Check = (deployment: Deployment) => AsyncIterable<Finding>;
+
+export const ok = (message: string): Finding => ({ status: 'ok', message });
+export const skip = (message: string): Finding => ({ status: 'skip', message });
+export const warn = (message: string, next_step: string): Finding => ({ status: 'warn', message, next_step });
+export const fail = (message: string, next_step: string): Finding => ({ status: 'fail', message, next_step });
+
+/** For `.catch`: the error as a failure. */
+export function failure(subject: string, nextStep: string): (error: unknown) => Finding {
+  return (error) => fail(`${subject}: ${messageOf(error)}`, nextStep);
+}
+
+/** Hundreds of pipelines may share one repository and branch. */
+export function branchesOf(pipelines: PipelineSpec[]): Pick<PipelineSpec, 'repo' | 'branch'>[] {
+  return [...new Map(pipelines.map(({ repo, branch }) => [`${repo}\n${branch}`, { repo, branch }])).values()];
+}
+
+export function distinct(values: (string | undefined)[]): string[] {
+  return [...new Set(values.filter((value) => value !== undefined))];
+}

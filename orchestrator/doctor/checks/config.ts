@@ -1,0 +1,12 @@
+import { count } from '../../../lib/text.js';
+import { checkPipelines } from '../../config/check.js';
+import { CONFIG_FILE } from '../../config/config.js';
+import { ok, warn, type Deployment } from '../check.js';
+
+export async function* checkConfig({ config }: Deployment) {
+  const lacks = await checkPipelines(config);
+  yield config.file
+    ? ok(`${config.file} is valid, with ${count(config.pipelines.length, 'pipeline')}.`)
+    : warn(`There is no ${CONFIG_FILE}, so no pipeline is checked.`, 'Write one with `midwatch init`.');
+  for (const lack of lacks) yield warn(lack, 'Provide it wherever midwatch runs.');
+}

@@ -1,0 +1,46 @@
+import { recipientsOf } from '../../store/outbox.js';
+import { distinct, fail, failure, ok, skip, warn, type Deployment } from '../check.js';
+import { sendTestAlert } from '../test-alert.js';
+
+export async function* checkEmail({ config, pipelines, env, sendTest }: Deployment) {
+  const { workflows } = config;
+  const listed = distinct(workflows.flatMap(({ notifications }) => notifications?.email ?? []));
+  const owners = distinct([...workflows, ...pipelines].flatMap(({ owner }) => recipientsOf({ owner })));
+  if (!env.SMTP_URL?.trim()) {
+    const nextStep = 'Set SMTP_URL and MIDWATCH_EMAIL_FROM.';
+    if (listed.length > 0) return yield fail(`No email can be sent to ${listed.join(', ')}.`, nextStep);
+    return yield owners.length > 0
+      ? warn('Owners get no email.', nextStep)
+      : skip('No workflow names an address.');
+  }
+  const { senderOf, smtpTransport } = await import('../../notify/email/transport.js');
+  const { from } = senderOf(env);
+  const verified = await smtpTransport(env)
+    .verify()
+    .then(
+      () => ok(`The mail server accepts SMTP_URL. Mail is from ${from}.`),
+      failure(
+        'Cannot use the mail server',
+        'Check the host, port and login in SMTP_URL. Port 465 needs smtps://.',
+      ),
+    );
+  yield verified;
+  if (!sendTest || verified.status !== 'ok') return;
+
+  // Not to each pipeline's owner, of whom there may be hundreds.
+  const addresses = distinct(
+    workflows.flatMap(({ notifications, owner }) => recipientsOf({ ...notifications, owner })),
+  );
+  if (addresses.length === 0)
+    yield warn('There is nobody to send a test to.', 'Set "notifications.email" in a workflow.');
+  const { EmailNotifier } = await import('../../notify/email/email-notifier.js');
+  for (const address of addresses) {
+    yield await sendTestAlert(new EmailNotifier(env, () => {}), { email: [address] }).then(
+      () => ok(`Sent a test alert to ${address}.`),
+      failure(
+        `Cannot send to ${address}`,
+        'Check the address, and that the server lets MIDWATCH_EMAIL_FROM send.',
+      ),
+    );
+  }
+}

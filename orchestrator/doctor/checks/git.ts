@@ -1,0 +1,34 @@
+import { tmpdir } from 'node:os';
+import { githubToken } from '../../../lib/forge/github-auth.js';
+import { githubRepoOf } from '../../../lib/forge/github-repo.js';
+import { gitCredentials, gitIn } from '../../../lib/git.js';
+import { isRemote } from '../../config/locations.js';
+import { branchesOf, CHECK_TIMEOUT_MS, fail, failure, ok, warn, type Deployment } from '../check.js';
+
+/** Reaches each repository as the checkout stage does. */
+export async function* checkGit(deployment: Deployment) {
+  for (const { repo, branch } of branchesOf(deployment.pipelines)) {
+    yield await reach(deployment, repo, branch).catch(
+      failure(`Cannot read ${repo}`, `Check the pipeline's "repo", and the credential's access to it.`),
+    );
+  }
+}
+
+async function reach({ config, env }: Deployment, repo: string, branch?: string) {
+  const signal = AbortSignal.timeout(CHECK_TIMEOUT_MS);
+  const github = isRemote(repo) ? githubRepoOf(repo, config.github_api_url) : undefined;
+  const token = github && (await githubToken(github, 'read', env, signal));
+  const usesAgent = env.SSH_AUTH_SOCK && !/^(https?|git):/i.test(repo);
+  if (isRemote(repo) && !repo.startsWith('file:') && !token && !usesAgent) {
+    return warn(
+      `${repo} was not tried: there is no credential.`,
+      'Unless it is public, set GITHUB_READ_TOKEN.',
+    );
+  }
+  const git = gitIn(tmpdir(), { env: github && gitCredentials(github.git_url, token), signal });
+  const url = token && github ? github.git_url : repo;
+  const found = await git('ls-remote', '--', url, branch ? `refs/heads/${branch}` : 'HEAD');
+  return found.trim()
+    ? ok(`Can read ${branch ?? 'HEAD'} of ${repo}.`)
+    : fail(`${repo} has no ${branch ? `branch ${branch}` : 'HEAD'}.`, `Check the pipeline's "branch".`);
+}

@@ -1,0 +1,23 @@
+import { count } from '../../../lib/text.js';
+import { openStore } from '../../store/open-store.js';
+import { undeliveredCount } from '../../store/outbox.js';
+import { failure, ok, warn, type Deployment } from '../check.js';
+
+export async function* checkStore({ env }: Deployment) {
+  const [name, nextStep] = env.MIDWATCH_DATABASE_URL?.trim()
+    ? ['PostgreSQL', 'Check MIDWATCH_DATABASE_URL, and that its user may create tables.']
+    : ['SQLite', 'Check that MIDWATCH_HOME is a writable folder.'];
+  try {
+    const db = await openStore();
+    const waiting = await undeliveredCount(db).finally(() => db.destroy());
+    yield ok(`The ${name} store opens, and its schema is current.`);
+    if (waiting > 0) {
+      yield warn(
+        `The outbox holds ${count(waiting, 'undelivered notice')}.`,
+        'The log of `midwatch serve` says why.',
+      );
+    }
+  } catch (error) {
+    yield failure(name, nextStep)(error);
+  }
+}

@@ -1,0 +1,68 @@
+import { messageOf, UsageError } from '../../lib/errors.js';
+import type { PipelineSpec } from '../../lib/run-spec.js';
+import { redactAll } from '../../lib/secrets.js';
+import { loadConfig, pipelineFor, type Config } from '../config/config.js';
+import { fail, type Check, type Deployment, type Finding } from './check.js';
+import { checkAnthropic } from './checks/anthropic.js';
+import { checkConfig } from './checks/config.js';
+import { checkDbt } from './checks/dbt.js';
+import { checkEmail } from './checks/email.js';
+import { checkGit } from './checks/git.js';
+import { checkGithub } from './checks/github.js';
+import { checkSlack } from './checks/slack.js';
+import { checkStore } from './checks/store.js';
+import { checkWarehouse } from './checks/warehouse.js';
+
+const CHECKS: Record<string, Check> = {
+  config: checkConfig,
+  store: checkStore,
+  git: checkGit,
+  dbt: checkDbt,
+  warehouse: checkWarehouse,
+  anthropic: checkAnthropic,
+  github: checkGithub,
+  slack: checkSlack,
+  email: checkEmail,
+};
+
+export type Result = Finding & { check: string };
+
+/** Runs every check, whatever the others find. */
+export async function examine(
+  configPath: string | undefined,
+  options: Omit<Deployment, 'config' | 'pipelines'>,
+): Promise<Result[]> {
+  const config = await loadConfig(configPath).catch(messageOf);
+  const results =
+    typeof config === 'string'
+      ? [{ check: 'config', ...fail(config, 'Correct it. The other checks need the configuration.') }]
+      : await runAll({ ...options, config, pipelines: pipelinesOf(config) });
+  return redactAll(results, options.env);
+}
+
+async function runAll(deployment: Deployment): Promise<Result[]> {
+  const running = Object.entries(CHECKS).map(async ([check, run]) => {
+    const findings: Finding[] = [];
+    try {
+      for await (const finding of run(deployment)) findings.push(finding);
+    } catch (error) {
+      findings.push(fail(messageOf(error), 'Correct it, then run `midwatch doctor` again.'));
+    }
+    return findings.map((finding) => ({ check, ...finding }));
+  });
+  return (await Promise.all(running)).flat();
+}
+
+function pipelinesOf(config: Config): PipelineSpec[] {
+  return config.pipelines.flatMap(({ id }) =>
+    config.workflows.flatMap((workflow) => {
+      try {
+        return [pipelineFor(config, workflow, id)];
+      } catch (error) {
+        // The config check reports a pipeline that no workflow can run.
+        if (error instanceof UsageError) return [];
+        throw error;
+      }
+    }),
+  );
+}
