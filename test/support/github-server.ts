@@ -37,7 +37,11 @@ const invalid = (message: string): Reply => ({
 });
 
 /** The replies in which GitHub differs from Gitea, on loopback, until the test ends. */
-export async function startGithub({ collaborators = [] as string[] } = {}) {
+export async function startGithub({
+  collaborators = [] as string[],
+  canPush = true,
+  isProtected = true,
+} = {}) {
   const { publicKey, privateKey } = generateKeyPairSync('rsa', { modulusLength: 2048 });
   const requests: { route: string; body: Body }[] = [];
   const pulls: (Body & { number: number })[] = [];
@@ -59,12 +63,18 @@ export async function startGithub({ collaborators = [] as string[] } = {}) {
   }
 
   function answer(route: string, credential: string, body: Body): Reply {
+    if (route === 'GET /acme/analytics.git/info/refs') {
+      const isKnown = credential === btoa(`x-access-token:${TOKEN}`);
+      return { status: isKnown && canPush ? 200 : 403, body: {} };
+    }
     const isForApps = /installation/.test(route);
     if (isForApps ? !isApp(credential) : credential !== TOKEN) {
       return { status: 401, body: { message: 'Bad credentials' } };
     }
     if (route === `GET ${REPO}/installation`) return { status: 200, body: { id: 7 } };
     if (route === 'POST /app/installations/7/access_tokens') return { status: 201, body: { token: TOKEN } };
+    if (route === `GET ${REPO}`) return { status: 200, body: { default_branch: 'main' } };
+    if (route === `GET ${REPO}/branches/main`) return { status: 200, body: { protected: isProtected } };
     if (route === `GET ${REPO}/pulls`) return { status: 200, body: pulls.map(present) };
     if (route === `POST ${REPO}/pulls`) {
       if (pulls.some(({ head }) => head === body.head)) {
