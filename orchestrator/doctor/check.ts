@@ -20,8 +20,10 @@ export interface Finding {
   next_step?: string;
 }
 
+export type Findings = AsyncGenerator<Finding, void, void>;
+
 /** It contacts a service only when a credential for that service is set. */
-export type Check = (deployment: Deployment) => AsyncIterable<Finding>;
+export type Check = (deployment: Deployment) => Findings;
 
 export const ok = (message: string): Finding => ({ status: 'ok', message });
 export const skip = (message: string): Finding => ({ status: 'skip', message });

@@ -60,9 +60,10 @@ export async function messagesServer(script: Script) {
 
   async function serve(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
     const { method, url = '', headers } = incoming;
+    const hasKey = headers['x-api-key'] === key || headers.authorization === `Bearer ${key}`;
     if (method === 'GET' && url.startsWith('/v1/models/')) {
       const id = url.slice('/v1/models/'.length);
-      if (headers['x-api-key'] !== key) return refuse(response, { status: 401, message: 'invalid API key' });
+      if (!hasKey) return refuse(response, { status: 401, message: 'invalid API key' });
       if (!id.startsWith('claude-')) return refuse(response, { status: 404, message: `model: ${id}` });
       response.writeHead(200, { 'content-type': 'application/json' });
       return void response.end(JSON.stringify({ type: 'model', id }));
@@ -70,7 +71,7 @@ export async function messagesServer(script: Script) {
     if (method !== 'POST' || url.split('?')[0] !== '/v1/messages') return refuse(response, { status: 404 });
     const request = (await json(incoming)) as MessagesRequest;
     const index = requests.push(request) - 1;
-    if (headers['x-api-key'] !== key && headers.authorization !== `Bearer ${key}`) {
+    if (!hasKey) {
       return refuse(response, { status: 401, message: 'invalid API key' });
     }
     const broken = headers['anthropic-version'] ? brokenRule(request, past) : 'anthropic-version is required';

@@ -1,7 +1,7 @@
-import { CHECK_TIMEOUT_MS, distinct, failure, ok, warn, type Deployment } from '../check.js';
+import { CHECK_TIMEOUT_MS, distinct, failure, ok, warn, type Deployment, type Findings } from '../check.js';
 
 /** Looks each model up, which spends no tokens. */
-export async function* checkAnthropic({ config, env, modelId }: Deployment) {
+export async function* checkAnthropic({ config, env, modelId }: Deployment): Findings {
   const apiKey = env.ANTHROPIC_API_KEY?.trim();
   if (!apiKey) {
     return yield warn(

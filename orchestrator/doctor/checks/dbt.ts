@@ -7,11 +7,11 @@ import { SYSTEM_VARIABLES } from '../../../lib/git.js';
 import type { PipelineSpec } from '../../../lib/run-spec.js';
 import { pickVariables } from '../../../lib/secrets.js';
 import { isRemote } from '../../config/locations.js';
-import { fail, ok, skip, warn, type Deployment } from '../check.js';
+import { fail, ok, skip, warn, type Deployment, type Findings } from '../check.js';
 
 const START_TIMEOUT_MS = 120_000;
 
-export async function* checkDbt({ pipelines, env }: Deployment) {
+export async function* checkDbt({ pipelines, env }: Deployment): Findings {
   const isNeeded = pipelines.some(isDbt);
   if (!isNeeded && !pipelines.some(({ repo }) => isRemote(repo))) return yield skip('No pipeline uses dbt.');
   const program = env.MIDWATCH_DBT || 'dbt';

@@ -3,10 +3,19 @@ import { githubToken } from '../../../lib/forge/github-auth.js';
 import { githubRepoOf } from '../../../lib/forge/github-repo.js';
 import { gitCredentials, gitIn } from '../../../lib/git.js';
 import { isRemote } from '../../config/locations.js';
-import { branchesOf, CHECK_TIMEOUT_MS, fail, failure, ok, warn, type Deployment } from '../check.js';
+import {
+  branchesOf,
+  CHECK_TIMEOUT_MS,
+  fail,
+  failure,
+  ok,
+  warn,
+  type Deployment,
+  type Findings,
+} from '../check.js';
 
 /** Reaches each repository as the checkout stage does. */
-export async function* checkGit(deployment: Deployment) {
+export async function* checkGit(deployment: Deployment): Findings {
   for (const { repo, branch } of branchesOf(deployment.pipelines)) {
     yield await reach(deployment, repo, branch).catch(
       failure(`Cannot read ${repo}`, `Check the pipeline's "repo", and the credential's access to it.`),

@@ -3,11 +3,21 @@ import { githubToken } from '../../../lib/forge/github-auth.js';
 import { githubRepoOf } from '../../../lib/forge/github-repo.js';
 import type { GithubRepo } from '../../../lib/run-spec.js';
 import { isRemote } from '../../config/locations.js';
-import { branchesOf, CHECK_TIMEOUT_MS, fail, failure, ok, skip, warn, type Deployment } from '../check.js';
+import {
+  branchesOf,
+  CHECK_TIMEOUT_MS,
+  fail,
+  failure,
+  ok,
+  skip,
+  warn,
+  type Deployment,
+  type Findings,
+} from '../check.js';
 
 const GRANT = "Give the token write access to this repository's contents and pull requests.";
 
-export async function* checkGithub({ config, pipelines, env }: Deployment) {
+export async function* checkGithub({ config, pipelines, env }: Deployment): Findings {
   const remotes = branchesOf(pipelines).filter(({ repo }) => isRemote(repo));
   if (remotes.length === 0) return yield skip('No pipeline names a remote repository.');
   if (config.workflows.every(({ mode = config.mode }) => mode === 'diagnose')) {
@@ -23,7 +33,7 @@ export async function* checkGithub({ config, pipelines, env }: Deployment) {
   }
 }
 
-async function* checkRepo(github: GithubRepo, given: string | undefined, env: NodeJS.ProcessEnv) {
+async function* checkRepo(github: GithubRepo, given: string | undefined, env: NodeJS.ProcessEnv): Findings {
   const { owner, repo } = github;
   const name = `${owner}/${repo}`;
   const signal = AbortSignal.timeout(CHECK_TIMEOUT_MS);

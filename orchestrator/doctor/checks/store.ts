@@ -1,9 +1,9 @@
 import { count } from '../../../lib/text.js';
 import { openStore } from '../../store/open-store.js';
 import { undeliveredCount } from '../../store/outbox.js';
-import { failure, ok, warn, type Deployment } from '../check.js';
+import { failure, ok, warn, type Deployment, type Findings } from '../check.js';
 
-export async function* checkStore({ env }: Deployment) {
+export async function* checkStore({ env }: Deployment): Findings {
   const [name, nextStep] = env.MIDWATCH_DATABASE_URL?.trim()
     ? ['PostgreSQL', 'Check MIDWATCH_DATABASE_URL, and that its user may create tables.']
     : ['SQLite', 'Check that MIDWATCH_HOME is a writable folder.'];

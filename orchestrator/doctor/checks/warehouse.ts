@@ -1,10 +1,10 @@
 import { open } from 'node:fs/promises';
 import { count } from '../../../lib/text.js';
-import { distinct, fail, failure, ok, skip, type Deployment } from '../check.js';
+import { distinct, fail, failure, ok, skip, type Deployment, type Findings } from '../check.js';
 
 const NEXT_STEP = `Point the pipeline's "warehouse" at production's DuckDB file, and let this user read it.`;
 
-export async function* checkWarehouse({ pipelines }: Deployment) {
+export async function* checkWarehouse({ pipelines }: Deployment): Findings {
   for (const file of distinct(pipelines.map(({ warehouse }) => warehouse))) {
     yield await readHeader(file).catch(failure(`Cannot read ${file}`, NEXT_STEP));
   }

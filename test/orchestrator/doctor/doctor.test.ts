@@ -1,0 +1,129 @@
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { modelId } from '../../../agent-image/agent/models.js';
+import { examine, type Result } from '../../../orchestrator/doctor/doctor.js';
+import { midwatch } from '../../support/cli.js';
+import { startGithub, TOKEN } from '../../support/github-server.js';
+import { messagesServer } from '../../support/messages-server.js';
+import { tempDir, tempRepo } from '../../support/repo.js';
+import { startSlack, USER } from '../../support/slack-server.js';
+import { startSmtp } from '../../support/smtp-server.js';
+
+const notifications = { slack: '#data-eng-alerts', on_call: USER.email, email: ['team@example.com'] };
+
+function configIn({ pipelines = [] as object[], workflow = {}, settings = {} }) {
+  return tempDir({
+    'midwatch.json': JSON.stringify({ version: 1, pipelines, ...settings }),
+    'workflows/fix-broken-pipeline.json': JSON.stringify(workflow),
+    'prod.duckdb': '12345678DUCK',
+  });
+}
+
+/** One check's findings, as lines. */
+async function doctor(dir: string, env: NodeJS.ProcessEnv, sendTest = false) {
+  const results = await examine(dir, { env, modelId, sendTest });
+  for (const { status, next_step } of results) if (status === 'fail') expect(next_step).toBeTruthy();
+  return (name: string) =>
+    results.flatMap((one) => (one.check === name ? [`${one.status} ${one.message}`] : [])).join('\n');
+}
+
+test('a sound deployment passes, spends no tokens, and sends only when asked', async () => {
+  const [slack, smtp, api] = [await startSlack(), await startSmtp(), await messagesServer(() => [])];
+  onTestFinished(api.close);
+  const repo = tempRepo({ 'dbt_project.yml': 'name: shop' }).dir;
+  const dir = configIn({
+    pipelines: [{ id: 'shop', repo, warehouse: 'prod.duckdb' }],
+    workflow: { notifications },
+  });
+  const env = { ...slack.env, ...smtp.env, ANTHROPIC_API_KEY: api.key, ANTHROPIC_BASE_URL: api.url };
+
+  const quiet = await midwatch(['doctor', '--json'], { cwd: dir, env });
+  const { checks } = quiet.json<{ checks: Result[] }>();
+  expect(checks.filter(({ status }) => status !== 'ok')).toMatchObject([{ check: 'github', status: 'skip' }]);
+  expect([quiet.code, slack.messages.length, smtp.mails.length, api.requests.length]).toEqual([0, 0, 0, 0]);
+
+  await doctor(dir, env, true);
+  expect([slack.messages[0]?.text, smtp.mails[0]?.subject]).toEqual([
+    'midwatch: Test alert',
+    'midwatch: Test alert',
+  ]);
+});
+
+test('a broken configuration exits with 1 and a next step', async () => {
+  const { code, stdout } = await midwatch(['doctor'], { cwd: tempDir({ 'midwatch.json': '{' }) });
+  expect(code).toBe(1);
+  expect(stdout).toMatch(/^fail +config[^]*Next: [^]*1 failure/);
+});
+
+test('with no credential, no service is contacted', async () => {
+  const [github, slack] = [await startGithub(), await startSlack()];
+  const dir = configIn({
+    pipelines: [{ id: 'shop', repo: github.repo.git_url }],
+    workflow: { notifications },
+  });
+  const found = await doctor(dir, {
+    SLACK_API_URL: slack.url,
+    ANTHROPIC_BASE_URL: slack.url,
+    MIDWATCH_DBT: join(dir, 'none'),
+  });
+  const statuses = ['git', 'github', 'anthropic', 'slack', 'email', 'dbt'].map((name) =>
+    found(name).slice(0, 4),
+  );
+  expect(statuses).toEqual(['warn', 'warn', 'warn', 'fail', 'fail', 'fail']);
+  expect([...github.requests, ...slack.calls]).toEqual([]);
+});
+
+test('a missing branch and a wrong warehouse fail', async () => {
+  const repo = tempRepo({ 'a.sql': 'select 1' }).dir;
+  const found = await doctor(
+    configIn({ pipelines: [{ id: 'a', repo, branch: 'gone', warehouse: 'midwatch.json' }] }),
+    {},
+  );
+  expect(found('git')).toMatch(/^fail .* has no branch gone/);
+  expect(found('warehouse')).toMatch(/^fail .* not a DuckDB file/);
+});
+
+test.each([
+  [{}, TOKEN, /^ok .*can push.*\nok main .* is protected/],
+  [{ canPush: false, isProtected: false }, TOKEN, /^fail .*cannot push.*\nwarn main .* can also merge/],
+  [{}, 'an-expired-token', /^fail .*Bad credentials/],
+])('GitHub with %j and %s', async (options, GITHUB_TOKEN, expected) => {
+  const { repo } = await startGithub(options);
+  const dir = configIn({
+    pipelines: [{ id: 'a', repo: repo.git_url }],
+    settings: { github_api_url: repo.api_url },
+  });
+  expect((await doctor(dir, { GITHUB_TOKEN, MIDWATCH_DBT: join(dir, 'none') }))('github')).toMatch(expected);
+});
+
+test('wrong credentials and an unknown model fail', async () => {
+  const [slack, smtp, api] = [await startSlack(), await startSmtp(), await messagesServer(() => [])];
+  onTestFinished(api.close);
+  const dir = configIn({ workflow: { notifications, model: 'other-model' } });
+  const found = await doctor(dir, {
+    ...slack.env,
+    ...smtp.env,
+    SLACK_BOT_TOKEN: 'revoked-token',
+    SMTP_URL: smtp.url.replace('for-tests', 'wrong'),
+    ANTHROPIC_API_KEY: 'revoked-key',
+    ANTHROPIC_BASE_URL: api.url,
+  });
+  expect(found('slack')).toMatch(/^fail .*invalid_auth/);
+  expect(found('email')).toMatch(/^fail .*535/);
+  expect(found('anthropic')).toMatch(/^fail .*401/);
+  const withKey = await doctor(dir, { ANTHROPIC_API_KEY: api.key, ANTHROPIC_BASE_URL: api.url });
+  expect(withKey('anthropic')).toMatch(/^fail other-model: 404/);
+});
+
+test.each([
+  [
+    { scopes: ['channels:read'] },
+    {},
+    /fail .*chat:write.*\nwarn .*channels:history.*\nwarn .*cannot be mentioned/,
+  ],
+  [{ isMember: false }, {}, /fail The app is not in/],
+  [{}, { slack: '#typo' }, /fail #typo was not found/],
+])('Slack with %j and %j', async (options, change, expected) => {
+  const dir = configIn({ workflow: { notifications: { ...notifications, ...change } } });
+  expect((await doctor(dir, (await startSlack(options)).env))('slack')).toMatch(expected);
+});

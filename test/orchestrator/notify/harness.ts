@@ -1,0 +1,71 @@
+import { join } from 'node:path';
+import { onTestFinished } from 'vitest';
+import { Courier } from '../../../orchestrator/notify/courier.js';
+import type { IncidentNotice, Notice } from '../../../orchestrator/notify/notice.js';
+import { openStore } from '../../../orchestrator/store/open-store.js';
+import { enqueueNotice, undeliveredCount } from '../../../orchestrator/store/outbox.js';
+import { openSqlite } from '../../../orchestrator/store/sqlite.js';
+import { newDatabase } from '../../support/postgres.js';
+import { tempDir } from '../../support/repo.js';
+
+export const REPORT = {
+  outcome: 'pull_request',
+  title: 'Read amount_cents',
+  root_cause: 'The source renamed amount.',
+  evidence: ['raw.orders has no amount'],
+  tried: [],
+  next_step: 'Review the pull request.',
+  verdict: 'pass',
+  pull_request_url: 'https://github.example/acme/analytics/pull/7',
+  extent: {
+    commit: 'c',
+    stale: [{ name: 'revenue', kind: 'exposure', owner: 'finance' }],
+    covers: [],
+    others: [],
+  },
+} satisfies IncidentNotice['report'];
+
+export const SLACK = { slack: '#data-eng-alerts', on_call: 'oncall@example.com' };
+export const EMAIL = { email: ['team@example.com'], owner: 'owner@example.com' };
+
+export function incident(change: Partial<IncidentNotice> = {}): IncidentNotice {
+  const failure = { pipeline_id: 'shop', node: 'orders', error: 'Column amount not found' };
+  return {
+    kind: 'incident',
+    id: 'i1',
+    audience: SLACK,
+    ...failure,
+    count: 1,
+    run_id: 'r1',
+    findings: [],
+    ...change,
+  };
+}
+
+/** A store and a courier, on a clock that moves only when told to. */
+export async function outbox(env: NodeJS.ProcessEnv, store = 'SQLite') {
+  const db = await (store === 'SQLite'
+    ? openSqlite(join(tempDir(), 'store.db'))
+    : openStore(await newDatabase()));
+  onTestFinished(() => db.destroy());
+  const clock = { now: Date.now() };
+  const logs: string[] = [];
+  const log = (...line: unknown[]) => void logs.push(JSON.stringify(line));
+  const replica = () => new Courier({ db, log, env, leaseMs: 30_000, now: () => clock.now });
+  const courier = replica();
+  const enqueue = (notice: Notice) => enqueueNotice(db, notice, clock.now);
+  return {
+    db,
+    clock,
+    logs,
+    courier,
+    replica,
+    enqueue,
+    undelivered: () => undeliveredCount(db),
+    send: (notice: Notice) => enqueue(notice).then(() => courier.deliverDue()),
+    after(ms: number) {
+      clock.now += ms;
+      return courier.deliverDue();
+    },
+  };
+}
