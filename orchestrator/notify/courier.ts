@@ -67,7 +67,7 @@ export class Courier {
       );
       const all = Promise.all(work);
       await (stop?.aborted ? all : Promise.race([all, sleep(POLL_MS, undefined, { ref: false })]));
-    } while (this.lanes.some((lane) => lane.work));
+    } while (this.lanes.some((lane) => lane.work !== undefined));
   }
 
   private async drain(lane: Lane, stop?: AbortSignal): Promise<void> {
