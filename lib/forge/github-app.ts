@@ -7,7 +7,7 @@ import { withoutBom } from '../text.js';
 import { githubClient } from './github-client.js';
 
 const PERMISSIONS = {
-  read: { contents: 'read' },
+  read: { contents: 'read', pull_requests: 'read' },
   write: { contents: 'write', pull_requests: 'write' },
 } as const;
 

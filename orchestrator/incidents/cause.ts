@@ -12,7 +12,7 @@ const NOISE: [RegExp, string][] = [
     /^\s*(?:(?:\w+ )+error in .*|line \d+:.*|\^|candidate bindings:.*|did you mean.*|compiled (?:code|sql) at .*)\s*$/gm,
     '',
   ],
-  [/\d{4}-\d\d-\d\d(?:[t ][\d:.]+(?:z|[+-][\d:]+)?)?/g, '#'],
+  [/\d{4}-\d\d-\d\d(?:[t ][\d:.]*\d(?:z|[+-][\d:]*\d)?)?/g, '#'],
   [/\b(?=[a-f-]{0,40}\d)[\da-f]{8}[\da-f-]*\b/g, '#'],
   [/\/tmp\/\S+/g, '#'],
   // A quoted value is one bad row among many. A quoted name is the cause.

@@ -1,12 +1,12 @@
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
-import { createServer, type AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { vi } from 'vitest';
 import { packageRoot } from '../../lib/package-root.js';
 import type { GithubRepo } from '../../lib/run-spec.js';
+import { freePort } from './ports.js';
 import { tempDir, writeFiles } from './repo.js';
 
 const GITEA = join(packageRoot, '.cache', 'gitea', 'bin', 'gitea');
@@ -80,14 +80,6 @@ export async function startGitea() {
   }
 
   return { token, api, createRepo, addCollaborator, stop };
-}
-
-async function freePort(): Promise<number> {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), 'close');
-  return port;
 }
 
 function configOf(home: string, port: number): string {

@@ -3,6 +3,7 @@ import { existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync } from 'node:fs
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { packageRoot } from '../../lib/package-root.js';
+import { postgresFolder, startPostgres } from './postgres.js';
 
 /** Whatever could lead a test to a real service, or to the developer's own projects. */
 const REAL_SETTINGS =
@@ -11,19 +12,21 @@ const GITEA_PREFIX = join(packageRoot, '.cache', 'gitea');
 const GITEA = join(GITEA_PREFIX, 'bin', 'gitea');
 
 /** Runs once, before the workers start; they inherit the environment that it leaves. */
-export default function setup(): () => void {
+export default async function setup(): Promise<() => void> {
   const dbt = execFileSync(process.execPath, [join(packageRoot, 'scripts', 'dbt-env.mjs')], {
     encoding: 'utf8',
     stdio: ['ignore', 'pipe', 'inherit'],
   }).trim();
-  const hasGitea = canProvideGitea();
-  if (hasGitea) provideGitea();
-  else reportMissingGitea();
+  reportMissing();
+  if (canProvideGitea()) provideGitea();
+  const programs = postgresFolder();
+  const postgres = programs ? await startPostgres(programs) : undefined;
 
   const tempRoot = mkdtempSync(join(tmpdir(), 'midwatch-'));
   for (const name of Object.keys(process.env)) if (REAL_SETTINGS.test(name)) delete process.env[name];
   Object.assign(process.env, {
     TEST_TEMP_ROOT: tempRoot,
+    TEST_POSTGRES_URL: postgres?.url ?? '',
     MIDWATCH_HOME: join(tempRoot, 'home'),
     MIDWATCH_DBT: dbt,
     DO_NOT_TRACK: '1',
@@ -31,9 +34,10 @@ export default function setup(): () => void {
     SNOWFLAKE_DISABLE_PLATFORM_DETECTION: 'true',
   });
   return () => {
+    postgres?.stop();
     rmSync(tempRoot, { recursive: true, force: true, maxRetries: 3 });
     // Again, since the first notice has long scrolled away.
-    if (!hasGitea) reportMissingGitea();
+    reportMissing();
   };
 }
 
@@ -63,11 +67,14 @@ function pathOf(program: string): string | undefined {
     .find(existsSync);
 }
 
-function reportMissingGitea(): void {
-  const advice = 'Put gitea on the PATH, or micromamba, which installs it.';
-  if (process.env.CI) throw new Error(`CI may not skip the tests that need Gitea. ${advice}`);
+function reportMissing(): void {
+  const missing = [
+    !canProvideGitea() && 'Gitea. Put gitea on the PATH, or micromamba, which installs it.',
+    !postgresFolder() && 'PostgreSQL. Install its server, or put pg_ctl on the PATH.',
+  ];
   const rule = '!'.repeat(80);
-  console.warn(
-    `\n${rule}\nSKIPPED: the tests that push to a real Gitea and open a pull request there.\n${advice}\n${rule}\n`,
-  );
+  for (const need of missing.filter(Boolean)) {
+    if (process.env.CI) throw new Error(`CI may not skip the tests that need ${need}`);
+    console.warn(`\n${rule}\nSKIPPED: the tests that need ${need}\n${rule}\n`);
+  }
 }

@@ -43,7 +43,7 @@ describe('opening a pull request', () => {
 
 describe('an App', () => {
   it.each([
-    ['read', { contents: 'read' }],
+    ['read', { contents: 'read', pull_requests: 'read' }],
     ['write', { contents: 'write', pull_requests: 'write' }],
   ] as const)('gets a token for one repository and %s access', async (access, permissions) => {
     const { repo, appKey, requests } = await startGithub();
