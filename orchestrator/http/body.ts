@@ -42,7 +42,7 @@ export async function jsonBody<T extends z.ZodType>(c: Context, schema: T): Prom
 }
 
 export function jsonOf(text: string): unknown {
-  if (!text.trim()) throw new Refusal(400, 'The body is empty. Send JSON.');
+  if (!text.trim()) throw new Refusal(400, 'The body is empty.');
   if (isTooDeep(text)) throw new Refusal(400, `The JSON is nested more than ${MAX_DEPTH} levels deep.`);
   try {
     return JSON.parse(text);
