@@ -76,7 +76,7 @@ export function createService({ db, config, overrides, launcher, log, now = Date
     await withLedger(books, probeNow);
     await Promise.all([
       dispatcher.serve(signal, onError),
-      every(DELIVER_EVERY_MS, () => courier.deliverDue()),
+      every(DELIVER_EVERY_MS, () => courier.deliverDue(signal)),
       every(KEEP_HOUSE_EVERY_MS, () => keepHouse(books, log, signal)),
     ]);
   }
