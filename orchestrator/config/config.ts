@@ -7,6 +7,7 @@ import { clip, didYouMean } from '../../lib/text.js';
 import { explain } from './explain.js';
 import { fillTemplate } from './instructions.js';
 import { parseJson } from './json-file.js';
+import { PROFILES_MOUNT } from './kubernetes-schema.js';
 import { isSameRepo, resolvePath, resolveRepo } from './locations.js';
 import { allOrRefuse } from './problems.js';
 import { limitsSchema, type PipelineEntry, settingsSchema } from './schemas.js';
@@ -105,6 +106,7 @@ export function pipelineFor(config: Config, workflow: Workflow, id: string): Pip
     id: entry.id.includes('*') ? id : entry.id,
     owner: entry.owner ?? workflow.owner,
     variables: entry.variables ?? [],
+    profiles_dir: entry.kubernetes?.profiles_secret ? PROFILES_MOUNT : entry.profiles_dir,
   };
 }
 

@@ -1,6 +1,7 @@
 import { posix } from 'node:path';
 import { z } from 'zod';
 import { isReservedVariable } from '../../lib/secrets.js';
+import { kubernetesSchema, pipelineKubernetesSchema } from './kubernetes-schema.js';
 import { withoutCredential } from './locations.js';
 
 const text = z
@@ -91,6 +92,7 @@ const pipelineSchema = z.strictObject({
   profiles_dir: text.optional().describe('The folder of profiles.yml, if not committed with the project.'),
   target: text.optional().describe('The dbt target.'),
   variables: z.array(variableName).optional().describe('The environment variables that dbt may read.'),
+  kubernetes: pipelineKubernetesSchema.optional().describe("What this pipeline's Jobs need."),
 });
 export type PipelineEntry = z.output<typeof pipelineSchema>;
 
@@ -154,6 +156,7 @@ export const settingsSchema = z.strictObject({
     .describe("The GitHub API's address. By default it follows from each repository's host."),
   mode: mode.optional(),
   limits: dispatchLimitsSchema.prefault({}).describe('What `midwatch serve` may start, and keep.'),
+  kubernetes: kubernetesSchema.optional().describe('With it, `midwatch serve` runs each Job on Kubernetes.'),
   pipelines: pipelinesSchema.default([]).describe('Where the code and data of each pipeline are.'),
 });
 
