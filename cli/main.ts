@@ -12,6 +12,7 @@ const COMMANDS: Record<string, () => Promise<Command>> = {
   fix: async () => (await import('./fix.js')).fixCommand(),
   run: async () => (await import('./run.js')).runCommand(),
   serve: async () => (await import('./serve.js')).serveCommand(),
+  trigger: async () => (await import('./trigger.js')).triggerCommand(),
   runs: async () => (await import('./runs.js')).runsCommand(),
   report: async () => (await import('./report.js')).reportCommand(),
   demo: async () => (await import('./demo/demo.js')).demoCommand(),

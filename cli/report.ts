@@ -1,15 +1,14 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { Command, Option } from 'commander';
-import { messageOf, UsageError } from '../lib/errors.js';
+import { Command } from 'commander';
+import { UsageError } from '../lib/errors.js';
 import { gitIn } from '../lib/git.js';
 import { count } from '../lib/text.js';
-import { errorSchema, triggersAcceptedSchema } from '../orchestrator/http/schemas.js';
+import { triggersAcceptedSchema } from '../orchestrator/http/schemas.js';
 import { digestOf } from '../orchestrator/triggers/dbt-digest.js';
 import { readingsOf } from '../orchestrator/triggers/dbt-run.js';
+import { deliver, endpoint, urlOption } from './client.js';
 import { toNumber } from './run-options.js';
-import { print, printable, printJson } from './terminal.js';
+import { print, printJson } from './terminal.js';
 
-const TIMEOUT_MS = 15_000;
 const EXAMPLE = `
 Example:
   code=0; dbt build || code=$?
@@ -30,9 +29,7 @@ export function reportCommand(): Command {
   return new Command('report')
     .description('tell `midwatch serve` how a dbt run went')
     .argument('<TARGET_DIR_OR_FILE>', "dbt's target folder, a run_results.json or a JSON log")
-    .addOption(
-      new Option('--url <URL>', "the server's address; its token is MIDWATCH_TOKEN").env('MIDWATCH_URL'),
-    )
+    .addOption(urlOption())
     .option('--exit-code <N>', "dbt's exit code, so that old results are not taken for this run's", toNumber)
     .option('--pipeline-id <ID>', "by default, the dbt project's name")
     .option('--workflow <NAME>', 'by default, fix-broken-pipeline')
@@ -48,7 +45,7 @@ async function report(path: string, options: Options): Promise<void> {
   if (!Number.isSafeInteger(exitCode ?? 0)) throw new UsageError('--exit-code must be a whole number.');
   if (!Number.isSafeInteger(retries) || retries < 0)
     throw new UsageError('--retries must be a whole number of 0 or more.');
-  const url = endpoint(options.url);
+  const url = endpoint(options.url, '/v1/triggers/dbt');
   const { run, projectDir, projectName } = await digestOf(path, exitCode);
   const [reading] = readingsOf(run);
   if (!reading) {
@@ -63,20 +60,15 @@ async function report(path: string, options: Options): Promise<void> {
     if (value) url.searchParams.set(name, value);
   }
 
-  const { run_ids } = await deliver(url, JSON.stringify(run), retries);
+  const { run_ids } = await deliver(
+    { url, body: JSON.stringify(run), answer: triggersAcceptedSchema },
+    retries,
+  );
   const { status, failures } = reading;
   if (options.json)
     return printJson({ pipeline_id, status, failures: failures.map(({ node }) => node), run_ids });
   const what = status === 'succeeded' ? 'a success' : count(failures.length || 1, 'failure');
   print(`Reported ${what} of ${pipeline_id}${run_ids.length > 0 ? `: run ${run_ids.join(', ')}` : ''}.`);
-}
-
-function endpoint(base = ''): URL {
-  const address = `${base.trim().replace(/\/+$/, '')}/v1/triggers/dbt`;
-  if (/^https?:\/\/[^@]+$/i.test(address) && URL.canParse(address)) return new URL(address);
-  throw new UsageError(
-    'Set MIDWATCH_URL or --url to the address of `midwatch serve`, with http:// or https:// and no password.',
-  );
 }
 
 /** A scheduler's image often has no git, or no .git. */
@@ -85,37 +77,4 @@ function headOf(dir: string): Promise<string | undefined> {
     (output) => output.trim(),
     () => undefined,
   );
-}
-
-/** Safe to repeat: the server counts one invocation once. */
-async function deliver(url: URL, body: string, retries: number) {
-  for (let attempt = 0; ; attempt++) {
-    try {
-      return await post(url, body);
-    } catch (error) {
-      if (error instanceof UsageError) throw error;
-      const why = `${url.origin} did not take the report: ${messageOf((error as Error).cause ?? error)}.`;
-      if (attempt >= retries) throw new Error(`${why} Check that \`midwatch serve\` runs there.`);
-      console.error(printable(`${why} Trying again.`));
-      await sleep(Math.min(2 ** attempt, 30) * 1000);
-    }
-  }
-}
-
-async function post(url: URL, body: string) {
-  const token = process.env.MIDWATCH_TOKEN?.trim();
-  const response = await fetch(url, {
-    method: 'POST',
-    headers: { 'content-type': 'application/json', ...(token && { authorization: `Bearer ${token}` }) },
-    body,
-    redirect: 'manual',
-    signal: AbortSignal.timeout(TIMEOUT_MS),
-  });
-  const { status } = response;
-  if (status >= 500 || status === 408 || status === 429) throw new Error(`HTTP ${status}`);
-  const answer: unknown = await response.json().catch(() => undefined);
-  const accepted = triggersAcceptedSchema.safeParse(answer).data;
-  if (accepted) return accepted;
-  const why = errorSchema.safeParse(answer).data?.error ?? 'Is that the address of `midwatch serve`?';
-  throw new UsageError(`${url.origin} answered ${status}. ${why}`);
 }

@@ -6,10 +6,11 @@ import { jsonLog as log } from '../lib/log.js';
 import { type Config, CONFIG_FILE, entryFor, loadConfig } from '../orchestrator/config/config.js';
 import { discoverPipelines, pipelineIn } from '../orchestrator/config/discover.js';
 import { openCheckout } from '../orchestrator/config/checkout.js';
-import { stateFolder } from '../orchestrator/home.js';
+import { jobRoutes } from '../orchestrator/http/jobs.js';
 import { listen } from '../orchestrator/http/server.js';
-import { LocalLauncher } from '../orchestrator/launchers/local/local-launcher.js';
+import { launcherFor } from '../orchestrator/launchers/choose.js';
 import { createService } from '../orchestrator/service.js';
+import { openJobTokens } from '../orchestrator/store/job-tokens.js';
 import { openStore } from '../orchestrator/store/open-store.js';
 
 interface ServeOptions {
@@ -45,14 +46,17 @@ async function serve(dir: string | undefined, options: ServeOptions): Promise<vo
 
   const db = await openStore();
   try {
+    const tokenFor = await openJobTokens(db);
+    const overrides = { publish, runsInCluster: Boolean(config.kubernetes) };
     const service = createService({
       db,
       config,
-      overrides: { publish },
+      overrides,
       log,
-      launcher: (listener) => new LocalLauncher(listener, stateFolder('scratch')),
+      launcher: await launcherFor(config, tokenFor),
     });
-    const server = await listen({ desk: service.desk, config, host, port, log, env: process.env });
+    const mounts = { '/v1/jobs': jobRoutes(service.store, service.dispatcher, tokenFor) };
+    const server = await listen({ desk: service.desk, config, host, port, log, env: process.env, mounts });
     log('info', 'Listening', {
       url: server.url,
       pipelines: config.pipelines.length,

@@ -7,6 +7,9 @@ import { deadlineOf, runSpecSchema, type RunSpec } from './run-spec.js';
 export const assignmentSchema = z.object({ stage: stageSchema, spec: runSpecSchema, work_dir: z.string() });
 export type Assignment = z.infer<typeof assignmentSchema>;
 
+/** How a stage in a pod says which pod it is. */
+export const POD_HEADER = 'x-midwatch-pod';
+
 export const envelopeSchema = z.object({ id: z.int(), event: runEventSchema });
 
 /** The answer to an envelope. An event is refused when its run has already ended. */

@@ -135,12 +135,15 @@ export class Dispatcher implements JobListener {
     this.launched.add(run.id);
     const spec = specOf(run);
     const job = await this.launcher.inspect(run.id);
-    if (job.state === 'absent') {
-      await this.launcher.ensure(spec);
+    if (job.state === 'absent' && run.launched_at && this.launcher.outlivesDispatcher) {
+      await this.store.stop(run.id, { reason: 'cancel', message: 'Its Job was deleted before it finished.' });
+    } else if (job.state === 'absent') {
+      if (await this.launcher.ensure(spec)) await this.store.markLaunched(run.id);
     } else if (job.state === 'exited') {
       await this.store.stop(run.id, job.stop);
     } else if (this.now() > stopTimeOf(spec, job.stage) + REPORT_GRACE_MS) {
-      await this.store.stop(run.id, deadlineStop(spec, job.stage));
+      const { reason, message } = deadlineStop(spec, job.stage);
+      await this.store.stop(run.id, { reason, message: [message, job.obstacle].filter(Boolean).join(' ') });
     }
   }
 

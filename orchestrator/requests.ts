@@ -36,6 +36,8 @@ export interface Overrides {
   target?: string;
   vars?: Failure['vars'];
   publish?: boolean;
+  /** The Job gets its credentials from the cluster, so this process has none to check. */
+  runsInCluster?: boolean;
 }
 
 interface Subject {
@@ -101,7 +103,7 @@ function requestFor(config: Config, base: Workflow, overrides: Overrides, subjec
     timeout_minutes: overrides.timeoutMinutes,
   });
   const github = remote ? githubRepoOf(remote, config.github_api_url) : undefined;
-  if (publish) checkCanPublish(pipeline, github);
+  if (publish) checkCanPublish(pipeline, github, overrides);
   return {
     workflow: workflow.name,
     instructions: renderInstructions(workflow, pipeline),
@@ -119,12 +121,17 @@ function requestFor(config: Config, base: Workflow, overrides: Overrides, subjec
 }
 
 /** Before the run, so that no time or money goes into a fix that cannot be delivered. */
-function checkCanPublish({ repo }: PipelineSpec, github: GithubRepo | undefined): void {
+function checkCanPublish(
+  { repo }: PipelineSpec,
+  github: GithubRepo | undefined,
+  { runsInCluster }: Overrides,
+): void {
   if (!github) {
     throw new UsageError(
       `${repo} has no GitHub remote to publish to. Add one as "origin", or leave out --publish.`,
     );
   }
+  if (runsInCluster) return;
   const has = (name: string) => Boolean(process.env[name]?.trim());
   const hasAppKey = has('GITHUB_APP_PRIVATE_KEY') || has('GITHUB_APP_PRIVATE_KEY_FILE');
   if (has('GITHUB_APP_ID') ? hasAppKey : has('GITHUB_TOKEN')) return;

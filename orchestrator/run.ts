@@ -21,6 +21,9 @@ interface RunBase {
   waiting?: string;
   created_at: string;
   started_at?: string;
+  /** When its Job was made, and the one pod that may report for it. */
+  launched_at?: string;
+  pod?: string;
   spent: Spend;
   checkpoint?: Diagnosis;
 }

@@ -81,5 +81,5 @@ export function createService({ db, config, overrides, launcher, log, now = Date
     ]);
   }
 
-  return { books, desk, dispatcher, run };
+  return { books, store, desk, dispatcher, run };
 }

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
 import { isAbsolute, join } from 'node:path';
 import { messageOf, UsageError } from '../../lib/errors.js';
+import { githubToken } from '../../lib/forge/github-auth.js';
 import { gitCredentials, gitIn } from '../../lib/git.js';
 import { handover, type Job } from '../job.js';
 import { installPackages } from '../pipelines/dbt/packages.js';
@@ -18,7 +19,8 @@ export async function checkout(job: Job): Promise<void> {
     await rm(folder, { recursive: true, force: true });
     await mkdir(folder, { recursive: true });
   }
-  const token = isAbsolute(pipeline.repo) ? undefined : process.env.GITHUB_READ_TOKEN;
+  const isRemote = github && !isAbsolute(pipeline.repo);
+  const token = isRemote ? await githubToken(github, 'read', process.env, job.signal) : undefined;
   const url = token && github ? github.git_url : pipeline.repo;
   const git = gitIn(gitDir, { env: github && gitCredentials(github.git_url, token), signal: job.signal });
   await git('init', '--bare');

@@ -3,14 +3,17 @@ import type { RunSpec } from '../../lib/run-spec.js';
 
 export type JobStatus =
   | { state: 'absent' }
-  | { state: 'running'; stage: Stage }
+  /** `obstacle` is what keeps it from starting, for now. */
+  | { state: 'running'; stage: Stage; obstacle?: string }
   /** `stop` is how the run ends, unless the Job reported an ending of its own. */
   | { state: 'exited'; stop: Stop };
 
 /** Runs a run's three stages somewhere. Every method can be repeated safely. */
 export interface Launcher {
-  /** Starts the run's Job unless it exists. It does not wait for the Job. */
-  ensure(spec: RunSpec): Promise<void>;
+  /** If so, a Job that is gone was deleted, and must not come back. */
+  readonly outlivesDispatcher?: boolean;
+  /** Starts the run's Job unless it exists, and does not wait for it. `false`: not yet, and `inspect` says why. */
+  ensure(spec: RunSpec): Promise<boolean>;
   inspect(runId: string): Promise<JobStatus>;
   /** Stops the Job and deletes its scratch space, whichever dispatcher started it. */
   remove(runId: string): Promise<void>;

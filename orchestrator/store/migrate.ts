@@ -3,10 +3,11 @@ import { messageOf, UsageError } from '../../lib/errors.js';
 import * as runs from './migrations/001-runs.js';
 import * as incidents from './migrations/002-incidents.js';
 import * as outbox from './migrations/003-outbox.js';
+import * as jobs from './migrations/004-jobs.js';
 import type { Tables } from './tables.js';
 
 /** Append only: a released migration never changes. */
-const MIGRATIONS = { '001-runs': runs, '002-incidents': incidents, '003-outbox': outbox };
+const MIGRATIONS = { '001-runs': runs, '002-incidents': incidents, '003-outbox': outbox, '004-jobs': jobs };
 
 /** Brings the schema up to date. The caller keeps other processes out meanwhile. */
 export async function migrate(db: Kysely<Tables>): Promise<void> {

@@ -64,6 +64,14 @@ export class RunStore {
       .execute();
   }
 
+  async markLaunched(id: string): Promise<void> {
+    await this.whileRunning(id, { launched_at: iso(this.now()) });
+  }
+
+  async handToPod(id: string, pod: string): Promise<void> {
+    await this.whileRunning(id, { pod });
+  }
+
   /** Stores a stage's event and applies it to the run. `false` when the run is not running. */
   record(id: string, stage: Stage, sent: RunEvent): Promise<boolean> {
     const event = withinAuthority(stage, sent);
@@ -166,6 +174,15 @@ export class RunStore {
       .execute();
   }
 
+  private whileRunning(id: string, change: Change) {
+    return this.db
+      .updateTable('runs')
+      .set(change)
+      .where('id', '=', id)
+      .where('state', '=', 'running')
+      .execute();
+  }
+
   private runs() {
     return this.db.selectFrom('runs').selectAll();
   }
@@ -191,7 +208,14 @@ export class RunStore {
     if (stop.reason !== 'deployment' || !run.incident_id) return this.ending(stoppedReport(run, stop));
     // Requests that were all turned away were no turns.
     const turns = run.spent.cost_usd === 0 ? 0 : run.spent.turns;
-    return { state: 'queued', started_at: null, fault: JSON.stringify(stop.message), turns };
+    return {
+      state: 'queued',
+      started_at: null,
+      launched_at: null,
+      pod: null,
+      fault: JSON.stringify(stop.message),
+      turns,
+    };
   }
 
   private atomically<T>(work: (tx: Kysely<Tables>) => Promise<T>): Promise<T> {

@@ -35,6 +35,9 @@ export interface Tables {
     /** 1 once its incident has taken in its ending. */
     settled: Generated<number>;
     pull_request: 'open' | 'closed' | null;
+    launched_at: string | null;
+    /** The uid of the one pod that may report. */
+    pod: string | null;
   };
   incidents: {
     id: string;
@@ -48,7 +51,13 @@ export interface Tables {
   };
   triggers: { id: string; received_at: string; body: string; run_ids: string };
   /** One row. It is the lock for grouping and admission, and the breaker. */
-  dispatch: { id: number; fault: string | null; fault_since: string | null; probe_at: string | null };
+  dispatch: {
+    id: number;
+    fault: string | null;
+    fault_since: string | null;
+    probe_at: string | null;
+    job_key: string | null;
+  };
   outbox: OutboxTable;
   run_events: { run_id: string; seq: number; at: string; stage: Stage; event: string };
 }
@@ -59,6 +68,8 @@ export function runOf(row: Selectable<Tables['runs']>): Run {
     request: runRequestSchema.parse(JSON.parse(row.request)),
     incident_id: row.incident_id ?? undefined,
     waiting: row.waiting ?? undefined,
+    launched_at: row.launched_at ?? undefined,
+    pod: row.pod ?? undefined,
     created_at: row.created_at,
     started_at: row.started_at ?? undefined,
     spent: { turns: row.turns, cost_usd: row.cost_usd },

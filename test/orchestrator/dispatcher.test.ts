@@ -15,6 +15,7 @@ async function started() {
     async ensure(spec) {
       launched.push(spec);
       jobs.set(spec.run_id, { state: 'running', stage: 'repair' });
+      return true;
     },
     inspect: async (id) => jobs.get(id) ?? { state: 'absent' },
     remove: async (id) => void jobs.delete(id),

@@ -43,6 +43,7 @@ export async function deployment(store: string, settings: object = {}, replicaCo
     async ensure(spec) {
       launched.push(spec);
       jobs.set(spec.run_id, { spec, listener });
+      return true;
     },
     inspect: async (id) => (jobs.has(id) ? { state: 'running', stage: 'repair' } : { state: 'absent' }),
     remove: async (id) => void jobs.delete(id),

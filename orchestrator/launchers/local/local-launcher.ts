@@ -27,14 +27,15 @@ export class LocalLauncher implements Launcher {
     private readonly program = join(packageRoot, 'dist', 'agent-image', 'main.js'),
   ) {}
 
-  async ensure(spec: RunSpec): Promise<void> {
-    if (this.jobs.has(spec.run_id)) return;
+  async ensure(spec: RunSpec): Promise<boolean> {
+    if (this.jobs.has(spec.run_id)) return true;
     const job: LocalJob = { stage: 'checkout', controller: new AbortController() };
     this.jobs.set(spec.run_id, job);
     job.exited = this.runStages(spec, job).then((stop) => {
       job.stop = stop;
       this.listener.wake();
     });
+    return true;
   }
 
   async inspect(runId: string): Promise<JobStatus> {

@@ -1,0 +1,26 @@
+import { randomUUID } from 'node:crypto';
+import { Command } from 'commander';
+import { z } from 'zod';
+import { deliver, endpoint, urlOption } from './client.js';
+import { print, printJson } from './terminal.js';
+
+const RETRIES = 7;
+const answer = z.looseObject({ run_id: z.string().nullable() });
+
+export function triggerCommand(): Command {
+  return new Command('trigger')
+    .description('ask `midwatch serve` to run a workflow')
+    .argument('<WORKFLOW>')
+    .argument('[PARAMS_JSON]', 'such as \'{"pipeline_id": "shop"}\'', '{}')
+    .addOption(urlOption())
+    .option('--key <KEY>', 'calls with the same key count once')
+    .option('--json', 'print one JSON document')
+    .action(
+      async (workflow: string, body: string, options: { url?: string; key?: string; json?: boolean }) => {
+        const url = endpoint(options.url, `/v1/workflows/${encodeURIComponent(workflow)}/runs`);
+        const accepted = await deliver({ url, body, key: options.key ?? randomUUID(), answer }, RETRIES);
+        if (options.json) printJson(accepted);
+        else print(accepted.run_id ? `Run ${accepted.run_id}` : 'Accepted. It starts no run.');
+      },
+    );
+}

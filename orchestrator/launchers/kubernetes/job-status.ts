@@ -1,0 +1,81 @@
+import type { V1ContainerStatus, V1Job, V1Pod } from '@kubernetes/client-node';
+import { stageSchema, type Stop } from '../../../lib/run-report.js';
+import { redact } from '../../../lib/secrets.js';
+import { clip } from '../../../lib/text.js';
+import type { JobStatus } from '../launcher.js';
+
+/** Waiting will not mend these. */
+const HOPELESS = ['ErrImageNeverPull', 'InvalidImageName'];
+const STARTING = ['PodInitializing', 'ContainerCreating'];
+
+export interface Observation {
+  job: V1Job;
+  /** The Job's own pods, oldest first. */
+  pods: V1Pod[];
+  /** The latest warning about the newest pod, or about the Job while it has none. */
+  warning?: string;
+}
+
+/** `isOverdue`: the Job, or its newest pod, has had all the time that it may take to start. */
+export function statusOf(seen: Observation, isOverdue: boolean): JobStatus {
+  const { job, pods } = seen;
+  const exited = (reason: Stop['reason'], message: string): JobStatus => ({
+    state: 'exited',
+    stop: { reason, message: clip(redact(message), 2000) },
+  });
+
+  // Kubernetes would try these again, to the same end.
+  for (const pod of pods) {
+    const killed = containersOf(pod).find(({ state }) => state?.terminated?.reason === 'OOMKilled');
+    if (killed)
+      return exited(
+        'usage',
+        `The ${killed.name} stage ran out of memory (OOMKilled). Raise the memory limit in "resources".`,
+      );
+    if (pod.status?.reason === 'Evicted' && /exceeds the (total )?limit/.test(pod.status.message ?? '')) {
+      return exited('usage', `The pod was evicted: ${pod.status.message} Raise "scratch_size".`);
+    }
+  }
+  const containers = containersOf(pods.at(-1));
+  const ending = job.status?.conditions?.find(
+    ({ type, status }) => status === 'True' && ['Complete', 'Failed'].includes(type),
+  );
+  if (ending?.type === 'Complete') return exited('fault', 'The last stage ended without a report.');
+  if (ending) {
+    const crashed = containers.find(({ state }) => state?.terminated?.exitCode);
+    const { exitCode, message = '' } = crashed?.state?.terminated ?? {};
+    const detail = crashed ? ` The ${crashed.name} stage exited with ${exitCode}. ${message}` : '';
+    return exited(
+      ending.reason === 'DeadlineExceeded' ? 'deadline' : 'fault',
+      `The Job failed: ${ending.message}.${detail}`,
+    );
+  }
+
+  const current = containers.find(({ state }) => !state?.terminated);
+  const obstacle = obstacleIn(seen, current);
+  if (obstacle && (isOverdue || HOPELESS.includes(current?.state?.waiting?.reason ?? '')))
+    return exited('usage', obstacle);
+  return { state: 'running', stage: stageSchema.catch('publish').parse(current?.name), obstacle };
+}
+
+function containersOf(pod: V1Pod | undefined): V1ContainerStatus[] {
+  return [...(pod?.status?.initContainerStatuses ?? []), ...(pod?.status?.containerStatuses ?? [])];
+}
+
+function obstacleIn(
+  { job, pods, warning }: Observation,
+  current: V1ContainerStatus | undefined,
+): string | undefined {
+  const pod = pods.at(-1);
+  if (job.spec?.suspend) return undefined;
+  if (!pod) return `Kubernetes made no pod for the Job. ${warning ?? ''}`.trim();
+  const unscheduled = pod.status?.conditions?.find(
+    ({ type, status }) => type === 'PodScheduled' && status === 'False',
+  );
+  if (unscheduled) return `The pod is unschedulable: ${unscheduled.message ?? unscheduled.reason}`;
+  const { reason, message } = current?.state?.waiting ?? {};
+  if (!current || !reason) return undefined;
+  if (!STARTING.includes(reason))
+    return `The ${current.name} container cannot start from the image ${current.image} (${reason}): ${message ?? ''}`;
+  return current.name === 'checkout' && warning ? `The pod cannot start: ${warning}` : undefined;
+}
