@@ -1,0 +1,44 @@
+# From the repository's root:
+#   docker build -f agent-image/Dockerfile -t midwatch-agent .
+#   docker build -f agent-image/Dockerfile -t midwatch-dispatcher --target dispatcher .
+# The sources come last in every stage, so that a change to them installs nothing again.
+
+# Any Debian with Node 20.19 or later, npm and a user with id 1000.
+ARG BASE=node:24-bookworm-slim
+
+FROM ${BASE} AS runtime
+RUN apt-get update \
+  && apt-get install -y --no-install-recommends ca-certificates git \
+  && rm -rf /var/lib/apt/lists/*
+WORKDIR /app
+COPY package.json package-lock.json ./
+RUN npm ci --omit=dev --ignore-scripts --no-audit --no-fund --cache /tmp/npm && rm -rf /tmp/*
+
+FROM runtime AS build
+RUN npm install --include=dev --no-save --ignore-scripts --no-audit --no-fund --cache /tmp/npm && rm -rf /tmp/*
+COPY . .
+RUN npm run build \
+  && mkdir /out \
+  && cp -r --parents dist workflows instructions agent-image/pipelines/dbt/worker.py /out \
+  && chmod -R a+rX /out && chmod a+x /out/dist/cli/main.js
+
+FROM runtime AS dispatcher
+RUN ln -s /app/dist/cli/main.js /usr/local/bin/midwatch
+COPY --from=build /out ./
+USER 1000:1000
+ENTRYPOINT ["node", "/app/dist/cli/main.js"]
+
+FROM runtime AS agent
+# Python's DuckDB and Node's open the same files, so their versions move together.
+ARG DBT_PACKAGES="dbt-core==1.11.16 dbt-duckdb==1.11.1 duckdb==1.5.6 dbt-snowflake~=1.11.0"
+# A pod's root is read-only: without bytecode in the image, dbt would be compiled at every start.
+RUN apt-get update \
+  && apt-get install -y --no-install-recommends python3-venv \
+  && rm -rf /var/lib/apt/lists/* \
+  && python3 -m venv /opt/dbt \
+  && /opt/dbt/bin/pip install --no-cache-dir --compile ${DBT_PACKAGES}
+ENV PATH=/opt/dbt/bin:${PATH} DO_NOT_TRACK=1 SNOWFLAKE_DISABLE_PLATFORM_DETECTION=true
+COPY --from=build /out ./
+USER 1000:1000
+# The only argument is the stage: checkout, repair or publish.
+ENTRYPOINT ["node", "/app/dist/agent-image/main.js"]

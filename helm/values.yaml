@@ -1,0 +1,80 @@
+# docs/kubernetes.md explains each value.
+
+# Build both from agent-image/Dockerfile.
+images:
+  dispatcher: midwatch-dispatcher:0.1.0
+  agent: midwatch-agent:0.1.0
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The names of existing Secrets, whose keys are the names of environment variables.
+secrets:
+  dispatcher: midwatch-dispatcher # MIDWATCH_TOKEN; Slack, SMTP and dbt Cloud
+  checkout: '' # GITHUB_READ_TOKEN, or a read-only App. The dispatcher gets it too, to read pull requests
+  repair: '' # ANTHROPIC_API_KEY. Without it, only triage and playbooks run
+  publish: '' # GITHUB_TOKEN, or an App
+
+# midwatch.json, less "version" and "kubernetes". It needs at least one pipeline.
+config:
+  pipelines: []
+
+# NAME: the keys of workflows/NAME.json.
+workflows: {}
+
+# NAME.md: the text of instructions/NAME.md.
+instructions: {}
+
+# NAME: { workflow, cron, timeZone, params }. Each becomes a CronJob.
+schedules: {}
+
+# The "kubernetes" section of midwatch.json: resources, labels, node_selector and so on.
+jobs: {}
+
+# More than one needs PostgreSQL.
+replicas: 1
+
+# With a Secret named, PostgreSQL takes the place of SQLite and its volume.
+postgres:
+  secret: ''
+  key: MIDWATCH_DATABASE_URL
+
+persistence:
+  enabled: true
+  existingClaim: ''
+  storageClass: ''
+  size: 5Gi
+
+dispatcher:
+  env: {} # Plain variables, such as a proxy
+  labels: {}
+  annotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  resources:
+    requests: { cpu: 100m, memory: 256Mi }
+    limits: { cpu: '1', memory: 1Gi }
+
+service:
+  type: ClusterIP
+  port: 8080
+
+ingress:
+  enabled: false
+  className: ''
+  host: ''
+  tlsSecret: ''
+  annotations: {}
+
+networkPolicy:
+  enabled: true
+  # Who may call the dispatcher, besides midwatch's own pods. By default, any pod in the cluster.
+  dispatcherFrom:
+    - namespaceSelector: {}
+  # Where a Job may connect, besides DNS and the dispatcher. By default, HTTPS to public addresses.
+  jobEgress:
+    - ports: [{ port: 443 }]
+      to:
+        - ipBlock:
+            cidr: 0.0.0.0/0
+            except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
