@@ -4,7 +4,7 @@ import { canProvideGitea } from './test/support/global-setup.js';
 export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
-    exclude: canProvideGitea() ? [] : ['test/**/*gitea*.test.ts'],
+    exclude: ['test/cluster/**', ...(canProvideGitea() ? [] : ['test/**/*gitea*.test.ts'])],
     testTimeout: 180_000,
     hookTimeout: 180_000,
     maxWorkers: 2,

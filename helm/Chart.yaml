@@ -4,4 +4,4 @@ description: Turns a failed data pipeline into a proven pull request, with one J
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-kubeVersion: '>=1.28.0-0'
+kubeVersion: '>=1.29.0-0'

@@ -14,15 +14,15 @@ const OWNER = 'acme';
 
 export type Gitea = Awaited<ReturnType<typeof startGitea>>;
 
-/** A real Gitea on loopback. The token is that of `acme`, an administrator who owns every repository. */
-export async function startGitea() {
+/** A real Gitea. The token is that of `acme`, an administrator who owns every repository. */
+export async function startGitea({ host = '127.0.0.1' } = {}) {
   if (!existsSync(GITEA)) {
     throw new Error(`${GITEA} is missing. Put gitea or micromamba on the PATH, and run the tests again.`);
   }
   const home = tempDir();
   const port = await freePort();
-  const url = `http://127.0.0.1:${port}`;
-  writeFiles(home, { 'app.ini': configOf(home, port) });
+  const url = `http://${host}:${port}`;
+  writeFiles(home, { 'app.ini': configOf(home, host, port) });
   const common = ['--config', join(home, 'app.ini'), '--work-path', home];
   const env = { PATH: process.env.PATH, HOME: home, USER: 'gitea' };
   const run = async (args: string) =>
@@ -79,15 +79,22 @@ export async function startGitea() {
     await api('PUT', `/repos/${OWNER}/${repo}/collaborators/${username}`, { permission: 'write' });
   }
 
-  return { token, api, createRepo, addCollaborator, stop };
+  /** Another token of `acme`'s, which can fetch and read pull requests but not push. */
+  async function readToken(): Promise<string> {
+    const scopes = '--token-name read --scopes read:repository';
+    const output = await run(`admin user generate-access-token --username ${OWNER} ${scopes} --raw`);
+    return output.slice(output.lastIndexOf('\n') + 1);
+  }
+
+  return { token, readToken, api, createRepo, addCollaborator, stop };
 }
 
-function configOf(home: string, port: number): string {
+function configOf(home: string, host: string, port: number): string {
   return `I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
 [server]
-HTTP_ADDR = 127.0.0.1
+HTTP_ADDR = ${host}
 HTTP_PORT = ${port}
-ROOT_URL = http://127.0.0.1:${port}/
+ROOT_URL = http://${host}:${port}/
 OFFLINE_MODE = true
 DISABLE_SSH = true
 [database]

@@ -53,7 +53,7 @@ const ERROR_TYPES: Record<number, string> = {
  * A loopback Messages API that plays a script. A request that breaks one of the API's rules gets
  * the API's error instead, and so does a script that throws. `requests` holds them all.
  */
-export async function messagesServer(script: Script) {
+export async function messagesServer(script: Script, { host = '127.0.0.1' } = {}) {
   const key = `sk-ant-test-${randomUUID()}`;
   const requests: MessagesRequest[] = [];
   const past: Exchange[] = [];
@@ -93,14 +93,14 @@ export async function messagesServer(script: Script) {
       else refuse(response, { status: 400, message: `The test's script threw: ${messageOf(error)}` });
     });
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
+  await once(server.listen(0, host), 'listening');
 
   async function close(): Promise<void> {
     const closed = once(server.close(), 'close');
     server.closeAllConnections();
     await closed;
   }
-  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, key, requests, close };
+  return { url: `http://${host}:${(server.address() as AddressInfo).port}`, key, requests, close };
 }
 
 /** What the client has added since the model last spoke. */
