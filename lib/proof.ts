@@ -27,7 +27,7 @@ const stepSchema = z.object({
   after: statusSchema.nullable(),
 });
 
-/** One table that the patch can reach: as production holds it, against the sandbox's rebuild. */
+/** One table that the patch can reach: its baseline, against the sandbox's rebuild. */
 const tableChangeSchema = z.object({
   name: z.string(),
   materialization: z.string(),
@@ -46,6 +46,18 @@ const tableChangeSchema = z.object({
       changed: z.array(z.object({ column: z.string(), rows: z.number(), nulled: z.number() })),
     })
     .optional(),
+  /** `production` was built from older inputs, so its differences include the night's new and updated rows. */
+  baseline: z.enum(['base', 'reverted', 'production']).optional(),
+  /** With no key, a changed row counts as one removed and one added. Absent when values were not compared. */
+  rows: z.object({ added: z.number(), removed: z.number(), changed: z.number() }).optional(),
+  /** Rows beyond the first for each value of the key. */
+  duplicates: z.object({ key: z.array(z.string()), before: z.number(), after: z.number() }).optional(),
+  /** The sums that moved. They are text, so that no digit is lost. */
+  totals: z.array(z.object({ column: z.string(), before: z.string(), after: z.string() })).optional(),
+  /** Where the differences are concentrated: `rows` of the `of` rows that differ have this value. */
+  segment: z.object({ column: z.string(), value: z.string(), rows: z.number(), of: z.number() }).optional(),
+  /** Columns that differ between two builds of the baseline. They are left out of the comparison. */
+  unstable: z.array(z.string()).optional(),
 });
 export type TableChange = z.infer<typeof tableChangeSchema>;
 

@@ -19,6 +19,23 @@ export interface Node {
   keys: string[][];
   owner?: string;
   description?: string;
+  meta?: Labels['meta'];
+  tags?: string[];
+  /** The columns that the project documents. */
+  columns?: Labels[];
+  /** For a generic test: what it asserts, whatever the names of the table and the column. */
+  test?: { assertion: string; column?: string };
+  /** Its contract, constraints and freshness rules, as text. */
+  guards?: string;
+  /** Its configuration apart from those, as text. */
+  settings?: string;
+  hasHooks?: boolean;
+}
+
+export interface Labels {
+  name: string;
+  meta: Record<string, unknown>;
+  tags: string[];
 }
 
 export class Graph {

@@ -1,5 +1,5 @@
 import type { Graph, Node } from '../pipelines/graph.js';
-import { keyOf } from '../proof/keys.js';
+import { keyOf } from '../proof/diff/keys.js';
 import { canMean, quoted, tablesRead } from '../sql/names.js';
 import { splice } from '../sql/tokens.js';
 import { type Column, findTable, type Row, unlessRefused, type Warehouse } from '../warehouse/warehouse.js';

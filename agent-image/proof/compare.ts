@@ -2,7 +2,7 @@ import type { TableChange } from '../../lib/proof.js';
 import type { Node } from '../pipelines/graph.js';
 import { quoted, type Relation, sameName } from '../sql/names.js';
 import { type Column, countsOf, type Table, unlessRefused, type Warehouse } from '../warehouse/warehouse.js';
-import { keyOf } from './keys.js';
+import { keyOf } from './diff/keys.js';
 
 /** Production's table against the sandbox's rebuild of it. */
 export async function compareTable(

@@ -7,6 +7,8 @@ export interface Scope {
   words: Word[];
   items: Item[];
   sources: Source[];
+  /** What joins it to the SELECT before it, such as `union all`. */
+  joiner: string;
   /** The query around a subquery. */
   outer?: Scope;
 }
@@ -19,9 +21,14 @@ export interface Word {
   qualifier?: string;
   /** `select`, `from`, `where` and so on. A join's condition is `on` or `using`. */
   clause: string;
+  /** It is inside brackets. */
+  isNested: boolean;
+  /** For the bracket that opens a subquery in an expression: its SELECTs. */
+  subquery?: Scope[];
 }
 
 export interface Item {
+  words: Word[];
   tokens: Token[];
   /** The name of its output column, when that can be told. */
   name?: string;
@@ -31,6 +38,8 @@ export interface Item {
 export interface Source {
   /** The last part of the table's name, or the last quoted name in a `ref` or `source` call. */
   name: string;
+  /** The whole name, part by part. */
+  parts: string[];
   alias: string;
   token: Token;
   /** For a CTE or a subquery: its SELECTs, of which a union has several. */
@@ -73,6 +82,7 @@ export function outline(sql: string): Outline {
     /** The clause that each open bracket interrupted. */
     const brackets: string[] = [];
     let cte: string | undefined;
+    let joiner = '';
 
     for (let at = from; at < to; at++) {
       const [before, token, after] = [tokens[at - 1], tokens[at], tokens[at + 1]];
@@ -85,8 +95,14 @@ export function outline(sql: string): Outline {
         if (!scope && cte) ctes.set(cte, inner);
         else if (!scope) branches.push(...inner);
         else if (startsSource)
-          scope.sources.push({ name: '', alias: aliasAt(tokens, close + 1) ?? '', token, branches: inner });
-        else if (clause === 'select') scope.items.at(-1)?.tokens.push(...tokens.slice(at, close + 1));
+          scope.sources.push({
+            name: '',
+            parts: [],
+            alias: aliasAt(tokens, close + 1) ?? '',
+            token,
+            branches: inner,
+          });
+        else add(scope, { token, clause, isNested: true, subquery: inner }, tokens[close] ?? token);
         cte = undefined;
         at = close;
         continue;
@@ -99,7 +115,8 @@ export function outline(sql: string): Outline {
         if (!scope && is(before, 'with', 'recursive', ',') && !is(token, 'recursive'))
           cte = identifierOf(token);
         if (!scope && is(token, 'select', 'from')) {
-          scope = { words: [], items: [], sources: [], outer };
+          scope = { words: [], items: [], sources: [], joiner: joiner.trim(), outer };
+          joiner = '';
           scopes.push(scope);
           branches.push(scope);
         }
@@ -110,15 +127,17 @@ export function outline(sql: string): Outline {
       }
       if (is(token, '(', '[', '{')) brackets.push(clause);
       if (is(token, ')', ']', '}')) brackets.pop();
+      if (!scope && is(token, 'union', 'intersect', 'except', 'all', 'name'))
+        joiner += ` ${token.text.toLowerCase()}`;
       if (!scope) continue;
 
       const qualifier = is(before, '.') ? identifierOf(tokens[at - 2]) : undefined;
-      scope.words.push({ token, before, after, qualifier, clause });
+      const word = { token, before, after, qualifier, clause, isNested: !isTop };
       if (startsSource && !is(token, 'lateral')) scope.sources.push(sourceAt(tokens, at, token, ctes));
-      if (clause !== 'select') continue;
-      if (isTop && is(token, 'select', ',')) scope.items.push({ tokens: [], isStar: false });
-      else if (!(is(before, 'select') && is(token, 'distinct', 'all')))
-        scope.items.at(-1)?.tokens.push(token);
+      const startsItem = clause === 'select' && isTop && is(token, 'select', ',');
+      if (startsItem) scope.items.push({ words: [], tokens: [], isStar: false });
+      if (startsItem || (is(before, 'select') && is(token, 'distinct', 'all'))) scope.words.push(word);
+      else add(scope, word, token);
     }
     return branches;
   }
@@ -132,7 +151,15 @@ export function outline(sql: string): Outline {
   return { scopes, result };
 }
 
-const STAR: Item = { tokens: [], isStar: true };
+const STAR: Item = { words: [], tokens: [], isStar: true };
+
+/** A subquery stands in an item's tokens as its closing bracket. */
+function add(scope: Scope, word: Word, token: Token): void {
+  scope.words.push(word);
+  const item = word.clause === 'select' ? scope.items.at(-1) : undefined;
+  item?.words.push(word);
+  item?.tokens.push(token);
+}
 
 function opensQuery(tokens: Token[], open: number, mayNest: boolean): boolean {
   let at = open + 1;
@@ -146,16 +173,23 @@ function sourceAt(tokens: Token[], at: number, token: Token, ctes: Ctes): Source
   const name = dotted?.parts.at(-1) ?? inJinja ?? '';
   const next = dotted?.next ?? at + 1;
   const alias = aliasAt(tokens, is(tokens[next], '(') ? closingOf(tokens, next) + 1 : next) ?? name;
-  return { name, alias, token, branches: dotted?.parts.length === 1 ? ctes.get(name) : undefined };
+  return {
+    name,
+    parts: is(tokens[next], '(') ? [] : (dotted?.parts ?? []),
+    alias,
+    token,
+    branches: dotted?.parts.length === 1 ? ctes.get(name) : undefined,
+  };
 }
 
-function named({ tokens }: Item): Item {
+function named({ words, tokens }: Item): Item {
   const isStar = is(tokens[0], '*') || (is(tokens[1], '.') && is(tokens[2], '*'));
   const [last, previous] = [tokens.at(-1), tokens.at(-2)];
   // A name after an operator is an operand. After a value, it is an alias.
   const isOperand = previous?.kind === 'symbol' && !is(previous, ')', ']', '}') && !isBareColumn(tokens);
-  const isKeyword = is(last, 'end', 'null', 'true', 'false') || is(previous, 'and', 'or', 'not');
-  return { tokens, isStar, name: isStar || isOperand || isKeyword ? undefined : identifierOf(last) };
+  const isKeyword =
+    (is(last, 'end', 'null', 'true', 'false') && !is(previous, 'as')) || is(previous, 'and', 'or', 'not');
+  return { words, tokens, isStar, name: isStar || isOperand || isKeyword ? undefined : identifierOf(last) };
 }
 
 /** `total` or `o.total`, with no alias. */

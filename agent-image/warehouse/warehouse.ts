@@ -1,7 +1,10 @@
 import { type Relation, sameRelation } from '../sql/names.js';
 
+/** Builds that were kept: of the base commit, of it with a guilty commit undone, of either a second time, and of a patch. */
+export const KEPT_SIDES = ['base', 'reverted', 'repeat', 'candidate'] as const;
+export type KeptSide = (typeof KEPT_SIDES)[number];
 /** `production` is a read-only copy, as the failed run left it. Builds write to `sandbox`. */
-export type Side = 'sandbox' | 'production';
+export type Side = 'sandbox' | 'production' | KeptSide;
 
 export interface Column {
   name: string;
@@ -41,8 +44,10 @@ export interface Warehouse {
   query(sql: string, limits?: QueryLimits): Promise<QueryResult>;
   /** Runs a script in the sandbox. */
   run(script: string): Promise<void>;
-  /** Makes the sandbox a fresh copy of production. */
-  reset(): Promise<void>;
+  /** Makes the sandbox a fresh copy of production, or of a kept build. */
+  reset(from?: Exclude<Side, 'sandbox'>): Promise<void>;
+  /** Keeps a read-only copy of the sandbox as it is now. */
+  keep(side: KeptSide): Promise<void>;
   /** Lets go of the sandbox, so that another program can write to it. */
   release(): Promise<void>;
 }

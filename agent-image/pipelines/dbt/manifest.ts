@@ -7,6 +7,15 @@ const meta = z.record(z.string(), z.unknown()).catch({});
 const names = z.union([z.string().transform((name) => [name]), z.array(z.string())]).catch([]);
 const dependencies = z.object({ nodes: names, macros: names }).catch({ nodes: [], macros: [] });
 
+const columnSchema = z.object({
+  name: z.string(),
+  meta,
+  tags: names,
+  config: z.object({ meta, tags: names }).catch({ meta: {}, tags: [] }),
+  data_type: z.unknown().optional(),
+  constraints: z.array(z.unknown()).catch([]),
+});
+
 const entrySchema = z.object({
   unique_id: z.string(),
   resource_type: z.string(),
@@ -31,6 +40,13 @@ const entrySchema = z.object({
   column_name: z.string().nullish(),
   attached_node: z.string().nullish(),
   test_metadata: z.object({ name: z.string(), kwargs: meta }).nullish(),
+  tags: names,
+  maturity: z.unknown().optional(),
+  type: z.unknown().optional(),
+  freshness: z.unknown().optional(),
+  loaded_at_field: z.unknown().optional(),
+  constraints: z.unknown().optional(),
+  columns: z.record(z.string(), columnSchema).catch({}),
   given: z.unknown().optional(),
   expect: z.unknown().optional(),
 });
@@ -51,6 +67,7 @@ const KINDS: Record<string, Node['kind']> = {
   model: 'model',
   seed: 'model',
   snapshot: 'model',
+  operation: 'model',
   source: 'source',
   test: 'test',
   unit_test: 'test',
@@ -68,7 +85,8 @@ export function graphOf(json: unknown, path: string): Graph {
       const kind = KINDS[entry.resource_type];
       if (!kind) return [];
       const materialization = kind === 'model' ? String(entry.config.materialized) : undefined;
-      const isStored = kind === 'source' || (kind === 'model' && materialization !== 'ephemeral');
+      const isHook = entry.resource_type === 'operation';
+      const isStored = kind === 'source' || (kind === 'model' && materialization !== 'ephemeral' && !isHook);
       const name = entry.identifier ?? entry.alias ?? entry.name;
       const isOwn = entry.package_name === manifest.metadata.project_name;
       const node = {
@@ -84,6 +102,8 @@ export function graphOf(json: unknown, path: string): Graph {
         keys: keys.get(entry.unique_id) ?? [],
         owner: ownerOf(entry),
         description: entry.description || undefined,
+        ...labelsOf(entry),
+        ...rulesOf(entry, manifest),
       };
       return [node];
     }),
@@ -116,27 +136,69 @@ function ownerOf(entry: Entry): string | undefined {
   return places.map(({ owner }) => ownerSchema.safeParse(owner).data).find(Boolean);
 }
 
-/** Covers the macros that the node calls, and leaves out what only describes it. */
-function fingerprintOf(entry: Entry, { macros }: Manifest): string {
+function labelsOf(entry: Entry): Pick<Node, 'meta' | 'tags' | 'columns'> {
+  const { type, maturity } = entry;
+  return {
+    meta: {
+      ...(type ? { type, maturity } : {}),
+      ...entry.source_meta,
+      ...entry.meta,
+      ...meta.parse(entry.config.meta),
+    },
+    tags: [...new Set([...entry.tags, ...names.parse(entry.config.tags)])],
+    columns: Object.values(entry.columns).map(({ name, config, ...column }) => ({
+      name,
+      meta: { ...column.meta, ...config.meta },
+      tags: [...column.tags, ...config.tags],
+    })),
+  };
+}
+
+const DESCRIPTIVE = ['meta', 'tags', 'docs', 'persist_docs', 'alias'];
+
+function settingsOf({ config }: Entry) {
+  return Object.entries(config).filter(([key]) => !DESCRIPTIVE.includes(key));
+}
+
+function rulesOf(entry: Entry, manifest: Manifest): Pick<Node, 'test' | 'guards' | 'settings' | 'hasHooks'> {
+  const { config, test_metadata, freshness, loaded_at_field, constraints } = entry;
+  const { model: _model, column_name: _column, ...args } = test_metadata?.kwargs ?? {};
+  const isContracted = meta.parse(config.contract).enforced === true;
+  const contract = Object.values(entry.columns).map(({ name, data_type, constraints }) => [
+    name,
+    data_type,
+    constraints,
+  ]);
+  const isWatched = /"count":\d/.test(JSON.stringify(freshness ?? null));
+  const assertion = [test_metadata?.name, args, settingsOf(entry), macrosOf(entry, manifest)];
+  const hooks = [config['pre-hook'], config['post-hook'], config.sql_header].flat().filter(Boolean);
+  return {
+    test: test_metadata
+      ? { assertion: JSON.stringify(assertion), column: entry.column_name ?? undefined }
+      : undefined,
+    guards:
+      isContracted || isWatched
+        ? JSON.stringify(isContracted ? [contract, constraints] : [freshness, loaded_at_field])
+        : undefined,
+    settings: JSON.stringify(settingsOf(entry)),
+    hasHooks: hooks.length > 0 || entry.resource_type === 'operation',
+  };
+}
+
+/** The project's and its packages' macros that a node calls, directly or not. */
+function macrosOf(entry: Entry, { macros }: Manifest) {
   const used = new Set(entry.depends_on.macros);
   for (const id of used) for (const inner of macros[id]?.depends_on.macros ?? []) used.add(inner);
   // dbt adds its own macros to a node only once it has run it.
   const own = [...used].filter((id) => !/^macro\.dbt(_duckdb|_snowflake)?\./.test(id)).sort();
-  const { meta: _meta, tags: _tags, docs: _docs, ...config } = entry.config;
+  return own.map((id) => macros[id]?.macro_sql);
+}
+
+/** Leaves out what only describes the node. */
+function fingerprintOf(entry: Entry, manifest: Manifest): string {
   const { raw_code, checksum, database, schema, alias, identifier, test_metadata, given, expect } = entry;
-  const facts = [
-    raw_code,
-    checksum,
-    database,
-    schema,
-    alias,
-    identifier,
-    test_metadata,
-    given,
-    expect,
-    config,
-  ];
+  const facts = [raw_code, checksum, database, schema, alias, identifier, test_metadata, given, expect];
   return createHash('sha256')
-    .update(JSON.stringify([facts, own.map((id) => macros[id]?.macro_sql)]))
+    .update(JSON.stringify([facts, settingsOf(entry), macrosOf(entry, manifest)]))
     .digest('hex');
 }

@@ -3,8 +3,8 @@ import { mkdir } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { messageOf, UsageError } from '../../../lib/errors.js';
 import { literal, qualified, quoted, type Relation, sameName, sameRelation } from '../../sql/names.js';
-import type { QueryLimits, QueryResult, Side, Table, Warehouse } from '../warehouse.js';
-import { unlessRefused } from '../warehouse.js';
+import type { KeptSide, QueryLimits, QueryResult, Side, Table, Warehouse } from '../warehouse.js';
+import { KEPT_SIDES, unlessRefused } from '../warehouse.js';
 import { copyDatabase, copyLiveDatabase } from './files.js';
 import { mirror } from './mirror.js';
 import { Session } from './session.js';
@@ -126,15 +126,24 @@ export class DuckdbWarehouse implements Warehouse {
     });
   }
 
-  async reset(): Promise<void> {
-    await this.release();
-    for (const database of this.databases) {
-      await copyDatabase(this.fileOf('production', database), this.fileOf('sandbox', database));
-    }
+  reset(from: Side = 'production'): Promise<void> {
+    return this.copy(from, 'sandbox');
+  }
+
+  keep(side: KeptSide): Promise<void> {
+    return this.copy('sandbox', side);
   }
 
   release(): Promise<void> {
     return this.inTurn(async () => this.close());
+  }
+
+  private copy(from: Side, to: Side): Promise<void> {
+    return this.inTurn(async () => {
+      this.close();
+      for (const database of this.databases)
+        await copyDatabase(this.fileOf(from, database), this.fileOf(to, database));
+    });
   }
 
   private close(): void {
@@ -156,7 +165,8 @@ export class DuckdbWarehouse implements Warehouse {
     this.open = { session, seesCopies };
     const { optional, required } = this.lockdown();
     for (const setting of optional) await unlessRefused(session.run(setting));
-    if (seesCopies) await this.attach(session, 'production');
+    for (const side of seesCopies ? (['production', ...KEPT_SIDES] as const) : [])
+      await this.attach(session, side);
     await session.run(required.join(';'));
     return session;
   }

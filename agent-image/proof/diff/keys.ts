@@ -1,9 +1,14 @@
-import { quoted, sameName } from '../sql/names.js';
-import { type Column, countsOf, type Warehouse } from '../warehouse/warehouse.js';
+import { quoted, sameName } from '../../sql/names.js';
+import { type Column, countsOf, type Warehouse } from '../../warehouse/warehouse.js';
 
 const MEASURE = /^(DECIMAL\(\d+,\s*[1-9]|DOUBLE|FLOAT|HUGEINT)|[[(].*\s|\]$/;
-const ID_NAME = /(^|_)(id|key|sk|pk|uuid|no|number|code)$/i;
 const MAX_KEY_COLUMNS = 5;
+
+export function isIdName(name: string): boolean {
+  return (
+    /(^|[_ ])(id|key|sk|pk|uuid|no|nr|num|number|code|ref)$/i.test(name) || /[a-z](Id|ID|Key|No)$/.test(name)
+  );
+}
 
 /** Columns that tell a table's rows apart: a declared key if it holds, else the likeliest that does. */
 export async function keyOf(
@@ -11,9 +16,10 @@ export async function keyOf(
   table: string,
   columns: Column[],
   declared: string[][],
+  { idsOnly = false } = {},
 ): Promise<string[] | undefined> {
   const names = columns.filter(({ type }) => !MEASURE.test(type)).map(({ name }) => name);
-  const ids = names.filter((name) => ID_NAME.test(name));
+  const ids = names.filter(isIdName);
   const prefixes = (list: string[]) => list.slice(0, MAX_KEY_COLUMNS).map((_, at) => list.slice(0, at + 1));
   const spelled = (key: string[]) =>
     key.flatMap((part) => columns.find(({ name }) => sameName(name, part))?.name ?? []);
@@ -21,11 +27,11 @@ export async function keyOf(
     ...declared.filter((key) => spelled(key).length === key.length).map(spelled),
     ...ids.slice(0, MAX_KEY_COLUMNS).map((id) => [id]),
     // A table's grain tends to be its first columns.
-    ...prefixes(names),
+    ...prefixes(idsOnly ? [] : names),
     ...prefixes(ids),
   ];
   for (const key of new Map(candidates.map((candidate) => [candidate.join('\0'), candidate])).values()) {
-    const repeats = `select 1 from ${table} group by ${key.map(quoted).join(', ')} having count(*) > 1`;
+    const repeats = `select 1 from ${table} as dataset group by ${key.map(quoted).join(', ')} having count(*) > 1`;
     const [repeated] = await countsOf(warehouse, `select count(*) from (${repeats})`);
     if (repeated === 0) return key;
   }

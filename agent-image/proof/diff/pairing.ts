@@ -1,0 +1,109 @@
+import { quoted, sameName } from '../../sql/names.js';
+import type { Column } from '../../warehouse/warehouse.js';
+
+/** A table's name, or a query in brackets. */
+export interface Dataset {
+  from: string;
+  columns: Column[];
+}
+
+/** A column that both sides have. */
+export interface Pair {
+  name: string;
+  before: Column;
+  after: Column;
+}
+
+export const isFloat = (type: string) => /^(DOUBLE|FLOAT)$/.test(type);
+export const isNumber = (type: string) =>
+  isFloat(type) || /^(U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\([\d, ]+\))$/.test(type);
+
+/** By name, in any order and letter case. */
+export function pairsOf(before: Column[], after: Column[]): Pair[] {
+  return before.flatMap((column) => {
+    const match = after.find(({ name }) => sameName(name, column.name));
+    return match ? [{ name: column.name, before: column, after: match }] : [];
+  });
+}
+
+/** The digits of a float that survive a different order of summing. Absent for other types. */
+function digitsOf({ before, after }: Pair): number | undefined {
+  const types = [before.type, after.type];
+  if (!types.every(isNumber) || !types.some(isFloat)) return undefined;
+  return types.includes('FLOAT') ? 6 : 11;
+}
+
+/** A value in a form that both sides share, whatever their types. */
+function comparable(pair: Pair, side: 'before' | 'after', isRounded: boolean): string {
+  const value = quoted(pair[side].name);
+  const digits = digitsOf(pair);
+  if (digits) {
+    const double = `cast(${value} as double)`;
+    return isRounded ? `cast(printf('%.${digits - 1}e', ${double}) as double)` : double;
+  }
+  if (pair.before.type === pair.after.type) return value;
+  const text = `cast(${value} as varchar)`;
+  // No decimal type holds both DECIMAL(38,0) and DECIMAL(38,10).
+  const areNumbers = isNumber(pair.before.type) && isNumber(pair.after.type);
+  return areNumbers
+    ? `case when contains(${text}, '.') then rtrim(rtrim(${text}, '0'), '.') else ${text} end`
+    : text;
+}
+
+function differs(pair: Pair, at: number): string {
+  const [a, b] = [`a.c${at}`, `b.c${at}`];
+  const digits = digitsOf(pair);
+  if (!digits) return `${a} is distinct from ${b}`;
+  // NaN is greater than every number, so this also tells the finite ones.
+  const isClose = `abs(${a} - ${b}) < 1e308 and abs(${a} - ${b}) <= 1e-${digits} * greatest(abs(${a}), abs(${b}), 1e-1)`;
+  return `${a} is distinct from ${b} and not coalesce(${isClose}, false)`;
+}
+
+export function projection(
+  dataset: Dataset,
+  pairs: Pair[],
+  side: 'before' | 'after',
+  isRounded = true,
+): string {
+  const columns = pairs.map((pair, at) => `${comparable(pair, side, isRounded)} as c${at}`);
+  return `select ${columns.join(', ')} from ${dataset.from} as dataset`;
+}
+
+export interface Pairing {
+  before: Dataset;
+  after: Dataset;
+  pairs: Pair[];
+  key: string[];
+  /** The key is unique on both sides. */
+  isUnique: boolean;
+}
+
+/**
+ * Both sides in one relation: `in_a` and `in_b`, and for the pair at position N the values `aN` and `bN` and
+ * whether they differ, `dN`. Without a unique key, rows that are equal on both sides are left out.
+ */
+export function pairedRows({ before, after, pairs, key, isUnique }: Pairing): string {
+  const [old, now] = [
+    projection(before, pairs, 'before', !isUnique),
+    projection(after, pairs, 'after', !isUnique),
+  ];
+  const keys = pairs.flatMap(({ name }, at) => (key.includes(name) ? [`c${at}`] : []));
+  const all = pairs.map((_, at) => `c${at}`).join(', ');
+  // Rows that share a key are matched in order. With no key, none is.
+  const numbered = (rows: string, sign: string) => {
+    const position =
+      keys.length > 0 ? `row_number() over (partition by ${keys.join(', ')} order by ${all})` : `${sign}1`;
+    return `select *, ${isUnique ? '1' : position} as nth from (${rows})`;
+  };
+  const a = numbered(isUnique ? old : `${old} except all ${now}`, '-');
+  const b = numbered(isUnique ? now : `${now} except all ${old}`, '');
+  const condition = [
+    ...keys.map((column) => `a.${column} is not distinct from b.${column}`),
+    ...(isUnique ? [] : ['a.nth = b.nth']),
+  ];
+  const values = pairs.map(
+    (pair, at) => `a.c${at} as a${at}, b.c${at} as b${at}, (${differs(pair, at)}) as d${at}`,
+  );
+  return `(select a.nth is not null as in_a, b.nth is not null as in_b, ${values.join(', ')}
+    from (${a}) as a full join (${b}) as b on ${condition.join(' and ')}) as paired`;
+}

@@ -1,0 +1,91 @@
+import type { TableChange } from '../../../lib/proof.js';
+import { clip } from '../../../lib/text.js';
+import { literal, quoted } from '../../sql/names.js';
+import { countsOf, unlessRefused, type Warehouse } from '../../warehouse/warehouse.js';
+import { countOf, type Diff } from './diff.js';
+import { isIdName } from './keys.js';
+import { isFloat, isNumber, pairedRows } from './pairing.js';
+
+/** A segment holds nearly all of the differences, and clearly less of the table. */
+const CONCENTRATED = 0.9;
+const AT_MOST_OF_TABLE = 0.75;
+const MIN_SEGMENT_ROWS = 3;
+
+/** The sums of the measures that can have moved. */
+export async function totalsOf(
+  warehouse: Warehouse,
+  { pairing, added, removed, columns }: Diff,
+): Promise<TableChange['totals']> {
+  const totals = [];
+  for (const pair of pairing.pairs) {
+    const mayDiffer = added + removed > 0 || columns.some(({ column }) => column === pair.name);
+    const isMeasure =
+      isNumber(pair.before.type) &&
+      isNumber(pair.after.type) &&
+      !isIdName(pair.name) &&
+      !pairing.key.includes(pair.name);
+    if (!mayDiffer || !isMeasure) continue;
+    const sums = (type?: string) => {
+      const sum = (side: 'before' | 'after') => {
+        const value = type ? `cast(${quoted(pair[side].name)} as ${type})` : quoted(pair[side].name);
+        return `(select coalesce(sum(${value}), 0) from ${pairing[side].from} as dataset)`;
+      };
+      return warehouse.query(`select ${sum('before')}, ${sum('after')}`);
+    };
+    // The exact sum of 38-digit values can overflow.
+    const { rows, columns: types } = (await unlessRefused(sums())) ?? (await sums('double'));
+    const [before = '', after = ''] = (rows[0] ?? []).map((sum, at) =>
+      isFloat(types[at]?.type ?? '') ? String(Number(Number(sum).toPrecision(11))) : String(sum),
+    );
+    const digits = (sum: string) => (sum.includes('.') ? sum.replace(/\.?0*$/, '') : sum);
+    if (digits(before) !== digits(after)) totals.push({ column: pair.name, before, after });
+  }
+  return totals;
+}
+
+/** The value of another column that the differing rows share. `mayShow` keeps personal data out of it. */
+export async function segmentOf(
+  warehouse: Warehouse,
+  found: Diff,
+  mayShow: (column: string) => boolean,
+): Promise<TableChange['segment']> {
+  const { pairing, changed, added, removed, columns, rowsBefore, rowsAfter } = found;
+  const of = changed || added + removed;
+  const labels = [...pairing.pairs.entries()].filter(
+    ([, { name, before }]) =>
+      /^(VARCHAR|BOOLEAN|DATE|ENUM.*)$/.test(before.type) &&
+      mayShow(name) &&
+      !columns.some(({ column }) => column === name),
+  );
+  if (of < MIN_SEGMENT_ROWS || labels.length === 0) return undefined;
+  const which = changed
+    ? `in_a and in_b and (${pairing.pairs.map((_, at) => `d${at}`).join(' or ')})`
+    : 'not (in_a and in_b)';
+  const values = labels.map(
+    ([at]) => `cast(case when in_b then b${at} else a${at} end as varchar) as v${at}`,
+  );
+  const tops = labels.map(
+    ([at]) =>
+      `(select ${at} as nth, v${at} as v, count(*) as n from differing where v${at} is not null group by v order by n desc, v limit 1)`,
+  );
+  const { rows } = await warehouse.query(
+    `with differing as (select ${values.join(', ')} from ${pairedRows(pairing)} where ${which}) select * from (${tops.join(' union all ')}) order by 1`,
+  );
+
+  let best: { segment: TableChange['segment']; share: number } = {
+    segment: undefined,
+    share: AT_MOST_OF_TABLE,
+  };
+  const [table, size] = rowsAfter >= rowsBefore ? [pairing.after, rowsAfter] : [pairing.before, rowsBefore];
+  for (const [at, value, count] of rows) {
+    const column = pairing.pairs[Number(at)]?.name;
+    if (!column || typeof value !== 'string' || Number(count) < CONCENTRATED * of) continue;
+    const [inTable = size] = await countsOf(
+      warehouse,
+      `select ${countOf(`cast(${quoted(column)} as varchar) = ${literal(value)}`)} from ${table.from} as dataset`,
+    );
+    if (inTable / size < best.share)
+      best = { segment: { column, value: clip(value, 100), rows: Number(count), of }, share: inTable / size };
+  }
+  return best.segment;
+}
