@@ -61,6 +61,51 @@ const tableChangeSchema = z.object({
 });
 export type TableChange = z.infer<typeof tableChangeSchema>;
 
+/** From worst to best. */
+export const IMPACTS = ['broken', 'distorted', 'advisory', 'safe'] as const;
+
+/** A model or exposure that reads what the change reaches. */
+const consumerSchema = z.object({
+  name: z.string(),
+  /** `model`, or an exposure's type, such as `dashboard`. */
+  kind: z.string(),
+  impact: z.enum(IMPACTS),
+  /** How it is known what it reads. `worst_case`: every column of its tables is assumed. */
+  evidence: z.enum(['declared', 'derived', 'worst_case']),
+  reason: z.string(),
+  owners: z.array(z.string()),
+  tags: z.array(z.string()),
+});
+export type Consumer = z.infer<typeof consumerSchema>;
+
+/** All that is kept of a query's result. A failure has no text, since an error can quote a row. */
+const replayResultSchema = z.discriminatedUnion('status', [
+  z.object({
+    status: z.literal('ran'),
+    columns: z.array(z.object({ name: z.string(), type: z.string() })),
+    rows: z.number(),
+    hash: z.string(),
+  }),
+  z.object({ status: z.enum(['failed', 'timed_out']) }),
+]);
+export type ReplayResult = z.infer<typeof replayResultSchema>;
+
+/** One of a consumer's saved queries, on production, on the base commit's build and on the change's. */
+const replaySchema = z.object({
+  consumer: z.string(),
+  query: z.string(),
+  production: replayResultSchema,
+  base: replayResultSchema.optional(),
+  candidate: replayResultSchema,
+  /** `runs`: there is no result from the same inputs to compare with, or it differs from run to run. */
+  outcome: z.enum(['same', 'changed', 'broken', 'restored', 'runs', 'still_fails', 'timed_out']),
+});
+export type Replay = z.infer<typeof replaySchema>;
+
+/** How loudly to tell people. The verdict says whether to merge. */
+export const severitySchema = z.enum(['LOW', 'MEDIUM', 'HIGH', 'CRITICAL']);
+export type Severity = z.infer<typeof severitySchema>;
+
 const rollbackStepSchema = z.object({ text: z.string(), command: z.string().optional() });
 export type RollbackStep = z.infer<typeof rollbackStepSchema>;
 
@@ -76,5 +121,11 @@ export const proofSchema = z.object({
   tables: z.array(tableChangeSchema),
   /** What to do after reverting the commit. */
   rollback: z.array(rollbackStepSchema),
+  /** Worst first. */
+  consumers: z.array(consumerSchema).optional(),
+  replay: z.array(replaySchema).optional(),
+  severity: severitySchema.optional(),
+  /** The owners of the consumers that are broken or distorted. */
+  reviewers: z.array(z.string()).optional(),
 });
 export type Proof = z.infer<typeof proofSchema>;

@@ -28,6 +28,8 @@ export const pipelineSpecSchema = z.object({
   target: z.string().optional(),
   /** Names of the environment variables that dbt and its profile may read. */
   variables: z.array(z.string()),
+  /** `withhold` shows no row's values to the model or to people. By default, only PII is masked. */
+  row_values: z.enum(['mask_pii', 'withhold']).optional(),
 });
 export type PipelineSpec = z.infer<typeof pipelineSpecSchema>;
 
