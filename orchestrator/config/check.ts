@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import type { PipelineSpec } from '../../lib/run-spec.js';
 import { type Config, pipelineFor } from './config.js';
 import { isRemote } from './locations.js';
-import { allOrRefuse } from './problems.js';
+import { allOrRefuse } from '../../lib/problems.js';
 
 /**
  * Refuses a pipeline that no workflow can run. What only this machine lacks comes back as warnings,

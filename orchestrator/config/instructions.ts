@@ -1,6 +1,6 @@
 import { UsageError } from '../../lib/errors.js';
 import { clip, didYouMean } from '../../lib/text.js';
-import { refusal } from './problems.js';
+import { refusal } from '../../lib/problems.js';
 import { readText } from './text-file.js';
 
 export const VARIABLES = [

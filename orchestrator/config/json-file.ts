@@ -2,8 +2,8 @@ import { getNodeValue, type Node, parseTree, printParseErrorCode, visit } from '
 import type { z } from 'zod';
 import { UsageError } from '../../lib/errors.js';
 import { withoutBom } from '../../lib/text.js';
-import { explain, type Explanation, pathName } from './explain.js';
-import { type Problem, refusal } from './problems.js';
+import { explain, type Explanation, pathName } from '../../lib/explain.js';
+import { type Problem, refusal } from '../../lib/problems.js';
 import { MAX_BYTES, tooLarge } from './text-file.js';
 
 const MAX_DEPTH = 32;

@@ -7,7 +7,7 @@ import { didYouMean } from '../../lib/text.js';
 import { readTemplate } from './instructions.js';
 import { parseJson } from './json-file.js';
 import { resolvePath, resolveRepo } from './locations.js';
-import { allOrRefuse } from './problems.js';
+import { allOrRefuse } from '../../lib/problems.js';
 import { workflowSchema } from './schemas.js';
 import { readText } from './text-file.js';
 

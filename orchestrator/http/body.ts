@@ -1,7 +1,7 @@
 import { gunzipSync } from 'node:zlib';
 import type { Context } from 'hono';
 import type { z } from 'zod';
-import { explain, pathName } from '../config/explain.js';
+import { explain, pathName } from '../../lib/explain.js';
 import { decode } from '../config/text-file.js';
 import { Refusal } from './refusal.js';
 

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { clip, didYouMean } from '../../lib/text.js';
+import { clip, didYouMean } from './text.js';
 
 type Rules = z.core.JSONSchema.JSONSchema;
 

@@ -1,5 +1,5 @@
-import { UsageError } from '../../lib/errors.js';
-import { count } from '../../lib/text.js';
+import { UsageError } from './errors.js';
+import { count } from './text.js';
 
 const MAX_LISTED = 20;
 

@@ -1,0 +1,99 @@
+import { type Document, isMap, isNode, isScalar, parseDocument } from 'yaml';
+import { z } from 'zod';
+import { messageOf } from '../../lib/errors.js';
+import { explain, type Explanation, pathName } from '../../lib/explain.js';
+import { refusal } from '../../lib/problems.js';
+import { verdictSchema } from '../../lib/proof.js';
+import { didYouMean, withoutBom } from '../../lib/text.js';
+import { type Condition, CONDITIONS } from './evidence.js';
+
+const NAMES = Object.keys(CONDITIONS) as Condition[];
+const conditionSchema = z.enum(NAMES);
+
+const whenSchema = z.strictObject({
+  condition: conditionSchema,
+  certified: z.boolean().optional().describe('The table is certified, before the change or after it.'),
+  pii: z.boolean().optional().describe('The column is personal; with no column, one of the table is.'),
+  tag: z.string().min(1).optional().describe('The table or the column has this tag.'),
+  table: z.string().min(1).optional().describe("The table's name. * stands for any text."),
+  more_than: z.int().nonnegative().optional().describe('It concerns more rows than this.'),
+});
+export type When = z.output<typeof whenSchema>;
+
+const budgetSchema = z.strictObject({
+  max_rows: z.int().positive().default(50_000_000).describe('A larger table is not compared.'),
+  max_tables: z.int().positive().default(200).describe('How many tables one proof compares.'),
+});
+
+function policyWith<Schema extends z.ZodType>(when: Schema) {
+  // oxlint-disable-next-line unicorn/no-thenable -- `then` is the file's word, and holds no function.
+  const rule = z.strictObject({ name: z.string().min(1), when, then: verdictSchema });
+  return z.strictObject({
+    version: z.literal(1).describe("The version of this file's format."),
+    budget: budgetSchema.prefault({}).describe('What exceeds it is listed as not checked.'),
+    rules: z.array(rule).min(1).describe('The worst rule that matches a measurement wins.'),
+  });
+}
+
+// The short form is expanded first, since a union's errors cannot say which key is wrong.
+const policySchema = policyWith(
+  z.preprocess((when) => (typeof when === 'string' ? { condition: when } : when), whenSchema),
+);
+export type PolicyFile = z.output<typeof policySchema>;
+
+/** For editors. */
+export function policyJsonSchema(): z.core.JSONSchema.JSONSchema {
+  return z.toJSONSchema(policyWith(z.union([conditionSchema, whenSchema])), {
+    io: 'input',
+    target: 'draft-7',
+  });
+}
+
+/** dbt properties, Kubernetes and merge bots use the same file name. When in doubt it is ours, and is refused. */
+export function isSomethingElse(text: string): boolean {
+  const { contents } = parseDocument(withoutBom(text));
+  if (!isMap(contents) || NAMES.some((name) => text.includes(name))) return false;
+  const keys = contents.items.map(({ key }) => String(key)).filter((key) => key !== 'version');
+  if (keys.includes('apiVersion')) return true;
+  return keys.length > 0 && !keys.some((key) => didYouMean(key, ['rules', 'budget']));
+}
+
+/** It throws one UsageError with every problem, each with its line. */
+export function parsePolicy(source: string, sourceName: string): PolicyFile {
+  const text = withoutBom(source);
+  const refuse = (offset: number, message: string) => refusal(sourceName, text, [{ offset, message }]);
+  const document = parseDocument(text, { prettyErrors: false, merge: true });
+  const [error] = document.errors;
+  if (error) throw refuse(error.pos[0], `is not valid YAML. ${error.message}.`);
+
+  let data: unknown;
+  try {
+    data = document.toJS();
+  } catch (cause) {
+    throw refuse(0, `is not valid YAML. ${messageOf(cause)}.`);
+  }
+  if (data === null) {
+    throw refuse(
+      0,
+      'is empty, so it would let every change pass. Add rules, or delete it to get the default.',
+    );
+  }
+  const result = policySchema.safeParse(data);
+  if (result.success) return result.data;
+  const problems = explain(policySchema, data).map((mistake) => ({
+    offset: offsetOf(document, mistake),
+    message: `${pathName(mistake.path)} ${mistake.message}`,
+  }));
+  throw refusal(sourceName, text, problems);
+}
+
+/** For a missing key, its parent's. */
+function offsetOf(document: Document, { path, isKey }: Explanation): number {
+  const parent = document.getIn(path.slice(0, -1), true);
+  const node =
+    isKey && isMap(parent)
+      ? parent.items.find(({ key }) => isScalar(key) && String(key.value) === path.at(-1))?.key
+      : document.getIn(path, true);
+  if (isNode(node) && node.range) return node.range[0];
+  return path.length > 0 ? offsetOf(document, { path: path.slice(0, -1), message: '' }) : 0;
+}
