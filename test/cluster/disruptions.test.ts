@@ -65,17 +65,3 @@ it.runIf(LOCAL_NODE && process.env.TEST_POSTGRES_URL)('nor with two replicas on 
     values: { replicas: 2, postgres: { secret: 'postgres' } },
   });
 });
-
-it('ends capped, with its diagnosis, when time runs out', async () => {
-  const { plan, requests } = await slowModel();
-  const release = await install({ ...plan, workflow: { timeout_minutes: 0.75 } });
-  const run = await release.ended(await release.post());
-
-  expect(requests()).toBeGreaterThan(0);
-  expect(run).toMatchObject({
-    outcome: 'capped',
-    symptom: { node: expect.stringContaining('each_ride_once') },
-  });
-  await expect.poll(() => release.slack.messages.map(({ shown }) => shown).join()).toContain('minute limit');
-  await expect.poll(() => release.list('jobs,pods')).toEqual([]);
-});

@@ -6,11 +6,11 @@ const install = releases();
 type Release = Awaited<ReturnType<typeof install>>;
 const IMPATIENT = { start_timeout_seconds: 5 };
 
-async function expectEnding(release: Release, id: string, cause: RegExp) {
+async function expectEnding(release: Release, id: string, cause: RegExp, inSlack = cause) {
   const run = await release.ended(id);
   expect(run.outcome).toBe('failed');
-  expect(JSON.stringify(run)).toMatch(cause);
-  await expect.poll(() => release.slack.posts().at(-1)?.shown, { timeout: 20_000 }).toMatch(cause);
+  expect(run.stopped?.message).toMatch(cause);
+  await expect.poll(() => release.slack.posts().at(-1)?.shown, { timeout: 20_000 }).toMatch(inSlack);
   await expect.poll(() => release.list('jobs')).toEqual([]);
 }
 
@@ -45,6 +45,20 @@ it('names a deleted Job, and does not make it again', async () => {
   const id = await release.post();
   await expect.poll(requests).toBe(2);
   await release.kubectl('delete', 'job', `midwatch-${id}`);
-  await expectEnding(release, id, /Job was deleted/);
+  await expectEnding(release, id, /Job was deleted/, /Cancelled/);
   expect(await release.pulls()).toEqual([]);
+});
+
+it('ends capped, with its diagnosis, when time runs out', async () => {
+  const { plan, requests } = await slowModel();
+  const release = await install({ ...plan, workflow: { timeout_minutes: 0.75 } });
+  const run = await release.ended(await release.post());
+
+  expect(requests()).toBeGreaterThan(0);
+  expect(run).toMatchObject({
+    outcome: 'capped',
+    symptom: { node: expect.stringContaining('each_ride_once') },
+  });
+  await expect.poll(() => release.slack.posts()[0]?.shown).toContain('Out of time: each_ride_once fails');
+  await expect.poll(() => release.list('jobs,pods')).toEqual([]);
 });

@@ -25,22 +25,25 @@ install_tools() {
   [[ -x .cache/gitea/bin/gitea ]] || micromamba create -q -y -p "$PWD/.cache/gitea" -c conda-forge gitea
 }
 
+build() {
+  cluster build "localhost/midwatch-$1:test" --target "$1" \
+    --build-arg BASE=localhost/node-debian:dev --file agent-image/Dockerfile .
+}
+
 step "Installing"
 install_tools &
 installing=$!
 cluster packages
 cluster down
 cluster base
-for target in dispatcher agent; do
-  step "Building the $target image"
-  cluster build "localhost/midwatch-$target:test" --target "$target" \
-    --build-arg BASE=localhost/node-debian:dev --file agent-image/Dockerfile .
-done
+step "Building the images"
+build dispatcher
 wait "$installing"
-
-step "Starting the cluster"
-cluster up
-cluster load localhost/midwatch-dispatcher:test
+{ cluster up && cluster load localhost/midwatch-dispatcher:test; } &
+starting=$!
+build agent
+wait "$starting"
+step "Loading the agent image"
 cluster load localhost/midwatch-agent:test
 
 step "Testing"
