@@ -4,11 +4,10 @@ import type { RunEvent } from '../lib/run-report.js';
 import { withLocalDispatcher } from '../orchestrator/local-dispatcher.js';
 import type { EndedRun, RunRequest } from '../orchestrator/run.js';
 import { printRun } from './print.js';
+import { onInterrupt, progressPrinter } from './progress.js';
 import { pullRequestFile, runDocument } from '../orchestrator/run-document.js';
 import type { RunOptions } from './run-options.js';
-import { duration, oneLine, printJson, styled } from './terminal.js';
-
-const INTERRUPTS = { SIGINT: 'Ctrl-C', SIGTERM: 'SIGTERM', SIGHUP: 'the closing of its terminal' };
+import { printJson } from './terminal.js';
 
 /** Runs the request on this machine, with progress on stderr, until nothing of its Job is left. */
 export async function execute(request: RunRequest): Promise<EndedRun> {
@@ -52,23 +51,4 @@ export function exitCodeOf({ report }: EndedRun, failOn?: Verdict): number {
   if (report.stopped?.reason === 'usage') return 2;
   if (report.outcome === 'capped' || report.outcome === 'failed') return 1;
   return failOn && report.verdict && isAtLeast(report.verdict, failOn) ? 1 : 0;
-}
-
-function progressPrinter(): (message: string) => void {
-  const start = Date.now();
-  return (message) => {
-    const elapsed = styled('dim', duration(Date.now() - start).padStart(7), process.stderr);
-    console.error(`${elapsed}  ${oneLine(message)}`);
-  };
-}
-
-/** Every signal is caught, not only the first: npm passes on a Ctrl-C that the terminal has already sent. */
-function onInterrupt(cancel: (by: string) => Promise<void>): () => void {
-  const removers = Object.entries(INTERRUPTS).map(([signal, by]) => {
-    // A store that refuses this fails the run's own loop too, which cleans up and reports it.
-    const listener = () => void cancel(by).catch(() => {});
-    process.on(signal, listener);
-    return () => process.off(signal, listener);
-  });
-  return () => removers.forEach((remove) => remove());
 }

@@ -42,8 +42,8 @@ export interface Warehouse {
   tables(side: Side): Promise<Table[]>;
   /** Runs one SELECT. It can see every side, and write to none. */
   query(sql: string, limits?: QueryLimits): Promise<QueryResult>;
-  /** Runs a script in the sandbox. */
-  run(script: string): Promise<void>;
+  /** Runs a script in the sandbox. Only midwatch's own scripts may ask to read the other sides. */
+  run(script: string, options?: { seesCopies?: boolean }): Promise<void>;
   /** Makes the sandbox a fresh copy of production, or of a kept build. */
   reset(from?: Exclude<Side, 'sandbox'>): Promise<void>;
   /** Keeps a read-only copy of the sandbox as it is now. */

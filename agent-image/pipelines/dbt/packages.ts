@@ -10,7 +10,7 @@ import { DbtWorker } from './worker.js';
 const wantsPackages = z.object({ packages: z.array(z.unknown()).min(1) });
 
 /** Copies the packages that a local checkout has installed, since the failed run used those. Else fetches them. */
-export async function installPackages(job: Job): Promise<void> {
+export async function installPackages(job: Job, { mayCopy = true } = {}): Promise<void> {
   const { repo, path } = job.spec.pipeline;
   const project = join(handover(job.workDir).tree, path);
   const lists = await Promise.all(
@@ -25,7 +25,7 @@ export async function installPackages(job: Job): Promise<void> {
   if (existsSync(join(project, packages))) return;
 
   const installed = join(repo, path, packages);
-  if (isAbsolute(repo) && (await readdir(installed).catch(() => [])).length > 0) {
+  if (mayCopy && isAbsolute(repo) && (await readdir(installed).catch(() => [])).length > 0) {
     // A package's own tests often link back to it.
     const filter = (source: string) => !/\/(\.git|integration_tests)$/.test(source);
     return cp(installed, join(project, packages), { recursive: true, dereference: true, filter });

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import threading
 import traceback
 import types
 
@@ -29,6 +30,12 @@ def install_lockdown():
 
     module = sys.modules["midwatch.lockdown"] = types.ModuleType("midwatch.lockdown")
     module.Plugin = Plugin
+
+
+def die_with_parent(lifeline):
+    """The read returns once the parent is gone, even by SIGKILL, which it cannot pass on."""
+    os.read(lifeline, 1)
+    os._exit(2)
 
 
 def invoke(request):
@@ -61,8 +68,11 @@ except ImportError:
 import dbt.task.build
 import dbt.task.compile
 
+lifeline, held = os.pipe()
 for line in sys.stdin:
     child = os.fork()
     if child == 0:
+        os.close(held)
+        threading.Thread(target=die_with_parent, args=[lifeline], daemon=True).start()
         invoke(json.loads(line))
     print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)

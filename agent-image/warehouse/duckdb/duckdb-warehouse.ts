@@ -115,9 +115,9 @@ export class DuckdbWarehouse implements Warehouse {
     return this.inTurn(async () => (await this.session(true)).query(sql, limits));
   }
 
-  run(script: string): Promise<void> {
+  run(script: string, { seesCopies = false } = {}): Promise<void> {
     return this.inTurn(async () => {
-      const session = await this.session(false);
+      const session = await this.session(seesCopies);
       await session.run(script).catch(async (error: unknown) => {
         // The script may have died inside a transaction of its own.
         await unlessRefused(session.run('rollback'));
@@ -157,7 +157,7 @@ export class DuckdbWarehouse implements Warehouse {
     return result;
   }
 
-  /** A script never sees the copies: a model that read them would pass here and fail in production. */
+  /** A model never sees the copies: one that read them would pass here and fail in production. */
   private async session(seesCopies: boolean): Promise<Session> {
     if (this.open?.seesCopies === seesCopies) return this.open.session;
     this.close();
