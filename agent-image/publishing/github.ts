@@ -22,6 +22,7 @@ export async function ensurePullRequest(
   { git, repo, token }: Destination,
   commit: Commit,
   text: { title: string; body: string },
+  affectedOwners: string[] = [],
 ): Promise<string> {
   const pulls = githubPulls(repo, token, job.signal);
   // Asked first, so that the deleted branch of a closed pull request is not pushed again.
@@ -41,7 +42,12 @@ export async function ensurePullRequest(
       `The fix builds on ${commit.base.slice(0, 10)}, which is not on ${base} of ${repo.owner}/${repo.repo}. Push ${base} first.`,
     );
   }
-  const reviewers = reviewersOf(pipeline.owner, await readCodeowners(git, commit.base), commit.paths);
+  const reviewers = reviewersOf(
+    pipeline.owner,
+    await readCodeowners(git, commit.base),
+    commit.paths,
+    affectedOwners,
+  );
   await pushNewBranch(git, repo, commit);
   const pull = await pulls.open({ ...text, head: commit.branch, base });
 

@@ -14,12 +14,26 @@ export async function readCodeowners(git: Git, base: string): Promise<string> {
   return file ? git('cat-file', 'blob', `${base}:${file}`) : '';
 }
 
-/** `login` and `org/team` names. An email address names nobody whom the API can ask. */
-export function reviewersOf(owner: string | undefined, codeowners: string, paths: string[]): string[] {
+/** A file's owners, as CODEOWNERS spells them. */
+export function codeownersOf(codeowners: string): (path: string | undefined) => string[] {
   const rules = withoutBom(codeowners).split('\n').flatMap(ruleOf);
-  const owners = paths.flatMap((path) => rules.findLast((rule) => rule.matches(path))?.owners ?? []);
+  return (path) => rules.findLast((rule) => path && rule.matches(path))?.owners ?? [];
+}
+
+/** `login` and `org/team` names. An email address names nobody whom the API can ask. */
+export function reviewersOf(
+  owner: string | undefined,
+  codeowners: string,
+  paths: string[],
+  affected: string[] = [],
+): string[] {
+  // A consumer's owner may be a plain name, such as Finance, that is a stranger's login.
+  const handles = affected.filter((name) => name.startsWith('@'));
+  const owners = paths.flatMap(codeownersOf(codeowners));
   return [
-    ...new Set([owner ?? '', ...owners].flatMap((name) => HANDLE.exec(name)?.[1]?.toLowerCase() ?? [])),
+    ...new Set(
+      [owner ?? '', ...owners, ...handles].flatMap((name) => HANDLE.exec(name)?.[1]?.toLowerCase() ?? []),
+    ),
   ];
 }
 

@@ -85,6 +85,7 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
       title: titleOf(proposal.diagnosis),
       body: pullRequestBody(fixOf(job, proposal, commit.diff)),
     },
+    proposal.proof.reviewers,
   );
   delivery.branch = commit.branch;
   return undefined;

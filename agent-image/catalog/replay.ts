@@ -1,0 +1,67 @@
+import type { Replay, ReplayResult } from '../../lib/proof.js';
+import { isFloat } from '../proof/diff/pairing.js';
+import { quoted, tablesRead } from '../sql/names.js';
+import { splice } from '../sql/tokens.js';
+import { type Side, SqlError, type Warehouse } from '../warehouse/warehouse.js';
+import { type Catalog, type SavedQuery, tableNamed } from './reads.js';
+
+const LIMITS = { rows: 1, seconds: 10 };
+
+export interface Stage {
+  warehouse: Warehouse;
+  catalog: Catalog;
+  hasBase: boolean;
+  /** The `base` side was built whole, from the same inputs as the sandbox. */
+  isComparable: boolean;
+}
+
+export async function replayOf(stage: Stage, consumer: string, { name, sql }: SavedQuery): Promise<Replay> {
+  const run = (side: Side) => resultOf(stage.warehouse, onSide(stage, side, sql));
+  const production = await run('production');
+  const base = stage.hasBase ? await run('base') : undefined;
+  const candidate = await run('sandbox');
+
+  async function outcomeOf(): Promise<Replay['outcome']> {
+    const earlier = stage.isComparable ? [base] : [base, production];
+    const didRun = earlier.some((result) => result?.status === 'ran');
+    if (candidate.status === 'timed_out') return 'timed_out';
+    if (candidate.status === 'failed') return didRun ? 'broken' : 'still_fails';
+    if ((base ?? production).status === 'failed') return 'restored';
+    if (!stage.isComparable || base?.status !== 'ran') return 'runs';
+    if (areSame(base, candidate)) return 'same';
+    // A query that reads the clock, or draws a sample, differs even from itself.
+    return areSame(base, await run('base')) ? 'changed' : 'runs';
+  }
+  return { consumer, query: name, production, base, candidate, outcome: await outcomeOf() };
+}
+
+const areSame = (a: ReplayResult, b: ReplayResult) => JSON.stringify(a) === JSON.stringify(b);
+
+function onSide({ warehouse, catalog }: Stage, side: Side, sql: string): string {
+  const splices = tablesRead(sql).flatMap(({ parts, alias, start, end }) => {
+    const relation = tableNamed(catalog, parts)?.node.relation;
+    const naming = alias ? '' : ` as ${quoted(parts.at(-1) ?? '')}`;
+    return relation ? [{ start, end, text: warehouse.nameOf(side, relation) + naming }] : [];
+  });
+  return splice(sql, splices);
+}
+
+/** The warehouse does the hashing, so no row leaves it. A sum ignores order, and still counts duplicates. */
+async function resultOf(warehouse: Warehouse, sql: string): Promise<ReplayResult> {
+  const from = `(\n${sql}\n) as saved`;
+  try {
+    const { columns } = await warehouse.query(`select * from ${from} limit 0`, LIMITS);
+    // The order of a sum changes a float's last digits.
+    const cells = columns.map(({ name, type }) =>
+      isFloat(type) ? `printf('%.8e', ${quoted(name)})` : `cast(${quoted(name)} as varchar)`,
+    );
+    const row = `md5_number_lower(cast([${cells.join(', ')}] as varchar))`;
+    const { rows } = await warehouse.query(`select count(*), coalesce(sum(${row}), 0) from ${from}`, LIMITS);
+    const [count, sum] = rows[0] ?? [];
+    const hash = BigInt.asUintN(64, BigInt(sum ?? 0)).toString(16);
+    return { status: 'ran', columns, rows: Number(count), hash: hash.padStart(16, '0') };
+  } catch (error) {
+    if (!(error instanceof SqlError)) throw error;
+    return { status: error.message.startsWith('The query ran for over') ? 'timed_out' : 'failed' };
+  }
+}
