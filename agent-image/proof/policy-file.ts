@@ -1,3 +1,4 @@
+import { posix } from 'node:path';
 import { type Document, isMap, isNode, isScalar, parseDocument } from 'yaml';
 import { z } from 'zod';
 import { messageOf } from '../../lib/errors.js';
@@ -41,6 +42,12 @@ const policySchema = policyWith(
 );
 export type PolicyFile = z.output<typeof policySchema>;
 
+/** Where a project's policy may be, from the repository's root, nearest first. */
+export function policyPaths(project: string): string[] {
+  const folders = [...new Set([posix.normalize(project), '.'])];
+  return folders.flatMap((folder) => ['policy.yml', 'policy.yaml'].map((name) => posix.join(folder, name)));
+}
+
 /** For editors. */
 export function policyJsonSchema(): z.core.JSONSchema.JSONSchema {
   return z.toJSONSchema(policyWith(z.union([conditionSchema, whenSchema])), {
@@ -60,7 +67,7 @@ export function isSomethingElse(text: string): boolean {
 
 /** It throws one UsageError with every problem, each with its line. */
 export function parsePolicy(source: string, sourceName: string): PolicyFile {
-  const text = withoutBom(source);
+  const text = withoutBom(source).replace(/\r\n?/g, '\n');
   const refuse = (offset: number, message: string) => refusal(sourceName, text, [{ offset, message }]);
   const document = parseDocument(text, { prettyErrors: false, merge: true });
   const [error] = document.errors;

@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { join, posix } from 'node:path';
+import { join } from 'node:path';
 import { UsageError } from '../../lib/errors.js';
 import { packageRoot } from '../../lib/package-root.js';
 import { type Finding, worstOf } from '../../lib/proof.js';
@@ -8,17 +8,11 @@ import type { Labels, Node } from '../pipelines/graph.js';
 import { sameName, shortName } from '../sql/names.js';
 import type { Workspace } from '../workspace/workspace.js';
 import type { Evidence, Fact } from './evidence.js';
-import { isSomethingElse, parsePolicy, type PolicyFile, type When } from './policy-file.js';
+import { isSomethingElse, parsePolicy, type PolicyFile, policyPaths, type When } from './policy-file.js';
 
 export interface Policy extends Pick<PolicyFile, 'rules' | 'budget'> {
   /** From the repository's root. Absent for the shipped policy. */
   file?: string;
-}
-
-/** Where a project's policy may be, from the repository's root, nearest first. */
-export function policyPaths(project: string): string[] {
-  const folders = [...new Set([posix.normalize(project), '.'])];
-  return folders.flatMap((folder) => ['policy.yml', 'policy.yaml'].map((name) => posix.join(folder, name)));
 }
 
 /** From the base commit, so that a change cannot weaken its own judge. */
