@@ -65,7 +65,7 @@ export type TableChange = z.infer<typeof tableChangeSchema>;
 export const IMPACTS = ['broken', 'distorted', 'advisory', 'safe'] as const;
 
 /** A model or exposure that reads what the change reaches. */
-const consumerSchema = z.object({
+export const consumerSchema = z.object({
   name: z.string(),
   /** `model`, or an exposure's type, such as `dashboard`. */
   kind: z.string(),

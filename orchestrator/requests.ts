@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { UsageError } from '../lib/errors.js';
 import { githubRepoOf } from '../lib/forge/github-repo.js';
+import { tellableError } from '../lib/row-values.js';
 import { failureSchema, type Failure, type GithubRepo, type PipelineSpec } from '../lib/run-spec.js';
 import { redact } from '../lib/secrets.js';
 import { type Checkout, openCheckout } from './config/checkout.js';
@@ -112,7 +113,12 @@ function requestFor(config: Config, base: Workflow, overrides: Overrides, subjec
     max_cost_usd: workflow.max_cost_usd,
     timeout_minutes: workflow.timeout_minutes,
     pipeline,
-    failure: { ...failure, target, vars },
+    failure: {
+      ...failure,
+      error: failure.error && tellableError(failure.error, pipeline.row_values),
+      target,
+      vars,
+    },
     caveats,
     github,
     publish,

@@ -6,6 +6,7 @@ import { unlessRefused } from '../warehouse/warehouse.js';
 import { isSecretFile } from '../workspace/repository.js';
 import { recentCommits } from './tools/code-tools.js';
 import { describeTable, formatRows, lineageOf } from './tools/data-tools.js';
+import type { Veil } from './veil.js';
 
 const MAX_SECTION_LENGTH = 8000;
 const MAX_INPUTS = 16;
@@ -14,7 +15,7 @@ const MAX_FAULTS = 5;
 type Section = [title: string, text: string | undefined];
 
 /** The first message: enough that an easy failure needs no looking around. */
-export async function briefingOf(inquiry: Inquiry): Promise<string> {
+export async function briefingOf(inquiry: Inquiry, veil: Veil): Promise<string> {
   const { workspace, build, fault, diagnosis } = inquiry;
   const { path, id } = workspace.job.spec.pipeline;
   const files = [...(await workspace.repository.files(workspace.base)).keys()];
@@ -22,7 +23,7 @@ export async function briefingOf(inquiry: Inquiry): Promise<string> {
     ...faultsOf(build)
       .slice(0, MAX_FAULTS)
       .map((each): Section => [`Error in ${nameOfFault(each)}`, each.error]),
-    ...(await aboutFault(inquiry, fault)),
+    ...(await aboutFault(inquiry, fault, veil)),
     ['What triage and the playbooks found', [...diagnosis.evidence, ...diagnosis.tried].join('\n')],
     ['Recent commits', await recentCommits(workspace, path, 8)],
     ['Files', files.filter((file) => path === '.' || file.startsWith(`${path}/`)).join('\n')],
@@ -39,11 +40,12 @@ export async function briefingOf(inquiry: Inquiry): Promise<string> {
 async function aboutFault(
   { workspace, build: { graph } }: Inquiry,
   { node, file }: Fault,
+  veil: Veil,
 ): Promise<Section[]> {
   const { repository, base, warehouse } = workspace;
   const source = async (path?: string): Promise<Section> => [
     `File ${path}`,
-    path && !isSecretFile(path) ? await repository.read(base, path) : undefined,
+    path && !isSecretFile(path) && !veil.hidesFile(path) ? await repository.read(base, path) : undefined,
   ];
   if (!node) return [await source(file)];
 
@@ -63,7 +65,7 @@ async function aboutFault(
   const offending =
     node.kind === 'test' &&
     node.sql &&
-    (await unlessRefused(warehouse.query(node.sql, { rows: 10, seconds: 10 })));
+    (await unlessRefused(veil.query(node.sql, { rows: 10, seconds: 10 })));
   return [
     ["The test's query", node.kind === 'test' ? node.sql?.replace(/\n\s*\n/g, '\n').trim() : undefined],
     ['Rows that fail it', offending ? formatRows(offending) : undefined],

@@ -6,6 +6,7 @@ import { converse } from './loop.js';
 import { codeTools } from './tools/code-tools.js';
 import { dataTools } from './tools/data-tools.js';
 import { FINISH, proofTools } from './tools/proof-tools.js';
+import { Veil } from './veil.js';
 
 const ENDINGS = {
   finished: { outcome: 'capped', why: 'The agent reached its limit before it had a proven fix.' },
@@ -20,14 +21,15 @@ export async function repairWithAgent(inquiry: Inquiry): Promise<Conclusion> {
   const { workspace } = inquiry;
   const { job, warehouse } = workspace;
   const draft = new Draft(inquiry);
+  const veil = new Veil(workspace, () => [inquiry.build.graph, draft.graph]);
   let conclusion: Conclusion | undefined;
   await workspace.say('No playbook fits. Starting the agent');
   const { ended, spent, model, lastWords, wasLastTurn } = await converse(job, {
     system: job.spec.instructions,
-    briefing: await briefingOf(inquiry),
+    briefing: await briefingOf(inquiry, veil),
     tools: [
-      ...codeTools(workspace, draft),
-      ...dataTools(warehouse, draft),
+      ...codeTools(workspace, draft, veil),
+      ...dataTools(warehouse, draft, veil),
       ...proofTools(inquiry, draft, (reached) => (conclusion = reached)),
     ],
     finishTool: FINISH,

@@ -1,4 +1,4 @@
-import type { Labels, Node } from '../pipelines/graph.js';
+import type { Graph, Labels, Node } from '../pipelines/graph.js';
 import type { Lineage } from '../proof/lineage.js';
 import { type Derivation, type Ref, trace } from '../sql/trace.js';
 
@@ -22,6 +22,10 @@ export function isCertified(node: Node): boolean {
 
 export function isPii(labels: Partial<Labels>): boolean {
   return hasLabel(labels, /^((contains|is|has)_)?pii([:.].*)?$/i);
+}
+
+export function hasPii({ nodes }: Pick<Graph, 'nodes'>): boolean {
+  return nodes.some((node) => [node, ...(node.columns ?? [])].some(isPii));
 }
 
 /** The columns whose values can show in an expression: not those that it only counts or tests for NULL. */

@@ -2,6 +2,7 @@ import { blocks, plainLine, prose, quote } from '../../lib/markdown.js';
 import type { Diagnosis, Proposal } from '../../lib/run-report.js';
 import { clip, count } from '../../lib/text.js';
 import {
+  blastRadius,
   headline,
   notChecked,
   rollback,
@@ -55,6 +56,7 @@ function render(fix: Fix, room: Room, diffLimit: number): string {
   const { diagnosis } = fix;
   const proof = { ...fix.proof, unchecked: [...new Set([...fix.proof.unchecked, ...fix.caveats])] };
   const author = diagnosis.found_by ? room.name(diagnosis.found_by) : 'the repair';
+  const grounds = rootCause(diagnosis, room);
   return `${blocks(
     verdictHeading(proof),
     `In the words of ${author}:`,
@@ -62,15 +64,17 @@ function render(fix: Fix, room: Room, diffLimit: number): string {
     headline(proof),
     symptom(diagnosis, room),
     '### Root cause',
-    `In the words of ${author}, which have no part in the verdict:`,
-    quote(rootCause(diagnosis, room)),
+    grounds ? `In the words of ${author}, which have no part in the verdict:` : 'As quoted at the top.',
+    grounds && quote(grounds),
     '### Change',
     room.codeBlock(fix.diff, 'diff', diffLimit),
     testResults(proof, room),
     tablesAffected(proof, room),
+    blastRadius(proof, room),
     rollback(proof, room),
     notChecked(proof, room),
     '---',
+    'Columns that are labelled PII are masked here. That is best effort.',
     footer(fix, author, room),
   )}\n`;
 }
@@ -89,7 +93,8 @@ function rootCause({ root_cause, evidence, tried, next_step }: Diagnosis, room: 
       room.list(items, (item) => room.prose(item)),
     );
   return blocks(
-    ...clip(root_cause, room.characters)
+    // A short cause is already whole at the top.
+    ...clip(root_cause.length > MAX_SUMMARY ? root_cause : '', room.characters)
       .split(/\n\s*\n/)
       .map(prose),
     labelled('Evidence:', evidence),

@@ -1,8 +1,13 @@
 // A Proof as Markdown, for a pull request or for any other report on a change.
 import { blocks, bullets, codeBlock, numbered, table } from '../../lib/markdown.js';
-import { VERDICTS, type Proof, type Status, type TableChange, type Verdict } from '../../lib/proof.js';
+import { VERDICTS, type Proof, type Status, type Verdict } from '../../lib/proof.js';
 import { count } from '../../lib/text.js';
+import { severityLine } from './consumer-sections.js';
 import { Room } from './room.js';
+import { isReshaped, number, valueLines } from './table-sections.js';
+
+export { blastRadius } from './consumer-sections.js';
+export { tablesAffected } from './table-sections.js';
 
 const VERDICT_WORDS: Record<Verdict, string> = {
   pass: 'Passed: no check objects to this change',
@@ -23,8 +28,7 @@ const STATUS_WORDS: Record<Status, string> = {
   skipped: 'skipped',
 };
 const HEADLINE_FINDINGS = 3;
-
-const number = (amount: number) => amount.toLocaleString('en-US');
+const HEADLINE_LENGTH = 300;
 
 export function verdictHeading({ verdict }: Proof): string {
   return `## ${VERDICT_WORDS[verdict]}`;
@@ -41,21 +45,17 @@ export function headline(proof: Proof): string {
     const repaired = failedBefore > 0 ? ` (${number(failedBefore)} failed before)` : '';
     return `${number(passed.length)} of ${count(ran.length, kind)} ${verb}${repaired}`;
   };
-  const matched = tables.flatMap(({ shared }) => shared ?? []);
-  const sharedRows = matched.reduce((sum, { rows }) => sum + rows, 0);
-  const changed = matched.flatMap((shared) => shared.changed).reduce((sum, { rows }) => sum + rows, 0);
-  const reshaped = tables.filter((change) => columnChanges(change, new Room()) !== 'same').length;
-  const findings = worstFirst(proof).filter(({ verdict }) => verdict !== 'pass');
-  const room = new Room(HEADLINE_FINDINGS, 300);
+  const reshaped = tables.filter(isReshaped).length;
+  const severity = severityLine(proof);
+  const findings = objectionsOf(proof);
+  const room = new Room(HEADLINE_FINDINGS, HEADLINE_LENGTH);
   return blocks(
     '**Measured on a copy of the data:**',
     bullets([
       `With the change, ${tally('model', 'built')} and ${tally('test', 'passed')}.`,
       `${count(tables.length, 'table')} affected, ${reshaped === 0 ? 'none' : number(reshaped)} with different columns.`,
-      sharedRows === 0
-        ? 'No rows could be matched with the baseline, so no values were compared.'
-        : `${count(changed, 'value')} changed in ${count(sharedRows, 'row')} matched with the baseline` +
-          (matched.length < tables.length ? `, in ${matched.length} of the ${tables.length} tables.` : '.'),
+      ...valueLines(proof),
+      ...(severity ? [severity] : []),
       ...(unchecked.length > 0
         ? [`${count(unchecked.length, 'thing')} not checked, listed at the end.`]
         : []),
@@ -71,6 +71,10 @@ export function testResults(proof: Proof, room = new Room()): string {
     .filter((step) => !isQuiet(step))
     .toSorted((a, b) => attentionTo(b) - attentionTo(a));
   const quiet = proof.steps.length - notable.length;
+  const told = objectionsOf(proof).filter(
+    ({ message }, at) => at < HEADLINE_FINDINGS && message.length <= HEADLINE_LENGTH,
+  );
+  const rest = worstFirst(proof).filter((finding) => !told.includes(finding));
   const word = (status: Status | null) => (status ? STATUS_WORDS[status] : 'not run');
   return blocks(
     '### Test results',
@@ -82,26 +86,8 @@ export function testResults(proof: Proof, room = new Room()): string {
       ),
     ),
     quiet > 0 && `${count(quiet, 'model or test', 'models and tests')} passed both before and after.`,
-    proof.findings.length > 0 && 'All findings:',
-    findingList(worstFirst(proof), room),
-  );
-}
-
-export function tablesAffected({ tables, baseline }: Proof, room = new Room()): string {
-  return blocks(
-    '### Tables affected',
-    tables.length === 0 ? 'None.' : `Baseline: ${room.prose(baseline)}`,
-    room.some(tables, (shown) =>
-      table(
-        ['Table', 'Rows', 'Columns', 'Values'],
-        shown.map((change) => [
-          `${room.name(change.name)} (${room.prose(change.materialization)})`,
-          rowChange(change),
-          columnChanges(change, room),
-          valueChanges(change, room),
-        ]),
-      ),
-    ),
+    rest.length > 0 && (told.length > 0 ? 'Other findings:' : 'Findings:'),
+    findingList(rest, room),
   );
 }
 
@@ -128,6 +114,10 @@ function worstFirst({ findings }: Proof): Proof['findings'] {
   return findings.toSorted((a, b) => VERDICTS.indexOf(b.verdict) - VERDICTS.indexOf(a.verdict));
 }
 
+function objectionsOf(proof: Proof): Proof['findings'] {
+  return worstFirst(proof).filter(({ verdict }) => verdict !== 'pass');
+}
+
 function findingList(findings: Proof['findings'], room: Room): string {
   return room.list(
     findings,
@@ -139,34 +129,4 @@ function findingList(findings: Proof['findings'], room: Room): string {
 /** What still fails comes first, then what was repaired, so that a cut loses neither. */
 function attentionTo({ before, after }: Proof['steps'][number]): number {
   return 4 * Number(after === 'fail') + 2 * Number(before === 'fail') + Number(after !== 'pass');
-}
-
-function rowChange({ rows_before: before, rows_after: after }: TableChange): string {
-  if (before === null || after === null) {
-    return [before, after].map((rows) => (rows === null ? 'unavailable' : number(rows))).join(' → ');
-  }
-  if (before === after) return `${number(after)}, same`;
-  return `${number(before)} → ${number(after)} (${after > before ? '+' : ''}${number(after - before)})`;
-}
-
-function columnChanges(change: TableChange, room: Room): string {
-  const changes = [
-    ...change.removed_columns.map((name) => `**removed** ${room.name(name)}`),
-    ...change.retyped_columns.map(
-      ({ name, from, to }) => `${room.name(name)} from ${room.name(from)} to ${room.name(to)}`,
-    ),
-    ...change.added_columns.map((name) => `added ${room.name(name)}`),
-  ];
-  return room.inline(changes, String) || 'same';
-}
-
-function valueChanges({ shared }: TableChange, room: Room): string {
-  if (!shared?.rows) return 'not compared';
-  const changes = room.inline(
-    shared.changed,
-    ({ column, rows, nulled }) =>
-      `${room.name(column)} differs in ${number(rows)}${nulled > 0 ? ` (**${number(nulled)} now NULL**)` : ''}`,
-  );
-  const key = room.inline(shared.key, (name) => room.name(name));
-  return `${count(shared.rows, 'row')} matched${key && ` on ${key}`}: ${changes || 'same'}`;
 }

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { UsageError } from '../../lib/errors.js';
+import { withPrivateErrors } from '../catalog/private-errors.js';
 import type { Job } from '../job.js';
 import { DbtPipeline } from '../pipelines/dbt/dbt-pipeline.js';
 import { readProfile } from '../pipelines/dbt/profile.js';
@@ -31,7 +32,16 @@ export async function openWorkspace(job: Job): Promise<Workspace> {
   process.chdir(project);
   const open = existsSync(join(project, 'dbt_project.yml')) ? openDbt : openSqlFolder;
   const [base, parts] = await Promise.all([repository.base(), open(job, repository, project)]);
-  return { job, repository, base, ...parts, say: (message) => job.report({ type: 'progress', message }) };
+  const { warehouse } = parts;
+  const pipeline = withPrivateErrors(parts.pipeline, warehouse, job);
+  return {
+    job,
+    repository,
+    base,
+    warehouse,
+    pipeline,
+    say: (message) => job.report({ type: 'progress', message }),
+  };
 }
 
 async function openDbt(job: Job, repository: Repository, project: string) {

@@ -47,7 +47,15 @@ export async function pipelineIn(
     const source = flags.warehouse ? '--warehouse' : `"warehouse" in ${config.file}`;
     throw new UsageError(`There is no DuckDB file at ${warehouse}. Check ${source}.`);
   }
-  const pipeline = { id, repo: checkout.root, branch: checkout.branch, path, owner: entry?.owner, warehouse };
+  const pipeline = {
+    id,
+    repo: checkout.root,
+    branch: checkout.branch,
+    path,
+    owner: entry?.owner,
+    row_values: entry?.row_values,
+    warehouse,
+  };
   if (kind === 'sql') return { ...pipeline, variables: entry?.variables ?? [] };
 
   const profile = await findProfile(checkout, path, flags.profilesDir ?? entry?.profiles_dir);

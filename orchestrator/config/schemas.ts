@@ -92,6 +92,10 @@ const pipelineSchema = z.strictObject({
   profiles_dir: text.optional().describe('The folder of profiles.yml, if not committed with the project.'),
   target: text.optional().describe('The dbt target.'),
   variables: z.array(variableName).optional().describe('The environment variables that dbt may read.'),
+  row_values: z
+    .enum(['mask_pii', 'withhold'])
+    .optional()
+    .describe("withhold shows no row's values to the model or to people. By default, only PII is masked."),
   kubernetes: pipelineKubernetesSchema.optional().describe("What this pipeline's Jobs need."),
 });
 export type PipelineEntry = z.output<typeof pipelineSchema>;

@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import { UsageError } from '../../lib/errors.js';
+import { tellableError } from '../../lib/row-values.js';
 import { redact } from '../../lib/secrets.js';
 import { clip } from '../../lib/text.js';
-import { type Config, workflowNamed } from '../config/config.js';
+import { type Config, entryFor, workflowNamed } from '../config/config.js';
 import { type Acceptance, KeyReusedError } from '../http/desk.js';
 import { type Overrides, workflowRequest } from '../requests.js';
 import type { Trigger } from '../triggers/trigger.js';
@@ -22,7 +23,7 @@ export async function takeIn(
   overrides: Overrides,
   sent: Trigger,
 ): Promise<Acceptance> {
-  const trigger = tidied(sent);
+  const trigger = tidied(config, sent);
   const occasion = await occasionOf(config, overrides, trigger);
   const id = trigger.key ? hashOf(trigger.source, trigger.workflow, trigger.key) : randomUUID();
   const body = JSON.stringify(trigger);
@@ -49,10 +50,11 @@ export async function takeIn(
   });
 }
 
-function tidied(trigger: Trigger): Trigger {
-  const tidy = (error?: string) =>
-    error && clip(redact(error.slice(0, MAX_REDACTED_LENGTH)), MAX_ERROR_LENGTH);
+function tidied(config: Config, trigger: Trigger): Trigger {
   const name = (text: string) => clip(text.replace(/\p{Cc}/gu, ' ').trim(), 500);
+  const rowValues = entryFor(config, name(trigger.pipeline_id))?.row_values;
+  const tidy = (error?: string) =>
+    error && tellableError(clip(redact(error.slice(0, MAX_REDACTED_LENGTH)), MAX_ERROR_LENGTH), rowValues);
   return {
     ...trigger,
     pipeline_id: name(trigger.pipeline_id),

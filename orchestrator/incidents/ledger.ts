@@ -155,6 +155,10 @@ export class Ledger {
       waiting: run.state === 'queued' ? run.waiting : undefined,
       report: report && toldReportSchema.parse(report),
       findings: findings.map(({ message }) => message),
+      severity: report?.proof?.severity,
+      affected: report?.proof?.consumers?.filter(
+        ({ impact }) => impact === 'broken' || impact === 'distorted',
+      ),
       closed,
     };
   }

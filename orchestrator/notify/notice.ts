@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { consumerSchema, severitySchema } from '../../lib/proof.js';
 import { reportSchema } from '../../lib/run-report.js';
 
 export const audienceSchema = z.object({
@@ -32,6 +33,9 @@ const incidentNoticeSchema = z.object({
   report: toldReportSchema.optional(),
   /** The proof's findings, worst first. */
   findings: z.array(z.string()).default([]),
+  severity: severitySchema.optional(),
+  /** The consumers that the fix breaks or distorts. */
+  affected: z.array(consumerSchema).optional(),
   closed: closingSchema.optional(),
 });
 export type IncidentNotice = z.infer<typeof incidentNoticeSchema>;

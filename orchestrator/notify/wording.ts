@@ -47,7 +47,7 @@ export function summaryOf(notice: Notice): Summary {
   const { report, closed } = notice;
   const subject = [notice.pipeline_id, notice.node ?? report?.symptom?.node].filter(Boolean).join(' / ');
   return {
-    title: line(`${stateOf(notice)}: ${subject}`, 150),
+    title: line(`${isLoud(notice) ? `[${notice.severity}] ` : ''}${stateOf(notice)}: ${subject}`, 150),
     parts: [
       ...part('Status', statusOf(notice), 500),
       ...conclusionOf(notice),
@@ -73,6 +73,11 @@ export function hasOutcomeToTell(notice: Notice): notice is IncidentNotice {
   return notice.kind === 'incident' && notice.report !== undefined && notice.closed !== 'merged';
 }
 
+/** A wide blast radius is told more loudly, for as long as the incident is open. */
+export function isLoud(notice: Notice): boolean {
+  return notice.kind === 'incident' && !notice.closed && ['HIGH', 'CRITICAL'].includes(notice.severity ?? '');
+}
+
 function stateOf({ closed, report, waiting }: IncidentNotice): string {
   if (closed) return closed === 'success' ? 'Resolved' : 'Closed';
   if (report) return report.patch ? 'Fix found' : OUTCOMES[report.outcome];
@@ -87,13 +92,21 @@ function statusOf({ closed, report, waiting }: IncidentNotice): string {
     : 'It failed. midwatch is looking for the cause.';
 }
 
-function conclusionOf({ report, error }: IncidentNotice): Part[] {
+function conclusionOf({ report, error, severity, affected }: IncidentNotice): Part[] {
   if (!report) return part('Error', error, 500, 'code');
   const url = URL.parse(report.pull_request_url ?? '');
   const isLink = url && /^https?:$/.test(url.protocol) && url.href.length <= 1000;
   return [
     ...part('Cause', report.root_cause, 2000),
     ...part('Verdict', report.verdict, 50),
+    ...part('Severity', severity, 50),
+    ...list(
+      'Affected by the fix',
+      affected?.map(
+        ({ name, impact, owners }) =>
+          `${line(name, 100)} (${impact}, ${owners.length > 0 ? `owned by ${owners.join(', ')}` : 'no owner'})`,
+      ),
+    ),
     ...(isLink ? part('Pull request', url.href, 1000, 'link') : part('Branch', report.branch, 300)),
   ];
 }

@@ -25,6 +25,7 @@ export interface SlackMessage {
   channel: string;
   ts: string;
   thread_ts?: string;
+  isBroadcast?: boolean;
   text: string;
   blocks: unknown[];
   metadata?: unknown;
@@ -59,7 +60,15 @@ export async function startSlack({
     const metadata: unknown = params.metadata && JSON.parse(params.metadata);
     if (existing) Object.assign(existing, content, { edits: existing.edits + 1 });
     else
-      messages.push({ ...content, channel: CHANNEL.id, ts, thread_ts: params.thread_ts, metadata, edits: 0 });
+      messages.push({
+        ...content,
+        channel: CHANNEL.id,
+        ts,
+        thread_ts: params.thread_ts,
+        isBroadcast: params.reply_broadcast === 'true',
+        metadata,
+        edits: 0,
+      });
     return { channel: CHANNEL.id, ts };
   }
 

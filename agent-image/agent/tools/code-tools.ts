@@ -7,6 +7,7 @@ import { isSecretFile } from '../../workspace/repository.js';
 import type { Workspace } from '../../workspace/workspace.js';
 import type { Draft } from '../draft.js';
 import { defineTool, type Tool } from '../tool.js';
+import type { Veil } from '../veil.js';
 
 const MAX_FILE_BYTES = 1_000_000;
 const MAX_LINES = 500;
@@ -19,12 +20,14 @@ const path = z
   .refine((text) => !/^(\/|\.\.(\/|$))|\0/.test(text), 'must be inside the repository, from its root')
   .describe("From the repository's root.");
 
-export function codeTools(workspace: Workspace, draft: Draft): Tool[] {
+export function codeTools(workspace: Workspace, draft: Draft, veil: Veil): Tool[] {
   const { repository, base, job } = workspace;
+  const isShown = (file: string) => !isSecretFile(file) && !veil.hidesFile(file);
 
   async function read(file: string): Promise<string> {
     const files = await repository.files(draft.revision);
     if (isSecretFile(file)) throw new Error(`${file} may hold credentials, so it is not shown.`);
+    if (veil.hidesFile(file)) throw new Error(`${file} holds private rows, so it is not shown. Use query.`);
     if ((files.get(file)?.size ?? 0) > MAX_FILE_BYTES) throw new Error(`${file} is over 1 MB. Use search.`);
     const text = await repository.read(draft.revision, file);
     if (text !== undefined) return text;
@@ -40,6 +43,7 @@ export function codeTools(workspace: Workspace, draft: Draft): Tool[] {
     if (refusals.length > 0) throw new Error(`Not applied. ${refusals.join(' ')}`);
     const diff = await repository.diff(draft.revision, revision);
     draft.revision = revision;
+    if (!isShown(file)) return 'Done. Its rows are private, so the change is not shown.';
     return diff.slice(diff.indexOf('\n@@') + 1) || 'That changed nothing.';
   }
 
@@ -68,7 +72,7 @@ export function codeTools(workspace: Workspace, draft: Draft): Tool[] {
             throw error;
           });
         const lines = [...found.matchAll(/^\w+:([^\0]+)\0(\d+)\0(.{0,300})/gm)]
-          .filter(([, file = '']) => !isSecretFile(file))
+          .filter(([, file = '']) => isShown(file))
           .map(([, file, line, text]) => `${file}:${line}: ${text}`);
         const more = lines.length > MAX_MATCHES ? [`And ${lines.length - MAX_MATCHES} more.`] : [];
         return [...lines.slice(0, MAX_MATCHES), ...more].join('\n') || 'No match.';
@@ -109,9 +113,8 @@ export function codeTools(workspace: Workspace, draft: Draft): Tool[] {
         const diff = await repository.git(...range, '--no-renames', '--', file);
         const parts = diff.split(/^(?=diff --git )/m);
         return (
-          parts
-            .filter((part) => !isSecretFile(/^diff --git .* "?b\/([^"\n]*)/.exec(part)?.[1] ?? ''))
-            .join('') || 'No change.'
+          parts.filter((part) => isShown(/^diff --git .* "?b\/([^"\n]*)/.exec(part)?.[1] ?? '')).join('') ||
+          'No change.'
         );
       },
     }),

@@ -1,21 +1,19 @@
 import { z } from 'zod';
+import { WITHHELD } from '../../../lib/row-values.js';
 import { clip, didYouMean } from '../../../lib/text.js';
 import type { Graph, Node } from '../../pipelines/graph.js';
 import { canMean, type Relation, shortName } from '../../sql/names.js';
-import {
-  countsOf,
-  findTable,
-  type QueryResult,
-  unlessRefused,
-  type Warehouse,
-} from '../../warehouse/warehouse.js';
+import { countsOf, findTable, unlessRefused, type Warehouse } from '../../warehouse/warehouse.js';
 import type { Draft } from '../draft.js';
 import { defineTool, type Tool } from '../tool.js';
+import type { Veil, VeiledResult } from '../veil.js';
 
 const LIMITS = { rows: 50, seconds: 30 };
 const MAX_CELL_LENGTH = 200;
+const WHY_WITHHELD =
+  '[Values are withheld where they are private, or cannot be traced. Name each column in a plain SELECT, and measure with count(*) filter (where ...).]';
 
-export function dataTools(warehouse: Warehouse, draft: Draft): Tool[] {
+export function dataTools(warehouse: Warehouse, draft: Draft, veil: Veil): Tool[] {
   return [
     defineTool({
       name: 'lineage',
@@ -59,15 +57,16 @@ export function dataTools(warehouse: Warehouse, draft: Draft): Tool[] {
         `${warehouse.nameOf('production', { ...warehouse.home, schema: 'schema', name: 'table' }).replaceAll('"', '')} is production, ` +
         'as the failed run left it. One query can join the two.',
       input: z.object({ sql: z.string().max(20_000) }),
-      run: async ({ sql }) => formatRows(await warehouse.query(sql, LIMITS)),
+      run: async ({ sql }) => formatRows(await veil.query(sql, LIMITS)),
     }),
   ];
 }
 
 /** Text is quoted, so that an empty string, stray spaces and NULL can be told apart. */
-export function formatRows({ columns, rows, isCut }: QueryResult): string {
+export function formatRows({ columns, rows, isCut, hidden }: VeiledResult): string {
   const cellOf = (cell: string | null, at: number) => {
     if (cell === null) return 'NULL';
+    if (hidden[at]) return WITHHELD;
     return columns[at]?.type === 'VARCHAR'
       ? JSON.stringify(clip(cell, MAX_CELL_LENGTH))
       : clip(cell, MAX_CELL_LENGTH);
@@ -78,6 +77,7 @@ export function formatRows({ columns, rows, isCut }: QueryResult): string {
   return [
     ...lines,
     isCut ? `[The first ${rows.length} rows. There are more.]` : `[${rows.length} rows]`,
+    ...(hidden.includes(true) ? [WHY_WITHHELD] : []),
   ].join('\n');
 }
 

@@ -3,7 +3,7 @@ import type { Log } from '../../../lib/log.js';
 import { recipientsOf } from '../../store/outbox.js';
 import type { Notice } from '../notice.js';
 import { tagOf, type Delivery, type Notifier } from '../notifier.js';
-import { detailOf, hasOutcomeToTell, summaryOf, type Part } from '../wording.js';
+import { detailOf, hasOutcomeToTell, isLoud, summaryOf, type Part } from '../wording.js';
 import { senderOf, smtpTransport } from './transport.js';
 
 const memorySchema = z.object({
@@ -50,6 +50,7 @@ export class EmailNotifier implements Notifier {
       const deferred = await this.send(to, {
         text,
         messageId: idOf(key),
+        priority: isLoud(notice) ? 'high' : undefined,
         // Gmail starts a new thread when the subject changes.
         subject: first ? `Re: ${first.subject}` : subject,
         inReplyTo: first && idOf(first.key),

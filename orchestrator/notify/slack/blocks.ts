@@ -1,11 +1,13 @@
 import type { KnownBlock } from '@slack/web-api';
 import type { IncidentNotice, Notice } from '../notice.js';
-import { detailOf, line, summaryOf, type Part } from '../wording.js';
+import { detailOf, isLoud, line, summaryOf, type Part } from '../wording.js';
 
 export interface Message {
   /** What a notification shows. */
   text: string;
   blocks: KnownBlock[];
+  /** A reply that the whole channel sees too. */
+  isBroadcast?: boolean;
 }
 
 /** `mention` is markup from `mentionOf`. All other text goes where Slack parses nothing, or is escaped. */
@@ -31,6 +33,7 @@ export function detailMessage(notice: IncidentNotice, mention?: string): Message
       { type: 'section', text: plain(title) },
       ...detailOf(notice).map(blockOf),
     ],
+    isBroadcast: isLoud(notice),
   };
 }
 

@@ -25,9 +25,16 @@ const taggedSchema = z.object({
 });
 
 /** The tag is a block's id too, since Slack may drop metadata of a type that the app has not declared. */
-export async function postTagged(client: WebClient, place: Place, tag: string, { text, blocks }: Message) {
+export async function postTagged(
+  client: WebClient,
+  place: Place,
+  tag: string,
+  { text, blocks, isBroadcast }: Message,
+) {
   const reply = await client.chat.postMessage({
-    ...place,
+    ...(place.thread_ts && isBroadcast
+      ? { ...place, thread_ts: place.thread_ts, reply_broadcast: true }
+      : place),
     text,
     blocks: blocks.map((block, index) => (index === 0 ? { ...block, block_id: tag } : block)),
     metadata: { event_type: 'midwatch_notice', event_payload: { tag } },

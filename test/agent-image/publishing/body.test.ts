@@ -108,3 +108,62 @@ it.each(['<', '`', '|', '😀', '@a ', '```\n'])(
     expect(body).toMatch(/3 turns.*\n$/);
   },
 );
+
+it('shows the diff, the consumers and the replay, and says nothing twice', () => {
+  const ran = { status: 'ran' as const, columns: [], rows: 2, hash: '0' };
+  const tables = proof.tables.flatMap((table) => [
+    {
+      ...table,
+      baseline: 'base' as const,
+      rows: { added: 10, removed: 0, changed: 6666 },
+      duplicates: { key: ['id'], before: 0, after: 10 },
+      totals: [{ column: 'amount', before: '12345678901234567890.1234', after: '0' }],
+      segment: { column: 'region', value: 'APAC', rows: 6666, of: 6666 },
+      unstable: ['loaded_at'],
+    },
+    { ...table, baseline: 'production' as const, rows: { added: 10, removed: 0, changed: 0 } },
+  ]);
+  const body = pullRequestBody({
+    ...fix,
+    proof: {
+      ...proof,
+      tables,
+      findings: [{ rule: 'values', verdict: 'needs_human', message: 'Totals moved.' }],
+      severity: 'HIGH',
+      reviewers: ['@acme/finance'],
+      consumers: [
+        {
+          name: 'accounts',
+          kind: 'dashboard',
+          impact: 'distorted',
+          evidence: 'worst_case',
+          reason: 'It may read it.',
+          owners: ['@acme/finance'],
+          tags: [],
+        },
+      ],
+      replay: [
+        {
+          consumer: 'accounts',
+          query: 'daily',
+          production: ran,
+          candidate: { status: 'failed' },
+          outcome: 'broken',
+        },
+      ],
+    },
+  });
+  const screen = body.slice(0, body.indexOf('### '));
+  expect(screen).toContain('all 6,666 changed rows have `region = APAC`');
+  expect(screen).toContain("includes the night's");
+  expect(screen).toContain('Severity HIGH. 1 consumer: 1 distorted. Owners affected: `@acme/finance`.');
+  for (const once of [
+    'Totals moved',
+    'The source renamed',
+    '12,345,678,901,234,567,890.1234 → 0',
+    'loaded_at',
+    'no longer runs',
+    '`id` 0 → 10',
+  ])
+    expect(body.split(once), once).toHaveLength(2);
+});

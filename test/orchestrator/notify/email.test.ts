@@ -10,6 +10,16 @@ async function setUp() {
   return { smtp, box: await outbox(smtp.env) };
 }
 
+test.each([
+  ['MEDIUM', undefined],
+  ['CRITICAL', 'high'],
+] as const)('a %s fix is mailed with priority %s', async (severity, priority) => {
+  const { smtp, box } = await setUp();
+  await box.send(incident({ ...ended, severity }));
+  expect(smtp.mails[0]?.text).toContain(severity);
+  expect(smtp.mails[0]?.headers.get('priority')).toBe(priority);
+});
+
 test('one mail at the outcome, none for repeats, and a reply at resolution', async () => {
   const { smtp, box } = await setUp();
   await box.send(incident({ audience: EMAIL }));

@@ -32,6 +32,16 @@ test('one message goes from waiting to resolved, with one reply', async () => {
   ]);
 });
 
+test.each([
+  ['LOW', false],
+  ['HIGH', true],
+] as const)('a %s fix is told to the whole channel: %s', async (severity, isLoud) => {
+  const { slack, box, head } = await setUp();
+  await box.send(incident({ report: REPORT, severity }));
+  expect(head()?.includes(`[${severity}] Fix ready`)).toBe(isLoud);
+  expect(slack.replies()).toMatchObject([{ isBroadcast: isLoud }]);
+});
+
 test('repeats are gathered into few edits, and never delay the outcome', async () => {
   const { slack, box, head } = await setUp();
   for (let count = 1; count <= 50; count++) await box.send(incident({ count }));
