@@ -43,8 +43,7 @@ export async function runPlaybooks(inquiry: Inquiry): Promise<Conclusion | undef
     const { title, root_cause, evidence } = summaryOf(fixes);
     await inquiry.learn({ root_cause, evidence, tried: [`${title}. That is not enough: ${obstacle}`] });
     // Whoever takes over expects the sandbox of the unpatched failure.
-    await workspace.warehouse.reset();
-    await workspace.pipeline.build(workspace.base);
+    await workspace.warehouse.reset((await inquiry.prover.baseline()).side);
   }
   return undefined;
 }

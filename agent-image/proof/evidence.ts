@@ -21,6 +21,7 @@ export const CONDITIONS = {
   needs_backfill: 'An incremental table differs from what a full rebuild would give.',
   accounted_change:
     'Values or rows change in a way that is fully accounted for, such as dropped exact copies.',
+  confirmed_repair: 'Changed code gives the last good values again.',
   unchecked_values: 'The change can alter values that could not be compared with anything.',
   unstable_columns: 'Columns differ from one build to the next, so they were not compared.',
   still_fails: 'A model or test still fails, for a cause that the change does not reach.',

@@ -1,14 +1,21 @@
-import { type Finding, type Proof, type RollbackStep, type TableChange, worstOf } from '../../lib/proof.js';
-import { refusalsOf } from '../guard/index.js';
-import type { Node } from '../pipelines/graph.js';
-import { type Build, type Fault, faultsOf, nameOfFault } from '../pipelines/pipeline.js';
-import { codeTokens } from '../sql/tokens.js';
+import { type Finding, isAtLeast, type Proof, worstOf } from '../../lib/proof.js';
+import { assessConsumers } from '../catalog/blast-radius.js';
+import { privacyOf } from '../catalog/privacy.js';
+import { describeCommit } from '../history/guilty-commit.js';
+import { smallRepairOf } from '../history/small-repair.js';
+import { type Build, type Fault, nameOfFault } from '../pipelines/pipeline.js';
 import { gistOf } from '../warehouse/errors.js';
-import { findTable } from '../warehouse/warehouse.js';
 import type { Revision } from '../workspace/repository.js';
 import type { Workspace } from '../workspace/workspace.js';
-import { compareTable } from './compare.js';
-import { tableFindings, testFindings } from './rules.js';
+import { type Baseline, keepBaseline, revertedBaseline } from './baseline.js';
+import { buildCandidate, type Candidate } from './candidate.js';
+import type { Bench } from './comparison.js';
+import type { Evidence, Fact } from './evidence.js';
+import { guardFacts } from './guard-facts.js';
+import { measure, type Measurement } from './measure.js';
+import { judge, loadPolicy, type Policy } from './policy.js';
+import { rollbackOf } from './rollback.js';
+import { mayBeSlip, slipFacts } from './slip.js';
 
 export interface Trial {
   proof: Proof;
@@ -16,135 +23,173 @@ export interface Trial {
   build?: Build;
 }
 
-const BASELINE = "production's tables as the failed run left them, matched by key";
+interface Case {
+  baseline: Baseline;
+  facts: Fact[];
+  evidence: Evidence;
+}
 
-/**
- * Builds a candidate from a clean checkout on a fresh copy of production. `before` is the base's failed build.
- * A fault in it that `isSeparate` may remain, if the patch does not reach it.
- */
-export async function prove(
-  workspace: Workspace,
-  before: Build,
-  revision: Revision,
-  isSeparate: (fault: Fault) => boolean,
-): Promise<Trial> {
-  const { repository, base, warehouse, pipeline, job } = workspace;
-  const refusals = await refusalsOf(repository.git, base, revision, job.spec.pipeline.path);
-  if (refusals.length > 0) return { proof: blocked('refused-patch', refusals) };
+/** Judges anyone's change, whether or not the base builds. */
+export async function checkChange(workspace: Workspace, head: Revision): Promise<Proof> {
+  await workspace.say('Building the base');
+  const prover = new Prover(workspace, await workspace.pipeline.build(workspace.base), () => true);
+  await workspace.say('Building and comparing the change');
+  return (await prover.prove(head)).proof;
+}
 
-  await warehouse.reset();
-  const build = await pipeline.build(revision);
-  const { graph, results } = build;
-  const separate = faultsOf(before)
-    .filter(isSeparate)
-    .map(({ node }) => node?.id);
-  const isTouched = ({ id, fingerprint }: Node) =>
-    before.graph.get(id)?.fingerprint !== fingerprint ||
-    (before.results.get(id)?.status === 'fail' && !separate.includes(id));
-  const affected = graph.downstream(graph.nodes.filter(isTouched)).filter(({ kind }) => kind !== 'source');
-  // The failed run's selection may leave out some of what the patch reaches.
-  const unbuilt = affected.filter((node) => (node.kind === 'test' || node.relation) && !results.has(node.id));
-  if (unbuilt.length > 0 && !build.fatal) {
-    const rest = await pipeline.build(revision, { only: unbuilt });
-    for (const [id, result] of rest.results) results.set(id, result);
-    build.fatal = rest.fatal;
+/** Proves candidates against one base. Its baselines are built once, when first needed. */
+export class Prover {
+  private policy?: Promise<Policy>;
+  private base?: Promise<Baseline>;
+  private reverted?: Promise<Baseline | undefined>;
+
+  /** The sandbox must hold `before`, the base's build, until first use. A fault that `isSeparate` may remain. */
+  constructor(
+    private readonly workspace: Workspace,
+    private readonly before: Build,
+    private readonly isSeparate: (fault: Fault) => boolean,
+  ) {}
+
+  baseline(): Promise<Baseline> {
+    return (this.base ??= keepBaseline(this.workspace, 'base', this.workspace.base, this.before));
   }
-  const describe = (fault: Fault) => `${nameOfFault(fault)} fails: ${gistOf(fault.error)}`;
-  const remains = ({ node }: Fault) =>
-    node !== undefined && separate.includes(node.id) && !affected.includes(node);
-  const faults = faultsOf(build).filter((fault) => !remains(fault));
-  if (faults.length > 0) return { build, proof: blocked('build-fails', faults.map(describe)) };
 
-  const [production, sandbox] = [await warehouse.tables('production'), await warehouse.tables('sandbox')];
-  const tables: TableChange[] = [];
-  for (const node of affected) {
-    const { relation } = node;
-    if (!relation || results.get(node.id)?.status === 'skipped') continue;
-    tables.push(
-      await compareTable(
-        warehouse,
-        node,
-        relation,
-        findTable(production, relation),
-        findTable(sandbox, relation),
-      ),
+  /** The base without the commit that caused a fault. The sandbox is left as it was. */
+  withoutGuiltyCommit(fault: Fault): Promise<Baseline | undefined> {
+    const { workspace, before, isSeparate } = this;
+    return (this.reverted ??= (async () => {
+      await workspace.warehouse.keep('candidate');
+      const found = await revertedBaseline(
+        workspace,
+        before,
+        fault,
+        (other) => other.node !== fault.node && isSeparate(other),
+      );
+      await workspace.warehouse.reset('candidate');
+      return found;
+    })());
+  }
+
+  async prove(revision: Revision): Promise<Trial> {
+    const policy = await (this.policy ??= loadPolicy(this.workspace));
+    const base = await this.baseline();
+    const candidate = await buildCandidate(this.workspace, base, revision, this.isSeparate);
+    const { build, faults } = candidate;
+    const steps = stepsOf(this.before, build);
+    if (faults.length > 0)
+      return { build, proof: { ...blocked('build-fails', faults.map(describeFault)), steps } };
+
+    const { baseline, facts, evidence } = await this.bestCase(policy, base, candidate);
+    const { facts: consumerFacts, unchecked, ...radius } = await assessConsumers(evidence);
+    const findings = judge(policy, [...facts, ...consumerFacts], evidence);
+    const gaps = facts.filter(({ condition }) => /^(unchecked_values|unstable_columns)$/.test(condition));
+    const proof = {
+      verdict: worstOf(findings.map(({ verdict }) => verdict)),
+      findings,
+      unchecked: [...gaps.map(({ message }) => message), ...unchecked],
+      baseline: describeBaseline(baseline, evidence),
+      steps,
+      tables: evidence.effects.map(({ change }) => change),
+      ...radius,
+      rollback: await rollbackOf(evidence),
+    };
+    return { build, proof };
+  }
+
+  /** Against the base. If that leaves doubt and a commit caused the failure, against the base without it. */
+  private async bestCase(policy: Policy, base: Baseline, candidate: Candidate): Promise<Case> {
+    const { workspace } = this;
+    const { repository, warehouse } = workspace;
+    const [fault] = candidate.mended;
+    const changed = await repository.changedFiles(workspace.base, candidate.revision);
+    const common: Fact[] = [
+      ...candidate.remaining.map((each): Fact => ({
+        condition: 'still_fails',
+        node: each.node,
+        message: `For a cause of its own, ${describeFault(each)}`,
+      })),
+      ...(base.build.graph.nodes.length > 0
+        ? guardFacts(base.build.graph, candidate.build.graph, candidate.lineage)
+        : []),
+      ...(policy.file && changed.includes(policy.file)
+        ? [
+            {
+              condition: 'edited_policy' as const,
+              message: `The change edits ${policy.file}. It was judged by the old one.`,
+            },
+          ]
+        : []),
+    ];
+    const production = await warehouse.tables('production');
+    const privacy = privacyOf(workspace, candidate.lineage);
+    const benchOf = (baseline: Baseline): Bench => ({
+      warehouse,
+      baseline,
+      candidate,
+      production,
+      fits: (rows) => rows <= policy.budget.max_rows,
+      mayShow: (node, column) => privacy.mayShow(node, column),
+    });
+    const caseOf = (baseline: Baseline, { effects, history }: Measurement, facts: Fact[]): Case => ({
+      baseline,
+      facts: [...facts, ...common],
+      evidence: {
+        workspace,
+        before: (base.build.fatal ? baseline : base).lineage.graph,
+        lineage: candidate.lineage,
+        isRepair: fault !== undefined,
+        effects,
+        history,
+      },
+    });
+    const verdictOf = ({ facts, evidence }: Case) =>
+      worstOf(judge(policy, facts, evidence).map(({ verdict }) => verdict));
+
+    const onBase = await measure(workspace, benchOf(base), policy.budget.max_tables);
+    const first = caseOf(base, onBase, onBase.facts);
+    if (
+      !fault ||
+      !(base.build.fatal || isAtLeast(verdictOf({ ...first, facts: onBase.facts }), 'needs_human'))
+    )
+      return first;
+    const repair = await smallRepairOf(repository, workspace.base, candidate.revision);
+    const reverted = mayBeSlip(fault, repair) ? await this.withoutGuiltyCommit(fault) : undefined;
+    if (!reverted) return first;
+    const measured = await measure(workspace, benchOf(reverted), policy.budget.max_tables);
+    const second = caseOf(
+      reverted,
+      measured,
+      await slipFacts(workspace, benchOf(reverted), base, measured, onBase, repair),
     );
+    return base.build.fatal || fault.node?.kind === 'model' || !isAtLeast(verdictOf(second), verdictOf(first))
+      ? second
+      : first;
   }
-  const stored = tables.filter(({ materialization }) => materialization !== 'view');
-  const unchecked = [
-    ...stored
-      .filter(({ shared }) => !shared)
-      .map(({ name }) => `The values in ${name}: production has no rows to match them with.`),
-    ...(stored.length === 0 ? ['Any value: the patch reaches no table that production stores.'] : []),
-    ...((await onlySwapsNames(workspace, revision))
-      ? []
-      : ['What the changed logic does to rows that production has never held.']),
-  ];
-  const findings: Finding[] = [
-    ...faultsOf(build).map((fault) => ({
-      rule: 'still-fails',
-      verdict: 'needs_human' as const,
-      message: `For a cause of its own, ${describe(fault)}`,
-    })),
-    ...testFindings(before.graph, graph),
-    ...tables.flatMap(tableFindings),
-    ...unchecked.map((what) => ({
-      rule: 'unchecked',
-      verdict: 'needs_human' as const,
-      message: `Not checked: ${what}`,
-    })),
-  ];
-  const steps = graph.nodes.flatMap(({ id, name, kind }) => {
+}
+
+/** The proof of a candidate that was not measured. No policy can let it through. */
+export function blocked(rule: string, messages: string[]): Proof {
+  const findings = messages.map((message): Finding => ({ rule, verdict: 'block', message }));
+  return { verdict: 'block', findings, unchecked: [], baseline: 'none', steps: [], tables: [], rollback: [] };
+}
+
+function describeFault(fault: Fault): string {
+  return `${nameOfFault(fault)} fails: ${gistOf(fault.error)}`;
+}
+
+function stepsOf(before: Build, { graph, results }: Build): Proof['steps'] {
+  return graph.nodes.flatMap(({ id, name, kind }) => {
     const [was, now] = [before.results.get(id)?.status ?? null, results.get(id)?.status ?? null];
     return (kind === 'model' || kind === 'test') && (was || now)
       ? [{ name, kind, before: was, after: now }]
       : [];
   });
-  const verdict = worstOf(findings.map((finding) => finding.verdict));
-  return {
-    build,
-    proof: { verdict, findings, unchecked, baseline: BASELINE, steps, tables, rollback: rollbackOf(stored) },
-  };
 }
 
-function blocked(rule: string, messages: string[]): Proof {
-  const findings = messages.map((message) => ({ rule, verdict: 'block' as const, message }));
-  return {
-    verdict: 'block',
-    findings,
-    unchecked: [],
-    baseline: BASELINE,
-    steps: [],
-    tables: [],
-    rollback: [],
-  };
-}
-
-/** Such a patch treats new rows exactly as the old code would have. */
-async function onlySwapsNames({ repository, base }: Workspace, revision: Revision): Promise<boolean> {
-  const shapeOf = async (version: Revision, file: string) =>
-    codeTokens((await repository.read(version, file)) ?? '')
-      .map(({ kind, text }) =>
-        kind === 'jinja'
-          ? text.replace(/'\w+'/g, 'name')
-          : kind === 'word' || kind === 'quoted'
-            ? 'name'
-            : text,
-      )
-      .join(' ')
-      .replace(/name( name)+/g, 'name');
-  for (const file of await repository.changedFiles(base, revision)) {
-    if ((await shapeOf(base, file)) !== (await shapeOf(revision, file))) return false;
-  }
-  return true;
-}
-
-function rollbackOf(stored: TableChange[]): RollbackStep[] {
-  if (stored.length === 0) return [{ text: 'The patch reaches only views, so there is no data to restore.' }];
-  const names = stored.map(({ name }) => name).join(', ');
-  return [
-    {
-      text: `The next run rewrites ${names}. Copy the warehouse's file before it, to be able to restore them.`,
-    },
-  ];
+function describeBaseline({ guilty }: Baseline, { effects }: Evidence): string {
+  const own = `the base commit${guilty ? ` without ${describeCommit(guilty)}` : ''}, built on the same inputs`;
+  const older = "production's last good tables";
+  const sides = new Set(effects.map(({ change }) => change.baseline));
+  if (!sides.has('production')) return own;
+  return sides.has('base') || sides.has('reverted') ? `${own}; where that does not build, ${older}` : older;
 }

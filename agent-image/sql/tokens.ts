@@ -15,7 +15,7 @@ const PATTERNS: [TokenKind, RegExp][] = [
   ['quoted', /"[^"]*(?:""[^"]*)*"?/y],
   ['number', /\d[\d_]*(?:\.\d*)?(?:e[+-]?\d+)?/iy],
   ['word', /[\p{L}_][\p{L}\p{N}_$]*/uy],
-  ['symbol', /::|<=|>=|<>|!=|\|\||[^]/uy],
+  ['symbol', /::|->>?|=>|:=|\/\/|<=|>=|<>|!=|\|\||[^]/uy],
 ];
 
 /** Splits SQL, with or without Jinja, into tokens. It accepts any text; only white space is left out. */

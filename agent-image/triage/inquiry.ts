@@ -2,8 +2,9 @@ import type { Proof } from '../../lib/proof.js';
 import type { Diagnosis } from '../../lib/run-report.js';
 import type { Spend } from '../../lib/run-spec.js';
 import { clip } from '../../lib/text.js';
+import { refusalsOf } from '../guard/index.js';
 import { type Build, type Fault, nameOfFault } from '../pipelines/pipeline.js';
-import { prove, type Trial } from '../proof/prove.js';
+import { blocked, Prover, type Trial } from '../proof/prove.js';
 import { gistOf } from '../warehouse/errors.js';
 import type { Revision } from '../workspace/repository.js';
 import type { Workspace } from '../workspace/workspace.js';
@@ -19,6 +20,7 @@ export type Conclusion = { diagnosis: Diagnosis; spent?: Spend } & (
 
 /** A reproduced failure, and what has been learnt about it. Each rung of the ladder adds to it. */
 export class Inquiry {
+  readonly prover: Prover;
   private known: Diagnosis;
 
   constructor(
@@ -27,6 +29,7 @@ export class Inquiry {
     readonly build: Build,
     readonly fault: Fault,
   ) {
+    this.prover = new Prover(workspace, build, (other) => !shareCause(build.graph, other, fault));
     const node = nameOfFault(fault);
     this.known = {
       title: `${node} fails`,
@@ -43,13 +46,10 @@ export class Inquiry {
     return this.known;
   }
 
-  prove(revision: Revision): Promise<Trial> {
-    return prove(
-      this.workspace,
-      this.build,
-      revision,
-      (other) => !shareCause(this.build.graph, other, this.fault),
-    );
+  async prove(revision: Revision): Promise<Trial> {
+    const { repository, base, job } = this.workspace;
+    const refusals = await refusalsOf(repository.git, base, revision, job.spec.pipeline.path);
+    return refusals.length > 0 ? { proof: blocked('refused-patch', refusals) } : this.prover.prove(revision);
   }
 
   /** Concludes with a patch whose proof is not blocked. */

@@ -16,6 +16,10 @@ export function isMissingTable(error: string): boolean {
   return /(Table with name|Schema with name|Catalog) [^\n]+ does not exist/.test(error);
 }
 
+export function isBadValue(error: string): boolean {
+  return /(Conversion|Invalid Input|Out of Range) Error/.test(error);
+}
+
 export function isAccessDenied(error: string): boolean {
   return /Permission Error|configuration has been locked|disabled (by|through) configuration|Extension Autoloading Error/i.test(
     error,

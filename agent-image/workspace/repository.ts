@@ -81,6 +81,13 @@ export class Repository {
     return (await git('write-tree')).trim();
   }
 
+  /** `ours` with the change from `ancestor` to `theirs`. `undefined` when the two collide. */
+  async merge(ours: string, ancestor: string, theirs: string): Promise<string | undefined> {
+    const files = [ours, ancestor, theirs].map((text) => ({ text, path: join(this.gitDir, randomUUID()) }));
+    await Promise.all(files.map(({ path, text }) => writeFile(path, text)));
+    return this.git('merge-file', '--stdout', ...files.map(({ path }) => path)).catch(() => undefined);
+  }
+
   diff(from: Revision, to: Revision): Promise<string> {
     return this.git('diff', '--no-ext-diff', '--no-textconv', '--no-renames', '--text', from, to);
   }

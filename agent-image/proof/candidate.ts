@@ -1,0 +1,88 @@
+import type { Graph, Node } from '../pipelines/graph.js';
+import { type Build, type Fault, faultsOf } from '../pipelines/pipeline.js';
+import { codeTokens } from '../sql/tokens.js';
+import type { Table } from '../warehouse/warehouse.js';
+import type { Revision } from '../workspace/repository.js';
+import type { Workspace } from '../workspace/workspace.js';
+import { type Baseline, compiledGraph } from './baseline.js';
+import { Lineage } from './lineage.js';
+
+export interface Candidate {
+  revision: Revision;
+  build: Build;
+  lineage: Lineage;
+  tables: Table[];
+  /** Faults that the base had too, and that the change does not reach. */
+  remaining: Fault[];
+  /** Any other fault. The candidate is then not measured. */
+  faults: Fault[];
+  /** The faults of the base that are gone. */
+  mended: Fault[];
+}
+
+/** Builds from a clean checkout on a fresh copy of production. Only a fault that `isSeparate` may remain. */
+export async function buildCandidate(
+  workspace: Workspace,
+  base: Baseline,
+  revision: Revision,
+  isSeparate: (fault: Fault) => boolean,
+): Promise<Candidate> {
+  const { warehouse, pipeline } = workspace;
+  await warehouse.reset();
+  const build = await pipeline.build(revision);
+  const old = faultsOf(base.build);
+  const mayRemain = (fault: Fault, touched: Node[]) =>
+    old.some((other) => other.node && other.node.id === fault.node?.id && isSeparate(other)) &&
+    !touched.some(({ id }) => id === fault.node?.id);
+
+  let { graph } = build;
+  let touched: Node[] = [];
+  if (faultsOf(build).every((fault) => mayRemain(fault, []))) {
+    graph = await compiledGraph(workspace, revision, build);
+    touched = reachedBy(base.lineage.graph, graph);
+    // The failed run's selection may leave out some of what the change reaches.
+    const unbuilt = touched.filter(
+      ({ id, kind, relation }) =>
+        (kind === 'test' || (kind === 'model' && relation)) && !build.results.has(id),
+    );
+    const rest = unbuilt.length > 0 ? await pipeline.build(revision, { only: unbuilt }) : undefined;
+    for (const [id, result] of rest?.results ?? []) build.results.set(id, result);
+    build.fatal = rest?.fatal;
+  }
+  const tables = await warehouse.tables('sandbox');
+  const all = faultsOf(build);
+  return {
+    revision,
+    build,
+    tables,
+    lineage: new Lineage(graph, tables),
+    remaining: all.filter((fault) => mayRemain(fault, touched)),
+    faults: all.filter((fault) => !mayRemain(fault, touched)),
+    mended: old.filter(({ node }) => !node || build.results.get(node.id)?.status !== 'fail'),
+  };
+}
+
+/** The nodes that differ between two compiled projects, and all that is downstream of them. */
+export function reachedBy(before: Graph, after: Graph): Node[] {
+  const differs = (node: Node) => {
+    const old = before.get(node.id);
+    return old?.fingerprint !== node.fingerprint || (node.kind === 'model' && !isSameSql(old, node));
+  };
+  return after.downstream(after.nodes.filter(differs));
+}
+
+const UUID = /[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}/g;
+const TIMESTAMP = /\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.:+Z-]*/g;
+const DAY_MS = 86_400_000;
+
+/** dbt can write the time and the id of its own run into the SQL. */
+export function isSameSql(a: Node, b: Node): boolean {
+  const [first, second] = [a, b].map(({ sql = '' }) =>
+    codeTokens(sql)
+      .map(({ kind, text }) => (kind === 'word' ? text.toLowerCase() : text))
+      .join(' ')
+      .replace(TIMESTAMP, (time) => (Math.abs(Date.parse(time) - Date.now()) < DAY_MS ? 'now' : time))
+      .replace(UUID, (id) => (a.fingerprint === b.fingerprint ? 'id' : id)),
+  );
+  return first === second;
+}

@@ -1,0 +1,76 @@
+import type { Node } from '../../pipelines/graph.js';
+import { unlessRefused } from '../../warehouse/warehouse.js';
+import { isSameSql } from '../candidate.js';
+import type { Bench, Comparison } from '../comparison.js';
+import { datasetOf, type Diff, diff, isSame } from '../diff/diff.js';
+import type { Fact } from '../evidence.js';
+import { ROWS } from '../lineage.js';
+import { judgeColumn } from './judge-column.js';
+import { judgeRows } from './judge-rows.js';
+import { type Origin, startOf } from './origins.js';
+import { Witnesses } from './witness.js';
+
+export interface Judgement {
+  facts: Fact[];
+  /** The origins that nothing confirms or accounts for. */
+  doubtful: Origin[];
+}
+
+/**
+ * Judges a repair. The old code fails or gives bad rows, so a difference from it is expected. Each origin must
+ * instead be confirmed by the last good values, or accounted for row by row.
+ */
+export async function judgeOrigins(
+  bench: Bench,
+  comparisons: Comparison[],
+  origins: Origin[],
+): Promise<Judgement> {
+  const { baseline, candidate } = bench;
+  const witnesses = new Witnesses(
+    bench,
+    candidate.lineage.reach(origins.flatMap((origin) => startOf(bench, origin))),
+  );
+  const judgement: Judgement = { facts: [], doubtful: [] };
+  const record = (origin: Origin, facts: Fact[]) => {
+    judgement.facts.push(...facts);
+    if (facts.some(({ condition }) => !/^(confirmed_repair|accounted_change)$/.test(condition)))
+      judgement.doubtful.push(origin);
+  };
+  const edited = origins.filter(({ column }) => column === ROWS).map(({ node }) => node);
+
+  for (const { node, isExact, diff: exact, change } of comparisons) {
+    const own = origins.filter((origin) => origin.node === node);
+    const columns = own.filter(({ column }) => column !== ROWS);
+    const isUnchanged = isExact && exact && isSame(exact);
+    for (const origin of columns.filter(({ before }) => !isUnchanged || !before))
+      record(origin, await judgeColumn(bench, witnesses, origin));
+
+    const old = baseline.lineage.graph.get(node.id);
+    const rows = own.find(({ column }) => column === ROWS);
+    if (isUnchanged || (!rows && old && isSameSql(old, node))) continue;
+    // Also where the lineage saw no new rows: it only suggests.
+    const local = await sideBySide(bench, old, node, [
+      ...columns.map(({ column }) => column),
+      ...(change.unstable ?? []),
+    ]);
+    const origin = rows ?? { node, column: ROWS };
+    if (local ? !isSame(local) : rows)
+      record(origin, await judgeRows(bench, witnesses, origin, local, edited));
+  }
+  return judgement;
+}
+
+/** The old query is asked only for the columns that are not in question, so it often runs despite its fault. */
+async function sideBySide(
+  { warehouse }: Bench,
+  old: Node | undefined,
+  node: Node,
+  ignored: string[],
+): Promise<Diff | undefined> {
+  if (!old?.sql || !node.sql) return undefined;
+  const [before, after] = [
+    await unlessRefused(datasetOf(warehouse, old.sql)),
+    await unlessRefused(datasetOf(warehouse, node.sql)),
+  ];
+  return before && after && unlessRefused(diff(warehouse, before, after, node.keys, ignored));
+}

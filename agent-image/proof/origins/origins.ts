@@ -1,0 +1,94 @@
+// An origin is a place where the change does something new: one column's expression, or the choice of a
+// model's rows. All other differences follow from the origins.
+import { isDeepStrictEqual } from 'node:util';
+import type { Node } from '../../pipelines/graph.js';
+import { sameRelation } from '../../sql/names.js';
+import { type Derivation, type Ref, type Resolver, trace } from '../../sql/trace.js';
+import { isSameSql } from '../candidate.js';
+import type { Bench } from '../comparison.js';
+import { ROWS } from '../lineage.js';
+
+export interface Origin {
+  node: Node;
+  /** In lower case, or ROWS. */
+  column: string;
+  /** Absent when the SQL cannot be followed. */
+  before?: Derivation;
+  after?: Derivation;
+  /** For ROWS: a table that is read in place of another. */
+  substitute?: Node;
+}
+
+/** Read from the code alone. An origin may turn out to change nothing. */
+export function originsIn({ baseline, candidate }: Bench, node: Node): Origin[] {
+  const old = baseline.lineage.graph.get(node.id);
+  const whole = [{ node, column: ROWS }];
+  if (!old?.sql || !node.sql) return old?.fingerprint === node.fingerprint ? [] : whole;
+
+  const [oldInputs, inputs] = [baseline.lineage.graph.inputsOf(old), candidate.lineage.graph.inputsOf(node)];
+  const except = (nodes: Node[], others: Node[]) =>
+    nodes.filter(({ relation }) => !others.some((other) => sameRelation(other.relation, relation)));
+  const [dropped, taken] = [except(oldInputs, inputs), except(inputs, oldInputs)];
+  const substitute = dropped.length === 1 && taken.length === 1 ? taken[0] : undefined;
+  const resolve: Resolver = (parts) => {
+    const found = baseline.lineage.resolver(oldInputs)(parts);
+    return substitute && found?.id === dropped[0]?.id
+      ? { id: substitute.id, columns: candidate.lineage.columnsOf(substitute) }
+      : found;
+  };
+  const [before, after] = [trace(old.sql, resolve), candidate.lineage.traceOf(node)];
+  if (!before || !after) return isSameSql(old, node) ? [] : whole;
+
+  // dbt may have written its own clock into the SQL, so a template that is the same counts only through its names.
+  const namesOnly = ({ pieces }: Derivation) =>
+    pieces.filter((piece) => typeof piece !== 'string' || !piece.startsWith("'"));
+  const isSame = (a: Derivation, b: Derivation) =>
+    isSameSql(old, node)
+      ? isDeepStrictEqual(namesOnly(a), namesOnly(b))
+      : isDeepStrictEqual(a.pieces, b.pieces);
+  const columns = [...after.columns].flatMap(([column, part]): Origin[] => {
+    const was = before.columns.get(column);
+    return was && isSame(was, part) ? [] : [{ node, column, before: was, after: part }];
+  });
+  const rows =
+    isSame(before.rows, after.rows) && !substitute
+      ? []
+      : [{ node, column: ROWS, before: before.rows, after: after.rows, substitute }];
+  return [...rows, ...columns];
+}
+
+/** Where an origin's effect starts. Other rows can mean other values in every column. */
+export function startOf({ candidate }: Bench, { node, column }: Origin): Ref[] {
+  const columns = column === ROWS ? [ROWS, ...candidate.lineage.columnsOf(node)] : [column];
+  return columns.map((name) => ({ table: node.id, column: name }));
+}
+
+const CONSTANT = /^(null|true|false|[\d'])/;
+
+/** The logic is the same, and only the columns that it reads are others. */
+export function isRebinding({ before, after }: Origin, { ignoringCasts = false } = {}): boolean {
+  if (!before || !after) return false;
+  const [old = [], now = []] = [before, after].map(({ pieces }) =>
+    ignoringCasts ? withoutCasts(pieces) : pieces,
+  );
+  const isName = (piece: string | Ref | undefined) =>
+    typeof piece === 'object' || (/^["\p{L}_]/u.test(piece ?? '') && !CONSTANT.test(piece ?? ''));
+  return (
+    old.length === now.length &&
+    now.every(
+      (piece, at) => isDeepStrictEqual(piece, old[at]) || (typeof piece === 'object' && isName(old[at])),
+    )
+  );
+}
+
+/** Without brackets too, which a cast brings. */
+function withoutCasts(pieces: Derivation['pieces']): Derivation['pieces'] {
+  const kept: Derivation['pieces'] = [];
+  for (let at = 0; at < pieces.length; at++) {
+    const piece = pieces[at] ?? '';
+    if (piece === 'as' || piece === '::')
+      at = pieces[at + 2] === '(' ? Math.max(at, pieces.indexOf(')', at)) : at + 1;
+    else if (typeof piece !== 'string' || !['cast', '(', ')'].includes(piece)) kept.push(piece);
+  }
+  return kept;
+}

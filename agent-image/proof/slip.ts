@@ -1,0 +1,98 @@
+// The repair of a slip in a commit is judged against the project without that commit.
+import { count } from '../../lib/text.js';
+import { describeCommit } from '../history/guilty-commit.js';
+import type { SmallRepair } from '../history/small-repair.js';
+import type { Fault } from '../pipelines/pipeline.js';
+import { isBadValue, isMissingTable, missingColumnIn } from '../warehouse/errors.js';
+import { findTable } from '../warehouse/warehouse.js';
+import type { Workspace } from '../workspace/workspace.js';
+import type { Baseline } from './baseline.js';
+import { againstProduction, type Bench } from './comparison.js';
+import type { Fact } from './evidence.js';
+import { guardFacts } from './guard-facts.js';
+import type { Measurement } from './measure.js';
+
+/** Upstream deletes a few rows in any night. */
+const TOLERATED_LOSS = 0.01;
+
+/** A changed source breaks the commit that first read it, however old, and undoing that is no repair. */
+export function mayBeSlip({ error }: Fault, repair: SmallRepair | undefined): boolean {
+  return repair !== undefined || !(missingColumnIn(error) || isMissingTable(error) || isBadValue(error));
+}
+
+/** `bench` has the reverted baseline. `onBase` is the same candidate against the broken one. */
+export async function slipFacts(
+  workspace: Workspace,
+  bench: Bench,
+  base: Baseline,
+  measured: Measurement,
+  onBase: Measurement,
+  repair: SmallRepair | undefined,
+): Promise<Fact[]> {
+  const { baseline, candidate } = bench;
+  const { guilty } = baseline;
+  if (!guilty) return measured.facts;
+  const commit = describeCommit(guilty);
+  if (repair === 'syntax') {
+    const isDifference = ({ condition }: Fact) =>
+      /^(lost_|added_rows|changed_values|new_nulls|retyped)/.test(condition);
+    return measured.facts.map((fact) =>
+      isDifference(fact)
+        ? { ...fact, condition: 'accounted_change', message: `As ${commit} meant: ${fact.message}` }
+        : fact,
+    );
+  }
+
+  const facts = [...measured.facts, ...onBase.facts.filter(({ condition }) => condition === 'lost_columns')];
+  for (const { node, change } of repair ? [] : measured.comparisons) {
+    const isNew = !baseline.lineage.graph.get(node.id);
+    const unseen = isNew ? [node.name] : change.added_columns.map((column) => `${node.name}.${column}`);
+    if (unseen.length > 0)
+      facts.push({
+        condition: 'unchecked_values',
+        node,
+        message: `The values in ${unseen.join(', ')}: they are new, and the patch does more than mend a typo.`,
+      });
+  }
+  for (const { node } of measured.comparisons.filter((each) =>
+    findTable(bench.production, each.node.relation),
+  )) {
+    const isLastGood = base.build.results.get(node.id)?.status !== 'pass' && node.materialization === 'table';
+    const {
+      removed = 0,
+      rowsBefore = 0,
+      pairing,
+    } = (isLastGood && (await againstProduction(bench, node))) || {};
+    if (pairing?.isUnique && removed > TOLERATED_LOSS * rowsBefore) {
+      facts.push({
+        condition: 'lost_rows',
+        node,
+        rows: removed,
+        message: `${node.name} lacks ${count(removed, 'row')} that production holds.`,
+      });
+    }
+  }
+  if (repair) return facts;
+
+  if (base.build.graph.nodes.length === 0)
+    facts.push(...guardFacts(baseline.build.graph, candidate.build.graph, candidate.lineage));
+  const isYaml = (file: string) => /\.(ya?ml|md)$/i.test(file);
+  const differing = await workspace.repository.changedFiles(baseline.revision, candidate.revision);
+  const patched = await workspace.repository.changedFiles(workspace.base, candidate.revision);
+  for (const file of base.build.fatal
+    ? patched.filter((each) => isYaml(each) && differing.includes(each))
+    : []) {
+    facts.push({
+      condition: 'edited_test',
+      message: `The base does not parse, so the tests in ${file} cannot be compared with what they were.`,
+    });
+  }
+  // A commit that builds, and says in the docs what it does, was meant. The test may be what is wrong.
+  if (candidate.mended.every(({ node }) => node?.kind === 'test') && guilty.files.some(isYaml)) {
+    facts.push({
+      condition: 'changed_values',
+      message: `The patch undoes ${commit}, which looks deliberate.`,
+    });
+  }
+  return facts;
+}

@@ -1,0 +1,114 @@
+import { count } from '../../lib/text.js';
+import { isCertified } from '../catalog/labels.js';
+import type { Graph, Node } from '../pipelines/graph.js';
+import { sameName } from '../sql/names.js';
+import { codeTokens, identifierOf } from '../sql/tokens.js';
+import type { Bench, Comparison } from './comparison.js';
+import type { Fact } from './evidence.js';
+
+/** The differences in one table's rows and values, for a comparison on the same inputs. */
+export function valueFacts({ node, diff, change }: Comparison): Fact[] {
+  if (!diff) return [];
+  const { name } = node;
+  const { segment, totals = [] } = change;
+  const where = segment
+    ? ` ${segment.rows === segment.of ? 'All' : `${segment.rows.toLocaleString('en-US')} of the`} ${count(segment.of, 'changed row')} have ${segment.column} = ${segment.value}.`
+    : '';
+  const facts: Fact[] = [];
+  if (diff.removed > 0)
+    facts.push({
+      condition: 'lost_rows',
+      node,
+      rows: diff.removed,
+      message: `${name} loses ${diff.removed.toLocaleString('en-US')} of its ${count(diff.rowsBefore, 'row')}.`,
+    });
+  if (diff.added > 0)
+    facts.push({
+      condition: 'added_rows',
+      node,
+      rows: diff.added,
+      message: `${name} gains ${count(diff.added, 'row')}, on ${diff.rowsBefore.toLocaleString('en-US')}.`,
+    });
+  for (const { column, rows, nulled } of diff.columns) {
+    const total = totals.find((each) => each.column === column);
+    const moved = total ? `, and its total goes from ${total.before} to ${total.after}` : '';
+    facts.push({
+      condition: 'changed_values',
+      node,
+      column,
+      rows,
+      message: `${name}.${column} changes in ${count(rows, 'row')}${moved}.${where}`,
+    });
+    if (nulled > 0)
+      facts.push({
+        condition: 'new_nulls',
+        node,
+        column,
+        rows: nulled,
+        message: `${name}.${column} becomes NULL in ${count(nulled, 'row')}.`,
+      });
+  }
+  return facts;
+}
+
+/** A key that was only inferred may have been unique by chance, so it counts only where nothing else changed. */
+export function duplicateFacts({ node, diff, change, isExact }: Comparison, isRepair: boolean): Fact[] {
+  if (!diff || diff.duplicates.before > 0 || diff.duplicates.after === 0) return [];
+  const rows = diff.duplicates.after;
+  const key = diff.pairing.key.join(', ') || 'all of its columns';
+  const share = ((100 * rows) / Math.max(1, diff.rowsBefore)).toPrecision(2);
+  const message = `${node.name} was unique on ${key}, and now has ${count(rows, 'duplicate row')} (${Number(share)}%).`;
+  const isSure =
+    diff.isKeyDeclared || (isExact && !isRepair && change.added_columns.length === 0 && diff.added >= rows);
+  return isSure ? [{ condition: 'new_duplicate_keys', node, rows, message }] : [];
+}
+
+/** Only other models read it. */
+function isInternal(graph: Graph, node: Node): boolean {
+  const readers = graph.childrenOf(node).filter(({ kind }) => kind !== 'test');
+  return readers.length > 0 && readers.every(({ kind }) => kind === 'model') && !isCertified(node);
+}
+
+export function schemaFacts(
+  { baseline, candidate }: Bench,
+  { node, change }: Comparison,
+  isRepair: boolean,
+): Fact[] {
+  const { name } = node;
+  const old = baseline.lineage.graph.get(node.id);
+  const internal =
+    isInternal(candidate.lineage.graph, node) && (!old || isInternal(baseline.lineage.graph, old));
+  // Its readers still build, and are compared themselves.
+  if (internal && node.materialization === 'view') return [];
+  // It was built from the very inputs that broke its readers, so its shape is no standard.
+  const tookTheFault = internal && isRepair && baseline.side === 'base' && baseline.fresh.has(node.id);
+  const isNamed = (column: string) =>
+    codeTokens(old?.sql ?? '').some((token) => sameName(identifierOf(token) ?? '', column));
+  const lost = change.removed_columns.filter(
+    (column) => !tookTheFault || (isNamed(column) && change.added_columns.length === 0),
+  );
+  return [
+    ...lost.map((column): Fact => ({
+      condition: 'lost_columns',
+      node,
+      column,
+      message: `${name} loses the column ${column}.`,
+    })),
+    ...change.added_columns.map((column): Fact => ({
+      condition: 'added_columns',
+      node,
+      column,
+      message: `${name} gains the column ${column}.`,
+    })),
+    ...(tookTheFault ? [] : change.retyped_columns).map(({ name: column, from, to }): Fact => {
+      const condition = keepsScale(from, to) ? 'widened_column' : 'retyped_column';
+      return { condition, node, column, message: `${name}.${column} changes from ${from} to ${to}.` };
+    }),
+  ];
+}
+
+function keepsScale(from: string, to: string): boolean {
+  const scaleOf = (type: string) =>
+    /INT(EGER)?$/.test(type) ? '0' : /^DECIMAL\(\d+, ?(\d+)\)$/.exec(type)?.[1];
+  return scaleOf(from) !== undefined && scaleOf(from) === scaleOf(to);
+}

@@ -1,0 +1,63 @@
+import { findTable, unlessRefused } from '../warehouse/warehouse.js';
+import type { Workspace } from '../workspace/workspace.js';
+import { type Bench, compare, type Comparison, stored } from './comparison.js';
+import { diff, isSame } from './diff/diff.js';
+
+/** The clock, chance, and whatever breaks a tie or depends on the order of rows. */
+const VOLATILE =
+  /\b(now|current_time\w*|localtime\w*|get_current_\w+|sysdate|getdate|random|uuid\w*|gen_random_uuid|nextval|row_number|any_value|arbitrary|first\w*|last\w*|lag|lead|ntile|mode|limit|sample|tablesample|string_agg|listagg|list|array_agg|arg_?m\w+|m\w+_by)\b|distinct\s+on|\d\d:\d\d:\d\d|[\da-f]{8}-[\da-f]{4}-/i;
+
+/** Builds the baseline again where a difference may not be the change's, and compares without what moved. */
+export async function withoutUnstable(
+  workspace: Workspace,
+  bench: Bench,
+  comparisons: Comparison[],
+): Promise<Comparison[]> {
+  const { warehouse, baseline } = bench;
+  const { graph } = baseline.lineage;
+  const isVolatile = ({ node }: Comparison) =>
+    graph
+      .upstream([node])
+      .some(({ sql = '', materialization }) => materialization === 'snapshot' || VOLATILE.test(sql));
+  const doubtful = comparisons.filter(
+    (each) => each.isExact && each.diff && !isSame(each.diff) && isVolatile(each),
+  );
+  if (doubtful.length === 0) return comparisons;
+
+  await warehouse.keep('candidate');
+  await warehouse.reset();
+  await workspace.pipeline.build(baseline.revision, {
+    only: graph.upstream(doubtful.map(({ node }) => node)).filter(({ id }) => baseline.fresh.has(id)),
+  });
+  await warehouse.keep('repeat');
+  await warehouse.reset('candidate');
+  const results: Comparison[] = [];
+  for (const comparison of comparisons) {
+    const unstable = doubtful.includes(comparison) ? await unstableIn(bench, comparison) : [];
+    results.push(unstable.length > 0 ? await compare(bench, comparison.node, unstable) : comparison);
+  }
+  return results;
+}
+
+async function unstableIn({ warehouse, baseline }: Bench, { node }: Comparison): Promise<string[]> {
+  const table = findTable(baseline.tables, node.relation);
+  if (!table) return [];
+  const twice = (columns = table.columns) =>
+    unlessRefused(
+      diff(
+        warehouse,
+        stored(warehouse, baseline.side, { ...table, columns }),
+        stored(warehouse, 'repeat', { ...table, columns }),
+        node.keys,
+      ),
+    );
+  const whole = await twice();
+  if (!whole || whole.added + whole.removed === 0) return whole?.columns.map(({ column }) => column) ?? [];
+  // The key itself moves, or there is none.
+  const unstable: string[] = [];
+  for (const column of table.columns) {
+    const alone = await twice([column]);
+    if (alone && !isSame(alone)) unstable.push(column.name);
+  }
+  return unstable;
+}
