@@ -19,7 +19,7 @@ const HEADLINES: Record<Outcome | 'queued' | 'running', [string, Style]> = {
 const LABEL_WIDTH = 14;
 const MAX_ERROR_LENGTH = 600;
 
-type Field = [label: string, value: string | string[] | undefined];
+export type Field = [label: string, value: string | string[] | undefined];
 
 /** A run's report for a terminal. With `pullRequest`, a pull request's whole text stands for the findings. */
 export function printRun(run: Run, { pullRequest = false } = {}): void {
@@ -89,7 +89,7 @@ function footer(run: Run, diagnosis: Diagnosis | undefined): string {
 }
 
 /** Every line of a value is indented, so that untrusted text cannot pass for a field of its own. */
-function fields(list: Field[]): string {
+export function fields(list: Field[]): string {
   const indent = (text: string, width: number) =>
     printable(text)
       .trim()

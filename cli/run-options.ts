@@ -12,16 +12,23 @@ export interface RunOptions extends Overrides {
 
 /** The options of every command that starts a run. */
 export function withRunOptions(command: Command): Command {
-  return command
+  return withProjectOptions(command)
     .option('--max-turns <N>', "the most model requests (default: the workflow's)", toNumber)
+    .option('--publish', 'push the branch and open the pull request on GitHub');
+}
+
+/** The options of every command that builds a project. */
+export function withProjectOptions(command: Command, failOn?: Verdict): Command {
+  return command
     .option('--timeout-minutes <N>', "the longest the run may take (default: the workflow's)", toNumber)
     .option('--warehouse <FILE>', "production's DuckDB file; a folder of SQL files needs it")
     .option('--profiles-dir <DIR>', "the folder of dbt's profiles.yml")
-    .option('--target <NAME>', 'the dbt target of the failed run')
-    .option('--vars <YAML>', 'the dbt variables of the failed run, as dbt takes them', toVars)
-    .option('--publish', 'push the branch and open the pull request on GitHub')
+    .option('--target <NAME>', 'the dbt target that production runs')
+    .option('--vars <YAML>', 'the dbt variables of that run, as dbt takes them', toVars)
     .addOption(
-      new Option('--fail-on <VERDICT>', 'exit with 1 at this verdict or a worse one').choices(VERDICTS),
+      new Option('--fail-on <VERDICT>', 'exit with 1 at this verdict or a worse one')
+        .choices(VERDICTS)
+        .default(failOn),
     )
     .option(
       '--config <PATH>',

@@ -9,7 +9,7 @@ import { installPackages } from '../pipelines/dbt/packages.js';
 import { BASE_REF, Repository } from '../workspace/repository.js';
 
 /** Enough history to find a guilty commit, without the cost of all of it. */
-const HISTORY_DEPTH = 200;
+export const HISTORY_DEPTH = 200;
 
 /** Fetches the branch and its packages. The token stays in this process's environment. */
 export async function checkout(job: Job): Promise<void> {

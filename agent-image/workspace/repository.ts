@@ -11,6 +11,8 @@ export type Revision = string;
 export type Edits = ReadonlyMap<string, string | null>;
 
 export const BASE_REF = 'refs/midwatch/base';
+/** No checkout removes a file of this name, and so none removes its folder. */
+export const KEEP_FILE = '.midwatch-keep';
 const SYMLINK = '120000';
 
 /** Files that tend to hold credentials. Neither the model nor a query gets to read them. */
@@ -101,7 +103,12 @@ export class Repository {
   /** Makes `tree` hold this revision and the folders in `keep`, without secret files or links that lead out. */
   async checkOut(revision: Revision, keep: string[] = []): Promise<void> {
     await this.git('read-tree', '--reset', '-u', revision);
-    await this.git('clean', '-ffdxq', ...keep.map((folder) => `--exclude=${posix.join('/', folder)}`));
+    await this.git(
+      'clean',
+      '-ffdxq',
+      `--exclude=${KEEP_FILE}`,
+      ...keep.map((folder) => `--exclude=${posix.join('/', folder)}`),
+    );
     const root = await realpath(this.tree);
     for (const [path, { mode }] of await this.files(revision)) {
       const file = join(root, path);

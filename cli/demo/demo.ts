@@ -3,25 +3,31 @@ import { existsSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { Command } from 'commander';
+import { Command, Option } from 'commander';
 import { packageRoot } from '../../lib/package-root.js';
 import { fixDirectory } from '../fix.js';
+import { printProof } from '../print-proof.js';
 import { printRun } from '../print.js';
 import { printable } from '../terminal.js';
 import type { Example } from './example.js';
+
+/** The folders of examples/shop/changes. */
+const CHANGES = ['discount', 'fan-out', 'refactor'];
 
 export function demoCommand(): Command {
   return new Command('demo')
     .description('break a small pipeline in a temporary folder, and watch midwatch repair it')
     .option('--dbt', 'use a dbt project instead of plain SQL files')
-    .action(async ({ dbt }: { dbt?: boolean }) => {
+    .addOption(new Option('--check <CHANGE>', 'judge a change to a dbt project instead').choices(CHANGES))
+    .action(async ({ dbt, check }: { dbt?: boolean; check?: string }) => {
       const folder = await mkdtemp(join(tmpdir(), 'midwatch-demo-'));
       process.env.MIDWATCH_HOME = join(folder, 'state');
       delete process.env.MIDWATCH_CONFIG;
-      if (dbt) provideDbt();
-      await demo(join(folder, 'bike-hire'), dbt ? 'dbt' : 'sql').finally(() =>
-        rm(folder, { recursive: true }),
-      );
+      if (dbt || check) provideDbt();
+      const shown = check
+        ? checkDemo(join(folder, 'shop'), check)
+        : demo(join(folder, 'bike-hire'), dbt ? 'dbt' : 'sql');
+      await shown.finally(() => rm(folder, { recursive: true }));
     });
 }
 
@@ -51,6 +57,21 @@ async function demo(dir: string, kind: 'sql' | 'dbt'): Promise<void> {
   }
   heading('The next night a station changes district, and a join fans out');
   await breakAndRepair(example, 'move-station');
+}
+
+async function checkDemo(dir: string, change: string): Promise<void> {
+  const { Example } = await import('./example.js');
+  const { checkDirectory } = await import('../check.js');
+  const example = await Example.create(dir, 'dbt', 'shop');
+  heading("A pipeline reports a shop's revenue by region");
+  await expectGreen(example);
+
+  heading('Someone proposes a change');
+  await example.propose(change);
+  console.log(printable(await example.git('diff', 'main', change)));
+
+  heading(`midwatch check . --base main --head ${change}`);
+  printProof((await checkDirectory(dir, { base: 'main', head: change })).proof);
 }
 
 async function breakAndRepair(example: Example, change: string): Promise<void> {

@@ -8,7 +8,7 @@ import { UsageError } from '../../lib/errors.js';
 import { type Git, gitIn } from '../../lib/git.js';
 import { packageRoot } from '../../lib/package-root.js';
 
-const EXAMPLE = join(packageRoot, 'examples', 'bike-hire');
+const EXAMPLES = join(packageRoot, 'examples');
 const AUTHOR = { GIT_AUTHOR_NAME: 'midwatch demo', GIT_AUTHOR_EMAIL: 'demo@example.com' };
 const COMMITTER = { GIT_COMMITTER_NAME: 'midwatch demo', GIT_COMMITTER_EMAIL: 'demo@example.com' };
 
@@ -20,25 +20,35 @@ export class Example {
   private constructor(
     readonly dir: string,
     private readonly kind: 'sql' | 'dbt',
+    private readonly source: string,
   ) {
     this.warehouse = join(dir, 'warehouse.duckdb');
     this.git = gitIn(dir, { env: { ...AUTHOR, ...COMMITTER } });
   }
 
-  static async create(dir: string, kind: 'sql' | 'dbt'): Promise<Example> {
-    await cp(join(EXAMPLE, kind), dir, { recursive: true });
+  static async create(dir: string, kind: 'sql' | 'dbt', name = 'bike-hire'): Promise<Example> {
+    const source = join(EXAMPLES, name);
+    await cp(join(source, kind), dir, { recursive: true });
     await writeFile(join(dir, '.gitignore'), '*.duckdb\n*.wal\ntarget/\nlogs/\n.user.yml\n');
-    const example = new Example(dir, kind);
+    const example = new Example(dir, kind, source);
     await example.git('init', '--initial-branch=main');
     await example.git('add', '--all');
-    await example.git('commit', '--message', 'Report takings by district');
+    await example.git('commit', '--message', 'Add the pipeline');
     await example.changeUpstream('load');
     return example;
   }
 
   async changeUpstream(script: string): Promise<void> {
-    const sql = await readFile(join(EXAMPLE, 'upstream', `${script}.sql`), 'utf8');
+    const sql = await readFile(join(this.source, 'upstream', `${script}.sql`), 'utf8');
     await this.withSession((session) => session.run(sql));
+  }
+
+  /** Commits one of the example's changes on a branch of that name, and returns to `main`. */
+  async propose(change: string): Promise<void> {
+    await this.git('switch', '--create', change);
+    await cp(join(this.source, 'changes', change), this.dir, { recursive: true });
+    await this.git('commit', '--all', '--message', change);
+    await this.git('switch', 'main');
   }
 
   /** Runs the pipeline on its real warehouse, and returns the errors. */

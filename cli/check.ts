@@ -1,0 +1,79 @@
+import { Command, Option } from 'commander';
+import { type Change, changeBetween, checkCommits } from '../agent-image/check.js';
+import { isAtLeast, type Proof } from '../lib/proof.js';
+import type { RunEvent } from '../lib/run-report.js';
+import type { RunSpec } from '../lib/run-spec.js';
+import { redact } from '../lib/secrets.js';
+import { count } from '../lib/text.js';
+import { openCheckout } from '../orchestrator/config/checkout.js';
+import { loadConfig } from '../orchestrator/config/config.js';
+import { directoryRequest } from '../orchestrator/requests.js';
+import { uncommittedCaveats } from '../orchestrator/working-tree.js';
+import { printProof, proofMarkdown } from './print-proof.js';
+import { onInterrupt, progressPrinter } from './progress.js';
+import { type RunOptions, withProjectOptions } from './run-options.js';
+import { print, printJson } from './terminal.js';
+
+const EXAMPLES = `
+Examples:
+  midwatch check . --base main
+  midwatch check analytics --base origin/main --head my-branch --fail-on needs_human --markdown
+  midwatch check sql --base main --warehouse prod.duckdb --json`;
+
+type CheckOptions = RunOptions & Change & { markdown?: boolean };
+
+export function checkCommand(): Command {
+  const command = new Command('check')
+    .description('measure what a change does to the data, and judge it by the policy')
+    .argument('<DIR>', 'a dbt project or a folder of SQL files, in a git checkout')
+    .requiredOption('--base <REF>', 'the branch or commit that the change is for')
+    .option('--head <REF>', 'the branch or commit with the change', 'HEAD');
+  return withProjectOptions(command, 'block')
+    .addOption(
+      new Option('--markdown', 'print Markdown, as for a comment on a pull request').conflicts('json'),
+    )
+    .addHelpText('after', EXAMPLES)
+    .action(async (dir: string, options: CheckOptions) => {
+      const { proof, ...change } = await checkDirectory(dir, options);
+      if (options.json) printJson({ ...proof, base_commit: change.base, head_commit: change.head });
+      else if (options.markdown) print(proofMarkdown(proof));
+      else printProof(proof);
+      process.exitCode = options.failOn && isAtLeast(proof.verdict, options.failOn) ? 1 : 0;
+    });
+}
+
+/** Judges a change to the project in `dir`, with progress on stderr. */
+export async function checkDirectory(dir: string, options: CheckOptions): Promise<Change & { proof: Proof }> {
+  const checkout = await openCheckout(dir);
+  const change = await changeBetween(checkout.git, options);
+  const request = await directoryRequest(await loadConfig(options.config), dir, options);
+  const spec: RunSpec = {
+    ...request,
+    version: 1,
+    run_id: change.head.slice(0, 10),
+    started_at: new Date().toISOString(),
+    spent: { turns: 0, cost_usd: 0 },
+    // What last failed, and what that run selected, say nothing about this change.
+    failure: { target: request.failure.target, vars: request.failure.vars },
+    caveats: [],
+  };
+
+  const say = progressPrinter();
+  say(`Checking ${change.head.slice(0, 7)} against ${change.base.slice(0, 7)} in ${spec.pipeline.id}`);
+  if (change.base === change.head) say(`"${options.head}" has no commit that "${options.base}" lacks.`);
+  if (options.head === 'HEAD') (await uncommittedCaveats(checkout, spec.pipeline)).forEach(say);
+  const report = async (event: RunEvent) => {
+    if (event.type === 'progress') say(redact(event.message));
+  };
+
+  const stop = new AbortController();
+  const timeUp = `No verdict within ${count(spec.timeout_minutes, 'minute')}. Raise --timeout-minutes.`;
+  const timer = setTimeout(() => stop.abort(new Error(timeUp)), spec.timeout_minutes * 60_000);
+  const stopListening = onInterrupt(async (by) => stop.abort(new Error(`Cancelled by ${by}.`)));
+  try {
+    return { ...change, proof: await checkCommits({ spec, signal: stop.signal, report }, change) };
+  } finally {
+    clearTimeout(timer);
+    stopListening();
+  }
+}

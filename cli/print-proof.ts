@@ -1,0 +1,66 @@
+import {
+  blastRadius,
+  headline,
+  notChecked,
+  rollback,
+  tablesAffected,
+  testResults,
+  verdictHeading,
+} from '../agent-image/publishing/proof-sections.js';
+import { blocks } from '../lib/markdown.js';
+import { type Consumer, type Proof, type TableChange, type Verdict, VERDICTS } from '../lib/proof.js';
+import { count } from '../lib/text.js';
+import { type Field, fields } from './print.js';
+import { type Style, styled } from './terminal.js';
+
+const COLOURS: Record<Verdict, Style> = {
+  pass: 'green',
+  warn: 'yellow',
+  needs_human: 'yellow',
+  block: 'red',
+};
+
+export function proofMarkdown(proof: Proof): string {
+  const sections = [verdictHeading, headline, testResults, tablesAffected, blastRadius, rollback, notChecked];
+  return blocks(...sections.map((section) => section(proof)));
+}
+
+/** What a person needs to decide. The rollback's scripts are long, so they are left to the other formats. */
+export function printProof(proof: Proof): void {
+  const { verdict, severity, consumers = [] } = proof;
+  const findings = VERDICTS.toReversed().flatMap((level) =>
+    proof.findings.filter((one) => one.verdict === level),
+  );
+  const list: Field[] = [
+    ['Findings', findings.map(({ verdict, message, rule }) => `${verdict}: ${message} (${rule})`)],
+    ['Tables', proof.tables.map(tableLine)],
+    ['Consumers', consumers.map(consumerLine)],
+    ['Severity', severity],
+    ['Ask', proof.reviewers?.join(', ')],
+    ['Baseline', proof.baseline],
+    ['Not checked', proof.unchecked],
+    ['Rollback', proof.rollback.some(({ command }) => command) ? 'Add --markdown for the steps.' : undefined],
+  ];
+  console.log(`\n${styled(COLOURS[verdict], `Verdict: ${verdict}`)}\n\n${fields(list)}`);
+}
+
+function tableLine({ name, rows_before, rows_after, rows, segment, totals = [] }: TableChange): string {
+  const size = (amount: number | null) => (amount === null ? 'unavailable' : count(amount, 'row'));
+  const differences = Object.entries(rows ?? {})
+    .filter(([, amount]) => amount > 0)
+    .map(([how, amount]) => `${amount.toLocaleString('en-US')} ${how}`);
+  const sizes = [...new Set([size(rows_before), size(rows_after)])].join(' → ');
+  return [
+    `${name}: ${sizes}, ${rows ? differences.join(', ') || 'none differs' : 'values not compared'}`,
+    ...(segment
+      ? [
+          `${segment.rows.toLocaleString('en-US')} of ${count(segment.of, 'differing row')} have ${segment.column} = ${segment.value}`,
+        ]
+      : []),
+    ...totals.map(({ column, before, after }) => `sum of ${column}: ${before} → ${after}`),
+  ].join('\n');
+}
+
+function consumerLine({ name, kind, impact, owners, reason }: Consumer): string {
+  return `${impact}: ${name} (${kind}; ${owners.join(', ') || 'no owner'}). ${reason}`;
+}

@@ -1,0 +1,8 @@
+select
+    o.order_id,
+    o.customer_id,
+    c.region,
+    o.ordered_on,
+    o.price as amount
+from {{ source('raw', 'orders') }} as o
+join {{ source('raw', 'customers') }} as c on c.customer_id = o.customer_id

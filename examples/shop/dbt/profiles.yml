@@ -1,0 +1,6 @@
+shop:
+  target: prod
+  outputs:
+    prod:
+      type: duckdb
+      path: warehouse.duckdb
