@@ -45,7 +45,7 @@ async function validate(path: string | undefined) {
 async function checkPolicies({ pipelines }: Config): Promise<string[]> {
   const places = [
     ...policyPaths('.').map((file) => resolve(file)),
-    ...pipelines.flatMap(({ repo = '', path = '.' }) =>
+    ...pipelines.flatMap(({ repo = '', path }) =>
       isAbsolute(repo) ? policyPaths(path).map((file) => join(repo, file)) : [],
     ),
   ];

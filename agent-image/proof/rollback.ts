@@ -96,11 +96,11 @@ function recomputeSteps({ workspace, isRepair }: Evidence, stale: Node[]): Rollb
   }
   const target = failure.target ?? pipeline.target;
   const words = [
-    ...['dbt', 'build', '--select', ...stale.map(({ name }) => name)],
+    ...stale.map(({ name }) => name),
     ...(target ? ['--target', target] : []),
     ...(Object.keys(failure.vars ?? {}).length > 0 ? ['--vars', JSON.stringify(failure.vars)] : []),
   ];
-  return [{ text, command: words.map(shellWord).join(' ') }];
+  return [{ text, command: `dbt build --select ${words.map(shellWord).join(' ')}` }];
 }
 
 /** A run replaces a table, but only adds to these. */
