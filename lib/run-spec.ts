@@ -64,6 +64,8 @@ export const runSpecSchema = z.object({
   failure: failureSchema,
   /** What the dispatcher knows that limits any conclusion, such as uncommitted changes. */
   caveats: z.array(z.string()),
+  /** How many incidents with this cause the last 30 days have had. */
+  recurrences: z.int().optional(),
   /** Where the repository is on GitHub, if it is. */
   github: githubRepoSchema.optional(),
   /** Push and open the pull request there. Otherwise the fix stays on this machine. */

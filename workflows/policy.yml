@@ -40,7 +40,6 @@ rules:
   - { name: widened-column, when: widened_column, then: warn }
   - { name: moved-test, when: moved_test, then: warn }
   - { name: accounted-change, when: accounted_change, then: warn }
-  - { name: confirmed-repair, when: confirmed_repair, then: warn }
   - { name: unstable-columns, when: unstable_columns, then: warn }
   - { name: unowned-consumer, when: unowned_consumer, then: warn }
   - { name: contradicted-declaration, when: contradicted_declaration, then: warn }

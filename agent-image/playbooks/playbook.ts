@@ -1,17 +1,5 @@
-import type { Diagnosis } from '../../lib/run-report.js';
-import type { Build, Fault } from '../pipelines/pipeline.js';
-import type { Edits, Revision } from '../workspace/repository.js';
-import type { Workspace } from '../workspace/workspace.js';
-
-/** A failed build, with the sandbox as it left it. */
-export interface Scene {
-  workspace: Workspace;
-  revision: Revision;
-  build: Build;
-  fault: Fault;
-  /** Keeps what a playbook found out, for whoever takes over if it declines. */
-  learn(facts: Partial<Diagnosis>): Promise<unknown>;
-}
+import type { Edits } from '../workspace/repository.js';
+import type { Scene } from './scene.js';
 
 export interface Fix {
   edits: Edits;
@@ -20,8 +8,9 @@ export interface Fix {
   evidence: string[];
 }
 
-/** A deterministic fixer for one kind of failure. It declines when it is not sure. */
+/** A deterministic fixer for one kind of failure. */
 export interface Playbook {
   name: string;
-  attempt(scene: Scene): Promise<Fix | undefined>;
+  /** Ways to make one and the same fix, neatest first. None when it is not sure what the fix is. */
+  attempt(scene: Scene): Promise<Fix[]>;
 }

@@ -1,51 +1,117 @@
-import { faultsOf } from '../pipelines/pipeline.js';
+import { type Fault, faultsOf } from '../pipelines/pipeline.js';
+import type { Condition } from '../proof/evidence.js';
 import type { Trial } from '../proof/prove.js';
+import { explainData } from '../triage/bad-data.js';
 import type { Conclusion, Inquiry } from '../triage/inquiry.js';
+import { gistOf } from '../warehouse/errors.js';
 import type { Revision } from '../workspace/repository.js';
-import type { Fix, Playbook, Scene } from './playbook.js';
+import { ambiguousColumn } from './ambiguous-column.js';
+import { changedType } from './changed-type.js';
+import { dateSpelling } from './date-spelling.js';
+import { exactCopies } from './exact-copies.js';
+import { placeholders } from './placeholders.js';
+import type { Fix, Playbook } from './playbook.js';
 import { renamedColumn } from './renamed-column.js';
+import { renamedTable } from './renamed-table.js';
+import type { Scene } from './scene.js';
+import { slip } from './slip/slip.js';
 
-const PLAYBOOKS: Playbook[] = [renamedColumn];
-/** Mending one fault can uncover the next. */
-const MAX_FIXES = 6;
+const PLAYBOOKS: Playbook[] = [
+  renamedColumn,
+  renamedTable,
+  ambiguousColumn,
+  changedType,
+  placeholders,
+  dateSpelling,
+  exactCopies,
+  slip,
+];
+const MAX_PROOFS = 10;
+/** A mechanical fix has none of these effects. One that does is a guess, and is not worth a reviewer's night. */
+const REFUTING: Condition[] = [
+  'changed_values',
+  'lost_rows',
+  'added_rows',
+  'new_nulls',
+  'masked_values',
+  'lost_columns',
+  'retyped_column',
+  'removed_model',
+  'edited_test',
+];
 
 type Mend = Fix & { playbook: string };
+interface Proven {
+  revision: Revision;
+  trial: Trial;
+  fixes: Mend[];
+}
 
-export async function runPlaybooks(inquiry: Inquiry): Promise<Conclusion | undefined> {
-  const { workspace, build, fault } = inquiry;
-  let scene: Scene = {
-    workspace,
-    revision: workspace.base,
-    build,
-    fault,
-    learn: (facts) => inquiry.learn(facts),
-  };
-  const fixes: Mend[] = [];
-  let proven: { revision: Revision; trial: Trial; fixes: Mend[] } | undefined;
-  let obstacle = '';
-  while (fixes.length < MAX_FIXES) {
-    const fix = await firstFix(scene);
-    if (!fix) break;
-    fixes.push(fix);
-    await workspace.say(`Proving a fix: ${fix.title}`);
-    const revision = await workspace.repository.edit(scene.revision, fix.edits);
-    const trial = await inquiry.prove(revision);
-    const blocks = trial.proof.findings.filter(({ verdict }) => verdict === 'block');
-    obstacle = blocks.map(({ message }) => message).join(' ');
-    if (blocks.length === 0) proven = { revision, trial, fixes: [...fixes] };
-    const [remaining] = trial.build ? faultsOf(trial.build) : [];
-    if (!trial.build || !remaining || remaining.error === scene.fault.error) break;
-    // From here on, a playbook that declines is talking about another fault.
-    scene = { workspace, revision, build: trial.build, fault: remaining, learn: async () => {} };
+export async function runPlaybooks(inquiry: Inquiry, first: Scene): Promise<Conclusion | undefined> {
+  const { workspace, prover } = inquiry;
+  let proofs = 0;
+
+  /** Mending one fault can uncover the next, so this goes depth first. */
+  async function search(scene: Scene, earlier: Mend[]): Promise<Proven | undefined> {
+    for (const playbook of PLAYBOOKS) {
+      const proofsBefore = proofs;
+      for (const fix of await playbook.attempt(scene)) {
+        const revision = await workspace.repository.edit(scene.revision, fix.edits);
+        if (proofs >= MAX_PROOFS) return undefined;
+        proofs++;
+        await workspace.say(`Proving a fix: ${fix.title}`);
+        const tried = {
+          revision,
+          trial: await inquiry.prove(revision),
+          fixes: [...earlier, { ...fix, playbook: playbook.name }],
+        };
+        const objection = objectionTo(tried.trial);
+        const { build } = tried.trial;
+        const [next] = build ? faultsOf(build) : [];
+        const hasMovedOn = build && next && !faultsOf(build).some((fault) => isSameFault(fault, scene.fault));
+        const further = hasMovedOn
+          ? await search(await inquiry.sceneAt(revision, build, next), tried.fixes)
+          : undefined;
+        if (further || !objection) return further ?? tried;
+        await scene.learn({
+          root_cause: hasMovedOn ? fix.cause : undefined,
+          tried: [`${fix.title}. ${hasMovedOn ? 'Not enough' : 'Rejected'}: ${objection}`],
+        });
+      }
+      if (proofs > proofsBefore) await restore(scene);
+    }
+    await explainData(scene);
+    return undefined;
   }
-  if (proven) return inquiry.propose(proven.revision, proven.trial, summaryOf(proven.fixes));
-  if (fixes.length > 0) {
-    const { title, root_cause, evidence } = summaryOf(fixes);
-    await inquiry.learn({ root_cause, evidence, tried: [`${title}. That is not enough: ${obstacle}`] });
-    // Whoever takes over expects the sandbox of the unpatched failure.
-    await workspace.warehouse.reset((await inquiry.prover.baseline()).side);
+
+  /** Whoever comes next expects the sandbox of the scene's own failure. */
+  async function restore({ revision }: Scene): Promise<void> {
+    const { side } = await prover.baseline();
+    if (revision === workspace.base) return workspace.warehouse.reset(side);
+    await workspace.warehouse.reset();
+    await workspace.pipeline.build(revision);
   }
-  return undefined;
+
+  const proven = await search(first, []);
+  return proven && inquiry.propose(proven.revision, proven.trial, summaryOf(proven.fixes));
+}
+
+function objectionTo({ proof, facts = [] }: Trial): string | undefined {
+  return (
+    proof.findings.find(({ verdict }) => verdict === 'block') ??
+    facts.find(({ condition }) => REFUTING.includes(condition))
+  )?.message;
+}
+
+/** A second column of the same model can fail in the same words, on another line. */
+function isSameFault(a: Fault, b: Fault): boolean {
+  const lineOf = ({ error }: Fault) => /LINE \d+/.exec(error)?.[0];
+  return (
+    a.node?.id === b.node?.id &&
+    (a.node?.kind === 'test' && !lineOf(a)
+      ? !lineOf(b)
+      : gistOf(a.error) === gistOf(b.error) && lineOf(a) === lineOf(b))
+  );
 }
 
 function summaryOf(fixes: Mend[]) {
@@ -56,12 +122,4 @@ function summaryOf(fixes: Mend[]) {
     evidence: fixes.flatMap(({ evidence }) => evidence),
     found_by: `playbook ${distinct(fixes.map(({ playbook }) => playbook)).join(', ')}`,
   };
-}
-
-async function firstFix(scene: Scene): Promise<Mend | undefined> {
-  for (const playbook of PLAYBOOKS) {
-    const fix = await playbook.attempt(scene);
-    if (fix) return { ...fix, playbook: playbook.name };
-  }
-  return undefined;
 }

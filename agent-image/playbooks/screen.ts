@@ -21,12 +21,14 @@ const STABLE_SHARE = 0.05;
 
 /**
  * Scores rewrites of the compiled SQL by how well they restore production's last good values, best first.
- * `control` blanks the expression in question, which shows the columns that depend on it.
+ * `control` blanks the expression in question, which shows the columns that depend on it. With `isPartial`
+ * another fault is still in the SQL, so a column that no rewrite restores is put down to that.
  */
 export async function screen(
   witnesses: Witness[],
   control: Rewrite,
   rewrites: Map<string, Rewrite>,
+  { isPartial = false } = {},
 ): Promise<Score[]> {
   const tallies = new Map(
     [...rewrites.keys()].map((label) => [label, { gained: 0, details: [] as string[] }]),
@@ -55,6 +57,8 @@ export async function screen(
         agreeing(blank, column, quiet).length,
         commonest(quiet.map((row) => lastGood[row]?.[column])),
       );
+      if (isPartial && [...rebuilt.values()].every((rows) => agreeing(rows, column, quiet).length <= chance))
+        continue;
       evidence += quiet.length - chance;
       for (const [label, tally] of tallies) {
         const agreed = agreeing(rebuilt.get(label) ?? [], column, quiet).length;

@@ -28,7 +28,9 @@ export async function witnessesOf(warehouse: Warehouse, graph: Graph, failed: No
     const stored = table && !table.isView && node.sql ? warehouse.nameOf('production', table) : undefined;
     const key = stored && table && (await keyOf(warehouse, stored, table.columns, node.keys));
     if (stored && table && key) {
-      const between = graph.upstream([node]).filter((other) => below.includes(other) && other.relation);
+      const between = graph
+        .upstream([node])
+        .filter((other) => below.includes(other) && other.kind === 'model' && other.relation);
       witnesses.push(await witness(warehouse, { between, stored, key, columns: table.columns }));
     } else {
       for (const child of graph.childrenOf(node)) frontier.add(child);

@@ -92,14 +92,12 @@ function oddities({ node, change }: Comparison, origins: Origin[]): Fact[] {
   const { unstable = [], rows_after } = change;
   const isEdited = (column: string) =>
     origins.some((origin) => origin.node === node && origin.column === column.toLowerCase());
-  const facts = unstable
-    .filter(isEdited)
-    .map((column): Fact => ({
-      condition: 'unchecked_values',
-      node,
-      column,
-      message: `The new logic of ${node.name}.${column}, which differs at every build.`,
-    }));
+  const facts = unstable.filter(isEdited).map((column): Fact => ({
+    condition: 'unchecked_values',
+    node,
+    column,
+    message: `The new logic of ${node.name}.${column}, which differs at every build.`,
+  }));
   if (unstable.length > 0)
     facts.push({
       condition: 'unstable_columns',

@@ -21,6 +21,8 @@ export interface Trial {
   proof: Proof;
   /** Absent when the patch was refused before it ran. */
   build?: Build;
+  /** What was measured, before the policy judged it. */
+  facts?: Fact[];
 }
 
 interface Case {
@@ -93,7 +95,7 @@ export class Prover {
       ...radius,
       rollback: await rollbackOf(evidence),
     };
-    return { build, proof };
+    return { build, proof, facts };
   }
 
   /** Against the base. If that leaves doubt and a commit caused the failure, against the base without it. */

@@ -87,11 +87,15 @@ export async function slipFacts(
       message: `The base does not parse, so the tests in ${file} cannot be compared with what they were.`,
     });
   }
-  // A commit that builds, and says in the docs what it does, was meant. The test may be what is wrong.
-  if (candidate.mended.every(({ node }) => node?.kind === 'test') && guilty.files.some(isYaml)) {
+  // When a commit builds, the test may be what is wrong. Only new duplicates or NULLs are never meant.
+  const isPlainHarm = candidate.mended.every(({ node }) => /^(unique|not_null)/.test(node?.test?.kind ?? ''));
+  if (
+    candidate.mended.every(({ node }) => node?.kind === 'test') &&
+    (!isPlainHarm || guilty.files.some(isYaml))
+  ) {
     facts.push({
       condition: 'changed_values',
-      message: `The patch undoes ${commit}, which looks deliberate.`,
+      message: `The patch undoes ${commit}, which may have been deliberate.`,
     });
   }
   return facts;

@@ -5,6 +5,7 @@ import { handover, type Job } from '../job.js';
 import { nameOfFault } from '../pipelines/pipeline.js';
 import { runPlaybooks } from '../playbooks/run-playbooks.js';
 import { focusOf } from '../triage/extent.js';
+import { fullRefresh } from '../triage/full-refresh.js';
 import { type Conclusion, Inquiry } from '../triage/inquiry.js';
 import { missingInput } from '../triage/missing-input.js';
 import { notReproduced } from '../triage/not-reproduced.js';
@@ -52,7 +53,13 @@ async function climbLadder(workspace: Workspace): Promise<Conclusion> {
   await inquiry.learn({});
   await workspace.say(`Reproduced: ${nameOfFault(fault)} fails`);
   if (mode === 'recheck') return { outcome: 'escalate', diagnosis: inquiry.diagnosis };
-  return (await missingInput(inquiry)) ?? (await runPlaybooks(inquiry)) ?? (await askAgent(inquiry));
+  const scene = await inquiry.sceneAt();
+  return (
+    (await missingInput(inquiry)) ??
+    (await fullRefresh(inquiry, scene)) ??
+    (await runPlaybooks(inquiry, scene)) ??
+    (await askAgent(inquiry))
+  );
 }
 
 async function askAgent(inquiry: Inquiry): Promise<Conclusion> {

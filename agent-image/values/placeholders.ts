@@ -1,4 +1,5 @@
-import { literal } from '../sql/names.js';
+import { literal, quoted } from '../sql/names.js';
+import type { Warehouse } from '../warehouse/warehouse.js';
 
 /** Ways of writing "there is no value". Anything else that fails to parse may be a real value, garbled. */
 const WORDS = `n/a, na, n.a., n.a, #n/a, <na>, null, (null), <null>, \\n, none, (none), nil, nan, nat, unknown, (unknown),
@@ -10,4 +11,23 @@ export function isPlaceholder(text: string): string {
   const words = WORDS.split(/,\s*/).map(literal).join(', ');
   const marks = `trim(${text}, ' -–—_.?*') = ''`;
   return `(${marks} or lower(trim(${text})) in (${words}) or trim(${text}) like '0000-00-00%')`;
+}
+
+/** The placeholders that a column holds. */
+export async function placeholdersIn(warehouse: Warehouse, table: string, column: string): Promise<string[]> {
+  const { rows } = await warehouse.query(
+    `select distinct ${quoted(column)} from ${table} where ${isPlaceholder(quoted(column))} order by 1`,
+  );
+  return rows.map(([value]) => value ?? '');
+}
+
+/** SQL that reads exactly these strings as NULL, so that any other surprise still fails. */
+export function withoutPlaceholders(
+  value: string,
+  placeholders: string[],
+  cased: (keywords: string) => string,
+): string {
+  if (placeholders.length <= 2)
+    return placeholders.reduce((inner, text) => `${cased('nullif')}(${inner}, ${literal(text)})`, value);
+  return `${cased('case when')} ${value} ${cased('in')} (${placeholders.map(literal).join(', ')}) ${cased('then null else')} ${value} ${cased('end')}`;
 }

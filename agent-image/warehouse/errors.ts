@@ -12,6 +12,23 @@ export function missingColumnIn(error: string): string | undefined {
   return MISSING_COLUMN.map((pattern) => pattern.exec(error)?.[1]).find(Boolean);
 }
 
+export function ambiguousColumnIn(error: string): string | undefined {
+  return /Ambiguous reference to column name "([^"]+)"|Column name "([^"]+)" is ambiguous/
+    .exec(error)
+    ?.slice(1)
+    .find(Boolean);
+}
+
+export function isTypeMismatch(error: string): boolean {
+  return /No function matches|Could not choose a best candidate|Cannot (compare|mix|combine|deduce)|Unimplemented type for cast/.test(
+    error,
+  );
+}
+
+export function isSyntaxError(error: string): boolean {
+  return /Parser Error/.test(error);
+}
+
 export function isMissingTable(error: string): boolean {
   return /(Table with name|Schema with name|Catalog) [^\n]+ does not exist/.test(error);
 }

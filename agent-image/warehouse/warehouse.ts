@@ -66,6 +66,14 @@ export async function unlessRefused<T>(probe: Promise<T>): Promise<T | undefined
   }
 }
 
+/** Why the warehouse refuses a query, without running it. Empty when it does not. */
+export function refusalOf(warehouse: Warehouse, sql: string): Promise<string> {
+  return warehouse.query(`select * from (${sql}\n) limit 0`).then(
+    () => '',
+    (error: unknown) => (error instanceof SqlError ? error.message : Promise.reject(error)),
+  );
+}
+
 /** The first row of a query that returns counts. */
 export async function countsOf(warehouse: Warehouse, sql: string): Promise<number[]> {
   const { rows } = await warehouse.query(sql);

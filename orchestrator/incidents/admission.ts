@@ -70,9 +70,9 @@ async function takeInEndings(ledger: Ledger): Promise<void> {
 export async function spentToday(db: Kysely<Tables>, now: number): Promise<number> {
   const { total } = await db
     .selectFrom('runs')
-    .select(({ fn }) => fn.sum('cost_usd').as('total'))
+    .select((eb) => eb.fn.sum('cost_usd').as('total'))
     .where('incident_id', 'is not', null)
-    .where(({ or, eb }) => or([eb('ended_at', '>=', iso(now).slice(0, 10)), eb('ended_at', 'is', null)]))
+    .where((eb) => eb.or([eb('ended_at', '>=', iso(now).slice(0, 10)), eb('ended_at', 'is', null)]))
     .executeTakeFirstOrThrow();
   return Number(total ?? 0);
 }

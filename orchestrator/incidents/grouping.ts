@@ -50,7 +50,8 @@ export async function fileFailures(
   for (const incident of touched) {
     incident.alerts += 1;
     incident.last_alert_at = ledger.time;
-    incident.failed_at = [incident.failed_at, occasion.at ?? ledger.time].filter(Boolean).sort().at(-1);
+    const at = new Date(occasion.at ?? ledger.now).toISOString();
+    if (at > (incident.failed_at ?? '')) incident.failed_at = at;
     await ledger.save(incident);
   }
   return [...touched];
@@ -103,8 +104,10 @@ function openIncident(
     node: failed?.node,
     error: failed ? failed.error : request.failure.error,
   };
-  return ledger.insert(scope, hashOf(cause?.node, cause?.error, Boolean(refusal)), async (incident_id) => {
-    const run_id = await ledger.runs.create({ ...request, failure }, { incident_id });
+  const hash = hashOf(cause?.node, cause?.error, Boolean(refusal));
+  return ledger.insert(scope, hash, async (incident_id) => {
+    const recurrences = cause && (await ledger.recurrencesOf(scope, hash));
+    const run_id = await ledger.runs.create({ ...request, failure, recurrences }, { incident_id });
     if (refusal) await ledger.runs.stop(run_id, { reason: 'usage', message: refusal });
     return {
       pipeline_id: request.pipeline.id,

@@ -10,6 +10,8 @@ import { RunStore } from '../store/run-store.js';
 import { iso, type Tables } from '../store/tables.js';
 import { causeSchema } from './cause.js';
 
+const RECURRENCE_MS = 30 * 86_400_000;
+
 const factsSchema = z.object({
   pipeline_id: z.string(),
   run_id: z.string(),
@@ -83,6 +85,19 @@ export class Ledger {
       .where('scope', '=', scope)
       .where('closed_at', 'is', null);
     return (await open.orderBy('last_alert_at', 'desc').execute()).map(incidentOf);
+  }
+
+  /** Those that were mended and came back. */
+  async recurrencesOf(scope: string, cause: string): Promise<number> {
+    const since = iso(this.now - RECURRENCE_MS);
+    const rows = await this.tx
+      .selectFrom('incidents')
+      .selectAll()
+      .where('scope', '=', scope)
+      .where('cause', '=', cause)
+      .where('closed_at', '>', since)
+      .execute();
+    return rows.map(incidentOf).filter(({ closed }) => closed === 'success' || closed === 'cooldown').length;
   }
 
   async insert(scope: string, cause: string, factsOf: (id: string) => Promise<Facts>): Promise<Incident> {

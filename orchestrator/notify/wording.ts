@@ -98,6 +98,11 @@ function conclusionOf({ report, error, severity, affected }: IncidentNotice): Pa
   const isLink = url && /^https?:$/.test(url.protocol) && url.href.length <= 1000;
   return [
     ...part('Cause', report.root_cause, 2000),
+    ...part(
+      'Stopped',
+      report.stopped?.message === report.root_cause ? undefined : report.stopped?.message,
+      2000,
+    ),
     ...part('Verdict', report.verdict, 50),
     ...part('Severity', severity, 50),
     ...list(

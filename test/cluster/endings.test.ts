@@ -6,11 +6,11 @@ const install = releases();
 type Release = Awaited<ReturnType<typeof install>>;
 const IMPATIENT = { start_timeout_seconds: 5 };
 
-async function expectEnding(release: Release, id: string, cause: RegExp, inSlack = cause) {
+async function expectEnding(release: Release, id: string, cause: RegExp) {
   const run = await release.ended(id);
   expect(run.outcome).toBe('failed');
   expect(run.stopped?.message).toMatch(cause);
-  await expect.poll(() => release.slack.posts().at(-1)?.shown, { timeout: 20_000 }).toMatch(inSlack);
+  await expect.poll(() => release.slack.posts().at(-1)?.shown, { timeout: 20_000 }).toMatch(cause);
   await expect.poll(() => release.list('jobs')).toEqual([]);
 }
 
@@ -45,7 +45,7 @@ it('names a deleted Job, and does not make it again', async () => {
   const id = await release.post();
   await expect.poll(requests).toBe(2);
   await release.kubectl('delete', 'job', `midwatch-${id}`);
-  await expectEnding(release, id, /Job was deleted/, /Cancelled/);
+  await expectEnding(release, id, /Job was deleted/);
   expect(await release.pulls()).toEqual([]);
 });
 

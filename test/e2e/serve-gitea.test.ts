@@ -9,7 +9,9 @@ const FAILURE = {
   error: 'Referenced column "weight" not found',
 };
 let gitea: Gitea;
-beforeAll(async () => void (gitea = await startGitea()), 180_000);
+beforeAll(async () => {
+  gitea = await startGitea();
+});
 afterAll(() => gitea.stop());
 
 it('turns 200 alerts into one run, one pull request and one thread, though it is killed in the middle', async () => {

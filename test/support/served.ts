@@ -50,7 +50,7 @@ export async function served(
   async function start() {
     const { child, output, done } = startMidwatch(['serve', '--port', '0', '--publish'], { cwd, home, env });
     const stop = (signal: NodeJS.Signals) => (child.kill(signal), done);
-    onTestFinished(async () => void (await stop('SIGTERM')));
+    onTestFinished(() => stop('SIGTERM').then(() => {}));
     await vi.waitFor(() => expect(output.stdout + output.stderr).toContain('Listening'), {
       ...PATIENCE,
       interval: 20,

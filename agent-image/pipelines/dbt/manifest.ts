@@ -174,7 +174,12 @@ function rulesOf(entry: Entry, manifest: Manifest): Pick<Node, 'test' | 'guards'
   const hooks = [config['pre-hook'], config['post-hook'], config.sql_header].flat().filter(Boolean);
   return {
     test: test_metadata
-      ? { assertion: JSON.stringify(assertion), column: entry.column_name ?? undefined }
+      ? {
+          assertion: JSON.stringify(assertion),
+          kind: test_metadata.name,
+          subject: entry.attached_node ?? undefined,
+          column: entry.column_name ?? undefined,
+        }
       : undefined,
     guards:
       isContracted || isWatched

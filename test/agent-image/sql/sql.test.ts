@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { readScript } from '../../../agent-image/pipelines/sql-folder/script.js';
 import { tablesRead } from '../../../agent-image/sql/names.js';
-import { renameColumn } from '../../../agent-image/sql/rename-column.js';
+import { renameColumn } from '../../../agent-image/sql/column-uses.js';
 import { outline } from '../../../agent-image/sql/scopes.js';
 import { tokenize } from '../../../agent-image/sql/tokens.js';
 
