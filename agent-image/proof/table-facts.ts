@@ -6,6 +6,9 @@ import { codeTokens, identifierOf } from '../sql/tokens.js';
 import type { Bench, Comparison } from './comparison.js';
 import type { Fact } from './evidence.js';
 
+/** A finer grain repeats most keys. A join that fans out by mistake repeats few. */
+const NEW_GRAIN_SHARE = 0.5;
+
 /** The differences in one table's rows and values, for a comparison on the same inputs. */
 export function valueFacts({ node, diff, change }: Comparison): Fact[] {
   if (!diff) return [];
@@ -51,15 +54,15 @@ export function valueFacts({ node, diff, change }: Comparison): Fact[] {
   return facts;
 }
 
-/** A key that was only inferred may have been unique by chance, so it counts only where nothing else changed. */
+/** A key that was only inferred may have been unique by chance, or be meant to give way to a finer one. */
 export function duplicateFacts({ node, diff, change, isExact }: Comparison, isRepair: boolean): Fact[] {
   if (!diff || diff.duplicates.before > 0 || diff.duplicates.after === 0) return [];
   const rows = diff.duplicates.after;
   const key = diff.pairing.key.join(', ') || 'all of its columns';
   const share = ((100 * rows) / Math.max(1, diff.rowsBefore)).toPrecision(2);
   const message = `${node.name} was unique on ${key}, and now has ${count(rows, 'duplicate row')} (${Number(share)}%).`;
-  const isSure =
-    diff.isKeyDeclared || (isExact && !isRepair && change.added_columns.length === 0 && diff.added >= rows);
+  const isNewGrain = change.added_columns.length > 0 && rows > NEW_GRAIN_SHARE * diff.rowsBefore;
+  const isSure = diff.isKeyDeclared || (isExact && !isRepair && !isNewGrain && diff.added >= rows);
   return isSure ? [{ condition: 'new_duplicate_keys', node, rows, message }] : [];
 }
 

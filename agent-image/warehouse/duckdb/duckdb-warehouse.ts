@@ -6,7 +6,7 @@ import { literal, qualified, quoted, type Relation, sameName, sameRelation } fro
 import type { KeptSide, QueryLimits, QueryResult, Side, Table, Warehouse } from '../warehouse.js';
 import { KEPT_SIDES, unlessRefused } from '../warehouse.js';
 import { copyDatabase, copyLiveDatabase } from './files.js';
-import { mirror } from './mirror.js';
+import { attach, type Catalog, mirror } from './mirror.js';
 import { Session } from './session.js';
 
 /** One of production's files. With none, the database starts empty. */
@@ -37,7 +37,7 @@ export function databaseIn(file: string): Database {
 export class DuckdbWarehouse implements Warehouse {
   readonly home;
   private readonly databases: Database[];
-  private open?: { session: Session; seesCopies: boolean };
+  private open?: { session: Session; seesCopies: boolean; unmirrored: Set<Catalog[]> };
   /** One connection runs one statement at a time. */
   private queue: Promise<unknown> = Promise.resolve();
 
@@ -112,12 +112,12 @@ export class DuckdbWarehouse implements Warehouse {
   }
 
   query(sql: string, limits?: QueryLimits): Promise<QueryResult> {
-    return this.inTurn(async () => (await this.session(true)).query(sql, limits));
+    return this.inTurn(async () => (await this.session(true, sql)).query(sql, limits));
   }
 
   run(script: string, { seesCopies = false } = {}): Promise<void> {
     return this.inTurn(async () => {
-      const session = await this.session(seesCopies);
+      const session = await this.session(seesCopies, script);
       await session.run(script).catch(async (error: unknown) => {
         // The script may have died inside a transaction of its own.
         await unlessRefused(session.run('rollback'));
@@ -158,21 +158,33 @@ export class DuckdbWarehouse implements Warehouse {
   }
 
   /** A model never sees the copies: one that read them would pass here and fail in production. */
-  private async session(seesCopies: boolean): Promise<Session> {
-    if (this.open?.seesCopies === seesCopies) return this.open.session;
-    this.close();
-    const session = await Session.open(this.fileOf('sandbox'), this.signal);
-    this.open = { session, seesCopies };
-    const { optional, required } = this.lockdown();
-    for (const setting of optional) await unlessRefused(session.run(setting));
-    for (const side of seesCopies ? (['production', ...KEPT_SIDES] as const) : [])
-      await this.attach(session, side);
-    await session.run(required.join(';'));
+  private async session(seesCopies: boolean, sql: string): Promise<Session> {
+    if (this.open?.seesCopies !== seesCopies) {
+      this.close();
+      const session = await Session.open(this.fileOf('sandbox'), this.signal);
+      const unmirrored = new Set(
+        (seesCopies ? (['production', ...KEPT_SIDES] as const) : []).map((side) => this.catalogsOf(side)),
+      );
+      this.open = { session, seesCopies, unmirrored };
+      const { optional, required } = this.lockdown();
+      for (const setting of optional) await unlessRefused(session.run(setting));
+      for (const catalog of [...unmirrored].flat()) await attach(session, catalog);
+      // That optimizer lifts an expression out of the TRY that guards it.
+      if (seesCopies) await session.run("set disabled_optimizers = 'common_subexpressions'");
+      await session.run(required.join(';'));
+    }
+    const { session, unmirrored } = this.open;
+    const text = sql.toLowerCase().replaceAll('"', '');
+    for (const catalogs of unmirrored) {
+      if (!catalogs.some(({ alias }) => text.includes(`${alias.toLowerCase()}.`))) continue;
+      unmirrored.delete(catalogs);
+      await mirror(session, catalogs);
+    }
     return session;
   }
 
-  private async attach(session: Session, side: Side): Promise<void> {
-    const catalogs = this.databases
+  private catalogsOf(side: Side): Catalog[] {
+    return this.databases
       .filter((database) => existsSync(this.fileOf(side, database)))
       .map((database) => ({
         original: database.name,
@@ -180,7 +192,6 @@ export class DuckdbWarehouse implements Warehouse {
         store: this.storeOf(side, database.name),
         alias: this.catalogOf(side, database.name),
       }));
-    await mirror(session, catalogs);
   }
 
   private catalogOf(side: Side, database: string): string {

@@ -3,7 +3,7 @@ import { splice } from '../../sql/tokens.js';
 import { unlessRefused } from '../warehouse.js';
 import type { Session } from './session.js';
 
-interface Catalog {
+export interface Catalog {
   /** The name that the file's own views use for it. */
   original: string;
   file: string;
@@ -13,16 +13,20 @@ interface Catalog {
   alias: string;
 }
 
+/** It must come before the lockdown. `mirror` can wait until the copy is needed. */
+export async function attach(session: Session, { file, store, alias }: Catalog): Promise<void> {
+  await session.run(
+    `attach ${literal(file)} as ${quoted(store)} (read_only); attach ':memory:' as ${quoted(alias)}`,
+  );
+}
+
 /**
  * Shows copies of the warehouse beside the sandbox. A view in a copy names its database, and would read the
  * sandbox's tables. So each copy is seen through a catalog of views in which that name is replaced.
  */
 export async function mirror(session: Session, catalogs: Catalog[]): Promise<void> {
   let views: string[] = [];
-  for (const { file, store, alias } of catalogs) {
-    await session.run(
-      `attach ${literal(file)} as ${quoted(store)} (read_only); attach ':memory:' as ${quoted(alias)}`,
-    );
+  for (const { store, alias } of catalogs) {
     const inStore = `where database_name = ${literal(store)} and not internal`;
     const { rows } = await session.query(`
       select schema_name, table_name, null, table_oid from duckdb_tables() ${inStore}
