@@ -22,6 +22,11 @@ export function isSecretFile(path: string): boolean {
   );
 }
 
+/** A path for git, in which `*` and `:` mean nothing. */
+export function pathspec(path: string): string {
+  return `:(literal)${path}`;
+}
+
 interface Entry {
   mode: string;
   size: number;
@@ -118,7 +123,7 @@ export class Repository {
   }
 
   private gitWith(env: Record<string, string>): Git {
-    const places = { GIT_DIR: this.gitDir, GIT_WORK_TREE: this.tree, GIT_LITERAL_PATHSPECS: '1' };
+    const places = { GIT_DIR: this.gitDir, GIT_WORK_TREE: this.tree };
     return gitIn(this.tree, { env: { ...places, ...env }, signal: this.job.signal });
   }
 }

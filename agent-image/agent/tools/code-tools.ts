@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { messageOf } from '../../../lib/errors.js';
 import { didYouMean } from '../../../lib/text.js';
 import { protectedReason, refusalsOf } from '../../guard/index.js';
-import { isSecretFile } from '../../workspace/repository.js';
+import { isSecretFile, pathspec } from '../../workspace/repository.js';
 import type { Workspace } from '../../workspace/workspace.js';
 import type { Draft } from '../draft.js';
 import { defineTool, type Tool } from '../tool.js';
@@ -66,7 +66,16 @@ export function codeTools(workspace: Workspace, draft: Draft, veil: Veil): Tool[
       input: z.object({ pattern: z.string().min(1).max(500), folder: path.default('.') }),
       async run({ pattern, folder }) {
         const found = await repository
-          .git('grep', '-nzIiE', `--max-count=${MAX_MATCHES}`, '-e', pattern, draft.revision, '--', folder)
+          .git(
+            'grep',
+            '-nzIiE',
+            `--max-count=${MAX_MATCHES}`,
+            '-e',
+            pattern,
+            draft.revision,
+            '--',
+            pathspec(folder),
+          )
           .catch((error: unknown) => {
             if (messageOf(error) === 'git exited with 1') return '';
             throw error;
@@ -110,7 +119,7 @@ export function codeTools(workspace: Workspace, draft: Draft, veil: Veil): Tool[
         const range = commit
           ? ['show', '--first-parent', `${commit}^{commit}`]
           : ['diff', base, draft.revision];
-        const diff = await repository.git(...range, '--no-renames', '--', file);
+        const diff = await repository.git(...range, '--no-renames', '--', pathspec(file));
         const parts = diff.split(/^(?=diff --git )/m);
         return (
           parts.filter((part) => isShown(/^diff --git .* "?b\/([^"\n]*)/.exec(part)?.[1] ?? '')).join('') ||
@@ -167,7 +176,7 @@ export async function recentCommits(
     '--name-only',
     base,
     '--',
-    file,
+    pathspec(file),
   );
   const commits = log
     .split('\0')

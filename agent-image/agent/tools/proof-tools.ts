@@ -8,6 +8,8 @@ import type { Draft } from '../draft.js';
 import { defineTool, type Tool } from '../tool.js';
 
 export const FINISH = 'finish';
+/** The first are about the patch itself, and the rest about what follows from it. */
+const MAX_FINDINGS = 25;
 
 const finishSchema = z.object({
   outcome: z
@@ -74,7 +76,7 @@ function describeTrial({ proof, build }: Trial): string {
     `Verdict: ${proof.verdict}`,
     ...(faults.length > 0
       ? faults.map((fault) => `${nameOfFault(fault)} fails:\n${clip(fault.error, 2000)}`)
-      : proof.findings.map(({ verdict, message }) => `- ${verdict}: ${message}`)),
+      : proof.findings.slice(0, MAX_FINDINGS).map(({ verdict, message }) => `- ${verdict}: ${message}`)),
     ...(proof.tables.length > 0
       ? [`All that the patch reaches builds and passes. Compared with ${proof.baseline}:`]
       : []),

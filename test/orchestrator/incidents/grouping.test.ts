@@ -111,7 +111,7 @@ describe.each(STORES)('on %s', (store) => {
   });
 
   it('closes an incident on a success that covers it, and on no other', async () => {
-    const { send, finish, notices } = await deployment(store);
+    const { send, finish, notices, launched } = await deployment(store);
     const id = await send({ failures: [ORDERS], at: '2030-01-01T00:30:00Z', invocation: { target: 'prod' } });
     await finish(id, found());
     const status = 'succeeded';
@@ -124,6 +124,7 @@ describe.each(STORES)('on %s', (store) => {
     await send({ status, pipeline_id: 'ETL-Shop' });
     expect(await notices()).toMatchObject([{ closed: 'success' }]);
     expect(await send({ failures: [ORDERS] })).not.toBe(id);
+    expect(launched.map(({ recurrences }) => recurrences)).toEqual([0, 1]);
   });
 
   it.each([
