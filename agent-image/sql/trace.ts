@@ -172,6 +172,9 @@ export function trace(sql: string, resolve: Resolver): Trace | undefined {
           return plain();
         if (name === undefined) return plain(token.text);
         if (is(after, '(')) return { ...plain(name), isAggregate: AGGREGATE.test(name) || name === 'over' };
+        // USING names a column of each side.
+        if (word.clause === 'using' && word.isNested)
+          return joined(sources.map((source) => source.columns.get(name) ?? plain(name)));
         const isType = is(before, 'as', '::') || after?.kind === 'string';
         const column = isType ? undefined : lookUp(word, name);
         return column ? bracketed(column) : plain(token.kind === 'quoted' ? token.text.toLowerCase() : name);
@@ -193,7 +196,11 @@ export function trace(sql: string, resolve: Resolver): Trace | undefined {
     const keys = groups ? [...columns.values()].filter((part) => isDistinct || !part.isAggregate) : [];
     const inputs = scope.sources.map((source) => ofSource(source).rows);
     const rows = joined(
-      [plain(isDistinct ? 'distinct' : 'select'), ...inputs, expression(clauses)],
+      [
+        ...(isDistinct || clauses.length > 0 ? [plain(isDistinct ? 'distinct' : 'select')] : []),
+        ...inputs,
+        expression(clauses),
+      ],
       keys.flatMap(dependenciesOf),
     );
     const hasUnknownSource = sources.some((source) => source.columns.size === 0);

@@ -1,5 +1,6 @@
 import type { Node } from '../../pipelines/graph.js';
-import { unlessRefused } from '../../warehouse/warehouse.js';
+import { quoted } from '../../sql/names.js';
+import { countsOf, unlessRefused } from '../../warehouse/warehouse.js';
 import { isSameSql } from '../candidate.js';
 import type { Bench, Comparison } from '../comparison.js';
 import { datasetOf, type Diff, diff, isSame } from '../diff/diff.js';
@@ -72,5 +73,20 @@ async function sideBySide(
     await unlessRefused(datasetOf(warehouse, old.sql)),
     await unlessRefused(datasetOf(warehouse, node.sql)),
   ];
-  return before && after && unlessRefused(diff(warehouse, before, after, node.keys, ignored));
+  if (!before || !after) return undefined;
+  const whole = await unlessRefused(diff(warehouse, before, after, node.keys, ignored));
+  if (whole) return whole;
+
+  // A column whose code is the same fails on the rows that a new filter drops. Only a loss can be seen so.
+  const failing: string[] = [];
+  for (const { name } of before.columns) {
+    if (
+      !(await unlessRefused(
+        countsOf(warehouse, `select max(hash(${quoted(name)})) from ${before.from} as dataset`),
+      ))
+    )
+      failing.push(name);
+  }
+  const rest = await unlessRefused(diff(warehouse, before, after, node.keys, [...ignored, ...failing]));
+  return rest && rest.removed > rest.duplicates.before ? rest : undefined;
 }
