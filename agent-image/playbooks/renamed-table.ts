@@ -4,6 +4,7 @@ import type { Node } from '../pipelines/graph.js';
 import { rowsIn } from '../proof/comparison.js';
 import {
   canMean,
+  looksLikeCopy,
   qualified,
   quoted,
   type Relation,
@@ -24,9 +25,6 @@ import { witnessesOf } from './witnesses.js';
 /** Lower than for a column: the night's updates can show in no other column. */
 const SURE = 0.85;
 const MAX_CANDIDATES = 30;
-/** A copy holds the last good values too, and will never hold new ones. */
-const LOOKS_LIKE_A_COPY =
-  /(^|_)(bak|bkp|backup|old|archived?|tmp|temp|copy|snap(shot)?|legacy|deprecated|test|sample|\d{4}[\d_]*)(_|$)/i;
 
 function reading(sql: string, old: Relation, text: string): string {
   const uses = tablesRead(sql).filter(({ parts }) => canMean(parts, old));
@@ -76,7 +74,7 @@ export const renamedTable: Playbook = {
       if (score && score.agreement >= SURE) fitting.push({ table, rows });
     }
     const [best, second] = fitting
-      .filter(({ table }) => !LOOKS_LIKE_A_COPY.test(table.name) || LOOKS_LIKE_A_COPY.test(old.name))
+      .filter(({ table }) => !looksLikeCopy(table) || looksLikeCopy(old))
       .sort((a, b) => b.rows - a.rows);
     const edits =
       best && best.rows !== second?.rows ? await repointed(scene, source, old, best.table) : undefined;

@@ -23,6 +23,14 @@ export function shortName({ schema, name }: Relation): string {
   return `${schema}.${name}`;
 }
 
+/** A backup holds the last good values too, and will never hold new ones. */
+export function looksLikeCopy({ name }: Relation): boolean {
+  const words = name.replace(/(?<=[a-z])(?=[A-Z\d])/g, '_');
+  return /(^|_)(bak|bkp|backup|old|archived?|tmp|temp|copy|snap(shot)?|legacy|deprecated|sample|\d{4}[\d_]*)(_|$)/i.test(
+    words,
+  );
+}
+
 export function sameName(a: string, b: string): boolean {
   return a.toLowerCase() === b.toLowerCase();
 }

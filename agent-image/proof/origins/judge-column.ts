@@ -5,7 +5,7 @@ import type { Bench } from '../comparison.js';
 import type { Condition, Fact } from '../evidence.js';
 import { accountOf } from './account.js';
 import { isRebinding, type Origin, startOf } from './origins.js';
-import type { Testimony, Witnesses } from './witness.js';
+import type { Testimony, Tolerance, Witnesses } from './witness.js';
 
 /** At this share of its rows, a column has changed as a whole, so its old rows can vouch for the new ones. */
 const WHOLE_COLUMN = 0.9;
@@ -24,7 +24,7 @@ export async function judgeColumn(bench: Bench, witnesses: Witnesses, origin: Or
     { condition, node, column, rows, message },
   ];
   const reach = bench.candidate.lineage.reach(startOf(bench, origin));
-  const ask = (isStrict: boolean) => witnesses.ask(reach, isStrict);
+  const ask = (tolerance: Tolerance) => witnesses.ask(reach, tolerance);
   if (!after) return fact('unchecked_values', `What the change does to ${name}.`);
   if (refsOf(after).length === 0 && !after.isAggregate)
     return fact('masked_values', `${name} reads no column: it is the same in every row.`);
@@ -34,11 +34,11 @@ export async function judgeColumn(bench: Bench, witnesses: Witnesses, origin: Or
     const isRestored = findTable(bench.production, node.relation)?.columns.some(
       (old) => old.name.toLowerCase() === column,
     );
-    const testimony = isRestored ? await ask(false) : undefined;
+    const testimony = isRestored ? await ask('column') : undefined;
     return testimony?.says === 'differs' ? fact('changed_values', testimony.detail) : [];
   }
   if (isRebinding(origin)) {
-    const { says, detail } = await ask(false);
+    const { says, detail } = await ask('column');
     const isUnread =
       reach.size === 1 && bench.candidate.lineage.graph.childrenOf(node).some(({ kind }) => kind === 'model');
     const condition = says === 'silent' && isUnread ? 'accounted_change' : CONDITION_OF[says];
@@ -52,7 +52,7 @@ export async function judgeColumn(bench: Bench, witnesses: Witnesses, origin: Or
     String([...new Set(refsOf(part).map((ref) => ref.table + ref.column))].sort());
   const account = columnsOf(before) === columnsOf(after) ? await accountOf(bench, before, after) : undefined;
   if (account?.disputed === 0) return [];
-  const { says, detail, hadNulls } = await ask(true);
+  const { says, detail, hadNulls } = await ask('none');
   const unproven = says === 'differs' ? 'changed_values' : 'unchecked_values';
   if (!account) {
     if (isRebinding(origin, { ignoringCasts: true }))

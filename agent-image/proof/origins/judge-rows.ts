@@ -1,6 +1,6 @@
 import { count } from '../../../lib/text.js';
 import type { Node } from '../../pipelines/graph.js';
-import { quoted, sameName, sameRelation, shortName } from '../../sql/names.js';
+import { looksLikeCopy, quoted, sameName, sameRelation, shortName } from '../../sql/names.js';
 import { countsOf, findTable, unlessRefused } from '../../warehouse/warehouse.js';
 import { type Bench, rowsIn } from '../comparison.js';
 import type { Diff } from '../diff/diff.js';
@@ -23,8 +23,17 @@ export async function judgeRows(
   const fact = (condition: Condition, message: string, rows?: number): Fact[] => [
     { condition, node, rows, message },
   ];
-  const { says, detail } = await witnesses.ask(bench.candidate.lineage.reach(startOf(bench, origin)), false);
+  const { says, detail } = await witnesses.ask(
+    bench.candidate.lineage.reach(startOf(bench, origin)),
+    substitute ? 'table' : 'column',
+  );
   if (isRebinding(origin, { ignoringCasts: true })) {
+    if (substitute?.relation && looksLikeCopy(substitute.relation)) {
+      return fact(
+        says === 'differs' ? 'changed_values' : 'unchecked_values',
+        `${node.name} now reads ${shortName(substitute.relation)}, which is named like a backup. ${detail}`,
+      );
+    }
     const fuller = substitute && says === 'agrees' && (await fullerTwinOf(bench, substitute));
     if (fuller)
       return fact(

@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Node } from '../../pipelines/graph.js';
 import { sameRelation } from '../../sql/names.js';
-import { type Derivation, type Ref, type Resolver, trace } from '../../sql/trace.js';
+import { dependenciesOf, type Derivation, type Ref, refsOf, type Resolver, trace } from '../../sql/trace.js';
 import { isSameSql } from '../candidate.js';
 import type { Bench } from '../comparison.js';
 import { ROWS } from '../lineage.js';
@@ -57,10 +57,28 @@ export function originsIn({ baseline, candidate }: Bench, node: Node): Origin[] 
   return [...rows, ...columns];
 }
 
-/** Where an origin's effect starts. Other rows can mean other values in every column. */
-export function startOf({ candidate }: Bench, { node, column }: Origin): Ref[] {
-  const columns = column === ROWS ? [ROWS, ...candidate.lineage.columnsOf(node)] : [column];
-  return columns.map((name) => ({ table: node.id, column: name }));
+/** Where an origin's effect starts. */
+export function startOf({ candidate }: Bench, origin: Origin): Ref[] {
+  const { node, column, before, after, substitute } = origin;
+  const at = (names: string[]) => names.map((name) => ({ table: node.id, column: name }));
+  if (column !== ROWS) return at([column]);
+  const columns = candidate.lineage.traceOf(node)?.columns;
+  const picksAmongRows = after?.pieces.some(
+    (piece) => typeof piece === 'string' && /^(qualify|over|distinct|limit)$/.test(piece),
+  );
+  // Other rows can mean other values in every column. Another join key or filter reaches only what depends on it.
+  if (!before || !after || !columns || picksAmongRows || !isRebinding(origin, { ignoringCasts: true })) {
+    return at([ROWS, ...candidate.lineage.columnsOf(node)]);
+  }
+  const timesIn = (part: Derivation, ref: Ref) =>
+    refsOf(part).filter((other) => isDeepStrictEqual(other, ref)).length;
+  const isCast = !isRebinding(origin);
+  const isNew = (ref: Ref) =>
+    ref.table === substitute?.id || timesIn(after, ref) > (isCast ? 0 : timesIn(before, ref));
+  return at([
+    ROWS,
+    ...[...columns].flatMap(([name, part]) => (dependenciesOf(part).some(isNew) ? [name] : [])),
+  ]);
 }
 
 const CONSTANT = /^(null|true|false|[\d'])/;

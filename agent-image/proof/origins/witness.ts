@@ -11,7 +11,12 @@ const MAX_WITNESSES = 4;
 /** A column that differs in more rows than this reads the clock. */
 const CLOCK_SHARE = 0.95;
 /** How many rows the night itself may have changed, without a sign of it in another column. */
-const DRIFT = { least: 0.01, most: 0.05 };
+const DRIFT = { least: 0.01, most: 0.05, wholeTable: 0.1 };
+/** In a small table, one update is already more than that. */
+const FEW = { rows: 2, share: 0.05 };
+
+/** How many rows may differ: none, those of a night in one column, or those of a night in a whole table. */
+export type Tolerance = 'none' | 'column' | 'table';
 
 /** What production's last good values say of one origin. */
 export interface Testimony {
@@ -32,8 +37,8 @@ export class Witnesses {
     private readonly everything: Reach,
   ) {}
 
-  /** `isStrict`: no row may differ. Otherwise a few may, and NULLs may be filled in, as in any night. */
-  async ask(reach: Reach, isStrict: boolean): Promise<Testimony> {
+  /** Unless the tolerance is `none`, NULLs may also be filled in, as in any night. */
+  async ask(reach: Reach, tolerance: Tolerance): Promise<Testimony> {
     const { baseline, candidate, production } = this.bench;
     const isLastGood = ({ id, relation }: Node) =>
       findTable(production, relation)?.isView === false && baseline.build.results.get(id)?.status !== 'pass';
@@ -55,7 +60,7 @@ export class Witnesses {
       const heard: Testimony[] = [];
       for (const { node, columns, diff } of route === 'value' ? best : best.slice(0, 1)) {
         heard.push(
-          ...(await this.hear(node, diff, columns, Boolean(reach.get(node.id)?.has(ROWS)), isStrict)),
+          ...(await this.hear(node, diff, columns, Boolean(reach.get(node.id)?.has(ROWS)), tolerance)),
         );
       }
       const testimony =
@@ -80,9 +85,10 @@ export class Witnesses {
     diff: Diff,
     columns: string[],
     picksRows: boolean,
-    isStrict: boolean,
+    tolerance: Tolerance,
   ): Promise<Testimony[]> {
     const { pairing, rowsBefore, removed } = diff;
+    const isStrict = tolerance === 'none';
     const shared = rowsBefore - removed;
     const differing = (name: string) => diff.columns.find(({ column }) => column === name)?.rows ?? 0;
     const pairs = [...pairing.pairs.entries()].filter(
@@ -107,7 +113,8 @@ export class Witnesses {
       this.bench.warehouse,
       `select ${all} from ${pairedRows(pairing)}`,
     );
-    const drift = Math.min(DRIFT.most, Math.max(DRIFT.least, 1 - quietRows / Math.max(1, shared)));
+    const seen = Math.min(DRIFT.most, Math.max(DRIFT.least, 1 - quietRows / Math.max(1, shared)));
+    const drift = Math.max(seen, Math.min(FEW.share, FEW.rows / rowsBefore));
     const differs = (detail: string): Testimony[] => [{ says: 'differs', detail, hadNulls: false }];
     const isKeyAsked = pairing.key.some((name) => columns.includes(name.toLowerCase()));
     if ((picksRows || isKeyAsked) && removed > drift * rowsBefore)
@@ -117,13 +124,17 @@ export class Witnesses {
     if (picksRows && intruders > drift * rowsBefore)
       return differs(`${node.name} gains ${count(intruders, 'old row')} that production left out.`);
 
+    if (asked.length === 0 && picksRows) {
+      const detail = `${node.name} keeps ${shared.toLocaleString('en-US')} of production's ${count(rowsBefore, 'row')}, and gains only new ones.`;
+      return [{ says: 'agrees', detail, hadNulls: false }];
+    }
     return asked.flatMap(([, { name }], position): Testimony[] => {
       const [agreed = 0, altered = 0, nulled = 0, oldNulls = 0, newNulls = 0] = counts.slice(5 * position);
       const column = `${node.name}.${name}`;
       const among = `${count(quietRows, 'row')} that the night's data left alone`;
       if (nulled > 0)
         return differs(`${column} becomes NULL in ${nulled.toLocaleString('en-US')} of the ${among}.`);
-      if (altered > (isStrict ? 0 : drift * quietRows))
+      if (altered > { none: 0, column: drift, table: DRIFT.wholeTable }[tolerance] * quietRows)
         return differs(
           `${column} differs from its last good value in ${altered.toLocaleString('en-US')} of the ${among}.`,
         );
