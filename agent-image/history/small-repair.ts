@@ -1,4 +1,6 @@
 import { distance } from 'fastest-levenshtein';
+import { outline } from '../sql/scopes.js';
+import { codeTokens } from '../sql/tokens.js';
 import type { Repository, Revision } from '../workspace/repository.js';
 
 /** `syntax` cannot change what the author meant. `spelling`, which includes brackets, can if it is wrong. */
@@ -37,4 +39,15 @@ export async function smallRepairOf(
     if (old.length !== now.length || !old.every(isTypo)) return undefined;
   }
   return hunks.length <= MAX_HUNKS ? repair : undefined;
+}
+
+/** The columns and constants that a file had and the patched one lacks. Undoing a tidy-up loses none. */
+export function droppedFrom(before: string, after: string): string[] {
+  const [old = [], now = []] = [before, after].map((sql) => [
+    ...outline(sql).scopes.flatMap(({ items }) => items.flatMap(({ name }) => name ?? [])),
+    ...codeTokens(sql).flatMap(({ kind, text }) => (kind === 'number' || kind === 'string' ? [text] : [])),
+  ]);
+  const isTypo = (word: string) =>
+    /^\p{L}/u.test(word) && now.some((other) => !old.includes(other) && isNearMiss(word, other));
+  return [...new Set(old.filter((word) => !now.includes(word) && !isTypo(word)))];
 }

@@ -6,6 +6,8 @@ export interface Fix {
   title: string;
   cause: string;
   evidence: string[];
+  /** It lets a commit do what it set out to, so the numbers may change. */
+  changesNumbers?: boolean;
 }
 
 /** A deterministic fixer for one kind of failure. */

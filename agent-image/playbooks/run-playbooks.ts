@@ -65,7 +65,7 @@ export async function runPlaybooks(inquiry: Inquiry, first: Scene): Promise<Conc
           trial: await inquiry.prove(revision),
           fixes: [...earlier, { ...fix, playbook: playbook.name }],
         };
-        const objection = objectionTo(tried.trial);
+        const objection = objectionTo(tried.trial, fix);
         const { build } = tried.trial;
         const [next] = build ? faultsOf(build) : [];
         const hasMovedOn = build && next && !faultsOf(build).some((fault) => isSameFault(fault, scene.fault));
@@ -96,10 +96,10 @@ export async function runPlaybooks(inquiry: Inquiry, first: Scene): Promise<Conc
   return proven && inquiry.propose(proven.revision, proven.trial, summaryOf(proven.fixes));
 }
 
-function objectionTo({ proof, facts = [] }: Trial): string | undefined {
+function objectionTo({ proof, facts = [] }: Trial, { changesNumbers }: Fix): string | undefined {
   return (
     proof.findings.find(({ verdict }) => verdict === 'block') ??
-    facts.find(({ condition }) => REFUTING.includes(condition))
+    facts.find(({ condition }) => !changesNumbers && REFUTING.includes(condition))
   )?.message;
 }
 

@@ -23,8 +23,8 @@ export interface Bench {
   candidate: Candidate;
   production: Table[];
   /** Whether a table is small enough for the policy's budget. */
-  fits(rows: number): boolean;
-  mayShow(node: Node, column: string): boolean;
+  fits: (rows: number) => boolean;
+  mayShow: (node: Node, column: string) => boolean;
 }
 
 export interface Comparison {

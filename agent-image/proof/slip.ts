@@ -1,7 +1,7 @@
 // The repair of a slip in a commit is judged against the project without that commit.
 import { count } from '../../lib/text.js';
 import { describeCommit } from '../history/guilty-commit.js';
-import type { SmallRepair } from '../history/small-repair.js';
+import { droppedFrom, type SmallRepair } from '../history/small-repair.js';
 import type { Fault } from '../pipelines/pipeline.js';
 import { isBadValue, isMissingTable, missingColumnIn } from '../warehouse/errors.js';
 import { findTable } from '../warehouse/warehouse.js';
@@ -85,6 +85,20 @@ export async function slipFacts(
     facts.push({
       condition: 'edited_test',
       message: `The base does not parse, so the tests in ${file} cannot be compared with what they were.`,
+    });
+  }
+  // The old numbers are back, but only the author can say whether the commit's purpose may go with its slip.
+  for (const file of patched.filter((each) => guilty.files.includes(each))) {
+    const [before = '', after = ''] = await Promise.all(
+      [workspace.base, candidate.revision].map((revision) => workspace.repository.read(revision, file)),
+    );
+    const dropped = isYaml(file) ? [] : droppedFrom(before, after);
+    const isDocumented = guilty.files.some(isYaml) && !differing.includes(file);
+    if (dropped.length === 0 && !isDocumented) continue;
+    const what = dropped.length > 0 ? dropped.slice(0, 5).join(', ') : 'its change';
+    facts.push({
+      condition: 'unchecked_values',
+      message: `Whether ${file} can do without ${what}, which ${commit} meant to bring.`,
     });
   }
   // When a commit builds, the test may be what is wrong. Only new duplicates or NULLs are never meant.

@@ -91,7 +91,7 @@ export function outline(sql: string): Outline {
       const startsSource = isTop && clause === 'from' && is(before, 'from', 'join', ',', 'lateral');
       if (is(token, '(') && opensQuery(tokens, at, !scope || startsSource)) {
         const close = Math.min(closingOf(tokens, at), to);
-        const inner = query(at + 1, close, ctes, depth + 1, scope ?? outer);
+        const inner = query(at + 1, close, ctes, depth + 1, startsSource ? outer : (scope ?? outer));
         if (!scope && cte) ctes.set(cte, inner);
         else if (!scope) branches.push(...inner);
         else if (startsSource)

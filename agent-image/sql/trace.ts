@@ -141,17 +141,33 @@ export function trace(sql: string, resolve: Resolver): Trace | undefined {
       alias: source.alias,
       columns: columnsOf(scope, source),
     }));
-    const isMerged = scope.words.some(({ token, clause }) => clause === 'using' || is(token, 'natural'));
+    const isMerged = (name: string) =>
+      scope.words.some(
+        ({ token, clause }) => (clause === 'using' && identifierOf(token) === name) || is(token, 'natural'),
+      );
 
     function lookUp({ qualifier }: Word, name: string): Derivation | undefined {
       const found = sources.flatMap(
         (source) => ((qualifier ?? source.alias) === source.alias && source.columns.get(name)) || [],
       );
-      if (found.length > 0) return found.length === 1 || isMerged ? found[0] : undefined;
+      if (found.length > 0) return found.length === 1 || isMerged(name) ? found[0] : undefined;
       const outer = scope.outer?.sources.filter(({ alias }) => (qualifier ?? alias) === alias);
       return (
         (qualifier ? undefined : columns.get(name)) ??
         outer?.map((source) => ofSource(source).columns.get(name)).find(Boolean)
+      );
+    }
+
+    /** USING as the ON that it stands for. */
+    function asCondition({ token }: Word): Derivation {
+      const name = identifierOf(token);
+      if (is(token, 'using', ',')) return plain(name ? 'on' : 'and');
+      if (name === undefined) return plain();
+      const right = scope.sources.findLastIndex((source) => source.token.start < token.start);
+      const sideOf = (side: typeof sources) =>
+        side.map(({ columns }) => columns.get(name)).find(Boolean) ?? plain(name);
+      return joined(
+        [sideOf(sources.slice(0, right)), plain('='), sideOf(sources.slice(right, right + 1))].map(bracketed),
       );
     }
 
@@ -161,6 +177,7 @@ export function trace(sql: string, resolve: Resolver): Trace | undefined {
       const parts = words.map((word): Derivation => {
         const { token, before, after, subquery } = word;
         const name = identifierOf(token);
+        if (word.clause === 'using') return asCondition(word);
         if (subquery) {
           const inner = ofBranches(subquery);
           return {
@@ -172,9 +189,6 @@ export function trace(sql: string, resolve: Resolver): Trace | undefined {
           return plain();
         if (name === undefined) return plain(token.text);
         if (is(after, '(')) return { ...plain(name), isAggregate: AGGREGATE.test(name) || name === 'over' };
-        // USING names a column of each side.
-        if (word.clause === 'using' && word.isNested)
-          return joined(sources.map((source) => source.columns.get(name) ?? plain(name)));
         const isType = is(before, 'as', '::') || after?.kind === 'string';
         const column = isType ? undefined : lookUp(word, name);
         return column ? bracketed(column) : plain(token.kind === 'quoted' ? token.text.toLowerCase() : name);

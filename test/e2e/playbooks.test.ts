@@ -142,6 +142,11 @@ describe('a slip in a commit', () => {
     expect(show('parcels.sql')).toBe(`-- For billing.\n${MART}`);
   });
 
+  it('needs a person when undoing it drops what the commit meant to bring', async () => {
+    const { run } = await repaired('', [{ 'parcels.sql': withColumn.replace('price + 1', 'price + + * 1') }]);
+    expect(run).toMatchObject({ outcome: 'pull_request', verdict: 'needs_human' });
+  });
+
   it('is left to its author when it builds, and only a test objects', async () => {
     const { run } = await repaired('', [
       {

@@ -76,16 +76,16 @@ export async function deployment(store: string, settings: object = {}, replicaCo
     tick,
     report,
     /** Returns the id of its first run. */
-    async send(facts?: Partial<Trigger>) {
+    send: async (facts?: Partial<Trigger>) => {
       const { run_ids } = await first.desk.accept(alert(facts));
       await tick();
       return run_ids[0] ?? '';
     },
-    async finish(id: string, ending: Partial<Report> = {}) {
+    finish: async (id: string, ending: Partial<Report> = {}) => {
       await report(id, { type: 'finished', report: { ...DIAGNOSIS, outcome: 'escalate', ...ending } });
       await tick();
     },
-    async notices() {
+    notices: async () => {
       const rows = await first.books.db.selectFrom('outbox').select('notice').execute();
       return rows.map(({ notice }) => JSON.parse(notice) as Record<string, unknown>);
     },

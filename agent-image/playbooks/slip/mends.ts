@@ -1,7 +1,8 @@
 // Small edits that may undo a slip of the keyboard. Each returns whole texts; the proof has the last word.
 import { distance } from 'fastest-levenshtein';
 import { isNearMiss } from '../../history/small-repair.js';
-import { codeTokens, is, splice, type Splice, tokenize } from '../../sql/tokens.js';
+import { isBareColumn, outline } from '../../sql/scopes.js';
+import { codeTokens, identifierOf, is, splice, type Splice, tokenize } from '../../sql/tokens.js';
 
 const WORD = /[\p{L}_][\p{L}\p{N}_$]*/gu;
 const KEYWORDS =
@@ -80,4 +81,27 @@ export function jinjaMended(sql: string): string {
     .replace(/(?<!\{)\{(\s*(?:ref|source)\([^{}\n]*\}\})/g, '{{$1')
     .replace(/(\{\{\s*\w+\([^(){}\n]*?)(\s*\}\})/g, '$1)$2')
     .replace(/(\{\{\s*ref\((['"])\w+)(\)\s*\}\})/g, '$1$2$3');
+}
+
+/** A selected column that the GROUP BY leaves out is added to it, in the style that it has. */
+export function groupedBy(sql: string, column: string): string {
+  const splices = outline(sql).scopes.flatMap(({ items, words }): Splice[] => {
+    const position = items.findIndex(
+      ({ tokens }) => isBareColumn(tokens) && identifierOf(tokens.at(-1)) === column.toLowerCase(),
+    );
+    const group = words
+      .filter(({ clause, token }) => clause === 'group' && !is(token, ';'))
+      .map(({ token }) => token);
+    const last = group.at(-1);
+    const written = items[position]?.tokens.map(({ text }) => text).join('');
+    const isListed = group.some((token) => is(token, 'all') || identifierOf(token) === column.toLowerCase());
+    if (!last || !written || isListed) return [];
+    const end = last.start + last.text.length;
+    if (last.kind !== 'number') return [{ start: end, end, text: `, ${written}` }];
+    const ordinals = group.filter(({ kind }) => kind === 'number').map(({ text }) => Number(text));
+    // A column that was put among the keys has pushed the last of them out.
+    const next = ordinals.includes(position + 1) ? Math.max(...ordinals) + 1 : position + 1;
+    return [{ start: end, end, text: `, ${next}` }];
+  });
+  return splice(sql, splices);
 }

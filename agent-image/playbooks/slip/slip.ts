@@ -7,7 +7,7 @@ import { SqlError } from '../../warehouse/warehouse.js';
 import type { Edits } from '../../workspace/repository.js';
 import type { Fix, Playbook } from '../playbook.js';
 import type { Scene } from '../scene.js';
-import { jinjaMended, nearestName, respelt, syntaxMends, withoutJinja, wordsIn } from './mends.js';
+import { groupedBy, jinjaMended, nearestName, respelt, syntaxMends, withoutJinja, wordsIn } from './mends.js';
 
 const MAX_HUNKS = 3;
 
@@ -21,6 +21,7 @@ interface Hunk {
 interface Mend {
   edits: Edits;
   what: string;
+  changesNumbers?: boolean;
 }
 
 /** A recent commit broke the build. Its slip is mended if that is certain, and otherwise undone. */
@@ -46,17 +47,27 @@ export const slip: Playbook = {
       ? ['Without that commit, and with all that came after it, the project builds.']
       : [];
     const error = `${cause}: ${clip(gistOf(fault.error), 300)}`;
-    const fixes: Fix[] = mends.map(({ edits, what }) => ({
-      edits,
+    const fixes: Fix[] = mends.map(({ what, ...mend }) => ({
+      ...mend,
       title: `Mend ${what.replaceAll('`', '')} in ${nameOfFault(fault)}`,
-      cause: `${cause}, with ${what}.`,
+      cause: `${cause}, with ${what}: ${clip(gistOf(fault.error), 300)}`,
       evidence,
     }));
     if (!guilty) return fixes;
     const next_step = `Ask ${guilty.author} whether the commit or what it broke is wrong.`;
     await scene.learn({ root_cause: error, evidence, owner: guilty.author, next_step });
 
-    const replaced = hunks.length > 1 ? hunks.filter(({ removed, added }) => removed && added) : [];
+    const replaced =
+      hunks.length > 1
+        ? hunks.filter(
+            ({ file, removed, added }) =>
+              removed &&
+              added &&
+              (!fault.node ||
+                /\.sql$/i.test(file) ||
+                namesIn(fault.error).some((name) => (added + removed).includes(name))),
+          )
+        : [];
     const mentions = ({ added, removed }: Hunk) =>
       Number(namesIn(fault.error).some((name) => wordsIn(added + removed).includes(name)));
     for (const { file, removed, added } of replaced
@@ -124,7 +135,7 @@ async function typoMends(scene: Scene, hunks: Hunk[]): Promise<Mend[]> {
     .git(
       'grep',
       '-hoE',
-      '(macro|name:) +[A-Za-z0-9_]+',
+      '(macro|name:) +[A-Za-z0-9_]+|^ +[A-Za-z0-9_]+:',
       scene.revision,
       '--',
       scene.workspace.job.spec.pipeline.path,
@@ -156,6 +167,16 @@ async function syntaxMendsOf(scene: Scene, hunks: Hunk[]): Promise<Mend[]> {
   const text =
     file?.toLowerCase().endsWith('.sql') && (await scene.workspace.repository.read(scene.revision, file));
   if (!file || !text) return [];
+  const ungrouped = /column "([^"]+)" must appear in the GROUP BY/.exec(error)?.[1];
+  if (ungrouped && groupedBy(text, ungrouped) !== text) {
+    return [
+      {
+        edits: new Map([[file, groupedBy(text, ungrouped)]]),
+        what: `a GROUP BY without \`${ungrouped}\``,
+        changesNumbers: true,
+      },
+    ];
+  }
   if (!isSyntaxError(error))
     return jinjaMended(text) === text
       ? []

@@ -58,6 +58,18 @@ export async function judgeOrigins(
     if (local ? !isSame(local) : rows)
       record(origin, await judgeRows(bench, witnesses, origin, local, edited));
   }
+  // Something made it build. If the lineage cannot say what, nothing has been checked.
+  for (const { node } of candidate.mended) {
+    const above = candidate.lineage.graph.upstream(node?.kind === 'model' ? [node] : []);
+    const model = above.find(({ id }) => id === node?.id);
+    if (!model || judgement.facts.some((fact) => above.some(({ id }) => id === fact.node?.id))) continue;
+    const origin = { node: model, column: ROWS };
+    const { says, detail } = await witnesses.ask(candidate.lineage.reach(startOf(bench, origin)), 'column');
+    const message = `${model.name} builds again, and no change to its logic explains why. ${detail}`;
+    record(origin, [
+      { condition: says === 'differs' ? 'changed_values' : 'unchecked_values', node: model, message },
+    ]);
+  }
   return judgement;
 }
 

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { readScript } from '../../../agent-image/pipelines/sql-folder/script.js';
+import { groupedBy } from '../../../agent-image/playbooks/slip/mends.js';
 import { tablesRead } from '../../../agent-image/sql/names.js';
 import { renameColumn } from '../../../agent-image/sql/column-uses.js';
 import { outline } from '../../../agent-image/sql/scopes.js';
@@ -14,6 +15,17 @@ const anySql = fc
   .array(fc.constantFrom(...PIECES, ' ', '\n', '\r\n'), { maxLength: 60 })
   .map((pieces) => pieces.join(' '));
 const SEEDED = { seed: 7, numRuns: 1000 };
+
+it.each([
+  ['select a, b, sum(x) from t group by 1', 'select a, b, sum(x) from t group by 1, 2'],
+  [
+    'select t.a, t.b, sum(x) from t group by t.a order by 1',
+    'select t.a, t.b, sum(x) from t group by t.a, t.b order by 1',
+  ],
+  ['select a, b, sum(x) from t group by all', 'select a, b, sum(x) from t group by all'],
+])('completes the GROUP BY of %s', (sql, expected) => {
+  expect(groupedBy(sql, 'b')).toBe(expected);
+});
 
 describe('any text', () => {
   it('splits into tokens that leave out only white space', () => {

@@ -22,6 +22,11 @@ it.each([
     'select * exclude (id, day) replace (total / 100 as total) rename (c_id as who) from o',
     { who: 'o.c_id', total: 'o.total / 100' },
   ],
+  ['select day as d, c_id from o join c using (c_id)', { d: 'day', c_id: 'o.c_id' }],
+  [
+    'select v from (select case when id > 0 then 1 end as v from o) x',
+    { v: '( case when o.id > 0 then 1 end )' },
+  ],
   ['select id from o union all select c_id from c', { id: 'o.id union c.c_id' }],
   [
     'select id + 1 as a, a as b, day as d, gone as g from o, c',
@@ -54,6 +59,9 @@ it('sees the same rows through new aliases and CTEs, and other rows through a ne
   const rowsOf = (sql: string) => show(traced(sql)?.rows ?? { pieces: [], controls: [], isAggregate: false });
   expect(rowsOf('select 1 from o x inner join c y on x.c_id = y.c_id order by 1')).toBe(
     rowsOf('SELECT 2 FROM o JOIN c ON o.c_id = c.c_id'),
+  );
+  expect(rowsOf('select 1 from o join c using (c_id)')).toBe(
+    rowsOf('select 1 from o join c on o.c_id = c.c_id'),
   );
   const variants = [
     '',
