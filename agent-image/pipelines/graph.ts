@@ -24,7 +24,7 @@ export interface Node {
   /** The columns that the project documents. */
   columns?: Labels[];
   /** For a generic test: what it asserts, whatever the names of the table and the column. */
-  test?: { assertion: string; kind: string; subject?: string; column?: string };
+  test?: { assertion: string; kind: string; subject?: string; column?: string; parentColumn?: string };
   /** Its contract, constraints and freshness rules, as text. */
   guards?: string;
   /** Its configuration apart from those, as text. */

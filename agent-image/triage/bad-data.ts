@@ -1,4 +1,5 @@
-import { count } from '../../lib/text.js';
+import { clip, count } from '../../lib/text.js';
+import { privacyOf } from '../catalog/privacy.js';
 import type { Node } from '../pipelines/graph.js';
 import { badValuesIn } from '../playbooks/bad-values.js';
 import { readsAbove } from '../playbooks/first-read.js';
@@ -53,16 +54,30 @@ async function explainTest(scene: Scene, test: Node): Promise<void> {
     warehouse,
     `select count(distinct from_field) from (${test.sql}\n)`,
   ).catch(() => []);
-  const [home = parent] = scene.withTables(
-    scene.build.graph.upstream([parent.node]).filter((node) => node.kind === 'source'),
-  );
+  const parentColumn = test.test?.parentColumn?.replaceAll('"', '') ?? '';
+  const [{ input: home } = { input: parent }] = await readsAbove(scene, {
+    reader: test,
+    input: parent,
+    column: parentColumn,
+  });
+  const mayShow = privacyOf(scene.workspace, await scene.lineage()).mayShow(subject.node, column ?? '');
+  const samples =
+    mayShow &&
+    (await unlessRefused(
+      warehouse.query(
+        `select distinct from_field from (${test.sql}
+) order by 1`,
+        { rows: 3 },
+      ),
+    ));
+  const such = samples ? `, such as ${samples.rows.map(([id]) => clip(id ?? '', 40)).join(', ')},` : '';
   const provenance = await scene.provenance(
     origin,
     `${quoted(top.column)} in (select from_field from (${test.sql}\n))`,
   );
   await blame(scene, home, {
     title: `${subject.node.name} points at rows that ${parent.node.name} lacks`,
-    root_cause: `${count(rows, 'row')} of ${place} point at ${count(keys, 'id')} that ${parent.node.name} (${shortName(home.table)}) does not hold.${from}${provenance}`,
+    root_cause: `${place} has ${count(rows, 'orphan row')}: ${count(keys, 'id')}${such} missing from ${parent.node.name} (${shortName(home.table)}).${from}${provenance}`,
     ask: 'to load the missing rows, or to say what they are. Filtering the orphans or loosening the test would hide real records',
   });
 }

@@ -177,6 +177,7 @@ function rulesOf(entry: Entry, manifest: Manifest): Pick<Node, 'test' | 'guards'
       ? {
           assertion: JSON.stringify(assertion),
           kind: test_metadata.name,
+          parentColumn: names.parse(args.field)[0],
           subject: entry.attached_node ?? undefined,
           column: entry.column_name ?? undefined,
         }

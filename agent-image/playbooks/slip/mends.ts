@@ -41,14 +41,13 @@ export function withoutJinja(sql: string): string {
 /** Texts with one comma, keyword or bracket more, fewer or mended, on or beside a new line. */
 export function syntaxMends(sql: string, isNew: (line: string) => boolean): { text: string; what: string }[] {
   const tokens = codeTokens(sql);
-  const lineAt = (at: number) => sql.slice(sql.lastIndexOf('\n', at) + 1).split(/\r?\n/, 1)[0] ?? '';
   const leadsWithCommas = (sql.match(/^\s*,/gm)?.length ?? 0) > (sql.match(/,\s*$/gm)?.length ?? 0);
   const mends: (Splice & { what: string })[] = [];
   for (const [at, token] of tokens.entries()) {
     const next = tokens[at + 1];
     const { start, text } = token;
     const end = start + text.length;
-    if (!isNew(lineAt(start)) && !(next && isNew(lineAt(next.start)))) continue;
+    if (!isNew(lineAt(sql, start)) && !(next && isNew(lineAt(sql, next.start)))) continue;
     const insert = (position: number, added: string, what: string) =>
       mends.push({ start: position, end: position, text: added, what });
     if (is(token, ',', ')'))
@@ -104,4 +103,43 @@ export function groupedBy(sql: string, column: string): string {
     return [{ start: end, end, text: `, ${next}` }];
   });
   return splice(sql, splices);
+}
+
+/** A column that one branch of a union gained is added to the others, at the same place and under the same name. */
+export function inEveryBranch(
+  sql: string,
+  isNew: (line: string) => boolean,
+): { text: string; column?: string } {
+  const { scopes } = outline(sql);
+  const splices: Splice[] = [];
+  let column: string | undefined;
+  for (const later of scopes.filter(({ joiner }) => joiner !== '')) {
+    const earlier = scopes
+      .slice(0, scopes.indexOf(later))
+      .findLast(
+        ({ outer, items }) => outer === later.outer && Math.abs(items.length - later.items.length) === 1,
+      );
+    const [short, long] = [earlier ?? later, later].sort((a, b) => a.items.length - b.items.length);
+    const position =
+      long?.items.findIndex(
+        ({ tokens }) => isBareColumn(tokens) && isNew(lineAt(sql, tokens[0]?.start ?? 0)),
+      ) ?? -1;
+    const [name, previous] = [long?.items[position]?.tokens.at(-1), short?.items[position - 1]?.tokens];
+    const last = previous?.at(-1);
+    if (!earlier || !name || !last || !short) continue;
+    const qualifier =
+      short.sources.length === 1 && short.words.some((word) => word.qualifier)
+        ? `${short.sources[0]?.alias}.`
+        : '';
+    // The new item is set off from the one before it as the next one is.
+    const end = last.start + last.text.length;
+    const separator = /^\s*,\s*/.exec(sql.slice(end))?.[0] ?? ', ';
+    splices.push({ start: end, end, text: separator + qualifier + name.text });
+    column = name.text;
+  }
+  return { text: splice(sql, splices), column };
+}
+
+function lineAt(sql: string, at: number): string {
+  return sql.slice(sql.lastIndexOf('\n', at) + 1).split(/\r?\n/, 1)[0] ?? '';
 }

@@ -7,7 +7,16 @@ import { SqlError } from '../../warehouse/warehouse.js';
 import type { Edits } from '../../workspace/repository.js';
 import type { Fix, Playbook } from '../playbook.js';
 import type { Scene } from '../scene.js';
-import { groupedBy, jinjaMended, nearestName, respelt, syntaxMends, withoutJinja, wordsIn } from './mends.js';
+import {
+  groupedBy,
+  inEveryBranch,
+  jinjaMended,
+  nearestName,
+  respelt,
+  syntaxMends,
+  withoutJinja,
+  wordsIn,
+} from './mends.js';
 
 const MAX_HUNKS = 3;
 
@@ -39,7 +48,11 @@ export const slip: Playbook = {
     const guilty = mayUndo ? await scene.guiltyCommit() : undefined;
     const commit = guilty ?? suspect;
     const hunks = await hunksOf(scene, commit);
-    const mends = [...(await typoMends(scene, hunks)), ...(await syntaxMendsOf(scene, hunks))];
+    const mends = [
+      ...(await typoMends(scene, hunks)),
+      ...(await syntaxMendsOf(scene, hunks)),
+      ...(await unionMends(scene, hunks)),
+    ];
     if (!guilty && mends.length === 0) return [];
 
     const cause = `Commit ${describeCommit(commit)} broke ${nameOfFault(fault)}, in ${commit.files.join(', ')}`;
@@ -182,9 +195,8 @@ async function syntaxMendsOf(scene: Scene, hunks: Hunk[]): Promise<Mend[]> {
       ? []
       : [{ edits: new Map([[file, jinjaMended(text)]]), what: 'an unclosed template' }];
 
-  const added = new Set(hunks.flatMap((hunk) => (hunk.file === file ? hunk.added.split(/\r?\n/) : [])));
   const parsing = new Map<string, Mend>();
-  for (const mend of syntaxMends(text, (line) => added.has(line))) {
+  for (const mend of syntaxMends(text, isAddedBy(hunks, file))) {
     const refusal = await scene.workspace.warehouse
       .query(withoutJinja(mend.text), { rows: 0, seconds: 1 })
       .then(
@@ -196,4 +208,23 @@ async function syntaxMendsOf(scene: Scene, hunks: Hunk[]): Promise<Mend[]> {
   }
   // Two ways to make it parse are two meanings.
   return parsing.size === 1 ? [...parsing.values()] : [];
+}
+
+async function unionMends({ workspace, revision, fault }: Scene, hunks: Hunk[]): Promise<Mend[]> {
+  if (!/same number of result columns/.test(fault.error)) return [];
+  const mends: Mend[] = [];
+  for (const file of new Set(hunks.map((hunk) => hunk.file))) {
+    const { text, column } = inEveryBranch(
+      (await workspace.repository.read(revision, file)) ?? '',
+      isAddedBy(hunks, file),
+    );
+    if (column)
+      mends.push({ edits: new Map([[file, text]]), what: `\`${column}\` in only one branch of a union` });
+  }
+  return mends;
+}
+
+function isAddedBy(hunks: Hunk[], file: string): (line: string) => boolean {
+  const added = new Set(hunks.flatMap((hunk) => (hunk.file === file ? hunk.added.split(/\r?\n/) : [])));
+  return (line) => added.has(line);
 }

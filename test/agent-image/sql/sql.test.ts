@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { readScript } from '../../../agent-image/pipelines/sql-folder/script.js';
-import { groupedBy } from '../../../agent-image/playbooks/slip/mends.js';
+import { groupedBy, inEveryBranch } from '../../../agent-image/playbooks/slip/mends.js';
 import { tablesRead } from '../../../agent-image/sql/names.js';
 import { renameColumn } from '../../../agent-image/sql/column-uses.js';
 import { outline } from '../../../agent-image/sql/scopes.js';
@@ -25,6 +25,14 @@ it.each([
   ['select a, b, sum(x) from t group by all', 'select a, b, sum(x) from t group by all'],
 ])('completes the GROUP BY of %s', (sql, expected) => {
   expect(groupedBy(sql, 'b')).toBe(expected);
+});
+
+it('adds a new column to the other branch of a union', () => {
+  const union = (more: string) => `select a\n, s.b\n, c from s\nunion all select r.a\n${more}, r.c from r`;
+  expect(inEveryBranch(union(''), (line) => line === ', s.b')).toEqual({
+    text: union(', r.b\n'),
+    column: 'b',
+  });
 });
 
 describe('any text', () => {
