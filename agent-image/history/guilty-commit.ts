@@ -1,5 +1,5 @@
 import type { Build, Fault } from '../pipelines/pipeline.js';
-import type { Revision } from '../workspace/repository.js';
+import { pathspec, type Revision } from '../workspace/repository.js';
 import type { Workspace } from '../workspace/workspace.js';
 
 const RECENT_COMMITS = 30;
@@ -18,11 +18,10 @@ export function describeCommit({ id, author, subject }: Commit): string {
   return `${id.slice(0, 7)} ("${subject}", by ${author})`;
 }
 
-/** The recent commits most likely to have caused a fault, likeliest first. */
-export async function suspectsOf(
-  { repository, base, job }: Workspace,
-  build: Build,
-  fault: Fault,
+async function commitsIn(
+  { repository, base }: Workspace,
+  path: string,
+  ...filters: string[]
 ): Promise<Commit[]> {
   const format = '--format=%x01%H%x00%P%x00%an%x00%s';
   const log = await repository.git(
@@ -33,15 +32,30 @@ export async function suspectsOf(
     '--no-renames',
     '--name-only',
     format,
+    ...filters,
     base,
     '--',
-    job.spec.pipeline.path,
+    pathspec(path),
   );
-  const commits = log.split('\u0001').flatMap((entry): Commit[] => {
+  return log.split('\u0001').flatMap((entry): Commit[] => {
     const [heading = '', ...files] = entry.split('\n').filter(Boolean);
     const [id = '', parents = '', author = '', subject = ''] = heading.split('\0');
     return parents ? [{ id, parent: parents.split(' ')[0] ?? '', author, subject, files }] : [];
   });
+}
+
+/** The latest commit to put this text into the file, or take it out. */
+export async function commitThatWrote(
+  workspace: Workspace,
+  file: string,
+  text: string,
+): Promise<Commit | undefined> {
+  return (await commitsIn(workspace, file, `-S${text}`))[0];
+}
+
+/** The recent commits most likely to have caused a fault, likeliest first. */
+export async function suspectsOf(workspace: Workspace, build: Build, fault: Fault): Promise<Commit[]> {
+  const commits = await commitsIn(workspace, workspace.job.spec.pipeline.path);
   const upstream = build.graph.upstream(fault.node ? [fault.node] : []).map(({ file }) => file);
   const isModel = (file: string) =>
     build.graph.nodes.some((node) => node.file === file && node.kind === 'model');
@@ -57,7 +71,7 @@ export async function suspectsOf(
     );
     if (nearness === 0) continue;
     const changed =
-      (await repository.diff(commit.parent, commit.id))
+      (await workspace.repository.diff(commit.parent, commit.id))
         .toLowerCase()
         .match(/^[+-].*/gm)
         ?.join('\n') ?? '';

@@ -1,3 +1,4 @@
+import { commitThatWrote, describeCommit } from '../history/guilty-commit.js';
 import type { Node } from '../pipelines/graph.js';
 import { renameSourceColumn } from '../pipelines/dbt/source-yaml.js';
 import { inStyleOf, renameColumn } from '../sql/column-uses.js';
@@ -182,8 +183,9 @@ async function fixesOf(
       (yaml.get(file) ?? (await scene.workspace.repository.read(scene.revision, file)));
     const redeclared = declared && renameSourceColumn(declared, origin.input.node.name, old, name);
     if (file && redeclared) yaml.set(file, redeclared);
+    const commit = kind === 'model' && file && (await commitThatWrote(scene.workspace, file, name));
     causes.push(
-      `\`${shortName(origin.input.table)}.${old}\` was renamed to \`${name}\`, and ${model.name} still reads the old name.${await scene.provenance(origin.input)}`,
+      `\`${shortName(origin.input.table)}.${old}\` was renamed to \`${name}\`${commit ? ` in commit ${describeCommit(commit)}` : ''}, and ${model.name} still reads the old name.${await scene.provenance(origin.input)}`,
     );
   }
   const title = `Read ${renames.map(({ old, name }) => `${old} from ${name}`).join(' and ')} in ${model.name}`;

@@ -142,6 +142,11 @@ describe('a slip in a commit', () => {
     expect(show('parcels.sql')).toBe(`-- For billing.\n${MART}`);
   });
 
+  it('is named when it renamed a column that another model reads', async () => {
+    const { run } = await repaired('', [{ 'stg.sql': STAGING.replace('as weight', 'as grams') }]);
+    expect(run.root_cause).toMatch(/renamed to `grams` in commit \w{7} \("Tidy up", by Ada Tester\)/);
+  });
+
   it('needs a person when undoing it drops what the commit meant to bring', async () => {
     const { run } = await repaired('', [{ 'parcels.sql': withColumn.replace('price + 1', 'price + + * 1') }]);
     expect(run).toMatchObject({ outcome: 'pull_request', verdict: 'needs_human' });
