@@ -1,11 +1,15 @@
 """Imports dbt once, then forks for each command. Reads a JSON request a line; answers with an exit code."""
 
+import gc
 import json
 import os
 import sys
 import threading
 import traceback
 import types
+
+# dbt makes many objects and little garbage, so Python's frequent collections are mostly wasted.
+gc.set_threshold(200_000)
 
 from dbt.cli.main import dbtRunner
 
@@ -69,6 +73,7 @@ import dbt.task.build
 import dbt.task.compile
 
 lifeline, held = os.pipe()
+gc.freeze()
 for line in sys.stdin:
     child = os.fork()
     if child == 0:
