@@ -1,8 +1,7 @@
 // Small edits that may undo a slip of the keyboard. Each returns whole texts; the proof has the last word.
 import { distance } from 'fastest-levenshtein';
 import { isNearMiss } from '../../history/small-repair.js';
-import { isBareColumn, outline } from '../../sql/scopes.js';
-import { codeTokens, identifierOf, is, splice, type Splice, tokenize } from '../../sql/tokens.js';
+import { codeTokens, is, splice, type Splice, tokenize } from '../../sql/tokens.js';
 
 const WORD = /[\p{L}_][\p{L}\p{N}_$]*/gu;
 const KEYWORDS =
@@ -82,64 +81,6 @@ export function jinjaMended(sql: string): string {
     .replace(/(\{\{\s*ref\((['"])\w+)(\)\s*\}\})/g, '$1$2$3');
 }
 
-/** A selected column that the GROUP BY leaves out is added to it, in the style that it has. */
-export function groupedBy(sql: string, column: string): string {
-  const splices = outline(sql).scopes.flatMap(({ items, words }): Splice[] => {
-    const position = items.findIndex(
-      ({ tokens }) => isBareColumn(tokens) && identifierOf(tokens.at(-1)) === column.toLowerCase(),
-    );
-    const group = words
-      .filter(({ clause, token }) => clause === 'group' && !is(token, ';'))
-      .map(({ token }) => token);
-    const last = group.at(-1);
-    const written = items[position]?.tokens.map(({ text }) => text).join('');
-    const isListed = group.some((token) => is(token, 'all') || identifierOf(token) === column.toLowerCase());
-    if (!last || !written || isListed) return [];
-    const end = last.start + last.text.length;
-    if (last.kind !== 'number') return [{ start: end, end, text: `, ${written}` }];
-    const ordinals = group.filter(({ kind }) => kind === 'number').map(({ text }) => Number(text));
-    // A column that was put among the keys has pushed the last of them out.
-    const next = ordinals.includes(position + 1) ? Math.max(...ordinals) + 1 : position + 1;
-    return [{ start: end, end, text: `, ${next}` }];
-  });
-  return splice(sql, splices);
-}
-
-/** A column that one branch of a union gained is added to the others, at the same place and under the same name. */
-export function inEveryBranch(
-  sql: string,
-  isNew: (line: string) => boolean,
-): { text: string; column?: string } {
-  const { scopes } = outline(sql);
-  const splices: Splice[] = [];
-  let column: string | undefined;
-  for (const later of scopes.filter(({ joiner }) => joiner !== '')) {
-    const earlier = scopes
-      .slice(0, scopes.indexOf(later))
-      .findLast(
-        ({ outer, items }) => outer === later.outer && Math.abs(items.length - later.items.length) === 1,
-      );
-    const [short, long] = [earlier ?? later, later].sort((a, b) => a.items.length - b.items.length);
-    const position =
-      long?.items.findIndex(
-        ({ tokens }) => isBareColumn(tokens) && isNew(lineAt(sql, tokens[0]?.start ?? 0)),
-      ) ?? -1;
-    const [name, previous] = [long?.items[position]?.tokens.at(-1), short?.items[position - 1]?.tokens];
-    const last = previous?.at(-1);
-    if (!earlier || !name || !last || !short) continue;
-    const qualifier =
-      short.sources.length === 1 && short.words.some((word) => word.qualifier)
-        ? `${short.sources[0]?.alias}.`
-        : '';
-    // The new item is set off from the one before it as the next one is.
-    const end = last.start + last.text.length;
-    const separator = /^\s*,\s*/.exec(sql.slice(end))?.[0] ?? ', ';
-    splices.push({ start: end, end, text: separator + qualifier + name.text });
-    column = name.text;
-  }
-  return { text: splice(sql, splices), column };
-}
-
-function lineAt(sql: string, at: number): string {
+export function lineAt(sql: string, at: number): string {
   return sql.slice(sql.lastIndexOf('\n', at) + 1).split(/\r?\n/, 1)[0] ?? '';
 }

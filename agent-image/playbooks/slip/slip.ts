@@ -7,16 +7,8 @@ import { SqlError } from '../../warehouse/warehouse.js';
 import type { Edits } from '../../workspace/repository.js';
 import type { Fix, Playbook } from '../playbook.js';
 import type { Scene } from '../scene.js';
-import {
-  groupedBy,
-  inEveryBranch,
-  jinjaMended,
-  nearestName,
-  respelt,
-  syntaxMends,
-  withoutJinja,
-  wordsIn,
-} from './mends.js';
+import { groupedBy, inEveryBranch, passedThrough } from './completions.js';
+import { jinjaMended, nearestName, respelt, syntaxMends, withoutJinja, wordsIn } from './mends.js';
 
 const MAX_HUNKS = 3;
 
@@ -180,6 +172,11 @@ async function syntaxMendsOf(scene: Scene, hunks: Hunk[]): Promise<Mend[]> {
   const text =
     file?.toLowerCase().endsWith('.sql') && (await scene.workspace.repository.read(scene.revision, file));
   if (!file || !text) return [];
+  const { node } = scene.fault;
+  const lost = missingColumnIn(error);
+  const passing = lost && node ? passedThrough(text, lost, scene.inputHas(node, lost)) : text;
+  if (passing !== text)
+    return [{ edits: new Map([[file, passing]]), what: `a subquery that leaves out \`${lost}\`` }];
   const ungrouped = /column "([^"]+)" must appear in the GROUP BY/.exec(error)?.[1];
   if (ungrouped && groupedBy(text, ungrouped) !== text) {
     return [

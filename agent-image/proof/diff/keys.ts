@@ -5,8 +5,15 @@ const MEASURE = /^(DECIMAL\(\d+,\s*[1-9]|DOUBLE|FLOAT|HUGEINT)|[[(].*\s|\]$/;
 const MAX_KEY_COLUMNS = 5;
 
 export function isIdName(name: string): boolean {
+  if (
+    /(^|[_ ])(id|key|sk|pk|uuid|no|nr|num|number|code|ref)$/i.test(name) ||
+    /[a-z](Id|ID|Key|No)$/.test(name)
+  )
+    return true;
+  // As in `orderid`, and not as in `paid`.
   return (
-    /(^|[_ ])(id|key|sk|pk|uuid|no|nr|num|number|code|ref)$/i.test(name) || /[a-z](Id|ID|Key|No)$/.test(name)
+    /[a-z]{3}(id|key)$/i.test(name) &&
+    !/(paid|valid|void|liquid|fluid|solid|hybrid|android|rapid|humid|acid|bid)$/i.test(name)
   );
 }
 

@@ -108,6 +108,18 @@ it.each([
   expect((await compare(`select 1 k, ${before} v`, `select 1 k, ${after} v`)).changed).toBe(changed);
 });
 
+it.each([
+  ['salesorderid', ['salesorderid']],
+  ['prepaid', []],
+])('takes %s for the key of rows that were doubled: %j', async (name, key) => {
+  const found = await compare(
+    `select range % 3 ${name} from range(6)`,
+    `select range ${name} from range(3)`,
+    [],
+  );
+  expect(found.pairing.key).toEqual(key);
+});
+
 it('compares as multisets when nothing is a key', async () => {
   const found = await compare('select unnest([1.5, 1.5, 2.5]) v', 'select unnest([1.5, 2.5, 2.5]) v', []);
   expect(found).toMatchObject({ added: 1, removed: 1, changed: 0, pairing: { key: [] } });

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { readScript } from '../../../agent-image/pipelines/sql-folder/script.js';
-import { groupedBy, inEveryBranch } from '../../../agent-image/playbooks/slip/mends.js';
+import { groupedBy, inEveryBranch, passedThrough } from '../../../agent-image/playbooks/slip/completions.js';
 import { tablesRead } from '../../../agent-image/sql/names.js';
 import { renameColumn } from '../../../agent-image/sql/column-uses.js';
 import { outline } from '../../../agent-image/sql/scopes.js';
@@ -33,6 +33,12 @@ it('adds a new column to the other branch of a union', () => {
     text: union(', r.b\n'),
     column: 'b',
   });
+});
+
+it('passes a column through the CTE whose table has it', () => {
+  const query = (more: string) => `with c as (select\n  a,\n  b${more}\nfrom t) select c.a, c.zone from c`;
+  expect(passedThrough(query(''), 'zone', () => true)).toBe(query(',\n  zone'));
+  expect(passedThrough(query(''), 'zone', () => false)).toBe(query(''));
 });
 
 describe('any text', () => {
