@@ -54,3 +54,8 @@ export function faultsOf({ graph, results, fatal }: Build): Fault[] {
 export function nameOfFault({ node, file }: Fault): string {
   return node?.name ?? file ?? 'the project';
 }
+
+/** A test ran and found rows. Any other fault is code that does not run. */
+export function isFailedAssertion({ node, error }: Fault): boolean {
+  return node?.kind === 'test' && !/\bError\b/.test(error);
+}

@@ -50,7 +50,7 @@ export const changedType: Playbook = {
     if (best && (best.rank !== second?.rank || best.rank === 1))
       return fixesOf(scene, model, best.input, best.column, best.types);
     await scene.learn({
-      tried: [`Looked for one input column whose cast mends the type error: found ${helpful.length}.`],
+      tried: [`No one lossless cast of an input column clearly mends ${model.name}: ${error}`],
     });
     return [];
   },

@@ -46,7 +46,9 @@ export function guardFacts(before: Graph, after: Graph, lineage: Lineage): Fact[
                 message: `The test ${old.name} follows a new name, and asserts the same.`,
               },
             ]
-          : edited(`The test ${old.name} is removed or disabled.`);
+          : edited(
+              `The test ${old.name} is removed, disabled or replaced by one that asserts something else.`,
+            );
       // A variable can loosen a test whose text stays the same.
       const isRewritten = !old.test && old.sql && now.sql && !isSameSql(old, now);
       return old.fingerprint !== now.fingerprint || isRewritten

@@ -3,7 +3,7 @@ import { assessConsumers } from '../catalog/blast-radius.js';
 import { privacyOf } from '../catalog/privacy.js';
 import { describeCommit } from '../history/guilty-commit.js';
 import { smallRepairOf } from '../history/small-repair.js';
-import { type Build, type Fault, nameOfFault } from '../pipelines/pipeline.js';
+import { type Build, type Fault, isFailedAssertion, nameOfFault } from '../pipelines/pipeline.js';
 import { gistOf } from '../warehouse/errors.js';
 import type { Revision } from '../workspace/repository.js';
 import type { Workspace } from '../workspace/workspace.js';
@@ -163,7 +163,9 @@ export class Prover {
       measured,
       await slipFacts(workspace, benchOf(reverted), base, measured, onBase, repair),
     );
-    return base.build.fatal || fault.node?.kind === 'model' || !isAtLeast(verdictOf(second), verdictOf(first))
+    return base.build.fatal ||
+      !candidate.mended.every(isFailedAssertion) ||
+      !isAtLeast(verdictOf(second), verdictOf(first))
       ? second
       : first;
   }

@@ -2,7 +2,7 @@
 import { count } from '../../lib/text.js';
 import { describeCommit } from '../history/guilty-commit.js';
 import { droppedFrom, type SmallRepair } from '../history/small-repair.js';
-import type { Fault } from '../pipelines/pipeline.js';
+import { type Fault, isFailedAssertion } from '../pipelines/pipeline.js';
 import { isBadValue, isMissingTable, missingColumnIn } from '../warehouse/errors.js';
 import { findTable } from '../warehouse/warehouse.js';
 import type { Workspace } from '../workspace/workspace.js';
@@ -103,10 +103,7 @@ export async function slipFacts(
   }
   // When a commit builds, the test may be what is wrong. Only new duplicates or NULLs are never meant.
   const isPlainHarm = candidate.mended.every(({ node }) => /^(unique|not_null)/.test(node?.test?.kind ?? ''));
-  if (
-    candidate.mended.every(({ node }) => node?.kind === 'test') &&
-    (!isPlainHarm || guilty.files.some(isYaml))
-  ) {
+  if (candidate.mended.every(isFailedAssertion) && (!isPlainHarm || guilty.files.some(isYaml))) {
     facts.push({
       condition: 'changed_values',
       message: `The patch undoes ${commit}, which may have been deliberate.`,

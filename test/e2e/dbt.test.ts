@@ -70,6 +70,15 @@ it('names the file of a parse error', async () => {
   expect(run.root_cause).toContain('nowhere');
 });
 
+it('names the error of an ephemeral model, which dbt only prints', async () => {
+  const repo = project({
+    'models/a.sql': "{{ config(materialized='ephemeral') }} select {{ var('grace') }} as minutes",
+    'models/b.sql': "select * from {{ ref('a') }}",
+  });
+  const run = (await midwatch(['fix', repo.dir, '--json'])).json<RunDocument>();
+  expect(run.symptom).toMatchObject({ file: 'models/a.sql', error: expect.stringContaining("var 'grace'") });
+});
+
 it.each([
   ['path: "md:depot"', 'is not a local file'],
   ['path: nowhere.duckdb', 'which does not exist'],

@@ -72,19 +72,25 @@ export function proofTools(
 
 function describeTrial({ proof, build }: Trial): string {
   const faults = build && proof.verdict === 'block' ? faultsOf(build) : [];
+  if (faults.length > 0) {
+    return [
+      'Verdict: block',
+      ...faults.map((fault) => `${nameOfFault(fault)} fails:\n${clip(fault.error, 2000)}`),
+    ].join('\n');
+  }
+  const passed = proof.steps.filter(({ after }) => after === 'pass' || after === 'warn').length;
+  const findings = proof.findings.slice(0, MAX_FINDINGS);
   return [
     `Verdict: ${proof.verdict}`,
-    ...(faults.length > 0
-      ? faults.map((fault) => `${nameOfFault(fault)} fails:\n${clip(fault.error, 2000)}`)
-      : proof.findings.slice(0, MAX_FINDINGS).map(({ verdict, message }) => `- ${verdict}: ${message}`)),
-    ...(proof.tables.length > 0
-      ? [`All that the patch reaches builds and passes. Compared with ${proof.baseline}:`]
+    ...(build
+      ? [`${passed} of ${proof.steps.length} models and tests pass. Baseline: ${proof.baseline}.`]
       : []),
+    ...findings.map(({ verdict, message }) => `- ${verdict === 'pass' ? 'note' : verdict}: ${message}`),
     ...proof.tables.map(describeChange),
   ].join('\n');
 }
 
 function describeChange({ name, materialization, rows_before, rows_after, shared }: TableChange): string {
-  const matched = shared ? `; ${shared.rows} matched by ${shared.key.join(', ')}` : '';
+  const matched = shared?.key.length ? `; ${shared.rows} matched by ${shared.key.join(', ')}` : '';
   return `- ${name} (${materialization}): ${rows_before ?? 'no'} rows before, ${rows_after ?? 'no'} after${matched}`;
 }

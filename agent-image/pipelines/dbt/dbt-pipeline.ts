@@ -73,11 +73,11 @@ export class DbtPipeline implements Pipeline {
       vars: JSON.stringify(job.spec.failure.vars ?? {}),
     };
     const flags = Object.entries(options).map(([name, value]) => `--${name}=${value}`);
-    const { code, error } = await worker.invoke(join(repository.tree, path), [
-      ...command,
-      ...flags,
-      '--write-json',
-    ]);
+    const {
+      code,
+      error,
+      output = '',
+    } = await worker.invoke(join(repository.tree, path), [...command, ...flags, '--write-json']);
     const [manifest, ran] = await Promise.all(artifacts.map(readJson));
     const fatal = error === undefined ? undefined : await this.faultIn(error, revision);
     if (!manifest) return fatalBuild(fatal ?? { error: 'dbt wrote no manifest.' });
@@ -90,7 +90,10 @@ export class DbtPipeline implements Pipeline {
       if (result.status === 'fail' && !build.graph.get(unique_id)) build.fatal ??= { error: result.message };
     }
     const isExplained = build.fatal || [...build.results.values()].some(({ status }) => status === 'fail');
-    if (code !== 0 && !isExplained) build.fatal = { error: 'dbt failed, and named no model or test.' };
+    // An ephemeral model has no result, so its error is only printed.
+    const printed =
+      /\w+ Error in .*(\n {2}.*)*/.exec(output)?.[0] ?? 'dbt failed, and named no model or test.';
+    if (code !== 0 && !isExplained) build.fatal = await this.faultIn(printed, revision);
     return build;
   }
 

@@ -13,6 +13,8 @@ export interface Invocation {
   code: number;
   /** Why dbt stopped, when it did not get to the end. */
   error?: string;
+  /** What it printed, when it got to the end and something had failed. */
+  output?: string;
 }
 
 const ADVICE = 'Install dbt-core with its adapter, or set MIDWATCH_DBT to your dbt program.';
@@ -60,7 +62,8 @@ export class DbtWorker {
     this.job.signal.throwIfAborted();
     if (answer.done) throw new UsageError(`dbt did not start: ${this.stderr.trim()}\n${ADVICE}`);
     const code = Number(answer.value);
-    if (code === 0 || code === 1) return { code };
+    if (code === 0) return { code };
+    if (code === 1) return { code, output: await readFile(files.log, 'utf8') };
     const error = await readFile(files.error, 'utf8').catch(() => readFile(files.log, 'utf8'));
     return { code, error: code < 0 ? `dbt was killed by signal ${-code}.` : error.trim() };
   }

@@ -49,7 +49,9 @@ export const slip: Playbook = {
 
     const cause = `Commit ${describeCommit(commit)} broke ${nameOfFault(fault)}, in ${commit.files.join(', ')}`;
     const evidence = guilty
-      ? ['Without that commit, and with all that came after it, the project builds.']
+      ? [
+          `Without commit ${describeCommit(guilty)} the project builds, though that may only remove what fails.`,
+        ]
       : [];
     const error = `${cause}: ${clip(gistOf(fault.error), 300)}`;
     const fixes: Fix[] = mends.map(({ what, ...mend }) => ({

@@ -131,7 +131,7 @@ export class Witnesses {
     return asked.flatMap(([, { name }], position): Testimony[] => {
       const [agreed = 0, altered = 0, nulled = 0, oldNulls = 0, newNulls = 0] = counts.slice(5 * position);
       const column = `${node.name}.${name}`;
-      const among = `${count(quietRows, 'row')} that the night's data left alone`;
+      const among = `${count(quietRows, 'row')} that show no other change overnight`;
       if (nulled > 0)
         return differs(`${column} becomes NULL in ${nulled.toLocaleString('en-US')} of the ${among}.`);
       if (altered > { none: 0, column: drift, table: DRIFT.wholeTable }[tolerance] * quietRows)
