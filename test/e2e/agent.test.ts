@@ -79,7 +79,7 @@ it('carries a failure that needs judgement to a pull request', async () => {
     'kept\n60\n[1 rows]',
     expect.stringContaining('daily_takings (table'),
     expect.stringContaining('models/schema.yml:12:'),
-    expect.stringContaining('Report takings by district'),
+    expect.stringContaining('midwatch demo: Add notes'),
     expect.stringContaining('table, 5 rows'),
   ]);
   expect(run).toMatchObject({ outcome: 'pull_request', turns: 3, root_cause: 'raw.stations keeps history.' });
