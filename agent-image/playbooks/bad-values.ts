@@ -2,6 +2,7 @@ import type { Node } from '../pipelines/graph.js';
 import { countOf } from '../proof/diff/diff.js';
 import { quoted } from '../sql/names.js';
 import { type Derivation, trace } from '../sql/trace.js';
+import { dateFormatIn } from '../values/dates.js';
 import { isPlaceholder } from '../values/placeholders.js';
 import { isBadValue } from '../warehouse/errors.js';
 import { countsOf, unlessRefused } from '../warehouse/warehouse.js';
@@ -27,8 +28,9 @@ const found = new WeakMap<Scene, Promise<BadValues | undefined>>();
 
 /** Runs each conversion on its own input. An error shows only the first bad value, and often the wrong place. */
 export function badValuesIn(scene: Scene): Promise<BadValues | undefined> {
-  if (!found.has(scene)) found.set(scene, search(scene));
-  return found.get(scene) ?? search(scene);
+  const result = found.get(scene) ?? search(scene);
+  found.set(scene, result);
+  return result;
 }
 
 async function search(scene: Scene): Promise<BadValues | undefined> {
@@ -62,7 +64,7 @@ async function search(scene: Scene): Promise<BadValues | undefined> {
         where,
         rows,
         unexplained,
-        format: pieces.filter((piece) => typeof piece === 'string').find((piece) => /^'.*%[Yy]/.test(piece)),
+        format: dateFormatIn(pieces),
       };
     }
   }

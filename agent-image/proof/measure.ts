@@ -45,7 +45,7 @@ export async function measure(workspace: Workspace, bench: Bench, maxTables: num
 
   // Where the baseline is sound, every difference from it counts. Where it is the failure, only the doubtful do.
   const judgement =
-    isRepair && baseline.side === 'base' ? await judgeOrigins(bench, comparisons, origins) : undefined;
+    isRepair && baseline.side === 'base' ? await judgeOrigins(bench, comparisons, origins, reach) : undefined;
   const doubt = judgement ? reachOf(judgement.doubtful) : reach;
   const counts = ({ node }: Comparison) => !judgement || doubt.has(node.id);
   const facts: Fact[] = [

@@ -1,5 +1,6 @@
 import { countOf } from '../proof/diff/diff.js';
 import { literal } from '../sql/names.js';
+import type { Derivation } from '../sql/trace.js';
 import type { Warehouse } from '../warehouse/warehouse.js';
 
 const ORDERS = ['%d %m %Y', '%m %d %Y', '%Y %m %d', '%d %m %y', '%m %d %y', '%d %b %Y', '%d %b %y'];
@@ -67,4 +68,9 @@ export async function dateSpellings(warehouse: Warehouse, query: string): Promis
     spellings.push(fitting);
   }
   return spellings;
+}
+
+/** The date format in an expression, as it is written. */
+export function dateFormatIn(pieces: Derivation['pieces']): string | undefined {
+  return pieces.filter((piece) => typeof piece === 'string').find((piece) => /^'.*%[Yy]/.test(piece));
 }

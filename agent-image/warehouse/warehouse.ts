@@ -68,7 +68,12 @@ export async function unlessRefused<T>(probe: Promise<T>): Promise<T | undefined
 
 /** Why the warehouse refuses a query, without running it. Empty when it does not. */
 export function refusalOf(warehouse: Warehouse, sql: string): Promise<string> {
-  return warehouse.query(`select * from (${sql}\n) limit 0`).then(
+  return refusalIn(warehouse.query(`select * from (${sql}\n) limit 0`));
+}
+
+/** The message that a probe is refused with. Empty when it is not. */
+export function refusalIn(probe: Promise<unknown>): Promise<string> {
+  return probe.then(
     () => '',
     (error: unknown) => (error instanceof SqlError ? error.message : Promise.reject(error)),
   );

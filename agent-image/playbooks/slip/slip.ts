@@ -3,7 +3,7 @@ import { type Commit, describeCommit, suspectsOf, undone } from '../../history/g
 import { nameOfFault } from '../../pipelines/pipeline.js';
 import { mayBeSlip } from '../../proof/slip.js';
 import { gistOf, isSyntaxError, missingColumnIn } from '../../warehouse/errors.js';
-import { SqlError } from '../../warehouse/warehouse.js';
+import { refusalIn } from '../../warehouse/warehouse.js';
 import type { Edits } from '../../workspace/repository.js';
 import type { Fix, Playbook } from '../playbook.js';
 import type { Scene } from '../scene.js';
@@ -33,13 +33,12 @@ export const slip: Playbook = {
     const [suspect] = await suspectsOf(workspace, build, fault);
     if (!suspect) return [];
     const lost = missingColumnIn(fault.error)?.toLowerCase();
-    const isRemoved = (await hunksOf(scene, suspect)).some(({ removed }) =>
-      wordsIn(removed.toLowerCase()).includes(lost ?? ''),
-    );
+    const suspectHunks = await hunksOf(scene, suspect);
+    const isRemoved = suspectHunks.some(({ removed }) => wordsIn(removed.toLowerCase()).includes(lost ?? ''));
     const mayUndo = mayBeSlip(fault, undefined) || isRemoved;
     const guilty = mayUndo ? await scene.guiltyCommit() : undefined;
     const commit = guilty ?? suspect;
-    const hunks = await hunksOf(scene, commit);
+    const hunks = commit.id === suspect.id ? suspectHunks : await hunksOf(scene, commit);
     const mends = [
       ...(await typoMends(scene, hunks)),
       ...(await syntaxMendsOf(scene, hunks)),
@@ -180,28 +179,26 @@ async function syntaxMendsOf(scene: Scene, hunks: Hunk[]): Promise<Mend[]> {
   if (passing !== text)
     return [{ edits: new Map([[file, passing]]), what: `a subquery that leaves out \`${lost}\`` }];
   const ungrouped = /column "([^"]+)" must appear in the GROUP BY/.exec(error)?.[1];
-  if (ungrouped && groupedBy(text, ungrouped) !== text) {
+  const grouped = ungrouped ? groupedBy(text, ungrouped) : text;
+  if (grouped !== text) {
     return [
       {
-        edits: new Map([[file, groupedBy(text, ungrouped)]]),
+        edits: new Map([[file, grouped]]),
         what: `a GROUP BY without \`${ungrouped}\``,
         changesNumbers: true,
       },
     ];
   }
-  if (!isSyntaxError(error))
-    return jinjaMended(text) === text
-      ? []
-      : [{ edits: new Map([[file, jinjaMended(text)]]), what: 'an unclosed template' }];
+  if (!isSyntaxError(error)) {
+    const closed = jinjaMended(text);
+    return closed === text ? [] : [{ edits: new Map([[file, closed]]), what: 'an unclosed template' }];
+  }
 
   const parsing = new Map<string, Mend>();
   for (const mend of syntaxMends(text, isAddedBy(hunks, file))) {
-    const refusal = await scene.workspace.warehouse
-      .query(withoutJinja(mend.text), { rows: 0, seconds: 1 })
-      .then(
-        () => '',
-        (problem: unknown) => (problem instanceof SqlError ? problem.message : Promise.reject(problem)),
-      );
+    const refusal = await refusalIn(
+      scene.workspace.warehouse.query(withoutJinja(mend.text), { rows: 0, seconds: 1 }),
+    );
     if (!isSyntaxError(refusal))
       parsing.set(mend.text.replace(/\s/g, ''), { edits: new Map([[file, mend.text]]), what: mend.what });
   }

@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { literal, quoted } from '../../sql/names.js';
 import type { Derivation, Ref } from '../../sql/trace.js';
-import { dateSpellings, shapeOf } from '../../values/dates.js';
+import { dateFormatIn, dateSpellings, shapeOf } from '../../values/dates.js';
 import { isPlaceholder } from '../../values/placeholders.js';
 import { type Column, countsOf, findTable, unlessRefused } from '../../warehouse/warehouse.js';
 import type { Bench } from '../comparison.js';
@@ -93,10 +93,9 @@ async function evaluate(
       ? await dateSpellings(warehouse, `select ${text} as v from ${from} where ${isValue} and ${fails(old)}`)
       : undefined;
   const spellings = found?.every((formats) => formats.length === 1) ? found.flat() : [];
-  const oldSpelling = before.find((piece) => typeof piece === 'string' && /^'.*%[Yy]/.test(piece));
+  const oldSpelling = dateFormatIn(before) ?? "'%Y-%m-%d %H:%M:%S.%f'";
   const respelt = spellings.map(
-    (format) =>
-      `strftime(try_strptime(${text}, ${literal(format)}), ${typeof oldSpelling === 'string' ? oldSpelling : "'%Y-%m-%d %H:%M:%S.%f'"})`,
+    (format) => `strftime(try_strptime(${text}, ${literal(format)}), ${oldSpelling})`,
   );
   const blank = ({ name, type }: Column) =>
     type === 'VARCHAR'

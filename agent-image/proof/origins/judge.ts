@@ -5,7 +5,7 @@ import { isSameSql } from '../candidate.js';
 import type { Bench, Comparison } from '../comparison.js';
 import { datasetOf, type Diff, diff, isSame } from '../diff/diff.js';
 import type { Fact } from '../evidence.js';
-import { ROWS } from '../lineage.js';
+import { type Reach, ROWS } from '../lineage.js';
 import { judgeColumn } from './judge-column.js';
 import { judgeRows } from './judge-rows.js';
 import { type Origin, startOf } from './origins.js';
@@ -25,12 +25,10 @@ export async function judgeOrigins(
   bench: Bench,
   comparisons: Comparison[],
   origins: Origin[],
+  reach: Reach,
 ): Promise<Judgement> {
   const { baseline, candidate } = bench;
-  const witnesses = new Witnesses(
-    bench,
-    candidate.lineage.reach(origins.flatMap((origin) => startOf(bench, origin))),
-  );
+  const witnesses = new Witnesses(bench, reach);
   const judgement: Judgement = { facts: [], doubtful: [] };
   const record = (origin: Origin, facts: Fact[]) => {
     judgement.facts.push(...facts);
