@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { accessSchema } from './snowflake/access.js';
 
 /** What a trigger knows of the failed invocation. All of it is a hint: the Job reproduces the failure. */
 export const failureSchema = z.object({
@@ -9,6 +10,8 @@ export const failureSchema = z.object({
   vars: z.record(z.string(), z.json()).optional(),
   select: z.array(z.string()).optional(),
   exclude: z.array(z.string()).optional(),
+  /** When the failed run began. Time Travel to then gives the last good values of what it overwrote. */
+  started_at: z.iso.datetime().optional(),
 });
 export type Failure = z.infer<typeof failureSchema>;
 
@@ -21,8 +24,10 @@ export const pipelineSpecSchema = z.object({
   /** The project's folder inside the repository; `.` for its root. */
   path: z.string(),
   owner: z.string().optional(),
-  /** Production's DuckDB file. A SQL folder needs it; for dbt it replaces the profile's `path`. */
+  /** Production's DuckDB file, or `snowflake:DATABASE.SCHEMA`. A SQL folder needs it; for dbt it wins over the profile. */
   warehouse: z.string().optional(),
+  /** How to reach Snowflake, if the pipeline turns out to run there. Absent: the defaults. */
+  snowflake: accessSchema.optional(),
   /** The folder that holds profiles.yml, when that file is not committed beside the project. */
   profiles_dir: z.string().optional(),
   target: z.string().optional(),

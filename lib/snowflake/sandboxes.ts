@@ -1,0 +1,26 @@
+import { randomBytes } from 'node:crypto';
+import { z } from 'zod';
+import { exactName } from './names.js';
+import type { Session } from './session.js';
+
+/** A run may outlive its deadline while it cleans up, and clocks differ. */
+const SPARE_MS = 15 * 60_000;
+const SANDBOX = /^RUN_(\d{10})_[\dA-F]{8}_/;
+
+/** How the names of one attempt's schemas start. They say when they expire, so a sweeper needs no other record. */
+export function sandboxPrefix(deadline: number): string {
+  return `RUN_${Math.ceil((deadline + SPARE_MS) / 1000)}_${randomBytes(4).toString('hex').toUpperCase()}_`;
+}
+
+/** Drops the schemas of runs that died, and returns their names. It needs no running warehouse. */
+export async function sweep(session: Session, database: string, now: number): Promise<string[]> {
+  const schemas = await session.records(
+    `show terse schemas like 'RUN%' in database ${exactName(database)}`,
+    z.object({ name: z.string() }),
+  );
+  const expired = schemas
+    .map(({ name }) => name)
+    .filter((name) => Number(SANDBOX.exec(name)?.[1]) * 1000 < now);
+  for (const name of expired) await session.execute(`drop schema if exists ${exactName(database, name)}`);
+  return expired;
+}
