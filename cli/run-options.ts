@@ -21,7 +21,10 @@ export function withRunOptions(command: Command): Command {
 export function withProjectOptions(command: Command, failOn?: Verdict): Command {
   return command
     .option('--timeout-minutes <N>', "the longest the run may take (default: the workflow's)", toNumber)
-    .option('--warehouse <FILE>', "production's DuckDB file; a folder of SQL files needs it")
+    .option(
+      '--warehouse <FILE>',
+      "production's DuckDB file, or snowflake:DATABASE.SCHEMA; a folder of SQL files needs it",
+    )
     .option('--profiles-dir <DIR>', "the folder of dbt's profiles.yml")
     .option('--target <NAME>', 'the dbt target that production runs')
     .option('--vars <YAML>', 'the dbt variables of that run, as dbt takes them', toVars)

@@ -28,7 +28,7 @@ export function serveCommand(): Command {
     .option('--port <N>', 'the port; 0 takes a free one', portOf, 8080)
     .option('--host <ADDRESS>', 'the address; any but loopback needs MIDWATCH_TOKEN', '127.0.0.1')
     .option('--config <PATH>', `${CONFIG_FILE} or its folder`)
-    .option('--warehouse <FILE>', "with DIR: production's DuckDB file")
+    .option('--warehouse <FILE>', "with DIR: production's DuckDB file, or snowflake:DATABASE.SCHEMA")
     .option('--publish', 'push fixes and open pull requests on GitHub')
     .action(serve);
 }

@@ -9,9 +9,9 @@ images:
 
 # The names of existing Secrets, whose keys are the names of environment variables.
 secrets:
-  dispatcher: midwatch-dispatcher # MIDWATCH_TOKEN; Slack, SMTP and dbt Cloud
+  dispatcher: midwatch-dispatcher # MIDWATCH_TOKEN; MIDWATCH_SNOWFLAKE_DISPATCHER_KEY; Slack, SMTP and dbt Cloud
   checkout: '' # GITHUB_READ_TOKEN, or a read-only App. The dispatcher gets it too, to read pull requests
-  repair: '' # ANTHROPIC_API_KEY. Without it, only triage and playbooks run
+  repair: '' # MIDWATCH_SNOWFLAKE_KEY; ANTHROPIC_API_KEY, without which only triage and playbooks run
   publish: '' # GITHUB_TOKEN, or an App
 
 # midwatch.json, less "version" and "kubernetes". It needs at least one pipeline.

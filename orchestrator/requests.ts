@@ -14,7 +14,7 @@ import {
   workflowNamed,
 } from './config/config.js';
 import { pipelineIn } from './config/discover.js';
-import { isRemote, resolvePath } from './config/locations.js';
+import { isRemote, resolvePath, resolveWarehouse } from './config/locations.js';
 import type { RunRequest } from './run.js';
 import { lastFailure, uncommittedCaveats } from './working-tree.js';
 
@@ -78,7 +78,7 @@ export async function workflowRequest(
 ): Promise<RunRequest> {
   const workflow = workflowNamed(config, name);
   const pipeline = pipelineFor(config, workflow, pipeline_id);
-  if (overrides.warehouse) pipeline.warehouse = resolvePath('.', overrides.warehouse);
+  if (overrides.warehouse) pipeline.warehouse = resolveWarehouse('.', overrides.warehouse);
   if (overrides.profilesDir) pipeline.profiles_dir = resolvePath('.', overrides.profilesDir);
   if (overrides.target) pipeline.target = overrides.target;
   failure.error &&= redact(failure.error);

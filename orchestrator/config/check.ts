@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { PipelineSpec } from '../../lib/run-spec.js';
+import { isOnSnowflake } from '../../lib/snowflake/access.js';
 import { type Config, pipelineFor } from './config.js';
 import { isRemote } from './locations.js';
 import { allOrRefuse } from '../../lib/problems.js';
@@ -23,7 +24,7 @@ function lacks({ repo, path, warehouse, profiles_dir, variables }: PipelineSpec)
   const folder = isRemote(repo) ? undefined : join(repo, path);
   const files = {
     [existsSync(repo) ? 'path' : 'repo']: folder,
-    warehouse,
+    warehouse: isOnSnowflake(warehouse) ? undefined : warehouse,
     profiles_dir: profiles_dir && join(profiles_dir, 'profiles.yml'),
   };
   const isSql = folder && existsSync(folder) && !existsSync(join(folder, 'dbt_project.yml'));

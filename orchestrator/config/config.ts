@@ -8,9 +8,10 @@ import { explain } from '../../lib/explain.js';
 import { fillTemplate } from './instructions.js';
 import { parseJson } from './json-file.js';
 import { PROFILES_MOUNT } from './kubernetes-schema.js';
-import { isSameRepo, resolvePath, resolveRepo } from './locations.js';
+import { isSameRepo, resolvePath, resolveRepo, resolveWarehouse } from './locations.js';
 import { allOrRefuse } from '../../lib/problems.js';
 import { limitsSchema, type PipelineEntry, settingsSchema } from './schemas.js';
+import { accessOf, withAccount } from './snowflake-schema.js';
 import { readText } from './text-file.js';
 import { loadWorkflows, type Workflow } from './workflows.js';
 
@@ -36,7 +37,7 @@ export async function loadConfig(path?: string): Promise<Config> {
     file ? readSettings(file) : settingsSchema.parse({ version: 1 }),
     loadWorkflows(file && dirname(file)),
   ]);
-  return { ...settings, file, workflows };
+  return { ...settings, snowflake: withAccount(settings.snowflake), file, workflows };
 }
 
 function findFile(path: string | undefined): string | undefined {
@@ -55,7 +56,7 @@ async function readSettings(file: string): Promise<Settings> {
   const base = dirname(file);
   for (const pipeline of settings.pipelines) {
     pipeline.repo &&= resolveRepo(base, pipeline.repo);
-    pipeline.warehouse &&= resolvePath(base, pipeline.warehouse);
+    pipeline.warehouse &&= resolveWarehouse(base, pipeline.warehouse);
     pipeline.profiles_dir &&= resolvePath(base, pipeline.profiles_dir);
   }
   return settings;
@@ -79,7 +80,7 @@ export function entryFor(config: Config, id: string): PipelineEntry | undefined 
 }
 
 /** Not a regular expression: ids come from outside, and several stars would backtrack on a long one. */
-function matches(pattern: string, id: string): boolean {
+export function matches(pattern: string, id: string): boolean {
   const [prefix = '', ...middle] = pattern.split('*');
   const suffix = middle.pop();
   if (suffix === undefined || !id.startsWith(prefix)) return false;
@@ -105,6 +106,7 @@ export function pipelineFor(config: Config, workflow: Workflow, id: string): Pip
     ...repoFor(entry, workflow, `${config.file}: pipeline ${quote(entry.id)}`),
     id: entry.id.includes('*') ? id : entry.id,
     owner: entry.owner ?? workflow.owner,
+    snowflake: accessOf(config.snowflake, entry.snowflake_warehouse),
     variables: entry.variables ?? [],
     profiles_dir: entry.kubernetes?.profiles_secret ? PROFILES_MOUNT : entry.profiles_dir,
   };

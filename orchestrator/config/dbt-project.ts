@@ -13,6 +13,7 @@ import { readText } from './text-file.js';
 const PROFILES = 'profiles.yml';
 /** The backslash is there when a profile has been through JSON. */
 const ENV_VAR = /\benv_var\s*\(\s*(?:var\s*=\s*)?\\?['"]+([A-Za-z_]\w*)\\?['"]/g;
+const CREDENTIAL = /pass|private_key|token|secret|oauth/i;
 
 /** A value that is known without running Jinja. */
 const literal = z
@@ -86,9 +87,26 @@ export async function variablesOf(checkout: Checkout, path: string, profile?: Pr
       if (messageOf(error) === 'git exited with 1') return '';
       throw error;
     });
-  const calls = `${code}\n${JSON.stringify(profile?.settings)}`.matchAll(ENV_VAR);
-  const names = new Set(Array.from(calls, ([, name = '']) => name));
-  return [...names].filter((name) => !isReservedVariable(name)).sort();
+  const names = new Set(namesIn(`${code}\n${JSON.stringify(profile?.settings)}`));
+  const withheld = namesIn(JSON.stringify(snowflakeCredentials(profile?.settings)));
+  return [...names].filter((name) => !isReservedVariable(name) && !withheld.includes(name)).sort();
+}
+
+function namesIn(text: string): string[] {
+  return Array.from(text.matchAll(ENV_VAR), ([, name = '']) => name);
+}
+
+/** They can write production. A run logs in with midwatch's own key. */
+function snowflakeCredentials(settings: unknown): unknown[] {
+  if (typeof settings !== 'object' || settings === null) return [];
+  const entries: [string, unknown][] = Object.entries(settings);
+  // The type may itself be Jinja.
+  const isSnowflake = entries.some(
+    ([key, value]) => key === 'account' || (key === 'type' && /snowflake/i.test(String(value))),
+  );
+  return entries.flatMap(([key, value]) =>
+    isSnowflake && CREDENTIAL.test(key) ? [value] : snowflakeCredentials(value),
+  );
 }
 
 /** As much as can be read. dbt itself reports what is wrong with the rest. */

@@ -2,11 +2,13 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { UsageError } from '../../lib/errors.js';
 import type { PipelineSpec } from '../../lib/run-spec.js';
+import { isOnSnowflake } from '../../lib/snowflake/access.js';
 import { type Checkout, openCheckout } from './checkout.js';
 import { type Config, entryFor } from './config.js';
 import { findProfile, variablesOf } from './dbt-project.js';
-import { isSameRepo, resolvePath } from './locations.js';
+import { isSameRepo, resolveWarehouse } from './locations.js';
 import { isWithin, type Project, projectsOf } from './projects.js';
+import { accessOf } from './snowflake-schema.js';
 
 /** The committed dbt projects and SQL folders at or under `dir`; else the one that `dir` is inside. */
 export async function discoverPipelines(dir: string): Promise<Project[]> {
@@ -37,13 +39,13 @@ export async function pipelineIn(
   const here = config.pipelines.filter((entry) => entry.path === path && isHere(entry.repo));
   const entry = entryFor({ ...config, pipelines: here }, id) ?? here[0] ?? entryFor(config, id);
 
-  const warehouse = flags.warehouse ? resolvePath('.', flags.warehouse) : entry?.warehouse;
+  const warehouse = flags.warehouse ? resolveWarehouse('.', flags.warehouse) : entry?.warehouse;
   if (kind === 'sql' && !warehouse) {
     throw new UsageError(
-      `${dir} is a folder of SQL files. Give the DuckDB file that they build with --warehouse.`,
+      `${dir} is a folder of SQL files. Give the DuckDB file that they build with --warehouse, or snowflake:DATABASE.SCHEMA.`,
     );
   }
-  if (warehouse && (!existsSync(warehouse) || existsSync(`${warehouse}/`))) {
+  if (warehouse && !isOnSnowflake(warehouse) && (!existsSync(warehouse) || existsSync(`${warehouse}/`))) {
     const source = flags.warehouse ? '--warehouse' : `"warehouse" in ${config.file}`;
     throw new UsageError(`There is no DuckDB file at ${warehouse}. Check ${source}.`);
   }
@@ -55,6 +57,7 @@ export async function pipelineIn(
     owner: entry?.owner,
     row_values: entry?.row_values,
     warehouse,
+    snowflake: accessOf(config.snowflake, entry?.snowflake_warehouse),
   };
   if (kind === 'sql') return { ...pipeline, variables: entry?.variables ?? [] };
 

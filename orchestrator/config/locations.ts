@@ -1,6 +1,9 @@
 import { homedir } from 'node:os';
 import { resolve } from 'node:path';
+import { UsageError } from '../../lib/errors.js';
 import { githubRepoOf } from '../../lib/forge/github-repo.js';
+import { isOnSnowflake } from '../../lib/snowflake/access.js';
+import { PLACE_PROBLEM, placeOf } from './snowflake-schema.js';
 
 /** `scheme://...` or `git@host:path`. A host of one letter would be a Windows drive. */
 export function isRemote(repo: string): boolean {
@@ -17,6 +20,12 @@ export function withoutCredential(url: string): string {
 /** Understands `~`, and backslashes in a file written on Windows. */
 export function resolvePath(base: string, path: string): string {
   return resolve(base, path.replaceAll('\\', '/').replace(/^~(?=\/|$)/, homedir));
+}
+
+export function resolveWarehouse(base: string, warehouse: string): string {
+  if (!isOnSnowflake(warehouse)) return resolvePath(base, warehouse);
+  if (placeOf(warehouse)) return warehouse;
+  throw new UsageError(`--warehouse ${PLACE_PROBLEM}`);
 }
 
 export function resolveRepo(base: string, repo: string): string {

@@ -1,8 +1,10 @@
 import { posix } from 'node:path';
 import { z } from 'zod';
 import { isReservedVariable } from '../../lib/secrets.js';
+import { isOnSnowflake, plainNameSchema } from '../../lib/snowflake/access.js';
 import { kubernetesSchema, pipelineKubernetesSchema } from './kubernetes-schema.js';
 import { withoutCredential } from './locations.js';
+import { PLACE_PROBLEM, placeOf, snowflakeSchema } from './snowflake-schema.js';
 
 const text = z
   .string()
@@ -88,7 +90,19 @@ const pipelineSchema = z.strictObject({
   branch: branch.optional().describe("The branch that fixes are for. By default, the repository's HEAD."),
   path: folderInRepo.default('.').describe("The project's folder inside the repository."),
   owner: text.optional().describe('Who answers for the pipeline and reviews its fixes.'),
-  warehouse: text.optional().describe("Production's DuckDB file. For dbt it replaces the profile's path."),
+  warehouse: text
+    .refine((value) => !isOnSnowflake(value) || placeOf(value), PLACE_PROBLEM)
+    .optional()
+    .describe("Production's DuckDB file, or snowflake:DATABASE.SCHEMA. For dbt it wins over the profile."),
+  snowflake_warehouse: plainNameSchema
+    .optional()
+    .describe("The virtual warehouse for this pipeline's proofs."),
+  tasks: z
+    .array(text.regex(/^[^.]+\.[^.]+\..+$|\*/, 'must be DATABASE.SCHEMA.NAME, where * stands for any text.'))
+    .optional()
+    .describe(
+      'Its Snowflake tasks and dynamic tables, as DATABASE.SCHEMA.NAME patterns. By default, those in "warehouse".',
+    ),
   profiles_dir: text.optional().describe('The folder of profiles.yml, if not committed with the project.'),
   target: text.optional().describe('The dbt target.'),
   variables: z.array(variableName).optional().describe('The environment variables that dbt may read.'),
@@ -161,6 +175,7 @@ export const settingsSchema = z.strictObject({
   mode: mode.optional(),
   limits: dispatchLimitsSchema.prefault({}).describe('What `midwatch serve` may start, and keep.'),
   kubernetes: kubernetesSchema.optional().describe('With it, `midwatch serve` runs each Job on Kubernetes.'),
+  snowflake: snowflakeSchema.optional().describe('How to reach Snowflake, and what to watch there.'),
   pipelines: pipelinesSchema.default([]).describe('Where the code and data of each pipeline are.'),
 });
 

@@ -32,7 +32,8 @@ export async function writeStarter(dir: string): Promise<Starter> {
     for (let n = 2; taken.has(id.toLowerCase()); n++) id = `${project.id}-${n}`;
     taken.add(id.toLowerCase());
     const note = (text: string) => starter.notes.push(`${id}: ${text}`);
-    if (project.kind === 'sql') note('set "warehouse" to the DuckDB file that these SQL files build.');
+    if (project.kind === 'sql')
+      note('set "warehouse" to the DuckDB file that these SQL files build, or to snowflake:DATABASE.SCHEMA.');
     const details = project.kind === 'dbt' ? await dbtDetails(checkout, project, note) : {};
     starter.pipelines.push({ id, repo, path: project.path, ...details });
   }

@@ -1,4 +1,5 @@
 import { open } from 'node:fs/promises';
+import { isOnSnowflake } from '../../../lib/snowflake/access.js';
 import { count } from '../../../lib/text.js';
 import { distinct, fail, failure, ok, skip, type Deployment, type Findings } from '../check.js';
 
@@ -6,6 +7,7 @@ const NEXT_STEP = `Point the pipeline's "warehouse" at production's DuckDB file,
 
 export async function* checkWarehouse({ pipelines }: Deployment): Findings {
   for (const file of distinct(pipelines.map(({ warehouse }) => warehouse))) {
+    if (isOnSnowflake(file)) continue;
     yield await readHeader(file).catch(failure(`Cannot read ${file}`, NEXT_STEP));
   }
   const others = distinct(pipelines.map(({ id, warehouse }) => (warehouse ? undefined : id)));

@@ -2,6 +2,7 @@ import type { V1Container, V1EnvVar, V1Job, V1Volume, V1VolumeMount } from '@kub
 import { PUSH_VARIABLES } from '../../../lib/forge/github-auth.js';
 import type { Stage } from '../../../lib/run-report.js';
 import type { RunSpec } from '../../../lib/run-spec.js';
+import { keyVariables, REPAIR_KEY } from '../../../lib/snowflake/access.js';
 import { stopTimeOf } from '../../../lib/stage-protocol.js';
 import {
   type KubernetesSettings,
@@ -25,7 +26,11 @@ const APP_VARIABLES = PUSH_VARIABLES.filter(
 /** A stage gets these keys of its Secret, and no other. */
 const SECRET_KEYS: Record<Stage, string[]> = {
   checkout: ['GITHUB_READ_TOKEN', ...APP_VARIABLES],
-  repair: ['ANTHROPIC_API_KEY', 'ANTHROPIC_BASE_URL'],
+  repair: [
+    'ANTHROPIC_API_KEY',
+    'ANTHROPIC_BASE_URL',
+    ...keyVariables(REPAIR_KEY).filter((name) => !name.endsWith('_FILE')),
+  ],
   publish: ['GITHUB_TOKEN', ...APP_VARIABLES],
 };
 

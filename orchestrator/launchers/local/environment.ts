@@ -4,6 +4,7 @@ import { SYSTEM_VARIABLES } from '../../../lib/git.js';
 import type { Stage } from '../../../lib/run-report.js';
 import type { RunSpec } from '../../../lib/run-spec.js';
 import { isReservedVariable, pickVariables } from '../../../lib/secrets.js';
+import { keyVariables, REPAIR_KEY } from '../../../lib/snowflake/access.js';
 
 /** A stage's whole environment. It is built from nothing, so that each stage holds only its own secrets. */
 export async function stageEnvironment(
@@ -14,7 +15,7 @@ export async function stageEnvironment(
   const forDbt = ['MIDWATCH_DBT', ...spec.pipeline.variables.filter((name) => !isReservedVariable(name))];
   const names = {
     checkout: [...forDbt, 'SSH_AUTH_SOCK'],
-    repair: [...forDbt, 'ANTHROPIC_API_KEY', 'ANTHROPIC_BASE_URL'],
+    repair: [...forDbt, 'ANTHROPIC_API_KEY', 'ANTHROPIC_BASE_URL', ...keyVariables(REPAIR_KEY)],
     publish: ['SSH_AUTH_SOCK', ...(spec.publish ? PUSH_VARIABLES : [])],
   };
   const env = pickVariables([...SYSTEM_VARIABLES, ...names[stage]]);
