@@ -50,7 +50,7 @@ export async function checkCommits(task: Omit<Job, 'workDir'>, change: Change): 
   try {
     await fetchChange(job, change);
     const workspace = await openWorkspace(job);
-    return redactAll(await checkChange(workspace, change.head).finally(() => workspace.warehouse.release()));
+    return redactAll(await checkChange(workspace, change.head).finally(workspace.close));
   } catch (error) {
     task.signal.throwIfAborted();
     throw error;

@@ -41,6 +41,7 @@ rules:
   - { name: moved-test, when: moved_test, then: warn }
   - { name: accounted-change, when: accounted_change, then: warn }
   - { name: unstable-columns, when: unstable_columns, then: warn }
+  - { name: unseen-inputs, when: unseen_inputs, then: warn }
   - { name: unowned-consumer, when: unowned_consumer, then: warn }
   - { name: contradicted-declaration, when: contradicted_declaration, then: warn }
 

@@ -104,7 +104,9 @@ function hiddenColumns(sql: string, columns: Column[], tables: VeiledTable[]): b
   const found = trace(sql, (parts) => {
     const candidates = meant(parts);
     const exact = candidates.filter((table) => canMean(parts.slice(-2), table));
-    const table = (exact.length > 0 ? exact : candidates).at(/^production/i.test(parts[0] ?? '') ? -1 : 0);
+    const table = (exact.length > 0 ? exact : candidates).at(
+      /^(midwatch_)?production/i.test(parts[0] ?? '') ? -1 : 0,
+    );
     if (!table) return undefined;
     hiddenIn.set(
       qualified(table),

@@ -3,7 +3,7 @@ import type { Job } from '../job.js';
 import type { Graph } from '../pipelines/graph.js';
 import type { Build, Pipeline } from '../pipelines/pipeline.js';
 import { Lineage } from '../proof/lineage.js';
-import { literal, quoted } from '../sql/names.js';
+import { quoted } from '../sql/names.js';
 import { findTable, unlessRefused, type Warehouse } from '../warehouse/warehouse.js';
 import { hasPii, personalColumns } from './labels.js';
 
@@ -48,6 +48,7 @@ export async function maskError(
   const words = (phrase: string) => ` ${phrase.replaceAll(/[^\p{L}\p{N}]+/gu, ' ').trim()} `;
   const isQuoted = (value: string) =>
     words(text).includes(words(value)) || pieces.some((piece) => value.includes(piece));
+  const { literal } = warehouse.dialect;
   const matches = [
     `contains(${literal(text)}, v)`,
     ...pieces.map((piece) => `contains(v, ${literal(piece)})`),

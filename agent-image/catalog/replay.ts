@@ -38,9 +38,9 @@ export async function replayOf(stage: Stage, consumer: string, { name, sql }: Sa
 const areSame = (a: ReplayResult, b: ReplayResult) => JSON.stringify(a) === JSON.stringify(b);
 
 function onSide({ warehouse, catalog }: Stage, side: Side, sql: string): string {
-  const splices = tablesRead(sql).flatMap(({ parts, alias, start, end }) => {
+  const splices = tablesRead(sql).flatMap(({ parts, last, alias, start, end }) => {
     const relation = tableNamed(catalog, parts)?.node.relation;
-    const naming = alias ? '' : ` as ${quoted(parts.at(-1) ?? '')}`;
+    const naming = alias ? '' : ` as ${last}`;
     return relation ? [{ start, end, text: warehouse.nameOf(side, relation) + naming }] : [];
   });
   return splice(sql, splices);
@@ -52,10 +52,11 @@ async function resultOf(warehouse: Warehouse, sql: string): Promise<ReplayResult
   try {
     const { columns } = await warehouse.query(`select * from ${from} limit 0`, LIMITS);
     // The order of a sum changes a float's last digits.
-    const cells = columns.map(({ name, type }) =>
-      isFloat(type) ? `printf('%.8e', ${quoted(name)})` : `cast(${quoted(name)} as varchar)`,
+    const cells = columns.map(
+      ({ name, type }) =>
+        `cast(${isFloat(type) ? warehouse.dialect.significant(quoted(name), 9) : quoted(name)} as varchar)`,
     );
-    const row = `md5_number_lower(cast([${cells.join(', ')}] as varchar))`;
+    const row = warehouse.dialect.rowHash(cells);
     const { rows } = await warehouse.query(`select count(*), coalesce(sum(${row}), 0) from ${from}`, LIMITS);
     const [count, sum] = rows[0] ?? [];
     const hash = BigInt.asUintN(64, BigInt(sum ?? 0)).toString(16);

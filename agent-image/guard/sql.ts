@@ -5,8 +5,11 @@ import { flatten } from './jinja-tags.js';
 
 /** How a statement of a SQL folder may start. */
 const ORDINARY =
-  /^(\(|(select|with|from|values|pivot|unpivot|create|insert|update|delete|merge|truncate|drop|alter|comment|begin|commit)( |$))/i;
-const REACHES_OUT = /^(create (or replace )?(\w+ )?secret|update extensions)\b/i;
+  /^(\(|(select|with|from|values|pivot|unpivot|create|insert|update|delete|merge|truncate|drop|alter|comment|begin|commit|end)( |$))/i;
+const REACHES_OUT =
+  /^(create (or replace )?(\w+ )?(secret|procedure|user|role|stage|pipe|integration)|alter (user|role|account)|update extensions)\b/i;
+/** As a task's body, or the first statement of its block. */
+const CALLS = /^create .*\b(as|begin) (call|execute|grant|revoke|copy) /i;
 const READER =
   /^(read_\w+|\w+_(scan|attach)|(parquet|iceberg|postgres|mysql|sqlite)_\w+|st_read\w*|sniff_csv|glob|getenv|query|query_table|json_execute_serialized_sql)$/;
 const FILE_NAME = /:\/\/|\.(csv|tsv|parquet|json|jsonl|ndjson|xlsx|txt|db|duckdb|gz|zst)\W*$/i;
@@ -61,7 +64,9 @@ function unusualStatements(sql: string): string[] {
     if (is(token, ';')) statements.push([]);
     else statements.at(-1)?.push(token);
   }
-  return statements.map(spell).filter((text) => text && (!ORDINARY.test(text) || REACHES_OUT.test(text)));
+  return statements
+    .map(spell)
+    .filter((text) => text && (!ORDINARY.test(text) || REACHES_OUT.test(text) || CALLS.test(text)));
 }
 
 function semicolons(sql: string): string[] {

@@ -13,6 +13,10 @@ export interface Node {
   materialization?: string;
   /** The query, free of templates. Absent when it is not known, or the node is more than one query. */
   sql?: string;
+  /** The code around `sql` that the proof cannot follow, or that the sandbox does not run. */
+  frame?: string;
+  /** The Snowflake task that runs it, as DATABASE.SCHEMA.NAME. */
+  task?: string;
   /** Changes whenever what the node does may have changed. */
   fingerprint: string;
   /** Sets of columns that are declared unique. */
@@ -68,9 +72,17 @@ export class Graph {
 
   /** By id, name or table, in any letter case. A model wins over a source of the same name. */
   find(name: string): Node | undefined {
-    const spellings = ({ id, relation, ...node }: Node) =>
-      relation ? [id, node.name, shortName(relation), relation.name] : [id, node.name];
-    const found = this.nodes.filter((node) => spellings(node).some((spelling) => sameName(spelling, name)));
+    const spellings = ({ id, relation, task, ...node }: Node) => [
+      id,
+      node.name,
+      ...(relation
+        ? [`${relation.database}.${shortName(relation)}`, shortName(relation), relation.name]
+        : []),
+      ...(task ? [task, task.split('.').at(-1) ?? task] : []),
+    ];
+    const found = this.nodes.filter((node) =>
+      spellings(node).some((spelling) => sameName(spelling, name.replaceAll('"', ''))),
+    );
     return found.find((node) => node.kind === 'model') ?? found[0];
   }
 

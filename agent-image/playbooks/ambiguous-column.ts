@@ -40,7 +40,11 @@ export const ambiguousColumn: Playbook = {
 
     const { graph } = await workspace.pipeline.compile(await workspace.repository.edit(revision, template));
     const rewrites = [...aliases].map(
-      (alias) => [alias, (sql: string) => sql.replaceAll(SLOT, () => quoted(alias))] as const,
+      (alias) =>
+        [
+          alias,
+          (sql: string) => sql.replaceAll(SLOT, () => quoted(workspace.warehouse.dialect.folded(alias))),
+        ] as const,
     );
     const blank = (sql: string) =>
       replaceUses(sql, column, { applies: (_, qualifier) => qualifier === SLOT, render: () => 'null' });
@@ -71,7 +75,7 @@ export const ambiguousColumn: Playbook = {
     const written = [...template.values()]
       .flatMap((text) => text.match(/[\p{L}\p{N}_$]+/gu) ?? [])
       .find((word) => word.toLowerCase() === winner.label);
-    const alias = await scene.spelt(written ?? winner.label);
+    const alias = await scene.spelt(workspace.warehouse.dialect.folded(written ?? winner.label));
     const edits = new Map([...template].map(([file, text]) => [file, text.replaceAll(SLOT, () => alias)]));
     return [{ edits, title: `Read ${column} from ${alias} in ${model.name}`, cause, evidence }];
   },

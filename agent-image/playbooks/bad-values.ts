@@ -36,6 +36,7 @@ export function badValuesIn(scene: Scene): Promise<BadValues | undefined> {
 async function search(scene: Scene): Promise<BadValues | undefined> {
   const { fault, workspace } = scene;
   if (!fault.node || !isBadValue(fault.error)) return undefined;
+  const { dialect } = workspace.warehouse;
   const lineage = await scene.lineage();
   // A view's conversion fails in whatever reads it.
   const runs = (node: Node) => node.id === fault.node?.id || node.materialization === 'view';
@@ -52,8 +53,10 @@ async function search(scene: Scene): Promise<BadValues | undefined> {
         ({ name, type }) => name.toLowerCase() === ref?.column && type === 'VARCHAR',
       )?.name;
       if (!input || !column || others.some((other) => other.column !== ref?.column)) continue;
-      const where = `try((${pieces.map((piece) => (typeof piece === 'string' ? piece : quoted(column))).join(' ')}) is null) is null`;
-      const counts = `select count(*), ${countOf(`not ${isPlaceholder(quoted(column))}`)} from ${workspace.warehouse.nameOf('sandbox', input.table)} where ${where}`;
+      const where = dialect.fails(
+        pieces.map((piece) => (typeof piece === 'string' ? piece : quoted(column))).join(' '),
+      );
+      const counts = `select count(*), ${countOf(`not ${isPlaceholder(dialect, quoted(column))}`)} from ${workspace.warehouse.nameOf('sandbox', input.table)} where ${where}`;
       const [rows = 0, unexplained = 0] = (await unlessRefused(countsOf(workspace.warehouse, counts))) ?? [];
       if (rows === 0) continue;
       const read = { reader: scene.build.graph.get(reader.id) ?? reader, input, column };
@@ -87,7 +90,8 @@ function conversionsIn(pieces: Pieces): Pieces[] {
     );
   };
   return pieces.flatMap((piece, at) => {
-    if (piece === 'cast' || piece === 'strptime') return [pieces.slice(at, closing(at + 1) + 1)];
+    if (typeof piece === 'string' && /^(cast|strptime|to_(number|decimal|date|timestamp\w*))$/.test(piece))
+      return [pieces.slice(at, closing(at + 1) + 1)];
     return piece === '::' && typeof pieces[at - 1] === 'object'
       ? [pieces.slice(at - 1, (pieces[at + 2] === '(' ? closing(at + 2) : at + 1) + 1)]
       : [];

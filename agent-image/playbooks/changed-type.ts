@@ -6,7 +6,7 @@ import { canMean, quoted, shortName, tablesRead } from '../sql/names.js';
 import { codeTokens, identifierOf, splice } from '../sql/tokens.js';
 import { isPlaceholder, placeholdersIn, withoutPlaceholders } from '../values/placeholders.js';
 import { gistOf, isTypeMismatch } from '../warehouse/errors.js';
-import { type Column, countsOf, refusalOf } from '../warehouse/warehouse.js';
+import { type Column, countsOf, findTable, refusalOf } from '../warehouse/warehouse.js';
 import { readsAbove, wrapped } from './first-read.js';
 import type { Fix, Playbook } from './playbook.js';
 import type { Input, Scene } from './scene.js';
@@ -31,7 +31,8 @@ export const changedType: Playbook = {
           ? await refusalOf(workspace.warehouse, withCast(sql, input, column.name, types[0]))
           : error;
         // With two such columns, casting one moves the error on to the other.
-        const place = (message: string) => /LINE \d+:.*\n *\^/.exec(message)?.[0].replace(/:.*\n/, '');
+        const place = (message: string) =>
+          /LINE \d+:.*\n *\^|line \d+ at position \d+/.exec(message)?.[0].replace(/:.*\n/, '');
         const hasMoved =
           isTypeMismatch(after) &&
           column.type === 'VARCHAR' &&
@@ -60,7 +61,7 @@ function withCast(sql: string, { table }: Input, column: string, type: string): 
   const splices = tablesRead(sql)
     .filter(({ parts }) => canMean(parts, table))
     .map(({ start, end, alias }) => {
-      const cast = `try_cast(${quoted(column)} as ${type}) as ${quoted(column)}`;
+      const cast = `${type.toLowerCase() === 'varchar' ? 'cast' : 'try_cast'}(${quoted(column)} as ${type}) as ${quoted(column)}`;
       return {
         start,
         end,
@@ -78,10 +79,11 @@ async function losslessTypes(
 ): Promise<string[]> {
   if (type !== 'VARCHAR') return isNumber(type) || /^(DATE|UUID)$/.test(type) ? ['varchar'] : [];
   const text = `trim(${quoted(name)})`;
+  const { matchesWhole } = warehouse.dialect;
   const tests = [
-    `regexp_full_match(${text}, '-?\\d{1,18}')`,
-    `regexp_full_match(${text}, '-?\\d{1,12}(\\.\\d{1,6})?')`,
-    `regexp_full_match(${text}, '\\d{4}-\\d\\d-\\d\\d')`,
+    matchesWhole(text, '-?[0-9]{1,18}'),
+    matchesWhole(text, '-?[0-9]{1,12}([.][0-9]{1,6})?'),
+    matchesWhole(text, '[0-9]{4}-[0-9]{2}-[0-9]{2}'),
     `try_cast(${text} as timestamp) is not null`,
     `try_cast(${text} as boolean) is not null`,
   ];
@@ -93,7 +95,7 @@ async function losslessTypes(
   ];
   const [all = 0, largest = 0, scale = 0, ...passed] = await countsOf(
     warehouse,
-    `select ${measures.join(', ')} from ${warehouse.nameOf('sandbox', table)} where not ${isPlaceholder(quoted(name))}`,
+    `select ${measures.join(', ')} from ${warehouse.nameOf('sandbox', table)} where not ${isPlaceholder(warehouse.dialect, quoted(name))}`,
   );
   const options = [
     [...(largest <= MAX_INTEGER ? ['integer'] : []), 'bigint'],
@@ -126,7 +128,7 @@ async function fixesOf(
   const reach = lineage.reach([{ table: top.input.node.id, column: top.column.toLowerCase() }]);
   const production = await warehouse.tables('production');
   const remembered = lineage.graph.nodes.flatMap((node) => {
-    const old = production.find((table) => table.name === node.relation?.name)?.columns ?? [];
+    const old = findTable(production, node.relation)?.columns ?? [];
     return old.filter(
       (each) =>
         each.type !== column.type &&
@@ -140,7 +142,8 @@ async function fixesOf(
       const edits = await wrapped(
         scene,
         read,
-        (use, cased) => `${cased('cast')}(${withoutPlaceholders(use, blanks, cased)} ${cased(`as ${type}`)})`,
+        (use, cased) =>
+          `${cased('cast')}(${withoutPlaceholders(warehouse.dialect, use, blanks, cased)} ${cased(`as ${type}`)})`,
       );
       const evidence = [
         `All ${count(values, 'value')} of ${name} read as ${type}${blanks.length > 0 ? ', or are placeholders' : ''}.`,

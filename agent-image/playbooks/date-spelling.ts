@@ -1,5 +1,5 @@
 import { count } from '../../lib/text.js';
-import { literal, quoted, shortName } from '../sql/names.js';
+import { quoted, shortName } from '../sql/names.js';
 import { dateSpellings } from '../values/dates.js';
 import { isPlaceholder, placeholdersIn, withoutPlaceholders } from '../values/placeholders.js';
 import { badValuesIn } from './bad-values.js';
@@ -13,11 +13,12 @@ export const dateSpelling: Playbook = {
     const bad = await badValuesIn(scene);
     if (!bad || bad.unexplained === 0 || !/date|time|format specifier/i.test(scene.fault.error)) return [];
     const { warehouse } = scene.workspace;
+    const { dialect } = warehouse;
     const { input, column, top, where, unexplained, reader, format } = bad;
     const failing = `(select * from ${warehouse.nameOf('sandbox', input.table)} where ${where})`;
     const spellings = await dateSpellings(
       warehouse,
-      `select ${quoted(column)} as v from ${failing} where not ${isPlaceholder(quoted(column))}`,
+      `select ${quoted(column)} as v from ${failing} where not ${isPlaceholder(dialect, quoted(column))}`,
     );
     if (!spellings) return [];
     const name = `\`${shortName(top.input.table)}.${top.column}\``;
@@ -35,15 +36,14 @@ export const dateSpelling: Playbook = {
     }
 
     const formats = spellings.flat();
-    const list = formats.length === 1 ? literal(formats.join()) : `[${formats.map(literal).join(', ')}]`;
     const blanks = await placeholdersIn(warehouse, failing, column);
     const edits = await wrapped(scene, bad, (use, cased) => {
       const [parsed, rest] = [
-        `${cased('try_strptime')}(${use}, ${list})`,
-        withoutPlaceholders(use, blanks, cased),
+        dialect.parsedTime(use, formats, cased),
+        withoutPlaceholders(dialect, use, blanks, cased),
       ];
       // The old conversion still gets the last word, so that a third spelling fails loudly.
-      if (format) return `${cased('coalesce')}(${cased('strftime')}(${parsed}, ${format}), ${rest})`;
+      if (format) return `${cased('coalesce')}(${dialect.formattedTime(parsed, format, cased)}, ${rest})`;
       return `${cased('coalesce')}(${parsed}, ${cased('cast')}(${rest} ${cased('as timestamp')}))`;
     });
     const evidence = [

@@ -24,7 +24,9 @@ export const placeholders: Playbook = {
     await scene.learn({ root_cause: cause, owner: top.input.node.owner });
     const fixes: Fix[] = [];
     for (const read of await readsAbove(scene, bad)) {
-      const edits = await wrapped(scene, read, (use, cased) => withoutPlaceholders(use, strings, cased));
+      const edits = await wrapped(scene, read, (use, cased) =>
+        withoutPlaceholders(warehouse.dialect, use, strings, cased),
+      );
       const evidence = [`Every value that the cast refuses is ${listed}.`];
       if (edits)
         fixes.push({

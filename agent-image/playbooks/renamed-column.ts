@@ -2,7 +2,7 @@ import { commitThatWrote, describeCommit } from '../history/guilty-commit.js';
 import type { Node } from '../pipelines/graph.js';
 import { renameSourceColumn } from '../pipelines/dbt/source-yaml.js';
 import { inStyleOf, renameColumn } from '../sql/column-uses.js';
-import { quoted, shortName } from '../sql/names.js';
+import { quoted, sameName, shortName } from '../sql/names.js';
 import { isColumnUse, outline } from '../sql/scopes.js';
 import { throughSubquery, usesOfTable } from '../sql/table-uses.js';
 import { identifierOf } from '../sql/tokens.js';
@@ -124,7 +124,11 @@ async function withSlot(scene: Scene, model: Node, edits: Map<string, string>, l
     );
     const edited =
       joined.length === 1
-        ? throughSubquery(text, joined, `*, ${slot} ${inStyleOf(text, 'as')} ${await scene.spelt(lost)}`)
+        ? throughSubquery(
+            text,
+            joined,
+            `*, ${slot} ${inStyleOf(text, 'as')} ${await scene.spelt(scene.workspace.warehouse.dialect.folded(lost))}`,
+          )
         : renameColumn(text, lost, slot, has);
     if (part.file && edited !== text) return new Map([...edits, [part.file, edited]]);
   }
@@ -171,7 +175,7 @@ async function fixesOf(
     const origin = top.column === name && top.input.node.kind === 'source' ? top : { reader: model, input };
     const { file, kind } = origin.input.node;
     const text = atSource.get(origin.reader.file ?? '') ?? (await scene.textOf(origin.reader));
-    const list = `* ${inStyleOf(text, 'rename')} (${spellings[at]} ${inStyleOf(text, 'as')} ${await scene.spelt(old)})`;
+    const list = `* ${inStyleOf(text, 'rename')} (${spellings[at]} ${inStyleOf(text, 'as')} ${await scene.spelt(scene.workspace.warehouse.dialect.folded(old))})`;
     if (origin.reader.file)
       atSource.set(
         origin.reader.file,
@@ -201,7 +205,7 @@ async function explainLoss(scene: Scene, model: Node, lost: string, evidence: st
   const { graph } = scene.build;
   const before = await scene.workspace.warehouse.tables('production');
   const hadIt = ({ table }: Input) =>
-    before.some((old) => old.name === table.name && old.columns.some(({ name }) => name === lost));
+    before.some((old) => old.name === table.name && old.columns.some(({ name }) => sameName(name, lost)));
   const inputs = scene.inputsOf(model);
   const suspects = inputs.some(hadIt) ? inputs.filter(hadIt) : inputs;
   const sources = scene.withTables(

@@ -6,7 +6,6 @@ import {
   canMean,
   looksLikeCopy,
   qualified,
-  quoted,
   type Relation,
   sameName,
   sameRelation,
@@ -32,10 +31,10 @@ function reading(sql: string, old: Relation, text: string): string {
   const isQualifier = new RegExp(`\\b${old.name.replace(/\W/g, '.')}"?\\.`, 'i').test(sql);
   return splice(
     sql,
-    uses.map(({ start, end, alias }) => ({
+    uses.map(({ start, end, alias, last }) => ({
       start,
       end,
-      text: alias || !isQualifier ? text : `${text} as ${quoted(old.name)}`,
+      text: alias || !isQualifier ? text : `${text} as ${last}`,
     })),
   );
 }

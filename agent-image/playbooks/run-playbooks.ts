@@ -3,7 +3,7 @@ import type { Condition } from '../proof/evidence.js';
 import type { Trial } from '../proof/prove.js';
 import { explainData } from '../triage/bad-data.js';
 import type { Conclusion, Inquiry } from '../triage/inquiry.js';
-import { gistOf } from '../warehouse/errors.js';
+import { gistOf, lineIn } from '../warehouse/errors.js';
 import type { Revision } from '../workspace/repository.js';
 import { ambiguousColumn } from './ambiguous-column.js';
 import { changedType } from './changed-type.js';
@@ -105,7 +105,7 @@ function objectionTo({ proof, facts = [] }: Trial, { changesNumbers }: Fix): str
 
 /** A second column of the same model can fail in the same words, on another line. */
 function isSameFault(a: Fault, b: Fault): boolean {
-  const lineOf = ({ error }: Fault) => /LINE \d+/.exec(error)?.[0];
+  const lineOf = ({ error }: Fault) => lineIn(error);
   return (
     a.node?.id === b.node?.id &&
     (a.node?.kind === 'test' && !lineOf(a)

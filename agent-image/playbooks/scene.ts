@@ -65,10 +65,16 @@ export async function sceneOf(facts: Facts) {
       ),
     /** A column's name as SQL, in quotes only where it must be. */
     async spelt(name: string): Promise<string> {
+      const { folded } = warehouse.dialect;
       const isPlain =
         /^[a-z_]\w*$/i.test(name) &&
+        folded(name) === name &&
         (await unlessRefused(countsOf(warehouse, `select ${name} from (select 1 as ${quoted(name)})`)));
-      return isPlain ? name : quoted(name);
+      if (!isPlain) return quoted(name);
+      // Where names are stored in upper case, that says nothing about how the project writes them.
+      const file = (facts.fault.file && (await repository.read(revision, facts.fault.file))) || '';
+      const isShouted = /\bFROM\s+[A-Z_.]+\b/.test(file);
+      return folded(name.toLowerCase()) === name && !isShouted ? name.toLowerCase() : name;
     },
     /** Who owns a table, and when the rows in question came, if it says. */
     async provenance({ node, table }: Input, where = 'true'): Promise<string> {

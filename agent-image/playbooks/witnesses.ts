@@ -57,7 +57,7 @@ async function witness(warehouse: Warehouse, { between, stored, key, columns }: 
       cell && /^(DOUBLE|FLOAT)$/.test(columns[at]?.type ?? '') ? Number(cell).toPrecision(9) : cell,
     );
   const lastGood = (await warehouse.query(sample)).rows.map(rounded);
-  const cast = ({ name, type }: Column) => `try_cast(rebuilt.${quoted(name)} as ${type})`;
+  const cast = ({ name, type }: Column) => warehouse.dialect.coerced(`rebuilt.${quoted(name)}`, type);
   const joined = columns
     .filter(({ name }) => key.includes(name))
     .map((column) => `${cast(column)} is not distinct from good.${quoted(column.name)}`);
@@ -84,13 +84,11 @@ async function witness(warehouse: Warehouse, { between, stored, key, columns }: 
 export function inlined(models: Node[], rewrite: (sql: string) => string): string {
   const ctes = models.map(({ sql = '' }, position) => {
     const text = rewrite(sql);
-    const splices = tablesRead(text).flatMap(({ parts, alias, start, end }) => {
+    const splices = tablesRead(text).flatMap(({ parts, last, alias, start, end }) => {
       const at = models
         .slice(0, position)
         .findLastIndex(({ relation }) => relation && canMean(parts, relation));
-      return at < 0
-        ? []
-        : [{ start, end, text: `midwatch_${at}${alias ? '' : ` as ${quoted(parts.at(-1) ?? '')}`}` }];
+      return at < 0 ? [] : [{ start, end, text: `midwatch_${at}${alias ? '' : ` as ${last}`}` }];
     });
     return `midwatch_${position} as (\n${splice(text, splices)}\n)`;
   });

@@ -22,6 +22,7 @@ export interface Bench {
   baseline: Baseline;
   candidate: Candidate;
   production: Table[];
+  earlier: Table[];
   /** Whether a table is small enough for the policy's budget. */
   fits: (rows: number) => boolean;
   mayShow: (node: Node, column: string) => boolean;
@@ -52,11 +53,13 @@ export async function rowsIn(
 
 /** Production's table against the candidate's. An incremental one is rebuilt, since its old rows agree by default. */
 export async function againstProduction(
-  { warehouse, production, candidate, fits }: Bench,
+  bench: Bench,
   node: Node,
+  side: 'production' | 'earlier' = 'production',
 ): Promise<Diff | undefined> {
-  const [before, after] = [findTable(production, node.relation), findTable(candidate.tables, node.relation)];
-  if (!before || before.isView || !after || !fits((await rowsIn(warehouse, 'production', before)) ?? 0))
+  const { warehouse, candidate, fits } = bench;
+  const [before, after] = [findTable(bench[side], node.relation), findTable(candidate.tables, node.relation)];
+  if (!before || before.isView || !after || !fits((await rowsIn(warehouse, side, before)) ?? 0))
     return undefined;
   const rebuilt =
     node.materialization === 'incremental' &&
@@ -65,7 +68,7 @@ export async function againstProduction(
   return unlessRefused(
     diff(
       warehouse,
-      stored(warehouse, 'production', before),
+      stored(warehouse, side, before),
       rebuilt || stored(warehouse, 'sandbox', after),
       node.keys,
     ),

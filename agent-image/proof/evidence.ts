@@ -24,6 +24,7 @@ export const CONDITIONS = {
   confirmed_repair: 'Changed code gives the last good values again.',
   unchecked_values: 'The change can alter values that could not be compared with anything.',
   unstable_columns: 'Columns differ from one build to the next, so they were not compared.',
+  unseen_inputs: 'A policy or a stream keeps some input from the sandbox, and the change does not act on it.',
   still_fails: 'A model or test still fails, for a cause that the change does not reach.',
   edited_policy: 'The change edits the policy. The old one judged it.',
   broken_consumer: "A consumer's column is gone, or its saved query no longer runs.",

@@ -2,6 +2,7 @@ import { count } from '../../lib/text.js';
 import type { Node } from '../pipelines/graph.js';
 import { findTable } from '../warehouse/warehouse.js';
 import type { Workspace } from '../workspace/workspace.js';
+import { blindFacts } from './blind-spots.js';
 import { reachedBy } from './candidate.js';
 import { type Bench, compare, type Comparison } from './comparison.js';
 import type { Effect, Fact } from './evidence.js';
@@ -50,6 +51,7 @@ export async function measure(workspace: Workspace, bench: Bench, maxTables: num
   const counts = ({ node }: Comparison) => !judgement || doubt.has(node.id);
   const facts: Fact[] = [
     ...(judgement?.facts ?? []),
+    ...blindFacts(bench, affected, reach),
     ...comparisons.flatMap((each) => [
       ...(each.isExact && counts(each) ? valueFacts(each) : []),
       ...(judgement ? [] : gapsIn(bench, each, reach)),

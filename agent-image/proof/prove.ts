@@ -84,7 +84,9 @@ export class Prover {
     const { baseline, facts, evidence } = await this.bestCase(policy, base, candidate);
     const { facts: consumerFacts, unchecked, ...radius } = await assessConsumers(evidence);
     const findings = judge(policy, [...facts, ...consumerFacts], evidence);
-    const gaps = facts.filter(({ condition }) => /^(unchecked_values|unstable_columns)$/.test(condition));
+    const gaps = facts.filter(({ condition }) =>
+      /^(unchecked_values|unstable_columns|unseen_inputs)$/.test(condition),
+    );
     const proof = {
       verdict: worstOf(findings.map(({ verdict }) => verdict)),
       findings,
@@ -123,12 +125,14 @@ export class Prover {
         : []),
     ];
     const production = await warehouse.tables('production');
+    const earlier = await warehouse.tables('earlier');
     const privacy = privacyOf(workspace, candidate.lineage);
     const benchOf = (baseline: Baseline): Bench => ({
       warehouse,
       baseline,
       candidate,
       production,
+      earlier,
       fits: (rows) => rows <= policy.budget.max_rows,
       mayShow: (node, column) => privacy.mayShow(node, column),
     });

@@ -42,18 +42,21 @@ export function sameRelation(a: Relation | undefined, b: Relation | undefined): 
 /** `a.b.c` in the source. `parts` are in lower case, and `next` is the index of the token after it. */
 export interface DottedName {
   parts: string[];
+  /** The last part, as it is written. */
+  last: string;
   start: number;
   end: number;
   next: number;
 }
 
 export function dottedNameAt(tokens: Token[], index: number): DottedName | undefined {
-  const name: DottedName = { parts: [], start: tokens[index]?.start ?? 0, end: 0, next: index };
+  const name: DottedName = { parts: [], last: '', start: tokens[index]?.start ?? 0, end: 0, next: index };
   for (let at = index; ; at += 2) {
     const token = tokens[at];
     const part = identifierOf(token);
     if (!token || part === undefined) break;
     name.parts.push(part);
+    name.last = token.text;
     name.end = token.start + token.text.length;
     name.next = at + 1;
     if (!is(tokens[at + 1], '.')) break;
@@ -89,6 +92,18 @@ export interface TableReference extends DottedName {
 }
 
 const FUNCTIONS_WITH_FROM = ['extract', 'substring', 'trim', 'overlay'];
+const QUERY_STARTS = [
+  'select',
+  'with',
+  'from',
+  'values',
+  'pivot',
+  'unpivot',
+  'describe',
+  'summarize',
+  'show',
+  'table',
+];
 const AFTER_FROM = ['where', 'group', 'having', 'qualify', 'window', 'order', 'limit', 'select', 'set', ';'];
 
 /** The tables that plain SQL reads: what follows FROM and JOIN, without functions and its own CTEs. */
@@ -107,7 +122,12 @@ export function tablesRead(sql: string): TableReference[] {
     const opensFrom = is(token, 'from', 'join') && !isComparison;
     if (opensFrom) level.inFrom = true;
     if (is(token, ...AFTER_FROM)) level.inFrom = false;
-    if (!opensFrom && !is(token, 'using') && !(level.inFrom && is(token, ','))) continue;
+    const bracketsJoin =
+      is(token, '(') &&
+      levels.at(-2)?.inFrom &&
+      is(previous, 'from', 'join', '(') &&
+      !is(tokens[index + 1], ...QUERY_STARTS);
+    if (!opensFrom && !bracketsJoin && !is(token, 'using') && !(level.inFrom && is(token, ','))) continue;
     const name = dottedNameAt(tokens, index + 1);
     if (!name || is(tokens[name.next], '(') || is(tokens[index + 1], 'lateral', 'sample')) continue;
     const definedAt = name.parts.length === 1 ? ctes.get(name.parts.join()) : undefined;

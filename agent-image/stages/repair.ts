@@ -15,7 +15,7 @@ import { openWorkspace, type Workspace } from '../workspace/workspace.js';
 export async function repair(job: Job): Promise<void> {
   await job.report({ type: 'progress', message: 'Reproducing the failure on a copy of the warehouse' });
   const workspace = await openWorkspace(job);
-  const conclusion = await climbLadder(workspace).finally(() => workspace.pipeline.close());
+  const conclusion = await climbLadder(workspace).finally(workspace.close);
   const { diagnosis, spent = job.spec.spent } = conclusion;
   if (conclusion.outcome !== 'pull_request') {
     return job.report({ type: 'finished', report: { ...diagnosis, outcome: conclusion.outcome } });

@@ -43,6 +43,7 @@ export class Inquiry {
           ]
         : [],
       tried: [],
+      owner: fault.node?.task && fault.node.owner,
       found_by: 'triage',
       extent: extentOf(build, fault, workspace.base),
     };

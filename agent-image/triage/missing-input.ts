@@ -12,7 +12,7 @@ export async function missingInput(inquiry: Inquiry): Promise<Conclusion | undef
   if (isAccessDenied(fault.error) || isMissingFile(fault.error)) {
     const diagnosis = await inquiry.learn({
       title: `${name} needs access that the sandbox does not have`,
-      root_cause: `${name} reaches beyond the warehouse and the committed files: ${gistOf(fault.error)}`,
+      root_cause: `${name} reaches beyond what the sandbox may touch: ${gistOf(fault.error)}`,
       next_step:
         "If production shows the same error, restore the file or the access. If not, read production's own error: the sandbox cannot reproduce it.",
     });

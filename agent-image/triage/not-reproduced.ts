@@ -1,11 +1,15 @@
 import { clip, count } from '../../lib/text.js';
 import type { Build } from '../pipelines/pipeline.js';
+import { blindSpotsAbove } from '../proof/blind-spots.js';
 import { gistOf } from '../warehouse/errors.js';
 import type { Workspace } from '../workspace/workspace.js';
 import type { Conclusion } from './inquiry.js';
 
 /** Unchanged code passed. That means "retry" only if it is the code that failed, and the failed node ran. */
-export function notReproduced({ job, base, pipeline }: Workspace, { graph, results }: Build): Conclusion {
+export function notReproduced(
+  { job, base, pipeline, warehouse }: Workspace,
+  { graph, results }: Build,
+): Conclusion {
   const { failure, caveats } = job.spec;
   const node = failure.node ? graph.find(failure.node) : undefined;
   const name = node?.name ?? failure.node;
@@ -23,6 +27,10 @@ export function notReproduced({ job, base, pipeline }: Workspace, { graph, resul
   const doubts = [
     caveats.find((caveat) => caveat.startsWith('Uncommitted changes')),
     results.size === 0 && 'Nothing was selected, so nothing ran.',
+    warehouse.dialect.name === 'Snowflake' && name && !node && `No file of the pipeline defines ${name}.`,
+    ...blindSpotsAbove(warehouse, graph, node ? [node] : graph.nodes).map(
+      ({ what }) => `Not checked: ${what}.`,
+    ),
     node && !results.has(node.id) && `${name} was not among what ran.`,
   ].filter(Boolean);
   if (doubts.length > 0) {

@@ -1,6 +1,6 @@
 import { countOf } from '../proof/diff/diff.js';
-import { literal } from '../sql/names.js';
 import type { Derivation } from '../sql/trace.js';
+import type { Dialect } from '../warehouse/dialect.js';
 import type { Warehouse } from '../warehouse/warehouse.js';
 
 const ORDERS = ['%d %m %Y', '%m %d %Y', '%Y %m %d', '%d %m %y', '%m %d %y', '%d %b %Y', '%d %b %y'];
@@ -31,8 +31,8 @@ const TIMES = [
 const MAX_SHAPES = 4;
 
 /** SQL for what text looks like, whatever its digits and letters. */
-export function shapeOf(text: string): string {
-  return `regexp_replace(regexp_replace(${text}, '[0-9]+', '9', 'g'), '[A-Za-z]+', 'a', 'g')`;
+export function shapeOf({ replacedAll }: Dialect, text: string): string {
+  return replacedAll(replacedAll(text, '[0-9]+', '9'), '[A-Za-z]+', 'a');
 }
 
 /**
@@ -40,25 +40,27 @@ export function shapeOf(text: string): string {
  * dates. Formats that read them alike count as one, so two mean that the values cannot tell day from month.
  */
 export async function dateSpellings(warehouse: Warehouse, query: string): Promise<string[][] | undefined> {
+  const { dialect } = warehouse;
   const { rows, isCut } = await warehouse.query(
-    `select distinct ${shapeOf('v')} from (${query}) order by 1`,
+    `select distinct ${shapeOf(dialect, 'v')} from (${query}) order by 1`,
     { rows: MAX_SHAPES },
   );
   if (isCut) return undefined;
   const spellings: string[][] = [];
   for (const shape of rows.map(([cell]) => cell ?? '')) {
-    const formats =
+    const formats = (
       shape.includes(':') || !shape.includes('9', 1)
         ? DAYS.flatMap((day) => ['', ...TIMES].map((time) => day + time))
-        : DAYS;
-    const read = (format: string) => `try_strptime(v, ${literal(format)})`;
+        : DAYS
+    ).map(dialect.dateFormat);
+    const read = (format: string) => dialect.parsedTime('v', [format]);
     const measures = formats.map(
       (format) =>
         `case when ${countOf(`year(${read(format)}) between 1900 and 2200`)} = count(*) then sum(hash(v, ${read(format)})) end`,
     );
     const [results = []] = (
       await warehouse.query(
-        `select ${measures.join(', ')} from (select distinct v from (${query})) where ${shapeOf('v')} = ${literal(shape)}`,
+        `select ${measures.join(', ')} from (select distinct v from (${query})) where ${shapeOf(dialect, 'v')} = ${dialect.literal(shape)}`,
       )
     ).rows;
     const fitting = formats.filter(
@@ -72,5 +74,5 @@ export async function dateSpellings(warehouse: Warehouse, query: string): Promis
 
 /** The date format in an expression, as it is written. */
 export function dateFormatIn(pieces: Derivation['pieces']): string | undefined {
-  return pieces.filter((piece) => typeof piece === 'string').find((piece) => /^'.*%[Yy]/.test(piece));
+  return pieces.filter((piece) => typeof piece === 'string').find((piece) => /^'.*(%[Yy]|YY|yy)/.test(piece));
 }

@@ -6,39 +6,65 @@ const MISSING_COLUMN = [
   /does not have a column named "([^"]+)"/,
   /Column "([^"]+)" in (?:EXCLUDE|REPLACE|RENAME) list not found/,
   /Column "([^"]+)" does not exist on (?:left|right) side of join/,
+  /invalid identifier '(?:[^'\n]*\.)?"?([^'"\n]+)"?'/,
 ];
 
+const SNOWFLAKE_CODE = /^\s*\d{6} \(\w{5}\): /m;
+
+/** Snowflake reports a name without quotes in upper case, which is seldom how a file has it. */
+function asWritten(error: string, name: string | undefined): string | undefined {
+  return SNOWFLAKE_CODE.test(error) && name === name?.toUpperCase() ? name?.toLowerCase() : name;
+}
+
+/** The line of the compiled SQL that an error points at. */
+export function lineIn(error: string): string | undefined {
+  return /\b(?:LINE|error line) (\d+)/.exec(error)?.[1];
+}
+
 export function missingColumnIn(error: string): string | undefined {
-  return MISSING_COLUMN.map((pattern) => pattern.exec(error)?.[1]).find(Boolean);
+  return asWritten(error, MISSING_COLUMN.map((pattern) => pattern.exec(error)?.[1]).find(Boolean));
 }
 
 export function ambiguousColumnIn(error: string): string | undefined {
-  return /Ambiguous reference to column name "([^"]+)"|Column name "([^"]+)" is ambiguous/
-    .exec(error)
-    ?.slice(1)
-    .find(Boolean);
+  const found =
+    /Ambiguous reference to column name "([^"]+)"|Column name "([^"]+)" is ambiguous|ambiguous column name '([^']+)'/.exec(
+      error,
+    );
+  return asWritten(error, found?.slice(1).find(Boolean));
+}
+
+export function ungroupedColumnIn(error: string): string | undefined {
+  const found =
+    /column "([^"]+)" must appear in the GROUP BY|(\w+)' in select clause is neither an aggregate|(\w+)\] is not a valid group by/.exec(
+      error,
+    );
+  return asWritten(error, found?.slice(1).find(Boolean));
 }
 
 export function isTypeMismatch(error: string): boolean {
-  return /No function matches|Could not choose a best candidate|Cannot (compare|mix|combine|deduce)|Unimplemented type for cast/.test(
+  return /Invalid argument types for|Can not convert parameter|does not match column data type|No function matches|Could not choose a best candidate|Cannot (compare|mix|combine|deduce)|Unimplemented type for cast/.test(
     error,
   );
 }
 
 export function isSyntaxError(error: string): boolean {
-  return /Parser Error/.test(error);
+  return /Parser Error|syntax error line/.test(error);
 }
 
 export function isMissingTable(error: string): boolean {
-  return /(Table with name|Schema with name|Catalog) [^\n]+ does not exist/.test(error);
+  return /(Table with name|Schema with name|Catalog) [^\n]+ does not exist|(Object|Table|View|Schema|Database) '[^\n]+' does not exist or not authorized/.test(
+    error,
+  );
 }
 
 export function isBadValue(error: string): boolean {
-  return /(Conversion|Invalid Input|Out of Range) Error/.test(error);
+  return /(Conversion|Invalid Input|Out of Range) Error|\b(value|Timestamp|Date|Time) '[^]*' is (not recognized|out of range)|Can't parse '[^]*' as /.test(
+    error,
+  );
 }
 
 export function isAccessDenied(error: string): boolean {
-  return /Permission Error|configuration has been locked|disabled (by|through) configuration|Extension Autoloading Error/i.test(
+  return /Permission Error|SQL access control error|configuration has been locked|disabled (by|through) configuration|Extension Autoloading Error/i.test(
     error,
   );
 }
@@ -51,5 +77,9 @@ export function isMissingFile(error: string): boolean {
 export function gistOf(error: string): string {
   const lines = error.split('\n').map((line) => line.trim());
   const isHeading = (line: string) => /^(\w+ )+Error( in .*)?$/.test(line);
-  return lines.find((line) => line && !isHeading(line)) ?? error.trim();
+  const at = lines.findIndex((line) => line && !isHeading(line));
+  if (!SNOWFLAKE_CODE.test(lines[at] ?? '')) return lines[at] ?? error.trim();
+  // Snowflake gives the kind of error, its place and what is wrong on a line each.
+  const next = /(error:|position \d+)$/.test(lines[at] ?? '') ? lines[at + 1] : '';
+  return `${lines[at]} ${next ?? ''}`.replace(/ [\da-f-]{36}:|\s+error line \d+ at position \d+/g, '').trim();
 }

@@ -1,10 +1,14 @@
 import { type Relation, sameRelation } from '../sql/names.js';
+import type { Dialect } from './dialect.js';
 
 /** Builds that were kept: of the base commit, of it with a guilty commit undone, of either a second time, and of a patch. */
 export const KEPT_SIDES = ['base', 'reverted', 'repeat', 'candidate'] as const;
 export type KeptSide = (typeof KEPT_SIDES)[number];
-/** `production` is a read-only copy, as the failed run left it. Builds write to `sandbox`. */
-export type Side = 'sandbox' | 'production' | KeptSide;
+/**
+ * `production` is a read-only copy, as the failed run left it. `earlier` holds the tables that Time Travel can
+ * show as they were before that run. Builds write to `sandbox`.
+ */
+export type Side = 'sandbox' | 'production' | 'earlier' | KeptSide;
 
 export interface Column {
   name: string;
@@ -34,7 +38,16 @@ export interface QueryLimits {
 /** The warehouse turned a statement down, or it ran out of time. */
 export class SqlError extends Error {}
 
+/** Data that the sandbox cannot show, so that it compares equal whatever a change does to it. */
+export interface BlindSpot {
+  relation: Relation;
+  /** Absent: any row or column. */
+  column?: string;
+  what: string;
+}
+
 export interface Warehouse {
+  readonly dialect: Dialect;
   /** Where an unqualified table is. */
   readonly home: Omit<Relation, 'name'>;
   /** How a query names one side's copy of a relation. */
@@ -45,11 +58,13 @@ export interface Warehouse {
   /** Runs a script in the sandbox. Only midwatch's own scripts may ask to read the other sides. */
   run(script: string, options?: { seesCopies?: boolean }): Promise<void>;
   /** Makes the sandbox a fresh copy of production, or of a kept build. */
-  reset(from?: Exclude<Side, 'sandbox'>): Promise<void>;
+  reset(from?: 'production' | KeptSide): Promise<void>;
   /** Keeps a read-only copy of the sandbox as it is now. */
   keep(side: KeptSide): Promise<void>;
-  /** Lets go of the sandbox, so that another program can write to it. */
-  release(): Promise<void>;
+  /** Among the tables that have been read so far. */
+  blindSpots(): BlindSpot[];
+  /** Lets go of all that it holds. */
+  close(): Promise<void>;
 }
 
 export function findTable(tables: Table[], relation: Relation | undefined): Table | undefined {

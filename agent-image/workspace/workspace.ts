@@ -1,15 +1,19 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { UsageError } from '../../lib/errors.js';
+import { storedName } from '../../lib/snowflake/names.js';
 import { withPrivateErrors } from '../catalog/private-errors.js';
 import type { Job } from '../job.js';
+import { duckdbAdapter, snowflakeAdapter } from '../pipelines/dbt/adapters.js';
 import { DbtPipeline } from '../pipelines/dbt/dbt-pipeline.js';
-import { readProfile } from '../pipelines/dbt/profile.js';
+import { type Profile, readProfile } from '../pipelines/dbt/profile.js';
 import { readProject } from '../pipelines/dbt/project.js';
 import { DbtWorker } from '../pipelines/dbt/worker.js';
-import type { Pipeline } from '../pipelines/pipeline.js';
+import type { Build, Pipeline } from '../pipelines/pipeline.js';
 import { sqlFolderPipeline } from '../pipelines/sql-folder/sql-folder-pipeline.js';
 import { databaseIn, type DuckdbSetup, DuckdbWarehouse } from '../warehouse/duckdb/duckdb-warehouse.js';
+import { connect, snowflakePlaceOf } from '../warehouse/snowflake/connect.js';
+import { SnowflakeWarehouse } from '../warehouse/snowflake/snowflake-warehouse.js';
 import type { Warehouse } from '../warehouse/warehouse.js';
 import { Repository, type Revision } from './repository.js';
 
@@ -23,6 +27,8 @@ export interface Workspace {
   pipeline: Pipeline;
   /** Tells whoever is watching what happens now. */
   say(message: string): Promise<void>;
+  /** Ends dbt, and drops what the sandbox holds outside the work folder. */
+  close: () => Promise<void>;
 }
 
 export async function openWorkspace(job: Job): Promise<Workspace> {
@@ -33,7 +39,7 @@ export async function openWorkspace(job: Job): Promise<Workspace> {
   const open = existsSync(join(project, 'dbt_project.yml')) ? openDbt : openSqlFolder;
   const [base, parts] = await Promise.all([repository.base(), open(job, repository, project)]);
   const { warehouse } = parts;
-  const pipeline = withPrivateErrors(parts.pipeline, warehouse, job);
+  const pipeline = withPrivateErrors(listingItsSchemas(parts.pipeline, warehouse), warehouse, job);
   return {
     job,
     repository,
@@ -41,6 +47,10 @@ export async function openWorkspace(job: Job): Promise<Workspace> {
     warehouse,
     pipeline,
     say: (message) => job.report({ type: 'progress', message }),
+    close() {
+      pipeline.close();
+      return warehouse.close();
+    },
   };
 }
 
@@ -50,25 +60,38 @@ async function openDbt(job: Job, repository: Repository, project: string) {
   const worker = new DbtWorker(job, folder);
   const profile = await readProfile(job.spec, repository);
   const { packages } = await readProject(project);
-  const warehouse = await copyWarehouse(job, repository, profile.warehouse);
+  const { warehouse, adapter } = await sandboxFor(job, repository, profile);
   return {
     warehouse,
-    pipeline: new DbtPipeline({ job, repository, warehouse, worker, profile, folder, packages }),
+    pipeline: new DbtPipeline({ job, repository, adapter, worker, profile, folder, packages }),
   };
 }
 
+async function sandboxFor(job: Job, repository: Repository, { warehouse: target, schema }: Profile) {
+  if ('duckdb' in target) {
+    const warehouse = await copyWarehouse(job, repository, target.duckdb);
+    return { warehouse, adapter: duckdbAdapter(warehouse) };
+  }
+  const { account, database } = target.snowflake;
+  const { warehouse, login } = await connect(
+    job,
+    { database: storedName(database), schema: storedName(schema) },
+    account,
+  );
+  return { warehouse, adapter: snowflakeAdapter(warehouse, login, database) };
+}
+
 async function openSqlFolder(job: Job, repository: Repository) {
-  const { id, path, warehouse: file } = job.spec.pipeline;
-  if (!file || !existsSync(file)) {
+  const { id, path, warehouse: given = '' } = job.spec.pipeline;
+  const place = snowflakePlaceOf(given);
+  if (!place && !existsSync(given)) {
     throw new UsageError(
-      `Pipeline "${id}" is a folder of SQL files. Give it a "warehouse": a DuckDB file that exists.`,
+      `Pipeline "${id}" is a folder of SQL files. Give it a "warehouse": a DuckDB file that exists, or snowflake:DATABASE.SCHEMA.`,
     );
   }
-  const warehouse = await copyWarehouse(job, repository, {
-    main: databaseIn(file),
-    attached: [],
-    settings: [],
-  });
+  const warehouse = place
+    ? (await connect(job, place)).warehouse
+    : await copyWarehouse(job, repository, { main: databaseIn(given), attached: [], settings: [] });
   return { warehouse, pipeline: sqlFolderPipeline(path, repository, warehouse) };
 }
 
@@ -78,4 +101,19 @@ function copyWarehouse(job: Job, repository: Repository, setup: DuckdbSetup) {
     { folder: join(job.workDir, 'warehouse'), checkout: repository.tree },
     job.signal,
   );
+}
+
+/** Tells a Snowflake sandbox of every schema that the project names, also where nothing got to run. */
+function listingItsSchemas(pipeline: Pipeline, warehouse: Warehouse): Pipeline {
+  if (!(warehouse instanceof SnowflakeWarehouse)) return pipeline;
+  const noted = (build: Build) => {
+    warehouse.include(build.graph.nodes.flatMap(({ relation }) => relation ?? []));
+    return build;
+  };
+  return {
+    kind: pipeline.kind,
+    build: (...args) => pipeline.build(...args).then(noted),
+    compile: (...args) => pipeline.compile(...args).then(noted),
+    close: () => pipeline.close(),
+  };
 }

@@ -3,6 +3,7 @@ import { cp, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { faultsOf, nameOfFault } from '../../agent-image/pipelines/pipeline.js';
 import { loadFolder, runFolder } from '../../agent-image/pipelines/sql-folder/run-folder.js';
+import { duckdbDialect } from '../../agent-image/warehouse/duckdb/dialect.js';
 import { Session } from '../../agent-image/warehouse/duckdb/session.js';
 import { UsageError } from '../../lib/errors.js';
 import { type Git, gitIn } from '../../lib/git.js';
@@ -55,7 +56,10 @@ export class Example {
   async runInProduction(): Promise<string[]> {
     if (this.kind === 'dbt') return this.runDbt();
     const files = (await this.git('ls-files')).trim().split('\n');
-    const folder = await loadFolder(this.dir, '.', files, { database: 'warehouse', schema: 'main' });
+    const folder = await loadFolder(this.dir, '.', files, {
+      home: { database: 'warehouse', schema: 'main' },
+      dialect: duckdbDialect,
+    });
     const build = await this.withSession((session) => runFolder(folder, session));
     return faultsOf(build).map((fault) => `${nameOfFault(fault)}: ${fault.error}`);
   }

@@ -91,10 +91,8 @@ export class Session {
       },
     );
     const session = new Session(connection, statementSeconds);
-    const settings = `query_tag = ${literal(tagOf(login))} statement_timeout_in_seconds = ${statementSeconds} abort_detached_query = true`;
     try {
-      await session.execute('use secondary roles none', { signal });
-      await session.execute(`alter session set ${settings}`, { signal });
+      for (const setting of sessionSettings(login)) await session.execute(setting, { signal });
       return session;
     } catch (error) {
       await session.close();
@@ -144,8 +142,13 @@ export class Session {
   }
 }
 
-export function tagOf({ tag }: Pick<Login, 'tag'>): string {
-  return JSON.stringify({ app: 'midwatch', ...tag });
+/** What each session runs first, whichever program opened it. */
+export function sessionSettings({ tag, statementSeconds }: Login): string[] {
+  const queryTag = literal(JSON.stringify({ app: 'midwatch', ...tag }));
+  return [
+    'use secondary roles none',
+    `alter session set query_tag = ${queryTag} statement_timeout_in_seconds = ${statementSeconds} abort_detached_query = true`,
+  ];
 }
 
 const refusalSchema = z.object({

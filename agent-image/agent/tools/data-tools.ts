@@ -11,7 +11,7 @@ import type { Veil, VeiledResult } from '../veil.js';
 const LIMITS = { rows: 50, seconds: 30 };
 const MAX_CELL_LENGTH = 200;
 const WHY_WITHHELD =
-  '[Values are withheld where they are private, or cannot be traced. Name each column in a plain SELECT, and measure with count(*) filter (where ...).]';
+  '[Values are withheld where they are private, or cannot be traced. Name each column in a plain SELECT, and measure with count_if(...).]';
 
 export function dataTools(warehouse: Warehouse, draft: Draft, veil: Veil): Tool[] {
   return [

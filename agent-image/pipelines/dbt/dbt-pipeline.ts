@@ -3,9 +3,9 @@ import { join, posix } from 'node:path';
 import { z } from 'zod';
 import type { Status } from '../../../lib/proof.js';
 import type { Job } from '../../job.js';
-import type { DuckdbWarehouse } from '../../warehouse/duckdb/duckdb-warehouse.js';
 import type { Repository, Revision } from '../../workspace/repository.js';
 import { type Build, type BuildOptions, type Fault, fatalBuild, type Pipeline } from '../pipeline.js';
+import type { Adapter } from './adapters.js';
 import { graphOf } from './manifest.js';
 import type { Profile } from './profile.js';
 import type { DbtWorker } from './worker.js';
@@ -24,7 +24,7 @@ const STATUSES: Record<string, Status> = {
 interface Parts {
   job: Job;
   repository: Repository;
-  warehouse: DuckdbWarehouse;
+  adapter: Adapter;
   worker: DbtWorker;
   profile: Profile;
   /** For the generated profile and dbt's artifacts. It is outside the checkout. */
@@ -55,13 +55,13 @@ export class DbtPipeline implements Pipeline {
   }
 
   private async invoke(revision: Revision, command: string[]): Promise<Build> {
-    const { job, repository, warehouse, worker, folder, packages } = this.parts;
+    const { job, repository, adapter, worker, folder, packages } = this.parts;
     const { path } = job.spec.pipeline;
     const target = join(folder, 'target');
     const artifacts = ['manifest.json', 'run_results.json'].map((name) => join(target, name));
     await Promise.all([
       repository.checkOut(revision, [posix.join(path, packages)]),
-      warehouse.release(),
+      adapter.handOver(),
       this.writeProfile(),
       ...artifacts.map((file) => rm(file, { force: true })),
     ]);
@@ -77,7 +77,7 @@ export class DbtPipeline implements Pipeline {
       code,
       error,
       output = '',
-    } = await worker.invoke(join(repository.tree, path), [...command, ...flags, '--write-json']);
+    } = await worker.invoke(join(repository.tree, path), [...command, ...flags, '--write-json'], adapter);
     const [manifest, ran] = await Promise.all(artifacts.map(readJson));
     const fatal = error === undefined ? undefined : await this.faultIn(error, revision);
     if (!manifest) return fatalBuild(fatal ?? { error: 'dbt wrote no manifest.' });
@@ -99,15 +99,8 @@ export class DbtPipeline implements Pipeline {
 
   /** Names the sandbox and nothing else: no secret, plugin or file system of the user's profile. */
   private async writeProfile(): Promise<void> {
-    const { warehouse, folder, profile } = this.parts;
-    const output = {
-      type: 'duckdb',
-      path: warehouse.fileOf('sandbox'),
-      schema: profile.schema,
-      threads: profile.threads,
-      config_options: { autoinstall_known_extensions: false, allow_persistent_secrets: false },
-      plugins: [{ module: 'midwatch.lockdown', config: warehouse.lockdown() }],
-    };
+    const { adapter, folder, profile } = this.parts;
+    const output = { ...adapter.output, schema: profile.schema, threads: profile.threads };
     const profiles = { [profile.name]: { target: profile.target, outputs: { [profile.target]: output } } };
     await mkdir(folder, { recursive: true });
     await writeFile(join(folder, 'profiles.yml'), JSON.stringify(profiles));
@@ -128,7 +121,7 @@ export class DbtPipeline implements Pipeline {
   }
 
   private tidy(message: string): string {
-    return message.replaceAll(`${this.parts.repository.tree}/`, '').trim();
+    return this.parts.adapter.tidy(message).replaceAll(`${this.parts.repository.tree}/`, '').trim();
   }
 }
 

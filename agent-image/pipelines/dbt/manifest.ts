@@ -1,6 +1,9 @@
 import { createHash } from 'node:crypto';
 import { posix } from 'node:path';
 import { z } from 'zod';
+import { partsOf } from '../../../lib/snowflake/names.js';
+import type { Relation } from '../../sql/names.js';
+import { portable } from '../../sql/snowflake/statements.js';
 import { Graph, type Node } from '../graph.js';
 
 const meta = z.record(z.string(), z.unknown()).catch({});
@@ -25,6 +28,7 @@ const entrySchema = z.object({
   description: z.string().nullish(),
   database: z.string().nullish(),
   schema: z.string().nullish(),
+  relation_name: z.string().nullish(),
   alias: z.string().optional(),
   identifier: z.string().optional(),
   source_name: z.string().optional(),
@@ -54,7 +58,7 @@ type Entry = z.infer<typeof entrySchema>;
 
 const entries = z.record(z.string(), entrySchema).default({});
 const manifestSchema = z.object({
-  metadata: z.object({ project_name: z.string().nullish() }),
+  metadata: z.object({ project_name: z.string().nullish(), adapter_type: z.string().nullish() }),
   nodes: entries,
   sources: entries,
   exposures: entries,
@@ -80,6 +84,8 @@ export function graphOf(json: unknown, path: string): Graph {
   const { nodes, sources, exposures, unit_tests } = manifest;
   const all = [sources, nodes, unit_tests, exposures].flatMap((group) => Object.values(group));
   const keys = declaredKeys(all);
+  const isSnowflake = manifest.metadata.adapter_type === 'snowflake';
+  const readable = isSnowflake ? portable : String;
   return new Graph(
     all.flatMap((entry): Node[] => {
       const kind = KINDS[entry.resource_type];
@@ -87,7 +93,6 @@ export function graphOf(json: unknown, path: string): Graph {
       const materialization = kind === 'model' ? String(entry.config.materialized) : undefined;
       const isHook = entry.resource_type === 'operation';
       const isStored = kind === 'source' || (kind === 'model' && materialization !== 'ephemeral' && !isHook);
-      const name = entry.identifier ?? entry.alias ?? entry.name;
       const isOwn = entry.package_name === manifest.metadata.project_name;
       const node = {
         id: entry.unique_id,
@@ -95,9 +100,9 @@ export function graphOf(json: unknown, path: string): Graph {
         kind,
         parents: entry.depends_on.nodes,
         file: isOwn ? posix.join(path, entry.original_file_path) : undefined,
-        relation: isStored ? { database: entry.database ?? '', schema: entry.schema ?? '', name } : undefined,
+        relation: isStored ? relationOf(entry, isSnowflake) : undefined,
         materialization,
-        sql: (entry.language === 'sql' && entry.compiled_code) || undefined,
+        sql: (entry.language === 'sql' && readable(entry.compiled_code ?? '')) || undefined,
         fingerprint: fingerprintOf(entry, manifest),
         keys: keys.get(entry.unique_id) ?? [],
         owner: ownerOf(entry),
@@ -108,6 +113,18 @@ export function graphOf(json: unknown, path: string): Graph {
       return [node];
     }),
   );
+}
+
+function relationOf(entry: Entry, isSnowflake: boolean): Relation {
+  // Only `relation_name` shows which parts are in quotes, and so keep their case.
+  const [database, schema, name] = (isSnowflake && partsOf(entry.relation_name ?? '')) || [];
+  return database && schema && name
+    ? { database, schema, name }
+    : {
+        database: entry.database ?? '',
+        schema: entry.schema ?? '',
+        name: entry.identifier ?? entry.alias ?? entry.name,
+      };
 }
 
 function declaredKeys(all: Entry[]): Map<string, string[][]> {

@@ -7,6 +7,7 @@ import type { RunSpec } from '../../../lib/run-spec.js';
 import { didYouMean } from '../../../lib/text.js';
 import { literal, quoted } from '../../sql/names.js';
 import { type Database, databaseIn, type DuckdbSetup } from '../../warehouse/duckdb/duckdb-warehouse.js';
+import { snowflakePlaceOf } from '../../warehouse/snowflake/connect.js';
 import { BASE_REF, type Repository } from '../../workspace/repository.js';
 import { parseYaml, readProject, readYaml } from './project.js';
 
@@ -17,6 +18,8 @@ const profileSchema = z.object({
 const settingsSchema = z.record(z.string(), z.unknown()).nullish();
 const outputSchema = z.object({
   type: z.string(),
+  account: z.string().optional(),
+  database: z.string().optional(),
   path: z.string().default(':memory:'),
   schema: z.string().default('main'),
   threads: z.unknown().optional(),
@@ -34,12 +37,18 @@ const CARRIED_SETTING =
 const ENV_VAR =
   /\{\{-?\s*env_var\(\s*(['"])(\w+)\1\s*(?:,\s*(?:default\s*=\s*)?(['"]?)(.*?)\3\s*)?\)[\s|\w]*-?\}\}/g;
 
+/** Where production builds. The profile's user, role and credentials are never used. */
+export interface SnowflakeTarget {
+  account?: string;
+  database: string;
+}
+
 export interface Profile {
   name: string;
   target: string;
   schema: string;
   threads: number;
-  warehouse: DuckdbSetup;
+  warehouse: { duckdb: DuckdbSetup } | { snowflake: SnowflakeTarget };
 }
 
 /** What the sandbox takes from the user's profile. dbt itself never sees that file. */
@@ -79,8 +88,21 @@ export async function readProfile({ pipeline, failure }: RunSpec, repository: Re
       `profile "${name}" has no valid target "${target}".${advice || ' Check it with `dbt debug`.'}`,
     );
   }
-  if (render('type', output.type) !== 'duckdb')
-    refuse(`target "${target}" is not DuckDB. Choose one that is.`);
+  const type = render('type', output.type);
+  const common = { name, target, threads: Number(output.threads) || 1 };
+  const given = snowflakePlaceOf(pipeline.warehouse);
+  if (type === 'snowflake') {
+    if (pipeline.warehouse && !given)
+      refuse(`target "${target}" is on Snowflake, and "warehouse" is a file. Remove it.`);
+    const database =
+      given?.database ??
+      render('database', output.database ?? refuse(`target "${target}" has no "database". Add it.`));
+    const account = pipeline.snowflake?.account ?? (output.account && render('account', output.account));
+    const schema = given?.schema ?? render('schema', output.schema);
+    return { ...common, schema, warehouse: { snowflake: { account, database } } };
+  }
+  if (type !== 'duckdb' || given)
+    refuse(`target "${target}" is not ${given ? '' : 'DuckDB or '}Snowflake. Choose one that is.`);
 
   // dbt resolves a relative path from the folder that it is run in, which is usually the project's.
   const folders = isAbsolute(pipeline.repo)
@@ -107,15 +129,10 @@ export async function readProfile({ pipeline, failure }: RunSpec, repository: Re
   const extensions = (output.extensions ?? []).map((entry) =>
     typeof entry === 'string' ? entry : entry.name,
   );
-  return {
-    name,
-    target,
-    schema: render('schema', output.schema),
-    threads: Number(output.threads) || 1,
-    warehouse: {
-      main: pipeline.warehouse ? databaseIn(pipeline.warehouse) : locate('path', render('path', output.path)),
-      attached,
-      settings: [...extensions.map((extension) => `load ${quoted(extension)}`), ...settings],
-    },
+  const duckdb = {
+    main: pipeline.warehouse ? databaseIn(pipeline.warehouse) : locate('path', render('path', output.path)),
+    attached,
+    settings: [...extensions.map((extension) => `load ${quoted(extension)}`), ...settings],
   };
+  return { ...common, schema: render('schema', output.schema), warehouse: { duckdb } };
 }

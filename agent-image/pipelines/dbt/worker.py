@@ -1,5 +1,6 @@
 """Imports dbt once, then forks for each command. Reads a JSON request a line; answers with an exit code."""
 
+import functools
 import gc
 import json
 import os
@@ -7,6 +8,7 @@ import sys
 import threading
 import traceback
 import types
+import weakref
 
 # dbt makes many objects and little garbage, so Python's frequent collections are mostly wasted.
 gc.set_threshold(200_000)
@@ -36,6 +38,32 @@ def install_lockdown():
     module.Plugin = Plugin
 
 
+@functools.cache
+def install_gate():
+    """Asks the parent what to run in place of each statement that dbt would send to Snowflake."""
+    import dbt.adapters.snowflake  # Here, so that no fork has to.
+    from snowflake.connector.cursor import SnowflakeCursor
+    from snowflake.connector.errors import ProgrammingError
+
+    requests, answers = open(3, "wb", closefd=False), open(3, "rb", closefd=False)
+    turn, known, execute = threading.Lock(), weakref.WeakSet(), SnowflakeCursor.execute
+
+    def gated(cursor, sql, *args, **options):
+        with turn:
+            requests.write(json.dumps({"sql": sql, "is_first": cursor.connection not in known}).encode() + b"\n")
+            requests.flush()
+            answer = json.loads(answers.readline())
+        if "error" in answer:
+            raise ProgrammingError(answer["error"], send_telemetry=False)
+        *first, statement = answer["statements"]
+        for setting in first:
+            execute(cursor, setting)
+        known.add(cursor.connection)
+        return execute(cursor, statement, *args, **options)
+
+    SnowflakeCursor.execute = gated
+
+
 def die_with_parent(lifeline):
     """The read returns once the parent is gone, even by SIGKILL, which it cannot pass on."""
     os.read(lifeline, 1)
@@ -49,6 +77,7 @@ def invoke(request):
     os.dup2(log, 2)
     code = 2
     try:
+        os.environ.update(request["env"])
         os.chdir(request["cwd"])
         result = dbtRunner().invoke(request["args"])
         code = 0 if result.success else 2 if result.exception else 1
@@ -75,9 +104,12 @@ import dbt.task.compile
 lifeline, held = os.pipe()
 gc.freeze()
 for line in sys.stdin:
+    request = json.loads(line)
+    if request["gated"]:
+        install_gate()
     child = os.fork()
     if child == 0:
         os.close(held)
         threading.Thread(target=die_with_parent, args=[lifeline], daemon=True).start()
-        invoke(json.loads(line))
+        invoke(request)
     print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)

@@ -3,11 +3,14 @@ import { existsSync, readFileSync, realpathSync } from 'node:fs';
 import { mkdir, readFile, rm } from 'node:fs/promises';
 import { delimiter, dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { UsageError } from '../../../lib/errors.js';
+import { Duplex } from 'node:stream';
+import { z } from 'zod';
+import { messageOf, UsageError } from '../../../lib/errors.js';
 import { SYSTEM_VARIABLES } from '../../../lib/git.js';
 import { packageRoot } from '../../../lib/package-root.js';
 import { isReservedVariable, pickVariables } from '../../../lib/secrets.js';
 import type { Job } from '../../job.js';
+import type { Adapter } from './adapters.js';
 
 export interface Invocation {
   code: number;
@@ -16,6 +19,8 @@ export interface Invocation {
   /** What it printed, when it got to the end and something had failed. */
   output?: string;
 }
+
+const gateRequestSchema = z.object({ sql: z.string(), is_first: z.boolean() });
 
 const ADVICE = 'Install dbt-core with its adapter, or set MIDWATCH_DBT to your dbt program.';
 /** dbt reads its options from these, and they would lead out of the sandbox or change what is built. */
@@ -27,6 +32,7 @@ export class DbtWorker {
   private readonly process;
   private readonly answers: AsyncIterator<string>;
   private stderr = '';
+  private adapter?: Adapter;
 
   constructor(
     private readonly job: Job,
@@ -35,12 +41,15 @@ export class DbtWorker {
     const variables = job.spec.pipeline.variables.filter((name) => !isReservedVariable(name));
     const script = join(packageRoot, 'agent-image/pipelines/dbt/worker.py');
     this.process = spawn(pythonOfDbt(), [script], {
+      // The fourth carries each statement here for approval, and the answer back.
+      stdio: ['pipe', 'pipe', 'pipe', 'pipe'],
       signal: job.signal,
       killSignal: 'SIGKILL',
       env: {
         ...pickVariables([...SYSTEM_VARIABLES, ...variables.filter((name) => !DBT_OPTION.test(name))]),
         DO_NOT_TRACK: '1',
         DBT_SEND_ANONYMOUS_USAGE_STATS: 'false',
+        SNOWFLAKE_DISABLE_PLATFORM_DETECTION: 'true',
         PYTHONUTF8: '1',
         OBJC_DISABLE_INITIALIZE_FORK_SAFETY: 'YES',
       },
@@ -50,14 +59,35 @@ export class DbtWorker {
     this.process.stderr.on('data', remember);
     const lines = createInterface({ input: this.process.stdout, signal: job.signal });
     this.answers = lines[Symbol.asyncIterator]();
+    const gate = this.process.stdio[3];
+    if (gate instanceof Duplex) {
+      createInterface({ input: gate.on('error', remember) })
+        .on('error', remember)
+        .on('line', (line) => {
+          void this.answerTo(line).then((answer) => gate.write(`${JSON.stringify(answer)}\n`));
+        });
+    }
   }
 
-  async invoke(cwd: string, args: string[]): Promise<Invocation> {
+  private async answerTo(line: string): Promise<{ statements?: string[]; error?: string }> {
+    try {
+      const { sql, is_first } = gateRequestSchema.parse(JSON.parse(line));
+      const statements = await this.adapter?.admit?.(sql, is_first);
+      return statements ? { statements } : { error: 'This project does not run on Snowflake.' };
+    } catch (error) {
+      return { error: messageOf(error).replace(/^Database Error\n/, '') };
+    }
+  }
+
+  async invoke(cwd: string, args: string[], adapter?: Adapter): Promise<Invocation> {
+    this.adapter = adapter;
     const files = { log: join(this.folder, 'output.txt'), error: join(this.folder, 'error.txt') };
     await mkdir(this.folder, { recursive: true });
     await rm(files.error, { force: true });
     const quiet = ['--no-use-colors', '--log-level-file', 'none', '--log-path', this.folder];
-    this.process.stdin.write(`${JSON.stringify({ cwd, args: [...args, ...quiet], ...files })}\n`);
+    this.process.stdin.write(
+      `${JSON.stringify({ cwd, args: [...args, ...quiet], env: adapter?.secrets ?? {}, gated: Boolean(adapter?.admit), ...files })}\n`,
+    );
     const answer = await this.answers.next();
     this.job.signal.throwIfAborted();
     if (answer.done) throw new UsageError(`dbt did not start: ${this.stderr.trim()}\n${ADVICE}`);

@@ -6,50 +6,71 @@ import { readScript } from './script.js';
 
 const TEST_FILE = /(^|\/)(tests?|checks?)\/|(^|\/)(test|assert)[_-][^/]*$|[._-]test\.sql$/i;
 
+/** What runs as one step: a file, or one task or dynamic table in it. */
+export interface Step {
+  id: string;
+  /** From the repository's root. */
+  file: string;
+  script: string;
+  task?: string;
+  /** The tasks that it runs after. */
+  after?: string[];
+  /** What the file says about it that the sandbox does not run. */
+  unrun?: string;
+}
+
 interface Folder {
   /** The project's folder in the repository. */
   path: string;
-  /** Each file's text, by its path from the repository's root. */
-  files: Map<string, string>;
+  steps: Step[];
   home: Warehouse['home'];
+  /** How the warehouse stores a name. */
+  folded?: (name: string) => string;
 }
 
-/** Orders files by the tables that they read and write. Files that write one table run in order of name. */
-export function folderGraph({ path, files, home }: Folder): Graph {
+/** Orders files by the tables that they read and write. Those that write one table run in their tasks' order, else by name. */
+export function folderGraph({ path, steps, home, folded = String }: Folder): Graph {
   const relationOf = (parts: string[]): Relation => {
-    const [name = '', schema = home.schema, database = home.database] = parts.toReversed();
+    const [name = '', schema = home.schema, database = home.database] = parts
+      .map((part) => folded(part))
+      .toReversed();
     return {
       database,
       schema: parts.length === 2 && sameName(schema, database) ? home.schema : schema,
       name,
     };
   };
-  const scripts = [...files]
-    .sort(([a], [b]) => a.localeCompare(b, 'en', { numeric: true }))
-    .map(([file, text]) => {
+  const scripts = inOrder(steps)
+    .map((step) => {
+      const { file, script: text } = step;
       const script = readScript(text);
-      const kept = script.writes.filter(({ how, isTemporary }) => how !== 'drop' && !isTemporary);
+      const kept = script.writes.filter(
+        ({ how, isTemporary }) => how !== 'drop' && how !== 'define' && !isTemporary,
+      );
       const tables = new Map(kept.map(({ parts }) => [qualified(relationOf(parts)), relationOf(parts)]));
       const isTest = tables.size === 0 && TEST_FILE.test(posix.relative(path, file));
-      return { ...script, file, text, isTest, tables: [...tables.values()] };
+      return { ...script, ...step, text, isTest, tables: [...tables.values()] };
     })
     // A query outside the tests is somebody's analysis.
-    .filter(({ isQuery, isTest }) => isTest || !isQuery);
+    .filter(({ isQuery, isTest, task }) => isTest || task || !isQuery);
 
-  const setup = scripts.filter(({ tables, reads, isTest }) => !isTest && tables.length + reads.length === 0);
+  const setup = scripts.filter(
+    ({ tables, reads, isTest, task }) => !isTest && !task && tables.length + reads.length === 0,
+  );
   const sources = new Map<string, Node>();
   const nodes = scripts.flatMap((script, index): Node[] => {
-    const { file, text, tables, writes, isTest } = script;
-    const isOwn = (table: Relation) => writes.some(({ parts }) => sameRelation(relationOf(parts), table));
+    const { id, file, text, tables, writes, isTest, task, frame = '', unrun = '' } = script;
+    const isOwn = (table: Relation) =>
+      writes.some(({ parts, how }) => how !== 'define' && sameRelation(relationOf(parts), table));
     const parents = [...script.reads.map(relationOf), ...tables].flatMap((table) => {
       const writers = scripts.filter((other) => other.tables.some((made) => sameRelation(made, table)));
       if (isOwn(table))
-        return writers.filter((other) => scripts.indexOf(other) < index).map((other) => other.file);
-      if (writers.length > 0) return writers.map((other) => other.file);
+        return writers.filter((other) => scripts.indexOf(other) < index).map((other) => other.id);
+      if (writers.length > 0) return writers.map((other) => other.id);
       const id = `source.${qualified(table)}`;
       sources.set(id, {
         id,
-        name: shortName(table),
+        name: shortName(table).toLowerCase(),
         kind: 'source',
         relation: table,
         parents: [],
@@ -61,31 +82,51 @@ export function folderGraph({ path, files, home }: Folder): Graph {
     const materializationOf = (table: Relation) => {
       const hows = writes.filter(({ parts }) => sameRelation(relationOf(parts), table)).map(({ how }) => how);
       if (hows.includes('view')) return 'view';
-      return hows.includes('table') && !/\btable\s+if\s+not\s+exists\b/i.test(text) ? 'table' : 'incremental';
+      return hows.includes('table') && !/\btable\s+if\s+not\s+exists\s+\S+\s+as\b/i.test(text)
+        ? 'table'
+        : 'incremental';
     };
     const relation = tables.at(-1);
     const node: Node = {
-      id: file,
-      name: relation?.name ?? posix.basename(file).replace(/\.sql$/i, ''),
+      id,
+      name:
+        relation?.name.toLowerCase() ??
+        task?.split('.').at(-1)?.toLowerCase() ??
+        posix.basename(file).replace(/\.sql$/i, ''),
       kind: isTest ? 'test' : 'model',
-      parents: [...parents, ...(setup.includes(script) ? [] : setup.map((other) => other.file))],
+      parents: [...parents, ...(setup.includes(script) ? [] : setup.map((other) => other.id))],
       file,
       relation,
       materialization: relation && materializationOf(relation),
       sql: script.query,
-      fingerprint: text,
+      frame: frame + unrun || undefined,
+      task,
+      fingerprint: text + unrun,
       keys: [],
     };
     // A file's other tables are compared too.
     const others = tables.slice(0, -1).map((table) => ({
       ...node,
-      id: `${file}#${shortName(table)}`,
-      name: table.name,
-      parents: [file],
+      id: `${id}#${shortName(table)}`,
+      name: table.name.toLowerCase(),
+      parents: [id],
       relation: table,
       materialization: materializationOf(table),
     }));
     return [node, ...others];
   });
   return new Graph([...sources.values(), ...nodes]);
+}
+
+function inOrder(steps: Step[]): Step[] {
+  const ordered = new Set<Step>();
+  const seen = new Set<Step>();
+  function visit(step: Step): void {
+    if (seen.has(step)) return;
+    seen.add(step);
+    steps.filter(({ task }) => task && step.after?.includes(task)).forEach(visit);
+    ordered.add(step);
+  }
+  steps.toSorted((a, b) => a.file.localeCompare(b.file, 'en', { numeric: true })).forEach(visit);
+  return [...ordered];
 }

@@ -4,13 +4,14 @@ import { count, withoutBom } from '../../../lib/text.js';
 import { SqlError, type Warehouse } from '../../warehouse/warehouse.js';
 import type { Node } from '../graph.js';
 import type { Build, Result } from '../pipeline.js';
-import { folderGraph } from './folder-graph.js';
+import { folderGraph, type Step } from './folder-graph.js';
+import { snowflakeSteps } from './snowflake-steps.js';
 
 const FOREIGN = /(^|\/)(node_modules|target|\.[^/]+)\//;
 
 /** A build in which nothing has run yet. */
 interface Folder extends Build {
-  files: Map<string, string>;
+  steps: Step[];
 }
 type Database = Pick<Warehouse, 'run' | 'query'>;
 
@@ -19,7 +20,7 @@ export async function loadFolder(
   root: string,
   path: string,
   listed: string[],
-  home: Warehouse['home'],
+  { home, dialect }: Pick<Warehouse, 'home' | 'dialect'>,
 ): Promise<Folder> {
   const files = new Map<string, string>();
   for (const file of listed) {
@@ -28,11 +29,15 @@ export async function loadFolder(
     const text = await readFile(join(root, file), 'utf8').catch(() => '');
     if (text.trim()) files.set(file, withoutBom(text));
   }
-  const graph = folderGraph({ path, files, home });
+  const steps =
+    dialect.name === 'Snowflake'
+      ? snowflakeSteps(files, home)
+      : [...files].map(([file, script]) => ({ id: file, file, script }));
+  const graph = folderGraph({ path, steps, home, folded: dialect.folded });
   const cycle = graph.tangled.filter((node) => graph.upstream(graph.parentsOf(node)).includes(node));
   const error = `These files read each other's tables in a circle: ${cycle.map(({ file }) => file).join(', ')}.`;
   return {
-    files,
+    steps,
     graph,
     results: new Map(),
     fatal: cycle.length > 0 ? { error, file: cycle[0]?.file } : undefined,
@@ -41,14 +46,15 @@ export async function loadFolder(
 
 /** Runs the models in order, then the tests. */
 export async function runFolder(folder: Folder, database: Database, only?: Node[]): Promise<Build> {
-  const { graph, results, files, fatal } = folder;
+  const { graph, results, steps, fatal } = folder;
+  const scripts = new Map(steps.map(({ id, script }) => [id, script]));
   const selected = fatal ? [] : graph.nodes.filter(({ id }) => !only || only.some((node) => node.id === id));
   for (const kind of ['model', 'test']) {
     for (const node of selected.filter((other) => other.kind === kind)) {
       const isBlocked = node.parents.some((id) => /fail|skipped/.test(results.get(id)?.status ?? ''));
       results.set(
         node.id,
-        isBlocked ? { status: 'skipped', message: '' } : await run(database, node, files.get(node.id)),
+        isBlocked ? { status: 'skipped', message: '' } : await run(database, node, scripts.get(node.id)),
       );
     }
   }

@@ -1,10 +1,10 @@
-import { dottedNameAt, tablesRead } from '../../sql/names.js';
+import { closingOf, dottedNameAt, tablesRead } from '../../sql/names.js';
 import { codeTokens, is, type Token } from '../../sql/tokens.js';
 
 export interface Write {
   parts: string[];
-  /** `change` adds to or alters what is there. */
-  how: 'table' | 'view' | 'change' | 'drop';
+  /** `change` adds to or alters what is there. `define` only makes sure that a table exists. */
+  how: 'table' | 'view' | 'change' | 'define' | 'drop';
   isTemporary: boolean;
 }
 
@@ -15,6 +15,8 @@ export interface Script {
   isQuery: boolean;
   /** The query that fills the table, when the file does nothing else to any table. */
   query?: string;
+  /** The rest of an INSERT or a MERGE whose rows come from `query`. */
+  frame?: string;
 }
 
 const CHANGES = ['insert', 'merge', 'update', 'delete', 'truncate', 'alter', 'copy'];
@@ -22,6 +24,7 @@ const FILLERS = [
   'or',
   'replace',
   'ignore',
+  'overwrite',
   'temp',
   'temporary',
   'transient',
@@ -39,17 +42,36 @@ export function readScript(sql: string): Script {
     const write = writeOf(tokens);
     return write ? [{ ...write, tokens }] : [];
   });
-  const [only, ...others] = written.filter(({ how }) => how !== 'drop');
-  const fills = only && only.how !== 'change' && others.length === 0 && is(only.tokens[only.next], 'as');
+  const [only, ...others] = written.filter(({ how }) => how !== 'drop' && how !== 'define');
+  const filling = only && others.length === 0 ? queryIn(only.tokens, only.next) : undefined;
   const [first] = statements;
   const isQuery = statements.length === 1 && !only && is(first?.[0], 'select', 'with', 'from', '(');
-  const body = fills ? only.tokens.slice(only.next + 1) : isQuery ? first : undefined;
+  const body = filling ?? (isQuery ? first : undefined);
   return {
     writes: written.map(({ parts, how, isTemporary }) => ({ parts, how, isTemporary })),
     reads: tablesRead(sql).map(({ parts }) => parts),
     isQuery,
     query: body && textOf(sql, body),
+    frame:
+      filling && only && !is(only.tokens[0], 'create')
+        ? only.tokens.flatMap((token) => (filling.includes(token) ? [] : token.text.toLowerCase())).join(' ')
+        : undefined,
   };
+}
+
+/** The query that gives a statement its rows. The table's name ends before `next`. */
+function queryIn(tokens: Token[], next: number): Token[] | undefined {
+  if (is(tokens[0], 'create')) return is(tokens[next], 'as') ? tokens.slice(next + 1) : undefined;
+  const startsQuery = (at: number) => is(tokens[at], 'select', 'with');
+  if (is(tokens[0], 'merge')) {
+    const open = tokens.findIndex((token) => is(token, 'using')) + 1;
+    return is(tokens[open], '(') && startsQuery(open + 1)
+      ? tokens.slice(open + 1, closingOf(tokens, open))
+      : undefined;
+  }
+  const start = is(tokens[next], '(') ? closingOf(tokens, next) + 1 : next;
+  const isPlain = is(tokens[0], 'insert') && !tokens.some((token) => is(token, 'conflict', 'returning'));
+  return isPlain && startsQuery(start) ? tokens.slice(start) : undefined;
 }
 
 function statementsOf(sql: string): Token[][] {
@@ -72,7 +94,10 @@ function writeOf(tokens: Token[]): (Write & { next: number }) | undefined {
   if (!name || (is(verb, 'create', 'drop', 'alter') && !says('table', 'view'))) return undefined;
   if (is(verb, 'copy') && is(tokens[name.next], 'to')) return undefined;
   const created = says('view') ? 'view' : 'table';
-  const how = is(verb, 'create') ? created : is(verb, 'drop') ? 'drop' : 'change';
+  const isDefinition =
+    says('exists') && is(tokens[name.next], '(') && !is(tokens[closingOf(tokens, name.next) + 1], 'as');
+  const changed = says('overwrite') ? 'table' : 'change';
+  const how = is(verb, 'create') ? (isDefinition ? 'define' : created) : is(verb, 'drop') ? 'drop' : changed;
   return { parts: name.parts, how, isTemporary: says('temp', 'temporary'), next: name.next };
 }
 

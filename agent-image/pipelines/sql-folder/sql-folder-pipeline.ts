@@ -1,12 +1,23 @@
+import { codeownersOf, readCodeowners } from '../../publishing/reviewers.js';
 import type { Warehouse } from '../../warehouse/warehouse.js';
-import type { Repository, Revision } from '../../workspace/repository.js';
+import { BASE_REF, type Repository, type Revision } from '../../workspace/repository.js';
 import type { Pipeline } from '../pipeline.js';
 import { loadFolder, runFolder } from './run-folder.js';
 
 export function sqlFolderPipeline(path: string, repository: Repository, warehouse: Warehouse): Pipeline {
   async function compile(revision: Revision) {
     await repository.checkOut(revision);
-    return loadFolder(repository.tree, path, [...(await repository.files(revision)).keys()], warehouse.home);
+    const folder = await loadFolder(
+      repository.tree,
+      path,
+      [...(await repository.files(revision)).keys()],
+      warehouse,
+    );
+    const tasks = folder.graph.nodes.filter(({ task }) => task);
+    if (tasks.length === 0) return folder;
+    const ownersOf = codeownersOf(await readCodeowners(repository.git, BASE_REF));
+    for (const task of tasks) task.owner = ownersOf(task.file)[0];
+    return folder;
   }
   return {
     kind: 'sql',

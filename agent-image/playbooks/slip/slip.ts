@@ -2,7 +2,7 @@ import { clip } from '../../../lib/text.js';
 import { type Commit, describeCommit, suspectsOf, undone } from '../../history/guilty-commit.js';
 import { nameOfFault } from '../../pipelines/pipeline.js';
 import { mayBeSlip } from '../../proof/slip.js';
-import { gistOf, isSyntaxError, missingColumnIn } from '../../warehouse/errors.js';
+import { gistOf, isSyntaxError, missingColumnIn, ungroupedColumnIn } from '../../warehouse/errors.js';
 import { refusalIn } from '../../warehouse/warehouse.js';
 import type { Edits } from '../../workspace/repository.js';
 import type { Fix, Playbook } from '../playbook.js';
@@ -178,7 +178,7 @@ async function syntaxMendsOf(scene: Scene, hunks: Hunk[]): Promise<Mend[]> {
   const passing = lost && node ? passedThrough(text, lost, scene.inputHas(node, lost)) : text;
   if (passing !== text)
     return [{ edits: new Map([[file, passing]]), what: `a subquery that leaves out \`${lost}\`` }];
-  const ungrouped = /column "([^"]+)" must appear in the GROUP BY/.exec(error)?.[1];
+  const ungrouped = ungroupedColumnIn(error);
   const grouped = ungrouped ? groupedBy(text, ungrouped) : text;
   if (grouped !== text) {
     return [
@@ -207,7 +207,7 @@ async function syntaxMendsOf(scene: Scene, hunks: Hunk[]): Promise<Mend[]> {
 }
 
 async function unionMends({ workspace, revision, fault }: Scene, hunks: Hunk[]): Promise<Mend[]> {
-  if (!/same number of result columns/.test(fault.error)) return [];
+  if (!/same number of result columns|invalid number of result columns/.test(fault.error)) return [];
   const mends: Mend[] = [];
   for (const file of new Set(hunks.map((hunk) => hunk.file))) {
     const { text, column } = inEveryBranch(

@@ -1,7 +1,7 @@
 import { quoted, sameName } from '../../sql/names.js';
 import { countsOf, type Warehouse } from '../../warehouse/warehouse.js';
 import { keyOf } from './keys.js';
-import { type Dataset, pairedRows, type Pairing, pairsOf } from './pairing.js';
+import { type Dataset, type Pair, pairedRows, type Pairing, pairsOf } from './pairing.js';
 
 export interface ColumnDiff {
   column: string;
@@ -48,18 +48,19 @@ export async function diff(
   const key =
     declaredKey ??
     (await keyOf(warehouse, before.from, columns, [])) ??
-    (await keyOf(warehouse, after.from, columns, [], { idsOnly: true })) ??
+    (await idAfter(warehouse, after, pairs)) ??
     [];
 
-  const grouped = (key.length > 0 ? key : pairs.map(({ name }) => name)).map(quoted).join(', ');
-  const sizeOf = ({ from }: Dataset) =>
+  const grouped = pairs.filter(({ name }) => key.length === 0 || key.includes(name));
+  const sizeOf = ({ from }: Dataset, side: 'before' | 'after') =>
     countsOf(
       warehouse,
-      `select coalesce(sum(copies), 0), coalesce(sum(copies - 1), 0) from (select count(*) as copies from ${from} as dataset group by ${grouped})`,
+      `select coalesce(sum(copies), 0), coalesce(sum(copies - 1), 0) from (select count(*) as copies from ${from} as dataset group by ${grouped.map((pair) => quoted(pair[side].name)).join(', ')})`,
     );
-  const [rowsBefore = 0, duplicatesBefore = 0] = await sizeOf(before);
-  const [rowsAfter = 0, duplicatesAfter = 0] = await sizeOf(after);
+  const [rowsBefore = 0, duplicatesBefore = 0] = await sizeOf(before, 'before');
+  const [rowsAfter = 0, duplicatesAfter = 0] = await sizeOf(after, 'after');
   const pairing = {
+    dialect: warehouse.dialect,
     before,
     after,
     pairs,
@@ -93,6 +94,17 @@ export async function diff(
     duplicates: { before: duplicatesBefore, after: duplicatesAfter },
     isKeyDeclared: declaredKey !== undefined,
   };
+}
+
+/** An id that is unique only after the change, spelt as it was before. */
+async function idAfter(
+  warehouse: Warehouse,
+  { from }: Dataset,
+  pairs: Pair[],
+): Promise<string[] | undefined> {
+  const columns = pairs.map(({ before, after }) => ({ name: after.name, type: before.type }));
+  const key = await keyOf(warehouse, from, columns, [], { idsOnly: true });
+  return key?.flatMap((part) => pairs.find(({ after }) => after.name === part)?.name ?? []);
 }
 
 export function countOf(condition: string): string {

@@ -1,4 +1,5 @@
 import { quoted, sameName } from '../../sql/names.js';
+import type { Dialect } from '../../warehouse/dialect.js';
 import type { Column } from '../../warehouse/warehouse.js';
 
 /** A table's name, or a query in brackets. */
@@ -34,12 +35,12 @@ function digitsOf({ before, after }: Pair): number | undefined {
 }
 
 /** A value in a form that both sides share, whatever their types. */
-function comparable(pair: Pair, side: 'before' | 'after', isRounded: boolean): string {
+function comparable(dialect: Dialect, pair: Pair, side: 'before' | 'after', isRounded: boolean): string {
   const value = quoted(pair[side].name);
   const digits = digitsOf(pair);
   if (digits) {
     const double = `cast(${value} as double)`;
-    return isRounded ? `cast(printf('%.${digits - 1}e', ${double}) as double)` : double;
+    return isRounded ? dialect.significant(double, digits) : double;
   }
   if (pair.before.type === pair.after.type) return value;
   const text = `cast(${value} as varchar)`;
@@ -59,17 +60,15 @@ function differs(pair: Pair, at: number): string {
   return `${a} is distinct from ${b} and not coalesce(${isClose}, false)`;
 }
 
-export function projection(
-  dataset: Dataset,
-  pairs: Pair[],
-  side: 'before' | 'after',
-  isRounded = true,
-): string {
-  const columns = pairs.map((pair, at) => `${comparable(pair, side, isRounded)} as c${at}`);
-  return `select ${columns.join(', ')} from ${dataset.from} as dataset`;
+export function projection(pairing: Pairing, side: 'before' | 'after', isRounded = true): string {
+  const columns = pairing.pairs.map(
+    (pair, at) => `${comparable(pairing.dialect, pair, side, isRounded)} as c${at}`,
+  );
+  return `select ${columns.join(', ')} from ${pairing[side].from} as dataset`;
 }
 
 export interface Pairing {
+  dialect: Dialect;
   before: Dataset;
   after: Dataset;
   pairs: Pair[];
@@ -82,21 +81,21 @@ export interface Pairing {
  * Both sides in one relation: `in_a` and `in_b`, and for the pair at position N the values `aN` and `bN` and
  * whether they differ, `dN`. Without a unique key, rows that are equal on both sides are left out.
  */
-export function pairedRows({ before, after, pairs, key, isUnique }: Pairing): string {
-  const [old, now] = [
-    projection(before, pairs, 'before', !isUnique),
-    projection(after, pairs, 'after', !isUnique),
-  ];
+export function pairedRows(pairing: Pairing): string {
+  const { dialect, pairs, key, isUnique } = pairing;
+  const [old, now] = [projection(pairing, 'before', !isUnique), projection(pairing, 'after', !isUnique)];
   const keys = pairs.flatMap(({ name }, at) => (key.includes(name) ? [`c${at}`] : []));
-  const all = pairs.map((_, at) => `c${at}`).join(', ');
+  const all = pairs.map((_, at) => `c${at}`);
   // Rows that share a key are matched in order. With no key, none is.
   const numbered = (rows: string, sign: string) => {
     const position =
-      keys.length > 0 ? `row_number() over (partition by ${keys.join(', ')} order by ${all})` : `${sign}1`;
+      keys.length > 0
+        ? `row_number() over (partition by ${keys.join(', ')} order by ${all.join(', ')})`
+        : `${sign}1`;
     return `select *, ${isUnique ? '1' : position} as nth from (${rows})`;
   };
-  const a = numbered(isUnique ? old : `${old} except all ${now}`, '-');
-  const b = numbered(isUnique ? now : `${now} except all ${old}`, '');
+  const a = numbered(isUnique ? old : dialect.exceptAll(old, now, all), '-');
+  const b = numbered(isUnique ? now : dialect.exceptAll(now, old, all), '');
   const condition = [
     ...keys.map((column) => `a.${column} is not distinct from b.${column}`),
     ...(isUnique ? [] : ['a.nth = b.nth']),

@@ -1,6 +1,6 @@
 import type { TableChange } from '../../../lib/proof.js';
 import { clip } from '../../../lib/text.js';
-import { literal, quoted } from '../../sql/names.js';
+import { quoted } from '../../sql/names.js';
 import { countsOf, unlessRefused, type Warehouse } from '../../warehouse/warehouse.js';
 import { countOf, type Diff } from './diff.js';
 import { isIdName } from './keys.js';
@@ -82,7 +82,7 @@ export async function segmentOf(
     if (!column || typeof value !== 'string' || Number(count) < CONCENTRATED * of) continue;
     const [inTable = size] = await countsOf(
       warehouse,
-      `select ${countOf(`cast(${quoted(column)} as varchar) = ${literal(value)}`)} from ${table.from} as dataset`,
+      `select ${countOf(`cast(${quoted(column)} as varchar) = ${warehouse.dialect.literal(value)}`)} from ${table.from} as dataset`,
     );
     if (inTable / size < best.share)
       best = { segment: { column, value: clip(value, 100), rows: Number(count), of }, share: inTable / size };

@@ -1,7 +1,7 @@
 // Runs a column's old and new expression side by side on every input row, so that rows which production has
 // never held are checked too.
 import { isDeepStrictEqual } from 'node:util';
-import { literal, quoted } from '../../sql/names.js';
+import { quoted } from '../../sql/names.js';
 import type { Derivation, Ref } from '../../sql/trace.js';
 import { dateFormatIn, dateSpellings, shapeOf } from '../../values/dates.js';
 import { isPlaceholder } from '../../values/placeholders.js';
@@ -61,6 +61,8 @@ async function evaluate(
   before: Pieces,
   after: Pieces,
 ): Promise<Account | undefined> {
+  const { dialect } = warehouse;
+  const { orNull } = dialect;
   const refs = [...before, ...after].filter((piece) => typeof piece === 'object');
   const source = candidate.lineage.graph.get(refs[0]?.table ?? '');
   const table = findTable(candidate.tables, source?.relation);
@@ -80,10 +82,10 @@ async function evaluate(
   // Text that a later model casts is compared as that model would read it.
   const asBefore = (sql: string) =>
     !oldType ? 'null' : oldType === 'VARCHAR' ? `cast(${sql} as ${newType})` : sql;
-  const fails = (sql: string) => (oldType ? `(try(${asBefore(sql)} is null) is null)` : 'true');
+  const fails = (sql: string) => (oldType ? dialect.fails(asBefore(sql)) : 'true');
   const agrees = (sql: string) =>
-    `(not ${fails(sql)} and try(${asBefore(sql)}) is not distinct from try(${now}))`;
-  const isMarker = `coalesce(${texts.map(isPlaceholder).join(' or ') || 'false'}, false)`;
+    `(not ${fails(sql)} and ${orNull(asBefore(sql))} is not distinct from ${orNull(now)})`;
+  const isMarker = `coalesce(${texts.map((each) => isPlaceholder(dialect, each)).join(' or ') || 'false'}, false)`;
   const isNull = `(${inputs.map(({ name }) => `${quoted(name)} is null`).join(' or ')})`;
   const isValue = `(not ${isMarker} and not ${isNull})`;
 
@@ -93,13 +95,13 @@ async function evaluate(
       ? await dateSpellings(warehouse, `select ${text} as v from ${from} where ${isValue} and ${fails(old)}`)
       : undefined;
   const spellings = found?.every((formats) => formats.length === 1) ? found.flat() : [];
-  const oldSpelling = dateFormatIn(before) ?? "'%Y-%m-%d %H:%M:%S.%f'";
-  const respelt = spellings.map(
-    (format) => `strftime(try_strptime(${text}, ${literal(format)}), ${oldSpelling})`,
+  const oldSpelling = dateFormatIn(before) ?? dialect.literal(dialect.dateFormat('%Y-%m-%d %H:%M:%S.%f'));
+  const respelt = spellings.map((format) =>
+    dialect.formattedTime(dialect.parsedTime(text ?? '', [format]), oldSpelling),
   );
   const blank = ({ name, type }: Column) =>
     type === 'VARCHAR'
-      ? `(case when ${isPlaceholder(quoted(name))} then null else ${quoted(name)} end)`
+      ? `(case when ${isPlaceholder(dialect, quoted(name))} then null else ${quoted(name)} end)`
       : quoted(name);
   const reading = (column: Column) =>
     quoted(column.name) === text && respelt.length > 0
@@ -112,13 +114,13 @@ async function evaluate(
   const conditions = [
     isValue,
     `not ${agrees(old)}`,
-    `${isValue} and try(${now}) is null and not ${agrees(old)}`,
-    `not ${isValue} and not ${agrees(old)} and try(${now}) is not null and (try(${now}) is distinct from try(${sqlOf(after, blank)}) or not ${fails(old)})`,
+    `${isValue} and ${orNull(now)} is null and not ${agrees(old)}`,
+    `not ${isValue} and not ${agrees(old)} and ${orNull(now)} is not null and (${orNull(now)} is distinct from ${orNull(sqlOf(after, blank))} or not ${fails(old)})`,
     `${isMarker} and not ${agrees(old)}`,
     isNull,
     `not ${agrees(old)} and not ${agrees(sqlOf(before, reading))}`,
   ];
-  const shapes = `count(distinct case when ${isOdd} then ${shapeOf(text ?? "''")} end)`;
+  const shapes = `count(distinct case when ${isOdd} then ${shapeOf(dialect, text ?? "''")} end)`;
   const [
     values = 0,
     disputed = 0,

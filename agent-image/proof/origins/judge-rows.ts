@@ -52,10 +52,7 @@ export async function judgeRows(
     );
 
   const { added, removed, changed, pairing, rowsBefore } = local;
-  const [old, now] = [
-    projection(pairing.before, pairing.pairs, 'before'),
-    projection(pairing.after, pairing.pairs, 'after'),
-  ];
+  const [old, now] = [projection(pairing, 'before'), projection(pairing, 'after')];
   const [distinctLost = 0] = await countsOf(bench.warehouse, `select count(*) from (${old} except ${now})`);
   if (added + changed > 0)
     return fact(

@@ -39,10 +39,8 @@ export class Witnesses {
 
   /** Unless the tolerance is `none`, NULLs may also be filled in, as in any night. */
   async ask(reach: Reach, tolerance: Tolerance): Promise<Testimony> {
-    const { baseline, candidate, production } = this.bench;
-    const isLastGood = ({ id, relation }: Node) =>
-      findTable(production, relation)?.isView === false && baseline.build.results.get(id)?.status !== 'pass';
-    const nodes = candidate.lineage.graph.nodes.filter((node) => reach.has(node.id) && isLastGood(node));
+    const { graph } = this.bench.candidate.lineage;
+    const nodes = graph.nodes.filter((node) => reach.has(node.id) && this.lastGoodSideOf(node));
     for (const route of ['value', 'aggregate', 'control']) {
       const found: { node: Node; columns: string[]; diff: Diff }[] = [];
       for (const node of nodes) {
@@ -75,8 +73,16 @@ export class Witnesses {
     };
   }
 
+  /** The failed run overwrote what still builds, and only Time Travel has those tables as they were. */
+  private lastGoodSideOf({ id, relation }: Node): 'production' | 'earlier' | undefined {
+    const { baseline, production, earlier } = this.bench;
+    if (baseline.build.results.get(id)?.status === 'pass') return findTable(earlier, relation) && 'earlier';
+    return findTable(production, relation)?.isView === false ? 'production' : undefined;
+  }
+
   private async diffOf(node: Node): Promise<Diff | undefined> {
-    if (!this.diffs.has(node)) this.diffs.set(node, await againstProduction(this.bench, node));
+    if (!this.diffs.has(node))
+      this.diffs.set(node, await againstProduction(this.bench, node, this.lastGoodSideOf(node)));
     return this.diffs.get(node);
   }
 
@@ -140,7 +146,7 @@ export class Witnesses {
         );
       if (oldNulls === 0 && newNulls > 0)
         return differs(`${column} was never NULL, and is in ${count(newNulls, 'new row')}.`);
-      const detail = `${column} keeps its last good value in ${(quietRows - altered).toLocaleString('en-US')} of the ${among}.`;
+      const detail = `${column} keeps its last good value${this.lastGoodSideOf(node) === 'earlier' ? ', read by Time Travel,' : ''} in ${(quietRows - altered).toLocaleString('en-US')} of the ${among}.`;
       return agreed > 0 ? [{ says: 'agrees', detail, hadNulls: oldNulls > 0 }] : [];
     });
   }
@@ -155,7 +161,7 @@ export class Witnesses {
 
   /** A night's rows come after the old ones, when a counter or a date is part of the key. */
   private amongOldRows({ pairing: { pairs, key, before } }: Diff): string {
-    const ordered = key.length === 1 ? /INT|DATE|TIMESTAMP/ : /DATE|TIMESTAMP/;
+    const ordered = key.length === 1 ? /INT|,0\)|DATE|TIMESTAMP/ : /DATE|TIMESTAMP/;
     const at = pairs.findIndex(
       (pair) =>
         key.includes(pair.name) && ordered.test(pair.before.type) && pair.before.type === pair.after.type,

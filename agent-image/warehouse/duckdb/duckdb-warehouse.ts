@@ -3,8 +3,9 @@ import { mkdir } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { messageOf, UsageError } from '../../../lib/errors.js';
 import { literal, qualified, quoted, type Relation, sameName, sameRelation } from '../../sql/names.js';
-import type { KeptSide, QueryLimits, QueryResult, Side, Table, Warehouse } from '../warehouse.js';
+import type { BlindSpot, KeptSide, QueryLimits, QueryResult, Side, Table, Warehouse } from '../warehouse.js';
 import { KEPT_SIDES, unlessRefused } from '../warehouse.js';
+import { duckdbDialect } from './dialect.js';
 import { copyDatabase, copyLiveDatabase } from './files.js';
 import { attach, type Catalog, mirror } from './mirror.js';
 import { Session } from './session.js';
@@ -35,6 +36,7 @@ export function databaseIn(file: string): Database {
 
 /** Production's files are copied once and never opened. */
 export class DuckdbWarehouse implements Warehouse {
+  readonly dialect = duckdbDialect;
   readonly home;
   private readonly databases: Database[];
   private open?: { session: Session; seesCopies: boolean; unmirrored: Set<Catalog[]> };
@@ -134,19 +136,24 @@ export class DuckdbWarehouse implements Warehouse {
     return this.copy('sandbox', side);
   }
 
-  release(): Promise<void> {
-    return this.inTurn(async () => this.close());
+  blindSpots(): BlindSpot[] {
+    return [];
+  }
+
+  /** Another program can then write to the sandbox. The next query opens it again. */
+  close(): Promise<void> {
+    return this.inTurn(async () => this.disconnect());
   }
 
   private copy(from: Side, to: Side): Promise<void> {
     return this.inTurn(async () => {
-      this.close();
+      this.disconnect();
       for (const database of this.databases)
         await copyDatabase(this.fileOf(from, database), this.fileOf(to, database));
     });
   }
 
-  private close(): void {
+  private disconnect(): void {
     this.open?.session.close();
     this.open = undefined;
   }
@@ -160,7 +167,7 @@ export class DuckdbWarehouse implements Warehouse {
   /** A model never sees the copies: one that read them would pass here and fail in production. */
   private async session(seesCopies: boolean, sql: string): Promise<Session> {
     if (this.open?.seesCopies !== seesCopies) {
-      this.close();
+      this.disconnect();
       const session = await Session.open(this.fileOf('sandbox'), this.signal);
       const unmirrored = new Set(
         (seesCopies ? (['production', ...KEPT_SIDES] as const) : []).map((side) => this.catalogsOf(side)),

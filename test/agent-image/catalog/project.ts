@@ -24,7 +24,7 @@ export async function workspaceWith(script: string, files: Files = {}, pipeline:
   await runSql(file, script);
   const setup = { main: databaseIn(file), attached: [], settings: [] };
   const warehouse = await DuckdbWarehouse.copy(setup, { folder: tempDir(), checkout: tempDir() }, signal);
-  onTestFinished(() => warehouse.release());
+  onTestFinished(() => warehouse.close());
 
   const repo = tempRepo({ 'README.md': 'A shop.', ...files });
   const workDir = tempDir({ 'tree/empty': '' });

@@ -2,7 +2,11 @@ import { expect, it } from 'vitest';
 import { folderGraph } from '../../../agent-image/pipelines/sql-folder/folder-graph.js';
 
 const graphOf = (files: Record<string, string>) =>
-  folderGraph({ path: '.', files: new Map(Object.entries(files)), home: { database: 'db', schema: 'main' } });
+  folderGraph({
+    path: '.',
+    steps: Object.entries(files).map(([file, script]) => ({ id: file, file, script })),
+    home: { database: 'db', schema: 'main' },
+  });
 
 it('orders files by their tables, whatever their names', () => {
   const graph = graphOf({

@@ -15,7 +15,7 @@ beforeAll(async () => {
     new AbortController().signal,
   );
 });
-afterAll(() => warehouse.release());
+afterAll(() => warehouse.close());
 
 async function compare(before: string, after: string, keys: string[][] = [['k']]) {
   const found = await diff(

@@ -15,7 +15,7 @@ async function copyOf(file: string) {
     places,
     signal,
   );
-  onTestFinished(() => warehouse.release());
+  onTestFinished(() => warehouse.close());
   return warehouse;
 }
 

@@ -1,0 +1,54 @@
+import { type Login, sessionSettings } from '../../../lib/snowflake/session.js';
+import type { DuckdbWarehouse } from '../../warehouse/duckdb/duckdb-warehouse.js';
+import type { SnowflakeWarehouse } from '../../warehouse/snowflake/snowflake-warehouse.js';
+
+/** dbt hides such a variable from models and logs. */
+const KEY_VARIABLE = 'DBT_ENV_SECRET_MIDWATCH_KEY';
+
+/** How dbt reaches a sandbox, and nothing else. */
+export interface Adapter {
+  /** The generated profile's target. */
+  output: Record<string, unknown>;
+  secrets?: Record<string, string>;
+  /** Runs before each invocation. */
+  handOver(): Promise<void>;
+  /** What dbt runs in place of one statement. `isFirst`: its connection is new. */
+  admit?(sql: string, isFirst: boolean): Promise<string[]>;
+  /** One of dbt's messages, as production would word it. */
+  tidy(message: string): string;
+}
+
+export function duckdbAdapter(warehouse: DuckdbWarehouse): Adapter {
+  return {
+    output: {
+      type: 'duckdb',
+      path: warehouse.fileOf('sandbox'),
+      config_options: { autoinstall_known_extensions: false, allow_persistent_secrets: false },
+      plugins: [{ module: 'midwatch.lockdown', config: warehouse.lockdown() }],
+    },
+    handOver: () => warehouse.close(),
+    tidy: String,
+  };
+}
+
+/** dbt works with production's names, so that its macros and hooks do too. Each statement is then led aside. */
+export function snowflakeAdapter(warehouse: SnowflakeWarehouse, login: Login, database: string): Adapter {
+  const { account, user, role } = login;
+  const url = login.url ? new URL(login.url) : undefined;
+  return {
+    output: {
+      type: 'snowflake',
+      account,
+      user,
+      role,
+      warehouse: login.warehouse,
+      database,
+      private_key: `{{ env_var('${KEY_VARIABLE}') }}`,
+      ...(url && { host: url.hostname, port: Number(url.port) || 443, protocol: url.protocol.slice(0, -1) }),
+    },
+    secrets: { [KEY_VARIABLE]: login.privateKey },
+    handOver: async () => {},
+    admit: async (sql, isFirst) => [...(isFirst ? sessionSettings(login) : []), await warehouse.admit(sql)],
+    tidy: (message) => warehouse.asInProduction(message),
+  };
+}

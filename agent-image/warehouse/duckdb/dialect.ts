@@ -1,0 +1,23 @@
+import { literal } from '../../sql/names.js';
+import type { Dialect } from '../dialect.js';
+
+export const duckdbDialect: Dialect = {
+  name: 'DuckDB',
+  literal,
+  folded: (word) => word,
+  significant: (double, digits) => `cast(printf('%.${digits - 1}e', ${double}) as double)`,
+  exceptAll: (rows, less) => `${rows} except all ${less}`,
+  rowHash: (texts) => `md5_number_lower(cast([${texts.join(', ')}] as varchar))`,
+  orNull: (expression) => `try(${expression})`,
+  fails: (expression) => `(try((${expression}) is null) is null)`,
+  coerced: (value, type) => `try_cast(${value} as ${type})`,
+  matchesWhole: (text, pattern) => `regexp_full_match(${text}, ${literal(pattern)})`,
+  replacedAll: (text, pattern, replacement) =>
+    `regexp_replace(${text}, ${literal(pattern)}, ${literal(replacement)}, 'g')`,
+  dateFormat: (strftime) => strftime,
+  parsedTime(text, formats, cased = String) {
+    const list = formats.map(literal).join(', ');
+    return `${cased('try_strptime')}(${text}, ${formats.length === 1 ? list : `[${list}]`})`;
+  },
+  formattedTime: (time, format, cased = String) => `${cased('strftime')}(${time}, ${format})`,
+};
