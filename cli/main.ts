@@ -19,6 +19,7 @@ const COMMANDS: Record<string, () => Promise<Command>> = {
   demo: async () => (await import('./demo/demo.js')).demoCommand(),
   init: async () => (await import('./init.js')).initCommand(),
   validate: async () => (await import('./validate.js')).validateCommand(),
+  snowflake: async () => (await import('./snowflake.js')).snowflakeCommand(),
   doctor: async () => (await import('./doctor.js')).doctorCommand(),
 };
 

@@ -18,7 +18,7 @@ import { isRemote, resolvePath, resolveWarehouse } from './config/locations.js';
 import type { RunRequest } from './run.js';
 import { lastFailure, uncommittedCaveats } from './working-tree.js';
 
-const FIX_WORKFLOW = 'fix-broken-pipeline';
+export const FIX_WORKFLOW = 'fix-broken-pipeline';
 /** Read once, so that a storm of alerts does not become a storm of git processes. */
 const checkouts = new Map<string, Promise<Checkout | undefined>>();
 

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Kysely } from 'kysely';
 import { messageOf } from '../lib/errors.js';
 import type { Log } from '../lib/log.js';
+import { DISPATCHER_KEY } from '../lib/snowflake/access.js';
 import type { Config } from './config/config.js';
 import { Dispatcher, type DispatcherOptions } from './dispatcher.js';
 import type { Desk } from './http/desk.js';
@@ -13,6 +14,8 @@ import { withLedger } from './incidents/ledger.js';
 import { statsOf } from './incidents/stats.js';
 import { Courier } from './notify/courier.js';
 import type { Overrides } from './requests.js';
+import { hasKey } from './snowflake/account.js';
+import { Watcher } from './snowflake/watcher.js';
 import { RunStore } from './store/run-store.js';
 import type { Tables } from './store/tables.js';
 
@@ -64,7 +67,7 @@ export function createService({ db, config, overrides, launcher, log, now = Date
     log('error', message);
   }
 
-  /** Three loops, so that neither a slow forge nor a slow Slack delays a run. */
+  /** Separate loops, so that no slow forge, Slack or Snowflake delays a run. */
   async function run(signal: AbortSignal): Promise<void> {
     const courier = new Courier({ db, log, env: process.env, leaseMs, now });
     async function every(pauseMs: number, work: () => Promise<void>): Promise<void> {
@@ -78,7 +81,16 @@ export function createService({ db, config, overrides, launcher, log, now = Date
       dispatcher.serve(signal, onError),
       every(DELIVER_EVERY_MS, () => courier.deliverDue(signal)),
       every(KEEP_HOUSE_EVERY_MS, () => keepHouse(books, log, signal)),
+      watchSnowflake(signal),
     ]);
+  }
+
+  async function watchSnowflake(signal: AbortSignal): Promise<void> {
+    const isKeyed = hasKey(DISPATCHER_KEY, process.env);
+    if (isKeyed && config.snowflake?.account)
+      return new Watcher({ config, books, desk, log }, process.env).run(signal);
+    if (isKeyed || config.snowflake)
+      log('warn', `Not watching Snowflake: that needs "snowflake.account" and ${DISPATCHER_KEY}`);
   }
 
   return { books, store, desk, dispatcher, run };

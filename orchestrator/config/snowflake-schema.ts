@@ -30,7 +30,7 @@ export const snowflakeSchema = accessSchema.extend({
     .int()
     .min(1)
     .max(1_000_000)
-    .default(50)
+    .default(100)
     .describe("The quota of the resource monitor on midwatch's warehouse."),
   request_seconds: z
     .number()

@@ -10,6 +10,7 @@ import { checkEmail } from './checks/email.js';
 import { checkGit } from './checks/git.js';
 import { checkGithub } from './checks/github.js';
 import { checkSlack } from './checks/slack.js';
+import { checkSnowflake } from './checks/snowflake.js';
 import { checkStore } from './checks/store.js';
 import { checkWarehouse } from './checks/warehouse.js';
 
@@ -19,6 +20,7 @@ const CHECKS: Record<string, Check> = {
   git: checkGit,
   dbt: checkDbt,
   warehouse: checkWarehouse,
+  snowflake: checkSnowflake,
   anthropic: checkAnthropic,
   github: checkGithub,
   slack: checkSlack,

@@ -59,7 +59,12 @@ export function openApiDocument() {
           ...parameters('path', z.object({ name: z.string() })),
           ...parameters('header', schemas.runHeadersSchema),
         ],
-        requestBody: body(schemas.runParamsSchema),
+        requestBody: body(
+          z.union([
+            schemas.runParamsSchema,
+            z.strictObject({}).describe('Every pipeline. Not for fix-broken-pipeline.'),
+          ]),
+        ),
         responses: { 202: json('Stored.', schemas.runAcceptedSchema), ...refused },
       },
     },

@@ -6,12 +6,12 @@ import { clip } from '../../lib/text.js';
 import { type Config, workflowNamed } from '../config/config.js';
 import { decode } from '../config/text-file.js';
 import { runDocument, runSummary } from '../run-document.js';
-import { genericTrigger } from '../triggers/generic.js';
+import { isForEveryPipeline, requestTriggers } from '../triggers/generic.js';
 import type { Source } from '../triggers/source.js';
 import { SOURCES } from '../triggers/sources.js';
 import type { Trigger } from '../triggers/trigger.js';
 import { bearer } from './auth.js';
-import { checked, jsonBody, readBody } from './body.js';
+import { checked, jsonOf, readBody } from './body.js';
 import { type Desk, KeyReusedError } from './desk.js';
 import { type Counters, metricsText } from './metrics.js';
 import { openApiDocument } from './openapi.js';
@@ -60,10 +60,13 @@ export function routes({ desk, config, log, env }: Services, token: string | und
   app.post('/v1/workflows/:name/runs', auth, async (c) => {
     const workflow = workflowName(config, c.req.param('name'));
     const key = checked(schemas.runHeadersSchema, c.req.header())['idempotency-key'];
-    const params = await jsonBody(c, schemas.runParamsSchema);
-    const [run_id = null] = await accept(genericTrigger(workflow, params, key));
+    const params = jsonOf(decode(await readBody(c)));
+    const run_ids: string[] = [];
+    for (const trigger of requestTriggers(config, workflow, params, key))
+      run_ids.push(...(await accept(trigger)));
+    const [run_id = null] = run_ids;
     if (run_id) c.header('Location', `/v1/runs/${run_id}`);
-    return c.json({ run_id }, 202);
+    return c.json(isForEveryPipeline(workflow, params) ? { run_id, run_ids } : { run_id }, 202);
   });
 
   for (const source of SOURCES) {

@@ -31,7 +31,10 @@ export const triggerQuerySchema = z.strictObject({
 });
 
 export const errorSchema = z.object({ error: z.string() });
-export const runAcceptedSchema = z.object({ run_id: runId.nullable().describe('Null for a success.') });
+export const runAcceptedSchema = z.object({
+  run_id: runId.nullable().describe('Null for a success.'),
+  run_ids: z.array(runId).optional().describe('With no parameters: one for each pipeline.'),
+});
 export const triggersAcceptedSchema = z.object({
   triggers: z.int().describe('0 for an event that is ignored.'),
   run_ids: z.array(runId),

@@ -12,6 +12,11 @@ const NOISE: [RegExp, string][] = [
     /^\s*(?:(?:\w+ )+error in .*|line \d+:.*|\^|candidate bindings:.*|did you mean.*|compiled (?:code|sql) at .*)\s*$/gm,
     '',
   ],
+  // What Snowflake and its clients put around a message: codes, the query's id, a procedure's wrapper, a place.
+  [/^\s*\d{6}(?: \(\w{5}\))?:(?: [\da-f-]{36}:)?/gm, ''],
+  [/uncaught exception of type '\w+' on line \d+ at position \d+ ?:|sql compilation error:/g, ''],
+  [/(?:error )?line \d+ at position \d+|dml operation to table \S+ failed on (?=column)/g, ''],
+  [/(?<=row values: )[^]*|(?<=variant value ).*(?= to )|(?<=(?:\btime|can't parse) )'.*?'(?!\w)/g, '#'],
   [/\d{4}-\d\d-\d\d(?:[t ][\d:.]*\d(?:z|[+-][\d:]*\d)?)?/g, '#'],
   [/\b(?=[a-f-]{0,40}\d)[\da-f]{8}[\da-f-]*\b/g, '#'],
   [/\/tmp\/\S+/g, '#'],

@@ -1,11 +1,13 @@
 import type { Audience } from '../notify/notice.js';
 import type { RunRequest } from '../run.js';
-import type { FailedNode } from '../triggers/trigger.js';
+import type { Conclusion, FailedNode } from '../triggers/trigger.js';
 import { type Cause, causeOf, isSameCause, mayShareCause } from './cause.js';
 import { hashOf, type Incident, type Ledger } from './ledger.js';
 
 /** An incident remembers this many failures and commits. */
 const MAX_REMEMBERED = 200;
+/** A fault that comes this often in a row is not transient, so a Job looks at it. */
+const MAX_TRANSIENT_FAILURES = 3;
 
 /** One invocation of one pipeline. `request.failure` holds its commit, target, variables and selection. */
 export interface Occasion {
@@ -15,6 +17,7 @@ export interface Occasion {
   at?: string;
   /** Why the pipeline cannot be run, such as that nobody configured it. */
   refusal?: string;
+  conclusion?: Conclusion;
 }
 
 /** Puts each failure in the open incident of its cause, or a new one. Returns those incidents. */
@@ -39,9 +42,11 @@ export async function fileFailures(
         [...incident.causes, ...incident.guesses].some((other) => isSameCause(other, cause)),
       );
     const found = known ?? open.find((incident) => !cause || mayExplain(incident, cause));
-    const incident = await joinOrOpen(ledger, occasion, found, failure);
+    const incident =
+      (await reopenIfLasting(ledger, occasion, known, failure)) ??
+      (await joinOrOpen(ledger, occasion, found, failure));
     if (incident === found && !known && !incident.is_refused) {
-      incident.doubted_at = ledger.time;
+      if (!failure?.is_victim) incident.doubted_at = ledger.time;
       if (cause) incident.guesses = remember(incident.guesses, cause);
     }
     if (incident !== found) open.splice(found ? open.indexOf(found) : 0, found ? 1 : 0, incident);
@@ -55,6 +60,18 @@ export async function fileFailures(
     await ledger.save(incident);
   }
   return [...touched];
+}
+
+async function reopenIfLasting(
+  ledger: Ledger,
+  occasion: Occasion,
+  known: Incident | undefined,
+  failure: FailedNode | undefined,
+): Promise<Incident | undefined> {
+  if (!known?.transient_failures || occasion.conclusion?.outcome !== 'retry') return undefined;
+  if (++known.transient_failures < MAX_TRANSIENT_FAILURES) return undefined;
+  await ledger.close(known, 'superseded');
+  return openIncident(ledger, { ...occasion, conclusion: undefined }, failure, known.commits);
 }
 
 function mayExplain({ causes, guesses, covers, is_busy }: Incident, cause: Cause): boolean {
@@ -97,7 +114,7 @@ function openIncident(
   failed: FailedNode | undefined,
   oldCommits: string[],
 ): Promise<Incident> {
-  const { scope, request, audience, refusal } = occasion;
+  const { scope, request, audience, refusal, conclusion } = occasion;
   const cause = failed && causeOf(failed);
   const failure = {
     ...request.failure,
@@ -109,6 +126,16 @@ function openIncident(
     const recurrences = cause && (await ledger.recurrencesOf(scope, hash));
     const run_id = await ledger.runs.create({ ...request, failure, recurrences }, { incident_id });
     if (refusal) await ledger.runs.stop(run_id, { reason: 'usage', message: refusal });
+    else if (conclusion) {
+      const symptom = failed && { node: failed.node, error: failed.error ?? '' };
+      await ledger.runs.conclude(run_id, {
+        ...conclusion,
+        symptom,
+        evidence: [],
+        tried: [],
+        found_by: 'triage',
+      });
+    }
     return {
       pipeline_id: request.pipeline.id,
       run_id,
@@ -121,6 +148,7 @@ function openIncident(
       commits: failure.commit ? remember(oldCommits, failure.commit) : oldCommits,
       doubted_at: cause || refusal ? undefined : ledger.time,
       is_busy: true,
+      transient_failures: conclusion?.outcome === 'retry' ? 1 : undefined,
       is_refused: refusal ? true : undefined,
     };
   });

@@ -7,9 +7,10 @@ import { clip } from '../../lib/text.js';
 import { type Config, entryFor, workflowNamed } from '../config/config.js';
 import { type Acceptance, KeyReusedError } from '../http/desk.js';
 import { type Overrides, workflowRequest } from '../requests.js';
+import { enqueueNotice } from '../store/outbox.js';
 import type { Trigger } from '../triggers/trigger.js';
 import { fileFailures, type Occasion } from './grouping.js';
-import { type Books, hashOf, withLedger } from './ledger.js';
+import { type Books, hashOf, type Ledger, scopeOf, withLedger } from './ledger.js';
 import { fileSuccesses } from './successes.js';
 
 const MAX_ERROR_LENGTH = 4000;
@@ -38,6 +39,11 @@ export async function takeIn(
       if (trigger.source === 'api' && earlier.body !== body) throw new KeyReusedError();
       return { run_ids: z.array(z.string()).parse(JSON.parse(earlier.run_ids)) };
     }
+    if (trigger.alert) {
+      const { audience } = occasion;
+      await enqueueNotice(ledger.tx, { kind: 'alert', id, audience, ...trigger.alert }, ledger.now);
+    }
+    if (trigger.is_fresh) await closeEarlierRequests(ledger, occasion.scope);
     await fileSuccesses(ledger, occasion.scope, trigger);
     const incidents =
       trigger.status === 'failed' ? await fileFailures(ledger, occasion, trigger.failures) : [];
@@ -48,6 +54,13 @@ export async function takeIn(
       .execute();
     return { run_ids };
   });
+}
+
+async function closeEarlierRequests(ledger: Ledger, scope: string): Promise<void> {
+  for (const incident of await ledger.openIn(scope)) {
+    const { is_busy, failure } = incident;
+    if (!is_busy && !failure.node && !failure.error) await ledger.close(incident, 'superseded');
+  }
 }
 
 function tidied(config: Config, trigger: Trigger): Trigger {
@@ -68,9 +81,9 @@ function tidied(config: Config, trigger: Trigger): Trigger {
 }
 
 async function occasionOf(config: Config, overrides: Overrides, trigger: Trigger): Promise<Occasion> {
-  const { pipeline_id, invocation, error, at } = trigger;
+  const { pipeline_id, invocation, error, at, conclusion } = trigger;
   const workflow = workflowNamed(config, trigger.workflow);
-  const scope = hashOf(workflow.name, pipeline_id.toLowerCase());
+  const scope = scopeOf(workflow.name, pipeline_id);
   const audience = { ...workflow.notifications, owner: workflow.owner };
   try {
     const request = await workflowRequest(
@@ -81,7 +94,7 @@ async function occasionOf(config: Config, overrides: Overrides, trigger: Trigger
     );
     // A run that may cost more than a day's budget could never start.
     request.max_cost_usd = Math.min(request.max_cost_usd, config.limits.usd_per_day);
-    return { scope, at, request, audience: { ...audience, owner: request.pipeline.owner } };
+    return { scope, at, request, conclusion, audience: { ...audience, owner: request.pipeline.owner } };
   } catch (problem) {
     if (!(problem instanceof UsageError)) throw problem;
     // Senders disable a webhook that refuses them, so this is an incident, with a run that ends at once.

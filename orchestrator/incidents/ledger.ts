@@ -34,6 +34,8 @@ const factsSchema = z.object({
   rechecked_at: z.string().optional(),
   /** It is about midwatch's configuration, and no run was made. */
   is_refused: z.boolean().optional(),
+  /** How often it has failed since the dispatcher took it for a transient fault. */
+  transient_failures: z.number().optional(),
   closed: closingSchema.optional(),
 });
 export type Facts = z.infer<typeof factsSchema>;
@@ -41,6 +43,10 @@ export type Incident = Facts & { id: string; scope: string; last_alert_at: strin
 
 export function hashOf(...parts: unknown[]): string {
   return createHash('sha256').update(JSON.stringify(parts)).digest('hex');
+}
+
+export function scopeOf(workflow: string, pipelineId: string): string {
+  return hashOf(workflow, pipelineId.toLowerCase());
 }
 
 export interface Books {

@@ -14,7 +14,7 @@ export const audienceSchema = z.object({
 export type Audience = z.infer<typeof audienceSchema>;
 
 /** `merged`: another incident turned out to have the same cause. */
-export const closingSchema = z.enum(['success', 'new_commit', 'cooldown', 'merged']);
+export const closingSchema = z.enum(['success', 'new_commit', 'cooldown', 'merged', 'superseded']);
 export const toldReportSchema = reportSchema.omit({ proof: true, pull_request_body: true });
 
 const incidentNoticeSchema = z.object({

@@ -31,6 +31,7 @@ const CLOSINGS = {
   success: 'The pipeline has succeeded since.',
   new_commit: 'The code has changed. Another failure will open a new incident.',
   cooldown: 'The alerts have stopped, but no success was reported.',
+  superseded: 'A newer run has taken its place.',
   merged: 'It has the same cause as another incident.',
 };
 

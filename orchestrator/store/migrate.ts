@@ -4,10 +4,17 @@ import * as runs from './migrations/001-runs.js';
 import * as incidents from './migrations/002-incidents.js';
 import * as outbox from './migrations/003-outbox.js';
 import * as jobs from './migrations/004-jobs.js';
+import * as polls from './migrations/005-polls.js';
 import type { Tables } from './tables.js';
 
 /** Append only: a released migration never changes. */
-const MIGRATIONS = { '001-runs': runs, '002-incidents': incidents, '003-outbox': outbox, '004-jobs': jobs };
+const MIGRATIONS = {
+  '001-runs': runs,
+  '002-incidents': incidents,
+  '003-outbox': outbox,
+  '004-jobs': jobs,
+  '005-polls': polls,
+};
 
 /** Brings the schema up to date. The caller keeps other processes out meanwhile. */
 export async function migrate(db: Kysely<Tables>): Promise<void> {

@@ -100,6 +100,16 @@ export class RunStore {
     });
   }
 
+  /** Ends a queued run that needs no Job. */
+  async conclude(id: string, report: Report): Promise<void> {
+    await this.db
+      .updateTable('runs')
+      .set(this.ending(report))
+      .where('id', '=', id)
+      .where('state', '=', 'queued')
+      .execute();
+  }
+
   async get(id: string): Promise<Run> {
     return runOf(await this.runs().where('id', '=', id).executeTakeFirstOrThrow());
   }

@@ -59,6 +59,10 @@ export interface Tables {
     job_key: string | null;
   };
   outbox: OutboxTable;
+  /** When an outside source was last read, and how far. */
+  polls: { name: string; polled_at: string; state: string };
+  /** The production tasks that midwatch has re-run. */
+  task_retries: { id: string; task: string; at: string };
   run_events: { run_id: string; seq: number; at: string; stage: Stage; event: string };
 }
 

@@ -1,9 +1,47 @@
 import type { z } from 'zod';
-import type { runParamsSchema } from '../http/schemas.js';
+import { UsageError } from '../../lib/errors.js';
+import { type Config, pipelineFor, workflowNamed } from '../config/config.js';
+import { checked } from '../http/body.js';
+import { Refusal } from '../http/refusal.js';
+import { runParamsSchema } from '../http/schemas.js';
+import { FIX_WORKFLOW } from '../requests.js';
 import type { Trigger } from './trigger.js';
 
+/** A request with no parameters is for every pipeline. A repair needs to be told which one failed. */
+export function isForEveryPipeline(workflow: string, params: unknown): boolean {
+  return workflow !== FIX_WORKFLOW && JSON.stringify(params) === '{}';
+}
+
+/** What a request for a workflow comes to, whether it came over HTTP or from the warehouse. */
+export function requestTriggers(config: Config, workflow: string, params: unknown, key?: string): Trigger[] {
+  if (!isForEveryPipeline(workflow, params))
+    return [genericTrigger(workflow, checked(runParamsSchema, params), key)];
+  const ids = config.pipelines
+    .map(({ id }) => id)
+    .filter((id) => !id.includes('*') && mayRun(config, workflow, id));
+  if (ids.length === 0)
+    throw new Refusal(
+      400,
+      'pipeline_id must be given: this workflow has no pipeline whose id is not a pattern.',
+    );
+  return ids.map((pipeline_id) => ({
+    ...genericTrigger(workflow, { pipeline_id, status: 'failed' }, key && JSON.stringify([key, pipeline_id])),
+    is_fresh: true,
+  }));
+}
+
+/** A workflow's `repos` may leave a pipeline out. */
+function mayRun(config: Config, workflow: string, id: string): boolean {
+  try {
+    return Boolean(pipelineFor(config, workflowNamed(config, workflow), id));
+  } catch (error) {
+    if (error instanceof UsageError) return false;
+    throw error;
+  }
+}
+
 /** It adds no time of its own, so that a repeat under the same key has the same content. */
-export function genericTrigger(
+function genericTrigger(
   workflow: string,
   { pipeline_id, status, node, error, ...invocation }: z.output<typeof runParamsSchema>,
   key: string | undefined,

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { reportSchema } from '../../lib/run-report.js';
 import { failureSchema } from '../../lib/run-spec.js';
 
 const failedNodeSchema = z.object({
@@ -7,8 +8,15 @@ const failedNodeSchema = z.object({
   error: z.string().optional(),
   /** All that the node reads, directly or not, when the source knows. Named like `node`. */
   upstream: z.array(z.string()).optional(),
+  /** It never ran, because one of `upstream` failed. So it can hide no cause of its own. */
+  is_victim: z.boolean().optional(),
 });
 export type FailedNode = z.infer<typeof failedNodeSchema>;
+
+const conclusionSchema = reportSchema
+  .pick({ title: true, root_cause: true, next_step: true, command: true })
+  .extend({ outcome: z.enum(['retry', 'escalate', 'nothing_to_do']) });
+export type Conclusion = z.infer<typeof conclusionSchema>;
 
 /** What every source's payload becomes: one invocation of one pipeline, and how it went. */
 export const triggerSchema = z.object({
@@ -27,5 +35,11 @@ export const triggerSchema = z.object({
   /** The nodes that passed. Absent from a success: the whole pipeline did. */
   passed: z.array(z.string()).optional(),
   invocation: failureSchema.omit({ node: true, error: true }),
+  /** What the dispatcher can tell from the error alone. A new incident then needs no Job. */
+  conclusion: conclusionSchema.optional(),
+  /** What people must hear, even if the incident is known. */
+  alert: z.object({ title: z.string(), text: z.string() }).optional(),
+  /** It asks for a new look, such as a scan, so a run that has ended does not answer it. */
+  is_fresh: z.boolean().optional(),
 });
 export type Trigger = z.infer<typeof triggerSchema>;

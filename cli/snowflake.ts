@@ -1,0 +1,119 @@
+import { Command, InvalidArgumentError } from 'commander';
+import { UsageError } from '../lib/errors.js';
+import { DISPATCHER_KEY, privateKeyIn, REPAIR_KEY } from '../lib/snowflake/access.js';
+import { partsOf } from '../lib/snowflake/names.js';
+import { sweep } from '../lib/snowflake/sandboxes.js';
+import { Session } from '../lib/snowflake/session.js';
+import { count } from '../lib/text.js';
+import { CONFIG_FILE, loadConfig } from '../orchestrator/config/config.js';
+import {
+  accountOf,
+  hasKey,
+  logIn,
+  productionDatabases,
+  settingsOf,
+} from '../orchestrator/snowflake/account.js';
+import { apply, publicKeysIn } from '../orchestrator/snowflake/setup/apply.js';
+import { setupStatements } from '../orchestrator/snowflake/setup/setup.js';
+import { script } from '../orchestrator/snowflake/setup/statement.js';
+import { sweepAsDispatcher } from '../orchestrator/snowflake/sweeper.js';
+import { print, printable, printJson } from './terminal.js';
+
+const ADMIN_KEY = 'MIDWATCH_SNOWFLAKE_ADMIN_KEY';
+
+interface SetupFlags {
+  config?: string;
+  apply?: boolean;
+  user?: string;
+  push?: string | true;
+  callFrom?: string[][];
+}
+
+export function snowflakeCommand(): Command {
+  const command = new Command('snowflake').description('set up and look after a Snowflake account');
+  command
+    .command('setup')
+    .description("print the SQL that creates midwatch's users, roles, warehouse and RUN_WORKFLOW")
+    .option('--config <PATH>', `${CONFIG_FILE} or its folder`)
+    .option('--apply', `run it, as --user with the key in ${ADMIN_KEY} or ${ADMIN_KEY}_FILE`)
+    .option('--user <NAME>', 'with --apply: a user that has ACCOUNTADMIN')
+    .option('--push [URL]', 'have RUN_WORKFLOW call the HTTP API there; by default, at MIDWATCH_URL')
+    .option('--call-from <DATABASE.SCHEMA>', 'make RUN_WORKFLOW resolve there too; repeatable', addSchema)
+    .action(setup);
+  command
+    .command('sweep')
+    .description('drop the sandboxes of runs that died')
+    .option('--config <PATH>', `${CONFIG_FILE} or its folder`)
+    .option('--json', 'print one JSON document')
+    .action(sweepNow);
+  return command;
+}
+
+function addSchema(text: string, earlier: string[][] = []): string[][] {
+  const parts = partsOf(text);
+  if (parts?.length === 2) return [...earlier, parts];
+  throw new InvalidArgumentError('Give DATABASE.SCHEMA.');
+}
+
+function pushUrl(given: string | true): URL {
+  const url = URL.parse((given === true ? process.env.MIDWATCH_URL : given)?.trim() ?? '');
+  if (url?.protocol === 'https:' && !url.username && !url.password) return url;
+  throw new UsageError('--push needs the https address at which Snowflake can reach `midwatch serve`.');
+}
+
+async function setup(flags: SetupFlags): Promise<void> {
+  const { env } = process;
+  const warn = (text: string) => console.error(printable(`warning: ${text}`));
+  const config = await loadConfig(flags.config);
+  const publicKeys = await publicKeysIn(env);
+  const token = flags.apply ? env.MIDWATCH_TOKEN?.trim() : undefined;
+  const push = flags.push === undefined ? undefined : { url: pushUrl(flags.push), token };
+  const statements = setupStatements(config, { publicKeys, push, callFrom: flags.callFrom });
+
+  if (publicKeys.repair && publicKeys.repair === publicKeys.dispatcher)
+    throw new UsageError(
+      `${REPAIR_KEY} and ${DISPATCHER_KEY} are one key, so each could log in as the other. Make two.`,
+    );
+  if (productionDatabases(config).length === 0)
+    warn(
+      `No production database is known, so runs could read nothing. List them in "snowflake.production_databases".`,
+    );
+  if (!publicKeys.repair) warn(`${REPAIR_KEY} is not set, so this gives the repair user no key.`);
+  if (!publicKeys.dispatcher)
+    warn(`${DISPATCHER_KEY} is not set, so this gives the dispatcher's user no key.`);
+  if (!flags.apply) return print(script(statements));
+
+  if (!flags.user || !hasKey(ADMIN_KEY, env)) {
+    throw new UsageError(
+      `--apply needs --user, and that user's key in ${ADMIN_KEY} or ${ADMIN_KEY}_FILE. Or leave it out, and run the SQL in a worksheet.`,
+    );
+  }
+  if (push && !token) warn('MIDWATCH_TOKEN is not set, so the secret keeps its value.');
+  const session = await Session.open({
+    ...accountOf(settingsOf(config)),
+    user: flags.user,
+    role: 'ACCOUNTADMIN',
+    privateKey: await privateKeyIn(ADMIN_KEY, env),
+    tag: { stage: 'setup' },
+    statementSeconds: 3600,
+  });
+  const refused = await apply(session, statements).finally(() => session.close());
+  refused.forEach((problem) => warn(`Skipped ${problem}`));
+  print(
+    `Ran ${count(statements.length - refused.length, 'statement')}. Check the result with \`midwatch doctor\`.`,
+  );
+}
+
+/** With whichever key this machine has. The repair user's needs no running warehouse. */
+async function sweepNow(flags: { config?: string; json?: boolean }): Promise<void> {
+  const settings = settingsOf(await loadConfig(flags.config));
+  const as = hasKey(REPAIR_KEY, process.env) ? 'repair' : 'dispatcher';
+  const session = await logIn(settings, as, process.env);
+  const sweeping =
+    as === 'repair'
+      ? sweep(session, settings.sandbox_database, Date.now())
+      : sweepAsDispatcher(session, settings, Date.now());
+  const dropped = await sweeping.finally(() => session.close());
+  if (flags.json) printJson({ dropped });
+  else print([`Dropped ${count(dropped.length, 'expired schema')}.`, ...dropped].join('\n  '));
+}
