@@ -1,14 +1,28 @@
 // Installs the pinned dbt into .cache/venv unless it is there, and prints its path. All else goes to stderr.
+// With the argument `snowflake`, it installs dbt-snowflake and the tests' stand-in into .cache/snowflake instead.
 import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-const PACKAGES = ['dbt-core==1.11.16', 'dbt-duckdb==1.11.1', 'duckdb==1.5.6'];
+const DUCKDB = { folder: 'venv', oldest: 10, packages: ['dbt-duckdb==1.11.1', 'duckdb==1.5.6'] };
+const SNOWFLAKE = {
+  folder: 'snowflake',
+  oldest: 11,
+  packages: [
+    'dbt-snowflake==1.11.6',
+    'snowflake-connector-python==4.8.0',
+    'fakesnow==0.12.1',
+    'sqlglot==30.22.0',
+    'duckdb==2.0.1',
+  ],
+};
+const { folder, oldest, packages } = process.argv[2] === 'snowflake' ? SNOWFLAKE : DUCKDB;
+const PACKAGES = ['dbt-core==1.11.16', ...packages];
 const PYTHONS = ['python3', 'python3.13', 'python3.12', 'python3.11', 'python3.10'];
-const IS_SUPPORTED = 'import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 14))';
+const IS_SUPPORTED = `import sys; sys.exit(not (3, ${oldest}) <= sys.version_info < (3, 14))`;
 
-const venv = join(import.meta.dirname, '..', '.cache', 'venv');
+const venv = join(import.meta.dirname, '..', '.cache', folder);
 const [python, dbt] = ['python', 'dbt'].map((name) => join(venv, 'bin', name));
 const lock = `${venv}.lock`;
 const stamp = join(venv, 'ready');
@@ -27,11 +41,11 @@ function install() {
   console.error(`Installing ${PACKAGES.join(' ')} into ${venv}. This happens once.`);
   rmSync(venv, { recursive: true, force: true });
   if (works('uv', '--version')) {
-    run('uv', 'venv', '--quiet', '--python', '>=3.10,<3.14', venv);
+    run('uv', 'venv', '--quiet', '--python', `>=3.${oldest},<3.14`, venv);
     run('uv', 'pip', 'install', '--quiet', '--compile-bytecode', '--python', python, ...PACKAGES);
   } else {
     const system = PYTHONS.find((name) => works(name, '-c', IS_SUPPORTED));
-    if (!system) throw new Error('it needs Python 3.10 to 3.13, or uv. Install one of them.');
+    if (!system) throw new Error(`it needs Python 3.${oldest} to 3.13, or uv. Install one of them.`);
     run(system, '-m', 'venv', venv);
     run(python, '-m', 'pip', 'install', '--quiet', '--disable-pip-version-check', ...PACKAGES);
   }

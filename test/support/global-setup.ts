@@ -13,10 +13,8 @@ const GITEA = join(GITEA_PREFIX, 'bin', 'gitea');
 
 /** Runs once, before the workers start; they inherit the environment that it leaves. */
 export default async function setup(): Promise<() => void> {
-  const dbt = execFileSync(process.execPath, [join(packageRoot, 'scripts', 'dbt-env.mjs')], {
-    encoding: 'utf8',
-    stdio: ['ignore', 'pipe', 'inherit'],
-  }).trim();
+  const dbt = install();
+  install('snowflake');
   reportMissing();
   if (canProvideGitea()) provideGitea();
   const programs = postgresFolder();
@@ -39,6 +37,13 @@ export default async function setup(): Promise<() => void> {
     // Again, since the first notice has long scrolled away.
     reportMissing();
   };
+}
+
+function install(...args: string[]): string {
+  return execFileSync(process.execPath, [join(packageRoot, 'scripts', 'dbt-env.mjs'), ...args], {
+    encoding: 'utf8',
+    stdio: ['ignore', 'pipe', 'inherit'],
+  }).trim();
 }
 
 /** Where it cannot, vitest.config.ts leaves out the test files with `gitea` in their name. */
