@@ -17,6 +17,8 @@ export interface Node {
   frame?: string;
   /** The Snowflake task that runs it, as DATABASE.SCHEMA.NAME. */
   task?: string;
+  /** The tasks that this task runs after. */
+  after?: string[];
   /** Changes whenever what the node does may have changed. */
   fingerprint: string;
   /** Sets of columns that are declared unique. */

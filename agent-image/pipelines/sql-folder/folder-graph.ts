@@ -101,6 +101,7 @@ export function folderGraph({ path, steps, home, folded = String }: Folder): Gra
       sql: script.query,
       frame: frame + unrun || undefined,
       task,
+      after: script.after,
       fingerprint: text + unrun,
       keys: [],
     };
