@@ -16,6 +16,7 @@ import {
   worstJudgement,
 } from './impact.js';
 import { hasLabel, isCertified } from './labels.js';
+import { assessOutsiders } from './outsiders.js';
 import { type Catalog, type Reads, readsOf } from './reads.js';
 import { replayOf, type Stage } from './replay.js';
 
@@ -82,6 +83,9 @@ export async function assessConsumers(evidence: Evidence): Promise<BlastRadius> 
     const owners = node.owner ? [node.owner] : codeowners(node.file);
     if (judgement) assessed.push({ ...judgement, ...reads, node, owners });
   }
+
+  for (const outsider of await assessOutsiders(evidence, stage, [...reached, ...models], result))
+    assessed.push({ ...outsider, reads: [], queries: [], errors: [], undeclared: [] });
 
   const hurt = assessed.filter(({ impact }) => impact === 'broken' || impact === 'distorted');
   const altered = [...effects.filter(altersData).map(({ node }) => node), ...gone];

@@ -86,19 +86,19 @@ export function judgeRead(all: Evidence, { table, evidence, columns }: Read): Ju
   return { impact: 'safe', evidence, reason: 'The change alters nothing that it reads.' };
 }
 
-export function judgeReplay({ query, outcome }: Replay): Judgement | undefined {
+export function judgeReplay({ query, outcome }: Replay, kind = 'saved'): Judgement | undefined {
   const evidence = 'derived';
   if (outcome === 'broken')
     return {
       impact: 'broken',
       evidence,
-      reason: `Its saved ${named(query)} no longer runs.`,
+      reason: `Its ${kind} ${named(query)} no longer runs.`,
       isProvenBreak: true,
     };
   if (outcome === 'changed')
-    return { impact: 'distorted', evidence, reason: `Its saved ${named(query)} gives another result.` };
+    return { impact: 'distorted', evidence, reason: `Its ${kind} ${named(query)} gives another result.` };
   if (outcome === 'still_fails' || outcome === 'timed_out')
-    return { impact: 'advisory', evidence, reason: `Its saved ${named(query)} could not be replayed.` };
+    return { impact: 'advisory', evidence, reason: `Its ${kind} ${named(query)} could not be replayed.` };
   return undefined;
 }
 

@@ -15,6 +15,8 @@ export type Catalog = { node: Node; columns: string[] }[];
 export interface SavedQuery {
   name: string;
   sql: string;
+  /** Someone ran it, so its text may hold personal values. It names each table in full. */
+  isObserved?: boolean;
 }
 
 export interface Read {

@@ -15,8 +15,8 @@ export interface Stage {
   isComparable: boolean;
 }
 
-export async function replayOf(stage: Stage, consumer: string, { name, sql }: SavedQuery): Promise<Replay> {
-  const run = (side: Side) => resultOf(stage.warehouse, onSide(stage, side, sql));
+export async function replayOf(stage: Stage, consumer: string, query: SavedQuery): Promise<Replay> {
+  const run = (side: Side) => resultOf(stage.warehouse, onSide(stage, side, query));
   const production = await run('production');
   const base = stage.hasBase ? await run('base') : undefined;
   const candidate = await run('sandbox');
@@ -32,14 +32,31 @@ export async function replayOf(stage: Stage, consumer: string, { name, sql }: Sa
     // A query that reads the clock, or draws a sample, differs even from itself.
     return areSame(base, await run('base')) ? 'changed' : 'runs';
   }
-  return { consumer, query: name, production, base, candidate, outcome: await outcomeOf() };
+  const told = (result: ReplayResult) => (query.isObserved ? withoutColumnNames(result) : result);
+  return {
+    consumer,
+    query: query.name,
+    production: told(production),
+    base: base && told(base),
+    candidate: told(candidate),
+    outcome: await outcomeOf(),
+  };
+}
+
+/** A column with no alias is named after its expression, literals and all. */
+function withoutColumnNames(result: ReplayResult): ReplayResult {
+  if (result.status !== 'ran') return result;
+  return { ...result, columns: result.columns.map(({ type }, at) => ({ name: `column ${at + 1}`, type })) };
 }
 
 const areSame = (a: ReplayResult, b: ReplayResult) => JSON.stringify(a) === JSON.stringify(b);
 
-function onSide({ warehouse, catalog }: Stage, side: Side, sql: string): string {
+function onSide({ warehouse, catalog }: Stage, side: Side, { sql, isObserved }: SavedQuery): string {
   const splices = tablesRead(sql).flatMap(({ parts, last, alias, start, end }) => {
-    const relation = tableNamed(catalog, parts)?.node.relation;
+    const [database = '', schema = '', name] = parts;
+    // An outside view must read this side's tables too.
+    const outside = isObserved && name ? { database, schema, name } : undefined;
+    const relation = tableNamed(catalog, parts)?.node.relation ?? outside;
     const naming = alias ? '' : ` as ${last}`;
     return relation ? [{ start, end, text: warehouse.nameOf(side, relation) + naming }] : [];
   });

@@ -1,6 +1,6 @@
 import { qualified, type Relation } from '../sql/names.js';
 import { findTable, type Side, type Table, type Warehouse } from '../warehouse/warehouse.js';
-import { type RollbackDialect, sameColumns } from './rollback-sql.js';
+import { digest, type RollbackDialect, sameColumns } from './rollback-sql.js';
 
 /** So that each script fits in a pull request's description. */
 const TABLES_PER_SCRIPT = 8;
@@ -41,7 +41,7 @@ export class Restore {
       for (const script of this.snapshotScripts()) await warehouse.run(script);
       await warehouse.run(this.deployment(warehouse), { seesCopies: true });
       for (const script of this.restoreScripts()) await warehouse.run(script);
-      return await this.isRestored(warehouse);
+      return await isRestored(warehouse, this.rewrites);
     } finally {
       await warehouse.reset('candidate');
     }
@@ -53,22 +53,6 @@ export class Restore {
       if (was && now.isView) return [this.sql.drop(was), `create view ${qualified(now)} as select 1 as id`];
       return [this.sql.schemaFor(now), ...this.sql.replace(was, now, warehouse.nameOf('candidate', now))];
     }).join('\n');
-  }
-
-  private async isRestored(warehouse: Warehouse): Promise<boolean> {
-    const tables = await warehouse.tables('sandbox');
-    for (const { was, now } of this.rewrites) {
-      const restored = findTable(tables, now);
-      if (!isStored(was)) {
-        if (restored) return false;
-        continue;
-      }
-      const digest = async (side: Side) =>
-        String((await warehouse.query(this.sql.digest(was, warehouse.nameOf(side, was)))).rows);
-      if (!restored || !sameColumns(restored, was)) return false;
-      if ((await digest('sandbox')) !== (await digest('production'))) return false;
-    }
-    return true;
   }
 
   private snapshotOf({ database, schema, name }: Relation): Relation {
@@ -91,4 +75,21 @@ export class Restore {
 
 export function isStored(table: Table | undefined): table is Table & { isView: false } {
   return table?.isView === false;
+}
+
+/** Whether the sandbox holds production's rows again, and nothing that the change created. */
+export async function isRestored(warehouse: Warehouse, rewrites: Rewrite[]): Promise<boolean> {
+  const tables = await warehouse.tables('sandbox');
+  for (const { was, now } of rewrites) {
+    const restored = findTable(tables, now);
+    if (!isStored(was)) {
+      if (restored) return false;
+      continue;
+    }
+    const digestOf = async (side: Side) =>
+      String((await warehouse.query(digest(was, warehouse.nameOf(side, was)))).rows);
+    if (!restored || !sameColumns(restored, was)) return false;
+    if ((await digestOf('sandbox')) !== (await digestOf('production'))) return false;
+  }
+  return true;
 }

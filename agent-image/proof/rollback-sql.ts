@@ -1,7 +1,7 @@
 import { qualified, quoted, type Relation } from '../sql/names.js';
 import type { Table } from '../warehouse/warehouse.js';
 
-/** All the SQL of the rollback notes. Another warehouse brings its own, such as zero-copy clones. */
+/** The SQL of the rollback notes, where a snapshot is a copy and DDL can be rolled back. */
 export interface RollbackDialect {
   /** Statements that take effect together or not at all. They may write to one database. */
   script(statements: string[]): string;
@@ -11,8 +11,11 @@ export interface RollbackDialect {
   /** Turns `current` into `wanted`, with the rows that `source` names. */
   replace(current: Table | undefined, wanted: Table, source: string): string[];
   drop(table: Table): string;
-  /** One row, the same for the same rows in any order. */
-  digest(table: Table, name: string): string;
+}
+
+/** One row, the same for the same rows in any order. */
+export function digest({ columns }: Table, name: string): string {
+  return `select count(*), sum(hash(${columns.map((column) => quoted(column.name)).join(', ')})) from ${name}`;
 }
 
 export function sameColumns(a: Table, b: Table): boolean {
@@ -35,7 +38,4 @@ export const duckdbRollback: RollbackDialect = {
   },
 
   drop: (table) => `drop ${table.isView ? 'view' : 'table'} if exists ${qualified(table)}`,
-
-  digest: ({ columns }, name) =>
-    `select count(*), sum(hash(${columns.map((column) => quoted(column.name)).join(', ')})) from ${name}`,
 };

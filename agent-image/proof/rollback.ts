@@ -3,13 +3,14 @@ import type { RollbackStep } from '../../lib/proof.js';
 import { count } from '../../lib/text.js';
 import type { Node } from '../pipelines/graph.js';
 import { shortName } from '../sql/names.js';
+import { SnowflakeWarehouse } from '../warehouse/snowflake/snowflake-warehouse.js';
 import { findTable, unlessRefused } from '../warehouse/warehouse.js';
 import type { Effect, Evidence } from './evidence.js';
-import { loadPolicy } from './policy.js';
 import { isStored, Restore, type Rewrite } from './restore.js';
+import { snowflakeRecomputeSteps } from './rollback-snowflake/recompute.js';
+import { snowflakeRestoreSteps } from './rollback-snowflake/steps.js';
 import { duckdbRollback, sameColumns } from './rollback-sql.js';
-
-const MAX_NAMED = 20;
+import { canRehearse, listed, OVER_BUDGET, REHEARSAL_FAILED, shellWord, stepsOf } from './rollback-steps.js';
 
 /** What to do besides reverting the commit. The sandbox holds the candidate's build before and after. */
 export async function rollbackOf(evidence: Evidence): Promise<RollbackStep[]> {
@@ -41,24 +42,22 @@ function alters({ columns, altersRows, change }: Effect): boolean {
   return altersRows || rows_before === null || lists.some((list) => list.length > 0);
 }
 
-async function restoreSteps({ workspace, effects }: Evidence, rewrites: Rewrite[]): Promise<RollbackStep[]> {
+async function restoreSteps(evidence: Evidence, rewrites: Rewrite[]): Promise<RollbackStep[]> {
+  const { workspace } = evidence;
   if (rewrites.length === 0)
     return [{ text: 'The change rewrites no stored table, so there is no data to restore.' }];
+  if (workspace.warehouse instanceof SnowflakeWarehouse)
+    return snowflakeRestoreSteps(evidence, workspace.warehouse, rewrites);
   const schema = `midwatch_before_${workspace.job.spec.run_id.replace(/\W/g, '_')}`;
   const restore = new Restore(duckdbRollback, rewrites, schema);
 
-  const { budget } = await loadPolicy(workspace);
-  const isAffordable =
-    rewrites.length <= budget.max_tables &&
-    effects.every(
-      ({ change }) => Math.max(change.rows_before ?? 0, change.rows_after ?? 0) <= budget.max_rows,
-    );
+  const isAffordable = await canRehearse(evidence, rewrites.length);
   const held = isAffordable && (await unlessRefused(restore.rehearse(workspace.warehouse)));
   const rehearsal = held
     ? "Rehearsed in the sandbox: snapshot, overwrite and restore gave back production's rows."
     : isAffordable
-      ? 'Not proven: its rehearsal in the sandbox failed, so also back up the whole warehouse before deploying.'
-      : "Not rehearsed: the tables exceed the policy's budget.";
+      ? `${REHEARSAL_FAILED}, so also back up the whole warehouse before deploying.`
+      : OVER_BUDGET;
 
   const namesOf = (chosen: (rewrite: Rewrite) => boolean) =>
     listed(rewrites.filter(chosen).map(({ now }) => shortName(now)));
@@ -77,19 +76,15 @@ async function restoreSteps({ workspace, effects }: Evidence, rewrites: Rewrite[
   ];
 }
 
-function stepsOf(text: string, scripts: string[]): RollbackStep[] {
-  return scripts.map((command, at) => ({
-    text: at === 0 ? text : `The same, part ${at + 1} of ${scripts.length}.`,
-    command,
-  }));
-}
-
-function recomputeSteps({ workspace, isRepair }: Evidence, stale: Node[]): RollbackStep[] {
+function recomputeSteps(evidence: Evidence, stale: Node[]): RollbackStep[] {
+  const { workspace, isRepair } = evidence;
   const warning = isRepair ? ' The old code will fail again until its cause is mended.' : '';
   if (stale.length === 0) return [{ text: `Run the whole pipeline on the reverted code.${warning}` }];
   const text = `Recompute on the reverted code, from the project's folder, in this order: ${namesIn(stale)}.${warning}`;
   const { pipeline, failure } = workspace.job.spec;
   if (workspace.pipeline.kind === 'sql') {
+    if (workspace.warehouse.dialect.name === 'Snowflake')
+      return snowflakeRecomputeSteps(evidence, stale, text);
     const files = new Set(stale.flatMap(({ file }) => (file ? posix.relative(pipeline.path, file) : [])));
     const runs = [...files].map((file) => `duckdb -bail "\${WAREHOUSE:?}" < ${shellWord(file)}`);
     return [{ text: `${text} Set WAREHOUSE to the DuckDB file.`, command: runs.join(' &&\n') }];
@@ -104,16 +99,17 @@ function recomputeSteps({ workspace, isRepair }: Evidence, stale: Node[]): Rollb
 }
 
 /** A run replaces a table, but only adds to these. */
-function historySteps({ history, lineage }: Evidence, stale: Node[]): RollbackStep[] {
+function historySteps({ workspace, history, lineage }: Evidence, stale: Node[]): RollbackStep[] {
   const growing = stale.filter(({ materialization = '' }) =>
     /^(incremental|snapshot)$/.test(materialization),
   );
   const losses = [...history]
     .filter(([, rows]) => rows > 0)
     .map(([id, rows]) => `${count(rows, 'row')} of ${lineage.graph.get(id)?.name ?? id}`);
+  const saved = workspace.warehouse.dialect.name === 'Snowflake' ? 'rows' : 'snapshot';
   const sentences = [
     growing.length > 0 &&
-      `Recomputing alone does not remove what the change wrote to ${namesIn(growing)}: restore the snapshot first.`,
+      `Recomputing alone does not remove what the change wrote to ${namesIn(growing)}: restore the ${saved} first.`,
     losses.length > 0 &&
       `Do not run a full refresh: it would lose ${listed(losses)} that the inputs no longer hold.`,
   ].filter(Boolean);
@@ -152,13 +148,4 @@ function costSteps(
 
 function namesIn(nodes: Node[]): string {
   return listed(nodes.map(({ name }) => name));
-}
-
-function listed(names: string[]): string {
-  const more = names.length - MAX_NAMED;
-  return names.slice(0, MAX_NAMED).join(', ') + (more > 0 ? ` and ${more} more` : '');
-}
-
-function shellWord(text: string): string {
-  return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 }

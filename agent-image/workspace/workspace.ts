@@ -2,7 +2,9 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { UsageError } from '../../lib/errors.js';
 import { storedName } from '../../lib/snowflake/names.js';
+import type { OutsideCatalog } from '../catalog/outside-catalog.js';
 import { withPrivateErrors } from '../catalog/private-errors.js';
+import { snowflakeCatalog } from '../catalog/snowflake/snowflake-catalog.js';
 import type { Job } from '../job.js';
 import { duckdbAdapter, snowflakeAdapter } from '../pipelines/dbt/adapters.js';
 import { DbtPipeline } from '../pipelines/dbt/dbt-pipeline.js';
@@ -25,6 +27,8 @@ export interface Workspace {
   base: Revision;
   warehouse: Warehouse;
   pipeline: Pipeline;
+  /** Knows of readers that the repository does not declare. */
+  catalog?: OutsideCatalog;
   /** Tells whoever is watching what happens now. */
   say(message: string): Promise<void>;
   /** Ends dbt, and drops what the sandbox holds outside the work folder. */
@@ -46,6 +50,7 @@ export async function openWorkspace(job: Job): Promise<Workspace> {
     base,
     warehouse,
     pipeline,
+    catalog: warehouse instanceof SnowflakeWarehouse ? snowflakeCatalog(warehouse.session, job) : undefined,
     say: (message) => job.report({ type: 'progress', message }),
     close() {
       pipeline.close();

@@ -1,0 +1,38 @@
+import type { Node } from '../pipelines/graph.js';
+import type { Relation } from '../sql/names.js';
+
+/** Knows who reads tables, beyond what the repository declares. */
+export interface OutsideCatalog {
+  /** `project` is left out of the answer. A catalog that cannot answer says so in `unknown`, and does not throw. */
+  readersOf(tables: Relation[], project: Node[]): Promise<Readers>;
+}
+
+export interface Readers {
+  readers: OutsideReader[];
+  /** What it could not know. Each is a line under "Not checked". */
+  unknown: string[];
+}
+
+export interface OutsideReader {
+  name: string;
+  /** Such as `user`, `view` or `dashboard`. */
+  kind: string;
+  owners: string[];
+  reads: OutsideRead[];
+  queries: ObservedQuery[];
+}
+
+export interface OutsideRead {
+  table: Relation;
+  /** Absent: any of them. */
+  columns?: string[];
+  /** Through a view, which the change may mend. */
+  isIndirect?: boolean;
+}
+
+export interface ObservedQuery {
+  /** All that may be shown of it. Readers that ran the same query share it. */
+  id: string;
+  /** One SELECT that names each table in full. It can hold personal values, so it goes only to the warehouse. */
+  sql: string;
+}

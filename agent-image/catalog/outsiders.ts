@@ -1,0 +1,103 @@
+// What a change does to the readers that an outside catalog knows.
+import { IMPACTS, type Replay } from '../../lib/proof.js';
+import { count } from '../../lib/text.js';
+import type { Node } from '../pipelines/graph.js';
+import type { Evidence } from '../proof/evidence.js';
+import { sameRelation } from '../sql/names.js';
+import { effectOn, type Judgement, judgeRead, judgeReplay, worstJudgement } from './impact.js';
+import type { OutsideRead, OutsideReader } from './outside-catalog.js';
+import { replayOf, type Stage } from './replay.js';
+
+const MAX_REPLAYS = 20;
+
+export async function assessOutsiders(
+  evidence: Evidence,
+  stage: Stage,
+  reached: Node[],
+  into: { replay: Replay[]; unchecked: string[] },
+): Promise<(Judgement & { node: Node; owners: string[] })[]> {
+  const { workspace, before, lineage } = evidence;
+  if (!workspace.catalog) return [];
+  const { readers, unknown } = await workspace.catalog.readersOf(
+    reached.flatMap(({ relation }) => relation ?? []),
+    [...before.nodes, ...lineage.graph.nodes],
+  );
+  into.unchecked.push(...unknown);
+  const nodeOf = ({ table }: OutsideRead) => reached.find(({ relation }) => sameRelation(relation, table));
+  const judged = readers
+    .flatMap((reader) => {
+      const judgement = worstJudgement(
+        reader.reads.flatMap((read) => judge(evidence, nodeOf(read), read) ?? []),
+      );
+      return judgement ? [{ reader, judgement }] : [];
+    })
+    .toSorted((a, b) => IMPACTS.indexOf(a.judgement.impact) - IMPACTS.indexOf(b.judgement.impact));
+  const readsUnstable = (read: OutsideRead) => {
+    const node = nodeOf(read);
+    const unstable = (node && effectOn(evidence, node)?.change.unstable) ?? [];
+    return unstable.some(
+      (name) => read.columns?.some((other) => other.toLowerCase() === name.toLowerCase()) ?? true,
+    );
+  };
+
+  const replays = new Map<string, Replay>();
+  const skipped = new Set<string>();
+  for (const { reader } of judged) {
+    for (const { id, sql } of reader.queries.filter((query) => !replays.has(query.id))) {
+      if (replays.size === MAX_REPLAYS) {
+        skipped.add(id);
+        continue;
+      }
+      const replay = await replayOf(stage, reader.name, { name: id, sql, isObserved: true });
+      if (replay.outcome === 'changed' && reader.reads.some(readsUnstable)) replay.outcome = 'runs';
+      replays.set(id, replay);
+    }
+  }
+  into.replay.push(...replays.values());
+  into.unchecked.push(...gapsIn(stage, [...replays.values()], skipped.size));
+
+  // The same result earns no milder impact: the query may next run with other values.
+  return judged.map(({ reader, judgement }) => {
+    const replayed = reader.queries.flatMap(({ id }) => replays.get(id) ?? []);
+    const all = [judgement, ...replayed.flatMap((replay) => judgeReplay(replay, 'observed') ?? [])];
+    return { ...(worstJudgement(all) ?? judgement), node: asExposure(reader), owners: reader.owners };
+  });
+}
+
+function judge(evidence: Evidence, table: Node | undefined, { columns, isIndirect }: OutsideRead) {
+  const judgement =
+    table &&
+    judgeRead(evidence, {
+      table,
+      evidence: columns ? 'derived' : 'worst_case',
+      columns: (columns ?? []).map((name) => name.toLowerCase()),
+    });
+  return judgement && isIndirect ? { ...judgement, isProvenBreak: false } : judgement;
+}
+
+function gapsIn({ warehouse, catalog }: Stage, replays: Replay[], skipped: number): string[] {
+  const whys: Partial<Record<Replay['outcome'], string>> = {
+    timed_out: 'it ran out of time',
+    still_fails: 'in the sandbox it fails without the change too',
+  };
+  // What hides the project's own tables is told with the values that it hides.
+  const hidden = (replays.length > 0 ? warehouse.blindSpots() : []).filter(
+    ({ relation }) => !catalog.some(({ node }) => sameRelation(node.relation, relation)),
+  );
+  return [
+    ...replays.flatMap(({ consumer, query, outcome }) =>
+      whys[outcome] ? `The observed query ${query} of ${consumer}: ${whys[outcome]}.` : [],
+    ),
+    ...(skipped > 0
+      ? [
+          `${count(skipped, 'more observed query', 'more observed queries')}: only ${MAX_REPLAYS} are replayed.`,
+        ]
+      : []),
+    ...hidden.map(({ what }) => `${what}, for the observed queries.`),
+  ];
+}
+
+function asExposure({ name, kind }: OutsideReader): Node {
+  const id = `outside.${kind}.${name}`;
+  return { id, name, kind: 'exposure', meta: { type: kind }, parents: [], fingerprint: '', keys: [] };
+}

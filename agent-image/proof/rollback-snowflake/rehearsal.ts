@@ -1,0 +1,39 @@
+import { qualified } from '../../sql/names.js';
+import { unlessRefused, type Warehouse } from '../../warehouse/warehouse.js';
+import { isRestored } from '../restore.js';
+import { drop, type Scripts } from './scripts.js';
+import type { Way } from './ways.js';
+
+/** Whether these very scripts bring production's rows back. The sandbox ends as it began, with the candidate. */
+export async function rehearse(warehouse: Warehouse, scripts: Scripts, ways: Way[]): Promise<boolean> {
+  async function play(): Promise<boolean> {
+    await warehouse.reset();
+    for (const script of scripts.snapshot(ways.filter(({ by }) => by === 'clone')))
+      await warehouse.run(script);
+    // A table is cloned into the sandbox when it is first written, so each has a first write of its own.
+    for (const way of ways) {
+      await warehouse.run(deployment(warehouse, way), { seesCopies: true });
+      const asked = way.by === 'time travel' ? await warehouse.query('select last_query_id()') : undefined;
+      for (const script of scripts.restore([way], asked?.rows[0]?.[0] ?? undefined))
+        await warehouse.run(script);
+    }
+    return isRestored(warehouse, ways);
+  }
+  await warehouse.keep('candidate');
+  try {
+    return (await unlessRefused(play())) ?? false;
+  } finally {
+    await warehouse.reset('candidate');
+  }
+}
+
+/** Stands in for the first run of the change. */
+function deployment(warehouse: Warehouse, { by, was, now }: Way): string {
+  const name = qualified(now);
+  // Emptied, since a change that alters no row would let a restore that does nothing pass.
+  if (by === 'time travel') return `delete from ${name}`;
+  const create = now.isView
+    ? `create view ${name} as select 1 as id`
+    : `create transient table ${name} as select * from ${warehouse.nameOf('candidate', now)} limit 0`;
+  return [...(was ? [drop(was)] : []), create].join(';\n');
+}
