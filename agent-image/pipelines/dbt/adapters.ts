@@ -13,7 +13,7 @@ export interface Adapter {
   /** Runs before each invocation. */
   handOver(): Promise<void>;
   /** What dbt runs in place of one statement. `isFirst`: its connection is new. */
-  admit?(sql: string, isFirst: boolean): Promise<string[]>;
+  admit?: (sql: string, isFirst: boolean) => Promise<string[]>;
   /** One of dbt's messages, as production would word it. */
   tidy(message: string): string;
 }

@@ -50,6 +50,7 @@ export class DbtWorker {
         DO_NOT_TRACK: '1',
         DBT_SEND_ANONYMOUS_USAGE_STATS: 'false',
         SNOWFLAKE_DISABLE_PLATFORM_DETECTION: 'true',
+        SF_TELEMETRY_DISABLE_CONNECTION_SHAPE: 'true',
         PYTHONUTF8: '1',
         OBJC_DISABLE_INITIALIZE_FORK_SAFETY: 'YES',
       },

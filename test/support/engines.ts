@@ -1,0 +1,108 @@
+import { randomBytes } from 'node:crypto';
+import { join } from 'node:path';
+import { databaseIn, DuckdbWarehouse } from '../../agent-image/warehouse/duckdb/duckdb-warehouse.js';
+import { SnowflakeWarehouse } from '../../agent-image/warehouse/snowflake/snowflake-warehouse.js';
+import type { Warehouse } from '../../agent-image/warehouse/warehouse.js';
+import { privateKeyIn } from '../../lib/snowflake/access.js';
+import { type Login, Session } from '../../lib/snowflake/session.js';
+import { runSql } from './pipelines.js';
+import { tempDir } from './repo.js';
+import { grantRepairAccess, startSnowflake } from './snowflake.js';
+
+const { signal } = new AbortController();
+
+export interface Engine {
+  /** A sandbox of a new production that these statements built. `production` queries the real one. */
+  open(statements: string[], failedAt?: () => Promise<string>): Promise<Opened>;
+  close(): Promise<void>;
+}
+
+export interface Opened {
+  warehouse: Warehouse;
+  production: (query: string) => Promise<(string | null)[][]>;
+}
+
+async function duckdb(): Promise<Engine> {
+  return {
+    async open(statements) {
+      const file = join(tempDir(), 'shop.duckdb');
+      await runSql(file, [...statements, 'checkpoint'].join(';'));
+      const places = { folder: tempDir(), checkout: tempDir() };
+      const setup = { main: databaseIn(file), attached: [], settings: [] };
+      return {
+        warehouse: await DuckdbWarehouse.copy(setup, places, signal),
+        production: (query) => runSql(file, '', query),
+      };
+    },
+    close: async () => {},
+  };
+}
+
+/** `owner` makes and drops a schema of `database` for each sandbox. `repair` is what the set-up creates. */
+export async function snowflakeEngine(owner: Login, repair: Login, database: string): Promise<Engine> {
+  const session = await Session.open(owner);
+  const schemas: string[] = [];
+  return {
+    async open(statements, failedAt) {
+      const home = { database, schema: `CONTRACT_${randomBytes(4).toString('hex').toUpperCase()}` };
+      const schema = `${database}.${home.schema}`;
+      schemas.push(schema);
+      for (const sql of [`create schema ${schema}`, `use schema ${schema}`, ...statements])
+        await session.execute(sql);
+      const setup = {
+        home,
+        sandboxDatabase: 'MIDWATCH_SANDBOX',
+        deadline: Date.now(),
+        failedAt: await failedAt?.(),
+      };
+      return {
+        warehouse: new SnowflakeWarehouse(await Session.open({ ...repair, ...home }), setup, signal),
+        production: async (query) => (await session.execute(query)).rows,
+      };
+    },
+    async close() {
+      for (const schema of schemas) await session.execute(`drop schema ${schema}`);
+      await session.close();
+    },
+  };
+}
+
+export async function standIn() {
+  const server = await startSnowflake();
+  await server.admin('create database shop');
+  const privateKey = await grantRepairAccess(server, ['SHOP']);
+  const names = { user: 'MIDWATCH_REPAIR', role: 'MIDWATCH_REPAIR', warehouse: 'MIDWATCH' };
+  const engine = await snowflakeEngine(
+    server.adminLogin,
+    { ...server.adminLogin, ...names, privateKey },
+    'SHOP',
+  );
+  return { ...engine, server, close: () => engine.close().finally(() => server.close()) };
+}
+
+async function live(): Promise<Engine> {
+  const {
+    TEST_SNOWFLAKE_ACCOUNT = '',
+    TEST_SNOWFLAKE_OWNER = '',
+    TEST_SNOWFLAKE_DATABASE = '',
+  } = process.env;
+  const loginOf = async (user: string, key: string) => ({
+    account: TEST_SNOWFLAKE_ACCOUNT,
+    user,
+    privateKey: await privateKeyIn(key),
+    warehouse: 'MIDWATCH',
+    tag: { run: 'contract' },
+    statementSeconds: 120,
+  });
+  return snowflakeEngine(
+    await loginOf(TEST_SNOWFLAKE_OWNER, 'TEST_SNOWFLAKE_OWNER_KEY'),
+    await loginOf('MIDWATCH_REPAIR', 'TEST_SNOWFLAKE_KEY'),
+    TEST_SNOWFLAKE_DATABASE.toUpperCase(),
+  );
+}
+
+export const ENGINES: [string, () => Promise<Engine>][] = [
+  ['DuckDB', duckdb],
+  ['the Snowflake stand-in', standIn],
+];
+if (process.env.TEST_SNOWFLAKE_ACCOUNT) ENGINES.push(['a live Snowflake account', live]);
