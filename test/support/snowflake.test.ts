@@ -76,6 +76,9 @@ describe('the Snowflake stand-in', () => {
       '(select n from (select * exclude note replace (id + 1 as id) rename amount as n from orders) where id = 2)',
       '10.50',
     ],
+    ['(select sum(amount) + sum(id) from orders)', '13.50'],
+    ['(select max("day")::timestamp from orders)', '2024-01-02 00:00:00.000'],
+    ['(select max("day" + id) from orders)', '2024-01-03'],
     ['current_role()', 'MIDWATCH_REPAIR'],
   ])('computes %s', async (expression, value) => {
     expect(await rowsOf(`select ${expression}`)).toEqual([[value]]);
@@ -217,9 +220,19 @@ describe('the Snowflake stand-in', () => {
   it('lets dbt build a project twice', async () => {
     const { account, url, privateKey } = server.adminLogin;
     const target = {
-      ...{ type: 'snowflake', account, user: 'ADMIN', private_key: privateKey, threads: 2 },
-      ...{ host: '127.0.0.1', port: Number(new URL(url ?? '').port), protocol: 'http', insecure_mode: true },
-      ...{ warehouse: 'COMPUTE_WH', database: 'SHOP', schema: 'built', query_tag: 'dbt' },
+      type: 'snowflake',
+      account,
+      user: 'ADMIN',
+      private_key: privateKey,
+      threads: 2,
+      host: '127.0.0.1',
+      port: Number(new URL(url ?? '').port),
+      protocol: 'http',
+      insecure_mode: true,
+      warehouse: 'COMPUTE_WH',
+      database: 'SHOP',
+      schema: 'built',
+      query_tag: 'dbt',
     };
     const files = {
       'profiles.yml': JSON.stringify({ shop: { target: 'test', outputs: { test: target } } }),

@@ -1,4 +1,4 @@
-'''A stand-in for one Snowflake account, which the real drivers reach over the wire.
+"""A stand-in for one Snowflake account, which the real drivers reach over the wire.
 
 fakesnow and sqlglot translate expressions, and DuckDB computes them. Names, privileges and history live in this
 package's own catalog: a table is a numbered DuckDB table, and a view is expanded each time that it is read.
@@ -34,4 +34,4 @@ An added module's statements are tried before the core's, and a handler that ret
 Tasks and procedures can already be dropped and granted on: `objects.create` makes one, and `text.properties` reads
 its settings. Handlers run one at a time, under the account's lock. `call.use_warehouse()` marks a statement that
 needs compute. Test-only controls are best added as statements too, so that `admin()` can send them.
-'''
+"""

@@ -56,8 +56,25 @@ FOREIGN_SYNTAX = re.compile(
     r"|\bon\s+(conflict)\b|\binsert\s+(or)\b|\s(similar)\s+to\b|(==|\*\*|<=>|~~)|\s(notnull|isnull)\b(?!\s*\()",
     re.I,
 )
-FOREIGN_TYPES = re.compile(r"(?:::|\bas\s)\s*(u?hugeint|ubigint|uinteger|json|blob|bytea|int[1248]|timestamp_ns)\s*\)|::\s*(u?hugeint|ubigint|json)\b", re.I)
-RESERVED = {"ROWS", "ROW", "SAMPLE", "START", "VALUES", "ORDER", "GROUP", "TABLE", "COLUMN", "CHECK", "CURRENT", "OF", "TO"}
+FOREIGN_TYPES = re.compile(
+    r"(?:::|\bas\s)\s*(u?hugeint|ubigint|uinteger|json|blob|bytea|int[1248]|timestamp_ns)\s*\)|::\s*(u?hugeint|ubigint|json)\b",
+    re.I,
+)
+RESERVED = {
+    "ROWS",
+    "ROW",
+    "SAMPLE",
+    "START",
+    "VALUES",
+    "ORDER",
+    "GROUP",
+    "TABLE",
+    "COLUMN",
+    "CHECK",
+    "CURRENT",
+    "OF",
+    "TO",
+}
 
 
 class Parser(Snowflake.parser_class):
@@ -102,7 +119,7 @@ def check(node, sql):
         raise errors.compilation("002140", "42601", f"Unknown function {name}")
     if isinstance(node, exp.Select) and not node.expressions:
         raise errors.syntax(sql, len(sql))
-    if isinstance(node, exp.Identifier) and not node.quoted:
+    if isinstance(node, exp.Identifier) and not node.quoted and not isinstance(node.parent, exp.PropertyEQ):
         if isinstance(node.parent, (exp.Alias, exp.TableAlias, exp.ColumnDef)) and node.name.upper() in RESERVED:
             raise errors.syntax(sql, node.meta.get("start", 0), node.name)
         node.set("this", node.name.upper())

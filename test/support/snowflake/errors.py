@@ -62,7 +62,12 @@ UNKNOWN_NAMES = [
 NUMBER = r"(?:U?INT\d+|DECIMAL|DOUBLE|FLOAT)"
 RUNNING = [
     (r"(?i)division by zero", "100051", "22012", "Division by zero"),
-    (rf"""convert string ['"]([-+]?\d+\.?\d*)['"] to {NUMBER}""", "100039", "22003", "Numeric value '{}' is out of range"),
+    (
+        rf"""convert string ['"]([-+]?\d+\.?\d*)['"] to {NUMBER}""",
+        "100039",
+        "22003",
+        "Numeric value '{}' is out of range",
+    ),
     (rf"""convert string ['"](.*)['"] to {NUMBER}""", "100038", "22018", "Numeric value '{}' is not recognized"),
     (r"convert string '(.*)' to BOOL", "100037", "22018", "Boolean value '{}' is not recognized"),
     (r'date field [\w ]+: "(.*?)"', "100040", "22007", "Date '{}' is not recognized"),
@@ -71,8 +76,18 @@ RUNNING = [
     (r"(Can't parse '.*' as \w+ with format '.*')", "100096", "22007", "{}"),
     (r"NOT NULL constraint", "100072", "22000", "NULL result in a non-nullable column"),
     (r"Malformed JSON", "100069", "22P02", "Error parsing JSON: invalid document"),
-    (r"Failed to cast value to \w+: (.*?)(?: when casting|$)", "100071", "22000", "Failed to cast variant value {} to FIXED"),
-    (r"Overflow|Could not cast value|out of range|Casting value", "100046", "22003", "Number out of representable range"),
+    (
+        r"Failed to cast value to \w+: (.*?)(?: when casting|$)",
+        "100071",
+        "22000",
+        "Failed to cast variant value {} to FIXED",
+    ),
+    (
+        r"Overflow|Could not cast value|out of range|Casting value",
+        "100046",
+        "22003",
+        "Number out of representable range",
+    ),
     (r"More than one row returned", "090150", "22000", "Single-row subquery returns more than one row."),
     (r"logarithm|square root", "100044", "22003", "Invalid floating point operation"),
     (r"Duplicate (?:struct entry|named argument)", "100103", "22000", "Duplicate field key"),
@@ -80,16 +95,46 @@ RUNNING = [
 COMPILING = [
     (r'Ambiguous reference to column name "(.*?)"', "002028", "42601", "ambiguous column name '{}'"),
     (r'Ambiguous reference to table "(.*?)"', "002027", "42601", "duplicate alias '{}'"),
-    (r"_sf_text_only", "001065", "22023", "Function TRY_CAST cannot be used with arguments that are not of type VARCHAR"),
+    (
+        r"_sf_text_only",
+        "001065",
+        "22023",
+        "Function TRY_CAST cannot be used with arguments that are not of type VARCHAR",
+    ),
     (r'column "?(.*?)"? must appear in the GROUP BY', "000979", "42601", "[{}] is not a valid group by expression"),
-    (r"has (\d+) columns but (\d+) values", "002020", "21S01", "Insert value list does not match column list expecting {} but got {}"),
-    (r"same number of result columns", "001789", "42601", "invalid number of result columns for set operator input branches"),
+    (
+        r"has (\d+) columns but (\d+) values",
+        "002020",
+        "21S01",
+        "Insert value list does not match column list expecting {} but got {}",
+    ),
+    (
+        r"same number of result columns",
+        "001789",
+        "42601",
+        "invalid number of result columns for set operator input branches",
+    ),
     (r'Column with name "?(.*?)"? already exists', "001430", "42601", "column '{}' already exists"),
     (r'Function with name "?(?:_sf_)?(.*?)"? does not exist', "002140", "42601", "Unknown function {}"),
-    (r"""argument types ['"]+(?:_sf_)?(.*?)"?(\(.*\))['"]""", "001044", "42P13", "Invalid argument types for function '{}': {}"),
-    (r"Cannot (?:compare|mix) values of type (\w+).* and (?:type )?(\w+)", "001038", "22023", "Can not convert parameter of type [{}] into expected type [{}]"),
+    (
+        r"""argument types ['"]+(?:_sf_)?(.*?)"?(\(.*\))['"]""",
+        "001044",
+        "42P13",
+        "Invalid argument types for function '{}': {}",
+    ),
+    (
+        r"Cannot (?:compare|mix) values of type (\w+).* and (?:type )?(\w+)",
+        "001038",
+        "22023",
+        "Can not convert parameter of type [{}] into expected type [{}]",
+    ),
     (r"Unimplemented type for cast \((\w+).* -> (\w+)", "001007", "22023", "invalid type [{}] for a cast to [{}]"),
-    (r"cannot contain aggregates|aggregate function calls cannot", "002035", "42601", "Invalid use of an aggregate function"),
+    (
+        r"cannot contain aggregates|aggregate function calls cannot",
+        "002035",
+        "42601",
+        "Invalid use of an aggregate function",
+    ),
     (r'syntax error at or near "(.*)"', "001003", "42000", "syntax error line 1 at position 0 unexpected '{}'."),
 ]
 

@@ -10,7 +10,8 @@ from .dialect import OWN
 
 # `cast_to_type` gives a quotient the dividend's scale plus six, unless either side is a float.
 MACROS = r"""
-create macro _sf_text_only(x varchar) as x;
+-- DuckDB alone reads 1_000 as a number.
+create macro _sf_text_only(x varchar) as regexp_replace(x, '^([-+\d.]+)_([\d_.]+)$', '\1?\2');
 create macro _sf_number(x varchar) as x::double, (x) as x;
 create macro _sf_text(x) as case
     when typeof(x) = 'JSON' then try_cast(x::varchar as json) ->> '$'
@@ -22,6 +23,8 @@ create macro _sf_text(x) as case
     else x::varchar end;
 create macro _sf_divide(a, b, one) as cast_to_type(
     case when b = 0 and a is not null then error('Division by zero') else a / b end, a * one * round(b));
+create macro _sf_add(a date, b decimal(38, 0)) as a + b::integer, (a, b) as a + b;
+create macro _sf_sub(a date, b decimal(38, 0)) as a - b::integer, (a, b) as a - b;
 create macro _sf_hashed(x) as case
     when typeof(x) like 'DECIMAL%' or typeof(x) = 'DOUBLE' then regexp_replace(x::varchar, '\.0*$|(\.\d*[1-9])0+$', '\1')
     when typeof(x) = 'VARCHAR' then '"' || x::varchar else x::varchar end;
@@ -33,10 +36,11 @@ create macro _sf_auto(x) as coalesce(
         when length(x) < 12 then 1000000 when length(x) < 15 then 1000 else 1 end) end,
     case when regexp_matches(x, '^\s*\d{4}-') then try_cast(x as timestamp) end,
     try_strptime(trim(x), ['%m/%d/%Y', '%d-%b-%Y', '%m/%d/%Y %H:%M:%S']));
-create macro _sf_time(x varchar, kind) as coalesce(_sf_auto(trim(x, '"')),
-        case when x is not null then error(kind || ' field format: "' || x || '"') end),
-    (x bigint, kind) as _sf_auto(x::varchar), (x, kind) as x;
-create macro _sf_zoned(x varchar) as regexp_replace(trim(x, '"'), ' ([-+]\d\d:?\d\d)$', '\1'), (x) as x;
+create macro _sf_is_time(x) as typeof(x) = 'DATE' or typeof(x) like 'TIMESTAMP%';
+create macro _sf_time(x, kind) as case when _sf_is_time(x) then x::timestamp when x is not null then coalesce(
+    _sf_auto(trim(x::varchar, '"')), error(kind || ' field format: "' || x::varchar || '"')) end;
+create macro _sf_zoned(x) as case when regexp_full_match(x::varchar, '\d+') then _sf_auto(x::varchar) || '+00'
+    else regexp_replace(trim(x::varchar, '"'), ' ([-+]\d\d:?\d\d)$', '\1') end;
 """
 ELEMENTS = {
     **{"YYYY": "%Y", "YY": "%y", "MMMM": "%B", "MON": "%b", "MM": "%m", "DD": "%d", "DY": "%a", "HH24": "%H"},
@@ -73,7 +77,10 @@ def to_time(value, kind, is_try, model=None):
     if model is not None and not model.is_string:
         if not model.is_int:
             raise errors.unsupported("a format that is not a constant")
-        return cast(call("_fs_to_timestamp", value, model), kind)
+        micros = exp.Mul(this=cast(value, "hugeint"), expression=exp.convert(10**6))
+        micros = exp.IntDiv(this=micros, expression=exp.convert(10 ** model.to_py()))
+        moment = call("make_timestamp", cast(micros, "bigint"))
+        return call("timezone", "UTC", moment) if kind == "timestamptz" else cast(moment, kind)
     if model is not None and model.name.upper() != "AUTO":
         formats = exp.Array(expressions=[exp.Literal.string(strftime_of(model.name, to_parse=True))])
         if is_try:
@@ -132,18 +139,42 @@ def context(name, args, session):
     return cast(exp.convert(known[name]), "varchar") if name in known else None
 
 
+def is_typed(value):
+    """DuckDB picks a macro's overload before it knows the type of an aggregate, a subquery or an alias."""
+    return not any(
+        isinstance(each, (exp.AggFunc, exp.Window, exp.Query))
+        or each.meta.get("is_alias")
+        or (isinstance(each, exp.Anonymous) and each.name == "sum")
+        for each in value.walk()
+    )
+
+
 def as_number(value):
     """Snowflake reads text as a number where it needs one."""
-    return call("_sf_number", value) if isinstance(value, exp.Column) or value.is_string else value
+    if isinstance(value, (exp.JSONExtract, exp.Bracket)):
+        return cast(value, "double")
+    return (
+        call("_sf_number", value) if (isinstance(value, exp.Column) and is_typed(value)) or value.is_string else value
+    )
 
 
-def translate(node, session):
+def translate(node, session, is_windowed):
     """Its children have been translated already."""
     name = node.meta.get("called") or ("CURRENT_USER" if isinstance(node, exp.CurrentUser) else None)
     if name and (found := context(name, list(node.iter_expressions()), session)):
         return found
     if name and isinstance(node, exp.Anonymous) and OWN.fullmatch(name):
         return conversion(name, list(node.expressions))
+    # DuckDB reads the bare words as columns, which an alias of the same name hides.
+    if isinstance(node, exp.CurrentDate):
+        return call("today")
+    if isinstance(node, exp.CurrentTimestamp):
+        return call("timezone", "UTC", call("now")) if node.args.get("sysdate") else call("now")
+    if isinstance(node, exp.Avg) and not isinstance(node.this, exp.Distinct) and not is_windowed:
+        value = as_number(node.this)
+        return call("_sf_divide", call("sum", value), call("count", value.copy()), exp.Var(this="1::decimal(38, 6)"))
+    if isinstance(node, exp.Array) and len({each.is_string for each in node.expressions}) > 1:
+        return call("json_array", *node.expressions)
     if isinstance(node, exp.DataType):
         if node.this in (Type.INT, Type.SMALLINT, Type.TINYINT):
             return exp.DataType.build("bigint")
@@ -167,11 +198,18 @@ def translate(node, session):
         depth = sum(each.name == "_sf_divide" for each in node.this.find_all(exp.Anonymous))
         one = exp.Var(this=f"1::decimal(38, {6 if depth < 2 else 0})")
         return call("_sf_divide", as_number(node.this), as_number(node.expression), one)
+    if isinstance(node, exp.Mul) and node.this.is_int and node.expression.is_int:
+        return exp.Paren(this=exp.Literal.number(node.this.to_py() * node.expression.to_py()))
+    if isinstance(node, (exp.GT, exp.GTE, exp.LT, exp.LTE)) and node.expression.is_number:
+        node.set("this", as_number(node.this))
     if isinstance(node, (exp.Add, exp.Sub, exp.Mul)):
         node.set("expression", as_number(node.expression))
     if isinstance(node, (exp.Add, exp.Sub, exp.Mul, exp.Sum, exp.Avg, exp.Round, exp.Abs)):
         node.set("this", as_number(node.this))
-    if isinstance(node, TEXT_FUNCTIONS) and isinstance(node.this, exp.Column):
+    if isinstance(node, (exp.Add, exp.Sub)) and not isinstance(node.expression, (exp.Literal, exp.Interval)):
+        if is_typed(node.this):
+            return call(f"_sf_{node.key}", node.this, node.expression)
+    if isinstance(node, TEXT_FUNCTIONS) and not node.this.is_string and not isinstance(node.this, exp.JSONExtract):
         node.set("this", call("_sf_text", node.this))
     for key in COUNTS.get(type(node), ()):
         if (count := node.args.get(key)) and not count.is_int:

@@ -19,8 +19,12 @@ COLUMN = rf"(?:alter|modify) (?:column )?(?P<column>{text.PART}) "
 def create_policy(call, match):
     args = [text.parts(re.match(text.PART, each)[0])[0] for each in text.split(match["args"])]
     dialect.parse(f"select {match['body']}")
-    kind = call.session.duck(queries.translate(call.session, dialect.parse(f"select null::{match['type']}"))).columns[0][1]
-    return objects.create(call.session, catalog.kind_of(match["kind"]), match, args=args, body=match["body"], type=family(kind))
+    kind = call.session.duck(queries.translate(call.session, dialect.parse(f"select null::{match['type']}"))).columns[
+        0
+    ][1]
+    return objects.create(
+        call.session, catalog.kind_of(match["kind"]), match, args=args, body=match["body"], type=family(kind)
+    )
 
 
 @hooks.statement(rf"{CREATE}tag {NAMED}(?: allowed_values [^=]*?)?(?: comment\s*=\s*{{string}})?")
@@ -95,7 +99,10 @@ def set_mask(call, match):
 def set_row_policy(call, match):
     table, _ = target_of(call.session, match)
     if match["policy"]:
-        table.row_policy = (applicable(call.session, "ROW ACCESS POLICY", match["policy"], table), text.parts(match["on"]))
+        table.row_policy = (
+            applicable(call.session, "ROW ACCESS POLICY", match["policy"], table),
+            text.parts(match["on"]),
+        )
     elif table.row_policy:
         applicable(call.session, "ROW ACCESS POLICY", table.row_policy[0].path, table)
         table.row_policy = None

@@ -58,7 +58,9 @@ def apply(session, match, target):
             continue
         option = (match["option"] or "").upper()
         if target.grants and "CURRENT" not in option and target.kind != "ROLE":
-            message = "SQL execution error: Dependent grant exists. It must be revoked first, or use COPY CURRENT GRANTS."
+            message = (
+                "SQL execution error: Dependent grant exists. It must be revoked first, or use COPY CURRENT GRANTS."
+            )
             raise errors.SnowflakeError("003036", "23001", message)
         target.owner, target.grants = role, {} if "REVOKE" in option else target.grants
 
@@ -105,7 +107,9 @@ def grant_many(call, match):
 
 
 def named(session, match):
-    return access.find(session, kind_of(match["kind"]), match["name"], to_grant=True) if match["kind"] else session.account
+    return (
+        access.find(session, kind_of(match["kind"]), match["name"], to_grant=True) if match["kind"] else session.account
+    )
 
 
 ON = rf"on (?:account|(?P<kind>{ANY_KIND}) (?P<name>{{name}})(?:\s*\([^)]*\))?)"
@@ -180,8 +184,12 @@ def show_future(call, match):
 def describe_user(call, match):
     user = visible_user(call.session, match[1])
     props = {"NAME": user.name, "LOGIN_NAME": user.name, "DISABLED": "false"} | user.props
-    props["DEFAULT_SECONDARY_ROLES"] = '["ALL"]' if "ALL" in props.get("DEFAULT_SECONDARY_ROLES", "ALL").upper() else "[]"
+    props["DEFAULT_SECONDARY_ROLES"] = (
+        '["ALL"]' if "ALL" in props.get("DEFAULT_SECONDARY_ROLES", "ALL").upper() else "[]"
+    )
     props |= {f"{key}_FP": fingerprint(props[key]) for key in ("RSA_PUBLIC_KEY", "RSA_PUBLIC_KEY_2") if key in props}
     names = """NAME COMMENT LOGIN_NAME TYPE DISABLED DEFAULT_WAREHOUSE DEFAULT_NAMESPACE DEFAULT_ROLE
         DEFAULT_SECONDARY_ROLES RSA_PUBLIC_KEY RSA_PUBLIC_KEY_FP RSA_PUBLIC_KEY_2 RSA_PUBLIC_KEY_2_FP""".split()
-    return table_of("property, value, default, description", [(name, props.get(name, "null"), "null", "") for name in names])
+    return table_of(
+        "property, value, default, description", [(name, props.get(name, "null"), "null", "") for name in names]
+    )

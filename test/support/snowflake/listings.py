@@ -9,23 +9,47 @@ START = "created_on timestamptz, name"
 PLACE = f"{START}, database_name, schema_name"
 SIZE = "cluster_by, rows bigint, bytes bigint, owner"
 SHOWN = {
-    "DATABASES": (["DATABASE"], f"{START}, is_default, is_current, origin, owner, comment, options, retention_time, kind"),
+    "DATABASES": (
+        ["DATABASE"],
+        f"{START}, is_default, is_current, origin, owner, comment, options, retention_time, kind",
+    ),
     "SCHEMAS": (["SCHEMA"], f"{START}, is_default, is_current, database_name, owner, comment, options, retention_time"),
-    "TABLES": (TABLES, f"""{PLACE}, kind, comment, {SIZE}, retention_time, automatic_clustering, change_tracking,
-        is_external, enable_schema_evolution, owner_role_type, is_event, is_hybrid, is_iceberg, is_dynamic, is_immutable"""),
-    "VIEWS": (VIEWS, f"""{START}, reserved, database_name, schema_name, owner, comment, text, is_secure,
-        is_materialized, owner_role_type, change_tracking"""),
-    "OBJECTS": (TABLES + VIEWS, f"""{PLACE}, kind, comment, {SIZE}, retention_time, owner_role_type, is_hybrid,
-        is_dynamic, is_iceberg, is_interactive"""),
-    "STREAMS": (["STREAM"], f"""{PLACE}, owner, comment, table_name, source_type, base_tables, type, stale, mode,
-        stale_after timestamptz, invalid_reason, owner_role_type"""),
-    "DYNAMIC TABLES": (["DYNAMIC TABLE"], f"""{PLACE}, {SIZE}, target_lag, refresh_mode, refresh_mode_reason, warehouse,
+    "TABLES": (
+        TABLES,
+        f"""{PLACE}, kind, comment, {SIZE}, retention_time, automatic_clustering, change_tracking,
+        is_external, enable_schema_evolution, owner_role_type, is_event, is_hybrid, is_iceberg, is_dynamic, is_immutable""",
+    ),
+    "VIEWS": (
+        VIEWS,
+        f"""{START}, reserved, database_name, schema_name, owner, comment, text, is_secure,
+        is_materialized, owner_role_type, change_tracking""",
+    ),
+    "OBJECTS": (
+        TABLES + VIEWS,
+        f"""{PLACE}, kind, comment, {SIZE}, retention_time, owner_role_type, is_hybrid,
+        is_dynamic, is_iceberg, is_interactive""",
+    ),
+    "STREAMS": (
+        ["STREAM"],
+        f"""{PLACE}, owner, comment, table_name, source_type, base_tables, type, stale, mode,
+        stale_after timestamptz, invalid_reason, owner_role_type""",
+    ),
+    "DYNAMIC TABLES": (
+        ["DYNAMIC TABLE"],
+        f"""{PLACE}, {SIZE}, target_lag, refresh_mode, refresh_mode_reason, warehouse,
         comment, text, automatic_clustering, scheduling_state, last_suspended_on timestamptz, is_clone, is_replica,
-        is_iceberg, data_timestamp timestamptz, owner_role_type"""),
-    "WAREHOUSES": (["WAREHOUSE"], "name, state, type, size, auto_suspend bigint, auto_resume, created_on timestamptz, owner, comment, resource_monitor"),
+        is_iceberg, data_timestamp timestamptz, owner_role_type""",
+    ),
+    "WAREHOUSES": (
+        ["WAREHOUSE"],
+        "name, state, type, size, auto_suspend bigint, auto_resume, created_on timestamptz, owner, comment, resource_monitor",
+    ),
     "ROLES": (["ROLE"], f"{START}, owner, comment"),
     "USERS": (["USER"], "name, created_on timestamptz, default_warehouse, default_role, owner, type"),
-    "RESOURCE MONITORS": (["RESOURCE MONITOR"], "name, credit_quota, frequency, created_on timestamptz, owner, comment"),
+    "RESOURCE MONITORS": (
+        ["RESOURCE MONITOR"],
+        "name, credit_quota, frequency, created_on timestamptz, owner, comment",
+    ),
 }
 
 
@@ -52,16 +76,33 @@ def facts(session, each, listing):
     row |= {"is_dynamic": "NY"[each.kind == "DYNAMIC TABLE"], "text": each.ddl}
     row |= {"is_current": "NY"[each.path == (session.database, session.schema)[: len(each.path)]]}
     row |= {"change_tracking": "ON" if props.get("CHANGE_TRACKING") == "TRUE" else "OFF"}
-    row |= {"is_secure": str(bool(props.get("is_secure"))).lower(), "is_materialized": str(each.kind == VIEWS[1]).lower()}
+    row |= {
+        "is_secure": str(bool(props.get("is_secure"))).lower(),
+        "is_materialized": str(each.kind == VIEWS[1]).lower(),
+    }
     if props.get("is_secure") and not access.has(session, each, "OWNERSHIP"):
         row["text"] = ""
     if each.kind == "STREAM":
         source = props["source"]
-        name = source.full_name if source.exists and access.can_see(session, source) else "No privilege or table dropped"
-        row |= {"table_name": name, "base_tables": name, "source_type": "Table", "type": "DELTA", "invalid_reason": "N/A"}
-        row |= {"stale": str(not source.exists).lower(), "mode": "APPEND_ONLY" if props.get("APPEND_ONLY") == "TRUE" else "DEFAULT"}
+        name = (
+            source.full_name if source.exists and access.can_see(session, source) else "No privilege or table dropped"
+        )
+        row |= {
+            "table_name": name,
+            "base_tables": name,
+            "source_type": "Table",
+            "type": "DELTA",
+            "invalid_reason": "N/A",
+        }
+        row |= {
+            "stale": str(not source.exists).lower(),
+            "mode": "APPEND_ONLY" if props.get("APPEND_ONLY") == "TRUE" else "DEFAULT",
+        }
     if each.kind == "DYNAMIC TABLE":
-        row |= {"scheduling_state": "SUSPENDED" if props.get("is_suspended") else "ACTIVE", "data_timestamp": each.altered}
+        row |= {
+            "scheduling_state": "SUSPENDED" if props.get("is_suspended") else "ACTIVE",
+            "data_timestamp": each.altered,
+        }
     if each.kind == "WAREHOUSE":
         row |= {"state": "SUSPENDED", "type": "STANDARD", "size": props.get("WAREHOUSE_SIZE", "X-Small")}
     return row
@@ -86,19 +127,38 @@ def show(call, match):
     found = visible(session, scope, *kinds)
     if listing == "SCHEMAS":
         databases = [scope] if scope.kind == "DATABASE" else visible(session, scope, "DATABASE")
-        found = sorted(found + [catalog.Object("SCHEMA", "INFORMATION_SCHEMA", each) for each in databases], key=lambda each: each.path)
-    found = [each for each in found if text.is_like(each.name, like or "%") and each.name.startswith(prefix) and each.name > after]
-    rows = [facts(session, each, None if match["terse"] else listing) for each in found[: int(match["limit"] or 10_000)]]
+        found = sorted(
+            found + [catalog.Object("SCHEMA", "INFORMATION_SCHEMA", each) for each in databases],
+            key=lambda each: each.path,
+        )
+    found = [
+        each
+        for each in found
+        if text.is_like(each.name, like or "%") and each.name.startswith(prefix) and each.name > after
+    ]
+    rows = [
+        facts(session, each, None if match["terse"] else listing) for each in found[: int(match["limit"] or 10_000)]
+    ]
     return table_of(f"{START}, kind, database_name, schema_name" if match["terse"] else header, rows)
 
 
 @hooks.system_view("INFORMATION_SCHEMA.SCHEMATA")
 def schemata(session, database):
     rows = [
-        (*each.path, each.owner, "YES" if each.is_transient else "NO", each.retention, each.created, each.props.get("COMMENT"))
+        (
+            *each.path,
+            each.owner,
+            "YES" if each.is_transient else "NO",
+            each.retention,
+            each.created,
+            each.props.get("COMMENT"),
+        )
         for each in visible(session, database, "SCHEMA")
     ]
-    return table_of("CATALOG_NAME, SCHEMA_NAME, SCHEMA_OWNER, IS_TRANSIENT, RETENTION_TIME bigint, CREATED timestamptz, COMMENT", rows)
+    return table_of(
+        "CATALOG_NAME, SCHEMA_NAME, SCHEMA_OWNER, IS_TRANSIENT, RETENTION_TIME bigint, CREATED timestamptz, COMMENT",
+        rows,
+    )
 
 
 @hooks.system_view("INFORMATION_SCHEMA.TABLES")
@@ -108,7 +168,17 @@ def tables(session, database):
         kind = each.kind if not is_table else "TEMPORARY TABLE" if each.is_temporary else "BASE TABLE"
         storage = ("YES" if each.is_transient else "NO", rows, rows * 64, each.retention) if is_table else [None] * 4
         flags = ["YES" if flag else "NO" for flag in (each.is_temporary, False, each.kind == "DYNAMIC TABLE", False)]
-        return (*each.path, each.owner, kind, *storage, each.created, each.altered, *flags, None, each.props.get("COMMENT"))
+        return (
+            *each.path,
+            each.owner,
+            kind,
+            *storage,
+            each.created,
+            each.altered,
+            *flags,
+            None,
+            each.props.get("COMMENT"),
+        )
 
     header = """TABLE_CATALOG, TABLE_SCHEMA, TABLE_NAME, TABLE_OWNER, TABLE_TYPE, IS_TRANSIENT, ROW_COUNT bigint,
         BYTES bigint, RETENTION_TIME bigint, CREATED timestamptz, LAST_ALTERED timestamptz, IS_TEMPORARY, IS_ICEBERG,
@@ -119,7 +189,12 @@ def tables(session, database):
 @hooks.system_view("INFORMATION_SCHEMA.VIEWS")
 def views(session, database):
     rows = [
-        (*each.path, each.owner, each.ddl if access.has(session, each, "OWNERSHIP") else None, "YES" if each.props["is_secure"] else "NO")
+        (
+            *each.path,
+            each.owner,
+            each.ddl if access.has(session, each, "OWNERSHIP") else None,
+            "YES" if each.props["is_secure"] else "NO",
+        )
         for each in visible(session, database, "VIEW")
     ]
     return table_of("TABLE_CATALOG, TABLE_SCHEMA, TABLE_NAME, TABLE_OWNER, VIEW_DEFINITION, IS_SECURE", rows)
@@ -132,7 +207,18 @@ def columns(session, database):
         kind = {"fixed": "NUMBER", "real": "FLOAT"}.get(info["type"], info["type"].upper())
         digits = (info["precision"], 10, info["scale"]) if kind == "NUMBER" else [None] * 3
         nullable = "NO" if name in table.props.get("required", ()) else "YES"
-        return (*table.path, name, position, None, nullable, kind, info["length"], *digits, 9 if "TIME" in kind else None, None)
+        return (
+            *table.path,
+            name,
+            position,
+            None,
+            nullable,
+            kind,
+            info["length"],
+            *digits,
+            9 if "TIME" in kind else None,
+            None,
+        )
 
     header = """TABLE_CATALOG, TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME, ORDINAL_POSITION bigint, COLUMN_DEFAULT, IS_NULLABLE,
         DATA_TYPE, CHARACTER_MAXIMUM_LENGTH bigint, NUMERIC_PRECISION bigint, NUMERIC_PRECISION_RADIX bigint,

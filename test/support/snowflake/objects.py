@@ -46,7 +46,9 @@ def prepare(session, kind, match, is_temporary=False, **props):
     if old and not options.get("replace"):
         raise errors.compilation("002002", "42710", f"Object '{old.full_name}' already exists.")
     if old and old.kind != kind:
-        raise errors.compilation("001998", "42710", f"Object '{old.name}' already exists as {old.kind.replace(' ', '_')}")
+        raise errors.compilation(
+            "001998", "42710", f"Object '{old.name}' already exists as {old.kind.replace(' ', '_')}"
+        )
     if old:
         access.require(session, old, "OWNERSHIP")
     made = Object(kind, path[-1], parent, session.role, **props)
@@ -93,7 +95,9 @@ def settings(call, kind, sql):
             try:
                 load_der_public_key(base64.b64decode(value))
             except ValueError:
-                message = "SQL execution error:\nNew public key rejected by current policy. Reason: 'Invalid Public key'"
+                message = (
+                    "SQL execution error:\nNew public key rejected by current policy. Reason: 'Invalid Public key'"
+                )
                 raise errors.SnowflakeError("003065", "42601", message) from None
     return props
 
@@ -101,10 +105,14 @@ def settings(call, kind, sql):
 def check_retention(target, props):
     days = int(props.get("DATA_RETENTION_TIME_IN_DAYS", 0))
     if days > (1 if target.is_transient or target.is_temporary else 90):
-        raise errors.compilation("001008", "22023", f"invalid value [{days}] for parameter 'DATA_RETENTION_TIME_IN_DAYS'")
+        raise errors.compilation(
+            "001008", "22023", f"invalid value [{days}] for parameter 'DATA_RETENTION_TIME_IN_DAYS'"
+        )
 
 
-@hooks.statement(rf"{CREATE}(?P<transient>transient )?(?P<kind>database|schema|role|user|warehouse|resource monitor) {NAMED}(?P<rest>.*)")
+@hooks.statement(
+    rf"{CREATE}(?P<transient>transient )?(?P<kind>database|schema|role|user|warehouse|resource monitor) {NAMED}(?P<rest>.*)"
+)
 def create_plain(call, match):
     session, kind = call.session, kind_of(match["kind"])
     if re.match(r"\s*clone\b", match["rest"], re.I):
@@ -129,7 +137,9 @@ def owned(session, match):
     kind = kind_of(match["kind"])
     found = access.find(session, kind, match["name"], if_exists=bool(match["if_exists"]))
     if found and found.kind != kind and (kind, found.kind) != ("TABLE", "DYNAMIC TABLE"):
-        raise errors.compilation("002203", "42601", f"Object found is of type '{found.kind}', not specified type '{kind}'.")
+        raise errors.compilation(
+            "002203", "42601", f"Object found is of type '{found.kind}', not specified type '{kind}'."
+        )
     if found:
         access.require(session, found, "OWNERSHIP")
     return found
@@ -197,7 +207,15 @@ def alter(call, match):
     return status()
 
 
-@hooks.statement(rf"comment (?P<if_exists>if exists )?on (?P<kind>{ANY_KIND}) (?P<name>{{name}}) is (?P<text>{{string}})")
+@hooks.statement(r"alter warehouse (?P<name>{name}) (?:suspend|resume(?: if suspended)?)")
+def operate_warehouse(call, match):
+    access.require(call.session, access.find(call.session, "WAREHOUSE", match["name"]), "OPERATE")
+    return status()
+
+
+@hooks.statement(
+    rf"comment (?P<if_exists>if exists )?on (?P<kind>{ANY_KIND}) (?P<name>{{name}}) is (?P<text>{{string}})"
+)
 def comment(call, match):
     if found := owned(call.session, match):
         found.props["COMMENT"] = text.string(match["text"])

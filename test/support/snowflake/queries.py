@@ -129,14 +129,28 @@ def name_columns(tree):
     for select in list(tree.find_all(exp.Select)):
         for each in list(select.expressions):
             if not isinstance(each, (exp.Alias, exp.Column, exp.Star)) and not each.is_star:
-                name = exp.to_identifier(each.sql("snowflake", unsupported_level=ErrorLevel.IGNORE).upper(), quoted=True)
+                name = exp.to_identifier(
+                    each.sql("snowflake", unsupported_level=ErrorLevel.IGNORE).upper(), quoted=True
+                )
                 holder = each.replace(exp.Alias(alias=name))
                 holder.set("this", each)
+
+
+def mark_aliases(tree):
+    """Finds the columns that mean an earlier item of the same SELECT."""
+    for select in tree.find_all(exp.Select):
+        names = set()
+        for each in [*select.expressions, *filter(None, map(select.args.get, ("where", "having", "qualify", "order")))]:
+            for column in each.find_all(exp.Column):
+                if not column.table and column.name in names:
+                    column.meta["is_alias"] = True
+            names.add(each.alias)
 
 
 def translate(session, tree, target=None):
     """`target` is the DuckDB table that a DML statement writes."""
     tree = exp.Paren(this=tree)
+    mark_aliases(tree)
     name_columns(tree)
     for rewrite in hooks.REWRITES:
         tree = tree.transform(rewrite, session, copy=False)
@@ -158,16 +172,18 @@ def translate(session, tree, target=None):
             hold(node, target if node.meta.get("is_target") else source_of(session, node), path_of(node)[-1])
     for node in reversed(list(tree.walk(bfs=False))):
         if isinstance(node, exp.Identifier) and not node.name.startswith("__SOURCE_"):
-            if not isinstance(node.parent, exp.PropertyEQ):
+            if not (isinstance(node.parent, exp.PropertyEQ) and node.arg_key == "this"):
                 node.args.update(this=text.cased(node.name), quoted=True)
         elif isinstance(node, exp.Column):
             node.set("db", None)
             node.set("catalog", None)
-            if isinstance(node.this, exp.Parameter):
-                node.replace(exp.Var(this=f"#{node.this.name}"))
+            if isinstance(node.this, exp.Var):
+                node.replace(node.this)
+        elif isinstance(node, exp.Parameter) and node.name.isdigit():
+            node.replace(exp.Var(this=f"#{node.name}"))
         elif node is not tree:
             holder = node.replace(exp.Null())
-            holder.replace(functions.translate(node, session))
+            holder.replace(functions.translate(node, session, isinstance(holder.parent, exp.Window)))
     for borrowed in BORROWED:
         tree = tree.transform(borrowed, copy=False)
     sql = tree.this.sql("duckdb", copy=False, unsupported_level=ErrorLevel.IGNORE)

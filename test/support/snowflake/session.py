@@ -27,7 +27,9 @@ DEFAULTS = {
     "TIMESTAMP_TZ_OUTPUT_FORMAT": "",
     "BINARY_OUTPUT_FORMAT": "HEX",
 }
-SCRIPT = re.compile(r"\s*(create\s[^;]*\b(task|procedure)\s[^;]*\bas\s+)?(declare|begin)\s+(?!transaction|work|name)\w", re.I)
+SCRIPT = re.compile(
+    r"\s*(create\s[^;]*\b(task|procedure)\s[^;]*\bas\s+)?(declare|begin)\s+(?!transaction|work|name)\w", re.I
+)
 
 
 class Session:

@@ -33,7 +33,9 @@ def create_stream(call, match):
 def changes(session, stream, _=None):
     source = stream.props["source"]
     if not source.exists:
-        raise errors.SnowflakeError("091901", "55000", f"Base table '{source.full_name}' dropped, cannot read from stream '{stream.name}'.")
+        raise errors.SnowflakeError(
+            "091901", "55000", f"Base table '{source.full_name}' dropped, cannot read from stream '{stream.name}'."
+        )
     if not access.has(session, source, "SELECT"):
         raise errors.missing("OBJECT", source.full_name)
     new = f"select *, rowid as _row from {source.data}"

@@ -82,7 +82,9 @@ def columns_of(session, body, listed):
         columns = [(name, kind) for name, (_, kind) in zip(names, columns)]
     else:
         written = dialect.parse(body).selects
-        if any(not isinstance(each.unnest(), (exp.Alias, exp.Column, exp.Star, exp.Literal, exp.Cast)) for each in written):
+        if any(
+            not isinstance(each.unnest(), (exp.Alias, exp.Column, exp.Star, exp.Literal, exp.Cast)) for each in written
+        ):
             raise errors.compilation("002022", "42601", "Missing column specification")
     names = [name for name, _ in columns]
     for name in names:
@@ -101,7 +103,9 @@ def fill(session, table, body, listed):
     is_typed = listed and not re.fullmatch(text.PART, listed[0])
     plain = [f"{text.column(name)} {stored(kind)}" for name, kind in columns]
     data = new_data()
-    session.duck(f"create table {data} ({', '.join([definition(session, each) for each in listed] if is_typed else plain)})")
+    session.duck(
+        f"create table {data} ({', '.join([definition(session, each) for each in listed] if is_typed else plain)})"
+    )
     session.duck(f"insert into {data} select * from ({sql})", is_slow=True)
     table.data = data
     refresh(session, table)
@@ -114,7 +118,9 @@ def clone(call, match):
     if not access.has(session, source, "SELECT"):
         raise errors.missing("OBJECT", source.full_name)
     if source.kind not in ("TABLE", "DYNAMIC TABLE"):
-        raise errors.compilation("002203", "42601", f"Object found is of type '{source.kind}', not specified type 'TABLE'.")
+        raise errors.compilation(
+            "002203", "42601", f"Object found is of type '{source.kind}', not specified type 'TABLE'."
+        )
     point = is_clone and re.match(r"\s*(at|before)\s*\(_*\)", text.outermost(rest), re.I)
     if not (made := start(call, "TABLE", match, rest[point.end() :] if point else rest)):
         return objects.exists(match)
@@ -150,7 +156,9 @@ def create_table(call, match):
     listed, options, body = sections(call, match)
     if not (made := start(call, kind, match, options)):
         return objects.exists(match)
-    listed = listed and [each for each in listed if not re.match(r"(constraint\s|(primary|foreign)\s+key|unique\s*\()", each, re.I)]
+    listed = listed and [
+        each for each in listed if not re.match(r"(constraint\s|(primary|foreign)\s+key|unique\s*\()", each, re.I)
+    ]
     if kind == "DYNAMIC TABLE":
         for option in ("TARGET_LAG", "WAREHOUSE"):
             if option not in made.props:

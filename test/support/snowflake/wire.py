@@ -79,7 +79,12 @@ def log_in(account, query, data):
     sessions[token] = session
     info = {"databaseName": session.database, "schemaName": session.schema, "warehouseName": session.warehouse}
     tokens = {"token": token, "masterToken": token, "validityInSeconds": 3600, "masterValidityInSeconds": 14400}
-    return {**tokens, "sessionId": session.id, "parameters": state_of(session), "sessionInfo": {**info, "roleName": role}}
+    return {
+        **tokens,
+        "sessionId": session.id,
+        "parameters": state_of(session),
+        "sessionInfo": {**info, "roleName": role},
+    }
 
 
 def bound_value(kind, value):

@@ -50,5 +50,7 @@ def targets(sql, session):
         # Reading a stream in such a statement moves its offset.
         streams = {stream.path for stream in session.account.below("STREAM")}
         if streams:
-            found += [path for at in after(("FROM",), ("JOIN",), ("USING",), (",",)) if (path := name_at(at)) in streams]
+            found += [
+                path for at in after(("FROM",), ("JOIN",), ("USING",), (",",)) if (path := name_at(at)) in streams
+            ]
     return list(dict.fromkeys(".".join(map(str, path)) for path in found if path))
