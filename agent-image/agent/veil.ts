@@ -20,6 +20,7 @@ import type { Workspace } from '../workspace/workspace.js';
 const DATA_FILE = /\.(csv|tsv|jsonl|ndjson|parquet)$/i;
 /** They make columns that the trace knows nothing of. */
 const OPAQUE = ['columns', 'summarize', 'pivot', 'unpivot', 'pivot_wider', 'pivot_longer'];
+const HISTORY = /\baccount_usage\b|\b(query_history\w*|result_scan)"?\s*\(/i;
 const RENAMING_CTE = /\w\s*\([\w\s,"]+\)\s*as\s*\(/i;
 
 export interface VeiledResult extends QueryResult {
@@ -47,6 +48,8 @@ export class Veil {
   }
 
   async query(sql: string, limits: QueryLimits): Promise<VeiledResult> {
+    if (HISTORY.test(sql))
+      throw new SqlError("Other people's queries can hold private values, so their history is closed.");
     const tables = await this.tables();
     const text = sql.toLowerCase();
     const isGuarded =

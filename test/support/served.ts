@@ -1,5 +1,5 @@
 import { expect, onTestFinished, vi } from 'vitest';
-import { startMidwatch } from './cli.js';
+import { type CliOptions, startMidwatch } from './cli.js';
 import type { Gitea } from './gitea.js';
 import { type RunDocument, sqlPipeline } from './pipelines.js';
 import { tempDir } from './repo.js';
@@ -44,41 +44,10 @@ export async function served(
       notifications: { slack: `#${CHANNEL.name}`, on_call: USER.email, email: ['team@example.com'] },
     }),
   });
-  const env = { ...slack.env, ...smtp.env, MIDWATCH_TOKEN: TOKEN, GITHUB_TOKEN: gitea.token, ...moreEnv };
+  const env = { ...slack.env, ...smtp.env, GITHUB_TOKEN: gitea.token, ...moreEnv };
   const home = tempDir();
 
-  async function start() {
-    const { child, output, done } = startMidwatch(['serve', '--port', '0', '--publish'], { cwd, home, env });
-    const stop = (signal: NodeJS.Signals) => (child.kill(signal), done);
-    onTestFinished(() => stop('SIGTERM').then(() => {}));
-    await vi.waitFor(() => expect(output.stdout + output.stderr).toContain('Listening'), {
-      ...PATIENCE,
-      interval: 20,
-    });
-    const url = /"url":"([^"]+)"/.exec(output.stdout)?.[1];
-    async function call<T>(path: string, body?: object): Promise<T> {
-      const headers = { authorization: `Bearer ${TOKEN}`, 'content-type': 'application/json' };
-      const response = await fetch(
-        `${url}${path}`,
-        body ? { method: 'POST', headers, body: JSON.stringify(body) } : { headers },
-      );
-      if (!response.ok) throw new Error(`${path}: ${response.status} ${await response.text()}`);
-      return (await response.json()) as T;
-    }
-    return {
-      stop,
-      output,
-      post: async (params: object) =>
-        (await call<{ run_id: string }>('/v1/workflows/fix-broken-pipeline/runs', params)).run_id,
-      runs: async () => (await call<{ runs: RunDocument[] }>('/v1/runs?limit=100')).runs,
-      async ended(id: string) {
-        await expect
-          .poll(async () => (await call<RunDocument>(`/v1/runs/${id}`)).outcome, PATIENCE)
-          .not.toBeNull();
-        return call<RunDocument>(`/v1/runs/${id}`);
-      },
-    };
-  }
+  const start = () => serve({ cwd, home, env });
 
   async function pulls(page = 1): Promise<string[]> {
     const found = await gitea.api<{ head: { ref: string } }[]>(
@@ -88,4 +57,43 @@ export async function served(
     return found.length === 0 ? [] : [...found.map(({ head }) => head.ref), ...(await pulls(page + 1))];
   }
   return { start, pulls, slack, smtp };
+}
+
+export async function serve({ cwd, home, env }: CliOptions) {
+  const { child, output, done } = startMidwatch(['serve', '--port', '0', '--publish'], {
+    cwd,
+    home,
+    env: { MIDWATCH_TOKEN: TOKEN, ...env },
+  });
+  const stop = (signal: NodeJS.Signals) => (child.kill(signal), done);
+  onTestFinished(() => stop('SIGTERM').then(() => {}));
+  await vi.waitFor(() => expect(output.stdout + output.stderr).toContain('Listening'), {
+    ...PATIENCE,
+    interval: 20,
+  });
+  const url = /"url":"([^"]+)"/.exec(output.stdout)?.[1];
+  async function call<T>(path: string, body?: object): Promise<T> {
+    const headers = { authorization: `Bearer ${TOKEN}`, 'content-type': 'application/json' };
+    const response = await fetch(
+      `${url}${path}`,
+      body ? { method: 'POST', headers, body: JSON.stringify(body) } : { headers },
+    );
+    if (!response.ok) throw new Error(`${path}: ${response.status} ${await response.text()}`);
+    return (await response.json()) as T;
+  }
+  return {
+    url,
+    call,
+    stop,
+    output,
+    post: async (params: object) =>
+      (await call<{ run_id: string }>('/v1/workflows/fix-broken-pipeline/runs', params)).run_id,
+    runs: async () => (await call<{ runs: RunDocument[] }>('/v1/runs?limit=100')).runs,
+    async ended(id: string) {
+      await expect
+        .poll(async () => (await call<RunDocument>(`/v1/runs/${id}`)).outcome, PATIENCE)
+        .not.toBeNull();
+      return call<RunDocument>(`/v1/runs/${id}`);
+    },
+  };
 }
