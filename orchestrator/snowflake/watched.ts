@@ -19,8 +19,19 @@ export function watchesHistory({ pipelines }: Config): boolean {
   return pipelines.some(({ tasks, warehouse }) => (tasks ? tasks.length > 0 : placeOf(warehouse)));
 }
 
+/** A busy account has many more runs than tasks. */
+const answers = new WeakMap<Config, Map<string, string | undefined>>();
+
+export function pipelineOf(config: Config, object: Named): string | undefined {
+  const known = answers.get(config) ?? new Map<string, string | undefined>();
+  answers.set(config, known);
+  const key = JSON.stringify([object.database_name, object.schema_name, object.name]);
+  if (!known.has(key)) known.set(key, findPipeline(config, object));
+  return known.get(key);
+}
+
 /** The pipeline whose `tasks` match, else the one whose `warehouse` is its schema. midwatch's own have none. */
-export function pipelineOf(config: Config, { database_name, schema_name, name }: Named): string | undefined {
+function findPipeline(config: Config, { database_name, schema_name, name }: Named): string | undefined {
   const { database, sandbox_database } = settingsOf(config);
   if (!database_name || !schema_name || [database, sandbox_database].includes(database_name))
     return undefined;

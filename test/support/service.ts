@@ -25,7 +25,7 @@ export function alert(facts: Partial<Trigger> = {}): Trigger {
 }
 
 /** Replicas on one store, with a clock and Jobs that only the test moves. Every `etl-*` pipeline is known. */
-export async function deployment(store: string, settings: object = {}, replicaCount = 1) {
+export async function deployment(store: string, settings: object = {}, replicaCount = 1, files = {}) {
   const folder = tempDir({
     'midwatch.json': JSON.stringify({
       version: 1,
@@ -33,6 +33,7 @@ export async function deployment(store: string, settings: object = {}, replicaCo
       ...settings,
     }),
     'workflows/fix-broken-pipeline.json': JSON.stringify({ notifications: { slack: '#alerts' } }),
+    ...files,
   });
   const config = await loadConfig(folder);
   const url = store === 'PostgreSQL' ? await newDatabase() : undefined;
@@ -68,6 +69,7 @@ export async function deployment(store: string, settings: object = {}, replicaCo
   const report = (id: string, event: RunEvent) => jobs.get(id)?.listener.report(id, 'publish', event);
   return {
     ...first,
+    config,
     url,
     replicas,
     clock,

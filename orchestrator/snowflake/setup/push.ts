@@ -24,11 +24,10 @@ export function externalAccess(
   const setToken = (value: string) => `ALTER SECRET ${secret} SET SECRET_STRING = ${literal(value)}`;
   return section(
     `The way to the HTTP API. Store its token once:\n  ${setToken('<MIDWATCH_TOKEN>')};`,
-    `CREATE NETWORK RULE IF NOT EXISTS ${rule} MODE = EGRESS TYPE = HOST_PORT ${hosts}`,
-    `ALTER NETWORK RULE ${rule} SET ${hosts}`,
+    `CREATE OR ALTER NETWORK RULE ${rule} TYPE = HOST_PORT ${hosts} MODE = EGRESS`,
     `CREATE SECRET IF NOT EXISTS ${secret} TYPE = GENERIC_STRING SECRET_STRING = 'unset'`,
     ...(token ? [setToken(token)] : []),
-    `CREATE EXTERNAL ACCESS INTEGRATION IF NOT EXISTS ${integrationOf(settings)}
+    `CREATE OR REPLACE EXTERNAL ACCESS INTEGRATION ${integrationOf(settings)}
   ALLOWED_NETWORK_RULES = (${rule}) ALLOWED_AUTHENTICATION_SECRETS = (${secret}) ENABLED = TRUE`,
     `GRANT USAGE ON INTEGRATION ${integrationOf(settings)} TO ROLE ${owner}`,
     `GRANT READ ON SECRET ${secret} TO ROLE ${owner}`,

@@ -39,7 +39,10 @@ test('a sound deployment passes, spends no tokens, and sends only when asked', a
 
   const quiet = await midwatch(['doctor', '--json'], { cwd: dir, env });
   const { checks } = quiet.json<{ checks: Result[] }>();
-  expect(checks.filter(({ status }) => status !== 'ok')).toMatchObject([{ check: 'github', status: 'skip' }]);
+  expect(checks.filter(({ status }) => status !== 'ok')).toMatchObject([
+    { check: 'snowflake', status: 'skip' },
+    { check: 'github', status: 'skip' },
+  ]);
   expect([quiet.code, slack.messages.length, smtp.mails.length, api.requests.length]).toEqual([0, 0, 0, 0]);
 
   await doctor(dir, env, true);
