@@ -20,6 +20,8 @@ export interface OutsideReader {
   owners: string[];
   reads: OutsideRead[];
   queries: ObservedQuery[];
+  /** Its queries are all that it does, so it is not broken while they run. */
+  isWhollyKnown?: boolean;
 }
 
 export interface OutsideRead {

@@ -4,7 +4,8 @@ import { count } from '../../lib/text.js';
 import type { Node } from '../pipelines/graph.js';
 import type { Evidence } from '../proof/evidence.js';
 import { sameRelation } from '../sql/names.js';
-import { effectOn, type Judgement, judgeRead, judgeReplay, worstJudgement } from './impact.js';
+import type { BlindSpot } from '../warehouse/warehouse.js';
+import { altersData, effectOn, type Judgement, judgeRead, judgeReplay, worstJudgement } from './impact.js';
 import type { OutsideRead, OutsideReader } from './outside-catalog.js';
 import { replayOf, type Stage } from './replay.js';
 
@@ -54,14 +55,38 @@ export async function assessOutsiders(
     }
   }
   into.replay.push(...replays.values());
-  into.unchecked.push(...gapsIn(stage, [...replays.values()], skipped.size));
+  // What hides the project's own tables is told with the values that it hides.
+  const hidden = (replays.size > 0 ? stage.warehouse.blindSpots() : []).filter(
+    ({ relation }) => !stage.catalog.some(({ node }) => sameRelation(node.relation, relation)),
+  );
+  into.unchecked.push(...gapsIn([...replays.values()], skipped.size, hidden));
 
   // The same result earns no milder impact: the query may next run with other values.
   return judged.map(({ reader, judgement }) => {
     const replayed = reader.queries.flatMap(({ id }) => replays.get(id) ?? []);
-    const all = [judgement, ...replayed.flatMap((replay) => judgeReplay(replay, 'observed') ?? [])];
+    const ran = replayed.filter(({ candidate }) => candidate.status === 'ran');
+    const stillRuns = reader.isWhollyKnown && hidden.length === 0 && ran.length === reader.queries.length;
+    const isCleared = stillRuns && judgement.impact === 'broken' && !judgement.isProvenBreak;
+    const all = [
+      isCleared
+        ? cleared(
+            evidence,
+            reader.reads.flatMap((read) => nodeOf(read) ?? []),
+          )
+        : judgement,
+      ...replayed.flatMap((replay) => judgeReplay(replay, 'observed') ?? []),
+    ];
     return { ...(worstJudgement(all) ?? judgement), node: asExposure(reader), owners: reader.owners };
   });
+}
+
+/** A break was only assumed, and the replay shows that there is none. */
+function cleared(all: Evidence, tables: Node[]): Judgement {
+  const isAltered = tables.flatMap((table) => effectOn(all, table) ?? []).some(altersData);
+  const evidence = 'worst_case';
+  return isAltered
+    ? { impact: 'distorted', evidence, reason: 'It still runs, on data that the change can alter.' }
+    : { impact: 'advisory', evidence, reason: 'It still runs, on a table that loses a column.' };
 }
 
 function judge(evidence: Evidence, table: Node | undefined, { columns, isIndirect }: OutsideRead) {
@@ -75,15 +100,11 @@ function judge(evidence: Evidence, table: Node | undefined, { columns, isIndirec
   return judgement && isIndirect ? { ...judgement, isProvenBreak: false } : judgement;
 }
 
-function gapsIn({ warehouse, catalog }: Stage, replays: Replay[], skipped: number): string[] {
+function gapsIn(replays: Replay[], skipped: number, hidden: BlindSpot[]): string[] {
   const whys: Partial<Record<Replay['outcome'], string>> = {
     timed_out: 'it ran out of time',
     still_fails: 'in the sandbox it fails without the change too',
   };
-  // What hides the project's own tables is told with the values that it hides.
-  const hidden = (replays.length > 0 ? warehouse.blindSpots() : []).filter(
-    ({ relation }) => !catalog.some(({ node }) => sameRelation(node.relation, relation)),
-  );
   return [
     ...replays.flatMap(({ consumer, query, outcome }) =>
       whys[outcome] ? `The observed query ${query} of ${consumer}: ${whys[outcome]}.` : [],

@@ -84,7 +84,8 @@ export class Survey {
           reader.reads.push({ table });
         }
         // Reading it whole shows whether its definition still holds.
-        if (kind === 'view')
+        reader.isWhollyKnown = kind === 'view';
+        if (reader.isWhollyKnown)
           reader.queries = [
             { id: `all of ${reader.name}`, sql: `select * from ${qualified({ database, schema, name })}` },
           ];

@@ -10,7 +10,7 @@ export async function rehearse(warehouse: Warehouse, scripts: Scripts, ways: Way
     await warehouse.reset();
     for (const script of scripts.snapshot(ways.filter(({ by }) => by === 'clone')))
       await warehouse.run(script);
-    // A table is cloned into the sandbox when it is first written, so each has a first write of its own.
+    // One at a time, since a table has no past from before it entered the sandbox.
     for (const way of ways) {
       await warehouse.run(deployment(warehouse, way), { seesCopies: true });
       const asked = way.by === 'time travel' ? await warehouse.query('select last_query_id()') : undefined;
@@ -30,8 +30,11 @@ export async function rehearse(warehouse: Warehouse, scripts: Scripts, ways: Way
 /** Stands in for the first run of the change. */
 function deployment(warehouse: Warehouse, { by, was, now }: Way): string {
   const name = qualified(now);
-  // Emptied, since a change that alters no row would let a restore that does nothing pass.
-  if (by === 'time travel') return `delete from ${name}`;
+  // The sandbox keeps no history unless asked. The table is emptied, so that a restore that does nothing fails.
+  if (by === 'time travel') {
+    return `create or replace transient table ${name} data_retention_time_in_days = 1 as select * from ${warehouse.nameOf('production', was)};
+      delete from ${name}`;
+  }
   const create = now.isView
     ? `create view ${name} as select 1 as id`
     : `create transient table ${name} as select * from ${warehouse.nameOf('candidate', now)} limit 0`;

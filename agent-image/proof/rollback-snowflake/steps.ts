@@ -39,10 +39,8 @@ export async function snowflakeRestoreSteps(
   async function rehearsalOf(some: Way[], passed: string): Promise<string> {
     if (some.length === 0) return '';
     if (!isAffordable) return OVER_BUDGET;
-    if (some.some(({ by, now }) => by === 'time travel' && now.retentionDays === 0))
-      return 'Not rehearsed: the sandbox database keeps no history.';
     return (await rehearse(warehouse, scripts, some))
-      ? `Rehearsed in the sandbox, on transient clones: ${passed}. Not rehearsed: ownership, grants and policies.`
+      ? `Rehearsed in the sandbox, on transient copies: ${passed}. Not rehearsed: ownership, grants and policies.`
       : `${REHEARSAL_FAILED}, so try it on a clone of the database before deploying.`;
   }
 

@@ -21,7 +21,7 @@ export function wayBack(graph: Graph, was: StoredTable | undefined, built: Store
   if (was.isDynamic) return { by: 'definition', was, now };
   const isReplaced = !writers.every(writesRows) || graph.nodes.some((node) => redefines(node, was));
   const why = [
-    isReplaced && 'CREATE OR REPLACE makes a new table, with no past',
+    isReplaced && 'CREATE OR REPLACE, which its build can run, makes a new table with no past',
     !isReplaced && !sameColumns(was, now) && 'the columns change before the first write',
     was.retentionDays === 0 && 'the retention is 0 days',
     was.isTransient && 'a transient table has at most one day of history, and no Fail-safe',
