@@ -48,7 +48,7 @@ export async function compiledGraph(
   { graph }: Build,
 ): Promise<Graph> {
   const lacksSql = ({ materialization, sql }: Node) =>
-    materialization === 'incremental' || (/^(table|view)$/.test(materialization ?? '') && !sql);
+    materialization === 'incremental' || (/^((dynamic_)?table|view)$/.test(materialization ?? '') && !sql);
   if (!graph.nodes.some(lacksSql)) return graph;
   const compiled = await pipeline.compile(revision);
   return compiled.fatal ? graph : compiled.graph;

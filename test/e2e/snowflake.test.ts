@@ -1,14 +1,14 @@
-import { execFileSync } from 'node:child_process';
+import { spawnSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { packageRoot } from '../../lib/package-root.js';
-import { midwatch } from '../support/cli.js';
+import { midwatch, startMidwatch } from '../support/cli.js';
 import type { RunDocument } from '../support/pipelines.js';
 import { type Repo, tempDir, tempRepo } from '../support/repo.js';
 import { grantRepairAccess, type Snowflake, startSnowflake } from '../support/snowflake.js';
 
-const DATABASES = ['RENAMED', 'MARKED', 'DATED', 'STREAMED', 'MASKED', 'TRAVELLED', 'DEPOT'];
+const DATABASES = ['RENAMED', 'MARKED', 'DATED', 'STREAMED', 'MASKED', 'STOPPED', 'DEPOT'];
 let server: Snowflake;
 let env: NodeJS.ProcessEnv;
 beforeAll(async () => {
@@ -174,6 +174,9 @@ it('repairs a dbt project, and leads its hook and its hard-coded name to the san
     'models/stg_parcels.sql': "select id, zone, weight from {{ source('raw', 'parcels') }}",
     'models/parcels.sql':
       "{{ config(materialized='table', post_hook='insert into depot.raw.audit select count(*) from {{ this }}') }}\nselect * from {{ ref('stg_parcels') }}",
+    'seeds/rates.csv': "zone,note\n1,it's 100%\n",
+    'models/heaviest.sql':
+      "{{ config(materialized='dynamic_table', target_lag='1 hour', snowflake_warehouse='compute_wh') }}\nselect zone, max(weight) as weight from {{ ref('parcels') }} group by zone",
     'models/zones.sql':
       "{{ config(materialized='incremental', unique_key='zone') }}\n-- depends_on: {{ ref('parcels') }}\nselect zone, sum(weight) as weight from depot.marts.parcels group by zone",
   });
@@ -181,7 +184,8 @@ it('repairs a dbt project, and leads its hook and its hard-coded name to the san
     cwd: repo.dir,
     env: { ...process.env, DBT_ENV_SECRET_KEY: server.adminLogin.privateKey },
   };
-  execFileSync(server.dbt, ['build', '--quiet'], production);
+  const built = spawnSync(server.dbt, ['build', '--quiet'], production);
+  expect(built.status, String(built.stdout)).toBe(0);
   await server.admin([
     'alter table raw.parcels rename column weight to grams',
     'insert into raw.parcels values (100, 5, 1)',
@@ -191,4 +195,19 @@ it('repairs a dbt project, and leads its hook and its hard-coded name to the san
   expect(run).toMatchObject({ outcome: 'pull_request', verdict: 'pass' });
   expect(repo.git('show', `${run.branch}:models/stg_parcels.sql`)).toContain('grams as weight');
   expect(await server.admin('select n from raw.audit')).toEqual([['40']]);
+});
+
+it('drops its sandbox when it is interrupted', async () => {
+  await inDatabase('stopped', `create table raw.d as select * from (values ${values(String, 100)}) as t (n)`);
+  const tables = ['a', 'b', 'c', 'e', 'f', 'g'];
+  const slow = `create table slow as select sum(hash(${tables.map((name) => `${name}.n`).join()})) as s from ${tables.map((name) => `raw.d ${name}`).join()}`;
+  const { child, done } = startMidwatch(
+    ['fix', tempRepo({ 'slow.sql': slow }).dir, '--warehouse', 'snowflake:stopped.marts'],
+    { env },
+  );
+  const isCloned = async () => (await server.statements()).some(({ sql }) => sql.includes('clone "STOPPED"'));
+  await expect.poll(isCloned, { timeout: 60_000 }).toBe(true);
+  child.kill('SIGINT');
+  await done;
+  expect(await server.admin("show terse schemas like 'RUN%' in database midwatch_sandbox")).toEqual([]);
 });

@@ -1,4 +1,5 @@
 // A Snowflake file defines things that production runs later. Its steps are what those things do when they run.
+import { exactName } from '../../../lib/snowflake/names.js';
 import { qualified } from '../../sql/names.js';
 import { planOf } from '../../sql/snowflake/plan.js';
 import { nameAt, type Place, placeAfter, relationOf, renamed } from '../../sql/snowflake/references.js';
@@ -39,6 +40,7 @@ export function snowflakeSteps(files: Map<string, string>, home: Place): Step[] 
 class Script {
   firstWritten = '';
   private readonly statements: string[] = [];
+  private readonly variables = new Map<string, string>();
   private readonly unrun: string[] = [];
 
   /** With `keepsTables`, a table's definition does not empty it, since production applied that long ago. */
@@ -53,7 +55,7 @@ class Script {
   }
 
   add(text: string): this {
-    for (const statement of unwrapped(text)) {
+    for (const statement of unwrapped(text).map((each) => this.withVariables(each))) {
       const plan = planOf(statement);
       if (plan.does === 'use') this.place = placeAfter(plan, this.place);
       else if (plan.does === 'nothing') this.unrun.push(spelling(statement));
@@ -89,9 +91,22 @@ class Script {
 
   /** The warehouse decides what becomes of it. */
   private addOpaque(statement: string): void {
-    const use = ({ database, schema }: Place) =>
-      `use schema ${qualified({ database, schema, name: '' }).slice(0, -3)}`;
-    this.statements.push(use(this.place), statement, use(this.home));
+    const [here, home] = [this.place, this.home].map(
+      ({ database, schema }) => `use schema ${exactName(database, schema)}`,
+    );
+    this.statements.push(here === home ? statement : [here, statement, home].join('\n;\n'));
+  }
+
+  /** Writes out `IDENTIFIER($name)`, where the script has set that variable to plain text. */
+  private withVariables(statement: string): string {
+    const [, name, text] = /^set (\w+) = ('[^']*')$/.exec(spelling(statement)) ?? [];
+    if (name && text) this.variables.set(name, text);
+    else if (/^(un)?set\b/i.test(statement))
+      for (const word of spelling(statement).split('=')[0]?.split(' ') ?? []) this.variables.delete(word);
+    return statement.replace(
+      /(?<=\b(?:identifier|table)\s*\(\s*)\$(\w+)/gi,
+      (use, used: string) => this.variables.get(used.toLowerCase()) ?? use,
+    );
   }
 }
 

@@ -25,6 +25,8 @@ export interface Run {
 const NO_EFFECT = new RegExp(
   [
     '(grant|revoke|comment)( |$)',
+    'execute task ',
+    'call system\\$set_return_value ',
     'use (role|warehouse|secondary) ',
     '(create|alter|drop) (or (replace|alter) )?(transient |secure |temp |temporary )?(database|schema|task|warehouse|role|function|procedure|file format|stage|pipe|sequence|tag|alert|(masking|row access) policy) ',
     'alter session (un)?set (query_tag|statement_\\w+|abort_detached_query)\\b',

@@ -4,6 +4,8 @@ import { codeTokens, is, type Token } from '../tokens.js';
 const PIECE =
   /--[^\r\n]*|\/\/[^\r\n]*|\/\*[^]*?(?:\*\/|$)|\{#[^]*?#\}|\{\{[^]*?\}\}|\{%[^]*?%\}|\$\$[^]*?(?:\$\$|$)|"[^"]*"?|'(?:\\[^]|[^'\\])*'?|[\w$]+/g;
 
+const SCRIPTING = /^(let|if|case|for|while|repeat|loop|return|exception|declare|raise)\b/i;
+
 /** The same SQL, at the same offsets, without `\'` and `//` comments, which only Snowflake reads that way. */
 export function portable(sql: string): string {
   return sql.replace(PIECE, (piece) => {
@@ -20,31 +22,42 @@ export function statementsIn(script: string): string[] {
   const tokens = codeTokens(sql);
   const statements: Token[][] = [[]];
   let depth = 0;
+  // Declarations end in semicolons too, and belong to the block that follows them.
+  let isDeclaring = false;
   for (const [at, token] of tokens.entries()) {
     const next = tokens[at + 1];
     if (opensBlock(tokens, at) || (depth > 0 && is(token, 'case') && !is(tokens[at - 1], 'end'))) depth++;
     if (depth > 0 && is(token, 'end') && !is(next, 'if', 'for', 'while', 'loop', 'repeat')) depth--;
-    if (depth === 0 && is(token, ';')) statements.push([]);
+    if (is(token, 'declare') && startsStatement(tokens, at)) isDeclaring = true;
+    if (depth > 0) isDeclaring = false;
+    if (depth === 0 && !isDeclaring && is(token, ';')) statements.push([]);
     else statements.at(-1)?.push(token);
   }
   return statements.filter((each) => each.length > 0).map((each) => textOf(sql, each));
 }
 
+function startsStatement(tokens: Token[], at: number): boolean {
+  return at === 0 || is(tokens[at - 1], ';', 'as', 'then', 'else', 'do', 'begin');
+}
+
 function opensBlock(tokens: Token[], at: number): boolean {
   const next = tokens[at + 1];
   const isTransaction = !next || is(next, ';', 'transaction', 'work', 'name');
-  const startsStatement = at === 0 || is(tokens[at - 1], ';', 'as', 'then', 'else', 'do', 'begin');
-  return is(tokens[at], 'begin') && startsStatement && !isTransaction && !is(next, ',', ')', 'from');
+  return (
+    is(tokens[at], 'begin') && startsStatement(tokens, at) && !isTransaction && !is(next, ',', ')', 'from')
+  );
 }
 
-/** The statements inside a block or an EXECUTE IMMEDIATE. Any other statement stands for itself. */
+/** The statements inside a block or an EXECUTE IMMEDIATE that only runs them in order. Any other stands for itself. */
 export function unwrapped(statement: string): string[] {
   const tokens = codeTokens(statement);
   const [first, second, third] = tokens;
   if (is(first, 'execute') && is(second, 'immediate') && third?.text.startsWith('$$') && tokens.length === 3)
     return statementsIn(third.text.slice(2, -2)).flatMap(unwrapped);
   if (!opensBlock(tokens, 0) || !is(tokens.at(-1), 'end')) return [statement];
-  return statementsIn(textOf(statement, tokens.slice(1, -1))).flatMap(unwrapped);
+  const inner = statementsIn(textOf(statement, tokens.slice(1, -1))).flatMap(unwrapped);
+  if (/^return\s+'[^']*'$/i.test(inner.at(-1) ?? '')) inner.pop();
+  return inner.some((each) => SCRIPTING.test(each)) ? [statement] : inner;
 }
 
 /** The index of the first of these words outside all brackets, or -1. */

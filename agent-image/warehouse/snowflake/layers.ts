@@ -9,6 +9,8 @@ export class Layer {
   readonly written = new Map<string, Relation>();
   /** Those, and what was brought here unchanged. */
   readonly held = new Set<string>();
+  /** Views that no longer ran when a statement set out to replace them. If it failed, they are still there. */
+  readonly broken = new Set<string>();
   /** Nothing is written to it any more. */
   isFrozen = false;
 

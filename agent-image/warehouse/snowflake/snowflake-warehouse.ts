@@ -190,7 +190,9 @@ export class SnowflakeWarehouse implements Warehouse {
     await this.copies.locate(this.top, relation, true).catch((error: unknown) => {
       if (!(error instanceof SnowflakeError && /^(create or replace (\w+ )?view|drop view)/i.test(sql)))
         throw error;
+      this.top.broken.add(qualified(relation));
     });
+    if (!makes) this.top.broken.delete(qualified(relation));
     if (makes === 'stream') this.copies.noteStream(relation);
     this.top.held.add(qualified(relation));
     this.top.written.set(qualified(relation), relation);
@@ -203,7 +205,7 @@ export class SnowflakeWarehouse implements Warehouse {
     for (const table of (await Promise.all(places.map(this.copies.inProduction))).flat())
       if (!layer.time || canTravel(table, Date.parse(layer.time))) tables.set(qualified(table), table);
     for (const each of layer.stack) {
-      for (const name of each.written.keys()) tables.delete(name);
+      for (const name of each.written.keys()) if (!each.broken.has(name)) tables.delete(name);
       for (const table of await this.copies.writtenTo(each)) tables.set(qualified(table), table);
     }
     for (const [name, table] of tables) this.spellings.set(name.toUpperCase(), table);

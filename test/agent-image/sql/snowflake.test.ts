@@ -126,3 +126,23 @@ it('makes a step of each task and dynamic table, and keeps the tables that the f
     frame: expect.stringMatching(/when not matched.*schedule/),
   });
 });
+
+it('keeps a block with declarations or control flow whole, so that no part of it runs alone', () => {
+  const procedure =
+    'create procedure p() returns int as declare a int; b int; begin delete from t; return a; end';
+  const branching = 'begin delete from t; if (a) then delete from u; end if; end';
+  const script = `${procedure}; ${branching}; begin delete from v; return 'done'; end`;
+  expect(statementsIn(script).flatMap(unwrapped)).toEqual([procedure, branching, 'delete from v']);
+  expect([procedure, branching].map(marked)).toEqual(['nothing', 'refuse']);
+});
+
+it('writes out a name that the file keeps in a variable, until that is computed', () => {
+  const script =
+    "set t = 'raw.a'; delete from identifier($T); set t = (select 'b'); delete from identifier($t)";
+  const [step] = snowflakeSteps(new Map([['a.sql', script]]), { database: 'D', schema: 'S' });
+  expect(
+    statementsIn(step?.script ?? '')
+      .map(marked)
+      .filter((each) => !each.startsWith('set')),
+  ).toEqual(['delete from W(RAW.A)', 'refuse']);
+});

@@ -74,6 +74,21 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
     );
   });
 
+  it('goes on listing a view that no longer runs, until it is replaced', async () => {
+    const { warehouse, rows } = await open([...SHOP, 'alter table orders rename column total to amount']);
+    const replace = (column: string) =>
+      warehouse.run(`create or replace view totals as select sum(${column}) as total from orders`);
+    await expect(replace('total')).rejects.toSatisfy(
+      (error: Error) => missingColumnIn(error.message) === 'total',
+    );
+    await warehouse.keep('base');
+    expect((await warehouse.tables('base')).find(({ name }) => /totals/i.test(name))?.columns).toHaveLength(
+      1,
+    );
+    await replace('amount');
+    expect(Number(await rows('select total from doubled'))).toBe(21);
+  });
+
   it('gives values as exact text, and finds names that need quotes', async () => {
     const big = '9'.repeat(38);
     const { warehouse, rows, on } = await open([
