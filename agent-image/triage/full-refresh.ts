@@ -5,6 +5,7 @@ import type { Scene } from '../playbooks/scene.js';
 import { stored } from '../proof/comparison.js';
 import { datasetOf, diff } from '../proof/diff/diff.js';
 import { pairsOf } from '../proof/diff/pairing.js';
+import { qualified } from '../sql/names.js';
 import { findTable, unlessRefused } from '../warehouse/warehouse.js';
 import { shareCause } from './extent.js';
 import type { Conclusion, Inquiry } from './inquiry.js';
@@ -58,9 +59,20 @@ export async function fullRefresh(inquiry: Inquiry, scene: Scene): Promise<Concl
     title: `Run a full refresh of ${names.join(', ')}`,
     evidence: ['In the sandbox, the unchanged code passes after this command.', ...facts.evidence],
     command: ['dbt', 'run', '--full-refresh', '--select', ...names, ...flags].map(word).join(' '),
-    next_step: 'Run the command, then the pipeline. No code needs to change.',
+    next_step: `${safeguardFor(inquiry, nodes)}Run the command, then the pipeline. No code needs to change.`,
   });
   return { outcome: 'operation', diagnosis };
+}
+
+/** A full refresh is CREATE OR REPLACE, which Time Travel cannot see behind. */
+function safeguardFor({ workspace: { warehouse } }: Inquiry, nodes: Node[]): string {
+  if (warehouse.dialect.name !== 'Snowflake') return '';
+  const clones = nodes.flatMap(({ relation }) =>
+    relation
+      ? `create transient table ${qualified({ ...relation, name: `${relation.name}__BEFORE_REFRESH` })} clone ${qualified(relation)};`
+      : [],
+  );
+  return `Time Travel cannot undo it, so first take a clone: ${clones.join(' ')} `;
 }
 
 async function misfitOf(scene: Scene, node: Node): Promise<string | undefined> {

@@ -47,7 +47,7 @@ export function snowflakeAdapter(warehouse: SnowflakeWarehouse, login: Login, da
       ...(url && { host: url.hostname, port: Number(url.port) || 443, protocol: url.protocol.slice(0, -1) }),
     },
     secrets: { [KEY_VARIABLE]: login.privateKey },
-    handOver: async () => {},
+    handOver: () => warehouse.settle(),
     admit: async (sql, isFirst) => [...(isFirst ? sessionSettings(login) : []), await warehouse.admit(sql)],
     tidy: (message) => warehouse.asInProduction(message),
   };

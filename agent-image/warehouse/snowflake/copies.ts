@@ -60,8 +60,7 @@ export class Copies {
   ): Promise<Relation | undefined> {
     if (layer.held.has(qualified(relation))) return this.schemas.placeOf(layer, relation);
     const writer = layer.writerOf(relation);
-    const tables = await (writer ? this.writtenTo(writer) : this.inProduction(relation));
-    const table = tables.find((each) => qualified(each) === qualified(relation));
+    const table = await this.find(layer, relation);
     const stream =
       table || writer || isSystem(relation) ? undefined : (await this.streamsIn(relation)).get(relation.name);
     if (!table && !writer && !stream) return undefined;
@@ -83,11 +82,37 @@ export class Copies {
     return here;
   }
 
+  /** Makes room for a statement that replaces a table or a view whole. False when the old one has to be here. */
+  async expectReplacement(layer: Layer, relation: Relation, isView: boolean): Promise<boolean> {
+    if (layer.held.has(qualified(relation))) return layer.replaced.has(qualified(relation));
+    // Snowflake refuses to replace one kind with the other, and so must the sandbox.
+    if ((await this.find(layer, relation))?.isView === !isView) return false;
+    layer.replaced.add(qualified(relation));
+    return true;
+  }
+
+  /** Forgets the replacements that did not happen. No statement may be under way. */
+  async settle(layer: Layer): Promise<void> {
+    if (layer.replaced.size === 0) return;
+    const made = new Set((await this.writtenTo(layer)).map(qualified));
+    for (const name of [...layer.replaced].filter((each) => !made.has(each))) {
+      layer.written.delete(name);
+      layer.held.delete(name);
+    }
+    layer.replaced.clear();
+  }
+
   noteStream(relation: Relation): void {
     this.note({
       relation,
       what: `The unconsumed rows of the stream ${shortName(relation)}, which is empty in the sandbox`,
     });
+  }
+
+  private async find(layer: Layer, relation: Relation): Promise<StoredTable | undefined> {
+    const writer = layer.writerOf(relation);
+    const tables = await (writer ? this.writtenTo(writer) : this.inProduction(relation));
+    return tables.find((each) => qualified(each) === qualified(relation));
   }
 
   /** Production's table is cloned once, so that every build of a run has the same inputs. */

@@ -9,8 +9,8 @@ export class Layer {
   readonly written = new Map<string, Relation>();
   /** Those, and what was brought here unchanged. */
   readonly held = new Set<string>();
-  /** Views that no longer ran when a statement set out to replace them. If it failed, they are still there. */
-  readonly broken = new Set<string>();
+  /** What a statement set out to replace, and so was not brought here first. If that failed, the old one stands. */
+  readonly replaced = new Set<string>();
   /** Nothing is written to it any more. */
   isFrozen = false;
 

@@ -74,7 +74,7 @@ export class SnowflakeWarehouse implements Warehouse {
   }
 
   tables(side: Side): Promise<StoredTable[]> {
-    return this.inTurn(() => this.tablesOf(this.layerOf(side), [...this.places.values()]));
+    return this.whenSettled(() => this.tablesOf(this.layerOf(side), [...this.places.values()]));
   }
 
   blindSpots(): BlindSpot[] {
@@ -82,7 +82,7 @@ export class SnowflakeWarehouse implements Warehouse {
   }
 
   query(sql: string, limits: QueryLimits = {}): Promise<QueryResult> {
-    return this.inTurn(async () => {
+    return this.whenSettled(async () => {
       const [plan, ...others] = statementsIn(sql).map(planOf);
       if (plan?.does === 'refuse') throw refusal(plan.why);
       if (plan?.does !== 'query' || others.length > 0) throw new SqlError('Give exactly one SELECT.');
@@ -105,9 +105,15 @@ export class SnowflakeWarehouse implements Warehouse {
       } catch (error) {
         // The script may have died inside a transaction of its own.
         await this.execute('rollback').catch(() => {});
+        await this.copies.settle(this.top);
         throw error;
       }
     });
+  }
+
+  /** Call it before another program starts, so that it finds what the last one failed to replace. */
+  settle(): Promise<void> {
+    return this.whenSettled(async () => {});
   }
 
   /** What another program, logged in with the same role, may run in place of this statement. */
@@ -128,7 +134,7 @@ export class SnowflakeWarehouse implements Warehouse {
   }
 
   keep(side: KeptSide): Promise<void> {
-    return this.inTurn(async () => {
+    return this.whenSettled(async () => {
       this.top.isFrozen = true;
       this.sides.set(side, this.top);
       this.top = new Layer(this.top);
@@ -166,9 +172,8 @@ export class SnowflakeWarehouse implements Warehouse {
       throw refusal(`a statement names the database ${this.setup.sandboxDatabase}`);
     const targets = run.writes.map((name) => [name, relationOf(name.parts, place)] as const);
     const names = new Map<Name, string>();
-    for (const [name, relation] of targets) names.set(name, qualified(await this.writable(run, relation)));
-
     const view = run.makes === 'view' ? targets[0]?.[1] : undefined;
+    // Reads come first, since a statement may read the table that it replaces.
     for (const name of run.reads) {
       const written = relationOf(name.parts, view ?? place);
       const [, side, database = this.home.database] = (seesCopies && SIDE.exec(written.database)) || [];
@@ -178,6 +183,7 @@ export class SnowflakeWarehouse implements Warehouse {
       if (found) this.include([relation]);
       if (found || name.parts.length > 1 || place !== this.home) names.set(name, qualified(found ?? written));
     }
+    for (const [name, relation] of targets) names.set(name, qualified(await this.writable(run, relation)));
     return renamed(run.sql, names);
   }
 
@@ -186,13 +192,16 @@ export class SnowflakeWarehouse implements Warehouse {
     const old = isInsert ? await this.copies.inProduction(relation) : [];
     if (old.some((table) => table.usesSequence && sameRelation(table, relation)))
       throw refusal(`a clone of ${shortName(relation)} would advance production's sequence`);
-    // A view that no longer runs can still be replaced.
-    await this.copies.locate(this.top, relation, true).catch((error: unknown) => {
-      if (!(error instanceof SnowflakeError && /^(create or replace (\w+ )?view|drop view)/i.test(sql)))
-        throw error;
-      this.top.broken.add(qualified(relation));
-    });
-    if (!makes) this.top.broken.delete(qualified(relation));
+    const isReplaced =
+      /^create or replace (transient table|view) /.test(sql) &&
+      (await this.copies.expectReplacement(this.top, relation, makes === 'view'));
+    if (!isReplaced) {
+      this.top.replaced.delete(qualified(relation));
+      // A view that no longer runs can still be dropped.
+      await this.copies.locate(this.top, relation, true).catch((error: unknown) => {
+        if (!(error instanceof SnowflakeError && /^drop\s+view/i.test(sql))) throw error;
+      });
+    }
     if (makes === 'stream') this.copies.noteStream(relation);
     this.top.held.add(qualified(relation));
     this.top.written.set(qualified(relation), relation);
@@ -205,7 +214,7 @@ export class SnowflakeWarehouse implements Warehouse {
     for (const table of (await Promise.all(places.map(this.copies.inProduction))).flat())
       if (!layer.time || canTravel(table, Date.parse(layer.time))) tables.set(qualified(table), table);
     for (const each of layer.stack) {
-      for (const name of each.written.keys()) if (!each.broken.has(name)) tables.delete(name);
+      for (const name of each.written.keys()) tables.delete(name);
       for (const table of await this.copies.writtenTo(each)) tables.set(qualified(table), table);
     }
     for (const [name, table] of tables) this.spellings.set(name.toUpperCase(), table);
@@ -218,6 +227,10 @@ export class SnowflakeWarehouse implements Warehouse {
 
   private execute(sql: string) {
     return this.session.execute(sql, { rows: 0, signal: this.signal });
+  }
+
+  private whenSettled<T>(work: () => Promise<T>): Promise<T> {
+    return this.inTurn(() => this.copies.settle(this.top).then(work));
   }
 
   private inTurn<T>(work: () => Promise<T>): Promise<T> {

@@ -89,6 +89,15 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
     expect(Number(await rows('select total from doubled'))).toBe(21);
   });
 
+  it('keeps a table whose replacement fails, and lets one be replaced from itself', async () => {
+    const { warehouse, rows } = await open();
+    await expect(warehouse.run('create or replace table orders as select nothing')).rejects.toThrow(
+      /nothing/i,
+    );
+    await warehouse.run('create or replace table orders as select id, total + 1 as total from orders');
+    expect(Number(await rows('select total from doubled'))).toBe(23);
+  });
+
   it('gives values as exact text, and finds names that need quotes', async () => {
     const big = '9'.repeat(38);
     const { warehouse, rows, on } = await open([
