@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { proofSchema, verdictSchema } from './proof.js';
 import { spendSchema } from './run-spec.js';
+import { savingSchema, scanReportSchema } from './scan.js';
 
 export const outcomeSchema = z.enum([
   'pull_request',
@@ -29,6 +30,9 @@ export const diagnosisSchema = z.object({
   command: z.string().optional(),
   /** `triage`, `playbook NAME` or a model id. */
   found_by: z.string().optional(),
+  scan: scanReportSchema.optional(),
+  /** What a scan's pull request saves. */
+  saving: savingSchema.optional(),
   /** What reproducing the failure showed of its extent. */
   extent: z
     .object({

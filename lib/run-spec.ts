@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { scanSpecSchema } from './scan.js';
 import { accessSchema } from './snowflake/access.js';
 
 /** What a trigger knows of the failed invocation. All of it is a hint: the Job reproduces the failure. */
@@ -75,8 +76,10 @@ export const runSpecSchema = z.object({
   github: githubRepoSchema.optional(),
   /** Push and open the pull request there. Otherwise the fix stays on this machine. */
   publish: z.boolean(),
-  /** `diagnose` proposes nothing. `recheck` only reproduces, and lists what fails. */
-  mode: z.enum(['repair', 'diagnose', 'recheck']).optional(),
+  /** `diagnose` proposes nothing. `recheck` only reproduces, and lists what fails. `scan` looks for waste. */
+  mode: z.enum(['repair', 'diagnose', 'recheck', 'scan']).optional(),
+  /** Absent: nothing is known, and a pull request may be opened. */
+  scan: scanSpecSchema.optional(),
 });
 export type RunSpec = z.infer<typeof runSpecSchema>;
 

@@ -1,0 +1,75 @@
+import { z } from 'zod';
+
+/** What a model costs. Only Snowflake's own history gives credits. */
+export const costSchema = z.discriminatedUnion('unit', [
+  z.object({
+    unit: z.literal('credits'),
+    /** Totals over `days`. */
+    days: z.number(),
+    runs: z.number(),
+    credits: z.number(),
+    /** Worked out from time and warehouse size, since Snowflake attributed none. */
+    is_estimate: z.boolean(),
+    bytes_scanned: z.number(),
+    partitions_scanned: z.number(),
+    partitions_total: z.number(),
+    bytes_spilled: z.number(),
+  }),
+  z.object({ unit: z.literal('seconds'), seconds: z.number(), rows: z.number() }),
+]);
+export type Cost = z.infer<typeof costSchema>;
+
+export const smellSchema = z.object({
+  /** The same until the code that it is about changes, wherever in the file that moves. */
+  id: z.string(),
+  rule: z.string(),
+  model: z.string(),
+  /** From the repository's root. */
+  file: z.string(),
+  line: z.int(),
+  reason: z.string(),
+  remedy: z.string(),
+});
+export type Smell = z.infer<typeof smellSchema>;
+
+/** `proposed`: in this run's pull request. `waiting`: it has a rewrite, for a later scan to prove. */
+export const smellStatusSchema = z.enum(['proposed', 'waiting', 'advice']);
+export type SmellStatus = z.infer<typeof smellStatusSchema>;
+
+/** What the dispatcher remembers of earlier scans. */
+export const scanSpecSchema = z.object({
+  /** By id. A finding that is listed has been told, and only one that is `waiting` is worked on again. */
+  known: z.record(z.string(), smellStatusSchema),
+  /** False at the cap on open pull requests, and in diagnose mode. */
+  may_open: z.boolean(),
+});
+export type ScanSpec = z.infer<typeof scanSpecSchema>;
+
+export const scanReportSchema = z.object({
+  analysed: z.int(),
+  unparsed: z.array(z.object({ file: z.string(), reason: z.string() })),
+  suppressed: z.int(),
+  /** All that are in the code now, costliest first. */
+  findings: z.array(
+    smellSchema.extend({
+      status: smellStatusSchema,
+      is_new: z.boolean(),
+      cost: costSchema.optional(),
+      /** What came of trying a rewrite. */
+      note: z.string().optional(),
+    }),
+  ),
+});
+export type ScanReport = z.infer<typeof scanReportSchema>;
+
+/** The same model's query, timed in the sandbox before and after a rewrite. Each is a median of `runs`. */
+export const savingSchema = z.object({
+  model: z.string(),
+  seconds_before: z.number(),
+  seconds_after: z.number(),
+  runs: z.int(),
+  is_within_noise: z.boolean(),
+  /** What it costs in production, where that is known. */
+  cost: costSchema.optional(),
+});
+export type Saving = z.infer<typeof savingSchema>;
