@@ -10,6 +10,7 @@ import { printable, printJson } from './terminal.js';
 /** Only the command that was asked for is loaded. */
 const COMMANDS: Record<string, () => Promise<Command>> = {
   fix: async () => (await import('./fix.js')).fixCommand(),
+  scan: async () => (await import('./scan.js')).scanCommand(),
   check: async () => (await import('./check.js')).checkCommand(),
   run: async () => (await import('./run.js')).runCommand(),
   serve: async () => (await import('./serve.js')).serveCommand(),

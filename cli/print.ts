@@ -2,6 +2,7 @@ import type { Diagnosis, Outcome, Report } from '../lib/run-report.js';
 import { clip, count } from '../lib/text.js';
 import type { Run } from '../orchestrator/run.js';
 import { pullRequestFile } from '../orchestrator/run-document.js';
+import { scanText } from './print-scan.js';
 import { dollars, duration, oneLine, printable, type Style, styled } from './terminal.js';
 
 const HEADLINES: Record<Outcome | 'queued' | 'running', [string, Style]> = {
@@ -32,6 +33,7 @@ export function printRun(run: Run, { pullRequest = false } = {}): void {
       .filter(Boolean)
       .join(': '),
     body ? printable(body).trim() : fields([...findings(diagnosis), ...measurements(run, report)]),
+    diagnosis?.scan && scanText(diagnosis.scan),
     fields(actions(run, report)),
     styled('dim', footer(run, diagnosis)),
   ];

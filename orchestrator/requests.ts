@@ -19,6 +19,7 @@ import type { RunRequest } from './run.js';
 import { lastFailure, uncommittedCaveats } from './working-tree.js';
 
 export const FIX_WORKFLOW = 'fix-broken-pipeline';
+export const SCAN_WORKFLOW = 'code-smells';
 /** Read once, so that a storm of alerts does not become a storm of git processes. */
 const checkouts = new Map<string, Promise<Checkout | undefined>>();
 
@@ -48,18 +49,19 @@ interface Subject {
   caveats: string[];
 }
 
-/** The repair of the project in `dir`, as it is committed. */
+/** The repair or the scan of the project in `dir`, as it is committed. */
 export async function directoryRequest(
   config: Config,
   dir: string,
   overrides: Overrides,
+  name = FIX_WORKFLOW,
 ): Promise<RunRequest> {
-  const workflow = workflowNamed(config, FIX_WORKFLOW);
+  const workflow = workflowNamed(config, name);
   const checkout = await openCheckout(dir);
   const pipeline = await pipelineIn(config, dir, overrides);
   const [uncommitted, { failure, caveats }] = await Promise.all([
     uncommittedCaveats(checkout, pipeline),
-    lastFailure(checkout, pipeline),
+    workflow.kind === 'scan' ? { failure: {}, caveats: [] } : lastFailure(checkout, pipeline),
   ]);
   return requestFor(config, workflow, overrides, {
     pipeline: { ...pipeline, owner: pipeline.owner ?? workflow.owner },
@@ -97,8 +99,8 @@ async function remoteOf(repo: string): Promise<string | undefined> {
 function requestFor(config: Config, base: Workflow, overrides: Overrides, subject: Subject): RunRequest {
   const { pipeline, remote, failure, caveats } = subject;
   const { target = failure.target, vars = failure.vars } = overrides;
-  const mode = [config.mode, base.mode].includes('diagnose') ? 'diagnose' : undefined;
-  const publish = Boolean(overrides.publish) && !mode;
+  const diagnose = [config.mode, base.mode].includes('diagnose') ? 'diagnose' : undefined;
+  const publish = Boolean(overrides.publish) && !diagnose;
   const workflow = withLimits(base, {
     max_turns: overrides.maxTurns,
     timeout_minutes: overrides.timeoutMinutes,
@@ -122,7 +124,9 @@ function requestFor(config: Config, base: Workflow, overrides: Overrides, subjec
     caveats,
     github,
     publish,
-    mode,
+    ...(base.kind === 'scan'
+      ? { mode: 'scan', scan: { known: {}, may_open: !diagnose } }
+      : { mode: diagnose }),
   };
 }
 

@@ -2,6 +2,7 @@ import { posix } from 'node:path';
 import { z } from 'zod';
 import { isReservedVariable } from '../../lib/secrets.js';
 import { isOnSnowflake, plainNameSchema } from '../../lib/snowflake/access.js';
+import { intervalOf } from './interval.js';
 import { kubernetesSchema, pipelineKubernetesSchema } from './kubernetes-schema.js';
 import { withoutCredential } from './locations.js';
 import { PLACE_PROBLEM, placeOf, snowflakeSchema } from './snowflake-schema.js';
@@ -54,6 +55,10 @@ export const limitsSchema = z.strictObject({
 export const workflowSchema = z.strictObject({
   $schema,
   name: text.optional().describe("The file's name, without .json."),
+  kind: z
+    .enum(['repair', 'scan'])
+    .optional()
+    .describe('scan looks for waste. By default, a run repairs a failure.'),
   instructions: z
     .array(text)
     .min(1)
@@ -61,6 +66,15 @@ export const workflowSchema = z.strictObject({
   model: model.describe('opus, sonnet, haiku or a model id.'),
   ...limitsSchema.shape,
   mode: mode.optional(),
+  schedule: text
+    .refine(
+      (value) => value === 'off' || intervalOf(value),
+      'must be "off", or an interval such as "12 hours", "90 minutes" or "7 days".',
+    )
+    .optional()
+    .describe(
+      'How often `midwatch serve` starts this scan without Kubernetes, such as "12 hours"; or "off".',
+    ),
   repos: z
     .array(
       z.strictObject({
@@ -136,6 +150,13 @@ const dispatchLimitsSchema = z.strictObject({
     .min(1)
     .default(20)
     .describe("The most of midwatch's pull requests that may be open."),
+  open_scan_pull_requests: z
+    .int()
+    .min(0)
+    .default(3)
+    .describe(
+      'The most pull requests from scans that may be open. They do not count towards open_pull_requests.',
+    ),
   usd_per_day: z.number().positive().default(50).describe('The most that the model may cost in one UTC day.'),
   cooldown_hours: z
     .number()
