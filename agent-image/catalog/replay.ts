@@ -69,9 +69,8 @@ async function resultOf(warehouse: Warehouse, sql: string): Promise<ReplayResult
   try {
     const { columns } = await warehouse.query(`select * from ${from} limit 0`, LIMITS);
     // The order of a sum changes a float's last digits.
-    const cells = columns.map(
-      ({ name, type }) =>
-        `cast(${isFloat(type) ? warehouse.dialect.significant(quoted(name), 9) : quoted(name)} as varchar)`,
+    const cells = columns.map(({ name, type }) =>
+      isFloat(type) ? warehouse.dialect.significant(quoted(name), 9) : quoted(name),
     );
     const row = warehouse.dialect.rowHash(cells);
     const { rows } = await warehouse.query(`select count(*), coalesce(sum(${row}), 0) from ${from}`, LIMITS);

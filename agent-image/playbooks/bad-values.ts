@@ -55,6 +55,7 @@ async function search(scene: Scene): Promise<BadValues | undefined> {
       if (!input || !column || others.some((other) => other.column !== ref?.column)) continue;
       const where = dialect.fails(
         pieces.map((piece) => (typeof piece === 'string' ? piece : quoted(column))).join(' '),
+        [quoted(column)],
       );
       const counts = `select count(*), ${countOf(`not ${isPlaceholder(dialect, quoted(column))}`)} from ${workspace.warehouse.nameOf('sandbox', input.table)} where ${where}`;
       const [rows = 0, unexplained = 0] = (await unlessRefused(countsOf(workspace.warehouse, counts))) ?? [];

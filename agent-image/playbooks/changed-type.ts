@@ -84,7 +84,8 @@ async function losslessTypes(
     matchesWhole(text, '-?[0-9]{1,18}'),
     matchesWhole(text, '-?[0-9]{1,12}([.][0-9]{1,6})?'),
     matchesWhole(text, '[0-9]{4}-[0-9]{2}-[0-9]{2}'),
-    `try_cast(${text} as timestamp) is not null`,
+    // Snowflake would also take 20240131 for seconds since 1970, and 03/04/2024 for March.
+    `try_cast(${text} as timestamp) is not null and ${matchesWhole(text, '[0-9]{4}-[0-9]{2}-[0-9]{2}.*')}`,
     `try_cast(${text} as boolean) is not null`,
   ];
   const measures = [

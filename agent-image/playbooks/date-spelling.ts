@@ -42,7 +42,7 @@ export const dateSpelling: Playbook = {
         dialect.parsedTime(use, formats, cased),
         withoutPlaceholders(dialect, use, blanks, cased),
       ];
-      // The old conversion still gets the last word, so that a third spelling fails loudly.
+      // The old conversion still gets the last word, so that a spelling which it cannot read still fails loudly.
       if (format) return `${cased('coalesce')}(${dialect.formattedTime(parsed, format, cased)}, ${rest})`;
       return `${cased('coalesce')}(${parsed}, ${cased('cast')}(${rest} ${cased('as timestamp')}))`;
     });

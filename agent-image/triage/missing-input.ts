@@ -30,10 +30,14 @@ export async function missingInput(inquiry: Inquiry): Promise<Conclusion | undef
     .filter((other) => sameName(other.schema, relation.schema) || sameName(other.name, relation.name))
     .filter((other) => !build.graph.nodes.some((node) => sameRelation(node.relation, other)))
     .map(shortName);
+  const unseen =
+    workspace.warehouse.dialect.name === 'Snowflake'
+      ? ", or which midwatch's role may not read, such as a stream that the project does not create"
+      : '';
   const waiting = build.graph.downstream([source]).filter((node) => node.kind === 'model');
   const diagnosis = await inquiry.learn({
     title: `The source table ${table} is missing`,
-    root_cause: `${name} reads ${table}, which does not exist in the warehouse.`,
+    root_cause: `${name} reads ${table}, which does not exist in the warehouse${unseen}.`,
     evidence: [
       strangers.length > 0
         ? `Tables beside it that the project does not read: ${strangers.join(', ')}.`

@@ -8,12 +8,12 @@ export interface Dialect {
   significant: (double: string, digits: number) => string;
   /** The rows of one query less those of another, copy for copy. */
   exceptAll: (rows: string, less: string, columns: string[]) => string;
-  /** An integer that depends on each of these texts, and on their order. */
-  rowHash: (texts: string[]) => string;
-  /** The expression, or NULL where it would fail. */
-  orNull: (expression: string) => string;
+  /** An integer that depends on each of these values, and on their order. */
+  rowHash: (values: string[]) => string;
+  /** The expression, or NULL where it would fail. `texts` are the text columns that it reads. */
+  orNull: (expression: string, texts: string[]) => string;
   /** True where the expression would fail, and never NULL. */
-  fails: (expression: string) => string;
+  fails: (expression: string, texts: string[]) => string;
   /** A value of any type as this one. Where it can, it gives NULL rather than failing. */
   coerced: (value: string, type: string) => string;
   matchesWhole: (text: string, pattern: string) => string;

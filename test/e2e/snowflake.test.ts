@@ -8,7 +8,7 @@ import type { RunDocument } from '../support/pipelines.js';
 import { type Repo, tempDir, tempRepo } from '../support/repo.js';
 import { grantRepairAccess, type Snowflake, startSnowflake } from '../support/snowflake.js';
 
-const DATABASES = ['RENAMED', 'MARKED', 'DATED', 'STREAMED', 'MASKED', 'STOPPED', 'DEPOT'];
+const DATABASES = ['RENAMED', 'MARKED', 'DATED', 'STREAMED', 'MASKED', 'STOPPED', 'SWAPPED', 'DEPOT'];
 let server: Snowflake;
 let env: NodeJS.ProcessEnv;
 beforeAll(async () => {
@@ -210,4 +210,35 @@ it('drops its sandbox when it is interrupted', async () => {
   child.kill('SIGINT');
   await done;
   expect(await server.admin("show terse schemas like 'RUN%' in database midwatch_sandbox")).toEqual([]);
+});
+
+it('does not pass a fix that leaves Snowflake to read 01/04 as January', async () => {
+  const visits = (day: string) => ({
+    'visits.sql': `create or replace table visits as select id, ${day} as day from raw.visits`,
+  });
+  await inDatabase(
+    'swapped',
+    `create table raw.visits as select * from (values ${values((n) => `${n}, '2026-03-${10 + (n % 19)}'`)}) as t (id, day)`,
+    visits('to_date(day)')['visits.sql'],
+    "insert into raw.visits values (100, '30/03/2026'), (101, '01/04/2026')",
+  );
+  const repo = tempRepo(visits('to_date(day)'));
+  const base = repo.git('rev-parse', 'HEAD');
+  const check = (day: string) =>
+    sandboxed(
+      'check',
+      repo.dir,
+      '--base',
+      base,
+      '--head',
+      repo.commit(visits(day)),
+      '--warehouse',
+      'snowflake:swapped.marts',
+    );
+  expect(await check("coalesce(try_to_date(day), to_date(day, 'DD/MM/YYYY'))")).toMatchObject({
+    verdict: 'needs_human',
+  });
+  expect(await check("coalesce(try_to_date(day, 'DD/MM/YYYY'), to_date(day))")).toMatchObject({
+    verdict: 'warn',
+  });
 });

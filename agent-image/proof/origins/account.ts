@@ -62,7 +62,6 @@ async function evaluate(
   after: Pieces,
 ): Promise<Account | undefined> {
   const { dialect } = warehouse;
-  const { orNull } = dialect;
   const refs = [...before, ...after].filter((piece) => typeof piece === 'object');
   const source = candidate.lineage.graph.get(refs[0]?.table ?? '');
   const table = findTable(candidate.tables, source?.relation);
@@ -77,12 +76,13 @@ async function evaluate(
   const typeOf = async (sql: string) =>
     (await warehouse.query(`select ${sql} from ${from} limit 0`)).columns[0]?.type;
 
+  const orNull = (sql: string) => dialect.orNull(sql, texts);
   const [old, now] = [sqlOf(before), sqlOf(after)];
   const [oldType, newType] = [await unlessRefused(typeOf(old)), await typeOf(now)];
   // Text that a later model casts is compared as that model would read it.
   const asBefore = (sql: string) =>
     !oldType ? 'null' : oldType === 'VARCHAR' ? `cast(${sql} as ${newType})` : sql;
-  const fails = (sql: string) => (oldType ? dialect.fails(asBefore(sql)) : 'true');
+  const fails = (sql: string) => (oldType ? dialect.fails(asBefore(sql), texts) : 'true');
   const agrees = (sql: string) =>
     `(not ${fails(sql)} and ${orNull(asBefore(sql))} is not distinct from ${orNull(now)})`;
   const isMarker = `coalesce(${texts.map((each) => isPlaceholder(dialect, each)).join(' or ') || 'false'}, false)`;
@@ -105,8 +105,10 @@ async function evaluate(
       : quoted(name);
   const reading = (column: Column) =>
     quoted(column.name) === text && respelt.length > 0
-      ? `(case when ${fails(old)} then coalesce(${respelt.join(', ')}) else ${text} end)`
+      ? `coalesce(${respelt.join(', ')}, ${blank(column)})`
       : blank(column);
+  // The old code may read 03/04 without failing, and take the day for the month.
+  const isRespelt = respelt.length > 0 ? `coalesce(${respelt.join(', ')}, null) is not null` : 'false';
 
   const isOdd = text
     ? `${isValue} and try_cast(${text} as double) is null and try_cast(${text} as timestamp) is null and try_cast(${text} as boolean) is null`
@@ -118,7 +120,7 @@ async function evaluate(
     `not ${isValue} and not ${agrees(old)} and ${orNull(now)} is not null and (${orNull(now)} is distinct from ${orNull(sqlOf(after, blank))} or not ${fails(old)})`,
     `${isMarker} and not ${agrees(old)}`,
     isNull,
-    `not ${agrees(old)} and not ${agrees(sqlOf(before, reading))}`,
+    `(${isRespelt} or not ${agrees(old)}) and not ${agrees(sqlOf(before, reading))}`,
   ];
   const shapes = `count(distinct case when ${isOdd} then ${shapeOf(dialect, text ?? "''")} end)`;
   const [

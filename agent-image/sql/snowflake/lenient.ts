@@ -7,89 +7,114 @@ const CONVERTS =
   /^(to_(number|decimal|numeric|double|boolean|date|time|timestamp(_[nl]?tz)?)|date|parse_json)$/i;
 const FALLIBLE_TYPE = /^(num|dec|(big|small|tiny|byte)?int|float|double|real|bool|date|time)/i;
 const OPERATORS = 'and or not when then else case in is like ilike between distinct from'.split(' ');
+const MAKES_TEXT =
+  /^([lr]?trim|upper|lower|replace|translate|substr(ing)?|left|right|[lr]pad|split_part|concat(_ws)?|regexp_(replace|substr)|to_(var)?char)$/;
+const PASSES_ON = /^(|nullif|coalesce|nvl|ifnull)$/;
+const COMPARES = [...OPERATORS, '=', '<', '>', '<=', '>=', '<>', '!='];
 
 interface Reading {
   /** The expression, with NULL where a conversion would fail. */
   value: string;
   /** Conditions, one of which holds where it would. */
   failures: string[];
+  /** The TRY_ functions take only text. Any other conversion stays as it is, and fails the query if it must. */
+  isText?: boolean;
 }
 
-export function orNull(sql: string): string {
-  return read(codeTokens(sql)).value;
+/** `texts` are the columns that hold text, as the SQL spells them. */
+export function orNull(sql: string, texts: string[]): string {
+  return read(codeTokens(sql), texts).value;
 }
 
-export function failureOf(sql: string): string {
-  return anyOf(read(codeTokens(sql)).failures);
+export function failureOf(sql: string, texts: string[]): string {
+  return anyOf(read(codeTokens(sql), texts).failures);
 }
 
 const anyOf = (conditions: string[]) => `coalesce(${conditions.join(' or ') || 'false'}, false)`;
+const NOTHING: Reading = { value: '', failures: [] };
 
-function read(tokens: Token[]): Reading {
+function read(tokens: Token[], texts: string[]): Reading {
   const terms: Reading[] = [];
   for (let at = 0; at < tokens.length; at++) {
     const token = tokens[at];
     const isCall = token?.kind === 'word' && is(tokens[at + 1], '(') && !is(token, ...OPERATORS);
     if (is(token, 'case')) {
       const end = endOfCase(tokens, at);
-      terms.push(branches(tokens.slice(at + 1, end)));
+      terms.push(branches(tokens.slice(at + 1, end), texts));
       at = end;
     } else if (isCall || is(token, '(')) {
       const open = isCall ? at + 1 : at;
       at = closingOf(tokens, open);
-      terms.push(call(isCall ? token.text.toLowerCase() : '', tokens.slice(open + 1, at)));
+      terms.push(call(isCall ? token.text.toLowerCase() : '', tokens.slice(open + 1, at), texts));
     } else if (is(token, '::')) {
       const end = is(tokens[at + 2], '(') ? closingOf(tokens, at + 2) : at + 1;
-      terms.push(cast(terms.pop() ?? read([]), tokens.slice(at + 1, end + 1)));
+      terms.push(cast(terms.pop() ?? NOTHING, tokens.slice(at + 1, end + 1)));
       at = end;
     } else if (is(token, ':', '.')) {
-      const { value, failures } = terms.pop() ?? read([]);
+      const { value, failures } = terms.pop() ?? NOTHING;
       terms.push({ value: `${value}${token?.text}${tokens[++at]?.text ?? ''}`, failures });
-    } else terms.push({ value: token?.text ?? '', failures: [] });
+    } else {
+      const value = token?.text ?? '';
+      terms.push({ value, failures: [], isText: token?.kind === 'string' || texts.includes(value) });
+    }
   }
+  const values = terms.map(({ value }) => value);
+  const isJoined = values.includes('||') && !values.some((value) => COMPARES.includes(value.toLowerCase()));
   return {
-    value: terms.map(({ value }) => value).join(' '),
+    value: values.join(' '),
     failures: terms.flatMap(({ failures }) => failures),
+    isText: terms.length === 1 ? terms[0]?.isText : isJoined,
   };
 }
 
-function call(name: string, inside: Token[]): Reading {
+function call(name: string, inside: Token[], texts: string[]): Reading {
   const as = name === 'cast' ? outermost(inside, 0, 'as') : -1;
-  if (as > 0) return cast(read(inside.slice(0, as)), inside.slice(as + 1));
-  const [first = read([]), ...rest] = split(inside, ',').map(read);
-  const list = (head: string) => [head, ...rest.map(({ value }) => value)].join(', ');
-  if (CONVERTS.test(name))
-    return converted(first, (text) => `try_${name === 'date' ? 'to_date' : name}(${list(text)})`);
-  const value = `${name}(${list(first.value)})`;
-  if (name !== 'iff') return { value, failures: [first, ...rest].flatMap(({ failures }) => failures) };
-  const chosen = `iff(${first.value}, ${rest.map(({ failures }) => anyOf(failures)).join(', ')})`;
-  return { value, failures: [...first.failures, chosen] };
+  if (as > 0) return cast(read(inside.slice(0, as), texts), inside.slice(as + 1));
+  const all = split(inside, ',').map((part) => read(part, texts));
+  const [first = NOTHING, ...rest] = all;
+  const list = all.map(({ value }) => value).join(', ');
+  // TRY_TO_TIMESTAMP takes a format, and no scale.
+  const hasScale = name.startsWith('to_timestamp') && rest.some(({ isText }) => !isText);
+  if (CONVERTS.test(name) && first.isText && !hasScale)
+    return converted(first, `try_${name === 'date' ? 'to_date' : name}(${list})`);
+  const value = `${name}(${list})`;
+  if (name === 'iff') {
+    const chosen = `iff(${first.value}, ${rest.map(({ failures }) => anyOf(failures)).join(', ')})`;
+    return { value, failures: [...first.failures, chosen], isText: areTexts(rest) };
+  }
+  const isText = MAKES_TEXT.test(name) || (PASSES_ON.test(name) && areTexts(all));
+  return { value, failures: all.flatMap(({ failures }) => failures), isText };
+}
+
+function areTexts(readings: Reading[]): boolean {
+  return readings.filter(({ value }) => !/^null$/i.test(value)).every(({ isText }) => isText);
 }
 
 function cast(input: Reading, tokens: Token[]): Reading {
   const type = tokens.map(({ text }) => text).join(' ');
-  return FALLIBLE_TYPE.test(type)
-    ? converted(input, (text) => `try_cast(${text} as ${type})`)
-    : { value: `cast(${input.value} as ${type})`, failures: input.failures };
+  if (input.isText && FALLIBLE_TYPE.test(type))
+    return converted(input, `try_cast(${input.value} as ${type})`);
+  const isText = /^(varchar|string|text|char)/i.test(type);
+  return { value: `cast(${input.value} as ${type})`, failures: input.failures, isText };
 }
 
-/** The TRY_ functions take only text. */
-function converted(input: Reading, convert: (text: string) => string): Reading {
-  const value = convert(`cast(${input.value} as varchar)`);
+function converted(input: Reading, value: string): Reading {
   return { value, failures: [...input.failures, `((${input.value}) is not null and ${value} is null)`] };
 }
 
 /** Only the branch that is taken can fail. */
-function branches(tokens: Token[]): Reading {
+function branches(tokens: Token[], texts: string[]): Reading {
   const words = ['when', 'then', 'else'];
   const keywords = ['case', ...separatorsIn(tokens, words).map((at) => tokens[at]?.text.toLowerCase())];
-  const parts = split(tokens, ...words).map(read);
+  const parts = split(tokens, ...words).map((part) => read(part, texts));
+  const results = parts.filter((_, at) => /then|else/.test(keywords[at] ?? ''));
   const spelt = (resultOf: (part: Reading) => string) =>
-    `${parts.map((part, at) => `${keywords[at]} ${/then|else/.test(keywords[at] ?? '') ? resultOf(part) : part.value}`).join(' ')} end`;
-  const tests = parts.filter((_, at) => /case|when/.test(keywords[at] ?? ''));
+    `${parts.map((part, at) => `${keywords[at]} ${results.includes(part) ? resultOf(part) : part.value}`).join(' ')} end`;
+  const tests = parts.filter((part) => !results.includes(part));
   return {
     value: spelt(({ value }) => value),
     failures: [...tests.flatMap(({ failures }) => failures), spelt(({ failures }) => anyOf(failures))],
+    isText: areTexts(results),
   };
 }
 

@@ -35,8 +35,8 @@ export const snowflakeDialect: Dialect = {
       `select ${list}, row_number() over (partition by ${list} order by ${list}) as nth_copy from (${query})`;
     return `select ${list} from (${numbered(rows)} except ${numbered(less)})`;
   },
-  rowHash: (texts) => `hash(${texts.join(', ')})`,
-  orNull: (expression) => `(${orNull(expression)})`,
+  rowHash: (values) => `hash(${values.join(', ')})`,
+  orNull: (expression, texts) => `(${orNull(expression, texts)})`,
   fails: failureOf,
   // TRY_CAST takes only text.
   coerced: (value, type) => `cast(${value} as ${type})`,

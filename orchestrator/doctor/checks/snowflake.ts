@@ -123,9 +123,11 @@ async function* checkSecondaryRoles(session: Session, user: string, role: string
     );
   }
   const properties = await session
-    .records(`describe user ${user}`, z.object({ property: z.string(), value: z.string().nullable() }))
+    .records(`describe user ${user}`, z.record(z.string(), z.string().nullable()))
     .catch(() => []);
-  const value = properties.find(({ property }) => property === 'DEFAULT_SECONDARY_ROLES')?.value;
+  const secondary = properties.find(({ property }) => property === 'DEFAULT_SECONDARY_ROLES');
+  // The reference gives this column both names.
+  const value = secondary?.value ?? secondary?.property_value;
   if (value?.replace(/\s/g, '') !== '[]') {
     yield warn(
       value ? `${user} starts with secondary roles ${value}.` : `Cannot read the secondary roles of ${user}.`,

@@ -98,7 +98,7 @@ function compute(settings: SnowflakeSettings, warehouses: string[]): Statement[]
   FREQUENCY = MONTHLY START_TIMESTAMP = IMMEDIATELY
   TRIGGERS ON 80 PERCENT DO NOTIFY ON 100 PERCENT DO SUSPEND ON 110 PERCENT DO SUSPEND_IMMEDIATE`,
     `ALTER RESOURCE MONITOR ${monitor} SET CREDIT_QUOTA = ${monthly_credits}`,
-    `CREATE WAREHOUSE IF NOT EXISTS ${warehouse} WITH WAREHOUSE_SIZE = XSMALL
+    `CREATE WAREHOUSE IF NOT EXISTS ${warehouse} WITH WAREHOUSE_SIZE = XSMALL GENERATION = '1' ENABLE_QUERY_ACCELERATION = FALSE
   AUTO_SUSPEND = 60 AUTO_RESUME = TRUE INITIALLY_SUSPENDED = TRUE RESOURCE_MONITOR = ${monitor}`,
     ...warehouses.map((name) => `GRANT USAGE ON WAREHOUSE ${name} TO ROLE ${settings.role}`),
     `GRANT USAGE ON WAREHOUSE ${warehouse} TO ROLE ${settings.dispatcher_role}`,
@@ -163,7 +163,7 @@ function entryPoint(settings: SnowflakeSettings, { push, callFrom = [] }: SetupO
       requestTable(settings),
       ...(push ? pushProcedures(settings, push) : [runWorkflow(settings)]),
       dropSandbox(settings),
-      "CREATE TASK IF NOT EXISTS midwatch_scan SCHEDULE = '12 hours' AS CALL RUN_WORKFLOW('code-smells')",
+      "CREATE TASK IF NOT EXISTS midwatch_scan USER_TASK_MANAGED_INITIAL_WAREHOUSE_SIZE = 'XSMALL' SCHEDULE = '12 hours' AS CALL RUN_WORKFLOW('code-smells')",
       'ALTER TASK midwatch_scan RESUME',
       'USE ROLE ACCOUNTADMIN',
       `GRANT SELECT, UPDATE ON TABLE ${schema}.REQUESTS TO ROLE ${dispatcher_role}`,

@@ -139,9 +139,11 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
     const { fails, orNull } = warehouse.dialect;
     const guarded = "case when v = 'n/a' then null else coalesce(v::int, 0) + 1 end";
     expect(
-      await rows(`select v, ${fails(guarded)}, ${orNull('cast(v as int)')} from t order by v nulls last`),
+      await rows(
+        `select v, ${fails(guarded, ['v'])}, ${orNull('cast(v as int) + (v is not null)::int', ['v'])} from t order by v nulls last`,
+      ),
     ).toEqual([
-      ['1', 'false', '1'],
+      ['1', 'false', '2'],
       ['n/a', 'false', null],
       ['x', 'true', null],
       [null, 'false', null],
