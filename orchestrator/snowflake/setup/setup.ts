@@ -28,9 +28,10 @@ export function setupStatements(config: Config, options: SetupOptions): Statemen
     ...sandbox(settings),
     ...databases.flatMap((database) => productionGrants(settings, database)),
     ...section(
-      'Policies, readers and dependencies for the repair role. Task history for the dispatcher.',
+      'Policies, readers, dependencies and costs for the repair role. Task history for the dispatcher.',
       `GRANT DATABASE ROLE SNOWFLAKE.GOVERNANCE_VIEWER TO ROLE ${settings.role}`,
       `GRANT DATABASE ROLE SNOWFLAKE.OBJECT_VIEWER TO ROLE ${settings.role}`,
+      `GRANT DATABASE ROLE SNOWFLAKE.USAGE_VIEWER TO ROLE ${settings.role}`,
       `GRANT MONITOR EXECUTION ON ACCOUNT TO ROLE ${settings.dispatcher_role}`,
     ),
     ...entryPoint(settings, options),

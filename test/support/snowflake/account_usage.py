@@ -1,4 +1,4 @@
-"""ACCOUNT_USAGE's views of who reads what. Dependencies follow from the catalog; a test supplies the history."""
+"""ACCOUNT_USAGE's views of who reads what, and at what cost. Dependencies follow from the catalog; a test supplies the history."""
 
 import datetime
 import json
@@ -12,7 +12,10 @@ from .results import status, table_of
 
 @hooks.statement(r"set stand-in history = (?P<rows>{string})")
 def set_history(call, match):
-    """A JSON array. Each object has columns of either view, in lower case, and may have `days_ago`."""
+    """A JSON array. Each object has columns of any view, in lower case, and may have `days_ago`.
+
+    `task` or `dynamic_table`, a dotted name, says whose run the query was.
+    """
     call.session.account.props["history"] = json.loads(text.string(match["rows"]))
     return status()
 
@@ -23,8 +26,8 @@ def set_edition(call, match):
     return status()
 
 
-def history(session, time_column, **defaults):
-    access.require_database_role(session, "GOVERNANCE_VIEWER")
+def history(session, time_column, roles=("GOVERNANCE_VIEWER",), **defaults):
+    access.require_database_role(session, *roles)
     return [
         {name.upper(): value for name, value in (defaults | row).items()}
         | {time_column: now() - datetime.timedelta(days=row.get("days_ago", 1))}
@@ -35,8 +38,34 @@ def history(session, time_column, **defaults):
 @hooks.system_view("ACCOUNT_USAGE.QUERY_HISTORY")
 def query_history(session, _):
     header = """QUERY_ID, QUERY_TEXT, DATABASE_NAME, SCHEMA_NAME, QUERY_TYPE, USER_NAME, ROLE_NAME, QUERY_TAG,
-        EXECUTION_STATUS, START_TIME timestamptz, QUERY_PARAMETERIZED_HASH"""
+        EXECUTION_STATUS, START_TIME timestamptz, QUERY_PARAMETERIZED_HASH, SESSION_ID bigint, WAREHOUSE_SIZE,
+        EXECUTION_TIME bigint, BYTES_SCANNED bigint, PARTITIONS_SCANNED bigint, PARTITIONS_TOTAL bigint,
+        BYTES_SPILLED_TO_LOCAL_STORAGE bigint, BYTES_SPILLED_TO_REMOTE_STORAGE bigint"""
     return table_of(header, history(session, "START_TIME", query_tag="", execution_status="SUCCESS"))
+
+
+@hooks.system_view("ACCOUNT_USAGE.QUERY_ATTRIBUTION_HISTORY")
+def query_attribution_history(session, _):
+    header = """QUERY_ID, ROOT_QUERY_ID, QUERY_TAG, START_TIME timestamptz, CREDITS_ATTRIBUTED_COMPUTE double,
+        CREDITS_USED_QUERY_ACCELERATION double"""
+    rows = history(session, "START_TIME", ("USAGE_VIEWER", "GOVERNANCE_VIEWER"))
+    return table_of(header, [row for row in rows if "CREDITS_ATTRIBUTED_COMPUTE" in row])
+
+
+def runs_of(session, kind, time_column):
+    rows = history(session, time_column, ("USAGE_VIEWER",))
+    runs = [(row["QUERY_ID"], *row[kind].split("."), row[time_column]) for row in rows if kind in row]
+    return table_of(f"QUERY_ID, DATABASE_NAME, SCHEMA_NAME, NAME, {time_column} timestamptz", runs)
+
+
+@hooks.system_view("ACCOUNT_USAGE.TASK_HISTORY")
+def task_history(session, _):
+    return runs_of(session, "TASK", "SCHEDULED_TIME")
+
+
+@hooks.system_view("ACCOUNT_USAGE.DYNAMIC_TABLE_REFRESH_HISTORY")
+def dynamic_table_refresh_history(session, _):
+    return runs_of(session, "DYNAMIC_TABLE", "DATA_TIMESTAMP")
 
 
 @hooks.system_view("ACCOUNT_USAGE.ACCESS_HISTORY")
