@@ -1,0 +1,40 @@
+// A rule speaks only where no Jinja that was left unexpanded could change its answer.
+import type { Model } from '../project/project.js';
+import { type Body, overlaps, type Span, within } from '../syntax/tree.js';
+import { selectsIn } from '../syntax/walk.js';
+
+/** All that runs here was read, though some values may be unknown. */
+export function isCertain({ gaps }: Model, span: Span): boolean {
+  const isAround = (gap: Span) => within(span, gap) && gap.start < span.start;
+  return gaps.every((gap) => gap.kind === 'value' || !overlaps(gap, span) || isAround(gap));
+}
+
+/** As `isCertain`, but a WHERE clause may be optional or come from macros: fewer rows break no key. */
+export function hasCertainShape(model: Model, body: Body): boolean {
+  const gaps = model.gaps.filter((gap) => gap.kind !== 'value' && overlaps(gap, withTrailer(model, body)));
+  if (gaps.length === 0) return true;
+  const filters = selectsIn(body).flatMap(({ tables, where }) => (where ? [{ tables, where }] : []));
+  return gaps.every((gap) => {
+    if (gap.kind === 'optional' && gap.start < body.start && body.end < gap.end) return true;
+    return filters.some(({ tables, where }) => {
+      const last = tables.at(-1);
+      if (!last || gap.start < (last.join ?? last).end) return false;
+      return gap.kind === 'optional'
+        ? /^\s*(\{%[^%]*%\})?$/.test(model.text.slice(where.end, gap.end))
+        : within(gap, where);
+    });
+  });
+}
+
+/** With the Jinja right after it, which may add a clause that was not read. */
+export function withTrailer({ gaps, text }: Model, { start, end }: Span): Span {
+  const next = gaps.filter((gap) => gap.start >= end).toSorted((a, b) => a.start - b.start)[0];
+  const isAdjacent =
+    next &&
+    next.start - end < 2000 &&
+    text
+      .slice(end, next.start)
+      .replace(/--.*|\/\*[^]*?\*\/|\{#[^]*?#\}/g, '')
+      .trim() === '';
+  return { start, end: isAdjacent ? next.end : end };
+}

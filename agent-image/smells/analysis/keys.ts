@@ -1,0 +1,205 @@
+// Whether rows can repeat. Every answer looks only inward, at what a query reads, so that rewrites compose.
+import type { Model } from '../project/project.js';
+import type { Body, Expr, Item, Select, Table } from '../syntax/tree.js';
+import { columnsIn, coreOf, isOperator, partsOf, same, termsOf } from '../syntax/walk.js';
+import { hasCertainShape } from './certainty.js';
+import { bodyBehind, hasAggregate, isConstant, isUnruly, namesOf, stepBack, tableOf } from './lineage.js';
+
+export interface Proof {
+  /** `code` holds for any data; `test` for as long as one of the project's tests passes. */
+  by: 'code' | 'test';
+  /** A clause, such as "its GROUP BY leaves one row for each key". */
+  why: string;
+}
+
+interface Question {
+  model: Model;
+  /** Output columns; absent for whole rows. */
+  columns?: string[];
+  /** A join matches no NULL, so there rows with a NULL key may repeat. */
+  ignoresNulls?: boolean;
+}
+
+const answers = new WeakMap<Body, Map<string, Proof | undefined>>();
+
+/** Why no two of a body's rows agree on these columns. */
+export function uniqueness(body: Body, question: Question): Proof | undefined {
+  const known = answers.get(body) ?? new Map<string, Proof | undefined>();
+  answers.set(body, known);
+  const key = JSON.stringify([question.columns?.toSorted(), question.ignoresNulls]);
+  if (!known.has(key)) known.set(key, work(coreOf(body), question));
+  return known.get(key);
+}
+
+function work(body: Body, question: Question): Proof | undefined {
+  const { model, columns } = question;
+  if (!hasCertainShape(model, body)) return undefined;
+  const isWholeRow = !columns || namesOf(body)?.every((name) => name && columns.includes(name));
+  if (body.kind === 'compound') {
+    const removesRepeats = body.operators.at(-1)?.name === 'union';
+    return removesRepeats && isWholeRow ? { by: 'code', why: 'a UNION has removed repeats' } : undefined;
+  }
+  if (body.kind !== 'select') return undefined;
+  if (body.distinct && isWholeRow) return { by: 'code', why: 'an earlier DISTINCT has removed repeats' };
+  return withoutDistinct(body, question);
+}
+
+/** The same question, as if the SELECT had no DISTINCT. */
+export function withoutDistinct(select: Select, question: Question): Proof | undefined {
+  const { model, columns } = question;
+  if (!hasCertainShape(model, select) || select.others.length > 0) return undefined;
+  if (select.items.some(({ expr }) => isUnruly(expr))) return undefined;
+  const chosen = select.items.filter(
+    ({ expr, name }) => !columns || (name ? columns.includes(name) : expr.kind === 'star'),
+  );
+  const isChosen = (expr: Expr) =>
+    isConstant(expr) ||
+    chosen.some((item) => same(item.expr, expr) || starCovers(item, expr, select, columns)) ||
+    chosen.some((item) => item === aliasedBy(expr, select));
+
+  const partition = termsOf(select.qualify)
+    .map((term) => firstOfEach(term, select))
+    .find((keys) => keys?.every(isChosen));
+  if (partition) return { by: 'code', why: 'QUALIFY keeps one row for each key' };
+  if (select.group) {
+    const isKeyed = groupKeys(select)?.every(isChosen);
+    return isKeyed ? { by: 'code', why: 'GROUP BY leaves one row for each key' } : undefined;
+  }
+  if (select.tables.length === 0 || select.items.some(({ expr }) => hasAggregate(expr)))
+    return { by: 'code', why: 'there is only one row' };
+  return inputUniqueness(select, chosen, question);
+}
+
+/** Why the rows that reach these items, before any grouping, do not repeat. */
+export function inputUniqueness(
+  select: Select,
+  chosen: Pick<Item, 'expr'>[],
+  question: Question,
+): Proof | undefined {
+  const [first, ...joined] = select.tables;
+  if (!first) return undefined;
+  const { model, columns, ignoresNulls } = question;
+  const isOwn = (expr: Expr) => expr.kind === 'column' && tableOf(expr, select) === first;
+  const hasStar = chosen.some(
+    ({ expr }) => expr.kind === 'star' && !expr.detail && (expr.qualifier ?? first.alias) === first.alias,
+  );
+  const passed = chosen.flatMap(({ expr }) => (isOwn(expr) ? [expr.name] : []));
+  const starred = hasStar ? columns?.filter((name) => !select.items.some((item) => item.name === name)) : [];
+  const inner = starred && [...passed, ...starred];
+  const numbered = termsOf(select.where).some((term) => keepsFirstOfEach(term, select, first, inner, model));
+  const proofs = [
+    numbered
+      ? ({ by: 'code', why: 'a filter on ROW_NUMBER keeps one row for each key' } as const)
+      : tableUniqueness(first, { model, columns: inner, ignoresNulls }),
+    ...joined.map((table) =>
+      /^(left|inner)$/.test(table.join?.type ?? '') ? matchesOnce(table, select, model) : undefined,
+    ),
+  ];
+  if (!proofs.every((proof) => proof !== undefined)) return undefined;
+  return proofs.find(({ by }) => by === 'test') ?? proofs[0];
+}
+
+export function tableUniqueness(table: Table, question: Question): Proof | undefined {
+  const body = bodyBehind(table);
+  if (body) return uniqueness(body, question);
+  const { model, columns, ignoresNulls } = question;
+  const relation = table.isReshaped ? undefined : model.resolve(table);
+  const key = relation?.keys.find(
+    (each) =>
+      (ignoresNulls || !each.allowsNulls) && each.columns.every((name) => columns?.includes(name) ?? true),
+  );
+  return (
+    key && { by: 'test', why: `a test holds \`${key.columns.join(', ')}\` unique in \`${relation?.name}\`` }
+  );
+}
+
+/** The joined table's columns that its condition sets equal to something from elsewhere. */
+export function joinColumns(table: Table, select: Select): string[] {
+  const isElsewhere = (expr: Expr) =>
+    !partsOf(expr).some(({ kind }) => kind === 'macro' || kind === 'query') &&
+    columnsIn(expr).every((column) => (tableOf(column, select) ?? table) !== table);
+  const matched = termsOf(table.join?.on).flatMap((term) => {
+    if (!isOperator(term, '=')) return [];
+    const own = term.args.find((side) => side.kind === 'column' && tableOf(side, select) === table);
+    return own && term.args.every((side) => side === own || isElsewhere(side)) ? [own.name] : [];
+  });
+  return [...new Set(table.join?.using ?? matched)];
+}
+
+/** Why a join finds at most one row of this table. */
+export function matchesOnce(table: Table, select: Select, model: Model): Proof | undefined {
+  return tableUniqueness(table, { model, columns: joinColumns(table, select), ignoresNulls: true });
+}
+
+/** What a SELECT groups by, with positions and ALL worked out. */
+export function groupKeys({ group, items }: Select): Expr[] | undefined {
+  if (!group || group.style === 'sets') return undefined;
+  const exprs = items.map(({ expr }) => expr);
+  const hasStar = exprs.some(({ kind }) => kind === 'star');
+  if (group.style === 'all')
+    return hasStar ? undefined : exprs.filter((expr) => !hasAggregate(expr) && !expr.over);
+  const keys = group.keys.map((key) =>
+    key.kind !== 'number' ? key : hasStar ? undefined : exprs[Number(key.name) - 1],
+  );
+  return keys.every((key) => key !== undefined) ? keys : undefined;
+}
+
+/** The item that a name means. In `select lower(a) as a ... group by a` it means the table's column instead. */
+export function aliasedBy(key: Expr, select: Select): Item | undefined {
+  if (key.kind !== 'column' || key.qualifier) return undefined;
+  const item = select.items.find(({ name }) => name === key.name);
+  const used = columnsIn(item?.expr);
+  if (!item || hasAggregate(item.expr) || used.some(({ name }) => name === key.name)) return undefined;
+  const isAbsent = select.tables.every((table) => namesOf(bodyBehind(table))?.includes(key.name) === false);
+  // Were it the table's column, the item would use one that is not grouped, and the query would not run.
+  const mustBe =
+    select.group?.keys.includes(key) &&
+    used.some(
+      (column) => !groupKeys(select)?.some((other) => columnsIn(other).some((each) => same(each, column))),
+    );
+  return isAbsent || mustBe ? item : undefined;
+}
+
+function starCovers({ expr: star }: Item, expr: Expr, select: Select, columns?: string[]): boolean {
+  if (star.kind !== 'star' || star.detail || expr.kind !== 'column') return false;
+  const isShadowed = select.items.some(({ name }) => name === expr.name);
+  const isFromIt = !star.qualifier || tableOf(expr, select)?.alias === star.qualifier;
+  return isFromIt && (!columns || (columns.includes(expr.name) && !isShadowed && select.tables.length === 1));
+}
+
+function equalsOne(term: Expr): Expr | undefined {
+  const isOne = ({ kind, name }: Expr) => kind === 'number' && name === '1';
+  return isOperator(term, '=') && term.args.some(isOne) ? term.args.find((side) => !isOne(side)) : undefined;
+}
+
+const partitionOf = (expr: Expr | undefined) =>
+  expr?.name === 'row_number' ? expr.over?.partition : undefined;
+
+function firstOfEach(term: Expr, select: Select): Expr[] | undefined {
+  const side = equalsOne(term);
+  return partitionOf(
+    side?.kind === 'column' ? select.items.find(({ name }) => name === side.name)?.expr : side,
+  );
+}
+
+function keepsFirstOfEach(
+  term: Expr,
+  select: Select,
+  table: Table,
+  columns: string[] | undefined,
+  model: Model,
+): boolean {
+  const side = equalsOne(term);
+  const step = side && stepBack(side, select);
+  const inner = step?.table === table ? step.output?.select : undefined;
+  // Elsewhere a filter may be optional. This one is the proof, so it may not.
+  const isOptional = model.gaps.some(({ start, end }) => start < term.end && term.start < end);
+  if (!inner || isOptional || !hasCertainShape(model, inner)) return false;
+  const isPassed = (key: Expr) =>
+    inner.items.some(
+      (item) =>
+        (same(item.expr, key) && (!columns || columns.includes(item.name ?? ''))) ||
+        starCovers(item, key, inner, columns),
+    );
+  return partitionOf(step?.output?.expr)?.every(isPassed) ?? false;
+}

@@ -1,0 +1,69 @@
+import type { Parsed } from '../syntax/parse.js';
+import type { Expr, Span, Table } from '../syntax/tree.js';
+
+/** Columns that a test holds unique together. */
+export interface DeclaredKey {
+  columns: string[];
+  /** dbt's `unique` passes over NULLs, so several rows may have one. */
+  allowsNulls: boolean;
+}
+
+/** A model, seed, snapshot, source or other table that the project knows of. */
+export interface Relation {
+  name: string;
+  kind: 'model' | 'seed' | 'snapshot' | 'source';
+  /** How a query in this project names it. */
+  spelling: string;
+  /** The name in the warehouse, as far as it is written down. */
+  place: { database?: string; schema?: string; table: string };
+  /** `view`, `table`, `incremental` and so on; `unknown` when Jinja decides. */
+  materialized: string;
+  /** dbt's settings. A value that Jinja computes is `COMPUTED`. */
+  config: Record<string, unknown>;
+  keys: DeclaredKey[];
+  notNull: string[];
+  parents: Relation[];
+  /** The models, snapshots, analyses, macros and exposures that name it. Tests do not count. */
+  readers: string[];
+}
+
+export const COMPUTED = Symbol('computed');
+
+/** A query that fills a relation. A file in a SQL folder may hold several. */
+export interface Model extends Parsed {
+  relation: Relation;
+  file: string;
+  text: string;
+  /** Where a finding about the whole model points. */
+  head: Span;
+  /** The relation holds this query's rows and no others. */
+  isWhole: boolean;
+  /** What a table in the query stands for, when the project knows. */
+  resolve(table: Table): Relation | undefined;
+  /** For a MERGE in a SQL folder. */
+  merge?: { alias: string; on: Expr };
+  /** For a task in a SQL folder. */
+  task?: Span & { isScheduled: boolean; hasCondition: boolean };
+}
+
+export interface Project {
+  kind: 'dbt' | 'folder';
+  /** Read one at a time, so that few trees are in memory at once. */
+  files: { file: string; ignored: string[]; read(): Model[] | string }[];
+  relations: Relation[];
+  /** From the repository's root. */
+  testFolder: string;
+  /** It says who reads its tables from outside. */
+  hasExposures: boolean;
+  /** Some `ref` is computed, so any model may have a reader. */
+  hasComputedRefs: boolean;
+  /** Settings that could not be read. */
+  faults: { file: string; reason: string }[];
+  /** Every rule that a setting names, with its file. */
+  ignores: { file: string; rule: string }[];
+}
+
+export function relationNamed(name: string, kind: Relation['kind'], more: Partial<Relation> = {}): Relation {
+  const empty = { config: {}, keys: [], notNull: [], parents: [], readers: [] };
+  return { name, kind, spelling: name, place: { table: name }, materialized: 'table', ...empty, ...more };
+}

@@ -1,0 +1,93 @@
+import { parseDocument } from 'yaml';
+import { z } from 'zod';
+import { sizeRefusal } from '../syntax/parse.js';
+import type { Relation } from './project.js';
+import { type Settings, settingsSchema } from './settings.js';
+
+/** One odd entry does not lose its neighbours. */
+const listOf = <T>(member: z.ZodType<T>) =>
+  z
+    .array(z.unknown())
+    .catch([])
+    .transform((all) => all.flatMap((each) => member.safeParse(each).data ?? []));
+const name = z.string().transform((text) => text.toLowerCase());
+const plain = z
+  .string()
+  .regex(/^[^{]+$/)
+  .pipe(name)
+  .optional()
+  .catch(undefined);
+const tested = { name, tests: listOf(z.unknown()), data_tests: listOf(z.unknown()) };
+const entrySchema = z.object({
+  ...tested,
+  identifier: plain,
+  config: settingsSchema,
+  meta: settingsSchema,
+  columns: listOf(z.object(tested)),
+});
+const fileSchema = z.object({
+  models: listOf(entrySchema),
+  seeds: listOf(entrySchema),
+  snapshots: listOf(entrySchema),
+  sources: listOf(
+    z.object({
+      name: z.string(),
+      database: plain,
+      schema: z.string().optional().catch(undefined),
+      tables: listOf(entrySchema.extend({ name: z.string() })),
+    }),
+  ),
+  exposures: listOf(z.unknown()),
+});
+
+export type Entry = z.infer<typeof entrySchema>;
+export type SchemaFile = z.infer<typeof fileSchema>;
+
+/** A YAML file's settings, or why it cannot be read. */
+export function yamlIn(text: string): Settings | string {
+  try {
+    const refusal = sizeRefusal(text);
+    if (refusal) return refusal;
+    const document = parseDocument(text, { merge: true, uniqueKeys: false, logLevel: 'silent' });
+    const [error] = document.errors;
+    if (error) return `line ${error.linePos?.[0].line ?? 1}: it is not valid YAML`;
+    return settingsSchema.parse(document.toJS({ maxAliasCount: 10_000 }));
+  } catch {
+    return 'it is not valid YAML';
+  }
+}
+
+export function schemaFileOf(settings: Settings): SchemaFile {
+  return fileSchema.parse(settings);
+}
+
+/** What the entry's tests hold true of every row. */
+export function promisesOf(entry: Entry | undefined): Pick<Relation, 'keys' | 'notNull'> {
+  const tests = entry
+    ? [...testsOf(entry), ...entry.columns.flatMap((column) => testsOf(column, column.name))]
+    : [];
+  const notNull = tests.filter(({ test }) => test === 'not_null').flatMap(({ columns }) => columns);
+  const keys = tests
+    .filter(({ test, columns }) => /^unique(_combination_of_columns)?$/.test(test) && columns.length > 0)
+    .map(({ test, columns }) => ({
+      columns,
+      allowsNulls: test === 'unique' && !columns.every((column) => notNull.includes(column)),
+    }));
+  return { keys, notNull };
+}
+
+function testsOf({ tests, data_tests }: Pick<Entry, 'tests' | 'data_tests'>, column?: string) {
+  return [...tests, ...data_tests].flatMap((each) => {
+    const [test = '', given] =
+      typeof each === 'string' ? [each] : (Object.entries(settingsSchema.parse(each))[0] ?? []);
+    const own = settingsSchema.parse(given);
+    const options = { ...own, ...settingsSchema.parse(own.arguments), ...settingsSchema.parse(own.config) };
+    // A test that only warns, or that looks at some rows, promises nothing.
+    const isLenient =
+      ['where', 'error_if'].some((key) => options[key]) ||
+      (options.enabled ?? true) !== true ||
+      plain.parse(options.severity ?? 'error') !== 'error';
+    const columns = listOf(name).parse(options.combination_of_columns ?? [column ?? options.column_name]);
+    return isLenient ? [] : [{ test: test.split('.').at(-1) ?? '', columns }];
+  });
+}

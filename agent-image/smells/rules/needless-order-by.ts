@@ -1,0 +1,83 @@
+import { isCertain, withTrailer } from '../analysis/certainty.js';
+import { holdsMore, removal } from '../edits.js';
+import type { Context, Rule } from '../rule.js';
+import { type Body, type Expr, type Query, within } from '../syntax/tree.js';
+import { bodiesIn, coreOf, exprsOf, partsOf, tablesOf } from '../syntax/walk.js';
+
+const TAKES_ROWS_AS_THEY_COME =
+  /^(listagg|string_agg|group_concat|array_?agg|array_unique_agg|list|json_group_\w+|first|last|any_value|arbitrary|seq[1248]|nextval|array)$/;
+const NEEDS_ORDER = /^(row_number|lag|lead|ntile|(first|last|nth)_value)$/;
+
+export const needlessOrderBy: Rule = {
+  name: 'needless-order-by',
+  summary: 'A CTE or subquery is sorted, though nothing uses the order.',
+  *find(context) {
+    const { model, bodies } = context;
+    for (const query of bodies) {
+      if (query.kind !== 'query' || !query.order || query.isLimited || query === model.query) continue;
+      const core = coreOf(query);
+      // TOP and DISTINCT ON pick their rows by the sort.
+      if (core.kind === 'select' && core.others.length > 0) continue;
+      if (!isCertain(model, withTrailer(model, query.order)) || isOrderUsed(query, context)) continue;
+      const cte = bodies
+        .flatMap((body) => (body.kind === 'query' ? body.ctes : []))
+        .find((each) => each.query === query);
+      yield {
+        at: query.order,
+        about: query,
+        reason: `${cte ? `The CTE \`${cte.name}\`` : 'This subquery'} is sorted without a LIMIT, and nothing that reads it depends on the order.`,
+        remedy: 'Remove the ORDER BY.',
+        keepsRows: 'always',
+        splices: holdsMore(model, query.order) ? undefined : [removal(model, query.order)],
+      };
+    }
+  },
+};
+
+function isSensitive({ kind, name, over, detail }: Expr): boolean {
+  if (kind !== 'call' || detail === 'ordered' || over?.order.length) return false;
+  return (
+    TAKES_ROWS_AS_THEY_COME.test(name) ||
+    NEEDS_ORDER.test(name) ||
+    (!!over && name !== 'count' && over.partition.length === 0 && /^(sum|avg)$/.test(name))
+  );
+}
+
+/** Follows the rows outward. Nothing promises that they stay in order, but in practice they do, and code relies on it. */
+function isOrderUsed(sorted: Query, { model, bodies, selects }: Context): boolean {
+  const reached = new Set<Body>([sorted]);
+  /** Still in order: only filtered and projected so far. */
+  const inOrder = new Set<Body>([sorted]);
+  for (const body of reached) {
+    const carry = (next: Body, keepsOrder: boolean) => {
+      reached.add(next);
+      if (keepsOrder && inOrder.has(body)) inOrder.add(next);
+    };
+    for (const other of bodies) {
+      if (other.kind === 'compound' && other.branches.includes(body)) carry(other, false);
+      if (other.kind === 'query' && other.body === body && !other.order) carry(other, true);
+    }
+    for (const select of selects) {
+      if (tablesOf(select).some(({ query }) => query === body))
+        carry(select, select.tables.length === 1 && !select.group && !select.distinct);
+      const calls = within(body, select) ? exprsOf(select).flatMap(partsOf) : [];
+      if (calls.some((call) => isSensitive(call) && call.args.some(({ query }) => query === body)))
+        return true;
+    }
+  }
+  // A sort that reaches the stored table may be deliberate clustering.
+  if (inOrder.has(model.query)) return true;
+  const own = bodiesIn(sorted);
+  // A macro may read the CTE by name, in any way.
+  const isHidden = model.gaps.some(({ kind, start }) => kind === 'unknown' && start > sorted.end);
+  return (
+    isHidden ||
+    [...reached].some((body) => {
+      if (own.includes(body)) return false;
+      if (body.kind === 'query') return body.isLimited;
+      return (
+        body.kind === 'select' && (body.others.length > 0 || exprsOf(body).flatMap(partsOf).some(isSensitive))
+      );
+    })
+  );
+}

@@ -1,0 +1,30 @@
+import { portable } from '../sql/snowflake/statements.js';
+import { tokenize } from '../sql/tokens.js';
+import { lineAt } from './syntax/parse.js';
+
+export interface Suppression {
+  rule: string;
+  /** Where the comment is. */
+  line: number;
+  /** The line that it covers; absent for the whole file. */
+  covers?: number;
+}
+
+/** Rules are separated by commas. Any other words are the author's reason. */
+const DIRECTIVE = /\bmidwatch:\s*ignore(-file)?\b[ \t]*([\w-]+(?:[ \t]*,[ \t]*[\w-]+)*)?/i;
+
+export function suppressionsIn(text: string): Suppression[] {
+  if (!DIRECTIVE.test(text)) return [];
+  const tokens = tokenize(portable(text));
+  return tokens.flatMap((token, at) => {
+    const match = token.kind === 'comment' && DIRECTIVE.exec(token.text);
+    if (!match) return [];
+    const [, isForFile, rules = ''] = match;
+    const line = lineAt(text, token.start);
+    const previous = tokens[at - 1];
+    const followsCode = previous && lineAt(text, previous.start + previous.text.length) === line;
+    const next = tokens.find(({ kind, start }) => start > token.start && kind !== 'comment');
+    const covers = isForFile ? undefined : followsCode || !next ? line : lineAt(text, next.start);
+    return rules.split(',').map((rule) => ({ rule: rule.trim().toLowerCase(), line, covers }));
+  });
+}
