@@ -1,8 +1,11 @@
 import { writeFile } from 'node:fs/promises';
 import { isAtLeast, type Verdict } from '../lib/proof.js';
 import type { RunEvent } from '../lib/run-report.js';
+import type { DispatchLimits } from '../orchestrator/config/schemas.js';
+import type { Dispatcher } from '../orchestrator/dispatcher.js';
 import { withLocalDispatcher } from '../orchestrator/local-dispatcher.js';
 import type { EndedRun, RunRequest } from '../orchestrator/run.js';
+import { withManners } from '../orchestrator/scans/by-hand.js';
 import { printRun } from './print.js';
 import { onInterrupt, progressPrinter } from './progress.js';
 import { pullRequestFile, runDocument } from '../orchestrator/run-document.js';
@@ -10,7 +13,7 @@ import type { RunOptions } from './run-options.js';
 import { printJson } from './terminal.js';
 
 /** Runs the request on this machine, with progress on stderr, until nothing of its Job is left. */
-export async function execute(request: RunRequest): Promise<EndedRun> {
+export async function execute(request: RunRequest, limits: DispatchLimits): Promise<EndedRun> {
   const say = progressPrinter();
   let turns = 0;
   const onEvent = (event: RunEvent) => {
@@ -20,8 +23,8 @@ export async function execute(request: RunRequest): Promise<EndedRun> {
     say(`Turn ${turns} of at most ${request.max_turns}`);
   };
 
-  const run = await withLocalDispatcher(async (dispatcher) => {
-    const submitted = dispatcher.submit(request);
+  async function runOn(dispatcher: Dispatcher, settled: RunRequest): Promise<EndedRun> {
+    const submitted = dispatcher.submit(settled);
     const stopListening = onInterrupt(async (by) => {
       if (await dispatcher.cancel(await submitted, by)) say('Cancelled; cleaning up');
     });
@@ -33,7 +36,12 @@ export async function execute(request: RunRequest): Promise<EndedRun> {
     } finally {
       stopListening();
     }
-  }, onEvent);
+  }
+  const run = await withLocalDispatcher(
+    (dispatcher, _, db) =>
+      withManners({ db, limits, now: Date.now }, request, say, (settled) => runOn(dispatcher, settled)),
+    onEvent,
+  );
 
   const file = pullRequestFile(run);
   if (file) await writeFile(file, `${run.report.pull_request_body?.trimEnd()}\n`, { mode: 0o600 });

@@ -21,5 +21,6 @@ export function fixCommand(): Command {
 
 /** Repairs the project in `dir` as it is committed, with progress on stderr. */
 export async function fixDirectory(dir: string, options: RunOptions = {}): Promise<EndedRun> {
-  return execute(await directoryRequest(await loadConfig(options.config), dir, options));
+  const config = await loadConfig(options.config);
+  return execute(await directoryRequest(config, dir, options), config.limits);
 }

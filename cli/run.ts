@@ -1,23 +1,61 @@
 import { Command } from 'commander';
-import { loadConfig } from '../orchestrator/config/config.js';
+import { UsageError } from '../lib/errors.js';
+import { type Config, loadConfig, type Workflow, workflowNamed } from '../orchestrator/config/config.js';
 import { parseJson } from '../orchestrator/config/json-file.js';
 import { paramsSchema, workflowRequest } from '../orchestrator/requests.js';
-import { conclude, execute } from './execute.js';
+import { runDocument } from '../orchestrator/run-document.js';
+import type { EndedRun } from '../orchestrator/run.js';
+import { pipelineIdsFor } from '../orchestrator/scans/projects.js';
+import { conclude, execute, exitCodeOf } from './execute.js';
+import { printRun } from './print.js';
 import { type RunOptions, withRunOptions } from './run-options.js';
+import { printJson } from './terminal.js';
 
-const EXAMPLE = `
-Example:
-  midwatch run fix-broken-pipeline '{"pipeline_id": "12345"}'`;
+const EXAMPLES = `
+Examples:
+  midwatch run fix-broken-pipeline '{"pipeline_id": "12345"}'
+  midwatch run code-smells`;
 
 export function runCommand(): Command {
   return withRunOptions(new Command('run'))
     .description('run a workflow on a pipeline from midwatch.json')
     .argument('<WORKFLOW>', "the workflow's name")
-    .argument('<PARAMS_JSON>', 'pipeline_id, and what is known of the failure')
-    .addHelpText('after', EXAMPLE)
-    .action(async (workflow: string, json: string, options: RunOptions) => {
-      const params = parseJson(json, paramsSchema, 'PARAMS_JSON');
-      const request = await workflowRequest(await loadConfig(options.config), workflow, params, options);
-      conclude(await execute(request), options);
+    .argument('[PARAMS_JSON]', 'pipeline_id, and what is known of the failure; a scan needs none', '{}')
+    .addHelpText('after', EXAMPLES)
+    .action(async (name: string, json: string, options: RunOptions) => {
+      const config = await loadConfig(options.config);
+      const workflow = workflowNamed(config, name);
+      if (workflow.kind === 'scan' && /^\s*\{\s*\}\s*$/.test(json))
+        return scanEvery(config, workflow, options);
+      const request = await workflowRequest(
+        config,
+        name,
+        parseJson(json, paramsSchema, 'PARAMS_JSON'),
+        options,
+      );
+      conclude(await execute(request, config.limits), options);
     });
+}
+
+/** One project after another. As over HTTP, the JSON is the first run's, with all of them added. */
+async function scanEvery(config: Config, workflow: Workflow, options: RunOptions): Promise<void> {
+  const requests = await Promise.all(
+    pipelineIdsFor(config, workflow).map((pipeline_id) =>
+      workflowRequest(config, workflow.name, { pipeline_id }, options),
+    ),
+  );
+  if (requests.length === 0)
+    throw new UsageError(
+      'There is no project to scan. Add one with `midwatch init`, or use `midwatch scan DIR`.',
+    );
+  const runs: EndedRun[] = [];
+  for (const request of requests) {
+    const run = await execute(request, config.limits);
+    runs.push(run);
+    if (!options.json) printRun(run);
+    if (run.report.stopped?.reason === 'cancel') break;
+  }
+  const documents = runs.map(runDocument);
+  if (options.json) printJson({ ...documents[0], runs: documents });
+  process.exitCode = Math.max(...runs.map((run) => exitCodeOf(run, options.failOn)));
 }

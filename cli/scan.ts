@@ -37,6 +37,7 @@ async function scan(dir: string, options: ScanOptions): Promise<void> {
   const { loadConfig } = await import('../orchestrator/config/config.js');
   const { directoryRequest, SCAN_WORKFLOW } = await import('../orchestrator/requests.js');
   const { conclude, execute } = await import('./execute.js');
-  const request = await directoryRequest(await loadConfig(options.config), dir, options, SCAN_WORKFLOW);
-  conclude(await execute(request), options);
+  const config = await loadConfig(options.config);
+  const request = await directoryRequest(config, dir, options, SCAN_WORKFLOW);
+  conclude(await execute(request, config.limits), options);
 }

@@ -5,7 +5,7 @@ import { deliver, endpoint, urlOption } from './client.js';
 import { print, printJson } from './terminal.js';
 
 const RETRIES = 7;
-const answer = z.looseObject({ run_id: z.string().nullable() });
+const answer = z.looseObject({ run_id: z.string().nullable(), run_ids: z.array(z.string()).optional() });
 
 export function triggerCommand(): Command {
   return new Command('trigger')
@@ -20,7 +20,12 @@ export function triggerCommand(): Command {
         const url = endpoint(options.url, `/v1/workflows/${encodeURIComponent(workflow)}/runs`);
         const accepted = await deliver({ url, body, key: options.key ?? randomUUID(), answer }, RETRIES);
         if (options.json) printJson(accepted);
-        else print(accepted.run_id ? `Run ${accepted.run_id}` : 'Accepted. It starts no run.');
+        else
+          print(
+            accepted.run_id
+              ? `Run ${accepted.run_ids?.join(', ') ?? accepted.run_id}`
+              : 'Accepted. It starts no run.',
+          );
       },
     );
 }

@@ -24,8 +24,9 @@ workflows: {}
 # NAME.md: the text of instructions/NAME.md.
 instructions: {}
 
-# NAME: { workflow, cron, timeZone, params }. Each becomes a CronJob.
-schedules: {}
+# NAME: { workflow, cron, timeZone, params }. Each becomes a CronJob. null switches one off.
+schedules:
+  scan: { workflow: code-smells, cron: '17 */12 * * *' }
 
 # The "kubernetes" section of midwatch.json: resources, labels, node_selector and so on.
 jobs: {}

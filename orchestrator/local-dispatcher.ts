@@ -1,12 +1,14 @@
+import type { Kysely } from 'kysely';
 import { Dispatcher, type DispatcherOptions } from './dispatcher.js';
 import { stateFolder } from './home.js';
 import { LocalLauncher } from './launchers/local/local-launcher.js';
 import { openStore } from './store/open-store.js';
 import { RunStore } from './store/run-store.js';
+import type { Tables } from './store/tables.js';
 
 /** Lends a dispatcher whose Jobs are child processes. It runs only what it is given. */
 export async function withLocalDispatcher<T>(
-  use: (dispatcher: Dispatcher, store: RunStore) => Promise<T>,
+  use: (dispatcher: Dispatcher, store: RunStore, db: Kysely<Tables>) => Promise<T>,
   onEvent?: DispatcherOptions['onEvent'],
 ): Promise<T> {
   const db = await openStore();
@@ -19,7 +21,7 @@ export async function withLocalDispatcher<T>(
     });
     // Ends and sweeps what a killed process left, so that no command shows it as running.
     await dispatcher.reconcile();
-    return await use(dispatcher, store);
+    return await use(dispatcher, store, db);
   } finally {
     await db.destroy();
   }

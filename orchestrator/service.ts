@@ -14,6 +14,7 @@ import { withLedger } from './incidents/ledger.js';
 import { statsOf } from './incidents/stats.js';
 import { Courier } from './notify/courier.js';
 import type { Overrides } from './requests.js';
+import { queueDueScans } from './scans/schedule.js';
 import { hasKey } from './snowflake/account.js';
 import { Watcher } from './snowflake/watcher.js';
 import { RunStore } from './store/run-store.js';
@@ -81,6 +82,7 @@ export function createService({ db, config, overrides, launcher, log, now = Date
       dispatcher.serve(signal, onError),
       every(DELIVER_EVERY_MS, () => courier.deliverDue(signal)),
       every(KEEP_HOUSE_EVERY_MS, () => keepHouse(books, log, signal)),
+      every(KEEP_HOUSE_EVERY_MS, () => queueDueScans(books, config, overrides)),
       watchSnowflake(signal),
     ]);
   }

@@ -39,6 +39,10 @@ async function loadWorkflow(name: string, layers: string[], roots: string[]): Pr
   const workflow = parseJson(await readText(first), schema, first);
   for (const file of overrides)
     Object.assign(workflow, parseJson(await readText(file), schema.partial(), file));
+  if (workflow.kind !== 'scan' && (workflow.schedule ?? 'off') !== 'off')
+    throw new UsageError(
+      `${layers.at(-1)}: only a scan can have a "schedule". Remove it, or set "kind" to "scan".`,
+    );
 
   const templates = await allOrRefuse(
     workflow.instructions.flatMap((path) => find(path, roots) ?? []).map(readTemplate),

@@ -1,6 +1,9 @@
 import type { Kysely } from 'kysely';
 import { z } from 'zod';
 import { count } from '../../lib/text.js';
+import { obstacleToScan } from '../scans/limits.js';
+import { openScanPullRequests, withMemory } from '../scans/memory.js';
+import { settleScan } from '../scans/settlement.js';
 import type { Lease } from '../store/run-store.js';
 import { iso, type Tables } from '../store/tables.js';
 import { breakerOf, resetBreaker, tripBreaker } from './breaker.js';
@@ -10,7 +13,7 @@ import { queueRecheck, settle } from './settlement.js';
 /** Sums of prices are floats. */
 const ROUNDING_USD = 1e-9;
 
-/** Takes in the runs that have ended, then starts as many queued ones as the limits allow, oldest first. */
+/** Takes in the runs that have ended, then starts as many queued ones as the limits allow: oldest first, scans last. */
 export async function admit(books: Books, lease: Lease): Promise<void> {
   const { db, now } = books;
   const idle = unsettled(db).where('state', '!=', 'running').limit(1);
@@ -59,6 +62,10 @@ async function takeInEndings(ledger: Ledger): Promise<void> {
     }
     const run = state === 'ended' && (await ledger.runs.get(id));
     if (!run || run.state !== 'ended') continue;
+    if (run.request.mode === 'scan') {
+      await settleScan(ledger, run, await ledger.get(incident_id));
+      continue;
+    }
     const { stopped } = run.report;
     if (stopped?.reason === 'deployment') await tripBreaker(ledger, stopped.message, incident_id);
     else if (run.started_at) await resetBreaker(ledger, run.started_at);
@@ -86,7 +93,8 @@ async function startQueued(ledger: Ledger, lease: Lease): Promise<void> {
   // Read before the total, so that a turn reported in between is counted twice and never missed.
   const pending = await unsettled(tx).execute();
   const spent = await spentToday(tx, ledger.now);
-  const pullRequests = await openPullRequests(tx);
+  const scanPullRequests = await openScanPullRequests(tx);
+  const pullRequests = (await openPullRequests(tx)) - scanPullRequests;
   const breaker = await breakerOf(ledger);
   // A run keeps its place until its Job is gone and its incident has heard of it.
   const active = pending.filter(({ state, holder }) => state !== 'queued' || holder);
@@ -94,29 +102,45 @@ async function startQueued(ledger: Ledger, lease: Lease): Promise<void> {
     mode === 'recheck' ? 0 : Math.max(0, max_cost_usd - cost_usd);
 
   function obstacleTo(run: Pending): string | undefined {
-    const mayProbe = active.length === 0 && run.mode !== 'recheck' && (breaker.probe_at ?? '') <= ledger.time;
-    if (breaker.fault && !mayProbe) return 'midwatch has paused its runs, for a fault that each would hit.';
+    const isScan = run.mode === 'scan';
+    const repairs = active.filter(({ mode }) => mode !== 'scan');
+    const mayProbe =
+      repairs.length === 0 && run.mode !== 'recheck' && (breaker.probe_at ?? '') <= ledger.time;
+    // Most scans never call the model, so one says nothing about the breaker.
+    if (breaker.fault && !mayProbe && !isScan)
+      return 'midwatch has paused its runs, for a fault that each would hit.';
     const promised = [...active, run].reduce((total, other) => total + reserve(other), spent);
     if (reserve(run) > 0 && promised > limits.usd_per_day + ROUNDING_USD)
       return `It could pass the day's budget of ${limits.usd_per_day} USD.`;
+    const load = {
+      activeScans: active.length - repairs.length,
+      openPullRequests: scanPullRequests,
+      promisedUsd: promised - ROUNDING_USD,
+    };
+    const scanObstacle = isScan && obstacleToScan(limits, load);
+    if (scanObstacle) return scanObstacle;
     const proposing = active.filter(({ mode }) => mode === 'repair').length;
     if (run.mode === 'repair' && pullRequests + proposing >= limits.open_pull_requests) {
       return `It could pass the limit of ${count(limits.open_pull_requests, 'open pull request')}.`;
     }
-    const neighbours = active.filter(({ pipeline_id }) => pipeline_id === run.pipeline_id).length;
+    const neighbours = (isScan ? active : repairs).filter(
+      ({ pipeline_id }) => pipeline_id === run.pipeline_id,
+    ).length;
     if (neighbours >= limits.runs_per_pipeline) return 'Another run is working on this pipeline.';
     return active.length >= limits.concurrent_runs
       ? `The limit of ${count(limits.concurrent_runs, 'run')} at once is reached.`
       : undefined;
   }
 
-  for (const run of pending.filter((other) => !active.includes(other))) {
+  const queued = pending.filter((other) => !active.includes(other));
+  for (const run of queued.toSorted((a, b) => Number(a.mode === 'scan') - Number(b.mode === 'scan'))) {
     const waiting = obstacleTo(run);
     if (waiting === run.waiting) continue;
     if (waiting) {
       await tx.updateTable('runs').set({ waiting }).where('id', '=', run.id).execute();
     } else {
-      await ledger.runs.start(run.id, lease);
+      const scan = run.mode === 'scan' ? await ledger.runs.get(run.id) : undefined;
+      await ledger.runs.start(run.id, lease, scan && (await withMemory(tx, limits, scan.request)));
       active.push(run);
     }
     await ledger.save(await ledger.get(run.incident_id));

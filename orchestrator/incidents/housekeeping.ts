@@ -7,6 +7,7 @@ import { iso, runOf } from '../store/tables.js';
 import { type Books, type Ledger, withLedger } from './ledger.js';
 
 const HOUR_MS = 3_600_000;
+const UNREADABLE_SCAN_HOURS = 30 * 24;
 const FORGE_TIMEOUT_MS = 20_000;
 
 /** What time alone makes due. Every replica may do it, as often as it likes. */
@@ -37,22 +38,33 @@ async function prune({ db, limits, now }: Books): Promise<void> {
   await pruneOutbox(db, before);
 }
 
-/** One that cannot be looked up, such as a local branch, counts as open for as long as its incident is. */
-async function followPullRequests({ db }: Books, log: Log, signal?: AbortSignal): Promise<void> {
+/**
+ * One that cannot be looked up, such as a local branch, counts as open for as long as its incident is.
+ * A scan leaves no open incident, so its pull request goes by age.
+ */
+export async function followPullRequests(
+  { db, limits, now }: Books,
+  log: Log,
+  signal?: AbortSignal,
+): Promise<void> {
   const rows = await db
     .selectFrom('runs')
-    .innerJoin('incidents', 'incidents.id', 'runs.incident_id')
+    .leftJoin('incidents', 'incidents.id', 'runs.incident_id')
     .selectAll('runs')
     .select('incidents.closed_at')
     .where('pull_request', '=', 'open')
     .execute();
   for (const row of rows) {
     if (signal?.aborted) return;
-    const state = await stateOnForge(runOf(row), signal).catch((error: unknown) => {
+    const run = runOf(row);
+    const state = await stateOnForge(run, signal).catch((error: unknown) => {
       log('warn', 'Cannot read a pull request', { run_id: row.id, error: messageOf(error) });
       return undefined;
     });
-    if (state ? state === 'open' : !row.closed_at) continue;
+    const hours = run.request.publish ? UNREADABLE_SCAN_HOURS : limits.cooldown_hours;
+    const seemsOpen =
+      row.mode === 'scan' ? (row.ended_at ?? '') > iso(now() - hours * HOUR_MS) : !row.closed_at;
+    if (state ? state === 'open' : seemsOpen) continue;
     await db.updateTable('runs').set({ pull_request: 'closed' }).where('id', '=', row.id).execute();
   }
 }

@@ -7,6 +7,9 @@ import { clip } from '../../lib/text.js';
 import { type Config, entryFor, workflowNamed } from '../config/config.js';
 import { type Acceptance, KeyReusedError } from '../http/desk.js';
 import { type Overrides, workflowRequest } from '../requests.js';
+import type { RunRequest } from '../run.js';
+import { SCAN_SHARE } from '../scans/limits.js';
+import { fileScan } from '../scans/requests.js';
 import { enqueueNotice } from '../store/outbox.js';
 import type { Trigger } from '../triggers/trigger.js';
 import { fileFailures, type Occasion } from './grouping.js';
@@ -43,17 +46,23 @@ export async function takeIn(
       const { audience } = occasion;
       await enqueueNotice(ledger.tx, { kind: 'alert', id, audience, ...trigger.alert }, ledger.now);
     }
-    if (trigger.is_fresh) await closeEarlierRequests(ledger, occasion.scope);
-    await fileSuccesses(ledger, occasion.scope, trigger);
-    const incidents =
-      trigger.status === 'failed' ? await fileFailures(ledger, occasion, trigger.failures) : [];
-    const run_ids = incidents.map(({ run_id }) => run_id);
+    const run_ids = await file(ledger, occasion, trigger);
     await ledger.tx
       .insertInto('triggers')
       .values({ id, received_at: ledger.time, body, run_ids: JSON.stringify(run_ids) })
       .execute();
     return { run_ids };
   });
+}
+
+/** Returns the ids of the runs that answer the trigger. */
+async function file(ledger: Ledger, occasion: Occasion, trigger: Trigger): Promise<string[]> {
+  const wantsRun = trigger.status === 'failed';
+  if (occasion.request.mode === 'scan') return wantsRun ? [await fileScan(ledger, occasion, 'request')] : [];
+  if (trigger.is_fresh) await closeEarlierRequests(ledger, occasion.scope);
+  await fileSuccesses(ledger, occasion.scope, trigger);
+  const incidents = wantsRun ? await fileFailures(ledger, occasion, trigger.failures) : [];
+  return incidents.map(({ run_id }) => run_id);
 }
 
 async function closeEarlierRequests(ledger: Ledger, scope: string): Promise<void> {
@@ -80,7 +89,11 @@ function tidied(config: Config, trigger: Trigger): Trigger {
   };
 }
 
-async function occasionOf(config: Config, overrides: Overrides, trigger: Trigger): Promise<Occasion> {
+export async function occasionOf(
+  config: Config,
+  overrides: Overrides,
+  trigger: Omit<Trigger, 'source' | 'status'>,
+): Promise<Occasion> {
   const { pipeline_id, invocation, error, at, conclusion } = trigger;
   const workflow = workflowNamed(config, trigger.workflow);
   const scope = scopeOf(workflow.name, pipeline_id);
@@ -93,13 +106,14 @@ async function occasionOf(config: Config, overrides: Overrides, trigger: Trigger
       overrides,
     );
     // A run that may cost more than a day's budget could never start.
-    request.max_cost_usd = Math.min(request.max_cost_usd, config.limits.usd_per_day);
+    const budget = config.limits.usd_per_day * (workflow.kind === 'scan' ? SCAN_SHARE : 1);
+    request.max_cost_usd = Math.min(request.max_cost_usd, budget);
     return { scope, at, request, conclusion, audience: { ...audience, owner: request.pipeline.owner } };
   } catch (problem) {
     if (!(problem instanceof UsageError)) throw problem;
     // Senders disable a webhook that refuses them, so this is an incident, with a run that ends at once.
     const { name, model, max_turns, max_cost_usd, timeout_minutes } = workflow;
-    const request = {
+    const request: RunRequest = {
       workflow: name,
       instructions: '',
       model,
@@ -110,6 +124,7 @@ async function occasionOf(config: Config, overrides: Overrides, trigger: Trigger
       failure: { error: error ?? trigger.failures[0]?.error },
       caveats: [],
       publish: false,
+      mode: workflow.kind === 'scan' ? 'scan' : undefined,
     };
     return { scope, at, request, audience, refusal: problem.message };
   }

@@ -36,6 +36,8 @@ const factsSchema = z.object({
   is_refused: z.boolean().optional(),
   /** How often it has failed since the dispatcher took it for a transient fault. */
   transient_failures: z.number().optional(),
+  /** Nothing failed: it only queues a scan, whose digest is its one message. */
+  is_scan: z.boolean().optional(),
   closed: closingSchema.optional(),
 });
 export type Facts = z.infer<typeof factsSchema>;
@@ -129,7 +131,7 @@ export class Ledger {
       })
       .where('id', '=', id)
       .execute();
-    await enqueueNotice(this.tx, await this.noticeOf(incident), this.now);
+    if (!incident.is_scan) await enqueueNotice(this.tx, await this.noticeOf(incident), this.now);
   }
 
   /** A run that has not started is no longer needed. One that has may still explain what happened. */

@@ -1,4 +1,5 @@
 import type { Stats } from '../http/desk.js';
+import { SCAN_CAUSE } from '../scans/requests.js';
 import { undeliveredCount } from '../store/outbox.js';
 import { openPullRequests, spentToday } from './admission.js';
 import { breakerOf } from './breaker.js';
@@ -18,6 +19,7 @@ export async function statsOf({ db, now }: Books): Promise<Stats> {
     .selectFrom('incidents')
     .select(total)
     .where('closed_at', 'is', null)
+    .where('cause', '!=', SCAN_CAUSE)
     .executeTakeFirstOrThrow();
   return {
     runs: groups.map((group) => ({ ...group, count: Number(group.count) })),

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { consumerSchema, severitySchema } from '../../lib/proof.js';
 import { reportSchema } from '../../lib/run-report.js';
+import { scanReportSchema } from '../../lib/scan.js';
 
 export const audienceSchema = z.object({
   /** A channel, by name or id. */
@@ -49,6 +50,28 @@ const alertNoticeSchema = z.object({
   text: z.string(),
 });
 
+/** A scan's digest, said once. It mentions nobody. */
+const scanNoticeSchema = z.object({
+  kind: z.literal('scan'),
+  id: z.string(),
+  audience: audienceSchema,
+  pipeline_id: z.string(),
+  run_id: z.string(),
+  /** The costliest of the new ones. */
+  findings: scanReportSchema.shape.findings,
+  new_count: z.number(),
+  unparsed_count: z.number(),
+  proposal: z
+    .object({ title: z.string(), url: z.string().optional(), branch: z.string().optional() })
+    .optional(),
+  problem: z.object({ text: z.string(), next_step: z.string().optional() }).optional(),
+});
+export type ScanNotice = z.infer<typeof scanNoticeSchema>;
+
 /** What people should know now. A later notice with the same id replaces it. All of its text is untrusted. */
-export const noticeSchema = z.discriminatedUnion('kind', [incidentNoticeSchema, alertNoticeSchema]);
+export const noticeSchema = z.discriminatedUnion('kind', [
+  incidentNoticeSchema,
+  alertNoticeSchema,
+  scanNoticeSchema,
+]);
 export type Notice = z.infer<typeof noticeSchema>;

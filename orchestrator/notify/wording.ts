@@ -1,7 +1,8 @@
 import { stripVTControlCharacters } from 'node:util';
 import type { Outcome } from '../../lib/run-report.js';
+import { describeCost } from '../../lib/scan.js';
 import { clip, count } from '../../lib/text.js';
-import type { IncidentNotice, Notice } from './notice.js';
+import type { IncidentNotice, Notice, ScanNotice } from './notice.js';
 
 /** Plain text, never empty. The limits here keep a whole message within Slack's. */
 export interface Part {
@@ -41,6 +42,7 @@ const MAX_LISTED = 8;
 const MAX_COMMAND = 1500;
 
 export function summaryOf(notice: Notice): Summary {
+  if (notice.kind === 'scan') return digestOf(notice);
   if (notice.kind === 'alert') {
     const title = line(`midwatch: ${notice.title}`, 150);
     return { title, parts: part('What happened', notice.text, 3000), footer: 'midwatch' };
@@ -95,8 +97,6 @@ function statusOf({ closed, report, waiting }: IncidentNotice): string {
 
 function conclusionOf({ report, error, severity, affected }: IncidentNotice): Part[] {
   if (!report) return part('Error', error, 500, 'code');
-  const url = URL.parse(report.pull_request_url ?? '');
-  const isLink = url && /^https?:$/.test(url.protocol) && url.href.length <= 1000;
   return [
     ...part('Cause', report.root_cause, 2000),
     ...part(
@@ -113,8 +113,44 @@ function conclusionOf({ report, error, severity, affected }: IncidentNotice): Pa
           `${line(name, 100)} (${impact}, ${owners.length > 0 ? `owned by ${owners.join(', ')}` : 'no owner'})`,
       ),
     ),
-    ...(isLink ? part('Pull request', url.href, 1000, 'link') : part('Branch', report.branch, 300)),
+    ...pullRequestOf(report.pull_request_url, report.branch),
   ];
+}
+
+function pullRequestOf(address = '', branch?: string): Part[] {
+  const url = URL.parse(address);
+  const isLink = url && /^https?:$/.test(url.protocol) && url.href.length <= 1000;
+  return isLink ? part('Pull request', url.href, 1000, 'link') : part('Branch', branch, 300);
+}
+
+function digestOf(notice: ScanNotice): Summary {
+  const { findings, new_count, unparsed_count, proposal, problem } = notice;
+  const news = [
+    new_count > 0 && count(new_count, 'new finding'),
+    proposal && 'a rewrite to review',
+    problem && 'could not finish',
+  ];
+  const rest = new_count - findings.length;
+  return {
+    title: line(`Scan of ${line(notice.pipeline_id, 80)}: ${news.filter(Boolean).join(', ')}`, 150),
+    parts: [
+      ...part(
+        'Stopped',
+        problem && `${clip(problem.text, 1500)}\nThis is told once, until a scan works again.`,
+        2000,
+      ),
+      ...part('Next step', problem?.next_step, 1000),
+      ...part('Rewrite', proposal?.title, 300),
+      ...pullRequestOf(proposal?.url, proposal?.branch),
+      ...findings.flatMap(({ file, line: at, reason, remedy, cost }) => {
+        const lines = [reason, remedy, ...(cost ? [`Cost of the model: ${describeCost(cost)}`] : [])];
+        return part(`${line(file, 200)}:${at}`, lines.map((text) => line(text, 400)).join('\n'), 1300);
+      }),
+      ...part('Not listed', rest > 0 ? count(rest, 'more new finding') : undefined, 100),
+      ...part('Not parsed', unparsed_count > 0 ? count(unparsed_count, 'file') : undefined, 100),
+    ],
+    footer: line(`midwatch runs show ${notice.run_id}`, 200),
+  };
 }
 
 function actionsOf({ report, audience, run_id }: IncidentNotice): Part[] {

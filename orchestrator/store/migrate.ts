@@ -5,6 +5,7 @@ import * as incidents from './migrations/002-incidents.js';
 import * as outbox from './migrations/003-outbox.js';
 import * as jobs from './migrations/004-jobs.js';
 import * as polls from './migrations/005-polls.js';
+import * as scans from './migrations/006-scans.js';
 import type { Tables } from './tables.js';
 
 /** Append only: a released migration never changes. */
@@ -14,6 +15,7 @@ const MIGRATIONS = {
   '003-outbox': outbox,
   '004-jobs': jobs,
   '005-polls': polls,
+  '006-scans': scans,
 };
 
 /** Brings the schema up to date. The caller keeps other processes out meanwhile. */

@@ -39,7 +39,7 @@ export async function enqueueNotice(db: Kysely<Tables>, notice: Notice, now: num
   const latest = {
     // Parsing fixes the order of keys, so that equal notices are equal text.
     notice: JSON.stringify(noticeSchema.parse(notice)),
-    over_at: notice.kind === 'alert' || notice.closed ? iso(now) : null,
+    over_at: notice.kind !== 'incident' || notice.closed ? iso(now) : null,
   };
   const fresh = { notice_id: notice.id, version: 1, due_at: iso(now), failures: 0, memory: '{}' };
   await db

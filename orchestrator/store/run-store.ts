@@ -50,13 +50,14 @@ export class RunStore {
     return id;
   }
 
-  async start(id: string, lease?: Lease): Promise<void> {
+  async start(id: string, lease?: Lease, request?: RunRequest): Promise<void> {
     await this.db
       .updateTable('runs')
       .set({
         state: 'running',
         started_at: iso(this.now()),
         waiting: null,
+        ...(request && { request: JSON.stringify(request) }),
         ...(lease && leaseColumns(lease)),
       })
       .where('id', '=', id)
@@ -215,7 +216,8 @@ export class RunStore {
 
   /** A fault of the deployment says nothing about an incident, so its run waits until that is mended. */
   private stopping(run: Run, stop: Stop): Change {
-    if (stop.reason !== 'deployment' || !run.incident_id) return this.ending(stoppedReport(run, stop));
+    const mayWait = run.incident_id && run.request.mode !== 'scan';
+    if (stop.reason !== 'deployment' || !mayWait) return this.ending(stoppedReport(run, stop));
     // Requests that were all turned away were no turns.
     const turns = run.spent.cost_usd === 0 ? 0 : run.spent.turns;
     return {

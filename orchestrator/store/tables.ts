@@ -1,6 +1,7 @@
 import type { Generated, Selectable } from 'kysely';
 import { z } from 'zod';
 import { diagnosisSchema, reportSchema, type Outcome, type Stage } from '../../lib/run-report.js';
+import type { SmellStatus } from '../../lib/scan.js';
 import { runRequestSchema, type Run, type RunRequest } from '../run.js';
 import type { OutboxTable } from './outbox.js';
 
@@ -63,6 +64,10 @@ export interface Tables {
   polls: { name: string; polled_at: string; state: string };
   /** The production tasks that midwatch has re-run. */
   task_retries: { id: string; task: string; at: string };
+  /** The findings that a project's scans have told. */
+  scan_findings: { project: string; id: string; file: string; status: SmellStatus };
+  /** For each workflow and project: when a scan was last asked for, and the kind of failure that people know of. */
+  scans: { scope: string; asked_at: string; asked_by: 'schedule' | 'request'; told_problem: string | null };
   run_events: { run_id: string; seq: number; at: string; stage: Stage; event: string };
 }
 

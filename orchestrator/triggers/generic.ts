@@ -1,10 +1,10 @@
 import type { z } from 'zod';
-import { UsageError } from '../../lib/errors.js';
-import { type Config, pipelineFor, workflowNamed } from '../config/config.js';
+import { type Config, workflowNamed } from '../config/config.js';
 import { checked } from '../http/body.js';
 import { Refusal } from '../http/refusal.js';
 import { runParamsSchema } from '../http/schemas.js';
 import { FIX_WORKFLOW } from '../requests.js';
+import { pipelineIdsFor } from '../scans/projects.js';
 import type { Trigger } from './trigger.js';
 
 /** A request with no parameters is for every pipeline. A repair needs to be told which one failed. */
@@ -16,28 +16,19 @@ export function isForEveryPipeline(workflow: string, params: unknown): boolean {
 export function requestTriggers(config: Config, workflow: string, params: unknown, key?: string): Trigger[] {
   if (!isForEveryPipeline(workflow, params))
     return [genericTrigger(workflow, checked(runParamsSchema, params), key)];
-  const ids = config.pipelines
-    .map(({ id }) => id)
-    .filter((id) => !id.includes('*') && mayRun(config, workflow, id));
+  const found = workflowNamed(config, workflow);
+  const ids = pipelineIdsFor(config, found);
   if (ids.length === 0)
     throw new Refusal(
       400,
-      'pipeline_id must be given: this workflow has no pipeline whose id is not a pattern.',
+      found.kind === 'scan'
+        ? 'There is nothing to scan: no pipeline is in a repository that this workflow may use.'
+        : 'pipeline_id must be given: this workflow has no pipeline whose id is not a pattern.',
     );
   return ids.map((pipeline_id) => ({
     ...genericTrigger(workflow, { pipeline_id, status: 'failed' }, key && JSON.stringify([key, pipeline_id])),
     is_fresh: true,
   }));
-}
-
-/** A workflow's `repos` may leave a pipeline out. */
-function mayRun(config: Config, workflow: string, id: string): boolean {
-  try {
-    return Boolean(pipelineFor(config, workflowNamed(config, workflow), id));
-  } catch (error) {
-    if (error instanceof UsageError) return false;
-    throw error;
-  }
 }
 
 /** It adds no time of its own, so that a repeat under the same key has the same content. */

@@ -18,6 +18,11 @@ it.each([
   [{ jobs: { annotations: { 'container.apparmor.security.beta.kubernetes.io/repair': 'x' } } }, 'apparmor'],
 ])('refuses %j', (values, message) => expect(render(values)).rejects.toThrow(message));
 
+it('scans every 12 hours, unless that is switched off', async () => {
+  expect(await render({})).toMatch(/schedule: "17 \*\/12 \* \* \*"[^]*"code-smells"/);
+  expect(await render({ schedules: { scan: null } })).not.toContain('kind: CronJob');
+});
+
 it('gives objects that the API server takes, with every option on', async () => {
   const { helm, kubectl, name } = await restrictedNamespace();
   await helm(['install', 'other', CHART, '--values', '-'], {

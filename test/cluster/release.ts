@@ -79,6 +79,8 @@ async function install(gitea: Gitea, readToken: string, plan: Plan) {
     secrets: { dispatcher: 'dispatcher', checkout: 'checkout', repair: 'repair', publish: 'publish' },
     config: { github_api_url: github.api_url, pipelines: [pipeline] },
     workflows: { 'fix-broken-pipeline': { notifications, ...plan.workflow } },
+    // It would start a run in whichever test was under way at its minute.
+    schedules: { scan: null },
     dispatcher: { resources },
     jobs: { resources },
     networkPolicy: { jobEgress: [{ to: [{ ipBlock: { cidr: `${HOST}/32` } }] }] },

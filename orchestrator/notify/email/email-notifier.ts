@@ -78,7 +78,7 @@ export class EmailNotifier implements Notifier {
 
 /** Every mail that this notice calls for, in order. */
 function lettersOf(notice: Notice): Letter[] {
-  if (notice.kind === 'alert') return [letter('alert', notice)];
+  if (notice.kind !== 'incident') return [letter(notice.kind, notice)];
   const letters: Letter[] = [];
   if (hasOutcomeToTell(notice)) {
     letters.push(letter(`outcome ${notice.run_id}`, { ...notice, closed: undefined }, detailOf(notice)));

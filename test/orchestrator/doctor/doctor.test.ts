@@ -115,7 +115,7 @@ test('wrong credentials and an unknown model fail', async () => {
   expect(found('email')).toMatch(/^fail .*535/);
   expect(found('anthropic')).toMatch(/^fail .*401/);
   const withKey = await doctor(dir, { ANTHROPIC_API_KEY: api.key, ANTHROPIC_BASE_URL: api.url });
-  expect(withKey('anthropic')).toMatch(/^fail other-model: 404/);
+  expect(withKey('anthropic')).toMatch(/^fail other-model: 404/m);
 });
 
 test.each([
