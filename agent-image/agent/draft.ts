@@ -1,7 +1,7 @@
 import type { Graph } from '../pipelines/graph.js';
 import type { Trial } from '../proof/prove.js';
-import type { Inquiry } from '../triage/inquiry.js';
 import type { Revision } from '../workspace/repository.js';
+import type { Task } from '../task.js';
 
 /** The agent's patch so far. A proof belongs to one revision, so an edit after it needs a new one. */
 export class Draft {
@@ -10,24 +10,23 @@ export class Draft {
   graph: Graph;
   private proven?: { revision: Revision; trial: Trial };
 
-  constructor(private readonly inquiry: Inquiry) {
-    this.revision = inquiry.workspace.base;
-    this.graph = inquiry.build.graph;
+  constructor(private readonly task: Task) {
+    this.revision = task.workspace.base;
+    this.graph = task.build.graph;
   }
 
   async prove(): Promise<Trial> {
     const { revision } = this;
-    const { workspace } = this.inquiry;
+    const { workspace } = this.task;
     if (this.proven?.revision === revision) return this.proven.trial;
     const files = await workspace.repository.changedFiles(workspace.base, revision);
-    if (files.length === 0)
-      throw new Error('No file differs from the base commit, and that fails. Edit first.');
-    const trial = await this.inquiry.prove(revision);
+    if (files.length === 0) throw new Error('No file differs from the base commit. Edit first.');
+    const trial = await this.task.prove(revision);
     this.proven = { revision, trial };
     if (trial.build?.graph.nodes.length) this.graph = trial.build.graph;
     const [reason] = trial.proof.findings.filter(({ verdict }) => verdict === 'block');
     if (reason)
-      await this.inquiry.learn({ tried: [`A patch to ${files.join(', ')} was blocked: ${reason.message}`] });
+      await this.task.learn({ tried: [`A patch to ${files.join(', ')} was blocked: ${reason.message}`] });
     return trial;
   }
 }

@@ -38,6 +38,17 @@ export interface Pipeline {
   close(): void;
 }
 
+/** The pipeline, building only these nodes unless it is told others. */
+export function within(pipeline: Pipeline, nodes: Node[]): Pipeline {
+  const only = nodes.filter(({ kind }) => kind === 'model' || kind === 'test');
+  return {
+    kind: pipeline.kind,
+    build: (revision, options) => pipeline.build(revision, { only, ...options }),
+    compile: (revision) => pipeline.compile(revision),
+    close: () => pipeline.close(),
+  };
+}
+
 export function fatalBuild(fatal: Fault): Build {
   return { graph: new Graph([]), results: new Map(), fatal };
 }

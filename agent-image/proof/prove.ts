@@ -23,6 +23,8 @@ export interface Trial {
   build?: Build;
   /** What was measured, before the policy judged it. */
   facts?: Fact[];
+  /** What else the agent should know of it. */
+  remark?: string;
 }
 
 interface Case {

@@ -1,5 +1,6 @@
 import { blocks, plainLine, prose, quote } from '../../lib/markdown.js';
 import type { Diagnosis, Proposal } from '../../lib/run-report.js';
+import { describeCost, type Saving } from '../../lib/scan.js';
 import { clip, count } from '../../lib/text.js';
 import {
   blastRadius,
@@ -62,7 +63,7 @@ function render(fix: Fix, room: Room, diffLimit: number): string {
     `In the words of ${author}:`,
     quote(blocks(`**${prose(titleOf(diagnosis))}**`, prose(clip(diagnosis.root_cause, MAX_SUMMARY)))),
     headline(proof),
-    symptom(diagnosis, room),
+    diagnosis.saving ? cost(diagnosis.saving, room) : symptom(diagnosis, room),
     '### Root cause',
     grounds ? `In the words of ${author}, which have no part in the verdict:` : 'As quoted at the top.',
     grounds && quote(grounds),
@@ -83,6 +84,19 @@ function symptom({ symptom }: Diagnosis, room: Room): string {
   if (!symptom) return blocks('### Symptom', 'No error was recorded.');
   const file = symptom.file ? ` in ${room.name(symptom.file)}` : '';
   return blocks('### Symptom', `${room.name(symptom.node)}${file} failed:`, room.codeBlock(symptom.error));
+}
+
+function cost(saving: Saving, room: Room): string {
+  const { model, seconds_before, seconds_after, runs, is_within_noise } = saving;
+  const time = (seconds: number) => `${Number(seconds.toPrecision(3))} s`;
+  const result = is_within_noise
+    ? 'The saving is within noise.'
+    : `That is ${Math.round(100 * (1 - seconds_after / seconds_before))}% less time.`;
+  return blocks(
+    '### Cost',
+    `In the sandbox, ${room.name(model)} takes ${time(seconds_before)} before and ${time(seconds_after)} after, each the median of ${runs} runs. ${result}`,
+    saving.cost?.unit === 'credits' && `In production: ${room.prose(describeCost(saving.cost))}.`,
+  );
 }
 
 function rootCause({ root_cause, evidence, tried, next_step }: Diagnosis, room: Room): string {

@@ -6,16 +6,20 @@ import { nameOfFault } from '../pipelines/pipeline.js';
 import { runPlaybooks } from '../playbooks/run-playbooks.js';
 import { focusOf } from '../triage/extent.js';
 import { fullRefresh } from '../triage/full-refresh.js';
-import { type Conclusion, Inquiry } from '../triage/inquiry.js';
+import type { Conclusion } from '../task.js';
+import { Inquiry } from '../triage/inquiry.js';
 import { missingInput } from '../triage/missing-input.js';
 import { notReproduced } from '../triage/not-reproduced.js';
 import { openWorkspace, type Workspace } from '../workspace/workspace.js';
 
 /** Ends the run, or leaves a proven patch for `publish`. */
 export async function repair(job: Job): Promise<void> {
-  await job.report({ type: 'progress', message: 'Reproducing the failure on a copy of the warehouse' });
+  const isScan = job.spec.mode === 'scan';
+  const message = isScan ? 'Looking for waste' : 'Reproducing the failure on a copy of the warehouse';
+  await job.report({ type: 'progress', message });
+  const work = isScan ? (await import('../scan/scan.js')).scan : climbLadder;
   const workspace = await openWorkspace(job);
-  const conclusion = await climbLadder(workspace).finally(workspace.close);
+  const conclusion = await work(workspace).finally(workspace.close);
   const { diagnosis, spent = job.spec.spent } = conclusion;
   if (conclusion.outcome !== 'pull_request') {
     return job.report({ type: 'finished', report: { ...diagnosis, outcome: conclusion.outcome } });
@@ -63,8 +67,14 @@ async function climbLadder(workspace: Workspace): Promise<Conclusion> {
 }
 
 async function askAgent(inquiry: Inquiry): Promise<Conclusion> {
-  if (process.env.ANTHROPIC_API_KEY)
-    return (await import('../agent/repair-agent.js')).repairWithAgent(inquiry);
+  if (process.env.ANTHROPIC_API_KEY) {
+    await inquiry.workspace.say('No playbook fits. Starting the agent');
+    const [{ workWithAgent }, { briefingOf }] = await Promise.all([
+      import('../agent/agent.js'),
+      import('../agent/briefing.js'),
+    ]);
+    return workWithAgent(inquiry, (veil) => briefingOf(inquiry, veil));
+  }
   const advice =
     'No playbook fits this failure. Look into it, or set ANTHROPIC_API_KEY so that the agent can.';
   return {

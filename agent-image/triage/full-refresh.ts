@@ -8,7 +8,8 @@ import { pairsOf } from '../proof/diff/pairing.js';
 import { qualified } from '../sql/names.js';
 import { findTable, unlessRefused } from '../warehouse/warehouse.js';
 import { shareCause } from './extent.js';
-import type { Conclusion, Inquiry } from './inquiry.js';
+import type { Conclusion } from '../task.js';
+import type { Inquiry } from './inquiry.js';
 
 /** An incremental table no longer fits its own code. Rebuilding it is right only if that loses no history. */
 export async function fullRefresh(inquiry: Inquiry, scene: Scene): Promise<Conclusion | undefined> {

@@ -3,7 +3,8 @@ import { nameOfFault } from '../pipelines/pipeline.js';
 import { sameName, sameRelation, shortName } from '../sql/names.js';
 import { gistOf, isAccessDenied, isMissingFile, isMissingTable } from '../warehouse/errors.js';
 import { findTable } from '../warehouse/warehouse.js';
-import type { Conclusion, Inquiry } from './inquiry.js';
+import type { Conclusion } from '../task.js';
+import type { Inquiry } from './inquiry.js';
 
 /** No patch can supply a table or a permission. */
 export async function missingInput(inquiry: Inquiry): Promise<Conclusion | undefined> {

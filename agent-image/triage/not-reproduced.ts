@@ -3,7 +3,7 @@ import type { Build } from '../pipelines/pipeline.js';
 import { blindSpotsAbove } from '../proof/blind-spots.js';
 import { gistOf } from '../warehouse/errors.js';
 import type { Workspace } from '../workspace/workspace.js';
-import type { Conclusion } from './inquiry.js';
+import type { Conclusion } from '../task.js';
 
 /** Unchanged code passed. That means "retry" only if it is the code that failed, and the failed node ran. */
 export function notReproduced(

@@ -3,7 +3,7 @@ import type { TableChange } from '../../../lib/proof.js';
 import { clip } from '../../../lib/text.js';
 import { faultsOf, nameOfFault } from '../../pipelines/pipeline.js';
 import type { Trial } from '../../proof/prove.js';
-import type { Conclusion, Inquiry } from '../../triage/inquiry.js';
+import type { Conclusion, Task } from '../../task.js';
 import type { Draft } from '../draft.js';
 import { defineTool, type Tool } from '../tool.js';
 
@@ -32,11 +32,7 @@ const finishSchema = z.object({
   owner: z.string().max(200).optional().describe('Who must take that step, as the project names them.'),
 });
 
-export function proofTools(
-  inquiry: Inquiry,
-  draft: Draft,
-  conclude: (conclusion: Conclusion) => void,
-): Tool[] {
+export function proofTools(task: Task, draft: Draft, conclude: (conclusion: Conclusion) => void): Tool[] {
   return [
     defineTool({
       name: 'prove',
@@ -53,24 +49,24 @@ export function proofTools(
       async run({ outcome, ...facts }) {
         if (outcome === 'escalate') {
           if (!facts.next_step) throw new Error('escalate needs a next_step.');
-          conclude({ outcome, diagnosis: await inquiry.learn(facts) });
+          conclude({ outcome, diagnosis: await task.learn(facts) });
           return { finished: true };
         }
         const trial = await draft.prove();
         if (trial.proof.verdict === 'block') {
-          await inquiry.learn({
+          await task.learn({
             tried: [`The model proposed "${facts.title}", because: ${facts.root_cause}`],
           });
           throw new Error(`No pull request. Mend the patch, or escalate.\n${describeTrial(trial)}`);
         }
-        conclude(await inquiry.propose(draft.revision, trial, facts));
+        conclude(await task.propose(draft.revision, trial, facts));
         return { finished: true };
       },
     }),
   ];
 }
 
-function describeTrial({ proof, build }: Trial): string {
+function describeTrial({ proof, build, remark }: Trial): string {
   const faults = build && proof.verdict === 'block' ? faultsOf(build) : [];
   if (faults.length > 0) {
     return [
@@ -82,7 +78,8 @@ function describeTrial({ proof, build }: Trial): string {
   const findings = proof.findings.slice(0, MAX_FINDINGS);
   return [
     `Verdict: ${proof.verdict}`,
-    ...(build
+    ...(remark ? [remark] : []),
+    ...(proof.steps.length > 0
       ? [`${passed} of ${proof.steps.length} models and tests pass. Baseline: ${proof.baseline}.`]
       : []),
     ...findings.map(({ verdict, message }) => `- ${verdict === 'pass' ? 'note' : verdict}: ${message}`),

@@ -1,6 +1,5 @@
 import { clip } from '../../lib/text.js';
-import type { Conclusion, Inquiry } from '../triage/inquiry.js';
-import { briefingOf } from './briefing.js';
+import type { Conclusion, Task } from '../task.js';
 import { Draft } from './draft.js';
 import { converse } from './loop.js';
 import { codeTools } from './tools/code-tools.js';
@@ -13,24 +12,26 @@ const ENDINGS = {
   turns: { outcome: 'capped', why: 'The agent used all of its turns (max_turns).' },
   cost: { outcome: 'capped', why: 'The agent reached its limit on cost (max_cost_usd).' },
   context: { outcome: 'capped', why: "The conversation filled the model's context." },
-  refusal: { outcome: 'escalate', why: 'The model declined to work on this failure.' },
+  refusal: { outcome: 'escalate', why: 'The model declined to work on this.' },
   silent: { outcome: 'escalate', why: 'The model stopped without a proven fix or a diagnosis.' },
 } as const;
 
-export async function repairWithAgent(inquiry: Inquiry): Promise<Conclusion> {
-  const { workspace } = inquiry;
+export async function workWithAgent(
+  task: Task,
+  briefing: (veil: Veil) => Promise<string>,
+): Promise<Conclusion> {
+  const { workspace } = task;
   const { job, warehouse } = workspace;
-  const draft = new Draft(inquiry);
-  const veil = new Veil(workspace, () => [inquiry.build.graph, draft.graph]);
+  const draft = new Draft(task);
+  const veil = new Veil(workspace, () => [task.build.graph, draft.graph]);
   let conclusion: Conclusion | undefined;
-  await workspace.say('No playbook fits. Starting the agent');
   const { ended, spent, model, lastWords, wasLastTurn } = await converse(job, {
     system: job.spec.instructions,
-    briefing: await briefingOf(inquiry, veil),
+    briefing: await briefing(veil),
     tools: [
       ...codeTools(workspace, draft, veil),
       ...dataTools(warehouse, draft, veil),
-      ...proofTools(inquiry, draft, (reached) => (conclusion = reached)),
+      ...proofTools(task, draft, (reached) => (conclusion = reached)),
     ],
     finishTool: FINISH,
   });
@@ -39,10 +40,10 @@ export async function repairWithAgent(inquiry: Inquiry): Promise<Conclusion> {
     return { ...conclusion, diagnosis: { ...conclusion.diagnosis, found_by: model }, spent };
   }
   const { outcome, why } = ENDINGS[ended];
-  const diagnosis = await inquiry.learn({
-    found_by: conclusion ? model : inquiry.diagnosis.found_by,
+  const diagnosis = await task.learn({
+    found_by: conclusion ? model : task.diagnosis.found_by,
     tried: lastWords && !conclusion ? [`The model's last words, unverified: ${clip(lastWords, 1000)}`] : [],
-    next_step: `${why} ${inquiry.diagnosis.next_step ?? 'Carry on from the transcript, or run it again with higher limits.'}`,
+    next_step: `${why} ${task.diagnosis.next_step ?? 'Carry on from the transcript, or run it again with higher limits.'}`,
   });
   return { outcome, diagnosis, spent };
 }

@@ -1,0 +1,35 @@
+import { describeCost, type Cost } from '../../lib/scan.js';
+import { inSections } from '../agent/briefing.js';
+import { describeTable, lineageOf } from '../agent/tools/data-tools.js';
+import type { Finding } from '../smells/findings.js';
+import type { Trim } from './trim.js';
+
+const MAX_INPUTS = 16;
+
+export async function briefingOf(
+  { workspace, build, model }: Trim,
+  findings: Finding[],
+  cost?: Cost,
+): Promise<string> {
+  const { repository, base, warehouse, pipeline, job } = workspace;
+  const node = build.graph.get(model.id) ?? model;
+  const tables: string[] = [];
+  for (const { relation } of [node, ...build.graph.inputsOf(node)].slice(0, MAX_INPUTS))
+    if (relation) tables.push(await describeTable(warehouse, relation));
+  const kind = pipeline.kind === 'dbt' ? 'a dbt project' : 'a folder of SQL files';
+  return inSections(
+    `A scan of ${job.spec.pipeline.id}, ${kind} on ${warehouse.dialect.name}, found waste in ${model.name}.`,
+    [
+      [
+        'Findings',
+        findings
+          .map(({ line, rule, reason, remedy }) => `Line ${line}, ${rule}: ${reason} ${remedy}`)
+          .join('\n'),
+      ],
+      ['Cost', cost && describeCost(cost)],
+      [`File ${model.file}`, await repository.read(base, model.file ?? '')],
+      ['Tables', tables.join('\n')],
+      ['Lineage', lineageOf(build.graph, node)],
+    ],
+  );
+}

@@ -1,0 +1,54 @@
+import type { Cost } from '../../lib/scan.js';
+import type { Graph, Node } from '../pipelines/graph.js';
+import { rowsIn } from '../proof/comparison.js';
+import type { Facts } from '../smells/findings.js';
+import { SnowflakeWarehouse } from '../warehouse/snowflake/snowflake-warehouse.js';
+import { unlessRefused, type Warehouse } from '../warehouse/warehouse.js';
+import { snowflakeCosts } from './snowflake-costs.js';
+import { secondsOf } from './timing.js';
+
+const MAX_TIMED = 100;
+
+/** What the warehouse knows of a project's models. */
+export interface Usage {
+  facts: Facts;
+  /** What it could not tell, a sentence each. */
+  unknown: string[];
+  /** By node id. It may run each model's query once. */
+  costsOf(models: Node[]): Promise<Map<string, Cost>>;
+}
+
+export async function usageOf(warehouse: Warehouse, graph: Graph): Promise<Usage> {
+  const models = graph.nodes.filter(({ kind, relation }) => kind === 'model' && relation);
+  const byName = (values: Map<string, number>) =>
+    new Map([...values].map(([id, value]) => [graph.get(id)?.name.toLowerCase() ?? id, value]));
+  if (warehouse instanceof SnowflakeWarehouse) {
+    const { costs, rows, outsideReads, unknown } = await snowflakeCosts(warehouse, models);
+    return {
+      facts: { rows: byName(rows), outsideReads: byName(outsideReads) },
+      unknown,
+      costsOf: async () => costs,
+    };
+  }
+
+  const rows = new Map<string, number>();
+  for (const { id, relation } of models) {
+    const counted = await rowsIn(warehouse, 'sandbox', relation);
+    if (counted !== null) rows.set(id, counted);
+  }
+  async function costsOf(wanted: Node[]): Promise<Map<string, Cost>> {
+    const costs = new Map<string, Cost>();
+    const largest = wanted.toSorted((a, b) => (rows.get(b.id) ?? 0) - (rows.get(a.id) ?? 0));
+    for (const { id, sql } of largest.slice(0, MAX_TIMED)) {
+      const seconds = sql ? await unlessRefused(secondsOf(warehouse, sql)) : undefined;
+      if (seconds !== undefined) costs.set(id, { unit: 'seconds', seconds, rows: rows.get(id) ?? 0 });
+    }
+    return costs;
+  }
+  return { facts: { rows: byName(rows) }, unknown: [], costsOf };
+}
+
+/** Credits or seconds. One project has only one of the two. */
+export function amountOf(cost: Cost | undefined): number {
+  return cost?.unit === 'credits' ? cost.credits : (cost?.seconds ?? 0);
+}

@@ -1,0 +1,173 @@
+import type { Diagnosis } from '../../lib/run-report.js';
+import type { Cost, ScanReport } from '../../lib/scan.js';
+import { clip, count } from '../../lib/text.js';
+import type { Graph, Node } from '../pipelines/graph.js';
+import { findSmells } from '../smells/find.js';
+import type { Finding, Findings, Source } from '../smells/findings.js';
+import { sourceAt } from '../smells/source.js';
+import type { Conclusion } from '../task.js';
+import { gistOf } from '../warehouse/errors.js';
+import type { Workspace } from '../workspace/workspace.js';
+import { amountOf, usageOf } from './costs.js';
+import { proveRewrites } from './rewrites.js';
+import { Trim } from './trim.js';
+
+const MAX_PROOFS = 6;
+/** In credits, or in seconds for one run. Less than this is not worth a model's turns. */
+const COSTLY = 1;
+
+type Item = ScanReport['findings'][number] & { finding: Finding; node?: Node };
+
+/** Finds waste, ranks it by cost, and proposes the costliest rewrite that can be proven. */
+export async function scan(workspace: Workspace): Promise<Conclusion> {
+  const { job, repository, base, warehouse, pipeline } = workspace;
+  const { known = {}, may_open = true } = job.spec.scan ?? {};
+  const source = await sourceAt(repository, base, job.spec.pipeline.path);
+  const { graph, fatal } = await pipeline.compile(base);
+  const usage = await usageOf(warehouse, graph);
+  const found = await findSmells(source, usage.facts);
+  const items = found.findings.map((finding): Item => {
+    const { rewrite, keepsRows: _keepsRows, ...smell } = finding;
+    const status = known[finding.id] ?? (rewrite ? 'waiting' : 'advice');
+    return { ...smell, status, is_new: !(finding.id in known), finding, node: modelOf(graph, finding) };
+  });
+  await workspace.say(`Found ${count(items.length, 'finding')} in ${count(found.analysed, 'model')}`);
+
+  const hasWork = items.some(({ is_new, status }) => is_new || (may_open && status === 'waiting'));
+  const costs = hasWork
+    ? await usage.costsOf([...new Set(items.flatMap(({ node }) => node ?? []))])
+    : undefined;
+  for (const item of items) item.cost = costs?.get(item.node?.id ?? '');
+  items.sort((a, b) => amountOf(b.cost) - amountOf(a.cost));
+  const evidence = [
+    ...usage.unknown,
+    ...(fatal ? [`The project does not compile, so nothing was proven: ${gistOf(fatal.error)}`] : []),
+  ];
+  const diagnosis = summaryOf(found, items, evidence);
+  await job.report({ type: 'checkpoint', diagnosis });
+
+  const attempts = new Attempts(workspace, graph, source, items, diagnosis.scan);
+  const conclusion = may_open && !fatal ? await attempts.best() : undefined;
+  const summary = summaryOf(found, items, evidence);
+  const { spent } = attempts;
+  if (conclusion) return { ...conclusion, diagnosis: { ...conclusion.diagnosis, scan: summary.scan }, spent };
+  return {
+    outcome: items.some(({ is_new }) => is_new) ? 'advice' : 'nothing_to_do',
+    diagnosis: summary,
+    spent,
+  };
+}
+
+function modelOf({ nodes }: Graph, { file, model }: Finding): Node | undefined {
+  const inFile = nodes.filter((node) => node.kind === 'model' && node.file === file);
+  return inFile.find(({ name }) => name.toLowerCase() === model.toLowerCase()) ?? inFile[0];
+}
+
+/** It marks each item with what became of it. */
+class Attempts {
+  spent: Conclusion['spent'];
+  private proofs = 0;
+
+  constructor(
+    private readonly workspace: Workspace,
+    private readonly graph: Graph,
+    private readonly source: Source,
+    private readonly items: Item[],
+    /** Each checkpoint carries it, so that a cap loses no finding. */
+    private readonly report: ScanReport | undefined,
+  ) {}
+
+  /** The agent goes first: it takes only what is new, and a mechanical rewrite can wait for the next scan. */
+  async best(): Promise<Conclusion | undefined> {
+    const thought = await this.withAgent();
+    if (thought) return thought;
+    const waiting = this.items.filter(({ status, finding }) => status === 'waiting' && finding.rewrite);
+    for (const node of new Set(waiting.map((item) => item.node))) {
+      const own = waiting.filter((item) => item.node === node);
+      const conclusion = this.proofs < MAX_PROOFS ? await this.mechanically(own) : undefined;
+      if (conclusion) return conclusion;
+    }
+    return undefined;
+  }
+
+  /** All of a model's rewrites at once. If that changes a number, each alone. */
+  private async mechanically(items: Item[]): Promise<Conclusion | undefined> {
+    const trim = await this.trimOf(items);
+    if (!trim) return undefined;
+    for (const some of items.length > 1 ? [items, ...items.map((item) => [item])] : [items]) {
+      if (this.proofs++ >= MAX_PROOFS) return undefined;
+      await this.workspace.say(`Proving ${count(some.length, 'rewrite')} of ${trim.model.name}`);
+      const text = this.source.files.get(some[0]?.file ?? '') ?? '';
+      const result = await proveRewrites(
+        trim,
+        text,
+        some.map(({ finding }) => finding),
+      );
+      if (typeof result !== 'string') return mark(some, result);
+      if (some.length === 1) mark(some, `Its rewrite was tried, and is not proposed: ${result}`);
+    }
+    return undefined;
+  }
+
+  private async withAgent(): Promise<Conclusion | undefined> {
+    const needsThought = ({ is_new, finding, cost }: Item) =>
+      is_new && !finding.rewrite && finding.keepsRows !== 'never' && amountOf(cost) >= COSTLY;
+    const first = process.env.ANTHROPIC_API_KEY ? this.items.find(needsThought) : undefined;
+    const items = this.items.filter((item) => first && item.node === first.node && needsThought(item));
+    const trim = first && (await this.trimOf(items));
+    if (!trim) return undefined;
+    const findings = items.map(({ finding }) => finding);
+    trim.needsGuard = findings.every(({ keepsRows }) => keepsRows === 'data');
+    await this.workspace.say(`Starting the agent on ${trim.model.name}`);
+    const [{ workWithAgent }, { briefingOf }] = await Promise.all([
+      import('../agent/agent.js'),
+      import('./briefing.js'),
+    ]);
+    const conclusion = await workWithAgent(trim, () => briefingOf(trim, findings, first.cost));
+    this.spent = conclusion.spent;
+    const { root_cause, next_step = '' } = conclusion.diagnosis;
+    return mark(
+      items,
+      conclusion.outcome === 'pull_request'
+        ? conclusion
+        : `The agent proposed no rewrite. ${root_cause} ${next_step}`,
+    );
+  }
+
+  private async trimOf(items: Item[]): Promise<Trim | undefined> {
+    const { node, cost }: { node?: Node; cost?: Cost } = items[0] ?? {};
+    const trim = node
+      ? await Trim.of(this.workspace, this.graph, node, cost, { scan: this.report })
+      : 'The pipeline does not build this file.';
+    if (typeof trim !== 'string') return trim;
+    this.proofs++;
+    mark(items, trim);
+    return undefined;
+  }
+}
+
+function mark(items: Item[], result: Conclusion | string): Conclusion | undefined {
+  const isNote = typeof result === 'string';
+  for (const item of items)
+    Object.assign(item, isNote ? { status: 'advice', note: clip(result, 1500) } : { status: 'proposed' });
+  return isNote ? undefined : result;
+}
+
+function summaryOf(
+  { analysed, unparsed, suppressed }: Findings,
+  items: Item[],
+  evidence: string[],
+): Diagnosis {
+  const findings = items.map(({ finding: _finding, node: _node, ...rest }) => rest);
+  const fresh = findings.filter(({ is_new }) => is_new);
+  const [top] = fresh;
+  const title = `${top ? count(fresh.length, 'new finding') : 'Nothing new'} in ${count(analysed, 'model')}`;
+  return {
+    title,
+    root_cause: top ? `${top.model}, line ${top.line}: ${top.reason}` : `${title}.`,
+    evidence,
+    tried: [],
+    found_by: 'scan',
+    scan: { analysed, unparsed, suppressed, findings },
+  };
+}

@@ -1,0 +1,42 @@
+import { performance } from 'node:perf_hooks';
+import type { Saving } from '../../lib/scan.js';
+import type { Warehouse } from '../warehouse/warehouse.js';
+
+const RUNS = 5;
+/** A query that takes longer is run fewer times. */
+const SLOW = { seconds: 20, runs: 3 };
+/** A smaller difference is what two runs of one query show. */
+const NOISE = { share: 0.1, seconds: 0.005 };
+
+/** How long a query takes to fill a table in the sandbox. */
+export async function secondsOf(warehouse: Warehouse, sql: string): Promise<number> {
+  const uncached =
+    warehouse.dialect.name === 'Snowflake' ? 'alter session set use_cached_result = false;' : '';
+  await warehouse.run(`${uncached} drop table if exists midwatch_timing`);
+  const start = performance.now();
+  await warehouse.run(`create temporary table midwatch_timing as ${sql}\n`);
+  const seconds = (performance.now() - start) / 1000;
+  await warehouse.run('drop table midwatch_timing');
+  return seconds;
+}
+
+/** The two take turns, after a run each that warms the caches. */
+export async function timeBoth(warehouse: Warehouse, before: string, after: string) {
+  const runs = (await secondsOf(warehouse, before)) > SLOW.seconds ? SLOW.runs : RUNS;
+  await secondsOf(warehouse, after);
+  const [old, now]: [number[], number[]] = [[], []];
+  for (let run = 0; run < runs; run++) {
+    old.push(await secondsOf(warehouse, before));
+    now.push(await secondsOf(warehouse, after));
+  }
+  return compareTimes(old, now);
+}
+
+export function compareTimes(before: number[], after: number[]): Omit<Saving, 'model'> {
+  const median = (times: number[]) => times.toSorted((a, b) => a - b)[Math.floor(times.length / 2)] ?? 0;
+  const [seconds_before, seconds_after] = [median(before), median(after)];
+  const overlap = Math.min(...before) <= Math.max(...after) && Math.min(...after) <= Math.max(...before);
+  const isSmall =
+    Math.abs(seconds_before - seconds_after) < Math.max(NOISE.seconds, NOISE.share * seconds_before);
+  return { seconds_before, seconds_after, runs: before.length, is_within_noise: overlap || isSmall };
+}

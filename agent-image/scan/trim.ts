@@ -1,0 +1,91 @@
+import type { Diagnosis } from '../../lib/run-report.js';
+import type { Cost } from '../../lib/scan.js';
+import type { Graph, Node } from '../pipelines/graph.js';
+import { type Build, faultsOf, nameOfFault, within } from '../pipelines/pipeline.js';
+import { compiledGraph } from '../proof/baseline.js';
+import { blocked, Prover, type Trial } from '../proof/prove.js';
+import { type Conclusion, Task } from '../task.js';
+import { unlessRefused } from '../warehouse/warehouse.js';
+import type { Revision } from '../workspace/repository.js';
+import type { Workspace } from '../workspace/workspace.js';
+import { objectionsTo } from './sameness.js';
+import { timeBoth } from './timing.js';
+
+/** An attempt to make one model cheaper. Only a rewrite whose outputs are identical gets past its proof. */
+export class Trim extends Task {
+  /** The patch has to bring a test, since its result is the same only while the data keeps some property. */
+  needsGuard = false;
+  private readonly prover: Prover;
+  private readonly savings = new Map<Revision, Diagnosis['saving']>();
+
+  private constructor(
+    workspace: Workspace,
+    build: Build,
+    readonly model: Node,
+    private readonly cost: Cost | undefined,
+    known: Partial<Diagnosis>,
+  ) {
+    super(workspace, build, {
+      title: `Waste in ${model.name}`,
+      root_cause: '',
+      evidence: [],
+      tried: [],
+      ...known,
+    });
+    this.prover = new Prover(workspace, build, () => true);
+  }
+
+  /** Builds the model and what reads it, and nothing else. A string says why no rewrite of it can be proven today. */
+  static async of(
+    whole: Workspace,
+    graph: Graph,
+    model: Node,
+    cost?: Cost,
+    known: Partial<Diagnosis> = {},
+  ): Promise<Trim | string> {
+    const workspace = { ...whole, pipeline: within(whole.pipeline, graph.downstream([model])) };
+    await workspace.warehouse.reset();
+    const build = await workspace.pipeline.build(workspace.base);
+    const [fault] = faultsOf(build);
+    if (fault) return `${nameOfFault(fault)} fails as it is, so no rewrite can be proven.`;
+    return new Trim(workspace, build, model, cost, known);
+  }
+
+  protected async measure(revision: Revision): Promise<Trial> {
+    const { warehouse } = this.workspace;
+    const trial = await this.prover.prove(revision);
+    const { proof, build } = trial;
+    const objections = await objectionsTo(trial, warehouse);
+    const isGuarded = proof.steps.some(
+      ({ kind, before, after }) => kind === 'test' && !before && after === 'pass',
+    );
+    if (objections.length === 0 && this.needsGuard && !isGuarded)
+      objections.push("The result is the same only on today's data. Add a test that fails once it is not.");
+    if (objections.length > 0 || !build) return { build, proof: blocked('not-identical', objections) };
+
+    const saving = await this.savingOf(revision, build, proof.tables[0]?.name);
+    this.savings.set(revision, saving);
+    if (!saving) return { build, proof: blocked('not-measured', ['Its cost could not be measured.']) };
+    const times = `${saving.seconds_before.toFixed(3)} s before and ${saving.seconds_after.toFixed(3)} s after`;
+    if (!saving.is_within_noise && saving.seconds_after > saving.seconds_before)
+      return { build, proof: blocked('slower', [`It is slower: ${times}.`]) };
+    return {
+      ...trial,
+      remark: `The outputs are identical. It takes ${times}${saving.is_within_noise ? ', which is within noise' : ''}.`,
+    };
+  }
+
+  override propose(revision: Revision, trial: Trial, facts: Partial<Diagnosis>): Promise<Conclusion> {
+    return super.propose(revision, trial, { ...facts, saving: this.savings.get(revision) });
+  }
+
+  /** `first` is the first table that the patch reaches. It stands for a model that is only part of others. */
+  private async savingOf(revision: Revision, build: Build, first = ''): Promise<Diagnosis['saving']> {
+    const old = (await this.prover.baseline()).lineage.graph;
+    const before = this.model.relation ? old.get(this.model.id) : old.find(first);
+    const after = (await compiledGraph(this.workspace, revision, build)).get(before?.id ?? '');
+    if (!before?.sql || !after?.sql) return undefined;
+    const times = await unlessRefused(timeBoth(this.workspace.warehouse, before.sql, after.sql));
+    return times && { model: before.name, ...times, cost: this.cost };
+  }
+}
