@@ -10,7 +10,7 @@ import { handover, type Job } from './job.js';
 import { installPackages } from './pipelines/dbt/packages.js';
 import { checkChange } from './proof/prove.js';
 import { HISTORY_DEPTH } from './stages/checkout.js';
-import { BASE_REF, KEEP_FILE, Repository } from './workspace/repository.js';
+import { BASE_REF, HEAD_REF, KEEP_FILE, Repository } from './workspace/repository.js';
 import { openWorkspace } from './workspace/workspace.js';
 
 const PACKAGE_LISTS = ['packages.yml', 'dependencies.yml', 'package-lock.yml'];
@@ -68,7 +68,7 @@ async function fetchChange(job: Job, { base, head }: Change): Promise<void> {
   await Promise.all([mkdir(gitDir), mkdir(tree)]);
   const git = gitIn(gitDir, { signal: job.signal });
   await git('init', '--bare');
-  const refs = [`${base}:${BASE_REF}`, `${head}:refs/midwatch/head`];
+  const refs = [`${base}:${BASE_REF}`, `${head}:${HEAD_REF}`];
   await git('fetch', '--no-tags', `--depth=${HISTORY_DEPTH}`, '--', repo, ...refs);
 
   await new Repository(job).checkOut(head);

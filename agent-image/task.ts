@@ -1,3 +1,4 @@
+import { patchIdOf } from '../lib/aftercare.js';
 import type { Proof } from '../lib/proof.js';
 import type { Diagnosis, Outcome } from '../lib/run-report.js';
 import type { Spend } from '../lib/run-spec.js';
@@ -32,7 +33,10 @@ export abstract class Task {
   async prove(revision: Revision): Promise<Trial> {
     const { repository, base, job } = this.workspace;
     const refusals = await refusalsOf(repository.git, base, revision, job.spec.pipeline.path);
-    return refusals.length > 0 ? { proof: blocked('refused-patch', refusals) } : this.measure(revision);
+    if (refusals.length > 0) return { proof: blocked('refused-patch', refusals) };
+    if (job.spec.rejected_patches?.includes(patchIdOf(await repository.diff(base, revision))))
+      return { proof: blocked('rejected-patch', ['A person closed a pull request with this very patch.']) };
+    return this.measure(revision);
   }
 
   /** Concludes with a patch whose proof is not blocked. */

@@ -1,5 +1,6 @@
 import { devNull } from 'node:os';
 import { simpleGit } from 'simple-git';
+import { messageOf } from './errors.js';
 import { pickVariables } from './secrets.js';
 
 /** What a process needs from its surroundings to find programs and reach the network. */
@@ -47,4 +48,12 @@ export function gitCredentials(url: string, token: string | undefined): Record<s
     GIT_CONFIG_KEY_0: `http.${new URL(url).origin}/.extraHeader`,
     GIT_CONFIG_VALUE_0: `Authorization: Basic ${Buffer.from(`x-access-token:${token}`).toString('base64')}`,
   };
+}
+
+/** The tree that merging two commits gives, or `undefined` when they conflict. It needs git 2.38. */
+export function mergedTree(git: Git, ours: string, theirs: string): Promise<string | undefined> {
+  return git('merge-tree', '--write-tree', '--no-messages', ours, theirs).then(
+    (tree) => tree.trim(),
+    (error: unknown) => (messageOf(error) === 'git exited with 1' ? undefined : Promise.reject(error)),
+  );
 }

@@ -106,7 +106,12 @@ export type Replay = z.infer<typeof replaySchema>;
 export const severitySchema = z.enum(['LOW', 'MEDIUM', 'HIGH', 'CRITICAL']);
 export type Severity = z.infer<typeof severitySchema>;
 
-const rollbackStepSchema = z.object({ text: z.string(), command: z.string().optional() });
+export const rollbackStepSchema = z.object({
+  text: z.string(),
+  command: z.string().optional(),
+  /** A revert repeats the steps that restore and recompute. */
+  purpose: z.enum(['prepare', 'restore', 'recompute']).optional(),
+});
 export type RollbackStep = z.infer<typeof rollbackStepSchema>;
 
 /** Measurements and what the rules make of them. No word in it comes from the model. */

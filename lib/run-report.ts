@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { proofSchema, verdictSchema } from './proof.js';
+import { proofSchema, rollbackStepSchema, verdictSchema } from './proof.js';
 import { spendSchema } from './run-spec.js';
 import { savingSchema, scanReportSchema } from './scan.js';
 
@@ -33,6 +33,10 @@ export const diagnosisSchema = z.object({
   scan: scanReportSchema.optional(),
   /** What a scan's pull request saves. */
   saving: savingSchema.optional(),
+  /** The answer to a reviewer's feedback. */
+  reply: z.string().optional(),
+  /** What a revert leaves to do: how far the fix has travelled, what to restore, and whom to tell. */
+  recovery: z.array(rollbackStepSchema).optional(),
   /** What reproducing the failure showed of its extent. */
   extent: z
     .object({
@@ -62,16 +66,25 @@ export const reportSchema = diagnosisSchema.extend({
   /** In `diagnose` mode: the fix that was not proposed. */
   patch: z.string().optional(),
   branch: z.string().optional(),
+  /** What the proof holds for: this base, and this commit of the branch. */
+  base_commit: z.string().optional(),
+  head_commit: z.string().optional(),
+  /** `patchIdOf` its diff. */
+  patch_id: z.string().optional(),
   pull_request_url: z.string().optional(),
   pull_request_body: z.string().optional(),
   stopped: stopSchema.optional(),
 });
 export type Report = z.infer<typeof reportSchema>;
 
+const commitId = z.string().regex(/^[0-9a-f]{40,64}$/);
+
 /** What `repair` leaves for `publish`, beside the patch. */
 export const proposalSchema = z.object({
   version: z.literal(1),
-  base_commit: z.string().regex(/^[0-9a-f]{40,64}$/),
+  base_commit: commitId,
+  /** In a follow-up: the pull request's commit that the patch includes. */
+  head_commit: commitId.optional(),
   diagnosis: diagnosisSchema,
   proof: proofSchema,
   spent: spendSchema,

@@ -1,4 +1,6 @@
+import { isAbsolute } from 'node:path';
 import { z } from 'zod';
+import { aftercareShape } from './aftercare.js';
 import { scanSpecSchema } from './scan.js';
 import { accessSchema } from './snowflake/access.js';
 
@@ -76,10 +78,19 @@ export const runSpecSchema = z.object({
   github: githubRepoSchema.optional(),
   /** Push and open the pull request there. Otherwise the fix stays on this machine. */
   publish: z.boolean(),
-  /** `diagnose` proposes nothing. `recheck` only reproduces, and lists what fails. `scan` looks for waste. */
-  mode: z.enum(['repair', 'diagnose', 'recheck', 'scan']).optional(),
+  /**
+   * `diagnose` proposes nothing. `recheck` only reproduces, and lists what fails. `scan` looks for waste.
+   * `follow_up`, `verify` and `revert` act on the pull request of `earlier`: while it is open, once it has run, and to undo it.
+   */
+  mode: z.enum(['repair', 'diagnose', 'recheck', 'scan', 'follow_up', 'verify', 'revert']).optional(),
   /** Absent: nothing is known, and a pull request may be opened. */
   scan: scanSpecSchema.optional(),
+  ...aftercareShape,
+  /** Where people reach `midwatch serve`. A run's page is at `/runs/ID` under it. */
+  public_url: z
+    .string()
+    .regex(/^https?:\/\/[^\s<>]+$/)
+    .optional(),
 });
 export type RunSpec = z.infer<typeof runSpecSchema>;
 
@@ -87,6 +98,16 @@ export function deadlineOf(spec: Pick<RunSpec, 'started_at' | 'timeout_minutes'>
   return Date.parse(spec.started_at) + spec.timeout_minutes * 60_000;
 }
 
+export function pageOf(runId: string, { public_url }: Pick<RunSpec, 'public_url'>): string | undefined {
+  return public_url && `${public_url.replace(/\/+$/, '')}/runs/${runId}`;
+}
+
 export function branchOf(runId: string): string {
   return `midwatch/${runId}`;
+}
+
+/** A checkout on this machine is read as it is, unless the run is about what has happened on GitHub since. */
+export function fetchesFromGithub({ github, pipeline, mode, publish }: RunSpec): boolean {
+  const isAftercare = mode === 'follow_up' || mode === 'verify' || (mode === 'revert' && publish);
+  return github !== undefined && (isAftercare || !isAbsolute(pipeline.repo));
 }

@@ -124,6 +124,7 @@ function requestFor(config: Config, base: Workflow, overrides: Overrides, subjec
     caveats,
     github,
     publish,
+    public_url: config.public_url,
     ...(base.kind === 'scan'
       ? { mode: 'scan', scan: { known: {}, may_open: !diagnose } }
       : { mode: diagnose }),

@@ -1,5 +1,6 @@
 import { clip } from '../../lib/text.js';
 import type { Conclusion, Task } from '../task.js';
+import type { Revision } from '../workspace/repository.js';
 import { Draft } from './draft.js';
 import { converse } from './loop.js';
 import { codeTools } from './tools/code-tools.js';
@@ -19,10 +20,11 @@ const ENDINGS = {
 export async function workWithAgent(
   task: Task,
   briefing: (veil: Veil) => Promise<string>,
+  start: Revision = task.workspace.base,
 ): Promise<Conclusion> {
   const { workspace } = task;
   const { job, warehouse } = workspace;
-  const draft = new Draft(task);
+  const draft = new Draft(task, start);
   const veil = new Veil(workspace, () => [task.build.graph, draft.graph]);
   let conclusion: Conclusion | undefined;
   const { ended, spent, model, lastWords, wasLastTurn } = await converse(job, {

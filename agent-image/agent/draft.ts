@@ -5,13 +5,14 @@ import type { Task } from '../task.js';
 
 /** The agent's patch so far. A proof belongs to one revision, so an edit after it needs a new one. */
 export class Draft {
-  revision: Revision;
   /** From the latest build that parsed. */
   graph: Graph;
   private proven?: { revision: Revision; trial: Trial };
 
-  constructor(private readonly task: Task) {
-    this.revision = task.workspace.base;
+  constructor(
+    private readonly task: Task,
+    public revision: Revision,
+  ) {
     this.graph = task.build.graph;
   }
 

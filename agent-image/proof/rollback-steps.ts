@@ -25,6 +25,11 @@ export function stepsOf(text: string, scripts: string[]): RollbackStep[] {
   }));
 }
 
+/** Those that have a purpose keep it. */
+export function toDo(purpose: RollbackStep['purpose'], steps: RollbackStep[]): RollbackStep[] {
+  return steps.map((step) => ({ purpose, ...step }));
+}
+
 export function listed(names: string[]): string {
   const more = names.length - MAX_NAMED;
   return names.slice(0, MAX_NAMED).join(', ') + (more > 0 ? ` and ${more} more` : '');

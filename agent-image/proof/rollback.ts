@@ -10,7 +10,15 @@ import { isStored, Restore, type Rewrite } from './restore.js';
 import { snowflakeRecomputeSteps } from './rollback-snowflake/recompute.js';
 import { snowflakeRestoreSteps } from './rollback-snowflake/steps.js';
 import { duckdbRollback, sameColumns } from './rollback-sql.js';
-import { canRehearse, listed, OVER_BUDGET, REHEARSAL_FAILED, shellWord, stepsOf } from './rollback-steps.js';
+import {
+  canRehearse,
+  listed,
+  OVER_BUDGET,
+  REHEARSAL_FAILED,
+  shellWord,
+  stepsOf,
+  toDo,
+} from './rollback-steps.js';
 
 /** What to do besides reverting the commit. The sandbox holds the candidate's build before and after. */
 export async function rollbackOf(evidence: Evidence): Promise<RollbackStep[]> {
@@ -29,9 +37,8 @@ export async function rollbackOf(evidence: Evidence): Promise<RollbackStep[]> {
     .downstream([...effects.map(({ node }) => node), ...removed])
     .filter(({ kind, relation }) => kind === 'model' && relation);
   return [
-    ...(await restoreSteps(evidence, rewrites)),
-    ...recomputeSteps(evidence, stale),
-    ...historySteps(evidence, stale),
+    ...toDo('restore', await restoreSteps(evidence, rewrites)),
+    ...toDo('recompute', [...recomputeSteps(evidence, stale), ...historySteps(evidence, stale)]),
     ...costSteps(evidence, rewrites, stale),
   ];
 }
@@ -71,7 +78,10 @@ async function restoreSteps(evidence: Evidence, rewrites: Rewrite[]): Promise<Ro
     rehearsal,
   ];
   return [
-    ...stepsOf(`Before deploying, snapshot what the change rewrites: ${saved}.`, restore.snapshotScripts()),
+    ...toDo(
+      'prepare',
+      stepsOf(`Before deploying, snapshot what the change rewrites: ${saved}.`, restore.snapshotScripts()),
+    ),
     ...stepsOf(restoring.filter(Boolean).join(' '), restore.restoreScripts()),
   ];
 }

@@ -7,6 +7,7 @@ import {
   headline,
   notChecked,
   rollback,
+  stepList,
   tablesAffected,
   testResults,
   verdictHeading,
@@ -29,6 +30,8 @@ const TIGHTEST = { room: new Room(3, 150), diff: 4000 };
 
 export interface Fix extends Pick<Proposal, 'diagnosis' | 'proof' | 'spent' | 'base_commit'> {
   runId: string;
+  /** The run's page. */
+  url?: string;
   diff: string;
   /** Limits that the dispatcher knows of, shown with what the proof did not check. */
   caveats: string[];
@@ -63,7 +66,7 @@ function render(fix: Fix, room: Room, diffLimit: number): string {
     `In the words of ${author}:`,
     quote(blocks(`**${prose(titleOf(diagnosis))}**`, prose(clip(diagnosis.root_cause, MAX_SUMMARY)))),
     headline(proof),
-    diagnosis.saving ? cost(diagnosis.saving, room) : symptom(diagnosis, room),
+    occasion(diagnosis, room),
     '### Root cause',
     grounds ? `In the words of ${author}, which have no part in the verdict:` : 'As quoted at the top.',
     grounds && quote(grounds),
@@ -78,6 +81,13 @@ function render(fix: Fix, room: Room, diffLimit: number): string {
     'Columns that are labelled PII are masked here. That is best effort.',
     footer(fix, author, room),
   )}\n`;
+}
+
+/** Why there is a pull request. */
+function occasion(diagnosis: Diagnosis, room: Room): string {
+  if (diagnosis.recovery)
+    return blocks('### Besides merging this revert', stepList(diagnosis.recovery, room));
+  return diagnosis.saving ? cost(diagnosis.saving, room) : symptom(diagnosis, room);
 }
 
 function symptom({ symptom }: Diagnosis, room: Room): string {
@@ -117,7 +127,7 @@ function rootCause({ root_cause, evidence, tried, next_step }: Diagnosis, room: 
   );
 }
 
-function footer({ runId, base_commit, spent, seconds }: Fix, author: string, room: Room): string {
+function footer({ runId, url, base_commit, spent, seconds }: Fix, author: string, room: Room): string {
   const whole = Math.max(1, Math.round(seconds));
   return [
     `Found by ${author}`,
@@ -125,5 +135,6 @@ function footer({ runId, base_commit, spent, seconds }: Fix, author: string, roo
     spent.cost_usd > 0 && spent.cost_usd < 0.01 ? 'under 0.01 USD' : `${spent.cost_usd.toFixed(2)} USD`,
     whole < 60 ? `${whole} s` : `${Math.floor(whole / 60)} min ${whole % 60} s`,
     `midwatch run ${room.name(runId)} on ${room.name(base_commit.slice(0, 10))}`,
+    ...(url ? [`[Timeline and transcript](<${url}>)`] : []),
   ].join(' · ');
 }

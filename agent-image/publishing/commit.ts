@@ -1,6 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf } from '../../lib/errors.js';
+import { mergedTree } from '../../lib/git.js';
 import { plainLine } from '../../lib/markdown.js';
 import type { Proposal } from '../../lib/run-report.js';
 import { branchOf, type RunSpec } from '../../lib/run-spec.js';
@@ -9,7 +10,7 @@ import { clip } from '../../lib/text.js';
 import { refusalsOf } from '../guard/index.js';
 import { titleOf } from './body.js';
 import { MAX_PATCH_BYTES, Refusal } from './proposal.js';
-import type { Workspace } from './workspace.js';
+import { isAncestor, type Workspace } from './workspace.js';
 
 export interface Commit {
   id: string;
@@ -24,7 +25,7 @@ export interface Commit {
 export async function commitPatch(
   { dir, git }: Workspace,
   spec: RunSpec,
-  { base_commit: base, diagnosis }: Proposal,
+  { base_commit: base, head_commit: head, diagnosis }: Proposal,
   patch: Buffer,
 ): Promise<Commit> {
   const patchFile = join(dir, 'fix.patch');
@@ -53,8 +54,15 @@ export async function commitPatch(
   ];
   const messageFile = join(dir, 'message.txt');
   await writeFile(messageFile, `${message.filter(Boolean).join('\n\n')}\n`);
-  const id = (await git('commit-tree', '-p', base, '-F', messageFile, tree)).trim();
-  const branch = branchOf(spec.run_id);
+  // A follow-up builds on the branch as it is, and adds nothing to one that needs no edit.
+  const parents = !head ? [base] : (await isAncestor(git, base, head)) ? [head] : [head, base];
+  const id =
+    head && tree === (await mergedTree(git, base, head))
+      ? head
+      : (
+          await git('commit-tree', ...parents.flatMap((parent) => ['-p', parent]), '-F', messageFile, tree)
+        ).trim();
+  const branch = spec.pull_request_branch ?? branchOf(spec.run_id);
   await git('update-ref', `refs/heads/${branch}`, id);
   const paths = (await git('diff-tree', '-r', '-z', '--name-only', base, tree)).split('\0').filter(Boolean);
   return { id, base, branch, diff, paths };

@@ -5,7 +5,7 @@ import type { GithubRepo } from '../../lib/run-spec.js';
 import type { Job } from '../job.js';
 import type { Commit } from './commit.js';
 import { readCodeowners, reviewersOf } from './reviewers.js';
-import { branchHolds } from './workspace.js';
+import { branchHolds, FETCHED_HEAD, movedError } from './workspace.js';
 
 /** GitHub's limit for one pull request. */
 const MAX_REVIEWERS = 15;
@@ -56,6 +56,27 @@ export async function ensurePullRequest(
   if (refused.length > 0) {
     await job.report({ type: 'progress', message: `Could not ask ${refused.join(', ')} for a review` });
   }
+  return pull.html_url;
+}
+
+/** Adds the commit to an open pull request, with a new description. It only ever moves the branch forwards. */
+export async function updatePullRequest(
+  job: Job,
+  { git, repo, token }: Destination,
+  { id, branch }: Commit,
+  head: string,
+  text: { title: string; body: string },
+): Promise<string> {
+  const pulls = githubPulls(repo, token, job.signal);
+  const pull = await pulls.find(branch);
+  if (pull?.state !== 'open')
+    throw new UsageError(`The pull request of ${branch} is no longer open, and was left alone.`);
+  // An earlier attempt may have pushed already.
+  const tip = (await git('rev-parse', FETCHED_HEAD)).trim();
+  if (tip !== head && tip !== id) throw movedError(branch);
+  const ref = `refs/heads/${branch}`;
+  if (tip !== id) await git('push', `--force-with-lease=${ref}:${head}`, repo.git_url, `${id}:${ref}`);
+  await pulls.update(pull, text);
   return pull.html_url;
 }
 

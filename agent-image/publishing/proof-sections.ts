@@ -93,6 +93,10 @@ export function testResults(proof: Proof, room = new Room()): string {
 
 export function rollback(proof: Proof, room = new Room()): string {
   const steps = [{ text: 'Revert the commit that merged this change.' }, ...proof.rollback];
+  return blocks('### Rollback', stepList(steps, room));
+}
+
+export function stepList(steps: Proof['rollback'], room: Room): string {
   const render = ({ text, command }: Proof['rollback'][number]) =>
     blocks(
       room.prose(text),
@@ -100,7 +104,7 @@ export function rollback(proof: Proof, room = new Room()): string {
       command &&
         (command.length <= room.characters ? codeBlock(command) : '_The command is too long to show._'),
     );
-  return blocks('### Rollback', room.list(steps, render, numbered));
+  return room.list(steps, render, numbered);
 }
 
 export function notChecked({ unchecked }: Proof, room = new Room()): string {

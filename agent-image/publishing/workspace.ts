@@ -1,8 +1,8 @@
-import { isAbsolute } from 'node:path';
 import { gitCredentials, gitIn, type Git } from '../../lib/git.js';
-import type { RunSpec } from '../../lib/run-spec.js';
+import { fetchesFromGithub, type RunSpec } from '../../lib/run-spec.js';
 
 const AUTHOR = { name: 'midwatch', email: 'midwatch@midwatch.invalid' };
+export const FETCHED_HEAD = 'refs/fetched-head';
 
 /** A bare repository of this stage's own. `repair` could have left hooks or configuration in any other. */
 export interface Workspace {
@@ -36,8 +36,8 @@ export async function createWorkspace(
 }
 
 /** Where to read the pipeline's code. A token works only over HTTP, whatever address the pipeline gives. */
-export function sourceOf({ pipeline, github }: RunSpec, token?: string): string {
-  return github && token && !isAbsolute(pipeline.repo) ? github.git_url : pipeline.repo;
+export function sourceOf(spec: RunSpec, token?: string): string {
+  return spec.github && token && fetchesFromGithub(spec) ? spec.github.git_url : spec.pipeline.repo;
 }
 
 /** Fetches a branch, or else HEAD, and says whether the commit is in its history. */
@@ -52,4 +52,14 @@ export function isAncestor(git: Git, commit: string, tip: string): Promise<boole
     () => true,
     () => false,
   );
+}
+
+/** Fetches the pull request's branch, and makes sure that it holds the commit that was proven. */
+export async function fetchHead(git: Git, repo: string, branch: string, head: string): Promise<void> {
+  await git('fetch', '--no-tags', '--', repo, `+refs/heads/${branch}:${FETCHED_HEAD}`);
+  if (!(await isAncestor(git, head, FETCHED_HEAD))) throw movedError(branch);
+}
+
+export function movedError(branch: string): Error {
+  return new Error(`Someone pushed to ${branch} during the proof, so it was left alone.`);
 }

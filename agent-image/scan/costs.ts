@@ -3,7 +3,8 @@ import type { Graph, Node } from '../pipelines/graph.js';
 import { rowsIn } from '../proof/comparison.js';
 import type { Facts } from '../smells/findings.js';
 import { SnowflakeWarehouse } from '../warehouse/snowflake/snowflake-warehouse.js';
-import { unlessRefused, type Warehouse } from '../warehouse/warehouse.js';
+import { unlessRefused } from '../warehouse/warehouse.js';
+import type { Workspace } from '../workspace/workspace.js';
 import { snowflakeCosts } from './snowflake-costs.js';
 import { secondsOf } from './timing.js';
 
@@ -18,12 +19,12 @@ export interface Usage {
   costsOf(models: Node[]): Promise<Map<string, Cost>>;
 }
 
-export async function usageOf(warehouse: Warehouse, graph: Graph): Promise<Usage> {
+export async function usageOf({ warehouse, job }: Workspace, graph: Graph): Promise<Usage> {
   const models = graph.nodes.filter(({ kind, relation }) => kind === 'model' && relation);
   const byName = (values: Map<string, number>) =>
     new Map([...values].map(([id, value]) => [graph.get(id)?.name.toLowerCase() ?? id, value]));
   if (warehouse instanceof SnowflakeWarehouse) {
-    const { costs, rows, outsideReads, unknown } = await snowflakeCosts(warehouse, models);
+    const { costs, rows, outsideReads, unknown } = await snowflakeCosts(warehouse, models, job.signal);
     return {
       facts: { rows: byName(rows), outsideReads: byName(outsideReads) },
       unknown,

@@ -20,11 +20,11 @@ type Item = ScanReport['findings'][number] & { finding: Finding; node?: Node };
 
 /** Finds waste, ranks it by cost, and proposes the costliest rewrite that can be proven. */
 export async function scan(workspace: Workspace): Promise<Conclusion> {
-  const { job, repository, base, warehouse, pipeline } = workspace;
+  const { job, repository, base, pipeline } = workspace;
   const { known = {}, may_open = true } = job.spec.scan ?? {};
   const source = await sourceAt(repository, base, job.spec.pipeline.path);
   const { graph, fatal } = await pipeline.compile(base);
-  const usage = await usageOf(warehouse, graph);
+  const usage = await usageOf(workspace, graph);
   const found = await findSmells(source, usage.facts);
   const items = found.findings.map((finding): Item => {
     const { rewrite, keepsRows: _keepsRows, ...smell } = finding;

@@ -1,12 +1,13 @@
 import { existsSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
-import { isAbsolute, join } from 'node:path';
+import { join } from 'node:path';
 import { messageOf, UsageError } from '../../lib/errors.js';
 import { githubToken } from '../../lib/forge/github-auth.js';
 import { gitCredentials, gitIn } from '../../lib/git.js';
+import { fetchesFromGithub } from '../../lib/run-spec.js';
 import { handover, type Job } from '../job.js';
 import { installPackages } from '../pipelines/dbt/packages.js';
-import { BASE_REF, Repository } from '../workspace/repository.js';
+import { BASE_REF, HEAD_REF, Repository } from '../workspace/repository.js';
 
 /** Enough history to find a guilty commit, without the cost of all of it. */
 export const HISTORY_DEPTH = 200;
@@ -19,20 +20,20 @@ export async function checkout(job: Job): Promise<void> {
     await rm(folder, { recursive: true, force: true });
     await mkdir(folder, { recursive: true });
   }
-  const isRemote = github && !isAbsolute(pipeline.repo);
+  const isRemote = github && fetchesFromGithub(job.spec);
   const token = isRemote ? await githubToken(github, 'read', process.env, job.signal) : undefined;
   const url = token && github ? github.git_url : pipeline.repo;
   const git = gitIn(gitDir, { env: github && gitCredentials(github.git_url, token), signal: job.signal });
   await git('init', '--bare');
   const branch = pipeline.branch ? `refs/heads/${pipeline.branch}` : 'HEAD';
-  await git('fetch', '--no-tags', `--depth=${HISTORY_DEPTH}`, '--', url, `${branch}:${BASE_REF}`).catch(
-    (error: unknown) => {
-      job.signal.throwIfAborted();
-      throw new UsageError(
-        `Cannot fetch ${pipeline.branch ?? 'HEAD'} from ${url}: ${messageOf(error)}\nCheck the pipeline's "repo" and "branch", and the token's access.`,
-      );
-    },
-  );
+  const head = job.spec.pull_request_branch;
+  const refs = [`${branch}:${BASE_REF}`, ...(head ? [`refs/heads/${head}:${HEAD_REF}`] : [])];
+  await git('fetch', '--no-tags', `--depth=${HISTORY_DEPTH}`, '--', url, ...refs).catch((error: unknown) => {
+    job.signal.throwIfAborted();
+    throw new UsageError(
+      `Cannot fetch ${pipeline.branch ?? 'HEAD'} from ${url}: ${messageOf(error)}\nCheck the pipeline's "repo" and "branch", and the token's access.`,
+    );
+  });
 
   await new Repository(job).checkOut(BASE_REF);
   const project = join(tree, pipeline.path);

@@ -1,8 +1,10 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { isAbsolute, join } from 'node:path';
+import { patchIdOf } from '../../lib/aftercare.js';
 import { UsageError } from '../../lib/errors.js';
 import { githubToken } from '../../lib/forge/github-auth.js';
 import type { Proposal, Report } from '../../lib/run-report.js';
+import { fetchesFromGithub, pageOf } from '../../lib/run-spec.js';
 import { redact } from '../../lib/secrets.js';
 import { deadlineStop, errorStop } from '../../lib/stage-protocol.js';
 import type { Job } from '../job.js';
@@ -10,12 +12,13 @@ import { bodyWithWholeDiff, pullRequestBody, titleOf, type Fix } from '../publis
 import { commitPatch } from '../publishing/commit.js';
 import { addLocalBranch } from '../publishing/local-branch.js';
 import { readProposal, Refusal } from '../publishing/proposal.js';
-import { branchHolds, createWorkspace, sourceOf } from '../publishing/workspace.js';
+import { branchHolds, createWorkspace, fetchHead, sourceOf } from '../publishing/workspace.js';
 
 /** How far a fix has got. It is filled in step by step, so that a failure still reports the rest. */
 interface Delivery {
   /** Set once the patch has passed this stage's checks. */
   diff?: string;
+  head?: string;
   branch?: string;
   url?: string;
 }
@@ -42,6 +45,9 @@ export async function publish(job: Job): Promise<void> {
       verdict: proof.verdict,
       proof,
       branch: delivery.branch,
+      base_commit: proposal.base_commit,
+      head_commit: delivery.head,
+      patch_id: delivery.diff && patchIdOf(delivery.diff),
       pull_request_url: delivery.url,
       pull_request_body: delivery.branch ? pullRequestBody(fix) : bodyWithWholeDiff(fix),
       ...failure,
@@ -52,7 +58,7 @@ export async function publish(job: Job): Promise<void> {
 async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer, delivery: Delivery) {
   const { spec, signal } = job;
   const { pipeline, github } = spec;
-  const isLocal = isAbsolute(pipeline.repo);
+  const isLocal = isAbsolute(pipeline.repo) && !fetchesFromGithub(spec);
   const signIn = async () =>
     github && githubToken(github, spec.publish ? 'write' : 'read', process.env, signal);
   // A local fix gets its branch before anything can go wrong with GitHub.
@@ -64,8 +70,13 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
       `Its base, ${proposal.base_commit.slice(0, 10)}, is not on ${pipeline.branch ?? 'HEAD'}.`,
     );
   }
+  const head = proposal.head_commit;
+  if (Boolean(head) !== Boolean(spec.pull_request_branch))
+    throw new Refusal('It is for another pull request.');
+  if (head) await fetchHead(workspace.signedIn(early), source, spec.pull_request_branch ?? '', head);
   const commit = await commitPatch(workspace, spec, proposal, patch);
   delivery.diff = commit.diff;
+  delivery.head = commit.id;
   if (isLocal) {
     await addLocalBranch(pipeline.repo, workspace, commit, signal);
     delivery.branch = commit.branch;
@@ -75,18 +86,17 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
   if (!github) throw new UsageError('The repository has no GitHub address to publish to.');
   const token = early ?? (await signIn());
   if (!token) throw new UsageError('Publishing needs GITHUB_TOKEN, or GITHUB_APP_ID and its private key.');
-  await job.report({ type: 'progress', message: `Opening a pull request on ${github.owner}/${github.repo}` });
-  const { ensurePullRequest } = await import('../publishing/github.js');
-  delivery.url = await ensurePullRequest(
-    job,
-    { git: workspace.signedIn(token), repo: github, token },
-    commit,
-    {
-      title: titleOf(proposal.diagnosis),
-      body: pullRequestBody(fixOf(job, proposal, commit.diff)),
-    },
-    proposal.proof.reviewers,
-  );
+  const message = `${head ? 'Updating the' : 'Opening a'} pull request on ${github.owner}/${github.repo}`;
+  await job.report({ type: 'progress', message });
+  const { ensurePullRequest, updatePullRequest } = await import('../publishing/github.js');
+  const destination = { git: workspace.signedIn(token), repo: github, token };
+  const text = {
+    title: titleOf(proposal.diagnosis),
+    body: pullRequestBody(fixOf(job, proposal, commit.diff)),
+  };
+  delivery.url = head
+    ? await updatePullRequest(job, destination, commit, head, text)
+    : await ensurePullRequest(job, destination, commit, text, proposal.proof.reviewers);
   delivery.branch = commit.branch;
   return undefined;
 }
@@ -96,6 +106,7 @@ function fixOf({ spec }: Job, proposal: Proposal, diff: string): Fix {
   return {
     ...proposal,
     runId: spec.run_id,
+    url: pageOf(spec.run_id, spec),
     diff: redact(diff),
     caveats: spec.caveats.map((caveat) => redact(caveat)),
     seconds: (Date.now() - Date.parse(spec.started_at)) / 1000,

@@ -1,5 +1,6 @@
 import { writeFile } from 'node:fs/promises';
 import type { Proposal } from '../../lib/run-report.js';
+import type { RunSpec } from '../../lib/run-spec.js';
 import { redactAll } from '../../lib/secrets.js';
 import { handover, type Job } from '../job.js';
 import { nameOfFault } from '../pipelines/pipeline.js';
@@ -10,14 +11,42 @@ import type { Conclusion } from '../task.js';
 import { Inquiry } from '../triage/inquiry.js';
 import { missingInput } from '../triage/missing-input.js';
 import { notReproduced } from '../triage/not-reproduced.js';
+import { HEAD_REF } from '../workspace/repository.js';
 import { openWorkspace, type Workspace } from '../workspace/workspace.js';
+
+interface Work {
+  message: string;
+  load: () => Promise<(workspace: Workspace) => Promise<Conclusion>>;
+}
+
+const LADDER: Work = {
+  message: 'Reproducing the failure on a copy of the warehouse',
+  load: async () => climbLadder,
+};
+const WORK: Record<NonNullable<RunSpec['mode']>, Work> = {
+  repair: LADDER,
+  diagnose: LADDER,
+  recheck: LADDER,
+  scan: { message: 'Looking for waste', load: async () => (await import('../scan/scan.js')).scan },
+  follow_up: {
+    message: 'Building the base again',
+    load: async () => (await import('../aftercare/follow-up.js')).followUp,
+  },
+  verify: {
+    message: 'Comparing production with the proof',
+    load: async () => (await import('../aftercare/verify.js')).verify,
+  },
+  revert: {
+    message: 'Finding how far the fix has travelled',
+    load: async () => (await import('../aftercare/revert.js')).revert,
+  },
+};
 
 /** Ends the run, or leaves a proven patch for `publish`. */
 export async function repair(job: Job): Promise<void> {
-  const isScan = job.spec.mode === 'scan';
-  const message = isScan ? 'Looking for waste' : 'Reproducing the failure on a copy of the warehouse';
+  const { message, load } = WORK[job.spec.mode ?? 'repair'];
   await job.report({ type: 'progress', message });
-  const work = isScan ? (await import('../scan/scan.js')).scan : climbLadder;
+  const work = await load();
   const workspace = await openWorkspace(job);
   const conclusion = await work(workspace).finally(workspace.close);
   const { diagnosis, spent = job.spec.spent } = conclusion;
@@ -40,7 +69,8 @@ export async function repair(job: Job): Promise<void> {
     } as const;
     return job.report({ type: 'finished', report });
   }
-  const proposal: Proposal = { version: 1, base_commit: base, diagnosis, proof, spent };
+  const head_commit = job.spec.pull_request_branch && (await repository.git('rev-parse', HEAD_REF)).trim();
+  const proposal: Proposal = { version: 1, base_commit: base, head_commit, diagnosis, proof, spent };
   const files = handover(job.workDir);
   await writeFile(files.patch, patch);
   await writeFile(files.proposal, JSON.stringify(redactAll(proposal)));
@@ -49,7 +79,7 @@ export async function repair(job: Job): Promise<void> {
 /** Cheapest first: triage, playbooks, the agent. */
 async function climbLadder(workspace: Workspace): Promise<Conclusion> {
   const build = await workspace.pipeline.build(workspace.base);
-  const { failure, mode } = workspace.job.spec;
+  const { failure, mode, feedback } = workspace.job.spec;
   const fault = focusOf(build, failure.node);
   if (!fault) return notReproduced(workspace, build);
 
@@ -57,6 +87,10 @@ async function climbLadder(workspace: Workspace): Promise<Conclusion> {
   await inquiry.learn({});
   await workspace.say(`Reproduced: ${nameOfFault(fault)} fails`);
   if (mode === 'recheck') return { outcome: 'escalate', diagnosis: inquiry.diagnosis };
+  // Only the agent can heed what an approver wrote.
+  if (feedback?.length && process.env.ANTHROPIC_API_KEY) return askAgent(inquiry);
+  if (feedback?.length)
+    await inquiry.learn({ evidence: ['With no model key, nothing could act on the feedback.'] });
   const scene = await inquiry.sceneAt();
   return (
     (await missingInput(inquiry)) ??
@@ -68,7 +102,7 @@ async function climbLadder(workspace: Workspace): Promise<Conclusion> {
 
 async function askAgent(inquiry: Inquiry): Promise<Conclusion> {
   if (process.env.ANTHROPIC_API_KEY) {
-    await inquiry.workspace.say('No playbook fits. Starting the agent');
+    await inquiry.workspace.say('Starting the agent');
     const [{ workWithAgent }, { briefingOf }] = await Promise.all([
       import('../agent/agent.js'),
       import('../agent/briefing.js'),

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { realpath, rm, writeFile } from 'node:fs/promises';
 import { join, posix, sep } from 'node:path';
-import { type Git, gitIn } from '../../lib/git.js';
+import { type Git, gitIn, mergedTree } from '../../lib/git.js';
 import { handover, type Job } from '../job.js';
 
 /** The id of a git tree or commit: one version of the whole repository. */
@@ -11,6 +11,8 @@ export type Revision = string;
 export type Edits = ReadonlyMap<string, string | null>;
 
 export const BASE_REF = 'refs/midwatch/base';
+/** The change that is under review. */
+export const HEAD_REF = 'refs/midwatch/head';
 /** No checkout removes a file of this name, and so none removes its folder. */
 export const KEEP_FILE = '.midwatch-keep';
 const SYMLINK = '120000';
@@ -93,6 +95,11 @@ export class Repository {
     const files = [ours, ancestor, theirs].map((text) => ({ text, path: join(this.gitDir, randomUUID()) }));
     await Promise.all(files.map(({ path, text }) => writeFile(path, text)));
     return this.git('merge-file', '--stdout', ...files.map(({ path }) => path)).catch(() => undefined);
+  }
+
+  /** What merging the two commits would give. `undefined` when they conflict. */
+  merged(ours: string, theirs: string): Promise<Revision | undefined> {
+    return mergedTree(this.git, ours, theirs);
   }
 
   diff(from: Revision, to: Revision): Promise<string> {

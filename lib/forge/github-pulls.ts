@@ -68,5 +68,9 @@ export function githubPulls({ api_url, owner, repo }: GithubRepo, token: string,
     }
   }
 
-  return { find, open, requestReviews };
+  async function update({ number }: Pull, text: { title: string; body: string }): Promise<void> {
+    await pulls.update({ owner, repo, pull_number: number, ...text });
+  }
+
+  return { find, open, update, requestReviews };
 }

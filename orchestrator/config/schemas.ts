@@ -193,6 +193,10 @@ export const settingsSchema = z.strictObject({
     .regex(/^https?:\/\/[^\s/]+\S*$/, 'must be a URL, such as "https://github.example.com/api/v3".')
     .optional()
     .describe("The GitHub API's address. By default it follows from each repository's host."),
+  public_url: address
+    .regex(/^https?:\/\/[^\s/<>]+[^\s<>]*$/, 'must be a URL, such as "https://midwatch.example.com".')
+    .optional()
+    .describe('Where people reach `midwatch serve`. Messages and pull requests link to its pages.'),
   mode: mode.optional(),
   limits: dispatchLimitsSchema.prefault({}).describe('What `midwatch serve` may start, and keep.'),
   kubernetes: kubernetesSchema.optional().describe('With it, `midwatch serve` runs each Job on Kubernetes.'),

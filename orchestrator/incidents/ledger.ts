@@ -2,7 +2,7 @@ import { createHash, randomUUID } from 'node:crypto';
 import type { Kysely } from 'kysely';
 import { z } from 'zod';
 import { isAtLeast } from '../../lib/proof.js';
-import { failureSchema } from '../../lib/run-spec.js';
+import { failureSchema, pageOf } from '../../lib/run-spec.js';
 import type { DispatchLimits } from '../config/schemas.js';
 import { audienceSchema, closingSchema, type IncidentNotice, toldReportSchema } from '../notify/notice.js';
 import { enqueueNotice } from '../store/outbox.js';
@@ -175,6 +175,7 @@ export class Ledger {
       error: failure.error ?? report?.symptom?.error,
       count: alerts,
       run_id,
+      url: pageOf(run_id, run.request),
       waiting: run.state === 'queued' ? run.waiting : undefined,
       report: report && toldReportSchema.parse(report),
       findings: findings.map(({ message }) => message),

@@ -18,6 +18,17 @@ export type Audience = z.infer<typeof audienceSchema>;
 export const closingSchema = z.enum(['success', 'new_commit', 'cooldown', 'merged', 'superseded']);
 export const toldReportSchema = reportSchema.omit({ proof: true, pull_request_body: true });
 
+/** News after the run has ended, such as a merge. Each is told once, as a reply in the thread. */
+export const updateSchema = z.object({
+  id: z.string(),
+  text: z.string(),
+  url: z.string().optional(),
+  command: z.string().optional(),
+  /** It mentions the on-call, and is emailed. */
+  is_urgent: z.boolean().optional(),
+});
+export type Update = z.infer<typeof updateSchema>;
+
 const incidentNoticeSchema = z.object({
   kind: z.literal('incident'),
   id: z.string(),
@@ -38,6 +49,11 @@ const incidentNoticeSchema = z.object({
   /** The consumers that the fix breaks or distorts. */
   affected: z.array(consumerSchema).optional(),
   closed: closingSchema.optional(),
+  /** Where its pull request has got to. `worse`: it was merged, and production is not as the proof predicted. */
+  pull_request: z.enum(['merged', 'worse', 'closed', 'reverted']).optional(),
+  updates: z.array(updateSchema).optional(),
+  /** The run's page. */
+  url: z.string().optional(),
 });
 export type IncidentNotice = z.infer<typeof incidentNoticeSchema>;
 

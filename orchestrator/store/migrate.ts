@@ -6,6 +6,8 @@ import * as outbox from './migrations/003-outbox.js';
 import * as jobs from './migrations/004-jobs.js';
 import * as polls from './migrations/005-polls.js';
 import * as scans from './migrations/006-scans.js';
+import * as pullRequests from './migrations/007-pull-requests.js';
+import * as chains from './migrations/008-chains.js';
 import type { Tables } from './tables.js';
 
 /** Append only: a released migration never changes. */
@@ -16,6 +18,8 @@ const MIGRATIONS = {
   '004-jobs': jobs,
   '005-polls': polls,
   '006-scans': scans,
+  '007-pull-requests': pullRequests,
+  '008-chains': chains,
 };
 
 /** Brings the schema up to date. The caller keeps other processes out meanwhile. */

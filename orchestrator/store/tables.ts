@@ -68,6 +68,28 @@ export interface Tables {
   scan_findings: { project: string; id: string; file: string; status: SmellStatus };
   /** For each workflow and project: when a scan was last asked for, and the kind of failure that people know of. */
   scans: { scope: string; asked_at: string; asked_by: 'schedule' | 'request'; told_problem: string | null };
+  /** What became of the pull request that a run opened. */
+  pull_requests: {
+    run_id: string;
+    /** `superseded`: midwatch closed it, since the base no longer needed it. */
+    state: 'open' | 'merged' | 'closed' | 'superseded';
+    /** When it was merged or closed. */
+    closed_at: string | null;
+    /** A person's first review or comment. */
+    first_review_at: string | null;
+    /** When a revert of it was merged. */
+    reverted_at: string | null;
+    facts: string;
+  };
+  /** What follows a run whose workflow names a next one. */
+  chains: {
+    run_id: string;
+    state: 'running' | 'waiting' | 'continued' | 'rejected' | 'expired' | 'ended';
+    expires_at: string | null;
+    facts: string;
+  };
+  /** Clicks that Slack has sent. `action` is null once it is dealt with; the row stays to refuse a replay. */
+  slack_actions: { id: string; received_at: string; action: string | null };
   run_events: { run_id: string; seq: number; at: string; stage: Stage; event: string };
 }
 

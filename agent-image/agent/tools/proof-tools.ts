@@ -30,6 +30,11 @@ const finishSchema = z.object({
     .optional()
     .describe('What a person should do, beyond reviewing a patch. escalate needs one.'),
   owner: z.string().max(200).optional().describe('Who must take that step, as the project names them.'),
+  reply: z
+    .string()
+    .max(2000)
+    .optional()
+    .describe('Only when you were given feedback: your answer to its author.'),
 });
 
 export function proofTools(task: Task, draft: Draft, conclude: (conclusion: Conclusion) => void): Tool[] {

@@ -4,7 +4,7 @@ import { sameRelation, shortName } from '../../sql/names.js';
 import type { SnowflakeWarehouse } from '../../warehouse/snowflake/snowflake-warehouse.js';
 import type { Evidence } from '../evidence.js';
 import type { Rewrite } from '../restore.js';
-import { canRehearse, listed, OVER_BUDGET, REHEARSAL_FAILED, stepsOf } from '../rollback-steps.js';
+import { canRehearse, listed, OVER_BUDGET, REHEARSAL_FAILED, stepsOf, toDo } from '../rollback-steps.js';
 import { rehearse } from './rehearsal.js';
 import { QUERY_ID, Scripts } from './scripts.js';
 import { type Way, wayBack } from './ways.js';
@@ -69,13 +69,19 @@ export async function snowflakeRestoreSteps(
     ),
   ];
   return [
-    ...stepsOf(
-      `Before deploying, take these zero-copy clones, since Time Travel cannot be relied on. ${reasons.join(' ')}`,
-      scripts.snapshot(cloned),
+    ...toDo(
+      'prepare',
+      stepsOf(
+        `Before deploying, take these zero-copy clones, since Time Travel cannot be relied on. ${reasons.join(' ')}`,
+        scripts.snapshot(cloned),
+      ),
     ),
-    ...stepsOf(
-      `When deploying, record the query id and start time of the first write to ${namesOf(travelling)}, or of the backfill. A full refresh uses CREATE OR REPLACE and ends Time Travel. Before one, or to outlast the deadline, take these clones, and restore from them with no BEFORE clause.`,
-      scripts.snapshot(travelling),
+    ...toDo(
+      'prepare',
+      stepsOf(
+        `When deploying, record the query id and start time of the first write to ${namesOf(travelling)}, or of the backfill. A full refresh uses CREATE OR REPLACE and ends Time Travel. Before one, or to outlast the deadline, take these clones, and restore from them with no BEFORE clause.`,
+        scripts.snapshot(travelling),
+      ),
     ),
     ...stepsOf(sentences(goingBack), scripts.restore(travelling)),
     ...stepsOf(sentences(restoring), scripts.restore([...cloned, ...created])),

@@ -1,8 +1,7 @@
-import { isAbsolute } from 'node:path';
 import { githubToken, PUSH_VARIABLES } from '../../../lib/forge/github-auth.js';
 import { SYSTEM_VARIABLES } from '../../../lib/git.js';
 import type { Stage } from '../../../lib/run-report.js';
-import type { RunSpec } from '../../../lib/run-spec.js';
+import { fetchesFromGithub, type RunSpec } from '../../../lib/run-spec.js';
 import { isReservedVariable, pickVariables } from '../../../lib/secrets.js';
 import { keyVariables, REPAIR_KEY } from '../../../lib/snowflake/access.js';
 
@@ -20,7 +19,7 @@ export async function stageEnvironment(
   };
   const env = pickVariables([...SYSTEM_VARIABLES, ...names[stage]]);
   const onlyFetches = stage === 'checkout' || (stage === 'publish' && !spec.publish);
-  if (!onlyFetches || !spec.github || isAbsolute(spec.pipeline.repo)) return env;
+  if (!onlyFetches || !spec.github || !fetchesFromGithub(spec)) return env;
   const token = await githubToken(spec.github, 'read', process.env, signal);
   return token ? { ...env, GITHUB_READ_TOKEN: token } : env;
 }

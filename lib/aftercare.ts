@@ -1,0 +1,53 @@
+// What a run is told about an earlier one: to follow up its pull request, check it after the merge, or revert it.
+import { createHash } from 'node:crypto';
+import { z } from 'zod';
+import { proofSchema } from './proof.js';
+
+export const earlierSchema = z.object({
+  run_id: z.string(),
+  /** What its pull request was for. */
+  kind: z.enum(['repair', 'scan', 'revert']),
+  title: z.string(),
+  root_cause: z.string(),
+  evidence: z.array(z.string()),
+  next_step: z.string().optional(),
+  /** The node that failed, or the model that a scan rewrote. */
+  node: z.string().optional(),
+  /** From a run in diagnose mode. */
+  patch: z.string().optional(),
+  pull_request_url: z.string().optional(),
+  proof: proofSchema.pick({ tables: true, rollback: true, consumers: true }).optional(),
+});
+export type Earlier = z.infer<typeof earlierSchema>;
+
+/** Words of a reviewer with write access, or of an approver. */
+export const feedbackSchema = z.object({ author: z.string(), text: z.string() });
+
+export const mergeSchema = z.object({
+  /** What the forge calls the merge commit. Absent: it is looked for by the run's id in commit messages. */
+  commit: z
+    .string()
+    .regex(/^[0-9a-f]{40,64}$/)
+    .optional(),
+  /** The subjects of the pull request's commits, oldest first. They tell a rebase from a squash. */
+  subjects: z.array(z.string()),
+  /** How often production has reported a run since. Absent when nothing reports. */
+  production_runs: z.int().optional(),
+});
+
+export const aftercareShape = {
+  earlier: earlierSchema.optional(),
+  feedback: z.array(feedbackSchema).optional(),
+  /** With `follow_up`: the branch of the pull request to update. */
+  pull_request_branch: z.string().startsWith('midwatch/').optional(),
+  /** With `revert`. */
+  merge: mergeSchema.optional(),
+  /** Of the pull requests that a person closed unmerged. */
+  rejected_patches: z.array(z.string()).optional(),
+};
+
+/** The same for the same edits, wherever in their files they are and however they are spaced. */
+export function patchIdOf(diff: string): string {
+  const lines = diff.split('\n').filter((line) => /^[+-]/.test(line));
+  return createHash('sha256').update(lines.join('').replace(/\s+/g, '').toLowerCase()).digest('hex');
+}
