@@ -16,6 +16,7 @@ const COMMANDS: Record<string, () => Promise<Command>> = {
   serve: async () => (await import('./serve.js')).serveCommand(),
   trigger: async () => (await import('./trigger.js')).triggerCommand(),
   runs: async () => (await import('./runs.js')).runsCommand(),
+  stats: async () => (await import('./stats.js')).statsCommand(),
   report: async () => (await import('./report.js')).reportCommand(),
   demo: async () => (await import('./demo/demo.js')).demoCommand(),
   init: async () => (await import('./init.js')).initCommand(),

@@ -1,14 +1,15 @@
 import { Command } from 'commander';
-import { z } from 'zod';
 import { UsageError } from '../lib/errors.js';
 import { clip } from '../lib/text.js';
 import { withLocalDispatcher } from '../orchestrator/local-dispatcher.js';
 import type { Run } from '../orchestrator/run.js';
 import type { RunStore } from '../orchestrator/store/run-store.js';
+import { textOf } from '../orchestrator/transcript.js';
 import { printRun } from './print.js';
 import { runDocument, runSummary } from '../orchestrator/run-document.js';
 import { toNumber } from './run-options.js';
-import { dollars, oneLine, print, printJson, styled } from './terminal.js';
+import { printTable } from './table.js';
+import { dollars, print, printJson, styled } from './terminal.js';
 
 const ID = ['<ID>', "the run's id, or enough of its start to tell it apart"] as const;
 const JSON_OPTION = ['--json', 'print one JSON document'] as const;
@@ -93,35 +94,4 @@ async function transcriptOf(store: RunStore, run: Run) {
   return (await store.events(run.id)).flatMap(({ at, event }) =>
     event.type === 'transcript' ? [{ at, role: event.role, content: event.content }] : [],
   );
-}
-
-const readableBlock = z.union([
-  z.object({ text: z.string() }).transform(({ text }) => text),
-  z.object({ thinking: z.string() }).transform(({ thinking }) => `(thinking) ${thinking}`),
-  z
-    .object({ name: z.string(), input: z.json() })
-    .transform((call) => `→ ${call.name} ${JSON.stringify(call.input)}`),
-  z.object({ content: z.json() }).transform(({ content }) => `← ${textOf(content)}`),
-]);
-
-/** A message's content blocks as text; as JSON where a block is of a kind not known here. */
-function textOf(content: unknown): string {
-  if (typeof content === 'string') return content;
-  if (Array.isArray(content)) return content.map(textOf).join('\n');
-  return readableBlock.safeParse(content).data ?? JSON.stringify(content ?? null);
-}
-
-function printTable(table: string[][]): void {
-  const rows = table.map((row) => row.map((cell) => clip(oneLine(cell), 60)));
-  const widths = rows.reduce<number[]>(
-    (most, row) => row.map((cell, i) => Math.max(most[i] ?? 0, cell.length)),
-    [],
-  );
-  for (const row of rows)
-    print(
-      row
-        .map((cell, i) => cell.padEnd(widths[i] ?? 0))
-        .join('  ')
-        .trimEnd(),
-    );
 }

@@ -8,6 +8,7 @@ import * as polls from './migrations/005-polls.js';
 import * as scans from './migrations/006-scans.js';
 import * as pullRequests from './migrations/007-pull-requests.js';
 import * as chains from './migrations/008-chains.js';
+import * as scorecard from './migrations/009-scorecard.js';
 import type { Tables } from './tables.js';
 
 /** Append only: a released migration never changes. */
@@ -20,6 +21,7 @@ const MIGRATIONS = {
   '006-scans': scans,
   '007-pull-requests': pullRequests,
   '008-chains': chains,
+  '009-scorecard': scorecard,
 };
 
 /** Brings the schema up to date. The caller keeps other processes out meanwhile. */

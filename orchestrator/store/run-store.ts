@@ -43,6 +43,7 @@ export class RunStore {
         cost_usd: 0,
         event_count: 0,
         mode: request.mode,
+        earlier_id: request.earlier?.run_id,
         max_cost_usd: request.max_cost_usd,
         ...('holder' in owner ? leaseColumns(owner) : { ...owner, settled: 0 }),
       })

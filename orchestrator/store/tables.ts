@@ -39,6 +39,8 @@ export interface Tables {
     launched_at: string | null;
     /** The uid of the one pod that may report. */
     pod: string | null;
+    /** The request's `earlier.run_id`, where an index can find it. */
+    earlier_id: string | null;
   };
   incidents: {
     id: string;
