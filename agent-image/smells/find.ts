@@ -4,7 +4,9 @@ import { codeTokens } from '../sql/tokens.js';
 import { textAt } from './edits.js';
 import type { Facts, Finding, Findings, Source } from './findings.js';
 import { dbtProject } from './project/dbt.js';
+import { folderProject } from './project/folder.js';
 import type { Model, Project } from './project/project.js';
+import type { Inlined } from './project/macros.js';
 import type { Hit } from './rule.js';
 import { RULES } from './rules/index.js';
 import { suppressionsIn } from './suppression.js';
@@ -19,9 +21,17 @@ export const UNKNOWN_RULE = {
 
 /** Reads a project and runs nothing in it. */
 export function findSmells(source: Source, facts: Facts = {}): Findings {
-  const project = dbtProject(source);
+  const isDbt = source.files.has(posix.join(source.path, 'dbt_project.yml'));
+  const project = isDbt ? dbtProject(source) : folderProject(source);
   const result: Findings = { findings: [], analysed: 0, unparsed: [...project.faults], suppressed: 0 };
   const named: { file: string; rule: string; line?: number }[] = [...project.ignores];
+  const comments = new Map(
+    [...source.files]
+      .filter(([file]) => /\.sql$/i.test(file))
+      .map(([file, text]) => [file, suppressionsIn(text)]),
+  );
+  for (const [file, own] of comments) named.push(...own.map((comment) => ({ ...comment, file })));
+  const everywhere = [...comments.values()].flat().filter(({ isForProject }) => isForProject);
   for (const each of project.files) {
     const { file, ignored } = each;
     const text = source.files.get(file) ?? '';
@@ -31,14 +41,13 @@ export function findSmells(source: Source, facts: Facts = {}): Findings {
         result.unparsed.push({ file, reason: models });
         continue;
       }
-      const comments = suppressionsIn(text);
+      const covering = [...everywhere, ...(comments.get(file) ?? [])];
       const all = findingsIn(models, project, facts);
       const kept = all.filter(
         ({ rule, line }) =>
           !ignored.includes(rule) &&
-          !comments.some((comment) => comment.rule === rule && (comment.covers ?? line) === line),
+          !covering.some((comment) => comment.rule === rule && (comment.covers ?? line) === line),
       );
-      named.push(...comments.map((comment) => ({ ...comment, file })));
       result.findings.push(...withoutCollisions(kept).toSorted((a, b) => a.line - b.line));
       result.suppressed += all.length - kept.length;
       result.analysed++;
@@ -101,6 +110,7 @@ function findingOf(hit: Hit, id: string, rule: string, model: Model, project: Pr
     remedy,
     keepsRows,
   };
+  if (model.inlined) return throughMacro(finding, hit, model.inlined, project.texts.get(file) ?? '');
   if (!splices) return finding;
   if (!guard) return { ...finding, rewrite: { splices } };
   const name = `assert_${relation.name}_${rule}_${id.slice(0, 6)}`.replace(/\W+/g, '_');
@@ -109,6 +119,18 @@ function findingOf(hit: Hit, id: string, rule: string, model: Model, project: Pr
     ...finding,
     rewrite: { splices, guard: { file: posix.join(project.testFolder, `${name}.sql`), sql } },
   };
+}
+
+/** Points at the call. There is no rewrite, since other models share the macro. */
+function throughMacro(
+  finding: Finding,
+  { at }: Hit,
+  { macro, start, end, length }: Inlined,
+  text: string,
+): Finding {
+  if (at.start < start) return finding;
+  if (at.start >= end) return { ...finding, line: lineAt(text, at.start - end + start + length) };
+  return { ...finding, line: lineAt(text, start), reason: `In the macro \`${macro}\`: ${finding.reason}` };
 }
 
 /** A rewrite that touches another's text waits for a later scan. */

@@ -6,12 +6,13 @@ export interface Suppression {
   rule: string;
   /** Where the comment is. */
   line: number;
+  isForProject: boolean;
   /** The line that it covers; absent for the whole file. */
   covers?: number;
 }
 
 /** Rules are separated by commas. Any other words are the author's reason. */
-const DIRECTIVE = /\bmidwatch:\s*ignore(-file)?\b[ \t]*([\w-]+(?:[ \t]*,[ \t]*[\w-]+)*)?/i;
+const DIRECTIVE = /\bmidwatch:\s*ignore(-file|-project)?\b[ \t]*([\w-]+(?:[ \t]*,[ \t]*[\w-]+)*)?/i;
 
 export function suppressionsIn(text: string): Suppression[] {
   if (!DIRECTIVE.test(text)) return [];
@@ -19,12 +20,19 @@ export function suppressionsIn(text: string): Suppression[] {
   return tokens.flatMap((token, at) => {
     const match = token.kind === 'comment' && DIRECTIVE.exec(token.text);
     if (!match) return [];
-    const [, isForFile, rules = ''] = match;
+    const [, scope, rules = ''] = match;
     const line = lineAt(text, token.start);
     const previous = tokens[at - 1];
     const followsCode = previous && lineAt(text, previous.start + previous.text.length) === line;
     const next = tokens.find(({ kind, start }) => start > token.start && kind !== 'comment');
-    const covers = isForFile ? undefined : followsCode || !next ? line : lineAt(text, next.start);
-    return rules.split(',').map((rule) => ({ rule: rule.trim().toLowerCase(), line, covers }));
+    const covers = scope ? undefined : followsCode || !next ? line : lineAt(text, next.start);
+    return rules
+      .split(',')
+      .map((rule) => ({
+        rule: rule.trim().toLowerCase(),
+        line,
+        covers,
+        isForProject: scope?.toLowerCase() === '-project',
+      }));
   });
 }

@@ -4,7 +4,7 @@ import type { Warehouse } from '../../warehouse/warehouse.js';
 import { Graph, type Node } from '../graph.js';
 import { readScript } from './script.js';
 
-const TEST_FILE = /(^|\/)(tests?|checks?)\/|(^|\/)(test|assert)[_-][^/]*$|[._-]test\.sql$/i;
+export const TEST_FILE = /(^|\/)(tests?|checks?)\/|(^|\/)(test|assert)[_-][^/]*$|[._-]test\.sql$/i;
 
 /** What runs as one step: a file, or one task or dynamic table in it. */
 export interface Step {

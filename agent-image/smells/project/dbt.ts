@@ -1,10 +1,11 @@
 import { posix } from 'node:path';
 import { z } from 'zod';
-import { isString, splitAt, type Tag, tagsOf } from '../../guard/jinja-tags.js';
+import { isString, splitAt, tagsOf } from '../../guard/jinja-tags.js';
+import { namesOf } from '../analysis/lineage.js';
 import type { Source } from '../findings.js';
-import { parseModel, sizeRefusal } from '../syntax/parse.js';
-import { calleeOf, relationIn } from '../syntax/template.js';
-import type { Table } from '../syntax/tree.js';
+import { sizeRefusal } from '../syntax/parse.js';
+import { dbtModel } from './dbt-model.js';
+import { type Macro, macrosIn } from './macros.js';
 import { type Model, type Project, type Relation, relationNamed } from './project.js';
 import { type Entry, promisesOf, schemaFileOf, yamlIn } from './schema-files.js';
 import { configsIn, ignoredBy, layersAlong, merged } from './settings.js';
@@ -48,11 +49,9 @@ export function dbtProject({ path, files }: Source): Project {
   const entries = new Map<string, Entry & { file: string }>();
   /** Who names whom. */
   const mentions: [reader: string, tokens: string[]][] = [];
-  let hasExposures = false;
   for (const file of own.filter((each) => /\.ya?ml$/i.test(each) && under(each, schemaPaths))) {
     const settings = yamlAt(file);
     const schema = schemaFileOf(settings);
-    hasExposures ||= schema.exposures.length > 0;
     const outside = JSON.stringify([
       settings.exposures,
       settings.semantic_models,
@@ -81,6 +80,7 @@ export function dbtProject({ path, files }: Source): Project {
   }
 
   const models: Project['files'] = [];
+  const macros = new Map<string, Macro>();
   const readers = new Map<string, Relation>();
   for (const file of own.filter((each) => /\.sql$/i.test(each))) {
     const text = files.get(file) ?? '';
@@ -88,6 +88,7 @@ export function dbtProject({ path, files }: Source): Project {
     const prefix = under(file, modelPaths);
     if (prefix !== undefined || !under(file, testPaths))
       mentions.push([file, tags.flatMap(({ tokens }) => tokens)]);
+    for (const [name, macro] of macrosIn(text, tags)) macros.set(name, macro);
     if (prefix === undefined) continue;
     const steps = file.slice(prefix.length, -'.sql'.length).split('/');
     const written = steps.at(-1) ?? '';
@@ -116,12 +117,17 @@ export function dbtProject({ path, files }: Source): Project {
         table: word(config.alias) ?? name,
       },
     });
+    const read = () => {
+      const model = dbtModel(file, text, relation, { relations: known, macros });
+      return typeof model === 'string' ? model : [model];
+    };
+    relation.columns = once(() => columnsOf(read()));
     known.set(name, relation);
     readers.set(file, relation);
     models.push({
       file,
       ignored: ignored.map(({ rule }) => rule),
-      read: () => modelIn(file, text, relation, known),
+      read,
     });
   }
 
@@ -140,11 +146,22 @@ export function dbtProject({ path, files }: Source): Project {
     files: models,
     relations: [...known.values()],
     testFolder,
-    hasExposures,
+    texts: files,
     hasComputedRefs,
     faults,
     ignores,
   };
+}
+
+function once<T>(work: () => T): () => T {
+  let done: [T] | undefined;
+  return () => (done ??= [work()])[0];
+}
+
+function columnsOf(read: Model[] | string): (string | undefined)[] | undefined {
+  const [model] = typeof read === 'string' ? [] : read;
+  // A loop or a branch may add columns.
+  return model?.gaps.every(({ kind }) => kind !== 'unknown') ? namesOf(model.query) : undefined;
 }
 
 /** What each `ref` and `source` call names; `undefined` for a `ref` that is computed. */
@@ -159,36 +176,4 @@ function* namesIn(tokens: string[]): Generator<string | undefined> {
       yield token === 'ref' ? names.at(-1) : names.join('.');
     else if (token === 'ref') yield undefined;
   }
-}
-
-function modelIn(
-  file: string,
-  text: string,
-  relation: Relation,
-  known: Map<string, Relation>,
-): Model[] | string {
-  const tags = sizeRefusal(text) ? [] : tagsOf(text);
-  const parsed = parseModel(text, tags);
-  if (typeof parsed === 'string') return parsed;
-  const byStart = new Map<number, Tag>(tags.map((tag) => [tag.start, tag]));
-  const resolve = ({ kind, at }: Table) => {
-    const tag = kind === 'macro' ? byStart.get(at.start) : undefined;
-    if (tag?.end !== at.end) return undefined;
-    const named = relationIn(tag);
-    if (!named) return calleeOf(tag) === 'this' ? relation : undefined;
-    const name = named.names.join('.');
-    // A package's model, or a seed without a schema file.
-    if (!known.has(name))
-      known.set(
-        name,
-        relationNamed(name, 'source', { spelling: text.slice(at.start, at.end), place: { table: '' } }),
-      );
-    return known.get(name);
-  };
-  const { start, end } = tags.find((tag) => calleeOf(tag) === 'config') ?? {
-    start: parsed.query.start,
-    end: parsed.query.start,
-  };
-  const isWhole = ['table', 'view', 'ephemeral', 'dynamic_table'].includes(relation.materialized);
-  return [{ ...parsed, relation, file, text, head: { start, end }, isWhole, resolve }];
 }

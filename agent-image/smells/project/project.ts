@@ -1,5 +1,6 @@
 import type { Parsed } from '../syntax/parse.js';
 import type { Expr, Span, Table } from '../syntax/tree.js';
+import type { Inlined } from './macros.js';
 
 /** Columns that a test holds unique together. */
 export interface DeclaredKey {
@@ -21,7 +22,8 @@ export interface Relation {
   /** dbt's settings. A value that Jinja computes is `COMPUTED`. */
   config: Record<string, unknown>;
   keys: DeclaredKey[];
-  notNull: string[];
+  /** In order, where its query tells. */
+  columns?: () => (string | undefined)[] | undefined;
   parents: Relation[];
   /** The models, snapshots, analyses, macros and exposures that name it. Tests do not count. */
   readers: string[];
@@ -33,7 +35,9 @@ export const COMPUTED = Symbol('computed');
 export interface Model extends Parsed {
   relation: Relation;
   file: string;
+  /** The file's text, unless a macro was `inlined`. */
   text: string;
+  inlined?: Inlined;
   /** Where a finding about the whole model points. */
   head: Span;
   /** The relation holds this query's rows and no others. */
@@ -53,8 +57,8 @@ export interface Project {
   relations: Relation[];
   /** From the repository's root. */
   testFolder: string;
-  /** It says who reads its tables from outside. */
-  hasExposures: boolean;
+  /** Every file, by its path. */
+  texts: Map<string, string>;
   /** Some `ref` is computed, so any model may have a reader. */
   hasComputedRefs: boolean;
   /** Settings that could not be read. */
@@ -64,6 +68,6 @@ export interface Project {
 }
 
 export function relationNamed(name: string, kind: Relation['kind'], more: Partial<Relation> = {}): Relation {
-  const empty = { config: {}, keys: [], notNull: [], parents: [], readers: [] };
+  const empty = { config: {}, keys: [], parents: [], readers: [] };
   return { name, kind, spelling: name, place: { table: name }, materialized: 'table', ...empty, ...more };
 }

@@ -37,7 +37,6 @@ const fileSchema = z.object({
       tables: listOf(entrySchema.extend({ name: z.string() })),
     }),
   ),
-  exposures: listOf(z.unknown()),
 });
 
 export type Entry = z.infer<typeof entrySchema>;
@@ -62,7 +61,7 @@ export function schemaFileOf(settings: Settings): SchemaFile {
 }
 
 /** What the entry's tests hold true of every row. */
-export function promisesOf(entry: Entry | undefined): Pick<Relation, 'keys' | 'notNull'> {
+export function promisesOf(entry: Entry | undefined): Pick<Relation, 'keys'> {
   const tests = entry
     ? [...testsOf(entry), ...entry.columns.flatMap((column) => testsOf(column, column.name))]
     : [];
@@ -73,7 +72,7 @@ export function promisesOf(entry: Entry | undefined): Pick<Relation, 'keys' | 'n
       columns,
       allowsNulls: test === 'unique' && !columns.every((column) => notNull.includes(column)),
     }));
-  return { keys, notNull };
+  return { keys };
 }
 
 function testsOf({ tests, data_tests }: Pick<Entry, 'tests' | 'data_tests'>, column?: string) {

@@ -31,7 +31,7 @@ function joinType(c: Cursor): string | undefined {
   return said.filter((word) => word !== 'outer').join(' ') || 'inner';
 }
 
-function tableOf(c: Cursor): Table {
+export function tableOf(c: Cursor): Table {
   const start = c.start;
   const isLateral = c.take('lateral');
   const read = c.nested(() => relationOf(c));

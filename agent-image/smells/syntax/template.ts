@@ -72,7 +72,8 @@ export function render(text: string, assumed: boolean, tags = tagsOf(text)): Ren
       block.wasOn ||= block.isOn;
       block.hasElse = true;
     }
-    sql += statement === '' && isOn() ? output(tag, gaps) : blank(end - start);
+    sql +=
+      statement === '' && isOn() ? output(tag, gaps, /\w/.test(text[start - 1] ?? '')) : blank(end - start);
   }
   const unclosed = open.at(-1)?.tag;
   if (unclosed) throw new SyntaxFault(`Jinja's \`${unclosed.statement}\` is not closed`, unclosed.start);
@@ -95,7 +96,7 @@ function withoutComments(sql: string): string {
   return sql.replace(/\{#[^]*?(?:#\}|$)|\{%[-+]?\s*(?:end)?raw\s*[-+]?%\}/g, ({ length }) => blank(length));
 }
 
-function output(tag: Tag, gaps: Gap[]): string {
+function output(tag: Tag, gaps: Gap[], followsWord: boolean): string {
   const { start, end, tokens } = tag;
   const callee = calleeOf(tag);
   // A separator, as in `{{ ',' if not loop.last }}`.
@@ -103,7 +104,8 @@ function output(tag: Tag, gaps: Gap[]): string {
   if (SILENT_CALL.test(callee) || isSeparator) return blank(end - start);
   if (!relationIn(tag) && callee !== 'this')
     gaps.push({ kind: VALUE_CALL.test(callee) ? 'value' : 'unknown', start, end });
-  return MASK.repeat(end - start);
+  // A table's name starts with a quote, so `join{{ ref('a') }}` is two words.
+  return (followsWord && relationIn(tag) ? ' ' : MASK) + MASK.repeat(end - start - 1);
 }
 
 function asksIncremental({ tokens }: Tag): boolean | undefined {

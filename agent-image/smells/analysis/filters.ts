@@ -1,0 +1,62 @@
+import type { Model } from '../project/project.js';
+import type { Context } from '../rule.js';
+import type { Body, Expr, Select } from '../syntax/tree.js';
+import { isOperator, partsOf, selectsIn, tablesOf, termsOf } from '../syntax/walk.js';
+import { trail } from './lineage.js';
+
+/** From this many rows, reading a whole table is worth avoiding. */
+export const LARGE_ROWS = 10_000_000;
+
+export const looksLikeTime = (name: string) =>
+  /date|time|(^|_)(at|on|ts|dt|day|hour|week|month|year)$/.test(name);
+
+/** A condition of a WHERE clause, as `subject operator bound`. */
+export interface Filter {
+  select: Select;
+  term: Expr;
+  subject: Expr;
+  operator: string;
+  bound: Expr;
+}
+
+const MIRRORED: Record<string, string> = { '=': '=', '<': '>', '<=': '>=', '>': '<', '>=': '<=' };
+
+/** Each comparison, once from each side. */
+export function filtersIn({ selects }: Context): Filter[] {
+  return selects.flatMap((select) =>
+    termsOf(select.where).flatMap((term) => {
+      const {
+        name,
+        args: [a, b],
+      } = term;
+      if (!a || !b || !isOperator(term, 'between', 'in', ...Object.keys(MIRRORED))) return [];
+      const mirrored = MIRRORED[name];
+      const asWritten = { select, term, subject: a, operator: name, bound: b };
+      return mirrored ? [asWritten, { select, term, subject: b, operator: mirrored, bound: a }] : [asWritten];
+    }),
+  );
+}
+
+/** Whether a column comes unchanged from a table, so that a filter on it could skip part of that table. */
+export function isStored(column: Expr, select: Select, model: Model): boolean {
+  const { expr, table } = trail(column, select).at(-1) ?? {};
+  if (expr?.kind !== 'column' || !table) return false;
+  const relation = model.resolve(table);
+  return relation ? relation.kind !== 'seed' : table.kind === 'name';
+}
+
+export function readsItself(body: Body, model: Model): boolean {
+  return selectsIn(body)
+    .flatMap(tablesOf)
+    .some((table) => model.resolve(table) === model.relation);
+}
+
+/** The filters that keep only what is newer than something in the model's own table. */
+export function watermarksIn(context: Context): (Filter & { query: Body })[] {
+  return filtersIn(context).flatMap((filter) => {
+    const query = partsOf(filter.bound).find((part) => part.query)?.query;
+    return filter.operator.startsWith('>') && query && readsItself(query, context.model)
+      ? [{ ...filter, query }]
+      : [];
+  });
+}

@@ -1,0 +1,136 @@
+import type { Model } from '../project/project.js';
+import type { Context } from '../rule.js';
+import { type Body, type Expr, type Select, type Table, within } from '../syntax/tree.js';
+import { columnsIn, coreOf, exprsOf, isOperator, partsOf, selectsIn, termsOf } from '../syntax/walk.js';
+import { isCertain, withTrailer } from './certainty.js';
+import { uniqueness } from './keys.js';
+import { bodyBehind, namesOf, tableOf } from './lineage.js';
+
+export interface Joined {
+  select: Select;
+  table: Table;
+  join: NonNullable<Table['join']>;
+  /** What decides which rows pair up: ON, and for an inner join WHERE too. */
+  conditions: Expr[];
+}
+
+/** The joins to stored tables, CTEs and subqueries whose conditions were read in full. */
+export function joinsIn({ model, selects }: Context): Joined[] {
+  return selects.flatMap((select) =>
+    select.tables.flatMap((table) => {
+      const { join, kind, isReshaped } = table;
+      if (
+        !join ||
+        isReshaped ||
+        kind === 'call' ||
+        kind === 'nested' ||
+        /asof|natural|positional/.test(join.type)
+      )
+        return [];
+      if (!isCertain(model, withTrailer(model, join))) return [];
+      const isInner = ['inner', 'cross', ','].includes(join.type);
+      return [
+        { select, table, join, conditions: [...termsOf(join.on), ...(isInner ? termsOf(select.where) : [])] },
+      ];
+    }),
+  );
+}
+
+export function labelOf(table: Table, model: Model): string {
+  return `\`${model.resolve(table)?.name ?? table.parts.at(-1) ?? table.alias ?? 'a subquery'}\``;
+}
+
+/** Whether a condition certainly compares this table with another. */
+export function links(term: Expr, { select, table }: Joined): boolean {
+  const owners = columnsIn(term).map((column) => tableOf(column, select));
+  return owners.includes(table) && owners.some((owner) => owner && owner !== table);
+}
+
+/** Whether some equality might serve as the join's key. */
+export function mayHaveKey({ select, table, join, conditions }: Joined): boolean {
+  const isOf = (side: Expr, isOwn: boolean) =>
+    partsOf(side).some((part) => {
+      const owner = part.kind === 'column' ? tableOf(part, select) : undefined;
+      return part.kind === 'macro' || (part.kind === 'column' && (!owner || (owner === table) === isOwn));
+    });
+  const isKey = (term: Expr) => {
+    const [a, b] = term.args;
+    const isEquality = isOperator(term, '=', 'is not distinct from') || term.name === 'equal_null';
+    return isEquality && a && b && ((isOf(a, true) && isOf(b, false)) || (isOf(a, false) && isOf(b, true)));
+  };
+  return !!join.using || [...conditions, ...termsOf(select.where)].some(isKey);
+}
+
+export function isOneRow(body: Body | undefined, model: Model): boolean {
+  if (!body) return false;
+  const core = coreOf(body);
+  const isLimited = body.kind === 'query' && body.isLimited;
+  return isLimited || core.kind === 'opaque' || !!uniqueness(body, { model, columns: [] });
+}
+
+/** Pairing every row costs little when one side has a single row, or is a short list written out in the code. */
+export function hasTinySide({ select, table }: Joined, model: Model): boolean {
+  const isTiny = (each: Table) => {
+    const body = bodyBehind(each);
+    const isWrittenOut =
+      body && selectsIn(body).every(({ tables }) => tables.every(({ kind }) => kind === 'call'));
+    return isWrittenOut || isOneRow(body, model) || model.resolve(each)?.kind === 'seed';
+  };
+  return isTiny(table) || select.tables.slice(0, select.tables.indexOf(table)).every(isTiny);
+}
+
+export function columnsOf(table: Table, model: Model): string[] | undefined {
+  const core = table.query && coreOf(table.query);
+  const [from, ...joined] = core?.kind === 'select' ? core.tables : [];
+  const isImport =
+    core?.kind === 'select' &&
+    joined.length === 0 &&
+    core.items.every(({ expr }) => expr.kind === 'star' && !expr.detail);
+  if (table.isReshaped) return undefined;
+  if (isImport && from) return columnsOf(from, model);
+  const names = namesOf(table.query) ?? model.resolve(table)?.columns?.();
+  return names?.every((name) => name !== undefined) ? names : undefined;
+}
+
+/** Whether anything but its own condition may use a joined table's columns. */
+export function mayBeUsed({ select, table, join }: Joined, { model, bodies }: Context): boolean {
+  const order = bodies.flatMap((body) =>
+    body.kind === 'query' && body.body === select ? (body.order ?? []) : [],
+  );
+  const end = order[0]?.end ?? select.end;
+  if (!isCertain(model, withTrailer(model, { start: select.start, end }))) return true;
+  const own = columnsOf(table, model);
+  const elsewhere = select.tables.flatMap((other) =>
+    other === table ? [] : (columnsOf(other, model) ?? []),
+  );
+  // A name that two tables have would be ambiguous, unless USING makes it the left one's.
+  const mayOwn = (name: string) =>
+    !join.using?.includes(name) && (own?.includes(name) ?? !elsewhere.includes(name));
+  const later = select.tables.slice(select.tables.indexOf(table) + 1);
+  if (later.some((other) => other.join?.type.includes('natural') || other.join?.using?.some(mayOwn)))
+    return true;
+
+  const exprs = [...exprsOf(select), ...order.flatMap(({ keys }) => keys)].filter((expr) => expr !== join.on);
+  const inner = selectsIn(select).filter((each) => each !== select && !within(each, join));
+  const counted = new Set(exprs.flatMap(partsOf).flatMap(({ name, args }) => (name === 'count' ? args : [])));
+  const alias = table.alias ?? model.resolve(table)?.place.table;
+  if (!alias && table.kind === 'macro') return true;
+  const isOthers = (qualifier: string) => qualifier !== alias && !own?.includes(qualifier);
+  const uses = (part: Expr, isOuter: boolean) => {
+    if (part.kind === 'macro')
+      return !part.name.startsWith("'") && !/^\{\{\s*var\(/.test(model.text.slice(part.start, part.end));
+    if (part.kind === 'star')
+      return part.qualifier ? part.qualifier === alias : isOuter && !counted.has(part);
+    if (part.kind !== 'column') return false;
+    return part.qualifier
+      ? !isOthers(part.qualifier) || part.detail === alias
+      : mayOwn(part.name) || part.name === alias;
+  };
+  return (
+    exprs.flatMap(partsOf).some((part) => uses(part, true)) ||
+    inner
+      .flatMap(exprsOf)
+      .flatMap(partsOf)
+      .some((part) => uses(part, false))
+  );
+}

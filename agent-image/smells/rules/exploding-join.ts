@@ -1,0 +1,76 @@
+import { isCertain, withTrailer } from '../analysis/certainty.js';
+import { hasTinySide, type Joined, joinsIn, labelOf, mayBeUsed } from '../analysis/joins.js';
+import { matchesOnce } from '../analysis/keys.js';
+import { hasAggregate, tableOf } from '../analysis/lineage.js';
+import type { Rule } from '../rule.js';
+import { partsOf } from '../syntax/walk.js';
+
+export const explodingJoin: Rule = {
+  name: 'exploding-join',
+  summary: 'A join pairs every row with every other, or multiplies rows that DISTINCT then removes.',
+  *find(context) {
+    const { model } = context;
+    for (const joined of joinsIn(context)) {
+      const { select, table, join: at } = joined;
+      if (hasTinySide(joined, model) || !isCertain(model, withTrailer(model, select))) continue;
+      const name = labelOf(table, model);
+      // CROSS JOIN and ON TRUE say that it is meant, unless the pairs are then thrown away.
+      const isDeclared =
+        at.type === 'cross' || (at.on && partsOf(at.on).every(({ kind }) => kind !== 'column'));
+      if (isUnconditional(joined) && (!isDeclared || select.distinct)) {
+        yield {
+          at,
+          reason: `No condition ties ${name} to the other tables, so each of its rows is paired with each of theirs${select.distinct ? ' before DISTINCT sifts them' : ''}.`,
+          remedy: select.distinct
+            ? 'Add the missing condition, or de-duplicate each side before the join.'
+            : 'Add the missing condition, or write CROSS JOIN if every pair is wanted.',
+          keepsRows: 'never',
+        };
+        continue;
+      }
+      const counts = select.items.some(
+        ({ expr }) => hasAggregate(expr) || partsOf(expr).some(({ over }) => over),
+      );
+      if (
+        at.type !== 'inner' ||
+        !select.distinct ||
+        counts ||
+        select.group ||
+        matchesOnce(table, select, model)
+      )
+        continue;
+      const withoutFilter = { ...select, where: undefined };
+      const isSorted = context.bodies.some(
+        (body) => body.kind === 'query' && body.body === select && body.order,
+      );
+      if (isSorted || mayBeUsed({ ...joined, select: withoutFilter }, context)) continue;
+      yield {
+        at,
+        reason: `${name} only filters here: none of its columns is selected. The join makes a row for each match, and DISTINCT has to remove the repeats.`,
+        remedy: 'Use WHERE EXISTS in place of the join.',
+        keepsRows: 'always',
+      };
+    }
+  },
+};
+
+function isUnconditional({ select, table, join }: Joined): boolean {
+  if (select.tables.some((other) => other.join?.using || other.join?.type.includes('natural'))) return false;
+  const conditions = [select.where, ...select.tables.map((other) => other.join?.on)].flatMap(partsOf);
+  const comparisons = conditions.filter(
+    ({ kind, name }) => kind !== 'operator' || !['and', 'or', 'not'].includes(name),
+  );
+  return (
+    !join.type.match(/semi|anti/) &&
+    comparisons.every((term) => {
+      const parts = partsOf(term);
+      if (parts.some(({ kind, name }) => kind === 'query' || (kind === 'macro' && !name))) return false;
+      const owners = parts.filter(({ kind }) => kind === 'column').map((column) => tableOf(column, select));
+      return (
+        owners.length < 2 ||
+        owners.every((owner) => owner === table) ||
+        owners.every((owner) => owner && owner !== table)
+      );
+    })
+  );
+}

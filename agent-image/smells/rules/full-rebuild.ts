@@ -1,0 +1,46 @@
+import { isCertain } from '../analysis/certainty.js';
+import { LARGE_ROWS, looksLikeTime } from '../analysis/filters.js';
+import { hasAggregate } from '../analysis/lineage.js';
+import type { Model, Relation } from '../project/project.js';
+import type { Rule } from '../rule.js';
+import type { Body } from '../syntax/tree.js';
+import { exprsOf, partsOf } from '../syntax/walk.js';
+
+export const fullRebuild: Rule = {
+  name: 'full-rebuild',
+  summary: 'A large table is rebuilt in full on every run.',
+  *find({ model, facts, project }) {
+    const { relation, head: at, query: about } = model;
+    if (relation.materialized !== 'table' || !model.isWhole) return;
+    const remedy = 'Make it incremental, with a unique key and a lookback for late rows.';
+    const rows = facts.rows?.get(relation.name);
+    if (rows !== undefined) {
+      const reason = `All ${rows.toLocaleString('en')} rows are rebuilt on every run.`;
+      if (rows >= LARGE_ROWS) yield { at, about, reason, remedy, keepsRows: 'data' };
+      return;
+    }
+    const parent = project.kind === 'dbt' && isCertain(model, about) ? copied(about, model) : undefined;
+    // Clustering pays only on a large table, so its owner has said that it is one.
+    const clustering = [parent?.config.cluster_by].flat();
+    if (
+      parent?.materialized !== 'incremental' ||
+      !clustering.some((key) => typeof key === 'string' && looksLikeTime(key))
+    )
+      return;
+    const reason = `Every run copies all of \`${parent.name}\` row for row, though that table is large enough to be incremental and clustered.`;
+    yield { at, about, reason, remedy, keepsRows: 'data' };
+  },
+};
+
+/** The relation whose every row comes through, each worked out on its own. */
+function copied(body: Body, model: Model): Relation | undefined {
+  if (body.kind === 'query') return body.isLimited ? undefined : copied(body.body, model);
+  if (body.kind !== 'select' || body.where || body.group || body.distinct || body.qualify) return undefined;
+  const [first, ...joined] = body.tables;
+  const looksAcrossRows = exprsOf(body).some(
+    (expr) => hasAggregate(expr) || partsOf(expr).some(({ over }) => over),
+  );
+  if (!first || first.isReshaped || looksAcrossRows || joined.some(({ join }) => join?.type !== 'left'))
+    return undefined;
+  return first.query ? copied(first.query, model) : model.resolve(first);
+}

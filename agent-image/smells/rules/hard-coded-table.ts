@@ -1,0 +1,58 @@
+import { shown } from '../edits.js';
+import type { Relation } from '../project/project.js';
+import type { Rule } from '../rule.js';
+import type { Table } from '../syntax/tree.js';
+import { tablesOf } from '../syntax/walk.js';
+
+const SYSTEM = ['information_schema', 'snowflake', 'pg_catalog'];
+
+export const hardCodedTable: Rule = {
+  name: 'hard-coded-table',
+  summary: 'A dbt model names a table in plain text, without `ref` or `source`.',
+  *find({ model, project, selects }) {
+    if (project.kind !== 'dbt') return;
+    const uses = new Map<string, Table[]>();
+    for (const table of selects.flatMap(tablesOf).toSorted((a, b) => a.start - b.start)) {
+      // A bare name may be a CTE that a macro or another branch defines.
+      const isBare =
+        table.parts.length === 1 &&
+        (table.parts[0] === 'dual' || model.gaps.some(({ kind }) => kind === 'unknown'));
+      if (table.kind !== 'name' || isBare || table.parts.slice(0, -1).some((part) => SYSTEM.includes(part)))
+        continue;
+      uses.set(table.parts.join('.'), [...(uses.get(table.parts.join('.')) ?? []), table]);
+    }
+    for (const tables of uses.values()) {
+      const [first] = tables;
+      if (!first) continue;
+      const [match, ...others] = project.relations.filter((relation) => isAt(relation, first.parts));
+      // A `ref` to itself or to a model downstream would be a cycle.
+      const meant = match && others.length === 0 && !descendsFrom(match, model.relation) ? match : undefined;
+      const keepsName = meant && model.gaps.every(({ kind }) => kind !== 'unknown');
+      const usual =
+        match === model.relation
+          ? 'Use `{{ this }}`.'
+          : 'Use `ref` if a model builds it, or else declare it as a source and use `source`.';
+      yield {
+        at: first.at,
+        reason: `${shown(model, first.at)} is named in plain text, so this read is missing from dbt's lineage and build order.`,
+        remedy: meant ? `Use \`${meant.spelling}\`.` : usual,
+        keepsRows: 'always',
+        splices: keepsName ? tables.map(({ at }) => ({ ...at, text: meant.spelling })) : undefined,
+      };
+    }
+  },
+};
+
+function isAt({ place, kind }: Relation, parts: string[]): boolean {
+  const [table, schema, database] = parts.toReversed();
+  if (place.table !== table || !schema || !place.schema) return false;
+  // By default dbt puts the target's schema before a model's own.
+  const isSchema = schema === place.schema || (kind === 'model' && schema.endsWith(`_${place.schema}`));
+  return isSchema && (!place.database || place.database === database);
+}
+
+function descendsFrom(relation: Relation, ancestor: Relation): boolean {
+  const reached = new Set([relation]);
+  for (const each of reached) for (const parent of each.parents) reached.add(parent);
+  return reached.has(ancestor);
+}

@@ -1,0 +1,25 @@
+import type { Rule } from '../rule.js';
+import { tablesOf } from '../syntax/walk.js';
+
+export const idleTask: Rule = {
+  name: 'idle-task',
+  summary: 'A scheduled task reads a stream without asking whether it has data.',
+  *find({ model, project, selects }) {
+    const { task } = model;
+    if (!task?.isScheduled || task.hasCondition) return;
+    const read = project.files.find(({ file }) => file === model.file)?.read() ?? [];
+    // Its other statements may have work to do when the stream is empty.
+    if (typeof read === 'string' || read.some((other) => other !== model && other.task === task)) return;
+    const stream = selects
+      .flatMap(tablesOf)
+      .map((table) => model.resolve(table))
+      .find((relation) => relation?.materialized === 'stream');
+    if (!stream) return;
+    yield {
+      at: task,
+      reason: `This task starts its warehouse on every tick of its schedule, even when the stream \`${stream.name}\` is empty.`,
+      remedy: `Add \`WHEN SYSTEM$STREAM_HAS_DATA('${stream.spelling}')\`.`,
+      keepsRows: 'always',
+    };
+  },
+};

@@ -1,0 +1,51 @@
+import { watermarksIn } from '../analysis/filters.js';
+import { shown } from '../edits.js';
+import type { Context, Rule } from '../rule.js';
+import { columnsIn, partsOf, tablesOf } from '../syntax/walk.js';
+
+export const incrementalWithoutKey: Rule = {
+  name: 'incremental-without-key',
+  summary: 'An incremental model has no unique key, and can load a row twice.',
+  *find(context) {
+    const { relation, head } = context.model;
+    const { unique_key, incremental_strategy: strategy = 'merge', ...config } = relation.config;
+    if (context.project.kind !== 'dbt' || relation.materialized !== 'incremental' || unique_key) return;
+    // A hook may delete what the run is about to load again.
+    const hasHook = Object.keys(config).some((key) => /^(pre|post)[-_]hook$/.test(key));
+    const how = (strategy === 'merge' || strategy === 'delete+insert') && !hasHook && howItRepeats(context);
+    if (!how) return;
+    yield {
+      at: head,
+      about: context.model.query,
+      reason: `This incremental model has no \`unique_key\`, so it only appends. ${how}`,
+      remedy: "Set `unique_key`. If appending is meant, say so with `incremental_strategy: 'append'`.",
+      keepsRows: 'never',
+    };
+  },
+};
+
+function howItRepeats(context: Context): string | undefined {
+  const { model, selects } = context;
+  const watermarks = watermarksIn(context);
+  const ownReads = selects.flatMap(tablesOf).filter((table) => model.resolve(table) === model.relation);
+  // Any other read of its own table may be what keeps repeats out.
+  if (ownReads.length > watermarks.length || model.gaps.some(({ kind }) => kind === 'unknown'))
+    return undefined;
+  if (model.incremental.length === 0 && selects.every(({ where }) => !where))
+    return 'Nothing filters its input, so each run adds every row again.';
+  for (const { term, subject, operator, bound, query } of watermarks) {
+    const looksBack = [
+      bound,
+      ...(query.kind === 'query' && query.body.kind === 'select'
+        ? query.body.items.map(({ expr }) => expr)
+        : []),
+    ]
+      .flatMap(partsOf)
+      .some(({ name }) => name === '-' || name === 'unary -');
+    if (operator === '>=' || looksBack)
+      return `${shown(model, term)} also takes rows that it has loaded before.`;
+    const changed = columnsIn(subject).find(({ name }) => /updat|modif|chang/.test(name));
+    if (changed) return `A row whose \`${changed.name}\` moves is added beside its old version.`;
+  }
+  return undefined;
+}

@@ -1,0 +1,60 @@
+import { isCertain } from '../analysis/certainty.js';
+import { inCaseOf, holdsMore, shown, textAt } from '../edits.js';
+import { isCorrelated, over } from '../guards.js';
+import type { Model } from '../project/project.js';
+import type { Hit, Rule } from '../rule.js';
+import type { Expr, Select } from '../syntax/tree.js';
+import { exprsOf, isOperator, partsOf, termsOf } from '../syntax/walk.js';
+
+export const notInSubquery: Rule = {
+  name: 'not-in-subquery',
+  summary: 'NOT IN with a subquery has to allow for NULLs, and matches nothing once there is one.',
+  *find({ model, selects }) {
+    for (const select of selects)
+      for (const term of exprsOf(select).flatMap(partsOf)) {
+        const negated = isOperator(term, 'not') && isOperator(term.args[0], 'in') ? term.args[0] : undefined;
+        const [value, list] = (isOperator(term, 'not in') ? term : negated)?.args ?? [];
+        if (!value || !list?.query) continue;
+        yield {
+          at: term,
+          reason: `${shown(model, value)} is tested with NOT IN and a subquery. That needs a costlier anti-join that allows for NULLs, and is true for no row if the subquery returns one.`,
+          remedy: 'Use NOT EXISTS, which gives the same rows while neither side is NULL.',
+          keepsRows: 'data',
+          ...(negated ? {} : rewriteOf(term, value, list, select, model)),
+        };
+      }
+  },
+};
+
+function rewriteOf(
+  term: Expr,
+  value: Expr,
+  list: Expr,
+  select: Select,
+  model: Model,
+): Pick<Hit, 'splices' | 'guard'> {
+  const terms = termsOf(select.where);
+  const [first, last] = [select.tables[0], select.tables.at(-1)];
+  const opening = { start: value.start, end: list.start };
+  if (!first || !last || !list.query || value.kind !== 'column' || !terms.includes(term)) return {};
+  if (isCorrelated(list.query) || holdsMore(model, opening) || !isCertain(model, select)) return {};
+
+  const [column, subquery] = [textAt(model, value), textAt(model, list)];
+  const from = textAt(model, { start: first.start, end: (last.join ?? last).end });
+  const others = terms.filter((each) => each !== term).map((each) => `(${textAt(model, each)})`);
+  const rows = [
+    `select compared from ${subquery} as listed (compared)`,
+    'union all',
+    `select ${column} from ${from}${others.length > 0 ? ` where ${others.join(' and ')}` : ''}`,
+  ].join('\n    ');
+  const holds = 'NOT EXISTS gives the same rows as NOT IN only while neither side is NULL';
+  const guard = over(model, select, rows, 'select * from guarded where compared is null', holds);
+  const keywords = (text: string) => inCaseOf(model, select, text);
+  // The subquery stays whole, under a name that the outer column cannot be mistaken for.
+  const closing = ` ${keywords('as')} listed (listed_value) ${keywords('where')} listed_value = ${column})`;
+  const splices = [
+    { ...opening, text: keywords('not exists (select 1 from ') },
+    { start: list.end - 1, end: list.end, text: `)${closing}` },
+  ];
+  return guard && value.qualifier !== 'listed' ? { splices, guard } : {};
+}

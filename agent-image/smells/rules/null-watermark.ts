@@ -1,0 +1,38 @@
+import { isCertain } from '../analysis/certainty.js';
+import { watermarksIn } from '../analysis/filters.js';
+import { shown } from '../edits.js';
+import type { Rule } from '../rule.js';
+import type { Expr } from '../syntax/tree.js';
+import { coreOf } from '../syntax/walk.js';
+
+const PASSES_NULL = /^(cast|[-+]|date_?add|timestampadd|date_trunc|date|to_(date|timestamp\w*))$/;
+
+export const nullWatermark: Rule = {
+  name: 'null-watermark',
+  summary: 'An incremental filter compares with a MAX that is NULL while the table is empty.',
+  *find(context) {
+    const { model } = context;
+    const [first] = watermarksIn(context)
+      .filter(({ term, bound }) => isCertain(model, term) && isNullWhenEmpty(bound))
+      .toSorted((a, b) => a.term.start - b.term.start);
+    if (!first) return;
+    yield {
+      at: first.term,
+      reason: `If this table is ever empty, the MAX that ${shown(model, first.subject)} is compared with is NULL. No row then passes, on that run or any later one, and nothing fails.`,
+      remedy: 'Wrap the MAX in COALESCE, with a value before all the data.',
+      keepsRows: 'never',
+    };
+  },
+};
+
+function isNullWhenEmpty({ kind, name, args, query }: Expr): boolean {
+  const core = query && coreOf(query);
+  if (core)
+    return (
+      core.kind === 'select' &&
+      core.tables.length === 1 &&
+      !core.tables[0]?.query &&
+      core.items.some(({ expr }) => isNullWhenEmpty(expr))
+    );
+  return (kind === 'call' && name === 'max') || (PASSES_NULL.test(name) && args.some(isNullWhenEmpty));
+}

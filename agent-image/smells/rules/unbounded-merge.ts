@@ -1,0 +1,71 @@
+import { LARGE_ROWS, looksLikeTime, watermarksIn } from '../analysis/filters.js';
+import { shown } from '../edits.js';
+import type { Context, Hit, Rule } from '../rule.js';
+import { columnsIn, isOperator, termsOf } from '../syntax/walk.js';
+
+const LIMIT = 'A key whose old row lies outside that window would be inserted again, so test the key.';
+
+export const unboundedMerge: Rule = {
+  name: 'unbounded-merge',
+  summary: 'A merge looks for its keys in the whole target table.',
+  find(context) {
+    const rows = context.facts.rows?.get(context.model.relation.name);
+    if (rows !== undefined && rows < LARGE_ROWS) return [];
+    return context.model.merge ? inStatement(context) : inModel(context, rows !== undefined);
+  },
+};
+
+function inStatement({ model }: Context): Hit[] {
+  const { on, alias } = model.merge ?? {};
+  const isKeyMatch = termsOf(on).every((term) => {
+    const columns = columnsIn(term);
+    const own = columns.filter(({ qualifier }) => qualifier === alias);
+    return (
+      isOperator(term, '=') &&
+      own.length === 1 &&
+      columns.length === 2 &&
+      !columns.some(({ name }) => looksLikeTime(name))
+    );
+  });
+  if (!on || !isKeyMatch) return [];
+  const reason = `The MERGE matches on ${shown(model, on)} alone, so nothing limits which part of \`${model.relation.name}\` is searched.`;
+  return [
+    {
+      at: on,
+      reason,
+      remedy: `If the target is large, add a condition on its time column. ${LIMIT}`,
+      keepsRows: 'data',
+    },
+  ];
+}
+
+function inModel(context: Context, isLarge: boolean): Hit[] {
+  const { relation, head } = context.model;
+  const {
+    unique_key: key,
+    incremental_strategy: strategy = 'merge',
+    incremental_predicates,
+    predicates,
+  } = relation.config;
+  const keys = [key].flat();
+  if (relation.materialized !== 'incremental' || incremental_predicates || predicates) return [];
+  if (strategy !== 'merge' && strategy !== 'delete+insert') return [];
+  // Snowflake prunes the target by the range of a key that the table is ordered by.
+  const clustering = [relation.config.cluster_by].flat();
+  if (
+    !keys.every(
+      (each) => typeof each === 'string' && !looksLikeTime(each.toLowerCase()) && !clustering.includes(each),
+    )
+  )
+    return [];
+  if (keys.length === 0 || (!isLarge && watermarksIn(context).length === 0)) return [];
+  const reason = `Each run matches its new rows on \`${keys.join(', ')}\`, with no \`incremental_predicates\` to limit which part of the table is searched.`;
+  return [
+    {
+      at: head,
+      reason,
+      remedy: `${isLarge ? 'Add' : 'If the table is large, add'} \`incremental_predicates\` on its time column. ${LIMIT}`,
+      keepsRows: 'data',
+    },
+  ];
+}

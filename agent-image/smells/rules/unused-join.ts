@@ -1,0 +1,60 @@
+import { type Joined, joinsIn, labelOf, mayBeUsed } from '../analysis/joins.js';
+import { joinColumns, matchesOnce } from '../analysis/keys.js';
+import { holdsMore, removal, textAt } from '../edits.js';
+import { type Guard, over } from '../guards.js';
+import type { Model } from '../project/project.js';
+import type { Rule } from '../rule.js';
+
+export const unusedJoin: Rule = {
+  name: 'unused-join',
+  summary: 'A LEFT JOIN adds no column that is used.',
+  *find(context) {
+    const { model } = context;
+    for (const joined of joinsIn(context)) {
+      const { select, table, join: at } = joined;
+      if (at.type !== 'left' || mayBeUsed(joined, context)) continue;
+      const proof = matchesOnce(table, select, model);
+      const unused = `No column of ${labelOf(table, model)} is used outside this LEFT JOIN`;
+      const splices = holdsMore(model, at) ? undefined : [removal(model, at)];
+      const guard = proof ? undefined : uniqueKey(joined, model);
+      yield proof
+        ? {
+            at,
+            reason: `${unused}, and it matches at most one row: ${proof.why}.`,
+            remedy: 'Remove the join.',
+            keepsRows: proof.by === 'code' ? 'always' : 'data',
+            splices,
+          }
+        : {
+            at,
+            reason: `${unused}, so all that it can do is repeat rows.`,
+            remedy: 'If it matches at most one row, remove it, with a test that its key is unique.',
+            keepsRows: 'data',
+            splices: guard && splices,
+            guard,
+          };
+    }
+  },
+};
+
+function uniqueKey({ select, table, join }: Joined, model: Model): Guard | undefined {
+  const columns = joinColumns(table, select);
+  // Quoted names have lost their case by now.
+  if (
+    columns.length === 0 ||
+    textAt(model, join)
+      .slice(table.end - join.start)
+      .includes('"')
+  )
+    return undefined;
+  const key = columns.join(', ');
+  const check = [
+    `select ${key}, count(*) as copies`,
+    'from guarded',
+    `where ${columns.map((column) => `${column} is not null`).join(' and ')}`,
+    `group by ${key}`,
+    'having count(*) > 1',
+  ].join('\n');
+  const holds = `${model.relation.name} no longer joins to these rows, which changes nothing only while each key is here once`;
+  return over(model, [table], `select * from ${textAt(model, table)}`, check, holds);
+}

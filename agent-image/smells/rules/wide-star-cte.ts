@@ -1,0 +1,56 @@
+import { isCertain } from '../analysis/certainty.js';
+import { columnsOf, labelOf } from '../analysis/joins.js';
+import type { Rule } from '../rule.js';
+import { columnsIn, coreOf, exprsOf, partsOf } from '../syntax/walk.js';
+
+/** With fewer unused columns than this, naming the rest saves little. */
+const MIN_UNUSED = 8;
+
+export const wideStarCte: Rule = {
+  name: 'wide-star-cte',
+  summary: 'A `select *` CTE is read more than once, by queries that name their columns.',
+  *find({ model, bodies, selects }) {
+    for (const cte of bodies.flatMap((body) => (body.kind === 'query' ? body.ctes : []))) {
+      const core = coreOf(cte.query);
+      if (core.kind !== 'select' || core.distinct || core.tables.length !== 1) continue;
+      const [[from], star] = [
+        core.tables,
+        core.items.find(({ expr }) => expr.kind === 'star' && !expr.detail),
+      ];
+      const relation = from && model.resolve(from);
+      if (!star || !from || (relation ? relation.kind === 'seed' : from.kind !== 'name')) continue;
+      const reads = selects.flatMap((select) =>
+        select.tables.filter(({ query }) => query === cte.query).map((table) => ({ select, table })),
+      );
+      const namesItsColumns = ({ select, table }: (typeof reads)[number]) =>
+        !table.isReshaped &&
+        isCertain(model, select) &&
+        !select.items.some(({ expr }) =>
+          partsOf(expr).some(
+            ({ kind, qualifier }) =>
+              kind === 'star' && (qualifier ? qualifier === table.alias : expr.kind === 'star'),
+          ),
+        );
+      if (reads.length < 2 || !reads.every(namesItsColumns)) continue;
+
+      const mentioned = new Set([
+        ...[core, ...reads.map(({ select }) => select)]
+          .flatMap(exprsOf)
+          .flatMap(columnsIn)
+          .map(({ name }) => name),
+        ...reads.flatMap(({ select }) => select.tables.flatMap(({ join }) => join?.using ?? [])),
+      ]);
+      const all = columnsOf(from, model);
+      const unused = all?.filter((name) => !mentioned.has(name)).length;
+      if (unused !== undefined && unused < MIN_UNUSED) continue;
+      const width = all ? `all ${all.length} columns` : 'every column';
+      yield {
+        at: star,
+        about: cte,
+        reason: `The CTE \`${cte.name}\` takes ${width} of ${labelOf(from, model)} and is read ${reads.length} times, by queries that name what they need. Snowflake may hold such a CTE's result whole, unused columns included.`,
+        remedy: 'Name the columns that are used, or read the table directly in each place.',
+        keepsRows: 'always',
+      };
+    }
+  },
+};
