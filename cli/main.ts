@@ -17,6 +17,7 @@ const COMMANDS: Record<string, () => Promise<Command>> = {
   trigger: async () => (await import('./trigger.js')).triggerCommand(),
   runs: async () => (await import('./runs.js')).runsCommand(),
   stats: async () => (await import('./stats.js')).statsCommand(),
+  approve: async () => (await import('./approve.js')).approveCommand(),
   report: async () => (await import('./report.js')).reportCommand(),
   demo: async () => (await import('./demo/demo.js')).demoCommand(),
   init: async () => (await import('./init.js')).initCommand(),

@@ -6,6 +6,7 @@ import { paramsSchema, workflowRequest } from '../orchestrator/requests.js';
 import { runDocument } from '../orchestrator/run-document.js';
 import type { EndedRun } from '../orchestrator/run.js';
 import { pipelineIdsFor } from '../orchestrator/scans/projects.js';
+import { followChain } from './chain.js';
 import { conclude, execute, exitCodeOf } from './execute.js';
 import { printRun } from './print.js';
 import { type RunOptions, withRunOptions } from './run-options.js';
@@ -33,7 +34,7 @@ export function runCommand(): Command {
         parseJson(json, paramsSchema, 'PARAMS_JSON'),
         options,
       );
-      conclude(await execute(request, config.limits), options);
+      conclude(await followChain(await execute(request, config.limits), config, options), options);
     });
 }
 
@@ -50,7 +51,7 @@ async function scanEvery(config: Config, workflow: Workflow, options: RunOptions
     );
   const runs: EndedRun[] = [];
   for (const request of requests) {
-    const run = await execute(request, config.limits);
+    const run = await followChain(await execute(request, config.limits), config, options);
     runs.push(run);
     if (!options.json) printRun(run);
     if (run.report.stopped?.reason === 'cancel') break;

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
 import { UsageError } from '../lib/errors.js';
 import { jsonLog as log } from '../lib/log.js';
+import { chainRoutes } from '../orchestrator/chains/routes.js';
 import { type Config, CONFIG_FILE, entryFor, loadConfig } from '../orchestrator/config/config.js';
 import { discoverPipelines, pipelineIn } from '../orchestrator/config/discover.js';
 import { openCheckout } from '../orchestrator/config/checkout.js';
@@ -55,7 +56,10 @@ async function serve(dir: string | undefined, options: ServeOptions): Promise<vo
       log,
       launcher: await launcherFor(config, tokenFor),
     });
-    const mounts = { '/v1/jobs': jobRoutes(service.store, service.dispatcher, tokenFor) };
+    const mounts = {
+      '/v1/jobs': jobRoutes(service.store, service.dispatcher, tokenFor),
+      '/v1': chainRoutes(service.books, service.chains, process.env),
+    };
     const server = await listen({ desk: service.desk, config, host, port, log, env: process.env, mounts });
     log('info', 'Listening', {
       url: server.url,

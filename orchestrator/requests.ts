@@ -125,6 +125,7 @@ function requestFor(config: Config, base: Workflow, overrides: Overrides, subjec
     github,
     publish,
     public_url: config.public_url,
+    next: workflow.next,
     ...(base.kind === 'scan'
       ? { mode: 'scan', scan: { known: {}, may_open: !diagnose } }
       : { mode: diagnose }),

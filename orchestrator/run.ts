@@ -1,15 +1,19 @@
 import { randomInt } from 'node:crypto';
 import type { z } from 'zod';
+import type { Earlier } from '../lib/aftercare.js';
 import type { Diagnosis, Report, Stop } from '../lib/run-report.js';
 import { runSpecSchema, type RunSpec, type Spend } from '../lib/run-spec.js';
+import { nextSchema } from './config/next-schema.js';
 
 /** The part of a RunSpec that is settled before the run is stored. */
-export const runRequestSchema = runSpecSchema.omit({
-  version: true,
-  run_id: true,
-  started_at: true,
-  spent: true,
-});
+export const runRequestSchema = runSpecSchema
+  .omit({
+    version: true,
+    run_id: true,
+    started_at: true,
+    spent: true,
+  })
+  .extend({ next: nextSchema.optional() });
 export type RunRequest = z.infer<typeof runRequestSchema>;
 
 interface RunBase {
@@ -43,6 +47,23 @@ export function newRunId(now: number): string {
 
 export function specOf({ id, request, started_at, spent }: RunningRun): RunSpec {
   return { version: 1, run_id: id, ...request, started_at, spent };
+}
+
+/** What a later run is told of this one. */
+export function earlierOf({ id, request: { mode }, report }: EndedRun): Earlier {
+  const { title, root_cause, evidence, next_step, patch, pull_request_url, proof } = report;
+  return {
+    run_id: id,
+    kind: mode === 'scan' || mode === 'revert' ? mode : 'repair',
+    node: report.saving?.model ?? report.symptom?.node,
+    proof: proof && { tables: proof.tables, rollback: proof.rollback, consumers: proof.consumers },
+    title,
+    root_cause,
+    evidence,
+    next_step,
+    patch,
+    pull_request_url,
+  };
 }
 
 const STOPS: Record<Stop['reason'], { title: string; next: string }> = {

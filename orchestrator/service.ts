@@ -3,6 +3,8 @@ import type { Kysely } from 'kysely';
 import { messageOf } from '../lib/errors.js';
 import type { Log } from '../lib/log.js';
 import { DISPATCHER_KEY } from '../lib/snowflake/access.js';
+import { Chains } from './chains/chains.js';
+import { actOnClicks } from './chains/slack-actions.js';
 import type { Config } from './config/config.js';
 import { Dispatcher, type DispatcherOptions } from './dispatcher.js';
 import type { Desk } from './http/desk.js';
@@ -21,6 +23,7 @@ import { RunStore } from './store/run-store.js';
 import type { Tables } from './store/tables.js';
 
 const DELIVER_EVERY_MS = 250;
+const CLICKS_EVERY_MS = 1000;
 const KEEP_HOUSE_EVERY_MS = 60_000;
 /** While the store is down, every loop fails several times a second. */
 const REPEAT_ERROR_AFTER_MS = 60_000;
@@ -60,6 +63,8 @@ export function createService({ db, config, overrides, launcher, log, now = Date
     stats: () => statsOf(books),
   };
 
+  const chains = new Chains(books, config, overrides);
+
   let lastError = { message: '', at: 0 };
   function onError(error: unknown): void {
     const message = messageOf(error);
@@ -83,6 +88,8 @@ export function createService({ db, config, overrides, launcher, log, now = Date
       every(DELIVER_EVERY_MS, () => courier.deliverDue(signal)),
       every(KEEP_HOUSE_EVERY_MS, () => keepHouse(books, log, signal)),
       every(KEEP_HOUSE_EVERY_MS, () => queueDueScans(books, config, overrides)),
+      every(DELIVER_EVERY_MS, () => chains.advance()),
+      every(CLICKS_EVERY_MS, () => actOnClicks(books, chains, process.env)),
       watchSnowflake(signal),
     ]);
   }
@@ -95,5 +102,5 @@ export function createService({ db, config, overrides, launcher, log, now = Date
       log('warn', `Not watching Snowflake: that needs "snowflake.account" and ${DISPATCHER_KEY}`);
   }
 
-  return { books, store, desk, dispatcher, run };
+  return { books, store, desk, dispatcher, chains, run };
 }

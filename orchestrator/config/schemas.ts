@@ -5,6 +5,7 @@ import { isOnSnowflake, plainNameSchema } from '../../lib/snowflake/access.js';
 import { intervalOf } from './interval.js';
 import { kubernetesSchema, pipelineKubernetesSchema } from './kubernetes-schema.js';
 import { withoutCredential } from './locations.js';
+import { nextSchema } from './next-schema.js';
 import { PLACE_PROBLEM, placeOf, snowflakeSchema } from './snowflake-schema.js';
 
 const text = z
@@ -75,6 +76,9 @@ export const workflowSchema = z.strictObject({
     .describe(
       'How often `midwatch serve` starts this scan without Kubernetes, such as "12 hours"; or "off".',
     ),
+  next: nextSchema
+    .optional()
+    .describe('By outcome: the workflow that follows a run, and is told what it found.'),
   repos: z
     .array(
       z.strictObject({

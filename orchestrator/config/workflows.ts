@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { UsageError } from '../../lib/errors.js';
 import { packageRoot } from '../../lib/package-root.js';
 import { didYouMean } from '../../lib/text.js';
+import { checkChains } from '../chains/cycles.js';
 import { readTemplate } from './instructions.js';
 import { parseJson } from './json-file.js';
 import { resolvePath, resolveRepo } from './locations.js';
@@ -25,7 +26,9 @@ export async function loadWorkflows(userDir: string | undefined): Promise<Workfl
     const name = basename(file).slice(0, -'.json'.length).toLowerCase();
     files.set(name, [...(files.get(name) ?? []), file]);
   }
-  return allOrRefuse([...files].map(([name, layers]) => loadWorkflow(name, layers, roots)));
+  const workflows = await allOrRefuse([...files].map(([name, layers]) => loadWorkflow(name, layers, roots)));
+  checkChains(workflows);
+  return workflows;
 }
 
 async function loadWorkflow(name: string, layers: string[], roots: string[]): Promise<Workflow> {

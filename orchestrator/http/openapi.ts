@@ -82,6 +82,23 @@ export function openApiDocument() {
         responses: { 200: json('The run.', schemas.runDocumentSchema), ...refused },
       },
     },
+    '/v1/approvals': {
+      get: {
+        summary: 'List the runs that wait for a person',
+        responses: {
+          200: json('Oldest first.', z.object({ approvals: z.array(schemas.approvalSchema) })),
+          ...refused,
+        },
+      },
+    },
+    '/v1/approvals/{id}': {
+      post: {
+        summary: "Start a waiting run's next workflow, or turn it down",
+        parameters: parameters('path', schemas.runPathSchema),
+        requestBody: body(schemas.decisionSchema),
+        responses: { 200: json('Decided.', schemas.approvalSchema), ...refused },
+      },
+    },
     ...Object.fromEntries(triggers),
     '/healthz': open('The process is up'),
     '/readyz': open('The store answers'),

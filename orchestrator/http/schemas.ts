@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { outcomeSchema, reportSchema } from '../../lib/run-report.js';
 import { spendSchema } from '../../lib/run-spec.js';
+import { MAX_FEEDBACK } from '../config/next-schema.js';
 import { paramsSchema } from '../requests.js';
 import { triggerSchema } from '../triggers/trigger.js';
 
@@ -57,4 +58,17 @@ export const runDocumentSchema = reportSchema.partial().extend({
   ...runSummarySchema.shape,
   caveats: z.array(z.string()),
   pull_request_file: z.string().optional(),
+});
+
+export const decisionSchema = z.strictObject({
+  by: z.string().trim().min(1).max(200).describe('The person, as the list of approvers names them.'),
+  decision: z.enum(['approve', 'reject']),
+  feedback: z.string().max(MAX_FEEDBACK).optional().describe("For the next run's agent."),
+});
+
+export const approvalSchema = z.looseObject({
+  run_id: z.string(),
+  state: z.string(),
+  approvers: z.array(z.string()),
+  next_run_id: z.string().nullable(),
 });

@@ -84,10 +84,32 @@ const scanNoticeSchema = z.object({
 });
 export type ScanNotice = z.infer<typeof scanNoticeSchema>;
 
+/** A chain that waits for a person, and then what became of it. */
+const approvalNoticeSchema = z.object({
+  kind: z.literal('approval'),
+  id: z.string(),
+  audience: audienceSchema,
+  pipeline_id: z.string(),
+  run_id: z.string(),
+  url: z.string().optional(),
+  root_cause: z.string(),
+  patch: z.string().optional(),
+  /** The workflow that a yes starts. */
+  next: z.string(),
+  needs_feedback: z.boolean(),
+  approvers: z.array(z.string()),
+  expires_at: z.string(),
+  /** Absent while it waits. */
+  fate: z.string().optional(),
+  feedback: z.string().optional(),
+});
+export type ApprovalNotice = z.infer<typeof approvalNoticeSchema>;
+
 /** What people should know now. A later notice with the same id replaces it. All of its text is untrusted. */
 export const noticeSchema = z.discriminatedUnion('kind', [
   incidentNoticeSchema,
   alertNoticeSchema,
   scanNoticeSchema,
+  approvalNoticeSchema,
 ]);
 export type Notice = z.infer<typeof noticeSchema>;

@@ -2,7 +2,7 @@ import { stripVTControlCharacters } from 'node:util';
 import type { Outcome } from '../../lib/run-report.js';
 import { describeCost } from '../../lib/scan.js';
 import { clip, count } from '../../lib/text.js';
-import type { IncidentNotice, Notice, ScanNotice } from './notice.js';
+import type { ApprovalNotice, IncidentNotice, Notice, ScanNotice, Update } from './notice.js';
 
 /** Plain text, never empty. The limits here keep a whole message within Slack's. */
 export interface Part {
@@ -28,6 +28,13 @@ const OUTCOMES: Record<Outcome, string> = {
   failed: 'midwatch could not finish',
 };
 
+const PULL_REQUESTS = {
+  merged: 'Merged, waiting for production',
+  worse: 'Reopened',
+  closed: 'Fix turned down',
+  reverted: 'Fix reverted',
+};
+
 const CLOSINGS = {
   success: 'The pipeline has succeeded since.',
   new_commit: 'The code has changed. Another failure will open a new incident.',
@@ -43,6 +50,7 @@ const MAX_COMMAND = 1500;
 
 export function summaryOf(notice: Notice): Summary {
   if (notice.kind === 'scan') return digestOf(notice);
+  if (notice.kind === 'approval') return requestOf(notice);
   if (notice.kind === 'alert') {
     const title = line(`midwatch: ${notice.title}`, 150);
     return { title, parts: part('What happened', notice.text, 3000), footer: 'midwatch' };
@@ -54,7 +62,8 @@ export function summaryOf(notice: Notice): Summary {
     parts: [
       ...part('Status', statusOf(notice), 500),
       ...conclusionOf(notice),
-      ...(closed ? [] : actionsOf(notice)),
+      ...(closed || notice.pull_request ? [] : actionsOf(notice)),
+      ...link('Run', notice.url),
     ],
     footer: line(`${count(notice.count, 'alert')} · midwatch runs show ${notice.run_id}`, 200),
   };
@@ -81,14 +90,17 @@ export function isLoud(notice: Notice): boolean {
   return notice.kind === 'incident' && !notice.closed && ['HIGH', 'CRITICAL'].includes(notice.severity ?? '');
 }
 
-function stateOf({ closed, report, waiting }: IncidentNotice): string {
+function stateOf({ closed, report, waiting, pull_request }: IncidentNotice): string {
+  if (pull_request && (!closed || pull_request === 'reverted')) return PULL_REQUESTS[pull_request];
   if (closed) return closed === 'success' ? 'Resolved' : 'Closed';
   if (report) return report.patch ? 'Fix found' : OUTCOMES[report.outcome];
   return waiting ? 'Waiting' : 'Looking';
 }
 
-function statusOf({ closed, report, waiting }: IncidentNotice): string {
+function statusOf({ closed, report, waiting, pull_request, updates }: IncidentNotice): string {
   if (closed) return CLOSINGS[closed];
+  const latest = pull_request && updates?.at(-1);
+  if (latest) return latest.text;
   if (report) return report.title;
   return waiting
     ? `It failed, and its run is waiting: ${waiting}`
@@ -117,10 +129,52 @@ function conclusionOf({ report, error, severity, affected }: IncidentNotice): Pa
   ];
 }
 
-function pullRequestOf(address = '', branch?: string): Part[] {
+function pullRequestOf(address?: string, branch?: string): Part[] {
+  return [...link('Pull request', address), ...part('Branch', branch, 300)].slice(0, 1);
+}
+
+function link(label: string, address = ''): Part[] {
   const url = URL.parse(address);
-  const isLink = url && /^https?:$/.test(url.protocol) && url.href.length <= 1000;
-  return isLink ? part('Pull request', url.href, 1000, 'link') : part('Branch', branch, 300);
+  return url && /^https?:$/.test(url.protocol) && url.href.length <= 1000
+    ? part(label, url.href, 1000, 'link')
+    : [];
+}
+
+export function newsOf({ text, url, command }: Update): Part[] {
+  return [
+    ...part('Update', text, 2500),
+    ...link('Link', url),
+    ...part('Command', command, MAX_COMMAND, 'code'),
+  ];
+}
+
+function requestOf(notice: ApprovalNotice): Summary {
+  const { fate, next, run_id, approvers, expires_at, needs_feedback } = notice;
+  const asking = [
+    ...part('The fix that it found', notice.patch, 3000, 'code'),
+    ...part(
+      'Who decides',
+      `${approvers.join(', ')}, until ${expires_at.slice(0, 16).replace('T', ' ')} UTC`,
+      1000,
+    ),
+    ...part(
+      'In a terminal',
+      `midwatch approve ${run_id}${needs_feedback ? " --feedback '...'" : ''}`,
+      200,
+      'code',
+    ),
+  ];
+  return {
+    title: line(`${fate ? 'No longer waiting' : 'Approval needed'}: ${next} on ${notice.pipeline_id}`, 150),
+    parts: [
+      ...part('Status', fate, 500),
+      ...part('Feedback', notice.feedback, 3000),
+      ...part('Cause', notice.root_cause, 2000),
+      ...(fate ? [] : asking),
+      ...link('Run', notice.url),
+    ],
+    footer: line(`midwatch runs show ${run_id}`, 200),
+  };
 }
 
 function digestOf(notice: ScanNotice): Summary {

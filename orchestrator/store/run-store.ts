@@ -48,6 +48,9 @@ export class RunStore {
         ...('holder' in owner ? leaseColumns(owner) : { ...owner, settled: 0 }),
       })
       .execute();
+    // Rechecks and follow-ups copy their first run's request, and lead to nothing.
+    if (request.next && !/^(recheck|follow_up|verify)$/.test(request.mode ?? ''))
+      await this.db.insertInto('chains').values({ run_id: id, state: 'running', facts: '{}' }).execute();
     return id;
   }
 

@@ -25,12 +25,31 @@ const paragraph = z.strictObject({
   elements: z.array(span).min(1),
 });
 
+const button = z.strictObject({
+  type: z.literal('button'),
+  action_id: z.string().max(255),
+  value: z.string().max(2000),
+  text: plain(75),
+  style: z.enum(['primary', 'danger']).optional(),
+});
+
 const blocksSchema = z
   .array(
     z.discriminatedUnion('type', [
       block('header').extend({ text: plain(150) }),
       block('section').extend({ text: text(3000), fields: z.array(text(2000)).max(10).optional() }),
       block('context').extend({ elements: z.array(text(3000)).min(1).max(10) }),
+      block('input').extend({
+        label: plain(2000),
+        optional: z.boolean().optional(),
+        element: z.strictObject({
+          type: z.literal('plain_text_input'),
+          action_id: z.string().max(255),
+          multiline: z.boolean().optional(),
+          max_length: z.int().min(1).max(3000).optional(),
+        }),
+      }),
+      block('actions').extend({ elements: z.array(button).min(1).max(25) }),
       block('rich_text').extend({ elements: z.array(paragraph).min(1) }),
     ]),
   )

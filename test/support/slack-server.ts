@@ -13,6 +13,7 @@ export const GROUP = { id: 'S0DATAENG1', handle: 'data-oncall' };
 const SCOPE_OF: Record<string, string> = {
   'chat.postMessage': 'chat:write',
   'chat.update': 'chat:write',
+  'chat.postEphemeral': 'chat:write',
   'conversations.list': 'channels:read',
   'conversations.info': 'channels:read',
   'conversations.history': 'channels:history',
@@ -98,6 +99,8 @@ export async function startSlack({
         return isMember || scopes.includes('chat:write.public') ? write(params) : 'not_in_channel';
       case 'chat.update':
         return existing ? write(params, existing) : 'message_not_found';
+      case 'chat.postEphemeral':
+        return params.user ? {} : 'user_not_in_channel';
       case 'conversations.list':
         return { channels: [channel] };
       case 'conversations.info':

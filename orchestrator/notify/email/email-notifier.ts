@@ -3,7 +3,7 @@ import type { Log } from '../../../lib/log.js';
 import { recipientsOf } from '../../store/outbox.js';
 import type { Notice } from '../notice.js';
 import { tagOf, type Delivery, type Notifier } from '../notifier.js';
-import { detailOf, hasOutcomeToTell, isLoud, summaryOf, type Part } from '../wording.js';
+import { detailOf, hasOutcomeToTell, isLoud, newsOf, summaryOf, type Part } from '../wording.js';
 import { senderOf, smtpTransport } from './transport.js';
 
 const memorySchema = z.object({
@@ -83,6 +83,8 @@ function lettersOf(notice: Notice): Letter[] {
   if (hasOutcomeToTell(notice)) {
     letters.push(letter(`outcome ${notice.run_id}`, { ...notice, closed: undefined }, detailOf(notice)));
   }
+  for (const update of notice.updates ?? [])
+    if (update.is_urgent) letters.push(letter(`update ${update.id}`, notice, newsOf(update)));
   if (notice.closed === 'success') letters.push(letter('resolved', notice));
   return letters;
 }

@@ -1,6 +1,10 @@
 import type { KnownBlock } from '@slack/web-api';
-import type { IncidentNotice, Notice } from '../notice.js';
-import { detailOf, isLoud, line, summaryOf, type Part } from '../wording.js';
+import { MAX_FEEDBACK } from '../../config/next-schema.js';
+import type { ApprovalNotice, IncidentNotice, Notice, Update } from '../notice.js';
+import { detailOf, isLoud, line, newsOf, summaryOf, type Part } from '../wording.js';
+
+/** The id of the text box's block, and of the box itself. */
+export const FEEDBACK_INPUT = 'feedback';
 
 export interface Message {
   /** What a notification shows. */
@@ -19,6 +23,7 @@ export function headMessage(notice: Notice, mention?: string): Message {
       { type: 'header', text: plain(title) },
       ...(mention ? [markup(mention)] : []),
       ...parts.map(blockOf),
+      ...(notice.kind === 'approval' && !notice.fate ? controlsOf(notice) : []),
       { type: 'context', elements: [plain(footer)] },
     ],
   };
@@ -35,6 +40,38 @@ export function detailMessage(notice: IncidentNotice, mention?: string): Message
     ],
     isBroadcast: isLoud(notice),
   };
+}
+
+export function updateMessage(update: Update, mention?: string): Message {
+  return {
+    text: [mention, escape(line(update.text, 300))].filter(Boolean).join(' '),
+    blocks: [...(mention ? [markup(mention)] : []), ...newsOf(update).map(blockOf)],
+    isBroadcast: update.is_urgent,
+  };
+}
+
+function controlsOf({ run_id, needs_feedback }: ApprovalNotice): KnownBlock[] {
+  return [
+    {
+      type: 'input',
+      block_id: FEEDBACK_INPUT,
+      label: plain('Feedback for the agent'),
+      optional: !needs_feedback,
+      element: {
+        type: 'plain_text_input',
+        action_id: FEEDBACK_INPUT,
+        multiline: true,
+        max_length: MAX_FEEDBACK,
+      },
+    },
+    {
+      type: 'actions',
+      elements: [
+        { type: 'button', action_id: 'approve', value: run_id, text: plain('Approve'), style: 'primary' },
+        { type: 'button', action_id: 'reject', value: run_id, text: plain('Turn down') },
+      ],
+    },
+  ];
 }
 
 /** Stands in for a mention that could not be made. */

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { refusalOf } from './client.js';
 
 export const CHANNEL_ID = /^[CGD][A-Z\d]{8,}$/;
+const MEMBER_ID = /^[UW][A-Z\d]{8,}$/;
 
 /** A channel, by name or id. Private ones are seen only with `groups:read`, and as a member. */
 export async function findChannel(client: WebClient, given: string) {
@@ -26,6 +27,7 @@ export async function findChannel(client: WebClient, given: string) {
 
 /** The markup that notifies an email address's user, or a user group by its handle. */
 export async function mentionOf(client: WebClient, who: string): Promise<string | undefined> {
+  if (MEMBER_ID.test(who)) return `<@${who}>`;
   if (z.email().safeParse(who).success) {
     const { user } = await client.users.lookupByEmail({ email: who });
     return user?.id && `<@${user.id}>`;
@@ -33,4 +35,19 @@ export async function mentionOf(client: WebClient, who: string): Promise<string 
   const { usergroups } = await client.usergroups.list({});
   const group = usergroups?.find(({ handle }) => handle === who.replace(/^@/, '').toLowerCase());
   return group?.id && `<!subteam^${group.id}>`;
+}
+
+/** Which of these email addresses and member ids is this member's. */
+export async function nameAmong(
+  client: WebClient,
+  names: string[],
+  member: string,
+): Promise<string | undefined> {
+  for (const name of names.filter((each) => MEMBER_ID.test(each) || z.email().safeParse(each).success)) {
+    const mention = await mentionOf(client, name).catch((error) =>
+      refusalOf(error) ? undefined : Promise.reject(error),
+    );
+    if (mention === `<@${member}>`) return name;
+  }
+  return undefined;
 }

@@ -4,7 +4,7 @@ import type { Log } from '../../../lib/log.js';
 import type { Notice } from '../notice.js';
 import { RateLimited, tagOf, type Delivery, type Notifier } from '../notifier.js';
 import { hasOutcomeToTell } from '../wording.js';
-import { detailMessage, headMessage, nameOnly, type Message } from './blocks.js';
+import { detailMessage, headMessage, nameOnly, updateMessage, type Message } from './blocks.js';
 import { refusalOf, slackClient } from './client.js';
 import { mentionOf } from './directory.js';
 import { findTagged, postedSchema, postTagged, type Place, type Posted } from './tagged.js';
@@ -19,6 +19,8 @@ const memorySchema = z.object({
   shown: z.object({ digest: z.string(), count: z.number(), at: z.number() }).optional(),
   /** The run whose detail is in the thread. */
   replied: z.string().optional(),
+  /** The updates that are in the thread. */
+  told: z.array(z.string()).optional(),
   /** A post that Slack may have taken without our hearing of it. */
   attempt: z.object({ tag: z.string(), at: z.number() }).optional(),
 });
@@ -48,6 +50,7 @@ export class SlackNotifier implements Notifier {
     try {
       const againAt = await this.ensureHead(thread);
       await this.ensureDetail(thread);
+      await this.ensureUpdates(thread);
       return againAt;
     } catch (error) {
       throw error instanceof WebAPIRateLimitedError ? new RateLimited(error.retryAfter * 1000) : error;
@@ -65,8 +68,9 @@ export class SlackNotifier implements Notifier {
       if (this.now() < memory.shown.at + COUNT_EDIT_MS) return memory.shown.at + COUNT_EDIT_MS;
     }
 
-    // An alert has no reply to carry the mention.
-    const message = headMessage(notice, notice.kind === 'alert' ? await this.mention(notice) : undefined);
+    // These have no reply to carry the mention.
+    const isCall = notice.kind === 'alert' || (notice.kind === 'approval' && !notice.fate);
+    const message = headMessage(notice, isCall ? await this.mention(notice) : undefined);
     let head = memory.head ?? (await this.recover(thread, place, tag));
     // An edit whose answer is lost leaves unknown what the message says.
     if (head) await thread.save({ head, shown: undefined });
@@ -90,6 +94,21 @@ export class SlackNotifier implements Notifier {
       await this.post(thread, place, tag, detailMessage(notice, mention));
     }
     await thread.save({ replied: notice.run_id, attempt: undefined });
+  }
+
+  private async ensureUpdates(thread: Thread): Promise<void> {
+    const { notice, memory } = thread;
+    if (!memory.head || notice.kind !== 'incident') return;
+    const place = { channel: memory.head.channel, thread_ts: memory.head.ts };
+    for (const update of notice.updates ?? []) {
+      if (memory.told?.includes(update.id)) continue;
+      const tag = tagOf(notice.id, 'update', update.id);
+      if (!(await this.recover(thread, place, tag))) {
+        const mention = update.is_urgent ? await this.mention(notice) : undefined;
+        await this.post(thread, place, tag, updateMessage(update, mention));
+      }
+      await thread.save({ told: [...(memory.told ?? []), update.id], attempt: undefined });
+    }
   }
 
   /** Slack has no idempotency key. The attempt is stored first, so that a retry knows to look. */
@@ -126,8 +145,9 @@ export class SlackNotifier implements Notifier {
     }
   }
 
-  private async mention({ audience }: Notice): Promise<string | undefined> {
-    const who = audience.on_call ?? audience.owner;
+  private async mention(notice: Notice): Promise<string | undefined> {
+    const { on_call, owner } = notice.audience;
+    const who = notice.kind === 'approval' ? notice.approvers[0] : (on_call ?? owner);
     if (!who) return undefined;
     const mention = await mentionOf(this.client, who).catch((error: unknown) => {
       if (!refusalOf(error)) throw error;

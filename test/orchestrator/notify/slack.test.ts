@@ -149,3 +149,18 @@ test.each(['<!channel> & 😀 *x*\n', '&', ' ', ''])(
     }
   },
 );
+
+test('tells each update once in the thread, and calls the on-call only for an urgent one', async () => {
+  const slack = await startSlack();
+  const { send } = await outbox(slack.env);
+  const merged = { id: 'merged', text: 'Merged by <!channel>.' };
+  const worse = { id: 'worse', text: 'It fails again.', command: 'midwatch revert r1', is_urgent: true };
+  const url = 'https://midwatch.example.com/runs/r1';
+  await send(incident({ report: REPORT, url, pull_request: 'merged', updates: [merged] }));
+  await send(incident({ report: REPORT, url, pull_request: 'worse', updates: [merged, worse] }));
+  expect(slack.posts().map(({ shown }) => shown)).toEqual([expect.stringMatching(/^Reopened[^]*runs\/r1/)]);
+  expect(slack.replies().slice(1)).toMatchObject([
+    { text: 'Merged by &lt;!channel&gt;.', isBroadcast: false },
+    { shown: expect.stringMatching(/<@U0ONCALL01>[^]*midwatch revert r1/), isBroadcast: true },
+  ]);
+});

@@ -1,0 +1,74 @@
+import { execFileSync } from 'node:child_process';
+import { Command } from 'commander';
+import { UsageError } from '../lib/errors.js';
+import { Declined } from '../orchestrator/chains/chains.js';
+import { chainDocument } from '../orchestrator/chains/routes.js';
+import { loadConfig } from '../orchestrator/config/config.js';
+import { parseJson } from '../orchestrator/config/json-file.js';
+import { approvalSchema, decisionSchema } from '../orchestrator/http/schemas.js';
+import { runNext, withChains } from './chain.js';
+import { deliver, endpoint, urlOption } from './client.js';
+import { conclude } from './execute.js';
+import { type RunOptions, withRunOptions } from './run-options.js';
+import { print, printJson } from './terminal.js';
+
+interface Options extends RunOptions {
+  as?: string;
+  feedback?: string;
+  reject?: boolean;
+  url?: string;
+}
+
+export function approveCommand(): Command {
+  return withRunOptions(new Command('approve'))
+    .description("let a waiting run's next workflow start, or turn it down")
+    .argument('<RUN>', "the waiting run's id")
+    .option('--as <NAME>', "who you are in the list of approvers; by default, git's user.email")
+    .option('--feedback <TEXT>', "what the next run's agent should do")
+    .option('--reject', 'end the chain instead')
+    .addOption(urlOption())
+    .action(approve);
+}
+
+async function approve(typed: string, options: Options): Promise<void> {
+  const id = typed.trim().toLowerCase();
+  const body = JSON.stringify({
+    by: options.as ?? gitEmail(),
+    decision: options.reject ? 'reject' : 'approve',
+    feedback: options.feedback,
+  });
+  const decision = parseJson(body, decisionSchema, 'The options');
+  if (options.url) {
+    const url = endpoint(options.url, `/v1/approvals/${encodeURIComponent(id)}`);
+    return tell(await deliver({ url, body, answer: approvalSchema }, 0), options);
+  }
+  const config = await loadConfig(options.config);
+  const chain = await withChains(config, options, async (chains) => {
+    const found = await chains.find(id);
+    // Its next run needs the server's configuration and flags, which this process does not have.
+    if (found?.incident)
+      throw new UsageError(
+        `Run ${id} belongs to \`midwatch serve\`. Set MIDWATCH_URL or --url to its address.`,
+      );
+    return chains
+      .decide(id, decision)
+      .catch((error: unknown) =>
+        Promise.reject(error instanceof Declined ? new UsageError(error.message) : error),
+      );
+  });
+  if (chain.state === 'continued') conclude(await runNext(chain, config, options), options);
+  else tell(chainDocument(chain), options);
+}
+
+function tell(document: { next_run_id: string | null }, { json }: Options): void {
+  if (json) printJson(document);
+  else print(document.next_run_id ? `Approved. Run ${document.next_run_id} is queued.` : 'Turned down.');
+}
+
+function gitEmail(): string {
+  try {
+    return execFileSync('git', ['config', 'user.email'], { encoding: 'utf8' }).trim();
+  } catch {
+    throw new UsageError('Say who you are with --as, such as --as ada@example.com.');
+  }
+}
