@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { posix } from 'node:path';
 import { codeTokens } from '../sql/tokens.js';
+import { inTime } from './deadline.js';
 import { textAt } from './edits.js';
 import type { Facts, Finding, Findings, Source } from './findings.js';
 import { dbtProject } from './project/dbt.js';
@@ -36,13 +37,15 @@ export function findSmells(source: Source, facts: Facts = {}): Findings {
     const { file, ignored } = each;
     const text = source.files.get(file) ?? '';
     try {
-      const models = each.read();
-      if (typeof models === 'string') {
-        result.unparsed.push({ file, reason: models });
+      const all = inTime(() => {
+        const models = each.read();
+        return typeof models === 'string' ? models : findingsIn(models, project, facts);
+      });
+      if (typeof all === 'string') {
+        result.unparsed.push({ file, reason: all });
         continue;
       }
       const covering = [...everywhere, ...(comments.get(file) ?? [])];
-      const all = findingsIn(models, project, facts);
       const kept = all.filter(
         ({ rule, line }) =>
           !ignored.includes(rule) &&

@@ -1,6 +1,6 @@
 import { portable } from '../sql/snowflake/statements.js';
 import { tokenize } from '../sql/tokens.js';
-import { lineAt } from './syntax/parse.js';
+import { lineAt, sizeRefusal } from './syntax/parse.js';
 
 export interface Suppression {
   rule: string;
@@ -15,8 +15,9 @@ export interface Suppression {
 const DIRECTIVE = /\bmidwatch:\s*ignore(-file|-project)?\b[ \t]*([\w-]+(?:[ \t]*,[ \t]*[\w-]+)*)?/i;
 
 export function suppressionsIn(text: string): Suppression[] {
-  if (!DIRECTIVE.test(text)) return [];
+  if (sizeRefusal(text) || !DIRECTIVE.test(text)) return [];
   const tokens = tokenize(portable(text));
+  let ahead = 0;
   return tokens.flatMap((token, at) => {
     const match = token.kind === 'comment' && DIRECTIVE.exec(token.text);
     if (!match) return [];
@@ -24,15 +25,14 @@ export function suppressionsIn(text: string): Suppression[] {
     const line = lineAt(text, token.start);
     const previous = tokens[at - 1];
     const followsCode = previous && lineAt(text, previous.start + previous.text.length) === line;
-    const next = tokens.find(({ kind, start }) => start > token.start && kind !== 'comment');
+    while (ahead <= at || tokens[ahead]?.kind === 'comment') ahead++;
+    const next = tokens[ahead];
     const covers = scope ? undefined : followsCode || !next ? line : lineAt(text, next.start);
-    return rules
-      .split(',')
-      .map((rule) => ({
-        rule: rule.trim().toLowerCase(),
-        line,
-        covers,
-        isForProject: scope?.toLowerCase() === '-project',
-      }));
+    return rules.split(',').map((rule) => ({
+      rule: rule.trim().toLowerCase(),
+      line,
+      covers,
+      isForProject: scope?.toLowerCase() === '-project',
+    }));
   });
 }

@@ -1,10 +1,19 @@
 import type { Model } from '../project/project.js';
 import type { Context } from '../rule.js';
 import { type Body, type Expr, type Select, type Table, within } from '../syntax/tree.js';
-import { columnsIn, coreOf, exprsOf, isOperator, partsOf, selectsIn, termsOf } from '../syntax/walk.js';
+import {
+  columnsIn,
+  coreOf,
+  exprsOf,
+  isOperator,
+  partsOf,
+  selectsIn,
+  tablesOf,
+  termsOf,
+} from '../syntax/walk.js';
 import { isCertain, withTrailer } from './certainty.js';
 import { uniqueness } from './keys.js';
-import { bodyBehind, namesOf, tableOf } from './lineage.js';
+import { bodyBehind, hasAggregate, namesOf, tableOf } from './lineage.js';
 
 export interface Joined {
   select: Select;
@@ -61,11 +70,12 @@ export function mayHaveKey({ select, table, join, conditions }: Joined): boolean
   return !!join.using || [...conditions, ...termsOf(select.where)].some(isKey);
 }
 
-export function isOneRow(body: Body | undefined, model: Model): boolean {
+function isOneRow(body: Body | undefined, model: Model): boolean {
   if (!body) return false;
   const core = coreOf(body);
   const isLimited = body.kind === 'query' && body.isLimited;
-  return isLimited || core.kind === 'opaque' || !!uniqueness(body, { model, columns: [] });
+  const isTotal = core.kind === 'select' && !core.group && core.items.some(({ expr }) => hasAggregate(expr));
+  return isLimited || isTotal || core.kind === 'opaque' || !!uniqueness(body, { model, columns: [] });
 }
 
 /** Pairing every row costs little when one side has a single row, or is a short list written out in the code. */
@@ -113,14 +123,17 @@ export function mayBeUsed({ select, table, join }: Joined, { model, bodies }: Co
   const exprs = [...exprsOf(select), ...order.flatMap(({ keys }) => keys)].filter((expr) => expr !== join.on);
   const inner = selectsIn(select).filter((each) => each !== select && !within(each, join));
   const counted = new Set(exprs.flatMap(partsOf).flatMap(({ name, args }) => (name === 'count' ? args : [])));
-  const alias = table.alias ?? model.resolve(table)?.place.table;
+  const alias = table.alias;
   if (!alias && table.kind === 'macro') return true;
-  const isOthers = (qualifier: string) => qualifier !== alias && !own?.includes(qualifier);
+  const aliases = selectsIn(select)
+    .flatMap(tablesOf)
+    .map((each) => each.alias);
+  const isOthers = (qualifier: string) => qualifier !== alias && aliases.includes(qualifier);
   const uses = (part: Expr, isOuter: boolean) => {
     if (part.kind === 'macro')
       return !part.name.startsWith("'") && !/^\{\{\s*var\(/.test(model.text.slice(part.start, part.end));
     if (part.kind === 'star')
-      return part.qualifier ? part.qualifier === alias : isOuter && !counted.has(part);
+      return part.qualifier ? !isOthers(part.qualifier) : isOuter && !counted.has(part);
     if (part.kind !== 'column') return false;
     return part.qualifier
       ? !isOthers(part.qualifier) || part.detail === alias

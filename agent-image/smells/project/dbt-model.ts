@@ -2,6 +2,7 @@ import { tagsOf } from '../../guard/jinja-tags.js';
 import { parseModel, sizeRefusal } from '../syntax/parse.js';
 import { calleeOf, relationIn } from '../syntax/template.js';
 import type { Table } from '../syntax/tree.js';
+import { selectsIn, tablesOf } from '../syntax/walk.js';
 import { inline, type Macro } from './macros.js';
 import { type Model, type Relation, relationNamed } from './project.js';
 
@@ -35,6 +36,9 @@ function asWritten(file: string, text: string, relation: Relation, { relations }
     if (!relations.has(name)) relations.set(name, relationNamed(name, 'source', { place: { table: '' } }));
     return relations.get(name);
   };
+  // Without an alias, columns are qualified by the name that the `ref` renders as.
+  for (const table of selectsIn(parsed.query).flatMap(tablesOf))
+    table.alias ??= resolve(table)?.place.table || undefined;
   const { start, end } = tags.find((tag) => calleeOf(tag) === 'config') ?? {
     ...parsed.query,
     end: parsed.query.start,

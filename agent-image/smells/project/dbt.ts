@@ -131,6 +131,9 @@ export function dbtProject({ path, files }: Source): Project {
     });
   }
 
+  if (own.every((file) => !under(file, modelPaths)) && faults.length === 0)
+    faults.push({ file: projectFile, reason: `there are no models in ${modelPaths.join(' or ')}` });
+
   let hasComputedRefs = false;
   for (const [file, tokens] of mentions)
     for (const name of namesIn(tokens)) {

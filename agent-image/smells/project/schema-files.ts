@@ -47,7 +47,11 @@ export function yamlIn(text: string): Settings | string {
   try {
     const refusal = sizeRefusal(text);
     if (refusal) return refusal;
-    const document = parseDocument(text, { merge: true, uniqueKeys: false, logLevel: 'silent' });
+    const document = parseDocument(text.replace(/\r\n?/g, '\n'), {
+      merge: true,
+      uniqueKeys: false,
+      logLevel: 'silent',
+    });
     const [error] = document.errors;
     if (error) return `line ${error.linePos?.[0].line ?? 1}: it is not valid YAML`;
     return settingsSchema.parse(document.toJS({ maxAliasCount: 10_000 }));

@@ -9,14 +9,19 @@ const SYSTEM = ['information_schema', 'snowflake', 'pg_catalog'];
 export const hardCodedTable: Rule = {
   name: 'hard-coded-table',
   summary: 'A dbt model names a table in plain text, without `ref` or `source`.',
-  *find({ model, project, selects }) {
+  *find({ model, project, selects, bodies }) {
     if (project.kind !== 'dbt') return;
+    // Snowflake lets a CTE read itself without RECURSIVE.
+    const notTables = [
+      'dual',
+      ...bodies.flatMap((body) => (body.kind === 'query' ? body.ctes.map(({ name }) => name) : [])),
+    ];
     const uses = new Map<string, Table[]>();
     for (const table of selects.flatMap(tablesOf).toSorted((a, b) => a.start - b.start)) {
       // A bare name may be a CTE that a macro or another branch defines.
       const isBare =
         table.parts.length === 1 &&
-        (table.parts[0] === 'dual' || model.gaps.some(({ kind }) => kind === 'unknown'));
+        (notTables.includes(table.parts.join()) || model.gaps.some(({ kind }) => kind === 'unknown'));
       if (table.kind !== 'name' || isBare || table.parts.slice(0, -1).some((part) => SYSTEM.includes(part)))
         continue;
       uses.set(table.parts.join('.'), [...(uses.get(table.parts.join('.')) ?? []), table]);

@@ -8,6 +8,7 @@ import { noRepeats } from '../guards.js';
 import type { Model } from '../project/project.js';
 import type { Hit, Rule } from '../rule.js';
 import type { Body, Compound } from '../syntax/tree.js';
+import { selectsIn, tablesOf } from '../syntax/walk.js';
 
 /** Every pair of branches is compared. */
 const MAX_BRANCHES = 100;
@@ -28,6 +29,13 @@ export function judgeUnion(compound: Compound, model: Model): Hit[] {
   const branches = compound.branches.slice(0, operators.findLastIndex(({ name }) => name === 'union') + 2);
   const [at, last] = [unions[0], branches.at(-1)];
   if (!at || !last || branches.length > MAX_BRANCHES || !unions.every((each) => isCertain(model, each)))
+    return [];
+  // In a recursive CTE, UNION is what ends a cycle.
+  if (
+    selectsIn(compound)
+      .flatMap(tablesOf)
+      .some(({ kind, query }) => kind === 'cte' && !query)
+  )
     return [];
   // A loop's branches were read once, and may run many times.
   if (

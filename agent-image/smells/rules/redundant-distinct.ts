@@ -20,7 +20,7 @@ export const redundantDistinct: Rule = {
       if (!at || !hasCertainShape(model, select)) continue;
       const proof = withoutDistinct(select, { model });
       const hit = { at, about: select, remedy: 'Remove DISTINCT.', splices: [removal(model, at)] };
-      const reason = `DISTINCT has nothing to remove: ${proof?.why}, and the rows stay apart in what is selected.`;
+      const reason = `DISTINCT has nothing to remove: ${proof?.why}, so the selected rows cannot repeat.`;
       if (proof?.by === 'code') yield { ...hit, reason, keepsRows: 'always' };
       else if (underUnion.includes(select) && select.others.length === 0)
         yield {

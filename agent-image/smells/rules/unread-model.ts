@@ -1,3 +1,4 @@
+import type { Project } from '../project/project.js';
 import type { Rule } from '../rule.js';
 
 const STORED = ['table', 'incremental', 'dynamic_table'];
@@ -14,10 +15,8 @@ export const unreadModel: Rule = {
     const isInternal = config.access === 'private' || (INTERNAL.test(name) && config.access !== 'public');
     if (reads === undefined ? !isInternal || project.kind !== 'dbt' : reads > 0) return;
     // It may be read by its plain name, or through a `ref` that Jinja works out.
-    const isNamed = (text: string) => [name, place.table].some((each) => text.toLowerCase().includes(each));
-    for (const [other, text] of project.texts)
-      if (other !== file && /\.sql$/i.test(other) && !other.startsWith(project.testFolder) && isNamed(text))
-        return;
+    if ([name, place.table].some((word) => filesNaming(word, project).some((other) => other !== file)))
+      return;
     if (project.hasComputedRefs && reads === undefined) return;
     yield {
       at: head,
@@ -32,3 +31,21 @@ export const unreadModel: Rule = {
     };
   },
 };
+
+const indexes = new WeakMap<Project, Map<string, string[]>>();
+
+/** The SQL files outside the tests in which a relation's name appears at all. */
+function filesNaming(name: string, project: Project): string[] {
+  let index = indexes.get(project);
+  if (!index) {
+    index = new Map(
+      project.relations.flatMap((each) => [each.name, each.place.table]).map((word) => [word, []]),
+    );
+    for (const [file, text] of project.texts) {
+      if (!/\.sql$/i.test(file) || file.startsWith(project.testFolder)) continue;
+      for (const word of new Set(text.toLowerCase().match(/[\p{L}\p{N}_$]+/gu))) index.get(word)?.push(file);
+    }
+    indexes.set(project, index);
+  }
+  return index.get(name) ?? [];
+}

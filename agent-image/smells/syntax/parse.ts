@@ -12,8 +12,19 @@ export interface Parsed extends Omit<Rendering, 'sql'> {
   query: Query;
 }
 
+/** A file's findings ask one after another, so the last file's lines are kept. */
+let lines = { text: '', starts: [0] };
+
 export function lineAt(text: string, offset: number): number {
-  return text.slice(0, offset).split(/\r\n?|\n/).length;
+  if (lines.text !== text)
+    lines = { text, starts: [0, ...[...text.matchAll(/\r\n?|\n/g)].map((end) => end.index + end[0].length)] };
+  let [low, high] = [1, lines.starts.length];
+  while (low < high) {
+    const middle = Math.ceil((low + high) / 2);
+    if ((lines.starts[middle - 1] ?? 0) <= offset) low = middle;
+    else high = middle - 1;
+  }
+  return low;
 }
 
 export function reasonOf(error: unknown, text: string): string {

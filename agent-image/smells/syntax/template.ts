@@ -116,6 +116,6 @@ function asksIncremental({ tokens }: Tag): boolean | undefined {
 function holds(tag: Tag, assumed: boolean): boolean {
   const condition = tag.tokens.join(' ');
   if (/\bloop \. (last|first)\b/.test(condition)) return !/\bnot\b|false/i.test(condition);
-  if (/^loop \. index/.test(condition)) return condition.includes('==');
+  if (condition.startsWith('loop . index')) return condition.includes('==');
   return asksIncremental(tag) === false ? !assumed : assumed;
 }
