@@ -10,9 +10,11 @@ import { openCheckout } from '../orchestrator/config/checkout.js';
 import { jobRoutes } from '../orchestrator/http/jobs.js';
 import { listen } from '../orchestrator/http/server.js';
 import { launcherFor } from '../orchestrator/launchers/choose.js';
+import { webhookRoutes } from '../orchestrator/pulls/webhook.js';
 import { createService } from '../orchestrator/service.js';
 import { openJobTokens } from '../orchestrator/store/job-tokens.js';
 import { openStore } from '../orchestrator/store/open-store.js';
+import { pages } from '../orchestrator/web/pages.js';
 
 interface ServeOptions {
   port: number;
@@ -34,7 +36,7 @@ export function serveCommand(): Command {
     .action(serve);
 }
 
-function portOf(text: string): number {
+export function portOf(text: string): number {
   if (/^\d{1,5}$/.test(text) && Number(text) < 2 ** 16) return Number(text);
   throw new InvalidArgumentError('Give a number from 0 to 65535.');
 }
@@ -57,10 +59,20 @@ async function serve(dir: string | undefined, options: ServeOptions): Promise<vo
       launcher: await launcherFor(config, tokenFor),
     });
     const mounts = {
+      '/v1/triggers/github': webhookRoutes(service.books, process.env),
       '/v1/jobs': jobRoutes(service.store, service.dispatcher, tokenFor),
       '/v1': chainRoutes(service.books, service.chains, process.env),
     };
-    const server = await listen({ desk: service.desk, config, host, port, log, env: process.env, mounts });
+    const server = await listen({
+      desk: service.desk,
+      config,
+      host,
+      port,
+      log,
+      env: process.env,
+      mounts,
+      pages: (token) => pages({ db, publicUrl: config.public_url }, token),
+    });
     log('info', 'Listening', {
       url: server.url,
       pipelines: config.pipelines.length,

@@ -1,34 +1,53 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import { mkdtemp, rm } from 'node:fs/promises';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Command, Option } from 'commander';
 import { packageRoot } from '../../lib/package-root.js';
+import type { EndedRun } from '../../orchestrator/run.js';
 import { fixDirectory } from '../fix.js';
 import { printProof } from '../print-proof.js';
 import { printRun } from '../print.js';
+import { portOf } from '../serve.js';
 import { printable } from '../terminal.js';
 import type { Example } from './example.js';
+import { noteMerge, serveDemo } from './serve.js';
 
 /** The folders of examples/shop/changes. */
 const CHANGES = ['discount', 'fan-out', 'refactor'];
+
+interface DemoOptions {
+  dbt?: boolean;
+  check?: string;
+  serve?: boolean;
+  port: number;
+}
 
 export function demoCommand(): Command {
   return new Command('demo')
     .description('break a small pipeline in a temporary folder, and watch midwatch repair it')
     .option('--dbt', 'use a dbt project instead of plain SQL files')
     .addOption(new Option('--check <CHANGE>', 'judge a change to a dbt project instead').choices(CHANGES))
-    .action(async ({ dbt, check }: { dbt?: boolean; check?: string }) => {
+    .addOption(new Option('--serve', "then show the demo's runs in a browser").conflicts('check'))
+    .option('--port <N>', 'with --serve: the port; 0 takes a free one', portOf, 0)
+    .action(async (options: DemoOptions) => {
       const folder = await mkdtemp(join(tmpdir(), 'midwatch-demo-'));
       process.env.MIDWATCH_HOME = join(folder, 'state');
       delete process.env.MIDWATCH_CONFIG;
-      if (dbt || check) provideDbt();
-      const shown = check
-        ? checkDemo(join(folder, 'shop'), check)
-        : demo(join(folder, 'bike-hire'), dbt ? 'dbt' : 'sql');
-      await shown.finally(() => rm(folder, { recursive: true }));
+      delete process.env.MIDWATCH_DATABASE_URL;
+      await show(folder, options).finally(() => rm(folder, { recursive: true }));
     });
+}
+
+async function show(folder: string, { dbt, check, serve, port }: DemoOptions): Promise<void> {
+  if (dbt || check) provideDbt();
+  if (check) return checkDemo(join(folder, 'shop'), check);
+  await demo(join(folder, 'bike-hire'), dbt ? 'dbt' : 'sql', serve);
+  if (!serve) return;
+  heading('The web pages');
+  await writeFile(join(folder, 'midwatch.json'), '{ "version": 1 }');
+  await serveDemo(folder, port);
 }
 
 /** A clone can install its own dbt. An installed package uses the one on the PATH. */
@@ -42,7 +61,7 @@ function provideDbt(): void {
   process.env.MIDWATCH_DBT = output.trim().split('\n').at(-1);
 }
 
-async function demo(dir: string, kind: 'sql' | 'dbt'): Promise<void> {
+async function demo(dir: string, kind: 'sql' | 'dbt', isServed = false): Promise<void> {
   const { Example } = await import('./example.js');
   const example = await Example.create(dir, kind);
   heading('A pipeline reports the takings of a bicycle hire scheme');
@@ -50,13 +69,16 @@ async function demo(dir: string, kind: 'sql' | 'dbt'): Promise<void> {
 
   heading('Overnight the app renames a column, and adds another with a closer name');
   await breakAndRepair(example, 'rename-fare');
-  if (!process.env.ANTHROPIC_API_KEY) {
+  const hasKey = Boolean(process.env.ANTHROPIC_API_KEY);
+  if (!hasKey && !isServed) {
     return console.log(
       '\nWith ANTHROPIC_API_KEY set, the demo goes on to a failure that only the agent can fix.',
     );
   }
   heading('The next night a station changes district, and a join fans out');
-  await breakAndRepair(example, 'move-station');
+  if (hasKey) return breakAndRepair(example, 'move-station');
+  // With no key this one ends in a diagnosis, which gives the pages a second kind of run.
+  printRun(await breakAndRun(example, 'move-station'));
 }
 
 async function checkDemo(dir: string, change: string): Promise<void> {
@@ -74,12 +96,16 @@ async function checkDemo(dir: string, change: string): Promise<void> {
   printProof((await checkDirectory(dir, { base: 'main', head: change })).proof);
 }
 
-async function breakAndRepair(example: Example, change: string): Promise<void> {
+async function breakAndRun(example: Example, change: string): Promise<EndedRun> {
   await example.changeUpstream(change);
   console.log(printable((await example.runInProduction()).join('\n')));
 
   heading('midwatch fix');
-  const run = await fixDirectory(example.dir, { warehouse: example.warehouse });
+  return fixDirectory(example.dir, { warehouse: example.warehouse });
+}
+
+async function breakAndRepair(example: Example, change: string): Promise<void> {
+  const run = await breakAndRun(example, change);
   const { branch, pull_request_body, title } = run.report;
   if (!branch) {
     printRun(run);
@@ -90,6 +116,7 @@ async function breakAndRepair(example: Example, change: string): Promise<void> {
 
   heading('A person merges it');
   await example.git('merge', '--ff-only', branch);
+  await noteMerge(run.id);
   await expectGreen(example);
 }
 

@@ -21,6 +21,8 @@ export interface ListenOptions extends Services {
   port: number;
   /** More apps, by path prefix. They share the logs, metrics and errors, and bring their own authentication. */
   mounts?: Record<string, Hono>;
+  /** For browsers. They have a guard of their own, which lets a link from another site through. */
+  pages?: (token: string | undefined) => Hono;
 }
 
 export async function listen(options: ListenOptions): Promise<{ url: string; close(): Promise<void> }> {
@@ -76,6 +78,7 @@ function appFor(options: ListenOptions, token: string | undefined, isClosing: ()
     const level = status >= 500 ? 'error' : status >= 400 ? 'warn' : 'info';
     options.log(level, 'request', { method, path: clip(path, 200), status, ms, error });
   });
+  if (options.pages) app.route('/', options.pages(token));
   if (!token) app.use(localCallersOnly);
   for (const [prefix, mounted] of Object.entries(options.mounts ?? {})) app.route(prefix, mounted);
   const api = routes(options, token, counters);

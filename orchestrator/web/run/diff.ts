@@ -1,0 +1,52 @@
+import { html } from 'hono/html';
+import { type Content, note, section } from '../parts.js';
+import type { RunView } from '../queries.js';
+
+const MAX_LINES = 3000;
+/** Each fenced block in turn, so that an error which quotes a diff is passed over whole. */
+const FENCED = /^(`{3,})(\w*)\n([^]*?)\n\1$(\n\n_Cut to fit)?/gm;
+
+/** A report keeps the diff of a pull request only in its description. */
+export function diff({ run, related }: RunView): Content {
+  if (run.state !== 'ended') return undefined;
+  const { patch, pull_request_body = '' } = run.report;
+  const fenced = [...pull_request_body.matchAll(FENCED)].find(([, , language]) => language === 'diff');
+  const lines = (patch ?? fenced?.[3])?.trimEnd().split('\n');
+  if (!lines) return undefined;
+  const isUpdated = related.some(
+    ({ run: other }) =>
+      other.id > run.id &&
+      other.request.mode === 'follow_up' &&
+      other.state === 'ended' &&
+      other.report.outcome === 'pull_request',
+  );
+  return section(
+    'diff',
+    patch ? 'Diff, not proposed' : 'Diff',
+    isUpdated &&
+      note(
+        html`<a href="#related">A later run</a> has updated the pull request. The diff and the proof here are
+          from before that.`,
+      ),
+    html`<pre class="diff">${lines.slice(0, MAX_LINES).map(lineOf)}</pre>`,
+    note((lines.length > MAX_LINES || Boolean(fenced?.[4])) && 'This is only the start of the diff.'),
+  );
+}
+
+function lineOf(line: string, index: number, lines: string[]): Content {
+  if (/^(diff --git |index [0-9a-f]+\.\.)/.test(line) && !hasNoHunk(index, lines)) return undefined;
+  // A removed SQL comment starts with "--- " too.
+  if (line.startsWith('--- ') && lines[index + 1]?.startsWith('+++ ')) return undefined;
+  if (line.startsWith('+++ ') && lines[index - 1]?.startsWith('--- ')) {
+    const file = line === '+++ /dev/null' ? lines[index - 1] : line;
+    return html`<b>${file?.replace(/^... ([ab]\/)?/, '')}</b>`;
+  }
+  if (line.startsWith('+')) return html`<ins>${line}</ins>`;
+  if (line.startsWith('-')) return html`<del>${line}</del>`;
+  return html`<span class="${line.startsWith('@@') && 'dim'}">${line}</span>`;
+}
+
+/** With no hunk after it, the `diff --git` line is all that names the file. */
+function hasNoHunk(index: number, lines: string[]): boolean {
+  return !lines.slice(index + 1, index + 4).some((line) => line.startsWith('--- '));
+}
