@@ -17,7 +17,7 @@ export function readHistory(db: Kysely<Tables>, { pipeline, since = '' }: Select
     .leftJoin('incidents', 'incidents.id', 'runs.incident_id')
     .leftJoin('pull_requests as pull', 'pull.run_id', 'runs.id')
     .select(['runs.id', 'pipeline_id', 'mode', 'outcome', 'created_at', 'ended_at', 'turns', 'cost_usd'])
-    .select(['incident_id', 'earlier_id', 'pull_request', alertsOf(db).as('alerts')])
+    .select(['runs.incident_id', 'earlier_id', 'pull_request', alertsOf(db).as('alerts')])
     .select(['pull.state as fate', 'pull.closed_at', 'pull.first_review_at', 'pull.reverted_at'])
     .where('created_at', '>=', since)
     .where('mode', '!=', 'recheck')
