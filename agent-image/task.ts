@@ -35,7 +35,11 @@ export abstract class Task {
     const refusals = await refusalsOf(repository.git, base, revision, job.spec.pipeline.path);
     if (refusals.length > 0) return { proof: blocked('refused-patch', refusals) };
     if (job.spec.rejected_patches?.includes(patchIdOf(await repository.diff(base, revision))))
-      return { proof: blocked('rejected-patch', ['A person closed a pull request with this very patch.']) };
+      return {
+        proof: blocked('rejected-patch', [
+          'A person closed or reverted a pull request with this very patch.',
+        ]),
+      };
     return this.measure(revision);
   }
 

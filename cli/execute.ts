@@ -4,6 +4,7 @@ import type { RunEvent } from '../lib/run-report.js';
 import type { DispatchLimits } from '../orchestrator/config/schemas.js';
 import type { Dispatcher } from '../orchestrator/dispatcher.js';
 import { withLocalDispatcher } from '../orchestrator/local-dispatcher.js';
+import { withRejections } from '../orchestrator/pulls/rejections.js';
 import type { EndedRun, RunRequest } from '../orchestrator/run.js';
 import { withManners } from '../orchestrator/scans/by-hand.js';
 import { printRun } from './print.js';
@@ -38,8 +39,10 @@ export async function execute(request: RunRequest, limits: DispatchLimits): Prom
     }
   }
   const run = await withLocalDispatcher(
-    (dispatcher, _, db) =>
-      withManners({ db, limits, now: Date.now }, request, say, (settled) => runOn(dispatcher, settled)),
+    async (dispatcher, _, db) =>
+      withManners({ db, limits, now: Date.now }, await withRejections(db, request), say, (settled) =>
+        runOn(dispatcher, settled),
+      ),
     onEvent,
   );
 

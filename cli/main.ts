@@ -18,6 +18,7 @@ const COMMANDS: Record<string, () => Promise<Command>> = {
   runs: async () => (await import('./runs.js')).runsCommand(),
   stats: async () => (await import('./stats.js')).statsCommand(),
   approve: async () => (await import('./approve.js')).approveCommand(),
+  revert: async () => (await import('./revert.js')).revertCommand(),
   report: async () => (await import('./report.js')).reportCommand(),
   demo: async () => (await import('./demo/demo.js')).demoCommand(),
   init: async () => (await import('./init.js')).initCommand(),

@@ -73,6 +73,7 @@ function actions(run: Run, report: Report | undefined): Field[] {
     ['Owner', report.owner ?? owner],
     ['Next step', report.next_step],
     ['Command', report.command],
+    ['Recovery', report.recovery?.map(({ text, command }) => (command ? `${text}\n${command}` : text))],
     ['Branch', report.branch],
     ['Pull request', report.pull_request_url ?? pullRequestFile(run)],
   ];

@@ -6,9 +6,11 @@ import { paramsSchema, workflowRequest } from '../orchestrator/requests.js';
 import { runDocument } from '../orchestrator/run-document.js';
 import type { EndedRun } from '../orchestrator/run.js';
 import { pipelineIdsFor } from '../orchestrator/scans/projects.js';
+import { revertParamsSchema } from '../orchestrator/triggers/trigger.js';
 import { followChain } from './chain.js';
 import { conclude, execute, exitCodeOf } from './execute.js';
 import { printRun } from './print.js';
+import { revertRun } from './revert.js';
 import { type RunOptions, withRunOptions } from './run-options.js';
 import { printJson } from './terminal.js';
 
@@ -26,6 +28,8 @@ export function runCommand(): Command {
     .action(async (name: string, json: string, options: RunOptions) => {
       const config = await loadConfig(options.config);
       const workflow = workflowNamed(config, name);
+      if (workflow.kind === 'revert')
+        return revertRun(config, workflow, parseJson(json, revertParamsSchema, 'PARAMS_JSON'), options);
       if (workflow.kind === 'scan' && /^\s*\{\s*\}\s*$/.test(json))
         return scanEvery(config, workflow, options);
       const request = await workflowRequest(

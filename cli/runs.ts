@@ -81,7 +81,7 @@ function cancel(id: string, { json }: { json?: boolean }): Promise<void> {
   });
 }
 
-async function findRun(store: RunStore, typed: string): Promise<Run> {
+export async function findRun(store: RunStore, typed: string): Promise<Run> {
   // The name of a run's branch is its id too.
   const idPrefix = typed.trim().toLowerCase().replace('midwatch/', '');
   const [run, other] = idPrefix ? await store.list({ limit: 2, idPrefix }) : [];

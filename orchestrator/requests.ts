@@ -38,6 +38,8 @@ export interface Overrides {
   target?: string;
   vars?: Failure['vars'];
   publish?: boolean;
+  /** False: no warehouse will be opened, so neither it nor a profile has to exist. */
+  data?: boolean;
   /** The Job gets its credentials from the cluster, so this process has none to check. */
   runsInCluster?: boolean;
 }
@@ -97,6 +99,8 @@ async function remoteOf(repo: string): Promise<string | undefined> {
 }
 
 function requestFor(config: Config, base: Workflow, overrides: Overrides, subject: Subject): RunRequest {
+  if (base.kind === 'revert')
+    throw new UsageError(`Workflow "${base.name}" takes a "run_id", not a pipeline.`);
   const { pipeline, remote, failure, caveats } = subject;
   const { target = failure.target, vars = failure.vars } = overrides;
   const diagnose = [config.mode, base.mode].includes('diagnose') ? 'diagnose' : undefined;
@@ -133,7 +137,7 @@ function requestFor(config: Config, base: Workflow, overrides: Overrides, subjec
 }
 
 /** Before the run, so that no time or money goes into a fix that cannot be delivered. */
-function checkCanPublish(
+export function checkCanPublish(
   { repo }: PipelineSpec,
   github: GithubRepo | undefined,
   { runsInCluster }: Overrides,

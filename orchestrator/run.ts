@@ -45,6 +45,12 @@ export function newRunId(now: number): string {
   );
 }
 
+export function mayUseModel({ mode, feedback }: RunRequest): boolean {
+  return mode === 'follow_up'
+    ? Boolean(feedback?.length)
+    : !['recheck', 'verify', 'revert'].includes(mode ?? '');
+}
+
 export function specOf({ id, request, started_at, spent }: RunningRun): RunSpec {
   return { version: 1, run_id: id, ...request, started_at, spent };
 }

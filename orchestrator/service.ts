@@ -15,6 +15,7 @@ import { takeIn } from './incidents/intake.js';
 import { withLedger } from './incidents/ledger.js';
 import { statsOf } from './incidents/stats.js';
 import { Courier } from './notify/courier.js';
+import { Follower } from './pulls/follower.js';
 import type { Overrides } from './requests.js';
 import { queueDueScans } from './scans/schedule.js';
 import { hasKey } from './snowflake/account.js';
@@ -24,6 +25,7 @@ import type { Tables } from './store/tables.js';
 
 const DELIVER_EVERY_MS = 250;
 const CLICKS_EVERY_MS = 1000;
+const FOLLOW_EVERY_MS = 500;
 const KEEP_HOUSE_EVERY_MS = 60_000;
 /** While the store is down, every loop fails several times a second. */
 const REPEAT_ERROR_AFTER_MS = 60_000;
@@ -76,6 +78,7 @@ export function createService({ db, config, overrides, launcher, log, now = Date
   /** Separate loops, so that no slow forge, Slack or Snowflake delays a run. */
   async function run(signal: AbortSignal): Promise<void> {
     const courier = new Courier({ db, log, env: process.env, leaseMs, now });
+    const follower = new Follower(books, config, log, process.env, signal);
     async function every(pauseMs: number, work: () => Promise<void>): Promise<void> {
       while (!signal.aborted) {
         await work().catch(onError);
@@ -86,7 +89,8 @@ export function createService({ db, config, overrides, launcher, log, now = Date
     await Promise.all([
       dispatcher.serve(signal, onError),
       every(DELIVER_EVERY_MS, () => courier.deliverDue(signal)),
-      every(KEEP_HOUSE_EVERY_MS, () => keepHouse(books, log, signal)),
+      every(KEEP_HOUSE_EVERY_MS, () => keepHouse(books)),
+      every(FOLLOW_EVERY_MS, () => follower.pollDue()),
       every(KEEP_HOUSE_EVERY_MS, () => queueDueScans(books, config, overrides)),
       every(DELIVER_EVERY_MS, () => chains.advance()),
       every(CLICKS_EVERY_MS, () => actOnClicks(books, chains, process.env)),

@@ -8,13 +8,14 @@ import { githubClient } from './github-client.js';
 
 const PERMISSIONS = {
   read: { contents: 'read', pull_requests: 'read' },
+  comment: { contents: 'read', pull_requests: 'write' },
   write: { contents: 'write', pull_requests: 'write' },
 } as const;
 
 /** A GitHub App's token, good for an hour, for this repository and this access only. */
 export async function installationToken(
   { api_url, owner, repo }: GithubRepo,
-  access: 'read' | 'write',
+  access: keyof typeof PERMISSIONS,
   env: NodeJS.ProcessEnv,
   signal?: AbortSignal,
 ): Promise<string> {
@@ -35,6 +36,7 @@ export async function installationToken(
       `GitHub App ${appId} got no token for ${owner}/${repo}: ${messageOf(error)}\n` +
         'Check that the key belongs to this App, and that the App is installed on the repository with ' +
         `${access} access to ${Object.keys(PERMISSIONS[access]).join(' and ')}.`,
+      { cause: error },
     );
   }
 }

@@ -12,16 +12,32 @@ export const PUSH_VARIABLES = [
 /**
  * A token for git and for the API, or `undefined` when the environment holds no credential.
  * An App wins over GITHUB_TOKEN, which many shells and CI jobs set for other purposes.
+ * `comment` is the dispatcher's. Where no credential is meant for that, it gets the one that reads.
  */
 export async function githubToken(
   repo: GithubRepo,
-  access: 'read' | 'write',
+  access: 'read' | 'comment' | 'write',
   env: NodeJS.ProcessEnv = process.env,
   signal?: AbortSignal,
 ): Promise<string | undefined> {
+  if (access === 'comment') return commentToken(repo, env, signal);
   const readToken = env.GITHUB_READ_TOKEN?.trim();
   if (access === 'read' && readToken) return readToken;
   if (!env.GITHUB_APP_ID?.trim()) return env.GITHUB_TOKEN?.trim() || undefined;
   const { installationToken } = await import('./github-app.js');
   return installationToken(repo, access, env, signal);
+}
+
+async function commentToken(repo: GithubRepo, env: NodeJS.ProcessEnv, signal?: AbortSignal) {
+  const own = env.GITHUB_COMMENT_TOKEN?.trim();
+  if (own) return own;
+  const reading = () => githubToken(repo, 'read', env, signal);
+  if (!env.GITHUB_APP_ID?.trim()) return reading();
+  const { installationToken } = await import('./github-app.js');
+  const { statusOf } = await import('./github-client.js');
+  return installationToken(repo, 'comment', env, signal).catch((error: unknown) => {
+    // 422 is a read-only App. After any other fault, a weaker token would be kept for no reason.
+    if (error instanceof Error && statusOf(error.cause) === 422) return reading();
+    throw error;
+  });
 }

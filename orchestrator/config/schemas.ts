@@ -57,9 +57,9 @@ export const workflowSchema = z.strictObject({
   $schema,
   name: text.optional().describe("The file's name, without .json."),
   kind: z
-    .enum(['repair', 'scan'])
+    .enum(['repair', 'scan', 'revert'])
     .optional()
-    .describe('scan looks for waste. By default, a run repairs a failure.'),
+    .describe('scan looks for waste, and revert undoes a merged fix. By default, a run repairs a failure.'),
   instructions: z
     .array(text)
     .min(1)
@@ -174,6 +174,25 @@ const dispatchLimitsSchema = z.strictObject({
     .max(10_080)
     .default(30)
     .describe('The least time between two rechecks of an incident.'),
+  pull_request_poll_seconds: z
+    .number()
+    .min(1)
+    .max(86_400)
+    .default(60)
+    .describe('How often each open pull request is read.'),
+  reprove_minutes: z
+    .number()
+    .nonnegative()
+    .max(10_080)
+    .default(10)
+    .describe('How long new commits must rest before a pull request is proven again.'),
+  feedback_runs: z
+    .int()
+    .min(0)
+    .max(100)
+    .default(5)
+    .describe("The most runs on reviewers' feedback for one pull request."),
+  feedback_turns: z.int().min(1).max(1000).default(20).describe('The most model requests in one such run.'),
   failover_seconds: z
     .number()
     .min(3)

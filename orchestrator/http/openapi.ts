@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { SOURCES } from '../triggers/sources.js';
+import { revertParamsSchema } from '../triggers/trigger.js';
 import { MAX_BODY_BYTES, MAX_DEPTH } from './body.js';
 import * as schemas from './schemas.js';
 
@@ -62,6 +63,7 @@ export function openApiDocument() {
         requestBody: body(
           z.union([
             schemas.runParamsSchema,
+            revertParamsSchema.describe('For revert-fix.'),
             z.strictObject({}).describe('Every pipeline. Not for fix-broken-pipeline.'),
           ]),
         ),
@@ -100,6 +102,14 @@ export function openApiDocument() {
       },
     },
     ...Object.fromEntries(triggers),
+    '/v1/triggers/github': {
+      post: {
+        summary:
+          "A GitHub webhook, signed in X-Hub-Signature-256. It brings a pull request's next poll forward",
+        security: [],
+        responses: { 202: { description: 'Accepted.' }, ...refused },
+      },
+    },
     '/healthz': open('The process is up'),
     '/readyz': open('The store answers'),
     '/metrics': open('Prometheus metrics'),

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { type Context, Hono } from 'hono';
-import { messageOf } from '../../lib/errors.js';
+import { messageOf, UsageError } from '../../lib/errors.js';
 import type { Log } from '../../lib/log.js';
 import { clip } from '../../lib/text.js';
 import { type Config, workflowNamed } from '../config/config.js';
@@ -114,6 +114,7 @@ function workflowName(config: Config, typed: string): string {
 }
 
 function storeFailed(cause: unknown): never {
+  if (cause instanceof UsageError) throw new Refusal(400, cause.message);
   if (cause instanceof KeyReusedError) {
     throw new Refusal(422, 'This Idempotency-Key was used with other parameters. Send a new key.');
   }

@@ -1,6 +1,10 @@
 import type { Kysely } from 'kysely';
 import { z } from 'zod';
 import { count } from '../../lib/text.js';
+import { adopt } from '../pulls/adoption.js';
+import { withRejections } from '../pulls/rejections.js';
+import { isAftercare, settleAftercare } from '../pulls/settlement.js';
+import { mayUseModel } from '../run.js';
 import { obstacleToScan } from '../scans/limits.js';
 import { openScanPullRequests, withMemory } from '../scans/memory.js';
 import { settleScan } from '../scans/settlement.js';
@@ -13,7 +17,7 @@ import { queueRecheck, settle } from './settlement.js';
 /** Sums of prices are floats. */
 const ROUNDING_USD = 1e-9;
 
-/** Takes in the runs that have ended, then starts as many queued ones as the limits allow: oldest first, scans last. */
+/** Takes in the runs that have ended, then starts as many queued ones as the limits allow: oldest first, but reverts before all and scans last. */
 export async function admit(books: Books, lease: Lease): Promise<void> {
   const { db, now } = books;
   const idle = unsettled(db).where('state', '!=', 'running').limit(1);
@@ -64,12 +68,18 @@ async function takeInEndings(ledger: Ledger): Promise<void> {
     if (!run || run.state !== 'ended') continue;
     if (run.request.mode === 'scan') {
       await settleScan(ledger, run, await ledger.get(incident_id));
+      await adopt(ledger, run);
       continue;
     }
+    const isAfter = isAftercare(run.request.mode);
+    if (isAfter) await settleAftercare(ledger, run, incident_id);
+    if (isAfter && !mayUseModel(run.request)) continue;
     const { stopped } = run.report;
     if (stopped?.reason === 'deployment') await tripBreaker(ledger, stopped.message, incident_id);
     else if (run.started_at) await resetBreaker(ledger, run.started_at);
+    if (isAfter) continue;
     await settle(ledger, run, incident_id);
+    await adopt(ledger, run);
   }
 }
 
@@ -107,7 +117,8 @@ async function startQueued(ledger: Ledger, lease: Lease): Promise<void> {
     const mayProbe =
       repairs.length === 0 && run.mode !== 'recheck' && (breaker.probe_at ?? '') <= ledger.time;
     // Most scans never call the model, so one says nothing about the breaker.
-    if (breaker.fault && !mayProbe && !isScan)
+    const needsNoModel = isAftercare(run.mode) && run.max_cost_usd === 0;
+    if (breaker.fault && !mayProbe && !isScan && !needsNoModel)
       return 'midwatch has paused its runs, for a fault that each would hit.';
     const promised = [...active, run].reduce((total, other) => total + reserve(other), spent);
     if (reserve(run) > 0 && promised > limits.usd_per_day + ROUNDING_USD)
@@ -133,14 +144,19 @@ async function startQueued(ledger: Ledger, lease: Lease): Promise<void> {
   }
 
   const queued = pending.filter((other) => !active.includes(other));
-  for (const run of queued.toSorted((a, b) => Number(a.mode === 'scan') - Number(b.mode === 'scan'))) {
+  const rank = ({ mode }: Pending) => Number(mode === 'scan') - Number(mode === 'revert');
+  for (const run of queued.toSorted((a, b) => rank(a) - rank(b))) {
     const waiting = obstacleTo(run);
     if (waiting === run.waiting) continue;
     if (waiting) {
       await tx.updateTable('runs').set({ waiting }).where('id', '=', run.id).execute();
     } else {
-      const scan = run.mode === 'scan' ? await ledger.runs.get(run.id) : undefined;
-      await ledger.runs.start(run.id, lease, scan && (await withMemory(tx, limits, scan.request)));
+      const request = await withRejections(tx, (await ledger.runs.get(run.id)).request);
+      await ledger.runs.start(
+        run.id,
+        lease,
+        run.mode === 'scan' ? await withMemory(tx, limits, request) : request,
+      );
       active.push(run);
     }
     await ledger.save(await ledger.get(run.incident_id));

@@ -1,4 +1,5 @@
 import type { Audience } from '../notify/notice.js';
+import { isHeld } from '../pulls/thread.js';
 import type { RunRequest } from '../run.js';
 import type { Conclusion, FailedNode } from '../triggers/trigger.js';
 import { type Cause, causeOf, isSameCause, mayShareCause } from './cause.js';
@@ -83,7 +84,7 @@ function mayExplain({ causes, guesses, covers, is_busy }: Incident, cause: Cause
   );
 }
 
-/** A new commit ends an incident whose run is over, unless its pull request still waits for a person. */
+/** A new commit ends an incident whose run is over, unless its pull request still waits for a person or for production. */
 export async function joinOrOpen(
   ledger: Ledger,
   occasion: Occasion,
@@ -99,7 +100,8 @@ export async function joinOrOpen(
     .select(['settled', 'pull_request'])
     .where('id', '=', found.run_id)
     .executeTakeFirstOrThrow();
-  if (found.commits.length > 0 && run.settled && run.pull_request !== 'open') {
+  const isOver = found.commits.length > 0 && run.settled && run.pull_request !== 'open';
+  if (isOver && !(await isHeld(ledger.tx, found.id, 'new_commit'))) {
     await ledger.close(found, 'new_commit');
     // A late alert from an old commit is then no news.
     return openIncident(ledger, occasion, failure, found.commits);

@@ -1,6 +1,4 @@
-import { messageOf } from '../../lib/errors.js';
-import { githubToken } from '../../lib/forge/github-auth.js';
-import type { Log } from '../../lib/log.js';
+import { isHeld } from '../pulls/thread.js';
 import type { Run } from '../run.js';
 import { pruneOutbox } from '../store/outbox.js';
 import { iso, runOf } from '../store/tables.js';
@@ -8,13 +6,12 @@ import { type Books, type Ledger, withLedger } from './ledger.js';
 
 const HOUR_MS = 3_600_000;
 const UNREADABLE_SCAN_HOURS = 30 * 24;
-const FORGE_TIMEOUT_MS = 20_000;
 
 /** What time alone makes due. Every replica may do it, as often as it likes. */
-export async function keepHouse(books: Books, log: Log, signal?: AbortSignal): Promise<void> {
+export async function keepHouse(books: Books): Promise<void> {
   await withLedger(books, closeQuietIncidents);
   await prune(books);
-  await followPullRequests(books, log, signal);
+  await releasePullRequests(books);
 }
 
 async function closeQuietIncidents(ledger: Ledger): Promise<void> {
@@ -22,7 +19,8 @@ async function closeQuietIncidents(ledger: Ledger): Promise<void> {
   const open = ledger.tx.selectFrom('incidents').select('id').where('closed_at', 'is', null);
   for (const { id } of await open.where('last_alert_at', '<', quietSince).execute()) {
     const incident = await ledger.get(id);
-    if (!incident.is_busy) await ledger.close(incident, 'cooldown');
+    if (!incident.is_busy && !(await isHeld(ledger.tx, id, 'cooldown')))
+      await ledger.close(incident, 'cooldown');
   }
 }
 
@@ -39,43 +37,27 @@ async function prune({ db, limits, now }: Books): Promise<void> {
 }
 
 /**
- * One that cannot be looked up, such as a local branch, counts as open for as long as its incident is.
- * A scan leaves no open incident, so its pull request goes by age.
+ * For the pull requests that the dispatcher cannot follow, such as a local branch. One counts as open for as long
+ * as its incident is. A scan leaves no open incident, so its pull request goes by age.
  */
-export async function followPullRequests(
+export async function releasePullRequests(
   { db, limits, now }: Books,
-  log: Log,
-  signal?: AbortSignal,
+  isOpenOnForge?: (run: Run) => Promise<boolean | undefined>,
 ): Promise<void> {
   const rows = await db
     .selectFrom('runs')
     .leftJoin('incidents', 'incidents.id', 'runs.incident_id')
+    .leftJoin('pull_requests', 'pull_requests.run_id', 'runs.id')
     .selectAll('runs')
-    .select('incidents.closed_at')
+    .select(['incidents.closed_at', 'pull_requests.phase'])
     .where('pull_request', '=', 'open')
     .execute();
   for (const row of rows) {
-    if (signal?.aborted) return;
     const run = runOf(row);
-    const state = await stateOnForge(run, signal).catch((error: unknown) => {
-      log('warn', 'Cannot read a pull request', { run_id: row.id, error: messageOf(error) });
-      return undefined;
-    });
     const hours = run.request.publish ? UNREADABLE_SCAN_HOURS : limits.cooldown_hours;
     const seemsOpen =
       row.mode === 'scan' ? (row.ended_at ?? '') > iso(now() - hours * HOUR_MS) : !row.closed_at;
-    if (state ? state === 'open' : seemsOpen) continue;
+    if ((await isOpenOnForge?.(run)) ?? (row.phase === 'open' || seemsOpen)) continue;
     await db.updateTable('runs').set({ pull_request: 'closed' }).where('id', '=', row.id).execute();
   }
-}
-
-async function stateOnForge(run: Run, stop?: AbortSignal): Promise<string | undefined> {
-  const { github } = run.request;
-  if (run.state !== 'ended' || !run.report.pull_request_url || !run.report.branch || !github)
-    return undefined;
-  const signal = AbortSignal.any([AbortSignal.timeout(FORGE_TIMEOUT_MS), ...(stop ? [stop] : [])]);
-  const token = await githubToken(github, 'read', process.env, signal);
-  if (!token) return undefined;
-  const { githubPulls } = await import('../../lib/forge/github-pulls.js');
-  return (await githubPulls(github, token, signal).find(run.report.branch))?.state;
 }

@@ -6,6 +6,8 @@ import { redact } from '../../lib/secrets.js';
 import { clip } from '../../lib/text.js';
 import { type Config, entryFor, workflowNamed } from '../config/config.js';
 import { type Acceptance, KeyReusedError } from '../http/desk.js';
+import { fileResult } from '../pulls/results.js';
+import { fileRevert, revertRequest } from '../pulls/revert.js';
 import { type Overrides, workflowRequest } from '../requests.js';
 import type { RunRequest } from '../run.js';
 import { SCAN_SHARE } from '../scans/limits.js';
@@ -28,7 +30,7 @@ export async function takeIn(
   sent: Trigger,
 ): Promise<Acceptance> {
   const trigger = tidied(config, sent);
-  const occasion = await occasionOf(config, overrides, trigger);
+  const filing = await filingOf(books, config, overrides, trigger);
   const id = trigger.key ? hashOf(trigger.source, trigger.workflow, trigger.key) : randomUUID();
   const body = JSON.stringify(trigger);
   return withLedger(books, async (ledger) => {
@@ -42,11 +44,7 @@ export async function takeIn(
       if (trigger.source === 'api' && earlier.body !== body) throw new KeyReusedError();
       return { run_ids: z.array(z.string()).parse(JSON.parse(earlier.run_ids)) };
     }
-    if (trigger.alert) {
-      const { audience } = occasion;
-      await enqueueNotice(ledger.tx, { kind: 'alert', id, audience, ...trigger.alert }, ledger.now);
-    }
-    const run_ids = await file(ledger, occasion, trigger);
+    const run_ids = await filing(ledger, id);
     await ledger.tx
       .insertInto('triggers')
       .values({ id, received_at: ledger.time, body, run_ids: JSON.stringify(run_ids) })
@@ -55,11 +53,35 @@ export async function takeIn(
   });
 }
 
+/** Does what is slow, such as reading a checkout or a forge, before the transaction. */
+async function filingOf(
+  books: Books,
+  config: Config,
+  overrides: Overrides,
+  trigger: Trigger,
+): Promise<(ledger: Ledger, id: string) => Promise<string[]>> {
+  if (trigger.revert) {
+    const order = { ...trigger.revert, workflow: workflowNamed(config, trigger.workflow) };
+    const publish = overrides.publish && config.mode !== 'diagnose';
+    const request = await revertRequest(books.db, config, order, { ...overrides, publish });
+    return async (ledger) => [await fileRevert(ledger, config, request)];
+  }
+  const occasion = await occasionOf(config, overrides, trigger);
+  return async (ledger, id) => {
+    if (trigger.alert) {
+      const { audience } = occasion;
+      await enqueueNotice(ledger.tx, { kind: 'alert', id, audience, ...trigger.alert }, ledger.now);
+    }
+    return file(ledger, occasion, trigger);
+  };
+}
+
 /** Returns the ids of the runs that answer the trigger. */
 async function file(ledger: Ledger, occasion: Occasion, trigger: Trigger): Promise<string[]> {
   const wantsRun = trigger.status === 'failed';
   if (occasion.request.mode === 'scan') return wantsRun ? [await fileScan(ledger, occasion, 'request')] : [];
   if (trigger.is_fresh) await closeEarlierRequests(ledger, occasion.scope);
+  await fileResult(ledger, trigger);
   await fileSuccesses(ledger, occasion.scope, trigger);
   const incidents = wantsRun ? await fileFailures(ledger, occasion, trigger.failures) : [];
   return incidents.map(({ run_id }) => run_id);
@@ -81,6 +103,10 @@ function tidied(config: Config, trigger: Trigger): Trigger {
     ...trigger,
     pipeline_id: name(trigger.pipeline_id),
     error: tidy(trigger.error),
+    revert: trigger.revert && {
+      ...trigger.revert,
+      reason: trigger.revert.reason && redact(trigger.revert.reason),
+    },
     failures: trigger.failures.map((failure) => ({
       ...failure,
       node: name(failure.node),

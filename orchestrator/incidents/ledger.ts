@@ -4,7 +4,14 @@ import { z } from 'zod';
 import { isAtLeast } from '../../lib/proof.js';
 import { failureSchema, pageOf } from '../../lib/run-spec.js';
 import type { DispatchLimits } from '../config/schemas.js';
-import { audienceSchema, closingSchema, type IncidentNotice, toldReportSchema } from '../notify/notice.js';
+import {
+  audienceSchema,
+  closingSchema,
+  type IncidentNotice,
+  pullRequestNewsSchema,
+  toldReportSchema,
+  updateSchema,
+} from '../notify/notice.js';
 import { enqueueNotice } from '../store/outbox.js';
 import { RunStore } from '../store/run-store.js';
 import { iso, type Tables } from '../store/tables.js';
@@ -36,9 +43,11 @@ const factsSchema = z.object({
   is_refused: z.boolean().optional(),
   /** How often it has failed since the dispatcher took it for a transient fault. */
   transient_failures: z.number().optional(),
-  /** Nothing failed: it only queues a scan, whose digest is its one message. */
+  /** Nothing failed, and it has no thread. It only queues a scan, or what follows a run that a person started. */
   is_scan: z.boolean().optional(),
   closed: closingSchema.optional(),
+  pull_request: pullRequestNewsSchema.optional(),
+  updates: z.array(updateSchema).optional(),
 });
 export type Facts = z.infer<typeof factsSchema>;
 export type Incident = Facts & { id: string; scope: string; last_alert_at: string };
@@ -127,7 +136,7 @@ export class Ledger {
         last_alert_at,
         facts: JSON.stringify(factsSchema.parse(incident)),
         recheck_at: doubted_at && !is_busy && !closed ? iso(rested) : null,
-        closed_at: closed ? this.time : null,
+        closed_at: closed ? (eb) => eb.fn.coalesce('closed_at', eb.val(this.time)) : null,
       })
       .where('id', '=', id)
       .execute();
@@ -140,7 +149,8 @@ export class Ledger {
       .selectFrom('runs')
       .select('id')
       .where('settled', '=', 0)
-      .where('state', '=', 'queued');
+      .where('state', '=', 'queued')
+      .where('mode', 'not in', ['follow_up', 'verify', 'revert']);
     for (const { id } of await queued.where('incident_id', '=', incident.id).execute()) {
       const why =
         reason === 'merged'
@@ -160,6 +170,8 @@ export class Ledger {
     alerts,
     run_id,
     closed,
+    pull_request,
+    updates,
   }: Incident): Promise<IncidentNotice> {
     const run = await this.runs.get(run_id);
     const report = run.state === 'ended' ? run.report : undefined;
@@ -184,6 +196,8 @@ export class Ledger {
         ({ impact }) => impact === 'broken' || impact === 'distorted',
       ),
       closed,
+      pull_request,
+      updates,
     };
   }
 }

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { isHeld } from '../pulls/thread.js';
 import type { Trigger } from '../triggers/trigger.js';
 import { nodeName } from './cause.js';
 import type { Incident, Ledger } from './ledger.js';
@@ -9,7 +10,9 @@ export async function fileSuccesses(ledger: Ledger, scope: string, trigger: Trig
   const passed = trigger.passed && new Set(trigger.passed.map(nodeName));
   for (const { node } of trigger.failures) passed?.delete(nodeName(node));
   for (const incident of await ledger.openIn(scope)) {
-    if (!incident.is_refused && shows(trigger, passed, incident)) await ledger.close(incident, 'success');
+    if (incident.is_refused || !shows(trigger, passed, incident)) continue;
+    // After a merge, it is the comparison with the proof that closes it.
+    if (!(await isHeld(ledger.tx, incident.id, 'success'))) await ledger.close(incident, 'success');
   }
 }
 

@@ -16,6 +16,7 @@ export type Audience = z.infer<typeof audienceSchema>;
 
 /** `merged`: another incident turned out to have the same cause. */
 export const closingSchema = z.enum(['success', 'new_commit', 'cooldown', 'merged', 'superseded']);
+export const pullRequestNewsSchema = z.enum(['merged', 'worse', 'closed', 'reverted']);
 export const toldReportSchema = reportSchema.omit({ proof: true, pull_request_body: true });
 
 /** News after the run has ended, such as a merge. Each is told once, as a reply in the thread. */
@@ -50,7 +51,7 @@ const incidentNoticeSchema = z.object({
   affected: z.array(consumerSchema).optional(),
   closed: closingSchema.optional(),
   /** Where its pull request has got to. `worse`: it was merged, and production is not as the proof predicted. */
-  pull_request: z.enum(['merged', 'worse', 'closed', 'reverted']).optional(),
+  pull_request: pullRequestNewsSchema.optional(),
   updates: z.array(updateSchema).optional(),
   /** The run's page. */
   url: z.string().optional(),

@@ -1,7 +1,12 @@
-import { followPullRequests } from '../incidents/housekeeping.js';
+import { messageOf } from '../../lib/errors.js';
+import { releasePullRequests } from '../incidents/housekeeping.js';
 import { type Books, withLedger } from '../incidents/ledger.js';
-import type { EndedRun, RunRequest } from '../run.js';
+import { numberOf } from '../pulls/adoption.js';
+import { Forges } from '../pulls/forges.js';
+import type { EndedRun, Run, RunRequest } from '../run.js';
 import { rememberScan, withMemory } from './memory.js';
+
+const FORGE_TIMEOUT_MS = 20_000;
 
 /** A scan that a person starts keeps the dispatcher's memory and cap only if it publishes. Otherwise it shows all. */
 export async function withManners(
@@ -11,10 +16,21 @@ export async function withManners(
   run: (request: RunRequest) => Promise<EndedRun>,
 ): Promise<EndedRun> {
   if (request.mode !== 'scan' || !request.publish) return run(request);
-  await followPullRequests(books, (_, message) => say(message));
+  await releasePullRequests(books, (one) =>
+    isOpenOnForge(one).catch((error: unknown) => void say(`Cannot read a pull request: ${messageOf(error)}`)),
+  );
   const settled = await withMemory(books.db, books.limits, request);
   if (!settled.scan?.may_open) say('This scan opens no pull request: open_scan_pull_requests is reached');
   const ended = await run(settled);
   await withLedger(books, ({ tx }) => rememberScan(tx, ended));
   return ended;
+}
+
+/** No dispatcher may be running to keep the count of open pull requests true. */
+async function isOpenOnForge(run: Run): Promise<boolean | undefined> {
+  const { github } = run.request;
+  const number = run.state === 'ended' && numberOf(run.report.pull_request_url);
+  if (!github || !number) return undefined;
+  const forge = await new Forges(process.env, AbortSignal.timeout(FORGE_TIMEOUT_MS)).of(github);
+  return (await forge.pull(number)).state === 'open';
 }

@@ -105,9 +105,9 @@ where ${IS_OPEN} and ${HANDLE} = ?`,
 
   private async statusOf(row: Row): Promise<Status> {
     if (row.status === 'accepted') return this.progressOf(row.run_ids?.split(',') ?? []);
-    let triggers: Trigger[];
+    const ids: string[] = [];
     try {
-      triggers = this.triggersOf(row);
+      for (const trigger of this.triggersOf(row)) ids.push(...(await this.desk.accept(trigger)).run_ids);
     } catch (error) {
       if (error instanceof UsageError || error instanceof Refusal)
         return {
@@ -116,8 +116,6 @@ where ${IS_OPEN} and ${HANDLE} = ?`,
         };
       throw error;
     }
-    const ids: string[] = [];
-    for (const trigger of triggers) ids.push(...(await this.desk.accept(trigger)).run_ids);
     return this.progressOf(ids);
   }
 

@@ -1,6 +1,6 @@
 import type { Kysely, Updateable } from 'kysely';
 import { runEventSchema, type Report, type RunEvent, type Stage, type Stop } from '../../lib/run-report.js';
-import { newRunId, stoppedReport, type Run, type RunRequest } from '../run.js';
+import { mayUseModel, newRunId, stoppedReport, type Run, type RunRequest } from '../run.js';
 import { iso, runOf, type Tables } from './tables.js';
 
 /** A dispatcher's claim on a run. `until` is in milliseconds since the epoch. */
@@ -44,7 +44,7 @@ export class RunStore {
         event_count: 0,
         mode: request.mode,
         earlier_id: request.earlier?.run_id,
-        max_cost_usd: request.max_cost_usd,
+        max_cost_usd: mayUseModel(request) ? request.max_cost_usd : 0,
         ...('holder' in owner ? leaseColumns(owner) : { ...owner, settled: 0 }),
       })
       .execute();
@@ -220,7 +220,10 @@ export class RunStore {
 
   /** A fault of the deployment says nothing about an incident, so its run waits until that is mended. */
   private stopping(run: Run, stop: Stop): Change {
-    const mayWait = run.incident_id && run.request.mode !== 'scan';
+    const mayWait =
+      run.incident_id &&
+      run.request.mode !== 'scan' &&
+      (run.request.mode === 'recheck' || mayUseModel(run.request));
     if (stop.reason !== 'deployment' || !mayWait) return this.ending(stoppedReport(run, stop));
     // Requests that were all turned away were no turns.
     const turns = run.spent.cost_usd === 0 ? 0 : run.spent.turns;

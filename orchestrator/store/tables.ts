@@ -81,6 +81,18 @@ export interface Tables {
     first_review_at: string | null;
     /** When a revert of it was merged. */
     reverted_at: string | null;
+    /** What the dispatcher still watches for. `unseen`: the forge has yet to answer. `null`: nothing. */
+    phase: 'unseen' | 'open' | 'merged' | 'worse' | 'resolved' | null;
+    /** Whose thread hears of it, and whose queue its later runs use. */
+    incident_id: string | null;
+    /** Hashes of the pipeline's id and of `owner/name`. */
+    pipeline: string | null;
+    repo: string | null;
+    number: number | null;
+    poll_at: string | null;
+    /** The replica that is polling it. */
+    holder: string | null;
+    held_until: string | null;
     facts: string;
   };
   /** What follows a run whose workflow names a next one. */

@@ -5,7 +5,7 @@ import { Refusal } from '../http/refusal.js';
 import { runParamsSchema } from '../http/schemas.js';
 import { FIX_WORKFLOW } from '../requests.js';
 import { pipelineIdsFor } from '../scans/projects.js';
-import type { Trigger } from './trigger.js';
+import { revertParamsSchema, type Trigger } from './trigger.js';
 
 /** A request with no parameters is for every pipeline. A repair needs to be told which one failed. */
 export function isForEveryPipeline(workflow: string, params: unknown): boolean {
@@ -14,9 +14,13 @@ export function isForEveryPipeline(workflow: string, params: unknown): boolean {
 
 /** What a request for a workflow comes to, whether it came over HTTP or from the warehouse. */
 export function requestTriggers(config: Config, workflow: string, params: unknown, key?: string): Trigger[] {
+  const found = workflowNamed(config, workflow);
+  if (found.kind === 'revert') {
+    const blank = genericTrigger(workflow, { pipeline_id: '', status: 'failed' }, key);
+    return [{ ...blank, revert: checked(revertParamsSchema, params) }];
+  }
   if (!isForEveryPipeline(workflow, params))
     return [genericTrigger(workflow, checked(runParamsSchema, params), key)];
-  const found = workflowNamed(config, workflow);
   const ids = pipelineIdsFor(config, found);
   if (ids.length === 0)
     throw new Refusal(

@@ -18,6 +18,12 @@ const conclusionSchema = reportSchema
   .extend({ outcome: z.enum(['retry', 'escalate', 'nothing_to_do']) });
 export type Conclusion = z.infer<typeof conclusionSchema>;
 
+/** The parameters of a workflow whose kind is `revert`. */
+export const revertParamsSchema = z.strictObject({
+  run_id: z.string().trim().min(1).max(100).describe('The run whose merged fix to undo.'),
+  reason: z.string().max(4000).optional(),
+});
+
 /** What every source's payload becomes: one invocation of one pipeline, and how it went. */
 export const triggerSchema = z.object({
   source: z.string(),
@@ -41,5 +47,7 @@ export const triggerSchema = z.object({
   alert: z.object({ title: z.string(), text: z.string() }).optional(),
   /** It asks for a new look, such as a scan, so a run that has ended does not answer it. */
   is_fresh: z.boolean().optional(),
+  /** It asks to undo a fix, and says nothing about a pipeline. */
+  revert: revertParamsSchema.optional(),
 });
 export type Trigger = z.infer<typeof triggerSchema>;

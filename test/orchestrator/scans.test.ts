@@ -73,12 +73,12 @@ describe.each(STORES)('on %s', (store) => {
       ]),
     );
 
-    await keepHouse(books, () => {});
+    await keepHouse(books);
     const second = await send(SCAN);
     expect(launched[1]?.scan).toEqual({ known: { a: 'proposed', b: 'waiting', ...advice }, may_open: false });
     await finish(second, found('nothing_to_do', { b: 'waiting' }, false));
     clock.now += 31 * HOUR;
-    await keepHouse(books, () => {});
+    await keepHouse(books);
     await send(SCAN);
     expect(launched[2]?.scan).toEqual({ known: { a: 'proposed', b: 'waiting' }, may_open: true });
     expect(await notices()).toHaveLength(1);

@@ -68,7 +68,7 @@ describe.each(STORES)('on %s', (store) => {
       'It could pass the limit of 1 open pull request.',
     );
     await send({ pipeline_id: 'etl-a', status: 'succeeded' });
-    await keepHouse(books, () => {});
+    await keepHouse(books);
     await tick();
     expect(launched).toHaveLength(2);
   });
@@ -130,7 +130,7 @@ describe.each(STORES)('on %s', (store) => {
         if (act === 'success') await send({ ...about, status: 'succeeded' });
         if (act === 'end') await finish([...jobs.keys()][0] ?? '', findings);
         if (act === 'wait') clock.now += 20 * 60 * MINUTE;
-        await keepHouse(books, () => {});
+        await keepHouse(books);
         await tick();
         const pipelines = [...jobs.values()].map(({ spec }) => spec.pipeline.id);
         expect(pipelines.length).toBeLessThanOrEqual(Math.min(2, new Set(pipelines).size));

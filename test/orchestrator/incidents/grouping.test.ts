@@ -54,13 +54,13 @@ describe.each(STORES)('on %s', (store) => {
     for (let repeat = 0; repeat < 144; repeat++) {
       clock.now += 5 * MINUTE;
       expect(await send({ failures: [ORDERS] })).toBe(id);
-      await keepHouse(books, () => {});
+      await keepHouse(books);
     }
     expect(launched).toHaveLength(1);
     expect(await notices()).toMatchObject([{ count: 145, report: { outcome: 'escalate' } }]);
 
     clock.now += 31 * 60 * MINUTE;
-    await keepHouse(books, () => {});
+    await keepHouse(books);
     expect(await notices()).toMatchObject([{ closed: 'cooldown' }]);
     expect(await send({ failures: [ORDERS] })).not.toBe(id);
   });
@@ -166,7 +166,7 @@ describe.each(STORES)('on %s', (store) => {
     const counts = [];
     for (const hours of [23, 2]) {
       clock.now += hours * 60 * MINUTE;
-      await keepHouse(books, () => {});
+      await keepHouse(books);
       counts.push((await books.db.selectFrom('run_events').selectAll().execute()).length);
     }
     expect(counts).toEqual([2, 0]);

@@ -1,0 +1,56 @@
+import { Command } from 'commander';
+import { type Config, loadConfig, type Workflow, workflowNamed } from '../orchestrator/config/config.js';
+import { withLocalDispatcher } from '../orchestrator/local-dispatcher.js';
+import { REVERT_WORKFLOW, revertRequest, standingRevert } from '../orchestrator/pulls/revert.js';
+import { runDocument } from '../orchestrator/run-document.js';
+import { conclude, execute } from './execute.js';
+import { printRun } from './print.js';
+import { type RunOptions, toNumber } from './run-options.js';
+import { findRun } from './runs.js';
+import { printJson } from './terminal.js';
+
+const EXAMPLES = `
+Examples:
+  midwatch revert mjm3k2
+  midwatch revert mjm3k2 --publish --reason "It counts refunds twice."`;
+
+export function revertCommand(): Command {
+  return new Command('revert')
+    .description("propose to undo a run's merged fix, with what to restore and whom to tell")
+    .argument('<RUN>', "the run's id, or enough of its start to tell it apart")
+    .option('--publish', 'push the branch and open the pull request on GitHub')
+    .option('--reason <TEXT>', 'why, for the pull request')
+    .option('--timeout-minutes <N>', "the longest the run may take (default: the workflow's)", toNumber)
+    .option(
+      '--config <PATH>',
+      'midwatch.json or its folder (default: $MIDWATCH_CONFIG, then ./midwatch.json)',
+    )
+    .option('--json', 'print one JSON document')
+    .addHelpText('after', EXAMPLES)
+    .action(async (run_id: string, options: RunOptions & { reason?: string }) => {
+      const config = await loadConfig(options.config);
+      await revertRun(
+        config,
+        workflowNamed(config, REVERT_WORKFLOW),
+        { run_id, reason: options.reason },
+        options,
+      );
+    });
+}
+
+export async function revertRun(
+  config: Config,
+  workflow: Workflow,
+  { run_id, reason }: { run_id: string; reason?: string },
+  options: RunOptions,
+): Promise<void> {
+  const { request, standing } = await withLocalDispatcher(async (_, store, db) => {
+    const order = { workflow, run_id: (await findRun(store, run_id)).id, reason };
+    const made = await revertRequest(db, config, order, options);
+    return { request: made, standing: await standingRevert(db, made) };
+  });
+  if (!standing) return conclude(await execute(request, config.limits), options);
+  console.error(`Run ${standing.id} already reverts it.`);
+  if (options.json) printJson(runDocument(standing));
+  else printRun(standing);
+}
