@@ -9,6 +9,7 @@ import { redactAll } from '../lib/secrets.js';
 import { handover, type Job } from './job.js';
 import { installPackages } from './pipelines/dbt/packages.js';
 import { checkChange } from './proof/prove.js';
+import { checkWithoutData } from './proof/without-data.js';
 import { HISTORY_DEPTH } from './stages/checkout.js';
 import { BASE_REF, HEAD_REF, KEEP_FILE, Repository } from './workspace/repository.js';
 import { openWorkspace } from './workspace/workspace.js';
@@ -50,7 +51,8 @@ export async function checkCommits(task: Omit<Job, 'workDir'>, change: Change): 
   try {
     await fetchChange(job, change);
     const workspace = await openWorkspace(job);
-    return redactAll(await checkChange(workspace, change.head).finally(workspace.close));
+    const check = job.spec.without_data ? checkWithoutData : checkChange;
+    return redactAll(await check(workspace, change.head).finally(workspace.close));
   } catch (error) {
     task.signal.throwIfAborted();
     throw error;

@@ -1,3 +1,4 @@
+import { writeFile } from 'node:fs/promises';
 import { Command, Option } from 'commander';
 import { type Change, changeBetween, checkCommits } from '../agent-image/check.js';
 import { isAtLeast, type Proof } from '../lib/proof.js';
@@ -20,7 +21,7 @@ Examples:
   midwatch check analytics --base origin/main --head my-branch --fail-on needs_human --markdown
   midwatch check sql --base main --warehouse prod.duckdb --json`;
 
-type CheckOptions = RunOptions & Change & { markdown?: boolean };
+type CheckOptions = RunOptions & Change & { markdown?: boolean; data?: boolean; compat?: string };
 
 export function checkCommand(): Command {
   const command = new Command('check')
@@ -32,9 +33,12 @@ export function checkCommand(): Command {
     .addOption(
       new Option('--markdown', 'print Markdown, as for a comment on a pull request').conflicts('json'),
     )
+    .option('--no-data', 'open no warehouse, and report only what the code shows')
+    .option('--compat <FILE>', 'save the patch that adds compatibility views, if there is one')
     .addHelpText('after', EXAMPLES)
     .action(async (dir: string, options: CheckOptions) => {
       const { proof, ...change } = await checkDirectory(dir, options);
+      if (options.compat && proof.compat?.patch) await writeFile(options.compat, proof.compat.patch);
       if (options.json) printJson({ ...proof, base_commit: change.base, head_commit: change.head });
       else if (options.markdown) print(proofMarkdown(proof));
       else printProof(proof);
@@ -56,6 +60,7 @@ export async function checkDirectory(dir: string, options: CheckOptions): Promis
     // What last failed, and what that run selected, say nothing about this change.
     failure: { target: request.failure.target, vars: request.failure.vars },
     caveats: [],
+    without_data: options.data === false,
   };
 
   const say = progressPrinter();

@@ -1,14 +1,23 @@
 import {
   blastRadius,
+  compatibility,
   headline,
   notChecked,
   rollback,
   tablesAffected,
   testResults,
   verdictHeading,
+  whatDrifts,
 } from '../agent-image/publishing/proof-sections.js';
 import { blocks } from '../lib/markdown.js';
-import { type Consumer, type Proof, type TableChange, type Verdict, VERDICTS } from '../lib/proof.js';
+import {
+  type Compat,
+  type Consumer,
+  type Proof,
+  type TableChange,
+  type Verdict,
+  VERDICTS,
+} from '../lib/proof.js';
 import { count } from '../lib/text.js';
 import { type Field, fields } from './print.js';
 import { type Style, styled } from './terminal.js';
@@ -21,7 +30,10 @@ const COLOURS: Record<Verdict, Style> = {
 };
 
 export function proofMarkdown(proof: Proof): string {
-  const sections = [verdictHeading, headline, testResults, tablesAffected, blastRadius, rollback, notChecked];
+  const measured = proof.without_data
+    ? [testResults, blastRadius]
+    : [testResults, tablesAffected, blastRadius, compatibility, rollback];
+  const sections = [verdictHeading, headline, whatDrifts, ...measured, notChecked];
   return blocks(...sections.map((section) => section(proof)));
 }
 
@@ -33,8 +45,10 @@ export function printProof(proof: Proof): void {
   );
   const list: Field[] = [
     ['Findings', findings.map(({ verdict, message, rule }) => `${verdict}: ${message} (${rule})`)],
-    ['Tables', proof.tables.map(tableLine)],
+    ['Drift', proof.drift?.map(({ kind, message }) => `${kind}: ${message}`)],
+    ['Tables', proof.without_data ? undefined : proof.tables.map(tableLine)],
     ['Consumers', consumers.map(consumerLine)],
+    ['Compatibility', proof.compat && compatLines(proof.compat)],
     ['Severity', severity],
     ['Ask', proof.reviewers?.join(', ')],
     ['Baseline', proof.baseline],
@@ -59,6 +73,12 @@ function tableLine({ name, rows_before, rows_after, rows, segment, totals = [] }
       : []),
     ...totals.map(({ column, before, after }) => `sum of ${column}: ${before} → ${after}`),
   ].join('\n');
+}
+
+function compatLines({ views, replay, unmapped, patch }: Compat): string[] {
+  const restored = replay.filter(({ is_restored }) => is_restored).length;
+  const offer = `With ${views.map(({ name }) => name).join(', ')}, ${restored} of ${count(replay.length, 'query', 'queries')} give their old result. Save the patch with --compat FILE.`;
+  return [...(patch ? [offer] : []), ...unmapped];
 }
 
 function consumerLine({ name, kind, impact, owners, reason }: Consumer): string {

@@ -102,6 +102,40 @@ const replaySchema = z.object({
 });
 export type Replay = z.infer<typeof replaySchema>;
 
+const driftSchema = z.object({
+  kind: z.enum(['schema', 'logic', 'meaning']),
+  model: z.string().optional(),
+  column: z.string().optional(),
+  message: z.string(),
+});
+export type Drift = z.infer<typeof driftSchema>;
+
+/** What a change does to one table. With a `redefinition`, `columns` are those that change or go; rows may change too. */
+const intentSchema = z.discriminatedUnion('kind', [
+  z.object({
+    kind: z.literal('rename'),
+    model: z.string(),
+    renames: z.array(z.object({ from: z.string(), to: z.string() })),
+  }),
+  z.object({ kind: z.literal('redefinition'), model: z.string(), columns: z.array(z.string()) }),
+]);
+export type Intent = z.infer<typeof intentSchema>;
+
+/** Views that keep consumers working. They are offered only if one restores a consumer's result. */
+const compatSchema = z.object({
+  views: z.array(z.object({ name: z.string(), intent: intentSchema })),
+  /** Adds the views and their tests to the change. */
+  patch: z.string().optional(),
+  replay: z.array(
+    replaySchema
+      .pick({ consumer: true, query: true, candidate: true })
+      .extend({ base: replayResultSchema, compat: replayResultSchema, is_restored: z.boolean() }),
+  ),
+  /** What a person must see to. */
+  unmapped: z.array(z.string()),
+});
+export type Compat = z.infer<typeof compatSchema>;
+
 /** How loudly to tell people. The verdict says whether to merge. */
 export const severitySchema = z.enum(['LOW', 'MEDIUM', 'HIGH', 'CRITICAL']);
 export type Severity = z.infer<typeof severitySchema>;
@@ -126,6 +160,10 @@ export const proofSchema = z.object({
   tables: z.array(tableChangeSchema),
   /** What to do after reverting the commit. */
   rollback: z.array(rollbackStepSchema),
+  /** Only the code of the two commits was read. */
+  without_data: z.boolean().optional(),
+  drift: z.array(driftSchema).optional(),
+  compat: compatSchema.optional(),
   /** Worst first. */
   consumers: z.array(consumerSchema).optional(),
   replay: z.array(replaySchema).optional(),

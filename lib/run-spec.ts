@@ -86,6 +86,8 @@ export const runSpecSchema = z.object({
   /** Absent: nothing is known, and a pull request may be opened. */
   scan: scanSpecSchema.optional(),
   ...aftercareShape,
+  /** For a check: open no warehouse, and read only the code. */
+  without_data: z.boolean().optional(),
   /** Where people reach `midwatch serve`. A run's page is at `/runs/ID` under it. */
   public_url: z
     .string()

@@ -16,7 +16,7 @@ export const costSchema = z.discriminatedUnion('unit', [
     partitions_total: z.number(),
     bytes_spilled: z.number(),
   }),
-  z.object({ unit: z.literal('seconds'), seconds: z.number(), rows: z.number() }),
+  z.object({ unit: z.literal('seconds'), seconds: z.number(), rows: z.number().optional() }),
 ]);
 export type Cost = z.infer<typeof costSchema>;
 
@@ -77,7 +77,8 @@ export type Saving = z.infer<typeof savingSchema>;
 
 /** Measured time is never called credits, and an estimate says that it is one. */
 export function describeCost(cost: Cost): string {
-  if (cost.unit === 'seconds') return `${figure(cost.seconds)} s to build ${count(cost.rows, 'row')}`;
+  if (cost.unit === 'seconds')
+    return `${figure(cost.seconds)} s to build${cost.rows === undefined ? '' : ` ${count(cost.rows, 'row')}`}`;
   const { credits, is_estimate, days, runs, bytes_scanned, bytes_spilled } = cost;
   const amount = `${is_estimate ? 'an estimated ' : ''}${figure(credits)} credits`;
   const parts = [

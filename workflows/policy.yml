@@ -33,6 +33,8 @@ rules:
   - { name: edited-test, when: edited_test, then: needs_human }
   - { name: needs-backfill, when: needs_backfill, then: needs_human }
   - { name: unchecked-values, when: unchecked_values, then: needs_human }
+  - { name: redefined-term, when: redefined_term, then: needs_human }
+  - { name: unstated-redefinition, when: unstated_redefinition, then: needs_human }
   - { name: still-fails, when: still_fails, then: needs_human }
   - { name: edited-policy, when: edited_policy, then: needs_human }
   - { name: broken-consumer, when: broken_consumer, then: needs_human }
@@ -41,6 +43,7 @@ rules:
   - { name: moved-test, when: moved_test, then: warn }
   - { name: accounted-change, when: accounted_change, then: warn }
   - { name: unstable-columns, when: unstable_columns, then: warn }
+  - { name: unchecked-build, when: unchecked_build, then: warn }
   - { name: unseen-inputs, when: unseen_inputs, then: warn }
   - { name: unowned-consumer, when: unowned_consumer, then: warn }
   - { name: contradicted-declaration, when: contradicted_declaration, then: warn }

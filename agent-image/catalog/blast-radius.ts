@@ -24,6 +24,7 @@ const MAX_REPLAYS = 50;
 const MANY_CONSUMERS = 10;
 
 export interface BlastRadius {
+  stage: Stage;
   consumers: Consumer[];
   replay: Replay[];
   severity: Severity;
@@ -42,7 +43,12 @@ export async function assessConsumers(evidence: Evidence): Promise<BlastRadius> 
   const { graph } = lineage;
   const gone = before.nodes.filter((node) => isGone(evidence, node));
   const reached = [...effects.map(({ node }) => node), ...gone];
+  const baseTables = await warehouse.tables('base');
+  const catalog = catalogOf(evidence, [baseTables, await warehouse.tables('production')]);
+  const hasBase = baseTables.length > 0;
+  const stage: Stage = { warehouse, catalog, hasBase, isComparable: hasBase && !isRepair, replayed: [] };
   const result: BlastRadius = {
+    stage,
     consumers: [],
     replay: [],
     severity: 'LOW',
@@ -52,10 +58,6 @@ export async function assessConsumers(evidence: Evidence): Promise<BlastRadius> 
   };
   if (reached.length === 0) return result;
 
-  const baseTables = await warehouse.tables('base');
-  const catalog = catalogOf(evidence, [baseTables, await warehouse.tables('production')]);
-  const hasBase = baseTables.length > 0;
-  const stage = { warehouse, catalog, hasBase, isComparable: hasBase && !isRepair };
   const codeowners = codeownersOf(await readCodeowners(repository.git, base));
   const below = graph.downstream(reached.flatMap((node) => graph.childrenOf(node)));
   const exposures = [...graph.nodes, ...before.nodes].filter(({ kind }) => kind === 'exposure');
@@ -74,7 +76,10 @@ export async function assessConsumers(evidence: Evidence): Promise<BlastRadius> 
     const judgements = isModel
       ? [judgeModel(evidence, latest)]
       : reads.reads.flatMap((read) => judgeRead(evidence, read) ?? []);
-    const replays = judgements.length > 0 ? await replayAll(evidence, stage, node, reads, result) : [];
+    const replays =
+      judgements.length > 0 && !workspace.job.spec.without_data
+        ? await replayAll(evidence, stage, node, reads, result)
+        : [];
     const judgement = worstJudgement([
       ...doubtsAbout(reads, judgements.length > 0),
       ...judgements.map((each) => (isModel ? each : eased(each, reads, replays))),
@@ -97,6 +102,7 @@ export async function assessConsumers(evidence: Evidence): Promise<BlastRadius> 
   const reviewersFor = ({ node, owners }: Assessed) =>
     node.owner?.startsWith('@') ? owners : [...owners, ...codeowners(node.file)];
   return {
+    stage,
     consumers: assessed
       .map(consumerOf)
       .toSorted((a, b) => IMPACTS.indexOf(a.impact) - IMPACTS.indexOf(b.impact)),
@@ -111,12 +117,16 @@ export async function assessConsumers(evidence: Evidence): Promise<BlastRadius> 
   };
 }
 
-function catalogOf({ before, lineage }: Evidence, earlier: Table[][]): Catalog {
+function catalogOf({ before, oldLineage, lineage }: Evidence, earlier: Table[][]): Catalog {
   const now = lineage.graph.nodes.filter(({ relation }) => relation);
   const isReplaced = ({ relation }: Node) => now.some((node) => sameRelation(node.relation, relation));
   return [...before.nodes.filter((node) => node.relation && !isReplaced(node)), ...now].map((node) => {
     const had = earlier.flatMap((tables) => findTable(tables, node.relation)?.columns ?? []);
-    const columns = [...lineage.columnsOf(node), ...had.map(({ name }) => name.toLowerCase())];
+    const columns = [
+      ...lineage.columnsOf(node),
+      ...oldLineage.columnsOf(node),
+      ...had.map(({ name }) => name.toLowerCase()),
+    ];
     return { node, columns: [...new Set(columns)] };
   });
 }

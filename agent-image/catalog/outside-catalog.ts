@@ -5,6 +5,14 @@ import type { Relation } from '../sql/names.js';
 export interface OutsideCatalog {
   /** `project` is left out of the answer. A catalog that cannot answer says so in `unknown`, and does not throw. */
   readersOf(tables: Relation[], project: Node[]): Promise<Readers>;
+  /** The glossary terms with these names, and those on these tables' columns. */
+  termsOf?(names: string[], tables: Relation[]): Promise<{ terms: Term[]; unknown: string[] }>;
+}
+
+export interface Term {
+  name: string;
+  definition: string;
+  columns: { table: Relation; column: string }[];
 }
 
 export interface Readers {

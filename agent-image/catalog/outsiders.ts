@@ -43,7 +43,7 @@ export async function assessOutsiders(
 
   const replays = new Map<string, Replay>();
   const skipped = new Set<string>();
-  for (const { reader } of judged) {
+  for (const { reader } of workspace.job.spec.without_data ? [] : judged) {
     for (const { id, sql } of reader.queries.filter((query) => !replays.has(query.id))) {
       if (replays.size === MAX_REPLAYS) {
         skipped.add(id);

@@ -1,11 +1,14 @@
 import type { Replay, ReplayResult } from '../../lib/proof.js';
+import type { Node } from '../pipelines/graph.js';
 import { isFloat } from '../proof/diff/pairing.js';
-import { quoted, tablesRead } from '../sql/names.js';
+import { quoted, type Relation, tablesRead } from '../sql/names.js';
 import { splice } from '../sql/tokens.js';
 import { type Side, SqlError, type Warehouse } from '../warehouse/warehouse.js';
 import { type Catalog, type SavedQuery, tableNamed } from './reads.js';
 
 const LIMITS = { rows: 1, seconds: 10 };
+
+type StandIn = (table: Node) => Relation | undefined;
 
 export interface Stage {
   warehouse: Warehouse;
@@ -13,6 +16,8 @@ export interface Stage {
   hasBase: boolean;
   /** The `base` side was built whole, from the same inputs as the sandbox. */
   isComparable: boolean;
+  /** What has been replayed on it. */
+  replayed: { query: SavedQuery; replay: Replay }[];
 }
 
 export async function replayOf(stage: Stage, consumer: string, query: SavedQuery): Promise<Replay> {
@@ -33,7 +38,7 @@ export async function replayOf(stage: Stage, consumer: string, query: SavedQuery
     return areSame(base, await run('base')) ? 'changed' : 'runs';
   }
   const told = (result: ReplayResult) => (query.isObserved ? withoutColumnNames(result) : result);
-  return {
+  const replay: Replay = {
     consumer,
     query: query.name,
     production: told(production),
@@ -41,6 +46,18 @@ export async function replayOf(stage: Stage, consumer: string, query: SavedQuery
     candidate: told(candidate),
     outcome: await outcomeOf(),
   };
+  stage.replayed.push({ query, replay });
+  return replay;
+}
+
+/** The query in the sandbox, reading a stand-in for each table that has one. */
+export async function replayInstead(
+  stage: Stage,
+  query: SavedQuery,
+  standInFor: StandIn,
+): Promise<ReplayResult> {
+  const result = await resultOf(stage.warehouse, onSide(stage, 'sandbox', query, standInFor));
+  return query.isObserved ? withoutColumnNames(result) : result;
 }
 
 /** A column with no alias is named after its expression, literals and all. */
@@ -49,14 +66,20 @@ function withoutColumnNames(result: ReplayResult): ReplayResult {
   return { ...result, columns: result.columns.map(({ type }, at) => ({ name: `column ${at + 1}`, type })) };
 }
 
-const areSame = (a: ReplayResult, b: ReplayResult) => JSON.stringify(a) === JSON.stringify(b);
+export const areSame = (a: ReplayResult, b: ReplayResult) => JSON.stringify(a) === JSON.stringify(b);
 
-function onSide({ warehouse, catalog }: Stage, side: Side, { sql, isObserved }: SavedQuery): string {
+function onSide(
+  { warehouse, catalog }: Stage,
+  side: Side,
+  { sql, isObserved }: SavedQuery,
+  standInFor?: StandIn,
+): string {
   const splices = tablesRead(sql).flatMap(({ parts, last, alias, start, end }) => {
     const [database = '', schema = '', name] = parts;
     // An outside view must read this side's tables too.
     const outside = isObserved && name ? { database, schema, name } : undefined;
-    const relation = tableNamed(catalog, parts)?.node.relation ?? outside;
+    const node = tableNamed(catalog, parts)?.node;
+    const relation = (node && standInFor?.(node)) ?? node?.relation ?? outside;
     const naming = alias ? '' : ` as ${last}`;
     return relation ? [{ start, end, text: warehouse.nameOf(side, relation) + naming }] : [];
   });

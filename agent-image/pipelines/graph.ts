@@ -13,6 +13,9 @@ export interface Node {
   materialization?: string;
   /** The query, free of templates. Absent when it is not known, or the node is more than one query. */
   sql?: string;
+  /** A dbt model's own text, and a digest of the macros that it calls. */
+  template?: string;
+  macros?: string;
   /** The code around `sql` that the proof cannot follow, or that the sandbox does not run. */
   frame?: string;
   /** The Snowflake task that runs it, as DATABASE.SCHEMA.NAME. */
@@ -40,6 +43,7 @@ export interface Node {
 
 export interface Labels {
   name: string;
+  description?: string;
   meta: Record<string, unknown>;
   tags: string[];
 }

@@ -1,5 +1,6 @@
 import type { TableChange } from '../../lib/proof.js';
 import type { Graph, Node } from '../pipelines/graph.js';
+import type { Revision } from '../workspace/repository.js';
 import type { Workspace } from '../workspace/workspace.js';
 import type { Lineage } from './lineage.js';
 
@@ -25,6 +26,9 @@ export const CONDITIONS = {
   unchecked_values: 'The change can alter values that could not be compared with anything.',
   unstable_columns: 'Columns differ from one build to the next, so they were not compared.',
   unseen_inputs: 'A policy or a stream keeps some input from the sandbox, and the change does not act on it.',
+  unchecked_build: 'With no warehouse, the change was not built.',
+  redefined_term: "A glossary term's definition is changed or removed.",
+  unstated_redefinition: "A column's values change, and the term or description that defines it does not.",
   still_fails: 'A model or test still fails, for a cause that the change does not reach.',
   edited_policy: 'The change edits the policy. The old one judged it.',
   broken_consumer: "A consumer's column is gone, or its saved query no longer runs.",
@@ -59,7 +63,9 @@ export interface Evidence {
   workspace: Workspace;
   /** The project before the change. Empty when neither the base nor any stand-in for it parses. */
   before: Graph;
-  /** Of the candidate. */
+  oldLineage: Lineage;
+  /** The candidate, and its lineage. */
+  revision: Revision;
   lineage: Lineage;
   /** The change mends something that failed. */
   isRepair: boolean;

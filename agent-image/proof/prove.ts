@@ -1,6 +1,8 @@
-import { type Finding, isAtLeast, type Proof, worstOf } from '../../lib/proof.js';
+import { type Compat, type Finding, isAtLeast, type Proof, worstOf } from '../../lib/proof.js';
 import { assessConsumers } from '../catalog/blast-radius.js';
 import { privacyOf } from '../catalog/privacy.js';
+import { compatOf } from '../compat/compat.js';
+import { driftOf } from '../drift/drift.js';
 import { describeCommit } from '../history/guilty-commit.js';
 import { smallRepairOf } from '../history/small-repair.js';
 import { type Build, type Fault, isFailedAssertion, nameOfFault } from '../pipelines/pipeline.js';
@@ -25,6 +27,8 @@ export interface Trial {
   facts?: Fact[];
   /** What else the agent should know of it. */
   remark?: string;
+  /** Builds compatibility views in the sandbox, which must still hold this build. */
+  compat?: () => Promise<Compat | undefined>;
 }
 
 interface Case {
@@ -38,7 +42,8 @@ export async function checkChange(workspace: Workspace, head: Revision): Promise
   await workspace.say('Building the base');
   const prover = new Prover(workspace, await workspace.pipeline.build(workspace.base), () => true);
   await workspace.say('Building and comparing the change');
-  return (await prover.prove(head)).proof;
+  const { proof, compat } = await prover.prove(head);
+  return { ...proof, compat: await compat?.() };
 }
 
 /** Proves candidates against one base. Its baselines are built once, when first needed. */
@@ -84,22 +89,24 @@ export class Prover {
       return { build, proof: { ...blocked('build-fails', faults.map(describeFault)), steps } };
 
     const { baseline, facts, evidence } = await this.bestCase(policy, base, candidate);
-    const { facts: consumerFacts, unchecked, ...radius } = await assessConsumers(evidence);
-    const findings = judge(policy, [...facts, ...consumerFacts], evidence);
+    const { facts: consumerFacts, unchecked, stage, ...radius } = await assessConsumers(evidence);
+    const drifts = await driftOf(evidence);
+    const findings = judge(policy, [...facts, ...drifts.facts, ...consumerFacts], evidence);
     const gaps = facts.filter(({ condition }) =>
       /^(unchecked_values|unstable_columns|unseen_inputs)$/.test(condition),
     );
     const proof = {
       verdict: worstOf(findings.map(({ verdict }) => verdict)),
       findings,
-      unchecked: [...gaps.map(({ message }) => message), ...unchecked],
+      unchecked: [...gaps.map(({ message }) => message), ...unchecked, ...drifts.unknown],
       baseline: describeBaseline(baseline, evidence),
       steps,
       tables: evidence.effects.map(({ change }) => change),
+      drift: drifts.drift,
       ...radius,
       rollback: await rollbackOf(evidence),
     };
-    return { build, proof, facts };
+    return { build, proof, facts, compat: () => compatOf(evidence, drifts, stage, radius.consumers) };
   }
 
   /** Against the base. If that leaves doubt and a commit caused the failure, against the base without it. */
@@ -117,14 +124,7 @@ export class Prover {
       ...(base.build.graph.nodes.length > 0
         ? guardFacts(base.build.graph, candidate.build.graph, candidate.lineage)
         : []),
-      ...(policy.file && changed.includes(policy.file)
-        ? [
-            {
-              condition: 'edited_policy' as const,
-              message: `The change edits ${policy.file}. It was judged by the old one.`,
-            },
-          ]
-        : []),
+      ...editedPolicy(policy, changed),
     ];
     const production = await warehouse.tables('production');
     const earlier = await warehouse.tables('earlier');
@@ -144,6 +144,8 @@ export class Prover {
       evidence: {
         workspace,
         before: (base.build.fatal ? baseline : base).lineage.graph,
+        oldLineage: (base.build.fatal ? baseline : base).lineage,
+        revision: candidate.revision,
         lineage: candidate.lineage,
         isRepair: fault !== undefined,
         effects,
@@ -175,6 +177,11 @@ export class Prover {
       ? second
       : first;
   }
+}
+
+export function editedPolicy({ file }: Policy, changed: string[]): Fact[] {
+  const message = `The change edits ${file}. It was judged by the old one.`;
+  return file && changed.includes(file) ? [{ condition: 'edited_policy', message }] : [];
 }
 
 /** The proof of a candidate that was not measured. No policy can let it through. */

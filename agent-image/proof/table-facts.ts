@@ -3,8 +3,10 @@ import { isCertified } from '../catalog/labels.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { sameName } from '../sql/names.js';
 import { codeTokens, identifierOf } from '../sql/tokens.js';
-import type { Bench, Comparison } from './comparison.js';
+import type { Baseline } from './baseline.js';
+import type { Comparison } from './comparison.js';
 import type { Fact } from './evidence.js';
+import type { Versions } from './origins/origins.js';
 
 /** A finer grain repeats most keys. A join that fans out by mistake repeats few. */
 const NEW_GRAIN_SHARE = 0.5;
@@ -73,8 +75,8 @@ function isInternal(graph: Graph, node: Node): boolean {
 }
 
 export function schemaFacts(
-  { baseline, candidate }: Bench,
-  { node, change }: Comparison,
+  { baseline, candidate }: Versions & { baseline: Pick<Baseline, 'side' | 'fresh'> },
+  { node, change }: Pick<Comparison, 'node' | 'change'>,
   isRepair: boolean,
 ): Fact[] {
   const { name } = node;

@@ -74,7 +74,7 @@ export function blastRadius({ consumers = [], replay = [] }: Proof, room = new R
   );
 }
 
-function resultWords(result: ReplayResult | undefined): string {
+export function resultWords(result: ReplayResult | undefined): string {
   if (!result) return 'not built';
   if (result.status !== 'ran') return result.status === 'failed' ? 'fails' : 'ran out of time';
   return `${count(result.rows, 'row')}, ${count(result.columns.length, 'column')}`;

@@ -7,6 +7,7 @@ import { Room } from './room.js';
 import { isReshaped, number, valueLines } from './table-sections.js';
 
 export { blastRadius } from './consumer-sections.js';
+export { compatibility, whatDrifts } from './drift-sections.js';
 export { tablesAffected } from './table-sections.js';
 
 const VERDICT_WORDS: Record<Verdict, string> = {
@@ -50,11 +51,15 @@ export function headline(proof: Proof): string {
   const findings = objectionsOf(proof);
   const room = new Room(HEADLINE_FINDINGS, HEADLINE_LENGTH);
   return blocks(
-    '**Measured on a copy of the data:**',
+    proof.without_data
+      ? '**Read from the code alone. Data went unchecked.**'
+      : '**Measured on a copy of the data:**',
     bullets([
-      `With the change, ${tally('model', 'built')} and ${tally('test', 'passed')}.`,
+      ...(proof.without_data
+        ? []
+        : [`With the change, ${tally('model', 'built')} and ${tally('test', 'passed')}.`]),
       `${count(tables.length, 'table')} affected, ${reshaped === 0 ? 'none' : number(reshaped)} with different columns.`,
-      ...valueLines(proof),
+      ...(proof.without_data ? [] : valueLines(proof)),
       ...(severity ? [severity] : []),
       ...(unchecked.length > 0
         ? [`${count(unchecked.length, 'thing')} not checked, listed at the end.`]

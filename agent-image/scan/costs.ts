@@ -42,7 +42,7 @@ export async function usageOf({ warehouse, job }: Workspace, graph: Graph): Prom
     const largest = wanted.toSorted((a, b) => (rows.get(b.id) ?? 0) - (rows.get(a.id) ?? 0));
     for (const { id, sql } of largest.slice(0, MAX_TIMED)) {
       const seconds = sql ? await unlessRefused(secondsOf(warehouse, sql)) : undefined;
-      if (seconds !== undefined) costs.set(id, { unit: 'seconds', seconds, rows: rows.get(id) ?? 0 });
+      if (seconds !== undefined) costs.set(id, { unit: 'seconds', seconds, rows: rows.get(id) });
     }
     return costs;
   }

@@ -18,6 +18,7 @@ import { connect, snowflakePlaceOf } from '../warehouse/snowflake/connect.js';
 import { SnowflakeWarehouse } from '../warehouse/snowflake/snowflake-warehouse.js';
 import type { Warehouse } from '../warehouse/warehouse.js';
 import { Repository, type Revision } from './repository.js';
+import { openWithoutData } from './without-data.js';
 
 /** The code, a copy of the data, and the means to run one on the other. */
 export interface Workspace {
@@ -40,7 +41,8 @@ export async function openWorkspace(job: Job): Promise<Workspace> {
   const project = join(repository.tree, job.spec.pipeline.path);
   // SQL names data files from its project's folder.
   process.chdir(project);
-  const open = existsSync(join(project, 'dbt_project.yml')) ? openDbt : openSqlFolder;
+  const withData = existsSync(join(project, 'dbt_project.yml')) ? openDbt : openSqlFolder;
+  const open = job.spec.without_data ? openWithoutData : withData;
   const [base, parts] = await Promise.all([repository.base(), open(job, repository, project)]);
   const { warehouse } = parts;
   const pipeline = withPrivateErrors(listingItsSchemas(parts.pipeline, warehouse), warehouse, job);

@@ -31,7 +31,7 @@ export function noProjectIn(dir: string): UsageError {
 export async function pipelineIn(
   config: Config,
   dir: string,
-  flags: { warehouse?: string; profilesDir?: string; target?: string } = {},
+  flags: { warehouse?: string; profilesDir?: string; target?: string; data?: boolean } = {},
 ): Promise<PipelineSpec> {
   const checkout = await openCheckout(dir);
   const { id, kind, path } = await onlyProject(checkout, dir);
@@ -40,12 +40,18 @@ export async function pipelineIn(
   const entry = entryFor({ ...config, pipelines: here }, id) ?? here[0] ?? entryFor(config, id);
 
   const warehouse = flags.warehouse ? resolveWarehouse('.', flags.warehouse) : entry?.warehouse;
-  if (kind === 'sql' && !warehouse) {
+  const needsData = flags.data !== false;
+  if (needsData && kind === 'sql' && !warehouse) {
     throw new UsageError(
       `${dir} is a folder of SQL files. Give the DuckDB file that they build with --warehouse, or snowflake:DATABASE.SCHEMA.`,
     );
   }
-  if (warehouse && !isOnSnowflake(warehouse) && (!existsSync(warehouse) || existsSync(`${warehouse}/`))) {
+  if (
+    needsData &&
+    warehouse &&
+    !isOnSnowflake(warehouse) &&
+    (!existsSync(warehouse) || existsSync(`${warehouse}/`))
+  ) {
     const source = flags.warehouse ? '--warehouse' : `"warehouse" in ${config.file}`;
     throw new UsageError(`There is no DuckDB file at ${warehouse}. Check ${source}.`);
   }
@@ -61,10 +67,12 @@ export async function pipelineIn(
   };
   if (kind === 'sql') return { ...pipeline, variables: entry?.variables ?? [] };
 
-  const profile = await findProfile(checkout, path, flags.profilesDir ?? entry?.profiles_dir);
+  const profile = await findProfile(checkout, path, flags.profilesDir ?? entry?.profiles_dir).catch(
+    (error: unknown) => (needsData || !(error instanceof UsageError) ? Promise.reject(error) : undefined),
+  );
   return {
     ...pipeline,
-    profiles_dir: profile.dir,
+    profiles_dir: profile?.dir,
     target: flags.target ?? entry?.target ?? (process.env.DBT_TARGET || undefined),
     variables: entry?.variables ?? (await variablesOf(checkout, path, profile)),
   };

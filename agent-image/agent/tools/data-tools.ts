@@ -55,7 +55,7 @@ export function dataTools(warehouse: Warehouse, draft: Draft, veil: Veil): Tool[
         `Runs one read-only SELECT, with no Jinja, for at most ${LIMITS.seconds} seconds and ${LIMITS.rows} rows. ` +
         'schema.table is the sandbox, as the latest build left it. ' +
         `${warehouse.nameOf('production', { ...warehouse.home, schema: 'schema', name: 'table' }).replaceAll('"', '')} is production, ` +
-        'as the failed run left it. One query can join the two.',
+        'as its latest run left it. One query can join the two.',
       input: z.object({ sql: z.string().max(20_000) }),
       run: async ({ sql }) => formatRows(await veil.query(sql, LIMITS)),
     }),

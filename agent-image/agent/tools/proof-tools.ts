@@ -20,9 +20,7 @@ const finishSchema = z.object({
     .string()
     .min(1)
     .max(2000)
-    .describe(
-      'What changed, where, and why that breaks the pipeline. Name the table and column, or the commit.',
-    ),
+    .describe('What is wrong, where, and why. Name the table and column, or the commit.'),
   evidence: z.array(z.string().max(1000)).max(10).describe('Facts that you measured, with their numbers.'),
   next_step: z
     .string()

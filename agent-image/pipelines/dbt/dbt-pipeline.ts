@@ -26,7 +26,7 @@ interface Parts {
   repository: Repository;
   adapter: Adapter;
   worker: DbtWorker;
-  profile: Profile;
+  profile: Omit<Profile, 'warehouse'>;
   /** For the generated profile and dbt's artifacts. It is outside the checkout. */
   folder: string;
   /** The installed packages' folder, inside the project's. */
@@ -48,6 +48,11 @@ export class DbtPipeline implements Pipeline {
 
   compile(revision: Revision): Promise<Build> {
     return this.invoke(revision, ['compile', '--full-refresh', '--exclude=resource_type:test']);
+  }
+
+  /** It connects to nothing, and gives no model its `sql`. */
+  parse(revision: Revision): Promise<Build> {
+    return this.invoke(revision, ['parse']);
   }
 
   close(): void {

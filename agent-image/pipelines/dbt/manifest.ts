@@ -12,6 +12,7 @@ const dependencies = z.object({ nodes: names, macros: names }).catch({ nodes: []
 
 const columnSchema = z.object({
   name: z.string(),
+  description: z.string().nullish(),
   meta,
   tags: names,
   config: z.object({ meta, tags: names }).catch({ meta: {}, tags: [] }),
@@ -103,6 +104,8 @@ export function graphOf(json: unknown, path: string): Graph {
         relation: isStored ? relationOf(entry, isSnowflake) : undefined,
         materialization,
         sql: (entry.language === 'sql' && readable(entry.compiled_code ?? '')) || undefined,
+        template: entry.language === 'sql' ? entry.raw_code : undefined,
+        macros: digestOf(macrosOf(entry, manifest)),
         fingerprint: fingerprintOf(entry, manifest),
         keys: keys.get(entry.unique_id) ?? [],
         owner: ownerOf(entry),
@@ -165,6 +168,7 @@ function labelsOf(entry: Entry): Pick<Node, 'meta' | 'tags' | 'columns'> {
     tags: [...new Set([...entry.tags, ...names.parse(entry.config.tags)])],
     columns: Object.values(entry.columns).map(({ name, config, ...column }) => ({
       name,
+      description: column.description || undefined,
       meta: { ...column.meta, ...config.meta },
       tags: [...column.tags, ...config.tags],
     })),
@@ -221,7 +225,9 @@ function macrosOf(entry: Entry, { macros }: Manifest) {
 function fingerprintOf(entry: Entry, manifest: Manifest): string {
   const { raw_code, checksum, database, schema, alias, identifier, test_metadata, given, expect } = entry;
   const facts = [raw_code, checksum, database, schema, alias, identifier, test_metadata, given, expect];
-  return createHash('sha256')
-    .update(JSON.stringify([facts, settingsOf(entry), macrosOf(entry, manifest)]))
-    .digest('hex');
+  return digestOf([facts, settingsOf(entry), macrosOf(entry, manifest)]);
+}
+
+function digestOf(data: unknown): string {
+  return createHash('sha256').update(JSON.stringify(data)).digest('hex');
 }

@@ -52,7 +52,10 @@ export interface Profile {
 }
 
 /** What the sandbox takes from the user's profile. dbt itself never sees that file. */
-export async function readProfile({ pipeline, failure }: RunSpec, repository: Repository): Promise<Profile> {
+export async function readProfile(
+  { pipeline, failure, without_data }: RunSpec,
+  repository: Repository,
+): Promise<Profile> {
   const projectDir = join(repository.tree, pipeline.path);
   const file = join(pipeline.profiles_dir ?? pipeline.path, 'profiles.yml');
   const refuse = (problem: string): never => {
@@ -97,7 +100,9 @@ export async function readProfile({ pipeline, failure }: RunSpec, repository: Re
     const database =
       given?.database ??
       render('database', output.database ?? refuse(`target "${target}" has no "database". Add it.`));
-    const account = pipeline.snowflake?.account ?? (output.account && render('account', output.account));
+    const account =
+      pipeline.snowflake?.account ??
+      (without_data ? undefined : output.account && render('account', output.account));
     const schema = given?.schema ?? render('schema', output.schema);
     return { ...common, schema, warehouse: { snowflake: { account, database } } };
   }
@@ -112,7 +117,7 @@ export async function readProfile({ pipeline, failure }: RunSpec, repository: Re
     if (path === ':memory:') return { name: 'memory' };
     if (/^\w{2,}:/.test(path)) refuse(`"${key}" is not a local file, so it cannot be copied to a sandbox.`);
     const places = folders.map((folder) => resolve(folder, path.replace(/^~(?=\/)/, homedir)));
-    const found = places.find(existsSync);
+    const found = places.find((place) => without_data || existsSync(place));
     return found
       ? databaseIn(found)
       : refuse(`"${key}" leads to ${places[0]}, which does not exist. Give the file with --warehouse.`);

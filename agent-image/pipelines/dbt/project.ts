@@ -9,13 +9,21 @@ const plain = z
   .optional()
   .catch(undefined);
 const projectSchema = z
-  .object({ profile: z.string().optional().catch(undefined), 'packages-install-path': plain })
+  .object({
+    profile: z.string().optional().catch(undefined),
+    'packages-install-path': plain,
+    'test-paths': z.array(plain).optional().catch(undefined),
+  })
   .catch({});
 
 /** Reads what it can: a broken dbt_project.yml may be the very failure to repair. */
 export async function readProject(dir: string) {
   const project = projectSchema.parse(await readYaml(join(dir, 'dbt_project.yml')));
-  return { profile: project.profile, packages: project['packages-install-path'] ?? 'dbt_packages' };
+  return {
+    profile: project.profile,
+    packages: project['packages-install-path'] ?? 'dbt_packages',
+    tests: project['test-paths']?.[0] ?? 'tests',
+  };
 }
 
 export async function readYaml(file: string): Promise<unknown> {

@@ -4,14 +4,19 @@ import { BASE_REF, type Repository, type Revision } from '../../workspace/reposi
 import type { Pipeline } from '../pipeline.js';
 import { loadFolder, runFolder } from './run-folder.js';
 
-export function sqlFolderPipeline(path: string, repository: Repository, warehouse: Warehouse): Pipeline {
+export function sqlFolderPipeline(
+  path: string,
+  repository: Repository,
+  warehouse: Warehouse,
+  language: Pick<Warehouse, 'home' | 'dialect'> = warehouse,
+): Pipeline {
   async function compile(revision: Revision) {
     await repository.checkOut(revision);
     const folder = await loadFolder(
       repository.tree,
       path,
       [...(await repository.files(revision)).keys()],
-      warehouse,
+      language,
     );
     const tasks = folder.graph.nodes.filter(({ task }) => task);
     if (tasks.length === 0) return folder;

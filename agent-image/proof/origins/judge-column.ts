@@ -64,7 +64,7 @@ export async function judgeColumn(bench: Bench, witnesses: Witnesses, origin: Or
   if (blanked > 0)
     return fact(
       'masked_values',
-      `${name} is NULL for ${count(blanked, 'row')} in which ${input} holds a value that is no placeholder.`,
+      `${name} is NULL for ${count(blanked, 'row')} whose input (${input}) is a real value, and no placeholder.`,
       blanked,
     );
   if (invented > 0)

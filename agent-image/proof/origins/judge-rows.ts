@@ -63,7 +63,7 @@ export async function judgeRows(
   if (distinctLost > 0) {
     const kind =
       local.duplicates.before > local.duplicates.after
-        ? 'share a key with a row that stays, but differ from it'
+        ? 'are other versions of a row that stays, not exact copies'
         : 'have no copy that stays';
     return fact(
       'lost_rows',

@@ -5,8 +5,13 @@ import type { Node } from '../../pipelines/graph.js';
 import { sameRelation } from '../../sql/names.js';
 import { dependenciesOf, type Derivation, type Ref, refsOf, type Resolver, trace } from '../../sql/trace.js';
 import { isSameSql } from '../candidate.js';
-import type { Bench } from '../comparison.js';
-import { ROWS } from '../lineage.js';
+import { type Lineage, ROWS } from '../lineage.js';
+
+/** The code before a change and after it. */
+export interface Versions {
+  baseline: { lineage: Lineage };
+  candidate: { lineage: Lineage };
+}
 
 export interface Origin {
   node: Node;
@@ -20,7 +25,7 @@ export interface Origin {
 }
 
 /** Read from the code alone. An origin may turn out to change nothing. */
-export function originsIn({ baseline, candidate }: Bench, node: Node): Origin[] {
+export function originsIn({ baseline, candidate }: Versions, node: Node): Origin[] {
   const old = baseline.lineage.graph.get(node.id);
   const whole = [{ node, column: ROWS }];
   if (!old?.sql || !node.sql) return old?.fingerprint === node.fingerprint ? [] : whole;
@@ -58,7 +63,7 @@ export function originsIn({ baseline, candidate }: Bench, node: Node): Origin[] 
 }
 
 /** Where an origin's effect starts. */
-export function startOf({ candidate }: Bench, origin: Origin): Ref[] {
+export function startOf({ candidate }: Versions, origin: Origin): Ref[] {
   const { node, column, before, after, substitute } = origin;
   const at = (names: string[]) => names.map((name) => ({ table: node.id, column: name }));
   if (column !== ROWS) return at([column]);

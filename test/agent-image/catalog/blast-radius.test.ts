@@ -53,7 +53,16 @@ async function assess(consumers: Node[], { sql, columns = [], altersRows = false
     }));
   const lineage = new Lineage(graph, await workspace.warehouse.tables('sandbox'));
   const isRepair = change.isRepair ?? false;
-  const found = await assessConsumers({ workspace, before, lineage, isRepair, effects, history: new Map() });
+  const found = await assessConsumers({
+    workspace,
+    before,
+    oldLineage: new Lineage(before, []),
+    revision: '',
+    lineage,
+    isRepair,
+    effects,
+    history: new Map(),
+  });
   return {
     ...found,
     impacts: Object.fromEntries(found.consumers.map((one) => [one.name, `${one.impact} ${one.evidence}`])),
