@@ -1,10 +1,15 @@
 import { defineConfig } from 'vitest/config';
+import { chromiumPath } from './test/support/chromium.js';
 import { canProvideGitea } from './test/support/global-setup.js';
 
 export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
-    exclude: ['test/cluster/**', ...(canProvideGitea() ? [] : ['test/**/*gitea*.test.ts'])],
+    exclude: [
+      'test/cluster/**',
+      ...(canProvideGitea() ? [] : ['test/**/*gitea*.test.ts']),
+      ...(chromiumPath() ? [] : ['test/**/*chromium*.test.ts']),
+    ],
     testTimeout: 180_000,
     hookTimeout: 180_000,
     maxWorkers: 2,

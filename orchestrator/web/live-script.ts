@@ -27,7 +27,8 @@ function morph(old, fresh) {
 
 function show(fresh) {
   // Not every browser holds the reader's place when something grows above it.
-  const anchor = scrollY > 0 && [...main.querySelectorAll('h2, li, pre')].find((node) => node.checkVisibility?.() !== false && node.getBoundingClientRect().bottom > 0);
+  const isInView = (node) => { const { top, bottom } = node.getBoundingClientRect(); return bottom > 0 && top < innerHeight; };
+  const anchor = scrollY > 0 && [...main.querySelectorAll(':focus'), ...main.querySelectorAll('h2, li, pre')].find(isInView);
   const top = anchor && anchor.getBoundingClientRect().top;
   morph(main, fresh.querySelector('main'));
   document.title = fresh.title;

@@ -63,16 +63,16 @@ export async function findRuns(
   return standingsOf(db, rows);
 }
 
-/** It changes whenever the page of an unfinished run does. Absent once the run has ended. */
+/** It changes whenever the page of an unfinished run does. Absent once the run has ended and its chain has heard. */
 export async function versionOf(db: Kysely<Tables>, id: string): Promise<string | undefined> {
   const row = await db
     .selectFrom('runs')
-    .select(['state', 'event_count', 'waiting'])
-    .where('id', '=', id)
+    .leftJoin('chains', 'chains.run_id', 'runs.id')
+    .select(['runs.state', 'runs.event_count', 'runs.waiting', 'chains.state as chain'])
+    .where('runs.id', '=', id)
     .executeTakeFirst();
-  return row && row.state !== 'ended'
-    ? [row.state, row.event_count, row.waiting].join(' ').trim()
-    : undefined;
+  if (!row || (row.state === 'ended' && row.chain !== 'running')) return undefined;
+  return [row.state, row.event_count, row.waiting].join(' ').trim();
 }
 
 export async function viewOf(db: Kysely<Tables>, id: string): Promise<RunView | undefined> {

@@ -115,7 +115,7 @@ function tiles({ failures, alerts, triaged, repairs, medians }: Tally): Html {
   const known = repairs.opened - repairs.unknown;
   return html`<dl class="tiles">
     ${[
-      tile('Failures', number(failures), `from ${count(alerts, 'alert')}`),
+      tile('Failures', number(failures), alerts > 0 ? `from ${count(alerts, 'alert')}` : 'with no alert'),
       tile('Triaged', number(triaged), `of ${count(failures, 'failure')}`),
       tile('PRs opened', number(repairs.opened), `of ${number(triaged)} triaged`),
       known === 0

@@ -47,6 +47,8 @@ export function statusOf({ run, pull, chain }: Standing): Status {
   if (run.state !== 'ended') return STATUSES[run.state];
   if (chain?.state === 'waiting') return STATUSES.waiting;
   if (pull?.reverted_at) return ['bad', 'Merged, then reverted'];
+  if (pull?.phase === 'worse') return ['bad', 'Merged, and production is worse'];
+  if (pull?.phase === 'resolved') return ['good', 'Merged and resolved'];
   if (pull && pull.state !== 'open') return FATES[pull.state];
   const { outcome, verdict } = run.report;
   if (outcome !== 'pull_request') return STATUSES[outcome];

@@ -4,7 +4,7 @@ export const STYLE = `
 @media (prefers-color-scheme: dark) { :root { --page: #111418; --panel: #1b2027; --ink: #dde2e8; --dim: #9ba6b2; --line: #39424d;
   --link: #7db4ff; --good: #6fd08c; --warn: #e8bb5a; --bad: #ff9288; --added: #14301e; --removed: #3c1b1a; --faint: #566270 } }
 * { box-sizing: border-box }
-body { margin: 0 auto; max-width: 68rem; padding: 0 1rem 3rem; background: var(--page); color: var(--ink);
+body { margin: 0 auto; max-width: 72rem; padding: 0 1rem 3rem; background: var(--page); color: var(--ink);
   font: 1rem/1.5 system-ui, sans-serif; overflow-wrap: anywhere }
 h1 { font-size: 1.4rem; line-height: 1.25; margin: 1rem 0 .4rem }
 h2 { font-size: 1.15rem; margin: 0 0 .5rem }
@@ -32,6 +32,8 @@ summary { cursor: pointer } summary h2 { display: inline }
 .verdict { margin-top: 1rem; padding: .8rem 1rem; background: var(--panel); border-left: 5px solid var(--tone, var(--faint)); border-radius: 6px }
 .verdict h2 { color: var(--tone, var(--ink)) }
 .alarm { position: fixed; inset: auto 0 0; margin: 0; padding: .6rem 1rem; background: var(--warn); color: var(--page) }
+time { white-space: nowrap } h1 + .dim, .tiles .dim { font-size: .875rem }
+.contents { display: flex; flex-wrap: wrap; gap: 0 1rem; margin: .5rem 0 -.75rem; font-size: .875rem } .contents a { padding: .5rem 0 }
 .prose { white-space: pre-line }
 button, input, select, .button { font: inherit; min-height: 2.75rem; padding: .55rem .7rem; border: 1px solid var(--dim);
   border-radius: 6px; background: var(--page); color: var(--ink) }
@@ -42,7 +44,7 @@ button { cursor: pointer }
 .login { grid-template-columns: minmax(0, 22rem) }
 .rows { list-style: none; padding: 0 } .rows > li { padding: .6rem 0; border-top: 1px solid var(--line) }
 .rows p { margin: .1rem 0 } .rows .dim { font-size: .9rem }
-.timeline { list-style: none; padding: 0 } .timeline li { display: grid; grid-template-columns: 4.6rem 1fr; padding: .15rem 0 }
+.timeline { list-style: none; padding: 0 } .timeline li { display: grid; grid-template-columns: auto 1fr; gap: .75rem; padding: .15rem 0 }
 .timeline time { color: var(--dim); font-variant-numeric: tabular-nums }
 .facts { display: grid; grid-template-columns: fit-content(45%) 1fr; gap: .2rem 1rem } dt { color: var(--dim); overflow-wrap: break-word } dd { margin: 0 }
 .paging { display: flex; gap: 1.5rem } .paging a { padding: .65rem 0 }
@@ -53,7 +55,7 @@ tbody th { position: sticky; left: 0; background: var(--page); max-width: 40vw; 
 .tiles, .plots { display: grid; gap: .6rem; grid-template-columns: repeat(2, 1fr) }
 @media (min-width: 44rem) { .tiles { grid-template-columns: repeat(4, 1fr) } }
 .tiles > div { padding: .6rem .8rem; background: var(--panel); border-radius: 6px }
-.tiles b { font-size: 1.5rem; display: block }
+.tiles dd { line-height: 1.3 } .tiles b { font-size: 1.5rem; display: block }
 .plots { gap: 1.5rem 3rem; grid-template-columns: repeat(auto-fit, minmax(min(100%, 24rem), 1fr)) }
 figure { margin: 0 } figcaption { font-weight: 600 }
 svg { display: block; width: 100%; max-width: 28rem; font-size: 12px }

@@ -3,6 +3,7 @@ import { existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync } from 'node:fs
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { packageRoot } from '../../lib/package-root.js';
+import { chromiumPath } from './chromium.js';
 import { postgresFolder, startPostgres } from './postgres.js';
 
 /** Whatever could lead a test to a real service, or to the developer's own projects. */
@@ -76,6 +77,7 @@ function reportMissing(): void {
   const missing = [
     !canProvideGitea() && 'Gitea. Put gitea on the PATH, or micromamba, which installs it.',
     !postgresFolder() && 'PostgreSQL. Install its server, or put pg_ctl on the PATH.',
+    !chromiumPath() && 'Chromium. Put chromium on the PATH, or its path in TEST_CHROMIUM.',
   ];
   const rule = '!'.repeat(80);
   for (const need of missing.filter(Boolean)) {

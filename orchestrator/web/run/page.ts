@@ -33,29 +33,49 @@ export function runPage(base: string, view: RunView, version: string | undefined
   const found = findingsOf(run);
   const pipeline = run.request.pipeline.id;
   const isLive = run.state !== 'ended';
-  const body = html`<h1>${words(clip(titleOf(run), 300))}</h1>
-    ${note([kindOf(run), ' · ', html`<a href="${base}/runs${queryOf({ pipeline })}">${pipeline}</a>`, ' · ', when(run.created_at)])}
-    ${[
-      verdict(view),
-      steps('recovery', 'Besides merging this revert', found?.recovery),
-      section('diagnosis', isLive ? 'Diagnosis so far' : 'Diagnosis', ...diagnosis(run)),
-      diff(view),
-      found?.saving && saving(found.saving),
-      found?.proof && dataDiff(found.proof),
-      found && blastRadius(found),
-      checks(found?.proof, run.request.caveats),
-      steps('rollback', 'Rollback', found?.proof?.rollback),
-      found?.scan && scan(found.scan),
-      pullRequest(view),
-      section(
-        'related',
-        'Related runs',
-        list(related, (other) => runLine(base, other), 'rows'),
-      ),
-      timeline(run, events),
-      spend(run),
-      transcript(run, events),
-    ]}`;
+  const change = diff(view);
+  const data = found?.proof && dataDiff(found.proof);
+  const readers = found && blastRadius(found);
+  const rollback = steps('rollback', 'Rollback', found?.proof?.rollback);
+  // On a phone the page is many screens long.
+  const jump = (id: string, text: string) => html`<a href="#${id}">${text}</a>`;
+  const contents = [
+    change && jump('diff', 'Diff'),
+    data && jump('data', 'Data'),
+    readers && jump('blast-radius', 'Blast radius'),
+    rollback && jump('rollback', 'Rollback'),
+    jump('timeline', 'Timeline'),
+  ];
+  const body = html`${[
+    html`<h1>${words(clip(titleOf(run), 300))}</h1>`,
+    note([
+      kindOf(run),
+      ' · ',
+      html`<a href="${base}/runs${queryOf({ pipeline })}">${pipeline}</a>`,
+      ' · ',
+      when(run.created_at),
+    ]),
+    verdict(view),
+    html`<nav id="contents" class="contents" aria-label="On this page">${contents}</nav>`,
+    steps('recovery', 'Besides merging this revert', found?.recovery),
+    section('diagnosis', isLive ? 'Diagnosis so far' : 'Diagnosis', ...diagnosis(run)),
+    change,
+    found?.saving && saving(found.saving),
+    data,
+    readers,
+    checks(found?.proof, run.request.caveats),
+    rollback,
+    found?.scan && scan(found.scan),
+    pullRequest(view),
+    section(
+      'related',
+      'Related runs',
+      list(related, (other) => runLine(base, other), 'rows'),
+    ),
+    timeline(run, events),
+    spend(run),
+    transcript(run, events),
+  ]}`;
   return { title: `${statusOf(view)[1]}: ${clip(pipeline, 100)}`, body, version };
 }
 
@@ -66,7 +86,7 @@ function diagnosis(run: Run): Content[] {
   const place = [symptom.node, found?.symptom?.file].filter(Boolean).join(' in ');
   return [
     paragraph(found?.root_cause),
-    note(found?.found_by && `In the words of ${found.found_by}.`),
+    note(found?.found_by && `Found by ${found.found_by}.`),
     headed(place ? `The error of ${clip(place, 300)}` : 'The error', block(symptom.error)),
     headed(
       'Feedback',

@@ -36,7 +36,9 @@ export function verdict(view: RunView): Html {
   return html`<section id="verdict" class="verdict ${tone}">
     <h2>${mark(tone, status)}</h2>
     ${[
-      paragraph(report?.verdict && `${VERDICTS[report.verdict][1]}.`),
+      paragraph(
+        report?.verdict && `${view.pull?.closed_at ? 'At the time: ' : ''}${VERDICTS[report.verdict][1]}.`,
+      ),
       paragraph(report?.stopped?.message !== report?.root_cause && report?.stopped?.message),
       list(objections.slice(0, MAX_OBJECTIONS), ({ message }) => words(message)),
       rest > 0 && html`<p><a href="#checks">${count(rest, 'more finding')}</a></p>`,
@@ -70,6 +72,8 @@ function nextStep({ run, pull, chain, events }: RunView): Content {
   }
   if (chain?.state === 'continued') return html`<p>It went on in <a href="#related">another run</a>.</p>`;
   if (pull?.reverted_at) return next("Follow the revert's steps to restore the data.");
+  if (pull?.phase === 'worse')
+    return [next('Consider undoing it. This proposes a revert:'), command(`midwatch revert ${run.id}`)];
   if (pull?.state === 'merged')
     return [
       next('Nothing, unless it made things worse. This proposes a revert:'),
