@@ -9,7 +9,7 @@ images:
 
 # The names of existing Secrets, whose keys are the names of environment variables.
 secrets:
-  dispatcher: midwatch-dispatcher # MIDWATCH_TOKEN; MIDWATCH_SNOWFLAKE_DISPATCHER_KEY; Slack, SMTP and dbt Cloud
+  dispatcher: midwatch-dispatcher # MIDWATCH_TOKEN; MIDWATCH_SNOWFLAKE_DISPATCHER_KEY; GITHUB_COMMENT_TOKEN; GITHUB_WEBHOOK_SECRET; Slack, SMTP and dbt Cloud
   checkout: '' # GITHUB_READ_TOKEN, or a read-only App. The dispatcher gets it too, to read pull requests
   repair: '' # MIDWATCH_SNOWFLAKE_KEY; ANTHROPIC_API_KEY, without which only triage and playbooks run
   publish: '' # GITHUB_TOKEN, or an App
