@@ -1,17 +1,8 @@
 import { z } from 'zod';
+import { measuredSchema, ruleSchema } from './rules.js';
+import { verdictSchema } from './verdict.js';
 
-/** From best to worst. */
-export const VERDICTS = ['pass', 'warn', 'needs_human', 'block'] as const;
-export const verdictSchema = z.enum(VERDICTS);
-export type Verdict = z.infer<typeof verdictSchema>;
-
-export function isAtLeast(verdict: Verdict, level: Verdict): boolean {
-  return VERDICTS.indexOf(verdict) >= VERDICTS.indexOf(level);
-}
-
-export function worstOf(verdicts: Verdict[]): Verdict {
-  return VERDICTS.findLast((verdict) => verdicts.includes(verdict)) ?? 'pass';
-}
+export * from './verdict.js';
 
 const findingSchema = z.object({ rule: z.string(), verdict: verdictSchema, message: z.string() });
 export type Finding = z.infer<typeof findingSchema>;
@@ -30,6 +21,8 @@ const stepSchema = z.object({
 /** One table that the patch can reach: its baseline, against the sandbox's rebuild. */
 const tableChangeSchema = z.object({
   name: z.string(),
+  /** Where it is in production. */
+  relation: z.object({ database: z.string(), schema: z.string(), name: z.string() }).optional(),
   materialization: z.string(),
   /** `null`: absent, or a view that does not run. */
   rows_before: z.number().nullable(),
@@ -160,6 +153,8 @@ export const proofSchema = z.object({
   tables: z.array(tableChangeSchema),
   /** What to do after reverting the commit. */
   rollback: z.array(rollbackStepSchema),
+  /** The rules and the measurements that gave the verdict. Absent when the change was turned away unmeasured. */
+  grounds: z.object({ rules: z.array(ruleSchema), facts: z.array(measuredSchema) }).optional(),
   /** Only the code of the two commits was read. */
   without_data: z.boolean().optional(),
   drift: z.array(driftSchema).optional(),

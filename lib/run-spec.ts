@@ -1,6 +1,7 @@
 import { isAbsolute } from 'node:path';
 import { z } from 'zod';
 import { aftercareShape } from './aftercare.js';
+import { datahubSchema } from './datahub/settings.js';
 import { scanSpecSchema } from './scan.js';
 import { accessSchema } from './snowflake/access.js';
 
@@ -31,6 +32,8 @@ export const pipelineSpecSchema = z.object({
   warehouse: z.string().optional(),
   /** How to reach Snowflake, if the pipeline turns out to run there. Absent: the defaults. */
   snowflake: accessSchema.optional(),
+  /** The catalog that knows its readers in other systems. */
+  datahub: datahubSchema.optional(),
   /** The folder that holds profiles.yml, when that file is not committed beside the project. */
   profiles_dir: z.string().optional(),
   target: z.string().optional(),

@@ -45,7 +45,7 @@ export function redactAll<T>(data: T, env = process.env): T {
 
 /** midwatch's own credentials and settings, which no pipeline may ask for. */
 export function isReservedVariable(name: string): boolean {
-  return /^(ANTHROPIC_|MIDWATCH_|SLACK_(BOT_TOKEN|SIGNING_SECRET)|SMTP_URL|GH_TOKEN|GITHUB_(TOKEN|READ_TOKEN|COMMENT_TOKEN|WEBHOOK_SECRET|APP_))/i.test(
+  return /^(ANTHROPIC_|MIDWATCH_|DATAHUB_GMS_TOKEN|SLACK_(BOT_TOKEN|SIGNING_SECRET)|SMTP_URL|GH_TOKEN|GITHUB_(TOKEN|READ_TOKEN|COMMENT_TOKEN|WEBHOOK_SECRET|APP_))/i.test(
     name,
   );
 }

@@ -107,6 +107,7 @@ export async function compare(bench: Bench, node: Node, unstable: string[] = [])
     from.map(({ name }) => name).filter((name) => !others.some((other) => sameName(other.name, name)));
   const change: TableChange = {
     name: node.name,
+    relation: node.relation,
     materialization: node.materialization ?? 'table',
     rows_before,
     rows_after,

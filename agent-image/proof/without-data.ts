@@ -1,5 +1,5 @@
 // What can be told of a change from the two commits alone.
-import { type Proof, type TableChange, worstOf } from '../../lib/proof.js';
+import type { Proof, TableChange } from '../../lib/proof.js';
 import { count } from '../../lib/text.js';
 import { assessConsumers } from '../catalog/blast-radius.js';
 import { driftOf } from '../drift/drift.js';
@@ -17,7 +17,7 @@ import type { Effect, Evidence, Fact } from './evidence.js';
 import { guardFacts } from './guard-facts.js';
 import { Lineage, ROWS } from './lineage.js';
 import { type Origin, originsIn, startOf, type Versions } from './origins/origins.js';
-import { judge, loadPolicy } from './policy.js';
+import { judgement, loadPolicy } from './policy.js';
 import { blocked, editedPolicy } from './prove.js';
 import { schemaFacts } from './table-facts.js';
 
@@ -29,7 +29,7 @@ export async function checkWithoutData(workspace: Workspace, head: Revision): Pr
   const [before, after] = [await pipeline.compile(base), await pipeline.compile(head)];
   if (after.fatal)
     return blocked('build-fails', [`${nameOfFault(after.fatal)} fails: ${gistOf(after.fatal.error)}`]);
-  const [old, lineage] = [lineageOf(before, after), lineageOf(after, before)];
+  const [old, lineage] = [lineageFromCode(before, after), lineageFromCode(after, before)];
   const versions = {
     baseline: { lineage: old, side: 'base' as const, fresh: new Set<string>() },
     candidate: { lineage },
@@ -78,10 +78,8 @@ export async function checkWithoutData(workspace: Workspace, head: Revision): Pr
     ...guardFacts(old.graph, lineage.graph, lineage),
     ...editedPolicy(policy, await repository.changedFiles(base, head)),
   ];
-  const findings = judge(policy, [...facts, ...driftFacts, ...consumerFacts], evidence);
   return {
-    verdict: worstOf(findings.map(({ verdict }) => verdict)),
-    findings,
+    ...judgement(policy, [...facts, ...driftFacts, ...consumerFacts], evidence),
     unchecked: [NO_DATA, ...unchecked, ...unknown],
     baseline: "the base commit's code",
     without_data: true,
@@ -94,7 +92,7 @@ export async function checkWithoutData(workspace: Workspace, head: Revision): Pr
 }
 
 /** A source is taken to have the columns that are documented, or that its readers name in either version. */
-function lineageOf({ graph }: Build, other: Build): Lineage {
+export function lineageFromCode({ graph }: Build, other: Build): Lineage {
   const tables: Table[] = [];
   const lineage = new Lineage(graph, tables);
   for (const node of graph.nodes) {
@@ -148,6 +146,7 @@ function changeOf({ baseline, candidate }: Versions, node: Node): TableChange {
     old ? names.filter((name) => !others.includes(name)) : [];
   return {
     name: node.name,
+    relation: node.relation,
     materialization: node.materialization ?? 'table',
     rows_before: null,
     rows_after: null,

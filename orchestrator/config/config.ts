@@ -1,7 +1,9 @@
 import { existsSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import type { z } from 'zod';
+import { datahubOf } from '../../lib/datahub/settings.js';
 import { UsageError } from '../../lib/errors.js';
+import { fits } from '../../lib/rules.js';
 import type { PipelineSpec } from '../../lib/run-spec.js';
 import { clip, didYouMean } from '../../lib/text.js';
 import { explain } from '../../lib/explain.js';
@@ -75,21 +77,8 @@ export function entryFor(config: Config, id: string): PipelineEntry | undefined 
   const wanted = id.toLowerCase();
   return (
     config.pipelines.find((entry) => entry.id.toLowerCase() === wanted) ??
-    config.pipelines.find((entry) => matches(entry.id.toLowerCase(), wanted))
+    config.pipelines.find((entry) => fits(wanted, entry.id.toLowerCase()))
   );
-}
-
-/** Not a regular expression: ids come from outside, and several stars would backtrack on a long one. */
-export function matches(pattern: string, id: string): boolean {
-  const [prefix = '', ...middle] = pattern.split('*');
-  const suffix = middle.pop();
-  if (suffix === undefined || !id.startsWith(prefix)) return false;
-  let rest = id.slice(prefix.length);
-  for (const part of middle) {
-    if (!rest.includes(part)) return false;
-    rest = rest.slice(rest.indexOf(part) + part.length);
-  }
-  return rest.endsWith(suffix);
 }
 
 export function pipelineFor(config: Config, workflow: Workflow, id: string): PipelineSpec {
@@ -107,6 +96,7 @@ export function pipelineFor(config: Config, workflow: Workflow, id: string): Pip
     id: entry.id.includes('*') ? id : entry.id,
     owner: entry.owner ?? workflow.owner,
     snowflake: accessOf(config.snowflake, entry.snowflake_warehouse),
+    datahub: datahubOf(config.datahub),
     variables: entry.variables ?? [],
     profiles_dir: entry.kubernetes?.profiles_secret ? PROFILES_MOUNT : entry.profiles_dir,
   };

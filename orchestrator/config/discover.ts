@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { datahubOf } from '../../lib/datahub/settings.js';
 import { UsageError } from '../../lib/errors.js';
 import type { PipelineSpec } from '../../lib/run-spec.js';
 import { isOnSnowflake } from '../../lib/snowflake/access.js';
@@ -64,6 +65,7 @@ export async function pipelineIn(
     row_values: entry?.row_values,
     warehouse,
     snowflake: accessOf(config.snowflake, entry?.snowflake_warehouse),
+    datahub: datahubOf(config.datahub),
   };
   if (kind === 'sql') return { ...pipeline, variables: entry?.variables ?? [] };
 

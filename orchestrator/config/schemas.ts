@@ -1,5 +1,6 @@
 import { posix } from 'node:path';
 import { z } from 'zod';
+import { datahubConfigSchema } from '../../lib/datahub/settings.js';
 import { isReservedVariable } from '../../lib/secrets.js';
 import { isOnSnowflake, plainNameSchema } from '../../lib/snowflake/access.js';
 import { intervalOf } from './interval.js';
@@ -224,6 +225,7 @@ export const settingsSchema = z.strictObject({
   limits: dispatchLimitsSchema.prefault({}).describe('What `midwatch serve` may start, and keep.'),
   kubernetes: kubernetesSchema.optional().describe('With it, `midwatch serve` runs each Job on Kubernetes.'),
   snowflake: snowflakeSchema.optional().describe('How to reach Snowflake, and what to watch there.'),
+  datahub: datahubConfigSchema.optional().describe('How to reach DataHub, and how it names the tables.'),
   pipelines: pipelinesSchema.default([]).describe('Where the code and data of each pipeline are.'),
 });
 

@@ -29,6 +29,7 @@ const SECRET_KEYS: Record<Stage, string[]> = {
   repair: [
     'ANTHROPIC_API_KEY',
     'ANTHROPIC_BASE_URL',
+    'DATAHUB_GMS_TOKEN',
     ...keyVariables(REPAIR_KEY).filter((name) => !name.endsWith('_FILE')),
   ],
   publish: ['GITHUB_TOKEN', ...APP_VARIABLES],
