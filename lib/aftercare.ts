@@ -1,7 +1,7 @@
 // What a run is told about an earlier one: to follow up its pull request, check it after the merge, or revert it.
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
-import { proofSchema } from './proof.js';
+import { proofSchema, rollbackStepSchema } from './proof.js';
 
 export const earlierSchema = z.object({
   run_id: z.string(),
@@ -16,6 +16,8 @@ export const earlierSchema = z.object({
   /** From a run in diagnose mode. */
   patch: z.string().optional(),
   pull_request_url: z.string().optional(),
+  /** From a revert: what it leaves to do. */
+  recovery: z.array(rollbackStepSchema).optional(),
   proof: proofSchema.pick({ tables: true, rollback: true, consumers: true }).optional(),
 });
 export type Earlier = z.infer<typeof earlierSchema>;

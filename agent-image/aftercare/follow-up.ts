@@ -28,8 +28,8 @@ export async function followUp(workspace: Workspace): Promise<Conclusion> {
     });
   }
 
-  const { title, root_cause, evidence } = earlier;
-  await task.learn({ title, root_cause, found_by: `run ${earlier.run_id}` });
+  const { title, root_cause, evidence, recovery } = earlier;
+  await task.learn({ title, root_cause, recovery, found_by: `run ${earlier.run_id}` });
   if (feedback.length > 0 && process.env.ANTHROPIC_API_KEY) return answer(task, merged);
   await workspace.say('Proving the pull request again');
   const trial = await task.prove(merged);

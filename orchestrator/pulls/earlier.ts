@@ -12,7 +12,7 @@ export async function endedRun(runs: RunStore, id: string): Promise<EndedRun> {
 /** The id and the failure are the opener's. The description and the proof are its latest follow-up's. */
 export async function earlierOf(runs: RunStore, opener: EndedRun, pull?: Pull): Promise<Earlier> {
   const { mode, failure } = opener.request;
-  const { symptom, saving, pull_request_url } = opener.report;
+  const { symptom, saving, pull_request_url, recovery } = opener.report;
   const { title, root_cause, evidence, proof } = (pull ? await endedRun(runs, pull.proof_run_id) : opener)
     .report;
   return {
@@ -23,6 +23,7 @@ export async function earlierOf(runs: RunStore, opener: EndedRun, pull?: Pull): 
     evidence,
     node: saving?.model ?? symptom?.node ?? failure.node,
     pull_request_url,
+    recovery,
     proof: proof && { tables: proof.tables, rollback: proof.rollback, consumers: proof.consumers },
   };
 }
