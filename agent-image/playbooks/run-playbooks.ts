@@ -78,6 +78,8 @@ export async function runPlaybooks(inquiry: Inquiry, first: Scene): Promise<Conc
           root_cause: hasMovedOn ? fix.cause : undefined,
           tried: [`${fix.title}. ${hasMovedOn ? 'Not enough' : 'Rejected'}: ${objection}`],
         });
+        // A playbook's other fixes are the same idea in other words, and a person has turned it down.
+        if (tried.trial.proof.findings.some(({ rule }) => rule === 'rejected-patch')) break;
       }
       if (proofs > proofsBefore) await restore(scene);
     }
