@@ -106,7 +106,7 @@ export function openApiDocument() {
       post: {
         summary:
           "A GitHub webhook, signed in X-Hub-Signature-256. It brings a pull request's next poll forward",
-        security: [],
+        security: [{ github: [] }],
         responses: { 202: { description: 'Accepted.' }, ...refused },
       },
     },
@@ -118,6 +118,12 @@ export function openApiDocument() {
   const securitySchemes = {
     token: { type: 'http', scheme: 'bearer', description: 'MIDWATCH_TOKEN' },
     signature: { type: 'apiKey', in: 'header', name: 'Authorization', description: "The body's HMAC-SHA256" },
+    github: {
+      type: 'apiKey',
+      in: 'header',
+      name: 'X-Hub-Signature-256',
+      description: "sha256= and the body's HMAC",
+    },
   };
   return {
     openapi: '3.1.0',

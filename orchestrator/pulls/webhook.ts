@@ -19,7 +19,7 @@ const eventSchema = z.object({
 export function webhookRoutes({ db, now }: Books, env: NodeJS.ProcessEnv): Hono {
   return new Hono().post('/', async (c) => {
     const secret = env.GITHUB_WEBHOOK_SECRET?.trim();
-    if (!secret) throw new Refusal(403, 'Set GITHUB_WEBHOOK_SECRET to take webhooks from GitHub.');
+    if (!secret) throw new Refusal(401, 'Set GITHUB_WEBHOOK_SECRET to take webhooks from GitHub.');
     const bytes = await readBody(c);
     const expected = `sha256=${createHmac('sha256', secret).update(bytes).digest('hex')}`;
     if (!isSameSecret(c.req.header('x-hub-signature-256') ?? '', expected))

@@ -17,7 +17,10 @@ export async function withManners(
 ): Promise<EndedRun> {
   if (request.mode !== 'scan' || !request.publish) return run(request);
   await releasePullRequests(books, (one) =>
-    isOpenOnForge(one).catch((error: unknown) => void say(`Cannot read a pull request: ${messageOf(error)}`)),
+    isOpenOnForge(one).catch((error: unknown) => {
+      say(`Cannot read a pull request: ${messageOf(error)}`);
+      return undefined;
+    }),
   );
   const settled = await withMemory(books.db, books.limits, request);
   if (!settled.scan?.may_open) say('This scan opens no pull request: open_scan_pull_requests is reached');

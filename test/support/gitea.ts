@@ -42,10 +42,11 @@ export async function startGitea({ host = '127.0.0.1' } = {}) {
     await exited;
   };
 
-  async function api<T>(method: string, path: string, body?: object): Promise<T> {
+  /** `sudo` acts as that user. */
+  async function api<T>(method: string, path: string, body?: object, sudo?: string): Promise<T> {
     const response = await fetch(`${url}/api/v1${path}`, {
       method,
-      headers: { authorization: `token ${token}`, 'content-type': 'application/json' },
+      headers: { authorization: `token ${token}`, 'content-type': 'application/json', ...(sudo && { sudo }) },
       ...(body && { body: JSON.stringify(body) }),
     });
     const text = await response.text();
@@ -70,13 +71,14 @@ export async function startGitea({ host = '127.0.0.1' } = {}) {
     };
   }
 
-  async function addCollaborator(repo: string, username: string): Promise<void> {
+  async function addCollaborator(repo: string, username: string, permission = 'write'): Promise<void> {
     await api('POST', '/admin/users', {
       username,
       email: `${username}@example.com`,
       password: 'not-a-secret-1',
+      must_change_password: false,
     });
-    await api('PUT', `/repos/${OWNER}/${repo}/collaborators/${username}`, { permission: 'write' });
+    await api('PUT', `/repos/${OWNER}/${repo}/collaborators/${username}`, { permission });
   }
 
   /** Another token of `acme`'s, which can fetch and read pull requests but not push. */
@@ -86,7 +88,13 @@ export async function startGitea({ host = '127.0.0.1' } = {}) {
     return output.slice(output.lastIndexOf('\n') + 1);
   }
 
-  return { token, readToken, api, createRepo, addCollaborator, stop };
+  /** Gitea refuses until it has worked out that the branch merges. */
+  async function merge(repo: string, number: number, Do: 'merge' | 'squash' | 'rebase'): Promise<void> {
+    const request = () => api('POST', `/repos/${OWNER}/${repo}/pulls/${number}/merge`, { Do });
+    await vi.waitFor(request, { timeout: 60_000, interval: 300 });
+  }
+
+  return { token, merge, readToken, api, createRepo, addCollaborator, stop };
 }
 
 function configOf(home: string, host: string, port: number): string {

@@ -56,7 +56,7 @@ export async function served(
     );
     return found.length === 0 ? [] : [...found.map(({ head }) => head.ref), ...(await pulls(page + 1))];
   }
-  return { start, pulls, slack, smtp };
+  return { start, pulls, slack, smtp, pipeline, pushUrl, cli: { cwd, home, env } };
 }
 
 export async function serve({ cwd, home, env }: CliOptions) {

@@ -4,9 +4,12 @@ import { gzipSync } from 'node:zlib';
 import { Hono } from 'hono';
 import { expect, test, vi } from 'vitest';
 import { UsageError } from '../../../lib/errors.js';
+import { chainRoutes } from '../../../orchestrator/chains/routes.js';
 import { MAX_BODY_BYTES } from '../../../orchestrator/http/body.js';
 import { runDocumentSchema, runPageSchema } from '../../../orchestrator/http/schemas.js';
+import { webhookRoutes } from '../../../orchestrator/pulls/webhook.js';
 import { startApi, TOKEN } from '../../support/http.js';
+import { deployment } from '../../support/service.js';
 
 const RUNS = '/v1/workflows/fix-broken-pipeline/runs';
 const SHOP = { pipeline_id: 'shop' };
@@ -92,7 +95,11 @@ test('suggests the workflow, route or method', async () => {
 });
 
 test('every route in the OpenAPI document asks for the credential that it states', async () => {
-  const api = await startApi();
+  const { books, chains } = await deployment('SQLite');
+  const env = { MIDWATCH_TOKEN: TOKEN, GITHUB_WEBHOOK_SECRET: 'a-secret' };
+  const api = await startApi({
+    mounts: { '/v1': chainRoutes(books, chains, env), '/v1/triggers/github': webhookRoutes(books, env) },
+  });
   const { body } = await api.get('/openapi.json');
   const paths = body.paths as Record<string, Record<string, { security?: unknown[] }>>;
   for (const [path, operations] of Object.entries(paths)) {
