@@ -38,6 +38,7 @@ rules:
   - { name: still-fails, when: still_fails, then: needs_human }
   - { name: edited-policy, when: edited_policy, then: needs_human }
   - { name: broken-consumer, when: broken_consumer, then: needs_human }
+  - { name: catalog-gap, when: catalog_gap, then: needs_human }
 
   - { name: widened-column, when: widened_column, then: warn }
   - { name: moved-test, when: moved_test, then: warn }

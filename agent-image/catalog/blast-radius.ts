@@ -89,7 +89,22 @@ export async function assessConsumers(evidence: Evidence): Promise<BlastRadius> 
     if (judgement) assessed.push({ ...judgement, ...reads, node, owners });
   }
 
-  for (const outsider of await assessOutsiders(evidence, stage, [...reached, ...models], result))
+  const { labels, gaps, ...outsiders } = await assessOutsiders(
+    evidence,
+    stage,
+    [...reached, ...models],
+    result,
+  );
+  const labelsOn = ({ relation }: Node) => labels.filter(({ table }) => sameRelation(table, relation));
+  const tagged = (node: Node): Node => ({
+    ...node,
+    tags: [...(node.tags ?? []), ...labelsOn(node).flatMap(({ tags }) => tags)],
+  });
+  for (const each of assessed) {
+    each.owners = [...new Set([...each.owners, ...labelsOn(each.node).flatMap(({ owners }) => owners)])];
+    each.node = tagged(each.node);
+  }
+  for (const outsider of outsiders.assessed)
     assessed.push({ ...outsider, reads: [], queries: [], errors: [], undeclared: [] });
 
   const hurt = assessed.filter(({ impact }) => impact === 'broken' || impact === 'distorted');
@@ -109,11 +124,14 @@ export async function assessConsumers(evidence: Evidence): Promise<BlastRadius> 
     replay: result.replay,
     severity: severityOf(
       hurt,
-      altered.map((node) => before.get(node.id) ?? node),
+      altered.map((node) => tagged(before.get(node.id) ?? node)),
     ),
     reviewers: [...new Set(hurt.flatMap(reviewersFor))],
-    facts: altersNothing ? [] : [...assessed.flatMap(factsAbout), ...unowned.map(unownedFact)],
-    unchecked: altersNothing ? [] : result.unchecked,
+    facts: [
+      ...(altersNothing ? [] : [...assessed.flatMap(factsAbout), ...unowned.map(unownedFact)]),
+      ...gaps.facts,
+    ],
+    unchecked: [...gaps.lines, ...(altersNothing ? [] : result.unchecked)],
   };
 }
 

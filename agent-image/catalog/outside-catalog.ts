@@ -19,6 +19,24 @@ export interface Readers {
   readers: OutsideReader[];
   /** What it could not know. Each is a line under "Not checked". */
   unknown: string[];
+  /** Tables whose readers it should know, and could not list in full. These count for the verdict. */
+  gaps?: Gap[];
+  labels?: TableLabels[];
+}
+
+export interface Gap {
+  table: Relation;
+  /** A clause, such as "DataHub could not be reached". */
+  why: string;
+  /** The catalog answered, and has no such table. */
+  isAbsent?: boolean;
+}
+
+/** What a catalog says of one of the project's own tables. */
+export interface TableLabels {
+  table: Relation;
+  owners: string[];
+  tags: string[];
 }
 
 export interface OutsideReader {
@@ -26,6 +44,7 @@ export interface OutsideReader {
   /** Such as `user`, `view` or `dashboard`. */
   kind: string;
   owners: string[];
+  tags?: string[];
   reads: OutsideRead[];
   queries: ObservedQuery[];
   /** Its queries are all that it does, so it is not broken while they run. */
@@ -36,6 +55,8 @@ export interface OutsideRead {
   table: Relation;
   /** Absent: any of them. */
   columns?: string[];
+  /** `columns` come from lineage, which leaves out those that only filter or join. */
+  mayReadMore?: boolean;
   /** Through a view, which the change may mend. */
   isIndirect?: boolean;
 }

@@ -2,24 +2,36 @@
 import { IMPACTS, type Replay } from '../../lib/proof.js';
 import { count } from '../../lib/text.js';
 import type { Node } from '../pipelines/graph.js';
-import type { Evidence } from '../proof/evidence.js';
+import type { Evidence, Fact } from '../proof/evidence.js';
 import { sameRelation } from '../sql/names.js';
 import type { BlindSpot } from '../warehouse/warehouse.js';
+import { judgeGaps } from './gaps.js';
 import { altersData, effectOn, type Judgement, judgeRead, judgeReplay, worstJudgement } from './impact.js';
-import type { OutsideRead, OutsideReader } from './outside-catalog.js';
+import type { OutsideRead, OutsideReader, TableLabels } from './outside-catalog.js';
 import { replayOf, type Stage } from './replay.js';
 
 const MAX_REPLAYS = 20;
+
+export interface Outsiders {
+  assessed: (Judgement & { node: Node; owners: string[] })[];
+  labels: TableLabels[];
+  gaps: { lines: string[]; facts: Fact[] };
+}
 
 export async function assessOutsiders(
   evidence: Evidence,
   stage: Stage,
   reached: Node[],
   into: { replay: Replay[]; unchecked: string[] },
-): Promise<(Judgement & { node: Node; owners: string[] })[]> {
+): Promise<Outsiders> {
   const { workspace, before, lineage } = evidence;
-  if (!workspace.catalog) return [];
-  const { readers, unknown } = await workspace.catalog.readersOf(
+  if (!workspace.catalog) return { assessed: [], labels: [], gaps: { lines: [], facts: [] } };
+  const {
+    readers,
+    unknown,
+    gaps = [],
+    labels = [],
+  } = await workspace.catalog.readersOf(
     reached.flatMap(({ relation }) => relation ?? []),
     [...before.nodes, ...lineage.graph.nodes],
   );
@@ -62,7 +74,7 @@ export async function assessOutsiders(
   into.unchecked.push(...gapsIn([...replays.values()], skipped.size, hidden));
 
   // The same result earns no milder impact: the query may next run with other values.
-  return judged.map(({ reader, judgement }) => {
+  const assessed = judged.map(({ reader, judgement }) => {
     const replayed = reader.queries.flatMap(({ id }) => replays.get(id) ?? []);
     const ran = replayed.filter(({ candidate }) => candidate.status === 'ran');
     const stillRuns = reader.isWhollyKnown && hidden.length === 0 && ran.length === reader.queries.length;
@@ -78,6 +90,7 @@ export async function assessOutsiders(
     ];
     return { ...(worstJudgement(all) ?? judgement), node: asExposure(reader), owners: reader.owners };
   });
+  return { assessed, labels, gaps: judgeGaps(evidence, reached, gaps) };
 }
 
 /** A break was only assumed, and the replay shows that there is none. */
@@ -89,7 +102,8 @@ function cleared(all: Evidence, tables: Node[]): Judgement {
     : { impact: 'advisory', evidence, reason: 'It still runs, on a table that loses a column.' };
 }
 
-function judge(evidence: Evidence, table: Node | undefined, { columns, isIndirect }: OutsideRead) {
+function judge(evidence: Evidence, table: Node | undefined, read: OutsideRead): Judgement | undefined {
+  const { columns, isIndirect, mayReadMore } = read;
   const judgement =
     table &&
     judgeRead(evidence, {
@@ -97,6 +111,11 @@ function judge(evidence: Evidence, table: Node | undefined, { columns, isIndirec
       evidence: columns ? 'derived' : 'worst_case',
       columns: (columns ?? []).map((name) => name.toLowerCase()),
     });
+  if (table && judgement?.impact === 'safe' && mayReadMore) {
+    const worst = judge(evidence, table, { table: read.table })?.impact;
+    const reason = `Its column lineage avoids what changes in ${table.name}, but does not show filters and joins.`;
+    if (worst === 'broken' || worst === 'distorted') return { ...judgement, impact: 'advisory', reason };
+  }
   return judgement && isIndirect ? { ...judgement, isProvenBreak: false } : judgement;
 }
 
@@ -118,7 +137,7 @@ function gapsIn(replays: Replay[], skipped: number, hidden: BlindSpot[]): string
   ];
 }
 
-function asExposure({ name, kind }: OutsideReader): Node {
+function asExposure({ name, kind, tags }: OutsideReader): Node {
   const id = `outside.${kind}.${name}`;
-  return { id, name, kind: 'exposure', meta: { type: kind }, parents: [], fingerprint: '', keys: [] };
+  return { id, name, kind: 'exposure', meta: { type: kind }, tags, parents: [], fingerprint: '', keys: [] };
 }

@@ -37,6 +37,7 @@ export async function meaningDrift(
     {};
   const published = new Map(terms.map((term) => [termKey(term.name), term]));
   const result = { drift: [] as Drift[], facts: [] as Fact[], unknown: [...unknown, ...now.problems] };
+  for (const line of unknown) result.facts.push({ condition: 'catalog_gap', message: line });
   const note = (condition: Fact['condition'], message: string, node?: Node, column?: string) => {
     result.drift.push({ kind: 'meaning', model: node?.name, column, message });
     result.facts.push({ condition, node, column, message });

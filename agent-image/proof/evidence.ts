@@ -32,6 +32,7 @@ export const CONDITIONS = {
   still_fails: 'A model or test still fails, for a cause that the change does not reach.',
   edited_policy: 'The change edits the policy. The old one judged it.',
   broken_consumer: "A consumer's column is gone, or its saved query no longer runs.",
+  catalog_gap: 'The catalog could not tell in full who reads what the change alters, or what it means.',
   unowned_consumer: 'An affected consumer has no owner.',
   contradicted_declaration: "A consumer's own queries read a column that it does not declare.",
 } as const;

@@ -2,6 +2,8 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { UsageError } from '../../lib/errors.js';
 import { storedName } from '../../lib/snowflake/names.js';
+import { combined } from '../catalog/combined.js';
+import { datahubCatalog } from '../catalog/datahub/datahub-catalog.js';
 import type { OutsideCatalog } from '../catalog/outside-catalog.js';
 import { withPrivateErrors } from '../catalog/private-errors.js';
 import { snowflakeCatalog } from '../catalog/snowflake/snowflake-catalog.js';
@@ -45,6 +47,7 @@ export async function openWorkspace(job: Job): Promise<Workspace> {
   const open = job.spec.without_data ? openWithoutData : withData;
   const [base, parts] = await Promise.all([repository.base(), open(job, repository, project)]);
   const { warehouse } = parts;
+  const { datahub } = job.spec.pipeline;
   const pipeline = withPrivateErrors(listingItsSchemas(parts.pipeline, warehouse), warehouse, job);
   return {
     job,
@@ -52,7 +55,10 @@ export async function openWorkspace(job: Job): Promise<Workspace> {
     base,
     warehouse,
     pipeline,
-    catalog: warehouse instanceof SnowflakeWarehouse ? snowflakeCatalog(warehouse.session, job) : undefined,
+    catalog: combined(
+      warehouse instanceof SnowflakeWarehouse ? snowflakeCatalog(warehouse.session, job) : undefined,
+      datahub && datahubCatalog({ settings: datahub, signal: job.signal }),
+    ),
     say: (message) => job.report({ type: 'progress', message }),
     close() {
       pipeline.close();

@@ -5,6 +5,7 @@ import { loadConfig, pipelineFor, type Config } from '../config/config.js';
 import { fail, type Check, type Deployment, type Finding } from './check.js';
 import { checkAnthropic } from './checks/anthropic.js';
 import { checkConfig } from './checks/config.js';
+import { checkDatahub } from './checks/datahub.js';
 import { checkDbt } from './checks/dbt.js';
 import { checkEmail } from './checks/email.js';
 import { checkGit } from './checks/git.js';
@@ -21,6 +22,7 @@ const CHECKS: Record<string, Check> = {
   dbt: checkDbt,
   warehouse: checkWarehouse,
   snowflake: checkSnowflake,
+  datahub: checkDatahub,
   anthropic: checkAnthropic,
   github: checkGithub,
   slack: checkSlack,

@@ -7,7 +7,9 @@ import { codeTokens, is } from '../../sql/tokens.js';
 import type { Query } from './account-usage.js';
 
 /** `sql` is absent where it cannot be run again. Nothing, unless it is one SELECT. */
-export function selectIn(query: Query): { tables: Relation[]; sql?: string } | undefined {
+export function selectIn(
+  query: Pick<Query, 'query_text' | 'query_type' | 'database_name' | 'schema_name'>,
+): { tables: Relation[]; sql?: string } | undefined {
   const [plan, ...others] = statementsIn(query.query_text ?? '').map(planOf);
   if (query.query_type !== 'SELECT' || plan?.does !== 'query' || others.length > 0) return undefined;
   const place = { database: query.database_name ?? '', schema: query.schema_name ?? 'PUBLIC' };
@@ -28,6 +30,6 @@ function needsMore(sql: string): boolean {
 }
 
 /** dbt ends each statement with a comment that names its node. */
-export function dbtNodeOf({ query_text }: Query): string | undefined {
+export function dbtNodeOf({ query_text }: Pick<Query, 'query_text'>): string | undefined {
   return /"node_id":\s*"([^"]+)"/.exec(query_text ?? '')?.[1];
 }

@@ -41,6 +41,7 @@ test('a sound deployment passes, spends no tokens, and sends only when asked', a
   const { checks } = quiet.json<{ checks: Result[] }>();
   expect(checks.filter(({ status }) => status !== 'ok')).toMatchObject([
     { check: 'snowflake', status: 'skip' },
+    { check: 'datahub', status: 'skip' },
     { check: 'github', status: 'skip' },
   ]);
   expect([quiet.code, slack.messages.length, smtp.mails.length, api.requests.length]).toEqual([0, 0, 0, 0]);
