@@ -9,6 +9,7 @@ import {
   verdictHeading,
   whatDrifts,
 } from '../agent-image/publishing/proof-sections.js';
+import type { Room } from '../agent-image/publishing/room.js';
 import { blocks } from '../lib/markdown.js';
 import {
   type Compat,
@@ -30,11 +31,16 @@ const COLOURS: Record<Verdict, Style> = {
 };
 
 export function proofMarkdown(proof: Proof): string {
+  return blocks(...proofSections(proof));
+}
+
+/** The verdict and the headline, then the detail, cut to `room`. */
+export function proofSections(proof: Proof, room?: Room): string[] {
   const measured = proof.without_data
     ? [testResults, blastRadius]
     : [testResults, tablesAffected, blastRadius, compatibility, rollback];
-  const sections = [verdictHeading, headline, whatDrifts, ...measured, notChecked];
-  return blocks(...sections.map((section) => section(proof)));
+  const detail = [whatDrifts, ...measured, notChecked].map((section) => section(proof, room));
+  return [verdictHeading(proof), headline(proof), ...detail];
 }
 
 /** What a person needs to decide. The rollback's scripts are long, so they are left to the other formats. */

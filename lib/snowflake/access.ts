@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { z } from 'zod';
-import { messageOf, UsageError } from '../errors.js';
+import { messageOf, NoWarehouse, UsageError } from '../errors.js';
 
 /** A name that needs no quotes, as Snowflake stores it. */
 export const plainNameSchema = z
@@ -53,7 +53,7 @@ export async function privateKeyIn(name: string, env = process.env): Promise<str
   const file = env[`${name}_FILE`]?.trim();
   const text = env[name]?.trim();
   if (!text && !file) {
-    throw new UsageError(
+    throw new NoWarehouse(
       `Snowflake needs a private key. Set ${name} or ${name}_FILE: \`midwatch snowflake setup\` creates its user.`,
     );
   }

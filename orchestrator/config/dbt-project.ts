@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { join, posix } from 'node:path';
 import { parseDocument } from 'yaml';
 import { z } from 'zod';
-import { messageOf, UsageError } from '../../lib/errors.js';
+import { messageOf, NoWarehouse, UsageError } from '../../lib/errors.js';
 import { isReservedVariable } from '../../lib/secrets.js';
 import { didYouMean } from '../../lib/text.js';
 import type { Checkout } from './checkout.js';
@@ -51,7 +51,7 @@ export async function findProfile(checkout: Checkout, path: string, given?: stri
   const isCommitted = (folder: string) => folder === projectDir && checkout.files.includes(inProject);
   const dir = folders.find((folder) => isCommitted(folder) || existsSync(join(folder, PROFILES)));
   if (!dir) {
-    throw new UsageError(
+    throw new NoWarehouse(
       `There is no ${PROFILES} in ${folders.join(' or ')}. Give its folder with --profiles-dir or DBT_PROFILES_DIR.`,
     );
   }

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { datahubOf } from '../../lib/datahub/settings.js';
-import { UsageError } from '../../lib/errors.js';
+import { NoWarehouse, UsageError } from '../../lib/errors.js';
 import type { PipelineSpec } from '../../lib/run-spec.js';
 import { isOnSnowflake } from '../../lib/snowflake/access.js';
 import { type Checkout, openCheckout } from './checkout.js';
@@ -43,7 +43,7 @@ export async function pipelineIn(
   const warehouse = flags.warehouse ? resolveWarehouse('.', flags.warehouse) : entry?.warehouse;
   const needsData = flags.data !== false;
   if (needsData && kind === 'sql' && !warehouse) {
-    throw new UsageError(
+    throw new NoWarehouse(
       `${dir} is a folder of SQL files. Give the DuckDB file that they build with --warehouse, or snowflake:DATABASE.SCHEMA.`,
     );
   }

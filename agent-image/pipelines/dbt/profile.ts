@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
 import { z } from 'zod';
-import { UsageError } from '../../../lib/errors.js';
+import { NoWarehouse, UsageError } from '../../../lib/errors.js';
 import type { RunSpec } from '../../../lib/run-spec.js';
 import { didYouMean } from '../../../lib/text.js';
 import { literal, quoted } from '../../sql/names.js';
@@ -61,10 +61,13 @@ export async function readProfile(
   const refuse = (problem: string): never => {
     throw new UsageError(`${file}: ${problem}`);
   };
+  const lack = (problem: string): never => {
+    throw new NoWarehouse(`${file}: ${problem}`);
+  };
   const render = (key: string, text: string): string => {
     const rendered = text.replace(ENV_VAR, (_call, _quote, name: string, _other, fallback?: string) => {
       const value = (pipeline.variables.includes(name) ? process.env[name] : undefined) ?? fallback;
-      return value ?? refuse(`"${key}" reads ${name}. Set it, and list it in the pipeline's "variables".`);
+      return value ?? lack(`"${key}" reads ${name}. Set it, and list it in the pipeline's "variables".`);
     });
     return /\{[{%]/.test(rendered)
       ? refuse(`"${key}" uses Jinja other than env_var. Write it out.`)
@@ -120,7 +123,7 @@ export async function readProfile(
     const found = places.find((place) => without_data || existsSync(place));
     return found
       ? databaseIn(found)
-      : refuse(`"${key}" leads to ${places[0]}, which does not exist. Give the file with --warehouse.`);
+      : lack(`"${key}" leads to ${places[0]}, which does not exist. Give the file with --warehouse.`);
   };
   const attached = (output.attach ?? []).map(({ path, alias, type }) => {
     if (type && type !== 'duckdb')

@@ -1,4 +1,4 @@
-import { messageOf, UsageError } from '../../../lib/errors.js';
+import { messageOf, NoWarehouse, UsageError } from '../../../lib/errors.js';
 import { deadlineOf } from '../../../lib/run-spec.js';
 import { accessSchema, isOnSnowflake, privateKeyIn, REPAIR_KEY } from '../../../lib/snowflake/access.js';
 import { partsOf } from '../../../lib/snowflake/names.js';
@@ -19,7 +19,7 @@ export async function connect({ spec, signal }: Job, home: Place, knownAccount?:
   const access = accessSchema.parse(spec.pipeline.snowflake ?? {});
   const { account = knownAccount, sandbox_database, statement_seconds, ...names } = access;
   if (!account)
-    throw new UsageError(
+    throw new NoWarehouse(
       'No Snowflake account is given. Set MIDWATCH_SNOWFLAKE_ACCOUNT, or "snowflake.account" in midwatch.json.',
     );
   const login: Login = {

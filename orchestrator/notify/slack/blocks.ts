@@ -1,7 +1,7 @@
 import type { KnownBlock } from '@slack/web-api';
 import { MAX_FEEDBACK } from '../../config/next-schema.js';
 import type { ApprovalNotice, IncidentNotice, Notice, Update } from '../notice.js';
-import { detailOf, isLoud, line, newsOf, summaryOf, type Part } from '../wording.js';
+import { detailOf, isLoud, line, newsOf, summaryOf, type Part, type Summary } from '../wording.js';
 
 /** The id of the text box's block, and of the box itself. */
 export const FEEDBACK_INPUT = 'feedback';
@@ -24,6 +24,18 @@ export function headMessage(notice: Notice, mention?: string): Message {
       ...(mention ? [markup(mention)] : []),
       ...parts.map(blockOf),
       ...(notice.kind === 'approval' && !notice.fate ? controlsOf(notice) : []),
+      { type: 'context', elements: [plain(footer)] },
+    ],
+  };
+}
+
+/** A message that stands alone and mentions nobody. */
+export function partsMessage({ title, parts, footer }: Summary): Message {
+  return {
+    text: escape(title),
+    blocks: [
+      { type: 'header', text: plain(title) },
+      ...parts.map(blockOf),
       { type: 'context', elements: [plain(footer)] },
     ],
   };

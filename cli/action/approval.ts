@@ -1,0 +1,66 @@
+import type { Review } from '../../lib/forge/github-checks.js';
+import { idsOf, type Owners } from './owners.js';
+
+/** A comment leaves a person's decision as it was. */
+const DECISIVE = ['APPROVED', 'CHANGES_REQUESTED', 'DISMISSED'];
+
+export type Decision = Review & { user: NonNullable<Review['user']> };
+
+/** One approval that a change needs. Any one of `ids` can give it. */
+export interface Need {
+  /** Absent when the change hurts no consumer that has an owner. */
+  owner?: string;
+  isDefault: boolean;
+  ids: number[];
+  approval?: Decision;
+  /** Reviews by those people that do not count, or that stand in the way. */
+  refused: { login: string; why: string }[];
+}
+
+interface Subject {
+  head: string;
+  author: number;
+  /** The owners of the consumers that the change breaks or distorts. */
+  affected: string[];
+}
+
+/** Each affected owner must approve. The default approvers stand in where no owner is mapped. */
+export function needsOf(subject: Subject, owners: Owners, reviews: Review[]): Need[] {
+  const decisions = latestDecisions(reviews);
+  return (subject.affected.length > 0 ? subject.affected : [undefined]).map((owner) => {
+    const mapped = owner === undefined ? [] : idsOf(owners, owner);
+    const ids = mapped.length > 0 ? mapped : owners.default;
+    const theirs = decisions.filter(({ user }) => ids.includes(user.id));
+    const isOpposed = theirs.some(({ state }) => state === 'CHANGES_REQUESTED');
+    return {
+      owner,
+      isDefault: mapped.length === 0,
+      ids: ids.filter((id) => id !== subject.author),
+      approval: isOpposed ? undefined : theirs.find((decision) => !flawIn(decision, subject)),
+      refused: theirs.flatMap((decision) => {
+        const why = flawIn(decision, subject);
+        return why ? [{ login: decision.user.login, why }] : [];
+      }),
+    };
+  });
+}
+
+export function isApproved(needs: Need[]): boolean {
+  return needs.length > 0 && needs.every(({ approval }) => approval);
+}
+
+function flawIn({ user, state, commit_id }: Decision, { head, author }: Subject): string | undefined {
+  if (user.id === author) return 'opened this pull request';
+  if (state === 'CHANGES_REQUESTED') return 'asks for changes';
+  if (state !== 'APPROVED') return 'had their review dismissed';
+  return commit_id === head ? undefined : 'approved another commit';
+}
+
+/** By the time of submission: a review gets its id when its draft is begun. */
+function latestDecisions(reviews: Review[]): Decision[] {
+  const time = ({ submitted_at }: Review) => (submitted_at ? Date.parse(submitted_at) : 0);
+  const inOrder = reviews
+    .filter((review): review is Decision => review.user !== null && DECISIVE.includes(review.state))
+    .toSorted((a, b) => time(a) - time(b) || a.id - b.id);
+  return [...new Map(inOrder.map((decision) => [decision.user.id, decision])).values()];
+}

@@ -1,0 +1,41 @@
+import { messageOf } from '../../lib/errors.js';
+import { type Git, gitCredentials, gitIn } from '../../lib/git.js';
+import type { PullEvent } from './event.js';
+
+const DEPTHS = ['--depth=100', '--depth=1000'];
+
+/** actions/checkout leaves one merge commit. This adds the event's two, back to where they parted. */
+export async function fetchCommits(root: string, event: PullEvent, token: string): Promise<void> {
+  const [base, head] = [event.base.sha, event.head.sha];
+  const git = gitIn(root, { env: credentialsFor(event.github.git_url, token) });
+  for (const depth of [...DEPTHS, '--unshallow']) {
+    const isShallow = (await git('rev-parse', '--is-shallow-repository')).trim() === 'true';
+    if (await isEnough(git, base, head, isShallow)) return;
+    const options = ['--no-tags', '--no-recurse-submodules', ...(isShallow ? [depth] : [])];
+    await git('fetch', ...options, 'origin', base, head).catch((error: unknown) => {
+      throw new Error(
+        `Cannot fetch the pull request's commits. The job needs "contents: read". ${messageOf(error)}`,
+      );
+    });
+  }
+}
+
+/** A merge base can be trusted only if neither side's own history is cut short. */
+function isEnough(git: Git, base: string, head: string, isShallow: boolean): Promise<boolean> {
+  return git('rev-list', '--max-parents=0', `${base}...${head}`).then(
+    (roots) => !isShallow || roots.trim() === '',
+    () => false,
+  );
+}
+
+/** An empty value first drops the header that actions/checkout may have left: GitHub refuses two. */
+function credentialsFor(url: string, token: string): Record<string, string> {
+  const { GIT_CONFIG_KEY_0: key = '', GIT_CONFIG_VALUE_0: header = '' } = gitCredentials(url, token);
+  return {
+    GIT_CONFIG_COUNT: '2',
+    GIT_CONFIG_KEY_0: key,
+    GIT_CONFIG_VALUE_0: '',
+    GIT_CONFIG_KEY_1: key,
+    GIT_CONFIG_VALUE_1: header,
+  };
+}

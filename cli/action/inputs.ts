@@ -1,0 +1,72 @@
+import { parse } from 'yaml';
+import { z } from 'zod';
+import { UsageError } from '../../lib/errors.js';
+import { severitySchema, verdictSchema } from '../../lib/proof.js';
+import { failureSchema } from '../../lib/run-spec.js';
+
+const text = z.string().optional();
+const choice = <const T extends readonly string[]>(values: T) =>
+  z
+    .string()
+    .transform((given) => values.find((value) => value.toLowerCase() === given.toLowerCase()))
+    .pipe(z.enum(values, `must be one of ${values.join(', ')}`));
+
+const vars = z.string().transform((yaml, context) => {
+  try {
+    return failureSchema.shape.vars.parse(parse(yaml, { logLevel: 'error' }));
+  } catch {
+    context.addIssue('must be names and values as YAML or JSON, such as {day: 2026-01-31}');
+    return z.NEVER;
+  }
+});
+
+/** By their names in action.yml. The defaults are here, so that an empty input gets them too. */
+export const inputsSchema = z.object({
+  project: z.string().default('.'),
+  name: z
+    .string()
+    .regex(/^[\w ./-]{1,60}$/, 'must be up to 60 letters, digits, spaces and _ . / -')
+    .optional(),
+  'fail-on': choice(verdictSchema.exclude(['pass']).options).optional(),
+  'fail-on-severity': choice(severitySchema.options).optional(),
+  data: choice(['auto', 'true', 'false']).default('auto'),
+  warehouse: text,
+  'profiles-dir': text,
+  target: text,
+  vars: vars.optional(),
+  variables: z
+    .string()
+    .transform((names) => names.split(/[\s,]+/).filter(Boolean))
+    .pipe(z.array(z.string().regex(/^\w+$/, 'must be names only, such as DBT_SCHEMA. Set values under env')))
+    .default([]),
+  config: text,
+  'timeout-minutes': z.coerce.number('must be a number').positive('must be above 0').optional(),
+  'owners-file': z.string().default('.github/midwatch-owners.json'),
+  'github-token': z.string('is empty. Leave it out to use the token of the workflow'),
+  'comment-author': z.string().default('github-actions[bot]'),
+  'snowflake-key': text,
+  'slack-token': text,
+  'slack-channel': text,
+  'datahub-token': text,
+  'write-back': choice(['true', 'false'])
+    .transform((given) => given === 'true')
+    .default(false),
+});
+export type Inputs = z.output<typeof inputsSchema>;
+
+/** No pipeline may ask for a variable with this prefix. */
+export function variableOf(input: string): string {
+  return `MIDWATCH_INPUT_${input.toUpperCase().replaceAll('-', '_')}`;
+}
+
+export function readInputs(env: NodeJS.ProcessEnv): Inputs {
+  const given = Object.keys(inputsSchema.shape).map((name) => [
+    name,
+    env[variableOf(name)]?.trim() || undefined,
+  ]);
+  const { data, error } = inputsSchema.safeParse(Object.fromEntries(given));
+  if (data) return data;
+  throw new UsageError(
+    error.issues.map(({ path, message }) => `The input "${String(path[0])}" ${message}.`).join('\n'),
+  );
+}

@@ -1,0 +1,77 @@
+import { UsageError } from '../../lib/errors.js';
+import type { GithubChecks } from '../../lib/forge/github-checks.js';
+import { appendEvent, type ProofRecord } from '../../lib/record/record.js';
+import { redact } from '../../lib/secrets.js';
+import { type Need, needsOf } from './approval.js';
+import { fetchCommits } from './commits.js';
+import type { PullEvent } from './event.js';
+import type { Inputs } from './inputs.js';
+import { measure } from './measure.js';
+import { NO_OWNERS, readOwners } from './owners.js';
+import type { PullRequest } from './pull-request.js';
+import type { Runner } from './runner.js';
+import { awaitsApproval, standingOf } from './standing.js';
+
+export interface Context {
+  /** As the runner gave it. */
+  env: NodeJS.ProcessEnv;
+  runner: Runner;
+  event: PullEvent;
+  inputs: Inputs;
+  /** Of the checkout. */
+  root: string;
+  /** Of the commit status. */
+  name: string;
+  forge: GithubChecks;
+  pull: PullRequest;
+}
+
+export type Judged = Awaited<ReturnType<typeof judge>>;
+
+/** Measures afresh on every event, a review too: a verdict kept in a comment could be edited there. */
+export async function judge({ env, event, inputs, root, forge }: Context, mergedAt?: string | null) {
+  await fetchCommits(root, event, inputs['github-token']);
+  const measured = await measure(inputs, event);
+  const { proof, notes } = measured;
+
+  let needs: Need[] = [];
+  if (awaitsApproval(proof, inputs)) {
+    const owners = await readOwners(root, event.base.sha, inputs['owners-file']).catch((error: unknown) => {
+      // The pull request that mends the file needs its report too.
+      if (!(error instanceof UsageError)) throw error;
+      notes.push(`Nobody can approve this change. ${error.message}`);
+      return NO_OWNERS;
+    });
+    const reviews = (await forge.reviews()).filter(
+      ({ submitted_at }) => !mergedAt || Date.parse(submitted_at ?? '') <= Date.parse(mergedAt),
+    );
+    const subject = { head: event.head.sha, author: event.user.id, affected: proof.reviewers ?? [] };
+    needs = needsOf(subject, owners, reviews);
+  }
+
+  const record = needs.reduce(withApproval, measured.record);
+  return {
+    ...measured,
+    ...standingOf(proof, inputs, needs, record.digest),
+    notes: notes.map((note) => redact(note, env)),
+    needs,
+    record,
+  };
+}
+
+function withApproval(record: ProofRecord, { owner, approval }: Need): ProofRecord {
+  if (!approval) return record;
+  const { id, user, commit_id, submitted_at } = approval;
+  return appendEvent(record, {
+    type: 'approved',
+    at: new Date().toISOString(),
+    detail: {
+      owner,
+      github_id: user.id,
+      login: user.login,
+      review_id: id,
+      commit: commit_id ?? undefined,
+      submitted_at: submitted_at ?? undefined,
+    },
+  });
+}

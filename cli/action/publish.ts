@@ -1,0 +1,57 @@
+import { mkdtemp, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { MAX_BODY } from '../../agent-image/publishing/body.js';
+import { messageOf } from '../../lib/errors.js';
+import { canonicalJson } from '../../lib/record/record.js';
+import { redactAll } from '../../lib/secrets.js';
+import type { Context, Judged } from './judge.js';
+import { MARKER_ROOM } from './pull-request.js';
+import { reportMarkdown } from './report.js';
+
+/** A step's summary may have 1 MiB, and a character up to three bytes. */
+const MAX_SUMMARY = 340_000;
+
+/** The summary and the outputs come first: they need no permission. */
+export async function publish(context: Context, judged: Judged): Promise<void> {
+  const { env, event, runner, pull } = context;
+  const { record, status, base, head, needs, notes } = judged;
+  const proof = redactAll(judged.proof, env);
+  const report = { proof, base, head, needs, notes, digest: record.digest, runUrl: event.runUrl };
+  runner.say([...notes, `Verdict: ${status.description}`].join('\n'));
+  await runner.summarise(reportMarkdown(report, MAX_SUMMARY));
+
+  const folder = await mkdtemp(join(event.tempDir, 'midwatch-'));
+  const save = (name: string, text: string) =>
+    writeFile(join(folder, name), text).then(() => join(folder, name));
+  await runner.setOutputs({
+    verdict: proof.verdict,
+    severity: proof.severity,
+    state: status.state,
+    approved: judged.isReleased,
+    'data-checked': !proof.without_data,
+    digest: record.digest,
+    'record-file': await save('record.json', canonicalJson(record)),
+    'compat-file': proof.compat?.patch && (await save('compat.patch', proof.compat.patch)),
+  });
+
+  const url = await pull.comment(reportMarkdown(report, MAX_BODY - MARKER_ROOM), alarmFor(context, proof));
+  await runner.setOutputs({ 'comment-url': url });
+  await pull.setStatus(status, url);
+}
+
+/** Slack's troubles do not decide a pull request. The next run tries again. */
+function alarmFor({ env, inputs, event, name, runner }: Context, proof: Judged['proof']) {
+  const { 'slack-token': token, 'slack-channel': channel } = inputs;
+  if (!(token ?? channel) || (proof.severity !== 'HIGH' && proof.severity !== 'CRITICAL')) return undefined;
+  return async (): Promise<boolean> => {
+    try {
+      if (!token || !channel) throw new Error('It takes both slack-token and slack-channel.');
+      const { tellSlack } = await import('./slack.js');
+      await tellSlack({ channel, env: { ...env, SLACK_BOT_TOKEN: token } }, name, event, proof);
+      return true;
+    } catch (error) {
+      runner.annotate('warning', `Slack was not told. ${messageOf(error)}`);
+      return false;
+    }
+  };
+}

@@ -1,0 +1,41 @@
+import type { Proof } from '../../lib/proof.js';
+import { tagOf } from '../../orchestrator/notify/notifier.js';
+import { partsMessage } from '../../orchestrator/notify/slack/blocks.js';
+import { slackClient } from '../../orchestrator/notify/slack/client.js';
+import { findTagged, postTagged } from '../../orchestrator/notify/slack/tagged.js';
+import { line, type Part } from '../../orchestrator/notify/wording.js';
+import type { PullEvent } from './event.js';
+
+const MAX_LINES = 5;
+const LOOK_BACK_MS = 24 * 3600_000;
+
+interface Destination {
+  channel: string;
+  env: NodeJS.ProcessEnv;
+}
+
+export async function tellSlack({ channel, env }: Destination, name: string, event: PullEvent, proof: Proof) {
+  const client = slackClient(env);
+  const tag = tagOf(name, event.html_url, event.head.sha);
+  // The comment remembers what was told. This covers a run that could not write it, if the bot may read.
+  if (await findTagged(client, { channel }, tag, Date.now() - LOOK_BACK_MS).catch(() => undefined)) return;
+
+  const hurt = (proof.consumers ?? [])
+    .filter(({ impact }) => impact === 'broken' || impact === 'distorted')
+    .map(({ name, impact, owners }) => `${name} is ${impact} (${owners.join(', ') || 'no owner'})`);
+  const parts: Part[] = [
+    { label: 'Verdict', text: `${proof.verdict}${proof.without_data ? ', with data unchecked' : ''}` },
+    ...listed('Consumers', hurt),
+    ...listed('Drift', proof.drift?.map(({ message }) => message) ?? []),
+    { label: 'Pull request', text: event.html_url, style: 'link' },
+  ];
+  const title = line(`${proof.severity}: ${event.title}`, 140);
+  const footer = `${name} · ${event.github.owner}/${event.github.repo} · ${event.head.sha.slice(0, 10)}`;
+  await postTagged(client, { channel }, tag, partsMessage({ title, parts, footer }));
+}
+
+function listed(label: string, items: string[]): Part[] {
+  const lines = items.slice(0, MAX_LINES).map((item) => line(item, 300));
+  if (items.length > MAX_LINES) lines.push(`And ${items.length - MAX_LINES} more.`);
+  return lines.length > 0 ? [{ label, text: lines.join('\n') }] : [];
+}

@@ -1,0 +1,36 @@
+import { datahubOf } from '../../lib/datahub/settings.js';
+import { writeBack } from '../../lib/datahub/write-back.js';
+import type { PullNow } from '../../lib/forge/github-checks.js';
+import { Room } from '../../agent-image/publishing/room.js';
+import { blocks } from '../../lib/markdown.js';
+import { loadConfig } from '../../orchestrator/config/config.js';
+import type { Context, Judged } from './judge.js';
+
+/** Proposes contracts; with `merged`, also records the decision. Returns whether DataHub has it all. */
+export async function tellDatahub({ event, inputs, runner }: Context, judged: Judged, merged?: PullNow) {
+  // A fork has no token, and must not write to the catalog without one.
+  if (event.isFork) return true;
+  const settings = datahubOf((await loadConfig(inputs.config)).datahub);
+  if (!settings) {
+    runner.annotate('warning', 'write-back is true, and DataHub has no address. Set DATAHUB_GMS_URL.');
+    return false;
+  }
+  const approvers = judged.needs.flatMap(({ approval }) =>
+    approval && judged.isReleased ? `${approval.user.login} (${approval.user.id})` : [],
+  );
+  const { ok, records } = await writeBack({
+    settings: { ...settings, write_back: true },
+    proof: judged.proof,
+    merge: merged && {
+      pull_request_url: event.html_url,
+      commit: merged.merge_commit_sha ?? judged.head,
+      approver: [...new Set(approvers)].join(', ') || undefined,
+      proof_digest: judged.record.digest,
+    },
+  });
+  const room = new Room(20, 300);
+  const list = room.list(records, ({ message }) => room.prose(message));
+  await runner.summarise(`\n${blocks('### DataHub', list || 'There was nothing to write.')}`);
+  if (!ok) runner.annotate('warning', "DataHub lacks some records. The job's summary says which.");
+  return ok;
+}
