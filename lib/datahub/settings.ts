@@ -19,13 +19,13 @@ export const datahubConfigSchema = z.strictObject({
     .optional()
     .describe("The platform in the datasets' URNs. By default, snowflake or duckdb."),
   platform_instance: urnPart.optional().describe('The platform instance, if ingestion sets one.'),
-  write_back: z
-    .boolean()
-    .default(false)
-    .describe('Write pending contracts and accepted decisions to DataHub.'),
 });
 
-export const datahubSchema = datahubConfigSchema.extend({ url: urlSchema });
+export const datahubSchema = datahubConfigSchema.extend({
+  url: urlSchema,
+  /** Only the GitHub Action's input sets it, so no file that a pull request can edit does. */
+  write_back: z.boolean().default(false),
+});
 export type DatahubSettings = z.output<typeof datahubSchema>;
 
 /** Nothing when no address is given. An empty variable is unset. */

@@ -9,7 +9,7 @@ import type { DatahubSettings } from './settings.js';
 const READ_BACKS = 5;
 
 export interface WriteBackInput extends Omit<Connection, 'settings'> {
-  /** From `datahubOf`, or a pipeline's `datahub`. Nothing is sent unless its `write_back` is true. */
+  /** From `datahubOf`. Nothing is sent unless its `write_back` is true. */
   settings: DatahubSettings | undefined;
   proof: Pick<Proof, 'verdict' | 'tables'>;
   /** Only once the forge says that the pull request is merged. */

@@ -80,7 +80,7 @@ test('a gap is listed, and counts for the verdict only where the change can hurt
 test('the doctor tries the token and the settings', async () => {
   const { env } = await startDatahub([{ urn: ORDERS }]);
   const statusWith = async (given: NodeJS.ProcessEnv, name = 'PROD') => {
-    const config = { ...(await loadConfig()), datahub: { env: name, write_back: false } };
+    const config = { ...(await loadConfig()), datahub: { env: name } };
     const findings = checkDatahub({ config, env: given, pipelines: [], modelId: String, sendTest: false });
     return (await findings.next()).value?.status;
   };
