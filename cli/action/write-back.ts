@@ -1,7 +1,7 @@
+import { Room } from '../../agent-image/publishing/room.js';
 import { datahubOf } from '../../lib/datahub/settings.js';
 import { writeBack } from '../../lib/datahub/write-back.js';
 import type { PullNow } from '../../lib/forge/github-checks.js';
-import { Room } from '../../agent-image/publishing/room.js';
 import { blocks } from '../../lib/markdown.js';
 import { loadConfig } from '../../orchestrator/config/config.js';
 import type { Context, Judged } from './judge.js';

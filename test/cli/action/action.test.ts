@@ -3,6 +3,8 @@ import { expect, test } from 'vitest';
 import { recordSchema } from '../../../lib/record/record.js';
 import { AUTHOR, pullRequestOf } from '../../support/action.js';
 import { midwatch } from '../../support/cli.js';
+import { startDatahub } from '../../support/datahub-server.js';
+import { dataset, type Thing } from '../../support/datahub-things.js';
 import { driftingProject } from '../../support/drifting.js';
 import { BOT } from '../../support/github-pull-server.js';
 import { TOKEN } from '../../support/github-server.js';
@@ -28,7 +30,9 @@ async function proposed(change: Files = orders('amount * 2'), extra: Files = {})
 
 test('a green dbt change that drifts in three ways gets one comment, which a second run updates', async () => {
   const project = await driftingProject();
-  project.commit({ 'models/daily.yml': "# {{ env_var('DEPLOY_PASSWORD') }}\n" });
+  // dbt cannot parse the change if it is given this secret.
+  const canary = "{{ exceptions.raise_compiler_error('Seen') if env_var('DEPLOY_PASSWORD', '') }}";
+  project.commit({ 'models/canary.sql': `{{ config(enabled=false) }} ${canary} select 1` });
   const slack = await startSlack({ scopes: ['chat:write'] });
   const inputs = { warehouse: project.warehouse, 'slack-token': slack.token, 'slack-channel': CHANNEL.id };
   const { github, run, tip } = await pullRequestOf(project, inputs);
@@ -180,4 +184,31 @@ test('it refuses pull_request_target and a mistyped input, and leaves a closed p
   github.pull.state = 'closed';
   const closed = await run({ action: 'closed', inputs: { 'write-back': 'true' } });
   expect(closed).toMatchObject({ code: 0, summary: expect.stringContaining('is closed'), status: undefined });
+});
+
+test('DataHub gets a pending contract when that is switched on, and the decision only after the merge', async () => {
+  const { github, run } = await proposed();
+  const table: Thing = { urn: dataset('prod.main.orders') };
+  const { url, env } = await startDatahub([table]);
+  const given = { env: { DATAHUB_GMS_URL: url }, inputs: { 'datahub-token': env.DATAHUB_GMS_TOKEN } };
+  const switchedOn = { ...given, inputs: { ...given.inputs, 'write-back': 'true' } };
+  await run(given);
+  expect(table.contract).toBeUndefined();
+
+  const { submitted_at } = github.review(GRACE, 'APPROVED');
+  await run(switchedOn);
+  expect([table.contract?.state, table.links]).toEqual(['PENDING', undefined]);
+
+  // What is said after the merge is no part of the decision.
+  github.review(GRACE, 'CHANGES_REQUESTED');
+  Object.assign(github.pull, {
+    state: 'closed',
+    merged: true,
+    merged_at: submitted_at,
+    merge_commit_sha: 'c0ffee',
+  });
+  github.statuses.length = 0;
+  const { code, outputs, status } = await run({ ...switchedOn, action: 'closed' });
+  expect([code, status]).toEqual([0, undefined]);
+  expect(table.links?.[0]?.label).toMatch(new RegExp(`c0ffee.*approved by grace \\(2\\).*${outputs.digest}`));
 });
