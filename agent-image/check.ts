@@ -11,8 +11,8 @@ import { installPackages } from './pipelines/dbt/packages.js';
 import { checkChange } from './proof/prove.js';
 import { checkWithoutData } from './proof/without-data.js';
 import { HISTORY_DEPTH } from './stages/checkout.js';
-import { BASE_REF, HEAD_REF, KEEP_FILE, Repository } from './workspace/repository.js';
-import { openWorkspace } from './workspace/workspace.js';
+import { BASE_REF, HEAD_REF, KEEP_FILE, Repository, type Revision } from './workspace/repository.js';
+import { openWorkspace, type Workspace } from './workspace/workspace.js';
 
 const PACKAGE_LISTS = ['packages.yml', 'dependencies.yml', 'package-lock.yml'];
 
@@ -41,8 +41,20 @@ export async function changeBetween(git: Git, refs: Change): Promise<Change> {
   return { base: fork.trim(), head };
 }
 
-/** Proves a change in a local checkout, which is only read. It works in a folder of its own, and leaves nothing. */
-export async function checkCommits(task: Omit<Job, 'workDir'>, change: Change): Promise<Proof> {
+export function checkCommits(task: Omit<Job, 'workDir'>, change: Change): Promise<Proof> {
+  return inWorkspace(task, change, (workspace) => proofOf(workspace, change.head));
+}
+
+export function proofOf(workspace: Workspace, head: Revision): Promise<Proof> {
+  return (workspace.job.spec.without_data ? checkWithoutData : checkChange)(workspace, head);
+}
+
+/** Lends a sandbox for a change in a local checkout, which is only read. It leaves nothing behind. */
+export async function inWorkspace<T>(
+  task: Omit<Job, 'workDir'>,
+  change: Change,
+  work: (workspace: Workspace) => Promise<T>,
+): Promise<T> {
   const cwd = process.cwd();
   const workDir = await mkdtemp(join(tmpdir(), 'midwatch-check-'));
   // Ends dbt however this ends, also before there is a pipeline to close.
@@ -51,8 +63,7 @@ export async function checkCommits(task: Omit<Job, 'workDir'>, change: Change): 
   try {
     await fetchChange(job, change);
     const workspace = await openWorkspace(job);
-    const check = job.spec.without_data ? checkWithoutData : checkChange;
-    return redactAll(await check(workspace, change.head).finally(workspace.close));
+    return redactAll(await work(workspace).finally(workspace.close));
   } catch (error) {
     task.signal.throwIfAborted();
     throw error;

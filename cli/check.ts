@@ -2,6 +2,8 @@ import { writeFile } from 'node:fs/promises';
 import { Command, Option } from 'commander';
 import { type Change, changeBetween, checkCommits } from '../agent-image/check.js';
 import { isAtLeast, type Proof } from '../lib/proof.js';
+import { patchDigest } from '../lib/record/patch.js';
+import { appendEvent, type ProofRecord, recordOf } from '../lib/record/record.js';
 import type { RunEvent } from '../lib/run-report.js';
 import type { RunSpec } from '../lib/run-spec.js';
 import { redact } from '../lib/secrets.js';
@@ -14,6 +16,7 @@ import { printProof, proofMarkdown } from './print-proof.js';
 import { onInterrupt, progressPrinter } from './progress.js';
 import { type RunOptions, withProjectOptions } from './run-options.js';
 import { print, printJson } from './terminal.js';
+import { saveRecord } from './verify.js';
 
 const EXAMPLES = `
 Examples:
@@ -21,7 +24,7 @@ Examples:
   midwatch check analytics --base origin/main --head my-branch --fail-on needs_human --markdown
   midwatch check sql --base main --warehouse prod.duckdb --json`;
 
-type CheckOptions = RunOptions & Change & { markdown?: boolean; data?: boolean; compat?: string };
+type CheckOptions = RunOptions & Change & { markdown?: boolean; compat?: string; proof?: string };
 
 export function checkCommand(): Command {
   const command = new Command('check')
@@ -34,12 +37,15 @@ export function checkCommand(): Command {
       new Option('--markdown', 'print Markdown, as for a comment on a pull request').conflicts('json'),
     )
     .option('--no-data', 'open no warehouse, and report only what the code shows')
+    .option('--proof <FILE>', 'save the record that `midwatch verify` checks')
     .option('--compat <FILE>', 'save the patch that adds compatibility views, if there is one')
     .addHelpText('after', EXAMPLES)
     .action(async (dir: string, options: CheckOptions) => {
-      const { proof, ...change } = await checkDirectory(dir, options);
+      const { proof, record, ...change } = await checkDirectory(dir, options);
+      if (options.proof) await saveRecord(options.proof, record);
       if (options.compat && proof.compat?.patch) await writeFile(options.compat, proof.compat.patch);
-      if (options.json) printJson({ ...proof, base_commit: change.base, head_commit: change.head });
+      if (options.json)
+        printJson({ ...proof, base_commit: change.base, head_commit: change.head, digest: record.digest });
       else if (options.markdown) print(proofMarkdown(proof));
       else printProof(proof);
       process.exitCode = options.failOn && isAtLeast(proof.verdict, options.failOn) ? 1 : 0;
@@ -47,22 +53,13 @@ export function checkCommand(): Command {
 }
 
 /** Judges a change to the project in `dir`, with progress on stderr. */
-export async function checkDirectory(dir: string, options: CheckOptions): Promise<Change & { proof: Proof }> {
+export async function checkDirectory(
+  dir: string,
+  options: CheckOptions,
+): Promise<Change & { proof: Proof; record: ProofRecord }> {
   const checkout = await openCheckout(dir);
   const change = await changeBetween(checkout.git, options);
-  const request = await directoryRequest(await loadConfig(options.config), dir, options);
-  const spec: RunSpec = {
-    ...request,
-    version: 1,
-    run_id: change.head.slice(0, 10),
-    started_at: new Date().toISOString(),
-    spent: { turns: 0, cost_usd: 0 },
-    // What last failed, and what that run selected, say nothing about this change.
-    failure: { target: request.failure.target, vars: request.failure.vars },
-    caveats: [],
-    without_data: options.data === false,
-  };
-
+  const spec = await specFor(dir, change, options);
   const say = progressPrinter();
   say(`Checking ${change.head.slice(0, 7)} against ${change.base.slice(0, 7)} in ${spec.pipeline.id}`);
   if (change.base === change.head) say(`"${options.head}" has no commit that "${options.base}" lacks.`);
@@ -76,9 +73,31 @@ export async function checkDirectory(dir: string, options: CheckOptions): Promis
   const timer = setTimeout(() => stop.abort(new Error(timeUp)), spec.timeout_minutes * 60_000);
   const stopListening = onInterrupt(async (by) => stop.abort(new Error(`Cancelled by ${by}.`)));
   try {
-    return { ...change, proof: await checkCommits({ spec, signal: stop.signal, report }, change) };
+    const proof = await checkCommits({ spec, signal: stop.signal, report }, change);
+    const subject = { pipeline_id: spec.pipeline.id, run_id: null };
+    const patch = { sha256: await patchDigest(checkout.git, change.base, change.head) };
+    const begun = recordOf(
+      { subject, commits: change, patch, proof },
+      { type: 'started', at: spec.started_at },
+    );
+    return { ...change, proof, record: appendEvent(begun, { type: 'judged', at: new Date().toISOString() }) };
   } finally {
     clearTimeout(timer);
     stopListening();
   }
+}
+
+export async function specFor(dir: string, change: Change, options: RunOptions): Promise<RunSpec> {
+  const request = await directoryRequest(await loadConfig(options.config), dir, options);
+  return {
+    ...request,
+    version: 1,
+    run_id: change.head.slice(0, 10),
+    started_at: new Date().toISOString(),
+    spent: { turns: 0, cost_usd: 0 },
+    // What last failed, and what that run selected, say nothing about this change.
+    failure: { target: request.failure.target, vars: request.failure.vars },
+    caveats: [],
+    without_data: options.data === false,
+  };
 }

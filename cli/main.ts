@@ -1,9 +1,7 @@
 #!/usr/bin/env node
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { Command, CommanderError } from 'commander';
 import { messageOf, UsageError } from '../lib/errors.js';
-import { packageRoot } from '../lib/package-root.js';
+import { packageVersion } from '../lib/package-root.js';
 import { redact } from '../lib/secrets.js';
 import { printable, printJson } from './terminal.js';
 
@@ -12,6 +10,9 @@ const COMMANDS: Record<string, () => Promise<Command>> = {
   fix: async () => (await import('./fix.js')).fixCommand(),
   scan: async () => (await import('./scan.js')).scanCommand(),
   check: async () => (await import('./check.js')).checkCommand(),
+  verify: async () => (await import('./verify.js')).verifyCommand(),
+  mcp: async () => (await import('./mcp/mcp.js')).mcpCommand(),
+  action: async () => (await import('./action/action.js')).actionCommand(),
   run: async () => (await import('./run.js')).runCommand(),
   serve: async () => (await import('./serve.js')).serveCommand(),
   trigger: async () => (await import('./trigger.js')).triggerCommand(),
@@ -28,9 +29,7 @@ const COMMANDS: Record<string, () => Promise<Command>> = {
 };
 
 async function main(args: string[]): Promise<void> {
-  const { version } = JSON.parse(readFileSync(join(packageRoot, 'package.json'), 'utf8')) as {
-    version: string;
-  };
+  const version = packageVersion();
   if (args[0] === '--version') return console.log(version);
 
   const program = new Command('midwatch')

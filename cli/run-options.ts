@@ -17,8 +17,19 @@ export function withRunOptions(command: Command): Command {
     .option('--publish', 'push the branch and open the pull request on GitHub');
 }
 
-/** The options of every command that builds a project. */
+/** The options of every command that gives one verdict. */
 export function withProjectOptions(command: Command, failOn?: Verdict): Command {
+  return withWarehouseOptions(command)
+    .addOption(
+      new Option('--fail-on <VERDICT>', 'exit with 1 at this verdict or a worse one')
+        .choices(VERDICTS)
+        .default(failOn),
+    )
+    .option('--json', 'print one JSON document');
+}
+
+/** The options of every command that builds a project. */
+export function withWarehouseOptions(command: Command): Command {
   return command
     .option('--timeout-minutes <N>', "the longest the run may take (default: the workflow's)", toNumber)
     .option(
@@ -28,16 +39,10 @@ export function withProjectOptions(command: Command, failOn?: Verdict): Command 
     .option('--profiles-dir <DIR>', "the folder of dbt's profiles.yml")
     .option('--target <NAME>', 'the dbt target that production runs')
     .option('--vars <YAML>', 'the dbt variables of that run, as dbt takes them', toVars)
-    .addOption(
-      new Option('--fail-on <VERDICT>', 'exit with 1 at this verdict or a worse one')
-        .choices(VERDICTS)
-        .default(failOn),
-    )
     .option(
       '--config <PATH>',
       'midwatch.json or its folder (default: $MIDWATCH_CONFIG, then ./midwatch.json)',
-    )
-    .option('--json', 'print one JSON document');
+    );
 }
 
 export function toNumber(text: string): number {

@@ -1,5 +1,6 @@
 import { Command } from 'commander';
 import { UsageError } from '../lib/errors.js';
+import { canonicalJson } from '../lib/record/record.js';
 import { clip } from '../lib/text.js';
 import { withLocalDispatcher } from '../orchestrator/local-dispatcher.js';
 import type { Run } from '../orchestrator/run.js';
@@ -7,6 +8,7 @@ import type { RunStore } from '../orchestrator/store/run-store.js';
 import { textOf } from '../orchestrator/transcript.js';
 import { printRun } from './print.js';
 import { runDocument, runSummary } from '../orchestrator/run-document.js';
+import { recordOfRun } from '../orchestrator/run-record.js';
 import { toNumber } from './run-options.js';
 import { printTable } from './table.js';
 import { dollars, print, printJson, styled } from './terminal.js';
@@ -29,6 +31,11 @@ export function runsCommand(): Command {
     .option('--transcript', 'add every message to and from the model')
     .option(...JSON_OPTION)
     .action(show);
+  runs
+    .command('proof')
+    .description("print an ended run's record, which `midwatch verify` checks")
+    .argument(...ID)
+    .action(proof);
   runs
     .command('cancel')
     .description('stop a run, keeping what it has found')
@@ -69,6 +76,14 @@ function show(id: string, options: { transcript?: boolean; json?: boolean }): Pr
     }
     if (transcript?.length === 0) print('There is no transcript: this run has not asked the model anything.');
     printRun(run, { pullRequest: true });
+  });
+}
+
+function proof(id: string): Promise<void> {
+  return withLocalDispatcher(async (_, store, db) => {
+    const run = await findRun(store, id);
+    if (run.state !== 'ended') throw new UsageError(`Run ${run.id} has no record until it ends.`);
+    process.stdout.write(canonicalJson(await recordOfRun(db, run)));
   });
 }
 

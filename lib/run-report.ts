@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { proofSchema, rollbackStepSchema, verdictSchema } from './proof.js';
+import { recordSchema } from './record/record.js';
 import { spendSchema } from './run-spec.js';
 import { savingSchema, scanReportSchema } from './scan.js';
 
@@ -69,6 +70,7 @@ export const reportSchema = diagnosisSchema.extend({
   /** What the proof holds for: this base, and this commit of the branch. */
   base_commit: z.string().optional(),
   head_commit: z.string().optional(),
+  record: recordSchema.optional(),
   /** `patchIdOf` its diff. */
   patch_id: z.string().optional(),
   pull_request_url: z.string().optional(),

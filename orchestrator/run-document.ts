@@ -24,6 +24,8 @@ export function runDocument(run: Run) {
   return {
     ...runSummary(run),
     ...(run.state === 'ended' ? run.report : run.checkpoint),
+    // `midwatch runs proof` gives it, with what has happened since.
+    record: undefined,
     caveats: run.request.caveats,
     pull_request_file: pullRequestFile(run),
   };

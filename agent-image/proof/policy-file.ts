@@ -5,21 +5,14 @@ import { messageOf } from '../../lib/errors.js';
 import { explain, type Explanation, pathName } from '../../lib/explain.js';
 import { refusal } from '../../lib/problems.js';
 import { verdictSchema } from '../../lib/proof.js';
+import { filtersShape } from '../../lib/rules.js';
 import { didYouMean, withoutBom } from '../../lib/text.js';
 import { type Condition, CONDITIONS } from './evidence.js';
 
 const NAMES = Object.keys(CONDITIONS) as Condition[];
 const conditionSchema = z.enum(NAMES);
 
-const whenSchema = z.strictObject({
-  condition: conditionSchema,
-  certified: z.boolean().optional().describe('The table is certified, before the change or after it.'),
-  pii: z.boolean().optional().describe('The column is personal; with no column, one of the table is.'),
-  tag: z.string().min(1).optional().describe('The table or the column has this tag.'),
-  table: z.string().min(1).optional().describe("The table's name. * stands for any text."),
-  more_than: z.int().nonnegative().optional().describe('It concerns more rows than this.'),
-});
-export type When = z.output<typeof whenSchema>;
+const whenSchema = z.strictObject({ condition: conditionSchema, ...filtersShape });
 
 const budgetSchema = z.strictObject({
   max_rows: z.int().positive().default(50_000_000).describe('A larger table is not compared.'),

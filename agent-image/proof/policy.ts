@@ -2,13 +2,14 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { UsageError } from '../../lib/errors.js';
 import { packageRoot } from '../../lib/package-root.js';
-import { type Finding, worstOf } from '../../lib/proof.js';
+import { type Finding, type Proof, worstOf } from '../../lib/proof.js';
+import { type Measured, ruleFor } from '../../lib/rules.js';
 import { isCertified, isPii, personalColumns } from '../catalog/labels.js';
 import type { Labels, Node } from '../pipelines/graph.js';
 import { sameName, shortName } from '../sql/names.js';
 import type { Workspace } from '../workspace/workspace.js';
 import type { Evidence, Fact } from './evidence.js';
-import { isSomethingElse, parsePolicy, type PolicyFile, policyPaths, type When } from './policy-file.js';
+import { isSomethingElse, parsePolicy, type PolicyFile, policyPaths } from './policy-file.js';
 
 export interface Policy extends Pick<PolicyFile, 'rules' | 'budget'> {
   /** From the repository's root. Absent for the shipped policy. */
@@ -31,49 +32,49 @@ export async function defaultPolicy(): Promise<Policy> {
   return parsePolicy(await readFile(file, 'utf8'), file);
 }
 
-/** One finding for each fact that a rule matches, from the worst such rule. Among equals, the first. */
-export function judge({ rules }: Policy, facts: Fact[], { before, lineage }: Evidence): Finding[] {
-  const personal = personalColumns(lineage);
-  return facts.flatMap((fact) => {
-    // A change cannot escape a rule by taking a label off.
-    const versions = [fact.node, ...[before, lineage.graph].map((graph) => graph.get(fact.node?.id ?? ''))];
-    const nodes = versions.filter((node) => node !== undefined);
-    const isPersonal = nodes.some((node) =>
-      (fact.column ? [fact.column] : lineage.columnsOf(node)).some(
-        (column) => personal(node, column) || isPii(labelsOf(node, column)),
-      ),
-    );
-    const matching = rules.filter(({ when }) => matches(when, fact, nodes, isPersonal));
-    const verdict = worstOf(matching.map((rule) => rule.then));
-    const rule = matching.find(({ then }) => then === verdict);
-    return rule ? [{ rule: rule.name, verdict, message: fact.message }] : [];
+/** One finding for each fact that a rule matches. */
+export function judge({ rules }: Policy, facts: Fact[], evidence: Evidence): Finding[] {
+  return measuredOf(facts, evidence).flatMap((measured, at) => {
+    const rule = ruleFor(rules, measured);
+    return rule ? [{ rule: rule.name, verdict: rule.then, message: facts[at]?.message ?? '' }] : [];
   });
 }
 
-function matches(when: When, fact: Fact, nodes: Node[], isPersonal: boolean): boolean {
-  const { condition, certified, pii, tag, table, more_than } = when;
-  return (
-    condition === fact.condition &&
-    (certified === undefined || certified === nodes.some((node) => isCertified(node))) &&
-    (pii === undefined || pii === isPersonal) &&
-    (tag === undefined || nodes.some((node) => hasTag(node, fact.column, tag))) &&
-    (table === undefined || nodes.some((node) => isNamed(node, table))) &&
-    // What could not be counted may be any number.
-    (more_than === undefined || (fact.rows ?? Infinity) > more_than)
-  );
+/** The findings, the verdict, and all that it takes to reach that verdict again. */
+export function judgement(
+  policy: Policy,
+  facts: Fact[],
+  evidence: Evidence,
+): Pick<Proof, 'verdict' | 'findings' | 'grounds'> {
+  const findings = judge(policy, facts, evidence);
+  const grounds = { rules: policy.rules, facts: measuredOf(facts, evidence) };
+  return { verdict: worstOf(findings.map(({ verdict }) => verdict)), findings, grounds };
+}
+
+function measuredOf(facts: Fact[], { before, lineage }: Evidence): Measured[] {
+  const personal = personalColumns(lineage);
+  return facts.map(({ condition, column, rows, node: own }) => {
+    // A change cannot escape a rule by taking a label off.
+    const nodes = [own, ...[before, lineage.graph].map((graph) => graph.get(own?.id ?? ''))].filter(
+      (node) => node !== undefined,
+    );
+    const all = (listOf: (node: Node) => string[]) => [...new Set(nodes.flatMap(listOf))];
+    const isPersonal = (node: Node) =>
+      (column ? [column] : lineage.columnsOf(node)).some(
+        (each) => personal(node, each) || isPii(labelsOf(node, each)),
+      );
+    return {
+      condition,
+      column,
+      rows,
+      names: all(({ name, relation }) => (relation ? [name, relation.name, shortName(relation)] : [name])),
+      tags: all((node) => [...(node.tags ?? []), ...(labelsOf(node, column).tags ?? [])]),
+      is_certified: nodes.some((node) => isCertified(node)),
+      is_pii: nodes.some(isPersonal),
+    };
+  });
 }
 
 function labelsOf({ columns = [] }: Node, column = ''): Partial<Labels> {
   return columns.find(({ name }) => sameName(name, column)) ?? {};
-}
-
-function hasTag(node: Node, column: string | undefined, tag: string): boolean {
-  return [node, labelsOf(node, column)].some(({ tags = [] }) => tags.some((other) => sameName(other, tag)));
-}
-
-function isNamed({ name, relation }: Node, pattern: string): boolean {
-  const parts = pattern.split(/\*+/).map((part) => part.replace(/[^\w]/g, '\\$&'));
-  const expression = new RegExp(`^${parts.join('.*')}$`, 'i');
-  const spellings = relation ? [name, relation.name, shortName(relation)] : [name];
-  return spellings.some((spelling) => expression.test(spelling));
 }

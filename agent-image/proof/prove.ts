@@ -15,7 +15,7 @@ import type { Bench } from './comparison.js';
 import type { Evidence, Fact } from './evidence.js';
 import { guardFacts } from './guard-facts.js';
 import { measure, type Measurement } from './measure.js';
-import { judge, loadPolicy, type Policy } from './policy.js';
+import { judge, judgement, loadPolicy, type Policy } from './policy.js';
 import { rollbackOf } from './rollback.js';
 import { mayBeSlip, slipFacts } from './slip.js';
 
@@ -91,13 +91,11 @@ export class Prover {
     const { baseline, facts, evidence } = await this.bestCase(policy, base, candidate);
     const { facts: consumerFacts, unchecked, stage, ...radius } = await assessConsumers(evidence);
     const drifts = await driftOf(evidence);
-    const findings = judge(policy, [...facts, ...drifts.facts, ...consumerFacts], evidence);
     const gaps = facts.filter(({ condition }) =>
       /^(unchecked_values|unstable_columns|unseen_inputs)$/.test(condition),
     );
     const proof = {
-      verdict: worstOf(findings.map(({ verdict }) => verdict)),
-      findings,
+      ...judgement(policy, [...facts, ...drifts.facts, ...consumerFacts], evidence),
       unchecked: [...gaps.map(({ message }) => message), ...unchecked, ...drifts.unknown],
       baseline: describeBaseline(baseline, evidence),
       steps,

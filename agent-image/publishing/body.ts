@@ -32,6 +32,8 @@ export interface Fix extends Pick<Proposal, 'diagnosis' | 'proof' | 'spent' | 'b
   runId: string;
   /** The run's page. */
   url?: string;
+  /** Of the run's record. */
+  digest?: string;
   diff: string;
   /** Limits that the dispatcher knows of, shown with what the proof did not check. */
   caveats: string[];
@@ -80,6 +82,7 @@ function render(fix: Fix, room: Room, diffLimit: number): string {
     '---',
     'Columns that are labelled PII are masked here. That is best effort.',
     footer(fix, author, room),
+    fix.digest && `Proof digest: \`${fix.digest}\``,
   )}\n`;
 }
 

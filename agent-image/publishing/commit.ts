@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { messageOf } from '../../lib/errors.js';
 import { mergedTree } from '../../lib/git.js';
 import { plainLine } from '../../lib/markdown.js';
+import { patchDigest } from '../../lib/record/patch.js';
 import type { Proposal } from '../../lib/run-report.js';
 import { branchOf, type RunSpec } from '../../lib/run-spec.js';
 import { redact } from '../../lib/secrets.js';
@@ -19,6 +20,7 @@ export interface Commit {
   /** Git's account of the change, since a patch can hold text that is never applied. */
   diff: string;
   paths: string[];
+  patchDigest: string;
 }
 
 /** Applies the patch without a working tree, checks the result, and commits it to the run's branch. */
@@ -65,7 +67,7 @@ export async function commitPatch(
   const branch = spec.pull_request_branch ?? branchOf(spec.run_id);
   await git('update-ref', `refs/heads/${branch}`, id);
   const paths = (await git('diff-tree', '-r', '-z', '--name-only', base, tree)).split('\0').filter(Boolean);
-  return { id, base, branch, diff, paths };
+  return { id, base, branch, diff, paths, patchDigest: await patchDigest(git, base, tree) };
 }
 
 function wrap(line: string): string {

@@ -3,13 +3,14 @@ import { isAbsolute, join } from 'node:path';
 import { patchIdOf } from '../../lib/aftercare.js';
 import { UsageError } from '../../lib/errors.js';
 import { githubToken } from '../../lib/forge/github-auth.js';
+import { type ProofRecord, recordOf } from '../../lib/record/record.js';
 import type { Proposal, Report } from '../../lib/run-report.js';
 import { fetchesFromGithub, pageOf } from '../../lib/run-spec.js';
 import { redact } from '../../lib/secrets.js';
 import { deadlineStop, errorStop } from '../../lib/stage-protocol.js';
 import type { Job } from '../job.js';
 import { bodyWithWholeDiff, pullRequestBody, titleOf, type Fix } from '../publishing/body.js';
-import { commitPatch } from '../publishing/commit.js';
+import { type Commit, commitPatch } from '../publishing/commit.js';
 import { addLocalBranch } from '../publishing/local-branch.js';
 import { readProposal, Refusal } from '../publishing/proposal.js';
 import { branchHolds, createWorkspace, fetchHead, sourceOf } from '../publishing/workspace.js';
@@ -19,6 +20,7 @@ interface Delivery {
   /** Set once the patch has passed this stage's checks. */
   diff?: string;
   head?: string;
+  record?: ProofRecord;
   branch?: string;
   url?: string;
 }
@@ -35,7 +37,7 @@ export async function publish(job: Job): Promise<void> {
     .finally(() => rm(dir, { recursive: true, force: true }));
 
   const { diagnosis, proof } = proposal;
-  const fix = fixOf(job, proposal, delivery.diff ?? patch.toString());
+  const fix = fixOf(job, proposal, delivery.diff ?? patch.toString(), delivery.record);
   if (!delivery.diff) fix.caveats.push('Publishing failed before it could check this patch a second time.');
   await job.report({
     type: 'finished',
@@ -47,6 +49,7 @@ export async function publish(job: Job): Promise<void> {
       branch: delivery.branch,
       base_commit: proposal.base_commit,
       head_commit: delivery.head,
+      record: delivery.record,
       patch_id: delivery.diff && patchIdOf(delivery.diff),
       pull_request_url: delivery.url,
       pull_request_body: delivery.branch ? pullRequestBody(fix) : bodyWithWholeDiff(fix),
@@ -77,6 +80,7 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
   const commit = await commitPatch(workspace, spec, proposal, patch);
   delivery.diff = commit.diff;
   delivery.head = commit.id;
+  delivery.record = recordOfFix(job, proposal, commit);
   if (isLocal) {
     await addLocalBranch(pipeline.repo, workspace, commit, signal);
     delivery.branch = commit.branch;
@@ -92,20 +96,31 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
   const destination = { git: workspace.signedIn(token), repo: github, token };
   const text = {
     title: titleOf(proposal.diagnosis),
-    body: pullRequestBody(fixOf(job, proposal, commit.diff)),
+    body: pullRequestBody(fixOf(job, proposal, commit.diff, delivery.record)),
   };
   delivery.url = head
     ? await updatePullRequest(job, destination, commit, head, text)
     : await ensurePullRequest(job, destination, commit, text, proposal.proof.reviewers);
   delivery.branch = commit.branch;
+  const { postDigest } = await import('../publishing/status.js');
+  await postDigest(job, delivery.record);
   return undefined;
 }
 
+/** It uses the run's own time, so that publishing again gives the same digest. */
+function recordOfFix({ spec }: Job, { proof }: Proposal, { base, id, patchDigest }: Commit): ProofRecord {
+  const subject = { pipeline_id: spec.pipeline.id, run_id: spec.run_id };
+  const isRevert = spec.mode === 'revert' || (spec.mode === 'follow_up' && spec.earlier?.kind === 'revert');
+  const judged = { subject, commits: { base, head: id }, patch: { sha256: patchDigest }, proof, isRevert };
+  return recordOf(judged, { type: 'started', at: spec.started_at, detail: { workflow: spec.workflow } });
+}
+
 /** The body goes to GitHub without passing through `report`, so its text is redacted here. */
-function fixOf({ spec }: Job, proposal: Proposal, diff: string): Fix {
+function fixOf({ spec }: Job, proposal: Proposal, diff: string, record?: ProofRecord): Fix {
   return {
     ...proposal,
     runId: spec.run_id,
+    digest: record?.digest,
     url: pageOf(spec.run_id, spec),
     diff: redact(diff),
     caveats: spec.caveats.map((caveat) => redact(caveat)),

@@ -9,6 +9,7 @@ import { githubClient } from './github-client.js';
 const PERMISSIONS = {
   read: { contents: 'read', pull_requests: 'read' },
   comment: { contents: 'read', pull_requests: 'write' },
+  status: { statuses: 'write' },
   write: { contents: 'write', pull_requests: 'write' },
 } as const;
 

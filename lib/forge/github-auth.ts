@@ -16,7 +16,7 @@ export const PUSH_VARIABLES = [
  */
 export async function githubToken(
   repo: GithubRepo,
-  access: 'read' | 'comment' | 'write',
+  access: 'read' | 'comment' | 'status' | 'write',
   env: NodeJS.ProcessEnv = process.env,
   signal?: AbortSignal,
 ): Promise<string | undefined> {

@@ -17,7 +17,7 @@ export type Audience = z.infer<typeof audienceSchema>;
 /** `merged`: another incident turned out to have the same cause. */
 export const closingSchema = z.enum(['success', 'new_commit', 'cooldown', 'merged', 'superseded']);
 export const pullRequestNewsSchema = z.enum(['merged', 'worse', 'closed', 'reverted']);
-export const toldReportSchema = reportSchema.omit({ proof: true, pull_request_body: true });
+export const toldReportSchema = reportSchema.omit({ proof: true, record: true, pull_request_body: true });
 
 /** News after the run has ended, such as a merge. Each is told once, as a reply in the thread. */
 export const updateSchema = z.object({

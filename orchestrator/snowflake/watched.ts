@@ -1,7 +1,8 @@
 // Which tasks and dynamic tables belong to which pipeline.
 import { z } from 'zod';
+import { fits } from '../../lib/rules.js';
 import type { Session } from '../../lib/snowflake/session.js';
-import { type Config, matches } from '../config/config.js';
+import type { Config } from '../config/config.js';
 import { placeOf } from '../config/snowflake-schema.js';
 import { dotted, settingsOf } from './account.js';
 import type { Kind } from './history.js';
@@ -38,7 +39,7 @@ function findPipeline(config: Config, { database_name, schema_name, name }: Name
   // The scan task, wherever a user has created it.
   if (name === 'MIDWATCH_SCAN') return undefined;
   const full = `${database_name}.${schema_name}.${name}`.toLowerCase();
-  const isMatch = (pattern: string) => pattern === full || matches(pattern, full);
+  const isMatch = (pattern: string) => fits(full, pattern);
   const entry =
     config.pipelines.find(({ tasks }) =>
       tasks?.some((pattern) => isMatch(pattern.replaceAll('"', '').toLowerCase())),

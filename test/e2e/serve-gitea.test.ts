@@ -30,6 +30,11 @@ it('turns 200 alerts into one run, one pull request and one thread, though it is
   expect(new Set(ids).size).toBe(1);
   expect(await second.runs()).toHaveLength(1);
   expect(await pulls()).toEqual([run.branch]);
+  const digest = /Proof digest: `(\w+)`/.exec(run.pull_request_body ?? '')?.[1];
+  const repo = new URL(run.pull_request_url ?? '').pathname.replace(/\/pulls\/1$/, '');
+  expect(
+    await gitea.api('GET', `/repos${repo}/commits/${encodeURIComponent(run.branch ?? '')}/statuses`),
+  ).toMatchObject([{ context: 'midwatch/proof', status: 'success', description: `pass. sha256:${digest}` }]);
   await expect.poll(() => slack.posts()[0]?.shown, PATIENCE).toMatch(/^(?=.*pulls\/1)(?=.*\b200\b)/s);
   await expect.poll(() => smtp.mails[0]?.text, PATIENCE).toContain(run.pull_request_url);
   expect(smtp.mails[0]?.recipients.sort()).toEqual(['owner@example.com', 'team@example.com']);

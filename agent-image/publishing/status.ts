@@ -1,0 +1,32 @@
+import { githubToken } from '../../lib/forge/github-auth.js';
+import { githubClient } from '../../lib/forge/github-client.js';
+import type { ProofRecord } from '../../lib/record/record.js';
+import { pageOf } from '../../lib/run-spec.js';
+import type { Job } from '../job.js';
+
+const STATES = { pass: 'success', warn: 'success', needs_human: 'pending', block: 'failure' } as const;
+
+/** Puts the record's digest on its commit. It never throws: the pull request holds the digest too. */
+export async function postDigest(job: Job, { commits, verdict, digest }: ProofRecord): Promise<void> {
+  const { spec, signal } = job;
+  if (!spec.github || !commits.head || !verdict) return;
+  const { api_url, owner, repo } = spec.github;
+  try {
+    const token = await githubToken(spec.github, 'status', process.env, signal);
+    await githubClient(api_url, token ?? '', signal).rest.repos.createCommitStatus({
+      owner,
+      repo,
+      sha: commits.head,
+      context: 'midwatch/proof',
+      state: STATES[verdict],
+      description: `${verdict}. sha256:${digest}`,
+      target_url: pageOf(spec.run_id, spec),
+      request: { retries: 0 },
+    });
+  } catch {
+    await job.report({
+      type: 'progress',
+      message: "Could not put the proof's digest on the commit. That needs write access to commit statuses",
+    });
+  }
+}

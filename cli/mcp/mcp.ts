@@ -1,0 +1,29 @@
+import { once } from 'node:events';
+import { resolve } from 'node:path';
+import { Command } from 'commander';
+import { packageVersion } from '../../lib/package-root.js';
+import { loadConfig } from '../../orchestrator/config/config.js';
+import { pipelineIn } from '../../orchestrator/config/discover.js';
+import { type RunOptions, withWarehouseOptions } from '../run-options.js';
+
+export function mcpCommand(): Command {
+  return withWarehouseOptions(new Command('mcp'))
+    .description('let another agent measure changes to a project, over MCP on stdio')
+    .argument('<DIR>', 'a dbt project or a folder of SQL files, in a git checkout')
+    .option('--no-data', 'open no warehouse, and report only what the code shows')
+    .action(async (dir: string, options: RunOptions) => {
+      // A mistake in the command shows now, and not at the first call.
+      await pipelineIn(await loadConfig(options.config), dir, options);
+      const [{ mcpServer }, { StdioServerTransport }] = await Promise.all([
+        import('./server.js'),
+        import('@modelcontextprotocol/sdk/server/stdio.js'),
+      ]);
+      const stopping = new AbortController();
+      const { server, idle } = mcpServer(resolve(dir), options, packageVersion(), stopping.signal);
+      await server.connect(new StdioServerTransport());
+      await Promise.race([once(process.stdin, 'end'), once(process, 'SIGTERM'), once(process, 'SIGINT')]);
+      stopping.abort(new Error('The client has gone.'));
+      await idle();
+      await server.close();
+    });
+}

@@ -1,0 +1,99 @@
+import { readFile, stat, writeFile } from 'node:fs/promises';
+import { Command } from 'commander';
+import { messageOf, UsageError } from '../lib/errors.js';
+import { gitIn } from '../lib/git.js';
+import { patchDigest } from '../lib/record/patch.js';
+import { canonicalJson, type ProofRecord, recordSchema } from '../lib/record/record.js';
+import { alterationsIn } from '../lib/record/verify.js';
+import { decode } from '../orchestrator/config/text-file.js';
+import { jsonOf } from '../orchestrator/http/body.js';
+import { print, printJson } from './terminal.js';
+
+const MAX_BYTES = 20_000_000;
+
+interface Options {
+  digest?: string;
+  repo?: string;
+  json?: boolean;
+}
+
+export function verifyCommand(): Command {
+  return new Command('verify')
+    .description("recompute a proof's digests and verdict, and name whatever was altered")
+    .argument('<FILE>', 'a record that --proof saved')
+    .option('--digest <HEX>', 'the digest on the commit status, which a forged record cannot have')
+    .option('--repo <DIR>', 'a checkout with both commits, to recompute the patch from')
+    .option('--json', 'print one JSON document')
+    .action(verify);
+}
+
+export async function saveRecord(file: string, record: ProofRecord): Promise<void> {
+  await writeFile(file, canonicalJson(record)).catch((error: unknown) => {
+    throw new UsageError(
+      `Cannot write ${file}: ${messageOf(error)}. Give --proof a file in a folder that exists.`,
+    );
+  });
+}
+
+async function verify(file: string, options: Options): Promise<void> {
+  const { data, problem } = await read(file);
+  const record = recordSchema.safeParse(data).data;
+  const altered = problem
+    ? [problem]
+    : [...alterationsIn(data), ...(record ? await mismatchesOf(record, options) : [])];
+  if (options.json)
+    printJson({ is_intact: altered.length === 0, altered, verdict: record?.verdict, digest: record?.digest });
+  else if (altered.length > 0) print([`${file} was altered:`, ...altered].join('\n  '));
+  else {
+    const limit = options.digest
+      ? ''
+      : '\nAnyone can write a consistent record: add --digest to compare it with the commit status.';
+    print(`Intact. Verdict: ${record?.verdict ?? 'none'}. Digest: ${record?.digest}${limit}`);
+  }
+  process.exitCode = altered.length > 0 ? 1 : 0;
+}
+
+async function read(file: string): Promise<{ data?: unknown; problem?: string }> {
+  const bytes = await stat(file)
+    .then(({ size }) => (size > MAX_BYTES ? Promise.reject(new Error('it is over 20 MB')) : readFile(file)))
+    .catch((error: unknown) => {
+      throw new UsageError(
+        `Cannot read ${file}: ${messageOf(error)}. Give a file that \`midwatch check --proof\` saved.`,
+      );
+    });
+  try {
+    const text = decode(bytes);
+    const data = jsonOf(text);
+    // Of two equal keys, a reader may see one and the digest cover the other.
+    const keysIn = (json: string) =>
+      json.match(/"(?:[^"\\]|\\.)*"\s*:?/g)?.filter((token) => token.endsWith(':')).length;
+    return keysIn(text) === keysIn(JSON.stringify(data)) ? { data } : { problem: 'A key is written twice.' };
+  } catch (error) {
+    return { problem: messageOf(error).replace(/^The body/, 'It') };
+  }
+}
+
+async function mismatchesOf(
+  { digest, events, commits, patch }: ProofRecord,
+  options: Options,
+): Promise<string[]> {
+  const problems: string[] = [];
+  const given = options.digest
+    ?.trim()
+    .toLowerCase()
+    .replace(/^sha256:/, '');
+  // A status holds the digest as it was then, and events may have followed.
+  if (given !== undefined && !events.some((event) => event.digest === given))
+    problems.push(`digest is ${digest}, and was never the one given.`);
+  if (options.repo && commits.base && commits.head) {
+    const actual = await Promise.resolve(options.repo)
+      .then((dir) => patchDigest(gitIn(dir), commits.base ?? '', commits.head ?? ''))
+      .catch(() => {
+        throw new UsageError(
+          `${options.repo} does not hold ${commits.base} and ${commits.head}. Fetch them.`,
+        );
+      });
+    if (actual !== patch.sha256) problems.push('patch is not what lies between the two commits.');
+  }
+  return problems;
+}

@@ -1,0 +1,14 @@
+import { z } from 'zod';
+
+/** From best to worst. */
+export const VERDICTS = ['pass', 'warn', 'needs_human', 'block'] as const;
+export const verdictSchema = z.enum(VERDICTS);
+export type Verdict = z.infer<typeof verdictSchema>;
+
+export function isAtLeast(verdict: Verdict, level: Verdict): boolean {
+  return VERDICTS.indexOf(verdict) >= VERDICTS.indexOf(level);
+}
+
+export function worstOf(verdicts: Verdict[]): Verdict {
+  return VERDICTS.findLast((verdict) => verdicts.includes(verdict)) ?? 'pass';
+}

@@ -1,0 +1,111 @@
+import { readdirSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { Client } from '@modelcontextprotocol/sdk/client/index.js';
+import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
+import { afterAll, beforeAll, expect, it } from 'vitest';
+import { packageRoot } from '../../lib/package-root.js';
+import { hashOf, sqlPipeline } from '../support/pipelines.js';
+import { tempDir } from '../support/repo.js';
+
+const totals = (amount: string) => ({
+  'totals.sql': `create or replace table totals as select shop, sum(${amount}) as amount from sales group by shop`,
+});
+const client = new Client({ name: 'test', version: '1' });
+const scratch = tempDir();
+let pipeline: Awaited<ReturnType<typeof sqlPipeline>>;
+let production: string;
+beforeAll(async () => {
+  pipeline = await sqlPipeline(
+    {
+      'sales.sql': 'create or replace table sales as select id, shop, amount, note from raw.sales',
+      ...totals('amount'),
+    },
+    "create table raw.sales as select n as id, n % 4 as shop, 2.5::decimal(8, 2) as amount, 'x' as note from range(100) as t (n)",
+  );
+  production = hashOf(pipeline.warehouse);
+  const args = [
+    join(packageRoot, 'dist/cli/main.js'),
+    'mcp',
+    pipeline.dir,
+    '--warehouse',
+    pipeline.warehouse,
+  ];
+  await client.connect(
+    new StdioClientTransport({ command: process.execPath, args, cwd: tempDir(), env: { TMPDIR: scratch } }),
+  );
+});
+afterAll(() => client.close());
+
+async function call(name: string, input: Record<string, unknown>) {
+  const result = await client.callTool({ name, arguments: input });
+  expect(hashOf(pipeline.warehouse)).toBe(production);
+  expect(readdirSync(dirname(pipeline.warehouse))).toEqual(['prod.duckdb']);
+  expect(readdirSync(scratch)).toEqual([]);
+  return result.isError ? JSON.stringify(result.content) : result.structuredContent;
+}
+
+it('lists its four tools', async () => {
+  expect((await client.listTools()).tools.map(({ name }) => name)).toEqual([
+    'whats_downstream',
+    'assess_change',
+    'rollback_plan',
+    'preview_write',
+  ]);
+});
+
+it('previews a DELETE with the rows and totals that it loses, and leaves production byte for byte', async () => {
+  expect(await call('preview_write', { sql: 'delete from raw.sales where shop = 1;' })).toMatchObject({
+    verdict: 'needs_human',
+    next_step: expect.stringContaining('Do not run it yet'),
+    diff: {
+      rows: { removed: 25, added: 0 },
+      totals: expect.arrayContaining([{ column: 'amount', before: '250.00', after: '187.50' }]),
+    },
+    consumers: [{ name: 'sales' }, { name: 'totals' }],
+  });
+  expect(
+    await call('preview_write', { sql: 'insert into raw.sales select * from raw.sales limit 1' }),
+  ).toMatchObject({ verdict: 'block' });
+  expect(await call('preview_write', { sql: 'update raw.sales set amount = 1 where false' })).toMatchObject({
+    verdict: 'pass',
+  });
+});
+
+it.each([
+  ['drop table sales', 'DDL'],
+  ['truncate sales', 'DDL'],
+  ["copy sales to 'out.csv'", 'DDL'],
+  ['delete from sales; delete from totals', 'exactly one'],
+  ['delete from sales {# ; drop table totals #}', 'no Jinja'],
+  ["delete from sales /* /* */ ' */; drop table totals --'", 'inside a comment'],
+  ["insert into sales select * from read_csv('rows.csv')", 'reads outside'],
+  ['delete from production.main.sales', 'no table of the clone'],
+  ['insert into sales select * from production.main.sales', 'does not exist'],
+])('refuses %s', async (sql, why) => {
+  expect(await call('preview_write', { sql })).toContain(why);
+});
+
+it('follows a column downstream, and no further than it goes', async () => {
+  const reached = (column: string) => call('whats_downstream', { name: 'raw.sales', column });
+  expect(await reached('amount')).toMatchObject({
+    models: [{ name: 'sales' }, { name: 'totals', columns: ['amount'], may_change_rows: false }],
+  });
+  expect(await reached('note')).toMatchObject({ models: [{ name: 'sales', columns: ['note'] }] });
+  expect(await reached('amout')).toContain('Did you mean');
+});
+
+it('assesses uncommitted edits, plans their rollback, and runs no edit that a patch may not make', async () => {
+  expect(await call('assess_change', {})).toContain('There is no change');
+  pipeline.write(totals('amount * 2'));
+  expect(await call('assess_change', {})).toMatchObject({
+    verdict: 'needs_human',
+    drift: [{ kind: 'logic', column: 'amount' }],
+  });
+  expect(JSON.stringify(await call('rollback_plan', {}))).toMatch(/snapshot.*Rehearsed/);
+  pipeline.write({ 'extra.sql': "attach 'other.duckdb' as other" });
+  expect(await call('assess_change', {})).toMatchObject({
+    verdict: 'block',
+    findings: [{ rule: 'refused-patch' }],
+  });
+  expect(pipeline.git('status', '--short')).toBe('M totals.sql\n?? extra.sql');
+});
