@@ -56,7 +56,7 @@ export function specOf({ id, request, started_at, spent }: RunningRun): RunSpec 
 }
 
 /** What a later run is told of this one. */
-export function earlierOf({ id, request: { mode }, report }: EndedRun): Earlier {
+export function summaryOf({ id, request: { mode }, report }: EndedRun): Earlier {
   const { title, root_cause, evidence, next_step, patch, pull_request_url, proof } = report;
   return {
     run_id: id,

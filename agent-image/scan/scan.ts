@@ -25,7 +25,7 @@ export async function scan(workspace: Workspace): Promise<Conclusion> {
   const source = await sourceAt(repository, base, job.spec.pipeline.path);
   const { graph, fatal } = await pipeline.compile(base);
   const usage = await usageOf(workspace, graph);
-  const found = await findSmells(source, usage.facts);
+  const found = findSmells(source, usage.facts);
   const items = found.findings.map((finding): Item => {
     const { rewrite, keepsRows: _keepsRows, ...smell } = finding;
     const status = known[finding.id] ?? (rewrite ? 'waiting' : 'advice');

@@ -4,7 +4,7 @@ import { fileFailures, type Occasion } from '../incidents/grouping.js';
 import { occasionOf } from '../incidents/intake.js';
 import { type Books, type Ledger, withLedger } from '../incidents/ledger.js';
 import type { Overrides } from '../requests.js';
-import { earlierOf } from '../run.js';
+import { summaryOf } from '../run.js';
 import { fileScan } from '../scans/requests.js';
 import { iso } from '../store/tables.js';
 import { approversOf, type Chain, chainOf, fateOf, findChain, saveChain } from './chain.js';
@@ -130,7 +130,7 @@ export class Chains {
     const occasion = await occasionOf(this.config, overrides, trigger);
     Object.assign(occasion.request, {
       failure: { ...occasion.request.failure, node: run.report.symptom?.node ?? node },
-      earlier: earlierOf(run),
+      earlier: summaryOf(run),
       feedback: decided_by && feedback ? [{ author: decided_by, text: feedback }] : undefined,
     });
     return occasion;

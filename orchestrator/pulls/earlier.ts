@@ -1,5 +1,5 @@
 import type { Earlier } from '../../lib/aftercare.js';
-import type { EndedRun, RunRequest } from '../run.js';
+import { type EndedRun, type RunRequest, summaryOf } from '../run.js';
 import type { RunStore } from '../store/run-store.js';
 import type { Pull } from './pull.js';
 
@@ -11,20 +11,21 @@ export async function endedRun(runs: RunStore, id: string): Promise<EndedRun> {
 
 /** The id and the failure are the opener's. The description and the proof are its latest follow-up's. */
 export async function earlierOf(runs: RunStore, opener: EndedRun, pull?: Pull): Promise<Earlier> {
-  const { mode, failure } = opener.request;
-  const { symptom, saving, pull_request_url, recovery } = opener.report;
-  const { title, root_cause, evidence, proof } = (pull ? await endedRun(runs, pull.proof_run_id) : opener)
-    .report;
+  const first = summaryOf(opener);
+  const { title, root_cause, evidence, proof } = pull
+    ? summaryOf(await endedRun(runs, pull.proof_run_id))
+    : first;
+  const { run_id, kind, node = opener.request.failure.node, pull_request_url } = first;
   return {
-    run_id: opener.id,
-    kind: mode === 'scan' || mode === 'revert' ? mode : 'repair',
+    run_id,
+    kind,
     title,
     root_cause,
     evidence,
-    node: saving?.model ?? symptom?.node ?? failure.node,
+    node,
     pull_request_url,
-    recovery,
-    proof: proof && { tables: proof.tables, rollback: proof.rollback, consumers: proof.consumers },
+    recovery: opener.report.recovery,
+    proof,
   };
 }
 

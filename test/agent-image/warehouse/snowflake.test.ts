@@ -63,7 +63,7 @@ it('sweeps the schemas of runs that have expired, and no other', async () => {
   for (const name of [dead, alive, 'RUNBOOKS'])
     await session.execute(`create schema midwatch_sandbox.${name}`);
   expect(await sweep(session, 'MIDWATCH_SANDBOX', Date.now())).toEqual([dead]);
-  expect((await sandboxes()).sort()).toEqual([alive, 'RUNBOOKS'].sort());
+  expect(new Set(await sandboxes())).toEqual(new Set([alive, 'RUNBOOKS']));
 });
 
 it('keeps a mask that a clone would shed, and reports what policies hide', async () => {
