@@ -124,8 +124,8 @@ it('goes from failure to pull request, review, update, merge, resolved and rever
   expect((await ask()).run_id).toBe(revert.run_id);
   expect((await pull(2)).body).toMatch(/old name back[^]*reported 1 run since the merge/);
   // A new proof rewrites the description, which must keep what the revert leaves to do.
-  push('main', { 'README.md': 'Parcels.' }, 'Add a readme');
-  await expect.poll(async () => (await pull(2)).body, PATIENCE).not.toContain(revert.run_id);
+  const base = push('main', { 'README.md': 'Parcels.' }, 'Add a readme');
+  await expect.poll(async () => (await pull(2)).body, PATIENCE).toContain(base.slice(0, 10));
   expect((await pull(2)).body).toContain('reported 1 run since the merge');
   await gitea.merge('story', 2, 'merge');
   expect(file()).toBe(ORIGINAL);
