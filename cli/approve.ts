@@ -21,7 +21,6 @@ interface Options extends RunOptions {
 
 export function approveCommand(): Command {
   return withRunOptions(new Command('approve'))
-    .description("let a waiting run's next workflow start, or turn it down")
     .argument('<RUN>', "the waiting run's id")
     .option('--as <NAME>', "who you are in the list of approvers; by default, git's user.email")
     .option('--feedback <TEXT>', "what the next run's agent should do")

@@ -28,7 +28,6 @@ type CheckOptions = RunOptions & Change & { markdown?: boolean; compat?: string;
 
 export function checkCommand(): Command {
   const command = new Command('check')
-    .description('measure what a change does to the data, and judge it by the policy')
     .argument('<DIR>', 'a dbt project or a folder of SQL files, in a git checkout')
     .requiredOption('--base <REF>', 'the branch or commit that the change is for')
     .option('--head <REF>', 'the branch or commit with the change', 'HEAD');

@@ -10,7 +10,6 @@ const INDENT = ' '.repeat(17);
 
 export function doctorCommand(): Command {
   return new Command('doctor')
-    .description('check each credential and permission that midwatch needs here')
     .option('--config <PATH>', `${CONFIG_FILE} or its folder`)
     .option('--send-test', "send a test alert to each workflow's Slack channel and email addresses")
     .option('--json', 'print one JSON document')

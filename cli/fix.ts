@@ -13,7 +13,6 @@ Examples:
 
 export function fixCommand(): Command {
   return withRunOptions(new Command('fix'))
-    .description('find why a pipeline fails, and propose a proven fix on a new branch')
     .argument('<DIR>', 'a dbt project or a folder of SQL files, in a git checkout')
     .addHelpText('after', EXAMPLES)
     .action(async (dir: string, options: RunOptions) => conclude(await fixDirectory(dir, options), options));

@@ -6,7 +6,6 @@ import { print, printJson } from './terminal.js';
 
 export function initCommand(): Command {
   return new Command('init')
-    .description(`write a starting ${CONFIG_FILE} with the pipelines found in a repository`)
     .argument('[DIR]', 'a folder in a git checkout', '.')
     .option('--json', 'print one JSON document')
     .action(async (dir: string, { json }: { json?: boolean }) => {

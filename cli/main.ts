@@ -3,30 +3,8 @@ import { Command, CommanderError } from 'commander';
 import { messageOf, UsageError } from '../lib/errors.js';
 import { packageVersion } from '../lib/package-root.js';
 import { redact } from '../lib/secrets.js';
+import { COMMANDS } from './commands.js';
 import { printable, printJson } from './terminal.js';
-
-/** Only the command that was asked for is loaded. */
-const COMMANDS: Record<string, () => Promise<Command>> = {
-  fix: async () => (await import('./fix.js')).fixCommand(),
-  scan: async () => (await import('./scan.js')).scanCommand(),
-  check: async () => (await import('./check.js')).checkCommand(),
-  verify: async () => (await import('./verify.js')).verifyCommand(),
-  mcp: async () => (await import('./mcp/mcp.js')).mcpCommand(),
-  action: async () => (await import('./action/action.js')).actionCommand(),
-  run: async () => (await import('./run.js')).runCommand(),
-  serve: async () => (await import('./serve.js')).serveCommand(),
-  trigger: async () => (await import('./trigger.js')).triggerCommand(),
-  runs: async () => (await import('./runs.js')).runsCommand(),
-  stats: async () => (await import('./stats.js')).statsCommand(),
-  approve: async () => (await import('./approve.js')).approveCommand(),
-  revert: async () => (await import('./revert.js')).revertCommand(),
-  report: async () => (await import('./report.js')).reportCommand(),
-  demo: async () => (await import('./demo/demo.js')).demoCommand(),
-  init: async () => (await import('./init.js')).initCommand(),
-  validate: async () => (await import('./validate.js')).validateCommand(),
-  snowflake: async () => (await import('./snowflake.js')).snowflakeCommand(),
-  doctor: async () => (await import('./doctor.js')).doctorCommand(),
-};
 
 async function main(args: string[]): Promise<void> {
   const version = packageVersion();
@@ -37,9 +15,9 @@ async function main(args: string[]): Promise<void> {
       'Turns a failed data pipeline into a proven pull request, or says why code is not the answer.',
     )
     .version(version);
-  const all = Object.entries(COMMANDS);
-  const named = all.filter(([name]) => name === args[0]);
-  for (const [, load] of named.length > 0 ? named : all) program.addCommand(await load());
+  const wanted = args[0] === 'help' ? args[1] : args[0];
+  for (const [name, { does, load }] of Object.entries(COMMANDS))
+    program.addCommand((name === wanted ? await load() : new Command(name)).description(does));
   throwInsteadOfExit(program);
   await program.parseAsync(args, { from: 'user' });
 }

@@ -27,7 +27,6 @@ interface Options {
 
 export function reportCommand(): Command {
   return new Command('report')
-    .description('tell `midwatch serve` how a dbt run went')
     .argument('<TARGET_DIR_OR_FILE>', "dbt's target folder, a run_results.json or a JSON log")
     .addOption(urlOption())
     .option('--exit-code <N>', "dbt's exit code, so that old results are not taken for this run's", toNumber)

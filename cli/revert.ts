@@ -16,7 +16,6 @@ Examples:
 
 export function revertCommand(): Command {
   return new Command('revert')
-    .description("propose to undo a run's merged fix, with what to restore and whom to tell")
     .argument('<RUN>', "the run's id, or enough of its start to tell it apart")
     .option('--publish', 'push the branch and open the pull request on GitHub')
     .option('--reason <TEXT>', 'why, for the pull request')

@@ -21,7 +21,6 @@ Examples:
 
 export function runCommand(): Command {
   return withRunOptions(new Command('run'))
-    .description('run a workflow on a pipeline from midwatch.json')
     .argument('<WORKFLOW>', "the workflow's name")
     .argument('[PARAMS_JSON]', 'pipeline_id, and what is known of the failure; a scan needs none', '{}')
     .addHelpText('after', EXAMPLES)

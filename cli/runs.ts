@@ -17,7 +17,7 @@ const ID = ['<ID>', "the run's id, or enough of its start to tell it apart"] as 
 const JSON_OPTION = ['--json', 'print one JSON document'] as const;
 
 export function runsCommand(): Command {
-  const runs = new Command('runs').description('list, show and cancel runs');
+  const runs = new Command('runs');
   runs
     .command('list')
     .description('list runs, newest first')

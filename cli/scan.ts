@@ -15,7 +15,6 @@ Examples:
 
 export function scanCommand(): Command {
   return withRunOptions(new Command('scan'))
-    .description('find SQL that wastes money, and propose a rewrite that changes no number')
     .argument('<DIR>', 'a dbt project or a folder of SQL files, in a git checkout')
     .addOption(
       new Option('--findings-only', 'only list the findings; needs no warehouse, packages or key').conflicts(

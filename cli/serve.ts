@@ -26,7 +26,6 @@ interface ServeOptions {
 
 export function serveCommand(): Command {
   return new Command('serve')
-    .description('take alerts over HTTP, start one run for each cause, and tell Slack and email')
     .argument('[DIR]', `a folder with ${CONFIG_FILE}, or a checkout whose projects are the pipelines`)
     .option('--port <N>', 'the port; 0 takes a free one', portOf, 8080)
     .option('--host <ADDRESS>', 'the address; any but loopback needs MIDWATCH_TOKEN', '127.0.0.1')

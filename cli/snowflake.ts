@@ -30,7 +30,7 @@ interface SetupFlags {
 }
 
 export function snowflakeCommand(): Command {
-  const command = new Command('snowflake').description('set up and look after a Snowflake account');
+  const command = new Command('snowflake');
   command
     .command('setup')
     .description("print the SQL that creates midwatch's users, roles, warehouse and RUN_WORKFLOW")

@@ -20,7 +20,6 @@ interface StatsOptions {
 
 export function statsCommand(): Command {
   return new Command('stats')
-    .description('count failures, pull requests and what became of them, by pipeline and period')
     .option('--pipeline <ID>', 'only this pipeline')
     .option('--since <WHEN>', 'only failures since a date such as 2026-01-31, or an age such as 30d')
     .addOption(new Option('--by <PERIOD>', 'the period of a row, in UTC').choices(PERIODS).default('week'))

@@ -9,7 +9,6 @@ const answer = z.looseObject({ run_id: z.string().nullable(), run_ids: z.array(z
 
 export function triggerCommand(): Command {
   return new Command('trigger')
-    .description('ask `midwatch serve` to run a workflow')
     .argument('<WORKFLOW>')
     .argument('[PARAMS_JSON]', 'such as \'{"pipeline_id": "shop"}\'', '{}')
     .addOption(urlOption())

@@ -11,7 +11,6 @@ import { printJson } from './terminal.js';
 
 export function validateCommand(): Command {
   return new Command('validate')
-    .description('check the configuration, workflows, instructions and policies without running anything')
     .argument('[CONFIG]', `${CONFIG_FILE} or its folder (default: $MIDWATCH_CONFIG, then ./${CONFIG_FILE})`)
     .option('--json', 'print one JSON document')
     .action(async (path: string | undefined, { json }: { json?: boolean }) => {

@@ -19,7 +19,6 @@ interface Options {
 
 export function verifyCommand(): Command {
   return new Command('verify')
-    .description("recompute a proof's digests and verdict, and name whatever was altered")
     .argument('<FILE>', 'a record that --proof saved')
     .option('--digest <HEX>', 'the digest on the commit status, which a forged record cannot have')
     .option('--repo <DIR>', 'a checkout with both commits, to recompute the patch from')

@@ -15,23 +15,21 @@ import { Runner } from './runner.js';
 import { tellDatahub } from './write-back.js';
 
 export function actionCommand(): Command {
-  return new Command('action')
-    .description('check the pull request of a GitHub Actions run; action.yml calls this')
-    .action(async () => {
-      // A copy, since the check narrows the process's own.
-      const env = { ...process.env };
-      const runner = new Runner(env);
-      let context: Context | undefined;
-      try {
-        context = await contextOf(env, runner);
-        process.exitCode = await run(context);
-      } catch (error) {
-        process.exitCode = error instanceof UsageError ? 2 : 1;
-        await reportFailure(redact(messageOf(error), env), runner, context);
-      } finally {
-        runner.close();
-      }
-    });
+  return new Command('action').action(async () => {
+    // A copy, since the check narrows the process's own.
+    const env = { ...process.env };
+    const runner = new Runner(env);
+    let context: Context | undefined;
+    try {
+      context = await contextOf(env, runner);
+      process.exitCode = await run(context);
+    } catch (error) {
+      process.exitCode = error instanceof UsageError ? 2 : 1;
+      await reportFailure(redact(messageOf(error), env), runner, context);
+    } finally {
+      runner.close();
+    }
+  });
 }
 
 async function contextOf(env: NodeJS.ProcessEnv, runner: Runner): Promise<Context> {

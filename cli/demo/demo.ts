@@ -26,7 +26,6 @@ interface DemoOptions {
 
 export function demoCommand(): Command {
   return new Command('demo')
-    .description('break a small pipeline in a temporary folder, and watch midwatch repair it')
     .option('--dbt', 'use a dbt project instead of plain SQL files')
     .addOption(new Option('--check <CHANGE>', 'judge a change to a dbt project instead').choices(CHANGES))
     .addOption(new Option('--serve', "then show the demo's runs in a browser").conflicts('check'))

@@ -8,7 +8,6 @@ import { type RunOptions, withWarehouseOptions } from '../run-options.js';
 
 export function mcpCommand(): Command {
   return withWarehouseOptions(new Command('mcp'))
-    .description('let another agent measure changes to a project, over MCP on stdio')
     .argument('<DIR>', 'a dbt project or a folder of SQL files, in a git checkout')
     .option('--no-data', 'open no warehouse, and report only what the code shows')
     .action(async (dir: string, options: RunOptions) => {
