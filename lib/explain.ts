@@ -22,6 +22,7 @@ const TYPE_NAMES: Record<string, string> = {
 /** zod's issues in plain words, with what is allowed. Text values are never repeated: one may be a secret. */
 export function explain(schema: z.ZodType, data: unknown): Explanation[] {
   const issues = schema.safeParse(data, { reportInput: true }).error?.issues ?? [];
+  if (issues.length === 0) return [];
   const root = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });
   return issues.flatMap((issue): Explanation[] => {
     const rules = issue.path.reduce<Rules>(rulesUnder, root);

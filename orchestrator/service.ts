@@ -10,6 +10,7 @@ import { Dispatcher, type DispatcherOptions } from './dispatcher.js';
 import type { Desk } from './http/desk.js';
 import { admit } from './incidents/admission.js';
 import { breakerOf, probeNow } from './incidents/breaker.js';
+import { groupCommit } from './incidents/group-commit.js';
 import { keepHouse } from './incidents/housekeeping.js';
 import { takeIn } from './incidents/intake.js';
 import { withLedger } from './incidents/ledger.js';
@@ -57,8 +58,9 @@ export function createService({ db, config, overrides, launcher, log, now = Date
         log('warn', 'Run stopped', { run_id, reason: event.reason, error: event.message });
     },
   });
+  const commit = groupCommit(books);
   const desk: Desk = {
-    accept: (trigger) => takeIn(books, config, overrides, trigger).finally(() => dispatcher.wake()),
+    accept: (trigger) => takeIn(books, commit, config, overrides, trigger).finally(() => dispatcher.wake()),
     run: (id) => store.find(id),
     runs: (page) => store.list(page),
     ping: () => breakerOf({ tx: db }).then(() => {}),

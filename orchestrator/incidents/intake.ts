@@ -14,8 +14,9 @@ import { SCAN_SHARE } from '../scans/limits.js';
 import { fileScan } from '../scans/requests.js';
 import { enqueueNotice } from '../store/outbox.js';
 import type { Trigger } from '../triggers/trigger.js';
+import type { Commit } from './group-commit.js';
 import { fileFailures, type Occasion } from './grouping.js';
-import { type Books, hashOf, type Ledger, scopeOf, withLedger } from './ledger.js';
+import { type Books, hashOf, type Ledger, scopeOf } from './ledger.js';
 import { fileSuccesses } from './successes.js';
 
 const MAX_ERROR_LENGTH = 4000;
@@ -25,6 +26,7 @@ const MAX_REDACTED_LENGTH = 50_000;
 /** Stores a trigger, with all that follows from it, in one transaction. */
 export async function takeIn(
   books: Books,
+  commit: Commit,
   config: Config,
   overrides: Overrides,
   sent: Trigger,
@@ -33,7 +35,7 @@ export async function takeIn(
   const filing = await filingOf(books, config, overrides, trigger);
   const id = trigger.key ? hashOf(trigger.source, trigger.workflow, trigger.key) : randomUUID();
   const body = JSON.stringify(trigger);
-  return withLedger(books, async (ledger) => {
+  return commit(async (ledger) => {
     const earlier = await ledger.tx
       .selectFrom('triggers')
       .selectAll()

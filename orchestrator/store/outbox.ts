@@ -4,6 +4,8 @@ import { z } from 'zod';
 import { noticeSchema, type Audience, type Notice } from '../notify/notice.js';
 import type { Tables } from './tables.js';
 
+const emailSchema = z.email();
+
 export type Channel = 'slack' | 'email';
 
 /** The latest version of one notice, on its way to one channel. */
@@ -26,7 +28,7 @@ export interface OutboxTable {
 
 /** The listed addresses, and the owner when that is one. */
 export function recipientsOf({ email = [], owner = '' }: Audience): string[] {
-  const addresses = [...email, owner].filter((address) => z.email().safeParse(address).success);
+  const addresses = [...email, owner].filter((address) => emailSchema.safeParse(address).success);
   return [...new Map(addresses.map((address) => [address.toLowerCase(), address])).values()];
 }
 

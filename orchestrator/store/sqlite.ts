@@ -4,6 +4,7 @@ import { Kysely, SqliteDialect } from 'kysely';
 import Database from 'libsql';
 import { messageOf, UsageError } from '../../lib/errors.js';
 import { migrate } from './migrate.js';
+import { connectionTo } from './sqlite-connection.js';
 import type { Tables } from './tables.js';
 
 const BUSY_TIMEOUT_MS = 15_000;
@@ -16,7 +17,7 @@ export async function openSqlite(file: string): Promise<Kysely<Tables>> {
     database = new Database(file);
     database.exec(`pragma busy_timeout = ${BUSY_TIMEOUT_MS}; pragma foreign_keys = on`);
     await useWal(database);
-    const db = new Kysely<Tables>({ dialect: new SqliteDialect({ database }) });
+    const db = new Kysely<Tables>({ dialect: new SqliteDialect({ database: connectionTo(database) }) });
     database.exec('begin immediate');
     await migrate(db);
     database.exec('commit');

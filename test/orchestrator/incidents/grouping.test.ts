@@ -173,3 +173,18 @@ describe.each(STORES)('on %s', (store) => {
     expect(await desk.run(id)).toMatchObject({ report: { outcome: 'escalate' } });
   });
 });
+
+it.each(STORES)(
+  'refuses one trigger of a burst, and stores each of the others once, on %s',
+  async (store) => {
+    const { desk, books } = await deployment(store);
+    const keys = ['a', 'b', 'a', 'c'];
+    const answers = await Promise.allSettled(
+      keys.map((key, at) => desk.accept(alert({ key, pipeline_id: `etl-${at}` }))),
+    );
+    expect(answers.map(({ status }) => status)).toEqual(['fulfilled', 'fulfilled', 'rejected', 'fulfilled']);
+    const told = answers.flatMap((answer) => (answer.status === 'fulfilled' ? answer.value.run_ids : []));
+    const stored = await books.db.selectFrom('runs').select('id').execute();
+    expect(stored.map(({ id }) => id).toSorted()).toEqual(told.toSorted());
+  },
+);

@@ -22,6 +22,25 @@ test('refuses a store from a newer version, and leaves it unlocked', async () =>
   await db.destroy();
 });
 
+test('commits again after it has found the store locked', async () => {
+  const file = join(tempDir(), 'midwatch.db');
+  const [db, other] = [await openSqlite(file), await openSqlite(file)];
+  await sql`create table notes (note text)`.execute(db);
+  await sql`pragma busy_timeout = 1`.execute(db);
+  await other.transaction().execute(async (tx) => {
+    await sql`insert into notes values ('theirs')`.execute(tx);
+    await expect(sql`insert into notes values ('refused')`.execute(db)).rejects.toThrow('locked');
+    const inTransaction = db.transaction().execute((own) => sql`delete from notes`.execute(own));
+    await expect(inTransaction).rejects.toThrow('locked');
+  });
+  await sql`insert into notes values ('ours')`.execute(db);
+  expect((await sql`select note from notes`.execute(other)).rows).toEqual([
+    { note: 'theirs' },
+    { note: 'ours' },
+  ]);
+  await Promise.all([db.destroy(), other.destroy()]);
+});
+
 test('says what to do about a file that is no store', async () => {
   const dir = tempDir({ 'midwatch.db': 'not a database, though long enough to have a header' });
   await expect(openSqlite(join(dir, 'midwatch.db'))).rejects.toThrow('set MIDWATCH_HOME');
