@@ -37,18 +37,27 @@ export function checkCommand(): Command {
     )
     .option('--no-data', 'open no warehouse, and report only what the code shows')
     .option('--proof <FILE>', 'save the record that `midwatch verify` checks')
-    .option('--compat <FILE>', 'save the patch that adds compatibility views, if there is one')
+    .option('--compat <FILE>', 'save the patch that adds compatibility views')
     .addHelpText('after', EXAMPLES)
     .action(async (dir: string, options: CheckOptions) => {
       const { proof, record, ...change } = await checkDirectory(dir, options);
       if (options.proof) await saveRecord(options.proof, record);
-      if (options.compat && proof.compat?.patch) await writeFile(options.compat, proof.compat.patch);
+      if (options.compat) await saveCompat(options.compat, proof);
       if (options.json)
         printJson({ ...proof, base_commit: change.base, head_commit: change.head, digest: record.digest });
       else if (options.markdown) print(proofMarkdown(proof));
       else printProof(proof);
+      if (options.proof)
+        console.error(`Saved the record as ${options.proof}. Its digest is ${record.digest}.`);
       process.exitCode = options.failOn && isAtLeast(proof.verdict, options.failOn) ? 1 : 0;
     });
+}
+
+/** With no patch the file is emptied, so that an older one is not applied in its place. */
+async function saveCompat(file: string, { compat, without_data }: Proof): Promise<void> {
+  await writeFile(file, compat?.patch ?? '');
+  const why = without_data ? 'Compatibility views need data' : 'There is no compatibility view to add';
+  console.error(compat?.patch ? `Saved the patch as ${file}.` : `${why}, so ${file} is empty.`);
 }
 
 /** Judges a change to the project in `dir`, with progress on stderr. */

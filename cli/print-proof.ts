@@ -83,7 +83,7 @@ function tableLine({ name, rows_before, rows_after, rows, segment, totals = [] }
 
 function compatLines({ views, replay, unmapped, patch }: Compat): string[] {
   const restored = replay.filter(({ is_restored }) => is_restored).length;
-  const offer = `With ${views.map(({ name }) => name).join(', ')}, ${restored} of ${count(replay.length, 'query', 'queries')} give their old result. Save the patch with --compat FILE.`;
+  const offer = `With ${views.map(({ name }) => name).join(', ')}, ${restored} of ${count(replay.length, 'query', 'queries')} give their old result. --compat FILE saves the patch.`;
   return [...(patch ? [offer] : []), ...unmapped];
 }
 

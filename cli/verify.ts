@@ -1,5 +1,5 @@
 import { readFile, stat, writeFile } from 'node:fs/promises';
-import { Command } from 'commander';
+import { Command, InvalidArgumentError } from 'commander';
 import { messageOf, UsageError } from '../lib/errors.js';
 import { gitIn } from '../lib/git.js';
 import { patchDigest } from '../lib/record/patch.js';
@@ -20,10 +20,16 @@ interface Options {
 export function verifyCommand(): Command {
   return new Command('verify')
     .argument('<FILE>', 'a record that --proof saved')
-    .option('--digest <HEX>', 'the digest on the commit status, which a forged record cannot have')
+    .option('--digest <HEX>', 'the digest on the commit status, which a forged record cannot have', toDigest)
     .option('--repo <DIR>', 'a checkout with both commits, to recompute the patch from')
     .option('--json', 'print one JSON document')
     .action(verify);
+}
+
+function toDigest(text: string): string {
+  const digest = /^(?:sha256:)?([\da-f]{64})$/.exec(text.trim().toLowerCase())?.[1];
+  if (!digest) throw new InvalidArgumentError('Give all 64 hex digits.');
+  return digest;
 }
 
 export async function saveRecord(file: string, record: ProofRecord): Promise<void> {
@@ -43,13 +49,18 @@ async function verify(file: string, options: Options): Promise<void> {
   if (options.json)
     printJson({ is_intact: altered.length === 0, altered, verdict: record?.verdict, digest: record?.digest });
   else if (altered.length > 0) print([`${file} was altered:`, ...altered].join('\n  '));
-  else {
-    const limit = options.digest
-      ? ''
-      : '\nAnyone can write a consistent record: add --digest to compare it with the commit status.';
-    print(`Intact. Verdict: ${record?.verdict ?? 'none'}. Digest: ${record?.digest}${limit}`);
-  }
+  else if (record)
+    print(
+      `Intact. Verdict: ${record.verdict ?? 'none'}. Digest: ${record.digest}\n${vouchedBy(record, options.digest)}`,
+    );
   process.exitCode = altered.length > 0 ? 1 : 0;
+}
+
+function vouchedBy({ events }: ProofRecord, given: string | undefined): string {
+  if (!given)
+    return 'Anyone can write a consistent record: add --digest to compare it with the commit status.';
+  const later = events.slice(events.findIndex(({ digest }) => digest === given) + 1).map(({ type }) => type);
+  return `Your digest matches${later.length > 0 ? `, and vouches for all but these later events: ${later.join(', ')}` : ''}.`;
 }
 
 async function read(file: string): Promise<{ data?: unknown; problem?: string }> {
@@ -77,19 +88,15 @@ async function mismatchesOf(
   options: Options,
 ): Promise<string[]> {
   const problems: string[] = [];
-  const given = options.digest
-    ?.trim()
-    .toLowerCase()
-    .replace(/^sha256:/, '');
   // A status holds the digest as it was then, and events may have followed.
-  if (given !== undefined && !events.some((event) => event.digest === given))
+  if (options.digest && !events.some((event) => event.digest === options.digest))
     problems.push(`digest is ${digest}, and was never the one given.`);
   if (options.repo && commits.base && commits.head) {
     const actual = await Promise.resolve(options.repo)
       .then((dir) => patchDigest(gitIn(dir), commits.base ?? '', commits.head ?? ''))
       .catch(() => {
         throw new UsageError(
-          `${options.repo} does not hold ${commits.base} and ${commits.head}. Fetch them.`,
+          `${options.repo} is no checkout that holds ${commits.base} and ${commits.head}. Check the path, or fetch them.`,
         );
       });
     if (actual !== patch.sha256) problems.push('patch is not what lies between the two commits.');

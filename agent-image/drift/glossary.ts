@@ -1,5 +1,6 @@
 import { parseDocument } from 'yaml';
 import { z } from 'zod';
+import { pathName } from '../../lib/explain.js';
 import { withoutBom } from '../../lib/text.js';
 import type { Repository, Revision } from '../workspace/repository.js';
 
@@ -9,8 +10,8 @@ const MAX_DEPTH = 20;
 
 const termSchema = z.object({
   name: z.coerce.string(),
-  description: z.string().optional(),
-  definition: z.string().optional(),
+  description: z.string().nullish(),
+  definition: z.string().nullish(),
 });
 /** The shape of DataHub's business glossary file. */
 const groupSchema = z.object({ terms: z.array(termSchema).nullish(), nodes: z.array(z.unknown()).nullish() });
@@ -29,22 +30,24 @@ export function termKey(name: string): string {
 
 export async function glossaryAt(repository: Repository, revision: Revision): Promise<Glossary> {
   const glossary: Glossary = { terms: new Map(), problems: [] };
-  function add(group: unknown, depth: number): void {
-    if (depth > MAX_DEPTH) throw new Error(`its nodes are over ${MAX_DEPTH} deep`);
-    const { terms, nodes } =
-      groupSchema.safeParse(group ?? {}).data ?? fail('it is not "terms" with a "name" and a "description"');
-    for (const { name, description, definition = description ?? '' } of terms ?? [])
-      glossary.terms.set(termKey(name), { name, definition });
-    for (const node of nodes ?? []) add(node, depth + 1);
+  function add(group: unknown, path: (string | number)[]): void {
+    if (path.length > 2 * MAX_DEPTH) throw new Error(`its nodes are over ${MAX_DEPTH} deep`);
+    const { data, error } = groupSchema.safeParse(group ?? {});
+    const place = pathName([...path, ...(error?.issues[0]?.path ?? [])]);
+    const { terms, nodes } = data ?? fail(`it is not "terms" with a "name" and a "description", at ${place}`);
+    for (const { name, description, definition } of terms ?? [])
+      glossary.terms.set(termKey(name), { name, definition: definition ?? description ?? '' });
+    for (const [at, node] of (nodes ?? []).entries()) add(node, [...path, 'nodes', at]);
   }
   for (const [file, { size }] of await repository.files(revision)) {
     if (!GLOSSARY_FILE.test(file)) continue;
     try {
       if (size > MAX_BYTES) fail('it is over 1 MB');
-      const document = parseDocument(withoutBom((await repository.read(revision, file)) ?? ''));
+      const text = withoutBom((await repository.read(revision, file)) ?? '');
+      const document = parseDocument(text.replace(/\r\n?/g, '\n'));
       const [error] = document.errors;
       if (error) fail(`it is not valid YAML at line ${error.linePos?.[0].line}`);
-      add(document.toJS(), 0);
+      add(document.toJS(), []);
     } catch (error) {
       glossary.problems.push(
         `The glossary ${file}, since ${error instanceof Error ? error.message : 'it cannot be read'}.`,

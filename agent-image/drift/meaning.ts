@@ -51,7 +51,7 @@ export async function meaningDrift(
       'redefined_term',
       proposed
         ? `The term ${nameOf(key)} is redefined as ${quote(proposed.definition)}. ${was}.`
-        : `The term ${nameOf(key)} is removed. ${was}.`,
+        : `The term ${nameOf(key)} ${now.problems.length > 0 ? 'can no longer be read' : 'is removed'}. ${was}.`,
     );
   }
 

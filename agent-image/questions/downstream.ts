@@ -26,7 +26,13 @@ export async function downstreamOf(workspace: Workspace, name: string, column?: 
   const known = lineage.columnsOf(node);
   const wanted = column?.toLowerCase();
   if (wanted && known.length > 0 && !known.includes(wanted))
-    refuse(`${node.name} has no column ${column}.`, wanted, known);
+    refuse(
+      job.spec.without_data
+        ? `The code names no column ${column} of ${node.name}.`
+        : `${node.name} has no column ${column}.`,
+      wanted,
+      known,
+    );
   const reach = lineage.reach(
     (wanted ? [wanted] : [ROWS, ...known]).map((each) => ({ table: node.id, column: each })),
   );

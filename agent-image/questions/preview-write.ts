@@ -1,5 +1,6 @@
 import { UsageError } from '../../lib/errors.js';
 import { type Verdict, worstOf } from '../../lib/proof.js';
+import { count } from '../../lib/text.js';
 import { assessConsumers } from '../catalog/blast-radius.js';
 import { privacyOf } from '../catalog/privacy.js';
 import { maskError } from '../catalog/private-errors.js';
@@ -9,13 +10,15 @@ import { readScript } from '../pipelines/sql-folder/script.js';
 import { keepBaseline } from '../proof/baseline.js';
 import { blindSpotsAbove } from '../proof/blind-spots.js';
 import { type Bench, compare } from '../proof/comparison.js';
+import type { Diff } from '../proof/diff/diff.js';
+import type { Dataset } from '../proof/diff/pairing.js';
 import type { Evidence, Fact } from '../proof/evidence.js';
 import { judge, loadPolicy } from '../proof/policy.js';
 import { duplicateFacts, valueFacts } from '../proof/table-facts.js';
-import { canMean, sameRelation, shortName } from '../sql/names.js';
+import { canMean, quoted, sameRelation, shortName } from '../sql/names.js';
 import { outermost, portable } from '../sql/snowflake/statements.js';
 import { codeTokens, is, tokenize } from '../sql/tokens.js';
-import { refusalIn, type Table } from '../warehouse/warehouse.js';
+import { countsOf, refusalIn, type Table, type Warehouse } from '../warehouse/warehouse.js';
 import type { Workspace } from '../workspace/workspace.js';
 import { compiledProject } from './downstream.js';
 
@@ -87,7 +90,13 @@ export async function previewWrite(workspace: Workspace, text: string) {
   const radius = await assessConsumers(evidence);
   const facts = [
     ...valueFacts(comparison),
-    ...duplicateFacts(comparison, false),
+    ...duplicateFacts(comparison, false).map((fact): Fact =>
+      // The guess may be half of the real key, as with one day of rates that a second day joins.
+      diff?.isKeyDeclared
+        ? fact
+        : { ...fact, condition: 'added_rows', message: `${fact.message} That key is a guess.` },
+    ),
+    ...(diff ? await fineFacts(warehouse, node, diff) : []),
     ...gaps.map((message): Fact => ({ condition: 'unchecked_values', node, message })),
     ...radius.facts,
   ];
@@ -106,6 +115,22 @@ export async function previewWrite(workspace: Workspace, text: string) {
     consumers: radius.consumers,
     unchecked: [...gaps, ...radius.unchecked],
   };
+}
+
+/** The diff forgives a float's last digits and follows a column's collation. A write means even those changes. */
+async function fineFacts(
+  warehouse: Warehouse,
+  node: Node,
+  { pairing, changed, removed }: Diff,
+): Promise<Fact[]> {
+  const names = pairing.pairs.map((_, at) => `c${at}`);
+  const values = pairing.pairs.map(({ name }, at) => `md5(cast(${quoted(name)} as varchar)) as ${names[at]}`);
+  const rowsOf = ({ from }: Dataset) => `select ${values.join(', ')} from ${from} as dataset`;
+  const gone = warehouse.dialect.exceptAll(rowsOf(pairing.before), rowsOf(pairing.after), names);
+  const [all = 0] = await countsOf(warehouse, `select count(*) from (${gone})`);
+  const rows = all - changed - removed;
+  const message = `${node.name} changes in ${count(rows, 'row')} that the diff counts as equal, in a float's last digits or under a collation.`;
+  return rows > 0 ? [{ condition: 'changed_values', node, rows, message }] : [];
 }
 
 /** The table that the statement writes. The sandbox would hold anything else too, but could not show what it did. */
@@ -133,7 +158,8 @@ function targetOf(sql: string): string[] {
 function tableNamed({ warehouse }: Workspace, tables: Table[], parts: string[]): Table {
   const [name = '', schema = warehouse.home.schema, database = warehouse.home.database] = parts.toReversed();
   const table = tables.find((each) => sameRelation(each, { database, schema, name }));
-  if (table && !table.isView) return table;
+  if (table?.isView) throw new UsageError(`${parts.join('.')} is a view. Write to the table that it reads.`);
+  if (table) return table;
   const near = tables.find((each) => !each.isView && canMean([name], each));
   throw new UsageError(
     `${parts.join('.')} is no table of the clone.${near ? ` Did you mean ${shortName(near)}?` : ''}`,

@@ -20,7 +20,8 @@ beforeAll(async () => {
       'sales.sql': 'create or replace table sales as select id, shop, amount, note from raw.sales',
       ...totals('amount'),
     },
-    "create table raw.sales as select n as id, n % 4 as shop, 2.5::decimal(8, 2) as amount, 'x' as note from range(100) as t (n)",
+    "create table raw.sales as select n as id, n % 4 as shop, 2.5::decimal(8, 2) as amount, 'x' as note from range(100) as t (n);" +
+      "create table raw.fine (id int, big double, name text collate nocase); insert into raw.fine values (1, 1234567890123, 'bob')",
   );
   production = hashOf(pipeline.warehouse);
   const args = [
@@ -65,11 +66,26 @@ it('previews a DELETE with the rows and totals that it loses, and leaves product
   });
   expect(
     await call('preview_write', { sql: 'insert into raw.sales select * from raw.sales limit 1' }),
-  ).toMatchObject({ verdict: 'block' });
+  ).toMatchObject({
+    verdict: 'needs_human',
+    findings: expect.arrayContaining([
+      expect.objectContaining({ message: expect.stringMatching(/1 duplicate row.*a guess/) }),
+    ]),
+  });
   expect(await call('preview_write', { sql: 'update raw.sales set amount = 1 where false' })).toMatchObject({
     verdict: 'pass',
   });
 });
+
+it.each(['big = big + 1', "name = 'Bob'"])(
+  'does not pass `set %s`, which the diff forgives',
+  async (change) => {
+    expect(await call('preview_write', { sql: `update raw.fine set ${change}` })).toMatchObject({
+      verdict: 'needs_human',
+      findings: [{ message: expect.stringContaining('changes in 1 row') }],
+    });
+  },
+);
 
 it.each([
   ['drop table sales', 'DDL'],

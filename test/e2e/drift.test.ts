@@ -1,4 +1,4 @@
-import { renameSync } from 'node:fs';
+import { readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, it } from 'vitest';
 import type { Proof } from '../../lib/proof.js';
@@ -109,9 +109,18 @@ it('sees without data that a model still reads a column which is gone', async ()
   expect(proof.findings.map(({ message }) => message)).toContain('u still reads t.b, which is gone.');
 });
 
+it('does not take a file that makes no table for a table read in place of another', async () => {
+  const script = 'create table mart.t as select a from s';
+  const dir = changed({ '0.sql': 'create schema mart', 't.sql': script }, { 't.sql': `-- Why.\n${script}` });
+  const stale = join(tempDir({ 'old.patch': 'An older patch' }), 'old.patch');
+  expect(await check(dir, '--no-data', '--compat', stale)).toMatchObject({ verdict: 'warn', drift: [] });
+  expect(readFileSync(stale, 'utf8')).toBe('');
+});
+
 it('says which glossary it could not read', async () => {
   const pipeline = await sqlPipeline(table('select 1 as a'), '', '', {
-    'docs/Glossary.yaml': '\uFEFFterms:\r\n  - { name: A, definition: One. }\r\n',
+    'docs/Glossary.yaml':
+      '\uFEFFterms:\r\n  - { name: A, definition: One. }\r  - { name: B, description: }\r\n',
   });
   pipeline.git('switch', '--create', 'change');
   pipeline.commit({ 'docs/Glossary.yaml': 'terms: [' });

@@ -139,7 +139,11 @@ it("gives a run a record that holds its pull request's digest, and how it ended"
   writeFileSync(saved, (await midwatch(['runs', 'proof', run.run_id], { home })).stdout);
   const digest = /Proof digest: `(\w+)`/.exec(run.pull_request_body ?? '')?.[1] ?? '';
   const verified = await midwatch(['verify', saved, '--digest', digest, '--repo', pipeline.dir]);
-  expect(verified).toMatchObject({ code: 0, stdout: expect.stringContaining('Verdict: pass') });
+  expect(verified).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/Verdict: pass.*later events: ended/s),
+  });
+  expect((await midwatch(['verify', saved, '--digest', digest.slice(0, 12)])).code).toBe(2);
   expect(JSON.parse(readFileSync(saved, 'utf8')).events).toMatchObject([
     { type: 'started' },
     { type: 'ended' },

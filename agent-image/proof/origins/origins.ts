@@ -32,7 +32,9 @@ export function originsIn({ baseline, candidate }: Versions, node: Node): Origin
 
   const [oldInputs, inputs] = [baseline.lineage.graph.inputsOf(old), candidate.lineage.graph.inputsOf(node)];
   const except = (nodes: Node[], others: Node[]) =>
-    nodes.filter(({ relation }) => !others.some((other) => sameRelation(other.relation, relation)));
+    nodes.filter(
+      ({ relation }) => relation && !others.some((other) => sameRelation(other.relation, relation)),
+    );
   const [dropped, taken] = [except(oldInputs, inputs), except(inputs, oldInputs)];
   const substitute = dropped.length === 1 && taken.length === 1 ? taken[0] : undefined;
   const resolve: Resolver = (parts) => {
