@@ -1,8 +1,9 @@
-// Installs the pinned dbt into .cache/venv unless it is there, and prints its path. All else goes to stderr.
-// With the argument `snowflake`, it installs dbt-snowflake and the tests' stand-in into .cache/snowflake instead.
+// Installs the pinned dbt into the cache's `venv` unless it is there, and prints its path. All else goes to stderr.
+// With the argument `snowflake`, it installs dbt-snowflake and the tests' stand-in into `snowflake` instead.
 import { spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { accessSync, constants, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { dirname, isAbsolute, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 const DUCKDB = { folder: 'venv', oldest: 10, packages: ['dbt-duckdb==1.11.1', 'duckdb==1.5.6'] };
@@ -22,7 +23,24 @@ const PACKAGES = ['dbt-core==1.11.16', ...packages];
 const PYTHONS = ['python3', 'python3.13', 'python3.12', 'python3.11', 'python3.10'];
 const IS_SUPPORTED = `import sys; sys.exit(not (3, ${oldest}) <= sys.version_info < (3, 14))`;
 
-const venv = join(import.meta.dirname, '..', '.cache', folder);
+/** A clone has its own. An installed package's folder may be read-only, and an upgrade replaces it. */
+function cacheFolder() {
+  const root = join(import.meta.dirname, '..');
+  if (existsSync(join(root, 'tsconfig.json')) && isWritable(root)) return join(root, '.cache');
+  const { XDG_CACHE_HOME = '' } = process.env;
+  return join(isAbsolute(XDG_CACHE_HOME) ? XDG_CACHE_HOME : join(homedir(), '.cache'), 'midwatch');
+}
+
+function isWritable(path) {
+  try {
+    accessSync(path, constants.W_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+const venv = join(cacheFolder(), folder);
 const [python, dbt] = ['python', 'dbt'].map((name) => join(venv, 'bin', name));
 const lock = `${venv}.lock`;
 const stamp = join(venv, 'ready');

@@ -49,7 +49,7 @@ async function show(folder: string, { dbt, check, serve, port }: DemoOptions): P
   await serveDemo(folder, port);
 }
 
-/** A clone can install its own dbt. An installed package uses the one on the PATH. */
+/** The demo installs its own dbt, since the one on the PATH may lack the DuckDB adapter. */
 function provideDbt(): void {
   const script = join(packageRoot, 'scripts', 'dbt-env.mjs');
   if (process.env.MIDWATCH_DBT || !existsSync(script)) return;

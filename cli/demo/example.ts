@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { cp, readFile, writeFile } from 'node:fs/promises';
+import { mkdir, readdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { faultsOf, nameOfFault } from '../../agent-image/pipelines/pipeline.js';
 import { loadFolder, runFolder } from '../../agent-image/pipelines/sql-folder/run-folder.js';
@@ -12,6 +12,16 @@ import { packageRoot } from '../../lib/package-root.js';
 const EXAMPLES = join(packageRoot, 'examples');
 const AUTHOR = { GIT_AUTHOR_NAME: 'midwatch demo', GIT_AUTHOR_EMAIL: 'demo@example.com' };
 const COMMITTER = { GIT_COMMITTER_NAME: 'midwatch demo', GIT_COMMITTER_EMAIL: 'demo@example.com' };
+
+/** Unlike `cp`, it keeps no modes: the copy of a read-only package must be writable. */
+async function copyContents(from: string, to: string): Promise<void> {
+  await mkdir(to, { recursive: true });
+  for (const entry of await readdir(from, { withFileTypes: true })) {
+    const [source, target] = [join(from, entry.name), join(to, entry.name)];
+    if (entry.isDirectory()) await copyContents(source, target);
+    else await writeFile(target, await readFile(source));
+  }
+}
 
 /** The example pipeline in a checkout of its own. It plays the scheduler and the upstream team. */
 export class Example {
@@ -29,7 +39,8 @@ export class Example {
 
   static async create(dir: string, kind: 'sql' | 'dbt', name = 'bike-hire'): Promise<Example> {
     const source = join(EXAMPLES, name);
-    await cp(join(source, kind), dir, { recursive: true });
+    await copyContents(join(source, kind), dir);
+    // Written here, since npm leaves every .gitignore out of a package.
     await writeFile(join(dir, '.gitignore'), '*.duckdb\n*.wal\ntarget/\nlogs/\n.user.yml\n');
     const example = new Example(dir, kind, source);
     await example.git('init', '--initial-branch=main');
@@ -47,7 +58,7 @@ export class Example {
   /** Commits one of the example's changes on a branch of that name, and returns to `main`. */
   async propose(change: string): Promise<void> {
     await this.git('switch', '--create', change);
-    await cp(join(this.source, 'changes', change), this.dir, { recursive: true });
+    await copyContents(join(this.source, 'changes', change), this.dir);
     await this.git('commit', '--all', '--message', change);
     await this.git('switch', 'main');
   }
