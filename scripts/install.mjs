@@ -18,7 +18,10 @@ function isCurrent() {
 }
 
 if (!isCurrent()) {
-  const args = ['ci', '--include=dev', '--no-audit', '--no-fund'];
+  // No dependency has an install script, and `prepare` would build what the caller builds next.
+  const args = ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund'];
+  // Under `prepare`, the environment holds the outer command's flags.
+  args.push('--global=false', '--dry-run=false', `--prefix=${root}`);
   const { status, error } = spawnSync('npm', args, { cwd: root, stdio: ['ignore', 2, 2] });
   if (error) console.error(`Cannot run npm: ${error.message}`);
   process.exitCode = status ?? 1;
