@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs actionlint on the example workflows. It needs micromamba the first time.
+# Runs actionlint on our own workflows and the example ones. It needs micromamba the first time.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools=$PWD/.cache/actionlint
@@ -10,6 +10,6 @@ repo=$(mktemp -d)
 trap 'rm -rf "$repo"' EXIT
 mkdir -p "$repo/.git" "$repo/.github/workflows"
 cp action.yml "$repo"
-cp examples/github/*.yml "$repo/.github/workflows"
+cp .github/workflows/*.yml examples/github/*.yml "$repo/.github/workflows"
 cd "$repo"
 "$tools/bin/actionlint"
