@@ -75,7 +75,7 @@ describe('triage', () => {
       'a file out of reach',
       { 'rates.sql': "create table rates as from read_csv('/srv/rates.csv')" },
       '',
-      'beyond the warehouse',
+      'beyond what the sandbox may touch',
     ],
   ])('escalates %s without asking the model', async (_, extra, drift, cause) => {
     const env = { ANTHROPIC_API_KEY: 'never-used', ANTHROPIC_BASE_URL: 'not a URL' };
