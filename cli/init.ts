@@ -1,6 +1,5 @@
 import { Command } from 'commander';
 import { count } from '../lib/text.js';
-import { CONFIG_FILE } from '../orchestrator/config/config.js';
 import { writeStarter } from '../orchestrator/config/starter.js';
 import { print, printJson } from './terminal.js';
 
