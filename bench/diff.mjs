@@ -1,0 +1,60 @@
+import assert from 'node:assert/strict';
+import { existsSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { datasetOf, diff } from '../dist/agent-image/proof/diff/diff.js';
+import { Session } from '../dist/agent-image/warehouse/duckdb/session.js';
+import { duckdbDialect } from '../dist/agent-image/warehouse/duckdb/dialect.js';
+import { atMost, medians, root, run, secondsOf } from './measure.mjs';
+
+const FILE = join(process.cwd(), 'tables.duckdb');
+
+/** Ten columns. One row in a hundred has another amount. */
+const tables = (rows) => `
+  create table before as select
+    n as id, (hash(n) % 100000)::int as customer_id, (hash(n, 1) % 5000)::int as product_id,
+    date '2024-01-01' + (n % 730)::int as day, timestamp '2024-01-01' + to_seconds(n) as created_at,
+    ['new', 'paid', 'sent', 'back'][1 + n % 4] as status, 'note ' || hash(n, 2) % 1000000 as note,
+    (hash(n, 3) % 100000 / 100)::decimal(12, 2) as amount, hash(n, 4) % 1000 / 7 as weight, n % 3 = 0 as is_gift
+  from range(${rows}) as t (n);
+  create table after as select * replace ((amount + (id % 100 = 0)::int)::decimal(12, 2) as amount) from before;
+  checkpoint`;
+
+async function timesFor(rows) {
+  rmSync(FILE, { force: true });
+  const session = await Session.open(FILE, new AbortController().signal);
+  await session.run(tables(rows));
+  // As the proof's own connection has it.
+  await session.run("set disabled_optimizers = 'common_subexpressions'");
+  const warehouse = { dialect: duckdbDialect, query: (sql) => session.query(sql) };
+  const [before, after] = [
+    await datasetOf(warehouse, 'from before'),
+    await datasetOf(warehouse, 'from after'),
+  ];
+  const hash = `hash(${before.columns.map(({ name }) => name).join(', ')})`;
+  const times = await medians(
+    3,
+    async () => assert.equal((await diff(warehouse, before, after, [['id']])).changed, rows / 100),
+    () => session.query(`select (select bit_xor(${hash}) from before), (select bit_xor(${hash}) from after)`),
+  );
+  session.close();
+  return { times, columns: before.columns.map(({ name }) => name) };
+}
+
+function reladiff(columns) {
+  const folder = join(root, '.cache/reladiff');
+  const program = join(folder, 'bin/reladiff');
+  if (!existsSync(program)) {
+    run('python3', ['-m', 'venv', folder]);
+    run(join(folder, 'bin/pip'), ['install', '--quiet', 'reladiff[duckdb]==0.6.0', 'duckdb==1.5.6']);
+  }
+  const compared = columns.slice(1).flatMap((name) => ['-c', name]);
+  return secondsOf(() =>
+    run(program, [`duckdb://${FILE}`, 'before', 'after', '-k', 'id', ...compared, '--stats']),
+  );
+}
+
+const small = await timesFor(1e6);
+const { times, columns } = await timesFor(1e7);
+atMost(4, 'diff of 10M rows, to hashing both tables', ...times);
+atMost(1.5, 'the same, to ten diffs of 1M rows', times[0], 10 * small.times[0]);
+atMost(1 / 3, 'the same, to reladiff', times[0], await reladiff(columns));
