@@ -1,7 +1,16 @@
 // Installs the pinned dbt into the cache's `venv` unless it is there, and prints its path. All else goes to stderr.
 // With the argument `snowflake`, it installs dbt-snowflake and the tests' stand-in into `snowflake` instead.
 import { spawnSync } from 'node:child_process';
-import { accessSync, constants, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  accessSync,
+  constants,
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, isAbsolute, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -40,7 +49,9 @@ function isWritable(path) {
   }
 }
 
-const venv = join(cacheFolder(), folder);
+const cache = cacheFolder();
+// Through any link, so that checkouts can share one cache.
+const venv = join(existsSync(cache) ? realpathSync(cache) : cache, folder);
 const [python, dbt] = ['python', 'dbt'].map((name) => join(venv, 'bin', name));
 const lock = `${venv}.lock`;
 const stamp = join(venv, 'ready');
