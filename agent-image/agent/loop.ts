@@ -1,4 +1,5 @@
 import type Anthropic from '@anthropic-ai/sdk';
+import { Outage } from '../../lib/outage.js';
 import type { Spend } from '../../lib/run-spec.js';
 import type { Job } from '../job.js';
 import { Budget, type Cap, type Turn } from './budget.js';
@@ -48,6 +49,7 @@ class Loop {
   private readonly prefix: { system: Anthropic.TextBlockParam[]; tools: Anthropic.Tool[] };
   /** Append-only: an edit would void the cache and the signatures on thinking blocks. */
   private readonly messages: Anthropic.MessageParam[] = [];
+  private hasAnswered = false;
   private failuresInARow = 0;
   private nudges = 0;
 
@@ -104,11 +106,14 @@ class Loop {
     if (failure.kind === 'context') return 'context';
     const retry = this.budget.nextTurn();
     if (typeof retry !== 'string') await backOff(this.job, failure, ++this.failuresInARow);
-    else await this.job.report({ type: 'progress', message: failure.error.message });
+    else if (this.hasAnswered) await this.job.report({ type: 'progress', message: failure.error.message });
+    // A cap would send a person to raise limits that the model never got to use.
+    else throw new Outage(`${failure.error.message}. The run's limits allow no retry: try again later.`);
     return undefined;
   }
 
   private async act(reply: Anthropic.Message, turn: Turn): Promise<Ending | undefined> {
+    this.hasAnswered = true;
     this.failuresInARow = 0;
     // The API can send empty text blocks, but does not take them back.
     const content = reply.content.filter((block) => block.type !== 'text' || block.text.trim());

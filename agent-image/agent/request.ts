@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import Anthropic, { APIConnectionError, APIError } from '@anthropic-ai/sdk';
 import { messageOf } from '../../lib/errors.js';
+import { Outage } from '../../lib/outage.js';
 import { deadlineOf } from '../../lib/run-spec.js';
 import { count } from '../../lib/text.js';
 import type { Job } from '../job.js';
@@ -122,13 +123,13 @@ function retryAfter(headers: Headers | undefined): number | undefined {
 /** Waits before a retry, or throws when there should be none. */
 export async function backOff(job: Job, { error, retryAfterMs }: Failure, failures: number): Promise<void> {
   if (failures >= MAX_FAILURES_IN_A_ROW) {
-    throw new Error(`${error.message}. That is ${failures} failures in a row: try again later.`);
+    throw new Outage(`${error.message}. That is ${failures} failures in a row: try again later.`);
   }
   // Jitter keeps runs that failed together from retrying together.
   const waitMs = retryAfterMs ?? 1000 * 2 ** failures * (0.5 + Math.random() / 2);
   const wait = count(Math.ceil(waitMs / 1000), 'second');
   if (Date.now() + waitMs >= deadlineOf(job.spec)) {
-    throw new Error(
+    throw new Outage(
       `${error.message}. A retry in ${wait} would be past the run's time limit: try again later.`,
     );
   }

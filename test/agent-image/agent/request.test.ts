@@ -45,9 +45,10 @@ describe('retries', () => {
   );
 
   it('cost nothing when no connection was made', async () => {
-    const { run, server } = await setUp([FINISH], { spec: { max_turns: 2 } });
+    const { run, server, events } = await setUp([FINISH], { spec: { max_turns: 2 } });
     await server.close();
-    expect(await run()).toMatchObject({ ended: 'turns', spent: { turns: 2, cost_usd: 0 } });
+    await expect(run()).rejects.toThrow('try again later');
+    expect(events('spend').at(-1)).toMatchObject({ turns: 2, cost_usd: 0 });
   });
 
   it.each([{ status: 400 }, { status: 500, headers: { 'x-should-retry': 'false' } }])(
