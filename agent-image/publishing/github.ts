@@ -14,12 +14,14 @@ export interface Destination {
   git: Git;
   repo: GithubRepo;
   token: string;
+  /** Called once the commit is on GitHub, where it stays whatever fails next. */
+  onPushed: () => void;
 }
 
 /** Makes sure that the commit has its pull request, and returns the address. It is safe to repeat. */
 export async function ensurePullRequest(
   job: Job,
-  { git, repo, token }: Destination,
+  { git, repo, token, onPushed }: Destination,
   commit: Commit,
   text: { title: string; body: string },
   affectedOwners: string[] = [],
@@ -49,6 +51,7 @@ export async function ensurePullRequest(
     affectedOwners,
   );
   await pushNewBranch(git, repo, commit);
+  onPushed();
   const pull = await pulls.open({ ...text, head: commit.branch, base });
 
   const others = reviewers.filter((name) => name !== pull.user?.login.toLowerCase());
@@ -62,7 +65,7 @@ export async function ensurePullRequest(
 /** Adds the commit to an open pull request, with a new description. It only ever moves the branch forwards. */
 export async function updatePullRequest(
   job: Job,
-  { git, repo, token }: Destination,
+  { git, repo, token, onPushed }: Destination,
   { id, branch }: Commit,
   head: string,
   text: { title: string; body: string },
@@ -76,6 +79,7 @@ export async function updatePullRequest(
   if (tip !== head && tip !== id) throw movedError(branch);
   const ref = `refs/heads/${branch}`;
   if (tip !== id) await git('push', `--force-with-lease=${ref}:${head}`, repo.git_url, `${id}:${ref}`);
+  onPushed();
   await pulls.update(pull, text);
   return pull.html_url;
 }

@@ -1,5 +1,7 @@
 import { githubToken } from '../../lib/forge/github-auth.js';
 import { githubClient } from '../../lib/forge/github-client.js';
+import { postStatus } from '../../lib/forge/github-status.js';
+import { Outage } from '../../lib/outage.js';
 import type { ProofRecord } from '../../lib/record/record.js';
 import { pageOf } from '../../lib/run-spec.js';
 import type { Job } from '../job.js';
@@ -10,23 +12,17 @@ const STATES = { pass: 'success', warn: 'success', needs_human: 'pending', block
 export async function postDigest(job: Job, { commits, verdict, digest }: ProofRecord): Promise<void> {
   const { spec, signal } = job;
   if (!spec.github || !commits.head || !verdict) return;
-  const { api_url, owner, repo } = spec.github;
   try {
     const token = await githubToken(spec.github, 'status', process.env, signal);
-    await githubClient(api_url, token ?? '', signal).rest.repos.createCommitStatus({
-      owner,
-      repo,
+    await postStatus(githubClient(spec.github.api_url, token ?? '', signal), spec.github, {
       sha: commits.head,
       context: 'midwatch/proof',
       state: STATES[verdict],
       description: `${verdict}. sha256:${digest}`,
       target_url: pageOf(spec.run_id, spec),
-      request: { retries: 0 },
     });
-  } catch {
-    await job.report({
-      type: 'progress',
-      message: "Could not put the proof's digest on the commit. That needs write access to commit statuses",
-    });
+  } catch (error) {
+    const why = error instanceof Outage ? error.message : 'That needs write access to commit statuses';
+    await job.report({ type: 'progress', message: `Could not put the proof's digest on the commit. ${why}` });
   }
 }

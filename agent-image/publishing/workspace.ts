@@ -1,4 +1,5 @@
-import { gitCredentials, gitIn, type Git } from '../../lib/git.js';
+import { remoteGitIn } from '../../lib/forge/remote-git.js';
+import { gitCredentials, type Git } from '../../lib/git.js';
 import { fetchesFromGithub, type RunSpec } from '../../lib/run-spec.js';
 
 const AUTHOR = { name: 'midwatch', email: 'midwatch@midwatch.invalid' };
@@ -26,7 +27,7 @@ export async function createWorkspace(
     [`GIT_${role}_DATE`, date],
   ]);
   const signedIn = (token?: string) =>
-    gitIn(dir, {
+    remoteGitIn(dir, {
       signal,
       env: { ...Object.fromEntries(identity), ...(github && gitCredentials(github.git_url, token)) },
     });

@@ -5,7 +5,7 @@ import { UsageError } from '../../lib/errors.js';
 import { githubToken } from '../../lib/forge/github-auth.js';
 import { type ProofRecord, recordOf } from '../../lib/record/record.js';
 import type { Proposal, Report } from '../../lib/run-report.js';
-import { fetchesFromGithub, pageOf } from '../../lib/run-spec.js';
+import { fetchesFromGithub, pageOf, type RunSpec } from '../../lib/run-spec.js';
 import { redact } from '../../lib/secrets.js';
 import { deadlineStop, errorStop } from '../../lib/stage-protocol.js';
 import type { Job } from '../job.js';
@@ -22,6 +22,7 @@ interface Delivery {
   head?: string;
   record?: ProofRecord;
   branch?: string;
+  isPushed?: boolean;
   url?: string;
 }
 
@@ -93,7 +94,8 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
   const message = `${head ? 'Updating the' : 'Opening a'} pull request on ${github.owner}/${github.repo}`;
   await job.report({ type: 'progress', message });
   const { ensurePullRequest, updatePullRequest } = await import('../publishing/github.js');
-  const destination = { git: workspace.signedIn(token), repo: github, token };
+  const onPushed = () => Object.assign(delivery, { branch: commit.branch, isPushed: true });
+  const destination = { git: workspace.signedIn(token), repo: github, token, onPushed };
   const text = {
     title: titleOf(proposal.diagnosis),
     body: pullRequestBody(fixOf(job, proposal, commit.diff, delivery.record)),
@@ -129,14 +131,22 @@ function fixOf({ spec }: Job, proposal: Proposal, diff: string, record?: ProofRe
 }
 
 /** A proven fix that could not be delivered ends the run as a failure that still holds the fix. */
-function failureOf({ spec, signal }: Job, error: unknown, { branch }: Delivery): Partial<Report> {
+function failureOf({ spec, signal }: Job, error: unknown, delivery: Delivery): Partial<Report> {
   const isLate = signal.reason instanceof DOMException && signal.reason.name === 'TimeoutError';
   if (signal.aborted ? !isLate : error instanceof Refusal) throw error;
   return {
     outcome: isLate ? 'capped' : 'failed',
     stopped: isLate ? deadlineStop(spec, 'publish') : errorStop(error, 'publish'),
-    next_step: branch
-      ? `The fix is on the local branch ${branch}. Push it and open the pull request with this run's description.`
-      : "The fix is the diff in this run's description. Apply it with `git apply` and open the pull request.",
+    next_step: whereToFind(spec, delivery),
   };
+}
+
+function whereToFind({ github, pull_request_branch }: RunSpec, { branch, isPushed }: Delivery): string {
+  if (isPushed) {
+    const step = pull_request_branch ? 'Update its pull request' : 'Unless it has a pull request, open one';
+    return `The fix is on the branch ${branch} of ${github?.owner}/${github?.repo}. ${step} with this run's description.`;
+  }
+  return branch
+    ? `The fix is on the local branch ${branch}. Push it and open the pull request with this run's description.`
+    : "The fix is the diff in this run's description. Apply it with `git apply` and open the pull request.";
 }

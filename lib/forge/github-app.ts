@@ -2,6 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { createAppAuth } from '@octokit/auth-app';
 import { z } from 'zod';
 import { messageOf, UsageError } from '../errors.js';
+import { Outage } from '../outage.js';
 import type { GithubRepo } from '../run-spec.js';
 import { withoutBom } from '../text.js';
 import { githubClient } from './github-client.js';
@@ -33,6 +34,7 @@ export async function installationToken(
     });
     return z.object({ token: z.string() }).parse(data).token;
   } catch (error) {
+    if (error instanceof Outage) throw error;
     throw new Error(
       `GitHub App ${appId} got no token for ${owner}/${repo}: ${messageOf(error)}\n` +
         'Check that the key belongs to this App, and that the App is installed on the repository with ' +

@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import type { GithubRepo } from '../run-spec.js';
-import { clip } from '../text.js';
 import { githubClient } from './github-client.js';
+import { type CommitStatus, postStatus } from './github-status.js';
 import { isForbidden } from './github-watch.js';
 
-const MAX_DESCRIPTION = 140;
+export type { CommitStatus };
 
 /** `null`: the account has been deleted. */
 const userSchema = z.object({ id: z.int(), login: z.string() }).nullable();
@@ -36,17 +36,13 @@ const pullSchema = z.object({
 });
 export type PullNow = z.infer<typeof pullSchema>;
 
-export interface CommitStatus {
-  state: 'pending' | 'success' | 'failure' | 'error';
-  description: string;
-}
-
 export type GithubChecks = ReturnType<typeof githubChecks>;
 
 /** What a check does with the pull request that it judges. Lists are read whole: the last review counts most. */
-export function githubChecks({ api_url, owner, repo }: GithubRepo, token: string, number: number) {
+export function githubChecks(github: GithubRepo, token: string, number: number) {
+  const { api_url, owner, repo } = github;
   const client = githubClient(api_url, token);
-  const { issues, pulls, repos, users } = client.rest;
+  const { issues, pulls, users } = client.rest;
   const issue = { owner, repo, issue_number: number };
   const pull = { owner, repo, pull_number: number };
 
@@ -74,10 +70,7 @@ export function githubChecks({ api_url, owner, repo }: GithubRepo, token: string
       return commentSchema.parse(data);
     },
 
-    async setStatus(sha: string, context: string, status: CommitStatus, target_url: string): Promise<void> {
-      // GitHub refuses four-byte characters here.
-      const description = clip(status.description.replace(/[^\0-\uFFFF]/gu, ''), MAX_DESCRIPTION);
-      await repos.createCommitStatus({ owner, repo, sha, context, ...status, description, target_url });
-    },
+    setStatus: (sha: string, context: string, status: CommitStatus, target_url: string) =>
+      postStatus(client, github, { ...status, sha, context, target_url }),
   };
 }

@@ -2,8 +2,11 @@ import { retry } from '@octokit/plugin-retry';
 import { throttling } from '@octokit/plugin-throttling';
 import { Octokit } from '@octokit/rest';
 import { z } from 'zod';
+import { messageOf } from '../errors.js';
+import { Outage } from '../outage.js';
+import { clip } from '../text.js';
+import { githubFetch } from './github-fetch.js';
 
-const REQUEST_TIMEOUT_MS = 30_000;
 /** A spent hourly quota can ask for most of an hour. Failing says more than waiting for the deadline. */
 const MAX_WAIT_SECONDS = 120;
 const MAX_RETRIES = 2;
@@ -22,12 +25,18 @@ export function githubClient(apiUrl: string, token: string, signal?: AbortSignal
     // 429 is the throttling plugin's to retry, since only it obeys `retry-after`.
     retry: { retries: MAX_RETRIES, doNotRetry: [400, 401, 403, 404, 409, 410, 422, 429, 451] },
     throttle: { onRateLimit: shouldWait, onSecondaryRateLimit: shouldWait },
-    request: {
-      fetch: (url: string, init: RequestInit) => {
-        const timeout = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
-        return fetch(url, { ...init, signal: signal ? AbortSignal.any([signal, timeout]) : timeout });
-      },
-    },
+    request: { fetch: githubFetch(signal) },
+  });
+  client.hook.error('request', (error, options) => {
+    const status = statusOf(error) ?? 0;
+    // GitHub also says 403 for a spent quota.
+    const isLimit = status === 429 || (status === 403 && /rate limit/i.test(error.message));
+    if (status < 500 && !isLimit) throw error;
+    const { method, url } = client.request.endpoint(options);
+    // Octokit gives a request that got no answer the status 500.
+    const how = 'response' in error && error.response ? `answered ${status} to` : 'did not answer';
+    const what = `${method} ${new URL(url).pathname}`;
+    throw new Outage(`GitHub ${how} ${what}: ${clip(messageOf(error), 500)}`, { cause: error });
   });
   // The plugins sleep between attempts without watching any signal.
   if (signal)
@@ -46,7 +55,7 @@ function unlessAborted<T>(signal: AbortSignal, work: () => Promise<T>): Promise<
   });
 }
 
-/** The HTTP status of a failed request. */
+/** The HTTP status of a request that GitHub turned down. An outage has none. */
 export function statusOf(error: unknown): number | undefined {
   return z.object({ status: z.number() }).safeParse(error).data?.status;
 }

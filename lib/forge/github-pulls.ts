@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { Outage } from '../outage.js';
 import type { GithubRepo } from '../run-spec.js';
 import { githubClient, statusOf } from './github-client.js';
 
@@ -41,7 +42,8 @@ export function githubPulls({ api_url, owner, repo }: GithubRepo, token: string,
       return pullSchema.parse((await pulls.create({ owner, repo, ...pull })).data);
     } catch (error) {
       // A twin of this Job, or an attempt whose reply was lost, may have opened it. Gitea says so with 409.
-      const existing = [409, 422].includes(statusOf(error) ?? 0) && (await find(pull.head));
+      const mayExist = error instanceof Outage || [409, 422].includes(statusOf(error) ?? 0);
+      const existing = mayExist && (await find(pull.head));
       if (existing) return existing;
       throw error;
     }

@@ -52,9 +52,9 @@ const commitSchema = z.object({
   commit: z.object({ message: z.string() }),
 });
 
-/** The token lacks a permission, so trying again will not help. GitHub also says 403 for a spent quota. */
+/** The token lacks a permission, so trying again will not help. */
 export function isForbidden(error: unknown): boolean {
-  return [403, 404].includes(statusOf(error) ?? 0) && !/rate limit/i.test(String(error));
+  return [403, 404].includes(statusOf(error) ?? 0);
 }
 
 export type GithubWatch = ReturnType<typeof githubWatch>;
