@@ -14,6 +14,8 @@ const REQUEST_TIMEOUT_MS = 15_000;
 const PATIENCE_MS = 5 * 60_000;
 const RETRY_EVERY_MS = 1000;
 const GONE = 410;
+/** From a proxy in between. */
+const COME_BACK_LATER = [408, 429];
 
 /** The channel of a stage in a pod. `undefined` when the run is already over. */
 export async function httpChannel(stage: string): Promise<Channel | undefined> {
@@ -38,7 +40,8 @@ export async function httpChannel(stage: string): Promise<Channel | undefined> {
         .catch((error: Error) => ({ status: 503, text: messageOf(error.cause ?? error) }));
       if (status < 300) return text;
       if (status === GONE) return undefined;
-      if (status < 500 || Date.now() > giveUpAt)
+      const isTransient = status >= 500 || COME_BACK_LATER.includes(status);
+      if (!isTransient || Date.now() > giveUpAt)
         throw new Error(`The dispatcher at ${url} gave ${status}: ${text}`);
     }
   }
