@@ -12,17 +12,29 @@ export function sandboxPrefix(deadline: number): string {
   return `RUN_${Math.ceil((deadline + SPARE_MS) / 1000)}_${randomBytes(4).toString('hex').toUpperCase()}_`;
 }
 
-export async function expiredSandboxes(session: Session, database: string, now: number): Promise<string[]> {
+export async function expiredSandboxes(
+  session: Session,
+  database: string,
+  now: number,
+  signal?: AbortSignal,
+): Promise<string[]> {
   const schemas = await session.records(
     `show terse schemas like 'RUN%' in database ${exactName(database)}`,
     z.object({ name: z.string() }),
+    { signal },
   );
   return schemas.map(({ name }) => name).filter((name) => Number(SANDBOX.exec(name)?.[1]) * 1000 < now);
 }
 
 /** Drops the schemas of runs that died, and returns their names. It needs no running warehouse. */
-export async function sweep(session: Session, database: string, now: number): Promise<string[]> {
-  const expired = await expiredSandboxes(session, database, now);
-  for (const name of expired) await session.execute(`drop schema if exists ${exactName(database, name)}`);
+export async function sweep(
+  session: Session,
+  database: string,
+  now: number,
+  signal?: AbortSignal,
+): Promise<string[]> {
+  const expired = await expiredSandboxes(session, database, now, signal);
+  for (const name of expired)
+    await session.execute(`drop schema if exists ${exactName(database, name)}`, { signal });
   return expired;
 }

@@ -1,11 +1,14 @@
+import { randomUUID } from 'node:crypto';
 import type { Column as SdkColumn, Connection, FileAndStageBindStatement, RowStatement } from 'snowflake-sdk';
 import { z } from 'zod';
 import { messageOf } from '../errors.js';
+import { Outage } from '../outage.js';
 import { literal } from './names.js';
 
 const DEFAULT_ROWS = 100_000;
 const LOGIN_MS = 60_000;
 const CLOSE_MS = 5000;
+const MAX_SENDS = 3;
 /** Snowflake's own timeout gives the better message, so it gets this long to arrive. */
 const TIMEOUT_GRACE_MS = 5000;
 
@@ -87,7 +90,8 @@ export class Session {
     await within(LOGIN_MS, signal, (done) => connection.connect((error) => done(error, true))).catch(
       (error: unknown) => {
         signal?.throwIfAborted();
-        throw new Error(`Cannot log in to Snowflake account ${account} as ${user}: ${messageOf(error)}`);
+        const Problem = error instanceof Outage || isUnanswered(error) ? Outage : Error;
+        throw new Problem(`Cannot log in to Snowflake account ${account} as ${user}: ${messageOf(error)}`);
       },
     );
     const session = new Session(connection, statementSeconds);
@@ -105,24 +109,37 @@ export class Session {
     signal?.throwIfAborted();
     let statement: RowStatement | FileAndStageBindStatement | undefined;
     const limitMs = (seconds ?? this.seconds) * 1000 + TIMEOUT_GRACE_MS;
+    const request = {
+      // Snowflake runs a statement once for each id, however often it is sent.
+      requestId: randomUUID(),
+      sqlText: sql,
+      binds,
+      parameters: seconds ? { STATEMENT_TIMEOUT_IN_SECONDS: Math.ceil(seconds) } : undefined,
+    };
+    let isWanted = true;
     return within<Result>(limitMs, signal, (done) => {
-      statement = this.connection.execute({
-        sqlText: sql,
-        binds,
-        rowMode: 'array',
-        streamResult: true,
-        fetchAsString: ['Number', 'Date', 'Boolean', 'JSON', 'Buffer'],
-        parameters: seconds ? { STATEMENT_TIMEOUT_IN_SECONDS: Math.ceil(seconds) } : undefined,
-        complete(error, ran) {
-          if (error) done(error);
-          else resultOf(ran, rows).then((result) => done(undefined, result), done);
-        },
-      });
+      const send = (sends: number) => {
+        statement = this.connection.execute({
+          ...request,
+          rowMode: 'array',
+          streamResult: true,
+          fetchAsString: ['Number', 'Date', 'Boolean', 'JSON', 'Buffer'],
+          complete(error, ran) {
+            if (!error) resultOf(ran, rows).then((result) => done(undefined, result), done);
+            else if (isWanted && sends < MAX_SENDS && brokeOffSchema.safeParse(error).success)
+              send(sends + 1);
+            else done(error);
+          },
+        });
+      };
+      send(1);
     }).catch((error: unknown) => {
+      isWanted = false;
       const refusal = refusalSchema.safeParse(error).data;
       if (refusal) throw new SnowflakeError(refusal.message, refusal.code, refusal.sqlState);
       statement?.cancel(() => {});
-      throw error;
+      if (!isUnanswered(error)) throw error;
+      throw new Outage(`Snowflake is out of reach: ${messageOf(error)}`, { cause: error });
     });
   }
 
@@ -157,6 +174,17 @@ const refusalSchema = z.object({
   code: z.coerce.string().transform((code) => code.padStart(6, '0')),
   sqlState: z.string(),
 });
+
+/** An answer that began well. It is the one fault on the way that the driver does not retry. */
+const brokeOffSchema = z.object({
+  name: z.literal('NetworkError'),
+  cause: z.object({ response: z.object({ status: z.literal(200) }) }),
+});
+
+/** The driver has used up its own retries. */
+function isUnanswered(error: unknown): boolean {
+  return error instanceof Error && /^(Network|RequestFailed)Error$/.test(error.name);
+}
 
 async function resultOf(statement: RowStatement | FileAndStageBindStatement, limit: number): Promise<Result> {
   const columns = (statement.getColumns() ?? []).map((column) => ({
@@ -199,7 +227,7 @@ function within<T>(
   return new Promise((resolve, reject) => {
     const abort = () => done(signal?.reason);
     const timer = setTimeout(
-      () => done(new Error(`Snowflake did not answer within ${Math.round(limitMs / 1000)} seconds.`)),
+      () => done(new Outage(`Snowflake did not answer within ${Math.round(limitMs / 1000)} seconds.`)),
       limitMs,
     );
     function done(error: unknown, value?: T): void {

@@ -12,7 +12,7 @@ export async function sweepAsDispatcher(
   signal?: AbortSignal,
 ): Promise<string[]> {
   const dropped: string[] = [];
-  for (const name of await expiredSandboxes(session, settings.sandbox_database, now)) {
+  for (const name of await expiredSandboxes(session, settings.sandbox_database, now, signal)) {
     const call = `call ${ownName(settings, 'DROP_EXPIRED_SANDBOX')}(${literal(name)})`;
     if ((await session.execute(call, { signal })).rows[0]?.[0] === 'dropped') dropped.push(name);
   }

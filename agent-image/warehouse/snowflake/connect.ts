@@ -3,7 +3,7 @@ import { deadlineOf } from '../../../lib/run-spec.js';
 import { accessSchema, isOnSnowflake, privateKeyIn, REPAIR_KEY } from '../../../lib/snowflake/access.js';
 import { partsOf } from '../../../lib/snowflake/names.js';
 import { sweep } from '../../../lib/snowflake/sandboxes.js';
-import { type Login, Session } from '../../../lib/snowflake/session.js';
+import { type Login, Session, SnowflakeError } from '../../../lib/snowflake/session.js';
 import type { Job } from '../../job.js';
 import type { Place } from '../../sql/snowflake/references.js';
 import { SnowflakeWarehouse } from './snowflake-warehouse.js';
@@ -31,8 +31,9 @@ export async function connect({ spec, signal }: Job, home: Place, knownAccount?:
     statementSeconds: statement_seconds,
   };
   const session = await Session.open(login, signal);
-  await sweep(session, sandbox_database, Date.now()).catch(async (error: unknown) => {
+  await sweep(session, sandbox_database, Date.now(), signal).catch(async (error: unknown) => {
     await session.close();
+    if (!(error instanceof SnowflakeError)) throw error;
     throw new UsageError(
       `The role ${access.role} cannot use the database ${sandbox_database}: ${messageOf(error)}\nRun \`midwatch snowflake setup\`, then \`midwatch doctor\`.`,
     );

@@ -1,3 +1,4 @@
+import { Outage } from '../../../lib/outage.js';
 import { exactName, literal } from '../../../lib/snowflake/names.js';
 import { sandboxPrefix } from '../../../lib/snowflake/sandboxes.js';
 import { type Session, SnowflakeError } from '../../../lib/snowflake/session.js';
@@ -103,9 +104,11 @@ export class SnowflakeWarehouse implements Warehouse {
           else if (plan.does !== 'nothing') await this.execute(await this.allowed(plan, place, seesCopies));
         }
       } catch (error) {
-        // The script may have died inside a transaction of its own.
-        await this.execute('rollback').catch(() => {});
-        await this.copies.settle(this.top);
+        // The script may have died inside a transaction of its own. In an outage, nothing waits long for that.
+        const isOutage = error instanceof Outage;
+        const limits = { signal: this.signal, seconds: isOutage ? DROP_SECONDS : undefined };
+        await this.session.execute('rollback', limits).catch(() => {});
+        if (!isOutage) await this.copies.settle(this.top);
         throw error;
       }
     });
@@ -144,9 +147,9 @@ export class SnowflakeWarehouse implements Warehouse {
   /** It runs after the signal has fired, too. What it cannot drop is left to the sweeper. */
   async close(): Promise<void> {
     await this.queue;
-    await this.schemas
-      .drop(undefined, (sql) => this.session.execute(sql, { seconds: DROP_SECONDS }))
-      .catch(() => {});
+    const drop = (sql: string) => this.session.execute(sql, { seconds: DROP_SECONDS });
+    // Twice, since the driver waits longer than this before it takes a request for lost.
+    await this.schemas.drop(undefined, (sql) => drop(sql).catch(() => drop(sql))).catch(() => {});
     await this.session.close();
   }
 
