@@ -1,5 +1,8 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Outage } from '../lib/outage.js';
 import type { RunEvent, Stage } from '../lib/run-report.js';
+import type { RunSpec } from '../lib/run-spec.js';
 import { deadlineStop, stopTimeOf } from '../lib/stage-protocol.js';
 import type { JobListener, Launcher } from './launchers/launcher.js';
 import { specOf, type EndedRun, type Run, type RunningRun, type RunRequest } from './run.js';
@@ -41,9 +44,9 @@ export class Dispatcher implements JobListener {
     this.launcher = options.launcher(this);
   }
 
-  /** Stores the run. The next reconcile starts it. */
-  submit(request: RunRequest): Promise<string> {
-    return this.store.create(request, this.lease());
+  /** Stores the run, in a transaction's `store` if one is given. The next reconcile starts it. */
+  submit(request: RunRequest, store = this.store): Promise<string> {
+    return store.create(request, this.lease());
   }
 
   /** Ends any dispatcher's run; its holder then removes the Job. `false` when it had already ended. */
@@ -54,7 +57,9 @@ export class Dispatcher implements JobListener {
   }
 
   async report(runId: string, stage: Stage, event: RunEvent): Promise<boolean> {
-    if (!(await this.store.record(runId, stage, event))) return false;
+    const record = () => this.store.record(runId, stage, event);
+    // A pod repeats its own reports. A child process would be killed.
+    if (!(await (this.launcher.outlivesDispatcher ? record() : this.patiently(record)))) return false;
     this.options.onEvent?.(event, runId);
     if (event.type === 'finished' || event.type === 'stopped') this.wake();
     return true;
@@ -92,8 +97,8 @@ export class Dispatcher implements JobListener {
   async runToEnd(id: string): Promise<EndedRun> {
     try {
       for (;;) {
-        const run = await this.store.get(id);
-        await this.reconcile();
+        const run = await this.patiently(() => this.store.get(id));
+        await this.patiently(() => this.reconcile());
         if (run.state === 'ended') return run;
         await this.pause();
       }
@@ -134,16 +139,36 @@ export class Dispatcher implements JobListener {
   private async supervise(run: RunningRun): Promise<void> {
     this.launched.add(run.id);
     const spec = specOf(run);
+    // A pod that has reported shows a launch whose answer was lost.
+    const wasLaunched = Boolean(run.launched_at ?? run.pod);
+    if (!wasLaunched && (await this.launch(spec))) return;
     const job = await this.launcher.inspect(run.id);
-    if (job.state === 'absent' && run.launched_at && this.launcher.outlivesDispatcher) {
+    if (job.state === 'absent' && wasLaunched && this.launcher.outlivesDispatcher) {
       await this.store.stop(run.id, { reason: 'cancel', message: 'Its Job was deleted before it finished.' });
     } else if (job.state === 'absent') {
-      if (await this.launcher.ensure(spec)) await this.store.markLaunched(run.id);
+      await this.launch(spec);
     } else if (job.state === 'exited') {
       await this.store.stop(run.id, job.stop);
     } else if (this.now() > stopTimeOf(spec, job.stage) + REPORT_GRACE_MS) {
       const { reason, message } = deadlineStop(spec, job.stage);
       await this.store.stop(run.id, { reason, message: [message, job.obstacle].filter(Boolean).join(' ') });
+    }
+  }
+
+  private async launch(spec: RunSpec): Promise<boolean> {
+    const isLaunched = await this.launcher.ensure(spec);
+    if (isLaunched) await this.store.markLaunched(spec.run_id);
+    return isLaunched;
+  }
+
+  /** Waits out an outage of the store for as long as a lease lasts. After that, the run may be another's. */
+  private async patiently<T>(work: () => Promise<T>): Promise<T> {
+    for (const giveUpAt = Date.now() + this.leaseMs; ; await sleep(POLL_MS)) {
+      try {
+        return await work();
+      } catch (error) {
+        if (!(error instanceof Outage) || Date.now() > giveUpAt) throw error;
+      }
     }
   }
 

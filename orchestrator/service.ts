@@ -27,6 +27,7 @@ import type { Tables } from './store/tables.js';
 const DELIVER_EVERY_MS = 250;
 const CLICKS_EVERY_MS = 1000;
 const FOLLOW_EVERY_MS = 500;
+const WATCH_AGAIN_MS = 1000;
 const KEEP_HOUSE_EVERY_MS = 60_000;
 /** While the store is down, every loop fails several times a second. */
 const REPEAT_ERROR_AFTER_MS = 60_000;
@@ -81,13 +82,14 @@ export function createService({ db, config, overrides, launcher, log, now = Date
   async function run(signal: AbortSignal): Promise<void> {
     const courier = new Courier({ db, log, env: process.env, leaseMs, now });
     const follower = new Follower(books, config, log, process.env, signal);
+    const watcher = snowflakeWatcher();
     async function every(pauseMs: number, work: () => Promise<void>): Promise<void> {
       while (!signal.aborted) {
         await work().catch(onError);
         await sleep(pauseMs, undefined, { signal }).catch(() => {});
       }
     }
-    await withLedger(books, probeNow);
+    await withLedger(books, probeNow).catch(onError);
     await Promise.all([
       dispatcher.serve(signal, onError),
       every(DELIVER_EVERY_MS, () => courier.deliverDue(signal)),
@@ -96,16 +98,17 @@ export function createService({ db, config, overrides, launcher, log, now = Date
       every(KEEP_HOUSE_EVERY_MS, () => queueDueScans(books, config, overrides)),
       every(DELIVER_EVERY_MS, () => chains.advance()),
       every(CLICKS_EVERY_MS, () => actOnClicks(books, chains, process.env)),
-      watchSnowflake(signal),
+      // It returns early only when the store is down as it starts.
+      watcher && every(WATCH_AGAIN_MS, () => watcher.run(signal)),
     ]);
   }
 
-  async function watchSnowflake(signal: AbortSignal): Promise<void> {
+  function snowflakeWatcher(): Watcher | undefined {
     const isKeyed = hasKey(DISPATCHER_KEY, process.env);
-    if (isKeyed && config.snowflake?.account)
-      return new Watcher({ config, books, desk, log }, process.env).run(signal);
+    if (isKeyed && config.snowflake?.account) return new Watcher({ config, books, desk, log }, process.env);
     if (isKeyed || config.snowflake)
       log('warn', `Not watching Snowflake: that needs "snowflake.account" and ${DISPATCHER_KEY}`);
+    return undefined;
   }
 
   return { books, store, desk, dispatcher, chains, run };

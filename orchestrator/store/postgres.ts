@@ -1,8 +1,10 @@
 import { Kysely, PostgresDialect, sql } from 'kysely';
 import pg from 'pg';
 import { messageOf, UsageError } from '../../lib/errors.js';
+import { Outage } from '../../lib/outage.js';
 import { redact } from '../../lib/secrets.js';
 import { migrate } from './migrate.js';
+import { watchedPool } from './postgres-pool.js';
 import type { Tables } from './tables.js';
 
 /** Any number, as long as every replica uses it. */
@@ -17,9 +19,7 @@ export async function openPostgres(url: string): Promise<Kysely<Tables>> {
     // A frozen replica must not hold the others up.
     idle_in_transaction_session_timeout: 30_000,
   });
-  // The next query reports a lost connection. Unheard, it would end the process.
-  pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
-  const db = new Kysely<Tables>({ dialect: new PostgresDialect({ pool }) });
+  const db = new Kysely<Tables>({ dialect: new PostgresDialect({ pool: watchedPool(pool) }) });
   try {
     // Kysely creates its own two tables before it takes its lock.
     await db.transaction().execute(async (tx) => {
@@ -31,7 +31,7 @@ export async function openPostgres(url: string): Promise<Kysely<Tables>> {
     await db.destroy();
     if (error instanceof UsageError) throw error;
     throw new UsageError(
-      `Cannot open the PostgreSQL store: ${redact(messageOf(error))}\nCheck MIDWATCH_DATABASE_URL.`,
+      `Cannot open the PostgreSQL store: ${redact(messageOf(error instanceof Outage ? error.cause : error))}\nCheck MIDWATCH_DATABASE_URL.`,
     );
   }
 }

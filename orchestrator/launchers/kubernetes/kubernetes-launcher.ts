@@ -1,24 +1,29 @@
-import { ApiException, BatchV1Api, CoreV1Api, KubeConfig, type V1Pod } from '@kubernetes/client-node';
-import { z } from 'zod';
-import { messageOf } from '../../../lib/errors.js';
+import { BatchV1Api, CoreV1Api, KubeConfig, type V1Pod } from '@kubernetes/client-node';
+import { messageOf, UsageError } from '../../../lib/errors.js';
+import { Outage } from '../../../lib/outage.js';
 import type { RunSpec } from '../../../lib/run-spec.js';
+import { errorStop } from '../../../lib/stage-protocol.js';
 import { type Config, entryFor } from '../../config/config.js';
 import type { KubernetesSettings } from '../../config/kubernetes-schema.js';
 import type { JobTokens } from '../../store/job-tokens.js';
 import type { JobStatus, Launcher } from '../launcher.js';
+import { ApiCalls } from './api-calls.js';
 import { jobManifest, jobNameOf } from './job-manifest.js';
 import { statusOf } from './job-status.js';
 
 /** A healthy Job reports for itself, so looking is only for one that cannot. */
 const LOOK_EVERY_MS = 2000;
-const REQUEST_TIMEOUT_MS = 10_000;
+/** People hear of a run's outcome only once its Job is gone, so this is how long that may hold them up. */
+const REMOVE_FOR_MS = 60_000;
 
 /** One Job for each run. It keeps nothing that a restart could not find again. */
 export class KubernetesLauncher implements Launcher {
   readonly outlivesDispatcher = true;
   private readonly batch: BatchV1Api;
   private readonly core: CoreV1Api;
+  private readonly calls = new ApiCalls();
   private readonly looks = new Map<string, { at: number; status: JobStatus }>();
+  private readonly failedRemovals = new Map<string, { since: number; at: number; error: Error }>();
 
   constructor(
     private readonly settings: KubernetesSettings,
@@ -33,17 +38,20 @@ export class KubernetesLauncher implements Launcher {
   }
 
   async ensure(spec: RunSpec): Promise<boolean> {
+    if (this.recentLook(spec.run_id)) return false;
     const { settings, tokenFor } = this;
     const pipeline = entryFor(this.config, spec.pipeline.id)?.kubernetes ?? {};
     const body = jobManifest({ spec, settings, pipeline, tokenFor }, Date.now());
     try {
-      await call(this.batch.createNamespacedJob({ namespace: settings.namespace, body }), 409);
+      const job = { namespace: settings.namespace, body };
+      await this.calls.make((options) => this.batch.createNamespacedJob(job, options), 409);
       return true;
     } catch (error) {
       // A quota may free up, and an API server come back.
       const obstacle = `Kubernetes did not take the Job. ${messageOf(error)}`;
+      const Problem = error instanceof Outage ? Outage : UsageError;
       const status: JobStatus = this.isOverdue(new Date(spec.started_at))
-        ? { state: 'exited', stop: { reason: 'usage', message: obstacle } }
+        ? { state: 'exited', stop: errorStop(new Problem(obstacle), 'checkout') }
         : { state: 'running', stage: 'checkout', obstacle };
       this.looks.set(spec.run_id, { at: Date.now(), status });
       return false;
@@ -51,8 +59,8 @@ export class KubernetesLauncher implements Launcher {
   }
 
   async inspect(runId: string): Promise<JobStatus> {
-    const last = this.looks.get(runId);
-    if (last && Date.now() - last.at < LOOK_EVERY_MS) return last.status;
+    const recent = this.recentLook(runId);
+    if (recent) return recent;
     // An API server that is away must not keep the dispatcher from holding a run to its deadline.
     const status = await this.look(runId).catch((error: unknown): JobStatus => ({
       state: 'running',
@@ -63,22 +71,40 @@ export class KubernetesLauncher implements Launcher {
     return status;
   }
 
+  /** In the end it leaves the Job to its TTL. The pod stops at its next report, which is refused. */
   async remove(runId: string): Promise<void> {
-    const job = { namespace: this.settings.namespace, name: jobNameOf(runId) };
-    await call(this.batch.deleteNamespacedJob({ ...job, propagationPolicy: 'Background' }), 404);
-    this.looks.delete(runId);
+    const failed = this.failedRemovals.get(runId);
+    if (failed && Date.now() - failed.at < LOOK_EVERY_MS) throw failed.error;
+    const name = jobNameOf(runId);
+    const job = { namespace: this.settings.namespace, name, propagationPolicy: 'Background' };
+    try {
+      await this.calls.make((options) => this.batch.deleteNamespacedJob(job, options), 404);
+    } catch (cause) {
+      const { since = Date.now() } = failed ?? {};
+      const error = new Error(`Cannot delete the Job ${name}. ${messageOf(cause)}`);
+      this.failedRemovals.set(runId, { since, at: Date.now(), error });
+      if (Date.now() - since < REMOVE_FOR_MS) throw error;
+    }
+    await this.letGo(runId);
   }
 
   async letGo(runId: string): Promise<void> {
     this.looks.delete(runId);
+    this.failedRemovals.delete(runId);
+  }
+
+  private recentLook(runId: string): JobStatus | undefined {
+    const last = this.looks.get(runId);
+    return last && Date.now() - last.at < LOOK_EVERY_MS ? last.status : undefined;
   }
 
   private async look(runId: string): Promise<JobStatus> {
     const { namespace } = this.settings;
-    const job = await call(this.batch.readNamespacedJob({ namespace, name: jobNameOf(runId) }), 404);
+    const named = { namespace, name: jobNameOf(runId) };
+    const job = await this.calls.make((options) => this.batch.readNamespacedJob(named, options), 404);
     if (!job || job.metadata?.deletionTimestamp) return { state: 'absent' };
-    const labelSelector = `batch.kubernetes.io/controller-uid=${job.metadata?.uid}`;
-    const listed = await call(this.core.listNamespacedPod({ namespace, labelSelector }));
+    const query = { namespace, labelSelector: `batch.kubernetes.io/controller-uid=${job.metadata?.uid}` };
+    const listed = await this.calls.make((options) => this.core.listNamespacedPod(query, options));
     const pods = (listed?.items ?? []).toSorted((a, b) => createdAt(a) - createdAt(b));
     const newest = pods.at(-1);
     const hasStarted = newest?.status?.initContainerStatuses?.some(({ state }) => !state?.waiting);
@@ -95,7 +121,8 @@ export class KubernetesLauncher implements Launcher {
       namespace: this.settings.namespace,
       fieldSelector: `involvedObject.uid=${uid},type=Warning`,
     };
-    return (await call(this.core.listNamespacedEvent(query)))?.items.at(-1)?.message;
+    const events = await this.calls.make((options) => this.core.listNamespacedEvent(query, options));
+    return events?.items.at(-1)?.message;
   }
 
   private isOverdue(since: Date | undefined): boolean {
@@ -105,29 +132,4 @@ export class KubernetesLauncher implements Launcher {
 
 function createdAt(pod: V1Pod): number {
   return Number(pod.metadata?.creationTimestamp);
-}
-
-/** `undefined` for the one status that is no error. The client has no timeout of its own. */
-async function call<T>(request: Promise<T>, expected?: number): Promise<T | undefined> {
-  let timer: NodeJS.Timeout | undefined;
-  const late = new Promise<never>((_, reject) => {
-    timer = setTimeout(() => reject(new Error('The API server did not answer.')), REQUEST_TIMEOUT_MS);
-  });
-  try {
-    return await Promise.race([request, late]);
-  } catch (error) {
-    if (!(error instanceof ApiException)) throw error;
-    if (error.code === expected) return undefined;
-    throw new Error(`${error.code}: ${messageIn(error.body)}`);
-  } finally {
-    clearTimeout(timer);
-  }
-}
-
-function messageIn(body: unknown): string {
-  try {
-    return z.object({ message: z.string() }).parse(JSON.parse(String(body))).message;
-  } catch {
-    return String(body);
-  }
 }

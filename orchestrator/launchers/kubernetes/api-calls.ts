@@ -1,0 +1,57 @@
+import { ApiException, type ConfigurationOptions, Observable } from '@kubernetes/client-node';
+import { z } from 'zod';
+import { messageOf } from '../../../lib/errors.js';
+import { Outage } from '../../../lib/outage.js';
+import { clip } from '../../../lib/text.js';
+
+const REQUEST_TIMEOUT_MS = 10_000;
+const MAX_PAUSE_MS = 60_000;
+
+/** Gives the client what it lacks: a timeout, respect for `Retry-After`, and errors that a person can read. */
+export class ApiCalls {
+  private pause?: { until: number; error: Error };
+
+  /** `undefined` for the one status that is no error. */
+  async make<T>(send: (options: ConfigurationOptions) => Promise<T>, expected?: number) {
+    if (this.pause && Date.now() < this.pause.until) throw this.pause.error;
+    const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
+    try {
+      return await send(endingWith(signal));
+    } catch (cause) {
+      if (signal.aborted) throw new Outage('The API server did not answer.');
+      if (!(cause instanceof ApiException))
+        throw new Outage(`The API server is out of reach: ${messageOf(cause)}`);
+      if (cause.code === expected) return undefined;
+      const message = `The API server answered ${cause.code}: ${clip(messageIn(cause.body), 1000)}`;
+      if (cause.code !== 429 && cause.code < 500) throw new Error(message);
+      const error = new Outage(message);
+      const waitMs = Math.min(Number(cause.headers['retry-after']) * 1000, MAX_PAUSE_MS);
+      if (waitMs) this.pause = { until: Date.now() + waitMs, error };
+      throw error;
+    }
+  }
+}
+
+/** A request that is only given up on would keep its connection, and might still arrive. */
+function endingWith(signal: AbortSignal): ConfigurationOptions {
+  const pass = <T>(value: T) => new Observable(Promise.resolve(value));
+  return {
+    middleware: [
+      {
+        pre(request) {
+          request.setSignal(signal);
+          return pass(request);
+        },
+        post: pass,
+      },
+    ],
+  };
+}
+
+function messageIn(body: unknown): string {
+  try {
+    return z.object({ message: z.string() }).parse(JSON.parse(String(body))).message;
+  } catch {
+    return String(body);
+  }
+}
