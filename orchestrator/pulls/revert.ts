@@ -1,9 +1,11 @@
 import type { Kysely } from 'kysely';
 import { UsageError } from '../../lib/errors.js';
+import { Outage } from '../../lib/outage.js';
 import { clip } from '../../lib/text.js';
 import { type Config, renderInstructions, withLimits, type Workflow } from '../config/config.js';
 import { isSameRepo } from '../config/locations.js';
-import type { Ledger } from '../incidents/ledger.js';
+import type { Dispatcher } from '../dispatcher.js';
+import { type Books, type Ledger, withLedger } from '../incidents/ledger.js';
 import { checkCanPublish, type Overrides } from '../requests.js';
 import type { EndedRun, Run, RunRequest } from '../run.js';
 import { RunStore } from '../store/run-store.js';
@@ -81,10 +83,13 @@ async function mergeFor(
   if (pull?.merge) return { merge: pull.merge, at: pull.closed_at };
   const number = numberOf(pull_request_url);
   if (!github || !number) return {};
-  const forges = new Forges(process.env, AbortSignal.timeout(FORGE_TIMEOUT_MS));
-  const forge = await forges.of(github).catch(() => undefined);
+  const signal = AbortSignal.timeout(FORGE_TIMEOUT_MS);
+  const forge = await new Forges(process.env, signal).of(github).catch(() => undefined);
   if (!forge) return {};
-  const found = await forge.pull(number);
+  const found = await forge.pull(number).catch((error: unknown) => {
+    if (!signal.aborted) throw error;
+    throw new Outage(`GitHub did not say whether ${pull_request_url} is merged. Try again later.`);
+  });
   if (found.merged) return { merge: await mergeOf(forge, number, found), at: found.merged_at };
   const advice = found.state === 'open' ? ' Close it instead.' : '';
   throw new UsageError(`The pull request of run ${id} is not merged: ${pull_request_url}${advice}`);
@@ -125,6 +130,22 @@ export async function standingRevert(db: Kysely<Tables>, request: RunRequest): P
       ({ request: other }) =>
         other.earlier?.run_id === request.earlier?.run_id && (other.publish || !request.publish),
     );
+}
+
+export class AlreadyReverted extends Error {
+  constructor(readonly standing: Run) {
+    super(`Run ${standing.id} already reverts it.`);
+  }
+}
+
+/** Submits a run that a person started. Of two reverts of one fix, however close, the second throws. */
+export function submitOnce(books: Books, dispatcher: Dispatcher, request: RunRequest): Promise<string> {
+  if (request.mode !== 'revert') return dispatcher.submit(request);
+  return withLedger(books, async ({ tx, runs }) => {
+    const standing = await standingRevert(tx, request);
+    if (standing) throw new AlreadyReverted(standing);
+    return dispatcher.submit(request, runs);
+  });
 }
 
 /** Queues the revert in the thread of the fix, and returns its run's id. */
