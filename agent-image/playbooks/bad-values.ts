@@ -1,11 +1,10 @@
 import type { Node } from '../pipelines/graph.js';
-import { countOf } from '../proof/diff/diff.js';
 import { quoted } from '../sql/names.js';
 import { type Derivation, trace } from '../sql/trace.js';
 import { dateFormatIn } from '../values/dates.js';
 import { isPlaceholder } from '../values/placeholders.js';
 import { isBadValue } from '../warehouse/errors.js';
-import { countsOf, unlessRefused } from '../warehouse/warehouse.js';
+import { countOf, countsOf, unlessRefused } from '../warehouse/warehouse.js';
 import { type Read, readsAbove } from './first-read.js';
 import type { Scene } from './scene.js';
 

@@ -1,12 +1,11 @@
 import { count } from '../../lib/text.js';
 import type { Node } from '../pipelines/graph.js';
-import { countOf } from '../proof/diff/diff.js';
 import { isNumber } from '../proof/diff/pairing.js';
 import { canMean, quoted, shortName, tablesRead } from '../sql/names.js';
 import { codeTokens, identifierOf, splice } from '../sql/tokens.js';
 import { isPlaceholder, placeholdersIn, withoutPlaceholders } from '../values/placeholders.js';
 import { gistOf, isTypeMismatch } from '../warehouse/errors.js';
-import { type Column, countsOf, findTable, refusalOf } from '../warehouse/warehouse.js';
+import { countOf, type Column, countsOf, findTable, refusalOf } from '../warehouse/warehouse.js';
 import { readsAbove, wrapped } from './first-read.js';
 import type { Fix, Playbook } from './playbook.js';
 import type { Input, Scene } from './scene.js';

@@ -1,7 +1,6 @@
-import { countOf } from '../proof/diff/diff.js';
 import type { Derivation } from '../sql/trace.js';
 import type { Dialect } from '../warehouse/dialect.js';
-import type { Warehouse } from '../warehouse/warehouse.js';
+import { countOf, type Warehouse } from '../warehouse/warehouse.js';
 
 const ORDERS = ['%d %m %Y', '%m %d %Y', '%Y %m %d', '%d %m %y', '%m %d %y', '%d %b %Y', '%d %b %y'];
 const WRITTEN = [

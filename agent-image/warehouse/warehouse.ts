@@ -94,6 +94,10 @@ export function refusalIn(probe: Promise<unknown>): Promise<string> {
   );
 }
 
+export function countOf(condition: string): string {
+  return `count(case when ${condition} then 1 end)`;
+}
+
 /** The first row of a query that returns counts. */
 export async function countsOf(warehouse: Warehouse, sql: string): Promise<number[]> {
   const { rows } = await warehouse.query(sql);

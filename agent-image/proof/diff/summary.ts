@@ -1,8 +1,8 @@
 import type { TableChange } from '../../../lib/proof.js';
 import { clip } from '../../../lib/text.js';
 import { quoted } from '../../sql/names.js';
-import { countsOf, unlessRefused, type Warehouse } from '../../warehouse/warehouse.js';
-import { countOf, type Diff } from './diff.js';
+import { countOf, countsOf, unlessRefused, type Warehouse } from '../../warehouse/warehouse.js';
+import type { Diff } from './diff.js';
 import { isIdName } from './keys.js';
 import { isFloat, isNumber, pairedRows } from './pairing.js';
 

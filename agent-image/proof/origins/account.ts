@@ -5,9 +5,8 @@ import { quoted } from '../../sql/names.js';
 import type { Derivation, Ref } from '../../sql/trace.js';
 import { dateFormatIn, dateSpellings, shapeOf } from '../../values/dates.js';
 import { isPlaceholder } from '../../values/placeholders.js';
-import { type Column, countsOf, findTable, unlessRefused } from '../../warehouse/warehouse.js';
+import { countOf, type Column, countsOf, findTable, unlessRefused } from '../../warehouse/warehouse.js';
 import type { Bench } from '../comparison.js';
-import { countOf } from '../diff/diff.js';
 
 type Pieces = Derivation['pieces'];
 

@@ -1,9 +1,9 @@
 import { count } from '../../../lib/text.js';
 import type { Node } from '../../pipelines/graph.js';
 import { quoted } from '../../sql/names.js';
-import { countsOf, findTable } from '../../warehouse/warehouse.js';
+import { countOf, countsOf, findTable } from '../../warehouse/warehouse.js';
 import { againstProduction, type Bench } from '../comparison.js';
-import { countOf, type Diff } from '../diff/diff.js';
+import type { Diff } from '../diff/diff.js';
 import { pairedRows } from '../diff/pairing.js';
 import { type Reach, ROWS } from '../lineage.js';
 

@@ -90,6 +90,24 @@ describe.each(ENGINES)('the diff on %s', (name, start) => {
     await fc.assert(property, { seed: 21, numRuns: isDuckdb ? 150 : 25 });
   });
 
+  it('counts keys that repeat on one side only, or on both in every row', async () => {
+    const lone = await compare('select 1 k', `select n % 2 + 1 k from ${range(3)} union all select 2`);
+    expect(lone.duplicates).toEqual({ before: 0, after: 2 });
+    // Joined to the end, these would be 10^12 pairs.
+    const many = isDuckdb ? 'select 1 k, range v from range(1000000)' : `select 1 k, n v from ${range(50)}`;
+    const size = isDuckdb ? 1_000_000 : 50;
+    expect(await compare(many, many)).toMatchObject({
+      changed: 0,
+      duplicates: { before: size - 1, after: size - 1 },
+    });
+  });
+
+  if (isDuckdb)
+    it('follows the collation of a key that only one side has', async () => {
+      const keys = (list: string) => `select k collate nocase as k from (values ${list}) t (k)`;
+      expect((await compare(keys("('x')"), keys("('x'), ('a'), ('A')"))).duplicates.after).toBe(1);
+    });
+
   const nested = (last: string) => (isDuckdb ? `{'a': [1, ${last}]}` : `parse_json('{"a": [1, ${last}]}')`);
   it.each([
     ['0.1::double + 0.2', '0.3::double', 0],
