@@ -36,12 +36,13 @@ export interface RecordedFailure {
 /** The first failure in the text of a run_results.json. `undefined` when it has none, or cannot be read. */
 export function recordedFailure(text: string): RecordedFailure | undefined {
   const { metadata, args, results } = parse(text) ?? {};
-  const failed = results?.find(({ status }) => FAILED.includes(status));
+  const all = results?.filter(({ status }) => FAILED.includes(status)) ?? [];
+  const [failed] = all;
   if (!failed) return undefined;
   const { selector, ...invocation } = args ?? {};
   const error = failed.message && clip(redact(failed.message), MAX_ERROR_LENGTH);
   return {
-    failure: { node: failed.unique_id, error, ...invocation },
+    failure: { node: failed.unique_id, nodes: all.map(({ unique_id }) => unique_id), error, ...invocation },
     selector,
     at: Date.parse(metadata?.generated_at ?? ''),
   };

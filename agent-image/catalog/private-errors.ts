@@ -1,7 +1,8 @@
 import { tellableError, withoutLiterals } from '../../lib/row-values.js';
 import type { Job } from '../job.js';
 import type { Graph } from '../pipelines/graph.js';
-import type { Build, Pipeline } from '../pipelines/pipeline.js';
+import { compiledGraph } from '../pipelines/partial.js';
+import type { Pipeline } from '../pipelines/pipeline.js';
 import { Lineage } from '../proof/lineage.js';
 import { quoted } from '../sql/names.js';
 import { findTable, unlessRefused, type Warehouse } from '../warehouse/warehouse.js';
@@ -13,19 +14,19 @@ const MIN_LENGTH = 3;
 
 /** Errors are masked where they arise, so that no diagnosis, finding or prompt has to remember to. */
 export function withPrivateErrors(pipeline: Pipeline, warehouse: Warehouse, job: Job): Pipeline {
-  async function masked(build: Build): Promise<Build> {
-    const mask = (error: string) => maskError({ job, warehouse }, build.graph, error);
-    for (const result of build.results.values())
-      if (result.status === 'fail') result.message = await mask(result.message);
-    if (build.fatal) build.fatal.error = await mask(build.fatal.error);
-    return build;
-  }
-  return {
-    kind: pipeline.kind,
-    build: async (...args) => masked(await pipeline.build(...args)),
-    compile: (...args) => pipeline.compile(...args),
-    close: () => pipeline.close(),
+  const build: Pipeline['build'] = async (revision, options) => {
+    const built = await pipeline.build(revision, options);
+    const failed = [...built.results.values()].filter(({ status }) => status === 'fail');
+    // A label on a model that did not run is traced through its SQL.
+    const needsSql =
+      hasPii(built.graph) && failed.some(({ message }) => withoutLiterals(message) !== message);
+    const graph = needsSql ? await compiledGraph(pipeline, revision, built) : built.graph;
+    const mask = (error: string) => maskError({ job, warehouse }, graph, error);
+    for (const result of failed) result.message = await mask(result.message);
+    if (built.fatal) built.fatal.error = await mask(built.fatal.error);
+    return built;
   };
+  return { ...pipeline, build };
 }
 
 /** An error keeps its literals, which are often the best clue, unless a personal column holds one of them. */

@@ -39,6 +39,8 @@ export interface Node {
   /** Its configuration apart from those, as text. */
   settings?: string;
   hasHooks?: boolean;
+  /** Its template can read dbt's `graph`, so an edit to any node may change its SQL. */
+  readsProject?: boolean;
 }
 
 export interface Labels {

@@ -13,6 +13,8 @@ export interface Build {
   results: Map<string, Result>;
   /** What stopped the whole build, such as a file that does not parse. */
   fatal?: Fault;
+  /** It left out some of what the failed run selected. */
+  isPartial?: boolean;
 }
 
 /** One thing that failed. `file` is from the repository's root. */
@@ -29,24 +31,27 @@ export interface BuildOptions {
   fullRefresh?: boolean;
 }
 
+/** Its members are plain functions, so that one pipeline can be spread into another. */
 export interface Pipeline {
   readonly kind: 'dbt' | 'sql';
   /** Runs models and tests in the sandbox as it stands. */
-  build(revision: Revision, options?: BuildOptions): Promise<Build>;
-  /** Runs nothing. Each model's `sql` is the query for its whole table. */
-  compile(revision: Revision): Promise<Build>;
-  close(): void;
+  build: (revision: Revision, options?: BuildOptions) => Promise<Build>;
+  /** Runs nothing. Each model's `sql` is the query for its whole table. Given `only`, others may have none. */
+  compile: (revision: Revision, only?: Node[]) => Promise<Build>;
+  /** Connects to nothing, so a node may have no `sql`. */
+  parse: (revision: Revision) => Promise<Build>;
+  close: () => void;
 }
 
 /** The pipeline, building only these nodes unless it is told others. */
 export function within(pipeline: Pipeline, nodes: Node[]): Pipeline {
   const only = nodes.filter(({ kind }) => kind === 'model' || kind === 'test');
-  return {
-    kind: pipeline.kind,
-    build: (revision, options) => pipeline.build(revision, { only, ...options }),
-    compile: (revision) => pipeline.compile(revision),
-    close: () => pipeline.close(),
-  };
+  return { ...pipeline, build: (revision, options) => pipeline.build(revision, { only, ...options }) };
+}
+
+/** Whether a build gives it a result. */
+export function isRunnable({ kind, relation }: Node): boolean {
+  return kind === 'test' || (kind === 'model' && relation !== undefined);
 }
 
 export function fatalBuild(fatal: Fault): Build {

@@ -38,7 +38,10 @@ export const ambiguousColumn: Playbook = {
     }
     if (template.size === 0) return [];
 
-    const { graph } = await workspace.pipeline.compile(await workspace.repository.edit(revision, template));
+    const { graph } = await workspace.pipeline.compile(
+      await workspace.repository.edit(revision, template),
+      scene.build.graph.downstream([model]),
+    );
     const rewrites = [...aliases].map(
       (alias) =>
         [

@@ -100,7 +100,10 @@ async function templateOf(scene: Scene, model: Node, first: string) {
     if (!more) return undefined;
     edits = more;
     lost.push(column);
-    const { graph } = await pipeline.compile(await repository.edit(scene.revision, edits));
+    const { graph } = await pipeline.compile(
+      await repository.edit(scene.revision, edits),
+      scene.build.graph.downstream([model]),
+    );
     const next = missingColumnIn(await refusalOf(warehouse, filled(graph.get(model.id)?.sql ?? '', [])));
     if (!next || lost.includes(next) || lost.length === MAX_LOST_COLUMNS) return { lost, edits, graph };
     column = next;

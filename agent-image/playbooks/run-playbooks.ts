@@ -91,8 +91,7 @@ export async function runPlaybooks(inquiry: Inquiry, first: Scene): Promise<Conc
   async function restore({ revision }: Scene): Promise<void> {
     const { side } = await prover.baseline();
     if (revision === workspace.base) return workspace.warehouse.reset(side);
-    await workspace.warehouse.reset();
-    await workspace.pipeline.build(revision);
+    await prover.buildOf(revision);
   }
 
   const proven = await search(first, []);

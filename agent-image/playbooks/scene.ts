@@ -1,8 +1,8 @@
 import type { Diagnosis } from '../../lib/run-report.js';
 import type { Commit } from '../history/guilty-commit.js';
 import type { Node } from '../pipelines/graph.js';
+import { compiledGraph } from '../pipelines/partial.js';
 import type { Build, Fault } from '../pipelines/pipeline.js';
-import { compiledGraph } from '../proof/baseline.js';
 import { Lineage } from '../proof/lineage.js';
 import { quoted, sameName } from '../sql/names.js';
 import { countsOf, findTable, type Table, unlessRefused } from '../warehouse/warehouse.js';
@@ -52,7 +52,9 @@ export async function sceneOf(facts: Facts) {
     inputsOf,
     /** Over the compiled project. */
     lineage: () =>
-      (compiled ??= compiledGraph(workspace, revision, build).then((graph) => new Lineage(graph, tables))),
+      (compiled ??= compiledGraph(workspace.pipeline, revision, build).then(
+        (graph) => new Lineage(graph, tables),
+      )),
     textOf: async ({ file }: Node) =>
       (file && /\.sql$/i.test(file) && (await repository.read(revision, file))) || '',
     /** Whether the input that a file calls `name` has the column. `except` counts as not having it. */

@@ -1,6 +1,6 @@
-import { type Commit, suspectsOf, undone } from '../history/guilty-commit.js';
-import type { Graph, Node } from '../pipelines/graph.js';
-import { type Build, type Fault, faultsOf } from '../pipelines/pipeline.js';
+import type { Commit } from '../history/guilty-commit.js';
+import { compiledGraph } from '../pipelines/partial.js';
+import type { Build } from '../pipelines/pipeline.js';
 import type { Table } from '../warehouse/warehouse.js';
 import type { Revision } from '../workspace/repository.js';
 import type { Workspace } from '../workspace/workspace.js';
@@ -35,41 +35,9 @@ export async function keepBaseline(
   const heldBack = modelsThat('skipped', build).filter((node) => node.relation && !broken.includes(node));
   const rest = heldBack.length > 0 ? [await pipeline.build(revision, { only: heldBack })] : [];
   const fresh = new Set([build, ...rest].flatMap((each) => modelsThat('pass', each)).map(({ id }) => id));
-  const compiled = await compiledGraph(workspace, revision, build);
+  // A copy is compiled anew, since what was held back may have changed its columns.
+  const compiled = await compiledGraph(pipeline, revision, rest.length > 0 ? { ...build } : build);
   await warehouse.keep(side);
   const tables = await warehouse.tables(side);
   return { side, revision, build, tables, fresh, lineage: new Lineage(compiled, tables) };
-}
-
-/** A build has no SQL for what it skipped, and only the increment's for an incremental model. */
-export async function compiledGraph(
-  { pipeline }: Workspace,
-  revision: Revision,
-  { graph }: Build,
-): Promise<Graph> {
-  const lacksSql = ({ materialization, sql }: Node) =>
-    materialization === 'incremental' || (/^((dynamic_)?table|view)$/.test(materialization ?? '') && !sql);
-  if (!graph.nodes.some(lacksSql)) return graph;
-  const compiled = await pipeline.compile(revision);
-  return compiled.fatal ? graph : compiled.graph;
-}
-
-/** The base without the recent commit that broke it, if there is one. It leaves that build in the sandbox. */
-export async function revertedBaseline(
-  workspace: Workspace,
-  before: Build,
-  fault: Fault,
-  isSeparate: (fault: Fault) => boolean,
-): Promise<Baseline | undefined> {
-  const mayRemain = faultsOf(before)
-    .filter(isSeparate)
-    .map(({ node }) => node?.id);
-  for (const guilty of await suspectsOf(workspace, before, fault)) {
-    const revision = await undone(workspace, workspace.base, guilty);
-    await workspace.warehouse.reset();
-    const build = await workspace.pipeline.build(revision);
-    const isMended = faultsOf(build).every(({ node }) => node && mayRemain.includes(node.id));
-    if (isMended) return { ...(await keepBaseline(workspace, 'reverted', revision, build)), guilty };
-  }
-  return undefined;
 }

@@ -1,10 +1,11 @@
 import type { Graph, Node } from '../pipelines/graph.js';
-import { type Build, type Fault, faultsOf } from '../pipelines/pipeline.js';
+import { compiledGraph } from '../pipelines/partial.js';
+import { type Build, type Fault, faultsOf, isRunnable } from '../pipelines/pipeline.js';
 import { codeTokens } from '../sql/tokens.js';
 import type { Table } from '../warehouse/warehouse.js';
 import type { Revision } from '../workspace/repository.js';
 import type { Workspace } from '../workspace/workspace.js';
-import { type Baseline, compiledGraph } from './baseline.js';
+import type { Baseline } from './baseline.js';
 import { Lineage } from './lineage.js';
 
 export interface Candidate {
@@ -20,16 +21,15 @@ export interface Candidate {
   mended: Fault[];
 }
 
-/** Builds from a clean checkout on a fresh copy of production. Only a fault that `isSeparate` may remain. */
-export async function buildCandidate(
+/** The sandbox must hold `build`. Only a fault that `isSeparate` may remain. */
+export async function candidateOf(
   workspace: Workspace,
   base: Baseline,
   revision: Revision,
+  build: Build,
   isSeparate: (fault: Fault) => boolean,
 ): Promise<Candidate> {
   const { warehouse, pipeline } = workspace;
-  await warehouse.reset();
-  const build = await pipeline.build(revision);
   const old = faultsOf(base.build);
   const mayRemain = (fault: Fault, touched: Node[]) =>
     old.some((other) => other.node && other.node.id === fault.node?.id && isSeparate(other)) &&
@@ -38,13 +38,10 @@ export async function buildCandidate(
   let { graph } = build;
   let touched: Node[] = [];
   if (faultsOf(build).every((fault) => mayRemain(fault, []))) {
-    graph = await compiledGraph(workspace, revision, build);
+    graph = await compiledGraph(pipeline, revision, build);
     touched = reachedBy(base.lineage.graph, graph);
     // The failed run's selection may leave out some of what the change reaches.
-    const unbuilt = touched.filter(
-      ({ id, kind, relation }) =>
-        (kind === 'test' || (kind === 'model' && relation)) && !build.results.has(id),
-    );
+    const unbuilt = touched.filter((node) => isRunnable(node) && !build.results.has(node.id));
     const rest = unbuilt.length > 0 ? await pipeline.build(revision, { only: unbuilt }) : undefined;
     for (const [id, result] of rest?.results ?? []) build.results.set(id, result);
     build.fatal = rest?.fatal;

@@ -1,6 +1,6 @@
 import { isCertified } from '../catalog/labels.js';
 import type { Graph, Node } from '../pipelines/graph.js';
-import { sameName } from '../sql/names.js';
+import { sameName, sameRelation } from '../sql/names.js';
 import { isSameSql } from './candidate.js';
 import type { Fact } from './evidence.js';
 import type { Lineage } from './lineage.js';
@@ -34,6 +34,15 @@ export function guardFacts(before: Graph, after: Graph, lineage: Lineage): Fact[
     return twin !== undefined;
   }
 
+  /** A test's SQL holds the names of its tables, and the whole of an ephemeral model. */
+  const isMovedByInputs = (old: Node): boolean =>
+    before.parentsOf(old).some((parent) => {
+      const now = after.get(parent.id);
+      return parent.relation
+        ? !sameRelation(parent.relation, now?.relation)
+        : parent.fingerprint !== now?.fingerprint || isMovedByInputs(parent);
+    });
+
   const facts = before.nodes.flatMap((old): Fact[] => {
     const now = successorOf(old);
     const edited = (message: string): Fact[] => [{ condition: 'edited_test', node: now ?? old, message }];
@@ -50,7 +59,7 @@ export function guardFacts(before: Graph, after: Graph, lineage: Lineage): Fact[
               `The test ${old.name} is removed, disabled or replaced by one that asserts something else.`,
             );
       // A variable can loosen a test whose text stays the same.
-      const isRewritten = !old.test && old.sql && now.sql && !isSameSql(old, now);
+      const isRewritten = !old.test && old.sql && now.sql && !isSameSql(old, now) && !isMovedByInputs(old);
       return old.fingerprint !== now.fingerprint || isRewritten
         ? edited(`The test ${old.name} is changed.`)
         : [];

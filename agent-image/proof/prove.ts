@@ -1,21 +1,24 @@
 import { type Compat, type Finding, isAtLeast, type Proof, worstOf } from '../../lib/proof.js';
+import { count } from '../../lib/text.js';
 import { assessConsumers } from '../catalog/blast-radius.js';
 import { privacyOf } from '../catalog/privacy.js';
 import { compatOf } from '../compat/compat.js';
 import { driftOf } from '../drift/drift.js';
 import { describeCommit } from '../history/guilty-commit.js';
 import { smallRepairOf } from '../history/small-repair.js';
-import { type Build, type Fault, isFailedAssertion, nameOfFault } from '../pipelines/pipeline.js';
+import { type Build, type Fault, isFailedAssertion, isRunnable, nameOfFault } from '../pipelines/pipeline.js';
 import { gistOf } from '../warehouse/errors.js';
 import type { Revision } from '../workspace/repository.js';
 import type { Workspace } from '../workspace/workspace.js';
-import { type Baseline, keepBaseline, revertedBaseline } from './baseline.js';
-import { buildCandidate, type Candidate } from './candidate.js';
+import { Base } from './base.js';
+import type { Baseline } from './baseline.js';
+import { type Candidate, candidateOf } from './candidate.js';
 import type { Bench } from './comparison.js';
 import type { Evidence, Fact } from './evidence.js';
 import { guardFacts } from './guard-facts.js';
 import { measure, type Measurement } from './measure.js';
 import { judge, judgement, loadPolicy, type Policy } from './policy.js';
+import { revertedBaseline } from './reverted.js';
 import { rollbackOf } from './rollback.js';
 import { mayBeSlip, slipFacts } from './slip.js';
 
@@ -49,46 +52,54 @@ export async function checkChange(workspace: Workspace, head: Revision): Promise
 /** Proves candidates against one base. Its baselines are built once, when first needed. */
 export class Prover {
   private policy?: Promise<Policy>;
-  private base?: Promise<Baseline>;
-  private reverted?: Promise<Baseline | undefined>;
+  private readonly base: Base;
+  /** By the baseline that it was built beside. */
+  private readonly reverted = new Map<Baseline, Baseline | undefined>();
 
   /** The sandbox must hold `before`, the base's build, until first use. A fault that `isSeparate` may remain. */
   constructor(
     private readonly workspace: Workspace,
-    private readonly before: Build,
+    before: Build,
     private readonly isSeparate: (fault: Fault) => boolean,
-  ) {}
+  ) {
+    this.base = new Base(workspace, before);
+  }
 
   baseline(): Promise<Baseline> {
-    return (this.base ??= keepBaseline(this.workspace, 'base', this.workspace.base, this.before));
+    return this.base.baseline();
+  }
+
+  /** Leaves that build in the sandbox. */
+  buildOf(revision: Revision): Promise<Build> {
+    return this.base.buildOf(revision);
   }
 
   /** The base without the commit that caused a fault. The sandbox is left as it was. */
-  withoutGuiltyCommit(fault: Fault): Promise<Baseline | undefined> {
-    const { workspace, before, isSeparate } = this;
-    return (this.reverted ??= (async () => {
-      await workspace.warehouse.keep('candidate');
-      const found = await revertedBaseline(
-        workspace,
-        before,
-        fault,
-        (other) => other.node !== fault.node && isSeparate(other),
-      );
-      await workspace.warehouse.reset('candidate');
-      return found;
-    })());
+  async withoutGuiltyCommit(fault: Fault): Promise<Baseline | undefined> {
+    const { workspace, base, isSeparate, reverted } = this;
+    const baseline = await base.baseline();
+    if (reverted.has(baseline)) return reverted.get(baseline);
+    await workspace.warehouse.keep('candidate');
+    const found = await revertedBaseline(workspace, base, fault, isSeparate);
+    await workspace.warehouse.reset('candidate');
+    reverted.set(await base.baseline(), found);
+    return found;
   }
 
   async prove(revision: Revision): Promise<Trial> {
     const policy = await (this.policy ??= loadPolicy(this.workspace));
+    const built = await this.buildOf(revision);
     const base = await this.baseline();
-    const candidate = await buildCandidate(this.workspace, base, revision, this.isSeparate);
+    const candidate = await candidateOf(this.workspace, base, revision, built, this.isSeparate);
     const { build, faults } = candidate;
-    const steps = stepsOf(this.before, build);
+    const steps = stepsOf(base.build, build);
     if (faults.length > 0)
       return { build, proof: { ...blocked('build-fails', faults.map(describeFault)), steps } };
 
-    const { baseline, facts, evidence } = await this.bestCase(policy, base, candidate);
+    const best = await this.bestCase(policy, base, candidate);
+    // Undoing the guilty commit reached further than the base and the candidate were built.
+    if ((await this.baseline()) !== base) return this.prove(revision);
+    const { baseline, facts, evidence } = best;
     const { facts: consumerFacts, unchecked, stage, ...radius } = await assessConsumers(evidence);
     const drifts = await driftOf(evidence);
     const gaps = facts.filter(({ condition }) =>
@@ -97,7 +108,7 @@ export class Prover {
     const proof = {
       ...judgement(policy, [...facts, ...drifts.facts, ...consumerFacts], evidence),
       unchecked: [...gaps.map(({ message }) => message), ...unchecked, ...drifts.unknown],
-      baseline: describeBaseline(baseline, evidence),
+      baseline: describeBaseline(baseline, evidence) + describeExtent(base.build),
       steps,
       tables: evidence.effects.map(({ change }) => change),
       drift: drifts.drift,
@@ -162,7 +173,7 @@ export class Prover {
       return first;
     const repair = await smallRepairOf(repository, workspace.base, candidate.revision);
     const reverted = mayBeSlip(fault, repair) ? await this.withoutGuiltyCommit(fault) : undefined;
-    if (!reverted) return first;
+    if (!reverted || (await this.baseline()) !== base) return first;
     const measured = await measure(workspace, benchOf(reverted), policy.budget.max_tables);
     const second = caseOf(
       reverted,
@@ -199,6 +210,13 @@ function stepsOf(before: Build, { graph, results }: Build): Proof['steps'] {
       ? [{ name, kind, before: was, after: now }]
       : [];
   });
+}
+
+function describeExtent({ graph, results, isPartial }: Build): string {
+  const left = graph.nodes.filter((node) => isRunnable(node) && !results.has(node.id)).length;
+  return isPartial && left > 0
+    ? `; ${count(left, 'model or test', 'models and tests')} that neither the failure nor the change reaches did not run`
+    : '';
 }
 
 function describeBaseline({ guilty }: Baseline, { effects }: Evidence): string {

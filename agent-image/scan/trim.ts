@@ -1,8 +1,8 @@
 import type { Diagnosis } from '../../lib/run-report.js';
 import type { Cost } from '../../lib/scan.js';
 import type { Graph, Node } from '../pipelines/graph.js';
+import { compiledGraph } from '../pipelines/partial.js';
 import { type Build, faultsOf, nameOfFault, within } from '../pipelines/pipeline.js';
-import { compiledGraph } from '../proof/baseline.js';
 import { blocked, Prover, type Trial } from '../proof/prove.js';
 import { type Conclusion, Task } from '../task.js';
 import { unlessRefused } from '../warehouse/warehouse.js';
@@ -83,7 +83,7 @@ export class Trim extends Task {
   private async savingOf(revision: Revision, build: Build, first = ''): Promise<Diagnosis['saving']> {
     const old = (await this.prover.baseline()).lineage.graph;
     const before = this.model.relation ? old.get(this.model.id) : old.find(first);
-    const after = (await compiledGraph(this.workspace, revision, build)).get(before?.id ?? '');
+    const after = (await compiledGraph(this.workspace.pipeline, revision, build)).get(before?.id ?? '');
     if (!before?.sql || !after?.sql) return undefined;
     const times = await unlessRefused(timeBoth(this.workspace.warehouse, before.sql, after.sql));
     return times && { model: before.name, ...times, cost: this.cost };

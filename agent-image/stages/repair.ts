@@ -11,6 +11,7 @@ import type { Conclusion } from '../task.js';
 import { Inquiry } from '../triage/inquiry.js';
 import { missingInput } from '../triage/missing-input.js';
 import { notReproduced } from '../triage/not-reproduced.js';
+import { reproduce } from '../triage/reproduce.js';
 import { HEAD_REF } from '../workspace/repository.js';
 import { openWorkspace, type Workspace } from '../workspace/workspace.js';
 
@@ -78,7 +79,7 @@ export async function repair(job: Job): Promise<void> {
 
 /** Cheapest first: triage, playbooks, the agent. */
 async function climbLadder(workspace: Workspace): Promise<Conclusion> {
-  const build = await workspace.pipeline.build(workspace.base);
+  const build = await reproduce(workspace);
   const { failure, mode, feedback } = workspace.job.spec;
   const fault = focusOf(build, failure.node);
   if (!fault) return notReproduced(workspace, build);

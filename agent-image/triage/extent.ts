@@ -7,7 +7,9 @@ import { gistOf, missingColumnIn } from '../warehouse/errors.js';
 const MAX_LISTED = 500;
 
 /** What a fault is about: the model itself, or those that a test reads. */
-function subjectsOf(graph: Graph, { node }: Fault): Node[] {
+function subjectsOf(graph: Graph, fault: Fault): Node[] {
+  // The fault may be from another build of the project.
+  const node = fault.node && (graph.get(fault.node.id) ?? fault.node);
   if (!node) return [];
   return node.kind === 'test' ? graph.parentsOf(node) : [node];
 }

@@ -30,7 +30,8 @@ export async function fullRefresh(inquiry: Inquiry, scene: Scene): Promise<Concl
   await workspace.say(`Rehearsing a full refresh of ${names.join(', ')}`);
   const { side } = await prover.baseline();
   await pipeline.build(base, { only: nodes, fullRefresh: true });
-  const [remaining] = faultsOf(await pipeline.build(base)).filter((other) =>
+  const only = build.isPartial ? build.graph.nodes.filter(({ id }) => build.results.has(id)) : undefined;
+  const [remaining] = faultsOf(await pipeline.build(base, { only })).filter((other) =>
     shareCause(build.graph, other, fault),
   );
   const checks = remaining ? [] : await Promise.all(nodes.map((node) => historyCheck(inquiry, node)));

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { UsageError } from '../../lib/errors.js';
 import type { Job } from '../job.js';
-import { DbtPipeline } from '../pipelines/dbt/dbt-pipeline.js';
+import { dbtPipeline } from '../pipelines/dbt/dbt-pipeline.js';
 import { readProfile } from '../pipelines/dbt/profile.js';
 import { readProject } from '../pipelines/dbt/project.js';
 import { withPlainSql } from '../pipelines/dbt/uncompiled.js';
@@ -52,11 +52,11 @@ async function parsingDbt(job: Job, repository: Repository, project: string): Pr
   const pipelines = (target && 'snowflake' in target ? [snowflake, duckdb] : [duckdb, snowflake]).map(
     (output) => {
       const adapter = { output, handOver: async () => {}, tidy: String };
-      return new DbtPipeline({ job, repository, adapter, worker, profile, folder, packages });
+      return dbtPipeline({ job, repository, adapter, worker, profile, folder, packages });
     },
   );
 
-  const compile: Pipeline['compile'] = async (revision) => {
+  const compile: Pipeline['parse'] = async (revision) => {
     const [first, second] = pipelines;
     if (!first) throw new Error('No dbt adapter is left to try.');
     const build = await first.parse(revision);
@@ -65,5 +65,5 @@ async function parsingDbt(job: Job, repository: Repository, project: string): Pr
     pipelines.shift();
     return compile(revision);
   };
-  return { kind: 'dbt', compile, build: compile, close: () => worker.close() };
+  return { kind: 'dbt', compile, parse: compile, build: compile, close: () => worker.close() };
 }

@@ -9,7 +9,7 @@ import { withPrivateErrors } from '../catalog/private-errors.js';
 import { snowflakeCatalog } from '../catalog/snowflake/snowflake-catalog.js';
 import type { Job } from '../job.js';
 import { duckdbAdapter, snowflakeAdapter } from '../pipelines/dbt/adapters.js';
-import { DbtPipeline } from '../pipelines/dbt/dbt-pipeline.js';
+import { dbtPipeline } from '../pipelines/dbt/dbt-pipeline.js';
 import { type Profile, readProfile } from '../pipelines/dbt/profile.js';
 import { readProject } from '../pipelines/dbt/project.js';
 import { DbtWorker } from '../pipelines/dbt/worker.js';
@@ -76,7 +76,7 @@ async function openDbt(job: Job, repository: Repository, project: string) {
   const { warehouse, adapter } = await sandboxFor(job, repository, profile);
   return {
     warehouse,
-    pipeline: new DbtPipeline({ job, repository, adapter, worker, profile, folder, packages }),
+    pipeline: dbtPipeline({ job, repository, adapter, worker, profile, folder, packages }),
   };
 }
 
@@ -124,9 +124,8 @@ function listingItsSchemas(pipeline: Pipeline, warehouse: Warehouse): Pipeline {
     return build;
   };
   return {
-    kind: pipeline.kind,
+    ...pipeline,
     build: (...args) => pipeline.build(...args).then(noted),
     compile: (...args) => pipeline.compile(...args).then(noted),
-    close: () => pipeline.close(),
   };
 }

@@ -2,6 +2,8 @@ import { execFileSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it, vi } from 'vitest';
+import { inWorkspace } from '../../agent-image/check.js';
+import { specFor } from '../../cli/check.js';
 import { midwatch, startMidwatch } from '../support/cli.js';
 import { hashOf, type RunDocument, runSql } from '../support/pipelines.js';
 import { type Files, tempDir, tempRepo } from '../support/repo.js';
@@ -109,7 +111,7 @@ it('leaves no dbt process and no sandbox after Ctrl-C in a hung build', async ()
       .map((line) => line.trim().split(/\s+/));
   const family = new Set([String(child.pid)]);
   for (const pid of family) for (const [kid = '', parent] of processes()) if (parent === pid) family.add(kid);
-  expect(family.size).toBeGreaterThanOrEqual(4);
+  expect(family.size).toBeGreaterThanOrEqual(3);
 
   child.kill('SIGINT');
   await done;
@@ -121,6 +123,25 @@ it('leaves no dbt process and no sandbox after Ctrl-C in a hung build', async ()
     10_000,
   );
   expect(readdirSync(scratch)).toEqual([]);
+});
+
+it('goes on with a new dbt when one is killed', async () => {
+  const repo = project({ 'models/a.sql': 'select 1 as one' });
+  const base = repo.git('rev-parse', 'HEAD').trim();
+  const change = { base, head: base };
+  const spec = await specFor(repo.dir, change, {});
+  const task = { spec, signal: new AbortController().signal, report: async () => {} };
+  const outcomes = await inWorkspace(task, change, async ({ pipeline }) => {
+    const children = execFileSync('pgrep', ['-P', String(process.pid), '-f', 'worker.py'], {
+      encoding: 'utf8',
+    });
+    process.kill(Number(children), 'SIGKILL');
+    return [
+      (await pipeline.build(base)).fatal?.error,
+      (await pipeline.build(base)).results.get('model.depot.a')?.status,
+    ];
+  });
+  expect(outcomes).toEqual(['dbt was killed by SIGKILL.', 'pass']);
 });
 
 it('ends a hung build at the timeout', async () => {

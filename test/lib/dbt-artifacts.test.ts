@@ -13,6 +13,7 @@ test('reads the first failure and its invocation', () => {
   expect(read({ metadata: { generated_at: '2026-01-31T02:00:00.123456Z' }, args, results })).toEqual({
     failure: {
       node: 'model.shop.b',
+      nodes: ['model.shop.b'],
       error: 'Binder Error',
       target: 'prod',
       vars: { day: 3 },

@@ -4,7 +4,8 @@ import { z } from 'zod';
 import type { Status } from '../../../lib/proof.js';
 import type { Job } from '../../job.js';
 import type { Repository, Revision } from '../../workspace/repository.js';
-import { type Build, type BuildOptions, type Fault, fatalBuild, type Pipeline } from '../pipeline.js';
+import type { Node } from '../graph.js';
+import { type Build, type Fault, fatalBuild, type Pipeline } from '../pipeline.js';
 import type { Adapter } from './adapters.js';
 import { graphOf } from './manifest.js';
 import type { Profile } from './profile.js';
@@ -33,101 +34,102 @@ interface Parts {
   packages: string;
 }
 
-export class DbtPipeline implements Pipeline {
-  readonly kind = 'dbt';
+export function dbtPipeline(parts: Parts): Pipeline {
+  const { select = [], exclude = [] } = parts.job.spec.failure;
+  const recorded = [
+    ...select.map((item) => `--select=${item}`),
+    ...exclude.map((item) => `--exclude=${item}`),
+  ];
+  const selecting = (nodes: Node[]) => [
+    ...nodes.map(({ name }) => `--select=${name}`),
+    '--indirect-selection=empty',
+  ];
+  return {
+    kind: 'dbt',
+    build: (revision, { only, fullRefresh } = {}) =>
+      invoke(parts, revision, [
+        'build',
+        ...(only ? selecting(only) : recorded),
+        ...(fullRefresh ? ['--full-refresh'] : []),
+      ]),
+    compile: (revision, only) =>
+      invoke(parts, revision, [
+        'compile',
+        '--full-refresh',
+        '--exclude=resource_type:test',
+        ...(only ? selecting(only.filter(({ kind }) => kind === 'model')) : []),
+      ]),
+    parse: (revision) => invoke(parts, revision, ['parse']),
+    close: () => parts.worker.close(),
+  };
+}
 
-  constructor(private readonly parts: Parts) {}
+async function invoke(parts: Parts, revision: Revision, command: string[]): Promise<Build> {
+  const { job, repository, adapter, worker, folder, packages } = parts;
+  const { path } = job.spec.pipeline;
+  const target = join(folder, 'target');
+  const artifacts = ['manifest.json', 'run_results.json'].map((name) => join(target, name));
+  await Promise.all([
+    repository.checkOut(revision, [posix.join(path, packages)]),
+    adapter.handOver(),
+    writeProfile(parts),
+    ...artifacts.map((file) => rm(file, { force: true })),
+  ]);
+  const options = {
+    'project-dir': '.',
+    'profiles-dir': folder,
+    profile: parts.profile.name,
+    'target-path': target,
+    vars: JSON.stringify(job.spec.failure.vars ?? {}),
+  };
+  const flags = Object.entries(options).map(([name, value]) => `--${name}=${value}`);
+  const {
+    code,
+    error,
+    output = '',
+  } = await worker.invoke(join(repository.tree, path), [...command, ...flags, '--write-json'], adapter);
+  const [manifest, ran] = await Promise.all(artifacts.map(readJson));
+  const fatal = error === undefined ? undefined : await faultIn(parts, error, revision);
+  if (!manifest) return fatalBuild(fatal ?? { error: 'dbt wrote no manifest.' });
 
-  build(revision: Revision, { only, fullRefresh }: BuildOptions = {}): Promise<Build> {
-    const { select = [], exclude = [] } = this.parts.job.spec.failure;
-    const selection = only
-      ? [...only.map((node) => `--select=${node.name}`), '--indirect-selection=empty']
-      : [...select.map((item) => `--select=${item}`), ...exclude.map((item) => `--exclude=${item}`)];
-    return this.invoke(revision, ['build', ...selection, ...(fullRefresh ? ['--full-refresh'] : [])]);
+  const build: Build = { graph: graphOf(manifest, path), results: new Map(), fatal };
+  for (const { unique_id, status, message } of ran ? runResultsSchema.parse(ran).results : []) {
+    const result = { status: STATUSES[status] ?? 'fail', message: tidy(parts, message ?? '') };
+    build.results.set(unique_id, result);
+    // A hook is no node of the graph.
+    if (result.status === 'fail' && !build.graph.get(unique_id)) build.fatal ??= { error: result.message };
   }
+  const isExplained = build.fatal || [...build.results.values()].some(({ status }) => status === 'fail');
+  // An ephemeral model has no result, so its error is only printed.
+  const printed = /\w+ Error in .*(\n {2}.*)*/.exec(output)?.[0] ?? 'dbt failed, and named no model or test.';
+  if (code !== 0 && !isExplained) build.fatal = await faultIn(parts, printed, revision);
+  return build;
+}
 
-  compile(revision: Revision): Promise<Build> {
-    return this.invoke(revision, ['compile', '--full-refresh', '--exclude=resource_type:test']);
-  }
+/** Names the sandbox and nothing else: no secret, plugin or file system of the user's profile. */
+async function writeProfile({ adapter, folder, profile }: Parts): Promise<void> {
+  const output = { ...adapter.output, schema: profile.schema, threads: profile.threads };
+  const profiles = { [profile.name]: { target: profile.target, outputs: { [profile.target]: output } } };
+  await mkdir(folder, { recursive: true });
+  await writeFile(join(folder, 'profiles.yml'), JSON.stringify(profiles));
+}
 
-  /** It connects to nothing, and gives no model its `sql`. */
-  parse(revision: Revision): Promise<Build> {
-    return this.invoke(revision, ['parse']);
-  }
+async function faultIn(parts: Parts, message: string, revision: Revision): Promise<Fault> {
+  const error = tidy(parts, message);
+  const { path } = parts.job.spec.pipeline;
+  const files = [...(await parts.repository.files(revision)).keys()];
+  // A YAML error names its file from the models' folder, not from the project's.
+  const named = Array.from(
+    error.matchAll(/[^\s('"]+\.(?:sql|ya?ml|csv|py|md)\b/g),
+    ([name]) =>
+      files.find((file) => file === posix.join(path, name)) ??
+      files.find((file) => file.endsWith(`/${name}`)),
+  );
+  return { error, file: named.find(Boolean) };
+}
 
-  close(): void {
-    this.parts.worker.close();
-  }
-
-  private async invoke(revision: Revision, command: string[]): Promise<Build> {
-    const { job, repository, adapter, worker, folder, packages } = this.parts;
-    const { path } = job.spec.pipeline;
-    const target = join(folder, 'target');
-    const artifacts = ['manifest.json', 'run_results.json'].map((name) => join(target, name));
-    await Promise.all([
-      repository.checkOut(revision, [posix.join(path, packages)]),
-      adapter.handOver(),
-      this.writeProfile(),
-      ...artifacts.map((file) => rm(file, { force: true })),
-    ]);
-    const options = {
-      'project-dir': '.',
-      'profiles-dir': folder,
-      profile: this.parts.profile.name,
-      'target-path': target,
-      vars: JSON.stringify(job.spec.failure.vars ?? {}),
-    };
-    const flags = Object.entries(options).map(([name, value]) => `--${name}=${value}`);
-    const {
-      code,
-      error,
-      output = '',
-    } = await worker.invoke(join(repository.tree, path), [...command, ...flags, '--write-json'], adapter);
-    const [manifest, ran] = await Promise.all(artifacts.map(readJson));
-    const fatal = error === undefined ? undefined : await this.faultIn(error, revision);
-    if (!manifest) return fatalBuild(fatal ?? { error: 'dbt wrote no manifest.' });
-
-    const build: Build = { graph: graphOf(manifest, path), results: new Map(), fatal };
-    for (const { unique_id, status, message } of ran ? runResultsSchema.parse(ran).results : []) {
-      const result = { status: STATUSES[status] ?? 'fail', message: this.tidy(message ?? '') };
-      build.results.set(unique_id, result);
-      // A hook is no node of the graph.
-      if (result.status === 'fail' && !build.graph.get(unique_id)) build.fatal ??= { error: result.message };
-    }
-    const isExplained = build.fatal || [...build.results.values()].some(({ status }) => status === 'fail');
-    // An ephemeral model has no result, so its error is only printed.
-    const printed =
-      /\w+ Error in .*(\n {2}.*)*/.exec(output)?.[0] ?? 'dbt failed, and named no model or test.';
-    if (code !== 0 && !isExplained) build.fatal = await this.faultIn(printed, revision);
-    return build;
-  }
-
-  /** Names the sandbox and nothing else: no secret, plugin or file system of the user's profile. */
-  private async writeProfile(): Promise<void> {
-    const { adapter, folder, profile } = this.parts;
-    const output = { ...adapter.output, schema: profile.schema, threads: profile.threads };
-    const profiles = { [profile.name]: { target: profile.target, outputs: { [profile.target]: output } } };
-    await mkdir(folder, { recursive: true });
-    await writeFile(join(folder, 'profiles.yml'), JSON.stringify(profiles));
-  }
-
-  private async faultIn(message: string, revision: Revision): Promise<Fault> {
-    const error = this.tidy(message);
-    const { path } = this.parts.job.spec.pipeline;
-    const files = [...(await this.parts.repository.files(revision)).keys()];
-    // A YAML error names its file from the models' folder, not from the project's.
-    const named = Array.from(
-      error.matchAll(/[^\s('"]+\.(?:sql|ya?ml|csv|py|md)\b/g),
-      ([name]) =>
-        files.find((file) => file === posix.join(path, name)) ??
-        files.find((file) => file.endsWith(`/${name}`)),
-    );
-    return { error, file: named.find(Boolean) };
-  }
-
-  private tidy(message: string): string {
-    return this.parts.adapter.tidy(message).replaceAll(`${this.parts.repository.tree}/`, '').trim();
-  }
+function tidy({ adapter, repository }: Parts, message: string): string {
+  return adapter.tidy(message).replaceAll(`${repository.tree}/`, '').trim();
 }
 
 async function readJson(file: string): Promise<unknown> {

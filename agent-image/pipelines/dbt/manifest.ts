@@ -79,6 +79,8 @@ const KINDS: Record<string, Node['kind']> = {
   exposure: 'exposure',
 };
 
+const READS_GRAPH = /\{[{%][^}]*\bgraph\b/;
+
 /** `path` is the project's folder in the repository. */
 export function graphOf(json: unknown, path: string): Graph {
   const manifest = manifestSchema.parse(json);
@@ -95,6 +97,7 @@ export function graphOf(json: unknown, path: string): Graph {
       const isHook = entry.resource_type === 'operation';
       const isStored = kind === 'source' || (kind === 'model' && materialization !== 'ephemeral' && !isHook);
       const isOwn = entry.package_name === manifest.metadata.project_name;
+      const macros = macrosOf(entry, manifest);
       const node = {
         id: entry.unique_id,
         name: entry.source_name ? `${entry.source_name}.${entry.name}` : entry.name,
@@ -105,7 +108,8 @@ export function graphOf(json: unknown, path: string): Graph {
         materialization,
         sql: (entry.language === 'sql' && readable(entry.compiled_code ?? '')) || undefined,
         template: entry.language === 'sql' ? entry.raw_code : undefined,
-        macros: digestOf(macrosOf(entry, manifest)),
+        macros: digestOf(macros),
+        readsProject: [entry.raw_code, ...macros].some((text) => READS_GRAPH.test(text ?? '')),
         fingerprint: fingerprintOf(entry, manifest),
         keys: keys.get(entry.unique_id) ?? [],
         owner: ownerOf(entry),

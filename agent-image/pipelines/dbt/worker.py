@@ -1,12 +1,15 @@
-"""Imports dbt once, then forks for each command. Reads a JSON request a line; answers with an exit code."""
+"""
+Runs dbt's commands in one process, a JSON request and answer to a line. dbt generates much of its own code on
+first use, so even a fork for each command would spend most of a small build on that.
+"""
 
 import functools
 import gc
 import json
 import os
+import queue
 import sys
 import threading
-import traceback
 import types
 import weakref
 
@@ -41,7 +44,6 @@ def install_lockdown():
 @functools.cache
 def install_gate():
     """Asks the parent what to run in place of each statement that dbt would send to Snowflake."""
-    import dbt.adapters.snowflake  # Here, so that no fork has to.
     from snowflake.connector.cursor import SnowflakeCursor
     from snowflake.connector.errors import ProgrammingError
 
@@ -64,32 +66,36 @@ def install_gate():
     SnowflakeCursor.execute = gated
 
 
-def die_with_parent(lifeline):
-    """The read returns once the parent is gone, even by SIGKILL, which it cannot pass on."""
-    os.read(lifeline, 1)
-    os._exit(2)
+def release_duckdb():
+    """The adapter would keep the sandbox's file open, and locked, for the next command."""
+    connections = sys.modules.get("dbt.adapters.duckdb.connections")
+    manager = connections and connections.DuckDBConnectionManager
+    if manager and manager._ENV:
+        manager._ENV.close()
+        manager.close_all_connections()
 
 
 def invoke(request):
-    log = os.open(request["log"], os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(log, 1)
-    os.dup2(log, 2)
-    code = 2
-    try:
-        os.environ.update(request["env"])
-        os.chdir(request["cwd"])
-        result = dbtRunner().invoke(request["args"])
-        code = 0 if result.success else 2 if result.exception else 1
-        if result.exception:
-            with open(request["error"], "w", encoding="utf-8") as file:
-                file.write(str(result.exception))
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(code)
+    """The answer: an exit code, and why dbt stopped if it did not get to the end."""
+    with open(request["log"], "wb") as log:
+        os.dup2(log.fileno(), 1)
+    os.environ.update(request["env"])
+    os.chdir(request["cwd"])
+    if request["gated"]:
+        install_gate()
+    result = dbtRunner().invoke(request["args"])
+    release_duckdb()
+    sys.stdout.flush()
+    if result.exception:
+        return {"code": 2, "error": str(result.exception).strip()}
+    return {"code": 0 if result.success else 1}
+
+
+def listen(lines, requests):
+    """The lines end when the parent is gone, even by SIGKILL, which it cannot pass on."""
+    for line in lines:
+        requests.put(json.loads(line))
+    os._exit(0)
 
 
 try:
@@ -97,19 +103,13 @@ try:
 except ImportError:
     pass  # Another adapter. A profile that asks for the plugin then fails to load.
 
-# What the command line would import in every fork.
+# These load while the parent still copies the warehouse.
 import dbt.task.build
 import dbt.task.compile
 
-lifeline, held = os.pipe()
 gc.freeze()
-for line in sys.stdin:
-    request = json.loads(line)
-    if request["gated"]:
-        install_gate()
-    child = os.fork()
-    if child == 0:
-        os.close(held)
-        threading.Thread(target=die_with_parent, args=[lifeline], daemon=True).start()
-        invoke(request)
-    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+lines, answers, requests = open(os.dup(0)), open(os.dup(1), "w"), queue.SimpleQueue()
+os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+threading.Thread(target=listen, args=[lines, requests], daemon=True).start()
+while True:
+    print(json.dumps(invoke(requests.get())), file=answers, flush=True)

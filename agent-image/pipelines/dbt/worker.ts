@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { existsSync, readFileSync, realpathSync } from 'node:fs';
-import { mkdir, readFile, rm } from 'node:fs/promises';
+import { mkdir, readFile } from 'node:fs/promises';
 import { delimiter, dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { Duplex } from 'node:stream';
@@ -12,7 +12,9 @@ import { isReservedVariable, pickVariables } from '../../../lib/secrets.js';
 import type { Job } from '../../job.js';
 import type { Adapter } from './adapters.js';
 
-export interface Invocation {
+const answerSchema = z.object({ code: z.number(), error: z.string().optional() });
+
+interface Invocation {
   code: number;
   /** Why dbt stopped, when it did not get to the end. */
   error?: string;
@@ -29,18 +31,21 @@ const DBT_OPTION =
 
 /** The user's own dbt, kept warm: starting it costs more than most builds. */
 export class DbtWorker {
-  private readonly process;
-  private readonly answers: AsyncIterator<string>;
-  private stderr = '';
+  private python;
   private adapter?: Adapter;
 
   constructor(
     private readonly job: Job,
     private readonly folder: string,
   ) {
+    this.python = this.start();
+  }
+
+  private start() {
+    const { job } = this;
     const variables = job.spec.pipeline.variables.filter((name) => !isReservedVariable(name));
     const script = join(packageRoot, 'agent-image/pipelines/dbt/worker.py');
-    this.process = spawn(pythonOfDbt(), [script], {
+    const child = spawn(pythonOfDbt(), [script], {
       // The fourth carries each statement here for approval, and the answer back.
       stdio: ['pipe', 'pipe', 'pipe', 'pipe'],
       signal: job.signal,
@@ -52,15 +57,17 @@ export class DbtWorker {
         SNOWFLAKE_DISABLE_PLATFORM_DETECTION: 'true',
         SF_TELEMETRY_DISABLE_CONNECTION_SHAPE: 'true',
         PYTHONUTF8: '1',
-        OBJC_DISABLE_INITIALIZE_FORK_SAFETY: 'YES',
       },
     });
-    const remember = (problem: unknown) => (this.stderr = `${this.stderr}${String(problem)}`.slice(-1000));
-    this.process.on('error', remember).stdin.on('error', remember);
-    this.process.stderr.on('data', remember);
-    const lines = createInterface({ input: this.process.stdout, signal: job.signal });
-    this.answers = lines[Symbol.asyncIterator]();
-    const gate = this.process.stdio[3];
+    let stderr = '';
+    const remember = (problem: unknown) => (stderr = `${stderr}${String(problem)}`.slice(-1000));
+    child.on('error', remember).stdin.on('error', remember);
+    child.stderr.on('data', remember);
+    const answers = createInterface({ input: child.stdout, signal: job.signal })[Symbol.asyncIterator]();
+    const ending = new Promise<{ signal: string | null; stderr: string }>((resolve) =>
+      child.on('close', (_, signal) => resolve({ signal, stderr })),
+    );
+    const gate = child.stdio[3];
     if (gate instanceof Duplex) {
       createInterface({ input: gate.on('error', remember) })
         .on('error', remember)
@@ -68,6 +75,7 @@ export class DbtWorker {
           void this.answerTo(line).then((answer) => gate.write(`${JSON.stringify(answer)}\n`));
         });
     }
+    return { requests: child.stdin, answers, ending };
   }
 
   private async answerTo(line: string): Promise<{ statements?: string[]; error?: string }> {
@@ -82,25 +90,28 @@ export class DbtWorker {
 
   async invoke(cwd: string, args: string[], adapter?: Adapter): Promise<Invocation> {
     this.adapter = adapter;
-    const files = { log: join(this.folder, 'output.txt'), error: join(this.folder, 'error.txt') };
+    const log = join(this.folder, 'output.txt');
     await mkdir(this.folder, { recursive: true });
-    await rm(files.error, { force: true });
     const quiet = ['--no-use-colors', '--log-level-file', 'none', '--log-path', this.folder];
-    this.process.stdin.write(
-      `${JSON.stringify({ cwd, args: [...args, ...quiet], env: adapter?.secrets ?? {}, gated: Boolean(adapter?.admit), ...files })}\n`,
+    const { requests, answers, ending } = this.python;
+    requests.write(
+      `${JSON.stringify({ cwd, args: [...args, ...quiet], env: adapter?.secrets ?? {}, gated: Boolean(adapter?.admit), log })}\n`,
     );
-    const answer = await this.answers.next();
+    const answer = await answers.next();
     this.job.signal.throwIfAborted();
-    if (answer.done) throw new UsageError(`dbt did not start: ${this.stderr.trim()}\n${ADVICE}`);
-    const code = Number(answer.value);
-    if (code === 0) return { code };
-    if (code === 1) return { code, output: await readFile(files.log, 'utf8') };
-    const error = await readFile(files.error, 'utf8').catch(() => readFile(files.log, 'utf8'));
-    return { code, error: code < 0 ? `dbt was killed by signal ${-code}.` : error.trim() };
+    if (answer.done) {
+      const { signal, stderr } = await ending;
+      if (!signal) throw new UsageError(`dbt did not start: ${stderr.trim()}\n${ADVICE}`);
+      // One patch that exhausts the memory must not end the run.
+      this.python = this.start();
+      return { code: 2, error: `dbt was killed by ${signal}.` };
+    }
+    const { code, error } = answerSchema.parse(JSON.parse(answer.value));
+    return { code, error, output: code === 1 ? await readFile(log, 'utf8') : undefined };
   }
 
   close(): void {
-    this.process.stdin.end();
+    this.python.requests.end();
   }
 }
 

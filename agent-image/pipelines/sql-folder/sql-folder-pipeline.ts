@@ -27,6 +27,7 @@ export function sqlFolderPipeline(
   return {
     kind: 'sql',
     compile,
+    parse: compile,
     build: async (revision, options) => runFolder(await compile(revision), warehouse, options?.only),
     close() {},
   };

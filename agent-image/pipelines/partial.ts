@@ -1,0 +1,58 @@
+// Builds and compilations of part of a project, which give that part what the whole would.
+import type { Revision } from '../workspace/repository.js';
+import { Graph, type Node } from './graph.js';
+import { type Build, isRunnable, type Pipeline } from './pipeline.js';
+
+/** These nodes and their readers, all that those are built from, and the tests of just these. */
+export function regionAround(graph: Graph, nodes: Node[]): Node[] {
+  const subjects = nodes.flatMap((node) => (node.kind === 'test' ? graph.parentsOf(node) : node));
+  const region = new Set(graph.upstream(graph.downstream([...nodes, ...subjects])));
+  const isTestOfIt = (node: Node) =>
+    node.kind === 'test' && graph.parentsOf(node).every((parent) => region.has(parent));
+  return graph.nodes.filter((node) => isRunnable(node) && (region.has(node) || isTestOfIt(node)));
+}
+
+/** Builds a region. `undefined` when some of it did not run, as a node with a name that cannot be selected. */
+export async function buildPart(
+  pipeline: Pipeline,
+  revision: Revision,
+  only: Node[],
+): Promise<Build | undefined> {
+  const build = await pipeline.build(revision, { only });
+  return only.every(({ id }) => build.results.has(id)) ? { ...build, isPartial: true } : undefined;
+}
+
+/** The graph, with the SQL that `other` has for the nodes that `takes`. */
+export function withSqlFrom(graph: Graph, other: Graph, takes: (node: Node) => boolean): Graph {
+  return new Graph(
+    graph.nodes.map((node) => (takes(node) ? { ...node, sql: other.get(node.id)?.sql } : node)),
+  );
+}
+
+const compiled = new WeakMap<Build, Promise<Graph>>();
+
+/**
+ * A build has no SQL for what it did not run, and only the increment's for an incremental model. The sandbox must
+ * hold the build, since a model may ask it for its columns.
+ */
+export function compiledGraph(pipeline: Pipeline, revision: Revision, build: Build): Promise<Graph> {
+  const graph = compiled.get(build) ?? compile(pipeline, revision, build.graph);
+  compiled.set(build, graph);
+  return graph;
+}
+
+async function compile(pipeline: Pipeline, revision: Revision, graph: Graph): Promise<Graph> {
+  const lacksSql = ({ kind, materialization, sql }: Node) =>
+    kind === 'model' && (materialization === 'incremental' || !sql);
+  const lacking = graph.nodes.filter(lacksSql);
+  if (
+    !lacking.some(({ materialization = '' }) => /^((dynamic_)?table|view|incremental)$/.test(materialization))
+  )
+    return graph;
+  // Each name that is selected costs a pass over the project.
+  const rest = await pipeline.compile(
+    revision,
+    lacking.length * 2 < graph.nodes.length ? lacking : undefined,
+  );
+  return rest.fatal ? graph : withSqlFrom(graph, rest.graph, lacksSql);
+}

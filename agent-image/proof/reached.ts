@@ -1,0 +1,78 @@
+// What a change reaches in a dbt project, told before anything is built.
+import { posix } from 'node:path';
+import type { Graph, Node } from '../pipelines/graph.js';
+import { isRunnable } from '../pipelines/pipeline.js';
+import { canMean, sameRelation, tablesRead } from '../sql/names.js';
+import type { Revision } from '../workspace/repository.js';
+import type { Workspace } from '../workspace/workspace.js';
+import type { Baseline } from './baseline.js';
+
+/** These can change any model's SQL, and leave its node as it was. */
+const PROJECT_FILE = /^(dbt_project|packages|package-lock|dependencies|selectors|vars|catalogs)\.ya?ml$/i;
+
+export interface Reached {
+  graph: Graph;
+  /** What the change edits or adds, and all that reads it. */
+  nodes: Node[];
+}
+
+/** `undefined` when only building everything would tell, as after an edit to a macro, a variable or a data file. */
+export async function reachedFrom(
+  { repository, pipeline }: Workspace,
+  base: Baseline,
+  revision: Revision,
+): Promise<Reached | undefined> {
+  if (pipeline.kind !== 'dbt' || base.build.fatal) return undefined;
+  const files = await repository.changedFiles(base.revision, revision);
+  const sqlFiles = files.filter((file) => /\.sql$/i.test(file));
+  const isProperties = (file: string) =>
+    /\.(ya?ml|md)$/i.test(file) && !PROJECT_FILE.test(posix.basename(file));
+  if (!files.every((file) => sqlFiles.includes(file) || isProperties(file))) return undefined;
+
+  const { graph, fatal } = await pipeline.parse(revision);
+  const before = base.build.graph;
+  const known = new Set([...before.nodes, ...graph.nodes].map(({ file }) => file));
+  const hasMoved = ({ id, relation }: Node) => relation && !sameRelation(relation, graph.get(id)?.relation);
+  if (fatal || !sqlFiles.every((file) => known.has(file)) || before.nodes.some(hasMoved)) return undefined;
+  const edited = graph.nodes.filter(
+    (node) => node.readsProject || summaryOf(node) !== summaryOf(before.get(node.id)),
+  );
+  return { graph, nodes: graph.downstream(edited) };
+}
+
+/** A macro can read any property of its model, so more counts here than in a fingerprint. */
+function summaryOf(node: Node | undefined): string {
+  const described = node?.kind === 'source' ? [] : [node?.description, node?.columns, node?.tags];
+  return JSON.stringify([node?.fingerprint, node?.parents.toSorted(), node?.guards, node?.meta, described]);
+}
+
+/** Building it over the base's build gives what building it over production would. */
+export function isRepeatable(base: Baseline, { id, kind, materialization, hasHooks }: Node): boolean {
+  const hasRun = base.fresh.has(id) || base.build.results.get(id)?.status === 'fail';
+  const isReplacedWhole = materialization === 'table' || materialization === 'view';
+  return kind === 'test' || !hasRun || (isReplacedWhole && !hasHooks && !base.build.graph.get(id)?.hasHooks);
+}
+
+/** Whether any node names one of these tables without declaring it, as in a hook or through `this`. */
+export function hasHiddenReader(graph: Graph, nodes: Node[]): boolean {
+  const tables = nodes.filter((node) => node.kind === 'model' && isRunnable(node));
+  const mentionedIn = (text: string) => {
+    const words = new Set(text.toLowerCase().match(/[\p{L}\p{N}_$]+/gu));
+    return tables.filter(({ relation }) => {
+      const name = relation?.name.toLowerCase() ?? '';
+      return words.has(name) || (/\W/.test(name) && text.toLowerCase().includes(name));
+    });
+  };
+  return graph.nodes.some((node) => {
+    const { sql = '', hasHooks, settings = '', template = '', relation } = node;
+    if (hasHooks && mentionedIn(relation ? settings : template).some(({ id }) => id !== node.id)) return true;
+    const declared = new Set(graph.inputsOf(node).map(({ id }) => id));
+    const undeclared = mentionedIn(sql).filter(({ id }) => !declared.has(id));
+    return (
+      undeclared.length > 0 &&
+      tablesRead(sql).some(({ parts }) =>
+        undeclared.some((table) => table.relation && canMean(parts, table.relation)),
+      )
+    );
+  });
+}

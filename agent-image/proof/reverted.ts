@@ -1,0 +1,24 @@
+import { suspectsOf, undone } from '../history/guilty-commit.js';
+import { type Fault, faultsOf } from '../pipelines/pipeline.js';
+import type { Workspace } from '../workspace/workspace.js';
+import type { Base } from './base.js';
+import { type Baseline, keepBaseline } from './baseline.js';
+
+/** The base without the recent commit that broke it, if there is one. It leaves that build in the sandbox. */
+export async function revertedBaseline(
+  workspace: Workspace,
+  base: Base,
+  fault: Fault,
+  isSeparate: (fault: Fault) => boolean,
+): Promise<Baseline | undefined> {
+  for (const guilty of await suspectsOf(workspace, (await base.baseline()).build, fault)) {
+    const revision = await undone(workspace, workspace.base, guilty);
+    const build = await base.buildOf(revision);
+    const mayRemain = faultsOf((await base.baseline()).build)
+      .filter((other) => other.node?.id !== fault.node?.id && isSeparate(other))
+      .map(({ node }) => node?.id);
+    const isMended = faultsOf(build).every(({ node }) => node && mayRemain.includes(node.id));
+    if (isMended) return { ...(await keepBaseline(workspace, 'reverted', revision, build)), guilty };
+  }
+  return undefined;
+}
