@@ -37,6 +37,11 @@ export class Session {
           if (statement?.statementType !== StatementType.SELECT) throw new Error('Give exactly one SELECT.');
           const reader = await statement.streamAndReadUntil(rows + 1);
           const values = reader.getRows();
+          // A result that is not read to its end keeps the file locked after `close`.
+          if (!reader.done) {
+            this.connection.interrupt();
+            await reader.readAll().catch(() => {});
+          }
           return {
             columns: reader.columnNames().map((name, at) => ({ name, type: String(reader.columnType(at)) })),
             rows: values
@@ -45,7 +50,7 @@ export class Session {
             isCut: values.length > rows,
           };
         } finally {
-          // A statement that is left open keeps the file locked after `close`.
+          // So does a statement that is left open.
           statement?.destroySync();
         }
       } finally {

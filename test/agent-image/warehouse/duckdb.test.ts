@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
@@ -33,6 +34,15 @@ it("shows production's views over production's tables, whatever the sandbox hold
   expect((await warehouse.query(both)).rows).toEqual([['1', '2']]);
   await warehouse.reset();
   expect((await warehouse.query(both)).rows).toEqual([['1', '1']]);
+});
+
+it('lets go of the sandbox after a result that was cut short', async () => {
+  const warehouse = await warehouseWith('create table t as from range(5000)');
+  expect((await warehouse.query('from t', { rows: 50 })).isCut).toBe(true);
+  await warehouse.close();
+  const open = `await (await import('@duckdb/node-api')).DuckDBInstance.create(process.argv[1])`;
+  const other = spawnSync(process.execPath, ['--input-type=module', '-e', open, warehouse.fileOf('sandbox')]);
+  expect([other.status, String(other.stderr)]).toEqual([0, '']);
 });
 
 it("copies commits that are still in a live writer's log", async () => {
