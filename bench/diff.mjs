@@ -17,6 +17,7 @@ const tables = (rows) => `
     (hash(n, 3) % 100000 / 100)::decimal(12, 2) as amount, hash(n, 4) % 1000 / 7 as weight, n % 3 = 0 as is_gift
   from range(${rows}) as t (n);
   create table after as select * replace ((amount + (id % 100 = 0)::int)::decimal(12, 2) as amount) from before;
+  create table shuffled as from after order by hash(id);
   checkpoint`;
 
 async function timesFor(rows) {
@@ -26,16 +27,20 @@ async function timesFor(rows) {
   // As the proof's own connection has it.
   await session.run("set disabled_optimizers = 'common_subexpressions'");
   const warehouse = { dialect: duckdbDialect, query: (sql) => session.query(sql) };
-  const [before, after] = [
+  const [before, after, shuffled] = [
     await datasetOf(warehouse, 'from before'),
     await datasetOf(warehouse, 'from after'),
+    await datasetOf(warehouse, 'from shuffled'),
   ];
   const hash = `hash(${before.columns.map(({ name }) => name).join(', ')})`;
-  const times = await medians(
-    3,
-    async () => assert.equal((await diff(warehouse, before, after, [['id']])).changed, rows / 100),
-    () => session.query(`select (select bit_xor(${hash}) from before), (select bit_xor(${hash}) from after)`),
-  );
+  const against = (other) => [
+    async () => assert.equal((await diff(warehouse, before, other, [['id']])).changed, rows / 100),
+    () =>
+      session.query(
+        `select (select bit_xor(${hash}) from before), (select bit_xor(${hash}) from ${other.from})`,
+      ),
+  ];
+  const times = await medians(5, ...against(after), ...against(shuffled));
   session.close();
   return { times, columns: before.columns.map(({ name }) => name) };
 }
@@ -55,6 +60,7 @@ function reladiff(columns) {
 
 const small = await timesFor(1e6);
 const { times, columns } = await timesFor(1e7);
-atMost(4, 'diff of 10M rows, to hashing both tables', ...times);
+atMost(4, 'diff of 10M rows, to hashing both tables', times[0], times[1]);
+atMost(4, 'the same with one side shuffled', times[2], times[3]);
 atMost(1.5, 'the same, to ten diffs of 1M rows', times[0], 10 * small.times[0]);
 atMost(1 / 3, 'the same, to reladiff', times[0], await reladiff(columns));

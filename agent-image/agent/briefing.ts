@@ -7,11 +7,12 @@ import { unlessRefused } from '../warehouse/warehouse.js';
 import { isSecretFile } from '../workspace/repository.js';
 import { recentCommits } from './tools/code-tools.js';
 import { describeTable, formatRows, lineageOf } from './tools/data-tools.js';
+import { listingOf } from './tools/listing.js';
+import { MAX_FAULTS } from './tools/proof-tools.js';
 import type { Veil } from './veil.js';
 
 const MAX_SECTION_LENGTH = 8000;
 const MAX_INPUTS = 16;
-const MAX_FAULTS = 5;
 const FEEDBACK = 'Feedback from';
 
 type Section = [title: string, text: string | undefined];
@@ -20,7 +21,6 @@ type Section = [title: string, text: string | undefined];
 export async function briefingOf(inquiry: Inquiry, veil: Veil): Promise<string> {
   const { workspace, build, fault, diagnosis } = inquiry;
   const { path, id } = workspace.job.spec.pipeline;
-  const files = [...(await workspace.repository.files(workspace.base)).keys()];
   const sections: Section[] = [
     ...faultsOf(build)
       .slice(0, MAX_FAULTS)
@@ -29,7 +29,7 @@ export async function briefingOf(inquiry: Inquiry, veil: Veil): Promise<string> 
     ['What triage and the playbooks found', [...diagnosis.evidence, ...diagnosis.tried].join('\n')],
     ...aboutEarlier(workspace.job.spec),
     ['Recent commits', await recentCommits(workspace, path, 8)],
-    ['Files', files.filter((file) => path === '.' || file.startsWith(`${path}/`)).join('\n')],
+    ['Files', listingOf((await workspace.repository.files(workspace.base)).keys(), path)],
   ];
   const kind = workspace.pipeline.kind === 'dbt' ? 'a dbt project' : 'a folder of SQL files';
   const opening = `The pipeline ${id}, ${kind} on ${workspace.warehouse.dialect.name}, failed. The failure is reproduced in the sandbox.`;

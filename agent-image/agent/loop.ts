@@ -2,7 +2,7 @@ import type Anthropic from '@anthropic-ai/sdk';
 import type { Spend } from '../../lib/run-spec.js';
 import type { Job } from '../job.js';
 import { Budget, type Cap, type Turn } from './budget.js';
-import { modelId } from './models.js';
+import { describeTurn, modelId } from './models.js';
 import { backOff, connect, request, type Failure } from './request.js';
 import { declare, runCalls, sendable } from './tool-calls.js';
 import type { Tool } from './tool.js';
@@ -96,6 +96,8 @@ class Loop {
     if (!('error' in reply)) budget.settle(reply.usage);
     else if (!reply.mayBeBilled) budget.refund();
     await job.report({ type: 'spend', ...budget.spent });
+    if (!('error' in reply))
+      await job.report({ type: 'progress', message: describeTurn(budget.spent.turns, reply.usage) });
     return reply;
   }
 

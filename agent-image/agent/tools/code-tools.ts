@@ -8,6 +8,7 @@ import type { Workspace } from '../../workspace/workspace.js';
 import type { Draft } from '../draft.js';
 import { defineTool, type Tool } from '../tool.js';
 import type { Veil } from '../veil.js';
+import { listingOf } from './listing.js';
 
 const MAX_FILE_BYTES = 1_000_000;
 const MAX_LINES = 500;
@@ -50,14 +51,11 @@ export function codeTools(workspace: Workspace, draft: Draft, veil: Veil): Tool[
   return [
     defineTool({
       name: 'list_files',
-      description: 'Lists the files in a folder and below it.',
+      description:
+        'Lists the files in a folder and below it. Where they are many, subfolders are only counted.',
       input: z.object({ folder: path.default('.') }),
-      async run({ folder }) {
-        const files = [...(await repository.files(draft.revision)).keys()];
-        return (
-          files.filter((file) => folder === '.' || file.startsWith(`${folder}/`)).join('\n') || 'No files.'
-        );
-      },
+      run: async ({ folder }) =>
+        listingOf((await repository.files(draft.revision)).keys(), folder) || 'No files.',
     }),
     defineTool({
       name: 'search',

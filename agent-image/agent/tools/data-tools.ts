@@ -10,6 +10,8 @@ import type { Veil, VeiledResult } from '../veil.js';
 
 const LIMITS = { rows: 50, seconds: 30 };
 const MAX_CELL_LENGTH = 200;
+/** More nodes than this are only named. */
+const MAX_DETAILED = 25;
 const WHY_WITHHELD =
   '[Values are withheld where they are private, or cannot be traced. Name each column in a plain SELECT, and measure with count_if(...).]';
 
@@ -101,8 +103,11 @@ export async function describeTable(warehouse: Warehouse, relation: Relation): P
 export function lineageOf(graph: Graph, node: Node): string {
   const label = ({ name, kind, materialization, relation, file, owner }: Node) =>
     `${name} (${[materialization ?? kind, relation && shortName(relation), file, owner && `owner ${owner}`].filter(Boolean).join(', ')})`;
-  const list = (title: string, nodes: Node[]) =>
-    nodes.length > 0 && `${title}:\n${nodes.map((other) => `  ${label(other)}`).join('\n')}`;
+  const list = (title: string, nodes: Node[]) => {
+    const isLong = nodes.length > MAX_DETAILED;
+    const lines = isLong ? [nodes.map(({ name }) => name).join(', ')] : nodes.map(label);
+    return nodes.length > 0 && `${title}:\n${lines.map((line) => `  ${line}`).join('\n')}`;
+  };
   const others = (nodes: Node[]) => nodes.filter((other) => other !== node && other.kind !== 'test');
   return [
     label(node),

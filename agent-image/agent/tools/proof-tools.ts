@@ -10,6 +10,8 @@ import { defineTool, type Tool } from '../tool.js';
 export const FINISH = 'finish';
 /** The first are about the patch itself, and the rest about what follows from it. */
 const MAX_FINDINGS = 25;
+const MAX_TABLES = 25;
+export const MAX_FAULTS = 5;
 
 const finishSchema = z.object({
   outcome: z
@@ -74,20 +76,29 @@ function describeTrial({ proof, build, remark }: Trial): string {
   if (faults.length > 0) {
     return [
       'Verdict: block',
-      ...faults.map((fault) => `${nameOfFault(fault)} fails:\n${clip(fault.error, 2000)}`),
+      ...firstOf(
+        MAX_FAULTS,
+        faults.map((fault) => `${nameOfFault(fault)} fails:\n${clip(fault.error, 2000)}`),
+      ),
     ].join('\n');
   }
   const passed = proof.steps.filter(({ after }) => after === 'pass' || after === 'warn').length;
-  const findings = proof.findings.slice(0, MAX_FINDINGS);
+  const findings = proof.findings.map(
+    ({ verdict, message }) => `- ${verdict === 'pass' ? 'note' : verdict}: ${message}`,
+  );
   return [
     `Verdict: ${proof.verdict}`,
     ...(remark ? [remark] : []),
     ...(proof.steps.length > 0
       ? [`${passed} of ${proof.steps.length} models and tests pass. Baseline: ${proof.baseline}.`]
       : []),
-    ...findings.map(({ verdict, message }) => `- ${verdict === 'pass' ? 'note' : verdict}: ${message}`),
-    ...proof.tables.map(describeChange),
+    ...firstOf(MAX_FINDINGS, findings),
+    ...firstOf(MAX_TABLES, proof.tables.map(describeChange)),
   ].join('\n');
+}
+
+function firstOf(limit: number, lines: string[]): string[] {
+  return lines.length > limit ? [...lines.slice(0, limit), `And ${lines.length - limit} more.`] : lines;
 }
 
 function describeChange({ name, materialization, rows_before, rows_after, shared }: TableChange): string {

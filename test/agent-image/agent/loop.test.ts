@@ -21,7 +21,26 @@ describe('a conversation', () => {
       'user',
       'assistant',
     ]);
-    expect(events('progress').map(({ message }) => message)).toEqual(['echo hello', 'finish']);
+    expect(events('progress').map(({ message }) => message.split(':')[0])).toEqual([
+      'Turn 1',
+      'echo hello',
+      'Turn 2',
+      'finish',
+    ]);
+  });
+
+  it("reports each turn's tokens as the API counted them", async () => {
+    const usage = {
+      input_tokens: 100,
+      cache_creation_input_tokens: 400,
+      cache_read_input_tokens: 4500,
+      output_tokens: 60,
+    };
+    const { run, events } = await setUp([{ parts: FINISH, usage }]);
+    await run();
+    expect(events('progress')[0]?.message).toBe(
+      'Turn 1: 5,000 input tokens, 90% from the cache, and 60 output tokens',
+    );
   });
 
   it('caches the instructions and the history, and returns thinking blocks', async () => {

@@ -64,7 +64,7 @@ it('mends text that was cut inside a character', async () => {
 it('shows each call as one short line, without control characters', async () => {
   const { run, events } = await setUp([[echo(`select\n\u001B[2J ${'x'.repeat(500)}`)], FINISH]);
   await run();
-  expect(events('progress')[0]?.message).toMatch(/^echo select \[2J x{83}…$/);
+  expect(events('progress')[1]?.message).toMatch(/^echo select \[2J x{83}…$/);
 });
 
 it('stops when the signal fires during a tool', async () => {

@@ -1,0 +1,29 @@
+import { expect, it } from 'vitest';
+import { lineageOf } from '../../../agent-image/agent/tools/data-tools.js';
+import { listingOf } from '../../../agent-image/agent/tools/listing.js';
+import { Graph, type Node } from '../../../agent-image/pipelines/graph.js';
+
+const many = (size: number, name: (at: number) => string) =>
+  Array.from({ length: size }, (_, at) => name(at));
+const FILES = ['README.md', 'models/a.sql', ...many(200, (at) => `models/marts/m${at}.sql`), 'models2/b.sql'];
+
+it('counts the files of deep folders only where there are many', () => {
+  expect(listingOf(FILES.slice(0, 3), '.')).toBe('README.md\nmodels/a.sql\nmodels/marts/m0.sql');
+  expect(listingOf(FILES, '.')).toBe('README.md\nmodels/a.sql\nmodels/marts/ (200 files)\nmodels2/b.sql');
+  expect(listingOf(FILES, 'models')).toBe('models/a.sql\nmodels/marts/ (200 files)');
+  expect(listingOf(FILES, 'models/marts').split('\n')).toHaveLength(200);
+  expect(listingOf(FILES, 'seeds')).toBe('');
+});
+
+it('only names the models of a long lineage', () => {
+  const model = (name: string): Node => {
+    const parents = name === 'root' ? [] : ['root'];
+    return { id: name, name, kind: 'model', file: `${name}.sql`, parents, fingerprint: '', keys: [] };
+  };
+  const lineage = (size: number) => {
+    const graph = new Graph(['root', ...many(size, (at) => `m${at}`)].map(model));
+    return lineageOf(graph, graph.get('root')!);
+  };
+  expect(lineage(2)).toContain('Downstream:\n  m0 (model, m0.sql)\n  m1 (model, m1.sql)');
+  expect(lineage(30)).toMatch(/Downstream:\n {2}m0, m1, .*, m29$/);
+});
