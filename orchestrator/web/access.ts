@@ -58,10 +58,10 @@ export function returnPath(asked: string | null): string {
   return asked && OWN_PAGE.test(asked) ? asked : '/runs';
 }
 
-export function loginPage(base: string, next: string, isWrong = false): Page {
+export function loginPage(base: string, next: string, problem?: string): Page {
   const body = html`<h1>Sign in</h1>
     <p>Enter this server's <code>MIDWATCH_TOKEN</code>. This browser then stays signed in for 7 days.</p>
-    ${isWrong && html`<p role="alert">${mark('bad', 'That is not the token.')}</p>`}
+    ${problem && html`<p role="alert">${mark('bad', problem)}</p>`}
     <form class="fields login" method="post" action="${base}/login">
       <input type="hidden" name="next" value="${next}" />
       <label

@@ -1,10 +1,11 @@
+import { getConnInfo } from '@hono/node-server/conninfo';
 import { type Context, Hono, type MiddlewareHandler } from 'hono';
 import { html } from 'hono/html';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import type { Kysely } from 'kysely';
 import type { z } from 'zod';
 import { UsageError } from '../../lib/errors.js';
-import { clip } from '../../lib/text.js';
+import { clip, count } from '../../lib/text.js';
 import { isSameSecret } from '../http/auth.js';
 import { checked, readBody } from '../http/body.js';
 import { Refusal } from '../http/refusal.js';
@@ -20,6 +21,7 @@ import {
   returnPath,
   startSession,
 } from './access.js';
+import { Attempts } from './attempts.js';
 import { HEADERS, type Page, render } from './layout.js';
 import { filterSchema, findRuns, versionOf, viewOf } from './queries.js';
 import { runPage } from './run/page.js';
@@ -35,6 +37,7 @@ export interface PagesOptions {
 /** They only read. Each route names its own guard, so that none leaks onto the API beside them. */
 export function pages({ db, publicUrl, now = Date.now }: PagesOptions, token: string | undefined): Hono {
   const base = (URL.parse(publicUrl ?? '')?.pathname ?? '').replace(/\/+/g, '/').replace(/\/$/, '');
+  const attempts = new Attempts();
   const isSignedIn = (c: Context) => token !== undefined && hasSession(c, token, now());
   const send = async (c: Context, page: Page, status: ContentfulStatusCode = 200) =>
     c.html(await render({ base, isSignedIn: isSignedIn(c) }, page), status, {
@@ -78,8 +81,18 @@ export function pages({ db, publicUrl, now = Date.now }: PagesOptions, token: st
     .post('/login', anyone, async (c) => {
       const form = new URLSearchParams((await readBody(c)).toString());
       const next = returnPath(form.get('next'));
-      if (token && !isSameSecret(form.get('token')?.trim() ?? '', token))
-        return send(c, loginPage(base, next, true), 401);
+      // The peer's own address, since any caller can write X-Forwarded-For.
+      const { address = '' } = getConnInfo(c).remote;
+      const seconds = attempts.secondsToWait(address, now());
+      if (seconds > 0) {
+        c.header('Retry-After', String(seconds));
+        const problem = `Too many wrong tokens. Try again in ${count(seconds, 'second')}.`;
+        return send(c, loginPage(base, next, problem), 429);
+      }
+      if (token && !isSameSecret(form.get('token')?.trim() ?? '', token)) {
+        attempts.noteWrong(address, now());
+        return send(c, loginPage(base, next, 'That is not the token.'), 401);
+      }
       if (token) startSession(c, token, base, now());
       return c.redirect(base + next, 303);
     })

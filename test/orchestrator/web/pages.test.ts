@@ -24,6 +24,29 @@ function signIn(url: string, next = '/runs', headers = {}) {
   });
 }
 
+test('ten wrong tokens close the form for the rest of the minute, and a session goes on', async () => {
+  const { url, clock } = await site();
+  const cookie = (await signIn(url)).headers.get('set-cookie')?.split(';')[0] ?? '';
+  const guesses = Array.from({ length: 12 }, (_, at) =>
+    fetch(`${url}/login`, {
+      method: 'POST',
+      body: new URLSearchParams({ token: 'wrong' }),
+      headers: { 'x-forwarded-for': `192.0.2.${at}` },
+    }),
+  );
+  const statuses = (await Promise.all(guesses)).map(({ status }) => status);
+  expect(statuses.toSorted((a, b) => a - b)).toEqual([...Array<number>(10).fill(401), 429, 429]);
+
+  clock.now += 45_000;
+  const refused = await signIn(url);
+  expect([refused.status, refused.headers.get('retry-after')]).toEqual([429, '15']);
+  expect(await refused.text()).toContain('Try again in 15 seconds.');
+  expect(await statusAt(`${url}/runs`, { cookie })).toBe(200);
+
+  clock.now += 15_000;
+  expect((await signIn(url)).status).toBe(303);
+});
+
 test('the cookie opens the pages for a week, and never the API', async () => {
   const { url, clock, ended } = await site();
   const set =
