@@ -12,7 +12,7 @@ import { meaningDrift } from './meaning.js';
 const MAX_EXPRESSION = 160;
 
 /** By node id: each renamed column's new name, by its old one. All are in lower case. */
-export type Renames = Map<string, Map<string, string>>;
+type Renames = Map<string, Map<string, string>>;
 
 export interface Drifts {
   drift: Drift[];

@@ -16,7 +16,7 @@ export interface Facts {
   outsideReads?: Map<string, number>;
 }
 
-export interface Rewrite {
+interface Rewrite {
   /** In the finding's file, as `Source` has it. Those of different findings do not overlap. */
   splices: Splice[];
   /** Where the result is the same only on today's data: a test, in the project's own kind of SQL, that returns rows once it is not. */

@@ -77,7 +77,7 @@ const CLAUSE_WORDS = new Set(
    when then else end and or returning with`.split(/\s+/),
 );
 
-export function isClauseWord(token: Token | undefined): boolean {
+function isClauseWord(token: Token | undefined): boolean {
   return token?.kind === 'word' && CLAUSE_WORDS.has(token.text.toLowerCase());
 }
 

@@ -1,4 +1,4 @@
-export type TokenKind = 'word' | 'quoted' | 'string' | 'number' | 'jinja' | 'comment' | 'symbol';
+type TokenKind = 'word' | 'quoted' | 'string' | 'number' | 'jinja' | 'comment' | 'symbol';
 
 export interface Token {
   kind: TokenKind;

@@ -4,7 +4,7 @@ import { idsOf, type Owners } from './owners.js';
 /** A comment leaves a person's decision as it was. */
 const DECISIVE = ['APPROVED', 'CHANGES_REQUESTED', 'DISMISSED'];
 
-export type Decision = Review & { user: NonNullable<Review['user']> };
+type Decision = Review & { user: NonNullable<Review['user']> };
 
 /** One approval that a change needs. Any one of `ids` can give it. */
 export interface Need {

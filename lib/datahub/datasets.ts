@@ -23,7 +23,7 @@ const datasetSchema = urnSchema.extend({
   ...labelsShape,
 });
 
-export const DATASETS = {
+const DATASETS = {
   text: `query datasets($urns: [String!]!) {
     entities(urns: $urns) { urn ...known ... on Dataset { siblings { siblings { urn ...known } } } }
   }

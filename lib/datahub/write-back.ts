@@ -16,7 +16,7 @@ export interface WriteBackInput extends Omit<Connection, 'settings'> {
   merge?: Merge;
 }
 
-export interface Merge {
+interface Merge {
   pull_request_url: string;
   commit: string;
   /** Absent: nobody approved it, and the record says so. */
@@ -24,7 +24,7 @@ export interface Merge {
   proof_digest: string;
 }
 
-export interface Written {
+interface Written {
   table: string;
   record: 'contract' | 'decision';
   /** `confirmed`: written, and read back. `kept`: there was one already. `unconfirmed`: sent, and not read back. */

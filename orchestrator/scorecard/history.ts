@@ -28,7 +28,7 @@ export function readHistory(db: Kysely<Tables>, { pipeline, since = '' }: Select
 }
 
 /** As in grouping, case does not tell pipelines apart. */
-export function isPipeline(id: string) {
+function isPipeline(id: string) {
   return sql<boolean>`lower(pipeline_id) = lower(${id.replaceAll('\0', '')})`;
 }
 

@@ -15,7 +15,7 @@ export const MEASURES = [
 export type Measure = (typeof MEASURES)[number];
 
 /** `n` is how many pull requests have the measure. */
-export interface Median {
+interface Median {
   median: number | null;
   n: number;
 }

@@ -36,7 +36,7 @@ const memberSchema = urnSchema.extend({
 type Member = z.infer<typeof memberSchema>;
 
 const INPUTS = 'properties { name } inputFields { fields { schemaFieldUrn } }';
-export const DOWNSTREAM = {
+const DOWNSTREAM = {
   text: `query downstream($urn: String!, $start: Int!, $count: Int!) {
     searchAcrossLineage(input: {
       urn: $urn, direction: DOWNSTREAM, query: "*", start: $start, count: $count

@@ -11,7 +11,7 @@ const MAX_TEXT = 20_000;
 /** What these fill is in the lineage, unless it is the project's own. */
 const WRITES = ['create', 'insert', 'merge', 'update', 'delete', 'alter', 'drop', 'truncate'];
 
-export const QUERIES = {
+const QUERIES = {
   text: `query queries($urn: String!, $start: Int!, $count: Int!) {
     listQueries(input: { datasetUrn: $urn, start: $start, count: $count }) {
       total

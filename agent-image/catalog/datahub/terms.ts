@@ -17,7 +17,7 @@ const termsSchema = z.object({ terms: listOf(z.object({ term: termSchema })) }).
 const fieldSchema = z.object({ fieldPath: z.string(), glossaryTerms: termsSchema });
 
 // A search by name would miss `net_revenue` for "Net Revenue", so all are read.
-export const GLOSSARY = {
+const GLOSSARY = {
   text: `query glossary($start: Int!, $count: Int!) {
     searchAcrossEntities(input: {
       types: [GLOSSARY_TERM], query: "*", start: $start, count: $count, searchFlags: { skipCache: true }
@@ -32,7 +32,7 @@ export const GLOSSARY = {
 };
 
 // Ingestion links terms in the first place, and people in the second.
-export const COLUMN_TERMS = {
+const COLUMN_TERMS = {
   text: `query columnTerms($urn: String!) {
     dataset(urn: $urn) {
       schemaMetadata { fields { fieldPath glossaryTerms { terms { term { ...term } } } } }

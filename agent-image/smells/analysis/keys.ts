@@ -99,7 +99,7 @@ export function inputUniqueness(
   return proofs.find(({ by }) => by === 'test') ?? proofs[0];
 }
 
-export function tableUniqueness(table: Table, question: Question): Proof | undefined {
+function tableUniqueness(table: Table, question: Question): Proof | undefined {
   const body = bodyBehind(table);
   if (body) return uniqueness(body, question);
   const { model, columns, ignoresNulls } = question;
@@ -145,7 +145,7 @@ export function groupKeys({ group, items }: Select): Expr[] | undefined {
 }
 
 /** The item that a name means. In `select lower(a) as a ... group by a` it means the table's column instead. */
-export function aliasedBy(key: Expr, select: Select): Item | undefined {
+function aliasedBy(key: Expr, select: Select): Item | undefined {
   if (key.kind !== 'column' || key.qualifier) return undefined;
   const item = select.items.find(({ name }) => name === key.name);
   const used = columnsIn(item?.expr);

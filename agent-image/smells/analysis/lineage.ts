@@ -13,7 +13,7 @@ const AGGREGATE =
 const VOLATILE =
   /^(random|uuid\w*|gen_random_uuid|seq[1248]|nextval|uniform|normal|randstr|unnest|generate_subscripts|columns)$/;
 
-export const isAggregate = ({ kind, name, over }: Expr) => kind === 'call' && !over && AGGREGATE.test(name);
+const isAggregate = ({ kind, name, over }: Expr) => kind === 'call' && !over && AGGREGATE.test(name);
 export const hasAggregate = (expr: Expr | undefined) => partsOf(expr).some(isAggregate);
 
 /** It differs from call to call, or makes more than one row or column. */

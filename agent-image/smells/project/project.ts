@@ -3,7 +3,7 @@ import type { Expr, Span, Table } from '../syntax/tree.js';
 import type { Inlined } from './macros.js';
 
 /** Columns that a test holds unique together. */
-export interface DeclaredKey {
+interface DeclaredKey {
   columns: string[];
   /** dbt's `unique` passes over NULLs, so several rows may have one. */
   allowsNulls: boolean;

@@ -3,7 +3,7 @@ import { identifierOf, type Token } from '../../sql/tokens.js';
 import { MASK, SyntaxFault } from './template.js';
 import type { Query, Span } from './tree.js';
 
-export const MAX_DEPTH = 200;
+const MAX_DEPTH = 200;
 
 export const words = (text: string) => new Set(text.trim().split(/\s+/));
 

@@ -25,7 +25,7 @@ export interface Item extends Span {
   name?: string;
 }
 
-export interface Join extends Span {
+interface Join extends Span {
   /** `left`, `inner`, `cross`, `,`, `natural left` and so on. */
   type: string;
   on?: Expr;
@@ -47,7 +47,7 @@ export interface Table extends Span {
   join?: Join;
 }
 
-export interface Clause extends Span {
+interface Clause extends Span {
   keys: Expr[];
 }
 
@@ -86,7 +86,7 @@ export interface Query extends Span {
 }
 
 /** VALUES, or a macro that stands for a whole query. */
-export interface Opaque extends Span {
+interface Opaque extends Span {
   kind: 'opaque';
   exprs: Expr[];
 }

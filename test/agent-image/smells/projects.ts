@@ -1,7 +1,7 @@
 import { findSmells } from '../../../agent-image/smells/find.js';
 import type { Facts } from '../../../agent-image/smells/findings.js';
 
-export const SCHEMA = `
+const SCHEMA = `
 sources:
   - name: app
     schema: raw
