@@ -28,7 +28,10 @@ export function termKey(name: string): string {
   return name.toLowerCase().replace(/[^\p{L}\p{N}]/gu, '');
 }
 
-export async function glossaryAt(repository: Repository, revision: Revision): Promise<Glossary> {
+export async function glossaryAt(
+  repository: Pick<Repository, 'files' | 'read'>,
+  revision: Revision,
+): Promise<Glossary> {
   const glossary: Glossary = { terms: new Map(), problems: [] };
   function add(group: unknown, path: (string | number)[]): void {
     if (path.length > 2 * MAX_DEPTH) throw new Error(`its nodes are over ${MAX_DEPTH} deep`);

@@ -1,0 +1,199 @@
+import { execFileSync } from 'node:child_process';
+import { expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { z } from 'zod';
+import { CONDITIONS } from '../../agent-image/proof/evidence.js';
+import { parsePolicy, policyJsonSchema } from '../../agent-image/proof/policy-file.js';
+import { RULES } from '../../agent-image/smells/rules/index.js';
+import { inputsSchema } from '../../cli/action/inputs.js';
+import { packageRoot } from '../../lib/package-root.js';
+import { VARIABLES } from '../../orchestrator/config/instructions.js';
+import { settingsSchema, workflowSchema } from '../../orchestrator/config/schemas.js';
+import { loadWorkflows } from '../../orchestrator/config/workflows.js';
+import { runParamsSchema } from '../../orchestrator/http/schemas.js';
+import { codeIn, keysIn, literalIn, read, rowsOf } from './manual.js';
+
+type Schema = z.core.JSONSchema.JSONSchema;
+
+interface Key {
+  path: string;
+  /** "Required", a value, or nothing. */
+  fallback: unknown;
+  choices: unknown[];
+}
+
+const CONFIGURATION = 'docs/configuration.md';
+
+const jsonSchemaOf = (schema: z.ZodType) => z.toJSONSchema(schema, { io: 'input' });
+const isSchema = (value: unknown): value is Schema => typeof value === 'object' && value !== null;
+const isEmpty = (value: unknown) => isSchema(value) && Object.keys(value).length === 0;
+
+/** The object that a schema holds: itself, a list's item, a map's value or one side of a union. */
+function objectIn(schema: Schema): Schema | undefined {
+  if (schema.properties) return schema;
+  return [schema.items, schema.additionalProperties, ...(schema.anyOf ?? [])]
+    .filter(isSchema)
+    .find(({ properties }) => properties);
+}
+
+/** Each key that has none below it. One takes its default from its parent's, where that has one. */
+function keysOf(schema: Schema, prefix = ''): Key[] {
+  const { properties = {}, required = [] } = objectIn(schema) ?? {};
+  return Object.entries(properties).flatMap(([name, child]) => {
+    if (!isSchema(child) || name === '$schema') return [];
+    const path = prefix + name;
+    if (objectIn(child)) return keysOf(child, `${path}.`);
+    const value = child.default ?? (isSchema(schema.default) ? schema.default[name] : undefined);
+    const fallback = required.includes(name) ? 'Required' : isEmpty(value) ? undefined : value;
+    return [{ path, fallback, choices: child.enum ?? [] }];
+  });
+}
+
+const POLICY_KEYS = keysOf(policyJsonSchema());
+
+/** `sections` gives the path that the keys under each heading start with. */
+const REFERENCES: { name: string; file: string; keys: Key[]; sections: Record<string, string> }[] = [
+  {
+    name: 'midwatch.json',
+    file: CONFIGURATION,
+    keys: keysOf(jsonSchemaOf(settingsSchema)),
+    sections: {
+      'midwatch.json': '',
+      pipelines: 'pipelines.',
+      'A pipeline on Kubernetes': 'pipelines.kubernetes.',
+      limits: 'limits.',
+      snowflake: 'snowflake.',
+      datahub: 'datahub.',
+      kubernetes: 'kubernetes.',
+    },
+  },
+  {
+    name: 'a workflow',
+    file: CONFIGURATION,
+    keys: keysOf(jsonSchemaOf(workflowSchema)),
+    sections: { Workflows: '', next: 'next.' },
+  },
+  {
+    name: 'policy.yml',
+    file: 'docs/policy.md',
+    keys: [
+      // The conditions have a table of their own.
+      ...POLICY_KEYS.map((key) => (key.path === 'rules.when.condition' ? { ...key, choices: [] } : key)),
+      ...['rules', 'rules.when'].map((path) => ({ path, fallback: 'Required', choices: [] })),
+    ],
+    sections: { Policy: '', Rules: 'rules.', Filters: 'rules.when.', Budget: 'budget.' },
+  },
+];
+
+/** As YAML, so that a string needs no quotes. A number may have commas. */
+function valueIn(cell = ''): unknown {
+  if (cell === 'Required') return cell;
+  if (/^[\d,]+$/.test(cell)) return Number(cell.replaceAll(',', ''));
+  return parse(literalIn(cell) ?? '') ?? undefined;
+}
+
+const byPath = (a: { path: string }, b: { path: string }) => a.path.localeCompare(b.path);
+
+test.each(REFERENCES)(
+  '$name: each key stands once, with its default and choices',
+  ({ file, keys, sections }) => {
+    const documented = rowsOf(file, 'Key')
+      .filter(({ heading }) => heading in sections)
+      .flatMap((row) => keysIn(row.Key).map((key) => ({ path: `${sections[row.heading]}${key}`, row })));
+    expect(
+      documented.map(({ path, row }) => ({ path, fallback: valueIn(row.Default) })).toSorted(byPath),
+    ).toEqual(keys.map(({ path, fallback }) => ({ path, fallback })).toSorted(byPath));
+    for (const { path, choices } of keys) {
+      const { row } = documented.find((each) => each.path === path) ?? {};
+      expect(codeIn(row?.Meaning), path).toEqual(expect.arrayContaining(choices));
+    }
+  },
+);
+
+test('no table of keys is under a heading that the test above passes over', () => {
+  for (const file of new Set(REFERENCES.map((reference) => reference.file))) {
+    const known = REFERENCES.filter((each) => each.file === file).flatMap(({ sections }) =>
+      Object.keys(sections),
+    );
+    expect(rowsOf(file, 'Key').filter(({ heading }) => !known.includes(heading))).toEqual([]);
+  }
+});
+
+test('the shipped workflows have the documented values', async () => {
+  const documented = rowsOf(CONFIGURATION, 'Workflow').map((row) => ({
+    name: literalIn(row.Workflow),
+    ...Object.fromEntries(
+      Object.entries(row).flatMap(([column, cell]) =>
+        codeIn(column).map((key) => [key, parse(cell) ?? undefined]),
+      ),
+    ),
+  }));
+  const shipped = await loadWorkflows(undefined);
+  expect(shipped).toHaveLength(documented.length);
+  for (const row of documented) {
+    const workflow: Record<string, unknown> = { ...shipped.find(({ name }) => name === row.name) };
+    expect(row).toEqual(Object.fromEntries(Object.keys(row).map((key) => [key, workflow[key]])));
+  }
+});
+
+test('the variables of instructions are listed', () => {
+  expect(read(CONFIGURATION).match(/(?<=`\$\{)\w+(?=\}`)/g)).toEqual(VARIABLES);
+});
+
+test("each condition stands once, with the default policy's verdict", () => {
+  const { rules } = parsePolicy(read('workflows/policy.yml'), 'policy.yml');
+  const general = rules.filter(({ when }) => Object.keys(when).length === 1);
+  const real = Object.keys(CONDITIONS).map(
+    (condition) => `${condition} ${general.find(({ when }) => when.condition === condition)?.then}`,
+  );
+  const documented = rowsOf('docs/policy.md', 'Condition').map(
+    (row) => `${literalIn(row.Condition)} ${literalIn(row.Default)}`,
+  );
+  expect(documented.toSorted()).toEqual(real.toSorted());
+});
+
+test('the environment has each variable that the source reads, and no other', () => {
+  /** Set by midwatch for its own processes, or by the Action's runner. */
+  const internal = /^(MIDWATCH_(JOB_\w+|POD)|GITHUB_EVENT_NAME)$/;
+  const source = execFileSync(
+    'grep',
+    ['-rhE', '--include=*.ts', '[A-Z]_[A-Z]', 'agent-image', 'cli', 'lib', 'orchestrator'],
+    { cwd: packageRoot, encoding: 'utf8' },
+  );
+  const used = source.match(/(?<=\benv\.)(MIDWATCH|GITHUB|SLACK|SMTP|ANTHROPIC|DATAHUB|DBT)_[A-Z_]+/g) ?? [];
+  const documented = rowsOf(CONFIGURATION, 'Variable').flatMap((row) => codeIn(row.Variable));
+  expect(used.filter((name) => !internal.test(name) && !documented.includes(name))).toEqual([]);
+  // The source puts these two names together.
+  const composed = ['MIDWATCH_SNOWFLAKE_URL', 'GITHUB_APP_PRIVATE_KEY_FILE'];
+  expect(documented.filter((name) => !source.includes(name) && !composed.includes(name))).toEqual([]);
+});
+
+test('the parameters of a run are listed', () => {
+  const documented = rowsOf('docs/http.md', 'Key').flatMap((row) => codeIn(row.Key));
+  expect(documented.toSorted()).toEqual(Object.keys(runParamsSchema.shape).toSorted());
+});
+
+test("the Action's inputs are listed, with their defaults", () => {
+  const defaults: Record<string, unknown> = inputsSchema.parse({ 'github-token': 'token' });
+  const documented = rowsOf('docs/github-action.md', 'Input').flatMap((row) =>
+    codeIn(row.Input).map((name) => ({ name, value: literalIn(row.Default) })),
+  );
+  expect(documented.map(({ name }) => name).toSorted()).toEqual(Object.keys(inputsSchema.shape).toSorted());
+  for (const { name, value } of documented) if (value) expect(String(defaults[name]), name).toBe(value);
+});
+
+test("the chart's values are listed", () => {
+  const values = parse(read('helm/values.yaml')) as Record<string, object>;
+  /** Their keys are the user's own, or are documented as midwatch.json's. */
+  const open = ['config', 'workflows', 'instructions', 'schedules', 'jobs', 'replicas'];
+  const real = Object.entries(values).flatMap(([name, value]) =>
+    open.includes(name) ? [name] : Object.keys(value).map((key) => `${name}.${key}`),
+  );
+  const documented = rowsOf('docs/kubernetes.md', 'Value').flatMap((row) => keysIn(row.Value));
+  expect(documented.map((key) => key.replace(/\."?NAME.*/, '')).toSorted()).toEqual(real.toSorted());
+});
+
+test('the rules of the scan are listed', () => {
+  const documented = rowsOf('docs/smells.md', 'Rule').flatMap((row) => codeIn(row.Rule));
+  expect(documented.toSorted()).toEqual(RULES.map(({ name }) => name).toSorted());
+});
