@@ -1,5 +1,6 @@
 // Column lineage inside one query. It is a suggestion: what it cannot follow shows as a plain word or a
 // missing column, and callers then fall back to the whole table.
+import { isAggregateName } from './aggregates.js';
 import { closingOf } from './names.js';
 import { isBareColumn, type Item, outline, type Scope, type Source, type Word } from './scopes.js';
 import { identifierOf, is } from './tokens.js';
@@ -28,8 +29,6 @@ export interface Trace {
 
 export type Resolver = (parts: string[]) => { id: string; columns: string[] } | undefined;
 
-const AGGREGATE =
-  /^(count\w*|sum|fsum|avg|mean|min|max|median|mode|any_value|first|last|(arg_?|bool_|bit_)\w+|(min|max)_by|\w+_?agg|list|group_concat|std\w+|var\w+_\w+|variance|(approx|quantile|percentile)\w*|corr|product)$/;
 const JOIN_WORDS = [
   'join',
   'left',
@@ -188,7 +187,7 @@ export function trace(sql: string, resolve: Resolver): Trace | undefined {
         if ((isAlias(name) && is(after, '.')) || (is(token, '.') && isAlias(identifierOf(before))))
           return plain();
         if (name === undefined) return plain(token.text);
-        if (is(after, '(')) return { ...plain(name), isAggregate: AGGREGATE.test(name) || name === 'over' };
+        if (is(after, '(')) return { ...plain(name), isAggregate: isAggregateName(name) || name === 'over' };
         const isType = is(before, 'as', '::') || after?.kind === 'string';
         const column = isType ? undefined : lookUp(word, name);
         return column ? bracketed(column) : plain(token.kind === 'quoted' ? token.text.toLowerCase() : name);

@@ -1,3 +1,4 @@
+import { isAggregateName } from '../../sql/aggregates.js';
 import type { Body, Expr, Select, Table } from '../syntax/tree.js';
 import { coreOf, partsOf } from '../syntax/walk.js';
 
@@ -8,12 +9,10 @@ export interface Output {
   select: Select;
 }
 
-const AGGREGATE =
-  /^(count(_if)?|sum|avg|min|max|m(in|ax)_by|arg_?m(in|ax)|median|mode|any_value|\w*agg|list|first|last|group_concat|bool_(and|or)|stddev\w*|var(iance\w*|_pop|_samp)|corr|covar_\w+|regr_\w+|percentile_\w+|quantile\w*|approx_\w+|hll\w*|kurtosis|skew)$/;
 const VOLATILE =
   /^(random|uuid\w*|gen_random_uuid|seq[1248]|nextval|uniform|normal|randstr|unnest|generate_subscripts|columns)$/;
 
-const isAggregate = ({ kind, name, over }: Expr) => kind === 'call' && !over && AGGREGATE.test(name);
+const isAggregate = ({ kind, name, over }: Expr) => kind === 'call' && !over && isAggregateName(name);
 export const hasAggregate = (expr: Expr | undefined) => partsOf(expr).some(isAggregate);
 
 /** It differs from call to call, or makes more than one row or column. */

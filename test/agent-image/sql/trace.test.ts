@@ -78,3 +78,13 @@ it('gives up on an expression that doubles at every step', () => {
   const steps = Array.from({ length: 40 }, (_, n) => `s${n + 1} as (select id + id as id from s${n})`);
   expect(traced(`with s0 as (from o), ${steps.join(', ')} from s40`)).toBeUndefined();
 });
+
+it.each([
+  ['var_pop', true],
+  ['bit_or', true],
+  ['count_if', true],
+  ['bit_length', false],
+  ['country_of', false],
+])('knows whether %s is an aggregate', (name, isAggregate) => {
+  expect(traced(`select ${name}(total) as v from o`)?.columns.get('v')?.isAggregate).toBe(isAggregate);
+});
