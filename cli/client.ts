@@ -34,7 +34,7 @@ export async function deliver<T>(request: Request<T>, retries: number): Promise<
       return await post(request);
     } catch (error) {
       if (error instanceof UsageError) throw error;
-      const why = `${url.origin} did not take the report: ${messageOf((error as Error).cause ?? error)}.`;
+      const why = `${url.origin} did not take the request: ${messageOf((error as Error).cause ?? error)}.`;
       if (attempt >= retries) throw new Error(`${why} Check that \`midwatch serve\` runs there.`);
       console.error(printable(`${why} Trying again.`));
       await sleep(Math.min(2 ** attempt, 30) * 1000);

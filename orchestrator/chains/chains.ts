@@ -94,7 +94,8 @@ export class Chains {
   decide(runId: string, { by, decision, feedback }: Decision): Promise<Chain> {
     return withLedger(this.books, async (ledger) => {
       const found = await findChain(ledger, runId);
-      if (!found?.step?.after) throw new Declined('unknown', `Run ${runId} waits for nobody.`);
+      if (!found?.step?.after)
+        throw new Declined('unknown', `Run ${runId} waits for nobody. Check that this is its whole id.`);
       const chain = await this.movedOn(ledger, found);
       const approvers = approversOf(chain);
       if (!approvers.some((approver) => approver.toLowerCase() === by.trim().toLowerCase()))
