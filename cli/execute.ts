@@ -3,8 +3,10 @@ import { isAtLeast, type Verdict } from '../lib/proof.js';
 import type { RunEvent } from '../lib/run-report.js';
 import type { DispatchLimits } from '../orchestrator/config/schemas.js';
 import type { Dispatcher } from '../orchestrator/dispatcher.js';
+import type { Books } from '../orchestrator/incidents/ledger.js';
 import { withLocalDispatcher } from '../orchestrator/local-dispatcher.js';
 import { withRejections } from '../orchestrator/pulls/rejections.js';
+import { submitOnce } from '../orchestrator/pulls/revert.js';
 import type { EndedRun, RunRequest } from '../orchestrator/run.js';
 import { withManners } from '../orchestrator/scans/by-hand.js';
 import { printRun } from './print.js';
@@ -24,8 +26,8 @@ export async function execute(request: RunRequest, limits: DispatchLimits): Prom
     say(`Turn ${turns} of at most ${request.max_turns}`);
   };
 
-  async function runOn(dispatcher: Dispatcher, settled: RunRequest): Promise<EndedRun> {
-    const submitted = dispatcher.submit(settled);
+  async function runOn(books: Books, dispatcher: Dispatcher, settled: RunRequest): Promise<EndedRun> {
+    const submitted = submitOnce(books, dispatcher, settled);
     const stopListening = onInterrupt(async (by) => {
       if (await dispatcher.cancel(await submitted, by)) say('Cancelled; cleaning up');
     });
@@ -38,13 +40,12 @@ export async function execute(request: RunRequest, limits: DispatchLimits): Prom
       stopListening();
     }
   }
-  const run = await withLocalDispatcher(
-    async (dispatcher, _, db) =>
-      withManners({ db, limits, now: Date.now }, await withRejections(db, request), say, (settled) =>
-        runOn(dispatcher, settled),
-      ),
-    onEvent,
-  );
+  const run = await withLocalDispatcher(async (dispatcher, _, db) => {
+    const books = { db, limits, now: Date.now };
+    return withManners(books, await withRejections(db, request), say, (settled) =>
+      runOn(books, dispatcher, settled),
+    );
+  }, onEvent);
 
   const file = pullRequestFile(run);
   if (file) await writeFile(file, `${run.report.pull_request_body?.trimEnd()}\n`, { mode: 0o600 });

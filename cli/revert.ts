@@ -1,7 +1,7 @@
 import { Command } from 'commander';
 import { type Config, loadConfig, type Workflow, workflowNamed } from '../orchestrator/config/config.js';
 import { withLocalDispatcher } from '../orchestrator/local-dispatcher.js';
-import { REVERT_WORKFLOW, revertRequest, standingRevert } from '../orchestrator/pulls/revert.js';
+import { AlreadyReverted, REVERT_WORKFLOW, revertRequest } from '../orchestrator/pulls/revert.js';
 import { runDocument } from '../orchestrator/run-document.js';
 import { conclude, execute } from './execute.js';
 import { printRun } from './print.js';
@@ -43,13 +43,16 @@ export async function revertRun(
   { run_id, reason }: { run_id: string; reason?: string },
   options: RunOptions,
 ): Promise<void> {
-  const { request, standing } = await withLocalDispatcher(async (_, store, db) => {
+  const request = await withLocalDispatcher(async (_, store, db) => {
     const order = { workflow, run_id: (await findRun(store, run_id)).id, reason };
-    const made = await revertRequest(db, config, order, options);
-    return { request: made, standing: await standingRevert(db, made) };
+    return revertRequest(db, config, order, options);
   });
-  if (!standing) return conclude(await execute(request, config.limits), options);
-  console.error(`Run ${standing.id} already reverts it.`);
-  if (options.json) printJson(runDocument(standing));
-  else printRun(standing);
+  try {
+    conclude(await execute(request, config.limits), options);
+  } catch (error) {
+    if (!(error instanceof AlreadyReverted)) throw error;
+    console.error(error.message);
+    if (options.json) printJson(runDocument(error.standing));
+    else printRun(error.standing);
+  }
 }

@@ -55,7 +55,7 @@ export type Diagnosis = z.infer<typeof diagnosisSchema>;
 
 /** Why a run stopped short of a conclusion. `deployment`: a fault that every run would hit, such as a bad key. */
 export const stopSchema = z.object({
-  reason: z.enum(['cancel', 'deadline', 'usage', 'deployment', 'fault']),
+  reason: z.enum(['cancel', 'deadline', 'usage', 'deployment', 'outage', 'fault']),
   message: z.string(),
 });
 export type Stop = z.infer<typeof stopSchema>;

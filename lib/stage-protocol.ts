@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { messageOf, UsageError } from './errors.js';
+import { Outage } from './outage.js';
 import { runEventSchema, stageSchema, type Stage, type Stop } from './run-report.js';
 import { deadlineOf, runSpecSchema, type RunSpec } from './run-spec.js';
 
@@ -35,5 +36,6 @@ export function errorStop(error: unknown, stage: Stage): Stop {
     return { reason: 'deployment', message };
   }
   if (error instanceof UsageError) return { reason: 'usage', message };
+  if (error instanceof Outage) return { reason: 'outage', message };
   return { reason: 'fault', message: `The ${stage} stage failed: ${message}` };
 }

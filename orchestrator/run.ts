@@ -77,6 +77,7 @@ const STOPS: Record<Stop['reason'], { title: string; next: string }> = {
   deadline: { title: 'Out of time', next: 'Run it again with a higher timeout_minutes.' },
   usage: { title: 'Could not run as configured', next: 'Correct that, and run it again.' },
   deployment: { title: 'midwatch is not set up to run', next: 'Correct that first: every run will hit it.' },
+  outage: { title: 'A service was unavailable', next: 'Run it again when that service is back.' },
   fault: { title: 'midwatch failed', next: 'Run it again. If this repeats, report it as a bug in midwatch.' },
 };
 

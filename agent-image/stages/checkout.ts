@@ -3,7 +3,9 @@ import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf, UsageError } from '../../lib/errors.js';
 import { githubToken } from '../../lib/forge/github-auth.js';
-import { gitCredentials, gitIn } from '../../lib/git.js';
+import { remoteGitIn } from '../../lib/forge/remote-git.js';
+import { gitCredentials } from '../../lib/git.js';
+import { Outage } from '../../lib/outage.js';
 import { fetchesFromGithub } from '../../lib/run-spec.js';
 import { handover, type Job } from '../job.js';
 import { installPackages } from '../pipelines/dbt/packages.js';
@@ -23,13 +25,17 @@ export async function checkout(job: Job): Promise<void> {
   const isRemote = github && fetchesFromGithub(job.spec);
   const token = isRemote ? await githubToken(github, 'read', process.env, job.signal) : undefined;
   const url = token && github ? github.git_url : pipeline.repo;
-  const git = gitIn(gitDir, { env: github && gitCredentials(github.git_url, token), signal: job.signal });
+  const git = remoteGitIn(gitDir, {
+    env: github && gitCredentials(github.git_url, token),
+    signal: job.signal,
+  });
   await git('init', '--bare');
   const branch = pipeline.branch ? `refs/heads/${pipeline.branch}` : 'HEAD';
   const head = job.spec.pull_request_branch;
   const refs = [`${branch}:${BASE_REF}`, ...(head ? [`refs/heads/${head}:${HEAD_REF}`] : [])];
   await git('fetch', '--no-tags', `--depth=${HISTORY_DEPTH}`, '--', url, ...refs).catch((error: unknown) => {
     job.signal.throwIfAborted();
+    if (error instanceof Outage) throw error;
     throw new UsageError(
       `Cannot fetch ${pipeline.branch ?? 'HEAD'} from ${url}: ${messageOf(error)}\nCheck the pipeline's "repo" and "branch", and the token's access.`,
     );

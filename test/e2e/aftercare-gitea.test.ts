@@ -161,11 +161,13 @@ it.each(['merge', 'squash', 'rebase'] as const)(
     push('main', { 'after.sql': 'create or replace view later as select 2 as n' }, 'Add another');
 
     const args = ['revert', run.run_id.slice(0, -2), '--publish', '--json'];
-    const revert = (await midwatch(args, cli)).json<RunDocument>();
+    const ask = async () => (await midwatch(args, cli)).json<RunDocument>();
+    const [one, other] = await Promise.all([ask(), ask()]);
+    expect(one.run_id).toBe(other.run_id);
+    const revert = one.outcome ? one : other;
     expect(revert).toMatchObject({ outcome: 'pull_request', pull_request_url: expect.stringMatching(/2$/) });
     expect(file(revert.branch)).toBe(ORIGINAL);
     for (const kept of ['before.sql', 'after.sql']) expect(file(revert.branch, kept)).toContain('view');
-    expect((await midwatch(args, cli)).json().run_id).toBe(revert.run_id);
     expect(await pulls()).toHaveLength(2);
   },
 );
