@@ -8,7 +8,7 @@ import { accessSchema } from './snowflake/access.js';
 /** What a trigger knows of the failed invocation. All of it is a hint: the Job reproduces the failure. */
 export const failureSchema = z.object({
   node: z.string().optional(),
-  /** The ids of all that failed, when those are known. What they cannot reach is then not built. */
+  /** The ids of all that failed, from a checkout's own record. What they cannot reach is then not built. */
   nodes: z.array(z.string()).optional(),
   error: z.string().optional(),
   commit: z.string().optional(),

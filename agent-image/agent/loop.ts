@@ -3,7 +3,7 @@ import { Outage } from '../../lib/outage.js';
 import type { Spend } from '../../lib/run-spec.js';
 import type { Job } from '../job.js';
 import { Budget, type Cap, type Turn } from './budget.js';
-import { describeTurn, modelId } from './models.js';
+import { describeUsage, modelId } from './models.js';
 import { backOff, connect, request, type Failure } from './request.js';
 import { declare, runCalls, sendable } from './tool-calls.js';
 import type { Tool } from './tool.js';
@@ -98,8 +98,7 @@ class Loop {
     if (!('error' in reply)) budget.settle(reply.usage);
     else if (!reply.mayBeBilled) budget.refund();
     await job.report({ type: 'spend', ...budget.spent });
-    if (!('error' in reply))
-      await job.report({ type: 'progress', message: describeTurn(budget.spent.turns, reply.usage) });
+    if (!('error' in reply)) await job.report({ type: 'progress', message: describeUsage(reply.usage) });
     return reply;
   }
 

@@ -52,10 +52,10 @@ export function promptTokensOf(usage: Usage): number {
   return usage.input_tokens + (usage.cache_creation_input_tokens ?? 0) + (usage.cache_read_input_tokens ?? 0);
 }
 
-export function describeTurn(turn: number, usage: Usage): string {
+export function describeUsage(usage: Usage): string {
   const input = promptTokensOf(usage);
   const share = Math.round((100 * (usage.cache_read_input_tokens ?? 0)) / Math.max(input, 1));
-  return `Turn ${turn}: ${count(input, 'input token')}, ${share}% from the cache, and ${count(usage.output_tokens, 'output token')}`;
+  return `Used ${count(input, 'input token')}, ${share}% from the cache, and ${count(usage.output_tokens, 'output token')}`;
 }
 
 export function costOf(model: string, usage: Usage): number {

@@ -40,7 +40,7 @@ export const triggerSchema = z.object({
   error: z.string().optional(),
   /** The nodes that passed. Absent from a success: the whole pipeline did. */
   passed: z.array(z.string()).optional(),
-  invocation: failureSchema.omit({ node: true, error: true }),
+  invocation: failureSchema.omit({ node: true, nodes: true, error: true }),
   /** What the dispatcher can tell from the error alone. A new incident then needs no Job. */
   conclusion: conclusionSchema.optional(),
   /** What people must hear, even if the incident is known. */

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { packageRoot } from '../../lib/package-root.js';
 import { midwatch, startMidwatch } from '../support/cli.js';
+import { type Fault, faultProxy } from '../support/fault-proxy.js';
 import type { RunDocument } from '../support/pipelines.js';
 import { type Repo, tempDir, tempRepo } from '../support/repo.js';
 import { grantRepairAccess, type Snowflake, startSnowflake } from '../support/snowflake.js';
@@ -195,6 +196,22 @@ it('repairs a dbt project, and leads its hook and its hard-coded name to the san
   expect(run).toMatchObject({ outcome: 'pull_request', verdict: 'pass' });
   expect(repo.git('show', `${run.branch}:models/stg_parcels.sql`)).toContain('grams as weight');
   expect(await server.admin('select n from raw.audit')).toEqual([['40']]);
+});
+
+it('does not blame a model when only dbt loses Snowflake', async () => {
+  const proxy = await faultProxy(server.url);
+  // midwatch logs in first.
+  proxy.fail(/login/, undefined, ...Array.from({ length: 100 }, (): Fault => 'cut before'));
+  const target = { type: 'snowflake', account: server.account, database: 'depot', schema: 'marts' };
+  const repo = tempRepo({
+    'dbt_project.yml': 'name: depot\nprofile: depot\n',
+    'profiles.yml': JSON.stringify({ depot: { target: 'prod', outputs: { prod: target } } }),
+    'models/one.sql': 'select 1 as n',
+  });
+  const behindProxy = { env: { ...env, MIDWATCH_SNOWFLAKE_URL: proxy.url } };
+  const run = (await midwatch(['fix', repo.dir, '--json'], behindProxy)).json<RunDocument>();
+  expect(run).toMatchObject({ outcome: 'failed', title: 'A service was unavailable' });
+  expect(await server.admin("show terse schemas like 'RUN%' in database midwatch_sandbox")).toEqual([]);
 });
 
 it('drops its sandbox when it is interrupted', async () => {

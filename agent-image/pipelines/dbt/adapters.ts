@@ -1,9 +1,12 @@
+import { Outage } from '../../../lib/outage.js';
 import { type Login, sessionSettings } from '../../../lib/snowflake/session.js';
 import type { DuckdbWarehouse } from '../../warehouse/duckdb/duckdb-warehouse.js';
 import type { SnowflakeWarehouse } from '../../warehouse/snowflake/snowflake-warehouse.js';
 
 /** dbt hides such a variable from models and logs. */
 const KEY_VARIABLE = 'DBT_ENV_SECRET_MIDWATCH_KEY';
+/** The codes of the Python connector for a connection or a request that failed, and for an HTTP status. */
+const LOST_CONNECTION = /^\s*(25000[1235]|25101[12]|290\d{3})\b.*/m;
 
 /** How dbt reaches a sandbox, and nothing else. */
 export interface Adapter {
@@ -14,7 +17,7 @@ export interface Adapter {
   handOver(): Promise<void>;
   /** What dbt runs in place of one statement. `isFirst`: its connection is new. */
   admit?: (sql: string, isFirst: boolean) => Promise<string[]>;
-  /** One of dbt's messages, as production would word it. */
+  /** One of dbt's messages, as production would word it. It throws for an outage, which is no fault of a model. */
   tidy(message: string): string;
 }
 
@@ -49,6 +52,10 @@ export function snowflakeAdapter(warehouse: SnowflakeWarehouse, login: Login, da
     secrets: { [KEY_VARIABLE]: login.privateKey },
     handOver: () => warehouse.settle(),
     admit: async (sql, isFirst) => [...(isFirst ? sessionSettings(login) : []), await warehouse.admit(sql)],
-    tidy: (message) => warehouse.asInProduction(message),
+    tidy(message) {
+      const lost = LOST_CONNECTION.exec(message)?.[0];
+      if (lost) throw new Outage(`Snowflake is out of dbt's reach: ${lost.trim()}`);
+      return warehouse.asInProduction(message);
+    },
   };
 }

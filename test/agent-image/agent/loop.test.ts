@@ -21,12 +21,8 @@ describe('a conversation', () => {
       'user',
       'assistant',
     ]);
-    expect(events('progress').map(({ message }) => message.split(':')[0])).toEqual([
-      'Turn 1',
-      'echo hello',
-      'Turn 2',
-      'finish',
-    ]);
+    const used = expect.stringMatching(/^Used /);
+    expect(events('progress').map(({ message }) => message)).toEqual([used, 'echo hello', used, 'finish']);
   });
 
   it("reports each turn's tokens as the API counted them", async () => {
@@ -39,7 +35,7 @@ describe('a conversation', () => {
     const { run, events } = await setUp([{ parts: FINISH, usage }]);
     await run();
     expect(events('progress')[0]?.message).toBe(
-      'Turn 1: 5,000 input tokens, 90% from the cache, and 60 output tokens',
+      'Used 5,000 input tokens, 90% from the cache, and 60 output tokens',
     );
   });
 
