@@ -50,7 +50,9 @@ export const changedType: Playbook = {
     if (best && (best.rank !== second?.rank || best.rank === 1))
       return fixesOf(scene, model, best.input, best.column, best.types);
     await scene.learn({
-      tried: [`No one lossless cast of an input column clearly mends ${model.name}: ${error}`],
+      tried: [
+        `No one lossless cast of an input column clearly mends ${model.name}: ${error || gistOf(fault.error)}`,
+      ],
     });
     return [];
   },

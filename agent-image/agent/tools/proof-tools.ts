@@ -11,6 +11,7 @@ export const FINISH = 'finish';
 /** The first are about the patch itself, and the rest about what follows from it. */
 const MAX_FINDINGS = 25;
 const MAX_TABLES = 25;
+const MAX_TOTALS = 3;
 export const MAX_FAULTS = 5;
 
 const finishSchema = z.object({
@@ -101,7 +102,17 @@ function firstOf(limit: number, lines: string[]): string[] {
   return lines.length > limit ? [...lines.slice(0, limit), `And ${lines.length - limit} more.`] : lines;
 }
 
-function describeChange({ name, materialization, rows_before, rows_after, shared }: TableChange): string {
+function describeChange({
+  name,
+  materialization,
+  rows_before,
+  rows_after,
+  shared,
+  totals = [],
+}: TableChange): string {
   const matched = shared?.key.length ? `; ${shared.rows} matched by ${shared.key.join(', ')}` : '';
-  return `- ${name} (${materialization}): ${rows_before ?? 'no'} rows before, ${rows_after ?? 'no'} after${matched}`;
+  const sums = totals
+    .slice(0, MAX_TOTALS)
+    .map(({ column, before, after }) => `; sum of ${column} ${before} to ${after}`);
+  return `- ${name} (${materialization}): ${rows_before ?? 'no'} rows before, ${rows_after ?? 'no'} after${matched}${sums.join('')}`;
 }
