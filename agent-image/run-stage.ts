@@ -1,3 +1,4 @@
+import { orFullDisk } from '../lib/full-disk.js';
 import type { RunEvent, Stage } from '../lib/run-report.js';
 import { redactAll } from '../lib/secrets.js';
 import { deadlineStop, errorStop, stopTimeOf } from '../lib/stage-protocol.js';
@@ -33,7 +34,9 @@ export async function runStage(channel: Channel, loaders: StageLoaders): Promise
   } catch (error) {
     // Whoever dismissed the stage knows why, and decides what becomes of the run.
     if (signal.aborted && signal.reason !== timeUp) return 1;
-    const stop = signal.aborted ? deadlineStop(spec, stage) : errorStop(error, stage);
+    const stop = signal.aborted
+      ? deadlineStop(spec, stage)
+      : errorStop(await orFullDisk(error, work_dir), stage);
     await channel.send(redactAll({ type: 'stopped', ...stop }));
     return 1;
   }

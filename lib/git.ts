@@ -1,6 +1,7 @@
 import { devNull } from 'node:os';
 import { simpleGit } from 'simple-git';
 import { messageOf } from './errors.js';
+import { orFullDisk, saysDiskIsFull } from './full-disk.js';
 import { pickVariables } from './secrets.js';
 
 /** What a process needs from its surroundings to find programs and reach the network. */
@@ -18,7 +19,31 @@ export interface GitOptions {
 }
 
 /** Runs git in `dir` without the user's configuration or any hook. It throws on a non-zero exit. */
-export function gitIn(dir: string, { env, signal }: GitOptions = {}): Git {
+export function gitIn(dir: string, options: GitOptions = {}): Git {
+  const client = clientIn(dir, options);
+  return (...args) =>
+    client.raw(args).catch(async (error: unknown) => {
+      // Often git does not say why it could not write.
+      const isWrite = saysDiskIsFull(error) || /^(error|fatal): .*unable to write/m.test(messageOf(error));
+      throw isWrite ? await orFullDisk(error, dir) : error;
+    });
+}
+
+/** The texts of these blobs, in order, from one git process. */
+export async function readBlobs(dir: string, ids: string[], options: GitOptions): Promise<string[]> {
+  const output: unknown = await clientIn(dir, options, `${ids.join('\n')}\n`).binaryCatFile(['--batch']);
+  if (!Buffer.isBuffer(output)) throw new Error('git printed no files.');
+  let next = 0;
+  return ids.map((id) => {
+    const start = output.indexOf('\n', next) + 1;
+    const size = / blob (\d+)\n/.exec(output.toString('utf8', next, start))?.[1];
+    if (!size) throw new Error(`git has no file ${id}.`);
+    next = start + Number(size) + 1;
+    return output.toString('utf8', start, next - 1);
+  });
+}
+
+function clientIn(dir: string, { env, signal }: GitOptions, input?: string) {
   const environment = {
     ...pickVariables([...SYSTEM_VARIABLES, 'SSH_AUTH_SOCK']),
     GIT_CONFIG_GLOBAL: devNull,
@@ -26,9 +51,10 @@ export function gitIn(dir: string, { env, signal }: GitOptions = {}): Git {
     GIT_OPTIONAL_LOCKS: '0',
     ...env,
   };
-  const client = simpleGit({
+  return simpleGit({
     baseDir: dir,
     abort: signal,
+    input: () => input,
     config: [`core.hooksPath=${devNull}`, 'core.quotePath=false', 'gc.auto=0', 'maintenance.auto=false'],
     allowConfig: ['core.quotePath', 'gc.auto', 'maintenance.auto'],
     allowEnvironment: Object.keys(environment),
@@ -37,7 +63,6 @@ export function gitIn(dir: string, { env, signal }: GitOptions = {}): Git {
       error ??
       (exitCode === 0 ? undefined : Buffer.concat([...stdErr, Buffer.from(`git exited with ${exitCode}`)])),
   }).env(environment);
-  return (...args) => client.raw(args);
 }
 
 /** Hands git a token through its environment, so that it is in no argument, URL or file. */

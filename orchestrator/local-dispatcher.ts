@@ -1,4 +1,5 @@
 import type { Kysely } from 'kysely';
+import { orFullDisk } from '../lib/full-disk.js';
 import { Dispatcher, type DispatcherOptions } from './dispatcher.js';
 import { stateFolder } from './home.js';
 import { LocalLauncher } from './launchers/local/local-launcher.js';
@@ -11,7 +12,7 @@ export async function withLocalDispatcher<T>(
   use: (dispatcher: Dispatcher, store: RunStore, db: Kysely<Tables>) => Promise<T>,
   onEvent?: DispatcherOptions['onEvent'],
 ): Promise<T> {
-  const db = await openStore();
+  const db = await openStore().catch(explained);
   try {
     const store = new RunStore(db);
     const dispatcher = new Dispatcher({
@@ -22,7 +23,14 @@ export async function withLocalDispatcher<T>(
     // Ends and sweeps what a killed process left, so that no command shows it as running.
     await dispatcher.reconcile();
     return await use(dispatcher, store, db);
+  } catch (error) {
+    return await explained(error);
   } finally {
     await db.destroy();
   }
+}
+
+/** SQLite does not name its file, and may call a full disk an I/O error. */
+async function explained(error: unknown): Promise<never> {
+  throw await orFullDisk(error, stateFolder());
 }

@@ -3,6 +3,7 @@ import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf, UsageError } from '../../lib/errors.js';
 import { githubToken } from '../../lib/forge/github-auth.js';
+import { FullDisk } from '../../lib/full-disk.js';
 import { gitCredentials, gitIn } from '../../lib/git.js';
 import { fetchesFromGithub } from '../../lib/run-spec.js';
 import { handover, type Job } from '../job.js';
@@ -30,6 +31,7 @@ export async function checkout(job: Job): Promise<void> {
   const refs = [`${branch}:${BASE_REF}`, ...(head ? [`refs/heads/${head}:${HEAD_REF}`] : [])];
   await git('fetch', '--no-tags', `--depth=${HISTORY_DEPTH}`, '--', url, ...refs).catch((error: unknown) => {
     job.signal.throwIfAborted();
+    if (error instanceof FullDisk) throw error;
     throw new UsageError(
       `Cannot fetch ${pipeline.branch ?? 'HEAD'} from ${url}: ${messageOf(error)}\nCheck the pipeline's "repo" and "branch", and the token's access.`,
     );

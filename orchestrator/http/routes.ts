@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { type Context, Hono } from 'hono';
 import { messageOf, UsageError } from '../../lib/errors.js';
+import { saysDiskIsFull } from '../../lib/full-disk.js';
 import type { Log } from '../../lib/log.js';
 import { clip } from '../../lib/text.js';
 import { type Config, workflowNamed } from '../config/config.js';
@@ -118,7 +119,10 @@ function storeFailed(cause: unknown): never {
   if (cause instanceof KeyReusedError) {
     throw new Refusal(422, 'This Idempotency-Key was used with other parameters. Send a new key.');
   }
-  throw new Refusal(503, 'The store is not available. Send the request again.', { cause });
+  const why = saysDiskIsFull(cause)
+    ? "The store's disk is full: free some space under MIDWATCH_HOME."
+    : 'The store is not available.';
+  throw new Refusal(503, `${why} Send the request again.`, { cause });
 }
 
 function hash(parts: string[]): string {

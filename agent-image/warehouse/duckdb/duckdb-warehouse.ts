@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { messageOf, UsageError } from '../../../lib/errors.js';
+import { FullDisk, isFull } from '../../../lib/full-disk.js';
 import { literal, qualified, quoted, type Relation, sameName, sameRelation } from '../../sql/names.js';
 import type { BlindSpot, KeptSide, QueryLimits, QueryResult, Side, Table, Warehouse } from '../warehouse.js';
 import { KEPT_SIDES, unlessRefused } from '../warehouse.js';
@@ -60,6 +61,7 @@ export class DuckdbWarehouse implements Warehouse {
       if (database.file) await copyLiveDatabase(database.file, copy);
       // Also replays the log, so that the copy can be attached read-only.
       const session = await Session.open(copy, signal).catch((error: unknown) => {
+        if (error instanceof FullDisk) throw error;
         const reason = messageOf(error).replaceAll(copy, database.file ?? copy);
         throw new UsageError(`DuckDB cannot open ${database.file}: ${reason} Check the warehouse's path.`);
       });
@@ -142,20 +144,22 @@ export class DuckdbWarehouse implements Warehouse {
 
   /** Another program can then write to the sandbox. The next query opens it again. */
   close(): Promise<void> {
-    return this.inTurn(async () => this.disconnect());
+    return this.inTurn(() => this.disconnect());
   }
 
   private copy(from: Side, to: Side): Promise<void> {
     return this.inTurn(async () => {
-      this.disconnect();
+      await this.disconnect();
       for (const database of this.databases)
         await copyDatabase(this.fileOf(from, database), this.fileOf(to, database));
     });
   }
 
-  private disconnect(): void {
+  /** dbt has the sandbox between two connections. When it fills the disk, it may not even manage to say so. */
+  private async disconnect(): Promise<void> {
     this.open?.session.close();
     this.open = undefined;
+    if (await isFull(this.places.folder)) throw new FullDisk(this.places.folder);
   }
 
   private inTurn<T>(work: () => Promise<T>): Promise<T> {
@@ -167,7 +171,7 @@ export class DuckdbWarehouse implements Warehouse {
   /** A model never sees the copies: one that read them would pass here and fail in production. */
   private async session(seesCopies: boolean, sql: string): Promise<Session> {
     if (this.open?.seesCopies !== seesCopies) {
-      this.disconnect();
+      await this.disconnect();
       const session = await Session.open(this.fileOf('sandbox'), this.signal);
       const unmirrored = new Set(
         (seesCopies ? (['production', ...KEPT_SIDES] as const) : []).map((side) => this.catalogsOf(side)),

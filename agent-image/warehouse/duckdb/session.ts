@@ -1,5 +1,8 @@
+import { dirname } from 'node:path';
 import { type DuckDBConnection, DuckDBInstance, StatementType } from '@duckdb/node-api';
 import { messageOf } from '../../../lib/errors.js';
+import { FullDisk, saysDiskIsFull } from '../../../lib/full-disk.js';
+import { redact } from '../../../lib/secrets.js';
 import { type QueryLimits, type QueryResult, SqlError } from '../warehouse.js';
 
 const DEFAULT_ROWS = 100_000;
@@ -9,6 +12,7 @@ const INTERRUPT_EVERY_MS = 50;
 /** One open DuckDB file. Its statements stop when the signal fires. */
 export class Session {
   private constructor(
+    private readonly file: string,
     private readonly instance: DuckDBInstance,
     private readonly connection: DuckDBConnection,
     private readonly signal: AbortSignal,
@@ -18,8 +22,10 @@ export class Session {
     const instance = await DuckDBInstance.create(file, {
       autoinstall_known_extensions: 'false',
       allow_persistent_secrets: 'false',
+    }).catch((error: unknown) => {
+      throw saysDiskIsFull(error) ? new FullDisk(dirname(file)) : error;
     });
-    return new Session(instance, await instance.connect(), signal);
+    return new Session(file, instance, await instance.connect(), signal);
   }
 
   async run(script: string): Promise<void> {
@@ -70,7 +76,10 @@ export class Session {
     } catch (error) {
       this.signal.throwIfAborted();
       if (Date.now() > deadline) throw new SqlError(`The query ran for over ${seconds} seconds.`);
-      throw new SqlError(messageOf(error).replace(/^Failed to extract statements: /, ''));
+      // As a SqlError it would count against the pipeline, or against the patch.
+      if (saysDiskIsFull(error)) throw new FullDisk(dirname(this.file));
+      // Here, before anything shortens or escapes it, a secret can still be recognised.
+      throw new SqlError(redact(messageOf(error)).replace(/^Failed to extract statements: /, ''));
     } finally {
       clearInterval(watch);
     }

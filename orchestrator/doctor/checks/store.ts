@@ -1,13 +1,21 @@
+import { isFull } from '../../../lib/full-disk.js';
 import { count } from '../../../lib/text.js';
+import { stateFolder } from '../../home.js';
 import { openStore } from '../../store/open-store.js';
 import { undeliveredCount } from '../../store/outbox.js';
-import { failure, ok, warn, type Deployment, type Findings } from '../check.js';
+import { fail, failure, ok, warn, type Deployment, type Findings } from '../check.js';
 
 export async function* checkStore({ env }: Deployment): Findings {
   const [name, nextStep] = env.MIDWATCH_DATABASE_URL?.trim()
     ? ['PostgreSQL', 'Check MIDWATCH_DATABASE_URL, and that its user may create tables.']
     : ['SQLite', 'Check that MIDWATCH_HOME is a writable folder.'];
   try {
+    // An open store can still be read on a full disk, and would pass.
+    const home = name === 'SQLite' && stateFolder();
+    if (home && (await isFull(home))) {
+      yield fail(`The disk that holds ${home} is full.`, 'Free some space there, or move MIDWATCH_HOME.');
+      return;
+    }
     const db = await openStore();
     const waiting = await undeliveredCount(db).finally(() => db.destroy());
     yield ok(`The ${name} store opens, and its schema is current.`);

@@ -1,11 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { orFullDisk } from '../../../lib/full-disk.js';
 import { packageRoot } from '../../../lib/package-root.js';
 import { STAGES, type RunEvent, type Stage, type Stop } from '../../../lib/run-report.js';
 import type { RunSpec } from '../../../lib/run-spec.js';
 import { redactAll } from '../../../lib/secrets.js';
 import { errorStop } from '../../../lib/stage-protocol.js';
+import { redactedEvent } from '../../redacted-event.js';
 import type { JobListener, JobStatus, Launcher } from '../launcher.js';
 import { stageEnvironment } from './environment.js';
 import { runStageProcess } from './stage-process.js';
@@ -65,7 +67,7 @@ export class LocalLauncher implements Launcher {
     const work_dir = join(this.scratchRoot, spec.run_id, randomUUID().slice(0, 8));
     let hasEnded = false;
     const report = async (event: RunEvent) => {
-      const stored = await this.listener.report(spec.run_id, job.stage, event);
+      const stored = await this.listener.report(spec.run_id, job.stage, redactedEvent(event));
       hasEnded ||= !stored || event.type === 'finished' || event.type === 'stopped';
       return stored;
     };
@@ -87,7 +89,10 @@ export class LocalLauncher implements Launcher {
       }
       return { reason: 'fault', message: 'The last stage ended without a report.' };
     } catch (error) {
-      return redactAll(errorStop(error, job.stage));
+      return redactAll(errorStop(await orFullDisk(error, this.scratchRoot), job.stage));
+    } finally {
+      // The store may share a disk that this folder has filled, and could then never record the run's end.
+      await rm(work_dir, { recursive: true, force: true, maxRetries: 5 }).catch(() => {});
     }
   }
 }

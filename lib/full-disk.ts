@@ -1,0 +1,38 @@
+import { statfs } from 'node:fs/promises';
+import { messageOf, UsageError } from './errors.js';
+
+/** With less than this, a write that failed without a reason is put down to the disk. */
+const MIN_FREE_BYTES = 64_000;
+/** As Node, SQLite, git, DuckDB and Python say it. Anchored, since an error may also quote a row or a server. */
+const NO_SPACE = [
+  /^(ENOSPC|EDQUOT): |^database or disk is full/,
+  /^(fatal|error): .*(No space left on device|Dis[ck] quota exceeded|Out of diskspace)$/m,
+  /^\s*(IO|TransactionContext|FATAL) Error: .*(No space left on device|Dis[ck] quota exceeded)/m,
+  /^\s*(OSError: )?\[Errno 28\]/m,
+];
+
+export class FullDisk extends UsageError {
+  constructor(folder: string) {
+    super(
+      `The disk that holds ${folder} is full. Free some space there, or move to a larger disk: runs use MIDWATCH_HOME and checks use TMPDIR, for the repository and up to six copies of a DuckDB warehouse.`,
+    );
+  }
+}
+
+export function saysDiskIsFull(error: unknown): boolean {
+  return NO_SPACE.some((wording) => wording.test(messageOf(error)));
+}
+
+/** A FullDisk if that is why the work in `folder` failed, and else the error itself. */
+export async function orFullDisk(error: unknown, folder: string): Promise<unknown> {
+  if (error instanceof FullDisk) return error;
+  return saysDiskIsFull(error) || (await isFull(folder)) ? new FullDisk(folder) : error;
+}
+
+export function isFull(folder: string): Promise<boolean> {
+  return statfs(folder).then(
+    // Some network file systems report no size at all.
+    ({ blocks, bavail, bsize }) => blocks > 0 && bavail * bsize < MIN_FREE_BYTES,
+    () => false,
+  );
+}
