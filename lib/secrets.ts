@@ -1,4 +1,4 @@
-import { unescape } from 'node:querystring';
+import { escape, unescape } from 'node:querystring';
 
 const SECRET_NAME = /KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL/i;
 /** Shorter values, such as `true`, would blank out ordinary words. */
@@ -9,7 +9,14 @@ const SECRET_SHAPES = [
   /\bxox[abeprs]-[\w-]{10,}/g,
   /\b(?:AKIA|ASIA)[A-Z0-9]{16}\b/g,
   /-----BEGIN [A-Z ]*PRIVATE KEY-----[^]{0,10000}?-----END [A-Z ]*PRIVATE KEY-----/g,
-  /(?<=:\/\/[^\s/:@]{1,100}:)[^\s/@]{1,200}(?=@)/g,
+  /\bglpat-[\w-]{20,}/g,
+  /\beyJ[\w-]{10,2000}\.eyJ[\w-]{10,8000}\.[\w-]*/g,
+  /(?<=hooks\.slack\.com\/services\/)[\w/]{20,}/g,
+  /(?<=\bBearer |\bAuthorization: (?:Basic|token) )(?=[\w.~+/-]{0,200}\d)[\w.~+/-]{20,}=*/gi,
+  // A URL's password, which may hold an @, and those of a query, an ODBC string and a libpq string.
+  /(?<=:\/\/[^\s/:@]{0,100}:)[^\s/@]{1,200}(?:@[^\s/@'",;]{1,100})*(?=@)/g,
+  /(?<=[?&;](?:password|pwd|token|access_token|api_?key|sig)=)\w[^\s&;'"]{5,}/gi,
+  /(?<=\b(?:host|port|user|dbname)=\S{1,200} password=)\w[^\s'"]*/g,
 ];
 
 /** Hides the values of secret-looking environment variables, and anything shaped like a credential. */
@@ -17,7 +24,7 @@ export function redact(text: string, env: NodeJS.ProcessEnv = process.env): stri
   const values = Object.entries(env)
     .flatMap(([name, value = '']) =>
       SECRET_NAME.test(name) && !name.endsWith('_FILE')
-        ? [value.trim()]
+        ? spellingsOf(value.trim())
         : name === 'SMTP_URL'
           ? passwordsIn(value)
           : [],
@@ -28,6 +35,12 @@ export function redact(text: string, env: NodeJS.ProcessEnv = process.env): stri
     (rest, secret) => rest.replaceAll(secret, '[redacted]'),
     text,
   );
+}
+
+/** As it is, and as an error quotes it from a URL or from JSON. */
+function spellingsOf(secret: string): string[] {
+  if (secret.length < MIN_SECRET_LENGTH) return [];
+  return [...new Set([secret, escape(secret), JSON.stringify(secret).slice(1, -1)])];
 }
 
 /** A URL's password, as it is written there and as a server would quote it. */

@@ -33,6 +33,29 @@ test("hides a URL's password", () => {
   expect(redact('postgres://ada:pw@db.example.com/x', {})).toBe('postgres://ada:[redacted]@db.example.com/x');
 });
 
+test.each([
+  'redis://:SECRET@cache',
+  'postgres://ada:SECRET@SECRET@db/x',
+  'https://api.example.com/x?a=1&access_token=SECRET&b=2',
+  'Server=db;Pwd=SECRET;',
+  'at "host=db user=ada password=SECRET": refused',
+  'Authorization: Bearer SECRET',
+  'https://hooks.slack.com/services/SECRET',
+])('hides the credential in %s', (text) => {
+  const hidden = text.replace(/SECRET(@SECRET)?/, '[redacted]');
+  expect(redact(text.replaceAll('SECRET', 'a1'.repeat(12)), {})).toBe(hidden);
+});
+
+test.each([
+  'where password=hashed_password',
+  "regexp_extract(url, '[?&]token=([^&]+)')",
+  'bearer bonds_outstanding_at_year_end',
+])('leaves SQL as it is: %s', (sql) => expect(redact(sql, {})).toBe(sql));
+
+test('hides a secret that is quoted from a URL or from JSON', () => {
+  expect(redact('p%40ss%22word p@ss\\"word', { DB_PASSWORD: 'p@ss"word' })).toBe('[redacted] [redacted]');
+});
+
 test('redacts nested data, including secrets that JSON would escape', () => {
   vi.stubEnv('DB_PASSWORD', 'pass"word\\1');
   expect(redactAll({ rows: [['pass"word\\1', 1, null]] })).toEqual({ rows: [['[redacted]', 1, null]] });
