@@ -3,25 +3,36 @@ import type { Failure } from './run-spec.js';
 import { redact } from './secrets.js';
 import { clip, withoutBom } from './text.js';
 
-const FAILED = ['error', 'fail', 'runtime error'];
+const FAILED = ['error', 'fail', 'runtime error', 'partial success'];
 export const MAX_ERROR_LENGTH = 4000;
 
 /** dbt versions differ in what they record, so a field that is not understood is only left out. */
 export const lenient = <T extends z.ZodType>(schema: T) => schema.optional().catch(undefined);
-const selection = lenient(z.array(z.string()).min(1));
+/** Old versions record one string. */
+const selection = lenient(
+  z.union([
+    z.array(z.string()).min(1),
+    z
+      .string()
+      .min(1)
+      .transform((one) => [one]),
+  ]),
+);
+export const statusSchema = z.string().trim().toLowerCase();
+export const hasFailed = ({ status }: { status: string }) => FAILED.includes(status);
 
 const runResultsSchema = z.object({
   metadata: lenient(z.object({ generated_at: z.string() })),
   args: lenient(
     z.object({
       target: lenient(z.string().min(1)),
-      vars: z.record(z.string(), z.json()).default({}),
+      vars: lenient(z.record(z.string(), z.json())).prefault({}),
       select: selection,
       exclude: selection,
       selector: lenient(z.string().min(1)),
     }),
   ),
-  results: z.array(z.object({ unique_id: z.string(), status: z.string(), message: lenient(z.string()) })),
+  results: z.array(z.object({ unique_id: z.string(), status: statusSchema, message: lenient(z.string()) })),
 });
 
 export interface RecordedFailure {
@@ -36,7 +47,7 @@ export interface RecordedFailure {
 /** The first failure in the text of a run_results.json. `undefined` when it has none, or cannot be read. */
 export function recordedFailure(text: string): RecordedFailure | undefined {
   const { metadata, args, results } = parse(text) ?? {};
-  const failed = results?.find(({ status }) => FAILED.includes(status));
+  const failed = results?.find(hasFailed);
   if (!failed) return undefined;
   const { selector, ...invocation } = args ?? {};
   const error = failed.message && clip(redact(failed.message), MAX_ERROR_LENGTH);
@@ -45,6 +56,10 @@ export function recordedFailure(text: string): RecordedFailure | undefined {
     selector,
     at: Date.parse(metadata?.generated_at ?? ''),
   };
+}
+
+export function isRunResults(text: string): boolean {
+  return parse(text) !== undefined;
 }
 
 function parse(text: string) {

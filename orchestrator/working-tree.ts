@@ -1,11 +1,12 @@
-import { readFile } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
 import { posix, resolve } from 'node:path';
-import { recordedFailure } from '../lib/dbt-artifacts.js';
+import { isRunResults, recordedFailure } from '../lib/dbt-artifacts.js';
 import type { Failure, PipelineSpec } from '../lib/run-spec.js';
 import { count } from '../lib/text.js';
 import type { Checkout } from './config/checkout.js';
 import { readDbtProject } from './config/dbt-project.js';
 import { isForeign } from './config/projects.js';
+import { artifactText } from './triggers/dbt-files.js';
 
 /** A warehouse or a log that changes beside the code is not a change to the pipeline. */
 const SOURCE_FILE = /(^|\/)[^./][^/]*\.(sql|ya?ml|csv|py|jinja)$/i;
@@ -33,8 +34,14 @@ export async function lastFailure(
   checkout: Checkout,
   { path }: PipelineSpec,
 ): Promise<{ failure: Failure; caveats: string[] }> {
-  const recorded = recordedFailure(await readRunResults(checkout, path));
-  if (!recorded) return { failure: {}, caveats: [] };
+  const file = await runResultsFile(checkout, path);
+  if (!file) return { failure: {}, caveats: [] };
+  const text = await artifactText(file).catch(() => '');
+  const recorded = recordedFailure(text);
+  if (!recorded) {
+    const caveat = `dbt's run_results.json cannot be read, so the failed run's target, variables and selection are unknown. Give --target and --vars if they matter.`;
+    return { failure: {}, caveats: isRunResults(text) ? [] : [caveat] };
+  }
   const { failure, selector, at } = recorded;
 
   const committedAt = Number(await checkout.git('log', '-1', '--format=%ct', 'HEAD', '--')) * 1000;
@@ -48,9 +55,9 @@ export async function lastFailure(
   return { failure, caveats };
 }
 
-async function readRunResults(checkout: Checkout, path: string): Promise<string> {
-  if (!checkout.files.includes(posix.join(path, 'dbt_project.yml'))) return '';
+async function runResultsFile(checkout: Checkout, path: string): Promise<string | undefined> {
+  if (!checkout.files.includes(posix.join(path, 'dbt_project.yml'))) return undefined;
   const target = process.env.DBT_TARGET_PATH || (await readDbtProject(checkout, path))['target-path'];
   const file = resolve(checkout.root, path, target ?? 'target', 'run_results.json');
-  return readFile(file, 'utf8').catch(() => '');
+  return existsSync(file) ? file : undefined;
 }

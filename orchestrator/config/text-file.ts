@@ -22,12 +22,15 @@ export async function readText(file: string): Promise<string> {
   return text.replace(/\r\n?/g, '\n');
 }
 
+/** Without a BOM, UTF-16 shows in the zero byte of its first character. */
+export function utf16Of(bytes: Buffer): 'utf-16le' | 'utf-16be' | undefined {
+  if ((bytes[0] === 0xff && bytes[1] === 0xfe) || bytes[1] === 0) return 'utf-16le';
+  return (bytes[0] === 0xfe && bytes[1] === 0xff) || bytes[0] === 0 ? 'utf-16be' : undefined;
+}
+
 export function decode(bytes: Buffer): string {
-  // Without a BOM, UTF-16 shows in the zero byte of its first character.
-  if ((bytes[0] === 0xff && bytes[1] === 0xfe) || bytes[1] === 0)
-    return new TextDecoder('utf-16le').decode(bytes);
-  if ((bytes[0] === 0xfe && bytes[1] === 0xff) || bytes[0] === 0)
-    return new TextDecoder('utf-16be').decode(bytes);
+  const utf16 = utf16Of(bytes);
+  if (utf16) return new TextDecoder(utf16).decode(bytes);
   try {
     return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
   } catch {

@@ -9,7 +9,11 @@ export const MAX_BODY_BYTES = 5_000_000;
 export const MAX_DEPTH = 64;
 const MAX_PROBLEMS = 5;
 
-const tooLarge = () => new Refusal(413, `The body is over the limit of ${MAX_BODY_BYTES / 1e6} MB.`);
+const tooLarge = () =>
+  new Refusal(
+    413,
+    `The body is over the limit of ${MAX_BODY_BYTES / 1e6} MB. Send less: \`midwatch report\` shortens dbt's files.`,
+  );
 
 export async function readBody(c: Context): Promise<Buffer> {
   if (Number(c.req.header('content-length')) > MAX_BODY_BYTES) throw tooLarge();

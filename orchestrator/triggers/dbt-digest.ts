@@ -1,21 +1,23 @@
 import { randomUUID } from 'node:crypto';
 import { existsSync, statSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
 import { parseDocument } from 'yaml';
 import { z } from 'zod';
-import { lenient, MAX_ERROR_LENGTH } from '../../lib/dbt-artifacts.js';
+import { hasFailed, lenient, MAX_ERROR_LENGTH } from '../../lib/dbt-artifacts.js';
 import { messageOf, UsageError } from '../../lib/errors.js';
 import { redact, redactAll } from '../../lib/secrets.js';
 import { clip } from '../../lib/text.js';
-import { decode } from '../config/text-file.js';
+import { readText } from '../config/text-file.js';
+import { checked, jsonOf } from '../http/body.js';
+import { artifactText, runFromLogFile, tailOf } from './dbt-files.js';
 import { runFromLog } from './dbt-log.js';
-import { ancestorsOf, type DbtRun, hasFailed, parentMapSchema } from './dbt-run.js';
-import { parseDbtRun } from './dbt.js';
+import { ancestorsOf, type DbtRun, dbtRunSchema, parentMapSchema } from './dbt-run.js';
 
 /** Over all messages, to stay under the server's limit however many nodes fail. */
 const MAX_MESSAGES_LENGTH = 1_000_000;
+/** For the same limit. Failures come first: a pass that is left out only closes no incident. */
+const MAX_RESULTS = 20_000;
 const manifestSchema = z.object({
   metadata: lenient(z.object({ project_name: z.string() })),
   parent_map: parentMapSchema,
@@ -33,9 +35,7 @@ export async function digestOf(path: string, exitCode: number | undefined): Prom
   const isFolder = statSync(path, { throwIfNoEntry: false })?.isDirectory();
   const file = resolve(path, isFolder ? 'run_results.json' : '');
   const projectDir = projectAbove(dirname(file));
-  const text = await textOf(file);
-  const recorded = text === undefined ? undefined : parse(file, text, exitCode);
-  const isLog = Boolean(text && runFromLog(text));
+  const { recorded, isLog = false } = await readRun(file, exitCode);
   const logDir = process.env.DBT_LOG_PATH || (projectDir && join(projectDir, 'logs'));
   const crash = logDir && !isLog && exitCode !== 0 ? await crashIn(join(logDir, 'dbt.log'), file) : undefined;
 
@@ -50,14 +50,28 @@ export async function digestOf(path: string, exitCode: number | undefined): Prom
   return { run: trimmed(run, manifest?.parent_map), projectDir, projectName };
 }
 
-function parse(file: string, text: string, exitCode: number | undefined): DbtRun | undefined {
+async function readRun(
+  file: string,
+  exitCode: number | undefined,
+): Promise<{ recorded?: DbtRun; isLog?: boolean }> {
   try {
-    return parseDbtRun(text);
+    return { recorded: checked(dbtRunSchema, jsonOf(await artifactText(file))) };
   } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    if (code === 'ENOENT') return {};
+    if (code)
+      throw new UsageError(
+        `${file} cannot be read (${messageOf(error)}). Check the path and its permissions.`,
+      );
+    const recorded = await runFromLogFile(file);
     // A killed dbt may leave half a file, and that failure must still be heard.
-    if (exitCode) return undefined;
-    const why = messageOf(error).replace(/^The body/, 'it');
-    throw new UsageError(`${file} is neither a run_results.json nor a JSON log of dbt: ${why}`);
+    if (recorded || exitCode) return { recorded, isLog: Boolean(recorded) };
+    const why = messageOf(error)
+      .replace(/^The body/, 'it')
+      .replace(/\.?$/, '.');
+    throw new UsageError(
+      `${file} is neither a run_results.json nor a JSON log of dbt: ${why} Add --exit-code to report the failure without it.`,
+    );
   }
 }
 
@@ -73,7 +87,7 @@ function asFailure(recorded: DbtRun | undefined, exitCode: number, isLog: boolea
 /** A project that does not parse leaves the previous run's results in place. Only the log shows that. */
 async function crashIn(logFile: string, resultsFile: string): Promise<DbtRun | undefined> {
   const changedAt = (file: string) => statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? 0;
-  const log = await textOf(logFile).catch(() => undefined);
+  const log = await tailOf(logFile).catch(() => undefined);
   if (!log || changedAt(logFile) < changedAt(resultsFile)) return undefined;
   const header = [...log.matchAll(/^=+ [^|\n]+\| ([\w-]+) =+\r?$/gm)].at(-1);
   const last = stripVTControlCharacters(log.slice(header?.index));
@@ -84,7 +98,14 @@ async function crashIn(logFile: string, resultsFile: string): Promise<DbtRun | u
 }
 
 function trimmed(run: DbtRun, parents: Record<string, string[]> | undefined): DbtRun {
-  const failed = run.results.filter(hasFailed).map(({ unique_id }) => unique_id);
+  const results =
+    run.results.length > MAX_RESULTS
+      ? [...run.results.filter(hasFailed), ...run.results.filter((result) => !hasFailed(result))].slice(
+          0,
+          MAX_RESULTS,
+        )
+      : run.results;
+  const failed = results.filter(hasFailed).map(({ unique_id }) => unique_id);
   const limit = Math.min(MAX_ERROR_LENGTH, Math.ceil(MAX_MESSAGES_LENGTH / failed.length));
   const safe = (text: string | undefined) => text && clip(redact(text), limit);
   const lineage =
@@ -92,7 +113,7 @@ function trimmed(run: DbtRun, parents: Record<string, string[]> | undefined): Db
   return {
     metadata: run.metadata,
     args: run.args && redactAll(run.args),
-    results: run.results.map((result) => ({
+    results: results.map((result) => ({
       ...result,
       message: hasFailed(result) ? safe(result.message) : undefined,
     })),
@@ -107,22 +128,15 @@ function projectAbove(folder: string): string | undefined {
 }
 
 async function nameOf(projectDir: string): Promise<string | undefined> {
-  const name = parseDocument((await textOf(join(projectDir, 'dbt_project.yml'))) ?? '').get('name');
+  const name = parseDocument(await readText(join(projectDir, 'dbt_project.yml'))).get('name');
   return typeof name === 'string' && !name.includes('{') ? name : undefined;
 }
 
 /** Lineage only improves grouping, so a manifest that cannot be read holds up no report. */
 async function manifestIn(folder: string) {
   try {
-    return manifestSchema.parse(JSON.parse((await textOf(join(folder, 'manifest.json'))) ?? ''));
+    return manifestSchema.parse(JSON.parse(await artifactText(join(folder, 'manifest.json'))));
   } catch {
     return undefined;
   }
-}
-
-function textOf(file: string): Promise<string | undefined> {
-  return readFile(file).then(decode, (error: NodeJS.ErrnoException) => {
-    if (error.code === 'ENOENT') return undefined;
-    throw new UsageError(`${file} cannot be read (${error.message}). Check the path and its permissions.`);
-  });
 }

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { lenient } from '../../lib/dbt-artifacts.js';
-import { type DbtRun, hasFailed } from './dbt-run.js';
+import { hasFailed, lenient } from '../../lib/dbt-artifacts.js';
+import { type DbtRun, messageRation, type NodeResult } from './dbt-run.js';
 
 const text = lenient(z.string().min(1));
 const eventSchema = z.object({
@@ -18,15 +18,59 @@ const eventSchema = z.object({
 type Event = z.output<typeof eventSchema>;
 
 const ENDINGS = ['EndOfRunSummary', 'CommandCompleted', 'MainEncounteredError'];
+/** The events that tell of the whole invocation. */
+const TELLING = [...ENDINGS, 'RunResultError', 'LogStartLine', 'ConcurrencyLine', 'MainReportArgs'];
+/** Several dbt commands may write to one log at the same time. */
+const MAX_INVOCATIONS = 32;
 
-/** The last invocation in dbt's JSON log, at any log level. Other lines are skipped. */
+interface Invocation {
+  last: Event['info'];
+  /** The first event of each name. */
+  firsts: Map<string, Event['data']>;
+  results: Map<string, NodeResult>;
+  ration: ReturnType<typeof messageRation>;
+}
+
+/** Follows dbt's JSON log, at any log level, without keeping it. Other lines are skipped. */
+export class LogReader {
+  /** The one that spoke last comes last. */
+  private readonly invocations: Invocation[] = [];
+
+  read(lines: string[]): void {
+    for (const event of lines.flatMap(eventsIn)) {
+      const { firsts, results, ration } = this.invocationOf(event.info);
+      if (TELLING.includes(event.info.name) && !firsts.has(event.info.name))
+        firsts.set(event.info.name, event.data);
+      const result = resultOf(event);
+      if (result) results.set(result.unique_id, ration(result));
+    }
+  }
+
+  /** The last invocation. */
+  run(): DbtRun | undefined {
+    const invocation = this.invocations.at(-1);
+    return invocation && runOf(invocation);
+  }
+
+  private invocationOf(last: Event['info']): Invocation {
+    const at = this.invocations.findLastIndex((each) => each.last.invocation_id === last.invocation_id);
+    const [known] = at < 0 ? [] : this.invocations.splice(at, 1);
+    const invocation = known ?? { last, firsts: new Map(), results: new Map(), ration: messageRation() };
+    invocation.last = last;
+    if (this.invocations.push(invocation) > MAX_INVOCATIONS) this.invocations.shift();
+    return invocation;
+  }
+}
+
 export function runFromLog(log: string): DbtRun | undefined {
-  const all = log.split(/[\r\n]+/).flatMap(eventsIn);
-  const last = all.at(-1)?.info;
-  if (!last) return undefined;
-  const events = all.filter(({ info }) => info.invocation_id === last.invocation_id);
-  const dataOf = (name: string) => events.find(({ info }) => info.name === name)?.data;
-  const results = resultsOf(events);
+  const reader = new LogReader();
+  reader.read(log.split(/[\r\n]+/));
+  return reader.run();
+}
+
+function runOf({ last, firsts, results: byId }: Invocation): DbtRun {
+  const dataOf = (name: string) => firsts.get(name);
+  const results = [...byId.values()];
   const hasEnded = ENDINGS.some(dataOf);
   const unexplained = results.some(hasFailed)
     ? undefined
@@ -58,20 +102,14 @@ function eventsIn(line: string): Event[] {
   }
 }
 
-function resultsOf(events: Event[]): DbtRun['results'] {
-  const results = new Map<string, DbtRun['results'][number]>();
-  for (const { info, data } of events) {
-    if (!data.node_info) continue;
-    const { unique_id, node_status } = data.node_info;
-    if (/^Log(Model|Test|Seed|Snapshot|Function|Freshness)Result$/.test(info.name) && node_status) {
-      results.set(unique_id, { unique_id, status: node_status });
-    } else if (info.name === 'NodeFinished' && data.run_result && hasFailed(data.run_result)) {
-      results.set(unique_id, { unique_id, ...data.run_result });
-    } else if (info.name === 'RunResultError') {
-      results.set(unique_id, { unique_id, status: 'error', message: data.msg });
-    }
-  }
-  return [...results.values()];
+function resultOf({ info, data }: Event): NodeResult | undefined {
+  if (!data.node_info) return undefined;
+  const { unique_id, node_status } = data.node_info;
+  if (/^Log(Model|Test|Seed|Snapshot|Function|Freshness)Result$/.test(info.name) && node_status)
+    return { unique_id, status: node_status };
+  if (info.name === 'NodeFinished' && data.run_result && hasFailed(data.run_result))
+    return { unique_id, ...data.run_result };
+  return info.name === 'RunResultError' ? { unique_id, status: 'error', message: data.msg } : undefined;
 }
 
 /** The logged command has lost its quotes: a selection survives that, and `--vars` does not. */

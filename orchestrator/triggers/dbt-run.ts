@@ -1,13 +1,15 @@
 import { z } from 'zod';
-import { lenient } from '../../lib/dbt-artifacts.js';
+import { hasFailed, lenient, statusSchema } from '../../lib/dbt-artifacts.js';
 import { type Reading, timeOf } from './source.js';
 
-const FAILED = ['error', 'fail', 'runtime error', 'partial success'];
 const PASSED = ['success', 'pass', 'warn'];
+const NOT_RUN = ['skipped', 'no-op', 'reused'];
 /** Other commands, such as `compile` and `docs generate`, record a "success" for models that never ran. */
 const BUILDING = ['build', 'run', 'test', 'seed', 'snapshot', 'retry'];
 /** Over all failures: when thousands fail at once, each keeps only its nearest ancestors. */
 const MAX_UPSTREAM = 100_000;
+/** Over all failures of one file. It is more than a request's body can hold. */
+const MAX_MESSAGES_LENGTH = 10_000_000;
 
 const text = lenient(z.string().min(1));
 /** Old versions record one string. */
@@ -33,13 +35,20 @@ export const dbtRunSchema = z.object({
       empty: lenient(z.boolean()),
     }),
   ),
-  results: z.array(z.object({ unique_id: z.string(), status: z.string(), message: text })),
+  results: z.array(z.object({ unique_id: z.string(), status: statusSchema, message: text })),
   parent_map: parentMapSchema.optional().describe('From manifest.json, to group failures by lineage.'),
   error: text.describe('A failure outside any node, such as a project that does not parse.'),
 });
 export type DbtRun = z.output<typeof dbtRunSchema>;
 
-export const hasFailed = ({ status }: { status: string }) => FAILED.includes(status);
+export type NodeResult = DbtRun['results'][number];
+
+/** Lets only failures keep their message, and only until those of one file have grown too long. */
+export function messageRation(): (result: NodeResult) => NodeResult {
+  let room = MAX_MESSAGES_LENGTH;
+  return ({ message = '', ...result }) =>
+    message && hasFailed(result) && (room -= message.length) >= 0 ? { ...result, message } : result;
+}
 
 /** Hooks and sources have results too, but are nothing that a run can build. */
 export const isNode = (id: string) => /^(model|test|unit_test|seed|snapshot|function)\./.test(id);
@@ -87,7 +96,9 @@ export function readingsOf(run: DbtRun): Reading[] {
 const listOf = (given?: string | string[]) => (typeof given === 'string' ? [given] : given);
 
 /** `dbt run` says nothing of the tests, nor a selection of what it left out. */
-function isWholeProject({ args = {} }: DbtRun): boolean {
+function isWholeProject({ args = {}, results }: DbtRun): boolean {
+  // A status that is not known here may be a failure.
+  if (results.some(({ status }) => !PASSED.includes(status) && !NOT_RUN.includes(status))) return false;
   const { select, models, exclude, selector, selector_name, resource_types, exclude_resource_types } = args;
   const filters = [select, models, exclude, selector, selector_name, resource_types, exclude_resource_types];
   return args.which === 'build' && !filters.some(Boolean) && !/\sretry\b/.test(args.invocation_command ?? '');

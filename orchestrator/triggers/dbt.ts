@@ -11,6 +11,6 @@ export const dbt: Source = {
   read: (body) => readingsOf(parseDbtRun(body)),
 };
 
-export function parseDbtRun(text: string): DbtRun {
+function parseDbtRun(text: string): DbtRun {
   return runFromLog(text) ?? checked(dbtRunSchema, jsonOf(text));
 }

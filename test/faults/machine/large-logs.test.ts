@@ -1,0 +1,108 @@
+import { appendFileSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
+import { expect, onTestFinished, test } from 'vitest';
+import { openCheckout } from '../../../orchestrator/config/checkout.js';
+import { artifactText } from '../../../orchestrator/triggers/dbt-files.js';
+import { withShortStrings } from '../../../orchestrator/triggers/large-text.js';
+import { lastFailure } from '../../../orchestrator/working-tree.js';
+import { midwatch } from '../../support/cli.js';
+import { startApi } from '../../support/http.js';
+import { dbtProject } from '../../support/projects.js';
+import { tempDir, tempRepo } from '../../support/repo.js';
+import { REQUEST } from '../../support/runs.js';
+
+const MEGABYTE = 'x'.repeat(1e6);
+/** TEST_LOG_MEGABYTES=200 takes longer, and needs no more memory. */
+const MEGABYTES = Number(process.env.TEST_LOG_MEGABYTES ?? 60);
+/** Less than a file's size, so a command that reads one whole dies. */
+const SMALL_HEAP = { NODE_OPTIONS: '--max-old-space-size=56' };
+const ERROR = 'Binder Error: no column "café"';
+const FAILED = { unique_id: 'model.shop.totals', status: 'error', message: ERROR };
+
+type Shape = [head: string, megabyte: (at: number) => string, tail: string];
+
+function write(file: string, [head, megabyte, tail]: Shape): void {
+  onTestFinished(() => rmSync(file));
+  appendFileSync(file, head);
+  for (let at = 0; at < MEGABYTES; at++) appendFileSync(file, megabyte(at));
+  appendFileSync(file, tail);
+}
+
+const event = (name: string, data: object) =>
+  `${JSON.stringify({ data, info: { name, invocation_id: 'one' } })}\n`;
+const FAILURE_EVENT = event('RunResultError', { node_info: FAILED, msg: ERROR });
+const CHATTER = event('SQLQuery', { msg: MEGABYTE.slice(0, 4000) }).repeat(250);
+const passed = (id: string) =>
+  `${JSON.stringify({ unique_id: `model.shop.m${id}`, status: 'success', compiled_code: MEGABYTE.slice(0, 2000) })},`;
+const ONE_MESSAGE: Shape = [
+  `{"args": {"target": "prod"}, "results": [${JSON.stringify(FAILED).slice(0, -2)}`,
+  () => MEGABYTE,
+  '"}]}',
+];
+
+test.each<[string, Shape]>([
+  ['JSON log', [FAILURE_EVENT, () => CHATTER, event('CommandCompleted', { success: false })]],
+  ['log with one line', ['', () => MEGABYTE, `\n${FAILURE_EVENT}`]],
+  [
+    'run_results.json with more nodes than a request holds',
+    [
+      '{"results": [',
+      (at) => Array.from({ length: 500 }, (_, n) => passed(`${at}_${n}`)).join(''),
+      `${JSON.stringify(FAILED)}]}`,
+    ],
+  ],
+])('report finds the failure in a huge %s', async (_, shape) => {
+  const api = await startApi();
+  const file = join(tempDir(), 'dbt.json');
+  write(file, shape);
+  const { code, stderr } = await midwatch(['report', file], { env: { ...api.env, ...SMALL_HEAP } });
+  expect(code, stderr).toBe(0);
+  expect(api.desk.triggers).toMatchObject([{ failures: [{ node: FAILED.unique_id, error: ERROR }] }]);
+});
+
+test('report finds a crash at the end of a huge dbt.log', async () => {
+  const api = await startApi();
+  const cwd = tempDir({ ...dbtProject(), 'logs/dbt.log': '' });
+  write(join(cwd, 'logs/dbt.log'), [
+    '',
+    () => MEGABYTE,
+    `\n02:00:00 [error] [Main]: Encountered an error:\n${ERROR}`,
+  ]);
+  await midwatch(['report', 'target', '--exit-code', '2'], { cwd, env: { ...api.env, ...SMALL_HEAP } });
+  expect(api.desk.triggers).toMatchObject([{ error: ERROR }]);
+});
+
+test('fix reads the failure and its target beside a huge message', async () => {
+  const repo = tempRepo(dbtProject());
+  repo.write({ 'target/run_results.json': '' });
+  write(join(repo.dir, 'target/run_results.json'), ONE_MESSAGE);
+  const { failure } = await lastFailure(await openCheckout(repo.dir), { ...REQUEST.pipeline, path: '.' });
+  expect(failure).toMatchObject({ target: 'prod', error: expect.stringMatching(`^${ERROR}x+…$`) });
+  expect((await artifactText(join(repo.dir, 'target/run_results.json'))).length).toBeLessThan(100_000);
+});
+
+test('a string is never cut inside an escape, wherever the pieces end', async () => {
+  const escapes = String.raw`\u00e9\"\\`.repeat(6000);
+  for (let shift = 0; shift < 10; shift++) {
+    const json = `["${'x'.repeat(shift)}${escapes}", "next"]`;
+    const pieces = Readable.from(json.match(/.{1,997}/g) ?? []);
+    const shortened = await text(withShortStrings(pieces));
+    expect(shortened.length).toBeLessThan(json.length);
+    expect(JSON.parse(shortened)).toEqual([expect.stringMatching(/^x*[é"\\]+$/), 'next']);
+  }
+});
+
+test('a body of 200 MB is refused before it has all been sent, and the next is taken', async () => {
+  const api = await startApi({ env: {} });
+  let sent = 0;
+  const body = new ReadableStream<Uint8Array>({
+    pull: (stream) => (sent++ < 200 ? stream.enqueue(Buffer.from(MEGABYTE)) : stream.close()),
+  });
+  const path = '/v1/triggers/dbt';
+  const response = await fetch(api.url + path, { method: 'POST', body, duplex: 'half' });
+  expect([response.status, sent < 200]).toEqual([413, true]);
+  expect(await response.text()).toContain('midwatch report');
+  expect((await api.post(path, { results: [FAILED] })).status).toBe(202);
+});
