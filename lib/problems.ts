@@ -20,6 +20,17 @@ export function refusal(sourceName: string, text: string, problems: Problem[]): 
   return new UsageError(lines.join('\n'));
 }
 
+/** What pasting from a chat or a web page leaves in a file. A parser's own error would not name it. */
+export function pasteProblem(text: string): Problem | undefined {
+  const found = /^```|(?<=^ *|^[^#"'\n]*[:-])\u00A0/m.exec(text);
+  if (!found) return undefined;
+  const message =
+    found[0] === '```'
+      ? 'is in a Markdown code block. Remove the lines that start with ```.'
+      : 'holds a no-break space. Type an ordinary one in its place.';
+  return { offset: found.index, message };
+}
+
 /** Like `Promise.all`, but with the problems of every file in one error. */
 export async function allOrRefuse<T extends readonly unknown[] | []>(tasks: T) {
   const errors = (await Promise.allSettled<readonly unknown[]>(tasks)).flatMap((result): unknown[] =>

@@ -3,13 +3,14 @@ import { type Document, isMap, isNode, isScalar, parseDocument } from 'yaml';
 import { z } from 'zod';
 import { messageOf } from '../../lib/errors.js';
 import { explain, type Explanation, pathName } from '../../lib/explain.js';
-import { refusal } from '../../lib/problems.js';
+import { pasteProblem, refusal } from '../../lib/problems.js';
 import { verdictSchema } from '../../lib/proof.js';
 import { filtersShape } from '../../lib/rules.js';
 import { didYouMean, withoutBom } from '../../lib/text.js';
 import { type Condition, CONDITIONS } from './evidence.js';
 
 const NAMES = Object.keys(CONDITIONS) as Condition[];
+const NOT_UTF8 = 'is not UTF-8. Save it as UTF-8.';
 const conditionSchema = z.enum(NAMES);
 
 const whenSchema = z.strictObject({ condition: conditionSchema, ...filtersShape });
@@ -52,6 +53,8 @@ export function policyJsonSchema(): z.core.JSONSchema.JSONSchema {
 /** dbt properties, Kubernetes and merge bots use the same file name. When in doubt it is ours, and is refused. */
 export function isSomethingElse(text: string): boolean {
   const { contents } = parseDocument(withoutBom(text));
+  // UTF-16, read as UTF-8, spells no key and no condition.
+  if (text.includes('\0')) return false;
   if (!isMap(contents) || NAMES.some((name) => text.includes(name))) return false;
   const keys = contents.items.map(({ key }) => String(key)).filter((key) => key !== 'version');
   if (keys.includes('apiVersion')) return true;
@@ -62,8 +65,11 @@ export function isSomethingElse(text: string): boolean {
 export function parsePolicy(source: string, sourceName: string): PolicyFile {
   const text = withoutBom(source).replace(/\r\n?/g, '\n');
   const refuse = (offset: number, message: string) => refusal(sourceName, text, [{ offset, message }]);
+  if (text.includes('\0')) throw refuse(0, NOT_UTF8);
+  const pasted = pasteProblem(text);
   const document = parseDocument(text, { prettyErrors: false, merge: true });
   const [error] = document.errors;
+  if (error && pasted) throw refusal(sourceName, text, [pasted]);
   if (error) throw refuse(error.pos[0], `is not valid YAML. ${error.message}.`);
 
   let data: unknown;
@@ -79,7 +85,11 @@ export function parsePolicy(source: string, sourceName: string): PolicyFile {
     );
   }
   const result = policySchema.safeParse(data);
+  // A filter with a letter that was lost would never match.
+  if (JSON.stringify(result.data?.rules.map(({ when }) => when) ?? '').includes('\uFFFD'))
+    throw refuse(text.indexOf('\uFFFD'), NOT_UTF8);
   if (result.success) return result.data;
+  if (pasted) throw refusal(sourceName, text, [pasted]);
   const problems = explain(policySchema, data).map((mistake) => ({
     offset: offsetOf(document, mistake),
     message: `${pathName(mistake.path)} ${mistake.message}`,

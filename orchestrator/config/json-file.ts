@@ -3,14 +3,15 @@ import type { z } from 'zod';
 import { UsageError } from '../../lib/errors.js';
 import { withoutBom } from '../../lib/text.js';
 import { explain, type Explanation, pathName } from '../../lib/explain.js';
-import { type Problem, refusal } from '../../lib/problems.js';
+import { pasteProblem, type Problem, refusal } from '../../lib/problems.js';
 import { MAX_BYTES, tooLarge } from './text-file.js';
 
 const MAX_DEPTH = 32;
 const OPTIONS = { allowTrailingComma: true, allowEmptyContent: true };
 
 const SYNTAX_ADVICE: Partial<Record<ReturnType<typeof printParseErrorCode>, string>> = {
-  InvalidSymbol: 'Put keys and text in straight double quotes, and start comments with //.',
+  InvalidSymbol:
+    'Put keys and text in straight double quotes, write numbers in digits, and start comments with //.',
   PropertyNameExpected: 'Expected a key in double quotes.',
   ValueExpected: 'Expected a value.',
   ColonExpected: 'Add a colon after the key.',
@@ -73,8 +74,11 @@ function checkSyntax(text: string, sourceName: string): Problem[] {
         const message = `${pathName([...parentPath(), key])} is already set on line ${first}. Keep one of them.`;
         problems.push({ offset, message });
       },
-      onError: (code, offset) =>
-        stop(offset, `is not valid JSON. ${SYNTAX_ADVICE[printParseErrorCode(code)] ?? 'Check this value.'}`),
+      onError(code, offset) {
+        const pasted = pasteProblem(text);
+        const advice = SYNTAX_ADVICE[printParseErrorCode(code)] ?? 'Check this value.';
+        stop(offset, pasted?.offset === offset ? pasted.message : `is not valid JSON. ${advice}`);
+      },
     },
     OPTIONS,
   );

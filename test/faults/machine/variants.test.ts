@@ -1,0 +1,74 @@
+// Files as editors, shells and chat windows leave them.
+import { expect, test } from 'vitest';
+import { isSomethingElse, parsePolicy } from '../../../agent-image/proof/policy-file.js';
+import { openCheckout } from '../../../orchestrator/config/checkout.js';
+import { loadConfig } from '../../../orchestrator/config/config.js';
+import { digestOf } from '../../../orchestrator/triggers/dbt-digest.js';
+import { readingsOf } from '../../../orchestrator/triggers/dbt-run.js';
+import { lastFailure } from '../../../orchestrator/working-tree.js';
+import { dbtProject } from '../../support/projects.js';
+import { tempDir, tempRepo } from '../../support/repo.js';
+import { REQUEST } from '../../support/runs.js';
+
+const POLICY =
+  'version: 1\nrules:\n  - name: a\n    when: { condition: lost_rows, table: café }\n    then: block\n';
+const fenced = (text: string) => `\`\`\`\n${text}\n\`\`\`\n`;
+const resultsOf = (status: string, args: object = {}) =>
+  JSON.stringify({
+    args: { which: 'build', target: 'prod', ...args },
+    results: [
+      { unique_id: 'model.shop.a', status: 'success' },
+      { unique_id: 'model.shop.b', status },
+    ],
+  });
+
+async function seenByFix(results: string | Buffer) {
+  const repo = tempRepo(dbtProject());
+  repo.write({ 'target/run_results.json': results });
+  return lastFailure(await openCheckout(repo.dir), { ...REQUEST.pipeline, path: '.' });
+}
+
+test.each([
+  ['in UTF-16', Buffer.from(`\uFEFF${resultsOf('error')}`, 'utf16le')],
+  ['with a status in capitals', resultsOf(' ERROR ')],
+  ['with a microbatch model that half failed', resultsOf('partial success')],
+  ['with the variables as text', resultsOf('error', { vars: '{day: 3}' })],
+])('fix reads a run_results.json %s', async (_, results) => {
+  expect((await seenByFix(results)).failure).toMatchObject({ node: 'model.shop.b', target: 'prod' });
+});
+
+test('fix says so when a run_results.json cannot be read, and not when it holds no failure', async () => {
+  expect((await seenByFix(resultsOf('error').slice(0, -9))).caveats).toEqual([
+    expect.stringContaining('cannot be read'),
+  ]);
+  expect((await seenByFix(resultsOf('success'))).caveats).toEqual([]);
+});
+
+test.each([
+  ['Error', { status: 'failed' }],
+  ['crashed', { passed: ['model.shop.a'] }],
+  ['no-op', { status: 'succeeded', passed: undefined }],
+])('report takes a status of %s for no more than it is', async (status, reading) => {
+  const { run } = await digestOf(tempDir({ 'run_results.json': resultsOf(status) }), undefined);
+  expect(readingsOf(run)).toMatchObject([reading]);
+});
+
+test.each([
+  [Buffer.from(POLICY, 'latin1').toString(), 'policy.yml:4:45: is not UTF-8'],
+  [Buffer.from(POLICY, 'utf16le').toString(), 'policy.yml:1:1: is not UTF-8'],
+  [POLICY.replace(': 1', ':\u00A01'), 'policy.yml:1:9: holds a no-break space'],
+  [fenced(POLICY), 'policy.yml:1:1: is in a Markdown code block'],
+])('a policy is refused with its cause: %#', (text, message) => {
+  expect(isSomethingElse(text)).toBe(false);
+  expect(() => parsePolicy(text, 'policy.yml')).toThrow(message);
+});
+
+test.each([
+  [{ 'midwatch.json': fenced('{"version": 1}') }, 'midwatch.json:1:1: is in a Markdown code block'],
+  [
+    { 'midwatch.json': '{"version": 1}', 'workflows/w.json': '{"max_turns": NaN}' },
+    'write numbers in digits',
+  ],
+])('a configuration is refused with its cause: %#', async (files, message) => {
+  await expect(loadConfig(tempDir(files))).rejects.toThrow(message);
+});
