@@ -10,6 +10,8 @@ import { jsonOf } from '../orchestrator/http/body.js';
 import { print, printJson } from './terminal.js';
 
 const MAX_BYTES = 20_000_000;
+const NO_COMMITS =
+  'Nothing was compared with --repo: the record names no head commit, as when a run opens no pull request.';
 
 interface Options {
   digest?: string;
@@ -46,12 +48,24 @@ async function verify(file: string, options: Options): Promise<void> {
   const altered = problem
     ? [problem]
     : [...alterationsIn(data), ...(record ? await mismatchesOf(record, options) : [])];
+  const unchecked =
+    options.repo && record && !(record.commits.base && record.commits.head) ? [NO_COMMITS] : [];
   if (options.json)
-    printJson({ is_intact: altered.length === 0, altered, verdict: record?.verdict, digest: record?.digest });
+    printJson({
+      is_intact: altered.length === 0,
+      altered,
+      unchecked,
+      verdict: record?.verdict,
+      digest: record?.digest,
+    });
   else if (altered.length > 0) print([`${file} was altered:`, ...altered].join('\n  '));
   else if (record)
     print(
-      `Intact. Verdict: ${record.verdict ?? 'none'}. Digest: ${record.digest}\n${vouchedBy(record, options.digest)}`,
+      [
+        `Intact. Verdict: ${record.verdict ?? 'none'}. Digest: ${record.digest}`,
+        vouchedBy(record, options.digest),
+        ...unchecked,
+      ].join('\n'),
     );
   process.exitCode = altered.length > 0 ? 1 : 0;
 }

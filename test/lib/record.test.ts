@@ -132,6 +132,18 @@ it('gives block for a change that was turned away, and no verdict for a run that
     expect(alterationsIn(JSON.parse(canonicalJson(each)))).toEqual([]);
 });
 
+it('says that --repo checked nothing when the record has no head commit', async () => {
+  const judged = {
+    subject: record.subject,
+    commits: { base: record.commits.base, head: null },
+    patch: { sha256: null },
+  };
+  const cwd = tempDir({ 'run.json': canonicalJson(recordOf(judged, { type: 'started', at: '' })) });
+  const verify = (...flags: string[]) => midwatch(['verify', 'run.json', '--repo', '.', ...flags], { cwd });
+  expect((await verify()).stdout).toContain('Nothing was compared with --repo');
+  expect((await verify('--json')).json()).toMatchObject({ is_intact: true, unchecked: [expect.any(String)] });
+});
+
 it("gives a run a record that holds its pull request's digest, and how it ended", async () => {
   const pipeline = await sqlPipeline(sales('price'), LOAD, 'alter table raw.sales rename price to cost');
   const { run, home } = await fix(pipeline);
