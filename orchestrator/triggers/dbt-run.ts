@@ -21,7 +21,7 @@ export const dbtRunSchema = z.object({
   metadata: lenient(z.object({ invocation_id: text, generated_at: text })),
   args: lenient(
     z.object({
-      which: text,
+      which: lenient(z.string().trim().toLowerCase().min(1)),
       invocation_command: text,
       target: text,
       vars: lenient(z.record(z.string(), z.json())),

@@ -49,7 +49,10 @@ test.each([
   ['crashed', { passed: ['model.shop.a'] }],
   ['no-op', { status: 'succeeded', passed: undefined }],
 ])('report takes a status of %s for no more than it is', async (status, reading) => {
-  const { run } = await digestOf(tempDir({ 'run_results.json': resultsOf(status) }), undefined);
+  const { run } = await digestOf(
+    tempDir({ 'run_results.json': resultsOf(status, { which: 'Build' }) }),
+    undefined,
+  );
   expect(readingsOf(run)).toMatchObject([reading]);
 });
 
