@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { messageOf, UsageError } from '../../lib/errors.js';
 import { githubToken } from '../../lib/forge/github-auth.js';
 import { remoteGitIn } from '../../lib/forge/remote-git.js';
+import { FullDisk } from '../../lib/full-disk.js';
 import { gitCredentials } from '../../lib/git.js';
 import { Outage } from '../../lib/outage.js';
 import { fetchesFromGithub } from '../../lib/run-spec.js';
@@ -35,7 +36,7 @@ export async function checkout(job: Job): Promise<void> {
   const refs = [`${branch}:${BASE_REF}`, ...(head ? [`refs/heads/${head}:${HEAD_REF}`] : [])];
   await git('fetch', '--no-tags', `--depth=${HISTORY_DEPTH}`, '--', url, ...refs).catch((error: unknown) => {
     job.signal.throwIfAborted();
-    if (error instanceof Outage) throw error;
+    if (error instanceof Outage || error instanceof FullDisk) throw error;
     throw new UsageError(
       `Cannot fetch ${pipeline.branch ?? 'HEAD'} from ${url}: ${messageOf(error)}\nCheck the pipeline's "repo" and "branch", and the token's access.`,
     );
