@@ -9,6 +9,7 @@ import * as scans from './migrations/006-scans.js';
 import * as pullRequests from './migrations/007-pull-requests.js';
 import * as chains from './migrations/008-chains.js';
 import * as scorecard from './migrations/009-scorecard.js';
+import * as recurrences from './migrations/010-recurrences.js';
 import type { Tables } from './tables.js';
 
 /** Append only: a released migration never changes. */
@@ -22,6 +23,7 @@ const MIGRATIONS = {
   '007-pull-requests': pullRequests,
   '008-chains': chains,
   '009-scorecard': scorecard,
+  '010-recurrences': recurrences,
 };
 
 /** Brings the schema up to date. The caller keeps other processes out meanwhile. */
