@@ -1,35 +1,42 @@
 import { setImmediate } from 'node:timers/promises';
-import { type Books, type Ledger, withLedger } from './ledger.js';
+import { GroupLedger, type Subject } from './group-ledger.js';
+import { type Books, withLedger } from './ledger.js';
 
 /** Other replicas wait while a group is written. */
 const MAX_GROUP = 50;
 
 interface Waiting {
+  subject: Subject;
   /** Does the work, and returns what answers its caller. */
-  write: (ledger: Ledger) => Promise<() => void>;
+  write: (ledger: GroupLedger) => Promise<() => void>;
   reject: (error: unknown) => void;
 }
-export type Commit = <T>(work: (ledger: Ledger) => Promise<T>) => Promise<T>;
+export type Commit = <T>(subject: Subject, work: (ledger: GroupLedger) => Promise<T>) => Promise<T>;
 
 /** As `withLedger`, but work that arrives together shares one commit. Work may be rolled back and run again. */
 export function groupCommit(books: Books): Commit {
   const queue: Waiting[] = [];
   let isWriting = false;
 
-  /** Whoever's work fails is left out, and the rest goes again. */
+  /** A group that fails goes again in halves, until whoever is at fault fails alone. */
   async function commit(group: Waiting[]): Promise<void> {
-    let current: Waiting | undefined;
+    let hadLock = false;
     try {
-      const answers = await withLedger(books, async (ledger) => {
+      const answers = await withLedger(books, async ({ tx, limits, now }) => {
+        hadLock = true;
+        const ledger = new GroupLedger(tx, limits, now);
+        await ledger.readAhead(group.map(({ subject }) => subject));
         const written = [];
-        for (current of group) written.push(await current.write(ledger));
-        current = undefined;
+        for (const { write } of group) written.push(await write(ledger));
+        await ledger.writeBehind();
         return written;
       });
       for (const answer of answers) answer();
     } catch (error) {
-      for (const { reject } of current ? [current] : group) reject(error);
-      if (current) queue.unshift(...group.filter((other) => other !== current));
+      if (!hadLock || group.length === 1) return group.forEach(({ reject }) => reject(error));
+      const half = Math.ceil(group.length / 2);
+      await commit(group.slice(0, half));
+      await commit(group.slice(half));
     }
   }
 
@@ -43,9 +50,13 @@ export function groupCommit(books: Books): Commit {
     isWriting = false;
   }
 
-  return (work) =>
+  return (subject, work) =>
     new Promise((resolve, reject) => {
-      queue.push({ write: (ledger) => work(ledger).then((result) => () => resolve(result)), reject });
+      queue.push({
+        subject,
+        write: (ledger) => work(ledger).then((result) => () => resolve(result)),
+        reject,
+      });
       if (!isWriting) void drain();
     });
 }

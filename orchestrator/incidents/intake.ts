@@ -15,6 +15,7 @@ import { fileScan } from '../scans/requests.js';
 import { enqueueNotice } from '../store/outbox.js';
 import type { Trigger } from '../triggers/trigger.js';
 import type { Commit } from './group-commit.js';
+import type { GroupLedger } from './group-ledger.js';
 import { fileFailures, type Occasion } from './grouping.js';
 import { type Books, hashOf, type Ledger, scopeOf } from './ledger.js';
 import { fileSuccesses } from './successes.js';
@@ -35,22 +36,17 @@ export async function takeIn(
   const filing = await filingOf(books, config, overrides, trigger);
   const id = trigger.key ? hashOf(trigger.source, trigger.workflow, trigger.key) : randomUUID();
   const body = JSON.stringify(trigger);
-  return commit(async (ledger) => {
-    const earlier = await ledger.tx
-      .selectFrom('triggers')
-      .selectAll()
-      .where('id', '=', id)
-      .executeTakeFirst();
+  const { pipeline_id } = trigger;
+  const scope = scopeOf(workflowNamed(config, trigger.workflow).name, pipeline_id);
+  return commit({ trigger_id: id, pipeline_id, scope }, async (ledger) => {
+    const earlier = ledger.delivered(id);
     if (earlier) {
       // A webhook's sender may describe one event in two ways. Our own caller has made a mistake.
       if (trigger.source === 'api' && earlier.body !== body) throw new KeyReusedError();
       return { run_ids: z.array(z.string()).parse(JSON.parse(earlier.run_ids)) };
     }
     const run_ids = await filing(ledger, id);
-    await ledger.tx
-      .insertInto('triggers')
-      .values({ id, received_at: ledger.time, body, run_ids: JSON.stringify(run_ids) })
-      .execute();
+    ledger.receive({ id, received_at: ledger.time, body, run_ids: JSON.stringify(run_ids) });
     return { run_ids };
   });
 }
@@ -61,7 +57,7 @@ async function filingOf(
   config: Config,
   overrides: Overrides,
   trigger: Trigger,
-): Promise<(ledger: Ledger, id: string) => Promise<string[]>> {
+): Promise<(ledger: GroupLedger, id: string) => Promise<string[]>> {
   if (trigger.revert) {
     const order = { ...trigger.revert, workflow: workflowNamed(config, trigger.workflow) };
     const publish = overrides.publish && config.mode !== 'diagnose';
@@ -79,11 +75,11 @@ async function filingOf(
 }
 
 /** Returns the ids of the runs that answer the trigger. */
-async function file(ledger: Ledger, occasion: Occasion, trigger: Trigger): Promise<string[]> {
+async function file(ledger: GroupLedger, occasion: Occasion, trigger: Trigger): Promise<string[]> {
   const wantsRun = trigger.status === 'failed';
   if (occasion.request.mode === 'scan') return wantsRun ? [await fileScan(ledger, occasion, 'request')] : [];
   if (trigger.is_fresh) await closeEarlierRequests(ledger, occasion.scope);
-  await fileResult(ledger, trigger);
+  if (ledger.isWatched(trigger.pipeline_id)) await fileResult(ledger, trigger);
   await fileSuccesses(ledger, occasion.scope, trigger);
   const incidents = wantsRun ? await fileFailures(ledger, occasion, trigger.failures) : [];
   return incidents.map(({ run_id }) => run_id);

@@ -1,5 +1,5 @@
 import { createHash, randomUUID } from 'node:crypto';
-import type { Kysely } from 'kysely';
+import { type Kysely, sql } from 'kysely';
 import { z } from 'zod';
 import { isAtLeast } from '../../lib/proof.js';
 import { failureSchema, pageOf } from '../../lib/run-spec.js';
@@ -12,7 +12,8 @@ import {
   toldReportSchema,
   updateSchema,
 } from '../notify/notice.js';
-import { enqueueNotice } from '../store/outbox.js';
+import type { Run } from '../run.js';
+import { enqueueNotices } from '../store/outbox.js';
 import { RunStore } from '../store/run-store.js';
 import { iso, type Tables } from '../store/tables.js';
 import { causeSchema } from './cause.js';
@@ -96,12 +97,7 @@ export class Ledger {
 
   /** The most recently alerted first. */
   async openIn(scope: string): Promise<Incident[]> {
-    const open = this.tx
-      .selectFrom('incidents')
-      .selectAll()
-      .where('scope', '=', scope)
-      .where('closed_at', 'is', null);
-    return (await open.orderBy('last_alert_at', 'desc').execute()).map(incidentOf);
+    return (await openIncidents(this.tx, [scope])).map(incidentOf);
   }
 
   /** Those that were mended and came back. */
@@ -127,20 +123,8 @@ export class Ledger {
     return { ...row, ...(await factsOf(id)) };
   }
 
-  async save(incident: Incident): Promise<void> {
-    const { id, last_alert_at, doubted_at, is_busy, rechecked_at, closed } = incident;
-    const rested = rechecked_at ? Date.parse(rechecked_at) + this.limits.recheck_minutes * 60_000 : this.now;
-    await this.tx
-      .updateTable('incidents')
-      .set({
-        last_alert_at,
-        facts: JSON.stringify(factsSchema.parse(incident)),
-        recheck_at: doubted_at && !is_busy && !closed ? iso(rested) : null,
-        closed_at: closed ? (eb) => eb.fn.coalesce('closed_at', eb.val(this.time)) : null,
-      })
-      .where('id', '=', id)
-      .execute();
-    if (!incident.is_scan) await enqueueNotice(this.tx, await this.noticeOf(incident), this.now);
+  save(incident: Incident): Promise<void> {
+    return this.write([incident]);
   }
 
   /** A run that has not started is no longer needed. One that has may still explain what happened. */
@@ -162,46 +146,66 @@ export class Ledger {
     await this.save(incident);
   }
 
-  private async noticeOf({
-    id,
-    audience,
-    pipeline_id,
-    failure,
-    alerts,
-    run_id,
-    closed,
-    pull_request,
-    updates,
-  }: Incident): Promise<IncidentNotice> {
-    const run = await this.runs.get(run_id);
-    const report = run.state === 'ended' ? run.report : undefined;
-    const findings = (report?.proof?.findings ?? []).toSorted(
-      (a, b) => Number(isAtLeast(b.verdict, a.verdict)) - Number(isAtLeast(a.verdict, b.verdict)),
+  /** In three statements, however many there are. */
+  protected async write(incidents: Incident[]): Promise<void> {
+    const rows = incidents.map((incident) => {
+      const { id, last_alert_at, closed } = incident;
+      const facts = JSON.stringify(factsSchema.parse(incident));
+      return sql`(${id}, ${last_alert_at}, ${facts}, ${this.recheckAt(incident)}, ${closed ? this.time : null})`;
+    });
+    // Both stores name the columns of a list of values by their place.
+    await sql`update incidents set last_alert_at = column2, facts = column3, recheck_at = column4,
+        closed_at = case when column5 is not null then coalesce(closed_at, column5) end
+      from (values ${sql.join(rows)}) as saved where id = column1`.execute(this.tx);
+
+    const told = incidents.filter(({ is_scan }) => !is_scan);
+    const runOf = await this.runs.getAll(told.map(({ run_id }) => run_id));
+    await enqueueNotices(
+      this.tx,
+      told.map((incident) => noticeOf(incident, runOf(incident.run_id))),
+      this.now,
     );
-    return {
-      kind: 'incident',
-      id,
-      audience,
-      pipeline_id,
-      node: report?.symptom?.node ?? failure.node,
-      error: failure.error ?? report?.symptom?.error,
-      count: alerts,
-      run_id,
-      url: pageOf(run_id, run.request),
-      waiting: run.state === 'queued' ? run.waiting : undefined,
-      report: report && toldReportSchema.parse(report),
-      findings: findings.map(({ message }) => message),
-      severity: report?.proof?.severity,
-      affected: report?.proof?.consumers?.filter(
-        ({ impact }) => impact === 'broken' || impact === 'distorted',
-      ),
-      closed,
-      pull_request,
-      updates,
-    };
+  }
+
+  private recheckAt({ doubted_at, is_busy, rechecked_at, closed }: Incident): string | null {
+    if (!doubted_at || is_busy || closed) return null;
+    return iso(rechecked_at ? Date.parse(rechecked_at) + this.limits.recheck_minutes * 60_000 : this.now);
   }
 }
 
-function incidentOf({ id, scope, last_alert_at, facts }: Tables['incidents']): Incident {
+function noticeOf(incident: Incident, run: Run): IncidentNotice {
+  const { id, audience, pipeline_id, failure, alerts, run_id, closed, pull_request, updates } = incident;
+  const report = run.state === 'ended' ? run.report : undefined;
+  const findings = (report?.proof?.findings ?? []).toSorted(
+    (a, b) => Number(isAtLeast(b.verdict, a.verdict)) - Number(isAtLeast(a.verdict, b.verdict)),
+  );
+  return {
+    kind: 'incident',
+    id,
+    audience,
+    pipeline_id,
+    node: report?.symptom?.node ?? failure.node,
+    error: failure.error ?? report?.symptom?.error,
+    count: alerts,
+    run_id,
+    url: pageOf(run_id, run.request),
+    waiting: run.state === 'queued' ? run.waiting : undefined,
+    report: report && toldReportSchema.parse(report),
+    findings: findings.map(({ message }) => message),
+    severity: report?.proof?.severity,
+    affected: report?.proof?.consumers?.filter(({ impact }) => impact === 'broken' || impact === 'distorted'),
+    closed,
+    pull_request,
+    updates,
+  };
+}
+
+/** The most recently alerted first. */
+export function openIncidents(db: Kysely<Tables>, scopes: string[]): Promise<Tables['incidents'][]> {
+  const open = db.selectFrom('incidents').selectAll().where('closed_at', 'is', null);
+  return open.where('scope', 'in', scopes).orderBy('last_alert_at', 'desc').execute();
+}
+
+export function incidentOf({ id, scope, last_alert_at, facts }: Tables['incidents']): Incident {
   return { id, scope, last_alert_at, ...factsSchema.parse(JSON.parse(facts)) };
 }

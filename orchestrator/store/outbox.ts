@@ -32,27 +32,44 @@ export function recipientsOf({ email = [], owner = '' }: Audience): string[] {
   return [...new Map(addresses.map((address) => [address.toLowerCase(), address])).values()];
 }
 
-/** Call it in the transaction that makes the notice true. An unchanged notice changes nothing. */
-export async function enqueueNotice(db: Kysely<Tables>, notice: Notice, now: number): Promise<void> {
+function channelsOf(audience: Audience): Channel[] {
   const channels: Channel[] = [];
-  if (notice.audience.slack) channels.push('slack');
-  if (recipientsOf(notice.audience).length > 0) channels.push('email');
-  if (channels.length === 0) return;
-  const latest = {
-    // Parsing fixes the order of keys, so that equal notices are equal text.
-    notice: JSON.stringify(noticeSchema.parse(notice)),
-    over_at: notice.kind !== 'incident' || notice.closed ? iso(now) : null,
-  };
-  const fresh = { notice_id: notice.id, version: 1, due_at: iso(now), failures: 0, memory: '{}' };
+  if (audience.slack) channels.push('slack');
+  if (recipientsOf(audience).length > 0) channels.push('email');
+  return channels;
+}
+
+/** Call it in the transaction that makes the notice true. An unchanged notice changes nothing. */
+export function enqueueNotice(db: Kysely<Tables>, notice: Notice, now: number): Promise<void> {
+  return enqueueNotices(db, [notice], now);
+}
+
+/** As `enqueueNotice`, in one statement. No two may have the same id. */
+export async function enqueueNotices(db: Kysely<Tables>, notices: Notice[], now: number): Promise<void> {
+  const time = iso(now);
+  const rows = notices.flatMap((notice) =>
+    channelsOf(notice.audience).map((channel) => ({
+      notice_id: notice.id,
+      channel,
+      // Parsing fixes the order of keys, so that equal notices are equal text.
+      notice: JSON.stringify(noticeSchema.parse(notice)),
+      version: 1,
+      over_at: notice.kind !== 'incident' || notice.closed ? time : null,
+      due_at: time,
+      failures: 0,
+      memory: '{}',
+    })),
+  );
+  if (rows.length === 0) return;
   await db
     .insertInto('outbox')
-    .values(channels.map((channel) => ({ ...fresh, ...latest, channel })))
+    .values(rows)
     .onConflict((conflict) =>
       conflict
         .columns(['notice_id', 'channel'])
         .doUpdateSet({
           notice: (row) => row.ref('excluded.notice'),
-          over_at: latest.over_at,
+          over_at: (row) => row.ref('excluded.over_at'),
           version: sql`outbox.version + 1`,
           // News keeps its place in the queue, and does not cut a back-off short.
           due_at: sql`case when outbox.failures > 0 or outbox.due_at < excluded.due_at

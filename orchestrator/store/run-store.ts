@@ -119,6 +119,16 @@ export class RunStore {
     return runOf(await this.runs().where('id', '=', id).executeTakeFirstOrThrow());
   }
 
+  /** Reads them in one statement, and returns what looks each up. */
+  async getAll(ids: string[]): Promise<(id: string) => Run> {
+    const rows = ids.length > 0 ? await this.runs().where('id', 'in', ids).execute() : [];
+    return (id) => {
+      const row = rows.find((other) => other.id === id);
+      if (!row) throw new Error(`There is no run ${id}.`);
+      return runOf(row);
+    };
+  }
+
   async find(id: string): Promise<Run | undefined> {
     const row = /^[0-9a-z]+$/.test(id)
       ? await this.runs().where('id', '=', id).executeTakeFirst()
