@@ -1,4 +1,4 @@
-import { createHash, randomUUID } from 'node:crypto';
+import { hash, randomUUID } from 'node:crypto';
 import { type Kysely, sql } from 'kysely';
 import { z } from 'zod';
 import { isAtLeast } from '../../lib/proof.js';
@@ -13,7 +13,7 @@ import {
   updateSchema,
 } from '../notify/notice.js';
 import type { Run } from '../run.js';
-import { enqueueNotices } from '../store/outbox.js';
+import { channelsOf, enqueueNotices } from '../store/outbox.js';
 import { RunStore } from '../store/run-store.js';
 import { iso, type Tables } from '../store/tables.js';
 import { causeSchema } from './cause.js';
@@ -54,7 +54,7 @@ export type Facts = z.infer<typeof factsSchema>;
 export type Incident = Facts & { id: string; scope: string; last_alert_at: string };
 
 export function hashOf(...parts: unknown[]): string {
-  return createHash('sha256').update(JSON.stringify(parts)).digest('hex');
+  return hash('sha256', JSON.stringify(parts));
 }
 
 export function scopeOf(workflow: string, pipelineId: string): string {
@@ -158,7 +158,7 @@ export class Ledger {
         closed_at = case when column5 is not null then coalesce(closed_at, column5) end
       from (values ${sql.join(rows)}) as saved where id = column1`.execute(this.tx);
 
-    const told = incidents.filter(({ is_scan }) => !is_scan);
+    const told = incidents.filter(({ is_scan, audience }) => !is_scan && channelsOf(audience).length > 0);
     const runOf = await this.runs.getAll(told.map(({ run_id }) => run_id));
     await enqueueNotices(
       this.tx,

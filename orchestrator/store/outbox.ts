@@ -28,11 +28,11 @@ export interface OutboxTable {
 
 /** The listed addresses, and the owner when that is one. */
 export function recipientsOf({ email = [], owner = '' }: Audience): string[] {
-  const addresses = [...email, owner].filter((address) => emailSchema.safeParse(address).success);
+  const addresses = [...email, owner].filter((address) => address && emailSchema.safeParse(address).success);
   return [...new Map(addresses.map((address) => [address.toLowerCase(), address])).values()];
 }
 
-function channelsOf(audience: Audience): Channel[] {
+export function channelsOf(audience: Audience): Channel[] {
   const channels: Channel[] = [];
   if (audience.slack) channels.push('slack');
   if (recipientsOf(audience).length > 0) channels.push('email');
