@@ -1,21 +1,26 @@
-// PostgreSQL is measured too when BENCH_POSTGRES_URL names an empty database.
+// PostgreSQL is the empty database that BENCH_POSTGRES_URL names, or else a private server.
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { sql } from 'kysely';
-import { loadConfig } from '../dist/orchestrator/config/config.js';
+import { loadConfig, workflowNamed } from '../dist/orchestrator/config/config.js';
 import { createService } from '../dist/orchestrator/service.js';
 import { openStore } from '../dist/orchestrator/store/open-store.js';
 import { atMost, secondsOf, verdict } from './measure.mjs';
+import { privatePostgres } from './postgres.mjs';
 
 const TRIGGERS = Number(process.env.BENCH_TRIGGERS ?? 10_000);
-const [SENDERS, PIPELINES, PAST_RUNS] = [32, 100, 100_000];
+const [SENDERS, PIPELINES, PAST_RUNS, TURN] = [32, 100, 100_000, 1000];
 
 writeFileSync(
   'midwatch.json',
   JSON.stringify({ version: 1, pipelines: [{ id: '*', repo: 'https://example.com/acme/analytics' }] }),
 );
 const config = await loadConfig();
+// With a channel, each trigger also queues an update of its incident's message. Nothing delivers it.
+const notifications = { slack: '#alerts' };
+config.workflows.push({ ...workflowNamed(config, 'fix-broken-pipeline'), name: 'told', notifications });
+const WORKFLOWS = 2;
 const triggerOf = (at) => ({
   source: 'api',
   workflow: 'fix-broken-pipeline',
@@ -26,48 +31,82 @@ const triggerOf = (at) => ({
   invocation: {},
 });
 
-/** Each sender waits for its answer, which comes only after the commit. */
-function sendAll(send) {
-  let next = 0;
-  const sender = async () => {
-    while (next < TRIGGERS) await send(triggerOf(next++));
-  };
-  return secondsOf(() => Promise.all(Array.from({ length: SENDERS }, sender)));
+/** The seconds that each way takes for all the triggers. They take turns, so that a busy moment slows them all. */
+async function sendAll(...ways) {
+  const seconds = ways.map(() => 0);
+  for (let first = 0; first < TRIGGERS; first += TURN)
+    for (const [at, send] of ways.entries()) {
+      let next = first;
+      // Each sender waits for its answer, which comes only after the commit.
+      const sender = async () => {
+        while (next < Math.min(first + TURN, TRIGGERS)) await send(triggerOf(next++));
+      };
+      seconds[at] += await secondsOf(() => Promise.all(Array.from({ length: SENDERS }, sender)));
+    }
+  return seconds;
+}
+
+/** Ends what is open, and copies it until there are enough past runs, each with its incident. */
+async function makeHistory(db) {
+  const long_ago = '2020-01-01T00:00:00.000Z';
+  await db.updateTable('runs').set({ state: 'ended', settled: 1, ended_at: long_ago }).execute();
+  await db.updateTable('incidents').set({ closed_at: long_ago }).execute();
+  for (const table of ['incidents', 'runs']) {
+    // SQLite would hold in memory all that it copies within one table.
+    await sql.raw(`create table seed_${table} as select * from ${table}`).execute(db);
+    const seed = await db.selectFrom(table).selectAll().execute();
+    const columns = Object.keys(seed[0]);
+    const copied = columns.map((name) => (/^(incident_)?id$/.test(name) ? `${name} || n` : name));
+    await sql
+      .raw(
+        `insert into ${table} (${columns.join()})
+         with recursive copies (n) as (select 1 union all select n + 1 from copies where n < ${PAST_RUNS / seed.length})
+         select ${copied.join()} from copies cross join seed_${table}`,
+      )
+      .execute(db);
+  }
+}
+
+async function assertNoneLost(db, rounds) {
+  const { rows } = await sql`select count(*) as stored from triggers`.execute(db);
+  assert.equal(Number(rows[0].stored), rounds * WORKFLOWS * TRIGGERS);
+  const open = await db.selectFrom('incidents').select('facts').where('closed_at', 'is', null).execute();
+  assert.equal(open.length, WORKFLOWS * Math.min(PIPELINES, TRIGGERS));
+  assert.equal(
+    open.reduce((alerts, { facts }) => alerts + JSON.parse(facts).alerts, 0),
+    WORKFLOWS * TRIGGERS,
+  );
 }
 
 async function measure(store, url) {
   const db = await openStore(url);
   const { desk } = createService({ db, config, overrides: {}, launcher: () => ({}), log: () => {} });
   await sql`create table bare (id text primary key, body text)`.execute(db);
-  const bare = await sendAll((trigger) =>
-    sql`insert into bare values (${trigger.key}, ${JSON.stringify(trigger)})`.execute(db),
-  );
-  const fresh = await sendAll((trigger) => desk.accept(trigger));
-  atMost(2, `intake on ${store}, to bare commits`, fresh, bare);
+  const insert = (trigger) =>
+    sql`insert into bare values (${trigger.key}, ${JSON.stringify(trigger)})`.execute(db);
 
-  const past = {
-    ...(await db.selectFrom('runs').selectAll().executeTakeFirstOrThrow()),
-    state: 'ended',
-    settled: 1,
-  };
-  for (let at = 0; at < PAST_RUNS; at += 250)
-    await db
-      .insertInto('runs')
-      .values(Array.from({ length: 250 }, (_, more) => ({ ...past, id: `past${at + more}` })))
-      .execute();
-  atMost(
-    1.25,
-    'the same with 100,000 past runs, to none',
-    await sendAll((trigger) => desk.accept(trigger)),
-    fresh,
-  );
-  const { rows } = await sql`select count(*) as stored from triggers`.execute(db);
-  assert.equal(Number(rows[0].stored), 2 * TRIGGERS);
+  const ways = [insert, desk.accept, (trigger) => desk.accept({ ...trigger, workflow: 'told' })];
+
+  const [bare, fresh, told] = await sendAll(...ways);
+  await assertNoneLost(db, 1);
+  atMost(2, `intake on ${store}, to bare commits`, fresh, bare);
+  atMost(2, 'the same with a Slack channel', told, bare);
+
+  await makeHistory(db);
+  // Otherwise the server would digest the history while it is being timed.
+  if (url) await sql`vacuum analyze`.execute(db);
+  const [, later, toldLater] = await sendAll(...ways);
+  await assertNoneLost(db, 2);
+  atMost(1.25, 'both with 100,000 past runs, to none', later + toldLater, fresh + told);
   await db.destroy();
 }
 
 await measure('SQLite', '');
-if (process.env.BENCH_POSTGRES_URL) await measure('PostgreSQL', process.env.BENCH_POSTGRES_URL);
-else console.log('SKIP  intake on PostgreSQL: set BENCH_POSTGRES_URL to an empty database');
+const postgres = process.env.BENCH_POSTGRES_URL || (await privatePostgres());
+if (postgres) await measure('PostgreSQL', postgres);
+else
+  console.log(
+    'SKIP  intake on PostgreSQL: install its server, or set BENCH_POSTGRES_URL to an empty database',
+  );
 const megabytes = Math.round(process.resourceUsage().maxRSS / 1024);
 verdict(megabytes < 200, `intake's peak memory: ${megabytes} MB, under 200`);
