@@ -28,7 +28,7 @@ COPY --from=build /out ./
 USER 1000:1000
 ENTRYPOINT ["node", "/app/dist/cli/main.js"]
 
-FROM runtime AS agent
+FROM runtime AS dbt
 # Python's DuckDB and Node's open the same files, so their versions move together.
 ARG DBT_PACKAGES="dbt-core==1.11.16 dbt-duckdb==1.11.1 duckdb==1.5.6 dbt-snowflake~=1.11.0"
 # A pod's root is read-only: without bytecode in the image, dbt would be compiled at every start.
@@ -38,6 +38,8 @@ RUN apt-get update \
   && python3 -m venv /opt/dbt \
   && /opt/dbt/bin/pip install --no-cache-dir --compile ${DBT_PACKAGES}
 ENV PATH=/opt/dbt/bin:${PATH} DO_NOT_TRACK=1 SNOWFLAKE_DISABLE_PLATFORM_DETECTION=true
+
+FROM dbt AS agent
 COPY --from=build /out ./
 USER 1000:1000
 # The only argument is the stage: checkout, repair or publish.

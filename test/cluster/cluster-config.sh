@@ -26,6 +26,7 @@ END
 
   cat >containerd.toml <<END
 version = 2
+root = "$S/images/containerd"
 [grpc]
   address = "$S/containerd.sock"
 [plugins."io.containerd.internal.v1.opt"]

@@ -45,6 +45,14 @@ init_pid() {
     [[ $(cut -d' ' -f22 "/proc/$pid/stat" 2>/dev/null) == "$started" ]] && echo "$pid"
 }
 
+# Makes the folder, in memory if 8 GB are free. Unpacking an image on a disk is mostly waiting for it.
+scratch() {
+  mkdir -p "$1"
+  (($(awk '/^MemAvailable/ {print $2}' /proc/meminfo) < 8000000)) || mount -t tmpfs -o mode=755 tmpfs "$1"
+}
+
+unmount() { if mountpoint -q "$1"; then umount "$1"; fi; }
+
 in_net() {
   local pid; pid=$(init_pid) || die "the cluster is not up"
   nsenter --target "$pid" --net -- "$@"
@@ -119,8 +127,9 @@ cmd__init() {
 
   start containerd --config "$S/containerd.toml"
   # This etcd is too old to report progress on request. Without the short interval, a watch
-  # that names no resourceVersion fails with 504 "Too large resource version".
-  start etcd --experimental-watch-progress-notify-interval 250ms \
+  # that names no resourceVersion fails with 504 "Too large resource version" after 3 s.
+  # A shorter one keeps both etcd and the API server busy.
+  start etcd --experimental-watch-progress-notify-interval 1s \
     --data-dir /run/etcd --listen-client-urls http://127.0.0.1:2379 \
     --advertise-client-urls http://127.0.0.1:2379 --listen-peer-urls http://127.0.0.1:2380
   start kube-apiserver --etcd-servers http://127.0.0.1:2379 \
@@ -147,11 +156,22 @@ buildah_() { buildah --root "$BASE/images" --runroot "$BASE/images-run" --storag
 
 cmd_build() { buildah_ bud --quiet --layers --pull-never --isolation chroot --tag "$@" >/dev/null; }
 
+# buildah compresses the layers of an OCI archive, and copies those of a Docker archive twice. It does
+# neither for a plain folder, which then lacks only an index.
 cmd_load() {
-  local tar; tar=$(mktemp -u -p "$S" image.XXXXXX)
-  buildah_ push --quiet "$1" "docker-archive:$tar:$1"
-  ctr --address "$S/containerd.sock" --namespace k8s.io images import "$tar" >/dev/null
-  rm "$tar"
+  local d blobs digest; d=$(mktemp -d -p "$S/images") blobs=$d/blobs/sha256
+  mkdir -p "$blobs"
+  buildah_ push --quiet --disable-compression --format oci "$1" "dir:$blobs"
+  read -r digest _ < <(sha256sum "$blobs/manifest.json")
+  mv "$blobs/manifest.json" "$blobs/$digest"
+  echo '{"imageLayoutVersion": "1.0.0"}' >"$d/oci-layout"
+  cat >"$d/index.json" <<END
+{"schemaVersion": 2, "manifests": [{
+  "mediaType": "application/vnd.oci.image.manifest.v1+json", "digest": "sha256:$digest",
+  "size": $(stat -c %s "$blobs/$digest"), "annotations": {"io.containerd.image.name": "$1"}}]}
+END
+  tar -C "$d" -c . | ctr --address "$S/containerd.sock" --namespace k8s.io images import - >/dev/null
+  rm -r "$d"
 }
 
 pause_image() {
@@ -167,9 +187,10 @@ pause_image() {
 cmd_base() {
   local d=$BASE/debian npm; npm=$(readlink -f "$(command -v npm)")
   if ! buildah_ inspect --type image localhost/node-debian:dev >/dev/null 2>&1; then
-    mkdir -p "$d"
-    mmdebstrap --quiet --variant=apt --include=ca-certificates bookworm "$d/root.tar" \
-      /etc/apt/sources.list.d/debian.sources
+    scratch "$d"
+    # As in Debian's own images, dpkg does not sync each file.
+    TMPDIR=$d mmdebstrap --quiet --variant=apt --include=ca-certificates --dpkgopt=force-unsafe-io \
+      bookworm "$d/root.tar" /etc/apt/sources.list.d/debian.sources
     cp -L "$(command -v node)" "$d/node"
     cp -rT "${npm%/bin/*}" "$d/npm"
     cp -L "${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}" "$d/ca.pem"
@@ -183,6 +204,7 @@ ENV NODE_EXTRA_CA_CERTS=/etc/ssl/host-ca.pem PIP_CERT=/etc/ssl/host-ca.pem SSL_C
 RUN ln -s ../lib/node_modules/npm/bin/npm-cli.js /usr/local/bin/npm && useradd -m -u 1000 node
 END
     cmd_build localhost/node-debian:dev --layers=false "$d"
+    unmount "$d"
     rm -r "$d"
   fi
 }
@@ -196,6 +218,7 @@ cmd_up() {
   [[ ! -e $S ]] || die "$S exists; run 'down' first"
   [[ -d /sys/fs/cgroup/memory ]] || die "this script supports cgroup v1 only"
   mkdir -p "$S"/{log,lib,cni}
+  scratch "$S/images"
   (write_config)
   # A clean environment keeps proxy settings away from the components.
   setsid -f env -i PATH="$PATH" CLUSTER_DIR="$BASE" \
@@ -219,7 +242,7 @@ cmd_down() {
       [[ ! -d $dir ]] || wait_for "cgroup $dir" find "$dir" -depth -type d -delete >/dev/null
     done <"$S/cgroups"
   fi
-  if mountpoint -q "$BASE/images/overlay"; then umount "$BASE/images/overlay"; fi
+  for dir in "$BASE/images/overlay" "$BASE/debian" "$S/images"; do unmount "$dir"; done
   rm -rf --one-file-system "$S"
 }
 

@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Starts a cluster, builds and loads the images, runs the command on the cluster's network, and stops the cluster.
+set -euo pipefail
+root=$(readlink -f "$(dirname "$0")/../..")
+
+export CLUSTER_DIR=${CLUSTER_DIR:-/tmp/midwatch-cluster}
+mkdir -p "$CLUSTER_DIR"
+exec 9>"$CLUSTER_DIR/lock"
+flock --nonblock 9 || { echo "Another run is using $CLUSTER_DIR. Wait for it, or set CLUSTER_DIR." >&2; exit 1; }
+
+# The cluster's daemons must not inherit the lock, or a killed run would hold it for ever.
+cluster() { "$root/test/cluster/cluster.sh" "$@" 9>&-; }
+step() { echo "[${SECONDS}s] $*"; }
+trap 'wait; cluster down' EXIT
+trap 'exit 130' INT TERM
+
+build() {
+  cluster build "localhost/midwatch-$1:test" --target "$1" \
+    --build-arg BASE=localhost/node-debian:dev --file "$root/agent-image/Dockerfile" "$root"
+}
+
+# Each step keeps one core busy, so they go two at a time.
+step "Installing"
+cluster down
+cluster tools &
+installing=$!
+cluster packages
+wait "$installing"
+step "Starting the cluster, and building the base"
+cluster up &
+starting=$!
+cluster base
+step "Building what the images share"
+build runtime
+wait "$starting"
+step "Building the dispatcher's image, and installing dbt"
+build dbt &
+installing=$!
+build dispatcher
+cluster load localhost/midwatch-dispatcher:test
+wait "$installing"
+step "Building the agent's image"
+build agent
+cluster load localhost/midwatch-agent:test
+
+step "Running"
+cluster exec env TEST_CLUSTER_KUBECONFIG="$CLUSTER_DIR/state/kubeconfig" TEST_CLUSTER_HOST=10.244.0.1 \
+  TEST_CLUSTER_LOCAL_NODE=test-node "$@"
+step "Passed"
