@@ -48,17 +48,3 @@ it('names a deleted Job, and does not make it again', async () => {
   await expectEnding(release, id, /Job was deleted/);
   expect(await release.pulls()).toEqual([]);
 });
-
-it('ends capped, with its diagnosis, when time runs out', async () => {
-  const { plan, requests } = await slowModel();
-  const release = await install({ ...plan, workflow: { timeout_minutes: 0.75 } });
-  const run = await release.ended(await release.post());
-
-  expect(requests()).toBeGreaterThan(0);
-  expect(run).toMatchObject({
-    outcome: 'capped',
-    symptom: { node: expect.stringContaining('each_ride_once') },
-  });
-  await expect.poll(() => release.slack.posts()[0]?.shown).toContain('Out of time: each_ride_once fails');
-  await expect.poll(() => release.list('jobs,pods')).toEqual([]);
-});

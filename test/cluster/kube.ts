@@ -1,5 +1,6 @@
 import { type ChildProcess, execFile, spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
+import { chmodSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { promisify } from 'node:util';
 import { onTestFinished } from 'vitest';
@@ -66,18 +67,22 @@ export async function restrictedNamespace() {
       return (JSON.parse(await kubectl('get', kind, '-l', selector, '-o', 'json')) as { items: T[] }).items;
     },
 
-    /** Makes sure that a claim of this name will be bound. */
-    async provision(claim: string): Promise<void> {
-      if (!LOCAL_NODE) return;
+    /** Makes sure that a claim of this name will be bound. Returns its folder, if that is on this machine. */
+    async provision(claim: string): Promise<string | undefined> {
+      if (!LOCAL_NODE) return undefined;
+      const path = tempDir();
+      // Only a read-only mount keeps a pod from writing there.
+      chmodSync(path, 0o777);
       const onNode = { key: 'kubernetes.io/hostname', operator: 'In', values: [LOCAL_NODE] };
       const spec = {
         capacity: { storage: '5Gi' },
         accessModes: ['ReadWriteOnce'],
         claimRef: { namespace: name, name: claim },
-        local: { path: tempDir() },
+        local: { path },
         nodeAffinity: { required: { nodeSelectorTerms: [{ matchExpressions: [onNode] }] } },
       };
       await create({ kind: 'PersistentVolume', metadata: { name: `${name}-${claim}` }, spec });
+      return path;
     },
 
     /** A request to the dispatcher. The tunnel ends with its pod, so after a failure the next call digs anew. */

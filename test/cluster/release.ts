@@ -1,3 +1,4 @@
+import { chmodSync, copyFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, vi } from 'vitest';
 import type { Example } from '../../cli/demo/example.js';
@@ -120,11 +121,18 @@ function clientOf(namespace: Namespace) {
   };
 }
 
-/** Fills the claim through a pod, which works on any cluster. */
 async function loadWarehouse(namespace: Namespace, file: string): Promise<void> {
-  const { create, kubectl } = namespace;
-  await namespace.provision('warehouse');
-  const claim = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+  const folder = await namespace.provision('warehouse');
+  const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+  await namespace.create({ kind: 'PersistentVolumeClaim', metadata: { name: 'warehouse' }, spec });
+  if (!folder) return loadThroughPod(namespace, file);
+  const copy = join(folder, 'warehouse.duckdb');
+  copyFileSync(file, copy);
+  chmodSync(copy, 0o644);
+}
+
+/** Slower, but it works on any cluster. */
+async function loadThroughPod({ create, kubectl }: Namespace, file: string): Promise<void> {
   const container = {
     name: 'loader',
     image: IMAGES.dispatcher,
@@ -139,10 +147,7 @@ async function loadWarehouse(namespace: Namespace, file: string): Promise<void> 
     containers: [container],
     volumes: [{ name: 'warehouse', persistentVolumeClaim: { claimName: 'warehouse' } }],
   };
-  await create(
-    { kind: 'PersistentVolumeClaim', metadata: { name: 'warehouse' }, spec: claim },
-    { kind: 'Pod', metadata: { name: 'loader' }, spec: pod },
-  );
+  await create({ kind: 'Pod', metadata: { name: 'loader' }, spec: pod });
   await kubectl('wait', 'pod/loader', '--for=condition=Ready', '--timeout=120s');
   await kubectl('cp', file, 'loader:/warehouse/warehouse.duckdb');
   await kubectl('delete', 'pod/loader', '--wait=false');

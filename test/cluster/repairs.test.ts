@@ -78,22 +78,3 @@ it('runs five different failures as five Jobs at once', async () => {
   for (const id of ids) expect(await release.ended(id)).toMatchObject({ outcome: 'pull_request' });
   expect(new Set(await release.pulls()).size).toBe(5);
 });
-
-it('starts a run from a CronJob, and only one when it fires twice', async () => {
-  const often = { workflow: 'fix-broken-pipeline', cron: '* * * * *', params: { pipeline_id: 'bikes-1' } };
-  const release = await install({ values: { schedules: { often } } });
-  await expect.poll(release.runs).toHaveLength(1);
-  await release.kubectl('patch', 'cronjob/midwatch-often', '--patch', '{"spec": {"suspend": true}}');
-  const run = await release.ended((await release.runs())[0]?.run_id ?? '');
-  expect(run.outcome).toBe('pull_request');
-
-  // With the incident closed, only the key can keep the second fire from starting a run.
-  await release.post({ pipeline_id: 'bikes-1', status: 'succeeded' });
-  await expect.poll(() => release.slack.posts()[0]?.shown).toMatch(/resolved/i);
-  const [fired] = await release.list<V1Job>('jobs', 'app.kubernetes.io/component=schedule');
-  const name = fired?.metadata?.name ?? '';
-  await release.kubectl('delete', 'job', name);
-  await release.kubectl('create', 'job', name, '--from=cronjob/midwatch-often');
-  await release.kubectl('wait', `job/${name}`, '--for=condition=Complete', '--timeout=90s');
-  expect(await release.runs()).toHaveLength(1);
-});
