@@ -15,7 +15,11 @@ export async function medians(rounds, ...works) {
   const times = works.map(() => []);
   for (let round = 0; round < rounds; round++)
     for (const [at, work] of works.entries()) times[at].push(await secondsOf(work));
-  return times.map((each) => each.toSorted((a, b) => a - b)[Math.floor(rounds / 2)]);
+  return times.map(median);
+}
+
+export function median(values) {
+  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
 }
 
 /** Returns what the program printed. */

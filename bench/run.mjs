@@ -1,11 +1,12 @@
-// Runs the named benchmarks, or all, each in a process and a folder of its own.
+// Runs the named benchmarks, or all that need no cluster, each in a process and a folder of its own.
 import { spawnSync } from 'node:child_process';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
-const ALL = ['help', 'fix', 'diff', 'intake', 'smells'];
-const names = process.argv.length > 2 ? process.argv.slice(2) : ALL;
+const DEFAULT = ['help', 'fix', 'diff', 'intake', 'smells'];
+const ALL = [...DEFAULT, 'job'];
+const names = process.argv.length > 2 ? process.argv.slice(2) : DEFAULT;
 if (names.some((name) => !ALL.includes(name))) {
   console.error(`The benchmarks are ${ALL.join(', ')}.`);
   process.exit(2);
