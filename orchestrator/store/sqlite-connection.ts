@@ -1,7 +1,8 @@
 import type { SqliteDatabase, SqliteStatement } from 'kysely';
 import type Database from 'libsql';
 
-const MAX_STATEMENTS = 300;
+/** Room for every size of a group of triggers, each of which has statements of its own. */
+const MAX_STATEMENTS = 1000;
 
 /**
  * Works around two ways of libsql's. It frees a statement only when that is garbage collected, so they are reused.
