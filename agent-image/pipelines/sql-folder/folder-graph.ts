@@ -57,13 +57,19 @@ export function folderGraph({ path, steps, home, folded = String }: Folder): Gra
   const setup = scripts.filter(
     ({ tables, reads, isTest, task }) => !isTest && !task && tables.length + reads.length === 0,
   );
+  const keyOf = (table: Relation) => qualified(table).toLowerCase();
+  const writersOf = new Map<string, typeof scripts>();
+  for (const script of scripts) {
+    for (const key of new Set(script.tables.map(keyOf)))
+      writersOf.set(key, [...(writersOf.get(key) ?? []), script]);
+  }
   const sources = new Map<string, Node>();
   const nodes = scripts.flatMap((script, index): Node[] => {
     const { id, file, text, tables, writes, isTest, task, frame = '', unrun = '' } = script;
     const isOwn = (table: Relation) =>
       writes.some(({ parts, how }) => how !== 'define' && sameRelation(relationOf(parts), table));
     const parents = [...script.reads.map(relationOf), ...tables].flatMap((table) => {
-      const writers = scripts.filter((other) => other.tables.some((made) => sameRelation(made, table)));
+      const writers = writersOf.get(keyOf(table)) ?? [];
       if (isOwn(table))
         return writers.filter((other) => scripts.indexOf(other) < index).map((other) => other.id);
       if (writers.length > 0) return writers.map((other) => other.id);

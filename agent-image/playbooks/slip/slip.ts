@@ -46,7 +46,7 @@ export const slip: Playbook = {
     ];
     if (!guilty && mends.length === 0) return [];
 
-    const cause = `Commit ${describeCommit(commit)} broke ${nameOfFault(fault)}, in ${commit.files.join(', ')}`;
+    const cause = `Commit ${describeCommit(commit)} broke ${nameOfFault(fault)}, in ${clip(commit.files.join(', '), 300)}`;
     const evidence = guilty
       ? [
           `Without commit ${describeCommit(guilty)} the project builds, though that may only remove what fails.`,
@@ -98,18 +98,13 @@ export const slip: Playbook = {
   },
 };
 
-async function hunksOf({ workspace }: Scene, { id, parent, files }: Commit): Promise<Hunk[]> {
+async function hunksOf({ workspace: { repository } }: Scene, { id, parent, files }: Commit): Promise<Hunk[]> {
   const hunks: Hunk[] = [];
-  for (const file of files.filter((each) => /\.(sql|ya?ml)$/i.test(each))) {
-    const diff = await workspace.repository.git(
-      'diff',
-      '--unified=0',
-      '--no-renames',
-      parent,
-      id,
-      '--',
-      file,
-    );
+  const kinds = ['sql', 'yml', 'yaml'].map((kind) => `:(icase)*.${kind}`);
+  const diffs = await repository.git('diff', '--unified=0', '--no-renames', parent, id, '--', ...kinds);
+  for (const diff of diffs.split(/^(?=diff --git )/m)) {
+    const file = /^(?:--- a|\+\+\+ b)\/([^\t\n]+)/m.exec(diff)?.[1];
+    if (!file || !files.includes(file)) continue;
     for (const body of diff.split(/^@@.*\n/m).slice(1)) {
       const lines = (sign: string) =>
         body
