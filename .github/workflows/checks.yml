@@ -29,6 +29,7 @@ jobs:
           node-version: ${{ matrix.node }}
           cache: npm
       - uses: mamba-org/setup-micromamba@v2 # for Gitea and actionlint
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0 # the tests mount a small disk
       - run: node scripts/install.mjs
       - run: npm run lint
       - run: scripts/lint-workflows.sh

@@ -110,6 +110,13 @@ export function openApiDocument() {
         responses: { 202: { description: 'Accepted.' }, ...refused },
       },
     },
+    '/v1/slack/actions': {
+      post: {
+        summary: "A click on an approval's button in Slack",
+        security: [{ slack: [] }],
+        responses: { 200: { description: 'Accepted.' }, ...refused },
+      },
+    },
     '/healthz': open('The process is up'),
     '/readyz': open('The store answers'),
     '/metrics': open('Prometheus metrics'),
@@ -118,6 +125,7 @@ export function openApiDocument() {
   const securitySchemes = {
     token: { type: 'http', scheme: 'bearer', description: 'MIDWATCH_TOKEN' },
     signature: { type: 'apiKey', in: 'header', name: 'Authorization', description: "The body's HMAC-SHA256" },
+    slack: { type: 'apiKey', in: 'header', name: 'X-Slack-Signature', description: "Slack's signature" },
     github: {
       type: 'apiKey',
       in: 'header',

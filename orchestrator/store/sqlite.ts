@@ -1,8 +1,10 @@
 import { writeFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Kysely, SqliteDialect } from 'kysely';
 import Database from 'libsql';
 import { messageOf, UsageError } from '../../lib/errors.js';
+import { FullDisk, isFull } from '../../lib/full-disk.js';
 import { migrate } from './migrate.js';
 import { connectionTo } from './sqlite-connection.js';
 import type { Tables } from './tables.js';
@@ -26,6 +28,7 @@ export async function openSqlite(file: string): Promise<Kysely<Tables>> {
     // libsql keeps a closed connection, and so its lock, until its statements are garbage collected.
     if (database?.inTransaction) database.exec('rollback');
     database?.close();
+    if (await isFull(dirname(file))) throw new FullDisk(dirname(file));
     throw new UsageError(
       `Cannot open ${file}: ${messageOf(error)}\nTo start an empty store, set MIDWATCH_HOME to another folder.`,
     );
