@@ -2,13 +2,13 @@ import { orFullDisk } from '../lib/full-disk.js';
 import type { RunEvent, Stage } from '../lib/run-report.js';
 import { redactAll } from '../lib/secrets.js';
 import { deadlineStop, errorStop, stopTimeOf } from '../lib/stage-protocol.js';
+import { MAX_TIMER_MS } from '../lib/time.js';
 import type { Channel } from './channel.js';
 import type { Job } from './job.js';
 
 export type StageLoaders = Record<Stage, () => Promise<(job: Job) => Promise<void>>>;
 
 /** Node fires a longer timer at once. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Runs the stage that the channel names, and returns the process's exit code. */
 export async function runStage(channel: Channel, loaders: StageLoaders): Promise<number> {

@@ -18,7 +18,7 @@ async function worksFor(name, prepare) {
   return {
     fix: () =>
       assert.equal(JSON.parse(run(process.execPath, [cli, 'fix', broken.dir, '--json'])).verdict, 'pass'),
-    coldBuild() {
+    coldBuild: () => {
       forget(healthy);
       run(dbt, ['build', '--profiles-dir', '.'], { cwd: healthy.dir });
     },

@@ -78,7 +78,7 @@ async function promptsFor(name, prepare) {
   return prompts;
 }
 
-for (const [name, prepare] of [['small'], ['large', grow]]) {
+for (const [name, prepare] of Object.entries({ small: undefined, large: grow })) {
   const prompts = await promptsFor(name, prepare);
   // A cache serves an earlier prompt only if the next begins with all of it.
   const cached = prompts.map((prompt, at) =>

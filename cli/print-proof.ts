@@ -19,7 +19,7 @@ import {
   type Verdict,
   VERDICTS,
 } from '../lib/proof.js';
-import { count } from '../lib/text.js';
+import { count, number } from '../lib/text.js';
 import { type Field, fields } from './print.js';
 import { type Style, styled } from './terminal.js';
 
@@ -68,13 +68,13 @@ function tableLine({ name, rows_before, rows_after, rows, segment, totals = [] }
   const size = (amount: number | null) => (amount === null ? 'unavailable' : count(amount, 'row'));
   const differences = Object.entries(rows ?? {})
     .filter(([, amount]) => amount > 0)
-    .map(([how, amount]) => `${amount.toLocaleString('en-US')} ${how}`);
+    .map(([how, amount]) => `${number(amount)} ${how}`);
   const sizes = [...new Set([size(rows_before), size(rows_after)])].join(' → ');
   return [
     `${name}: ${sizes}, ${rows ? differences.join(', ') || 'none differs' : 'values not compared'}`,
     ...(segment
       ? [
-          `${segment.rows.toLocaleString('en-US')} of ${count(segment.of, 'differing row')} have ${segment.column} = ${segment.value}`,
+          `${number(segment.rows)} of ${count(segment.of, 'differing row')} have ${segment.column} = ${segment.value}`,
         ]
       : []),
     ...totals.map(({ column, before, after }) => `sum of ${column}: ${before} → ${after}`),

@@ -1,7 +1,5 @@
 import { stripVTControlCharacters, styleText } from 'node:util';
-
-/** Characters that steer a terminal or reorder what a reader sees. */
-const CONTROLS = /[^\P{Cc}\n\t]|[\u202A-\u202E\u2066-\u2069]/gu;
+import { CONTROLS } from '../lib/text.js';
 
 export type Style = Parameters<typeof styleText>[0];
 

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { proofSchema, rollbackStepSchema } from './proof.js';
 
-export const earlierSchema = z.object({
+const earlierSchema = z.object({
   run_id: z.string(),
   /** What its pull request was for. */
   kind: z.enum(['repair', 'scan', 'revert']),

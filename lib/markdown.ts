@@ -1,10 +1,9 @@
 // `prose`, `code`, `codeBlock` and `plainLine` take untrusted text. The rest arrange what those return.
 import { stripVTControlCharacters } from 'node:util';
+import { CONTROLS } from './text.js';
 
 /** A zero-width space. GitHub finds mentions and references after rendering, so a backslash stops neither. */
 const BREAK = '\u200B';
-/** Characters that steer a terminal or reorder what a reader sees. */
-const CONTROLS = /[^\P{Cc}\n\t]|[\u202A-\u202E\u2066-\u2069]/gu;
 const ISSUE = String.raw`(?:#|GH-|/issues/|/pulls?/)(?=\d)`;
 const TRIGGERS = new RegExp(
   String.raw`(?<![a-z\d])@(?=\w)|${ISSUE}|\[(?=(?:skip|no|ci|actions)[ -](?:ci|skip|actions)\])`,

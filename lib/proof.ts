@@ -7,7 +7,7 @@ export * from './verdict.js';
 const findingSchema = z.object({ rule: z.string(), verdict: verdictSchema, message: z.string() });
 export type Finding = z.infer<typeof findingSchema>;
 
-export const statusSchema = z.enum(['pass', 'warn', 'fail', 'skipped']);
+const statusSchema = z.enum(['pass', 'warn', 'fail', 'skipped']);
 export type Status = z.infer<typeof statusSchema>;
 
 /** One model or test in the sandbox, before and after the patch. `null`: it did not exist, or never ran. */
@@ -167,3 +167,7 @@ export const proofSchema = z.object({
   reviewers: z.array(z.string()).optional(),
 });
 export type Proof = z.infer<typeof proofSchema>;
+
+export function wordFor(status: Status | null): string {
+  return status ? { pass: 'passed', warn: 'warned', fail: 'failed', skipped: 'skipped' }[status] : 'not run';
+}

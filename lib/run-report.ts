@@ -54,7 +54,7 @@ export const diagnosisSchema = z.object({
 export type Diagnosis = z.infer<typeof diagnosisSchema>;
 
 /** Why a run stopped short of a conclusion. `deployment`: a fault that every run would hit, such as a bad key. */
-export const stopSchema = z.object({
+const stopSchema = z.object({
   reason: z.enum(['cancel', 'deadline', 'usage', 'deployment', 'outage', 'fault']),
   message: z.string(),
 });

@@ -21,7 +21,7 @@ export const failureSchema = z.object({
 });
 export type Failure = z.infer<typeof failureSchema>;
 
-export const pipelineSpecSchema = z.object({
+const pipelineSpecSchema = z.object({
   id: z.string(),
   /** A git URL, or the absolute path of a checkout on this machine. */
   repo: z.string(),

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { count } from './text.js';
 
 /** What a model costs. Only Snowflake's own history gives credits. */
-export const costSchema = z.discriminatedUnion('unit', [
+const costSchema = z.discriminatedUnion('unit', [
   z.object({
     unit: z.literal('credits'),
     /** Totals over `days`. */
@@ -20,7 +20,7 @@ export const costSchema = z.discriminatedUnion('unit', [
 ]);
 export type Cost = z.infer<typeof costSchema>;
 
-export const smellSchema = z.object({
+const smellSchema = z.object({
   /** The same until the code that it is about changes, wherever in the file that moves. */
   id: z.string(),
   rule: z.string(),
@@ -34,7 +34,7 @@ export const smellSchema = z.object({
 export type Smell = z.infer<typeof smellSchema>;
 
 /** `proposed`: in this run's pull request. `waiting`: it has a rewrite, for a later scan to prove. */
-export const smellStatusSchema = z.enum(['proposed', 'waiting', 'advice']);
+const smellStatusSchema = z.enum(['proposed', 'waiting', 'advice']);
 export type SmellStatus = z.infer<typeof smellStatusSchema>;
 
 /** What the dispatcher remembers of earlier scans. */
@@ -44,7 +44,6 @@ export const scanSpecSchema = z.object({
   /** False at the cap on open pull requests, and in diagnose mode. */
   may_open: z.boolean(),
 });
-export type ScanSpec = z.infer<typeof scanSpecSchema>;
 
 export const scanReportSchema = z.object({
   analysed: z.int(),

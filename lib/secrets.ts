@@ -21,12 +21,13 @@ const SECRET_SHAPES = [
 
 /** Hides the values of secret-looking environment variables, and anything shaped like a credential. */
 export function redact(text: string, env: NodeJS.ProcessEnv = process.env): string {
-  const values = Object.entries(env)
-    .flatMap(([name, value = '']) =>
+  // Reading a value of `process.env` is slow, and `Object.keys` reads them all.
+  const values = Object.getOwnPropertyNames(env)
+    .flatMap((name) =>
       SECRET_NAME.test(name) && !name.endsWith('_FILE')
-        ? spellingsOf(value.trim())
+        ? spellingsOf(env[name]?.trim() ?? '')
         : name === 'SMTP_URL'
-          ? passwordsIn(value)
+          ? passwordsIn(env[name] ?? '')
           : [],
     )
     .filter((value) => value.length >= MIN_SECRET_LENGTH)

@@ -1,7 +1,14 @@
 import { closest, distance } from 'fastest-levenshtein';
 
+/** Characters that steer a terminal, or reorder the text around them. */
+export const CONTROLS = /[^\P{Cc}\n\t]|[\u202A-\u202E\u2066-\u2069]/gu;
+
+export function number(amount: number): string {
+  return amount.toLocaleString('en-US');
+}
+
 export function count(amount: number, noun: string, plural = `${noun}s`): string {
-  return `${amount.toLocaleString('en-US')} ${amount === 1 ? noun : plural}`;
+  return `${number(amount)} ${amount === 1 ? noun : plural}`;
 }
 
 /** At most `limit` UTF-16 units, never cut inside a surrogate pair. */

@@ -5,6 +5,14 @@ export const VERDICTS = ['pass', 'warn', 'needs_human', 'block'] as const;
 export const verdictSchema = z.enum(VERDICTS);
 export type Verdict = z.infer<typeof verdictSchema>;
 
+/** What a finding is labelled, wherever it is shown. */
+export const FINDING_WORDS: Record<Verdict, string> = {
+  pass: 'Note',
+  warn: 'Warning',
+  needs_human: 'Decide',
+  block: 'Blocks',
+};
+
 export function isAtLeast(verdict: Verdict, level: Verdict): boolean {
   return VERDICTS.indexOf(verdict) >= VERDICTS.indexOf(level);
 }

@@ -1,5 +1,5 @@
 import type { TableChange } from '../../lib/proof.js';
-import { count } from '../../lib/text.js';
+import { count, number } from '../../lib/text.js';
 import { rowsIn } from '../proof/comparison.js';
 import { quoted, sameName } from '../sql/names.js';
 import type { Conclusion } from '../task.js';
@@ -29,7 +29,7 @@ export async function verify(workspace: Workspace): Promise<Conclusion> {
       surprises.push(`${name} is missing from production, or cannot be read.`);
       continue;
     }
-    const size = `${name} has ${count(rows, 'row')}, and the proof had ${rows_after.toLocaleString('en-US')}.`;
+    const size = `${name} has ${count(rows, 'row')}, and the proof had ${number(rows_after)}.`;
     const isOff = rows < ROWS.least * rows_after || rows > ROWS.most * rows_after + ROWS.few;
     (isOff ? surprises : evidence).push(size);
     surprises.push(...shapeSurprises(table, predicted), ...(await keySurprises(warehouse, table, predicted)));

@@ -4,12 +4,12 @@ import { messageOf } from '../../lib/errors.js';
 import { Outage } from '../../lib/outage.js';
 import { deadlineOf } from '../../lib/run-spec.js';
 import { count } from '../../lib/text.js';
+import { MAX_TIMER_MS } from '../../lib/time.js';
 import type { Job } from '../job.js';
 
 /** A model can think for ten minutes without sending a byte. */
 const IDLE_MS = 11 * 60_000;
 const MAX_FAILURES_IN_A_ROW = 6;
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** A fault in the key, the account or the address, which no retry and no other run would escape. */
 class ModelAccessError extends Error {

@@ -1,4 +1,4 @@
-import { count } from '../../lib/text.js';
+import { count, number } from '../../lib/text.js';
 import { quoted, shortName } from '../sql/names.js';
 import { dateSpellings } from '../values/dates.js';
 import { isPlaceholder, placeholdersIn, withoutPlaceholders } from '../values/placeholders.js';
@@ -47,7 +47,7 @@ export const dateSpelling: Playbook = {
       return `${cased('coalesce')}(${parsed}, ${cased('cast')}(${rest} ${cased('as timestamp')}))`;
     });
     const evidence = [
-      `${formats.map((each) => `\`${each}\``).join(' and ')} reads all ${unexplained.toLocaleString('en-US')} of them, and no other format does.`,
+      `${formats.map((each) => `\`${each}\``).join(' and ')} reads all ${number(unexplained)} of them, and no other format does.`,
     ];
     return edits
       ? [{ edits, title: `Read a second spelling of ${column} in ${reader.name}`, cause, evidence }]

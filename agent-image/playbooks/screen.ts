@@ -1,3 +1,4 @@
+import { number } from '../../lib/text.js';
 import type { Row } from '../warehouse/warehouse.js';
 import type { Witness } from './witnesses.js';
 
@@ -63,9 +64,7 @@ export async function screen(
       for (const [label, tally] of tallies) {
         const agreed = agreeing(rebuilt.get(label) ?? [], column, quiet).length;
         tally.gained += Math.max(0, agreed - chance);
-        tally.details.push(
-          `${name}.${columns[column]} in ${agreed.toLocaleString('en-US')} of ${quiet.length.toLocaleString('en-US')} rows`,
-        );
+        tally.details.push(`${name}.${columns[column]} in ${number(agreed)} of ${number(quiet.length)} rows`);
       }
     }
   }

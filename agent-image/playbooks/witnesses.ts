@@ -81,7 +81,7 @@ async function witness(warehouse: Warehouse, { between, stored, key, columns }: 
 }
 
 /** One query that does the work of a chain of models, so that trying a fix writes nothing and starts no dbt. */
-export function inlined(models: Node[], rewrite: (sql: string) => string): string {
+function inlined(models: Node[], rewrite: (sql: string) => string): string {
   const ctes = models.map(({ sql = '' }, position) => {
     const text = rewrite(sql);
     const splices = tablesRead(text).flatMap(({ parts, last, alias, start, end }) => {

@@ -1,3 +1,4 @@
+import { DAY_MS } from '../../lib/time.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { compiledGraph } from '../pipelines/partial.js';
 import { type Build, type Fault, faultsOf, isRunnable } from '../pipelines/pipeline.js';
@@ -70,7 +71,6 @@ export function reachedBy(before: Graph, after: Graph): Node[] {
 
 const UUID = /[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}/g;
 const TIMESTAMP = /\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.:+Z-]*/g;
-const DAY_MS = 86_400_000;
 
 /** dbt can write the time and the id of its own run into the SQL. */
 export function isSameSql(a: Node, b: Node): boolean {

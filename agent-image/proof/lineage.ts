@@ -7,7 +7,7 @@ import { findTable, type Table } from '../warehouse/warehouse.js';
 export const ROWS = '*';
 
 /** How a change gets to a column. `value`: it is computed from it, row by row. `control`: by a join, filter or group. */
-export type Route = 'value' | 'aggregate' | 'control';
+type Route = 'value' | 'aggregate' | 'control';
 const ROUTES: Route[] = ['value', 'aggregate', 'control'];
 
 /** By node id, then by column in lower case or ROWS. */

@@ -1,4 +1,4 @@
-import { count } from '../../lib/text.js';
+import { count, number } from '../../lib/text.js';
 import { isCertified } from '../catalog/labels.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { sameName } from '../sql/names.js';
@@ -17,7 +17,7 @@ export function valueFacts({ node, diff, change }: Comparison): Fact[] {
   const { name } = node;
   const { segment, totals = [] } = change;
   const where = segment
-    ? ` ${segment.rows === segment.of ? 'All' : `${segment.rows.toLocaleString('en-US')} of the`} ${count(segment.of, 'changed row')} have ${segment.column} = ${segment.value}.`
+    ? ` ${segment.rows === segment.of ? 'All' : `${number(segment.rows)} of the`} ${count(segment.of, 'changed row')} have ${segment.column} = ${segment.value}.`
     : '';
   const facts: Fact[] = [];
   if (diff.removed > 0)
@@ -25,14 +25,14 @@ export function valueFacts({ node, diff, change }: Comparison): Fact[] {
       condition: 'lost_rows',
       node,
       rows: diff.removed,
-      message: `${name} loses ${diff.removed.toLocaleString('en-US')} of its ${count(diff.rowsBefore, 'row')}.`,
+      message: `${name} loses ${number(diff.removed)} of its ${count(diff.rowsBefore, 'row')}.`,
     });
   if (diff.added > 0)
     facts.push({
       condition: 'added_rows',
       node,
       rows: diff.added,
-      message: `${name} gains ${count(diff.added, 'row')}, on ${diff.rowsBefore.toLocaleString('en-US')}.`,
+      message: `${name} gains ${count(diff.added, 'row')}, on ${number(diff.rowsBefore)}.`,
     });
   for (const { column, rows, nulled } of diff.columns) {
     const total = totals.find((each) => each.column === column);

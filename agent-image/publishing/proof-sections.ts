@@ -1,10 +1,11 @@
 // A Proof as Markdown, for a pull request or for any other report on a change.
 import { blocks, bullets, codeBlock, numbered, table } from '../../lib/markdown.js';
-import { VERDICTS, type Proof, type Status, type Verdict } from '../../lib/proof.js';
-import { count } from '../../lib/text.js';
+import { type Proof, type Status, type Verdict, VERDICTS, wordFor } from '../../lib/proof.js';
+import { count, number } from '../../lib/text.js';
+import { FINDING_WORDS } from '../../lib/verdict.js';
 import { severityLine } from './consumer-sections.js';
 import { Room } from './room.js';
-import { isReshaped, number, valueLines } from './table-sections.js';
+import { isReshaped, valueLines } from './table-sections.js';
 
 export { blastRadius } from './consumer-sections.js';
 export { compatibility, whatDrifts } from './drift-sections.js';
@@ -15,18 +16,6 @@ const VERDICT_WORDS: Record<Verdict, string> = {
   warn: 'Passed with warnings: read them before merging',
   needs_human: 'Needs a decision: the checks cannot settle whether this is right',
   block: 'Blocked: do not merge this change',
-};
-const FINDING_WORDS: Record<Verdict, string> = {
-  pass: 'Note',
-  warn: 'Warning',
-  needs_human: 'Decide',
-  block: 'Blocks',
-};
-const STATUS_WORDS: Record<Status, string> = {
-  pass: 'passed',
-  warn: 'warned',
-  fail: '**failed**',
-  skipped: 'skipped',
 };
 const HEADLINE_FINDINGS = 3;
 const HEADLINE_LENGTH = 300;
@@ -80,7 +69,7 @@ export function testResults(proof: Proof, room = new Room()): string {
     ({ message }, at) => at < HEADLINE_FINDINGS && message.length <= HEADLINE_LENGTH,
   );
   const rest = worstFirst(proof).filter((finding) => !told.includes(finding));
-  const word = (status: Status | null) => (status ? STATUS_WORDS[status] : 'not run');
+  const word = (status: Status | null) => (status === 'fail' ? `**${wordFor(status)}**` : wordFor(status));
   return blocks(
     '### Test results',
     proof.steps.length === 0 && 'No model or test ran.',

@@ -1,5 +1,5 @@
 import { blocks, bullets, code, codeBlock, prose } from '../../lib/markdown.js';
-import { clip, count } from '../../lib/text.js';
+import { clip, count, number } from '../../lib/text.js';
 
 const MAX_NAME = 120;
 const MAX_INLINE_ITEMS = 12;
@@ -37,7 +37,7 @@ export class Room {
     const missing = items.length - this.items;
     return blocks(
       items.length > 0 && render(items.slice(0, this.items)),
-      missing > 0 && `_And ${missing.toLocaleString('en-US')} more._`,
+      missing > 0 && `_And ${number(missing)} more._`,
     );
   }
 

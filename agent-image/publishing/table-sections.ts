@@ -1,7 +1,7 @@
 // What differs in each table, as Markdown.
 import { blocks, table } from '../../lib/markdown.js';
 import type { Proof, TableChange } from '../../lib/proof.js';
-import { count } from '../../lib/text.js';
+import { count, number } from '../../lib/text.js';
 import { Room } from './room.js';
 
 const BASELINE_WORDS = {
@@ -9,8 +9,6 @@ const BASELINE_WORDS = {
   reverted: 'the last code that built',
   production: 'production',
 };
-
-export const number = (amount: number) => amount.toLocaleString('en-US');
 
 export function isReshaped(change: TableChange): boolean {
   return columnChanges(change, new Room()) !== 'same';

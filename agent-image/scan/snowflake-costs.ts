@@ -2,13 +2,13 @@ import { z } from 'zod';
 import type { Cost } from '../../lib/scan.js';
 import { exactName } from '../../lib/snowflake/names.js';
 import { SnowflakeError } from '../../lib/snowflake/session.js';
+import { HOUR_MS } from '../../lib/time.js';
 import { keyOf, WINDOW_DAYS } from '../catalog/snowflake/account-usage.js';
 import type { Node } from '../pipelines/graph.js';
 import type { SnowflakeWarehouse } from '../warehouse/snowflake/snowflake-warehouse.js';
 import { costQuery, type Names, readsQuery, recent, type View } from './snowflake-history.js';
 
 const SECONDS = 120;
-const HOUR_MS = 3_600_000;
 /** Attribution lags by hours and skips short queries, so some of nearly every total is estimated. */
 const ESTIMATED_SHARE = 0.1;
 

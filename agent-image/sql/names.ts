@@ -36,7 +36,9 @@ export function sameName(a: string, b: string): boolean {
 }
 
 export function sameRelation(a: Relation | undefined, b: Relation | undefined): boolean {
-  return !!a && !!b && sameName(qualified(a), qualified(b));
+  return (
+    !!a && !!b && sameName(a.name, b.name) && sameName(a.schema, b.schema) && sameName(a.database, b.database)
+  );
 }
 
 /** `a.b.c` in the source. `parts` are in lower case, and `next` is the index of the token after it. */

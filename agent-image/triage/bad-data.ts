@@ -1,4 +1,4 @@
-import { clip, count } from '../../lib/text.js';
+import { clip, count, number } from '../../lib/text.js';
 import { privacyOf } from '../catalog/privacy.js';
 import type { Node } from '../pipelines/graph.js';
 import { badValuesIn } from '../playbooks/bad-values.js';
@@ -20,7 +20,7 @@ export async function explainData(scene: Scene): Promise<void> {
     const name = `\`${shortName(top.input.table)}.${top.column}\``;
     await blame(scene, top.input, {
       title: `${shortName(top.input.table)}.${top.column} holds values that cannot be read`,
-      root_cause: `${name} holds text that ${reader.name} cannot convert, in ${rows.toLocaleString('en-US')} of ${count(all, 'row')}. It is not a placeholder or a date.${await scene.provenance(top.input, top.column === column ? where : undefined)}`,
+      root_cause: `${name} holds text that ${reader.name} cannot convert, in ${number(rows)} of ${count(all, 'row')}. It is not a placeholder or a date.${await scene.provenance(top.input, top.column === column ? where : undefined)}`,
       ask: 'what those values mean, or to send them again. Blanking or dropping them would build green and lose real data',
     });
   } else if (node?.kind === 'test' && node.sql && !scene.isExplained()) {

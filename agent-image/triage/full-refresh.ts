@@ -1,4 +1,4 @@
-import { count } from '../../lib/text.js';
+import { count, number } from '../../lib/text.js';
 import type { Node } from '../pipelines/graph.js';
 import { faultsOf } from '../pipelines/pipeline.js';
 import type { Scene } from '../playbooks/scene.js';
@@ -121,7 +121,7 @@ async function historyCheck({ workspace: { warehouse } }: Inquiry, node: Node) {
     found.changed > 0
       ? ` ${count(found.changed, 'row')} take the source's current values, in ${found.columns.map(({ column }) => column).join(', ')}.`
       : '';
-  const kept = lost > 0 ? `would lose ${lost.toLocaleString('en-US')} of` : 'keeps all of';
+  const kept = lost > 0 ? `would lose ${number(lost)} of` : 'keeps all of';
   return {
     isSafe: lost === 0,
     message: `Rebuilt, ${node.name} ${kept} production's ${count(found.rowsBefore, 'row')}.${changed}`,

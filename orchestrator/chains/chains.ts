@@ -1,4 +1,5 @@
 import { redact } from '../../lib/secrets.js';
+import { HOUR_MS } from '../../lib/time.js';
 import type { Config } from '../config/config.js';
 import { fileFailures, type Occasion } from '../incidents/grouping.js';
 import { occasionOf } from '../incidents/intake.js';
@@ -8,8 +9,6 @@ import { summaryOf } from '../run.js';
 import { fileScan } from '../scans/requests.js';
 import { iso } from '../store/tables.js';
 import { approversOf, type Chain, chainOf, fateOf, findChain, saveChain } from './chain.js';
-
-const HOUR_MS = 3_600_000;
 
 export interface Decision {
   /** The person, as the list of approvers names them. */

@@ -30,8 +30,6 @@ export interface Config extends Settings {
   workflows: Workflow[];
 }
 
-export class UnknownPipelineError extends UsageError {}
-
 /** `path` is midwatch.json or its folder. With no file anywhere, only the shipped workflows are known. */
 export async function loadConfig(path?: string): Promise<Config> {
   const file = findFile(path);
@@ -88,7 +86,7 @@ export function pipelineFor(config: Config, workflow: Workflow, id: string): Pip
     const advice = config.file
       ? didYouMean(id, ids) || ` Add it to "pipelines" in ${config.file}.`
       : ` No ${CONFIG_FILE} was found: write one with \`midwatch init\`, or set MIDWATCH_CONFIG.`;
-    throw new UnknownPipelineError(`There is no pipeline ${quote(id)}.${advice}`);
+    throw new UsageError(`There is no pipeline ${quote(id)}.${advice}`);
   }
   return {
     ...entry,

@@ -1,6 +1,6 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import { isIPv4 } from 'node:net';
-import type { MiddlewareHandler } from 'hono';
+import type { Context, MiddlewareHandler } from 'hono';
 import { Refusal } from './refusal.js';
 
 /** In constant time. Hashing first hides the length too. */
@@ -13,9 +13,13 @@ export function isLoopback(host: string): boolean {
   return /^(localhost|::1|\[::1\])$/i.test(host) || (isIPv4(host) && host.startsWith('127.'));
 }
 
+export function bearerOf(c: Context): string | undefined {
+  return /^Bearer +(.+)$/i.exec(c.req.header('authorization') ?? '')?.[1];
+}
+
 export function bearer(token: string | undefined): MiddlewareHandler {
   return (c, next) => {
-    const given = /^Bearer +(.+)$/i.exec(c.req.header('authorization') ?? '')?.[1];
+    const given = bearerOf(c);
     if (!token || (given && isSameSecret(given, token))) return next();
     c.header('WWW-Authenticate', 'Bearer');
     throw new Refusal(

@@ -1,10 +1,10 @@
+import { HOUR_MS } from '../../lib/time.js';
 import { isHeld } from '../pulls/thread.js';
 import type { Run } from '../run.js';
 import { pruneOutbox } from '../store/outbox.js';
 import { iso, runOf } from '../store/tables.js';
 import { type Books, type Ledger, withLedger } from './ledger.js';
 
-const HOUR_MS = 3_600_000;
 const UNREADABLE_SCAN_HOURS = 30 * 24;
 
 /** What time alone makes due. Every replica may do it, as often as it likes. */

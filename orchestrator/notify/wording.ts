@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from 'node:util';
 import type { Outcome } from '../../lib/run-report.js';
 import { describeCost } from '../../lib/scan.js';
-import { clip, count } from '../../lib/text.js';
+import { clip, CONTROLS, count } from '../../lib/text.js';
 import type { ApprovalNotice, IncidentNotice, Notice, ScanNotice, Update } from './notice.js';
 
 /** Plain text, never empty. The limits here keep a whole message within Slack's. */
@@ -43,8 +43,6 @@ const CLOSINGS = {
   merged: 'It has the same cause as another incident.',
 };
 
-/** Characters that steer a terminal or reorder what a reader sees. */
-const CONTROLS = /[^\P{Cc}\n\t]|[\u202A-\u202E\u2066-\u2069]/gu;
 const MAX_LISTED = 8;
 const MAX_COMMAND = 1500;
 

@@ -1,6 +1,7 @@
 // One run at a time proves an open pull request again: for feedback at once, and for new commits once they rest.
 import { isDeepStrictEqual } from 'node:util';
 import { branchOf } from '../../lib/run-spec.js';
+import { DAY_MS } from '../../lib/time.js';
 import type { DispatchLimits } from '../config/schemas.js';
 import type { Ledger } from '../incidents/ledger.js';
 import type { EndedRun } from '../run.js';
@@ -12,7 +13,7 @@ import {
   updatedComment,
 } from './answers.js';
 import { earlierOf, endedRun, inherited } from './earlier.js';
-import { DAY_MS, type Ground, type Pull } from './pull.js';
+import { type Ground, type Pull } from './pull.js';
 import { tell } from './thread.js';
 
 /** A branch that never rests is proven after this many quiet periods all the same. */

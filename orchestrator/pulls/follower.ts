@@ -3,6 +3,7 @@ import { messageOf } from '../../lib/errors.js';
 import type { GithubWatch } from '../../lib/forge/github-watch.js';
 import type { Log } from '../../lib/log.js';
 import { redact } from '../../lib/secrets.js';
+import { DAY_MS, HOUR_MS } from '../../lib/time.js';
 import type { Config } from '../config/config.js';
 import { type Books, type Ledger, withLedger } from '../incidents/ledger.js';
 import { claimPoll } from '../store/polls.js';
@@ -11,11 +12,10 @@ import { adoptStrays } from './adoption.js';
 import { advance } from './advance.js';
 import { markerOf } from './feedback.js';
 import { Forges } from './forges.js';
-import { DAY_MS, getPull, hasten, type Pull, pullOf, savePull, WATCH_MS } from './pull.js';
+import { getPull, hasten, type Pull, pullOf, savePull, WATCH_MS } from './pull.js';
 import { sight } from './sighting.js';
 import { tell } from './thread.js';
 
-const HOUR_MS = 3_600_000;
 const GIVE_UP_MS = 30 * DAY_MS;
 const MAX_QUIET_FAILURES = 5;
 

@@ -3,10 +3,10 @@ import type { Kysely, Selectable } from 'kysely';
 import { z } from 'zod';
 import { feedbackSchema, mergeSchema } from '../../lib/aftercare.js';
 import { githubRepoSchema } from '../../lib/run-spec.js';
+import { DAY_MS } from '../../lib/time.js';
 import { hashOf } from '../incidents/ledger.js';
 import { iso, type Tables } from '../store/tables.js';
 
-export const DAY_MS = 86_400_000;
 /** How long a merged pull request waits for production, and a closed one is watched for reopening. */
 export const WATCH_MS = 7 * DAY_MS;
 /** A burst of webhooks or alerts becomes one poll. */

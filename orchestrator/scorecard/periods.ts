@@ -1,13 +1,13 @@
 import { z } from 'zod';
 import { UsageError } from '../../lib/errors.js';
 import { clip } from '../../lib/text.js';
+import { DAY_MS, HOUR_MS } from '../../lib/time.js';
 import { iso } from '../store/tables.js';
 
 export const PERIODS = ['day', 'week', 'month'] as const;
 export type Period = (typeof PERIODS)[number];
 
-const DAY_MS = 86_400_000;
-const UNIT_MS: Record<string, number> = { h: 3_600_000, d: DAY_MS, w: 7 * DAY_MS };
+const UNIT_MS: Record<string, number> = { h: HOUR_MS, d: DAY_MS, w: 7 * DAY_MS };
 
 /** In UTC. A week is named by its Monday. */
 export function periodOf(time: string, by: Period): string {

@@ -1,4 +1,5 @@
 // The scorecard in words, for the terminal and the page alike. What is unknown is blank.
+import { number } from '../../lib/text.js';
 import type { PullRequestScore } from './cases.js';
 import { type Fates, type Measure, MEASURES, type Tally } from './scorecard.js';
 
@@ -21,8 +22,6 @@ export function span(seconds: number): string {
 export function money(usd: number): string {
   return usd > 0 && usd < 0.005 ? '<$0.01' : `$${usd.toFixed(2)}`;
 }
-
-export const number = (amount: number) => amount.toLocaleString('en-US');
 
 function share(part: number, whole: number): string {
   return whole === 0 ? '' : `${number(part)}/${number(whole)}`;

@@ -1,12 +1,11 @@
 import { messageOf } from '../../lib/errors.js';
 import { type Session, SnowflakeError } from '../../lib/snowflake/session.js';
 import { count } from '../../lib/text.js';
+import { DAY_MS } from '../../lib/time.js';
 import { type Books, hashOf, withLedger } from '../incidents/ledger.js';
 import { iso } from '../store/tables.js';
 import { type Execution, hasFailed, isUnfinished } from './history.js';
 import { triage } from './triage.js';
-
-const DAY_MS = 86_400_000;
 
 /** RETRY LAST re-runs every failed task of a graph's latest run. So this must be that run, and all its faults transient. */
 export function isRetryable(failed: Execution, all: Execution[]): boolean {

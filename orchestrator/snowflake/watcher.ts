@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../lib/errors.js';
 import { redact } from '../../lib/secrets.js';
 import { type Session, SnowflakeError } from '../../lib/snowflake/session.js';
+import { HOUR_MS } from '../../lib/time.js';
 import { workflowNamed } from '../config/config.js';
 import { withLedger } from '../incidents/ledger.js';
 import { FIX_WORKFLOW } from '../requests.js';
@@ -16,7 +17,6 @@ import { RequestTable } from './requests.js';
 import { sweepAsDispatcher } from './sweeper.js';
 import { watchesHistory } from './watched.js';
 
-const HOUR_MS = 3_600_000;
 /** How often a replica asks the store whether a shared poll is due. */
 const CLAIM_EVERY_MS = 10_000;
 const MAX_BACKOFF_MS = 15 * 60_000;

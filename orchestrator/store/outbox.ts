@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { sql, type Kysely } from 'kysely';
 import { z } from 'zod';
 import { noticeSchema, type Audience, type Notice } from '../notify/notice.js';
-import type { Tables } from './tables.js';
+import { iso, type Tables } from './tables.js';
 
 const emailSchema = z.email();
 
@@ -165,8 +165,4 @@ function nextDue(db: Kysely<Tables>, channel: Channel, now: number) {
 function isFree(channel: Channel, now: number) {
   return sql<boolean>`channel = ${channel} and due_at <= ${iso(now)}
     and (held_until is null or held_until < ${iso(now)})`;
-}
-
-function iso(time: number): string {
-  return new Date(time).toISOString();
 }

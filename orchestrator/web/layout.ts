@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { html, raw } from 'hono/html';
+import { CONTROLS } from '../../lib/text.js';
 import { LIVE_SCRIPT } from './live-script.js';
 import type { Html } from './parts.js';
 import { STYLE } from './style.js';
@@ -38,8 +39,6 @@ export const HEADERS = {
 
 /** What a log leaves of a terminal's colours and line ends. */
 const NOISE = new RegExp(String.raw`\x1b\[[\d;]*m|\r`, 'g');
-/** Characters that hide text or reorder what a reader sees. */
-const CONTROLS = /[^\P{Cc}\n\t]|[\u202A-\u202E\u2066-\u2069]/gu;
 
 export async function render(
   { base, isSignedIn }: Site,

@@ -1,7 +1,6 @@
 // Pieces that pages share. `html` escapes all that is put into it, except other `html`.
 import { html } from 'hono/html';
-import { clip } from '../../lib/text.js';
-import { number } from '../scorecard/tables.js';
+import { clip, number } from '../../lib/text.js';
 
 export type Html = ReturnType<typeof html>;
 export type Content = Html | string | false | null | undefined | Content[];

@@ -1,12 +1,11 @@
 import { html } from 'hono/html';
 import { z } from 'zod';
-import { count } from '../../lib/text.js';
+import { count, number } from '../../lib/text.js';
 import { periodAfter, PERIODS } from '../scorecard/periods.js';
 import type { Measure, Scorecard, Tally } from '../scorecard/scorecard.js';
 import {
   MEASURE_WORDS,
   notesOn,
-  number,
   PULL_HEADS,
   pullCells,
   TALLY_HEADS,

@@ -61,7 +61,7 @@ async function prove(files: Files, failed: string[], patches: Record<string, str
     };
     const workspace: Workspace = { ...opened, pipeline };
     const build = await reproduce(workspace);
-    const inquiry = new Inquiry(workspace, build, faultsOf(build)[0]!);
+    const inquiry = new Inquiry(workspace, build, faultsOf(build)[0] ?? { error: 'Nothing failed.' });
     const trials = [];
     for (const patch of patches) {
       const { proof } = await inquiry.prover.prove(
@@ -85,7 +85,8 @@ async function compared(files: Files, ...patches: Record<string, string>[]) {
   return partial;
 }
 
-const builds = ({ launches }: { launches: string[] }) => launches.filter((each) => each.startsWith('build'));
+const builds = (trial?: { launches: string[] }) =>
+  (trial?.launches ?? []).filter((each) => each.startsWith('build'));
 
 it('builds what the failure and the change reach, and more as a change reaches further', async () => {
   const [near, tested, upstream, variable] = await compared(
@@ -104,9 +105,9 @@ it('builds what the failure and the change reach, and more as a change reaches f
   ]);
   expect(near?.baseline).toContain('2 models and tests that neither the failure nor the change reaches');
   expect(tested?.judged.verdict).toBe('block');
-  expect(builds(upstream!)).toEqual(Array(2).fill('build sales sibling takings total'));
+  expect(builds(upstream)).toEqual(Array(2).fill('build sales sibling takings total'));
   expect(upstream?.judged.messages.join()).toContain('sibling.gross');
-  expect(builds(variable!)).toEqual(Array(2).fill('build sales shops sibling takings total'));
+  expect(builds(variable)).toEqual(Array(2).fill('build sales shops sibling takings total'));
   expect(variable?.judged.messages.join()).toContain('shops.rent');
 });
 
@@ -123,7 +124,7 @@ it("runs an incremental model over production's rows, and not over the base's", 
 it('builds everything for a reader that declares nothing', async () => {
   const reader = "-- depends_on: {{ ref('shops') }}\nselect count(id) as n from main.takings";
   const [trial] = await prove({ 'models/reader.sql': reader }, ['takings'], [MENDED]);
-  expect(builds(trial!).at(-1)).toBe('build reader sales shops sibling takings total');
+  expect(builds(trial).at(-1)).toBe('build reader sales shops sibling takings total');
 });
 
 it('builds a model that reads the graph again, and everything when the recorded failure does not show', async () => {
@@ -135,7 +136,7 @@ it('builds a model that reads the graph again, and everything when the recorded 
     ['shops'],
     [{ ...MENDED, 'models/schema.yml': described }],
   );
-  expect(builds(trial!)).toEqual([
+  expect(builds(trial)).toEqual([
     'build shops',
     'build listing sales shops sibling takings total',
     'build listing takings total',

@@ -17,7 +17,7 @@ export interface Engine {
   close(): Promise<void>;
 }
 
-export interface Opened {
+interface Opened {
   warehouse: Warehouse;
   production: (query: string) => Promise<(string | null)[][]>;
 }
@@ -39,7 +39,7 @@ async function duckdb(): Promise<Engine> {
 }
 
 /** `owner` makes and drops a schema of `database` for each sandbox. `repair` is what the set-up creates. */
-export async function snowflakeEngine(owner: Login, repair: Login, database: string): Promise<Engine> {
+async function snowflakeEngine(owner: Login, repair: Login, database: string): Promise<Engine> {
   const session = await Session.open(owner);
   const schemas: string[] = [];
   return {

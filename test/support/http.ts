@@ -13,7 +13,7 @@ import { REQUEST } from './runs.js';
 export const TOKEN = 'the-test-token';
 
 /** It groups nothing: each new failed trigger is a run. */
-export class MemoryDesk implements Desk {
+class MemoryDesk implements Desk {
   readonly triggers: Trigger[] = [];
 
   async accept(given: Trigger) {

@@ -38,7 +38,7 @@ const ENV_VAR =
   /\{\{-?\s*env_var\(\s*(['"])(\w+)\1\s*(?:,\s*(?:default\s*=\s*)?(['"]?)(.*?)\3\s*)?\)[\s|\w]*-?\}\}/g;
 
 /** Where production builds. The profile's user, role and credentials are never used. */
-export interface SnowflakeTarget {
+interface SnowflakeTarget {
   account?: string;
   database: string;
 }

@@ -1,7 +1,7 @@
 import { closingOf, dottedNameAt, tablesRead } from '../../sql/names.js';
 import { codeTokens, is, type Token } from '../../sql/tokens.js';
 
-export interface Write {
+interface Write {
   parts: string[];
   /** `change` adds to or alters what is there. `define` only makes sure that a table exists. */
   how: 'table' | 'view' | 'change' | 'define' | 'drop';

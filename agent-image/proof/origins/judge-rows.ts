@@ -1,4 +1,4 @@
-import { count } from '../../../lib/text.js';
+import { count, number } from '../../../lib/text.js';
 import type { Node } from '../../pipelines/graph.js';
 import { looksLikeCopy, quoted, sameName, sameRelation, shortName } from '../../sql/names.js';
 import { countsOf, findTable, unlessRefused } from '../../warehouse/warehouse.js';
@@ -67,7 +67,7 @@ export async function judgeRows(
         : 'have no copy that stays';
     return fact(
       'lost_rows',
-      `${node.name} drops ${removed.toLocaleString('en-US')} of ${count(rowsBefore, 'row')}, and ${distinctLost.toLocaleString('en-US')} of them ${kind}. ${detail}`,
+      `${node.name} drops ${number(removed)} of ${count(rowsBefore, 'row')}, and ${number(distinctLost)} of them ${kind}. ${detail}`,
       distinctLost,
     );
   }

@@ -1,4 +1,4 @@
-import { count } from '../../../lib/text.js';
+import { count, number } from '../../../lib/text.js';
 import type { Node } from '../../pipelines/graph.js';
 import { quoted } from '../../sql/names.js';
 import { countOf, countsOf, findTable } from '../../warehouse/warehouse.js';
@@ -124,26 +124,21 @@ export class Witnesses {
     const differs = (detail: string): Testimony[] => [{ says: 'differs', detail, hadNulls: false }];
     const isKeyAsked = pairing.key.some((name) => columns.includes(name.toLowerCase()));
     if ((picksRows || isKeyAsked) && removed > drift * rowsBefore)
-      return differs(
-        `${node.name} lacks ${removed.toLocaleString('en-US')} of production's ${count(rowsBefore, 'row')}.`,
-      );
+      return differs(`${node.name} lacks ${number(removed)} of production's ${count(rowsBefore, 'row')}.`);
     if (picksRows && intruders > drift * rowsBefore)
       return differs(`${node.name} gains ${count(intruders, 'old row')} that production left out.`);
 
     if (asked.length === 0 && picksRows) {
-      const detail = `${node.name} keeps ${shared.toLocaleString('en-US')} of production's ${count(rowsBefore, 'row')}, and gains only new ones.`;
+      const detail = `${node.name} keeps ${number(shared)} of production's ${count(rowsBefore, 'row')}, and gains only new ones.`;
       return [{ says: 'agrees', detail, hadNulls: false }];
     }
     return asked.flatMap(([, { name }], position): Testimony[] => {
       const [agreed = 0, altered = 0, nulled = 0, oldNulls = 0, newNulls = 0] = counts.slice(5 * position);
       const column = `${node.name}.${name}`;
       const among = `${count(quietRows, 'row')} that show no other change overnight`;
-      if (nulled > 0)
-        return differs(`${column} becomes NULL in ${nulled.toLocaleString('en-US')} of the ${among}.`);
+      if (nulled > 0) return differs(`${column} becomes NULL in ${number(nulled)} of the ${among}.`);
       if (altered > { none: 0, column: drift, table: DRIFT.wholeTable }[tolerance] * quietRows)
-        return differs(
-          `${column} differs from its last good value in ${altered.toLocaleString('en-US')} of the ${among}.`,
-        );
+        return differs(`${column} differs from its last good value in ${number(altered)} of the ${among}.`);
       if (oldNulls === 0 && newNulls > 0)
         return differs(`${column} was never NULL, and is in ${count(newNulls, 'new row')}.`);
       const detail = `${column} keeps its last good value${this.lastGoodSideOf(node) === 'earlier' ? ', read by Time Travel,' : ''} in ${(quietRows - altered).toLocaleString('en-US')} of the ${among}.`;

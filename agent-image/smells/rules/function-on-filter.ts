@@ -1,3 +1,4 @@
+import { DAY_MS } from '../../../lib/time.js';
 import { type Filter, filtersIn, isStored, looksLikeTime } from '../analysis/filters.js';
 import { holdsMore, inCaseOf, shown, textAt } from '../edits.js';
 import { over } from '../guards.js';
@@ -8,7 +9,6 @@ import { tableOf } from '../analysis/lineage.js';
 import { columnsIn, isOperator, partsOf } from '../syntax/walk.js';
 
 const AS_TEXT = /^(to_char|to_varchar|strftime|left|substr|substring)$/;
-const DAY_MS = 86_400_000;
 
 export const functionOnFilter: Rule = {
   name: 'function-on-filter',

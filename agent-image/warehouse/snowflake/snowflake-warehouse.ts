@@ -2,6 +2,7 @@ import { Outage } from '../../../lib/outage.js';
 import { exactName, literal } from '../../../lib/snowflake/names.js';
 import { sandboxPrefix } from '../../../lib/snowflake/sandboxes.js';
 import { type Session, SnowflakeError } from '../../../lib/snowflake/session.js';
+import { DAY_MS } from '../../../lib/time.js';
 import { qualified, type Relation, sameRelation, shortName } from '../../sql/names.js';
 import { type Plan, planOf, type Run } from '../../sql/snowflake/plan.js';
 import { type Name, type Place, placeAfter, relationOf, renamed } from '../../sql/snowflake/references.js';
@@ -15,7 +16,6 @@ import { Layer, Schemas } from './layers.js';
 
 const SIDE = /^MIDWATCH_(PRODUCTION|EARLIER|BASE|REVERTED|REPEAT|CANDIDATE)(?:__(.+))?$/;
 const TIMED_OUT = '000630';
-const DAY_MS = 86_400_000;
 const DROP_SECONDS = 20;
 
 export interface SnowflakeSetup {

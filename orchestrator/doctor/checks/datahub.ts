@@ -4,7 +4,7 @@ import { datahubOf, TOKEN_VARIABLE } from '../../../lib/datahub/settings.js';
 import { count } from '../../../lib/text.js';
 import { CHECK_TIMEOUT_MS, type Deployment, fail, type Findings, ok, skip, warn } from '../check.js';
 
-export const CENSUS = {
+const CENSUS = {
   text: `query census($filters: [FacetFilterInput!]) {
     me { corpUser { username } }
     searchAcrossEntities(input: { types: [DATASET], query: "*", count: 1, orFilters: [{ and: $filters }] }) { total }

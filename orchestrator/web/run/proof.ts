@@ -1,24 +1,11 @@
 import { html } from 'hono/html';
-import type { Proof, RollbackStep, Status, TableChange, Verdict } from '../../../lib/proof.js';
-import { count } from '../../../lib/text.js';
-import { number } from '../../scorecard/tables.js';
+import { type Proof, type RollbackStep, type TableChange, wordFor } from '../../../lib/proof.js';
+import { count, number } from '../../../lib/text.js';
+import { FINDING_WORDS } from '../../../lib/verdict.js';
 import { command, type Content, facts, headed, list, mark, note, section, words } from '../parts.js';
 import { VERDICTS } from '../status.js';
 
 const BASELINES = { base: 'the base commit', reverted: 'the last code that built', production: 'production' };
-const FINDINGS: Record<Verdict, string> = {
-  pass: 'Note',
-  warn: 'Warning',
-  needs_human: 'Decide',
-  block: 'Blocks',
-};
-const RESULTS: Record<Status, string> = {
-  pass: 'passed',
-  warn: 'warned',
-  fail: 'failed',
-  skipped: 'skipped',
-};
-
 export function dataDiff({ tables, baseline }: Proof): Content {
   return section(
     'data',
@@ -91,14 +78,13 @@ function lines(items: Content[]): Content {
 export function checks(proof: Proof | undefined, caveats: string[]): Content {
   const all = proof?.steps ?? [];
   const notable = all.filter(({ before, after }) => before !== 'pass' || after !== 'pass');
-  const result = (status: Status | null) => (status ? RESULTS[status] : 'not run');
   return section(
     'checks',
     'Checks',
     list(
       proof?.findings,
       ({ verdict, message }) => [
-        mark(verdict === 'pass' ? 'plain' : VERDICTS[verdict][0], FINDINGS[verdict]),
+        mark(verdict === 'pass' ? 'plain' : VERDICTS[verdict][0], FINDING_WORDS[verdict]),
         ' ',
         words(message),
       ],
@@ -107,7 +93,7 @@ export function checks(proof: Proof | undefined, caveats: string[]): Content {
     list(
       notable,
       ({ name, kind, before, after }) =>
-        html`<code>${name}</code> (${kind}): ${result(before)} → <b>${result(after)}</b>`,
+        html`<code>${name}</code> (${kind}): ${wordFor(before)} → <b>${wordFor(after)}</b>`,
     ),
     note(
       all.length > notable.length && `${number(all.length - notable.length)} passed both before and after.`,

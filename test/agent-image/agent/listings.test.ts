@@ -22,7 +22,7 @@ it('only names the models of a long lineage', () => {
   };
   const lineage = (size: number) => {
     const graph = new Graph(['root', ...many(size, (at) => `m${at}`)].map(model));
-    return lineageOf(graph, graph.get('root')!);
+    return lineageOf(graph, graph.get('root') ?? model('absent'));
   };
   expect(lineage(2)).toContain('Downstream:\n  m0 (model, m0.sql)\n  m1 (model, m1.sql)');
   expect(lineage(30)).toMatch(/Downstream:\n {2}m0, m1, .*, m29$/);

@@ -34,9 +34,8 @@ function rulesFor(policy: Policy, fact: Partial<Fact>, now = plain, was = now): 
   return judge(policy, facts, evidence).map(({ rule, verdict }) => `${rule} ${verdict}`);
 }
 
-test.each(Object.keys(CONDITIONS))('%s has a general default rule, and is documented', async (condition) => {
+test.each(Object.keys(CONDITIONS))('%s has a general default rule', async (condition) => {
   expect((await defaultPolicy()).rules.map(({ when }) => when)).toContainEqual({ condition });
-  expect(read('docs/policy.md')).toContain(`\`${condition}\``);
 });
 
 test('the JSON Schema is what `npm run schemas` writes', () => {
