@@ -12,7 +12,8 @@ export default defineConfig({
     ],
     testTimeout: 180_000,
     hookTimeout: 180_000,
-    maxWorkers: 2,
+    // One more than the cores of a small machine, since many tests wait for a server or a retry.
+    maxWorkers: 3,
     globalSetup: ['test/support/global-setup.ts'],
   },
 });

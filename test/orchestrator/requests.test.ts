@@ -22,7 +22,8 @@ afterEach(() => void vi.unstubAllEnvs());
 
 test("takes hints from dbt's last run, under the flags", async () => {
   const dir = failedProject({ target: 'prod', vars: { a: 1 }, select: ['orders'] });
-  const hints = { node: 'model.shop.orders', error: 'boom', select: ['orders'] };
+  const node = 'model.shop.orders';
+  const hints = { node, nodes: [node], error: 'boom', select: ['orders'] };
   expect((await request(dir)).failure).toEqual({ ...hints, target: 'prod', vars: { a: 1 } });
   expect((await request(dir, { target: 'ci', vars: {} })).failure).toEqual({
     ...hints,

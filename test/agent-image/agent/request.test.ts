@@ -121,7 +121,8 @@ describe('the deadline', () => {
     const { run, server } = await setUp([{ parts: FINISH, stallMs: 2500 }], { spec: { max_turns: 1 } });
     // Shrink that limit from five minutes. Node creates its dispatcher on first use.
     await fetch(server.url);
-    const slot = Symbol.for('undici.globalDispatcher.1');
+    const slotOf = (version: number) => Symbol.for(`undici.globalDispatcher.${version}`);
+    const slot = slotOf(slotOf(2) in globalThis ? 2 : 1);
     const original = Reflect.get(globalThis, slot) as object;
     Reflect.set(globalThis, slot, Reflect.construct(original.constructor, [{ bodyTimeout: 100 }]));
     onTestFinished(() => void Reflect.set(globalThis, slot, original));
