@@ -32,4 +32,5 @@ const large = await worksFor('large', grow);
 const [fix, build] = await medians(3, large.fix, large.coldBuild);
 atMost(1, 'the same with 10 of 500 models affected', fix, build);
 large.forgetFailure();
-atMost(2, 'the same with no run_results.json to say what failed', ...(await medians(1, large.fix)), build);
+// It must then build everything once, to find the failure.
+atMost(1.5, 'the same with no run_results.json', ...(await medians(1, large.fix)), build);

@@ -33,25 +33,20 @@ export async function ifUnique(warehouse: Warehouse, pairing: Pairing): Promise<
     warehouse,
     `select ${[before, after].map(({ from }) => `(select count(*) from ${from} as dataset)`).join(', ')}`,
   );
-  // A key that repeats on both sides would square the rows.
-  const rows = `(select * from ${pairedRows(pairing)} limit ${rowsBefore + rowsAfter + 1}) as limited`;
   const loneKey = pairs.flatMap(({ name }, at) =>
     key.includes(name) ? `case when not in_a then b${at} when not in_b then a${at} end` : [],
   );
-  const conditions = ['in_a and in_b', ...conditionsOf(pairing)];
-  const [loneKeys, matched = 0, ...counts] = await countsOf(
-    warehouse,
-    `select ${countOf('n0 = 0')}, ${conditions.map((_, at) => `coalesce(sum(n${at}), 0)`).join(', ')}
-    from (select ${conditions.map((condition, at) => `${countOf(condition)} as n${at}`).join(', ')}
-      from ${rows} group by in_a and in_b, ${loneKey.join(', ')}) as tallies`,
-  );
-  const found = differencesOf(pairing, counts);
+  // A key that repeats on both sides would square the rows.
+  const limit = `limit ${rowsBefore + rowsAfter + 1}`;
+  const { matched, loneKeys, ...found } = await countPairs(warehouse, pairing, loneKey, limit);
   // A repeat among the matched rows makes more matches than the other side has rows for.
   const isUnique =
     matched + found.removed === rowsBefore &&
     matched + found.added === rowsAfter &&
     loneKeys === found.added + found.removed;
-  return isUnique ? { ...found, rowsBefore, rowsAfter, duplicates: { before: 0, after: 0 } } : undefined;
+  return isUnique
+    ? { ...found, pairing, rowsBefore, rowsAfter, duplicates: { before: 0, after: 0 } }
+    : undefined;
 }
 
 /** For a key that repeats, or none. */
@@ -66,28 +61,38 @@ export async function withRepeats(warehouse: Warehouse, assumed: Pairing): Promi
     );
   const [rowsBefore = 0, before = 0] = await sizeOf('before');
   const [rowsAfter = 0, after = 0] = await sizeOf('after');
-  const counts = await countsOf(
-    warehouse,
-    `select ${conditionsOf(pairing).map(countOf).join(', ')} from ${pairedRows(pairing)}`,
+  const { added, removed, changed, columns } = await countPairs(warehouse, pairing);
+  return { pairing, added, removed, changed, columns, rowsBefore, rowsAfter, duplicates: { before, after } };
+}
+
+/**
+ * Each pair gets one short code, so that the many equal rows cost one count and not two for each column. A changed
+ * row's code has a letter for each column: `=` for the same, `n` for newly NULL and `c` for any other change.
+ */
+async function countPairs(warehouse: Warehouse, pairing: Pairing, loneKey: string[] = [], limit = '') {
+  const { pairs } = pairing;
+  const letters = pairs.map(
+    (_, at) => `case when not d${at} then '=' when b${at} is null then 'n' else 'c' end`,
   );
-  return { ...differencesOf(pairing, counts), rowsBefore, rowsAfter, duplicates: { before, after } };
-}
-
-/** What is counted among the paired rows, in the order that `differencesOf` reads. */
-function conditionsOf({ pairs }: Pairing): string[] {
-  return [
-    'not in_a',
-    'not in_b',
-    `in_a and in_b and (${pairs.map((_, at) => `d${at}`).join(' or ')})`,
-    ...pairs.flatMap((_, at) => [`in_a and in_b and d${at}`, `in_a and in_b and d${at} and b${at} is null`]),
-  ];
-}
-
-function differencesOf(pairing: Pairing, [added = 0, removed = 0, changed = 0, ...counts]: number[]) {
-  const all = pairing.pairs.map(({ name }, at) => ({
-    column: name,
-    rows: counts[2 * at] ?? 0,
-    nulled: counts[2 * at + 1] ?? 0,
-  }));
-  return { pairing, added, removed, changed, columns: all.filter(({ rows }) => rows > 0) };
+  const code = `case when not in_a then '+' when not in_b then '-'
+    when ${pairs.map((_, at) => `d${at}`).join(' or ')} then concat(${letters.join(', ')}) else 's' end as code`;
+  const keys = loneKey.map((_, at) => `k${at}`);
+  const values = [code, ...loneKey.map((value, at) => `${value} as ${keys[at]}`)];
+  const sums = [
+    ...['+', '-', 's'].map((sign) => `code = '${sign}'`),
+    "code not in ('+', '-', 's')",
+    ...pairs.flatMap((_, at) =>
+      ["in ('c', 'n')", "= 'n'"].map((test) => `substr(code, ${at + 1}, 1) ${test}`),
+    ),
+  ].map((condition) => `coalesce(sum(case when ${condition} then n end), 0)`);
+  const [loneKeys = 0, added = 0, removed = 0, same = 0, changed = 0, ...counts] = await countsOf(
+    warehouse,
+    `select ${countOf("code in ('+', '-')")}, ${sums.join(', ')} from (
+      select code, count(*) as n from (select ${values.join(', ')} from ${pairedRows(pairing)} ${limit}) as coded
+      group by ${['code', ...keys].join(', ')}) as tallies`,
+  );
+  const columns = pairs
+    .map(({ name }, at) => ({ column: name, rows: counts[2 * at] ?? 0, nulled: counts[2 * at + 1] ?? 0 }))
+    .filter(({ rows }) => rows > 0);
+  return { added, removed, changed, columns, matched: same + changed, loneKeys };
 }
