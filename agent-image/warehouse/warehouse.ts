@@ -67,8 +67,17 @@ export interface Warehouse {
   close(): Promise<void>;
 }
 
-export function findTable(tables: Table[], relation: Relation | undefined): Table | undefined {
-  return tables.find((table) => sameRelation(table, relation));
+const indexes = new WeakMap<readonly Table[], Map<string, Table[]>>();
+
+/** The list must be complete, since it is indexed on first use. */
+export function findTable(tables: readonly Table[], relation: Relation | undefined): Table | undefined {
+  let byName = indexes.get(tables);
+  if (!byName) {
+    indexes.set(tables, (byName = new Map<string, Table[]>()));
+    for (const table of tables)
+      byName.set(table.name.toLowerCase(), [...(byName.get(table.name.toLowerCase()) ?? []), table]);
+  }
+  return relation && byName.get(relation.name.toLowerCase())?.find((table) => sameRelation(table, relation));
 }
 
 /** For a probe whose refusal is itself an answer. */
