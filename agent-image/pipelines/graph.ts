@@ -39,7 +39,7 @@ export interface Node {
   /** Its configuration apart from those, as text. */
   settings?: string;
   hasHooks?: boolean;
-  /** Its template can read dbt's `graph`, so an edit to any node may change its SQL. */
+  /** It can read dbt's `graph` or the warehouse's list of tables, so an edit to any node may change it. */
   readsProject?: boolean;
 }
 

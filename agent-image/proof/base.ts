@@ -76,7 +76,8 @@ export class Base {
 
     await warehouse.reset(isOverBase ? 'base' : 'production');
     const only = isOverBase ? again : selected;
-    const part = only.length > 0 ? await buildPart(pipeline, revision, only) : { graph, results: new Map() };
+    const part: Build | undefined =
+      only.length > 0 ? await buildPart(pipeline, revision, only) : { graph, results: new Map() };
     if (!part) return undefined;
     const kept = selected.flatMap(({ id }) => {
       const result = results.get(id);

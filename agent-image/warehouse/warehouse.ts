@@ -67,16 +67,16 @@ export interface Warehouse {
   close(): Promise<void>;
 }
 
-const indexes = new WeakMap<readonly Table[], Map<string, Table[]>>();
+/** A list of tables only ever grows, so `size` tells how much of it is indexed. */
+const indexes = new WeakMap<Table[], { size: number; byName: Map<string, Table[]> }>();
 
-/** The list must be complete, since it is indexed on first use. */
-export function findTable(tables: readonly Table[], relation: Relation | undefined): Table | undefined {
-  let byName = indexes.get(tables);
-  if (!byName) {
-    indexes.set(tables, (byName = new Map<string, Table[]>()));
-    for (const table of tables)
-      byName.set(table.name.toLowerCase(), [...(byName.get(table.name.toLowerCase()) ?? []), table]);
+export function findTable(tables: Table[], relation: Relation | undefined): Table | undefined {
+  const { size, byName } = indexes.get(tables) ?? { size: 0, byName: new Map<string, Table[]>() };
+  for (const table of tables.slice(size)) {
+    const name = table.name.toLowerCase();
+    byName.set(name, [...(byName.get(name) ?? []), table]);
   }
+  indexes.set(tables, { size: tables.length, byName });
   return relation && byName.get(relation.name.toLowerCase())?.find((table) => sameRelation(table, relation));
 }
 

@@ -79,7 +79,7 @@ const KINDS: Record<string, Node['kind']> = {
   exposure: 'exposure',
 };
 
-const READS_GRAPH = /\{[{%][^}]*\bgraph\b/;
+const READS_PROJECT = /\{[{%][^}]*\bgraph\b|\binformation_schema\b/i;
 
 /** `path` is the project's folder in the repository. */
 export function graphOf(json: unknown, path: string): Graph {
@@ -109,7 +109,7 @@ export function graphOf(json: unknown, path: string): Graph {
         sql: (entry.language === 'sql' && readable(entry.compiled_code ?? '')) || undefined,
         template: entry.language === 'sql' ? entry.raw_code : undefined,
         macros: digestOf(macros),
-        readsProject: [entry.raw_code, ...macros].some((text) => READS_GRAPH.test(text ?? '')),
+        readsProject: [entry.raw_code, ...macros].some((text) => READS_PROJECT.test(text ?? '')),
         fingerprint: fingerprintOf(entry, manifest),
         keys: keys.get(entry.unique_id) ?? [],
         owner: ownerOf(entry),

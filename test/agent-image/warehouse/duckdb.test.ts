@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
 import { databaseIn, DuckdbWarehouse } from '../../../agent-image/warehouse/duckdb/duckdb-warehouse.js';
 import { Session } from '../../../agent-image/warehouse/duckdb/session.js';
+import { findTable } from '../../../agent-image/warehouse/warehouse.js';
 import { runSql } from '../../support/pipelines.js';
 import { tempDir } from '../../support/repo.js';
 
@@ -34,6 +35,14 @@ it("shows production's views over production's tables, whatever the sandbox hold
   expect((await warehouse.query(both)).rows).toEqual([['1', '2']]);
   await warehouse.reset();
   expect((await warehouse.query(both)).rows).toEqual([['1', '1']]);
+});
+
+it('finds a table in any letter case, also one that was listed after a search', () => {
+  const table = (schema: string) => ({ database: 'shop', schema, name: 'T', isView: false, columns: [] });
+  const [tables, wanted] = [[table('a')], { database: 'SHOP', schema: 'B', name: 't' }];
+  expect(findTable(tables, wanted)).toBeUndefined();
+  tables.push(table('b'));
+  expect(findTable(tables, wanted)).toBe(tables[1]);
 });
 
 it('lets go of the sandbox after a result that was cut short', async () => {
