@@ -95,9 +95,15 @@ async function measure(store, url) {
   await makeHistory(db);
   // Otherwise the server would digest the history while it is being timed.
   if (url) await sql`vacuum analyze`.execute(db);
-  const [, later, toldLater] = await sendAll(...ways);
+  const [bareLater, later, toldLater] = await sendAll(...ways);
   await assertNoneLost(db, 2);
-  atMost(1.25, 'both with 100,000 past runs, to none', later + toldLater, fresh + told);
+  // The disk's pace drifts between the two halves, and the bare commits show by how much.
+  atMost(
+    1.25,
+    'both with 100,000 past runs, to none',
+    later + toldLater,
+    ((fresh + told) * bareLater) / bare,
+  );
   await db.destroy();
 }
 
