@@ -11,7 +11,7 @@ source=$work/source home="$work/a home" log=$work/log
 
 # No key, no settings of the developer's, and none of those that `npm run` gives to this checkout.
 unset "${!ANTHROPIC_@}" "${!MIDWATCH_@}" "${!XDG_@}" GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE NODE_ENV
-unset npm_config_prefix npm_config_local_prefix
+unset npm_config_prefix npm_config_local_prefix npm_config_loglevel
 export npm_config_audit=false npm_config_fund=false npm_config_prefer_offline=true
 
 step() { echo "[${SECONDS}s] $*"; }
