@@ -8,8 +8,6 @@ import type { Job } from './job.js';
 
 export type StageLoaders = Record<Stage, () => Promise<(job: Job) => Promise<void>>>;
 
-/** Node fires a longer timer at once. */
-
 /** Runs the stage that the channel names, and returns the process's exit code. */
 export async function runStage(channel: Channel, loaders: StageLoaders): Promise<number> {
   const { stage, spec, work_dir } = channel.assignment;

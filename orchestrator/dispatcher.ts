@@ -5,6 +5,7 @@ import type { RunEvent, Stage } from '../lib/run-report.js';
 import type { RunSpec } from '../lib/run-spec.js';
 import { deadlineStop, stopTimeOf } from '../lib/stage-protocol.js';
 import type { JobListener, Launcher } from './launchers/launcher.js';
+import { redactedEvent } from './redacted-event.js';
 import { specOf, type EndedRun, type Run, type RunningRun, type RunRequest } from './run.js';
 import type { Lease, RunStore } from './store/run-store.js';
 
@@ -56,7 +57,8 @@ export class Dispatcher implements JobListener {
     return wasOpen;
   }
 
-  async report(runId: string, stage: Stage, event: RunEvent): Promise<boolean> {
+  async report(runId: string, stage: Stage, sent: RunEvent): Promise<boolean> {
+    const event = redactedEvent(sent);
     const record = () => this.store.record(runId, stage, event);
     // A pod repeats its own reports. A child process would be killed.
     if (!(await (this.launcher.outlivesDispatcher ? record() : this.patiently(record)))) return false;

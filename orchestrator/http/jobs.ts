@@ -3,7 +3,6 @@ import { runEventSchema, stageSchema } from '../../lib/run-report.js';
 import { type Assignment, POD_HEADER } from '../../lib/stage-protocol.js';
 import type { JobListener } from '../launchers/launcher.js';
 import { WORK_MOUNT } from '../launchers/kubernetes/job-manifest.js';
-import { redactedEvent } from '../redacted-event.js';
 import { specOf } from '../run.js';
 import type { JobTokens } from '../store/job-tokens.js';
 import type { RunStore } from '../store/run-store.js';
@@ -36,8 +35,7 @@ export function jobRoutes(store: RunStore, listener: JobListener, tokenFor: JobT
     })
     .post('/:id/:stage/events', async (c) => {
       const { run, stage } = await admitted(c);
-      if (await listener.report(run.id, stage, redactedEvent(await jsonBody(c, runEventSchema))))
-        return c.body(null, 204);
+      if (await listener.report(run.id, stage, await jsonBody(c, runEventSchema))) return c.body(null, 204);
       throw new Refusal(410, 'The run is not running.');
     });
 }

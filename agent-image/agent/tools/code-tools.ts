@@ -8,7 +8,7 @@ import type { Workspace } from '../../workspace/workspace.js';
 import type { Draft } from '../draft.js';
 import { defineTool, type Tool } from '../tool.js';
 import type { Veil } from '../veil.js';
-import { listingOf } from './listing.js';
+import { firstOf, listingOf } from './listing.js';
 
 const MAX_FILE_BYTES = 1_000_000;
 const MAX_LINES = 500;
@@ -81,8 +81,7 @@ export function codeTools(workspace: Workspace, draft: Draft, veil: Veil): Tool[
         const lines = [...found.matchAll(/^\w+:([^\0]+)\0(\d+)\0(.{0,300})/gm)]
           .filter(([, file = '']) => isShown(file))
           .map(([, file, line, text]) => `${file}:${line}: ${text}`);
-        const more = lines.length > MAX_MATCHES ? [`And ${lines.length - MAX_MATCHES} more.`] : [];
-        return [...lines.slice(0, MAX_MATCHES), ...more].join('\n') || 'No match.';
+        return firstOf(MAX_MATCHES, lines).join('\n') || 'No match.';
       },
     }),
     defineTool({

@@ -2,6 +2,10 @@ import { count } from '../../../lib/text.js';
 
 const MAX_LINES = 100;
 
+export function firstOf(limit: number, lines: string[]): string[] {
+  return lines.length > limit ? [...lines.slice(0, limit), `And ${lines.length - limit} more.`] : lines;
+}
+
 /** The files under a folder. Where they are many, the deepest folders are given as counts. */
 export function listingOf(files: Iterable<string>, folder: string): string {
   const prefix = folder === '.' ? '' : `${folder}/`;

@@ -6,6 +6,7 @@ import type { Trial } from '../../proof/prove.js';
 import type { Conclusion, Task } from '../../task.js';
 import type { Draft } from '../draft.js';
 import { defineTool, type Tool } from '../tool.js';
+import { firstOf } from './listing.js';
 
 export const FINISH = 'finish';
 /** The first are about the patch itself, and the rest about what follows from it. */
@@ -96,10 +97,6 @@ function describeTrial({ proof, build, remark }: Trial): string {
     ...firstOf(MAX_FINDINGS, findings),
     ...firstOf(MAX_TABLES, proof.tables.map(describeChange)),
   ].join('\n');
-}
-
-function firstOf(limit: number, lines: string[]): string[] {
-  return lines.length > limit ? [...lines.slice(0, limit), `And ${lines.length - limit} more.`] : lines;
 }
 
 function describeChange({

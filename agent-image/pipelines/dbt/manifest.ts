@@ -110,12 +110,12 @@ export function graphOf(json: unknown, path: string): Graph {
         template: entry.language === 'sql' ? entry.raw_code : undefined,
         macros: digestOf(macros),
         readsProject: [entry.raw_code, ...macros].some((text) => READS_PROJECT.test(text ?? '')),
-        fingerprint: fingerprintOf(entry, manifest),
+        fingerprint: fingerprintOf(entry, macros),
         keys: keys.get(entry.unique_id) ?? [],
         owner: ownerOf(entry),
         description: entry.description || undefined,
         ...labelsOf(entry),
-        ...rulesOf(entry, manifest),
+        ...rulesOf(entry, macros),
       };
       return [node];
     }),
@@ -185,7 +185,7 @@ function settingsOf({ config }: Entry) {
   return Object.entries(config).filter(([key]) => !DESCRIPTIVE.includes(key));
 }
 
-function rulesOf(entry: Entry, manifest: Manifest): Pick<Node, 'test' | 'guards' | 'settings' | 'hasHooks'> {
+function rulesOf(entry: Entry, macros: unknown[]): Pick<Node, 'test' | 'guards' | 'settings' | 'hasHooks'> {
   const { config, test_metadata, freshness, loaded_at_field, constraints } = entry;
   const { model: _model, column_name: _column, ...args } = test_metadata?.kwargs ?? {};
   const isContracted = meta.parse(config.contract).enforced === true;
@@ -195,7 +195,7 @@ function rulesOf(entry: Entry, manifest: Manifest): Pick<Node, 'test' | 'guards'
     constraints,
   ]);
   const isWatched = /"count":\d/.test(JSON.stringify(freshness ?? null));
-  const assertion = [test_metadata?.name, args, settingsOf(entry), macrosOf(entry, manifest)];
+  const assertion = [test_metadata?.name, args, settingsOf(entry), macros];
   const hooks = [config['pre-hook'], config['post-hook'], config.sql_header].flat().filter(Boolean);
   return {
     test: test_metadata
@@ -226,10 +226,10 @@ function macrosOf(entry: Entry, { macros }: Manifest) {
 }
 
 /** Leaves out what only describes the node. */
-function fingerprintOf(entry: Entry, manifest: Manifest): string {
+function fingerprintOf(entry: Entry, macros: unknown[]): string {
   const { raw_code, checksum, database, schema, alias, identifier, test_metadata, given, expect } = entry;
   const facts = [raw_code, checksum, database, schema, alias, identifier, test_metadata, given, expect];
-  return digestOf([facts, settingsOf(entry), macrosOf(entry, manifest)]);
+  return digestOf([facts, settingsOf(entry), macros]);
 }
 
 function digestOf(data: unknown): string {

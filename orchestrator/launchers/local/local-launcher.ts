@@ -7,7 +7,6 @@ import { STAGES, type RunEvent, type Stage, type Stop } from '../../../lib/run-r
 import type { RunSpec } from '../../../lib/run-spec.js';
 import { redactAll } from '../../../lib/secrets.js';
 import { errorStop } from '../../../lib/stage-protocol.js';
-import { redactedEvent } from '../../redacted-event.js';
 import type { JobListener, JobStatus, Launcher } from '../launcher.js';
 import { stageEnvironment } from './environment.js';
 import { runStageProcess } from './stage-process.js';
@@ -67,7 +66,7 @@ export class LocalLauncher implements Launcher {
     const work_dir = join(this.scratchRoot, spec.run_id, randomUUID().slice(0, 8));
     let hasEnded = false;
     const report = async (event: RunEvent) => {
-      const stored = await this.listener.report(spec.run_id, job.stage, redactedEvent(event));
+      const stored = await this.listener.report(spec.run_id, job.stage, event);
       hasEnded ||= !stored || event.type === 'finished' || event.type === 'stopped';
       return stored;
     };
