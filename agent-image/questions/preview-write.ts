@@ -6,7 +6,7 @@ import { privacyOf } from '../catalog/privacy.js';
 import { maskError } from '../catalog/private-errors.js';
 import { folderSqlRefusals } from '../guard/sql.js';
 import type { Node } from '../pipelines/graph.js';
-import { readScript } from '../pipelines/sql-folder/script.js';
+import { readScript } from '../sql/script.js';
 import { keepBaseline } from '../proof/baseline.js';
 import { blindSpotsAbove } from '../proof/blind-spots.js';
 import { type Bench, compare } from '../proof/comparison.js';

@@ -2,7 +2,7 @@ import { posix } from 'node:path';
 import { qualified, type Relation, sameName, sameRelation, shortName } from '../../sql/names.js';
 import type { Warehouse } from '../../warehouse/warehouse.js';
 import { Graph, type Node } from '../graph.js';
-import { readScript } from './script.js';
+import { readScript } from '../../sql/script.js';
 
 export const TEST_FILE = /(^|\/)(tests?|checks?)\/|(^|\/)(test|assert)[_-][^/]*$|[._-]test\.sql$/i;
 

@@ -1,5 +1,5 @@
 import { literal } from '../../../lib/snowflake/names.js';
-import { failureOf, orNull } from '../../sql/snowflake/lenient.js';
+import { failureOf, orNull } from '../../sql/lenient.js';
 import type { Dialect } from '../dialect.js';
 
 const FORMAT_ELEMENTS: Record<string, string> = {

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { readScript } from '../../../agent-image/pipelines/sql-folder/script.js';
+import { readScript } from '../../../agent-image/sql/script.js';
 import { groupedBy, inEveryBranch, passedThrough } from '../../../agent-image/playbooks/slip/completions.js';
 import { tablesRead } from '../../../agent-image/sql/names.js';
 import { renameColumn } from '../../../agent-image/sql/column-uses.js';

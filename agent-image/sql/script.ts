@@ -1,5 +1,5 @@
-import { closingOf, dottedNameAt, tablesRead } from '../../sql/names.js';
-import { codeTokens, is, type Token } from '../../sql/tokens.js';
+import { closingOf, dottedNameAt, tablesRead } from './names.js';
+import { codeTokens, is, type Token } from './tokens.js';
 
 interface Write {
   parts: string[];
