@@ -98,7 +98,10 @@ function cancel(id: string, { json }: { json?: boolean }): Promise<void> {
 
 export async function findRun(store: RunStore, typed: string): Promise<Run> {
   // The name of a run's branch is its id too.
-  const idPrefix = typed.trim().toLowerCase().replace('midwatch/', '');
+  const idPrefix = typed
+    .trim()
+    .toLowerCase()
+    .replace(/midwatch[/-]/, '');
   const [run, other] = idPrefix ? await store.list({ limit: 2, idPrefix }) : [];
   if (!run) throw new UsageError(`There is no run "${clip(typed, 60)}". See \`midwatch runs list\`.`);
   if (other) throw new UsageError(`Several runs start with "${idPrefix}". Give more of the id.`);

@@ -1,6 +1,7 @@
 // What a run is told about an earlier one: to follow up its pull request, check it after the merge, or revert it.
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
+import { BRANCH_PREFIX } from './branch-names.js';
 import { proofSchema, rollbackStepSchema } from './proof.js';
 
 const earlierSchema = z.object({
@@ -41,7 +42,7 @@ export const aftercareShape = {
   earlier: earlierSchema.optional(),
   feedback: z.array(feedbackSchema).optional(),
   /** With `follow_up`: the branch of the pull request to update. */
-  pull_request_branch: z.string().startsWith('midwatch/').optional(),
+  pull_request_branch: z.string().regex(BRANCH_PREFIX).optional(),
   /** With `revert`. */
   merge: mergeSchema.optional(),
   /** Of the pull requests that a person closed unmerged. */

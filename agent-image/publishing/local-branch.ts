@@ -1,8 +1,9 @@
+import { freeBranchName } from '../../lib/branch-names.js';
 import { gitIn } from '../../lib/git.js';
 import type { Commit } from './commit.js';
 import { isAncestor, type Workspace } from './workspace.js';
 
-/** Adds the commit's branch to the user's checkout, and changes nothing else there. */
+/** Adds the commit's branch to the user's checkout, and changes nothing else there. It returns the name it got. */
 export async function addLocalBranch(
   checkout: string,
   workspace: Workspace,
@@ -10,7 +11,13 @@ export async function addLocalBranch(
   signal: AbortSignal,
 ) {
   const git = gitIn(checkout, { signal });
-  const ref = `refs/heads/${commit.branch}`;
+  // A remote's branches count too, so that the new one can be pushed there.
+  const refs = await git('for-each-ref', '--format=%(refname)', 'refs/heads', 'refs/remotes');
+  const branch = freeBranchName(
+    commit.branch,
+    refs.replace(/^refs\/(heads|remotes\/[^/]+)\//gm, '').split('\n'),
+  );
+  const ref = `refs/heads/${branch}`;
   const exists = async () => (await git('for-each-ref', ref)) !== '';
   if (!(await exists())) {
     // A push would run the checkout's hooks. This fetch brings only objects.
@@ -21,7 +28,7 @@ export async function addLocalBranch(
       '--no-recurse-submodules',
       '--',
       workspace.dir,
-      ref,
+      `refs/heads/${commit.branch}`,
     );
     // The empty old value means "only if absent", in case someone else has just made it.
     await git('update-ref', ref, commit.id, '').catch(async (error: unknown) => {
@@ -29,6 +36,7 @@ export async function addLocalBranch(
     });
   }
   if (!(await isAncestor(git, commit.id, ref))) {
-    throw new Error(`${commit.branch} already exists in ${checkout} with other commits, and was left alone.`);
+    throw new Error(`${branch} already exists in ${checkout} with other commits, and was left alone.`);
   }
+  return branch;
 }

@@ -1,3 +1,4 @@
+import { freeBranchName } from '../../lib/branch-names.js';
 import { remoteGitIn } from '../../lib/forge/remote-git.js';
 import { gitCredentials, type Git } from '../../lib/git.js';
 import { fetchesFromGithub, type RunSpec } from '../../lib/run-spec.js';
@@ -46,6 +47,12 @@ export async function branchHolds(git: Git, repo: string, branch: string | undef
   const source = branch === undefined ? 'HEAD' : `refs/heads/${branch}`;
   await git('fetch', '--no-tags', '--update-shallow', '--', repo, `+${source}:refs/fetched`);
   return isAncestor(git, commit, 'refs/fetched');
+}
+
+/** The name under which a new branch can be pushed to `repo`. */
+export async function freeBranchOn(git: Git, repo: string, branch: string): Promise<string> {
+  const refs = await git('ls-remote', '--heads', '--', repo);
+  return freeBranchName(branch, refs.replace(/^\w+\trefs\/heads\//gm, '').split('\n'));
 }
 
 export function isAncestor(git: Git, commit: string, tip: string): Promise<boolean> {

@@ -1,0 +1,14 @@
+/** The start of the name of a run's branch. */
+export const BRANCH_PREFIX = /^midwatch[/-]/;
+
+/**
+ * `branch`, or the same with a hyphen for its slash where git could not create it beside these branches, as beside one
+ * named `midwatch`. A name that an earlier attempt has used is kept.
+ */
+export function freeBranchName(branch: string, existing: string[]): string {
+  const names = [branch, branch.replace(BRANCH_PREFIX, 'midwatch-')];
+  // Some file systems ignore letter case, and git keeps a branch as a file.
+  const isUnder = (name: string, other: string) => name.toLowerCase().startsWith(`${other.toLowerCase()}/`);
+  const isFree = (name: string) => !existing.some((other) => isUnder(name, other) || isUnder(other, name));
+  return names.find((name) => existing.includes(name)) ?? names.find(isFree) ?? branch;
+}
