@@ -13,7 +13,7 @@ import { bodyWithWholeDiff, pullRequestBody, titleOf, type Fix } from '../publis
 import { type Commit, commitPatch } from '../publishing/commit.js';
 import { addLocalBranch } from '../publishing/local-branch.js';
 import { readProposal, Refusal } from '../publishing/proposal.js';
-import { branchHolds, createWorkspace, fetchHead, sourceOf } from '../publishing/workspace.js';
+import { branchHolds, createWorkspace, fetchHead, freeBranchOn, sourceOf } from '../publishing/workspace.js';
 
 /** How far a fix has got. It is filled in step by step, so that a failure still reports the rest. */
 interface Delivery {
@@ -83,7 +83,7 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
   delivery.head = commit.id;
   delivery.record = recordOfFix(job, proposal, commit);
   if (isLocal) {
-    await addLocalBranch(pipeline.repo, workspace, commit, signal);
+    commit.branch = await addLocalBranch(pipeline.repo, workspace, commit, signal);
     delivery.branch = commit.branch;
   }
   if (!spec.publish) return undefined;
@@ -96,6 +96,7 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
   const { ensurePullRequest, updatePullRequest } = await import('../publishing/github.js');
   const onPushed = () => Object.assign(delivery, { branch: commit.branch, isPushed: true });
   const destination = { git: workspace.signedIn(token), repo: github, token, onPushed };
+  if (!head) commit.branch = await freeBranchOn(destination.git, github.git_url, commit.branch);
   const text = {
     title: titleOf(proposal.diagnosis),
     body: pullRequestBody(fixOf(job, proposal, commit.diff, delivery.record)),

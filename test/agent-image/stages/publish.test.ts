@@ -2,6 +2,7 @@ import { chmodSync, existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { afterEach, describe, expect, it, vi } from 'vitest';
+import { aftercareShape } from '../../../lib/aftercare.js';
 import { secondaryLimit, startGithub, TOKEN } from '../../support/github-server.js';
 import {
   BRANCH,
@@ -67,6 +68,20 @@ describe('to a local checkout', () => {
     });
     expect(repo.git('rev-parse', BRANCH)).toBe(rewritten);
   });
+
+  it.each(['heads/midwatch', 'heads/Midwatch', `heads/${BRANCH}/mine`, 'remotes/origin/midwatch'])(
+    'takes another name beside refs/%s, and keeps it',
+    async (ref) => {
+      const repo = brokenRepo();
+      const handed = proposed(repo);
+      const expected = { outcome: 'pull_request', branch: BRANCH.replace('/', '-') };
+      repo.git('update-ref', `refs/${ref}`, 'HEAD');
+      expect(await published(handed, { repo: repo.dir })).toMatchObject(expected);
+      expect(repo.git('show', `${expected.branch}:${MODEL}`)).toBe(FIXED.trim());
+      repo.git('update-ref', '-d', `refs/${ref}`);
+      expect(await published(handed, { repo: repo.dir })).toMatchObject(expected);
+    },
+  );
 
   it('works in a shallow clone with a detached HEAD', async () => {
     const origin = brokenRepo();
@@ -153,7 +168,13 @@ describe('to GitHub', () => {
     const github = { ...server.repo, git_url: pathToFileURL(remote).href };
     const run = (handed = proposed(repo), signal?: AbortSignal) =>
       published(handed, { repo: repo.dir, owner: '@ada' }, { github, publish: true }, signal);
-    return { repo, server, run, pushed: () => repo.git('-C', remote, 'branch', '--list', BRANCH) !== '' };
+    return {
+      repo,
+      remote,
+      server,
+      run,
+      pushed: () => repo.git('-C', remote, 'branch', '--list', BRANCH) !== '',
+    };
   }
 
   it('asks the owner and the code owners, and sends no secret', async () => {
@@ -166,6 +187,18 @@ describe('to GitHub', () => {
       { base: 'main', head: BRANCH, body: expect.stringContaining('redacted') },
     ]);
     expect(server.reviewers).toEqual(['ada', 'acme/data']);
+  });
+
+  it('opens one pull request, which can be followed up, beside a remote branch named midwatch', async () => {
+    const { repo, remote, server, run } = await setUp();
+    repo.git('-C', remote, 'branch', 'midwatch', 'main');
+    const branch = BRANCH.replace('/', '-');
+    const handed = proposed(repo);
+    for (const report of [await run(handed), await run(handed)])
+      expect(report).toMatchObject({ outcome: 'pull_request', branch });
+    expect(server.pulls).toMatchObject([{ head: branch }]);
+    expect(repo.git('-C', remote, 'show', `${branch}:${MODEL}`)).toBe(FIXED.trim());
+    expect(aftercareShape.pull_request_branch.parse(branch)).toBe(branch);
   });
 
   it('does not publish commits that the user has not pushed', async () => {
