@@ -1,8 +1,7 @@
-import { existsSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
-import { isAbsolute, join, resolve } from 'node:path';
+import { readdir, readFile } from 'node:fs/promises';
+import { isAbsolute, join, posix, resolve } from 'node:path';
 import { Command } from 'commander';
-import { isSomethingElse, parsePolicy, policyPaths } from '../agent-image/proof/policy-file.js';
+import { parsePolicy, policiesAmong } from '../agent-image/proof/policy-file.js';
 import { allOrRefuse } from '../lib/problems.js';
 import { count } from '../lib/text.js';
 import { checkPipelines } from '../orchestrator/config/check.js';
@@ -42,17 +41,18 @@ async function validate(path: string | undefined) {
 
 /** Those in this folder and in local pipelines, as they are on disk: a mistake is best found before its commit. */
 async function checkPolicies({ pipelines }: Config): Promise<string[]> {
-  const places = [
-    ...policyPaths('.').map((file) => resolve(file)),
-    ...pipelines.flatMap(({ repo = '', path }) =>
-      isAbsolute(repo) ? policyPaths(path).map((file) => join(repo, file)) : [],
-    ),
+  const projects = [
+    { root: resolve('.'), path: '.' },
+    ...pipelines.flatMap(({ repo = '', path }) => (isAbsolute(repo) ? [{ root: repo, path }] : [])),
   ];
-  const checked = [...new Set(places)].filter(existsSync).map(async (file) => {
-    const text = await readFile(file, 'utf8');
-    if (isSomethingElse(text)) return [];
-    parsePolicy(text, file);
-    return [file];
-  });
-  return (await allOrRefuse(checked)).flat();
+  const texts = new Map<string, string>();
+  for (const { root, path } of projects) {
+    const namesIn = async (folder: string) =>
+      (await readdir(join(root, folder)).catch(() => [])).map((name) => posix.join(folder, name));
+    const files = [...new Set([...(await namesIn(path)), ...(await namesIn('.'))])];
+    const read = (file: string) => readFile(join(root, file), 'utf8');
+    for await (const { file, text } of policiesAmong(files, path, read)) texts.set(join(root, file), text);
+  }
+  await allOrRefuse([...texts].map(async ([file, text]) => parsePolicy(text, file)));
+  return [...texts.keys()];
 }

@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import { type Document, isMap, isNode, isScalar, parseDocument } from 'yaml';
 import { z } from 'zod';
-import { messageOf } from '../../lib/errors.js';
+import { messageOf, UsageError } from '../../lib/errors.js';
 import { explain, type Explanation, pathName } from '../../lib/explain.js';
 import { pasteProblem, refusal } from '../../lib/problems.js';
 import { verdictSchema } from '../../lib/proof.js';
@@ -36,10 +36,32 @@ const policySchema = policyWith(
 );
 export type PolicyFile = z.output<typeof policySchema>;
 
-/** Where a project's policy may be, from the repository's root, nearest first. */
-export function policyPaths(project: string): string[] {
-  const folders = [...new Set([posix.normalize(project), '.'])];
+/** Where a project's policy may be, from the repository's root, nearest first and in lower case. */
+function policyPaths(project: string): string[] {
+  const folders = [...new Set([posix.normalize(project).toLowerCase(), '.'])];
   return folders.flatMap((folder) => ['policy.yml', 'policy.yaml'].map((name) => posix.join(folder, name)));
+}
+
+export function isPolicyPath(file: string, project: string): boolean {
+  return policyPaths(project).includes(file.toLowerCase());
+}
+
+/** The policies among `files`, nearest first, in any letter case. */
+export async function* policiesAmong(
+  files: string[],
+  project: string,
+  read: (file: string) => Promise<string>,
+) {
+  for (const path of policyPaths(project)) {
+    const named = files.filter((file) => file.toLowerCase() === path);
+    const found = await Promise.all(named.map(async (file) => ({ file, text: await read(file) })));
+    const policies = found.filter(({ text }) => !isSomethingElse(text));
+    if (policies.length > 1) {
+      const names = policies.map(({ file }) => file).join(' and ');
+      throw new UsageError(`${names} differ only in letter case, so either could be the policy. Keep one.`);
+    }
+    yield* policies;
+  }
 }
 
 /** For editors. */

@@ -9,7 +9,7 @@ import type { Labels, Node } from '../pipelines/graph.js';
 import { sameName, shortName } from '../sql/names.js';
 import type { Workspace } from '../workspace/workspace.js';
 import type { Evidence, Fact } from './evidence.js';
-import { isSomethingElse, parsePolicy, type PolicyFile, policyPaths } from './policy-file.js';
+import { parsePolicy, policiesAmong, type PolicyFile } from './policy-file.js';
 
 export interface Policy extends Pick<PolicyFile, 'rules' | 'budget'> {
   /** From the repository's root. Absent for the shipped policy. */
@@ -18,12 +18,14 @@ export interface Policy extends Pick<PolicyFile, 'rules' | 'budget'> {
 
 /** From the base commit, so that a change cannot weaken its own judge. */
 export async function loadPolicy({ repository, base, job }: Workspace): Promise<Policy> {
-  const files = await repository.files(base);
-  for (const file of policyPaths(job.spec.pipeline.path).filter((path) => files.has(path))) {
+  async function read(file: string): Promise<string> {
     const text = await repository.read(base, file);
     if (text === undefined) throw new UsageError(`${file}: is a link. Commit the policy itself there.`);
-    if (!isSomethingElse(text)) return { ...parsePolicy(text, file), file };
+    return text;
   }
+  const files = [...(await repository.files(base)).keys()];
+  for await (const { file, text } of policiesAmong(files, job.spec.pipeline.path, read))
+    return { ...parsePolicy(text, file), file };
   return defaultPolicy();
 }
 
