@@ -10,8 +10,16 @@ import { handover, type Job } from './job.js';
 import { installPackages } from './pipelines/dbt/packages.js';
 import { checkChange } from './proof/prove.js';
 import { checkWithoutData } from './proof/without-data.js';
-import { HISTORY_DEPTH } from './stages/checkout.js';
-import { BASE_REF, HEAD_REF, KEEP_FILE, Repository, type Revision } from './workspace/repository.js';
+import { linkLocalPackages } from './workspace/local-packages.js';
+import {
+  BASE_REF,
+  HEAD_REF,
+  HISTORY_DEPTH,
+  KEEP_FILE,
+  Repository,
+  type Revision,
+} from './workspace/repository.js';
+import { fetchSubmodules } from './workspace/submodules.js';
 import { openWorkspace, type Workspace } from './workspace/workspace.js';
 
 const PACKAGE_LISTS = ['packages.yml', 'dependencies.yml', 'package-lock.yml'];
@@ -84,7 +92,9 @@ async function fetchChange(job: Job, { base, head }: Change): Promise<void> {
   const refs = [`${base}:${BASE_REF}`, `${head}:${HEAD_REF}`];
   await git('fetch', '--no-tags', `--depth=${HISTORY_DEPTH}`, '--', repo, ...refs);
 
-  await new Repository(job).checkOut(head);
+  await fetchSubmodules(job, [head, base]);
+  const repository = new Repository(job);
+  await repository.checkOut(head);
   const project = join(tree, path);
   if (!existsSync(project)) throw new UsageError(`--head has no folder ${path}. Check DIR and --head.`);
   // It becomes the working folder, so it must outlast a base that lacks the project.
@@ -94,4 +104,5 @@ async function fetchChange(job: Job, { base, head }: Change): Promise<void> {
   const lists = PACKAGE_LISTS.map((name) => `:(literal)${posix.join(path, name)}`);
   const differing = await gitIn(repo)('diff-tree', '-r', '--name-only', 'HEAD', head, '--', ...lists);
   await installPackages(job, { mayCopy: differing === '' });
+  await linkLocalPackages(repository, head, path);
 }

@@ -29,8 +29,8 @@ export function gitIn(dir: string, options: GitOptions = {}): Git {
     });
 }
 
-/** The texts of these blobs, in order, from one git process. */
-export async function readBlobs(dir: string, ids: string[], options: GitOptions): Promise<string[]> {
+/** The contents of these blobs, in order, from one git process. */
+export async function readBlobs(dir: string, ids: string[], options: GitOptions): Promise<Buffer[]> {
   const output: unknown = await clientIn(dir, options, `${ids.join('\n')}\n`).binaryCatFile(['--batch']);
   if (!Buffer.isBuffer(output)) throw new Error('git printed no files.');
   let next = 0;
@@ -39,7 +39,7 @@ export async function readBlobs(dir: string, ids: string[], options: GitOptions)
     const size = / blob (\d+)\n/.exec(output.toString('utf8', next, start))?.[1];
     if (!size) throw new Error(`git has no file ${id}.`);
     next = start + Number(size) + 1;
-    return output.toString('utf8', start, next - 1);
+    return output.subarray(start, next - 1);
   });
 }
 

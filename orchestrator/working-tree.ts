@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
-import { posix, resolve } from 'node:path';
+import { join, posix, resolve } from 'node:path';
 import { isRunResults, recordedFailure } from '../lib/dbt-artifacts.js';
+import { gitIn } from '../lib/git.js';
 import type { Failure, PipelineSpec } from '../lib/run-spec.js';
 import { count } from '../lib/text.js';
 import type { Checkout } from './config/checkout.js';
@@ -10,23 +11,45 @@ import { artifactText } from './triggers/dbt-files.js';
 
 /** A warehouse or a log that changes beside the code is not a change to the pipeline. */
 const SOURCE_FILE = /(^|\/)[^./][^/]*\.(sql|ya?ml|csv|py|jinja)$/i;
+/** What comes before the path of a changed, a conflicting or an untracked file. */
+const STATUS_FIELDS = /^(1( \S+){7}|u( \S+){9}|\?) /;
 const MAX_NAMED = 5;
 
 /** A run starts from HEAD, so whoever has edited the project since must be told. */
-export async function uncommittedCaveats({ git }: Checkout, pipeline: PipelineSpec): Promise<string[]> {
-  const options = ['--porcelain', '-z', '--no-renames', '--untracked-files=all'];
-  const status = await git('status', ...options, '--', `:(literal)${pipeline.path}`);
+export async function uncommittedCaveats({ root }: Checkout, pipeline: PipelineSpec): Promise<string[]> {
   // A profile that was never committed is read where it lies.
-  const untrackedProfile = `?? ${posix.join(pipeline.path, 'profiles.yml')}`;
-  const files = status
-    .split('\0')
-    .filter((entry) => entry !== untrackedProfile)
-    .map((entry) => entry.slice('XY '.length))
-    .filter((file) => SOURCE_FILE.test(file) && !isForeign(file));
+  const files = await uncommittedIn(root, '.', pipeline.path, posix.join(pipeline.path, 'profiles.yml'));
   if (files.length === 0) return [];
   const more = files.length > MAX_NAMED ? ` and ${count(files.length - MAX_NAMED, 'more file')}` : '';
   const named = files.slice(0, MAX_NAMED).join(', ') + more;
   return [`Uncommitted changes were left out, since a run starts from the last commit: ${named}.`];
+}
+
+/** Under `path` of the repository in `folder`: its source files, its submodules' too, and submodules off their pin. */
+async function uncommittedIn(
+  root: string,
+  folder: string,
+  path = '.',
+  mayBeUntracked = '',
+): Promise<string[]> {
+  const options = [
+    '--porcelain=v2',
+    '-z',
+    '--no-renames',
+    '--untracked-files=all',
+    '--ignore-submodules=none',
+  ];
+  const status = await gitIn(join(root, folder))('status', ...options, '--', `:(literal)${path}`);
+  const files: string[] = [];
+  for (const entry of status.split('\0').filter((each) => each !== `? ${mayBeUntracked}`)) {
+    const file = posix.join(folder, entry.replace(STATUS_FIELDS, ''));
+    const submodule = /^1 .. S(.)(..)/.exec(entry);
+    if (isForeign(submodule ? `${file}/` : file)) continue;
+    if (!submodule) files.push(...(SOURCE_FILE.test(file) ? [file] : []));
+    else if (submodule[1] === 'C' || submodule[2] === '..') files.push(`the submodule ${file}`);
+    else files.push(...(await uncommittedIn(root, file)));
+  }
+  return files;
 }
 
 /** What dbt's last invocation in this checkout says of the failure, and how far that can be trusted. */

@@ -1,5 +1,6 @@
 import type { Earlier } from '../../lib/aftercare.js';
 import { faultsOf } from '../pipelines/pipeline.js';
+import { unreadEvidence } from '../pipelines/unread-files.js';
 import { Trim } from '../scan/trim.js';
 import { focusOf } from '../triage/extent.js';
 import type { Conclusion, Task } from '../task.js';
@@ -62,6 +63,7 @@ async function taskFor(workspace: Workspace, { kind, node, title }: Earlier): Pr
   const mended = build.graph.find(node ?? '');
   const fault = build.results.get(mended?.id ?? '')?.status === 'pass' ? undefined : focusOf(build, node);
   if (fault) return new Inquiry(workspace, build, fault);
+  await unreadEvidence(workspace, build, fault);
   const passed = notReproduced(workspace, build);
   const others = faultsOf(build).length > 0 ? ' Something else still fails.' : '';
   return passed.outcome === 'retry'

@@ -1,5 +1,5 @@
-import { HISTORY_DEPTH } from '../stages/checkout.js';
 import type { Conclusion } from '../task.js';
+import { HISTORY_DEPTH } from '../workspace/repository.js';
 import type { Workspace } from '../workspace/workspace.js';
 import { earlierOf, ending } from './earlier.js';
 import { mergedChangeOf, without } from './merged-change.js';

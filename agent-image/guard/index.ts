@@ -1,6 +1,8 @@
 // Editing a pipeline's file is running code: beside the model's key now, and in the user's CI later.
 import { posix } from 'node:path';
 import type { Git } from '../../lib/git.js';
+import { isWithin } from '../../lib/paths.js';
+import { isPolicyPath } from '../proof/policy-file.js';
 import { jinjaRefusals, macrosOf } from './jinja.js';
 import { libraryOf } from './library.js';
 import { protectedReason } from './paths.js';
@@ -11,6 +13,9 @@ export { protectedReason };
 
 const ABSENT = '000000';
 const PLAIN_FILE = '100644';
+const SUBMODULE = '160000';
+export const NOT_UTF8 =
+  'is not UTF-8, so midwatch cannot edit it. Save it as UTF-8, commit that, and run midwatch again.';
 const RAW_CHANGE = /:(\d+) (\d+) (\w+) (\w+) \w+\0([^\0]+)\0/g;
 
 interface Edit {
@@ -33,19 +38,42 @@ export async function refusalsOf(
   const refusals: string[] = [];
   const edits: Edit[] = [];
 
-  for (const [, oldMode = '', mode = '', oldId = '', id = '', path = ''] of changes.matchAll(RAW_CHANGE)) {
-    const refusal = protectedReason(path) ?? placeRefusal(path, prefix) ?? modeRefusal(path, oldMode, mode);
-    if (refusal) refusals.push(refusal);
-    else if (mode !== ABSENT && !/\.csv$/i.test(path)) {
-      const [before, after] = await Promise.all([read(oldMode, oldId), read(mode, id)]);
-      if (after.includes('\0')) refusals.push(`${path} is not text; save it as UTF-8.`);
-      else edits.push({ path, before, after });
+  const changed = [...changes.matchAll(RAW_CHANGE)];
+  const submodules = changed.flatMap(([, oldMode, , , , path = '']) => (oldMode === SUBMODULE ? [path] : []));
+
+  for (const [, oldMode = '', mode = '', oldId = '', id = '', path = ''] of changed) {
+    const refusal =
+      submoduleRefusal(path, submodules) ??
+      protectedReason(path, isPolicyPath(path, projectPath)) ??
+      placeRefusal(path, prefix) ??
+      modeRefusal(path, oldMode, mode);
+    if (refusal) {
+      refusals.push(refusal);
+      continue;
     }
+    const [before, after] = await Promise.all([read(oldMode, oldId), read(mode, id)]);
+    if (await isMisread(git, oldId, before, after)) refusals.push(`${path} ${NOT_UTF8}`);
+    else if (mode !== ABSENT && !/\.csv$/i.test(path)) edits.push({ path, before, after });
   }
   const isDbt = (await git('ls-tree', '--full-tree', base, '--', projectFile)) !== '';
   const check = isDbt ? await dbtCheck(git, base, prefix, edits) : folderCheck;
   refusals.push(...edits.flatMap((edit) => check(edit).map((rest) => `${edit.path} ${rest}.`)));
   return [...new Set(refusals)];
+}
+
+function submoduleRefusal(path: string, submodules: string[]): string | undefined {
+  const submodule = submodules.find((each) => isWithin(path, each));
+  return (
+    submodule &&
+    `${submodule} is a submodule, which no patch edits or moves; if the fix belongs there, escalate and name it.`
+  );
+}
+
+/** Reading puts U+FFFD for bytes that are not UTF-8, and a patch would lose them. A file may also hold a real one. */
+async function isMisread(git: Git, oldId: string, before: string, after: string): Promise<boolean> {
+  if ((before + after).includes('\0')) return true;
+  if (!before.includes('\uFFFD')) return after.includes('\uFFFD');
+  return Buffer.byteLength(before) !== Number(await git('cat-file', '-s', oldId));
 }
 
 function placeRefusal(path: string, prefix: string): string | undefined {

@@ -14,7 +14,7 @@ export async function libraryOf(
   patchMacros: string[],
 ): Promise<Library> {
   const grep = (pattern: string, files: string[]) =>
-    git('grep', '-h', '-I', '-E', pattern, base, '--', ...files.map((file) => `:(top)${prefix}${file}`))
+    git('grep', '-h', '-I', '-E', pattern, base, '--', ...files.map((file) => `:(top,icase)${prefix}${file}`))
       // git fails when nothing matches. An empty library only refuses more.
       .catch(() => '');
   const [definitions, declarations] = await Promise.all([

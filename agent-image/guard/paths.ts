@@ -22,9 +22,12 @@ const OUTSIDE_DATA: [RegExp, string][] = [
   ],
 ];
 
-/** Why no patch may touch this path, given from the repository's root; `undefined` when one may. */
-export function protectedReason(path: string): string | undefined {
-  const rules = DATA_FOLDER.test(path) ? ANYWHERE : [...ANYWHERE, ...OUTSIDE_DATA];
+/**
+ * Why no patch may touch this path, given from the repository's root; `undefined` when one may. `isPolicy` is for a
+ * project that itself lies in a folder such as `models/`.
+ */
+export function protectedReason(path: string, isPolicy = false): string | undefined {
+  const rules = DATA_FOLDER.test(path) && !isPolicy ? ANYWHERE : [...ANYWHERE, ...OUTSIDE_DATA];
   const reason =
     rules.find(([pattern]) => pattern.test(path))?.[1] ??
     (EDITABLE.test(path) ? undefined : 'is not a .sql, .yml, .yaml, .md or .csv file');

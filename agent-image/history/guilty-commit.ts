@@ -1,5 +1,6 @@
+import { isWithin } from '../../lib/paths.js';
 import type { Build, Fault } from '../pipelines/pipeline.js';
-import { pathspec, type Revision } from '../workspace/repository.js';
+import { pathspec, type Repository, type Revision } from '../workspace/repository.js';
 import type { Workspace } from '../workspace/workspace.js';
 
 const RECENT_COMMITS = 30;
@@ -53,6 +54,19 @@ export async function commitThatWrote(
   return (await commitsIn(workspace, file, `-S${text}`))[0];
 }
 
+/** A commit that moves a submodule's pin changes the files inside, where both pinned commits are here to compare. */
+async function withMovedPins(repository: Repository, base: Revision, commit: Commit): Promise<Commit> {
+  const moved = (await repository.submodules(base)).filter(({ path }) => commit.files.includes(path));
+  if (moved.length === 0) return commit;
+  const isInside = (path: string) => moved.some((submodule) => isWithin(path, submodule.path));
+  const pins = [...(await repository.submodules(commit.parent)), ...(await repository.submodules(commit.id))];
+  const isComparable = pins.every(({ path, isPresent }) => isPresent || !isInside(path));
+  const inside = isComparable
+    ? (await repository.changedFiles(commit.parent, commit.id)).filter(isInside)
+    : [];
+  return { ...commit, files: [...commit.files.filter((file) => !isInside(file)), ...inside] };
+}
+
 /** The recent commits most likely to have caused a fault, likeliest first. */
 export async function suspectsOf(workspace: Workspace, build: Build, fault: Fault): Promise<Commit[]> {
   const commits = await commitsIn(workspace, workspace.job.spec.pipeline.path);
@@ -62,7 +76,8 @@ export async function suspectsOf(workspace: Workspace, build: Build, fault: Faul
   const words = [...fault.error.matchAll(/['"]([\w.]{3,})['"]/g)].map(([, word = '']) => word.toLowerCase());
 
   const ranked = [];
-  for (const commit of commits) {
+  for (const logged of commits) {
+    const commit = await withMovedPins(workspace.repository, workspace.base, logged);
     const code = commit.files.filter((file) => /\.(sql|ya?ml|csv|py)$/i.test(file));
     // A macro or a setting can break any model. Another model can break only what reads it.
     const nearness = Math.max(
@@ -96,7 +111,9 @@ export async function undone(
     );
     const isMergeable = before !== undefined && after !== undefined && now !== undefined;
     const text = isMergeable ? await repository.merge(now, after, before) : undefined;
-    if (!(text ?? before)?.includes('\uFFFD')) edits.set(file, text ?? before ?? null);
+    // A file that was not UTF-8 would come back with letters lost.
+    const isLossy = (text ?? before)?.includes('\uFFFD') && !now?.includes('\uFFFD');
+    if (!isLossy) edits.set(file, text ?? before ?? null);
   }
   return repository.edit(revision, edits);
 }

@@ -24,7 +24,7 @@ export async function smallRepairOf(
   to: Revision,
 ): Promise<SmallRepair | undefined> {
   const words = ['--word-diff=porcelain', '--word-diff-regex=[[:alnum:]_]+|[^[:space:]]'];
-  const diff = await repository.git('diff', '--no-renames', '--unified=0', ...words, from, to);
+  const diff = await repository.compare(from, to, ['--unified=0', ...words]);
   if (/^(new|deleted) file/m.test(diff)) return undefined;
   const body = diff.replace(/^diff --git[^]*?(?=^@@)/gm, '');
   const hunks = [...body.matchAll(/(?:^-(.*)\n)(?:^\+(.*)\n)?|^\+(.*)\n/gm)];

@@ -1,3 +1,4 @@
+import { NOT_UTF8, refusalsOf } from '../guard/index.js';
 import { type Fault, faultsOf } from '../pipelines/pipeline.js';
 import type { Condition } from '../proof/evidence.js';
 import type { Trial } from '../proof/prove.js';
@@ -16,6 +17,7 @@ import { renamedColumn } from './renamed-column.js';
 import { renamedTable } from './renamed-table.js';
 import type { Scene } from './scene.js';
 import { slip } from './slip/slip.js';
+import { stepForFault, stepForFix } from './uneditable.js';
 
 const PLAYBOOKS: Playbook[] = [
   renamedColumn,
@@ -50,20 +52,36 @@ interface Proven {
 
 export async function runPlaybooks(inquiry: Inquiry, first: Scene): Promise<Conclusion | undefined> {
   const { workspace, prover } = inquiry;
+  const { repository, base, job } = workspace;
   let proofs = 0;
+  /** What a person must do about a fix that could not even be tried. */
+  let obstacle: string | undefined;
+
+  /** A fix in a submodule is proven like any other, to be handed to a person. */
+  async function prove(revision: Revision): Promise<Trial> {
+    const step = await stepForFix(workspace, await repository.changedFiles(base, revision));
+    if (step) {
+      const [from, to] = [await repository.withSubmodules(base), await repository.withSubmodules(revision)];
+      const refusals = await refusalsOf(repository.git, from, to, job.spec.pipeline.path);
+      if (refusals.length === 0) return prover.prove(revision);
+    }
+    const trial = await inquiry.prove(revision);
+    obstacle ??= trial.proof.findings.find(({ message }) => message.endsWith(NOT_UTF8))?.message;
+    return trial;
+  }
 
   /** Mending one fault can uncover the next, so this goes depth first. */
   async function search(scene: Scene, earlier: Mend[]): Promise<Proven | undefined> {
     for (const playbook of PLAYBOOKS) {
       const proofsBefore = proofs;
       for (const fix of await playbook.attempt(scene)) {
-        const revision = await workspace.repository.edit(scene.revision, fix.edits);
+        const revision = await repository.edit(scene.revision, fix.edits);
         if (proofs >= MAX_PROOFS) return undefined;
         proofs++;
         await workspace.say(`Proving a fix: ${fix.title}`);
         const tried = {
           revision,
-          trial: await inquiry.prove(revision),
+          trial: await prove(revision),
           fixes: [...earlier, { ...fix, playbook: playbook.name }],
         };
         const objection = objectionTo(tried.trial, fix);
@@ -90,12 +108,22 @@ export async function runPlaybooks(inquiry: Inquiry, first: Scene): Promise<Conc
   /** Whoever comes next expects the sandbox of the scene's own failure. */
   async function restore({ revision }: Scene): Promise<void> {
     const { side } = await prover.baseline();
-    if (revision === workspace.base) return workspace.warehouse.reset(side);
+    if (revision === base) return workspace.warehouse.reset(side);
     await prover.buildOf(revision);
   }
 
   const proven = await search(first, []);
-  return proven && inquiry.propose(proven.revision, proven.trial, summaryOf(proven.fixes));
+  if (!proven) {
+    const step = obstacle ?? (await stepForFault(workspace, first.fault));
+    if (step)
+      await inquiry.learn({ next_step: [inquiry.diagnosis.next_step, step].filter(Boolean).join(' ') });
+    return undefined;
+  }
+  const summary = summaryOf(proven.fixes);
+  const next_step = await stepForFix(workspace, await repository.changedFiles(base, proven.revision));
+  if (!next_step) return inquiry.propose(proven.revision, proven.trial, summary);
+  const tried = [`${summary.title}. Its proof gives ${proven.trial.proof.verdict}.`];
+  return { outcome: 'escalate', diagnosis: await inquiry.learn({ ...summary, tried, next_step }) };
 }
 
 function objectionTo({ proof, facts = [] }: Trial, { changesNumbers }: Fix): string | undefined {

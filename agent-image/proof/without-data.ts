@@ -20,6 +20,7 @@ import { type Origin, originsIn, startOf, type Versions } from './origins/origin
 import { judgement, loadPolicy } from './policy.js';
 import { blocked, editedPolicy } from './prove.js';
 import { schemaFacts } from './table-facts.js';
+import { unreadFacts } from './unread-facts.js';
 
 const NO_DATA = 'Data went unchecked: with no warehouse, nothing was built, tested or compared.';
 
@@ -62,7 +63,9 @@ export async function checkWithoutData(workspace: Workspace, head: Revision): Pr
   const { facts: consumerFacts, unchecked, stage: _stage, ...radius } = await assessConsumers(evidence);
   const { drift, facts: driftFacts, unknown } = await driftOf(evidence, origins);
   const altered = effects.filter(({ columns, altersRows }) => altersRows || columns.length > 0);
+  const unread = await unreadFacts(evidence);
   const facts: Fact[] = [
+    ...unread,
     ...effects.flatMap((effect) => [
       ...schemaFacts(versions, effect, false),
       ...lostInputs(evidence, effect.node),
@@ -80,7 +83,7 @@ export async function checkWithoutData(workspace: Workspace, head: Revision): Pr
   ];
   return {
     ...judgement(policy, [...facts, ...driftFacts, ...consumerFacts], evidence),
-    unchecked: [NO_DATA, ...unchecked, ...unknown],
+    unchecked: [NO_DATA, ...unread.map(({ message }) => message), ...unchecked, ...unknown],
     baseline: "the base commit's code",
     without_data: true,
     steps: [],

@@ -7,6 +7,7 @@ import type { Finding, Findings, Source } from '../smells/findings.js';
 import { sourceAt } from '../smells/source.js';
 import type { Conclusion } from '../task.js';
 import { gistOf } from '../warehouse/errors.js';
+import { unreadIn } from '../workspace/unread.js';
 import type { Workspace } from '../workspace/workspace.js';
 import { amountOf, usageOf } from './costs.js';
 import { proveRewrites } from './rewrites.js';
@@ -22,7 +23,7 @@ type Item = ScanReport['findings'][number] & { finding: Finding; node?: Node };
 export async function scan(workspace: Workspace): Promise<Conclusion> {
   const { job, repository, base, pipeline } = workspace;
   const { known = {}, may_open = true } = job.spec.scan ?? {};
-  const source = await sourceAt(repository, base, job.spec.pipeline.path);
+  const source = await sourceAt(repository, await repository.withSubmodules(base), job.spec.pipeline.path);
   const { graph, fatal } = await pipeline.compile(base);
   const usage = await usageOf(workspace, graph);
   const found = findSmells(source, usage.facts);
@@ -39,8 +40,12 @@ export async function scan(workspace: Workspace): Promise<Conclusion> {
     : undefined;
   for (const item of items) item.cost = costs?.get(item.node?.id ?? '');
   items.sort((a, b) => amountOf(b.cost) - amountOf(a.cost));
+  const unread = await unreadIn(workspace, base, graph);
   const evidence = [
     ...usage.unknown,
+    ...unread.flatMap(({ mayHoldCode, nodes, message }) =>
+      mayHoldCode || nodes.length > 0 ? [message] : [],
+    ),
     ...(fatal ? [`The project does not compile, so nothing was proven: ${gistOf(fatal.error)}`] : []),
   ];
   const diagnosis = summaryOf(found, items, evidence);

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
-import { join } from 'node:path';
+import { isAbsolute, join } from 'node:path';
 import { messageOf, UsageError } from '../../lib/errors.js';
 import { githubToken } from '../../lib/forge/github-auth.js';
 import { remoteGitIn } from '../../lib/forge/remote-git.js';
@@ -10,12 +10,11 @@ import { Outage } from '../../lib/outage.js';
 import { fetchesFromGithub } from '../../lib/run-spec.js';
 import { handover, type Job } from '../job.js';
 import { installPackages } from '../pipelines/dbt/packages.js';
-import { BASE_REF, HEAD_REF, Repository } from '../workspace/repository.js';
+import { linkLocalPackages } from '../workspace/local-packages.js';
+import { BASE_REF, HEAD_REF, HISTORY_DEPTH, Repository } from '../workspace/repository.js';
+import { fetchSubmodules } from '../workspace/submodules.js';
 
-/** Enough history to find a guilty commit, without the cost of all of it. */
-export const HISTORY_DEPTH = 200;
-
-/** Fetches the branch and its packages. The token stays in this process's environment. */
+/** Fetches the branch, its submodules and its packages. The token stays in this process's environment. */
 export async function checkout(job: Job): Promise<void> {
   const { pipeline, github } = job.spec;
   const { gitDir, tree } = handover(job.workDir);
@@ -42,9 +41,13 @@ export async function checkout(job: Job): Promise<void> {
     );
   });
 
-  await new Repository(job).checkOut(BASE_REF);
+  await fetchSubmodules(job, [BASE_REF], isAbsolute(url) ? undefined : { url, token });
+  const repository = new Repository(job);
+  await repository.checkOut(BASE_REF);
   const project = join(tree, pipeline.path);
   if (!existsSync(project))
     throw new UsageError(`${url} has no folder ${pipeline.path}. Check the pipeline's "path".`);
-  if (existsSync(join(project, 'dbt_project.yml'))) await installPackages(job);
+  if (!existsSync(join(project, 'dbt_project.yml'))) return;
+  await installPackages(job);
+  await linkLocalPackages(repository, BASE_REF, pipeline.path);
 }

@@ -2,13 +2,14 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { datahubOf } from '../../lib/datahub/settings.js';
 import { NoWarehouse, UsageError } from '../../lib/errors.js';
+import { isWithin } from '../../lib/paths.js';
 import type { PipelineSpec } from '../../lib/run-spec.js';
 import { isOnSnowflake } from '../../lib/snowflake/access.js';
 import { type Checkout, openCheckout } from './checkout.js';
 import { type Config, entryFor } from './config.js';
 import { findProfile, variablesOf } from './dbt-project.js';
 import { isSameRepo, resolveWarehouse } from './locations.js';
-import { isWithin, type Project, projectsOf } from './projects.js';
+import { type Project, projectsOf } from './projects.js';
 import { accessOf } from './snowflake-schema.js';
 
 /** The committed dbt projects and SQL folders at or under `dir`; else the one that `dir` is inside. */

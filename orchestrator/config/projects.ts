@@ -1,4 +1,5 @@
 import { basename, join, posix } from 'node:path';
+import { isWithin } from '../../lib/paths.js';
 import type { Checkout } from './checkout.js';
 import { readDbtProject } from './dbt-project.js';
 
@@ -17,10 +18,6 @@ const PART = /(^|\/)(tests?|models|staging|intermediate|marts)\/.*/i;
 
 export function isForeign(file: string): boolean {
   return FOREIGN.test(file);
-}
-
-export function isWithin(path: string, folder: string): boolean {
-  return folder === '.' || path === folder || path.startsWith(`${folder}/`);
 }
 
 export async function projectsOf(checkout: Checkout): Promise<Project[]> {

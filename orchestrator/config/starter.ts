@@ -2,12 +2,13 @@ import { writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { isAbsolute, join, relative, resolve } from 'node:path';
 import { messageOf, UsageError } from '../../lib/errors.js';
+import { isWithin } from '../../lib/paths.js';
 import { type Checkout, openCheckout } from './checkout.js';
 import { CONFIG_FILE } from './config.js';
 import { duckdbFileOf, findProfile, variablesOf } from './dbt-project.js';
 import { noProjectIn, projectsAt } from './discover.js';
 import { isRemote } from './locations.js';
-import { isWithin, type Project } from './projects.js';
+import { type Project } from './projects.js';
 import type { PipelineEntry } from './schemas.js';
 
 interface Starter {

@@ -1,13 +1,17 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { createServer } from 'node:http';
+import { createServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
 
 /** Git's own HTTP backend for the bare repositories under `root`, on loopback, until the test ends. */
-export async function startGitServer(root: string): Promise<string> {
+export async function startGitServer(
+  root: string,
+  onRequest?: (request: IncomingMessage) => void,
+): Promise<string> {
   const server = createServer((request, response) => {
+    onRequest?.(request);
     const [PATH_INFO, QUERY_STRING = ''] = (request.url ?? '').split('?');
     const backend = spawn('git', ['http-backend'], {
       env: {

@@ -31,6 +31,23 @@ export function writeFiles(dir: string, files: Files): void {
   }
 }
 
+/** Commits `inner` as a submodule at `path`, with those that it holds checked out. */
+export function addSubmodule(repo: Repo, inner: Repo, path: string, url?: string): void {
+  const submodule = ['-c', 'protocol.file.allow=always', 'submodule'];
+  repo.git(...submodule, 'add', inner.dir, path);
+  repo.git('-C', path, ...submodule, 'update', '--init', '--recursive');
+  if (url) repo.git('config', '--file=.gitmodules', `submodule.${path}.url`, url);
+  repo.commit({}, `Add ${path}`);
+}
+
+/** Commits the files in the submodule at `path`, and moves its pin there. */
+export function movePin(repo: Repo, path: string, files: Files): void {
+  writeFiles(join(repo.dir, path), files);
+  repo.git('-C', path, 'add', '--all');
+  repo.git('-C', path, 'commit', '--message', 'Change the submodule');
+  repo.commit({}, `Update ${path}`);
+}
+
 /** A checkout on `main`, in a folder called `name`, with the files in its first commit. */
 export function tempRepo(files: Files, name = 'project'): Repo {
   const dir = join(tempDir(), name);

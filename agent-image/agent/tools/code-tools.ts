@@ -1,8 +1,9 @@
+import { isUtf8 } from 'node:buffer';
 import { posix } from 'node:path';
 import { z } from 'zod';
 import { messageOf } from '../../../lib/errors.js';
 import { didYouMean } from '../../../lib/text.js';
-import { protectedReason, refusalsOf } from '../../guard/index.js';
+import { NOT_UTF8, protectedReason, refusalsOf } from '../../guard/index.js';
 import { isSecretFile, pathspec } from '../../workspace/repository.js';
 import type { Workspace } from '../../workspace/workspace.js';
 import type { Draft } from '../draft.js';
@@ -25,13 +26,14 @@ export function codeTools(workspace: Workspace, draft: Draft, veil: Veil): Tool[
   const { repository, base, job } = workspace;
   const isShown = (file: string) => !isSecretFile(file) && !veil.hidesFile(file);
 
-  async function read(file: string): Promise<string> {
+  async function read(file: string): Promise<{ text: string; isExact: boolean }> {
     const files = await repository.files(draft.revision);
     if (isSecretFile(file)) throw new Error(`${file} may hold credentials, so it is not shown.`);
     if (veil.hidesFile(file)) throw new Error(`${file} holds private rows, so it is not shown. Use query.`);
     if ((files.get(file)?.size ?? 0) > MAX_FILE_BYTES) throw new Error(`${file} is over 1 MB. Use search.`);
-    const text = await repository.read(draft.revision, file);
-    if (text !== undefined) return text;
+    const bytes = (await repository.bytes(draft.revision, [file])).get(file);
+    if (bytes?.includes(0)) throw new Error(`${file} ${NOT_UTF8}`);
+    if (bytes) return { text: bytes.toString(), isExact: isUtf8(bytes) };
     if (files.has(file)) throw new Error(`${file} is a symbolic link, and links are not followed.`);
     throw new Error(`There is no file ${file}.${didYouMean(file, [...files.keys()])}`);
   }
@@ -70,7 +72,7 @@ export function codeTools(workspace: Workspace, draft: Draft, veil: Veil): Tool[
             `--max-count=${MAX_MATCHES}`,
             '-e',
             pattern,
-            draft.revision,
+            await repository.withSubmodules(draft.revision),
             '--',
             pathspec(folder),
           )
@@ -89,10 +91,12 @@ export function codeTools(workspace: Workspace, draft: Draft, veil: Veil): Tool[
       description: `Reads a file with your edits in it, ${MAX_LINES} lines at a time.`,
       input: z.object({ path, from_line: z.int().min(1).default(1) }),
       async run({ path: file, from_line }) {
-        const lines = (await read(file)).split(/\r?\n/);
+        const { text, isExact } = await read(file);
+        const lines = text.split(/\r?\n/);
         const end = from_line - 1 + MAX_LINES;
         const more = end < lines.length ? `\n[${lines.length - end} more lines, from line ${end + 1}]` : '';
-        return lines.slice(from_line - 1, end).join('\n') + more || 'There is nothing there.';
+        const warning = isExact ? '' : `\n[Some letters are lost here: ${file} ${NOT_UTF8}]`;
+        return lines.slice(from_line - 1, end).join('\n') + more + warning || 'There is nothing there.';
       },
     }),
     defineTool({
@@ -134,7 +138,8 @@ export function codeTools(workspace: Workspace, draft: Draft, veil: Veil): Tool[
         new_text: z.string(),
       }),
       async run({ path: file, old_text, new_text }) {
-        const text = await read(file);
+        const { text, isExact } = await read(file);
+        if (!isExact) throw new Error(`${file} ${NOT_UTF8}`);
         const inStyle = (piece: string) => piece.replace(/\r?\n/g, text.includes('\r\n') ? '\r\n' : '\n');
         const pieces = text.split(inStyle(old_text));
         if (pieces.length === 2) return write(file, pieces.join(inStyle(new_text)));

@@ -15,6 +15,13 @@ interface Folder extends Build {
 }
 type Database = Pick<Warehouse, 'run' | 'query'>;
 
+/** Whether the folder at `path` would run this file. */
+export function isSqlFileOf(path: string, file: string): boolean {
+  if (!/\.sql$/i.test(file)) return false;
+  const inside = posix.relative(path, file);
+  return !inside.startsWith('../') && !FOREIGN.test(inside);
+}
+
 /** Reads the SQL files under `path`. It and `listed` are relative to `root`. */
 export async function loadFolder(
   root: string,
@@ -24,10 +31,10 @@ export async function loadFolder(
 ): Promise<Folder> {
   const files = new Map<string, string>();
   for (const file of listed) {
-    const inside = posix.relative(path, file);
-    if (!/\.sql$/i.test(file) || inside.startsWith('../') || FOREIGN.test(inside)) continue;
+    if (!isSqlFileOf(path, file)) continue;
     const text = await readFile(join(root, file), 'utf8').catch(() => '');
-    if (text.trim()) files.set(file, withoutBom(text));
+    // UTF-16, read as UTF-8, spells no statement.
+    if (text.trim() && !text.includes('\0')) files.set(file, withoutBom(text));
   }
   const steps =
     dialect.name === 'Snowflake'

@@ -101,7 +101,7 @@ export const slip: Playbook = {
 async function hunksOf({ workspace: { repository } }: Scene, { id, parent, files }: Commit): Promise<Hunk[]> {
   const hunks: Hunk[] = [];
   const kinds = ['sql', 'yml', 'yaml'].map((kind) => `:(icase)*.${kind}`);
-  const diffs = await repository.git('diff', '--unified=0', '--no-renames', parent, id, '--', ...kinds);
+  const diffs = await repository.compare(parent, id, ['--unified=0'], kinds);
   for (const diff of diffs.split(/^(?=diff --git )/m)) {
     const file = /^(?:--- a|\+\+\+ b)\/([^\t\n]+)/m.exec(diff)?.[1];
     if (!file || !files.includes(file)) continue;

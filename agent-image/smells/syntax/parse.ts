@@ -36,7 +36,7 @@ export function reasonOf(error: unknown, text: string): string {
 export function sizeRefusal(text: string): string | undefined {
   if (text.length > MAX_CHARACTERS)
     return `it has more than ${MAX_CHARACTERS.toLocaleString('en')} characters`;
-  return text.includes('\0') ? 'it is not UTF-8 text' : undefined;
+  return text.includes('\0') ? 'it is not UTF-8 text. Save it as UTF-8' : undefined;
 }
 
 /** `\'` and `//` mean one thing on Snowflake and another on DuckDB, so both readings get a try. */

@@ -62,7 +62,7 @@ it.each<[Files, RegExp]>([
   [{ 'sql/a.sql': 'select 2' }, /outside the pipeline's folder/],
   [{ 'dbt/packages.yml': null }, /packages/],
   [{ 'dbt/dbt_project.yml': null }, /dbt project/],
-  [{ 'dbt/models/a.sql': Buffer.from('select 1', 'utf16le') }, /not text/],
+  [{ 'dbt/models/a.sql': Buffer.from('select 1', 'utf16le') }, /not UTF-8/],
   [{ 'dbt/models/a.md': "{% docs a %}{{ env_var('A') }}{% enddocs %}" }, /env_var/],
 ])('refuses %j', async (changes, reason) => {
   expect(await refusals(changes)).toEqual([expect.stringMatching(reason)]);
@@ -74,4 +74,16 @@ it('refuses links and modes', async () => {
     symlinkSync('a.sql', join(dir, 'dbt/models/b.sql'));
   });
   expect(found).toEqual([expect.stringMatching(/file mode/), expect.stringMatching(/symbolic link/)]);
+});
+
+it('protects the policy of a project that lies in a folder named like a data folder', async () => {
+  expect(await refusals({ 'models/Policy.YML': 'version: 1' }, 'models')).toEqual([
+    expect.stringContaining('is the policy'),
+  ]);
+});
+
+it('knows the macros of a file whose ending is in upper case, as dbt does', async () => {
+  const macro = { 'dbt/macros/kilos.SQL': '{% macro kilos(column) %}{{ column }} / 1000{% endmacro %}' };
+  const edit = { 'dbt/models/a.sql': "select {{ kilos('grams') }}" };
+  expect(await refusals(edit, 'dbt', (repo) => repo.commit(macro))).toEqual([]);
 });

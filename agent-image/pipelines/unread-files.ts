@@ -1,0 +1,76 @@
+// Keeps what midwatch could not read from being taken for a failure of the pipeline, or for a success.
+import { isUtf8 } from 'node:buffer';
+import { UsageError } from '../../lib/errors.js';
+import { isWithin } from '../../lib/paths.js';
+import { codeFolders } from '../workspace/project-folders.js';
+import type { Revision } from '../workspace/repository.js';
+import { type Place, unreadIn } from '../workspace/unread.js';
+import { type Build, type Fault, faultsOf, type Pipeline } from './pipeline.js';
+
+const DBT_FILE = /\.(sql|ya?ml|csv|md|py)$/i;
+
+/** The pipeline, in whose builds a node that may have failed only for lack of a file counts as skipped. */
+export function withUnreadFiles(pipeline: Pipeline, place: Place): Pipeline {
+  /** What fails at the base for a cause of its own. Failing in another way does not mend it. */
+  const broken = new Set<string>();
+
+  async function reviewed(revision: Revision, build: Build): Promise<Build> {
+    const faults = faultsOf(build);
+    if (faults.length === 0) return build;
+    const unread = await unreadIn(place, revision, build.graph);
+    for (const { node, error } of faults) {
+      const cause = unread.find((each) => each.mayCause(error, node));
+      if (cause && !node) throw new UsageError(`${cause.message} Without it, nothing could be built.`);
+      if (!node) continue;
+      if (!cause && revision === place.base) broken.add(node.id);
+      if (cause && broken.has(node.id))
+        build.results.set(node.id, { status: 'fail', message: `${cause.message}\n${error}` });
+      else if (cause) build.results.set(node.id, { status: 'skipped', message: cause.message });
+    }
+    if (/'utf-8' codec can't decode/.test(build.fatal?.error ?? ''))
+      build.fatal = (await undecodable(place, revision)) ?? build.fatal;
+    return build;
+  }
+  return {
+    ...pipeline,
+    build: async (revision, options) => reviewed(revision, await pipeline.build(revision, options)),
+    compile: async (revision, only) => reviewed(revision, await pipeline.compile(revision, only)),
+  };
+}
+
+/** dbt does not say which file it could not decode. */
+async function undecodable({ job, repository }: Place, revision: Revision): Promise<Fault | undefined> {
+  const folders = await codeFolders(repository, revision, job.spec.pipeline.path);
+  const candidates = [...(await repository.files(revision)).keys()].filter(
+    (file) => DBT_FILE.test(file) && folders.some((folder) => isWithin(file, folder)),
+  );
+  const contents = await repository.bytes(revision, candidates);
+  const files = [...contents].flatMap(([file, bytes]) => (isUtf8(bytes) ? [] : [file]));
+  const error = `dbt cannot read what is not UTF-8. Save ${files.join(', ')} as UTF-8, and commit that.`;
+  return files.length > 0 ? { file: files[0], error } : undefined;
+}
+
+/**
+ * What the base's build lacked, as evidence beside `fault`. It throws where that leaves the run nothing to go on: when
+ * nothing fails here, or the node that failed in production could not run.
+ */
+export async function unreadEvidence(
+  workspace: Place,
+  { graph, results }: Build,
+  fault: Fault | undefined,
+): Promise<string[]> {
+  const said = new Set([...results.values()].map(({ message }) => message));
+  const unread = (await unreadIn(workspace, workspace.base, graph)).filter(
+    ({ mayHoldCode, nodes, message }) => mayHoldCode || nodes.length > 0 || said.has(message),
+  );
+  const failed = graph.find(workspace.job.spec.failure.node ?? '');
+  const isStopped = graph
+    .upstream(failed ? [failed] : [])
+    .some(({ id }) => unread.some(({ message }) => message === results.get(id)?.message));
+  const messages = unread.map(({ message }) => message);
+  if (messages.length > 0 && (!fault || isStopped))
+    throw new UsageError(
+      `${messages.join(' ')} Until then, midwatch cannot tell whether the pipeline fails.`,
+    );
+  return messages;
+}
