@@ -21,6 +21,7 @@ import { judge, judgement, loadPolicy, type Policy } from './policy.js';
 import { revertedBaseline } from './reverted.js';
 import { rollbackOf } from './rollback.js';
 import { mayBeSlip, slipFacts } from './slip.js';
+import { unreadFacts } from './unread-facts.js';
 
 export interface Trial {
   proof: Proof;
@@ -100,6 +101,7 @@ export class Prover {
     // Undoing the guilty commit reached further than the base and the candidate were built.
     if ((await this.baseline()) !== base) return this.prove(revision);
     const { baseline, facts, evidence } = best;
+    facts.push(...(await unreadFacts(evidence)));
     const { facts: consumerFacts, unchecked, stage, ...radius } = await assessConsumers(evidence);
     const drifts = await driftOf(evidence);
     const gaps = facts.filter(({ condition }) =>

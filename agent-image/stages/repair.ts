@@ -4,6 +4,7 @@ import type { RunSpec } from '../../lib/run-spec.js';
 import { redactAll } from '../../lib/secrets.js';
 import { handover, type Job } from '../job.js';
 import { nameOfFault } from '../pipelines/pipeline.js';
+import { unreadEvidence } from '../pipelines/unread-files.js';
 import { runPlaybooks } from '../playbooks/run-playbooks.js';
 import { focusOf } from '../triage/extent.js';
 import { fullRefresh } from '../triage/full-refresh.js';
@@ -82,10 +83,11 @@ async function climbLadder(workspace: Workspace): Promise<Conclusion> {
   const build = await reproduce(workspace);
   const { failure, mode, feedback } = workspace.job.spec;
   const fault = focusOf(build, failure.node);
+  const evidence = await unreadEvidence(workspace, build, fault);
   if (!fault) return notReproduced(workspace, build);
 
   const inquiry = new Inquiry(workspace, build, fault);
-  await inquiry.learn({});
+  await inquiry.learn({ evidence });
   await workspace.say(`Reproduced: ${nameOfFault(fault)} fails`);
   if (mode === 'recheck') return { outcome: 'escalate', diagnosis: inquiry.diagnosis };
   // Only the agent can heed what an approver wrote.

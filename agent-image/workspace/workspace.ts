@@ -15,6 +15,7 @@ import { readProject } from '../pipelines/dbt/project.js';
 import { DbtWorker } from '../pipelines/dbt/worker.js';
 import type { Build, Pipeline } from '../pipelines/pipeline.js';
 import { sqlFolderPipeline } from '../pipelines/sql-folder/sql-folder-pipeline.js';
+import { withUnreadFiles } from '../pipelines/unread-files.js';
 import { databaseIn, type DuckdbSetup, DuckdbWarehouse } from '../warehouse/duckdb/duckdb-warehouse.js';
 import { connect, snowflakePlaceOf } from '../warehouse/snowflake/connect.js';
 import { SnowflakeWarehouse } from '../warehouse/snowflake/snowflake-warehouse.js';
@@ -54,7 +55,7 @@ export async function openWorkspace(job: Job): Promise<Workspace> {
     repository,
     base,
     warehouse,
-    pipeline,
+    pipeline: withUnreadFiles(pipeline, { job, repository, base }),
     catalog: combined(
       warehouse instanceof SnowflakeWarehouse ? snowflakeCatalog(warehouse.session, job) : undefined,
       datahub && datahubCatalog({ settings: datahub, signal: job.signal }),
