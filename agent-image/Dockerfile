@@ -19,7 +19,7 @@ RUN npm install --include=dev --no-save --ignore-scripts --no-audit --no-fund --
 COPY . .
 RUN npm run build \
   && mkdir /out \
-  && cp -r --parents dist workflows instructions agent-image/pipelines/dbt/worker.py /out \
+  && cp -r --parents dist workflows instructions agent-image/pipelines/dbt/worker.py agent-image/warehouse/duckdb/worker.py /out \
   && chmod -R a+rX /out && chmod a+x /out/dist/cli/main.js
 
 FROM runtime AS dispatcher
@@ -29,7 +29,7 @@ USER 1000:1000
 ENTRYPOINT ["node", "/app/dist/cli/main.js"]
 
 FROM runtime AS dbt
-# Python's DuckDB and Node's open the same files, so their versions move together.
+# A dbt project's SQL runs on these, so give production's versions.
 ARG DBT_PACKAGES="dbt-core==1.11.16 dbt-duckdb==1.11.1 duckdb==1.5.6 dbt-snowflake~=1.11.0"
 # A pod's root is read-only: without bytecode in the image, dbt would be compiled at every start.
 RUN apt-get update \

@@ -15,8 +15,9 @@ export function doctorCommand(): Command {
     .option('--json', 'print one JSON document')
     .action(async (options: { config?: string; sendTest?: boolean; json?: boolean }) => {
       const { examine } = await import('../orchestrator/doctor/doctor.js');
+      const { openWarehouse } = await import('../agent-image/workspace/open-warehouse.js');
       const sendTest = options.sendTest ?? false;
-      const checks = await examine(options.config, { env: process.env, modelId, sendTest });
+      const checks = await examine(options.config, { env: process.env, modelId, openWarehouse, sendTest });
       const total = (status: Result['status']) => checks.filter((check) => check.status === status).length;
       if (total('fail') > 0) process.exitCode = 1;
       if (options.json) return printJson({ ok: total('fail') === 0, checks });

@@ -1,11 +1,12 @@
 import type { Earlier } from '../../lib/aftercare.js';
-import { faultsOf } from '../pipelines/pipeline.js';
+import { realFaultsOf } from '../pipelines/pipeline.js';
 import { unreadEvidence } from '../pipelines/unread-files.js';
 import { Trim } from '../scan/trim.js';
 import { focusOf } from '../triage/extent.js';
 import type { Conclusion, Task } from '../task.js';
 import { Inquiry } from '../triage/inquiry.js';
 import { notReproduced } from '../triage/not-reproduced.js';
+import { notRun } from '../triage/not-run.js';
 import { HEAD_REF, pathspec, type Revision } from '../workspace/repository.js';
 import type { Workspace } from '../workspace/workspace.js';
 import { earlierOf, ending } from './earlier.js';
@@ -62,10 +63,10 @@ async function taskFor(workspace: Workspace, { kind, node, title }: Earlier): Pr
     return new Reversal(workspace, build, { title, root_cause: '', evidence: [], tried: [] });
   const mended = build.graph.find(node ?? '');
   const fault = build.results.get(mended?.id ?? '')?.status === 'pass' ? undefined : focusOf(build, node);
-  if (fault) return new Inquiry(workspace, build, fault);
+  if (fault) return fault.limit ? notRun(workspace, build, fault) : new Inquiry(workspace, build, fault);
   await unreadEvidence(workspace, build, fault);
   const passed = notReproduced(workspace, build);
-  const others = faultsOf(build).length > 0 ? ' Something else still fails.' : '';
+  const others = realFaultsOf(build).length > 0 ? ' Something else still fails.' : '';
   return passed.outcome === 'retry'
     ? superseded(workspace, `${node ?? 'The pipeline'} passes there.${others}`)
     : passed;

@@ -1,7 +1,7 @@
 import { codeBlock } from '../../lib/markdown.js';
 import type { RunSpec } from '../../lib/run-spec.js';
 import { clip } from '../../lib/text.js';
-import { type Fault, faultsOf, nameOfFault } from '../pipelines/pipeline.js';
+import { type Fault, realFaultsOf, nameOfFault } from '../pipelines/pipeline.js';
 import type { Inquiry } from '../triage/inquiry.js';
 import { unlessRefused } from '../warehouse/warehouse.js';
 import { isSecretFile } from '../workspace/repository.js';
@@ -22,7 +22,7 @@ export async function briefingOf(inquiry: Inquiry, veil: Veil): Promise<string> 
   const { workspace, build, fault, diagnosis } = inquiry;
   const { path, id } = workspace.job.spec.pipeline;
   const sections: Section[] = [
-    ...faultsOf(build)
+    ...realFaultsOf(build)
       .slice(0, MAX_FAULTS)
       .map((each): Section => [`Error in ${nameOfFault(each)}`, each.error]),
     ...(await aboutFault(inquiry, fault, veil)),

@@ -1,4 +1,5 @@
 import { clip } from '../../lib/text.js';
+import { outsideReadsIn } from '../sql/file-uses.js';
 import { codeTokens, identifierOf, is, tokenize, type Token } from '../sql/tokens.js';
 import { added } from './added.js';
 import { flatten } from './jinja-tags.js';
@@ -10,9 +11,6 @@ const REACHES_OUT =
   /^(create (or replace )?(\w+ )?(secret|procedure|user|role|stage|pipe|integration)|alter (user|role|account)|update extensions)\b/i;
 /** As a task's body, or the first statement of its block. */
 const CALLS = /^create .*\b(as|begin) (call|execute|grant|revoke|copy) /i;
-const READER =
-  /^(read_\w+|\w+_(scan|attach)|(parquet|iceberg|postgres|mysql|sqlite)_\w+|st_read\w*|sniff_csv|glob|getenv|query|query_table|json_execute_serialized_sql)$/;
-const FILE_NAME = /:\/\/|\.(csv|tsv|parquet|json|jsonl|ndjson|xlsx|txt|db|duckdb|gz|zst)\W*$/i;
 
 /** Statements that write. Jinja can hide where a statement starts, so these are looked for in raw text. */
 export const WRITING =
@@ -83,32 +81,7 @@ function nestedComments(sql: string): string[] {
 
 /** Each read with the file that it names, so that an existing one may change its options but not its file. */
 function fileReads(sql: string): string[] {
-  const tokens = codeTokens(sql);
-  /** For each open bracket, whether a table can come next. */
-  const inFrom = [false];
-  return tokens.flatMap((token, index) => {
-    const previous = tokens[index - 1];
-    if (is(token, '(', '[')) inFrom.push(false);
-    else if (is(token, ')', ']')) inFrom.pop();
-    else if (is(token, 'from', 'select', 'where', 'group', 'order', 'having', 'qualify', ';')) {
-      inFrom.splice(-1, 1, is(token, 'from') && !is(previous, 'distinct'));
-    }
-    const name = identifierOf(token) ?? '';
-    if (READER.test(name) && is(tokens[index + 1], '(')) {
-      return [`${name}(${spell(firstArgument(tokens, index + 2))})`];
-    }
-    const isTable =
-      is(previous, 'pivot', 'unpivot', 'table') || (inFrom.at(-1) && is(previous, 'from', 'join', ','));
-    const isQuoted = token.kind === 'string' || token.kind === 'quoted';
-    return isTable && isQuoted && FILE_NAME.test(token.text) ? [`from ${token.text}`] : [];
-  });
-}
-
-function firstArgument(tokens: Token[], start: number): Token[] {
-  let depth = 0;
-  let end = start;
-  for (; end < tokens.length && (depth > 0 || !is(tokens[end], ',', ')')); end++) {
-    depth += Number(is(tokens[end], '(', '[')) - Number(is(tokens[end], ')', ']'));
-  }
-  return tokens.slice(start, end);
+  return outsideReadsIn(sql).map(({ reader, argument }) =>
+    reader ? `${reader}(${spell(argument)})` : `from ${spell(argument)}`,
+  );
 }

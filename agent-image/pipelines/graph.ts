@@ -9,10 +9,14 @@ export interface Node {
   /** From the repository's root. */
   file?: string;
   relation?: Relation;
+  /** For a source that is a file: the SQL that reads it. */
+  location?: string;
   /** Such as `table`, `view`, `incremental`, `ephemeral`, `seed` or `snapshot`. */
   materialization?: string;
   /** The query, free of templates. Absent when it is not known, or the node is more than one query. */
   sql?: string;
+  /** In a SQL folder: all that it runs. */
+  script?: string;
   /** A dbt model's own text, and a digest of the macros that it calls. */
   template?: string;
   macros?: string;

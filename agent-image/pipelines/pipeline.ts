@@ -5,6 +5,8 @@ import { Graph, type Node } from './graph.js';
 export interface Result {
   status: Status;
   message: string;
+  /** For a failure that is the sandbox's own: what it could not do. */
+  limit?: string;
 }
 
 export interface Build {
@@ -22,6 +24,7 @@ export interface Fault {
   error: string;
   node?: Node;
   file?: string;
+  limit?: Result['limit'];
 }
 
 export interface BuildOptions {
@@ -62,9 +65,16 @@ export function fatalBuild(fatal: Fault): Build {
 export function faultsOf({ graph, results, fatal }: Build): Fault[] {
   const failed = graph.nodes.flatMap((node) => {
     const result = results.get(node.id);
-    return result?.status === 'fail' ? [{ node, file: node.file, error: result.message }] : [];
+    return result?.status === 'fail'
+      ? [{ node, file: node.file, error: result.message, limit: result.limit }]
+      : [];
   });
   return fatal ? [fatal, ...failed] : failed;
+}
+
+/** Without those that are the sandbox's own. */
+export function realFaultsOf(build: Build): Fault[] {
+  return faultsOf(build).filter(({ limit }) => !limit);
 }
 
 export function nameOfFault({ node, file }: Fault): string {

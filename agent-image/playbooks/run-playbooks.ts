@@ -1,5 +1,5 @@
 import { NOT_UTF8, refusalsOf } from '../guard/index.js';
-import { type Fault, faultsOf } from '../pipelines/pipeline.js';
+import { type Fault, faultsOf, realFaultsOf } from '../pipelines/pipeline.js';
 import type { Condition } from '../proof/evidence.js';
 import type { Trial } from '../proof/prove.js';
 import { explainData } from '../triage/bad-data.js';
@@ -86,7 +86,7 @@ export async function runPlaybooks(inquiry: Inquiry, first: Scene): Promise<Conc
         };
         const objection = objectionTo(tried.trial, fix);
         const { build } = tried.trial;
-        const [next] = build ? faultsOf(build) : [];
+        const [next] = build ? realFaultsOf(build) : [];
         const hasMovedOn = build && next && !faultsOf(build).some((fault) => isSameFault(fault, scene.fault));
         const further = hasMovedOn
           ? await search(await inquiry.sceneAt(revision, build, next), tried.fixes)

@@ -1,7 +1,7 @@
 import { DAY_MS } from '../../lib/time.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { compiledGraph } from '../pipelines/partial.js';
-import { type Build, type Fault, faultsOf, isRunnable } from '../pipelines/pipeline.js';
+import { type Build, type Fault, faultsOf, isRunnable, realFaultsOf } from '../pipelines/pipeline.js';
 import { codeTokens } from '../sql/tokens.js';
 import type { Table } from '../warehouse/warehouse.js';
 import type { Revision } from '../workspace/repository.js';
@@ -16,7 +16,7 @@ export interface Candidate {
   tables: Table[];
   /** Faults that the base had too, and that the change does not reach. */
   remaining: Fault[];
-  /** Any other fault. The candidate is then not measured. */
+  /** Any other fault but the sandbox's own. The candidate is then not measured. */
   faults: Fault[];
   /** The faults of the base that are gone. */
   mended: Fault[];
@@ -31,14 +31,14 @@ export async function candidateOf(
   isSeparate: (fault: Fault) => boolean,
 ): Promise<Candidate> {
   const { warehouse, pipeline } = workspace;
-  const old = faultsOf(base.build);
+  const old = realFaultsOf(base.build);
   const mayRemain = (fault: Fault, touched: Node[]) =>
     old.some((other) => other.node && other.node.id === fault.node?.id && isSeparate(other)) &&
     !touched.some(({ id }) => id === fault.node?.id);
 
   let { graph } = build;
   let touched: Node[] = [];
-  if (faultsOf(build).every((fault) => mayRemain(fault, []))) {
+  if (!build.fatal && realFaultsOf(build).every((fault) => mayRemain(fault, []))) {
     graph = await compiledGraph(pipeline, revision, build);
     touched = reachedBy(base.lineage.graph, graph);
     // The failed run's selection may leave out some of what the change reaches.
@@ -48,7 +48,8 @@ export async function candidateOf(
     build.fatal = rest?.fatal;
   }
   const tables = await warehouse.tables('sandbox');
-  const all = faultsOf(build);
+  const all = realFaultsOf(build);
+  const unbuilt = graph.downstream(faultsOf(build).flatMap(({ node, limit }) => (limit && node) || []));
   return {
     revision,
     build,
@@ -56,7 +57,10 @@ export async function candidateOf(
     lineage: new Lineage(graph, tables),
     remaining: all.filter((fault) => mayRemain(fault, touched)),
     faults: all.filter((fault) => !mayRemain(fault, touched)),
-    mended: old.filter(({ node }) => !node || build.results.get(node.id)?.status !== 'fail'),
+    mended: old.filter(
+      ({ node }) =>
+        !node || (build.results.get(node.id)?.status !== 'fail' && !unbuilt.some(({ id }) => id === node.id)),
+    ),
   };
 }
 

@@ -25,7 +25,7 @@ export const CONDITIONS = {
   confirmed_repair: 'Changed code gives the last good values again.',
   unchecked_values: 'The change can alter values that could not be compared with anything.',
   unstable_columns: 'Columns differ from one build to the next, so they were not compared.',
-  unseen_inputs: 'A policy or a stream keeps some input from the sandbox, and the change does not act on it.',
+  unseen_inputs: 'The sandbox cannot see some input, and the change does not act on it.',
   unchecked_build: 'With no warehouse, the change was not built.',
   redefined_term: "A glossary term's definition is changed or removed.",
   unstated_redefinition: "A column's values change, and the term or description that defines it does not.",

@@ -4,20 +4,24 @@ import { findTable } from '../warehouse/warehouse.js';
 import type { Workspace } from '../workspace/workspace.js';
 import { blindFacts } from './blind-spots.js';
 import { reachedBy } from './candidate.js';
+import { altersOnlyComments } from './comments.js';
 import { type Bench, compare, type Comparison } from './comparison.js';
 import type { Effect, Fact } from './evidence.js';
 import { incrementalFacts } from './incremental.js';
+import { limitFacts } from './limit-facts.js';
 import { type Reach, ROWS } from './lineage.js';
 import { judgeOrigins } from './origins/judge.js';
 import { type Origin, originsIn, startOf } from './origins/origins.js';
 import { duplicateFacts, schemaFacts, valueFacts } from './table-facts.js';
-import { withoutUnstable } from './unstable.js';
+import { mayDifferByChance, withoutUnstable } from './unstable.js';
 
 export interface Measurement {
   comparisons: Comparison[];
   facts: Fact[];
   effects: Effect[];
   history: Map<string, number>;
+  /** How many tables were left out, since only chance or the clock can have changed them. */
+  noisy: number;
 }
 
 /** What the candidate does to the data, against one baseline. */
@@ -38,6 +42,10 @@ export async function measure(workspace: Workspace, bench: Bench, maxTables: num
 
   let comparisons: Comparison[] = [];
   for (const node of affected.slice(0, maxTables)) comparisons.push(await compare(bench, node));
+  const changed = await workspace.repository.changedFiles(baseline.revision, candidate.revision);
+  const isOnlyComments = !isRepair && altersOnlyComments(baseline.lineage.graph, graph, changed);
+  const noise = isOnlyComments ? comparisons.filter((each) => mayDifferByChance(graph, each)) : [];
+  comparisons = comparisons.filter((each) => !noise.includes(each));
   comparisons = await withoutUnstable(workspace, bench, comparisons);
   const origins = affected.flatMap((node) => originsIn(bench, node));
   const reachOf = (some: Origin[]) =>
@@ -51,6 +59,7 @@ export async function measure(workspace: Workspace, bench: Bench, maxTables: num
   const counts = ({ node }: Comparison) => !judgement || doubt.has(node.id);
   const facts: Fact[] = [
     ...(judgement?.facts ?? []),
+    ...limitFacts(bench, isOnlyComments),
     ...blindFacts(bench, affected, reach),
     ...comparisons.flatMap((each) => [
       ...(each.isExact && counts(each) ? valueFacts(each) : []),
@@ -77,6 +86,7 @@ export async function measure(workspace: Workspace, bench: Bench, maxTables: num
     comparisons,
     facts,
     history,
+    noisy: noise.length,
     effects: comparisons.map((each) => effectOf(each, counts(each), doubt)),
   };
 }

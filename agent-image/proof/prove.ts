@@ -6,6 +6,7 @@ import { compatOf } from '../compat/compat.js';
 import { driftOf } from '../drift/drift.js';
 import { describeCommit } from '../history/guilty-commit.js';
 import { smallRepairOf } from '../history/small-repair.js';
+import { describeLimit } from '../pipelines/limits.js';
 import { type Build, type Fault, isFailedAssertion, isRunnable, nameOfFault } from '../pipelines/pipeline.js';
 import { gistOf } from '../warehouse/errors.js';
 import type { Revision } from '../workspace/repository.js';
@@ -39,6 +40,7 @@ interface Case {
   baseline: Baseline;
   facts: Fact[];
   evidence: Evidence;
+  noisy: number;
 }
 
 /** Judges anyone's change, whether or not the base builds. */
@@ -96,6 +98,7 @@ export class Prover {
     const steps = stepsOf(base.build, build);
     if (faults.length > 0)
       return { build, proof: { ...blocked('build-fails', faults.map(describeFault)), steps } };
+    if (build.fatal) return { build, proof: { ...notBuilt(describeLimit(build.fatal)), steps } };
 
     const best = await this.bestCase(policy, base, candidate);
     // Undoing the guilty commit reached further than the base and the candidate were built.
@@ -110,7 +113,7 @@ export class Prover {
     const proof = {
       ...judgement(policy, [...facts, ...drifts.facts, ...consumerFacts], evidence),
       unchecked: [...gaps.map(({ message }) => message), ...unchecked, ...drifts.unknown],
-      baseline: describeBaseline(baseline, evidence) + describeExtent(base.build),
+      baseline: describeBaseline(baseline, evidence) + describeExtent(base.build) + describeNoise(best.noisy),
       steps,
       tables: evidence.effects.map(({ change }) => change),
       drift: drifts.drift,
@@ -149,8 +152,9 @@ export class Prover {
       fits: (rows) => rows <= policy.budget.max_rows,
       mayShow: (node, column) => privacy.mayShow(node, column),
     });
-    const caseOf = (baseline: Baseline, { effects, history }: Measurement, facts: Fact[]): Case => ({
+    const caseOf = (baseline: Baseline, { effects, history, noisy }: Measurement, facts: Fact[]): Case => ({
       baseline,
+      noisy,
       facts: [...facts, ...common],
       evidence: {
         workspace,
@@ -201,6 +205,13 @@ export function blocked(rule: string, messages: string[]): Proof {
   return { verdict: 'block', findings, unchecked: [], baseline: 'none', steps: [], tables: [], rollback: [] };
 }
 
+/** The proof of a candidate that the sandbox could not build at all. That is no objection to it. */
+function notBuilt(limit: string): Proof {
+  const message = `${limit} Nothing was compared.`;
+  const findings: Finding[] = [{ rule: 'not-checked', verdict: 'needs_human', message }];
+  return { ...blocked('', []), verdict: 'needs_human', findings, unchecked: [message] };
+}
+
 function describeFault(fault: Fault): string {
   return `${nameOfFault(fault)} fails: ${gistOf(fault.error)}`;
 }
@@ -218,6 +229,12 @@ function describeExtent({ graph, results, isPartial }: Build): string {
   const left = graph.nodes.filter((node) => isRunnable(node) && !results.has(node.id)).length;
   return isPartial && left > 0
     ? `; ${count(left, 'model or test', 'models and tests')} that neither the failure nor the change reaches did not run`
+    : '';
+}
+
+function describeNoise(tables: number): string {
+  return tables > 0
+    ? `; the change alters only comments, so ${count(tables, 'table that differs', 'tables that differ')} at every build did not count`
     : '';
 }
 

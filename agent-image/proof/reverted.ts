@@ -15,7 +15,7 @@ export async function revertedBaseline(
     const revision = await undone(workspace, workspace.base, guilty);
     const build = await base.buildOf(revision);
     const mayRemain = faultsOf((await base.baseline()).build)
-      .filter((other) => other.node?.id !== fault.node?.id && isSeparate(other))
+      .filter((other) => other.node?.id !== fault.node?.id && (other.limit || isSeparate(other)))
       .map(({ node }) => node?.id);
     const isMended = faultsOf(build).every(({ node }) => node && mayRemain.includes(node.id));
     if (isMended) return { ...(await keepBaseline(workspace, 'reverted', revision, build)), guilty };

@@ -1,3 +1,4 @@
+import type { Graph, Node } from '../pipelines/graph.js';
 import { findTable, unlessRefused } from '../warehouse/warehouse.js';
 import type { Workspace } from '../workspace/workspace.js';
 import { type Bench, compare, type Comparison, stored } from './comparison.js';
@@ -7,6 +8,13 @@ import { diff, isSame } from './diff/diff.js';
 const VOLATILE =
   /\b(now|current_time\w*|localtime\w*|get_current_\w+|sysdate|getdate|random|uuid\w*|gen_random_uuid|nextval|row_number|any_value|arbitrary|first\w*|last\w*|lag|lead|ntile|mode|limit|sample|tablesample|string_agg|listagg|list|array_agg|arg_?m\w+|m\w+_by)\b|distinct\s+on|\d\d:\d\d:\d\d|[\da-f]{8}-[\da-f]{4}-/i;
 
+/** The table differs, and something that it is built from could come out differently at each build. */
+export function mayDifferByChance(graph: Graph, { node, isExact, diff: found }: Comparison): boolean {
+  const isVolatile = ({ sql = '', file = '', materialization }: Node) =>
+    materialization === 'snapshot' || /\.py$/i.test(file) || VOLATILE.test(sql);
+  return isExact && found !== undefined && !isSame(found) && graph.upstream([node]).some(isVolatile);
+}
+
 /** Builds the baseline again where a difference may not be the change's, and compares without what moved. */
 export async function withoutUnstable(
   workspace: Workspace,
@@ -15,13 +23,7 @@ export async function withoutUnstable(
 ): Promise<Comparison[]> {
   const { warehouse, baseline } = bench;
   const { graph } = baseline.lineage;
-  const isVolatile = ({ node }: Comparison) =>
-    graph
-      .upstream([node])
-      .some(({ sql = '', materialization }) => materialization === 'snapshot' || VOLATILE.test(sql));
-  const doubtful = comparisons.filter(
-    (each) => each.isExact && each.diff && !isSame(each.diff) && isVolatile(each),
-  );
+  const doubtful = comparisons.filter((each) => mayDifferByChance(graph, each));
   if (doubtful.length === 0) return comparisons;
 
   await warehouse.keep('candidate');

@@ -2,6 +2,7 @@ import type { Diagnosis } from '../../lib/run-report.js';
 import type { Cost } from '../../lib/scan.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { compiledGraph } from '../pipelines/partial.js';
+import { describeLimit } from '../pipelines/limits.js';
 import { type Build, faultsOf, nameOfFault, within } from '../pipelines/pipeline.js';
 import { blocked, Prover, type Trial } from '../proof/prove.js';
 import { type Conclusion, Task } from '../task.js';
@@ -47,6 +48,7 @@ export class Trim extends Task {
     await workspace.warehouse.reset();
     const build = await workspace.pipeline.build(workspace.base);
     const [fault] = faultsOf(build);
+    if (fault?.limit) return `${describeLimit(fault)} So no rewrite can be proven.`;
     if (fault) return `${nameOfFault(fault)} fails as it is, so no rewrite can be proven.`;
     return new Trim(workspace, build, model, cost, known);
   }

@@ -1,14 +1,14 @@
-// Snowflake has no TRY(expression). These two stand in for it, for the failures that conversions cause.
+// Snowflake and older DuckDBs have no TRY(expression). These two stand in for it, for the failures that conversions cause.
 import { closingOf } from './names.js';
 import { codeTokens, is, type Token } from './tokens.js';
 import { outermost } from './snowflake/statements.js';
 
 const CONVERTS =
-  /^(to_(number|decimal|numeric|double|boolean|date|time|timestamp(_[nl]?tz)?)|date|parse_json)$/i;
-const FALLIBLE_TYPE = /^(num|dec|(big|small|tiny|byte)?int|float|double|real|bool|date|time)/i;
+  /^(to_(number|decimal|numeric|double|boolean|date|time|timestamp(_[nl]?tz)?)|date|parse_json|strptime)$/i;
+const FALLIBLE_TYPE = /^(num|dec|u?(huge|big|small|tiny|byte)?int|float|double|real|bool|date|time)/i;
 const OPERATORS = 'and or not when then else case in is like ilike between distinct from'.split(' ');
 const MAKES_TEXT =
-  /^([lr]?trim|upper|lower|replace|translate|substr(ing)?|left|right|[lr]pad|split_part|concat(_ws)?|regexp_(replace|substr)|to_(var)?char)$/;
+  /^([lr]?trim|upper|lower|replace|translate|substr(ing)?|left|right|[lr]pad|split_part|concat(_ws)?|regexp_(replace|substr|extract)|strftime|to_(var)?char)$/;
 const PASSES_ON = /^(|nullif|coalesce|nvl|ifnull)$/;
 const COMPARES = [...OPERATORS, '=', '<', '>', '<=', '>=', '<>', '!='];
 
@@ -78,8 +78,8 @@ function call(name: string, inside: Token[], texts: string[]): Reading {
   if (CONVERTS.test(name) && first.isText && !hasScale)
     return converted(first, `try_${name === 'date' ? 'to_date' : name}(${list})`);
   const value = `${name}(${list})`;
-  if (name === 'iff') {
-    const chosen = `iff(${first.value}, ${rest.map(({ failures }) => anyOf(failures)).join(', ')})`;
+  if (name === 'iff' || name === 'if') {
+    const chosen = `${name}(${first.value}, ${rest.map(({ failures }) => anyOf(failures)).join(', ')})`;
     return { value, failures: [...first.failures, chosen], isText: areTexts(rest) };
   }
   const isText = MAKES_TEXT.test(name) || (PASSES_ON.test(name) && areTexts(all));

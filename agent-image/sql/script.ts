@@ -1,4 +1,5 @@
-import { closingOf, dottedNameAt, tablesRead } from './names.js';
+import { closingOf, type DottedName, dottedNameAt, tablesRead } from './names.js';
+import { exportedFileOf } from './file-uses.js';
 import { codeTokens, is, type Token } from './tokens.js';
 
 interface Write {
@@ -15,7 +16,7 @@ export interface Script {
   isQuery: boolean;
   /** The query that fills the table, when the file does nothing else to any table. */
   query?: string;
-  /** The rest of an INSERT or a MERGE whose rows come from `query`. */
+  /** The rest of an INSERT or a MERGE whose rows come from `query`, and any statement that writes a file. */
   frame?: string;
 }
 
@@ -47,15 +48,17 @@ export function readScript(sql: string): Script {
   const [first] = statements;
   const isQuery = statements.length === 1 && !only && is(first?.[0], 'select', 'with', 'from', '(');
   const body = filling ?? (isQuery ? first : undefined);
+  const around =
+    filling && only && !is(only.tokens[0], 'create')
+      ? only.tokens.filter((token) => !filling.includes(token))
+      : [];
+  const exports = statements.filter((tokens) => exportedFileOf(tokens)).flat();
   return {
     writes: written.map(({ parts, how, isTemporary }) => ({ parts, how, isTemporary })),
     reads: tablesRead(sql).map(({ parts }) => parts),
     isQuery,
     query: body && textOf(sql, body),
-    frame:
-      filling && only && !is(only.tokens[0], 'create')
-        ? only.tokens.flatMap((token) => (filling.includes(token) ? [] : token.text.toLowerCase())).join(' ')
-        : undefined,
+    frame: [...around, ...exports].map(({ text }) => text.toLowerCase()).join(' ') || undefined,
   };
 }
 
@@ -74,7 +77,7 @@ function queryIn(tokens: Token[], next: number): Token[] | undefined {
   return isPlain && startsQuery(start) ? tokens.slice(start) : undefined;
 }
 
-function statementsOf(sql: string): Token[][] {
+export function statementsOf(sql: string): Token[][] {
   const statements: Token[][] = [[]];
   for (const token of codeTokens(sql)) {
     if (is(token, ';')) statements.push([]);
@@ -83,7 +86,8 @@ function statementsOf(sql: string): Token[][] {
   return statements.filter((tokens) => tokens.length > 0);
 }
 
-function writeOf(tokens: Token[]): (Write & { next: number }) | undefined {
+/** The table that one statement writes. */
+export function writeOf(tokens: Token[]): (Write & DottedName) | undefined {
   let at = is(tokens[0], 'with') ? verbAfterCtes(tokens) : 0;
   const verb = tokens[at];
   if (!is(verb, 'create', 'drop', ...CHANGES)) return undefined;
@@ -98,7 +102,7 @@ function writeOf(tokens: Token[]): (Write & { next: number }) | undefined {
     says('exists') && is(tokens[name.next], '(') && !is(tokens[closingOf(tokens, name.next) + 1], 'as');
   const changed = says('overwrite') ? 'table' : 'change';
   const how = is(verb, 'create') ? (isDefinition ? 'define' : created) : is(verb, 'drop') ? 'drop' : changed;
-  return { parts: name.parts, how, isTemporary: says('temp', 'temporary'), next: name.next };
+  return { ...name, how, isTemporary: says('temp', 'temporary') };
 }
 
 function verbAfterCtes(tokens: Token[]): number {

@@ -12,6 +12,7 @@ import type { Conclusion } from '../task.js';
 import { Inquiry } from '../triage/inquiry.js';
 import { missingInput } from '../triage/missing-input.js';
 import { notReproduced } from '../triage/not-reproduced.js';
+import { notRun } from '../triage/not-run.js';
 import { reproduce } from '../triage/reproduce.js';
 import { HEAD_REF } from '../workspace/repository.js';
 import { openWorkspace, type Workspace } from '../workspace/workspace.js';
@@ -85,6 +86,7 @@ async function climbLadder(workspace: Workspace): Promise<Conclusion> {
   const fault = focusOf(build, failure.node);
   const evidence = await unreadEvidence(workspace, build, fault);
   if (!fault) return notReproduced(workspace, build);
+  if (fault.limit) return notRun(workspace, build, fault);
 
   const inquiry = new Inquiry(workspace, build, fault);
   await inquiry.learn({ evidence });

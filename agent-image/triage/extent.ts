@@ -1,7 +1,7 @@
 import type { Diagnosis } from '../../lib/run-report.js';
 import { clip } from '../../lib/text.js';
 import type { Graph, Node } from '../pipelines/graph.js';
-import { type Build, type Fault, faultsOf, nameOfFault } from '../pipelines/pipeline.js';
+import { type Build, type Fault, faultsOf, nameOfFault, realFaultsOf } from '../pipelines/pipeline.js';
 import { gistOf, missingColumnIn } from '../warehouse/errors.js';
 
 const MAX_LISTED = 500;
@@ -14,16 +14,28 @@ function subjectsOf(graph: Graph, fault: Fault): Node[] {
   return node.kind === 'test' ? graph.parentsOf(node) : [node];
 }
 
-/** The fault that this run is for: the named node's, else that of what it reads, else the first. */
+/**
+ * The fault that this run is for: the named node's, else that of what it reads, else the first. One that is the
+ * sandbox's own counts only where it kept the named node from running, or no node is named.
+ */
 export function focusOf(build: Build, named: string | undefined): Fault | undefined {
   const { graph } = build;
   const faults = faultsOf(build);
   const node = named === undefined ? undefined : graph.find(named);
   const upstream = graph.upstream(node ? [node] : []);
+  const above = faults.filter((fault) =>
+    subjectsOf(graph, fault).some((subject) => upstream.includes(subject)),
+  );
+  const isReal = ({ limit }: Fault) => !limit;
+  const hasPassed = /pass|warn/.test(build.results.get(node?.id ?? '')?.status ?? '');
   return (
+    // A unit test fails in the place of a model that does not run.
+    above.find((fault) => fault.node?.kind === 'model' && isReal(fault)) ??
     faults.find((fault) => node && fault.node === node) ??
-    faults.find((fault) => subjectsOf(graph, fault).some((subject) => upstream.includes(subject))) ??
-    faults[0]
+    above.find(isReal) ??
+    (hasPassed ? undefined : above[0]) ??
+    faults.find(isReal) ??
+    (hasPassed ? undefined : faults[0])
   );
 }
 
@@ -49,7 +61,7 @@ export function extentOf(
 ): NonNullable<Diagnosis['extent']> {
   const { graph } = build;
   const isMended = ({ node }: Fault) => node && after && after.results.get(node.id)?.status !== 'fail';
-  const faults = faultsOf(build);
+  const faults = realFaultsOf(build);
   const covered = faults.filter((fault) => shareCause(graph, fault, focus) || isMended(fault));
   const others: Fault[] = [];
   for (const fault of faults.filter((each) => !covered.includes(each))) {

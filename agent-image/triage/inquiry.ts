@@ -1,13 +1,15 @@
 import type { Diagnosis } from '../../lib/run-report.js';
 import { clip, count } from '../../lib/text.js';
+import { describeLimit } from '../pipelines/limits.js';
 import { type Build, type Fault, nameOfFault } from '../pipelines/pipeline.js';
 import { type Scene, sceneOf } from '../playbooks/scene.js';
-import { Prover, type Trial } from '../proof/prove.js';
+import { blocked, Prover, type Trial } from '../proof/prove.js';
 import { type Conclusion, Task } from '../task.js';
-import { gistOf } from '../warehouse/errors.js';
+import { gistOf, isSyntaxError } from '../warehouse/errors.js';
 import type { Revision } from '../workspace/repository.js';
 import type { Workspace } from '../workspace/workspace.js';
-import { extentOf, shareCause } from './extent.js';
+import { extentOf, focusOf, shareCause } from './extent.js';
+import { engineOf, limitsOf, productionError } from './not-run.js';
 
 const MAX_ERROR_LENGTH = 4000;
 
@@ -21,16 +23,24 @@ export class Inquiry extends Task {
     readonly fault: Fault,
   ) {
     const node = nameOfFault(fault);
-    const { recurrences } = workspace.job.spec;
+    const { recurrences, failure } = workspace.job.spec;
+    const isProductions = failure.error?.includes(gistOf(fault.error));
+    const production = isProductions
+      ? undefined
+      : productionError(failure, build.graph.find(failure.node ?? '')?.name ?? failure.node);
     super(workspace, build, {
       title: `${node} fails`,
       root_cause: `Not established. ${node} fails with: ${clip(gistOf(fault.error), 500)}`,
       symptom: { node, file: fault.file, error: clip(fault.error, MAX_ERROR_LENGTH) },
-      evidence: recurrences
-        ? [
-            `This failure keeps coming back: ${count(recurrences, 'earlier incident')} in 30 days. It may need a lasting fix at its source.`,
-          ]
-        : [],
+      evidence: [
+        recurrences &&
+          `This failure keeps coming back: ${count(recurrences, 'earlier incident')} in 30 days. It may need a lasting fix at its source.`,
+        production && `The sandbox's error is not production's. ${production}`,
+        ...limitsOf(build),
+        ...(isSyntaxError(fault.error) || /Function with name|Deprecated|Division by zero/.test(fault.error)
+          ? engineOf(workspace)
+          : []),
+      ].filter((line) => typeof line === 'string'),
       tried: [],
       owner: fault.node?.task && fault.node.owner,
       found_by: 'triage',
@@ -39,8 +49,16 @@ export class Inquiry extends Task {
     this.prover = new Prover(workspace, build, (other) => !shareCause(build.graph, other, fault));
   }
 
-  protected measure(revision: Revision): Promise<Trial> {
-    return this.prover.prove(revision);
+  /** A patch that was never seen to mend the failure is no fix, whatever kept it from running. */
+  protected async measure(revision: Revision): Promise<Trial> {
+    const trial = await this.prover.prove(revision);
+    const { build } = trial;
+    const limit = build && focusOf(build, this.fault.node?.id);
+    if (!limit?.limit || trial.proof.verdict === 'block') return trial;
+    return {
+      build,
+      proof: blocked('not-proven', [`Nothing shows that it fixes the failure. ${describeLimit(limit)}`]),
+    };
   }
 
   /** The base's failure, or one that a fix has uncovered behind it. */

@@ -6,16 +6,15 @@ import { findTable } from '../warehouse/warehouse.js';
 import type { Conclusion } from '../task.js';
 import type { Inquiry } from './inquiry.js';
 
-/** No patch can supply a table or a permission. */
+/** No patch can supply a table, a file or a permission. The sandbox's own limits never get here. */
 export async function missingInput(inquiry: Inquiry): Promise<Conclusion | undefined> {
   const { workspace, build, fault } = inquiry;
   const name = nameOfFault(fault);
   if (isAccessDenied(fault.error) || isMissingFile(fault.error)) {
     const diagnosis = await inquiry.learn({
-      title: `${name} needs access that the sandbox does not have`,
-      root_cause: `${name} reaches beyond what the sandbox may touch: ${gistOf(fault.error)}`,
-      next_step:
-        "If production shows the same error, restore the file or the access. If not, read production's own error: the sandbox cannot reproduce it.",
+      title: `${name} cannot read its input`,
+      root_cause: `${name} reads what is missing, or closed to it: ${gistOf(fault.error)}`,
+      next_step: 'Restore the file or the access, or correct the path. Then run the pipeline again.',
     });
     return { outcome: 'escalate', diagnosis };
   }

@@ -1,31 +1,37 @@
 import { clip, count } from '../../lib/text.js';
 import type { Build } from '../pipelines/pipeline.js';
 import { blindSpotsAbove } from '../proof/blind-spots.js';
-import { gistOf } from '../warehouse/errors.js';
+import { gistOf, isOutOfMemory } from '../warehouse/errors.js';
 import type { Workspace } from '../workspace/workspace.js';
 import type { Conclusion } from '../task.js';
+import { engineOf, limitsOf } from './not-run.js';
 
 /** Unchanged code passed. That means "retry" only if it is the code that failed, and the failed node ran. */
-export function notReproduced(
-  { job, base, pipeline, warehouse }: Workspace,
-  { graph, results }: Build,
-): Conclusion {
+export function notReproduced(workspace: Workspace, build: Build): Conclusion {
+  const { job, base, pipeline, warehouse } = workspace;
+  const { graph, results } = build;
   const { failure, caveats } = job.spec;
   const node = failure.node ? graph.find(failure.node) : undefined;
   const name = node?.name ?? failure.node;
   const failed = name
     ? `${name} failed${failure.error ? ` (${clip(gistOf(failure.error), 300)})` : ''}`
     : 'The failed run left no record';
-  const passed = `${count(results.size, 'model or test', 'models and tests')} passed`;
+  const passed = `${count([...results.values()].filter(({ status }) => /pass|warn/.test(status)).length, 'model or test', 'models and tests')} passed`;
   const diagnosis = {
     symptom: name && failure.error ? { node: name, file: node?.file, error: failure.error } : undefined,
-    evidence: [`At commit ${base.slice(0, 7)}, on a copy of the warehouse as it is now, ${passed}.`],
+    evidence: [
+      `At commit ${base.slice(0, 7)}, on a copy of the warehouse as it is now, ${passed}.`,
+      ...limitsOf(build),
+      ...engineOf(workspace),
+    ],
     tried: [],
     found_by: 'triage',
   };
 
   const doubts = [
     caveats.find((caveat) => caveat.startsWith('Uncommitted changes')),
+    isOutOfMemory(failure.error ?? '') &&
+      "The sandbox's memory is not production's, so it may well run out again.",
     results.size === 0 && 'Nothing was selected, so nothing ran.',
     warehouse.dialect.name === 'Snowflake' && name && !node && `No file of the pipeline defines ${name}.`,
     ...blindSpotsAbove(warehouse, graph, node ? [node] : graph.nodes).map(

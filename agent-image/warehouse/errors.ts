@@ -69,6 +69,10 @@ export function isAccessDenied(error: string): boolean {
   );
 }
 
+export function isOutOfMemory(error: string): boolean {
+  return /Out of Memory Error|\bMemoryError\b/.test(error);
+}
+
 export function isMissingFile(error: string): boolean {
   return /No files found that match the pattern/.test(error);
 }

@@ -38,6 +38,13 @@ export interface QueryLimits {
 /** The warehouse turned a statement down, or it ran out of time. */
 export class SqlError extends Error {}
 
+/** The sandbox will not run a statement that production may. */
+export class SandboxLimit extends SqlError {
+  constructor(reason: string) {
+    super(`Permission Error: ${reason}`);
+  }
+}
+
 /** Data that the sandbox cannot show, so that it compares equal whatever a change does to it. */
 export interface BlindSpot {
   relation: Relation;
@@ -63,6 +70,8 @@ export interface Warehouse {
   keep(side: KeptSide): Promise<void>;
   /** Among the tables that have been read so far. */
   blindSpots(): BlindSpot[];
+  /** What this sandbox could not do, if that is why a statement failed. Limits that all sandboxes have are left out. */
+  limitIn?(error: string): string | undefined;
   /** Lets go of all that it holds. */
   close(): Promise<void>;
 }

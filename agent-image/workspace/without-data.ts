@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { UsageError } from '../../lib/errors.js';
 import type { Job } from '../job.js';
 import { dbtPipeline } from '../pipelines/dbt/dbt-pipeline.js';
-import { readProfile } from '../pipelines/dbt/profile.js';
+import { baseSource, readProfile } from '../pipelines/dbt/profile.js';
 import { readProject } from '../pipelines/dbt/project.js';
 import { withPlainSql } from '../pipelines/dbt/uncompiled.js';
 import { DbtWorker } from '../pipelines/dbt/worker.js';
@@ -35,9 +35,9 @@ export async function openWithoutData(job: Job, repository: Repository, project:
 /** `dbt parse` connects to nothing, so any target will do whose adapter is installed. */
 async function parsingDbt(job: Job, repository: Repository, project: string): Promise<Pipeline> {
   const folder = join(job.workDir, 'dbt');
-  const worker = new DbtWorker(job, folder);
+  const worker = await DbtWorker.open(job, folder);
   const { packages, profile: name = 'default' } = await readProject(project);
-  const known = await readProfile(job.spec, repository).catch((error: unknown) =>
+  const known = await readProfile(job.spec, baseSource(repository)).catch((error: unknown) =>
     error instanceof UsageError ? undefined : Promise.reject(error),
   );
   const target = known?.warehouse;

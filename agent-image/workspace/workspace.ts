@@ -10,16 +10,20 @@ import { snowflakeCatalog } from '../catalog/snowflake/snowflake-catalog.js';
 import type { Job } from '../job.js';
 import { duckdbAdapter, snowflakeAdapter } from '../pipelines/dbt/adapters.js';
 import { dbtPipeline } from '../pipelines/dbt/dbt-pipeline.js';
-import { type Profile, readProfile } from '../pipelines/dbt/profile.js';
+import { baseSource, type Profile, readProfile } from '../pipelines/dbt/profile.js';
 import { readProject } from '../pipelines/dbt/project.js';
 import { DbtWorker } from '../pipelines/dbt/worker.js';
+import { withFileSources } from '../pipelines/file-sources.js';
+import { withLimits } from '../pipelines/limits.js';
 import type { Build, Pipeline } from '../pipelines/pipeline.js';
 import { sqlFolderPipeline } from '../pipelines/sql-folder/sql-folder-pipeline.js';
 import { withUnreadFiles } from '../pipelines/unread-files.js';
-import { databaseIn, type DuckdbSetup, DuckdbWarehouse } from '../warehouse/duckdb/duckdb-warehouse.js';
+import { databaseIn, DuckdbWarehouse } from '../warehouse/duckdb/duckdb-warehouse.js';
+import { dbtEngine, shippedEngine } from '../warehouse/duckdb/engines.js';
 import { connect, snowflakePlaceOf } from '../warehouse/snowflake/connect.js';
 import { SnowflakeWarehouse } from '../warehouse/snowflake/snowflake-warehouse.js';
 import type { Warehouse } from '../warehouse/warehouse.js';
+import { openDuckdb } from './duckdb-sandbox.js';
 import { Repository, type Revision } from './repository.js';
 import { openWithoutData } from './without-data.js';
 
@@ -49,7 +53,11 @@ export async function openWorkspace(job: Job): Promise<Workspace> {
   const [base, parts] = await Promise.all([repository.base(), open(job, repository, project)]);
   const { warehouse } = parts;
   const { datahub } = job.spec.pipeline;
-  const pipeline = withPrivateErrors(listingItsSchemas(parts.pipeline, warehouse), warehouse, job);
+  const fitted =
+    warehouse instanceof DuckdbWarehouse && !job.spec.without_data
+      ? withFileSources(parts.pipeline, warehouse, base)
+      : listingItsSchemas(parts.pipeline, warehouse);
+  const pipeline = withPrivateErrors(withLimits(fitted, warehouse, job.spec.failure), warehouse, job);
   return {
     job,
     repository,
@@ -71,19 +79,24 @@ export async function openWorkspace(job: Job): Promise<Workspace> {
 async function openDbt(job: Job, repository: Repository, project: string) {
   const folder = join(job.workDir, 'dbt');
   // First, so that Python loads while the warehouse is copied.
-  const worker = new DbtWorker(job, folder);
-  const profile = await readProfile(job.spec, repository);
+  const worker = await DbtWorker.open(job, folder);
+  const profile = await readProfile(job.spec, baseSource(repository));
   const { packages } = await readProject(project);
-  const { warehouse, adapter } = await sandboxFor(job, repository, profile);
+  const { warehouse, adapter } = await sandboxFor(job, repository, profile, worker);
   return {
     warehouse,
     pipeline: dbtPipeline({ job, repository, adapter, worker, profile, folder, packages }),
   };
 }
 
-async function sandboxFor(job: Job, repository: Repository, { warehouse: target, schema }: Profile) {
+async function sandboxFor(
+  job: Job,
+  repository: Repository,
+  { warehouse: target, schema }: Profile,
+  { dbt }: DbtWorker,
+) {
   if ('duckdb' in target) {
-    const warehouse = await copyWarehouse(job, repository, target.duckdb);
+    const warehouse = await openDuckdb(job, repository, target.duckdb, await dbtEngine(dbt, job.signal));
     return { warehouse, adapter: duckdbAdapter(warehouse) };
   }
   const { account, database } = target.snowflake;
@@ -105,16 +118,13 @@ async function openSqlFolder(job: Job, repository: Repository) {
   }
   const warehouse = place
     ? (await connect(job, place)).warehouse
-    : await copyWarehouse(job, repository, { main: databaseIn(given), attached: [], settings: [] });
+    : await openDuckdb(
+        job,
+        repository,
+        { main: databaseIn(given), attached: [], settings: [] },
+        await shippedEngine(given, job.signal),
+      );
   return { warehouse, pipeline: sqlFolderPipeline(path, repository, warehouse) };
-}
-
-function copyWarehouse(job: Job, repository: Repository, setup: DuckdbSetup) {
-  return DuckdbWarehouse.copy(
-    setup,
-    { folder: join(job.workDir, 'warehouse'), checkout: repository.tree },
-    job.signal,
-  );
 }
 
 /** Tells a Snowflake sandbox of every schema that the project names, also where nothing got to run. */

@@ -11,6 +11,7 @@ import { resolvePath } from './locations.js';
 import { readText } from './text-file.js';
 
 const PROFILES = 'profiles.yml';
+const CLOUD_ADVICE = ' A dbt Cloud project needs none: give --warehouse.';
 /** The backslash is there when a profile has been through JSON. */
 const ENV_VAR = /\benv_var\s*\(\s*(?:var\s*=\s*)?\\?['"]+([A-Za-z_]\w*)\\?['"]/g;
 const CREDENTIAL = /pass|private_key|token|secret|oauth/i;
@@ -36,6 +37,8 @@ export async function readDbtProject(checkout: Checkout, path: string) {
   return projectSchema.parse(readYaml(text).data);
 }
 
+export class NoProfile extends NoWarehouse {}
+
 export interface Profile {
   /** Absent when profiles.yml is committed in the project's folder. */
   dir?: string;
@@ -51,8 +54,8 @@ export async function findProfile(checkout: Checkout, path: string, given?: stri
   const isCommitted = (folder: string) => folder === projectDir && checkout.files.includes(inProject);
   const dir = folders.find((folder) => isCommitted(folder) || existsSync(join(folder, PROFILES)));
   if (!dir) {
-    throw new NoWarehouse(
-      `There is no ${PROFILES} in ${folders.join(' or ')}. Give its folder with --profiles-dir or DBT_PROFILES_DIR.`,
+    throw new NoProfile(
+      `There is no ${PROFILES} in ${folders.join(' or ')}. Give its folder with --profiles-dir or DBT_PROFILES_DIR.${CLOUD_ADVICE}`,
     );
   }
   const file = join(dir, PROFILES);
@@ -64,7 +67,9 @@ export async function findProfile(checkout: Checkout, path: string, given?: stri
   if (name && isValid && !Object.hasOwn(profiles, name)) {
     const advice =
       didYouMean(name, Object.keys(profiles)) || ' Add it, or give another folder with --profiles-dir.';
-    throw new UsageError(`${file} has no profile "${name}", which dbt_project.yml asks for.${advice}`);
+    const problem = `${file} has no profile "${name}", which dbt_project.yml asks for.${advice}`;
+    // The home folder's file may hold only the profiles of other projects.
+    throw chosen || dir === projectDir ? new UsageError(problem) : new NoProfile(problem + CLOUD_ADVICE);
   }
   return { dir: isCommitted(dir) ? undefined : dir, settings: name ? profiles[name] : profiles };
 }

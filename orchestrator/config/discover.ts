@@ -7,7 +7,7 @@ import type { PipelineSpec } from '../../lib/run-spec.js';
 import { isOnSnowflake } from '../../lib/snowflake/access.js';
 import { type Checkout, openCheckout } from './checkout.js';
 import { type Config, entryFor } from './config.js';
-import { findProfile, variablesOf } from './dbt-project.js';
+import { findProfile, NoProfile, variablesOf } from './dbt-project.js';
 import { isSameRepo, resolveWarehouse } from './locations.js';
 import { type Project, projectsOf } from './projects.js';
 import { accessOf } from './snowflake-schema.js';
@@ -70,9 +70,14 @@ export async function pipelineIn(
   };
   if (kind === 'sql') return { ...pipeline, variables: entry?.variables ?? [] };
 
-  const profile = await findProfile(checkout, path, flags.profilesDir ?? entry?.profiles_dir).catch(
-    (error: unknown) => (needsData || !(error instanceof UsageError) ? Promise.reject(error) : undefined),
-  );
+  const given = flags.profilesDir ?? entry?.profiles_dir;
+  const profile = await findProfile(checkout, path, given).catch((error: unknown) => {
+    // A dbt Cloud project has no profile, and needs none once its warehouse is known.
+    const isNeedless = needsData
+      ? warehouse && !given && error instanceof NoProfile
+      : error instanceof UsageError;
+    return isNeedless ? undefined : Promise.reject(error);
+  });
   return {
     ...pipeline,
     profiles_dir: profile?.dir,

@@ -11,6 +11,8 @@ export interface Deployment {
   env: NodeJS.ProcessEnv;
   /** The id behind an alias such as `opus`. */
   modelId(this: void, name: string): string;
+  /** Opens a pipeline's DuckDB files as a run would, and says with what. It throws if it cannot. */
+  openWarehouse(this: void, pipeline: PipelineSpec): Promise<string[]>;
   sendTest: boolean;
 }
 

@@ -1,6 +1,7 @@
 import { Outage } from '../../../lib/outage.js';
 import { type Login, sessionSettings } from '../../../lib/snowflake/session.js';
 import type { DuckdbWarehouse } from '../../warehouse/duckdb/duckdb-warehouse.js';
+import type { Ask } from '../../warehouse/duckdb/shared-tables.js';
 import type { SnowflakeWarehouse } from '../../warehouse/snowflake/snowflake-warehouse.js';
 
 /** dbt hides such a variable from models and logs. */
@@ -11,26 +12,30 @@ const LOST_CONNECTION = /^\s*(25000[1235]|25101[12]|290\d{3})\b.*/m;
 /** How dbt reaches a sandbox, and nothing else. */
 export interface Adapter {
   /** The generated profile's target. */
-  output: Record<string, unknown>;
+  output: { type: string } & Record<string, unknown>;
   secrets?: Record<string, string>;
   /** Runs before each invocation. */
   handOver(): Promise<void>;
   /** What dbt runs in place of one statement. `isFirst`: its connection is new. */
-  admit?: (sql: string, isFirst: boolean) => Promise<string[]>;
+  admit?: (sql: string, isFirst: boolean, ask: Ask) => Promise<string[]>;
   /** One of dbt's messages, as production would word it. It throws for an outage, which is no fault of a model. */
   tidy(message: string): string;
 }
 
 export function duckdbAdapter(warehouse: DuckdbWarehouse): Adapter {
+  const { gate } = warehouse;
   return {
     output: {
       type: 'duckdb',
       path: warehouse.fileOf('sandbox'),
       config_options: { autoinstall_known_extensions: false, allow_persistent_secrets: false },
       plugins: [{ module: 'midwatch.lockdown', config: warehouse.lockdown() }],
+      // Two transactions could not both replace the view that stands for a shared table.
+      ...(gate.shared.snapshots.length > 0 && { threads: 1 }),
     },
-    handOver: () => warehouse.close(),
-    tidy: String,
+    handOver: () => warehouse.handOver(),
+    admit: (sql, _isFirst, ask) => gate.admit(sql, ask),
+    tidy: (message) => gate.asInProduction(message),
   };
 }
 

@@ -5,10 +5,13 @@ import type { Status } from '../../../lib/proof.js';
 import type { Job } from '../../job.js';
 import type { Repository, Revision } from '../../workspace/repository.js';
 import type { Node } from '../graph.js';
+import { withSqlFrom } from '../partial.js';
 import { type Build, type Fault, fatalBuild, type Pipeline } from '../pipeline.js';
 import type { Adapter } from './adapters.js';
 import { graphOf } from './manifest.js';
+import { PACKAGE_LOCK } from './packages.js';
 import type { Profile } from './profile.js';
+import { modelsBehindUnitTests } from './unit-tests.js';
 import type { DbtWorker } from './worker.js';
 
 const runResultsSchema = z.object({
@@ -46,12 +49,23 @@ export function dbtPipeline(parts: Parts): Pipeline {
   ];
   return {
     kind: 'dbt',
-    build: (revision, { only, fullRefresh } = {}) =>
-      invoke(parts, revision, [
+    async build(revision, { only, fullRefresh } = {}) {
+      const flags = fullRefresh ? ['--full-refresh'] : [];
+      const build = await invoke(parts, revision, [
         'build',
         ...(only ? selecting(only) : recorded),
-        ...(fullRefresh ? ['--full-refresh'] : []),
-      ]),
+        ...flags,
+      ]);
+      const hidden = modelsBehindUnitTests(build);
+      if (hidden.length === 0) return build;
+      const { graph, results } = await invoke(parts, revision, ['run', ...selecting(hidden), ...flags]);
+      const hasRun = ({ id }: Node) => results.has(id);
+      return {
+        ...build,
+        graph: withSqlFrom(build.graph, graph, hasRun),
+        results: new Map([...build.results, ...results]),
+      };
+    },
     compile: (revision, only) =>
       invoke(parts, revision, [
         'compile',
@@ -70,7 +84,10 @@ async function invoke(parts: Parts, revision: Revision, command: string[]): Prom
   const target = join(folder, 'target');
   const artifacts = ['manifest.json', 'run_results.json'].map((name) => join(target, name));
   await Promise.all([
-    repository.checkOut(revision, [posix.join(path, packages)]),
+    repository.checkOut(
+      revision,
+      [packages, PACKAGE_LOCK].map((name) => posix.join(path, name)),
+    ),
     adapter.handOver(),
     writeProfile(parts),
     ...artifacts.map((file) => rm(file, { force: true })),
@@ -108,7 +125,7 @@ async function invoke(parts: Parts, revision: Revision, command: string[]): Prom
 
 /** Names the sandbox and nothing else: no secret, plugin or file system of the user's profile. */
 async function writeProfile({ adapter, folder, profile }: Parts): Promise<void> {
-  const output = { ...adapter.output, schema: profile.schema, threads: profile.threads };
+  const output = { schema: profile.schema, threads: profile.threads, ...profile.extras, ...adapter.output };
   const profiles = { [profile.name]: { target: profile.target, outputs: { [profile.target]: output } } };
   await mkdir(folder, { recursive: true });
   await writeFile(join(folder, 'profiles.yml'), JSON.stringify(profiles));
@@ -120,7 +137,7 @@ async function faultIn(parts: Parts, message: string, revision: Revision): Promi
   const files = [...(await parts.repository.files(revision)).keys()];
   // A YAML error names its file from the models' folder, not from the project's.
   const named = Array.from(
-    error.matchAll(/[^\s('"]+\.(?:sql|ya?ml|csv|py|md)\b/g),
+    error.matchAll(/[^\s('"]+\.(?:sql|ya?ml|csv|py|md)\b/gi),
     ([name]) =>
       files.find((file) => file === posix.join(path, name)) ??
       files.find((file) => file.endsWith(`/${name}`)),

@@ -85,7 +85,10 @@ const READS_PROJECT = /\{[{%][^}]*\bgraph\b|\binformation_schema\b/i;
 export function graphOf(json: unknown, path: string): Graph {
   const manifest = manifestSchema.parse(json);
   const { nodes, sources, exposures, unit_tests } = manifest;
-  const all = [sources, nodes, unit_tests, exposures].flatMap((group) => Object.values(group));
+  // A full parse leaves a disabled model's tests among the nodes, and a partial one does not.
+  const all = [sources, nodes, unit_tests, exposures]
+    .flatMap((group) => Object.values(group))
+    .filter(({ config }) => config.enabled !== false);
   const keys = declaredKeys(all);
   const isSnowflake = manifest.metadata.adapter_type === 'snowflake';
   const readable = isSnowflake ? portable : String;
@@ -105,7 +108,9 @@ export function graphOf(json: unknown, path: string): Graph {
         parents: entry.depends_on.nodes,
         file: isOwn ? posix.join(path, entry.original_file_path) : undefined,
         relation: isStored ? relationOf(entry, isSnowflake) : undefined,
+        location: kind === 'source' ? locationOf(entry) : undefined,
         materialization,
+        frame: materialization === 'external' ? JSON.stringify(settingsOf(entry)) : undefined,
         sql: (entry.language === 'sql' && readable(entry.compiled_code ?? '')) || undefined,
         template: entry.language === 'sql' ? entry.raw_code : undefined,
         macros: digestOf(macros),
@@ -132,6 +137,14 @@ function relationOf(entry: Entry, isSnowflake: boolean): Relation {
         schema: entry.schema ?? '',
         name: entry.identifier ?? entry.alias ?? entry.name,
       };
+}
+
+/** dbt-duckdb gives a source with an `external_location` the SQL that reads it for a name. */
+function locationOf({ relation_name, config, meta: own, source_meta }: Entry): string | undefined {
+  const isExternal = [config, meta.parse(config.meta), own, source_meta].some(
+    (place) => place.external_location,
+  );
+  return (isExternal && relation_name) || undefined;
 }
 
 function declaredKeys(all: Entry[]): Map<string, string[][]> {

@@ -7,6 +7,9 @@ import { handover, type Job } from '../../job.js';
 import { readProject, readYaml } from './project.js';
 import { DbtWorker } from './worker.js';
 
+/** dbt counts the installed packages against it, and some projects keep it out of git. */
+export const PACKAGE_LOCK = 'package-lock.yml';
+
 const wantsPackages = z.object({ packages: z.array(z.unknown()).min(1) });
 
 /** Copies the packages that a local checkout has installed, since the failed run used those. Else fetches them. */
@@ -28,12 +31,15 @@ export async function installPackages(job: Job, { mayCopy = true } = {}): Promis
   if (mayCopy && isAbsolute(repo) && (await readdir(installed).catch(() => [])).length > 0) {
     // A package's own tests often link back to it.
     const filter = (source: string) => !/\/(\.git|integration_tests)$/.test(source);
-    return cp(installed, join(project, packages), { recursive: true, dereference: true, filter });
+    await cp(installed, join(project, packages), { recursive: true, dereference: true, filter });
+    const lock = join(repo, path, PACKAGE_LOCK);
+    if (existsSync(lock)) await cp(lock, join(project, PACKAGE_LOCK), { dereference: true, force: false });
+    return;
   }
   if (!lists.some((list) => wantsPackages.safeParse(list).success)) return;
 
   await job.report({ type: 'progress', message: 'Installing dbt packages' });
-  const worker = new DbtWorker(job, join(job.workDir, 'dbt'));
+  const worker = await DbtWorker.open(job, join(job.workDir, 'dbt'));
   const { code, error } = await worker.invoke(project, ['deps']).finally(() => worker.close());
   if (code !== 0)
     throw new UsageError(`\`dbt deps\` failed: ${error ?? ''}\nCorrect that, or run it in the checkout.`);

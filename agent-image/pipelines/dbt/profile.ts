@@ -1,15 +1,16 @@
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { isAbsolute, join, resolve } from 'node:path';
+import { isAbsolute, join, posix, resolve } from 'node:path';
 import { z } from 'zod';
 import { NoWarehouse, UsageError } from '../../../lib/errors.js';
 import type { RunSpec } from '../../../lib/run-spec.js';
 import { didYouMean } from '../../../lib/text.js';
 import { literal, quoted } from '../../sql/names.js';
 import { type Database, databaseIn, type DuckdbSetup } from '../../warehouse/duckdb/duckdb-warehouse.js';
+import { isCarried, needsNetwork } from '../../warehouse/duckdb/settings.js';
 import { snowflakePlaceOf } from '../../warehouse/snowflake/connect.js';
 import { BASE_REF, type Repository } from '../../workspace/repository.js';
-import { parseYaml, readProject, readYaml } from './project.js';
+import { parseYaml, projectOf, readYaml } from './project.js';
 
 const profileSchema = z.object({
   target: z.string().default('default'),
@@ -23,6 +24,7 @@ const outputSchema = z.object({
   path: z.string().default(':memory:'),
   schema: z.string().default('main'),
   threads: z.unknown().optional(),
+  external_root: z.string().optional(),
   attach: z
     .array(z.object({ path: z.string(), alias: z.string().nullish(), type: z.string().nullish() }))
     .nullish(),
@@ -31,9 +33,8 @@ const outputSchema = z.object({
   config_options: settingsSchema,
 });
 
-/** Settings that change results or use of memory. The others may hold credentials or name places. */
-const CARRIED_SETTING =
-  /^(timezone|calendar|default_(collation|null_order|order)|integer_division|ieee_\w+|old_implicit_casting|order_by_\w+|scalar_subquery_\w+|preserve_\w+|lambda_syntax|max_expression_depth|memory_limit|max_memory|threads)$/i;
+/** What dbt Cloud gives a job unless told otherwise. */
+const CLOUD_THREADS = 4;
 const ENV_VAR =
   /\{\{-?\s*env_var\(\s*(['"])(\w+)\1\s*(?:,\s*(?:default\s*=\s*)?(['"]?)(.*?)\3\s*)?\)[\s|\w]*-?\}\}/g;
 
@@ -48,15 +49,27 @@ export interface Profile {
   target: string;
   schema: string;
   threads: number;
+  /** More of the target's keys, which name no secret. */
+  extras?: Record<string, string>;
   warehouse: { duckdb: DuckdbSetup } | { snowflake: SnowflakeTarget };
+}
+
+/** The base commit. `tree` is where it is checked out, and `read` takes a path from there. */
+export interface Source {
+  tree: string;
+  read: (path: string) => Promise<string | undefined>;
+}
+
+export function baseSource(repository: Repository): Source {
+  return { tree: repository.tree, read: (path) => repository.read(BASE_REF, path) };
 }
 
 /** What the sandbox takes from the user's profile. dbt itself never sees that file. */
 export async function readProfile(
-  { pipeline, failure, without_data }: RunSpec,
-  repository: Repository,
+  { pipeline, failure, without_data }: Pick<RunSpec, 'pipeline' | 'failure' | 'without_data'>,
+  { tree, read }: Source,
 ): Promise<Profile> {
-  const projectDir = join(repository.tree, pipeline.path);
+  const projectDir = join(tree, pipeline.path);
   const file = join(pipeline.profiles_dir ?? pipeline.path, 'profiles.yml');
   const refuse = (problem: string): never => {
     throw new UsageError(`${file}: ${problem}`);
@@ -74,24 +87,33 @@ export async function readProfile(
       : rendered;
   };
 
-  const yaml = pipeline.profiles_dir
-    ? await readYaml(file)
-    : parseYaml(await repository.read(BASE_REF, file));
+  const project = projectOf(await read(posix.join(pipeline.path, 'dbt_project.yml')));
+  const committed = pipeline.profiles_dir ? undefined : await read(file);
+  // As on dbt Cloud, where the connection is no part of the project.
+  if (!pipeline.profiles_dir && committed === undefined && pipeline.warehouse)
+    return profileOfWarehouse(pipeline, pipeline.warehouse, failure.target);
+  const yaml = pipeline.profiles_dir ? await readYaml(file) : parseYaml(committed);
   const profiles = z.record(z.string(), z.unknown()).safeParse(yaml).data;
-  if (!profiles) return refuse('is missing or is not YAML. Give its folder as "profiles_dir".');
+  if (!profiles) {
+    return refuse(
+      'is missing or is not YAML. Give its folder as "profiles_dir". A dbt Cloud project has none: give its "warehouse".',
+    );
+  }
   const [only = '', ...others] = Object.keys(profiles).filter((key) => key !== 'config');
-  const name = render('profile', (await readProject(projectDir)).profile ?? (others.length ? '' : only));
+  const name = render('profile', project.profile ?? (others.length ? '' : only));
   const profile = profileSchema.safeParse(profiles[name]).data;
   if (!profile) return refuse(`has no profile "${name}" with "outputs". Check "profile" in dbt_project.yml.`);
   const target = failure.target ?? pipeline.target ?? render('target', profile.target);
-  const output = outputSchema.safeParse(profile.outputs[target]).data;
+  // A scheduler may have its own name for the target. The file's default is no stand-in: that is often `dev`.
+  const chosen = Object.hasOwn(profile.outputs, target) ? target : (pipeline.target ?? target);
+  const output = outputSchema.safeParse(profile.outputs[chosen]).data;
   if (!output) {
     const advice = didYouMean(
-      target,
-      Object.keys(profile.outputs).filter((other) => other !== target),
+      chosen,
+      Object.keys(profile.outputs).filter((other) => other !== chosen),
     );
     return refuse(
-      `profile "${name}" has no valid target "${target}".${advice || ' Check it with `dbt debug`.'}`,
+      `profile "${name}" has no valid target "${chosen}".${advice || ` Check it with \`dbt debug\`, or set the pipeline's "target" to the one that stands for it.`}`,
     );
   }
   const type = render('type', output.type);
@@ -132,7 +154,7 @@ export async function readProfile(
     return { ...database, name: alias ? render('alias', alias) : database.name };
   });
   const settings = Object.entries({ ...output.config_options, ...output.settings })
-    .filter(([key]) => CARRIED_SETTING.test(key))
+    .filter(([key]) => isCarried(key))
     .map(([key, value]) => `set global ${key} = ${literal(render(key, String(value)))}`);
   const extensions = (output.extensions ?? []).map((entry) =>
     typeof entry === 'string' ? entry : entry.name,
@@ -140,7 +162,24 @@ export async function readProfile(
   const duckdb = {
     main: pipeline.warehouse ? databaseIn(pipeline.warehouse) : locate('path', render('path', output.path)),
     attached,
-    settings: [...extensions.map((extension) => `load ${quoted(extension)}`), ...settings],
+    settings: [
+      ...extensions.filter((each) => !needsNetwork(each)).map((each) => `load ${quoted(each)}`),
+      ...settings,
+    ],
   };
-  return { ...common, schema: render('schema', output.schema), warehouse: { duckdb } };
+  const extras = output.external_root
+    ? { external_root: render('external_root', output.external_root) }
+    : undefined;
+  return { ...common, extras, schema: render('schema', output.schema), warehouse: { duckdb } };
+}
+
+function profileOfWarehouse(pipeline: RunSpec['pipeline'], warehouse: string, recorded?: string): Profile {
+  const common = { name: 'default', target: recorded ?? pipeline.target ?? 'default', threads: 1 };
+  const place = snowflakePlaceOf(warehouse);
+  if (!place) {
+    const duckdb = { main: databaseIn(warehouse), attached: [], settings: [] };
+    return { ...common, schema: 'main', warehouse: { duckdb } };
+  }
+  const snowflake = { account: pipeline.snowflake?.account, database: place.database };
+  return { ...common, threads: CLOUD_THREADS, schema: place.schema, warehouse: { snowflake } };
 }

@@ -16,9 +16,13 @@ const projectSchema = z
   })
   .catch({});
 
-/** Reads what it can: a broken dbt_project.yml may be the very failure to repair. */
 export async function readProject(dir: string) {
-  const project = projectSchema.parse(await readYaml(join(dir, 'dbt_project.yml')));
+  return projectOf(await readFile(join(dir, 'dbt_project.yml'), 'utf8').catch(() => ''));
+}
+
+/** Reads what it can: a broken dbt_project.yml may be the very failure to repair. */
+export function projectOf(text: string | undefined) {
+  const project = projectSchema.parse(parseYaml(text));
   return {
     profile: project.profile,
     packages: project['packages-install-path'] ?? 'dbt_packages',

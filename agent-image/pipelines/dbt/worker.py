@@ -41,29 +41,68 @@ def install_lockdown():
     module.Plugin = Plugin
 
 
+GATE_IN, GATE_OUT, GATE_TURN = open(3, "rb", closefd=False), open(3, "wb", closefd=False), threading.Lock()
+
+
+def admitted(sql, error_type, is_first=False, rows_of=None):
+    """What the parent wants run in place of a statement. It may first ask for the rows of a query."""
+    message = {"sql": sql, "is_first": is_first}
+    with GATE_TURN:
+        while True:
+            GATE_OUT.write(json.dumps(message).encode() + b"\n")
+            GATE_OUT.flush()
+            answer = json.loads(GATE_IN.readline())
+            if "ask" not in answer:
+                break
+            try:
+                message = {"rows": rows_of(answer["ask"])}
+            except Exception as error:
+                message = {"error": str(error)}
+    if "error" in answer:
+        raise error_type(answer["error"])
+    return answer["statements"]
+
+
 @functools.cache
-def install_gate():
-    """Asks the parent what to run in place of each statement that dbt would send to Snowflake."""
+def gate_snowflake():
     from snowflake.connector.cursor import SnowflakeCursor
     from snowflake.connector.errors import ProgrammingError
 
-    requests, answers = open(3, "wb", closefd=False), open(3, "rb", closefd=False)
-    turn, known, execute = threading.Lock(), weakref.WeakSet(), SnowflakeCursor.execute
+    known, execute = weakref.WeakSet(), SnowflakeCursor.execute
+    error_type = functools.partial(ProgrammingError, send_telemetry=False)
 
     def gated(cursor, sql, *args, **options):
-        with turn:
-            requests.write(json.dumps({"sql": sql, "is_first": cursor.connection not in known}).encode() + b"\n")
-            requests.flush()
-            answer = json.loads(answers.readline())
-        if "error" in answer:
-            raise ProgrammingError(answer["error"], send_telemetry=False)
-        *first, statement = answer["statements"]
+        *first, statement = admitted(sql, error_type, cursor.connection not in known)
         for setting in first:
             execute(cursor, setting)
         known.add(cursor.connection)
         return execute(cursor, statement, *args, **options)
 
     SnowflakeCursor.execute = gated
+
+
+@functools.cache
+def gate_duckdb():
+    from dbt.adapters.duckdb.environments.local import DuckDBCursorWrapper
+    from dbt_common.exceptions import DbtRuntimeError
+
+    def prepared(wrapper, sql):
+        cursor = wrapper._cursor
+        if not isinstance(sql, str):
+            return sql
+        *first, statement = admitted(sql, DbtRuntimeError, rows_of=lambda query: cursor.execute(query).fetchall())
+        for script in first:
+            cursor.execute(script)
+        return statement
+
+    execute = DuckDBCursorWrapper.execute
+    DuckDBCursorWrapper.execute = lambda wrapper, sql, bindings=None: execute(wrapper, prepared(wrapper, sql), bindings)
+    # A Python model's `ref` and `source` come this way. Its own `sql` is left alone: DuckDB looks for data frames
+    # among the variables of whoever calls that.
+    DuckDBCursorWrapper.query = lambda wrapper, sql, **options: wrapper._cursor.query(prepared(wrapper, sql), **options)
+
+
+GATES = {"snowflake": gate_snowflake, "duckdb": gate_duckdb}
 
 
 def release_duckdb():
@@ -81,8 +120,8 @@ def invoke(request):
         os.dup2(log.fileno(), 1)
     os.environ.update(request["env"])
     os.chdir(request["cwd"])
-    if request["gated"]:
-        install_gate()
+    if "gate" in request:
+        GATES[request["gate"]]()
     result = dbtRunner().invoke(request["args"])
     release_duckdb()
     sys.stdout.flush()

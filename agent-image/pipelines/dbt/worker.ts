@@ -1,16 +1,17 @@
 import { spawn } from 'node:child_process';
-import { existsSync, readFileSync, realpathSync } from 'node:fs';
 import { mkdir, readFile } from 'node:fs/promises';
-import { delimiter, dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { Duplex } from 'node:stream';
 import { z } from 'zod';
-import { messageOf, UsageError } from '../../../lib/errors.js';
+import { DBT_ADVICE, type DbtInstallation, findDbt } from '../../../lib/dbt-installation.js';
+import { UsageError } from '../../../lib/errors.js';
 import { SYSTEM_VARIABLES } from '../../../lib/git.js';
 import { packageRoot } from '../../../lib/package-root.js';
 import { isReservedVariable, pickVariables } from '../../../lib/secrets.js';
 import type { Job } from '../../job.js';
 import type { Adapter } from './adapters.js';
+import { serveGate } from './gate-server.js';
 
 const answerSchema = z.object({ code: z.number(), error: z.string().optional() });
 
@@ -22,9 +23,6 @@ interface Invocation {
   output?: string;
 }
 
-const gateRequestSchema = z.object({ sql: z.string(), is_first: z.boolean() });
-
-const ADVICE = 'Install dbt-core with its adapter, or set MIDWATCH_DBT to your dbt program.';
 /** dbt reads its options from these, and they would lead out of the sandbox or change what is built. */
 const DBT_OPTION =
   /^DBT_(ENGINE_)?(PROFILE|PROJECT_DIR|TARGET|LOG_|STATE|DEFER|FAVOR|FULL_REFRESH|EMPTY|WRITE_JSON)/;
@@ -33,19 +31,27 @@ const DBT_OPTION =
 export class DbtWorker {
   private python;
   private adapter?: Adapter;
+  /** What ends the run, although dbt took it for one statement's error. */
+  private failure?: Error;
 
-  constructor(
+  private constructor(
     private readonly job: Job,
     private readonly folder: string,
+    readonly dbt: DbtInstallation,
   ) {
     this.python = this.start();
+  }
+
+  /** Python goes on loading dbt after this returns. */
+  static async open(job: Job, folder: string): Promise<DbtWorker> {
+    return new DbtWorker(job, folder, await findDbt());
   }
 
   private start() {
     const { job } = this;
     const variables = job.spec.pipeline.variables.filter((name) => !isReservedVariable(name));
     const script = join(packageRoot, 'agent-image/pipelines/dbt/worker.py');
-    const child = spawn(pythonOfDbt(), [script], {
+    const child = spawn(this.dbt.python, [script], {
       // The fourth carries each statement here for approval, and the answer back.
       stdio: ['pipe', 'pipe', 'pipe', 'pipe'],
       signal: job.signal,
@@ -69,23 +75,11 @@ export class DbtWorker {
     );
     const gate = child.stdio[3];
     if (gate instanceof Duplex) {
-      createInterface({ input: gate.on('error', remember) })
-        .on('error', remember)
-        .on('line', (line) => {
-          void this.answerTo(line).then((answer) => gate.write(`${JSON.stringify(answer)}\n`));
-        });
+      gate.on('error', remember);
+      const fail = (error: UsageError) => (this.failure = error);
+      serveGate(gate, () => this.adapter, fail).catch(remember);
     }
     return { requests: child.stdin, answers, ending };
-  }
-
-  private async answerTo(line: string): Promise<{ statements?: string[]; error?: string }> {
-    try {
-      const { sql, is_first } = gateRequestSchema.parse(JSON.parse(line));
-      const statements = await this.adapter?.admit?.(sql, is_first);
-      return statements ? { statements } : { error: 'This project does not run on Snowflake.' };
-    } catch (error) {
-      return { error: messageOf(error).replace(/^Database Error\n/, '') };
-    }
   }
 
   async invoke(cwd: string, args: string[], adapter?: Adapter): Promise<Invocation> {
@@ -94,14 +88,16 @@ export class DbtWorker {
     await mkdir(this.folder, { recursive: true });
     const quiet = ['--no-use-colors', '--log-level-file', 'none', '--log-path', this.folder];
     const { requests, answers, ending } = this.python;
+    const gate = adapter?.admit && adapter.output.type;
     requests.write(
-      `${JSON.stringify({ cwd, args: [...args, ...quiet], env: adapter?.secrets ?? {}, gated: Boolean(adapter?.admit), log })}\n`,
+      `${JSON.stringify({ cwd, args: [...args, ...quiet], env: adapter?.secrets ?? {}, gate, log })}\n`,
     );
     const answer = await answers.next();
     this.job.signal.throwIfAborted();
+    if (this.failure) throw this.failure;
     if (answer.done) {
       const { signal, stderr } = await ending;
-      if (!signal) throw new UsageError(`dbt did not start: ${stderr.trim()}\n${ADVICE}`);
+      if (!signal) throw new UsageError(`dbt did not start: ${stderr.trim()}\n${DBT_ADVICE}`);
       // One patch that exhausts the memory must not end the run.
       this.python = this.start();
       return { code: 2, error: `dbt was killed by ${signal}.` };
@@ -113,18 +109,4 @@ export class DbtWorker {
   close(): void {
     this.python.requests.end();
   }
-}
-
-/** The interpreter that the `dbt` program itself runs on. */
-function pythonOfDbt(): string {
-  const name = process.env.MIDWATCH_DBT || 'dbt';
-  const folders = (process.env.PATH ?? '').split(delimiter);
-  const program = (name.includes('/') ? [name] : folders.map((dir) => join(dir, name))).find(existsSync);
-  if (!program) throw new UsageError(`This is a dbt project, and "${name}" was not found. ${ADVICE}`);
-  const shebang = /^#!(\/\S*python[\d.]*)\s/.exec(readFileSync(program).subarray(0, 1000).toString())?.[1];
-  // A shim, or a path with a space in it, has no such first line. Its interpreter stands beside it.
-  const beside = ['python', 'python3'].map((python) => join(dirname(realpathSync(program)), python));
-  const python = [shebang ?? '', ...beside].find(existsSync);
-  if (!python) throw new UsageError(`${program} is not dbt Core's Python program. ${ADVICE}`);
-  return python;
 }

@@ -105,6 +105,7 @@ export function folderGraph({ path, steps, home, folded = String }: Folder): Gra
       relation,
       materialization: relation && materializationOf(relation),
       sql: script.query,
+      script: text,
       frame: frame + unrun || undefined,
       task,
       after: script.after,

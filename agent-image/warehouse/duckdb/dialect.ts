@@ -1,3 +1,5 @@
+import { isAtLeastVersion } from '../../../lib/versions.js';
+import { failureOf, orNull } from '../../sql/lenient.js';
 import { literal } from '../../sql/names.js';
 import type { Dialect } from '../dialect.js';
 
@@ -22,3 +24,13 @@ export const duckdbDialect: Dialect = {
   },
   formattedTime: (time, format, cased = String) => `${cased('strftime')}(${time}, ${format})`,
 };
+
+/** TRY came in 1.3, where it can still crash the database. */
+export function dialectOf(version: string): Dialect {
+  if (isAtLeastVersion(version, '1.4')) return duckdbDialect;
+  return {
+    ...duckdbDialect,
+    orNull: (expression, texts) => `(${orNull(expression, texts)})`,
+    fails: failureOf,
+  };
+}

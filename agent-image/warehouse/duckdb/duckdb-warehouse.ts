@@ -1,73 +1,84 @@
 import { existsSync } from 'node:fs';
-import { mkdir } from 'node:fs/promises';
-import { basename, join } from 'node:path';
-import { messageOf, UsageError } from '../../../lib/errors.js';
+import { join } from 'node:path';
 import { FullDisk, isFull } from '../../../lib/full-disk.js';
+import { inTurns } from '../../../lib/turns.js';
 import { literal, qualified, quoted, type Relation, sameName, sameRelation } from '../../sql/names.js';
 import type { BlindSpot, KeptSide, QueryLimits, QueryResult, Side, Table, Warehouse } from '../warehouse.js';
-import { KEPT_SIDES, unlessRefused } from '../warehouse.js';
-import { duckdbDialect } from './dialect.js';
-import { copyDatabase, copyLiveDatabase } from './files.js';
+import { KEPT_SIDES, refusalIn, SqlError, unlessRefused } from '../warehouse.js';
+import { DataFiles } from './data-files.js';
+import { dialectOf } from './dialect.js';
+import { type Connection, type Engine, rowsOf } from './engine.js';
+import { shippedEngine } from './engines.js';
+import type { Folders } from './file-locations.js';
+import { FILE_CATALOG, FileTables } from './file-tables.js';
+import { copyDatabase } from './files.js';
+import { Gate } from './gate.js';
 import { attach, type Catalog, mirror } from './mirror.js';
-import { Session } from './session.js';
+import { copyProduction, type Database, withCopy } from './production-copy.js';
+import { lockdownOf } from './settings.js';
+import { IS_SHARED, SharedTables } from './shared-tables.js';
 
-/** One of production's files. With none, the database starts empty. */
-export interface Database {
-  name: string;
-  file?: string;
-}
+export { type Database, databaseIn } from './production-copy.js';
 
 export interface DuckdbSetup {
   main: Database;
   attached: Database[];
   /** Statements that configure a connection as production does. One that fails is skipped. */
   settings: string[];
+  /** The size from which a file's tables are shared by the sides, and not copied for each. */
+  sharedFromBytes?: number;
 }
 
-interface Places {
-  /** Where the copies go. */
-  folder: string;
-  /** The one folder whose files SQL may read. */
-  checkout: string;
+/** `folder` is where the copies go. */
+type Places = { folder: string } & Pick<Folders, 'checkout'> & Partial<Folders>;
+
+interface Open {
+  connection: Connection;
+  seesCopies: boolean;
+  unmirrored: Set<Catalog[]>;
+  /** The file tables that have been tried. */
+  defined: Set<string>;
+  /** How many paths could be read when it opened. */
+  paths: number;
 }
 
-export function databaseIn(file: string): Database {
-  return { name: basename(file).split('.').find(Boolean) ?? file, file };
-}
-
-/** Production's files are copied once and never opened. */
+/** DuckDB never opens production's files, only copies. */
 export class DuckdbWarehouse implements Warehouse {
-  readonly dialect = duckdbDialect;
+  readonly dialect;
   readonly home;
+  readonly gate: Gate;
+  readonly fileTables = new FileTables();
+  /** What the person who is watching should know of this sandbox. */
+  readonly remarks: string[] = [];
   private readonly databases: Database[];
-  private open?: { session: Session; seesCopies: boolean; unmirrored: Set<Catalog[]> };
+  private locks: string[] = [];
+  private open?: Open;
   /** One connection runs one statement at a time. */
-  private queue: Promise<unknown> = Promise.resolve();
+  private readonly inTurn = inTurns();
 
   private constructor(
     private readonly setup: DuckdbSetup,
     private readonly places: Places,
-    private readonly signal: AbortSignal,
+    readonly engine: Engine,
   ) {
     this.databases = [setup.main, ...setup.attached];
     this.home = { database: setup.main.name, schema: 'main' };
+    this.dialect = dialectOf(engine.version);
+    const files = new DataFiles(engine, join(places.folder, 'files'), places);
+    this.gate = new Gate(engine.version, files, new SharedTables(this.home), this.home);
   }
 
-  static async copy(setup: DuckdbSetup, places: Places, signal: AbortSignal): Promise<DuckdbWarehouse> {
-    const warehouse = new DuckdbWarehouse(setup, places, signal);
-    await mkdir(join(places.folder, 'production'), { recursive: true });
-    for (const database of warehouse.databases) {
-      const copy = warehouse.fileOf('production', database);
-      if (database.file) await copyLiveDatabase(database.file, copy);
-      // Also replays the log, so that the copy can be attached read-only.
-      const session = await Session.open(copy, signal).catch((error: unknown) => {
-        if (error instanceof FullDisk) throw error;
-        const reason = messageOf(error).replaceAll(copy, database.file ?? copy);
-        throw new UsageError(`DuckDB cannot open ${database.file}: ${reason} Check the warehouse's path.`);
-      });
-      session.close();
+  /** It takes over the engine, and closes it. */
+  static async copy(setup: DuckdbSetup, places: Places, signal: AbortSignal, given?: Engine) {
+    const engine = given ?? (await shippedEngine(setup.main.file, signal));
+    const warehouse = new DuckdbWarehouse(setup, places, engine);
+    try {
+      for (const database of warehouse.databases) await warehouse.add(database);
+      await warehouse.reset();
+    } catch (error) {
+      engine.close();
+      throw error;
     }
-    await warehouse.reset();
     return warehouse;
   }
 
@@ -76,17 +87,19 @@ export class DuckdbWarehouse implements Warehouse {
     return join(this.places.folder, side, `${name.replaceAll('/', '_')}.duckdb`);
   }
 
-  /** What any connection to the sandbox runs first. After it, no file outside the checkout can be reached. */
+  /** What any connection to the sandbox runs first. After it, only the run's own files can be reached. */
   lockdown(): { optional: string[]; required: string[] } {
+    const { snapshots } = this.gate.shared;
     const attach = (database: Database) =>
       `attach ${literal(this.fileOf('sandbox', database))} as ${quoted(database.name)}`;
+    // A snapshot gets a table's rows, and not its indexes.
+    const noIndexes = ['set index_scan_percentage = 0', 'set index_scan_max_count = 0'];
     return {
-      optional: this.setup.settings,
+      optional: [...this.setup.settings, ...(snapshots.length > 0 ? noIndexes : [])],
       required: [
         ...this.setup.attached.map(attach),
-        `set allowed_directories = [${literal(this.places.checkout)}]`,
-        'set enable_external_access = false',
-        'set lock_configuration = true',
+        ...snapshots.map(({ attachment }) => attachment),
+        ...this.locks,
       ],
     };
   }
@@ -97,15 +110,23 @@ export class DuckdbWarehouse implements Warehouse {
 
   async tables(side: Side): Promise<Table[]> {
     const tables: Table[] = [];
-    for (const database of this.databases) {
-      const { rows } = await this.query(`
-        select schema_name, table_name, table_oid in (select view_oid from duckdb_views()), column_name, data_type
-        from duckdb_columns() where database_name = ${literal(this.storeOf(side, database.name))} and not internal
-        order by schema_name, table_name, column_index`);
-      for (const [schema = '', name = '', isView, column = '', type = ''] of rows.map((row) =>
-        row.map(String),
-      )) {
-        const relation = { database: database.name, schema, name };
+    const hasFileTables = this.fileTables.definitions().length > 0 && existsSync(this.fileOf(side));
+    for (const database of [
+      ...this.databases.map(({ name }) => name),
+      ...(hasFileTables ? [FILE_CATALOG] : []),
+    ]) {
+      const store = literal(this.storeOf(side, database));
+      const rows = await this.inTurn(async () =>
+        rowsOf(
+          await this.connection(true, store),
+          `select schema_name, table_name, table_oid in (select view_oid from duckdb_views() where not ${IS_SHARED}),
+            column_name, data_type
+          from duckdb_columns() where database_name = ${store} and not internal
+          order by schema_name, table_name, column_index`,
+        ),
+      );
+      for (const [schema = '', name = '', isView, column = '', type = ''] of rows) {
+        const relation = { database, schema, name };
         if (!sameRelation(tables.at(-1), relation)) {
           tables.push({ ...relation, isView: isView === 'true', columns: [] });
         }
@@ -116,17 +137,25 @@ export class DuckdbWarehouse implements Warehouse {
   }
 
   query(sql: string, limits?: QueryLimits): Promise<QueryResult> {
-    return this.inTurn(async () => (await this.session(true, sql)).query(sql, limits));
+    return this.attempt(async () => {
+      const admitted = await this.gate.admitQuery(sql);
+      return (await this.connection(true, sql)).query(admitted, limits);
+    });
   }
 
   run(script: string, { seesCopies = false } = {}): Promise<void> {
-    return this.inTurn(async () => {
-      const session = await this.session(seesCopies, script);
-      await session.run(script).catch(async (error: unknown) => {
-        // The script may have died inside a transaction of its own.
-        await unlessRefused(session.run('rollback'));
-        throw error;
+    return this.attempt(async () => {
+      const statements = await this.gate.admit(script, async (sql) => {
+        return rowsOf(await this.connection(seesCopies, ''), sql);
       });
+      const connection = await this.connection(seesCopies, script);
+      try {
+        for (const statement of statements) await connection.run(statement);
+      } catch (error) {
+        // The script may have died inside a transaction of its own.
+        await unlessRefused(connection.run('rollback'));
+        throw error;
+      }
     });
   }
 
@@ -139,12 +168,36 @@ export class DuckdbWarehouse implements Warehouse {
   }
 
   blindSpots(): BlindSpot[] {
-    return [];
+    return this.gate.blindSpots();
+  }
+
+  limitIn(error: string): string | undefined {
+    return this.gate.limitIn(error);
   }
 
   /** Another program can then write to the sandbox. The next query opens it again. */
-  close(): Promise<void> {
+  handOver(): Promise<void> {
     return this.inTurn(() => this.disconnect());
+  }
+
+  close(): Promise<void> {
+    return this.handOver().finally(() => this.engine.close());
+  }
+
+  private async add(database: Database): Promise<void> {
+    const { engine, gate, setup, places } = this;
+    const copy = this.fileOf('production', database);
+    const remark = await copyProduction(engine, database, copy, gate.shared, setup.sharedFromBytes);
+    if (remark) this.remarks.push(remark);
+    await withCopy(engine, database, copy, async (connection) => {
+      await connection.run('set autoload_known_extensions = false');
+      for (const { attachment } of gate.shared.snapshots) await connection.run(attachment);
+      for (const setting of setup.settings) {
+        if (await refusalIn(connection.run(setting))) gate.skipped.add(setting);
+      }
+      this.locks = await lockdownOf(connection, engine.version, [places.checkout, gate.files.folder]);
+      await gate.learnViews(connection);
+    });
   }
 
   private copy(from: Side, to: Side): Promise<void> {
@@ -152,46 +205,71 @@ export class DuckdbWarehouse implements Warehouse {
       await this.disconnect();
       for (const database of this.databases)
         await copyDatabase(this.fileOf(from, database), this.fileOf(to, database));
+      this.gate.files.written.copySide(from, to);
     });
+  }
+
+  private attempt<T>(work: () => Promise<T>): Promise<T> {
+    return this.inTurn(() =>
+      work().catch(async (error: unknown) => {
+        if (!(error instanceof SqlError)) throw error;
+        // DuckDB would refuse every later statement too.
+        if (/^(INTERNAL|FATAL) Error/.test(error.message)) await this.disconnect();
+        throw new SqlError(this.gate.asInProduction(error.message));
+      }),
+    );
   }
 
   /** dbt has the sandbox between two connections. When it fills the disk, it may not even manage to say so. */
   private async disconnect(): Promise<void> {
-    this.open?.session.close();
+    await this.open?.connection.close();
     this.open = undefined;
     if (await isFull(this.places.folder)) throw new FullDisk(this.places.folder);
   }
 
-  private inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.queue.then(work);
-    this.queue = result.catch(() => {});
-    return result;
-  }
-
   /** A model never sees the copies: one that read them would pass here and fail in production. */
-  private async session(seesCopies: boolean, sql: string): Promise<Session> {
-    if (this.open?.seesCopies !== seesCopies) {
-      await this.disconnect();
-      const session = await Session.open(this.fileOf('sandbox'), this.signal);
-      const unmirrored = new Set(
-        (seesCopies ? (['production', ...KEPT_SIDES] as const) : []).map((side) => this.catalogsOf(side)),
-      );
-      this.open = { session, seesCopies, unmirrored };
-      const { optional, required } = this.lockdown();
-      for (const setting of optional) await unlessRefused(session.run(setting));
-      for (const catalog of [...unmirrored].flat()) await attach(session, catalog);
-      // That optimizer lifts an expression out of the TRY that guards it.
-      if (seesCopies) await session.run("set disabled_optimizers = 'common_subexpressions'");
-      await session.run(required.join(';'));
-    }
-    const { session, unmirrored } = this.open;
+  private async connection(seesCopies: boolean, sql: string): Promise<Connection> {
+    // A copy's view of a file could not be mirrored before the file was there.
+    const isStale = seesCopies && this.open?.paths !== this.gate.files.size;
+    const open =
+      this.open?.seesCopies === seesCopies && !isStale ? this.open : await this.connect(seesCopies);
+    const { connection, unmirrored, defined } = open;
     const text = sql.toLowerCase().replaceAll('"', '');
     for (const catalogs of unmirrored) {
       if (!catalogs.some(({ alias }) => text.includes(`${alias.toLowerCase()}.`))) continue;
       unmirrored.delete(catalogs);
-      await mirror(session, catalogs);
+      await mirror(connection, catalogs);
     }
-    return session;
+    for (const { name, sql: definition } of text.includes(FILE_CATALOG)
+      ? this.fileTables.definitions()
+      : []) {
+      if (defined.has(name) || !this.gate.files.isReady(definition)) continue;
+      defined.add(name);
+      await unlessRefused(connection.run(await this.gate.files.admit(definition)));
+    }
+    return connection;
+  }
+
+  private async connect(seesCopies: boolean): Promise<Open> {
+    await this.disconnect();
+    const connection = await this.engine.open(this.fileOf('sandbox'));
+    const sides = seesCopies ? (['production', ...KEPT_SIDES] as const) : [];
+    const unmirrored = new Set(sides.map((side) => this.catalogsOf(side)));
+    this.open = { connection, seesCopies, unmirrored, defined: new Set(), paths: this.gate.files.size };
+    const { optional, required } = this.lockdown();
+    try {
+      for (const setting of optional) await unlessRefused(connection.run(setting));
+      for (const catalog of [...unmirrored].flat()) await attach(connection, catalog);
+      await connection.run(`attach ':memory:' as ${FILE_CATALOG}`);
+      // That optimizer lifts an expression out of the TRY that guards it.
+      if (seesCopies) await connection.run("set disabled_optimizers = 'common_subexpressions'");
+      await connection.run(required.join(';'));
+    } catch (error) {
+      // It is not locked.
+      await this.disconnect();
+      throw error;
+    }
+    return this.open;
   }
 
   private catalogsOf(side: Side): Catalog[] {
@@ -206,12 +284,13 @@ export class DuckdbWarehouse implements Warehouse {
   }
 
   private catalogOf(side: Side, database: string): string {
-    if (side === 'sandbox') return database;
+    if (side === 'sandbox' || database === FILE_CATALOG) return database;
     const name = sameName(database, this.setup.main.name) ? side : `${side}_${database}`;
     return this.databases.some((other) => sameName(other.name, name)) ? `${name}_copy` : name;
   }
 
   private storeOf(side: Side, database: string): string {
-    return side === 'sandbox' ? database : `${this.catalogOf(side, database)}__file`;
+    const catalog = this.catalogOf(side, database);
+    return catalog === database ? database : `${catalog}__file`;
   }
 }

@@ -1,5 +1,5 @@
 import { constants, existsSync } from 'node:fs';
-import { copyFile, mkdir, rm, stat } from 'node:fs/promises';
+import { copyFile, mkdir, realpath, rm, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { UsageError } from '../../../lib/errors.js';
@@ -19,21 +19,29 @@ export async function copyDatabase(from: string, to: string): Promise<void> {
   }
 }
 
-/** Takes no lock, since even a reader's would fail production's next load. It retries if the file changed. */
 export async function copyLiveDatabase(from: string, to: string): Promise<void> {
+  await whileUnchanged(from, (file) => copyDatabase(file, to));
+}
+
+/**
+ * Reads a database that may have a writer, and starts again if it changed. It takes no lock, since even a reader's
+ * would fail production's next load. `read` gets the file's real path: the log lies beside that, not beside a link.
+ */
+export async function whileUnchanged<T>(path: string, read: (file: string) => Promise<T>): Promise<T> {
   for (let attempt = 1; attempt <= ATTEMPTS; attempt++) {
-    const before = await versionOf(from);
-    const failure = await copyDatabase(from, to).catch((error: unknown) => ({ error }));
-    const after = await versionOf(from);
+    const file = await realpath(path);
+    const before = await versionOf(file);
+    const [outcome] = await Promise.allSettled([read(file)]);
+    const after = await versionOf(file);
     // A log that only grew was copied up to some point, and DuckDB replays the commits that are whole.
     if (after.id === before.id && after.logBytes >= before.logBytes) {
-      if (failure) throw failure.error;
-      return;
+      if (outcome.status === 'rejected') throw outcome.reason;
+      return outcome.value;
     }
     await sleep(attempt * 200);
   }
   throw new UsageError(
-    `${from} keeps changing while it is copied. Wait for its writer to finish, or give --warehouse a snapshot of it.`,
+    `${path} keeps changing while it is copied. Wait for its writer to finish, or give --warehouse a snapshot of it.`,
   );
 }
 

@@ -1,7 +1,7 @@
 import { literal, quoted, sameName, tablesRead } from '../../sql/names.js';
 import { splice } from '../../sql/tokens.js';
 import { unlessRefused } from '../warehouse.js';
-import type { Session } from './session.js';
+import type { Connection } from './engine.js';
 
 export interface Catalog {
   /** The name that the file's own views use for it. */
@@ -14,7 +14,7 @@ export interface Catalog {
 }
 
 /** It must come before the lockdown. `mirror` can wait until the copy is needed. */
-export async function attach(session: Session, { file, store, alias }: Catalog): Promise<void> {
+export async function attach(session: Connection, { file, store, alias }: Catalog): Promise<void> {
   await session.run(
     `attach ${literal(file)} as ${quoted(store)} (read_only); attach ':memory:' as ${quoted(alias)}`,
   );
@@ -24,7 +24,7 @@ export async function attach(session: Session, { file, store, alias }: Catalog):
  * Shows copies of the warehouse beside the sandbox. A view in a copy names its database, and would read the
  * sandbox's tables. So each copy is seen through a catalog of views in which that name is replaced.
  */
-export async function mirror(session: Session, catalogs: Catalog[]): Promise<void> {
+export async function mirror(session: Connection, catalogs: Catalog[]): Promise<void> {
   let views: string[] = [];
   for (const { store, alias } of catalogs) {
     const inStore = `where database_name = ${literal(store)} and not internal`;

@@ -1,31 +1,46 @@
 import { dirname } from 'node:path';
-import { type DuckDBConnection, DuckDBInstance, StatementType } from '@duckdb/node-api';
+import type * as DuckDB from '@duckdb/node-api';
 import { messageOf } from '../../../lib/errors.js';
 import { FullDisk, saysDiskIsFull } from '../../../lib/full-disk.js';
 import { redact } from '../../../lib/secrets.js';
 import { type QueryLimits, type QueryResult, SqlError } from '../warehouse.js';
+import type { Connection } from './engine.js';
 
-const DEFAULT_ROWS = 100_000;
+export const DEFAULT_ROWS = 100_000;
 /** An interrupt that arrives between two steps of a query is lost, so it is repeated. */
 const INTERRUPT_EVERY_MS = 50;
 
-/** One open DuckDB file. Its statements stop when the signal fires. */
-export class Session {
+export function loadApi(name: string): Promise<typeof DuckDB> {
+  return import(name);
+}
+
+/** What to throw when DuckDB turns down a statement on this file. */
+export function refusalOf(error: unknown, file: string): Error {
+  // As a SqlError it would count against the pipeline, or against the patch.
+  if (saysDiskIsFull(error)) return new FullDisk(dirname(file));
+  // Here, before anything shortens or escapes it, a secret can still be recognised.
+  return new SqlError(redact(messageOf(error)).replace(/^Failed to extract statements: /, ''));
+}
+
+/** One DuckDB file, open in this process. Its statements stop when the signal fires. */
+export class Session implements Connection {
   private constructor(
+    private readonly api: typeof DuckDB,
     private readonly file: string,
-    private readonly instance: DuckDBInstance,
-    private readonly connection: DuckDBConnection,
+    private readonly instance: DuckDB.DuckDBInstance,
+    private readonly connection: DuckDB.DuckDBConnection,
     private readonly signal: AbortSignal,
   ) {}
 
-  static async open(file: string, signal: AbortSignal): Promise<Session> {
-    const instance = await DuckDBInstance.create(file, {
+  static async open(file: string, signal: AbortSignal, packageName = '@duckdb/node-api'): Promise<Session> {
+    const api = await loadApi(packageName);
+    const instance = await api.DuckDBInstance.create(file, {
       autoinstall_known_extensions: 'false',
       allow_persistent_secrets: 'false',
     }).catch((error: unknown) => {
-      throw saysDiskIsFull(error) ? new FullDisk(dirname(file)) : error;
+      throw refusalOf(error, file);
     });
-    return new Session(file, instance, await instance.connect(), signal);
+    return new Session(api, file, instance, await instance.connect(), signal);
   }
 
   async run(script: string): Promise<void> {
@@ -40,7 +55,8 @@ export class Session {
         const statements = await this.connection.extractStatements(sql);
         const statement = statements.count === 1 ? await statements.prepare(0) : undefined;
         try {
-          if (statement?.statementType !== StatementType.SELECT) throw new Error('Give exactly one SELECT.');
+          if (statement?.statementType !== this.api.StatementType.SELECT)
+            throw new Error('Give exactly one SELECT.');
           const reader = await statement.streamAndReadUntil(rows + 1);
           const values = reader.getRows();
           // A result that is not read to its end keeps the file locked after `close`.
@@ -81,10 +97,7 @@ export class Session {
     } catch (error) {
       this.signal.throwIfAborted();
       if (Date.now() > deadline) throw new SqlError(`The query ran for over ${seconds} seconds.`);
-      // As a SqlError it would count against the pipeline, or against the patch.
-      if (saysDiskIsFull(error)) throw new FullDisk(dirname(this.file));
-      // Here, before anything shortens or escapes it, a secret can still be recognised.
-      throw new SqlError(redact(messageOf(error)).replace(/^Failed to extract statements: /, ''));
+      throw refusalOf(error, this.file);
     } finally {
       clearInterval(watch);
     }

@@ -2,10 +2,12 @@ import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { DBT_ADVICE, findDbt } from '../../../lib/dbt-installation.js';
 import { messageOf } from '../../../lib/errors.js';
 import { SYSTEM_VARIABLES } from '../../../lib/git.js';
 import type { PipelineSpec } from '../../../lib/run-spec.js';
 import { pickVariables } from '../../../lib/secrets.js';
+import { isAtLeastVersion } from '../../../lib/versions.js';
 import { isRemote } from '../../config/locations.js';
 import { fail, ok, skip, warn, type Deployment, type Findings } from '../check.js';
 
@@ -14,19 +16,20 @@ const START_TIMEOUT_MS = 120_000;
 export async function* checkDbt({ pipelines, env }: Deployment): Findings {
   const isNeeded = pipelines.some(isDbt);
   if (!isNeeded && !pipelines.some(({ repo }) => isRemote(repo))) return yield skip('No pipeline uses dbt.');
-  const program = env.MIDWATCH_DBT || 'dbt';
   try {
-    // Not --version, which asks PyPI for the latest release.
-    await promisify(execFile)(program, ['--help'], {
+    const dbt = await findDbt(env);
+    const { core = '', duckdb } = dbt;
+    await promisify(execFile)(dbt.program, ['--help'], {
       env: { ...pickVariables(SYSTEM_VARIABLES, env), DO_NOT_TRACK: '1' },
       timeout: START_TIMEOUT_MS,
+    }).catch((error: unknown) => {
+      throw new Error(`${dbt.program} does not start: ${messageOf(error)}`);
     });
-    yield ok(`${program} starts.`);
+    const found = `${dbt.program} starts: dbt Core ${core || 'of an unknown version'}${duckdb ? `, with DuckDB ${duckdb}` : ''}.`;
+    const isSupported = isAtLeastVersion(core, '1.8') && !isAtLeastVersion(core, '1.13');
+    yield isSupported ? ok(found) : warn(`${found} midwatch is not tested against that dbt.`, DBT_ADVICE);
   } catch (error) {
-    yield (isNeeded ? fail : warn)(
-      `${program} does not start: ${messageOf(error)}`,
-      'For a dbt project, install dbt-core with its adapter, or set MIDWATCH_DBT to your dbt program.',
-    );
+    yield (isNeeded ? fail : warn)(messageOf(error).replace(DBT_ADVICE, '').trim(), DBT_ADVICE);
   }
 }
 

@@ -1,25 +1,30 @@
-import { open } from 'node:fs/promises';
-import { isOnSnowflake } from '../../../lib/snowflake/access.js';
+import { messageOf } from '../../../lib/errors.js';
+import type { PipelineSpec } from '../../../lib/run-spec.js';
 import { count } from '../../../lib/text.js';
-import { distinct, fail, failure, ok, skip, type Deployment, type Findings } from '../check.js';
+import { isRemote } from '../../config/locations.js';
+import { distinct, fail, type Finding, ok, skip, warn, type Deployment, type Findings } from '../check.js';
 
-const NEXT_STEP = `Point the pipeline's "warehouse" at production's DuckDB file, and let this user read it.`;
+const NEXT_STEP = `Point the pipeline's "warehouse", or its dbt profile, at production's DuckDB file, and let this user read it.`;
 
-export async function* checkWarehouse({ pipelines }: Deployment): Findings {
-  for (const file of distinct(pipelines.map(({ warehouse }) => warehouse))) {
-    if (isOnSnowflake(file)) continue;
-    yield await readHeader(file).catch(failure(`Cannot read ${file}`, NEXT_STEP));
+export async function* checkWarehouse({ pipelines, openWarehouse }: Deployment): Findings {
+  // Hundreds of pipelines may share one.
+  const placeOf = ({ repo, path, warehouse, profiles_dir, target }: PipelineSpec) =>
+    JSON.stringify([warehouse ?? [repo, path], profiles_dir, target]);
+  for (const pipeline of new Map(pipelines.map((each) => [placeOf(each), each])).values()) {
+    yield* await openWarehouse(pipeline).then(findingsOf, (error: unknown) => [
+      fail(`${pipeline.id}: ${messageOf(error)}`, NEXT_STEP),
+    ]);
   }
-  const others = distinct(pipelines.map(({ id, warehouse }) => (warehouse ? undefined : id)));
-  if (others.length > 0)
-    yield skip(`${count(others.length, 'pipeline')} with no "warehouse": a run finds it in the dbt profile.`);
+  const unknown = distinct(
+    pipelines.map(({ id, repo, warehouse }) => (isRemote(repo) && !warehouse ? id : undefined)),
+  );
+  if (unknown.length > 0)
+    yield skip(
+      `${count(unknown.length, 'remote pipeline')} with no "warehouse": a run finds it in the dbt profile.`,
+    );
 }
 
-/** Opening it with DuckDB would take a lock, which could fail production's next load. */
-async function readHeader(file: string) {
-  const handle = await open(file);
-  const { buffer } = await handle.read(Buffer.alloc(4), 0, 4, 8).finally(() => handle.close());
-  return buffer.toString() === 'DUCK'
-    ? ok(`Can read ${file}.`)
-    : fail(`${file} is not a DuckDB file.`, NEXT_STEP);
+function findingsOf([opened, ...remarks]: string[]): Finding[] {
+  const advice = 'Nothing, if the disk has room for six copies.';
+  return opened ? [ok(opened), ...remarks.map((remark) => warn(`${remark}.`, advice))] : [];
 }

@@ -48,7 +48,7 @@ it('finds a table in any letter case, also one that was listed after a search', 
 it('lets go of the sandbox after a result that was cut short', async () => {
   const warehouse = await warehouseWith('create table t as from range(5000)');
   expect((await warehouse.query('from t', { rows: 50 })).isCut).toBe(true);
-  await warehouse.close();
+  await warehouse.handOver();
   const open = `await (await import('@duckdb/node-api')).DuckDBInstance.create(process.argv[1])`;
   const other = spawnSync(process.execPath, ['--input-type=module', '-e', open, warehouse.fileOf('sandbox')]);
   expect([other.status, String(other.stderr)]).toEqual([0, '']);

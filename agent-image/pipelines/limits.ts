@@ -1,0 +1,79 @@
+// Tells a failure that is the sandbox's own from one that production has too. The first is never a cause or a verdict.
+import type { Failure } from '../../lib/run-spec.js';
+import { gistOf, isAccessDenied, isOutOfMemory } from '../warehouse/errors.js';
+import type { Warehouse } from '../warehouse/warehouse.js';
+import { type Build, type Fault, nameOfFault, type Pipeline } from './pipeline.js';
+
+/** What dbt says when it lacks something that production gives it, and what that means here. */
+const DBT_LIMITS: [RegExp, (found: string) => string][] = [
+  [
+    /Env var required but not provided: '(\w+)'/,
+    (name) =>
+      `dbt was not given ${name}. Set it, and list it in the pipeline's "variables" if it has that list.`,
+  ],
+  [
+    /Plugin '?([\w.-]+)'? not found/,
+    (name) => `the sandbox loads no plugin of the profile, such as ${name}.`,
+  ],
+  [/No module named '([\w.]+)'/, (name) => `the Python that runs dbt here has no module ${name}.`],
+  [
+    /(?:FileNotFoundError|PermissionError): (.*)/,
+    (said) => `Python sees only the files in git here (${said}).`,
+  ],
+  [/Could not find adapter type (\w+)/, (type) => `dbt-${type} is not installed beside dbt. Install it.`],
+  [
+    /(dbt (?:expects|found) \d+ package\(s\))/,
+    () => "dbt's packages are not all installed. Run `dbt deps` in the checkout.",
+  ],
+  [
+    /Installed version of dbt: =?(\S+)/,
+    (version) => `the project does not accept dbt ${version}. Set MIDWATCH_DBT to production's dbt.`,
+  ],
+  [
+    /^dbt was killed by (\w+)/,
+    (signal) => `dbt was killed by ${signal}, as when the machine runs out of memory.`,
+  ],
+];
+
+export function withLimits(pipeline: Pipeline, warehouse: Warehouse, production: Failure): Pipeline {
+  const limitIn = (error: string) =>
+    isLike(error, production.error) ? undefined : reasonFor(error, warehouse);
+  function marked(build: Build): Build {
+    for (const result of build.results.values())
+      if (result.status === 'fail') result.limit = limitIn(result.message);
+    if (build.fatal) build.fatal.limit = limitIn(build.fatal.error);
+    return build;
+  }
+  return {
+    ...pipeline,
+    build: (...args) => pipeline.build(...args).then(marked),
+    compile: (...args) => pipeline.compile(...args).then(marked),
+    parse: (...args) => pipeline.parse(...args).then(marked),
+  };
+}
+
+export function describeLimit(fault: Fault): string {
+  return `midwatch could not run ${nameOfFault(fault)}: ${fault.limit}`;
+}
+
+/** Then the sandbox has reproduced production's failure. */
+function isLike(error: string, production = ''): boolean {
+  return production.includes(gistOf(error)) || (isOutOfMemory(error) && isOutOfMemory(production));
+}
+
+function reasonFor(error: string, warehouse: Warehouse): string | undefined {
+  const own = warehouse.limitIn?.(error);
+  if (own) return own;
+  for (const [pattern, reasonOf] of DBT_LIMITS) {
+    const found = pattern.exec(error)?.[1];
+    if (found) return reasonOf(found);
+  }
+  if (isOutOfMemory(error)) return 'the sandbox ran out of memory.';
+  if (!isAccessDenied(error)) return undefined;
+  const said = (error.split('\n').find(isAccessDenied) ?? '').trim();
+  // midwatch's own refusals are whole sentences.
+  return (
+    /Permission Error: ((?!Cannot |Scanning |File system ).*\.)$/.exec(said)?.[1] ??
+    `the sandbox has no such access (${gistOf(error)}).`
+  );
+}

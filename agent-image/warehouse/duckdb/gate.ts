@@ -1,0 +1,98 @@
+import { fileReadsIn } from '../../sql/file-uses.js';
+import type { Relation } from '../../sql/names.js';
+import { codeTokens, is, type Token } from '../../sql/tokens.js';
+import { gistOf } from '../errors.js';
+import { type BlindSpot, SandboxLimit, unlessRefused } from '../warehouse.js';
+import type { DataFiles } from './data-files.js';
+import { Definitions } from './definitions.js';
+import type { Connection } from './engine.js';
+import { withoutNeedlessSettings } from './settings.js';
+import { type Ask, REPLACEMENT, type SharedTables, SNAPSHOT } from './shared-tables.js';
+import { MISSING_BLOCK } from './snapshot.js';
+
+const READS_CATALOG = /\b(duckdb_(tables|views|columns)|sqlite_(master|schema)|pg_(class|tables|views))\b/i;
+
+/**
+ * Sees each statement before the sandbox runs it, and supplies what it needs: rows and files. It also leaves out
+ * settings that do not matter. It is not what keeps the sandbox closed. DuckDB's own lock does that.
+ */
+export class Gate {
+  /** The profile's settings and extensions that DuckDB refused. */
+  readonly skipped = new Set<string>();
+  private readonly definitions = new Definitions();
+  private readonly unseen = new Set<string>();
+
+  constructor(
+    private readonly version: string,
+    readonly files: DataFiles,
+    readonly shared: SharedTables,
+    private readonly home: Omit<Relation, 'name'>,
+  ) {}
+
+  /** The connection is to a copy of production, and is not locked. Its views are led to the sandbox's files. */
+  async learnViews(connection: Connection): Promise<void> {
+    for (const view of await this.definitions.add(connection)) {
+      this.files.allow(view);
+      await this.files.redefine(view, (sql) =>
+        unlessRefused(connection.run(sql.replace(/^CREATE VIEW/, 'CREATE OR REPLACE VIEW'))),
+      );
+    }
+  }
+
+  /** What to run in place of a script. The last is the script itself. */
+  async admit(script: string, ask: Ask): Promise<string[]> {
+    if (script.toLowerCase().includes(SNAPSHOT))
+      throw new SandboxLimit(`the name ${SNAPSHOT} is midwatch's own.`);
+    if (this.shared.snapshots.length > 0 && READS_CATALOG.test(script))
+      this.unseen.add(
+        "What DuckDB's own catalog says of tables that the sandbox has not written, which are views here",
+      );
+    return this.shared.admit(withoutNeedlessSettings(await this.admitQuery(script), this.version), ask);
+  }
+
+  async admitQuery(sql: string): Promise<string> {
+    for (const definition of this.definitions.behind(sql)) {
+      await this.files.prepare(definition);
+      await this.shared.fill(definition);
+    }
+    await this.shared.fill(sql);
+    const admitted = await this.files.admit(sql);
+    if (admitted !== sql && readsFilenameUnasked(sql))
+      this.unseen.add(
+        'The column `filename`, which holds the path of a copy here unless the read has filename = true',
+      );
+    return admitted;
+  }
+
+  blindSpots(): BlindSpot[] {
+    return Array.from(this.unseen, (what) => ({ relation: { ...this.home, name: '' }, what }));
+  }
+
+  asInProduction(message: string): string {
+    return this.files.asInProduction(message).replaceAll(REPLACEMENT, '');
+  }
+
+  /** What the sandbox could not do, if that is why a statement failed. */
+  limitIn(error: string): string | undefined {
+    const missing = /No files found that match the pattern "(.*)"/.exec(error)?.[1];
+    if (missing !== undefined && !this.files.hasSearched(missing))
+      return `the sandbox has only the files whose paths are written out in SQL, and ${missing} is computed.`;
+    const setting = /Cannot change configuration option "(\w+)"/.exec(error)?.[1];
+    if (setting)
+      return `the sandbox's settings are locked, so SQL cannot set ${setting} on DuckDB ${this.version}. A dbt profile's "settings" can hold those that affect results.`;
+    if (this.shared.snapshots.length > 0 && MISSING_BLOCK.test(error))
+      return 'it reads a table in a way that midwatch did not see, so its rows were not copied.';
+    if (/but it exists in the \w+ extension|Extension ".*" not found|Missing Extension Error/.test(error))
+      return `the sandbox loads only extensions that are installed and that the project names (${gistOf(error)}).`;
+    const unloaded = [...this.skipped].filter((statement) => statement.startsWith('load '));
+    return unloaded.length > 0 && /(Function|Type) with name .* does not exist/.test(error)
+      ? `it may need an extension that is not installed here: \`${unloaded.join('; ')}\` failed (${gistOf(error)}).`
+      : undefined;
+  }
+}
+
+/** Since 1.3, every read of a file has that column. */
+function readsFilenameUnasked(sql: string): boolean {
+  const isFilename = (tokens: Token[]) => tokens.some((token) => is(token, 'filename'));
+  return isFilename(codeTokens(sql)) && fileReadsIn(sql).some(({ tokens }) => !isFilename(tokens));
+}

@@ -1,0 +1,35 @@
+import { mkdir } from 'node:fs/promises';
+import { basename, dirname, join, resolve } from 'node:path';
+import type { Side } from '../warehouse.js';
+import { isInside } from './file-locations.js';
+
+/** The files that SQL writes, as dbt's `external` models do. They belong to a side, as its tables do. */
+export class WrittenFiles {
+  /** For each side: from the path that SQL gave to where it went. */
+  private readonly places = new Map<Side, Map<string, string>>();
+  private writes = 0;
+
+  constructor(
+    private readonly folder: string,
+    private readonly project: string,
+  ) {}
+
+  /** A new place each time, since a view on another side may still read the last one. */
+  async placeToWrite(path: string): Promise<string> {
+    const file = join(this.folder, String(this.writes++), basename(path));
+    await mkdir(dirname(file), { recursive: true });
+    this.places.set('sandbox', new Map(this.places.get('sandbox')).set(resolve(this.project, path), file));
+    return file;
+  }
+
+  /** For a path that the sandbox has written, or a glob under one. */
+  placeToRead(path: string): string | undefined {
+    const wanted = resolve(this.project, path);
+    const found = [...(this.places.get('sandbox') ?? [])].find(([target]) => isInside(wanted, target));
+    return found && found[1] + wanted.slice(found[0].length);
+  }
+
+  copySide(from: Side, to: Side): void {
+    this.places.set(to, new Map(this.places.get(from)));
+  }
+}

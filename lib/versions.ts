@@ -1,0 +1,4 @@
+/** Whether a version such as `1.10.2` is this release, such as `1.5`, or a later one. */
+export function isAtLeastVersion(version: string, release: string): boolean {
+  return version.localeCompare(release, 'en', { numeric: true }) >= 0;
+}
