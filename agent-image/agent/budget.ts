@@ -1,5 +1,6 @@
+import { priceOf } from '../../lib/prices.js';
 import type { RunSpec, Spend } from '../../lib/run-spec.js';
-import { costOf, priceOf, promptTokensOf, type Usage } from './models.js';
+import { costOf, promptTokensOf, type Usage } from './models.js';
 
 /** Limits on a reply, in tokens, thinking included. */
 const FULL_REPLY = 16_000;

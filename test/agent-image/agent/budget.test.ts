@@ -107,6 +107,22 @@ describe('models', () => {
     ]);
   });
 
+  it.each([
+    ['claude-sonnet-5-6', 2 + 10],
+    ['claude-fable-5-2', 8 + 40],
+    ['claude-haiku-4-5-20251001', 1 + 5],
+    ['anthropic.claude-haiku-5-5', 0.5 + 2.5],
+    ['us.anthropic.claude-haiku-4-5-20251001-v1:0', 1 + 5],
+    ['arn:aws:bedrock:us-east-1:1:inference-profile/global.anthropic.claude-opus-4-6-v1', 5 + 25],
+    ['claude-opus-4-5@20251101', 5 + 25],
+    ['claude-sonnet-5@default', 2 + 10],
+    ['anthropic/Claude-Opus-5.5', 4 + 20],
+    ['claude-sonnet-5-9', 10 + 50],
+    ['claude-opus-5-5-fast', 10 + 50],
+  ])('prices a million tokens each way on %s at $%d', (model, usd) => {
+    expect(costOf(model, { input_tokens: 1e6, output_tokens: 1e6 })).toBe(usd);
+  });
+
   it('prices each kind of token, long prompts and unknown models', () => {
     const plain = { input_tokens: 1e6, output_tokens: 1e6 };
     const cached = { ...plain, cache_creation_input_tokens: 1e6, cache_read_input_tokens: 1e6 };
