@@ -3,6 +3,7 @@ import { Outage } from '../../lib/outage.js';
 import type { Spend } from '../../lib/run-spec.js';
 import type { Job } from '../job.js';
 import { Budget, type Cap, type Turn } from './budget.js';
+import { CACHE, returnable, withBreakpoints, type Message } from './history.js';
 import { describeUsage, modelId } from './models.js';
 import { backOff, connect, request, type Failure } from './request.js';
 import { declare, runCalls, sendable } from './tool-calls.js';
@@ -29,7 +30,6 @@ export interface ConversationResult {
 }
 
 const MAX_NUDGES = 2;
-const CACHE = { type: 'ephemeral' } as const;
 
 /** Lets the model work with the tools until it finishes or meets a cap. Faults and the deadline throw. */
 export async function converse(job: Job, conversation: Conversation): Promise<ConversationResult> {
@@ -48,7 +48,7 @@ class Loop {
   private readonly client = connect();
   private readonly prefix: { system: Anthropic.TextBlockParam[]; tools: Anthropic.Tool[] };
   /** Append-only: an edit would void the cache and the signatures on thinking blocks. */
-  private readonly messages: Anthropic.MessageParam[] = [];
+  private readonly messages: Message[] = [];
   private hasAnswered = false;
   private failuresInARow = 0;
   private nudges = 0;
@@ -93,7 +93,7 @@ class Loop {
     job.signal.throwIfAborted();
     budget.charge(turn);
     await job.report({ type: 'spend', ...budget.spent });
-    const params = { ...this.prefix, model, messages, max_tokens: turn.maxTokens, cache_control: CACHE };
+    const params = { ...this.prefix, model, messages: withBreakpoints(messages), max_tokens: turn.maxTokens };
     const reply = await request(this.client, params, job.signal);
     if (!('error' in reply)) budget.settle(reply.usage);
     else if (!reply.mayBeBilled) budget.refund();
@@ -116,10 +116,11 @@ class Loop {
   private async act(reply: Anthropic.Message, turn: Turn): Promise<Ending | undefined> {
     this.hasAnswered = true;
     this.failuresInARow = 0;
-    // The API can send empty text blocks, but does not take them back.
-    const content = reply.content.filter((block) => block.type !== 'text' || block.text.trim());
+    const content = returnable(reply.content);
     await this.job.report({ type: 'transcript', role: 'assistant', content });
-    const prose = content.flatMap((block) => (block.type === 'text' ? [block.text] : [])).join('\n');
+    const prose = content
+      .flatMap((block) => (block.type === 'text' && block.text.trim() ? [block.text] : []))
+      .join('\n');
     this.lastWords = reply.stop_details?.explanation || prose || this.lastWords;
 
     switch (reply.stop_reason) {
@@ -162,7 +163,10 @@ class Loop {
   }
 
   private async say(content: string | Anthropic.ToolResultBlockParam[]): Promise<void> {
-    this.messages.push({ role: 'user', content });
+    this.messages.push({
+      role: 'user',
+      content: typeof content === 'string' ? [{ type: 'text', text: content }] : content,
+    });
     this.budget.addToPrompt(content);
     await this.job.report({ type: 'transcript', role: 'user', content });
   }

@@ -15,10 +15,24 @@ export function blocksOf(message: Anthropic.MessageParam | undefined): Anthropic
   return typeof content === 'string' ? [{ type: 'text', text: content }] : content;
 }
 
+type Block = { type: string; text?: string };
+const isThinking = ({ type }: Block) => type.endsWith('thinking');
+const isBlank = ({ text }: Block) => text?.trim() === '';
+const precedesThinking = (blocks: Block[], index: number) => blocks.slice(index).some(isThinking);
+
+/** Blank text may not come back, except as white space that keeps a later thinking block in its place. */
+export function expectedBack(blocks: Block[]): Block[] {
+  return blocks.flatMap((block, index) => {
+    if (!isBlank(block)) return [block];
+    return precedesThinking(blocks, index) ? [{ ...block, text: block.text || ' ' }] : [];
+  });
+}
+
 /** The first documented rule of the Messages API that the request breaks. */
 export function brokenRule(request: MessagesRequest, past: Exchange[]): string | undefined {
   const [first] = [
     ...parameterRules(request),
+    ...cacheRules(request),
     ...toolRules(request),
     ...messageRules(request),
     ...historyRules(request, past),
@@ -38,6 +52,15 @@ function* parameterRules(request: MessagesRequest) {
   if (/(?<!\\)(\\\\)*\\ud[89a-f]/.test(json)) yield 'the body holds a lone surrogate';
 }
 
+function* cacheRules({ messages }: MessagesRequest) {
+  for (const block of messages.flatMap(blocksOf).filter((each) => 'cache_control' in each)) {
+    if (isThinking(block)) yield 'cache_control cannot be set on a thinking block';
+    if (isBlank(block) || (block.type === 'tool_result' && !block.content?.length)) {
+      yield 'cache_control cannot be set on an empty block';
+    }
+  }
+}
+
 function* toolRules({ tools = [] }: MessagesRequest) {
   if (new Set(tools.map((tool) => tool.name)).size < tools.length) yield 'tool names must be unique';
   for (const { name, input_schema: schema, strict } of tools) {
@@ -55,7 +78,11 @@ function* messageRules({ messages }: MessagesRequest) {
   for (let index = 0; index <= messages.length; index++) {
     const blocks = blocksOf(messages[index]);
     if (index < messages.length && blocks.length === 0) yield `messages.${index} is empty`;
-    if (blocks.some((block) => block.type === 'text' && !block.text.trim())) {
+    if (
+      blocks.some(
+        (block: Block, at) => block.text === '' || (isBlank(block) && !precedesThinking(blocks, at)),
+      )
+    ) {
       yield `messages.${index} has an empty text block`;
     }
     const calls = blocksOf(messages[index - 1]).filter((block) => block.type === 'tool_use');

@@ -6,10 +6,10 @@ import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type Anthropic from '@anthropic-ai/sdk';
 import { messageOf } from '../../lib/errors.js';
-import { blocksOf, brokenRule, type Exchange, type MessagesRequest } from './messages-rules.js';
+import { blocksOf, brokenRule, expectedBack, type Exchange, type MessagesRequest } from './messages-rules.js';
 
 export type { MessagesRequest };
-export type Part = { text: string } | { tool: string; input?: unknown };
+export type Part = { text: string } | { thinking: true } | { tool: string; input?: unknown };
 
 interface Answer {
   parts: Part[];
@@ -38,6 +38,14 @@ export type Reply =
 
 export type Script = (request: MessagesRequest, index: number) => Reply | Promise<Reply>;
 
+export interface ServerOptions {
+  host?: string;
+  /** The key spans workspaces, and may use this one. */
+  workspace?: string;
+  /** As Bedrock or Vertex AI behind a gateway: prefixed ids, no Models API and no top-level `cache_control`. */
+  gateway?: { countsTokens: boolean };
+}
+
 const ERROR_TYPES: Record<number, string> = {
   400: 'invalid_request_error',
   401: 'authentication_error',
@@ -53,31 +61,55 @@ const ERROR_TYPES: Record<number, string> = {
  * A loopback Messages API that plays a script. A request that breaks one of the API's rules gets
  * the API's error instead, and so does a script that throws. `requests` holds them all.
  */
-export async function messagesServer(script: Script, { host = '127.0.0.1' } = {}) {
+export async function messagesServer(
+  script: Script,
+  { host = '127.0.0.1', workspace, gateway }: ServerOptions = {},
+) {
   const key = `sk-ant-test-${randomUUID()}`;
   const requests: MessagesRequest[] = [];
   const past: Exchange[] = [];
 
-  async function serve(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
-    const { method, url = '', headers } = incoming;
-    const hasKey = headers['x-api-key'] === key || headers.authorization === `Bearer ${key}`;
-    if (method === 'GET' && url.startsWith('/v1/models/')) {
-      const id = url.slice('/v1/models/'.length);
-      if (!hasKey) return refuse(response, { status: 401, message: 'invalid API key' });
-      if (!id.startsWith('claude-')) return refuse(response, { status: 404, message: `model: ${id}` });
-      response.writeHead(200, { 'content-type': 'application/json' });
-      return void response.end(JSON.stringify({ type: 'model', id }));
+  function accessError({ headers }: IncomingMessage, model: string): HttpError | undefined {
+    const given = headers['anthropic-workspace-id']?.toString();
+    if (headers['x-api-key'] !== key && headers.authorization !== `Bearer ${key}`) {
+      return { status: 401, message: 'invalid API key' };
     }
-    if (method !== 'POST' || url.split('?')[0] !== '/v1/messages') return refuse(response, { status: 404 });
+    if (workspace && given === undefined) {
+      const message =
+        'anthropic-workspace-id is required when authenticating with an identity-linked API key';
+      return { status: 400, message };
+    }
+    if (given !== undefined && !given.startsWith('wrkspc_')) {
+      return { status: 400, message: 'anthropic-workspace-id header must be a valid workspace ID.' };
+    }
+    if (given !== workspace) return { status: 404, message: `Workspace ${given} not found.` };
+    const isKnown = gateway ? model.includes('claude-') : model.startsWith('claude-');
+    return isKnown ? undefined : { status: 404, message: `model: ${model}` };
+  }
+
+  async function serve(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
+    const route = `${incoming.method} ${incoming.url?.split('?')[0]}`;
+    const lookUp = (model: string, body: object) => {
+      const error = accessError(incoming, model);
+      if (error) return refuse(response, error);
+      response.writeHead(200, { 'content-type': 'application/json' }).end(JSON.stringify(body));
+    };
+    const id = /^GET \/v1\/models\/(.+)/.exec(route)?.[1];
+    if (id && !gateway) return lookUp(id, { type: 'model', id });
+    if (route === 'POST /v1/messages/count_tokens' && gateway?.countsTokens !== false) {
+      return lookUp(((await json(incoming)) as MessagesRequest).model, { input_tokens: 8 });
+    }
+    if (route !== 'POST /v1/messages') return refuse(response, { status: 404, message: `Cannot ${route}` });
     const request = (await json(incoming)) as MessagesRequest;
     const index = requests.push(request) - 1;
-    if (!hasKey) {
-      return refuse(response, { status: 401, message: 'invalid API key' });
-    }
-    const broken = headers['anthropic-version'] ? brokenRule(request, past) : 'anthropic-version is required';
+    const denied = accessError(incoming, request.model);
+    if (denied) return refuse(response, denied);
+    const broken = incoming.headers['anthropic-version']
+      ? brokenRule(request, past)
+      : 'anthropic-version is required';
     if (broken) return refuse(response, { status: 400, message: broken });
-    if (!request.model.startsWith('claude-')) {
-      return refuse(response, { status: 404, message: `model: ${request.model}` });
+    if (gateway && 'cache_control' in request) {
+      return refuse(response, { status: 400, message: 'cache_control: Extra inputs are not permitted' });
     }
 
     const reply = await script(request, index);
@@ -165,6 +197,7 @@ async function breakStream(response: ServerResponse, request: MessagesRequest, h
 
 /** A block as the client should assemble it, and the pieces that it is streamed in. */
 function streamed(part: Part) {
+  if ('thinking' in part) return thinking();
   if ('text' in part) {
     const block = { type: 'text', text: part.text };
     return { block, start: { ...block, text: '' }, deltas: [{ type: 'text_delta', text: part.text }] };
@@ -187,8 +220,7 @@ async function answer(response: ServerResponse, request: MessagesRequest, reply:
   const { parts, stop_details = null } = reply;
   const stop_reason = reply.stop_reason ?? (parts.some((part) => 'tool' in part) ? 'tool_use' : 'end_turn');
   const blocks = parts.length > 0 ? [thinking(), ...parts.map(streamed)] : [];
-  // Blank text may be sent, but may not come back.
-  const content = blocks.map(({ block }) => block).filter((block) => !('text' in block) || block.text.trim());
+  const content = expectedBack(blocks.map(({ block }) => block));
   past.push({ request, content, stop_reason });
 
   begin(response, request);

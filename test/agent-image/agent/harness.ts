@@ -5,7 +5,12 @@ import { defineTool, type Tool } from '../../../agent-image/agent/tool.js';
 import type { Job } from '../../../agent-image/job.js';
 import type { RunEvent } from '../../../lib/run-report.js';
 import type { RunSpec } from '../../../lib/run-spec.js';
-import { messagesServer, type Reply, type Script } from '../../support/messages-server.js';
+import {
+  messagesServer,
+  type Reply,
+  type Script,
+  type ServerOptions,
+} from '../../support/messages-server.js';
 
 export const FINISH = [{ tool: 'finish' }];
 export const echo = (text: string) => ({ tool: 'echo', input: { text } });
@@ -13,6 +18,7 @@ export const echo = (text: string) => ({ tool: 'echo', input: { text } });
 interface Options {
   spec?: Partial<RunSpec>;
   conversation?: Partial<Conversation>;
+  server?: ServerOptions;
   extraTools?: Tool[];
   onEvent?: (event: RunEvent) => void;
 }
@@ -21,6 +27,7 @@ interface Options {
 export async function setUp(script: Script | Reply[], options: Options = {}) {
   const server = await messagesServer(
     Array.isArray(script) ? (_request, index) => script[index] ?? script.at(-1) ?? [] : script,
+    options.server,
   );
   vi.stubEnv('ANTHROPIC_API_KEY', server.key);
   vi.stubEnv('ANTHROPIC_BASE_URL', server.url);

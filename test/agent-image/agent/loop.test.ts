@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { blocksOf } from '../../support/messages-rules.js';
 import { toolResultText, userText } from '../../support/messages-server.js';
 import { echo, FINISH, setUp } from './harness.js';
 
@@ -39,12 +40,36 @@ describe('a conversation', () => {
     );
   });
 
-  it('caches the instructions and the history, and returns thinking blocks', async () => {
-    const { run, requests } = await setUp([[echo('a')], FINISH]);
-    await run();
-    const cache_control = { type: 'ephemeral' };
-    expect(requests[1]).toMatchObject({ stream: true, cache_control, system: [{ cache_control }] });
+  it('caches the instructions and the growing history as a gateway allows, and returns thinking blocks', async () => {
+    const manyCalls = Array.from({ length: 12 }, () => echo('b'));
+    const paused = { parts: [{ thinking: true as const }], stop_reason: 'pause_turn' };
+    const { run, requests } = await setUp([[echo('a')], manyCalls, paused, [echo('c')], FINISH], {
+      server: { gateway: { countsTokens: false } },
+    });
+    expect((await run()).ended).toBe('finished');
+    const breakpoints = requests.map(({ messages }) =>
+      messages.flatMap((message, index) =>
+        blocksOf(message).flatMap((block, at) => ('cache_control' in block ? [`${index}.${at}`] : [])),
+      ),
+    );
+    expect(breakpoints).toEqual([['0.0'], ['0.0', '2.0'], ['2.0', '4.11'], ['2.0', '4.11'], ['4.11', '7.0']]);
+    expect(requests[1]).toMatchObject({ stream: true, system: [{ cache_control: { type: 'ephemeral' } }] });
     expect(requests[1]?.messages[1]?.content[0]).toMatchObject({ type: 'thinking', thinking: '' });
+  });
+
+  it('puts no breakpoint on an empty result', async () => {
+    const { run } = await setUp([[echo('a'), echo('')], [echo('')], FINISH]);
+    expect((await run()).ended).toBe('finished');
+  });
+
+  it('keeps thinking blocks in their places among blank text', async () => {
+    const thinking = { thinking: true } as const;
+    const reply = [{ text: '' }, thinking, { text: '\n\n' }, thinking, { text: '' }, echo('a')];
+    const { run, requests } = await setUp([reply, FINISH]);
+    expect(await run()).toMatchObject({ ended: 'finished', lastWords: undefined });
+    expect(
+      blocksOf(requests[1]?.messages[1]).map((block) => (block.type === 'text' ? block.text : block.type)),
+    ).toEqual(['thinking', ' ', 'thinking', '\n\n', 'thinking', 'tool_use']);
   });
 
   it('does not send back empty replies or empty text', async () => {

@@ -31,6 +31,7 @@ it('accepts a valid conversation and rejects each broken rule', async () => {
     [history([result], [call]), 'thinking blocks included'],
     [{ ...history([result]), system: 'new' }, 'append-only'],
     [{ messages: [{ role: 'user', content: ' ' }] }, 'empty text'],
+    [history([{ ...result, content: '', cache_control: { type: 'ephemeral' } }]), 'on an empty block'],
     [{ system: '\uD83D' }, 'lone surrogate'],
     [{ temperature: 0 }, 'temperature'],
     [{ tool_choice: { type: 'any' } }, 'cannot be forced'],
