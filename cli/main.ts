@@ -2,6 +2,7 @@
 import { Command, CommanderError } from 'commander';
 import { messageOf, UsageError } from '../lib/errors.js';
 import { packageVersion } from '../lib/package-root.js';
+import { useProxy } from '../lib/proxy.js';
 import { redact } from '../lib/secrets.js';
 import { COMMANDS } from './commands.js';
 import { printable, printJson } from './terminal.js';
@@ -14,7 +15,8 @@ async function main(args: string[]): Promise<void> {
     .description(
       'Turns a failed data pipeline into a proven pull request, or says why code is not the answer.',
     )
-    .version(version);
+    .version(version)
+    .hook('preAction', () => useProxy());
   const wanted = args[0] === 'help' ? args[1] : args[0];
   for (const [name, { does, load }] of Object.entries(COMMANDS))
     program.addCommand((name === wanted ? await load() : new Command(name)).description(does));

@@ -8,10 +8,11 @@ images:
   pullSecrets: []
 
 # The names of existing Secrets, whose keys are the names of environment variables.
+# Each may also hold HTTPS_PROXY and HTTP_PROXY, for a proxy with a password.
 secrets:
   dispatcher: midwatch-dispatcher # MIDWATCH_TOKEN; MIDWATCH_SNOWFLAKE_DISPATCHER_KEY; GITHUB_COMMENT_TOKEN; GITHUB_WEBHOOK_SECRET; Slack, SMTP and dbt Cloud
   checkout: '' # GITHUB_READ_TOKEN, or a read-only App. The dispatcher gets it too, to read pull requests
-  repair: '' # MIDWATCH_SNOWFLAKE_KEY; DATAHUB_GMS_TOKEN; ANTHROPIC_API_KEY, without which only triage and playbooks run
+  repair: '' # MIDWATCH_SNOWFLAKE_KEY; DATAHUB_GMS_TOKEN; ANTHROPIC_WORKSPACE_ID; ANTHROPIC_API_KEY, without which only triage and playbooks run
   publish: '' # GITHUB_TOKEN, or an App
 
 # midwatch.json, less "version" and "kubernetes". It needs at least one pipeline.
@@ -46,7 +47,7 @@ persistence:
   size: 5Gi
 
 dispatcher:
-  env: {} # Plain variables, such as a proxy
+  env: {} # Plain variables, such as HTTPS_PROXY and NO_PROXY. Those of Jobs go in jobs.env
   labels: {}
   annotations: {}
   nodeSelector: {}

@@ -2,13 +2,15 @@ import { devNull } from 'node:os';
 import { simpleGit } from 'simple-git';
 import { messageOf } from './errors.js';
 import { orFullDisk, saysDiskIsFull } from './full-disk.js';
+import { PROXY_VARIABLES } from './proxy.js';
 import { pickVariables } from './secrets.js';
 
 /** What a process needs from its surroundings to find programs and reach the network. */
 export const SYSTEM_VARIABLES = [
   ['PATH', 'HOME', 'LANG', 'LC_ALL', 'TZ', 'TMPDIR'],
-  ['HTTP_PROXY', 'HTTPS_PROXY', 'NO_PROXY', 'http_proxy', 'https_proxy', 'no_proxy'],
-  ['SSL_CERT_FILE', 'SSL_CERT_DIR', 'GIT_SSL_CAINFO', 'NODE_EXTRA_CA_CERTS', 'REQUESTS_CA_BUNDLE'],
+  [...PROXY_VARIABLES, 'NO_PROXY', 'no_proxy'],
+  ['SSL_CERT_FILE', 'SSL_CERT_DIR', 'GIT_SSL_CAINFO', 'REQUESTS_CA_BUNDLE'],
+  ['NODE_EXTRA_CA_CERTS', 'NODE_USE_SYSTEM_CA'],
 ].flat();
 
 export type Git = (...args: string[]) => Promise<string>;

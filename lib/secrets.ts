@@ -1,6 +1,8 @@
 import { escape, unescape } from 'node:querystring';
+import { PROXY_VARIABLES } from './proxy.js';
 
 const SECRET_NAME = /KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL/i;
+const URL_NAMES = ['SMTP_URL', ...PROXY_VARIABLES];
 /** Shorter values, such as `true`, would blank out ordinary words. */
 const MIN_SECRET_LENGTH = 6;
 const SECRET_SHAPES = [
@@ -26,7 +28,7 @@ export function redact(text: string, env: NodeJS.ProcessEnv = process.env): stri
     .flatMap((name) =>
       SECRET_NAME.test(name) && !name.endsWith('_FILE')
         ? spellingsOf(env[name]?.trim() ?? '')
-        : name === 'SMTP_URL'
+        : URL_NAMES.includes(name)
           ? passwordsIn(env[name] ?? '')
           : [],
     )
@@ -44,10 +46,11 @@ function spellingsOf(secret: string): string[] {
   return [...new Set([secret, escape(secret), JSON.stringify(secret).slice(1, -1)])];
 }
 
-/** A URL's password, as it is written there and as a server would quote it. */
-function passwordsIn(value: string): string[] {
-  const password = /^\s*[\w+]+:\/\/[^/:]*:(.*)@/.exec(value)?.[1];
-  return password ? [password, unescape(password)] : [];
+/** A URL's password: as it is written there, as a server would quote it, and as Basic authentication sends it. */
+function passwordsIn(url: string): string[] {
+  const [, user, password] = /^([^/:]*):(.*)@/.exec(url.trim().replace(/^[\w+]+:\/\//, '')) ?? [];
+  if (!password) return [];
+  return [password, unescape(password), Buffer.from(unescape(`${user}:${password}`)).toString('base64')];
 }
 
 /** A copy of JSON-like data with every string redacted. */

@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import Anthropic, { APIConnectionError, APIError } from '@anthropic-ai/sdk';
+import { isWorkspaceError, modelAccess, ModelAccessError, WORKSPACE_STEP } from '../../lib/anthropic.js';
 import { messageOf } from '../../lib/errors.js';
 import { Outage } from '../../lib/outage.js';
+import { PROXY_STEP, proxyStatusIn } from '../../lib/proxy.js';
 import { deadlineOf } from '../../lib/run-spec.js';
 import { count } from '../../lib/text.js';
 import { MAX_TIMER_MS } from '../../lib/time.js';
@@ -10,11 +12,6 @@ import type { Job } from '../job.js';
 /** A model can think for ten minutes without sending a byte. */
 const IDLE_MS = 11 * 60_000;
 const MAX_FAILURES_IN_A_ROW = 6;
-
-/** A fault in the key, the account or the address, which no retry and no other run would escape. */
-class ModelAccessError extends Error {
-  readonly affectsEveryRun = true;
-}
 
 export interface Failure {
   kind: 'transient' | 'context' | 'fatal';
@@ -36,15 +33,8 @@ const patientDispatcher: Pick<Dispatcher, 'dispatch'> = {
 };
 
 export function connect(): Anthropic {
-  const apiKey = process.env.ANTHROPIC_API_KEY?.trim();
-  const baseURL = process.env.ANTHROPIC_BASE_URL?.trim();
-  if (!apiKey) throw new ModelAccessError('The agent needs a key. Set ANTHROPIC_API_KEY.');
-  if (baseURL && !(/^https?:\/\//i.test(baseURL) && URL.canParse(baseURL))) {
-    throw new ModelAccessError('ANTHROPIC_BASE_URL is not an http(s) URL. Correct it, or unset it.');
-  }
   return new Anthropic({
-    apiKey,
-    baseURL,
+    ...modelAccess(process.env),
     // The loop retries, so that each attempt is counted as a turn.
     maxRetries: 0,
     timeout: IDLE_MS,
@@ -65,6 +55,8 @@ export async function request(
   } catch (cause) {
     signal.throwIfAborted();
     if (cause instanceof APIError && cause.status) return rejection(cause, params.model);
+    const proxyStatus = proxyStatusIn(cause);
+    if (proxyStatus) return proxyRejection(proxyStatus);
     const error = new Error(`The request to the model failed: ${messageOf(cause)}`, { cause });
     const wasCut = Boolean(stream.response) || cause instanceof APIConnectionError;
     return { kind: wasCut ? 'transient' : 'fatal', error, mayBeBilled: wasCut && !neverConnected(cause) };
@@ -78,6 +70,15 @@ function neverConnected(error: unknown): boolean {
   return beforeSending.test(code) || neverConnected(error.cause);
 }
 
+const isTransientStatus = (status: number) => status >= 500 || [408, 409, 429].includes(status);
+
+function proxyRejection(status: number): Failure {
+  const said = `The proxy answered ${status} to the request for the model`;
+  return isTransientStatus(status)
+    ? { kind: 'transient', error: new Error(said), mayBeBilled: false }
+    : { kind: 'fatal', error: new ModelAccessError(`${said}. ${PROXY_STEP}`), mayBeBilled: false };
+}
+
 function rejection(cause: APIError, model: string): Failure {
   const { status = 0, headers, message } = cause;
   const said = `The model API answered ${message}`;
@@ -89,7 +90,7 @@ function rejection(cause: APIError, model: string): Failure {
     return { ...failure, kind: 'context' };
   }
   const advice = headers?.get('x-should-retry');
-  const isTransient = advice ? advice === 'true' : status >= 500 || [408, 409, 429].includes(status);
+  const isTransient = advice ? advice === 'true' : isTransientStatus(status);
   return { ...failure, kind: isTransient ? 'transient' : 'fatal', retryAfterMs: retryAfter(headers) };
 }
 
@@ -99,6 +100,7 @@ function nextStep({ status, errorCode, message }: APIError, model: string): stri
   if (status === 402 || isUnpaid || errorCode?.endsWith('spend_limit_reached')) {
     return "Raise the account's spend limit, or add credit.";
   }
+  if (isWorkspaceError({ status, message })) return WORKSPACE_STEP;
   if (status === 401) return 'Check ANTHROPIC_API_KEY.';
   if (status === 403) return `Check that this key may use ${model}, from this network.`;
   if (status === 404) return `Check the workflow's model (${model}), and ANTHROPIC_BASE_URL if it is set.`;

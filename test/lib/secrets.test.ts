@@ -69,3 +69,12 @@ test("reserves midwatch's own variables in any case", () => {
 test('picks the variables that are set, even to nothing', () => {
   expect(pickVariables(['A', 'B', 'C'], { A: '', B: 'b', D: 'd' })).toStrictEqual({ A: '', B: 'b' });
 });
+
+test.each(['http://ada:p%40ssword@proxy:3128', 'ada:p%40ssword@proxy:3128'])(
+  'hides the password of the proxy %s',
+  (url) => {
+    expect(redact(`p%40ssword p@ssword ${btoa('ada:p@ssword')} proxy:3128`, { https_proxy: url })).toBe(
+      '[redacted] [redacted] [redacted] proxy:3128',
+    );
+  },
+);

@@ -1,30 +1,89 @@
-import { CHECK_TIMEOUT_MS, distinct, failure, ok, warn, type Deployment, type Findings } from '../check.js';
+import type { Anthropic } from '@anthropic-ai/sdk';
+import { z } from 'zod';
+import { isWorkspaceError, modelAccess, WORKSPACE_STEP } from '../../../lib/anthropic.js';
+import { FALLBACK_PRICE, isPriced } from '../../../lib/prices.js';
+import { PROXY_STEP, proxyStatusIn } from '../../../lib/proxy.js';
+import { clip } from '../../../lib/text.js';
+import {
+  CHECK_TIMEOUT_MS,
+  distinct,
+  fail,
+  ok,
+  warn,
+  type Deployment,
+  type Finding,
+  type Findings,
+} from '../check.js';
+
+/** What gateways answer for a route that they do not serve. */
+const UNSERVED = [400, 403, 404, 405, 501];
+
+const refusalSchema = z.object({
+  status: z.number().optional(),
+  message: z.string(),
+  cause: z.unknown().optional(),
+});
+type Refusal = z.infer<typeof refusalSchema>;
 
 /** Looks each model up, which spends no tokens. */
 export async function* checkAnthropic({ config, env, modelId }: Deployment): Findings {
-  const apiKey = env.ANTHROPIC_API_KEY?.trim();
-  if (!apiKey) {
+  if (!env.ANTHROPIC_API_KEY?.trim()) {
     return yield warn(
       'There is no key, so what the playbooks cannot fix is escalated.',
       'Set ANTHROPIC_API_KEY.',
     );
   }
-  const { Anthropic, APIError } = await import('@anthropic-ai/sdk');
-  const baseURL = env.ANTHROPIC_BASE_URL?.trim();
-  const client = new Anthropic({ apiKey, baseURL, maxRetries: 0, timeout: CHECK_TIMEOUT_MS });
+  const access = modelAccess(env);
+  const { Anthropic } = await import('@anthropic-ai/sdk');
+  const client = new Anthropic({ ...access, maxRetries: 0, timeout: CHECK_TIMEOUT_MS });
   for (const model of distinct(config.workflows.map((workflow) => modelId(workflow.model)))) {
-    try {
-      await client.models.retrieve(model);
-      yield ok(`The key works, and ${model} is available.`);
-    } catch (error) {
-      yield failure(model, nextStep(error instanceof APIError ? Number(error.status) : 0))(error);
-    }
+    yield await checkModel(client, model, Boolean(access.baseURL));
+    if (isPriced(model)) continue;
+    yield warn(
+      `${model} has no known price, so it counts as $${FALLBACK_PRICE.input} and $${FALLBACK_PRICE.output} ` +
+        'per million input and output tokens.',
+      'Use an id from docs/model.md, or set "max_cost_usd" and "usd_per_day" with that price in mind.',
+    );
   }
 }
 
-function nextStep(status: number): string {
-  if (status === 401 || status === 403) return 'Set ANTHROPIC_API_KEY to a current key.';
-  if (status === 404)
-    return `Correct the workflow's "model". A gateway must also serve /v1/models for this check.`;
-  return 'Check the network and ANTHROPIC_BASE_URL, then try again.';
+async function checkModel(client: Anthropic, model: string, isGateway: boolean): Promise<Finding> {
+  const isUnserved = (refusal: Refusal) =>
+    isGateway &&
+    UNSERVED.includes(refusal.status ?? 0) &&
+    !isWorkspaceError(refusal) &&
+    !isUnknownModel(refusal);
+  let refusal = await refusalOf(client.models.retrieve(model));
+  // Bedrock, Vertex AI and Foundry have no Models API. Counting tokens is free too.
+  if (refusal && isUnserved(refusal)) {
+    refusal = await refusalOf(
+      client.messages.countTokens({ model, messages: [{ role: 'user', content: 'Hi' }] }),
+    );
+  }
+  if (!refusal) return ok(`The key works, and ${model} is available.`);
+  const proxyStatus = proxyStatusIn(refusal.cause);
+  if (proxyStatus) return fail(`${model}: The proxy answered ${proxyStatus}.`, PROXY_STEP);
+  if (!isUnserved(refusal)) return fail(`${model}: ${refusal.message}`, nextStep(refusal));
+  return warn(
+    `The key and ${model} were not checked: the gateway neither lists models nor counts tokens (${clip(refusal.message, 200)}).`,
+    'Check that ANTHROPIC_BASE_URL is the address before /v1/messages. The first run will try the key.',
+  );
+}
+
+function refusalOf(request: Promise<unknown>): Promise<Refusal | undefined> {
+  return request.then(
+    () => undefined,
+    (error: unknown) => refusalSchema.parse(error),
+  );
+}
+
+function isUnknownModel({ status, message }: Refusal): boolean {
+  return status === 404 && /\bmodel: /.test(message);
+}
+
+function nextStep(refusal: Refusal): string {
+  if (isWorkspaceError(refusal)) return WORKSPACE_STEP;
+  if (refusal.status === 401 || refusal.status === 403) return 'Set ANTHROPIC_API_KEY to a current key.';
+  if (refusal.status === 404) return `Correct the workflow's "model".`;
+  return 'Check the network, HTTPS_PROXY and ANTHROPIC_BASE_URL, then try again.';
 }

@@ -1,5 +1,7 @@
 import type { V1Container, V1EnvVar, V1Job, V1Volume, V1VolumeMount } from '@kubernetes/client-node';
+import { MODEL_VARIABLES } from '../../../lib/anthropic.js';
 import { PUSH_VARIABLES } from '../../../lib/forge/github-auth.js';
+import { PROXY_VARIABLES } from '../../../lib/proxy.js';
 import type { Stage } from '../../../lib/run-report.js';
 import type { RunSpec } from '../../../lib/run-spec.js';
 import { keyVariables, REPAIR_KEY } from '../../../lib/snowflake/access.js';
@@ -23,12 +25,11 @@ const RETRIES = 3;
 const APP_VARIABLES = PUSH_VARIABLES.filter(
   (name) => name.startsWith('GITHUB_APP_') && !name.endsWith('_FILE'),
 );
-/** A stage gets these keys of its Secret, and no other. */
+/** A stage gets these keys of its Secret and those of a proxy, and no other. */
 const SECRET_KEYS: Record<Stage, string[]> = {
   checkout: ['GITHUB_READ_TOKEN', ...APP_VARIABLES],
   repair: [
-    'ANTHROPIC_API_KEY',
-    'ANTHROPIC_BASE_URL',
+    ...MODEL_VARIABLES,
     'DATAHUB_GMS_TOKEN',
     ...keyVariables(REPAIR_KEY).filter((name) => !name.endsWith('_FILE')),
   ],
@@ -155,7 +156,7 @@ function environmentOf(stage: Stage, { spec, settings, pipeline, tokenFor }: Job
   return [
     ...Object.entries(plain).map(([name, value]) => ({ name, value })),
     { name: 'MIDWATCH_POD', valueFrom: { fieldRef: { fieldPath: 'metadata.uid' } } },
-    ...from(settings.secrets[role], SECRET_KEYS[role]),
+    ...from(settings.secrets[role], [...SECRET_KEYS[role], ...PROXY_VARIABLES]),
     ...(stage === 'publish' ? [] : from(pipeline.variables_secret, spec.pipeline.variables)),
   ];
 }

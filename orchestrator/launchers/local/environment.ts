@@ -1,3 +1,4 @@
+import { MODEL_VARIABLES } from '../../../lib/anthropic.js';
 import { githubToken, PUSH_VARIABLES } from '../../../lib/forge/github-auth.js';
 import { SYSTEM_VARIABLES } from '../../../lib/git.js';
 import type { Stage } from '../../../lib/run-report.js';
@@ -14,13 +15,7 @@ export async function stageEnvironment(
   const forDbt = ['MIDWATCH_DBT', ...spec.pipeline.variables.filter((name) => !isReservedVariable(name))];
   const names = {
     checkout: [...forDbt, 'SSH_AUTH_SOCK'],
-    repair: [
-      ...forDbt,
-      'ANTHROPIC_API_KEY',
-      'ANTHROPIC_BASE_URL',
-      'DATAHUB_GMS_TOKEN',
-      ...keyVariables(REPAIR_KEY),
-    ],
+    repair: [...forDbt, ...MODEL_VARIABLES, 'DATAHUB_GMS_TOKEN', ...keyVariables(REPAIR_KEY)],
     publish: ['SSH_AUTH_SOCK', ...(spec.publish ? PUSH_VARIABLES : [])],
   };
   const env = pickVariables([...SYSTEM_VARIABLES, ...names[stage]]);

@@ -95,6 +95,28 @@ describe('faults that every run would meet', () => {
   });
 });
 
+describe('a key that spans workspaces', () => {
+  const server = { workspace: 'wrkspc_01' };
+
+  it('works with ANTHROPIC_WORKSPACE_ID', async () => {
+    const { run } = await setUp([FINISH], { server });
+    vi.stubEnv('ANTHROPIC_WORKSPACE_ID', 'wrkspc_01\n');
+    expect((await run()).ended).toBe('finished');
+  });
+
+  it.each(['', 'analytics', 'wrkspc_02', 'Données ☃'])(
+    'is a fault of the deployment with "%s"',
+    async (id) => {
+      const { run } = await setUp([FINISH], { server });
+      vi.stubEnv('ANTHROPIC_WORKSPACE_ID', id);
+      await expect(run()).rejects.toMatchObject({
+        affectsEveryRun: true,
+        message: expect.stringContaining('Set ANTHROPIC_WORKSPACE_ID'),
+      });
+    },
+  );
+});
+
 describe('the deadline', () => {
   it.each<Reply>([{ hang: 'before headers' }, { hang: 'mid-stream' }, busy(429, '600')])(
     'cuts %j',

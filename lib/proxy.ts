@@ -1,0 +1,46 @@
+import { UsageError } from './errors.js';
+
+/** The variables that name a proxy. Their URLs may hold a password. */
+export const PROXY_VARIABLES = ['HTTP_PROXY', 'HTTPS_PROXY', 'http_proxy', 'https_proxy'];
+
+/** To a proxy, these would mean its own machine. */
+const LOOPBACK = ['localhost', '127.0.0.1', '[::1]'];
+
+/** Makes `fetch`, which ignores the proxy variables, obey them in the whole process. `direct` adds to NO_PROXY. */
+export async function useProxy(direct: string[] = []): Promise<void> {
+  const [httpProxy, httpsProxy] = [proxyIn('HTTP_PROXY'), proxyIn('HTTPS_PROXY')];
+  const listed = settingOf('NO_PROXY').value;
+  if (!(httpProxy || httpsProxy) || listed === '*') return;
+  const { EnvHttpProxyAgent, setGlobalDispatcher } = await import('undici');
+  const noProxy = [listed, ...LOOPBACK, ...direct].join(',');
+  // Many proxies tunnel only to port 443, so plain HTTP is forwarded instead.
+  setGlobalDispatcher(new EnvHttpProxyAgent({ httpProxy, httpsProxy, noProxy, proxyTunnel: false }));
+}
+
+export const PROXY_STEP =
+  'Check the login in HTTPS_PROXY or HTTP_PROXY, and that the proxy allows this host.';
+
+/** The status with which a proxy turned a request away. `fetch` says so only in the words of a cause. */
+export function proxyStatusIn(error: unknown): number | undefined {
+  if (!(error instanceof Error)) return undefined;
+  const status = /^Proxy (?:response|Authentication Required) \((\d{3})\)/.exec(error.message)?.[1];
+  return status ? Number(status) : proxyStatusIn(error.cause);
+}
+
+/** As for git, the name in lower case wins. */
+function settingOf(upper: string): { name: string; value: string } {
+  const name = process.env[upper.toLowerCase()]?.trim() ? upper.toLowerCase() : upper;
+  return { name, value: process.env[name]?.trim() ?? '' };
+}
+
+/** As for git, the scheme may be left out. */
+function proxyIn(variable: string): string {
+  const { name, value } = settingOf(variable);
+  if (!value) return '';
+  const url = value.includes('://') ? value : `http://${value}`;
+  if (/^https?:\/\/([^/?#%]|%[\da-f]{2})+\/?$/i.test(url) && URL.canParse(url)) return url;
+  throw new UsageError(
+    `${name} is not the URL of an HTTP proxy. Write http://HOST:PORT or http://USER:PASSWORD@HOST:PORT, ` +
+      'with the login percent-encoded.',
+  );
+}

@@ -1,0 +1,25 @@
+import { expect, test } from 'vitest';
+import type { RunSpec } from '../../../lib/run-spec.js';
+import { kubernetesSchema } from '../../../orchestrator/config/kubernetes-schema.js';
+import { jobManifest } from '../../../orchestrator/launchers/kubernetes/job-manifest.js';
+import { REQUEST } from '../../support/runs.js';
+
+test("only `repair` gets the model's workspace, and each stage takes a proxy from its own Secret", () => {
+  const settings = kubernetesSchema.parse({
+    namespace: 'jobs',
+    dispatcher_url: 'http://127.0.0.1:1',
+    image: 'agent',
+    secrets: { checkout: 'reads', repair: 'thinks', publish: 'pushes' },
+  });
+  const started_at = new Date().toISOString();
+  const spent = { turns: 0, cost_usd: 0 };
+  const spec: RunSpec = { ...REQUEST, version: 1, run_id: 'run1', started_at, spent, publish: true };
+  const pod = jobManifest({ spec, settings, pipeline: {}, tokenFor: () => 'token' }, Date.now()).spec
+    ?.template.spec;
+  const sourcesOf = (variable: string) =>
+    [...(pod?.initContainers ?? []), ...(pod?.containers ?? [])].map(
+      ({ env }) => env?.find(({ name }) => name === variable)?.valueFrom?.secretKeyRef?.name,
+    );
+  expect(sourcesOf('ANTHROPIC_WORKSPACE_ID')).toEqual([undefined, 'thinks', undefined]);
+  expect(sourcesOf('HTTPS_PROXY')).toEqual(['reads', 'thinks', 'pushes']);
+});
