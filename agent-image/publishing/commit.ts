@@ -17,6 +17,11 @@ export interface Commit {
   id: string;
   base: string;
   branch: string;
+  tree: string;
+  parents: string[];
+  message: string;
+  /** The message's last line, which names the run. */
+  trailer: string;
   /** Git's account of the change, since a patch can hold text that is never applied. */
   diff: string;
   paths: string[];
@@ -49,13 +54,11 @@ export async function commitPatch(
     .join('\n');
   if (redact(additions) !== additions) throw new Refusal('Its patch holds what looks like a secret.');
 
-  const message = [
-    titleOf(diagnosis),
-    wrap(clip(plainLine(diagnosis.root_cause), 2000)),
-    `Midwatch-Run: ${spec.run_id}`,
-  ];
+  const trailer = `Midwatch-Run: ${spec.run_id}`;
+  const paragraphs = [titleOf(diagnosis), wrap(clip(plainLine(diagnosis.root_cause), 2000)), trailer];
+  const message = `${paragraphs.filter(Boolean).join('\n\n')}\n`;
   const messageFile = join(dir, 'message.txt');
-  await writeFile(messageFile, `${message.filter(Boolean).join('\n\n')}\n`);
+  await writeFile(messageFile, message);
   // A follow-up builds on the branch as it is, and adds nothing to one that needs no edit.
   const parents = !head ? [base] : (await isAncestor(git, base, head)) ? [head] : [head, base];
   const id =
@@ -67,7 +70,18 @@ export async function commitPatch(
   const branch = spec.pull_request_branch ?? branchOf(spec.run_id);
   await git('update-ref', `refs/heads/${branch}`, id);
   const paths = (await git('diff-tree', '-r', '-z', '--name-only', base, tree)).split('\0').filter(Boolean);
-  return { id, base, branch, diff, paths, patchDigest: await patchDigest(git, base, tree) };
+  return {
+    id,
+    base,
+    branch,
+    tree,
+    parents,
+    message,
+    trailer,
+    diff,
+    paths,
+    patchDigest: await patchDigest(git, base, tree),
+  };
 }
 
 function wrap(line: string): string {

@@ -1,35 +1,44 @@
 import { UsageError } from '../../lib/errors.js';
-import { githubPulls } from '../../lib/forge/github-pulls.js';
+import { isApp, teamReviewToken } from '../../lib/forge/github-auth.js';
+import { githubPulls, type Pull } from '../../lib/forge/github-pulls.js';
 import type { Git } from '../../lib/git.js';
 import type { GithubRepo } from '../../lib/run-spec.js';
 import type { Job } from '../job.js';
 import type { Commit } from './commit.js';
+import { findCopy } from './commit-copy.js';
+import { advanceBranch, createBranch, fetchRef, type Remote } from './remote-branch.js';
 import { readCodeowners, reviewersOf } from './reviewers.js';
-import { branchHolds, FETCHED_HEAD, movedError } from './workspace.js';
+import { branchHolds, FETCHED_HEAD } from './workspace.js';
 
 /** GitHub's limit for one pull request. */
 const MAX_REVIEWERS = 15;
 
-export interface Destination {
-  git: Git;
-  repo: GithubRepo;
-  token: string;
-  /** Called once the commit is on GitHub, where it stays whatever fails next. */
-  onPushed: () => void;
+export interface Destination extends Remote {
+  /** Called once the commit is on GitHub, where it stays whatever fails next. A signed copy has another id. */
+  onPushed: (id: string) => Promise<void>;
+  /** Asked for after that, since the description's digest covers the id. */
+  text: () => { title: string; body: string };
 }
 
 /** Makes sure that the commit has its pull request, and returns the address. It is safe to repeat. */
 export async function ensurePullRequest(
   job: Job,
-  { git, repo, token, onPushed }: Destination,
+  destination: Destination,
   commit: Commit,
-  text: { title: string; body: string },
   affectedOwners: string[] = [],
 ): Promise<string> {
+  const { workspace, repo, token, onPushed, text } = destination;
+  const git = workspace.signedIn(token);
   const pulls = githubPulls(repo, token, job.signal);
   // Asked first, so that the deleted branch of a closed pull request is not pushed again.
   const existing = await pulls.find(commit.branch);
   if (existing) {
+    if (isApp(process.env)) {
+      // Unlike the branch, this ref outlives the pull request.
+      await fetchRef(destination, `refs/pull/${existing.number}/head`);
+      const copy = await findCopy(git, FETCHED_HEAD, commit);
+      if (copy) await onPushed(copy);
+    }
     await job.report({
       type: 'progress',
       message: 'This run already has a pull request, which was left as it is',
@@ -50,37 +59,47 @@ export async function ensurePullRequest(
     commit.paths,
     affectedOwners,
   );
-  await pushNewBranch(git, repo, commit);
-  onPushed();
-  const pull = await pulls.open({ ...text, head: commit.branch, base });
-
-  const others = reviewers.filter((name) => name !== pull.user?.login.toLowerCase());
-  const refused = await pulls.requestReviews(pull, others.slice(0, MAX_REVIEWERS));
-  if (refused.length > 0) {
-    await job.report({ type: 'progress', message: `Could not ask ${refused.join(', ')} for a review` });
-  }
+  await onPushed(await createBranch(job, destination, commit));
+  const pull = await pulls.open({ ...text(), head: commit.branch, base });
+  await askForReviews(job, destination, pull, reviewers);
   return pull.html_url;
+}
+
+async function askForReviews(
+  job: Job,
+  { repo, token }: Remote,
+  pull: Pull,
+  reviewers: string[],
+): Promise<void> {
+  const names = reviewers.filter((name) => name !== pull.user?.login.toLowerCase()).slice(0, MAX_REVIEWERS);
+  const isTeam = (name: string) => name.includes('/');
+  // The pull request is open, so nothing here may fail the run. Users can be asked with either token.
+  const forTeams = names.some(isTeam)
+    ? await teamReviewToken(repo, process.env, job.signal).catch(() => undefined)
+    : undefined;
+  const refused = await githubPulls(repo, forTeams ?? token, job.signal).requestReviews(pull, names);
+  if (refused.length === 0) return;
+  const hint =
+    refused.some(isTeam) && !forTeams
+      ? ". Asking a team needs read access to the organisation's members"
+      : '';
+  await job.report({ type: 'progress', message: `Could not ask ${refused.join(', ')} for a review${hint}` });
 }
 
 /** Adds the commit to an open pull request, with a new description. It only ever moves the branch forwards. */
 export async function updatePullRequest(
   job: Job,
-  { git, repo, token, onPushed }: Destination,
-  { id, branch }: Commit,
+  destination: Destination,
+  commit: Commit,
   head: string,
-  text: { title: string; body: string },
 ): Promise<string> {
+  const { repo, token, onPushed, text } = destination;
   const pulls = githubPulls(repo, token, job.signal);
-  const pull = await pulls.find(branch);
+  const pull = await pulls.find(commit.branch);
   if (pull?.state !== 'open')
-    throw new UsageError(`The pull request of ${branch} is no longer open, and was left alone.`);
-  // An earlier attempt may have pushed already.
-  const tip = (await git('rev-parse', FETCHED_HEAD)).trim();
-  if (tip !== head && tip !== id) throw movedError(branch);
-  const ref = `refs/heads/${branch}`;
-  if (tip !== id) await git('push', `--force-with-lease=${ref}:${head}`, repo.git_url, `${id}:${ref}`);
-  onPushed();
-  await pulls.update(pull, text);
+    throw new UsageError(`The pull request of ${commit.branch} is no longer open, and was left alone.`);
+  await onPushed(await advanceBranch(job, destination, commit, head));
+  await pulls.update(pull, text());
   return pull.html_url;
 }
 
@@ -90,18 +109,4 @@ async function defaultBranchOf(git: Git, { git_url, owner, repo }: GithubRepo): 
   )?.[1];
   if (!branch) throw new UsageError(`${owner}/${repo} has no default branch. Set the pipeline's branch.`);
   return branch;
-}
-
-async function pushNewBranch(git: Git, { git_url }: GithubRepo, { id, branch }: Commit): Promise<void> {
-  const ref = `refs/heads/${branch}`;
-  try {
-    // A lease on nothing: the push may create the branch, and never move it.
-    await git('push', `--force-with-lease=${ref}:`, git_url, `${id}:${ref}`);
-  } catch (error) {
-    // An earlier attempt may have pushed it, and a person may have built on that.
-    const holdsFix = await branchHolds(git, git_url, branch, id).catch(() => {
-      throw error;
-    });
-    if (!holdsFix) throw new Error(`${branch} already exists with other commits, and was left alone.`);
-  }
 }

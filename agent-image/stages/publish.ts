@@ -1,7 +1,7 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { isAbsolute, join } from 'node:path';
 import { patchIdOf } from '../../lib/aftercare.js';
-import { UsageError } from '../../lib/errors.js';
+import { messageOf, UsageError } from '../../lib/errors.js';
 import { githubToken } from '../../lib/forge/github-auth.js';
 import { type ProofRecord, recordOf } from '../../lib/record/record.js';
 import type { Proposal, Report } from '../../lib/run-report.js';
@@ -11,6 +11,7 @@ import { deadlineStop, errorStop } from '../../lib/stage-protocol.js';
 import type { Job } from '../job.js';
 import { bodyWithWholeDiff, pullRequestBody, titleOf, type Fix } from '../publishing/body.js';
 import { type Commit, commitPatch } from '../publishing/commit.js';
+import { hasLocalCopy, moveLocalBranch } from '../publishing/commit-copy.js';
 import { addLocalBranch } from '../publishing/local-branch.js';
 import { readProposal, Refusal } from '../publishing/proposal.js';
 import { branchHolds, createWorkspace, fetchHead, sourceOf } from '../publishing/workspace.js';
@@ -83,7 +84,8 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
   delivery.head = commit.id;
   delivery.record = recordOfFix(job, proposal, commit);
   if (isLocal) {
-    await addLocalBranch(pipeline.repo, workspace, commit, signal);
+    if (!(await hasLocalCopy(pipeline.repo, commit, signal)))
+      await addLocalBranch(pipeline.repo, workspace, commit, signal);
     delivery.branch = commit.branch;
   }
   if (!spec.publish) return undefined;
@@ -94,15 +96,28 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
   const message = `${head ? 'Updating the' : 'Opening a'} pull request on ${github.owner}/${github.repo}`;
   await job.report({ type: 'progress', message });
   const { ensurePullRequest, updatePullRequest } = await import('../publishing/github.js');
-  const onPushed = () => Object.assign(delivery, { branch: commit.branch, isPushed: true });
-  const destination = { git: workspace.signedIn(token), repo: github, token, onPushed };
-  const text = {
+  const onPushed = async (id: string) => {
+    const record = recordOfFix(job, proposal, { ...commit, id });
+    Object.assign(delivery, { branch: commit.branch, isPushed: true, head: id, record });
+    if (!isLocal || id === commit.id) return;
+    await workspace
+      .signedIn(token)('fetch', '--no-tags', '--', github.git_url, id)
+      .then(() => moveLocalBranch(pipeline.repo, workspace, commit, id, signal))
+      .catch((error: unknown) =>
+        job.report({
+          type: 'progress',
+          message: `The local branch keeps the unsigned commit: ${messageOf(error)}`,
+        }),
+      );
+  };
+  const text = () => ({
     title: titleOf(proposal.diagnosis),
     body: pullRequestBody(fixOf(job, proposal, commit.diff, delivery.record)),
-  };
+  });
+  const destination = { workspace, repo: github, token, onPushed, text };
   delivery.url = head
-    ? await updatePullRequest(job, destination, commit, head, text)
-    : await ensurePullRequest(job, destination, commit, text, proposal.proof.reviewers);
+    ? await updatePullRequest(job, destination, commit, head)
+    : await ensurePullRequest(job, destination, commit, proposal.proof.reviewers);
   delivery.branch = commit.branch;
   const { postDigest } = await import('../publishing/status.js');
   await postDigest(job, delivery.record);

@@ -10,6 +10,7 @@ import { githubClient } from './github-client.js';
 const PERMISSIONS = {
   read: { contents: 'read', pull_requests: 'read' },
   comment: { contents: 'read', pull_requests: 'write' },
+  teamReview: { pull_requests: 'write', members: 'read' },
   status: { statuses: 'write' },
   write: { contents: 'write', pull_requests: 'write' },
 } as const;

@@ -9,6 +9,10 @@ export const PUSH_VARIABLES = [
   'GITHUB_APP_INSTALLATION_ID',
 ];
 
+export function isApp(env: NodeJS.ProcessEnv): boolean {
+  return Boolean(env.GITHUB_APP_ID?.trim());
+}
+
 /**
  * A token for git and for the API, or `undefined` when the environment holds no credential.
  * An App wins over GITHUB_TOKEN, which many shells and CI jobs set for other purposes.
@@ -23,7 +27,7 @@ export async function githubToken(
   if (access === 'comment') return commentToken(repo, env, signal);
   const readToken = env.GITHUB_READ_TOKEN?.trim();
   if (access === 'read' && readToken) return readToken;
-  if (!env.GITHUB_APP_ID?.trim()) return env.GITHUB_TOKEN?.trim() || undefined;
+  if (!isApp(env)) return env.GITHUB_TOKEN?.trim() || undefined;
   const { installationToken } = await import('./github-app.js');
   return installationToken(repo, access, env, signal);
 }
@@ -31,13 +35,27 @@ export async function githubToken(
 async function commentToken(repo: GithubRepo, env: NodeJS.ProcessEnv, signal?: AbortSignal) {
   const own = env.GITHUB_COMMENT_TOKEN?.trim();
   if (own) return own;
-  const reading = () => githubToken(repo, 'read', env, signal);
-  if (!env.GITHUB_APP_ID?.trim()) return reading();
+  // After any fault but a refusal, a weaker token would be kept for no reason.
+  return (await tokenIfGranted(repo, 'comment', env, signal)) ?? githubToken(repo, 'read', env, signal);
+}
+
+/** An App's token that can ask a team for a review, or `undefined` without an App that may read members. */
+export function teamReviewToken(repo: GithubRepo, env: NodeJS.ProcessEnv, signal?: AbortSignal) {
+  return tokenIfGranted(repo, 'teamReview', env, signal);
+}
+
+async function tokenIfGranted(
+  repo: GithubRepo,
+  access: 'comment' | 'teamReview',
+  env: NodeJS.ProcessEnv,
+  signal?: AbortSignal,
+) {
+  if (!isApp(env)) return undefined;
   const { installationToken } = await import('./github-app.js');
   const { statusOf } = await import('./github-client.js');
-  return installationToken(repo, 'comment', env, signal).catch((error: unknown) => {
-    // 422 is a read-only App. After any other fault, a weaker token would be kept for no reason.
-    if (error instanceof Error && statusOf(error.cause) === 422) return reading();
+  return installationToken(repo, access, env, signal).catch((error: unknown) => {
+    // 422 is an App without one of the permissions.
+    if (error instanceof Error && statusOf(error.cause) === 422) return undefined;
     throw error;
   });
 }

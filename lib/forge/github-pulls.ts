@@ -16,7 +16,7 @@ const pullSchema = z.object({
   head: sideSchema,
   base: sideSchema,
 });
-type Pull = z.infer<typeof pullSchema>;
+export type Pull = z.infer<typeof pullSchema>;
 
 /** One repository's pull requests. */
 export function githubPulls({ api_url, owner, repo }: GithubRepo, token: string, signal?: AbortSignal) {

@@ -1,7 +1,8 @@
+import type { Octokit } from '@octokit/rest';
 import { z } from 'zod';
-import { githubToken } from '../../../lib/forge/github-auth.js';
+import { githubToken, isApp, teamReviewToken } from '../../../lib/forge/github-auth.js';
 import { githubRepoOf } from '../../../lib/forge/github-repo.js';
-import type { GithubRepo } from '../../../lib/run-spec.js';
+import { branchOf, type GithubRepo } from '../../../lib/run-spec.js';
 import { isRemote } from '../../config/locations.js';
 import {
   branchesOf,
@@ -12,6 +13,7 @@ import {
   skip,
   warn,
   type Deployment,
+  type Finding,
   type Findings,
 } from '../check.js';
 
@@ -25,8 +27,12 @@ export async function* checkGithub({ config, pipelines, env }: Deployment): Find
   }
   for (const { repo, branch } of remotes) {
     const github = githubRepoOf(repo, config.github_api_url);
+    const hasTeam = pipelines.some(
+      (each) => each.repo === repo && /^@?[\w-]+\/[\w.-]+$/.test(each.owner ?? ''),
+    );
     try {
       if (github) yield* checkRepo(github, branch, env);
+      if (github && hasTeam && isApp(env)) yield await checkTeamReviews(github, env);
     } catch (error) {
       yield failure(repo, `Check that the token is current and that the branch exists. ${GRANT}`)(error);
     }
@@ -45,7 +51,8 @@ async function* checkRepo(github: GithubRepo, given: string | undefined, env: No
     );
   }
   const { githubClient } = await import('../../../lib/forge/github-client.js');
-  const { repos } = githubClient(github.api_url, token, signal).rest;
+  const client = githubClient(github.api_url, token, signal);
+  const { repos } = client.rest;
   const { default_branch } = z
     .object({ default_branch: z.string() })
     .parse((await repos.get({ owner, repo })).data);
@@ -55,11 +62,54 @@ async function* checkRepo(github: GithubRepo, given: string | undefined, env: No
 
   const branch = given ?? default_branch;
   const { data } = await repos.getBranch({ owner, repo, branch });
-  yield z.object({ protected: z.boolean() }).parse(data).protected
+  const isProtected = z.object({ protected: z.boolean() }).parse(data).protected;
+  yield isProtected
     ? ok(`${branch} of ${name} is protected.`)
     : warn(
         `${branch} of ${name} is not protected, so a token that can push can also merge.`,
         'Protect the branch, and require a review.',
+      );
+  yield* checkSignatures(client, github, { branch, isProtected }, env);
+}
+
+async function* checkSignatures(
+  client: Octokit,
+  { api_url, owner, repo }: GithubRepo,
+  { branch, isProtected }: { branch: string; isProtected: boolean },
+  env: NodeJS.ProcessEnv,
+): Findings {
+  const { protectionRequiresSignatures, rulesetRequiresSignatures } =
+    await import('../../../lib/forge/github-rules.js');
+  const base = { owner, repo, branch };
+  const onPush = await rulesetRequiresSignatures(client, { ...base, branch: branchOf('doctor') });
+  const isRequired =
+    onPush ||
+    (await rulesetRequiresSignatures(client, base)) ||
+    (isProtected && (await protectionRequiresSignatures(client, base)));
+  const where = `${onPush ? branchOf('*') : branch} of ${owner}/${repo}`;
+  if (isRequired === undefined) return yield skip(`Could not read whether ${where} requires signed commits.`);
+  if (!isRequired) return;
+  const rule = `${where} requires signed commits`;
+  if (!isApp(env)) {
+    return yield warn(
+      `${rule}, and a token's are not signed, so a fix cannot be ${onPush ? 'pushed' : 'merged as it is'}.`,
+      'Publish as a GitHub App (GITHUB_APP_ID), whose commits GitHub signs.',
+    );
+  }
+  yield api_url.endsWith('/api/v3')
+    ? warn(
+        `${rule}, and GitHub Enterprise Server signs an App's only if it is set up to.`,
+        'Check that web commit signing is on.',
+      )
+    : ok(`${rule}, and GitHub signs the App's.`);
+}
+
+async function checkTeamReviews(github: GithubRepo, env: NodeJS.ProcessEnv): Promise<Finding> {
+  return (await teamReviewToken(github, env, AbortSignal.timeout(CHECK_TIMEOUT_MS)))
+    ? ok(`The App can ask the teams of ${github.owner} for a review.`)
+    : warn(
+        `The App cannot ask the teams of ${github.owner} for a review.`,
+        "Give it read access to the organisation's members, and accept that in its installation.",
       );
 }
 

@@ -1,9 +1,11 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { modelId } from '../../../agent-image/agent/models.js';
+import { loadConfig } from '../../../orchestrator/config/config.js';
+import { checkAnthropic } from '../../../orchestrator/doctor/checks/anthropic.js';
 import { examine, type Result } from '../../../orchestrator/doctor/doctor.js';
 import { midwatch } from '../../support/cli.js';
-import { startGithub, TOKEN } from '../../support/github-server.js';
+import { APP_ID, startGithub, TOKEN } from '../../support/github-server.js';
 import { messagesServer } from '../../support/messages-server.js';
 import { tempDir, tempRepo } from '../../support/repo.js';
 import { startSlack, USER } from '../../support/slack-server.js';
@@ -100,6 +102,25 @@ test.each([
   expect((await doctor(dir, { GITHUB_TOKEN, MIDWATCH_DBT: join(dir, 'none') }))('github')).toMatch(expected);
 });
 
+test.each([
+  ['token', {}, /is protected\.$/],
+  ['token', { signatures: { ruleset: /main/ } }, /\nwarn main .*signed commits.*merged as it is\.$/],
+  ['token', { signatures: { ruleset: /./ } }, /\nwarn midwatch\/\* .*signed commits.*pushed\.$/],
+  ['token', { signatures: { classic: /main/ } }, /\nwarn main .*signed commits/],
+  ['token', { signatures: { classic: /main/ }, isAdmin: true }, /\nwarn main .*signed commits/],
+  ['App', { signatures: { ruleset: /main/ } }, /\nok main .*GitHub signs.*\nok The App can ask the teams/],
+  ['App', { readsMembers: false }, /is protected\.\nwarn The App cannot ask the teams/],
+])("GitHub's rules, for a %s and %o", async (kind, options, expected) => {
+  const { repo, appKey } = await startGithub(options);
+  const dir = configIn({
+    pipelines: [{ id: 'a', repo: repo.git_url, owner: '@acme/data' }],
+    settings: { github_api_url: repo.api_url },
+  });
+  const env =
+    kind === 'App' ? { GITHUB_APP_ID: APP_ID, GITHUB_APP_PRIVATE_KEY: appKey } : { GITHUB_TOKEN: TOKEN };
+  expect((await doctor(dir, { ...env, MIDWATCH_DBT: join(dir, 'none') }))('github')).toMatch(expected);
+});
+
 test('wrong credentials and an unknown model fail', async () => {
   const [slack, smtp, api] = [await startSlack(), await startSmtp(), await messagesServer(() => [])];
   onTestFinished(api.close);
@@ -117,6 +138,33 @@ test('wrong credentials and an unknown model fail', async () => {
   expect(found('anthropic')).toMatch(/^fail .*401/);
   const withKey = await doctor(dir, { ANTHROPIC_API_KEY: api.key, ANTHROPIC_BASE_URL: api.url });
   expect(withKey('anthropic')).toMatch(/^fail other-model: 404/m);
+});
+
+const spanning = { workspace: 'wrkspc_01' };
+test.each([
+  [spanning, 'opus', '', /^fail .*400.* Set ANTHROPIC_WORKSPACE_ID/],
+  [spanning, 'opus', 'wrkspc_02', /^fail .*404.* Set ANTHROPIC_WORKSPACE_ID/],
+  [spanning, 'opus', 'wrkspc_01', /^ok [^\n]*$/],
+  [{}, 'claude-next', '', /^ok .*\nwarn claude-next has no known price, .*\$10 and \$50/],
+  [{ gateway: { countsTokens: true } }, 'anthropic.claude-opus-5-5', '', /^ok [^\n]*$/],
+  [{ gateway: { countsTokens: true } }, 'typo', '', /^fail typo: 404/],
+  [{ gateway: { countsTokens: false } }, 'opus', '', /^warn .*were not checked[^\n]*$/],
+])('Anthropic with %j, the model %s and the workspace "%s"', async (options, model, workspace, expected) => {
+  const api = await messagesServer(() => [], options);
+  onTestFinished(api.close);
+  const config = await loadConfig(configIn({}));
+  const findings = checkAnthropic({
+    config: { ...config, workflows: config.workflows.map((workflow) => ({ ...workflow, model })) },
+    env: { ANTHROPIC_API_KEY: api.key, ANTHROPIC_BASE_URL: api.url, ANTHROPIC_WORKSPACE_ID: workspace },
+    pipelines: [],
+    modelId,
+    sendTest: false,
+  });
+  const lines = [];
+  for await (const { status, message, next_step = '' } of findings)
+    lines.push(`${status} ${message} ${next_step}`);
+  expect(lines.join('\n')).toMatch(expected);
+  expect(api.requests).toEqual([]);
 });
 
 test.each([
