@@ -32,7 +32,7 @@ async function setUp(options: Parameters<typeof startGithub>[0] = {}, files: Fil
     tip: () => remote('rev-parse', BRANCH),
     isSigned: () => remote('cat-file', 'commit', BRANCH).includes('\ngpgsig '),
     /** Adds a person's commit to a branch on GitHub. */
-    addCommit(branch: string) {
+    addCommit: (branch: string) => {
       const id = remote('commit-tree', '-p', branch, '-m', 'Mine', `${branch}^{tree}`);
       remote('update-ref', `refs/heads/${branch}`, id);
       return id;
