@@ -63,7 +63,10 @@ async function promptsFor(name, prepare) {
     void json(incoming).then((request) => {
       answer(response, request, TURNS[prompts.length]);
       // In the order that the cache reads, and without the brackets that close it.
-      prompts.push(JSON.stringify([request.tools, request.system, ...request.messages]).slice(0, -1));
+      const withoutBreakpoints = (key, value) => (key === 'cache_control' ? undefined : value);
+      prompts.push(
+        JSON.stringify([request.tools, request.system, ...request.messages], withoutBreakpoints).slice(0, -1),
+      );
     });
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');

@@ -1,7 +1,8 @@
 import { freeBranchName } from '../../lib/branch-names.js';
 import { gitIn } from '../../lib/git.js';
 import type { Commit } from './commit.js';
-import { isAncestor, type Workspace } from './workspace.js';
+import { findCopy } from './commit-copy.js';
+import type { Workspace } from './workspace.js';
 
 /** Adds the commit's branch to the user's checkout, and changes nothing else there. It returns the name it got. */
 export async function addLocalBranch(
@@ -35,7 +36,7 @@ export async function addLocalBranch(
       if (!(await exists())) throw error;
     });
   }
-  if (!(await isAncestor(git, commit.id, ref))) {
+  if (!(await findCopy(git, ref, commit))) {
     throw new Error(`${branch} already exists in ${checkout} with other commits, and was left alone.`);
   }
   return branch;
