@@ -8,7 +8,7 @@ import { accessSchema } from './snowflake/access.js';
 /** What a trigger knows of the failed invocation. All of it is a hint: the Job reproduces the failure. */
 export const failureSchema = z.object({
   node: z.string().optional(),
-  /** The ids of all that failed, from a checkout's own record. What they cannot reach is then not built. */
+  /** The ids of all that failed, from dbt's complete result. What they cannot reach is then not built. */
   nodes: z.array(z.string()).optional(),
   error: z.string().optional(),
   commit: z.string().optional(),
@@ -16,6 +16,8 @@ export const failureSchema = z.object({
   vars: z.record(z.string(), z.json()).optional(),
   select: z.array(z.string()).optional(),
   exclude: z.array(z.string()).optional(),
+  /** The YAML selector that chose the nodes. A run does not repeat it. */
+  selector: z.string().optional(),
   /** When the failed run began. Time Travel to then gives the last good values of what it overwrote. */
   started_at: z.iso.datetime().optional(),
 });

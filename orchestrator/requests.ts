@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { selectionCaveats } from '../lib/dbt-selection.js';
 import { UsageError } from '../lib/errors.js';
 import { githubRepoOf } from '../lib/forge/github-repo.js';
 import { tellableError } from '../lib/row-values.js';
@@ -26,7 +27,7 @@ const checkouts = new Map<string, Promise<Checkout | undefined>>();
 /** A workflow's parameters: the pipeline, and whatever the caller knows of its failure. */
 export const paramsSchema = z.strictObject({
   pipeline_id: z.string().trim().min(1).max(2000),
-  ...failureSchema.omit({ nodes: true }).shape,
+  ...failureSchema.omit({ nodes: true, selector: true }).shape,
 });
 
 /** What a person asks for on one run. It wins over the configuration and over any hint. */
@@ -77,7 +78,7 @@ export async function directoryRequest(
 export async function workflowRequest(
   config: Config,
   name: string,
-  { pipeline_id, ...failure }: z.output<typeof paramsSchema>,
+  { pipeline_id, ...failure }: Failure & { pipeline_id: string },
   overrides: Overrides,
 ): Promise<RunRequest> {
   const workflow = workflowNamed(config, name);
@@ -125,7 +126,7 @@ function requestFor(config: Config, base: Workflow, overrides: Overrides, subjec
       target,
       vars,
     },
-    caveats,
+    caveats: [...caveats, ...selectionCaveats(failure)],
     github,
     publish,
     public_url: config.public_url,

@@ -129,6 +129,7 @@ function argsOf(command: string | undefined): DbtRun['args'] {
   return {
     select: valuesOf('--select', '-s', '--models', '-m'),
     exclude: valuesOf('--exclude'),
+    selector: valuesOf('--selector')?.[0],
     vars: has('--vars') ? undefined : {},
     empty: has('--empty'),
   };

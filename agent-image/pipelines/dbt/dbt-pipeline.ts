@@ -9,6 +9,7 @@ import { type Build, type Fault, fatalBuild, type Pipeline } from '../pipeline.j
 import type { Adapter } from './adapters.js';
 import { graphOf } from './manifest.js';
 import type { Profile } from './profile.js';
+import { recordedSelection } from './recorded-selection.js';
 import type { DbtWorker } from './worker.js';
 
 const runResultsSchema = z.object({
@@ -35,23 +36,18 @@ interface Parts {
 }
 
 export function dbtPipeline(parts: Parts): Pipeline {
-  const { select = [], exclude = [] } = parts.job.spec.failure;
-  const recorded = [
-    ...select.map((item) => `--select=${item}`),
-    ...exclude.map((item) => `--exclude=${item}`),
-  ];
+  const onRecorded = recordedSelection(parts.job);
   const selecting = (nodes: Node[]) => [
     ...nodes.map(({ name }) => `--select=${name}`),
     '--indirect-selection=empty',
   ];
   return {
     kind: 'dbt',
-    build: (revision, { only, fullRefresh } = {}) =>
-      invoke(parts, revision, [
-        'build',
-        ...(only ? selecting(only) : recorded),
-        ...(fullRefresh ? ['--full-refresh'] : []),
-      ]),
+    build: (revision, { only, fullRefresh } = {}) => {
+      const build = (flags: string[]) =>
+        invoke(parts, revision, ['build', ...flags, ...(fullRefresh ? ['--full-refresh'] : [])]);
+      return only ? build(selecting(only)) : onRecorded(build);
+    },
     compile: (revision, only) =>
       invoke(parts, revision, [
         'compile',
