@@ -4,6 +4,10 @@ import { redact } from './secrets.js';
 import { clip, withoutBom } from './text.js';
 
 const FAILED = ['error', 'fail', 'runtime error', 'partial success'];
+export const PASSED = ['success', 'pass', 'warn'];
+export const NOT_RUN = ['skipped', 'no-op', 'reused'];
+/** Other commands, such as `compile` and `docs generate`, record a "success" for models that never ran. */
+const BUILDING = ['build', 'run', 'test', 'seed', 'snapshot', 'retry'];
 export const MAX_ERROR_LENGTH = 4000;
 
 /** dbt versions differ in what they record, so a field that is not understood is only left out. */
@@ -21,10 +25,36 @@ const selection = lenient(
 export const statusSchema = z.string().trim().toLowerCase();
 export const hasFailed = ({ status }: { status: string }) => FAILED.includes(status);
 
+/** Hooks and sources have results too, but are nothing that a run can build. */
+export const isNode = (id: string) => /^(model|test|unit_test|seed|snapshot|function)\./.test(id);
+
+/** The arguments that say how much a command ran. */
+export const commandSchema = z.object({
+  which: lenient(z.string().trim().toLowerCase().min(1)),
+  invocation_command: lenient(z.string().min(1)),
+  empty: lenient(z.boolean()),
+  fail_fast: lenient(z.boolean()),
+});
+type Command = z.output<typeof commandSchema>;
+
+export const hasBuilt = ({ which = 'build', empty }: Command) => BUILDING.includes(which) && !empty;
+
+/** dbt tried all that it had selected, and only nodes failed. */
+export function listsEveryFailure(
+  command: Command,
+  results: { unique_id: string; status: string }[],
+): boolean {
+  // An older `midwatch report` sends the command line, and not `fail_fast`.
+  const stopsEarly = command.fail_fast ?? /\s(-x|--fail-fast)(\s|$)/.test(command.invocation_command ?? '');
+  const isUnderstood = (result: (typeof results)[number]) =>
+    hasFailed(result) ? isNode(result.unique_id) : [...PASSED, ...NOT_RUN].includes(result.status);
+  return hasBuilt(command) && !stopsEarly && results.every(isUnderstood);
+}
+
 const runResultsSchema = z.object({
   metadata: lenient(z.object({ generated_at: z.string() })),
   args: lenient(
-    z.object({
+    commandSchema.extend({
       target: lenient(z.string().min(1)),
       vars: lenient(z.record(z.string(), z.json())).prefault({}),
       select: selection,
@@ -38,7 +68,7 @@ const runResultsSchema = z.object({
 export interface RecordedFailure {
   /** `vars` is set, if only to `{}`, whenever the invocation was recorded. */
   failure: Failure;
-  /** The name of the YAML selector that chose the nodes, which `failure` cannot express. */
+  /** The name of the YAML selector that chose the nodes. */
   selector?: string;
   /** In milliseconds since the epoch; NaN when dbt did not say. */
   at: number;
@@ -46,14 +76,15 @@ export interface RecordedFailure {
 
 /** The first failure in the text of a run_results.json. `undefined` when it has none, or cannot be read. */
 export function recordedFailure(text: string): RecordedFailure | undefined {
-  const { metadata, args, results } = parse(text) ?? {};
-  const all = results?.filter(hasFailed) ?? [];
+  const { metadata, args, results = [] } = parse(text) ?? {};
+  const all = results.filter(hasFailed);
   const [failed] = all;
   if (!failed) return undefined;
-  const { selector, ...invocation } = args ?? {};
+  const { target, vars, select, exclude, selector } = args ?? {};
+  const nodes = listsEveryFailure(args ?? {}, results) ? all.map(({ unique_id }) => unique_id) : undefined;
   const error = failed.message && clip(redact(failed.message), MAX_ERROR_LENGTH);
   return {
-    failure: { node: failed.unique_id, nodes: all.map(({ unique_id }) => unique_id), error, ...invocation },
+    failure: { node: failed.unique_id, nodes, error, target, vars, select, exclude },
     selector,
     at: Date.parse(metadata?.generated_at ?? ''),
   };

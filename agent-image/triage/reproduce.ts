@@ -1,12 +1,15 @@
+import { replayable } from '../../lib/dbt-selection.js';
 import { buildPart, regionAround } from '../pipelines/partial.js';
 import { type Build, faultsOf, isRunnable } from '../pipelines/pipeline.js';
 import type { Workspace } from '../workspace/workspace.js';
 
-/** Builds the base: only around the failures, if the failed run listed them all and one of them shows there. */
+/** Builds the base: only around the failures, if the failed run listed them all and that list still holds. */
 export async function reproduce(workspace: Workspace): Promise<Build> {
   const { pipeline, warehouse, base, job } = workspace;
-  const { nodes = [], select, exclude } = job.spec.failure;
-  if (nodes.length === 0 || select || exclude) return pipeline.build(base);
+  const { nodes = [], commit = base } = job.spec.failure;
+  const { select, exclude } = replayable(job.spec.failure);
+  const hasMoved = !base.startsWith(commit.toLowerCase());
+  if (nodes.length === 0 || hasMoved || select || exclude) return pipeline.build(base);
 
   const { graph } = await pipeline.parse(base);
   const failed = nodes.flatMap((id) => graph.get(id) ?? []);
@@ -14,8 +17,14 @@ export async function reproduce(workspace: Workspace): Promise<Build> {
     failed.length === nodes.length && failed.every(isRunnable) ? regionAround(graph, failed) : [];
   if (region.length > 0 && region.length < graph.nodes.filter(isRunnable).length) {
     const build = await buildPart(pipeline, base, region);
-    if (build && faultsOf(build).length > 0) return build;
+    if (build && failsAsListed(build, nodes)) return build;
     await warehouse.reset();
   }
   return pipeline.build(base);
+}
+
+/** If one of them passes now, the inputs have changed, and what passed then may fail. */
+function failsAsListed(build: Build, nodes: string[]): boolean {
+  const isStillBroken = (id: string) => /fail|skipped/.test(build.results.get(id)?.status ?? '');
+  return faultsOf(build).length > 0 && nodes.every(isStillBroken);
 }

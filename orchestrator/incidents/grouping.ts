@@ -142,7 +142,7 @@ function openIncident(
       pipeline_id: request.pipeline.id,
       run_id,
       audience,
-      failure,
+      failure: { ...failure, nodes: undefined },
       alerts: 0,
       causes: cause ? [cause] : [],
       guesses: [],

@@ -119,6 +119,8 @@ export async function occasionOf(
   trigger: Omit<Trigger, 'source' | 'status'>,
 ): Promise<Occasion> {
   const { pipeline_id, invocation, error, at, conclusion } = trigger;
+  // Never an earlier run's list, as a chain would pass on.
+  const nodes = trigger.is_complete ? trigger.failures.map(({ node }) => node) : undefined;
   const workflow = workflowNamed(config, trigger.workflow);
   const scope = scopeOf(workflow.name, pipeline_id);
   const audience = { ...workflow.notifications, owner: workflow.owner };
@@ -126,7 +128,7 @@ export async function occasionOf(
     const request = await workflowRequest(
       config,
       workflow.name,
-      { pipeline_id, ...invocation, error },
+      { pipeline_id, ...invocation, error, nodes },
       overrides,
     );
     // A run that may cost more than a day's budget could never start.

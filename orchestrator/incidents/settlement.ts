@@ -11,12 +11,19 @@ export async function settle(ledger: Ledger, run: EndedRun, incidentId: string):
   await ledger.tx.updateTable('runs').set({ settled: 1, pull_request }).where('id', '=', run.id).execute();
   const incident = await ledger.get(incidentId);
   const wasDoubted = incident.doubted_at !== undefined;
-  // The run has seen whatever was behind the alerts that came before it.
-  if ((incident.doubted_at ?? '') <= (run.started_at ?? run.ended_at)) incident.doubted_at = undefined;
+  if (hasSeenEveryAlert(run, incident)) incident.doubted_at = undefined;
   incident.is_busy = false;
   if (request.mode !== 'recheck') await adoptFindings(ledger, incident, report);
   await ledger.save(incident);
   if (wasDoubted && !incident.closed) await openHiddenCauses(ledger, incident, run);
+}
+
+/** A run sees what is behind the alerts before it. One that builds only around the first alert's failures sees no other. */
+function hasSeenEveryAlert(
+  { request, started_at, ended_at }: EndedRun,
+  { doubted_at = '', alerts }: Incident,
+): boolean {
+  return request.failure.nodes ? alerts <= 1 : doubted_at <= (started_at ?? ended_at);
 }
 
 async function adoptFindings(ledger: Ledger, incident: Incident, { symptom, extent }: Report): Promise<void> {
@@ -36,6 +43,8 @@ async function adoptFindings(ledger: Ledger, incident: Incident, { symptom, exte
       continue;
     incident.causes = remember(incident.causes, ...other.causes);
     incident.alerts += other.alerts;
+    // Its run would have looked behind its guesses.
+    incident.doubted_at ??= other.doubted_at;
     await ledger.close(other, 'merged');
   }
 }
@@ -50,7 +59,7 @@ async function openHiddenCauses(
   if (!symptom || !extent) return;
   const first = await ledger.runs.get(incident.run_id);
   const commit = request.mode === 'recheck' ? extent.commit : undefined;
-  const failure = { ...first.request.failure, commit };
+  const failure = { ...first.request.failure, commit, nodes: undefined };
   const occasion = {
     scope: incident.scope,
     audience: incident.audience,
@@ -80,7 +89,7 @@ export async function queueRecheck(ledger: Ledger, incident: Incident): Promise<
   const first = await ledger.runs.get(incident.run_id);
   const { request } = first;
   const report = first.state === 'ended' ? first.report : undefined;
-  const failure = { ...request.failure, node: report?.symptom?.node };
+  const failure = { ...request.failure, node: report?.symptom?.node, nodes: undefined };
   await ledger.runs.create(
     { ...request, failure, mode: 'recheck', publish: false, instructions: '' },
     { incident_id: incident.id },

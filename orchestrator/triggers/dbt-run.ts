@@ -1,11 +1,19 @@
 import { z } from 'zod';
-import { hasFailed, lenient, statusSchema } from '../../lib/dbt-artifacts.js';
+import {
+  commandSchema,
+  hasBuilt,
+  hasFailed,
+  isNode,
+  lenient,
+  listsEveryFailure,
+  NOT_RUN,
+  PASSED,
+  statusSchema,
+} from '../../lib/dbt-artifacts.js';
 import { type Reading, timeOf } from './source.js';
 
-const PASSED = ['success', 'pass', 'warn'];
-const NOT_RUN = ['skipped', 'no-op', 'reused'];
-/** Other commands, such as `compile` and `docs generate`, record a "success" for models that never ran. */
-const BUILDING = ['build', 'run', 'test', 'seed', 'snapshot', 'retry'];
+/** Each failure may get a run, and each run stores the list. A digest drops failures only far above this. */
+const MAX_LISTED_FAILURES = 100;
 /** Over all failures: when thousands fail at once, each keeps only its nearest ancestors. */
 const MAX_UPSTREAM = 100_000;
 /** Over all failures of one file. It is more than a request's body can hold. */
@@ -20,9 +28,7 @@ export const parentMapSchema = z.record(z.string(), z.array(z.string()));
 export const dbtRunSchema = z.object({
   metadata: lenient(z.object({ invocation_id: text, generated_at: text })),
   args: lenient(
-    z.object({
-      which: lenient(z.string().trim().toLowerCase().min(1)),
-      invocation_command: text,
+    commandSchema.extend({
       target: text,
       vars: lenient(z.record(z.string(), z.json())),
       select: selection,
@@ -32,7 +38,6 @@ export const dbtRunSchema = z.object({
       selector_name: text,
       resource_types: selection,
       exclude_resource_types: selection,
-      empty: lenient(z.boolean()),
     }),
   ),
   results: z.array(z.object({ unique_id: z.string(), status: statusSchema, message: text })),
@@ -50,9 +55,6 @@ export function messageRation(): (result: NodeResult) => NodeResult {
     message && hasFailed(result) && (room -= message.length) >= 0 ? { ...result, message } : result;
 }
 
-/** Hooks and sources have results too, but are nothing that a run can build. */
-export const isNode = (id: string) => /^(model|test|unit_test|seed|snapshot|function)\./.test(id);
-
 /** Nothing for a command that neither failed nor built. */
 export function readingsOf(run: DbtRun): Reading[] {
   const { metadata, args = {}, results, parent_map } = run;
@@ -66,9 +68,8 @@ export function readingsOf(run: DbtRun): Reading[] {
   const error = errors.filter(Boolean).join('\n') || undefined;
   const status = error || failed.length > 0 ? 'failed' : 'succeeded';
 
-  const hasBuilt = BUILDING.includes(args.which ?? 'build') && !args.empty;
   const passed = results.flatMap((result) =>
-    hasBuilt && PASSED.includes(result.status) ? [result.unique_id] : [],
+    hasBuilt(args) && PASSED.includes(result.status) ? [result.unique_id] : [],
   );
   if (status === 'succeeded' && passed.length === 0) return [];
 
@@ -78,7 +79,7 @@ export function readingsOf(run: DbtRun): Reading[] {
     error: message,
     upstream: parent_map && ancestorsOf([unique_id], parent_map, limit),
   }));
-  const { target, vars, select = args.models, exclude } = args;
+  const { target, vars, select = args.models, exclude, selector = args.selector_name } = args;
   return [
     {
       pipeline_id: projectOf(run),
@@ -86,14 +87,22 @@ export function readingsOf(run: DbtRun): Reading[] {
       key: metadata?.invocation_id && `${metadata.invocation_id} ${status}`,
       at: timeOf(metadata?.generated_at),
       failures,
+      is_complete: isComplete(run) || undefined,
       error,
       passed: status === 'succeeded' && isWholeProject(run) ? undefined : passed,
-      invocation: { target, vars, select: listOf(select), exclude: listOf(exclude) },
+      invocation: { target, vars, select: listOf(select), exclude: listOf(exclude), selector },
     },
   ];
 }
 
 const listOf = (given?: string | string[]) => (typeof given === 'string' ? [given] : given);
+
+function isComplete({ args, results, error }: DbtRun): boolean {
+  // A log, which may lack any of its lines, is read without `which`.
+  if (!args?.which || error) return false;
+  const failures = results.filter(hasFailed).length;
+  return failures > 0 && failures <= MAX_LISTED_FAILURES && listsEveryFailure(args, results);
+}
 
 /** `dbt run` says nothing of the tests, nor a selection of what it left out. */
 function isWholeProject({ args = {}, results }: DbtRun): boolean {

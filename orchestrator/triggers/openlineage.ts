@@ -1,7 +1,6 @@
 import { z } from 'zod';
-import { lenient } from '../../lib/dbt-artifacts.js';
+import { isNode, lenient } from '../../lib/dbt-artifacts.js';
 import { checked, jsonOf } from '../http/body.js';
-import { isNode } from './dbt-run.js';
 import { type Reading, type Source, timeOf } from './source.js';
 
 const name = z.string().min(1);

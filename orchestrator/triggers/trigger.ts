@@ -36,6 +36,8 @@ export const triggerSchema = z.object({
   at: z.iso.datetime().optional(),
   /** Empty when the source knows only that the pipeline failed. */
   failures: z.array(failedNodeSchema),
+  /** Nothing failed but `failures`, and they are named by dbt's ids. */
+  is_complete: z.boolean().optional(),
   /** What a source that names no node can say about the failure. */
   error: z.string().optional(),
   /** The nodes that passed. Absent from a success: the whole pipeline did. */

@@ -38,6 +38,7 @@ test("reports real dbt's results, its log, and a project that stops parsing", as
       { ...totals, upstream: ['model.shop.orders'] },
       { ...failed, upstream: ['model.shop.other'] },
     ]),
+    is_complete: true,
     passed: expect.arrayContaining(['model.shop.orders']),
     invocation: { commit: repo.git('rev-parse', 'HEAD'), target: 'dev', vars: { day: 3 } },
   });
@@ -50,6 +51,10 @@ test("reports real dbt's results, its log, and a project that stops parsing", as
     failures: expect.arrayContaining([expect.objectContaining(totals), expect.objectContaining(failed)]),
     invocation: { target: 'dev' },
   });
+  expect(api.desk.triggers[1]?.is_complete).toBeUndefined();
+
+  dbt('build', '--fail-fast');
+  expect(await report('target')).toMatchObject({ status: 'failed', is_complete: undefined });
 
   repo.write({ 'models/totals.sql': "select * from {{ ref('gone') }}" });
   expect(dbt('build').status).toBe(2);

@@ -42,3 +42,11 @@ test.each([
   '{"results": 1}',
   '{"results": [{"unique_id": "t", "status": "warn"}]}',
 ])('finds no failure in %j', (text) => expect(recordedFailure(text)).toBeUndefined());
+
+test('does not list the failures of a run that stopped at the first', () => {
+  expect(read({ args: { fail_fast: true }, results })?.failure).toEqual({
+    node: 'model.shop.b',
+    error: 'Binder Error',
+    vars: {},
+  });
+});

@@ -87,7 +87,7 @@ describe('dbt Cloud', () => {
 
   test("fetches the failed step's artifacts", async () => {
     const answers: Record<string, unknown> = {
-      'artifacts/run_results.json?step=4': { args: { target: 'prod' }, results: [BROKEN] },
+      'artifacts/run_results.json?step=4': { args: { which: 'build', target: 'prod' }, results: [BROKEN] },
       'artifacts/manifest.json?step=4': { parent_map: PARENTS },
     };
     const run = {
@@ -109,7 +109,12 @@ describe('dbt Cloud', () => {
     });
     await send('job.run.completed', 20);
     expect(triggers).toMatchObject([
-      { pipeline_id: '77', failures: [FAILURE], invocation: { commit: 'abc', target: 'prod' } },
+      {
+        pipeline_id: '77',
+        failures: [FAILURE],
+        is_complete: true,
+        invocation: { commit: 'abc', target: 'prod' },
+      },
     ]);
   });
 
