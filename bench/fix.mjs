@@ -3,7 +3,8 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Example } from '../dist/cli/demo/example.js';
 import { atMost, cli, medians, run } from './measure.mjs';
-import { dbt, grow } from './projects.mjs';
+import { dbt, grow, MODELS } from './projects.mjs';
+import { serve } from './served.mjs';
 
 /** Two copies of one project: a healthy one for the baseline, and one whose source has renamed a column. */
 async function worksFor(name, prepare) {
@@ -16,6 +17,7 @@ async function worksFor(name, prepare) {
   assert.notDeepEqual(await broken.runInProduction(), []);
   const forget = ({ dir }) => rmSync(join(dir, 'target'), { recursive: true, force: true });
   return {
+    broken,
     fix: () =>
       assert.equal(JSON.parse(run(process.execPath, [cli, 'fix', broken.dir, '--json'])).verdict, 'pass'),
     coldBuild: () => {
@@ -29,8 +31,11 @@ async function worksFor(name, prepare) {
 const small = await worksFor('small');
 atMost(3, 'fix, to a cold dbt build', ...(await medians(5, small.fix, small.coldBuild)));
 const large = await worksFor('large', grow);
-const [fix, build] = await medians(3, large.fix, large.coldBuild);
-atMost(1, 'the same with 10 of 500 models affected', fix, build);
+const dispatcher = await serve(large.broken);
+const [fix, dispatched, build] = await medians(3, large.fix, dispatcher.repair, large.coldBuild);
+dispatcher.stop();
+atMost(1, `the same with 10 of ${MODELS} models affected`, fix, build);
+atMost(0.6, "the same, started by the dispatcher from dbt's result", dispatched, build);
 large.forgetFailure();
 // It must then build everything once, to find the failure.
 atMost(1.5, 'the same with no run_results.json', ...(await medians(1, large.fix)), build);

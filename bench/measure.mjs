@@ -22,13 +22,18 @@ export function median(values) {
   return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
 }
 
+/** An environment in which nothing calls a model or sends telemetry. */
+export function keyless(env) {
+  return { ...process.env, DO_NOT_TRACK: '1', ANTHROPIC_API_KEY: '', ...env };
+}
+
 /** Returns what the program printed. */
 export function run(program, args, { env, cwd } = {}) {
   const { status, stdout, stderr, error } = spawnSync(program, args, {
     cwd,
     encoding: 'utf8',
     maxBuffer: 1e9,
-    env: { ...process.env, DO_NOT_TRACK: '1', ANTHROPIC_API_KEY: '', ...env },
+    env: keyless(env),
   });
   if (status !== 0) throw error ?? new Error(`${program} ${args.join(' ')} failed:\n${stdout}${stderr}`);
   return stdout;
