@@ -11,6 +11,7 @@ import type { Adapter } from './adapters.js';
 import { graphOf } from './manifest.js';
 import { PACKAGE_LOCK } from './packages.js';
 import type { Profile } from './profile.js';
+import { recordedSelection } from './recorded-selection.js';
 import { modelsBehindUnitTests } from './unit-tests.js';
 import type { DbtWorker } from './worker.js';
 
@@ -38,11 +39,7 @@ interface Parts {
 }
 
 export function dbtPipeline(parts: Parts): Pipeline {
-  const { select = [], exclude = [] } = parts.job.spec.failure;
-  const recorded = [
-    ...select.map((item) => `--select=${item}`),
-    ...exclude.map((item) => `--exclude=${item}`),
-  ];
+  const onRecorded = recordedSelection(parts.job);
   const selecting = (nodes: Node[]) => [
     ...nodes.map(({ name }) => `--select=${name}`),
     '--indirect-selection=empty',
@@ -50,19 +47,15 @@ export function dbtPipeline(parts: Parts): Pipeline {
   return {
     kind: 'dbt',
     async build(revision, { only, fullRefresh } = {}) {
-      const flags = fullRefresh ? ['--full-refresh'] : [];
-      const build = await invoke(parts, revision, [
-        'build',
-        ...(only ? selecting(only) : recorded),
-        ...flags,
-      ]);
+      const run = (command: string, flags: string[]) =>
+        invoke(parts, revision, [command, ...flags, ...(fullRefresh ? ['--full-refresh'] : [])]);
+      const build = await (only ? run('build', selecting(only)) : onRecorded((flags) => run('build', flags)));
       const hidden = modelsBehindUnitTests(build);
       if (hidden.length === 0) return build;
-      const { graph, results } = await invoke(parts, revision, ['run', ...selecting(hidden), ...flags]);
-      const hasRun = ({ id }: Node) => results.has(id);
+      const { graph, results } = await run('run', selecting(hidden));
       return {
         ...build,
-        graph: withSqlFrom(build.graph, graph, hasRun),
+        graph: withSqlFrom(build.graph, graph, ({ id }) => results.has(id)),
         results: new Map([...build.results, ...results]),
       };
     },
