@@ -17,6 +17,8 @@ export interface Build {
   fatal?: Fault;
   /** It left out some of what the failed run selected. */
   isPartial?: boolean;
+  /** The ids of what the failed run selected, if that is known and may not be everything. */
+  selected?: Set<string>;
 }
 
 /** One thing that failed. `file` is from the repository's root. */
@@ -43,6 +45,8 @@ export interface Pipeline {
   compile: (revision: Revision, only?: Node[]) => Promise<Build>;
   /** Connects to nothing, so a node may have no `sql`. */
   parse: (revision: Revision) => Promise<Build>;
+  /** Parses, and tells what the failed run selected. */
+  list?: (revision: Revision) => Promise<Build>;
   close: () => void;
 }
 
@@ -55,6 +59,10 @@ export function within(pipeline: Pipeline, nodes: Node[]): Pipeline {
 /** Whether a build gives it a result. */
 export function isRunnable({ kind, relation }: Node): boolean {
   return kind === 'test' || (kind === 'model' && relation !== undefined);
+}
+
+export function isSelected({ selected }: Pick<Build, 'selected'>, node: Node): boolean {
+  return isRunnable(node) && (selected?.has(node.id) ?? true);
 }
 
 export function fatalBuild(fatal: Fault): Build {

@@ -9,6 +9,7 @@ import { identifierOf } from '../sql/tokens.js';
 import { missingColumnIn } from '../warehouse/errors.js';
 import { refusalOf } from '../warehouse/warehouse.js';
 import { readsAbove } from './first-read.js';
+import { mistypedColumn } from './mistyped-column.js';
 import type { Fix, Playbook } from './playbook.js';
 import { type Input, namesOf, partsOf, type Scene } from './scene.js';
 import { clearWinner, type Score, screen } from './screen.js';
@@ -71,6 +72,9 @@ export const renamedColumn: Playbook = {
       const input = name === undefined ? undefined : candidates.get(name);
       return name && input ? [{ old: lost[at] ?? '', name, input }] : [];
     });
+    const [only] = lost.length === 1 ? renames : [];
+    const typo = only && (await mistypedColumn(scene, model, only.old, only.name, evidence));
+    if (typo) return [typo];
     if (renames.length === lost.length) return fixesOf(scene, model, template.edits, renames, evidence);
     await explainLoss(scene, model, lost[winners().indexOf(undefined)] ?? first, evidence);
     return [];

@@ -13,6 +13,17 @@ export interface Score {
   detail: string;
 }
 
+/** One column of a witness, under each rewrite. */
+interface ColumnTest {
+  name: string;
+  isAggregate: boolean;
+  rows: number;
+  /** How many of them a constant would get right. */
+  chance: number;
+  /** By label. */
+  agreed: Map<string, number>;
+}
+
 const SURE = 0.9;
 const MARGIN = 0.02;
 /** Fewer values than this can agree by chance. */
@@ -31,10 +42,7 @@ export async function screen(
   rewrites: Map<string, Rewrite>,
   { isPartial = false } = {},
 ): Promise<Score[]> {
-  const tallies = new Map(
-    [...rewrites.keys()].map((label) => [label, { gained: 0, details: [] as string[] }]),
-  );
-  let evidence = 0;
+  const tests: ColumnTest[] = [];
   for (const witness of witnesses) {
     const { lastGood, columns, name } = witness;
     const blank = (await witness.rebuild(control)) ?? [];
@@ -60,22 +68,35 @@ export async function screen(
       );
       if (isPartial && [...rebuilt.values()].every((rows) => agreeing(rows, column, quiet).length <= chance))
         continue;
-      evidence += quiet.length - chance;
-      for (const [label, tally] of tallies) {
-        const agreed = agreeing(rebuilt.get(label) ?? [], column, quiet).length;
-        tally.gained += Math.max(0, agreed - chance);
-        tally.details.push(`${name}.${columns[column]} in ${number(agreed)} of ${number(quiet.length)} rows`);
-      }
+      tests.push({
+        name: `${name}.${columns[column]}`,
+        isAggregate: witness.aggregates.includes(columns[column] ?? ''),
+        rows: quiet.length,
+        chance,
+        agreed: new Map([...rebuilt].map(([label, rows]) => [label, agreeing(rows, column, quiet).length])),
+      });
     }
   }
-  if (evidence < MIN_EVIDENCE) return [];
-  return [...tallies]
-    .map(([label, { gained, details }]) => ({
-      label,
-      agreement: gained / evidence,
-      detail: details.slice(0, 2).join(' and '),
-    }))
+  // An aggregate also moves with the night's new rows, so it counts only where nothing else can tell.
+  const byRow = tests.filter(({ isAggregate }) => !isAggregate);
+  const counted = evidenceIn(byRow) < MIN_EVIDENCE ? tests : byRow;
+  if (evidenceIn(counted) < MIN_EVIDENCE) return [];
+  return [...rewrites.keys()]
+    .map((label) => scoreOf(label, counted))
     .sort((a, b) => b.agreement - a.agreement);
+}
+
+function evidenceIn(tests: ColumnTest[]): number {
+  return tests.reduce((sum, { rows, chance }) => sum + rows - chance, 0);
+}
+
+function scoreOf(label: string, tests: ColumnTest[]): Score {
+  const agreedIn = ({ agreed }: ColumnTest) => agreed.get(label) ?? 0;
+  const gained = tests.reduce((sum, test) => sum + Math.max(0, agreedIn(test) - test.chance), 0);
+  const details = tests.map(
+    (test) => `${test.name} in ${number(agreedIn(test))} of ${number(test.rows)} rows`,
+  );
+  return { label, agreement: gained / evidenceIn(tests), detail: details.slice(0, 2).join(' and ') };
 }
 
 /** The best score, if it is high and no other is as good. */

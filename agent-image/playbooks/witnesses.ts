@@ -2,6 +2,7 @@ import type { Graph, Node } from '../pipelines/graph.js';
 import { keyOf } from '../proof/diff/keys.js';
 import { canMean, quoted, tablesRead } from '../sql/names.js';
 import { splice } from '../sql/tokens.js';
+import { trace } from '../sql/trace.js';
 import { type Column, findTable, type Row, unlessRefused, type Warehouse } from '../warehouse/warehouse.js';
 
 const SAMPLE_ROWS = 2000;
@@ -12,6 +13,8 @@ export interface Witness {
   name: string;
   columns: string[];
   lastGood: Row[];
+  /** The columns that are computed from several rows, and so move with the night's new ones. */
+  aggregates: string[];
   /** The same rows as the compiled project would build them after `rewrite`. `undefined` if it would fail. */
   rebuild(rewrite: (sql: string) => string): Promise<(Row | undefined)[] | undefined>;
 }
@@ -62,7 +65,10 @@ async function witness(warehouse: Warehouse, { between, stored, key, columns }: 
     .filter(({ name }) => key.includes(name))
     .map((column) => `${cast(column)} is not distinct from good.${quoted(column.name)}`);
 
+  const traced = trace(inlined(between, String), () => undefined)?.columns;
+
   return {
+    aggregates: columns.flatMap(({ name }) => (traced?.get(name.toLowerCase())?.isAggregate ? name : [])),
     name: between.at(-1)?.name ?? '',
     columns: columns.map(({ name }) => name),
     lastGood,

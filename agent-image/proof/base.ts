@@ -1,6 +1,6 @@
 import type { Node } from '../pipelines/graph.js';
 import { buildPart, compiledGraph, regionAround, withSqlFrom } from '../pipelines/partial.js';
-import { type Build, isRunnable } from '../pipelines/pipeline.js';
+import { type Build, isRunnable, isSelected } from '../pipelines/pipeline.js';
 import type { Revision } from '../workspace/repository.js';
 import type { Workspace } from '../workspace/workspace.js';
 import { type Baseline, keepBaseline } from './baseline.js';
@@ -43,11 +43,13 @@ export class Base {
     const missing = graph
       .upstream(nodes)
       .flatMap(({ id }) => before.get(id) ?? [])
-      .filter((node) => isRunnable(node) && !results.has(node.id));
+      .filter((node) => isSelected(this.build, node) && !results.has(node.id));
     if (missing.length === 0) return;
     const wanted = new Set(regionAround(before, missing));
     await this.grow(
-      before.nodes.filter((node) => isRunnable(node) && (wanted.has(node) || results.has(node.id))),
+      before.nodes.filter(
+        (node) => isSelected(this.build, node) && (wanted.has(node) || results.has(node.id)),
+      ),
     );
   }
 
@@ -56,7 +58,7 @@ export class Base {
     await warehouse.reset();
     const build = to ? await buildPart(pipeline, base, to) : await pipeline.build(base);
     if (!build) return this.grow();
-    [this.build, this.kept] = [build, undefined];
+    [this.build, this.kept] = [{ ...build, selected: this.build.selected }, undefined];
     await this.baseline();
   }
 

@@ -3,7 +3,7 @@ import type { Graph, Node } from '../pipelines/graph.js';
 import { compiledGraph } from '../pipelines/partial.js';
 import { type Build, type Fault, faultsOf, isRunnable, realFaultsOf } from '../pipelines/pipeline.js';
 import { codeTokens } from '../sql/tokens.js';
-import type { Table } from '../warehouse/warehouse.js';
+import { findTable, type Table } from '../warehouse/warehouse.js';
 import type { Revision } from '../workspace/repository.js';
 import type { Workspace } from '../workspace/workspace.js';
 import type { Baseline } from './baseline.js';
@@ -18,6 +18,8 @@ export interface Candidate {
   remaining: Fault[];
   /** Any other fault but the sandbox's own. The candidate is then not measured. */
   faults: Fault[];
+  /** Models that the change reaches, and that neither this warehouse nor the failed run has ever built. */
+  absent: Node[];
   /** The faults of the base that are gone. */
   mended: Fault[];
 }
@@ -38,12 +40,15 @@ export async function candidateOf(
 
   let { graph } = build;
   let touched: Node[] = [];
+  let absent: Node[] = [];
   if (!build.fatal && realFaultsOf(build).every((fault) => mayRemain(fault, []))) {
     graph = await compiledGraph(pipeline, revision, build);
     touched = reachedBy(base.lineage.graph, graph);
     // The failed run's selection may leave out some of what the change reaches.
     const unbuilt = touched.filter((node) => isRunnable(node) && !build.results.has(node.id));
-    const rest = unbuilt.length > 0 ? await pipeline.build(revision, { only: unbuilt }) : undefined;
+    absent = unbuilt.length > 0 ? lackingInputs(graph, unbuilt, await warehouse.tables('sandbox')) : [];
+    const only = unbuilt.filter((node) => !absent.includes(node));
+    const rest = only.length > 0 ? await pipeline.build(revision, { only }) : undefined;
     for (const [id, result] of rest?.results ?? []) build.results.set(id, result);
     build.fatal = rest?.fatal;
   }
@@ -55,6 +60,7 @@ export async function candidateOf(
     build,
     tables,
     lineage: new Lineage(graph, tables),
+    absent: absent.filter(({ kind }) => kind === 'model'),
     remaining: all.filter((fault) => mayRemain(fault, touched)),
     faults: all.filter((fault) => !mayRemain(fault, touched)),
     mended: old.filter(
@@ -62,6 +68,17 @@ export async function candidateOf(
         !node || (build.results.get(node.id)?.status !== 'fail' && !unbuilt.some(({ id }) => id === node.id)),
     ),
   };
+}
+
+/** Those of these nodes that have no table, and wait for a model that has none either and that nothing here builds. */
+function lackingInputs(graph: Graph, unbuilt: Node[], tables: Table[]): Node[] {
+  const hasNoTable = ({ relation }: Node) => !findTable(tables, relation);
+  const isNeverBuilt = (input: Node) =>
+    input.kind === 'model' && hasNoTable(input) && !unbuilt.includes(input);
+  const waiting = graph.downstream(
+    unbuilt.filter((node) => hasNoTable(node) && graph.inputsOf(node).some(isNeverBuilt)),
+  );
+  return unbuilt.filter((node) => waiting.includes(node));
 }
 
 /** The nodes that differ between two compiled projects, and all that is downstream of them. */

@@ -4,6 +4,19 @@ import { reachedBy } from './candidate.js';
 import type { Bench } from './comparison.js';
 import type { Fact } from './evidence.js';
 
+const MAX_NAMED = 5;
+
+/** What the change reaches outside the failed run's selection, and cannot be built on this warehouse. */
+export function absentFacts({ candidate: { absent } }: Bench): Fact[] {
+  const names = absent
+    .slice(0, MAX_NAMED)
+    .map(({ name }) => name)
+    .join(', ');
+  const more = absent.length > MAX_NAMED ? ` and ${absent.length - MAX_NAMED} more` : '';
+  const message = `The change also reaches ${names}${more}, which the failed run did not select, and whose inputs this warehouse does not have.`;
+  return absent.length > 0 ? [{ condition: 'unseen_inputs', message }] : [];
+}
+
 /** What the sandbox could not run, where the change reaches it or something that waits for it. */
 export function limitFacts({ baseline, candidate }: Bench, isOnlyComments: boolean): Fact[] {
   const { graph } = candidate.lineage;

@@ -8,7 +8,7 @@ import { altersOnlyComments } from './comments.js';
 import { type Bench, compare, type Comparison } from './comparison.js';
 import type { Effect, Fact } from './evidence.js';
 import { incrementalFacts } from './incremental.js';
-import { limitFacts } from './limit-facts.js';
+import { absentFacts, limitFacts } from './limit-facts.js';
 import { type Reach, ROWS } from './lineage.js';
 import { judgeOrigins } from './origins/judge.js';
 import { type Origin, originsIn, startOf } from './origins/origins.js';
@@ -59,6 +59,7 @@ export async function measure(workspace: Workspace, bench: Bench, maxTables: num
   const counts = ({ node }: Comparison) => !judgement || doubt.has(node.id);
   const facts: Fact[] = [
     ...(judgement?.facts ?? []),
+    ...absentFacts(bench),
     ...limitFacts(bench, isOnlyComments),
     ...blindFacts(bench, affected, reach),
     ...comparisons.flatMap((each) => [

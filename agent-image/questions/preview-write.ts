@@ -59,7 +59,7 @@ export async function previewWrite(workspace: Workspace, text: string) {
   const bench: Bench = {
     warehouse,
     baseline,
-    candidate: { revision: base, build, lineage, tables, remaining: [], faults: [], mended: [] },
+    candidate: { revision: base, build, lineage, tables, absent: [], remaining: [], faults: [], mended: [] },
     production: tables,
     earlier: [],
     fits: (rows) => rows <= policy.budget.max_rows,

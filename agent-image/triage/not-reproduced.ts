@@ -1,3 +1,4 @@
+import { selectionCaveats } from '../../lib/dbt-selection.js';
 import { clip, count } from '../../lib/text.js';
 import type { Build } from '../pipelines/pipeline.js';
 import { blindSpotsAbove } from '../proof/blind-spots.js';
@@ -58,7 +59,7 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
     ? " The failed run's target, variables and selection are not all known, so defaults stood in."
     : '';
   const next_step = 'Run the pipeline again. No code needs to change.';
-  const root_cause = `${failed}. ${why}${limit}`;
+  const root_cause = [`${failed}. ${why}${limit}`, ...selectionCaveats(failure)].join(' ');
   return {
     outcome: 'retry',
     diagnosis: { ...diagnosis, title: 'Passes now: run it again', root_cause, next_step },

@@ -1,6 +1,7 @@
 import { replayable } from '../../lib/dbt-selection.js';
+import type { Node } from '../pipelines/graph.js';
 import { buildPart, regionAround } from '../pipelines/partial.js';
-import { type Build, faultsOf, isRunnable } from '../pipelines/pipeline.js';
+import { type Build, faultsOf, isSelected } from '../pipelines/pipeline.js';
 import type { Workspace } from '../workspace/workspace.js';
 
 /** Builds the base: only around the failures, if the failed run listed them all and that list still holds. */
@@ -9,15 +10,17 @@ export async function reproduce(workspace: Workspace): Promise<Build> {
   const { nodes = [], commit = base } = job.spec.failure;
   const { select, exclude } = replayable(job.spec.failure);
   const hasMoved = !base.startsWith(commit.toLowerCase());
-  if (nodes.length === 0 || hasMoved || select || exclude) return pipeline.build(base);
+  if (nodes.length === 0 || hasMoved) return pipeline.build(base);
 
-  const { graph } = await pipeline.parse(base);
+  const parsed = await (((select || exclude) && pipeline.list) || pipeline.parse)(base);
+  const { graph, selected } = parsed;
+  const mayRun = (node: Node) => isSelected(parsed, node);
   const failed = nodes.flatMap((id) => graph.get(id) ?? []);
   const region =
-    failed.length === nodes.length && failed.every(isRunnable) ? regionAround(graph, failed) : [];
-  if (region.length > 0 && region.length < graph.nodes.filter(isRunnable).length) {
+    failed.length === nodes.length && failed.every(mayRun) ? regionAround(graph, failed).filter(mayRun) : [];
+  if (region.length > 0 && region.length < graph.nodes.filter(mayRun).length) {
     const build = await buildPart(pipeline, base, region);
-    if (build && failsAsListed(build, nodes)) return build;
+    if (build && failsAsListed(build, nodes)) return { ...build, selected };
     await warehouse.reset();
   }
   return pipeline.build(base);

@@ -31,7 +31,13 @@ const LOAD = `create schema raw;
   create table ledger as select id, price from raw.sales where id < 30`;
 
 /** Proves each patch in turn, and lists what every launch of dbt ran. */
-async function prove(files: Files, failed: string[], patches: Record<string, string>[], isWhole = false) {
+async function prove(
+  files: Files,
+  failed: string[],
+  patches: Record<string, string>[],
+  isWhole = false,
+  select?: string[],
+) {
   const warehouse = join(tempDir(), 'prod.duckdb');
   await runSql(warehouse, LOAD);
   const profile = `depot:\n  target: prod\n  outputs:\n    prod: {type: duckdb, path: "${warehouse}"}\n`;
@@ -39,7 +45,7 @@ async function prove(files: Files, failed: string[], patches: Record<string, str
   const base = repo.git('rev-parse', 'HEAD').trim();
   const change = { base, head: base };
   const nodes = failed.map((name) => `model.depot.${name}`);
-  const spec = { ...(await specFor(repo.dir, change, {})), run_id: 'run', failure: { nodes } };
+  const spec = { ...(await specFor(repo.dir, change, {})), run_id: 'run', failure: { nodes, select } };
   const task = { spec, signal: new AbortController().signal, report: async () => {} };
 
   return inWorkspace(task, change, async (opened) => {
@@ -56,6 +62,7 @@ async function prove(files: Files, failed: string[], patches: Record<string, str
       ...opened.pipeline,
       build: noting('build', opened.pipeline.build),
       compile: noting('compile', opened.pipeline.compile),
+      list: isWhole ? async () => fatalBuild({ error: '' }) : opened.pipeline.list,
       // With no graph beforehand, everything is built.
       parse: isWhole ? async () => fatalBuild({ error: '' }) : noting('parse', opened.pipeline.parse),
     };
@@ -119,6 +126,25 @@ it("runs an incremental model over production's rows, and not over the base's", 
     { ...MENDED, 'models/sales.sql': SALES.replace('price', 'price + 1 as price') },
   );
   expect(trial?.judged.tables.find(({ name }) => name === 'ledger')?.rows?.changed).toBe(10);
+});
+
+it("stays within the job's selection, also when a change reaches further", async () => {
+  const files = {
+    'models/listed.sql': "select id, price from {{ ref('sales') }}",
+    // Production's table is all that the job reads of it.
+    'models/ledger.sql': 'select nothing',
+    'models/takings.sql': `${TAKINGS} where id in (select id from {{ ref('ledger') }})`,
+  };
+  const mended = { 'models/takings.sql': files['models/takings.sql'].replace('prise', 'price') };
+  const patches = [mended, { ...mended, 'models/sales.sql': SALES.replace('price', 'price + 1 as price') }];
+  const select = ['sales takings+ listed shops'];
+  const partial = await prove(files, ['takings'], patches, false, select);
+  const whole = await prove(files, ['takings'], patches, true, select);
+  expect(partial.map(({ judged }) => judged)).toEqual(whole.map(({ judged }) => judged));
+  expect(partial.map(builds)).toEqual([
+    ['build sales takings total', 'build takings total'],
+    ['build listed sales takings total', 'build listed sales takings total', 'build sibling'],
+  ]);
 });
 
 it('builds everything for a reader that declares nothing', async () => {

@@ -67,6 +67,13 @@ export function dbtPipeline(parts: Parts): Pipeline {
         ...(only ? selecting(only.filter(({ kind }) => kind === 'model')) : []),
       ]),
     parse: (revision) => invoke(parts, revision, ['parse']),
+    list: (revision) =>
+      onRecorded(async (flags) => {
+        const listing = ['ls', '--output=json', '--output-keys=unique_id', ...flags];
+        const build = await invoke(parts, revision, listing);
+        const ids = (await parts.worker.output()).matchAll(/^\{"unique_id": ("[^\n]*")\}\r?$/gm);
+        return { ...build, selected: new Set(Array.from(ids, ([, id = '']) => String(JSON.parse(id)))) };
+      }),
     close: () => parts.worker.close(),
   };
 }

@@ -23,6 +23,7 @@ interface Invocation {
   output?: string;
 }
 
+const OUTPUT = 'output.txt';
 /** dbt reads its options from these, and they would lead out of the sandbox or change what is built. */
 const DBT_OPTION =
   /^DBT_(ENGINE_)?(PROFILE|PROJECT_DIR|TARGET|LOG_|STATE|DEFER|FAVOR|FULL_REFRESH|EMPTY|WRITE_JSON)/;
@@ -84,7 +85,7 @@ export class DbtWorker {
 
   async invoke(cwd: string, args: string[], adapter?: Adapter): Promise<Invocation> {
     this.adapter = adapter;
-    const log = join(this.folder, 'output.txt');
+    const log = join(this.folder, OUTPUT);
     await mkdir(this.folder, { recursive: true });
     const quiet = ['--no-use-colors', '--log-level-file', 'none', '--log-path', this.folder];
     const { requests, answers, ending } = this.python;
@@ -103,7 +104,12 @@ export class DbtWorker {
       return { code: 2, error: `dbt was killed by ${signal}.` };
     }
     const { code, error } = answerSchema.parse(JSON.parse(answer.value));
-    return { code, error, output: code === 1 ? await readFile(log, 'utf8') : undefined };
+    return { code, error, output: code === 1 ? await this.output() : undefined };
+  }
+
+  /** What the last command printed. */
+  output(): Promise<string> {
+    return readFile(join(this.folder, OUTPUT), 'utf8');
   }
 
   close(): void {
