@@ -14,7 +14,7 @@ const NO_SPACE = [
 export class FullDisk extends UsageError {
   constructor(folder: string) {
     super(
-      `The disk that holds ${folder} is full. Free some space there, or move to a larger disk: runs use MIDWATCH_HOME and checks use TMPDIR, for the repository and up to six copies of a DuckDB warehouse.`,
+      `The disk that holds ${folder} is full. Free some space there, or move to a larger disk: runs use MIDWATCH_HOME and checks use TMPDIR, for the repository and copies of the DuckDB tables and files that they touch.`,
     );
   }
 }

@@ -1,5 +1,5 @@
 // Installs the pinned dbt into the cache's `venv` unless it is there, and prints its path. All else goes to stderr.
-// With the argument `snowflake`, it installs dbt-snowflake and the tests' stand-in into `snowflake` instead.
+// An argument names another of ENVIRONMENTS, which the tests use.
 import { spawnSync } from 'node:child_process';
 import {
   accessSync,
@@ -15,22 +15,38 @@ import { homedir } from 'node:os';
 import { dirname, isAbsolute, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-const DUCKDB = { folder: 'venv', oldest: 10, packages: ['dbt-duckdb==1.11.1', 'duckdb==1.5.6'] };
-const SNOWFLAKE = {
-  folder: 'snowflake',
-  oldest: 11,
-  packages: [
-    'dbt-snowflake==1.11.6',
-    'snowflake-connector-python==4.8.0',
-    'fakesnow==0.12.1',
-    'sqlglot==30.22.0',
-    'duckdb==2.0.1',
-  ],
+/** `pythons` are the first and the last minor version of Python 3 that will do. */
+const ENVIRONMENTS = {
+  venv: { pythons: [10, 13], packages: ['dbt-core==1.11.16', 'dbt-duckdb==1.11.1', 'duckdb==1.5.6'] },
+  oldest: { pythons: [10, 12], packages: ['dbt-core==1.8.10', 'dbt-duckdb==1.8.4', 'duckdb==1.1.3'] },
+  older: { pythons: [10, 12], packages: ['dbt-core==1.9.11', 'dbt-duckdb==1.9.6', 'duckdb==1.3.2'] },
+  newest: {
+    pythons: [11, 13],
+    packages: ['dbt-core==1.12.8', 'dbt-duckdb==1.12.0', 'duckdb==2.0.1'],
+    // Its build downloads a program that only dbt's --use-v2-parser runs.
+    without: 'dbt-core-experimental-parser',
+  },
+  snowflake: {
+    pythons: [11, 13],
+    packages: [
+      'dbt-core==1.11.16',
+      'dbt-snowflake==1.11.6',
+      'snowflake-connector-python==4.8.0',
+      'fakesnow==0.12.1',
+      'sqlglot==30.22.0',
+      'duckdb==2.0.1',
+    ],
+  },
 };
-const { folder, oldest, packages } = process.argv[2] === 'snowflake' ? SNOWFLAKE : DUCKDB;
-const PACKAGES = ['dbt-core==1.11.16', ...packages];
+const folder = process.argv[2] ?? 'venv';
+const {
+  pythons: [first, last],
+  packages: PACKAGES,
+  without,
+} = ENVIRONMENTS[folder];
 const PYTHONS = ['python3', 'python3.13', 'python3.12', 'python3.11', 'python3.10'];
-const IS_SUPPORTED = `import sys; sys.exit(not (3, ${oldest}) <= sys.version_info < (3, 14))`;
+const IS_SUPPORTED = `import sys; sys.exit(not (3, ${first}) <= sys.version_info[:2] <= (3, ${last}))`;
+const PRINT_REQUIREMENTS = `import sys, importlib.metadata as m; print(*(r for n in sys.argv[1:] for r in m.requires(n) or []), sep='\\n')`;
 
 /** A clone has its own. An installed package's folder may be read-only, and an upgrade replaces it. */
 function cacheFolder() {
@@ -66,17 +82,30 @@ function run(command, ...args) {
   if (status !== 0) throw new Error(`\`${command} ${args.join(' ')}\` failed.`);
 }
 
+/** Returns what installs packages into it. */
+function createEnvironment() {
+  if (works('uv', '--version')) {
+    run('uv', 'venv', '--quiet', '--python', `>=3.${first},<3.${last + 1}`, venv);
+    return (...args) =>
+      run('uv', 'pip', 'install', '--quiet', '--compile-bytecode', '--python', python, ...args);
+  }
+  const system = PYTHONS.find((name) => works(name, '-c', IS_SUPPORTED));
+  if (!system) throw new Error(`it needs Python 3.${first} to 3.${last}, or uv. Install one of them.`);
+  run(system, '-m', 'venv', venv);
+  const quiet = ['--quiet', '--disable-pip-version-check', '--no-warn-conflicts'];
+  return (...args) => run(python, '-m', 'pip', 'install', ...quiet, ...args);
+}
+
 function install() {
   console.error(`Installing ${PACKAGES.join(' ')} into ${venv}. This happens once.`);
   rmSync(venv, { recursive: true, force: true });
-  if (works('uv', '--version')) {
-    run('uv', 'venv', '--quiet', '--python', `>=3.${oldest},<3.14`, venv);
-    run('uv', 'pip', 'install', '--quiet', '--compile-bytecode', '--python', python, ...PACKAGES);
-  } else {
-    const system = PYTHONS.find((name) => works(name, '-c', IS_SUPPORTED));
-    if (!system) throw new Error(`it needs Python 3.${oldest} to 3.13, or uv. Install one of them.`);
-    run(system, '-m', 'venv', venv);
-    run(python, '-m', 'pip', 'install', '--quiet', '--disable-pip-version-check', ...PACKAGES);
+  const pip = createEnvironment();
+  pip(...(without ? ['--no-deps'] : []), ...PACKAGES);
+  if (without) {
+    const names = PACKAGES.map((name) => name.split('==')[0]);
+    const { stdout } = spawnSync(python, ['-c', PRINT_REQUIREMENTS, ...names], { encoding: 'utf8' });
+    const isWanted = (line) => line && ![without, ...names].includes(/^[\w.-]*/.exec(line)[0]);
+    pip(...stdout.split('\n').filter(isWanted));
   }
   writeFileSync(stamp, wanted);
 }

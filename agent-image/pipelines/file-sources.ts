@@ -1,9 +1,11 @@
 // Makes each file that a pipeline reads a source table of its graph, and says which files the sandbox may read.
 import { posix } from 'node:path';
-import { fileReadsIn, unquoted } from '../sql/file-uses.js';
+import { exportedFileOf, fileReadsIn, unquoted } from '../sql/file-uses.js';
 import { qualified, type Relation } from '../sql/names.js';
+import { statementsOf } from '../sql/script.js';
 import { codeTokens, splice } from '../sql/tokens.js';
 import type { DuckdbWarehouse } from '../warehouse/duckdb/duckdb-warehouse.js';
+import { isSkipped } from '../warehouse/duckdb/settings.js';
 import type { Revision } from '../workspace/repository.js';
 import { Graph, type Node } from './graph.js';
 import type { Build, Pipeline } from './pipeline.js';
@@ -82,11 +84,14 @@ function withFileTables(graph: Graph, { fileTables }: DuckdbWarehouse): Graph {
     }));
     // By the template too, so that a node has the same parents before and after it is compiled.
     const parents = [...reads, ...undeclaredIn(node.template)].map(({ source }) => source.id);
-    return { ...node, sql: sql && splice(sql, named), parents: [...new Set([...node.parents, ...parents])] };
+    return {
+      ...node,
+      frame: frameOf(node),
+      sql: sql && splice(sql, named),
+      parents: [...new Set([...node.parents, ...parents])],
+    };
   });
-  return added.size > 0 || graph.nodes.some(({ location }) => location)
-    ? new Graph([...added.values(), ...nodes])
-    : graph;
+  return new Graph([...added.values(), ...nodes]);
 }
 
 /** Only where it stands for a table: a model may also pass a source's path to a function. */
@@ -99,4 +104,10 @@ function replacingRead(sql: string, { location, name }: { location: string; name
     sql,
     uses.map(({ start }) => ({ start, end: start + location.length, text: name })),
   );
+}
+
+/** No table shows what a script's exports do, or its statements that the sandbox skips. */
+function frameOf({ frame, script = '' }: Node): string | undefined {
+  const unseen = statementsOf(script).filter((tokens) => exportedFileOf(tokens) || isSkipped(tokens));
+  return [frame, ...unseen.flat().map(({ text }) => text)].join(' ').trim() || undefined;
 }

@@ -58,7 +58,12 @@ export function describeLimit(fault: Fault): string {
 
 /** Then the sandbox has reproduced production's failure. */
 function isLike(error: string, production = ''): boolean {
-  return production.includes(gistOf(error)) || (isOutOfMemory(error) && isOutOfMemory(production));
+  // A Python traceback says what is wrong last.
+  const telling = [gistOf(error), ...(error.match(/^\s*\w+Error: .*/gm) ?? [])];
+  return (
+    telling.every((line) => production.includes(line.trim())) ||
+    (isOutOfMemory(error) && isOutOfMemory(production))
+  );
 }
 
 function reasonFor(error: string, warehouse: Warehouse): string | undefined {

@@ -39,6 +39,8 @@ export interface BuildOptions {
 /** Its members are plain functions, so that one pipeline can be spread into another. */
 export interface Pipeline {
   readonly kind: 'dbt' | 'sql';
+  /** What had to be assumed of how production runs it. */
+  readonly caveat?: string;
   /** Runs models and tests in the sandbox as it stands. */
   build: (revision: Revision, options?: BuildOptions) => Promise<Build>;
   /** Runs nothing. Each model's `sql` is the query for its whole table. Given `only`, others may have none. */

@@ -87,13 +87,16 @@ export function guardFacts(before: Graph, after: Graph, lineage: Lineage): Fact[
     const old = before.get(id);
     return hasHooks && (relation ? old?.settings !== settings : old?.fingerprint !== fingerprint);
   });
-  const reframed = after.nodes.filter(({ id, frame }) => frame && before.get(id)?.frame !== frame);
+  const reframed = [
+    ...after.nodes.filter(({ id, frame }) => before.get(id)?.frame !== frame),
+    ...before.nodes.filter(({ id, frame, relation }) => frame && !relation && !after.get(id)),
+  ];
   return [
     ...facts,
     ...reframed.map((node): Fact => ({
       condition: 'unchecked_values',
       node,
-      message: `What the change to ${node.name} does outside its query, such as to a schedule, a grant or a MERGE's clauses.`,
+      message: `What the change to ${node.name} does outside its query, such as to a schedule, a grant, an exported file or a MERGE's clauses.`,
     })),
     ...hooked.map((node): Fact => ({
       condition: 'unchecked_values',

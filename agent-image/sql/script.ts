@@ -1,5 +1,4 @@
 import { closingOf, type DottedName, dottedNameAt, tablesRead } from './names.js';
-import { exportedFileOf } from './file-uses.js';
 import { codeTokens, is, type Token } from './tokens.js';
 
 interface Write {
@@ -16,7 +15,7 @@ export interface Script {
   isQuery: boolean;
   /** The query that fills the table, when the file does nothing else to any table. */
   query?: string;
-  /** The rest of an INSERT or a MERGE whose rows come from `query`, and any statement that writes a file. */
+  /** The rest of an INSERT or a MERGE whose rows come from `query`. */
   frame?: string;
 }
 
@@ -52,13 +51,12 @@ export function readScript(sql: string): Script {
     filling && only && !is(only.tokens[0], 'create')
       ? only.tokens.filter((token) => !filling.includes(token))
       : [];
-  const exports = statements.filter((tokens) => exportedFileOf(tokens)).flat();
   return {
     writes: written.map(({ parts, how, isTemporary }) => ({ parts, how, isTemporary })),
     reads: tablesRead(sql).map(({ parts }) => parts),
     isQuery,
-    query: body && textOf(sql, body),
-    frame: [...around, ...exports].map(({ text }) => text.toLowerCase()).join(' ') || undefined,
+    query: (body && textOf(sql, body)) || undefined,
+    frame: around.map(({ text }) => text.toLowerCase()).join(' ') || undefined,
   };
 }
 
@@ -113,7 +111,13 @@ function verbAfterCtes(tokens: Token[]): number {
   });
 }
 
-function textOf(sql: string, tokens: Token[]): string | undefined {
+/** Where these tokens are in their source. */
+export function spanOf(tokens: Token[]): { start: number; end: number } {
   const last = tokens.at(-1);
-  return last && sql.slice(tokens[0]?.start, last.start + last.text.length);
+  return { start: tokens[0]?.start ?? 0, end: last ? last.start + last.text.length : 0 };
+}
+
+export function textOf(sql: string, tokens: Token[]): string {
+  const { start, end } = spanOf(tokens);
+  return sql.slice(start, end);
 }

@@ -35,7 +35,8 @@ export class Inquiry extends Task {
       evidence: [
         recurrences &&
           `This failure keeps coming back: ${count(recurrences, 'earlier incident')} in 30 days. It may need a lasting fix at its source.`,
-        production && `The sandbox's error is not production's. ${production}`,
+        production,
+        workspace.pipeline.caveat,
         ...limitsOf(build),
         ...(isSyntaxError(fault.error) || /Function with name|Deprecated|Division by zero/.test(fault.error)
           ? engineOf(workspace)
@@ -53,7 +54,7 @@ export class Inquiry extends Task {
   protected async measure(revision: Revision): Promise<Trial> {
     const trial = await this.prover.prove(revision);
     const { build } = trial;
-    const limit = build && focusOf(build, this.fault.node?.id);
+    const limit = this.fault.node ? build && focusOf(build, this.fault.node.id) : build?.fatal;
     if (!limit?.limit || trial.proof.verdict === 'block') return trial;
     return {
       build,

@@ -61,7 +61,7 @@ it('keeps a committed hook from reaching production', async () => {
     `path: "${warehouse}"`,
   );
   const run = (await midwatch(['fix', repo.dir, '--json'])).json<RunDocument>();
-  expect(run.root_cause).toContain('Permission Error');
+  expect(run.root_cause).toMatch(/^Not established\..* the sandbox cannot ATTACH/);
   expect(await runSql(warehouse, '', 'from precious')).toEqual([['1']]);
 });
 
@@ -132,7 +132,7 @@ it('goes on with a new dbt when one is killed', async () => {
   const spec = await specFor(repo.dir, change, {});
   const task = { spec, signal: new AbortController().signal, report: async () => {} };
   const outcomes = await inWorkspace(task, change, async ({ pipeline }) => {
-    const children = execFileSync('pgrep', ['-P', String(process.pid), '-f', 'worker.py'], {
+    const children = execFileSync('pgrep', ['-P', String(process.pid), '-f', 'dbt/worker.py'], {
       encoding: 'utf8',
     });
     process.kill(Number(children), 'SIGKILL');

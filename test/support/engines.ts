@@ -1,11 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
-import { databaseIn, DuckdbWarehouse } from '../../agent-image/warehouse/duckdb/duckdb-warehouse.js';
 import { SnowflakeWarehouse } from '../../agent-image/warehouse/snowflake/snowflake-warehouse.js';
 import type { Warehouse } from '../../agent-image/warehouse/warehouse.js';
 import { privateKeyIn } from '../../lib/snowflake/access.js';
 import { type Login, Session } from '../../lib/snowflake/session.js';
-import { runSql } from './pipelines.js';
+import { type Release, runOn, sandboxOn } from './duckdbs.js';
 import { tempDir } from './repo.js';
 import { grantRepairAccess, startSnowflake } from './snowflake.js';
 
@@ -22,16 +21,14 @@ interface Opened {
   production: (query: string) => Promise<(string | null)[][]>;
 }
 
-async function duckdb(): Promise<Engine> {
+async function duckdb(release: Release, sharedFromBytes?: number): Promise<Engine> {
   return {
     async open(statements) {
       const file = join(tempDir(), 'shop.duckdb');
-      await runSql(file, [...statements, 'checkpoint'].join(';'));
-      const places = { folder: tempDir(), checkout: tempDir() };
-      const setup = { main: databaseIn(file), attached: [], settings: [] };
+      await runOn(release, file, [...statements, 'checkpoint'].join(';'));
       return {
-        warehouse: await DuckdbWarehouse.copy(setup, places, signal),
-        production: (query) => runSql(file, '', query),
+        warehouse: await sandboxOn(release, file, { sharedFromBytes }),
+        production: (query) => runOn(release, file, '', query),
       };
     },
     close: async () => {},
@@ -102,7 +99,11 @@ async function live(): Promise<Engine> {
 }
 
 export const ENGINES: [string, () => Promise<Engine>][] = [
-  ['DuckDB', duckdb],
+  ['DuckDB', () => duckdb('shipped 1')],
+  ["midwatch's DuckDB 2, with shared tables", () => duckdb('shipped 2', 0)],
+  ["dbt's oldest DuckDB", () => duckdb('oldest')],
+  ["dbt's older DuckDB, with shared tables", () => duckdb('older', 0)],
+  ["dbt's newest DuckDB", () => duckdb('newest')],
   ['the Snowflake stand-in', standIn],
 ];
 if (process.env.TEST_SNOWFLAKE_ACCOUNT) ENGINES.push(['a live Snowflake account', live]);

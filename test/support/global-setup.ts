@@ -16,6 +16,7 @@ const GITEA = join(GITEA_PREFIX, 'bin', 'gitea');
 export default async function setup(): Promise<() => void> {
   const dbt = install();
   install('snowflake');
+  const others = ['oldest', 'older', 'newest'].map((name) => [name, install(name)]);
   reportMissing();
   if (canProvideGitea()) provideGitea();
   const programs = postgresFolder();
@@ -28,6 +29,7 @@ export default async function setup(): Promise<() => void> {
     TEST_POSTGRES_URL: postgres?.url ?? '',
     MIDWATCH_HOME: join(tempRoot, 'home'),
     MIDWATCH_DBT: dbt,
+    TEST_DBTS: JSON.stringify(Object.fromEntries(others)),
     DO_NOT_TRACK: '1',
     DBT_SEND_ANONYMOUS_USAGE_STATS: 'false',
     SNOWFLAKE_DISABLE_PLATFORM_DETECTION: 'true',

@@ -46,6 +46,7 @@ export function dbtPipeline(parts: Parts): Pipeline {
   ];
   return {
     kind: 'dbt',
+    caveat: parts.profile.caveat,
     async build(revision, { only, fullRefresh } = {}) {
       const run = (command: string, flags: string[]) =>
         invoke(parts, revision, [command, ...flags, ...(fullRefresh ? ['--full-refresh'] : [])]);

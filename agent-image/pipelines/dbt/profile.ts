@@ -51,6 +51,7 @@ export interface Profile {
   threads: number;
   /** More of the target's keys, which name no secret. */
   extras?: Record<string, string>;
+  caveat?: string;
   warehouse: { duckdb: DuckdbSetup } | { snowflake: SnowflakeTarget };
 }
 
@@ -178,7 +179,8 @@ function profileOfWarehouse(pipeline: RunSpec['pipeline'], warehouse: string, re
   const place = snowflakePlaceOf(warehouse);
   if (!place) {
     const duckdb = { main: databaseIn(warehouse), attached: [], settings: [] };
-    return { ...common, schema: 'main', warehouse: { duckdb } };
+    const caveat = 'There is no profiles.yml, so the default schema was taken to be `main`.';
+    return { ...common, caveat, schema: 'main', warehouse: { duckdb } };
   }
   const snowflake = { account: pipeline.snowflake?.account, database: place.database };
   return { ...common, threads: CLOUD_THREADS, schema: place.schema, warehouse: { snowflake } };

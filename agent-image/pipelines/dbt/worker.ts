@@ -64,6 +64,8 @@ export class DbtWorker {
         SNOWFLAKE_DISABLE_PLATFORM_DETECTION: 'true',
         SF_TELEMETRY_DISABLE_CONNECTION_SHAPE: 'true',
         PYTHONUTF8: '1',
+        // dbt 1.12 would load any .env in a folder above the run's.
+        PYTHON_DOTENV_DISABLED: '1',
       },
     });
     let stderr = '';

@@ -7,7 +7,7 @@ import { messageOf } from '../../../lib/errors.js';
 import { orFullDisk } from '../../../lib/full-disk.js';
 import { exportedFileOf, type FileRead, fileReadsIn, unquoted } from '../../sql/file-uses.js';
 import { literal } from '../../sql/names.js';
-import { statementsOf } from '../../sql/script.js';
+import { spanOf, statementsOf, textOf } from '../../sql/script.js';
 import { codeTokens, is, splice, type Splice, type Token } from '../../sql/tokens.js';
 import { isSecretFile } from '../../workspace/repository.js';
 import { SandboxLimit, unlessRefused } from '../warehouse.js';
@@ -55,7 +55,7 @@ export class DataFiles {
   }
 
   isReady(sql: string): boolean {
-    return pathsIn(sql).every((path) => this.provided.has(path) || this.written.placeToRead(path));
+    return pathsIn(sql).every((path) => this.provided.has(path) || this.written.has(path));
   }
 
   /** Whether production was searched for this path, as a message gives it. */
@@ -69,9 +69,7 @@ export class DataFiles {
     if (!/'|\.\w+"/.test(script)) return script;
     const splices: Splice[] = [];
     for (const tokens of statementsOf(script)) {
-      const [start = 0, last] = [tokens[0]?.start, tokens.at(-1)];
-      const end = last ? last.start + last.text.length : 0;
-      splices.push({ start, end, text: await this.admitStatement(script.slice(start, end)) });
+      splices.push({ ...spanOf(tokens), text: await this.admitStatement(textOf(script, tokens)) });
     }
     return splice(script, splices);
   }

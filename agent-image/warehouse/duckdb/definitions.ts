@@ -1,37 +1,38 @@
 import { codeTokens, identifierOf } from '../../sql/tokens.js';
 import { type Connection, rowsOf } from './engine.js';
 
-/** Production's views and macros, through which a statement reads tables and files that it does not name. */
+/** Views and macros, through which a statement reads tables and files that it does not name. */
 export class Definitions {
-  /** By name in lower case. */
-  private readonly texts = new Map<string, string[]>();
+  /** By name in lower case: those that no statement has used yet. */
+  private readonly unused = new Map<string, string[]>();
 
-  /** Reads those of the connection's own database, and returns each CREATE VIEW. */
-  async add(connection: Connection): Promise<string[]> {
-    const isOwn = 'where database_name = current_database() and not internal';
-    const views = await rowsOf(
-      connection,
-      `select view_name, sql from duckdb_views() ${isOwn} order by view_oid`,
-    );
-    const macros = await rowsOf(
-      connection,
-      `select function_name, macro_definition from duckdb_functions() ${isOwn}`,
-    );
-    for (const [name = '', sql = ''] of [...views, ...macros])
-      this.texts.set(name.toLowerCase(), [...(this.texts.get(name.toLowerCase()) ?? []), sql]);
-    return views.map(([, sql = '']) => sql);
+  add(name: string, sql: string): void {
+    this.unused.set(name.toLowerCase(), [...(this.unused.get(name.toLowerCase()) ?? []), sql]);
   }
 
-  /** All that this SQL may use, directly or not. */
-  behind(sql: string): string[] {
-    if (this.texts.size === 0) return [];
-    const reached = new Set([sql]);
-    for (const text of reached) {
+  /** All that this SQL may use, directly or not, and that nothing has used before. */
+  firstUsedBy(sql: string): string[] {
+    const reached = [sql];
+    for (const text of this.unused.size > 0 ? reached : []) {
       for (const token of codeTokens(text)) {
-        const name = identifierOf(token) ?? token.text.slice(1, -1).split('.').at(-1)?.toLowerCase() ?? '';
-        for (const definition of this.texts.get(name) ?? []) reached.add(definition);
+        // A string may name one too, as in query_table.
+        const name = identifierOf(token) ?? /(\w+)"?'$/.exec(token.text)?.[1]?.toLowerCase() ?? '';
+        reached.push(...(this.unused.get(name) ?? []));
+        this.unused.delete(name);
       }
     }
-    return [...reached].slice(1);
+    return reached.slice(1);
   }
+}
+
+/** The name and the SQL of each, in the connection's own database. */
+export async function definitionsIn(connection: Connection) {
+  const isOwn = 'where database_name = current_database() and not internal';
+  return {
+    views: await rowsOf(connection, `select view_name, sql from duckdb_views() ${isOwn} order by view_oid`),
+    macros: await rowsOf(
+      connection,
+      `select function_name, macro_definition from duckdb_functions() ${isOwn}`,
+    ),
+  };
 }

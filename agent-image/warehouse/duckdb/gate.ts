@@ -1,10 +1,11 @@
 import { fileReadsIn } from '../../sql/file-uses.js';
 import type { Relation } from '../../sql/names.js';
-import { codeTokens, is, type Token } from '../../sql/tokens.js';
+import { statementsOf, textOf, writeOf } from '../../sql/script.js';
+import { codeTokens, identifierOf, is, type Token } from '../../sql/tokens.js';
 import { gistOf } from '../errors.js';
 import { type BlindSpot, SandboxLimit, unlessRefused } from '../warehouse.js';
 import type { DataFiles } from './data-files.js';
-import { Definitions } from './definitions.js';
+import { Definitions, definitionsIn } from './definitions.js';
 import type { Connection } from './engine.js';
 import { withoutNeedlessSettings } from './settings.js';
 import { type Ask, REPLACEMENT, type SharedTables, SNAPSHOT } from './shared-tables.js';
@@ -19,7 +20,9 @@ const READS_CATALOG = /\b(duckdb_(tables|views|columns)|sqlite_(master|schema)|p
 export class Gate {
   /** The profile's settings and extensions that DuckDB refused. */
   readonly skipped = new Set<string>();
-  private readonly definitions = new Definitions();
+  /** Kept apart, since a view needs its files sooner than its rows. */
+  private readonly forFiles = new Definitions();
+  private readonly forRows = new Definitions();
   private readonly unseen = new Set<string>();
 
   constructor(
@@ -31,8 +34,12 @@ export class Gate {
 
   /** The connection is to a copy of production, and is not locked. Its views are led to the sandbox's files. */
   async learnViews(connection: Connection): Promise<void> {
-    for (const view of await this.definitions.add(connection)) {
-      this.files.allow(view);
+    const { views, macros } = await definitionsIn(connection);
+    for (const [name = '', sql = ''] of [...views, ...macros]) {
+      this.files.allow(sql);
+      for (const definitions of [this.forRows, this.forFiles]) definitions.add(name, sql);
+    }
+    for (const [, view = ''] of views) {
       await this.files.redefine(view, (sql) =>
         unlessRefused(connection.run(sql.replace(/^CREATE VIEW/, 'CREATE OR REPLACE VIEW'))),
       );
@@ -47,21 +54,20 @@ export class Gate {
       this.unseen.add(
         "What DuckDB's own catalog says of tables that the sandbox has not written, which are views here",
       );
-    return this.shared.admit(withoutNeedlessSettings(await this.admitQuery(script), this.version), ask);
+    for (const tokens of statementsOf(script)) {
+      const [sql, write] = [textOf(script, tokens), writeOf(tokens)];
+      const isRename = write && is(tokens[write.next], 'rename') && is(tokens[write.next + 1], 'to');
+      // These read no rows. Whatever reads their result will.
+      if (write?.how === 'view') await this.defineView(write.parts.at(-1) ?? '', sql);
+      else if (isRename) this.rename(write.last, identifierOf(tokens.at(-1)) ?? '');
+      else if (write?.how !== 'drop') await this.supply(sql);
+    }
+    return this.shared.admit(withoutNeedlessSettings(await this.withFiles(script), this.version), ask);
   }
 
   async admitQuery(sql: string): Promise<string> {
-    for (const definition of this.definitions.behind(sql)) {
-      await this.files.prepare(definition);
-      await this.shared.fill(definition);
-    }
-    await this.shared.fill(sql);
-    const admitted = await this.files.admit(sql);
-    if (admitted !== sql && readsFilenameUnasked(sql))
-      this.unseen.add(
-        'The column `filename`, which holds the path of a copy here unless the read has filename = true',
-      );
-    return admitted;
+    await this.supply(sql);
+    return this.withFiles(sql);
   }
 
   blindSpots(): BlindSpot[] {
@@ -88,6 +94,34 @@ export class Gate {
     return unloaded.length > 0 && /(Function|Type) with name .* does not exist/.test(error)
       ? `it may need an extension that is not installed here: \`${unloaded.join('; ')}\` failed (${gistOf(error)}).`
       : undefined;
+  }
+
+  private async supply(sql: string): Promise<void> {
+    await this.supplyFiles(sql);
+    for (const text of [sql, ...this.forRows.firstUsedBy(sql)]) await this.shared.fill(text);
+  }
+
+  private async supplyFiles(sql: string): Promise<void> {
+    for (const definition of this.forFiles.firstUsedBy(sql)) await this.files.prepare(definition);
+  }
+
+  /** DuckDB looks at the files behind a view when it creates it. */
+  private async defineView(name: string, sql: string): Promise<void> {
+    await this.supplyFiles(sql);
+    this.forRows.add(name, sql);
+  }
+
+  private rename(old: string, name: string): void {
+    for (const definitions of [this.forRows, this.forFiles]) definitions.add(name, old);
+  }
+
+  private async withFiles(sql: string): Promise<string> {
+    const admitted = await this.files.admit(sql);
+    if (admitted !== sql && readsFilenameUnasked(sql))
+      this.unseen.add(
+        'The column `filename`, which holds the path of a copy here unless the read has filename = true',
+      );
+    return admitted;
   }
 }
 

@@ -2,7 +2,7 @@
 import { isAtLeastVersion } from '../../../lib/versions.js';
 import { unquoted } from '../../sql/file-uses.js';
 import { literal } from '../../sql/names.js';
-import { statementsOf } from '../../sql/script.js';
+import { spanOf, statementsOf, textOf } from '../../sql/script.js';
 import { identifierOf, is, splice, type Token } from '../../sql/tokens.js';
 import { type Connection, rowsOf } from './engine.js';
 
@@ -46,24 +46,34 @@ const canAllowSettings = (version: string) => isAtLeastVersion(version, '1.5');
 /** The script without the statements that the lock would refuse, and that no result depends on. */
 export function withoutNeedlessSettings(script: string, version: string): string {
   if (!/\b(set|reset|pragma|install|load|secret)\b/i.test(script)) return script;
-  const splices = statementsOf(script).flatMap((tokens) => {
-    const [first, last] = [tokens[0], tokens.at(-1)];
-    if (!first || !last || !isNeedless(tokens, version)) return [];
-    const [start, end] = [first.start, last.start + last.text.length];
+  const splices = statementsOf(script)
+    .filter(
+      (tokens) => isSkipped(tokens) || (RESOURCES.test(settingIn(tokens)) && !canAllowSettings(version)),
+    )
     // Later errors keep their line numbers.
-    return [{ start, end, text: `select 1${script.slice(start, end).replace(/[^\n]/g, '')}` }];
-  });
+    .map((tokens) => ({
+      ...spanOf(tokens),
+      text: `select 1${textOf(script, tokens).replace(/[^\n]/g, '')}`,
+    }));
   return splice(script, splices);
 }
 
-function isNeedless([verb, ...rest]: Token[], version: string): boolean {
-  const [subject, next] = rest.filter(
-    (token) => !is(token, 'global', 'session', 'local', 'or', 'replace', 'persistent', 'temporary'),
-  );
-  const name = subject?.kind === 'string' ? unquoted(subject) : (identifierOf(subject) ?? '');
+/** Whether no sandbox runs this statement. */
+export function isSkipped(tokens: Token[]): boolean {
+  const [verb] = tokens;
+  const name = subjectOf(tokens);
   if (is(verb, 'install') || (is(verb, 'force') && name === 'install')) return true;
   if (is(verb, 'load')) return needsNetwork(name);
-  if (is(verb, 'create', 'drop')) return name === 'secret' && !is(next, '.');
-  if (!is(verb, 'set', 'reset', 'pragma')) return false;
-  return NOT_NEEDED.test(name) || (RESOURCES.test(name) && !canAllowSettings(version));
+  return is(verb, 'create', 'drop') ? name === 'secret' : NOT_NEEDED.test(settingIn(tokens));
+}
+
+function settingIn(tokens: Token[]): string {
+  return is(tokens[0], 'set', 'reset', 'pragma') ? subjectOf(tokens) : '';
+}
+
+function subjectOf([, ...rest]: Token[]): string {
+  const subject = rest.find(
+    (token) => !is(token, 'global', 'session', 'local', 'or', 'replace', 'persistent', 'temporary'),
+  );
+  return subject?.kind === 'string' ? unquoted(subject) : (identifierOf(subject) ?? '');
 }

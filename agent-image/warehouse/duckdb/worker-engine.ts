@@ -70,11 +70,15 @@ export async function startWorker(program: string, script: string, signal: Abort
       const id = connections++;
       await send(file, { do: 'open', id, file });
       return {
-        run: async (sql) => void (await send(file, { do: 'run', id, sql })),
+        async run(sql) {
+          await send(file, { do: 'run', id, sql });
+        },
         query: async (sql, { rows = DEFAULT_ROWS, seconds } = {}) =>
           resultSchema.parse(await send(file, { do: 'query', id, sql, rows, seconds })),
-        // A worker that is gone holds nothing.
-        close: async () => void (await send(file, { do: 'close', id }).catch(() => {})),
+        async close() {
+          // A worker that is gone holds nothing.
+          await send(file, { do: 'close', id }).catch(() => {});
+        },
       };
     },
     close: () => child.stdin.end(),

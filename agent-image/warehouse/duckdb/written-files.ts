@@ -1,6 +1,6 @@
 import { mkdir } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
-import type { Side } from '../warehouse.js';
+import { SandboxLimit, type Side } from '../warehouse.js';
 import { isInside } from './file-locations.js';
 
 /** The files that SQL writes, as dbt's `external` models do. They belong to a side, as its tables do. */
@@ -25,8 +25,20 @@ export class WrittenFiles {
   /** For a path that the sandbox has written, or a glob under one. */
   placeToRead(path: string): string | undefined {
     const wanted = resolve(this.project, path);
-    const found = [...(this.places.get('sandbox') ?? [])].find(([target]) => isInside(wanted, target));
+    const targets = [...(this.places.get('sandbox') ?? [])];
+    const found = targets.find(([target]) => isInside(wanted, target));
+    const [start = '', ...rest] = wanted.split(/[*?[\]]/);
+    const mayMatch = ([target]: [string, string]) =>
+      target.startsWith(start) && target.endsWith(rest.at(-1) ?? '');
+    if (!found && rest.length > 0 && targets.some(mayMatch))
+      throw new SandboxLimit(
+        `${path} may match files that the pipeline writes, and the sandbox keeps those apart.`,
+      );
     return found && found[1] + wanted.slice(found[0].length);
+  }
+
+  has(path: string): boolean {
+    return this.places.get('sandbox')?.has(resolve(this.project, path)) ?? false;
   }
 
   copySide(from: Side, to: Side): void {

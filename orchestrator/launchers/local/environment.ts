@@ -15,7 +15,13 @@ export async function stageEnvironment(
   const forDbt = ['MIDWATCH_DBT', ...spec.pipeline.variables.filter((name) => !isReservedVariable(name))];
   const names = {
     checkout: [...forDbt, 'SSH_AUTH_SOCK'],
-    repair: [...forDbt, ...MODEL_VARIABLES, 'DATAHUB_GMS_TOKEN', ...keyVariables(REPAIR_KEY)],
+    repair: [
+      ...forDbt,
+      'MIDWATCH_DUCKDB',
+      ...MODEL_VARIABLES,
+      'DATAHUB_GMS_TOKEN',
+      ...keyVariables(REPAIR_KEY),
+    ],
     publish: ['SSH_AUTH_SOCK', ...(spec.publish ? PUSH_VARIABLES : [])],
   };
   const env = pickVariables([...SYSTEM_VARIABLES, ...names[stage]]);

@@ -79,8 +79,8 @@ it('has GitHub sign a commit with the very files that were proven, and records t
 
 it('keeps the bytes of a file that is not UTF-8', async () => {
   const legacy = (last: string) => Buffer.from(`-- café\n${'-- filler\n'.repeat(5)}${last}\n`, 'latin1');
-  const { repo, isSigned, run } = await setUp({}, { 'models/legacy.sql': legacy('select 1') });
-  const report = await run(proposed(repo, { 'models/legacy.sql': legacy('select 2') }));
+  const { repo, isSigned, run } = await setUp({}, { 'seeds/legacy.csv': legacy('select 1') });
+  const report = await run(proposed(repo, { 'seeds/legacy.csv': legacy('select 2') }));
   expect([report?.outcome, isSigned()]).toEqual(['pull_request', true]);
 });
 

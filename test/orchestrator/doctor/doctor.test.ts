@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { openWarehouse } from '../../../agent-image/workspace/open-warehouse.js';
 import { modelId } from '../../../agent-image/agent/models.js';
 import { loadConfig } from '../../../orchestrator/config/config.js';
 import { checkAnthropic } from '../../../orchestrator/doctor/checks/anthropic.js';
@@ -9,6 +10,7 @@ import { APP_ID, startGithub, TOKEN } from '../../support/github-server.js';
 import { messagesServer } from '../../support/messages-server.js';
 import { tempDir, tempRepo } from '../../support/repo.js';
 import { startSlack, USER } from '../../support/slack-server.js';
+import { runSql } from '../../support/pipelines.js';
 import { startSmtp } from '../../support/smtp-server.js';
 
 const notifications = { slack: '#data-eng-alerts', on_call: USER.email, email: ['team@example.com'] };
@@ -17,13 +19,12 @@ function configIn({ pipelines = [] as object[], workflow = {}, settings = {} }) 
   return tempDir({
     'midwatch.json': JSON.stringify({ version: 1, pipelines, ...settings }),
     'workflows/fix-broken-pipeline.json': JSON.stringify(workflow),
-    'prod.duckdb': '12345678DUCK',
   });
 }
 
 /** One check's findings, as lines. */
 async function doctor(dir: string, env: NodeJS.ProcessEnv, sendTest = false) {
-  const results = await examine(dir, { env, modelId, sendTest });
+  const results = await examine(dir, { env, modelId, openWarehouse, sendTest });
   for (const { status, next_step } of results) if (status === 'fail') expect(next_step).toBeTruthy();
   return (name: string) =>
     results.flatMap((one) => (one.check === name ? [`${one.status} ${one.message}`] : [])).join('\n');
@@ -37,6 +38,7 @@ test('a sound deployment passes, spends no tokens, and sends only when asked', a
     pipelines: [{ id: 'shop', repo, warehouse: 'prod.duckdb' }],
     workflow: { notifications },
   });
+  await runSql(join(dir, 'prod.duckdb'), 'create table t (x int)');
   const env = { ...slack.env, ...smtp.env, ANTHROPIC_API_KEY: api.key, ANTHROPIC_BASE_URL: api.url };
 
   const quiet = await midwatch(['doctor', '--json'], { cwd: dir, env });
@@ -86,7 +88,7 @@ test('a missing branch and a wrong warehouse fail', async () => {
     {},
   );
   expect(found('git')).toMatch(/^fail .* has no branch gone/);
-  expect(found('warehouse')).toMatch(/^fail .* not a DuckDB file/);
+  expect(found('warehouse')).toMatch(/^fail .* DuckDB cannot open .*midwatch.json/);
 });
 
 test.each([

@@ -1,0 +1,75 @@
+import { expect, it } from 'vitest';
+import { midwatch } from '../support/cli.js';
+import { dbtProject, LIBRARY } from '../support/dbt-project.js';
+import { fix, type RunDocument, sqlPipeline } from '../support/pipelines.js';
+import { type Files, tempDir } from '../support/repo.js';
+
+const LOCAL = 'create or replace table loans as select id, days from raw.loans';
+const REMOTE = "create or replace table rates as select id, rate from 's3://rates/all.parquet'";
+const FINES =
+  'create or replace table fines as select id, days * rate as fine from loans join rates using (id)';
+const LOAD = `create table raw.loans as select n as id, n * 37 % 91 as days from range(99) t (n);
+  create table raw.other as select 1 as n; create table rates as select 1 as id, 2 as rate`;
+const OTHER = 'create or replace table other as select n from raw.other';
+
+/** Production can read `rates` from a bucket, and the sandbox cannot. */
+const withRemoteInput = (drift = '') =>
+  sqlPipeline({ 'loans.sql': LOCAL, 'fines.sql': FINES, 'other.sql': OTHER }, LOAD, drift, {
+    'rates.sql': REMOTE,
+  });
+
+it("gives production's error, and no cause, when what failed cannot run", async () => {
+  const { dir, warehouse } = await withRemoteInput();
+  const cwd = tempDir({
+    'midwatch.json': JSON.stringify({ version: 1, pipelines: [{ id: 'p', repo: dir, warehouse }] }),
+  });
+  const runFor = async (node: string) => {
+    const params = JSON.stringify({ pipeline_id: 'p', node, error: 'Conversion Error: bad rate' });
+    return (await midwatch(['run', 'fix-broken-pipeline', params, '--json'], { cwd })).json<RunDocument>();
+  };
+  expect(await runFor('fines')).toMatchObject({
+    outcome: 'escalate',
+    symptom: { node: 'fines', error: 'Conversion Error: bad rate' },
+    root_cause: expect.stringMatching(
+      /^Not established\. fines failed in production with: Conversion Error: bad rate\. midwatch could not run rates: the sandbox has no network/,
+    ),
+  });
+  expect(await runFor('other')).toMatchObject({
+    outcome: 'retry',
+    evidence: expect.arrayContaining([expect.stringContaining('Not checked: midwatch could not run rates')]),
+  });
+});
+
+it('still repairs a real failure beside it, and says what it could not compare', async () => {
+  const { run } = await fix(await withRemoteInput('alter table raw.loans rename days to days_out'));
+  expect(run).toMatchObject({ outcome: 'pull_request', verdict: 'needs_human', extent: { others: [] } });
+  expect(run.proof?.unchecked).toEqual([expect.stringContaining('midwatch could not run rates')]);
+});
+
+it.each<[string, Files, string]>([
+  ['does not reach it', { 'other.sql': `${OTHER} where true` }, 'pass'],
+  ['only adds a comment to it', { 'rates.sql': `-- Daily\n${REMOTE}` }, 'warn'],
+  ['edits it', { 'rates.sql': `${REMOTE} where rate > 1` }, 'needs_human'],
+  ['edits what waits for it', { 'fines.sql': FINES.replace('*', '+') }, 'needs_human'],
+  ['adds another', { 'other.sql': OTHER.replace('raw.other', "'https://example.com/n.csv'") }, 'needs_human'],
+  ['adds an export', { 'other.sql': `${OTHER}; copy other to '/exports/other.csv'` }, 'needs_human'],
+  ['sets what the sandbox skips', { 'other.sql': `set s3_region = 'eu-west-1'; ${OTHER}` }, 'needs_human'],
+  ['breaks something else', { 'other.sql': OTHER.replace('n from', 'm from') }, 'block'],
+])('judges a change that %s', async (_name, files, verdict) => {
+  const { dir, warehouse, commit } = await withRemoteInput();
+  commit(files);
+  const result = await midwatch(['check', dir, '--warehouse', warehouse, '--base', 'HEAD~', '--json']);
+  expect(result.json()).toMatchObject({ verdict });
+});
+
+it('blames neither the pipeline nor a change for a variable that dbt was not given', async () => {
+  const project = dbtProject({ 'models/region.sql': `select '{{ env_var("LIBRARY_REGION") }}' as region` });
+  const said = 'midwatch could not run the project: dbt was not given LIBRARY_REGION';
+  expect((await project.fix()).root_cause).toContain(said);
+  expect(
+    await project.check({ 'models/loans.sql': `-- Loans\n${LIBRARY['models/loans.sql']}` }),
+  ).toMatchObject({
+    verdict: 'needs_human',
+    unchecked: [expect.stringContaining(said)],
+  });
+});
