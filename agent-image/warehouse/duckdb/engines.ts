@@ -1,6 +1,7 @@
 // Which DuckDB runs a pipeline's SQL: a dbt project's own, or for a SQL folder one of the two that midwatch ships.
-import { open } from 'node:fs/promises';
+import { createReadStream } from 'node:fs';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import type { DbtInstallation } from '../../../lib/dbt-installation.js';
 import { UsageError } from '../../../lib/errors.js';
 import { packageRoot } from '../../../lib/package-root.js';
@@ -37,10 +38,6 @@ export async function shippedEngine(file: string | undefined, signal: AbortSigna
 
 /** A file's header names the release that created it. One that cannot be read is refused when it is copied. */
 async function creatorOf(file: string): Promise<string | undefined> {
-  const handle = await open(file).catch(() => undefined);
-  const header = await handle
-    ?.read(Buffer.alloc(128), 0, 128, 0)
-    .catch(() => undefined)
-    .finally(() => handle.close());
-  return /\0v(\d+)\.\d+\./.exec(header?.buffer.toString('latin1') ?? '')?.[1];
+  const header = await text(createReadStream(file, { end: 127, encoding: 'latin1' })).catch(() => '');
+  return /\0v(\d+)\.\d+\./.exec(header)?.[1];
 }

@@ -1,6 +1,6 @@
 import { fileReadsIn } from '../../sql/file-uses.js';
 import type { Relation } from '../../sql/names.js';
-import { statementsOf, textOf, writeOf } from '../../sql/script.js';
+import { spanOf, statementsOf, textOf, writeOf } from '../../sql/script.js';
 import { codeTokens, identifierOf, is, type Token } from '../../sql/tokens.js';
 import { gistOf } from '../errors.js';
 import { type BlindSpot, SandboxLimit, unlessRefused } from '../warehouse.js';
@@ -60,6 +60,7 @@ export class Gate {
       // These read no rows. Whatever reads their result will.
       if (write?.how === 'view') await this.defineView(write.parts.at(-1) ?? '', sql);
       else if (isRename) this.rename(write.last, identifierOf(tokens.at(-1)) ?? '');
+      else if (write?.how === 'table') await this.supply(script.slice(write.end, spanOf(tokens).end));
       else if (write?.how !== 'drop') await this.supply(sql);
     }
     return this.shared.admit(withoutNeedlessSettings(await this.withFiles(script), this.version), ask);

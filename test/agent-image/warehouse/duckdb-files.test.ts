@@ -51,7 +51,7 @@ describe.each(RELEASES)('the sandbox on the %s DuckDB', (release) => {
       install httpfs; load httpfs; set s3_region = 'eu-west-1'; create or replace secret s (type s3, key_id 'a');
       create table s (x int, y text); copy "shop"."main"."s" from './seeds/s.csv' (format csv, header true, delimiter ';')`);
     expect(await rows('from s order by x')).toEqual(['1', null, '2', 'b']);
-    expect(await refusalIn(warehouse.run('set\nthreads = 1;\nselect nothing'))).toContain('LINE 3');
+    await expect(warehouse.run('set\nthreads = 1;\nfrom nowhere')).rejects.toThrow('LINE 3');
   });
 });
 

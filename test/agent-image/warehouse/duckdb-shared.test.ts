@@ -7,10 +7,11 @@ import { refusalIn, type Warehouse } from '../../../agent-image/warehouse/wareho
 import { type Release, runOn, sandboxOn } from '../../support/duckdbs.js';
 import { tempDir } from '../../support/repo.js';
 
-const SHOP = `create schema raw; create sequence ids; create type mood as enum ('a', 'b'); create macro top() as (select max(n) from raw.b);
+const SHOP = `create schema raw; create sequence ids; create type mood as enum ('a', 'b');
   create table a (id int primary key default nextval('ids'), n int not null, twice int as (2 * n), m mood);
   insert into a (n) values (1), (2); create table raw.b as select range::int as n from range(5);
   create unique index b_n on raw.b (n); create table "C c" as select 7 as n; create view v as select sum(n) as n from raw.b;
+  create macro top() as (select max(n) from raw.b);
   create table gone as select 1 as old; create view broken as select old from gone; alter table gone rename old to new`;
 
 const STATEMENTS = [
