@@ -36,14 +36,11 @@ export async function moveLocalBranch(
   const git = gitIn(checkout, { signal });
   const ref = `refs/heads/${commit.branch}`;
   await workspace.git('update-ref', 'refs/signed', copy);
-  await git(
-    'fetch',
-    '--no-tags',
-    '--no-write-fetch-head',
-    '--no-recurse-submodules',
-    '--',
-    workspace.dir,
-    'refs/signed',
-  );
+  await fetchObjects(git, workspace, 'refs/signed');
   if ((await git('rev-parse', ref)).trim() === commit.id) await git('update-ref', ref, copy, commit.id);
+}
+
+/** Brings a ref's objects to a checkout, and no ref. A push would run the checkout's hooks. */
+export async function fetchObjects(git: Git, from: Workspace, ref: string): Promise<void> {
+  await git('fetch', '--no-tags', '--no-write-fetch-head', '--no-recurse-submodules', '--', from.dir, ref);
 }

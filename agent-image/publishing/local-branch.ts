@@ -1,7 +1,7 @@
 import { freeBranchName } from '../../lib/branch-names.js';
 import { gitIn } from '../../lib/git.js';
 import type { Commit } from './commit.js';
-import { findCopy } from './commit-copy.js';
+import { fetchObjects, findCopy } from './commit-copy.js';
 import type { Workspace } from './workspace.js';
 
 /** Adds the commit's branch to the user's checkout, and changes nothing else there. It returns the name it got. */
@@ -21,16 +21,7 @@ export async function addLocalBranch(
   const ref = `refs/heads/${branch}`;
   const exists = async () => (await git('for-each-ref', ref)) !== '';
   if (!(await exists())) {
-    // A push would run the checkout's hooks. This fetch brings only objects.
-    await git(
-      'fetch',
-      '--no-tags',
-      '--no-write-fetch-head',
-      '--no-recurse-submodules',
-      '--',
-      workspace.dir,
-      `refs/heads/${commit.branch}`,
-    );
+    await fetchObjects(git, workspace, `refs/heads/${commit.branch}`);
     // The empty old value means "only if absent", in case someone else has just made it.
     await git('update-ref', ref, commit.id, '').catch(async (error: unknown) => {
       if (!(await exists())) throw error;

@@ -76,7 +76,7 @@ export class DuckdbWarehouse implements Warehouse {
       for (const database of warehouse.databases) await warehouse.add(database);
       await warehouse.reset();
     } catch (error) {
-      engine.close();
+      await warehouse.release();
       throw error;
     }
     return warehouse;
@@ -181,7 +181,12 @@ export class DuckdbWarehouse implements Warehouse {
   }
 
   close(): Promise<void> {
-    return this.handOver().finally(() => this.engine.close());
+    return this.handOver().finally(() => this.release());
+  }
+
+  private async release(): Promise<void> {
+    for (const snapshot of this.gate.shared.snapshots) await snapshot.close();
+    this.engine.close();
   }
 
   private async add(database: Database): Promise<void> {

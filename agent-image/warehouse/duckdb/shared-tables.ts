@@ -48,8 +48,8 @@ export class SharedTables {
   readonly snapshots: Snapshot[] = [];
   /** By name in lower case. */
   private readonly tables = new Map<string, SharedTable[]>();
-  /** In lower case: every name that a shared table, or one of its indexes, has had in the sandbox. */
-  private readonly names = new Set<string>();
+  /** In lower case: every name that a shared table has had in the sandbox, and each index's with its table's. */
+  private readonly names: [name: string, view: string][] = [];
 
   constructor(private readonly home: Omit<Relation, 'name'>) {}
 
@@ -89,9 +89,10 @@ export class SharedTables {
     for (const table of tables) {
       const name = table.name.toLowerCase();
       this.tables.set(name, [...(this.tables.get(name) ?? []), table]);
-      this.names.add(name);
+      this.names.push([name, name]);
     }
-    for (const [, , , index = ''] of indexes) this.names.add(index.toLowerCase());
+    for (const [, table = '', , index = ''] of indexes)
+      this.names.push([index.toLowerCase(), table.toLowerCase()]);
   }
 
   /** Copies the rows of each table that this SQL may read. */
@@ -118,11 +119,9 @@ export class SharedTables {
     const statements = statementsOf(script);
     const first: string[] = [];
     const splices = catalogSplices(script);
-    let views: SharedView[] | undefined;
+    let views = await this.viewsCalled(statements.flatMap(tablesNeededBy), ask);
     for (const tokens of statements) {
-      const names = tablesNeededBy(tokens).filter((parts) => this.names.has(parts.at(-1) ?? ''));
-      if (names.length === 0) continue;
-      views ??= await this.viewsNow(ask);
+      const names = tablesNeededBy(tokens);
       for (const view of views.filter((each) => names.some((parts) => canName(parts, each)))) {
         views = views.filter((other) => other !== view);
         const shortcut = this.withoutCopying(view, tokens, statements);
@@ -136,8 +135,14 @@ export class SharedTables {
     return [...first, splice(script, splices)];
   }
 
-  private async viewsNow(ask: Ask): Promise<SharedView[]> {
-    return (await ask(SHARED_VIEWS)).flatMap((row) => {
+  /** Those that still stand for a table, and that one of these dotted names may mean. */
+  private async viewsCalled(names: string[][], ask: Ask): Promise<SharedView[]> {
+    const wanted = new Set(names.map((parts) => parts.at(-1)));
+    const views = this.names
+      .filter(([name]) => wanted.has(name))
+      .map(([, view]) => `lower(${literal(view)})`);
+    if (views.length === 0) return [];
+    return (await ask(`${SHARED_VIEWS} and lower(view_name) in (${views.join(', ')})`)).flatMap((row) => {
       const [database = '', schema = '', name = '', sql = ''] = row.map(String);
       const parts = tablesRead(sql)[0]?.parts ?? [];
       const table = this.tables
@@ -163,7 +168,7 @@ export class SharedTables {
     if (write.how === 'drop') return asView;
     const isRename = is(tokens[write.next], 'rename') && is(tokens[write.next + 1], 'to');
     if (isRename && script.length === 1 && view.table.definitions.length === 1) {
-      this.names.add(spelt(last));
+      this.names.push([spelt(last), spelt(last)]);
       return asView;
     }
     if (!is(tokens[2], 'replace') || write.how !== 'table') return undefined;

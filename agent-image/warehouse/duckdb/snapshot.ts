@@ -5,15 +5,15 @@ import { setImmediate } from 'node:timers/promises';
 import { messageOf, UsageError } from '../../../lib/errors.js';
 import { orFullDisk } from '../../../lib/full-disk.js';
 import { literal, qualified, quoted, type Relation, shortName } from '../../sql/names.js';
-import { type Connection, type Engine, IN_MEMORY, rowsOf, withConnection } from './engine.js';
+import { type Connection, type Engine, IN_MEMORY, rowsOf } from './engine.js';
 import { whileUnchanged } from './files.js';
 
 /** A DuckDB file is three headers, and then blocks of one size. Each block starts with its checksum. */
 const HEADER_BYTES = 3 * 4096;
 const LARGEST_BLOCK_BYTES = 256 * 1024;
 const CHECKSUM_BYTES = 8;
-/** Each costs a new connection. Past this many, copying the rest is quicker. */
-const MAX_MISSES = 200;
+/** Each miss starts a query again. A table's blocks mostly lie together, so later misses also copy the next ones. */
+const MISSES_PER_BLOCK_AHEAD = 8;
 const BLOCKS_AT_ONCE = 256;
 
 /** How DuckDB says that it read a block which has not been copied. */
@@ -29,6 +29,8 @@ export class Snapshot {
   private checksums?: Buffer;
   private readonly copied = new Set<number>();
   private readonly filled = new Set<string>();
+  /** Kept between tables, since attaching reads the whole catalog. */
+  private connection?: Connection;
 
   private constructor(
     private readonly engine: Engine,
@@ -58,30 +60,46 @@ export class Snapshot {
   async fill(table: Omit<Relation, 'database'>): Promise<void> {
     const name = qualified({ ...table, database: this.alias });
     if (this.filled.has(name)) return;
-    const blocks = await this.ask(`
-      select distinct unnest(list_append(additional_block_ids, block_id))
-      from pragma_storage_info(${literal(name)}) order by 1`);
+    const what = shortName({ ...table, database: '' });
+    const blocks = await this.ask(
+      `select distinct unnest(list_append(additional_block_ids, block_id))
+      from pragma_storage_info(${literal(name)}) order by 1`,
+      what,
+    );
     const ids = blocks.flat().filter((id) => /^\d+$/.test(id));
-    await this.copyBlocks(ids.map(Number), shortName({ ...table, database: '' }));
+    await this.copyBlocks(ids.map(Number), what);
     this.filled.add(name);
   }
 
   /** Runs a catalog query. DuckDB says where each block is that it misses. */
-  async ask(sql: string): Promise<string[][]> {
-    const attached = (connection: Connection) =>
-      connection.run(this.attachment).then(() => rowsOf(connection, sql));
+  async ask(sql: string, what = 'its catalog'): Promise<string[][]> {
     for (let misses = 0; ; misses++) {
       try {
-        return await withConnection(this.engine, IN_MEMORY, attached);
+        if (!this.connection) {
+          this.connection = await this.engine.open(IN_MEMORY);
+          await this.connection.run(this.attachment);
+        }
+        return await rowsOf(this.connection, sql);
       } catch (error) {
-        const block = (Number(MISSING_BLOCK.exec(messageOf(error))?.[1]) - HEADER_BYTES) / this.blockBytes;
-        if (Number.isNaN(block) || this.copied.has(Math.floor(block))) throw error;
-        await this.copyBlocks(misses < MAX_MISSES ? [Math.floor(block)] : this.allBlocks(), 'its catalog');
+        // A catalog that was half read cannot be relied on.
+        if (!this.checksums) await this.close();
+        const block = Math.floor(
+          (Number(MISSING_BLOCK.exec(messageOf(error))?.[1]) - HEADER_BYTES) / this.blockBytes,
+        );
+        if (!this.allBlocks().includes(block) || this.copied.has(block)) throw error;
+        const length = 1 + Math.floor(misses / MISSES_PER_BLOCK_AHEAD);
+        await this.copyBlocks(this.allBlocks().slice(block, block + length), what);
       }
     }
   }
 
+  async close(): Promise<void> {
+    await this.connection?.close();
+    this.connection = undefined;
+  }
+
   async remove(): Promise<void> {
+    await this.close();
     await Promise.all([this.file, `${this.file}.wal`].map((path) => rm(path, { force: true })));
   }
 

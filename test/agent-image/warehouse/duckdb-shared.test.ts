@@ -111,6 +111,14 @@ describe.each(['shipped 1', 'older', 'newest'] as const)('shared tables on the %
   });
 });
 
+it('copies little more than a table of many packed blocks, which DuckDB 1 reads to list them', async () => {
+  const packed = (name: string) =>
+    `create table ${name} as select hash(i) >> 8 as h from range(9000000) t (i); checkpoint;`;
+  const { warehouse, share } = await open('shipped 1', packed('x') + packed('y'));
+  expect((await warehouse.query('select count(distinct h % 10) from x')).rows).toEqual([['10']]);
+  expect(share()).toBeLessThan(0.6);
+});
+
 it('never reads blocks that production has overwritten since the snapshot', async () => {
   const { warehouse, file } = await open('shipped 1', `${bulk('x')} create table t as select 1 as n`);
   await runOn(
