@@ -1,7 +1,8 @@
 import { literal, quoted, sameName, tablesRead } from '../../sql/names.js';
 import { splice } from '../../sql/tokens.js';
 import { unlessRefused } from '../warehouse.js';
-import type { Connection } from './engine.js';
+import { type Connection, rowsOf } from './engine.js';
+import { IS_SHARED } from './shared-tables.js';
 
 export interface Catalog {
   /** The name that the file's own views use for it. */
@@ -28,16 +29,20 @@ export async function mirror(session: Connection, catalogs: Catalog[]): Promise<
   let views: string[] = [];
   for (const { store, alias } of catalogs) {
     const inStore = `where database_name = ${literal(store)} and not internal`;
-    const { rows } = await session.query(`
+    const rows = await rowsOf(
+      session,
+      `
       select schema_name, table_name, null, table_oid from duckdb_tables() ${inStore}
-      union all select schema_name, view_name, sql, view_oid from duckdb_views() ${inStore} order by 4`);
+      union all select schema_name, view_name, if(${IS_SHARED}, null, sql), view_oid
+      from duckdb_views() ${inStore} order by 4`,
+    );
     const script: string[] = [];
-    for (const [schema, name, definition] of rows) {
-      const place = `${quoted(alias)}.${quoted(String(schema))}`;
-      const create = `create view ${place}.${quoted(String(name))}`;
+    for (const [schema = '', name = '', definition] of rows) {
+      const place = `${quoted(alias)}.${quoted(schema)}`;
+      const create = `create view ${place}.${quoted(name)}`;
       script.push(`create schema if not exists ${place}`);
       if (definition) views.push(create + renamed(definition, catalogs).replace(VIEW_NAME, ''));
-      else script.push(`${create} as from ${[store, String(schema), String(name)].map(quoted).join('.')}`);
+      else script.push(`${create} as from ${[store, schema, name].map(quoted).join('.')}`);
     }
     if (script.length > 0) await session.run(`begin; ${[...new Set(script)].join(';')}; commit`);
   }
