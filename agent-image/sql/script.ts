@@ -53,11 +53,16 @@ export function readScript(sql: string): Script {
       : [];
   return {
     writes: written.map(({ parts, how, isTemporary }) => ({ parts, how, isTemporary })),
-    reads: tablesRead(sql).map(({ parts }) => parts),
+    reads: [...tablesRead(sql), ...statements.flatMap(tableExportedBy)].map(({ parts }) => parts),
     isQuery,
     query: (body && textOf(sql, body)) || undefined,
     frame: around.map(({ text }) => text.toLowerCase()).join(' ') || undefined,
   };
+}
+
+function tableExportedBy(tokens: Token[]): DottedName[] {
+  const name = is(tokens[0], 'copy') ? dottedNameAt(tokens, 1) : undefined;
+  return name && is(tokens[name.next], 'to') ? [name] : [];
 }
 
 /** The query that gives a statement its rows. The table's name ends before `next`. */

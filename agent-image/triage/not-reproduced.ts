@@ -34,6 +34,7 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
     isOutOfMemory(failure.error ?? '') &&
       "The sandbox's memory is not production's, so it may well run out again.",
     pipeline.caveat,
+    ...(warehouse.differences?.() ?? []),
     results.size === 0 && 'Nothing was selected, so nothing ran.',
     warehouse.dialect.name === 'Snowflake' && name && !node && `No file of the pipeline defines ${name}.`,
     ...blindSpotsAbove(warehouse, graph, node ? [node] : graph.nodes).map(

@@ -1,18 +1,18 @@
 // The files that a pipeline's SQL reads and writes. DuckDB cannot allow a folder for reading alone, so SQL never
 // reaches production's own: a file outside git is copied on first use, and a file that SQL writes goes aside.
 import { constants, existsSync } from 'node:fs';
-import { copyFile, link, mkdir, realpath, rm, stat, symlink, writeFile } from 'node:fs/promises';
+import { copyFile, link, mkdir, realpath, rm, stat, symlink, utimes, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { messageOf } from '../../../lib/errors.js';
 import { orFullDisk } from '../../../lib/full-disk.js';
-import { exportedFileOf, type FileRead, fileReadsIn, unquoted } from '../../sql/file-uses.js';
-import { literal } from '../../sql/names.js';
+import { exportedFileOf, fileReadsIn, unquoted } from '../../sql/file-uses.js';
 import { spanOf, statementsOf, textOf } from '../../sql/script.js';
 import { codeTokens, is, splice, type Splice, type Token } from '../../sql/tokens.js';
 import { isSecretFile } from '../../workspace/repository.js';
 import { SandboxLimit, unlessRefused } from '../warehouse.js';
 import type { Engine } from './engine.js';
-import { type Folders, locate, type Location, staysInCheckout } from './file-locations.js';
+import { type Folders, lacksFolder, locate, type Location, staysInCheckout } from './file-locations.js';
+import { redirections, replacing } from './redirections.js';
 import { seedInsert } from './seed-insert.js';
 import { canAllowFolders } from './settings.js';
 import { WrittenFiles } from './written-files.js';
@@ -25,6 +25,8 @@ export class DataFiles {
   /** While it is set, the SQL that runs is the base commit's, and may read what it names. */
   isBase = false;
   readonly written: WrittenFiles;
+  /** Folders that SQL wrote to, and that production's checkout lacks. A script around dbt may make them. */
+  readonly missingFolders = new Set<string>();
   private readonly folders: Folders;
   private readonly named = new Set<string>();
   private readonly provided = new Map<string, Location>();
@@ -36,7 +38,7 @@ export class DataFiles {
     { checkout, project = checkout, origin }: Pick<Folders, 'checkout'> & Partial<Folders>,
   ) {
     this.folders = { checkout, project, origin, copies: join(folder, 'copies') };
-    this.written = new WrittenFiles(join(folder, 'written'), project);
+    this.written = new WrittenFiles(engine, join(folder, 'written'), project);
   }
 
   /** Grows whenever another path can be read. */
@@ -47,6 +49,7 @@ export class DataFiles {
   /** Lets any revision read the files that this SQL of the base commit names. */
   allow(sql: string): void {
     for (const path of pathsIn(sql)) this.named.add(path);
+    for (const output of statementsOf(sql).map(exportedFileOf)) if (output) this.named.add(unquoted(output));
   }
 
   /** Copies them now. What cannot be had is left for the statement that reads it to report. */
@@ -98,7 +101,10 @@ export class DataFiles {
   asInProduction(message: string): string {
     const moved = [...this.provided.values()].filter(({ prefix }) => prefix);
     return moved
-      .reduce((text, { prefix, path }) => text.replaceAll(prefix + path, () => path), message)
+      .reduce(
+        (text, { prefix, path }) => text.replaceAll(prefix + path, () => path),
+        this.written.asInProduction(message),
+      )
       .replaceAll(this.folders.copies, '');
   }
 
@@ -117,17 +123,30 @@ export class DataFiles {
     if (insert) return insert;
 
     const locations = new Map<string, Location>();
-    for (const path of paths) {
-      const written = this.written.placeToRead(path);
-      locations.set(path, written ? { prefix: '', path: written, files: [] } : await this.provide(path));
-    }
+    for (const path of paths) locations.set(path, await this.placeToRead(path));
     const splices = redirections(sql, locations);
     const output = exportedFileOf(tokens);
-    if (output) {
-      this.checkVersion(unquoted(output));
-      splices.push(replacing(output, await this.written.placeToWrite(unquoted(output))));
-    }
+    if (output)
+      splices.push(replacing(output, await this.placeToWrite(unquoted(output), optionsOf(tokens, output))));
     return splice(sql, splices);
+  }
+
+  private placeToRead(path: string): Promise<Location> {
+    return this.written.placeToRead(path, () => this.provide(path));
+  }
+
+  /** A write to a folder meets the files that production has there. */
+  private async placeToWrite(path: string, options: Token[]): Promise<Location> {
+    this.checkVersion(path);
+    if (ADDRESS.test(path) || !this.named.has(path)) return this.written.placeToWrite(path);
+    if (!this.written.has(dirname(path)) && lacksFolder(path, this.folders))
+      this.missingFolders.add(dirname(path));
+    const says = (...words: string[]) => options.some((token) => is(token, ...words));
+    const addsToFolder = says('partition_by', 'per_thread_output', 'file_size_bytes') && !says('overwrite');
+    return this.written.placeToWrite(
+      path,
+      addsToFolder ? await unlessRefused(this.placeToRead(path)) : undefined,
+    );
   }
 
   private async provide(path: string): Promise<Location> {
@@ -174,9 +193,11 @@ export class DataFiles {
     const copy = this.folders.copies + file;
     try {
       const real = await realpath(file);
-      if (isSecretFile(real) || /^\/(proc|sys|dev)\//.test(real) || !(await stat(real)).isFile())
+      const entry = await stat(real);
+      if (isSecretFile(real) || /^\/(proc|sys|dev)\//.test(real) || !entry.isFile())
         throw new Error('it is not a data file');
       await place(copy, () => copyFile(real, copy, constants.COPYFILE_FICLONE));
+      await utimes(copy, entry.atime, entry.mtime);
     } catch (error) {
       const reason = await orFullDisk(error, this.folder);
       if (reason !== error) throw reason;
@@ -203,38 +224,13 @@ function pathsIn(sql: string): string[] {
   return fileReadsIn(sql).flatMap(({ paths }) => paths.map(unquoted));
 }
 
+function optionsOf(statement: Token[], output: Token): Token[] {
+  return statement.slice(statement.indexOf(output) + 1);
+}
+
 /** Makes a file, unless it is there. */
 async function place(file: string, make: () => Promise<void>): Promise<void> {
   if (existsSync(file)) return;
   await mkdir(dirname(file), { recursive: true });
   await make();
-}
-
-function replacing({ start, text }: Token, path: string): Splice {
-  return { start, end: start + text.length, text: literal(path) };
-}
-
-/** Each read, from its place in the sandbox. */
-function redirections(sql: string, locations: Map<string, Location>): Splice[] {
-  return fileReadsIn(sql).flatMap((read) => {
-    const moved = read.paths.flatMap((token) => {
-      const { prefix = '', path = unquoted(token) } = locations.get(unquoted(token)) ?? {};
-      return prefix + path === unquoted(token) ? [] : [{ prefix, ...replacing(token, prefix + path) }];
-    });
-    const hasFilename = /\bfilename\s*:?=\s*'?(true|1)\b/i.test(sql.slice(read.start, read.end));
-    return hasFilename && moved.length > 0 ? [withProductionFilenames(sql, read, moved)] : moved;
-  });
-}
-
-function withProductionFilenames(
-  sql: string,
-  { start, end }: FileRead,
-  moved: (Splice & { prefix: string })[],
-) {
-  const filename = [...new Set(moved.map(({ prefix }) => literal(prefix)))].reduce(
-    (text, prefix) => `replace(${text}, ${prefix}, '')`,
-    'filename',
-  );
-  const call = splice(sql.slice(0, end), moved).slice(start);
-  return { start, end, text: `(select * replace (${filename} as filename) from ${call})` };
 }

@@ -16,7 +16,8 @@ import { Gate } from './gate.js';
 import { attach, type Catalog, mirror } from './mirror.js';
 import { copyProduction, type Database, withCopy } from './production-copy.js';
 import { lockdownOf } from './settings.js';
-import { IS_SHARED, SharedTables } from './shared-tables.js';
+import { IS_SHARED } from './shared-catalog.js';
+import { SharedTables } from './shared-tables.js';
 
 export { type Database, databaseIn } from './production-copy.js';
 
@@ -171,6 +172,14 @@ export class DuckdbWarehouse implements Warehouse {
     return this.gate.blindSpots();
   }
 
+  differences(): string[] {
+    return Array.from(
+      this.gate.files.missingFolders,
+      (folder) =>
+        `The folder ${folder} does not exist. The sandbox made its own to write to, and DuckDB makes none.`,
+    );
+  }
+
   limitIn(error: string): string | undefined {
     return this.gate.limitIn(error);
   }
@@ -250,7 +259,7 @@ export class DuckdbWarehouse implements Warehouse {
       : []) {
       if (defined.has(name) || !this.gate.files.isReady(definition)) continue;
       defined.add(name);
-      await unlessRefused(connection.run(await this.gate.files.admit(definition)));
+      await unlessRefused(this.gate.files.admit(definition).then((admitted) => connection.run(admitted)));
     }
     return connection;
   }

@@ -1,7 +1,8 @@
 // Where a path in a pipeline's SQL leads in production, and where the sandbox has the same files.
+import { existsSync } from 'node:fs';
 import { mkdir, stat } from 'node:fs/promises';
 import { homedir } from 'node:os';
-import { isAbsolute, join, relative, resolve, sep } from 'node:path';
+import { dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
 import { isAtLeastVersion } from '../../../lib/versions.js';
 import { literal } from '../../sql/names.js';
 import { SandboxLimit } from '../warehouse.js';
@@ -75,8 +76,18 @@ export async function locate(written: string, folders: Folders, engine: Engine):
   return { prefix: isAtLeastVersion(engine.version, '1.5') ? '' : `${project}/`, path, files };
 }
 
+/** Whether production is seen to have no folder for a file at this path. */
+export function lacksFolder(path: string, { checkout, project, origin }: Folders): boolean {
+  const starts = origin ? [project, join(origin.root, relative(checkout, project)), origin.root] : [];
+  return (
+    starts.length > 0 &&
+    !path.startsWith('~') &&
+    !starts.some((start) => existsSync(dirname(resolve(start, path))))
+  );
+}
+
 /** By DuckDB's own rules for a glob. A table format, such as Delta, names a folder. */
-async function filesAt(path: string, engine: Engine): Promise<string[]> {
+export async function filesAt(path: string, engine: Engine): Promise<string[]> {
   const entry = await stat(path).catch(() => undefined);
   const pattern = entry?.isDirectory() ? join(path, '**') : path;
   if (!/[*?[]/.test(pattern)) return entry ? [path] : [];

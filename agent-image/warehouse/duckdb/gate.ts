@@ -1,17 +1,20 @@
 import { fileReadsIn } from '../../sql/file-uses.js';
 import type { Relation } from '../../sql/names.js';
 import { spanOf, statementsOf, textOf, writeOf } from '../../sql/script.js';
-import { codeTokens, identifierOf, is, type Token } from '../../sql/tokens.js';
+import { codeTokens, identifierOf, is } from '../../sql/tokens.js';
 import { gistOf } from '../errors.js';
 import { type BlindSpot, SandboxLimit, unlessRefused } from '../warehouse.js';
 import type { DataFiles } from './data-files.js';
 import { Definitions, definitionsIn } from './definitions.js';
 import type { Connection } from './engine.js';
+import { pathColumnOf } from './redirections.js';
 import { withoutNeedlessSettings } from './settings.js';
-import { type Ask, REPLACEMENT, type SharedTables, SNAPSHOT } from './shared-tables.js';
+import { SNAPSHOT } from './shared-catalog.js';
+import { type Ask, REPLACEMENT, type SharedTables } from './shared-tables.js';
 import { MISSING_BLOCK } from './snapshot.js';
 
-const READS_CATALOG = /\b(duckdb_(tables|views|columns)|sqlite_(master|schema)|pg_(class|tables|views))\b/i;
+const READS_CATALOG =
+  /\b(duckdb_(tables|views|columns)|sqlite_(master|schema)|pg_(class|tables|views)|show\s+all)\b/i;
 
 /**
  * Sees each statement before the sandbox runs it, and supplies what it needs: rows and files. It also leaves out
@@ -128,6 +131,8 @@ export class Gate {
 
 /** Since 1.3, every read of a file has that column. */
 function readsFilenameUnasked(sql: string): boolean {
-  const isFilename = (tokens: Token[]) => tokens.some((token) => is(token, 'filename'));
-  return isFilename(codeTokens(sql)) && fileReadsIn(sql).some(({ tokens }) => !isFilename(tokens));
+  return (
+    codeTokens(sql).some((token) => is(token, 'filename')) &&
+    fileReadsIn(sql).some((read) => !pathColumnOf(sql, read))
+  );
 }

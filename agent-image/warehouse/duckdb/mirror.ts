@@ -2,7 +2,7 @@ import { literal, quoted, sameName, tablesRead } from '../../sql/names.js';
 import { splice } from '../../sql/tokens.js';
 import { unlessRefused } from '../warehouse.js';
 import { type Connection, rowsOf } from './engine.js';
-import { IS_SHARED } from './shared-tables.js';
+import { IS_SHARED } from './shared-catalog.js';
 
 export interface Catalog {
   /** The name that the file's own views use for it. */

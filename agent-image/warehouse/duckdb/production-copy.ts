@@ -6,7 +6,8 @@ import { isAtLeastVersion } from '../../../lib/versions.js';
 import { SqlError } from '../warehouse.js';
 import { type Connection, type Engine, withConnection } from './engine.js';
 import { copyLiveDatabase } from './files.js';
-import { type SharedTables, SNAPSHOT } from './shared-tables.js';
+import { SNAPSHOT } from './shared-catalog.js';
+import type { SharedTables } from './shared-tables.js';
 import { Snapshot } from './snapshot.js';
 
 /** A smaller file is copied whole for each side, which is quicker. */

@@ -17,16 +17,12 @@ import { statementsOf, writeOf } from '../../sql/script.js';
 import { codeTokens, identifierOf, is, splice, type Splice, type Token } from '../../sql/tokens.js';
 import { type Row, SqlError } from '../warehouse.js';
 import { type Engine, IN_MEMORY, withConnection } from './engine.js';
+import { catalogSplices, readsConstraints, SHARED_VIEWS } from './shared-catalog.js';
 import type { Snapshot } from './snapshot.js';
 
-/** Each snapshot is attached under this name and a number. */
-export const SNAPSHOT = 'midwatch_snapshot';
-/** Of a row of `duckdb_views()`: the view stands for a table. */
-export const IS_SHARED = `sql like 'CREATE VIEW % AS SELECT * FROM ${SNAPSHOT}%'`;
 /** A table is built under its name and this, and then takes the view's place. */
 export const REPLACEMENT = '__midwatch_new';
 
-const SHARED_VIEWS = `select database_name, schema_name, view_name, sql from duckdb_views() where ${IS_SHARED}`;
 const READS_ANY_TABLE = /\bquery(_table)?\s*\(/i;
 
 /** Runs a query where the statement is about to run, and so sees its transaction. */
@@ -119,9 +115,10 @@ export class SharedTables {
     const statements = statementsOf(script);
     const first: string[] = [];
     const splices = catalogSplices(script);
-    let views = await this.viewsCalled(statements.flatMap(tablesNeededBy), ask);
+    const neededBy = (tokens: Token[]) => [...tablesNeededBy(tokens), ...this.constraintsReadBy(tokens)];
+    let views = await this.viewsCalled(statements.flatMap(neededBy), ask);
     for (const tokens of statements) {
-      const names = tablesNeededBy(tokens);
+      const names = neededBy(tokens);
       for (const view of views.filter((each) => names.some((parts) => canName(parts, each)))) {
         views = views.filter((other) => other !== view);
         const shortcut = this.withoutCopying(view, tokens, statements);
@@ -133,6 +130,22 @@ export class SharedTables {
       }
     }
     return [...first, splice(script, splices)];
+  }
+
+  /** The tables whose keys, defaults or indexes a statement asks the catalog for. */
+  private constraintsReadBy(tokens: Token[]): string[][] {
+    if (!readsConstraints(tokens)) return [];
+    const strings = tokens.filter(({ kind }) => kind === 'string').map(unquoted);
+    const named = new Set([
+      ...strings.map((string) => string.toLowerCase()),
+      ...[tokens, ...strings.map((string) => codeTokens(string))].flat().map(spelt),
+    ]);
+    // dbt calls these for every table, and for the whole warehouse.
+    const isRoutine = tokens.some((token) => is(token, 'duckdb_indexes', 'duckdb_constraints'));
+    const namesNone = !isRoutine && ![...named].some((name) => this.tables.has(name));
+    return [...this.tables]
+      .filter(([name, tables]) => (namesNone || named.has(name)) && tables.some(hasConstraints))
+      .map(([name]) => [name]);
   }
 
   /** Those that still stand for a table, and that one of these dotted names may mean. */
@@ -190,6 +203,10 @@ function nameOf({ snapshot, schema, name }: SharedTable): string {
   return qualified({ database: snapshot.alias, schema, name });
 }
 
+function hasConstraints({ definitions }: SharedTable): boolean {
+  return /\b(NOT NULL|DEFAULT|PRIMARY KEY|UNIQUE|CHECK|INDEX)\b/.test(definitions.join());
+}
+
 function spelt(token: Token): string {
   return identifierOf(token) ?? '';
 }
@@ -207,7 +224,7 @@ function canName(parts: string[], view: SharedView): boolean {
 function tablesNeededBy(tokens: Token[]): string[][] {
   const write = writeOf(tokens);
   const needsAll =
-    is(tokens[0], 'comment', 'vacuum', 'analyze') ||
+    is(tokens[0], 'comment', 'vacuum', 'analyze', 'explain', 'prepare') ||
     (is(tokens[0], 'create', 'drop') && !write && tokens.slice(1, 3).some((token) => is(token, 'index'))) ||
     tokens.some((token) => is(token, 'rowid', 'references'));
   // Each dotted name, and its beginnings: a column's name starts with its table's.
@@ -246,23 +263,4 @@ function generatedColumnsIn(tokens: Token[]): string[] {
     else if (is(tokens[at], 'always')) generated.push(tokens[column]?.text ?? '');
   }
   return generated;
-}
-
-/** The information schema, without the snapshots and with the shared tables as tables. */
-function catalogSplices(script: string): Splice[] {
-  if (!/information_schema/i.test(script)) return [];
-  const isShared = `(table_catalog, table_schema, table_name) in (select (database_name, schema_name, view_name) from (${SHARED_VIEWS}))`;
-  const isOwn = (catalog: string) => `not starts_with(${catalog}, '${SNAPSHOT}')`;
-  const corrected: Record<string, [columns: string, condition: string]> = {
-    tables: [`* replace (if(${isShared}, 'BASE TABLE', table_type) as table_type)`, isOwn('table_catalog')],
-    views: ['*', `${isOwn('table_catalog')} and not ${isShared}`],
-    columns: ['*', isOwn('table_catalog')],
-    schemata: ['*', isOwn('catalog_name')],
-  };
-  return tablesRead(script).flatMap(({ parts, start, end, alias }) => {
-    const name = parts.at(-1) ?? '';
-    const [columns, condition] = (parts.at(-2) === 'information_schema' && corrected[name]) || [];
-    const query = `(select ${columns} from ${script.slice(start, end)} where ${condition})`;
-    return columns ? [{ start, end, text: alias ? query : `${query} as ${quoted(name)}` }] : [];
-  });
 }

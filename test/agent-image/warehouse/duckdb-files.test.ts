@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { refusalIn } from '../../../agent-image/warehouse/warehouse.js';
@@ -51,7 +51,9 @@ describe.each(RELEASES)('the sandbox on the %s DuckDB', (release) => {
       install httpfs; load httpfs; set s3_region = 'eu-west-1'; create or replace secret s (type s3, key_id 'a');
       create table s (x int, y text); copy "shop"."main"."s" from './seeds/s.csv' (format csv, header true, delimiter ';')`);
     expect(await rows('from s order by x')).toEqual(['1', null, '2', 'b']);
-    await expect(warehouse.run('set\nthreads = 1;\nfrom nowhere')).rejects.toThrow('LINE 3');
+    // So that an error's line number stays right.
+    const [admitted] = await warehouse.gate.admit('set\nthreads = 1;\nselect 1', async () => []);
+    expect(admitted.split('\n')[2]).toBe('select 1');
   });
 });
 
@@ -99,6 +101,62 @@ describe.each(RELEASES.filter((release) => release !== 'oldest'))('files on the 
     await warehouse.reset();
     expect(await rows(`from '${path}'`)).toEqual(['99']);
     expect(readFileSync(path, 'utf8')).toBe('x\n99\n');
+  });
+
+  it("shows a glob both production's files and those that SQL wrote, under their own names", async () => {
+    const { warehouse, rows, files, root } = await open(release);
+    files.isBase = true;
+    const read = "select x, filename from read_csv('../in/*.csv', filename = true) order by x";
+    files.allow(read);
+    await warehouse.run("copy (select 5 as x) to '../in/2.csv'; copy (select 7 as x) to '../in/3.csv'");
+    expect(await rows(read)).toEqual(['1', '../in/1.csv', '5', '../in/2.csv', '7', '../in/3.csv']);
+    await warehouse.reset();
+    expect(await rows(read)).toEqual(['1', '../in/1.csv', '2', '../in/2.csv']);
+    expect(readdirSync(join(root, 'in'))).toEqual(['1.csv', '2.csv']);
+  });
+
+  it('writes to a folder as it is in production, with its earlier files', async () => {
+    const { warehouse, rows, files, lake } = await open(release);
+    const write = (option: string) =>
+      refusalIn(
+        warehouse.run(
+          `copy (select 20 as x, 2 as day) to '${lake}' (format csv, partition_by day ${option})`,
+        ),
+      );
+    const read = `select sum(x) from read_csv('${lake}/*/*.csv')`;
+    files.allow(read);
+    // Only the base commit's own writes may bring a folder in.
+    expect(await write(', append')).toBe('');
+    expect(await rows(read)).toEqual(['20']);
+    await warehouse.reset();
+
+    files.isBase = true;
+    expect(await write('')).toContain(`Directory "${lake}" is not empty`);
+    expect(await write(', append')).toBe('');
+    await warehouse.keep('base');
+    expect(await write(', append')).toBe('');
+    expect(await rows(read)).toEqual(['50']);
+    await warehouse.reset('base');
+    expect(await rows(read)).toEqual(['30']);
+    expect(await write(', overwrite')).toBe('');
+    expect(await rows(read)).toEqual(['20']);
+    expect(warehouse.differences()).toEqual([]);
+    await warehouse.run(`copy (select 1) to '${lake}/gone/a.csv'`);
+    expect(warehouse.differences()).toEqual([expect.stringContaining(`${lake}/gone does not exist`)]);
+    expect(readdirSync(lake).sort()).toEqual(['day=1', 'other.csv']);
+  });
+
+  it("gives production's paths and times where a function lists files", async () => {
+    const { rows, files, lake } = await open(release);
+    files.isBase = true;
+    const path = join(lake, 'other.csv');
+    utimesSync(path, 1e9, 1e9);
+    files.allow(`from glob('${lake}/*.csv'); from read_text('${path}')`);
+    expect(await rows(`select file from glob('${lake}/*.csv')`)).toEqual([path]);
+    expect(await rows(`select filename, epoch(last_modified)::int from read_text('${path}')`)).toEqual([
+      path,
+      '1000000000',
+    ]);
   });
 
   it("follows production's views to their files, and copies none that nothing reads", async () => {

@@ -42,6 +42,12 @@ const STATEMENTS = [
   "create or replace table e as select table_schema, table_name, table_type from information_schema.tables t where t.table_name <> 'e'",
   "create or replace table e as select count(*) from information_schema.columns where table_name = 'b'",
   'create or replace table e as from v',
+  'prepare p as delete from raw.b where n = $1; execute p(3)',
+  'explain analyze delete from "C c"',
+  "create or replace table e as select name, pk, dflt_value from pragma_table_info('main.a')",
+  "create or replace table e as select column_name, is_nullable from information_schema.columns where table_schema = 'main' and table_name <> 'e'",
+  "create or replace table e as select index_name from duckdb_indexes() where database_name = 'shop' and table_name = 'b'",
+  'create or replace table e as select column_name, "key" from (describe a)',
 ];
 
 async function contentsOf(warehouse: Warehouse, side: 'sandbox' | 'production') {
@@ -87,7 +93,11 @@ describe.each(['shipped 1', 'older', 'newest'] as const)('shared tables on the %
           expect(await outcomeOf(shared, statements)).toEqual(await outcomeOf(whole, statements));
         },
       ),
-      { seed: 1, numRuns: 12, examples: [[STATEMENTS], [STATEMENTS.toReversed()]] },
+      {
+        seed: 1,
+        numRuns: 12,
+        examples: [[STATEMENTS], [STATEMENTS.toReversed()], ...STATEMENTS.slice(-6).map((sql) => [[sql]])],
+      },
     );
     expect(await contentsOf(shared, 'production')).toEqual(production);
   });

@@ -1,0 +1,49 @@
+// Rewrites a statement's paths to the sandbox's, so that its results still show production's.
+import { join } from 'node:path';
+import { type FileRead, fileReadsIn, unquoted } from '../../sql/file-uses.js';
+import { literal } from '../../sql/names.js';
+import { splice, type Splice, type Token } from '../../sql/tokens.js';
+import type { Location } from './file-locations.js';
+
+/** The readers that always give a file's path, and in which column. */
+const PATH_COLUMNS: Record<string, string> = { glob: 'file', read_text: 'filename', read_blob: 'filename' };
+
+export function replacing({ start, text }: Token, { prefix, path }: Omit<Location, 'files'>): Splice {
+  return { start, end: start + text.length, text: literal(prefix + path) };
+}
+
+/** Each read, from its place in the sandbox. */
+export function redirections(sql: string, locations: Map<string, Location>): Splice[] {
+  return fileReadsIn(sql).flatMap((read) => {
+    const moved = read.paths.flatMap((token) => {
+      const { prefix = '', path = unquoted(token) } = locations.get(unquoted(token)) ?? {};
+      return prefix + path === unquoted(token)
+        ? []
+        : [{ prefix, path, ...replacing(token, { prefix, path }) }];
+    });
+    const column = pathColumnOf(sql, read);
+    if (!column || moved.length === 0) return moved;
+    const original = [...new Map(moved.flatMap(spellingsOf))].reduce(
+      (text, [here, there]) => `replace(${text}, ${literal(here)}, ${literal(there)})`,
+      column,
+    );
+    const { start, end } = read;
+    const call = splice(sql.slice(0, end), moved).slice(start);
+    return [{ start, end, text: `(select * replace (${original} as ${column}) from ${call})` }];
+  });
+}
+
+export function pathColumnOf(sql: string, { reader = '', start, end }: FileRead): string | undefined {
+  return /\bfilename\s*:?=\s*'?(true|1)\b/i.test(sql.slice(start, end)) ? 'filename' : PATH_COLUMNS[reader];
+}
+
+/** How a path may start in the sandbox's results, and how it does in production's. DuckDB 2 resolves each `..`. */
+function spellingsOf({ prefix, path }: Omit<Location, 'files'>): [string, string][] {
+  const up = /^(\.\.\/)+/.exec(path)?.[0];
+  return up
+    ? [
+        [prefix, ''],
+        [join(prefix, up), up],
+      ]
+    : [[prefix, '']];
+}

@@ -1,0 +1,41 @@
+// What SQL sees when it asks the catalog about a shared table, which is a view until it is written.
+import { quoted, tablesRead } from '../../sql/names.js';
+import { identifierOf, is, type Splice, type Token } from '../../sql/tokens.js';
+
+/** Each snapshot is attached under this name and a number. */
+export const SNAPSHOT = 'midwatch_snapshot';
+/** Of a row of `duckdb_views()`: the view stands for a table. */
+export const IS_SHARED = `sql like 'CREATE VIEW % AS SELECT * FROM ${SNAPSHOT}%'`;
+export const SHARED_VIEWS = `select database_name, schema_name, view_name, sql from duckdb_views() where ${IS_SHARED}`;
+
+const SHOWS_CONSTRAINTS =
+  /^(is_nullable|column_default|(pragma_)?table_info|(table|check)_constraints|(key|constraint)_column_usage|duckdb_(indexes|constraints))$/;
+
+/** Whether a statement asks for keys, defaults or indexes, which a view does not have. */
+export function readsConstraints(tokens: Token[]): boolean {
+  const names = tokens.map((token) => identifierOf(token) ?? '');
+  return (
+    names.some((name) => SHOWS_CONSTRAINTS.test(name)) ||
+    (tokens.some((token) => is(token, 'describe')) &&
+      tokens.some(({ kind }, at) => kind === 'quoted' && /^(null|key|default)$/.test(names[at] ?? '')))
+  );
+}
+
+/** The information schema, without the snapshots and with the shared tables as tables. */
+export function catalogSplices(script: string): Splice[] {
+  if (!/information_schema/i.test(script)) return [];
+  const isShared = `(table_catalog, table_schema, table_name) in (select (database_name, schema_name, view_name) from (${SHARED_VIEWS}))`;
+  const isOwn = (catalog: string) => `not starts_with(${catalog}, '${SNAPSHOT}')`;
+  const corrected: Record<string, [columns: string, condition: string]> = {
+    tables: [`* replace (if(${isShared}, 'BASE TABLE', table_type) as table_type)`, isOwn('table_catalog')],
+    views: ['*', `${isOwn('table_catalog')} and not ${isShared}`],
+    columns: ['*', isOwn('table_catalog')],
+    schemata: ['*', isOwn('catalog_name')],
+  };
+  return tablesRead(script).flatMap(({ parts, start, end, alias }) => {
+    const name = parts.at(-1) ?? '';
+    const [columns, condition] = (parts.at(-2) === 'information_schema' && corrected[name]) || [];
+    const query = `(select ${columns} from ${script.slice(start, end)} where ${condition})`;
+    return columns ? [{ start, end, text: alias ? query : `${query} as ${quoted(name)}` }] : [];
+  });
+}
