@@ -1,5 +1,6 @@
 // Where DuckDB's SQL reads and writes files. A path that is computed is not found.
 import { closingOf } from './names.js';
+import { spanOf, statementsOf } from './script.js';
 import { codeTokens, identifierOf, is, type Token } from './tokens.js';
 
 const READER =
@@ -69,6 +70,17 @@ export function exportedFileOf(statement: Token[]): Token | undefined {
   const after = is(statement[1], '(') ? closingOf(statement, 1) : 0;
   return statement.find(
     (token, at) => at > after && isQuoted(token) && is(statement[at - 1], 'to', 'database'),
+  );
+}
+
+/** Each part keeps its line numbers. */
+export function splitAfterExports(script: string): string[] {
+  const statements = statementsOf(script);
+  const starts = statements
+    .filter((_, at) => exportedFileOf(statements[at - 1] ?? []))
+    .map((tokens) => spanOf(tokens).start);
+  return [0, ...starts].map(
+    (start, at) => script.slice(0, start).replace(/[^\n]/g, '') + script.slice(start, starts[at]),
   );
 }
 

@@ -1,8 +1,9 @@
 import { posix } from 'node:path';
 import { qualified, type Relation, sameName, sameRelation, shortName } from '../../sql/names.js';
 import type { Warehouse } from '../../warehouse/warehouse.js';
-import { Graph, type Node } from '../graph.js';
+import type { Graph, Node } from '../graph.js';
 import { readScript } from '../../sql/script.js';
+import { withFileOrder } from './file-order.js';
 
 export const TEST_FILE = /(^|\/)(tests?|checks?)\/|(^|\/)(test|assert)[_-][^/]*$|[._-]test\.sql$/i;
 
@@ -123,7 +124,7 @@ export function folderGraph({ path, steps, home, folded = String }: Folder): Gra
     }));
     return [node, ...others];
   });
-  return new Graph([...sources.values(), ...nodes]);
+  return withFileOrder([...sources.values(), ...nodes]);
 }
 
 function inOrder(steps: Step[]): Step[] {

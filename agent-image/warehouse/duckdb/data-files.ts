@@ -69,6 +69,7 @@ export class DataFiles {
   /** The script as the sandbox runs it. */
   async admit(script: string): Promise<string> {
     await this.linkAgain();
+    this.written.unwritten.clear();
     if (!/'|\.\w+"/.test(script)) return script;
     const splices: Splice[] = [];
     for (const tokens of statementsOf(script)) {

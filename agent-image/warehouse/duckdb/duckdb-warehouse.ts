@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { FullDisk, isFull } from '../../../lib/full-disk.js';
 import { inTurns } from '../../../lib/turns.js';
+import { splitAfterExports } from '../../sql/file-uses.js';
 import { literal, qualified, quoted, type Relation, sameName, sameRelation } from '../../sql/names.js';
 import type { BlindSpot, KeptSide, QueryLimits, QueryResult, Side, Table, Warehouse } from '../warehouse.js';
 import { KEPT_SIDES, refusalIn, SqlError, unlessRefused } from '../warehouse.js';
@@ -146,15 +147,17 @@ export class DuckdbWarehouse implements Warehouse {
 
   run(script: string, { seesCopies = false } = {}): Promise<void> {
     return this.attempt(async () => {
-      const statements = await this.gate.admit(script, async (sql) => {
-        return rowsOf(await this.connection(seesCopies, ''), sql);
-      });
-      const connection = await this.connection(seesCopies, script);
+      const ask = async (sql: string) => rowsOf(await this.connection(seesCopies, ''), sql);
       try {
-        for (const statement of statements) await connection.run(statement);
+        // The gate can place a file only once the statement that writes it has run.
+        for (const part of splitAfterExports(script)) {
+          const statements = await this.gate.admit(part, ask);
+          const connection = await this.connection(seesCopies, part);
+          for (const statement of statements) await connection.run(statement);
+        }
       } catch (error) {
         // The script may have died inside a transaction of its own.
-        await unlessRefused(connection.run('rollback'));
+        if (this.open) await unlessRefused(this.open.connection.run('rollback'));
         throw error;
       }
     });

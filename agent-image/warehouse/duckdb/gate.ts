@@ -13,8 +13,7 @@ import { SNAPSHOT } from './shared-catalog.js';
 import { type Ask, REPLACEMENT, type SharedTables } from './shared-tables.js';
 import { MISSING_BLOCK } from './snapshot.js';
 
-const READS_CATALOG =
-  /\b(duckdb_(tables|views|columns)|sqlite_(master|schema)|pg_(class|tables|views)|show\s+all)\b/i;
+const READS_CATALOG = /\b(duckdb_(tables|views|columns)|sqlite_(master|schema)|pg_(class|tables|views))\b/i;
 
 /**
  * Sees each statement before the sandbox runs it, and supplies what it needs: rows and files. It also leaves out

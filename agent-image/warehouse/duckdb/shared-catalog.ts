@@ -1,6 +1,7 @@
 // What SQL sees when it asks the catalog about a shared table, which is a view until it is written.
 import { quoted, tablesRead } from '../../sql/names.js';
-import { identifierOf, is, type Splice, type Token } from '../../sql/tokens.js';
+import { spanOf } from '../../sql/script.js';
+import { codeTokens, identifierOf, is, type Splice, type Token } from '../../sql/tokens.js';
 
 /** Each snapshot is attached under this name and a number. */
 export const SNAPSHOT = 'midwatch_snapshot';
@@ -21,15 +22,34 @@ export function readsConstraints(tokens: Token[]): boolean {
   );
 }
 
-/** The information schema, without the snapshots and with the shared tables as tables. */
+/** Keeps the snapshots out of what a script reads from the catalog. */
 export function catalogSplices(script: string): Splice[] {
+  const tokens = /\bshow\b/i.test(script) ? codeTokens(script) : [];
+  const listings = tokens.flatMap((token, at) => {
+    const words = tokens.slice(at, at + (is(tokens[at + 2], 'tables') ? 3 : 2));
+    return is(token, 'show') && is(tokens[at + 1], 'all')
+      ? [{ ...spanOf(words), text: `from (show all tables) where ${isOwn('database')}` }]
+      : [];
+  });
+  return [...listings, ...schemaSplices(script)];
+}
+
+function isOwn(catalog: string): string {
+  return `not starts_with(${catalog}, '${SNAPSHOT}')`;
+}
+
+/** The information schema, without the snapshots and with the shared tables as tables. */
+function schemaSplices(script: string): Splice[] {
   if (!/information_schema/i.test(script)) return [];
   const isShared = `(table_catalog, table_schema, table_name) in (select (database_name, schema_name, view_name) from (${SHARED_VIEWS}))`;
-  const isOwn = (catalog: string) => `not starts_with(${catalog}, '${SNAPSHOT}')`;
   const corrected: Record<string, [columns: string, condition: string]> = {
     tables: [`* replace (if(${isShared}, 'BASE TABLE', table_type) as table_type)`, isOwn('table_catalog')],
     views: ['*', `${isOwn('table_catalog')} and not ${isShared}`],
     columns: ['*', isOwn('table_catalog')],
+    table_constraints: ['*', isOwn('constraint_catalog')],
+    check_constraints: ['*', isOwn('constraint_catalog')],
+    key_column_usage: ['*', isOwn('constraint_catalog')],
+    constraint_column_usage: ['*', isOwn('constraint_catalog')],
     schemata: ['*', isOwn('catalog_name')],
   };
   return tablesRead(script).flatMap(({ parts, start, end, alias }) => {

@@ -1,7 +1,7 @@
 import { constants } from 'node:fs';
 import { copyFile, link, mkdir, rm } from 'node:fs/promises';
 import { dirname, isAbsolute, join, relative, resolve } from 'node:path';
-import type { Side } from '../warehouse.js';
+import { SandboxLimit, type Side } from '../warehouse.js';
 import type { Engine } from './engine.js';
 import { filesAt, isInside, type Location } from './file-locations.js';
 
@@ -15,6 +15,8 @@ export class WrittenFiles {
   /** For each side: the root of each file or folder that was written, the oldest first. */
   private readonly roots = new Map<Side, Map<string, string>>();
   private rootCount = 0;
+  /** The roots of the writes in the script that is about to run. */
+  readonly unwritten = new Set<string>();
 
   constructor(
     private readonly engine: Engine,
@@ -34,6 +36,7 @@ export class WrittenFiles {
     }
     const others = this.written().filter(([other]) => !isInside(other, target));
     this.roots.set('sandbox', new Map([...others, [target, root]]));
+    this.unwritten.add(root);
     return this.locationUnder(root, path);
   }
 
@@ -97,6 +100,10 @@ export class WrittenFiles {
 
   /** Each file, and its name below the folder or the glob's first pattern. */
   private async filesOf({ prefix, path }: Location): Promise<[file: string, name: string][]> {
+    if ([...this.unwritten].some((root) => isInside(prefix, root)))
+      throw new SandboxLimit(
+        `the sandbox cannot list ${path} in the same hook or macro call that writes there.`,
+      );
     const pattern = resolve(this.project, prefix + path);
     const start = pattern.replace(FROM_FIRST_PATTERN, '');
     return (await filesAt(pattern, this.engine)).map((file) => [file, relative(start, file)]);

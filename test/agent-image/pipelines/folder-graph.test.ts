@@ -39,3 +39,22 @@ it('finds files that read each other', () => {
   const graph = graphOf({ 'a.sql': 'create table a as from b', 'b.sql': 'create table b as from a' });
   expect(graph.tangled.map(({ file }) => file)).toEqual(['a.sql', 'b.sql']);
 });
+
+it.each([
+  ["'out/a.parquet'", "'./out/a.parquet'", true],
+  ["'out/p_1.csv'", "read_csv('out/p_*.csv')", true],
+  ["'/lake' (partition_by day)", "read_parquet('/lake/*/*.parquet')", true],
+  ["'out/x/a.csv'", "'out/**/*.csv'", true],
+  ["'out/a.csv'", "'out/*.parquet'", false],
+  ["'out/a.csv'", "'in/a.csv'", false],
+])('orders an export to %s and a read of %s', (target, read, isLinked) => {
+  const scripts = {
+    'a.sql': `create table total as select sum(n) from ${read}`,
+    'b.sql': `copy made to ${target}`,
+    'c.sql': `create table made as select n from raw.t union all select n from ${read}`,
+  };
+  const steps = Object.entries(scripts).map(([file, script]) => ({ id: file, file, script }));
+  const graph = folderGraph({ path: '.', steps, home: { database: 'shop', schema: 'main' } });
+  const parentsOf = (id) => graph.get(id).parents.filter((parent) => parent in scripts);
+  expect(Object.keys(scripts).map(parentsOf)).toEqual([isLinked ? ['b.sql'] : [], ['c.sql'], []]);
+});

@@ -108,7 +108,10 @@ describe.each(RELEASES.filter((release) => release !== 'oldest'))('files on the 
     files.isBase = true;
     const read = "select x, filename from read_csv('../in/*.csv', filename = true) order by x";
     files.allow(read);
-    await warehouse.run("copy (select 5 as x) to '../in/2.csv'; copy (select 7 as x) to '../in/3.csv'");
+    await warehouse.run(
+      "copy (select 5 as x) to '../in/2.csv'; copy (select 7 as x) to '../in/3.csv'; create table n as select sum(x) from '../in/*.csv'",
+    );
+    expect(await rows('from n')).toEqual(['13']);
     expect(await rows(read)).toEqual(['1', '../in/1.csv', '5', '../in/2.csv', '7', '../in/3.csv']);
     await warehouse.reset();
     expect(await rows(read)).toEqual(['1', '../in/1.csv', '2', '../in/2.csv']);

@@ -48,6 +48,8 @@ const STATEMENTS = [
   "create or replace table e as select column_name, is_nullable from information_schema.columns where table_schema = 'main' and table_name <> 'e'",
   "create or replace table e as select index_name from duckdb_indexes() where database_name = 'shop' and table_name = 'b'",
   'create or replace table e as select column_name, "key" from (describe a)',
+  "create or replace table e as select constraint_type from information_schema.table_constraints where table_name = 'a'",
+  "create or replace table e as select database, name from (show all tables) where name <> 'e'",
 ];
 
 async function contentsOf(warehouse: Warehouse, side: 'sandbox' | 'production') {
@@ -96,7 +98,7 @@ describe.each(['shipped 1', 'older', 'newest'] as const)('shared tables on the %
       {
         seed: 1,
         numRuns: 12,
-        examples: [[STATEMENTS], [STATEMENTS.toReversed()], ...STATEMENTS.slice(-6).map((sql) => [[sql]])],
+        examples: [[STATEMENTS], [STATEMENTS.toReversed()], ...STATEMENTS.slice(-8).map((sql) => [[sql]])],
       },
     );
     expect(await contentsOf(shared, 'production')).toEqual(production);
