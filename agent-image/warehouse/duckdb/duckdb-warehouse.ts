@@ -255,7 +255,7 @@ export class DuckdbWarehouse implements Warehouse {
     for (const catalogs of unmirrored) {
       if (!catalogs.some(({ alias }) => text.includes(`${alias.toLowerCase()}.`))) continue;
       unmirrored.delete(catalogs);
-      await mirror(connection, catalogs);
+      await mirror(connection, catalogs, this.engine.version);
     }
     for (const { name, sql: definition } of text.includes(FILE_CATALOG)
       ? this.fileTables.definitions()

@@ -1,4 +1,5 @@
-import { literal, quoted, sameName, tablesRead } from '../../sql/names.js';
+import { isAtLeastVersion } from '../../../lib/versions.js';
+import { literal, qualified, quoted, sameName, tablesRead } from '../../sql/names.js';
 import { splice } from '../../sql/tokens.js';
 import { unlessRefused } from '../warehouse.js';
 import { type Connection, rowsOf } from './engine.js';
@@ -25,9 +26,10 @@ export async function attach(session: Connection, { file, store, alias }: Catalo
  * Shows copies of the warehouse beside the sandbox. A view in a copy names its database, and would read the
  * sandbox's tables. So each copy is seen through a catalog of views in which that name is replaced.
  */
-export async function mirror(session: Connection, catalogs: Catalog[]): Promise<void> {
+export async function mirror(session: Connection, catalogs: Catalog[], version: string): Promise<void> {
   let views: string[] = [];
-  for (const { store, alias } of catalogs) {
+  for (const catalog of catalogs) {
+    const { store, alias } = catalog;
     const inStore = `where database_name = ${literal(store)} and not internal`;
     const rows = await rowsOf(
       session,
@@ -41,8 +43,12 @@ export async function mirror(session: Connection, catalogs: Catalog[]): Promise<
       const place = `${quoted(alias)}.${quoted(schema)}`;
       const create = `create view ${place}.${quoted(name)}`;
       script.push(`create schema if not exists ${place}`);
-      if (definition) views.push(create + renamed(definition, catalogs).replace(VIEW_NAME, ''));
-      else script.push(`${create} as from ${[store, schema, name].map(quoted).join('.')}`);
+      if (definition) {
+        const sql = isAtLeastVersion(version, '1.3')
+          ? definition
+          : withFullNames(definition, catalog, schema, rows);
+        views.push(create + renamed(sql, catalogs).replace(VIEW_NAME, ''));
+      } else script.push(`${create} as from ${[store, schema, name].map(quoted).join('.')}`);
     }
     if (script.length > 0) await session.run(`begin; ${[...new Set(script)].join(';')}; commit`);
   }
@@ -58,6 +64,27 @@ export async function mirror(session: Connection, catalogs: Catalog[]): Promise<
 }
 
 const VIEW_NAME = /^CREATE VIEW (?:"(?:[^"]|"")*"|[^\s"])+/i;
+
+/** An old DuckDB looks for a view's tables in the session's database, which is the sandbox, and not in the view's. */
+function withFullNames(
+  sql: string,
+  { original }: Catalog,
+  viewSchema: string,
+  relations: string[][],
+): string {
+  const splices = tablesRead(sql).flatMap(({ parts, start, end }) => {
+    const [name = '', first] = parts.toReversed();
+    const schemas =
+      first === undefined ? [viewSchema, 'main'] : [first, ...(sameName(first, original) ? ['main'] : [])];
+    const schema = schemas.find((each) =>
+      relations.some(([s = '', n = '']) => sameName(s, each) && sameName(n, name)),
+    );
+    return schema && parts.length < 3
+      ? [{ start, end, text: qualified({ database: original, schema, name }) }]
+      : [];
+  });
+  return splice(sql, splices);
+}
 
 function renamed(sql: string, catalogs: Catalog[]): string {
   const splices = tablesRead(sql).flatMap(({ parts: [database = '', ...rest], start, end }) => {

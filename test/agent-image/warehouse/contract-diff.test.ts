@@ -33,7 +33,7 @@ function naive(before: Row[], after: Row[]) {
 }
 
 describe.each(ENGINES)('the diff on %s', (name, start) => {
-  const isDuckdb = name === 'DuckDB';
+  const isDuckdb = name.includes('DuckDB');
   let engine: Engine;
   let warehouse: Warehouse;
   beforeAll(async () => {
@@ -87,7 +87,7 @@ describe.each(ENGINES)('the diff on %s', (name, start) => {
         );
       },
     );
-    await fc.assert(property, { seed: 21, numRuns: isDuckdb ? 150 : 25 });
+    await fc.assert(property, { seed: 21, numRuns: name === 'DuckDB' ? 150 : 25 });
   });
 
   it('counts keys that repeat on one side only, or on both in every row', async () => {

@@ -41,7 +41,7 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
     await warehouse.keep('base');
     expect(await totals('sandbox')).toEqual([40]);
     await warehouse.run(
-      'insert into orders values (2, 5); create or replace view totals as select max(total) + 1 as total from orders',
+      'insert into orders values (2, 5); create or replace view totals as select (max(total) + 1)::decimal(38, 2) as total from orders',
     );
     expect(await totals('production', 'base', 'sandbox')).toEqual([21, 40, 42]);
     await warehouse.keep('candidate');
@@ -111,7 +111,7 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
 
   it('lets a query write nothing, and a model see no copy', async () => {
     const { warehouse, on } = await open();
-    await expect(warehouse.query('delete from orders')).rejects.toThrow('exactly one SELECT');
+    await expect(warehouse.query('drop view doubled')).rejects.toThrow('exactly one SELECT');
     await expect(warehouse.query('select 1; select 2')).rejects.toThrow('exactly one SELECT');
     await expect(warehouse.run(`select * from ${on('production', 'orders')}`)).rejects.toThrow(
       'does not exist',
