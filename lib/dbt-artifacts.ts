@@ -34,10 +34,27 @@ export const commandSchema = z.object({
   invocation_command: lenient(z.string().min(1)),
   empty: lenient(z.boolean()),
   fail_fast: lenient(z.boolean()),
+  full_refresh: lenient(z.boolean()),
+  warn_error: lenient(z.boolean()),
 });
 type Command = z.output<typeof commandSchema>;
 
 export const hasBuilt = ({ which = 'build', empty }: Command) => BUILDING.includes(which) && !empty;
+
+const CHANGES_WHAT_FAILS =
+  /(?<=\s)--(full-refresh|warn-error(-options)?|empty|sample|event-time-start)(?![\w-])/g;
+
+/** The parts of a command that can make it fail where a plain `dbt build` passes. */
+export function unusualFlags({ which, invocation_command = '', ...command }: Command): string[] | undefined {
+  const flags = new Set([
+    ...(which === 'run-operation' ? [which] : []),
+    ...(['full_refresh', 'warn_error', 'empty'] as const).flatMap((name) =>
+      command[name] ? `--${name.replace('_', '-')}` : [],
+    ),
+    ...(invocation_command.match(CHANGES_WHAT_FAILS) ?? []),
+  ]);
+  return flags.size > 0 ? [...flags] : undefined;
+}
 
 /** dbt tried all that it had selected, and only nodes failed. */
 export function listsEveryFailure(
@@ -84,7 +101,16 @@ export function recordedFailure(text: string): RecordedFailure | undefined {
   const nodes = listsEveryFailure(args ?? {}, results) ? all.map(({ unique_id }) => unique_id) : undefined;
   const error = failed.message && clip(redact(failed.message), MAX_ERROR_LENGTH);
   return {
-    failure: { node: failed.unique_id, nodes, error, target, vars, select, exclude },
+    failure: {
+      node: failed.unique_id,
+      nodes,
+      error,
+      target,
+      vars,
+      select,
+      exclude,
+      flags: unusualFlags(args ?? {}),
+    },
     selector,
     at: Date.parse(metadata?.generated_at ?? ''),
   };

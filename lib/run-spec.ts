@@ -18,6 +18,8 @@ export const failureSchema = z.object({
   exclude: z.array(z.string()).optional(),
   /** The YAML selector that chose the nodes. A run does not repeat it. */
   selector: z.string().optional(),
+  /** Such as `--full-refresh`. A run does not repeat them, so it cannot say that the failure has passed. */
+  flags: z.array(z.string()).optional(),
   /** When the failed run began. Time Travel to then gives the last good values of what it overwrote. */
   started_at: z.iso.datetime().optional(),
 });

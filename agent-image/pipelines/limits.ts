@@ -39,8 +39,9 @@ export function withLimits(pipeline: Pipeline, warehouse: Warehouse, production:
   const limitIn = (error: string) =>
     isLike(error, production.error) ? undefined : reasonFor(error, warehouse);
   function marked(build: Build): Build {
-    for (const result of build.results.values())
-      if (result.status === 'fail') result.limit = limitIn(result.message);
+    for (const [id, result] of build.results)
+      if (result.status === 'fail')
+        result.limit = limitIn(result.message) ?? pythonLimit(build, id, production);
     if (build.fatal) build.fatal.limit = limitIn(build.fatal.error);
     return build;
   }
@@ -54,6 +55,16 @@ export function withLimits(pipeline: Pipeline, warehouse: Warehouse, production:
 
 export function describeLimit(fault: Fault): string {
   return `midwatch could not run ${nameOfFault(fault)}: ${fault.limit}`;
+}
+
+/** A Python model can read anything, and what it lacks here can show as any error. */
+function pythonLimit({ graph, results }: Build, id: string, production: Failure): string | undefined {
+  const [node, failed] = [graph.get(id), production.node ? graph.find(production.node) : undefined];
+  if (!node?.file?.endsWith('.py') || !failed || failed === node) return undefined;
+  const hasPassed = graph.upstream([failed]).includes(node) && !production.nodes?.includes(id);
+  return hasPassed
+    ? `it passed in production's run, and Python sees only the files in git here (${gistOf(results.get(id)?.message ?? '')}).`
+    : undefined;
 }
 
 /** Then the sandbox has reproduced production's failure. */

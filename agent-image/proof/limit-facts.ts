@@ -1,3 +1,4 @@
+import { posix } from 'node:path';
 import { describeLimit } from '../pipelines/limits.js';
 import { faultsOf } from '../pipelines/pipeline.js';
 import { reachedBy } from './candidate.js';
@@ -5,6 +6,7 @@ import type { Bench } from './comparison.js';
 import type { Fact } from './evidence.js';
 
 const MAX_NAMED = 5;
+const SETUP_FILE = /^(profiles|packages|package-lock|dependencies)\.yml$/;
 
 /** What the change reaches outside the failed run's selection, and cannot be built on this warehouse. */
 export function absentFacts({ candidate: { absent } }: Bench): Fact[] {
@@ -15,6 +17,18 @@ export function absentFacts({ candidate: { absent } }: Bench): Fact[] {
   const more = absent.length > MAX_NAMED ? ` and ${absent.length - MAX_NAMED} more` : '';
   const message = `The change also reaches ${names}${more}, which the failed run did not select, and whose inputs this warehouse does not have.`;
   return absent.length > 0 ? [{ condition: 'unseen_inputs', message }] : [];
+}
+
+/** Both sides are built with one profile and one set of packages, so a change to these files shows in no table. */
+export function setupFacts(changed: string[], project: string): Fact[] {
+  return changed
+    .filter(
+      (file) => posix.dirname(file) === posix.normalize(project) && SETUP_FILE.test(posix.basename(file)),
+    )
+    .map((file) => ({
+      condition: 'unchecked_values',
+      message: `What the change to ${file} does: both sides were built with the same profile and packages.`,
+    }));
 }
 
 /** What the sandbox could not run, where the change reaches it or something that waits for it. */

@@ -14,9 +14,11 @@ import type { Workspace } from '../workspace/workspace.js';
 import { Base } from './base.js';
 import type { Baseline } from './baseline.js';
 import { type Candidate, candidateOf } from './candidate.js';
+import { altersOnlyComments } from './comments.js';
 import type { Bench } from './comparison.js';
 import type { Evidence, Fact } from './evidence.js';
 import { guardFacts } from './guard-facts.js';
+import { setupFacts } from './limit-facts.js';
 import { measure, type Measurement } from './measure.js';
 import { judge, judgement, loadPolicy, type Policy } from './policy.js';
 import { revertedBaseline } from './reverted.js';
@@ -110,9 +112,18 @@ export class Prover {
     const gaps = facts.filter(({ condition }) =>
       /^(unchecked_values|unstable_columns|unseen_inputs)$/.test(condition),
     );
+    // No finding names these when the change alters only comments.
+    const stillFailing = facts.some(({ condition }) => condition === 'still_fails')
+      ? []
+      : candidate.remaining;
     const proof = {
       ...judgement(policy, [...facts, ...drifts.facts, ...consumerFacts], evidence),
-      unchecked: [...gaps.map(({ message }) => message), ...unchecked, ...drifts.unknown],
+      unchecked: [
+        ...gaps.map(({ message }) => message),
+        ...stillFailing.map((fault) => `As on the base, ${describeFault(fault)}`),
+        ...unchecked,
+        ...drifts.unknown,
+      ],
       baseline: describeBaseline(baseline, evidence) + describeExtent(base.build) + describeNoise(best.noisy),
       steps,
       tables: evidence.effects.map(({ change }) => change),
@@ -129,8 +140,9 @@ export class Prover {
     const { repository, warehouse } = workspace;
     const [fault] = candidate.mended;
     const changed = await repository.changedFiles(workspace.base, candidate.revision);
+    const isOnlyComments = altersOnlyComments(base.lineage.graph, candidate.lineage.graph, changed);
     const common: Fact[] = [
-      ...candidate.remaining.map((each): Fact => ({
+      ...(isOnlyComments ? [] : candidate.remaining).map((each): Fact => ({
         condition: 'still_fails',
         node: each.node,
         message: `For a cause of its own, ${describeFault(each)}`,
@@ -139,6 +151,7 @@ export class Prover {
         ? guardFacts(base.build.graph, candidate.build.graph, candidate.lineage)
         : []),
       ...editedPolicy(policy, changed),
+      ...(workspace.pipeline.kind === 'dbt' ? setupFacts(changed, workspace.job.spec.pipeline.path) : []),
     ];
     const production = await warehouse.tables('production');
     const earlier = await warehouse.tables('earlier');

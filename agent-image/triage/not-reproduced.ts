@@ -34,7 +34,8 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
     isOutOfMemory(failure.error ?? '') &&
       "The sandbox's memory is not production's, so it may well run out again.",
     pipeline.caveat,
-    ...(warehouse.differences?.() ?? []),
+    failure.flags && `The failed run used ${clip(failure.flags.join(' and '), 200)}, which this run did not.`,
+    ...(warehouse.differences?.(failure.error ?? '') ?? []),
     results.size === 0 && 'Nothing was selected, so nothing ran.',
     warehouse.dialect.name === 'Snowflake' && name && !node && `No file of the pipeline defines ${name}.`,
     ...blindSpotsAbove(warehouse, graph, node ? [node] : graph.nodes).map(

@@ -82,6 +82,11 @@ export function gistOf(error: string): string {
   const lines = error.split('\n').map((line) => line.trim());
   const isHeading = (line: string) => /^(\w+ )+Error( in .*)?$/.test(line);
   const at = lines.findIndex((line) => line && !isHeading(line));
+  // A traceback says what is wrong last.
+  if (lines[at] === 'Python model failed:')
+    return `${lines[at]} ${lines.findLast((line) => /^[\w.]+(Error|Exception)\b/.test(line)) ?? lines[at + 1] ?? ''}`.trim();
+  if (lines[at]?.endsWith(' failed, error:'))
+    return `${lines[at]} ${gistOf(lines.slice(at + 1).join('\n'))}`.trim();
   if (!SNOWFLAKE_CODE.test(lines[at] ?? '')) return lines[at] ?? error.trim();
   // Snowflake gives the kind of error, its place and what is wrong on a line each.
   const next = /(error:|position \d+)$/.test(lines[at] ?? '') ? lines[at + 1] : '';

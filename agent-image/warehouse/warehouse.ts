@@ -70,8 +70,8 @@ export interface Warehouse {
   keep(side: KeptSide): Promise<void>;
   /** Among the tables that have been read so far. */
   blindSpots(): BlindSpot[];
-  /** What the sandbox supplied that production may lack, and so may fail without. */
-  differences?(): string[];
+  /** What the sandbox supplied or skipped, so that it could pass where production fails with this error. */
+  differences?(error: string): string[];
   /** What this sandbox could not do, if that is why a statement failed. Limits that all sandboxes have are left out. */
   limitIn?(error: string): string | undefined;
   /** Lets go of all that it holds. */

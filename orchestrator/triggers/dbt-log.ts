@@ -132,5 +132,7 @@ function argsOf(command: string | undefined): DbtRun['args'] {
     selector: valuesOf('--selector')?.[0],
     vars: has('--vars') ? undefined : {},
     empty: has('--empty'),
+    full_refresh: has('--full-refresh') || undefined,
+    warn_error: has('--warn-error') || undefined,
   };
 }

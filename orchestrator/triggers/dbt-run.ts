@@ -9,6 +9,7 @@ import {
   NOT_RUN,
   PASSED,
   statusSchema,
+  unusualFlags,
 } from '../../lib/dbt-artifacts.js';
 import { type Reading, timeOf } from './source.js';
 
@@ -90,7 +91,14 @@ export function readingsOf(run: DbtRun): Reading[] {
       is_complete: isComplete(run) || undefined,
       error,
       passed: status === 'succeeded' && isWholeProject(run) ? undefined : passed,
-      invocation: { target, vars, select: listOf(select), exclude: listOf(exclude), selector },
+      invocation: {
+        target,
+        vars,
+        select: listOf(select),
+        exclude: listOf(exclude),
+        selector,
+        flags: unusualFlags(args),
+      },
     },
   ];
 }

@@ -1,3 +1,5 @@
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { midwatch } from '../support/cli.js';
 import { dbtProject, LIBRARY } from '../support/dbt-project.js';
@@ -72,4 +74,45 @@ it('blames neither the pipeline nor a change for a variable that dbt was not giv
     verdict: 'needs_human',
     unchecked: [expect.stringContaining(said)],
   });
+});
+
+it('does not say "passes now" of what only a full refresh breaks', async () => {
+  const project = dbtProject({
+    'models/log.sql': `{{ config(materialized='incremental') }} select id from {{ ref('loans') }}
+      {% if is_incremental() %} where false {% elif flags.FULL_REFRESH %} where idd > 0 {% endif %}`,
+  });
+  project.build(true);
+  project.build(false, '--full-refresh');
+  expect(await project.fix()).toMatchObject({
+    outcome: 'escalate',
+    root_cause: expect.stringContaining('The failed run used --full-refresh, which this run did not.'),
+  });
+});
+
+it('passes a comment beside an older failure, and never a change to the profile', async () => {
+  const project = dbtProject({ 'models/broken.sql': 'select nothing' });
+  expect(
+    await project.check({ 'models/loans.sql': `-- Loans\n${LIBRARY['models/loans.sql']}` }),
+  ).toMatchObject({
+    verdict: 'pass',
+    unchecked: [expect.stringContaining('As on the base, broken fails')],
+  });
+  expect(
+    await project.check({ 'profiles.yml': LIBRARY['profiles.yml'].replace('prod.duckdb', 'other.duckdb') }),
+  ).toMatchObject({
+    verdict: 'needs_human',
+    unchecked: [expect.stringContaining('What the change to profiles.yml does')],
+  });
+});
+
+it('does not blame a Python model that production ran', async () => {
+  const project = dbtProject({
+    'models/inbox.py': `import glob\ndef model(dbt, session):\n    return session.sql(f"select {1 // len(glob.glob('inbox/*'))} as n")\n`,
+    'models/counted.sql': "select m from {{ ref('inbox') }}",
+  });
+  mkdirSync(join(project.dir, 'inbox/monday'), { recursive: true });
+  project.build(false);
+  expect((await project.fix()).root_cause).toMatch(
+    /counted failed in production with: .* could not run inbox: it passed in production's run.*ZeroDivisionError/,
+  );
 });

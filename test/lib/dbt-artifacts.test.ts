@@ -50,3 +50,16 @@ test('does not list the failures of a run that stopped at the first', () => {
     vars: {},
   });
 });
+
+test.each([
+  [{ which: 'build', invocation_command: 'dbt build --select orders --no-empty' }, undefined],
+  [{ full_refresh: true, invocation_command: 'dbt build --full-refresh' }, ['--full-refresh']],
+  [{ warn_error: true }, ['--warn-error']],
+  [
+    { invocation_command: 'dbt run --sample=3d --warn-error-options {}' },
+    ['--sample', '--warn-error-options'],
+  ],
+  [{ which: 'run-operation' }, ['run-operation']],
+])('notes what a run does not repeat of %j', (args, flags) => {
+  expect(read({ args, results })?.failure.flags).toEqual(flags);
+});

@@ -163,6 +163,7 @@ export async function readProfile(
   const duckdb = {
     main: pipeline.warehouse ? databaseIn(pipeline.warehouse) : locate('path', render('path', output.path)),
     attached,
+    hasSearchPath: 'file_search_path' in { ...output.config_options, ...output.settings },
     settings: [
       ...extensions.filter((each) => !needsNetwork(each)).map((each) => `load ${quoted(each)}`),
       ...settings,

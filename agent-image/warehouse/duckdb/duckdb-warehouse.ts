@@ -27,6 +27,8 @@ export interface DuckdbSetup {
   attached: Database[];
   /** Statements that configure a connection as production does. One that fails is skipped. */
   settings: string[];
+  /** Production also looks for a relative path in the folders of `file_search_path`. */
+  hasSearchPath?: boolean;
   /** The size from which a file's tables are shared by the sides, and not copied for each. */
   sharedFromBytes?: number;
 }
@@ -68,6 +70,7 @@ export class DuckdbWarehouse implements Warehouse {
     this.dialect = dialectOf(engine.version);
     const files = new DataFiles(engine, join(places.folder, 'files'), places);
     this.gate = new Gate(engine.version, files, new SharedTables(this.home), this.home);
+    this.gate.hasSearchPath = setup.hasSearchPath ?? false;
   }
 
   /** It takes over the engine, and closes it. */
@@ -175,12 +178,8 @@ export class DuckdbWarehouse implements Warehouse {
     return this.gate.blindSpots();
   }
 
-  differences(): string[] {
-    return Array.from(
-      this.gate.files.missingFolders,
-      (folder) =>
-        `The folder ${folder} does not exist. The sandbox made its own to write to, and DuckDB makes none.`,
-    );
+  differences(error: string): string[] {
+    return this.gate.differences(error);
   }
 
   limitIn(error: string): string | undefined {

@@ -1,3 +1,4 @@
+import { isAbsolute } from 'node:path';
 import { fileReadsIn } from '../../sql/file-uses.js';
 import type { Relation } from '../../sql/names.js';
 import { spanOf, statementsOf, textOf, writeOf } from '../../sql/script.js';
@@ -8,7 +9,7 @@ import type { DataFiles } from './data-files.js';
 import { Definitions, definitionsIn } from './definitions.js';
 import type { Connection } from './engine.js';
 import { pathColumnOf } from './redirections.js';
-import { withoutNeedlessSettings } from './settings.js';
+import { isSkipped, subjectOf, withoutNeedlessSettings } from './settings.js';
 import { SNAPSHOT } from './shared-catalog.js';
 import { type Ask, REPLACEMENT, type SharedTables } from './shared-tables.js';
 import { MISSING_BLOCK } from './snapshot.js';
@@ -22,9 +23,12 @@ const READS_CATALOG = /\b(duckdb_(tables|views|columns)|sqlite_(master|schema)|p
 export class Gate {
   /** The profile's settings and extensions that DuckDB refused. */
   readonly skipped = new Set<string>();
+  hasSearchPath = false;
   /** Kept apart, since a view needs its files sooner than its rows. */
   private readonly forFiles = new Definitions();
   private readonly forRows = new Definitions();
+  /** The extensions and settings whose statements were left out. */
+  private readonly skippedInSql = new Set<string>();
   private readonly unseen = new Set<string>();
 
   constructor(
@@ -59,6 +63,7 @@ export class Gate {
     for (const tokens of statementsOf(script)) {
       const [sql, write] = [textOf(script, tokens), writeOf(tokens)];
       const isRename = write && is(tokens[write.next], 'rename') && is(tokens[write.next + 1], 'to');
+      if (isSkipped(tokens)) this.skippedInSql.add(subjectOf(tokens).toLowerCase());
       // These read no rows. Whatever reads their result will.
       if (write?.how === 'view') await this.defineView(write.parts.at(-1) ?? '', sql);
       else if (isRename) this.rename(write.last, identifierOf(tokens.at(-1)) ?? '');
@@ -77,6 +82,20 @@ export class Gate {
     return Array.from(this.unseen, (what) => ({ relation: { ...this.home, name: '' }, what }));
   }
 
+  differences(error: string): string[] {
+    const skipped = [...this.skippedInSql].filter((subject) => error.toLowerCase().includes(subject));
+    return [
+      ...Array.from(
+        this.files.missingFolders,
+        (folder) =>
+          `The folder ${folder} does not exist. The sandbox made its own to write to, and DuckDB makes none.`,
+      ),
+      ...skipped.map(
+        (subject) => `The sandbox skips the statements about ${subject}, which the error names.`,
+      ),
+    ];
+  }
+
   asInProduction(message: string): string {
     return this.files.asInProduction(message).replaceAll(REPLACEMENT, '');
   }
@@ -86,6 +105,8 @@ export class Gate {
     const missing = /No files found that match the pattern "(.*)"/.exec(error)?.[1];
     if (missing !== undefined && !this.files.hasSearched(missing))
       return `the sandbox has only the files whose paths are written out in SQL, and ${missing} is computed.`;
+    if (missing !== undefined && !isAbsolute(missing) && this.hasSearchPath)
+      return `the sandbox does not follow the profile's file_search_path, so it did not find ${missing}.`;
     const setting = /Cannot change configuration option "(\w+)"/.exec(error)?.[1];
     if (setting)
       return `the sandbox's settings are locked, so SQL cannot set ${setting} on DuckDB ${this.version}. A dbt profile's "settings" can hold those that affect results.`;

@@ -71,7 +71,7 @@ function settingIn(tokens: Token[]): string {
   return is(tokens[0], 'set', 'reset', 'pragma') ? subjectOf(tokens) : '';
 }
 
-function subjectOf([, ...rest]: Token[]): string {
+export function subjectOf([, ...rest]: Token[]): string {
   const subject = rest.find(
     (token) => !is(token, 'global', 'session', 'local', 'or', 'replace', 'persistent', 'temporary'),
   );

@@ -77,8 +77,8 @@ it('has GitHub sign a commit with the very files that were proven, and records t
   expect([server.statuses, repo.git('rev-parse', BRANCH)]).toEqual([[tip()], tip()]);
 });
 
-it('keeps the bytes of a file that is not UTF-8', async () => {
-  const legacy = (last: string) => Buffer.from(`-- café\n${'-- filler\n'.repeat(5)}${last}\n`, 'latin1');
+it('keeps the bytes of a file with a BOM and CRLF', async () => {
+  const legacy = (last: string) => Buffer.from(`\uFEFF-- café\r\n${'-- filler\r\n'.repeat(5)}${last}`);
   const { repo, isSigned, run } = await setUp({}, { 'seeds/legacy.csv': legacy('select 1') });
   const report = await run(proposed(repo, { 'seeds/legacy.csv': legacy('select 2') }));
   expect([report?.outcome, isSigned()]).toEqual(['pull_request', true]);

@@ -51,6 +51,10 @@ describe.each(RELEASES)('the sandbox on the %s DuckDB', (release) => {
       install httpfs; load httpfs; set s3_region = 'eu-west-1'; create or replace secret s (type s3, key_id 'a');
       create table s (x int, y text); copy "shop"."main"."s" from './seeds/s.csv' (format csv, header true, delimiter ';')`);
     expect(await rows('from s order by x')).toEqual(['1', null, '2', 'b']);
+    expect(warehouse.differences('Extension "httpfs" not found')).toEqual([
+      expect.stringContaining('httpfs'),
+    ]);
+    expect(warehouse.differences('Connection reset')).toEqual([]);
     // So that an error's line number stays right.
     const [admitted] = await warehouse.gate.admit('set\nthreads = 1;\nselect 1', async () => []);
     expect(admitted.split('\n')[2]).toBe('select 1');
@@ -143,9 +147,9 @@ describe.each(RELEASES.filter((release) => release !== 'oldest'))('files on the 
     expect(await rows(read)).toEqual(['30']);
     expect(await write(', overwrite')).toBe('');
     expect(await rows(read)).toEqual(['20']);
-    expect(warehouse.differences()).toEqual([]);
+    expect(warehouse.differences('')).toEqual([]);
     await warehouse.run(`copy (select 1) to '${lake}/gone/a.csv'`);
-    expect(warehouse.differences()).toEqual([expect.stringContaining(`${lake}/gone does not exist`)]);
+    expect(warehouse.differences('')).toEqual([expect.stringContaining(`${lake}/gone does not exist`)]);
     expect(readdirSync(lake).sort()).toEqual(['day=1', 'other.csv']);
   });
 
