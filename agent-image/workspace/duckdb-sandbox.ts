@@ -19,7 +19,8 @@ export async function openDuckdb(job: Job, repository: Repository, setup: Duckdb
     origin: isAbsolute(repo) && !(await isBare(repo)) ? origin : undefined,
   };
   const settings = [...(await extensionsLoadedBy(repository, path)), ...setup.settings];
-  const warehouse = await DuckdbWarehouse.copy({ ...setup, settings }, places, job.signal, engine);
+  const whyWhole = await readerOfRowids(repository, path);
+  const warehouse = await DuckdbWarehouse.copy({ ...setup, settings, whyWhole }, places, job.signal, engine);
   const remarks = canAllowFolders(engine.version)
     ? warehouse.remarks
     : [
@@ -49,4 +50,13 @@ async function extensionsLoadedBy({ git }: Repository, path: string): Promise<st
     ([, name = '']) => name,
   );
   return [...new Set(names)].filter((name) => !needsNetwork(name)).map((name) => `load ${quoted(name)}`);
+}
+
+/** A table that is copied on its own is numbered anew. */
+async function readerOfRowids(repository: Repository, path: string): Promise<string | undefined> {
+  const found = await repository
+    .git('grep', '-lziwI', 'rowid', BASE_REF, '--', pathspec(path))
+    .catch(() => '');
+  const file = found.split('\0').find((name) => /\.(sql|py)$/i.test(name));
+  return file && `${file.slice(BASE_REF.length + 1)} reads rowid`;
 }

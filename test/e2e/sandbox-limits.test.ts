@@ -116,3 +116,17 @@ it('does not blame a Python model that production ran', async () => {
     /counted failed in production with: .* could not run inbox: it passed in production's run.*ZeroDivisionError/,
   );
 });
+
+it("keeps production's row numbers in a large warehouse", async () => {
+  const load = `create table raw.bulk as select hash(n) as a, hash(n, 1) as b from range(2400000) t (n);
+    create table raw.log as from range(9) t (n); delete from raw.log where n = 1`;
+  const files = {
+    'numbered.sql': 'create or replace table numbered as select n, rowid as place from raw.log',
+    'tests/in_place.sql': 'from numbered where n <> place',
+  };
+  const { dir, warehouse, commit } = await sqlPipeline(files, load, '');
+  commit({ 'numbered.sql': `-- Numbered\n${files['numbered.sql']}` });
+  const result = await midwatch(['check', dir, '--warehouse', warehouse, '--base', 'HEAD~', '--json']);
+  expect(result.json()).toMatchObject({ verdict: 'pass' });
+  expect(result.stderr).toContain('since numbered.sql reads rowid');
+});

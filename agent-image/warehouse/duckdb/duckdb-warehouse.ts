@@ -15,22 +15,20 @@ import { FILE_CATALOG, FileTables } from './file-tables.js';
 import { copyDatabase } from './files.js';
 import { Gate } from './gate.js';
 import { attach, type Catalog, mirror } from './mirror.js';
-import { copyProduction, type Database, withCopy } from './production-copy.js';
+import { copyProduction, type Database, type Sharing, withCopy } from './production-copy.js';
 import { lockdownOf } from './settings.js';
 import { IS_SHARED } from './shared-catalog.js';
 import { SharedTables } from './shared-tables.js';
 
 export { type Database, databaseIn } from './production-copy.js';
 
-export interface DuckdbSetup {
+export interface DuckdbSetup extends Sharing {
   main: Database;
   attached: Database[];
   /** Statements that configure a connection as production does. One that fails is skipped. */
   settings: string[];
   /** Production also looks for a relative path in the folders of `file_search_path`. */
   hasSearchPath?: boolean;
-  /** The size from which a file's tables are shared by the sides, and not copied for each. */
-  sharedFromBytes?: number;
 }
 
 /** `folder` is where the copies go. */
@@ -203,7 +201,7 @@ export class DuckdbWarehouse implements Warehouse {
   private async add(database: Database): Promise<void> {
     const { engine, gate, setup, places } = this;
     const copy = this.fileOf('production', database);
-    const remark = await copyProduction(engine, database, copy, gate.shared, setup.sharedFromBytes);
+    const remark = await copyProduction(engine, database, copy, gate.shared, setup);
     if (remark) this.remarks.push(remark);
     await withCopy(engine, database, copy, async (connection) => {
       await connection.run('set autoload_known_extensions = false');

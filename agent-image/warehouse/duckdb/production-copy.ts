@@ -19,6 +19,13 @@ export interface Database {
   file?: string;
 }
 
+export interface Sharing {
+  /** The size from which a file's tables are shared by the sides, and not copied for each. */
+  sharedFromBytes?: number;
+  /** Why this pipeline could tell a shared table from a real one. */
+  whyWhole?: string;
+}
+
 export function databaseIn(file: string): Database {
   return { name: basename(file).split('.').find(Boolean) ?? file, file };
 }
@@ -29,14 +36,15 @@ export async function copyProduction(
   { name, file }: Database,
   copy: string,
   shared: SharedTables,
-  sharedFromBytes = SHARED_FROM_BYTES,
+  { sharedFromBytes = SHARED_FROM_BYTES, whyWhole }: Sharing,
 ): Promise<string | undefined> {
   await mkdir(dirname(copy), { recursive: true });
   if (!file) return undefined;
   const { size } = await stat(file).catch((error: unknown) =>
     Promise.reject(unreadable(engine, file, error)),
   );
-  const obstacle = size < sharedFromBytes ? undefined : await share(engine, { name, file }, copy, shared);
+  const obstacle =
+    size < sharedFromBytes ? undefined : (whyWhole ?? (await share(engine, { name, file }, copy, shared)));
   if (size < sharedFromBytes || obstacle) await copyLiveDatabase(file, copy);
   return obstacle && `Copying all of ${file} for each build, since ${obstacle}`;
 }
