@@ -1,5 +1,5 @@
 import { closingOf, type DottedName, dottedNameAt, tablesRead } from './names.js';
-import { codeTokens, is, type Token } from './tokens.js';
+import { codeTokens, identifierOf, is, type Token } from './tokens.js';
 
 interface Write {
   parts: string[];
@@ -38,10 +38,22 @@ const FILLERS = [
 /** What a SQL file reads and writes. It accepts any text: the warehouse is the judge of syntax. */
 export function readScript(sql: string): Script {
   const statements = statementsOf(sql);
-  const written = statements.flatMap((tokens) => {
+  const all = statements.flatMap((tokens) => {
     const write = writeOf(tokens);
     return write ? [{ ...write, tokens }] : [];
   });
+  // A table that is built aside and then renamed is known by its last name.
+  const lastNames = new Map<string, string[]>();
+  const written = all
+    .filter(({ parts, tokens, next }, at) => {
+      const isRename = is(tokens[next], 'rename') && is(tokens[next + 1], 'to');
+      const isOwn = all
+        .slice(0, at)
+        .some((other) => is(other.tokens[0], 'create') && other.parts.join() === parts.join());
+      if (isRename && isOwn) lastNames.set(parts.join(), parts.with(-1, identifierOf(tokens.at(-1)) ?? ''));
+      return !(isRename && isOwn);
+    })
+    .map((write) => ({ ...write, parts: lastNames.get(write.parts.join()) ?? write.parts }));
   const [only, ...others] = written.filter(({ how }) => how !== 'drop' && how !== 'define');
   const filling = only && others.length === 0 ? queryIn(only.tokens, only.next) : undefined;
   const [first] = statements;
@@ -53,7 +65,9 @@ export function readScript(sql: string): Script {
       : [];
   return {
     writes: written.map(({ parts, how, isTemporary }) => ({ parts, how, isTemporary })),
-    reads: [...tablesRead(sql), ...statements.flatMap(tableExportedBy)].map(({ parts }) => parts),
+    reads: [...tablesRead(sql), ...statements.flatMap(tableExportedBy)].map(
+      ({ parts }) => lastNames.get(parts.join()) ?? parts,
+    ),
     isQuery,
     query: (body && textOf(sql, body)) || undefined,
     frame: around.map(({ text }) => text.toLowerCase()).join(' ') || undefined,

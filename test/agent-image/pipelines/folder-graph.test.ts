@@ -58,3 +58,15 @@ it.each([
   const parentsOf = (id) => graph.get(id).parents.filter((parent) => parent in scripts);
   expect(Object.keys(scripts).map(parentsOf)).toEqual([isLinked ? ['b.sql'] : [], ['c.sql'], []]);
 });
+
+it('knows a table that is built aside by the name that it ends with', () => {
+  const { nodes } = graphOf({
+    'a.sql': 'create table report as from m.sales',
+    'b.sql': 'create table m.next as from raw.x; drop table m.sales; alter table m.next rename to sales',
+  });
+  expect(nodes.map(({ name, sql }) => [name, sql])).toEqual([
+    ['raw.x', undefined],
+    ['sales', 'from raw.x'],
+    ['report', 'from m.sales'],
+  ]);
+});
