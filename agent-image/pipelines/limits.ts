@@ -17,8 +17,8 @@ const DBT_LIMITS: [RegExp, (found: string) => string][] = [
   ],
   [/No module named '([\w.]+)'/, (name) => `the Python that runs dbt here has no module ${name}.`],
   [
-    /(?:FileNotFoundError|PermissionError): (.*)/,
-    (said) => `Python sees only the files in git here (${said}).`,
+    /(?:FileNotFound|Permission|OS)Error: (.*)/,
+    (said) => `Python sees only the files in git here, and writes no others (${said}).`,
   ],
   [/Could not find adapter type (\w+)/, (type) => `dbt-${type} is not installed beside dbt. Install it.`],
   [
@@ -72,7 +72,9 @@ function isLike(error: string, production = ''): boolean {
   // A Python traceback says what is wrong last.
   const telling = [gistOf(error), ...(error.match(/^\s*\w+Error: .*/gm) ?? [])];
   return (
-    telling.every((line) => production.includes(line.trim())) ||
+    telling.every((line) =>
+      production.includes(line.trim().replace(/^(Python model failed: )?(\w+Error: )?/, '')),
+    ) ||
     (isOutOfMemory(error) && isOutOfMemory(production))
   );
 }

@@ -1,3 +1,4 @@
+import { isNode } from '../../lib/dbt-artifacts.js';
 import { selectionCaveats } from '../../lib/dbt-selection.js';
 import { clip, count } from '../../lib/text.js';
 import type { Build } from '../pipelines/pipeline.js';
@@ -29,6 +30,7 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
     found_by: 'triage',
   };
 
+  const hasMoved = failure.commit !== undefined && !base.startsWith(failure.commit);
   const doubts = [
     caveats.find((caveat) => caveat.startsWith('Uncommitted changes')),
     isOutOfMemory(failure.error ?? '') &&
@@ -38,6 +40,10 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
     ...(warehouse.differences?.(failure.error ?? '') ?? []),
     results.size === 0 && 'Nothing was selected, so nothing ran.',
     warehouse.dialect.name === 'Snowflake' && name && !node && `No file of the pipeline defines ${name}.`,
+    isNode(failure.node ?? '') &&
+      !node &&
+      !hasMoved &&
+      `The commit has no ${name}, or it is disabled. Check that git tracks its file.`,
     ...blindSpotsAbove(warehouse, graph, node ? [node] : graph.nodes).map(
       ({ what }) => `Not checked: ${what}.`,
     ),
@@ -53,7 +59,6 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
     };
   }
 
-  const hasMoved = failure.commit !== undefined && !base.startsWith(failure.commit);
   const why = hasMoved
     ? `The branch has moved on from ${failure.commit?.slice(0, 7)}, and its newest commit passes.`
     : 'The same code passes now, so its inputs have changed since or the fault was transient.';

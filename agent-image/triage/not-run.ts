@@ -28,7 +28,9 @@ export function notRun({ job }: Workspace, build: Build, fault: Fault): Conclusi
 }
 
 export function productionError({ error }: Failure, name = 'The run'): string | undefined {
-  return error && `${name} failed in production with: ${clip(gistOf(error), 500).replace(/\.?$/, '.')}`;
+  return (
+    error && `${name} failed in production with: ${clip(gistOf(error), 500).replace(/(?<![.!?])$/, '.')}`
+  );
 }
 
 /** As evidence. */

@@ -1,4 +1,4 @@
-import { mkdirSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { midwatch } from '../support/cli.js';
@@ -129,4 +129,24 @@ it("keeps production's row numbers in a large warehouse", async () => {
   const result = await midwatch(['check', dir, '--warehouse', warehouse, '--base', 'HEAD~', '--json']);
   expect(result.json()).toMatchObject({ verdict: 'pass' });
   expect(result.stderr).toContain('since numbered.sql reads rowid');
+});
+
+it("keeps a Python model from overwriting production's file", async () => {
+  const exported = join(tempDir({ 'loans.txt': 'old' }), 'loans.txt');
+  const model = `def model(dbt, session):\n    open('${exported}', 'w').write('new')\n    return dbt.ref('loans')\n`;
+  expect(await dbtProject().check({ 'models/exported.py': model })).toMatchObject({
+    verdict: 'needs_human',
+    unchecked: [expect.stringContaining(`the sandbox does not write to ${exported}`)],
+  });
+  expect(readFileSync(exported, 'utf8')).toBe('old');
+});
+
+it('does not say "passes now" of a model that git ignores', async () => {
+  const project = dbtProject({ '.gitignore': `${LIBRARY['.gitignore']}local.sql\n` });
+  writeFileSync(join(project.dir, 'models/local.sql'), 'select nothing');
+  project.build(false);
+  expect(await project.fix()).toMatchObject({
+    outcome: 'escalate',
+    root_cause: expect.stringContaining('The commit has no model.library.local'),
+  });
 });

@@ -75,7 +75,7 @@ describe('triage', () => {
       'a file out of reach',
       { 'rates.sql': "create table rates as from read_csv('/srv/rates.csv')" },
       '',
-      'beyond what the sandbox may touch',
+      'No files found that match the pattern "/srv/rates.csv"',
     ],
   ])('escalates %s without asking the model', async (_, extra, drift, cause) => {
     const env = { ANTHROPIC_API_KEY: 'never-used', ANTHROPIC_BASE_URL: 'not a URL' };

@@ -9,6 +9,7 @@ import json
 import os
 import queue
 import sys
+import tempfile
 import threading
 import types
 import weakref
@@ -100,6 +101,46 @@ def gate_duckdb():
     # A Python model's `ref` and `source` come this way. Its own `sql` is left alone: DuckDB looks for data frames
     # among the variables of whoever calls that.
     DuckDBCursorWrapper.query = lambda wrapper, sql, **options: wrapper._cursor.query(prepared(wrapper, sql), **options)
+    guard_python_models()
+
+
+def guard_python_models():
+    """A model that exports a file would overwrite production's. It stops accidents: native code gets past it."""
+    from dbt.adapters.duckdb.environments import Environment
+    from dbt_common.exceptions import DbtRuntimeError
+
+    thread, run = threading.local(), Environment.run_python_job.__func__
+    own_folders = (os.path.join(os.path.realpath(tempfile.gettempdir()), ""), "/dev/")
+
+    def refuse_writes(event, args):
+        if event == "open":
+            paths = args[:1] if args[2] & (os.O_WRONLY | os.O_RDWR) else ()
+        elif event in ("os.remove", "os.rmdir", "os.mkdir", "os.rename", "shutil.rmtree"):
+            paths = args[: 2 if event == "os.rename" else 1]
+        else:
+            return
+        for path in paths if getattr(thread, "is_in_model", False) else ():
+            if not isinstance(path, int) and not (os.path.realpath(os.fsdecode(path)) + "/").startswith(own_folders):
+                raise PermissionError(f"the sandbox does not write to {os.fsdecode(path)}")
+
+    # The hook slows all of Python, so a project without such models gets none.
+    watch_writes = functools.cache(lambda: sys.addaudithook(refuse_writes))
+
+    def guarded(cls, *args, **options):
+        watch_writes()
+        thread.is_in_model = True
+        try:
+            return run(cls, *args, **options)
+        except DbtRuntimeError as error:
+            # Older adapters leave out the kind of error, which tells a missing file from a fault.
+            cause = error.__context__
+            if isinstance(cause, OSError) and f"{type(cause).__name__}: " not in str(error):
+                raise DbtRuntimeError(f"Python model failed:\n{type(cause).__name__}: {cause}") from None
+            raise
+        finally:
+            thread.is_in_model = False
+
+    Environment.run_python_job = classmethod(guarded)
 
 
 GATES = {"snowflake": gate_snowflake, "duckdb": gate_duckdb}

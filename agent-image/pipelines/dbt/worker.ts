@@ -63,6 +63,8 @@ export class DbtWorker {
         DBT_SEND_ANONYMOUS_USAGE_STATS: 'false',
         SNOWFLAKE_DISABLE_PLATFORM_DETECTION: 'true',
         SF_TELEMETRY_DISABLE_CONNECTION_SHAPE: 'true',
+        // A Python model may write only there.
+        TMPDIR: job.workDir,
         PYTHONUTF8: '1',
         // dbt 1.12 would load any .env in a folder above the run's.
         PYTHON_DOTENV_DISABLED: '1',

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { chmodSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
 import { saysDiskIsFull } from '../../../lib/full-disk.js';
 import { type RunDocument, runSql } from '../../support/pipelines.js';
@@ -47,8 +47,10 @@ describe.runIf(canMountDisks())('a full disk', () => {
     const [disk, { dir }] = [await smallDisk(2), tempRepo(dbtProject())];
     await runSql(join(dir, 'w.duckdb'), '');
     // midwatch runs dbt through the Python that stands beside it. This one dies as the real one does.
-    const python = `#!/bin/sh\nread _\ncd '${disk.dir}'/*/*/dbt || exit\n: > error.txt\ncat /dev/zero > filler\necho 2\n`;
-    const bin = tempDir({ dbt: '', python });
+    const python = `#!/bin/sh
+      case "$1" in */dbt/worker.py) ;; *) exec '${dirname(process.env.MIDWATCH_DBT)}/python' "$@" ;; esac
+      read _; cd '${disk.dir}'/*/*/dbt || exit; cat /dev/zero > filler; echo '{"code": 2}'`;
+    const bin = tempDir({ dbt: '#!/bin/sh\n', python });
     chmodSync(join(bin, 'python'), 0o755);
     const env = { MIDWATCH_DBT: join(bin, 'dbt'), MIDWATCH_HOME: homeWithScratchIn(disk.dir) };
     const { stdout } = await disk.start(['fix', dir, '--json'], env).done;
