@@ -1,24 +1,19 @@
-import { chmodSync, existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { DuckDBInstance } from '@duckdb/node-api';
 import { expect, onTestFinished, test } from 'vitest';
 import { midwatch, startMidwatch } from '../support/cli.js';
+import { mockDbt } from '../support/mock-dbt.js';
 import { isAlive } from '../support/processes.js';
 import { dbtProject } from '../support/projects.js';
-import { tempDir, tempRepo, writeFiles } from '../support/repo.js';
+import { tempDir, tempRepo } from '../support/repo.js';
 
 /** `midwatch fix`, waiting on a dbt that hangs. `pids` are those of dbt and of its stage. */
 async function hungFix() {
   const { dir } = tempRepo(dbtProject());
   (await DuckDBInstance.create(join(dir, 'w.duckdb'))).closeSync();
-  const bin = tempDir();
-  const [dbt, pidFile] = [join(bin, 'dbt'), join(bin, 'pid')];
-  // midwatch runs dbt through the Python that stands beside it.
-  writeFiles(bin, {
-    dbt: '',
-    python: `#!/bin/sh\necho $$ $PPID > '${pidFile}.new'\nmv '${pidFile}.new' '${pidFile}'\nexec sleep 120\n`,
-  });
-  chmodSync(join(bin, 'python'), 0o755);
+  const pidFile = join(tempDir(), 'pid');
+  const dbt = mockDbt(`echo $$ $PPID > '${pidFile}.new'; mv '${pidFile}.new' '${pidFile}'; exec sleep 120`);
 
   const fix = startMidwatch(['fix', dir, '--json'], { env: { MIDWATCH_DBT: dbt } });
   onTestFinished(() => void fix.child.kill());

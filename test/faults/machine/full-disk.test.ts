@@ -1,9 +1,10 @@
 import { randomBytes } from 'node:crypto';
-import { chmodSync, symlinkSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { symlinkSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
 import { saysDiskIsFull } from '../../../lib/full-disk.js';
 import { type RunDocument, runSql } from '../../support/pipelines.js';
+import { mockDbt } from '../../support/mock-dbt.js';
 import { dbtProject } from '../../support/projects.js';
 import { tempDir, tempRepo } from '../../support/repo.js';
 import { PATIENCE } from '../../support/served.js';
@@ -46,13 +47,11 @@ describe.runIf(canMountDisks())('a full disk', () => {
   test('that silences dbt is not taken for a fault of the project', async () => {
     const [disk, { dir }] = [await smallDisk(2), tempRepo(dbtProject())];
     await runSql(join(dir, 'w.duckdb'), '');
-    // midwatch runs dbt through the Python that stands beside it. This one dies as the real one does.
-    const python = `#!/bin/sh
-      case "$1" in */dbt/worker.py) ;; *) exec '${dirname(process.env.MIDWATCH_DBT)}/python' "$@" ;; esac
-      read _; cd '${disk.dir}'/*/*/dbt || exit; cat /dev/zero > filler; echo '{"code": 2}'`;
-    const bin = tempDir({ dbt: '#!/bin/sh\n', python });
-    chmodSync(join(bin, 'python'), 0o755);
-    const env = { MIDWATCH_DBT: join(bin, 'dbt'), MIDWATCH_HOME: homeWithScratchIn(disk.dir) };
+    // It dies as the real one does.
+    const dbt = mockDbt(
+      `read _; cd '${disk.dir}'/*/*/dbt || exit; cat /dev/zero > filler; echo '{"code": 2}'`,
+    );
+    const env = { MIDWATCH_DBT: dbt, MIDWATCH_HOME: homeWithScratchIn(disk.dir) };
     const { stdout } = await disk.start(['fix', dir, '--json'], env).done;
     expect(JSON.parse(stdout)).toMatchObject({
       outcome: 'failed',
