@@ -106,7 +106,7 @@ export async function judgeColumn(bench: Bench, witnesses: Witnesses, origin: Or
   }
   return fact(
     unproven,
-    `${name} reads ${count(disputed, 'row')} of ${input} in a new way, which nothing confirms. The other rows come out as before.`,
+    `${name} reads ${count(disputed, 'row')} of ${input} in a new way, which midwatch could not confirm. The other rows come out as before.`,
     disputed,
   );
 }

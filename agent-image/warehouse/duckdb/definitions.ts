@@ -1,4 +1,4 @@
-import { codeTokens, identifierOf } from '../../sql/tokens.js';
+import { codeTokens, identifierOf, is } from '../../sql/tokens.js';
 import { type Connection, rowsOf } from './engine.js';
 
 /** Views and macros, through which a statement reads tables and files that it does not name. */
@@ -14,8 +14,10 @@ export class Definitions {
   firstUsedBy(sql: string): string[] {
     const reached = [sql];
     for (const text of this.unused.size > 0 ? reached : []) {
-      for (const token of codeTokens(text)) {
-        // A string may name one too, as in query_table.
+      const tokens = codeTokens(text);
+      for (const [at, token] of tokens.entries()) {
+        // A string may name one too, as in query_table. A catalog query that compares with a name reads nothing.
+        if (token.kind === 'string' && is(tokens[at - 1], '=') && is(tokens[at - 2], 'table_name')) continue;
         const name = identifierOf(token) ?? /(\w+)"?'$/.exec(token.text)?.[1]?.toLowerCase() ?? '';
         reached.push(...(this.unused.get(name) ?? []));
         this.unused.delete(name);

@@ -112,6 +112,9 @@ describe.each(['shipped 1', 'older', 'newest'] as const)('shared tables on the %
     const digest = 'select sum(hash(h, s)) from';
     await warehouse.run('update t set n = 2; create or replace table z as select 1 as h');
     await warehouse.run('create view draft as from x; alter view draft rename to over_x');
+    // As dbt replaces a table.
+    await warehouse.run('alter table y rename to backup');
+    await warehouse.run("from duckdb_indexes() where table_name = 'backup'");
     await warehouse.keep('base');
     const before = share();
     const { rows } = await warehouse.query(`${digest} over_x union all ${digest} base.main.over_x`);
