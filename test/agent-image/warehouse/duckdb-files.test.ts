@@ -148,8 +148,8 @@ describe.each(RELEASES.filter((release) => release !== 'oldest'))('files on the 
     expect(await write(', overwrite')).toBe('');
     expect(await rows(read)).toEqual(['20']);
     expect(warehouse.differences('')).toEqual([]);
-    await warehouse.run(`copy (select 1) to '${lake}/gone/a.csv'`);
-    expect(warehouse.differences('')).toEqual([expect.stringContaining(`${lake}/gone does not exist`)]);
+    await warehouse.run(`copy (select 1) to '${lake}-gone/a.csv'`);
+    expect(warehouse.differences('')).toEqual([expect.stringContaining(`${lake}-gone does not exist`)]);
     expect(readdirSync(lake).sort()).toEqual(['day=1', 'other.csv']);
   });
 
