@@ -46,7 +46,7 @@ export function readScript(sql: string): Script {
   const lastNames = new Map<string, string[]>();
   const written = all
     .filter(({ parts, tokens, next }, at) => {
-      const isRename = is(tokens[next], 'rename') && is(tokens[next + 1], 'to');
+      const isRename = renamesAt(tokens, next);
       const isOwn = all
         .slice(0, at)
         .some((other) => is(other.tokens[0], 'create') && other.parts.join() === parts.join());
@@ -120,6 +120,11 @@ export function writeOf(tokens: Token[]): (Write & DottedName) | undefined {
   const changed = says('overwrite') ? 'table' : 'change';
   const how = is(verb, 'create') ? (isDefinition ? 'define' : created) : is(verb, 'drop') ? 'drop' : changed;
   return { ...name, how, isTemporary: says('temp', 'temporary') };
+}
+
+/** Whether a statement renames the table whose name ends before `next`. */
+export function renamesAt(tokens: Token[], next: number): boolean {
+  return is(tokens[next], 'rename') && is(tokens[next + 1], 'to');
 }
 
 function verbAfterCtes(tokens: Token[]): number {

@@ -67,8 +67,7 @@ export class DuckdbWarehouse implements Warehouse {
     this.home = { database: setup.main.name, schema: 'main' };
     this.dialect = dialectOf(engine.version);
     const files = new DataFiles(engine, join(places.folder, 'files'), places);
-    this.gate = new Gate(engine.version, files, new SharedTables(this.home), this.home);
-    this.gate.hasSearchPath = setup.hasSearchPath ?? false;
+    this.gate = new Gate(engine.version, files, new SharedTables(this.home), this.home, setup.hasSearchPath);
   }
 
   /** It takes over the engine, and closes it. */

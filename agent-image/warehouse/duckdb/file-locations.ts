@@ -42,9 +42,7 @@ export async function locate(written: string, folders: Folders, engine: Engine):
   const staysInside = staysInCheckout(path, folders);
   if (isAbsolute(path) && staysInside) return { prefix: '', path, files: [] };
 
-  // dbt is run from the project's folder, or else from the repository's.
-  const workingFolders = origin ? [join(origin.root, relative(checkout, project)), origin.root] : [];
-  const starts = isAbsolute(path) ? [''] : workingFolders;
+  const starts = isAbsolute(path) ? [''] : workingFolders(folders);
   const found = await Promise.all(starts.map((start) => filesAt(join(start, path), engine)));
   const at = Math.max(
     found.findIndex((files) => files.length > 0),
@@ -77,13 +75,15 @@ export async function locate(written: string, folders: Folders, engine: Engine):
 }
 
 /** Whether production is seen to have no folder for a file at this path. */
-export function lacksFolder(path: string, { checkout, project, origin }: Folders): boolean {
-  const starts = origin ? [project, join(origin.root, relative(checkout, project)), origin.root] : [];
-  return (
-    starts.length > 0 &&
-    !path.startsWith('~') &&
-    !starts.some((start) => existsSync(dirname(resolve(start, path))))
-  );
+export function lacksFolder(path: string, folders: Folders): boolean {
+  if (!folders.origin || path.startsWith('~')) return false;
+  const starts = [folders.project, ...workingFolders(folders)];
+  return !starts.some((start) => existsSync(dirname(resolve(start, path))));
+}
+
+/** In production, dbt is run from the project's folder, or else from the repository's. */
+function workingFolders({ checkout, project, origin }: Folders): string[] {
+  return origin ? [join(origin.root, relative(checkout, project)), origin.root] : [];
 }
 
 /** By DuckDB's own rules for a glob. A table format, such as Delta, names a folder. */

@@ -1,7 +1,7 @@
 import { isAbsolute } from 'node:path';
 import { fileReadsIn } from '../../sql/file-uses.js';
 import type { Relation } from '../../sql/names.js';
-import { spanOf, statementsOf, textOf, writeOf } from '../../sql/script.js';
+import { renamesAt, spanOf, statementsOf, textOf, writeOf } from '../../sql/script.js';
 import { codeTokens, identifierOf, is } from '../../sql/tokens.js';
 import { gistOf } from '../errors.js';
 import { type BlindSpot, SandboxLimit, unlessRefused } from '../warehouse.js';
@@ -23,7 +23,6 @@ const READS_CATALOG = /\b(duckdb_(tables|views|columns)|sqlite_(master|schema)|p
 export class Gate {
   /** The profile's settings and extensions that DuckDB refused. */
   readonly skipped = new Set<string>();
-  hasSearchPath = false;
   /** Kept apart, since a view needs its files sooner than its rows. */
   private readonly forFiles = new Definitions();
   private readonly forRows = new Definitions();
@@ -36,6 +35,7 @@ export class Gate {
     readonly files: DataFiles,
     readonly shared: SharedTables,
     private readonly home: Omit<Relation, 'name'>,
+    private readonly hasSearchPath = false,
   ) {}
 
   /** The connection is to a copy of production, and is not locked. Its views are led to the sandbox's files. */
@@ -62,7 +62,7 @@ export class Gate {
       );
     for (const tokens of statementsOf(script)) {
       const [sql, write] = [textOf(script, tokens), writeOf(tokens)];
-      const isRename = write && is(tokens[write.next], 'rename') && is(tokens[write.next + 1], 'to');
+      const isRename = write && renamesAt(tokens, write.next);
       if (isSkipped(tokens)) this.skippedInSql.add(subjectOf(tokens).toLowerCase());
       // These read no rows. Whatever reads their result will.
       if (write?.how === 'view') await this.defineView(write.parts.at(-1) ?? '', sql);

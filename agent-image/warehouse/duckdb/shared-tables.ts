@@ -13,7 +13,7 @@ import {
   sameRelation,
   tablesRead,
 } from '../../sql/names.js';
-import { statementsOf, writeOf } from '../../sql/script.js';
+import { renamesAt, statementsOf, writeOf } from '../../sql/script.js';
 import { codeTokens, identifierOf, is, splice, type Splice, type Token } from '../../sql/tokens.js';
 import { type Row, SqlError } from '../warehouse.js';
 import { type Engine, IN_MEMORY, withConnection } from './engine.js';
@@ -115,10 +115,15 @@ export class SharedTables {
     const statements = statementsOf(script);
     const first: string[] = [];
     const splices = catalogSplices(script);
-    const neededBy = (tokens: Token[]) => [...tablesNeededBy(tokens), ...this.constraintsReadBy(tokens)];
-    let views = await this.viewsCalled(statements.flatMap(neededBy), ask);
-    for (const tokens of statements) {
-      const names = neededBy(tokens);
+    const needs = statements.map((tokens) => ({
+      tokens,
+      names: [...tablesNeededBy(tokens), ...this.constraintsReadBy(tokens)],
+    }));
+    let views = await this.viewsCalled(
+      needs.flatMap(({ names }) => names),
+      ask,
+    );
+    for (const { tokens, names } of needs) {
       for (const view of views.filter((each) => names.some((parts) => canName(parts, each)))) {
         views = views.filter((other) => other !== view);
         const shortcut = this.withoutCopying(view, tokens, statements);
@@ -179,7 +184,7 @@ export class SharedTables {
 
     const asView = [{ start: table.start, end: table.start + table.text.length, text: 'view ' }];
     if (write.how === 'drop') return asView;
-    const isRename = is(tokens[write.next], 'rename') && is(tokens[write.next + 1], 'to');
+    const isRename = renamesAt(tokens, write.next);
     if (isRename && script.length === 1 && view.table.definitions.length === 1) {
       this.names.push([spelt(last), spelt(last)]);
       return asView;
