@@ -1,6 +1,6 @@
 import { join } from 'node:path';
-import type { RunEvent } from '../lib/run-report.js';
-import type { RunSpec } from '../lib/run-spec.js';
+import type { RunEvent } from '../lib/contracts/run-report.js';
+import type { RunSpec } from '../lib/contracts/run-spec.js';
 
 /** What each stage is given. */
 export interface Job {

@@ -1,7 +1,7 @@
-import { useProxy } from '../lib/proxy.js';
-import { httpChannel } from './http-channel.js';
-import { ipcChannel } from './ipc-channel.js';
-import { runStage } from './run-stage.js';
+import { useProxy } from '../lib/util/proxy.js';
+import { httpChannel } from './stages/http-channel.js';
+import { ipcChannel } from './stages/ipc-channel.js';
+import { runStage } from './stages/run-stage.js';
 
 const jobUrl = process.env.MIDWATCH_JOB_URL;
 const isInPod = jobUrl !== undefined;

@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { datasetOf, diff } from '../dist/agent-image/proof/diff/diff.js';
-import { Session } from '../dist/agent-image/warehouse/duckdb/session.js';
-import { duckdbDialect } from '../dist/agent-image/warehouse/duckdb/dialect.js';
+import { Session } from '../dist/agent-image/warehouses/duckdb/session.js';
+import { duckdbDialect } from '../dist/agent-image/warehouses/duckdb/dialect.js';
 import { atMost, medians, root, run, secondsOf } from './measure.mjs';
 
 const FILE = join(process.cwd(), 'tables.duckdb');

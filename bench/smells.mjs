@@ -6,7 +6,7 @@ import { pathToFileURL } from 'node:url';
 
 const count = Number(process.argv[2] ?? 3000);
 const build = resolve(process.argv[3] ?? join(import.meta.dirname, '../dist'));
-const load = (file) => import(pathToFileURL(join(build, 'agent-image/smells', file)).href);
+const load = (file) => import(pathToFileURL(join(build, 'agent-image/scan/smells', file)).href);
 const [{ findSmells }, { sourcesIn }] = await Promise.all([load('find.js'), load('source.js')]);
 
 let seed = 1;

@@ -1,11 +1,11 @@
 import { execFileSync } from 'node:child_process';
 import { Command } from 'commander';
-import { UsageError } from '../lib/errors.js';
+import { UsageError } from '../lib/util/errors.js';
 import { Declined } from '../orchestrator/chains/chains.js';
-import { chainDocument } from '../orchestrator/chains/routes.js';
+import { chainDocument } from '../orchestrator/server/chain-routes.js';
 import { loadConfig } from '../orchestrator/config/config.js';
 import { parseJson } from '../orchestrator/config/json-file.js';
-import { approvalSchema, decisionSchema } from '../orchestrator/http/schemas.js';
+import { approvalSchema, decisionSchema } from '../orchestrator/triggers/request-schemas.js';
 import { runNext, withChains } from './chain.js';
 import { deliver, endpoint, urlOption } from './client.js';
 import { conclude } from './execute.js';

@@ -1,8 +1,8 @@
-import { UsageError } from '../lib/errors.js';
+import { UsageError } from '../lib/util/errors.js';
 import { approversOf, type Chain } from '../orchestrator/chains/chain.js';
 import { Chains } from '../orchestrator/chains/chains.js';
 import type { Config } from '../orchestrator/config/config.js';
-import type { EndedRun } from '../orchestrator/run.js';
+import type { EndedRun } from '../orchestrator/store/run.js';
 import { openStore } from '../orchestrator/store/open-store.js';
 import { execute } from './execute.js';
 import type { RunOptions } from './run-options.js';

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Option } from 'commander';
 import type { z } from 'zod';
-import { messageOf, UsageError } from '../lib/errors.js';
-import { errorSchema } from '../orchestrator/http/schemas.js';
+import { messageOf, UsageError } from '../lib/util/errors.js';
+import { errorSchema } from '../orchestrator/triggers/request-schemas.js';
 import { printable } from './terminal.js';
 
 const TIMEOUT_MS = 15_000;

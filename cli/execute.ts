@@ -1,17 +1,17 @@
 import { writeFile } from 'node:fs/promises';
-import { isAtLeast, type Verdict } from '../lib/proof.js';
-import type { RunEvent } from '../lib/run-report.js';
+import { isAtLeast, type Verdict } from '../lib/contracts/proof.js';
+import type { RunEvent } from '../lib/contracts/run-report.js';
 import type { DispatchLimits } from '../orchestrator/config/schemas.js';
-import type { Dispatcher } from '../orchestrator/dispatcher.js';
-import type { Books } from '../orchestrator/incidents/ledger.js';
-import { withLocalDispatcher } from '../orchestrator/local-dispatcher.js';
-import { withRejections } from '../orchestrator/pulls/rejections.js';
-import { submitOnce } from '../orchestrator/pulls/revert.js';
-import type { EndedRun, RunRequest } from '../orchestrator/run.js';
+import type { Dispatcher } from '../orchestrator/dispatch/dispatcher.js';
+import type { Books } from '../orchestrator/store/incident-store.js';
+import { withLocalDispatcher } from '../orchestrator/dispatch/local-dispatcher.js';
+import { withRejections } from '../orchestrator/pull-requests/rejections.js';
+import { submitOnce } from '../orchestrator/pull-requests/revert.js';
+import type { EndedRun, RunRequest } from '../orchestrator/store/run.js';
 import { withManners } from '../orchestrator/scans/by-hand.js';
 import { printRun } from './print.js';
 import { onInterrupt, progressPrinter } from './progress.js';
-import { pullRequestFile, runDocument } from '../orchestrator/run-document.js';
+import { pullRequestFile, runDocument } from '../orchestrator/store/run-document.js';
 import type { RunOptions } from './run-options.js';
 import { printJson } from './terminal.js';
 

@@ -1,7 +1,7 @@
 import { Command } from 'commander';
 import { loadConfig } from '../orchestrator/config/config.js';
-import { directoryRequest } from '../orchestrator/requests.js';
-import type { EndedRun } from '../orchestrator/run.js';
+import { directoryRequest } from '../orchestrator/dispatch/requests.js';
+import type { EndedRun } from '../orchestrator/store/run.js';
 import { conclude, execute } from './execute.js';
 import { type RunOptions, withRunOptions } from './run-options.js';
 

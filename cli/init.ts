@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { count } from '../lib/text.js';
+import { count } from '../lib/util/text.js';
 import { writeStarter } from '../orchestrator/config/starter.js';
 import { print, printJson } from './terminal.js';
 

@@ -1,9 +1,9 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
-import { messageOf, UsageError } from '../lib/errors.js';
-import { packageVersion } from '../lib/package-root.js';
-import { useProxy } from '../lib/proxy.js';
-import { redact } from '../lib/secrets.js';
+import { messageOf, UsageError } from '../lib/util/errors.js';
+import { packageVersion } from '../lib/util/package-root.js';
+import { useProxy } from '../lib/util/proxy.js';
+import { redact } from '../lib/util/secrets.js';
 import { COMMANDS } from './commands.js';
 import { printable, printJson } from './terminal.js';
 

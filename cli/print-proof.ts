@@ -8,9 +8,9 @@ import {
   testResults,
   verdictHeading,
   whatDrifts,
-} from '../agent-image/publishing/proof-sections.js';
-import type { Room } from '../agent-image/publishing/room.js';
-import { blocks } from '../lib/markdown.js';
+} from '../agent-image/publish/proof-sections.js';
+import type { Room } from '../agent-image/publish/markdown-budget.js';
+import { blocks } from '../lib/util/markdown.js';
 import {
   type Compat,
   type Consumer,
@@ -18,8 +18,8 @@ import {
   type TableChange,
   type Verdict,
   VERDICTS,
-} from '../lib/proof.js';
-import { count, number } from '../lib/text.js';
+} from '../lib/contracts/proof.js';
+import { count, number } from '../lib/util/text.js';
 import { type Field, fields } from './print.js';
 import { type Style, styled } from './terminal.js';
 

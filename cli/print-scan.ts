@@ -1,5 +1,5 @@
-import { describeCost, type ScanReport } from '../lib/scan.js';
-import { count } from '../lib/text.js';
+import { describeCost, type ScanReport } from '../lib/contracts/scan.js';
+import { count } from '../lib/util/text.js';
 import { oneLine, styled } from './terminal.js';
 
 const STATUSES = {

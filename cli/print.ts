@@ -1,7 +1,7 @@
-import type { Diagnosis, Outcome, Report } from '../lib/run-report.js';
-import { clip, count } from '../lib/text.js';
-import type { Run } from '../orchestrator/run.js';
-import { pullRequestFile } from '../orchestrator/run-document.js';
+import type { Diagnosis, Outcome, Report } from '../lib/contracts/run-report.js';
+import { clip, count } from '../lib/util/text.js';
+import type { Run } from '../orchestrator/store/run.js';
+import { pullRequestFile } from '../orchestrator/store/run-document.js';
 import { scanText } from './print-scan.js';
 import { dollars, duration, oneLine, printable, type Style, styled } from './terminal.js';
 

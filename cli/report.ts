@@ -1,8 +1,8 @@
 import { Command } from 'commander';
-import { UsageError } from '../lib/errors.js';
-import { gitIn } from '../lib/git.js';
-import { count } from '../lib/text.js';
-import { triggersAcceptedSchema } from '../orchestrator/http/schemas.js';
+import { UsageError } from '../lib/util/errors.js';
+import { gitIn } from '../lib/util/git.js';
+import { count } from '../lib/util/text.js';
+import { triggersAcceptedSchema } from '../orchestrator/triggers/request-schemas.js';
 import { digestOf } from '../orchestrator/triggers/dbt-digest.js';
 import { readingsOf } from '../orchestrator/triggers/dbt-run.js';
 import { deliver, endpoint, urlOption } from './client.js';

@@ -1,8 +1,8 @@
 import { Command } from 'commander';
 import { type Config, loadConfig, type Workflow, workflowNamed } from '../orchestrator/config/config.js';
-import { withLocalDispatcher } from '../orchestrator/local-dispatcher.js';
-import { AlreadyReverted, REVERT_WORKFLOW, revertRequest } from '../orchestrator/pulls/revert.js';
-import { runDocument } from '../orchestrator/run-document.js';
+import { withLocalDispatcher } from '../orchestrator/dispatch/local-dispatcher.js';
+import { AlreadyReverted, REVERT_WORKFLOW, revertRequest } from '../orchestrator/pull-requests/revert.js';
+import { runDocument } from '../orchestrator/store/run-document.js';
 import { conclude, execute } from './execute.js';
 import { printRun } from './print.js';
 import { type RunOptions, toNumber } from './run-options.js';

@@ -1,8 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { parse } from 'yaml';
-import { VERDICTS, type Verdict } from '../lib/proof.js';
-import { failureSchema } from '../lib/run-spec.js';
-import type { Overrides } from '../orchestrator/requests.js';
+import { VERDICTS, type Verdict } from '../lib/contracts/proof.js';
+import { failureSchema } from '../lib/contracts/run-spec.js';
+import type { Overrides } from '../orchestrator/dispatch/requests.js';
 
 export interface RunOptions extends Overrides {
   config?: string;

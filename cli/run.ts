@@ -1,12 +1,12 @@
 import { Command } from 'commander';
-import { UsageError } from '../lib/errors.js';
+import { UsageError } from '../lib/util/errors.js';
 import { type Config, loadConfig, type Workflow, workflowNamed } from '../orchestrator/config/config.js';
 import { parseJson } from '../orchestrator/config/json-file.js';
-import { paramsSchema, workflowRequest } from '../orchestrator/requests.js';
-import { runDocument } from '../orchestrator/run-document.js';
-import type { EndedRun } from '../orchestrator/run.js';
+import { paramsSchema, workflowRequest } from '../orchestrator/dispatch/requests.js';
+import { runDocument } from '../orchestrator/store/run-document.js';
+import type { EndedRun } from '../orchestrator/store/run.js';
 import { pipelineIdsFor } from '../orchestrator/scans/projects.js';
-import { revertParamsSchema } from '../orchestrator/triggers/trigger.js';
+import { revertParamsSchema } from '../orchestrator/incidents/trigger.js';
 import { followChain } from './chain.js';
 import { conclude, execute, exitCodeOf } from './execute.js';
 import { printRun } from './print.js';

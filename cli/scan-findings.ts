@@ -1,9 +1,9 @@
 import { stat } from 'node:fs/promises';
-import { findSmells } from '../agent-image/smells/find.js';
-import type { Findings } from '../agent-image/smells/findings.js';
-import { sarifOf } from '../agent-image/smells/sarif.js';
-import { sourcesIn } from '../agent-image/smells/source.js';
-import { UsageError } from '../lib/errors.js';
+import { findSmells } from '../agent-image/scan/smells/find.js';
+import type { Findings } from '../agent-image/scan/smells/findings.js';
+import { sarifOf } from '../agent-image/scan/smells/sarif.js';
+import { sourcesIn } from '../agent-image/scan/smells/source.js';
+import { UsageError } from '../lib/util/errors.js';
 import { oneLine, print, printJson, styled } from './terminal.js';
 
 /** Reads every project in the working tree at `dir`. Paths are printed from there. */

@@ -1,5 +1,5 @@
 import { Command, Option } from 'commander';
-import { UsageError } from '../lib/errors.js';
+import { UsageError } from '../lib/util/errors.js';
 import { type RunOptions, withRunOptions } from './run-options.js';
 
 interface ScanOptions extends RunOptions {
@@ -34,7 +34,7 @@ async function scan(dir: string, options: ScanOptions): Promise<void> {
   }
   if (options.sarif) throw new UsageError('--sarif needs --findings-only. Add it, or use --json.');
   const { loadConfig } = await import('../orchestrator/config/config.js');
-  const { directoryRequest, SCAN_WORKFLOW } = await import('../orchestrator/requests.js');
+  const { directoryRequest, SCAN_WORKFLOW } = await import('../orchestrator/dispatch/requests.js');
   const { conclude, execute } = await import('./execute.js');
   const config = await loadConfig(options.config);
   const request = await directoryRequest(config, dir, options, SCAN_WORKFLOW);

@@ -1,20 +1,20 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
-import { UsageError } from '../lib/errors.js';
-import { jsonLog as log } from '../lib/log.js';
-import { chainRoutes } from '../orchestrator/chains/routes.js';
+import { UsageError } from '../lib/util/errors.js';
+import { jsonLog as log } from '../lib/util/log.js';
+import { chainRoutes } from '../orchestrator/server/chain-routes.js';
 import { type Config, CONFIG_FILE, entryFor, loadConfig } from '../orchestrator/config/config.js';
 import { discoverPipelines, pipelineIn } from '../orchestrator/config/discover.js';
 import { openCheckout } from '../orchestrator/config/checkout.js';
-import { jobRoutes } from '../orchestrator/http/jobs.js';
-import { listen } from '../orchestrator/http/server.js';
+import { jobRoutes } from '../orchestrator/server/job-routes.js';
+import { listen } from '../orchestrator/server/server.js';
 import { launcherFor } from '../orchestrator/launchers/choose.js';
-import { webhookRoutes } from '../orchestrator/pulls/webhook.js';
+import { webhookRoutes } from '../orchestrator/server/github-webhook.js';
 import { createService } from '../orchestrator/service.js';
 import { openJobTokens } from '../orchestrator/store/job-tokens.js';
 import { openStore } from '../orchestrator/store/open-store.js';
-import { pages } from '../orchestrator/web/pages.js';
+import { pages } from '../orchestrator/server/web/pages.js';
 
 interface ServeOptions {
   port: number;

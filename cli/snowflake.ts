@@ -1,10 +1,10 @@
 import { Command, InvalidArgumentError } from 'commander';
-import { UsageError } from '../lib/errors.js';
-import { DISPATCHER_KEY, privateKeyIn, REPAIR_KEY } from '../lib/snowflake/access.js';
-import { partsOf } from '../lib/snowflake/names.js';
-import { sweep } from '../lib/snowflake/sandboxes.js';
-import { Session } from '../lib/snowflake/session.js';
-import { count } from '../lib/text.js';
+import { UsageError } from '../lib/util/errors.js';
+import { DISPATCHER_KEY, privateKeyIn, REPAIR_KEY } from '../lib/warehouses/snowflake/access.js';
+import { partsOf } from '../lib/warehouses/snowflake/names.js';
+import { sweep } from '../lib/warehouses/snowflake/sandboxes.js';
+import { Session } from '../lib/warehouses/snowflake/session.js';
+import { count } from '../lib/util/text.js';
 import { CONFIG_FILE, loadConfig } from '../orchestrator/config/config.js';
 import {
   accountOf,
@@ -12,11 +12,11 @@ import {
   logIn,
   productionDatabases,
   settingsOf,
-} from '../orchestrator/snowflake/account.js';
-import { apply, publicKeysIn } from '../orchestrator/snowflake/setup/apply.js';
-import { setupStatements } from '../orchestrator/snowflake/setup/setup.js';
-import { script } from '../orchestrator/snowflake/setup/statement.js';
-import { sweepAsDispatcher } from '../orchestrator/snowflake/sweeper.js';
+} from '../orchestrator/warehouses/snowflake/account.js';
+import { apply, publicKeysIn } from '../orchestrator/warehouses/snowflake/setup/apply.js';
+import { setupStatements } from '../orchestrator/warehouses/snowflake/setup/setup.js';
+import { script } from '../orchestrator/warehouses/snowflake/setup/statement.js';
+import { sweepAsDispatcher } from '../orchestrator/warehouses/snowflake/sweeper.js';
 import { print, printable, printJson } from './terminal.js';
 
 const ADMIN_KEY = 'MIDWATCH_SNOWFLAKE_ADMIN_KEY';

@@ -1,8 +1,14 @@
 import { Command, Option } from 'commander';
-import { pullRequestsCsv, rowsCsv } from '../orchestrator/scorecard/csv.js';
-import { type Period, PERIODS, sinceOf } from '../orchestrator/scorecard/periods.js';
-import { type Scorecard, scorecardOf } from '../orchestrator/scorecard/scorecard.js';
-import { notesOn, PULL_HEADS, pullCells, TALLY_HEADS, tallyCells } from '../orchestrator/scorecard/tables.js';
+import { pullRequestsCsv, rowsCsv } from '../orchestrator/server/scorecard/csv.js';
+import { type Period, PERIODS, sinceOf } from '../orchestrator/server/scorecard/periods.js';
+import { type Scorecard, scorecardOf } from '../orchestrator/server/scorecard/scorecard.js';
+import {
+  notesOn,
+  PULL_HEADS,
+  pullCells,
+  TALLY_HEADS,
+  tallyCells,
+} from '../orchestrator/server/scorecard/tables.js';
 import { openStore } from '../orchestrator/store/open-store.js';
 import { printTable } from './table.js';
 import { print, printJson } from './terminal.js';

@@ -1,4 +1,4 @@
-import { clip } from '../lib/text.js';
+import { clip } from '../lib/util/text.js';
 import { oneLine, print } from './terminal.js';
 
 export function printTable(table: string[][]): void {

@@ -1,5 +1,5 @@
 import { stripVTControlCharacters, styleText } from 'node:util';
-import { CONTROLS } from '../lib/text.js';
+import { CONTROLS } from '../lib/util/text.js';
 
 export type Style = Parameters<typeof styleText>[0];
 

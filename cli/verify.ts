@@ -1,10 +1,10 @@
 import { readFile, stat, writeFile } from 'node:fs/promises';
 import { Command, InvalidArgumentError } from 'commander';
-import { messageOf, UsageError } from '../lib/errors.js';
-import { gitIn } from '../lib/git.js';
-import { patchDigest } from '../lib/record/patch.js';
-import { canonicalJson, type ProofRecord, recordSchema } from '../lib/record/record.js';
-import { alterationsIn } from '../lib/record/verify.js';
+import { messageOf, UsageError } from '../lib/util/errors.js';
+import { gitIn } from '../lib/util/git.js';
+import { patchDigest } from '../lib/contracts/record/patch.js';
+import { canonicalJson, type ProofRecord, recordSchema } from '../lib/contracts/record/record.js';
+import { alterationsIn } from '../lib/contracts/record/verify.js';
 import { decode } from '../orchestrator/config/text-file.js';
 import { jsonOf } from '../orchestrator/http/body.js';
 import { print, printJson } from './terminal.js';

@@ -1,5 +1,5 @@
 // Row values inside a warehouse's error messages. Both the Job and the dispatcher pass errors on.
-import type { PipelineSpec } from './run-spec.js';
+import type { PipelineSpec } from './contracts/run-spec.js';
 
 export const WITHHELD = '[withheld]';
 

@@ -1,12 +1,12 @@
-import { clip } from '../../lib/text.js';
-import type { Conclusion, Task } from '../task.js';
-import type { Revision } from '../workspace/repository.js';
+import { clip } from '../../lib/util/text.js';
+import type { Conclusion, Task } from './task.js';
+import type { Revision } from '../repo/repository.js';
 import { Draft } from './draft.js';
 import { converse } from './loop.js';
 import { codeTools } from './tools/code-tools.js';
 import { dataTools } from './tools/data-tools.js';
 import { FINISH, proofTools } from './tools/proof-tools.js';
-import { Veil } from './veil.js';
+import { Veil } from '../lineage/row-masker.js';
 
 const ENDINGS = {
   finished: { outcome: 'capped', why: 'The agent reached its limit before it had a proven fix.' },

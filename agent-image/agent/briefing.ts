@@ -1,15 +1,15 @@
-import { codeBlock } from '../../lib/markdown.js';
-import type { RunSpec } from '../../lib/run-spec.js';
-import { clip } from '../../lib/text.js';
+import { codeBlock } from '../../lib/util/markdown.js';
+import type { RunSpec } from '../../lib/contracts/run-spec.js';
+import { clip } from '../../lib/util/text.js';
 import { type Fault, realFaultsOf, nameOfFault } from '../pipelines/pipeline.js';
-import type { Inquiry } from '../triage/inquiry.js';
-import { unlessRefused } from '../warehouse/warehouse.js';
-import { isSecretFile } from '../workspace/repository.js';
+import type { Inquiry } from '../repair/repair-task.js';
+import { unlessRefused } from '../sandbox/warehouse.js';
+import { isSecretFile } from '../repo/repository.js';
 import { recentCommits } from './tools/code-tools.js';
 import { describeTable, formatRows, lineageOf } from './tools/data-tools.js';
 import { listingOf } from './tools/listing.js';
 import { MAX_FAULTS } from './tools/proof-tools.js';
-import type { Veil } from './veil.js';
+import type { Veil } from '../lineage/row-masker.js';
 
 const MAX_SECTION_LENGTH = 8000;
 const MAX_INPUTS = 16;

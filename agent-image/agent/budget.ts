@@ -1,5 +1,5 @@
-import { priceOf } from '../../lib/prices.js';
-import type { RunSpec, Spend } from '../../lib/run-spec.js';
+import { priceOf } from '../../lib/clients/anthropic/prices.js';
+import type { RunSpec, Spend } from '../../lib/contracts/run-spec.js';
 import { costOf, promptTokensOf, type Usage } from './models.js';
 
 /** Limits on a reply, in tokens, thinking included. */

@@ -1,7 +1,7 @@
 import type { Graph } from '../pipelines/graph.js';
 import type { Trial } from '../proof/prove.js';
-import type { Revision } from '../workspace/repository.js';
-import type { Task } from '../task.js';
+import type { Revision } from '../repo/repository.js';
+import type { Task } from './task.js';
 
 /** The agent's patch so far. A proof belongs to one revision, so an edit after it needs a new one. */
 export class Draft {

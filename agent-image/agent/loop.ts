@@ -1,6 +1,6 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import { Outage } from '../../lib/outage.js';
-import type { Spend } from '../../lib/run-spec.js';
+import { Outage } from '../../lib/util/outage.js';
+import type { Spend } from '../../lib/contracts/run-spec.js';
 import type { Job } from '../job.js';
 import { Budget, type Cap, type Turn } from './budget.js';
 import { CACHE, returnable, withBreakpoints, type Message } from './history.js';

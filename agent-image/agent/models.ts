@@ -1,6 +1,6 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import { priceOf } from '../../lib/prices.js';
-import { count } from '../../lib/text.js';
+import { priceOf } from '../../lib/clients/anthropic/prices.js';
+import { count } from '../../lib/util/text.js';
 
 const ALIASES = new Map([
   // Not Opus 5.6, which refuses accounts without 30-day data retention.

@@ -1,12 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import Anthropic, { APIConnectionError, APIError } from '@anthropic-ai/sdk';
-import { isWorkspaceError, modelAccess, ModelAccessError, WORKSPACE_STEP } from '../../lib/anthropic.js';
-import { messageOf } from '../../lib/errors.js';
-import { Outage } from '../../lib/outage.js';
-import { PROXY_STEP, proxyStatusIn } from '../../lib/proxy.js';
-import { deadlineOf } from '../../lib/run-spec.js';
-import { count } from '../../lib/text.js';
-import { MAX_TIMER_MS } from '../../lib/time.js';
+import {
+  isWorkspaceError,
+  modelAccess,
+  ModelAccessError,
+  WORKSPACE_STEP,
+} from '../../lib/clients/anthropic/settings.js';
+import { messageOf } from '../../lib/util/errors.js';
+import { Outage } from '../../lib/util/outage.js';
+import { PROXY_STEP, proxyStatusIn } from '../../lib/util/proxy.js';
+import { deadlineOf } from '../../lib/contracts/run-spec.js';
+import { count } from '../../lib/util/text.js';
+import { MAX_TIMER_MS } from '../../lib/util/time.js';
 import type { Job } from '../job.js';
 
 /** A model can think for ten minutes without sending a byte. */

@@ -1,8 +1,8 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { z } from 'zod';
-import { messageOf } from '../../lib/errors.js';
-import { redact } from '../../lib/secrets.js';
-import { clip, didYouMean } from '../../lib/text.js';
+import { messageOf } from '../../lib/util/errors.js';
+import { redact } from '../../lib/util/secrets.js';
+import { clip, didYouMean } from '../../lib/util/text.js';
 import type { Job } from '../job.js';
 import type { Tool, ToolResult } from './tool.js';
 

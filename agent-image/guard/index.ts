@@ -1,7 +1,7 @@
 // Editing a pipeline's file is running code: beside the model's key now, and in the user's CI later.
 import { posix } from 'node:path';
-import type { Git } from '../../lib/git.js';
-import { isWithin } from '../../lib/paths.js';
+import type { Git } from '../../lib/util/git.js';
+import { isWithin } from '../../lib/util/paths.js';
 import { isPolicyPath } from '../proof/policy-file.js';
 import { jinjaRefusals, macrosOf } from './jinja.js';
 import { libraryOf } from './library.js';

@@ -1,7 +1,7 @@
 // The allowlist. New Jinja can name only data and call only known functions, so it never holds an object
 // that leads anywhere else.
 import * as dbt from './dbt-names.js';
-import { isName, isString, splitAt } from './jinja-tags.js';
+import { isName, isString, splitAt } from '../sql/jinja-tags.js';
 
 /** What a project can call besides dbt's own functions. */
 export interface Library {

@@ -1,4 +1,4 @@
-import { clip } from '../../lib/text.js';
+import { clip } from '../../lib/util/text.js';
 import { added } from './added.js';
 import { EFFECTS, FUNCTIONS, INTERNALS, isDbtName, RISKY_SETTING } from './dbt-names.js';
 import {
@@ -8,7 +8,7 @@ import {
   type Library,
   type Scope,
 } from './jinja-expressions.js';
-import { isName, isSetBlock, isString, splitAt, tagsOf, type Tag } from './jinja-tags.js';
+import { isName, isSetBlock, isString, splitAt, tagsOf, type Tag } from '../sql/jinja-tags.js';
 import { WRITING } from './sql.js';
 
 const DEFINITIONS = ['macro', 'test', 'data_test'];

@@ -1,4 +1,4 @@
-import type { Git } from '../../lib/git.js';
+import type { Git } from '../../lib/util/git.js';
 import { INTERNALS, isDbtName } from './dbt-names.js';
 import type { Library } from './jinja-expressions.js';
 

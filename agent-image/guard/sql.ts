@@ -1,8 +1,8 @@
-import { clip } from '../../lib/text.js';
+import { clip } from '../../lib/util/text.js';
 import { outsideReadsIn } from '../sql/file-uses.js';
 import { codeTokens, identifierOf, is, tokenize, type Token } from '../sql/tokens.js';
 import { added } from './added.js';
-import { flatten } from './jinja-tags.js';
+import { flatten } from '../sql/jinja-tags.js';
 
 /** How a statement of a SQL folder may start. */
 const ORDINARY =

@@ -1,7 +1,7 @@
 // Tells a failure that is the sandbox's own from one that production has too. The first is never a cause or a verdict.
-import type { Failure } from '../../lib/run-spec.js';
-import { gistOf, isAccessDenied, isOutOfMemory } from '../warehouse/errors.js';
-import type { Warehouse } from '../warehouse/warehouse.js';
+import type { Failure } from '../../lib/contracts/run-spec.js';
+import { gistOf, isAccessDenied, isOutOfMemory } from '../sandbox/errors.js';
+import type { Warehouse } from '../sandbox/warehouse.js';
 import { type Build, type Fault, nameOfFault, type Pipeline } from './pipeline.js';
 
 /** What dbt says when it lacks something that production gives it, and what that means here. */

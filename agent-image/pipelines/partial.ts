@@ -1,5 +1,5 @@
 // Builds and compilations of part of a project, which give that part what the whole would.
-import type { Revision } from '../workspace/repository.js';
+import type { Revision } from '../repo/repository.js';
 import { Graph, type Node } from './graph.js';
 import { type Build, isRunnable, type Pipeline } from './pipeline.js';
 

@@ -1,5 +1,5 @@
-import type { Status } from '../../lib/proof.js';
-import type { Revision } from '../workspace/repository.js';
+import type { Status } from '../../lib/contracts/proof.js';
+import type { Revision } from '../repo/repository.js';
 import { Graph, type Node } from './graph.js';
 
 export interface Result {

@@ -1,10 +1,10 @@
 // Keeps what midwatch could not read from being taken for a failure of the pipeline, or for a success.
 import { isUtf8 } from 'node:buffer';
-import { UsageError } from '../../lib/errors.js';
-import { isWithin } from '../../lib/paths.js';
-import { codeFolders } from '../workspace/project-folders.js';
-import type { Revision } from '../workspace/repository.js';
-import { type Place, unreadIn } from '../workspace/unread.js';
+import { UsageError } from '../../lib/util/errors.js';
+import { isWithin } from '../../lib/util/paths.js';
+import { codeFolders } from './project-folders.js';
+import type { Revision } from '../repo/repository.js';
+import { type Place, unreadIn } from './unread.js';
 import { type Build, type Fault, faultsOf, type Pipeline } from './pipeline.js';
 
 const DBT_FILE = /\.(sql|ya?ml|csv|md|py)$/i;

@@ -1,8 +1,8 @@
 import type { Node } from '../pipelines/graph.js';
 import { buildPart, compiledGraph, regionAround, withSqlFrom } from '../pipelines/partial.js';
 import { type Build, isRunnable, isSelected } from '../pipelines/pipeline.js';
-import type { Revision } from '../workspace/repository.js';
-import type { Workspace } from '../workspace/workspace.js';
+import type { Revision } from '../repo/repository.js';
+import type { Workspace } from '../workspace.js';
 import { type Baseline, keepBaseline } from './baseline.js';
 import { hasHiddenReader, isRepeatable, type Reached, reachedFrom } from './reached.js';
 

@@ -1,10 +1,10 @@
-import type { Commit } from '../history/guilty-commit.js';
+import type { Commit } from './breaking-commit.js';
 import { compiledGraph } from '../pipelines/partial.js';
 import type { Build } from '../pipelines/pipeline.js';
-import type { Table } from '../warehouse/warehouse.js';
-import type { Revision } from '../workspace/repository.js';
-import type { Workspace } from '../workspace/workspace.js';
-import { Lineage } from './lineage.js';
+import type { Table } from '../sandbox/warehouse.js';
+import type { Revision } from '../repo/repository.js';
+import type { Workspace } from '../workspace.js';
+import { Lineage } from '../lineage/lineage.js';
 
 /** A build on today's inputs, kept beside the sandbox. What it could not build is still as production has it. */
 export interface Baseline {

@@ -1,9 +1,9 @@
 import type { Graph, Node } from '../pipelines/graph.js';
 import { sameRelation } from '../sql/names.js';
-import type { BlindSpot, Warehouse } from '../warehouse/warehouse.js';
+import type { BlindSpot, Warehouse } from '../sandbox/warehouse.js';
 import type { Bench } from './comparison.js';
 import type { Fact } from './evidence.js';
-import { type Reach, ROWS } from './lineage.js';
+import { type Reach, ROWS } from '../lineage/lineage.js';
 
 /** Those in these nodes or their inputs. One that is no node lies behind a view, and may feed any. */
 export function blindSpotsAbove(

@@ -1,13 +1,13 @@
-import { DAY_MS } from '../../lib/time.js';
+import { DAY_MS } from '../../lib/util/time.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { compiledGraph } from '../pipelines/partial.js';
 import { type Build, type Fault, faultsOf, isRunnable, realFaultsOf } from '../pipelines/pipeline.js';
 import { codeTokens } from '../sql/tokens.js';
-import { findTable, type Table } from '../warehouse/warehouse.js';
-import type { Revision } from '../workspace/repository.js';
-import type { Workspace } from '../workspace/workspace.js';
+import { findTable, type Table } from '../sandbox/warehouse.js';
+import type { Revision } from '../repo/repository.js';
+import type { Workspace } from '../workspace.js';
 import type { Baseline } from './baseline.js';
-import { Lineage } from './lineage.js';
+import { Lineage } from '../lineage/lineage.js';
 
 export interface Candidate {
   revision: Revision;

@@ -1,4 +1,4 @@
-import type { TableChange } from '../../lib/proof.js';
+import type { TableChange } from '../../lib/contracts/proof.js';
 import type { Node } from '../pipelines/graph.js';
 import { type Relation, sameName } from '../sql/names.js';
 import {
@@ -9,7 +9,7 @@ import {
   type Table,
   unlessRefused,
   type Warehouse,
-} from '../warehouse/warehouse.js';
+} from '../sandbox/warehouse.js';
 import type { Baseline } from './baseline.js';
 import type { Candidate } from './candidate.js';
 import { datasetOf, type Diff, diff, isSame } from './diff/diff.js';

@@ -1,8 +1,8 @@
-import type { TableChange } from '../../lib/proof.js';
+import type { TableChange } from '../../lib/contracts/proof.js';
 import type { Graph, Node } from '../pipelines/graph.js';
-import type { Revision } from '../workspace/repository.js';
-import type { Workspace } from '../workspace/workspace.js';
-import type { Lineage } from './lineage.js';
+import type { Revision } from '../repo/repository.js';
+import type { Workspace } from '../workspace.js';
+import type { Lineage } from '../lineage/lineage.js';
 
 /** What a policy's rules can ask about. */
 export const CONDITIONS = {

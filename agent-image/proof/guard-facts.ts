@@ -1,9 +1,9 @@
-import { isCertified } from '../catalog/labels.js';
+import { isCertified } from '../lineage/labels.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { sameName, sameRelation } from '../sql/names.js';
 import { isSameSql } from './candidate.js';
 import type { Fact } from './evidence.js';
-import type { Lineage } from './lineage.js';
+import type { Lineage } from '../lineage/lineage.js';
 
 /** Whatever weakens what judges the pipeline, however it was done: both graphs are as dbt resolved them. */
 export function guardFacts(before: Graph, after: Graph, lineage: Lineage): Fact[] {

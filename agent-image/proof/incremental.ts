@@ -1,12 +1,12 @@
-import { count } from '../../lib/text.js';
+import { count } from '../../lib/util/text.js';
 import type { Node } from '../pipelines/graph.js';
 import { canMean, tablesRead } from '../sql/names.js';
 import { splice } from '../sql/tokens.js';
-import { findTable, type Side, type Table, unlessRefused } from '../warehouse/warehouse.js';
+import { findTable, type Side, type Table, unlessRefused } from '../sandbox/warehouse.js';
 import { type Bench, rowsIn, stored } from './comparison.js';
 import { datasetOf, diff } from './diff/diff.js';
 import type { Fact } from './evidence.js';
-import { type Reach, ROWS } from './lineage.js';
+import { type Reach, ROWS } from '../lineage/lineage.js';
 
 /** An incremental table as its run left it, against the same model built from scratch. */
 async function staleness({ warehouse, fits }: Bench, side: Side, tables: Table[], node: Node | undefined) {

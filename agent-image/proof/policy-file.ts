@@ -1,12 +1,12 @@
 import { posix } from 'node:path';
 import { type Document, isMap, isNode, isScalar, parseDocument } from 'yaml';
 import { z } from 'zod';
-import { messageOf, UsageError } from '../../lib/errors.js';
-import { explain, type Explanation, pathName } from '../../lib/explain.js';
-import { pasteProblem, refusal } from '../../lib/problems.js';
-import { verdictSchema } from '../../lib/proof.js';
-import { filtersShape } from '../../lib/rules.js';
-import { didYouMean, withoutBom } from '../../lib/text.js';
+import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { explain, type Explanation, pathName } from '../../lib/util/explain.js';
+import { pasteProblem, refusal } from '../../lib/util/problems.js';
+import { verdictSchema } from '../../lib/contracts/proof.js';
+import { filtersShape } from '../../lib/contracts/rules.js';
+import { didYouMean, withoutBom } from '../../lib/util/text.js';
 import { type Condition, CONDITIONS } from './evidence.js';
 
 const NAMES = Object.keys(CONDITIONS) as Condition[];

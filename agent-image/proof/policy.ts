@@ -1,13 +1,13 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { UsageError } from '../../lib/errors.js';
-import { packageRoot } from '../../lib/package-root.js';
-import { type Finding, type Proof, worstOf } from '../../lib/proof.js';
-import { type Measured, ruleFor } from '../../lib/rules.js';
-import { isCertified, isPii, personalColumns } from '../catalog/labels.js';
+import { UsageError } from '../../lib/util/errors.js';
+import { packageRoot } from '../../lib/util/package-root.js';
+import { type Finding, type Proof, worstOf } from '../../lib/contracts/proof.js';
+import { type Measured, ruleFor } from '../../lib/contracts/rules.js';
+import { isCertified, isPii, personalColumns } from '../lineage/labels.js';
 import type { Labels, Node } from '../pipelines/graph.js';
 import { sameName, shortName } from '../sql/names.js';
-import type { Workspace } from '../workspace/workspace.js';
+import type { Workspace } from '../workspace.js';
 import type { Evidence, Fact } from './evidence.js';
 import { parsePolicy, policiesAmong, type PolicyFile } from './policy-file.js';
 

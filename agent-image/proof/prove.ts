@@ -1,16 +1,16 @@
-import { type Compat, type Finding, isAtLeast, type Proof, worstOf } from '../../lib/proof.js';
-import { count } from '../../lib/text.js';
-import { assessConsumers } from '../catalog/blast-radius.js';
-import { privacyOf } from '../catalog/privacy.js';
-import { compatOf } from '../compat/compat.js';
-import { driftOf } from '../drift/drift.js';
-import { describeCommit } from '../history/guilty-commit.js';
-import { smallRepairOf } from '../history/small-repair.js';
+import { type Compat, type Finding, isAtLeast, type Proof, worstOf } from '../../lib/contracts/proof.js';
+import { count } from '../../lib/util/text.js';
+import { assessConsumers } from './consumers/blast-radius.js';
+import { privacyOf } from '../lineage/privacy.js';
+import { compatOf } from './compat/compat.js';
+import { driftOf } from './drift/drift.js';
+import { describeCommit } from './breaking-commit.js';
+import { smallRepairOf } from '../repo/small-repair.js';
 import { describeLimit } from '../pipelines/limits.js';
 import { type Build, type Fault, isFailedAssertion, isRunnable, nameOfFault } from '../pipelines/pipeline.js';
-import { gistOf } from '../warehouse/errors.js';
-import type { Revision } from '../workspace/repository.js';
-import type { Workspace } from '../workspace/workspace.js';
+import { gistOf } from '../sandbox/errors.js';
+import type { Revision } from '../repo/repository.js';
+import type { Workspace } from '../workspace.js';
 import { Base } from './base.js';
 import type { Baseline } from './baseline.js';
 import { type Candidate, candidateOf } from './candidate.js';
@@ -23,7 +23,7 @@ import { measure, type Measurement } from './measure.js';
 import { judge, judgement, loadPolicy, type Policy } from './policy.js';
 import { revertedBaseline } from './reverted.js';
 import { rollbackOf } from './rollback.js';
-import { mayBeSlip, slipFacts } from './slip.js';
+import { mayBeSlip, slipFacts } from './bad-commit.js';
 import { unreadFacts } from './unread-facts.js';
 
 export interface Trial {

@@ -3,8 +3,8 @@ import { posix } from 'node:path';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { isRunnable } from '../pipelines/pipeline.js';
 import { canMean, sameRelation, tablesRead } from '../sql/names.js';
-import type { Revision } from '../workspace/repository.js';
-import type { Workspace } from '../workspace/workspace.js';
+import type { Revision } from '../repo/repository.js';
+import type { Workspace } from '../workspace.js';
 import type { Baseline } from './baseline.js';
 
 /** These can change any model's SQL, and leave its node as it was. */

@@ -1,5 +1,5 @@
 import { qualified, type Relation } from '../sql/names.js';
-import { findTable, type Side, type Table, type Warehouse } from '../warehouse/warehouse.js';
+import { findTable, type Side, type Table, type Warehouse } from '../sandbox/warehouse.js';
 import { digest, type RollbackDialect, sameColumns } from './rollback-sql.js';
 
 /** So that each script fits in a pull request's description. */

@@ -1,6 +1,6 @@
-import { suspectsOf, undone } from '../history/guilty-commit.js';
+import { suspectsOf, undone } from './breaking-commit.js';
 import { type Fault, faultsOf } from '../pipelines/pipeline.js';
-import type { Workspace } from '../workspace/workspace.js';
+import type { Workspace } from '../workspace.js';
 import type { Base } from './base.js';
 import { type Baseline, keepBaseline } from './baseline.js';
 

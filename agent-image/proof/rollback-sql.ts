@@ -1,5 +1,5 @@
 import { qualified, quoted, type Relation } from '../sql/names.js';
-import type { Table } from '../warehouse/warehouse.js';
+import type { Table } from '../sandbox/warehouse.js';
 
 /** The SQL of the rollback notes, where a snapshot is a copy and DDL can be rolled back. */
 export interface RollbackDialect {

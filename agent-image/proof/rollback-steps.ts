@@ -1,5 +1,5 @@
 // What the rollback notes of every warehouse share.
-import type { RollbackStep } from '../../lib/proof.js';
+import type { RollbackStep } from '../../lib/contracts/proof.js';
 import type { Evidence } from './evidence.js';
 import { loadPolicy } from './policy.js';
 

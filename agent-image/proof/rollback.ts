@@ -1,14 +1,14 @@
 import { posix } from 'node:path';
-import type { RollbackStep } from '../../lib/proof.js';
-import { count } from '../../lib/text.js';
+import type { RollbackStep } from '../../lib/contracts/proof.js';
+import { count } from '../../lib/util/text.js';
 import type { Node } from '../pipelines/graph.js';
 import { shortName } from '../sql/names.js';
-import { SnowflakeWarehouse } from '../warehouse/snowflake/snowflake-warehouse.js';
-import { findTable, unlessRefused } from '../warehouse/warehouse.js';
+import { SnowflakeWarehouse } from '../warehouses/snowflake/snowflake-warehouse.js';
+import { findTable, unlessRefused } from '../sandbox/warehouse.js';
 import type { Effect, Evidence } from './evidence.js';
 import { isStored, Restore, type Rewrite } from './restore.js';
-import { snowflakeRecomputeSteps } from './rollback-snowflake/recompute.js';
-import { snowflakeRestoreSteps } from './rollback-snowflake/steps.js';
+import { snowflakeRecomputeSteps } from '../warehouses/snowflake/rollback/recompute.js';
+import { snowflakeRestoreSteps } from '../warehouses/snowflake/rollback/steps.js';
 import { duckdbRollback, sameColumns } from './rollback-sql.js';
 import {
   canRehearse,

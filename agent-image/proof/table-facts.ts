@@ -1,5 +1,5 @@
-import { count, number } from '../../lib/text.js';
-import { isCertified } from '../catalog/labels.js';
+import { count, number } from '../../lib/util/text.js';
+import { isCertified } from '../lineage/labels.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { sameName } from '../sql/names.js';
 import { codeTokens, identifierOf } from '../sql/tokens.js';

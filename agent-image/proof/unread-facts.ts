@@ -1,5 +1,5 @@
-import { isWithin } from '../../lib/paths.js';
-import { unreadIn } from '../workspace/unread.js';
+import { isWithin } from '../../lib/util/paths.js';
+import { unreadIn } from '../pipelines/unread.js';
 import type { Evidence, Fact } from './evidence.js';
 
 /** What midwatch could not read on either side of a change, where that may matter to it. */

@@ -1,6 +1,6 @@
 import type { Graph, Node } from '../pipelines/graph.js';
-import { findTable, unlessRefused } from '../warehouse/warehouse.js';
-import type { Workspace } from '../workspace/workspace.js';
+import { findTable, unlessRefused } from '../sandbox/warehouse.js';
+import type { Workspace } from '../workspace.js';
 import { type Bench, compare, type Comparison, stored } from './comparison.js';
 import { diff, isSame } from './diff/diff.js';
 

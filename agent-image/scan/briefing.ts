@@ -1,7 +1,7 @@
-import { describeCost, type Cost } from '../../lib/scan.js';
+import { describeCost, type Cost } from '../../lib/contracts/scan.js';
 import { inSections } from '../agent/briefing.js';
 import { describeTable, lineageOf } from '../agent/tools/data-tools.js';
-import type { Finding } from '../smells/findings.js';
+import type { Finding } from './smells/findings.js';
 import type { Trim } from './trim.js';
 
 const MAX_INPUTS = 16;

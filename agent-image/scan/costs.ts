@@ -1,11 +1,11 @@
-import type { Cost } from '../../lib/scan.js';
+import type { Cost } from '../../lib/contracts/scan.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { rowsIn } from '../proof/comparison.js';
-import type { Facts } from '../smells/findings.js';
-import { SnowflakeWarehouse } from '../warehouse/snowflake/snowflake-warehouse.js';
-import { unlessRefused } from '../warehouse/warehouse.js';
-import type { Workspace } from '../workspace/workspace.js';
-import { snowflakeCosts } from './snowflake-costs.js';
+import type { Facts } from './smells/findings.js';
+import { SnowflakeWarehouse } from '../warehouses/snowflake/snowflake-warehouse.js';
+import { unlessRefused } from '../sandbox/warehouse.js';
+import type { Workspace } from '../workspace.js';
+import { snowflakeCosts } from '../warehouses/snowflake/costs.js';
 import { secondsOf } from './timing.js';
 
 const MAX_TIMED = 100;

@@ -1,6 +1,6 @@
-import type { Finding } from '../smells/findings.js';
+import type { Finding } from './smells/findings.js';
 import { splice } from '../sql/tokens.js';
-import type { Conclusion } from '../task.js';
+import type { Conclusion } from '../agent/task.js';
 import type { Trim } from './trim.js';
 
 /** Proves these findings' own rewrites, all in one model's file, as one patch. A string says what was wrong with it. */

@@ -1,7 +1,7 @@
-import { isAtLeast, type TableChange } from '../../lib/proof.js';
-import { count } from '../../lib/text.js';
+import { isAtLeast, type TableChange } from '../../lib/contracts/proof.js';
+import { count } from '../../lib/util/text.js';
 import type { Trial } from '../proof/prove.js';
-import { findTable, type Warehouse } from '../warehouse/warehouse.js';
+import { findTable, type Warehouse } from '../sandbox/warehouse.js';
 
 /** Why a rewrite is not proven to leave every output as it is. It goes by the measurements, since a policy can be lax. */
 export async function objectionsTo({ proof, facts = [] }: Trial, warehouse: Warehouse): Promise<string[]> {

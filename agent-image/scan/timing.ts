@@ -1,6 +1,6 @@
 import { performance } from 'node:perf_hooks';
-import type { Saving } from '../../lib/scan.js';
-import type { Warehouse } from '../warehouse/warehouse.js';
+import type { Saving } from '../../lib/contracts/scan.js';
+import type { Warehouse } from '../sandbox/warehouse.js';
 
 const RUNS = 5;
 /** A query that takes longer is run fewer times. */

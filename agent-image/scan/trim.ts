@@ -1,14 +1,14 @@
-import type { Diagnosis } from '../../lib/run-report.js';
-import type { Cost } from '../../lib/scan.js';
+import type { Diagnosis } from '../../lib/contracts/run-report.js';
+import type { Cost } from '../../lib/contracts/scan.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { compiledGraph } from '../pipelines/partial.js';
 import { describeLimit } from '../pipelines/limits.js';
 import { type Build, faultsOf, nameOfFault, within } from '../pipelines/pipeline.js';
 import { blocked, Prover, type Trial } from '../proof/prove.js';
-import { type Conclusion, Task } from '../task.js';
-import { unlessRefused } from '../warehouse/warehouse.js';
-import type { Revision } from '../workspace/repository.js';
-import type { Workspace } from '../workspace/workspace.js';
+import { type Conclusion, Task } from '../agent/task.js';
+import { unlessRefused } from '../sandbox/warehouse.js';
+import type { Revision } from '../repo/repository.js';
+import type { Workspace } from '../workspace.js';
 import { objectionsTo } from './sameness.js';
 import { timeBoth } from './timing.js';
 

@@ -1,18 +1,18 @@
 import { existsSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
 import { isAbsolute, join } from 'node:path';
-import { messageOf, UsageError } from '../../lib/errors.js';
-import { githubToken } from '../../lib/forge/github-auth.js';
-import { remoteGitIn } from '../../lib/forge/remote-git.js';
-import { FullDisk } from '../../lib/full-disk.js';
-import { gitCredentials } from '../../lib/git.js';
-import { Outage } from '../../lib/outage.js';
-import { fetchesFromGithub } from '../../lib/run-spec.js';
+import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { githubToken } from '../../lib/clients/github/auth.js';
+import { remoteGitIn } from '../repo/remote-git.js';
+import { FullDisk } from '../../lib/util/full-disk.js';
+import { gitCredentials } from '../../lib/util/git.js';
+import { Outage } from '../../lib/util/outage.js';
+import { fetchesFromGithub } from '../../lib/contracts/run-spec.js';
 import { handover, type Job } from '../job.js';
 import { installPackages } from '../pipelines/dbt/packages.js';
-import { linkLocalPackages } from '../workspace/local-packages.js';
-import { BASE_REF, HEAD_REF, HISTORY_DEPTH, Repository } from '../workspace/repository.js';
-import { fetchSubmodules } from '../workspace/submodules.js';
+import { linkLocalPackages } from '../pipelines/dbt/local-packages.js';
+import { BASE_REF, HEAD_REF, HISTORY_DEPTH, Repository } from '../repo/repository.js';
+import { fetchSubmodules } from '../repo/submodules.js';
 
 /** Fetches the branch, its submodules and its packages. The token stays in this process's environment. */
 export async function checkout(job: Job): Promise<void> {

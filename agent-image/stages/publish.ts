@@ -1,20 +1,20 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { isAbsolute, join } from 'node:path';
-import { patchIdOf } from '../../lib/aftercare.js';
-import { messageOf, UsageError } from '../../lib/errors.js';
-import { githubToken } from '../../lib/forge/github-auth.js';
-import { type ProofRecord, recordOf } from '../../lib/record/record.js';
-import type { Proposal, Report } from '../../lib/run-report.js';
-import { fetchesFromGithub, pageOf, type RunSpec } from '../../lib/run-spec.js';
-import { redact } from '../../lib/secrets.js';
-import { deadlineStop, errorStop } from '../../lib/stage-protocol.js';
+import { patchIdOf } from '../../lib/contracts/follow-up.js';
+import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { githubToken } from '../../lib/clients/github/auth.js';
+import { type ProofRecord, recordOf } from '../../lib/contracts/record/record.js';
+import type { Proposal, Report } from '../../lib/contracts/run-report.js';
+import { fetchesFromGithub, pageOf, type RunSpec } from '../../lib/contracts/run-spec.js';
+import { redact } from '../../lib/util/secrets.js';
+import { deadlineStop, errorStop } from '../../lib/contracts/stage-protocol.js';
 import type { Job } from '../job.js';
-import { bodyWithWholeDiff, pullRequestBody, titleOf, type Fix } from '../publishing/body.js';
-import { type Commit, commitPatch } from '../publishing/commit.js';
-import { moveLocalBranch } from '../publishing/commit-copy.js';
-import { addLocalBranch } from '../publishing/local-branch.js';
-import { readProposal, Refusal } from '../publishing/proposal.js';
-import { branchHolds, createWorkspace, fetchHead, freeBranchOn, sourceOf } from '../publishing/workspace.js';
+import { bodyWithWholeDiff, pullRequestBody, titleOf, type Fix } from '../publish/body.js';
+import { type Commit, commitPatch } from '../publish/commit.js';
+import { moveLocalBranch } from '../publish/commit-copy.js';
+import { addLocalBranch } from '../publish/local-branch.js';
+import { readProposal, Refusal } from '../publish/proposal.js';
+import { branchHolds, createWorkspace, fetchHead, freeBranchOn, sourceOf } from '../publish/workspace.js';
 
 /** How far a fix has got. It is filled in step by step, so that a failure still reports the rest. */
 interface Delivery {
@@ -94,7 +94,7 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
   if (!token) throw new UsageError('Publishing needs GITHUB_TOKEN, or GITHUB_APP_ID and its private key.');
   const message = `${head ? 'Updating the' : 'Opening a'} pull request on ${github.owner}/${github.repo}`;
   await job.report({ type: 'progress', message });
-  const { ensurePullRequest, updatePullRequest } = await import('../publishing/github.js');
+  const { ensurePullRequest, updatePullRequest } = await import('../publish/github.js');
   const local = { ...commit };
   if (!head) commit.branch = await freeBranchOn(workspace.signedIn(token), github.git_url, commit.branch);
   const onPushed = async (id: string) => {
@@ -120,7 +120,7 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
     ? await updatePullRequest(job, destination, commit, head)
     : await ensurePullRequest(job, destination, commit, proposal.proof.reviewers);
   delivery.branch = commit.branch;
-  const { postDigest } = await import('../publishing/status.js');
+  const { postDigest } = await import('../publish/status.js');
   await postDigest(job, delivery.record);
   return undefined;
 }

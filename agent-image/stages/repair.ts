@@ -1,21 +1,21 @@
 import { writeFile } from 'node:fs/promises';
-import type { Proposal } from '../../lib/run-report.js';
-import type { RunSpec } from '../../lib/run-spec.js';
-import { redactAll } from '../../lib/secrets.js';
+import type { Proposal } from '../../lib/contracts/run-report.js';
+import type { RunSpec } from '../../lib/contracts/run-spec.js';
+import { redactAll } from '../../lib/util/secrets.js';
 import { handover, type Job } from '../job.js';
 import { nameOfFault } from '../pipelines/pipeline.js';
 import { unreadEvidence } from '../pipelines/unread-files.js';
-import { runPlaybooks } from '../playbooks/run-playbooks.js';
-import { focusOf } from '../triage/extent.js';
-import { fullRefresh } from '../triage/full-refresh.js';
-import type { Conclusion } from '../task.js';
-import { Inquiry } from '../triage/inquiry.js';
-import { missingInput } from '../triage/missing-input.js';
-import { notReproduced } from '../triage/not-reproduced.js';
-import { notRun } from '../triage/not-run.js';
-import { reproduce } from '../triage/reproduce.js';
-import { HEAD_REF } from '../workspace/repository.js';
-import { openWorkspace, type Workspace } from '../workspace/workspace.js';
+import { runPlaybooks } from '../repair/playbooks/run-playbooks.js';
+import { focusOf } from '../repair/triage/extent.js';
+import { fullRefresh } from '../repair/triage/full-refresh.js';
+import type { Conclusion } from '../agent/task.js';
+import { Inquiry } from '../repair/repair-task.js';
+import { missingInput } from '../repair/triage/missing-input.js';
+import { notReproduced } from '../repair/triage/not-reproduced.js';
+import { notRun } from '../repair/triage/not-run.js';
+import { reproduce } from '../repair/triage/reproduce.js';
+import { HEAD_REF } from '../repo/repository.js';
+import { openWorkspace, type Workspace } from '../workspace.js';
 
 interface Work {
   message: string;
@@ -33,15 +33,15 @@ const WORK: Record<NonNullable<RunSpec['mode']>, Work> = {
   scan: { message: 'Looking for waste', load: async () => (await import('../scan/scan.js')).scan },
   follow_up: {
     message: 'Building the base again',
-    load: async () => (await import('../aftercare/follow-up.js')).followUp,
+    load: async () => (await import('../follow-up/follow-up.js')).followUp,
   },
   verify: {
     message: 'Comparing production with the proof',
-    load: async () => (await import('../aftercare/verify.js')).verify,
+    load: async () => (await import('../follow-up/verify.js')).verify,
   },
   revert: {
     message: 'Finding how far the fix has travelled',
-    load: async () => (await import('../aftercare/revert.js')).revert,
+    load: async () => (await import('../follow-up/revert.js')).revert,
   },
 };
 

@@ -1,9 +1,9 @@
 import { Command } from 'commander';
-import { TOKEN_VARIABLE as DATAHUB_TOKEN } from '../../lib/datahub/settings.js';
-import { messageOf, UsageError } from '../../lib/errors.js';
-import { githubChecks } from '../../lib/forge/github-checks.js';
-import { redact } from '../../lib/secrets.js';
-import { REPAIR_KEY } from '../../lib/snowflake/access.js';
+import { TOKEN_VARIABLE as DATAHUB_TOKEN } from '../../lib/contracts/datahub-settings.js';
+import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { githubChecks } from '../../lib/clients/github/checks.js';
+import { redact } from '../../lib/util/secrets.js';
+import { REPAIR_KEY } from '../../lib/warehouses/snowflake/access.js';
 import { openCheckout } from '../../orchestrator/config/checkout.js';
 import { readEvent } from './event.js';
 import { readInputs } from './inputs.js';

@@ -1,4 +1,4 @@
-import type { Review } from '../../lib/forge/github-checks.js';
+import type { Review } from '../../lib/clients/github/checks.js';
 import { idsOf, type Owners } from './owners.js';
 
 /** A comment leaves a person's decision as it was. */

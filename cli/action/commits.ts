@@ -1,5 +1,5 @@
-import { messageOf } from '../../lib/errors.js';
-import { type Git, gitCredentials, gitIn } from '../../lib/git.js';
+import { messageOf } from '../../lib/util/errors.js';
+import { type Git, gitCredentials, gitIn } from '../../lib/util/git.js';
 import type { PullEvent } from './event.js';
 
 const DEPTHS = ['--depth=100', '--depth=1000'];

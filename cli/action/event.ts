@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
-import { UsageError } from '../../lib/errors.js';
-import type { GithubRepo } from '../../lib/run-spec.js';
+import { UsageError } from '../../lib/util/errors.js';
+import type { GithubRepo } from '../../lib/contracts/run-spec.js';
 
 const EVENTS = ['pull_request', 'pull_request_review'];
 

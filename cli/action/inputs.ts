@@ -1,8 +1,8 @@
 import { parse } from 'yaml';
 import { z } from 'zod';
-import { UsageError } from '../../lib/errors.js';
-import { severitySchema, verdictSchema } from '../../lib/proof.js';
-import { failureSchema } from '../../lib/run-spec.js';
+import { UsageError } from '../../lib/util/errors.js';
+import { severitySchema, verdictSchema } from '../../lib/contracts/proof.js';
+import { failureSchema } from '../../lib/contracts/run-spec.js';
 
 const text = z.string().optional();
 const choice = <const T extends readonly string[]>(values: T) =>

@@ -1,7 +1,7 @@
-import { UsageError } from '../../lib/errors.js';
-import type { GithubChecks } from '../../lib/forge/github-checks.js';
-import { appendEvent, type ProofRecord } from '../../lib/record/record.js';
-import { redact } from '../../lib/secrets.js';
+import { UsageError } from '../../lib/util/errors.js';
+import type { GithubChecks } from '../../lib/clients/github/checks.js';
+import { appendEvent, type ProofRecord } from '../../lib/contracts/record/record.js';
+import { redact } from '../../lib/util/secrets.js';
 import { type Need, needsOf } from './approval.js';
 import { fetchCommits } from './commits.js';
 import type { PullEvent } from './event.js';
@@ -10,7 +10,7 @@ import { measure } from './measure.js';
 import { NO_OWNERS, readOwners } from './owners.js';
 import type { PullRequest } from './pull-request.js';
 import type { Runner } from './runner.js';
-import { awaitsApproval, standingOf } from './standing.js';
+import { awaitsApproval, standingOf } from './commit-status.js';
 
 export interface Context {
   /** As the runner gave it. */

@@ -1,6 +1,6 @@
-import { NoWarehouse } from '../../lib/errors.js';
-import { SYSTEM_VARIABLES } from '../../lib/git.js';
-import { isReservedVariable } from '../../lib/secrets.js';
+import { NoWarehouse } from '../../lib/util/errors.js';
+import { SYSTEM_VARIABLES } from '../../lib/util/git.js';
+import { isReservedVariable } from '../../lib/util/secrets.js';
 import { loadConfig } from '../../orchestrator/config/config.js';
 import { pipelineIn } from '../../orchestrator/config/discover.js';
 import { checkDirectory } from '../check.js';

@@ -2,9 +2,9 @@ import { execFile } from 'node:child_process';
 import { posix } from 'node:path';
 import { promisify } from 'node:util';
 import { z } from 'zod';
-import { UsageError } from '../../lib/errors.js';
-import { gitIn, SYSTEM_VARIABLES } from '../../lib/git.js';
-import { pickVariables } from '../../lib/secrets.js';
+import { UsageError } from '../../lib/util/errors.js';
+import { gitIn, SYSTEM_VARIABLES } from '../../lib/util/git.js';
+import { pickVariables } from '../../lib/util/secrets.js';
 import { parseJson } from '../../orchestrator/config/json-file.js';
 import { decode } from '../../orchestrator/config/text-file.js';
 

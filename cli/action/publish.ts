@@ -1,9 +1,9 @@
 import { mkdtemp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { MAX_BODY } from '../../agent-image/publishing/body.js';
-import { messageOf } from '../../lib/errors.js';
-import { canonicalJson } from '../../lib/record/record.js';
-import { redactAll } from '../../lib/secrets.js';
+import { MAX_BODY } from '../../agent-image/publish/body.js';
+import { messageOf } from '../../lib/util/errors.js';
+import { canonicalJson } from '../../lib/contracts/record/record.js';
+import { redactAll } from '../../lib/util/secrets.js';
 import type { Context, Judged } from './judge.js';
 import { MARKER_ROOM } from './pull-request.js';
 import { reportMarkdown } from './report.js';

@@ -1,6 +1,6 @@
-import { messageOf } from '../../lib/errors.js';
-import type { Comment, CommitStatus, GithubChecks } from '../../lib/forge/github-checks.js';
-import { isForbidden } from '../../lib/forge/github-watch.js';
+import { messageOf } from '../../lib/util/errors.js';
+import type { Comment, CommitStatus, GithubChecks } from '../../lib/clients/github/checks.js';
+import { isForbidden } from '../../lib/clients/github/watch.js';
 import { tagOf } from '../../orchestrator/notify/notifier.js';
 import type { PullEvent } from './event.js';
 import type { Runner } from './runner.js';

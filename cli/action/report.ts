@@ -1,6 +1,6 @@
-import { Room } from '../../agent-image/publishing/room.js';
-import { blocks, quote } from '../../lib/markdown.js';
-import type { Proof } from '../../lib/proof.js';
+import { Room } from '../../agent-image/publish/markdown-budget.js';
+import { blocks, quote } from '../../lib/util/markdown.js';
+import type { Proof } from '../../lib/contracts/proof.js';
 import { proofSections } from '../print-proof.js';
 import { isApproved, type Need } from './approval.js';
 

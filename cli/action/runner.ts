@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { appendFile } from 'node:fs/promises';
-import { redact } from '../../lib/secrets.js';
+import { redact } from '../../lib/util/secrets.js';
 import { printable } from '../terminal.js';
 
 /** Speaks to the runner. Until `close`, it is told to take nothing in the log for a command. */

@@ -1,4 +1,4 @@
-import type { Proof } from '../../lib/proof.js';
+import type { Proof } from '../../lib/contracts/proof.js';
 import { tagOf } from '../../orchestrator/notify/notifier.js';
 import { partsMessage } from '../../orchestrator/notify/slack/blocks.js';
 import { slackClient } from '../../orchestrator/notify/slack/client.js';

@@ -1,8 +1,8 @@
-import { Room } from '../../agent-image/publishing/room.js';
-import { datahubOf } from '../../lib/datahub/settings.js';
-import { writeBack } from '../../lib/datahub/write-back.js';
-import type { PullNow } from '../../lib/forge/github-checks.js';
-import { blocks } from '../../lib/markdown.js';
+import { Room } from '../../agent-image/publish/markdown-budget.js';
+import { datahubOf } from '../../lib/contracts/datahub-settings.js';
+import { writeBack } from '../../lib/clients/datahub/write-back.js';
+import type { PullNow } from '../../lib/clients/github/checks.js';
+import { blocks } from '../../lib/util/markdown.js';
 import { loadConfig } from '../../orchestrator/config/config.js';
 import type { Context, Judged } from './judge.js';
 

@@ -3,11 +3,11 @@ import { mkdir, readdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { faultsOf, nameOfFault } from '../../agent-image/pipelines/pipeline.js';
 import { loadFolder, runFolder } from '../../agent-image/pipelines/sql-folder/run-folder.js';
-import { duckdbDialect } from '../../agent-image/warehouse/duckdb/dialect.js';
-import { Session } from '../../agent-image/warehouse/duckdb/session.js';
-import { UsageError } from '../../lib/errors.js';
-import { type Git, gitIn } from '../../lib/git.js';
-import { packageRoot } from '../../lib/package-root.js';
+import { duckdbDialect } from '../../agent-image/warehouses/duckdb/dialect.js';
+import { Session } from '../../agent-image/warehouses/duckdb/session.js';
+import { UsageError } from '../../lib/util/errors.js';
+import { type Git, gitIn } from '../../lib/util/git.js';
+import { packageRoot } from '../../lib/util/package-root.js';
 
 const EXAMPLES = join(packageRoot, 'examples');
 const AUTHOR = { GIT_AUTHOR_NAME: 'midwatch demo', GIT_AUTHOR_EMAIL: 'demo@example.com' };

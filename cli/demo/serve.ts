@@ -1,11 +1,11 @@
 import { spawn } from 'node:child_process';
 import { loadConfig } from '../../orchestrator/config/config.js';
-import { listen } from '../../orchestrator/http/server.js';
+import { listen } from '../../orchestrator/server/server.js';
 import { launcherFor } from '../../orchestrator/launchers/choose.js';
 import { createService } from '../../orchestrator/service.js';
 import { openJobTokens } from '../../orchestrator/store/job-tokens.js';
 import { openStore } from '../../orchestrator/store/open-store.js';
-import { pages } from '../../orchestrator/web/pages.js';
+import { pages } from '../../orchestrator/server/web/pages.js';
 
 /** Serves the demo's store on loopback until it is interrupted. No dispatcher runs, so nothing new starts. */
 export async function serveDemo(folder: string, port: number): Promise<void> {

@@ -1,7 +1,7 @@
 import { lstat, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { type Edits, isSecretFile, pathspec } from '../../agent-image/workspace/repository.js';
-import { UsageError } from '../../lib/errors.js';
+import { type Edits, isSecretFile, pathspec } from '../../agent-image/repo/repository.js';
+import { UsageError } from '../../lib/util/errors.js';
 import type { Checkout } from '../../orchestrator/config/checkout.js';
 import { isForeign } from '../../orchestrator/config/projects.js';
 

@@ -1,9 +1,9 @@
 import type { Selectable } from 'kysely';
 import { z } from 'zod';
-import { pageOf } from '../../lib/run-spec.js';
+import { pageOf } from '../../lib/contracts/run-spec.js';
 import type { Step } from '../config/next-schema.js';
-import type { Incident, Ledger } from '../incidents/ledger.js';
-import type { EndedRun } from '../run.js';
+import type { Incident, Ledger } from '../store/incident-store.js';
+import type { EndedRun } from '../store/run.js';
 import { enqueueNotice } from '../store/outbox.js';
 import type { Tables } from '../store/tables.js';
 

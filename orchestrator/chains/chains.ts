@@ -1,11 +1,11 @@
-import { redact } from '../../lib/secrets.js';
-import { HOUR_MS } from '../../lib/time.js';
+import { redact } from '../../lib/util/secrets.js';
+import { HOUR_MS } from '../../lib/util/time.js';
 import type { Config } from '../config/config.js';
 import { fileFailures, type Occasion } from '../incidents/grouping.js';
 import { occasionOf } from '../incidents/intake.js';
-import { type Books, type Ledger, withLedger } from '../incidents/ledger.js';
-import type { Overrides } from '../requests.js';
-import { summaryOf } from '../run.js';
+import { type Books, type Ledger, withLedger } from '../store/incident-store.js';
+import type { Overrides } from '../dispatch/requests.js';
+import { summaryOf } from '../store/run.js';
 import { fileScan } from '../scans/requests.js';
 import { iso } from '../store/tables.js';
 import { approversOf, type Chain, chainOf, fateOf, findChain, saveChain } from './chain.js';

@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import type { PipelineSpec } from '../../lib/run-spec.js';
-import { isOnSnowflake } from '../../lib/snowflake/access.js';
+import type { PipelineSpec } from '../../lib/contracts/run-spec.js';
+import { isOnSnowflake } from '../../lib/warehouses/snowflake/access.js';
 import { type Config, pipelineFor } from './config.js';
 import { isRemote } from './locations.js';
-import { allOrRefuse } from '../../lib/problems.js';
+import { allOrRefuse } from '../../lib/util/problems.js';
 
 /**
  * Refuses a pipeline that no workflow can run. What only this machine lacks comes back as warnings,

@@ -1,7 +1,7 @@
 import { realpath, stat } from 'node:fs/promises';
 import { relative } from 'node:path';
-import { messageOf, UsageError } from '../../lib/errors.js';
-import { type Git, gitIn } from '../../lib/git.js';
+import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { type Git, gitIn } from '../../lib/util/git.js';
 import { withoutCredential } from './locations.js';
 
 /** A user's git checkout, as committed: a run starts from a commit, so nothing else counts. */

@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { datahubOf } from '../../lib/datahub/settings.js';
-import { NoWarehouse, UsageError } from '../../lib/errors.js';
-import { isWithin } from '../../lib/paths.js';
-import type { PipelineSpec } from '../../lib/run-spec.js';
-import { isOnSnowflake } from '../../lib/snowflake/access.js';
+import { datahubOf } from '../../lib/contracts/datahub-settings.js';
+import { NoWarehouse, UsageError } from '../../lib/util/errors.js';
+import { isWithin } from '../../lib/util/paths.js';
+import type { PipelineSpec } from '../../lib/contracts/run-spec.js';
+import { isOnSnowflake } from '../../lib/warehouses/snowflake/access.js';
 import { type Checkout, openCheckout } from './checkout.js';
 import { type Config, entryFor } from './config.js';
 import { findProfile, NoProfile, variablesOf } from './dbt-project.js';

@@ -1,6 +1,6 @@
-import { UsageError } from '../../lib/errors.js';
-import { clip, didYouMean } from '../../lib/text.js';
-import { refusal } from '../../lib/problems.js';
+import { UsageError } from '../../lib/util/errors.js';
+import { clip, didYouMean } from '../../lib/util/text.js';
+import { refusal } from '../../lib/util/problems.js';
 import { readText } from './text-file.js';
 
 export const VARIABLES = [

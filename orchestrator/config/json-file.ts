@@ -1,9 +1,9 @@
 import { getNodeValue, type Node, parseTree, printParseErrorCode, visit } from 'jsonc-parser';
 import type { z } from 'zod';
-import { UsageError } from '../../lib/errors.js';
-import { withoutBom } from '../../lib/text.js';
-import { explain, type Explanation, pathName } from '../../lib/explain.js';
-import { pasteProblem, type Problem, refusal } from '../../lib/problems.js';
+import { UsageError } from '../../lib/util/errors.js';
+import { withoutBom } from '../../lib/util/text.js';
+import { explain, type Explanation, pathName } from '../../lib/util/explain.js';
+import { pasteProblem, type Problem, refusal } from '../../lib/util/problems.js';
 import { MAX_BYTES, tooLarge } from './text-file.js';
 
 const MAX_DEPTH = 32;

@@ -1,8 +1,8 @@
 import { homedir } from 'node:os';
 import { resolve } from 'node:path';
-import { UsageError } from '../../lib/errors.js';
-import { githubRepoOf } from '../../lib/forge/github-repo.js';
-import { isOnSnowflake } from '../../lib/snowflake/access.js';
+import { UsageError } from '../../lib/util/errors.js';
+import { githubRepoOf } from '../../lib/clients/github/repo.js';
+import { isOnSnowflake } from '../../lib/warehouses/snowflake/access.js';
 import { PLACE_PROBLEM, placeOf } from './snowflake-schema.js';
 
 /** `scheme://...` or `git@host:path`. A host of one letter would be a Windows drive. */

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { outcomeSchema } from '../../lib/run-report.js';
+import { outcomeSchema } from '../../lib/contracts/run-report.js';
 
 /** The most that Slack's text box takes. */
 export const MAX_FEEDBACK = 3000;

@@ -1,5 +1,5 @@
 import { basename, join, posix } from 'node:path';
-import { isWithin } from '../../lib/paths.js';
+import { isWithin } from '../../lib/util/paths.js';
 import type { Checkout } from './checkout.js';
 import { readDbtProject } from './dbt-project.js';
 

@@ -1,8 +1,8 @@
 import { posix } from 'node:path';
 import { z } from 'zod';
-import { datahubConfigSchema } from '../../lib/datahub/settings.js';
-import { isReservedVariable } from '../../lib/secrets.js';
-import { isOnSnowflake, plainNameSchema } from '../../lib/snowflake/access.js';
+import { datahubConfigSchema } from '../../lib/contracts/datahub-settings.js';
+import { isReservedVariable } from '../../lib/util/secrets.js';
+import { isOnSnowflake, plainNameSchema } from '../../lib/warehouses/snowflake/access.js';
 import { intervalOf } from './interval.js';
 import { kubernetesSchema, pipelineKubernetesSchema } from './kubernetes-schema.js';
 import { withoutCredential } from './locations.js';

@@ -1,8 +1,13 @@
 import { z } from 'zod';
-import { UsageError } from '../../lib/errors.js';
-import { explain } from '../../lib/explain.js';
-import { type Access, accessSchema, isOnSnowflake, plainNameSchema } from '../../lib/snowflake/access.js';
-import { partsOf } from '../../lib/snowflake/names.js';
+import { UsageError } from '../../lib/util/errors.js';
+import { explain } from '../../lib/util/explain.js';
+import {
+  type Access,
+  accessSchema,
+  isOnSnowflake,
+  plainNameSchema,
+} from '../../lib/warehouses/snowflake/access.js';
+import { partsOf } from '../../lib/warehouses/snowflake/names.js';
 
 export const PLACE_PROBLEM = 'must be snowflake:DATABASE.SCHEMA, such as "snowflake:ANALYTICS.PUBLIC".';
 

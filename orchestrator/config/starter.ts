@@ -1,8 +1,8 @@
 import { writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { isAbsolute, join, relative, resolve } from 'node:path';
-import { messageOf, UsageError } from '../../lib/errors.js';
-import { isWithin } from '../../lib/paths.js';
+import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { isWithin } from '../../lib/util/paths.js';
 import { type Checkout, openCheckout } from './checkout.js';
 import { CONFIG_FILE } from './config.js';
 import { duckdbFileOf, findProfile, variablesOf } from './dbt-project.js';

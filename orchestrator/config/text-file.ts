@@ -1,5 +1,5 @@
 import { readFile, stat } from 'node:fs/promises';
-import { messageOf, UsageError } from '../../lib/errors.js';
+import { messageOf, UsageError } from '../../lib/util/errors.js';
 
 export const MAX_BYTES = 2_000_000;
 

@@ -1,14 +1,14 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { z } from 'zod';
-import { UsageError } from '../../lib/errors.js';
-import { packageRoot } from '../../lib/package-root.js';
-import { didYouMean } from '../../lib/text.js';
-import { checkChains } from '../chains/cycles.js';
+import { UsageError } from '../../lib/util/errors.js';
+import { packageRoot } from '../../lib/util/package-root.js';
+import { didYouMean } from '../../lib/util/text.js';
+import { checkChains } from './cycles.js';
 import { readTemplate } from './instructions.js';
 import { parseJson } from './json-file.js';
 import { resolvePath, resolveRepo } from './locations.js';
-import { allOrRefuse } from '../../lib/problems.js';
+import { allOrRefuse } from '../../lib/util/problems.js';
 import { workflowSchema } from './schemas.js';
 import { readText } from './text-file.js';
 

@@ -1,5 +1,5 @@
-import { messageOf } from '../../lib/errors.js';
-import type { PipelineSpec } from '../../lib/run-spec.js';
+import { messageOf } from '../../lib/util/errors.js';
+import type { PipelineSpec } from '../../lib/contracts/run-spec.js';
 import type { Config } from '../config/config.js';
 
 export const CHECK_TIMEOUT_MS = 30_000;

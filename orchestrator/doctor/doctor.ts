@@ -1,6 +1,6 @@
-import { messageOf, UsageError } from '../../lib/errors.js';
-import type { PipelineSpec } from '../../lib/run-spec.js';
-import { redactAll } from '../../lib/secrets.js';
+import { messageOf, UsageError } from '../../lib/util/errors.js';
+import type { PipelineSpec } from '../../lib/contracts/run-spec.js';
+import { redactAll } from '../../lib/util/secrets.js';
 import { loadConfig, pipelineFor, type Config } from '../config/config.js';
 import { fail, type Check, type Deployment, type Finding } from './check.js';
 import { checkAnthropic } from './checks/anthropic.js';
@@ -11,7 +11,7 @@ import { checkEmail } from './checks/email.js';
 import { checkGit } from './checks/git.js';
 import { checkGithub } from './checks/github.js';
 import { checkSlack } from './checks/slack.js';
-import { checkSnowflake } from './checks/snowflake.js';
+import { checkSnowflake } from '../warehouses/snowflake/doctor.js';
 import { checkStore } from './checks/store.js';
 import { checkWarehouse } from './checks/warehouse.js';
 

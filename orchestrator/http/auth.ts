@@ -1,7 +1,7 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import { isIPv4 } from 'node:net';
 import type { Context, MiddlewareHandler } from 'hono';
-import { Refusal } from './refusal.js';
+import { Refusal } from './http-error.js';
 
 /** In constant time. Hashing first hides the length too. */
 export function isSameSecret(given: string, expected: string): boolean {

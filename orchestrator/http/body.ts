@@ -1,9 +1,9 @@
 import { gunzipSync } from 'node:zlib';
 import type { Context } from 'hono';
 import type { z } from 'zod';
-import { explain, pathName } from '../../lib/explain.js';
+import { explain, pathName } from '../../lib/util/explain.js';
 import { decode } from '../config/text-file.js';
-import { Refusal } from './refusal.js';
+import { Refusal } from './http-error.js';
 
 export const MAX_BODY_BYTES = 5_000_000;
 export const MAX_DEPTH = 64;

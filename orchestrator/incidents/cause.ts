@@ -1,6 +1,6 @@
 import { stripVTControlCharacters } from 'node:util';
 import { z } from 'zod';
-import type { FailedNode } from '../triggers/trigger.js';
+import type { FailedNode } from './trigger.js';
 
 /** A failure, without what differs from one occurrence to the next. */
 export const causeSchema = z.object({ node: z.string(), error: z.string(), upstream: z.array(z.string()) });

@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { GroupLedger, type Subject } from './group-ledger.js';
-import { type Books, withLedger } from './ledger.js';
+import { type Books, withLedger } from '../store/incident-store.js';
 
 /** Other replicas wait while a group is written. */
 const MAX_GROUP = 50;

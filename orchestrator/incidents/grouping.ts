@@ -1,9 +1,9 @@
 import type { Audience } from '../notify/notice.js';
-import { isHeld } from '../pulls/thread.js';
-import type { RunRequest } from '../run.js';
-import type { Conclusion, FailedNode } from '../triggers/trigger.js';
+import { isHeld } from '../pull-requests/thread.js';
+import type { RunRequest } from '../store/run.js';
+import type { Conclusion, FailedNode } from './trigger.js';
 import { type Cause, causeOf, isSameCause, mayShareCause } from './cause.js';
-import { hashOf, type Incident, type Ledger } from './ledger.js';
+import { hashOf, type Incident, type Ledger } from '../store/incident-store.js';
 
 /** An incident remembers this many failures and commits. */
 const MAX_REMEMBERED = 200;

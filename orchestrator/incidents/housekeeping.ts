@@ -1,9 +1,9 @@
-import { HOUR_MS } from '../../lib/time.js';
-import { isHeld } from '../pulls/thread.js';
-import type { Run } from '../run.js';
+import { HOUR_MS } from '../../lib/util/time.js';
+import { isHeld } from '../pull-requests/thread.js';
+import type { Run } from '../store/run.js';
 import { pruneOutbox } from '../store/outbox.js';
 import { iso, runOf } from '../store/tables.js';
-import { type Books, type Ledger, withLedger } from './ledger.js';
+import { type Books, type Ledger, withLedger } from '../store/incident-store.js';
 
 const UNREADABLE_SCAN_HOURS = 30 * 24;
 

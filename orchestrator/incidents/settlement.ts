@@ -1,8 +1,8 @@
-import type { Report } from '../../lib/run-report.js';
-import type { EndedRun } from '../run.js';
+import type { Report } from '../../lib/contracts/run-report.js';
+import type { EndedRun } from '../store/run.js';
 import { causeOf, isSameCause, nodeName } from './cause.js';
 import { joinOrOpen, remember } from './grouping.js';
-import type { Incident, Ledger } from './ledger.js';
+import type { Incident, Ledger } from '../store/incident-store.js';
 
 /** Tells an incident what its run found. */
 export async function settle(ledger: Ledger, run: EndedRun, incidentId: string): Promise<void> {

@@ -1,9 +1,9 @@
-import type { Stats } from '../http/desk.js';
+import type { Stats } from './dispatcher-api.js';
 import { SCAN_CAUSE } from '../scans/requests.js';
 import { undeliveredCount } from '../store/outbox.js';
-import { openPullRequests, spentToday } from './admission.js';
-import { breakerOf } from './breaker.js';
-import type { Books } from './ledger.js';
+import { openPullRequests, spentToday } from '../dispatch/admission.js';
+import { breakerOf } from '../dispatch/breaker.js';
+import type { Books } from '../store/incident-store.js';
 
 export async function statsOf({ db, now }: Books): Promise<Stats> {
   const runs = db.selectFrom('runs').where('mode', '!=', 'recheck');

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isHeld } from '../pulls/thread.js';
-import type { Trigger } from '../triggers/trigger.js';
+import { isHeld } from '../pull-requests/thread.js';
+import type { Trigger } from './trigger.js';
 import { nodeName } from './cause.js';
-import type { Incident, Ledger } from './ledger.js';
+import type { Incident, Ledger } from '../store/incident-store.js';
 
 /** Closes the incidents that this invocation shows to be over. A failed one can show that too. */
 export async function fileSuccesses(ledger: Ledger, scope: string, trigger: Trigger): Promise<void> {

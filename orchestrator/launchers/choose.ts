@@ -1,5 +1,5 @@
 import type { Config } from '../config/config.js';
-import { stateFolder } from '../home.js';
+import { stateFolder } from '../config/home.js';
 import type { JobTokens } from '../store/job-tokens.js';
 import type { JobListener, Launcher } from './launcher.js';
 import { LocalLauncher } from './local/local-launcher.js';

@@ -1,5 +1,5 @@
-import type { RunEvent, Stage, Stop } from '../../lib/run-report.js';
-import type { RunSpec } from '../../lib/run-spec.js';
+import type { RunEvent, Stage, Stop } from '../../lib/contracts/run-report.js';
+import type { RunSpec } from '../../lib/contracts/run-spec.js';
 
 export type JobStatus =
   | { state: 'absent' }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { consumerSchema, severitySchema } from '../../lib/proof.js';
-import { reportSchema } from '../../lib/run-report.js';
-import { scanReportSchema } from '../../lib/scan.js';
+import { consumerSchema, severitySchema } from '../../lib/contracts/proof.js';
+import { reportSchema } from '../../lib/contracts/run-report.js';
+import { scanReportSchema } from '../../lib/contracts/scan.js';
 
 export const audienceSchema = z.object({
   /** A channel, by name or id. */

@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from 'node:util';
-import type { Outcome } from '../../lib/run-report.js';
-import { describeCost } from '../../lib/scan.js';
-import { clip, CONTROLS, count } from '../../lib/text.js';
+import type { Outcome } from '../../lib/contracts/run-report.js';
+import { describeCost } from '../../lib/contracts/scan.js';
+import { clip, CONTROLS, count } from '../../lib/util/text.js';
 import type { ApprovalNotice, IncidentNotice, Notice, ScanNotice, Update } from './notice.js';
 
 /** Plain text, never empty. The limits here keep a whole message within Slack's. */

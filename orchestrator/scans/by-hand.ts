@@ -1,9 +1,9 @@
-import { messageOf } from '../../lib/errors.js';
+import { messageOf } from '../../lib/util/errors.js';
 import { releasePullRequests } from '../incidents/housekeeping.js';
-import { type Books, withLedger } from '../incidents/ledger.js';
-import { numberOf } from '../pulls/adoption.js';
-import { Forges } from '../pulls/forges.js';
-import type { EndedRun, Run, RunRequest } from '../run.js';
+import { type Books, withLedger } from '../store/incident-store.js';
+import { numberOf } from '../pull-requests/adoption.js';
+import { Forges } from '../pull-requests/forges.js';
+import type { EndedRun, Run, RunRequest } from '../store/run.js';
 import { rememberScan, withMemory } from './memory.js';
 
 const FORGE_TIMEOUT_MS = 20_000;

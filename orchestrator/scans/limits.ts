@@ -1,4 +1,4 @@
-import { count } from '../../lib/text.js';
+import { count } from '../../lib/util/text.js';
 import type { DispatchLimits } from '../config/schemas.js';
 
 /** Of the day's budget and of the runs at once. The rest is kept for repairs. */

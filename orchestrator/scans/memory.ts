@@ -1,8 +1,8 @@
 // What earlier scans of a project have told, so that nothing is raised twice.
 import type { Kysely } from 'kysely';
 import type { DispatchLimits } from '../config/schemas.js';
-import { hashOf } from '../incidents/ledger.js';
-import type { EndedRun, RunRequest } from '../run.js';
+import { hashOf } from '../store/incident-store.js';
+import type { EndedRun, RunRequest } from '../store/run.js';
 import type { Tables } from '../store/tables.js';
 
 /** Both databases limit a statement's parameters. */

@@ -1,6 +1,6 @@
 import type { Occasion } from '../incidents/grouping.js';
-import { hashOf, type Ledger } from '../incidents/ledger.js';
-import type { RunRequest } from '../run.js';
+import { hashOf, type Ledger } from '../store/incident-store.js';
+import type { RunRequest } from '../store/run.js';
 import type { Tables } from '../store/tables.js';
 import { projectOf } from './memory.js';
 

@@ -1,8 +1,8 @@
 import type { Config } from '../config/config.js';
 import { intervalOf } from '../config/interval.js';
 import { occasionOf } from '../incidents/intake.js';
-import { type Books, type Ledger, withLedger } from '../incidents/ledger.js';
-import type { Overrides } from '../requests.js';
+import { type Books, type Ledger, withLedger } from '../store/incident-store.js';
+import type { Overrides } from '../dispatch/requests.js';
 import { pipelineIdsFor } from './projects.js';
 import { fileScan, scanScopeOf } from './requests.js';
 

@@ -1,6 +1,6 @@
-import type { Outcome } from '../../lib/run-report.js';
-import type { Incident, Ledger } from '../incidents/ledger.js';
-import type { EndedRun } from '../run.js';
+import type { Outcome } from '../../lib/contracts/run-report.js';
+import type { Incident, Ledger } from '../store/incident-store.js';
+import type { EndedRun } from '../store/run.js';
 import { enqueueNotice } from '../store/outbox.js';
 import { hasProposed, rememberScan } from './memory.js';
 

@@ -1,6 +1,6 @@
 import { createHmac, randomBytes } from 'node:crypto';
 import type { Kysely } from 'kysely';
-import type { Stage } from '../../lib/run-report.js';
+import type { Stage } from '../../lib/contracts/run-report.js';
 import type { Tables } from './tables.js';
 
 /** The token that is good for one stage of one run. */

@@ -1,5 +1,5 @@
 import { Migrator, type Kysely } from 'kysely';
-import { messageOf, UsageError } from '../../lib/errors.js';
+import { messageOf, UsageError } from '../../lib/util/errors.js';
 import * as runs from './migrations/001-runs.js';
 import * as incidents from './migrations/002-incidents.js';
 import * as outbox from './migrations/003-outbox.js';

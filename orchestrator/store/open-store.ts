@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import type { Kysely } from 'kysely';
-import { UsageError } from '../../lib/errors.js';
-import { stateFolder } from '../home.js';
+import { UsageError } from '../../lib/util/errors.js';
+import { stateFolder } from '../config/home.js';
 import type { Tables } from './tables.js';
 
 /** PostgreSQL when MIDWATCH_DATABASE_URL is set, else SQLite under MIDWATCH_HOME. It is migrated if need be. */

@@ -1,7 +1,7 @@
 import type { PostgresPool, PostgresPoolClient } from 'kysely';
 import pg from 'pg';
-import { messageOf } from '../../lib/errors.js';
-import { Outage } from '../../lib/outage.js';
+import { messageOf } from '../../lib/util/errors.js';
+import { Outage } from '../../lib/util/outage.js';
 
 /** SQLSTATEs: a broken connection, a shutdown or restart, too many connections, an idle session that was ended. */
 const UNAVAILABLE = /^(08|57P0[1235]|53300|25P03)/;

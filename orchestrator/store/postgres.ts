@@ -1,8 +1,8 @@
 import { Kysely, PostgresDialect, sql } from 'kysely';
 import pg from 'pg';
-import { messageOf, UsageError } from '../../lib/errors.js';
-import { Outage } from '../../lib/outage.js';
-import { redact } from '../../lib/secrets.js';
+import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { Outage } from '../../lib/util/outage.js';
+import { redact } from '../../lib/util/secrets.js';
 import { migrate } from './migrate.js';
 import { watchedPool } from './postgres-pool.js';
 import type { Tables } from './tables.js';

@@ -1,6 +1,12 @@
 import type { Kysely, Updateable } from 'kysely';
-import { runEventSchema, type Report, type RunEvent, type Stage, type Stop } from '../../lib/run-report.js';
-import { mayUseModel, newRunId, stoppedReport, type Run, type RunRequest } from '../run.js';
+import {
+  runEventSchema,
+  type Report,
+  type RunEvent,
+  type Stage,
+  type Stop,
+} from '../../lib/contracts/run-report.js';
+import { mayUseModel, newRunId, stoppedReport, type Run, type RunRequest } from './run.js';
 import { iso, runOf, type Tables } from './tables.js';
 
 /** A dispatcher's claim on a run. `until` is in milliseconds since the epoch. */

@@ -1,8 +1,8 @@
 import type { Generated, Selectable } from 'kysely';
 import { z } from 'zod';
-import { diagnosisSchema, reportSchema, type Outcome, type Stage } from '../../lib/run-report.js';
-import type { SmellStatus } from '../../lib/scan.js';
-import { runRequestSchema, type Run, type RunRequest } from '../run.js';
+import { diagnosisSchema, reportSchema, type Outcome, type Stage } from '../../lib/contracts/run-report.js';
+import type { SmellStatus } from '../../lib/contracts/scan.js';
+import { runRequestSchema, type Run, type RunRequest } from './run.js';
 import type { OutboxTable } from './outbox.js';
 
 /** Times are ISO text in UTC and documents are JSON text, which SQLite and PostgreSQL treat alike. */

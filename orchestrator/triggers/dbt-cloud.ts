@@ -1,10 +1,10 @@
 import { createHmac } from 'node:crypto';
 import { z } from 'zod';
-import { lenient } from '../../lib/dbt-artifacts.js';
-import { messageOf } from '../../lib/errors.js';
+import { lenient } from '../../lib/dbt/artifacts.js';
+import { messageOf } from '../../lib/util/errors.js';
 import { isSameSecret } from '../http/auth.js';
 import { checked, jsonOf } from '../http/body.js';
-import { Refusal } from '../http/refusal.js';
+import { Refusal } from '../http/http-error.js';
 import { dbtRunSchema, parentMapSchema, readingsOf } from './dbt-run.js';
 import { type Reading, type Source, type Surroundings, timeOf } from './source.js';
 

@@ -4,13 +4,13 @@ import { dirname, join, resolve } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
 import { parseDocument } from 'yaml';
 import { z } from 'zod';
-import { hasFailed, lenient, MAX_ERROR_LENGTH } from '../../lib/dbt-artifacts.js';
-import { messageOf, UsageError } from '../../lib/errors.js';
-import { redact, redactAll } from '../../lib/secrets.js';
-import { clip } from '../../lib/text.js';
+import { hasFailed, lenient, MAX_ERROR_LENGTH } from '../../lib/dbt/artifacts.js';
+import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { redact, redactAll } from '../../lib/util/secrets.js';
+import { clip } from '../../lib/util/text.js';
 import { readText } from '../config/text-file.js';
 import { checked, jsonOf } from '../http/body.js';
-import { artifactText, runFromLogFile, tailOf } from './dbt-files.js';
+import { artifactText, runFromLogFile, tailOf } from '../config/dbt-files.js';
 import { runFromLog } from './dbt-log.js';
 import { ancestorsOf, type DbtRun, dbtRunSchema, parentMapSchema } from './dbt-run.js';
 

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { hasFailed, lenient } from '../../lib/dbt-artifacts.js';
+import { hasFailed, lenient } from '../../lib/dbt/artifacts.js';
 import { type DbtRun, messageRation, type NodeResult } from './dbt-run.js';
 
 const text = lenient(z.string().min(1));

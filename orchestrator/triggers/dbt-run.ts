@@ -10,7 +10,7 @@ import {
   PASSED,
   statusSchema,
   unusualFlags,
-} from '../../lib/dbt-artifacts.js';
+} from '../../lib/dbt/artifacts.js';
 import { type Reading, timeOf } from './source.js';
 
 /** Each failure may get a run, and each run stores the list. A digest drops failures only far above this. */

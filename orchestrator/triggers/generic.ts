@@ -1,11 +1,11 @@
 import type { z } from 'zod';
 import { type Config, workflowNamed } from '../config/config.js';
 import { checked } from '../http/body.js';
-import { Refusal } from '../http/refusal.js';
-import { runParamsSchema } from '../http/schemas.js';
-import { FIX_WORKFLOW } from '../requests.js';
+import { Refusal } from '../http/http-error.js';
+import { runParamsSchema } from './request-schemas.js';
+import { FIX_WORKFLOW } from '../dispatch/requests.js';
 import { pipelineIdsFor } from '../scans/projects.js';
-import { revertParamsSchema, type Trigger } from './trigger.js';
+import { revertParamsSchema, type Trigger } from '../incidents/trigger.js';
 
 /** A request with no parameters is for every pipeline. A repair needs to be told which one failed. */
 export function isForEveryPipeline(workflow: string, params: unknown): boolean {

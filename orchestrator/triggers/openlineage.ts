@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { isNode, lenient } from '../../lib/dbt-artifacts.js';
+import { isNode, lenient } from '../../lib/dbt/artifacts.js';
 import { checked, jsonOf } from '../http/body.js';
 import { type Reading, type Source, timeOf } from './source.js';
 

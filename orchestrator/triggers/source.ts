@@ -1,6 +1,6 @@
 import type { z } from 'zod';
-import type { Log } from '../../lib/log.js';
-import type { Trigger } from './trigger.js';
+import type { Log } from '../../lib/util/log.js';
+import type { Trigger } from '../incidents/trigger.js';
 
 /** The part of a trigger that a payload holds. The URL gives the rest. */
 export type Reading = Omit<Trigger, 'source' | 'workflow' | 'pipeline_id'> & { pipeline_id?: string };

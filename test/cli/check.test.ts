@@ -1,7 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
-import type { Proof } from '../../lib/proof.js';
+import type { Proof } from '../../lib/contracts/proof.js';
 import { midwatch, startMidwatch } from '../support/cli.js';
 import { hashOf, runSql, sqlPipeline } from '../support/pipelines.js';
 import { type Files, tempDir } from '../support/repo.js';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { exitCodeOf } from '../../cli/execute.js';
-import type { Report, RunEvent } from '../../lib/run-report.js';
-import type { EndedRun } from '../../orchestrator/run.js';
+import type { Report, RunEvent } from '../../lib/contracts/run-report.js';
+import type { EndedRun } from '../../orchestrator/store/run.js';
 import { midwatch } from '../support/cli.js';
 import { tempDir } from '../support/repo.js';
 import { DIAGNOSIS, LONG_LEASE, REQUEST, tempStore } from '../support/runs.js';

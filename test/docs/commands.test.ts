@@ -1,7 +1,7 @@
 import type { Command, Option } from 'commander';
 import { expect, test } from 'vitest';
 import { COMMANDS } from '../../cli/commands.js';
-import { outcomeSchema } from '../../lib/run-report.js';
+import { outcomeSchema } from '../../lib/contracts/run-report.js';
 import { codeIn, literalIn, PAGES, rowsOf } from './manual.js';
 
 const FILE = 'docs/commands.md';

@@ -1,14 +1,14 @@
 import { expect, test } from 'vitest';
 import { parse, parseDocument, visit } from 'yaml';
 import { z } from 'zod';
-import { glossaryAt } from '../../agent-image/drift/glossary.js';
+import { glossaryAt } from '../../agent-image/catalogs/glossary.js';
 import { parsePolicy } from '../../agent-image/proof/policy-file.js';
 import { inputsSchema } from '../../cli/action/inputs.js';
 import { parseOwners } from '../../cli/action/owners.js';
 import { parseJson } from '../../orchestrator/config/json-file.js';
 import { settingsSchema, workflowSchema } from '../../orchestrator/config/schemas.js';
-import { runParamsSchema } from '../../orchestrator/http/schemas.js';
-import { revertParamsSchema } from '../../orchestrator/triggers/trigger.js';
+import { runParamsSchema } from '../../orchestrator/triggers/request-schemas.js';
+import { revertParamsSchema } from '../../orchestrator/incidents/trigger.js';
 import { PAGES, read } from './manual.js';
 
 const override = workflowSchema.partial();

@@ -4,13 +4,13 @@ import { parse } from 'yaml';
 import { z } from 'zod';
 import { CONDITIONS } from '../../agent-image/proof/evidence.js';
 import { parsePolicy, policyJsonSchema } from '../../agent-image/proof/policy-file.js';
-import { RULES } from '../../agent-image/smells/rules/index.js';
+import { RULES } from '../../agent-image/scan/smells/rules/index.js';
 import { inputsSchema } from '../../cli/action/inputs.js';
-import { packageRoot } from '../../lib/package-root.js';
+import { packageRoot } from '../../lib/util/package-root.js';
 import { VARIABLES } from '../../orchestrator/config/instructions.js';
 import { settingsSchema, workflowSchema } from '../../orchestrator/config/schemas.js';
 import { loadWorkflows } from '../../orchestrator/config/workflows.js';
-import { runParamsSchema } from '../../orchestrator/http/schemas.js';
+import { runParamsSchema } from '../../orchestrator/triggers/request-schemas.js';
 import { codeIn, keysIn, literalIn, read, rowsOf } from './manual.js';
 
 type Schema = z.core.JSONSchema.JSONSchema;

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { writeBack } from '../../lib/datahub/write-back.js';
-import type { Proof } from '../../lib/proof.js';
+import { writeBack } from '../../lib/clients/datahub/write-back.js';
+import type { Proof } from '../../lib/contracts/proof.js';
 import { loadConfig } from '../../orchestrator/config/config.js';
 import { checkDatahub } from '../../orchestrator/doctor/checks/datahub.js';
 import { midwatch } from '../support/cli.js';

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it, vi } from 'vitest';
-import { inWorkspace } from '../../agent-image/check.js';
+import { inWorkspace } from '../../agent-image/stages/check.js';
 import { specFor } from '../../cli/check.js';
 import { midwatch, startMidwatch } from '../support/cli.js';
 import { hashOf, type RunDocument, runSql } from '../support/pipelines.js';

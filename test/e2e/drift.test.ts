@@ -1,7 +1,7 @@
 import { readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, it } from 'vitest';
-import type { Proof } from '../../lib/proof.js';
+import type { Proof } from '../../lib/contracts/proof.js';
 import { midwatch } from '../support/cli.js';
 import { driftingProject } from '../support/drifting.js';
 import { runSql, sqlPipeline } from '../support/pipelines.js';

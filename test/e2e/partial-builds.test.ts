@@ -1,10 +1,10 @@
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
-import { inWorkspace } from '../../agent-image/check.js';
+import { inWorkspace } from '../../agent-image/stages/check.js';
 import { fatalBuild, faultsOf, type Pipeline } from '../../agent-image/pipelines/pipeline.js';
-import { Inquiry } from '../../agent-image/triage/inquiry.js';
-import { reproduce } from '../../agent-image/triage/reproduce.js';
-import type { Workspace } from '../../agent-image/workspace/workspace.js';
+import { Inquiry } from '../../agent-image/repair/repair-task.js';
+import { reproduce } from '../../agent-image/repair/triage/reproduce.js';
+import type { Workspace } from '../../agent-image/workspace.js';
 import { specFor } from '../../cli/check.js';
 import { runSql } from '../support/pipelines.js';
 import { type Files, tempDir, tempRepo } from '../support/repo.js';

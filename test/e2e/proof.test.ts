@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import type { Proof } from '../../lib/proof.js';
+import type { Proof } from '../../lib/contracts/proof.js';
 import { midwatch } from '../support/cli.js';
 import { fix, runSql, sqlPipeline } from '../support/pipelines.js';
 import { type Files, type Repo, tempDir, tempRepo } from '../support/repo.js';

@@ -1,7 +1,7 @@
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import type { Proof } from '../../lib/proof.js';
+import type { Proof } from '../../lib/contracts/proof.js';
 import { midwatch } from '../support/cli.js';
 import { messagesServer, toolResultText } from '../support/messages-server.js';
 import { fix, type RunDocument, runSql, sqlPipeline } from '../support/pipelines.js';

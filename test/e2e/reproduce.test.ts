@@ -1,10 +1,10 @@
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
-import { inWorkspace } from '../../agent-image/check.js';
+import { inWorkspace } from '../../agent-image/stages/check.js';
 import { faultsOf, nameOfFault } from '../../agent-image/pipelines/pipeline.js';
-import { reproduce } from '../../agent-image/triage/reproduce.js';
+import { reproduce } from '../../agent-image/repair/triage/reproduce.js';
 import { specFor } from '../../cli/check.js';
-import type { Failure } from '../../lib/run-spec.js';
+import type { Failure } from '../../lib/contracts/run-spec.js';
 import { runSql } from '../support/pipelines.js';
 import { type Files, tempDir, tempRepo } from '../support/repo.js';
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { recordedFailure } from '../../lib/dbt-artifacts.js';
+import { recordedFailure } from '../../lib/dbt/artifacts.js';
 
 const results = [
   { unique_id: 'model.shop.a', status: 'success', message: 'OK' },

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { replayable, selectionCaveats } from '../../lib/dbt-selection.js';
+import { replayable, selectionCaveats } from '../../lib/dbt/selection.js';
 
 test.each([
   [{ select: ['state:modified+'] }, {}],

@@ -1,7 +1,7 @@
 import { chmodSync, existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { gitCredentials, gitIn } from '../../lib/git.js';
+import { gitCredentials, gitIn } from '../../lib/util/git.js';
 import { tempRepo } from '../support/repo.js';
 
 test('throws on a silent non-zero exit', async () => {

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import MarkdownIt from 'markdown-it';
 import { expect, it } from 'vitest';
-import { code, codeBlock, numbered, plainLine, prose, quote, table } from '../../lib/markdown.js';
+import { code, codeBlock, numbered, plainLine, prose, quote, table } from '../../lib/util/markdown.js';
 
 const parser = new MarkdownIt({ html: true, linkify: true });
 const PIECES = [

@@ -2,8 +2,14 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { beforeAll, expect, it } from 'vitest';
-import { appendEvent, canonicalJson, digestOf, type ProofRecord, recordOf } from '../../lib/record/record.js';
-import { alterationsIn } from '../../lib/record/verify.js';
+import {
+  appendEvent,
+  canonicalJson,
+  digestOf,
+  type ProofRecord,
+  recordOf,
+} from '../../lib/contracts/record/record.js';
+import { alterationsIn } from '../../lib/contracts/record/verify.js';
 import { midwatch } from '../support/cli.js';
 import { fix, sqlPipeline } from '../support/pipelines.js';
 import { tempDir } from '../support/repo.js';

@@ -1,5 +1,5 @@
 import { afterEach, expect, test, vi } from 'vitest';
-import { isReservedVariable, pickVariables, redact, redactAll } from '../../lib/secrets.js';
+import { isReservedVariable, pickVariables, redact, redactAll } from '../../lib/util/secrets.js';
 
 afterEach(() => void vi.unstubAllEnvs());
 

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import type { Report } from '../../lib/run-report.js';
-import type { SmellStatus } from '../../lib/scan.js';
+import type { Report } from '../../lib/contracts/run-report.js';
+import type { SmellStatus } from '../../lib/contracts/scan.js';
 import { keepHouse } from '../../orchestrator/incidents/housekeeping.js';
 import { noticeSchema } from '../../orchestrator/notify/notice.js';
 import { summaryOf } from '../../orchestrator/notify/wording.js';

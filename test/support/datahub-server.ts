@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { json } from 'node:stream/consumers';
 import { buildSchema, graphql } from 'graphql';
 import { z } from 'zod';
-import { datahubSchema } from '../../lib/datahub/settings.js';
+import { datahubSchema } from '../../lib/contracts/datahub-settings.js';
 import { type Place, shown, type Thing, typeOf } from './datahub-things.js';
 import { startStub } from './http.js';
 

@@ -1,9 +1,9 @@
 import { dirname, join } from 'node:path';
 import { vi } from 'vitest';
-import { databaseIn, DuckdbWarehouse } from '../../agent-image/warehouse/duckdb/duckdb-warehouse.js';
-import { withConnection } from '../../agent-image/warehouse/duckdb/engine.js';
-import { dbtEngine, shippedEngine } from '../../agent-image/warehouse/duckdb/engines.js';
-import type { Folders } from '../../agent-image/warehouse/duckdb/file-locations.js';
+import { databaseIn, DuckdbWarehouse } from '../../agent-image/warehouses/duckdb/duckdb-warehouse.js';
+import { withConnection } from '../../agent-image/warehouses/duckdb/engine.js';
+import { dbtEngine, shippedEngine } from '../../agent-image/warehouses/duckdb/engines.js';
+import type { Folders } from '../../agent-image/warehouses/duckdb/file-locations.js';
 import { tempDir } from './repo.js';
 
 const { signal } = new AbortController();

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
-import { SnowflakeWarehouse } from '../../agent-image/warehouse/snowflake/snowflake-warehouse.js';
-import type { Warehouse } from '../../agent-image/warehouse/warehouse.js';
-import { privateKeyIn } from '../../lib/snowflake/access.js';
-import { type Login, Session } from '../../lib/snowflake/session.js';
+import { SnowflakeWarehouse } from '../../agent-image/warehouses/snowflake/snowflake-warehouse.js';
+import type { Warehouse } from '../../agent-image/sandbox/warehouse.js';
+import { privateKeyIn } from '../../lib/warehouses/snowflake/access.js';
+import { type Login, Session } from '../../lib/warehouses/snowflake/session.js';
 import { type Release, runOn, sandboxOn } from './duckdbs.js';
 import { tempDir } from './repo.js';
 import { grantRepairAccess, startSnowflake } from './snowflake.js';

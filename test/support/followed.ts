@@ -4,10 +4,10 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
-import type { Report } from '../../lib/run-report.js';
+import type { Report } from '../../lib/contracts/run-report.js';
 import { keepHouse } from '../../orchestrator/incidents/housekeeping.js';
 import { type IncidentNotice, noticeSchema } from '../../orchestrator/notify/notice.js';
-import { Follower } from '../../orchestrator/pulls/follower.js';
+import { Follower } from '../../orchestrator/pull-requests/follower.js';
 import { iso } from '../../orchestrator/store/tables.js';
 import { deployment } from './service.js';
 

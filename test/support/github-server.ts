@@ -4,7 +4,7 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
-import type { GithubRepo } from '../../lib/run-spec.js';
+import type { GithubRepo } from '../../lib/contracts/run-spec.js';
 import { gitData, type GitDataBody } from './github-git-data.js';
 
 export const TOKEN = 'token-for-the-test-server';

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import type { Earlier } from '../../lib/aftercare.js';
-import type { Report } from '../../lib/run-report.js';
-import type { RunRequest } from '../../orchestrator/run.js';
+import type { Earlier } from '../../lib/contracts/follow-up.js';
+import type { Report } from '../../lib/contracts/run-report.js';
+import type { RunRequest } from '../../orchestrator/store/run.js';
 import { openStore } from '../../orchestrator/store/open-store.js';
 import { RunStore } from '../../orchestrator/store/run-store.js';
 import { openSqlite } from '../../orchestrator/store/sqlite.js';

@@ -4,10 +4,10 @@ import type { AddressInfo } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
 import { onTestFinished } from 'vitest';
 import { loadConfig } from '../../orchestrator/config/config.js';
-import { type Desk, KeyReusedError } from '../../orchestrator/http/desk.js';
-import { listen, type ListenOptions } from '../../orchestrator/http/server.js';
-import type { Run } from '../../orchestrator/run.js';
-import { type Trigger, triggerSchema } from '../../orchestrator/triggers/trigger.js';
+import { type Desk, KeyReusedError } from '../../orchestrator/incidents/dispatcher-api.js';
+import { listen, type ListenOptions } from '../../orchestrator/server/server.js';
+import type { Run } from '../../orchestrator/store/run.js';
+import { type Trigger, triggerSchema } from '../../orchestrator/incidents/trigger.js';
 import { REQUEST } from './runs.js';
 
 export const TOKEN = 'the-test-token';

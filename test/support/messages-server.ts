@@ -5,7 +5,7 @@ import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type Anthropic from '@anthropic-ai/sdk';
-import { messageOf } from '../../lib/errors.js';
+import { messageOf } from '../../lib/util/errors.js';
 import { blocksOf, brokenRule, expectedBack, type Exchange, type MessagesRequest } from './messages-rules.js';
 
 export type { MessagesRequest };

@@ -2,9 +2,9 @@ import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { Session } from '../../agent-image/warehouse/duckdb/session.js';
+import { Session } from '../../agent-image/warehouses/duckdb/session.js';
 import { Example } from '../../cli/demo/example.js';
-import type { Report } from '../../lib/run-report.js';
+import type { Report } from '../../lib/contracts/run-report.js';
 import { type CliOptions, midwatch } from './cli.js';
 import { type Files, tempDir, tempRepo } from './repo.js';
 

@@ -1,6 +1,6 @@
-import type { Proof } from '../../lib/proof.js';
-import type { Diagnosis, Proposal, Report, RunEvent } from '../../lib/run-report.js';
-import type { RunSpec } from '../../lib/run-spec.js';
+import type { Proof } from '../../lib/contracts/proof.js';
+import type { Diagnosis, Proposal, Report, RunEvent } from '../../lib/contracts/run-report.js';
+import type { RunSpec } from '../../lib/contracts/run-spec.js';
 import { publish } from '../../agent-image/stages/publish.js';
 import { tempDir, tempRepo, type Files, type Repo } from './repo.js';
 

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import type { Diagnosis } from '../../lib/run-report.js';
-import type { RunRequest } from '../../orchestrator/run.js';
+import type { Diagnosis } from '../../lib/contracts/run-report.js';
+import type { RunRequest } from '../../orchestrator/store/run.js';
 import { RunStore } from '../../orchestrator/store/run-store.js';
 import { openSqlite } from '../../orchestrator/store/sqlite.js';
 import { tempDir } from './repo.js';

@@ -1,13 +1,13 @@
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import type { Report, RunEvent } from '../../lib/run-report.js';
-import type { RunSpec } from '../../lib/run-spec.js';
+import type { Report, RunEvent } from '../../lib/contracts/run-report.js';
+import type { RunSpec } from '../../lib/contracts/run-spec.js';
 import { loadConfig } from '../../orchestrator/config/config.js';
 import type { JobListener, Launcher } from '../../orchestrator/launchers/launcher.js';
 import { createService } from '../../orchestrator/service.js';
 import { openStore } from '../../orchestrator/store/open-store.js';
 import { openSqlite } from '../../orchestrator/store/sqlite.js';
-import type { Trigger } from '../../orchestrator/triggers/trigger.js';
+import type { Trigger } from '../../orchestrator/incidents/trigger.js';
 import { newDatabase } from './postgres.js';
 import { tempDir } from './repo.js';
 import { DIAGNOSIS } from './runs.js';

@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { type Proof, proofSchema } from '../../lib/proof.js';
+import { type Proof, proofSchema } from '../../lib/contracts/proof.js';
 import { midwatch } from './cli.js';
 import { type Files, tempRepo } from './repo.js';
 import type { Snowflake } from './snowflake.js';

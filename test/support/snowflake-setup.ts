@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { literal } from '../../lib/snowflake/names.js';
+import { literal } from '../../lib/warehouses/snowflake/names.js';
 import { midwatch } from './cli.js';
 import { tempDir } from './repo.js';
 import { newKeyPair, type Snowflake } from './snowflake.js';

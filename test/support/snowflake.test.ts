@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { type Login, Session } from '../../lib/snowflake/session.js';
+import { type Login, Session } from '../../lib/warehouses/snowflake/session.js';
 import { grantRepairAccess, newKeyPair, type Snowflake, startSnowflake } from './snowflake.js';
 
 let server: Snowflake;

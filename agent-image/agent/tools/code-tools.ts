@@ -1,14 +1,14 @@
 import { isUtf8 } from 'node:buffer';
 import { posix } from 'node:path';
 import { z } from 'zod';
-import { messageOf } from '../../../lib/errors.js';
-import { didYouMean } from '../../../lib/text.js';
+import { messageOf } from '../../../lib/util/errors.js';
+import { didYouMean } from '../../../lib/util/text.js';
 import { NOT_UTF8, protectedReason, refusalsOf } from '../../guard/index.js';
-import { isSecretFile, pathspec } from '../../workspace/repository.js';
-import type { Workspace } from '../../workspace/workspace.js';
+import { isSecretFile, pathspec } from '../../repo/repository.js';
+import type { Workspace } from '../../workspace.js';
 import type { Draft } from '../draft.js';
 import { defineTool, type Tool } from '../tool.js';
-import type { Veil } from '../veil.js';
+import type { Veil } from '../../lineage/row-masker.js';
 import { firstOf, listingOf } from './listing.js';
 
 const MAX_FILE_BYTES = 1_000_000;

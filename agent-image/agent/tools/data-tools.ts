@@ -1,12 +1,12 @@
 import { z } from 'zod';
 import { WITHHELD } from '../../../lib/row-values.js';
-import { clip, didYouMean } from '../../../lib/text.js';
+import { clip, didYouMean } from '../../../lib/util/text.js';
 import type { Graph, Node } from '../../pipelines/graph.js';
 import { canMean, type Relation, shortName } from '../../sql/names.js';
-import { countsOf, findTable, unlessRefused, type Warehouse } from '../../warehouse/warehouse.js';
+import { countsOf, findTable, unlessRefused, type Warehouse } from '../../sandbox/warehouse.js';
 import type { Draft } from '../draft.js';
 import { defineTool, type Tool } from '../tool.js';
-import type { Veil, VeiledResult } from '../veil.js';
+import type { Veil, VeiledResult } from '../../lineage/row-masker.js';
 
 const LIMITS = { rows: 50, seconds: 30 };
 const MAX_CELL_LENGTH = 200;

@@ -1,4 +1,4 @@
-import { count } from '../../../lib/text.js';
+import { count } from '../../../lib/util/text.js';
 
 const MAX_LINES = 100;
 

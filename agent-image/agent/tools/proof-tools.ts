@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import type { TableChange } from '../../../lib/proof.js';
-import { clip } from '../../../lib/text.js';
+import type { TableChange } from '../../../lib/contracts/proof.js';
+import { clip } from '../../../lib/util/text.js';
 import { faultsOf, nameOfFault } from '../../pipelines/pipeline.js';
 import type { Trial } from '../../proof/prove.js';
-import type { Conclusion, Task } from '../../task.js';
+import type { Conclusion, Task } from '../task.js';
 import type { Draft } from '../draft.js';
 import { defineTool, type Tool } from '../tool.js';
 import { firstOf } from './listing.js';

@@ -1,8 +1,8 @@
-import { Outage } from '../../../lib/outage.js';
-import { type Login, sessionSettings } from '../../../lib/snowflake/session.js';
-import type { DuckdbWarehouse } from '../../warehouse/duckdb/duckdb-warehouse.js';
-import type { Ask } from '../../warehouse/duckdb/shared-tables.js';
-import type { SnowflakeWarehouse } from '../../warehouse/snowflake/snowflake-warehouse.js';
+import { Outage } from '../../../lib/util/outage.js';
+import { type Login, sessionSettings } from '../../../lib/warehouses/snowflake/session.js';
+import type { DuckdbWarehouse } from '../../warehouses/duckdb/duckdb-warehouse.js';
+import type { Ask } from '../../warehouses/duckdb/shared-tables.js';
+import type { SnowflakeWarehouse } from '../../warehouses/snowflake/snowflake-warehouse.js';
 
 /** dbt hides such a variable from models and logs. */
 const KEY_VARIABLE = 'DBT_ENV_SECRET_MIDWATCH_KEY';

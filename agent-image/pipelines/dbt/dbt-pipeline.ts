@@ -1,9 +1,9 @@
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { z } from 'zod';
-import type { Status } from '../../../lib/proof.js';
+import type { Status } from '../../../lib/contracts/proof.js';
 import type { Job } from '../../job.js';
-import type { Repository, Revision } from '../../workspace/repository.js';
+import type { Repository, Revision } from '../../repo/repository.js';
 import type { Node } from '../graph.js';
 import { withSqlFrom } from '../partial.js';
 import { type Build, type Fault, fatalBuild, type Pipeline } from '../pipeline.js';

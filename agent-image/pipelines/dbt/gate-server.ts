@@ -1,8 +1,8 @@
 import { createInterface } from 'node:readline';
 import type { Duplex } from 'node:stream';
 import { z } from 'zod';
-import { messageOf, UsageError } from '../../../lib/errors.js';
-import { SqlError } from '../../warehouse/warehouse.js';
+import { messageOf, UsageError } from '../../../lib/util/errors.js';
+import { SqlError } from '../../sandbox/warehouse.js';
 import type { Adapter } from './adapters.js';
 
 const statementSchema = z.object({ sql: z.string(), is_first: z.boolean() });

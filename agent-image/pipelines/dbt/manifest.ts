@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { posix } from 'node:path';
 import { z } from 'zod';
-import { partsOf } from '../../../lib/snowflake/names.js';
+import { partsOf } from '../../../lib/warehouses/snowflake/names.js';
 import type { Relation } from '../../sql/names.js';
-import { portable } from '../../sql/snowflake/statements.js';
+import { portable } from '../../warehouses/snowflake/sql/statements.js';
 import { Graph, type Node } from '../graph.js';
 
 const meta = z.record(z.string(), z.unknown()).catch({});

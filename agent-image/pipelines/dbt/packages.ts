@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { cp, readdir } from 'node:fs/promises';
 import { isAbsolute, join } from 'node:path';
 import { z } from 'zod';
-import { UsageError } from '../../../lib/errors.js';
+import { UsageError } from '../../../lib/util/errors.js';
 import { handover, type Job } from '../../job.js';
 import { readProject, readYaml } from './project.js';
 import { DbtWorker } from './worker.js';

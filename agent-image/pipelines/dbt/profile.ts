@@ -2,14 +2,14 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { isAbsolute, join, posix, resolve } from 'node:path';
 import { z } from 'zod';
-import { NoWarehouse, UsageError } from '../../../lib/errors.js';
-import type { RunSpec } from '../../../lib/run-spec.js';
-import { didYouMean } from '../../../lib/text.js';
+import { NoWarehouse, UsageError } from '../../../lib/util/errors.js';
+import type { RunSpec } from '../../../lib/contracts/run-spec.js';
+import { didYouMean } from '../../../lib/util/text.js';
 import { literal, quoted } from '../../sql/names.js';
-import { type Database, databaseIn, type DuckdbSetup } from '../../warehouse/duckdb/duckdb-warehouse.js';
-import { isCarried, needsNetwork } from '../../warehouse/duckdb/settings.js';
-import { snowflakePlaceOf } from '../../warehouse/snowflake/connect.js';
-import { BASE_REF, type Repository } from '../../workspace/repository.js';
+import { type Database, databaseIn, type DuckdbSetup } from '../../warehouses/duckdb/duckdb-warehouse.js';
+import { isCarried, needsNetwork } from '../../warehouses/duckdb/settings.js';
+import { snowflakePlaceOf } from '../../warehouses/snowflake/connect.js';
+import { BASE_REF, type Repository } from '../../repo/repository.js';
 import { parseYaml, projectOf, readYaml } from './project.js';
 
 const profileSchema = z.object({

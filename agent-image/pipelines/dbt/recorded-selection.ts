@@ -1,4 +1,4 @@
-import { replayable } from '../../../lib/dbt-selection.js';
+import { replayable } from '../../../lib/dbt/selection.js';
 import type { Job } from '../../job.js';
 import type { Build } from '../pipeline.js';
 

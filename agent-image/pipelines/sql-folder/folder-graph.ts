@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import { qualified, type Relation, sameName, sameRelation, shortName } from '../../sql/names.js';
-import type { Warehouse } from '../../warehouse/warehouse.js';
+import type { Warehouse } from '../../sandbox/warehouse.js';
 import type { Graph, Node } from '../graph.js';
 import { readScript } from '../../sql/script.js';
 import { withFileOrder } from './file-order.js';

@@ -1,11 +1,11 @@
 import { readFile } from 'node:fs/promises';
 import { join, posix } from 'node:path';
-import { count, withoutBom } from '../../../lib/text.js';
-import { SqlError, type Warehouse } from '../../warehouse/warehouse.js';
+import { count, withoutBom } from '../../../lib/util/text.js';
+import { SqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import type { Node } from '../graph.js';
 import type { Build, Result } from '../pipeline.js';
 import { folderGraph, type Step } from './folder-graph.js';
-import { snowflakeSteps } from './snowflake-steps.js';
+import { snowflakeSteps } from '../../warehouses/snowflake/folder-steps.js';
 
 const FOREIGN = /(^|\/)(node_modules|target|\.[^/]+)\//;
 

@@ -1,6 +1,6 @@
-import { codeownersOf, readCodeowners } from '../../publishing/reviewers.js';
-import type { Warehouse } from '../../warehouse/warehouse.js';
-import { BASE_REF, type Repository, type Revision } from '../../workspace/repository.js';
+import { codeownersOf, readCodeowners } from '../../repo/codeowners.js';
+import type { Warehouse } from '../../sandbox/warehouse.js';
+import { BASE_REF, type Repository, type Revision } from '../../repo/repository.js';
 import type { Pipeline } from '../pipeline.js';
 import { loadFolder, runFolder } from './run-folder.js';
 

@@ -1,5 +1,5 @@
 import { sameName } from '../../sql/names.js';
-import type { Warehouse } from '../../warehouse/warehouse.js';
+import type { Warehouse } from '../../sandbox/warehouse.js';
 import { keyOf } from './keys.js';
 import { type Dataset, type Pair, pairsOf } from './pairing.js';
 import { ifUnique, type Tally, withRepeats } from './tally.js';

@@ -1,5 +1,5 @@
 import { quoted, sameName } from '../../sql/names.js';
-import { type Column, countsOf, type Warehouse } from '../../warehouse/warehouse.js';
+import { type Column, countsOf, type Warehouse } from '../../sandbox/warehouse.js';
 
 const MEASURE = /^(DECIMAL\(\d+,\s*[1-9]|DOUBLE|FLOAT|HUGEINT)|[[(].*\s|\]$/;
 const MAX_KEY_COLUMNS = 5;

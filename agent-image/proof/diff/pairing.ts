@@ -1,6 +1,6 @@
 import { quoted, sameName } from '../../sql/names.js';
-import type { Dialect } from '../../warehouse/dialect.js';
-import type { Column } from '../../warehouse/warehouse.js';
+import type { Dialect } from '../../sandbox/dialect.js';
+import type { Column } from '../../sandbox/warehouse.js';
 
 /** A table's name, or a query in brackets. */
 export interface Dataset {

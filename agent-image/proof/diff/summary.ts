@@ -1,7 +1,7 @@
-import type { TableChange } from '../../../lib/proof.js';
-import { clip } from '../../../lib/text.js';
+import type { TableChange } from '../../../lib/contracts/proof.js';
+import { clip } from '../../../lib/util/text.js';
 import { quoted } from '../../sql/names.js';
-import { countOf, countsOf, unlessRefused, type Warehouse } from '../../warehouse/warehouse.js';
+import { countOf, countsOf, unlessRefused, type Warehouse } from '../../sandbox/warehouse.js';
 import type { Diff } from './diff.js';
 import { isIdName } from './keys.js';
 import { isFloat, isNumber, pairedRows } from './pairing.js';

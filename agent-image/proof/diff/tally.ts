@@ -1,5 +1,5 @@
 import { quoted } from '../../sql/names.js';
-import { countOf, countsOf, type Warehouse } from '../../warehouse/warehouse.js';
+import { countOf, countsOf, type Warehouse } from '../../sandbox/warehouse.js';
 import { pairedRows, type Pairing } from './pairing.js';
 
 interface ColumnDiff {

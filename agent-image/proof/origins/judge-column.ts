@@ -1,11 +1,11 @@
-import { count } from '../../../lib/text.js';
+import { count } from '../../../lib/util/text.js';
 import { refsOf } from '../../sql/trace.js';
-import { findTable } from '../../warehouse/warehouse.js';
+import { findTable } from '../../sandbox/warehouse.js';
 import type { Bench } from '../comparison.js';
 import type { Condition, Fact } from '../evidence.js';
-import { accountOf } from './account.js';
+import { accountOf } from './value-audit.js';
 import { isRebinding, type Origin, startOf } from './origins.js';
-import type { Testimony, Tolerance, Witnesses } from './witness.js';
+import type { Testimony, Tolerance, Witnesses } from './last-good-check.js';
 
 /** At this share of its rows, a column has changed as a whole, so its old rows can vouch for the new ones. */
 const WHOLE_COLUMN = 0.9;

@@ -1,7 +1,7 @@
-import { count, number } from '../../../lib/text.js';
+import { count, number } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
 import { looksLikeCopy, quoted, sameName, sameRelation, shortName } from '../../sql/names.js';
-import { countsOf, findTable, unlessRefused } from '../../warehouse/warehouse.js';
+import { countsOf, findTable, unlessRefused } from '../../sandbox/warehouse.js';
 import { type Bench, rowsIn } from '../comparison.js';
 import type { Diff } from '../diff/diff.js';
 import { keyOf } from '../diff/keys.js';
@@ -9,7 +9,7 @@ import { projection } from '../diff/pairing.js';
 import type { Condition, Fact } from '../evidence.js';
 import { CONDITION_OF } from './judge-column.js';
 import { isRebinding, type Origin, startOf } from './origins.js';
-import type { Witnesses } from './witness.js';
+import type { Witnesses } from './last-good-check.js';
 
 /** `local` is the model's old query against its new one, on the same inputs, where the old one runs. */
 export async function judgeRows(

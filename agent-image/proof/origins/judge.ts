@@ -1,15 +1,15 @@
 import type { Node } from '../../pipelines/graph.js';
 import { quoted } from '../../sql/names.js';
-import { countsOf, unlessRefused } from '../../warehouse/warehouse.js';
+import { countsOf, unlessRefused } from '../../sandbox/warehouse.js';
 import { isSameSql } from '../candidate.js';
 import type { Bench, Comparison } from '../comparison.js';
 import { datasetOf, type Diff, diff, isSame } from '../diff/diff.js';
 import type { Fact } from '../evidence.js';
-import { type Reach, ROWS } from '../lineage.js';
+import { type Reach, ROWS } from '../../lineage/lineage.js';
 import { judgeColumn } from './judge-column.js';
 import { judgeRows } from './judge-rows.js';
 import { type Origin, startOf } from './origins.js';
-import { Witnesses } from './witness.js';
+import { Witnesses } from './last-good-check.js';
 
 export interface Judgement {
   facts: Fact[];

@@ -5,7 +5,7 @@ import type { Node } from '../../pipelines/graph.js';
 import { sameRelation } from '../../sql/names.js';
 import { dependenciesOf, type Derivation, type Ref, refsOf, type Resolver, trace } from '../../sql/trace.js';
 import { isSameSql } from '../candidate.js';
-import { type Lineage, ROWS } from '../lineage.js';
+import { type Lineage, ROWS } from '../../lineage/lineage.js';
 
 /** The code before a change and after it. */
 export interface Versions {

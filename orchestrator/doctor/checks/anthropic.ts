@@ -1,9 +1,9 @@
 import type { Anthropic } from '@anthropic-ai/sdk';
 import { z } from 'zod';
-import { isWorkspaceError, modelAccess, WORKSPACE_STEP } from '../../../lib/anthropic.js';
-import { FALLBACK_PRICE, isPriced } from '../../../lib/prices.js';
-import { PROXY_STEP, proxyStatusIn } from '../../../lib/proxy.js';
-import { clip } from '../../../lib/text.js';
+import { isWorkspaceError, modelAccess, WORKSPACE_STEP } from '../../../lib/clients/anthropic/settings.js';
+import { FALLBACK_PRICE, isPriced } from '../../../lib/clients/anthropic/prices.js';
+import { PROXY_STEP, proxyStatusIn } from '../../../lib/util/proxy.js';
+import { clip } from '../../../lib/util/text.js';
 import {
   CHECK_TIMEOUT_MS,
   distinct,

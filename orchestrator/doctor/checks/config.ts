@@ -1,4 +1,4 @@
-import { count } from '../../../lib/text.js';
+import { count } from '../../../lib/util/text.js';
 import { checkPipelines } from '../../config/check.js';
 import { CONFIG_FILE } from '../../config/config.js';
 import { ok, warn, type Deployment, type Findings } from '../check.js';

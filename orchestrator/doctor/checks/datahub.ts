@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { attempt, Datahub, DatahubError } from '../../../lib/datahub/client.js';
-import { datahubOf, TOKEN_VARIABLE } from '../../../lib/datahub/settings.js';
-import { count } from '../../../lib/text.js';
+import { attempt, Datahub, DatahubError } from '../../../lib/clients/datahub/client.js';
+import { datahubOf, TOKEN_VARIABLE } from '../../../lib/contracts/datahub-settings.js';
+import { count } from '../../../lib/util/text.js';
 import { CHECK_TIMEOUT_MS, type Deployment, fail, type Findings, ok, skip, warn } from '../check.js';
 
 const CENSUS = {

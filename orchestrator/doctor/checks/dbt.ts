@@ -2,12 +2,12 @@ import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { DBT_ADVICE, findDbt } from '../../../lib/dbt-installation.js';
-import { messageOf } from '../../../lib/errors.js';
-import { SYSTEM_VARIABLES } from '../../../lib/git.js';
-import type { PipelineSpec } from '../../../lib/run-spec.js';
-import { pickVariables } from '../../../lib/secrets.js';
-import { isAtLeastVersion } from '../../../lib/versions.js';
+import { DBT_ADVICE, findDbt } from '../../../lib/dbt/installation.js';
+import { messageOf } from '../../../lib/util/errors.js';
+import { SYSTEM_VARIABLES } from '../../../lib/util/git.js';
+import type { PipelineSpec } from '../../../lib/contracts/run-spec.js';
+import { pickVariables } from '../../../lib/util/secrets.js';
+import { isAtLeastVersion } from '../../../lib/util/versions.js';
 import { isRemote } from '../../config/locations.js';
 import { fail, ok, skip, warn, type Deployment, type Findings } from '../check.js';
 

@@ -1,7 +1,7 @@
 import { tmpdir } from 'node:os';
-import { githubToken } from '../../../lib/forge/github-auth.js';
-import { githubRepoOf } from '../../../lib/forge/github-repo.js';
-import { gitCredentials, gitIn } from '../../../lib/git.js';
+import { githubToken } from '../../../lib/clients/github/auth.js';
+import { githubRepoOf } from '../../../lib/clients/github/repo.js';
+import { gitCredentials, gitIn } from '../../../lib/util/git.js';
 import { isRemote } from '../../config/locations.js';
 import {
   branchesOf,

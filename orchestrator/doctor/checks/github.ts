@@ -1,8 +1,8 @@
 import type { Octokit } from '@octokit/rest';
 import { z } from 'zod';
-import { githubToken, isApp, teamReviewToken } from '../../../lib/forge/github-auth.js';
-import { githubRepoOf } from '../../../lib/forge/github-repo.js';
-import { branchOf, type GithubRepo } from '../../../lib/run-spec.js';
+import { githubToken, isApp, teamReviewToken } from '../../../lib/clients/github/auth.js';
+import { githubRepoOf } from '../../../lib/clients/github/repo.js';
+import { branchOf, type GithubRepo } from '../../../lib/contracts/run-spec.js';
 import { isRemote } from '../../config/locations.js';
 import {
   branchesOf,
@@ -50,7 +50,7 @@ async function* checkRepo(github: GithubRepo, given: string | undefined, env: No
       'Set GITHUB_TOKEN, or GITHUB_APP_ID with its key.',
     );
   }
-  const { githubClient } = await import('../../../lib/forge/github-client.js');
+  const { githubClient } = await import('../../../lib/clients/github/client.js');
   const client = githubClient(github.api_url, token, signal);
   const { repos } = client.rest;
   const { default_branch } = z
@@ -79,7 +79,7 @@ async function* checkSignatures(
   env: NodeJS.ProcessEnv,
 ): Findings {
   const { protectionRequiresSignatures, rulesetRequiresSignatures } =
-    await import('../../../lib/forge/github-rules.js');
+    await import('../../../lib/clients/github/rules.js');
   const base = { owner, repo, branch };
   const onPush = await rulesetRequiresSignatures(client, { ...base, branch: branchOf('doctor') });
   const isRequired =

@@ -1,6 +1,6 @@
-import { isFull } from '../../../lib/full-disk.js';
-import { count } from '../../../lib/text.js';
-import { stateFolder } from '../../home.js';
+import { isFull } from '../../../lib/util/full-disk.js';
+import { count } from '../../../lib/util/text.js';
+import { stateFolder } from '../../config/home.js';
 import { openStore } from '../../store/open-store.js';
 import { undeliveredCount } from '../../store/outbox.js';
 import { fail, failure, ok, warn, type Deployment, type Findings } from '../check.js';

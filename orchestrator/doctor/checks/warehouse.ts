@@ -1,6 +1,6 @@
-import { messageOf } from '../../../lib/errors.js';
-import type { PipelineSpec } from '../../../lib/run-spec.js';
-import { count } from '../../../lib/text.js';
+import { messageOf } from '../../../lib/util/errors.js';
+import type { PipelineSpec } from '../../../lib/contracts/run-spec.js';
+import { count } from '../../../lib/util/text.js';
 import { isRemote } from '../../config/locations.js';
 import { distinct, fail, type Finding, ok, skip, warn, type Deployment, type Findings } from '../check.js';
 

@@ -1,8 +1,8 @@
 import { ApiException, type ConfigurationOptions, Observable } from '@kubernetes/client-node';
 import { z } from 'zod';
-import { messageOf } from '../../../lib/errors.js';
-import { Outage } from '../../../lib/outage.js';
-import { clip } from '../../../lib/text.js';
+import { messageOf } from '../../../lib/util/errors.js';
+import { Outage } from '../../../lib/util/outage.js';
+import { clip } from '../../../lib/util/text.js';
 
 const REQUEST_TIMEOUT_MS = 10_000;
 const MAX_PAUSE_MS = 60_000;

@@ -1,11 +1,11 @@
 import type { V1Container, V1EnvVar, V1Job, V1Volume, V1VolumeMount } from '@kubernetes/client-node';
-import { MODEL_VARIABLES } from '../../../lib/anthropic.js';
-import { PUSH_VARIABLES } from '../../../lib/forge/github-auth.js';
-import { PROXY_VARIABLES } from '../../../lib/proxy.js';
-import type { Stage } from '../../../lib/run-report.js';
-import type { RunSpec } from '../../../lib/run-spec.js';
-import { keyVariables, REPAIR_KEY } from '../../../lib/snowflake/access.js';
-import { stopTimeOf } from '../../../lib/stage-protocol.js';
+import { MODEL_VARIABLES } from '../../../lib/clients/anthropic/settings.js';
+import { PUSH_VARIABLES } from '../../../lib/clients/github/auth.js';
+import { PROXY_VARIABLES } from '../../../lib/util/proxy.js';
+import type { Stage } from '../../../lib/contracts/run-report.js';
+import type { RunSpec } from '../../../lib/contracts/run-spec.js';
+import { keyVariables, REPAIR_KEY } from '../../../lib/warehouses/snowflake/access.js';
+import { stopTimeOf } from '../../../lib/contracts/stage-protocol.js';
 import {
   type KubernetesSettings,
   type PipelineKubernetes,

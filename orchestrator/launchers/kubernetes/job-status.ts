@@ -1,7 +1,7 @@
 import type { V1ContainerStatus, V1Job, V1Pod } from '@kubernetes/client-node';
-import { stageSchema, type Stop } from '../../../lib/run-report.js';
-import { redact } from '../../../lib/secrets.js';
-import { clip } from '../../../lib/text.js';
+import { stageSchema, type Stop } from '../../../lib/contracts/run-report.js';
+import { redact } from '../../../lib/util/secrets.js';
+import { clip } from '../../../lib/util/text.js';
 import type { JobStatus } from '../launcher.js';
 
 /** Waiting will not mend these. */

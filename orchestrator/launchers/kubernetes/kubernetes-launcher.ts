@@ -1,8 +1,8 @@
 import { BatchV1Api, CoreV1Api, KubeConfig, type V1Pod } from '@kubernetes/client-node';
-import { messageOf, UsageError } from '../../../lib/errors.js';
-import { Outage } from '../../../lib/outage.js';
-import type { RunSpec } from '../../../lib/run-spec.js';
-import { errorStop } from '../../../lib/stage-protocol.js';
+import { messageOf, UsageError } from '../../../lib/util/errors.js';
+import { Outage } from '../../../lib/util/outage.js';
+import type { RunSpec } from '../../../lib/contracts/run-spec.js';
+import { errorStop } from '../../../lib/contracts/stage-protocol.js';
 import { type Config, entryFor } from '../../config/config.js';
 import type { KubernetesSettings } from '../../config/kubernetes-schema.js';
 import type { JobTokens } from '../../store/job-tokens.js';

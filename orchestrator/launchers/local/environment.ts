@@ -1,10 +1,10 @@
-import { MODEL_VARIABLES } from '../../../lib/anthropic.js';
-import { githubToken, PUSH_VARIABLES } from '../../../lib/forge/github-auth.js';
-import { SYSTEM_VARIABLES } from '../../../lib/git.js';
-import type { Stage } from '../../../lib/run-report.js';
-import { fetchesFromGithub, type RunSpec } from '../../../lib/run-spec.js';
-import { isReservedVariable, pickVariables } from '../../../lib/secrets.js';
-import { keyVariables, REPAIR_KEY } from '../../../lib/snowflake/access.js';
+import { MODEL_VARIABLES } from '../../../lib/clients/anthropic/settings.js';
+import { githubToken, PUSH_VARIABLES } from '../../../lib/clients/github/auth.js';
+import { SYSTEM_VARIABLES } from '../../../lib/util/git.js';
+import type { Stage } from '../../../lib/contracts/run-report.js';
+import { fetchesFromGithub, type RunSpec } from '../../../lib/contracts/run-spec.js';
+import { isReservedVariable, pickVariables } from '../../../lib/util/secrets.js';
+import { keyVariables, REPAIR_KEY } from '../../../lib/warehouses/snowflake/access.js';
 
 /** A stage's whole environment. It is built from nothing, so that each stage holds only its own secrets. */
 export async function stageEnvironment(

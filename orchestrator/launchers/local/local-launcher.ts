@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { orFullDisk } from '../../../lib/full-disk.js';
-import { packageRoot } from '../../../lib/package-root.js';
-import { STAGES, type RunEvent, type Stage, type Stop } from '../../../lib/run-report.js';
-import type { RunSpec } from '../../../lib/run-spec.js';
-import { redactAll } from '../../../lib/secrets.js';
-import { errorStop } from '../../../lib/stage-protocol.js';
+import { orFullDisk } from '../../../lib/util/full-disk.js';
+import { packageRoot } from '../../../lib/util/package-root.js';
+import { STAGES, type RunEvent, type Stage, type Stop } from '../../../lib/contracts/run-report.js';
+import type { RunSpec } from '../../../lib/contracts/run-spec.js';
+import { redactAll } from '../../../lib/util/secrets.js';
+import { errorStop } from '../../../lib/contracts/stage-protocol.js';
 import type { JobListener, JobStatus, Launcher } from '../launcher.js';
 import { stageEnvironment } from './environment.js';
 import { runStageProcess } from './stage-process.js';

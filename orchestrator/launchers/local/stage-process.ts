@@ -1,9 +1,9 @@
 import { fork, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { RunEvent } from '../../../lib/run-report.js';
-import { redact } from '../../../lib/secrets.js';
-import { envelopeSchema, type Assignment, type Receipt } from '../../../lib/stage-protocol.js';
+import type { RunEvent } from '../../../lib/contracts/run-report.js';
+import { redact } from '../../../lib/util/secrets.js';
+import { envelopeSchema, type Assignment, type Receipt } from '../../../lib/contracts/stage-protocol.js';
 
 /** Between SIGTERM, which lets git remove its lock files, and SIGKILL. */
 const TERM_GRACE_MS = 1500;

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Log } from '../../../lib/log.js';
+import type { Log } from '../../../lib/util/log.js';
 import { recipientsOf } from '../../store/outbox.js';
 import type { Notice } from '../notice.js';
 import { tagOf, type Delivery, type Notifier } from '../notifier.js';

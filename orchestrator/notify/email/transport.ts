@@ -1,5 +1,5 @@
 import { createTransport } from 'nodemailer';
-import { UsageError } from '../../../lib/errors.js';
+import { UsageError } from '../../../lib/util/errors.js';
 import { SEND_TIMEOUT_MS } from '../notifier.js';
 
 /** One connection for each message. The URL's query may set nodemailer's options, such as `requireTLS`. */

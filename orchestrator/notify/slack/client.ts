@@ -1,5 +1,5 @@
 import { LogLevel, WebAPIPlatformError, WebClient, type Logger } from '@slack/web-api';
-import { UsageError } from '../../../lib/errors.js';
+import { UsageError } from '../../../lib/util/errors.js';
 import { SEND_TIMEOUT_MS } from '../notifier.js';
 
 const ignore = () => {};

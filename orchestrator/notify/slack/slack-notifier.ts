@@ -1,6 +1,6 @@
 import { WebAPIRateLimitedError, type WebClient } from '@slack/web-api';
 import { z } from 'zod';
-import type { Log } from '../../../lib/log.js';
+import type { Log } from '../../../lib/util/log.js';
 import type { Notice } from '../notice.js';
 import { RateLimited, tagOf, type Delivery, type Notifier } from '../notifier.js';
 import { hasOutcomeToTell } from '../wording.js';

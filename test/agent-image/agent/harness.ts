@@ -3,8 +3,8 @@ import { z } from 'zod';
 import { converse, type Conversation } from '../../../agent-image/agent/loop.js';
 import { defineTool, type Tool } from '../../../agent-image/agent/tool.js';
 import type { Job } from '../../../agent-image/job.js';
-import type { RunEvent } from '../../../lib/run-report.js';
-import type { RunSpec } from '../../../lib/run-spec.js';
+import type { RunEvent } from '../../../lib/contracts/run-report.js';
+import type { RunSpec } from '../../../lib/contracts/run-spec.js';
 import {
   messagesServer,
   type Reply,

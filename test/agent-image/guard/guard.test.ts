@@ -2,7 +2,7 @@ import { chmodSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { protectedReason, refusalsOf } from '../../../agent-image/guard/index.js';
-import { gitIn } from '../../../lib/git.js';
+import { gitIn } from '../../../lib/util/git.js';
 import { tempRepo, type Files, type Repo } from '../../support/repo.js';
 
 const PROJECT = {

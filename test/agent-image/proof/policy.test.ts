@@ -3,10 +3,10 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { Graph, type Node } from '../../../agent-image/pipelines/graph.js';
 import { CONDITIONS, type Evidence, type Fact } from '../../../agent-image/proof/evidence.js';
-import { Lineage } from '../../../agent-image/proof/lineage.js';
+import { Lineage } from '../../../agent-image/lineage/lineage.js';
 import { isSomethingElse, parsePolicy, policyJsonSchema } from '../../../agent-image/proof/policy-file.js';
 import { defaultPolicy, judge, type Policy } from '../../../agent-image/proof/policy.js';
-import { packageRoot } from '../../../lib/package-root.js';
+import { packageRoot } from '../../../lib/util/package-root.js';
 import { midwatch } from '../../support/cli.js';
 import { tempDir } from '../../support/repo.js';
 

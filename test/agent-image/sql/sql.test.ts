@@ -1,7 +1,11 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { readScript } from '../../../agent-image/sql/script.js';
-import { groupedBy, inEveryBranch, passedThrough } from '../../../agent-image/playbooks/slip/completions.js';
+import {
+  groupedBy,
+  inEveryBranch,
+  passedThrough,
+} from '../../../agent-image/repair/playbooks/bad-commit/completions.js';
 import { tablesRead } from '../../../agent-image/sql/names.js';
 import { renameColumn } from '../../../agent-image/sql/column-uses.js';
 import { outline } from '../../../agent-image/sql/scopes.js';

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { afterEach, expect, it, vi } from 'vitest';
-import { gitIn } from '../../../lib/git.js';
-import { patchDigest } from '../../../lib/record/patch.js';
+import { gitIn } from '../../../lib/util/git.js';
+import { patchDigest } from '../../../lib/contracts/record/patch.js';
 import { fastClock } from '../../support/fast-clock.js';
 import { APP_ID, startGithub, TOKEN } from '../../support/github-server.js';
 import { BRANCH, brokenRepo, FIXED, MODEL, proposed, published } from '../../support/proposal.js';

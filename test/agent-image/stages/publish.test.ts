@@ -2,7 +2,7 @@ import { chmodSync, existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { afterEach, describe, expect, it, vi } from 'vitest';
-import { aftercareShape } from '../../../lib/aftercare.js';
+import { aftercareShape } from '../../../lib/contracts/follow-up.js';
 import { secondaryLimit, startGithub, TOKEN } from '../../support/github-server.js';
 import {
   BRANCH,

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { recordSchema } from '../../../lib/record/record.js';
+import { recordSchema } from '../../../lib/contracts/record/record.js';
 import { AUTHOR, pullRequestOf } from '../../support/action.js';
 import { midwatch } from '../../support/cli.js';
 import { startDatahub } from '../../support/datahub-server.js';

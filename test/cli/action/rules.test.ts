@@ -6,10 +6,10 @@ import { isApproved, needsOf } from '../../../cli/action/approval.js';
 import { inputsSchema, variableOf } from '../../../cli/action/inputs.js';
 import { idsOf, parseOwners } from '../../../cli/action/owners.js';
 import { reportMarkdown } from '../../../cli/action/report.js';
-import { standingOf } from '../../../cli/action/standing.js';
-import type { Review } from '../../../lib/forge/github-checks.js';
-import { packageRoot } from '../../../lib/package-root.js';
-import type { Proof } from '../../../lib/proof.js';
+import { standingOf } from '../../../cli/action/commit-status.js';
+import type { Review } from '../../../lib/clients/github/checks.js';
+import { packageRoot } from '../../../lib/util/package-root.js';
+import type { Proof } from '../../../lib/contracts/proof.js';
 
 const OWNERS = { owners: { '@Grace': [2], Finance: [1, 3, 4] }, default: [9] };
 const read = (path: string) => readFileSync(join(packageRoot, path), 'utf8');

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
-import { saysDiskIsFull } from '../../../lib/full-disk.js';
+import { saysDiskIsFull } from '../../../lib/util/full-disk.js';
 import { type RunDocument, runSql } from '../../support/pipelines.js';
 import { mockDbt } from '../../support/mock-dbt.js';
 import { dbtProject } from '../../support/projects.js';

@@ -5,7 +5,7 @@ import { openCheckout } from '../../../orchestrator/config/checkout.js';
 import { loadConfig } from '../../../orchestrator/config/config.js';
 import { digestOf } from '../../../orchestrator/triggers/dbt-digest.js';
 import { readingsOf } from '../../../orchestrator/triggers/dbt-run.js';
-import { lastFailure } from '../../../orchestrator/working-tree.js';
+import { lastFailure } from '../../../orchestrator/config/working-tree.js';
 import { dbtProject } from '../../support/projects.js';
 import { tempDir, tempRepo } from '../../support/repo.js';
 import { REQUEST } from '../../support/runs.js';

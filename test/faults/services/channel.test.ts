@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { expect, it, onTestFinished, vi } from 'vitest';
-import { httpChannel } from '../../../agent-image/http-channel.js';
+import { httpChannel } from '../../../agent-image/stages/http-channel.js';
 import { fastClock } from '../../support/fast-clock.js';
 import { faultProxy, FAULTS } from '../../support/fault-proxy.js';
 import { REQUEST } from '../../support/runs.js';

@@ -1,7 +1,7 @@
 import type { Kysely } from 'kysely';
 import { onTestFinished } from 'vitest';
 import { type Config, loadConfig } from '../../../orchestrator/config/config.js';
-import type { DispatcherOptions } from '../../../orchestrator/dispatcher.js';
+import type { DispatcherOptions } from '../../../orchestrator/dispatch/dispatcher.js';
 import { noticeSchema } from '../../../orchestrator/notify/notice.js';
 import { createService } from '../../../orchestrator/service.js';
 import type { Tables } from '../../../orchestrator/store/tables.js';

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { afterEach, expect, it, vi } from 'vitest';
-import { messageOf } from '../../../lib/errors.js';
+import { messageOf } from '../../../lib/util/errors.js';
 import { kubernetesSchema } from '../../../orchestrator/config/kubernetes-schema.js';
 import { KubernetesLauncher } from '../../../orchestrator/launchers/kubernetes/kubernetes-launcher.js';
 import { openSqlite } from '../../../orchestrator/store/sqlite.js';

@@ -1,7 +1,7 @@
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { messageOf } from '../../../lib/errors.js';
-import type { RunEvent } from '../../../lib/run-report.js';
-import { DISPATCHER_KEY } from '../../../lib/snowflake/access.js';
+import { messageOf } from '../../../lib/util/errors.js';
+import type { RunEvent } from '../../../lib/contracts/run-report.js';
+import { DISPATCHER_KEY } from '../../../lib/warehouses/snowflake/access.js';
 import type { Launcher } from '../../../orchestrator/launchers/launcher.js';
 import { openStore } from '../../../orchestrator/store/open-store.js';
 import { fastClock } from '../../support/fast-clock.js';

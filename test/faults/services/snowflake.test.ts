@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, it, vi } from 'vitest';
-import { connect } from '../../../agent-image/warehouse/snowflake/connect.js';
-import { Outage } from '../../../lib/outage.js';
-import { accessSchema, REPAIR_KEY } from '../../../lib/snowflake/access.js';
+import { connect } from '../../../agent-image/warehouses/snowflake/connect.js';
+import { Outage } from '../../../lib/util/outage.js';
+import { accessSchema, REPAIR_KEY } from '../../../lib/warehouses/snowflake/access.js';
 import { fastClock } from '../../support/fast-clock.js';
 import { type Fault, faultProxy, FAULTS } from '../../support/fault-proxy.js';
 import { REQUEST } from '../../support/runs.js';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { writeBack, type WriteBackInput } from '../../../lib/datahub/write-back.js';
-import type { TableChange } from '../../../lib/proof.js';
+import { writeBack, type WriteBackInput } from '../../../lib/clients/datahub/write-back.js';
+import type { TableChange } from '../../../lib/contracts/proof.js';
 import { type Faults, startDatahub } from '../../support/datahub-server.js';
 import { dataset, type Thing } from '../../support/datahub-things.js';
 

@@ -1,9 +1,9 @@
 import { createHmac } from 'node:crypto';
 import { expect, it, onTestFinished } from 'vitest';
-import { chainRoutes } from '../../../orchestrator/chains/routes.js';
-import { actOnClicks } from '../../../orchestrator/chains/slack-actions.js';
-import { listen } from '../../../orchestrator/http/server.js';
-import { Courier } from '../../../orchestrator/notify/courier.js';
+import { chainRoutes } from '../../../orchestrator/server/chain-routes.js';
+import { actOnClicks } from '../../../orchestrator/server/slack-actions.js';
+import { listen } from '../../../orchestrator/server/server.js';
+import { Courier } from '../../../orchestrator/notify/outbox-worker.js';
 import { deployment } from '../../support/service.js';
 import { CHANNEL, startSlack, USER } from '../../support/slack-server.js';
 

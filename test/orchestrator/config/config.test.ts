@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { packageRoot } from '../../../lib/package-root.js';
+import { packageRoot } from '../../../lib/util/package-root.js';
 import {
   loadConfig,
   pipelineFor,

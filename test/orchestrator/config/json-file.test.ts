@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
-import { UsageError } from '../../../lib/errors.js';
+import { UsageError } from '../../../lib/util/errors.js';
 import { parseJson } from '../../../orchestrator/config/json-file.js';
 import { settingsSchema } from '../../../orchestrator/config/schemas.js';
 

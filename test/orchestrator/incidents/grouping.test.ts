@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { KeyReusedError } from '../../../orchestrator/http/desk.js';
+import { KeyReusedError } from '../../../orchestrator/incidents/dispatcher-api.js';
 import { normalisedError } from '../../../orchestrator/incidents/cause.js';
 import { keepHouse } from '../../../orchestrator/incidents/housekeeping.js';
 import { STORES } from '../../support/postgres.js';

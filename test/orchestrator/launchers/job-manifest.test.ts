@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import type { RunSpec } from '../../../lib/run-spec.js';
+import type { RunSpec } from '../../../lib/contracts/run-spec.js';
 import { kubernetesSchema } from '../../../orchestrator/config/kubernetes-schema.js';
 import { jobManifest } from '../../../orchestrator/launchers/kubernetes/job-manifest.js';
 import { REQUEST } from '../../support/runs.js';

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import { Courier } from '../../../orchestrator/notify/courier.js';
+import { Courier } from '../../../orchestrator/notify/outbox-worker.js';
 import type { IncidentNotice, Notice } from '../../../orchestrator/notify/notice.js';
 import { openStore } from '../../../orchestrator/store/open-store.js';
 import { enqueueNotice, undeliveredCount } from '../../../orchestrator/store/outbox.js';

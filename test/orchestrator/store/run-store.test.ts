@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { STAGES, type RunEvent } from '../../../lib/run-report.js';
+import { STAGES, type RunEvent } from '../../../lib/contracts/run-report.js';
 import { DIAGNOSIS, LONG_LEASE, REQUEST, tempStore } from '../../support/runs.js';
 
 const CANCEL = { reason: 'cancel', message: 'Cancelled.' } as const;

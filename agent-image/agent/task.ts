@@ -1,0 +1,62 @@
+import { patchIdOf } from '../../lib/contracts/follow-up.js';
+import type { Proof } from '../../lib/contracts/proof.js';
+import type { Diagnosis, Outcome } from '../../lib/contracts/run-report.js';
+import type { Spend } from '../../lib/contracts/run-spec.js';
+import { refusalsOf } from '../guard/index.js';
+import type { Build } from '../pipelines/pipeline.js';
+import { blocked, type Trial } from '../proof/prove.js';
+import type { Revision } from '../repo/repository.js';
+import type { Workspace } from '../workspace.js';
+
+/** How the repair stage ends. */
+export type Conclusion = { diagnosis: Diagnosis; spent?: Spend } & (
+  | { outcome: Exclude<Outcome, 'pull_request' | 'failed'> }
+  | { outcome: 'pull_request'; revision: Revision; proof: Proof }
+);
+
+/** What a patch is for: what is known so far, and what judges the patch. */
+export abstract class Task {
+  constructor(
+    readonly workspace: Workspace,
+    /** The base commit's build in the sandbox. */
+    readonly build: Build,
+    private known: Diagnosis,
+  ) {}
+
+  get diagnosis(): Diagnosis {
+    return this.known;
+  }
+
+  /** Builds and judges a patch that may run. */
+  protected abstract measure(revision: Revision): Promise<Trial>;
+
+  async prove(revision: Revision): Promise<Trial> {
+    const { repository, base, job } = this.workspace;
+    const refusals = await refusalsOf(repository.git, base, revision, job.spec.pipeline.path);
+    if (refusals.length > 0) return { proof: blocked('refused-patch', refusals) };
+    if (job.spec.rejected_patches?.includes(patchIdOf(await repository.diff(base, revision))))
+      return {
+        proof: blocked('rejected-patch', [
+          'A person closed or reverted a pull request with this very patch.',
+        ]),
+      };
+    return this.measure(revision);
+  }
+
+  /** Concludes with a patch whose proof is not blocked. */
+  async propose(revision: Revision, { proof }: Trial, facts: Partial<Diagnosis>): Promise<Conclusion> {
+    return { outcome: 'pull_request', diagnosis: await this.learn(facts), revision, proof };
+  }
+
+  /** Lists are added to, and the rest is replaced. It is stored at once, so that a cap loses nothing. */
+  async learn({ evidence = [], tried = [], ...rest }: Partial<Diagnosis>): Promise<Diagnosis> {
+    this.known = {
+      ...this.known,
+      ...rest,
+      evidence: [...new Set([...this.known.evidence, ...evidence])],
+      tried: [...new Set([...this.known.tried, ...tried])],
+    };
+    await this.workspace.job.report({ type: 'checkpoint', diagnosis: this.known });
+    return this.known;
+  }
+}

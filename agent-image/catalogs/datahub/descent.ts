@@ -1,0 +1,111 @@
+// Follows lineage down from one table. It goes a step at a time, so as to stop at the project's own models:
+// those are measured, and what lies behind them is judged by what really happens to them.
+import type { LIMITS } from '../../../lib/clients/datahub/client.js';
+import { count } from '../../../lib/util/text.js';
+import type { OutsideRead } from '../outside-catalog.js';
+import type { Children, Entity } from './entities.js';
+
+const AT_ONCE = 4;
+
+export interface Graph {
+  childrenOf(this: void, urn: string): Promise<Children>;
+  isOwn(entity: Entity): boolean;
+  limits: Pick<typeof LIMITS, 'readers' | 'depth'>;
+}
+
+export interface Descent {
+  found: (Pick<OutsideRead, 'columns' | 'isIndirect'> & { entity: Entity })[];
+  doubts: string[];
+}
+
+interface Step {
+  entity: Entity;
+  parents: Set<Step>;
+}
+
+/** The table's columns that reach an entity, and which of its own columns each one feeds. */
+type Flow = { column: string; feeds?: string[] }[];
+
+export async function descend(graph: Graph, urns: string[]): Promise<Descent> {
+  const { readers, depth } = graph.limits;
+  const entity = { urns, name: '', kind: '', owners: [], tags: [], uses: [] };
+  const root: Step = { entity, parents: new Set() };
+  const byUrn = new Map(urns.map((urn) => [urn, root]));
+  const steps: Step[] = [];
+  const doubts = new Set<string>();
+  let level = [root];
+  for (let down = 0; level.length > 0; down++) {
+    const next: Step[] = [];
+    const questions = level.flatMap((parent) => parent.entity.urns.map((urn) => ({ parent, urn })));
+    const answers = await inBatches(questions, async ({ parent, urn }) => ({
+      parent,
+      ...(await graph.childrenOf(urn)),
+    }));
+    for (const { parent, entities, doubts: more } of answers) {
+      for (const doubt of more) doubts.add(doubt);
+      for (const child of entities.filter((each) => !graph.isOwn(each))) {
+        const known = child.urns.map((urn) => byUrn.get(urn)).find(Boolean);
+        if (known) {
+          if (known !== parent) known.parents.add(parent);
+        } else if (down === depth) {
+          doubts.add(`lineage is followed for only ${count(depth, 'step')}`);
+        } else if (steps.length + next.length === readers) {
+          doubts.add(`only ${count(readers, 'reader')} are followed`);
+        } else {
+          const step = { entity: child, parents: new Set([parent]) };
+          next.push(step);
+          for (const urn of child.urns) byUrn.set(urn, step);
+        }
+      }
+    }
+    steps.push(...next);
+    level = next;
+  }
+  const flowOf = flowsFrom(root);
+  const found = steps.map((step) => {
+    const flow = flowOf(step);
+    const columns = flow && [...new Set(flow.map(({ column }) => column))];
+    return { entity: step.entity, columns, isIndirect: !step.parents.has(root) };
+  });
+  return { found, doubts: [...doubts] };
+}
+
+/** No flow means any column. */
+function flowsFrom(root: Step): (step: Step) => Flow | undefined {
+  const flows = new Map<Step, Flow | undefined>();
+  function through(parent: Step, { uses }: Entity): Flow | undefined {
+    const used = uses.filter(({ urn }) => parent.entity.urns.includes(urn));
+    if (parent === root) return used.length > 0 ? used : undefined;
+    return flowOf(parent)?.flatMap(({ column, feeds }) => {
+      if (used.length === 0 || !feeds?.length) return [{ column }];
+      const onward = used.filter((use) => feeds.includes(use.column));
+      return onward.length > 0 ? [{ column, feeds: onward.flatMap((use) => use.feeds) }] : [];
+    });
+  }
+  function flowOf(step: Step): Flow | undefined {
+    if (flows.has(step)) return flows.get(step);
+    // A cycle finds this, and so assumes every column.
+    flows.set(step, undefined);
+    const each = [...step.parents].map((parent) => through(parent, step.entity));
+    if (each.every((flow) => flow !== undefined)) flows.set(step, compact(each.flat()));
+    return flows.get(step);
+  }
+  return flowOf;
+}
+
+/** One entry for each column, or paths that part and meet again would multiply them. */
+function compact(flow: Flow): Flow {
+  return [...new Set(flow.map(({ column }) => column))].map((column) => {
+    const lists = flow.filter((each) => each.column === column).map(({ feeds = [] }) => feeds);
+    return lists.some((list) => list.length === 0)
+      ? { column }
+      : { column, feeds: [...new Set(lists.flat())] };
+  });
+}
+
+export async function inBatches<T, R>(items: T[], work: (item: T) => Promise<R>): Promise<R[]> {
+  const results: R[] = [];
+  for (let at = 0; at < items.length; at += AT_ONCE)
+    results.push(...(await Promise.all(items.slice(at, at + AT_ONCE).map(work))));
+  return results;
+}

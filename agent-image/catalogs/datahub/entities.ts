@@ -1,0 +1,123 @@
+// What DataHub holds one step downstream of something.
+import { z } from 'zod';
+import type { Datahub } from '../../../lib/clients/datahub/client.js';
+import { isDbt, partsOf } from '../../../lib/clients/datahub/datasets.js';
+import {
+  columnOf,
+  LABELS,
+  labelsOf,
+  labelsShape,
+  listOf,
+  namedSchema,
+  urnSchema,
+} from '../../../lib/clients/datahub/shapes.js';
+
+/** With its siblings. */
+export interface Entity {
+  urns: string[];
+  name: string;
+  kind: string;
+  owners: string[];
+  tags: string[];
+  /** Its column lineage: a column of the dataset `urn`, and the entity's own columns that it feeds. */
+  uses: { urn: string; column: string; feeds: string[] }[];
+}
+
+const fieldsSchema = listOf(urnSchema.extend({ path: z.string() }));
+const memberSchema = urnSchema.extend({
+  type: z.string(),
+  name: z.string().optional(),
+  properties: namedSchema,
+  subTypes: z.object({ typeNames: listOf(z.string()) }).nullish(),
+  ...labelsShape,
+  fineGrainedLineages: listOf(z.object({ upstreams: fieldsSchema, downstreams: fieldsSchema })),
+  inputFields: z.object({ fields: listOf(z.object({ schemaFieldUrn: z.string().nullish() })) }).nullish(),
+});
+type Member = z.infer<typeof memberSchema>;
+
+const INPUTS = 'properties { name } inputFields { fields { schemaFieldUrn } }';
+const DOWNSTREAM = {
+  text: `query downstream($urn: String!, $start: Int!, $count: Int!) {
+    searchAcrossLineage(input: {
+      urn: $urn, direction: DOWNSTREAM, query: "*", start: $start, count: $count
+      orFilters: [{ and: [{ field: "degree", values: ["1"] }] }]
+      searchFlags: { skipCache: true }
+    }) {
+      total isPartial
+      searchResults { truncatedChildren entity { ...member ... on Dataset { siblings { siblings { ...member } } } } }
+    }
+  }
+  fragment member on Entity {
+    urn type
+    ... on Dataset {
+      subTypes { typeNames } fineGrainedLineages { upstreams { urn path } downstreams { urn path } } ${LABELS}
+    }
+    ... on Dashboard { ${INPUTS} ${LABELS} }
+    ... on Chart { ${INPUTS} ${LABELS} }
+    ... on DataJob { properties { name } ${LABELS} }
+    ... on MLModel { name ${LABELS} }
+    ... on MLFeature { name ${LABELS} }
+  }`,
+  answer: z.object({
+    searchAcrossLineage: z.object({
+      total: z.number(),
+      isPartial: z.boolean().nullable(),
+      searchResults: z.array(
+        z.object({
+          truncatedChildren: z.boolean(),
+          entity: memberSchema.extend({ siblings: z.object({ siblings: listOf(memberSchema) }).nullish() }),
+        }),
+      ),
+    }),
+  }),
+};
+
+export interface Children {
+  entities: Entity[];
+  /** Why there may be more. */
+  doubts: string[];
+}
+
+export async function childrenOf(datahub: Datahub, urn: string): Promise<Children> {
+  const doubts = new Set<string>();
+  const { items, shortfall } = await datahub.all(async (place) => {
+    const { total, isPartial, searchResults } = (await datahub.ask(DOWNSTREAM, { urn, ...place }))
+      .searchAcrossLineage;
+    if (isPartial) doubts.add('DataHub says that its lineage is partial');
+    if (searchResults.some(({ truncatedChildren }) => truncatedChildren))
+      doubts.add('DataHub truncated its lineage');
+    return { total, items: searchResults.map(({ entity }) => entity) };
+  });
+  if (shortfall) doubts.add(shortfall);
+  return {
+    entities: items.map((item) => entityOf(item, item.siblings?.siblings ?? [])),
+    doubts: [...doubts],
+  };
+}
+
+function entityOf(found: Member, siblings: Member[]): Entity {
+  const members = [found, ...siblings];
+  // People know a table by the warehouse's name for it.
+  const { urn, type, name, properties, subTypes } = members.find((each) => !isDbt(each.urn)) ?? found;
+  const kind = (type === 'DATASET' && subTypes?.typeNames[0]) || type;
+  return {
+    urns: [...new Set(members.map((each) => each.urn))],
+    name: partsOf(urn)?.name ?? properties?.name ?? name ?? urn,
+    kind: kind.toLowerCase().replaceAll('_', ' '),
+    ...labelsOf(members),
+    uses: members.flatMap(usesOf),
+  };
+}
+
+function usesOf({ fineGrainedLineages, inputFields }: Member): Entity['uses'] {
+  const derived = fineGrainedLineages.flatMap(({ upstreams, downstreams }) => {
+    const feeds = downstreams.map(({ path }) => columnOf(path));
+    return upstreams.map(({ urn, path }) => ({ urn, column: columnOf(path), feeds }));
+  });
+  const shown = (inputFields?.fields ?? []).flatMap(({ schemaFieldUrn }) => {
+    const [, urn, path] =
+      /^urn:li:schemaField:\((urn:li:dataset:\(.+\)),(.+)\)$/.exec(schemaFieldUrn ?? '') ?? [];
+    return urn && path ? [{ urn, column: columnOf(path), feeds: [] }] : [];
+  });
+  return [...derived, ...shown];
+}

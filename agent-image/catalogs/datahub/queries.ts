@@ -1,0 +1,95 @@
+// The queries that DataHub has seen on a table, or that people have saved there.
+import { z } from 'zod';
+import type { Datahub } from '../../../lib/clients/datahub/client.js';
+import { columnOf, listOf, urnSchema } from '../../../lib/clients/datahub/shapes.js';
+import type { Node } from '../../pipelines/graph.js';
+import type { Relation } from '../../sql/names.js';
+import { codeTokens, is } from '../../sql/tokens.js';
+import { dbtNodeOf, selectIn } from '../../warehouses/snowflake/catalog/observed.js';
+
+const MAX_TEXT = 20_000;
+/** What these fill is in the lineage, unless it is the project's own. */
+const WRITES = ['create', 'insert', 'merge', 'update', 'delete', 'alter', 'drop', 'truncate'];
+
+const QUERIES = {
+  text: `query queries($urn: String!, $start: Int!, $count: Int!) {
+    listQueries(input: { datasetUrn: $urn, start: $start, count: $count }) {
+      total
+      items: queries {
+        urn
+        properties { statement { value } lastModified { actor } }
+        subjects { dataset { urn } schemaField { fieldPath } }
+      }
+    }
+  }`,
+  answer: z.object({
+    listQueries: z.object({
+      total: z.number(),
+      items: z.array(
+        urnSchema.extend({
+          properties: z
+            .object({
+              statement: z.object({ value: z.string() }),
+              lastModified: z.object({ actor: z.string().nullish() }),
+            })
+            .nullish(),
+          subjects: listOf(
+            z.object({ dataset: urnSchema, schemaField: z.object({ fieldPath: z.string() }).nullish() }),
+          ),
+        }),
+      ),
+    }),
+  }),
+};
+
+export interface SeenQuery {
+  urn: string;
+  user: string;
+  columns?: string[];
+  /** Absent where it cannot be run again. */
+  sql?: string;
+}
+
+export async function queriesOn(
+  datahub: Datahub,
+  table: Relation,
+  urns: string[],
+  project: Node[],
+): Promise<{ queries: SeenQuery[]; doubts: string[] }> {
+  const queries = new Map<string, SeenQuery>();
+  const doubts: string[] = [];
+  for (const urn of urns) {
+    const { items, shortfall } = await datahub.all(
+      async (place) => (await datahub.ask(QUERIES, { urn, ...place })).listQueries,
+    );
+    if (shortfall) doubts.push(shortfall);
+    for (const { urn: id, properties, subjects } of items) {
+      const query_text = properties?.statement.value ?? '';
+      const node = dbtNodeOf({ query_text });
+      if (project.some((each) => each.id === node) || is(codeTokens(query_text)[0], ...WRITES)) continue;
+      const columns = subjects.flatMap(({ dataset, schemaField }) =>
+        schemaField && urns.includes(dataset.urn) ? [columnOf(schemaField.fieldPath)] : [],
+      );
+      queries.set(id, {
+        urn: id,
+        user: userOf(properties?.lastModified.actor),
+        columns: columns.length > 0 ? columns : undefined,
+        sql: replayable(query_text, table),
+      });
+    }
+  }
+  return { queries: [...queries.values()], doubts };
+}
+
+function userOf(actor: string | null | undefined): string {
+  const name = actor?.replace('urn:li:corpuser:', '') ?? '';
+  return /^(_.*|unknown|)$/.test(name) ? 'unknown' : name;
+}
+
+/** DataHub does not keep the schema that a query ran in, so the table's own is assumed. */
+function replayable(query_text: string, { database, schema }: Relation): string | undefined {
+  // A function in a schema is somebody's own, and can call out of the warehouse.
+  const calls = () => codeTokens(query_text).some((token, at, all) => is(token, '.') && is(all[at + 2], '('));
+  if (query_text.length > MAX_TEXT || calls()) return undefined;
+  return selectIn({ query_text, query_type: 'SELECT', database_name: database, schema_name: schema })?.sql;
+}

@@ -1,0 +1,104 @@
+// The business glossary, as DataHub publishes it.
+import { z } from 'zod';
+import { attempt, type Datahub, DatahubError } from '../../../lib/clients/datahub/client.js';
+import { matchesOf } from '../../../lib/clients/datahub/datasets.js';
+import { columnOf, listOf, urnSchema } from '../../../lib/clients/datahub/shapes.js';
+import { termKey } from '../glossary.js';
+import { type Relation, shortName } from '../../sql/names.js';
+import type { Term } from '../outside-catalog.js';
+import { inBatches } from './descent.js';
+
+const TERM = 'fragment term on GlossaryTerm { urn hierarchicalName properties { name description } }';
+const termSchema = urnSchema.extend({
+  hierarchicalName: z.string(),
+  properties: z.object({ name: z.string(), description: z.string().nullish() }).nullish(),
+});
+const termsSchema = z.object({ terms: listOf(z.object({ term: termSchema })) }).nullish();
+const fieldSchema = z.object({ fieldPath: z.string(), glossaryTerms: termsSchema });
+
+// A search by name would miss `net_revenue` for "Net Revenue", so all are read.
+const GLOSSARY = {
+  text: `query glossary($start: Int!, $count: Int!) {
+    searchAcrossEntities(input: {
+      types: [GLOSSARY_TERM], query: "*", start: $start, count: $count, searchFlags: { skipCache: true }
+    }) { total searchResults { entity { ...term } } }
+  } ${TERM}`,
+  answer: z.object({
+    searchAcrossEntities: z.object({
+      total: z.number(),
+      searchResults: z.array(z.object({ entity: termSchema })),
+    }),
+  }),
+};
+
+// Ingestion links terms in the first place, and people in the second.
+const COLUMN_TERMS = {
+  text: `query columnTerms($urn: String!) {
+    dataset(urn: $urn) {
+      schemaMetadata { fields { fieldPath glossaryTerms { terms { term { ...term } } } } }
+      editableSchemaMetadata { fields: editableSchemaFieldInfo { fieldPath glossaryTerms { terms { term { ...term } } } } }
+    }
+  } ${TERM}`,
+  answer: z.object({
+    dataset: z.object({
+      schemaMetadata: z.object({ fields: listOf(fieldSchema) }).nullable(),
+      editableSchemaMetadata: z.object({ fields: listOf(fieldSchema) }).nullable(),
+    }),
+  }),
+};
+
+type Published = z.infer<typeof termSchema>;
+const nameOf = ({ properties, hierarchicalName }: Published) => properties?.name ?? hierarchicalName;
+
+export async function termsOf(datahub: Datahub, names: string[], tables: Relation[]) {
+  const terms = new Map<string, Term>();
+  const unknown: string[] = [];
+  const add = (term: Published, columns: Term['columns']) => {
+    const definition = term.properties?.description;
+    const known = terms.get(term.urn)?.columns ?? [];
+    if (definition) terms.set(term.urn, { name: nameOf(term), definition, columns: [...known, ...columns] });
+  };
+
+  if (names.length > 0) {
+    const { items, shortfall } = await datahub.all(async (place) => {
+      const { total, searchResults } = (await datahub.ask(GLOSSARY, place)).searchAcrossEntities;
+      return { total, items: searchResults.map(({ entity }) => entity) };
+    });
+    if (shortfall) unknown.push(`DataHub's glossary: ${shortfall}.`);
+    const wanted = new Set(names.map(termKey));
+    for (const term of items) if (wanted.has(termKey(nameOf(term)))) add(term, []);
+  }
+
+  const failures = new Map<string, string[]>();
+  const answers = await inBatches(tables, async (table) => ({
+    table,
+    links: await attempt(() => linksOn(datahub, table)),
+  }));
+  for (const { table, links } of answers) {
+    if (links instanceof DatahubError)
+      failures.set(links.message, [...(failures.get(links.message) ?? []), shortName(table)]);
+    else for (const { term, column } of links) add(term, [{ table, column }]);
+  }
+  for (const [why, list] of failures) unknown.push(`The terms on the columns of ${list.join(', ')}: ${why}.`);
+
+  const all = [...terms.values()];
+  const rivals = all.filter((term) =>
+    all.some(
+      ({ name, definition }) => termKey(name) === termKey(term.name) && definition !== term.definition,
+    ),
+  );
+  for (const { name } of new Map(rivals.map((term) => [termKey(term.name), term])).values())
+    unknown.push(`The meaning of ${name}: several terms in DataHub have that name, and they differ.`);
+  return { terms: all.filter((term) => !rivals.includes(term)), unknown };
+}
+
+/** A table that DataHub lacks, or has twice, is reported with its readers. */
+async function linksOn(datahub: Datahub, table: Relation) {
+  const links: { term: Published; column: string }[] = [];
+  for (const urn of (await matchesOf(datahub, table)).flatMap(({ urns }) => urns)) {
+    const { dataset } = await datahub.ask(COLUMN_TERMS, { urn });
+    for (const { fieldPath, glossaryTerms } of Object.values(dataset).flatMap((part) => part?.fields ?? []))
+      links.push(...(glossaryTerms?.terms ?? []).map(({ term }) => ({ term, column: columnOf(fieldPath) })));
+  }
+  return links;
+}

@@ -1,0 +1,110 @@
+import type { Earlier } from '../../lib/contracts/follow-up.js';
+import { realFaultsOf } from '../pipelines/pipeline.js';
+import { unreadEvidence } from '../pipelines/unread-files.js';
+import { Trim } from '../scan/trim.js';
+import { focusOf } from '../repair/triage/extent.js';
+import type { Conclusion, Task } from '../agent/task.js';
+import { Inquiry } from '../repair/repair-task.js';
+import { notReproduced } from '../repair/triage/not-reproduced.js';
+import { notRun } from '../repair/triage/not-run.js';
+import { HEAD_REF, pathspec, type Revision } from '../repo/repository.js';
+import type { Workspace } from '../workspace.js';
+import { earlierOf, ending } from './earlier.js';
+import { Reversal } from './reversal.js';
+
+/** Proves an open pull request again, on today's base and data, after doing what its reviewers ask. */
+export async function followUp(workspace: Workspace): Promise<Conclusion> {
+  const { repository, base, job } = workspace;
+  const earlier = earlierOf(workspace);
+  const { feedback = [] } = job.spec;
+  const merged = await repository.merged(base, HEAD_REF);
+  if (merged && (await repository.changedFiles(base, merged)).length === 0)
+    return superseded(workspace, 'Its change is already there.');
+  const task = await taskFor(workspace, earlier);
+  if ('outcome' in task) return task;
+  if (!merged) {
+    return ending('escalate', {
+      title: 'The pull request conflicts with its base',
+      root_cause: `Its branch no longer merges into ${base.slice(0, 7)}, so nothing was proven.`,
+      next_step: 'Resolve the conflict on its branch, and midwatch will prove it again.',
+    });
+  }
+
+  const { title, root_cause, evidence, recovery } = earlier;
+  await task.learn({ title, root_cause, recovery, found_by: `run ${earlier.run_id}` });
+  if (feedback.length > 0 && process.env.ANTHROPIC_API_KEY) return answer(task, merged);
+  await workspace.say('Proving the pull request again');
+  const trial = await task.prove(merged);
+  const reply =
+    feedback.length > 0 ? 'midwatch has no model key, so it could only prove the change again.' : undefined;
+  if (trial.proof.verdict !== 'block') return task.propose(merged, trial, { evidence, reply });
+  return ending('escalate', {
+    title: 'The pull request no longer passes its proof',
+    root_cause: trial.proof.findings.map(({ message }) => message).join(' '),
+    next_step: 'Do not merge it as it is. Mend it on its branch, or close it.',
+    reply,
+  });
+}
+
+async function taskFor(workspace: Workspace, { kind, node, title }: Earlier): Promise<Task | Conclusion> {
+  const { pipeline, base } = workspace;
+  if (kind === 'scan') {
+    const { graph } = await pipeline.compile(base);
+    const model = graph.find(node ?? '');
+    const trim = model && (await Trim.of(workspace, graph, model));
+    if (typeof trim === 'object') return trim;
+    return ending('escalate', {
+      title: 'It cannot be proven today',
+      root_cause: trim ?? `The base has no model ${node}.`,
+    });
+  }
+  const build = await pipeline.build(base);
+  if (kind === 'revert')
+    return new Reversal(workspace, build, { title, root_cause: '', evidence: [], tried: [] });
+  const mended = build.graph.find(node ?? '');
+  const fault = build.results.get(mended?.id ?? '')?.status === 'pass' ? undefined : focusOf(build, node);
+  if (fault) return fault.limit ? notRun(workspace, build, fault) : new Inquiry(workspace, build, fault);
+  await unreadEvidence(workspace, build, fault);
+  const passed = notReproduced(workspace, build);
+  const others = realFaultsOf(build).length > 0 ? ' Something else still fails.' : '';
+  return passed.outcome === 'retry'
+    ? superseded(workspace, `${node ?? 'The pipeline'} passes there.${others}`)
+    : passed;
+}
+
+async function superseded({ repository, base, job }: Workspace, why: string): Promise<Conclusion> {
+  const news = await repository.git(
+    'log',
+    '-5',
+    '--format=%h ("%s", by %an)',
+    `${HEAD_REF}..${base}`,
+    '--',
+    pathspec(job.spec.pipeline.path),
+  );
+  const commits = news.split('\n').filter(Boolean);
+  const since =
+    commits.length > 0
+      ? `New since it was opened: ${commits.join(', ')}.`
+      : 'The code is the same, so the data has changed.';
+  return ending('nothing_to_do', {
+    title: 'The pull request is no longer needed',
+    root_cause: `The base, at ${base.slice(0, 7)}, does not need this pull request. ${why} ${since}`,
+  });
+}
+
+async function answer(task: Task, start: Revision): Promise<Conclusion> {
+  const { repository, base, warehouse, job } = task.workspace;
+  await task.workspace.say('Starting the agent on the feedback');
+  const [{ workWithAgent }, { aboutEarlier, inSections }] = await Promise.all([
+    import('../agent/agent.js'),
+    import('../agent/briefing.js'),
+  ]);
+  const opening =
+    `Your pull request for the pipeline ${job.spec.pipeline.id}, on ${warehouse.dialect.name}, has had a review. Its change is already in your edits, ` +
+    "with any commits that people have added: keep those. The sandbox holds the base's build. Do what the feedback asks, if the rules and the " +
+    'proof allow it, and finish with pull_request, describing the whole change. If it only asks a question, or should not be done, edit nothing ' +
+    'and finish the same way. Either way, answer it in `reply`.';
+  const briefing = async () =>
+    inSections(opening, [...aboutEarlier(job.spec), ['The change', await repository.diff(base, start)]]);
+  return workWithAgent(task, briefing, start);
+}

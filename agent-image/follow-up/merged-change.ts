@@ -1,0 +1,53 @@
+import type { Commit } from '../proof/breaking-commit.js';
+import type { Revision } from '../repo/repository.js';
+import type { Workspace } from '../workspace.js';
+
+/** What a merged pull request did to the base branch: all from `parent` to `id`. */
+export type MergedChange = Pick<Commit, 'id' | 'parent' | 'files'>;
+
+/** A merge and a squash are one commit on the branch. A rebase is as many as the pull request had. */
+export async function mergedChangeOf(
+  { repository, base, job }: Workspace,
+  runId: string,
+): Promise<MergedChange | undefined> {
+  const { commit, subjects = [] } = job.spec.merge ?? {};
+  const lines = async (...args: string[]) => (await repository.git(...args)).split('\n').filter(Boolean);
+  const history = (await lines('log', '--first-parent', '--format=%H%x00%P%x00%s', base)).map((line) => {
+    const [id = '', parents = '', subject] = line.split('\0');
+    return { id, parents: parents.split(' ').filter(Boolean), subject };
+  });
+  async function broughtIn(): Promise<string | undefined> {
+    const own = (await lines('log', '--format=%H', `--grep=^Midwatch-Run: ${runId}$`, base)).at(-1);
+    const holders = own ? [own, ...(await lines('rev-list', '--ancestry-path', `${own}..${base}`))] : [];
+    return history.findLast(({ id }) => holders.includes(id))?.id;
+  }
+  const id = commit ?? (await broughtIn());
+  const at = history.findIndex((each) => each.id === id);
+  const replayed = history.slice(at, at + subjects.length).toReversed();
+  const isRebase = subjects.every(
+    (subject, nth) => replayed[nth]?.subject === subject && replayed[nth].parents.length === 1,
+  );
+  const parent = at < 0 ? undefined : ((isRebase && replayed[0]) || history[at])?.parents[0];
+  return id && parent ? { id, parent, files: await repository.changedFiles(parent, id) } : undefined;
+}
+
+/** The base without that change, and with all that came after it. Otherwise, the files in which the two collide. */
+export async function without(
+  { repository, base }: Workspace,
+  { id, parent, files }: MergedChange,
+): Promise<Revision | string[]> {
+  const edits = new Map<string, string | null>();
+  const collisions: string[] = [];
+  for (const file of files) {
+    const [before, after, now] = await Promise.all(
+      [parent, id, base].map((version) => repository.read(version, file)),
+    );
+    if (now === before) continue;
+    const isMergeable = before !== undefined && after !== undefined && now !== undefined;
+    const text =
+      now === after ? (before ?? null) : isMergeable ? await repository.merge(now, after, before) : undefined;
+    if (text === undefined) collisions.push(file);
+    else edits.set(file, text);
+  }
+  return collisions.length > 0 ? collisions : repository.edit(base, edits);
+}

@@ -1,0 +1,30 @@
+import { worstOf } from '../../lib/contracts/proof.js';
+import type { Diagnosis } from '../../lib/contracts/run-report.js';
+import { Task } from '../agent/task.js';
+import type { Build } from '../pipelines/pipeline.js';
+import { Prover, type Trial } from '../proof/prove.js';
+import type { Revision } from '../repo/repository.js';
+import type { Workspace } from '../workspace.js';
+
+/** Undoing a fix often brings its failure back. That is for a person to weigh, and no reason to withhold the revert. */
+export class Reversal extends Task {
+  private readonly prover: Prover;
+
+  constructor(workspace: Workspace, build: Build, diagnosis: Diagnosis) {
+    super(workspace, build, diagnosis);
+    this.prover = new Prover(workspace, build, () => true);
+  }
+
+  protected async measure(revision: Revision): Promise<Trial> {
+    const trial = await this.prover.prove(revision);
+    const findings = trial.proof.findings.map((finding) =>
+      finding.verdict === 'block'
+        ? { ...finding, verdict: 'needs_human' as const, message: `With the revert, ${finding.message}` }
+        : finding,
+    );
+    return {
+      ...trial,
+      proof: { ...trial.proof, findings, verdict: worstOf(findings.map(({ verdict }) => verdict)) },
+    };
+  }
+}

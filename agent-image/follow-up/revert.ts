@@ -1,0 +1,57 @@
+import type { Conclusion } from '../agent/task.js';
+import { HISTORY_DEPTH } from '../repo/repository.js';
+import type { Workspace } from '../workspace.js';
+import { earlierOf, ending } from './earlier.js';
+import { mergedChangeOf, without } from './merged-change.js';
+import { recoveryOf } from './recovery.js';
+import { Reversal } from './reversal.js';
+
+/** Proposes to undo an earlier run's merged pull request, with what that takes besides the code. */
+export async function revert(workspace: Workspace): Promise<Conclusion> {
+  const { repository, base, pipeline, job } = workspace;
+  const earlier = earlierOf(workspace);
+  const title = `Revert "${earlier.title}"`;
+  const change = await mergedChangeOf(workspace, earlier.run_id);
+  if (!change) {
+    return ending('escalate', {
+      title: 'There is no merged fix to revert',
+      root_cause: `The fix of run ${earlier.run_id} is not in the last ${HISTORY_DEPTH} commits of ${job.spec.pipeline.branch ?? 'the branch'}.`,
+      next_step:
+        'If its pull request is still open, close it. If it was merged, pull, or revert its commit by hand.',
+    });
+  }
+  const range = `${change.parent.slice(0, 7)}..${change.id.slice(0, 7)}`;
+  const revision = await without(workspace, change);
+  if (typeof revision === 'string' && (await repository.changedFiles(base, revision)).length === 0)
+    return ending('nothing_to_do', {
+      title: 'The fix is already reverted',
+      root_cause: `Nothing of ${range} is left.`,
+    });
+
+  const build = await pipeline.build(base);
+  const facts = { title, found_by: 'revert', recovery: await recoveryOf(workspace, build, earlier, change) };
+  if (typeof revision !== 'string') {
+    return ending('escalate', {
+      ...facts,
+      root_cause: `Later commits changed the same lines of ${revision.join(', ')}, so the fix cannot be undone alone.`,
+      next_step: 'Revert it by hand, and resolve the conflicts.',
+      command: `git diff ${change.id} ${change.parent} | git apply --3way`,
+    });
+  }
+  const reasons = (job.spec.feedback ?? []).map(({ author, text }) => ` ${author}: ${text}`).join('');
+  const root_cause = `This undoes ${earlier.pull_request_url ?? `the fix of run ${earlier.run_id}`} (${range}).${reasons}`;
+  const task = new Reversal(workspace, build, {
+    ...facts,
+    root_cause,
+    evidence: [`The fix was for this: ${earlier.root_cause}`],
+    tried: [],
+  });
+  await workspace.say('Proving the revert');
+  const trial = await task.prove(revision);
+  if (trial.proof.verdict !== 'block') return task.propose(revision, trial, {});
+  return ending('escalate', {
+    ...facts,
+    root_cause: trial.proof.findings.map(({ message }) => message).join(' '),
+    next_step: `Revert ${range} by hand.`,
+  });
+}

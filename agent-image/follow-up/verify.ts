@@ -1,0 +1,80 @@
+import type { TableChange } from '../../lib/contracts/proof.js';
+import { count, number } from '../../lib/util/text.js';
+import { rowsIn } from '../proof/comparison.js';
+import { quoted, sameName } from '../sql/names.js';
+import type { Conclusion } from '../agent/task.js';
+import { countsOf, findTable, type Table, type Warehouse } from '../sandbox/warehouse.js';
+import type { Workspace } from '../workspace.js';
+import { earlierOf, ending } from './earlier.js';
+
+/** Data arrives between a proof and its deployment, so only a fall, or a jump, is news. */
+const ROWS = { least: 0.9, most: 2, few: 10 };
+
+/** Compares production, after a fix has run there, with what the fix's proof predicted. It builds nothing. */
+export async function verify(workspace: Workspace): Promise<Conclusion> {
+  const { warehouse, pipeline, base } = workspace;
+  const { graph } = await pipeline.compile(base);
+  const production = await warehouse.tables('production');
+  const [evidence, surprises]: [string[], string[]] = [[], []];
+  for (const predicted of earlierOf(workspace).proof?.tables ?? []) {
+    const { name, rows_after } = predicted;
+    const node = graph.find(name);
+    if (rows_after === null || !node) {
+      evidence.push(`${name} was not compared.`);
+      continue;
+    }
+    const table = findTable(production, node.relation);
+    const rows = await rowsIn(warehouse, 'production', table);
+    if (!table || rows === null) {
+      surprises.push(`${name} is missing from production, or cannot be read.`);
+      continue;
+    }
+    const size = `${name} has ${count(rows, 'row')}, and the proof had ${number(rows_after)}.`;
+    const isOff = rows < ROWS.least * rows_after || rows > ROWS.most * rows_after + ROWS.few;
+    (isOff ? surprises : evidence).push(size);
+    surprises.push(...shapeSurprises(table, predicted), ...(await keySurprises(warehouse, table, predicted)));
+  }
+  if (surprises.length === 0) {
+    const root_cause =
+      'The tables that the fix reaches have the rows, columns and keys that its proof predicted.';
+    return ending('nothing_to_do', { title: 'Production matches the proof', root_cause, evidence });
+  }
+  return ending('escalate', {
+    title: 'Production differs from what the proof predicted',
+    root_cause: surprises.join(' '),
+    evidence,
+    next_step: 'Check that the merged code is what ran. If the fix is at fault, revert it.',
+  });
+}
+
+function shapeSurprises(
+  { columns }: Table,
+  { name, added_columns, removed_columns, retyped_columns }: TableChange,
+): string[] {
+  const find = (wanted: string) => columns.find((column) => sameName(column.name, wanted));
+  return [
+    ...added_columns
+      .filter((column) => !find(column))
+      .map((column) => `${name} lacks the new column ${column}.`),
+    ...removed_columns.filter(find).map((column) => `${name} still has the column ${column}.`),
+    ...retyped_columns
+      .filter((column) => find(column.name)?.type !== column.to)
+      .map((column) => `${name}.${column.name} is not ${column.to}.`),
+  ];
+}
+
+async function keySurprises(
+  warehouse: Warehouse,
+  table: Table,
+  { name, shared, duplicates }: TableChange,
+): Promise<string[]> {
+  const key =
+    shared?.key.flatMap((part) => table.columns.find((column) => sameName(column.name, part))?.name ?? []) ??
+    [];
+  if (key.length === 0 || key.length !== shared?.key.length || duplicates?.after) return [];
+  const groups = `select 1 from ${warehouse.nameOf('production', table)} group by ${key.map(quoted).join(', ')} having count(*) > 1`;
+  const [repeated = 0] = await countsOf(warehouse, `select count(*) from (${groups})`);
+  return repeated > 0
+    ? [`${name} was unique on ${key.join(', ')} in the proof, and repeats ${count(repeated, 'value')} of it.`]
+    : [];
+}

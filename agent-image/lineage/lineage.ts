@@ -1,0 +1,80 @@
+import type { Graph, Node } from '../pipelines/graph.js';
+import { canMean } from '../sql/names.js';
+import { dependenciesOf, type Ref, refsOf, type Resolver, trace, type Trace } from '../sql/trace.js';
+import { findTable, type Table } from '../sandbox/warehouse.js';
+
+/** Stands for a table's set of rows, among its columns. */
+export const ROWS = '*';
+
+/** How a change gets to a column. `value`: it is computed from it, row by row. `control`: by a join, filter or group. */
+type Route = 'value' | 'aggregate' | 'control';
+const ROUTES: Route[] = ['value', 'aggregate', 'control'];
+
+/** By node id, then by column in lower case or ROWS. */
+export type Reach = Map<string, Map<string, Route>>;
+
+/** Column lineage across a compiled project. Where a query cannot be followed, it is the whole table's. */
+export class Lineage {
+  private readonly traces = new Map<string, Trace | undefined>();
+
+  constructor(
+    readonly graph: Graph,
+    private readonly tables: Table[],
+  ) {}
+
+  columnsOf(node: Node): string[] {
+    return findTable(this.tables, node.relation)?.columns.map(({ name }) => name.toLowerCase()) ?? [];
+  }
+
+  /** Finds the tables that a query names among these nodes. `standIn` gives the columns of one that is missing. */
+  resolver(nodes: Node[], standIn: string[] = []): Resolver {
+    return (parts) => {
+      const node = nodes.findLast(({ relation }) => relation && canMean(parts, relation));
+      const columns = node ? this.columnsOf(node) : [];
+      return node && { id: node.id, columns: columns.length > 0 ? columns : standIn };
+    };
+  }
+
+  /** Only when it accounts for exactly the columns that the table has. */
+  traceOf(node: Node): Trace | undefined {
+    if (!this.traces.has(node.id)) {
+      const found = node.sql ? trace(node.sql, this.resolver(this.graph.inputsOf(node))) : undefined;
+      const columns = this.columnsOf(node);
+      const isWhole =
+        found?.columns.size === columns.length && columns.every((name) => found.columns.has(name));
+      this.traces.set(node.id, isWhole ? found : undefined);
+    }
+    return this.traces.get(node.id);
+  }
+
+  /** All that a change to these columns can alter, themselves included. */
+  reach(start: Ref[]): Reach {
+    const reach: Reach = new Map();
+    const mark = (id: string, column: string, route: Route) => {
+      const columns = reach.get(id) ?? new Map<string, Route>();
+      reach.set(id, columns.set(column, nearest([route, columns.get(column)]) ?? route));
+    };
+    const routeTo = ({ table, column }: Ref) => reach.get(table)?.get(column);
+    for (const { table, column } of start) mark(table, column, 'value');
+
+    for (const node of this.graph.downstream(start.flatMap(({ table }) => this.graph.get(table) ?? []))) {
+      if (!node.relation || !this.graph.inputsOf(node).some(({ id }) => reach.has(id))) continue;
+      const found = this.traceOf(node);
+      if (!found) {
+        for (const column of [ROWS, ...this.columnsOf(node)]) mark(node.id, column, 'control');
+        continue;
+      }
+      if (dependenciesOf(found.rows).some(routeTo)) mark(node.id, ROWS, 'control');
+      for (const [column, part] of found.columns) {
+        const read = nearest(refsOf(part).map(routeTo));
+        if (read) mark(node.id, column, read === 'value' && part.isAggregate ? 'aggregate' : read);
+        else if (part.controls.some(routeTo)) mark(node.id, column, 'control');
+      }
+    }
+    return reach;
+  }
+}
+
+function nearest(routes: (Route | undefined)[]): Route | undefined {
+  return ROUTES.find((route) => routes.includes(route));
+}

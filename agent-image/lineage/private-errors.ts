@@ -1,0 +1,74 @@
+import { tellableError, withoutLiterals } from '../../lib/row-values.js';
+import type { Job } from '../job.js';
+import type { Graph } from '../pipelines/graph.js';
+import { compiledGraph } from '../pipelines/partial.js';
+import type { Pipeline } from '../pipelines/pipeline.js';
+import { Lineage } from './lineage.js';
+import { quoted } from '../sql/names.js';
+import { findTable, unlessRefused, type Warehouse } from '../sandbox/warehouse.js';
+import { hasPii, personalColumns } from './labels.js';
+
+const LIMITS = { rows: 200, seconds: 10 };
+/** Shorter text is found in any column. */
+const MIN_LENGTH = 3;
+
+/** Errors are masked where they arise, so that no diagnosis, finding or prompt has to remember to. */
+export function withPrivateErrors(pipeline: Pipeline, warehouse: Warehouse, job: Job): Pipeline {
+  const build: Pipeline['build'] = async (revision, options) => {
+    const built = await pipeline.build(revision, options);
+    const failed = [...built.results.values()].filter(({ status }) => status === 'fail');
+    // A label on a model that did not run is traced through its SQL.
+    const needsSql =
+      hasPii(built.graph) && failed.some(({ message }) => withoutLiterals(message) !== message);
+    const graph = needsSql ? await compiledGraph(pipeline, revision, built) : built.graph;
+    const mask = (error: string) => maskError({ job, warehouse }, graph, error);
+    for (const result of failed) result.message = await mask(result.message);
+    if (built.fatal) built.fatal.error = await mask(built.fatal.error);
+    return built;
+  };
+  return { ...pipeline, build };
+}
+
+/** An error keeps its literals, which are often the best clue, unless a personal column holds one of them. */
+export async function maskError(
+  { job, warehouse }: { job: Job; warehouse: Warehouse },
+  graph: Graph,
+  raw: string,
+): Promise<string> {
+  const error = tellableError(raw, job.spec.pipeline.row_values);
+  const bare = withoutLiterals(error);
+  if (error !== raw || bare === error || !hasPii(graph)) return error;
+
+  const tables = await warehouse.tables('sandbox');
+  const isPersonal = personalColumns(new Lineage(graph, tables));
+  const text = error.toLowerCase();
+  // A model may have cut the value up, or changed its case.
+  const pieces = [...text.matchAll(/(?<!\w)(['"])(.+?)\1(?!\w)/g)]
+    .map(([, , piece = '']) => piece)
+    .filter((piece) => piece.length > MIN_LENGTH);
+  const words = (phrase: string) => ` ${phrase.replaceAll(/[^\p{L}\p{N}]+/gu, ' ').trim()} `;
+  const isQuoted = (value: string) =>
+    words(text).includes(words(value)) || pieces.some((piece) => value.includes(piece));
+  const { literal } = warehouse.dialect;
+  const matches = [
+    `contains(${literal(text)}, v)`,
+    ...pieces.map((piece) => `contains(v, ${literal(piece)})`),
+  ].join(' or ');
+
+  for (const node of graph.nodes) {
+    const table = findTable(tables, node.relation);
+    // A model's view holds nothing of its own, and may be what fails.
+    if (!table || (table.isView && node.kind !== 'source')) continue;
+    for (const { name } of table.columns.filter((column) => isPersonal(node, column.name))) {
+      const values = `select lower(trim(cast(${quoted(name)} as varchar))) as v from ${warehouse.nameOf('sandbox', table)}`;
+      const found = await unlessRefused(
+        warehouse.query(
+          `select distinct v from (${values}) where length(v) >= ${MIN_LENGTH} and (${matches})`,
+          LIMITS,
+        ),
+      );
+      if (!found || found.isCut || found.rows.some(([value]) => isQuoted(value ?? ''))) return bare;
+    }
+  }
+  return error;
+}

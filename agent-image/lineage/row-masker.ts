@@ -1,0 +1,141 @@
+// What the model may see of rows. It guards against accidents, not against a model that sets out to get round it.
+import { withoutLiterals } from '../../lib/row-values.js';
+import { hasPii, personalColumns, revealedBy } from './labels.js';
+import { withholdsRows } from './privacy.js';
+import type { Graph } from '../pipelines/graph.js';
+import { Lineage } from './lineage.js';
+import { canMean, qualified, sameRelation, tablesRead } from '../sql/names.js';
+import { outline } from '../sql/scopes.js';
+import { codeTokens, is } from '../sql/tokens.js';
+import { trace } from '../sql/trace.js';
+import {
+  type Column,
+  type QueryLimits,
+  type QueryResult,
+  SqlError,
+  type Table,
+} from '../sandbox/warehouse.js';
+import type { Workspace } from '../workspace.js';
+
+const DATA_FILE = /\.(csv|tsv|jsonl|ndjson|parquet)$/i;
+/** They make columns that the trace knows nothing of. */
+const OPAQUE = ['columns', 'summarize', 'pivot', 'unpivot', 'pivot_wider', 'pivot_longer'];
+const HISTORY = /\baccount_usage\b|\b(query_history\w*|result_scan)"?\s*\(/i;
+const RENAMING_CTE = /\w\s*\([\w\s,"]+\)\s*as\s*\(/i;
+
+export interface VeiledResult extends QueryResult {
+  /** For each column. Its values are already gone from `rows`. */
+  hidden: boolean[];
+}
+
+interface VeiledTable extends Table {
+  hidden: string[];
+}
+
+export class Veil {
+  /** `graphs` gives the base commit's and the draft's, so that an edit which drops a label unmasks nothing. */
+  constructor(
+    private readonly workspace: Pick<Workspace, 'job' | 'warehouse'>,
+    private readonly graphs: () => Graph[],
+  ) {}
+
+  /** A seed is rows too. */
+  hidesFile(path: string): boolean {
+    if (!DATA_FILE.test(path)) return false;
+    const feedsPii = (graph: Graph) =>
+      hasPii({ nodes: graph.downstream(graph.nodes.filter(({ file }) => file === path)) });
+    return withholdsRows(this.workspace) || this.graphs().some(feedsPii);
+  }
+
+  async query(sql: string, limits: QueryLimits): Promise<VeiledResult> {
+    if (HISTORY.test(sql))
+      throw new SqlError("Other people's queries can hold private values, so their history is closed.");
+    const tables = await this.tables();
+    const text = sql.toLowerCase();
+    const isGuarded =
+      withholdsRows(this.workspace) ||
+      tables.some(({ name, hidden }) => hidden.length > 0 && text.includes(name.toLowerCase()));
+    const result = await this.workspace.warehouse.query(sql, limits).catch((error: unknown) => {
+      throw isGuarded && error instanceof SqlError ? new SqlError(withoutLiterals(error.message)) : error;
+    });
+    const hidden = isGuarded ? hiddenColumns(sql, result.columns, tables) : result.columns.map(() => false);
+    const rows = result.rows.map((row) => row.map((cell, at) => (hidden[at] && cell !== null ? '' : cell)));
+    return { ...result, rows, hidden };
+  }
+
+  private async tables(): Promise<VeiledTable[]> {
+    const { warehouse } = this.workspace;
+    const graphs = [...new Set(this.graphs())].filter(hasPii);
+    const hidesAll = withholdsRows(this.workspace);
+    if (!hidesAll && graphs.length === 0) return [];
+    const sides = [await warehouse.tables('sandbox'), await warehouse.tables('production')];
+    const judges = graphs.flatMap((graph) =>
+      sides.map((side) => ({ graph, isPersonal: personalColumns(new Lineage(graph, side)) })),
+    );
+    const labelled = sides.flat().map((table) => {
+      const nodes = judges.flatMap(({ graph, isPersonal }) =>
+        graph.nodes
+          .filter(({ relation }) => sameRelation(relation, table))
+          .map((node) => ({ node, isPersonal })),
+      );
+      const names = table.columns.map(({ name }) => name.toLowerCase());
+      const hidden = names.filter(
+        (name) => hidesAll || nodes.some(({ node, isPersonal }) => isPersonal(node, name)),
+      );
+      return { ...table, names, hidden, isKnown: nodes.length > 0 };
+    });
+    // A table outside the project, such as a backup, goes by its columns' names.
+    const personal = new Set(labelled.flatMap(({ hidden }) => hidden));
+    return labelled.map((table) =>
+      table.isKnown ? table : { ...table, hidden: table.names.filter((name) => personal.has(name)) },
+    );
+  }
+}
+
+/** Every column but those that can be traced to something harmless. */
+function hiddenColumns(sql: string, columns: Column[], tables: VeiledTable[]): boolean[] {
+  // The first of three parts names a side, such as production.
+  const meant = (parts: string[]) =>
+    tables.filter((table) => canMean(parts.slice(-2), table) || canMean(parts.slice(-1), table));
+  const sources = outline(sql).scopes.flatMap((scope) => scope.sources);
+  const isOpaque =
+    codeTokens(sql).some((token) => is(token, ...OPAQUE)) ||
+    tablesRead(sql).some(({ parts }) => meant(parts).length === 0) ||
+    sources.some(({ branches, parts }) => !branches && parts.length === 0) ||
+    RENAMING_CTE.test(sql);
+  const hiddenIn = new Map<string, string[]>();
+  const found = trace(sql, (parts) => {
+    const candidates = meant(parts);
+    const exact = candidates.filter((table) => canMean(parts.slice(-2), table));
+    const table = (exact.length > 0 ? exact : candidates).at(
+      /^(midwatch_)?production/i.test(parts[0] ?? '') ? -1 : 0,
+    );
+    if (!table) return undefined;
+    hiddenIn.set(
+      qualified(table),
+      candidates.flatMap(({ hidden }) => hidden),
+    );
+    return { id: qualified(table), columns: table.columns.map(({ name }) => name.toLowerCase()) };
+  });
+  if (!found || isOpaque) return columns.map(() => true);
+
+  // A table's alias stands for its whole row, and a name that the trace could not place may be the column.
+  const suspects = new Set([...sources.map(({ alias }) => alias), ...[...hiddenIn.values()].flat()]);
+  const derivations = [...found.columns.values()];
+  return columns.map(({ name }, at) => {
+    const isRepeated = columns.filter((other) => other.name === name).length > 1;
+    const byName = isRepeated ? undefined : found.columns.get(name.toLowerCase());
+    const derivation = byName ?? (derivations.length === columns.length ? derivations[at] : undefined);
+    if (!derivation) return true;
+    const { pieces } = derivation;
+    const isLost = pieces.some(
+      (piece, position) =>
+        typeof piece === 'string' &&
+        pieces[position + 1] !== '(' &&
+        (suspects.has(piece.replaceAll('"', '')) || (pieces.length === 1 && /^["a-z_]/.test(piece))),
+    );
+    return (
+      isLost || revealedBy(derivation).some(({ table, column }) => hiddenIn.get(table)?.includes(column))
+    );
+  });
+}

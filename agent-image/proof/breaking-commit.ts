@@ -1,0 +1,119 @@
+import { isWithin } from '../../lib/util/paths.js';
+import type { Build, Fault } from '../pipelines/pipeline.js';
+import { pathspec, type Repository, type Revision } from '../repo/repository.js';
+import type { Workspace } from '../workspace.js';
+
+const RECENT_COMMITS = 30;
+const MAX_SUSPECTS = 4;
+
+export interface Commit {
+  id: string;
+  parent: string;
+  author: string;
+  subject: string;
+  files: string[];
+}
+
+/** In words, for a diagnosis. */
+export function describeCommit({ id, author, subject }: Commit): string {
+  return `${id.slice(0, 7)} ("${subject}", by ${author})`;
+}
+
+async function commitsIn(
+  { repository, base }: Workspace,
+  path: string,
+  ...filters: string[]
+): Promise<Commit[]> {
+  const format = '--format=%x01%H%x00%P%x00%an%x00%s';
+  const log = await repository.git(
+    'log',
+    `-${RECENT_COMMITS}`,
+    '--first-parent',
+    '-m',
+    '--no-renames',
+    '--name-only',
+    format,
+    ...filters,
+    base,
+    '--',
+    pathspec(path),
+  );
+  return log.split('\u0001').flatMap((entry): Commit[] => {
+    const [heading = '', ...files] = entry.split('\n').filter(Boolean);
+    const [id = '', parents = '', author = '', subject = ''] = heading.split('\0');
+    return parents ? [{ id, parent: parents.split(' ')[0] ?? '', author, subject, files }] : [];
+  });
+}
+
+/** The latest commit to put this text into the file, or take it out. */
+export async function commitThatWrote(
+  workspace: Workspace,
+  file: string,
+  text: string,
+): Promise<Commit | undefined> {
+  return (await commitsIn(workspace, file, `-S${text}`))[0];
+}
+
+/** A commit that moves a submodule's pin changes the files inside, where both pinned commits are here to compare. */
+async function withMovedPins(repository: Repository, base: Revision, commit: Commit): Promise<Commit> {
+  const moved = (await repository.submodules(base)).filter(({ path }) => commit.files.includes(path));
+  if (moved.length === 0) return commit;
+  const isInside = (path: string) => moved.some((submodule) => isWithin(path, submodule.path));
+  const pins = [...(await repository.submodules(commit.parent)), ...(await repository.submodules(commit.id))];
+  const isComparable = pins.every(({ path, isPresent }) => isPresent || !isInside(path));
+  const inside = isComparable
+    ? (await repository.changedFiles(commit.parent, commit.id)).filter(isInside)
+    : [];
+  return { ...commit, files: [...commit.files.filter((file) => !isInside(file)), ...inside] };
+}
+
+/** The recent commits most likely to have caused a fault, likeliest first. */
+export async function suspectsOf(workspace: Workspace, build: Build, fault: Fault): Promise<Commit[]> {
+  const commits = await commitsIn(workspace, workspace.job.spec.pipeline.path);
+  const upstream = build.graph.upstream(fault.node ? [fault.node] : []).map(({ file }) => file);
+  const isModel = (file: string) =>
+    build.graph.nodes.some((node) => node.file === file && node.kind === 'model');
+  const words = [...fault.error.matchAll(/['"]([\w.]{3,})['"]/g)].map(([, word = '']) => word.toLowerCase());
+
+  const ranked = [];
+  for (const logged of commits) {
+    const commit = await withMovedPins(workspace.repository, workspace.base, logged);
+    const code = commit.files.filter((file) => /\.(sql|ya?ml|csv|py)$/i.test(file));
+    // A macro or a setting can break any model. Another model can break only what reads it.
+    const nearness = Math.max(
+      0,
+      ...code.map((file) => (file === fault.file ? 3 : upstream.includes(file) ? 2 : isModel(file) ? 0 : 1)),
+    );
+    if (nearness === 0) continue;
+    const changed =
+      (await workspace.repository.diff(commit.parent, commit.id))
+        .toLowerCase()
+        .match(/^[+-].*/gm)
+        ?.join('\n') ?? '';
+    ranked.push({ commit, rank: nearness + (words.some((word) => changed.includes(word)) ? 2 : 0) });
+  }
+  return ranked
+    .sort((a, b) => b.rank - a.rank)
+    .slice(0, MAX_SUSPECTS)
+    .map(({ commit }) => commit);
+}
+
+/** The revision without one commit, and with all that came after it. Where those collide, the file goes back whole. */
+export async function undone(
+  { repository }: Workspace,
+  revision: Revision,
+  { id, parent, files }: Commit,
+): Promise<Revision> {
+  const edits = new Map<string, string | null>();
+  for (const file of files) {
+    const [before, after, now] = await Promise.all(
+      [parent, id, revision].map((version) => repository.read(version, file)),
+    );
+    const isMergeable = before !== undefined && after !== undefined && now !== undefined;
+    const text = isMergeable ? await repository.merge(now, after, before) : undefined;
+    // A file that was not UTF-8 would come back with letters lost.
+    const isLossy = (text ?? before)?.includes('\uFFFD') && !now?.includes('\uFFFD');
+    if (!isLossy) edits.set(file, text ?? before ?? null);
+  }
+  return repository.edit(revision, edits);
+}

@@ -1,0 +1,134 @@
+// What a change does to the code's shape, logic and meaning. It compares expressions, so layout and comments are no change.
+import { isDeepStrictEqual } from 'node:util';
+import type { Drift } from '../../../lib/contracts/proof.js';
+import { clip } from '../../../lib/util/text.js';
+import type { Node } from '../../pipelines/graph.js';
+import type { Effect, Evidence, Fact } from '../evidence.js';
+import { ROWS } from '../../lineage/lineage.js';
+import { type Origin, originsIn } from '../origins/origins.js';
+import type { Derivation } from '../../sql/trace.js';
+import { meaningDrift } from './meaning.js';
+
+const MAX_EXPRESSION = 160;
+
+/** By node id: each renamed column's new name, by its old one. All are in lower case. */
+type Renames = Map<string, Map<string, string>>;
+
+export interface Drifts {
+  drift: Drift[];
+  facts: Fact[];
+  unknown: string[];
+  renames: Renames;
+  /** The models whose own logic changed. */
+  redefined: Set<Node>;
+}
+
+export async function driftOf(evidence: Evidence, found?: Origin[]): Promise<Drifts> {
+  const { effects, oldLineage, lineage, before } = evidence;
+  const versions = { baseline: { lineage: oldLineage }, candidate: { lineage } };
+  const known = effects.filter(({ node }) => before.get(node.id));
+  const renames: Renames = new Map();
+  for (const effect of known) renames.set(effect.node.id, renamesIn(evidence, effect, renames));
+  const origins = (found ?? known.flatMap(({ node }) => originsIn(versions, node))).filter(
+    ({ node, column, before: was, after }) =>
+      before.get(node.id) && (was && after ? !isSameLogic(was, after, renames) : column === ROWS || !after),
+  );
+  const meaning = await meaningDrift(evidence, origins);
+  const gone = before.nodes.filter(
+    ({ id, kind, relation }) => kind === 'model' && relation && !lineage.graph.get(id),
+  );
+  return {
+    ...meaning,
+    drift: [
+      ...gone.map(({ name }): Drift => ({ kind: 'schema', model: name, message: `${name} is removed.` })),
+      ...known.flatMap((effect) => schemaDrift(effect, renames.get(effect.node.id))),
+      ...origins.map(logicDrift),
+      ...meaning.drift,
+    ],
+    renames,
+    redefined: new Set(origins.map(({ node }) => node)),
+  };
+}
+
+function renamesIn({ oldLineage, lineage, before }: Evidence, { node, change }: Effect, upstream: Renames) {
+  const [was, now] = [oldLineage.traceOf(before.get(node.id) ?? node), lineage.traceOf(node)];
+  const renames = new Map<string, string>();
+  for (const old of change.removed_columns.map((name) => name.toLowerCase())) {
+    const logic = was?.columns.get(old);
+    const successor = change.added_columns
+      .map((name) => name.toLowerCase())
+      .find((name) => isSameLogic(logic, now?.columns.get(name), upstream));
+    if (successor) renames.set(old, successor);
+  }
+  return renames;
+}
+
+/** Following a column to its new name is no new logic. */
+function isSameLogic(
+  before: Derivation | undefined,
+  after: Derivation | undefined,
+  renames: Renames,
+): boolean {
+  const followed = before?.pieces.map((piece) =>
+    typeof piece === 'string'
+      ? piece
+      : { ...piece, column: renames.get(piece.table)?.get(piece.column) ?? piece.column },
+  );
+  return followed !== undefined && isDeepStrictEqual(followed, after?.pieces);
+}
+
+function schemaDrift({ change }: Effect, renames = new Map<string, string>()): Drift[] {
+  const { name: model, added_columns, removed_columns, retyped_columns } = change;
+  const drift = (column: string, what: string): Drift => ({
+    kind: 'schema',
+    model,
+    column,
+    message: `${model}.${column} ${what}.`,
+  });
+  const newNames = [...renames.values()];
+  return [
+    ...removed_columns.map((column) => {
+      const name = renames.get(column.toLowerCase());
+      return drift(column, name ? `is renamed to ${name}` : 'is removed');
+    }),
+    ...added_columns
+      .filter((column) => !newNames.includes(column.toLowerCase()))
+      .map((column) => drift(column, 'is added')),
+    ...retyped_columns.map(({ name, from, to }) => drift(name, `changes from ${from} to ${to}`)),
+  ];
+}
+
+function logicDrift({ node: { name: model }, column, before, after }: Origin): Drift {
+  const [was, now] = before && after ? around(textOf(before), textOf(after)) : [];
+  const how = was === now ? '' : `, from \`${was}\` to \`${now}\``;
+  return column === ROWS
+    ? {
+        kind: 'logic',
+        model,
+        message: `${model} ${before ? `picks its rows in a new way${how}` : 'changes in a way that cannot be put down to a column'}.`,
+      }
+    : {
+        kind: 'logic',
+        model,
+        column,
+        message: `The logic of ${model}.${column} changes${before ? how : ', in a macro'}.`,
+      };
+}
+
+function textOf({ pieces }: Derivation): string {
+  const words = pieces.map((piece) =>
+    typeof piece === 'string' ? piece : piece.column === ROWS ? '…' : piece.column,
+  );
+  return words
+    .join(' ')
+    .replace(/(?<=\() | (?=[),])|(?<=\w) (?=\()/g, '')
+    .replace(/\s+/g, ' ');
+}
+
+/** Both texts from a little before where they part. */
+function around(a: string, b: string): string[] {
+  let shared = 0;
+  while (shared < a.length && a[shared] === b[shared]) shared++;
+  const from = Math.max(a.length, b.length) > MAX_EXPRESSION ? Math.max(0, shared - MAX_EXPRESSION / 4) : 0;
+  return [a, b].map((text) => (from > 0 ? '…' : '') + clip(text.slice(from), MAX_EXPRESSION));
+}

@@ -1,0 +1,89 @@
+import { z } from 'zod';
+import type { Drift } from '../../../lib/contracts/proof.js';
+import { clip } from '../../../lib/util/text.js';
+import type { Node } from '../../pipelines/graph.js';
+import type { Evidence, Fact } from '../evidence.js';
+import type { Origin } from '../origins/origins.js';
+import { sameName, sameRelation } from '../../sql/names.js';
+import { glossaryAt, termKey } from '../../catalogs/glossary.js';
+
+const MAX_QUOTED = 300;
+const namesSchema = z.union([z.string().transform((name) => [name]), z.array(z.string())]).catch([]);
+
+const tidy = (text = '') => text.replace(/\s+/g, ' ').trim();
+const quote = (text: string) => `"${clip(tidy(text), MAX_QUOTED)}"`;
+
+/** Definitions that the change edits, and formulas that it changes under a definition that it leaves. */
+export async function meaningDrift(
+  evidence: Evidence,
+  origins: Origin[],
+): Promise<{ drift: Drift[]; facts: Fact[]; unknown: string[] }> {
+  const { workspace, effects, isRepair, before, revision } = evidence;
+  const { repository, base, catalog } = workspace;
+  const [old, now] = [await glossaryAt(repository, base), await glossaryAt(repository, revision)];
+  const edited = [...new Set([...old.terms.keys(), ...now.terms.keys()])].filter(
+    (key) => tidy(old.terms.get(key)?.definition) !== tidy(now.terms.get(key)?.definition),
+  );
+  // A repair's changes are judged against the last good values, which is what their definitions describe.
+  const altered = isRepair ? [] : effects.filter(({ columns }) => columns.length > 0);
+  const nameOf = (key: string) => (now.terms.get(key) ?? old.terms.get(key))?.name ?? key;
+  const asked = edited.length + altered.length > 0;
+  const { terms = [], unknown = [] } =
+    (asked &&
+      (await catalog?.termsOf?.(
+        edited.map(nameOf),
+        altered.flatMap(({ node }) => node.relation ?? []),
+      ))) ||
+    {};
+  const published = new Map(terms.map((term) => [termKey(term.name), term]));
+  const result = { drift: [] as Drift[], facts: [] as Fact[], unknown: [...unknown, ...now.problems] };
+  for (const line of unknown) result.facts.push({ condition: 'catalog_gap', message: line });
+  const note = (condition: Fact['condition'], message: string, node?: Node, column?: string) => {
+    result.drift.push({ kind: 'meaning', model: node?.name, column, message });
+    result.facts.push({ condition, node, column, message });
+  };
+
+  for (const key of edited) {
+    const [standing, proposed] = [published.get(key) ?? old.terms.get(key), now.terms.get(key)];
+    if (!standing || tidy(standing.definition) === tidy(proposed?.definition)) continue;
+    const was = `${published.has(key) ? 'The catalog' : 'The base'} has ${quote(standing.definition)}`;
+    note(
+      'redefined_term',
+      proposed
+        ? `The term ${nameOf(key)} is redefined as ${quote(proposed.definition)}. ${was}.`
+        : `The term ${nameOf(key)} ${now.problems.length > 0 ? 'can no longer be read' : 'is removed'}. ${was}.`,
+    );
+  }
+
+  for (const { node, columns } of altered) {
+    for (const column of columns) {
+      const [was, labels] = [before.get(node.id), node].map((each) =>
+        each?.columns?.find(({ name }) => sameName(name, column)),
+      );
+      const linked = terms.filter((term) =>
+        term.columns.some((each) => sameRelation(each.table, node.relation) && sameName(each.column, column)),
+      );
+      const keys = [
+        ...[was, labels].flatMap((each) => namesSchema.parse(each?.meta.term)),
+        ...linked.map(({ name }) => name),
+        column,
+      ].map(termKey);
+      const key = keys.find((each) => published.has(each) || old.terms.has(each));
+      const term = key && (published.get(key) ?? old.terms.get(key));
+      const isOwn = origins.some((origin) => origin.node === node && origin.column === column);
+      const description =
+        isOwn && tidy(was?.description) === tidy(labels?.description) && labels?.description;
+      const standing = term
+        ? !edited.includes(key) && `the term ${term.name} still means ${quote(term.definition)}`
+        : description && `its description still says ${quote(description)}`;
+      if (standing)
+        note(
+          'unstated_redefinition',
+          `${node.name}.${column} is computed in a new way, and ${standing}.`,
+          node,
+          column,
+        );
+    }
+  }
+  return result;
+}

@@ -1,0 +1,89 @@
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { messageOf } from '../../lib/util/errors.js';
+import { mergedTree } from '../../lib/util/git.js';
+import { plainLine } from '../../lib/util/markdown.js';
+import { patchDigest } from '../../lib/contracts/record/patch.js';
+import type { Proposal } from '../../lib/contracts/run-report.js';
+import { branchOf, type RunSpec } from '../../lib/contracts/run-spec.js';
+import { redact } from '../../lib/util/secrets.js';
+import { clip } from '../../lib/util/text.js';
+import { refusalsOf } from '../guard/index.js';
+import { titleOf } from './body.js';
+import { MAX_PATCH_BYTES, Refusal } from './proposal.js';
+import { isAncestor, type Workspace } from './workspace.js';
+
+export interface Commit {
+  id: string;
+  base: string;
+  branch: string;
+  tree: string;
+  parents: string[];
+  message: string;
+  /** The message's last line, which names the run. */
+  trailer: string;
+  /** Git's account of the change, since a patch can hold text that is never applied. */
+  diff: string;
+  paths: string[];
+  patchDigest: string;
+}
+
+/** Applies the patch without a working tree, checks the result, and commits it to the run's branch. */
+export async function commitPatch(
+  { dir, git }: Workspace,
+  spec: RunSpec,
+  { base_commit: base, head_commit: head, diagnosis }: Proposal,
+  patch: Buffer,
+): Promise<Commit> {
+  const patchFile = join(dir, 'fix.patch');
+  await writeFile(patchFile, patch);
+  await git('read-tree', base);
+  await git('apply', '--cached', '--whitespace=nowarn', patchFile).catch((error: unknown) => {
+    throw new Refusal(`Its patch does not apply: ${messageOf(error)}`);
+  });
+  const tree = (await git('write-tree')).trim();
+  const diff = await git('diff-tree', '-r', '--patch', '--text', base, tree);
+  if (!diff) throw new Refusal('Its patch changes nothing.');
+  // A binary patch is compressed, so its own size says little.
+  if (diff.length > 2 * MAX_PATCH_BYTES) throw new Refusal('Its patch unpacks to more than 2 MB.');
+  const refusals = await refusalsOf(git, base, tree, spec.pipeline.path);
+  if (refusals.length > 0) throw new Refusal(refusals.join(' '));
+  const additions = diff
+    .split('\n')
+    .flatMap((line) => (line.startsWith('+') ? [line.slice(1)] : []))
+    .join('\n');
+  if (redact(additions) !== additions) throw new Refusal('Its patch holds what looks like a secret.');
+
+  const trailer = `Midwatch-Run: ${spec.run_id}`;
+  const paragraphs = [titleOf(diagnosis), wrap(clip(plainLine(diagnosis.root_cause), 2000)), trailer];
+  const message = `${paragraphs.filter(Boolean).join('\n\n')}\n`;
+  const messageFile = join(dir, 'message.txt');
+  await writeFile(messageFile, message);
+  // A follow-up builds on the branch as it is, and adds nothing to one that needs no edit.
+  const parents = !head ? [base] : (await isAncestor(git, base, head)) ? [head] : [head, base];
+  const id =
+    head && tree === (await mergedTree(git, base, head))
+      ? head
+      : (
+          await git('commit-tree', ...parents.flatMap((parent) => ['-p', parent]), '-F', messageFile, tree)
+        ).trim();
+  const branch = spec.pull_request_branch ?? branchOf(spec.run_id);
+  await git('update-ref', `refs/heads/${branch}`, id);
+  const paths = (await git('diff-tree', '-r', '-z', '--name-only', base, tree)).split('\0').filter(Boolean);
+  return {
+    id,
+    base,
+    branch,
+    tree,
+    parents,
+    message,
+    trailer,
+    diff,
+    paths,
+    patchDigest: await patchDigest(git, base, tree),
+  };
+}
+
+function wrap(line: string): string {
+  return line.replace(/(.{1,72}|\S+)(?: |$)/g, '$1\n').trimEnd();
+}

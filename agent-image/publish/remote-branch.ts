@@ -1,0 +1,103 @@
+import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { isApp } from '../../lib/clients/github/auth.js';
+import { githubCommits } from '../../lib/clients/github/commits.js';
+import { Outage } from '../../lib/util/outage.js';
+import type { GithubRepo } from '../../lib/contracts/run-spec.js';
+import type { Job } from '../job.js';
+import type { Commit } from './commit.js';
+import { findCopy } from './commit-copy.js';
+import { createSignedCopy } from './signed-commit.js';
+import { FETCHED_HEAD, movedError, type Workspace } from './workspace.js';
+
+/** GitHub's words, and Gitea's. */
+const UNSIGNED = /must have (verified|valid) signatures|protected from unverified commit/i;
+
+export interface Remote {
+  workspace: Workspace;
+  repo: GithubRepo;
+  token: string;
+}
+
+/** Puts the commit on a new branch, and returns its id there. It is safe to repeat. */
+export async function createBranch(job: Job, remote: Remote, commit: Commit): Promise<string> {
+  try {
+    return await send(job, remote, commit);
+  } catch (error) {
+    // An earlier attempt may have made it, and a person may have built on that.
+    await fetchRef(remote, `refs/heads/${commit.branch}`).catch(() => Promise.reject(error));
+    const copy = await findCopy(remote.workspace.git, FETCHED_HEAD, commit);
+    if (!copy) throw new Error(`${commit.branch} already exists with other commits, and was left alone.`);
+    return copy;
+  }
+}
+
+/** The same for the branch that was fetched with `head` in it. It only ever moves that forwards. */
+export async function advanceBranch(job: Job, remote: Remote, commit: Commit, head: string): Promise<string> {
+  const { git } = remote.workspace;
+  /** `undefined` while the branch is still at `head`. An earlier attempt may have moved it. */
+  async function arrived(): Promise<string | undefined> {
+    const tip = (await git('rev-parse', FETCHED_HEAD)).trim();
+    if (tip === commit.id) return tip;
+    if (tip === head) return undefined;
+    if (tip !== (await findCopy(git, tip, commit))) throw movedError(commit.branch);
+    return tip;
+  }
+  return (
+    (await arrived()) ??
+    send(job, remote, commit, head).catch(async (error: unknown) => {
+      await fetchRef(remote, `refs/heads/${commit.branch}`).catch(() => Promise.reject(error));
+      return (await arrived()) ?? Promise.reject(error);
+    })
+  );
+}
+
+/** Fetches it as FETCHED_HEAD. */
+export async function fetchRef({ workspace, repo, token }: Remote, ref: string): Promise<void> {
+  await workspace.signedIn(token)('fetch', '--no-tags', '--', repo.git_url, `+${ref}:${FETCHED_HEAD}`);
+}
+
+/** Moves the branch from `from` to the commit or its signed copy. Without `from` it may only create the branch. */
+async function send(
+  job: Job,
+  { workspace, repo, token }: Remote,
+  commit: Commit,
+  from?: string,
+): Promise<string> {
+  const { id, branch } = commit;
+  const api = githubCommits(repo, token, job.signal);
+  const copy = isApp(process.env)
+    ? await createSignedCopy(api, workspace, commit).catch((error: unknown) => goOnUnsigned(job, error))
+    : undefined;
+  const ref = `refs/heads/${branch}`;
+  try {
+    if (copy) await (from ? api.advanceBranch(branch, from, copy) : api.createBranch(branch, copy));
+    else
+      await workspace.signedIn(token)(
+        'push',
+        `--force-with-lease=${ref}:${from ?? ''}`,
+        repo.git_url,
+        `${id}:${ref}`,
+      );
+    return copy ?? id;
+  } catch (error) {
+    if (!UNSIGNED.test(messageOf(error))) throw error;
+    const step = copy
+      ? 'Have an administrator turn on web commit signing'
+      : isApp(process.env)
+        ? 'Sign the commit yourself'
+        : 'Publish as a GitHub App (GITHUB_APP_ID), whose commits GitHub signs';
+    throw new UsageError(
+      `${repo.owner}/${repo.repo} takes only signed commits on ${branch}, and this one is not signed. ` +
+        `${step}, or exempt midwatch's branches from that rule.`,
+      { cause: error },
+    );
+  }
+}
+
+/** The API refuses some files that git takes, such as very large ones. */
+async function goOnUnsigned(job: Job, error: unknown): Promise<undefined> {
+  if (error instanceof Outage || job.signal.aborted) throw error;
+  const message = `Pushing the commit unsigned, since GitHub's API could not make it: ${messageOf(error)}`;
+  await job.report({ type: 'progress', message });
+  return undefined;
+}

@@ -1,0 +1,73 @@
+import { freeBranchName } from '../../lib/contracts/branch-names.js';
+import { remoteGitIn } from '../repo/remote-git.js';
+import { gitCredentials, type Git } from '../../lib/util/git.js';
+import { fetchesFromGithub, type RunSpec } from '../../lib/contracts/run-spec.js';
+
+const AUTHOR = { name: 'midwatch', email: 'midwatch@midwatch.invalid' };
+export const FETCHED_HEAD = 'refs/fetched-head';
+
+/** A bare repository of this stage's own. `repair` could have left hooks or configuration in any other. */
+export interface Workspace {
+  dir: string;
+  git: Git;
+  /** The same, with a token that git sends to the pipeline's GitHub and nowhere else. */
+  signedIn(token: string | undefined): Git;
+}
+
+export async function createWorkspace(
+  dir: string,
+  { started_at, github }: RunSpec,
+  baseCommit: string,
+  signal: AbortSignal,
+): Promise<Workspace> {
+  // With the run's own time and nobody's identity, publishing again makes the very same commit.
+  const date = `${Math.floor(Date.parse(started_at) / 1000)} +0000`;
+  const identity = ['AUTHOR', 'COMMITTER'].flatMap((role): [string, string][] => [
+    [`GIT_${role}_NAME`, AUTHOR.name],
+    [`GIT_${role}_EMAIL`, AUTHOR.email],
+    [`GIT_${role}_DATE`, date],
+  ]);
+  const signedIn = (token?: string) =>
+    remoteGitIn(dir, {
+      signal,
+      env: { ...Object.fromEntries(identity), ...(github && gitCredentials(github.git_url, token)) },
+    });
+  const git = signedIn();
+  await git('init', '--bare', `--object-format=${baseCommit.length === 64 ? 'sha256' : 'sha1'}`);
+  return { dir, git, signedIn };
+}
+
+/** Where to read the pipeline's code. A token works only over HTTP, whatever address the pipeline gives. */
+export function sourceOf(spec: RunSpec, token?: string): string {
+  return spec.github && token && fetchesFromGithub(spec) ? spec.github.git_url : spec.pipeline.repo;
+}
+
+/** Fetches a branch, or else HEAD, and says whether the commit is in its history. */
+export async function branchHolds(git: Git, repo: string, branch: string | undefined, commit: string) {
+  const source = branch === undefined ? 'HEAD' : `refs/heads/${branch}`;
+  await git('fetch', '--no-tags', '--update-shallow', '--', repo, `+${source}:refs/fetched`);
+  return isAncestor(git, commit, 'refs/fetched');
+}
+
+/** The name under which a new branch can be pushed to `repo`. */
+export async function freeBranchOn(git: Git, repo: string, branch: string): Promise<string> {
+  const refs = await git('ls-remote', '--heads', '--', repo);
+  return freeBranchName(branch, refs.replace(/^\w+\trefs\/heads\//gm, '').split('\n'));
+}
+
+export function isAncestor(git: Git, commit: string, tip: string): Promise<boolean> {
+  return git('merge-base', '--is-ancestor', commit, tip).then(
+    () => true,
+    () => false,
+  );
+}
+
+/** Fetches the pull request's branch, and makes sure that it holds the commit that was proven. */
+export async function fetchHead(git: Git, repo: string, branch: string, head: string): Promise<void> {
+  await git('fetch', '--no-tags', '--', repo, `+refs/heads/${branch}:${FETCHED_HEAD}`);
+  if (!(await isAncestor(git, head, FETCHED_HEAD))) throw movedError(branch);
+}
+
+export function movedError(branch: string): Error {
+  return new Error(`Someone pushed to ${branch} during the proof, so it was left alone.`);
+}

@@ -1,0 +1,221 @@
+import { clip } from '../../../../lib/util/text.js';
+import { type Commit, describeCommit, suspectsOf, undone } from '../../../proof/breaking-commit.js';
+import { nameOfFault } from '../../../pipelines/pipeline.js';
+import { mayBeSlip } from '../../../proof/bad-commit.js';
+import { gistOf, isSyntaxError, missingColumnIn, ungroupedColumnIn } from '../../../sandbox/errors.js';
+import { refusalIn } from '../../../sandbox/warehouse.js';
+import type { Edits } from '../../../repo/repository.js';
+import type { Fix, Playbook } from '../playbook.js';
+import type { Scene } from '../failure-context.js';
+import { groupedBy, inEveryBranch, passedThrough } from './completions.js';
+import { jinjaMended, nearestName, respelt, syntaxMends, withoutJinja, wordsIn } from './fixes.js';
+
+const MAX_HUNKS = 3;
+
+/** One run of lines that a commit replaced. */
+interface Hunk {
+  file: string;
+  removed: string;
+  added: string;
+}
+
+interface Mend {
+  edits: Edits;
+  what: string;
+  changesNumbers?: boolean;
+}
+
+/** A recent commit broke the build. Its slip is mended if that is certain, and otherwise undone. */
+export const slip: Playbook = {
+  name: 'slip',
+  async attempt(scene) {
+    const { workspace, build, fault, revision } = scene;
+    const [suspect] = await suspectsOf(workspace, build, fault);
+    if (!suspect) return [];
+    const lost = missingColumnIn(fault.error)?.toLowerCase();
+    const suspectHunks = await hunksOf(scene, suspect);
+    const isRemoved = suspectHunks.some(({ removed }) => wordsIn(removed.toLowerCase()).includes(lost ?? ''));
+    const mayUndo = mayBeSlip(fault, undefined) || isRemoved;
+    const guilty = mayUndo ? await scene.guiltyCommit() : undefined;
+    const commit = guilty ?? suspect;
+    const hunks = commit.id === suspect.id ? suspectHunks : await hunksOf(scene, commit);
+    const mends = [
+      ...(await typoMends(scene, hunks)),
+      ...(await syntaxMendsOf(scene, hunks)),
+      ...(await unionMends(scene, hunks)),
+    ];
+    if (!guilty && mends.length === 0) return [];
+
+    const cause = `Commit ${describeCommit(commit)} broke ${nameOfFault(fault)}, in ${clip(commit.files.join(', '), 300)}`;
+    const evidence = guilty
+      ? [
+          `Without commit ${describeCommit(guilty)} the project builds, though that may only remove what fails.`,
+        ]
+      : [];
+    const error = `${cause}: ${clip(gistOf(fault.error), 300)}`;
+    const fixes: Fix[] = mends.map(({ what, ...mend }) => ({
+      ...mend,
+      title: `Mend ${what.replaceAll('`', '')} in ${nameOfFault(fault)}`,
+      cause: `${cause}, with ${what}: ${clip(gistOf(fault.error), 300)}`,
+      evidence,
+    }));
+    if (!guilty) return fixes;
+    const next_step = `Ask ${guilty.author} whether the commit or what it broke is wrong.`;
+    await scene.learn({ root_cause: error, evidence, owner: guilty.author, next_step });
+
+    const replaced =
+      hunks.length > 1
+        ? hunks.filter(
+            ({ file, removed, added }) =>
+              removed &&
+              added &&
+              (!fault.node ||
+                /\.sql$/i.test(file) ||
+                namesIn(fault.error).some((name) => (added + removed).includes(name))),
+          )
+        : [];
+    const mentions = ({ added, removed }: Hunk) =>
+      Number(namesIn(fault.error).some((name) => wordsIn(added + removed).includes(name)));
+    for (const { file, removed, added } of replaced
+      .sort((a, b) => mentions(b) - mentions(a))
+      .slice(0, MAX_HUNKS)) {
+      const pieces = (await workspace.repository.read(revision, file))?.split(added) ?? [];
+      if (pieces.length === 2)
+        fixes.push({
+          edits: new Map([[file, pieces.join(removed)]]),
+          title: `Undo one change of ${guilty.id.slice(0, 7)} in ${file}`,
+          cause: error,
+          evidence,
+        });
+    }
+    const whole = await undone(workspace, revision, guilty);
+    const texts = await Promise.all(
+      guilty.files.map(
+        async (file) => [file, (await workspace.repository.read(whole, file)) ?? null] as const,
+      ),
+    );
+    return [...fixes, { edits: new Map(texts), title: `Revert "${guilty.subject}"`, cause: error, evidence }];
+  },
+};
+
+async function hunksOf({ workspace: { repository } }: Scene, { id, parent, files }: Commit): Promise<Hunk[]> {
+  const hunks: Hunk[] = [];
+  const kinds = ['sql', 'yml', 'yaml'].map((kind) => `:(icase)*.${kind}`);
+  const diffs = await repository.compare(parent, id, ['--unified=0'], kinds);
+  for (const diff of diffs.split(/^(?=diff --git )/m)) {
+    const file = /^(?:--- a|\+\+\+ b)\/([^\t\n]+)/m.exec(diff)?.[1];
+    if (!file || !files.includes(file)) continue;
+    for (const body of diff.split(/^@@.*\n/m).slice(1)) {
+      const lines = (sign: string) =>
+        body
+          .split(/(?<=\n)/)
+          .filter((line) => line.startsWith(sign))
+          .map((line) => line.slice(1))
+          .join('');
+      hunks.push({ file, removed: lines('-'), added: lines('+') });
+    }
+  }
+  return hunks;
+}
+
+/** The names that an error quotes or calls unknown. */
+function namesIn(error: string): string[] {
+  const quotedNames = gistOf(error).match(/(?<=['"`]|with name )[\w.]+/g) ?? [];
+  return quotedNames.flatMap((name) => name.split('.'));
+}
+
+/** A name that the commit brought, which nothing answers to, and which is nearly one that exists. */
+async function typoMends(scene: Scene, hunks: Hunk[]): Promise<Mend[]> {
+  const { repository } = scene.workspace;
+  const { error } = scene.fault;
+  const files = [...(await repository.files(scene.revision)).keys()];
+  const stems = files
+    .filter((file) => /\.(sql|csv|py)$/i.test(file))
+    .map((file) => /([^/]+)\.\w+$/.exec(file)?.[1] ?? '');
+  const declared = await repository
+    .git(
+      'grep',
+      '-hoE',
+      '(macro|name:) +[A-Za-z0-9_]+|^ +[A-Za-z0-9_]+:',
+      scene.revision,
+      '--',
+      scene.workspace.job.spec.pipeline.path,
+    )
+    .catch(() => '');
+  const inputs = scene.fault.node ? scene.inputsOf(scene.fault.node).map(({ table }) => table) : [];
+  const suggested = wordsIn(/(?:Did you mean|Candidate bindings:).*/.exec(error)?.[0] ?? '');
+  const known = missingColumnIn(error)
+    ? [...suggested, ...inputs.flatMap(({ columns }) => columns.map(({ name }) => name))]
+    : [...stems, ...wordsIn(declared), ...suggested, ...scene.tables.map(({ name }) => name)];
+
+  for (const typed of namesIn(error)
+    .filter((name) => !known.includes(name))
+    .toReversed()) {
+    const guilty = hunks.filter(({ added }) => wordsIn(added.toLowerCase()).includes(typed.toLowerCase()));
+    const replaced = guilty.flatMap(({ removed }) => wordsIn(removed));
+    const name = nearestName(typed, known) ?? nearestName(typed, replaced);
+    if (!name || guilty.length === 0) continue;
+    const edits = new Map<string, string>();
+    for (const { file } of guilty)
+      edits.set(file, respelt((await repository.read(scene.revision, file)) ?? '', typed, name));
+    return [{ edits, what: `\`${typed}\` for \`${name}\`` }];
+  }
+  return [];
+}
+
+async function syntaxMendsOf(scene: Scene, hunks: Hunk[]): Promise<Mend[]> {
+  const { file, error } = scene.fault;
+  const text =
+    file?.toLowerCase().endsWith('.sql') && (await scene.workspace.repository.read(scene.revision, file));
+  if (!file || !text) return [];
+  const { node } = scene.fault;
+  const lost = missingColumnIn(error);
+  const passing = lost && node ? passedThrough(text, lost, scene.inputHas(node, lost)) : text;
+  if (passing !== text)
+    return [{ edits: new Map([[file, passing]]), what: `a subquery that leaves out \`${lost}\`` }];
+  const ungrouped = ungroupedColumnIn(error);
+  const grouped = ungrouped ? groupedBy(text, ungrouped) : text;
+  if (grouped !== text) {
+    return [
+      {
+        edits: new Map([[file, grouped]]),
+        what: `a GROUP BY without \`${ungrouped}\``,
+        changesNumbers: true,
+      },
+    ];
+  }
+  if (!isSyntaxError(error)) {
+    const closed = jinjaMended(text);
+    return closed === text ? [] : [{ edits: new Map([[file, closed]]), what: 'an unclosed template' }];
+  }
+
+  const parsing = new Map<string, Mend>();
+  for (const mend of syntaxMends(text, isAddedBy(hunks, file))) {
+    const refusal = await refusalIn(
+      scene.workspace.warehouse.query(withoutJinja(mend.text), { rows: 0, seconds: 1 }),
+    );
+    if (!isSyntaxError(refusal))
+      parsing.set(mend.text.replace(/\s/g, ''), { edits: new Map([[file, mend.text]]), what: mend.what });
+  }
+  // Two ways to make it parse are two meanings.
+  return parsing.size === 1 ? [...parsing.values()] : [];
+}
+
+async function unionMends({ workspace, revision, fault }: Scene, hunks: Hunk[]): Promise<Mend[]> {
+  if (!/same number of result columns|invalid number of result columns/.test(fault.error)) return [];
+  const mends: Mend[] = [];
+  for (const file of new Set(hunks.map((hunk) => hunk.file))) {
+    const { text, column } = inEveryBranch(
+      (await workspace.repository.read(revision, file)) ?? '',
+      isAddedBy(hunks, file),
+    );
+    if (column)
+      mends.push({ edits: new Map([[file, text]]), what: `\`${column}\` in only one branch of a union` });
+  }
+  return mends;
+}
+
+function isAddedBy(hunks: Hunk[], file: string): (line: string) => boolean {
+  const added = new Set(hunks.flatMap((hunk) => (hunk.file === file ? hunk.added.split(/\r?\n/) : [])));
+  return (line) => added.has(line);
+}

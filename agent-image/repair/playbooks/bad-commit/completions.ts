@@ -1,0 +1,95 @@
+// A commit added a column in one place, and forgot another that it needs.
+import { isBareColumn, isColumnUse, outline, provides, sourcesFor } from '../../../sql/scopes.js';
+import { identifierOf, is, splice, type Splice } from '../../../sql/tokens.js';
+import { lineAt } from './fixes.js';
+
+/** A selected column that the GROUP BY leaves out is added to it, in the style that it has. */
+export function groupedBy(sql: string, column: string): string {
+  const splices = outline(sql).scopes.flatMap(({ items, words }): Splice[] => {
+    const position = items.findIndex(
+      ({ tokens }) => isBareColumn(tokens) && identifierOf(tokens.at(-1)) === column.toLowerCase(),
+    );
+    const group = words
+      .filter(({ clause, token }) => clause === 'group' && !is(token, ';'))
+      .map(({ token }) => token);
+    const last = group.at(-1);
+    const written = items[position]?.tokens.map(({ text }) => text).join('');
+    const isListed = group.some((token) => is(token, 'all') || identifierOf(token) === column.toLowerCase());
+    if (!last || !written || isListed) return [];
+    const end = last.start + last.text.length;
+    if (last.kind !== 'number') return [{ start: end, end, text: `, ${written}` }];
+    const ordinals = group.filter(({ kind }) => kind === 'number').map(({ text }) => Number(text));
+    // A column that was put among the keys has pushed the last of them out.
+    const next = ordinals.includes(position + 1) ? Math.max(...ordinals) + 1 : position + 1;
+    return [{ start: end, end, text: `, ${next}` }];
+  });
+  return splice(sql, splices);
+}
+
+/** A column that one branch of a union gained is added to the others, at the same place and under the same name. */
+export function inEveryBranch(
+  sql: string,
+  isNew: (line: string) => boolean,
+): { text: string; column?: string } {
+  const { scopes } = outline(sql);
+  const splices: Splice[] = [];
+  let column: string | undefined;
+  for (const later of scopes.filter(({ joiner }) => joiner !== '')) {
+    const earlier = scopes
+      .slice(0, scopes.indexOf(later))
+      .findLast(
+        ({ outer, items }) => outer === later.outer && Math.abs(items.length - later.items.length) === 1,
+      );
+    const [short, long] = [earlier ?? later, later].sort((a, b) => a.items.length - b.items.length);
+    const position =
+      long?.items.findIndex(
+        ({ tokens }) => isBareColumn(tokens) && isNew(lineAt(sql, tokens[0]?.start ?? 0)),
+      ) ?? -1;
+    const [name, previous] = [long?.items[position]?.tokens.at(-1), short?.items[position - 1]?.tokens];
+    const last = previous?.at(-1);
+    if (!earlier || !name || !last || !short) continue;
+    const qualifier =
+      short.sources.length === 1 && short.words.some((word) => word.qualifier)
+        ? `${short.sources[0]?.alias}.`
+        : '';
+    // The new item is set off from the one before it as the next one is.
+    const end = last.start + last.text.length;
+    const separator = /^\s*,\s*/.exec(sql.slice(end))?.[0] ?? ', ';
+    splices.push({ start: end, end, text: separator + qualifier + name.text });
+    column = name.text;
+  }
+  return { text: splice(sql, splices), column };
+}
+
+/** A column that is read from a CTE, whose one table has it, is added to that CTE's list. */
+export function passedThrough(sql: string, column: string, tableHas: (table: string) => boolean): string {
+  const name = column.toLowerCase();
+  const splices = new Map<number, Splice>();
+  for (const scope of outline(sql).scopes) {
+    for (const { token, qualifier } of scope.words.filter(
+      (word) => identifierOf(word.token) === name && isColumnUse(word, scope),
+    )) {
+      const sources = sourcesFor(qualifier, scope);
+      const able = sources
+        .flatMap(({ branches = [] }) => (branches.length === 1 ? branches : []))
+        .filter(
+          ({ sources: inner, words }) =>
+            inner.length === 1 &&
+            inner.every((source) => provides(source, name, tableHas)) &&
+            !words.some((word) => is(word.token, 'group', 'distinct')),
+        );
+      const [last, previous] = able.length === 1 ? (able[0]?.items.toReversed() ?? []) : [];
+      const [first, final] = [last?.tokens[0], last?.tokens.at(-1)];
+      if (!first || !final || sources.some((source) => provides(source, name, tableHas))) continue;
+      const before = previous?.tokens.at(-1);
+      const separator = before ? sql.slice(before.start + before.text.length, first.start) : ', ';
+      const end = final.start + final.text.length;
+      splices.set(end, {
+        start: end,
+        end,
+        text: (/^\s*,\s*$/.test(separator) ? separator : ', ') + token.text,
+      });
+    }
+  }
+  return splice(sql, [...splices.values()]);
+}

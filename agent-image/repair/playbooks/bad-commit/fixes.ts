@@ -1,0 +1,86 @@
+// Small edits that may undo a slip of the keyboard. Each returns whole texts; the proof has the last word.
+import { distance } from 'fastest-levenshtein';
+import { isNearMiss } from '../../../repo/small-repair.js';
+import { codeTokens, is, splice, type Splice, tokenize } from '../../../sql/tokens.js';
+
+const WORD = /[\p{L}_][\p{L}\p{N}_$]*/gu;
+const KEYWORDS =
+  'select from where group order having qualify join left inner outer distinct case when then else end between partition union with coalesce'.split(
+    ' ',
+  );
+
+export const wordsIn = (text: string): string[] => text.match(WORD) ?? [];
+
+/** The one known name that is nearest to a mistyped one. */
+export function nearestName(typed: string, known: string[]): string | undefined {
+  const names = new Map(
+    known
+      .filter((name) => name !== typed && isNearMiss(typed, name))
+      .map((name) => [name.toLowerCase(), name]),
+  );
+  const gap = (name: string) => distance(typed.toLowerCase(), name.toLowerCase());
+  const [best, second] = [...names.values()].sort((a, b) => gap(a) - gap(b));
+  return best !== undefined && (second === undefined || gap(second) > gap(best)) ? best : undefined;
+}
+
+export function respelt(text: string, typed: string, name: string): string {
+  return text.replace(WORD, (word) => (word.toLowerCase() === typed.toLowerCase() ? name : word));
+}
+
+/** With each template as a plain name, so that the warehouse can parse it. */
+export function withoutJinja(sql: string): string {
+  const stub = (text: string) => (/^\{\{(?!-?\s*config\b)/.test(text) ? 'jinja' : '');
+  const templates = tokenize(sql).filter(({ kind, text }) => kind === 'jinja' || text.startsWith('{#'));
+  return splice(
+    sql,
+    templates.map(({ text, start }) => ({ start, end: start + text.length, text: stub(text) })),
+  );
+}
+
+/** Texts with one comma, keyword or bracket more, fewer or mended, on or beside a new line. */
+export function syntaxMends(sql: string, isNew: (line: string) => boolean): { text: string; what: string }[] {
+  const tokens = codeTokens(sql);
+  const leadsWithCommas = (sql.match(/^\s*,/gm)?.length ?? 0) > (sql.match(/,\s*$/gm)?.length ?? 0);
+  const mends: (Splice & { what: string })[] = [];
+  for (const [at, token] of tokens.entries()) {
+    const next = tokens[at + 1];
+    const { start, text } = token;
+    const end = start + text.length;
+    if (!isNew(lineAt(sql, start)) && !(next && isNew(lineAt(sql, next.start)))) continue;
+    const insert = (position: number, added: string, what: string) =>
+      mends.push({ start: position, end: position, text: added, what });
+    if (is(token, ',', ')'))
+      mends.push({ start, end, text: '', what: text === ',' ? 'a stray comma' : 'a stray bracket' });
+    const keyword =
+      token.kind === 'word' &&
+      !KEYWORDS.includes(text.toLowerCase()) &&
+      nearestName(text.toLowerCase(), KEYWORDS);
+    if (keyword)
+      mends.push({
+        start,
+        end,
+        text: text === text.toUpperCase() ? keyword.toUpperCase() : keyword,
+        what: `the mistyped keyword \`${text}\``,
+      });
+    if (!next) continue;
+    const endsLine = sql.slice(end, next.start).includes('\n');
+    if (endsLine && !is(token, ',') && !is(next, ','))
+      insert(leadsWithCommas ? next.start : end, leadsWithCommas ? ', ' : ',', 'a missing comma');
+    if (is(next, 'as') || endsLine) insert(end, ')', 'a missing bracket');
+    if (is(next, 'as')) insert(end, next.text === 'AS' ? ' END' : ' end', 'a missing END');
+  }
+  return mends.map((mend) => ({ text: splice(sql, [mend]), what: mend.what }));
+}
+
+/** A template that lost a brace, a bracket or a quote. */
+export function jinjaMended(sql: string): string {
+  return sql
+    .replace(/(\{\{[^{}\n]*)\}(?!\})/g, '$1}}')
+    .replace(/(?<!\{)\{(\s*(?:ref|source)\([^{}\n]*\}\})/g, '{{$1')
+    .replace(/(\{\{\s*\w+\([^(){}\n]*?)(\s*\}\})/g, '$1)$2')
+    .replace(/(\{\{\s*ref\((['"])\w+)(\)\s*\}\})/g, '$1$2$3');
+}
+
+export function lineAt(sql: string, at: number): string {
+  return sql.slice(sql.lastIndexOf('\n', at) + 1).split(/\r?\n/, 1)[0] ?? '';
+}

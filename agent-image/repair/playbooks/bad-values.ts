@@ -1,0 +1,99 @@
+import type { Node } from '../../pipelines/graph.js';
+import { quoted } from '../../sql/names.js';
+import { type Derivation, trace } from '../../sql/trace.js';
+import { dateFormatIn } from '../../proof/values/dates.js';
+import { isPlaceholder } from '../../proof/values/placeholders.js';
+import { isBadValue } from '../../sandbox/errors.js';
+import { countOf, countsOf, unlessRefused } from '../../sandbox/warehouse.js';
+import { type Read, readsAbove } from './first-read.js';
+import type { Scene } from './failure-context.js';
+
+type Pieces = Derivation['pieces'];
+
+/** Text that a conversion cannot read. */
+export interface BadValues extends Read {
+  /** The same column where it is first read. */
+  top: Read;
+  /** SQL over the input table that is true for those rows. */
+  where: string;
+  rows: number;
+  /** How many of them are not placeholders. */
+  unexplained: number;
+  /** The format that the conversion expects, as it is written, if it has one. */
+  format?: string;
+}
+
+const found = new WeakMap<Scene, Promise<BadValues | undefined>>();
+
+/** Runs each conversion on its own input. An error shows only the first bad value, and often the wrong place. */
+export function badValuesIn(scene: Scene): Promise<BadValues | undefined> {
+  const result = found.get(scene) ?? search(scene);
+  found.set(scene, result);
+  return result;
+}
+
+async function search(scene: Scene): Promise<BadValues | undefined> {
+  const { fault, workspace } = scene;
+  if (!fault.node || !isBadValue(fault.error)) return undefined;
+  const { dialect } = workspace.warehouse;
+  const lineage = await scene.lineage();
+  // A view's conversion fails in whatever reads it.
+  const runs = (node: Node) => node.id === fault.node?.id || node.materialization === 'view';
+  for (const reader of lineage.graph
+    .upstream([fault.node])
+    .filter((node) => node.kind === 'model' && runs(node))) {
+    const traced = trace(reader.sql ?? '', lineage.resolver(lineage.graph.inputsOf(reader)));
+    for (const pieces of traced
+      ? [...traced.columns.values(), traced.rows].flatMap((part) => conversionsIn(part.pieces))
+      : []) {
+      const [ref, ...others] = pieces.filter((piece) => typeof piece === 'object');
+      const input = scene.inputsOf(reader).find(({ node }) => node.id === ref?.table);
+      const column = input?.table.columns.find(
+        ({ name, type }) => name.toLowerCase() === ref?.column && type === 'VARCHAR',
+      )?.name;
+      if (!input || !column || others.some((other) => other.column !== ref?.column)) continue;
+      const where = dialect.fails(
+        pieces.map((piece) => (typeof piece === 'string' ? piece : quoted(column))).join(' '),
+        [quoted(column)],
+      );
+      const counts = `select count(*), ${countOf(`not ${isPlaceholder(dialect, quoted(column))}`)} from ${workspace.warehouse.nameOf('sandbox', input.table)} where ${where}`;
+      const [rows = 0, unexplained = 0] = (await unlessRefused(countsOf(workspace.warehouse, counts))) ?? [];
+      if (rows === 0) continue;
+      const read = { reader: scene.build.graph.get(reader.id) ?? reader, input, column };
+      const [top = read] = await readsAbove(scene, read);
+      return {
+        ...read,
+        top,
+        where,
+        rows,
+        unexplained,
+        format: dateFormatIn(pieces),
+      };
+    }
+  }
+  return undefined;
+}
+
+/** The whole expression, which may guard its casts. Failing that, each cast in it. */
+function conversionsIn(pieces: Pieces): Pieces[] {
+  const refs = pieces.filter((piece) => typeof piece === 'object');
+  const isPlain =
+    refs.every(({ column }) => column === refs[0]?.column) &&
+    !pieces.some((piece) =>
+      /^(select|distinct|over|sum|min|max|avg|count)$/.test(typeof piece === 'string' ? piece : ''),
+    );
+  if (isPlain) return [pieces];
+  const closing = (open: number) => {
+    let depth = 0;
+    return pieces.findIndex(
+      (piece, at) => at >= open && (depth += Number(piece === '(') - Number(piece === ')')) === 0,
+    );
+  };
+  return pieces.flatMap((piece, at) => {
+    if (typeof piece === 'string' && /^(cast|strptime|to_(number|decimal|date|timestamp\w*))$/.test(piece))
+      return [pieces.slice(at, closing(at + 1) + 1)];
+    return piece === '::' && typeof pieces[at - 1] === 'object'
+      ? [pieces.slice(at - 1, (pieces[at + 2] === '(' ? closing(at + 2) : at + 1) + 1)]
+      : [];
+  });
+}

@@ -1,0 +1,163 @@
+import { count } from '../../../lib/util/text.js';
+import type { Node } from '../../pipelines/graph.js';
+import { isNumber } from '../../proof/diff/pairing.js';
+import { canMean, quoted, shortName, tablesRead } from '../../sql/names.js';
+import { codeTokens, identifierOf, splice } from '../../sql/tokens.js';
+import { isPlaceholder, placeholdersIn, withoutPlaceholders } from '../../proof/values/placeholders.js';
+import { gistOf, isTypeMismatch } from '../../sandbox/errors.js';
+import { countOf, type Column, countsOf, findTable, refusalOf } from '../../sandbox/warehouse.js';
+import { readsAbove, wrapped } from './first-read.js';
+import type { Fix, Playbook } from './playbook.js';
+import type { Input, Scene } from './failure-context.js';
+
+const MAX_INTEGER = 2 ** 31 - 1;
+
+/** A column has a new type and the same values. A cast that loses nothing gives it back its old one. */
+export const changedType: Playbook = {
+  name: 'changed-type',
+  async attempt(scene) {
+    const { fault, workspace } = scene;
+    const model = fault.node;
+    if (model?.kind !== 'model' || !isTypeMismatch(fault.error)) return [];
+    const sql = (await scene.lineage()).graph.get(model.id)?.sql ?? '';
+    const error = gistOf(await refusalOf(workspace.warehouse, sql));
+    const named = new Set(codeTokens(sql).map(identifierOf));
+    const helpful = [];
+    for (const input of scene.inputsOf(model)) {
+      for (const column of input.table.columns.filter(({ name }) => named.has(name.toLowerCase()))) {
+        const types = await losslessTypes(scene, input, column);
+        const after = types[0]
+          ? await refusalOf(workspace.warehouse, withCast(sql, input, column.name, types[0]))
+          : error;
+        // With two such columns, casting one moves the error on to the other.
+        const place = (message: string) =>
+          /LINE \d+:.*\n *\^|line \d+ at position \d+/.exec(message)?.[0].replace(/:.*\n/, '');
+        const hasMoved =
+          isTypeMismatch(after) &&
+          column.type === 'VARCHAR' &&
+          place(after) !==
+            place(await refusalOf(workspace.warehouse, withCast(sql, input, column.name, column.type)));
+        if (!after || hasMoved)
+          helpful.push({
+            input,
+            column,
+            types,
+            rank: Number(Boolean(after)) + 2 * Number(column.type !== 'VARCHAR'),
+          });
+      }
+    }
+    const [best, second] = helpful.sort((a, b) => a.rank - b.rank);
+    if (best && (best.rank !== second?.rank || best.rank === 1))
+      return fixesOf(scene, model, best.input, best.column, best.types);
+    await scene.learn({
+      tried: [
+        `No one lossless cast of an input column clearly mends ${model.name}: ${error || gistOf(fault.error)}`,
+      ],
+    });
+    return [];
+  },
+};
+
+function withCast(sql: string, { table }: Input, column: string, type: string): string {
+  const splices = tablesRead(sql)
+    .filter(({ parts }) => canMean(parts, table))
+    .map(({ start, end, alias }) => {
+      const cast = `${type.toLowerCase() === 'varchar' ? 'cast' : 'try_cast'}(${quoted(column)} as ${type}) as ${quoted(column)}`;
+      return {
+        start,
+        end,
+        text: `(select * replace (${cast}) from ${sql.slice(start, end)})${alias ? '' : ` as ${quoted(table.name)}`}`,
+      };
+    });
+  return splice(sql, splices);
+}
+
+/** The types that hold every value of the column, likeliest first. */
+async function losslessTypes(
+  { workspace: { warehouse } }: Scene,
+  { table }: Input,
+  { name, type }: Column,
+): Promise<string[]> {
+  if (type !== 'VARCHAR') return isNumber(type) || /^(DATE|UUID)$/.test(type) ? ['varchar'] : [];
+  const text = `trim(${quoted(name)})`;
+  const { matchesWhole } = warehouse.dialect;
+  const tests = [
+    matchesWhole(text, '-?[0-9]{1,18}'),
+    matchesWhole(text, '-?[0-9]{1,12}([.][0-9]{1,6})?'),
+    matchesWhole(text, '[0-9]{4}-[0-9]{2}-[0-9]{2}'),
+    // Snowflake would also take 20240131 for seconds since 1970, and 03/04/2024 for March.
+    `try_cast(${text} as timestamp) is not null and ${matchesWhole(text, '[0-9]{4}-[0-9]{2}-[0-9]{2}.*')}`,
+    `try_cast(${text} as boolean) is not null`,
+  ];
+  const measures = [
+    'count(*)',
+    `max(abs(try_cast(${text} as double)))`,
+    `max(length(split_part(${text}, '.', 2)))`,
+    ...tests.map(countOf),
+  ];
+  const [all = 0, largest = 0, scale = 0, ...passed] = await countsOf(
+    warehouse,
+    `select ${measures.join(', ')} from ${warehouse.nameOf('sandbox', table)} where not ${isPlaceholder(warehouse.dialect, quoted(name))}`,
+  );
+  const options = [
+    [...(largest <= MAX_INTEGER ? ['integer'] : []), 'bigint'],
+    [`decimal(18, ${scale})`, 'double'],
+    ['date'],
+    ['timestamp'],
+    ['boolean'],
+  ];
+  return all > 0 ? (options.find((_, at) => passed[at] === all) ?? []) : [];
+}
+
+async function fixesOf(
+  scene: Scene,
+  model: Node,
+  input: Input,
+  column: Column,
+  types: string[],
+): Promise<Fix[]> {
+  const { warehouse } = scene.workspace;
+  const from = warehouse.nameOf('sandbox', input.table);
+  const blanks = column.type === 'VARCHAR' ? await placeholdersIn(warehouse, from, column.name) : [];
+  const [values = 0] = await countsOf(warehouse, `select count(${quoted(column.name)}) from ${from}`);
+  const reads = await readsAbove(scene, { reader: model, input, column: column.name });
+  const [top = { input, column: column.name }] = reads;
+  const name = `\`${shortName(top.input.table)}.${top.column}\``;
+  const cause = `${name} now arrives as ${column.type === 'VARCHAR' ? 'text' : column.type}, which ${model.name} cannot use.${await scene.provenance(top.input)}`;
+
+  // A table that took the column as it was still has its old type.
+  const lineage = await scene.lineage();
+  const reach = lineage.reach([{ table: top.input.node.id, column: top.column.toLowerCase() }]);
+  const production = await warehouse.tables('production');
+  const remembered = lineage.graph.nodes.flatMap((node) => {
+    const old = findTable(production, node.relation)?.columns ?? [];
+    return old.filter(
+      (each) =>
+        each.type !== column.type &&
+        reach.get(node.id)?.get(each.name.toLowerCase()) === 'value' &&
+        each.name.toLowerCase() === column.name.toLowerCase(),
+    );
+  });
+  const fixes: Fix[] = [];
+  for (const read of reads) {
+    for (const type of new Set([...remembered.slice(0, 1).map((old) => old.type.toLowerCase()), ...types])) {
+      const edits = await wrapped(
+        scene,
+        read,
+        (use, cased) =>
+          `${cased('cast')}(${withoutPlaceholders(warehouse.dialect, use, blanks, cased)} ${cased(`as ${type}`)})`,
+      );
+      const evidence = [
+        `All ${count(values, 'value')} of ${name} read as ${type}${blanks.length > 0 ? ', or are placeholders' : ''}.`,
+      ];
+      if (edits)
+        fixes.push({
+          edits,
+          title: `Cast ${read.column} to ${type} in ${read.reader.name}`,
+          cause,
+          evidence,
+        });
+    }
+  }
+  return fixes;
+}

@@ -1,0 +1,56 @@
+import { count, number } from '../../../lib/util/text.js';
+import { quoted, shortName } from '../../sql/names.js';
+import { dateSpellings } from '../../proof/values/dates.js';
+import { isPlaceholder, placeholdersIn, withoutPlaceholders } from '../../proof/values/placeholders.js';
+import { badValuesIn } from './bad-values.js';
+import { wrapped } from './first-read.js';
+import type { Playbook } from './playbook.js';
+
+/** Some dates are written another way, and only one reading fits them all. */
+export const dateSpelling: Playbook = {
+  name: 'date-spelling',
+  async attempt(scene) {
+    const bad = await badValuesIn(scene);
+    if (!bad || bad.unexplained === 0 || !/date|time|format specifier/i.test(scene.fault.error)) return [];
+    const { warehouse } = scene.workspace;
+    const { dialect } = warehouse;
+    const { input, column, top, where, unexplained, reader, format } = bad;
+    const failing = `(select * from ${warehouse.nameOf('sandbox', input.table)} where ${where})`;
+    const spellings = await dateSpellings(
+      warehouse,
+      `select ${quoted(column)} as v from ${failing} where not ${isPlaceholder(dialect, quoted(column))}`,
+    );
+    if (!spellings) return [];
+    const name = `\`${shortName(top.input.table)}.${top.column}\``;
+    const cause = `${name} has ${count(unexplained, 'date')} in a second spelling, which ${reader.name} cannot read.${await scene.provenance(top.input, top.column === column ? where : undefined)}`;
+    const unsure = spellings.find((formats) => formats.length > 1);
+    if (unsure) {
+      const next_step = `Ask ${top.input.node.owner ?? 'its owner'} which of ${unsure.join(' and ')} is meant.`;
+      await scene.learn({
+        root_cause: cause,
+        owner: top.input.node.owner,
+        next_step,
+        tried: [`The dates read as ${unsure.join(' and as ')}, with different results.`],
+      });
+      return [];
+    }
+
+    const formats = spellings.flat();
+    const blanks = await placeholdersIn(warehouse, failing, column);
+    const edits = await wrapped(scene, bad, (use, cased) => {
+      const [parsed, rest] = [
+        dialect.parsedTime(use, formats, cased),
+        withoutPlaceholders(dialect, use, blanks, cased),
+      ];
+      // The old conversion still gets the last word, so that a spelling which it cannot read still fails loudly.
+      if (format) return `${cased('coalesce')}(${dialect.formattedTime(parsed, format, cased)}, ${rest})`;
+      return `${cased('coalesce')}(${parsed}, ${cased('cast')}(${rest} ${cased('as timestamp')}))`;
+    });
+    const evidence = [
+      `${formats.map((each) => `\`${each}\``).join(' and ')} reads all ${number(unexplained)} of them, and no other format does.`,
+    ];
+    return edits
+      ? [{ edits, title: `Read a second spelling of ${column} in ${reader.name}`, cause, evidence }]
+      : [];
+  },
+};

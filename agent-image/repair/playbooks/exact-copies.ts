@@ -1,0 +1,92 @@
+import { count } from '../../../lib/util/text.js';
+import { keyOf } from '../../proof/diff/keys.js';
+import { inStyleOf } from '../../sql/column-uses.js';
+import { quoted, shortName } from '../../sql/names.js';
+import { type TableUse, throughSubquery, usesOfTable } from '../../sql/table-uses.js';
+import { identifierOf, is, splice } from '../../sql/tokens.js';
+import { countsOf, unlessRefused } from '../../sandbox/warehouse.js';
+import type { Playbook } from './playbook.js';
+import { type Input, namesOf, type Scene } from './failure-context.js';
+
+/** A source holds some rows twice, with the same id and the same values. Dropping the copies loses nothing. */
+export const exactCopies: Playbook = {
+  name: 'exact-copies',
+  async attempt(scene) {
+    const { fault, build } = scene;
+    const isRepeat =
+      fault.node?.kind === 'test' || /duplicate|more than one row|same row twice/i.test(fault.error);
+    if (!fault.node || !isRepeat) return [];
+    for (const source of scene.withTables(
+      build.graph.upstream([fault.node]).filter(({ kind }) => kind === 'source'),
+    )) {
+      const copies = await copiesIn(scene, source);
+      if (!copies) continue;
+      const { rows, key, stamps, where } = copies;
+      const table = shortName(source.table);
+      const cause = `\`${table}\` holds ${count(rows, 'exact duplicate row')}: they were loaded twice.${await scene.provenance(source, where)}`;
+      await scene.learn({ root_cause: cause, owner: source.node.owner });
+      const edits = new Map<string, string>();
+      for (const reader of build.graph.childrenOf(source.node).filter(({ kind }) => kind === 'model')) {
+        const text = await scene.textOf(reader);
+        if (reader.file)
+          edits.set(reader.file, withoutCopies(text, usesOfTable(text, namesOf(source.node)), key, stamps));
+      }
+      const apart = stamps.length > 0 ? `, apart from ${stamps.join(' and ')}` : '';
+      const evidence = [
+        `Rows that share ${key.join(', ')} are equal in every column${apart}. Without the copies, ${key.join(', ')} is unique.`,
+      ];
+      return [{ edits, title: `Drop exact copies of rows in ${table}`, cause, evidence }];
+    }
+    return [];
+  },
+};
+
+async function copiesIn({ workspace: { warehouse } }: Scene, { node, table }: Input) {
+  const from = warehouse.nameOf('sandbox', table);
+  const loaders = table.columns
+    .filter(({ name, type }) => name.startsWith('_') && type.startsWith('TIMESTAMP'))
+    .map(({ name }) => name);
+  const columns = table.columns.filter(({ name }) => !loaders.includes(name));
+  const distinct = `(select distinct ${columns.map(({ name }) => quoted(name)).join(', ')} from ${from})`;
+  const sizes = [from, distinct, `(select distinct * from ${from})`].map(
+    (rows) => `(select count(*) from ${rows})`,
+  );
+  const [all = 0, kept = 0, stamped = 0] =
+    (await unlessRefused(countsOf(warehouse, `select ${sizes.join(', ')}`))) ?? [];
+  // Two equal rows with no id may be two real events.
+  const key =
+    all > kept ? await keyOf(warehouse, distinct, columns, node.keys, { idsOnly: true }) : undefined;
+  if (!key) return undefined;
+  const list = key.map(quoted).join(', ');
+  return {
+    rows: all - kept,
+    key,
+    stamps: stamped > kept ? loaders : [],
+    where: `(${list}) in (select ${list} from ${from} group by ${list} having count(*) > 1)`,
+  };
+}
+
+function withoutCopies(sql: string, uses: TableUse[], key: string[], stamps: string[]): string {
+  const [{ scope } = { scope: undefined }, ...others] = uses;
+  const select = scope?.words.find(({ token }) => is(token, 'select'));
+  const names =
+    scope?.items.flatMap(({ tokens, isStar }) => (isStar ? ['*'] : tokens.map(identifierOf))) ?? [];
+  const keepsKey = names.includes('*')
+    ? stamps.length === 0
+    : key.every((part) => names.includes(part.toLowerCase())) &&
+      !stamps.some((stamp) => names.includes(stamp.toLowerCase()));
+  const isRowByRow =
+    scope?.sources.length === 1 &&
+    !scope.words.some(({ token }) => is(token, 'group', 'over', 'distinct', 'limit', 'count', 'sum'));
+  if (select && others.length === 0 && isRowByRow && keepsKey) {
+    const end = select.token.start + select.token.text.length;
+    return splice(sql, [{ start: end, end, text: ` ${inStyleOf(sql, 'distinct')}` }]);
+  }
+  if (stamps.length === 0) return throughSubquery(sql, uses, inStyleOf(sql, 'distinct *'));
+  // The first load of each row stays, so that an incremental model does not take it again.
+  const firsts = stamps.map(
+    (stamp) =>
+      `${inStyleOf(sql, 'min')}(${stamp}) ${inStyleOf(sql, 'over (partition by')} ${key.join(', ')}) ${inStyleOf(sql, 'as')} ${stamp}`,
+  );
+  return throughSubquery(sql, uses, `${inStyleOf(sql, 'distinct * replace')} (${firsts.join(', ')})`);
+}

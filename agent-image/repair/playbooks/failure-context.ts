@@ -1,0 +1,112 @@
+import type { Diagnosis } from '../../../lib/contracts/run-report.js';
+import type { Commit } from '../../proof/breaking-commit.js';
+import type { Node } from '../../pipelines/graph.js';
+import { compiledGraph } from '../../pipelines/partial.js';
+import type { Build, Fault } from '../../pipelines/pipeline.js';
+import { Lineage } from '../../lineage/lineage.js';
+import { quoted, sameName } from '../../sql/names.js';
+import { countsOf, findTable, type Table, unlessRefused } from '../../sandbox/warehouse.js';
+import type { Revision } from '../../repo/repository.js';
+import type { Workspace } from '../../workspace.js';
+
+const LOAD_TIME =
+  /^_?(\w+_)?(loaded|synced|ingested|extracted|emitted|inserted)(_at|_ts|_time)?$|^_?load_(ts|time|timestamp)$/i;
+
+export interface Input {
+  node: Node;
+  table: Table;
+}
+
+interface Facts {
+  workspace: Workspace;
+  revision: Revision;
+  build: Build;
+  fault: Fault;
+  /** Keeps what was found out, for whoever takes over if no playbook fits. */
+  learn(facts: Partial<Diagnosis>): Promise<unknown>;
+  /** Whether a cause has been named. */
+  isExplained(): boolean;
+  /** The recent commit without which the fault is gone. */
+  guiltyCommit(): Promise<Commit | undefined>;
+}
+
+/** A failed build, with the sandbox as it left it. */
+export type Scene = Awaited<ReturnType<typeof sceneOf>>;
+
+export async function sceneOf(facts: Facts) {
+  const { workspace, revision, build } = facts;
+  const { warehouse, repository } = workspace;
+  const tables = await warehouse.tables('sandbox');
+  let compiled: Promise<Lineage> | undefined;
+  const withTables = (nodes: Node[]): Input[] =>
+    nodes.flatMap((node) => {
+      const table = findTable(tables, node.relation);
+      return table ? [{ node, table }] : [];
+    });
+  const inputsOf = (node: Node) => withTables(build.graph.inputsOf(node));
+
+  return {
+    ...facts,
+    tables,
+    withTables,
+    inputsOf,
+    /** Over the compiled project. */
+    lineage: () =>
+      (compiled ??= compiledGraph(workspace.pipeline, revision, build).then(
+        (graph) => new Lineage(graph, tables),
+      )),
+    textOf: async ({ file }: Node) =>
+      (file && /\.sql$/i.test(file) && (await repository.read(revision, file))) || '',
+    /** Whether the input that a file calls `name` has the column. `except` counts as not having it. */
+    inputHas: (reader: Node, column: string, except?: Node) => (name: string) =>
+      inputsOf(reader).some(
+        ({ node, table }) =>
+          node.id !== except?.id &&
+          namesOf(node).includes(name) &&
+          table.columns.some((each) => sameName(each.name, column)),
+      ),
+    /** A column's name as SQL, in quotes only where it must be. */
+    async spelt(name: string): Promise<string> {
+      const { folded } = warehouse.dialect;
+      const isPlain =
+        /^[a-z_]\w*$/i.test(name) &&
+        folded(name) === name &&
+        (await unlessRefused(countsOf(warehouse, `select ${name} from (select 1 as ${quoted(name)})`)));
+      if (!isPlain) return quoted(name);
+      // Where names are stored in upper case, that says nothing about how the project writes them.
+      const file = (facts.fault.file && (await repository.read(revision, facts.fault.file))) || '';
+      const isShouted = /\bFROM\s+[A-Z_.]+\b/.test(file);
+      return folded(name.toLowerCase()) === name && !isShouted ? name.toLowerCase() : name;
+    },
+    /** Who owns a table, and when the rows in question came, if it says. */
+    async provenance({ node, table }: Input, where = 'true'): Promise<string> {
+      const stamp = table.columns.find(
+        ({ name, type }) => LOAD_TIME.test(name) && type.startsWith('TIMESTAMP'),
+      );
+      const range =
+        stamp &&
+        `select min(${quoted(stamp.name)}), max(${quoted(stamp.name)}) from ${warehouse.nameOf('sandbox', table)} where ${where}`;
+      const [first, last] = (range && (await unlessRefused(warehouse.query(range)))?.rows[0]) || [];
+      const when =
+        where === 'true'
+          ? `It was last loaded at ${last}.`
+          : `Those rows were loaded ${first === last ? `at ${last}` : `between ${first} and ${last}`}.`;
+      return [node.owner && ` The table belongs to ${node.owner}.`, last && ` ${when}`]
+        .filter(Boolean)
+        .join('');
+    },
+  };
+}
+
+/** What a file may call a table, in lower case. */
+export function namesOf({ name, relation }: Node): string[] {
+  return [name.split('.').at(-1) ?? name, relation?.name ?? name].map((each) => each.toLowerCase());
+}
+
+/** The models whose files make up a node's query, in the order that they run. */
+export function partsOf({ build }: Pick<Scene, 'build'>, node: Node): Node[] {
+  const ephemeral = build.graph
+    .parentsOf(node)
+    .filter(({ materialization }) => materialization === 'ephemeral');
+  return [...ephemeral.flatMap((parent) => partsOf({ build }, parent)), node];
+}

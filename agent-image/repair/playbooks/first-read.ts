@@ -1,0 +1,44 @@
+import type { Node } from '../../pipelines/graph.js';
+import { inStyleOf, readsTable, replaceUses } from '../../sql/column-uses.js';
+import { sameName } from '../../sql/names.js';
+import type { Edits } from '../../repo/repository.js';
+import { type Input, partsOf, type Scene } from './failure-context.js';
+
+/** A model that reads one column of one of its inputs. */
+export interface Read {
+  reader: Node;
+  input: Input;
+  column: string;
+}
+
+/** The same read, and those above it through which the column comes unchanged. The one nearest its source is first. */
+export async function readsAbove(scene: Scene, read: Read): Promise<Read[]> {
+  const lineage = await scene.lineage();
+  const model = lineage.graph.get(read.input.node.id);
+  const pieces = model && lineage.traceOf(model)?.columns.get(read.column.toLowerCase())?.pieces;
+  const [ref] = pieces?.length === 1 ? pieces : [];
+  const input =
+    typeof ref === 'object' && scene.inputsOf(read.input.node).find(({ node }) => node.id === ref.table);
+  const column = input && input.table.columns.find(({ name }) => sameName(name, ref.column))?.name;
+  return input && column
+    ? [...(await readsAbove(scene, { reader: read.input.node, input, column })), read]
+    : [read];
+}
+
+/** Wraps each use of the column in the reader. `cased` writes keywords as the file does. */
+export async function wrapped(
+  scene: Scene,
+  { reader, input, column }: Read,
+  wrap: (use: string, cased: (keywords: string) => string) => string,
+): Promise<Edits | undefined> {
+  for (const part of partsOf(scene, reader)) {
+    const text = await scene.textOf(part);
+    const applies = readsTable(column, scene.inputHas(reader, column, input.node));
+    const edited = replaceUses(text, column, {
+      applies,
+      render: (prefix, name) => wrap(prefix + name, (keywords) => inStyleOf(text, keywords)),
+    });
+    if (part.file && edited !== text) return new Map([[part.file, edited]]);
+  }
+  return undefined;
+}

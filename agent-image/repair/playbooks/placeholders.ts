@@ -1,0 +1,41 @@
+import { count } from '../../../lib/util/text.js';
+import { literal, shortName } from '../../sql/names.js';
+import { placeholdersIn, withoutPlaceholders } from '../../proof/values/placeholders.js';
+import { badValuesIn } from './bad-values.js';
+import { readsAbove, wrapped } from './first-read.js';
+import type { Fix, Playbook } from './playbook.js';
+
+/** A cast meets strings that stand for "no value", and nothing else that it cannot read. */
+export const placeholders: Playbook = {
+  name: 'placeholders',
+  async attempt(scene) {
+    const bad = await badValuesIn(scene);
+    if (!bad || bad.unexplained > 0) return [];
+    const { warehouse } = scene.workspace;
+    const { input, column, top, rows, where, reader } = bad;
+    const strings = await placeholdersIn(
+      warehouse,
+      `(select * from ${warehouse.nameOf('sandbox', input.table)} where ${where})`,
+      column,
+    );
+    const listed = strings.map((text) => `\`${literal(text)}\``).join(' or ');
+    const provenance = await scene.provenance(top.input, top.column === column ? where : undefined);
+    const cause = `\`${shortName(top.input.table)}.${top.column}\` holds ${listed} in ${count(rows, 'row')}, which the cast in ${reader.name} cannot read.${provenance}`;
+    await scene.learn({ root_cause: cause, owner: top.input.node.owner });
+    const fixes: Fix[] = [];
+    for (const read of await readsAbove(scene, bad)) {
+      const edits = await wrapped(scene, read, (use, cased) =>
+        withoutPlaceholders(warehouse.dialect, use, strings, cased),
+      );
+      const evidence = [`Every value that the cast refuses is ${listed}.`];
+      if (edits)
+        fixes.push({
+          edits,
+          title: `Read placeholders in ${read.column} as NULL in ${read.reader.name}`,
+          cause,
+          evidence,
+        });
+    }
+    return fixes;
+  },
+};

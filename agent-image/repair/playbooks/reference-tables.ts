@@ -1,0 +1,102 @@
+import type { Graph, Node } from '../../pipelines/graph.js';
+import { keyOf } from '../../proof/diff/keys.js';
+import { canMean, quoted, tablesRead } from '../../sql/names.js';
+import { splice } from '../../sql/tokens.js';
+import { trace } from '../../sql/trace.js';
+import { type Column, findTable, type Row, unlessRefused, type Warehouse } from '../../sandbox/warehouse.js';
+
+const SAMPLE_ROWS = 2000;
+const MAX_WITNESSES = 5;
+
+/** A table that production built before the failure, and so knows the right values. */
+export interface Witness {
+  name: string;
+  columns: string[];
+  lastGood: Row[];
+  /** The columns that are computed from several rows, and so move with the night's new ones. */
+  aggregates: string[];
+  /** The same rows as the compiled project would build them after `rewrite`. `undefined` if it would fail. */
+  rebuild(rewrite: (sql: string) => string): Promise<(Row | undefined)[] | undefined>;
+}
+
+/** The nearest stored tables at or below a failed model. `graph` is compiled. */
+export async function witnessesOf(warehouse: Warehouse, graph: Graph, failed: Node): Promise<Witness[]> {
+  const production = await warehouse.tables('production');
+  const below = graph.downstream([failed]);
+  const witnesses: Witness[] = [];
+  const frontier = new Set(below.slice(0, 1));
+  for (const node of frontier) {
+    if (witnesses.length === MAX_WITNESSES) break;
+    const table = findTable(production, node.relation);
+    const stored = table && !table.isView && node.sql ? warehouse.nameOf('production', table) : undefined;
+    const key = stored && table && (await keyOf(warehouse, stored, table.columns, node.keys));
+    if (stored && table && key) {
+      const between = graph
+        .upstream([node])
+        .filter((other) => below.includes(other) && other.kind === 'model' && other.relation);
+      witnesses.push(await witness(warehouse, { between, stored, key, columns: table.columns }));
+    } else {
+      for (const child of graph.childrenOf(node)) frontier.add(child);
+    }
+  }
+  return witnesses;
+}
+
+interface Path {
+  /** The models from the failed one to the witness, in order. */
+  between: Node[];
+  stored: string;
+  key: string[];
+  columns: Column[];
+}
+
+async function witness(warehouse: Warehouse, { between, stored, key, columns }: Path): Promise<Witness> {
+  const keyList = key.map(quoted).join(', ');
+  const sample = `select * from ${stored} order by hash(${keyList}), ${keyList} limit ${SAMPLE_ROWS}`;
+  const keyOfRow = (row: Row) => JSON.stringify(row.filter((_, at) => key.includes(columns[at]?.name ?? '')));
+  // The order of a sum changes a float's last digits.
+  const rounded = (row: Row) =>
+    row.map((cell, at) =>
+      cell && /^(DOUBLE|FLOAT)$/.test(columns[at]?.type ?? '') ? Number(cell).toPrecision(9) : cell,
+    );
+  const lastGood = (await warehouse.query(sample)).rows.map(rounded);
+  const cast = ({ name, type }: Column) => warehouse.dialect.coerced(`rebuilt.${quoted(name)}`, type);
+  const joined = columns
+    .filter(({ name }) => key.includes(name))
+    .map((column) => `${cast(column)} is not distinct from good.${quoted(column.name)}`);
+
+  const traced = trace(inlined(between, String), () => undefined)?.columns;
+
+  return {
+    aggregates: columns.flatMap(({ name }) => (traced?.get(name.toLowerCase())?.isAggregate ? name : [])),
+    name: between.at(-1)?.name ?? '',
+    columns: columns.map(({ name }) => name),
+    lastGood,
+    async rebuild(rewrite) {
+      const result = await unlessRefused(
+        warehouse.query(`select ${columns.map(cast).join(', ')} from (${inlined(between, rewrite)}) as rebuilt
+          join (${sample}) as good on ${joined.join(' and ')}`),
+      );
+      if (!result) return undefined;
+      const byKey = new Map<string, Row | undefined>();
+      for (const row of result.rows.map(rounded))
+        byKey.set(keyOfRow(row), byKey.has(keyOfRow(row)) ? undefined : row);
+      return lastGood.map((row) => byKey.get(keyOfRow(row)));
+    },
+  };
+}
+
+/** One query that does the work of a chain of models, so that trying a fix writes nothing and starts no dbt. */
+function inlined(models: Node[], rewrite: (sql: string) => string): string {
+  const ctes = models.map(({ sql = '' }, position) => {
+    const text = rewrite(sql);
+    const splices = tablesRead(text).flatMap(({ parts, last, alias, start, end }) => {
+      const at = models
+        .slice(0, position)
+        .findLastIndex(({ relation }) => relation && canMean(parts, relation));
+      return at < 0 ? [] : [{ start, end, text: `midwatch_${at}${alias ? '' : ` as ${last}`}` }];
+    });
+    return `midwatch_${position} as (\n${splice(text, splices)}\n)`;
+  });
+  return `with ${ctes.join(', ')} select * from midwatch_${models.length - 1}`;
+}

@@ -1,0 +1,234 @@
+import { commitThatWrote, describeCommit } from '../../proof/breaking-commit.js';
+import type { Node } from '../../pipelines/graph.js';
+import { renameSourceColumn } from '../../pipelines/dbt/source-yaml.js';
+import { inStyleOf, renameColumn } from '../../sql/column-uses.js';
+import { quoted, sameName, shortName } from '../../sql/names.js';
+import { isColumnUse, outline } from '../../sql/scopes.js';
+import { throughSubquery, usesOfTable } from '../../sql/table-uses.js';
+import { identifierOf } from '../../sql/tokens.js';
+import { missingColumnIn } from '../../sandbox/errors.js';
+import { refusalOf } from '../../sandbox/warehouse.js';
+import { readsAbove } from './first-read.js';
+import { mistypedColumn } from './mistyped-column.js';
+import type { Fix, Playbook } from './playbook.js';
+import { type Input, namesOf, partsOf, type Scene } from './failure-context.js';
+import { clearWinner, type Score, screen } from './score-candidates.js';
+import { witnessesOf } from './reference-tables.js';
+
+const MAX_CANDIDATES = 60;
+const MAX_LOST_COLUMNS = 5;
+
+/** It stands for a new name, so that one compilation serves every candidate. */
+const slotOf = (at: number) => `midwatch_new_name_${at}`;
+
+/** Fills each slot with its column, or with NULL. */
+function filled(sql: string, names: (string | undefined)[]): string {
+  return sql.replace(/((?:\w+|"[^"]+")\.)?midwatch_new_name_(\d)/g, (_, prefix = '', at: string) => {
+    const name = names[Number(at)];
+    return name === undefined ? 'null' : `${prefix}${name}`;
+  });
+}
+
+/** An input lost columns. Those that restore the last good values are their new names, whatever they are called. */
+export const renamedColumn: Playbook = {
+  name: 'renamed-column',
+  async attempt(scene) {
+    const first = missingColumnIn(scene.fault.error);
+    const model = first && (await readerOf(scene, first));
+    const template = first && model && (await templateOf(scene, model, first));
+    if (!template) return [];
+    const { lost, graph } = template;
+    const inputs = scene.inputsOf(model);
+    const candidates = unreadColumns(graph.get(model.id)?.sql ?? '', inputs);
+    const witnesses = await witnessesOf(scene.workspace.warehouse, graph, model);
+
+    // A lost key leaves the other columns nothing to be tested with, so they get a second turn.
+    const scores: Score[][] = lost.map(() => []);
+    const winners = () => scores.map((each) => clearWinner(each)?.label);
+    for (const at of [...lost.keys(), ...(lost.length > 1 ? lost.keys() : [])]) {
+      const known = winners();
+      const trying = (name?: string) => (sql: string) =>
+        filled(
+          sql,
+          known.with(at, name).map((each) => each && quoted(each)),
+        );
+      const rewrites = [...candidates.keys()]
+        .filter((name) => !known.with(at, undefined).includes(name))
+        .map((name) => [name, trying(name)] as const);
+      scores[at] = await screen(witnesses, trying(), new Map(rewrites), {
+        isPartial: known.with(at, '').includes(undefined),
+      });
+    }
+
+    const evidence = scores.flatMap((each, at) =>
+      each
+        .slice(0, 3)
+        .filter(({ agreement }, rank) => rank < 2 || agreement > 0)
+        .map(
+          ({ label, detail }) => `Reading \`${lost[at]}\` from \`${label}\` gives the last good ${detail}.`,
+        ),
+    );
+    const renames = winners().flatMap((name, at) => {
+      const input = name === undefined ? undefined : candidates.get(name);
+      return name && input ? [{ old: lost[at] ?? '', name, input }] : [];
+    });
+    const [only] = lost.length === 1 ? renames : [];
+    const typo = only && (await mistypedColumn(scene, model, only.old, only.name, evidence));
+    if (typo) return [typo];
+    if (renames.length === lost.length) return fixesOf(scene, model, template.edits, renames, evidence);
+    await explainLoss(scene, model, lost[winners().indexOf(undefined)] ?? first, evidence);
+    return [];
+  },
+};
+
+/** A source's own test can fail first, and stop the model from running at all. */
+async function readerOf(scene: Scene, column: string): Promise<Node | undefined> {
+  const { fault, build } = scene;
+  if (fault.node?.kind !== 'test') return fault.node;
+  const sources = build.graph.parentsOf(fault.node).filter(({ kind }) => kind === 'source');
+  for (const node of build.graph
+    .downstream(sources)
+    .filter(({ kind, relation }) => kind === 'model' && relation)) {
+    if (await withSlot(scene, node, new Map(), column, slotOf(0))) return node;
+  }
+  return undefined;
+}
+
+/** The model with a slot for each column that it has lost. The warehouse names them one at a time. */
+async function templateOf(scene: Scene, model: Node, first: string) {
+  const { repository, pipeline, warehouse } = scene.workspace;
+  const lost: string[] = [];
+  let edits = new Map<string, string>();
+  for (let column = first; ;) {
+    const more = await withSlot(scene, model, edits, column, slotOf(lost.length));
+    if (!more) return undefined;
+    edits = more;
+    lost.push(column);
+    const { graph } = await pipeline.compile(
+      await repository.edit(scene.revision, edits),
+      scene.build.graph.downstream([model]),
+    );
+    const next = missingColumnIn(await refusalOf(warehouse, filled(graph.get(model.id)?.sql ?? '', [])));
+    if (!next || lost.includes(next) || lost.length === MAX_LOST_COLUMNS) return { lost, edits, graph };
+    column = next;
+  }
+}
+
+/** The first file to read the column gives the old name back to the rest. */
+async function withSlot(scene: Scene, model: Node, edits: Map<string, string>, lost: string, slot: string) {
+  const has = scene.inputHas(model, lost);
+  for (const part of partsOf(scene, model)) {
+    const text = edits.get(part.file ?? '') ?? (await scene.textOf(part));
+    const joins = outline(text).scopes.filter(({ words }) =>
+      words.some(({ clause, token }) => clause === 'using' && identifierOf(token) === lost.toLowerCase()),
+    );
+    // USING needs the old name on both sides, so the table itself must give it.
+    const lacking = scene
+      .inputsOf(model)
+      .flatMap(({ node }) => (namesOf(node).some(has) ? [] : usesOfTable(text, namesOf(node))));
+    const joined = lacking.filter(({ scope }) =>
+      joins.some(({ words }) => words[0]?.token.start === scope.words[0]?.token.start),
+    );
+    const edited =
+      joined.length === 1
+        ? throughSubquery(
+            text,
+            joined,
+            `*, ${slot} ${inStyleOf(text, 'as')} ${await scene.spelt(scene.workspace.warehouse.dialect.folded(lost))}`,
+          )
+        : renameColumn(text, lost, slot, has);
+    if (part.file && edited !== text) return new Map([...edits, [part.file, edited]]);
+  }
+  return undefined;
+}
+
+/** A column that the model already reads is not a lost one. */
+function unreadColumns(sql: string, inputs: Input[]): Map<string, Input> {
+  const uses = outline(sql).scopes.flatMap((scope) => scope.words.filter((word) => isColumnUse(word, scope)));
+  const read = new Set(uses.map(({ token }) => identifierOf(token)));
+  const unread = inputs.flatMap((input) =>
+    input.table.columns
+      .filter(({ name }) => !read.has(name.toLowerCase()))
+      .map(({ name }) => [name, input] as const),
+  );
+  return new Map(unread.slice(0, MAX_CANDIDATES));
+}
+
+interface Rename {
+  old: string;
+  name: string;
+  input: Input;
+}
+
+async function fixesOf(
+  scene: Scene,
+  model: Node,
+  template: Map<string, string>,
+  renames: Rename[],
+  evidence: string[],
+): Promise<Fix[]> {
+  const spellings = await Promise.all(renames.map(({ name }) => scene.spelt(name)));
+  const inPlace = new Map([...template].map(([file, text]) => [file, filled(text, spellings)]));
+  const atSource = new Map<string, string>();
+  const yaml = new Map<string, string>();
+  const causes: string[] = [];
+  for (const [at, { old, name, input }] of renames.entries()) {
+    // A star may have carried the new name here, and on to other readers.
+    const [top = { reader: model, input, column: name }] = await readsAbove(scene, {
+      reader: model,
+      input,
+      column: name,
+    });
+    const origin = top.column === name && top.input.node.kind === 'source' ? top : { reader: model, input };
+    const { file, kind } = origin.input.node;
+    const text = atSource.get(origin.reader.file ?? '') ?? (await scene.textOf(origin.reader));
+    const list = `* ${inStyleOf(text, 'rename')} (${spellings[at]} ${inStyleOf(text, 'as')} ${await scene.spelt(scene.workspace.warehouse.dialect.folded(old))})`;
+    if (origin.reader.file)
+      atSource.set(
+        origin.reader.file,
+        throughSubquery(text, usesOfTable(text, namesOf(origin.input.node)), list),
+      );
+    const declared =
+      kind === 'source' &&
+      file &&
+      (yaml.get(file) ?? (await scene.workspace.repository.read(scene.revision, file)));
+    const redeclared = declared && renameSourceColumn(declared, origin.input.node.name, old, name);
+    if (file && redeclared) yaml.set(file, redeclared);
+    const commit = kind === 'model' && file && (await commitThatWrote(scene.workspace, file, name));
+    causes.push(
+      `\`${shortName(origin.input.table)}.${old}\` was renamed to \`${name}\`${commit ? ` in commit ${describeCommit(commit)}` : ''}, and ${model.name} still reads the old name.${await scene.provenance(origin.input)}`,
+    );
+  }
+  const title = `Read ${renames.map(({ old, name }) => `${old} from ${name}`).join(' and ')} in ${model.name}`;
+  return [inPlace, atSource].map((edits) => ({
+    edits: new Map([...edits, ...yaml]),
+    title,
+    cause: causes.join(' '),
+    evidence,
+  }));
+}
+
+async function explainLoss(scene: Scene, model: Node, lost: string, evidence: string[]): Promise<void> {
+  const { graph } = scene.build;
+  const before = await scene.workspace.warehouse.tables('production');
+  const hadIt = ({ table }: Input) =>
+    before.some((old) => old.name === table.name && old.columns.some(({ name }) => sameName(name, lost)));
+  const inputs = scene.inputsOf(model);
+  const suspects = inputs.some(hadIt) ? inputs.filter(hadIt) : inputs;
+  const sources = scene.withTables(
+    graph.upstream(suspects.map(({ node }) => node)).filter(({ kind }) => kind === 'source'),
+  );
+  const owners = [...new Set(sources.flatMap(({ node }) => node.owner ?? []))];
+  const waiting = graph.downstream([model]).filter(({ kind }) => kind === 'model' || kind === 'exposure');
+  const where = (sources.length > 0 ? sources : inputs).map(({ table }) => shortName(table)).join(' or ');
+  await scene.learn({
+    title: `The column ${lost} is gone`,
+    root_cause: `${model.name} reads the column \`${lost}\`, which is no longer in ${where}, and no other column clearly holds its last good values.`,
+    evidence: [...evidence, `Waiting on it: ${waiting.map(({ name }) => name).join(', ')}.`],
+    tried: [
+      `Looked for \`${lost}\` under a new name${evidence.length > 0 ? '' : ', with no candidate or no last good value to test one with'}.`,
+    ],
+    owner: owners.join(' or ') || undefined,
+    next_step: `Ask ${owners.join(' or ') || 'its owner'} to restore \`${lost}\` or to say what replaces it. A NULL or a stand-in would build green and be wrong.`,
+  });
+}

@@ -1,0 +1,111 @@
+import { count } from '../../../lib/util/text.js';
+import { repointSource } from '../../pipelines/dbt/source-yaml.js';
+import type { Node } from '../../pipelines/graph.js';
+import { rowsIn } from '../../proof/comparison.js';
+import {
+  canMean,
+  looksLikeCopy,
+  qualified,
+  type Relation,
+  sameName,
+  sameRelation,
+  shortName,
+  tablesRead,
+} from '../../sql/names.js';
+import { splice } from '../../sql/tokens.js';
+import { isMissingTable } from '../../sandbox/errors.js';
+import { findTable, type Table } from '../../sandbox/warehouse.js';
+import type { Edits } from '../../repo/repository.js';
+import type { Playbook } from './playbook.js';
+import type { Scene } from './failure-context.js';
+import { screen } from './score-candidates.js';
+import { witnessesOf } from './reference-tables.js';
+
+/** Lower than for a column: the night's updates can show in no other column. */
+const SURE = 0.85;
+const MAX_CANDIDATES = 30;
+
+function reading(sql: string, old: Relation, text: string): string {
+  const uses = tablesRead(sql).filter(({ parts }) => canMean(parts, old));
+  // Its columns may be qualified by the table's own name.
+  const isQualifier = new RegExp(`\\b${old.name.replace(/\W/g, '.')}"?\\.`, 'i').test(sql);
+  return splice(
+    sql,
+    uses.map(({ start, end, alias, last }) => ({
+      start,
+      end,
+      text: alias || !isQualifier ? text : `${text} as ${last}`,
+    })),
+  );
+}
+
+/** A source table is gone, and a table that nothing reads restores the last good values. */
+export const renamedTable: Playbook = {
+  name: 'renamed-table',
+  async attempt(scene) {
+    const { fault, build, tables, workspace } = scene;
+    if (!fault.node || !isMissingTable(fault.error)) return [];
+    const source = build.graph
+      .inputsOf(fault.node)
+      .find(({ kind, relation }) => kind === 'source' && !findTable(tables, relation));
+    const old = source?.relation;
+    if (!source || !old) return [];
+    const unread = tables.filter(
+      (table) =>
+        (sameName(table.schema, old.schema) || sameName(table.name, old.name)) &&
+        !build.graph.nodes.some(({ relation }) => sameRelation(relation, table)),
+    );
+    const candidates = new Map(unread.slice(0, MAX_CANDIDATES).map((table) => [shortName(table), table]));
+    const witnesses = await witnessesOf(workspace.warehouse, (await scene.lineage()).graph, source);
+
+    const fitting: { table: Table; rows: number }[] = [];
+    const evidence: string[] = [];
+    for (const [label, table] of candidates) {
+      const rewrite = (sql: string) => reading(sql, old, qualified(table));
+      const [score] = await screen(
+        witnesses,
+        (sql) => reading(sql, old, `(select * from ${qualified(table)} where false)`),
+        new Map([[label, rewrite]]),
+      );
+      const rows = (await rowsIn(workspace.warehouse, 'sandbox', table)) ?? 0;
+      if (score)
+        evidence.push(`${label} has ${count(rows, 'row')}, and gives the last good ${score.detail}.`);
+      if (score && score.agreement >= SURE) fitting.push({ table, rows });
+    }
+    const [best, second] = fitting
+      .filter(({ table }) => !looksLikeCopy(table) || looksLikeCopy(old))
+      .sort((a, b) => b.rows - a.rows);
+    const edits =
+      best && best.rows !== second?.rows ? await repointed(scene, source, old, best.table) : undefined;
+    if (!best || !edits) {
+      await scene.learn({
+        evidence,
+        tried: [`Looked for ${shortName(old)} under a new name: no one live table clearly holds its rows.`],
+      });
+      return [];
+    }
+    const cause = `The table \`${shortName(old)}\` was renamed to \`${shortName(best.table)}\`.${await scene.provenance({ node: source, table: best.table })}`;
+    return [{ edits, title: `Read ${shortName(old)} from ${shortName(best.table)}`, cause, evidence }];
+  },
+};
+
+async function repointed(
+  scene: Scene,
+  source: Node,
+  old: Relation,
+  table: Table,
+): Promise<Edits | undefined> {
+  if (source.file) {
+    const yaml =
+      sameName(table.schema, old.schema) &&
+      (await scene.workspace.repository.read(scene.revision, source.file));
+    const edited = yaml && repointSource(yaml, source.name, table.name);
+    return edited ? new Map([[source.file, edited]]) : undefined;
+  }
+  const name = `${await scene.spelt(table.schema)}.${await scene.spelt(table.name)}`;
+  const edits = new Map<string, string>();
+  for (const reader of scene.build.graph.childrenOf(source)) {
+    if (reader.file) edits.set(reader.file, reading(await scene.textOf(reader), old, name));
+  }
+  return edits;
+}

@@ -1,0 +1,113 @@
+import { number } from '../../../lib/util/text.js';
+import type { Row } from '../../sandbox/warehouse.js';
+import type { Witness } from './reference-tables.js';
+
+type Rewrite = (sql: string) => string;
+type Rows = (Row | undefined)[];
+
+export interface Score {
+  label: string;
+  /** 1 when it restores every last good value; 0 when it does no better than a constant. */
+  agreement: number;
+  /** Where it was compared, in words. */
+  detail: string;
+}
+
+/** One column of a witness, under each rewrite. */
+interface ColumnTest {
+  name: string;
+  isAggregate: boolean;
+  rows: number;
+  /** How many of them a constant would get right. */
+  chance: number;
+  /** By label. */
+  agreed: Map<string, number>;
+}
+
+const SURE = 0.9;
+const MARGIN = 0.02;
+/** Fewer values than this can agree by chance. */
+const MIN_EVIDENCE = 3;
+/** A column that agrees on fewer rows than this reads the clock, and says nothing about a row. */
+const STABLE_SHARE = 0.05;
+
+/**
+ * Scores rewrites of the compiled SQL by how well they restore production's last good values, best first.
+ * `control` blanks the expression in question, which shows the columns that depend on it. With `isPartial`
+ * another fault is still in the SQL, so a column that no rewrite restores is put down to that.
+ */
+export async function screen(
+  witnesses: Witness[],
+  control: Rewrite,
+  rewrites: Map<string, Rewrite>,
+  { isPartial = false } = {},
+): Promise<Score[]> {
+  const tests: ColumnTest[] = [];
+  for (const witness of witnesses) {
+    const { lastGood, columns, name } = witness;
+    const blank = (await witness.rebuild(control)) ?? [];
+    const rebuilt = new Map<string, Rows>();
+    for (const [label, rewrite] of rewrites) {
+      const rows = await witness.rebuild(rewrite);
+      if (rows) rebuilt.set(label, rows);
+    }
+    const all = lastGood.map((_, row) => row);
+    const agreeing = (rows: Rows, column: number, among: number[]) =>
+      among.filter((row) => rows[row]?.[column] === lastGood[row]?.[column]);
+    const depends = (column: number) =>
+      [...rebuilt.values()].some((rows) => all.some((row) => rows[row]?.[column] !== blank[row]?.[column]));
+    // A row whose other columns changed overnight cannot be expected to agree.
+    const quiet = [...columns.keys()]
+      .filter((column) => !depends(column) && agreeing(blank, column, all).length > STABLE_SHARE * all.length)
+      .reduce((rows, column) => agreeing(blank, column, rows), all);
+
+    for (const column of [...columns.keys()].filter(depends)) {
+      const chance = Math.max(
+        agreeing(blank, column, quiet).length,
+        commonest(quiet.map((row) => lastGood[row]?.[column])),
+      );
+      if (isPartial && [...rebuilt.values()].every((rows) => agreeing(rows, column, quiet).length <= chance))
+        continue;
+      tests.push({
+        name: `${name}.${columns[column]}`,
+        isAggregate: witness.aggregates.includes(columns[column] ?? ''),
+        rows: quiet.length,
+        chance,
+        agreed: new Map([...rebuilt].map(([label, rows]) => [label, agreeing(rows, column, quiet).length])),
+      });
+    }
+  }
+  // An aggregate also moves with the night's new rows, so it counts only where nothing else can tell.
+  const byRow = tests.filter(({ isAggregate }) => !isAggregate);
+  const counted = evidenceIn(byRow) < MIN_EVIDENCE ? tests : byRow;
+  if (evidenceIn(counted) < MIN_EVIDENCE) return [];
+  return [...rewrites.keys()]
+    .map((label) => scoreOf(label, counted))
+    .sort((a, b) => b.agreement - a.agreement);
+}
+
+function evidenceIn(tests: ColumnTest[]): number {
+  return tests.reduce((sum, { rows, chance }) => sum + rows - chance, 0);
+}
+
+function scoreOf(label: string, tests: ColumnTest[]): Score {
+  const agreedIn = ({ agreed }: ColumnTest) => agreed.get(label) ?? 0;
+  const gained = tests.reduce((sum, test) => sum + Math.max(0, agreedIn(test) - test.chance), 0);
+  const details = tests.map(
+    (test) => `${test.name} in ${number(agreedIn(test))} of ${number(test.rows)} rows`,
+  );
+  return { label, agreement: gained / evidenceIn(tests), detail: details.slice(0, 2).join(' and ') };
+}
+
+/** The best score, if it is high and no other is as good. */
+export function clearWinner([best, second]: Score[]): Score | undefined {
+  return best && best.agreement >= SURE && best.agreement - (second?.agreement ?? 0) >= MARGIN
+    ? best
+    : undefined;
+}
+
+function commonest(values: unknown[]): number {
+  const counts = new Map<unknown, number>();
+  for (const value of values) counts.set(value, (counts.get(value) ?? 0) + 1);
+  return Math.max(0, ...counts.values());
+}

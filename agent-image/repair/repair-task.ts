@@ -1,0 +1,94 @@
+import type { Diagnosis } from '../../lib/contracts/run-report.js';
+import { clip, count } from '../../lib/util/text.js';
+import { describeLimit } from '../pipelines/limits.js';
+import { type Build, type Fault, nameOfFault } from '../pipelines/pipeline.js';
+import { type Scene, sceneOf } from './playbooks/failure-context.js';
+import { blocked, Prover, type Trial } from '../proof/prove.js';
+import { type Conclusion, Task } from '../agent/task.js';
+import { gistOf, isSyntaxError } from '../sandbox/errors.js';
+import type { Revision } from '../repo/repository.js';
+import type { Workspace } from '../workspace.js';
+import { extentOf, focusOf, shareCause } from './triage/extent.js';
+import { engineOf, limitsOf, productionError } from './triage/not-run.js';
+
+const MAX_ERROR_LENGTH = 4000;
+
+/** A reproduced failure, and what has been learnt about it. Each rung of the ladder adds to it. */
+export class Inquiry extends Task {
+  readonly prover: Prover;
+
+  constructor(
+    workspace: Workspace,
+    build: Build,
+    readonly fault: Fault,
+  ) {
+    const node = nameOfFault(fault);
+    const { recurrences, failure } = workspace.job.spec;
+    const isProductions = failure.error?.includes(gistOf(fault.error));
+    const production = isProductions
+      ? undefined
+      : productionError(failure, build.graph.find(failure.node ?? '')?.name ?? failure.node);
+    super(workspace, build, {
+      title: `${node} fails`,
+      root_cause: `Not established. ${node} fails with: ${clip(gistOf(fault.error), 500)}`,
+      symptom: { node, file: fault.file, error: clip(fault.error, MAX_ERROR_LENGTH) },
+      evidence: [
+        recurrences &&
+          `This failure keeps coming back: ${count(recurrences, 'earlier incident')} in 30 days. It may need a lasting fix at its source.`,
+        production,
+        workspace.pipeline.caveat,
+        ...limitsOf(build),
+        ...(isSyntaxError(fault.error) || /Function with name|Deprecated|Division by zero/.test(fault.error)
+          ? engineOf(workspace)
+          : []),
+      ].filter((line) => typeof line === 'string'),
+      tried: [],
+      owner: fault.node?.task && fault.node.owner,
+      found_by: 'triage',
+      extent: extentOf(build, fault, workspace.base),
+    });
+    this.prover = new Prover(workspace, build, (other) => !shareCause(build.graph, other, fault));
+  }
+
+  /** A patch that was never seen to mend the failure is no fix, whatever kept it from running. */
+  protected async measure(revision: Revision): Promise<Trial> {
+    const trial = await this.prover.prove(revision);
+    const { build } = trial;
+    const limit = this.fault.node ? build && focusOf(build, this.fault.node.id) : build?.fatal;
+    if (!limit?.limit || trial.proof.verdict === 'block') return trial;
+    return {
+      build,
+      proof: blocked('not-proven', [`Nothing shows that it fixes the failure. ${describeLimit(limit)}`]),
+    };
+  }
+
+  /** The base's failure, or one that a fix has uncovered behind it. */
+  sceneAt(revision = this.workspace.base, build = this.build, fault = this.fault): Promise<Scene> {
+    const isFirst = revision === this.workspace.base;
+    let isExplained = false;
+    const learn: Scene['learn'] = ({ root_cause, evidence = [], tried, ...rest }) => {
+      isExplained ||= root_cause !== undefined;
+      if (isFirst) return this.learn({ ...rest, ...(root_cause && { root_cause }), evidence, tried });
+      return this.learn({
+        evidence: root_cause ? [`Behind that: ${root_cause}`, ...evidence] : evidence,
+        tried,
+      });
+    };
+    const guiltyCommit = async () =>
+      isFirst ? (await this.prover.withoutGuiltyCommit(fault))?.guilty : undefined;
+    return sceneOf({
+      workspace: this.workspace,
+      revision,
+      build,
+      fault,
+      learn,
+      guiltyCommit,
+      isExplained: () => isExplained,
+    });
+  }
+
+  override propose(revision: Revision, trial: Trial, facts: Partial<Diagnosis>): Promise<Conclusion> {
+    const extent = extentOf(this.build, this.fault, this.workspace.base, trial.build);
+    return super.propose(revision, trial, { next_step: undefined, owner: undefined, extent, ...facts });
+  }
+}

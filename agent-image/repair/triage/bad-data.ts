@@ -1,0 +1,95 @@
+import { clip, count, number } from '../../../lib/util/text.js';
+import { privacyOf } from '../../lineage/privacy.js';
+import type { Node } from '../../pipelines/graph.js';
+import { badValuesIn } from '../playbooks/bad-values.js';
+import { readsAbove } from '../playbooks/first-read.js';
+import type { Input, Scene } from '../playbooks/failure-context.js';
+import { quoted, shortName } from '../../sql/names.js';
+import { countsOf, unlessRefused } from '../../sandbox/warehouse.js';
+
+/** Says which rows are at fault and whose they are, when no playbook could mend them. */
+export async function explainData(scene: Scene): Promise<void> {
+  const bad = await badValuesIn(scene);
+  const { node } = scene.fault;
+  if (bad && !scene.isExplained()) {
+    const { top, rows, where, reader, input, column } = bad;
+    const [all = 0] = await countsOf(
+      scene.workspace.warehouse,
+      `select count(*) from ${scene.workspace.warehouse.nameOf('sandbox', input.table)}`,
+    );
+    const name = `\`${shortName(top.input.table)}.${top.column}\``;
+    await blame(scene, top.input, {
+      title: `${shortName(top.input.table)}.${top.column} holds values that cannot be read`,
+      root_cause: `${name} holds text that ${reader.name} cannot convert, in ${number(rows)} of ${count(all, 'row')}. It is not a placeholder or a date.${await scene.provenance(top.input, top.column === column ? where : undefined)}`,
+      ask: 'what those values mean, or to send them again. Blanking or dropping them would build green and lose real data',
+    });
+  } else if (node?.kind === 'test' && node.sql && !scene.isExplained()) {
+    await explainTest(scene, node);
+  }
+}
+
+async function explainTest(scene: Scene, test: Node): Promise<void> {
+  const { warehouse } = scene.workspace;
+  const [rows] = (await unlessRefused(countsOf(warehouse, `select count(*) from (${test.sql}\n)`))) ?? [];
+  const inputs = scene.inputsOf(test);
+  const { kind, column: tested, subject: id } = test.test ?? {};
+  const subject = inputs.find(({ node }) => node.id === id) ?? inputs.at(-1);
+  if (!rows || !subject) return;
+  const column = tested?.replaceAll('"', '');
+  const [top] = column ? await readsAbove(scene, { reader: test, input: subject, column }) : [];
+  const origin = top?.input ?? subject;
+  const place = column
+    ? `\`${subject.node.name}.${column}\``
+    : inputs.map(({ node }) => node.name).join(' and ');
+  const from =
+    top && origin !== subject ? ` It comes unchanged from \`${shortName(origin.table)}.${top.column}\`.` : '';
+  const parent = kind === 'relationships' ? inputs.find((input) => input !== subject) : undefined;
+  if (!parent || !top) {
+    const root_cause = `The test ${test.name} finds ${count(rows, 'offending row')} in ${place}.${from}${await scene.provenance(origin)}`;
+    await scene.learn({ root_cause });
+    return;
+  }
+
+  const [keys = 0] = await countsOf(
+    warehouse,
+    `select count(distinct from_field) from (${test.sql}\n)`,
+  ).catch(() => []);
+  const parentColumn = test.test?.parentColumn?.replaceAll('"', '') ?? '';
+  const [{ input: home } = { input: parent }] = await readsAbove(scene, {
+    reader: test,
+    input: parent,
+    column: parentColumn,
+  });
+  const mayShow = privacyOf(scene.workspace, await scene.lineage()).mayShow(subject.node, column ?? '');
+  const samples =
+    mayShow &&
+    (await unlessRefused(
+      warehouse.query(
+        `select distinct from_field from (${test.sql}
+) order by 1`,
+        { rows: 3 },
+      ),
+    ));
+  const such = samples ? `, such as ${samples.rows.map(([id]) => clip(id ?? '', 40)).join(', ')},` : '';
+  const provenance = await scene.provenance(
+    origin,
+    `${quoted(top.column)} in (select from_field from (${test.sql}\n))`,
+  );
+  await blame(scene, home, {
+    title: `${subject.node.name} points at rows that ${parent.node.name} lacks`,
+    root_cause: `${place} has ${count(rows, 'orphan row')}: ${count(keys, 'id')}${such} missing from ${parent.node.name} (${shortName(home.table)}).${from}${provenance}`,
+    ask: 'to load the missing rows, or to say what they are. Filtering the orphans or loosening the test would hide real records',
+  });
+}
+
+function blame(
+  scene: Scene,
+  { node }: Input,
+  { ask, ...facts }: { title: string; root_cause: string; ask: string },
+) {
+  return scene.learn({
+    ...facts,
+    owner: node.owner,
+    next_step: `Ask ${node.owner ?? "the table's owner"} ${ask}.`,
+  });
+}

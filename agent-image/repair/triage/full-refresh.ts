@@ -1,0 +1,129 @@
+import { count, number } from '../../../lib/util/text.js';
+import type { Node } from '../../pipelines/graph.js';
+import { faultsOf } from '../../pipelines/pipeline.js';
+import type { Scene } from '../playbooks/failure-context.js';
+import { stored } from '../../proof/comparison.js';
+import { datasetOf, diff } from '../../proof/diff/diff.js';
+import { pairsOf } from '../../proof/diff/pairing.js';
+import { qualified } from '../../sql/names.js';
+import { findTable, unlessRefused } from '../../sandbox/warehouse.js';
+import { shareCause } from './extent.js';
+import type { Conclusion } from '../../agent/task.js';
+import type { Inquiry } from '../repair-task.js';
+
+/** An incremental table no longer fits its own code. Rebuilding it is right only if that loses no history. */
+export async function fullRefresh(inquiry: Inquiry, scene: Scene): Promise<Conclusion | undefined> {
+  const { workspace, build, fault, prover } = inquiry;
+  const { warehouse, pipeline, base, job } = workspace;
+  if (!fault.node || pipeline.kind !== 'dbt') return undefined;
+  const stale = new Map<Node, string>();
+  for (const node of build.graph
+    .upstream([fault.node])
+    .filter(({ materialization }) => materialization === 'incremental')) {
+    const misfit = await misfitOf(scene, node);
+    if (misfit) stale.set(node, misfit);
+  }
+  if (stale.size === 0) return undefined;
+
+  const nodes = [...stale.keys()];
+  const names = nodes.map(({ name }) => name);
+  await workspace.say(`Rehearsing a full refresh of ${names.join(', ')}`);
+  const { side } = await prover.baseline();
+  await pipeline.build(base, { only: nodes, fullRefresh: true });
+  const only = build.isPartial ? build.graph.nodes.filter(({ id }) => build.results.has(id)) : undefined;
+  const [remaining] = faultsOf(await pipeline.build(base, { only })).filter((other) =>
+    shareCause(build.graph, other, fault),
+  );
+  const checks = remaining ? [] : await Promise.all(nodes.map((node) => historyCheck(inquiry, node)));
+  await warehouse.reset(side);
+  if (remaining) {
+    await inquiry.learn({ tried: [`A full refresh of ${names.join(', ')} does not mend it.`] });
+    return undefined;
+  }
+
+  const facts = { root_cause: [...stale.values()].join(' '), evidence: checks.map(({ message }) => message) };
+  if (checks.some(({ isSafe }) => !isSafe)) {
+    const next_step =
+      'Do not run a full refresh: it would lose history that the source no longer holds. Alter the table and backfill it instead.';
+    return {
+      outcome: 'escalate',
+      diagnosis: await inquiry.learn({ ...facts, title: `${names.join(', ')} needs a backfill`, next_step }),
+    };
+  }
+  const { target = job.spec.pipeline.target, vars = {} } = job.spec.failure;
+  const word = (text: string) => (/^[\w.-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`);
+  const flags = [
+    ...(target ? ['--target', target] : []),
+    ...(Object.keys(vars).length > 0 ? ['--vars', JSON.stringify(vars)] : []),
+  ];
+  const diagnosis = await inquiry.learn({
+    ...facts,
+    title: `Run a full refresh of ${names.join(', ')}`,
+    evidence: ['In the sandbox, the unchanged code passes after this command.', ...facts.evidence],
+    command: ['dbt', 'run', '--full-refresh', '--select', ...names, ...flags].map(word).join(' '),
+    next_step: `${safeguardFor(inquiry, nodes)}Run the command, then the pipeline. No code needs to change.`,
+  });
+  return { outcome: 'operation', diagnosis };
+}
+
+/** A full refresh is CREATE OR REPLACE, which Time Travel cannot see behind. */
+function safeguardFor({ workspace: { warehouse } }: Inquiry, nodes: Node[]): string {
+  if (warehouse.dialect.name !== 'Snowflake') return '';
+  const clones = nodes.flatMap(({ relation }) =>
+    relation
+      ? `create transient table ${qualified({ ...relation, name: `${relation.name}__BEFORE_REFRESH` })} clone ${qualified(relation)};`
+      : [],
+  );
+  return `Time Travel cannot undo it, so first take a clone: ${clones.join(' ')} `;
+}
+
+async function misfitOf(scene: Scene, node: Node): Promise<string | undefined> {
+  const { warehouse } = scene.workspace;
+  const table = findTable(scene.tables, node.relation);
+  const sql = (await scene.lineage()).graph.get(node.id)?.sql;
+  const scratch = table && sql && (await unlessRefused(datasetOf(warehouse, sql)));
+  if (!table || !scratch) return undefined;
+  const pairs = pairsOf(table.columns, scratch.columns);
+  const [added = [], dropped = []] = [scratch.columns, table.columns].map((columns) =>
+    columns
+      .filter((column) => !pairs.some(({ before, after }) => column === before || column === after))
+      .map(({ name }) => `\`${name}\``),
+  );
+  const retyped = pairs
+    .filter(({ before, after }) => before.type !== after.type)
+    .map(({ name }) => `\`${name}\``);
+  const subject = `The incremental table ${node.name}`;
+  if (added.length > 0)
+    return `${subject} lacks ${added.join(', ')}, which its code now selects. An incremental run does not add columns.`;
+  if (dropped.length > 0)
+    return `${subject} still has ${dropped.join(', ')}, which its code no longer selects.`;
+  if (retyped.length > 0 && scene.fault.node?.id === node.id)
+    return `${subject} has an old type for ${retyped.join(', ')}.`;
+  const found = await unlessRefused(diff(warehouse, stored(warehouse, 'sandbox', table), scratch, node.keys));
+  if (!found || found.duplicates.before === 0 || found.duplicates.after > 0) return undefined;
+  return `${subject} holds ${count(found.duplicates.before, 'duplicate row')} that its source does not, as after two overlapping runs.`;
+}
+
+async function historyCheck({ workspace: { warehouse } }: Inquiry, node: Node) {
+  const [before, after] = [
+    findTable(await warehouse.tables('production'), node.relation),
+    findTable(await warehouse.tables('sandbox'), node.relation),
+  ];
+  const distinct = before && {
+    from: `(select distinct * from ${warehouse.nameOf('production', before)})`,
+    columns: before.columns,
+  };
+  const found =
+    distinct && after && (await diff(warehouse, distinct, stored(warehouse, 'sandbox', after), node.keys));
+  if (!found) return { isSafe: false, message: `${node.name} could not be compared with production.` };
+  const lost = Math.max(0, found.removed - found.duplicates.before);
+  const changed =
+    found.changed > 0
+      ? ` ${count(found.changed, 'row')} take the source's current values, in ${found.columns.map(({ column }) => column).join(', ')}.`
+      : '';
+  const kept = lost > 0 ? `would lose ${number(lost)} of` : 'keeps all of';
+  return {
+    isSafe: lost === 0,
+    message: `Rebuilt, ${node.name} ${kept} production's ${count(found.rowsBefore, 'row')}.${changed}`,
+  };
+}

@@ -1,0 +1,57 @@
+import type { Node } from '../../pipelines/graph.js';
+import { nameOfFault } from '../../pipelines/pipeline.js';
+import { sameName, sameRelation, shortName } from '../../sql/names.js';
+import { gistOf, isAccessDenied, isMissingFile, isMissingTable } from '../../sandbox/errors.js';
+import { findTable } from '../../sandbox/warehouse.js';
+import type { Conclusion } from '../../agent/task.js';
+import type { Inquiry } from '../repair-task.js';
+
+/** No patch can supply a table, a file or a permission. The sandbox's own limits never get here. */
+export async function missingInput(inquiry: Inquiry): Promise<Conclusion | undefined> {
+  const { workspace, build, fault } = inquiry;
+  const name = nameOfFault(fault);
+  if (isAccessDenied(fault.error) || isMissingFile(fault.error)) {
+    const diagnosis = await inquiry.learn({
+      title: `${name} cannot read its input`,
+      root_cause: `${name} reads what is missing, or closed to it: ${gistOf(fault.error)}`,
+      next_step: 'Restore the file or the access, or correct the path. Then run the pipeline again.',
+    });
+    return { outcome: 'escalate', diagnosis };
+  }
+  if (!fault.node || !isMissingTable(fault.error)) return undefined;
+
+  const tables = await workspace.warehouse.tables('production');
+  const isMissing = (node: Node) => node.kind === 'source' && !findTable(tables, node.relation);
+  const source = build.graph.inputsOf(fault.node).find(isMissing);
+  const relation = source?.relation;
+  if (!relation) return undefined;
+  const table = shortName(relation);
+  const strangers = tables
+    .filter((other) => sameName(other.schema, relation.schema) || sameName(other.name, relation.name))
+    .filter((other) => !build.graph.nodes.some((node) => sameRelation(node.relation, other)))
+    .map(shortName);
+  const unseen =
+    workspace.warehouse.dialect.name === 'Snowflake'
+      ? ", or which midwatch's role may not read, such as a stream that the project does not create"
+      : '';
+  const waiting = build.graph.downstream([source]).filter((node) => node.kind === 'model');
+  const diagnosis = await inquiry.learn({
+    title: `The source table ${table} is missing`,
+    root_cause: `${name} reads ${table}, which does not exist in the warehouse${unseen}.`,
+    evidence: [
+      strangers.length > 0
+        ? `Tables beside it that the project does not read: ${strangers.join(', ')}.`
+        : `Every other table in ${relation.schema} is already in use, so none is ${relation.name} under a new name.`,
+      `Waiting on it: ${waiting.map((node) => node.name).join(', ')}.`,
+    ],
+    owner: source.owner,
+    next_step: `Ask ${source.owner ?? 'its owner'} to restore ${table}, then run the pipeline again. Do not stub it: an empty table would build green and be wrong.`,
+  });
+  // A renamed table can be patched for, and so can a name that the last commit mistyped.
+  const { repository, base } = workspace;
+  const [commit, parent] = (await repository.git('log', '-1', '--format=%H %P', `-S${relation.name}`, base))
+    .trim()
+    .split(' ');
+  const mayBeSlip = commit === base && parent !== undefined;
+  return strangers.length > 0 || mayBeSlip ? undefined : { outcome: 'escalate', diagnosis };
+}

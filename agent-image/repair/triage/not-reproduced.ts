@@ -1,0 +1,75 @@
+import { isNode } from '../../../lib/dbt/artifacts.js';
+import { selectionCaveats } from '../../../lib/dbt/selection.js';
+import { clip, count } from '../../../lib/util/text.js';
+import type { Build } from '../../pipelines/pipeline.js';
+import { blindSpotsAbove } from '../../proof/blind-spots.js';
+import { gistOf, isOutOfMemory } from '../../sandbox/errors.js';
+import type { Workspace } from '../../workspace.js';
+import type { Conclusion } from '../../agent/task.js';
+import { engineOf, limitsOf } from './not-run.js';
+
+/** Unchanged code passed. That means "retry" only if it is the code that failed, and the failed node ran. */
+export function notReproduced(workspace: Workspace, build: Build): Conclusion {
+  const { job, base, pipeline, warehouse } = workspace;
+  const { graph, results } = build;
+  const { failure, caveats } = job.spec;
+  const node = failure.node ? graph.find(failure.node) : undefined;
+  const name = node?.name ?? failure.node;
+  const failed = name
+    ? `${name} failed${failure.error ? ` (${clip(gistOf(failure.error), 300)})` : ''}`
+    : 'The failed run left no record';
+  const passed = `${count([...results.values()].filter(({ status }) => /pass|warn/.test(status)).length, 'model or test', 'models and tests')} passed`;
+  const diagnosis = {
+    symptom: name && failure.error ? { node: name, file: node?.file, error: failure.error } : undefined,
+    evidence: [
+      `At commit ${base.slice(0, 7)}, on a copy of the warehouse as it is now, ${passed}.`,
+      ...limitsOf(build),
+      ...engineOf(workspace),
+    ],
+    tried: [],
+    found_by: 'triage',
+  };
+
+  const hasMoved = failure.commit !== undefined && !base.startsWith(failure.commit);
+  const doubts = [
+    caveats.find((caveat) => caveat.startsWith('Uncommitted changes')),
+    isOutOfMemory(failure.error ?? '') &&
+      "The sandbox's memory is not production's, so it may well run out again.",
+    pipeline.caveat,
+    failure.flags && `The failed run used ${clip(failure.flags.join(' and '), 200)}, which this run did not.`,
+    ...(warehouse.differences?.(failure.error ?? '') ?? []),
+    results.size === 0 && 'Nothing was selected, so nothing ran.',
+    warehouse.dialect.name === 'Snowflake' && name && !node && `No file of the pipeline defines ${name}.`,
+    isNode(failure.node ?? '') &&
+      !node &&
+      !hasMoved &&
+      `The commit has no ${name}, or it is disabled. Check that git tracks its file.`,
+    ...blindSpotsAbove(warehouse, graph, node ? [node] : graph.nodes).map(
+      ({ what }) => `Not checked: ${what}.`,
+    ),
+    node && !results.has(node.id) && `${name} was not among what ran.`,
+  ].filter(Boolean);
+  if (doubts.length > 0) {
+    const root_cause = `${failed}, but the committed code passes in the sandbox. ${doubts.join(' ')}`;
+    const next_step =
+      'Check that the commit, target and selection are those of the failed run, and run midwatch again.';
+    return {
+      outcome: 'escalate',
+      diagnosis: { ...diagnosis, title: 'Could not reproduce the failure', root_cause, next_step },
+    };
+  }
+
+  const why = hasMoved
+    ? `The branch has moved on from ${failure.commit?.slice(0, 7)}, and its newest commit passes.`
+    : 'The same code passes now, so its inputs have changed since or the fault was transient.';
+  const unknown = pipeline.kind === 'dbt' && failure.vars === undefined;
+  const limit = unknown
+    ? " The failed run's target, variables and selection are not all known, so defaults stood in."
+    : '';
+  const next_step = 'Run the pipeline again. No code needs to change.';
+  const root_cause = [`${failed}. ${why}${limit}`, ...selectionCaveats(failure)].join(' ');
+  return {
+    outcome: 'retry',
+    diagnosis: { ...diagnosis, title: 'Passes now: run it again', root_cause, next_step },
+  };
+}

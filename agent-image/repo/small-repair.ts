@@ -1,0 +1,53 @@
+import { distance } from 'fastest-levenshtein';
+import { outline } from '../sql/scopes.js';
+import { codeTokens } from '../sql/tokens.js';
+import type { Repository, Revision } from './repository.js';
+
+/** `syntax` cannot change what the author meant. `spelling`, which includes brackets, can if it is wrong. */
+export type SmallRepair = 'syntax' | 'spelling';
+
+const SYNTAX = /^([,{}%'":;]|end|as|by|then|on|endif|endfor|endmacro)$/i;
+const BRACKETS = /^[()[\].]$/;
+const MAX_HUNKS = 6;
+
+export function isNearMiss(a: string, b: string): boolean {
+  return (
+    distance(a.toLowerCase(), b.toLowerCase()) <= Math.max(2, Math.floor(a.length / 5)) &&
+    Math.min(a.length, b.length) > 2
+  );
+}
+
+/** Whether a patch does no more than mend a slip of the keyboard. */
+export async function smallRepairOf(
+  repository: Repository,
+  from: Revision,
+  to: Revision,
+): Promise<SmallRepair | undefined> {
+  const words = ['--word-diff=porcelain', '--word-diff-regex=[[:alnum:]_]+|[^[:space:]]'];
+  const diff = await repository.compare(from, to, ['--unified=0', ...words]);
+  if (/^(new|deleted) file/m.test(diff)) return undefined;
+  const body = diff.replace(/^diff --git[^]*?(?=^@@)/gm, '');
+  const hunks = [...body.matchAll(/(?:^-(.*)\n)(?:^\+(.*)\n)?|^\+(.*)\n/gm)];
+  let repair: SmallRepair = 'syntax';
+  for (const [, removed = '', replacing = '', inserted = ''] of hunks) {
+    const [gone = [], come = []] = [removed, replacing + inserted].map((text) =>
+      (text.match(/\w+|\S/g) ?? []).filter((word) => !SYNTAX.test(word)),
+    );
+    if (gone.length + come.length > 0) repair = 'spelling';
+    const [old = [], now = []] = [gone, come].map((list) => list.filter((word) => !BRACKETS.test(word)));
+    const isTypo = (word: string, at: number) => !/^\d/.test(word) && isNearMiss(word, now[at] ?? '');
+    if (old.length !== now.length || !old.every(isTypo)) return undefined;
+  }
+  return hunks.length <= MAX_HUNKS ? repair : undefined;
+}
+
+/** The columns and constants that a file had and the patched one lacks. Undoing a tidy-up loses none. */
+export function droppedFrom(before: string, after: string): string[] {
+  const [old = [], now = []] = [before, after].map((sql) => [
+    ...outline(sql).scopes.flatMap(({ items }) => items.flatMap(({ name }) => name ?? [])),
+    ...codeTokens(sql).flatMap(({ kind, text }) => (kind === 'number' || kind === 'string' ? [text] : [])),
+  ]);
+  const isTypo = (word: string) =>
+    /^\p{L}/u.test(word) && now.some((other) => !old.includes(other) && isNearMiss(word, other));
+  return [...new Set(old.filter((word) => !now.includes(word) && !isTypo(word)))];
+}

@@ -1,0 +1,43 @@
+// Edits that look as if the file's author had made them.
+import { type Splice, tokenize } from '../../sql/tokens.js';
+import type { Model } from './project/project.js';
+import type { Span } from './syntax/tree.js';
+
+export const textAt = ({ text }: Model, { start, end }: Span) => text.slice(start, end);
+
+/** For a message: on one line, short, and without comments. */
+export function shown(model: Model, span: Span): string {
+  const text = textAt(model, span)
+    .replace(/(^|\s)--.*/g, '')
+    .replace(/\s+/g, ' ')
+    .trim();
+  return `\`${text.length > 70 ? `${text.slice(0, 69)}…` : text}\``;
+}
+
+/** Keywords in the case of the one at this place. */
+export function inCaseOf({ text }: Model, { start }: Span, keywords: string): string {
+  return /[A-Z]{2}/.test(text.slice(start, start + 2)) ? keywords.toUpperCase() : keywords;
+}
+
+/** Takes the span out with the space beside it, and its lines if nothing else is on them. */
+export function removal({ text }: Model, span: Span): Splice {
+  let { start, end } = span;
+  const isBlank = (at: number) => text[at] === ' ' || text[at] === '\t';
+  while (isBlank(start - 1)) start--;
+  while (isBlank(end)) end++;
+  const lineEnd = /^\r?\n/.exec(text.slice(end, end + 2))?.[0];
+  if (text[start - 1] === '\n')
+    return lineEnd ? { start, end: end + lineEnd.length, text: '' } : { start: span.start, end, text: '' };
+  // `select distinct(a)` must keep a space.
+  const isGlued = end === span.end && !/^[\s);]?$/.test(text.slice(end, end + 1));
+  return { start: isGlued ? span.start : start, end: span.end, text: '' };
+}
+
+/** Whether taking the span out would lose a comment or Jinja other than a table's name. */
+export function holdsMore(model: Model, span: Span): boolean {
+  const hasGap = model.gaps.some(({ start, end }) => start < span.end && span.start < end);
+  return (
+    hasGap ||
+    tokenize(textAt(model, span)).some(({ kind, text }) => kind === 'comment' || text.startsWith('{%'))
+  );
+}

@@ -1,0 +1,165 @@
+import { createHash } from 'node:crypto';
+import { posix } from 'node:path';
+import { codeTokens } from '../../sql/tokens.js';
+import { inTime } from './deadline.js';
+import { textAt } from './edits.js';
+import type { Facts, Finding, Findings, Source } from './findings.js';
+import { dbtProject } from './project/dbt.js';
+import { folderProject } from './project/folder.js';
+import type { Model, Project } from './project/project.js';
+import type { Inlined } from './project/macros.js';
+import type { Hit } from './rule.js';
+import { RULES } from './rules/index.js';
+import { suppressionsIn } from './suppression.js';
+import { lineAt, reasonOf } from './syntax/parse.js';
+import { overlaps } from './syntax/tree.js';
+import { bodiesIn } from './syntax/walk.js';
+
+export const UNKNOWN_RULE = {
+  name: 'unknown-rule',
+  summary: 'A suppression names no rule, so it suppresses nothing.',
+};
+
+/** Reads a project and runs nothing in it. */
+export function findSmells(source: Source, facts: Facts = {}): Findings {
+  const isDbt = source.files.has(posix.join(source.path, 'dbt_project.yml'));
+  const project = isDbt ? dbtProject(source) : folderProject(source);
+  const result: Findings = { findings: [], analysed: 0, unparsed: [...project.faults], suppressed: 0 };
+  const named: { file: string; rule: string; line?: number }[] = [...project.ignores];
+  const comments = new Map(
+    [...source.files]
+      .filter(([file]) => /\.sql$/i.test(file))
+      .map(([file, text]) => [file, suppressionsIn(text)]),
+  );
+  for (const [file, own] of comments) named.push(...own.map((comment) => ({ ...comment, file })));
+  const everywhere = [...comments.values()].flat().filter(({ isForProject }) => isForProject);
+  for (const each of project.files) {
+    const { file, ignored } = each;
+    const text = source.files.get(file) ?? '';
+    try {
+      const all = inTime(() => {
+        const models = each.read();
+        return typeof models === 'string' ? models : findingsIn(models, project, facts);
+      });
+      if (typeof all === 'string') {
+        result.unparsed.push({ file, reason: all });
+        continue;
+      }
+      const covering = [...everywhere, ...(comments.get(file) ?? [])];
+      const kept = all.filter(
+        ({ rule, line }) =>
+          !ignored.includes(rule) &&
+          !covering.some((comment) => comment.rule === rule && (comment.covers ?? line) === line),
+      );
+      result.findings.push(...withoutCollisions(kept).toSorted((a, b) => a.line - b.line));
+      result.suppressed += all.length - kept.length;
+      result.analysed++;
+    } catch (error) {
+      result.unparsed.push({ file, reason: reasonOf(error, text) });
+    }
+  }
+  const unknown = named
+    .filter(({ rule }) => !RULES.some(({ name }) => name === rule))
+    .map((each) => unknownRule(each, source));
+  result.findings.push(...new Map(unknown.map((finding) => [finding.id, finding])).values());
+  return result;
+}
+
+function findingsIn(models: Model[], project: Project, facts: Facts): Finding[] {
+  const seen = new Map<string, number>();
+  return models.flatMap((model) => {
+    const bodies = bodiesIn(model.query);
+    const context = {
+      model,
+      project,
+      facts,
+      bodies,
+      selects: bodies.filter((body) => body.kind === 'select'),
+    };
+    return RULES.flatMap((rule) =>
+      [...rule.find(context)]
+        .toSorted((a, b) => a.at.start - b.at.start)
+        .map((hit) => {
+          const code = hash(rule.name, model.file, ...spelling(textAt(model, hit.about ?? hit.at)));
+          // The same code may be in a file twice.
+          seen.set(code, (seen.get(code) ?? 0) + 1);
+          return findingOf(hit, hash(code, String(seen.get(code))), rule.name, model, project);
+        }),
+    );
+  });
+}
+
+function spelling(sql: string): string[] {
+  return codeTokens(sql).map(({ kind, text }) => {
+    if (kind === 'jinja') return text.replace(/\s+/g, '');
+    return kind === 'word' ? text.toLowerCase() : text.replaceAll('\r\n', '\n');
+  });
+}
+
+function hash(...parts: string[]): string {
+  return createHash('sha256').update(parts.join('\0')).digest('hex').slice(0, 16);
+}
+
+function findingOf(hit: Hit, id: string, rule: string, model: Model, project: Project): Finding {
+  const { file, text, relation } = model;
+  const { reason, remedy, keepsRows, splices, guard } = hit;
+  const finding = {
+    id,
+    rule,
+    model: relation.name,
+    file,
+    line: lineAt(text, hit.at.start),
+    reason,
+    remedy,
+    keepsRows,
+  };
+  if (model.inlined) return throughMacro(finding, hit, model.inlined, project.texts.get(file) ?? '');
+  if (!splices) return finding;
+  if (!guard) return { ...finding, rewrite: { splices } };
+  const name = `assert_${relation.name}_${rule}_${id.slice(0, 6)}`.replace(/\W+/g, '_');
+  const sql = `-- ${guard.holds}.\n${guard.sql}\n`.replaceAll('\n', text.includes('\r\n') ? '\r\n' : '\n');
+  return {
+    ...finding,
+    rewrite: { splices, guard: { file: posix.join(project.testFolder, `${name}.sql`), sql } },
+  };
+}
+
+/** Points at the call. There is no rewrite, since other models share the macro. */
+function throughMacro(
+  finding: Finding,
+  { at }: Hit,
+  { macro, start, end, length }: Inlined,
+  text: string,
+): Finding {
+  if (at.start < start) return finding;
+  if (at.start >= end) return { ...finding, line: lineAt(text, at.start - end + start + length) };
+  return { ...finding, line: lineAt(text, start), reason: `In the macro \`${macro}\`: ${finding.reason}` };
+}
+
+/** A rewrite that touches another's text waits for a later scan. */
+function withoutCollisions(findings: Finding[]): Finding[] {
+  const taken: { start: number; end: number }[] = [];
+  return findings.map((finding) => {
+    const { rewrite, ...advice } = finding;
+    if (rewrite?.splices.some((one) => taken.some((other) => overlaps(one, other)))) return advice;
+    taken.push(...(rewrite?.splices ?? []));
+    return finding;
+  });
+}
+
+function unknownRule(
+  { file, rule, line }: { file: string; rule: string; line?: number },
+  source: Source,
+): Finding {
+  const text = source.files.get(file) ?? '';
+  return {
+    id: hash(UNKNOWN_RULE.name, file, rule),
+    rule: UNKNOWN_RULE.name,
+    model: posix.parse(file).name,
+    file,
+    line: line ?? lineAt(text, Math.max(text.indexOf(rule), 0)),
+    reason: rule ? `There is no rule \`${rule}\` to ignore.` : 'This comment names no rule to ignore.',
+    remedy: `Name one of: ${RULES.map(({ name }) => name).join(', ')}.`,
+    keepsRows: 'never',
+  };
+}

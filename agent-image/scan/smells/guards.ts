@@ -1,0 +1,89 @@
+// A guard is a singular test. It returns rows once the data stops having the property that a rewrite rests on.
+import { tagsOf } from '../../sql/jinja-tags.js';
+import { textAt } from './edits.js';
+import type { Model } from './project/project.js';
+import { relationIn } from './syntax/template.js';
+import { type Body, type Cte, type Table, within } from './syntax/tree.js';
+import { bodiesIn, columnsIn, coreOf, exprsOf, selectsIn, tablesOf } from './syntax/walk.js';
+
+export interface Guard {
+  /** What must stay true, for the test's opening comment. */
+  holds: string;
+  sql: string;
+}
+
+/** Fails when `rows`, the new text of `body`, has a row twice. */
+export function noRepeats(model: Model, body: Body, rows: string, holds: string): Guard | undefined {
+  const check = [
+    'select all_rows, distinct_rows',
+    'from (select count(*) as all_rows from guarded) as counted',
+    'cross join (select count(*) as distinct_rows from (select distinct * from guarded) as kept) as deduplicated',
+    'where all_rows > distinct_rows',
+  ].join('\n');
+  // Testing the model itself copies no logic that could drift from it.
+  if (model.isWhole && isResult(model.query, body))
+    return { holds, sql: `with guarded as (\n    select * from ${model.relation.spelling}\n)\n\n${check}` };
+  return over(model, body, rows, check, holds);
+}
+
+function isResult(root: Body, body: Body): boolean {
+  if (root.kind === 'query') return !root.isLimited && isResult(root.body, body);
+  if (root === body || root.kind !== 'select') return root === body;
+  const [[table, ...joined], [star, ...others]] = [root.tables, exprsOf(root)];
+  const isBare = star?.kind === 'star' && !star.detail && joined.length + others.length === 0;
+  return (
+    isBare &&
+    !root.distinct &&
+    !root.group &&
+    !!table?.query &&
+    !table.isReshaped &&
+    isResult(table.query, body)
+  );
+}
+
+/** Runs `check` on a CTE named `guarded`, which holds `rows`. The CTEs that `reads` needs are copied. */
+export function over(
+  model: Model,
+  reads: Body | Table[],
+  rows: string,
+  check: string,
+  holds: string,
+): Guard | undefined {
+  const ctes = ctesFor(model, reads);
+  if (!ctes || new Set([...ctes.map(({ name }) => name), 'guarded']).size <= ctes.length) return undefined;
+  const definitions = [...ctes.map((cte) => textAt(model, cte)), `guarded as (\n    ${rows}\n)`];
+  const sql = `with ${definitions.join(',\n\n')}\n\n${check}`.replaceAll('\r\n', '\n');
+  return tagsOf(sql).every((tag) => relationIn(tag)) ? { holds, sql } : undefined;
+}
+
+/** `undefined` when what is read cannot stand alone in another file. */
+function ctesFor(model: Model, reads: Body | Table[]): Cte[] | undefined {
+  const all = bodiesIn(model.query).flatMap((body) => (body.kind === 'query' ? body.ctes : []));
+  const tablesIn = (body: Body) => selectsIn(body).flatMap(tablesOf);
+  const bodies = Array.isArray(reads)
+    ? reads.flatMap(({ kind, query }) => (kind === 'query' && query ? [query] : []))
+    : [reads];
+  if (bodies.some(isCorrelated)) return undefined;
+  const needed = new Set<Cte>();
+  const tables = [...(Array.isArray(reads) ? reads : []), ...bodies.flatMap(tablesIn)];
+  for (const table of tables) {
+    if (table.kind === 'name' && model.resolve(table)?.materialized === 'temporary') return undefined;
+    if (table.kind !== 'cte') continue;
+    const cte = all.find(({ query }) => query === table.query);
+    if (!cte) return undefined;
+    if (!needed.has(cte)) tables.push(...tablesIn(cte.query));
+    needed.add(cte);
+  }
+  const isInside = (cte: Cte) => [...bodies, ...needed].some((other) => other !== cte && within(cte, other));
+  return [...needed].filter((cte) => !isInside(cte)).toSorted((a, b) => a.start - b.start);
+}
+
+/** Whether a subquery names a table of the query around it. */
+export function isCorrelated(body: Body): boolean {
+  const selects = selectsIn(coreOf(body));
+  const aliases = new Set(selects.flatMap(tablesOf).map(({ alias }) => alias));
+  return selects
+    .flatMap(exprsOf)
+    .flatMap(columnsIn)
+    .some(({ qualifier }) => qualifier && !aliases.has(qualifier));
+}

@@ -1,0 +1,182 @@
+import { posix } from 'node:path';
+import { z } from 'zod';
+import { isString, splitAt, tagsOf } from '../../../sql/jinja-tags.js';
+import { namesOf } from '../analysis/lineage.js';
+import type { Source } from '../findings.js';
+import { sizeRefusal } from '../syntax/parse.js';
+import { dbtModel } from './dbt-model.js';
+import { type Macro, macrosIn } from './macros.js';
+import { type Model, type Project, type Relation, relationNamed } from './project.js';
+import { type Entry, promisesOf, schemaFileOf, yamlIn } from './schema-files.js';
+import { configsIn, ignoredBy, layersAlong, merged } from './settings.js';
+
+const folders = z.array(z.string()).nonempty().optional().catch(undefined);
+const projectSchema = z.object({
+  name: z.string().catch(''),
+  'model-paths': folders,
+  'source-paths': folders,
+  'test-paths': folders,
+  'seed-paths': folders,
+  'snapshot-paths': folders,
+  'packages-install-path': z.string().catch('dbt_packages'),
+  models: z.unknown().optional(),
+});
+
+export function dbtProject({ path, files }: Source): Project {
+  const projectFile = posix.join(path, 'dbt_project.yml');
+  const faults: Project['faults'] = [];
+  const ignores: Project['ignores'] = [];
+  const yamlAt = (file: string) => {
+    const read = yamlIn(files.get(file) ?? '');
+    if (typeof read === 'string') faults.push({ file, reason: read });
+    return typeof read === 'string' ? {} : read;
+  };
+  const project = projectSchema.parse(yamlAt(projectFile));
+  const prefixes = (names: string[]) =>
+    names.map((name) => posix.join(path, name.replaceAll('\\', '/'), '/').replace(/^\.\//, ''));
+  const under = (file: string, within: string[]) => within.find((prefix) => file.startsWith(prefix));
+  const modelPaths = prefixes(project['model-paths'] ?? project['source-paths'] ?? ['models']);
+  const testPaths = prefixes(project['test-paths'] ?? ['tests']);
+  const schemaPaths = [
+    ...modelPaths,
+    ...prefixes(project['seed-paths'] ?? ['seeds']),
+    ...prefixes(project['snapshot-paths'] ?? ['snapshots']),
+  ];
+  const foreign = prefixes([project['packages-install-path'], 'dbt_modules', 'target']);
+  const own = [...files.keys()].filter((file) => !under(file, foreign)).toSorted();
+
+  const known = new Map<string, Relation>();
+  const entries = new Map<string, Entry & { file: string }>();
+  /** Who names whom. */
+  const mentions: [reader: string, tokens: string[]][] = [];
+  for (const file of own.filter((each) => /\.ya?ml$/i.test(each) && under(each, schemaPaths))) {
+    const settings = yamlAt(file);
+    const schema = schemaFileOf(settings);
+    const outside = JSON.stringify([
+      settings.exposures,
+      settings.semantic_models,
+      settings.metrics,
+      settings.snapshots,
+    ]);
+    mentions.push([file, outside.replaceAll('\\"', "'").match(/'[\w-]*'|\w+|[(),=]/g) ?? []]);
+    for (const entry of schema.models) entries.set(entry.name, { ...entry, file });
+    for (const kind of ['seed', 'snapshot'] as const)
+      for (const entry of schema[`${kind}s`])
+        known.set(
+          entry.name,
+          relationNamed(entry.name, kind, { ...promisesOf(entry), spelling: `{{ ref('${entry.name}') }}` }),
+        );
+    for (const source of schema.sources)
+      for (const table of source.tables) {
+        const name = `${source.name}.${table.name}`.toLowerCase();
+        const place = {
+          database: source.database,
+          schema: (source.schema ?? source.name).toLowerCase(),
+          table: table.identifier ?? table.name.toLowerCase(),
+        };
+        const spelling = `{{ source('${source.name}', '${table.name}') }}`;
+        known.set(name, relationNamed(name, 'source', { ...promisesOf(table), place, spelling }));
+      }
+  }
+
+  const models: Project['files'] = [];
+  const macros = new Map<string, Macro>();
+  const readers = new Map<string, Relation>();
+  for (const file of own.filter((each) => /\.sql$/i.test(each))) {
+    const text = files.get(file) ?? '';
+    const tags = sizeRefusal(text) ? [] : tagsOf(text);
+    const prefix = under(file, modelPaths);
+    if (prefix !== undefined || !under(file, testPaths))
+      mentions.push([file, tags.flatMap(({ tokens }) => tokens)]);
+    for (const [name, macro] of macrosIn(text, tags)) macros.set(name, macro);
+    if (prefix === undefined) continue;
+    const steps = file.slice(prefix.length, -'.sql'.length).split('/');
+    const written = steps.at(-1) ?? '';
+    const name = written.toLowerCase();
+    const entry = entries.get(name);
+    const layers = [
+      ...layersAlong(project.models, [project.name, ...steps]).map((layer) => ({ file: projectFile, layer })),
+      ...(entry ? [{ meta: entry.meta }, entry.config].map((layer) => ({ file: entry.file, layer })) : []),
+      ...configsIn(tags).map((layer) => ({ file, layer })),
+    ];
+    const config = merged(layers.map(({ layer }) => layer));
+    if (config.enabled === false) continue;
+    const ignored = layers.flatMap((each) =>
+      ignoredBy(each.layer).map((rule) => ({ file: each.file, rule })),
+    );
+    ignores.push(...ignored);
+    const word = (value: unknown) => (typeof value === 'string' ? value.toLowerCase() : undefined);
+    const relation = relationNamed(name, 'model', {
+      ...promisesOf(entry),
+      config,
+      spelling: `{{ ref('${written}') }}`,
+      materialized: word(config.materialized ?? 'view') ?? 'unknown',
+      place: {
+        database: word(config.database),
+        schema: word(config.schema),
+        table: word(config.alias) ?? name,
+      },
+    });
+    const read = () => {
+      const model = dbtModel(file, text, relation, { relations: known, macros });
+      return typeof model === 'string' ? model : [model];
+    };
+    relation.columns = once(() => columnsOf(read()));
+    known.set(name, relation);
+    readers.set(file, relation);
+    models.push({
+      file,
+      ignored: ignored.map(({ rule }) => rule),
+      read,
+    });
+  }
+
+  if (own.every((file) => !under(file, modelPaths)) && faults.length === 0)
+    faults.push({ file: projectFile, reason: `there are no models in ${modelPaths.join(' or ')}` });
+
+  let hasComputedRefs = false;
+  for (const [file, tokens] of mentions)
+    for (const name of namesIn(tokens)) {
+      hasComputedRefs ||= name === undefined;
+      const [parent, reader] = [known.get(name ?? ''), readers.get(file)];
+      if (!parent || parent === reader || parent.readers.at(-1) === file) continue;
+      parent.readers.push(file);
+      reader?.parents.push(parent);
+    }
+  const testFolder = testPaths[0] ?? '';
+  return {
+    kind: 'dbt',
+    files: models,
+    relations: [...known.values()],
+    testFolder,
+    texts: files,
+    hasComputedRefs,
+    faults,
+    ignores,
+  };
+}
+
+function once<T>(work: () => T): () => T {
+  let done: [T] | undefined;
+  return () => (done ??= [work()])[0];
+}
+
+function columnsOf(read: Model[] | string): (string | undefined)[] | undefined {
+  const [model] = typeof read === 'string' ? [] : read;
+  // A loop or a branch may add columns.
+  return model?.gaps.every(({ kind }) => kind !== 'unknown') ? namesOf(model.query) : undefined;
+}
+
+/** What each `ref` and `source` call names; `undefined` for a `ref` that is computed. */
+function* namesIn(tokens: string[]): Generator<string | undefined> {
+  for (const [at, token] of tokens.entries()) {
+    if ((token !== 'ref' && token !== 'source') || tokens[at + 1] !== '(') continue;
+    const args = splitAt(',', tokens.slice(at + 2, tokens.indexOf(')', at))).filter(
+      (arg) => arg.length > 0 && arg[1] !== '=',
+    );
+    const names = args.map(([name = '']) => name.slice(1, -1).toLowerCase());
+    if (args.every((arg) => arg.length === 1 && isString(arg[0])))
+      yield token === 'ref' ? names.at(-1) : names.join('.');
+    else if (token === 'ref') yield undefined;
+  }
+}

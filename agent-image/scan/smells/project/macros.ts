@@ -1,0 +1,52 @@
+// A model whose query is one call of the project's own macro is read through that macro.
+import { splitAt, type Tag, tagsOf } from '../../../sql/jinja-tags.js';
+import { splice } from '../../../sql/tokens.js';
+import { calleeOf } from '../syntax/template.js';
+import type { Span } from '../syntax/tree.js';
+
+export interface Macro {
+  parameters: string[];
+  body: string;
+}
+
+/** Where a macro's body stands in the text that was read. */
+export interface Inlined extends Span {
+  macro: string;
+  /** Of the call that it replaces. */
+  length: number;
+}
+
+export function macrosIn(text: string, tags: Tag[]): [string, Macro][] {
+  return tags.flatMap(({ statement, tokens: [name = '', ...rest], end }, at): [string, Macro][] => {
+    const close = statement === 'macro' && tags.slice(at).find((tag) => tag.statement === 'endmacro');
+    if (!close) return [];
+    const parameters = splitAt(',', rest.slice(1, -1)).map(([parameter = '']) => parameter);
+    return [[name, { parameters, body: text.slice(end, close.start) }]];
+  });
+}
+
+/** The text with the macro's body in place of its call. Only a parameter that is printed as it is gets its value. */
+export function inline(
+  text: string,
+  tags: Tag[],
+  macros: Map<string, Macro>,
+): { text: string; inlined: Inlined } | undefined {
+  const call = tags.find((tag) => tag.statement === '' && macros.has(calleeOf(tag)));
+  const macro = call && macros.get(calleeOf(call));
+  if (!call || !macro) return undefined;
+  const values = new Map(
+    splitAt(',', call.tokens.slice(2, -1)).map((arg, at) =>
+      arg[1] === '=' ? [arg[0], arg.slice(2)] : [macro.parameters[at], arg],
+    ),
+  );
+  const uses = tagsOf(macro.body).flatMap(({ statement, tokens, start, end }) => {
+    const value = statement === '' && tokens.length === 1 ? values.get(tokens[0]) : undefined;
+    return value ? [{ start, end, text: `{{ ${value.join(' ')} }}` }] : [];
+  });
+  const body = `${splice(macro.body, uses)}\n`;
+  const { start, end } = call;
+  return {
+    text: splice(text, [{ start, end, text: body }]),
+    inlined: { macro: calleeOf(call), start, end: start + body.length, length: end - start },
+  };
+}

@@ -1,0 +1,184 @@
+// The queries in a file of a SQL folder, at their places in it.
+import { tagsOf } from '../../../sql/jinja-tags.js';
+import { codeTokens, is, type Token } from '../../../sql/tokens.js';
+import { type Cursor, words } from '../syntax/cursor.js';
+import { expression } from '../syntax/expressions.js';
+import { inEitherDialect } from '../syntax/parse.js';
+import { cursorOver } from '../syntax/queries.js';
+import { tableOf } from '../syntax/tables.js';
+import { type Gap, render } from '../syntax/template.js';
+import type { Query, Span } from '../syntax/tree.js';
+import type { Model } from './project.js';
+
+export interface Statement extends Pick<Model, 'merge' | 'task'> {
+  /** `table`, `view`, `dynamic_table`, `temporary`, `stream`; `incremental` when it changes what is there. */
+  makes: string;
+  target?: Span & { parts: string[] };
+  query?: Query;
+}
+
+const MODIFIERS = words(
+  'or replace alter local global temp temporary volatile transient secure recursive dynamic materialized',
+);
+/** Statements that hold nothing for a rule to read. */
+const OTHER_VERBS = words(`
+  drop alter truncate comment grant revoke use set unset commit rollback start call execute copy put get list remove
+  show describe desc explain undrop pragma install load attach detach analyze vacuum checkpoint export import end
+  declare let return raise exception when for while repeat until loop case break continue open close fetch
+  pivot unpivot summarize reset`);
+
+export function statementsOf(text: string): { statements: Statement[]; gaps: Gap[] } {
+  const tags = tagsOf(text);
+  // Migration tools template these files too, but `{{` may as well be part of some JSON.
+  const { sql, gaps } = tags.every(({ closed }) => closed)
+    ? render(text, true, tags)
+    : { sql: text, gaps: [] };
+  return { gaps, statements: inEitherDialect(sql, (each) => scriptOf(codeTokens(each))) };
+}
+
+function scriptOf(tokens: Token[], outerTask?: Model['task']): Statement[] {
+  const c = cursorOver(tokens);
+  const statements: Statement[] = [];
+  let task = outerTask;
+  let blocks = 0;
+  while (c.token()) {
+    const script = c.token()?.text.startsWith('$$') ? c.token() : undefined;
+    if (c.take(';') || c.take('execute', 'immediate') || c.take('else')) continue;
+    if (c.take('begin')) blocks += Number(!c.takeAny(';', 'transaction', 'work'));
+    else if (c.takeAny('if', 'elseif')) skipTo(c, 'then', true);
+    else if (seesCreate(c, 'task')) task = taskOf(c);
+    else if (seesCreate(c, 'procedure')) skipTo(c, ';');
+    else {
+      if (c.sees('end') && (c.key(1) === ';' || !c.token(1))) blocks = Math.max(blocks - 1, 0);
+      if (c.take('declare')) skipPast(c, 'begin');
+      const inner =
+        script &&
+        codeTokens(script.text.slice(2, -2)).map((token) => ({
+          ...token,
+          start: token.start + script.start + 2,
+        }));
+      const read = inner
+        ? scriptOf(inner, task)
+        : c.sees('begin')
+          ? undefined
+          : statementOf(c).map((each) => ({ ...each, task }));
+      if (!read) continue;
+      statements.push(...read);
+      skipTo(c, ';');
+      if (blocks === 0) task = outerTask;
+    }
+  }
+  return statements;
+}
+
+function skipPast(c: Cursor, key: string): void {
+  while (c.token() && !c.sees(key)) c.at++;
+}
+
+/** Stays inside the statement and outside brackets. */
+function skipTo(c: Cursor, key: string, takes = false): boolean {
+  while (c.token() && !c.sees(key) && !c.sees(';'))
+    if (c.sees('(')) c.skipBrackets();
+    else c.at++;
+  return takes ? c.take(key) : c.sees(key);
+}
+
+function seesCreate(c: Cursor, kind: string): boolean {
+  let ahead = 1;
+  while (MODIFIERS.has(c.key(ahead))) ahead++;
+  return c.sees('create') && c.key(ahead) === kind;
+}
+
+function taskOf(c: Cursor): Model['task'] {
+  const [from, start] = [c.at, c.start];
+  while (skipTo(c, 'as', true) && c.key(-2) === 'execute');
+  const says = (word: string) => c.tokens.slice(from, c.at).some((token) => is(token, word));
+  return { start, end: c.end, isScheduled: says('schedule'), hasCondition: says('when') };
+}
+
+function targetOf(c: Cursor): Statement['target'] {
+  const start = c.start;
+  const parts = [c.token()?.kind === 'string' ? '' : c.name()];
+  if (parts[0] === 'identifier' && c.sees('(')) c.skipBrackets();
+  while (c.take('.')) parts.push(c.sees('.') ? '' : c.name());
+  return { parts, start, end: c.end };
+}
+
+function wholeQuery(c: Cursor): Query {
+  const query = c.readQuery(c);
+  const mayFollow = c.sees(';') || c.sees('on', 'conflict') || c.sees('returning') || c.sees('with');
+  if (c.token() && !mayFollow) c.fail('the end of the statement');
+  return query;
+}
+
+function statementOf(c: Cursor): Statement[] {
+  if (c.take('create')) return createOf(c);
+  if (c.take('insert')) {
+    const makes = c.take('overwrite') ? 'table' : 'incremental';
+    if (c.takeAny('all', 'first') || !skipTo(c, 'into', true)) return [];
+    const target = targetOf(c);
+    if (c.sees('(') && !c.opensQuery()) c.skipBrackets();
+    c.take('by', 'name');
+    return [{ makes, target, query: c.sees('values') || c.sees('default') ? undefined : wholeQuery(c) }];
+  }
+  if (c.take('merge', 'into')) return [mergeOf(c)];
+  if (c.take('update') || c.take('delete', 'from')) return [{ makes: 'incremental', target: targetOf(c) }];
+  if (c.sees('with') && writesAfterCtes(c)) return [];
+  if (c.seesQuery() || c.sees('(')) return [{ makes: 'unknown', query: wholeQuery(c) }];
+  const isScripting = c.key(1) === ':=' || c.token()?.kind === 'string';
+  if (!OTHER_VERBS.has(c.key()) && !isScripting) c.fail('a statement');
+  return [];
+}
+
+function writesAfterCtes(c: Cursor): boolean {
+  const from = c.at;
+  const writes = ['insert', 'update', 'delete', 'merge'].some((verb) => {
+    c.at = from;
+    return skipTo(c, verb);
+  });
+  c.at = from;
+  return writes;
+}
+
+function createOf(c: Cursor): Statement[] {
+  const said: string[] = [];
+  while (MODIFIERS.has(c.key())) said.push(c.name());
+  const kind = c.takeAny('table', 'view', 'stream');
+  if (!kind) return [];
+  const isOnce = c.take('if', 'not', 'exists') && kind === 'table';
+  const target = targetOf(c);
+  const isTemporary = said.some((word) => word.startsWith('temp') || word === 'volatile');
+  const isRefreshed = said.includes('dynamic') || said.includes('materialized');
+  const query = kind !== 'stream' && skipTo(c, 'as', true) ? wholeQuery(c) : undefined;
+  const isFilledLater = kind === 'table' && (isOnce || !query);
+  const makes = isTemporary
+    ? 'temporary'
+    : isRefreshed
+      ? 'dynamic_table'
+      : isFilledLater
+        ? 'incremental'
+        : kind;
+  return [{ makes, target, query }];
+}
+
+function mergeOf(c: Cursor): Statement {
+  const target = targetOf(c);
+  c.take('as');
+  const alias = c.sees('using') ? (target?.parts.at(-1) ?? '') : c.name();
+  c.expect('using');
+  const table = tableOf(c);
+  const merge = c.take('on') ? { alias, on: expression(c) } : undefined;
+  const { start, end } = table;
+  const star = { expr: { kind: 'star' as const, name: '*', args: [], start, end: start }, start, end: start };
+  const body = { kind: 'select' as const, items: [star], tables: [table], others: [], start, end };
+  const query: Query = table.query ?? {
+    kind: 'query',
+    ctes: [],
+    isRecursive: false,
+    isLimited: false,
+    body,
+    start,
+    end,
+  };
+  return { makes: 'incremental', target, query, merge };
+}

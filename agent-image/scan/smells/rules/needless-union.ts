@@ -1,0 +1,104 @@
+import { splice } from '../../../sql/tokens.js';
+import { isCertain } from '../analysis/certainty.js';
+import { separatingColumn } from '../analysis/disjoint.js';
+import { uniqueness } from '../analysis/keys.js';
+import { outputsOf } from '../analysis/lineage.js';
+import { inCaseOf } from '../edits.js';
+import { noRepeats } from '../guards.js';
+import type { Model } from '../project/project.js';
+import type { Hit, Rule } from '../rule.js';
+import type { Body, Compound } from '../syntax/tree.js';
+import { selectsIn, tablesOf } from '../syntax/walk.js';
+
+/** Every pair of branches is compared. */
+const MAX_BRANCHES = 100;
+
+export const needlessUnion: Rule = {
+  name: 'needless-union',
+  summary: 'UNION removes duplicates where there are none, or probably none.',
+  *find({ model, bodies }) {
+    for (const body of bodies) if (body.kind === 'compound') yield* judgeUnion(body, model);
+  },
+};
+
+export function judgeUnion(compound: Compound, model: Model): Hit[] {
+  const { operators } = compound;
+  if (operators.some(({ name }) => name !== 'union' && name !== 'union all')) return [];
+  const unions = operators.filter(({ name }) => name === 'union');
+  // A UNION covers everything before it.
+  const branches = compound.branches.slice(0, operators.findLastIndex(({ name }) => name === 'union') + 2);
+  const [at, last] = [unions[0], branches.at(-1)];
+  if (!at || !last || branches.length > MAX_BRANCHES || !unions.every((each) => isCertain(model, each)))
+    return [];
+  // In a recursive CTE, UNION is what ends a cycle.
+  if (
+    selectsIn(compound)
+      .flatMap(tablesOf)
+      .some(({ kind, query }) => kind === 'cte' && !query)
+  )
+    return [];
+  // A loop's branches were read once, and may run many times.
+  if (
+    model.gaps.some(
+      ({ kind, start, end }) =>
+        kind === 'unknown' && [...unions, ...branches].some((each) => start <= each.start && each.end <= end),
+    )
+  )
+    return [];
+
+  const columns = branches.flatMap((a, index) =>
+    branches.slice(index + 1).map((b) => separatingColumn(a, b, model)),
+  );
+  const proofs = branches.map((branch) => uniqueness(branch, { model }));
+  const splices = unions.map((each) => ({
+    start: each.start,
+    end: each.end,
+    text: inCaseOf(model, each, 'union all'),
+  }));
+  const isDisjoint = columns.every((column) => column !== undefined);
+  const differ = `Its branches always differ in ${[...new Set(columns)].map((name) => `\`${name}\``).join(' or ')}`;
+  const about = { start: compound.start, end: last.end };
+  if (isDisjoint && proofs.every((proof) => proof?.by === 'code')) {
+    const reason = `This UNION looks for duplicates that cannot exist. ${differ}, and neither can repeat a row of its own.`;
+    return [
+      {
+        at,
+        about,
+        reason: branches.length > 2 ? reason.replace('neither', 'none') : reason,
+        remedy: 'Use UNION ALL.',
+        keepsRows: 'always',
+        splices,
+      },
+    ];
+  }
+  const tests = new Set(proofs.map((proof) => (proof?.by === 'test' ? proof.why : undefined)));
+  const hasOwnKeys = !tests.has(undefined) && tests.size === branches.length && branches.every(isWide);
+  if (!isDisjoint && !hasOwnKeys) return [];
+
+  const rows = splice(model.text.slice(0, last.end), splices).slice(compound.start);
+  const covered = last === compound.branches.at(-1) ? compound : { ...compound, ...about, branches };
+  const guard = noRepeats(
+    model,
+    covered,
+    rows,
+    'UNION ALL gives the same rows as UNION only while no row repeats',
+  );
+  return [
+    {
+      at,
+      about,
+      reason: isDisjoint
+        ? `This UNION may be needless. ${differ}, so it can only remove repeats within one branch.`
+        : 'This UNION may be needless. Each branch carries the tested key of a different table, so it can only remove a row that two tables share in every column.',
+      remedy: 'If no row repeats, use UNION ALL, with a test that fails once one does.',
+      keepsRows: 'data',
+      splices: guard && splices,
+      guard,
+    },
+  ];
+}
+
+/** A union of a key or two is usually there to merge them. */
+function isWide(branch: Body): boolean {
+  return (outputsOf(branch)?.length ?? Infinity) > 2;
+}

@@ -1,0 +1,45 @@
+import { splice } from '../../../sql/tokens.js';
+import { hasCertainShape } from '../analysis/certainty.js';
+import { groupKeys, inputUniqueness } from '../analysis/keys.js';
+import { isConstant } from '../analysis/lineage.js';
+import { holdsMore, removal } from '../edits.js';
+import { noRepeats } from '../guards.js';
+import type { Rule } from '../rule.js';
+import { same } from '../syntax/walk.js';
+
+export const redundantGroupBy: Rule = {
+  name: 'redundant-group-by',
+  summary: 'GROUP BY aggregates nothing, and each group has one row.',
+  *find({ model, selects, bodies }) {
+    for (const select of selects) {
+      const { group: at, items, having, qualify, others } = select;
+      const keys = groupKeys(select);
+      if (!at || !keys || having || qualify || others.length > 0 || !hasCertainShape(model, select)) continue;
+      // Any call might be an aggregate that we do not know, unless it is itself grouped by.
+      const isKey = ({ expr }: (typeof items)[number]) =>
+        expr.kind === 'column' ||
+        isConstant(expr) ||
+        (at.style === 'keys' && keys.some((key) => same(key, expr)));
+      const isSorted = bodies.some((body) => body.kind === 'query' && body.body === select && body.order);
+      if (!items.every(isKey) || isSorted) continue;
+      const shownKeys = items.filter(({ expr }) => keys.some((key) => same(key, expr)));
+      const proof = inputUniqueness(select, shownKeys, { model });
+      if (!proof) continue;
+      const splices = holdsMore(model, at) ? undefined : [removal(model, at)];
+      const reason = `This GROUP BY aggregates nothing, and its rows are unique already: ${proof.why}.`;
+      const hit = { at, about: select, reason, remedy: 'Remove the GROUP BY.' };
+      if (proof.by === 'code') {
+        yield { ...hit, keepsRows: 'always', splices };
+        continue;
+      }
+      const rows = splice(model.text.slice(0, select.end), splices ?? []).slice(select.start);
+      const guard = noRepeats(
+        model,
+        select,
+        rows,
+        'Without GROUP BY the rows are the same only while none repeats',
+      );
+      yield { ...hit, keepsRows: 'data', splices: guard && splices, guard };
+    }
+  },
+};

@@ -1,0 +1,38 @@
+import { portable } from '../../warehouses/snowflake/sql/statements.js';
+import { tokenize } from '../../sql/tokens.js';
+import { lineAt, sizeRefusal } from './syntax/parse.js';
+
+export interface Suppression {
+  rule: string;
+  /** Where the comment is. */
+  line: number;
+  isForProject: boolean;
+  /** The line that it covers; absent for the whole file. */
+  covers?: number;
+}
+
+/** Rules are separated by commas. Any other words are the author's reason. */
+const DIRECTIVE = /\bmidwatch:\s*ignore(-file|-project)?\b[ \t]*([\w-]+(?:[ \t]*,[ \t]*[\w-]+)*)?/i;
+
+export function suppressionsIn(text: string): Suppression[] {
+  if (sizeRefusal(text) || !DIRECTIVE.test(text)) return [];
+  const tokens = tokenize(portable(text));
+  let ahead = 0;
+  return tokens.flatMap((token, at) => {
+    const match = token.kind === 'comment' && DIRECTIVE.exec(token.text);
+    if (!match) return [];
+    const [, scope, rules = ''] = match;
+    const line = lineAt(text, token.start);
+    const previous = tokens[at - 1];
+    const followsCode = previous && lineAt(text, previous.start + previous.text.length) === line;
+    while (ahead <= at || tokens[ahead]?.kind === 'comment') ahead++;
+    const next = tokens[ahead];
+    const covers = scope ? undefined : followsCode || !next ? line : lineAt(text, next.start);
+    return rules.split(',').map((rule) => ({
+      rule: rule.trim().toLowerCase(),
+      line,
+      covers,
+      isForProject: scope?.toLowerCase() === '-project',
+    }));
+  });
+}

@@ -1,0 +1,78 @@
+import { type Tag, tagsOf } from '../../../sql/jinja-tags.js';
+import { portable } from '../../../warehouses/snowflake/sql/statements.js';
+import { codeTokens } from '../../../sql/tokens.js';
+import { cursorOver } from './queries.js';
+import { type Rendering, render, SyntaxFault } from './template.js';
+import type { Query } from './tree.js';
+import { selectsIn } from './walk.js';
+
+export const MAX_CHARACTERS = 1_000_000;
+
+export interface Parsed extends Omit<Rendering, 'sql'> {
+  query: Query;
+}
+
+/** A file's findings ask one after another, so the last file's lines are kept. */
+let lines = { text: '', starts: [0] };
+
+export function lineAt(text: string, offset: number): number {
+  if (lines.text !== text)
+    lines = { text, starts: [0, ...[...text.matchAll(/\r\n?|\n/g)].map((end) => end.index + end[0].length)] };
+  let [low, high] = [1, lines.starts.length];
+  while (low < high) {
+    const middle = Math.ceil((low + high) / 2);
+    if ((lines.starts[middle - 1] ?? 0) <= offset) low = middle;
+    else high = middle - 1;
+  }
+  return low;
+}
+
+export function reasonOf(error: unknown, text: string): string {
+  if (error instanceof SyntaxFault) return `line ${lineAt(text, error.at)}: ${error.message}`;
+  if (error instanceof RangeError) return 'it is nested too deeply to follow';
+  return `midwatch failed on it (${String(error)})`;
+}
+
+export function sizeRefusal(text: string): string | undefined {
+  if (text.length > MAX_CHARACTERS)
+    return `it has more than ${MAX_CHARACTERS.toLocaleString('en')} characters`;
+  return text.includes('\0') ? 'it is not UTF-8 text. Save it as UTF-8' : undefined;
+}
+
+/** `\'` and `//` mean one thing on Snowflake and another on DuckDB, so both readings get a try. */
+export function inEitherDialect<T>(sql: string, read: (sql: string) => T): T {
+  const snowflake = portable(sql);
+  if (snowflake === sql) return read(sql);
+  // A `//` after white space alone on its line, or a `\'`, is far more often Snowflake's.
+  const [first, second] = /\\'|^\s*\/\//m.test(sql) ? [snowflake, sql] : [sql, snowflake];
+  try {
+    return read(first);
+  } catch {
+    return read(second);
+  }
+}
+
+/** A dbt model's tree, or why it has none. It never throws. */
+export function parseModel(text: string, tags?: Tag[]): Parsed | string {
+  let reason = sizeRefusal(text);
+  if (reason) return reason;
+  for (const assumed of [true, false]) {
+    try {
+      const { sql, gaps, incremental } = render(text, assumed, tags ?? tagsOf(text));
+      return inEitherDialect(sql, (each) => {
+        const cursor = cursorOver(codeTokens(each));
+        if (!cursor.token()) throw new SyntaxFault('it holds no SQL', 0);
+        const query = cursor.readQuery(cursor);
+        cursor.take(';');
+        if (cursor.token()) cursor.fail('the end of the query');
+        if (selectsIn(query).length === 0 && cursor.skipped.length > 0)
+          throw new SyntaxFault('a macro writes the whole query', query.start);
+        const skipped = cursor.skipped.map((span) => ({ ...span, kind: 'unknown' as const }));
+        return { query, gaps: [...gaps, ...skipped], incremental };
+      });
+    } catch (error) {
+      reason ??= reasonOf(error, text);
+    }
+  }
+  return reason ?? '';
+}

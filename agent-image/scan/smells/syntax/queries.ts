@@ -1,0 +1,168 @@
+import { identifierOf, type Token } from '../../../sql/tokens.js';
+import { Cursor, RESERVED } from './cursor.js';
+import { expression, open, sortKeys, windowOf } from './expressions.js';
+import { fromClause, rowsOf } from './tables.js';
+import { MASK } from './template.js';
+import type { Body, Compound, Cte, Expr, Item, Query, Select } from './tree.js';
+
+export function cursorOver(tokens: Token[]): Cursor {
+  return new Cursor(tokens, (c) => c.nested(() => queryOf(c)));
+}
+
+function queryOf(c: Cursor): Query {
+  const start = c.start;
+  const scope = new Map<string, Query | undefined>();
+  c.ctes.push(scope);
+  while (c.seesMacro() && (c.seesMacro(1) || c.seesQuery(1))) c.skipMacros();
+  // A macro may have written WITH and the first CTEs.
+  const hasCtes = c.take('with') || (c.seesMacro() && (c.key(1) === ',' || c.key(2) === 'as'));
+  const isRecursive = hasCtes && c.take('recursive');
+  const ctes = hasCtes ? ctesOf(c, scope, isRecursive) : [];
+  const query: Query = { kind: 'query', ctes, isRecursive, body: bodyOf(c), isLimited: false, start, end: 0 };
+  const orderStart = c.start;
+  if (c.take('order', 'by')) query.order = { keys: sortKeys(c), start: orderStart, end: c.end };
+  while (c.takeAny('limit', 'offset', 'fetch')) {
+    query.isLimited = true;
+    c.takeAny('first', 'next');
+    expression(c);
+    c.takeAny('rows', 'row');
+    c.take('only');
+  }
+  c.skipMacros();
+  c.ctes.pop();
+  query.end = c.end;
+  return query;
+}
+
+function ctesOf(c: Cursor, scope: Map<string, Query | undefined>, isRecursive: boolean): Cte[] {
+  const ctes: Cte[] = [];
+  do {
+    if (c.key(1) !== 'as') c.skipMacros();
+    if (c.sees('select') || c.sees(',') || !c.token()) continue;
+    const start = c.start;
+    const name = c.name();
+    const isRenamed = c.sees('(') && c.skipBrackets().length > 0;
+    c.expect('as');
+    if (!c.take('materialized')) c.take('not', 'materialized');
+    if (isRecursive) scope.set(name, undefined);
+    const query = c.subquery();
+    // Its readers see other column names than its query gives.
+    scope.set(name, isRenamed ? undefined : query);
+    ctes.push({ name, query, start, end: c.end });
+    if (c.key(1) === 'select' || c.key(1) === ',') c.skipMacros();
+  } while (c.take(','));
+  return ctes;
+}
+
+function bodyOf(c: Cursor): Body {
+  const first = branchOf(c);
+  const compound: Compound = {
+    kind: 'compound',
+    branches: [first],
+    operators: [],
+    start: first.start,
+    end: 0,
+  };
+  for (;;) {
+    const start = c.start;
+    const verb = c.takeAny('union', 'except', 'minus', 'intersect');
+    if (!verb) return compound.operators.length > 0 ? { ...compound, end: c.end } : first;
+    const name = c.takeAny('all', 'distinct') === 'all' ? `${verb} all` : verb;
+    const end = c.end;
+    compound.operators.push({ name: c.take('by', 'name') ? `${name} by name` : name, start, end });
+    compound.branches.push(branchOf(c));
+  }
+}
+
+function branchOf(c: Cursor): Body {
+  const start = c.start;
+  if (c.sees('(')) return { ...c.subquery(), start, end: c.end };
+  if (c.sees('with')) return c.readQuery(c);
+  if (c.take('values')) return { kind: 'opaque', exprs: rowsOf(c), start, end: c.end };
+  if (c.skipMacros() && !c.sees('select')) return { kind: 'opaque', exprs: [], start, end: c.end };
+  const select: Select = { kind: 'select', items: [], tables: [], others: [], start, end: 0 };
+  // DuckDB lets FROM come first, and SELECT be left out.
+  const isFromFirst = c.take('from');
+  if (isFromFirst) select.tables = fromClause(c);
+  if (c.take('select')) readItems(c, select);
+  else if (!isFromFirst) c.fail('SELECT');
+  else select.items = [{ expr: { kind: 'star', name: '*', args: [], start, end: start }, start, end: start }];
+  if (!isFromFirst && c.take('from')) select.tables = fromClause(c);
+  readClauses(c, select);
+  select.end = c.end;
+  return select;
+}
+
+function readItems(c: Cursor, select: Select): void {
+  const start = c.start;
+  if (c.take('distinct', 'on')) select.others.push(...distinctOn(c));
+  else if (c.takeAny('distinct', 'all') === 'distinct') select.distinct = { start, end: c.end };
+  if (c.sees('top') && c.token(1)?.kind === 'number' && c.take('top')) {
+    select.others.push({ kind: 'number', name: 'top', args: [], start: c.start, end: c.start });
+    c.at++;
+  }
+  do {
+    if (select.items.length > 0 && (!c.token() || c.sees('from') || c.sees(')'))) break;
+    select.items.push(itemOf(c));
+    // A macro may write its own commas.
+  } while (
+    c.take(',') ||
+    (c.skipMacros() && (c.take(',') || seesName(c))) ||
+    (c.seesMacro(-1) && seesName(c))
+  );
+}
+
+function distinctOn(c: Cursor): Expr[] {
+  c.expect('(');
+  const keys = c.list(() => open(c));
+  c.expect(')');
+  return keys;
+}
+
+function seesName(c: Cursor): boolean {
+  const isWord = c.token()?.kind === 'word' && !RESERVED.has(c.key()) && !c.sees('limit');
+  return isWord || c.token()?.kind === 'quoted';
+}
+
+function itemOf(c: Cursor): Item {
+  const start = c.start;
+  const expr = expression(c);
+  const startsItem = expr.kind === 'macro' && ['.', '(', 'as', '::'].includes(c.key(1));
+  let name = expr.kind === 'column' ? expr.name : undefined;
+  if (c.take('as') || (seesName(c) && !c.seesMacro() && !startsItem)) {
+    name = identifierOf(c.token()) ?? (c.token()?.kind === 'string' ? undefined : c.fail('a name'));
+    c.at++;
+  }
+  return { expr, name: name?.includes(MASK) ? undefined : name, start, end: c.end };
+}
+
+function readClauses(c: Cursor, select: Select): void {
+  for (;;) {
+    const start = c.start;
+    if (!select.where && c.take('where')) select.where = open(c);
+    else if (!select.group && c.take('group', 'by')) select.group = { ...groupOf(c), start, end: c.end };
+    else if (!select.having && c.take('having')) select.having = open(c);
+    else if (!select.qualify && c.take('qualify')) select.qualify = open(c);
+    else if (c.take('start', 'with') || c.take('connect', 'by')) select.others.push(...c.list(() => open(c)));
+    else if (c.take('window')) select.others.push(...c.list(() => namedWindow(c)).flat());
+    else if (c.seesMacro(-1) && c.takeAny('and', 'or', ',')) select.others.push(open(c));
+    else if (!c.skipMacros()) return;
+  }
+}
+
+function groupOf(c: Cursor): Pick<NonNullable<Select['group']>, 'keys' | 'style'> {
+  if (c.take('all')) return { keys: [], style: 'all' };
+  let hasSets = false;
+  const keys = c.list(() => {
+    if (c.take('grouping', 'sets') || c.sees('rollup', '(') || c.sees('cube', '(')) hasSets = true;
+    return open(c);
+  });
+  return { keys, style: hasSets ? 'sets' : 'keys' };
+}
+
+function namedWindow(c: Cursor): Expr[] {
+  c.name();
+  c.expect('as');
+  const { partition, order } = windowOf(c);
+  return [...partition, ...order];
+}

@@ -1,0 +1,237 @@
+// The files that a pipeline's SQL reads and writes. DuckDB cannot allow a folder for reading alone, so SQL never
+// reaches production's own: a file outside git is copied on first use, and a file that SQL writes goes aside.
+import { constants, existsSync } from 'node:fs';
+import { copyFile, link, mkdir, realpath, rm, stat, symlink, utimes, writeFile } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
+import { messageOf } from '../../../lib/util/errors.js';
+import { orFullDisk } from '../../../lib/util/full-disk.js';
+import { exportedFileOf, fileReadsIn, unquoted } from '../../sql/file-uses.js';
+import { spanOf, statementsOf, textOf } from '../../sql/script.js';
+import { codeTokens, is, splice, type Splice, type Token } from '../../sql/tokens.js';
+import { isSecretFile } from '../../repo/repository.js';
+import { SandboxLimit, unlessRefused } from '../../sandbox/warehouse.js';
+import type { Engine } from './engine.js';
+import { type Folders, lacksFolder, locate, type Location, staysInCheckout } from './file-locations.js';
+import { redirections, replacing } from './redirections.js';
+import { seedInsert } from './seed-insert.js';
+import { canAllowFolders } from './settings.js';
+import { WrittenFiles } from './written-files.js';
+
+/** Each checkout removes this file, as it does the links to the copies. */
+const LINKED = '.midwatch-linked';
+const ADDRESS = /^[a-z][\w+.-]+:/i;
+
+export class DataFiles {
+  /** While it is set, the SQL that runs is the base commit's, and may read what it names. */
+  isBase = false;
+  readonly written: WrittenFiles;
+  /** Folders that SQL wrote to, and that production's checkout lacks. A script around dbt may make them. */
+  readonly missingFolders = new Set<string>();
+  private readonly folders: Folders;
+  private readonly named = new Set<string>();
+  private readonly provided = new Map<string, Location>();
+
+  constructor(
+    private readonly engine: Engine,
+    /** For the copies, and for what SQL writes. */
+    readonly folder: string,
+    { checkout, project = checkout, origin }: Pick<Folders, 'checkout'> & Partial<Folders>,
+  ) {
+    this.folders = { checkout, project, origin, copies: join(folder, 'copies') };
+    this.written = new WrittenFiles(engine, join(folder, 'written'), project);
+  }
+
+  /** Grows whenever another path can be read. */
+  get size(): number {
+    return this.provided.size;
+  }
+
+  /** Lets any revision read the files that this SQL of the base commit names. */
+  allow(sql: string): void {
+    for (const path of pathsIn(sql)) this.named.add(path);
+    for (const output of statementsOf(sql).map(exportedFileOf)) if (output) this.named.add(unquoted(output));
+  }
+
+  /** Copies them now. What cannot be had is left for the statement that reads it to report. */
+  async prepare(sql: string): Promise<void> {
+    for (const path of pathsIn(sql)) await unlessRefused(this.provide(path));
+  }
+
+  isReady(sql: string): boolean {
+    return pathsIn(sql).every((path) => this.provided.has(path) || this.written.has(path));
+  }
+
+  /** Whether production was searched for this path, as a message gives it. */
+  hasSearched(path: string): boolean {
+    return [...this.provided.values()].some((known) => known.path === path);
+  }
+
+  /** The script as the sandbox runs it. */
+  async admit(script: string): Promise<string> {
+    await this.linkAgain();
+    this.written.unwritten.clear();
+    if (!/'|\.\w+"/.test(script)) return script;
+    const splices: Splice[] = [];
+    for (const tokens of statementsOf(script)) {
+      splices.push({ ...spanOf(tokens), text: await this.admitStatement(textOf(script, tokens)) });
+    }
+    return splice(script, splices);
+  }
+
+  /** Gives `define` one of production's views as the sandbox needs it, if that differs. It copies nothing. */
+  async redefine(sql: string, define: (sql: string) => Promise<unknown>): Promise<void> {
+    const locations = new Map<string, Location>();
+    for (const path of pathsIn(sql)) {
+      const location = await unlessRefused(this.locate(path));
+      if (!location) return;
+      locations.set(path, location);
+    }
+    const redefined = splice(sql, redirections(sql, locations));
+    if (redefined === sql) return;
+    // DuckDB looks at a view's files when it creates the view.
+    const files = [...locations.values()].flatMap((each) => each.files).filter(({ to }) => !existsSync(to));
+    try {
+      for (const { from, to } of files) await place(to, () => symlink(from, to));
+      await define(redefined);
+    } finally {
+      await Promise.all(files.map(({ to }) => rm(to, { force: true })));
+    }
+  }
+
+  /** A message with production's paths. */
+  asInProduction(message: string): string {
+    const moved = [...this.provided.values()].filter(({ prefix }) => prefix);
+    return moved
+      .reduce(
+        (text, { prefix, path }) => text.replaceAll(prefix + path, () => path),
+        this.written.asInProduction(message),
+      )
+      .replaceAll(this.folders.copies, '');
+  }
+
+  private async admitStatement(sql: string): Promise<string> {
+    const tokens = codeTokens(sql);
+    if (this.isBase) this.allow(sql);
+    const database = is(tokens[0], 'attach') && tokens.find(({ kind }) => kind === 'string');
+    if (database && !/^(:memory:.*)?$/.test(unquoted(database)) && !this.committed(unquoted(database))) {
+      throw new SandboxLimit(
+        `the sandbox cannot ATTACH ${database.text}. It copies only the databases under "attach" in a dbt profile.`,
+      );
+    }
+    const paths = pathsIn(sql);
+    const seed = is(tokens[0], 'copy') && !canAllowFolders(this.engine.version) && this.committed(paths[0]);
+    const insert = seed && (await seedInsert(this.engine, tokens, seed));
+    if (insert) return insert;
+
+    const locations = new Map<string, Location>();
+    for (const path of paths) locations.set(path, await this.placeToRead(path));
+    const splices = redirections(sql, locations);
+    const output = exportedFileOf(tokens);
+    if (output)
+      splices.push(replacing(output, await this.placeToWrite(unquoted(output), optionsOf(tokens, output))));
+    return splice(sql, splices);
+  }
+
+  private placeToRead(path: string): Promise<Location> {
+    return this.written.placeToRead(path, () => this.provide(path));
+  }
+
+  /** A write to a folder meets the files that production has there. */
+  private async placeToWrite(path: string, options: Token[]): Promise<Location> {
+    this.checkVersion(path);
+    if (ADDRESS.test(path) || !this.named.has(path)) return this.written.placeToWrite(path);
+    if (!this.written.has(dirname(path)) && lacksFolder(path, this.folders))
+      this.missingFolders.add(dirname(path));
+    const says = (...words: string[]) => options.some((token) => is(token, ...words));
+    const addsToFolder = says('partition_by', 'per_thread_output', 'file_size_bytes') && !says('overwrite');
+    return this.written.placeToWrite(
+      path,
+      addsToFolder ? await unlessRefused(this.placeToRead(path)) : undefined,
+    );
+  }
+
+  private async provide(path: string): Promise<Location> {
+    const known = this.provided.get(path);
+    if (known) return known;
+    const location = await this.locate(path);
+    const outside = location.files.filter(({ isTracked, to }) => !isTracked && !existsSync(to));
+    if (outside.length > 0) this.checkNamed(path);
+    for (const { from } of outside) await this.copy(from);
+    await this.link(location);
+    this.provided.set(path, location);
+    return location;
+  }
+
+  private async locate(path: string): Promise<Location> {
+    if (ADDRESS.test(path))
+      throw new SandboxLimit(`the sandbox has no network, so it cannot read ${path.replace(/\?.*/, '')}.`);
+    this.checkVersion(path);
+    if (!staysInCheckout(path, this.folders)) this.checkNamed(path);
+    return locate(path, this.folders, this.engine);
+  }
+
+  private checkNamed(path: string): void {
+    if (this.named.has(path)) return;
+    throw new SandboxLimit(
+      `${path} is not in git, and the sandbox reads only the files that the base commit names.`,
+    );
+  }
+
+  private checkVersion(path: string): void {
+    if (canAllowFolders(this.engine.version)) return;
+    throw new SandboxLimit(
+      `DuckDB ${this.engine.version} cannot limit SQL to chosen files, so the sandbox keeps it from ${path}. Upgrade to DuckDB 1.2 or later.`,
+    );
+  }
+
+  /** The checkout's file at this path, if there is one. */
+  private committed(path = '/'): string | undefined {
+    const file = resolve(this.folders.project, path);
+    return staysInCheckout(path, this.folders) && existsSync(file) ? file : undefined;
+  }
+
+  private async copy(file: string): Promise<void> {
+    const copy = this.folders.copies + file;
+    try {
+      const real = await realpath(file);
+      const entry = await stat(real);
+      if (isSecretFile(real) || /^\/(proc|sys|dev)\//.test(real) || !entry.isFile())
+        throw new Error('it is not a data file');
+      await place(copy, () => copyFile(real, copy, constants.COPYFILE_FICLONE));
+      await utimes(copy, entry.atime, entry.mtime);
+    } catch (error) {
+      const reason = await orFullDisk(error, this.folder);
+      if (reason !== error) throw reason;
+      throw new SandboxLimit(`${file} cannot be copied to the sandbox: ${messageOf(error)}.`);
+    }
+  }
+
+  private async link({ files }: Location): Promise<void> {
+    for (const { from, to, isTracked } of files) {
+      const source = isTracked ? from : this.folders.copies + from;
+      if (existsSync(source)) await place(to, () => link(source, to));
+    }
+  }
+
+  private async linkAgain(): Promise<void> {
+    const marker = join(this.folders.checkout, LINKED);
+    if (this.provided.size === 0 || existsSync(marker)) return;
+    for (const location of this.provided.values()) await this.link(location);
+    await writeFile(marker, '', { flag: 'wx' });
+  }
+}
+
+function pathsIn(sql: string): string[] {
+  return fileReadsIn(sql).flatMap(({ paths }) => paths.map(unquoted));
+}
+
+function optionsOf(statement: Token[], output: Token): Token[] {
+  return statement.slice(statement.indexOf(output) + 1);
+}
+
+/** Makes a file, unless it is there. */
+async function place(file: string, make: () => Promise<void>): Promise<void> {
+  if (existsSync(file)) return;
+  await mkdir(dirname(file), { recursive: true });
+  await make();
+}

@@ -1,0 +1,317 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { FullDisk, isFull } from '../../../lib/util/full-disk.js';
+import { inTurns } from '../../agent/turns.js';
+import { splitAfterExports } from '../../sql/file-uses.js';
+import { literal, qualified, quoted, type Relation, sameName, sameRelation } from '../../sql/names.js';
+import type {
+  BlindSpot,
+  KeptSide,
+  QueryLimits,
+  QueryResult,
+  Side,
+  Table,
+  Warehouse,
+} from '../../sandbox/warehouse.js';
+import { KEPT_SIDES, refusalIn, SqlError, unlessRefused } from '../../sandbox/warehouse.js';
+import { DataFiles } from './data-files.js';
+import { dialectOf } from './dialect.js';
+import { type Connection, type Engine, rowsOf } from './engine.js';
+import { shippedEngine } from './engines.js';
+import type { Folders } from './file-locations.js';
+import { FILE_CATALOG, FileTables } from './file-tables.js';
+import { copyDatabase } from './files.js';
+import { Gate } from './gate.js';
+import { attach, type Catalog, mirror } from './mirror.js';
+import { copyProduction, type Database, type Sharing, withCopy } from './production-copy.js';
+import { lockdownOf } from './settings.js';
+import { IS_SHARED } from './shared-catalog.js';
+import { SharedTables } from './shared-tables.js';
+
+export { type Database, databaseIn } from './production-copy.js';
+
+export interface DuckdbSetup extends Sharing {
+  main: Database;
+  attached: Database[];
+  /** Statements that configure a connection as production does. One that fails is skipped. */
+  settings: string[];
+  /** Production also looks for a relative path in the folders of `file_search_path`. */
+  hasSearchPath?: boolean;
+}
+
+/** `folder` is where the copies go. */
+type Places = { folder: string } & Pick<Folders, 'checkout'> & Partial<Folders>;
+
+interface Open {
+  connection: Connection;
+  seesCopies: boolean;
+  unmirrored: Set<Catalog[]>;
+  /** The file tables that have been tried. */
+  defined: Set<string>;
+  /** How many paths could be read when it opened. */
+  paths: number;
+}
+
+/** DuckDB never opens production's files, only copies. */
+export class DuckdbWarehouse implements Warehouse {
+  readonly dialect;
+  readonly home;
+  readonly gate: Gate;
+  readonly fileTables = new FileTables();
+  /** What the person who is watching should know of this sandbox. */
+  readonly remarks: string[] = [];
+  private readonly databases: Database[];
+  private locks: string[] = [];
+  private open?: Open;
+  /** One connection runs one statement at a time. */
+  private readonly inTurn = inTurns();
+
+  private constructor(
+    private readonly setup: DuckdbSetup,
+    private readonly places: Places,
+    readonly engine: Engine,
+  ) {
+    this.databases = [setup.main, ...setup.attached];
+    this.home = { database: setup.main.name, schema: 'main' };
+    this.dialect = dialectOf(engine.version);
+    const files = new DataFiles(engine, join(places.folder, 'files'), places);
+    this.gate = new Gate(engine.version, files, new SharedTables(this.home), this.home, setup.hasSearchPath);
+  }
+
+  /** It takes over the engine, and closes it. */
+  static async copy(setup: DuckdbSetup, places: Places, signal: AbortSignal, given?: Engine) {
+    const engine = given ?? (await shippedEngine(setup.main.file, signal));
+    const warehouse = new DuckdbWarehouse(setup, places, engine);
+    try {
+      for (const database of warehouse.databases) await warehouse.add(database);
+      await warehouse.reset();
+    } catch (error) {
+      await warehouse.release();
+      throw error;
+    }
+    return warehouse;
+  }
+
+  /** Views spell out their database's name, which DuckDB takes from the file's. */
+  fileOf(side: Side, { name }: Database = this.setup.main): string {
+    return join(this.places.folder, side, `${name.replaceAll('/', '_')}.duckdb`);
+  }
+
+  /** What any connection to the sandbox runs first. After it, only the run's own files can be reached. */
+  lockdown(): { optional: string[]; required: string[] } {
+    const { snapshots } = this.gate.shared;
+    const attach = (database: Database) =>
+      `attach ${literal(this.fileOf('sandbox', database))} as ${quoted(database.name)}`;
+    // A snapshot gets a table's rows, and not its indexes.
+    const noIndexes = ['set index_scan_percentage = 0', 'set index_scan_max_count = 0'];
+    return {
+      optional: [...this.setup.settings, ...(snapshots.length > 0 ? noIndexes : [])],
+      required: [
+        ...this.setup.attached.map(attach),
+        ...snapshots.map(({ attachment }) => attachment),
+        ...this.locks,
+      ],
+    };
+  }
+
+  nameOf(side: Side, relation: Relation): string {
+    return qualified({ ...relation, database: this.catalogOf(side, relation.database) });
+  }
+
+  async tables(side: Side): Promise<Table[]> {
+    const tables: Table[] = [];
+    const hasFileTables = this.fileTables.definitions().length > 0 && existsSync(this.fileOf(side));
+    for (const database of [
+      ...this.databases.map(({ name }) => name),
+      ...(hasFileTables ? [FILE_CATALOG] : []),
+    ]) {
+      const store = literal(this.storeOf(side, database));
+      const rows = await this.inTurn(async () =>
+        rowsOf(
+          await this.connection(true, store),
+          `select schema_name, table_name, table_oid in (select view_oid from duckdb_views() where not ${IS_SHARED}),
+            column_name, data_type
+          from duckdb_columns() where database_name = ${store} and not internal
+          order by schema_name, table_name, column_index`,
+        ),
+      );
+      for (const [schema = '', name = '', isView, column = '', type = ''] of rows) {
+        const relation = { database, schema, name };
+        if (!sameRelation(tables.at(-1), relation)) {
+          tables.push({ ...relation, isView: isView === 'true', columns: [] });
+        }
+        tables.at(-1)?.columns.push({ name: column, type });
+      }
+    }
+    return tables;
+  }
+
+  query(sql: string, limits?: QueryLimits): Promise<QueryResult> {
+    return this.attempt(async () => {
+      const admitted = await this.gate.admitQuery(sql);
+      return (await this.connection(true, sql)).query(admitted, limits);
+    });
+  }
+
+  run(script: string, { seesCopies = false } = {}): Promise<void> {
+    return this.attempt(async () => {
+      const ask = async (sql: string) => rowsOf(await this.connection(seesCopies, ''), sql);
+      try {
+        // The gate can place a file only once the statement that writes it has run.
+        for (const part of splitAfterExports(script)) {
+          const statements = await this.gate.admit(part, ask);
+          const connection = await this.connection(seesCopies, part);
+          for (const statement of statements) await connection.run(statement);
+        }
+      } catch (error) {
+        // The script may have died inside a transaction of its own.
+        if (this.open) await unlessRefused(this.open.connection.run('rollback'));
+        throw error;
+      }
+    });
+  }
+
+  reset(from: Side = 'production'): Promise<void> {
+    return this.copy(from, 'sandbox');
+  }
+
+  keep(side: KeptSide): Promise<void> {
+    return this.copy('sandbox', side);
+  }
+
+  blindSpots(): BlindSpot[] {
+    return this.gate.blindSpots();
+  }
+
+  differences(error: string): string[] {
+    return this.gate.differences(error);
+  }
+
+  limitIn(error: string): string | undefined {
+    return this.gate.limitIn(error);
+  }
+
+  /** Another program can then write to the sandbox. The next query opens it again. */
+  handOver(): Promise<void> {
+    return this.inTurn(() => this.disconnect());
+  }
+
+  close(): Promise<void> {
+    return this.handOver().finally(() => this.release());
+  }
+
+  private async release(): Promise<void> {
+    for (const snapshot of this.gate.shared.snapshots) await snapshot.close();
+    this.engine.close();
+  }
+
+  private async add(database: Database): Promise<void> {
+    const { engine, gate, setup, places } = this;
+    const copy = this.fileOf('production', database);
+    const remark = await copyProduction(engine, database, copy, gate.shared, setup);
+    if (remark) this.remarks.push(remark);
+    await withCopy(engine, database, copy, async (connection) => {
+      await connection.run('set autoload_known_extensions = false');
+      for (const { attachment } of gate.shared.snapshots) await connection.run(attachment);
+      for (const setting of setup.settings) {
+        if (await refusalIn(connection.run(setting))) gate.skipped.add(setting);
+      }
+      this.locks = await lockdownOf(connection, engine.version, [places.checkout, gate.files.folder]);
+      await gate.learnViews(connection);
+    });
+  }
+
+  private copy(from: Side, to: Side): Promise<void> {
+    return this.inTurn(async () => {
+      await this.disconnect();
+      for (const database of this.databases)
+        await copyDatabase(this.fileOf(from, database), this.fileOf(to, database));
+      this.gate.files.written.copySide(from, to);
+    });
+  }
+
+  private attempt<T>(work: () => Promise<T>): Promise<T> {
+    return this.inTurn(() =>
+      work().catch(async (error: unknown) => {
+        if (!(error instanceof SqlError)) throw error;
+        // DuckDB would refuse every later statement too.
+        if (/^(INTERNAL|FATAL) Error/.test(error.message)) await this.disconnect();
+        throw new SqlError(this.gate.asInProduction(error.message));
+      }),
+    );
+  }
+
+  /** dbt has the sandbox between two connections. When it fills the disk, it may not even manage to say so. */
+  private async disconnect(): Promise<void> {
+    await this.open?.connection.close();
+    this.open = undefined;
+    if (await isFull(this.places.folder)) throw new FullDisk(this.places.folder);
+  }
+
+  /** A model never sees the copies: one that read them would pass here and fail in production. */
+  private async connection(seesCopies: boolean, sql: string): Promise<Connection> {
+    // A copy's view of a file could not be mirrored before the file was there.
+    const isStale = seesCopies && this.open?.paths !== this.gate.files.size;
+    const open =
+      this.open?.seesCopies === seesCopies && !isStale ? this.open : await this.connect(seesCopies);
+    const { connection, unmirrored, defined } = open;
+    const text = sql.toLowerCase().replaceAll('"', '');
+    for (const catalogs of unmirrored) {
+      if (!catalogs.some(({ alias }) => text.includes(`${alias.toLowerCase()}.`))) continue;
+      unmirrored.delete(catalogs);
+      await mirror(connection, catalogs, this.engine.version);
+    }
+    for (const { name, sql: definition } of text.includes(FILE_CATALOG)
+      ? this.fileTables.definitions()
+      : []) {
+      if (defined.has(name) || !this.gate.files.isReady(definition)) continue;
+      defined.add(name);
+      await unlessRefused(this.gate.files.admit(definition).then((admitted) => connection.run(admitted)));
+    }
+    return connection;
+  }
+
+  private async connect(seesCopies: boolean): Promise<Open> {
+    await this.disconnect();
+    const connection = await this.engine.open(this.fileOf('sandbox'));
+    const sides = seesCopies ? (['production', ...KEPT_SIDES] as const) : [];
+    const unmirrored = new Set(sides.map((side) => this.catalogsOf(side)));
+    this.open = { connection, seesCopies, unmirrored, defined: new Set(), paths: this.gate.files.size };
+    const { optional, required } = this.lockdown();
+    try {
+      for (const setting of optional) await unlessRefused(connection.run(setting));
+      for (const catalog of [...unmirrored].flat()) await attach(connection, catalog);
+      await connection.run(`attach ':memory:' as ${FILE_CATALOG}`);
+      // That optimizer lifts an expression out of the TRY that guards it.
+      if (seesCopies) await connection.run("set disabled_optimizers = 'common_subexpressions'");
+      await connection.run(required.join(';'));
+    } catch (error) {
+      // It is not locked.
+      await this.disconnect();
+      throw error;
+    }
+    return this.open;
+  }
+
+  private catalogsOf(side: Side): Catalog[] {
+    return this.databases
+      .filter((database) => existsSync(this.fileOf(side, database)))
+      .map((database) => ({
+        original: database.name,
+        file: this.fileOf(side, database),
+        store: this.storeOf(side, database.name),
+        alias: this.catalogOf(side, database.name),
+      }));
+  }
+
+  private catalogOf(side: Side, database: string): string {
+    if (side === 'sandbox' || database === FILE_CATALOG) return database;
+    const name = sameName(database, this.setup.main.name) ? side : `${side}_${database}`;
+    return this.databases.some((other) => sameName(other.name, name)) ? `${name}_copy` : name;
+  }
+
+  private storeOf(side: Side, database: string): string {
+    const catalog = this.catalogOf(side, database);
+    return catalog === database ? database : `${catalog}__file`;
+  }
+}

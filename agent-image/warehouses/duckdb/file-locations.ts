@@ -1,0 +1,96 @@
+// Where a path in a pipeline's SQL leads in production, and where the sandbox has the same files.
+import { existsSync } from 'node:fs';
+import { mkdir, stat } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
+import { isAtLeastVersion } from '../../../lib/util/versions.js';
+import { literal } from '../../sql/names.js';
+import { SandboxLimit } from '../../sandbox/warehouse.js';
+import { type Engine, IN_MEMORY, rowsOf, withConnection } from './engine.js';
+
+export interface Folders {
+  /** The run's checkout. */
+  checkout: string;
+  /** The project's folder in it, where SQL runs. */
+  project: string;
+  /** Copies of production's files lie under it, at their own absolute paths. */
+  copies: string;
+  /** Production's checkout, if it is on this machine. */
+  origin?: { root: string; tracked: () => Promise<Set<string>> };
+}
+
+export interface Location {
+  /** The sandbox reads `prefix` and `path` joined, and production reads `path`. */
+  prefix: string;
+  path: string;
+  /** Each file, and where it must appear. One that git tracks comes from the run's checkout. */
+  files: { from: string; to: string; isTracked: boolean }[];
+}
+
+export function isInside(path: string, folder: string): boolean {
+  return (resolve(path) + sep).startsWith(folder + sep);
+}
+
+export function staysInCheckout(path: string, { checkout, project }: Folders): boolean {
+  return !path.startsWith('~') && isInside(resolve(project, path), checkout);
+}
+
+/** `written` is a path or a glob. */
+export async function locate(written: string, folders: Folders, engine: Engine): Promise<Location> {
+  const { checkout, project, copies, origin } = folders;
+  const path = written.replace(/^~(?=\/)/, homedir);
+  const staysInside = staysInCheckout(path, folders);
+  if (isAbsolute(path) && staysInside) return { prefix: '', path, files: [] };
+
+  const starts = isAbsolute(path) ? [''] : workingFolders(folders);
+  const found = await Promise.all(starts.map((start) => filesAt(join(start, path), engine)));
+  const at = Math.max(
+    found.findIndex((files) => files.length > 0),
+    0,
+  );
+  const [start = '', matches = []] = [starts[at], found[at]];
+  if (!origin && matches.length === 0) {
+    const committed = staysInside ? await filesAt(join(project, path), engine) : [];
+    if (committed.length === 0)
+      throw new SandboxLimit(`${path} is not in git, and not on the machine that midwatch runs on.`);
+  }
+
+  if (!staysInside) {
+    await mkdir(copies + start, { recursive: true });
+    const files = matches.map((from) => ({ from, to: copies + from, isTracked: false }));
+    return { prefix: start ? `${copies}${start}/` : copies, path, files };
+  }
+  const tracked = (matches.length > 0 && (await origin?.tracked())) || new Set();
+  const files = matches.flatMap((match) => {
+    const name = relative(origin?.root ?? '', match);
+    const [isTracked, own, to] = [
+      tracked.has(name),
+      join(checkout, name),
+      join(project, relative(start, match)),
+    ];
+    return isTracked && own === to ? [] : [{ from: isTracked ? own : match, to, isTracked }];
+  });
+  // Before 1.5, the lock compares a path as it is written with the folders that it allows.
+  return { prefix: isAtLeastVersion(engine.version, '1.5') ? '' : `${project}/`, path, files };
+}
+
+/** Whether production is seen to have no folder for a file at this path. */
+export function lacksFolder(path: string, folders: Folders): boolean {
+  if (!folders.origin || path.startsWith('~')) return false;
+  const starts = [folders.project, ...workingFolders(folders)];
+  return !starts.some((start) => existsSync(dirname(resolve(start, path))));
+}
+
+/** In production, dbt is run from the project's folder, or else from the repository's. */
+function workingFolders({ checkout, project, origin }: Folders): string[] {
+  return origin ? [join(origin.root, relative(checkout, project)), origin.root] : [];
+}
+
+/** By DuckDB's own rules for a glob. A table format, such as Delta, names a folder. */
+export async function filesAt(path: string, engine: Engine): Promise<string[]> {
+  const entry = await stat(path).catch(() => undefined);
+  const pattern = entry?.isDirectory() ? join(path, '**') : path;
+  if (!/[*?[]/.test(pattern)) return entry ? [path] : [];
+  const sql = `select file from glob(${literal(pattern)})`;
+  return (await withConnection(engine, IN_MEMORY, (connection) => rowsOf(connection, sql))).flat();
+}

@@ -1,0 +1,113 @@
+// Makes each file that a pipeline reads a source table of its graph, and says which files the sandbox may read.
+import { posix } from 'node:path';
+import { exportedFileOf, fileReadsIn, unquoted } from '../../sql/file-uses.js';
+import { qualified, type Relation } from '../../sql/names.js';
+import { statementsOf } from '../../sql/script.js';
+import { codeTokens, splice } from '../../sql/tokens.js';
+import type { DuckdbWarehouse } from './duckdb-warehouse.js';
+import { isSkipped } from './settings.js';
+import type { Revision } from '../../repo/repository.js';
+import { Graph, type Node } from '../../pipelines/graph.js';
+import type { Build, Pipeline } from '../../pipelines/pipeline.js';
+
+export function withFileSources(pipeline: Pipeline, warehouse: DuckdbWarehouse, base: Revision): Pipeline {
+  const { files } = warehouse.gate;
+  let hasSeenBase = false;
+
+  async function through(revision: Revision, work: () => Promise<Build>): Promise<Build> {
+    if (revision !== base && !hasSeenBase) await through(base, () => pipeline.parse(base));
+    hasSeenBase = true;
+    files.isBase = revision === base;
+    const build = await work().finally(() => (files.isBase = false));
+    const { graph, results } = build;
+    if (revision === base) graph.nodes.flatMap(textsOf).forEach((text) => files.allow(text));
+    // A model that was skipped is built next, and both sides must know its inputs' columns.
+    const skipped = graph.nodes.filter(({ id }) => results.get(id)?.status === 'skipped');
+    for (const text of skipped.flatMap((node) => [node, ...graph.inputsOf(node)]).flatMap(textsOf))
+      await files.prepare(text);
+    return { ...build, graph: withFileTables(graph, warehouse) };
+  }
+
+  return {
+    ...pipeline,
+    build: (revision, options) => through(revision, () => pipeline.build(revision, options)),
+    compile: (revision, only) => through(revision, () => pipeline.compile(revision, only)),
+    parse: (revision) => through(revision, () => pipeline.parse(revision)),
+  };
+}
+
+function textsOf({ location, sql, template, script }: Node): string[] {
+  return [location && `from ${location}`, sql, template, script].filter((text) => text !== undefined);
+}
+
+/** Each node's SQL then names a view where it read a file. */
+function withFileTables(graph: Graph, { fileTables }: DuckdbWarehouse): Graph {
+  const added = new Map<string, Node>();
+  const relationOf = ({ location, relation }: Node): Relation | undefined =>
+    location && relation ? fileTables.relationOf(location, relation) : relation;
+
+  /** A read that the project does not declare. */
+  function sourceOf(read: string, path: string): Node {
+    const relation = fileTables.relationOf(read, { schema: 'file', name: posix.normalize(path) });
+    const id = `source.${qualified(relation)}`;
+    const node: Node = {
+      id,
+      name: relation.name,
+      kind: 'source',
+      relation,
+      parents: [],
+      fingerprint: '',
+      keys: [],
+    };
+    added.set(id, node);
+    return node;
+  }
+
+  function undeclaredIn(sql = '') {
+    return (/'|\.\w+"/.test(sql) ? fileReadsIn(sql) : []).flatMap(({ start, end, paths: [path] }) => {
+      const read = sql.slice(start, end);
+      return path && !/\{[{%]/.test(read) ? [{ start, end, source: sourceOf(read, unquoted(path)) }] : [];
+    });
+  }
+
+  const nodes = graph.nodes.map((node): Node => {
+    if (node.kind === 'source') return { ...node, relation: relationOf(node) };
+    const declared = graph.inputsOf(node).flatMap((input) => {
+      const relation = relationOf(input);
+      return input.location && relation ? [{ location: input.location, name: qualified(relation) }] : [];
+    });
+    const sql = node.sql && declared.reduce(replacingRead, node.sql);
+    const reads = undeclaredIn(sql);
+    const named = reads.map(({ source: { relation }, ...place }) => ({
+      ...place,
+      text: relation ? qualified(relation) : '',
+    }));
+    // By the template too, so that a node has the same parents before and after it is compiled.
+    const parents = [...reads, ...undeclaredIn(node.template)].map(({ source }) => source.id);
+    return {
+      ...node,
+      frame: frameOf(node),
+      sql: sql && splice(sql, named),
+      parents: [...new Set([...node.parents, ...parents])],
+    };
+  });
+  return new Graph([...added.values(), ...nodes]);
+}
+
+/** Only where it stands for a table: a model may also pass a source's path to a function. */
+function replacingRead(sql: string, { location, name }: { location: string; name: string }): string {
+  const uses = codeTokens(sql).filter(
+    ({ start }, at, tokens) =>
+      sql.startsWith(location, start) && /^(from|join|,)$/i.test(tokens[at - 1]?.text ?? ''),
+  );
+  return splice(
+    sql,
+    uses.map(({ start }) => ({ start, end: start + location.length, text: name })),
+  );
+}
+
+/** No table shows what a script's exports do, or its statements that the sandbox skips. */
+function frameOf({ frame, script = '' }: Node): string | undefined {
+  const unseen = statementsOf(script).filter((tokens) => exportedFileOf(tokens) || isSkipped(tokens));
+  return [frame, ...unseen.flat().map(({ text }) => text)].join(' ').trim() || undefined;
+}

@@ -1,0 +1,53 @@
+import { constants, existsSync } from 'node:fs';
+import { copyFile, mkdir, realpath, rm, stat } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { UsageError } from '../../../lib/util/errors.js';
+import { orFullDisk } from '../../../lib/util/full-disk.js';
+
+const ATTEMPTS = 5;
+
+/** With its write-ahead log, without which the last commits are lost. */
+export async function copyDatabase(from: string, to: string): Promise<void> {
+  try {
+    await mkdir(dirname(to), { recursive: true });
+    await Promise.all([to, `${to}.wal`].map((file) => rm(file, { force: true })));
+    await copyFile(from, to, constants.COPYFILE_FICLONE);
+    if (existsSync(`${from}.wal`)) await copyFile(`${from}.wal`, `${to}.wal`);
+  } catch (error) {
+    throw await orFullDisk(error, dirname(to));
+  }
+}
+
+export async function copyLiveDatabase(from: string, to: string): Promise<void> {
+  await whileUnchanged(from, (file) => copyDatabase(file, to));
+}
+
+/**
+ * Reads a database that may have a writer, and starts again if it changed. It takes no lock, since even a reader's
+ * would fail production's next load. `read` gets the file's real path: the log lies beside that, not beside a link.
+ */
+export async function whileUnchanged<T>(path: string, read: (file: string) => Promise<T>): Promise<T> {
+  for (let attempt = 1; attempt <= ATTEMPTS; attempt++) {
+    const file = await realpath(path);
+    const before = await versionOf(file);
+    const [outcome] = await Promise.allSettled([read(file)]);
+    const after = await versionOf(file);
+    // A log that only grew was copied up to some point, and DuckDB replays the commits that are whole.
+    if (after.id === before.id && after.logBytes >= before.logBytes) {
+      if (outcome.status === 'rejected') throw outcome.reason;
+      return outcome.value;
+    }
+    await sleep(attempt * 200);
+  }
+  throw new UsageError(
+    `${path} keeps changing while it is copied. Wait for its writer to finish, or give --warehouse a snapshot of it.`,
+  );
+}
+
+async function versionOf(file: string): Promise<{ id: string; logBytes: number }> {
+  const [data, log] = await Promise.all(
+    [file, `${file}.wal`].map((path) => stat(path).catch(() => undefined)),
+  );
+  return { id: [data?.ino, data?.size, data?.mtimeMs, log?.ino].join(), logBytes: log?.size ?? 0 };
+}

@@ -1,0 +1,158 @@
+import { isAbsolute } from 'node:path';
+import { fileReadsIn } from '../../sql/file-uses.js';
+import type { Relation } from '../../sql/names.js';
+import { renamesAt, spanOf, statementsOf, textOf, writeOf } from '../../sql/script.js';
+import { codeTokens, identifierOf, is } from '../../sql/tokens.js';
+import { gistOf } from '../../sandbox/errors.js';
+import { type BlindSpot, SandboxLimit, unlessRefused } from '../../sandbox/warehouse.js';
+import type { DataFiles } from './data-files.js';
+import { Definitions, definitionsIn } from './definitions.js';
+import type { Connection } from './engine.js';
+import { pathColumnOf } from './redirections.js';
+import { isSkipped, subjectOf, withoutNeedlessSettings } from './settings.js';
+import { SNAPSHOT } from './shared-catalog.js';
+import { type Ask, REPLACEMENT, type SharedTables } from './shared-tables.js';
+import { MISSING_BLOCK } from './snapshot.js';
+
+const READS_CATALOG = /\b(duckdb_(tables|views|columns)|sqlite_(master|schema)|pg_(class|tables|views))\b/i;
+
+/**
+ * Sees each statement before the sandbox runs it, and supplies what it needs: rows and files. It also leaves out
+ * settings that do not matter. It is not what keeps the sandbox closed. DuckDB's own lock does that.
+ */
+export class Gate {
+  /** The profile's settings and extensions that DuckDB refused. */
+  readonly skipped = new Set<string>();
+  /** Kept apart, since a view needs its files sooner than its rows. */
+  private readonly forFiles = new Definitions();
+  private readonly forRows = new Definitions();
+  /** The extensions and settings whose statements were left out. */
+  private readonly skippedInSql = new Set<string>();
+  private readonly unseen = new Set<string>();
+
+  constructor(
+    private readonly version: string,
+    readonly files: DataFiles,
+    readonly shared: SharedTables,
+    private readonly home: Omit<Relation, 'name'>,
+    private readonly hasSearchPath = false,
+  ) {}
+
+  /** The connection is to a copy of production, and is not locked. Its views are led to the sandbox's files. */
+  async learnViews(connection: Connection): Promise<void> {
+    const { views, macros } = await definitionsIn(connection);
+    for (const [name = '', sql = ''] of [...views, ...macros]) {
+      this.files.allow(sql);
+      for (const definitions of [this.forRows, this.forFiles]) definitions.add(name, sql);
+    }
+    for (const [, view = ''] of views) {
+      await this.files.redefine(view, (sql) =>
+        unlessRefused(connection.run(sql.replace(/^CREATE VIEW/, 'CREATE OR REPLACE VIEW'))),
+      );
+    }
+  }
+
+  /** What to run in place of a script. The last is the script itself. */
+  async admit(script: string, ask: Ask): Promise<string[]> {
+    if (script.toLowerCase().includes(SNAPSHOT))
+      throw new SandboxLimit(`the name ${SNAPSHOT} is midwatch's own.`);
+    if (this.shared.snapshots.length > 0 && READS_CATALOG.test(script))
+      this.unseen.add(
+        "What DuckDB's own catalog says of tables that the sandbox has not written, which are views here",
+      );
+    for (const tokens of statementsOf(script)) {
+      const [sql, write] = [textOf(script, tokens), writeOf(tokens)];
+      const isRename = write && renamesAt(tokens, write.next);
+      if (isSkipped(tokens)) this.skippedInSql.add(subjectOf(tokens).toLowerCase());
+      // These read no rows. Whatever reads their result will.
+      if (write?.how === 'view') await this.defineView(write.parts.at(-1) ?? '', sql);
+      else if (isRename) this.rename(write.last, identifierOf(tokens.at(-1)) ?? '');
+      else if (write?.how === 'table') await this.supply(script.slice(write.end, spanOf(tokens).end));
+      else if (write?.how !== 'drop') await this.supply(sql);
+    }
+    return this.shared.admit(withoutNeedlessSettings(await this.withFiles(script), this.version), ask);
+  }
+
+  async admitQuery(sql: string): Promise<string> {
+    await this.supply(sql);
+    return this.withFiles(sql);
+  }
+
+  blindSpots(): BlindSpot[] {
+    return Array.from(this.unseen, (what) => ({ relation: { ...this.home, name: '' }, what }));
+  }
+
+  differences(error: string): string[] {
+    const skipped = [...this.skippedInSql].filter((subject) => error.toLowerCase().includes(subject));
+    return [
+      ...Array.from(
+        this.files.missingFolders,
+        (folder) =>
+          `The folder ${folder} does not exist. The sandbox made its own to write to, and DuckDB makes none.`,
+      ),
+      ...skipped.map(
+        (subject) => `The sandbox skips the statements about ${subject}, which the error names.`,
+      ),
+    ];
+  }
+
+  asInProduction(message: string): string {
+    return this.files.asInProduction(message).replaceAll(REPLACEMENT, '');
+  }
+
+  /** What the sandbox could not do, if that is why a statement failed. */
+  limitIn(error: string): string | undefined {
+    const missing = /No files found that match the pattern "(.*)"/.exec(error)?.[1];
+    if (missing !== undefined && !this.files.hasSearched(missing))
+      return `the sandbox has only the files whose paths are written out in SQL, and ${missing} is computed.`;
+    if (missing !== undefined && !isAbsolute(missing) && this.hasSearchPath)
+      return `the sandbox does not follow the profile's file_search_path, so it did not find ${missing}.`;
+    const setting = /Cannot change configuration option "(\w+)"/.exec(error)?.[1];
+    if (setting)
+      return `the sandbox's settings are locked, so SQL cannot set ${setting} on DuckDB ${this.version}. A dbt profile's "settings" can hold those that affect results.`;
+    if (this.shared.snapshots.length > 0 && MISSING_BLOCK.test(error))
+      return 'it reads a table in a way that midwatch did not see, so its rows were not copied.';
+    if (/but it exists in the \w+ extension|Extension ".*" not found|Missing Extension Error/.test(error))
+      return `the sandbox loads only extensions that are installed and that the project names (${gistOf(error)}).`;
+    const unloaded = [...this.skipped].filter((statement) => statement.startsWith('load '));
+    return unloaded.length > 0 && /(Function|Type) with name .* does not exist/.test(error)
+      ? `it may need an extension that is not installed here: \`${unloaded.join('; ')}\` failed (${gistOf(error)}).`
+      : undefined;
+  }
+
+  private async supply(sql: string): Promise<void> {
+    await this.supplyFiles(sql);
+    for (const text of [sql, ...this.forRows.firstUsedBy(sql)]) await this.shared.fill(text);
+  }
+
+  private async supplyFiles(sql: string): Promise<void> {
+    for (const definition of this.forFiles.firstUsedBy(sql)) await this.files.prepare(definition);
+  }
+
+  /** DuckDB looks at the files behind a view when it creates it. */
+  private async defineView(name: string, sql: string): Promise<void> {
+    await this.supplyFiles(sql);
+    this.forRows.add(name, sql);
+  }
+
+  private rename(old: string, name: string): void {
+    for (const definitions of [this.forRows, this.forFiles]) definitions.add(name, old);
+  }
+
+  private async withFiles(sql: string): Promise<string> {
+    const admitted = await this.files.admit(sql);
+    if (admitted !== sql && readsFilenameUnasked(sql))
+      this.unseen.add(
+        'The column `filename`, which holds the path of a copy here unless the read has filename = true',
+      );
+    return admitted;
+  }
+}
+
+/** Since 1.3, every read of a file has that column. */
+function readsFilenameUnasked(sql: string): boolean {
+  return (
+    codeTokens(sql).some((token) => is(token, 'filename')) &&
+    fileReadsIn(sql).some((read) => !pathColumnOf(sql, read))
+  );
+}

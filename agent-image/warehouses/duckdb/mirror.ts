@@ -1,0 +1,95 @@
+import { isAtLeastVersion } from '../../../lib/util/versions.js';
+import { literal, qualified, quoted, sameName, tablesRead } from '../../sql/names.js';
+import { splice } from '../../sql/tokens.js';
+import { unlessRefused } from '../../sandbox/warehouse.js';
+import { type Connection, rowsOf } from './engine.js';
+import { IS_SHARED } from './shared-catalog.js';
+
+export interface Catalog {
+  /** The name that the file's own views use for it. */
+  original: string;
+  file: string;
+  /** The name that the file is attached under. */
+  store: string;
+  /** The name that queries use. */
+  alias: string;
+}
+
+/** It must come before the lockdown. `mirror` can wait until the copy is needed. */
+export async function attach(session: Connection, { file, store, alias }: Catalog): Promise<void> {
+  await session.run(
+    `attach ${literal(file)} as ${quoted(store)} (read_only); attach ':memory:' as ${quoted(alias)}`,
+  );
+}
+
+/**
+ * Shows copies of the warehouse beside the sandbox. A view in a copy names its database, and would read the
+ * sandbox's tables. So each copy is seen through a catalog of views in which that name is replaced.
+ */
+export async function mirror(session: Connection, catalogs: Catalog[], version: string): Promise<void> {
+  let views: string[] = [];
+  for (const catalog of catalogs) {
+    const { store, alias } = catalog;
+    const inStore = `where database_name = ${literal(store)} and not internal`;
+    const rows = await rowsOf(
+      session,
+      `
+      select schema_name, table_name, null, table_oid from duckdb_tables() ${inStore}
+      union all select schema_name, view_name, if(${IS_SHARED}, null, sql), view_oid
+      from duckdb_views() ${inStore} order by 4`,
+    );
+    const script: string[] = [];
+    for (const [schema = '', name = '', definition] of rows) {
+      const place = `${quoted(alias)}.${quoted(schema)}`;
+      const create = `create view ${place}.${quoted(name)}`;
+      script.push(`create schema if not exists ${place}`);
+      if (definition) {
+        const sql = isAtLeastVersion(version, '1.3')
+          ? definition
+          : withFullNames(definition, catalog, schema, rows);
+        views.push(create + renamed(sql, catalogs).replace(VIEW_NAME, ''));
+      } else script.push(`${create} as from ${[store, schema, name].map(quoted).join('.')}`);
+    }
+    if (script.length > 0) await session.run(`begin; ${[...new Set(script)].join(';')}; commit`);
+  }
+  // A view waits for those that it reads. One that no longer runs is left out.
+  for (let waiting = Infinity; views.length < waiting;) {
+    waiting = views.length;
+    const refused: string[] = [];
+    for (const view of views) {
+      if (!(await unlessRefused(session.run(view).then(() => true)))) refused.push(view);
+    }
+    views = refused;
+  }
+}
+
+const VIEW_NAME = /^CREATE VIEW (?:"(?:[^"]|"")*"|[^\s"])+/i;
+
+/** An old DuckDB looks for a view's tables in the session's database, which is the sandbox, and not in the view's. */
+function withFullNames(
+  sql: string,
+  { original }: Catalog,
+  viewSchema: string,
+  relations: string[][],
+): string {
+  const splices = tablesRead(sql).flatMap(({ parts, start, end }) => {
+    const [name = '', first] = parts.toReversed();
+    const schemas =
+      first === undefined ? [viewSchema, 'main'] : [first, ...(sameName(first, original) ? ['main'] : [])];
+    const schema = schemas.find((each) =>
+      relations.some(([s = '', n = '']) => sameName(s, each) && sameName(n, name)),
+    );
+    return schema && parts.length < 3
+      ? [{ start, end, text: qualified({ database: original, schema, name }) }]
+      : [];
+  });
+  return splice(sql, splices);
+}
+
+function renamed(sql: string, catalogs: Catalog[]): string {
+  const splices = tablesRead(sql).flatMap(({ parts: [database = '', ...rest], start, end }) => {
+    const catalog = rest.length === 2 && catalogs.find(({ original }) => sameName(original, database));
+    return catalog ? [{ start, end, text: [catalog.alias, ...rest].map(quoted).join('.') }] : [];
+  });
+  return splice(sql, splices);
+}

@@ -1,0 +1,271 @@
+// In a large warehouse, every side of the sandbox shares production's tables: each is a view of a snapshot,
+// until a statement writes to it. The pipeline must not be able to tell.
+import { unquoted } from '../../sql/file-uses.js';
+import {
+  canMean,
+  closingOf,
+  dottedNameAt,
+  literal,
+  qualified,
+  quoted,
+  type Relation,
+  sameName,
+  sameRelation,
+  tablesRead,
+} from '../../sql/names.js';
+import { renamesAt, statementsOf, writeOf } from '../../sql/script.js';
+import { codeTokens, identifierOf, is, splice, type Splice, type Token } from '../../sql/tokens.js';
+import { type Row, SqlError } from '../../sandbox/warehouse.js';
+import { type Engine, IN_MEMORY, withConnection } from './engine.js';
+import { catalogSplices, readsConstraints, SHARED_VIEWS } from './shared-catalog.js';
+import type { Snapshot } from './snapshot.js';
+
+/** A table is built under its name and this, and then takes the view's place. */
+export const REPLACEMENT = '__midwatch_new';
+
+const READS_ANY_TABLE = /\bquery(_table)?\s*\(/i;
+
+/** Runs a query where the statement is about to run, and so sees its transaction. */
+export type Ask = (sql: string) => Promise<Row[]>;
+
+interface SharedTable {
+  snapshot: Snapshot;
+  schema: string;
+  name: string;
+  /** Its CREATE TABLE, and then each CREATE INDEX. */
+  definitions: string[];
+}
+
+interface SharedView extends Relation {
+  table: SharedTable;
+}
+
+export class SharedTables {
+  readonly snapshots: Snapshot[] = [];
+  /** By name in lower case. */
+  private readonly tables = new Map<string, SharedTable[]>();
+  /** In lower case: every name that a shared table has had in the sandbox, and each index's with its table's. */
+  private readonly names: [name: string, view: string][] = [];
+
+  constructor(private readonly home: Omit<Relation, 'name'>) {}
+
+  /** Writes a database that has the snapshot's catalog, with a view for each table. It throws if that cannot be. */
+  async add(engine: Engine, snapshot: Snapshot, file: string, database: string): Promise<void> {
+    const inSnapshot = `where database_name = ${literal(snapshot.alias)}`;
+    const rows = await snapshot.ask(`
+      select schema_name, table_name, sql, null from duckdb_tables() ${inSnapshot}
+      union all select schema_name, table_name, sql, index_name from duckdb_indexes() ${inSnapshot}`);
+    const indexes = rows.filter(([, , , index]) => index);
+    const tables = rows
+      .filter(([, , , index]) => !index)
+      .map(([schema = '', name = '', sql = '']): SharedTable => {
+        const own = indexes.filter((index) => index[0] === schema && index[1] === name);
+        return { snapshot, schema, name, definitions: [sql, ...own.map(([, , index = '']) => index)] };
+      });
+    if (tables.some(({ definitions }) => /\bFOREIGN KEY\b/.test(definitions.join())))
+      throw new SqlError('it has foreign keys, which cannot point at a view');
+
+    const [[format = ''] = []] = await snapshot.ask(
+      `select tags['storage_version'] from duckdb_databases() ${inSnapshot}`,
+    );
+    const release = /v[\d.]+\d/.exec(format)?.[0];
+    const views = tables.map((table) => {
+      const name = qualified({ ...table, database });
+      return `drop table ${name}; create view ${name} as select * from ${nameOf(table)}`;
+    });
+    await withConnection(engine, IN_MEMORY, (connection) =>
+      connection.run(`
+        ${snapshot.attachment};
+        attach ${literal(file)} as ${quoted(database)} ${release ? `(storage_version ${literal(release)})` : ''};
+        use ${quoted(database)};
+        copy from database ${quoted(snapshot.alias)} to ${quoted(database)} (schema);
+        begin; ${views.join(';\n')}; commit; checkpoint`),
+    );
+    this.snapshots.push(snapshot);
+    for (const table of tables) {
+      const name = table.name.toLowerCase();
+      this.tables.set(name, [...(this.tables.get(name) ?? []), table]);
+      this.names.push([name, name]);
+    }
+    for (const [, table = '', , index = ''] of indexes)
+      this.names.push([index.toLowerCase(), table.toLowerCase()]);
+  }
+
+  /** Copies the rows of each table that this SQL may read. */
+  async fill(sql: string): Promise<void> {
+    if (this.snapshots.length === 0) return;
+    const tokens = codeTokens(sql);
+    // Where a call names no table outright, the name is computed.
+    const isComputed = tokens.some(
+      (token, at) =>
+        is(token, 'query', 'query_table') &&
+        is(tokens[at + 1], '(') &&
+        !(tokens[at + 2]?.kind === 'string' && is(tokens[at + 3], ')')),
+    );
+    const strings = READS_ANY_TABLE.test(sql) ? tokens.filter(({ kind }) => kind === 'string') : [];
+    const names = [tokens, ...strings.map((string) => codeTokens(unquoted(string)))].flat().map(spelt);
+    const wanted = isComputed ? [...this.tables.keys()] : new Set(names);
+    for (const name of wanted)
+      for (const table of this.tables.get(name) ?? []) await table.snapshot.fill(table);
+  }
+
+  /** What to run in place of one of the pipeline's scripts. The last of them is the script itself. */
+  async admit(script: string, ask: Ask): Promise<string[]> {
+    if (this.snapshots.length === 0) return [script];
+    const statements = statementsOf(script);
+    const first: string[] = [];
+    const splices = catalogSplices(script);
+    const needs = statements.map((tokens) => ({
+      tokens,
+      names: [...tablesNeededBy(tokens), ...this.constraintsReadBy(tokens)],
+    }));
+    let views = await this.viewsCalled(
+      needs.flatMap(({ names }) => names),
+      ask,
+    );
+    for (const { tokens, names } of needs) {
+      for (const view of views.filter((each) => names.some((parts) => canName(parts, each)))) {
+        views = views.filter((other) => other !== view);
+        const shortcut = this.withoutCopying(view, tokens, statements);
+        if (shortcut) splices.push(...shortcut);
+        else {
+          await view.table.snapshot.fill(view.table);
+          first.push(copyOf(view));
+        }
+      }
+    }
+    return [...first, splice(script, splices)];
+  }
+
+  /** The tables whose keys, defaults or indexes a statement asks the catalog for. */
+  private constraintsReadBy(tokens: Token[]): string[][] {
+    if (!readsConstraints(tokens)) return [];
+    const strings = tokens.filter(({ kind }) => kind === 'string').map(unquoted);
+    const named = new Set([
+      ...strings.map((string) => string.toLowerCase()),
+      ...[tokens, ...strings.map((string) => codeTokens(string))].flat().map(spelt),
+    ]);
+    // dbt calls these for every table, and for the whole warehouse.
+    const isRoutine = tokens.some((token) => is(token, 'duckdb_indexes', 'duckdb_constraints'));
+    const namesNone = !isRoutine && ![...named].some((name) => this.tables.has(name));
+    return [...this.tables]
+      .filter(([name, tables]) => (namesNone || named.has(name)) && tables.some(hasConstraints))
+      .map(([name]) => [name]);
+  }
+
+  /** Those that still stand for a table, and that one of these dotted names may mean. */
+  private async viewsCalled(names: string[][], ask: Ask): Promise<SharedView[]> {
+    const wanted = new Set(names.map((parts) => parts.at(-1)));
+    const views = this.names
+      .filter(([name]) => wanted.has(name))
+      .map(([, view]) => `lower(${literal(view)})`);
+    if (views.length === 0) return [];
+    return (await ask(`${SHARED_VIEWS} and lower(view_name) in (${views.join(', ')})`)).flatMap((row) => {
+      const [database = '', schema = '', name = '', sql = ''] = row.map(String);
+      const parts = tablesRead(sql)[0]?.parts ?? [];
+      const table = this.tables
+        .get(parts.at(-1) ?? '')
+        ?.find((each) => canMean(parts, { ...each, database: each.snapshot.alias }));
+      return table ? [{ database, schema, name, table }] : [];
+    });
+  }
+
+  /** A table that is only dropped, replaced or renamed needs no rows of its own. */
+  private withoutCopying(view: SharedView, tokens: Token[], script: Token[][]): Splice[] | undefined {
+    const write = writeOf(tokens);
+    const [name = '', schema = this.home.schema, database = this.home.database] =
+      write?.parts.toReversed() ?? [];
+    const mayMeanAnother = script
+      .flat()
+      .some((token) => is(token, 'use', 'search_path', 'temp', 'temporary'));
+    const [table, last] = [tokens.slice(0, 4).find((token) => is(token, 'table')), tokens.at(-1)];
+    if (!write || !table || !last || mayMeanAnother || !sameRelation(view, { database, schema, name }))
+      return undefined;
+
+    const asView = [{ start: table.start, end: table.start + table.text.length, text: 'view ' }];
+    if (write.how === 'drop') return asView;
+    const isRename = renamesAt(tokens, write.next);
+    if (isRename && script.length === 1 && view.table.definitions.length === 1) {
+      this.names.push([spelt(last), spelt(last)]);
+      return asView;
+    }
+    if (!is(tokens[2], 'replace') || write.how !== 'table') return undefined;
+    // Built aside, since it may read the old table, and since that one must stay if it fails.
+    const aside = qualified({ ...view, name: view.name + REPLACEMENT });
+    const end = last.start + last.text.length;
+    return [
+      { start: write.start, end: write.end, text: aside },
+      {
+        start: end,
+        end,
+        text: `; drop view ${qualified(view)}; alter table ${aside} rename to ${quoted(view.name)}`,
+      },
+    ];
+  }
+}
+
+function nameOf({ snapshot, schema, name }: SharedTable): string {
+  return qualified({ database: snapshot.alias, schema, name });
+}
+
+function hasConstraints({ definitions }: SharedTable): boolean {
+  return /\b(NOT NULL|DEFAULT|PRIMARY KEY|UNIQUE|CHECK|INDEX)\b/.test(definitions.join());
+}
+
+function spelt(token: Token): string {
+  return identifierOf(token) ?? '';
+}
+
+function canName(parts: string[], view: SharedView): boolean {
+  const indexes = view.table.definitions.slice(1).map((sql) => codeTokens(sql));
+  const nameOfIndex = (tokens: Token[]) => tokens[tokens.findIndex((token) => is(token, 'on')) - 1];
+  return (
+    canMean(parts, view) ||
+    indexes.some((tokens) => sameName(identifierOf(nameOfIndex(tokens)) ?? '', parts.at(-1) ?? ''))
+  );
+}
+
+/** The names in a statement for which a view will not do. */
+function tablesNeededBy(tokens: Token[]): string[][] {
+  const write = writeOf(tokens);
+  const needsAll =
+    is(tokens[0], 'comment', 'vacuum', 'analyze', 'explain', 'prepare') ||
+    (is(tokens[0], 'create', 'drop') && !write && tokens.slice(1, 3).some((token) => is(token, 'index'))) ||
+    tokens.some((token) => is(token, 'rowid', 'references'));
+  // Each dotted name, and its beginnings: a column's name starts with its table's.
+  const all = (needsAll ? tokens : []).flatMap((_, at) => {
+    const parts = is(tokens[at - 1], '.') ? [] : (dottedNameAt(tokens, at)?.parts ?? []);
+    return parts.map((_part, last) => parts.slice(0, last + 1));
+  });
+  return [...(write && write.how !== 'define' && !write.isTemporary ? [write.parts] : []), ...all];
+}
+
+/** The script that puts the table itself in its view's place. */
+function copyOf(view: SharedView): string {
+  const [table = '', ...indexes] = view.table.definitions;
+  const name = qualified(view);
+  const renamed = (sql: string, after: string) => {
+    const tokens = codeTokens(sql);
+    const old = dottedNameAt(tokens, tokens.findIndex((token) => is(token, after)) + 1);
+    return old ? splice(sql, [{ ...old, text: name }]) : sql;
+  };
+  const generated = generatedColumnsIn(codeTokens(table));
+  const columns = generated.length > 0 ? `* exclude (${generated.join(', ')})` : '*';
+  return [
+    `drop view ${name};`,
+    renamed(table, 'table'),
+    `insert into ${name} by name select ${columns} from ${nameOf(view.table)};`,
+    ...indexes.map((index) => renamed(index, 'on')),
+  ].join('\n');
+}
+
+function generatedColumnsIn(tokens: Token[]): string[] {
+  const generated: string[] = [];
+  const open = tokens.findIndex((token) => is(token, '('));
+  for (let at = open + 1, column = at; at < tokens.length; at++) {
+    if (is(tokens[at], '(')) at = closingOf(tokens, at);
+    else if (is(tokens[at], ',')) column = at + 1;
+    else if (is(tokens[at], 'always')) generated.push(tokens[column]?.text ?? '');
+  }
+  return generated;
+}

@@ -1,0 +1,35 @@
+// Runs midwatch's own DuckDB 2 for worker-engine.ts.
+import { createInterface } from 'node:readline';
+import { messageOf } from '../../../lib/util/errors.js';
+import { FullDisk } from '../../../lib/util/full-disk.js';
+import { loadApi, Session } from './session.js';
+import { requestSchema } from './worker-engine.js';
+
+const PACKAGE = 'duckdb-node-api-2';
+const sessions = new Map<number, Session>();
+const { signal } = new AbortController();
+
+async function resultOf(line: string): Promise<unknown> {
+  const request = requestSchema.parse(JSON.parse(line));
+  const session = sessions.get(request.id);
+  if (request.do === 'run') return session?.run(request.sql);
+  if (request.do === 'query') return session?.query(request.sql, request);
+  if (request.do === 'open') sessions.set(request.id, await Session.open(request.file, signal, PACKAGE));
+  else if (sessions.delete(request.id)) session?.close();
+  return undefined;
+}
+
+console.log(JSON.stringify({ version: (await loadApi(PACKAGE)).version().replace(/^v/, '') }));
+// The lines end when the parent is gone. `exit` would wait for a running query.
+const lines = createInterface({ input: process.stdin }).on('close', () =>
+  process.kill(process.pid, 'SIGKILL'),
+);
+for await (const line of lines) {
+  const answer = await resultOf(line).then(
+    (result) => ({ result }),
+    (error: unknown) => ({
+      error: error instanceof FullDisk ? 'ENOSPC: the disk is full' : messageOf(error),
+    }),
+  );
+  console.log(JSON.stringify(answer));
+}

@@ -1,0 +1,146 @@
+// The questions put to SNOWFLAKE.ACCOUNT_USAGE. Every name is bound.
+import { z } from 'zod';
+import { type Session, SnowflakeError } from '../../../../lib/warehouses/snowflake/session.js';
+import type { Relation } from '../../../sql/names.js';
+
+export const WINDOW_DAYS = 30;
+export const MAX_ROWS = 1000;
+/** What Snowflake puts in place of a name when a record is too large. */
+export const TRUNCATED = 'TRUNCATED';
+const MAX_TEXT = 20_000;
+const SECONDS = 120;
+
+const SINCE = `dateadd(day, -${WINDOW_DAYS}, current_timestamp())`;
+const QUERY = `q.role_name, q.query_type, q.database_name, q.schema_name, q.query_parameterized_hash as shape,
+  iff(length(q.query_text) <= ${MAX_TEXT}, q.query_text, null) as query_text`;
+const NOT_OURS = `not contains(coalesce(q.query_tag, ''), '"app":"midwatch"')`;
+/** The latest run of each query, by each user in each schema. */
+const latest = (of: string, time: string) => `qualify row_number() over (
+    partition by ${of}.user_name, q.database_name, q.schema_name, coalesce(q.query_parameterized_hash, ${of}.query_id)
+    order by ${time} desc) = 1
+  order by ${time} desc`;
+
+const text = z.string().nullable();
+const objectsSchema = text
+  .transform((json): unknown => JSON.parse(json ?? '[]'))
+  .pipe(
+    z.array(
+      z.object({
+        objectName: z.string().default(''),
+        objectDomain: z.string().default(''),
+        columns: z.array(z.object({ columnName: z.string().default(TRUNCATED) })).optional(),
+      }),
+    ),
+  );
+const querySchema = z.object({
+  query_id: z.string(),
+  user_name: text,
+  role_name: text,
+  query_type: text,
+  database_name: text,
+  schema_name: text,
+  shape: text,
+  query_text: text,
+});
+const accessSchema = querySchema.extend({
+  direct: objectsSchema,
+  base: objectsSchema,
+  modified: objectsSchema,
+});
+const dependencySchema = z.object({
+  referenced: z.string(),
+  referencing_database: z.string(),
+  referencing_schema: z.string(),
+  referencing_object_name: z.string(),
+  referencing_object_domain: z.string(),
+});
+export type Query = z.infer<typeof querySchema>;
+export type Access = z.infer<typeof accessSchema>;
+
+export interface Answer<T> {
+  rows: T[];
+  isCut: boolean;
+  /** Why there is no answer. */
+  refusal?: string;
+}
+
+/** A name without its quotes, which the views add only where it needs them. */
+export function keyOf(name: Relation | string): string {
+  const dotted = typeof name === 'string' ? name : [name.database, name.schema, name.name].join('.');
+  return dotted.replaceAll('"', '').toUpperCase();
+}
+
+export class AccountUsage {
+  constructor(
+    private readonly session: Session,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  dependenciesOn(keys: string[], exceptDatabase: string) {
+    const referenced = `upper(replace(referenced_database || '.' || referenced_schema || '.' || referenced_object_name, '"', ''))`;
+    return this.ask(
+      `select distinct ${referenced} as referenced,
+         referencing_database, referencing_schema, referencing_object_name, referencing_object_domain
+       from snowflake.account_usage.object_dependencies
+       where ${referenced} in (${marks(keys)}) and referencing_database <> ? order by 2, 3, 4, 1`,
+      dependencySchema,
+      [...keys, exceptDatabase],
+    );
+  }
+
+  async accessesOf(keys: string[]): Promise<Answer<Access>> {
+    const answer = await this.ask(
+      `select a.query_id, a.user_name, ${QUERY}, a.direct_objects_accessed as direct,
+         a.base_objects_accessed as base, a.objects_modified as modified
+       from snowflake.account_usage.access_history as a
+       left join snowflake.account_usage.query_history as q on q.query_id = a.query_id and q.start_time >= ${SINCE}
+       where a.query_start_time >= ${SINCE} and ${NOT_OURS} and a.query_id in (
+         select h.query_id from snowflake.account_usage.access_history as h,
+           lateral flatten(input => array_cat(h.direct_objects_accessed, h.base_objects_accessed)) as o
+         where h.query_start_time >= ${SINCE}
+           and upper(replace(o.value:"objectName"::string, '"', '')) in (${marks([...keys, TRUNCATED])}))
+       ${latest('a', 'a.query_start_time')}`,
+      accessSchema,
+      [...keys, TRUNCATED],
+    );
+    if (answer.refusal || answer.rows.length > 0) return answer;
+    // A view that records nothing must not pass for a table that nobody reads.
+    const { rows } = await this.ask(
+      `select query_id from snowflake.account_usage.access_history where query_start_time >= ${SINCE}`,
+      z.unknown(),
+      [],
+    );
+    return rows.length > 0 ? answer : { ...answer, refusal: 'it is empty' };
+  }
+
+  /** For an edition without ACCESS_HISTORY: the SELECTs whose text holds one of these words. */
+  selectsMentioning(words: string[]): Promise<Answer<Query>> {
+    return this.ask(
+      `select q.query_id, q.user_name, ${QUERY} from snowflake.account_usage.query_history as q
+       where q.start_time >= ${SINCE} and q.query_type = 'SELECT' and upper(q.execution_status) = 'SUCCESS'
+         and ${NOT_OURS} and (${words.map(() => 'contains(upper(q.query_text), ?)').join(' or ')})
+       ${latest('q', 'q.start_time')}`,
+      querySchema,
+      words,
+    );
+  }
+
+  /** No error's message is kept, since one could quote a query. */
+  private async ask<T>(sql: string, schema: z.ZodType<T>, binds: string[]): Promise<Answer<T>> {
+    const { session, signal } = this;
+    try {
+      const rows = await session.records(`${sql} limit ${MAX_ROWS + 1}`, schema, {
+        binds,
+        seconds: SECONDS,
+        signal,
+      });
+      return { rows: rows.slice(0, MAX_ROWS), isCut: rows.length > MAX_ROWS };
+    } catch (error) {
+      signal.throwIfAborted();
+      const refusal = error instanceof SnowflakeError ? `error ${error.code}` : 'no answer could be read';
+      return { rows: [], isCut: false, refusal };
+    }
+  }
+}
+
+const marks = (values: string[]) => values.map(() => '?').join(', ');

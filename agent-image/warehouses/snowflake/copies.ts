@@ -1,0 +1,176 @@
+import { exactName, literal } from '../../../lib/warehouses/snowflake/names.js';
+import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
+import { qualified, type Relation, shortName } from '../../sql/names.js';
+import { emptyStream, planOf } from './sql/plan.js';
+import { type Name, type Place, relationOf, renamed } from './sql/references.js';
+import { outermost, portable, statementsIn } from './sql/statements.js';
+import { codeTokens } from '../../sql/tokens.js';
+import type { BlindSpot } from '../../sandbox/warehouse.js';
+import { Governance } from './governance.js';
+import { Inventory, remembered, type StoredTable } from './inventory.js';
+import type { Layer, Schemas } from './layers.js';
+
+const MAX_VIEW_DEPTH = 40;
+
+/** Brings into a layer what a statement names, when it first names it. */
+export class Copies {
+  readonly blindSpots = new Map<string, BlindSpot>();
+  readonly inProduction: (place: Place) => Promise<StoredTable[]>;
+  private readonly inFrozen: (place: Place) => Promise<StoredTable[]>;
+  private readonly viewsIn: (place: Place) => Promise<Map<string, string>>;
+  private readonly streamsIn: (place: Place) => Promise<Map<string, Relation>>;
+  private readonly inventory: Inventory;
+  private readonly governance: Governance;
+
+  constructor(
+    private readonly session: Session,
+    private readonly schemas: Schemas,
+    private readonly signal: AbortSignal,
+  ) {
+    this.inventory = new Inventory(session, signal);
+    this.governance = new Governance(session, signal);
+    const tablesIn = remembered((place) => this.inventory.tablesIn(place));
+    this.inProduction = async (place) => (isSystem(place) ? [] : tablesIn(place));
+    this.inFrozen = tablesIn;
+    this.viewsIn = remembered((place) => this.inventory.viewsIn(place));
+    this.streamsIn = remembered((place) => this.inventory.streamsIn(place));
+  }
+
+  /** What was written to a layer and is still there, under production's names. */
+  async writtenTo(layer: Layer): Promise<StoredTable[]> {
+    const tablesIn = layer.isFrozen ? this.inFrozen : remembered((place) => this.inventory.tablesIn(place));
+    const tables: StoredTable[] = [];
+    for (const relation of layer.written.values()) {
+      const there = await tablesIn(await this.schemas.placeOf(layer, relation));
+      const table = there.find(({ name }) => name === relation.name);
+      if (table) tables.push({ ...table, ...relation });
+    }
+    return tables;
+  }
+
+  /**
+   * Where a layer's version of a relation is. `undefined`: there is none, here or in production. What will be
+   * written, or named in a view, `mustBeHere`. A table that is only read stays in the layer that has it.
+   */
+  async locate(
+    layer: Layer,
+    relation: Relation,
+    mustBeHere: boolean,
+    depth = 0,
+  ): Promise<Relation | undefined> {
+    if (layer.held.has(qualified(relation))) return this.schemas.placeOf(layer, relation);
+    const writer = layer.writerOf(relation);
+    const table = await this.find(layer, relation);
+    const stream =
+      table || writer || isSystem(relation) ? undefined : (await this.streamsIn(relation)).get(relation.name);
+    if (!table && !writer && !stream) return undefined;
+
+    const owner = writer ?? layer.stack[0] ?? layer;
+    const isTable = table && !table.isView;
+    const source = isTable && owner !== layer ? await this.locate(owner, relation, true) : undefined;
+    if (source && (layer.isFrozen || !mustBeHere)) return source;
+    const here = await this.schemas.placeOf(layer, relation);
+    if (source)
+      await this.execute(`create or replace transient table ${qualified(here)} clone ${qualified(source)}`);
+    else if (isTable) await this.pin(table, here, layer.time);
+    else if (table) await this.redefine(layer, table, writer, depth);
+    else if (stream) {
+      this.noteStream(relation);
+      await this.execute(emptyStream(qualified(here), qualified(stream)));
+    }
+    layer.held.add(qualified(relation));
+    return here;
+  }
+
+  /** Makes room for a statement that replaces a table or a view whole. False when the old one has to be here. */
+  async expectReplacement(layer: Layer, relation: Relation, isView: boolean): Promise<boolean> {
+    if (layer.held.has(qualified(relation))) return layer.replaced.has(qualified(relation));
+    // Snowflake refuses to replace one kind with the other, and so must the sandbox.
+    if ((await this.find(layer, relation))?.isView === !isView) return false;
+    layer.replaced.add(qualified(relation));
+    return true;
+  }
+
+  /** Forgets the replacements that did not happen. No statement may be under way. */
+  async settle(layer: Layer): Promise<void> {
+    if (layer.replaced.size === 0) return;
+    const made = new Set((await this.writtenTo(layer)).map(qualified));
+    for (const name of [...layer.replaced].filter((each) => !made.has(each))) {
+      layer.written.delete(name);
+      layer.held.delete(name);
+    }
+    layer.replaced.clear();
+  }
+
+  noteStream(relation: Relation): void {
+    this.note({
+      relation,
+      what: `The unconsumed rows of the stream ${shortName(relation)}, which is empty in the sandbox`,
+    });
+  }
+
+  private async find(layer: Layer, relation: Relation): Promise<StoredTable | undefined> {
+    const writer = layer.writerOf(relation);
+    const tables = await (writer ? this.writtenTo(writer) : this.inProduction(relation));
+    return tables.find((each) => qualified(each) === qualified(relation));
+  }
+
+  /** Production's table is cloned once, so that every build of a run has the same inputs. */
+  private async pin(table: StoredTable, here: Relation, time: string | undefined): Promise<void> {
+    const { survivesClone, blindSpots } = await this.governance.protectionOf(table);
+    for (const spot of blindSpots) this.note(spot);
+    const create = `create or replace transient table ${qualified(here)}`;
+    const source = qualified(table) + (time ? ` at(timestamp => ${literal(time)}::timestamp_tz)` : '');
+    // A copy holds the values as the role sees them. Shared and external tables cannot be cloned either.
+    const copy = () => this.execute(`${create} as select * from ${source}`);
+    if (!survivesClone) return copy();
+    return this.execute(`${create} clone ${source}`).catch((error: unknown) =>
+      error instanceof SnowflakeError ? copy() : Promise.reject(error),
+    );
+  }
+
+  /** A cloned view would go on reading production, so it is defined again over the layer's own tables. */
+  private async redefine(
+    layer: Layer,
+    view: StoredTable,
+    writer: Layer | undefined,
+    depth: number,
+  ): Promise<void> {
+    const home = writer ? await this.schemas.placeOf(writer, view) : view;
+    const ddl = this.schemas.asInProduction(portable((await this.viewsIn(home)).get(view.name) ?? ''));
+    const tokens = codeTokens(ddl);
+    const body = tokens[outermost(tokens, 1, 'as') + 1]?.start;
+    const plan = planOf(statementsIn(body ? ddl.slice(body) : '')[0] ?? '');
+    const hidden = writer ? [] : (await this.governance.protectionOf(view)).blindSpots;
+    const create = `create or replace view ${qualified(await this.schemas.placeOf(layer, view))}`;
+
+    // Defining it again would shed its policies.
+    if (plan.does !== 'query' || hidden.length > 0 || depth > MAX_VIEW_DEPTH) {
+      for (const spot of hidden) this.note(spot);
+      this.note({
+        relation: view,
+        what: `What lies behind the view ${shortName(view)}, which is read from production`,
+      });
+      return this.execute(`${create} as select * from ${qualified(view)}`);
+    }
+    const names = new Map<Name, string>();
+    for (const name of plan.reads) {
+      const relation = relationOf(name.parts, view);
+      names.set(name, qualified((await this.locate(layer, relation, true, depth + 1)) ?? relation));
+    }
+    const columns = view.columns.map(({ name }) => exactName(name)).join(', ');
+    await this.execute(`${create} (${columns}) as ${renamed(plan.sql, names)}`);
+  }
+
+  private note(spot: BlindSpot): void {
+    this.blindSpots.set(spot.what, spot);
+  }
+
+  private async execute(sql: string): Promise<void> {
+    await this.session.execute(sql, { signal: this.signal });
+  }
+}
+
+function isSystem({ database, schema }: Place): boolean {
+  return database === 'SNOWFLAKE' || schema === 'INFORMATION_SCHEMA';
+}

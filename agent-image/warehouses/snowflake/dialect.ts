@@ -1,0 +1,52 @@
+import { literal } from '../../../lib/warehouses/snowflake/names.js';
+import { failureOf, orNull } from '../../sql/lenient.js';
+import type { Dialect } from '../../sandbox/dialect.js';
+
+const FORMAT_ELEMENTS: Record<string, string> = {
+  '%Y': 'YYYY',
+  '%y': 'YY',
+  '%m': 'MM',
+  '%b': 'MON',
+  '%B': 'MMMM',
+  '%d': 'DD',
+  '%a': 'DY',
+  '%H': 'HH24',
+  '%I': 'HH12',
+  '%M': 'MI',
+  '%S': 'SS',
+  '%f': 'FF',
+  '%p': 'AM',
+  T: '"T"',
+};
+
+export const snowflakeDialect: Dialect = {
+  name: 'Snowflake',
+  literal,
+  folded: (word) => word.toUpperCase(),
+  significant(double, digits) {
+    const unit = `power(10, floor(log(10, abs(${double}))) - ${digits - 1})`;
+    // NaN is greater than every number.
+    return `case when abs(${double}) between 1e-290 and 1e300 then round(${double} / ${unit}) * ${unit} else ${double} end`;
+  },
+  // There is no EXCEPT ALL, so the copies of each row are numbered.
+  exceptAll(rows, less, columns) {
+    const list = columns.join(', ');
+    const numbered = (query: string) =>
+      `select ${list}, row_number() over (partition by ${list} order by ${list}) as nth_copy from (${query})`;
+    return `select ${list} from (${numbered(rows)} except ${numbered(less)})`;
+  },
+  rowHash: (values) => `hash(${values.join(', ')})`,
+  orNull: (expression, texts) => `(${orNull(expression, texts)})`,
+  fails: failureOf,
+  // TRY_CAST takes only text.
+  coerced: (value, type) => `cast(${value} as ${type})`,
+  matchesWhole: (text, pattern) => `regexp_like(${text}, ${literal(pattern)})`,
+  replacedAll: (text, pattern, replacement) =>
+    `regexp_replace(${text}, ${literal(pattern)}, ${literal(replacement)})`,
+  dateFormat: (strftime) => strftime.replace(/%\w|T/g, (element) => FORMAT_ELEMENTS[element] ?? element),
+  parsedTime(text, formats, cased = String) {
+    const readings = formats.map((format) => `${cased('try_to_timestamp_ntz')}(${text}, ${literal(format)})`);
+    return readings.length === 1 ? readings.join() : `${cased('coalesce')}(${readings.join(', ')})`;
+  },
+  formattedTime: (time, format, cased = String) => `${cased('to_char')}(${time}, ${format})`,
+};

@@ -1,0 +1,149 @@
+// A Snowflake file defines things that production runs later. Its steps are what those things do when they run.
+import { exactName } from '../../../lib/warehouses/snowflake/names.js';
+import { qualified } from '../../sql/names.js';
+import { planOf } from './sql/plan.js';
+import { nameAt, type Place, placeAfter, relationOf, renamed } from './sql/references.js';
+import { outermost, statementsIn, textOf, unwrapped } from './sql/statements.js';
+import { codeTokens, is } from '../../sql/tokens.js';
+import type { Step } from '../../pipelines/sql-folder/folder-graph.js';
+
+/** CREATE TABLE with a list of columns, which is how a table is first deployed. */
+const BARE_TABLE = /^create (?:or replace )?transient table (?:if not exists )?(?=[^\s(]+\s*\()/;
+
+export function snowflakeSteps(files: Map<string, string>, home: Place): Step[] {
+  const statements = [...files].map(([file, text]) => ({ file, all: statementsIn(text) }));
+  const isScheduled = statements.some(({ all }) => all.some((each) => taskIn(each, home) || isDynamic(each)));
+  return statements.flatMap(({ file, all }) => {
+    const own = new Script(home, home, isScheduled);
+    const steps: Step[] = [];
+    for (const statement of all) {
+      const task = taskIn(statement, own.place);
+      if (!task && !isDynamic(statement)) {
+        own.add(statement);
+        continue;
+      }
+      // A task's body finds names in the task's own schema.
+      const script = new Script(home, task?.place ?? own.place, false).add(task?.body ?? statement);
+      const name = task?.name ?? script.firstWritten;
+      steps.push({
+        id: `${file}#${name}`,
+        file,
+        task: name,
+        after: task?.after,
+        ...script.step(task?.header ?? optionsOf(statement)),
+      });
+    }
+    return own.isEmpty ? steps : [{ id: file, file, ...own.step() }, ...steps];
+  });
+}
+
+class Script {
+  firstWritten = '';
+  private readonly statements: string[] = [];
+  private readonly variables = new Map<string, string>();
+  private readonly unrun: string[] = [];
+
+  /** With `keepsTables`, a table's definition does not empty it, since production applied that long ago. */
+  constructor(
+    private readonly home: Place,
+    public place: Place,
+    private readonly keepsTables: boolean,
+  ) {}
+
+  get isEmpty(): boolean {
+    return this.statements.length + this.unrun.length === 0;
+  }
+
+  add(text: string): this {
+    for (const statement of unwrapped(text).map((each) => this.withVariables(each))) {
+      const plan = planOf(statement);
+      if (plan.does === 'use') this.place = placeAfter(plan, this.place);
+      else if (plan.does === 'nothing') this.unrun.push(spelling(statement));
+      else if (!('sql' in plan) || plan.makes === 'stream') this.addOpaque(statement);
+      else {
+        const [target] = plan.writes.map(({ parts }) => relationOf(parts, this.place));
+        this.firstWritten ||= target ? Object.values(target).join('.') : '';
+        const readsFrom = (plan.makes === 'view' && target) || this.place;
+        const names = [
+          ...plan.writes.map((name) => [name, this.place] as const),
+          ...plan.reads.map((name) => [name, readsFrom] as const),
+        ].filter(
+          ([, { database, schema }]) => database !== this.home.database || schema !== this.home.schema,
+        );
+        const sql = renamed(
+          plan.sql,
+          new Map(names.map(([name, place]) => [name, qualified(relationOf(name.parts, place))])),
+        );
+        const isBare = this.keepsTables && BARE_TABLE.test(sql) && outermost(codeTokens(sql), 0, 'as') < 0;
+        if (isBare) this.unrun.push(spelling(statement));
+        this.statements.push(isBare ? sql.replace(BARE_TABLE, 'create table if not exists ') : sql);
+      }
+    }
+    return this;
+  }
+
+  step(header = ''): Pick<Step, 'script' | 'unrun'> {
+    return {
+      script: this.statements.join('\n;\n'),
+      unrun: [spelling(header), ...this.unrun].join('') || undefined,
+    };
+  }
+
+  /** The warehouse decides what becomes of it. */
+  private addOpaque(statement: string): void {
+    const [here, home] = [this.place, this.home].map(
+      ({ database, schema }) => `use schema ${exactName(database, schema)}`,
+    );
+    this.statements.push(here === home ? statement : [here, statement, home].join('\n;\n'));
+  }
+
+  /** Writes out `IDENTIFIER($name)`, where the script has set that variable to plain text. */
+  private withVariables(statement: string): string {
+    const [, name, text] = /^set (\w+) = ('[^']*')$/.exec(spelling(statement)) ?? [];
+    if (name && text) this.variables.set(name, text);
+    else if (/^(un)?set\b/i.test(statement))
+      for (const word of spelling(statement).split('=')[0]?.split(' ') ?? []) this.variables.delete(word);
+    return statement.replace(
+      /(?<=\b(?:identifier|table)\s*\(\s*)\$(\w+)/gi,
+      (use, used: string) => this.variables.get(used.toLowerCase()) ?? use,
+    );
+  }
+}
+
+function spelling(sql: string): string {
+  return codeTokens(sql)
+    .map(({ kind, text }) => (kind === 'word' ? text.toLowerCase() : text))
+    .join(' ');
+}
+
+function isDynamic(statement: string): boolean {
+  return /^create (or (replace|alter) )?(transient )?dynamic table /.test(spelling(statement.slice(0, 2000)));
+}
+
+function optionsOf(statement: string): string {
+  const tokens = codeTokens(statement);
+  return textOf(statement, tokens.slice(0, outermost(tokens, 0, 'as')));
+}
+
+function taskIn(statement: string, place: Place) {
+  const tokens = codeTokens(statement);
+  const at = is(tokens[1], 'or') ? 3 : 1;
+  const named =
+    is(tokens[0], 'create') &&
+    is(tokens[at], 'task') &&
+    nameAt(tokens, at + (is(tokens[at + 1], 'if') ? 4 : 1));
+  if (!named) return undefined;
+  let as = outermost(tokens, named.next, 'as');
+  if (is(tokens[as - 1], 'execute')) as = outermost(tokens, as + 1, 'as');
+  if (as < 0) return undefined;
+  const task = relationOf(named.parts, place);
+  const nameOf = (parts: string[]) => Object.values(relationOf(parts, task)).join('.');
+  const after: string[] = [];
+  for (let mark = outermost(tokens.slice(0, as), named.next, 'after'); is(tokens[mark], 'after', ',');) {
+    const name = nameAt(tokens, mark + 1);
+    if (name) after.push(nameOf(name.parts));
+    mark = name?.next ?? -1;
+  }
+  const [header, body] = [tokens.slice(0, as), tokens.slice(as + 1)].map((part) => textOf(statement, part));
+  return { name: nameOf(named.parts), place: task, after, header, body };
+}

@@ -1,0 +1,117 @@
+import { z } from 'zod';
+import { exactName, partsOf } from '../../../lib/warehouses/snowflake/names.js';
+import { type Session, SnowflakeError, typeName } from '../../../lib/warehouses/snowflake/session.js';
+import type { Relation } from '../../sql/names.js';
+import { type Place, relationOf } from './sql/references.js';
+import type { Table } from '../../sandbox/warehouse.js';
+
+/** A missing object and a forbidden one look alike. */
+const NOT_THERE = ['002003', '002043'];
+
+export interface StoredTable extends Table {
+  isTransient: boolean;
+  isDynamic: boolean;
+  retentionDays: number;
+  /** In milliseconds since 1970. */
+  createdAt: number;
+  /** A column takes its default from a sequence, which a clone goes on using. */
+  usesSequence: boolean;
+}
+
+const isYes = z
+  .string()
+  .nullable()
+  .transform((text) => text === 'YES');
+const columnSchema = z.object({
+  table_name: z.string(),
+  table_type: z.string(),
+  is_transient: isYes,
+  is_dynamic: isYes,
+  retention_time: z.coerce.number(),
+  created_at: z.coerce.number(),
+  column_name: z.string(),
+  data_type: z.string(),
+  numeric_precision: z.string().nullable(),
+  numeric_scale: z.string().nullable(),
+  column_default: z.string().nullable(),
+});
+
+/** What the role can see of schemas. */
+export class Inventory {
+  constructor(
+    private readonly session: Session,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  async tablesIn({ database, schema }: Place): Promise<StoredTable[]> {
+    const view = (name: string) => `${exactName(database)}.information_schema.${name}`;
+    const rows = await this.records(
+      `select t.table_name, t.table_type, t.is_transient, t.is_dynamic, t.retention_time,
+         date_part(epoch_millisecond, t.created) as created_at,
+         c.column_name, c.data_type, c.numeric_precision, c.numeric_scale, c.column_default
+       from ${view('tables')} as t join ${view('columns')} as c on c.table_name = t.table_name
+       where t.table_schema = ? and c.table_schema = ? order by t.table_name, c.ordinal_position`,
+      columnSchema,
+      [schema, schema],
+    );
+    const tables = new Map<string, StoredTable>();
+    for (const row of rows) {
+      const table = tables.get(row.table_name) ?? {
+        database,
+        schema,
+        name: row.table_name,
+        isView: row.table_type.endsWith('VIEW'),
+        isTransient: row.is_transient,
+        isDynamic: row.is_dynamic,
+        retentionDays: row.retention_time,
+        createdAt: row.created_at,
+        usesSequence: false,
+        columns: [],
+      };
+      tables.set(table.name, table);
+      const type = typeName(row.data_type, row.numeric_precision, row.numeric_scale);
+      table.columns.push({ name: row.column_name, type });
+      table.usesSequence ||= /\.nextval/i.test(row.column_default ?? '');
+    }
+    return [...tables.values()];
+  }
+
+  /** Each view's CREATE statement. A secure view shows it only to its owner. */
+  async viewsIn({ database, schema }: Place): Promise<Map<string, string>> {
+    const views = await this.records(
+      `show views in schema ${exactName(database, schema)}`,
+      z.object({ name: z.string(), text: z.string().nullable() }),
+    );
+    return new Map(views.map(({ name, text }) => [name, text ?? '']));
+  }
+
+  /** The table that each stream follows. */
+  async streamsIn(place: Place): Promise<Map<string, Relation>> {
+    const streams = await this.records(
+      `show streams in schema ${exactName(place.database, place.schema)}`,
+      z.object({ name: z.string(), table_name: z.string() }),
+    );
+    return new Map(
+      streams.map(({ name, table_name }) => [name, relationOf(partsOf(table_name) ?? [table_name], place)]),
+    );
+  }
+
+  private records<T>(sql: string, schema: z.ZodType<T>, binds?: string[]): Promise<T[]> {
+    return this.session
+      .records(sql, schema, { binds, signal: this.signal })
+      .catch((error: unknown) =>
+        error instanceof SnowflakeError && NOT_THERE.includes(error.code) ? [] : Promise.reject(error),
+      );
+  }
+}
+
+/** Asks once for each schema. */
+export function remembered<T>(ask: (place: Place) => Promise<T>): (place: Place) => Promise<T> {
+  const answers = new Map<string, Promise<T>>();
+  return ({ database, schema }) => {
+    const key = exactName(database, schema);
+    const answer = answers.get(key) ?? ask({ database, schema });
+    answers.set(key, answer);
+    return answer;
+  };
+}

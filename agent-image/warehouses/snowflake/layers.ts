@@ -1,0 +1,90 @@
+// A sandbox is a stack of layers, each a few schemas of the sandbox database. A layer holds what was written
+// while it was on top, so keeping a build or starting afresh copies nothing.
+import { exactName } from '../../../lib/warehouses/snowflake/names.js';
+import { qualified, type Relation } from '../../sql/names.js';
+import type { Place } from './sql/references.js';
+
+export class Layer {
+  /** By qualified name: what statements have created, changed or dropped here. */
+  readonly written = new Map<string, Relation>();
+  /** Those, and what was brought here unchanged. */
+  readonly held = new Set<string>();
+  /** What a statement set out to replace, and so was not brought here first. If that failed, the old one stands. */
+  readonly replaced = new Set<string>();
+  /** Nothing is written to it any more. */
+  isFrozen = false;
+
+  /** The bottom layer has no parent. It shows production, as it was at `time` if there is one. */
+  constructor(
+    readonly parent?: Layer,
+    readonly time?: string,
+  ) {}
+
+  /** From the bottom up. */
+  get stack(): Layer[] {
+    return [...(this.parent?.stack ?? []), this];
+  }
+
+  writerOf(relation: Relation): Layer | undefined {
+    return this.stack.findLast(({ written }) => written.has(qualified(relation)));
+  }
+}
+
+interface Schema {
+  layer: Layer;
+  standsFor: Place;
+  name: string;
+}
+
+/** The sandbox's schemas: one for each schema of production that a layer needs. */
+export class Schemas {
+  private schemas: Schema[] = [];
+  private made = 0;
+
+  constructor(
+    private readonly database: string,
+    private readonly prefix: string,
+    private readonly execute: (sql: string) => Promise<unknown>,
+  ) {}
+
+  /** Where a layer keeps a relation. Its own name stays, since SQL may qualify a column with it. */
+  async placeOf(layer: Layer, relation: Relation): Promise<Relation> {
+    const { database, schema } = relation;
+    let found = this.in(layer).find(
+      ({ standsFor }) => standsFor.database === database && standsFor.schema === schema,
+    );
+    if (!found) {
+      found = { layer, standsFor: { database, schema }, name: `${this.prefix}${++this.made}` };
+      // Recorded first, so that it is dropped even if the answer is lost.
+      this.schemas.push(found);
+      await this.execute(`create transient schema if not exists ${exactName(this.database, found.name)}`);
+    }
+    return { database: this.database, schema: found.name, name: relation.name };
+  }
+
+  /** Text with production's names in place of the sandbox's. */
+  asInProduction(text: string): string {
+    const database = this.database.replaceAll('$', '\\$');
+    return text.replace(
+      new RegExp(`("?)${database}"?\\."?(${this.prefix}\\d+)"?`, 'g'),
+      (whole, quote: string, name: string) => {
+        const place = this.schemas.find((schema) => schema.name === name)?.standsFor;
+        if (!place) return whole;
+        return quote ? exactName(place.database, place.schema) : `${place.database}.${place.schema}`;
+      },
+    );
+  }
+
+  /** Those of one layer, or all. */
+  async drop(layer?: Layer, execute = this.execute): Promise<void> {
+    const doomed = layer ? this.in(layer) : this.schemas;
+    await Promise.all(
+      doomed.map(({ name }) => execute(`drop schema if exists ${exactName(this.database, name)}`)),
+    );
+    this.schemas = this.schemas.filter((schema) => !doomed.includes(schema));
+  }
+
+  private in(layer: Layer): Schema[] {
+    return this.schemas.filter((schema) => schema.layer === layer);
+  }
+}

@@ -1,0 +1,72 @@
+// Running a folder of SQL files again. A task's file only defines it, so deploying and running are two steps.
+import { posix } from 'node:path';
+import type { RollbackStep } from '../../../../lib/contracts/proof.js';
+import { exactName } from '../../../../lib/warehouses/snowflake/names.js';
+import type { Graph, Node } from '../../../pipelines/graph.js';
+import type { Evidence } from '../../../proof/evidence.js';
+import { listed, shellWord } from '../../../proof/rollback-steps.js';
+import { isDynamic, redefines } from './ways.js';
+
+export function snowflakeRecomputeSteps(
+  { workspace, before, lineage }: Evidence,
+  stale: Node[],
+  text: string,
+): RollbackStep[] {
+  const { database, schema } = workspace.warehouse.home;
+  // Snowflake CLI would take an ampersand in the SQL for a variable.
+  const snow = `snow sql --database ${option(database)} --schema ${option(schema)} --enable-templating NONE`;
+  const inProject = (file: string) => posix.relative(workspace.job.spec.pipeline.path, file);
+  const runFile = (file: string) => `${snow} -f ${shellWord(inProject(file))}`;
+  const runSql = (sql: string) => `${snow} -q ${shellWord(sql)}`;
+  const step = (words: string, commands: string[]) =>
+    commands.length > 0 ? [{ text: words, command: [...new Set(commands)].join(' &&\n') }] : [];
+  const warning = (files: string[]) => {
+    const emptying = files.filter((file) =>
+      before.nodes.some((node) => node.file === file && redefines(node)),
+    );
+    return emptying.length > 0
+      ? ` First take CREATE OR REPLACE TABLE out of ${listed([...new Set(emptying)].map(inProject))}: it would empty the table.`
+      : '';
+  };
+
+  const tasks = before.nodes.filter(({ task }) => task);
+  const edited = tasks
+    .filter(({ id, fingerprint }) => lineage.graph.get(id)?.fingerprint !== fingerprint)
+    .flatMap(({ file }) => file ?? []);
+  const added = lineage.graph.nodes.flatMap((node) =>
+    node.task && !isDynamic(node) && !tasks.some(({ task }) => task === node.task) ? node.task : [],
+  );
+  const files = stale.flatMap(({ task, file }) => (!task && file && !edited.includes(file) ? file : []));
+  const runs = stale.flatMap((node) => {
+    if (!node.task) return node.file && files.includes(node.file) ? runFile(node.file) : [];
+    return runSql(
+      isDynamic(node)
+        ? `alter dynamic table ${nameOf(node.task)} refresh`
+        : `execute task ${nameOf(rootOf(before, node.task))} await`,
+    );
+  });
+  const graphs = stale.some((node) => node.task && !isDynamic(node))
+    ? ' EXECUTE TASK runs the whole graph from its root, and skips suspended tasks.'
+    : '';
+  return [
+    ...step(
+      `Redeploy the old definitions from the project's folder. Suspend a task graph's root first, and resume its tasks afterwards: a replaced task starts suspended.${warning(edited)}`,
+      [...added.map((task) => runSql(`drop task if exists ${nameOf(task)}`)), ...edited.map(runFile)],
+    ),
+    ...step(
+      `${text} This uses Snowflake CLI's default connection, and was not rehearsed.${graphs}${warning(files)}`,
+      // A graph runs once, after all that its tasks read.
+      runs.filter((run, at) => runs.lastIndexOf(run) === at),
+    ),
+  ];
+}
+
+/** EXECUTE TASK refuses a child task. */
+function rootOf({ nodes }: Graph, task: string): string {
+  const path = new Set([task]);
+  for (const name of path) path.add(nodes.find((node) => node.task === name)?.after?.[0] ?? name);
+  return [...path].at(-1) ?? task;
+}
+
+const nameOf = (task: string) => exactName(...task.split('.'));
+const option = (name: string) => shellWord(/^[A-Z_][A-Z\d_$]*$/.test(name) ? name : exactName(name));

@@ -1,0 +1,42 @@
+import { qualified } from '../../../sql/names.js';
+import { unlessRefused, type Warehouse } from '../../../sandbox/warehouse.js';
+import { isRestored } from '../../../proof/restore.js';
+import { drop, type Scripts } from './scripts.js';
+import type { Way } from './ways.js';
+
+/** Whether these very scripts bring production's rows back. The sandbox ends as it began, with the candidate. */
+export async function rehearse(warehouse: Warehouse, scripts: Scripts, ways: Way[]): Promise<boolean> {
+  async function play(): Promise<boolean> {
+    await warehouse.reset();
+    for (const script of scripts.snapshot(ways.filter(({ by }) => by === 'clone')))
+      await warehouse.run(script);
+    // One at a time, since a table has no past from before it entered the sandbox.
+    for (const way of ways) {
+      await warehouse.run(deployment(warehouse, way), { seesCopies: true });
+      const asked = way.by === 'time travel' ? await warehouse.query('select last_query_id()') : undefined;
+      for (const script of scripts.restore([way], asked?.rows[0]?.[0] ?? undefined))
+        await warehouse.run(script);
+    }
+    return isRestored(warehouse, ways);
+  }
+  await warehouse.keep('candidate');
+  try {
+    return (await unlessRefused(play())) ?? false;
+  } finally {
+    await warehouse.reset('candidate');
+  }
+}
+
+/** Stands in for the first run of the change. */
+function deployment(warehouse: Warehouse, { by, was, now }: Way): string {
+  const name = qualified(now);
+  // The sandbox keeps no history unless asked. The table is emptied, so that a restore that does nothing fails.
+  if (by === 'time travel') {
+    return `create or replace transient table ${name} data_retention_time_in_days = 1 as select * from ${warehouse.nameOf('production', was)};
+      delete from ${name}`;
+  }
+  const create = now.isView
+    ? `create view ${name} as select 1 as id`
+    : `create transient table ${name} as select * from ${warehouse.nameOf('candidate', now)} limit 0`;
+  return [...(was ? [drop(was)] : []), create].join(';\n');
+}

@@ -1,0 +1,82 @@
+import { createHash } from 'node:crypto';
+import { literal } from '../../../../lib/warehouses/snowflake/names.js';
+import { qualified } from '../../../sql/names.js';
+import type { StoredTable } from '../inventory.js';
+import type { Way } from './ways.js';
+
+const MAX_NAME = 255;
+/** So that each script fits in a pull request's description. */
+const MAX_SCRIPT = 3500;
+
+export const QUERY_ID = '<query id>';
+
+/** DDL commits at once, so a script makes all its clones before it touches a table that people read. */
+interface Statements {
+  clones?: string[];
+  changes?: string[];
+}
+
+/** None replaces anything: run again after deploying, it would put the bad rows in place of the good. */
+export class Scripts {
+  constructor(private readonly runId: string) {}
+
+  snapshot(ways: Way[]): string[] {
+    return scriptsOf(
+      ways.map(({ was }) => ({ clones: was && [clone(was, this.beside(was, 'BACKUP'), qualified(was))] })),
+    );
+  }
+
+  /** `queryId` is that of the first write, for the tables that Time Travel brings back. */
+  restore(ways: Way[], queryId = QUERY_ID): string[] {
+    return scriptsOf(
+      ways.map(({ by, was, now }): Statements => {
+        if (by === 'drop' || by === 'definition') return { changes: [drop(now)] };
+        const copy = this.beside(was, 'COPY');
+        const source =
+          by === 'clone'
+            ? this.beside(was, 'BACKUP')
+            : `${qualified(was)} before(statement => ${literal(queryId)})`;
+        return {
+          clones: [clone(was, copy, source)],
+          changes:
+            now.isView || now.isDynamic
+              ? [drop(now), `alter table ${copy} rename to ${qualified(was)}`]
+              : [`alter table ${qualified(was)} swap with ${copy}`],
+        };
+      }),
+    );
+  }
+
+  /** In the table's own schema: a clone elsewhere sheds the masking that it inherits. */
+  private beside(table: StoredTable, purpose: 'BACKUP' | 'COPY'): string {
+    const suffix = `_MIDWATCH_${purpose}_${this.runId.replace(/\W/g, '_').toUpperCase().slice(-64)}`;
+    const letters = Array.from(table.name);
+    const room = MAX_NAME - suffix.length;
+    const mark = createHash('sha256').update(table.name).digest('hex').slice(0, 8).toUpperCase();
+    const stem = letters.length <= room ? table.name : letters.slice(0, room - mark.length).join('') + mark;
+    return qualified({ ...table, name: stem + suffix });
+  }
+}
+
+export function drop(table: StoredTable): string {
+  return `drop ${table.isView ? 'view' : table.isDynamic ? 'dynamic table' : 'table'} if exists ${qualified(table)}`;
+}
+
+/** A transient table cannot be cloned to a permanent one, and a permanent one must keep its Fail-safe. */
+function clone({ isTransient }: StoredTable, name: string, source: string): string {
+  return `create ${isTransient ? 'transient ' : ''}table ${name} clone ${source} copy grants`;
+}
+
+function scriptsOf(tables: Statements[]): string[] {
+  const textOf = (batch: Statements[]) =>
+    [...batch.flatMap(({ clones = [] }) => clones), ...batch.flatMap(({ changes = [] }) => changes)]
+      .map((statement) => `${statement};`)
+      .join('\n');
+  const batches: Statements[][] = [];
+  for (const table of tables) {
+    const batch = batches.at(-1);
+    if (batch && textOf([...batch, table]).length <= MAX_SCRIPT) batch.push(table);
+    else batches.push([table]);
+  }
+  return batches.map(textOf);
+}

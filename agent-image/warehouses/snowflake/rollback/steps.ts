@@ -1,0 +1,123 @@
+import type { RollbackStep } from '../../../../lib/contracts/proof.js';
+import { count } from '../../../../lib/util/text.js';
+import { sameRelation, shortName } from '../../../sql/names.js';
+import type { SnowflakeWarehouse } from '../snowflake-warehouse.js';
+import type { Evidence } from '../../../proof/evidence.js';
+import type { Rewrite } from '../../../proof/restore.js';
+import {
+  canRehearse,
+  listed,
+  OVER_BUDGET,
+  REHEARSAL_FAILED,
+  stepsOf,
+  toDo,
+} from '../../../proof/rollback-steps.js';
+import { rehearse } from './rehearsal.js';
+import { QUERY_ID, Scripts } from './scripts.js';
+import { type Way, wayBack } from './ways.js';
+
+/** How long Snowflake remembers a query id. */
+const STATEMENT_DAYS = 14;
+const AFTER_SWAP =
+  "Run these scripts as the role that owns the tables, and stop at the first error: COPY GRANTS copies every grant but OWNERSHIP, and SWAP needs it on both. Afterwards the _MIDWATCH_COPY_ tables hold the change's rows: drop them, and any _MIDWATCH_BACKUP_ ones, once you are sure. A restored table is a new object, so create its streams again and resume its Automatic Clustering. Rows that others wrote to it meanwhile are undone too.";
+
+export async function snowflakeRestoreSteps(
+  evidence: Evidence,
+  warehouse: SnowflakeWarehouse,
+  rewrites: Rewrite[],
+): Promise<RollbackStep[]> {
+  const production = await warehouse.tables('production');
+  const ways = (await warehouse.tables('sandbox'))
+    .filter((table) => rewrites.some(({ now }) => sameRelation(now, table)))
+    .map((now) =>
+      wayBack(
+        evidence.lineage.graph,
+        production.find((table) => sameRelation(table, now)),
+        now,
+      ),
+    );
+  const scripts = new Scripts(evidence.workspace.job.spec.run_id);
+  const travelling = ways.filter((way) => way.by === 'time travel');
+  const cloned = ways.filter((way) => way.by === 'clone');
+  const created = ways.filter((way) => way.by === 'drop');
+  const dynamic = ways.filter((way) => way.by === 'definition');
+
+  const isAffordable = await canRehearse(evidence, ways.length);
+  async function rehearsalOf(some: Way[], passed: string): Promise<string> {
+    if (some.length === 0) return '';
+    if (!isAffordable) return OVER_BUDGET;
+    return (await rehearse(warehouse, scripts, some))
+      ? `Rehearsed in the sandbox, on transient copies: ${passed}. Not rehearsed: ownership, grants and policies.`
+      : `${REHEARSAL_FAILED}, so try it on a clone of the database before deploying.`;
+  }
+
+  const reasons = grouped(cloned, ({ why }) => why).map(([why, names]) => `${names}: ${why}.`);
+  const deadlines = grouped(travelling, ({ was }) => count(was.retentionDays, 'day')).map(
+    ([days, names]) => `${days} after that write for ${names}`,
+  );
+  const restoring = [
+    cloned.length > 0 && `If the change has run, restore ${namesOf(cloned)} from the clones.`,
+    created.length > 0 &&
+      `If the change has run, drop ${namesOf(created)}, which production does not store today.`,
+    await rehearsalOf(
+      [...cloned, ...created],
+      "after an overwrite, these statements gave back production's tables",
+    ),
+  ];
+  const goingBack = [
+    `If the change has run, restore ${namesOf(travelling)} by Time Travel, with the recorded id for ${QUERY_ID}.`,
+    "Without it, write at(timestamp => '<time>'::timestamp_tz) for the BEFORE clause, with a time just before that write.",
+    travelling.some(({ was }) => was.retentionDays > STATEMENT_DAYS) &&
+      `After ${STATEMENT_DAYS} days only the time works.`,
+    `Deadline: ${deadlines.join('; ')}. Then only Fail-safe remains: 7 days, through Snowflake Support.`,
+    await rehearsalOf(
+      travelling,
+      "after a DELETE, BEFORE and SWAP gave back production's rows; the AT form was not run",
+    ),
+  ];
+  return [
+    ...toDo(
+      'prepare',
+      stepsOf(
+        `Before deploying, take these zero-copy clones, since Time Travel cannot be relied on. ${reasons.join(' ')}`,
+        scripts.snapshot(cloned),
+      ),
+    ),
+    ...toDo(
+      'prepare',
+      stepsOf(
+        `When deploying, record the query id and start time of the first write to ${namesOf(travelling)}, or of the backfill. A full refresh uses CREATE OR REPLACE and ends Time Travel. Before one, or to outlast the deadline, take these clones, and restore from them with no BEFORE clause.`,
+        scripts.snapshot(travelling),
+      ),
+    ),
+    ...stepsOf(sentences(goingBack), scripts.restore(travelling)),
+    ...stepsOf(sentences(restoring), scripts.restore([...cloned, ...created])),
+    ...(cloned.length + travelling.length > 0 ? [{ text: AFTER_SWAP }] : []),
+    ...dynamicSteps(scripts, dynamic),
+  ];
+}
+
+function dynamicSteps(scripts: Scripts, ways: Way[]): RollbackStep[] {
+  if (ways.length === 0) return [];
+  const replaced = ways.filter(({ now }) => !now.isDynamic);
+  return [
+    ...stepsOf(
+      `If the change has run, drop ${namesOf(replaced)}, to make way for the dynamic table. Not rehearsed.`,
+      scripts.restore(replaced),
+    ),
+    {
+      text: `A dynamic table's rows follow from its query, so redeploy the old definition of ${namesOf(ways)}, as below. Not rehearsed: the sandbox builds a plain table in its place.`,
+    },
+  ];
+}
+
+const namesOf = (ways: Way[]) => listed(ways.map(({ now }) => shortName(now)));
+const sentences = (parts: (string | false)[]) => parts.filter(Boolean).join(' ');
+
+/** Each label, with the tables that have it. */
+function grouped<T extends Way>(ways: T[], labelOf: (way: T) => string): [string, string][] {
+  return [...new Set(ways.map(labelOf))].map((label) => [
+    label,
+    namesOf(ways.filter((way) => labelOf(way) === label)),
+  ]);
+}

@@ -1,0 +1,279 @@
+import { Outage } from '../../../lib/util/outage.js';
+import { exactName, literal } from '../../../lib/warehouses/snowflake/names.js';
+import { sandboxPrefix } from '../../../lib/warehouses/snowflake/sandboxes.js';
+import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
+import { DAY_MS } from '../../../lib/util/time.js';
+import { qualified, type Relation, sameRelation, shortName } from '../../sql/names.js';
+import { type Plan, planOf, type Run } from './sql/plan.js';
+import { type Name, type Place, placeAfter, relationOf, renamed } from './sql/references.js';
+import { statementsIn, unwrapped } from './sql/statements.js';
+import type {
+  BlindSpot,
+  KeptSide,
+  QueryLimits,
+  QueryResult,
+  Side,
+  Warehouse,
+} from '../../sandbox/warehouse.js';
+import { SqlError } from '../../sandbox/warehouse.js';
+import { Copies } from './copies.js';
+import { snowflakeDialect } from './dialect.js';
+import type { StoredTable } from './inventory.js';
+import { Layer, Schemas } from './layers.js';
+
+const SIDE = /^MIDWATCH_(PRODUCTION|EARLIER|BASE|REVERTED|REPEAT|CANDIDATE)(?:__(.+))?$/;
+const TIMED_OUT = '000630';
+const DROP_SECONDS = 20;
+
+export interface SnowflakeSetup {
+  home: Place;
+  sandboxDatabase: string;
+  /** When the run must have ended. */
+  deadline: number;
+  /** The time that the `earlier` side shows. */
+  failedAt?: string;
+}
+
+/**
+ * All SQL is written with production's names. Each statement is planned, and its names are led to the sandbox,
+ * before Snowflake sees it. The role, which can write nowhere else, is the backstop.
+ */
+export class SnowflakeWarehouse implements Warehouse {
+  readonly dialect = snowflakeDialect;
+  readonly home: Place;
+  private readonly schemas: Schemas;
+  private readonly copies: Copies;
+  private readonly sides = new Map<string, Layer>();
+  private top: Layer;
+  /** The schemas of production that `tables` lists. */
+  private readonly places = new Map<string, Place>();
+  private readonly spellings = new Map<string, Relation>();
+  private queue: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    readonly session: Session,
+    private readonly setup: SnowflakeSetup,
+    private readonly signal: AbortSignal,
+  ) {
+    this.home = setup.home;
+    this.schemas = new Schemas(setup.sandboxDatabase, sandboxPrefix(setup.deadline), (sql) =>
+      this.execute(sql),
+    );
+    this.copies = new Copies(session, this.schemas, signal);
+    const production = new Layer();
+    this.sides.set('production', production);
+    if (setup.failedAt) this.sides.set('earlier', new Layer(undefined, setup.failedAt));
+    for (const layer of this.sides.values()) layer.isFrozen = true;
+    this.top = new Layer(production);
+    this.include([setup.home]);
+  }
+
+  /** An account is too large to list, so only the schemas that the project names are. */
+  include(places: Place[]): void {
+    for (const { database, schema } of places)
+      this.places.set(exactName(database, schema), { database, schema });
+  }
+
+  nameOf(side: Side, relation: Relation): string {
+    const { database, schema, name } =
+      this.spellings.get(qualified(relation).toUpperCase()) ?? upper(relation);
+    const suffix = database === this.home.database ? '' : `__${database}`;
+    return exactName(side === 'sandbox' ? database : `MIDWATCH_${side.toUpperCase()}${suffix}`, schema, name);
+  }
+
+  tables(side: Side): Promise<StoredTable[]> {
+    return this.whenSettled(() => this.tablesOf(this.layerOf(side), [...this.places.values()]));
+  }
+
+  blindSpots(): BlindSpot[] {
+    return [...this.copies.blindSpots.values()];
+  }
+
+  query(sql: string, limits: QueryLimits = {}): Promise<QueryResult> {
+    return this.whenSettled(async () => {
+      const [plan, ...others] = statementsIn(sql).map(planOf);
+      if (plan?.does === 'refuse') throw refusal(plan.why);
+      if (plan?.does !== 'query' || others.length > 0) throw new SqlError('Give exactly one SELECT.');
+      const text = await this.inSandbox(plan, this.home, true);
+      return this.session.execute(text, { ...limits, signal: this.signal }).catch((error: unknown) => {
+        const isLate = error instanceof SnowflakeError && error.code === TIMED_OUT && limits.seconds;
+        throw isLate ? new SqlError(`The query ran for over ${limits.seconds} seconds.`) : error;
+      });
+    });
+  }
+
+  run(script: string, { seesCopies = false } = {}): Promise<void> {
+    return this.inTurn(async () => {
+      let place = this.home;
+      try {
+        for (const plan of statementsIn(script).flatMap(unwrapped).map(planOf)) {
+          if (plan.does === 'use') place = placeAfter(plan, place);
+          else if (plan.does !== 'nothing') await this.execute(await this.allowed(plan, place, seesCopies));
+        }
+      } catch (error) {
+        // The script may have died inside a transaction of its own. In an outage, nothing waits long for that.
+        const isOutage = error instanceof Outage;
+        const limits = { signal: this.signal, seconds: isOutage ? DROP_SECONDS : undefined };
+        await this.session.execute('rollback', limits).catch(() => {});
+        if (!isOutage) await this.copies.settle(this.top);
+        throw error;
+      }
+    });
+  }
+
+  /** Call it before another program starts, so that it finds what the last one failed to replace. */
+  settle(): Promise<void> {
+    return this.whenSettled(async () => {});
+  }
+
+  /** What another program, logged in with the same role, may run in place of this statement. */
+  admit(sql: string): Promise<string> {
+    return this.inTurn(async () => {
+      const [plan = { does: 'nothing' }, ...others] = statementsIn(sql).map(planOf);
+      if (others.length > 0) throw refusal('a request holds several statements');
+      return this.allowed(plan, this.home, false);
+    });
+  }
+
+  reset(from: Side = 'production'): Promise<void> {
+    return this.inTurn(async () => {
+      const discarded = this.top;
+      this.top = new Layer(this.layerOf(from));
+      await this.schemas.drop(discarded);
+    });
+  }
+
+  keep(side: KeptSide): Promise<void> {
+    return this.whenSettled(async () => {
+      this.top.isFrozen = true;
+      this.sides.set(side, this.top);
+      this.top = new Layer(this.top);
+    });
+  }
+
+  /** It runs after the signal has fired, too. What it cannot drop is left to the sweeper. */
+  async close(): Promise<void> {
+    await this.queue;
+    const drop = (sql: string) => this.session.execute(sql, { seconds: DROP_SECONDS });
+    // Twice, since the driver waits longer than this before it takes a request for lost.
+    await this.schemas.drop(undefined, (sql) => drop(sql).catch(() => drop(sql))).catch(() => {});
+    await this.session.close();
+  }
+
+  /** Text with production's names in place of the sandbox's. */
+  asInProduction(text: string): string {
+    return this.schemas.asInProduction(text);
+  }
+
+  private async allowed(plan: Plan, place: Place, seesCopies: boolean): Promise<string> {
+    if (plan.does === 'refuse') throw refusal(plan.why);
+    if (plan.does === 'nothing' || plan.does === 'use') return `select 'Skipped in the sandbox.' as "status"`;
+    if (plan.does !== 'list') return this.inSandbox(plan, place, seesCopies);
+    const listed = relationOf([...plan.parts, ''], place);
+    const tables = await this.tablesOf(this.top, [listed]);
+    return listing(
+      tables.filter(({ database, schema }) => database === listed.database && schema === listed.schema),
+    );
+  }
+
+  private async inSandbox(run: Run, place: Place, seesCopies: boolean): Promise<string> {
+    const relations = [...run.writes, ...run.reads].map(({ parts }) => relationOf(parts, place));
+    if (relations.some(({ database }) => database === this.setup.sandboxDatabase))
+      throw refusal(`a statement names the database ${this.setup.sandboxDatabase}`);
+    const targets = run.writes.map((name) => [name, relationOf(name.parts, place)] as const);
+    const names = new Map<Name, string>();
+    const view = run.makes === 'view' ? targets[0]?.[1] : undefined;
+    // Reads come first, since a statement may read the table that it replaces.
+    for (const name of run.reads) {
+      const written = relationOf(name.parts, view ?? place);
+      const [, side, database = this.home.database] = (seesCopies && SIDE.exec(written.database)) || [];
+      const layer = side ? this.sides.get(side.toLowerCase()) : this.top;
+      const relation = side ? { ...written, database } : written;
+      const found = layer && (await this.copies.locate(layer, relation, view !== undefined));
+      if (found) this.include([relation]);
+      if (found || name.parts.length > 1 || place !== this.home) names.set(name, qualified(found ?? written));
+    }
+    for (const [name, relation] of targets) names.set(name, qualified(await this.writable(run, relation)));
+    return renamed(run.sql, names);
+  }
+
+  private async writable({ sql, makes }: Run, relation: Relation): Promise<Relation> {
+    const isInsert = /^(insert|merge)\b/i.test(sql) && !this.top.writerOf(relation);
+    const old = isInsert ? await this.copies.inProduction(relation) : [];
+    if (old.some((table) => table.usesSequence && sameRelation(table, relation)))
+      throw refusal(`a clone of ${shortName(relation)} would advance production's sequence`);
+    const isReplaced =
+      /^create or replace (transient table|view) /.test(sql) &&
+      (await this.copies.expectReplacement(this.top, relation, makes === 'view'));
+    if (!isReplaced) {
+      this.top.replaced.delete(qualified(relation));
+      // A view that no longer runs can still be dropped.
+      await this.copies.locate(this.top, relation, true).catch((error: unknown) => {
+        if (!(error instanceof SnowflakeError && /^drop\s+view/i.test(sql))) throw error;
+      });
+    }
+    if (makes === 'stream') this.copies.noteStream(relation);
+    this.top.held.add(qualified(relation));
+    this.top.written.set(qualified(relation), relation);
+    return this.schemas.placeOf(this.top, relation);
+  }
+
+  private async tablesOf(layer: Layer | undefined, places: Place[]): Promise<StoredTable[]> {
+    if (!layer) return [];
+    const tables = new Map<string, StoredTable>();
+    for (const table of (await Promise.all(places.map(this.copies.inProduction))).flat())
+      if (!layer.time || canTravel(table, Date.parse(layer.time))) tables.set(qualified(table), table);
+    for (const each of layer.stack) {
+      for (const name of each.written.keys()) tables.delete(name);
+      for (const table of await this.copies.writtenTo(each)) tables.set(qualified(table), table);
+    }
+    for (const [name, table] of tables) this.spellings.set(name.toUpperCase(), table);
+    return [...tables.values()];
+  }
+
+  private layerOf(side: Side): Layer | undefined {
+    return side === 'sandbox' ? this.top : this.sides.get(side);
+  }
+
+  private execute(sql: string) {
+    return this.session.execute(sql, { rows: 0, signal: this.signal });
+  }
+
+  private whenSettled<T>(work: () => Promise<T>): Promise<T> {
+    return this.inTurn(() => this.copies.settle(this.top).then(work));
+  }
+
+  private inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.queue.then(work).catch((error: unknown) => {
+      if (!(error instanceof SnowflakeError)) throw error;
+      throw new SqlError(
+        `Database Error\n${error.code} (${error.sqlState}): ${this.asInProduction(error.message)}`,
+      );
+    });
+    this.queue = result.catch(() => {});
+    return result;
+  }
+}
+
+function refusal(why: string): SqlError {
+  return new SqlError(`Permission Error: ${why}.`);
+}
+
+function upper({ database, schema, name }: Relation): Relation {
+  return { database: database.toUpperCase(), schema: schema.toUpperCase(), name: name.toUpperCase() };
+}
+
+/** CREATE OR REPLACE makes a new table, with no past. */
+function canTravel({ isView, createdAt, retentionDays }: StoredTable, time: number): boolean {
+  return !isView && createdAt < time && Date.now() - time < retentionDays * DAY_MS;
+}
+
+/** SHOW OBJECTS, as dbt reads it. */
+function listing(tables: StoredTable[]): string {
+  const rows = [...tables, undefined].map((table) => {
+    const { database = '', schema = '', name = '', isView } = table ?? {};
+    return `(${[database, schema, name, isView ? 'VIEW' : 'TABLE'].map(literal).join(', ')})`;
+  });
+  return `select d as "database_name", s as "schema_name", n as "name", k as "kind", 'N' as "is_dynamic", 'N' as "is_iceberg"
+    from (values ${rows.join(', ')}) as objects (d, s, n, k) where n <> '' order by n`;
+}

@@ -1,0 +1,195 @@
+// What one statement would do in a sandbox. Only listed forms run: whatever else there is, or will be, is refused.
+import { clip } from '../../../../lib/util/text.js';
+import { closingOf } from '../../../sql/names.js';
+import { codeTokens, is, splice, type Splice, type Token } from '../../../sql/tokens.js';
+import { type Name, nameAt, namesRead, withPlainNames } from './references.js';
+import { endOf, outermost } from './statements.js';
+
+export type Plan =
+  | { does: 'refuse'; why: string }
+  /** It changes no row, such as a GRANT. */
+  | { does: 'nothing' }
+  | { does: 'use'; what: 'database' | 'schema'; parts: string[] }
+  | { does: 'list'; parts: string[] }
+  | Run;
+
+export interface Run {
+  does: 'query' | 'change' | 'create';
+  sql: string;
+  writes: Name[];
+  reads: Name[];
+  /** What a `create` stands for. Dynamic tables and streams become plain tables, which never run on their own. */
+  makes?: 'table' | 'view' | 'dynamic table' | 'stream';
+}
+
+const NO_EFFECT = new RegExp(
+  [
+    '(grant|revoke|comment)( |$)',
+    'execute task ',
+    'call system\\$set_return_value ',
+    'use (role|warehouse|secondary) ',
+    '(create|alter|drop) (or (replace|alter) )?(transient |secure |temp |temporary )?(database|schema|task|warehouse|role|function|procedure|file format|stage|pipe|sequence|tag|alert|(masking|row access) policy) ',
+    'alter session (un)?set (query_tag|statement_\\w+|abort_detached_query)\\b',
+  ]
+    .map((form) => `^${form}`)
+    .join('|'),
+);
+/** After ALTER TABLE NAME. */
+const NO_EFFECT_ON_ROWS =
+  /^(suspend|resume|refresh|(un)?set |cluster |(add|drop) (all )?(row access|search|clustering)|(alter|modify) .*\b(comment|masking policy|tag)\b)/;
+const MODIFIERS = 'local global temp temporary volatile transient secure dynamic materialized'.split(' ');
+const STREAM_COLUMNS = `cast(null as varchar) as "METADATA$ACTION", cast(null as boolean) as "METADATA$ISUPDATE", cast(null as varchar) as "METADATA$ROW_ID"`;
+
+/** Reading a stream in DML consumes it, so the sandbox has an empty table in its place. */
+export function emptyStream(name: string, table: string): string {
+  return `create or replace transient table ${name} as select *, ${STREAM_COLUMNS} from ${table} limit 0`;
+}
+
+/** `statement` is one of `statementsIn`. */
+export function planOf(statement: string): Plan {
+  const sql = withPlainNames(statement);
+  const tokens = codeTokens(sql);
+  const head = wordsOf(tokens.slice(0, 8));
+  if (NO_EFFECT.test(head)) return { does: 'nothing' };
+  const why = hazardIn(tokens) ?? 'is not a statement that the sandbox can run';
+  const plan = hazardIn(tokens) ? undefined : formOf(sql, tokens, head);
+  return plan ?? { does: 'refuse', why: `\`${clip(sql.replace(/\s+/g, ' '), 80)}\` ${why}` };
+}
+
+const wordsOf = (tokens: Token[]) => tokens.map(({ text }) => text.toLowerCase()).join(' ');
+
+function hazardIn(tokens: Token[]): string | undefined {
+  for (const [at, token] of tokens.entries()) {
+    const [previous, next] = [tokens[at - 1], tokens[at + 1]];
+    if ((at === 0 && is(token, 'call')) || (is(token, 'procedure') && is(previous, 'as') && is(next, '(')))
+      return "calls a procedure, which can write with its owner's rights";
+    if (is(token, 'identifier') && is(next, '('))
+      return 'computes a name, which cannot be led to the sandbox';
+    if (is(token, 'table') && is(next, '(') && is(tokens[at + 2], '$', ':', '?'))
+      return 'computes a name, which cannot be led to the sandbox';
+    if (/^"?system\$(?!typeof)/i.test(token.text) && is(next, '(')) return 'calls a system function';
+    if ((is(token, 'nextval') && is(previous, '.')) || is(token, 'getnextval')) return 'advances a sequence';
+    if (is(token, '@')) return 'uses a stage';
+    if (is(token, ';', '->>') || token.kind === 'jinja' || /^\$\w/.test(token.text))
+      return 'cannot be read as one plain statement';
+  }
+  return undefined;
+}
+
+function formOf(sql: string, tokens: Token[], head: string): Plan | undefined {
+  const run = (does: Run['does'], writes: (Name | undefined)[] = [], reads: (Name | undefined)[] = []) =>
+    runOf(does, sql, writes, reads);
+  const after = (at: number, ...fillers: string[]) => {
+    while (is(tokens[at], ...fillers)) at++;
+    return nameAt(tokens, at);
+  };
+  const [verb = ''] = head.split(' ');
+  if (/^(select|with|\()$/.test(verb)) return writesAfterCtes(tokens) ? undefined : run('query');
+  if (/^(begin|start|commit|rollback)( transaction| work)?$|^(set|unset|alter session) /.test(head))
+    return run('change');
+  if (/^desc(ribe)? (table|view) /.test(head)) return run('change', [], [after(2)]);
+  if (verb === 'use') {
+    const parts = after(1, 'database', 'schema')?.parts;
+    return (
+      parts && {
+        does: 'use',
+        what: is(tokens[1], 'schema') || parts.length > 1 ? 'schema' : 'database',
+        parts,
+      }
+    );
+  }
+  const listed = head.startsWith('show objects in ') ? after(3, 'schema') : undefined;
+  if (listed) return { does: 'list', parts: listed.parts };
+  if (verb === 'show') return { does: 'change', sql, writes: [], reads: [] };
+  if (verb === 'insert' || verb === 'merge') {
+    const targets = tokens.flatMap((token, at) => (is(token, 'into') ? [nameAt(tokens, at + 1)] : []));
+    return targets.length > 0 ? run('change', targets) : undefined;
+  }
+  if (verb === 'update' || head.startsWith('delete from ')) return run('change', [after(1, 'from')]);
+  if (verb === 'truncate') return run('change', [after(1, 'table', 'if', 'exists')]);
+  if (verb === 'create') return creation(sql, tokens);
+  if (/^(alter|drop) (dynamic|materialized) /.test(head) && tokens[1])
+    return planOf(splice(sql, [{ start: tokens[1].start, end: endOf(tokens[1]), text: '' }]));
+  if (/^(alter|drop) stream /.test(head)) return { does: 'nothing' };
+  if (!/^(alter|drop) (table|view) /.test(head)) return undefined;
+  const name = after(2, 'if', 'exists');
+  const rest = wordsOf(tokens.slice(name?.next));
+  if (verb === 'alter' && NO_EFFECT_ON_ROWS.test(rest)) return { does: 'nothing' };
+  const isPair = name && /^(rename to|swap with) /.test(rest);
+  return run('change', isPair ? [name, nameAt(tokens, name.next + 2)] : [name]);
+}
+
+function writesAfterCtes(tokens: Token[]): boolean {
+  const at = outermost(tokens, 0, 'select', 'insert', 'update', 'delete', 'merge', 'call');
+  return at >= 0 && !is(tokens[at], 'select');
+}
+
+function runOf(does: Run['does'], sql: string, writes: (Name | undefined)[], more: (Name | undefined)[]) {
+  const known = (names: (Name | undefined)[]) => names.filter((name) => name !== undefined);
+  if ([...writes, ...more].some((name) => !name || name.parts.length > 3)) return undefined;
+  const isWritten = (name: Name) => writes.some((written) => written?.start === name.start);
+  const reads = [...namesRead(sql), ...known(more)].filter((name) => !isWritten(name));
+  return { does, sql, writes: known(writes), reads };
+}
+
+function creation(sql: string, tokens: Token[]): Run | undefined {
+  let at = is(tokens[1], 'or') ? 3 : 1;
+  while (is(tokens[at], ...MODIFIERS)) at++;
+  const head = tokens.slice(0, at + 1);
+  const says = (...words: string[]) => head.some((token) => is(token, ...words));
+  const isGuarded = is(tokens[at + 1], 'if');
+  const name = nameAt(tokens, at + (isGuarded ? 4 : 1));
+  if (!name || !is(tokens[at], 'table', 'view', 'stream')) return undefined;
+  const written = sql.slice(name.start, name.end);
+
+  if (says('stream')) {
+    let on = outermost(tokens, name.next, 'on') + 1;
+    while (is(tokens[on], 'table', 'view', 'dynamic', 'external')) on++;
+    const table = on > 0 && nameAt(tokens, on);
+    return table
+      ? plainCreation(emptyStream(written, sql.slice(table.start, table.end)), 'stream')
+      : undefined;
+  }
+  const makes = says('view') ? 'view' : says('dynamic') ? 'dynamic table' : 'table';
+  const as = outermost(tokens, name.next, 'as');
+  const definition = tokens.slice(name.next, as < 0 ? undefined : as);
+  const columnsEnd = is(definition[0], '(') ? endOf(definition[closingOf(definition, 0)]) : name.end;
+  // These are definitions, which production applies once and the sandbox at every build.
+  const isReplaced = makes !== 'table' || says('replace');
+  const isKept = !isReplaced && (isGuarded || says('alter'));
+  const life = says('temp', 'temporary', 'volatile') ? 'temporary ' : makes === 'view' ? '' : 'transient ';
+  const create = `create ${isReplaced ? 'or replace ' : ''}${life}${says('view') ? 'view' : 'table'} ${isKept ? 'if not exists ' : ''}`;
+  const options =
+    makes === 'dynamic table' && as > 0
+      ? { start: columnsEnd, end: tokens[as]?.start ?? 0, text: ' ' }
+      : undefined;
+  const splices = [
+    { start: 0, end: name.start, text: create },
+    ...governanceIn(definition).filter(({ start }) => !options || start < options.start),
+    ...(options ? [options] : []),
+  ];
+  return plainCreation(splice(sql, splices), makes);
+}
+
+function plainCreation(sql: string, makes: Run['makes']): Run | undefined {
+  const tokens = codeTokens(sql);
+  const at = tokens.findIndex((token) => is(token, 'table', 'view'));
+  const name = nameAt(tokens, at + (is(tokens[at + 1], 'if') ? 4 : 1));
+  const source = name && is(tokens[name.next], 'clone', 'like') ? [nameAt(tokens, name.next + 1)] : [];
+  const run = runOf('create', sql, [name], source);
+  return run && { ...run, makes };
+}
+
+/** Policies and tags, which the role may not apply. */
+function governanceIn(tokens: Token[]): Splice[] {
+  return tokens.flatMap((token, at) => {
+    const words = wordsOf(tokens.slice(at, at + 3));
+    const length = words.startsWith('masking policy') ? 2 : words === 'row access policy' ? 3 : 0;
+    if (length === 0 && !words.startsWith('tag (')) return [];
+    let next = length > 0 ? (nameAt(tokens, at + length)?.next ?? at + length) : at + 1;
+    if (is(tokens[next], 'using', 'on')) next++;
+    if (is(tokens[next], '(')) next = closingOf(tokens, next) + 1;
+    const first = is(tokens[at - 1], 'with') ? tokens[at - 1] : token;
+    return [{ start: first?.start ?? 0, end: endOf(tokens[next - 1]), text: '' }];
+  });
+}

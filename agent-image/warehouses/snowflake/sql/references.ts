@@ -1,0 +1,77 @@
+import { partsOf, storedName } from '../../../../lib/warehouses/snowflake/names.js';
+import { dottedNameAt, type Relation, tablesRead } from '../../../sql/names.js';
+import { codeTokens, is, splice, type Splice, type Token } from '../../../sql/tokens.js';
+import { endOf } from './statements.js';
+
+/** A dotted name in a statement. `parts` are as Snowflake stores them. */
+export interface Name {
+  parts: string[];
+  start: number;
+  end: number;
+  next: number;
+}
+
+export type Place = Omit<Relation, 'name'>;
+
+export function nameAt(tokens: Token[], index: number): Name | undefined {
+  const name = dottedNameAt(tokens, index);
+  const parts = tokens.slice(index, name?.next).filter((_, at) => at % 2 === 0);
+  return name && { ...name, parts: parts.map(({ text }) => storedName(text)) };
+}
+
+export function relationOf(parts: string[], place: Place): Relation {
+  const [name = '', schema = place.schema, database = place.database] = parts.toReversed();
+  return { database, schema, name };
+}
+
+/** Writes out `IDENTIFIER('name')`, `TABLE('name')` and `database..name`. */
+export function withPlainNames(sql: string): string {
+  const tokens = codeTokens(sql);
+  const splices = tokens.flatMap((token, at): Splice[] => {
+    const [next, text, close] = tokens.slice(at + 1, at + 4);
+    if (is(token, '.') && is(next, '.')) return [{ start: token.start, end: endOf(token), text: '.PUBLIC' }];
+    const isCall = is(token, 'identifier', 'table') && is(next, '(') && is(close, ')');
+    const name = isCall && text?.kind === 'string' ? text.text.slice(1, -1) : '';
+    return partsOf(name) ? [{ start: token.start, end: endOf(close), text: name }] : [];
+  });
+  return splice(sql, splices);
+}
+
+export function namesRead(sql: string): Name[] {
+  const tokens = codeTokens(sql);
+  const starts = new Set(tablesRead(sql).map(({ start }) => start));
+  const isRead = (token: Token, at: number) =>
+    is(tokens[at - 1], 'references') ||
+    // NTH_VALUE(...) FROM FIRST OVER
+    (starts.has(token.start) &&
+      !(is(token, 'first', 'last') && is(tokens[at + 1], 'over', 'ignore', 'respect')));
+  return tokens
+    .flatMap((token, at) => (isRead(token, at) && nameAt(tokens, at)) || [])
+    .filter(({ parts }) => parts.length <= 3);
+}
+
+/** Puts other names in place of these. `schema.table.column` becomes `table.column`, since the schema is another. */
+export function renamed(sql: string, names: Map<Name, string>): string {
+  const tokens = codeTokens(sql);
+  const tables = [...names.keys()];
+  const qualifiers = tokens.flatMap((token, at): Splice[] => {
+    const isTable = tables.some(({ start }) => start === token.start);
+    const name = isTable || is(tokens[at - 1], '.', ':') ? undefined : nameAt(tokens, at);
+    if (!name || is(tokens[name.next], '(')) return [];
+    const table = is(tokens[name.next], '.') ? name.parts : name.parts.slice(0, -1);
+    const isMeant = ({ parts }: Name) =>
+      parts.slice(-2).every((part, from, all) => part === table.at(from - all.length));
+    const end = tokens[at + 2 * (table.length - 1)]?.start ?? 0;
+    return table.length > 1 && tables.some(isMeant) ? [{ start: token.start, end, text: '' }] : [];
+  });
+  return splice(sql, [...qualifiers, ...[...names].map(([{ start, end }, text]) => ({ start, end, text }))]);
+}
+
+/** Where names are looked for after a USE. */
+export function placeAfter(
+  { what, parts }: { what: 'database' | 'schema'; parts: string[] },
+  place: Place,
+): Place {
+  const { database, schema } = relationOf([...parts, ...(what === 'schema' ? [] : ['PUBLIC']), ''], place);
+  return { database, schema };
+}

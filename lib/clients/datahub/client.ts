@@ -1,0 +1,148 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { z } from 'zod';
+import { redact } from '../../util/secrets.js';
+import { clip } from '../../util/text.js';
+import { type DatahubSettings, TOKEN_VARIABLE } from '../../contracts/datahub-settings.js';
+
+export const LIMITS = {
+  /** DataHub gives up on a lineage search after 50 s. */
+  requestSeconds: 60,
+  /** For all that one client asks. */
+  totalSeconds: 180,
+  /** Before a second try, and doubled before a third. */
+  pauseMs: 500,
+  pageSize: 100,
+  /** Of one list. */
+  items: 5000,
+  /** For one table. */
+  readers: 1000,
+  depth: 10,
+};
+
+export interface Connection {
+  settings: DatahubSettings;
+  /** Holds the token. */
+  env?: NodeJS.ProcessEnv;
+  signal?: AbortSignal;
+  limits?: Partial<typeof LIMITS>;
+}
+
+export interface Operation<T> {
+  text: string;
+  answer: z.ZodType<T>;
+}
+
+export interface Page<T> {
+  total: number;
+  items: T[];
+}
+
+/** DataHub gave no answer that can be used. The message is a clause, such as "DataHub answered HTTP 500". */
+export class DatahubError extends Error {}
+
+const PASSING = new Set([429, 502, 503, 504]);
+const envelopeSchema = z.object({
+  data: z.unknown().optional(),
+  errors: z.array(z.object({ message: z.string() })).nullish(),
+});
+
+/** One piece of work on DataHub's GraphQL API. Its time starts to run when it is made. */
+export class Datahub {
+  readonly settings: DatahubSettings;
+  readonly limits: typeof LIMITS;
+  private readonly deadline: number;
+
+  constructor(private readonly connection: Connection) {
+    this.settings = connection.settings;
+    this.limits = { ...LIMITS, ...connection.limits };
+    this.deadline = Date.now() + this.limits.totalSeconds * 1000;
+  }
+
+  /** An answer with errors is refused whole: a field that failed is null, which would read as "none". */
+  async ask<T>({ text, answer }: Operation<T>, variables: Record<string, unknown> = {}): Promise<T> {
+    const send = () => this.post(JSON.stringify({ query: text, variables }));
+    let reply = await send();
+    for (let tries = 1; tries < 3 && PASSING.has(reply.status) && text.startsWith('query'); tries++) {
+      await this.pause(tries);
+      reply = await send();
+    }
+    if (reply.status === 401 || reply.status === 403)
+      throw new DatahubError(`DataHub refused ${TOKEN_VARIABLE} (HTTP ${reply.status})`);
+    if (reply.status !== 200) throw new DatahubError(`DataHub answered HTTP ${reply.status}`);
+    const envelope = envelopeSchema.safeParse(jsonIn(reply.body)).data;
+    const [error] = envelope?.errors ?? [];
+    if (error) {
+      const message = redact(error.message, this.connection.env).replace(/\s+/g, ' ');
+      throw new DatahubError(`DataHub reported an error (${clip(message, 160)})`);
+    }
+    const parsed = answer.safeParse(envelope?.data);
+    if (!parsed.success) throw new DatahubError("DataHub's answer could not be read");
+    return parsed.data;
+  }
+
+  /** Every page. `shortfall` says why the list is not whole; what was read until then is kept. */
+  async all<T extends { urn: string }>(
+    pageAt: (place: { start: number; count: number }) => Promise<Page<T>>,
+  ): Promise<{ items: T[]; shortfall?: string }> {
+    const { pageSize, items: most } = this.limits;
+    // Pages can shift while they are read. A repeat must not stand in for what was skipped.
+    const found = new Map<string, T>();
+    let total = 0;
+    const failure = await attempt(async () => {
+      for (let start = 0; start === 0 || start < Math.min(total, most);) {
+        const page = await pageAt({ start, count: Math.min(pageSize, most - start) });
+        total = Math.max(total, page.total);
+        for (const item of page.items) found.set(item.urn, item);
+        // A server may cut a page short, and one that hides what the token may not see can leave it empty.
+        start += page.items.length || pageSize;
+      }
+    });
+    const shortfall = found.size < total ? `only ${found.size} of ${total} were read` : undefined;
+    return { items: [...found.values()], shortfall: failure?.message ?? shortfall };
+  }
+
+  pause(tries: number): Promise<void> {
+    return sleep(this.limits.pauseMs * 2 ** (tries - 1), undefined, { signal: this.connection.signal });
+  }
+
+  private async post(body: string): Promise<{ status: number; body: string }> {
+    const { signal, env = process.env } = this.connection;
+    const left = Math.min(this.deadline - Date.now(), this.limits.requestSeconds * 1000);
+    const late = new DatahubError('DataHub did not answer in time');
+    if (left <= 0) throw late;
+    const timeout = AbortSignal.timeout(Math.ceil(left));
+    const token = env[TOKEN_VARIABLE]?.trim();
+    try {
+      const response = await fetch(`${this.settings.url.replace(/\/+$/, '')}/api/graphql`, {
+        method: 'POST',
+        headers: { 'content-type': 'application/json', ...(token && { authorization: `Bearer ${token}` }) },
+        body,
+        // The token goes to the configured address only.
+        redirect: 'manual',
+        signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
+      });
+      return { status: response.status, body: await response.text() };
+    } catch {
+      signal?.throwIfAborted();
+      throw timeout.aborted ? late : new DatahubError('DataHub could not be reached');
+    }
+  }
+}
+
+/** DataHub's failure as a value. Any other is still thrown. */
+export async function attempt<T>(work: () => Promise<T>): Promise<T | DatahubError> {
+  try {
+    return await work();
+  } catch (error) {
+    if (error instanceof DatahubError) return error;
+    throw error;
+  }
+}
+
+function jsonIn(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,88 @@
+// Which of DataHub's datasets a warehouse table is.
+import { z } from 'zod';
+import type { Datahub } from './client.js';
+import type { DatahubSettings } from '../../contracts/datahub-settings.js';
+import { LABELS, labelsOf, labelsShape, listOf, urnSchema } from './shapes.js';
+
+export interface TableName {
+  database: string;
+  schema: string;
+  name: string;
+}
+
+export interface Match {
+  /** The warehouse's own dataset comes first, then its siblings. */
+  urns: string[];
+  owners: string[];
+  tags: string[];
+}
+
+const datasetSchema = urnSchema.extend({
+  exists: z.boolean().nullish(),
+  status: z.object({ removed: z.boolean() }).nullish(),
+  ...labelsShape,
+});
+
+const DATASETS = {
+  text: `query datasets($urns: [String!]!) {
+    entities(urns: $urns) { urn ...known ... on Dataset { siblings { siblings { urn ...known } } } }
+  }
+  fragment known on Dataset { exists status { removed } ${LABELS} }`,
+  answer: z.object({
+    entities: listOf(
+      datasetSchema.extend({ siblings: z.object({ siblings: listOf(datasetSchema) }).nullish() }),
+    ),
+  }),
+};
+
+export const dotted = ({ database, schema, name }: TableName) => [database, schema, name].join('.');
+
+export function partsOf(urn: string): { platform: string; name: string } | undefined {
+  const [, platform, name] = /^urn:li:dataset:\(urn:li:dataPlatform:([^,]+),(.+),\w+\)$/.exec(urn) ?? [];
+  return platform && name ? { platform, name } : undefined;
+}
+
+/** URNs are case-sensitive, and each ingestion has its own setting for case. */
+export function urnsFor({ platform, platform_instance, env }: DatahubSettings, table: TableName): string[] {
+  const prefix = platform_instance ? `${platform_instance}.` : '';
+  const name = dotted(table);
+  const names = new Set([
+    ...[name.toLowerCase(), name, name.toUpperCase()].map((spelling) => prefix + spelling),
+    (prefix + name).toLowerCase(),
+  ]);
+  return [...(platform ? [platform] : ['snowflake', 'duckdb']), 'dbt'].flatMap((each) =>
+    [...names].map(
+      (spelling) =>
+        `urn:li:dataset:(urn:li:dataPlatform:${each},${spelling.replace(/[(),]/g, escaped)},${env})`,
+    ),
+  );
+}
+
+const escaped = (character: string) => `%${character.charCodeAt(0).toString(16).toUpperCase()}`;
+
+/** One match, when all is well. Siblings are one match. */
+export async function matchesOf(datahub: Datahub, table: TableName): Promise<Match[]> {
+  const { entities } = await datahub.ask(DATASETS, { urns: urnsFor(datahub.settings, table) });
+  // DataHub makes up an entity for any well-formed URN.
+  const isLive = ({ exists, status }: z.infer<typeof datasetSchema>) => exists === true && !status?.removed;
+  let groups: z.infer<typeof datasetSchema>[][] = [];
+  for (const dataset of entities.filter(isLive)) {
+    const members = [dataset, ...(dataset.siblings?.siblings ?? []).filter(isLive)];
+    const same = groups.filter((group) => group.some(({ urn }) => members.some((each) => each.urn === urn)));
+    groups = [...groups.filter((group) => !same.includes(group)), [...same.flat(), ...members]];
+  }
+  return groups.map((group) => ({
+    urns: [...new Set(group.map(({ urn }) => urn))].toSorted((a, b) => Number(isDbt(a)) - Number(isDbt(b))),
+    ...labelsOf(group),
+  }));
+}
+
+export const isDbt = (urn: string) => partsOf(urn)?.platform === 'dbt';
+
+/** Why these are not one match. */
+export function doubtAbout(matches: Match[]): string | undefined {
+  if (matches.length === 1) return undefined;
+  return matches.length === 0
+    ? 'DataHub does not know the table'
+    : `${matches.length} datasets in DataHub match it, and they are not siblings`;
+}

@@ -1,0 +1,153 @@
+// Tells DataHub what has really happened, and reads each record back.
+import { createHash } from 'node:crypto';
+import type { Proof, TableChange } from '../../contracts/proof.js';
+import { attempt, type Connection, Datahub, DatahubError } from './client.js';
+import { dotted, doubtAbout, type Match, matchesOf } from './datasets.js';
+import { ADD_LINK, ASSERTIONS, PROPOSE_CONTRACT, RECORDS } from './records.js';
+import type { DatahubSettings } from '../../contracts/datahub-settings.js';
+
+const READ_BACKS = 5;
+
+export interface WriteBackInput extends Omit<Connection, 'settings'> {
+  /** From `datahubOf`. Nothing is sent unless its `write_back` is true. */
+  settings: DatahubSettings | undefined;
+  proof: Pick<Proof, 'verdict' | 'tables'>;
+  /** Only once the forge says that the pull request is merged. */
+  merge?: Merge;
+}
+
+interface Merge {
+  pull_request_url: string;
+  commit: string;
+  /** Absent: nobody approved it, and the record says so. */
+  approver?: string;
+  proof_digest: string;
+}
+
+interface Written {
+  table: string;
+  record: 'contract' | 'decision';
+  /** `confirmed`: written, and read back. `kept`: there was one already. `unconfirmed`: sent, and not read back. */
+  status: 'confirmed' | 'kept' | 'unconfirmed' | 'failed';
+  /** A whole sentence. */
+  message: string;
+}
+
+export interface WriteBackResult {
+  /** False when any record is `unconfirmed` or `failed`. */
+  ok: boolean;
+  records: Written[];
+}
+
+type Result = [status: Written['status'], what: string];
+
+/** Safe to repeat. Whatever goes wrong in DataHub is in the result, and is not thrown. */
+export async function writeBack({
+  settings,
+  proof,
+  merge,
+  ...rest
+}: WriteBackInput): Promise<WriteBackResult> {
+  const records: Written[] = [];
+  // A blocked change is not going to ship, so it proposes nothing.
+  if (!settings?.write_back || (proof.verdict === 'block' && !merge)) return { ok: true, records };
+  const datahub = new Datahub({ settings, ...rest });
+  for (const { name, relation } of proof.tables.filter(isAffected)) {
+    const table = relation ? dotted(relation) : name;
+    const match = await attempt(() => onlyMatch(datahub, relation));
+    const write = async (record: Written['record'], ensure: (match: Match) => Promise<Result>) => {
+      const result = match instanceof DatahubError ? match : await attempt(() => ensure(match));
+      const [status, what]: Result =
+        result instanceof DatahubError ? ['failed', `was not written: ${result.message}`] : result;
+      records.push({ table, record, status, message: `The ${record} for ${table} ${what}.` });
+    };
+    await write('contract', (found) => ensureContract(datahub, found));
+    if (merge) await write('decision', (found) => ensureDecision(datahub, found, proof.verdict, merge));
+  }
+  return { ok: records.every(({ status }) => status === 'confirmed' || status === 'kept'), records };
+}
+
+/** A table that was compared, and found the same, is not. Nor is a new one, which DataHub has yet to ingest. */
+function isAffected({ rows, rows_before, rows_after, ...change }: TableChange): boolean {
+  if (rows_before === null && rows_after !== null) return false;
+  const columns = change.added_columns.length + change.removed_columns.length + change.retyped_columns.length;
+  return !rows || columns + rows.added + rows.removed + rows.changed > 0;
+}
+
+async function onlyMatch(datahub: Datahub, relation: TableChange['relation']): Promise<Match> {
+  if (!relation) throw new DatahubError('the proof does not say which table it is');
+  const matches = await matchesOf(datahub, relation);
+  if (matches[0] && matches.length === 1) return matches[0];
+  throw new DatahubError(doubtAbout(matches));
+}
+
+/** An upsert replaces a contract whole, so one that exists is left alone, in whatever state. */
+async function ensureContract(datahub: Datahub, { urns }: Match): Promise<Result> {
+  for (const urn of urns) {
+    const { contract } = await recordsOf(datahub, urn);
+    if (contract) return ['kept', `is ${contract.status?.state ?? 'there'} already, and was left as it is`];
+  }
+  const [entityUrn = ''] = urns;
+  // DataHub finds a contract through an index that lags. With a fixed id, a quick repeat makes no second one.
+  const id = `midwatch-${createHash('sha256').update(entityUrn).digest('hex').slice(0, 32)}`;
+  const input = { entityUrn, id, state: 'PENDING', ...(await assertionsOf(datahub, urns)) };
+  await datahub.ask(PROPOSE_CONTRACT, { input });
+  return readBack(datahub, entityUrn, ({ contract }) => contract?.status?.state === 'PENDING');
+}
+
+/** Those that DataHub already holds, such as dbt's tests. midwatch adds none, and reports no result. */
+async function assertionsOf(datahub: Datahub, urns: string[]) {
+  const lists = { schema: new Set<string>(), freshness: new Set<string>(), dataQuality: new Set<string>() };
+  for (const urn of urns) {
+    const { items, shortfall } = await datahub.all(
+      async (place) => (await datahub.ask(ASSERTIONS, { urn, ...place })).dataset.assertions,
+    );
+    if (shortfall) throw new DatahubError(`of its assertions, ${shortfall}`);
+    for (const { urn: assertion, info } of items) {
+      const kind =
+        info?.type === 'DATA_SCHEMA' ? 'schema' : info?.type === 'FRESHNESS' ? 'freshness' : 'dataQuality';
+      lists[kind].add(assertion);
+    }
+  }
+  return Object.fromEntries(
+    Object.entries(lists).map(([kind, list]) => [kind, [...list].map((assertionUrn) => ({ assertionUrn }))]),
+  );
+}
+
+/** A link in the dataset's documentation: it needs no setup in DataHub, and replaces nobody's text. */
+async function ensureDecision(
+  datahub: Datahub,
+  { urns: [resourceUrn = ''] }: Match,
+  verdict: Proof['verdict'],
+  { pull_request_url: linkUrl, commit, approver, proof_digest }: Merge,
+): Promise<Result> {
+  const approval = approver ? `approved by ${approver}` : 'no approval recorded';
+  const label = `midwatch: merged ${commit}, verdict ${verdict}, ${approval}, proof ${proof_digest}`;
+  const isThere = ({ institutionalMemory }: Records) =>
+    institutionalMemory?.elements.some((link) => link.url === linkUrl && link.label === label) ?? false;
+  if (isThere(await recordsOf(datahub, resourceUrn))) return ['kept', 'is recorded already'];
+  await datahub.ask(ADD_LINK, { input: { resourceUrn, linkUrl, label } });
+  return readBack(datahub, resourceUrn, isThere);
+}
+
+type Records = Awaited<ReturnType<typeof recordsOf>>;
+
+async function recordsOf(datahub: Datahub, urn: string) {
+  return (await datahub.ask(RECORDS, { urn })).dataset;
+}
+
+async function readBack(
+  datahub: Datahub,
+  urn: string,
+  isThere: (records: Records) => boolean,
+): Promise<Result> {
+  let why = '';
+  for (let tries = 0; tries < READ_BACKS; tries++) {
+    if (tries > 0) await datahub.pause(tries);
+    const records = await attempt(() => recordsOf(datahub, urn));
+    if (records instanceof DatahubError) why = records.message;
+    else if (isThere(records)) return ['confirmed', 'was written, and read back'];
+    else why = 'DataHub does not show it';
+  }
+  return ['unconfirmed', `was sent, and could not be read back: ${why}`];
+}

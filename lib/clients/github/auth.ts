@@ -1,0 +1,61 @@
+import type { GithubRepo } from '../../contracts/run-spec.js';
+
+/** The variables that can yield a token that pushes. */
+export const PUSH_VARIABLES = [
+  'GITHUB_TOKEN',
+  'GITHUB_APP_ID',
+  'GITHUB_APP_PRIVATE_KEY',
+  'GITHUB_APP_PRIVATE_KEY_FILE',
+  'GITHUB_APP_INSTALLATION_ID',
+];
+
+export function isApp(env: NodeJS.ProcessEnv): boolean {
+  return Boolean(env.GITHUB_APP_ID?.trim());
+}
+
+/**
+ * A token for git and for the API, or `undefined` when the environment holds no credential.
+ * An App wins over GITHUB_TOKEN, which many shells and CI jobs set for other purposes.
+ * `comment` is the dispatcher's. Where no credential is meant for that, it gets the one that reads.
+ */
+export async function githubToken(
+  repo: GithubRepo,
+  access: 'read' | 'comment' | 'status' | 'write',
+  env: NodeJS.ProcessEnv = process.env,
+  signal?: AbortSignal,
+): Promise<string | undefined> {
+  if (access === 'comment') return commentToken(repo, env, signal);
+  const readToken = env.GITHUB_READ_TOKEN?.trim();
+  if (access === 'read' && readToken) return readToken;
+  if (!isApp(env)) return env.GITHUB_TOKEN?.trim() || undefined;
+  const { installationToken } = await import('./app.js');
+  return installationToken(repo, access, env, signal);
+}
+
+async function commentToken(repo: GithubRepo, env: NodeJS.ProcessEnv, signal?: AbortSignal) {
+  const own = env.GITHUB_COMMENT_TOKEN?.trim();
+  if (own) return own;
+  // After any fault but a refusal, a weaker token would be kept for no reason.
+  return (await tokenIfGranted(repo, 'comment', env, signal)) ?? githubToken(repo, 'read', env, signal);
+}
+
+/** An App's token that can ask a team for a review, or `undefined` without an App that may read members. */
+export function teamReviewToken(repo: GithubRepo, env: NodeJS.ProcessEnv, signal?: AbortSignal) {
+  return tokenIfGranted(repo, 'teamReview', env, signal);
+}
+
+async function tokenIfGranted(
+  repo: GithubRepo,
+  access: 'comment' | 'teamReview',
+  env: NodeJS.ProcessEnv,
+  signal?: AbortSignal,
+) {
+  if (!isApp(env)) return undefined;
+  const { installationToken } = await import('./app.js');
+  const { statusOf } = await import('./client.js');
+  return installationToken(repo, access, env, signal).catch((error: unknown) => {
+    // 422 is an App without one of the permissions.
+    if (error instanceof Error && statusOf(error.cause) === 422) return undefined;
+    throw error;
+  });
+}

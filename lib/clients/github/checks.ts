@@ -1,0 +1,76 @@
+import { z } from 'zod';
+import type { GithubRepo } from '../../contracts/run-spec.js';
+import { githubClient } from './client.js';
+import { type CommitStatus, postStatus } from './status.js';
+import { isForbidden } from './watch.js';
+
+export type { CommitStatus };
+
+/** `null`: the account has been deleted. */
+const userSchema = z.object({ id: z.int(), login: z.string() }).nullable();
+const commentSchema = z.object({
+  id: z.int(),
+  user: userSchema,
+  body: z.string().default(''),
+  html_url: z.string(),
+});
+export type Comment = z.infer<typeof commentSchema>;
+
+const reviewSchema = z.object({
+  id: z.int(),
+  user: userSchema,
+  state: z.string(),
+  commit_id: z.string().nullable(),
+  submitted_at: z.iso.datetime({ offset: true }).nullish(),
+});
+export type Review = z.infer<typeof reviewSchema>;
+
+const pullSchema = z.object({
+  state: z.enum(['open', 'closed']),
+  merged: z.boolean(),
+  merge_commit_sha: z.string().nullish(),
+  merged_at: z.string().nullish(),
+  merged_by: userSchema.optional(),
+  head: z.object({ sha: z.string() }),
+  base: z.object({ ref: z.string() }),
+});
+export type PullNow = z.infer<typeof pullSchema>;
+
+export type GithubChecks = ReturnType<typeof githubChecks>;
+
+/** What a check does with the pull request that it judges. Lists are read whole: the last review counts most. */
+export function githubChecks(github: GithubRepo, token: string, number: number) {
+  const { api_url, owner, repo } = github;
+  const client = githubClient(api_url, token);
+  const { issues, pulls, users } = client.rest;
+  const issue = { owner, repo, issue_number: number };
+  const pull = { owner, repo, pull_number: number };
+
+  return {
+    pull: async () => pullSchema.parse((await pulls.get(pull)).data),
+
+    reviews: async () =>
+      z.array(reviewSchema).parse(await client.paginate(pulls.listReviews, { ...pull, per_page: 100 })),
+
+    comments: async () =>
+      z.array(commentSchema).parse(await client.paginate(issues.listComments, { ...issue, per_page: 100 })),
+
+    /** `undefined` for a workflow's or an App's token, which may not ask who it is. */
+    login: () =>
+      users.getAuthenticated().then(
+        ({ data }) => userSchema.parse(data)?.login,
+        (error: unknown) => (isForbidden(error) ? undefined : Promise.reject(error)),
+      ),
+
+    async saveComment(body: string, comment_id?: number): Promise<Comment> {
+      const { data } = await (comment_id
+        ? issues.updateComment({ owner, repo, comment_id, body })
+        : // A retry after a lost reply would post it twice.
+          issues.createComment({ ...issue, body, request: { retries: 0 } }));
+      return commentSchema.parse(data);
+    },
+
+    setStatus: (sha: string, context: string, status: CommitStatus, target_url: string) =>
+      postStatus(client, github, { ...status, sha, context, target_url }),
+  };
+}

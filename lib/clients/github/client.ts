@@ -1,0 +1,61 @@
+import { retry } from '@octokit/plugin-retry';
+import { throttling } from '@octokit/plugin-throttling';
+import { Octokit } from '@octokit/rest';
+import { z } from 'zod';
+import { messageOf } from '../../util/errors.js';
+import { Outage } from '../../util/outage.js';
+import { clip } from '../../util/text.js';
+import { githubFetch } from './fetch.js';
+
+/** A spent hourly quota can ask for most of an hour. Failing says more than waiting for the deadline. */
+const MAX_WAIT_SECONDS = 120;
+const MAX_RETRIES = 2;
+
+const ignore = () => {};
+const shouldWait = (seconds: number, _request: unknown, _client: unknown, retries: number) =>
+  seconds <= MAX_WAIT_SECONDS && retries < MAX_RETRIES;
+
+/** Octokit with retries, throttling and timeouts. It is slow to load: import this file when it is needed. */
+export function githubClient(apiUrl: string, token: string, signal?: AbortSignal): Octokit {
+  const client = new (Octokit.plugin(retry, throttling))({
+    auth: token,
+    baseUrl: apiUrl,
+    userAgent: 'midwatch',
+    log: { debug: ignore, info: ignore, warn: ignore, error: ignore },
+    // 429 is the throttling plugin's to retry, since only it obeys `retry-after`.
+    retry: { retries: MAX_RETRIES, doNotRetry: [400, 401, 403, 404, 409, 410, 422, 429, 451] },
+    throttle: { onRateLimit: shouldWait, onSecondaryRateLimit: shouldWait },
+    request: { fetch: githubFetch(signal) },
+  });
+  client.hook.error('request', (error, options) => {
+    const status = statusOf(error) ?? 0;
+    // GitHub also says 403 for a spent quota.
+    const isLimit = status === 429 || (status === 403 && /rate limit/i.test(error.message));
+    if (status < 500 && !isLimit) throw error;
+    const { method, url } = client.request.endpoint(options);
+    // Octokit gives a request that got no answer the status 500.
+    const how = 'response' in error && error.response ? `answered ${status} to` : 'did not answer';
+    const what = `${method} ${new URL(url).pathname}`;
+    throw new Outage(`GitHub ${how} ${what}: ${clip(messageOf(error), 500)}`, { cause: error });
+  });
+  // The plugins sleep between attempts without watching any signal.
+  if (signal)
+    client.hook.wrap('request', (send, request) => unlessAborted(signal, async () => send(request)));
+  return client;
+}
+
+function unlessAborted<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted();
+    const abort = () => reject(signal.reason);
+    signal.addEventListener('abort', abort);
+    void work()
+      .then(resolve, reject)
+      .finally(() => signal.removeEventListener('abort', abort));
+  });
+}
+
+/** The HTTP status of a request that GitHub turned down. An outage has none. */
+export function statusOf(error: unknown): number | undefined {
+  return z.object({ status: z.number() }).safeParse(error).data?.status;
+}

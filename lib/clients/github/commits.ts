@@ -1,0 +1,48 @@
+import { z } from 'zod';
+import type { GithubRepo } from '../../contracts/run-spec.js';
+import { githubClient } from './client.js';
+
+const objectSchema = z.object({ sha: z.string().regex(/^[\da-f]{40,64}$/) });
+
+export const fileModeSchema = z.enum(['100644', '100755', '120000']);
+
+export interface FileChange {
+  path: string;
+  mode: z.infer<typeof fileModeSchema>;
+  /** Left out for a deletion. */
+  content?: Buffer;
+}
+
+/** Commits and branches through the API. GitHub signs a commit that an App makes there. */
+export function githubCommits({ api_url, owner, repo }: GithubRepo, token: string, signal?: AbortSignal) {
+  const { git } = githubClient(api_url, token, signal).rest;
+  const idOf = ({ data }: { data: unknown }) => objectSchema.parse(data).sha;
+
+  return {
+    async createTree(base_tree: string, changes: FileChange[]): Promise<string> {
+      const tree = [];
+      for (const { path, mode, content } of changes) {
+        const blob = content && { owner, repo, content: content.toString('base64'), encoding: 'base64' };
+        tree.push({ path, mode, type: 'blob' as const, sha: blob ? idOf(await git.createBlob(blob)) : null });
+      }
+      return idOf(await git.createTree({ owner, repo, base_tree, tree }));
+    },
+
+    /** With an author, a committer or a date of ours, GitHub would not sign it. */
+    createCommit: async (message: string, tree: string, parents: string[]) =>
+      idOf(await git.createCommit({ owner, repo, message, tree, parents })),
+
+    /** It fails if the branch exists. */
+    async createBranch(branch: string, sha: string): Promise<void> {
+      await git.createRef({ owner, repo, ref: `refs/heads/${branch}`, sha });
+    },
+
+    /** It fails unless the branch is at `from`. The API itself only insists that it moves forwards. */
+    async advanceBranch(branch: string, from: string, sha: string): Promise<void> {
+      const ref = { owner, repo, ref: `heads/${branch}` };
+      const tip = z.object({ object: objectSchema }).parse((await git.getRef(ref)).data).object.sha;
+      if (tip !== from) throw new Error(`${branch} has moved to ${tip}.`);
+      await git.updateRef({ ...ref, sha, force: false });
+    },
+  };
+}

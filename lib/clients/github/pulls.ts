@@ -1,0 +1,78 @@
+import { z } from 'zod';
+import { Outage } from '../../util/outage.js';
+import type { GithubRepo } from '../../contracts/run-spec.js';
+import { githubClient, statusOf } from './client.js';
+
+const sideSchema = z.object({
+  ref: z.string(),
+  label: z.string().nullish(),
+  repo: z.object({ id: z.number() }).nullish(),
+});
+const pullSchema = z.object({
+  number: z.int(),
+  html_url: z.string(),
+  state: z.string().optional(),
+  user: z.object({ login: z.string() }).nullish(),
+  head: sideSchema,
+  base: sideSchema,
+});
+export type Pull = z.infer<typeof pullSchema>;
+
+/** One repository's pull requests. */
+export function githubPulls({ api_url, owner, repo }: GithubRepo, token: string, signal?: AbortSignal) {
+  const client = githubClient(api_url, token, signal);
+  const { pulls } = client.rest;
+
+  /** Closed ones count too: a fix that a person turned down must not come back. */
+  async function find(branch: string): Promise<Pull | undefined> {
+    const query = { owner, repo, head: `${owner}:${branch}`, state: 'all', per_page: 100 } as const;
+    for await (const { data } of client.paginate.iterator(pulls.list, query)) {
+      // Gitea ignores the `head` filter, and keeps a deleted branch's name only as the label.
+      const page = z.array(pullSchema).parse(data);
+      const pull = page.find(
+        ({ head, base }) => [head.ref, head.label].includes(branch) && head.repo?.id === base.repo?.id,
+      );
+      if (pull) return pull;
+    }
+    return undefined;
+  }
+
+  async function open(pull: { head: string; base: string; title: string; body: string }): Promise<Pull> {
+    try {
+      return pullSchema.parse((await pulls.create({ owner, repo, ...pull })).data);
+    } catch (error) {
+      // A twin of this Job, or an attempt whose reply was lost, may have opened it. Gitea says so with 409.
+      const mayExist = error instanceof Outage || [409, 422].includes(statusOf(error) ?? 0);
+      const existing = mayExist && (await find(pull.head));
+      if (existing) return existing;
+      throw error;
+    }
+  }
+
+  /** Takes `login` and `org/team` names, and returns those that could not be asked. It never throws. */
+  async function requestReviews(pull: Pull, names: string[]): Promise<string[]> {
+    if (names.length === 0) return [];
+    try {
+      await pulls.requestReviewers({
+        owner,
+        repo,
+        pull_number: pull.number,
+        reviewers: names.filter((name) => !name.includes('/')),
+        team_reviewers: names.flatMap((name) => name.split('/').slice(1)),
+      });
+      return [];
+    } catch (error) {
+      // One bad name fails the whole request, so the others are asked one by one.
+      if (names.length === 1 || ![404, 422].includes(statusOf(error) ?? 0)) return names;
+      const refused: string[] = [];
+      for (const name of names) refused.push(...(await requestReviews(pull, [name])));
+      return refused;
+    }
+  }
+
+  async function update({ number }: Pull, text: { title: string; body: string }): Promise<void> {
+    await pulls.update({ owner, repo, pull_number: number, ...text });
+  }
+
+  return { find, open, update, requestReviews };
+}

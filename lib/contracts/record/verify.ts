@@ -1,0 +1,40 @@
+import { explain, pathName } from '../../util/explain.js';
+import { ruleFor } from '../rules.js';
+import { type Verdict, worstOf } from '../verdict.js';
+import { digestOf, PARTS, type ProofRecord, recordSchema } from './record.js';
+
+/** What is not as it was written, a sentence each. */
+export function alterationsIn(data: unknown): string[] {
+  const record = recordSchema.safeParse(data).data;
+  if (!record) return explain(recordSchema, data).map(({ path, message }) => `${pathName(path)} ${message}`);
+  const { digests, events } = record;
+  const problems = PARTS.filter((part) => digestOf(record[part]) !== digests[part]).map(
+    (part) => `${part} does not match its digest.`,
+  );
+  // Parsing drops a few keys, such as `__proto__`.
+  if (digestOf(data) !== digestOf(record)) problems.push('It holds something that is no part of a record.');
+
+  let expected = digestOf(digests);
+  for (const [at, { digest, ...event }] of events.entries()) {
+    if (digestOf(event) !== digest) problems.push(`events[${at}] does not match its digest.`);
+    else if (event.previous !== expected)
+      problems.push(`events[${at}] does not follow ${at === 0 ? 'digests' : `events[${at - 1}]`}.`);
+    expected = digest;
+  }
+  if (record.digest !== expected)
+    problems.push("digest is not the last event's, so it or the events have changed.");
+  const verdict = verdictOf(record);
+  if (verdict !== record.verdict)
+    problems.push(`verdict is ${record.verdict}, but the policy and the evidence give ${verdict}.`);
+  return problems;
+}
+
+function verdictOf({
+  policy,
+  evidence: { facts, refusals, is_revert, measurements },
+}: ProofRecord): Verdict | null {
+  if (measurements === null) return null;
+  const verdict =
+    refusals.length > 0 ? 'block' : worstOf(facts.flatMap((fact) => ruleFor(policy, fact)?.then ?? []));
+  return is_revert && verdict === 'block' ? 'needs_human' : verdict;
+}

@@ -1,0 +1,103 @@
+import { z } from 'zod';
+import { count } from '../util/text.js';
+
+/** What a model costs. Only Snowflake's own history gives credits. */
+const costSchema = z.discriminatedUnion('unit', [
+  z.object({
+    unit: z.literal('credits'),
+    /** Totals over `days`. */
+    days: z.number(),
+    runs: z.number(),
+    credits: z.number(),
+    /** Worked out from time and warehouse size, since Snowflake attributed none. */
+    is_estimate: z.boolean(),
+    bytes_scanned: z.number(),
+    partitions_scanned: z.number(),
+    partitions_total: z.number(),
+    bytes_spilled: z.number(),
+  }),
+  z.object({ unit: z.literal('seconds'), seconds: z.number(), rows: z.number().optional() }),
+]);
+export type Cost = z.infer<typeof costSchema>;
+
+const smellSchema = z.object({
+  /** The same until the code that it is about changes, wherever in the file that moves. */
+  id: z.string(),
+  rule: z.string(),
+  model: z.string(),
+  /** From the repository's root. */
+  file: z.string(),
+  line: z.int(),
+  reason: z.string(),
+  remedy: z.string(),
+});
+export type Smell = z.infer<typeof smellSchema>;
+
+/** `proposed`: in this run's pull request. `waiting`: it has a rewrite, for a later scan to prove. */
+const smellStatusSchema = z.enum(['proposed', 'waiting', 'advice']);
+export type SmellStatus = z.infer<typeof smellStatusSchema>;
+
+/** What the dispatcher remembers of earlier scans. */
+export const scanSpecSchema = z.object({
+  /** By id. A finding that is listed has been told, and only one that is `waiting` is worked on again. */
+  known: z.record(z.string(), smellStatusSchema),
+  /** False at the cap on open pull requests, and in diagnose mode. */
+  may_open: z.boolean(),
+});
+
+export const scanReportSchema = z.object({
+  analysed: z.int(),
+  unparsed: z.array(z.object({ file: z.string(), reason: z.string() })),
+  suppressed: z.int(),
+  /** All that are in the code now, costliest first. */
+  findings: z.array(
+    smellSchema.extend({
+      status: smellStatusSchema,
+      is_new: z.boolean(),
+      cost: costSchema.optional(),
+      /** What came of trying a rewrite. */
+      note: z.string().optional(),
+    }),
+  ),
+});
+export type ScanReport = z.infer<typeof scanReportSchema>;
+
+/** The same model's query, timed in the sandbox before and after a rewrite. Each is a median of `runs`. */
+export const savingSchema = z.object({
+  model: z.string(),
+  seconds_before: z.number(),
+  seconds_after: z.number(),
+  runs: z.int(),
+  is_within_noise: z.boolean(),
+  /** What it costs in production, where that is known. */
+  cost: costSchema.optional(),
+});
+export type Saving = z.infer<typeof savingSchema>;
+
+/** Measured time is never called credits, and an estimate says that it is one. */
+export function describeCost(cost: Cost): string {
+  if (cost.unit === 'seconds')
+    return `${figure(cost.seconds)} s to build${cost.rows === undefined ? '' : ` ${count(cost.rows, 'row')}`}`;
+  const { credits, is_estimate, days, runs, bytes_scanned, bytes_spilled } = cost;
+  const amount = `${is_estimate ? 'an estimated ' : ''}${figure(credits)} credits`;
+  const parts = [
+    `${amount} in ${count(days, 'day')} over ${count(runs, 'run')}`,
+    bytes_scanned > 0 && `${size(bytes_scanned)} scanned`,
+    cost.partitions_total > 0 &&
+      `${Math.round((100 * cost.partitions_scanned) / cost.partitions_total)}% of partitions read`,
+    bytes_spilled > 0 && `${size(bytes_spilled)} spilled`,
+  ];
+  return parts.filter(Boolean).join(', ');
+}
+
+function figure(value: number): string {
+  return value.toLocaleString(
+    'en-US',
+    value < 100 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 0 },
+  );
+}
+
+function size(bytes: number): string {
+  const power = Math.min(5, Math.max(0, Math.floor(Math.log10(bytes) / 3)));
+  return `${figure(bytes / 1000 ** power)} ${['bytes', 'kB', 'MB', 'GB', 'TB', 'PB'][power]}`;
+}

@@ -1,0 +1,41 @@
+import { z } from 'zod';
+import { messageOf, UsageError } from '../util/errors.js';
+import { Outage } from '../util/outage.js';
+import { runEventSchema, stageSchema, type Stage, type Stop } from './run-report.js';
+import { deadlineOf, runSpecSchema, type RunSpec } from './run-spec.js';
+
+/** The first thing that a stage is told. */
+export const assignmentSchema = z.object({ stage: stageSchema, spec: runSpecSchema, work_dir: z.string() });
+export type Assignment = z.infer<typeof assignmentSchema>;
+
+/** How a stage in a pod says which pod it is. */
+export const POD_HEADER = 'x-midwatch-pod';
+
+export const envelopeSchema = z.object({ id: z.int(), event: runEventSchema });
+
+/** The answer to an envelope. An event is refused when its run has already ended. */
+export const receiptSchema = z.object({ id: z.int(), stored: z.boolean() });
+export type Receipt = z.infer<typeof receiptSchema>;
+
+/** Lets a proof that finished just in time become a pull request. */
+const PUBLISH_GRACE_MS = 30_000;
+
+/** When a stage's signal fires. */
+export function stopTimeOf(spec: RunSpec, stage: Stage): number {
+  return deadlineOf(spec) + (stage === 'publish' ? PUBLISH_GRACE_MS : 0);
+}
+
+export function deadlineStop(spec: RunSpec, stage: Stage): Stop {
+  const message = `The ${spec.timeout_minutes}-minute limit was reached in the ${stage} stage.`;
+  return { reason: 'deadline', message };
+}
+
+export function errorStop(error: unknown, stage: Stage): Stop {
+  const message = messageOf(error);
+  if (error instanceof Error && 'affectsEveryRun' in error && error.affectsEveryRun === true) {
+    return { reason: 'deployment', message };
+  }
+  if (error instanceof UsageError) return { reason: 'usage', message };
+  if (error instanceof Outage) return { reason: 'outage', message };
+  return { reason: 'fault', message: `The ${stage} stage failed: ${message}` };
+}

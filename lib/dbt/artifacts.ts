@@ -1,0 +1,129 @@
+import { z } from 'zod';
+import type { Failure } from '../contracts/run-spec.js';
+import { redact } from '../util/secrets.js';
+import { clip, withoutBom } from '../util/text.js';
+
+const FAILED = ['error', 'fail', 'runtime error', 'partial success'];
+export const PASSED = ['success', 'pass', 'warn'];
+export const NOT_RUN = ['skipped', 'no-op', 'reused'];
+/** Other commands, such as `compile` and `docs generate`, record a "success" for models that never ran. */
+const BUILDING = ['build', 'run', 'test', 'seed', 'snapshot', 'retry'];
+export const MAX_ERROR_LENGTH = 4000;
+
+/** dbt versions differ in what they record, so a field that is not understood is only left out. */
+export const lenient = <T extends z.ZodType>(schema: T) => schema.optional().catch(undefined);
+/** Old versions record one string. */
+const selection = lenient(
+  z.union([
+    z.array(z.string()).min(1),
+    z
+      .string()
+      .min(1)
+      .transform((one) => [one]),
+  ]),
+);
+export const statusSchema = z.string().trim().toLowerCase();
+export const hasFailed = ({ status }: { status: string }) => FAILED.includes(status);
+
+/** Hooks and sources have results too, but are nothing that a run can build. */
+export const isNode = (id: string) => /^(model|test|unit_test|seed|snapshot|function)\./.test(id);
+
+/** The arguments that say how much a command ran. */
+export const commandSchema = z.object({
+  which: lenient(z.string().trim().toLowerCase().min(1)),
+  invocation_command: lenient(z.string().min(1)),
+  empty: lenient(z.boolean()),
+  fail_fast: lenient(z.boolean()),
+  full_refresh: lenient(z.boolean()),
+  warn_error: lenient(z.boolean()),
+});
+type Command = z.output<typeof commandSchema>;
+
+export const hasBuilt = ({ which = 'build', empty }: Command) => BUILDING.includes(which) && !empty;
+
+const CHANGES_WHAT_FAILS =
+  /(?<=\s)--(full-refresh|warn-error(-options)?|empty|sample|event-time-start)(?![\w-])/g;
+
+/** The parts of a command that can make it fail where a plain `dbt build` passes. */
+export function unusualFlags({ which, invocation_command = '', ...command }: Command): string[] | undefined {
+  const flags = new Set([
+    ...(which === 'run-operation' ? [which] : []),
+    ...(['full_refresh', 'warn_error', 'empty'] as const).flatMap((name) =>
+      command[name] ? `--${name.replace('_', '-')}` : [],
+    ),
+    ...(invocation_command.match(CHANGES_WHAT_FAILS) ?? []),
+  ]);
+  return flags.size > 0 ? [...flags] : undefined;
+}
+
+/** dbt tried all that it had selected, and only nodes failed. */
+export function listsEveryFailure(
+  command: Command,
+  results: { unique_id: string; status: string }[],
+): boolean {
+  // An older `midwatch report` sends the command line, and not `fail_fast`.
+  const stopsEarly = command.fail_fast ?? /\s(-x|--fail-fast)(\s|$)/.test(command.invocation_command ?? '');
+  const isUnderstood = (result: (typeof results)[number]) =>
+    hasFailed(result) ? isNode(result.unique_id) : [...PASSED, ...NOT_RUN].includes(result.status);
+  return hasBuilt(command) && !stopsEarly && results.every(isUnderstood);
+}
+
+const runResultsSchema = z.object({
+  metadata: lenient(z.object({ generated_at: z.string() })),
+  args: lenient(
+    commandSchema.extend({
+      target: lenient(z.string().min(1)),
+      vars: lenient(z.record(z.string(), z.json())).prefault({}),
+      select: selection,
+      exclude: selection,
+      selector: lenient(z.string().min(1)),
+    }),
+  ),
+  results: z.array(z.object({ unique_id: z.string(), status: statusSchema, message: lenient(z.string()) })),
+});
+
+export interface RecordedFailure {
+  /** `vars` is set, if only to `{}`, whenever the invocation was recorded. */
+  failure: Failure;
+  /** The name of the YAML selector that chose the nodes. */
+  selector?: string;
+  /** In milliseconds since the epoch; NaN when dbt did not say. */
+  at: number;
+}
+
+/** The first failure in the text of a run_results.json. `undefined` when it has none, or cannot be read. */
+export function recordedFailure(text: string): RecordedFailure | undefined {
+  const { metadata, args, results = [] } = parse(text) ?? {};
+  const all = results.filter(hasFailed);
+  const [failed] = all;
+  if (!failed) return undefined;
+  const { target, vars, select, exclude, selector } = args ?? {};
+  const nodes = listsEveryFailure(args ?? {}, results) ? all.map(({ unique_id }) => unique_id) : undefined;
+  const error = failed.message && clip(redact(failed.message), MAX_ERROR_LENGTH);
+  return {
+    failure: {
+      node: failed.unique_id,
+      nodes,
+      error,
+      target,
+      vars,
+      select,
+      exclude,
+      flags: unusualFlags(args ?? {}),
+    },
+    selector,
+    at: Date.parse(metadata?.generated_at ?? ''),
+  };
+}
+
+export function isRunResults(text: string): boolean {
+  return parse(text) !== undefined;
+}
+
+function parse(text: string) {
+  try {
+    return runResultsSchema.parse(JSON.parse(withoutBom(text)));
+  } catch {
+    return undefined;
+  }
+}

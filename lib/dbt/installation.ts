@@ -1,0 +1,72 @@
+import { execFile } from 'node:child_process';
+import { existsSync, realpathSync } from 'node:fs';
+import { open } from 'node:fs/promises';
+import { delimiter, dirname, join, resolve } from 'node:path';
+import { promisify } from 'node:util';
+import { z } from 'zod';
+import { messageOf, UsageError } from '../util/errors.js';
+import { SYSTEM_VARIABLES } from '../util/git.js';
+import { pickVariables } from '../util/secrets.js';
+import { isAtLeastVersion } from '../util/versions.js';
+
+export const DBT_ADVICE =
+  'Install dbt-core 1.8 to 1.12 with its adapter, or set MIDWATCH_DBT to such a dbt program. midwatch does not support dbt 2 (Fusion) or the dbt Cloud CLI.';
+
+/** Not `dbt --version`, which is slow and asks PyPI for the latest release. */
+const PRINT_VERSIONS = `
+import json
+from importlib.metadata import distributions
+print(json.dumps({name: found.version for name in ("dbt", "dbt-core", "duckdb") for found in list(distributions(name=name))[:1]}))`;
+const versionsSchema = z.object({ dbt: z.string(), 'dbt-core': z.string(), duckdb: z.string() }).partial();
+
+export interface DbtInstallation {
+  program: string;
+  /** The interpreter that it runs on. */
+  python: string;
+  /** The versions of dbt-core and DuckDB there. */
+  core?: string;
+  duckdb?: string;
+}
+
+/** It refuses dbt 2, whose own engine would run statements that midwatch never sees. */
+export async function findDbt(env = process.env): Promise<DbtInstallation> {
+  const { program, python } = await programIn(env);
+  const {
+    dbt,
+    'dbt-core': core,
+    duckdb,
+  } = await versionsIn(python, env).catch((error: unknown) => {
+    const reason = messageOf(error).split('\n').findLast(Boolean);
+    throw new UsageError(`${program} does not start: ${reason}\n${DBT_ADVICE}`);
+  });
+  const second = [dbt, core].find((version) => version && isAtLeastVersion(version, '2'));
+  if (second) throw new UsageError(`${program} is dbt 2 (${second}). ${DBT_ADVICE}`);
+  return { program, python, core, duckdb };
+}
+
+async function programIn(env: NodeJS.ProcessEnv) {
+  const name = env.MIDWATCH_DBT || 'dbt';
+  const folders = (env.PATH ?? '').split(delimiter);
+  const program = (name.includes('/') ? [resolve(name)] : folders.map((dir) => resolve(dir, name))).find(
+    existsSync,
+  );
+  if (!program) throw new UsageError(`This is a dbt project, and "${name}" was not found. ${DBT_ADVICE}`);
+  const handle = await open(program);
+  const { buffer } = await handle.read(Buffer.alloc(1000), 0, 1000, 0).finally(() => handle.close());
+  const start = buffer.toString();
+  const shebang = /^#!(\/\S*python[\d.]*)\s/.exec(start)?.[1];
+  // A shim, or a path with a space in it, has no such first line. Its interpreter stands beside it.
+  const beside = ['python', 'python3'].map((python) => join(dirname(realpathSync(program)), python));
+  const python = start.startsWith('#!') ? [shebang ?? '', ...beside].find(existsSync) : undefined;
+  if (!python) throw new UsageError(`${program} is not dbt Core's Python program. ${DBT_ADVICE}`);
+  return { program, python };
+}
+
+async function versionsIn(python: string, env: NodeJS.ProcessEnv) {
+  const { stdout } = await promisify(execFile)(python, ['-c', PRINT_VERSIONS], {
+    // Python would import from the working folder, which may be the project's.
+    cwd: '/',
+    env: pickVariables(SYSTEM_VARIABLES, env),
+  });
+  return versionsSchema.parse(JSON.parse(stdout));
+}

@@ -1,0 +1,86 @@
+import { existsSync } from 'node:fs';
+import { join, posix, resolve } from 'node:path';
+import { isRunResults, recordedFailure } from '../../lib/dbt/artifacts.js';
+import { gitIn } from '../../lib/util/git.js';
+import type { Failure, PipelineSpec } from '../../lib/contracts/run-spec.js';
+import { count } from '../../lib/util/text.js';
+import type { Checkout } from './checkout.js';
+import { readDbtProject } from './dbt-project.js';
+import { isForeign } from './projects.js';
+import { artifactText } from './dbt-files.js';
+
+/** A warehouse or a log that changes beside the code is not a change to the pipeline. */
+const SOURCE_FILE = /(^|\/)[^./][^/]*\.(sql|ya?ml|csv|py|jinja)$/i;
+/** What comes before the path of a changed, a conflicting or an untracked file. */
+const STATUS_FIELDS = /^(1( \S+){7}|u( \S+){9}|\?) /;
+const MAX_NAMED = 5;
+
+/** A run starts from HEAD, so whoever has edited the project since must be told. */
+export async function uncommittedCaveats({ root }: Checkout, pipeline: PipelineSpec): Promise<string[]> {
+  // A profile that was never committed is read where it lies.
+  const files = await uncommittedIn(root, '.', pipeline.path, posix.join(pipeline.path, 'profiles.yml'));
+  if (files.length === 0) return [];
+  const more = files.length > MAX_NAMED ? ` and ${count(files.length - MAX_NAMED, 'more file')}` : '';
+  const named = files.slice(0, MAX_NAMED).join(', ') + more;
+  return [`Uncommitted changes were left out, since a run starts from the last commit: ${named}.`];
+}
+
+/** Under `path` of the repository in `folder`: its source files, its submodules' too, and submodules off their pin. */
+async function uncommittedIn(
+  root: string,
+  folder: string,
+  path = '.',
+  mayBeUntracked = '',
+): Promise<string[]> {
+  const options = [
+    '--porcelain=v2',
+    '-z',
+    '--no-renames',
+    '--untracked-files=all',
+    '--ignore-submodules=none',
+  ];
+  const status = await gitIn(join(root, folder))('status', ...options, '--', `:(literal)${path}`);
+  const files: string[] = [];
+  for (const entry of status.split('\0').filter((each) => each !== `? ${mayBeUntracked}`)) {
+    const file = posix.join(folder, entry.replace(STATUS_FIELDS, ''));
+    const submodule = /^1 .. S(.)(..)/.exec(entry);
+    if (isForeign(submodule ? `${file}/` : file)) continue;
+    if (!submodule) files.push(...(SOURCE_FILE.test(file) ? [file] : []));
+    else if (submodule[1] === 'C' || submodule[2] === '..') files.push(`the submodule ${file}`);
+    else files.push(...(await uncommittedIn(root, file)));
+  }
+  return files;
+}
+
+/** What dbt's last invocation in this checkout says of the failure, and how far that can be trusted. */
+export async function lastFailure(
+  checkout: Checkout,
+  { path }: PipelineSpec,
+): Promise<{ failure: Failure; caveats: string[] }> {
+  const file = await runResultsFile(checkout, path);
+  if (!file) return { failure: {}, caveats: [] };
+  const text = await artifactText(file).catch(() => '');
+  const recorded = recordedFailure(text);
+  if (!recorded) {
+    const caveat = `dbt's run_results.json cannot be read, so the failed run's target, variables and selection are unknown. Give --target and --vars if they matter.`;
+    return { failure: {}, caveats: isRunResults(text) ? [] : [caveat] };
+  }
+  const { failure, selector, at } = recorded;
+
+  const committedAt = Number(await checkout.git('log', '-1', '--format=%ct', 'HEAD', '--')) * 1000;
+  if (at < committedAt) {
+    // Its selection could hide what fails now. How the project is invoked seldom changes.
+    const caveat =
+      "dbt's recorded failure is older than the last commit: only its target and variables were used.";
+    return { failure: { target: failure.target, vars: failure.vars }, caveats: [caveat] };
+  }
+  const caveats = selector ? [`The failed run used the selector "${selector}", which this run did not.`] : [];
+  return { failure, caveats };
+}
+
+async function runResultsFile(checkout: Checkout, path: string): Promise<string | undefined> {
+  if (!checkout.files.includes(posix.join(path, 'dbt_project.yml'))) return undefined;
+  const target = process.env.DBT_TARGET_PATH || (await readDbtProject(checkout, path))['target-path'];
+  const file = resolve(checkout.root, path, target ?? 'target', 'run_results.json');
+  return existsSync(file) ? file : undefined;
+}

@@ -1,0 +1,122 @@
+import type { Outcome } from '../../../lib/contracts/run-report.js';
+import type { Tables } from '../../store/tables.js';
+import type { BriefRun } from './history.js';
+
+export type Kind = 'repair' | 'scan' | 'revert';
+
+/** `null` is unknown, or not yet. */
+export interface PullRequestScore {
+  run_id: string;
+  pipeline_id: string;
+  kind: Kind;
+  opened_at: string;
+  state: Tables['pull_requests']['state'] | null;
+  merged: boolean | null;
+  reverted: boolean | null;
+  /** From the first alert. Only a repair has one. */
+  seconds_to_pr: number | null;
+  seconds_to_first_review: number | null;
+  /** Until a person merged or closed it. */
+  review_seconds: number | null;
+  follow_ups: number;
+  /** With the runs that led to it, and those that followed it up. */
+  turns: number;
+  cost_usd: number;
+}
+
+/** A failure, a scan or a revert, with every run that came of it. */
+export interface Case {
+  kind: Kind;
+  pipeline_id: string;
+  began_at: string;
+  /** 0 when a person started it. */
+  alerts: number;
+  /** Of its latest run that has ended, follow-ups aside. */
+  outcome: Outcome | null;
+  turns: number;
+  cost_usd: number;
+  pulls: PullRequestScore[];
+}
+
+/** `runs` is oldest first. What follows a run from before them belongs to that earlier time, and is left out. */
+export function casesOf(runs: BriefRun[]): Case[] {
+  const cases: Case[] = [];
+  const byRun = new Map<string, Case>();
+  const byIncident = new Map<string, Case>();
+  for (const run of runs) {
+    const isAftercare = run.mode === 'follow_up' || run.mode === 'verify';
+    const kind = run.mode === 'scan' || run.mode === 'revert' ? run.mode : 'repair';
+    let owner =
+      kind === 'repair'
+        ? (byRun.get(run.earlier_id ?? '') ?? byIncident.get(run.incident_id ?? ''))
+        : undefined;
+    if (kind === 'repair' && (run.earlier_id || isAftercare) && !owner) continue;
+    // A repair that a chain starts after a scan is a case of its own.
+    if (!owner || (!isAftercare && owner.kind !== kind)) {
+      owner = newCase(run, kind);
+      cases.push(owner);
+      if (kind === 'repair' && run.incident_id) byIncident.set(run.incident_id, owner);
+    }
+    byRun.set(run.id, owner);
+    if (isAftercare) addAftercare(owner, run);
+    else addRun(owner, run);
+    owner.turns += run.turns;
+    owner.cost_usd += run.cost_usd;
+  }
+  return cases;
+}
+
+function newCase({ pipeline_id, created_at, alerts }: BriefRun, kind: Kind): Case {
+  return {
+    kind,
+    pipeline_id,
+    began_at: created_at,
+    alerts: alerts ?? 0,
+    outcome: null,
+    turns: 0,
+    cost_usd: 0,
+    pulls: [],
+  };
+}
+
+function addAftercare({ pulls }: Case, run: BriefRun): void {
+  const pull = pulls.find(({ run_id }) => run_id === run.earlier_id);
+  if (!pull) return;
+  if (run.mode === 'follow_up') pull.follow_ups += 1;
+  pull.turns += run.turns;
+  pull.cost_usd = rounded(pull.cost_usd + run.cost_usd);
+}
+
+function addRun(owner: Case, run: BriefRun): void {
+  owner.outcome = run.outcome ?? owner.outcome;
+  if (run.outcome !== 'pull_request' || !run.ended_at) return;
+  const state = run.fate ?? (run.pull_request === 'open' ? 'open' : null);
+  // What led to an earlier pull request is already counted there.
+  const before = owner.pulls.length === 0 ? owner : { turns: 0, cost_usd: 0 };
+  owner.pulls.push({
+    run_id: run.id,
+    pipeline_id: run.pipeline_id,
+    kind: owner.kind,
+    opened_at: run.ended_at,
+    state,
+    merged: state === null || state === 'open' ? null : state === 'merged',
+    reverted: state === 'merged' ? run.reverted_at !== null : null,
+    seconds_to_pr: owner.kind === 'repair' ? secondsBetween(owner.began_at, run.ended_at) : null,
+    seconds_to_first_review: secondsBetween(run.ended_at, run.first_review_at),
+    review_seconds:
+      state === 'merged' || state === 'closed' ? secondsBetween(run.ended_at, run.closed_at) : null,
+    follow_ups: 0,
+    turns: before.turns + run.turns,
+    cost_usd: rounded(before.cost_usd + run.cost_usd),
+  });
+}
+
+/** Never negative, though the forge's clock may be behind ours. */
+function secondsBetween(from: string, to: string | null): number | null {
+  return to ? Math.max(0, Math.round((Date.parse(to) - Date.parse(from)) / 1000)) : null;
+}
+
+/** Without the noise of binary fractions. */
+export function rounded(amount: number): number {
+  return Math.round(amount * 1e6) / 1e6;
+}

@@ -1,0 +1,61 @@
+import { outcomeSchema } from '../../../lib/contracts/run-report.js';
+import type { PullRequestScore } from './cases.js';
+import { MEASURES, type Row } from './scorecard.js';
+
+type Cell = string | number | boolean | null;
+type Column<T> = [name: string, cellOf: (row: T) => Cell];
+
+const FATES = ['opened', 'open', 'merged', 'closed', 'superseded', 'unknown', 'reverted'] as const;
+
+const ROW_COLUMNS: Column<Row>[] = [
+  ...(['period', 'pipeline_id', 'failures', 'alerts', 'triaged'] as const).map((name): Column<Row> => [
+    name,
+    (row) => row[name],
+  ]),
+  ...outcomeSchema.options.map((name): Column<Row> => [`outcome_${name}`, (row) => row.outcomes[name]]),
+  ...(['repairs', 'scans', 'reverts'] as const).flatMap((kind) =>
+    FATES.map((fate): Column<Row> => [`${kind}_${fate}`, (row) => row[kind][fate]]),
+  ),
+  ...MEASURES.flatMap((name): Column<Row>[] => [
+    [`median_${name}`, (row) => row.medians[name].median],
+    [`n_${name}`, (row) => row.medians[name].n],
+  ]),
+  ['spent_usd', (row) => row.spent_usd],
+];
+
+const PULL_COLUMNS = (
+  [
+    'run_id',
+    'pipeline_id',
+    'kind',
+    'opened_at',
+    'state',
+    'merged',
+    'reverted',
+    'follow_ups',
+    ...MEASURES,
+  ] as const
+).map((name): Column<PullRequestScore> => [name, (pull) => pull[name]]);
+
+export const rowsCsv = (rows: Row[]) => csv(ROW_COLUMNS, rows);
+export const pullRequestsCsv = (pulls: PullRequestScore[]) => csv(PULL_COLUMNS, pulls);
+
+function csv<T>(columns: Column<T>[], rows: T[]): string {
+  const lines = [
+    columns.map(([name]) => name),
+    ...rows.map((row) => columns.map(([, cellOf]) => field(cellOf(row)))),
+  ];
+  const text = lines.map((line) => `${line.join(',')}\r\n`).join('');
+  // Excel takes a file with no byte order mark for the local code page.
+  return /\P{ASCII}/u.test(text) ? `\uFEFF${text}` : text;
+}
+
+/** Anyone who can send an alert can name a pipeline, so no text may start a formula. */
+function field(cell: Cell): string {
+  if (typeof cell !== 'string') return String(cell ?? '');
+  const text = cell
+    .replace(/[\p{Cc}\p{Cf}]/gu, ' ')
+    // After a semicolon too: in much of Europe a spreadsheet splits there, whatever the quotes say.
+    .replace(/(^|;)(?=[\s"]*[=+\-@＝＋－＠])/g, "$1'");
+  return /[",;\s]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}

@@ -1,0 +1,96 @@
+// The scorecard in words, for the terminal and the page alike. What is unknown is blank.
+import { number } from '../../../lib/util/text.js';
+import type { PullRequestScore } from './cases.js';
+import { type Fates, type Measure, MEASURES, type Tally } from './scorecard.js';
+
+export const MEASURE_WORDS: Record<Measure, { label: string; format: (value: number) => string }> = {
+  seconds_to_pr: { label: 'Time to PR', format: span },
+  turns: { label: 'Turns', format: String },
+  cost_usd: { label: 'Cost', format: money },
+  seconds_to_first_review: { label: 'First review', format: span },
+  review_seconds: { label: 'Review time', format: span },
+};
+const MEASURE_HEADS = MEASURES.map((measure) => MEASURE_WORDS[measure].label);
+
+export function span(seconds: number): string {
+  if (seconds < 90) return `${Math.round(seconds)} s`;
+  if (seconds < 90 * 60) return `${Math.round(seconds / 60)} min`;
+  const hours = seconds / 3600;
+  return hours < 48 ? `${Number(hours.toFixed(1))} h` : `${Number((hours / 24).toFixed(1))} d`;
+}
+
+export function money(usd: number): string {
+  return usd > 0 && usd < 0.005 ? '<$0.01' : `$${usd.toFixed(2)}`;
+}
+
+function share(part: number, whole: number): string {
+  return whole === 0 ? '' : `${number(part)}/${number(whole)}`;
+}
+
+export const TALLY_HEADS = [
+  'Failures',
+  'Alerts',
+  'Triaged',
+  'PRs',
+  'Merged',
+  'Closed',
+  'Reverted',
+  ...MEASURE_HEADS,
+];
+
+export function tallyCells({ failures, alerts, triaged, repairs, medians }: Tally): string[] {
+  const known = repairs.opened - repairs.unknown;
+  return [
+    number(failures),
+    number(alerts),
+    share(triaged, failures),
+    share(repairs.opened, triaged),
+    share(repairs.merged, known),
+    share(repairs.closed, known),
+    share(repairs.reverted, repairs.merged),
+    ...MEASURES.map((measure) => {
+      const { median, n } = medians[measure];
+      return median === null ? '' : `${MEASURE_WORDS[measure].format(median)} (n=${number(n)})`;
+    }),
+  ];
+}
+
+export const PULL_HEADS = ['Pipeline', 'Kind', 'Opened (UTC)', 'State', ...MEASURE_HEADS];
+
+export function pullCells(pull: PullRequestScore): string[] {
+  return [
+    pull.pipeline_id,
+    pull.kind,
+    pull.opened_at.slice(0, 16).replace('T', ' '),
+    pull.reverted ? 'merged, reverted' : (pull.state ?? ''),
+    ...MEASURES.map((measure) => {
+      const value = pull[measure];
+      return value === null ? '' : MEASURE_WORDS[measure].format(value);
+    }),
+  ];
+}
+
+/** What the columns leave out. */
+export function notesOn({
+  outcomes,
+  repairs,
+  scans,
+  reverts,
+  spent_usd,
+}: Tally): [label: string, text: string][] {
+  const fates = ({ opened, ...rest }: Fates) =>
+    opened === 0 ? 'none' : `${number(opened)} opened: ${listed(rest)}`;
+  return [
+    ['Outcomes', listed(outcomes) || 'none yet'],
+    ['Repair PRs', fates(repairs)],
+    ['Scan PRs', fates(scans)],
+    ['Revert PRs', fates(reverts)],
+    ['Spent on all runs', money(spent_usd)],
+  ];
+}
+
+function listed(counts: Record<string, number>): string {
+  return Object.entries(counts)
+    .flatMap(([name, amount]) => (amount > 0 ? [`${number(amount)} ${name.replaceAll('_', ' ')}`] : []))
+    .join(', ');
+}

@@ -1,0 +1,116 @@
+import { createHash, createHmac } from 'node:crypto';
+import { z } from 'zod';
+import { MAX_FEEDBACK } from '../config/next-schema.js';
+import { isSameSecret } from '../http/auth.js';
+import { jsonOf } from '../http/body.js';
+import { Refusal } from '../http/http-error.js';
+import type { Books } from '../store/incident-store.js';
+import { FEEDBACK_INPUT } from '../notify/slack/blocks.js';
+import { iso } from '../store/tables.js';
+import { approversOf } from '../chains/chain.js';
+import { type Chains, Declined } from '../chains/chains.js';
+
+/** Slack's own rule. A replay within it is known by its stored id. */
+const MAX_AGE_MS = 5 * 60_000;
+
+const payloadSchema = z.object({
+  type: z.literal('block_actions'),
+  user: z.object({ id: z.string() }),
+  channel: z.object({ id: z.string() }),
+  actions: z.tuple([z.object({ action_id: z.enum(['approve', 'reject']), value: z.string().max(100) })]),
+  state: z
+    .object({
+      values: z.record(
+        z.string(),
+        z.record(z.string(), z.object({ value: z.string().max(MAX_FEEDBACK).nullish() })),
+      ),
+    })
+    .optional(),
+});
+const clickSchema = z.object({
+  user: z.string(),
+  channel: z.string(),
+  run_id: z.string(),
+  decision: z.enum(['approve', 'reject']),
+  feedback: z.string().optional(),
+});
+type Click = z.infer<typeof clickSchema>;
+
+export interface SignedRequest {
+  body: Buffer;
+  timestamp?: string;
+  signature?: string;
+}
+
+/** Only stores the click, since Slack wants its answer within three seconds. */
+export async function receiveClick(
+  { db, now }: Books,
+  request: SignedRequest,
+  secret: string | undefined,
+): Promise<void> {
+  const { body, timestamp = '', signature = '' } = request;
+  if (!secret) throw new Refusal(401, 'Set SLACK_SIGNING_SECRET to take clicks from Slack.');
+  const expected = createHmac('sha256', secret).update(`v0:${timestamp}:`).update(body).digest('hex');
+  if (!isSameSecret(signature, `v0=${expected}`)) throw new Refusal(401, "The signature is not Slack's.");
+  if (!(Math.abs(now() - Number(timestamp) * 1000) <= MAX_AGE_MS))
+    throw new Refusal(401, 'The request is over five minutes old, or this clock is wrong.');
+
+  const text = new URLSearchParams(body.toString()).get('payload');
+  const payload = payloadSchema.safeParse(text && jsonOf(text)).data;
+  if (!payload) return;
+  const [{ action_id, value }] = payload.actions;
+  const feedback = payload.state?.values[FEEDBACK_INPUT]?.[FEEDBACK_INPUT]?.value ?? undefined;
+  const click: Click = {
+    user: payload.user.id,
+    channel: payload.channel.id,
+    run_id: value,
+    decision: action_id,
+    feedback,
+  };
+  await db
+    .insertInto('slack_actions')
+    .values({
+      id: createHash('sha256').update(body).digest('hex'),
+      received_at: iso(now()),
+      action: JSON.stringify(click),
+    })
+    .onConflict((conflict) => conflict.doNothing())
+    .execute();
+}
+
+/** A click stays stored until Slack has said who made it. */
+export async function actOnClicks({ db, now }: Books, chains: Chains, env: NodeJS.ProcessEnv): Promise<void> {
+  const rows = await db
+    .selectFrom('slack_actions')
+    .selectAll()
+    .where('action', 'is not', null)
+    .orderBy('received_at')
+    .execute();
+  for (const { id, action } of rows) {
+    await actOn(clickSchema.parse(JSON.parse(action ?? '')), chains, env);
+    await db.updateTable('slack_actions').set({ action: null }).where('id', '=', id).execute();
+    const past = db.deleteFrom('slack_actions').where('action', 'is', null);
+    await past.where('received_at', '<', iso(now() - 3 * MAX_AGE_MS)).execute();
+  }
+}
+
+async function actOn(
+  { user, channel, run_id, ...decision }: Click,
+  chains: Chains,
+  env: NodeJS.ProcessEnv,
+): Promise<void> {
+  const [{ slackClient }, { nameAmong }] = await Promise.all([
+    import('../notify/slack/client.js'),
+    import('../notify/slack/directory.js'),
+  ]);
+  const client = slackClient(env);
+  const chain = await chains.find(run_id);
+  const by = (await nameAmong(client, chain ? approversOf(chain) : [], user)) ?? user;
+  try {
+    await chains.decide(run_id, { ...decision, by });
+  } catch (error) {
+    if (!(error instanceof Declined)) throw error;
+    const blocks = [{ type: 'section', text: { type: 'plain_text', text: error.message.slice(0, 3000) } }];
+    await client.chat.postEphemeral({ channel, user, text: 'That did not count.', blocks }).catch(() => {});
+  }
+}

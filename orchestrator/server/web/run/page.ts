@@ -1,0 +1,184 @@
+import { html } from 'hono/html';
+import { describeCost, type Saving, type ScanReport } from '../../../../lib/contracts/scan.js';
+import { clip, count } from '../../../../lib/util/text.js';
+import type { Run } from '../../../store/run.js';
+import { money, span } from '../../scorecard/tables.js';
+import type { Page } from '../layout.js';
+import {
+  block,
+  type Content,
+  facts,
+  headed,
+  list,
+  note,
+  outsideLink,
+  paragraph,
+  queryOf,
+  section,
+  when,
+  words,
+} from '../parts.js';
+import type { RunView } from '../queries.js';
+import { runLine } from '../runs-page.js';
+import { findingsOf, kindOf, statusOf, titleOf } from '../status.js';
+import { blastRadius } from './blast-radius.js';
+import { diff } from './diff.js';
+import { timeline, transcript } from './events.js';
+import { checks, dataDiff, steps } from './proof.js';
+import { verdict } from './verdict.js';
+
+/** In the order of a woken reader's questions: what must I do, why, what changes, whom does it touch. */
+export function runPage(base: string, view: RunView, version: string | undefined): Page {
+  const { run, events, related } = view;
+  const found = findingsOf(run);
+  const pipeline = run.request.pipeline.id;
+  const isLive = run.state !== 'ended';
+  const change = diff(view);
+  const data = found?.proof && dataDiff(found.proof);
+  const readers = found && blastRadius(found);
+  const rollback = steps('rollback', 'Rollback', found?.proof?.rollback);
+  // On a phone the page is many screens long.
+  const jump = (id: string, text: string) => html`<a href="#${id}">${text}</a>`;
+  const contents = [
+    change && jump('diff', 'Diff'),
+    data && jump('data', 'Data'),
+    readers && jump('blast-radius', 'Blast radius'),
+    rollback && jump('rollback', 'Rollback'),
+    jump('timeline', 'Timeline'),
+  ];
+  const body = html`${[
+    html`<h1>${words(clip(titleOf(run), 300))}</h1>`,
+    note([
+      kindOf(run),
+      ' · ',
+      html`<a href="${base}/runs${queryOf({ pipeline })}">${pipeline}</a>`,
+      ' · ',
+      when(run.created_at),
+    ]),
+    verdict(view),
+    html`<nav id="contents" class="contents" aria-label="On this page">${contents}</nav>`,
+    steps('recovery', 'Besides merging this revert', found?.recovery),
+    section('diagnosis', isLive ? 'Diagnosis so far' : 'Diagnosis', ...diagnosis(run)),
+    change,
+    found?.saving && saving(found.saving),
+    data,
+    readers,
+    checks(found?.proof, run.request.caveats),
+    rollback,
+    found?.scan && scan(found.scan),
+    pullRequest(view),
+    section(
+      'related',
+      'Related runs',
+      list(related, (other) => runLine(base, other), 'rows'),
+    ),
+    timeline(run, events),
+    spend(run),
+    transcript(run, events),
+  ]}`;
+  return { title: `${statusOf(view)[1]}: ${clip(pipeline, 100)}`, body, version };
+}
+
+function diagnosis(run: Run): Content[] {
+  const found = findingsOf(run);
+  const { failure, feedback } = run.request;
+  const symptom = found?.symptom ?? failure;
+  const place = [symptom.node, found?.symptom?.file].filter(Boolean).join(' in ');
+  return [
+    paragraph(found?.root_cause),
+    note(found?.found_by && `Found by ${found.found_by}.`),
+    headed(place ? `The error of ${clip(place, 300)}` : 'The error', block(symptom.error)),
+    headed(
+      'Feedback',
+      list(feedback, ({ author, text }) => [html`<b>${author}</b>`, paragraph(text)]),
+    ),
+    headed('Reply', paragraph(found?.reply)),
+    headed('Evidence', list(found?.evidence, words)),
+    headed('Tried', list(found?.tried, words)),
+    headed(
+      'Failing for another cause',
+      list(found?.extent?.others, ({ node, error }) => [node, block(error)]),
+    ),
+  ];
+}
+
+function saving({ model, seconds_before, seconds_after, runs, is_within_noise, cost }: Saving): Content {
+  const time = (seconds: number) => `${Number(seconds.toPrecision(3))} s`;
+  return section(
+    'saving',
+    'Saving',
+    facts([
+      ['Model', model],
+      [
+        'In the sandbox',
+        `${time(seconds_before)} → ${time(seconds_after)}, each the median of ${count(runs, 'run')}${is_within_noise ? '. That is within noise.' : ''}`,
+      ],
+      ['In production', cost?.unit === 'credits' && describeCost(cost)],
+    ]),
+  );
+}
+
+function scan({ analysed, suppressed, unparsed, findings }: ScanReport): Content {
+  return section(
+    'scan',
+    'Scan findings',
+    note(`${count(findings.length, 'finding')} in ${count(analysed, 'model')}; ${suppressed} suppressed.`),
+    list(
+      findings,
+      (finding) => [
+        html`<p><b>${finding.rule}</b> · <code>${finding.file}:${finding.line}</code></p>`,
+        [finding.reason, finding.remedy, finding.note].map(paragraph),
+        note(
+          [finding.is_new && 'new', finding.status, finding.cost && describeCost(finding.cost)]
+            .filter(Boolean)
+            .join(' · '),
+        ),
+      ],
+      'rows',
+    ),
+    headed(
+      'Not parsed',
+      list(unparsed, ({ file, reason }) => `${file}: ${reason}`),
+    ),
+  );
+}
+
+function pullRequest({ run, pull }: RunView): Content {
+  if (run.state !== 'ended' || run.report.outcome !== 'pull_request') return undefined;
+  const { pull_request_url: url, branch } = run.report;
+  const isUpdate = run.request.mode === 'follow_up';
+  return section(
+    'pull-request',
+    'Pull request',
+    facts([
+      ['Address', outsideLink(url, url ?? '')],
+      ['Branch', branch && html`<code>${branch}</code>`],
+      [isUpdate ? 'Updated' : 'Opened', when(run.ended_at)],
+      ['First review', pull?.first_review_at && when(pull.first_review_at)],
+      ['State', !isUpdate && (pull?.state ?? 'open, as far as midwatch knows')],
+      [pull?.state === 'merged' ? 'Merged' : 'Closed', pull?.closed_at && when(pull.closed_at)],
+      ['Reverted', pull?.reverted_at && when(pull.reverted_at)],
+    ]),
+  );
+}
+
+function spend(run: Run): Content {
+  const { spent, request, started_at } = run;
+  return section(
+    'cost',
+    'Turns and cost',
+    facts([
+      ['Turns', `${spent.turns} of at most ${request.max_turns}`],
+      ['Cost', `${money(spent.cost_usd)} of at most ${money(request.max_cost_usd)}`],
+      ['Model', spent.turns > 0 && request.model],
+      [
+        'Took',
+        run.state === 'ended' &&
+          started_at &&
+          span((Date.parse(run.ended_at) - Date.parse(started_at)) / 1000),
+      ],
+      ['Workflow', request.workflow],
+      ['Run', html`<code>${run.id}</code>`],
+    ]),
+  );
+}

@@ -1,0 +1,111 @@
+import { html } from 'hono/html';
+import { type Proof, type RollbackStep, type TableChange, wordFor } from '../../../../lib/contracts/proof.js';
+import { count, number } from '../../../../lib/util/text.js';
+import { FINDING_WORDS } from '../../../../lib/contracts/verdict.js';
+import { command, type Content, facts, headed, list, mark, note, section, words } from '../parts.js';
+import { VERDICTS } from '../status.js';
+
+const BASELINES = { base: 'the base commit', reverted: 'the last code that built', production: 'production' };
+export function dataDiff({ tables, baseline }: Proof): Content {
+  return section(
+    'data',
+    'Data diff',
+    note(tables.length === 0 ? 'No table is affected.' : ['Baseline: ', words(baseline)]),
+    list(tables, tableChange, 'rows'),
+    note(
+      tables.some((table) => table.baseline === 'production') &&
+        "Production was built from older inputs, so differences against it include the night's new and updated rows.",
+    ),
+  );
+}
+
+function tableChange(change: TableChange): Content {
+  const { name, materialization, baseline, rows, duplicates, segment, totals = [], unstable = [] } = change;
+  const amounts = [change.rows_before, change.rows_after].map((amount) =>
+    amount === null ? 'unavailable' : number(amount),
+  );
+  const moved = Object.entries(rows ?? {}).flatMap(([what, amount]) =>
+    amount > 0 ? [`${number(amount)} ${what}`] : [],
+  );
+  const columns = [
+    ...change.removed_columns.map((column) => mark('bad', `removed ${column}`)),
+    ...change.retyped_columns.map(({ name: column, from, to }) => `${column}: ${from} → ${to}`),
+    ...change.added_columns.map((column) => `added ${column}`),
+  ];
+  return [
+    html`<p>
+      <b>${name}</b>
+      <span class="dim">${materialization}${baseline && `, against ${BASELINES[baseline]}`}</span>
+    </p>`,
+    facts([
+      ['Rows', amounts.join(' → ') + (moved.length > 0 ? ` (${moved.join(', ')})` : '')],
+      ['Columns', lines(columns) ?? 'same'],
+      ['Values', values(change)],
+      ['Totals', lines(totals.map(({ column, before, after }) => `${column}: ${before} → ${after}`))],
+      [
+        'Repeats',
+        duplicates &&
+          duplicates.before + duplicates.after > 0 &&
+          `${duplicates.key.join(', ')}: ${number(duplicates.before)} → ${number(duplicates.after)}`,
+      ],
+      [
+        'Where',
+        segment &&
+          `${number(segment.rows)} of the ${number(segment.of)} rows that differ have ${segment.column} = ${segment.value}`,
+      ],
+      ['Unstable', unstable.length > 0 && `${unstable.join(', ')}: not compared`],
+    ]),
+  ];
+}
+
+function values({ shared, rows: whole }: TableChange): Content {
+  if (!shared?.rows) return whole ? 'compared as whole rows' : mark('warn', 'not compared');
+  const matched = `${count(shared.rows, 'row')} matched${shared.key.length > 0 ? ` on ${shared.key.join(', ')}` : ''}`;
+  if (shared.changed.length === 0) return `same in ${matched}`;
+  return lines([
+    matched,
+    ...shared.changed.map(({ column, rows, nulled }) => [
+      `${column} differs in ${number(rows)} `,
+      nulled > 0 && mark('bad', `${number(nulled)} now NULL`),
+    ]),
+  ]);
+}
+
+function lines(items: Content[]): Content {
+  return items.length > 0 ? items.map((item) => html`<div>${item}</div>`) : undefined;
+}
+
+export function checks(proof: Proof | undefined, caveats: string[]): Content {
+  const all = proof?.steps ?? [];
+  const notable = all.filter(({ before, after }) => before !== 'pass' || after !== 'pass');
+  return section(
+    'checks',
+    'Checks',
+    list(
+      proof?.findings,
+      ({ verdict, message }) => [
+        mark(verdict === 'pass' ? 'plain' : VERDICTS[verdict][0], FINDING_WORDS[verdict]),
+        ' ',
+        words(message),
+      ],
+      'rows',
+    ),
+    list(
+      notable,
+      ({ name, kind, before, after }) =>
+        html`<code>${name}</code> (${kind}): ${wordFor(before)} → <b>${wordFor(after)}</b>`,
+    ),
+    note(
+      all.length > notable.length && `${number(all.length - notable.length)} passed both before and after.`,
+    ),
+    headed('Not checked', list([...new Set([...(proof?.unchecked ?? []), ...caveats])], words)),
+  );
+}
+
+export function steps(id: string, heading: string, items: RollbackStep[] | undefined): Content {
+  return section(
+    id,
+    heading,
+    list(items, (step) => [words(step.text), command(step.command)], 'steps'),
+  );
+}

@@ -1,0 +1,95 @@
+import { html } from 'hono/html';
+import { isAtLeast, VERDICTS as ORDER } from '../../../../lib/contracts/proof.js';
+import { count } from '../../../../lib/util/text.js';
+import {
+  command,
+  type Content,
+  type Html,
+  list,
+  mark,
+  note,
+  outsideLink,
+  paragraph,
+  when,
+  words,
+} from '../parts.js';
+import type { RunView } from '../queries.js';
+import { findingsOf, statusOf, VERDICTS } from '../status.js';
+
+const MAX_OBJECTIONS = 3;
+
+/** The first screen: where it stands, and what to do. */
+export function verdict(view: RunView): Html {
+  const { run } = view;
+  const [tone, status] = statusOf(view);
+  const report = run.state === 'ended' ? run.report : undefined;
+  const objections = (report?.proof?.findings ?? [])
+    .filter((finding) => isAtLeast(finding.verdict, 'warn'))
+    .toSorted((a, b) => ORDER.indexOf(b.verdict) - ORDER.indexOf(a.verdict));
+  const rest = objections.length - MAX_OBJECTIONS;
+  const owner = findingsOf(run)?.owner ?? run.request.pipeline.owner;
+  const link = outsideLink(
+    report?.pull_request_url ?? run.request.earlier?.pull_request_url,
+    'Open the pull request',
+    'button',
+  );
+  return html`<section id="verdict" class="verdict ${tone}">
+    <h2>${mark(tone, status)}</h2>
+    ${[
+      paragraph(
+        report?.verdict && `${view.pull?.closed_at ? 'At the time: ' : ''}${VERDICTS[report.verdict][1]}.`,
+      ),
+      paragraph(report?.stopped?.message !== report?.root_cause && report?.stopped?.message),
+      list(objections.slice(0, MAX_OBJECTIONS), ({ message }) => words(message)),
+      rest > 0 && html`<p><a href="#checks">${count(rest, 'more finding')}</a></p>`,
+      nextStep(view),
+      link && html`<p>${link}</p>`,
+      note(owner && `Owner: ${owner}`),
+    ]}
+  </section>`;
+}
+
+function nextStep({ run, pull, chain, events }: RunView): Content {
+  const next = (text: Content) => text && html`<p><b>Next:</b> ${text}</p>`;
+  if (run.state === 'queued') return paragraph(run.waiting ?? 'It starts as soon as there is room.');
+  if (run.state === 'running') {
+    const latest = events.map(({ event }) => event).findLast((event) => event.type === 'progress');
+    return [
+      paragraph(latest?.message),
+      note(html`Nothing to do yet. <a href="#timeline">The timeline</a> updates by itself.`),
+    ];
+  }
+  const { report } = run;
+  if (chain?.state === 'waiting') {
+    return [
+      next([
+        'An approver decides whether it goes on',
+        chain.expires_at && [', by ', when(chain.expires_at)],
+        '.',
+      ]),
+      command(`midwatch approve ${run.id}`),
+    ];
+  }
+  if (chain?.state === 'continued') return html`<p>It went on in <a href="#related">another run</a>.</p>`;
+  if (pull?.reverted_at) return next("Follow the revert's steps to restore the data.");
+  if (pull?.phase === 'worse')
+    return [next('Consider undoing it. This proposes a revert:'), command(`midwatch revert ${run.id}`)];
+  if (pull?.state === 'merged')
+    return [
+      next('Nothing, unless it made things worse. This proposes a revert:'),
+      command(`midwatch revert ${run.id}`),
+    ];
+  if (pull?.state === 'closed')
+    return next('This patch will not be proposed again. If the problem remains, it needs a person.');
+  if (pull?.state === 'superseded') return next('Nothing: the base branch no longer needs this change.');
+  const review = report.pull_request_url
+    ? 'Review the pull request.'
+    : `Review the local branch \`${report.branch}\`.`;
+  const text = [report.outcome === 'pull_request' && review, report.next_step].filter(Boolean).join(' ');
+  return [
+    paragraph(chain?.state === 'rejected' && 'An approver turned the next workflow down.'),
+    paragraph(chain?.state === 'expired' && 'Nobody approved the next workflow in time.'),
+    next(text && words(text)),
+    command(report.command),
+  ];
+}

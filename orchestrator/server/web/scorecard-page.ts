@@ -1,0 +1,169 @@
+import { html } from 'hono/html';
+import { z } from 'zod';
+import { count, number } from '../../../lib/util/text.js';
+import { periodAfter, PERIODS } from '../scorecard/periods.js';
+import type { Measure, Scorecard, Tally } from '../scorecard/scorecard.js';
+import {
+  MEASURE_WORDS,
+  notesOn,
+  PULL_HEADS,
+  pullCells,
+  TALLY_HEADS,
+  tallyCells,
+} from '../scorecard/tables.js';
+import type { Page } from './layout.js';
+import {
+  type Content,
+  facts,
+  type Html,
+  input,
+  more,
+  note,
+  queryOf,
+  section,
+  select,
+  table,
+} from './parts.js';
+import { plot } from './plot.js';
+
+const MAX_BARS = 92;
+const MAX_ROWS = 100;
+const AGES = { '7d': '7 days', '30d': '30 days', '90d': '90 days', '365d': 'A year', all: 'All time' };
+const ELSEWHERE = ', in midwatch stats';
+
+export const scorecardQuerySchema = z.object({
+  pipeline: z.string().trim().max(500).optional(),
+  since: z.string().max(60).default('90d'),
+  by: z.enum(PERIODS).default('week'),
+});
+type Query = z.infer<typeof scorecardQuerySchema>;
+
+export function scorecardPage(base: string, query: Query, card: Scorecard): Page {
+  const body = html`<h1>Scorecard</h1>
+    <form class="fields" action="${base}/scorecard" role="search">
+      ${input('Pipeline', 'pipeline', query.pipeline)}
+      ${select('Going back', 'since', { ...AGES, ...(!(query.since in AGES) && { [query.since]: query.since }) }, query.since)}
+      ${select('By', 'by', { day: 'Day', week: 'Week', month: 'Month' }, query.by)}
+      <button>Show</button>
+    </form>
+    ${card.rows.length === 0 ? note(query.pipeline ? 'No pipeline with exactly this id has a run in this time.' : 'No runs in this time.') : figures(base, query, card)}`;
+  return { title: 'Scorecard', tab: 'scorecard', body };
+}
+
+function figures(base: string, query: Query, card: Scorecard): Content {
+  const { total, periods, pipelines, pull_requests } = card;
+  const limited = <T>(label: string, heads: string[], rows: T[], cellsOf: (row: T) => Content[]) => [
+    table(label, heads, rows.slice(0, MAX_ROWS).map(cellsOf)),
+    more(rows.length - MAX_ROWS, ELSEWHERE),
+  ];
+  return [
+    tiles(total),
+    note(
+      'These are about repairs. All that comes of a failure counts in the period of that failure. Blank is unknown.',
+    ),
+    section('plots', 'Over time', plots(card)),
+    section('totals', 'In all', facts(notesOn(total))),
+    section(
+      'periods',
+      'By period',
+      limited('By period', ['Period', ...TALLY_HEADS], periods.toReversed(), (row) => [
+        row.period,
+        ...tallyCells(row),
+      ]),
+    ),
+    section(
+      'pipelines',
+      'By pipeline',
+      limited(
+        'By pipeline',
+        ['Pipeline', ...TALLY_HEADS],
+        pipelines.toSorted((a, b) => b.failures - a.failures),
+        (row) => [
+          html`<a href="${base}/scorecard${queryOf({ ...query, pipeline: row.pipeline_id })}"
+            >${row.pipeline_id}</a
+          >`,
+          ...tallyCells(row),
+        ],
+      ),
+    ),
+    pull_requests.length > 0 &&
+      section(
+        'pulls',
+        'Pull requests',
+        limited('Pull requests', ['Run', ...PULL_HEADS], pull_requests, (pull) => [
+          html`<a href="${base}/runs/${pull.run_id}">${pull.run_id}</a>`,
+          ...pullCells(pull),
+        ]),
+      ),
+  ];
+}
+
+function tiles({ failures, alerts, triaged, repairs, medians }: Tally): Html {
+  const tile = (label: string, value: string, basis: string) =>
+    html`<div>
+      <dt>${label}</dt>
+      <dd><b>${value}</b> <span class="dim">${basis}</span></dd>
+    </div>`;
+  const median = (measure: Measure) => {
+    const { median: value, n } = medians[measure];
+    const { label, format } = MEASURE_WORDS[measure];
+    return value === null
+      ? tile(label, '', 'not known yet')
+      : tile(label, format(value), `median of ${count(n, 'PR')}`);
+  };
+  const known = repairs.opened - repairs.unknown;
+  return html`<dl class="tiles">
+    ${[
+      tile('Failures', number(failures), alerts > 0 ? `from ${count(alerts, 'alert')}` : 'with no alert'),
+      tile('Triaged', number(triaged), `of ${count(failures, 'failure')}`),
+      tile('PRs opened', number(repairs.opened), `of ${number(triaged)} triaged`),
+      known === 0
+        ? tile('Merged', '', 'not known yet')
+        : tile(
+            'Merged',
+            number(repairs.merged),
+            `of ${count(known, 'PR')}; ${number(repairs.reverted)} reverted`,
+          ),
+      (['seconds_to_pr', 'review_seconds', 'turns', 'cost_usd'] as const).map(median),
+    ]}
+  </dl>`;
+}
+
+function plots({ periods, by }: Scorecard): Html {
+  // A period with no failure keeps its place on the axis.
+  const tallies = new Map(periods.map((row) => [row.period, row]));
+  const labels: string[] = [];
+  for (let at = periods[0]?.period; at && at <= (periods.at(-1)?.period ?? ''); at = periodAfter(at, by))
+    labels.push(at);
+  const shown = labels.slice(-MAX_BARS).map((label) => ({ label, tally: tallies.get(label) }));
+  const failures = shown.map(({ label, tally }) => {
+    const [all, opened, merged] = [
+      tally?.failures ?? 0,
+      tally?.repairs.opened ?? 0,
+      tally?.repairs.merged ?? 0,
+    ];
+    return {
+      label,
+      parts: [merged, opened - merged, Math.max(0, all - opened)],
+      text: `${count(all, 'failure')}, ${count(opened, 'PR')}, ${merged} merged`,
+    };
+  });
+  const medians = (title: string, measure: Measure) => {
+    const { format } = MEASURE_WORDS[measure];
+    const bars = shown.map(({ label, tally }) => {
+      const { median = null, n = 0 } = tally?.medians[measure] ?? {};
+      return median === null
+        ? { label, parts: [], text: 'unknown' }
+        : { label, parts: [median], text: `${format(median)} (n=${n})` };
+    });
+    return plot(title, bars, format);
+  };
+  return html`<div class="plots">
+    ${[
+      plot(`Failures each ${by}`, failures, number, ['Merged', 'Other PR', 'No PR']),
+      medians('Median time from failure to PR', 'seconds_to_pr'),
+      medians('Median review time', 'review_seconds'),
+      medians('Median cost of a PR', 'cost_usd'),
+    ]}
+  </div>`;
+}

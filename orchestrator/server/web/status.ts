@@ -1,0 +1,72 @@
+// Where a run stands, in words.
+import type { Verdict } from '../../../lib/contracts/proof.js';
+import type { Diagnosis, Outcome, Report } from '../../../lib/contracts/run-report.js';
+import type { Run } from '../../store/run.js';
+import type { Tone } from './parts.js';
+import type { Filter, Standing } from './queries.js';
+
+export type Status = [Tone, string];
+
+export const STATUSES: Record<Outcome | 'queued' | 'running' | 'waiting', Status> = {
+  running: ['plain', 'Running'],
+  queued: ['plain', 'Queued'],
+  waiting: ['warn', 'Awaits approval'],
+  pull_request: ['good', 'Pull request'],
+  escalate: ['warn', 'Needs a person'],
+  operation: ['warn', 'A command to run'],
+  retry: ['warn', 'Run it again'],
+  advice: ['plain', 'Advice'],
+  nothing_to_do: ['good', 'Nothing to do'],
+  capped: ['bad', 'Stopped at a limit'],
+  failed: ['bad', 'Could not finish'],
+};
+
+export const KINDS: Record<NonNullable<Filter['kind']>, string> = {
+  repair: 'Repair',
+  diagnose: 'Diagnosis',
+  scan: 'Scan',
+  follow_up: 'Follow-up',
+  verify: 'Check after merge',
+  revert: 'Revert',
+};
+
+export const VERDICTS: Record<Verdict, Status> = {
+  pass: ['good', 'Passed: no check objects to this change'],
+  warn: ['warn', 'Passed with warnings: read them before merging'],
+  needs_human: ['warn', 'Needs a decision: the checks cannot settle whether this is right'],
+  block: ['bad', 'Blocked: do not merge this change'],
+};
+
+const FATES: Record<'merged' | 'closed' | 'superseded', Status> = {
+  merged: ['good', 'Merged'],
+  closed: ['plain', 'Closed unmerged'],
+  superseded: ['plain', 'No longer needed'],
+};
+
+export function statusOf({ run, pull, chain }: Standing): Status {
+  if (run.state !== 'ended') return STATUSES[run.state];
+  if (chain?.state === 'waiting') return STATUSES.waiting;
+  if (pull?.reverted_at) return ['bad', 'Merged, then reverted'];
+  if (pull?.phase === 'worse') return ['bad', 'Merged, and production is worse'];
+  if (pull?.phase === 'resolved') return ['good', 'Merged and resolved'];
+  if (pull && pull.state !== 'open') return FATES[pull.state];
+  const { outcome, verdict } = run.report;
+  if (outcome !== 'pull_request') return STATUSES[outcome];
+  if (run.request.mode === 'follow_up') return [VERDICTS[verdict ?? 'pass'][0], 'Pull request updated'];
+  if (verdict === 'needs_human') return ['warn', 'Ready for a decision'];
+  return verdict === 'warn' ? ['warn', 'Ready for review, with warnings'] : ['good', 'Ready for review'];
+}
+
+/** Until the run ends, what it had found at its last checkpoint. */
+export function findingsOf(run: Run): (Diagnosis & Partial<Report>) | undefined {
+  return run.state === 'ended' ? run.report : run.checkpoint;
+}
+
+export function kindOf({ request: { mode = 'repair' } }: Run): string {
+  return mode === 'recheck' ? 'Recheck' : KINDS[mode];
+}
+
+export function titleOf(run: Run): string {
+  const { failure, pipeline } = run.request;
+  return findingsOf(run)?.title.trim() || `${kindOf(run)} of ${failure.node ?? pipeline.id}`;
+}

@@ -1,0 +1,97 @@
+import { randomInt } from 'node:crypto';
+import type { z } from 'zod';
+import type { Earlier } from '../../lib/contracts/follow-up.js';
+import type { Diagnosis, Report, Stop } from '../../lib/contracts/run-report.js';
+import { runSpecSchema, type RunSpec, type Spend } from '../../lib/contracts/run-spec.js';
+import { nextSchema } from '../config/next-schema.js';
+
+/** The part of a RunSpec that is settled before the run is stored. */
+export const runRequestSchema = runSpecSchema
+  .omit({
+    version: true,
+    run_id: true,
+    started_at: true,
+    spent: true,
+  })
+  .extend({ next: nextSchema.optional() });
+export type RunRequest = z.infer<typeof runRequestSchema>;
+
+interface RunBase {
+  id: string;
+  request: RunRequest;
+  /** Absent when a person started it by hand. */
+  incident_id?: string;
+  /** Why it is still queued. */
+  waiting?: string;
+  created_at: string;
+  started_at?: string;
+  /** When its Job was made, and the one pod that may report for it. */
+  launched_at?: string;
+  pod?: string;
+  spent: Spend;
+  checkpoint?: Diagnosis;
+}
+export type RunningRun = RunBase & { state: 'running'; started_at: string };
+export type EndedRun = RunBase & { state: 'ended'; ended_at: string; report: Report };
+export type Run = (RunBase & { state: 'queued' }) | RunningRun | EndedRun;
+
+/** Sorts by time, and is valid in a branch name and in a Kubernetes name. */
+export function newRunId(now: number): string {
+  return (
+    now.toString(36).padStart(8, '0') +
+    randomInt(36 ** 5)
+      .toString(36)
+      .padStart(5, '0')
+  );
+}
+
+export function mayUseModel({ mode, feedback }: RunRequest): boolean {
+  return mode === 'follow_up'
+    ? Boolean(feedback?.length)
+    : !['recheck', 'verify', 'revert'].includes(mode ?? '');
+}
+
+export function specOf({ id, request, started_at, spent }: RunningRun): RunSpec {
+  return { version: 1, run_id: id, ...request, started_at, spent };
+}
+
+/** What a later run is told of this one. */
+export function summaryOf({ id, request: { mode }, report }: EndedRun): Earlier {
+  const { title, root_cause, evidence, next_step, patch, pull_request_url, proof } = report;
+  return {
+    run_id: id,
+    kind: mode === 'scan' || mode === 'revert' ? mode : 'repair',
+    node: report.saving?.model ?? report.symptom?.node,
+    proof: proof && { tables: proof.tables, rollback: proof.rollback, consumers: proof.consumers },
+    title,
+    root_cause,
+    evidence,
+    next_step,
+    patch,
+    pull_request_url,
+  };
+}
+
+const STOPS: Record<Stop['reason'], { title: string; next: string }> = {
+  cancel: { title: 'Cancelled', next: 'Start a new run if the pipeline still fails.' },
+  deadline: { title: 'Out of time', next: 'Run it again with a higher timeout_minutes.' },
+  usage: { title: 'Could not run as configured', next: 'Correct that, and run it again.' },
+  deployment: { title: 'midwatch is not set up to run', next: 'Correct that first: every run will hit it.' },
+  outage: { title: 'A service was unavailable', next: 'Run it again when that service is back.' },
+  fault: { title: 'midwatch failed', next: 'Run it again. If this repeats, report it as a bug in midwatch.' },
+};
+
+/** The report of a run that stopped short: what it had found, why it stopped, and what to do. */
+export function stoppedReport({ checkpoint }: Run, { reason, message }: Stop): Report {
+  const { title, next } = STOPS[reason];
+  return {
+    root_cause: message,
+    evidence: [],
+    tried: [],
+    ...checkpoint,
+    outcome: reason === 'deadline' ? 'capped' : 'failed',
+    title: checkpoint ? `${title}: ${checkpoint.title}` : title,
+    next_step: [next, checkpoint?.next_step].filter(Boolean).join(' '),
+    stopped: { reason, message },
+  };
+}

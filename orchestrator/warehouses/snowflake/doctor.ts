@@ -1,0 +1,172 @@
+import { z } from 'zod';
+import { DISPATCHER_KEY, isOnSnowflake, REPAIR_KEY } from '../../../lib/warehouses/snowflake/access.js';
+import { exactName } from '../../../lib/warehouses/snowflake/names.js';
+import { sandboxPrefix } from '../../../lib/warehouses/snowflake/sandboxes.js';
+import type { Session } from '../../../lib/warehouses/snowflake/session.js';
+import { count } from '../../../lib/util/text.js';
+import type { Config } from '../../config/config.js';
+import { hasKey, logIn, ownName, productionDatabases, settingsOf, virtualWarehouses } from './account.js';
+import { databaseOf, describe, type Grant, grantsOf, riskOf } from './audit.js';
+import { listing, watchesHistory } from './watched.js';
+import {
+  CHECK_TIMEOUT_MS,
+  type Deployment,
+  fail,
+  failure,
+  type Findings,
+  ok,
+  skip,
+  warn,
+} from '../../doctor/check.js';
+
+const SET_UP = 'Run `midwatch snowflake setup` again.';
+const MAX_LISTED = 10;
+
+export async function* checkSnowflake({ config, env }: Deployment): Findings {
+  const isUsed = config.snowflake || config.pipelines.some(({ warehouse }) => isOnSnowflake(warehouse));
+  if (!isUsed && !hasKey(REPAIR_KEY, env) && !hasKey(DISPATCHER_KEY, env))
+    return yield skip('Snowflake is not configured.');
+  const users = [
+    [
+      'repair',
+      REPAIR_KEY,
+      checkRepair,
+      'No run here can reach Snowflake, and the repair role was not checked.',
+    ],
+    ['dispatcher', DISPATCHER_KEY, checkDispatcher, '`midwatch serve` reads no requests or task history.'],
+  ] as const;
+  for (const [as, key, check, loss] of users) {
+    if (!hasKey(key, env)) {
+      yield warn(`${key} is not set. ${loss}`, `Set ${key} or ${key}_FILE.`);
+      continue;
+    }
+    let session: Session | undefined;
+    try {
+      session = await logIn(settingsOf(config), as, env, AbortSignal.timeout(CHECK_TIMEOUT_MS));
+      yield* check(session, config);
+    } catch (error) {
+      yield failure(
+        `The ${as} user`,
+        `Check ${key}. \`midwatch snowflake setup\` gives the user that key.`,
+      )(error);
+    } finally {
+      await session?.close();
+    }
+  }
+}
+
+function listed(lines: string[]): string {
+  const more = lines.length > MAX_LISTED ? [`and ${lines.length - MAX_LISTED} more`] : [];
+  return [...lines.slice(0, MAX_LISTED), ...more].map((line) => `\n  ${line}`).join('');
+}
+
+/** Ownership holds every privilege. */
+function lacking(grants: Grant[], privilege: string, on: string, names: string[]): string[] {
+  const held = grants.filter(
+    (grant) => grant.on === on && [privilege, 'OWNERSHIP'].includes(grant.privilege),
+  );
+  return names
+    .filter((name) => !held.some((grant) => (on === 'DATABASE' ? databaseOf(grant) : grant.name) === name))
+    .map((name) => `${privilege} on ${on} ${name}`);
+}
+
+async function* checkRepair(session: Session, config: Config): Findings {
+  const { user, role, sandbox_database } = settingsOf(config);
+  const { grants, unread } = await grantsOf(session, user, role);
+  const at = (risk: string) =>
+    grants.filter((grant) => riskOf(grant, sandbox_database) === risk).map(describe);
+  const [writes, unknown] = [at('write'), at('unknown')];
+  if (writes.length > 0) {
+    yield fail(
+      `${user} can write outside ${sandbox_database}:${listed(writes)}`,
+      "Revoke these. A procedure can write with its owner's rights, and a write that reads a stream consumes it.",
+    );
+  } else if (unread.length > 0) {
+    yield fail(
+      `Cannot tell what ${user} may write:${listed(unread)}`,
+      'Revoke the roles that cannot be read.',
+    );
+  } else {
+    yield ok(
+      `${user} logs in, and none of its ${count(grants.length, 'grant')} can write outside ${sandbox_database}.`,
+    );
+  }
+  if (unknown.length > 0)
+    yield warn(
+      `${user} has privileges that it does not need:${listed(unknown)}`,
+      'Revoke those that you can.',
+    );
+  yield* checkSecondaryRoles(session, user, role, grants);
+
+  const missing = [
+    ...lacking(grants, 'USAGE', 'DATABASE', productionDatabases(config)),
+    ...lacking(grants, 'USAGE', 'WAREHOUSE', virtualWarehouses(config)),
+  ];
+  if (missing.length > 0) yield fail(`${role} lacks:${listed(missing)}`, SET_UP);
+
+  const schema = exactName(sandbox_database, `${sandboxPrefix(Date.now())}DOCTOR`);
+  yield await session
+    .execute(`create transient schema if not exists ${schema}`)
+    .then(() => session.execute(`drop schema if exists ${schema}`))
+    .then(
+      () => ok(`${role} can create and drop a sandbox.`),
+      failure(`${role} cannot create a sandbox`, SET_UP),
+    );
+}
+
+async function* checkSecondaryRoles(session: Session, user: string, role: string, grants: Grant[]): Findings {
+  const others = grants.filter(
+    ({ holder, on, name }) => holder.startsWith('USER') && on === 'ROLE' && name !== role,
+  );
+  if (others.length > 0) {
+    yield warn(
+      `${user} has other roles: ${others.map(({ name }) => name).join(', ')}.`,
+      'Revoke them: a session can switch to any, and they may gain privileges later.',
+    );
+  }
+  const properties = await session
+    .records(`describe user ${user}`, z.record(z.string(), z.string().nullable()))
+    .catch(() => []);
+  const secondary = properties.find(({ property }) => property === 'DEFAULT_SECONDARY_ROLES');
+  // The reference gives this column both names.
+  const value = secondary?.value ?? secondary?.property_value;
+  if (value?.replace(/\s/g, '') !== '[]') {
+    yield warn(
+      value ? `${user} starts with secondary roles ${value}.` : `Cannot read the secondary roles of ${user}.`,
+      `ALTER USER ${user} SET DEFAULT_SECONDARY_ROLES = ();`,
+    );
+  }
+}
+
+async function* checkDispatcher(session: Session, config: Config): Findings {
+  const settings = settingsOf(config);
+  const { dispatcher_user: user, dispatcher_role: role } = settings;
+  const { grants } = await grantsOf(session, user, role);
+  const missing = [
+    ...['SELECT', 'UPDATE'].flatMap((privilege) =>
+      lacking(grants, privilege, 'TABLE', [ownName(settings, 'REQUESTS')]),
+    ),
+    ...lacking(grants, 'USAGE', 'WAREHOUSE', [settings.warehouse]),
+    ...lacking(grants, 'USAGE', 'DATABASE', [settings.sandbox_database, ...productionDatabases(config)]),
+  ];
+  yield missing.length > 0
+    ? fail(`${role} lacks:${listed(missing)}`, SET_UP)
+    : ok(`${user} logs in, and can take requests.`);
+
+  const guarded = [settings.sandbox_database, ...productionDatabases(config)];
+  const reads = grants.filter(
+    (grant) => ['SELECT', 'OWNERSHIP'].includes(grant.privilege) && guarded.includes(databaseOf(grant) ?? ''),
+  );
+  if (reads.length > 0)
+    yield warn(`${user} can read production:${listed(reads.map(describe))}`, 'Revoke these. It needs none.');
+
+  if (!watchesHistory(config) || settings.history_minutes === 0) return;
+  const tasks = await listing(session, config, 'task');
+  const tables = await listing(session, config, 'dynamic table');
+  yield tasks.watched + tables.watched > 0
+    ? ok(`It watches ${count(tasks.watched, 'task')} and ${count(tables.watched, 'dynamic table')}.`)
+    : warn(
+        'It sees no task or dynamic table that belongs to a pipeline, so it reads no history.',
+        `If there are some, check each pipeline's "tasks". ${SET_UP}`,
+      );
+}

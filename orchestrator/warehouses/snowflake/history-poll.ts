@@ -1,0 +1,64 @@
+import { z } from 'zod';
+import type { Session } from '../../../lib/warehouses/snowflake/session.js';
+import { pollState, savePollState } from '../../store/polls.js';
+import { iso } from '../../store/tables.js';
+import { report, type Watch } from './failures.js';
+import { clockOf, executionsIn, isUnfinished, type Kind } from './history.js';
+import { listing, pipelineOf } from './watched.js';
+
+const MINUTE_MS = 60_000;
+/** Rows can appear a little late. A trigger's key makes one that is read twice count once. */
+const OVERLAP_MS = 10 * MINUTE_MS;
+/** The first read looks this far back for runs that are still going. */
+const FIRST_LOOK_MS = 24 * 60 * MINUTE_MS;
+/** Snowflake refuses a window that starts over 7 days ago. */
+const KEPT_MS = (7 * 24 - 1) * 60 * MINUTE_MS;
+
+const cursorSchema = z.object({
+  /** When midwatch began to watch. What ended earlier is not news. */
+  since: z.number(),
+  read_to: z.number(),
+  /** Windows are on the time of scheduling, so a slow run holds this back until it ends. */
+  read_from: z.number(),
+});
+type Cursor = z.infer<typeof cursorSchema>;
+
+export function firstCursor(now: number): Cursor {
+  return { since: now, read_to: now, read_from: now - FIRST_LOOK_MS };
+}
+
+/** Reports what has ended since the stored cursor. `false` when there was nothing to wake the warehouse for. */
+export async function pollHistory(
+  watch: Watch,
+  session: Session,
+  { name, kind }: { name: string; kind: Kind },
+  signal?: AbortSignal,
+): Promise<boolean> {
+  const { config, books, log } = watch;
+  const { objects, watched, isCut } = await listing(session, config, kind, signal);
+  if (watched === 0 && !isCut) return false;
+
+  const cursor = cursorSchema.parse(await pollState(books.db, name));
+  const to = await clockOf(session, signal);
+  if (cursor.read_to < to - KEPT_MS)
+    log('warn', 'Snowflake no longer has some history that was never read', {
+      kind,
+      from: iso(cursor.read_to),
+    });
+  const from = Math.min(Math.max(cursor.read_from, to - KEPT_MS), to - OVERLAP_MS);
+  const onOverflow = (time: number) =>
+    log('warn', 'One instant of history is over the row limit, so some of it is unread', {
+      kind,
+      at: iso(time),
+    });
+  const executions = await executionsIn(session, kind, { from, to, onOverflow }, signal);
+
+  const newFrom = Math.max(cursor.since, cursor.read_to - OVERLAP_MS);
+  await report(watch, session, { executions, newFrom, objects }, signal);
+  const read_from = executions
+    .filter((one) => isUnfinished(one) && pipelineOf(config, one))
+    .reduce((earliest, { scheduled_ms }) => Math.min(earliest, scheduled_ms - 1), to - OVERLAP_MS);
+  // Last, so that a crash reads the same stretch again.
+  await savePollState(books.db, name, { since: cursor.since, read_to: to, read_from });
+  return true;
+}

@@ -1,0 +1,156 @@
+import { z } from 'zod';
+import { UsageError } from '../../../lib/util/errors.js';
+import { redact } from '../../../lib/util/secrets.js';
+import type { Session } from '../../../lib/warehouses/snowflake/session.js';
+import { clip } from '../../../lib/util/text.js';
+import { type Config, workflowNamed } from '../../config/config.js';
+import { checked, jsonOf } from '../../http/body.js';
+import type { Desk } from '../../incidents/dispatcher-api.js';
+import { Refusal } from '../../http/http-error.js';
+import { requestTriggers } from '../../triggers/generic.js';
+import type { Trigger } from '../../incidents/trigger.js';
+import { ownName, settingsOf } from './account.js';
+
+const PAGE = 500;
+const MAX_PARAMS_LENGTH = 100_000;
+/** Snowflake enforces no unique key. Rows that say the same are one request, and other rows are not. */
+const HANDLE = "md5(id || '|' || coalesce(workflow, '') || '|' || coalesce(params, ''))";
+const IS_OPEN = "status in ('pending', 'accepted')";
+
+const rowSchema = z.object({
+  handle: z.string(),
+  workflow: z.string().nullable(),
+  params: z.string().nullable(),
+  status: z.string(),
+  run_ids: z.string().nullable(),
+});
+type Row = z.infer<typeof rowSchema>;
+
+interface Status {
+  status: 'accepted' | 'ended' | 'rejected';
+  run_ids?: string;
+  outcome?: string;
+  pull_request?: string;
+  detail?: string;
+}
+
+/**
+ * Turns rows of the request table into runs, and writes back how they end. A row's status is the only
+ * cursor, so a late commit is seen, and every step can be repeated by a restart or by another replica.
+ */
+export class RequestTable {
+  private open: Row[] = [];
+  private lastSize?: string;
+
+  constructor(
+    private readonly config: Config,
+    private readonly desk: Desk,
+  ) {}
+
+  /** Makes the next poll read the rows, even if the table looks the same. */
+  distrust(): void {
+    this.lastSize = undefined;
+  }
+
+  /** One row's trouble does not hold up the others: it is thrown at the end. */
+  async poll(session: Session, signal?: AbortSignal): Promise<void> {
+    // Measured first, so that a row committed during the read changes the next measure.
+    const size = await this.size(session, signal);
+    if (size !== this.lastSize) {
+      this.open = await session.records(
+        `select ${HANDLE} as handle, left(workflow, 200) as workflow, left(params, ${MAX_PARAMS_LENGTH + 1}) as params, status, run_ids
+from ${this.table} where ${IS_OPEN} order by status desc, requested_at limit ${PAGE}`,
+        rowSchema,
+        { signal },
+      );
+      const mayHaveMore = this.open.length === PAGE && this.open.at(-1)?.status === 'pending';
+      this.lastSize = mayHaveMore ? undefined : size;
+    }
+    const problems: unknown[] = [];
+    for (const row of this.open) {
+      signal?.throwIfAborted();
+      await this.advance(session, row, signal).catch((error: unknown) => problems.push(error));
+    }
+    this.open = this.open.filter(({ status }) => status === 'pending' || status === 'accepted');
+    if (problems.length > 0) throw problems[0];
+  }
+
+  private get table(): string {
+    return ownName(settingsOf(this.config), 'REQUESTS');
+  }
+
+  /** SHOW needs no running warehouse. */
+  private async size(session: Session, signal?: AbortSignal): Promise<string> {
+    const [size] = await session.records(
+      `show tables like 'REQUESTS' in schema ${settingsOf(this.config).database}.PUBLIC`,
+      z.object({ rows: z.string().nullable(), bytes: z.string().nullable() }),
+      { signal },
+    );
+    if (size) return JSON.stringify(size);
+    throw new Error(`The dispatcher cannot see ${this.table}. Run \`midwatch snowflake setup\`.`);
+  }
+
+  private async advance(session: Session, row: Row, signal?: AbortSignal): Promise<void> {
+    const next = await this.statusOf(row);
+    if (next.status === row.status) return;
+    const { status, run_ids, outcome, pull_request, detail } = next;
+    const values = [status, run_ids, outcome, pull_request, detail && clip(redact(detail), 10_000)];
+    await session.execute(
+      `update ${this.table} set status = ?, run_ids = ?, outcome = ?, pull_request = ?, detail = ?, updated_at = current_timestamp()
+where ${IS_OPEN} and ${HANDLE} = ?`,
+      { binds: [...values.map((value) => value || null), row.handle], signal },
+    );
+    Object.assign(row, { status, run_ids });
+  }
+
+  private async statusOf(row: Row): Promise<Status> {
+    if (row.status === 'accepted') return this.progressOf(row.run_ids?.split(',') ?? []);
+    const ids: string[] = [];
+    try {
+      for (const trigger of this.triggersOf(row)) ids.push(...(await this.desk.accept(trigger)).run_ids);
+    } catch (error) {
+      if (error instanceof UsageError || error instanceof Refusal)
+        return {
+          status: 'rejected',
+          detail: error.message.replace(/^The body/, 'The text of the parameters'),
+        };
+      throw error;
+    }
+    return this.progressOf(ids);
+  }
+
+  private triggersOf({ handle, workflow, params }: Row): Trigger[] {
+    if ((params?.length ?? 0) > MAX_PARAMS_LENGTH)
+      throw new UsageError(`The parameters are over ${MAX_PARAMS_LENGTH} characters.`);
+    const { name } = workflowNamed(this.config, workflow?.trim() ?? '');
+    const given = checked(z.record(z.string(), z.unknown()), jsonOf(params?.trim() || '{}'));
+    return requestTriggers(this.config, name, given, handle).map((trigger) => ({
+      ...trigger,
+      source: 'snowflake-request',
+    }));
+  }
+
+  /** Callers may read less of production than a run can, so no finding is written here. */
+  private async progressOf(ids: string[]): Promise<Status> {
+    const run_ids = ids.join(',');
+    const [outcomes, pullRequests, details] = [new Set<string>(), [] as string[], [] as string[]];
+    for (const id of ids) {
+      const run = await this.desk.run(id);
+      if (run && run.state !== 'ended') return { status: 'accepted', run_ids };
+      const { outcome = 'failed', pull_request_url, branch, stopped } = run?.report ?? {};
+      outcomes.add(outcome);
+      const pullRequest = pull_request_url ?? branch;
+      if (pullRequest) pullRequests.push(pullRequest);
+      if (!run) details.push(`Run ${id} is not in the dispatcher's store.`);
+      else if (stopped && !run.started_at) details.push(stopped.message);
+      else details.push(`${run.request.pipeline.id}: ${outcome}. See \`midwatch runs show ${id}\`.`);
+    }
+    return {
+      status: 'ended',
+      run_ids,
+      outcome: [...outcomes].join(','),
+      pull_request: pullRequests.join(','),
+      detail: details.join('\n'),
+    };
+  }
+}

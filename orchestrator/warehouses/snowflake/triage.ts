@@ -1,0 +1,180 @@
+// What a failure's error settles with no Job.
+import { partsOf } from '../../../lib/warehouses/snowflake/names.js';
+import type { Conclusion } from '../../incidents/trigger.js';
+import { dotted } from './account.js';
+import type { Execution } from './history.js';
+import type { Listed } from './watched.js';
+
+/** The histories give no SQLSTATE. */
+const SQL_STATES: Record<string, string> = {
+  '000606': '57P03',
+  '000630': '57014',
+  '000904': '42000',
+  '001003': '42000',
+  '002023': '22000',
+  '002028': '42601',
+  '002057': '42601',
+  '003001': '42501',
+  '090073': '22000',
+  '100035': '22007',
+  '100038': '22018',
+  '100051': '22012',
+  '100072': '22000',
+  '100078': '22000',
+  '100090': '42P18',
+};
+
+function codeOf({ code }: Execution): string {
+  return code && /^\d+$/.test(code) ? code.padStart(6, '0') : (code ?? '');
+}
+
+export function errorOf(failed: Execution): string {
+  const code = codeOf(failed);
+  const state = SQL_STATES[code];
+  const message = failed.message?.trim() || `The ${failed.kind} failed, and Snowflake gave no message.`;
+  return code ? `${code}${state ? ` (${state})` : ''}: ${message}` : message;
+}
+
+interface Rule {
+  codes: string[];
+  /** For an error that a procedure has wrapped in a code of its own. */
+  words: RegExp;
+  conclude(failed: Execution, object: Listed | undefined): Conclusion;
+}
+
+const transient = (title: string, root_cause: string) => (failed: Execution) => ({
+  outcome: 'retry' as const,
+  title: `${failed.node} ${title}`,
+  root_cause,
+  next_step:
+    failed.kind === 'task' ? 'Run it again, or wait for its next run.' : 'Wait for its next refresh.',
+});
+
+/** 002003 is not here: an object that is missing and one that is forbidden look alike, so a Job looks. */
+const RULES: Rule[] = [
+  {
+    codes: ['000630'],
+    words: /Statement reached its statement or warehouse timeout/,
+    conclude: transient('timed out', 'It reached its timeout, which a busy warehouse can cause.'),
+  },
+  {
+    codes: ['000625'],
+    words: /number of waiters for this lock exceeds|has locked table .* in transaction/,
+    conclude: transient('waited too long for a lock', 'Another transaction held a lock that it needed.'),
+  },
+  {
+    codes: ['000603'],
+    words: /SQL execution internal error/,
+    conclude: transient('hit a fault in Snowflake', 'Snowflake reported an internal error.'),
+  },
+  {
+    codes: ['090073'],
+    words: /cannot be resumed because resource monitor/,
+    conclude: (failed) => ({
+      outcome: 'escalate',
+      title: `${failed.node} is out of credits`,
+      root_cause: "Its warehouse's resource monitor has reached its quota.",
+      next_step: 'Have an account administrator raise the quota, or wait until it resets.',
+      command: `ALTER RESOURCE MONITOR ${nameAfter(/resource monitor '([^']+)'/i, failed) ?? '<MONITOR>'} SET CREDIT_QUOTA = <CREDITS>;`,
+    }),
+  },
+  {
+    codes: [],
+    words: /EXECUTE (MANAGED )?TASK privilege must be granted/,
+    conclude: (failed, object) =>
+      needsGrant(failed, object, `${/EXECUTE (MANAGED )?TASK/.exec(failed.message ?? '')?.[0]} ON ACCOUNT`),
+  },
+  {
+    codes: ['000606'],
+    words: /No active warehouse selected|USAGE privilege on the task's warehouse must be granted/,
+    conclude: (failed, object) =>
+      needsGrant(
+        failed,
+        object,
+        `USAGE ON WAREHOUSE ${object?.warehouse ? dotted(object.warehouse) : '<WAREHOUSE>'}`,
+      ),
+  },
+  {
+    codes: ['003001'],
+    words: /Insufficient privileges to operate on/,
+    conclude: (failed, object) => needsGrant(failed, object, missingPrivilege(failed)),
+  },
+];
+
+export function triage(failed: Execution, object?: Listed): Conclusion | undefined {
+  const code = codeOf(failed);
+  // A row's value may say anything, so only the words before the first one count.
+  const [words = ''] = (failed.message ?? '').split(
+    /\b(?:value|String|Timestamp|Date|Time|parse) ['"]|Row Values:/,
+  );
+  const rule = RULES.find(({ codes }) => codes.includes(code)) ?? RULES.find((one) => one.words.test(words));
+  return rule?.conclude(failed, object);
+}
+
+function needsGrant(failed: Execution, object: Listed | undefined, privilege: string): Conclusion {
+  const role = object?.owner ? dotted(object.owner) : '<ITS OWNER>';
+  return {
+    outcome: 'escalate',
+    title: `${failed.node} lacks a privilege`,
+    root_cause: `The ${failed.kind} runs as role ${role}, which Snowflake refused. No change to the code can mend that.`,
+    next_step: privilege.startsWith('OWNERSHIP')
+      ? 'Only its owner can replace or alter that object. Have an administrator check who should own it.'
+      : 'Have an administrator check that the role should have this, then grant it.',
+    command: `GRANT ${privilege} TO ROLE ${role}${privilege.startsWith('OWNERSHIP') ? ' COPY CURRENT GRANTS' : ''};`,
+  };
+}
+
+/** A person will paste it, so nothing but a name is taken from a message. */
+function nameAfter(pattern: RegExp, { message }: Execution): string | undefined {
+  const parts = partsOf(pattern.exec(message ?? '')?.[1] ?? '');
+  return parts && dotted(...parts);
+}
+
+/** As Snowflake names it, or else as the task's own statement implies. */
+function missingPrivilege(failed: Execution): string {
+  const [, privilege, on] =
+    /must have ([A-Z ]{1,40}) granted on ([A-Z ]{1,30}?) \S+$/m.exec(failed.message ?? '') ?? [];
+  const told = nameAfter(/ granted on [A-Z ]+ (\S+?)\.?$/m, failed);
+  if (privilege && told) return `${privilege} ON ${on} ${told}`;
+
+  const kind = /operate on ([a-z_ ]{1,30}) '/i
+    .exec(failed.message ?? '')?.[1]
+    ?.toUpperCase()
+    .replaceAll('_', ' ');
+  const name = nameAfter(/operate on [\w ]+ '([^']+)'/i, failed);
+  if (!kind || !name) return '<PRIVILEGE> ON <OBJECT>';
+  const sql = (failed.query_text ?? '').replace(/--.*|\/\*[^]*?\*\/|'(?:[^'\\]|\\.)*'/g, ' ').trim();
+  const [, verb = '', created, target = ''] =
+    /^(\w+)\s+(?:or\s+replace\s+|overwrite\s+|transient\s+|secure\s+|into\s+|from\s+)*(?:(dynamic\s+table|table|view|schema)\s+)?(?:if\s+(?:not\s+)?exists\s+)?([\w$."]*)/i.exec(
+      sql,
+    ) ?? [];
+  const action = verb.toUpperCase();
+  const creation = action === 'CREATE' && created && `CREATE ${created.toUpperCase().replace(/\s+/, ' ')}`;
+  // A message gives only the last part of a name. The rest is the statement's, or the task's own.
+  const written = partsOf(target) ?? [];
+  const full = [
+    ...[failed.database_name ?? '', failed.schema_name ?? ''].slice(0, 3 - written.length),
+    ...written,
+  ];
+  const depth = { DATABASE: 1, SCHEMA: 2 }[kind] ?? 3;
+  const isTarget = written.length > 0 && dotted(full[depth - 1] ?? '') === name.split('.').at(-1);
+  if (kind === 'ACCOUNT') return '<PRIVILEGE> ON ACCOUNT';
+  const object = `${kind} ${isTarget ? dotted(...full.slice(0, depth)) : name}`;
+  if (depth < 3)
+    return `${creation || (written.length > 0 && action !== 'CALL' ? 'USAGE' : '<PRIVILEGE>')} ON ${object}`;
+  if (isTarget) return `${writesOf(action, sql)} ON ${object}`;
+  const isPlain = failed.kind === 'dynamic table' || /^(INSERT|UPDATE|DELETE|MERGE|CREATE)$/.test(action);
+  return `${isPlain && /TABLE|VIEW|STREAM/.test(kind) ? 'SELECT' : '<PRIVILEGE>'} ON ${object}`;
+}
+
+function writesOf(action: string, sql: string): string {
+  if (action === 'MERGE') {
+    const clauses = ['INSERT', 'UPDATE', 'DELETE'].filter((verb) =>
+      new RegExp(`\\bthen\\s+${verb}`, 'i').test(sql),
+    );
+    return clauses.join(', ') || '<PRIVILEGE>';
+  }
+  if (/^insert\s+overwrite/i.test(sql)) return 'INSERT, DELETE';
+  if (/^(CREATE|ALTER|DROP)$/.test(action)) return 'OWNERSHIP';
+  return /^(INSERT|UPDATE|DELETE|TRUNCATE)$/.test(action) ? action : '<PRIVILEGE>';
+}

@@ -1,0 +1,87 @@
+// Which tasks and dynamic tables belong to which pipeline.
+import { z } from 'zod';
+import { fits } from '../../../lib/contracts/rules.js';
+import type { Session } from '../../../lib/warehouses/snowflake/session.js';
+import type { Config } from '../../config/config.js';
+import { placeOf } from '../../config/snowflake-schema.js';
+import { dotted, settingsOf } from './account.js';
+import type { Kind } from './history.js';
+
+/** SHOW gives no more. */
+const SHOW_LIMIT = 10_000;
+
+interface Named {
+  database_name: string | null;
+  schema_name: string | null;
+  name: string;
+}
+
+export function watchesHistory({ pipelines }: Config): boolean {
+  return pipelines.some(({ tasks, warehouse }) => (tasks ? tasks.length > 0 : placeOf(warehouse)));
+}
+
+/** A busy account has many more runs than tasks. */
+const answers = new WeakMap<Config, Map<string, string | undefined>>();
+
+export function pipelineOf(config: Config, object: Named): string | undefined {
+  const known = answers.get(config) ?? new Map<string, string | undefined>();
+  answers.set(config, known);
+  const key = JSON.stringify([object.database_name, object.schema_name, object.name]);
+  if (!known.has(key)) known.set(key, findPipeline(config, object));
+  return known.get(key);
+}
+
+/** The pipeline whose `tasks` match, else the one whose `warehouse` is its schema. midwatch's own have none. */
+function findPipeline(config: Config, { database_name, schema_name, name }: Named): string | undefined {
+  const { database, sandbox_database } = settingsOf(config);
+  if (!database_name || !schema_name || [database, sandbox_database].includes(database_name))
+    return undefined;
+  // The scan task, wherever a user has created it.
+  if (name === 'MIDWATCH_SCAN') return undefined;
+  const full = `${database_name}.${schema_name}.${name}`.toLowerCase();
+  const isMatch = (pattern: string) => fits(full, pattern);
+  const entry =
+    config.pipelines.find(({ tasks }) =>
+      tasks?.some((pattern) => isMatch(pattern.replaceAll('"', '').toLowerCase())),
+    ) ??
+    config.pipelines.find(({ tasks, warehouse }) => {
+      const place = tasks ? undefined : placeOf(warehouse);
+      return place?.database === database_name && place.schema === schema_name;
+    });
+  // A pattern stands for one pipeline in each schema, which is as far as a task graph reaches.
+  return entry?.id.replaceAll('*', () => `${database_name}.${schema_name}`.toLowerCase());
+}
+
+const objectSchema = z.object({
+  database_name: z.string(),
+  schema_name: z.string(),
+  name: z.string(),
+  id: z.string().nullish(),
+  owner: z.string().nullish(),
+  warehouse: z.string().nullish(),
+});
+export type Listed = z.infer<typeof objectSchema> & { node: string };
+
+export interface Listing {
+  objects: Listed[];
+  watched: number;
+  /** There may be others. */
+  isCut: boolean;
+}
+
+/** It needs no running warehouse. */
+export async function listing(
+  session: Session,
+  config: Config,
+  kind: Kind,
+  signal?: AbortSignal,
+): Promise<Listing> {
+  const rows = await session.records(`show ${kind}s in account limit ${SHOW_LIMIT}`, objectSchema, {
+    signal,
+  });
+  return {
+    objects: rows.map((row) => ({ ...row, node: dotted(row.database_name, row.schema_name, row.name) })),
+    watched: rows.filter((row) => pipelineOf(config, row)).length,
+    isCut: rows.length >= SHOW_LIMIT,
+  };
+}

@@ -1,0 +1,149 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../../../lib/util/errors.js';
+import { redact } from '../../../lib/util/secrets.js';
+import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
+import { HOUR_MS } from '../../../lib/util/time.js';
+import { workflowNamed } from '../../config/config.js';
+import { withLedger } from '../../store/incident-store.js';
+import { FIX_WORKFLOW } from '../../dispatch/requests.js';
+import { enqueueNotice } from '../../store/outbox.js';
+import { claimPoll, ensurePoll } from '../../store/polls.js';
+import { iso } from '../../store/tables.js';
+import { logIn, settingsOf } from './account.js';
+import type { Watch } from './failures.js';
+import { firstCursor, pollHistory } from './history-poll.js';
+import type { Kind } from './history.js';
+import { RequestTable } from './requests.js';
+import { sweepAsDispatcher } from './sweeper.js';
+import { watchesHistory } from './watched.js';
+
+/** How often a replica asks the store whether a shared poll is due. */
+const CLAIM_EVERY_MS = 10_000;
+const MAX_BACKOFF_MS = 15 * 60_000;
+const FAILURES_BEFORE_ALERT = 3;
+const KINDS: Kind[] = ['task', 'dynamic table'];
+
+/** The dispatcher's polls of one account, over one session. */
+export class Watcher {
+  private session?: Promise<Session>;
+  private readonly requests: RequestTable;
+
+  constructor(
+    private readonly watch: Watch,
+    private readonly env: NodeJS.ProcessEnv,
+  ) {
+    this.requests = new RequestTable(watch.config, watch.desk);
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const { config, log } = this.watch;
+    const { account, request_seconds, history_minutes } = settingsOf(config);
+    const historyMs = watchesHistory(config) ? history_minutes * 60_000 : 0;
+    await this.start();
+    log('info', 'Watching Snowflake', { account, request_seconds, history_minutes: historyMs / 60_000 });
+    await Promise.all([
+      this.repeat('requests', request_seconds * 1000, signal, () => this.pollRequests(signal)),
+      this.repeat('history', historyMs, signal, () => this.pollHistory(signal), { isShared: true }),
+      this.repeat('sandboxes', HOUR_MS, signal, () => this.sweep(signal), { isShared: true }),
+    ]);
+    await this.close();
+  }
+
+  /** Stores the cursors before the first login, so that what fails while Snowflake is out of reach is not lost. */
+  async start(): Promise<void> {
+    const { db, now } = this.watch.books;
+    for (const kind of KINDS) await ensurePoll(db, this.nameOf(kind), firstCursor(now()));
+  }
+
+  pollRequests(signal?: AbortSignal): Promise<void> {
+    return this.using((session) => this.requests.poll(session, signal), signal);
+  }
+
+  async pollHistory(signal?: AbortSignal): Promise<void> {
+    const problems: unknown[] = [];
+    for (const kind of KINDS) {
+      const poll = { name: this.nameOf(kind), kind };
+      await this.using((session) => pollHistory(this.watch, session, poll, signal), signal).then(
+        // The warehouse is awake, so it costs little to read the requests in full.
+        (hasWoken) => hasWoken && this.requests.distrust(),
+        (error: unknown) => problems.push(error),
+      );
+    }
+    if (problems.length > 0) throw problems[0];
+  }
+
+  async sweep(signal?: AbortSignal): Promise<void> {
+    const { config, books, log } = this.watch;
+    const sweep = (session: Session) => sweepAsDispatcher(session, settingsOf(config), books.now(), signal);
+    const schemas = await this.using(sweep, signal);
+    if (schemas.length > 0) log('info', 'Dropped expired sandboxes', { schemas });
+  }
+
+  async close(): Promise<void> {
+    const { session } = this;
+    this.session = undefined;
+    await (await session?.catch(() => undefined))?.close();
+  }
+
+  private nameOf(poll: string): string {
+    return `snowflake/${settingsOf(this.watch.config).account?.toLowerCase()}/${poll}`;
+  }
+
+  /** A session can expire or break. The poll after that logs in again. */
+  private async using<T>(work: (session: Session) => Promise<T>, signal?: AbortSignal): Promise<T> {
+    const opening = (this.session ??= logIn(settingsOf(this.watch.config), 'dispatcher', this.env, signal));
+    try {
+      return await work(await opening);
+    } catch (error) {
+      const isSound = error instanceof SnowflakeError && !error.code.startsWith('39');
+      if (!isSound && this.session === opening) await this.close();
+      throw error;
+    }
+  }
+
+  /** A shared poll is made by one replica each time. Failures back off, since each try may wake the warehouse. */
+  private async repeat(
+    name: string,
+    everyMs: number,
+    signal: AbortSignal,
+    work: () => Promise<void>,
+    { isShared = false } = {},
+  ): Promise<void> {
+    if (everyMs === 0) return;
+    const { books, log } = this.watch;
+    const pauseMs = isShared ? Math.min(everyMs, CLAIM_EVERY_MS) : everyMs;
+    let failures = 0;
+    while (!signal.aborted) {
+      try {
+        if (!isShared || (await claimPoll(books.db, this.nameOf(name), books.now(), everyMs))) {
+          await work();
+          failures = 0;
+        }
+      } catch (error) {
+        if (signal.aborted) return;
+        log('error', `Cannot poll Snowflake's ${name}`, { error: messageOf(error) });
+        if (++failures >= FAILURES_BEFORE_ALERT) await this.alert(name, error).catch(() => {});
+      }
+      const backoffMs = Math.min(pauseMs * 2 ** failures, Math.max(pauseMs, MAX_BACKOFF_MS));
+      await sleep(backoffMs, undefined, { signal }).catch(() => {});
+    }
+  }
+
+  /** Silence would look like healthy pipelines. One message a day for each poll. */
+  private alert(name: string, error: unknown): Promise<void> {
+    const { notifications, owner } = workflowNamed(this.watch.config, FIX_WORKFLOW);
+    return withLedger(this.watch.books, ({ tx, now }) =>
+      enqueueNotice(
+        tx,
+        {
+          kind: 'alert',
+          id: `snowflake-${name}-${iso(now).slice(0, 10)}`,
+          audience: { ...notifications, owner },
+          title: `Cannot poll Snowflake's ${name}`,
+          text: `${redact(messageOf(error))}\nmidwatch keeps trying, and catches up when it can. Run \`midwatch doctor\`.`,
+        },
+        now,
+      ),
+    );
+  }
+}

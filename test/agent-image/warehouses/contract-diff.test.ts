@@ -1,0 +1,177 @@
+import fc from 'fast-check';
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { datasetOf, diff } from '../../../agent-image/proof/diff/diff.js';
+import { segmentOf, totalsOf } from '../../../agent-image/proof/diff/summary.js';
+import type { Warehouse } from '../../../agent-image/sandbox/warehouse.js';
+import { type Engine, ENGINES } from '../../support/engines.js';
+
+type Row = (number | null)[];
+const cell = fc.option(fc.nat(3), { freq: 4 });
+const rows = fc.array(fc.tuple(cell, cell, cell), { maxLength: 7 });
+const sqlOf = (list: Row[], type: string, columns = 'k, x, y') =>
+  `select ${columns} from (select k::int k, x::${type} x, y::${type} y from (values (0, 0, 0, false)${list.map((row) => `, (${row.map(String).join()}, true)`).join('')}) t (k, x, y, kept) where kept)`;
+const range = (size: number) => `(values ${Array.from({ length: size }, (_, n) => `(${n})`).join()}) t (n)`;
+
+/** Cancels equal rows one for one, then matches what is left by key. */
+function naive(before: Row[], after: Row[]) {
+  const come = [...after];
+  const gone = before.filter((row) => {
+    const at = come.findIndex((other) => String(other) === String(row));
+    return at < 0 || !come.splice(at, 1);
+  });
+  const changed = gone.filter(([key]) => {
+    const at = come.findIndex(([other]) => other === key);
+    return at >= 0 && come.splice(at, 1);
+  }).length;
+  const surplus = (list: Row[]) => list.length - new Set(list.map(([key]) => key)).size;
+  return {
+    added: come.length,
+    removed: gone.length - changed,
+    changed,
+    duplicates: { before: surplus(before), after: surplus(after) },
+  };
+}
+
+describe.each(ENGINES)('the diff on %s', (name, start) => {
+  const isDuckdb = name.includes('DuckDB');
+  let engine: Engine;
+  let warehouse: Warehouse;
+  beforeAll(async () => {
+    engine = await start();
+    ({ warehouse } = await engine.open([]));
+  });
+  afterAll(() => warehouse.close().finally(() => engine.close()));
+
+  async function compare(before: string, after: string, keys: string[][] = [['k']]) {
+    const found = await diff(
+      warehouse,
+      await datasetOf(warehouse, before),
+      await datasetOf(warehouse, after),
+      keys,
+    );
+    if (!found) throw new Error('No column is shared.');
+    return found;
+  }
+
+  it('agrees with a naive diff, through NULL and duplicate keys, empty tables, new types and a new order', async () => {
+    const types = fc.constantFrom('int', 'decimal(38, 10)', 'double', isDuckdb ? 'hugeint' : 'number');
+    const property = fc.asyncProperty(
+      rows,
+      rows,
+      types,
+      types,
+      fc.boolean(),
+      async (a, b, typeA, typeB, isUnique) => {
+        const [before = [], after = []] = [a, b].map((list) =>
+          isUnique ? [...new Map(list.map((row) => [row[0], row])).values()] : list,
+        );
+        const found = await compare(sqlOf(before, typeA), sqlOf(after, typeB, 'y as "y", k, x'));
+        expect(found).toMatchObject({
+          ...naive(before, after),
+          rowsBefore: before.length,
+          rowsAfter: after.length,
+        });
+        if (!isUnique) return;
+        const matches = before.flatMap((row) =>
+          after.filter(([key]) => key === row[0]).map((other) => [row[1], other[1]]),
+        );
+        const differing = matches.filter(([was, now]) => was !== now);
+        const column = warehouse.dialect.folded('x');
+        const expected = {
+          column,
+          rows: differing.length,
+          nulled: differing.filter(([, now]) => now === null).length,
+        };
+        expect(found.columns.find((each) => each.column === column)).toEqual(
+          differing.length > 0 ? expected : undefined,
+        );
+      },
+    );
+    await fc.assert(property, { seed: 21, numRuns: name === 'DuckDB' ? 150 : 25 });
+  });
+
+  it('counts keys that repeat on one side only, or on both in every row', async () => {
+    const lone = await compare('select 1 k', `select n % 2 + 1 k from ${range(3)} union all select 2`);
+    expect(lone.duplicates).toEqual({ before: 0, after: 2 });
+    // Joined to the end, these would be 10^12 pairs.
+    const many = isDuckdb ? 'select 1 k, range v from range(1000000)' : `select 1 k, n v from ${range(50)}`;
+    const size = isDuckdb ? 1_000_000 : 50;
+    expect(await compare(many, many)).toMatchObject({
+      changed: 0,
+      duplicates: { before: size - 1, after: size - 1 },
+    });
+  });
+
+  if (isDuckdb)
+    it('follows the collation of a key that only one side has', async () => {
+      const keys = (list: string) => `select k collate nocase as k from (values ${list}) t (k)`;
+      expect((await compare(keys("('x')"), keys("('x'), ('a'), ('A')"))).duplicates.after).toBe(1);
+    });
+
+  const nested = (last: string) => (isDuckdb ? `{'a': [1, ${last}]}` : `parse_json('{"a": [1, ${last}]}')`);
+  it.each([
+    ['0.1::double + 0.2', '0.3::double', 0],
+    ['0.1::double + 0.2 - 0.3', '0::double', 0],
+    ['1000000.00::double', '1000000.01::double', 1],
+    ["'nan'::double", isDuckdb ? "'-nan'::double" : "'nan'::double", 0],
+    ["'nan'::double", '1::double', 1],
+    ["'inf'::double", '1e300::double', 1],
+    ['-0.0::double', '0.0::double', 0],
+    ['100::decimal(38, 0)', '100::decimal(38, 30)', 0],
+    [`${'9'.repeat(38)}::decimal(38, 0)`, `${'9'.repeat(37)}8::${isDuckdb ? 'hugeint' : 'number'}`, 1],
+    [nested('null'), nested('null'), 0],
+    [nested('null'), nested('2'), 1],
+    ["''", 'null::varchar', 1],
+    ["'007'", '7', 1],
+  ])('%s against %s differs in %i rows', async (before, after, changed) => {
+    expect((await compare(`select 1 k, ${before} v`, `select 1 k, ${after} v`)).changed).toBe(changed);
+  });
+
+  it.each([
+    ['salesorderid', ['salesorderid']],
+    ['prepaid', []],
+  ])('takes %s for the key of rows that were doubled: %j', async (column, key) => {
+    const found = await compare(
+      `select n % 3 ${column} from ${range(6)}`,
+      `select n ${column} from ${range(3)}`,
+      [],
+    );
+    expect(found.pairing.key).toEqual(key.map(warehouse.dialect.folded));
+  });
+
+  it('compares as multisets when nothing is a key, whatever the order of a sum did to a float', async () => {
+    const values = (list: string) => `select v::double v from (values ${list}) t (v)`;
+    const found = await compare(
+      values('(0.3), (0.3), (2.5)'),
+      values('(0.1::double + 0.2), (2.5), (2.5)'),
+      [],
+    );
+    expect(found).toMatchObject({ added: 1, removed: 1, changed: 0, pairing: { key: [] } });
+  });
+
+  it('reports a total that moves from 0, and one too large for its type', async () => {
+    const big = `${'9'.repeat(38)}::decimal(38, 0)`;
+    const found = await compare(
+      `select n k, 0 net, ${big} big from ${range(3)}`,
+      `select n k, n net, ${big} big from ${range(4)}`,
+    );
+    expect(await totalsOf(warehouse, found)).toEqual([
+      { column: warehouse.dialect.folded('net'), before: '0', after: '6' },
+      { column: warehouse.dialect.folded('big'), before: '3e+38', after: '4e+38' },
+    ]);
+  });
+
+  it('names the segment of a change, unless its column may not be shown', async () => {
+    const [region, value] = [warehouse.dialect.folded('region'), "A\\'PAC"];
+    const sales = (price: string) =>
+      `select n k, case n % 3 when 0 then 'EU' when 1 then 'US' else ${warehouse.dialect.literal(value)} end region, 'EUR' currency, ${price} price from ${range(30)}`;
+    const found = await compare(sales('10'), sales('case when n % 3 = 2 then 9 else 10 end'));
+    expect(await segmentOf(warehouse, found, () => true)).toEqual({
+      column: region,
+      value,
+      rows: 10,
+      of: 10,
+    });
+    expect(await segmentOf(warehouse, found, (column) => column !== region)).toBeUndefined();
+  });
+});

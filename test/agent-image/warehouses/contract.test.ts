@@ -1,0 +1,166 @@
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { dateSpellings } from '../../../agent-image/proof/values/dates.js';
+import { placeholdersIn } from '../../../agent-image/proof/values/placeholders.js';
+import {
+  isBadValue,
+  isMissingTable,
+  isSyntaxError,
+  missingColumnIn,
+} from '../../../agent-image/sandbox/errors.js';
+import { refusalIn, type Side } from '../../../agent-image/sandbox/warehouse.js';
+import { type Engine, ENGINES } from '../../support/engines.js';
+
+const SHOP = [
+  'create table orders as select 1 as id, 10.50::decimal(8, 2) as total',
+  'create view totals as select sum(total) as total from orders',
+  'create view doubled (total) as select 2 * total from totals',
+];
+
+describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
+  let engine: Engine;
+  beforeAll(async () => {
+    engine = await start();
+  });
+  afterAll(() => engine.close());
+
+  async function open(statements = SHOP) {
+    const { warehouse, production } = await engine.open(statements);
+    onTestFinished(() => warehouse.close());
+    const rows = async (sql: string) => (await warehouse.query(sql)).rows;
+    const on = (side: Side, name: string) => warehouse.nameOf(side, { ...warehouse.home, name });
+    return { warehouse, production, rows, on };
+  }
+
+  it('keeps each side apart, through views too, and leaves production as it was', async () => {
+    const { warehouse, production, rows, on } = await open();
+    const totals = async (...sides: Side[]) =>
+      (
+        await rows(`select ${sides.map((side) => `(select total from ${on(side, 'doubled')})`).join()}`)
+      )[0]?.map(Number);
+    await warehouse.run('update orders set total = 20');
+    await warehouse.keep('base');
+    expect(await totals('sandbox')).toEqual([40]);
+    await warehouse.run(
+      'insert into orders values (2, 5); create or replace view totals as select (max(total) + 1)::decimal(38, 2) as total from orders',
+    );
+    expect(await totals('production', 'base', 'sandbox')).toEqual([21, 40, 42]);
+    await warehouse.keep('candidate');
+    await warehouse.run('delete from orders where id = 1');
+    expect(await totals('candidate', 'sandbox')).toEqual([42, 12]);
+    await warehouse.reset('base');
+    expect(await totals('sandbox')).toEqual([40]);
+    await warehouse.reset();
+    expect(await totals('sandbox')).toEqual([21]);
+    expect(await production('select total from orders')).toEqual([['10.50']]);
+  });
+
+  it('lists what each side holds, after creating, renaming and dropping', async () => {
+    const { warehouse, rows } = await open();
+    await warehouse.run(
+      'create table draft as select id, total from orders; alter table draft rename to kept; drop view doubled',
+    );
+    const names = async (side: Side) =>
+      (await warehouse.tables(side))
+        .map(({ name, isView }) => name.toLowerCase() + (isView ? '*' : ''))
+        .sort();
+    expect(await names('sandbox')).toEqual(['kept', 'orders', 'totals*']);
+    expect(await names('production')).toEqual(['doubled*', 'orders', 'totals*']);
+    expect(await names('base')).toEqual([]);
+    const kept = (await warehouse.tables('sandbox')).find(({ name }) => /kept/i.test(name));
+    expect(kept?.columns[1]).toEqual({ name: warehouse.dialect.folded('total'), type: 'DECIMAL(8,2)' });
+    expect((await warehouse.query('select * from kept')).columns).toEqual(kept?.columns);
+    await expect(rows('select * from doubled')).rejects.toSatisfy((error: Error) =>
+      isMissingTable(error.message),
+    );
+  });
+
+  it('goes on listing a view that no longer runs, until it is replaced', async () => {
+    const { warehouse, rows } = await open([...SHOP, 'alter table orders rename column total to amount']);
+    const replace = (column: string) =>
+      warehouse.run(`create or replace view totals as select sum(${column}) as total from orders`);
+    await expect(replace('total')).rejects.toSatisfy(
+      (error: Error) => missingColumnIn(error.message) === 'total',
+    );
+    await warehouse.keep('base');
+    expect((await warehouse.tables('base')).find(({ name }) => /totals/i.test(name))?.columns).toHaveLength(
+      1,
+    );
+    await replace('amount');
+    expect(Number(await rows('select total from doubled'))).toBe(21);
+  });
+
+  it('keeps a table whose replacement fails, and lets one be replaced from itself', async () => {
+    const { warehouse, rows } = await open();
+    await expect(warehouse.run('create or replace table orders as select nothing')).rejects.toThrow(
+      /nothing/i,
+    );
+    await warehouse.run('create or replace table orders as select id, total + 1 as total from orders');
+    expect(Number(await rows('select total from doubled'))).toBe(23);
+  });
+
+  it('gives values as exact text, and finds names that need quotes', async () => {
+    const big = '9'.repeat(38);
+    const { warehouse, rows, on } = await open([
+      `create table "My t" as select ${big}::decimal(38, 0) as "a b"`,
+    ]);
+    await warehouse.tables('production');
+    expect(
+      await rows(`select "a b", 'NULL', null, true, '2026-01-31'::date from ${on('production', 'my T')}`),
+    ).toEqual([[big, 'NULL', null, 'true', '2026-01-31']]);
+  });
+
+  it('lets a query write nothing, and a model see no copy', async () => {
+    const { warehouse, on } = await open();
+    await expect(warehouse.query('drop view doubled')).rejects.toThrow('exactly one SELECT');
+    await expect(warehouse.query('select 1; select 2')).rejects.toThrow('exactly one SELECT');
+    await expect(warehouse.run(`select * from ${on('production', 'orders')}`)).rejects.toThrow(
+      'does not exist',
+    );
+    expect(
+      await warehouse.query('select 1 union all select 1 union all select 1', { rows: 2 }),
+    ).toMatchObject({
+      rows: [['1'], ['1']],
+      isCut: true,
+    });
+  });
+
+  it('words its refusals so that the playbooks can read them', async () => {
+    const { warehouse } = await open();
+    const refusal = (sql: string) => refusalIn(warehouse.query(sql));
+    expect(missingColumnIn(await refusal('select o.price from orders as o'))).toBe('price');
+    expect(isSyntaxError(await refusal('select id from orders where (id = 1'))).toBe(true);
+    expect(isBadValue(await refusal("select cast('x' || id as int) from orders"))).toBe(true);
+  });
+
+  it('tells which rows an expression fails on, minding its guards', async () => {
+    const { warehouse, rows } = await open([
+      "create table t as select * from (values ('1'), ('n/a'), ('x'), (null)) as t (v)",
+    ]);
+    const { fails, orNull } = warehouse.dialect;
+    const guarded = "case when v = 'n/a' then null else coalesce(v::int, 0) + 1 end";
+    expect(
+      await rows(
+        `select v, ${fails(guarded, ['v'])}, ${orNull('cast(v as int) + (v is not null)::int', ['v'])} from t order by v nulls last`,
+      ),
+    ).toEqual([
+      ['1', 'false', '2'],
+      ['n/a', 'false', null],
+      ['x', 'true', null],
+      [null, 'false', null],
+    ]);
+  });
+
+  it('finds placeholders and the spelling of dates', async () => {
+    const { warehouse } = await open([]);
+    const { literal, dateFormat, folded } = warehouse.dialect;
+    const values = (...texts: string[]) =>
+      `select v from (values ${texts.map((text) => `(${literal(text)})`).join()}) as t (v)`;
+    expect(await placeholdersIn(warehouse, `(${values('\\N', 'N/A', '7')})`, folded('v'))).toEqual([
+      'N/A',
+      '\\N',
+    ]);
+    expect(await dateSpellings(warehouse, values('31/01/2026', '02/03/2026'))).toEqual([
+      [dateFormat('%d/%m/%Y')],
+    ]);
+  });
+});
