@@ -80,12 +80,16 @@ async function assertNoneLost(db, rounds) {
 
 async function measure(store, url) {
   const db = await openStore(url);
-  const { desk } = createService({ db, config, overrides: {}, launcher: () => ({}), log: () => {} });
+  const { dispatcherApi } = createService({ db, config, overrides: {}, launcher: () => ({}), log: () => {} });
   await sql`create table bare (id text primary key, body text)`.execute(db);
   const insert = (trigger) =>
     sql`insert into bare values (${trigger.key}, ${JSON.stringify(trigger)})`.execute(db);
 
-  const ways = [insert, desk.accept, (trigger) => desk.accept({ ...trigger, workflow: 'told' })];
+  const ways = [
+    insert,
+    dispatcherApi.accept,
+    (trigger) => dispatcherApi.accept({ ...trigger, workflow: 'told' }),
+  ];
 
   const [bare, fresh, told] = await sendAll(...ways);
   await assertNoneLost(db, 1);

@@ -31,7 +31,7 @@ export async function followChain(run: EndedRun, config: Config, options: RunOpt
 }
 
 export async function runNext(chain: Chain, config: Config, options: RunOptions): Promise<EndedRun> {
-  const { request, refusal } = await withChains(config, options, (chains) => chains.nextOccasion(chain));
+  const { request, refusal } = await withChains(config, options, (chains) => chains.nextInvocation(chain));
   if (refusal) throw new UsageError(refusal);
   return followChain(await execute(request, config.limits), config, options);
 }

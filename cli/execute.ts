@@ -3,7 +3,7 @@ import { isAtLeast, type Verdict } from '../lib/contracts/proof.js';
 import type { RunEvent } from '../lib/contracts/run-report.js';
 import type { DispatchLimits } from '../orchestrator/config/schemas.js';
 import type { Dispatcher } from '../orchestrator/dispatch/dispatcher.js';
-import type { Books } from '../orchestrator/store/incident-store.js';
+import type { StoreContext } from '../orchestrator/store/incident-store.js';
 import { withLocalDispatcher } from '../orchestrator/dispatch/local-dispatcher.js';
 import { withRejections } from '../orchestrator/pull-requests/rejections.js';
 import { submitOnce } from '../orchestrator/pull-requests/revert.js';
@@ -26,8 +26,8 @@ export async function execute(request: RunRequest, limits: DispatchLimits): Prom
     say(`Turn ${turns} of at most ${request.max_turns}`);
   };
 
-  async function runOn(books: Books, dispatcher: Dispatcher, settled: RunRequest): Promise<EndedRun> {
-    const submitted = submitOnce(books, dispatcher, settled);
+  async function runOn(stores: StoreContext, dispatcher: Dispatcher, settled: RunRequest): Promise<EndedRun> {
+    const submitted = submitOnce(stores, dispatcher, settled);
     const stopListening = onInterrupt(async (by) => {
       if (await dispatcher.cancel(await submitted, by)) say('Cancelled; cleaning up');
     });
@@ -41,9 +41,9 @@ export async function execute(request: RunRequest, limits: DispatchLimits): Prom
     }
   }
   const run = await withLocalDispatcher(async (dispatcher, _, db) => {
-    const books = { db, limits, now: Date.now };
-    return withManners(books, await withRejections(db, request), say, (settled) =>
-      runOn(books, dispatcher, settled),
+    const stores = { db, limits, now: Date.now };
+    return withManners(stores, await withRejections(db, request), say, (settled) =>
+      runOn(stores, dispatcher, settled),
     );
   }, onEvent);
 

@@ -9,7 +9,7 @@ import {
   verdictHeading,
   whatDrifts,
 } from '../agent-image/publish/proof-sections.js';
-import type { Room } from '../agent-image/publish/markdown-budget.js';
+import type { MarkdownBudget } from '../agent-image/publish/markdown-budget.js';
 import { blocks } from '../lib/util/markdown.js';
 import {
   type Compat,
@@ -35,7 +35,7 @@ export function proofMarkdown(proof: Proof): string {
 }
 
 /** The verdict and the headline, then the detail, cut to `room`. */
-export function proofSections(proof: Proof, room?: Room): string[] {
+export function proofSections(proof: Proof, room?: MarkdownBudget): string[] {
   const measured = proof.without_data
     ? [testResults, blastRadius]
     : [testResults, tablesAffected, blastRadius, compatibility, rollback];

@@ -58,12 +58,12 @@ async function serve(dir: string | undefined, options: ServeOptions): Promise<vo
       launcher: await launcherFor(config, tokenFor),
     });
     const mounts = {
-      '/v1/triggers/github': webhookRoutes(service.books, process.env),
+      '/v1/triggers/github': webhookRoutes(service.stores, process.env),
       '/v1/jobs': jobRoutes(service.store, service.dispatcher, tokenFor),
-      '/v1': chainRoutes(service.books, service.chains, process.env),
+      '/v1': chainRoutes(service.stores, service.chains, process.env),
     };
     const server = await listen({
-      desk: service.desk,
+      dispatcherApi: service.dispatcherApi,
       config,
       host,
       port,

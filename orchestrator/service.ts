@@ -7,15 +7,15 @@ import { Chains } from './chains/chains.js';
 import { actOnClicks } from './server/slack-actions.js';
 import type { Config } from './config/config.js';
 import { Dispatcher, type DispatcherOptions } from './dispatch/dispatcher.js';
-import type { Desk } from './incidents/dispatcher-api.js';
+import type { DispatcherApi } from './incidents/dispatcher-api.js';
 import { admit } from './dispatch/admission.js';
 import { breakerOf, probeNow } from './dispatch/breaker.js';
 import { groupCommit } from './incidents/group-commit.js';
 import { keepHouse } from './incidents/housekeeping.js';
 import { takeIn } from './incidents/intake.js';
-import { withLedger } from './store/incident-store.js';
+import { withIncidentStore } from './store/incident-store.js';
 import { statsOf } from './incidents/stats.js';
-import { Courier } from './notify/outbox-worker.js';
+import { OutboxWorker } from './notify/outbox-worker.js';
 import { Follower } from './pull-requests/follower.js';
 import type { Overrides } from './dispatch/requests.js';
 import { queueDueScans } from './scans/schedule.js';
@@ -43,7 +43,7 @@ export interface ServiceOptions {
 
 /** One replica of the long-running dispatcher, without its HTTP server. */
 export function createService({ db, config, overrides, launcher, log, now = Date.now }: ServiceOptions) {
-  const books = { db, limits: config.limits, now };
+  const stores = { db, limits: config.limits, now };
   const leaseMs = config.limits.failover_seconds * 1000;
   const store = new RunStore(db, now);
   const dispatcher = new Dispatcher({
@@ -51,7 +51,7 @@ export function createService({ db, config, overrides, launcher, log, now = Date
     launcher,
     leaseMs,
     now,
-    admit: (lease) => admit(books, lease),
+    admit: (lease) => admit(stores, lease),
     onEvent(event, run_id) {
       if (event.type === 'progress') log('info', event.message, { run_id });
       if (event.type === 'finished') log('info', 'Run ended', { run_id, outcome: event.report.outcome });
@@ -59,16 +59,16 @@ export function createService({ db, config, overrides, launcher, log, now = Date
         log('warn', 'Run stopped', { run_id, reason: event.reason, error: event.message });
     },
   });
-  const commit = groupCommit(books);
-  const desk: Desk = {
-    accept: (trigger) => takeIn(books, commit, config, overrides, trigger).finally(() => dispatcher.wake()),
+  const commit = groupCommit(stores);
+  const dispatcherApi: DispatcherApi = {
+    accept: (trigger) => takeIn(stores, commit, config, overrides, trigger).finally(() => dispatcher.wake()),
     run: (id) => store.find(id),
     runs: (page) => store.list(page),
     ping: () => breakerOf({ tx: db }).then(() => {}),
-    stats: () => statsOf(books),
+    stats: () => statsOf(stores),
   };
 
-  const chains = new Chains(books, config, overrides);
+  const chains = new Chains(stores, config, overrides);
 
   let lastError = { message: '', at: 0 };
   function onError(error: unknown): void {
@@ -80,8 +80,8 @@ export function createService({ db, config, overrides, launcher, log, now = Date
 
   /** Separate loops, so that no slow forge, Slack or Snowflake delays a run. */
   async function run(signal: AbortSignal): Promise<void> {
-    const courier = new Courier({ db, log, env: process.env, leaseMs, now });
-    const follower = new Follower(books, config, log, process.env, signal);
+    const outboxWorker = new OutboxWorker({ db, log, env: process.env, leaseMs, now });
+    const follower = new Follower(stores, config, log, process.env, signal);
     const watcher = snowflakeWatcher();
     async function every(pauseMs: number, work: () => Promise<void>): Promise<void> {
       while (!signal.aborted) {
@@ -89,15 +89,15 @@ export function createService({ db, config, overrides, launcher, log, now = Date
         await sleep(pauseMs, undefined, { signal }).catch(() => {});
       }
     }
-    await withLedger(books, probeNow).catch(onError);
+    await withIncidentStore(stores, probeNow).catch(onError);
     await Promise.all([
       dispatcher.serve(signal, onError),
-      every(DELIVER_EVERY_MS, () => courier.deliverDue(signal)),
-      every(KEEP_HOUSE_EVERY_MS, () => keepHouse(books)),
+      every(DELIVER_EVERY_MS, () => outboxWorker.deliverDue(signal)),
+      every(KEEP_HOUSE_EVERY_MS, () => keepHouse(stores)),
       every(FOLLOW_EVERY_MS, () => follower.pollDue()),
-      every(KEEP_HOUSE_EVERY_MS, () => queueDueScans(books, config, overrides)),
+      every(KEEP_HOUSE_EVERY_MS, () => queueDueScans(stores, config, overrides)),
       every(DELIVER_EVERY_MS, () => chains.advance()),
-      every(CLICKS_EVERY_MS, () => actOnClicks(books, chains, process.env)),
+      every(CLICKS_EVERY_MS, () => actOnClicks(stores, chains, process.env)),
       // It returns early only when the store is down as it starts.
       watcher && every(WATCH_AGAIN_MS, () => watcher.run(signal)),
     ]);
@@ -105,11 +105,12 @@ export function createService({ db, config, overrides, launcher, log, now = Date
 
   function snowflakeWatcher(): Watcher | undefined {
     const isKeyed = hasKey(DISPATCHER_KEY, process.env);
-    if (isKeyed && config.snowflake?.account) return new Watcher({ config, books, desk, log }, process.env);
+    if (isKeyed && config.snowflake?.account)
+      return new Watcher({ config, stores, dispatcherApi, log }, process.env);
     if (isKeyed || config.snowflake)
       log('warn', `Not watching Snowflake: that needs "snowflake.account" and ${DISPATCHER_KEY}`);
     return undefined;
   }
 
-  return { books, store, desk, dispatcher, chains, run };
+  return { stores, store, dispatcherApi, dispatcher, chains, run };
 }

@@ -6,7 +6,7 @@ import { converse } from './loop.js';
 import { codeTools } from './tools/code-tools.js';
 import { dataTools } from './tools/data-tools.js';
 import { FINISH, proofTools } from './tools/proof-tools.js';
-import { Veil } from '../lineage/row-masker.js';
+import { RowMasker } from '../lineage/row-masker.js';
 
 const ENDINGS = {
   finished: { outcome: 'capped', why: 'The agent reached its limit before it had a proven fix.' },
@@ -19,20 +19,20 @@ const ENDINGS = {
 
 export async function workWithAgent(
   task: Task,
-  briefing: (veil: Veil) => Promise<string>,
+  briefing: (masker: RowMasker) => Promise<string>,
   start: Revision = task.workspace.base,
 ): Promise<Conclusion> {
   const { workspace } = task;
   const { job, warehouse } = workspace;
   const draft = new Draft(task, start);
-  const veil = new Veil(workspace, () => [task.build.graph, draft.graph]);
+  const masker = new RowMasker(workspace, () => [task.build.graph, draft.graph]);
   let conclusion: Conclusion | undefined;
   const { ended, spent, model, lastWords, wasLastTurn } = await converse(job, {
     system: job.spec.instructions,
-    briefing: await briefing(veil),
+    briefing: await briefing(masker),
     tools: [
-      ...codeTools(workspace, draft, veil),
-      ...dataTools(warehouse, draft, veil),
+      ...codeTools(workspace, draft, masker),
+      ...dataTools(warehouse, draft, masker),
       ...proofTools(task, draft, (reached) => (conclusion = reached)),
     ],
     finishTool: FINISH,

@@ -2,14 +2,14 @@ import { codeBlock } from '../../lib/util/markdown.js';
 import type { RunSpec } from '../../lib/contracts/run-spec.js';
 import { clip } from '../../lib/util/text.js';
 import { type Fault, realFaultsOf, nameOfFault } from '../pipelines/pipeline.js';
-import type { Inquiry } from '../repair/repair-task.js';
+import type { RepairTask } from '../repair/repair-task.js';
 import { unlessRefused } from '../sandbox/warehouse.js';
 import { isSecretFile } from '../repo/repository.js';
 import { recentCommits } from './tools/code-tools.js';
 import { describeTable, formatRows, lineageOf } from './tools/data-tools.js';
 import { listingOf } from './tools/listing.js';
 import { MAX_FAULTS } from './tools/proof-tools.js';
-import type { Veil } from '../lineage/row-masker.js';
+import type { RowMasker } from '../lineage/row-masker.js';
 
 const MAX_SECTION_LENGTH = 8000;
 const MAX_INPUTS = 16;
@@ -18,14 +18,14 @@ const FEEDBACK = 'Feedback from';
 type Section = [title: string, text: string | undefined];
 
 /** The first message: enough that an easy failure needs no looking around. */
-export async function briefingOf(inquiry: Inquiry, veil: Veil): Promise<string> {
-  const { workspace, build, fault, diagnosis } = inquiry;
+export async function briefingOf(repairTask: RepairTask, masker: RowMasker): Promise<string> {
+  const { workspace, build, fault, diagnosis } = repairTask;
   const { path, id } = workspace.job.spec.pipeline;
   const sections: Section[] = [
     ...realFaultsOf(build)
       .slice(0, MAX_FAULTS)
       .map((each): Section => [`Error in ${nameOfFault(each)}`, each.error]),
-    ...(await aboutFault(inquiry, fault, veil)),
+    ...(await aboutFault(repairTask, fault, masker)),
     ['What triage and the playbooks found', [...diagnosis.evidence, ...diagnosis.tried].join('\n')],
     ...aboutEarlier(workspace.job.spec),
     ['Recent commits', await recentCommits(workspace, path, 8)],
@@ -55,14 +55,14 @@ export function inSections(opening: string, sections: Section[]): string {
 }
 
 async function aboutFault(
-  { workspace, build: { graph } }: Inquiry,
+  { workspace, build: { graph } }: RepairTask,
   { node, file }: Fault,
-  veil: Veil,
+  masker: RowMasker,
 ): Promise<Section[]> {
   const { repository, base, warehouse } = workspace;
   const source = async (path?: string): Promise<Section> => [
     `File ${path}`,
-    path && !isSecretFile(path) && !veil.hidesFile(path) ? await repository.read(base, path) : undefined,
+    path && !isSecretFile(path) && !masker.hidesFile(path) ? await repository.read(base, path) : undefined,
   ];
   if (!node) return [await source(file)];
 
@@ -82,7 +82,7 @@ async function aboutFault(
   const offending =
     node.kind === 'test' &&
     node.sql &&
-    (await unlessRefused(veil.query(node.sql, { rows: 10, seconds: 10 })));
+    (await unlessRefused(masker.query(node.sql, { rows: 10, seconds: 10 })));
   return [
     ["The test's query", node.kind === 'test' ? node.sql?.replace(/\n\s*\n/g, '\n').trim() : undefined],
     ['Rows that fail it', offending ? formatRows(offending) : undefined],

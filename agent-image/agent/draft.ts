@@ -1,5 +1,5 @@
 import type { Graph } from '../pipelines/graph.js';
-import type { Trial } from '../proof/prove.js';
+import type { ProofResult } from '../proof/prove.js';
 import type { Revision } from '../repo/repository.js';
 import type { Task } from './task.js';
 
@@ -7,7 +7,7 @@ import type { Task } from './task.js';
 export class Draft {
   /** From the latest build that parsed. */
   graph: Graph;
-  private proven?: { revision: Revision; trial: Trial };
+  private proven?: { revision: Revision; trial: ProofResult };
 
   constructor(
     private readonly task: Task,
@@ -16,7 +16,7 @@ export class Draft {
     this.graph = task.build.graph;
   }
 
-  async prove(): Promise<Trial> {
+  async prove(): Promise<ProofResult> {
     const { revision } = this;
     const { workspace } = this.task;
     if (this.proven?.revision === revision) return this.proven.trial;

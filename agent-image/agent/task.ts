@@ -4,7 +4,7 @@ import type { Diagnosis, Outcome } from '../../lib/contracts/run-report.js';
 import type { Spend } from '../../lib/contracts/run-spec.js';
 import { refusalsOf } from '../guard/index.js';
 import type { Build } from '../pipelines/pipeline.js';
-import { blocked, type Trial } from '../proof/prove.js';
+import { blocked, type ProofResult } from '../proof/prove.js';
 import type { Revision } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
 
@@ -28,9 +28,9 @@ export abstract class Task {
   }
 
   /** Builds and judges a patch that may run. */
-  protected abstract measure(revision: Revision): Promise<Trial>;
+  protected abstract measure(revision: Revision): Promise<ProofResult>;
 
-  async prove(revision: Revision): Promise<Trial> {
+  async prove(revision: Revision): Promise<ProofResult> {
     const { repository, base, job } = this.workspace;
     const refusals = await refusalsOf(repository.git, base, revision, job.spec.pipeline.path);
     if (refusals.length > 0) return { proof: blocked('refused-patch', refusals) };
@@ -44,7 +44,7 @@ export abstract class Task {
   }
 
   /** Concludes with a patch whose proof is not blocked. */
-  async propose(revision: Revision, { proof }: Trial, facts: Partial<Diagnosis>): Promise<Conclusion> {
+  async propose(revision: Revision, { proof }: ProofResult, facts: Partial<Diagnosis>): Promise<Conclusion> {
     return { outcome: 'pull_request', diagnosis: await this.learn(facts), revision, proof };
   }
 

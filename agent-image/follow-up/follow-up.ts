@@ -4,7 +4,7 @@ import { unreadEvidence } from '../pipelines/unread-files.js';
 import { Trim } from '../scan/trim.js';
 import { focusOf } from '../repair/triage/extent.js';
 import type { Conclusion, Task } from '../agent/task.js';
-import { Inquiry } from '../repair/repair-task.js';
+import { RepairTask } from '../repair/repair-task.js';
 import { notReproduced } from '../repair/triage/not-reproduced.js';
 import { notRun } from '../repair/triage/not-run.js';
 import { HEAD_REF, pathspec, type Revision } from '../repo/repository.js';
@@ -61,9 +61,9 @@ async function taskFor(workspace: Workspace, { kind, node, title }: Earlier): Pr
   const build = await pipeline.build(base);
   if (kind === 'revert')
     return new Reversal(workspace, build, { title, root_cause: '', evidence: [], tried: [] });
-  const mended = build.graph.find(node ?? '');
-  const fault = build.results.get(mended?.id ?? '')?.status === 'pass' ? undefined : focusOf(build, node);
-  if (fault) return fault.limit ? notRun(workspace, build, fault) : new Inquiry(workspace, build, fault);
+  const fixed = build.graph.find(node ?? '');
+  const fault = build.results.get(fixed?.id ?? '')?.status === 'pass' ? undefined : focusOf(build, node);
+  if (fault) return fault.limit ? notRun(workspace, build, fault) : new RepairTask(workspace, build, fault);
   await unreadEvidence(workspace, build, fault);
   const passed = notReproduced(workspace, build);
   const others = realFaultsOf(build).length > 0 ? ' Something else still fails.' : '';

@@ -2,7 +2,7 @@ import { worstOf } from '../../lib/contracts/proof.js';
 import type { Diagnosis } from '../../lib/contracts/run-report.js';
 import { Task } from '../agent/task.js';
 import type { Build } from '../pipelines/pipeline.js';
-import { Prover, type Trial } from '../proof/prove.js';
+import { Prover, type ProofResult } from '../proof/prove.js';
 import type { Revision } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
 
@@ -15,7 +15,7 @@ export class Reversal extends Task {
     this.prover = new Prover(workspace, build, () => true);
   }
 
-  protected async measure(revision: Revision): Promise<Trial> {
+  protected async measure(revision: Revision): Promise<ProofResult> {
     const trial = await this.prover.prove(revision);
     const findings = trial.proof.findings.map((finding) =>
       finding.verdict === 'block'

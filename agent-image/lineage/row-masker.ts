@@ -23,16 +23,16 @@ const OPAQUE = ['columns', 'summarize', 'pivot', 'unpivot', 'pivot_wider', 'pivo
 const HISTORY = /\baccount_usage\b|\b(query_history\w*|result_scan)"?\s*\(/i;
 const RENAMING_CTE = /\w\s*\([\w\s,"]+\)\s*as\s*\(/i;
 
-export interface VeiledResult extends QueryResult {
+export interface MaskedResult extends QueryResult {
   /** For each column. Its values are already gone from `rows`. */
   hidden: boolean[];
 }
 
-interface VeiledTable extends Table {
+interface MaskedTable extends Table {
   hidden: string[];
 }
 
-export class Veil {
+export class RowMasker {
   /** `graphs` gives the base commit's and the draft's, so that an edit which drops a label unmasks nothing. */
   constructor(
     private readonly workspace: Pick<Workspace, 'job' | 'warehouse'>,
@@ -47,7 +47,7 @@ export class Veil {
     return withholdsRows(this.workspace) || this.graphs().some(feedsPii);
   }
 
-  async query(sql: string, limits: QueryLimits): Promise<VeiledResult> {
+  async query(sql: string, limits: QueryLimits): Promise<MaskedResult> {
     if (HISTORY.test(sql))
       throw new SqlError("Other people's queries can hold private values, so their history is closed.");
     const tables = await this.tables();
@@ -63,7 +63,7 @@ export class Veil {
     return { ...result, rows, hidden };
   }
 
-  private async tables(): Promise<VeiledTable[]> {
+  private async tables(): Promise<MaskedTable[]> {
     const { warehouse } = this.workspace;
     const graphs = [...new Set(this.graphs())].filter(hasPii);
     const hidesAll = withholdsRows(this.workspace);
@@ -93,7 +93,7 @@ export class Veil {
 }
 
 /** Every column but those that can be traced to something harmless. */
-function hiddenColumns(sql: string, columns: Column[], tables: VeiledTable[]): boolean[] {
+function hiddenColumns(sql: string, columns: Column[], tables: MaskedTable[]): boolean[] {
   // The first of three parts names a side, such as production.
   const meant = (parts: string[]) =>
     tables.filter((table) => canMean(parts.slice(-2), table) || canMean(parts.slice(-1), table));

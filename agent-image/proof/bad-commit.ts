@@ -7,7 +7,7 @@ import { isBadValue, isMissingTable, missingColumnIn } from '../sandbox/errors.j
 import { findTable } from '../sandbox/warehouse.js';
 import type { Workspace } from '../workspace.js';
 import type { Baseline } from './baseline.js';
-import { againstProduction, type Bench } from './comparison.js';
+import { againstProduction, type ProofContext } from './comparison.js';
 import type { Fact } from './evidence.js';
 import { guardFacts } from './guard-facts.js';
 import type { Measurement } from './measure.js';
@@ -16,23 +16,23 @@ import type { Measurement } from './measure.js';
 const TOLERATED_LOSS = 0.01;
 
 /** A changed source breaks the commit that first read it, however old, and undoing that is no repair. */
-export function mayBeSlip({ error }: Fault, repair: SmallRepair | undefined): boolean {
+export function mayBeBadCommit({ error }: Fault, repair: SmallRepair | undefined): boolean {
   return repair !== undefined || !(missingColumnIn(error) || isMissingTable(error) || isBadValue(error));
 }
 
 /** `bench` has the reverted baseline. `onBase` is the same candidate against the broken one. */
-export async function slipFacts(
+export async function badCommitFacts(
   workspace: Workspace,
-  bench: Bench,
+  bench: ProofContext,
   base: Baseline,
   measured: Measurement,
   onBase: Measurement,
   repair: SmallRepair | undefined,
 ): Promise<Fact[]> {
   const { baseline, candidate } = bench;
-  const { guilty } = baseline;
-  if (!guilty) return measured.facts;
-  const commit = describeCommit(guilty);
+  const { breaking } = baseline;
+  if (!breaking) return measured.facts;
+  const commit = describeCommit(breaking);
   if (repair === 'syntax') {
     const isDifference = ({ condition }: Fact) =>
       /^(lost_|added_rows|changed_values|new_nulls|retyped)/.test(condition);
@@ -88,12 +88,12 @@ export async function slipFacts(
     });
   }
   // The old numbers are back, but only the author can say whether the commit's purpose may go with its slip.
-  for (const file of patched.filter((each) => guilty.files.includes(each))) {
+  for (const file of patched.filter((each) => breaking.files.includes(each))) {
     const [before = '', after = ''] = await Promise.all(
       [workspace.base, candidate.revision].map((revision) => workspace.repository.read(revision, file)),
     );
     const dropped = isYaml(file) ? [] : droppedFrom(before, after);
-    const isDocumented = guilty.files.some(isYaml) && !differing.includes(file);
+    const isDocumented = breaking.files.some(isYaml) && !differing.includes(file);
     if (dropped.length === 0 && !isDocumented) continue;
     const what = dropped.length > 0 ? dropped.slice(0, 5).join(', ') : 'its change';
     facts.push({
@@ -102,8 +102,8 @@ export async function slipFacts(
     });
   }
   // When a commit builds, the test may be what is wrong. Only new duplicates or NULLs are never meant.
-  const isPlainHarm = candidate.mended.every(({ node }) => /^(unique|not_null)/.test(node?.test?.kind ?? ''));
-  if (candidate.mended.every(isFailedAssertion) && (!isPlainHarm || guilty.files.some(isYaml))) {
+  const isPlainHarm = candidate.fixed.every(({ node }) => /^(unique|not_null)/.test(node?.test?.kind ?? ''));
+  if (candidate.fixed.every(isFailedAssertion) && (!isPlainHarm || breaking.files.some(isYaml))) {
     facts.push({
       condition: 'changed_values',
       message: `The patch undoes ${commit}, which may have been deliberate.`,

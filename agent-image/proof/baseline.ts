@@ -17,7 +17,7 @@ export interface Baseline {
   /** The ids of the models that it did build. */
   fresh: Set<string>;
   /** For `reverted`: the commit that was undone. */
-  guilty?: Commit;
+  breaking?: Commit;
 }
 
 /** The sandbox must hold `build`. */

@@ -1,7 +1,7 @@
 import type { Graph, Node } from '../pipelines/graph.js';
 import { sameRelation } from '../sql/names.js';
 import type { BlindSpot, Warehouse } from '../sandbox/warehouse.js';
-import type { Bench } from './comparison.js';
+import type { ProofContext } from './comparison.js';
 import type { Fact } from './evidence.js';
 import { type Reach, ROWS } from '../lineage/lineage.js';
 
@@ -23,7 +23,7 @@ export function blindSpotsAbove(
 
 /** Masked values and hidden rows are the same on both sides, so their agreement proves nothing. */
 export function blindFacts(
-  { warehouse, candidate: { lineage } }: Bench,
+  { warehouse, candidate: { lineage } }: ProofContext,
   affected: Node[],
   reach: Reach,
 ): Fact[] {

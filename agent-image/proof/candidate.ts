@@ -21,7 +21,7 @@ export interface Candidate {
   /** Models that the change reaches, and that neither this warehouse nor the failed run has ever built. */
   absent: Node[];
   /** The faults of the base that are gone. */
-  mended: Fault[];
+  fixed: Fault[];
 }
 
 /** The sandbox must hold `build`. Only a fault that `isSeparate` may remain. */
@@ -63,7 +63,7 @@ export async function candidateOf(
     absent: absent.filter(({ kind }) => kind === 'model'),
     remaining: all.filter((fault) => mayRemain(fault, touched)),
     faults: all.filter((fault) => !mayRemain(fault, touched)),
-    mended: old.filter(
+    fixed: old.filter(
       ({ node }) =>
         !node || (build.results.get(node.id)?.status !== 'fail' && !unbuilt.some(({ id }) => id === node.id)),
     ),

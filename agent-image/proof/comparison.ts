@@ -17,7 +17,7 @@ import { type Dataset, pairsOf } from './diff/pairing.js';
 import { segmentOf, totalsOf } from './diff/summary.js';
 
 /** What every part of a measurement works from. */
-export interface Bench {
+export interface ProofContext {
   warehouse: Warehouse;
   baseline: Baseline;
   candidate: Candidate;
@@ -53,7 +53,7 @@ export async function rowsIn(
 
 /** Production's table against the candidate's. An incremental one is rebuilt, since its old rows agree by default. */
 export async function againstProduction(
-  bench: Bench,
+  bench: ProofContext,
   node: Node,
   side: 'production' | 'earlier' = 'production',
 ): Promise<Diff | undefined> {
@@ -76,7 +76,7 @@ export async function againstProduction(
 }
 
 /** Compares one table with the best baseline that there is for it. */
-export async function compare(bench: Bench, node: Node, unstable: string[] = []): Promise<Comparison> {
+export async function compare(bench: ProofContext, node: Node, unstable: string[] = []): Promise<Comparison> {
   const { warehouse, baseline, candidate, fits } = bench;
   const [before, after] = [
     findTable(baseline.tables, node.relation),
@@ -123,7 +123,7 @@ export async function compare(bench: Bench, node: Node, unstable: string[] = [])
 }
 
 async function described(
-  { warehouse, mayShow }: Bench,
+  { warehouse, mayShow }: ProofContext,
   node: Node,
   found: Diff,
   baseline: TableChange['baseline'],

@@ -3,13 +3,18 @@ import type { Node } from '../pipelines/graph.js';
 import { canMean, tablesRead } from '../sql/names.js';
 import { splice } from '../sql/tokens.js';
 import { findTable, type Side, type Table, unlessRefused } from '../sandbox/warehouse.js';
-import { type Bench, rowsIn, stored } from './comparison.js';
+import { type ProofContext, rowsIn, stored } from './comparison.js';
 import { datasetOf, diff } from './diff/diff.js';
 import type { Fact } from './evidence.js';
 import { type Reach, ROWS } from '../lineage/lineage.js';
 
 /** An incremental table as its run left it, against the same model built from scratch. */
-async function staleness({ warehouse, fits }: Bench, side: Side, tables: Table[], node: Node | undefined) {
+async function staleness(
+  { warehouse, fits }: ProofContext,
+  side: Side,
+  tables: Table[],
+  node: Node | undefined,
+) {
   const table = findTable(tables, node?.relation);
   if (!node?.sql || !table || !fits((await rowsIn(warehouse, side, table)) ?? 0)) return undefined;
   const splices = tablesRead(node.sql).flatMap(({ parts, start, end }) => {
@@ -22,7 +27,7 @@ async function staleness({ warehouse, fits }: Bench, side: Side, tables: Table[]
 
 /** Rows that were already stale under the old code are not the change's doing. */
 export async function incrementalFacts(
-  bench: Bench,
+  bench: ProofContext,
   node: Node,
   reach: Reach,
 ): Promise<{ facts: Fact[]; history: number }> {

@@ -2,14 +2,14 @@ import { posix } from 'node:path';
 import { describeLimit } from '../pipelines/limits.js';
 import { faultsOf } from '../pipelines/pipeline.js';
 import { reachedBy } from './candidate.js';
-import type { Bench } from './comparison.js';
+import type { ProofContext } from './comparison.js';
 import type { Fact } from './evidence.js';
 
 const MAX_NAMED = 5;
 const SETUP_FILE = /^(profiles|packages|package-lock|dependencies)\.yml$/;
 
 /** What the change reaches outside the failed run's selection, and cannot be built on this warehouse. */
-export function absentFacts({ candidate: { absent } }: Bench): Fact[] {
+export function absentFacts({ candidate: { absent } }: ProofContext): Fact[] {
   const names = absent
     .slice(0, MAX_NAMED)
     .map(({ name }) => name)
@@ -32,12 +32,12 @@ export function setupFacts(changed: string[], project: string): Fact[] {
 }
 
 /** What the sandbox could not run, where the change reaches it or something that waits for it. */
-export function limitFacts({ baseline, candidate }: Bench, isOnlyComments: boolean): Fact[] {
+export function limitFacts({ baseline, candidate }: ProofContext, isOnlyComments: boolean): Fact[] {
   const { graph } = candidate.lineage;
   const limited = faultsOf(candidate.build).filter(({ limit }) => limit);
   if (limited.length === 0) return [];
-  const mended = graph.downstream(candidate.mended.flatMap(({ node }) => node ?? []));
-  const reached = new Set([...reachedBy(baseline.lineage.graph, graph), ...mended]);
+  const fixed = graph.downstream(candidate.fixed.flatMap(({ node }) => node ?? []));
+  const reached = new Set([...reachedBy(baseline.lineage.graph, graph), ...fixed]);
   return limited.flatMap((fault): Fact[] => {
     const { node } = fault;
     const isNew = !baseline.build.results.get(node?.id ?? '')?.limit;

@@ -5,7 +5,7 @@ import type { Workspace } from '../workspace.js';
 import { blindFacts } from './blind-spots.js';
 import { reachedBy } from './candidate.js';
 import { altersOnlyComments } from './comments.js';
-import { type Bench, compare, type Comparison } from './comparison.js';
+import { type ProofContext, compare, type Comparison } from './comparison.js';
 import type { Effect, Fact } from './evidence.js';
 import { incrementalFacts } from './incremental.js';
 import { absentFacts, limitFacts } from './limit-facts.js';
@@ -25,16 +25,20 @@ export interface Measurement {
 }
 
 /** What the candidate does to the data, against one baseline. */
-export async function measure(workspace: Workspace, bench: Bench, maxTables: number): Promise<Measurement> {
+export async function measure(
+  workspace: Workspace,
+  bench: ProofContext,
+  maxTables: number,
+): Promise<Measurement> {
   const { baseline, candidate } = bench;
   const { graph } = candidate.lineage;
-  const isRepair = candidate.mended.length > 0;
-  const mendedModels =
+  const isRepair = candidate.fixed.length > 0;
+  const fixedModels =
     baseline.side === 'base'
-      ? candidate.mended.flatMap(({ node }) => (node?.kind === 'model' ? [node] : []))
+      ? candidate.fixed.flatMap(({ node }) => (node?.kind === 'model' ? [node] : []))
       : [];
   const affected = graph
-    .downstream([...reachedBy(baseline.lineage.graph, graph), ...mendedModels])
+    .downstream([...reachedBy(baseline.lineage.graph, graph), ...fixedModels])
     .filter(
       ({ id, kind, relation }) =>
         kind === 'model' && relation && candidate.build.results.get(id)?.status === 'pass',
@@ -93,7 +97,7 @@ export async function measure(workspace: Workspace, bench: Bench, maxTables: num
 }
 
 /** A table that the change can alter, and that had no baseline on the same inputs. A new one alters nothing. */
-function gapsIn({ baseline }: Bench, { node, isExact }: Comparison, reach: Reach): Fact[] {
+function gapsIn({ baseline }: ProofContext, { node, isExact }: Comparison, reach: Reach): Fact[] {
   if (isExact || !reach.has(node.id) || !findTable(baseline.tables, node.relation)) return [];
   const why = baseline.fresh.has(node.id)
     ? "it is over the policy's max_rows, or has no column to compare"

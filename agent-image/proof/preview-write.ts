@@ -9,7 +9,7 @@ import type { Node } from '../pipelines/graph.js';
 import { readScript } from '../sql/script.js';
 import { keepBaseline } from './baseline.js';
 import { blindSpotsAbove } from './blind-spots.js';
-import { type Bench, compare } from './comparison.js';
+import { type ProofContext, compare } from './comparison.js';
 import type { Diff } from './diff/diff.js';
 import type { Dataset } from './diff/pairing.js';
 import type { Evidence, Fact } from './evidence.js';
@@ -56,10 +56,10 @@ export async function previewWrite(workspace: Workspace, text: string) {
 
   const policy = await loadPolicy(workspace);
   baseline.fresh.add(node.id);
-  const bench: Bench = {
+  const bench: ProofContext = {
     warehouse,
     baseline,
-    candidate: { revision: base, build, lineage, tables, absent: [], remaining: [], faults: [], mended: [] },
+    candidate: { revision: base, build, lineage, tables, absent: [], remaining: [], faults: [], fixed: [] },
     production: tables,
     earlier: [],
     fits: (rows) => rows <= policy.budget.max_rows,

@@ -15,7 +15,7 @@ import { Base } from './base.js';
 import type { Baseline } from './baseline.js';
 import { type Candidate, candidateOf } from './candidate.js';
 import { altersOnlyComments } from './comments.js';
-import type { Bench } from './comparison.js';
+import type { ProofContext } from './comparison.js';
 import type { Evidence, Fact } from './evidence.js';
 import { guardFacts } from './guard-facts.js';
 import { setupFacts } from './limit-facts.js';
@@ -23,10 +23,10 @@ import { measure, type Measurement } from './measure.js';
 import { judge, judgement, loadPolicy, type Policy } from './policy.js';
 import { revertedBaseline } from './reverted.js';
 import { rollbackOf } from './rollback.js';
-import { mayBeSlip, slipFacts } from './bad-commit.js';
+import { mayBeBadCommit, badCommitFacts } from './bad-commit.js';
 import { unreadFacts } from './unread-facts.js';
 
-export interface Trial {
+export interface ProofResult {
   proof: Proof;
   /** Absent when the patch was refused before it ran. */
   build?: Build;
@@ -80,7 +80,7 @@ export class Prover {
   }
 
   /** The base without the commit that caused a fault. The sandbox is left as it was. */
-  async withoutGuiltyCommit(fault: Fault): Promise<Baseline | undefined> {
+  async withoutBreakingCommit(fault: Fault): Promise<Baseline | undefined> {
     const { workspace, base, isSeparate, reverted } = this;
     const baseline = await base.baseline();
     if (reverted.has(baseline)) return reverted.get(baseline);
@@ -91,7 +91,7 @@ export class Prover {
     return found;
   }
 
-  async prove(revision: Revision): Promise<Trial> {
+  async prove(revision: Revision): Promise<ProofResult> {
     const policy = await (this.policy ??= loadPolicy(this.workspace));
     const built = await this.buildOf(revision);
     const base = await this.baseline();
@@ -138,7 +138,7 @@ export class Prover {
   private async bestCase(policy: Policy, base: Baseline, candidate: Candidate): Promise<Case> {
     const { workspace } = this;
     const { repository, warehouse } = workspace;
-    const [fault] = candidate.mended;
+    const [fault] = candidate.fixed;
     const changed = await repository.changedFiles(workspace.base, candidate.revision);
     const isOnlyComments = altersOnlyComments(base.lineage.graph, candidate.lineage.graph, changed);
     const common: Fact[] = [
@@ -156,7 +156,7 @@ export class Prover {
     const production = await warehouse.tables('production');
     const earlier = await warehouse.tables('earlier');
     const privacy = privacyOf(workspace, candidate.lineage);
-    const benchOf = (baseline: Baseline): Bench => ({
+    const benchOf = (baseline: Baseline): ProofContext => ({
       warehouse,
       baseline,
       candidate,
@@ -191,16 +191,16 @@ export class Prover {
     )
       return first;
     const repair = await smallRepairOf(repository, workspace.base, candidate.revision);
-    const reverted = mayBeSlip(fault, repair) ? await this.withoutGuiltyCommit(fault) : undefined;
+    const reverted = mayBeBadCommit(fault, repair) ? await this.withoutBreakingCommit(fault) : undefined;
     if (!reverted || (await this.baseline()) !== base) return first;
     const measured = await measure(workspace, benchOf(reverted), policy.budget.max_tables);
     const second = caseOf(
       reverted,
       measured,
-      await slipFacts(workspace, benchOf(reverted), base, measured, onBase, repair),
+      await badCommitFacts(workspace, benchOf(reverted), base, measured, onBase, repair),
     );
     return base.build.fatal ||
-      !candidate.mended.every(isFailedAssertion) ||
+      !candidate.fixed.every(isFailedAssertion) ||
       !isAtLeast(verdictOf(second), verdictOf(first))
       ? second
       : first;
@@ -251,8 +251,8 @@ function describeNoise(tables: number): string {
     : '';
 }
 
-function describeBaseline({ guilty }: Baseline, { effects }: Evidence): string {
-  const own = `the base commit${guilty ? ` without ${describeCommit(guilty)}` : ''}, built on the same inputs`;
+function describeBaseline({ breaking }: Baseline, { effects }: Evidence): string {
+  const own = `the base commit${breaking ? ` without ${describeCommit(breaking)}` : ''}, built on the same inputs`;
   const older = "production's last good tables";
   const sides = new Set(effects.map(({ change }) => change.baseline));
   if (!sides.has('production')) return own;

@@ -11,14 +11,14 @@ export async function revertedBaseline(
   fault: Fault,
   isSeparate: (fault: Fault) => boolean,
 ): Promise<Baseline | undefined> {
-  for (const guilty of await suspectsOf(workspace, (await base.baseline()).build, fault)) {
-    const revision = await undone(workspace, workspace.base, guilty);
+  for (const breaking of await suspectsOf(workspace, (await base.baseline()).build, fault)) {
+    const revision = await undone(workspace, workspace.base, breaking);
     const build = await base.buildOf(revision);
     const mayRemain = faultsOf((await base.baseline()).build)
       .filter((other) => other.node?.id !== fault.node?.id && (other.limit || isSeparate(other)))
       .map(({ node }) => node?.id);
-    const isMended = faultsOf(build).every(({ node }) => node && mayRemain.includes(node.id));
-    if (isMended) return { ...(await keepBaseline(workspace, 'reverted', revision, build)), guilty };
+    const isFixed = faultsOf(build).every(({ node }) => node && mayRemain.includes(node.id));
+    if (isFixed) return { ...(await keepBaseline(workspace, 'reverted', revision, build)), breaking };
   }
   return undefined;
 }

@@ -86,11 +86,11 @@ export function schemaFacts(
   // Its readers still build, and are compared themselves.
   if (internal && node.materialization === 'view') return [];
   // It was built from the very inputs that broke its readers, so its shape is no standard.
-  const tookTheFault = internal && isRepair && baseline.side === 'base' && baseline.fresh.has(node.id);
+  const builtFromBadInputs = internal && isRepair && baseline.side === 'base' && baseline.fresh.has(node.id);
   const isNamed = (column: string) =>
     codeTokens(old?.sql ?? '').some((token) => sameName(identifierOf(token) ?? '', column));
   const lost = change.removed_columns.filter(
-    (column) => !tookTheFault || (isNamed(column) && change.added_columns.length === 0),
+    (column) => !builtFromBadInputs || (isNamed(column) && change.added_columns.length === 0),
   );
   return [
     ...lost.map((column): Fact => ({
@@ -105,7 +105,7 @@ export function schemaFacts(
       column,
       message: `${name} gains the column ${column}.`,
     })),
-    ...(tookTheFault ? [] : change.retyped_columns).map(({ name: column, from, to }): Fact => {
+    ...(builtFromBadInputs ? [] : change.retyped_columns).map(({ name: column, from, to }): Fact => {
       const condition = keepsScale(from, to) ? 'widened_column' : 'retyped_column';
       return { condition, node, column, message: `${name}.${column} changes from ${from} to ${to}.` };
     }),

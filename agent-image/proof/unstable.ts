@@ -1,7 +1,7 @@
 import type { Graph, Node } from '../pipelines/graph.js';
 import { findTable, unlessRefused } from '../sandbox/warehouse.js';
 import type { Workspace } from '../workspace.js';
-import { type Bench, compare, type Comparison, stored } from './comparison.js';
+import { type ProofContext, compare, type Comparison, stored } from './comparison.js';
 import { diff, isSame } from './diff/diff.js';
 
 /** The clock, chance, and whatever breaks a tie or depends on the order of rows. */
@@ -18,7 +18,7 @@ export function mayDifferByChance(graph: Graph, { node, isExact, diff: found }: 
 /** Builds the baseline again where a difference may not be the change's, and compares without what moved. */
 export async function withoutUnstable(
   workspace: Workspace,
-  bench: Bench,
+  bench: ProofContext,
   comparisons: Comparison[],
 ): Promise<Comparison[]> {
   const { warehouse, baseline } = bench;
@@ -41,7 +41,7 @@ export async function withoutUnstable(
   return results;
 }
 
-async function unstableIn({ warehouse, baseline }: Bench, { node }: Comparison): Promise<string[]> {
+async function unstableIn({ warehouse, baseline }: ProofContext, { node }: Comparison): Promise<string[]> {
   const table = findTable(baseline.tables, node.relation);
   if (!table) return [];
   const twice = (columns = table.columns) =>

@@ -12,7 +12,7 @@ import {
   testResults,
   verdictHeading,
 } from './proof-sections.js';
-import { Room } from './markdown-budget.js';
+import { MarkdownBudget } from './markdown-budget.js';
 
 /** GitHub refuses a longer body. */
 export const MAX_BODY = 65_536;
@@ -21,12 +21,12 @@ const MAX_SUMMARY = 400;
 
 /** From generous to so tight that anything fits. Every section survives at every size. */
 const SIZES = [
-  { room: new Room(), diff: 60_000 },
-  { room: new Room(50, 2000), diff: 45_000 },
-  { room: new Room(25, 1000), diff: 25_000 },
-  { room: new Room(10, 400), diff: 10_000 },
+  { room: new MarkdownBudget(), diff: 60_000 },
+  { room: new MarkdownBudget(50, 2000), diff: 45_000 },
+  { room: new MarkdownBudget(25, 1000), diff: 25_000 },
+  { room: new MarkdownBudget(10, 400), diff: 10_000 },
 ];
-const TIGHTEST = { room: new Room(3, 150), diff: 4000 };
+const TIGHTEST = { room: new MarkdownBudget(3, 150), diff: 4000 };
 
 export interface Fix extends Pick<Proposal, 'diagnosis' | 'proof' | 'spent' | 'base_commit'> {
   runId: string;
@@ -55,10 +55,10 @@ export function pullRequestBody(fix: Fix): string {
 
 /** The body for a fix that is on no branch: its diff is then the only copy. */
 export function bodyWithWholeDiff(fix: Fix): string {
-  return render(fix, new Room(), Infinity);
+  return render(fix, new MarkdownBudget(), Infinity);
 }
 
-function render(fix: Fix, room: Room, diffLimit: number): string {
+function render(fix: Fix, room: MarkdownBudget, diffLimit: number): string {
   const { diagnosis } = fix;
   const proof = { ...fix.proof, unchecked: [...new Set([...fix.proof.unchecked, ...fix.caveats])] };
   const author = diagnosis.found_by ? room.name(diagnosis.found_by) : 'the repair';
@@ -68,7 +68,7 @@ function render(fix: Fix, room: Room, diffLimit: number): string {
     `In the words of ${author}:`,
     quote(blocks(`**${prose(titleOf(diagnosis))}**`, prose(clip(diagnosis.root_cause, MAX_SUMMARY)))),
     headline(proof),
-    occasion(diagnosis, room),
+    pipelineRun(diagnosis, room),
     '### Root cause',
     grounds ? `In the words of ${author}, which have no part in the verdict:` : 'As quoted at the top.',
     grounds && quote(grounds),
@@ -87,19 +87,19 @@ function render(fix: Fix, room: Room, diffLimit: number): string {
 }
 
 /** Why there is a pull request. */
-function occasion(diagnosis: Diagnosis, room: Room): string {
+function pipelineRun(diagnosis: Diagnosis, room: MarkdownBudget): string {
   if (diagnosis.recovery)
     return blocks('### Besides merging this revert', stepList(diagnosis.recovery, room));
   return diagnosis.saving ? cost(diagnosis.saving, room) : symptom(diagnosis, room);
 }
 
-function symptom({ symptom }: Diagnosis, room: Room): string {
+function symptom({ symptom }: Diagnosis, room: MarkdownBudget): string {
   if (!symptom) return blocks('### Symptom', 'No error was recorded.');
   const file = symptom.file ? ` in ${room.name(symptom.file)}` : '';
   return blocks('### Symptom', `${room.name(symptom.node)}${file} failed:`, room.codeBlock(symptom.error));
 }
 
-function cost(saving: Saving, room: Room): string {
+function cost(saving: Saving, room: MarkdownBudget): string {
   const { model, seconds_before, seconds_after, runs, is_within_noise } = saving;
   const time = (seconds: number) => `${Number(seconds.toPrecision(3))} s`;
   const result = is_within_noise
@@ -112,7 +112,7 @@ function cost(saving: Saving, room: Room): string {
   );
 }
 
-function rootCause({ root_cause, evidence, tried, next_step }: Diagnosis, room: Room): string {
+function rootCause({ root_cause, evidence, tried, next_step }: Diagnosis, room: MarkdownBudget): string {
   const labelled = (label: string, items: string[]) =>
     items.length > 0 &&
     blocks(
@@ -130,7 +130,11 @@ function rootCause({ root_cause, evidence, tried, next_step }: Diagnosis, room: 
   );
 }
 
-function footer({ runId, url, base_commit, spent, seconds }: Fix, author: string, room: Room): string {
+function footer(
+  { runId, url, base_commit, spent, seconds }: Fix,
+  author: string,
+  room: MarkdownBudget,
+): string {
   const whole = Math.max(1, Math.round(seconds));
   return [
     `Found by ${author}`,

@@ -8,7 +8,7 @@ import {
   type ReplayResult,
 } from '../../lib/contracts/proof.js';
 import { count } from '../../lib/util/text.js';
-import { Room } from './markdown-budget.js';
+import { MarkdownBudget } from './markdown-budget.js';
 
 const MAX_CONSUMERS = 40;
 const EVIDENCE_WORDS: Record<Consumer['evidence'], string> = {
@@ -33,7 +33,7 @@ export function severityLine({ severity, consumers = [], reviewers = [] }: Proof
     const amount = consumers.filter((consumer) => consumer.impact === impact).length;
     return amount > 0 ? [`${amount} ${impact}`] : [];
   });
-  const room = new Room(4, 60);
+  const room = new MarkdownBudget(4, 60);
   const owners = room.inline(reviewers, (name) => room.name(name));
   const who =
     consumers.length > 0
@@ -43,10 +43,10 @@ export function severityLine({ severity, consumers = [], reviewers = [] }: Proof
 }
 
 /** Nothing when no consumer is known. */
-export function blastRadius({ consumers = [], replay = [] }: Proof, room = new Room()): string {
+export function blastRadius({ consumers = [], replay = [] }: Proof, room = new MarkdownBudget()): string {
   if (consumers.length === 0) return '';
   const names = (items: string[]) => room.inline(items, (name) => room.name(name));
-  const few = new Room(Math.min(room.items, MAX_CONSUMERS));
+  const few = new MarkdownBudget(Math.min(room.items, MAX_CONSUMERS));
   const safe = consumers.filter(({ impact }) => impact === 'safe');
   return blocks(
     '### Blast radius',

@@ -2,26 +2,26 @@
 import { blocks, table } from '../../lib/util/markdown.js';
 import type { Drift, Intent, Proof } from '../../lib/contracts/proof.js';
 import { resultWords } from './consumer-sections.js';
-import { Room } from './markdown-budget.js';
+import { MarkdownBudget } from './markdown-budget.js';
 
 const MAX_PATCH = 15_000;
 const KINDS: Record<Drift['kind'], string> = { schema: 'Schema', logic: 'Logic', meaning: 'Meaning' };
 
-export function whatDrifts({ drift = [] }: Proof, room = new Room()): string {
+export function whatDrifts({ drift = [] }: Proof, room = new MarkdownBudget()): string {
   const groups = Object.entries(KINDS).map(([kind, label]) => {
     const some = drift.filter((each) => each.kind === kind);
     return (
       some.length > 0 &&
       blocks(
         `**${label}**`,
-        new Room(Math.min(room.items, 20)).list(some, ({ message }) => room.prose(message)),
+        new MarkdownBudget(Math.min(room.items, 20)).list(some, ({ message }) => room.prose(message)),
       )
     );
   });
   return drift.length > 0 ? blocks('### Drift', ...groups) : '';
 }
 
-export function compatibility({ compat }: Proof, room = new Room()): string {
+export function compatibility({ compat }: Proof, room = new MarkdownBudget()): string {
   if (!compat) return '';
   const { views, replay, unmapped, patch } = compat;
   return blocks(
@@ -48,7 +48,7 @@ export function compatibility({ compat }: Proof, room = new Room()): string {
   );
 }
 
-function purposeOf(intent: Intent, room: Room): string {
+function purposeOf(intent: Intent, room: MarkdownBudget): string {
   if (intent.kind === 'redefinition') return `is ${room.name(intent.model)} as the base computes it`;
   return `is ${room.name(intent.model)} with ${room.inline(intent.renames, ({ from, to }) => `${room.name(to)} as ${room.name(from)}`)}`;
 }

@@ -5,7 +5,7 @@ const MAX_NAME = 120;
 const MAX_INLINE_ITEMS = 12;
 
 /** Writes untrusted text as Markdown within limits. It cuts before escaping, so a cut never opens markup. */
-export class Room {
+export class MarkdownBudget {
   constructor(
     readonly items = 200,
     readonly characters = 4000,

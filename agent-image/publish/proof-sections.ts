@@ -4,7 +4,7 @@ import { type Proof, type Status, type Verdict, VERDICTS, wordFor } from '../../
 import { count, number } from '../../lib/util/text.js';
 import { FINDING_WORDS } from '../../lib/contracts/verdict.js';
 import { severityLine } from './consumer-sections.js';
-import { Room } from './markdown-budget.js';
+import { MarkdownBudget } from './markdown-budget.js';
 import { isReshaped, valueLines } from './table-sections.js';
 
 export { blastRadius } from './consumer-sections.js';
@@ -38,7 +38,7 @@ export function headline(proof: Proof): string {
   const reshaped = tables.filter(isReshaped).length;
   const severity = severityLine(proof);
   const findings = objectionsOf(proof);
-  const room = new Room(HEADLINE_FINDINGS, HEADLINE_LENGTH);
+  const room = new MarkdownBudget(HEADLINE_FINDINGS, HEADLINE_LENGTH);
   return blocks(
     proof.without_data
       ? '**Read from the code alone. Data went unchecked.**'
@@ -59,7 +59,7 @@ export function headline(proof: Proof): string {
   );
 }
 
-export function testResults(proof: Proof, room = new Room()): string {
+export function testResults(proof: Proof, room = new MarkdownBudget()): string {
   const isQuiet = (step: Proof['steps'][number]) => step.after === 'pass' && step.before === 'pass';
   const notable = proof.steps
     .filter((step) => !isQuiet(step))
@@ -73,7 +73,7 @@ export function testResults(proof: Proof, room = new Room()): string {
   return blocks(
     '### Test results',
     proof.steps.length === 0 && 'No model or test ran.',
-    new Room(Math.min(room.items, 30)).some(notable, (shown) =>
+    new MarkdownBudget(Math.min(room.items, 30)).some(notable, (shown) =>
       table(
         ['Name', 'Kind', 'Before', 'After'],
         shown.map((step) => [room.name(step.name), step.kind, word(step.before), word(step.after)]),
@@ -85,12 +85,12 @@ export function testResults(proof: Proof, room = new Room()): string {
   );
 }
 
-export function rollback(proof: Proof, room = new Room()): string {
+export function rollback(proof: Proof, room = new MarkdownBudget()): string {
   const steps = [{ text: 'Revert the commit that merged this change.' }, ...proof.rollback];
   return blocks('### Rollback', stepList(steps, room));
 }
 
-export function stepList(steps: Proof['rollback'], room: Room): string {
+export function stepList(steps: Proof['rollback'], room: MarkdownBudget): string {
   const render = ({ text, command }: Proof['rollback'][number]) =>
     blocks(
       room.prose(text),
@@ -101,7 +101,7 @@ export function stepList(steps: Proof['rollback'], room: Room): string {
   return room.list(steps, render, numbered);
 }
 
-export function notChecked({ unchecked }: Proof, room = new Room()): string {
+export function notChecked({ unchecked }: Proof, room = new MarkdownBudget()): string {
   return blocks(
     '### Not checked',
     room.list(unchecked, (text) => room.prose(text)) || 'No check was left out.',
@@ -116,7 +116,7 @@ function objectionsOf(proof: Proof): Proof['findings'] {
   return worstFirst(proof).filter(({ verdict }) => verdict !== 'pass');
 }
 
-function findingList(findings: Proof['findings'], room: Room): string {
+function findingList(findings: Proof['findings'], room: MarkdownBudget): string {
   return room.list(
     findings,
     ({ verdict, message, rule }) =>

@@ -2,7 +2,7 @@
 import { blocks, table } from '../../lib/util/markdown.js';
 import type { Proof, TableChange } from '../../lib/contracts/proof.js';
 import { count, number } from '../../lib/util/text.js';
-import { Room } from './markdown-budget.js';
+import { MarkdownBudget } from './markdown-budget.js';
 
 const BASELINE_WORDS = {
   base: 'the base commit',
@@ -11,7 +11,7 @@ const BASELINE_WORDS = {
 };
 
 export function isReshaped(change: TableChange): boolean {
-  return columnChanges(change, new Room()) !== 'same';
+  return columnChanges(change, new MarkdownBudget()) !== 'same';
 }
 
 /** For the first screen: how much differs, and where. */
@@ -36,7 +36,7 @@ export function valueLines({ tables }: Proof): string[] {
   const night = compared.some(differsFromProduction)
     ? " That includes the night's new and updated data."
     : '';
-  const room = new Room(1, 100);
+  const room = new MarkdownBudget(1, 100);
   const focus = compared.find(({ segment, baseline }) => segment && baseline !== 'production');
   return [
     `${differences.join('; ') || 'No row differs from the baseline'}${where}.${night}`,
@@ -44,7 +44,7 @@ export function valueLines({ tables }: Proof): string[] {
   ];
 }
 
-export function tablesAffected({ tables, baseline }: Proof, room = new Room()): string {
+export function tablesAffected({ tables, baseline }: Proof, room = new MarkdownBudget()): string {
   const details = tables.flatMap((change) => {
     const notes = notesOn(change, room).join('; ');
     return notes ? [`${room.name(change.name)}: ${notes}.`] : [];
@@ -75,7 +75,7 @@ function differsFromProduction({ baseline, rows, shared }: TableChange): boolean
   return baseline === 'production' && differing > 0;
 }
 
-function notesOn(change: TableChange, room: Room): string[] {
+function notesOn(change: TableChange, room: MarkdownBudget): string[] {
   const { duplicates, totals = [], unstable = [] } = change;
   const names = (items: string[]) => room.inline(items, (name) => room.name(name));
   // The digits are grouped as text, since a number would round them.
@@ -94,7 +94,7 @@ function notesOn(change: TableChange, room: Room): string[] {
   ].filter(Boolean);
 }
 
-function segmentWords({ segment, rows }: TableChange, room: Room): string {
+function segmentWords({ segment, rows }: TableChange, room: MarkdownBudget): string {
   if (!segment) return '';
   const share = segment.rows === segment.of ? 'all' : `${number(segment.rows)} of the`;
   const kind = rows?.changed === 0 ? 'added or removed' : 'changed';
@@ -112,7 +112,7 @@ function rowChange({ rows_before: before, rows_after: after, rows }: TableChange
   return `${number(before)} → ${number(after)} (${parts || `${after > before ? '+' : ''}${number(after - before)}`})`;
 }
 
-function columnChanges(change: TableChange, room: Room): string {
+function columnChanges(change: TableChange, room: MarkdownBudget): string {
   const changes = [
     ...change.removed_columns.map((name) => `**removed** ${room.name(name)}`),
     ...change.retyped_columns.map(
@@ -123,7 +123,7 @@ function columnChanges(change: TableChange, room: Room): string {
   return room.inline(changes, String) || 'same';
 }
 
-function valueChanges({ shared, rows: whole }: TableChange, room: Room): string {
+function valueChanges({ shared, rows: whole }: TableChange, room: MarkdownBudget): string {
   if (!shared?.rows) return whole ? 'compared as whole rows' : 'not compared';
   const changes = room.inline(
     shared.changed,

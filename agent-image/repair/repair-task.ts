@@ -2,8 +2,8 @@ import type { Diagnosis } from '../../lib/contracts/run-report.js';
 import { clip, count } from '../../lib/util/text.js';
 import { describeLimit } from '../pipelines/limits.js';
 import { type Build, type Fault, nameOfFault } from '../pipelines/pipeline.js';
-import { type Scene, sceneOf } from './playbooks/failure-context.js';
-import { blocked, Prover, type Trial } from '../proof/prove.js';
+import { type FailureContext, loadFailureContext } from './playbooks/failure-context.js';
+import { blocked, Prover, type ProofResult } from '../proof/prove.js';
 import { type Conclusion, Task } from '../agent/task.js';
 import { gistOf, isSyntaxError } from '../sandbox/errors.js';
 import type { Revision } from '../repo/repository.js';
@@ -14,7 +14,7 @@ import { engineOf, limitsOf, productionError } from './triage/not-run.js';
 const MAX_ERROR_LENGTH = 4000;
 
 /** A reproduced failure, and what has been learnt about it. Each rung of the ladder adds to it. */
-export class Inquiry extends Task {
+export class RepairTask extends Task {
   readonly prover: Prover;
 
   constructor(
@@ -51,7 +51,7 @@ export class Inquiry extends Task {
   }
 
   /** A patch that was never seen to mend the failure is no fix, whatever kept it from running. */
-  protected async measure(revision: Revision): Promise<Trial> {
+  protected async measure(revision: Revision): Promise<ProofResult> {
     const trial = await this.prover.prove(revision);
     const { build } = trial;
     const limit = this.fault.node ? build && focusOf(build, this.fault.node.id) : build?.fatal;
@@ -63,10 +63,10 @@ export class Inquiry extends Task {
   }
 
   /** The base's failure, or one that a fix has uncovered behind it. */
-  sceneAt(revision = this.workspace.base, build = this.build, fault = this.fault): Promise<Scene> {
+  contextAt(revision = this.workspace.base, build = this.build, fault = this.fault): Promise<FailureContext> {
     const isFirst = revision === this.workspace.base;
     let isExplained = false;
-    const learn: Scene['learn'] = ({ root_cause, evidence = [], tried, ...rest }) => {
+    const learn: FailureContext['learn'] = ({ root_cause, evidence = [], tried, ...rest }) => {
       isExplained ||= root_cause !== undefined;
       if (isFirst) return this.learn({ ...rest, ...(root_cause && { root_cause }), evidence, tried });
       return this.learn({
@@ -74,20 +74,20 @@ export class Inquiry extends Task {
         tried,
       });
     };
-    const guiltyCommit = async () =>
-      isFirst ? (await this.prover.withoutGuiltyCommit(fault))?.guilty : undefined;
-    return sceneOf({
+    const findBreakingCommit = async () =>
+      isFirst ? (await this.prover.withoutBreakingCommit(fault))?.breaking : undefined;
+    return loadFailureContext({
       workspace: this.workspace,
       revision,
       build,
       fault,
       learn,
-      guiltyCommit,
+      findBreakingCommit,
       isExplained: () => isExplained,
     });
   }
 
-  override propose(revision: Revision, trial: Trial, facts: Partial<Diagnosis>): Promise<Conclusion> {
+  override propose(revision: Revision, trial: ProofResult, facts: Partial<Diagnosis>): Promise<Conclusion> {
     const extent = extentOf(this.build, this.fault, this.workspace.base, trial.build);
     return super.propose(revision, trial, { next_step: undefined, owner: undefined, extent, ...facts });
   }

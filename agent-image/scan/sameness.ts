@@ -1,10 +1,13 @@
 import { isAtLeast, type TableChange } from '../../lib/contracts/proof.js';
 import { count } from '../../lib/util/text.js';
-import type { Trial } from '../proof/prove.js';
+import type { ProofResult } from '../proof/prove.js';
 import { findTable, type Warehouse } from '../sandbox/warehouse.js';
 
 /** Why a rewrite is not proven to leave every output as it is. It goes by the measurements, since a policy can be lax. */
-export async function objectionsTo({ proof, facts = [] }: Trial, warehouse: Warehouse): Promise<string[]> {
+export async function objectionsTo(
+  { proof, facts = [] }: ProofResult,
+  warehouse: Warehouse,
+): Promise<string[]> {
   const serious = proof.findings.filter(({ verdict }) => isAtLeast(verdict, 'needs_human'));
   if (proof.verdict === 'block') return serious.map(({ message }) => message);
   const doubts = facts.filter(({ condition }) => !/^(unstable_columns|unseen_inputs)$/.test(condition));

@@ -4,7 +4,7 @@ import type { Graph, Node } from '../pipelines/graph.js';
 import { compiledGraph } from '../pipelines/partial.js';
 import { describeLimit } from '../pipelines/limits.js';
 import { type Build, faultsOf, nameOfFault, within } from '../pipelines/pipeline.js';
-import { blocked, Prover, type Trial } from '../proof/prove.js';
+import { blocked, Prover, type ProofResult } from '../proof/prove.js';
 import { type Conclusion, Task } from '../agent/task.js';
 import { unlessRefused } from '../sandbox/warehouse.js';
 import type { Revision } from '../repo/repository.js';
@@ -53,7 +53,7 @@ export class Trim extends Task {
     return new Trim(workspace, build, model, cost, known);
   }
 
-  protected async measure(revision: Revision): Promise<Trial> {
+  protected async measure(revision: Revision): Promise<ProofResult> {
     const { warehouse } = this.workspace;
     const trial = await this.prover.prove(revision);
     const { proof, build } = trial;
@@ -77,7 +77,7 @@ export class Trim extends Task {
     };
   }
 
-  override propose(revision: Revision, trial: Trial, facts: Partial<Diagnosis>): Promise<Conclusion> {
+  override propose(revision: Revision, trial: ProofResult, facts: Partial<Diagnosis>): Promise<Conclusion> {
     return super.propose(revision, trial, { ...facts, saving: this.savings.get(revision) });
   }
 

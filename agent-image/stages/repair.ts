@@ -9,7 +9,7 @@ import { runPlaybooks } from '../repair/playbooks/run-playbooks.js';
 import { focusOf } from '../repair/triage/extent.js';
 import { fullRefresh } from '../repair/triage/full-refresh.js';
 import type { Conclusion } from '../agent/task.js';
-import { Inquiry } from '../repair/repair-task.js';
+import { RepairTask } from '../repair/repair-task.js';
 import { missingInput } from '../repair/triage/missing-input.js';
 import { notReproduced } from '../repair/triage/not-reproduced.js';
 import { notRun } from '../repair/triage/not-run.js';
@@ -88,36 +88,36 @@ async function climbLadder(workspace: Workspace): Promise<Conclusion> {
   if (!fault) return notReproduced(workspace, build);
   if (fault.limit) return notRun(workspace, build, fault);
 
-  const inquiry = new Inquiry(workspace, build, fault);
-  await inquiry.learn({ evidence });
+  const repairTask = new RepairTask(workspace, build, fault);
+  await repairTask.learn({ evidence });
   await workspace.say(`Reproduced: ${nameOfFault(fault)} fails`);
-  if (mode === 'recheck') return { outcome: 'escalate', diagnosis: inquiry.diagnosis };
+  if (mode === 'recheck') return { outcome: 'escalate', diagnosis: repairTask.diagnosis };
   // Only the agent can heed what an approver wrote.
-  if (feedback?.length && process.env.ANTHROPIC_API_KEY) return askAgent(inquiry);
+  if (feedback?.length && process.env.ANTHROPIC_API_KEY) return askAgent(repairTask);
   if (feedback?.length)
-    await inquiry.learn({ evidence: ['With no model key, nothing could act on the feedback.'] });
-  const scene = await inquiry.sceneAt();
+    await repairTask.learn({ evidence: ['With no model key, nothing could act on the feedback.'] });
+  const context = await repairTask.contextAt();
   return (
-    (await missingInput(inquiry)) ??
-    (await fullRefresh(inquiry, scene)) ??
-    (await runPlaybooks(inquiry, scene)) ??
-    (await askAgent(inquiry))
+    (await missingInput(repairTask)) ??
+    (await fullRefresh(repairTask, context)) ??
+    (await runPlaybooks(repairTask, context)) ??
+    (await askAgent(repairTask))
   );
 }
 
-async function askAgent(inquiry: Inquiry): Promise<Conclusion> {
+async function askAgent(repairTask: RepairTask): Promise<Conclusion> {
   if (process.env.ANTHROPIC_API_KEY) {
-    await inquiry.workspace.say('Starting the agent');
+    await repairTask.workspace.say('Starting the agent');
     const [{ workWithAgent }, { briefingOf }] = await Promise.all([
       import('../agent/agent.js'),
       import('../agent/briefing.js'),
     ]);
-    return workWithAgent(inquiry, (veil) => briefingOf(inquiry, veil));
+    return workWithAgent(repairTask, (masker) => briefingOf(repairTask, masker));
   }
   const advice =
     'No playbook fits this failure. Look into it, or set ANTHROPIC_API_KEY so that the agent can.';
   return {
     outcome: 'escalate',
-    diagnosis: await inquiry.learn({ next_step: inquiry.diagnosis.next_step ?? advice }),
+    diagnosis: await repairTask.learn({ next_step: repairTask.diagnosis.next_step ?? advice }),
   };
 }

@@ -23,7 +23,7 @@ export function awaitsApproval(proof: Judged, thresholds: Thresholds): boolean {
 }
 
 /** The commit's status, and why the job fails if it does. */
-export function standingOf(proof: Judged, thresholds: Thresholds, needs: Need[], digest: string) {
+export function commitStatusFor(proof: Judged, thresholds: Thresholds, needs: Need[], digest: string) {
   const isWaiting = awaitsApproval(proof, thresholds);
   const isReleased = isWaiting && isApproved(needs);
   const failure = isReleased ? undefined : reached(proof, thresholds);

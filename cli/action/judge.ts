@@ -10,7 +10,7 @@ import { measure } from './measure.js';
 import { NO_OWNERS, readOwners } from './owners.js';
 import type { PullRequest } from './pull-request.js';
 import type { Runner } from './runner.js';
-import { awaitsApproval, standingOf } from './commit-status.js';
+import { awaitsApproval, commitStatusFor } from './commit-status.js';
 
 export interface Context {
   /** As the runner gave it. */
@@ -52,7 +52,7 @@ export async function judge({ env, event, inputs, root, forge }: Context, merged
   const record = needs.reduce(withApproval, measured.record);
   return {
     ...measured,
-    ...standingOf(proof, inputs, needs, record.digest),
+    ...commitStatusFor(proof, inputs, needs, record.digest),
     notes: notes.map((note) => redact(note, env)),
     needs,
     record,

@@ -1,12 +1,18 @@
-import { Room } from '../../agent-image/publish/markdown-budget.js';
+import { MarkdownBudget } from '../../agent-image/publish/markdown-budget.js';
 import { blocks, quote } from '../../lib/util/markdown.js';
 import type { Proof } from '../../lib/contracts/proof.js';
 import { proofSections } from '../print-proof.js';
 import { isApproved, type Need } from './approval.js';
 
 /** From generous to so tight that anything fits. Every section survives at every size. */
-const ROOMS = [new Room(), new Room(50, 2000), new Room(25, 1000), new Room(10, 400), new Room(5, 200)];
-const TIGHTEST = new Room(2, 100);
+const BUDGETS = [
+  new MarkdownBudget(),
+  new MarkdownBudget(50, 2000),
+  new MarkdownBudget(25, 1000),
+  new MarkdownBudget(10, 400),
+  new MarkdownBudget(5, 200),
+];
+const TIGHTEST = new MarkdownBudget(2, 100);
 
 export interface Report {
   proof: Proof;
@@ -20,7 +26,7 @@ export interface Report {
 }
 
 export function reportMarkdown(report: Report, limit: number): string {
-  for (const room of ROOMS) {
+  for (const room of BUDGETS) {
     const markdown = render(report, room);
     if (markdown.length <= limit) return markdown;
   }
@@ -29,12 +35,12 @@ export function reportMarkdown(report: Report, limit: number): string {
 
 /** Takes the place of an earlier verdict, which would otherwise pass for this commit's. */
 export function failureMarkdown(message: string, head?: string): string {
-  const room = new Room();
+  const room = new MarkdownBudget();
   const subject = head ? room.name(head.slice(0, 10)) : 'this change';
   return blocks(`## No verdict: midwatch could not check ${subject}`, room.codeBlock(message));
 }
 
-function render({ proof, base, head, digest, needs, notes, runUrl }: Report, room: Room): string {
+function render({ proof, base, head, digest, needs, notes, runUrl }: Report, room: MarkdownBudget): string {
   const [heading, headline, ...rest] = proofSections(proof, room);
   const [from, to] = [base, head].map((commit) => room.name(commit.slice(0, 10)));
   return blocks(
@@ -49,7 +55,7 @@ function render({ proof, base, head, digest, needs, notes, runUrl }: Report, roo
   );
 }
 
-function approvalSection(needs: Need[], room: Room): string {
+function approvalSection(needs: Need[], room: MarkdownBudget): string {
   const waitingFirst = needs.toSorted((a, b) => Number(!!a.approval) - Number(!!b.approval));
   return blocks(
     '### Approval',
@@ -60,7 +66,7 @@ function approvalSection(needs: Need[], room: Room): string {
   );
 }
 
-function needLine({ owner, isDefault, ids, approval, refused }: Need, room: Room): string {
+function needLine({ owner, isDefault, ids, approval, refused }: Need, room: MarkdownBudget): string {
   const who =
     owner === undefined
       ? 'A default approver'

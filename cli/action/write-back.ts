@@ -1,4 +1,4 @@
-import { Room } from '../../agent-image/publish/markdown-budget.js';
+import { MarkdownBudget } from '../../agent-image/publish/markdown-budget.js';
 import { datahubOf } from '../../lib/contracts/datahub-settings.js';
 import { writeBack } from '../../lib/clients/datahub/write-back.js';
 import type { PullNow } from '../../lib/clients/github/checks.js';
@@ -28,7 +28,7 @@ export async function tellDatahub({ event, inputs, runner }: Context, judged: Ju
       proof_digest: judged.record.digest,
     },
   });
-  const room = new Room(20, 300);
+  const room = new MarkdownBudget(20, 300);
   const list = room.list(records, ({ message }) => room.prose(message));
   await runner.summarise(`\n${blocks('### DataHub', list || 'There was nothing to write.')}`);
   if (!ok) runner.annotate('warning', "DataHub lacks some records. The job's summary says which.");

@@ -17,9 +17,9 @@ export async function serveDemo(folder: string, port: number): Promise<void> {
   const db = await openStore();
   try {
     const launcher = await launcherFor(config, await openJobTokens(db));
-    const { desk } = createService({ db, config, overrides: {}, log, launcher });
+    const { dispatcherApi } = createService({ db, config, overrides: {}, log, launcher });
     const server = await listen({
-      desk,
+      dispatcherApi,
       config,
       host: '127.0.0.1',
       port,

@@ -2,7 +2,7 @@ import type { Selectable } from 'kysely';
 import { z } from 'zod';
 import { pageOf } from '../../lib/contracts/run-spec.js';
 import type { Step } from '../config/next-schema.js';
-import type { Incident, Ledger } from '../store/incident-store.js';
+import type { Incident, IncidentStore } from '../store/incident-store.js';
 import type { EndedRun } from '../store/run.js';
 import { enqueueNotice } from '../store/outbox.js';
 import type { Tables } from '../store/tables.js';
@@ -26,23 +26,30 @@ export interface Chain extends z.infer<typeof factsSchema> {
   expires_at: string | null;
 }
 
-export async function chainOf(ledger: Ledger, row: Selectable<Tables['chains']>): Promise<Chain | undefined> {
-  const run = await ledger.runs.get(row.run_id);
+export async function chainOf(
+  incidentStore: IncidentStore,
+  row: Selectable<Tables['chains']>,
+): Promise<Chain | undefined> {
+  const run = await incidentStore.runs.get(row.run_id);
   if (run.state !== 'ended') return undefined;
   const isCancelled = run.report.stopped?.reason === 'cancel';
   return {
     ...factsSchema.parse(JSON.parse(row.facts)),
     run,
     step: isCancelled ? undefined : run.request.next?.[run.report.outcome],
-    incident: run.incident_id ? await ledger.get(run.incident_id) : undefined,
+    incident: run.incident_id ? await incidentStore.get(run.incident_id) : undefined,
     state: row.state,
     expires_at: row.expires_at,
   };
 }
 
-export async function findChain(ledger: Ledger, runId: string): Promise<Chain | undefined> {
-  const row = await ledger.tx.selectFrom('chains').selectAll().where('run_id', '=', runId).executeTakeFirst();
-  return row && chainOf(ledger, row);
+export async function findChain(incidentStore: IncidentStore, runId: string): Promise<Chain | undefined> {
+  const row = await incidentStore.tx
+    .selectFrom('chains')
+    .selectAll()
+    .where('run_id', '=', runId)
+    .executeTakeFirst();
+  return row && chainOf(incidentStore, row);
 }
 
 export function approversOf({ step, run }: Chain): string[] {
@@ -56,17 +63,17 @@ export function fateOf({ state, decided_by, reason }: Chain): string {
 }
 
 /** It also queues the request for approval, or the edit of it, so that the two cannot disagree. */
-export async function saveChain(ledger: Ledger, chain: Chain): Promise<Chain> {
+export async function saveChain(incidentStore: IncidentStore, chain: Chain): Promise<Chain> {
   const { run, step, incident, state, expires_at } = chain;
   const facts = factsSchema.parse(chain);
-  await ledger.tx
+  await incidentStore.tx
     .updateTable('chains')
     .set({ state, expires_at, facts: JSON.stringify(facts) })
     .where('run_id', '=', run.id)
     .execute();
   if (!incident || !step?.after || !expires_at) return chain;
   await enqueueNotice(
-    ledger.tx,
+    incidentStore.tx,
     {
       kind: 'approval',
       id: `approval ${run.id}`,
@@ -83,7 +90,7 @@ export async function saveChain(ledger: Ledger, chain: Chain): Promise<Chain> {
       fate: state === 'waiting' ? undefined : fateOf(chain),
       feedback: facts.feedback,
     },
-    ledger.now,
+    incidentStore.now,
   );
   return chain;
 }

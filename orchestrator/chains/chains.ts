@@ -1,9 +1,9 @@
 import { redact } from '../../lib/util/secrets.js';
 import { HOUR_MS } from '../../lib/util/time.js';
 import type { Config } from '../config/config.js';
-import { fileFailures, type Occasion } from '../incidents/grouping.js';
-import { occasionOf } from '../incidents/intake.js';
-import { type Books, type Ledger, withLedger } from '../store/incident-store.js';
+import { fileFailures, type PipelineInvocation } from '../incidents/grouping.js';
+import { toPipelineInvocation } from '../incidents/intake.js';
+import { type StoreContext, type IncidentStore, withIncidentStore } from '../store/incident-store.js';
 import type { Overrides } from '../dispatch/requests.js';
 import { summaryOf } from '../store/run.js';
 import { fileScan } from '../scans/requests.js';
@@ -30,14 +30,14 @@ export class Declined extends Error {
 /** Moves each run's chain on: to its next run, to a person, or to its end. */
 export class Chains {
   constructor(
-    private readonly books: Books,
+    private readonly stores: StoreContext,
     private readonly config: Config,
     private readonly overrides: Overrides,
   ) {}
 
   /** Every replica may call it, as often as it likes. */
   async advance(): Promise<void> {
-    const { db, now } = this.books;
+    const { db, now } = this.stores;
     const due = await db
       .selectFrom('chains')
       .innerJoin('runs', 'runs.id', 'chains.run_id')
@@ -65,37 +65,37 @@ export class Chains {
 
   /** For a run that was started by hand, `continued` leaves it to the caller to start `nextOccasion`. */
   advanceOne(runId: string): Promise<Chain | undefined> {
-    return withLedger(this.books, async (ledger) => {
-      const chain = await findChain(ledger, runId);
-      return chain && this.movedOn(ledger, chain);
+    return withIncidentStore(this.stores, async (incidentStore) => {
+      const chain = await findChain(incidentStore, runId);
+      return chain && this.movedOn(incidentStore, chain);
     });
   }
 
   async find(runId: string): Promise<Chain | undefined> {
-    return withLedger(this.books, (ledger) => findChain(ledger, runId));
+    return withIncidentStore(this.stores, (incidentStore) => findChain(incidentStore, runId));
   }
 
   async waiting(): Promise<Chain[]> {
-    return withLedger(this.books, async (ledger) => {
-      const rows = await ledger.tx
+    return withIncidentStore(this.stores, async (incidentStore) => {
+      const rows = await incidentStore.tx
         .selectFrom('chains')
         .selectAll()
         .where('state', '=', 'waiting')
         .orderBy('run_id')
         .execute();
       const chains: Chain[] = [];
-      for (const row of rows) chains.push(...[(await chainOf(ledger, row)) ?? []].flat());
-      return chains.filter(({ expires_at }) => (expires_at ?? '') > ledger.time);
+      for (const row of rows) chains.push(...[(await chainOf(incidentStore, row)) ?? []].flat());
+      return chains.filter(({ expires_at }) => (expires_at ?? '') > incidentStore.time);
     });
   }
 
   /** The first decision of an approver wins. */
   decide(runId: string, { by, decision, feedback }: Decision): Promise<Chain> {
-    return withLedger(this.books, async (ledger) => {
-      const found = await findChain(ledger, runId);
+    return withIncidentStore(this.stores, async (incidentStore) => {
+      const found = await findChain(incidentStore, runId);
       if (!found?.step?.after)
         throw new Declined('unknown', `Run ${runId} waits for nobody. Check that this is its whole id.`);
-      const chain = await this.movedOn(ledger, found);
+      const chain = await this.movedOn(incidentStore, found);
       const approvers = approversOf(chain);
       if (!approvers.some((approver) => approver.toLowerCase() === by.trim().toLowerCase()))
         throw new Declined('not_approver', `Only ${approvers.join(', ')} may decide on run ${runId}.`);
@@ -103,21 +103,21 @@ export class Chains {
         throw new Declined('not_waiting', `Run ${runId} no longer waits: ${fateOf(chain)}`);
       const text = feedback?.trim() ? redact(feedback.trim()) : undefined;
       const decided = { ...chain, decided_by: by.trim(), feedback: text };
-      if (decision === 'reject') return saveChain(ledger, { ...decided, state: 'rejected' });
+      if (decision === 'reject') return saveChain(incidentStore, { ...decided, state: 'rejected' });
       if (found.step.after === 'feedback' && !text)
         throw new Declined(
           'needs_feedback',
           `Run ${runId} needs your feedback. Say what the next run should do.`,
         );
-      return this.continued(ledger, decided);
+      return this.continued(incidentStore, decided);
     });
   }
 
   /** The next workflow's run, told what this one found. */
-  async nextOccasion(
+  async nextInvocation(
     { run, step, decided_by, feedback }: Chain,
     overrides = this.overrides,
-  ): Promise<Occasion> {
+  ): Promise<PipelineInvocation> {
     const { pipeline, failure } = run.request;
     const { node, error, ...invocation } = failure;
     const trigger = {
@@ -127,45 +127,53 @@ export class Chains {
       error,
       failures: [],
     };
-    const occasion = await occasionOf(this.config, overrides, trigger);
-    Object.assign(occasion.request, {
-      failure: { ...occasion.request.failure, node: run.report.symptom?.node ?? node },
+    const pipelineRun = await toPipelineInvocation(this.config, overrides, trigger);
+    Object.assign(pipelineRun.request, {
+      failure: { ...pipelineRun.request.failure, node: run.report.symptom?.node ?? node },
       earlier: summaryOf(run),
       feedback: decided_by && feedback ? [{ author: decided_by, text: feedback }] : undefined,
     });
-    return occasion;
+    return pipelineRun;
   }
 
-  private async movedOn(ledger: Ledger, chain: Chain): Promise<Chain> {
+  private async movedOn(incidentStore: IncidentStore, chain: Chain): Promise<Chain> {
     const { state, step, incident, expires_at, run } = chain;
     if (state !== 'running' && state !== 'waiting') return chain;
-    const end = (reason?: string) => saveChain(ledger, { ...chain, state: 'ended', reason });
+    const end = (reason?: string) => saveChain(incidentStore, { ...chain, state: 'ended', reason });
     if (!step) return end();
     if (incident?.closed && run.request.mode !== 'scan') return end('Its incident has closed.');
     if (!this.config.workflows.some(({ name }) => name === step.workflow))
       return end(`There is no workflow ${step.workflow} any more.`);
     if (state === 'waiting')
-      return (expires_at ?? '') <= ledger.time ? saveChain(ledger, { ...chain, state: 'expired' }) : chain;
-    if (!step.after) return this.continued(ledger, chain);
-    const until = { expires_at: iso(ledger.now + step.expires_hours * HOUR_MS) };
-    if (approversOf(chain).length > 0) return saveChain(ledger, { ...chain, ...until, state: 'waiting' });
+      return (expires_at ?? '') <= incidentStore.time
+        ? saveChain(incidentStore, { ...chain, state: 'expired' })
+        : chain;
+    if (!step.after) return this.continued(incidentStore, chain);
+    const until = { expires_at: iso(incidentStore.now + step.expires_hours * HOUR_MS) };
+    if (approversOf(chain).length > 0)
+      return saveChain(incidentStore, { ...chain, ...until, state: 'waiting' });
     const reason = 'Nobody can approve it. Give the pipeline an "owner", or the step "approvers".';
-    return saveChain(ledger, { ...chain, ...until, state: 'ended', reason });
+    return saveChain(incidentStore, { ...chain, ...until, state: 'ended', reason });
   }
 
-  private async continued(ledger: Ledger, chain: Chain): Promise<Chain> {
+  private async continued(incidentStore: IncidentStore, chain: Chain): Promise<Chain> {
     const { incident } = chain;
-    const next_run_id = incident && (await queued(ledger, chain, await this.nextOccasion(chain)));
-    return saveChain(ledger, { ...chain, state: 'continued', next_run_id });
+    const next_run_id = incident && (await queued(incidentStore, chain, await this.nextInvocation(chain)));
+    return saveChain(incidentStore, { ...chain, state: 'continued', next_run_id });
   }
 }
 
 /** The next run stays in the same incident, and so in the same thread. A scan has none to share. */
-async function queued(ledger: Ledger, { incident }: Chain, occasion: Occasion): Promise<string | undefined> {
-  if (occasion.request.mode === 'scan') return fileScan(ledger, occasion, 'request');
-  if (!incident || incident.closed) return (await fileFailures(ledger, occasion, []))[0]?.run_id;
-  const run_id = await ledger.runs.create(occasion.request, { incident_id: incident.id });
-  if (occasion.refusal) await ledger.runs.stop(run_id, { reason: 'usage', message: occasion.refusal });
-  await ledger.save({ ...incident, run_id, is_busy: true, last_alert_at: ledger.time });
+async function queued(
+  incidentStore: IncidentStore,
+  { incident }: Chain,
+  pipelineRun: PipelineInvocation,
+): Promise<string | undefined> {
+  if (pipelineRun.request.mode === 'scan') return fileScan(incidentStore, pipelineRun, 'request');
+  if (!incident || incident.closed) return (await fileFailures(incidentStore, pipelineRun, []))[0]?.run_id;
+  const run_id = await incidentStore.runs.create(pipelineRun.request, { incident_id: incident.id });
+  if (pipelineRun.refusal)
+    await incidentStore.runs.stop(run_id, { reason: 'usage', message: pipelineRun.refusal });
+  await incidentStore.save({ ...incident, run_id, is_busy: true, last_alert_at: incidentStore.time });
   return run_id;
 }

@@ -11,23 +11,23 @@ import { settleScan } from '../scans/settlement.js';
 import type { Lease } from '../store/run-store.js';
 import { iso, type Tables } from '../store/tables.js';
 import { breakerOf, resetBreaker, tripBreaker } from './breaker.js';
-import { type Books, type Ledger, withLedger } from '../store/incident-store.js';
+import { type StoreContext, type IncidentStore, withIncidentStore } from '../store/incident-store.js';
 import { queueRecheck, settle } from '../incidents/settlement.js';
 
 /** Sums of prices are floats. */
 const ROUNDING_USD = 1e-9;
 
 /** Takes in the runs that have ended, then starts as many queued ones as the limits allow: oldest first, but reverts before all and scans last. */
-export async function admit(books: Books, lease: Lease): Promise<void> {
-  const { db, now } = books;
+export async function admit(stores: StoreContext, lease: Lease): Promise<void> {
+  const { db, now } = stores;
   const idle = unsettled(db).where('state', '!=', 'running').limit(1);
   // Most of the time there is nothing to do, and looking takes no lock.
   if (!(await idle.executeTakeFirst()) && !(await dueRechecks(db, now()).executeTakeFirst())) return;
-  await withLedger(books, async (ledger) => {
-    await takeInEndings(ledger);
-    for (const { id } of await dueRechecks(ledger.tx, ledger.now).execute())
-      await queueRecheck(ledger, await ledger.get(id));
-    await startQueued(ledger, lease);
+  await withIncidentStore(stores, async (incidentStore) => {
+    await takeInEndings(incidentStore);
+    for (const { id } of await dueRechecks(incidentStore.tx, incidentStore.now).execute())
+      await queueRecheck(incidentStore, await incidentStore.get(id));
+    await startQueued(incidentStore, lease);
   });
 }
 
@@ -56,30 +56,30 @@ function dueRechecks(db: Kysely<Tables>, now: number) {
   return db.selectFrom('incidents').select('id').where('recheck_at', '<=', iso(now));
 }
 
-async function takeInEndings(ledger: Ledger): Promise<void> {
-  for (const { id, incident_id, state, fault } of await unsettled(ledger.tx)
+async function takeInEndings(incidentStore: IncidentStore): Promise<void> {
+  for (const { id, incident_id, state, fault } of await unsettled(incidentStore.tx)
     .where('holder', 'is', null)
     .execute()) {
     if (fault) {
-      await tripBreaker(ledger, z.string().parse(JSON.parse(fault)), incident_id);
-      await ledger.tx.updateTable('runs').set({ fault: null }).where('id', '=', id).execute();
+      await tripBreaker(incidentStore, z.string().parse(JSON.parse(fault)), incident_id);
+      await incidentStore.tx.updateTable('runs').set({ fault: null }).where('id', '=', id).execute();
     }
-    const run = state === 'ended' && (await ledger.runs.get(id));
+    const run = state === 'ended' && (await incidentStore.runs.get(id));
     if (!run || run.state !== 'ended') continue;
     if (run.request.mode === 'scan') {
-      await settleScan(ledger, run, await ledger.get(incident_id));
-      await adopt(ledger, run);
+      await settleScan(incidentStore, run, await incidentStore.get(incident_id));
+      await adopt(incidentStore, run);
       continue;
     }
     const isAfter = isAftercare(run.request.mode);
-    if (isAfter) await settleAftercare(ledger, run, incident_id);
+    if (isAfter) await settleAftercare(incidentStore, run, incident_id);
     if (isAfter && !mayUseModel(run.request)) continue;
     const { stopped } = run.report;
-    if (stopped?.reason === 'deployment') await tripBreaker(ledger, stopped.message, incident_id);
-    else if (run.started_at) await resetBreaker(ledger, run.started_at);
+    if (stopped?.reason === 'deployment') await tripBreaker(incidentStore, stopped.message, incident_id);
+    else if (run.started_at) await resetBreaker(incidentStore, run.started_at);
     if (isAfter) continue;
-    await settle(ledger, run, incident_id);
-    await adopt(ledger, run);
+    await settle(incidentStore, run, incident_id);
+    await adopt(incidentStore, run);
   }
 }
 
@@ -98,14 +98,14 @@ export async function openPullRequests(db: Kysely<Tables>): Promise<number> {
   return (await db.selectFrom('runs').select('id').where('pull_request', '=', 'open').execute()).length;
 }
 
-async function startQueued(ledger: Ledger, lease: Lease): Promise<void> {
-  const { tx, limits } = ledger;
+async function startQueued(incidentStore: IncidentStore, lease: Lease): Promise<void> {
+  const { tx, limits } = incidentStore;
   // Read before the total, so that a turn reported in between is counted twice and never missed.
   const pending = await unsettled(tx).execute();
-  const spent = await spentToday(tx, ledger.now);
+  const spent = await spentToday(tx, incidentStore.now);
   const scanPullRequests = await openScanPullRequests(tx);
   const pullRequests = (await openPullRequests(tx)) - scanPullRequests;
-  const breaker = await breakerOf(ledger);
+  const breaker = await breakerOf(incidentStore);
   // A run keeps its place until its Job is gone and its incident has heard of it.
   const active = pending.filter(({ state, holder }) => state !== 'queued' || holder);
   const reserve = ({ mode, max_cost_usd, cost_usd }: Pending) =>
@@ -115,7 +115,7 @@ async function startQueued(ledger: Ledger, lease: Lease): Promise<void> {
     const isScan = run.mode === 'scan';
     const repairs = active.filter(({ mode }) => mode !== 'scan');
     const mayProbe =
-      repairs.length === 0 && run.mode !== 'recheck' && (breaker.probe_at ?? '') <= ledger.time;
+      repairs.length === 0 && run.mode !== 'recheck' && (breaker.probe_at ?? '') <= incidentStore.time;
     // Most scans never call the model, so one says nothing about the breaker.
     const needsNoModel = isAftercare(run.mode) && run.max_cost_usd === 0;
     if (breaker.fault && !mayProbe && !isScan && !needsNoModel)
@@ -151,14 +151,14 @@ async function startQueued(ledger: Ledger, lease: Lease): Promise<void> {
     if (waiting) {
       await tx.updateTable('runs').set({ waiting }).where('id', '=', run.id).execute();
     } else {
-      const request = await withRejections(tx, (await ledger.runs.get(run.id)).request);
-      await ledger.runs.start(
+      const request = await withRejections(tx, (await incidentStore.runs.get(run.id)).request);
+      await incidentStore.runs.start(
         run.id,
         lease,
         run.mode === 'scan' ? await withMemory(tx, limits, request) : request,
       );
       active.push(run);
     }
-    await ledger.save(await ledger.get(run.incident_id));
+    await incidentStore.save(await incidentStore.get(run.incident_id));
   }
 }

@@ -1,7 +1,7 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import { isIPv4 } from 'node:net';
 import type { Context, MiddlewareHandler } from 'hono';
-import { Refusal } from './http-error.js';
+import { HttpError } from './http-error.js';
 
 /** In constant time. Hashing first hides the length too. */
 export function isSameSecret(given: string, expected: string): boolean {
@@ -22,7 +22,7 @@ export function bearer(token: string | undefined): MiddlewareHandler {
     const given = bearerOf(c);
     if (!token || (given && isSameSecret(given, token))) return next();
     c.header('WWW-Authenticate', 'Bearer');
-    throw new Refusal(
+    throw new HttpError(
       401,
       given
         ? "The token is not this server's MIDWATCH_TOKEN."
@@ -35,11 +35,11 @@ export function bearer(token: string | undefined): MiddlewareHandler {
 export const localCallersOnly: MiddlewareHandler = (c, next) => {
   const url = new URL(c.req.url);
   if (!isLoopback(url.hostname)) {
-    throw new Refusal(403, 'Without MIDWATCH_TOKEN, the Host header must name loopback.');
+    throw new HttpError(403, 'Without MIDWATCH_TOKEN, the Host header must name loopback.');
   }
   const isSameOrigin = (c.req.header('origin') ?? url.origin) === url.origin;
   if (!isSameOrigin || !['none', 'same-origin'].includes(c.req.header('sec-fetch-site') ?? 'none')) {
-    throw new Refusal(403, 'Without MIDWATCH_TOKEN, requests from other sites are refused.');
+    throw new HttpError(403, 'Without MIDWATCH_TOKEN, requests from other sites are refused.');
   }
   return next();
 };

@@ -3,14 +3,14 @@ import type { Context } from 'hono';
 import type { z } from 'zod';
 import { explain, pathName } from '../../lib/util/explain.js';
 import { decode } from '../config/text-file.js';
-import { Refusal } from './http-error.js';
+import { HttpError } from './http-error.js';
 
 export const MAX_BODY_BYTES = 5_000_000;
 export const MAX_DEPTH = 64;
 const MAX_PROBLEMS = 5;
 
 const tooLarge = () =>
-  new Refusal(
+  new HttpError(
     413,
     `The body is over the limit of ${MAX_BODY_BYTES / 1e6} MB. Send less: \`midwatch report\` shortens dbt's files.`,
   );
@@ -26,7 +26,7 @@ export async function readBody(c: Context): Promise<Buffer> {
       chunks.push(chunk);
     }
   } catch {
-    throw new Refusal(400, 'The body was cut short.');
+    throw new HttpError(400, 'The body was cut short.');
   }
   if (size > MAX_BODY_BYTES) throw tooLarge();
   const bytes = Buffer.concat(chunks);
@@ -37,7 +37,7 @@ function gunzip(bytes: Buffer): Buffer {
   try {
     return gunzipSync(bytes, { maxOutputLength: MAX_BODY_BYTES });
   } catch (error) {
-    throw error instanceof RangeError ? tooLarge() : new Refusal(400, 'The body is not valid gzip.');
+    throw error instanceof RangeError ? tooLarge() : new HttpError(400, 'The body is not valid gzip.');
   }
 }
 
@@ -46,14 +46,14 @@ export async function jsonBody<T extends z.ZodType>(c: Context, schema: T): Prom
 }
 
 export function jsonOf(text: string): unknown {
-  if (!text.trim()) throw new Refusal(400, 'The body is empty.');
-  if (isTooDeep(text)) throw new Refusal(400, `The JSON is nested more than ${MAX_DEPTH} levels deep.`);
+  if (!text.trim()) throw new HttpError(400, 'The body is empty.');
+  if (isTooDeep(text)) throw new HttpError(400, `The JSON is nested more than ${MAX_DEPTH} levels deep.`);
   try {
     return JSON.parse(text);
   } catch (error) {
     // Only the place: the parser's message quotes the body, which may hold a secret.
     const place = / at position \d+/.exec(String(error))?.[0] ?? '';
-    throw new Refusal(400, `The body is not valid JSON${place}.`);
+    throw new HttpError(400, `The body is not valid JSON${place}.`);
   }
 }
 
@@ -75,5 +75,5 @@ export function checked<T extends z.ZodType>(schema: T, data: unknown): z.output
   const result = schema.safeParse(data);
   if (result.success) return result.data;
   const problems = explain(schema, data).slice(0, MAX_PROBLEMS);
-  throw new Refusal(400, problems.map(({ path, message }) => `${pathName(path)} ${message}`).join('\n'));
+  throw new HttpError(400, problems.map(({ path, message }) => `${pathName(path)} ${message}`).join('\n'));
 }

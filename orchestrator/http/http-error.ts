@@ -1,7 +1,7 @@
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 
 /** Becomes the response `{"error": message}`. */
-export class Refusal extends Error {
+export class HttpError extends Error {
   constructor(
     readonly status: ContentfulStatusCode,
     message: string,

@@ -21,7 +21,7 @@ export interface Stats {
 }
 
 /** What the HTTP API needs from the dispatcher. */
-export interface Desk {
+export interface DispatcherApi {
   /** Resolves once the trigger is stored. It redacts and clips text. An unknown pipeline is accepted too. */
   accept(trigger: Trigger): Promise<Acceptance>;
   run(id: string): Promise<Run | undefined>;

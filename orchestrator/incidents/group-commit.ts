@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
-import { GroupLedger, type Subject } from './group-ledger.js';
-import { type Books, withLedger } from '../store/incident-store.js';
+import { BatchIncidentStore, type Subject } from './group-ledger.js';
+import { type StoreContext, withIncidentStore } from '../store/incident-store.js';
 
 /** Other replicas wait while a group is written. */
 const MAX_GROUP = 50;
@@ -8,13 +8,16 @@ const MAX_GROUP = 50;
 interface Waiting {
   subject: Subject;
   /** Does the work, and returns what answers its caller. */
-  write: (ledger: GroupLedger) => Promise<() => void>;
+  write: (incidentStore: BatchIncidentStore) => Promise<() => void>;
   reject: (error: unknown) => void;
 }
-export type Commit = <T>(subject: Subject, work: (ledger: GroupLedger) => Promise<T>) => Promise<T>;
+export type Commit = <T>(
+  subject: Subject,
+  work: (incidentStore: BatchIncidentStore) => Promise<T>,
+) => Promise<T>;
 
 /** As `withLedger`, but work that arrives together shares one commit. Work may be rolled back and run again. */
-export function groupCommit(books: Books): Commit {
+export function groupCommit(stores: StoreContext): Commit {
   const queue: Waiting[] = [];
   let isWriting = false;
 
@@ -22,13 +25,13 @@ export function groupCommit(books: Books): Commit {
   async function commit(group: Waiting[]): Promise<void> {
     let hadLock = false;
     try {
-      const answers = await withLedger(books, async ({ tx, limits, now }) => {
+      const answers = await withIncidentStore(stores, async ({ tx, limits, now }) => {
         hadLock = true;
-        const ledger = new GroupLedger(tx, limits, now);
-        await ledger.readAhead(group.map(({ subject }) => subject));
+        const incidentStore = new BatchIncidentStore(tx, limits, now);
+        await incidentStore.readAhead(group.map(({ subject }) => subject));
         const written = [];
-        for (const { write } of group) written.push(await write(ledger));
-        await ledger.writeBehind();
+        for (const { write } of group) written.push(await write(incidentStore));
+        await incidentStore.writeBehind();
         return written;
       });
       for (const answer of answers) answer();
@@ -54,7 +57,7 @@ export function groupCommit(books: Books): Commit {
     new Promise((resolve, reject) => {
       queue.push({
         subject,
-        write: (ledger) => work(ledger).then((result) => () => resolve(result)),
+        write: (incidentStore) => work(incidentStore).then((result) => () => resolve(result)),
         reject,
       });
       if (!isWriting) void drain();

@@ -1,6 +1,6 @@
 import { keyOf } from '../pull-requests/pull.js';
 import type { Tables } from '../store/tables.js';
-import { type Incident, incidentOf, Ledger, openIncidents } from '../store/incident-store.js';
+import { type Incident, incidentOf, IncidentStore, openIncidents } from '../store/incident-store.js';
 
 /** One trigger can open any number of incidents, and a statement takes only so many values. */
 const MAX_UNWRITTEN = 50;
@@ -16,7 +16,7 @@ export interface Subject {
  * The ledger of triggers that share a commit. It reads ahead and writes behind, so that a group of alerts for open
  * incidents takes as many statements as one. Nothing that it has read can go stale, since it holds the lock.
  */
-export class GroupLedger extends Ledger {
+export class BatchIncidentStore extends IncidentStore {
   private readonly triggers = new Map<string, Tables['triggers']>();
   private readonly watched = new Set<string | null>();
   private readonly open = new Map<string, Incident[]>();

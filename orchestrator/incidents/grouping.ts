@@ -3,7 +3,7 @@ import { isHeld } from '../pull-requests/thread.js';
 import type { RunRequest } from '../store/run.js';
 import type { Conclusion, FailedNode } from './trigger.js';
 import { type Cause, causeOf, isSameCause, mayShareCause } from './cause.js';
-import { hashOf, type Incident, type Ledger } from '../store/incident-store.js';
+import { hashOf, type Incident, type IncidentStore } from '../store/incident-store.js';
 
 /** An incident remembers this many failures and commits. */
 const MAX_REMEMBERED = 200;
@@ -11,7 +11,7 @@ const MAX_REMEMBERED = 200;
 const MAX_TRANSIENT_FAILURES = 3;
 
 /** One invocation of one pipeline. `request.failure` holds its commit, target, variables and selection. */
-export interface Occasion {
+export interface PipelineInvocation {
   scope: string;
   request: RunRequest;
   audience: Audience;
@@ -23,16 +23,16 @@ export interface Occasion {
 
 /** Puts each failure in the open incident of its cause, or a new one. Returns those incidents. */
 export async function fileFailures(
-  ledger: Ledger,
-  occasion: Occasion,
+  incidentStore: IncidentStore,
+  pipelineRun: PipelineInvocation,
   failures: FailedNode[],
 ): Promise<Incident[]> {
-  const open = (await ledger.openIn(occasion.scope)).filter(
-    ({ is_refused }) => Boolean(is_refused) === Boolean(occasion.refusal),
+  const open = (await incidentStore.openIn(pipelineRun.scope)).filter(
+    ({ is_refused }) => Boolean(is_refused) === Boolean(pipelineRun.refusal),
   );
   const touched = new Set<Incident>();
   // Roots first, so that an incident is named after its cause and not after a victim.
-  const named = occasion.refusal
+  const named = pipelineRun.refusal
     ? []
     : failures.toSorted((a, b) => (a.upstream?.length ?? 0) - (b.upstream?.length ?? 0));
   for (const failure of named.length > 0 ? named : [undefined]) {
@@ -44,10 +44,10 @@ export async function fileFailures(
       );
     const found = known ?? open.find((incident) => !cause || mayExplain(incident, cause));
     const incident =
-      (await reopenIfLasting(ledger, occasion, known, failure)) ??
-      (await joinOrOpen(ledger, occasion, found, failure));
+      (await reopenIfLasting(incidentStore, pipelineRun, known, failure)) ??
+      (await joinOrOpen(incidentStore, pipelineRun, found, failure));
     if (incident === found && !known && !incident.is_refused) {
-      if (!failure?.is_victim) incident.doubted_at = ledger.time;
+      if (!failure?.is_victim) incident.doubted_at = incidentStore.time;
       if (cause) incident.guesses = remember(incident.guesses, cause);
     }
     if (incident !== found) open.splice(found ? open.indexOf(found) : 0, found ? 1 : 0, incident);
@@ -55,24 +55,24 @@ export async function fileFailures(
   }
   for (const incident of touched) {
     incident.alerts += 1;
-    incident.last_alert_at = ledger.time;
-    const at = new Date(occasion.at ?? ledger.now).toISOString();
+    incident.last_alert_at = incidentStore.time;
+    const at = new Date(pipelineRun.at ?? incidentStore.now).toISOString();
     if (at > (incident.failed_at ?? '')) incident.failed_at = at;
-    await ledger.save(incident);
+    await incidentStore.save(incident);
   }
   return [...touched];
 }
 
 async function reopenIfLasting(
-  ledger: Ledger,
-  occasion: Occasion,
+  incidentStore: IncidentStore,
+  pipelineRun: PipelineInvocation,
   known: Incident | undefined,
   failure: FailedNode | undefined,
 ): Promise<Incident | undefined> {
-  if (!known?.transient_failures || occasion.conclusion?.outcome !== 'retry') return undefined;
+  if (!known?.transient_failures || pipelineRun.conclusion?.outcome !== 'retry') return undefined;
   if (++known.transient_failures < MAX_TRANSIENT_FAILURES) return undefined;
-  await ledger.close(known, 'superseded');
-  return openIncident(ledger, { ...occasion, conclusion: undefined }, failure, known.commits);
+  await incidentStore.close(known, 'superseded');
+  return openIncident(incidentStore, { ...pipelineRun, conclusion: undefined }, failure, known.commits);
 }
 
 function mayExplain({ causes, guesses, covers, is_busy }: Incident, cause: Cause): boolean {
@@ -86,37 +86,37 @@ function mayExplain({ causes, guesses, covers, is_busy }: Incident, cause: Cause
 
 /** A new commit ends an incident whose run is over, unless its pull request still waits for a person or for production. */
 export async function joinOrOpen(
-  ledger: Ledger,
-  occasion: Occasion,
+  incidentStore: IncidentStore,
+  pipelineRun: PipelineInvocation,
   found: Incident | undefined,
   failure?: FailedNode,
 ): Promise<Incident> {
-  if (!found) return openIncident(ledger, occasion, failure, []);
-  const { commit } = occasion.request.failure;
+  if (!found) return openIncident(incidentStore, pipelineRun, failure, []);
+  const { commit } = pipelineRun.request.failure;
   if (!commit || found.commits.some((seen) => seen.startsWith(commit) || commit.startsWith(seen)))
     return found;
-  const run = await ledger.tx
+  const run = await incidentStore.tx
     .selectFrom('runs')
     .select(['settled', 'pull_request'])
     .where('id', '=', found.run_id)
     .executeTakeFirstOrThrow();
   const isOver = found.commits.length > 0 && run.settled && run.pull_request !== 'open';
-  if (isOver && !(await isHeld(ledger.tx, found.id, 'new_commit'))) {
-    await ledger.close(found, 'new_commit');
+  if (isOver && !(await isHeld(incidentStore.tx, found.id, 'new_commit'))) {
+    await incidentStore.close(found, 'new_commit');
     // A late alert from an old commit is then no news.
-    return openIncident(ledger, occasion, failure, found.commits);
+    return openIncident(incidentStore, pipelineRun, failure, found.commits);
   }
   found.commits = remember(found.commits, commit);
   return found;
 }
 
 function openIncident(
-  ledger: Ledger,
-  occasion: Occasion,
+  incidentStore: IncidentStore,
+  pipelineRun: PipelineInvocation,
   failed: FailedNode | undefined,
   oldCommits: string[],
 ): Promise<Incident> {
-  const { scope, request, audience, refusal, conclusion } = occasion;
+  const { scope, request, audience, refusal, conclusion } = pipelineRun;
   const cause = failed && causeOf(failed);
   const failure = {
     ...request.failure,
@@ -124,13 +124,13 @@ function openIncident(
     error: failed ? failed.error : request.failure.error,
   };
   const hash = hashOf(cause?.node, cause?.error, Boolean(refusal));
-  return ledger.insert(scope, hash, async (incident_id) => {
-    const recurrences = cause && (await ledger.recurrencesOf(scope, hash));
-    const run_id = await ledger.runs.create({ ...request, failure, recurrences }, { incident_id });
-    if (refusal) await ledger.runs.stop(run_id, { reason: 'usage', message: refusal });
+  return incidentStore.insert(scope, hash, async (incident_id) => {
+    const recurrences = cause && (await incidentStore.recurrencesOf(scope, hash));
+    const run_id = await incidentStore.runs.create({ ...request, failure, recurrences }, { incident_id });
+    if (refusal) await incidentStore.runs.stop(run_id, { reason: 'usage', message: refusal });
     else if (conclusion) {
       const symptom = failed && { node: failed.node, error: failed.error ?? '' };
-      await ledger.runs.conclude(run_id, {
+      await incidentStore.runs.conclude(run_id, {
         ...conclusion,
         symptom,
         evidence: [],
@@ -148,7 +148,7 @@ function openIncident(
       guesses: [],
       covers: [],
       commits: failure.commit ? remember(oldCommits, failure.commit) : oldCommits,
-      doubted_at: cause || refusal ? undefined : ledger.time,
+      doubted_at: cause || refusal ? undefined : incidentStore.time,
       is_busy: true,
       transient_failures: conclusion?.outcome === 'retry' ? 1 : undefined,
       is_refused: refusal ? true : undefined,

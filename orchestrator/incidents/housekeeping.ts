@@ -3,29 +3,29 @@ import { isHeld } from '../pull-requests/thread.js';
 import type { Run } from '../store/run.js';
 import { pruneOutbox } from '../store/outbox.js';
 import { iso, runOf } from '../store/tables.js';
-import { type Books, type Ledger, withLedger } from '../store/incident-store.js';
+import { type StoreContext, type IncidentStore, withIncidentStore } from '../store/incident-store.js';
 
 const UNREADABLE_SCAN_HOURS = 30 * 24;
 
 /** What time alone makes due. Every replica may do it, as often as it likes. */
-export async function keepHouse(books: Books): Promise<void> {
-  await withLedger(books, closeQuietIncidents);
-  await prune(books);
-  await releasePullRequests(books);
+export async function keepHouse(stores: StoreContext): Promise<void> {
+  await withIncidentStore(stores, closeQuietIncidents);
+  await prune(stores);
+  await releasePullRequests(stores);
 }
 
-async function closeQuietIncidents(ledger: Ledger): Promise<void> {
-  const quietSince = iso(ledger.now - ledger.limits.cooldown_hours * HOUR_MS);
-  const open = ledger.tx.selectFrom('incidents').select('id').where('closed_at', 'is', null);
+async function closeQuietIncidents(incidentStore: IncidentStore): Promise<void> {
+  const quietSince = iso(incidentStore.now - incidentStore.limits.cooldown_hours * HOUR_MS);
+  const open = incidentStore.tx.selectFrom('incidents').select('id').where('closed_at', 'is', null);
   for (const { id } of await open.where('last_alert_at', '<', quietSince).execute()) {
-    const incident = await ledger.get(id);
-    if (!incident.is_busy && !(await isHeld(ledger.tx, id, 'cooldown')))
-      await ledger.close(incident, 'cooldown');
+    const incident = await incidentStore.get(id);
+    if (!incident.is_busy && !(await isHeld(incidentStore.tx, id, 'cooldown')))
+      await incidentStore.close(incident, 'cooldown');
   }
 }
 
 /** Reports stay. Transcripts go, since they quote production's rows. */
-async function prune({ db, limits, now }: Books): Promise<void> {
+async function prune({ db, limits, now }: StoreContext): Promise<void> {
   const before = iso(now() - limits.transcript_days * 24 * HOUR_MS);
   const old = db.selectFrom('runs').select('id').where('ended_at', '<', before).where('event_count', '>', 0);
   for (const { id } of await old.execute()) {
@@ -41,7 +41,7 @@ async function prune({ db, limits, now }: Books): Promise<void> {
  * as its incident is. A scan leaves no open incident, so its pull request goes by age.
  */
 export async function releasePullRequests(
-  { db, limits, now }: Books,
+  { db, limits, now }: StoreContext,
   isOpenOnForge?: (run: Run) => Promise<boolean | undefined>,
 ): Promise<void> {
   const rows = await db

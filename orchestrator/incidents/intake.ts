@@ -15,9 +15,9 @@ import { fileScan } from '../scans/requests.js';
 import { enqueueNotice } from '../store/outbox.js';
 import type { Trigger } from './trigger.js';
 import type { Commit } from './group-commit.js';
-import type { GroupLedger } from './group-ledger.js';
-import { fileFailures, type Occasion } from './grouping.js';
-import { type Books, hashOf, type Ledger, scopeOf } from '../store/incident-store.js';
+import type { BatchIncidentStore } from './group-ledger.js';
+import { fileFailures, type PipelineInvocation } from './grouping.js';
+import { type StoreContext, hashOf, type IncidentStore, scopeOf } from '../store/incident-store.js';
 import { fileSuccesses } from './successes.js';
 
 const MAX_ERROR_LENGTH = 4000;
@@ -26,69 +26,78 @@ const MAX_REDACTED_LENGTH = 50_000;
 
 /** Stores a trigger, with all that follows from it, in one transaction. */
 export async function takeIn(
-  books: Books,
+  stores: StoreContext,
   commit: Commit,
   config: Config,
   overrides: Overrides,
   sent: Trigger,
 ): Promise<Acceptance> {
   const trigger = tidied(config, sent);
-  const filing = await filingOf(books, config, overrides, trigger);
+  const filing = await filingOf(stores, config, overrides, trigger);
   const id = trigger.key ? hashOf(trigger.source, trigger.workflow, trigger.key) : randomUUID();
   const body = JSON.stringify(trigger);
   const { pipeline_id } = trigger;
   const scope = scopeOf(workflowNamed(config, trigger.workflow).name, pipeline_id);
-  return commit({ trigger_id: id, pipeline_id, scope }, async (ledger) => {
-    const earlier = ledger.delivered(id);
+  return commit({ trigger_id: id, pipeline_id, scope }, async (incidentStore) => {
+    const earlier = incidentStore.delivered(id);
     if (earlier) {
       // A webhook's sender may describe one event in two ways. Our own caller has made a mistake.
       if (trigger.source === 'api' && earlier.body !== body) throw new KeyReusedError();
       return { run_ids: z.array(z.string()).parse(JSON.parse(earlier.run_ids)) };
     }
-    const run_ids = await filing(ledger, id);
-    ledger.receive({ id, received_at: ledger.time, body, run_ids: JSON.stringify(run_ids) });
+    const run_ids = await filing(incidentStore, id);
+    incidentStore.receive({ id, received_at: incidentStore.time, body, run_ids: JSON.stringify(run_ids) });
     return { run_ids };
   });
 }
 
 /** Does what is slow, such as reading a checkout or a forge, before the transaction. */
 async function filingOf(
-  books: Books,
+  stores: StoreContext,
   config: Config,
   overrides: Overrides,
   trigger: Trigger,
-): Promise<(ledger: GroupLedger, id: string) => Promise<string[]>> {
+): Promise<(incidentStore: BatchIncidentStore, id: string) => Promise<string[]>> {
   if (trigger.revert) {
     const order = { ...trigger.revert, workflow: workflowNamed(config, trigger.workflow) };
     const publish = overrides.publish && config.mode !== 'diagnose';
-    const request = await revertRequest(books.db, config, order, { ...overrides, publish });
-    return async (ledger) => [await fileRevert(ledger, config, request)];
+    const request = await revertRequest(stores.db, config, order, { ...overrides, publish });
+    return async (incidentStore) => [await fileRevert(incidentStore, config, request)];
   }
-  const occasion = await occasionOf(config, overrides, trigger);
-  return async (ledger, id) => {
+  const pipelineRun = await toPipelineInvocation(config, overrides, trigger);
+  return async (incidentStore, id) => {
     if (trigger.alert) {
-      const { audience } = occasion;
-      await enqueueNotice(ledger.tx, { kind: 'alert', id, audience, ...trigger.alert }, ledger.now);
+      const { audience } = pipelineRun;
+      await enqueueNotice(
+        incidentStore.tx,
+        { kind: 'alert', id, audience, ...trigger.alert },
+        incidentStore.now,
+      );
     }
-    return file(ledger, occasion, trigger);
+    return file(incidentStore, pipelineRun, trigger);
   };
 }
 
 /** Returns the ids of the runs that answer the trigger. */
-async function file(ledger: GroupLedger, occasion: Occasion, trigger: Trigger): Promise<string[]> {
+async function file(
+  incidentStore: BatchIncidentStore,
+  pipelineRun: PipelineInvocation,
+  trigger: Trigger,
+): Promise<string[]> {
   const wantsRun = trigger.status === 'failed';
-  if (occasion.request.mode === 'scan') return wantsRun ? [await fileScan(ledger, occasion, 'request')] : [];
-  if (trigger.is_fresh) await closeEarlierRequests(ledger, occasion.scope);
-  if (ledger.isWatched(trigger.pipeline_id)) await fileResult(ledger, trigger);
-  await fileSuccesses(ledger, occasion.scope, trigger);
-  const incidents = wantsRun ? await fileFailures(ledger, occasion, trigger.failures) : [];
+  if (pipelineRun.request.mode === 'scan')
+    return wantsRun ? [await fileScan(incidentStore, pipelineRun, 'request')] : [];
+  if (trigger.is_fresh) await closeEarlierRequests(incidentStore, pipelineRun.scope);
+  if (incidentStore.isWatched(trigger.pipeline_id)) await fileResult(incidentStore, trigger);
+  await fileSuccesses(incidentStore, pipelineRun.scope, trigger);
+  const incidents = wantsRun ? await fileFailures(incidentStore, pipelineRun, trigger.failures) : [];
   return incidents.map(({ run_id }) => run_id);
 }
 
-async function closeEarlierRequests(ledger: Ledger, scope: string): Promise<void> {
-  for (const incident of await ledger.openIn(scope)) {
+async function closeEarlierRequests(incidentStore: IncidentStore, scope: string): Promise<void> {
+  for (const incident of await incidentStore.openIn(scope)) {
     const { is_busy, failure } = incident;
-    if (!is_busy && !failure.node && !failure.error) await ledger.close(incident, 'superseded');
+    if (!is_busy && !failure.node && !failure.error) await incidentStore.close(incident, 'superseded');
   }
 }
 
@@ -113,11 +122,11 @@ function tidied(config: Config, trigger: Trigger): Trigger {
   };
 }
 
-export async function occasionOf(
+export async function toPipelineInvocation(
   config: Config,
   overrides: Overrides,
   trigger: Omit<Trigger, 'source' | 'status'>,
-): Promise<Occasion> {
+): Promise<PipelineInvocation> {
   const { pipeline_id, invocation, error, at, conclusion } = trigger;
   // Never an earlier run's list, as a chain would pass on.
   const nodes = trigger.is_complete ? trigger.failures.map(({ node }) => node) : undefined;

@@ -3,9 +3,9 @@ import { SCAN_CAUSE } from '../scans/requests.js';
 import { undeliveredCount } from '../store/outbox.js';
 import { openPullRequests, spentToday } from '../dispatch/admission.js';
 import { breakerOf } from '../dispatch/breaker.js';
-import type { Books } from '../store/incident-store.js';
+import type { StoreContext } from '../store/incident-store.js';
 
-export async function statsOf({ db, now }: Books): Promise<Stats> {
+export async function statsOf({ db, now }: StoreContext): Promise<Stats> {
   const runs = db.selectFrom('runs').where('mode', '!=', 'recheck');
   const total = db.fn.countAll().as('count');
   const groups = await runs.select(['state', 'outcome', total]).groupBy(['state', 'outcome']).execute();

@@ -2,17 +2,22 @@ import { isDeepStrictEqual } from 'node:util';
 import { isHeld } from '../pull-requests/thread.js';
 import type { Trigger } from './trigger.js';
 import { nodeName } from './cause.js';
-import type { Incident, Ledger } from '../store/incident-store.js';
+import type { Incident, IncidentStore } from '../store/incident-store.js';
 
 /** Closes the incidents that this invocation shows to be over. A failed one can show that too. */
-export async function fileSuccesses(ledger: Ledger, scope: string, trigger: Trigger): Promise<void> {
+export async function fileSuccesses(
+  incidentStore: IncidentStore,
+  scope: string,
+  trigger: Trigger,
+): Promise<void> {
   if (trigger.status === 'failed' && !trigger.passed?.length) return;
   const passed = trigger.passed && new Set(trigger.passed.map(nodeName));
   for (const { node } of trigger.failures) passed?.delete(nodeName(node));
-  for (const incident of await ledger.openIn(scope)) {
+  for (const incident of await incidentStore.openIn(scope)) {
     if (incident.is_refused || !shows(trigger, passed, incident)) continue;
     // After a merge, it is the comparison with the proof that closes it.
-    if (!(await isHeld(ledger.tx, incident.id, 'success'))) await ledger.close(incident, 'success');
+    if (!(await isHeld(incidentStore.tx, incident.id, 'success')))
+      await incidentStore.close(incident, 'success');
   }
 }
 

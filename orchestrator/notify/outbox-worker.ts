@@ -50,7 +50,7 @@ interface Lane extends Route {
 }
 
 /** Empties the outbox. Any number of replicas may each run one. */
-export class Courier {
+export class OutboxWorker {
   private readonly lanes: Lane[] = ROUTES.map((route) => ({ ...route }));
   private readonly now: () => number;
 

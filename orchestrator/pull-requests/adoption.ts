@@ -1,5 +1,5 @@
 import type { Config } from '../config/config.js';
-import { type Books, type Ledger, withLedger } from '../store/incident-store.js';
+import { type StoreContext, type IncidentStore, withIncidentStore } from '../store/incident-store.js';
 import type { Audience } from '../notify/notice.js';
 import type { EndedRun, Run } from '../store/run.js';
 import { runOf } from '../store/tables.js';
@@ -17,14 +17,18 @@ export function numberOf(url: string | undefined): number | undefined {
 }
 
 /** Starts to follow the run's pull request, if it opened one on a forge. It is safe to repeat. */
-export async function adopt(ledger: Ledger, run: EndedRun, audience: Audience = {}): Promise<void> {
+export async function adopt(
+  incidentStore: IncidentStore,
+  run: EndedRun,
+  audience: Audience = {},
+): Promise<void> {
   const { github, mode, pipeline, earlier } = run.request;
   const { pull_request_url: url, base_commit: base, head_commit: head, patch_id } = run.report;
   const number = numberOf(url);
   if (!github || !url || !number) return;
-  const reverted = mode === 'revert' && earlier ? await ledger.runs.find(earlier.run_id) : undefined;
-  const incident_id = await incidentFor(ledger, reverted ?? run, audience);
-  await ledger.tx
+  const reverted = mode === 'revert' && earlier ? await incidentStore.runs.find(earlier.run_id) : undefined;
+  const incident_id = await incidentFor(incidentStore, reverted ?? run, audience);
+  await incidentStore.tx
     .insertInto('pull_requests')
     .values({
       run_id: run.id,
@@ -34,7 +38,7 @@ export async function adopt(ledger: Ledger, run: EndedRun, audience: Audience = 
       pipeline: keyOf(pipeline.id),
       repo: keyOf(`${github.owner}/${github.repo}`),
       number,
-      poll_at: ledger.time,
+      poll_at: incidentStore.time,
       facts: newFacts({
         kind: mode === 'scan' || mode === 'revert' ? mode : 'repair',
         github,
@@ -48,12 +52,12 @@ export async function adopt(ledger: Ledger, run: EndedRun, audience: Audience = 
     .execute();
   if (mode !== 'revert') return;
   const text = 'A pull request that reverts the fix is open.';
-  await tell(ledger, incident_id, { id: run.id, title: 'a revert is ready for review', text, url });
+  await tell(incidentStore, incident_id, { id: run.id, title: 'a revert is ready for review', text, url });
 }
 
 /** Those of runs that a person started, and of runs from before pull requests were followed. */
-export async function adoptStrays(books: Books, config: Config): Promise<void> {
-  const rows = await books.db
+export async function trackUntrackedPulls(stores: StoreContext, config: Config): Promise<void> {
+  const rows = await stores.db
     .selectFrom('runs')
     .leftJoin('pull_requests', 'pull_requests.run_id', 'runs.id')
     .selectAll('runs')
@@ -67,8 +71,8 @@ export async function adoptStrays(books: Books, config: Config): Promise<void> {
   for (const run of rows.map(runOf)) {
     if (run.state !== 'ended') continue;
     const original = run.request.mode === 'revert' ? run.request.earlier?.run_id : undefined;
-    await withLedger(books, async (ledger) =>
-      adopt(ledger, run, audienceOf(config, (await ledger.runs.find(original ?? '')) ?? run)),
+    await withIncidentStore(stores, async (incidentStore) =>
+      adopt(incidentStore, run, audienceOf(config, (await incidentStore.runs.find(original ?? '')) ?? run)),
     );
   }
 }

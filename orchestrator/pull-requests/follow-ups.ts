@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { branchOf } from '../../lib/contracts/run-spec.js';
 import { DAY_MS } from '../../lib/util/time.js';
 import type { DispatchLimits } from '../config/schemas.js';
-import type { Ledger } from '../store/incident-store.js';
+import type { IncidentStore } from '../store/incident-store.js';
 import type { EndedRun } from '../store/run.js';
 import {
   overLimitComment,
@@ -19,8 +19,8 @@ import { tell } from './thread.js';
 /** A branch that never rests is proven after this many quiet periods all the same. */
 const MAX_QUIET_PERIODS = 12;
 
-export async function followUpIfDue(ledger: Ledger, pull: Pull, ground: Ground): Promise<void> {
-  const { limits, now } = ledger;
+export async function followUpIfDue(incidentStore: IncidentStore, pull: Pull, ground: Ground): Promise<void> {
+  const { limits, now } = incidentStore;
   if (pull.busy_run_id) return;
   // An old report names no commits.
   pull.proven ??= { ...ground, has_passed: false };
@@ -34,15 +34,15 @@ export async function followUpIfDue(ledger: Ledger, pull: Pull, ground: Ground):
   const feedback = pull.feedback.splice(0);
   if (feedback.length === 0 && (pull.closing || now < reproofTime(pull, limits))) return;
 
-  const opener = await endedRun(ledger.runs, pull.run_id);
+  const opener = await endedRun(incidentStore.runs, pull.run_id);
   const request = inherited(opener);
-  pull.busy_run_id = await ledger.runs.create(
+  pull.busy_run_id = await incidentStore.runs.create(
     {
       ...request,
       mode: 'follow_up',
       max_turns: Math.min(request.max_turns, limits.feedback_turns),
       max_cost_usd: Math.min(request.max_cost_usd, limits.usd_per_day),
-      earlier: await earlierOf(ledger.runs, opener, pull),
+      earlier: await earlierOf(incidentStore.runs, opener, pull),
       pull_request_branch: opener.report.branch ?? branchOf(opener.id),
       feedback: feedback.length > 0 ? feedback : undefined,
     },
@@ -63,9 +63,9 @@ function reproofTime({ moved, proven, reproofs, reproved_at }: Pull, limits: Dis
   return Math.max(rested, reproved_at + Math.min(DAY_MS, quiet * 2 ** Math.min(reproofs, 30)));
 }
 
-export async function settleFollowUp(ledger: Ledger, pull: Pull, run: EndedRun): Promise<void> {
+export async function settleFollowUp(incidentStore: IncidentStore, pull: Pull, run: EndedRun): Promise<void> {
   const { report, request } = run;
-  if (report.outcome === 'pull_request') return updated(ledger, pull, run);
+  if (report.outcome === 'pull_request') return updated(incidentStore, pull, run);
   if (pull.state !== 'open') return;
   // Only a measurement closes a pull request, never the model's word.
   const isSuperseded = report.outcome === 'nothing_to_do' && run.spent.turns === 0;
@@ -79,12 +79,12 @@ export async function settleFollowUp(ledger: Ledger, pull: Pull, run: EndedRun):
   if (!isNews) return;
   queueComment(pull, isSuperseded ? supersededComment(run, false) : untouchedComment(run));
   const text = `midwatch could not update the pull request. ${report.stopped?.message ?? report.root_cause}`;
-  if (!isSuperseded) await tell(ledger, pull.incident_id, { id: run.id, text, url: pull.url });
+  if (!isSuperseded) await tell(incidentStore, pull.incident_id, { id: run.id, text, url: pull.url });
 }
 
-async function updated(ledger: Ledger, pull: Pull, run: EndedRun): Promise<void> {
+async function updated(incidentStore: IncidentStore, pull: Pull, run: EndedRun): Promise<void> {
   const { base_commit: base, head_commit: head, patch_id, verdict } = run.report;
-  const before = (await endedRun(ledger.runs, pull.proof_run_id)).report;
+  const before = (await endedRun(incidentStore.runs, pull.proof_run_id)).report;
   const isEdited = head !== pull.proven?.head;
   const isNews = run.request.feedback ?? pull.trouble ?? verdict !== before.verdict;
   Object.assign(pull, { proof_run_id: run.id, trouble: undefined });
@@ -94,7 +94,7 @@ async function updated(ledger: Ledger, pull: Pull, run: EndedRun): Promise<void>
   if (!isNews) return;
   queueComment(pull, updatedComment(run, isEdited && run.request.feedback !== undefined));
   const why = run.request.feedback ? 'answered the review' : 'proved the pull request again';
-  await tell(ledger, pull.incident_id, {
+  await tell(incidentStore, pull.incident_id, {
     id: run.id,
     text: `midwatch ${why}. The verdict is ${verdict}.`,
     url: pull.url,

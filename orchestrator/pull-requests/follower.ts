@@ -5,15 +5,15 @@ import type { Log } from '../../lib/util/log.js';
 import { redact } from '../../lib/util/secrets.js';
 import { DAY_MS, HOUR_MS } from '../../lib/util/time.js';
 import type { Config } from '../config/config.js';
-import { type Books, type Ledger, withLedger } from '../store/incident-store.js';
+import { type StoreContext, type IncidentStore, withIncidentStore } from '../store/incident-store.js';
 import { claimPoll } from '../store/polls.js';
 import { iso } from '../store/tables.js';
-import { adoptStrays } from './adoption.js';
+import { trackUntrackedPulls } from './adoption.js';
 import { advance } from './advance.js';
 import { markerOf } from './feedback.js';
 import { Forges } from './forges.js';
-import { getPull, hasten, type Pull, pullOf, savePull, WATCH_MS } from './pull.js';
-import { sight } from './snapshot.js';
+import { getPull, pollSoon, type Pull, pullOf, savePull, WATCH_MS } from './pull.js';
+import { fetchSnapshot } from './snapshot.js';
 import { tell } from './thread.js';
 
 const GIVE_UP_MS = 30 * DAY_MS;
@@ -25,7 +25,7 @@ class LeaseLost extends Error {}
 /** A replica's turn with one pull request. `change` is the only way to write it. */
 interface Turn {
   pull: Pull;
-  change(work: (pull: Pull, ledger: Ledger) => Promise<unknown> | void): Promise<Pull>;
+  change(work: (pull: Pull, incidentStore: IncidentStore) => Promise<unknown> | void): Promise<Pull>;
 }
 
 /** Polls each pull request that is due. It decides from what the forge shows now, never from an event. */
@@ -33,7 +33,7 @@ export class Follower {
   private readonly forges: Forges;
 
   constructor(
-    private readonly books: Books,
+    private readonly stores: StoreContext,
     private readonly config: Config,
     private readonly log: Log,
     env: NodeJS.ProcessEnv,
@@ -43,8 +43,9 @@ export class Follower {
   }
 
   async pollDue(): Promise<void> {
-    const { db, now } = this.books;
-    if (await claimPoll(db, 'pull requests', now(), this.everyMs)) await adoptStrays(this.books, this.config);
+    const { db, now } = this.stores;
+    if (await claimPoll(db, 'pull requests', now(), this.everyMs))
+      await trackUntrackedPulls(this.stores, this.config);
     const due = db.selectFrom('pull_requests').select('run_id').where('poll_at', '<=', iso(now()));
     const tips = new Map<string, Promise<string>>();
     for (const { run_id } of await due.orderBy('poll_at').execute()) {
@@ -54,25 +55,27 @@ export class Follower {
   }
 
   private get everyMs(): number {
-    return this.books.limits.pull_request_poll_seconds * 1000;
+    return this.stores.limits.pull_request_poll_seconds * 1000;
   }
 
   private async poll(turn: Turn, tips: Map<string, Promise<string>>): Promise<void> {
     const { github, busy_run_id, run_id } = turn.pull;
     try {
       const forge = await this.forges.of(github);
-      const sighting = await sight(forge, turn.pull, (branch) => {
+      const snapshot = await fetchSnapshot(forge, turn.pull, (branch) => {
         const key = `${github.git_url} ${branch}`;
         const tip = tips.get(key) ?? forge.tipOf(branch);
         tips.set(key, tip);
         return tip;
       });
-      await turn.change((pull, ledger) => advance(ledger, pull, sighting, busy_run_id !== undefined));
+      await turn.change((pull, incidentStore) =>
+        advance(incidentStore, pull, snapshot, busy_run_id !== undefined),
+      );
       await this.write(forge, turn);
     } catch (error) {
       if (this.signal?.aborted || error instanceof LeaseLost) return;
       this.log('warn', 'Cannot follow a pull request', { run_id, error: messageOf(error) });
-      await turn.change((pull, ledger) => noteFailure(ledger, pull, error));
+      await turn.change((pull, incidentStore) => noteFailure(incidentStore, pull, error));
     }
   }
 
@@ -90,13 +93,13 @@ export class Follower {
     await unlessForbidden(turn, 'close', forge.close(number));
     await turn.change((pull, { tx, now }) => {
       pull.closing &&= { ...closing, is_done: true };
-      return hasten(tx, now).where('run_id', '=', pull.run_id).execute();
+      return pollSoon(tx, now).where('run_id', '=', pull.run_id).execute();
     });
   }
 
   /** Of several replicas, one gets it. A webhook that comes meanwhile still brings the next poll forward. */
   private async withTurn(id: string, use: (turn: Turn) => Promise<void>): Promise<void> {
-    const { db, limits, now } = this.books;
+    const { db, limits, now } = this.stores;
     const leaseMs = limits.failover_seconds * 1000;
     const holder = randomUUID();
     const planned = iso(now() + this.everyMs);
@@ -119,11 +122,11 @@ export class Follower {
     const turn: Turn = {
       pull: pullOf(row),
       change: (work) =>
-        withLedger(this.books, async (ledger) => {
-          if (!(await renew(ledger.tx)).numUpdatedRows) throw new LeaseLost();
-          const pull = await getPull(ledger.tx, id);
-          await work(pull, ledger);
-          await savePull(ledger.tx, pull);
+        withIncidentStore(this.stores, async (incidentStore) => {
+          if (!(await renew(incidentStore.tx)).numUpdatedRows) throw new LeaseLost();
+          const pull = await getPull(incidentStore.tx, id);
+          await work(pull, incidentStore);
+          await savePull(incidentStore.tx, pull);
           return (turn.pull = pull);
         }),
     };
@@ -140,7 +143,7 @@ export class Follower {
   }
 
   private nextPoll({ phase, state, closed_at, failures, comments }: Pull): string | null {
-    const now = this.books.now();
+    const now = this.stores.now();
     const slowest = Math.max(HOUR_MS, this.everyMs);
     if (phase || comments.length > 0) return iso(now + Math.min(slowest, this.everyMs * 2 ** failures));
     const mayReopen = state !== 'merged' && closed_at !== null && Date.parse(closed_at) + WATCH_MS > now;
@@ -148,13 +151,13 @@ export class Follower {
   }
 }
 
-async function noteFailure(ledger: Ledger, pull: Pull, error: unknown): Promise<void> {
+async function noteFailure(incidentStore: IncidentStore, pull: Pull, error: unknown): Promise<void> {
   pull.failures += 1;
-  const since = pull.seen_at ?? (await ledger.runs.get(pull.run_id)).created_at;
-  if (Date.parse(since) + GIVE_UP_MS < ledger.now) Object.assign(pull, { phase: null, comments: [] });
+  const since = pull.seen_at ?? (await incidentStore.runs.get(pull.run_id)).created_at;
+  if (Date.parse(since) + GIVE_UP_MS < incidentStore.now) Object.assign(pull, { phase: null, comments: [] });
   if (pull.failures !== MAX_QUIET_FAILURES) return;
   const text = `midwatch cannot read the pull request, and keeps trying: ${redact(messageOf(error))}`;
-  await tell(ledger, pull.incident_id, { id: `${pull.run_id}-cannot-read`, text, url: pull.url });
+  await tell(incidentStore, pull.incident_id, { id: `${pull.run_id}-cannot-read`, text, url: pull.url });
 }
 
 async function unlessForbidden(turn: Turn, verb: 'comment on' | 'close', work: Promise<void>): Promise<void> {
@@ -164,8 +167,8 @@ async function unlessForbidden(turn: Turn, verb: 'comment on' | 'close', work: P
     const { isForbidden } = await import('../../lib/clients/github/watch.js');
     if (!isForbidden(error)) throw error;
     const why = verb === 'close' ? ', which its base no longer needs' : '';
-    await turn.change(({ incident_id, run_id, url }, ledger) =>
-      tell(ledger, incident_id, {
+    await turn.change(({ incident_id, run_id, url }, incidentStore) =>
+      tell(incidentStore, incident_id, {
         id: `${run_id}-cannot-${verb.split(' ')[0]}`,
         title: `midwatch may not ${verb} a pull request`,
         text: `midwatch may not ${verb} its pull request${why}. Set GITHUB_COMMENT_TOKEN to a token with write access to pull requests.`,

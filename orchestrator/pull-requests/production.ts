@@ -1,9 +1,9 @@
 // After the merge: an incident ends when production has run the fix and looks as its proof predicted.
-import type { Ledger } from '../store/incident-store.js';
+import type { IncidentStore } from '../store/incident-store.js';
 import type { EndedRun } from '../store/run.js';
 import { earlierOf, endedRun, inherited } from './earlier.js';
 import { type Pull, type Result, WATCH_MS } from './pull.js';
-import type { Sighting } from './snapshot.js';
+import type { PullRequestSnapshot } from './snapshot.js';
 import { reopen, tell } from './thread.js';
 
 /** A forge gives the time of a merge in whole seconds. */
@@ -13,9 +13,13 @@ const REST_OF_RUN_MS = 10 * 60_000;
 const AFTERMATH_MS = 60 * 60_000;
 const MAX_VERIFICATIONS = 3;
 
-export async function judgeProduction(ledger: Ledger, pull: Pull, holds: Sighting['holds']): Promise<void> {
+export async function judgeProduction(
+  incidentStore: IncidentStore,
+  pull: Pull,
+  holds: PullRequestSnapshot['holds'],
+): Promise<void> {
   if (!pull.phase) return;
-  const mergedAt = Date.parse(pull.closed_at ?? ledger.time);
+  const mergedAt = Date.parse(pull.closed_at ?? incidentStore.time);
   for (const result of pull.results) {
     // One that came during this poll waits for the next.
     if (result.has_fix !== undefined || (result.commit && !holds.has(result.commit))) continue;
@@ -30,22 +34,22 @@ export async function judgeProduction(ledger: Ledger, pull: Pull, holds: Sightin
   const latest = fresh.at(-1);
   if (complaint && !latest?.passed) {
     pull.judged_at = latest?.received_at;
-    if (pull.phase !== 'worse') await worse(ledger, pull, complaint);
+    if (pull.phase !== 'worse') await worse(incidentStore, pull, complaint);
     return;
   }
   if (pull.busy_run_id) return;
   const passes = fresh.filter(({ passed }) => passed);
-  const isRested = Date.parse(passes[0]?.received_at ?? '') + REST_OF_RUN_MS <= ledger.now;
+  const isRested = Date.parse(passes[0]?.received_at ?? '') + REST_OF_RUN_MS <= incidentStore.now;
   if (pull.phase !== 'resolved' && (isRested || passes.some(({ passed }) => passed === 'all'))) {
     pull.judged_at = latest?.received_at;
-    return verify(ledger, pull);
+    return verify(incidentStore, pull);
   }
   const until = pull.resolved_at ? Date.parse(pull.resolved_at) + AFTERMATH_MS : mergedAt + WATCH_MS;
-  if (ledger.now < until) return;
+  if (incidentStore.now < until) return;
   if (pull.phase === 'merged') {
     const text =
       'No production run has been reported in the 7 days since the merge, so the fix was not checked.';
-    await tell(ledger, pull.incident_id, { id: `${pull.run_id}-unchecked`, text });
+    await tell(incidentStore, pull.incident_id, { id: `${pull.run_id}-unchecked`, text });
   }
   pull.phase = null;
 }
@@ -62,25 +66,29 @@ function complaintAbout({ results }: Pull, { persists, failing }: Result): strin
     : undefined;
 }
 
-async function verify(ledger: Ledger, pull: Pull): Promise<void> {
+async function verify(incidentStore: IncidentStore, pull: Pull): Promise<void> {
   // The proof's numbers age, so after a few disagreements the incident goes back to the ordinary rules.
   if (pull.verifications >= MAX_VERIFICATIONS) return void (pull.phase = null);
-  const opener = await endedRun(ledger.runs, pull.run_id);
-  const earlier = await earlierOf(ledger.runs, opener, pull);
+  const opener = await endedRun(incidentStore.runs, pull.run_id);
+  const earlier = await earlierOf(incidentStore.runs, opener, pull);
   pull.verifications += 1;
-  pull.busy_run_id = await ledger.runs.create(
+  pull.busy_run_id = await incidentStore.runs.create(
     { ...inherited(opener), mode: 'verify', publish: false, instructions: '', earlier },
     { incident_id: pull.incident_id },
   );
 }
 
-export async function settleVerification(ledger: Ledger, pull: Pull, run: EndedRun): Promise<void> {
+export async function settleVerification(
+  incidentStore: IncidentStore,
+  pull: Pull,
+  run: EndedRun,
+): Promise<void> {
   const { outcome, root_cause, stopped } = run.report;
   if (pull.phase !== 'merged' && pull.phase !== 'worse') return;
   if (outcome === 'escalate') {
     if (pull.phase === 'worse') return;
     return worse(
-      ledger,
+      incidentStore,
       pull,
       `The pipeline passed, but production is not as the proof predicted. ${root_cause}`,
     );
@@ -90,25 +98,25 @@ export async function settleVerification(ledger: Ledger, pull: Pull, run: EndedR
   );
   const isChecked = outcome === 'nothing_to_do';
   if (hasFailedSince || (!isChecked && pull.phase === 'worse')) return;
-  Object.assign(pull, { phase: 'resolved', resolved_at: ledger.time });
+  Object.assign(pull, { phase: 'resolved', resolved_at: incidentStore.time });
   const text = isChecked
     ? `The pipeline passed with the fix. ${root_cause}`
     : `The pipeline passed with the fix, but production could not be compared with the proof. ${stopped?.message ?? root_cause}`;
-  await tell(ledger, pull.incident_id, { id: run.id, text }, { pull_request: 'merged' });
-  const incident = await ledger.get(pull.incident_id);
-  if (!incident.closed) await ledger.close(incident, 'success');
+  await tell(incidentStore, pull.incident_id, { id: run.id, text }, { pull_request: 'merged' });
+  const incident = await incidentStore.get(pull.incident_id);
+  if (!incident.closed) await incidentStore.close(incident, 'success');
 }
 
-async function worse(ledger: Ledger, pull: Pull, why: string): Promise<void> {
+async function worse(incidentStore: IncidentStore, pull: Pull, why: string): Promise<void> {
   Object.assign(pull, { phase: 'worse', resolved_at: undefined });
-  await reopen(ledger, pull.incident_id);
+  await reopen(incidentStore, pull.incident_id);
   const news = {
-    id: `${pull.run_id}-worse-${ledger.now}`,
+    id: `${pull.run_id}-worse-${incidentStore.now}`,
     title: 'production is not well after a merge',
     text: `${why} If the fix is at fault, this command opens a pull request that reverts it.`,
     url: pull.url,
     command: `midwatch revert ${pull.run_id} --publish`,
     is_urgent: true,
   };
-  await tell(ledger, pull.incident_id, news, { pull_request: 'worse' });
+  await tell(incidentStore, pull.incident_id, news, { pull_request: 'worse' });
 }

@@ -122,7 +122,7 @@ export async function savePull(db: Kysely<Tables>, pull: Pull): Promise<void> {
 }
 
 /** Add which pull requests, and execute it. It never puts a poll off. */
-export function hasten(db: Kysely<Tables>, now: number) {
+export function pollSoon(db: Kysely<Tables>, now: number) {
   const soon = iso(now + HASTE_MS);
   return db
     .updateTable('pull_requests')

@@ -1,42 +1,47 @@
 // Production's reports are kept from before the merge is known, since a poll can be later than a deployment.
 import { isDeepStrictEqual } from 'node:util';
 import { causeOf, isSameCause, nodeName } from '../incidents/cause.js';
-import type { Ledger } from '../store/incident-store.js';
+import type { IncidentStore } from '../store/incident-store.js';
 import type { EndedRun } from '../store/run.js';
 import { iso } from '../store/tables.js';
 import type { Trigger } from '../incidents/trigger.js';
 import { endedRun } from './earlier.js';
-import { hasten, keyOf, type Pull, pullOf, pulls, type Result, savePull } from './pull.js';
+import { pollSoon, keyOf, type Pull, pullOf, pulls, type Result, savePull } from './pull.js';
 
 const MAX_RESULTS = 40;
 
-export async function fileResult(ledger: Ledger, trigger: Trigger): Promise<void> {
+export async function fileResult(incidentStore: IncidentStore, trigger: Trigger): Promise<void> {
   // A request for a new look says nothing about production.
   if (trigger.is_fresh) return;
-  const watching = pulls(ledger.tx)
+  const watching = pulls(incidentStore.tx)
     .where('pipeline', '=', keyOf(trigger.pipeline_id))
     .where('phase', 'is not', null);
   for (const pull of (await watching.execute()).map(pullOf)) {
-    const result = pull.kind !== 'revert' && (await resultOf(ledger, pull, trigger));
+    const result = pull.kind !== 'revert' && (await resultOf(incidentStore, pull, trigger));
     if (!result) continue;
     // The oldest are kept too: they say what was failing before the merge.
     if (pull.results.push(result) > MAX_RESULTS) pull.results.splice(MAX_RESULTS / 4, 1);
     if (result.passed && pull.kind === 'repair') pull.has_passed = true;
-    await savePull(ledger.tx, pull);
+    await savePull(incidentStore.tx, pull);
     if (result.passed || pull.state === 'merged')
-      await hasten(ledger.tx, ledger.now).where('run_id', '=', pull.run_id).execute();
+      await pollSoon(incidentStore.tx, incidentStore.now).where('run_id', '=', pull.run_id).execute();
   }
 }
 
-async function resultOf(ledger: Ledger, pull: Pull, trigger: Trigger): Promise<Result | undefined> {
+async function resultOf(
+  incidentStore: IncidentStore,
+  pull: Pull,
+  trigger: Trigger,
+): Promise<Result | undefined> {
   const { status, failures, invocation } = trigger;
-  const opener = await endedRun(ledger.runs, pull.run_id);
+  const opener = await endedRun(incidentStore.runs, pull.run_id);
   const { target } = opener.request.failure;
   if (invocation.target && target && invocation.target !== target) return undefined;
   const { symptom, extent } = opener.report;
-  const { steps = [], tables = [] } = (await endedRun(ledger.runs, pull.proof_run_id)).report.proof ?? {};
+  const { steps = [], tables = [] } =
+    (await endedRun(incidentStore.runs, pull.proof_run_id)).report.proof ?? {};
 
-  const { causes } = await ledger.get(pull.incident_id);
+  const { causes } = await incidentStore.get(pull.incident_id);
   const mended = [...causes, ...(symptom ? [causeOf(symptom)] : [])];
   const failed = failures.filter(({ is_victim }) => !is_victim).map(causeOf);
   const same = failed.filter((cause) =>
@@ -63,8 +68,10 @@ async function resultOf(ledger: Ledger, pull: Pull, trigger: Trigger): Promise<R
       );
   if (!isBad && !passed) return undefined;
   return {
-    at: iso(Math.min(Date.parse(invocation.started_at ?? trigger.at ?? ledger.time), ledger.now)),
-    received_at: ledger.time,
+    at: iso(
+      Math.min(Date.parse(invocation.started_at ?? trigger.at ?? incidentStore.time), incidentStore.now),
+    ),
+    received_at: incidentStore.time,
     commit: invocation.commit?.slice(0, 64),
     passed,
     persists,

@@ -5,7 +5,7 @@ import { clip } from '../../lib/util/text.js';
 import { type Config, renderInstructions, withLimits, type Workflow } from '../config/config.js';
 import { isSameRepo } from '../config/locations.js';
 import type { Dispatcher } from '../dispatch/dispatcher.js';
-import { type Books, type Ledger, withLedger } from '../store/incident-store.js';
+import { type StoreContext, type IncidentStore, withIncidentStore } from '../store/incident-store.js';
 import { checkCanPublish, type Overrides } from '../dispatch/requests.js';
 import type { EndedRun, Run, RunRequest } from '../store/run.js';
 import { RunStore } from '../store/run-store.js';
@@ -139,9 +139,13 @@ export class AlreadyReverted extends Error {
 }
 
 /** Submits a run that a person started. Of two reverts of one fix, however close, the second throws. */
-export function submitOnce(books: Books, dispatcher: Dispatcher, request: RunRequest): Promise<string> {
+export function submitOnce(
+  stores: StoreContext,
+  dispatcher: Dispatcher,
+  request: RunRequest,
+): Promise<string> {
   if (request.mode !== 'revert') return dispatcher.submit(request);
-  return withLedger(books, async ({ tx, runs }) => {
+  return withIncidentStore(stores, async ({ tx, runs }) => {
     const standing = await standingRevert(tx, request);
     if (standing) throw new AlreadyReverted(standing);
     return dispatcher.submit(request, runs);
@@ -149,11 +153,16 @@ export function submitOnce(books: Books, dispatcher: Dispatcher, request: RunReq
 }
 
 /** Queues the revert in the thread of the fix, and returns its run's id. */
-export async function fileRevert(ledger: Ledger, config: Config, request: RunRequest): Promise<string> {
-  const standing = await standingRevert(ledger.tx, request);
+export async function fileRevert(
+  incidentStore: IncidentStore,
+  config: Config,
+  request: RunRequest,
+): Promise<string> {
+  const standing = await standingRevert(incidentStore.tx, request);
   if (standing) return standing.id;
-  const opener = await ledger.runs.get(request.earlier?.run_id ?? '');
-  const pull = await findPull(ledger.tx, opener.id);
-  const incident_id = pull?.incident_id ?? (await incidentFor(ledger, opener, audienceOf(config, opener)));
-  return ledger.runs.create(request, { incident_id });
+  const opener = await incidentStore.runs.get(request.earlier?.run_id ?? '');
+  const pull = await findPull(incidentStore.tx, opener.id);
+  const incident_id =
+    pull?.incident_id ?? (await incidentFor(incidentStore, opener, audienceOf(config, opener)));
+  return incidentStore.runs.create(request, { incident_id });
 }

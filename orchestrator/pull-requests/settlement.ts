@@ -1,9 +1,9 @@
-import type { Ledger } from '../store/incident-store.js';
+import type { IncidentStore } from '../store/incident-store.js';
 import type { EndedRun, RunRequest } from '../store/run.js';
 import { adopt } from './adoption.js';
 import { settleFollowUp } from './follow-ups.js';
 import { settleVerification } from './production.js';
-import { getPull, hasten, savePull } from './pull.js';
+import { getPull, pollSoon, savePull } from './pull.js';
 import { tell } from './thread.js';
 
 /** It is about an earlier run's pull request. It borrows that run's incident, and is not that incident's own. */
@@ -11,20 +11,24 @@ export function isAftercare(mode: RunRequest['mode']): boolean {
   return mode === 'follow_up' || mode === 'verify' || mode === 'revert';
 }
 
-export async function settleAftercare(ledger: Ledger, run: EndedRun, incidentId: string): Promise<void> {
+export async function settleAftercare(
+  incidentStore: IncidentStore,
+  run: EndedRun,
+  incidentId: string,
+): Promise<void> {
   const { mode, earlier } = run.request;
-  await ledger.tx.updateTable('runs').set({ settled: 1 }).where('id', '=', run.id).execute();
-  if (mode === 'revert') return settleRevert(ledger, run, incidentId);
-  const pull = await getPull(ledger.tx, earlier?.run_id ?? '');
+  await incidentStore.tx.updateTable('runs').set({ settled: 1 }).where('id', '=', run.id).execute();
+  if (mode === 'revert') return settleRevert(incidentStore, run, incidentId);
+  const pull = await getPull(incidentStore.tx, earlier?.run_id ?? '');
   pull.busy_run_id = undefined;
-  await (mode === 'verify' ? settleVerification : settleFollowUp)(ledger, pull, run);
-  await savePull(ledger.tx, pull);
-  await hasten(ledger.tx, ledger.now).where('run_id', '=', pull.run_id).execute();
+  await (mode === 'verify' ? settleVerification : settleFollowUp)(incidentStore, pull, run);
+  await savePull(incidentStore.tx, pull);
+  await pollSoon(incidentStore.tx, incidentStore.now).where('run_id', '=', pull.run_id).execute();
 }
 
-async function settleRevert(ledger: Ledger, run: EndedRun, incidentId: string): Promise<void> {
+async function settleRevert(incidentStore: IncidentStore, run: EndedRun, incidentId: string): Promise<void> {
   const { outcome, title, root_cause, next_step, command, pull_request_url, stopped } = run.report;
-  await adopt(ledger, run);
+  await adopt(incidentStore, run);
   if (pull_request_url) return;
   const news =
     outcome === 'pull_request'
@@ -33,5 +37,5 @@ async function settleRevert(ledger: Ledger, run: EndedRun, incidentId: string): 
           text: `No revert was opened. ${stopped?.message ?? root_cause} ${next_step ?? ''}`.trim(),
           command,
         };
-  await tell(ledger, incidentId, { id: run.id, title, ...news });
+  await tell(incidentStore, incidentId, { id: run.id, title, ...news });
 }

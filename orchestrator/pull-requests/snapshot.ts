@@ -7,7 +7,7 @@ import type { Pull } from './pull.js';
 
 type Merge = z.infer<typeof mergeSchema>;
 
-export interface Sighting {
+export interface PullRequestSnapshot {
   /** Absent once it is known to be merged, since that cannot change. */
   found?: ForgePull;
   /** The tip of the base branch, while it is open. */
@@ -19,25 +19,29 @@ export interface Sighting {
   holds: Map<string, boolean | undefined>;
 }
 
-export async function sight(forge: GithubWatch, pull: Pull, tipOf: GithubWatch['tipOf']): Promise<Sighting> {
-  const sighting: Sighting = { holds: new Map(), merge: pull.merge };
+export async function fetchSnapshot(
+  forge: GithubWatch,
+  pull: Pull,
+  tipOf: GithubWatch['tipOf'],
+): Promise<PullRequestSnapshot> {
+  const snapshot: PullRequestSnapshot = { holds: new Map(), merge: pull.merge };
   if (pull.state !== 'merged') {
-    const found = (sighting.found = await forge.pull(pull.number));
-    if (found.state === 'open') sighting.base = await tipOf(found.base.ref);
-    if (found.merged) sighting.merge = await mergeOf(forge, pull.number, found);
+    const found = (snapshot.found = await forge.pull(pull.number));
+    if (found.state === 'open') snapshot.base = await tipOf(found.base.ref);
+    if (found.merged) snapshot.merge = await mergeOf(forge, pull.number, found);
     // Times have whole seconds, so a second reading catches what came in the same one as the first.
     const stamp = `${found.updated_at} ${found.comments}`;
     const isSame = pull.read?.stamp === stamp;
-    sighting.read = { stamp, is_settled: isSame };
-    if (!isSame || !pull.read?.is_settled) sighting.discussion = await readDiscussion(forge, pull);
+    snapshot.read = { stamp, is_settled: isSame };
+    if (!isSame || !pull.read?.is_settled) snapshot.discussion = await readDiscussion(forge, pull);
   }
-  if (!sighting.merge) return sighting;
-  const merged = sighting.merge.commit;
+  if (!snapshot.merge) return snapshot;
+  const merged = snapshot.merge.commit;
   for (const { commit, has_fix } of pull.results) {
-    if (commit && has_fix === undefined && !sighting.holds.has(commit))
-      sighting.holds.set(commit, merged ? await forge.holds(commit, merged) : undefined);
+    if (commit && has_fix === undefined && !snapshot.holds.has(commit))
+      snapshot.holds.set(commit, merged ? await forge.holds(commit, merged) : undefined);
   }
-  return sighting;
+  return snapshot;
 }
 
 export async function mergeOf(forge: GithubWatch, number: number, found: ForgePull): Promise<Merge> {

@@ -1,6 +1,6 @@
 import { messageOf } from '../../lib/util/errors.js';
 import { releasePullRequests } from '../incidents/housekeeping.js';
-import { type Books, withLedger } from '../store/incident-store.js';
+import { type StoreContext, withIncidentStore } from '../store/incident-store.js';
 import { numberOf } from '../pull-requests/adoption.js';
 import { Forges } from '../pull-requests/forges.js';
 import type { EndedRun, Run, RunRequest } from '../store/run.js';
@@ -10,22 +10,22 @@ const FORGE_TIMEOUT_MS = 20_000;
 
 /** A scan that a person starts keeps the dispatcher's memory and cap only if it publishes. Otherwise it shows all. */
 export async function withManners(
-  books: Books,
+  stores: StoreContext,
   request: RunRequest,
   say: (message: string) => void,
   run: (request: RunRequest) => Promise<EndedRun>,
 ): Promise<EndedRun> {
   if (request.mode !== 'scan' || !request.publish) return run(request);
-  await releasePullRequests(books, (one) =>
+  await releasePullRequests(stores, (one) =>
     isOpenOnForge(one).catch((error: unknown) => {
       say(`Cannot read a pull request: ${messageOf(error)}`);
       return undefined;
     }),
   );
-  const settled = await withMemory(books.db, books.limits, request);
+  const settled = await withMemory(stores.db, stores.limits, request);
   if (!settled.scan?.may_open) say('This scan opens no pull request: open_scan_pull_requests is reached');
   const ended = await run(settled);
-  await withLedger(books, ({ tx }) => rememberScan(tx, ended));
+  await withIncidentStore(stores, ({ tx }) => rememberScan(tx, ended));
   return ended;
 }
 

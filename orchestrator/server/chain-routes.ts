@@ -1,9 +1,9 @@
 import { Hono } from 'hono';
 import { bearer } from '../http/auth.js';
 import { jsonBody, readBody } from '../http/body.js';
-import { Refusal } from '../http/http-error.js';
+import { HttpError } from '../http/http-error.js';
 import { decisionSchema } from '../triggers/request-schemas.js';
-import type { Books } from '../store/incident-store.js';
+import type { StoreContext } from '../store/incident-store.js';
 import { approversOf, type Chain } from '../chains/chain.js';
 import { type Chains, Declined } from '../chains/chains.js';
 import { receiveClick } from './slack-actions.js';
@@ -25,7 +25,7 @@ export function chainDocument(chain: Chain) {
   };
 }
 
-export function chainRoutes(books: Books, chains: Chains, env: NodeJS.ProcessEnv): Hono {
+export function chainRoutes(stores: StoreContext, chains: Chains, env: NodeJS.ProcessEnv): Hono {
   const app = new Hono();
   const auth = bearer(env.MIDWATCH_TOKEN?.trim() || undefined);
   app.get('/approvals', auth, async (c) =>
@@ -39,7 +39,7 @@ export function chainRoutes(books: Books, chains: Chains, env: NodeJS.ProcessEnv
       .slice(0, 60)
       .replace(/[^\da-z]/g, '_');
     const chain = await chains.decide(id, decision).catch((error: unknown) => {
-      throw error instanceof Declined ? new Refusal(STATUSES[error.why], error.message) : error;
+      throw error instanceof Declined ? new HttpError(STATUSES[error.why], error.message) : error;
     });
     return c.json(chainDocument(chain));
   });
@@ -48,7 +48,7 @@ export function chainRoutes(books: Books, chains: Chains, env: NodeJS.ProcessEnv
       c.req.header(name),
     );
     await receiveClick(
-      books,
+      stores,
       { body: await readBody(c), timestamp, signature },
       env.SLACK_SIGNING_SECRET?.trim(),
     );

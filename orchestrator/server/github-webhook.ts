@@ -4,9 +4,9 @@ import { Hono } from 'hono';
 import { z } from 'zod';
 import { isSameSecret } from '../http/auth.js';
 import { jsonOf, readBody } from '../http/body.js';
-import { Refusal } from '../http/http-error.js';
-import type { Books } from '../store/incident-store.js';
-import { hasten, keyOf } from '../pull-requests/pull.js';
+import { HttpError } from '../http/http-error.js';
+import type { StoreContext } from '../store/incident-store.js';
+import { pollSoon, keyOf } from '../pull-requests/pull.js';
 
 const numbered = z.object({ number: z.int32() }).nullish();
 const eventSchema = z.object({
@@ -16,21 +16,21 @@ const eventSchema = z.object({
   ref: z.string().nullish(),
 });
 
-export function webhookRoutes({ db, now }: Books, env: NodeJS.ProcessEnv): Hono {
+export function webhookRoutes({ db, now }: StoreContext, env: NodeJS.ProcessEnv): Hono {
   return new Hono().post('/', async (c) => {
     const secret = env.GITHUB_WEBHOOK_SECRET?.trim();
-    if (!secret) throw new Refusal(401, 'Set GITHUB_WEBHOOK_SECRET to take webhooks from GitHub.');
+    if (!secret) throw new HttpError(401, 'Set GITHUB_WEBHOOK_SECRET to take webhooks from GitHub.');
     const bytes = await readBody(c);
     const expected = `sha256=${createHmac('sha256', secret).update(bytes).digest('hex')}`;
     if (!isSameSecret(c.req.header('x-hub-signature-256') ?? '', expected))
-      throw new Refusal(401, 'X-Hub-Signature-256 does not match the body and GITHUB_WEBHOOK_SECRET.');
+      throw new HttpError(401, 'X-Hub-Signature-256 does not match the body and GITHUB_WEBHOOK_SECRET.');
 
     const text = bytes.toString();
     const json = text.startsWith('payload=') ? (new URLSearchParams(text).get('payload') ?? '') : text;
     const event = eventSchema.safeParse(jsonOf(json)).data;
     const number = (event?.pull_request ?? event?.issue)?.number;
     if (event && (number || event.ref?.startsWith('refs/heads/'))) {
-      const inRepo = hasten(db, now()).where('repo', '=', keyOf(event.repository.full_name));
+      const inRepo = pollSoon(db, now()).where('repo', '=', keyOf(event.repository.full_name));
       await (number ? inRepo.where('number', '=', number) : inRepo.where('phase', '=', 'open')).execute();
     }
     return c.json({ status: 'accepted' }, 202);

@@ -8,7 +8,7 @@ import type { JobTokens } from '../store/job-tokens.js';
 import type { RunStore } from '../store/run-store.js';
 import { isSameSecret } from '../http/auth.js';
 import { jsonBody } from '../http/body.js';
-import { Refusal } from '../http/http-error.js';
+import { HttpError } from '../http/http-error.js';
 
 /** Where a pod's stages fetch their assignment and report. 410: the run is over. 409: another pod has it. */
 export function jobRoutes(store: RunStore, listener: JobListener, tokenFor: JobTokens): Hono {
@@ -16,15 +16,15 @@ export function jobRoutes(store: RunStore, listener: JobListener, tokenFor: JobT
     const id = c.req.param('id') ?? '';
     const stage = stageSchema.safeParse(c.req.param('stage')).data;
     if (!stage || !isSameSecret(c.req.header('authorization') ?? '', `Bearer ${tokenFor(id, stage)}`)) {
-      throw new Refusal(401, 'The token is not for this stage of this run.');
+      throw new HttpError(401, 'The token is not for this stage of this run.');
     }
     const pod = c.req.header(POD_HEADER);
-    if (!pod) throw new Refusal(400, `Send the pod's uid in ${POD_HEADER}.`);
+    if (!pod) throw new HttpError(400, `Send the pod's uid in ${POD_HEADER}.`);
     // Kubernetes may start a Job's pod twice. Only the latest may spend.
     if (mayTakeOver && stage === 'checkout') await store.handToPod(id, pod);
     const run = await store.find(id);
-    if (run?.state !== 'running') throw new Refusal(410, 'The run is not running.');
-    if (run.pod !== pod) throw new Refusal(409, 'Another pod has taken this run.');
+    if (run?.state !== 'running') throw new HttpError(410, 'The run is not running.');
+    if (run.pod !== pod) throw new HttpError(409, 'Another pod has taken this run.');
     return { run, stage };
   }
 
@@ -36,6 +36,6 @@ export function jobRoutes(store: RunStore, listener: JobListener, tokenFor: JobT
     .post('/:id/:stage/events', async (c) => {
       const { run, stage } = await admitted(c);
       if (await listener.report(run.id, stage, await jsonBody(c, runEventSchema))) return c.body(null, 204);
-      throw new Refusal(410, 'The run is not running.');
+      throw new HttpError(410, 'The run is not running.');
     });
 }

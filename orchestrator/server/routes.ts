@@ -13,26 +13,30 @@ import { SOURCES } from '../triggers/sources.js';
 import type { Trigger } from '../incidents/trigger.js';
 import { bearer } from '../http/auth.js';
 import { checked, jsonOf, readBody } from '../http/body.js';
-import { type Desk, KeyReusedError } from '../incidents/dispatcher-api.js';
+import { type DispatcherApi, KeyReusedError } from '../incidents/dispatcher-api.js';
 import { type Counters, metricsText } from './metrics.js';
 import { openApiDocument } from './openapi.js';
-import { Refusal } from '../http/http-error.js';
+import { HttpError } from '../http/http-error.js';
 import * as schemas from '../triggers/request-schemas.js';
 
 export interface Services {
-  desk: Desk;
+  dispatcherApi: DispatcherApi;
   config: Config;
   log: Log;
   env: NodeJS.ProcessEnv;
 }
 
 /** Each route names its own authentication, so that none leaks onto an app mounted beside these. */
-export function routes({ desk, config, log, env }: Services, token: string | undefined, counters: Counters) {
+export function routes(
+  { dispatcherApi, config, log, env }: Services,
+  token: string | undefined,
+  counters: Counters,
+) {
   const app = new Hono();
   const auth = bearer(token);
 
   async function accept(trigger: Trigger): Promise<string[]> {
-    const { run_ids } = await desk.accept(trigger).catch(storeFailed);
+    const { run_ids } = await dispatcherApi.accept(trigger).catch(storeFailed);
     counters.triggers.add({ source: trigger.source, status: trigger.status });
     return run_ids;
   }
@@ -45,7 +49,7 @@ export function routes({ desk, config, log, env }: Services, token: string | und
     const readings = await source.read(decode(bytes), { env, log });
     const triggers = readings.map((reading): Trigger => {
       const named = query.pipeline_id ?? reading.pipeline_id;
-      if (!named) throw new Refusal(400, 'The payload names no pipeline. Add ?pipeline_id=ID to the URL.');
+      if (!named) throw new HttpError(400, 'The payload names no pipeline. Add ?pipeline_id=ID to the URL.');
       const pipeline_id = clip(named, 2000);
       // One event may be sent to several pipelines or workflows, and is a trigger for each.
       const key = reading.key && hash([workflow, pipeline_id, reading.key]);
@@ -77,25 +81,25 @@ export function routes({ desk, config, log, env }: Services, token: string | und
 
   app.get('/v1/runs', auth, async (c) => {
     const { limit, before } = checked(schemas.pageQuerySchema, c.req.query());
-    const found = await desk.runs({ limit: limit + 1, before }).catch(storeFailed);
+    const found = await dispatcherApi.runs({ limit: limit + 1, before }).catch(storeFailed);
     const next = found.length > limit ? found[limit - 1]?.id : null;
     return c.json({ runs: found.slice(0, limit).map(runSummary), next });
   });
 
   app.get('/v1/runs/:id', auth, async (c) => {
     const id = schemas.runPathSchema.safeParse(c.req.param()).data?.id;
-    const run = id && (await desk.run(id).catch(storeFailed));
-    if (!run) throw new Refusal(404, `There is no run "${clip(c.req.param('id'), 60)}".`);
+    const run = id && (await dispatcherApi.run(id).catch(storeFailed));
+    if (!run) throw new HttpError(404, `There is no run "${clip(c.req.param('id'), 60)}".`);
     return c.json(runDocument(run));
   });
 
   app.get('/healthz', (c) => c.json({ status: 'ok' }));
   app.get('/readyz', async (c) => {
-    await desk.ping().catch(storeFailed);
+    await dispatcherApi.ping().catch(storeFailed);
     return c.json({ status: 'ok' });
   });
   app.get('/metrics', async (c) => {
-    const stats = await desk.stats().catch((error: unknown) => {
+    const stats = await dispatcherApi.stats().catch((error: unknown) => {
       log('error', 'The store gave no statistics', { error: messageOf(error) });
       return undefined;
     });
@@ -110,19 +114,19 @@ function workflowName(config: Config, typed: string): string {
   try {
     return workflowNamed(config, typed).name;
   } catch (error) {
-    throw new Refusal(404, messageOf(error));
+    throw new HttpError(404, messageOf(error));
   }
 }
 
 function storeFailed(cause: unknown): never {
-  if (cause instanceof UsageError) throw new Refusal(400, cause.message);
+  if (cause instanceof UsageError) throw new HttpError(400, cause.message);
   if (cause instanceof KeyReusedError) {
-    throw new Refusal(422, 'This Idempotency-Key was used with other parameters. Send a new key.');
+    throw new HttpError(422, 'This Idempotency-Key was used with other parameters. Send a new key.');
   }
   const why = saysDiskIsFull(cause)
     ? "The store's disk is full: free some space under MIDWATCH_HOME."
     : 'The store is not available.';
-  throw new Refusal(503, `${why} Send the request again.`, { cause });
+  throw new HttpError(503, `${why} Send the request again.`, { cause });
 }
 
 function hash(parts: string[]): string {

@@ -9,7 +9,7 @@ import { redact } from '../../lib/util/secrets.js';
 import { clip, didYouMean } from '../../lib/util/text.js';
 import { isLoopback, localCallersOnly } from '../http/auth.js';
 import { Counter } from './metrics.js';
-import { Refusal } from '../http/http-error.js';
+import { HttpError } from '../http/http-error.js';
 import { routes, type Services } from './routes.js';
 
 const DRAIN_MS = 10_000;
@@ -86,7 +86,7 @@ function appFor(options: ListenOptions, token: string | undefined, isClosing: ()
 
   app.notFound((c) => noRoute(c, api));
   return app.onError((error, c) => {
-    if (!(error instanceof Refusal)) return c.json({ error: 'midwatch failed. Its log says why.' }, 500);
+    if (!(error instanceof HttpError)) return c.json({ error: 'midwatch failed. Its log says why.' }, 500);
     if (error.status === 503) c.header('Retry-After', '5');
     return c.json({ error: redact(error.message) }, error.status);
   });

@@ -3,8 +3,8 @@ import { z } from 'zod';
 import { MAX_FEEDBACK } from '../config/next-schema.js';
 import { isSameSecret } from '../http/auth.js';
 import { jsonOf } from '../http/body.js';
-import { Refusal } from '../http/http-error.js';
-import type { Books } from '../store/incident-store.js';
+import { HttpError } from '../http/http-error.js';
+import type { StoreContext } from '../store/incident-store.js';
 import { FEEDBACK_INPUT } from '../notify/slack/blocks.js';
 import { iso } from '../store/tables.js';
 import { approversOf } from '../chains/chain.js';
@@ -44,16 +44,16 @@ export interface SignedRequest {
 
 /** Only stores the click, since Slack wants its answer within three seconds. */
 export async function receiveClick(
-  { db, now }: Books,
+  { db, now }: StoreContext,
   request: SignedRequest,
   secret: string | undefined,
 ): Promise<void> {
   const { body, timestamp = '', signature = '' } = request;
-  if (!secret) throw new Refusal(401, 'Set SLACK_SIGNING_SECRET to take clicks from Slack.');
+  if (!secret) throw new HttpError(401, 'Set SLACK_SIGNING_SECRET to take clicks from Slack.');
   const expected = createHmac('sha256', secret).update(`v0:${timestamp}:`).update(body).digest('hex');
-  if (!isSameSecret(signature, `v0=${expected}`)) throw new Refusal(401, "The signature is not Slack's.");
+  if (!isSameSecret(signature, `v0=${expected}`)) throw new HttpError(401, "The signature is not Slack's.");
   if (!(Math.abs(now() - Number(timestamp) * 1000) <= MAX_AGE_MS))
-    throw new Refusal(401, 'The request is over five minutes old, or this clock is wrong.');
+    throw new HttpError(401, 'The request is over five minutes old, or this clock is wrong.');
 
   const text = new URLSearchParams(body.toString()).get('payload');
   const payload = payloadSchema.safeParse(text && jsonOf(text)).data;
@@ -79,7 +79,11 @@ export async function receiveClick(
 }
 
 /** A click stays stored until Slack has said who made it. */
-export async function actOnClicks({ db, now }: Books, chains: Chains, env: NodeJS.ProcessEnv): Promise<void> {
+export async function actOnClicks(
+  { db, now }: StoreContext,
+  chains: Chains,
+  env: NodeJS.ProcessEnv,
+): Promise<void> {
   const rows = await db
     .selectFrom('slack_actions')
     .selectAll()

@@ -61,22 +61,25 @@ export function scopeOf(workflow: string, pipelineId: string): string {
   return hashOf(workflow, pipelineId.toLowerCase());
 }
 
-export interface Books {
+export interface StoreContext {
   db: Kysely<Tables>;
   limits: DispatchLimits;
   now: () => number;
 }
 
 /** Runs `work` in a transaction that no other replica's can overlap. */
-export function withLedger<T>({ db, limits, now }: Books, work: (ledger: Ledger) => Promise<T>): Promise<T> {
+export function withIncidentStore<T>(
+  { db, limits, now }: StoreContext,
+  work: (incidentStore: IncidentStore) => Promise<T>,
+): Promise<T> {
   return db.transaction().execute(async (tx) => {
     await tx.updateTable('dispatch').set({ id: 1 }).execute();
-    return work(new Ledger(tx, limits, now()));
+    return work(new IncidentStore(tx, limits, now()));
   });
 }
 
 /** The incidents. Saving one also queues its message, so the two cannot disagree. */
-export class Ledger {
+export class IncidentStore {
   readonly runs: RunStore;
   readonly time: string;
 

@@ -4,7 +4,7 @@ import { lenient } from '../../lib/dbt/artifacts.js';
 import { messageOf } from '../../lib/util/errors.js';
 import { isSameSecret } from '../http/auth.js';
 import { checked, jsonOf } from '../http/body.js';
-import { Refusal } from '../http/http-error.js';
+import { HttpError } from '../http/http-error.js';
 import { dbtRunSchema, parentMapSchema, readingsOf } from './dbt-run.js';
 import { type Reading, type Source, type Surroundings, timeOf } from './source.js';
 
@@ -41,10 +41,10 @@ export const dbtCloud: Source = {
   verify(body, authorization = '', env) {
     const secret = env.MIDWATCH_DBT_CLOUD_SECRET?.trim();
     if (!secret)
-      throw new Refusal(401, 'The server has no MIDWATCH_DBT_CLOUD_SECRET to check the signature with.');
+      throw new HttpError(401, 'The server has no MIDWATCH_DBT_CLOUD_SECRET to check the signature with.');
     if (isSameSecret(authorization.toLowerCase(), createHmac('sha256', secret).update(body).digest('hex')))
       return;
-    throw new Refusal(401, "Authorization is not the body's signature under MIDWATCH_DBT_CLOUD_SECRET.");
+    throw new HttpError(401, "Authorization is not the body's signature under MIDWATCH_DBT_CLOUD_SECRET.");
   },
   async read(body, surroundings) {
     const { accountId, eventType, timestamp, data } = checked(schema, jsonOf(body));

@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import { type Config, workflowNamed } from '../config/config.js';
 import { checked } from '../http/body.js';
-import { Refusal } from '../http/http-error.js';
+import { HttpError } from '../http/http-error.js';
 import { runParamsSchema } from './request-schemas.js';
 import { FIX_WORKFLOW } from '../dispatch/requests.js';
 import { pipelineIdsFor } from '../scans/projects.js';
@@ -23,7 +23,7 @@ export function requestTriggers(config: Config, workflow: string, params: unknow
     return [genericTrigger(workflow, checked(runParamsSchema, params), key)];
   const ids = pipelineIdsFor(config, found);
   if (ids.length === 0)
-    throw new Refusal(
+    throw new HttpError(
       400,
       found.kind === 'scan'
         ? 'There is nothing to scan: no pipeline is in a repository that this workflow may use.'

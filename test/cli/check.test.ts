@@ -114,15 +114,15 @@ test.each(['Ctrl-C', '--timeout-minutes'])('%s ends a query and leaves nothing',
 });
 
 test('the rollback scripts bring back the rows, the columns and the key', async () => {
-  const ledger = (amount: string) => `
+  const incidentStore = (amount: string) => `
     create table if not exists ledger (id bigint primary key, amount bigint);
     insert or replace into ledger select id, ${amount} from raw.orders`;
   const change = {
     'orders.sql': model('id, amount, 1 as extra'),
-    'ledger.sql': ledger('amount + 1'),
+    'ledger.sql': incidentStore('amount + 1'),
     'fresh.sql': 'create or replace table fresh as select id from orders',
   };
-  const files = { 'orders.sql': model('id, amount'), 'ledger.sql': ledger('amount') };
+  const files = { 'orders.sql': model('id, amount'), 'ledger.sql': incidentStore('amount') };
   const { args, warehouse } = await proposed(change, {}, files);
   const [snapshot, restore, recompute] = (await midwatch([...args, '--json'])).json<Proof>().rollback;
   expect(restore?.text).toContain('Rehearsed in the sandbox');

@@ -26,7 +26,7 @@ test("reports real dbt's results, its log, and a project that stops parsing", as
   const report = async (...args: string[]) => {
     const { code, stderr } = await midwatch(['report', ...args], { cwd: repo.dir, env: api.env });
     expect(code, stderr).toBe(0);
-    return api.desk.triggers.at(-1);
+    return api.dispatcherApi.triggers.at(-1);
   };
 
   const { stdout } = dbt('--log-format', 'json', 'build', '--target', 'dev', '--vars', '{day: 3}');
@@ -45,13 +45,13 @@ test("reports real dbt's results, its log, and a project that stops parsing", as
 
   repo.write({ 'out.log': stdout.replace(/^/gm, '[02:00] INFO - ') });
   await report('out.log');
-  expect(api.desk.triggers).toHaveLength(1);
+  expect(api.dispatcherApi.triggers).toHaveLength(1);
   await api.post('/v1/triggers/dbt?pipeline_id=again', stdout);
-  expect(api.desk.triggers[1]).toMatchObject({
+  expect(api.dispatcherApi.triggers[1]).toMatchObject({
     failures: expect.arrayContaining([expect.objectContaining(totals), expect.objectContaining(failed)]),
     invocation: { target: 'dev' },
   });
-  expect(api.desk.triggers[1]?.is_complete).toBeUndefined();
+  expect(api.dispatcherApi.triggers[1]?.is_complete).toBeUndefined();
 
   dbt('build', '--fail-fast');
   expect(await report('target')).toMatchObject({ status: 'failed', is_complete: undefined });
@@ -74,20 +74,20 @@ test.each([
   const api = await startApi();
   const cwd = tempDir({ ...dbtProject(), ...(results && { 'target/run_results.json': results }) });
   await midwatch(['report', 'target', '--exit-code', code], { cwd, env: api.env });
-  expect(api.desk.triggers).toMatchObject([
+  expect(api.dispatcherApi.triggers).toMatchObject([
     { pipeline_id: 'shop', status: 'failed', failures: [], error: expect.stringContaining(code) },
   ]);
 });
 
 test('tries again while the store is down, and sends no secret', async () => {
   const api = await startApi();
-  vi.spyOn(api.desk, 'accept').mockRejectedValueOnce(new Error('restarting'));
+  vi.spyOn(api.dispatcherApi, 'accept').mockRejectedValueOnce(new Error('restarting'));
   const dir = tempDir({ 'run_results.json': resultsOf('error', `hunter2hunter2 ${'x'.repeat(6e6)}`) });
   const result = await midwatch(['report', dir, '--json'], {
     env: { ...api.env, DB_PASSWORD: 'hunter2hunter2' },
   });
   expect(result.json()).toMatchObject({ status: 'failed', run_ids: ['run0'] });
-  expect(api.desk.triggers[0]?.failures[0]?.error).toMatch(/^\[redacted\] x/);
+  expect(api.dispatcherApi.triggers[0]?.failures[0]?.error).toMatch(/^\[redacted\] x/);
 });
 
 test('says what is wrong', async () => {
@@ -100,6 +100,6 @@ test('says what is wrong', async () => {
   expect(await report('other.json')).toMatchObject(saying(2, 'results is missing'));
   expect(await report('.', { MIDWATCH_URL: undefined })).toMatchObject(saying(2, 'MIDWATCH_URL'));
   expect(await report('.', { MIDWATCH_TOKEN: 'wrong' })).toMatchObject(saying(2, '401'));
-  vi.spyOn(api.desk, 'accept').mockRejectedValue(new Error('down'));
+  vi.spyOn(api.dispatcherApi, 'accept').mockRejectedValue(new Error('down'));
   expect(await report('.')).toMatchObject(saying(1, '503'));
 });

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { inWorkspace } from '../../agent-image/stages/check.js';
 import { fatalBuild, faultsOf, type Pipeline } from '../../agent-image/pipelines/pipeline.js';
-import { Inquiry } from '../../agent-image/repair/repair-task.js';
+import { RepairTask } from '../../agent-image/repair/repair-task.js';
 import { reproduce } from '../../agent-image/repair/triage/reproduce.js';
 import type { Workspace } from '../../agent-image/workspace.js';
 import { specFor } from '../../cli/check.js';
@@ -11,7 +11,7 @@ import { type Files, tempDir, tempRepo } from '../support/repo.js';
 
 const SALES = "select id, price from {{ source('raw', 'sales') }}";
 const TAKINGS = "select id, prise as amount from {{ ref('sales') }}";
-const MENDED = { 'models/takings.sql': TAKINGS.replace('prise', 'price') };
+const FIXED = { 'models/takings.sql': TAKINGS.replace('prise', 'price') };
 const SOURCES = 'sources: [{name: raw, tables: [{name: sales}, {name: shops}]}]\n';
 const TESTS = 'models: [{name: takings, columns: [{name: id, data_tests: [unique]}]}]\n';
 const PROJECT = 'name: depot\nprofile: depot\nvars: {rate: 2}\nmodels:\n  +materialized: table\n';
@@ -68,10 +68,10 @@ async function prove(
     };
     const workspace: Workspace = { ...opened, pipeline };
     const build = await reproduce(workspace);
-    const inquiry = new Inquiry(workspace, build, faultsOf(build)[0] ?? { error: 'Nothing failed.' });
+    const repairTask = new RepairTask(workspace, build, faultsOf(build)[0] ?? { error: 'Nothing failed.' });
     const trials = [];
     for (const patch of patches) {
-      const { proof } = await inquiry.prover.prove(
+      const { proof } = await repairTask.prover.prove(
         await workspace.repository.edit(base, new Map(Object.entries(patch))),
       );
       const { verdict, findings, unchecked } = proof;
@@ -98,10 +98,10 @@ const builds = (trial?: { launches: string[] }) =>
 it('builds what the failure and the change reach, and more as a change reaches further', async () => {
   const [near, tested, upstream, variable] = await compared(
     {},
-    MENDED,
-    { ...MENDED, 'tests/dear.sql': "select * from {{ ref('takings') }} where amount > 5" },
-    { ...MENDED, 'models/sales.sql': SALES.replace('price', 'price + 1 as price') },
-    { ...MENDED, 'dbt_project.yml': PROJECT.replace('rate: 2', 'rate: 3') },
+    FIXED,
+    { ...FIXED, 'tests/dear.sql': "select * from {{ ref('takings') }} where amount > 5" },
+    { ...FIXED, 'models/sales.sql': SALES.replace('price', 'price + 1 as price') },
+    { ...FIXED, 'dbt_project.yml': PROJECT.replace('rate: 2', 'rate: 3') },
   );
   expect(near?.launches).toEqual([
     'parse',
@@ -119,11 +119,11 @@ it('builds what the failure and the change reach, and more as a change reaches f
 });
 
 it("runs an incremental model over production's rows, and not over the base's", async () => {
-  const ledger = `{{ config(materialized='incremental') }} select id, price from {{ ref('sales') }}
+  const incidentStore = `{{ config(materialized='incremental') }} select id, price from {{ ref('sales') }}
     {% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}`;
   const [trial] = await compared(
-    { 'models/ledger.sql': ledger },
-    { ...MENDED, 'models/sales.sql': SALES.replace('price', 'price + 1 as price') },
+    { 'models/ledger.sql': incidentStore },
+    { ...FIXED, 'models/sales.sql': SALES.replace('price', 'price + 1 as price') },
   );
   expect(trial?.judged.tables.find(({ name }) => name === 'ledger')?.rows?.changed).toBe(10);
 });
@@ -149,7 +149,7 @@ it("stays within the job's selection, also when a change reaches further", async
 
 it('builds everything for a reader that declares nothing', async () => {
   const reader = "-- depends_on: {{ ref('shops') }}\nselect count(id) as n from main.takings";
-  const [trial] = await prove({ 'models/reader.sql': reader }, ['takings'], [MENDED]);
+  const [trial] = await prove({ 'models/reader.sql': reader }, ['takings'], [FIXED]);
   expect(builds(trial).at(-1)).toBe('build reader sales shops sibling takings total');
 });
 
@@ -160,7 +160,7 @@ it('builds a model that reads the graph again, and everything when the recorded 
   const [trial] = await prove(
     { 'models/listing.sql': listing },
     ['shops'],
-    [{ ...MENDED, 'models/schema.yml': described }],
+    [{ ...FIXED, 'models/schema.yml': described }],
   );
   expect(builds(trial)).toEqual([
     'build shops',

@@ -33,9 +33,9 @@ test.each(Object.entries(CALLS))(
   '%s reports a failure, through an outage, and a success',
   async (name, script) => {
     const api = await startApi();
-    vi.spyOn(api.desk, 'accept').mockRejectedValueOnce(new Error('restarting'));
+    vi.spyOn(api.dispatcherApi, 'accept').mockRejectedValueOnce(new Error('restarting'));
     await python(name, api.env, script);
-    expect(api.desk.triggers).toMatchObject([
+    expect(api.dispatcherApi.triggers).toMatchObject([
       {
         pipeline_id: 'night',
         failures: [],

@@ -47,7 +47,7 @@ describe.each(STORES)('on %s', (store) => {
 
   it('joins an open scan, tells its news once, and remembers it', async () => {
     const limits = { open_scan_pull_requests: 1, open_pull_requests: 1 };
-    const { send, finish, launched, notices, desk, books, clock } = await deployment(
+    const { send, finish, launched, notices, dispatcherApi, stores, clock } = await deployment(
       store,
       { limits },
       replicaCount,
@@ -56,7 +56,7 @@ describe.each(STORES)('on %s', (store) => {
     const first = await send(SCAN);
     expect(await send({ ...SCAN, pipeline_id: 'etl-same-project' })).toBe(first);
     expect(launched).toMatchObject([{ mode: 'scan', scan: { known: {}, may_open: true } }]);
-    expect([await notices(), (await desk.stats()).open_incidents]).toEqual([[], 0]);
+    expect([await notices(), (await dispatcherApi.stats()).open_incidents]).toEqual([[], 0]);
 
     const advice = Object.fromEntries(['c', 'd', 'e', 'f', 'g'].map((id) => [id, 'advice' as const]));
     await finish(first, {
@@ -73,12 +73,12 @@ describe.each(STORES)('on %s', (store) => {
       ]),
     );
 
-    await keepHouse(books);
+    await keepHouse(stores);
     const second = await send(SCAN);
     expect(launched[1]?.scan).toEqual({ known: { a: 'proposed', b: 'waiting', ...advice }, may_open: false });
     await finish(second, found('nothing_to_do', { b: 'waiting' }, false));
     clock.now += 31 * HOUR;
-    await keepHouse(books);
+    await keepHouse(stores);
     await send(SCAN);
     expect(launched[2]?.scan).toEqual({ known: { a: 'proposed', b: 'waiting' }, may_open: true });
     expect(await notices()).toHaveLength(1);
@@ -92,7 +92,7 @@ describe.each(STORES)('on %s', (store) => {
     );
     async function after(hours: number) {
       clock.now += hours * HOUR;
-      await Promise.all(replicas.map(({ books }) => queueDueScans(books, config, {})));
+      await Promise.all(replicas.map(({ stores }) => queueDueScans(stores, config, {})));
       await tick();
       await finish(launched.at(-1)?.run_id ?? '', { outcome: 'nothing_to_do' });
       return launched.length;
@@ -107,7 +107,12 @@ describe.each(STORES)('on %s', (store) => {
 });
 
 it('tells a failure once, pauses no repair, and keeps no proposal that was not opened', async () => {
-  const { send, finish, report, tick, launched, notices, desk } = await deployment('SQLite', {}, 1, told());
+  const { send, finish, report, tick, launched, notices, dispatcherApi } = await deployment(
+    'SQLite',
+    {},
+    1,
+    told(),
+  );
   async function fail() {
     await report(await send(SCAN), {
       type: 'stopped',
@@ -117,7 +122,7 @@ it('tells a failure once, pauses no repair, and keeps no proposal that was not o
     await tick();
     return (await notices()).length;
   }
-  expect([await fail(), await fail(), (await desk.stats()).breaker_open]).toEqual([1, 1, false]);
+  expect([await fail(), await fail(), (await dispatcherApi.stats()).breaker_open]).toEqual([1, 1, false]);
   await finish(await send(SCAN), { outcome: 'nothing_to_do' });
   expect(await fail()).toBe(2);
   await finish(await send(SCAN), found('failed', { a: 'proposed' }));
@@ -160,10 +165,10 @@ it('scans each project once, patterns included, and opens nothing in diagnose mo
 });
 
 it('keeps no schedule that is off, and refuses one that it cannot read', async () => {
-  const { books, config, clock, store } = await deployment('SQLite', {}, 1, told({ schedule: 'off' }));
+  const { stores, config, clock, store } = await deployment('SQLite', {}, 1, told({ schedule: 'off' }));
   for (const hours of [0, 100]) {
     clock.now += hours * HOUR;
-    await queueDueScans(books, config, {});
+    await queueDueScans(stores, config, {});
   }
   expect(await store.list({ limit: 1 })).toEqual([]);
   await expect(deployment('SQLite', {}, 1, told({ schedule: 'often' }))).rejects.toThrow(
@@ -173,7 +178,7 @@ it('keeps no schedule that is off, and refuses one that it cannot read', async (
 });
 
 it('remembers a scan by hand only if it publishes', async () => {
-  const { books, send, store } = await deployment('SQLite');
+  const { stores, send, store } = await deployment('SQLite');
   const run = await store.get(await send(SCAN));
   const report = {
     ...DIAGNOSIS,
@@ -183,7 +188,7 @@ it('remembers a scan by hand only if it publishes', async () => {
   const known = [];
   for (const publish of [false, true, true, false]) {
     const ended = await withManners(
-      books,
+      stores,
       { ...run.request, publish },
       () => {},
       async (request) => ({ ...run, state: 'ended', ended_at: '', request, report }),

@@ -119,12 +119,12 @@ export async function followed(store = 'SQLite', limits: object = {}) {
   const { clock, config, tick, send, finish } = service;
   time = () => iso(clock.now);
   const env = { GITHUB_COMMENT_TOKEN: 'a-token' };
-  const followers = service.replicas.map(({ books }) => new Follower(books, config, () => {}, env));
+  const followers = service.replicas.map(({ stores }) => new Follower(stores, config, () => {}, env));
 
   async function wait(minutes = 1.1) {
     clock.now += minutes * MINUTE;
     await Promise.all(followers.map((follower) => follower.pollDue()));
-    await keepHouse(service.books);
+    await keepHouse(service.stores);
     await tick();
   }
   const id = await send({ ...FAILURE, invocation: { commit: sha('a') } });
@@ -135,7 +135,7 @@ export async function followed(store = 'SQLite', limits: object = {}) {
     id,
     forge,
     wait,
-    row: () => service.books.db.selectFrom('pull_requests').selectAll().executeTakeFirstOrThrow(),
+    row: () => service.stores.db.selectFrom('pull_requests').selectAll().executeTakeFirstOrThrow(),
     /** The one Job that is at work. */
     job: () => [...service.jobs.values()][0]?.spec,
     end: (report: Partial<Report>) => finish([...service.jobs.keys()][0] ?? '', report),

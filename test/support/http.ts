@@ -4,7 +4,7 @@ import type { AddressInfo } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
 import { onTestFinished } from 'vitest';
 import { loadConfig } from '../../orchestrator/config/config.js';
-import { type Desk, KeyReusedError } from '../../orchestrator/incidents/dispatcher-api.js';
+import { type DispatcherApi, KeyReusedError } from '../../orchestrator/incidents/dispatcher-api.js';
 import { listen, type ListenOptions } from '../../orchestrator/server/server.js';
 import type { Run } from '../../orchestrator/store/run.js';
 import { type Trigger, triggerSchema } from '../../orchestrator/incidents/trigger.js';
@@ -13,7 +13,7 @@ import { REQUEST } from './runs.js';
 export const TOKEN = 'the-test-token';
 
 /** It groups nothing: each new failed trigger is a run. */
-class MemoryDesk implements Desk {
+class MemoryApi implements DispatcherApi {
   readonly triggers: Trigger[] = [];
 
   async accept(given: Trigger) {
@@ -58,10 +58,10 @@ class MemoryDesk implements Desk {
 
 /** The real HTTP API over a MemoryDesk, until the test ends. */
 export async function startApi(options: Partial<ListenOptions> = {}) {
-  const desk = new MemoryDesk();
+  const dispatcherApi = new MemoryApi();
   const logs: Record<string, unknown>[] = [];
   const server = await listen({
-    desk,
+    dispatcherApi,
     config: await loadConfig(),
     host: '127.0.0.1',
     port: 0,
@@ -79,7 +79,7 @@ export async function startApi(options: Partial<ListenOptions> = {}) {
   }
   return {
     ...server,
-    desk,
+    dispatcherApi,
     logs,
     /** What a client needs in its environment. */
     env: { MIDWATCH_URL: server.url, MIDWATCH_TOKEN: TOKEN },

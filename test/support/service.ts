@@ -79,7 +79,7 @@ export async function deployment(store: string, settings: object = {}, replicaCo
     report,
     /** Returns the id of its first run. */
     send: async (facts?: Partial<Trigger>) => {
-      const { run_ids } = await first.desk.accept(alert(facts));
+      const { run_ids } = await first.dispatcherApi.accept(alert(facts));
       await tick();
       return run_ids[0] ?? '';
     },
@@ -88,7 +88,7 @@ export async function deployment(store: string, settings: object = {}, replicaCo
       await tick();
     },
     notices: async () => {
-      const rows = await first.books.db.selectFrom('outbox').select('notice').execute();
+      const rows = await first.stores.db.selectFrom('outbox').select('notice').execute();
       return rows.map(({ notice }) => JSON.parse(notice) as Record<string, unknown>);
     },
   };

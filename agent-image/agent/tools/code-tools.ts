@@ -8,7 +8,7 @@ import { isSecretFile, pathspec } from '../../repo/repository.js';
 import type { Workspace } from '../../workspace.js';
 import type { Draft } from '../draft.js';
 import { defineTool, type Tool } from '../tool.js';
-import type { Veil } from '../../lineage/row-masker.js';
+import type { RowMasker } from '../../lineage/row-masker.js';
 import { firstOf, listingOf } from './listing.js';
 
 const MAX_FILE_BYTES = 1_000_000;
@@ -22,14 +22,14 @@ const path = z
   .refine((text) => !/^(\/|\.\.(\/|$))|\0/.test(text), 'must be inside the repository, from its root')
   .describe("From the repository's root.");
 
-export function codeTools(workspace: Workspace, draft: Draft, veil: Veil): Tool[] {
+export function codeTools(workspace: Workspace, draft: Draft, masker: RowMasker): Tool[] {
   const { repository, base, job } = workspace;
-  const isShown = (file: string) => !isSecretFile(file) && !veil.hidesFile(file);
+  const isShown = (file: string) => !isSecretFile(file) && !masker.hidesFile(file);
 
   async function read(file: string): Promise<{ text: string; isExact: boolean }> {
     const files = await repository.files(draft.revision);
     if (isSecretFile(file)) throw new Error(`${file} may hold credentials, so it is not shown.`);
-    if (veil.hidesFile(file)) throw new Error(`${file} holds private rows, so it is not shown. Use query.`);
+    if (masker.hidesFile(file)) throw new Error(`${file} holds private rows, so it is not shown. Use query.`);
     if ((files.get(file)?.size ?? 0) > MAX_FILE_BYTES) throw new Error(`${file} is over 1 MB. Use search.`);
     const bytes = (await repository.bytes(draft.revision, [file])).get(file);
     if (bytes?.includes(0)) throw new Error(`${file} ${NOT_UTF8}`);

@@ -6,7 +6,7 @@ import { canMean, type Relation, shortName } from '../../sql/names.js';
 import { countsOf, findTable, unlessRefused, type Warehouse } from '../../sandbox/warehouse.js';
 import type { Draft } from '../draft.js';
 import { defineTool, type Tool } from '../tool.js';
-import type { Veil, VeiledResult } from '../../lineage/row-masker.js';
+import type { RowMasker, MaskedResult } from '../../lineage/row-masker.js';
 
 const LIMITS = { rows: 50, seconds: 30 };
 const MAX_CELL_LENGTH = 200;
@@ -15,7 +15,7 @@ const MAX_DETAILED = 25;
 const WHY_WITHHELD =
   '[Values are withheld where they are private, or cannot be traced. Name each column in a plain SELECT, and measure with count_if(...).]';
 
-export function dataTools(warehouse: Warehouse, draft: Draft, veil: Veil): Tool[] {
+export function dataTools(warehouse: Warehouse, draft: Draft, masker: RowMasker): Tool[] {
   return [
     defineTool({
       name: 'lineage',
@@ -59,13 +59,13 @@ export function dataTools(warehouse: Warehouse, draft: Draft, veil: Veil): Tool[
         `${warehouse.nameOf('production', { ...warehouse.home, schema: 'schema', name: 'table' }).replaceAll('"', '')} is production, ` +
         'as its latest run left it. One query can join the two.',
       input: z.object({ sql: z.string().max(20_000) }),
-      run: async ({ sql }) => formatRows(await veil.query(sql, LIMITS)),
+      run: async ({ sql }) => formatRows(await masker.query(sql, LIMITS)),
     }),
   ];
 }
 
 /** Text is quoted, so that an empty string, stray spaces and NULL can be told apart. */
-export function formatRows({ columns, rows, isCut, hidden }: VeiledResult): string {
+export function formatRows({ columns, rows, isCut, hidden }: MaskedResult): string {
   const cellOf = (cell: string | null, at: number) => {
     if (cell === null) return 'NULL';
     if (hidden[at]) return WITHHELD;

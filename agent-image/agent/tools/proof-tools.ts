@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { TableChange } from '../../../lib/contracts/proof.js';
 import { clip } from '../../../lib/util/text.js';
 import { faultsOf, nameOfFault } from '../../pipelines/pipeline.js';
-import type { Trial } from '../../proof/prove.js';
+import type { ProofResult } from '../../proof/prove.js';
 import type { Conclusion, Task } from '../task.js';
 import type { Draft } from '../draft.js';
 import { defineTool, type Tool } from '../tool.js';
@@ -46,7 +46,7 @@ export function proofTools(task: Task, draft: Draft, conclude: (conclusion: Conc
       description:
         'Builds and tests your edits on a fresh copy of production, compares the numbers and gives the verdict. The sandbox then holds that build.',
       input: z.object({}),
-      run: async () => describeTrial(await draft.prove()),
+      run: async () => describeProofResult(await draft.prove()),
     }),
     defineTool({
       name: FINISH,
@@ -64,7 +64,7 @@ export function proofTools(task: Task, draft: Draft, conclude: (conclusion: Conc
           await task.learn({
             tried: [`The model proposed "${facts.title}", because: ${facts.root_cause}`],
           });
-          throw new Error(`No pull request. Mend the patch, or escalate.\n${describeTrial(trial)}`);
+          throw new Error(`No pull request. Mend the patch, or escalate.\n${describeProofResult(trial)}`);
         }
         conclude(await task.propose(draft.revision, trial, facts));
         return { finished: true };
@@ -73,7 +73,7 @@ export function proofTools(task: Task, draft: Draft, conclude: (conclusion: Conc
   ];
 }
 
-function describeTrial({ proof, build, remark }: Trial): string {
+function describeProofResult({ proof, build, remark }: ProofResult): string {
   const faults = build && proof.verdict === 'block' ? faultsOf(build) : [];
   if (faults.length > 0) {
     return [

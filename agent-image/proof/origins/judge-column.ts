@@ -1,23 +1,27 @@
 import { count } from '../../../lib/util/text.js';
 import { refsOf } from '../../sql/trace.js';
 import { findTable } from '../../sandbox/warehouse.js';
-import type { Bench } from '../comparison.js';
+import type { ProofContext } from '../comparison.js';
 import type { Condition, Fact } from '../evidence.js';
 import { accountOf } from './value-audit.js';
 import { isRebinding, type Origin, startOf } from './origins.js';
-import type { Testimony, Tolerance, Witnesses } from './last-good-check.js';
+import type { LastGoodComparison, Tolerance, LastGoodChecks } from './last-good-check.js';
 
 /** At this share of its rows, a column has changed as a whole, so its old rows can vouch for the new ones. */
 const WHOLE_COLUMN = 0.9;
 
-export const CONDITION_OF: Record<Testimony['says'], Condition> = {
+export const CONDITION_OF: Record<LastGoodComparison['says'], Condition> = {
   agrees: 'confirmed_repair',
   differs: 'changed_values',
   silent: 'unchecked_values',
 };
 
 /** What a new expression does to a column, in a pipeline whose old code fails. */
-export async function judgeColumn(bench: Bench, witnesses: Witnesses, origin: Origin): Promise<Fact[]> {
+export async function judgeColumn(
+  bench: ProofContext,
+  witnesses: LastGoodChecks,
+  origin: Origin,
+): Promise<Fact[]> {
   const { node, column, before, after } = origin;
   const name = `${node.name}.${column}`;
   const fact = (condition: Condition, message: string, rows?: number): Fact[] => [

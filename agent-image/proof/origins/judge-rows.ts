@@ -2,19 +2,19 @@ import { count, number } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
 import { looksLikeCopy, quoted, sameName, sameRelation, shortName } from '../../sql/names.js';
 import { countsOf, findTable, unlessRefused } from '../../sandbox/warehouse.js';
-import { type Bench, rowsIn } from '../comparison.js';
+import { type ProofContext, rowsIn } from '../comparison.js';
 import type { Diff } from '../diff/diff.js';
 import { keyOf } from '../diff/keys.js';
 import { projection } from '../diff/pairing.js';
 import type { Condition, Fact } from '../evidence.js';
 import { CONDITION_OF } from './judge-column.js';
 import { isRebinding, type Origin, startOf } from './origins.js';
-import type { Witnesses } from './last-good-check.js';
+import type { LastGoodChecks } from './last-good-check.js';
 
 /** `local` is the model's old query against its new one, on the same inputs, where the old one runs. */
 export async function judgeRows(
-  bench: Bench,
-  witnesses: Witnesses,
+  bench: ProofContext,
+  witnesses: LastGoodChecks,
   origin: Origin,
   local: Diff | undefined,
   edited: Node[],
@@ -90,7 +90,10 @@ export async function judgeRows(
 }
 
 /** A backup agrees with the last good values as well as the live table does. */
-async function fullerTwinOf({ warehouse, candidate }: Bench, chosen: Node): Promise<string | undefined> {
+async function fullerTwinOf(
+  { warehouse, candidate }: ProofContext,
+  chosen: Node,
+): Promise<string | undefined> {
   const table = findTable(candidate.tables, chosen.relation);
   const rows = (await rowsIn(warehouse, 'sandbox', table)) ?? 0;
   for (const other of candidate.tables) {
@@ -106,7 +109,7 @@ async function fullerTwinOf({ warehouse, candidate }: Bench, chosen: Node): Prom
 
 /** Copies that are dropped too far downstream still reach whatever else reads them, or sums them on the way. */
 async function readerOfCopies(
-  { warehouse, candidate }: Bench,
+  { warehouse, candidate }: ProofContext,
   node: Node,
   edited: Node[],
 ): Promise<string | undefined> {

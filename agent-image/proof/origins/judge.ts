@@ -2,14 +2,14 @@ import type { Node } from '../../pipelines/graph.js';
 import { quoted } from '../../sql/names.js';
 import { countsOf, unlessRefused } from '../../sandbox/warehouse.js';
 import { isSameSql } from '../candidate.js';
-import type { Bench, Comparison } from '../comparison.js';
+import type { ProofContext, Comparison } from '../comparison.js';
 import { datasetOf, type Diff, diff, isSame } from '../diff/diff.js';
 import type { Fact } from '../evidence.js';
 import { type Reach, ROWS } from '../../lineage/lineage.js';
 import { judgeColumn } from './judge-column.js';
 import { judgeRows } from './judge-rows.js';
 import { type Origin, startOf } from './origins.js';
-import { Witnesses } from './last-good-check.js';
+import { LastGoodChecks } from './last-good-check.js';
 
 export interface Judgement {
   facts: Fact[];
@@ -22,13 +22,13 @@ export interface Judgement {
  * instead be confirmed by the last good values, or accounted for row by row.
  */
 export async function judgeOrigins(
-  bench: Bench,
+  bench: ProofContext,
   comparisons: Comparison[],
   origins: Origin[],
   reach: Reach,
 ): Promise<Judgement> {
   const { baseline, candidate } = bench;
-  const witnesses = new Witnesses(bench, reach);
+  const witnesses = new LastGoodChecks(bench, reach);
   const judgement: Judgement = { facts: [], doubtful: [] };
   const record = (origin: Origin, facts: Fact[]) => {
     judgement.facts.push(...facts);
@@ -57,7 +57,7 @@ export async function judgeOrigins(
       record(origin, await judgeRows(bench, witnesses, origin, local, edited));
   }
   // Something made it build. If the lineage cannot say what, nothing has been checked.
-  for (const { node } of candidate.mended) {
+  for (const { node } of candidate.fixed) {
     const above = candidate.lineage.graph.upstream(node?.kind === 'model' ? [node] : []);
     const model = above.find(({ id }) => id === node?.id);
     if (!model || judgement.facts.some((fact) => above.some(({ id }) => id === fact.node?.id))) continue;
@@ -73,7 +73,7 @@ export async function judgeOrigins(
 
 /** The old query is asked only for the columns that are not in question, so it often runs despite its fault. */
 async function sideBySide(
-  { warehouse }: Bench,
+  { warehouse }: ProofContext,
   old: Node | undefined,
   node: Node,
   ignored: string[],

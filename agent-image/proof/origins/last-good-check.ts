@@ -2,12 +2,12 @@ import { count, number } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
 import { quoted } from '../../sql/names.js';
 import { countOf, countsOf, findTable } from '../../sandbox/warehouse.js';
-import { againstProduction, type Bench } from '../comparison.js';
+import { againstProduction, type ProofContext } from '../comparison.js';
 import type { Diff } from '../diff/diff.js';
 import { pairedRows } from '../diff/pairing.js';
 import { type Reach, ROWS } from '../../lineage/lineage.js';
 
-const MAX_WITNESSES = 4;
+const MAX_REFERENCE_TABLES = 4;
 /** A column that differs in more rows than this reads the clock. */
 const CLOCK_SHARE = 0.95;
 /** How many rows the night itself may have changed, without a sign of it in another column. */
@@ -19,7 +19,7 @@ const FEW = { rows: 2, share: 0.05 };
 export type Tolerance = 'none' | 'column' | 'table';
 
 /** What production's last good values say of one origin. */
-export interface Testimony {
+export interface LastGoodComparison {
   /** `silent`: there are no such values. */
   says: 'agrees' | 'differs' | 'silent';
   /** A sentence with the numbers. */
@@ -28,17 +28,17 @@ export interface Testimony {
   hadNulls: boolean;
 }
 
-export class Witnesses {
+export class LastGoodChecks {
   private readonly diffs = new Map<Node, Diff | undefined>();
 
   /** `everything` is the reach of all origins. A column outside it changes only with the night's data. */
   constructor(
-    private readonly bench: Bench,
+    private readonly bench: ProofContext,
     private readonly everything: Reach,
   ) {}
 
   /** Unless the tolerance is `none`, NULLs may also be filled in, as in any night. */
-  async ask(reach: Reach, tolerance: Tolerance): Promise<Testimony> {
+  async ask(reach: Reach, tolerance: Tolerance): Promise<LastGoodComparison> {
     const { graph } = this.bench.candidate.lineage;
     const nodes = graph.nodes.filter((node) => reach.has(node.id) && this.lastGoodSideOf(node));
     for (const route of ['value', 'aggregate', 'control']) {
@@ -47,7 +47,8 @@ export class Witnesses {
         const columns = [...(reach.get(node.id) ?? [])].flatMap(([column, by]) =>
           by === route ? [column] : [],
         );
-        const diff = columns.length > 0 && found.length < MAX_WITNESSES ? await this.diffOf(node) : undefined;
+        const diff =
+          columns.length > 0 && found.length < MAX_REFERENCE_TABLES ? await this.diffOf(node) : undefined;
         if (diff?.pairing.isUnique && diff.rowsBefore > 0) found.push({ node, columns, diff });
       }
       // An incremental table keeps values that its source has since updated. A sum moves with any new row.
@@ -55,7 +56,7 @@ export class Witnesses {
       const best = (rebuilt.length > 0 ? rebuilt : found).sort(
         (a, b) => b.diff.rowsBefore - a.diff.rowsBefore,
       );
-      const heard: Testimony[] = [];
+      const heard: LastGoodComparison[] = [];
       for (const { node, columns, diff } of route === 'value' ? best : best.slice(0, 1)) {
         heard.push(
           ...(await this.hear(node, diff, columns, Boolean(reach.get(node.id)?.has(ROWS)), tolerance)),
@@ -92,7 +93,7 @@ export class Witnesses {
     columns: string[],
     picksRows: boolean,
     tolerance: Tolerance,
-  ): Promise<Testimony[]> {
+  ): Promise<LastGoodComparison[]> {
     const { pairing, rowsBefore, removed } = diff;
     const isStrict = tolerance === 'none';
     const shared = rowsBefore - removed;
@@ -121,7 +122,7 @@ export class Witnesses {
     );
     const seen = Math.min(DRIFT.most, Math.max(DRIFT.least, 1 - quietRows / Math.max(1, shared)));
     const drift = Math.max(seen, Math.min(FEW.share, FEW.rows / rowsBefore));
-    const differs = (detail: string): Testimony[] => [{ says: 'differs', detail, hadNulls: false }];
+    const differs = (detail: string): LastGoodComparison[] => [{ says: 'differs', detail, hadNulls: false }];
     const isKeyAsked = pairing.key.some((name) => columns.includes(name.toLowerCase()));
     if ((picksRows || isKeyAsked) && removed > drift * rowsBefore)
       return differs(`${node.name} lacks ${number(removed)} of production's ${count(rowsBefore, 'row')}.`);
@@ -132,7 +133,7 @@ export class Witnesses {
       const detail = `${node.name} keeps ${number(shared)} of production's ${count(rowsBefore, 'row')}, and gains only new ones.`;
       return [{ says: 'agrees', detail, hadNulls: false }];
     }
-    return asked.flatMap(([, { name }], position): Testimony[] => {
+    return asked.flatMap(([, { name }], position): LastGoodComparison[] => {
       const [agreed = 0, altered = 0, nulled = 0, oldNulls = 0, newNulls = 0] = counts.slice(5 * position);
       const column = `${node.name}.${name}`;
       const among = `${count(quietRows, 'row')} that show no other change overnight`;

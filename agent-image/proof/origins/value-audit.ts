@@ -6,7 +6,7 @@ import type { Derivation, Ref } from '../../sql/trace.js';
 import { dateFormatIn, dateSpellings, shapeOf } from '../values/dates.js';
 import { isPlaceholder } from '../values/placeholders.js';
 import { countOf, type Column, countsOf, findTable, unlessRefused } from '../../sandbox/warehouse.js';
-import type { Bench } from '../comparison.js';
+import type { ProofContext } from '../comparison.js';
 
 type Pieces = Derivation['pieces'];
 
@@ -32,7 +32,7 @@ export interface Account {
 }
 
 export async function accountOf(
-  bench: Bench,
+  bench: ProofContext,
   before: Derivation,
   after: Derivation,
 ): Promise<Account | undefined> {
@@ -56,7 +56,7 @@ function wrappedColumn(before: Pieces, after: Pieces): [Pieces, Pieces] | undefi
 }
 
 async function evaluate(
-  { warehouse, candidate }: Bench,
+  { warehouse, candidate }: ProofContext,
   before: Pieces,
   after: Pieces,
 ): Promise<Account | undefined> {

@@ -6,19 +6,19 @@ import { readsAbove } from './first-read.js';
 import type { Playbook } from './playbook.js';
 import { partsOf } from './failure-context.js';
 import { clearWinner, screen } from './score-candidates.js';
-import { witnessesOf } from './reference-tables.js';
+import { findReferenceTables } from './reference-tables.js';
 
 const SLOT = 'midwatch_table';
 
 /** A joined table gained a column with a name already in use. The last good values show which one was meant. */
 export const ambiguousColumn: Playbook = {
   name: 'ambiguous-column',
-  async attempt(scene) {
-    const { workspace, fault, revision } = scene;
+  async attempt(context) {
+    const { workspace, fault, revision } = context;
     const column = ambiguousColumnIn(fault.error);
     const model = fault.node;
     if (!column || model?.kind !== 'model') return [];
-    const has = scene.inputHas(model, column);
+    const has = context.inputHas(model, column);
     const aliases = new Set<string>();
     function applies(scope: Scope, qualifier: string | undefined): boolean {
       const having = scope.sources.filter((source) => provides(source, column?.toLowerCase() ?? '', has));
@@ -27,8 +27,8 @@ export const ambiguousColumn: Playbook = {
       return true;
     }
     const template = new Map<string, string>();
-    for (const part of partsOf(scene, model)) {
-      const text = await scene.textOf(part);
+    for (const part of partsOf(context, model)) {
+      const text = await context.textOf(part);
       const edited = replaceUses(text, column, {
         applies,
         render: (_, name) => `${SLOT}.${name}`,
@@ -40,7 +40,7 @@ export const ambiguousColumn: Playbook = {
 
     const { graph } = await workspace.pipeline.compile(
       await workspace.repository.edit(revision, template),
-      scene.build.graph.downstream([model]),
+      context.build.graph.downstream([model]),
     );
     const rewrites = [...aliases].map(
       (alias) =>
@@ -52,7 +52,7 @@ export const ambiguousColumn: Playbook = {
     const blank = (sql: string) =>
       replaceUses(sql, column, { applies: (_, qualifier) => qualifier === SLOT, render: () => 'null' });
     const scores = await screen(
-      await witnessesOf(workspace.warehouse, graph, model),
+      await findReferenceTables(workspace.warehouse, graph, model),
       blank,
       new Map(rewrites),
     );
@@ -60,15 +60,15 @@ export const ambiguousColumn: Playbook = {
       ({ label, detail }) => `\`${label}.${column}\` gives the last good ${detail}.`,
     );
     const winner = clearWinner(scores);
-    const holders = scene
+    const holders = context
       .inputsOf(model)
       .filter(({ table }) => table.columns.some(({ name }) => name.toLowerCase() === column.toLowerCase()));
     const origins = [];
     for (const input of holders)
-      origins.push((await readsAbove(scene, { reader: model, input, column }))[0]?.input ?? input);
+      origins.push((await readsAbove(context, { reader: model, input, column }))[0]?.input ?? input);
     const cause = `${model.name} reads \`${column}\` without naming its table, and both ${origins.map(({ table }) => shortName(table)).join(' and ')} now have such a column.`;
     if (!winner) {
-      await scene.learn({
+      await context.learn({
         root_cause: cause,
         evidence,
         tried: [`Tried \`${column}\` from each table: none clearly restores the last good values.`],
@@ -78,7 +78,7 @@ export const ambiguousColumn: Playbook = {
     const written = [...template.values()]
       .flatMap((text) => text.match(/[\p{L}\p{N}_$]+/gu) ?? [])
       .find((word) => word.toLowerCase() === winner.label);
-    const alias = await scene.spelt(workspace.warehouse.dialect.folded(written ?? winner.label));
+    const alias = await context.spelt(workspace.warehouse.dialect.folded(written ?? winner.label));
     const edits = new Map([...template].map(([file, text]) => [file, text.replaceAll(SLOT, () => alias)]));
     return [{ edits, title: `Read ${column} from ${alias} in ${model.name}`, cause, evidence }];
   },

@@ -6,7 +6,7 @@ import { isPlaceholder } from '../../proof/values/placeholders.js';
 import { isBadValue } from '../../sandbox/errors.js';
 import { countOf, countsOf, unlessRefused } from '../../sandbox/warehouse.js';
 import { type Read, readsAbove } from './first-read.js';
-import type { Scene } from './failure-context.js';
+import type { FailureContext } from './failure-context.js';
 
 type Pieces = Derivation['pieces'];
 
@@ -23,20 +23,20 @@ export interface BadValues extends Read {
   format?: string;
 }
 
-const found = new WeakMap<Scene, Promise<BadValues | undefined>>();
+const found = new WeakMap<FailureContext, Promise<BadValues | undefined>>();
 
 /** Runs each conversion on its own input. An error shows only the first bad value, and often the wrong place. */
-export function badValuesIn(scene: Scene): Promise<BadValues | undefined> {
-  const result = found.get(scene) ?? search(scene);
-  found.set(scene, result);
+export function badValuesIn(context: FailureContext): Promise<BadValues | undefined> {
+  const result = found.get(context) ?? search(context);
+  found.set(context, result);
   return result;
 }
 
-async function search(scene: Scene): Promise<BadValues | undefined> {
-  const { fault, workspace } = scene;
+async function search(context: FailureContext): Promise<BadValues | undefined> {
+  const { fault, workspace } = context;
   if (!fault.node || !isBadValue(fault.error)) return undefined;
   const { dialect } = workspace.warehouse;
-  const lineage = await scene.lineage();
+  const lineage = await context.lineage();
   // A view's conversion fails in whatever reads it.
   const runs = (node: Node) => node.id === fault.node?.id || node.materialization === 'view';
   for (const reader of lineage.graph
@@ -47,7 +47,7 @@ async function search(scene: Scene): Promise<BadValues | undefined> {
       ? [...traced.columns.values(), traced.rows].flatMap((part) => conversionsIn(part.pieces))
       : []) {
       const [ref, ...others] = pieces.filter((piece) => typeof piece === 'object');
-      const input = scene.inputsOf(reader).find(({ node }) => node.id === ref?.table);
+      const input = context.inputsOf(reader).find(({ node }) => node.id === ref?.table);
       const column = input?.table.columns.find(
         ({ name, type }) => name.toLowerCase() === ref?.column && type === 'VARCHAR',
       )?.name;
@@ -59,8 +59,8 @@ async function search(scene: Scene): Promise<BadValues | undefined> {
       const counts = `select count(*), ${countOf(`not ${isPlaceholder(dialect, quoted(column))}`)} from ${workspace.warehouse.nameOf('sandbox', input.table)} where ${where}`;
       const [rows = 0, unexplained = 0] = (await unlessRefused(countsOf(workspace.warehouse, counts))) ?? [];
       if (rows === 0) continue;
-      const read = { reader: scene.build.graph.get(reader.id) ?? reader, input, column };
-      const [top = read] = await readsAbove(scene, read);
+      const read = { reader: context.build.graph.get(reader.id) ?? reader, input, column };
+      const [top = read] = await readsAbove(context, read);
       return {
         ...read,
         top,

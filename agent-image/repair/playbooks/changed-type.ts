@@ -8,24 +8,24 @@ import { gistOf, isTypeMismatch } from '../../sandbox/errors.js';
 import { countOf, type Column, countsOf, findTable, refusalOf } from '../../sandbox/warehouse.js';
 import { readsAbove, wrapped } from './first-read.js';
 import type { Fix, Playbook } from './playbook.js';
-import type { Input, Scene } from './failure-context.js';
+import type { Input, FailureContext } from './failure-context.js';
 
 const MAX_INTEGER = 2 ** 31 - 1;
 
 /** A column has a new type and the same values. A cast that loses nothing gives it back its old one. */
 export const changedType: Playbook = {
   name: 'changed-type',
-  async attempt(scene) {
-    const { fault, workspace } = scene;
+  async attempt(context) {
+    const { fault, workspace } = context;
     const model = fault.node;
     if (model?.kind !== 'model' || !isTypeMismatch(fault.error)) return [];
-    const sql = (await scene.lineage()).graph.get(model.id)?.sql ?? '';
+    const sql = (await context.lineage()).graph.get(model.id)?.sql ?? '';
     const error = gistOf(await refusalOf(workspace.warehouse, sql));
     const named = new Set(codeTokens(sql).map(identifierOf));
     const helpful = [];
-    for (const input of scene.inputsOf(model)) {
+    for (const input of context.inputsOf(model)) {
       for (const column of input.table.columns.filter(({ name }) => named.has(name.toLowerCase()))) {
-        const types = await losslessTypes(scene, input, column);
+        const types = await losslessTypes(context, input, column);
         const after = types[0]
           ? await refusalOf(workspace.warehouse, withCast(sql, input, column.name, types[0]))
           : error;
@@ -48,8 +48,8 @@ export const changedType: Playbook = {
     }
     const [best, second] = helpful.sort((a, b) => a.rank - b.rank);
     if (best && (best.rank !== second?.rank || best.rank === 1))
-      return fixesOf(scene, model, best.input, best.column, best.types);
-    await scene.learn({
+      return fixesOf(context, model, best.input, best.column, best.types);
+    await context.learn({
       tried: [
         `No one lossless cast of an input column clearly mends ${model.name}: ${error || gistOf(fault.error)}`,
       ],
@@ -74,7 +74,7 @@ function withCast(sql: string, { table }: Input, column: string, type: string): 
 
 /** The types that hold every value of the column, likeliest first. */
 async function losslessTypes(
-  { workspace: { warehouse } }: Scene,
+  { workspace: { warehouse } }: FailureContext,
   { table }: Input,
   { name, type }: Column,
 ): Promise<string[]> {
@@ -110,23 +110,23 @@ async function losslessTypes(
 }
 
 async function fixesOf(
-  scene: Scene,
+  context: FailureContext,
   model: Node,
   input: Input,
   column: Column,
   types: string[],
 ): Promise<Fix[]> {
-  const { warehouse } = scene.workspace;
+  const { warehouse } = context.workspace;
   const from = warehouse.nameOf('sandbox', input.table);
   const blanks = column.type === 'VARCHAR' ? await placeholdersIn(warehouse, from, column.name) : [];
   const [values = 0] = await countsOf(warehouse, `select count(${quoted(column.name)}) from ${from}`);
-  const reads = await readsAbove(scene, { reader: model, input, column: column.name });
+  const reads = await readsAbove(context, { reader: model, input, column: column.name });
   const [top = { input, column: column.name }] = reads;
   const name = `\`${shortName(top.input.table)}.${top.column}\``;
-  const cause = `${name} now arrives as ${column.type === 'VARCHAR' ? 'text' : column.type}, which ${model.name} cannot use.${await scene.provenance(top.input)}`;
+  const cause = `${name} now arrives as ${column.type === 'VARCHAR' ? 'text' : column.type}, which ${model.name} cannot use.${await context.provenance(top.input)}`;
 
   // A table that took the column as it was still has its old type.
-  const lineage = await scene.lineage();
+  const lineage = await context.lineage();
   const reach = lineage.reach([{ table: top.input.node.id, column: top.column.toLowerCase() }]);
   const production = await warehouse.tables('production');
   const remembered = lineage.graph.nodes.flatMap((node) => {
@@ -142,7 +142,7 @@ async function fixesOf(
   for (const read of reads) {
     for (const type of new Set([...remembered.slice(0, 1).map((old) => old.type.toLowerCase()), ...types])) {
       const edits = await wrapped(
-        scene,
+        context,
         read,
         (use, cased) =>
           `${cased('cast')}(${withoutPlaceholders(warehouse.dialect, use, blanks, cased)} ${cased(`as ${type}`)})`,

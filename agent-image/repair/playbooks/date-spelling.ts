@@ -9,10 +9,10 @@ import type { Playbook } from './playbook.js';
 /** Some dates are written another way, and only one reading fits them all. */
 export const dateSpelling: Playbook = {
   name: 'date-spelling',
-  async attempt(scene) {
-    const bad = await badValuesIn(scene);
-    if (!bad || bad.unexplained === 0 || !/date|time|format specifier/i.test(scene.fault.error)) return [];
-    const { warehouse } = scene.workspace;
+  async attempt(context) {
+    const bad = await badValuesIn(context);
+    if (!bad || bad.unexplained === 0 || !/date|time|format specifier/i.test(context.fault.error)) return [];
+    const { warehouse } = context.workspace;
     const { dialect } = warehouse;
     const { input, column, top, where, unexplained, reader, format } = bad;
     const failing = `(select * from ${warehouse.nameOf('sandbox', input.table)} where ${where})`;
@@ -22,11 +22,11 @@ export const dateSpelling: Playbook = {
     );
     if (!spellings) return [];
     const name = `\`${shortName(top.input.table)}.${top.column}\``;
-    const cause = `${name} has ${count(unexplained, 'date')} in a second spelling, which ${reader.name} cannot read.${await scene.provenance(top.input, top.column === column ? where : undefined)}`;
+    const cause = `${name} has ${count(unexplained, 'date')} in a second spelling, which ${reader.name} cannot read.${await context.provenance(top.input, top.column === column ? where : undefined)}`;
     const unsure = spellings.find((formats) => formats.length > 1);
     if (unsure) {
       const next_step = `Ask ${top.input.node.owner ?? 'its owner'} which of ${unsure.join(' and ')} is meant.`;
-      await scene.learn({
+      await context.learn({
         root_cause: cause,
         owner: top.input.node.owner,
         next_step,
@@ -37,7 +37,7 @@ export const dateSpelling: Playbook = {
 
     const formats = spellings.flat();
     const blanks = await placeholdersIn(warehouse, failing, column);
-    const edits = await wrapped(scene, bad, (use, cased) => {
+    const edits = await wrapped(context, bad, (use, cased) => {
       const [parsed, rest] = [
         dialect.parsedTime(use, formats, cased),
         withoutPlaceholders(dialect, use, blanks, cased),

@@ -6,28 +6,28 @@ import { type TableUse, throughSubquery, usesOfTable } from '../../sql/table-use
 import { identifierOf, is, splice } from '../../sql/tokens.js';
 import { countsOf, unlessRefused } from '../../sandbox/warehouse.js';
 import type { Playbook } from './playbook.js';
-import { type Input, namesOf, type Scene } from './failure-context.js';
+import { type Input, namesOf, type FailureContext } from './failure-context.js';
 
 /** A source holds some rows twice, with the same id and the same values. Dropping the copies loses nothing. */
 export const exactCopies: Playbook = {
   name: 'exact-copies',
-  async attempt(scene) {
-    const { fault, build } = scene;
+  async attempt(context) {
+    const { fault, build } = context;
     const isRepeat =
       fault.node?.kind === 'test' || /duplicate|more than one row|same row twice/i.test(fault.error);
     if (!fault.node || !isRepeat) return [];
-    for (const source of scene.withTables(
+    for (const source of context.withTables(
       build.graph.upstream([fault.node]).filter(({ kind }) => kind === 'source'),
     )) {
-      const copies = await copiesIn(scene, source);
+      const copies = await copiesIn(context, source);
       if (!copies) continue;
       const { rows, key, stamps, where } = copies;
       const table = shortName(source.table);
-      const cause = `\`${table}\` holds ${count(rows, 'exact duplicate row')}: they were loaded twice.${await scene.provenance(source, where)}`;
-      await scene.learn({ root_cause: cause, owner: source.node.owner });
+      const cause = `\`${table}\` holds ${count(rows, 'exact duplicate row')}: they were loaded twice.${await context.provenance(source, where)}`;
+      await context.learn({ root_cause: cause, owner: source.node.owner });
       const edits = new Map<string, string>();
       for (const reader of build.graph.childrenOf(source.node).filter(({ kind }) => kind === 'model')) {
-        const text = await scene.textOf(reader);
+        const text = await context.textOf(reader);
         if (reader.file)
           edits.set(reader.file, withoutCopies(text, usesOfTable(text, namesOf(source.node)), key, stamps));
       }
@@ -41,7 +41,7 @@ export const exactCopies: Playbook = {
   },
 };
 
-async function copiesIn({ workspace: { warehouse } }: Scene, { node, table }: Input) {
+async function copiesIn({ workspace: { warehouse } }: FailureContext, { node, table }: Input) {
   const from = warehouse.nameOf('sandbox', table);
   const loaders = table.columns
     .filter(({ name, type }) => name.startsWith('_') && type.startsWith('TIMESTAMP'))

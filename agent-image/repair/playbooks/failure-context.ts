@@ -27,13 +27,13 @@ interface Facts {
   /** Whether a cause has been named. */
   isExplained(): boolean;
   /** The recent commit without which the fault is gone. */
-  guiltyCommit(): Promise<Commit | undefined>;
+  findBreakingCommit(): Promise<Commit | undefined>;
 }
 
 /** A failed build, with the sandbox as it left it. */
-export type Scene = Awaited<ReturnType<typeof sceneOf>>;
+export type FailureContext = Awaited<ReturnType<typeof loadFailureContext>>;
 
-export async function sceneOf(facts: Facts) {
+export async function loadFailureContext(facts: Facts) {
   const { workspace, revision, build } = facts;
   const { warehouse, repository } = workspace;
   const tables = await warehouse.tables('sandbox');
@@ -104,7 +104,7 @@ export function namesOf({ name, relation }: Node): string[] {
 }
 
 /** The models whose files make up a node's query, in the order that they run. */
-export function partsOf({ build }: Pick<Scene, 'build'>, node: Node): Node[] {
+export function partsOf({ build }: Pick<FailureContext, 'build'>, node: Node): Node[] {
   const ephemeral = build.graph
     .parentsOf(node)
     .filter(({ materialization }) => materialization === 'ephemeral');

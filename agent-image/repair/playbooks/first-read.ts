@@ -2,7 +2,7 @@ import type { Node } from '../../pipelines/graph.js';
 import { inStyleOf, readsTable, replaceUses } from '../../sql/column-uses.js';
 import { sameName } from '../../sql/names.js';
 import type { Edits } from '../../repo/repository.js';
-import { type Input, partsOf, type Scene } from './failure-context.js';
+import { type Input, partsOf, type FailureContext } from './failure-context.js';
 
 /** A model that reads one column of one of its inputs. */
 export interface Read {
@@ -12,28 +12,28 @@ export interface Read {
 }
 
 /** The same read, and those above it through which the column comes unchanged. The one nearest its source is first. */
-export async function readsAbove(scene: Scene, read: Read): Promise<Read[]> {
-  const lineage = await scene.lineage();
+export async function readsAbove(context: FailureContext, read: Read): Promise<Read[]> {
+  const lineage = await context.lineage();
   const model = lineage.graph.get(read.input.node.id);
   const pieces = model && lineage.traceOf(model)?.columns.get(read.column.toLowerCase())?.pieces;
   const [ref] = pieces?.length === 1 ? pieces : [];
   const input =
-    typeof ref === 'object' && scene.inputsOf(read.input.node).find(({ node }) => node.id === ref.table);
+    typeof ref === 'object' && context.inputsOf(read.input.node).find(({ node }) => node.id === ref.table);
   const column = input && input.table.columns.find(({ name }) => sameName(name, ref.column))?.name;
   return input && column
-    ? [...(await readsAbove(scene, { reader: read.input.node, input, column })), read]
+    ? [...(await readsAbove(context, { reader: read.input.node, input, column })), read]
     : [read];
 }
 
 /** Wraps each use of the column in the reader. `cased` writes keywords as the file does. */
 export async function wrapped(
-  scene: Scene,
+  context: FailureContext,
   { reader, input, column }: Read,
   wrap: (use: string, cased: (keywords: string) => string) => string,
 ): Promise<Edits | undefined> {
-  for (const part of partsOf(scene, reader)) {
-    const text = await scene.textOf(part);
-    const applies = readsTable(column, scene.inputHas(reader, column, input.node));
+  for (const part of partsOf(context, reader)) {
+    const text = await context.textOf(part);
+    const applies = readsTable(column, context.inputHas(reader, column, input.node));
     const edited = replaceUses(text, column, {
       applies,
       render: (prefix, name) => wrap(prefix + name, (keywords) => inStyleOf(text, keywords)),

@@ -1,20 +1,20 @@
 import { commitThatWrote, describeCommit } from '../../proof/breaking-commit.js';
 import type { Node } from '../../pipelines/graph.js';
 import type { Fix } from './playbook.js';
-import { partsOf, type Scene } from './failure-context.js';
+import { partsOf, type FailureContext } from './failure-context.js';
 import { respelt } from './bad-commit/fixes.js';
 
 /** The fix for a column that was never renamed: the model read `name`, until a commit wrote `typed` in its place. */
 export async function mistypedColumn(
-  scene: Scene,
+  context: FailureContext,
   model: Node,
   typed: string,
   name: string,
   evidence: string[],
 ): Promise<Fix | undefined> {
-  const { workspace } = scene;
-  for (const part of partsOf(scene, model)) {
-    const text = await scene.textOf(part);
+  const { workspace } = context;
+  for (const part of partsOf(context, model)) {
+    const text = await context.textOf(part);
     const commit = part.file && text && (await commitThatWrote(workspace, part.file, typed));
     if (!part.file || !commit) continue;
     const before = new Set(

@@ -8,10 +8,10 @@ import type { Fix, Playbook } from './playbook.js';
 /** A cast meets strings that stand for "no value", and nothing else that it cannot read. */
 export const placeholders: Playbook = {
   name: 'placeholders',
-  async attempt(scene) {
-    const bad = await badValuesIn(scene);
+  async attempt(context) {
+    const bad = await badValuesIn(context);
     if (!bad || bad.unexplained > 0) return [];
-    const { warehouse } = scene.workspace;
+    const { warehouse } = context.workspace;
     const { input, column, top, rows, where, reader } = bad;
     const strings = await placeholdersIn(
       warehouse,
@@ -19,12 +19,12 @@ export const placeholders: Playbook = {
       column,
     );
     const listed = strings.map((text) => `\`${literal(text)}\``).join(' or ');
-    const provenance = await scene.provenance(top.input, top.column === column ? where : undefined);
+    const provenance = await context.provenance(top.input, top.column === column ? where : undefined);
     const cause = `\`${shortName(top.input.table)}.${top.column}\` holds ${listed} in ${count(rows, 'row')}, which the cast in ${reader.name} cannot read.${provenance}`;
-    await scene.learn({ root_cause: cause, owner: top.input.node.owner });
+    await context.learn({ root_cause: cause, owner: top.input.node.owner });
     const fixes: Fix[] = [];
-    for (const read of await readsAbove(scene, bad)) {
-      const edits = await wrapped(scene, read, (use, cased) =>
+    for (const read of await readsAbove(context, bad)) {
+      const edits = await wrapped(context, read, (use, cased) =>
         withoutPlaceholders(warehouse.dialect, use, strings, cased),
       );
       const evidence = [`Every value that the cast refuses is ${listed}.`];

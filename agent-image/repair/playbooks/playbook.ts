@@ -1,5 +1,5 @@
 import type { Edits } from '../../repo/repository.js';
-import type { Scene } from './failure-context.js';
+import type { FailureContext } from './failure-context.js';
 
 export interface Fix {
   edits: Edits;
@@ -14,5 +14,5 @@ export interface Fix {
 export interface Playbook {
   name: string;
   /** Ways to make one and the same fix, neatest first. None when it is not sure what the fix is. */
-  attempt(scene: Scene): Promise<Fix[]>;
+  attempt(context: FailureContext): Promise<Fix[]>;
 }

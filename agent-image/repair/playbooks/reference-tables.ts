@@ -6,10 +6,10 @@ import { trace } from '../../sql/trace.js';
 import { type Column, findTable, type Row, unlessRefused, type Warehouse } from '../../sandbox/warehouse.js';
 
 const SAMPLE_ROWS = 2000;
-const MAX_WITNESSES = 5;
+const MAX_REFERENCE_TABLES = 5;
 
 /** A table that production built before the failure, and so knows the right values. */
-export interface Witness {
+export interface ReferenceTable {
   name: string;
   columns: string[];
   lastGood: Row[];
@@ -20,13 +20,17 @@ export interface Witness {
 }
 
 /** The nearest stored tables at or below a failed model. `graph` is compiled. */
-export async function witnessesOf(warehouse: Warehouse, graph: Graph, failed: Node): Promise<Witness[]> {
+export async function findReferenceTables(
+  warehouse: Warehouse,
+  graph: Graph,
+  failed: Node,
+): Promise<ReferenceTable[]> {
   const production = await warehouse.tables('production');
   const below = graph.downstream([failed]);
-  const witnesses: Witness[] = [];
+  const references: ReferenceTable[] = [];
   const frontier = new Set(below.slice(0, 1));
   for (const node of frontier) {
-    if (witnesses.length === MAX_WITNESSES) break;
+    if (references.length === MAX_REFERENCE_TABLES) break;
     const table = findTable(production, node.relation);
     const stored = table && !table.isView && node.sql ? warehouse.nameOf('production', table) : undefined;
     const key = stored && table && (await keyOf(warehouse, stored, table.columns, node.keys));
@@ -34,12 +38,12 @@ export async function witnessesOf(warehouse: Warehouse, graph: Graph, failed: No
       const between = graph
         .upstream([node])
         .filter((other) => below.includes(other) && other.kind === 'model' && other.relation);
-      witnesses.push(await witness(warehouse, { between, stored, key, columns: table.columns }));
+      references.push(await reference(warehouse, { between, stored, key, columns: table.columns }));
     } else {
       for (const child of graph.childrenOf(node)) frontier.add(child);
     }
   }
-  return witnesses;
+  return references;
 }
 
 interface Path {
@@ -50,7 +54,10 @@ interface Path {
   columns: Column[];
 }
 
-async function witness(warehouse: Warehouse, { between, stored, key, columns }: Path): Promise<Witness> {
+async function reference(
+  warehouse: Warehouse,
+  { between, stored, key, columns }: Path,
+): Promise<ReferenceTable> {
   const keyList = key.map(quoted).join(', ');
   const sample = `select * from ${stored} order by hash(${keyList}), ${keyList} limit ${SAMPLE_ROWS}`;
   const keyOfRow = (row: Row) => JSON.stringify(row.filter((_, at) => key.includes(columns[at]?.name ?? '')));

@@ -11,9 +11,9 @@ import { refusalOf } from '../../sandbox/warehouse.js';
 import { readsAbove } from './first-read.js';
 import { mistypedColumn } from './mistyped-column.js';
 import type { Fix, Playbook } from './playbook.js';
-import { type Input, namesOf, partsOf, type Scene } from './failure-context.js';
+import { type Input, namesOf, partsOf, type FailureContext } from './failure-context.js';
 import { clearWinner, type Score, screen } from './score-candidates.js';
-import { witnessesOf } from './reference-tables.js';
+import { findReferenceTables } from './reference-tables.js';
 
 const MAX_CANDIDATES = 60;
 const MAX_LOST_COLUMNS = 5;
@@ -32,15 +32,15 @@ function filled(sql: string, names: (string | undefined)[]): string {
 /** An input lost columns. Those that restore the last good values are their new names, whatever they are called. */
 export const renamedColumn: Playbook = {
   name: 'renamed-column',
-  async attempt(scene) {
-    const first = missingColumnIn(scene.fault.error);
-    const model = first && (await readerOf(scene, first));
-    const template = first && model && (await templateOf(scene, model, first));
+  async attempt(context) {
+    const first = missingColumnIn(context.fault.error);
+    const model = first && (await readerOf(context, first));
+    const template = first && model && (await templateOf(context, model, first));
     if (!template) return [];
     const { lost, graph } = template;
-    const inputs = scene.inputsOf(model);
+    const inputs = context.inputsOf(model);
     const candidates = unreadColumns(graph.get(model.id)?.sql ?? '', inputs);
-    const witnesses = await witnessesOf(scene.workspace.warehouse, graph, model);
+    const references = await findReferenceTables(context.workspace.warehouse, graph, model);
 
     // A lost key leaves the other columns nothing to be tested with, so they get a second turn.
     const scores: Score[][] = lost.map(() => []);
@@ -55,7 +55,7 @@ export const renamedColumn: Playbook = {
       const rewrites = [...candidates.keys()]
         .filter((name) => !known.with(at, undefined).includes(name))
         .map((name) => [name, trying(name)] as const);
-      scores[at] = await screen(witnesses, trying(), new Map(rewrites), {
+      scores[at] = await screen(references, trying(), new Map(rewrites), {
         isPartial: known.with(at, '').includes(undefined),
       });
     }
@@ -73,40 +73,40 @@ export const renamedColumn: Playbook = {
       return name && input ? [{ old: lost[at] ?? '', name, input }] : [];
     });
     const [only] = lost.length === 1 ? renames : [];
-    const typo = only && (await mistypedColumn(scene, model, only.old, only.name, evidence));
+    const typo = only && (await mistypedColumn(context, model, only.old, only.name, evidence));
     if (typo) return [typo];
-    if (renames.length === lost.length) return fixesOf(scene, model, template.edits, renames, evidence);
-    await explainLoss(scene, model, lost[winners().indexOf(undefined)] ?? first, evidence);
+    if (renames.length === lost.length) return fixesOf(context, model, template.edits, renames, evidence);
+    await explainLoss(context, model, lost[winners().indexOf(undefined)] ?? first, evidence);
     return [];
   },
 };
 
 /** A source's own test can fail first, and stop the model from running at all. */
-async function readerOf(scene: Scene, column: string): Promise<Node | undefined> {
-  const { fault, build } = scene;
+async function readerOf(context: FailureContext, column: string): Promise<Node | undefined> {
+  const { fault, build } = context;
   if (fault.node?.kind !== 'test') return fault.node;
   const sources = build.graph.parentsOf(fault.node).filter(({ kind }) => kind === 'source');
   for (const node of build.graph
     .downstream(sources)
     .filter(({ kind, relation }) => kind === 'model' && relation)) {
-    if (await withSlot(scene, node, new Map(), column, slotOf(0))) return node;
+    if (await withSlot(context, node, new Map(), column, slotOf(0))) return node;
   }
   return undefined;
 }
 
 /** The model with a slot for each column that it has lost. The warehouse names them one at a time. */
-async function templateOf(scene: Scene, model: Node, first: string) {
-  const { repository, pipeline, warehouse } = scene.workspace;
+async function templateOf(context: FailureContext, model: Node, first: string) {
+  const { repository, pipeline, warehouse } = context.workspace;
   const lost: string[] = [];
   let edits = new Map<string, string>();
   for (let column = first; ;) {
-    const more = await withSlot(scene, model, edits, column, slotOf(lost.length));
+    const more = await withSlot(context, model, edits, column, slotOf(lost.length));
     if (!more) return undefined;
     edits = more;
     lost.push(column);
     const { graph } = await pipeline.compile(
-      await repository.edit(scene.revision, edits),
-      scene.build.graph.downstream([model]),
+      await repository.edit(context.revision, edits),
+      context.build.graph.downstream([model]),
     );
     const next = missingColumnIn(await refusalOf(warehouse, filled(graph.get(model.id)?.sql ?? '', [])));
     if (!next || lost.includes(next) || lost.length === MAX_LOST_COLUMNS) return { lost, edits, graph };
@@ -115,15 +115,21 @@ async function templateOf(scene: Scene, model: Node, first: string) {
 }
 
 /** The first file to read the column gives the old name back to the rest. */
-async function withSlot(scene: Scene, model: Node, edits: Map<string, string>, lost: string, slot: string) {
-  const has = scene.inputHas(model, lost);
-  for (const part of partsOf(scene, model)) {
-    const text = edits.get(part.file ?? '') ?? (await scene.textOf(part));
+async function withSlot(
+  context: FailureContext,
+  model: Node,
+  edits: Map<string, string>,
+  lost: string,
+  slot: string,
+) {
+  const has = context.inputHas(model, lost);
+  for (const part of partsOf(context, model)) {
+    const text = edits.get(part.file ?? '') ?? (await context.textOf(part));
     const joins = outline(text).scopes.filter(({ words }) =>
       words.some(({ clause, token }) => clause === 'using' && identifierOf(token) === lost.toLowerCase()),
     );
     // USING needs the old name on both sides, so the table itself must give it.
-    const lacking = scene
+    const lacking = context
       .inputsOf(model)
       .flatMap(({ node }) => (namesOf(node).some(has) ? [] : usesOfTable(text, namesOf(node))));
     const joined = lacking.filter(({ scope }) =>
@@ -134,7 +140,7 @@ async function withSlot(scene: Scene, model: Node, edits: Map<string, string>, l
         ? throughSubquery(
             text,
             joined,
-            `*, ${slot} ${inStyleOf(text, 'as')} ${await scene.spelt(scene.workspace.warehouse.dialect.folded(lost))}`,
+            `*, ${slot} ${inStyleOf(text, 'as')} ${await context.spelt(context.workspace.warehouse.dialect.folded(lost))}`,
           )
         : renameColumn(text, lost, slot, has);
     if (part.file && edited !== text) return new Map([...edits, [part.file, edited]]);
@@ -161,28 +167,28 @@ interface Rename {
 }
 
 async function fixesOf(
-  scene: Scene,
+  context: FailureContext,
   model: Node,
   template: Map<string, string>,
   renames: Rename[],
   evidence: string[],
 ): Promise<Fix[]> {
-  const spellings = await Promise.all(renames.map(({ name }) => scene.spelt(name)));
+  const spellings = await Promise.all(renames.map(({ name }) => context.spelt(name)));
   const inPlace = new Map([...template].map(([file, text]) => [file, filled(text, spellings)]));
   const atSource = new Map<string, string>();
   const yaml = new Map<string, string>();
   const causes: string[] = [];
   for (const [at, { old, name, input }] of renames.entries()) {
     // A star may have carried the new name here, and on to other readers.
-    const [top = { reader: model, input, column: name }] = await readsAbove(scene, {
+    const [top = { reader: model, input, column: name }] = await readsAbove(context, {
       reader: model,
       input,
       column: name,
     });
     const origin = top.column === name && top.input.node.kind === 'source' ? top : { reader: model, input };
     const { file, kind } = origin.input.node;
-    const text = atSource.get(origin.reader.file ?? '') ?? (await scene.textOf(origin.reader));
-    const list = `* ${inStyleOf(text, 'rename')} (${spellings[at]} ${inStyleOf(text, 'as')} ${await scene.spelt(scene.workspace.warehouse.dialect.folded(old))})`;
+    const text = atSource.get(origin.reader.file ?? '') ?? (await context.textOf(origin.reader));
+    const list = `* ${inStyleOf(text, 'rename')} (${spellings[at]} ${inStyleOf(text, 'as')} ${await context.spelt(context.workspace.warehouse.dialect.folded(old))})`;
     if (origin.reader.file)
       atSource.set(
         origin.reader.file,
@@ -191,12 +197,12 @@ async function fixesOf(
     const declared =
       kind === 'source' &&
       file &&
-      (yaml.get(file) ?? (await scene.workspace.repository.read(scene.revision, file)));
+      (yaml.get(file) ?? (await context.workspace.repository.read(context.revision, file)));
     const redeclared = declared && renameSourceColumn(declared, origin.input.node.name, old, name);
     if (file && redeclared) yaml.set(file, redeclared);
-    const commit = kind === 'model' && file && (await commitThatWrote(scene.workspace, file, name));
+    const commit = kind === 'model' && file && (await commitThatWrote(context.workspace, file, name));
     causes.push(
-      `\`${shortName(origin.input.table)}.${old}\` was renamed to \`${name}\`${commit ? ` in commit ${describeCommit(commit)}` : ''}, and ${model.name} still reads the old name.${await scene.provenance(origin.input)}`,
+      `\`${shortName(origin.input.table)}.${old}\` was renamed to \`${name}\`${commit ? ` in commit ${describeCommit(commit)}` : ''}, and ${model.name} still reads the old name.${await context.provenance(origin.input)}`,
     );
   }
   const title = `Read ${renames.map(({ old, name }) => `${old} from ${name}`).join(' and ')} in ${model.name}`;
@@ -208,20 +214,25 @@ async function fixesOf(
   }));
 }
 
-async function explainLoss(scene: Scene, model: Node, lost: string, evidence: string[]): Promise<void> {
-  const { graph } = scene.build;
-  const before = await scene.workspace.warehouse.tables('production');
+async function explainLoss(
+  context: FailureContext,
+  model: Node,
+  lost: string,
+  evidence: string[],
+): Promise<void> {
+  const { graph } = context.build;
+  const before = await context.workspace.warehouse.tables('production');
   const hadIt = ({ table }: Input) =>
     before.some((old) => old.name === table.name && old.columns.some(({ name }) => sameName(name, lost)));
-  const inputs = scene.inputsOf(model);
+  const inputs = context.inputsOf(model);
   const suspects = inputs.some(hadIt) ? inputs.filter(hadIt) : inputs;
-  const sources = scene.withTables(
+  const sources = context.withTables(
     graph.upstream(suspects.map(({ node }) => node)).filter(({ kind }) => kind === 'source'),
   );
   const owners = [...new Set(sources.flatMap(({ node }) => node.owner ?? []))];
   const waiting = graph.downstream([model]).filter(({ kind }) => kind === 'model' || kind === 'exposure');
   const where = (sources.length > 0 ? sources : inputs).map(({ table }) => shortName(table)).join(' or ');
-  await scene.learn({
+  await context.learn({
     title: `The column ${lost} is gone`,
     root_cause: `${model.name} reads the column \`${lost}\`, which is no longer in ${where}, and no other column clearly holds its last good values.`,
     evidence: [...evidence, `Waiting on it: ${waiting.map(({ name }) => name).join(', ')}.`],

@@ -17,9 +17,9 @@ import { isMissingTable } from '../../sandbox/errors.js';
 import { findTable, type Table } from '../../sandbox/warehouse.js';
 import type { Edits } from '../../repo/repository.js';
 import type { Playbook } from './playbook.js';
-import type { Scene } from './failure-context.js';
+import type { FailureContext } from './failure-context.js';
 import { screen } from './score-candidates.js';
-import { witnessesOf } from './reference-tables.js';
+import { findReferenceTables } from './reference-tables.js';
 
 /** Lower than for a column: the night's updates can show in no other column. */
 const SURE = 0.85;
@@ -42,8 +42,8 @@ function reading(sql: string, old: Relation, text: string): string {
 /** A source table is gone, and a table that nothing reads restores the last good values. */
 export const renamedTable: Playbook = {
   name: 'renamed-table',
-  async attempt(scene) {
-    const { fault, build, tables, workspace } = scene;
+  async attempt(context) {
+    const { fault, build, tables, workspace } = context;
     if (!fault.node || !isMissingTable(fault.error)) return [];
     const source = build.graph
       .inputsOf(fault.node)
@@ -56,14 +56,18 @@ export const renamedTable: Playbook = {
         !build.graph.nodes.some(({ relation }) => sameRelation(relation, table)),
     );
     const candidates = new Map(unread.slice(0, MAX_CANDIDATES).map((table) => [shortName(table), table]));
-    const witnesses = await witnessesOf(workspace.warehouse, (await scene.lineage()).graph, source);
+    const references = await findReferenceTables(
+      workspace.warehouse,
+      (await context.lineage()).graph,
+      source,
+    );
 
     const fitting: { table: Table; rows: number }[] = [];
     const evidence: string[] = [];
     for (const [label, table] of candidates) {
       const rewrite = (sql: string) => reading(sql, old, qualified(table));
       const [score] = await screen(
-        witnesses,
+        references,
         (sql) => reading(sql, old, `(select * from ${qualified(table)} where false)`),
         new Map([[label, rewrite]]),
       );
@@ -76,21 +80,21 @@ export const renamedTable: Playbook = {
       .filter(({ table }) => !looksLikeCopy(table) || looksLikeCopy(old))
       .sort((a, b) => b.rows - a.rows);
     const edits =
-      best && best.rows !== second?.rows ? await repointed(scene, source, old, best.table) : undefined;
+      best && best.rows !== second?.rows ? await repointed(context, source, old, best.table) : undefined;
     if (!best || !edits) {
-      await scene.learn({
+      await context.learn({
         evidence,
         tried: [`Looked for ${shortName(old)} under a new name: no one live table clearly holds its rows.`],
       });
       return [];
     }
-    const cause = `The table \`${shortName(old)}\` was renamed to \`${shortName(best.table)}\`.${await scene.provenance({ node: source, table: best.table })}`;
+    const cause = `The table \`${shortName(old)}\` was renamed to \`${shortName(best.table)}\`.${await context.provenance({ node: source, table: best.table })}`;
     return [{ edits, title: `Read ${shortName(old)} from ${shortName(best.table)}`, cause, evidence }];
   },
 };
 
 async function repointed(
-  scene: Scene,
+  context: FailureContext,
   source: Node,
   old: Relation,
   table: Table,
@@ -98,14 +102,14 @@ async function repointed(
   if (source.file) {
     const yaml =
       sameName(table.schema, old.schema) &&
-      (await scene.workspace.repository.read(scene.revision, source.file));
+      (await context.workspace.repository.read(context.revision, source.file));
     const edited = yaml && repointSource(yaml, source.name, table.name);
     return edited ? new Map([[source.file, edited]]) : undefined;
   }
-  const name = `${await scene.spelt(table.schema)}.${await scene.spelt(table.name)}`;
+  const name = `${await context.spelt(table.schema)}.${await context.spelt(table.name)}`;
   const edits = new Map<string, string>();
-  for (const reader of scene.build.graph.childrenOf(source)) {
-    if (reader.file) edits.set(reader.file, reading(await scene.textOf(reader), old, name));
+  for (const reader of context.build.graph.childrenOf(source)) {
+    if (reader.file) edits.set(reader.file, reading(await context.textOf(reader), old, name));
   }
   return edits;
 }

@@ -1,10 +1,10 @@
 import { NOT_UTF8, refusalsOf } from '../../guard/index.js';
 import { type Fault, faultsOf, realFaultsOf } from '../../pipelines/pipeline.js';
 import type { Condition } from '../../proof/evidence.js';
-import type { Trial } from '../../proof/prove.js';
+import type { ProofResult } from '../../proof/prove.js';
 import { explainData } from '../triage/bad-data.js';
 import type { Conclusion } from '../../agent/task.js';
-import type { Inquiry } from '../repair-task.js';
+import type { RepairTask } from '../repair-task.js';
 import { gistOf, lineIn } from '../../sandbox/errors.js';
 import type { Revision } from '../../repo/repository.js';
 import { ambiguousColumn } from './ambiguous-column.js';
@@ -15,8 +15,8 @@ import { placeholders } from './placeholders.js';
 import type { Fix, Playbook } from './playbook.js';
 import { renamedColumn } from './renamed-column.js';
 import { renamedTable } from './renamed-table.js';
-import type { Scene } from './failure-context.js';
-import { slip } from './bad-commit/bad-commit.js';
+import type { FailureContext } from './failure-context.js';
+import { badCommit } from './bad-commit/bad-commit.js';
 import { stepForFault, stepForFix } from './uneditable.js';
 
 const PLAYBOOKS: Playbook[] = [
@@ -27,7 +27,7 @@ const PLAYBOOKS: Playbook[] = [
   placeholders,
   dateSpelling,
   exactCopies,
-  slip,
+  badCommit,
 ];
 const MAX_PROOFS = 10;
 /** A mechanical fix has none of these effects. One that does is a guess, and is not worth a reviewer's night. */
@@ -43,39 +43,42 @@ const REFUTING: Condition[] = [
   'edited_test',
 ];
 
-type Mend = Fix & { playbook: string };
+type CommitFix = Fix & { playbook: string };
 interface Proven {
   revision: Revision;
-  trial: Trial;
-  fixes: Mend[];
+  trial: ProofResult;
+  fixes: CommitFix[];
 }
 
-export async function runPlaybooks(inquiry: Inquiry, first: Scene): Promise<Conclusion | undefined> {
-  const { workspace, prover } = inquiry;
+export async function runPlaybooks(
+  repairTask: RepairTask,
+  first: FailureContext,
+): Promise<Conclusion | undefined> {
+  const { workspace, prover } = repairTask;
   const { repository, base, job } = workspace;
   let proofs = 0;
   /** What a person must do about a fix that could not even be tried. */
   let obstacle: string | undefined;
 
   /** A fix in a submodule is proven like any other, to be handed to a person. */
-  async function prove(revision: Revision): Promise<Trial> {
+  async function prove(revision: Revision): Promise<ProofResult> {
     const step = await stepForFix(workspace, await repository.changedFiles(base, revision));
     if (step) {
       const [from, to] = [await repository.withSubmodules(base), await repository.withSubmodules(revision)];
       const refusals = await refusalsOf(repository.git, from, to, job.spec.pipeline.path);
       if (refusals.length === 0) return prover.prove(revision);
     }
-    const trial = await inquiry.prove(revision);
+    const trial = await repairTask.prove(revision);
     obstacle ??= trial.proof.findings.find(({ message }) => message.endsWith(NOT_UTF8))?.message;
     return trial;
   }
 
   /** Mending one fault can uncover the next, so this goes depth first. */
-  async function search(scene: Scene, earlier: Mend[]): Promise<Proven | undefined> {
+  async function search(context: FailureContext, earlier: CommitFix[]): Promise<Proven | undefined> {
     for (const playbook of PLAYBOOKS) {
       const proofsBefore = proofs;
-      for (const fix of await playbook.attempt(scene)) {
-        const revision = await repository.edit(scene.revision, fix.edits);
+      for (const fix of await playbook.attempt(context)) {
+        const revision = await repository.edit(context.revision, fix.edits);
         if (proofs >= MAX_PROOFS) return undefined;
         proofs++;
         await workspace.say(`Proving a fix: ${fix.title}`);
@@ -87,26 +90,27 @@ export async function runPlaybooks(inquiry: Inquiry, first: Scene): Promise<Conc
         const objection = objectionTo(tried.trial, fix);
         const { build } = tried.trial;
         const [next] = build ? realFaultsOf(build) : [];
-        const hasMovedOn = build && next && !faultsOf(build).some((fault) => isSameFault(fault, scene.fault));
+        const hasMovedOn =
+          build && next && !faultsOf(build).some((fault) => isSameFault(fault, context.fault));
         const further = hasMovedOn
-          ? await search(await inquiry.sceneAt(revision, build, next), tried.fixes)
+          ? await search(await repairTask.contextAt(revision, build, next), tried.fixes)
           : undefined;
         if (further || !objection) return further ?? tried;
-        await scene.learn({
+        await context.learn({
           root_cause: hasMovedOn ? fix.cause : undefined,
           tried: [`${fix.title}. ${hasMovedOn ? 'Not enough' : 'Rejected'}: ${objection}`],
         });
         // A playbook's other fixes are the same idea in other words, and a person has turned it down.
         if (tried.trial.proof.findings.some(({ rule }) => rule === 'rejected-patch')) break;
       }
-      if (proofs > proofsBefore) await restore(scene);
+      if (proofs > proofsBefore) await restore(context);
     }
-    await explainData(scene);
+    await explainData(context);
     return undefined;
   }
 
   /** Whoever comes next expects the sandbox of the scene's own failure. */
-  async function restore({ revision }: Scene): Promise<void> {
+  async function restore({ revision }: FailureContext): Promise<void> {
     const { side } = await prover.baseline();
     if (revision === base) return workspace.warehouse.reset(side);
     await prover.buildOf(revision);
@@ -116,17 +120,17 @@ export async function runPlaybooks(inquiry: Inquiry, first: Scene): Promise<Conc
   if (!proven) {
     const step = obstacle ?? (await stepForFault(workspace, first.fault));
     if (step)
-      await inquiry.learn({ next_step: [inquiry.diagnosis.next_step, step].filter(Boolean).join(' ') });
+      await repairTask.learn({ next_step: [repairTask.diagnosis.next_step, step].filter(Boolean).join(' ') });
     return undefined;
   }
   const summary = summaryOf(proven.fixes);
   const next_step = await stepForFix(workspace, await repository.changedFiles(base, proven.revision));
-  if (!next_step) return inquiry.propose(proven.revision, proven.trial, summary);
+  if (!next_step) return repairTask.propose(proven.revision, proven.trial, summary);
   const tried = [`${summary.title}. Its proof gives ${proven.trial.proof.verdict}.`];
-  return { outcome: 'escalate', diagnosis: await inquiry.learn({ ...summary, tried, next_step }) };
+  return { outcome: 'escalate', diagnosis: await repairTask.learn({ ...summary, tried, next_step }) };
 }
 
-function objectionTo({ proof, facts = [] }: Trial, { changesNumbers }: Fix): string | undefined {
+function objectionTo({ proof, facts = [] }: ProofResult, { changesNumbers }: Fix): string | undefined {
   return (
     proof.findings.find(({ verdict }) => verdict === 'block') ??
     facts.find(({ condition }) => !changesNumbers && REFUTING.includes(condition))
@@ -144,7 +148,7 @@ function isSameFault(a: Fault, b: Fault): boolean {
   );
 }
 
-function summaryOf(fixes: Mend[]) {
+function summaryOf(fixes: CommitFix[]) {
   const distinct = (texts: string[]) => [...new Set(texts)];
   return {
     title: distinct(fixes.map(({ title }) => title)).join('; '),

@@ -1,6 +1,6 @@
 import { number } from '../../../lib/util/text.js';
 import type { Row } from '../../sandbox/warehouse.js';
-import type { Witness } from './reference-tables.js';
+import type { ReferenceTable } from './reference-tables.js';
 
 type Rewrite = (sql: string) => string;
 type Rows = (Row | undefined)[];
@@ -37,18 +37,18 @@ const STABLE_SHARE = 0.05;
  * another fault is still in the SQL, so a column that no rewrite restores is put down to that.
  */
 export async function screen(
-  witnesses: Witness[],
+  references: ReferenceTable[],
   control: Rewrite,
   rewrites: Map<string, Rewrite>,
   { isPartial = false } = {},
 ): Promise<Score[]> {
   const tests: ColumnTest[] = [];
-  for (const witness of witnesses) {
-    const { lastGood, columns, name } = witness;
-    const blank = (await witness.rebuild(control)) ?? [];
+  for (const reference of references) {
+    const { lastGood, columns, name } = reference;
+    const blank = (await reference.rebuild(control)) ?? [];
     const rebuilt = new Map<string, Rows>();
     for (const [label, rewrite] of rewrites) {
-      const rows = await witness.rebuild(rewrite);
+      const rows = await reference.rebuild(rewrite);
       if (rows) rebuilt.set(label, rows);
     }
     const all = lastGood.map((_, row) => row);
@@ -70,7 +70,7 @@ export async function screen(
         continue;
       tests.push({
         name: `${name}.${columns[column]}`,
-        isAggregate: witness.aggregates.includes(columns[column] ?? ''),
+        isAggregate: reference.aggregates.includes(columns[column] ?? ''),
         rows: quiet.length,
         chance,
         agreed: new Map([...rebuilt].map(([label, rows]) => [label, agreeing(rows, column, quiet).length])),

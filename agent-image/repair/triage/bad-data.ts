@@ -3,40 +3,40 @@ import { privacyOf } from '../../lineage/privacy.js';
 import type { Node } from '../../pipelines/graph.js';
 import { badValuesIn } from '../playbooks/bad-values.js';
 import { readsAbove } from '../playbooks/first-read.js';
-import type { Input, Scene } from '../playbooks/failure-context.js';
+import type { Input, FailureContext } from '../playbooks/failure-context.js';
 import { quoted, shortName } from '../../sql/names.js';
 import { countsOf, unlessRefused } from '../../sandbox/warehouse.js';
 
 /** Says which rows are at fault and whose they are, when no playbook could mend them. */
-export async function explainData(scene: Scene): Promise<void> {
-  const bad = await badValuesIn(scene);
-  const { node } = scene.fault;
-  if (bad && !scene.isExplained()) {
+export async function explainData(context: FailureContext): Promise<void> {
+  const bad = await badValuesIn(context);
+  const { node } = context.fault;
+  if (bad && !context.isExplained()) {
     const { top, rows, where, reader, input, column } = bad;
     const [all = 0] = await countsOf(
-      scene.workspace.warehouse,
-      `select count(*) from ${scene.workspace.warehouse.nameOf('sandbox', input.table)}`,
+      context.workspace.warehouse,
+      `select count(*) from ${context.workspace.warehouse.nameOf('sandbox', input.table)}`,
     );
     const name = `\`${shortName(top.input.table)}.${top.column}\``;
-    await blame(scene, top.input, {
+    await blame(context, top.input, {
       title: `${shortName(top.input.table)}.${top.column} holds values that cannot be read`,
-      root_cause: `${name} holds text that ${reader.name} cannot convert, in ${number(rows)} of ${count(all, 'row')}. It is not a placeholder or a date.${await scene.provenance(top.input, top.column === column ? where : undefined)}`,
+      root_cause: `${name} holds text that ${reader.name} cannot convert, in ${number(rows)} of ${count(all, 'row')}. It is not a placeholder or a date.${await context.provenance(top.input, top.column === column ? where : undefined)}`,
       ask: 'what those values mean, or to send them again. Blanking or dropping them would build green and lose real data',
     });
-  } else if (node?.kind === 'test' && node.sql && !scene.isExplained()) {
-    await explainTest(scene, node);
+  } else if (node?.kind === 'test' && node.sql && !context.isExplained()) {
+    await explainTest(context, node);
   }
 }
 
-async function explainTest(scene: Scene, test: Node): Promise<void> {
-  const { warehouse } = scene.workspace;
+async function explainTest(context: FailureContext, test: Node): Promise<void> {
+  const { warehouse } = context.workspace;
   const [rows] = (await unlessRefused(countsOf(warehouse, `select count(*) from (${test.sql}\n)`))) ?? [];
-  const inputs = scene.inputsOf(test);
+  const inputs = context.inputsOf(test);
   const { kind, column: tested, subject: id } = test.test ?? {};
   const subject = inputs.find(({ node }) => node.id === id) ?? inputs.at(-1);
   if (!rows || !subject) return;
   const column = tested?.replaceAll('"', '');
-  const [top] = column ? await readsAbove(scene, { reader: test, input: subject, column }) : [];
+  const [top] = column ? await readsAbove(context, { reader: test, input: subject, column }) : [];
   const origin = top?.input ?? subject;
   const place = column
     ? `\`${subject.node.name}.${column}\``
@@ -45,8 +45,8 @@ async function explainTest(scene: Scene, test: Node): Promise<void> {
     top && origin !== subject ? ` It comes unchanged from \`${shortName(origin.table)}.${top.column}\`.` : '';
   const parent = kind === 'relationships' ? inputs.find((input) => input !== subject) : undefined;
   if (!parent || !top) {
-    const root_cause = `The test ${test.name} finds ${count(rows, 'offending row')} in ${place}.${from}${await scene.provenance(origin)}`;
-    await scene.learn({ root_cause });
+    const root_cause = `The test ${test.name} finds ${count(rows, 'offending row')} in ${place}.${from}${await context.provenance(origin)}`;
+    await context.learn({ root_cause });
     return;
   }
 
@@ -55,12 +55,12 @@ async function explainTest(scene: Scene, test: Node): Promise<void> {
     `select count(distinct from_field) from (${test.sql}\n)`,
   ).catch(() => []);
   const parentColumn = test.test?.parentColumn?.replaceAll('"', '') ?? '';
-  const [{ input: home } = { input: parent }] = await readsAbove(scene, {
+  const [{ input: home } = { input: parent }] = await readsAbove(context, {
     reader: test,
     input: parent,
     column: parentColumn,
   });
-  const mayShow = privacyOf(scene.workspace, await scene.lineage()).mayShow(subject.node, column ?? '');
+  const mayShow = privacyOf(context.workspace, await context.lineage()).mayShow(subject.node, column ?? '');
   const samples =
     mayShow &&
     (await unlessRefused(
@@ -71,11 +71,11 @@ async function explainTest(scene: Scene, test: Node): Promise<void> {
       ),
     ));
   const such = samples ? `, such as ${samples.rows.map(([id]) => clip(id ?? '', 40)).join(', ')},` : '';
-  const provenance = await scene.provenance(
+  const provenance = await context.provenance(
     origin,
     `${quoted(top.column)} in (select from_field from (${test.sql}\n))`,
   );
-  await blame(scene, home, {
+  await blame(context, home, {
     title: `${subject.node.name} points at rows that ${parent.node.name} lacks`,
     root_cause: `${place} has ${count(rows, 'orphan row')}: ${count(keys, 'id')}${such} missing from ${parent.node.name} (${shortName(home.table)}).${from}${provenance}`,
     ask: 'to load the missing rows, or to say what they are. Filtering the orphans or loosening the test would hide real records',
@@ -83,11 +83,11 @@ async function explainTest(scene: Scene, test: Node): Promise<void> {
 }
 
 function blame(
-  scene: Scene,
+  context: FailureContext,
   { node }: Input,
   { ask, ...facts }: { title: string; root_cause: string; ask: string },
 ) {
-  return scene.learn({
+  return context.learn({
     ...facts,
     owner: node.owner,
     next_step: `Ask ${node.owner ?? "the table's owner"} ${ask}.`,

@@ -60,9 +60,9 @@ export function extentOf(
   after?: Build,
 ): NonNullable<Diagnosis['extent']> {
   const { graph } = build;
-  const isMended = ({ node }: Fault) => node && after && after.results.get(node.id)?.status !== 'fail';
+  const isFixed = ({ node }: Fault) => node && after && after.results.get(node.id)?.status !== 'fail';
   const faults = realFaultsOf(build);
-  const covered = faults.filter((fault) => shareCause(graph, fault, focus) || isMended(fault));
+  const covered = faults.filter((fault) => shareCause(graph, fault, focus) || isFixed(fault));
   const others: Fault[] = [];
   for (const fault of faults.filter((each) => !covered.includes(each))) {
     if (!others.some((other) => shareCause(graph, other, fault))) others.push(fault);

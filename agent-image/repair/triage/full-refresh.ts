@@ -1,7 +1,7 @@
 import { count, number } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
 import { faultsOf } from '../../pipelines/pipeline.js';
-import type { Scene } from '../playbooks/failure-context.js';
+import type { FailureContext } from '../playbooks/failure-context.js';
 import { stored } from '../../proof/comparison.js';
 import { datasetOf, diff } from '../../proof/diff/diff.js';
 import { pairsOf } from '../../proof/diff/pairing.js';
@@ -9,18 +9,21 @@ import { qualified } from '../../sql/names.js';
 import { findTable, unlessRefused } from '../../sandbox/warehouse.js';
 import { shareCause } from './extent.js';
 import type { Conclusion } from '../../agent/task.js';
-import type { Inquiry } from '../repair-task.js';
+import type { RepairTask } from '../repair-task.js';
 
 /** An incremental table no longer fits its own code. Rebuilding it is right only if that loses no history. */
-export async function fullRefresh(inquiry: Inquiry, scene: Scene): Promise<Conclusion | undefined> {
-  const { workspace, build, fault, prover } = inquiry;
+export async function fullRefresh(
+  repairTask: RepairTask,
+  context: FailureContext,
+): Promise<Conclusion | undefined> {
+  const { workspace, build, fault, prover } = repairTask;
   const { warehouse, pipeline, base, job } = workspace;
   if (!fault.node || pipeline.kind !== 'dbt') return undefined;
   const stale = new Map<Node, string>();
   for (const node of build.graph
     .upstream([fault.node])
     .filter(({ materialization }) => materialization === 'incremental')) {
-    const misfit = await misfitOf(scene, node);
+    const misfit = await misfitOf(context, node);
     if (misfit) stale.set(node, misfit);
   }
   if (stale.size === 0) return undefined;
@@ -34,10 +37,10 @@ export async function fullRefresh(inquiry: Inquiry, scene: Scene): Promise<Concl
   const [remaining] = faultsOf(await pipeline.build(base, { only })).filter((other) =>
     shareCause(build.graph, other, fault),
   );
-  const checks = remaining ? [] : await Promise.all(nodes.map((node) => historyCheck(inquiry, node)));
+  const checks = remaining ? [] : await Promise.all(nodes.map((node) => historyCheck(repairTask, node)));
   await warehouse.reset(side);
   if (remaining) {
-    await inquiry.learn({ tried: [`A full refresh of ${names.join(', ')} does not mend it.`] });
+    await repairTask.learn({ tried: [`A full refresh of ${names.join(', ')} does not mend it.`] });
     return undefined;
   }
 
@@ -47,7 +50,11 @@ export async function fullRefresh(inquiry: Inquiry, scene: Scene): Promise<Concl
       'Do not run a full refresh: it would lose history that the source no longer holds. Alter the table and backfill it instead.';
     return {
       outcome: 'escalate',
-      diagnosis: await inquiry.learn({ ...facts, title: `${names.join(', ')} needs a backfill`, next_step }),
+      diagnosis: await repairTask.learn({
+        ...facts,
+        title: `${names.join(', ')} needs a backfill`,
+        next_step,
+      }),
     };
   }
   const { target = job.spec.pipeline.target, vars = {} } = job.spec.failure;
@@ -56,18 +63,18 @@ export async function fullRefresh(inquiry: Inquiry, scene: Scene): Promise<Concl
     ...(target ? ['--target', target] : []),
     ...(Object.keys(vars).length > 0 ? ['--vars', JSON.stringify(vars)] : []),
   ];
-  const diagnosis = await inquiry.learn({
+  const diagnosis = await repairTask.learn({
     ...facts,
     title: `Run a full refresh of ${names.join(', ')}`,
     evidence: ['In the sandbox, the unchanged code passes after this command.', ...facts.evidence],
     command: ['dbt', 'run', '--full-refresh', '--select', ...names, ...flags].map(word).join(' '),
-    next_step: `${safeguardFor(inquiry, nodes)}Run the command, then the pipeline. No code needs to change.`,
+    next_step: `${safeguardFor(repairTask, nodes)}Run the command, then the pipeline. No code needs to change.`,
   });
   return { outcome: 'operation', diagnosis };
 }
 
 /** A full refresh is CREATE OR REPLACE, which Time Travel cannot see behind. */
-function safeguardFor({ workspace: { warehouse } }: Inquiry, nodes: Node[]): string {
+function safeguardFor({ workspace: { warehouse } }: RepairTask, nodes: Node[]): string {
   if (warehouse.dialect.name !== 'Snowflake') return '';
   const clones = nodes.flatMap(({ relation }) =>
     relation
@@ -77,10 +84,10 @@ function safeguardFor({ workspace: { warehouse } }: Inquiry, nodes: Node[]): str
   return `Time Travel cannot undo it, so first take a clone: ${clones.join(' ')} `;
 }
 
-async function misfitOf(scene: Scene, node: Node): Promise<string | undefined> {
-  const { warehouse } = scene.workspace;
-  const table = findTable(scene.tables, node.relation);
-  const sql = (await scene.lineage()).graph.get(node.id)?.sql;
+async function misfitOf(context: FailureContext, node: Node): Promise<string | undefined> {
+  const { warehouse } = context.workspace;
+  const table = findTable(context.tables, node.relation);
+  const sql = (await context.lineage()).graph.get(node.id)?.sql;
   const scratch = table && sql && (await unlessRefused(datasetOf(warehouse, sql)));
   if (!table || !scratch) return undefined;
   const pairs = pairsOf(table.columns, scratch.columns);
@@ -97,14 +104,14 @@ async function misfitOf(scene: Scene, node: Node): Promise<string | undefined> {
     return `${subject} lacks ${added.join(', ')}, which its code now selects. An incremental run does not add columns.`;
   if (dropped.length > 0)
     return `${subject} still has ${dropped.join(', ')}, which its code no longer selects.`;
-  if (retyped.length > 0 && scene.fault.node?.id === node.id)
+  if (retyped.length > 0 && context.fault.node?.id === node.id)
     return `${subject} has an old type for ${retyped.join(', ')}.`;
   const found = await unlessRefused(diff(warehouse, stored(warehouse, 'sandbox', table), scratch, node.keys));
   if (!found || found.duplicates.before === 0 || found.duplicates.after > 0) return undefined;
   return `${subject} holds ${count(found.duplicates.before, 'duplicate row')} that its source does not, as after two overlapping runs.`;
 }
 
-async function historyCheck({ workspace: { warehouse } }: Inquiry, node: Node) {
+async function historyCheck({ workspace: { warehouse } }: RepairTask, node: Node) {
   const [before, after] = [
     findTable(await warehouse.tables('production'), node.relation),
     findTable(await warehouse.tables('sandbox'), node.relation),

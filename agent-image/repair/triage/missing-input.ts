@@ -4,14 +4,14 @@ import { sameName, sameRelation, shortName } from '../../sql/names.js';
 import { gistOf, isAccessDenied, isMissingFile, isMissingTable } from '../../sandbox/errors.js';
 import { findTable } from '../../sandbox/warehouse.js';
 import type { Conclusion } from '../../agent/task.js';
-import type { Inquiry } from '../repair-task.js';
+import type { RepairTask } from '../repair-task.js';
 
 /** No patch can supply a table, a file or a permission. The sandbox's own limits never get here. */
-export async function missingInput(inquiry: Inquiry): Promise<Conclusion | undefined> {
-  const { workspace, build, fault } = inquiry;
+export async function missingInput(repairTask: RepairTask): Promise<Conclusion | undefined> {
+  const { workspace, build, fault } = repairTask;
   const name = nameOfFault(fault);
   if (isAccessDenied(fault.error) || isMissingFile(fault.error)) {
-    const diagnosis = await inquiry.learn({
+    const diagnosis = await repairTask.learn({
       title: `${name} cannot read its input`,
       root_cause: `${name} reads what is missing, or closed to it: ${gistOf(fault.error)}`,
       next_step: 'Restore the file or the access, or correct the path. Then run the pipeline again.',
@@ -35,7 +35,7 @@ export async function missingInput(inquiry: Inquiry): Promise<Conclusion | undef
       ? ", or which midwatch's role may not read, such as a stream that the project does not create"
       : '';
   const waiting = build.graph.downstream([source]).filter((node) => node.kind === 'model');
-  const diagnosis = await inquiry.learn({
+  const diagnosis = await repairTask.learn({
     title: `The source table ${table} is missing`,
     root_cause: `${name} reads ${table}, which does not exist in the warehouse${unseen}.`,
     evidence: [
@@ -52,6 +52,6 @@ export async function missingInput(inquiry: Inquiry): Promise<Conclusion | undef
   const [commit, parent] = (await repository.git('log', '-1', '--format=%H %P', `-S${relation.name}`, base))
     .trim()
     .split(' ');
-  const mayBeSlip = commit === base && parent !== undefined;
-  return strangers.length > 0 || mayBeSlip ? undefined : { outcome: 'escalate', diagnosis };
+  const mayBeBadCommit = commit === base && parent !== undefined;
+  return strangers.length > 0 || mayBeBadCommit ? undefined : { outcome: 'escalate', diagnosis };
 }

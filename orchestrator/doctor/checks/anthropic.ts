@@ -23,7 +23,7 @@ const refusalSchema = z.object({
   message: z.string(),
   cause: z.unknown().optional(),
 });
-type Refusal = z.infer<typeof refusalSchema>;
+type HttpError = z.infer<typeof refusalSchema>;
 
 /** Looks each model up, which spends no tokens. */
 export async function* checkAnthropic({ config, env, modelId }: Deployment): Findings {
@@ -48,7 +48,7 @@ export async function* checkAnthropic({ config, env, modelId }: Deployment): Fin
 }
 
 async function checkModel(client: Anthropic, model: string, isGateway: boolean): Promise<Finding> {
-  const isUnserved = (refusal: Refusal) =>
+  const isUnserved = (refusal: HttpError) =>
     isGateway &&
     UNSERVED.includes(refusal.status ?? 0) &&
     !isWorkspaceError(refusal) &&
@@ -70,18 +70,18 @@ async function checkModel(client: Anthropic, model: string, isGateway: boolean):
   );
 }
 
-function refusalOf(request: Promise<unknown>): Promise<Refusal | undefined> {
+function refusalOf(request: Promise<unknown>): Promise<HttpError | undefined> {
   return request.then(
     () => undefined,
     (error: unknown) => refusalSchema.parse(error),
   );
 }
 
-function isUnknownModel({ status, message }: Refusal): boolean {
+function isUnknownModel({ status, message }: HttpError): boolean {
   return status === 404 && /\bmodel: /.test(message);
 }
 
-function nextStep(refusal: Refusal): string {
+function nextStep(refusal: HttpError): string {
   if (isWorkspaceError(refusal)) return WORKSPACE_STEP;
   if (refusal.status === 401 || refusal.status === 403) return 'Set ANTHROPIC_API_KEY to a current key.';
   if (refusal.status === 404) return `Correct the workflow's "model".`;

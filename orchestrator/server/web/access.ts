@@ -4,7 +4,7 @@ import type { Context } from 'hono';
 import { deleteCookie, getCookie, setCookie } from 'hono/cookie';
 import { html } from 'hono/html';
 import { bearerOf, isLoopback, isSameSecret } from '../../http/auth.js';
-import { Refusal } from '../../http/http-error.js';
+import { HttpError } from '../../http/http-error.js';
 import type { Page } from './layout.js';
 import { mark } from './parts.js';
 
@@ -46,11 +46,11 @@ export function endSession(c: Context, base: string): void {
 /** Another site may send a person here by a link. It may not read a page, frame it, or post to it. */
 export function refuseOtherSites(c: Context, token: string | undefined): void {
   if (!token && !isLoopback(new URL(c.req.url).hostname)) {
-    throw new Refusal(403, 'Without MIDWATCH_TOKEN, the Host header must name loopback.');
+    throw new HttpError(403, 'Without MIDWATCH_TOKEN, the Host header must name loopback.');
   }
   const isOwn = ['none', 'same-origin'].includes(c.req.header('sec-fetch-site') ?? 'none');
   const isLink = c.req.method === 'GET' && c.req.header('sec-fetch-dest') === 'document';
-  if (!isOwn && !isLink) throw new Refusal(403, 'Requests from other sites are refused.');
+  if (!isOwn && !isLink) throw new HttpError(403, 'Requests from other sites are refused.');
 }
 
 /** Where to go after signing in: one of these pages, and never elsewhere. */

@@ -8,7 +8,7 @@ import { UsageError } from '../../../lib/util/errors.js';
 import { clip, count } from '../../../lib/util/text.js';
 import { isSameSecret } from '../../http/auth.js';
 import { checked, readBody } from '../../http/body.js';
-import { Refusal } from '../../http/http-error.js';
+import { HttpError } from '../../http/http-error.js';
 import { sinceOf } from '../scorecard/periods.js';
 import { scorecardOf } from '../scorecard/scorecard.js';
 import type { Tables } from '../../store/tables.js';
@@ -63,7 +63,7 @@ export function pages({ db, publicUrl, now = Date.now }: PagesOptions, token: st
     })
     .get('/runs/:id', readers, async (c) => {
       const id = c.req.param('id');
-      const missing = new Refusal(404, `There is no run "${clip(id, 60)}".`);
+      const missing = new HttpError(404, `There is no run "${clip(id, 60)}".`);
       if (!/^[0-9a-z]+$/.test(id)) throw missing;
       // Read first: a change in between then costs one more request, and is not missed.
       const version = await versionOf(db, id);
@@ -101,7 +101,7 @@ export function pages({ db, publicUrl, now = Date.now }: PagesOptions, token: st
       return c.redirect(`${base}/runs`, 303);
     })
     .onError((error, c) => {
-      const status = error instanceof Refusal ? error.status : error instanceof UsageError ? 400 : 500;
+      const status = error instanceof HttpError ? error.status : error instanceof UsageError ? 400 : 500;
       const title = 'This page cannot be shown';
       const why = status === 500 ? 'midwatch failed. Its log says why.' : error.message;
       return send(

@@ -2,9 +2,9 @@
 import type { Log } from '../../../lib/util/log.js';
 import type { Session } from '../../../lib/warehouses/snowflake/session.js';
 import type { Config } from '../../config/config.js';
-import type { Desk } from '../../incidents/dispatcher-api.js';
+import type { DispatcherApi } from '../../incidents/dispatcher-api.js';
 import { nodeName } from '../../incidents/cause.js';
-import { type Books, Ledger, scopeOf } from '../../store/incident-store.js';
+import { type StoreContext, IncidentStore, scopeOf } from '../../store/incident-store.js';
 import { FIX_WORKFLOW } from '../../dispatch/requests.js';
 import { iso } from '../../store/tables.js';
 import type { Conclusion, Trigger } from '../../incidents/trigger.js';
@@ -16,8 +16,8 @@ import { type Listed, pipelineOf } from './watched.js';
 
 export interface Watch {
   config: Config;
-  books: Books;
-  desk: Desk;
+  stores: StoreContext;
+  dispatcherApi: DispatcherApi;
   log: Log;
 }
 
@@ -30,7 +30,7 @@ export interface Stretch {
 }
 
 export async function report(watch: Watch, session: Session, stretch: Stretch, signal?: AbortSignal) {
-  const { config, desk } = watch;
+  const { config, dispatcherApi } = watch;
   const news = stretch.executions.filter((one) => endOf(one) >= stretch.newFrom);
   const lastSuccess = new Map(
     news.filter(({ state }) => state === 'SUCCEEDED').map((one) => [one.node, one]),
@@ -47,7 +47,7 @@ export async function report(watch: Watch, session: Session, stretch: Stretch, s
       const conclusion = hasRecovered(one)
         ? recovered(one)
         : await conclusionOf(watch, session, one, stretch);
-      await desk.accept({
+      await dispatcherApi.accept({
         ...triggerOf(one, pipeline),
         failures: [{ node: one.node, error: errorOf(one), upstream: failedBefore(one, stretch.executions) }],
         conclusion,
@@ -56,7 +56,7 @@ export async function report(watch: Watch, session: Session, stretch: Stretch, s
       failing.set(nodeName(one.node), pipeline);
     } else if (one === lastSuccess.get(one.node) && failing.delete(nodeName(one.node))) {
       // Only a success that closes something is stored: an account can have thousands an hour.
-      await desk.accept({ ...triggerOf(one, pipeline), status: 'succeeded', passed: [one.node] });
+      await dispatcherApi.accept({ ...triggerOf(one, pipeline), status: 'succeeded', passed: [one.node] });
     }
   }
 
@@ -67,11 +67,11 @@ export async function report(watch: Watch, session: Session, stretch: Stretch, s
     signal?.throwIfAborted();
     const upstream = upstreamOf(victim.node);
     const cause = upstream.findLast((node) => failing.has(nodeName(node)));
-    const isMended = upstream.some((node) => endOf(lastSuccess.get(node) ?? victim) > endOf(victim));
+    const isFixed = upstream.some((node) => endOf(lastSuccess.get(node) ?? victim) > endOf(victim));
     const pipeline = cause ? failing.get(nodeName(cause)) : pipelineOf(config, victim);
-    if (!pipeline || (!cause && isMended)) continue;
+    if (!pipeline || (!cause && isFixed)) continue;
     const failure = { node: victim.node, error: 'Not refreshed, because an upstream dynamic table failed.' };
-    await desk.accept({
+    await dispatcherApi.accept({
       ...triggerOf(victim, pipeline),
       failures: [cause ? { ...failure, upstream, is_victim: true } : failure],
       conclusion: cause ? undefined : stranded(victim, upstream),
@@ -93,11 +93,11 @@ function triggerOf(one: Execution, pipeline_id: string): Trigger {
 }
 
 /** The pipeline of each node that is the cause of an open incident. */
-async function failingNodes({ config, books }: Watch, objects: Listed[]): Promise<Map<string, string>> {
-  const ledger = new Ledger(books.db, books.limits, books.now());
+async function failingNodes({ config, stores }: Watch, objects: Listed[]): Promise<Map<string, string>> {
+  const incidentStore = new IncidentStore(stores.db, stores.limits, stores.now());
   const failing = new Map<string, string>();
   for (const pipeline of new Set(objects.flatMap((object) => pipelineOf(config, object) ?? []))) {
-    for (const { causes } of await ledger.openIn(scopeOf(FIX_WORKFLOW, pipeline)))
+    for (const { causes } of await incidentStore.openIn(scopeOf(FIX_WORKFLOW, pipeline)))
       for (const { node } of causes) failing.set(node, pipeline);
   }
   return failing;
@@ -118,7 +118,7 @@ function rootOf({ root_task_id }: Execution, objects: Listed[]): string | undefi
 }
 
 async function conclusionOf(
-  { config, books }: Watch,
+  { config, stores }: Watch,
   session: Session,
   failed: Execution,
   { executions, objects }: Stretch,
@@ -132,7 +132,7 @@ async function conclusionOf(
   const limit = settingsOf(config).task_retries;
   if (limit === 0 || !isRetryable(failed, executions))
     return { ...conclusion, command: `EXECUTE TASK ${root} RETRY LAST;` };
-  const done = await retry(session, books, { root, failed, limit });
+  const done = await retry(session, stores, { root, failed, limit });
   return { ...conclusion, next_step: `${done} Its next success closes this incident.` };
 }
 

@@ -34,11 +34,11 @@ export async function pollHistory(
   { name, kind }: { name: string; kind: Kind },
   signal?: AbortSignal,
 ): Promise<boolean> {
-  const { config, books, log } = watch;
+  const { config, stores, log } = watch;
   const { objects, watched, isCut } = await listing(session, config, kind, signal);
   if (watched === 0 && !isCut) return false;
 
-  const cursor = cursorSchema.parse(await pollState(books.db, name));
+  const cursor = cursorSchema.parse(await pollState(stores.db, name));
   const to = await clockOf(session, signal);
   if (cursor.read_to < to - KEPT_MS)
     log('warn', 'Snowflake no longer has some history that was never read', {
@@ -59,6 +59,6 @@ export async function pollHistory(
     .filter((one) => isUnfinished(one) && pipelineOf(config, one))
     .reduce((earliest, { scheduled_ms }) => Math.min(earliest, scheduled_ms - 1), to - OVERLAP_MS);
   // Last, so that a crash reads the same stretch again.
-  await savePollState(books.db, name, { since: cursor.since, read_to: to, read_from });
+  await savePollState(stores.db, name, { since: cursor.since, read_to: to, read_from });
   return true;
 }

@@ -5,8 +5,8 @@ import type { Session } from '../../../lib/warehouses/snowflake/session.js';
 import { clip } from '../../../lib/util/text.js';
 import { type Config, workflowNamed } from '../../config/config.js';
 import { checked, jsonOf } from '../../http/body.js';
-import type { Desk } from '../../incidents/dispatcher-api.js';
-import { Refusal } from '../../http/http-error.js';
+import type { DispatcherApi } from '../../incidents/dispatcher-api.js';
+import { HttpError } from '../../http/http-error.js';
 import { requestTriggers } from '../../triggers/generic.js';
 import type { Trigger } from '../../incidents/trigger.js';
 import { ownName, settingsOf } from './account.js';
@@ -44,7 +44,7 @@ export class RequestTable {
 
   constructor(
     private readonly config: Config,
-    private readonly desk: Desk,
+    private readonly dispatcherApi: DispatcherApi,
   ) {}
 
   /** Makes the next poll read the rows, even if the table looks the same. */
@@ -107,9 +107,10 @@ where ${IS_OPEN} and ${HANDLE} = ?`,
     if (row.status === 'accepted') return this.progressOf(row.run_ids?.split(',') ?? []);
     const ids: string[] = [];
     try {
-      for (const trigger of this.triggersOf(row)) ids.push(...(await this.desk.accept(trigger)).run_ids);
+      for (const trigger of this.triggersOf(row))
+        ids.push(...(await this.dispatcherApi.accept(trigger)).run_ids);
     } catch (error) {
-      if (error instanceof UsageError || error instanceof Refusal)
+      if (error instanceof UsageError || error instanceof HttpError)
         return {
           status: 'rejected',
           detail: error.message.replace(/^The body/, 'The text of the parameters'),
@@ -135,7 +136,7 @@ where ${IS_OPEN} and ${HANDLE} = ?`,
     const run_ids = ids.join(',');
     const [outcomes, pullRequests, details] = [new Set<string>(), [] as string[], [] as string[]];
     for (const id of ids) {
-      const run = await this.desk.run(id);
+      const run = await this.dispatcherApi.run(id);
       if (run && run.state !== 'ended') return { status: 'accepted', run_ids };
       const { outcome = 'failed', pull_request_url, branch, stopped } = run?.report ?? {};
       outcomes.add(outcome);

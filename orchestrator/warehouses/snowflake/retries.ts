@@ -2,7 +2,7 @@ import { messageOf } from '../../../lib/util/errors.js';
 import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
 import { count } from '../../../lib/util/text.js';
 import { DAY_MS } from '../../../lib/util/time.js';
-import { type Books, hashOf, withLedger } from '../../store/incident-store.js';
+import { type StoreContext, hashOf, withIncidentStore } from '../../store/incident-store.js';
 import { iso } from '../../store/tables.js';
 import { type Execution, hasFailed, isUnfinished } from './history.js';
 import { triage } from './triage.js';
@@ -24,12 +24,12 @@ export function isRetryable(failed: Execution, all: Execution[]): boolean {
 /** Re-runs a production graph at most once for each failed attempt, and says what happened. */
 export async function retry(
   session: Session,
-  books: Books,
+  stores: StoreContext,
   { root, failed, limit }: { root: string; failed: Execution; limit: number },
 ): Promise<string> {
   const id = hashOf(root, failed.graph_run_group_id ?? failed.run_id, failed.attempt_number);
   // Stored first: a crash may lose a retry, and never repeats one.
-  const obstacle = await withLedger(books, async ({ tx, now, time }) => {
+  const obstacle = await withIncidentStore(stores, async ({ tx, now, time }) => {
     await tx
       .deleteFrom('task_retries')
       .where('at', '<', iso(now - 8 * DAY_MS))

@@ -4,7 +4,7 @@ import { redact } from '../../../lib/util/secrets.js';
 import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
 import { HOUR_MS } from '../../../lib/util/time.js';
 import { workflowNamed } from '../../config/config.js';
-import { withLedger } from '../../store/incident-store.js';
+import { withIncidentStore } from '../../store/incident-store.js';
 import { FIX_WORKFLOW } from '../../dispatch/requests.js';
 import { enqueueNotice } from '../../store/outbox.js';
 import { claimPoll, ensurePoll } from '../../store/polls.js';
@@ -32,7 +32,7 @@ export class Watcher {
     private readonly watch: Watch,
     private readonly env: NodeJS.ProcessEnv,
   ) {
-    this.requests = new RequestTable(watch.config, watch.desk);
+    this.requests = new RequestTable(watch.config, watch.dispatcherApi);
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -51,7 +51,7 @@ export class Watcher {
 
   /** Stores the cursors before the first login, so that what fails while Snowflake is out of reach is not lost. */
   async start(): Promise<void> {
-    const { db, now } = this.watch.books;
+    const { db, now } = this.watch.stores;
     for (const kind of KINDS) await ensurePoll(db, this.nameOf(kind), firstCursor(now()));
   }
 
@@ -73,8 +73,8 @@ export class Watcher {
   }
 
   async sweep(signal?: AbortSignal): Promise<void> {
-    const { config, books, log } = this.watch;
-    const sweep = (session: Session) => sweepAsDispatcher(session, settingsOf(config), books.now(), signal);
+    const { config, stores, log } = this.watch;
+    const sweep = (session: Session) => sweepAsDispatcher(session, settingsOf(config), stores.now(), signal);
     const schemas = await this.using(sweep, signal);
     if (schemas.length > 0) log('info', 'Dropped expired sandboxes', { schemas });
   }
@@ -110,12 +110,12 @@ export class Watcher {
     { isShared = false } = {},
   ): Promise<void> {
     if (everyMs === 0) return;
-    const { books, log } = this.watch;
+    const { stores, log } = this.watch;
     const pauseMs = isShared ? Math.min(everyMs, CLAIM_EVERY_MS) : everyMs;
     let failures = 0;
     while (!signal.aborted) {
       try {
-        if (!isShared || (await claimPoll(books.db, this.nameOf(name), books.now(), everyMs))) {
+        if (!isShared || (await claimPoll(stores.db, this.nameOf(name), stores.now(), everyMs))) {
           await work();
           failures = 0;
         }
@@ -132,7 +132,7 @@ export class Watcher {
   /** Silence would look like healthy pipelines. One message a day for each poll. */
   private alert(name: string, error: unknown): Promise<void> {
     const { notifications, owner } = workflowNamed(this.watch.config, FIX_WORKFLOW);
-    return withLedger(this.watch.books, ({ tx, now }) =>
+    return withIncidentStore(this.watch.stores, ({ tx, now }) =>
       enqueueNotice(
         tx,
         {

@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { formatRows } from '../../../agent-image/agent/tools/data-tools.js';
-import { Veil } from '../../../agent-image/lineage/row-masker.js';
+import { RowMasker } from '../../../agent-image/lineage/row-masker.js';
 import { privacyOf } from '../../../agent-image/lineage/privacy.js';
 import { maskError } from '../../../agent-image/lineage/private-errors.js';
 import { Graph } from '../../../agent-image/pipelines/graph.js';
@@ -25,11 +25,11 @@ const graph = new Graph([
 
 async function shop(row_values?: 'withhold') {
   const workspace = await workspaceWith(LOAD + buildScript(graph.nodes), {}, { row_values });
-  const veil = new Veil(workspace, () => [graph]);
+  const masker = new RowMasker(workspace, () => [graph]);
   return {
     workspace,
-    veil,
-    ask: (sql: string) => veil.query(sql, {}).then(formatRows, messageOf),
+    masker,
+    ask: (sql: string) => masker.query(sql, {}).then(formatRows, messageOf),
     errorOf: (sql: string) => workspace.warehouse.query(sql).then(() => '', messageOf),
   };
 }
@@ -45,7 +45,7 @@ it('follows a label to the columns that feed it and that it feeds', async () => 
 });
 
 it('masks a personal column however it is selected', async () => {
-  const { ask, veil } = await shop();
+  const { ask, masker } = await shop();
   for (const sql of [
     'from raw',
     'from backup',
@@ -64,8 +64,8 @@ it('masks a personal column however it is selected', async () => {
     'select cast(who as int) from raw',
   ])
     expect(await ask(sql), sql).toMatch(/^(?![^]*zelda)[^]*\[withheld\]/i);
-  expect(veil.hidesFile('seeds/raw.csv')).toBe(true);
-  expect(veil.hidesFile('seeds/rates.csv')).toBe(false);
+  expect(masker.hidesFile('seeds/raw.csv')).toBe(true);
+  expect(masker.hidesFile('seeds/rates.csv')).toBe(false);
 });
 
 it('leaves counts and other columns usable', async () => {
@@ -79,12 +79,12 @@ it('leaves counts and other columns usable', async () => {
 });
 
 it('withholds every value but counts when told to', async () => {
-  const { ask, veil } = await shop('withhold');
+  const { ask, masker } = await shop('withhold');
   expect(await ask('select id, min(city), count(*) from raw group by 1')).toContain(
     '[withheld] | [withheld] | 1',
   );
   expect(await ask('select city::int from raw')).not.toContain('Leeds');
-  expect(veil.hidesFile('seeds/rates.csv')).toBe(true);
+  expect(masker.hidesFile('seeds/rates.csv')).toBe(true);
 });
 
 it("masks a build's error only when it quotes a personal value", async () => {

@@ -6,7 +6,7 @@ import { isApproved, needsOf } from '../../../cli/action/approval.js';
 import { inputsSchema, variableOf } from '../../../cli/action/inputs.js';
 import { idsOf, parseOwners } from '../../../cli/action/owners.js';
 import { reportMarkdown } from '../../../cli/action/report.js';
-import { standingOf } from '../../../cli/action/commit-status.js';
+import { commitStatusFor } from '../../../cli/action/commit-status.js';
 import type { Review } from '../../../lib/clients/github/checks.js';
 import { packageRoot } from '../../../lib/util/package-root.js';
 import type { Proof } from '../../../lib/contracts/proof.js';
@@ -56,7 +56,7 @@ test.each([
   ['block', 'LOW', { 'fail-on': 'needs_human' }, true, 'failure', true],
 ] as const)('%s, %s, %j, approved %s: %s', (verdict, severity, thresholds, hasApproval, state, fails) => {
   const approvals = needs([], hasApproval ? '9 APPROVED' : '9 COMMENTED');
-  const { status, failure } = standingOf({ verdict, severity }, thresholds, approvals, '');
+  const { status, failure } = commitStatusFor({ verdict, severity }, thresholds, approvals, '');
   expect([status.state, failure !== undefined]).toEqual([state, fails]);
 });
 

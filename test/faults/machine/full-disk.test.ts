@@ -8,7 +8,7 @@ import { mockDbt } from '../../support/mock-dbt.js';
 import { dbtProject } from '../../support/projects.js';
 import { tempDir, tempRepo } from '../../support/repo.js';
 import { PATIENCE } from '../../support/served.js';
-import { brokenParcels, MENDED } from './parcels.js';
+import { brokenParcels, FIXED } from './parcels.js';
 import { canMountDisks, smallDisk } from './small-disk.js';
 
 const LARGE_MODEL = {
@@ -61,7 +61,7 @@ describe.runIf(canMountDisks())('a full disk', () => {
 
   test('gives a check no verdict, where a failed build would block the change', async () => {
     const [disk, pipeline] = [await smallDisk(5), await brokenParcels()];
-    pipeline.commit({ 'parcels.sql': MENDED, ...LARGE_MODEL });
+    pipeline.commit({ 'parcels.sql': FIXED, ...LARGE_MODEL });
     const { code, stdout, stderr } = await disk.start(['check', ...pipeline.args, '--base', 'HEAD~']).done;
     expect({ code, stdout }).toEqual({ code: 2, stdout: '' });
     expect(stderr).toMatch(/The disk that holds \S+\/warehouse\S* is full/);

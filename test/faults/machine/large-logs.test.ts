@@ -59,7 +59,9 @@ test.each<[string, Shape]>([
   write(file, shape);
   const { code, stderr } = await midwatch(['report', file], { env: { ...api.env, ...SMALL_HEAP } });
   expect(code, stderr).toBe(0);
-  expect(api.desk.triggers).toMatchObject([{ failures: [{ node: FAILED.unique_id, error: ERROR }] }]);
+  expect(api.dispatcherApi.triggers).toMatchObject([
+    { failures: [{ node: FAILED.unique_id, error: ERROR }] },
+  ]);
 });
 
 test('report finds a crash at the end of a huge dbt.log', async () => {
@@ -71,7 +73,7 @@ test('report finds a crash at the end of a huge dbt.log', async () => {
     `\n02:00:00 [error] [Main]: Encountered an error:\n${ERROR}`,
   ]);
   await midwatch(['report', 'target', '--exit-code', '2'], { cwd, env: { ...api.env, ...SMALL_HEAP } });
-  expect(api.desk.triggers).toMatchObject([{ error: ERROR }]);
+  expect(api.dispatcherApi.triggers).toMatchObject([{ error: ERROR }]);
 });
 
 test('fix reads the failure and its target beside a huge message', async () => {

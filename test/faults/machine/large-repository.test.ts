@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { midwatch } from '../../support/cli.js';
 import { fix, runSql } from '../../support/pipelines.js';
 import { tempDir } from '../../support/repo.js';
-import { brokenParcels, MENDED } from './parcels.js';
+import { brokenParcels, FIXED } from './parcels.js';
 
 const notes = (text: string) =>
   Object.fromEntries(
@@ -26,12 +26,9 @@ function countedGit() {
 
 test('a slip in a commit of 1,000 files is mended, and checked, with few git calls', async () => {
   const pipeline = await brokenParcels(notes('Heavy'));
-  await runSql(pipeline.warehouse, MENDED);
-  const good = pipeline.commit({ 'parcels.sql': MENDED });
-  pipeline.commit(
-    { ...notes('Light'), 'parcels.sql': MENDED.replace('select', 'selct') },
-    'Reword the notes',
-  );
+  await runSql(pipeline.warehouse, FIXED);
+  const good = pipeline.commit({ 'parcels.sql': FIXED });
+  pipeline.commit({ ...notes('Light'), 'parcels.sql': FIXED.replace('select', 'selct') }, 'Reword the notes');
   const { env, calls } = countedGit();
 
   const { run } = await fix(pipeline, [], { env });

@@ -8,7 +8,7 @@ import { packageRoot } from '../../../lib/util/package-root.js';
 import { midwatch } from '../../support/cli.js';
 import { runSql } from '../../support/pipelines.js';
 import { tempDir } from '../../support/repo.js';
-import { brokenParcels, MENDED } from './parcels.js';
+import { brokenParcels, FIXED } from './parcels.js';
 
 /** Each commit adds two rows that cancel out, so half of one would show. */
 const WRITER = `
@@ -41,7 +41,7 @@ test('fix, check and doctor work beside a writer, and do not disturb it', async 
   const fixed = await midwatch(['fix', ...args, '--json']);
   expect(fixed.json()).toMatchObject({ outcome: 'pull_request', verdict: 'pass' });
   expect(readdirSync(join(fixed.home, 'scratch'))).toEqual([]);
-  pipeline.commit({ 'parcels.sql': MENDED });
+  pipeline.commit({ 'parcels.sql': FIXED });
   expect((await midwatch(['check', ...args, '--base', 'HEAD~', '--json'])).json()).toMatchObject({
     verdict: 'pass',
   });

@@ -2,7 +2,7 @@ import { hashOf, sqlPipeline } from '../../support/pipelines.js';
 import type { Files } from '../../support/repo.js';
 
 export const PARCELS = 'create or replace table parcels as select id, weight from raw.parcels\n';
-export const MENDED = PARCELS.replace('weight', 'grams as weight');
+export const FIXED = PARCELS.replace('weight', 'grams as weight');
 
 /** A SQL folder that a renamed column has broken, and that a playbook mends. */
 export async function brokenParcels(extra: Files = {}) {

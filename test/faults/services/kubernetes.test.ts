@@ -35,7 +35,7 @@ async function behindProxy() {
     db,
     (config) => () => new KubernetesLauncher(SETTINGS, config, () => 'token'),
   );
-  const [id = ''] = (await service.desk.accept(alert())).run_ids;
+  const [id = ''] = (await service.dispatcherApi.accept(alert())).run_ids;
   const errors: string[] = [];
   return {
     ...service,

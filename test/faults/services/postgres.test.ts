@@ -50,7 +50,8 @@ describe.runIf(STORES.includes('PostgreSQL'))('PostgreSQL', () => {
     ['a cut before the commit', /commit\0/, 'cut before', /ECONNRESET/],
     ['a cut after the commit', /commit\0/, 'cut after', /ECONNRESET/],
   ])('gives one alert one run and one thread through %s at each step', async (_, statement, fault, cause) => {
-    const { proxy, shutDown, desk, dispatcher, store, launched, jobs, notices } = await behindProxy();
+    const { proxy, shutDown, dispatcherApi, dispatcher, store, launched, jobs, notices } =
+      await behindProxy();
     async function through(step: () => Promise<unknown>): Promise<string> {
       proxy.fail(statement, fault === 'shutdown' ? () => shutDown('idle in transaction') : fault);
       const said = await step().then(() => 'done', messageOf);
@@ -59,8 +60,8 @@ describe.runIf(STORES.includes('PostgreSQL'))('PostgreSQL', () => {
     }
     const refusal = new RegExp(`^${UNAVAILABLE}.*${cause.source}`);
 
-    expect(await through(() => desk.accept(alert({ key: 'once' })))).toMatch(refusal);
-    const [id = ''] = (await desk.accept(alert({ key: 'once' }))).run_ids;
+    expect(await through(() => dispatcherApi.accept(alert({ key: 'once' })))).toMatch(refusal);
+    const [id = ''] = (await dispatcherApi.accept(alert({ key: 'once' }))).run_ids;
     expect(await through(() => dispatcher.reconcile())).toMatch(refusal);
     await dispatcher.reconcile();
     for (const event of [SPEND, FINISHED])
@@ -76,21 +77,23 @@ describe.runIf(STORES.includes('PostgreSQL'))('PostgreSQL', () => {
   });
 
   it('does not lend out again a connection that hung outside a transaction', async () => {
-    const { proxy, desk } = await behindProxy();
+    const { proxy, dispatcherApi } = await behindProxy();
     proxy.fail(/select/, 'hang');
-    await expect(desk.ping()).rejects.toThrow(UNAVAILABLE);
+    await expect(dispatcherApi.ping()).rejects.toThrow(UNAVAILABLE);
     await expect.poll(proxy.hung).toBe(0);
-    await desk.ping();
+    await dispatcherApi.ping();
   });
 
   it('carries a run started by hand through a spell of too many connections', async () => {
-    const { dispatcher, desk, name, shutDown } = await behindProxy();
+    const { dispatcher, dispatcherApi, name, shutDown } = await behindProxy();
     const id = await dispatcher.submit(REQUEST);
     await dispatcher.reconcile();
     await onPostgres(`alter role ${name} connection limit 0`);
     await shutDown();
     const [ended, stored] = [dispatcher.runToEnd(id), dispatcher.report(id, 'repair', FINISHED)];
-    await expect.poll(() => desk.ping().catch(messageOf)).toMatch(`${UNAVAILABLE}too many connections`);
+    await expect
+      .poll(() => dispatcherApi.ping().catch(messageOf))
+      .toMatch(`${UNAVAILABLE}too many connections`);
     await onPostgres(`alter role ${name} connection limit -1`);
     expect([await stored, (await ended).report.outcome]).toEqual([true, 'retry']);
   });
@@ -110,8 +113,8 @@ describe.runIf(STORES.includes('PostgreSQL'))('PostgreSQL', () => {
     vi.stubEnv(DISPATCHER_KEY, 'no key');
     onTestFinished(() => void vi.unstubAllEnvs());
     const snowflake = { account: 'standin', url: 'http://127.0.0.1:1' };
-    const { run, proxy, desk, logs, launched } = await behindProxy({ snowflake });
-    const { run_ids } = await desk.accept(alert());
+    const { run, proxy, dispatcherApi, logs, launched } = await behindProxy({ snowflake });
+    const { run_ids } = await dispatcherApi.accept(alert());
     const stop = new AbortController();
     proxy.setDown(true);
     const running = run(stop.signal);

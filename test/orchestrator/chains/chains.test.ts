@@ -3,7 +3,7 @@ import { expect, it, onTestFinished } from 'vitest';
 import { chainRoutes } from '../../../orchestrator/server/chain-routes.js';
 import { actOnClicks } from '../../../orchestrator/server/slack-actions.js';
 import { listen } from '../../../orchestrator/server/server.js';
-import { Courier } from '../../../orchestrator/notify/outbox-worker.js';
+import { OutboxWorker } from '../../../orchestrator/notify/outbox-worker.js';
 import { deployment } from '../../support/service.js';
 import { CHANNEL, startSlack, USER } from '../../support/slack-server.js';
 
@@ -18,26 +18,26 @@ async function diagnosed(step: object = {}, store = 'SQLite') {
   const service = await deployment(store, {}, store === 'SQLite' ? 1 : 2, {
     [`workflows/${FIRST}.json`]: JSON.stringify(workflow),
   });
-  const { books, chains, clock, desk, config } = service;
+  const { stores, chains, clock, dispatcherApi, config } = service;
   const slack = await startSlack();
   const env = { ...slack.env, SLACK_SIGNING_SECRET: SECRET, MIDWATCH_TOKEN: TOKEN };
   const log = () => {};
   const server = await listen({
-    desk,
+    dispatcherApi,
     config,
     log,
     env,
     host: '127.0.0.1',
     port: 0,
-    mounts: { '/v1': chainRoutes(books, chains, env) },
+    mounts: { '/v1': chainRoutes(stores, chains, env) },
   });
   onTestFinished(() => server.close());
-  const courier = new Courier({ db: books.db, log, env, leaseMs: 30_000, now: books.now });
+  const outboxWorker = new OutboxWorker({ db: stores.db, log, env, leaseMs: 30_000, now: stores.now });
   async function settle() {
     await Promise.all(service.replicas.map((replica) => replica.chains.advance()));
-    await actOnClicks(books, chains, env);
+    await actOnClicks(stores, chains, env);
     await service.tick();
-    await courier.deliverDue();
+    await outboxWorker.deliverDue();
   }
   const id = await service.send({ workflow: FIRST, failures: [{ node: 'parcels', error: 'boom' }] });
   await service.finish(id, FOUND);

@@ -16,7 +16,7 @@ describe.each(STORES)('on %s', (store) => {
   const replicaCount = store === 'SQLite' ? 1 : 2;
 
   it("runs 200 different failures, never more than 5 at once and never past the day's budget", async () => {
-    const { replicas, tick, jobs, launched, report, finish, clock, desk } = await deployment(
+    const { replicas, tick, jobs, launched, report, finish, clock, dispatcherApi } = await deployment(
       store,
       { limits: { usd_per_day: 100 } },
       replicaCount,
@@ -24,7 +24,7 @@ describe.each(STORES)('on %s', (store) => {
     await Promise.all(
       replicas.flatMap((replica, at) =>
         Array.from({ length: 200 / replicaCount }, (_, n) =>
-          replica.desk.accept(alert(failure(`${at}-${n}`))),
+          replica.dispatcherApi.accept(alert(failure(`${at}-${n}`))),
         ),
       ),
     );
@@ -36,9 +36,9 @@ describe.each(STORES)('on %s', (store) => {
       mostAtOnce = Math.max(mostAtOnce, jobs.size);
       if (jobs.size === 0) {
         expect(days.at(-1)).toBeGreaterThan(95);
-        expect((await desk.runs({ limit: 200 })).find(({ state }) => state === 'queued')?.waiting).toContain(
-          "day's budget",
-        );
+        expect(
+          (await dispatcherApi.runs({ limit: 200 })).find(({ state }) => state === 'queued')?.waiting,
+        ).toContain("day's budget");
         clock.now += 24 * 60 * MINUTE;
         days.push(0);
       }
@@ -58,7 +58,7 @@ describe.each(STORES)('on %s', (store) => {
   });
 
   it('holds a run back while too many pull requests are open', async () => {
-    const { send, finish, launched, notices, books, tick } = await deployment(store, {
+    const { send, finish, launched, notices, stores, tick } = await deployment(store, {
       limits: { open_pull_requests: 1 },
     });
     await finish(await send(failure('a')), { outcome: 'pull_request', branch: 'midwatch/a' });
@@ -68,13 +68,14 @@ describe.each(STORES)('on %s', (store) => {
       'It could pass the limit of 1 open pull request.',
     );
     await send({ pipeline_id: 'etl-a', status: 'succeeded' });
-    await keepHouse(books);
+    await keepHouse(stores);
     await tick();
     expect(launched).toHaveLength(2);
   });
 
   it('stops on a fault that every run would hit, says so once, and loses no run', async () => {
-    const { send, report, finish, launched, clock, tick, notices, jobs, desk } = await deployment(store);
+    const { send, report, finish, launched, clock, tick, notices, jobs, dispatcherApi } =
+      await deployment(store);
     const badKey = async (id: string) => {
       await report(id, { type: 'stopped', reason: 'deployment', message: 'The key is refused.' });
       await tick();
@@ -82,7 +83,7 @@ describe.each(STORES)('on %s', (store) => {
     const first = await send(failure('a'));
     await badKey(first);
     const others = [await send(failure('b')), await send(failure('c'))];
-    expect([launched.length, (await desk.stats()).breaker_open]).toEqual([1, true]);
+    expect([launched.length, (await dispatcherApi.stats()).breaker_open]).toEqual([1, true]);
 
     for (const probe of [badKey, finish]) {
       clock.now += 11 * MINUTE;
@@ -95,8 +96,12 @@ describe.each(STORES)('on %s', (store) => {
   });
 
   it("resumes a silent replica's run with what it has spent", async () => {
-    const { replicas, desk, dispatcher, report, jobs, launched, clock } = await deployment(store, {}, 2);
-    const [id = ''] = (await desk.accept(alert(failure('a')))).run_ids;
+    const { replicas, dispatcherApi, dispatcher, report, jobs, launched, clock } = await deployment(
+      store,
+      {},
+      2,
+    );
+    const [id = ''] = (await dispatcherApi.accept(alert(failure('a')))).run_ids;
     await dispatcher.reconcile();
     await report(id, { type: 'spend', turns: 2, cost_usd: 1 });
     jobs.clear();
@@ -116,7 +121,7 @@ describe.each(STORES)('on %s', (store) => {
       commit: fc.constantFrom(undefined, 'aaa', 'bbb'),
     });
     const property = fc.asyncProperty(fc.array(step, { minLength: 15, maxLength: 30 }), async (steps) => {
-      const { send, finish, jobs, clock, books, desk, tick } = await deployment(store, {
+      const { send, finish, jobs, clock, stores, dispatcherApi, tick } = await deployment(store, {
         limits: { concurrent_runs: 2 },
       });
       for (const { act, pipeline, node, commit } of steps) {
@@ -130,13 +135,13 @@ describe.each(STORES)('on %s', (store) => {
         if (act === 'success') await send({ ...about, status: 'succeeded' });
         if (act === 'end') await finish([...jobs.keys()][0] ?? '', findings);
         if (act === 'wait') clock.now += 20 * 60 * MINUTE;
-        await keepHouse(books);
+        await keepHouse(stores);
         await tick();
         const pipelines = [...jobs.values()].map(({ spec }) => spec.pipeline.id);
         expect(pipelines.length).toBeLessThanOrEqual(Math.min(2, new Set(pipelines).size));
       }
       for (const id of jobs.keys()) await finish(id);
-      expect((await desk.runs({ limit: 100 })).filter(({ state }) => state !== 'ended')).toEqual([]);
+      expect((await dispatcherApi.runs({ limit: 100 })).filter(({ state }) => state !== 'ended')).toEqual([]);
     });
     await fc.assert(property, { seed: 11, numRuns: 12 });
   });
@@ -144,8 +149,8 @@ describe.each(STORES)('on %s', (store) => {
   if (store !== 'PostgreSQL') return;
 
   it('migrates under a race, and refuses a newer schema', async () => {
-    const { books, url } = await deployment(store, {}, 6);
-    await sql`insert into kysely_migration values ('999-future', '2099')`.execute(books.db);
+    const { stores, url } = await deployment(store, {}, 6);
+    await sql`insert into kysely_migration values ('999-future', '2099')`.execute(stores.db);
     await expect(openStore(url)).rejects.toThrow('newer midwatch');
   });
 

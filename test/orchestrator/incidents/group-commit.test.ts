@@ -13,8 +13,8 @@ const USERS = { failures: [{ node: 'users', error: 'No column "email"' }] };
 describe.each(STORES)('triggers that share a commit on %s', (store) => {
   async function start() {
     const site = await deployment(store);
-    const accept = async (facts: Partial<Trigger>) => (await site.desk.accept(alert(facts))).run_ids;
-    const stored = async () => (await site.books.db.selectFrom('triggers').select('id').execute()).length;
+    const accept = async (facts: Partial<Trigger>) => (await site.dispatcherApi.accept(alert(facts))).run_ids;
+    const stored = async () => (await site.stores.db.selectFrom('triggers').select('id').execute()).length;
     return { ...site, accept, stored };
   }
 
@@ -43,8 +43,8 @@ describe.each(STORES)('triggers that share a commit on %s', (store) => {
   });
 
   it('are kept when the store refuses the row of one', async () => {
-    const { accept, books, notices, stored } = await start();
-    await sql`create unique index one_of_each on triggers (body)`.execute(books.db);
+    const { accept, stores, notices, stored } = await start();
+    await sql`create unique index one_of_each on triggers (body)`.execute(stores.db);
     const results = await Promise.allSettled([ORDERS, ORDERS, { ...ORDERS, key: 'a' }].map(accept));
     expect(results.map(({ status }) => status)).toEqual(['fulfilled', 'rejected', 'fulfilled']);
     expect(await notices()).toMatchObject([{ count: 2 }]);
@@ -60,13 +60,13 @@ describe.each(STORES)('triggers that share a commit on %s', (store) => {
   });
 
   it('take no more statements than one, when their incidents are open', async () => {
-    const { books, config } = await start();
+    const { stores, config } = await start();
     let statements = 0;
     const counter: KyselyPlugin = {
       transformQuery: ({ node }) => node,
       transformResult: async ({ result }) => (statements++, result),
     };
-    const counted = { ...books, db: books.db.withPlugin(counter) };
+    const counted = { ...stores, db: stores.db.withPlugin(counter) };
     const commit = groupCommit(counted);
     async function statementsFor(length: number) {
       statements = 0;

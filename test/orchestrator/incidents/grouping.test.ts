@@ -37,8 +37,9 @@ describe.each(STORES)('on %s', (store) => {
         (_, n) =>
           replicas
             .at(n % replicas.length)
-            ?.desk.accept(alert({ failures: [{ ...USERS, error: `Could not convert string '${n}x'` }] })) ??
-          Promise.reject(),
+            ?.dispatcherApi.accept(
+              alert({ failures: [{ ...USERS, error: `Could not convert string '${n}x'` }] }),
+            ) ?? Promise.reject(),
       ),
     );
     await tick();
@@ -48,30 +49,30 @@ describe.each(STORES)('on %s', (store) => {
   });
 
   it('buys nothing more for a failure that repeats all night after an escalation', async () => {
-    const { send, finish, clock, launched, books, notices } = await deployment(store);
+    const { send, finish, clock, launched, stores, notices } = await deployment(store);
     const id = await send({ failures: [ORDERS] });
     await finish(id, found());
     for (let repeat = 0; repeat < 144; repeat++) {
       clock.now += 5 * MINUTE;
       expect(await send({ failures: [ORDERS] })).toBe(id);
-      await keepHouse(books);
+      await keepHouse(stores);
     }
     expect(launched).toHaveLength(1);
     expect(await notices()).toMatchObject([{ count: 145, report: { outcome: 'escalate' } }]);
 
     clock.now += 31 * 60 * MINUTE;
-    await keepHouse(books);
+    await keepHouse(stores);
     expect(await notices()).toMatchObject([{ closed: 'cooldown' }]);
     expect(await send({ failures: [ORDERS] })).not.toBe(id);
   });
 
   it('groups victims with their broken upstream, and keeps another cause apart', async () => {
-    const { desk } = await deployment(store);
+    const { dispatcherApi } = await deployment(store);
     const victim = { node: 'model.shop.revenue', error: 'no such table', upstream: [ORDERS.node] };
-    const { run_ids } = await desk.accept(
+    const { run_ids } = await dispatcherApi.accept(
       alert({ failures: [victim, ORDERS, USERS, { ...ORDERS, error: 'Out of memory' }] }),
     );
-    const runs = await Promise.all(run_ids.map((id) => desk.run(id)));
+    const runs = await Promise.all(run_ids.map((id) => dispatcherApi.run(id)));
     expect(runs.map((run) => run?.request.failure.error)).toEqual([
       ORDERS.error,
       USERS.error,
@@ -80,18 +81,18 @@ describe.each(STORES)('on %s', (store) => {
   });
 
   it('drops a queued run whose failure an earlier run has covered', async () => {
-    const { send, finish, launched, desk } = await deployment(store);
+    const { send, finish, launched, dispatcherApi } = await deployment(store);
     const [first, second] = [await send({ failures: [ORDERS] }), await send({ failures: [USERS] })];
     await finish(first, { outcome: 'pull_request', ...found([], ['orders', 'users']) });
     expect(launched).toHaveLength(1);
-    expect(await desk.run(second)).toMatchObject({
+    expect(await dispatcherApi.run(second)).toMatchObject({
       report: { stopped: { message: 'An earlier run found the same cause.' } },
     });
     expect(await send({ failures: [USERS] })).toBe(first);
   });
 
   it('rechecks once, with no model, for any number of alerts that name only the pipeline', async () => {
-    const { send, finish, launched, clock, tick, desk } = await deployment(store);
+    const { send, finish, launched, clock, tick, dispatcherApi } = await deployment(store);
     const id = await send({ failures: [ORDERS] });
     for (let n = 0; n < 20; n++) expect(await send()).toBe(id);
     await finish(id, found());
@@ -107,7 +108,7 @@ describe.each(STORES)('on %s', (store) => {
     clock.now += 120 * MINUTE;
     await tick();
     expect(launched).toHaveLength(3);
-    expect(await desk.runs({ limit: 10 })).toHaveLength(2);
+    expect(await dispatcherApi.runs({ limit: 10 })).toHaveLength(2);
   });
 
   it('closes an incident on a success that covers it, and on no other', async () => {
@@ -157,7 +158,7 @@ describe.each(STORES)('on %s', (store) => {
   });
 
   it('prunes old transcripts and keeps the report', async () => {
-    const { send, report, finish, clock, books, desk } = await deployment(store, {
+    const { send, report, finish, clock, stores, dispatcherApi } = await deployment(store, {
       limits: { transcript_days: 1 },
     });
     const id = await send({ failures: [ORDERS] });
@@ -166,25 +167,25 @@ describe.each(STORES)('on %s', (store) => {
     const counts = [];
     for (const hours of [23, 2]) {
       clock.now += hours * 60 * MINUTE;
-      await keepHouse(books);
-      counts.push((await books.db.selectFrom('run_events').selectAll().execute()).length);
+      await keepHouse(stores);
+      counts.push((await stores.db.selectFrom('run_events').selectAll().execute()).length);
     }
     expect(counts).toEqual([2, 0]);
-    expect(await desk.run(id)).toMatchObject({ report: { outcome: 'escalate' } });
+    expect(await dispatcherApi.run(id)).toMatchObject({ report: { outcome: 'escalate' } });
   });
 });
 
 it.each(STORES)(
   'refuses one trigger of a burst, and stores each of the others once, on %s',
   async (store) => {
-    const { desk, books } = await deployment(store);
+    const { dispatcherApi, stores } = await deployment(store);
     const keys = ['a', 'b', 'a', 'c'];
     const answers = await Promise.allSettled(
-      keys.map((key, at) => desk.accept(alert({ key, pipeline_id: `etl-${at}` }))),
+      keys.map((key, at) => dispatcherApi.accept(alert({ key, pipeline_id: `etl-${at}` }))),
     );
     expect(answers.map(({ status }) => status)).toEqual(['fulfilled', 'fulfilled', 'rejected', 'fulfilled']);
     const told = answers.flatMap((answer) => (answer.status === 'fulfilled' ? answer.value.run_ids : []));
-    const stored = await books.db.selectFrom('runs').select('id').execute();
+    const stored = await stores.db.selectFrom('runs').select('id').execute();
     expect(stored.map(({ id }) => id).toSorted()).toEqual(told.toSorted());
   },
 );

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { occasionOf } from '../../../orchestrator/incidents/intake.js';
+import { toPipelineInvocation } from '../../../orchestrator/incidents/intake.js';
 import { dbt } from '../../../orchestrator/triggers/dbt.js';
 import { alert, deployment } from '../../support/service.js';
 
@@ -30,9 +30,9 @@ async function read(body: object | string) {
 
 describe("a run is told all of dbt's failures", () => {
   it('for each incident of one result', async () => {
-    const { desk } = await deployment('SQLite');
-    const { run_ids } = await desk.accept(alert(await read({ results: [ORDERS, USERS] })));
-    const runs = await Promise.all(run_ids.map((id) => desk.run(id)));
+    const { dispatcherApi } = await deployment('SQLite');
+    const { run_ids } = await dispatcherApi.accept(alert(await read({ results: [ORDERS, USERS] })));
+    const runs = await Promise.all(run_ids.map((id) => dispatcherApi.run(id)));
     const nodes = [ORDERS.unique_id, USERS.unique_id];
     expect(runs.map((run) => run?.request.failure)).toMatchObject(nodes.map((node) => ({ node, nodes })));
   });
@@ -57,9 +57,9 @@ describe("a run is told all of dbt's failures", () => {
 });
 
 it('rechecks everything for a later alert, even one that came before the run started', async () => {
-  const { desk, tick, finish, launched } = await deployment('SQLite');
-  await desk.accept(alert(await read({})));
-  await desk.accept(alert());
+  const { dispatcherApi, tick, finish, launched } = await deployment('SQLite');
+  await dispatcherApi.accept(alert(await read({})));
+  await dispatcherApi.accept(alert());
   await tick();
   await finish(launched[0]?.run_id ?? '', found());
   await finish(launched[1]?.run_id ?? '', found('users'));
@@ -96,7 +96,7 @@ it('rechecks for an alert that joined an incident whose run was then dropped', a
 it("does not hand an earlier run's list to the next of a chain", async () => {
   const { config } = await deployment('SQLite');
   const invocation = { target: 'prod', nodes: [ORDERS.unique_id] };
-  const { request } = await occasionOf(config, {}, alert({ invocation }));
+  const { request } = await toPipelineInvocation(config, {}, alert({ invocation }));
   expect(request.failure).toEqual({ target: 'prod' });
 });
 

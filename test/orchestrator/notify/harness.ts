@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import { Courier } from '../../../orchestrator/notify/outbox-worker.js';
+import { OutboxWorker } from '../../../orchestrator/notify/outbox-worker.js';
 import type { IncidentNotice, Notice } from '../../../orchestrator/notify/notice.js';
 import { openStore } from '../../../orchestrator/store/open-store.js';
 import { enqueueNotice, undeliveredCount } from '../../../orchestrator/store/outbox.js';
@@ -51,21 +51,21 @@ export async function outbox(env: NodeJS.ProcessEnv, store = 'SQLite') {
   const clock = { now: Date.now() };
   const logs: string[] = [];
   const log = (...line: unknown[]) => void logs.push(JSON.stringify(line));
-  const replica = () => new Courier({ db, log, env, leaseMs: 30_000, now: () => clock.now });
-  const courier = replica();
+  const replica = () => new OutboxWorker({ db, log, env, leaseMs: 30_000, now: () => clock.now });
+  const outboxWorker = replica();
   const enqueue = (notice: Notice) => enqueueNotice(db, notice, clock.now);
   return {
     db,
     clock,
     logs,
-    courier,
+    outboxWorker,
     replica,
     enqueue,
     undelivered: () => undeliveredCount(db),
-    send: (notice: Notice) => enqueue(notice).then(() => courier.deliverDue()),
+    send: (notice: Notice) => enqueue(notice).then(() => outboxWorker.deliverDue()),
     after(ms: number) {
       clock.now += ms;
-      return courier.deliverDue();
+      return outboxWorker.deliverDue();
     },
   };
 }

@@ -1,7 +1,7 @@
 import { createHmac } from 'node:crypto';
 import { describe, expect, it } from 'vitest';
 import { webhookRoutes } from '../../../orchestrator/server/github-webhook.js';
-import { Refusal } from '../../../orchestrator/http/http-error.js';
+import { HttpError } from '../../../orchestrator/http/http-error.js';
 import { iso } from '../../../orchestrator/store/tables.js';
 import { FAILURE, followed, MINUTE, OPENED, sha } from '../../support/followed.js';
 import { STORES } from '../../support/postgres.js';
@@ -116,20 +116,20 @@ it('closes a superseded pull request, and leaves it open once a person reopens i
 });
 
 it('keeps the incident while its pull request is open, and remembers a closed patch', async () => {
-  const { id, forge, wait, send, job, thread, desk } = await followed();
+  const { id, forge, wait, send, job, thread, dispatcherApi } = await followed();
   await wait(100 * 60);
   expect(await send({ ...FAILURE, invocation: { commit: sha('b') } })).toBe(id);
   forge.end(false);
   await wait();
   expect(await thread()).toMatchObject({ pull_request: 'closed' });
-  expect((await desk.stats()).open_pull_requests).toBe(0);
+  expect((await dispatcherApi.stats()).open_pull_requests).toBe(0);
   await send({ ...FAILURE, invocation: { commit: sha('c') } });
   expect(job()?.rejected_patches).toEqual(['first patch']);
 });
 
 it('takes up a pull request from before it followed any, and is silent about one long merged', async () => {
-  const { books, forge, wait, row, thread } = await followed();
-  await books.db.deleteFrom('pull_requests').execute();
+  const { stores, forge, wait, row, thread } = await followed();
+  await stores.db.deleteFrom('pull_requests').execute();
   forge.end(true);
   await wait(10 * 24 * 60);
   expect(await row()).toMatchObject({ state: 'merged', poll_at: null });
@@ -137,15 +137,15 @@ it('takes up a pull request from before it followed any, and is silent about one
 });
 
 it('lets only a signed webhook hasten a poll, and believes nothing in it', async () => {
-  const { books, row, wait } = await followed();
+  const { stores, row, wait } = await followed();
   const body = JSON.stringify({
     repository: { full_name: 'Acme/etl' },
     pull_request: { number: 1, merged: true },
   });
   const deliver = async (key: string, secret: string | undefined) => {
     const signature = `sha256=${createHmac('sha256', key).update(body).digest('hex')}`;
-    const app = webhookRoutes(books, { GITHUB_WEBHOOK_SECRET: secret }).onError((error, c) =>
-      c.text('', error instanceof Refusal ? error.status : 500),
+    const app = webhookRoutes(stores, { GITHUB_WEBHOOK_SECRET: secret }).onError((error, c) =>
+      c.text('', error instanceof HttpError ? error.status : 500),
     );
     return (await app.request('/', { method: 'POST', body, headers: { 'x-hub-signature-256': signature } }))
       .status;

@@ -18,8 +18,8 @@ it.each(STORES)(
     const service = await deployment(kind, {}, kind === 'SQLite' ? 1 : 2);
     const answers = await Promise.all(
       ['fix1', 'fix1', 'fix2'].map((fix, at) => {
-        const { books, dispatcher } = service.replicas[at] ?? service;
-        return submitOnce(books, dispatcher, revertOf(fix)).catch((error: unknown) =>
+        const { stores, dispatcher } = service.replicas[at] ?? service;
+        return submitOnce(stores, dispatcher, revertOf(fix)).catch((error: unknown) =>
           error instanceof AlreadyReverted ? error.standing.id : Promise.reject(error),
         );
       }),

@@ -9,11 +9,11 @@ import { deployment } from '../../support/service.js';
 
 async function served() {
   const service = await deployment('SQLite');
-  const tokenFor = await openJobTokens(service.books.db);
+  const tokenFor = await openJobTokens(service.stores.db);
   const mounts = { '/v1/jobs': jobRoutes(service.store, service.dispatcher, tokenFor) };
   const env = { MIDWATCH_TOKEN: 'for-triggers-only' };
   const server = await listen({
-    desk: service.desk,
+    dispatcherApi: service.dispatcherApi,
     config: await loadConfig(),
     host: '127.0.0.1',
     port: 0,

@@ -26,7 +26,7 @@ test('stores failures and successes, and shows the run', async () => {
     body: { run_id: null },
   });
   await api.post(RUNS, { ...SHOP, status: 'succeeded', node: 'orders' });
-  expect(api.desk.triggers).toMatchObject([
+  expect(api.dispatcherApi.triggers).toMatchObject([
     { pipeline_id: '12345', failures: [{ node: 'orders', error: 'no' }], invocation: { target: 'prod' } },
     { status: 'succeeded', passed: undefined },
     { status: 'succeeded', passed: ['orders'] },
@@ -67,7 +67,7 @@ test.each<[string, unknown, number, string]>([
 ])('refuses %s', async (_, body, status, text) => {
   const api = await startApi();
   expect(await api.post(RUNS, body)).toEqual(saying(status, text));
-  expect(api.desk.triggers).toEqual([]);
+  expect(api.dispatcherApi.triggers).toEqual([]);
 });
 
 test('measures a body as it streams and after it is unzipped', async () => {
@@ -95,10 +95,10 @@ test('suggests the workflow, route or method', async () => {
 });
 
 test('every route in the OpenAPI document asks for the credential that it states', async () => {
-  const { books, chains } = await deployment('SQLite');
+  const { stores, chains } = await deployment('SQLite');
   const env = { MIDWATCH_TOKEN: TOKEN, GITHUB_WEBHOOK_SECRET: 'a-secret' };
   const api = await startApi({
-    mounts: { '/v1': chainRoutes(books, chains, env), '/v1/triggers/github': webhookRoutes(books, env) },
+    mounts: { '/v1': chainRoutes(stores, chains, env), '/v1/triggers/github': webhookRoutes(stores, env) },
   });
   const { body } = await api.get('/openapi.json');
   const paths = body.paths as Record<string, Record<string, { security?: unknown[] }>>;
@@ -134,7 +134,7 @@ test('names a port that is in use', async () => {
 test('answers 503 while the store is down, and logs why', async () => {
   const api = await startApi();
   for (const method of ['accept', 'ping', 'stats'] as const)
-    vi.spyOn(api.desk, method).mockRejectedValue(new Error('disk full'));
+    vi.spyOn(api.dispatcherApi, method).mockRejectedValue(new Error('disk full'));
   expect(await api.post(RUNS, SHOP)).toEqual(saying(503, 'again'));
   expect(api.logs).toMatchObject([{ level: 'error', error: 'disk full' }]);
   expect((await api.get('/readyz')).status).toBe(503);
@@ -162,7 +162,7 @@ test('a mounted app brings its own authentication', async () => {
 test('close lets a request finish', async () => {
   const api = await startApi();
   let closed: Promise<void> | undefined;
-  vi.spyOn(api.desk, 'accept').mockImplementation(async () => {
+  vi.spyOn(api.dispatcherApi, 'accept').mockImplementation(async () => {
     closed = api.close();
     return { run_ids: ['last'] };
   });

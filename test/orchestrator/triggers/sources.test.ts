@@ -18,7 +18,7 @@ describe('dbt', () => {
   async function triggersOf(body: unknown, query = '') {
     const api = await startApi();
     expect((await api.post(`/v1/triggers/dbt${query}`, body)).status).toBe(202);
-    return api.desk.triggers;
+    return api.dispatcherApi.triggers;
   }
 
   test('gives every failure, and keeps hooks out of the nodes', async () => {
@@ -72,7 +72,7 @@ describe('dbt Cloud', () => {
         authorization: createHmac('sha256', key).update(body).digest('hex'),
       });
     };
-    return { send, triggers: api.desk.triggers };
+    return { send, triggers: api.dispatcherApi.triggers };
   }
 
   test('checks the signature, and counts a run once', async () => {
@@ -147,7 +147,7 @@ describe('OpenLineage', () => {
   async function triggersOf(...events: unknown[]) {
     const api = await startApi();
     for (const one of events) expect((await api.post('/api/v1/lineage', one)).status).toBe(202);
-    return api.desk.triggers;
+    return api.dispatcherApi.triggers;
   }
 
   test("one dbt failure's three events name one cause", async () => {
@@ -205,7 +205,7 @@ test('Alertmanager: a repeat counts once, and resolved is a success once nothing
   await send(alert('Late', 'firing'));
   await send(alert('Late', 'firing'), alert('Empty', 'resolved'));
   await send(alert('Late', 'resolved'));
-  expect(api.desk.triggers).toMatchObject([
+  expect(api.dispatcherApi.triggers).toMatchObject([
     { pipeline_id: 'shop', status: 'failed', failures: [], error: 'Late: orders is late' },
     { pipeline_id: 'shop', status: 'succeeded', at: undefined },
   ]);

@@ -1,14 +1,14 @@
 import { clip } from '../../../../lib/util/text.js';
 import { type Commit, describeCommit, suspectsOf, undone } from '../../../proof/breaking-commit.js';
 import { nameOfFault } from '../../../pipelines/pipeline.js';
-import { mayBeSlip } from '../../../proof/bad-commit.js';
+import { mayBeBadCommit } from '../../../proof/bad-commit.js';
 import { gistOf, isSyntaxError, missingColumnIn, ungroupedColumnIn } from '../../../sandbox/errors.js';
 import { refusalIn } from '../../../sandbox/warehouse.js';
 import type { Edits } from '../../../repo/repository.js';
 import type { Fix, Playbook } from '../playbook.js';
-import type { Scene } from '../failure-context.js';
+import type { FailureContext } from '../failure-context.js';
 import { groupedBy, inEveryBranch, passedThrough } from './completions.js';
-import { jinjaMended, nearestName, respelt, syntaxMends, withoutJinja, wordsIn } from './fixes.js';
+import { withJinjaFixed, nearestName, respelt, syntaxFixes, withoutJinja, wordsIn } from './fixes.js';
 
 const MAX_HUNKS = 3;
 
@@ -19,49 +19,49 @@ interface Hunk {
   added: string;
 }
 
-interface Mend {
+interface CommitFix {
   edits: Edits;
   what: string;
   changesNumbers?: boolean;
 }
 
 /** A recent commit broke the build. Its slip is mended if that is certain, and otherwise undone. */
-export const slip: Playbook = {
+export const badCommit: Playbook = {
   name: 'slip',
-  async attempt(scene) {
-    const { workspace, build, fault, revision } = scene;
+  async attempt(context) {
+    const { workspace, build, fault, revision } = context;
     const [suspect] = await suspectsOf(workspace, build, fault);
     if (!suspect) return [];
     const lost = missingColumnIn(fault.error)?.toLowerCase();
-    const suspectHunks = await hunksOf(scene, suspect);
+    const suspectHunks = await hunksOf(context, suspect);
     const isRemoved = suspectHunks.some(({ removed }) => wordsIn(removed.toLowerCase()).includes(lost ?? ''));
-    const mayUndo = mayBeSlip(fault, undefined) || isRemoved;
-    const guilty = mayUndo ? await scene.guiltyCommit() : undefined;
-    const commit = guilty ?? suspect;
-    const hunks = commit.id === suspect.id ? suspectHunks : await hunksOf(scene, commit);
-    const mends = [
-      ...(await typoMends(scene, hunks)),
-      ...(await syntaxMendsOf(scene, hunks)),
-      ...(await unionMends(scene, hunks)),
+    const mayUndo = mayBeBadCommit(fault, undefined) || isRemoved;
+    const breaking = mayUndo ? await context.findBreakingCommit() : undefined;
+    const commit = breaking ?? suspect;
+    const hunks = commit.id === suspect.id ? suspectHunks : await hunksOf(context, commit);
+    const commitFixes = [
+      ...(await typoFixes(context, hunks)),
+      ...(await findSyntaxFixes(context, hunks)),
+      ...(await unionFixes(context, hunks)),
     ];
-    if (!guilty && mends.length === 0) return [];
+    if (!breaking && commitFixes.length === 0) return [];
 
     const cause = `Commit ${describeCommit(commit)} broke ${nameOfFault(fault)}, in ${clip(commit.files.join(', '), 300)}`;
-    const evidence = guilty
+    const evidence = breaking
       ? [
-          `Without commit ${describeCommit(guilty)} the project builds, though that may only remove what fails.`,
+          `Without commit ${describeCommit(breaking)} the project builds, though that may only remove what fails.`,
         ]
       : [];
     const error = `${cause}: ${clip(gistOf(fault.error), 300)}`;
-    const fixes: Fix[] = mends.map(({ what, ...mend }) => ({
+    const fixes: Fix[] = commitFixes.map(({ what, ...mend }) => ({
       ...mend,
       title: `Mend ${what.replaceAll('`', '')} in ${nameOfFault(fault)}`,
       cause: `${cause}, with ${what}: ${clip(gistOf(fault.error), 300)}`,
       evidence,
     }));
-    if (!guilty) return fixes;
-    const next_step = `Ask ${guilty.author} whether the commit or what it broke is wrong.`;
-    await scene.learn({ root_cause: error, evidence, owner: guilty.author, next_step });
+    if (!breaking) return fixes;
+    const next_step = `Ask ${breaking.author} whether the commit or what it broke is wrong.`;
+    await context.learn({ root_cause: error, evidence, owner: breaking.author, next_step });
 
     const replaced =
       hunks.length > 1
@@ -83,22 +83,28 @@ export const slip: Playbook = {
       if (pieces.length === 2)
         fixes.push({
           edits: new Map([[file, pieces.join(removed)]]),
-          title: `Undo one change of ${guilty.id.slice(0, 7)} in ${file}`,
+          title: `Undo one change of ${breaking.id.slice(0, 7)} in ${file}`,
           cause: error,
           evidence,
         });
     }
-    const whole = await undone(workspace, revision, guilty);
+    const whole = await undone(workspace, revision, breaking);
     const texts = await Promise.all(
-      guilty.files.map(
+      breaking.files.map(
         async (file) => [file, (await workspace.repository.read(whole, file)) ?? null] as const,
       ),
     );
-    return [...fixes, { edits: new Map(texts), title: `Revert "${guilty.subject}"`, cause: error, evidence }];
+    return [
+      ...fixes,
+      { edits: new Map(texts), title: `Revert "${breaking.subject}"`, cause: error, evidence },
+    ];
   },
 };
 
-async function hunksOf({ workspace: { repository } }: Scene, { id, parent, files }: Commit): Promise<Hunk[]> {
+async function hunksOf(
+  { workspace: { repository } }: FailureContext,
+  { id, parent, files }: Commit,
+): Promise<Hunk[]> {
   const hunks: Hunk[] = [];
   const kinds = ['sql', 'yml', 'yaml'].map((kind) => `:(icase)*.${kind}`);
   const diffs = await repository.compare(parent, id, ['--unified=0'], kinds);
@@ -125,10 +131,10 @@ function namesIn(error: string): string[] {
 }
 
 /** A name that the commit brought, which nothing answers to, and which is nearly one that exists. */
-async function typoMends(scene: Scene, hunks: Hunk[]): Promise<Mend[]> {
-  const { repository } = scene.workspace;
-  const { error } = scene.fault;
-  const files = [...(await repository.files(scene.revision)).keys()];
+async function typoFixes(context: FailureContext, hunks: Hunk[]): Promise<CommitFix[]> {
+  const { repository } = context.workspace;
+  const { error } = context.fault;
+  const files = [...(await repository.files(context.revision)).keys()];
   const stems = files
     .filter((file) => /\.(sql|csv|py)$/i.test(file))
     .map((file) => /([^/]+)\.\w+$/.exec(file)?.[1] ?? '');
@@ -137,40 +143,40 @@ async function typoMends(scene: Scene, hunks: Hunk[]): Promise<Mend[]> {
       'grep',
       '-hoE',
       '(macro|name:) +[A-Za-z0-9_]+|^ +[A-Za-z0-9_]+:',
-      scene.revision,
+      context.revision,
       '--',
-      scene.workspace.job.spec.pipeline.path,
+      context.workspace.job.spec.pipeline.path,
     )
     .catch(() => '');
-  const inputs = scene.fault.node ? scene.inputsOf(scene.fault.node).map(({ table }) => table) : [];
+  const inputs = context.fault.node ? context.inputsOf(context.fault.node).map(({ table }) => table) : [];
   const suggested = wordsIn(/(?:Did you mean|Candidate bindings:).*/.exec(error)?.[0] ?? '');
   const known = missingColumnIn(error)
     ? [...suggested, ...inputs.flatMap(({ columns }) => columns.map(({ name }) => name))]
-    : [...stems, ...wordsIn(declared), ...suggested, ...scene.tables.map(({ name }) => name)];
+    : [...stems, ...wordsIn(declared), ...suggested, ...context.tables.map(({ name }) => name)];
 
   for (const typed of namesIn(error)
     .filter((name) => !known.includes(name))
     .toReversed()) {
-    const guilty = hunks.filter(({ added }) => wordsIn(added.toLowerCase()).includes(typed.toLowerCase()));
-    const replaced = guilty.flatMap(({ removed }) => wordsIn(removed));
+    const breaking = hunks.filter(({ added }) => wordsIn(added.toLowerCase()).includes(typed.toLowerCase()));
+    const replaced = breaking.flatMap(({ removed }) => wordsIn(removed));
     const name = nearestName(typed, known) ?? nearestName(typed, replaced);
-    if (!name || guilty.length === 0) continue;
+    if (!name || breaking.length === 0) continue;
     const edits = new Map<string, string>();
-    for (const { file } of guilty)
-      edits.set(file, respelt((await repository.read(scene.revision, file)) ?? '', typed, name));
+    for (const { file } of breaking)
+      edits.set(file, respelt((await repository.read(context.revision, file)) ?? '', typed, name));
     return [{ edits, what: `\`${typed}\` for \`${name}\`` }];
   }
   return [];
 }
 
-async function syntaxMendsOf(scene: Scene, hunks: Hunk[]): Promise<Mend[]> {
-  const { file, error } = scene.fault;
+async function findSyntaxFixes(context: FailureContext, hunks: Hunk[]): Promise<CommitFix[]> {
+  const { file, error } = context.fault;
   const text =
-    file?.toLowerCase().endsWith('.sql') && (await scene.workspace.repository.read(scene.revision, file));
+    file?.toLowerCase().endsWith('.sql') && (await context.workspace.repository.read(context.revision, file));
   if (!file || !text) return [];
-  const { node } = scene.fault;
+  const { node } = context.fault;
   const lost = missingColumnIn(error);
-  const passing = lost && node ? passedThrough(text, lost, scene.inputHas(node, lost)) : text;
+  const passing = lost && node ? passedThrough(text, lost, context.inputHas(node, lost)) : text;
   if (passing !== text)
     return [{ edits: new Map([[file, passing]]), what: `a subquery that leaves out \`${lost}\`` }];
   const ungrouped = ungroupedColumnIn(error);
@@ -185,14 +191,14 @@ async function syntaxMendsOf(scene: Scene, hunks: Hunk[]): Promise<Mend[]> {
     ];
   }
   if (!isSyntaxError(error)) {
-    const closed = jinjaMended(text);
+    const closed = withJinjaFixed(text);
     return closed === text ? [] : [{ edits: new Map([[file, closed]]), what: 'an unclosed template' }];
   }
 
-  const parsing = new Map<string, Mend>();
-  for (const mend of syntaxMends(text, isAddedBy(hunks, file))) {
+  const parsing = new Map<string, CommitFix>();
+  for (const mend of syntaxFixes(text, isAddedBy(hunks, file))) {
     const refusal = await refusalIn(
-      scene.workspace.warehouse.query(withoutJinja(mend.text), { rows: 0, seconds: 1 }),
+      context.workspace.warehouse.query(withoutJinja(mend.text), { rows: 0, seconds: 1 }),
     );
     if (!isSyntaxError(refusal))
       parsing.set(mend.text.replace(/\s/g, ''), { edits: new Map([[file, mend.text]]), what: mend.what });
@@ -201,18 +207,24 @@ async function syntaxMendsOf(scene: Scene, hunks: Hunk[]): Promise<Mend[]> {
   return parsing.size === 1 ? [...parsing.values()] : [];
 }
 
-async function unionMends({ workspace, revision, fault }: Scene, hunks: Hunk[]): Promise<Mend[]> {
+async function unionFixes(
+  { workspace, revision, fault }: FailureContext,
+  hunks: Hunk[],
+): Promise<CommitFix[]> {
   if (!/same number of result columns|invalid number of result columns/.test(fault.error)) return [];
-  const mends: Mend[] = [];
+  const commitFixes: CommitFix[] = [];
   for (const file of new Set(hunks.map((hunk) => hunk.file))) {
     const { text, column } = inEveryBranch(
       (await workspace.repository.read(revision, file)) ?? '',
       isAddedBy(hunks, file),
     );
     if (column)
-      mends.push({ edits: new Map([[file, text]]), what: `\`${column}\` in only one branch of a union` });
+      commitFixes.push({
+        edits: new Map([[file, text]]),
+        what: `\`${column}\` in only one branch of a union`,
+      });
   }
-  return mends;
+  return commitFixes;
 }
 
 function isAddedBy(hunks: Hunk[], file: string): (line: string) => boolean {

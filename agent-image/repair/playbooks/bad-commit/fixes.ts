@@ -38,25 +38,25 @@ export function withoutJinja(sql: string): string {
 }
 
 /** Texts with one comma, keyword or bracket more, fewer or mended, on or beside a new line. */
-export function syntaxMends(sql: string, isNew: (line: string) => boolean): { text: string; what: string }[] {
+export function syntaxFixes(sql: string, isNew: (line: string) => boolean): { text: string; what: string }[] {
   const tokens = codeTokens(sql);
   const leadsWithCommas = (sql.match(/^\s*,/gm)?.length ?? 0) > (sql.match(/,\s*$/gm)?.length ?? 0);
-  const mends: (Splice & { what: string })[] = [];
+  const commitFixes: (Splice & { what: string })[] = [];
   for (const [at, token] of tokens.entries()) {
     const next = tokens[at + 1];
     const { start, text } = token;
     const end = start + text.length;
     if (!isNew(lineAt(sql, start)) && !(next && isNew(lineAt(sql, next.start)))) continue;
     const insert = (position: number, added: string, what: string) =>
-      mends.push({ start: position, end: position, text: added, what });
+      commitFixes.push({ start: position, end: position, text: added, what });
     if (is(token, ',', ')'))
-      mends.push({ start, end, text: '', what: text === ',' ? 'a stray comma' : 'a stray bracket' });
+      commitFixes.push({ start, end, text: '', what: text === ',' ? 'a stray comma' : 'a stray bracket' });
     const keyword =
       token.kind === 'word' &&
       !KEYWORDS.includes(text.toLowerCase()) &&
       nearestName(text.toLowerCase(), KEYWORDS);
     if (keyword)
-      mends.push({
+      commitFixes.push({
         start,
         end,
         text: text === text.toUpperCase() ? keyword.toUpperCase() : keyword,
@@ -69,11 +69,11 @@ export function syntaxMends(sql: string, isNew: (line: string) => boolean): { te
     if (is(next, 'as') || endsLine) insert(end, ')', 'a missing bracket');
     if (is(next, 'as')) insert(end, next.text === 'AS' ? ' END' : ' end', 'a missing END');
   }
-  return mends.map((mend) => ({ text: splice(sql, [mend]), what: mend.what }));
+  return commitFixes.map((mend) => ({ text: splice(sql, [mend]), what: mend.what }));
 }
 
 /** A template that lost a brace, a bracket or a quote. */
-export function jinjaMended(sql: string): string {
+export function withJinjaFixed(sql: string): string {
   return sql
     .replace(/(\{\{[^{}\n]*)\}(?!\})/g, '$1}}')
     .replace(/(?<!\{)\{(\s*(?:ref|source)\([^{}\n]*\}\})/g, '{{$1')

@@ -3,7 +3,15 @@ import type { Model } from '../project/project.js';
 import type { Body, Expr, Item, Select, Table } from '../syntax/tree.js';
 import { columnsIn, coreOf, isOperator, partsOf, same, termsOf } from '../syntax/walk.js';
 import { hasCertainShape } from './certainty.js';
-import { bodyBehind, hasAggregate, isConstant, isUnruly, namesOf, stepBack, tableOf } from './lineage.js';
+import {
+  bodyBehind,
+  hasAggregate,
+  isConstant,
+  isNonDeterministic,
+  namesOf,
+  stepBack,
+  tableOf,
+} from './lineage.js';
 
 export interface Proof {
   /** `code` holds for any data; `test` for as long as one of the project's tests passes. */
@@ -48,7 +56,7 @@ function work(body: Body, question: Question): Proof | undefined {
 export function withoutDistinct(select: Select, question: Question): Proof | undefined {
   const { model, columns } = question;
   if (!hasCertainShape(model, select) || select.others.length > 0) return undefined;
-  if (select.items.some(({ expr }) => isUnruly(expr))) return undefined;
+  if (select.items.some(({ expr }) => isNonDeterministic(expr))) return undefined;
   const chosen = select.items.filter(
     ({ expr, name }) => !columns || (name ? columns.includes(name) : expr.kind === 'star'),
   );

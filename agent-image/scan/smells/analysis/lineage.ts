@@ -16,7 +16,7 @@ const isAggregate = ({ kind, name, over }: Expr) => kind === 'call' && !over && 
 export const hasAggregate = (expr: Expr | undefined) => partsOf(expr).some(isAggregate);
 
 /** It differs from call to call, or makes more than one row or column. */
-export function isUnruly(expr: Expr): boolean {
+export function isNonDeterministic(expr: Expr): boolean {
   return partsOf(expr).some(({ kind, name }) => kind === 'call' && VOLATILE.test(name));
 }
 

@@ -22,8 +22,8 @@ export async function watching(settings: Settings, env: NodeJS.ProcessEnv, store
   service.clock.now = Date.now() - 5;
   const { config } = service;
   async function start(replica = 0) {
-    const { books, desk } = service.replicas[replica] ?? service;
-    const watcher = new Watcher({ config, books, desk, log: () => {} }, env);
+    const { stores, dispatcherApi } = service.replicas[replica] ?? service;
+    const watcher = new Watcher({ config, stores, dispatcherApi, log: () => {} }, env);
     onTestFinished(() => watcher.close());
     await watcher.start();
     return watcher;

@@ -198,5 +198,5 @@ except RuntimeError as error: print(error)`,
     env: { PATH: process.env.PATH },
   });
   expect(stdout).toMatch(/^run0\n\[True, True\]\nmidwatch answered 400: .*pipeline_id/);
-  expect(api.desk.triggers.map(({ pipeline_id }) => pipeline_id)).toEqual(['12345', 'shop', 'ads']);
+  expect(api.dispatcherApi.triggers.map(({ pipeline_id }) => pipeline_id)).toEqual(['12345', 'shop', 'ads']);
 });
