@@ -3,7 +3,7 @@ import type { RunSpec } from '../../lib/contracts/run-spec.js';
 import { clip } from '../../lib/util/text.js';
 import { type Fault, realFaultsOf, nameOfFault } from '../pipelines/pipeline.js';
 import type { RepairTask } from '../repair/repair-task.js';
-import { unlessRefused } from '../sandbox/warehouse.js';
+import { unlessSqlError } from '../sandbox/warehouse.js';
 import { isSecretFile } from '../repo/repository.js';
 import { recentCommits } from './tools/code-tools.js';
 import { describeTable, formatRows, lineageOf } from './tools/data-tools.js';
@@ -82,7 +82,7 @@ async function aboutFault(
   const offending =
     node.kind === 'test' &&
     node.sql &&
-    (await unlessRefused(masker.query(node.sql, { rows: 10, seconds: 10 })));
+    (await unlessSqlError(masker.query(node.sql, { rows: 10, seconds: 10 })));
   return [
     ["The test's query", node.kind === 'test' ? node.sql?.replace(/\n\s*\n/g, '\n').trim() : undefined],
     ['Rows that fail it', offending ? formatRows(offending) : undefined],

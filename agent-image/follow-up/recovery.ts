@@ -5,7 +5,7 @@ import type { Node } from '../pipelines/graph.js';
 import type { Build } from '../pipelines/pipeline.js';
 import { rowsIn, stored } from '../proof/comparison.js';
 import { diff, isSame } from '../proof/diff/diff.js';
-import { findTable, unlessRefused } from '../sandbox/warehouse.js';
+import { findTable, unlessSqlError } from '../sandbox/warehouse.js';
 import { pathspec } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
 import type { MergedChange } from './merged-change.js';
@@ -56,7 +56,7 @@ async function travelOf({ warehouse, job }: Workspace, { results }: Build, model
   for (const node of models.slice(0, MAX_COMPARED)) {
     const [live, built] = [findTable(production, node.relation), findTable(sandbox, node.relation)];
     if (!live || !built || results.get(node.id)?.status !== 'pass') continue;
-    const found = await unlessRefused(
+    const found = await unlessSqlError(
       diff(warehouse, stored(warehouse, 'production', live), stored(warehouse, 'sandbox', built), node.keys),
     );
     (found && isSame(found) ? same : other).push(node.name);

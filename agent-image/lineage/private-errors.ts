@@ -5,7 +5,7 @@ import { compiledGraph } from '../pipelines/partial.js';
 import type { Pipeline } from '../pipelines/pipeline.js';
 import { Lineage } from './lineage.js';
 import { quoted } from '../sql/names.js';
-import { findTable, unlessRefused, type Warehouse } from '../sandbox/warehouse.js';
+import { findTable, unlessSqlError, type Warehouse } from '../sandbox/warehouse.js';
 import { hasPii, personalColumns } from './labels.js';
 
 const LIMITS = { rows: 200, seconds: 10 };
@@ -61,7 +61,7 @@ export async function maskError(
     if (!table || (table.isView && node.kind !== 'source')) continue;
     for (const { name } of table.columns.filter((column) => isPersonal(node, column.name))) {
       const values = `select lower(trim(cast(${quoted(name)} as varchar))) as v from ${warehouse.nameOf('sandbox', table)}`;
-      const found = await unlessRefused(
+      const found = await unlessSqlError(
         warehouse.query(
           `select distinct v from (${values}) where length(v) >= ${MIN_LENGTH} and (${matches})`,
           LIMITS,

@@ -3,11 +3,11 @@ import type { Node } from '../pipelines/graph.js';
 import { type Relation, sameName } from '../sql/names.js';
 import {
   type Column,
-  countsOf,
+  queryCounts,
   findTable,
   type Side,
   type Table,
-  unlessRefused,
+  unlessSqlError,
   type Warehouse,
 } from '../sandbox/warehouse.js';
 import type { Baseline } from './baseline.js';
@@ -47,7 +47,9 @@ export async function rowsIn(
 ): Promise<number | null> {
   const counted =
     relation &&
-    (await unlessRefused(countsOf(warehouse, `select count(*) from ${warehouse.nameOf(side, relation)}`)));
+    (await unlessSqlError(
+      queryCounts(warehouse, `select count(*) from ${warehouse.nameOf(side, relation)}`),
+    ));
   return counted?.[0] ?? null;
 }
 
@@ -64,8 +66,8 @@ export async function againstProduction(
   const rebuilt =
     node.materialization === 'incremental' &&
     node.sql &&
-    (await unlessRefused(datasetOf(warehouse, node.sql)));
-  return unlessRefused(
+    (await unlessSqlError(datasetOf(warehouse, node.sql)));
+  return unlessSqlError(
     diff(
       warehouse,
       stored(warehouse, side, before),
@@ -90,7 +92,7 @@ export async function compare(bench: ProofContext, node: Node, unstable: string[
     baseline.fresh.has(node.id) && before && after && fits(Math.max(rows_before ?? 0, rows_after ?? 0));
   // A view can be built and still fail when it is read.
   const exact = isFresh
-    ? await unlessRefused(
+    ? await unlessSqlError(
         diff(
           warehouse,
           stored(warehouse, baseline.side, before),

@@ -2,7 +2,7 @@ import { count } from '../../lib/util/text.js';
 import type { Node } from '../pipelines/graph.js';
 import { canMean, tablesRead } from '../sql/names.js';
 import { splice } from '../sql/tokens.js';
-import { findTable, type Side, type Table, unlessRefused } from '../sandbox/warehouse.js';
+import { findTable, type Side, type Table, unlessSqlError } from '../sandbox/warehouse.js';
 import { type ProofContext, rowsIn, stored } from './comparison.js';
 import { datasetOf, diff } from './diff/diff.js';
 import type { Fact } from './evidence.js';
@@ -21,8 +21,8 @@ async function staleness(
     const read = tables.find((other) => canMean(parts, other));
     return read ? [{ start, end, text: warehouse.nameOf(side, read) }] : [];
   });
-  const scratch = await unlessRefused(datasetOf(warehouse, splice(node.sql, splices)));
-  return scratch && unlessRefused(diff(warehouse, stored(warehouse, side, table), scratch, node.keys));
+  const scratch = await unlessSqlError(datasetOf(warehouse, splice(node.sql, splices)));
+  return scratch && unlessSqlError(diff(warehouse, stored(warehouse, side, table), scratch, node.keys));
 }
 
 /** Rows that were already stale under the old code are not the change's doing. */

@@ -18,7 +18,7 @@ import { duplicateFacts, valueFacts } from './table-facts.js';
 import { canMean, quoted, sameRelation, shortName } from '../sql/names.js';
 import { outermost, portable } from '../warehouses/snowflake/sql/statements.js';
 import { codeTokens, is, tokenize } from '../sql/tokens.js';
-import { countsOf, refusalIn, type Table, type Warehouse } from '../sandbox/warehouse.js';
+import { queryCounts, catchSqlError, type Table, type Warehouse } from '../sandbox/warehouse.js';
 import type { Workspace } from '../workspace.js';
 import { compiledProject } from './downstream.js';
 
@@ -48,7 +48,7 @@ export async function previewWrite(workspace: Workspace, text: string) {
     fingerprint: '',
     keys: [],
   };
-  const error = await refusalIn(warehouse.run(sql));
+  const error = await catchSqlError(warehouse.run(sql));
   if (error)
     throw new UsageError(
       `The statement fails on the clone: ${await maskError(workspace, lineage.graph, error)}`,
@@ -127,7 +127,7 @@ async function fineFacts(
   const values = pairing.pairs.map(({ name }, at) => `md5(cast(${quoted(name)} as varchar)) as ${names[at]}`);
   const rowsOf = ({ from }: Dataset) => `select ${values.join(', ')} from ${from} as dataset`;
   const gone = warehouse.dialect.exceptAll(rowsOf(pairing.before), rowsOf(pairing.after), names);
-  const [all = 0] = await countsOf(warehouse, `select count(*) from (${gone})`);
+  const [all = 0] = await queryCounts(warehouse, `select count(*) from (${gone})`);
   const rows = all - changed - removed;
   const message = `${node.name} changes in ${count(rows, 'row')} that the diff counts as equal, in a float's last digits or under a collation.`;
   return rows > 0 ? [{ condition: 'changed_values', node, rows, message }] : [];

@@ -4,7 +4,7 @@ import { count } from '../../lib/util/text.js';
 import type { Node } from '../pipelines/graph.js';
 import { shortName } from '../sql/names.js';
 import { SnowflakeWarehouse } from '../warehouses/snowflake/snowflake-warehouse.js';
-import { findTable, unlessRefused } from '../sandbox/warehouse.js';
+import { findTable, unlessSqlError } from '../sandbox/warehouse.js';
 import type { Effect, Evidence } from './evidence.js';
 import { isStored, Restore, type Rewrite } from './restore.js';
 import { snowflakeRecomputeSteps } from '../warehouses/snowflake/rollback/recompute.js';
@@ -59,7 +59,7 @@ async function restoreSteps(evidence: Evidence, rewrites: Rewrite[]): Promise<Ro
   const restore = new Restore(duckdbRollback, rewrites, schema);
 
   const isAffordable = await canRehearse(evidence, rewrites.length);
-  const held = isAffordable && (await unlessRefused(restore.rehearse(workspace.warehouse)));
+  const held = isAffordable && (await unlessSqlError(restore.rehearse(workspace.warehouse)));
   const rehearsal = held
     ? "Rehearsed in the sandbox: snapshot, overwrite and restore gave back production's rows."
     : isAffordable

@@ -1,5 +1,5 @@
 import type { Graph, Node } from '../pipelines/graph.js';
-import { findTable, unlessRefused } from '../sandbox/warehouse.js';
+import { findTable, unlessSqlError } from '../sandbox/warehouse.js';
 import type { Workspace } from '../workspace.js';
 import { type ProofContext, compare, type Comparison, stored } from './comparison.js';
 import { diff, isSame } from './diff/diff.js';
@@ -45,7 +45,7 @@ async function unstableIn({ warehouse, baseline }: ProofContext, { node }: Compa
   const table = findTable(baseline.tables, node.relation);
   if (!table) return [];
   const twice = (columns = table.columns) =>
-    unlessRefused(
+    unlessSqlError(
       diff(
         warehouse,
         stored(warehouse, baseline.side, { ...table, columns }),

@@ -92,7 +92,7 @@ export function findTable(tables: Table[], relation: Relation | undefined): Tabl
 }
 
 /** For a probe whose refusal is itself an answer. */
-export async function unlessRefused<T>(probe: Promise<T>): Promise<T | undefined> {
+export async function unlessSqlError<T>(probe: Promise<T>): Promise<T | undefined> {
   try {
     return await probe;
   } catch (error) {
@@ -102,24 +102,24 @@ export async function unlessRefused<T>(probe: Promise<T>): Promise<T | undefined
 }
 
 /** Why the warehouse refuses a query, without running it. Empty when it does not. */
-export function refusalOf(warehouse: Warehouse, sql: string): Promise<string> {
-  return refusalIn(warehouse.query(`select * from (${sql}\n) limit 0`));
+export function findQueryError(warehouse: Warehouse, sql: string): Promise<string> {
+  return catchSqlError(warehouse.query(`select * from (${sql}\n) limit 0`));
 }
 
 /** The message that a probe is refused with. Empty when it is not. */
-export function refusalIn(probe: Promise<unknown>): Promise<string> {
+export function catchSqlError(probe: Promise<unknown>): Promise<string> {
   return probe.then(
     () => '',
     (error: unknown) => (error instanceof SqlError ? error.message : Promise.reject(error)),
   );
 }
 
-export function countOf(condition: string): string {
+export function countWhere(condition: string): string {
   return `count(case when ${condition} then 1 end)`;
 }
 
 /** The first row of a query that returns counts. */
-export async function countsOf(warehouse: Warehouse, sql: string): Promise<number[]> {
+export async function queryCounts(warehouse: Warehouse, sql: string): Promise<number[]> {
   const { rows } = await warehouse.query(sql);
   return (rows[0] ?? []).map(Number);
 }

@@ -3,7 +3,7 @@ import type { Graph, Node } from '../pipelines/graph.js';
 import { rowsIn } from '../proof/comparison.js';
 import type { Facts } from './smells/findings.js';
 import { SnowflakeWarehouse } from '../warehouses/snowflake/snowflake-warehouse.js';
-import { unlessRefused } from '../sandbox/warehouse.js';
+import { unlessSqlError } from '../sandbox/warehouse.js';
 import type { Workspace } from '../workspace.js';
 import { snowflakeCosts } from '../warehouses/snowflake/costs.js';
 import { secondsOf } from './timing.js';
@@ -41,7 +41,7 @@ export async function usageOf({ warehouse, job }: Workspace, graph: Graph): Prom
     const costs = new Map<string, Cost>();
     const largest = wanted.toSorted((a, b) => (rows.get(b.id) ?? 0) - (rows.get(a.id) ?? 0));
     for (const { id, sql } of largest.slice(0, MAX_TIMED)) {
-      const seconds = sql ? await unlessRefused(secondsOf(warehouse, sql)) : undefined;
+      const seconds = sql ? await unlessSqlError(secondsOf(warehouse, sql)) : undefined;
       if (seconds !== undefined) costs.set(id, { unit: 'seconds', seconds, rows: rows.get(id) });
     }
     return costs;

@@ -6,7 +6,7 @@ import { describeLimit } from '../pipelines/limits.js';
 import { type Build, faultsOf, nameOfFault, within } from '../pipelines/pipeline.js';
 import { blocked, Prover, type ProofResult } from '../proof/prove.js';
 import { type Conclusion, Task } from '../agent/task.js';
-import { unlessRefused } from '../sandbox/warehouse.js';
+import { unlessSqlError } from '../sandbox/warehouse.js';
 import type { Revision } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
 import { objectionsTo } from './sameness.js';
@@ -87,7 +87,7 @@ export class Trim extends Task {
     const before = this.model.relation ? old.get(this.model.id) : old.find(first);
     const after = (await compiledGraph(this.workspace.pipeline, revision, build)).get(before?.id ?? '');
     if (!before?.sql || !after?.sql) return undefined;
-    const times = await unlessRefused(timeBoth(this.workspace.warehouse, before.sql, after.sql));
+    const times = await unlessSqlError(timeBoth(this.workspace.warehouse, before.sql, after.sql));
     return times && { model: before.name, ...times, cost: this.cost };
   }
 }

@@ -3,7 +3,7 @@ import { WITHHELD } from '../../../lib/row-values.js';
 import { clip, didYouMean } from '../../../lib/util/text.js';
 import type { Graph, Node } from '../../pipelines/graph.js';
 import { canMean, type Relation, shortName } from '../../sql/names.js';
-import { countsOf, findTable, unlessRefused, type Warehouse } from '../../sandbox/warehouse.js';
+import { queryCounts, findTable, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import type { Draft } from '../draft.js';
 import { defineTool, type Tool } from '../tool.js';
 import type { RowMasker, MaskedResult } from '../../lineage/row-masker.js';
@@ -89,7 +89,7 @@ export async function describeTable(warehouse: Warehouse, relation: Relation): P
   for (const side of ['sandbox', 'production'] as const) {
     const table = findTable(await warehouse.tables(side), relation);
     const counting = `select count(*) from ${warehouse.nameOf(side, relation)}`;
-    const [rows] = (table && (await unlessRefused(countsOf(warehouse, counting)))) ?? [];
+    const [rows] = (table && (await unlessSqlError(queryCounts(warehouse, counting)))) ?? [];
     const columns = table?.columns.map(({ name, type }) => `${name} ${type}`).join(', ') ?? '';
     const state = `${table?.isView ? 'view' : 'table'}, ${rows === undefined ? 'does not run' : `${rows} rows`}`;
     lines.push(

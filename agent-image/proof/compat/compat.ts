@@ -10,7 +10,7 @@ import { faultsOf, nameOfFault } from '../../pipelines/pipeline.js';
 import type { Evidence } from '../evidence.js';
 import { quoted, tablesRead } from '../../sql/names.js';
 import { gistOf } from '../../sandbox/errors.js';
-import { findTable, refusalOf } from '../../sandbox/warehouse.js';
+import { findTable, findQueryError } from '../../sandbox/warehouse.js';
 import { type Mapping, mappingsOf } from './intents.js';
 import { filesOf, viewNameOf } from './views.js';
 
@@ -88,7 +88,7 @@ async function filesFor(
     const bare = name.toLowerCase();
     const mayBeBare = /^[a-z_]\w*$/.test(bare) && warehouse.dialect.folded(bare) === name;
     // A reserved word needs its quotes.
-    if (mayBeBare && !(await refusalOf(warehouse, `select ${bare} from (select 1 as ${quoted(name)})`)))
+    if (mayBeBare && !(await findQueryError(warehouse, `select ${bare} from (select 1 as ${quoted(name)})`)))
       plain.add(name);
   }
   const testFolder = posix.join(path, (await readProject(posix.join(repository.tree, path))).tests);

@@ -1,5 +1,5 @@
 import { quoted, sameName } from '../../sql/names.js';
-import { type Column, countsOf, type Warehouse } from '../../sandbox/warehouse.js';
+import { type Column, queryCounts, type Warehouse } from '../../sandbox/warehouse.js';
 
 const MEASURE = /^(DECIMAL\(\d+,\s*[1-9]|DOUBLE|FLOAT|HUGEINT)|[[(].*\s|\]$/;
 const MAX_KEY_COLUMNS = 5;
@@ -39,7 +39,7 @@ export async function keyOf(
   ];
   for (const key of new Map(candidates.map((candidate) => [candidate.join('\0'), candidate])).values()) {
     const repeats = `select 1 from ${table} as dataset group by ${key.map(quoted).join(', ')} having count(*) > 1`;
-    const [repeated] = await countsOf(warehouse, `select count(*) from (${repeats})`);
+    const [repeated] = await queryCounts(warehouse, `select count(*) from (${repeats})`);
     if (repeated === 0) return key;
   }
   return undefined;

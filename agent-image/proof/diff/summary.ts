@@ -1,7 +1,7 @@
 import type { TableChange } from '../../../lib/contracts/proof.js';
 import { clip } from '../../../lib/util/text.js';
 import { quoted } from '../../sql/names.js';
-import { countOf, countsOf, unlessRefused, type Warehouse } from '../../sandbox/warehouse.js';
+import { countWhere, queryCounts, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import type { Diff } from './diff.js';
 import { isIdName } from './keys.js';
 import { isFloat, isNumber, pairedRows } from './pairing.js';
@@ -33,7 +33,7 @@ export async function totalsOf(
       return warehouse.query(`select ${sum('before')}, ${sum('after')}`);
     };
     // The exact sum of 38-digit values can overflow.
-    const { rows, columns: types } = (await unlessRefused(sums())) ?? (await sums('double'));
+    const { rows, columns: types } = (await unlessSqlError(sums())) ?? (await sums('double'));
     const [before = '', after = ''] = (rows[0] ?? []).map((sum, at) =>
       isFloat(types[at]?.type ?? '') ? String(Number(Number(sum).toPrecision(11))) : String(sum),
     );
@@ -80,9 +80,9 @@ export async function segmentOf(
   for (const [at, value, count] of rows) {
     const column = pairing.pairs[Number(at)]?.name;
     if (!column || typeof value !== 'string' || Number(count) < CONCENTRATED * of) continue;
-    const [inTable = size] = await countsOf(
+    const [inTable = size] = await queryCounts(
       warehouse,
-      `select ${countOf(`cast(${quoted(column)} as varchar) = ${warehouse.dialect.literal(value)}`)} from ${table.from} as dataset`,
+      `select ${countWhere(`cast(${quoted(column)} as varchar) = ${warehouse.dialect.literal(value)}`)} from ${table.from} as dataset`,
     );
     if (inTable / size < best.share)
       best = { segment: { column, value: clip(value, 100), rows: Number(count), of }, share: inTable / size };

@@ -1,5 +1,5 @@
 import { quoted } from '../../sql/names.js';
-import { countOf, countsOf, type Warehouse } from '../../sandbox/warehouse.js';
+import { countWhere, queryCounts, type Warehouse } from '../../sandbox/warehouse.js';
 import { pairedRows, type Pairing } from './pairing.js';
 
 interface ColumnDiff {
@@ -29,7 +29,7 @@ export interface Tally {
 export async function ifUnique(warehouse: Warehouse, pairing: Pairing): Promise<Tally | undefined> {
   const { before, after, pairs, key } = pairing;
   if (key.length === 0) return undefined;
-  const [rowsBefore = 0, rowsAfter = 0] = await countsOf(
+  const [rowsBefore = 0, rowsAfter = 0] = await queryCounts(
     warehouse,
     `select ${[before, after].map(({ from }) => `(select count(*) from ${from} as dataset)`).join(', ')}`,
   );
@@ -55,7 +55,7 @@ export async function withRepeats(warehouse: Warehouse, assumed: Pairing): Promi
   const { pairs, key } = pairing;
   const grouped = pairs.filter(({ name }) => key.length === 0 || key.includes(name));
   const sizeOf = (side: 'before' | 'after') =>
-    countsOf(
+    queryCounts(
       warehouse,
       `select coalesce(sum(copies), 0), coalesce(sum(copies - 1), 0) from (select count(*) as copies from ${pairing[side].from} as dataset group by ${grouped.map((pair) => quoted(pair[side].name)).join(', ')})`,
     );
@@ -85,9 +85,9 @@ async function countPairs(warehouse: Warehouse, pairing: Pairing, loneKey: strin
       ["in ('c', 'n')", "= 'n'"].map((test) => `substr(code, ${at + 1}, 1) ${test}`),
     ),
   ].map((condition) => `coalesce(sum(case when ${condition} then n end), 0)`);
-  const [loneKeys = 0, added = 0, removed = 0, same = 0, changed = 0, ...counts] = await countsOf(
+  const [loneKeys = 0, added = 0, removed = 0, same = 0, changed = 0, ...counts] = await queryCounts(
     warehouse,
-    `select ${countOf("code in ('+', '-')")}, ${sums.join(', ')} from (
+    `select ${countWhere("code in ('+', '-')")}, ${sums.join(', ')} from (
       select code, count(*) as n from (select ${values.join(', ')} from ${pairedRows(pairing)} ${limit}) as coded
       group by ${['code', ...keys].join(', ')}) as tallies`,
   );

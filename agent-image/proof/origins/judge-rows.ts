@@ -1,7 +1,7 @@
 import { count, number } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
 import { looksLikeCopy, quoted, sameName, sameRelation, shortName } from '../../sql/names.js';
-import { countsOf, findTable, unlessRefused } from '../../sandbox/warehouse.js';
+import { queryCounts, findTable, unlessSqlError } from '../../sandbox/warehouse.js';
 import { type ProofContext, rowsIn } from '../comparison.js';
 import type { Diff } from '../diff/diff.js';
 import { keyOf } from '../diff/keys.js';
@@ -53,7 +53,10 @@ export async function judgeRows(
 
   const { added, removed, changed, pairing, rowsBefore } = local;
   const [old, now] = [projection(pairing, 'before'), projection(pairing, 'after')];
-  const [distinctLost = 0] = await countsOf(bench.warehouse, `select count(*) from (${old} except ${now})`);
+  const [distinctLost = 0] = await queryCounts(
+    bench.warehouse,
+    `select count(*) from (${old} except ${now})`,
+  );
   if (added + changed > 0)
     return fact(
       added > 0 ? 'added_rows' : 'changed_values',
@@ -132,7 +135,7 @@ async function readerOfCopies(
     if (!table || !reader || !columns?.length) continue;
     const copies = `select 1 from ${warehouse.nameOf('sandbox', table)} group by ${columns.join(', ')} having count(*) > 1`;
     const [repeated = 0] =
-      (await unlessRefused(countsOf(warehouse, `select count(*) from (${copies})`))) ?? [];
+      (await unlessSqlError(queryCounts(warehouse, `select count(*) from (${copies})`))) ?? [];
     if (repeated > 0) return `${reader.name} still reads the copies in ${input.name}`;
   }
   return undefined;

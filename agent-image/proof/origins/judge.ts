@@ -1,6 +1,6 @@
 import type { Node } from '../../pipelines/graph.js';
 import { quoted } from '../../sql/names.js';
-import { countsOf, unlessRefused } from '../../sandbox/warehouse.js';
+import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { isSameSql } from '../candidate.js';
 import type { ProofContext, Comparison } from '../comparison.js';
 import { datasetOf, type Diff, diff, isSame } from '../diff/diff.js';
@@ -80,23 +80,23 @@ async function sideBySide(
 ): Promise<Diff | undefined> {
   if (!old?.sql || !node.sql) return undefined;
   const [before, after] = [
-    await unlessRefused(datasetOf(warehouse, old.sql)),
-    await unlessRefused(datasetOf(warehouse, node.sql)),
+    await unlessSqlError(datasetOf(warehouse, old.sql)),
+    await unlessSqlError(datasetOf(warehouse, node.sql)),
   ];
   if (!before || !after) return undefined;
-  const whole = await unlessRefused(diff(warehouse, before, after, node.keys, ignored));
+  const whole = await unlessSqlError(diff(warehouse, before, after, node.keys, ignored));
   if (whole) return whole;
 
   // A column whose code is the same fails on the rows that a new filter drops. Only a loss can be seen so.
   const failing: string[] = [];
   for (const { name } of before.columns) {
     if (
-      !(await unlessRefused(
-        countsOf(warehouse, `select max(hash(${quoted(name)})) from ${before.from} as dataset`),
+      !(await unlessSqlError(
+        queryCounts(warehouse, `select max(hash(${quoted(name)})) from ${before.from} as dataset`),
       ))
     )
       failing.push(name);
   }
-  const rest = await unlessRefused(diff(warehouse, before, after, node.keys, [...ignored, ...failing]));
+  const rest = await unlessSqlError(diff(warehouse, before, after, node.keys, [...ignored, ...failing]));
   return rest && rest.removed > rest.duplicates.before ? rest : undefined;
 }

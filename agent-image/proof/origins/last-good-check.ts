@@ -1,7 +1,7 @@
 import { count, number } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
 import { quoted } from '../../sql/names.js';
-import { countOf, countsOf, findTable } from '../../sandbox/warehouse.js';
+import { countWhere, queryCounts, findTable } from '../../sandbox/warehouse.js';
 import { againstProduction, type ProofContext } from '../comparison.js';
 import type { Diff } from '../diff/diff.js';
 import { pairedRows } from '../diff/pairing.js';
@@ -115,8 +115,8 @@ export class LastGoodChecks {
       `in_a and a${at} is null`,
       `not in_a and b${at} is null`,
     ]);
-    const all = [quiet, this.amongOldRows(diff), ...conditions].map(countOf).join(', ');
-    const [quietRows = 0, intruders = 0, ...counts] = await countsOf(
+    const all = [quiet, this.amongOldRows(diff), ...conditions].map(countWhere).join(', ');
+    const [quietRows = 0, intruders = 0, ...counts] = await queryCounts(
       this.bench.warehouse,
       `select ${all} from ${pairedRows(pairing)}`,
     );

@@ -5,7 +5,7 @@ import { quoted } from '../../sql/names.js';
 import type { Derivation, Ref } from '../../sql/trace.js';
 import { dateFormatIn, dateSpellings, shapeOf } from '../values/dates.js';
 import { isPlaceholder } from '../values/placeholders.js';
-import { countOf, type Column, countsOf, findTable, unlessRefused } from '../../sandbox/warehouse.js';
+import { countWhere, type Column, queryCounts, findTable, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { ProofContext } from '../comparison.js';
 
 type Pieces = Derivation['pieces'];
@@ -38,9 +38,9 @@ export async function accountOf(
 ): Promise<Account | undefined> {
   const whole = after.isAggregate
     ? undefined
-    : await unlessRefused(evaluate(bench, before.pieces, after.pieces));
+    : await unlessSqlError(evaluate(bench, before.pieces, after.pieces));
   const core = whole ? undefined : wrappedColumn(before.pieces, after.pieces);
-  return whole ?? (core && unlessRefused(evaluate(bench, ...core)));
+  return whole ?? (core && unlessSqlError(evaluate(bench, ...core)));
 }
 
 /** When all that changed is what surrounds one column. */
@@ -77,7 +77,7 @@ async function evaluate(
 
   const orNull = (sql: string) => dialect.orNull(sql, texts);
   const [old, now] = [sqlOf(before), sqlOf(after)];
-  const [oldType, newType] = [await unlessRefused(typeOf(old)), await typeOf(now)];
+  const [oldType, newType] = [await unlessSqlError(typeOf(old)), await typeOf(now)];
   // Text that a later model casts is compared as that model would read it.
   const asBefore = (sql: string) =>
     !oldType ? 'null' : oldType === 'VARCHAR' ? `cast(${sql} as ${newType})` : sql;
@@ -131,7 +131,7 @@ async function evaluate(
     nulls = 0,
     unread = 0,
     oddShapes = 0,
-  ] = await countsOf(warehouse, `select ${conditions.map(countOf).join(', ')}, ${shapes} from ${from}`);
+  ] = await queryCounts(warehouse, `select ${conditions.map(countWhere).join(', ')}, ${shapes} from ${from}`);
   const input = `${source.name}.${inputs.map(({ name }) => name).join(', ')}`;
   return {
     input,

@@ -1,6 +1,6 @@
 import type { Derivation } from '../../sql/trace.js';
 import type { Dialect } from '../../sandbox/dialect.js';
-import { countOf, type Warehouse } from '../../sandbox/warehouse.js';
+import { countWhere, type Warehouse } from '../../sandbox/warehouse.js';
 
 const ORDERS = ['%d %m %Y', '%m %d %Y', '%Y %m %d', '%d %m %y', '%m %d %y', '%d %b %Y', '%d %b %y'];
 const WRITTEN = [
@@ -55,7 +55,7 @@ export async function dateSpellings(warehouse: Warehouse, query: string): Promis
     const read = (format: string) => dialect.parsedTime('v', [format]);
     const measures = formats.map(
       (format) =>
-        `case when ${countOf(`year(${read(format)}) between 1900 and 2200`)} = count(*) then sum(hash(v, ${read(format)})) end`,
+        `case when ${countWhere(`year(${read(format)}) between 1900 and 2200`)} = count(*) then sum(hash(v, ${read(format)})) end`,
     );
     const [results = []] = (
       await warehouse.query(

@@ -4,7 +4,7 @@ import { type Derivation, trace } from '../../sql/trace.js';
 import { dateFormatIn } from '../../proof/values/dates.js';
 import { isPlaceholder } from '../../proof/values/placeholders.js';
 import { isBadValue } from '../../sandbox/errors.js';
-import { countOf, countsOf, unlessRefused } from '../../sandbox/warehouse.js';
+import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { type Read, readsAbove } from './first-read.js';
 import type { FailureContext } from './failure-context.js';
 
@@ -56,8 +56,9 @@ async function search(context: FailureContext): Promise<BadValues | undefined> {
         pieces.map((piece) => (typeof piece === 'string' ? piece : quoted(column))).join(' '),
         [quoted(column)],
       );
-      const counts = `select count(*), ${countOf(`not ${isPlaceholder(dialect, quoted(column))}`)} from ${workspace.warehouse.nameOf('sandbox', input.table)} where ${where}`;
-      const [rows = 0, unexplained = 0] = (await unlessRefused(countsOf(workspace.warehouse, counts))) ?? [];
+      const counts = `select count(*), ${countWhere(`not ${isPlaceholder(dialect, quoted(column))}`)} from ${workspace.warehouse.nameOf('sandbox', input.table)} where ${where}`;
+      const [rows = 0, unexplained = 0] =
+        (await unlessSqlError(queryCounts(workspace.warehouse, counts))) ?? [];
       if (rows === 0) continue;
       const read = { reader: context.build.graph.get(reader.id) ?? reader, input, column };
       const [top = read] = await readsAbove(context, read);

@@ -5,7 +5,7 @@ import { canMean, quoted, shortName, tablesRead } from '../../sql/names.js';
 import { codeTokens, identifierOf, splice } from '../../sql/tokens.js';
 import { isPlaceholder, placeholdersIn, withoutPlaceholders } from '../../proof/values/placeholders.js';
 import { gistOf, isTypeMismatch } from '../../sandbox/errors.js';
-import { countOf, type Column, countsOf, findTable, refusalOf } from '../../sandbox/warehouse.js';
+import { countWhere, type Column, queryCounts, findTable, findQueryError } from '../../sandbox/warehouse.js';
 import { readsAbove, wrapped } from './first-read.js';
 import type { Fix, Playbook } from './playbook.js';
 import type { Input, FailureContext } from './failure-context.js';
@@ -20,14 +20,14 @@ export const changedType: Playbook = {
     const model = fault.node;
     if (model?.kind !== 'model' || !isTypeMismatch(fault.error)) return [];
     const sql = (await context.lineage()).graph.get(model.id)?.sql ?? '';
-    const error = gistOf(await refusalOf(workspace.warehouse, sql));
+    const error = gistOf(await findQueryError(workspace.warehouse, sql));
     const named = new Set(codeTokens(sql).map(identifierOf));
     const helpful = [];
     for (const input of context.inputsOf(model)) {
       for (const column of input.table.columns.filter(({ name }) => named.has(name.toLowerCase()))) {
         const types = await losslessTypes(context, input, column);
         const after = types[0]
-          ? await refusalOf(workspace.warehouse, withCast(sql, input, column.name, types[0]))
+          ? await findQueryError(workspace.warehouse, withCast(sql, input, column.name, types[0]))
           : error;
         // With two such columns, casting one moves the error on to the other.
         const place = (message: string) =>
@@ -36,7 +36,7 @@ export const changedType: Playbook = {
           isTypeMismatch(after) &&
           column.type === 'VARCHAR' &&
           place(after) !==
-            place(await refusalOf(workspace.warehouse, withCast(sql, input, column.name, column.type)));
+            place(await findQueryError(workspace.warehouse, withCast(sql, input, column.name, column.type)));
         if (!after || hasMoved)
           helpful.push({
             input,
@@ -93,9 +93,9 @@ async function losslessTypes(
     'count(*)',
     `max(abs(try_cast(${text} as double)))`,
     `max(length(split_part(${text}, '.', 2)))`,
-    ...tests.map(countOf),
+    ...tests.map(countWhere),
   ];
-  const [all = 0, largest = 0, scale = 0, ...passed] = await countsOf(
+  const [all = 0, largest = 0, scale = 0, ...passed] = await queryCounts(
     warehouse,
     `select ${measures.join(', ')} from ${warehouse.nameOf('sandbox', table)} where not ${isPlaceholder(warehouse.dialect, quoted(name))}`,
   );
@@ -119,7 +119,7 @@ async function fixesOf(
   const { warehouse } = context.workspace;
   const from = warehouse.nameOf('sandbox', input.table);
   const blanks = column.type === 'VARCHAR' ? await placeholdersIn(warehouse, from, column.name) : [];
-  const [values = 0] = await countsOf(warehouse, `select count(${quoted(column.name)}) from ${from}`);
+  const [values = 0] = await queryCounts(warehouse, `select count(${quoted(column.name)}) from ${from}`);
   const reads = await readsAbove(context, { reader: model, input, column: column.name });
   const [top = { input, column: column.name }] = reads;
   const name = `\`${shortName(top.input.table)}.${top.column}\``;

@@ -4,7 +4,7 @@ import { inStyleOf } from '../../sql/column-uses.js';
 import { quoted, shortName } from '../../sql/names.js';
 import { type TableUse, throughSubquery, usesOfTable } from '../../sql/table-uses.js';
 import { identifierOf, is, splice } from '../../sql/tokens.js';
-import { countsOf, unlessRefused } from '../../sandbox/warehouse.js';
+import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { Playbook } from './playbook.js';
 import { type Input, namesOf, type FailureContext } from './failure-context.js';
 
@@ -52,7 +52,7 @@ async function copiesIn({ workspace: { warehouse } }: FailureContext, { node, ta
     (rows) => `(select count(*) from ${rows})`,
   );
   const [all = 0, kept = 0, stamped = 0] =
-    (await unlessRefused(countsOf(warehouse, `select ${sizes.join(', ')}`))) ?? [];
+    (await unlessSqlError(queryCounts(warehouse, `select ${sizes.join(', ')}`))) ?? [];
   // Two equal rows with no id may be two real events.
   const key =
     all > kept ? await keyOf(warehouse, distinct, columns, node.keys, { idsOnly: true }) : undefined;

@@ -5,7 +5,7 @@ import { compiledGraph } from '../../pipelines/partial.js';
 import type { Build, Fault } from '../../pipelines/pipeline.js';
 import { Lineage } from '../../lineage/lineage.js';
 import { quoted, sameName } from '../../sql/names.js';
-import { countsOf, findTable, type Table, unlessRefused } from '../../sandbox/warehouse.js';
+import { queryCounts, findTable, type Table, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { Revision } from '../../repo/repository.js';
 import type { Workspace } from '../../workspace.js';
 
@@ -71,7 +71,7 @@ export async function loadFailureContext(facts: Facts) {
       const isPlain =
         /^[a-z_]\w*$/i.test(name) &&
         folded(name) === name &&
-        (await unlessRefused(countsOf(warehouse, `select ${name} from (select 1 as ${quoted(name)})`)));
+        (await unlessSqlError(queryCounts(warehouse, `select ${name} from (select 1 as ${quoted(name)})`)));
       if (!isPlain) return quoted(name);
       // Where names are stored in upper case, that says nothing about how the project writes them.
       const file = (facts.fault.file && (await repository.read(revision, facts.fault.file))) || '';
@@ -86,7 +86,7 @@ export async function loadFailureContext(facts: Facts) {
       const range =
         stamp &&
         `select min(${quoted(stamp.name)}), max(${quoted(stamp.name)}) from ${warehouse.nameOf('sandbox', table)} where ${where}`;
-      const [first, last] = (range && (await unlessRefused(warehouse.query(range)))?.rows[0]) || [];
+      const [first, last] = (range && (await unlessSqlError(warehouse.query(range)))?.rows[0]) || [];
       const when =
         where === 'true'
           ? `It was last loaded at ${last}.`

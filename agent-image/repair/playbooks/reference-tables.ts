@@ -3,7 +3,7 @@ import { keyOf } from '../../proof/diff/keys.js';
 import { canMean, quoted, tablesRead } from '../../sql/names.js';
 import { splice } from '../../sql/tokens.js';
 import { trace } from '../../sql/trace.js';
-import { type Column, findTable, type Row, unlessRefused, type Warehouse } from '../../sandbox/warehouse.js';
+import { type Column, findTable, type Row, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
 
 const SAMPLE_ROWS = 2000;
 const MAX_REFERENCE_TABLES = 5;
@@ -80,7 +80,7 @@ async function reference(
     columns: columns.map(({ name }) => name),
     lastGood,
     async rebuild(rewrite) {
-      const result = await unlessRefused(
+      const result = await unlessSqlError(
         warehouse.query(`select ${columns.map(cast).join(', ')} from (${inlined(between, rewrite)}) as rebuilt
           join (${sample}) as good on ${joined.join(' and ')}`),
       );

@@ -7,7 +7,7 @@ import { isColumnUse, outline } from '../../sql/scopes.js';
 import { throughSubquery, usesOfTable } from '../../sql/table-uses.js';
 import { identifierOf } from '../../sql/tokens.js';
 import { missingColumnIn } from '../../sandbox/errors.js';
-import { refusalOf } from '../../sandbox/warehouse.js';
+import { findQueryError } from '../../sandbox/warehouse.js';
 import { readsAbove } from './first-read.js';
 import { mistypedColumn } from './mistyped-column.js';
 import type { Fix, Playbook } from './playbook.js';
@@ -108,7 +108,7 @@ async function templateOf(context: FailureContext, model: Node, first: string) {
       await repository.edit(context.revision, edits),
       context.build.graph.downstream([model]),
     );
-    const next = missingColumnIn(await refusalOf(warehouse, filled(graph.get(model.id)?.sql ?? '', [])));
+    const next = missingColumnIn(await findQueryError(warehouse, filled(graph.get(model.id)?.sql ?? '', [])));
     if (!next || lost.includes(next) || lost.length === MAX_LOST_COLUMNS) return { lost, edits, graph };
     column = next;
   }

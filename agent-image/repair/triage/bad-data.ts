@@ -5,7 +5,7 @@ import { badValuesIn } from '../playbooks/bad-values.js';
 import { readsAbove } from '../playbooks/first-read.js';
 import type { Input, FailureContext } from '../playbooks/failure-context.js';
 import { quoted, shortName } from '../../sql/names.js';
-import { countsOf, unlessRefused } from '../../sandbox/warehouse.js';
+import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 
 /** Says which rows are at fault and whose they are, when no playbook could mend them. */
 export async function explainData(context: FailureContext): Promise<void> {
@@ -13,7 +13,7 @@ export async function explainData(context: FailureContext): Promise<void> {
   const { node } = context.fault;
   if (bad && !context.isExplained()) {
     const { top, rows, where, reader, input, column } = bad;
-    const [all = 0] = await countsOf(
+    const [all = 0] = await queryCounts(
       context.workspace.warehouse,
       `select count(*) from ${context.workspace.warehouse.nameOf('sandbox', input.table)}`,
     );
@@ -30,7 +30,7 @@ export async function explainData(context: FailureContext): Promise<void> {
 
 async function explainTest(context: FailureContext, test: Node): Promise<void> {
   const { warehouse } = context.workspace;
-  const [rows] = (await unlessRefused(countsOf(warehouse, `select count(*) from (${test.sql}\n)`))) ?? [];
+  const [rows] = (await unlessSqlError(queryCounts(warehouse, `select count(*) from (${test.sql}\n)`))) ?? [];
   const inputs = context.inputsOf(test);
   const { kind, column: tested, subject: id } = test.test ?? {};
   const subject = inputs.find(({ node }) => node.id === id) ?? inputs.at(-1);
@@ -50,7 +50,7 @@ async function explainTest(context: FailureContext, test: Node): Promise<void> {
     return;
   }
 
-  const [keys = 0] = await countsOf(
+  const [keys = 0] = await queryCounts(
     warehouse,
     `select count(distinct from_field) from (${test.sql}\n)`,
   ).catch(() => []);
@@ -63,7 +63,7 @@ async function explainTest(context: FailureContext, test: Node): Promise<void> {
   const mayShow = privacyOf(context.workspace, await context.lineage()).mayShow(subject.node, column ?? '');
   const samples =
     mayShow &&
-    (await unlessRefused(
+    (await unlessSqlError(
       warehouse.query(
         `select distinct from_field from (${test.sql}
 ) order by 1`,

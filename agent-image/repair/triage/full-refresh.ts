@@ -6,7 +6,7 @@ import { stored } from '../../proof/comparison.js';
 import { datasetOf, diff } from '../../proof/diff/diff.js';
 import { pairsOf } from '../../proof/diff/pairing.js';
 import { qualified } from '../../sql/names.js';
-import { findTable, unlessRefused } from '../../sandbox/warehouse.js';
+import { findTable, unlessSqlError } from '../../sandbox/warehouse.js';
 import { shareCause } from './extent.js';
 import type { Conclusion } from '../../agent/task.js';
 import type { RepairTask } from '../repair-task.js';
@@ -88,7 +88,7 @@ async function misfitOf(context: FailureContext, node: Node): Promise<string | u
   const { warehouse } = context.workspace;
   const table = findTable(context.tables, node.relation);
   const sql = (await context.lineage()).graph.get(node.id)?.sql;
-  const scratch = table && sql && (await unlessRefused(datasetOf(warehouse, sql)));
+  const scratch = table && sql && (await unlessSqlError(datasetOf(warehouse, sql)));
   if (!table || !scratch) return undefined;
   const pairs = pairsOf(table.columns, scratch.columns);
   const [added = [], dropped = []] = [scratch.columns, table.columns].map((columns) =>
@@ -106,7 +106,9 @@ async function misfitOf(context: FailureContext, node: Node): Promise<string | u
     return `${subject} still has ${dropped.join(', ')}, which its code no longer selects.`;
   if (retyped.length > 0 && context.fault.node?.id === node.id)
     return `${subject} has an old type for ${retyped.join(', ')}.`;
-  const found = await unlessRefused(diff(warehouse, stored(warehouse, 'sandbox', table), scratch, node.keys));
+  const found = await unlessSqlError(
+    diff(warehouse, stored(warehouse, 'sandbox', table), scratch, node.keys),
+  );
   if (!found || found.duplicates.before === 0 || found.duplicates.after > 0) return undefined;
   return `${subject} holds ${count(found.duplicates.before, 'duplicate row')} that its source does not, as after two overlapping runs.`;
 }

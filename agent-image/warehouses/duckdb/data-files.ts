@@ -9,7 +9,7 @@ import { exportedFileOf, fileReadsIn, unquoted } from '../../sql/file-uses.js';
 import { spanOf, statementsOf, textOf } from '../../sql/script.js';
 import { codeTokens, is, splice, type Splice, type Token } from '../../sql/tokens.js';
 import { isSecretFile } from '../../repo/repository.js';
-import { SandboxLimit, unlessRefused } from '../../sandbox/warehouse.js';
+import { SandboxLimit, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { Engine } from './engine.js';
 import { type Folders, lacksFolder, locate, type Location, staysInCheckout } from './file-locations.js';
 import { redirections, replacing } from './redirections.js';
@@ -54,7 +54,7 @@ export class DataFiles {
 
   /** Copies them now. What cannot be had is left for the statement that reads it to report. */
   async prepare(sql: string): Promise<void> {
-    for (const path of pathsIn(sql)) await unlessRefused(this.provide(path));
+    for (const path of pathsIn(sql)) await unlessSqlError(this.provide(path));
   }
 
   isReady(sql: string): boolean {
@@ -82,7 +82,7 @@ export class DataFiles {
   async redefine(sql: string, define: (sql: string) => Promise<unknown>): Promise<void> {
     const locations = new Map<string, Location>();
     for (const path of pathsIn(sql)) {
-      const location = await unlessRefused(this.locate(path));
+      const location = await unlessSqlError(this.locate(path));
       if (!location) return;
       locations.set(path, location);
     }
@@ -146,7 +146,7 @@ export class DataFiles {
     const addsToFolder = says('partition_by', 'per_thread_output', 'file_size_bytes') && !says('overwrite');
     return this.written.placeToWrite(
       path,
-      addsToFolder ? await unlessRefused(this.placeToRead(path)) : undefined,
+      addsToFolder ? await unlessSqlError(this.placeToRead(path)) : undefined,
     );
   }
 

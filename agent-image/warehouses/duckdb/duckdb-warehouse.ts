@@ -13,7 +13,7 @@ import type {
   Table,
   Warehouse,
 } from '../../sandbox/warehouse.js';
-import { KEPT_SIDES, refusalIn, SqlError, unlessRefused } from '../../sandbox/warehouse.js';
+import { KEPT_SIDES, catchSqlError, SqlError, unlessSqlError } from '../../sandbox/warehouse.js';
 import { DataFiles } from './data-files.js';
 import { dialectOf } from './dialect.js';
 import { type Connection, type Engine, rowsOf } from './engine.js';
@@ -165,7 +165,7 @@ export class DuckdbWarehouse implements Warehouse {
         }
       } catch (error) {
         // The script may have died inside a transaction of its own.
-        if (this.open) await unlessRefused(this.open.connection.run('rollback'));
+        if (this.open) await unlessSqlError(this.open.connection.run('rollback'));
         throw error;
       }
     });
@@ -214,7 +214,7 @@ export class DuckdbWarehouse implements Warehouse {
       await connection.run('set autoload_known_extensions = false');
       for (const { attachment } of gate.shared.snapshots) await connection.run(attachment);
       for (const setting of setup.settings) {
-        if (await refusalIn(connection.run(setting))) gate.skipped.add(setting);
+        if (await catchSqlError(connection.run(setting))) gate.skipped.add(setting);
       }
       this.locks = await lockdownOf(connection, engine.version, [places.checkout, gate.files.folder]);
       await gate.learnViews(connection);
@@ -266,7 +266,7 @@ export class DuckdbWarehouse implements Warehouse {
       : []) {
       if (defined.has(name) || !this.gate.files.isReady(definition)) continue;
       defined.add(name);
-      await unlessRefused(this.gate.files.admit(definition).then((admitted) => connection.run(admitted)));
+      await unlessSqlError(this.gate.files.admit(definition).then((admitted) => connection.run(admitted)));
     }
     return connection;
   }
@@ -279,7 +279,7 @@ export class DuckdbWarehouse implements Warehouse {
     this.open = { connection, seesCopies, unmirrored, defined: new Set(), paths: this.gate.files.size };
     const { optional, required } = this.lockdown();
     try {
-      for (const setting of optional) await unlessRefused(connection.run(setting));
+      for (const setting of optional) await unlessSqlError(connection.run(setting));
       for (const catalog of [...unmirrored].flat()) await attach(connection, catalog);
       await connection.run(`attach ':memory:' as ${FILE_CATALOG}`);
       // That optimizer lifts an expression out of the TRY that guards it.

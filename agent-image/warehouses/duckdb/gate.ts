@@ -4,7 +4,7 @@ import type { Relation } from '../../sql/names.js';
 import { renamesAt, spanOf, statementsOf, textOf, writeOf } from '../../sql/script.js';
 import { codeTokens, identifierOf, is } from '../../sql/tokens.js';
 import { gistOf } from '../../sandbox/errors.js';
-import { type BlindSpot, SandboxLimit, unlessRefused } from '../../sandbox/warehouse.js';
+import { type BlindSpot, SandboxLimit, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { DataFiles } from './data-files.js';
 import { Definitions, definitionsIn } from './definitions.js';
 import type { Connection } from './engine.js';
@@ -47,7 +47,7 @@ export class Gate {
     }
     for (const [, view = ''] of views) {
       await this.files.redefine(view, (sql) =>
-        unlessRefused(connection.run(sql.replace(/^CREATE VIEW/, 'CREATE OR REPLACE VIEW'))),
+        unlessSqlError(connection.run(sql.replace(/^CREATE VIEW/, 'CREATE OR REPLACE VIEW'))),
       );
     }
   }

@@ -1,7 +1,7 @@
 import { isAtLeastVersion } from '../../../lib/util/versions.js';
 import { literal, qualified, quoted, sameName, tablesRead } from '../../sql/names.js';
 import { splice } from '../../sql/tokens.js';
-import { unlessRefused } from '../../sandbox/warehouse.js';
+import { unlessSqlError } from '../../sandbox/warehouse.js';
 import { type Connection, rowsOf } from './engine.js';
 import { IS_SHARED } from './shared-catalog.js';
 
@@ -57,7 +57,7 @@ export async function mirror(session: Connection, catalogs: Catalog[], version: 
     waiting = views.length;
     const refused: string[] = [];
     for (const view of views) {
-      if (!(await unlessRefused(session.run(view).then(() => true)))) refused.push(view);
+      if (!(await unlessSqlError(session.run(view).then(() => true)))) refused.push(view);
     }
     views = refused;
   }

@@ -7,7 +7,7 @@ import {
   isSyntaxError,
   missingColumnIn,
 } from '../../../agent-image/sandbox/errors.js';
-import { refusalIn, type Side } from '../../../agent-image/sandbox/warehouse.js';
+import { catchSqlError, type Side } from '../../../agent-image/sandbox/warehouse.js';
 import { type Engine, ENGINES } from '../../support/engines.js';
 
 const SHOP = [
@@ -126,7 +126,7 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
 
   it('words its refusals so that the playbooks can read them', async () => {
     const { warehouse } = await open();
-    const refusal = (sql: string) => refusalIn(warehouse.query(sql));
+    const refusal = (sql: string) => catchSqlError(warehouse.query(sql));
     expect(missingColumnIn(await refusal('select o.price from orders as o'))).toBe('price');
     expect(isSyntaxError(await refusal('select id from orders where (id = 1'))).toBe(true);
     expect(isBadValue(await refusal("select cast('x' || id as int) from orders"))).toBe(true);

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { refusalIn } from '../../../agent-image/sandbox/warehouse.js';
+import { catchSqlError } from '../../../agent-image/sandbox/warehouse.js';
 import { type Release, RELEASES, runOn, sandboxOn } from '../../support/duckdbs.js';
 import { tempDir } from '../../support/repo.js';
 
@@ -39,7 +39,7 @@ describe.each(RELEASES)('the sandbox on the %s DuckDB', (release) => {
       'set lock_configuration = false',
       `set log_query_path = '${join(lake, 'log')}'`,
     ]) {
-      expect(await refusalIn(warehouse.run(sql)), sql).not.toBe('');
+      expect(await catchSqlError(warehouse.run(sql)), sql).not.toBe('');
     }
     expect(readdirSync(lake).sort()).toEqual(['day=1', 'other.csv']);
     expect(readFileSync(other, 'utf8')).toBe('x\n99\n');
@@ -125,7 +125,7 @@ describe.each(RELEASES.filter((release) => release !== 'oldest'))('files on the 
   it('writes to a folder as it is in production, with its earlier files', async () => {
     const { warehouse, rows, files, lake } = await open(release);
     const write = (option: string) =>
-      refusalIn(
+      catchSqlError(
         warehouse.run(
           `copy (select 20 as x, 2 as day) to '${lake}' (format csv, partition_by day ${option})`,
         ),
@@ -183,7 +183,7 @@ describe.each(RELEASES.filter((release) => release !== 'oldest'))('files on the 
     const { warehouse, files, root, checkout } = await open(release);
     files.isBase = true;
     const limitOf = async (sql: string) => {
-      const error = await refusalIn(warehouse.run(sql));
+      const error = await catchSqlError(warehouse.run(sql));
       return warehouse.limitIn(error) ?? error;
     };
     mkdirSync(join(root, 'empty'));

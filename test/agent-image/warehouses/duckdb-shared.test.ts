@@ -3,7 +3,7 @@ import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { refusalIn, type Warehouse } from '../../../agent-image/sandbox/warehouse.js';
+import { catchSqlError, type Warehouse } from '../../../agent-image/sandbox/warehouse.js';
 import { type Release, runOn, sandboxOn } from '../../support/duckdbs.js';
 import { tempDir } from '../../support/repo.js';
 
@@ -85,7 +85,7 @@ describe.each(['shipped 1', 'older', 'newest'] as const)('shared tables on the %
     const outcomeOf = async (warehouse: Warehouse, statements: string[]) => {
       await warehouse.reset();
       const errors = [];
-      for (const sql of statements) errors.push((await refusalIn(warehouse.run(sql))).split(':')[0]);
+      for (const sql of statements) errors.push((await catchSqlError(warehouse.run(sql))).split(':')[0]);
       return [errors, await contentsOf(warehouse, 'sandbox')];
     };
     await fc.assert(

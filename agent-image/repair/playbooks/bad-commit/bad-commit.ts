@@ -3,7 +3,7 @@ import { type Commit, describeCommit, suspectsOf, undone } from '../../../proof/
 import { nameOfFault } from '../../../pipelines/pipeline.js';
 import { mayBeBadCommit } from '../../../proof/bad-commit.js';
 import { gistOf, isSyntaxError, missingColumnIn, ungroupedColumnIn } from '../../../sandbox/errors.js';
-import { refusalIn } from '../../../sandbox/warehouse.js';
+import { catchSqlError } from '../../../sandbox/warehouse.js';
 import type { Edits } from '../../../repo/repository.js';
 import type { Fix, Playbook } from '../playbook.js';
 import type { FailureContext } from '../failure-context.js';
@@ -197,7 +197,7 @@ async function findSyntaxFixes(context: FailureContext, hunks: Hunk[]): Promise<
 
   const parsing = new Map<string, CommitFix>();
   for (const mend of syntaxFixes(text, isAddedBy(hunks, file))) {
-    const refusal = await refusalIn(
+    const refusal = await catchSqlError(
       context.workspace.warehouse.query(withoutJinja(mend.text), { rows: 0, seconds: 1 }),
     );
     if (!isSyntaxError(refusal))

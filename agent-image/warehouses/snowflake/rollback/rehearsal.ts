@@ -1,5 +1,5 @@
 import { qualified } from '../../../sql/names.js';
-import { unlessRefused, type Warehouse } from '../../../sandbox/warehouse.js';
+import { unlessSqlError, type Warehouse } from '../../../sandbox/warehouse.js';
 import { isRestored } from '../../../proof/restore.js';
 import { drop, type Scripts } from './scripts.js';
 import type { Way } from './ways.js';
@@ -21,7 +21,7 @@ export async function rehearse(warehouse: Warehouse, scripts: Scripts, ways: Way
   }
   await warehouse.keep('candidate');
   try {
-    return (await unlessRefused(play())) ?? false;
+    return (await unlessSqlError(play())) ?? false;
   } finally {
     await warehouse.reset('candidate');
   }
