@@ -13,7 +13,7 @@ import { checkGithub } from './checks/github.js';
 import { checkSlack } from './checks/slack.js';
 import { checkSnowflake } from '../warehouses/snowflake/doctor.js';
 import { checkStore } from './checks/store.js';
-import { checkWarehouse } from './checks/warehouse.js';
+import { checkWarehouse } from '../warehouses/duckdb/doctor.js';
 
 const CHECKS: Record<string, Check> = {
   config: checkConfig,

@@ -2,7 +2,7 @@ import { messageOf } from '../../../lib/util/errors.js';
 import type { PipelineSpec } from '../../../lib/contracts/run-spec.js';
 import { count } from '../../../lib/util/text.js';
 import { isRemote } from '../../config/locations.js';
-import { distinct, fail, type Finding, ok, skip, warn, type Deployment, type Findings } from '../check.js';
+import { distinct, fail, type Finding, ok, skip, warn, type Deployment, type Findings } from '../../doctor/check.js';
 
 const NEXT_STEP = `Point the pipeline's "warehouse", or its dbt profile, at production's DuckDB file, and let this user read it.`;
 
