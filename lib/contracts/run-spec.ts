@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { aftercareShape } from './follow-up.js';
 import { datahubSchema } from './datahub-settings.js';
 import { scanSpecSchema } from './scan.js';
-import { accessSchema } from '../warehouses/snowflake/access.js';
+import { warehouseAccessShape } from '../warehouses/registry.js';
 
 /** What a trigger knows of the failed invocation. All of it is a hint: the Job reproduces the failure. */
 export const failureSchema = z.object({
@@ -34,10 +34,9 @@ const pipelineSpecSchema = z.object({
   /** The project's folder inside the repository; `.` for its root. */
   path: z.string(),
   owner: z.string().optional(),
-  /** Production's DuckDB file, or `snowflake:DATABASE.SCHEMA`. A SQL folder needs it; for dbt it wins over the profile. */
+  /** Where production's tables are. A SQL folder needs it; for dbt it wins over the profile. */
   warehouse: z.string().optional(),
-  /** How to reach Snowflake, if the pipeline turns out to run there. Absent: the defaults. */
-  snowflake: accessSchema.optional(),
+  ...warehouseAccessShape,
   /** The catalog that knows its readers in other systems. */
   datahub: datahubSchema.optional(),
   /** The folder that holds profiles.yml, when that file is not committed beside the project. */

@@ -11,23 +11,21 @@ import { checkEmail } from './checks/email.js';
 import { checkGit } from './checks/git.js';
 import { checkGithub } from './checks/github.js';
 import { checkSlack } from './checks/slack.js';
-import { checkSnowflake } from '../warehouses/snowflake/doctor.js';
 import { checkStore } from './checks/store.js';
-import { checkWarehouse } from '../warehouses/duckdb/doctor.js';
+import { WAREHOUSE_CHECKS } from '../warehouses/registry.js';
 
-const CHECKS: Record<string, Check> = {
+const listChecks = (warehouseChecks: Record<string, Check>): Record<string, Check> => ({
   config: checkConfig,
   store: checkStore,
   git: checkGit,
   dbt: checkDbt,
-  warehouse: checkWarehouse,
-  snowflake: checkSnowflake,
+  ...warehouseChecks,
   datahub: checkDatahub,
   anthropic: checkAnthropic,
   github: checkGithub,
   slack: checkSlack,
   email: checkEmail,
-};
+});
 
 export type Result = Finding & { check: string };
 
@@ -35,17 +33,18 @@ export type Result = Finding & { check: string };
 export async function examine(
   configPath: string | undefined,
   options: Omit<Deployment, 'config' | 'pipelines'>,
+  warehouseChecks: Record<string, Check> = WAREHOUSE_CHECKS,
 ): Promise<Result[]> {
   const config = await loadConfig(configPath).catch(messageOf);
   const results =
     typeof config === 'string'
       ? [{ check: 'config', ...fail(config, 'Correct it. The other checks need the configuration.') }]
-      : await runAll({ ...options, config, pipelines: pipelinesOf(config) });
+      : await runAll(listChecks(warehouseChecks), { ...options, config, pipelines: pipelinesOf(config) });
   return redactAll(results, options.env);
 }
 
-async function runAll(deployment: Deployment): Promise<Result[]> {
-  const running = Object.entries(CHECKS).map(async ([check, run]) => {
+async function runAll(checks: Record<string, Check>, deployment: Deployment): Promise<Result[]> {
+  const running = Object.entries(checks).map(async ([check, run]) => {
     const findings: Finding[] = [];
     try {
       for await (const finding of run(deployment)) findings.push(finding);

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { z } from 'zod';
 import { messageOf, NoWarehouse, UsageError } from '../../util/errors.js';
+import { partsOf } from './names.js';
 
 /** A name that needs no quotes, as Snowflake stores it. */
 export const plainNameSchema = z
@@ -70,7 +71,13 @@ export async function privateKeyIn(name: string, env = process.env): Promise<str
   }
 }
 
-/** A pipeline's `warehouse` is a DuckDB file, or `snowflake:DATABASE.SCHEMA`. */
 export function isOnSnowflake(warehouse: string | undefined): boolean {
   return /^snowflake:/i.test(warehouse ?? '');
+}
+
+/** The stored names in `snowflake:DATABASE.SCHEMA`. `undefined` for anything else. */
+export function parseLocation(warehouse = ''): { database: string; schema: string } | undefined {
+  const [database, schema, ...rest] =
+    (isOnSnowflake(warehouse) && partsOf(warehouse.replace(/^\w+:/, ''))) || [];
+  return database && schema && rest.length === 0 ? { database, schema } : undefined;
 }

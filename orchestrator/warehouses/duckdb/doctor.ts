@@ -6,7 +6,7 @@ import { distinct, fail, type Finding, ok, skip, warn, type Deployment, type Fin
 
 const NEXT_STEP = `Point the pipeline's "warehouse", or its dbt profile, at production's DuckDB file, and let this user read it.`;
 
-export async function* checkWarehouse({ pipelines, openWarehouse }: Deployment): Findings {
+export async function* checkDuckdb({ pipelines, openWarehouse }: Deployment): Findings {
   // Hundreds of pipelines may share one.
   const placeOf = ({ repo, path, warehouse, profiles_dir, target }: PipelineSpec) =>
     JSON.stringify([warehouse ?? [repo, path], profiles_dir, target]);

@@ -1,0 +1,26 @@
+import type { WarehouseType } from '../warehouse-type.js';
+
+/** One letter would be a Windows drive. */
+const SCHEME = /^[a-z][\w+]+:/i;
+
+export const duckdb: WarehouseType = {
+  id: 'duckdb',
+  name: 'DuckDB',
+  location: {
+    format: 'a DuckDB file',
+    isFile: true,
+    matches: (warehouse) => !SCHEME.test(warehouse) || warehouse.endsWith('.duckdb'),
+  },
+  secrets: [],
+  variables: ['MIDWATCH_DUCKDB'],
+  dbt: { adapter: 'dbt-duckdb', engine: 'duckdb' },
+  datahubPlatform: 'duckdb',
+  errors: {
+    aboutCode: /\b(Binder|Catalog|Parser|Permission) [Ee]rror\b/,
+    aboutData: /\b(Conversion|Constraint|Invalid Input|Out of Range|Invalid|TransactionContext) Error: /,
+    // `error(email)` and the like make a value the whole message.
+    unquotedValue: /(?<=Invalid Input Error: )(?!Could not parse|Malformed JSON).*/,
+    // The quoted SQL, and the suggestions.
+    noise: [[/^\s*(?:line \d+:.*|\^|candidate bindings:.*|did you mean.*)\s*$/gm, '']],
+  },
+};

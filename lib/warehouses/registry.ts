@@ -1,0 +1,32 @@
+import { duckdb } from './duckdb/index.js';
+import { accessSchema } from './snowflake/access.js';
+import { snowflake } from './snowflake/index.js';
+import type { WarehouseType } from './warehouse-type.js';
+
+export const WAREHOUSE_TYPES: WarehouseType[] = [duckdb, snowflake];
+
+/** The keys of a run spec's pipeline that say how to reach a warehouse. Absent: the defaults. */
+export const warehouseAccessShape = { snowflake: accessSchema.optional() };
+
+/** What a `warehouse` setting may be, for messages. */
+export const WAREHOUSE_FORMATS = WAREHOUSE_TYPES.map(({ location }) => location.format).join(' or ');
+
+/** The type that a `warehouse` setting names. The last match wins, so that a scheme wins over a file's extension. */
+export function findWarehouseType(warehouse: string): WarehouseType | undefined {
+  return WAREHOUSE_TYPES.findLast(({ location }) => location.matches(warehouse));
+}
+
+/** The type that `type` in a dbt profile names. */
+export function findProfileType(type: unknown): WarehouseType | undefined {
+  return WAREHOUSE_TYPES.find(({ id }) => id === type);
+}
+
+/** What is wrong with a `warehouse` setting. */
+export function findLocationProblem(warehouse: string): string | undefined {
+  const type = findWarehouseType(warehouse);
+  return type ? type.location.findProblem?.(warehouse) : `must be ${WAREHOUSE_FORMATS}.`;
+}
+
+export function isWarehouseFile(warehouse: string): boolean {
+  return findWarehouseType(warehouse)?.location.isFile ?? false;
+}
