@@ -8,7 +8,7 @@ import { withLocalDispatcher } from '../orchestrator/dispatch/local-dispatcher.j
 import { withRejections } from '../orchestrator/pull-requests/rejections.js';
 import { submitOnce } from '../orchestrator/pull-requests/revert.js';
 import type { EndedRun, RunRequest } from '../orchestrator/store/run.js';
-import { withManners } from '../orchestrator/scans/by-hand.js';
+import { withManners } from '../orchestrator/scans/manual.js';
 import { printRun } from './print.js';
 import { onInterrupt, progressPrinter } from './progress.js';
 import { pullRequestFile, runDocument } from '../orchestrator/store/run-document.js';

@@ -2,7 +2,7 @@ import { redact } from '../../lib/util/secrets.js';
 import { HOUR_MS } from '../../lib/util/time.js';
 import type { Config } from '../config/config.js';
 import { fileFailures, type PipelineInvocation } from '../incidents/grouping.js';
-import { toPipelineInvocation } from '../incidents/intake.js';
+import { toPipelineInvocation } from '../triggers/intake.js';
 import { type StoreContext, type IncidentStore, withIncidentStore } from '../store/incident-store.js';
 import type { Overrides } from '../dispatch/requests.js';
 import { summaryOf } from '../store/run.js';

@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import { BatchIncidentStore, type Subject } from './group-ledger.js';
+import { BatchIncidentStore, type Subject } from '../store/intake-batch.js';
 import { type StoreContext, withIncidentStore } from '../store/incident-store.js';
 
 /** Other replicas wait while a group is written. */

@@ -1,5 +1,5 @@
 import type { Audience } from '../notify/notice.js';
-import { isHeld } from '../pull-requests/thread.js';
+import { isHeld } from '../pull-requests/updates.js';
 import type { RunRequest } from '../store/run.js';
 import type { Conclusion, FailedNode } from './trigger.js';
 import { type Cause, causeOf, isSameCause, mayShareCause } from './cause.js';

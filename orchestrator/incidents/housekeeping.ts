@@ -1,5 +1,5 @@
 import { HOUR_MS } from '../../lib/util/time.js';
-import { isHeld } from '../pull-requests/thread.js';
+import { isHeld } from '../pull-requests/updates.js';
 import type { Run } from '../store/run.js';
 import { pruneOutbox } from '../store/outbox.js';
 import { iso, runOf } from '../store/tables.js';

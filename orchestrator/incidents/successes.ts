@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isHeld } from '../pull-requests/thread.js';
+import { isHeld } from '../pull-requests/updates.js';
 import type { Trigger } from './trigger.js';
 import { nodeName } from './cause.js';
 import type { Incident, IncidentStore } from '../store/incident-store.js';

@@ -3,9 +3,9 @@ import type { ForgePull } from '../../lib/clients/github/watch.js';
 import type { IncidentStore } from '../store/incident-store.js';
 import { followUpIfDue } from './follow-ups.js';
 import { judgeProduction } from './production.js';
-import { findPull, type Pull, savePull, WATCH_MS } from './pull.js';
+import { findPull, type Pull, savePull, WATCH_MS } from '../store/pull-requests.js';
 import type { PullRequestSnapshot } from './snapshot.js';
-import { tell } from './thread.js';
+import { tell } from './updates.js';
 
 const MAX_WAITING_FEEDBACK = 20;
 

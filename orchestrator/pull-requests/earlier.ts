@@ -1,7 +1,7 @@
 import type { Earlier } from '../../lib/contracts/follow-up.js';
 import { type EndedRun, type RunRequest, summaryOf } from '../store/run.js';
 import type { RunStore } from '../store/run-store.js';
-import type { Pull } from './pull.js';
+import type { Pull } from '../store/pull-requests.js';
 
 export async function endedRun(runs: RunStore, id: string): Promise<EndedRun> {
   const run = await runs.get(id);

@@ -2,7 +2,7 @@
 import type { ForgeComment, ForgeReview, ForgeUser, GithubWatch } from '../../lib/clients/github/watch.js';
 import { redact } from '../../lib/util/secrets.js';
 import { clip } from '../../lib/util/text.js';
-import type { Pull } from './pull.js';
+import type { Pull } from '../store/pull-requests.js';
 
 const COMMAND = /^\s*\/midwatch(?:[\s:,]+|$)/i;
 const MARKER = '<!-- midwatch:';

@@ -11,10 +11,10 @@ import {
   supersededComment,
   untouchedComment,
   updatedComment,
-} from './answers.js';
+} from './comments.js';
 import { earlierOf, endedRun, inherited } from './earlier.js';
-import { type Ground, type Pull } from './pull.js';
-import { tell } from './thread.js';
+import { type Ground, type Pull } from '../store/pull-requests.js';
+import { tell } from './updates.js';
 
 /** A branch that never rests is proven after this many quiet periods all the same. */
 const MAX_QUIET_PERIODS = 12;

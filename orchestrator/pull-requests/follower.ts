@@ -8,13 +8,13 @@ import type { Config } from '../config/config.js';
 import { type StoreContext, type IncidentStore, withIncidentStore } from '../store/incident-store.js';
 import { claimPoll } from '../store/polls.js';
 import { iso } from '../store/tables.js';
-import { trackUntrackedPulls } from './adoption.js';
+import { trackUntrackedPulls } from './tracking.js';
 import { advance } from './advance.js';
 import { markerOf } from './feedback.js';
-import { Forges } from './forges.js';
-import { getPull, pollSoon, type Pull, pullOf, savePull, WATCH_MS } from './pull.js';
+import { Forges } from './github-clients.js';
+import { getPull, pollSoon, type Pull, pullOf, savePull, WATCH_MS } from '../store/pull-requests.js';
 import { fetchSnapshot } from './snapshot.js';
-import { tell } from './thread.js';
+import { tell } from './updates.js';
 
 const GIVE_UP_MS = 30 * DAY_MS;
 const MAX_QUIET_FAILURES = 5;

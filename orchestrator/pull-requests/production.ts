@@ -2,9 +2,9 @@
 import type { IncidentStore } from '../store/incident-store.js';
 import type { EndedRun } from '../store/run.js';
 import { earlierOf, endedRun, inherited } from './earlier.js';
-import { type Pull, type Result, WATCH_MS } from './pull.js';
+import { type Pull, type Result, WATCH_MS } from '../store/pull-requests.js';
 import type { PullRequestSnapshot } from './snapshot.js';
-import { reopen, tell } from './thread.js';
+import { reopen, tell } from './updates.js';
 
 /** A forge gives the time of a merge in whole seconds. */
 const CLOCK_MS = 1000;

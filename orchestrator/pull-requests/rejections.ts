@@ -1,7 +1,7 @@
 import type { Kysely } from 'kysely';
 import type { RunRequest } from '../store/run.js';
 import type { Tables } from '../store/tables.js';
-import { keyOf, pullOf, pulls } from './pull.js';
+import { keyOf, pullOf, pulls } from '../store/pull-requests.js';
 
 const MAX_REMEMBERED = 200;
 

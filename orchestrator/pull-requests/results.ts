@@ -6,7 +6,7 @@ import type { EndedRun } from '../store/run.js';
 import { iso } from '../store/tables.js';
 import type { Trigger } from '../incidents/trigger.js';
 import { endedRun } from './earlier.js';
-import { pollSoon, keyOf, type Pull, pullOf, pulls, type Result, savePull } from './pull.js';
+import { pollSoon, keyOf, type Pull, pullOf, pulls, type Result, savePull } from '../store/pull-requests.js';
 
 const MAX_RESULTS = 40;
 

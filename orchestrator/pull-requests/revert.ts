@@ -11,13 +11,13 @@ import type { EndedRun, Run, RunRequest } from '../store/run.js';
 import { RunStore } from '../store/run-store.js';
 import { runOf, type Tables } from '../store/tables.js';
 import { triggerSchema } from '../incidents/trigger.js';
-import { audienceOf, numberOf } from './adoption.js';
+import { audienceOf, numberOf } from './tracking.js';
 import { earlierOf, inherited } from './earlier.js';
 import { tidyFeedback } from './feedback.js';
-import { Forges } from './forges.js';
-import { findPull, type Pull } from './pull.js';
+import { Forges } from './github-clients.js';
+import { findPull, type Pull } from '../store/pull-requests.js';
 import { mergeOf } from './snapshot.js';
-import { incidentFor } from './thread.js';
+import { incidentFor } from './updates.js';
 
 export const REVERT_WORKFLOW = 'revert-fix';
 const FORGE_TIMEOUT_MS = 20_000;

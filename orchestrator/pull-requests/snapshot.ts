@@ -3,7 +3,7 @@ import type { z } from 'zod';
 import { mergeSchema } from '../../lib/contracts/follow-up.js';
 import type { ForgePull, GithubWatch } from '../../lib/clients/github/watch.js';
 import { type Discussion, readDiscussion } from './feedback.js';
-import type { Pull } from './pull.js';
+import type { Pull } from '../store/pull-requests.js';
 
 type Merge = z.infer<typeof mergeSchema>;
 

@@ -2,7 +2,7 @@ import type { PipelineInvocation } from '../incidents/grouping.js';
 import { hashOf, type IncidentStore } from '../store/incident-store.js';
 import type { RunRequest } from '../store/run.js';
 import type { Tables } from '../store/tables.js';
-import { projectOf } from './memory.js';
+import { projectOf } from './findings.js';
 
 /** The cause of the incident that queues a scan's run. That incident tells nobody, and closes with its run. */
 export const SCAN_CAUSE = 'scan';

@@ -1,6 +1,6 @@
 import type { Config } from '../config/config.js';
 import { intervalOf } from '../config/interval.js';
-import { toPipelineInvocation } from '../incidents/intake.js';
+import { toPipelineInvocation } from '../triggers/intake.js';
 import { type StoreContext, type IncidentStore, withIncidentStore } from '../store/incident-store.js';
 import type { Overrides } from '../dispatch/requests.js';
 import { pipelineIdsFor } from './projects.js';

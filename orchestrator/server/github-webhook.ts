@@ -6,7 +6,7 @@ import { isSameSecret } from '../http/auth.js';
 import { jsonOf, readBody } from '../http/body.js';
 import { HttpError } from '../http/http-error.js';
 import type { StoreContext } from '../store/incident-store.js';
-import { pollSoon, keyOf } from '../pull-requests/pull.js';
+import { pollSoon, keyOf } from '../store/pull-requests.js';
 
 const numbered = z.object({ number: z.int32() }).nullish();
 const eventSchema = z.object({

@@ -4,7 +4,7 @@ import type { SmellStatus } from '../../lib/contracts/scan.js';
 import { keepHouse } from '../../orchestrator/incidents/housekeeping.js';
 import { noticeSchema } from '../../orchestrator/notify/notice.js';
 import { summaryOf } from '../../orchestrator/notify/wording.js';
-import { withManners } from '../../orchestrator/scans/by-hand.js';
+import { withManners } from '../../orchestrator/scans/manual.js';
 import { queueDueScans } from '../../orchestrator/scans/schedule.js';
 import { requestTriggers } from '../../orchestrator/triggers/generic.js';
 import { STORES } from '../support/postgres.js';

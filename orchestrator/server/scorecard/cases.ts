@@ -1,6 +1,6 @@
 import type { Outcome } from '../../../lib/contracts/run-report.js';
 import type { Tables } from '../../store/tables.js';
-import type { BriefRun } from './history.js';
+import type { BriefRun } from '../../store/run-history.js';
 
 export type Kind = 'repair' | 'scan' | 'revert';
 

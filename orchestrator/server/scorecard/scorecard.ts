@@ -2,7 +2,7 @@ import type { Kysely } from 'kysely';
 import { type Outcome, outcomeSchema } from '../../../lib/contracts/run-report.js';
 import type { Tables } from '../../store/tables.js';
 import { type Case, casesOf, type Kind, type PullRequestScore, rounded } from './cases.js';
-import { readHistory, type Selection } from './history.js';
+import { readHistory, type Selection } from '../../store/run-history.js';
 import { type Period, periodOf } from './periods.js';
 
 export const MEASURES = [

@@ -23,7 +23,7 @@ import {
 } from './access.js';
 import { Attempts } from './attempts.js';
 import { HEADERS, type Page, render } from './layout.js';
-import { filterSchema, findRuns, versionOf, viewOf } from './queries.js';
+import { filterSchema, findRuns, versionOf, viewOf } from '../../store/run-views.js';
 import { runPage } from './run/page.js';
 import { runsPage } from './runs-page.js';
 import { scorecardPage, scorecardQuerySchema } from './scorecard-page.js';

@@ -3,7 +3,7 @@ import { clip, count } from '../../../lib/util/text.js';
 import { money } from '../scorecard/tables.js';
 import type { Page } from './layout.js';
 import { type Html, input, list, mark, note, queryOf, select, when, words } from './parts.js';
-import { type Filter, PAGE_SIZE, type Standing } from './queries.js';
+import { type Filter, PAGE_SIZE, type Standing } from '../../store/run-views.js';
 import { kindOf, KINDS, STATUSES, statusOf, titleOf } from './status.js';
 
 const STATUS_OPTIONS = Object.fromEntries(Object.entries(STATUSES).map(([name, [, text]]) => [name, text]));

@@ -3,7 +3,7 @@ import type { Verdict } from '../../../lib/contracts/proof.js';
 import type { Diagnosis, Outcome, Report } from '../../../lib/contracts/run-report.js';
 import type { Run } from '../../store/run.js';
 import type { Tone } from './parts.js';
-import type { Filter, Standing } from './queries.js';
+import type { Filter, Standing } from '../../store/run-views.js';
 
 export type Status = [Tone, string];
 

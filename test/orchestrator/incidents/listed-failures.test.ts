@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { toPipelineInvocation } from '../../../orchestrator/incidents/intake.js';
+import { toPipelineInvocation } from '../../../orchestrator/triggers/intake.js';
 import { dbt } from '../../../orchestrator/triggers/dbt.js';
 import { alert, deployment } from '../../support/service.js';
 

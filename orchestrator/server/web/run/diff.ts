@@ -1,6 +1,6 @@
 import { html } from 'hono/html';
 import { type Content, note, section } from '../parts.js';
-import type { RunView } from '../queries.js';
+import type { RunView } from '../../../store/run-views.js';
 
 const MAX_LINES = 3000;
 /** Each fenced block in turn, so that an error which quotes a diff is passed over whole. */

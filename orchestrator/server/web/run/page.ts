@@ -18,7 +18,7 @@ import {
   when,
   words,
 } from '../parts.js';
-import type { RunView } from '../queries.js';
+import type { RunView } from '../../../store/run-views.js';
 import { runLine } from '../runs-page.js';
 import { findingsOf, kindOf, statusOf, titleOf } from '../status.js';
 import { blastRadius } from './blast-radius.js';

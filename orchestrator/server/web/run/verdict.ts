@@ -13,7 +13,7 @@ import {
   when,
   words,
 } from '../parts.js';
-import type { RunView } from '../queries.js';
+import type { RunView } from '../../../store/run-views.js';
 import { findingsOf, statusOf, VERDICTS } from '../status.js';
 
 const MAX_OBJECTIONS = 3;

@@ -4,8 +4,8 @@ import { z } from 'zod';
 import { feedbackSchema, mergeSchema } from '../../lib/contracts/follow-up.js';
 import { githubRepoSchema } from '../../lib/contracts/run-spec.js';
 import { DAY_MS } from '../../lib/util/time.js';
-import { hashOf } from '../store/incident-store.js';
-import { iso, type Tables } from '../store/tables.js';
+import { hashOf } from './incident-store.js';
+import { iso, type Tables } from './tables.js';
 
 /** How long a merged pull request waits for production, and a closed one is watched for reopening. */
 export const WATCH_MS = 7 * DAY_MS;

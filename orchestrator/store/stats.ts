@@ -1,9 +1,9 @@
-import type { Stats } from './dispatcher-api.js';
+import type { Stats } from '../incidents/dispatcher-api.js';
 import { SCAN_CAUSE } from '../scans/requests.js';
-import { undeliveredCount } from '../store/outbox.js';
-import { openPullRequests, spentToday } from '../dispatch/admission.js';
+import { undeliveredCount } from './outbox.js';
+import { openPullRequests, spentToday } from '../dispatch/queue.js';
 import { breakerOf } from '../dispatch/breaker.js';
-import type { StoreContext } from '../store/incident-store.js';
+import type { StoreContext } from './incident-store.js';
 
 export async function statsOf({ db, now }: StoreContext): Promise<Stats> {
   const runs = db.selectFrom('runs').where('mode', '!=', 'recheck');

@@ -1,10 +1,10 @@
 import { messageOf } from '../../lib/util/errors.js';
 import { releasePullRequests } from '../incidents/housekeeping.js';
 import { type StoreContext, withIncidentStore } from '../store/incident-store.js';
-import { numberOf } from '../pull-requests/adoption.js';
-import { Forges } from '../pull-requests/forges.js';
+import { numberOf } from '../pull-requests/tracking.js';
+import { Forges } from '../pull-requests/github-clients.js';
 import type { EndedRun, Run, RunRequest } from '../store/run.js';
-import { rememberScan, withMemory } from './memory.js';
+import { rememberScan, withMemory } from './findings.js';
 
 const FORGE_TIMEOUT_MS = 20_000;
 

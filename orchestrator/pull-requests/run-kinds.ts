@@ -1,10 +1,10 @@
 import type { IncidentStore } from '../store/incident-store.js';
 import type { EndedRun, RunRequest } from '../store/run.js';
-import { adopt } from './adoption.js';
+import { adopt } from './tracking.js';
 import { settleFollowUp } from './follow-ups.js';
 import { settleVerification } from './production.js';
-import { getPull, pollSoon, savePull } from './pull.js';
-import { tell } from './thread.js';
+import { getPull, pollSoon, savePull } from '../store/pull-requests.js';
+import { tell } from './updates.js';
 
 /** It is about an earlier run's pull request. It borrows that run's incident, and is not that incident's own. */
 export function isAftercare(mode: RunRequest['mode']): boolean {

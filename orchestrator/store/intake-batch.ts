@@ -1,6 +1,6 @@
-import { keyOf } from '../pull-requests/pull.js';
-import type { Tables } from '../store/tables.js';
-import { type Incident, incidentOf, IncidentStore, openIncidents } from '../store/incident-store.js';
+import { keyOf } from './pull-requests.js';
+import type { Tables } from './tables.js';
+import { type Incident, incidentOf, IncidentStore, openIncidents } from './incident-store.js';
 
 /** One trigger can open any number of incidents, and a statement takes only so many values. */
 const MAX_UNWRITTEN = 50;

@@ -3,8 +3,8 @@ import { type StoreContext, type IncidentStore, withIncidentStore } from '../sto
 import type { Audience } from '../notify/notice.js';
 import type { EndedRun, Run } from '../store/run.js';
 import { runOf } from '../store/tables.js';
-import { keyOf, newFacts } from './pull.js';
-import { incidentFor, tell } from './thread.js';
+import { keyOf, newFacts } from '../store/pull-requests.js';
+import { incidentFor, tell } from './updates.js';
 
 export function audienceOf(config: Config, { request }: Run): Audience {
   const workflow = config.workflows.find(({ name }) => name === request.workflow);

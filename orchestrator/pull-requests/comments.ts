@@ -4,7 +4,7 @@ import { blocks, code, prose, quote } from '../../lib/util/markdown.js';
 import { pageOf } from '../../lib/contracts/run-spec.js';
 import { clip, count } from '../../lib/util/text.js';
 import type { EndedRun } from '../store/run.js';
-import type { Pull } from './pull.js';
+import type { Pull } from '../store/pull-requests.js';
 
 const said = (text: string | undefined, limit = 4000) => text && prose(clip(text, limit));
 

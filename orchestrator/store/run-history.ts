@@ -1,6 +1,6 @@
 // Reads what the scorecard counts. No request or report is loaded: an index holds these columns.
 import { type Kysely, PostgresAdapter, sql } from 'kysely';
-import type { Tables } from '../../store/tables.js';
+import type { Tables } from './tables.js';
 
 export interface Selection {
   pipeline?: string;

@@ -1,18 +1,18 @@
 import type { Kysely } from 'kysely';
 import { z } from 'zod';
 import { count } from '../../lib/util/text.js';
-import { adopt } from '../pull-requests/adoption.js';
+import { adopt } from '../pull-requests/tracking.js';
 import { withRejections } from '../pull-requests/rejections.js';
-import { isAftercare, settleAftercare } from '../pull-requests/settlement.js';
+import { isAftercare, settleAftercare } from '../pull-requests/run-kinds.js';
 import { mayUseModel } from '../store/run.js';
 import { obstacleToScan } from '../scans/limits.js';
-import { openScanPullRequests, withMemory } from '../scans/memory.js';
-import { settleScan } from '../scans/settlement.js';
+import { openScanPullRequests, withMemory } from '../scans/findings.js';
+import { settleScan } from '../scans/run-kind.js';
 import type { Lease } from '../store/run-store.js';
 import { iso, type Tables } from '../store/tables.js';
 import { breakerOf, resetBreaker, tripBreaker } from './breaker.js';
 import { type StoreContext, type IncidentStore, withIncidentStore } from '../store/incident-store.js';
-import { queueRecheck, settle } from '../incidents/settlement.js';
+import { queueRecheck, settle } from '../incidents/run-kinds.js';
 
 /** Sums of prices are floats. */
 const ROUNDING_USD = 1e-9;

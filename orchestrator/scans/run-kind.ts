@@ -2,7 +2,7 @@ import type { Outcome } from '../../lib/contracts/run-report.js';
 import type { Incident, IncidentStore } from '../store/incident-store.js';
 import type { EndedRun } from '../store/run.js';
 import { enqueueNotice } from '../store/outbox.js';
-import { hasProposed, rememberScan } from './memory.js';
+import { hasProposed, rememberScan } from './findings.js';
 
 const CONCLUSIONS: Outcome[] = ['pull_request', 'advice', 'nothing_to_do'];
 const MAX_LISTED = 5;

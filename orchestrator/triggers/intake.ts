@@ -5,7 +5,7 @@ import { tellableError } from '../../lib/row-values.js';
 import { redact } from '../../lib/util/secrets.js';
 import { clip } from '../../lib/util/text.js';
 import { type Config, entryFor, workflowNamed } from '../config/config.js';
-import { type Acceptance, KeyReusedError } from './dispatcher-api.js';
+import { type Acceptance, KeyReusedError } from '../incidents/dispatcher-api.js';
 import { fileResult } from '../pull-requests/results.js';
 import { fileRevert, revertRequest } from '../pull-requests/revert.js';
 import { type Overrides, workflowRequest } from '../dispatch/requests.js';
@@ -13,12 +13,12 @@ import type { RunRequest } from '../store/run.js';
 import { SCAN_SHARE } from '../scans/limits.js';
 import { fileScan } from '../scans/requests.js';
 import { enqueueNotice } from '../store/outbox.js';
-import type { Trigger } from './trigger.js';
-import type { Commit } from './group-commit.js';
-import type { BatchIncidentStore } from './group-ledger.js';
-import { fileFailures, type PipelineInvocation } from './grouping.js';
+import type { Trigger } from '../incidents/trigger.js';
+import type { Commit } from '../incidents/group-commit.js';
+import type { BatchIncidentStore } from '../store/intake-batch.js';
+import { fileFailures, type PipelineInvocation } from '../incidents/grouping.js';
 import { type StoreContext, hashOf, type IncidentStore, scopeOf } from '../store/incident-store.js';
-import { fileSuccesses } from './successes.js';
+import { fileSuccesses } from '../incidents/successes.js';
 
 const MAX_ERROR_LENGTH = 4000;
 /** Far more is redacted than is kept, so that no secret is cut in two first. */

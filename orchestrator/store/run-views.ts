@@ -1,9 +1,9 @@
 import { type Kysely, type Selectable, sql } from 'kysely';
 import { z } from 'zod';
-import { outcomeSchema } from '../../../lib/contracts/run-report.js';
-import type { Run } from '../../store/run.js';
-import { RunStore, type StoredEvent } from '../../store/run-store.js';
-import { runOf, type Tables } from '../../store/tables.js';
+import { outcomeSchema } from '../../lib/contracts/run-report.js';
+import type { Run } from './run.js';
+import { RunStore, type StoredEvent } from './run-store.js';
+import { runOf, type Tables } from './tables.js';
 
 export const PAGE_SIZE = 30;
 const MAX_RELATED = 50;

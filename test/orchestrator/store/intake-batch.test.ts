@@ -2,7 +2,7 @@ import { type KyselyPlugin, sql } from 'kysely';
 import { describe, expect, it } from 'vitest';
 import { KeyReusedError } from '../../../orchestrator/incidents/dispatcher-api.js';
 import { groupCommit } from '../../../orchestrator/incidents/group-commit.js';
-import { takeIn } from '../../../orchestrator/incidents/intake.js';
+import { takeIn } from '../../../orchestrator/triggers/intake.js';
 import type { Trigger } from '../../../orchestrator/incidents/trigger.js';
 import { STORES } from '../../support/postgres.js';
 import { alert, deployment } from '../../support/service.js';
