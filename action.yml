@@ -1,5 +1,5 @@
 name: midwatch
-description: Measures what a pull request does to your data, and holds it for the owners it affects.
+description: Measures what a pull request does to your data, and requires approval from the owners it affects.
 branding:
   icon: eye
   color: blue
@@ -15,7 +15,7 @@ inputs:
   fail-on-severity:
     description: Fail at this severity or a higher one (LOW, MEDIUM, HIGH or CRITICAL). By default, never.
   data:
-    description: With auto, the default, only the code is read when there is no warehouse. true fails then; false never opens one.
+    description: auto (the default) checks only the code when there is no warehouse. true fails without a warehouse, and false never opens one.
   warehouse:
     description: Production's DuckDB file, or snowflake:DATABASE.SCHEMA. By default, the dbt profile's.
   profiles-dir:
@@ -29,9 +29,9 @@ inputs:
   config:
     description: midwatch.json, or its folder.
   timeout-minutes:
-    description: The longest that the check may take. By default, 30.
+    description: The time limit for the check. By default, 30.
   owners-file:
-    description: Who may approve, as a path from the root of the base commit. By default, .github/midwatch-owners.json.
+    description: The file that lists the approvers, as a path from the root of the base commit. By default, .github/midwatch-owners.json.
   github-token:
     description: Fetches the commits, reads reviews, and writes the comment and the status.
     default: ${{ github.token }}
@@ -42,7 +42,7 @@ inputs:
   slack-token:
     description: A Slack bot token, for changes of HIGH and CRITICAL severity.
   slack-channel:
-    description: The channel to tell, by name or id.
+    description: The channel to notify, by name or id.
   datahub-token:
     description: A DataHub access token.
   write-back:
@@ -56,7 +56,7 @@ outputs:
     description: LOW, MEDIUM, HIGH or CRITICAL.
     value: ${{ steps.check.outputs.severity }}
   state:
-    description: The state of the commit status, also where it could not be set (success, pending or failure).
+    description: The state of the commit status, even if it could not be set (success, pending or failure).
     value: ${{ steps.check.outputs.state }}
   approved:
     description: true if the change needed its owners' approval, and has it.
@@ -80,7 +80,7 @@ outputs:
 runs:
   using: composite
   steps:
-    # A step of its own, so that no input is in the environment while packages are installed.
+    # A separate step, so that no input is in the environment while packages are installed.
     - name: Build midwatch
       shell: bash
       run: |

@@ -21,16 +21,16 @@ interface Options extends RunOptions {
 
 export function approveCommand(): Command {
   return withRunOptions(new Command('approve'))
-    .argument('<RUN>', "the waiting run's id")
-    .option('--as <NAME>', "who you are in the list of approvers; by default, git's user.email")
-    .option('--feedback <TEXT>', "what the next run's agent should do")
+    .argument('<RUN>', "the waiting run's full id")
+    .option('--as <NAME>', "your name in the list of approvers (default: git's user.email)")
+    .option('--feedback <TEXT>', "instructions for the next run's agent")
     .option('--reject', 'end the chain instead')
     .addOption(urlOption())
     .action(approve);
 }
 
-async function approve(typed: string, options: Options): Promise<void> {
-  const id = typed.trim().toLowerCase();
+async function approve(runId: string, options: Options): Promise<void> {
+  const id = runId.trim().toLowerCase();
   const body = JSON.stringify({
     by: options.as ?? gitEmail(),
     decision: options.reject ? 'reject' : 'approve',
@@ -39,7 +39,7 @@ async function approve(typed: string, options: Options): Promise<void> {
   const decision = parseJson(body, decisionSchema, 'The options');
   if (options.url) {
     const url = endpoint(options.url, `/v1/approvals/${encodeURIComponent(id)}`);
-    return tell(await deliver({ url, body, answer: approvalSchema }, 0), options);
+    return tell(await deliver({ url, body, schema: approvalSchema }, 0), options);
   }
   const config = await loadConfig(options.config);
   const chain = await withChains(config, options, async (chains) => {
@@ -61,13 +61,13 @@ async function approve(typed: string, options: Options): Promise<void> {
 
 function tell(document: { next_run_id: string | null }, { json }: Options): void {
   if (json) printJson(document);
-  else print(document.next_run_id ? `Approved. Run ${document.next_run_id} is queued.` : 'Turned down.');
+  else print(document.next_run_id ? `Approved. Run ${document.next_run_id} is queued.` : 'Rejected.');
 }
 
 function gitEmail(): string {
   try {
     return execFileSync('git', ['config', 'user.email'], { encoding: 'utf8' }).trim();
   } catch {
-    throw new UsageError('Say who you are with --as, such as --as ada@example.com.');
+    throw new UsageError('Give your name with --as, such as --as ada@example.com.');
   }
 }

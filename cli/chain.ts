@@ -18,7 +18,7 @@ export async function withChains<T>(
   return use(chains).finally(() => db.destroy());
 }
 
-/** Runs what follows a run that was started by hand, until the chain ends or waits. Returns its last run. */
+/** Runs the next workflows after a manual run, until the chain ends or needs approval. Returns the last run. */
 export async function followChain(run: EndedRun, config: Config, options: RunOptions): Promise<EndedRun> {
   if (!run.request.next) return run;
   const chain = await withChains(config, options, (chains) => chains.advanceOne(run.id));

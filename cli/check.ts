@@ -29,14 +29,12 @@ type CheckOptions = RunOptions & Change & { markdown?: boolean; compat?: string;
 export function checkCommand(): Command {
   const command = new Command('check')
     .argument('<DIR>', 'a dbt project or a folder of SQL files, in a git checkout')
-    .requiredOption('--base <REF>', 'the branch or commit that the change is for')
+    .requiredOption('--base <REF>', 'the branch or commit that the change will merge into')
     .option('--head <REF>', 'the branch or commit with the change', 'HEAD');
   return withProjectOptions(command, 'block')
-    .addOption(
-      new Option('--markdown', 'print Markdown, as for a comment on a pull request').conflicts('json'),
-    )
+    .addOption(new Option('--markdown', 'print Markdown, as in a pull request comment').conflicts('json'))
     .option('--no-data', 'open no warehouse, and report only what the code shows')
-    .option('--proof <FILE>', 'save the record that `midwatch verify` checks')
+    .option('--proof <FILE>', 'save the proof record that `midwatch verify` checks')
     .option('--compat <FILE>', 'save the patch that adds compatibility views')
     .addHelpText('after', EXAMPLES)
     .action(async (dir: string, options: CheckOptions) => {
@@ -53,14 +51,14 @@ export function checkCommand(): Command {
     });
 }
 
-/** With no patch the file is emptied, so that an older one is not applied in its place. */
+/** With no patch the file is emptied, so that a stale patch is not applied by mistake. */
 async function saveCompat(file: string, { compat, without_data }: Proof): Promise<void> {
   await writeFile(file, compat?.patch ?? '');
   const why = without_data ? 'Compatibility views need data' : 'There is no compatibility view to add';
   console.error(compat?.patch ? `Saved the patch as ${file}.` : `${why}, so ${file} is empty.`);
 }
 
-/** Judges a change to the project in `dir`, with progress on stderr. */
+/** Checks a change to the project in `dir`, with progress on stderr. */
 export async function checkDirectory(
   dir: string,
   options: CheckOptions,
@@ -68,12 +66,12 @@ export async function checkDirectory(
   const checkout = await openCheckout(dir);
   const change = await changeBetween(checkout.git, options);
   const spec = await specFor(dir, change, options);
-  const say = progressPrinter();
-  say(`Checking ${change.head.slice(0, 7)} against ${change.base.slice(0, 7)} in ${spec.pipeline.id}`);
-  if (change.base === change.head) say(`"${options.head}" has no commit that "${options.base}" lacks.`);
-  if (options.head === 'HEAD') (await uncommittedCaveats(checkout, spec.pipeline)).forEach(say);
+  const progress = progressPrinter();
+  progress(`Checking ${change.head.slice(0, 7)} against ${change.base.slice(0, 7)} in ${spec.pipeline.id}`);
+  if (change.base === change.head) progress(`"${options.head}" has no commit that "${options.base}" lacks.`);
+  if (options.head === 'HEAD') (await uncommittedCaveats(checkout, spec.pipeline)).forEach(progress);
   const report = async (event: RunEvent) => {
-    if (event.type === 'progress') say(redact(event.message));
+    if (event.type === 'progress') progress(redact(event.message));
   };
 
   const stop = new AbortController();
@@ -84,11 +82,15 @@ export async function checkDirectory(
     const proof = await checkCommits({ spec, signal: stop.signal, report }, change);
     const subject = { pipeline_id: spec.pipeline.id, run_id: null };
     const patch = { sha256: await patchDigest(checkout.git, change.base, change.head) };
-    const begun = recordOf(
+    const started = recordOf(
       { subject, commits: change, patch, proof },
       { type: 'started', at: spec.started_at },
     );
-    return { ...change, proof, record: appendEvent(begun, { type: 'judged', at: new Date().toISOString() }) };
+    return {
+      ...change,
+      proof,
+      record: appendEvent(started, { type: 'judged', at: new Date().toISOString() }),
+    };
   } finally {
     clearTimeout(timer);
     stopListening();
@@ -103,7 +105,7 @@ export async function specFor(dir: string, change: Change, options: RunOptions):
     run_id: change.head.slice(0, 10),
     started_at: new Date().toISOString(),
     spent: { turns: 0, cost_usd: 0 },
-    // What last failed, and what that run selected, say nothing about this change.
+    // The last failure and its selection are irrelevant to this change.
     failure: { target: request.failure.target, vars: request.failure.vars },
     caveats: [],
     without_data: options.data === false,

@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Option } from 'commander';
+import pRetry, { AbortError } from 'p-retry';
 import type { z } from 'zod';
 import { messageOf, UsageError } from '../lib/util/errors.js';
 import { errorSchema } from '../orchestrator/triggers/request-schemas.js';
@@ -11,11 +11,13 @@ interface Request<T> {
   url: URL;
   body: string;
   key?: string;
-  answer: z.ZodType<T>;
+  schema: z.ZodType<T>;
 }
 
 export function urlOption(): Option {
-  return new Option('--url <URL>', "the server's address; its token is MIDWATCH_TOKEN").env('MIDWATCH_URL');
+  return new Option('--url <URL>', 'the URL of `midwatch serve`, called with $MIDWATCH_TOKEN').env(
+    'MIDWATCH_URL',
+  );
 }
 
 export function endpoint(base: string | undefined, path: string): URL {
@@ -26,23 +28,19 @@ export function endpoint(base: string | undefined, path: string): URL {
   );
 }
 
-/** Safe to repeat: the server counts one invocation once. */
-export async function deliver<T>(request: Request<T>, retries: number): Promise<T> {
-  const { url } = request;
-  for (let attempt = 0; ; attempt++) {
-    try {
-      return await post(request);
-    } catch (error) {
-      if (error instanceof UsageError) throw error;
-      const why = `${url.origin} did not take the request: ${messageOf((error as Error).cause ?? error)}.`;
-      if (attempt >= retries) throw new Error(`${why} Check that \`midwatch serve\` runs there.`);
-      console.error(printable(`${why} Trying again.`));
-      await sleep(Math.min(2 ** attempt, 30) * 1000);
-    }
-  }
+/** Safe to retry: the server deduplicates by invocation or by idempotency key. */
+export function deliver<T>(request: Request<T>, retries: number): Promise<T> {
+  const attempt = (attemptNumber: number) =>
+    post(request).catch((error: unknown) => {
+      if (error instanceof UsageError) throw new AbortError(error);
+      const why = `The request to ${request.url.origin} failed: ${messageOf((error as Error).cause ?? error)}.`;
+      if (attemptNumber <= retries) console.error(printable(`${why} Trying again.`));
+      throw new Error(`${why} Check that \`midwatch serve\` runs there.`);
+    });
+  return pRetry(attempt, { retries, maxTimeout: 30_000 });
 }
 
-async function post<T>({ url, body, key, answer: schema }: Request<T>): Promise<T> {
+async function post<T>({ url, body, key, schema }: Request<T>): Promise<T> {
   const token = process.env.MIDWATCH_TOKEN?.trim();
   const response = await fetch(url, {
     method: 'POST',
@@ -57,9 +55,9 @@ async function post<T>({ url, body, key, answer: schema }: Request<T>): Promise<
   });
   const { status } = response;
   if (status >= 500 || status === 408 || status === 429) throw new Error(`HTTP ${status}`);
-  const answer: unknown = await response.json().catch(() => undefined);
-  const accepted = schema.safeParse(answer).data;
+  const json: unknown = await response.json().catch(() => undefined);
+  const accepted = schema.safeParse(json).data;
   if (accepted) return accepted;
-  const why = errorSchema.safeParse(answer).data?.error ?? 'Is that the address of `midwatch serve`?';
-  throw new UsageError(`${url.origin} answered ${status}. ${why}`);
+  const why = errorSchema.safeParse(json).data?.error ?? 'Is that the address of `midwatch serve`?';
+  throw new UsageError(`${url.origin} returned ${status}. ${why}`);
 }

@@ -18,8 +18,8 @@ async function main(args: string[]): Promise<void> {
     .version(version)
     .hook('preAction', () => useProxy());
   const wanted = args[0] === 'help' ? args[1] : args[0];
-  for (const [name, { does, load }] of Object.entries(COMMANDS))
-    program.addCommand((name === wanted ? await load() : new Command(name)).description(does));
+  for (const [name, { summary, load }] of Object.entries(COMMANDS))
+    program.addCommand((name === wanted ? await load() : new Command(name)).description(summary));
   throwInsteadOfExit(program);
   await program.parseAsync(args, { from: 'user' });
 }

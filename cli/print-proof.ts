@@ -14,6 +14,7 @@ import { blocks } from '../lib/util/markdown.js';
 import {
   type Compat,
   type Consumer,
+  describeImpact,
   type Proof,
   type TableChange,
   type Verdict,
@@ -34,16 +35,16 @@ export function proofMarkdown(proof: Proof): string {
   return blocks(...proofSections(proof));
 }
 
-/** The verdict and the headline, then the detail, cut to `room`. */
-export function proofSections(proof: Proof, room?: MarkdownBudget): string[] {
+/** The verdict and the headline, then the detail, truncated to fit `budget`. */
+export function proofSections(proof: Proof, budget?: MarkdownBudget): string[] {
   const measured = proof.without_data
     ? [testResults, blastRadius]
     : [testResults, tablesAffected, blastRadius, compatibility, rollback];
-  const detail = [whatDrifts, ...measured, notChecked].map((section) => section(proof, room));
+  const detail = [whatDrifts, ...measured, notChecked].map((section) => section(proof, budget));
   return [verdictHeading(proof), headline(proof), ...detail];
 }
 
-/** What a person needs to decide. The rollback's scripts are long, so they are left to the other formats. */
+/** A summary for a reviewer. Rollback scripts are long, so only Markdown and JSON include them. */
 export function printProof(proof: Proof): void {
   const { verdict, severity, consumers = [] } = proof;
   const findings = VERDICTS.toReversed().flatMap((level) =>
@@ -56,7 +57,7 @@ export function printProof(proof: Proof): void {
     ['Consumers', consumers.map(consumerLine)],
     ['Compatibility', proof.compat && compatLines(proof.compat)],
     ['Severity', severity],
-    ['Ask', proof.reviewers?.join(', ')],
+    ['Reviewers', proof.reviewers?.join(', ')],
     ['Baseline', proof.baseline],
     ['Not checked', proof.unchecked],
     ['Rollback', proof.rollback.some(({ command }) => command) ? 'Add --markdown for the steps.' : undefined],
@@ -71,7 +72,7 @@ function tableLine({ name, rows_before, rows_after, rows, segment, totals = [] }
     .map(([how, amount]) => `${number(amount)} ${how}`);
   const sizes = [...new Set([size(rows_before), size(rows_after)])].join(' → ');
   return [
-    `${name}: ${sizes}, ${rows ? differences.join(', ') || 'none differs' : 'values not compared'}`,
+    `${name}: ${sizes}, ${rows ? differences.join(', ') || 'no differences' : 'values not compared'}`,
     ...(segment
       ? [
           `${number(segment.rows)} of ${count(segment.of, 'differing row')} have ${segment.column} = ${segment.value}`,
@@ -83,10 +84,10 @@ function tableLine({ name, rows_before, rows_after, rows, segment, totals = [] }
 
 function compatLines({ views, replay, unmapped, patch }: Compat): string[] {
   const restored = replay.filter(({ is_restored }) => is_restored).length;
-  const offer = `With ${views.map(({ name }) => name).join(', ')}, ${restored} of ${count(replay.length, 'query', 'queries')} give their old result. --compat FILE saves the patch.`;
+  const offer = `With ${views.map(({ name }) => name).join(', ')}, ${restored} of ${count(replay.length, 'query', 'queries')} return their old result. --compat FILE saves the patch.`;
   return [...(patch ? [offer] : []), ...unmapped];
 }
 
 function consumerLine({ name, kind, impact, owners, reason }: Consumer): string {
-  return `${impact}: ${name} (${kind}; ${owners.join(', ') || 'no owner'}). ${reason}`;
+  return `${describeImpact(impact)}: ${name} (${kind}; ${owners.join(', ') || 'no owner'}). ${reason}`;
 }

@@ -4,7 +4,7 @@ import { oneLine, styled } from './terminal.js';
 
 const STATUSES = {
   proposed: 'in a pull request',
-  waiting: 'its rewrite waits for a later scan',
+  waiting: 'rewrite deferred to a later scan',
   advice: 'advice',
 };
 
@@ -14,7 +14,7 @@ export function scanText({ findings, unparsed, analysed, suppressed }: ScanRepor
     const details = [
       reason,
       `Remedy: ${remedy}`,
-      `Status: ${STATUSES[status]}${is_new ? '' : ' (told before)'}`,
+      `Status: ${STATUSES[status]}${is_new ? '' : ' (already reported)'}`,
       cost && `Cost of the model: ${describeCost(cost)}`,
       note,
     ];

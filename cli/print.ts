@@ -8,8 +8,8 @@ import { dollars, duration, oneLine, printable, type Style, styled } from './ter
 const HEADLINES: Record<Outcome | 'queued' | 'running', [string, Style]> = {
   pull_request: ['Fix proposed', 'green'],
   retry: ['Retry the pipeline', 'green'],
-  operation: ['A command to run', 'yellow'],
-  escalate: ['A person must act', 'yellow'],
+  operation: ['Manual command needed', 'yellow'],
+  escalate: ['Escalated', 'yellow'],
   advice: ['Advice', 'green'],
   nothing_to_do: ['Nothing to do', 'green'],
   capped: ['Stopped at a limit', 'red'],
@@ -22,7 +22,7 @@ const MAX_ERROR_LENGTH = 600;
 
 export type Field = [label: string, value: string | string[] | undefined];
 
-/** A run's report for a terminal. With `pullRequest`, a pull request's whole text stands for the findings. */
+/** A run's report for a terminal. With `pullRequest`, the pull request's body replaces the findings. */
 export function printRun(run: Run, { pullRequest = false } = {}): void {
   const report = run.state === 'ended' ? run.report : undefined;
   const diagnosis = report ?? run.checkpoint;
@@ -43,9 +43,9 @@ export function printRun(run: Run, { pullRequest = false } = {}): void {
 function findings(diagnosis: Diagnosis | undefined): Field[] {
   if (!diagnosis) return [];
   const { symptom, root_cause, evidence, tried } = diagnosis;
-  const place = symptom?.file ? ` (${symptom.file})` : '';
+  const file = symptom?.file ? ` (${symptom.file})` : '';
   return [
-    ['Symptom', symptom && `${symptom.node}${place}\n${clip(symptom.error.trim(), MAX_ERROR_LENGTH)}`],
+    ['Symptom', symptom && `${symptom.node}${file}\n${clip(symptom.error.trim(), MAX_ERROR_LENGTH)}`],
     ['Root cause', root_cause],
     ['Evidence', evidence],
     ['Tried', tried],
@@ -55,13 +55,13 @@ function findings(diagnosis: Diagnosis | undefined): Field[] {
 function measurements({ request }: Run, report: Report | undefined): Field[] {
   const { verdict, proof, stopped, root_cause } = report ?? {};
   // The Job may have repeated a caveat in its report.
-  const said = [root_cause, ...(report?.evidence ?? []), ...(proof?.unchecked ?? [])].join('\n');
+  const printed = [root_cause, ...(report?.evidence ?? []), ...(proof?.unchecked ?? [])].join('\n');
   return [
     ['Patch', report?.patch],
     ['Verdict', verdict],
     ['Findings', proof?.findings.map((finding) => `${finding.verdict}: ${finding.message}`)],
     ['Not checked', proof?.unchecked],
-    ['Caveats', request.caveats.filter((caveat) => !said.includes(caveat))],
+    ['Caveats', request.caveats.filter((caveat) => !printed.includes(caveat))],
     ['Stopped', stopped?.message === root_cause ? undefined : stopped?.message],
   ];
 }
@@ -91,7 +91,7 @@ function footer(run: Run, diagnosis: Diagnosis | undefined): string {
   return oneLine(parts.filter(Boolean).join(' · '));
 }
 
-/** Every line of a value is indented, so that untrusted text cannot pass for a field of its own. */
+/** Every line of a value is indented, so that untrusted text cannot fake a field. */
 export function fields(list: Field[]): string {
   const indent = (text: string, width: number) =>
     printable(text)

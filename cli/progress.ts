@@ -1,6 +1,6 @@
 import { duration, oneLine, styled } from './terminal.js';
 
-const INTERRUPTS = { SIGINT: 'Ctrl-C', SIGTERM: 'SIGTERM', SIGHUP: 'the closing of its terminal' };
+const INTERRUPTS = { SIGINT: 'Ctrl-C', SIGTERM: 'SIGTERM', SIGHUP: 'SIGHUP (terminal closed)' };
 
 export function progressPrinter(): (message: string) => void {
   const start = Date.now();
@@ -10,10 +10,10 @@ export function progressPrinter(): (message: string) => void {
   };
 }
 
-/** Every signal is caught, not only the first: npm passes on a Ctrl-C that the terminal has already sent. */
+/** Every signal is caught, not only the first: npm forwards a Ctrl-C that the terminal has already sent. */
 export function onInterrupt(cancel: (by: string) => Promise<void>): () => void {
   const removers = Object.entries(INTERRUPTS).map(([signal, by]) => {
-    // A store that refuses this fails the run's own loop too, which cleans up and reports it.
+    // A store error here also fails the run's own loop, which cleans up and reports it.
     const listener = () => void cancel(by).catch(() => {});
     process.on(signal, listener);
     return () => process.off(signal, listener);

@@ -29,11 +29,20 @@ export function reportCommand(): Command {
   return new Command('report')
     .argument('<TARGET_DIR_OR_FILE>', "dbt's target folder, a run_results.json or a JSON log")
     .addOption(urlOption())
-    .option('--exit-code <N>', "dbt's exit code, so that old results are not taken for this run's", toNumber)
-    .option('--pipeline-id <ID>', "by default, the dbt project's name")
-    .option('--workflow <NAME>', 'by default, fix-broken-pipeline')
-    .option('--commit <SHA>', "by default, HEAD of the project's checkout")
-    .option('--retries <N>', 'how often to try again while the server is away', toNumber, 5)
+    .option(
+      '--exit-code <N>',
+      "dbt's exit code; any but 0 is reported as a failure, even if the files are stale or missing",
+      toNumber,
+    )
+    .option('--pipeline-id <ID>', "the pipeline that ran (default: the dbt project's name)")
+    .option('--workflow <NAME>', 'the workflow that a failure starts (default: fix-broken-pipeline)')
+    .option('--commit <SHA>', "the commit that ran (default: the checkout's HEAD)")
+    .option(
+      '--retries <N>',
+      'retries while the server is unavailable; five take about 30 seconds',
+      toNumber,
+      5,
+    )
     .option('--json', 'print one JSON document')
     .addHelpText('after', EXAMPLE)
     .action(report);
@@ -53,14 +62,14 @@ async function report(path: string, options: Options): Promise<void> {
   }
   const pipeline_id = options.pipelineId || projectName || reading.pipeline_id;
   if (!pipeline_id)
-    throw new UsageError(`No dbt project lies above ${path}. Name the pipeline with --pipeline-id.`);
+    throw new UsageError(`${path} is not inside a dbt project. Name the pipeline with --pipeline-id.`);
   const commit = options.commit ?? (projectDir && (await headOf(projectDir)));
   for (const [name, value] of Object.entries({ pipeline_id, commit, workflow: options.workflow })) {
     if (value) url.searchParams.set(name, value);
   }
 
   const { run_ids } = await deliver(
-    { url, body: JSON.stringify(run), answer: triggersAcceptedSchema },
+    { url, body: JSON.stringify(run), schema: triggersAcceptedSchema },
     retries,
   );
   const { status, failures } = reading;

@@ -13,7 +13,7 @@ export interface RunOptions extends Overrides {
 /** The options of every command that starts a run. */
 export function withRunOptions(command: Command): Command {
   return withProjectOptions(command)
-    .option('--max-turns <N>', "the most model requests (default: the workflow's)", toNumber)
+    .option('--max-turns <N>', "the maximum number of model requests (default: the workflow's)", toNumber)
     .option('--publish', 'push the branch and open the pull request on GitHub');
 }
 
@@ -36,9 +36,12 @@ export function withWarehouseOptions(command: Command): Command {
       '--warehouse <FILE>',
       "production's DuckDB file, or snowflake:DATABASE.SCHEMA; a folder of SQL files needs it",
     )
-    .option('--profiles-dir <DIR>', "the folder of dbt's profiles.yml")
+    .option(
+      '--profiles-dir <DIR>',
+      "the folder of dbt's profiles.yml (default: from the configuration, $DBT_PROFILES_DIR, the project, then ~/.dbt)",
+    )
     .option('--target <NAME>', 'the dbt target that production runs')
-    .option('--vars <YAML>', 'the dbt variables of that run, as dbt takes them', toVars)
+    .option('--vars <YAML>', 'dbt variables, such as "{day: 2026-01-31}"', toVars)
     .option(
       '--config <PATH>',
       'midwatch.json or its folder (default: $MIDWATCH_CONFIG, then ./midwatch.json)',

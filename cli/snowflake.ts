@@ -35,14 +35,18 @@ export function snowflakeCommand(): Command {
     .command('setup')
     .description("print the SQL that creates midwatch's users, roles, warehouse and RUN_WORKFLOW")
     .option('--config <PATH>', `${CONFIG_FILE} or its folder`)
-    .option('--apply', `run it, as --user with the key in ${ADMIN_KEY} or ${ADMIN_KEY}_FILE`)
+    .option('--apply', `run the SQL as --user, with the key in ${ADMIN_KEY} or ${ADMIN_KEY}_FILE`)
     .option('--user <NAME>', 'with --apply: a user that has ACCOUNTADMIN')
-    .option('--push [URL]', 'have RUN_WORKFLOW call the HTTP API there; by default, at MIDWATCH_URL')
-    .option('--call-from <DATABASE.SCHEMA>', 'make RUN_WORKFLOW resolve there too; repeatable', addSchema)
+    .option('--push [URL]', 'make RUN_WORKFLOW call the HTTP API at this URL (default: $MIDWATCH_URL)')
+    .option(
+      '--call-from <DATABASE.SCHEMA>',
+      'add a procedure in this schema that forwards to RUN_WORKFLOW; repeatable',
+      addSchema,
+    )
     .action(setup);
   command
     .command('sweep')
-    .description('drop the sandboxes of runs that died')
+    .description('drop the sandboxes that crashed runs left behind')
     .option('--config <PATH>', `${CONFIG_FILE} or its folder`)
     .option('--json', 'print one JSON document')
     .action(sweepNow);
@@ -72,15 +76,14 @@ async function setup(flags: SetupFlags): Promise<void> {
 
   if (publicKeys.repair && publicKeys.repair === publicKeys.dispatcher)
     throw new UsageError(
-      `${REPAIR_KEY} and ${DISPATCHER_KEY} are one key, so each could log in as the other. Make two.`,
+      `${REPAIR_KEY} and ${DISPATCHER_KEY} are the same key, so each user could log in as the other. Create two keys.`,
     );
   if (productionDatabases(config).length === 0)
     warn(
       `No production database is known, so runs could read nothing. List them in "snowflake.production_databases".`,
     );
-  if (!publicKeys.repair) warn(`${REPAIR_KEY} is not set, so this gives the repair user no key.`);
-  if (!publicKeys.dispatcher)
-    warn(`${DISPATCHER_KEY} is not set, so this gives the dispatcher's user no key.`);
+  if (!publicKeys.repair) warn(`${REPAIR_KEY} is not set, so the repair user gets no key.`);
+  if (!publicKeys.dispatcher) warn(`${DISPATCHER_KEY} is not set, so the dispatcher's user gets no key.`);
   if (!flags.apply) return print(script(statements));
 
   if (!flags.user || !hasKey(ADMIN_KEY, env)) {
@@ -97,14 +100,14 @@ async function setup(flags: SetupFlags): Promise<void> {
     tag: { stage: 'setup' },
     statementSeconds: 3600,
   });
-  const refused = await apply(session, statements).finally(() => session.close());
-  refused.forEach((problem) => warn(`Skipped ${problem}`));
+  const skipped = await apply(session, statements).finally(() => session.close());
+  skipped.forEach((problem) => warn(`Skipped ${problem}`));
   print(
-    `Ran ${count(statements.length - refused.length, 'statement')}. Check the result with \`midwatch doctor\`.`,
+    `Ran ${count(statements.length - skipped.length, 'statement')}. Check the result with \`midwatch doctor\`.`,
   );
 }
 
-/** With whichever key this machine has. The repair user's needs no running warehouse. */
+/** Uses whichever key is set. The repair user's comes first, since it needs no running warehouse. */
 async function sweepNow(flags: { config?: string; json?: boolean }): Promise<void> {
   const settings = settingsOf(await loadConfig(flags.config));
   const as = hasKey(REPAIR_KEY, process.env) ? 'repair' : 'dispatcher';

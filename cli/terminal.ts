@@ -1,11 +1,11 @@
-import { stripVTControlCharacters, styleText } from 'node:util';
-import { CONTROLS } from '../lib/util/text.js';
+import { styleText } from 'node:util';
+import { CONTROLS, stripControls } from '../lib/util/text.js';
 
 export type Style = Parameters<typeof styleText>[0];
 
-/** Logs, rows and a model's words reach the terminal only through this. */
+/** All untrusted text (logs, rows, model output) must go through this before it is printed. */
 export function printable(text: string): string {
-  return stripVTControlCharacters(text).replace(/\r\n?/g, '\n').replace(CONTROLS, '');
+  return stripControls(text.replace(/\r\n?/g, '\n'));
 }
 
 export function oneLine(text: string): string {

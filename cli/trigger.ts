@@ -5,25 +5,25 @@ import { deliver, endpoint, urlOption } from './client.js';
 import { print, printJson } from './terminal.js';
 
 const RETRIES = 7;
-const answer = z.looseObject({ run_id: z.string().nullable(), run_ids: z.array(z.string()).optional() });
+const schema = z.looseObject({ run_id: z.string().nullable(), run_ids: z.array(z.string()).optional() });
 
 export function triggerCommand(): Command {
   return new Command('trigger')
-    .argument('<WORKFLOW>')
+    .argument('<WORKFLOW>', "the workflow's name")
     .argument('[PARAMS_JSON]', 'such as \'{"pipeline_id": "shop"}\'', '{}')
     .addOption(urlOption())
-    .option('--key <KEY>', 'calls with the same key count once')
+    .option('--key <KEY>', 'an idempotency key: calls with the same key count once')
     .option('--json', 'print one JSON document')
     .action(
       async (workflow: string, body: string, options: { url?: string; key?: string; json?: boolean }) => {
         const url = endpoint(options.url, `/v1/workflows/${encodeURIComponent(workflow)}/runs`);
-        const accepted = await deliver({ url, body, key: options.key ?? randomUUID(), answer }, RETRIES);
+        const accepted = await deliver({ url, body, key: options.key ?? randomUUID(), schema }, RETRIES);
         if (options.json) printJson(accepted);
         else
           print(
             accepted.run_id
               ? `Run ${accepted.run_ids?.join(', ') ?? accepted.run_id}`
-              : 'Accepted. It starts no run.',
+              : 'Accepted. No run was started.',
           );
       },
     );

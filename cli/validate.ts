@@ -39,7 +39,7 @@ async function validate(path: string | undefined) {
   };
 }
 
-/** Those in this folder and in local pipelines, as they are on disk: a mistake is best found before its commit. */
+/** Reads this folder's and the local pipelines' policies from disk, to catch a mistake before it is committed. */
 async function checkPolicies({ pipelines }: Config): Promise<string[]> {
   const projects = [
     { root: resolve('.'), path: '.' },
@@ -47,9 +47,9 @@ async function checkPolicies({ pipelines }: Config): Promise<string[]> {
   ];
   const texts = new Map<string, string>();
   for (const { root, path } of projects) {
-    const namesIn = async (folder: string) =>
+    const listFolder = async (folder: string) =>
       (await readdir(join(root, folder)).catch(() => [])).map((name) => posix.join(folder, name));
-    const files = [...new Set([...(await namesIn(path)), ...(await namesIn('.'))])];
+    const files = [...new Set([...(await listFolder(path)), ...(await listFolder('.'))])];
     const read = (file: string) => readFile(join(root, file), 'utf8');
     for await (const { file, text } of policiesAmong(files, path, read)) texts.set(join(root, file), text);
   }

@@ -21,9 +21,13 @@ interface Options {
 
 export function verifyCommand(): Command {
   return new Command('verify')
-    .argument('<FILE>', 'a record that --proof saved')
-    .option('--digest <HEX>', 'the digest on the commit status, which a forged record cannot have', toDigest)
-    .option('--repo <DIR>', 'a checkout with both commits, to recompute the patch from')
+    .argument('<FILE>', 'a proof record, as saved by --proof')
+    .option(
+      '--digest <HEX>',
+      'also check the record against the digest published on the commit status',
+      toDigest,
+    )
+    .option('--repo <DIR>', "also recompute the patch's digest, from a checkout with both commits")
     .option('--json', 'print one JSON document')
     .action(verify);
 }
@@ -74,7 +78,7 @@ function vouchedBy({ events }: ProofRecord, given: string | undefined): string {
   if (!given)
     return 'Anyone can write a consistent record: add --digest to compare it with the commit status.';
   const later = events.slice(events.findIndex(({ digest }) => digest === given) + 1).map(({ type }) => type);
-  return `Your digest matches${later.length > 0 ? `, and vouches for all but these later events: ${later.join(', ')}` : ''}.`;
+  return `Your digest matches${later.length > 0 ? `, and covers all but these later events: ${later.join(', ')}` : ''}.`;
 }
 
 async function read(file: string): Promise<{ data?: unknown; problem?: string }> {
@@ -88,10 +92,12 @@ async function read(file: string): Promise<{ data?: unknown; problem?: string }>
   try {
     const text = decode(bytes);
     const data = jsonOf(text);
-    // Of two equal keys, a reader may see one and the digest cover the other.
-    const keysIn = (json: string) =>
+    // With a duplicate key, a reader may see one value while the digest covers the other.
+    const countKeys = (json: string) =>
       json.match(/"(?:[^"\\]|\\.)*"\s*:?/g)?.filter((token) => token.endsWith(':')).length;
-    return keysIn(text) === keysIn(JSON.stringify(data)) ? { data } : { problem: 'A key is written twice.' };
+    return countKeys(text) === countKeys(JSON.stringify(data))
+      ? { data }
+      : { problem: 'It has a duplicate key.' };
   } catch (error) {
     return { problem: messageOf(error).replace(/^The body/, 'It') };
   }
@@ -102,18 +108,18 @@ async function mismatchesOf(
   options: Options,
 ): Promise<string[]> {
   const problems: string[] = [];
-  // A status holds the digest as it was then, and events may have followed.
+  // Events may have been appended after the status was posted.
   if (options.digest && !events.some((event) => event.digest === options.digest))
-    problems.push(`digest is ${digest}, and was never the one given.`);
+    problems.push(`digest is ${digest}, and no event matches --digest.`);
   if (options.repo && commits.base && commits.head) {
     const actual = await Promise.resolve(options.repo)
       .then((dir) => patchDigest(gitIn(dir), commits.base ?? '', commits.head ?? ''))
       .catch(() => {
         throw new UsageError(
-          `${options.repo} is no checkout that holds ${commits.base} and ${commits.head}. Check the path, or fetch them.`,
+          `${options.repo} is not a checkout that has ${commits.base} and ${commits.head}. Check the path, or fetch them.`,
         );
       });
-    if (actual !== patch.sha256) problems.push('patch is not what lies between the two commits.');
+    if (actual !== patch.sha256) problems.push('patch does not match the diff between the two commits.');
   }
   return problems;
 }

@@ -15,7 +15,7 @@ secrets:
   repair: '' # MIDWATCH_SNOWFLAKE_KEY; DATAHUB_GMS_TOKEN; ANTHROPIC_WORKSPACE_ID; ANTHROPIC_API_KEY, without which only triage and playbooks run
   publish: '' # GITHUB_TOKEN, or an App
 
-# midwatch.json, less "version" and "kubernetes". It needs at least one pipeline.
+# midwatch.json, without "version" and "kubernetes". It needs at least one pipeline.
 config:
   pipelines: []
 
@@ -25,7 +25,7 @@ workflows: {}
 # NAME.md: the text of instructions/NAME.md.
 instructions: {}
 
-# NAME: { workflow, cron, timeZone, params }. Each becomes a CronJob. null switches one off.
+# NAME: { workflow, cron, timeZone, params }. Each becomes a CronJob. null disables one.
 schedules:
   scan: { workflow: code-smells, cron: '17 */12 * * *' }
 
@@ -35,7 +35,7 @@ jobs: {}
 # More than one needs PostgreSQL.
 replicas: 1
 
-# With a Secret named, PostgreSQL takes the place of SQLite and its volume.
+# Name a Secret to use PostgreSQL instead of SQLite and its volume.
 postgres:
   secret: ''
   key: MIDWATCH_DATABASE_URL
@@ -47,7 +47,7 @@ persistence:
   size: 5Gi
 
 dispatcher:
-  env: {} # Plain variables, such as HTTPS_PROXY and NO_PROXY. Those of Jobs go in jobs.env
+  env: {} # Plain variables, such as HTTPS_PROXY and NO_PROXY. For Jobs, use jobs.env
   labels: {}
   annotations: {}
   nodeSelector: {}

@@ -1,5 +1,5 @@
 // Installs the pinned dbt into the cache's `venv` unless it is there, and prints its path. All else goes to stderr.
-// An argument names another of ENVIRONMENTS, which the tests use.
+// The tests pass the name of another entry in ENVIRONMENTS as an argument.
 import { spawnSync } from 'node:child_process';
 import {
   accessSync,
@@ -15,7 +15,7 @@ import { homedir } from 'node:os';
 import { dirname, isAbsolute, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-/** `pythons` are the first and the last minor version of Python 3 that will do. */
+/** `pythons` are the oldest and the newest supported minor version of Python 3. */
 const ENVIRONMENTS = {
   venv: { pythons: [10, 13], packages: ['dbt-core==1.11.16', 'dbt-duckdb==1.11.1', 'duckdb==1.5.6'] },
   oldest: { pythons: [10, 12], packages: ['dbt-core==1.8.10', 'dbt-duckdb==1.8.4', 'duckdb==1.1.3'] },
@@ -48,7 +48,7 @@ const PYTHONS = ['python3', 'python3.13', 'python3.12', 'python3.11', 'python3.1
 const IS_SUPPORTED = `import sys; sys.exit(not (3, ${first}) <= sys.version_info[:2] <= (3, ${last}))`;
 const PRINT_REQUIREMENTS = `import sys, importlib.metadata as m; print(*(r for n in sys.argv[1:] for r in m.requires(n) or []), sep='\\n')`;
 
-/** A clone has its own. An installed package's folder may be read-only, and an upgrade replaces it. */
+/** A clone has its own cache. An installed package's folder may be read-only, and an upgrade replaces it. */
 function cacheFolder() {
   const root = join(import.meta.dirname, '..');
   if (existsSync(join(root, 'tsconfig.json')) && isWritable(root)) return join(root, '.cache');
@@ -66,12 +66,12 @@ function isWritable(path) {
 }
 
 const cache = cacheFolder();
-// Through any link, so that checkouts can share one cache.
+// Resolves symlinks, so that checkouts can share one cache.
 const venv = join(existsSync(cache) ? realpathSync(cache) : cache, folder);
 const [python, dbt] = ['python', 'dbt'].map((name) => join(venv, 'bin', name));
 const lock = `${venv}.lock`;
 const stamp = join(venv, 'ready');
-/** With the path, since a virtual environment breaks when it is moved. */
+/** Includes the path, since a virtual environment breaks when it is moved. */
 const wanted = [venv, ...PACKAGES].join('\n');
 
 const isReady = () => [python, dbt, stamp].every(existsSync) && readFileSync(stamp, 'utf8') === wanted;
@@ -82,7 +82,7 @@ function run(command, ...args) {
   if (status !== 0) throw new Error(`\`${command} ${args.join(' ')}\` failed.`);
 }
 
-/** Returns what installs packages into it. */
+/** Returns a function that installs packages into it. */
 function createEnvironment() {
   if (works('uv', '--version')) {
     run('uv', 'venv', '--quiet', '--python', `>=3.${first},<3.${last + 1}`, venv);
@@ -110,7 +110,7 @@ function install() {
   writeFileSync(stamp, wanted);
 }
 
-/** The tests and the demo may start together. The lock names its process, so that a killed one holds nothing. */
+/** The tests and the demo may start together. The lock holds a pid, so that a killed process leaves no stale lock. */
 function tryLock() {
   try {
     writeFileSync(lock, String(process.pid), { flag: 'wx' });

@@ -4,14 +4,14 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 
 const root = join(import.meta.dirname, '..');
-const packagesIn = (file) => JSON.parse(readFileSync(join(root, file), 'utf8')).packages;
+const readPackages = (file) => JSON.parse(readFileSync(join(root, file), 'utf8')).packages;
 
-/** By npm's own record of what it installed, since a git checkout makes file times meaningless. */
+/** Uses npm's own record of what it installed, since a git checkout makes file times meaningless. */
 function isCurrent() {
   const record = 'node_modules/.package-lock.json';
   if (!existsSync(join(root, record))) return false;
-  const installed = packagesIn(record);
-  return Object.entries(packagesIn('package-lock.json')).every(
+  const installed = readPackages(record);
+  return Object.entries(readPackages('package-lock.json')).every(
     ([path, { version, optional }]) =>
       !path || (installed[path] ? installed[path].version === version : optional),
   );

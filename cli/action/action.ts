@@ -16,7 +16,7 @@ import { tellDatahub } from './write-back.js';
 
 export function actionCommand(): Command {
   return new Command('action').action(async () => {
-    // A copy, since the check narrows the process's own.
+    // A copy, since the check removes variables from process.env.
     const env = { ...process.env };
     const runner = new Runner(env);
     let context: Context | undefined;
@@ -39,44 +39,44 @@ async function contextOf(env: NodeJS.ProcessEnv, runner: Runner): Promise<Contex
   if (inputs['datahub-token']) process.env[DATAHUB_TOKEN] = inputs['datahub-token'];
   const { root, folder } = await openCheckout(inputs.project);
   const name = inputs.name ?? (folder === '.' ? 'midwatch' : `midwatch/${folder}`);
-  const forge = githubChecks(event.github, inputs['github-token'], event.number);
-  const pull = new PullRequest(forge, event, runner, { name, author: inputs['comment-author'] });
-  return { env, runner, event, inputs, root, name, forge, pull };
+  const github = githubChecks(event.github, inputs['github-token'], event.number);
+  const pullRequest = new PullRequest(github, event, runner, { name, author: inputs['comment-author'] });
+  return { env, runner, event, inputs, root, name, github, pullRequest };
 }
 
 /** Returns the exit code. */
 async function run(context: Context): Promise<number> {
-  const { runner, inputs, forge, pull } = context;
-  const now = await forge.pull();
-  if (now.state === 'closed') {
-    pull.leaveAlone();
-    // An event for an earlier push, run again, did not judge what was merged.
-    const isMerge = now.merged && context.event.action === 'closed' && !(await pull.isOutdated());
+  const { runner, inputs, github, pullRequest } = context;
+  const current = await github.pull();
+  if (current.state === 'closed') {
+    pullRequest.disableWrites();
+    // A re-run of an earlier push's event would not check the commit that was merged.
+    const isMerge = current.merged && context.event.action === 'closed' && !(await pullRequest.isOutdated());
     if (!isMerge || !inputs['write-back']) {
       await runner.summarise('The pull request is closed, so midwatch checked nothing.');
       return 0;
     }
-    const judged = await judge(context, now.merged_at);
-    await publish(context, judged);
-    return (await tellDatahub(context, judged, now)) ? 0 : 1;
+    const result = await judge(context, current.merged_at);
+    await publish(context, result);
+    return (await tellDatahub(context, result, current)) ? 0 : 1;
   }
 
   // First, so that a withdrawn approval does not stay green while the check runs.
-  await pull.setStatus({ state: 'pending', description: 'Checking.' });
-  const judged = await judge(context);
-  await publish(context, judged);
-  if (inputs['write-back'] && !(await pull.isOutdated())) await tellDatahub(context, judged);
-  if (judged.failure) runner.annotate('error', judged.failure);
-  return judged.failure ? 1 : 0;
+  await pullRequest.setStatus({ state: 'pending', description: 'Checking.' });
+  const result = await judge(context);
+  await publish(context, result);
+  if (inputs['write-back'] && !(await pullRequest.isOutdated())) await tellDatahub(context, result);
+  if (result.failure) runner.annotate('error', result.failure);
+  return result.failure ? 1 : 0;
 }
 
-/** No verdict is never a pass, even when advisory. */
+/** A missing verdict is always an error, even in advisory mode. */
 async function reportFailure(message: string, runner: Runner, context?: Context): Promise<void> {
   const markdown = failureMarkdown(message, context?.event.head.sha);
   runner.annotate('error', message);
   await runner.summarise(markdown);
   await Promise.allSettled([
-    context?.pull.setStatus({ state: 'error', description: "No verdict. See the job's summary." }),
-    context?.pull.comment(markdown),
+    context?.pullRequest.setStatus({ state: 'error', description: "No verdict. See the job's summary." }),
+    context?.pullRequest.comment(markdown),
   ]);
 }

@@ -1,30 +1,30 @@
 import type { Review } from '../../lib/clients/github/checks.js';
 import { idsOf, type Owners } from './owners.js';
 
-/** A comment leaves a person's decision as it was. */
+/** The review states that change a reviewer's decision. A comment does not. */
 const DECISIVE = ['APPROVED', 'CHANGES_REQUESTED', 'DISMISSED'];
 
 type Decision = Review & { user: NonNullable<Review['user']> };
 
 /** One approval that a change needs. Any one of `ids` can give it. */
 export interface Need {
-  /** Absent when the change hurts no consumer that has an owner. */
+  /** Absent when no affected consumer has an owner. */
   owner?: string;
   isDefault: boolean;
   ids: number[];
   approval?: Decision;
-  /** Reviews by those people that do not count, or that stand in the way. */
-  refused: { login: string; why: string }[];
+  /** Their reviews that do not count as an approval, or that block it. */
+  uncounted: { login: string; why: string }[];
 }
 
 interface Subject {
   head: string;
   author: number;
-  /** The owners of the consumers that the change breaks or distorts. */
+  /** The owners of the consumers that break, or whose values change. */
   affected: string[];
 }
 
-/** Each affected owner must approve. The default approvers stand in where no owner is mapped. */
+/** Each affected owner must approve. An owner who is not in the owners file falls back on the default approvers. */
 export function needsOf(subject: Subject, owners: Owners, reviews: Review[]): Need[] {
   const decisions = latestDecisions(reviews);
   return (subject.affected.length > 0 ? subject.affected : [undefined]).map((owner) => {
@@ -37,7 +37,7 @@ export function needsOf(subject: Subject, owners: Owners, reviews: Review[]): Ne
       isDefault: mapped.length === 0,
       ids: ids.filter((id) => id !== subject.author),
       approval: isOpposed ? undefined : theirs.find((decision) => !flawIn(decision, subject)),
-      refused: theirs.flatMap((decision) => {
+      uncounted: theirs.flatMap((decision) => {
         const why = flawIn(decision, subject);
         return why ? [{ login: decision.user.login, why }] : [];
       }),
@@ -51,12 +51,12 @@ export function isApproved(needs: Need[]): boolean {
 
 function flawIn({ user, state, commit_id }: Decision, { head, author }: Subject): string | undefined {
   if (user.id === author) return 'opened this pull request';
-  if (state === 'CHANGES_REQUESTED') return 'asks for changes';
+  if (state === 'CHANGES_REQUESTED') return 'requested changes';
   if (state !== 'APPROVED') return 'had their review dismissed';
   return commit_id === head ? undefined : 'approved another commit';
 }
 
-/** By the time of submission: a review gets its id when its draft is begun. */
+/** Ordered by submission time, since a review gets its id when its draft is created. */
 function latestDecisions(reviews: Review[]): Decision[] {
   const time = ({ submitted_at }: Review) => (submitted_at ? Date.parse(submitted_at) : 0);
   const inOrder = reviews

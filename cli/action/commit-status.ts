@@ -6,18 +6,18 @@ import type { Inputs } from './inputs.js';
 type Thresholds = Pick<Inputs, 'fail-on' | 'fail-on-severity'>;
 type Judged = Pick<Proof, 'verdict' | 'severity' | 'without_data'>;
 
-/** The threshold that the change reaches, in words. */
+/** Which fail-on threshold the change reaches, if any. */
 function reached({ verdict, severity }: Judged, thresholds: Thresholds): string | undefined {
-  const { 'fail-on': level, 'fail-on-severity': loudness } = thresholds;
+  const { 'fail-on': level, 'fail-on-severity': minSeverity } = thresholds;
   const ranks = severitySchema.options;
   if (level && isAtLeast(verdict, level)) return `The verdict is ${verdict}, and fail-on is ${level}.`;
-  if (loudness && severity && ranks.indexOf(severity) >= ranks.indexOf(loudness)) {
-    return `The severity is ${severity}, and fail-on-severity is ${loudness}.`;
+  if (minSeverity && severity && ranks.indexOf(severity) >= ranks.indexOf(minSeverity)) {
+    return `The severity is ${severity}, and fail-on-severity is ${minSeverity}.`;
   }
   return undefined;
 }
 
-/** Owners can release whatever is held, except what is blocked. */
+/** Owners can approve any change that is held, but not one with the verdict `block`. */
 export function awaitsApproval(proof: Judged, thresholds: Thresholds): boolean {
   return proof.verdict !== 'block' && (proof.verdict === 'needs_human' || !!reached(proof, thresholds));
 }
@@ -28,15 +28,15 @@ export function commitStatusFor(proof: Judged, thresholds: Thresholds, needs: Ne
   const isReleased = isWaiting && isApproved(needs);
   const failure = isReleased ? undefined : reached(proof, thresholds);
   const isRed = failure !== undefined || proof.verdict === 'block';
-  const words = [
+  const labels = [
     proof.verdict,
     proof.severity,
-    proof.without_data && 'data unchecked',
-    isWaiting && (isReleased ? 'approved' : 'awaits an owner'),
+    proof.without_data && 'data not checked',
+    isWaiting && (isReleased ? 'approved' : 'needs owner approval'),
   ];
   const status: CommitStatus = {
     state: isRed ? 'failure' : isWaiting && !isReleased ? 'pending' : 'success',
-    description: `${words.filter(Boolean).join(', ')}. sha256:${digest}`,
+    description: `${labels.filter(Boolean).join(', ')}. sha256:${digest}`,
   };
   return { status, failure, isReleased };
 }

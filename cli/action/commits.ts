@@ -4,7 +4,7 @@ import type { PullEvent } from './event.js';
 
 const DEPTHS = ['--depth=100', '--depth=1000'];
 
-/** actions/checkout leaves one merge commit. This adds the event's two, back to where they parted. */
+/** actions/checkout fetches only the merge commit. This fetches the base and the head, back to their merge base. */
 export async function fetchCommits(root: string, event: PullEvent, token: string): Promise<void> {
   const [base, head] = [event.base.sha, event.head.sha];
   const git = gitIn(root, { env: credentialsFor(event.github.git_url, token) });
@@ -20,7 +20,7 @@ export async function fetchCommits(root: string, event: PullEvent, token: string
   }
 }
 
-/** A merge base can be trusted only if neither side's own history is cut short. */
+/** A merge base can be trusted only if neither side's own history is truncated. */
 function isEnough(git: Git, base: string, head: string, isShallow: boolean): Promise<boolean> {
   return git('rev-list', '--max-parents=0', `${base}...${head}`).then(
     (roots) => !isShallow || roots.trim() === '',

@@ -33,14 +33,14 @@ const eventSchema = z.object({
   }),
 });
 
-/** The pull request as it was when the run was asked for. */
+/** The pull request as it was when the workflow was triggered. */
 export type PullEvent = Awaited<ReturnType<typeof readEvent>>;
 
 export async function readEvent(env: NodeJS.ProcessEnv) {
   const name = env.GITHUB_EVENT_NAME;
   if (name === 'pull_request_target') {
     throw new UsageError(
-      "midwatch does not run on pull_request_target: a check runs the change's code, and that event would hand a fork your secrets. Use pull_request.",
+      "midwatch does not run on pull_request_target: a check runs the change's code, and that event would expose your secrets to a fork. Use pull_request.",
     );
   }
   const runner = runnerSchema.safeParse(env).data;
@@ -53,15 +53,15 @@ export async function readEvent(env: NodeJS.ProcessEnv) {
   const event = eventSchema.safeParse(JSON.parse(await readFile(runner.GITHUB_EVENT_PATH, 'utf8'))).data;
   if (!event) throw new UsageError(`${runner.GITHUB_EVENT_PATH} does not describe a pull request.`);
 
-  const { repository, pull_request: pull } = event;
+  const { repository, pull_request: pullRequest } = event;
   const [owner = '', repo = ''] = runner.GITHUB_REPOSITORY.split('/');
   const site = `${runner.GITHUB_SERVER_URL}/${runner.GITHUB_REPOSITORY}`;
   return {
-    ...pull,
+    ...pullRequest,
     action: event.action,
     github: { api_url: runner.GITHUB_API_URL, git_url: `${site}.git`, owner, repo } satisfies GithubRepo,
-    isFork: pull.head.repo?.id !== repository.id,
-    isForDefaultBranch: pull.base.ref === repository.default_branch,
+    isFork: pullRequest.head.repo?.id !== repository.id,
+    isForDefaultBranch: pullRequest.base.ref === repository.default_branch,
     runUrl: `${site}/actions/runs/${runner.GITHUB_RUN_ID}`,
     tempDir: runner.RUNNER_TEMP,
   };

@@ -20,7 +20,7 @@ const vars = z.string().transform((yaml, context) => {
   }
 });
 
-/** By their names in action.yml. The defaults are here, so that an empty input gets them too. */
+/** Named as in action.yml. The defaults are here, so that an empty input gets them too. */
 export const inputsSchema = z.object({
   project: z.string().default('.'),
   name: z
@@ -54,7 +54,7 @@ export const inputsSchema = z.object({
 });
 export type Inputs = z.output<typeof inputsSchema>;
 
-/** No pipeline may ask for a variable with this prefix. */
+/** The MIDWATCH_ prefix is reserved, so no pipeline can read an input. */
 export function variableOf(input: string): string {
   return `MIDWATCH_INPUT_${input.toUpperCase().replaceAll('-', '_')}`;
 }

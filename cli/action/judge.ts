@@ -13,23 +13,23 @@ import type { Runner } from './runner.js';
 import { awaitsApproval, commitStatusFor } from './commit-status.js';
 
 export interface Context {
-  /** As the runner gave it. */
+  /** The runner's original environment. */
   env: NodeJS.ProcessEnv;
   runner: Runner;
   event: PullEvent;
   inputs: Inputs;
-  /** Of the checkout. */
+  /** The checkout's root. */
   root: string;
-  /** Of the commit status. */
+  /** The name of the commit status. */
   name: string;
-  forge: GithubChecks;
-  pull: PullRequest;
+  github: GithubChecks;
+  pullRequest: PullRequest;
 }
 
 export type Judged = Awaited<ReturnType<typeof judge>>;
 
-/** Measures afresh on every event, a review too: a verdict kept in a comment could be edited there. */
-export async function judge({ env, event, inputs, root, forge }: Context, mergedAt?: string | null) {
+/** Measures again on every event, including a review: a verdict cached in a comment could be edited. */
+export async function judge({ env, event, inputs, root, github }: Context, mergedAt?: string | null) {
   await fetchCommits(root, event, inputs['github-token']);
   const measured = await measure(inputs, event);
   const { proof, notes } = measured;
@@ -37,12 +37,12 @@ export async function judge({ env, event, inputs, root, forge }: Context, merged
   let needs: Need[] = [];
   if (awaitsApproval(proof, inputs)) {
     const owners = await readOwners(root, event.base.sha, inputs['owners-file']).catch((error: unknown) => {
-      // The pull request that mends the file needs its report too.
+      // The pull request that fixes the owners file still needs a report.
       if (!(error instanceof UsageError)) throw error;
       notes.push(`Nobody can approve this change. ${error.message}`);
       return NO_OWNERS;
     });
-    const reviews = (await forge.reviews()).filter(
+    const reviews = (await github.reviews()).filter(
       ({ submitted_at }) => !mergedAt || Date.parse(submitted_at ?? '') <= Date.parse(mergedAt),
     );
     const subject = { head: event.head.sha, author: event.user.id, affected: proof.reviewers ?? [] };

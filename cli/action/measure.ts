@@ -12,7 +12,7 @@ const SETTINGS = /^(DBT_(PROFILES_DIR|TARGET|TARGET_PATH)$|DATAHUB_)/;
 
 export type Measured = Awaited<ReturnType<typeof checkDirectory>> & { notes: string[] };
 
-/** Checks the change, with data if there is any to be had. `notes` say what the check went without. */
+/** Checks the change, with data if a warehouse is available. `notes` list what the check had to skip. */
 export async function measure(inputs: Inputs, event: PullEvent): Promise<Measured> {
   const options = {
     base: event.base.sha,
@@ -32,7 +32,7 @@ export async function measure(inputs: Inputs, event: PullEvent): Promise<Measure
   );
   const withoutData = async (why: string) => ({
     ...(await checkDirectory(inputs.project, { ...options, data: false })),
-    notes: [`Data went unchecked. ${why}`, ...notes],
+    notes: [`Data was not checked. ${why}`, ...notes],
   });
 
   if (inputs.data === 'false') return withoutData('The input `data` is false.');
@@ -41,19 +41,19 @@ export async function measure(inputs: Inputs, event: PullEvent): Promise<Measure
     return { ...(await checkDirectory(inputs.project, options)), notes };
   } catch (error) {
     if (inputs.data === 'true' || !(error instanceof NoWarehouse)) throw error;
-    return withoutData(`This job has no way into the warehouse: ${error.message}`);
+    return withoutData(`This job cannot access the warehouse: ${error.message}`);
   }
 }
 
 /**
- * A check gives dbt each variable that the project names, and here the change's author chooses the names.
- * So all go that the workflow does not list. It returns those that went.
+ * A check passes dbt every variable that the project names, and the pull request's author controls those names.
+ * So this deletes every variable that the workflow does not list, and returns their names.
  */
 function narrowEnvironment(listed: string[]): string[] {
   const isKept = (name: string) =>
     [...SYSTEM_VARIABLES, ...listed].includes(name) || SETTINGS.test(name) || isReservedVariable(name);
   const names = Object.keys(process.env);
-  // A secret that a run may not have arrives as an empty value.
+  // GitHub passes a secret that this run may not read as an empty value.
   const empty = names.filter((name) => !process.env[name]);
   const withheld = names.filter((name) => process.env[name] && !isKept(name));
   for (const name of [...empty, ...withheld]) delete process.env[name];

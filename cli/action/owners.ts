@@ -9,7 +9,7 @@ import { parseJson } from '../../orchestrator/config/json-file.js';
 import { decode } from '../../orchestrator/config/text-file.js';
 
 const NOT_AN_ID = 'must be a numeric GitHub id without quotes, as `gh api users/LOGIN --jq .id` prints it.';
-/** A login can be given up, and taken by a stranger. An id cannot. */
+/** A login can be released and then claimed by someone else. An id cannot. */
 const idsSchema = z.array(z.custom<number>((id) => Number.isSafeInteger(id) && Number(id) > 0, NOT_AN_ID));
 
 const ownersSchema = z.strictObject({
@@ -17,13 +17,13 @@ const ownersSchema = z.strictObject({
     .record(z.string(), idsSchema)
     .refine(
       (owners) => new Set(Object.keys(owners).map(keyOf)).size === Object.keys(owners).length,
-      'names one owner twice. Letter case does not count.',
+      'names one owner twice. Names are case-insensitive.',
     )
     .default({}),
   default: idsSchema.default([]),
 });
 
-/** Who may approve for each owner, and who does where no owner is mapped. */
+/** Who may approve for each owner, and the default approvers for the rest. */
 export type Owners = z.output<typeof ownersSchema>;
 export const NO_OWNERS: Owners = { owners: {}, default: [] };
 

@@ -8,16 +8,16 @@ import type { Context, Judged } from './judge.js';
 import { MARKER_ROOM } from './pull-request.js';
 import { reportMarkdown } from './report.js';
 
-/** A step's summary may have 1 MiB, and a character up to three bytes. */
+/** A step's summary is limited to 1 MiB, and a character takes up to three bytes. */
 const MAX_SUMMARY = 340_000;
 
 /** The summary and the outputs come first: they need no permission. */
-export async function publish(context: Context, judged: Judged): Promise<void> {
-  const { env, event, runner, pull } = context;
-  const { record, status, base, head, needs, notes } = judged;
-  const proof = redactAll(judged.proof, env);
+export async function publish(context: Context, result: Judged): Promise<void> {
+  const { env, event, runner, pullRequest } = context;
+  const { record, status, base, head, needs, notes } = result;
+  const proof = redactAll(result.proof, env);
   const report = { proof, base, head, needs, notes, digest: record.digest, runUrl: event.runUrl };
-  runner.say([...notes, `Verdict: ${status.description}`].join('\n'));
+  runner.log([...notes, `Verdict: ${status.description}`].join('\n'));
   await runner.summarise(reportMarkdown(report, MAX_SUMMARY));
 
   const folder = await mkdtemp(join(event.tempDir, 'midwatch-'));
@@ -27,30 +27,33 @@ export async function publish(context: Context, judged: Judged): Promise<void> {
     verdict: proof.verdict,
     severity: proof.severity,
     state: status.state,
-    approved: judged.isReleased,
+    approved: result.isReleased,
     'data-checked': !proof.without_data,
     digest: record.digest,
     'record-file': await save('record.json', canonicalJson(record)),
     'compat-file': proof.compat?.patch && (await save('compat.patch', proof.compat.patch)),
   });
 
-  const url = await pull.comment(reportMarkdown(report, MAX_BODY - MARKER_ROOM), alarmFor(context, proof));
+  const url = await pullRequest.comment(
+    reportMarkdown(report, MAX_BODY - MARKER_ROOM),
+    alarmFor(context, proof),
+  );
   await runner.setOutputs({ 'comment-url': url });
-  await pull.setStatus(status, url);
+  await pullRequest.setStatus(status, url);
 }
 
-/** Slack's troubles do not decide a pull request. The next run tries again. */
+/** A Slack error does not fail the check. The next run tries again. */
 function alarmFor({ env, inputs, event, name, runner }: Context, proof: Judged['proof']) {
   const { 'slack-token': token, 'slack-channel': channel } = inputs;
   if (!(token ?? channel) || (proof.severity !== 'HIGH' && proof.severity !== 'CRITICAL')) return undefined;
   return async (): Promise<boolean> => {
     try {
-      if (!token || !channel) throw new Error('It takes both slack-token and slack-channel.');
+      if (!token || !channel) throw new Error('Set both slack-token and slack-channel.');
       const { tellSlack } = await import('./slack.js');
       await tellSlack({ channel, env: { ...env, SLACK_BOT_TOKEN: token } }, name, event, proof);
       return true;
     } catch (error) {
-      runner.annotate('warning', `Slack was not told. ${messageOf(error)}`);
+      runner.annotate('warning', `The Slack notification failed. ${messageOf(error)}`);
       return false;
     }
   };

@@ -5,26 +5,26 @@ import { tagOf } from '../../orchestrator/notify/notifier.js';
 import type { PullEvent } from './event.js';
 import type { Runner } from './runner.js';
 
-/** The check's tag, and the commits that Slack has been told of. */
+/** The check's tag, and the commits already reported to Slack. */
 const MARKER = /^<!-- midwatch (\w+) told:([\da-f,]*) -->/;
-const MAX_TOLD = 20;
-/** What the marker may take of a comment. */
+const MAX_NOTIFIED = 20;
+/** The characters of a comment that are reserved for the marker. */
 export const MARKER_ROOM = 1500;
 
 interface Options {
-  /** Tells this check from others on the same pull request. */
+  /** Distinguishes this check from others on the same pull request. */
   name: string;
-  /** Who comments, when the token cannot say. */
+  /** The comment's author, for a token that cannot look up its own login. */
   author: string;
 }
 
-/** One check's comment and status. A token that may not write them leaves a warning, since the summary has it all. */
+/** One check's comment and status. A read-only token causes only a warning, since the job summary has the report. */
 export class PullRequest {
   private readonly tag: string;
   private mayWrite: boolean;
 
   constructor(
-    private readonly forge: GithubChecks,
+    private readonly github: GithubChecks,
     private readonly event: PullEvent,
     private readonly runner: Runner,
     private readonly options: Options,
@@ -33,39 +33,41 @@ export class PullRequest {
     this.mayWrite = !event.isFork;
   }
 
-  /** What a closed pull request said when it was decided should stay. */
-  leaveAlone(): void {
+  /** A closed pull request keeps the comment and status that it had when it was closed. */
+  disableWrites(): void {
     this.mayWrite = false;
   }
 
   async setStatus(status: CommitStatus, url = this.event.runUrl): Promise<void> {
     const { isForDefaultBranch, base, head } = this.event;
     if (!this.mayWrite) return;
-    // A status belongs to a commit. One earned under another branch's owners must not open the default branch.
+    // A status belongs to a commit. An approval by another branch's owners must not unlock the default branch.
     const context = isForDefaultBranch ? this.options.name : `${this.options.name} (into ${base.ref})`;
-    await this.forge.setStatus(head.sha, context, status, url).catch(this.lacking('statuses'));
+    await this.github.setStatus(head.sha, context, status, url).catch(this.warnIfForbidden('statuses'));
   }
 
-  /** Whether the pull request has moved on since the event. */
+  /** Whether the pull request has a new head or base since the event. */
   async isOutdated(): Promise<boolean> {
-    const { head, base } = await this.forge.pull();
+    const { head, base } = await this.github.pull();
     return head.sha !== this.event.head.sha || base.ref !== this.event.base.ref;
   }
 
-  /** Writes the comment, and returns its address. `tell` is called unless it has succeeded for this commit. */
-  async comment(markdown: string, tell?: () => Promise<boolean>): Promise<string | undefined> {
+  /** Writes the comment, and returns its URL. `notify` is called unless it has already succeeded for this commit. */
+  async comment(markdown: string, notify?: () => Promise<boolean>): Promise<string | undefined> {
     if (!this.mayWrite) return undefined;
-    const author = (await this.forge.login()) ?? this.options.author;
-    const earlier = (await this.forge.comments()).find((comment) => this.isOurs(comment, author));
-    const told = (MARKER.exec(earlier?.body ?? '')?.[2] ?? '').split(',').filter(Boolean);
+    const author = (await this.github.login()) ?? this.options.author;
+    const earlier = (await this.github.comments()).find((comment) => this.isOurs(comment, author));
+    const notified = (MARKER.exec(earlier?.body ?? '')?.[2] ?? '').split(',').filter(Boolean);
     const head = this.event.head.sha;
-    // As late as can be, and again after Slack, which may be slow.
-    if (await this.isOutdated()) return this.standAside();
-    if (tell && !told.includes(head) && (await tell())) told.push(head);
-    if (tell && (await this.isOutdated())) return this.standAside();
+    // Checked as late as possible, and again after Slack, which may be slow.
+    if (await this.isOutdated()) return this.skipOutdated();
+    if (notify && !notified.includes(head) && (await notify())) notified.push(head);
+    if (notify && (await this.isOutdated())) return this.skipOutdated();
 
-    const body = `<!-- midwatch ${this.tag} told:${told.slice(-MAX_TOLD).join(',')} -->\n${markdown}`;
-    const saved = await this.forge.saveComment(body, earlier?.id).catch(this.lacking('pull-requests'));
+    const body = `<!-- midwatch ${this.tag} told:${notified.slice(-MAX_NOTIFIED).join(',')} -->\n${markdown}`;
+    const saved = await this.github
+      .saveComment(body, earlier?.id)
+      .catch(this.warnIfForbidden('pull-requests'));
     if (saved && !this.isOurs(saved, author)) {
       const advice = `Set the input comment-author to ${saved.user?.login}, or each run will add a comment.`;
       this.runner.annotate('warning', advice);
@@ -78,11 +80,11 @@ export class PullRequest {
     return user?.login.toLowerCase() === author.toLowerCase() && MARKER.exec(body)?.[1] === this.tag;
   }
 
-  private standAside(): undefined {
-    this.runner.say('The pull request has moved on, so the comment is left to the newer run.');
+  private skipOutdated(): undefined {
+    this.runner.log('The pull request has changed, so the newer run will write the comment.');
   }
 
-  private lacking(permission: string) {
+  private warnIfForbidden(permission: string) {
     return (error: unknown): undefined => {
       if (!isForbidden(error)) throw error;
       const advice = `Give the job "${permission}: write". The job summary has the report.`;

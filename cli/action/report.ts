@@ -4,7 +4,7 @@ import type { Proof } from '../../lib/contracts/proof.js';
 import { proofSections } from '../print-proof.js';
 import { isApproved, type Need } from './approval.js';
 
-/** From generous to so tight that anything fits. Every section survives at every size. */
+/** Tried in order until the report fits. Every section is kept at every size. */
 const BUDGETS = [
   new MarkdownBudget(),
   new MarkdownBudget(50, 2000),
@@ -20,59 +20,59 @@ export interface Report {
   head: string;
   digest: string;
   needs: Need[];
-  /** What the check went without. */
+  /** What the check had to skip. */
   notes: string[];
   runUrl: string;
 }
 
 export function reportMarkdown(report: Report, limit: number): string {
-  for (const room of BUDGETS) {
-    const markdown = render(report, room);
+  for (const budget of BUDGETS) {
+    const markdown = render(report, budget);
     if (markdown.length <= limit) return markdown;
   }
   return render(report, TIGHTEST);
 }
 
-/** Takes the place of an earlier verdict, which would otherwise pass for this commit's. */
+/** Replaces an earlier verdict, which would otherwise be mistaken for this commit's. */
 export function failureMarkdown(message: string, head?: string): string {
-  const room = new MarkdownBudget();
-  const subject = head ? room.name(head.slice(0, 10)) : 'this change';
-  return blocks(`## No verdict: midwatch could not check ${subject}`, room.codeBlock(message));
+  const budget = new MarkdownBudget();
+  const subject = head ? budget.name(head.slice(0, 10)) : 'this change';
+  return blocks(`## No verdict: midwatch could not check ${subject}`, budget.codeBlock(message));
 }
 
-function render({ proof, base, head, digest, needs, notes, runUrl }: Report, room: MarkdownBudget): string {
-  const [heading, headline, ...rest] = proofSections(proof, room);
-  const [from, to] = [base, head].map((commit) => room.name(commit.slice(0, 10)));
+function render({ proof, base, head, digest, needs, notes, runUrl }: Report, budget: MarkdownBudget): string {
+  const [heading, headline, ...rest] = proofSections(proof, budget);
+  const [from, to] = [base, head].map((commit) => budget.name(commit.slice(0, 10)));
   return blocks(
     heading,
-    notes.length > 0 && quote(room.list(notes, (note) => room.prose(note))),
+    notes.length > 0 && quote(budget.list(notes, (note) => budget.prose(note))),
     headline,
-    needs.length > 0 && approvalSection(needs, room),
+    needs.length > 0 && approvalSection(needs, budget),
     ...rest,
     '---',
-    'Columns that are labelled PII are masked here. That is best effort.',
+    'Columns labelled as PII are masked here, on a best-effort basis.',
     `midwatch checked ${to} against ${from} · record \`sha256:${digest}\` · [Job](<${runUrl}>)`,
   );
 }
 
-function approvalSection(needs: Need[], room: MarkdownBudget): string {
+function approvalSection(needs: Need[], budget: MarkdownBudget): string {
   const waitingFirst = needs.toSorted((a, b) => Number(!!a.approval) - Number(!!b.approval));
   return blocks(
     '### Approval',
     isApproved(needs)
-      ? 'This commit is approved. A new push voids that.'
+      ? 'This commit is approved. A new push needs a new approval.'
       : 'The status turns green once each of these has approved this commit in a review:',
-    room.list(waitingFirst, (need) => needLine(need, room)),
+    budget.list(waitingFirst, (need) => needLine(need, budget)),
   );
 }
 
-function needLine({ owner, isDefault, ids, approval, refused }: Need, room: MarkdownBudget): string {
+function needLine({ owner, isDefault, ids, approval, uncounted }: Need, budget: MarkdownBudget): string {
   const who =
     owner === undefined
       ? 'A default approver'
-      : `${isDefault ? 'A default approver, for ' : ''}${room.name(owner)}`;
-  if (approval) return `${who}: approved by ${room.name(approval.user.login)}.`;
-  const state = ids.length > 0 ? 'waiting' : 'the owners file names nobody who can, the author aside';
-  const reasons = room.inline(refused, ({ login, why }) => `${room.name(login)} ${why}`);
+      : `${isDefault ? 'A default approver, for ' : ''}${budget.name(owner)}`;
+  if (approval) return `${who}: approved by ${budget.name(approval.user.login)}.`;
+  const state = ids.length > 0 ? 'waiting' : 'the owners file lists no approver other than the author';
+  const reasons = budget.inline(uncounted, ({ login, why }) => `${budget.name(login)} ${why}`);
   return `${who}: ${state}.${reasons && ` ${reasons}.`}`;
 }

@@ -3,22 +3,22 @@ import { appendFile } from 'node:fs/promises';
 import { redact } from '../../lib/util/secrets.js';
 import { printable } from '../terminal.js';
 
-/** Speaks to the runner. Until `close`, it is told to take nothing in the log for a command. */
+/** Writes to the Actions runner. Workflow commands are disabled until `close`, so that log text cannot inject one. */
 export class Runner {
-  private readonly pause = randomUUID();
+  private readonly stopToken = randomUUID();
   private readonly annotations = new Set<string>();
 
   constructor(private readonly env: NodeJS.ProcessEnv) {
-    // All on stderr, with the progress: the runner keeps no order between two streams.
-    console.error(`::stop-commands::${this.pause}`);
+    // All on stderr, with the progress: the runner does not keep the order between two streams.
+    console.error(`::stop-commands::${this.stopToken}`);
   }
 
-  say(text: string): void {
-    console.error(this.safe(text));
+  log(text: string): void {
+    console.error(this.sanitise(text));
   }
 
   annotate(level: 'warning' | 'error', text: string): void {
-    const data = this.safe(text).replaceAll('%', '%25').replaceAll('\n', '%0A');
+    const data = this.sanitise(text).replaceAll('%', '%25').replaceAll('\n', '%0A');
     this.annotations.add(`::${level} title=midwatch::${data}`);
   }
 
@@ -35,10 +35,10 @@ export class Runner {
   }
 
   close(): void {
-    console.error([`::${this.pause}::`, ...this.annotations].join('\n'));
+    console.error([`::${this.stopToken}::`, ...this.annotations].join('\n'));
   }
 
-  private safe(text: string): string {
+  private sanitise(text: string): string {
     return printable(redact(text, this.env));
   }
 

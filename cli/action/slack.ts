@@ -1,4 +1,4 @@
-import type { Proof } from '../../lib/contracts/proof.js';
+import { describeImpact, type Proof } from '../../lib/contracts/proof.js';
 import { tagOf } from '../../orchestrator/notify/notifier.js';
 import { partsMessage } from '../../orchestrator/notify/slack/blocks.js';
 import { slackClient } from '../../orchestrator/notify/slack/client.js';
@@ -17,15 +17,17 @@ interface Destination {
 export async function tellSlack({ channel, env }: Destination, name: string, event: PullEvent, proof: Proof) {
   const client = slackClient(env);
   const tag = tagOf(name, event.html_url, event.head.sha);
-  // The comment remembers what was told. This covers a run that could not write it, if the bot may read.
+  // The comment records what was sent. This covers a run that could not write the comment, if the bot can read history.
   if (await findTagged(client, { channel }, tag, Date.now() - LOOK_BACK_MS).catch(() => undefined)) return;
 
-  const hurt = (proof.consumers ?? [])
+  const affected = (proof.consumers ?? [])
     .filter(({ impact }) => impact === 'broken' || impact === 'distorted')
-    .map(({ name, impact, owners }) => `${name} is ${impact} (${owners.join(', ') || 'no owner'})`);
+    .map(
+      ({ name, impact, owners }) => `${name}: ${describeImpact(impact)} (${owners.join(', ') || 'no owner'})`,
+    );
   const parts: Part[] = [
-    { label: 'Verdict', text: `${proof.verdict}${proof.without_data ? ', with data unchecked' : ''}` },
-    ...listed('Consumers', hurt),
+    { label: 'Verdict', text: `${proof.verdict}${proof.without_data ? ' (data not checked)' : ''}` },
+    ...listed('Consumers', affected),
     ...listed('Drift', proof.drift?.map(({ message }) => message) ?? []),
     { label: 'Pull request', text: event.html_url, style: 'link' },
   ];

@@ -6,31 +6,31 @@ import { blocks } from '../../lib/util/markdown.js';
 import { loadConfig } from '../../orchestrator/config/config.js';
 import type { Context, Judged } from './judge.js';
 
-/** Proposes contracts; with `merged`, also records the decision. Returns whether DataHub has it all. */
-export async function tellDatahub({ event, inputs, runner }: Context, judged: Judged, merged?: PullNow) {
+/** Proposes contracts; with `merged`, also records the decision. Returns whether every record was written. */
+export async function tellDatahub({ event, inputs, runner }: Context, result: Judged, merged?: PullNow) {
   // A fork has no token, and must not write to the catalog without one.
   if (event.isFork) return true;
   const settings = datahubOf((await loadConfig(inputs.config)).datahub);
   if (!settings) {
-    runner.annotate('warning', 'write-back is true, and DataHub has no address. Set DATAHUB_GMS_URL.');
+    runner.annotate('warning', 'write-back is true, but there is no DataHub URL. Set DATAHUB_GMS_URL.');
     return false;
   }
-  const approvers = judged.needs.flatMap(({ approval }) =>
-    approval && judged.isReleased ? `${approval.user.login} (${approval.user.id})` : [],
+  const approvers = result.needs.flatMap(({ approval }) =>
+    approval && result.isReleased ? `${approval.user.login} (${approval.user.id})` : [],
   );
   const { ok, records } = await writeBack({
     settings: { ...settings, write_back: true },
-    proof: judged.proof,
+    proof: result.proof,
     merge: merged && {
       pull_request_url: event.html_url,
-      commit: merged.merge_commit_sha ?? judged.head,
+      commit: merged.merge_commit_sha ?? result.head,
       approver: [...new Set(approvers)].join(', ') || undefined,
-      proof_digest: judged.record.digest,
+      proof_digest: result.record.digest,
     },
   });
-  const room = new MarkdownBudget(20, 300);
-  const list = room.list(records, ({ message }) => room.prose(message));
+  const budget = new MarkdownBudget(20, 300);
+  const list = budget.list(records, ({ message }) => budget.prose(message));
   await runner.summarise(`\n${blocks('### DataHub', list || 'There was nothing to write.')}`);
-  if (!ok) runner.annotate('warning', "DataHub lacks some records. The job's summary says which.");
+  if (!ok) runner.annotate('warning', "Some records were not written to DataHub. See the job's summary.");
   return ok;
 }

@@ -27,9 +27,13 @@ interface DemoOptions {
 export function demoCommand(): Command {
   return new Command('demo')
     .option('--dbt', 'use a dbt project instead of plain SQL files')
-    .addOption(new Option('--check <CHANGE>', 'judge a change to a dbt project instead').choices(CHANGES))
+    .addOption(
+      new Option('--check <CHANGE>', 'check a change to the dbt project in examples/shop instead').choices(
+        CHANGES,
+      ),
+    )
     .addOption(new Option('--serve', "then show the demo's runs in a browser").conflicts('check'))
-    .option('--port <N>', 'with --serve: the port; 0 takes a free one', portOf, 0)
+    .option('--port <N>', 'with --serve: the port; 0 picks a free one', portOf, 0)
     .action(async (options: DemoOptions) => {
       const folder = await mkdtemp(join(tmpdir(), 'midwatch-demo-'));
       process.env.MIDWATCH_HOME = join(folder, 'state');
@@ -63,10 +67,10 @@ function provideDbt(): void {
 async function demo(dir: string, kind: 'sql' | 'dbt', isServed = false): Promise<void> {
   const { Example } = await import('./example.js');
   const example = await Example.create(dir, kind);
-  heading('A pipeline reports the takings of a bicycle hire scheme');
+  heading('A pipeline reports the revenue of a bicycle hire scheme');
   await expectGreen(example);
 
-  heading('Overnight the app renames a column, and adds another with a closer name');
+  heading('The upstream app renames a column, and adds another with a more similar name');
   await breakAndRepair(example, 'rename-fare');
   const hasKey = Boolean(process.env.ANTHROPIC_API_KEY);
   if (!hasKey && !isServed) {
@@ -74,7 +78,7 @@ async function demo(dir: string, kind: 'sql' | 'dbt', isServed = false): Promise
       '\nWith ANTHROPIC_API_KEY set, the demo goes on to a failure that only the agent can fix.',
     );
   }
-  heading('The next night a station changes district, and a join fans out');
+  heading('Next, a station changes district, and a join fans out');
   if (hasKey) return breakAndRepair(example, 'move-station');
   // With no key this one ends in a diagnosis, which gives the pages a second kind of run.
   printRun(await breakAndRun(example, 'move-station'));

@@ -11,7 +11,7 @@ export function mcpCommand(): Command {
     .argument('<DIR>', 'a dbt project or a folder of SQL files, in a git checkout')
     .option('--no-data', 'open no warehouse, and report only what the code shows')
     .action(async (dir: string, options: RunOptions) => {
-      // A mistake in the command shows now, and not at the first call.
+      // Fail on bad options at startup, not at the first call.
       await pipelineIn(await loadConfig(options.config), dir, options);
       const [{ mcpServer }, { StdioServerTransport }] = await Promise.all([
         import('./server.js'),
@@ -21,7 +21,7 @@ export function mcpCommand(): Command {
       const { server, idle } = mcpServer(resolve(dir), options, packageVersion(), stopping.signal);
       await server.connect(new StdioServerTransport());
       await Promise.race([once(process.stdin, 'end'), once(process, 'SIGTERM'), once(process, 'SIGINT')]);
-      stopping.abort(new Error('The client has gone.'));
+      stopping.abort(new Error('The client disconnected.'));
       await idle();
       await server.close();
     });

@@ -19,20 +19,20 @@ log = logging.getLogger(__name__)
 
 def task_failed(context):
     error = f"Task {context['ti'].task_id} failed: {context.get('exception') or 'no reason given'}"
-    post({**known(context), "error": error[:4000]})
+    post({**run_params(context), "error": error[:4000]})
 
 
 def dag_succeeded(context):
-    # Airflow fills this context from one of the tasks, whose node is not all that passed.
-    post({**known(context), "node": None, "status": "succeeded"})
+    # Airflow fills this context from one of the tasks, but the whole DAG passed, not only that task's node.
+    post({**run_params(context), "node": None, "status": "succeeded"})
 
 
-def known(context):
+def run_params(context):
     return {"pipeline_id": context["dag"].dag_id, **(context.get("params") or {}).get("midwatch", {})}
 
 
 def post(params):
-    """Never raises: a report must not break what it reports on."""
+    """Never raises: a failed report must not fail the pipeline."""
     try:
         request = urllib.request.Request(
             os.environ["MIDWATCH_URL"].rstrip("/") + "/v1/workflows/fix-broken-pipeline/runs",
@@ -50,8 +50,8 @@ def post(params):
         try:
             return urllib.request.urlopen(request, timeout=5).close()
         except urllib.error.HTTPError as error:
-            log.error("midwatch answered %s: %s", error.code, error.read(1000))
+            log.error("midwatch returned %s: %s", error.code, error.read(1000))
             if error.code < 500:
                 return
         except Exception as error:
-            log.error("midwatch did not answer: %s", error)
+            log.error("midwatch did not respond: %s", error)

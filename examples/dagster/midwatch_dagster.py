@@ -31,14 +31,14 @@ def midwatch_sensors(**options):
 def run_failed(context):
     steps = sorted(describe(event) for event in context.get_step_failure_events())
     error = "\n".join(steps) or context.failure_event.message or ""
-    post({**known(context.dagster_run), "error": error[:4000]})
+    post({**run_params(context.dagster_run), "error": error[:4000]})
 
 
 def run_succeeded(context):
     run = context.dagster_run
     # A part of a job can pass while the rest is still broken.
     if not (run.asset_selection or run.op_selection):
-        post({**known(run), "status": "succeeded"})
+        post({**run_params(run), "status": "succeeded"})
 
 
 def describe(event):
@@ -48,13 +48,13 @@ def describe(event):
     return f"Step {event.step_key} failed: {error.message.strip() if error else 'no reason given'}"
 
 
-def known(run):
+def run_params(run):
     tags = {name: run.tags.get(f"midwatch/{name}") for name in ("pipeline_id", "commit", "target")}
     return {**tags, "pipeline_id": tags["pipeline_id"] or run.job_name}
 
 
 def post(params):
-    """Never raises: a report must not break what it reports on."""
+    """Never raises: a failed report must not fail the pipeline."""
     try:
         request = urllib.request.Request(
             os.environ["MIDWATCH_URL"].rstrip("/") + "/v1/workflows/fix-broken-pipeline/runs",
@@ -72,8 +72,8 @@ def post(params):
         try:
             return urllib.request.urlopen(request, timeout=5).close()
         except urllib.error.HTTPError as error:
-            log.error("midwatch answered %s: %s", error.code, error.read(1000))
+            log.error("midwatch returned %s: %s", error.code, error.read(1000))
             if error.code < 500:
                 return
         except Exception as error:
-            log.error("midwatch did not answer: %s", error)
+            log.error("midwatch did not respond: %s", error)

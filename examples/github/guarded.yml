@@ -1,4 +1,4 @@
-# Measures each pull request on Snowflake, and holds it for the owners that it affects.
+# Measures each pull request on Snowflake, and requires approval from the owners that it affects.
 # Make the status midwatch/analytics a required check.
 name: midwatch
 on:

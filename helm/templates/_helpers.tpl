@@ -20,7 +20,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{/* What the chart's pods share. No value reaches a security context, so none can break `restricted`. */}}
+{{/* Shared by the chart's pods. Security contexts are not configurable, so no value can break the `restricted` profile. */}}
 {{- define "midwatch.pod" -}}
 enableServiceLinks: false
 securityContext:
@@ -86,7 +86,7 @@ env:
 {{- merge (dict "version" 1 "kubernetes" (merge $own .Values.jobs)) .Values.config | toPrettyJson }}
 {{- end }}
 
-{{/* What values.schema.json cannot say, or not helpfully. */}}
+{{/* Checks that values.schema.json cannot express, or not with a useful message. */}}
 {{- define "midwatch.check" -}}
 {{- if not .Values.config.pipelines }}
 {{- fail "config.pipelines is empty. Add a pipeline with its id and repo." }}

@@ -9,7 +9,7 @@ metadata:
   labels: {{- include "midwatch.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.replicas }}
-  # SQLite has one owner at a time. Jobs go on meanwhile, and report when the next pod is up.
+  # Only one pod may open SQLite at a time. Jobs keep running meanwhile, and report when the next pod is up.
   strategy: { type: {{ empty .Values.postgres.secret | ternary "Recreate" "RollingUpdate" }} }
   selector:
     matchLabels: {{ toJson $selector }}

@@ -29,7 +29,7 @@ spec:
     matchLabels: {{- include "midwatch.selector" (list . "job") | nindent 6 }}
   policyTypes: [Ingress, Egress]
   egress:
-    # To any address, since clusters keep their resolvers in different places.
+    # To any address, since clusters run DNS at different addresses.
     - ports: [{ port: 53, protocol: UDP }, { port: 53, protocol: TCP }]
     - ports: [{ port: 8080 }]
       to:

@@ -12,7 +12,7 @@ metadata:
   labels: {{- include "midwatch.labels" . | nindent 4 }}
 rules:
   - { apiGroups: [batch], resources: [jobs], verbs: [create, get, delete] }
-  # To say why a Job did not start, or how it died.
+  # To report why a Job did not start, or why it crashed.
   - { apiGroups: [""], resources: [pods, events], verbs: [list] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,9 +1,9 @@
-/** The start of the name of a run's branch. */
+/** The prefix of a run's branch. */
 export const BRANCH_PREFIX = /^midwatch[/-]/;
 
 /**
- * `branch`, or the same with a hyphen for its slash where git could not create it beside these branches, as beside one
- * named `midwatch`. A name that an earlier attempt has used is kept.
+ * `branch`, or `midwatch-ID` when `midwatch/ID` would conflict with an existing branch, such as one named `midwatch`.
+ * A name that an earlier attempt has used is kept.
  */
 export function freeBranchName(branch: string, existing: string[]): string {
   const names = [branch, branch.replace(BRANCH_PREFIX, 'midwatch-')];

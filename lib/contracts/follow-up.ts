@@ -1,4 +1,4 @@
-// What a run is told about an earlier one: to follow up its pull request, check it after the merge, or revert it.
+// What a run needs from an earlier run to follow up its pull request, check it after the merge, or revert it.
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { BRANCH_PREFIX } from './branch-names.js';
@@ -17,24 +17,24 @@ const earlierSchema = z.object({
   /** From a run in diagnose mode. */
   patch: z.string().optional(),
   pull_request_url: z.string().optional(),
-  /** From a revert: what it leaves to do. */
+  /** From a revert: the remaining recovery steps. */
   recovery: z.array(rollbackStepSchema).optional(),
   proof: proofSchema.pick({ tables: true, rollback: true, consumers: true }).optional(),
 });
 export type Earlier = z.infer<typeof earlierSchema>;
 
-/** Words of a reviewer with write access, or of an approver. */
+/** A comment from a reviewer with write access, or from an approver. */
 export const feedbackSchema = z.object({ author: z.string(), text: z.string() });
 
 export const mergeSchema = z.object({
-  /** What the forge calls the merge commit. Absent: it is looked for by the run's id in commit messages. */
+  /** The merge commit, according to GitHub. Absent: commit messages are searched for the run's id. */
   commit: z
     .string()
     .regex(/^[0-9a-f]{40,64}$/)
     .optional(),
-  /** The subjects of the pull request's commits, oldest first. They tell a rebase from a squash. */
+  /** The subjects of the pull request's commits, oldest first. They distinguish a rebase from a squash. */
   subjects: z.array(z.string()),
-  /** How often production has reported a run since. Absent when nothing reports. */
+  /** How many production runs were reported since the merge. Absent when nothing reports. */
   production_runs: z.int().optional(),
 });
 
@@ -45,11 +45,11 @@ export const aftercareShape = {
   pull_request_branch: z.string().regex(BRANCH_PREFIX).optional(),
   /** With `revert`. */
   merge: mergeSchema.optional(),
-  /** Of the pull requests that a person closed unmerged. */
+  /** The patch ids of the pull requests that were closed without merging. */
   rejected_patches: z.array(z.string()).optional(),
 };
 
-/** The same for the same edits, wherever in their files they are and however they are spaced. */
+/** Identifies a set of edits, ignoring line numbers, whitespace and letter case. */
 export function patchIdOf(diff: string): string {
   const lines = diff.split('\n').filter((line) => /^[+-]/.test(line));
   return createHash('sha256').update(lines.join('').replace(/\s+/g, '').toLowerCase()).digest('hex');

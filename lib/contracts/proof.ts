@@ -18,7 +18,7 @@ const stepSchema = z.object({
   after: statusSchema.nullable(),
 });
 
-/** One table that the patch can reach: its baseline, against the sandbox's rebuild. */
+/** One table that the patch can affect: its baseline, compared with the sandbox's rebuild. */
 const tableChangeSchema = z.object({
   name: z.string(),
   /** Where it is in production. */
@@ -39,13 +39,13 @@ const tableChangeSchema = z.object({
       changed: z.array(z.object({ column: z.string(), rows: z.number(), nulled: z.number() })),
     })
     .optional(),
-  /** `production` was built from older inputs, so its differences include the night's new and updated rows. */
+  /** `production` was built from older inputs, so its differences include rows loaded since the last successful run. */
   baseline: z.enum(['base', 'reverted', 'production']).optional(),
   /** With no key, a changed row counts as one removed and one added. Absent when values were not compared. */
   rows: z.object({ added: z.number(), removed: z.number(), changed: z.number() }).optional(),
   /** Rows beyond the first for each value of the key. */
   duplicates: z.object({ key: z.array(z.string()), before: z.number(), after: z.number() }).optional(),
-  /** The sums that moved. They are text, so that no digit is lost. */
+  /** The sums that changed. They are text, so that no digit is lost. */
   totals: z.array(z.object({ column: z.string(), before: z.string(), after: z.string() })).optional(),
   /** Where the differences are concentrated: `rows` of the `of` rows that differ have this value. */
   segment: z.object({ column: z.string(), value: z.string(), rows: z.number(), of: z.number() }).optional(),
@@ -57,13 +57,13 @@ export type TableChange = z.infer<typeof tableChangeSchema>;
 /** From worst to best. */
 export const IMPACTS = ['broken', 'distorted', 'advisory', 'safe'] as const;
 
-/** A model or exposure that reads what the change reaches. */
+/** A model or exposure that reads a table that the change affects. */
 export const consumerSchema = z.object({
   name: z.string(),
   /** `model`, or an exposure's type, such as `dashboard`. */
   kind: z.string(),
   impact: z.enum(IMPACTS),
-  /** How it is known what it reads. `worst_case`: every column of its tables is assumed. */
+  /** Where the list of columns that it reads comes from. `worst_case`: every column of its tables is assumed. */
   evidence: z.enum(['declared', 'derived', 'worst_case']),
   reason: z.string(),
   owners: z.array(z.string()),
@@ -124,12 +124,12 @@ const compatSchema = z.object({
       .pick({ consumer: true, query: true, candidate: true })
       .extend({ base: replayResultSchema, compat: replayResultSchema, is_restored: z.boolean() }),
   ),
-  /** What a person must see to. */
+  /** What the views cannot cover, and needs manual work. */
   unmapped: z.array(z.string()),
 });
 export type Compat = z.infer<typeof compatSchema>;
 
-/** How loudly to tell people. The verdict says whether to merge. */
+/** How urgent the notification is. The verdict says whether to merge. */
 export const severitySchema = z.enum(['LOW', 'MEDIUM', 'HIGH', 'CRITICAL']);
 export type Severity = z.infer<typeof severitySchema>;
 
@@ -141,7 +141,7 @@ export const rollbackStepSchema = z.object({
 });
 export type RollbackStep = z.infer<typeof rollbackStepSchema>;
 
-/** Measurements and what the rules make of them. No word in it comes from the model. */
+/** The measurements and the policy's verdict on them. Nothing in it comes from the model. */
 export const proofSchema = z.object({
   verdict: verdictSchema,
   findings: z.array(findingSchema),
@@ -153,7 +153,7 @@ export const proofSchema = z.object({
   tables: z.array(tableChangeSchema),
   /** What to do after reverting the commit. */
   rollback: z.array(rollbackStepSchema),
-  /** The rules and the measurements that gave the verdict. Absent when the change was turned away unmeasured. */
+  /** The rules and the measurements that gave the verdict. Absent when the change was rejected before it was measured. */
   grounds: z.object({ rules: z.array(ruleSchema), facts: z.array(measuredSchema) }).optional(),
   /** Only the code of the two commits was read. */
   without_data: z.boolean().optional(),
@@ -163,10 +163,14 @@ export const proofSchema = z.object({
   consumers: z.array(consumerSchema).optional(),
   replay: z.array(replaySchema).optional(),
   severity: severitySchema.optional(),
-  /** The owners of the consumers that are broken or distorted. */
+  /** The owners of the consumers that break, or whose values change. */
   reviewers: z.array(z.string()).optional(),
 });
 export type Proof = z.infer<typeof proofSchema>;
+
+export function describeImpact(impact: Consumer['impact']): string {
+  return impact === 'distorted' ? 'values change' : impact;
+}
 
 export function wordFor(status: Status | null): string {
   return status ? { pass: 'passed', warn: 'warned', fail: 'failed', skipped: 'skipped' }[status] : 'not run';

@@ -1,24 +1,27 @@
-// How a policy's rules meet a measurement. The proof judges with it, and `midwatch verify` judges again.
+// Matches a policy's rules against a measurement. The proof uses it, and `midwatch verify` repeats it.
 import { z } from 'zod';
 import { verdictSchema, worstOf } from './verdict.js';
 
 export const filtersShape = {
   certified: z.boolean().optional().describe('The table is certified, before the change or after it.'),
-  pii: z.boolean().optional().describe('The column is personal; with no column, one of the table is.'),
+  pii: z
+    .boolean()
+    .optional()
+    .describe('The column is PII. For a condition with no column, the table has a PII column.'),
   tag: z.string().min(1).optional().describe('The table or the column has this tag.'),
-  table: z.string().min(1).optional().describe("The table's name. * stands for any text."),
-  more_than: z.int().nonnegative().optional().describe('It concerns more rows than this.'),
+  table: z.string().min(1).optional().describe("The table's name. * matches any text."),
+  more_than: z.int().nonnegative().optional().describe('More than this many rows are affected.'),
 };
 
 export const ruleSchema = z.strictObject({
   name: z.string(),
   when: z.strictObject({ condition: z.string(), ...filtersShape }),
-  // oxlint-disable-next-line unicorn/no-thenable -- `then` is the file's word, and holds no function.
+  // oxlint-disable-next-line unicorn/no-thenable -- `then` is the policy file's key, not a function.
   then: verdictSchema,
 });
 export type Rule = z.infer<typeof ruleSchema>;
 
-/** All that a rule can ask of one measurement. It quotes no value. */
+/** The fields of one measurement that a rule can match. It holds no row values. */
 export const measuredSchema = z.strictObject({
   condition: z.string(),
   /** The table's names. */
@@ -48,12 +51,12 @@ function matches(
     (pii === undefined || pii === measured.is_pii) &&
     (tag === undefined || measured.tags.some((other) => other.toLowerCase() === tag.toLowerCase())) &&
     (table === undefined || measured.names.some((name) => fits(name.toLowerCase(), table.toLowerCase()))) &&
-    // What could not be counted may be any number.
+    // An unknown row count exceeds every threshold.
     (more_than === undefined || (measured.rows ?? Infinity) > more_than)
   );
 }
 
-/** `*` stands for any text. Not a regular expression, since several stars would backtrack on a long name. */
+/** `*` matches any text. Not a regular expression, since several stars would backtrack on a long name. */
 export function fits(name: string, pattern: string): boolean {
   const [prefix = '', ...middle] = pattern.split('*');
   const suffix = middle.pop();

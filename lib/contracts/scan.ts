@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { count } from '../util/text.js';
 
-/** What a model costs. Only Snowflake's own history gives credits. */
+/** What a model costs. Credits come only from a warehouse's query history. */
 const costSchema = z.discriminatedUnion('unit', [
   z.object({
     unit: z.literal('credits'),
@@ -9,7 +9,7 @@ const costSchema = z.discriminatedUnion('unit', [
     days: z.number(),
     runs: z.number(),
     credits: z.number(),
-    /** Worked out from time and warehouse size, since Snowflake attributed none. */
+    /** Estimated from time and warehouse size, since the warehouse attributed none. */
     is_estimate: z.boolean(),
     bytes_scanned: z.number(),
     partitions_scanned: z.number(),
@@ -21,7 +21,7 @@ const costSchema = z.discriminatedUnion('unit', [
 export type Cost = z.infer<typeof costSchema>;
 
 const smellSchema = z.object({
-  /** The same until the code that it is about changes, wherever in the file that moves. */
+  /** Stable until the flagged code changes, even if it moves within the file. */
   id: z.string(),
   rule: z.string(),
   model: z.string(),
@@ -37,9 +37,9 @@ export type Smell = z.infer<typeof smellSchema>;
 const smellStatusSchema = z.enum(['proposed', 'waiting', 'advice']);
 export type SmellStatus = z.infer<typeof smellStatusSchema>;
 
-/** What the dispatcher remembers of earlier scans. */
+/** The dispatcher's record of earlier scans. */
 export const scanSpecSchema = z.object({
-  /** By id. A finding that is listed has been told, and only one that is `waiting` is worked on again. */
+  /** By id. A listed finding was already reported, and only a `waiting` one is processed again. */
   known: z.record(z.string(), smellStatusSchema),
   /** False at the cap on open pull requests, and in diagnose mode. */
   may_open: z.boolean(),
@@ -49,13 +49,13 @@ export const scanReportSchema = z.object({
   analysed: z.int(),
   unparsed: z.array(z.object({ file: z.string(), reason: z.string() })),
   suppressed: z.int(),
-  /** All that are in the code now, costliest first. */
+  /** All current findings, costliest first. */
   findings: z.array(
     smellSchema.extend({
       status: smellStatusSchema,
       is_new: z.boolean(),
       cost: costSchema.optional(),
-      /** What came of trying a rewrite. */
+      /** The result of trying a rewrite. */
       note: z.string().optional(),
     }),
   ),

@@ -4,16 +4,16 @@ import { Outage } from '../util/outage.js';
 import { runEventSchema, stageSchema, type Stage, type Stop } from './run-report.js';
 import { deadlineOf, runSpecSchema, type RunSpec } from './run-spec.js';
 
-/** The first thing that a stage is told. */
+/** The first message that a stage receives. */
 export const assignmentSchema = z.object({ stage: stageSchema, spec: runSpecSchema, work_dir: z.string() });
 export type Assignment = z.infer<typeof assignmentSchema>;
 
-/** How a stage in a pod says which pod it is. */
+/** Identifies the pod that a stage runs in. */
 export const POD_HEADER = 'x-midwatch-pod';
 
 export const envelopeSchema = z.object({ id: z.int(), event: runEventSchema });
 
-/** The answer to an envelope. An event is refused when its run has already ended. */
+/** The reply to an envelope. An event is refused when its run has already ended. */
 export const receiptSchema = z.object({ id: z.int(), stored: z.boolean() });
 export type Receipt = z.infer<typeof receiptSchema>;
 

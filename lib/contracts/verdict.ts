@@ -5,12 +5,12 @@ export const VERDICTS = ['pass', 'warn', 'needs_human', 'block'] as const;
 export const verdictSchema = z.enum(VERDICTS);
 export type Verdict = z.infer<typeof verdictSchema>;
 
-/** What a finding is labelled, wherever it is shown. */
+/** A finding's label, wherever it is shown. */
 export const FINDING_WORDS: Record<Verdict, string> = {
   pass: 'Note',
   warn: 'Warning',
-  needs_human: 'Decide',
-  block: 'Blocks',
+  needs_human: 'Needs a decision',
+  block: 'Blocker',
 };
 
 export function isAtLeast(verdict: Verdict, level: Verdict): boolean {

@@ -1,7 +1,7 @@
-/** A mistake in what the user typed or configured. The message names the place and the next step. */
+/** A mistake in what the user typed or configured. The message says where it is and how to fix it. */
 export class UsageError extends Error {}
 
-/** The warehouse, or the credentials for it, were not given here. The code can still be read. */
+/** No warehouse or credentials are configured. The code can still be checked without data. */
 export class NoWarehouse extends UsageError {}
 
 export function messageOf(error: unknown): string {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { clip, didYouMean } from './text.js';
 
-type Rules = z.core.JSONSchema.JSONSchema;
+type JsonSchema = z.core.JSONSchema.JSONSchema;
 
 export interface Explanation {
   path: PropertyKey[];
@@ -19,15 +19,15 @@ const TYPE_NAMES: Record<string, string> = {
   object: 'an object in { }',
 };
 
-/** zod's issues in plain words, with what is allowed. Text values are never repeated: one may be a secret. */
+/** zod's issues in plain words, with what is allowed. String values are never quoted: one may be a secret. */
 export function explain(schema: z.ZodType, data: unknown): Explanation[] {
   const issues = schema.safeParse(data, { reportInput: true }).error?.issues ?? [];
   if (issues.length === 0) return [];
   const root = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });
   return issues.flatMap((issue): Explanation[] => {
-    const rules = issue.path.reduce<Rules>(rulesUnder, root);
-    if (issue.code !== 'unrecognized_keys') return [{ path: issue.path, message: messageFor(issue, rules) }];
-    const known = Object.keys(rules.properties ?? {}).filter((key) => key !== '$schema');
+    const node = issue.path.reduce<JsonSchema>(childSchema, root);
+    if (issue.code !== 'unrecognized_keys') return [{ path: issue.path, message: messageFor(issue, node) }];
+    const known = Object.keys(node.properties ?? {}).filter((key) => key !== '$schema');
     const fallback = known.length > 0 ? ` The keys here are ${known.join(', ')}.` : ' Remove it.';
     return issue.keys.map((key) => ({
       path: [...issue.path, key],
@@ -42,15 +42,15 @@ export function pathName(path: PropertyKey[]): string {
   return clip(z.core.toDotPath(path), 120) || 'the top level';
 }
 
-function rulesUnder(rules: Rules, key: PropertyKey): Rules {
+function childSchema(node: JsonSchema, key: PropertyKey): JsonSchema {
   const child =
-    typeof key === 'number' ? rules.items : (rules.properties?.[String(key)] ?? rules.additionalProperties);
+    typeof key === 'number' ? node.items : (node.properties?.[String(key)] ?? node.additionalProperties);
   return typeof child === 'object' && !Array.isArray(child) ? child : {};
 }
 
-function messageFor(issue: z.core.$ZodIssue, rules: Rules): string {
+function messageFor(issue: z.core.$ZodIssue, node: JsonSchema): string {
   const { code, input } = issue;
-  const wanted = describe(rules);
+  const wanted = describe(node);
   const isSize = code === 'too_small' || code === 'too_big';
   if (
     isSize &&
@@ -66,18 +66,18 @@ function messageFor(issue: z.core.$ZodIssue, rules: Rules): string {
   if (!wanted || !isMismatch) return issue.message;
   if (input === undefined) return `is missing. Add it, as ${wanted}.`;
   if (typeof input !== 'string') return `must be ${wanted}, not ${kindOf(input)}.`;
-  if (typeof (rules.const ?? rules.enum?.[0]) !== 'string' && /^(-?[\d.]+|true|false)$/.test(input)) {
+  if (typeof (node.const ?? node.enum?.[0]) !== 'string' && /^(-?[\d.]+|true|false)$/.test(input)) {
     return `must be ${wanted}, without quotes.`;
   }
-  return `must be ${wanted}.${didYouMean(input, rules.enum?.map(String) ?? [])}`;
+  return `must be ${wanted}.${didYouMean(input, node.enum?.map(String) ?? [])}`;
 }
 
-function describe(rules: Rules): string | undefined {
-  const choices = rules.enum ?? (rules.const === undefined ? undefined : [rules.const]);
+function describe(node: JsonSchema): string | undefined {
+  const choices = node.enum ?? (node.const === undefined ? undefined : [node.const]);
   if (choices) return choices.map((choice) => JSON.stringify(choice)).join(' or ');
-  const name = TYPE_NAMES[String(rules.type)];
+  const name = TYPE_NAMES[String(node.type)];
   // zod gives every integer the bounds of a safe one, which would only be noise here.
-  const [above, min, max] = [rules.exclusiveMinimum, rules.minimum, rules.maximum].map((bound) =>
+  const [above, min, max] = [node.exclusiveMinimum, node.minimum, node.maximum].map((bound) =>
     typeof bound === 'number' && Math.abs(bound) < Number.MAX_SAFE_INTEGER ? bound : undefined,
   );
   if (min !== undefined)

@@ -5,7 +5,7 @@ import { orFullDisk, saysDiskIsFull } from './full-disk.js';
 import { PROXY_VARIABLES } from './proxy.js';
 import { pickVariables } from './secrets.js';
 
-/** What a process needs from its surroundings to find programs and reach the network. */
+/** The environment variables that a process needs to find programs and reach the network. */
 export const SYSTEM_VARIABLES = [
   ['PATH', 'HOME', 'LANG', 'LC_ALL', 'TZ', 'TMPDIR'],
   [...PROXY_VARIABLES, 'NO_PROXY', 'no_proxy'],
@@ -67,7 +67,7 @@ function clientIn(dir: string, { env, signal }: GitOptions, input?: string) {
   }).env(environment);
 }
 
-/** Hands git a token through its environment, so that it is in no argument, URL or file. */
+/** Passes git a token through its environment, so that it is in no argument, URL or file. */
 export function gitCredentials(url: string, token: string | undefined): Record<string, string> {
   if (!token) return {};
   return {

@@ -6,6 +6,6 @@ export type Log = (
   fields?: Record<string, unknown>,
 ) => void;
 
-/** One JSON object a line, on stdout, with secrets redacted. */
+/** One JSON object per line, on stdout, with secrets redacted. */
 export const jsonLog: Log = (level, message, fields) =>
   console.log(JSON.stringify(redactAll({ time: new Date().toISOString(), level, message, ...fields })));

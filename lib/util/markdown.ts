@@ -1,6 +1,5 @@
 // `prose`, `code`, `codeBlock` and `plainLine` take untrusted text. The rest arrange what those return.
-import { stripVTControlCharacters } from 'node:util';
-import { CONTROLS } from './text.js';
+import { stripControls } from './text.js';
 
 /** A zero-width space. GitHub finds mentions and references after rendering, so a backslash stops neither. */
 const BREAK = '\u200B';
@@ -18,9 +17,7 @@ const SPAN_OR_URL = /((?<!`)`[^`]+`(?!`)|(?:[a-z]{0,10}:\/\/|www\.)(?:[^\s`]*[^\
 /** An underscore inside a word is never emphasis, and `stg_orders` should stay readable in a terminal. */
 const MARKUP = /[\\`*[\]~$]|(?<![a-z\d])_|_(?![a-z\d])|&(?=#?\w+;)/gi;
 
-function printable(text: string): string {
-  return stripVTControlCharacters(text).replaceAll('\r\n', '\n').replace(CONTROLS, '\uFFFD');
-}
+const printable = (text: string) => stripControls(text, '\uFFFD');
 
 function oneLine(text: string): string {
   return printable(text).replace(/\s+/g, ' ').trim();
@@ -47,10 +44,10 @@ export function prose(text: string): string {
     .replace(/^(\d+)([.)])(?= |$)/, '$1\\$2');
 }
 
-/** The text as it may stand inside code, and a run of backticks longer than any in it. */
+/** The text made safe for code, and a fence longer than any run of backticks in it. */
 function fenced(text: string, shortestFence: number): [string, string] {
   const inert = text
-    // A squash merge can turn the description into a commit message, where code is no shelter.
+    // A squash merge can turn the description into a commit message, where closing keywords work even inside code.
     .replace(CLOSING_WORD, `$&${BREAK}`)
     // GitHub's parser stops counting backticks in very long fences.
     .replace(/`{20}(?=`)/g, `$&${BREAK}`);

@@ -1,2 +1,2 @@
-/** An outside service kept failing, or did not answer. Nothing is wrong with the pipeline or the settings. */
+/** An external service kept failing, or did not respond. Nothing is wrong with the pipeline or the settings. */
 export class Outage extends Error {}

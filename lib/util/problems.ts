@@ -20,7 +20,7 @@ export function refusal(sourceName: string, text: string, problems: Problem[]): 
   return new UsageError(lines.join('\n'));
 }
 
-/** What pasting from a chat or a web page leaves in a file. A parser's own error would not name it. */
+/** Finds leftovers from pasting out of a chat or a web page, which a parser's error would not identify. */
 export function pasteProblem(text: string): Problem | undefined {
   const found = /^```|(?<=^ *|^[^#"'\n]*[:-])\u00A0/m.exec(text);
   if (!found) return undefined;

@@ -3,7 +3,7 @@ import { UsageError } from './errors.js';
 /** The variables that name a proxy. Their URLs may hold a password. */
 export const PROXY_VARIABLES = ['HTTP_PROXY', 'HTTPS_PROXY', 'http_proxy', 'https_proxy'];
 
-/** To a proxy, these would mean its own machine. */
+/** Never proxied: a proxy would resolve these to itself. */
 const LOOPBACK = ['localhost', '127.0.0.1', '[::1]'];
 
 /** Makes `fetch`, which ignores the proxy variables, obey them in the whole process. `direct` adds to NO_PROXY. */
@@ -20,20 +20,20 @@ export async function useProxy(direct: string[] = []): Promise<void> {
 export const PROXY_STEP =
   'Check the login in HTTPS_PROXY or HTTP_PROXY, and that the proxy allows this host.';
 
-/** The status with which a proxy turned a request away. `fetch` says so only in the words of a cause. */
+/** The HTTP status with which a proxy rejected a request. `fetch` gives it only in the message of a cause. */
 export function proxyStatusIn(error: unknown): number | undefined {
   if (!(error instanceof Error)) return undefined;
   const status = /^Proxy (?:response|Authentication Required) \((\d{3})\)/.exec(error.message)?.[1];
   return status ? Number(status) : proxyStatusIn(error.cause);
 }
 
-/** As for git, the name in lower case wins. */
+/** As in git, the lower-case name wins. */
 function settingOf(upper: string): { name: string; value: string } {
   const name = process.env[upper.toLowerCase()]?.trim() ? upper.toLowerCase() : upper;
   return { name, value: process.env[name]?.trim() ?? '' };
 }
 
-/** As for git, the scheme may be left out. */
+/** As in git, the scheme is optional. */
 function proxyIn(variable: string): string {
   const { name, value } = settingOf(variable);
   if (!value) return '';

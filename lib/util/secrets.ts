@@ -40,13 +40,13 @@ export function redact(text: string, env: NodeJS.ProcessEnv = process.env): stri
   );
 }
 
-/** As it is, and as an error quotes it from a URL or from JSON. */
+/** The secret raw, URL-encoded and JSON-escaped, since an error may quote any of them. */
 function spellingsOf(secret: string): string[] {
   if (secret.length < MIN_SECRET_LENGTH) return [];
   return [...new Set([secret, escape(secret), JSON.stringify(secret).slice(1, -1)])];
 }
 
-/** A URL's password: as it is written there, as a server would quote it, and as Basic authentication sends it. */
+/** A URL's password: raw, decoded, and as Basic authentication encodes it. */
 function passwordsIn(url: string): string[] {
   const [, user, password] = /^([^/:]*):(.*)@/.exec(url.trim().replace(/^[\w+]+:\/\//, '')) ?? [];
   if (!password) return [];
@@ -60,7 +60,7 @@ export function redactAll<T>(data: T, env = process.env): T {
   ) as T;
 }
 
-/** midwatch's own credentials and settings, which no pipeline may ask for. */
+/** midwatch's own credentials and settings, which no pipeline may read. */
 export function isReservedVariable(name: string): boolean {
   return /^(ANTHROPIC_|MIDWATCH_|DATAHUB_GMS_TOKEN|SLACK_(BOT_TOKEN|SIGNING_SECRET)|SMTP_URL|GH_TOKEN|GITHUB_(TOKEN|READ_TOKEN|COMMENT_TOKEN|WEBHOOK_SECRET|APP_))/i.test(
     name,

@@ -1,7 +1,13 @@
+import { stripVTControlCharacters } from 'node:util';
 import { closest, distance } from 'fastest-levenshtein';
 
-/** Characters that steer a terminal, or reorder the text around them. */
+/** Control characters other than newline and tab, and bidirectional overrides. */
 export const CONTROLS = /[^\P{Cc}\n\t]|[\u202A-\u202E\u2066-\u2069]/gu;
+
+/** Removes terminal escape sequences and replaces CONTROLS, so that untrusted text is safe to display. */
+export function stripControls(text: string, replacement = ''): string {
+  return stripVTControlCharacters(text).replaceAll('\r\n', '\n').replace(CONTROLS, replacement);
+}
 
 export function number(amount: number): string {
   return amount.toLocaleString('en-US');
@@ -11,7 +17,7 @@ export function count(amount: number, noun: string, plural = `${noun}s`): string
   return `${number(amount)} ${amount === 1 ? noun : plural}`;
 }
 
-/** At most `limit` UTF-16 units, never cut inside a surrogate pair. */
+/** Truncates to `limit` UTF-16 units, never inside a surrogate pair. */
 export function clip(text: string, limit: number): string {
   return text.length <= limit ? text : `${text.slice(0, limit - 1).replace(/[\uD800-\uDBFF]$/, '')}…`;
 }

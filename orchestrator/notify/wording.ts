@@ -1,10 +1,10 @@
-import { stripVTControlCharacters } from 'node:util';
+import { describeImpact } from '../../lib/contracts/proof.js';
 import type { Outcome } from '../../lib/contracts/run-report.js';
 import { describeCost } from '../../lib/contracts/scan.js';
-import { clip, CONTROLS, count } from '../../lib/util/text.js';
+import { clip, count, stripControls } from '../../lib/util/text.js';
 import type { ApprovalNotice, IncidentNotice, Notice, ScanNotice, Update } from './notice.js';
 
-/** Plain text, never empty. The limits here keep a whole message within Slack's. */
+/** Plain text, never empty. The limits here keep a whole message within Slack's size limits. */
 export interface Part {
   label: string;
   text: string;
@@ -19,9 +19,9 @@ export interface Summary {
 
 const OUTCOMES: Record<Outcome, string> = {
   pull_request: 'Fix ready for review',
-  retry: 'Run it again',
-  operation: 'A command to run',
-  escalate: 'Needs a person',
+  retry: 'Retry the pipeline',
+  operation: 'Manual command needed',
+  escalate: 'Escalated',
   advice: 'Advice',
   nothing_to_do: 'Nothing to do',
   capped: 'Stopped at a limit',
@@ -31,7 +31,7 @@ const OUTCOMES: Record<Outcome, string> = {
 const PULL_REQUESTS = {
   merged: 'Merged, waiting for production',
   worse: 'Reopened',
-  closed: 'Fix turned down',
+  closed: 'Fix rejected',
   reverted: 'Fix reverted',
 };
 
@@ -39,7 +39,7 @@ const CLOSINGS = {
   success: 'The pipeline has succeeded since.',
   new_commit: 'The code has changed. Another failure will open a new incident.',
   cooldown: 'The alerts have stopped, but no success was reported.',
-  superseded: 'A newer run has taken its place.',
+  superseded: 'A newer run has replaced it.',
   merged: 'It has the same cause as another incident.',
 };
 
@@ -67,23 +67,23 @@ export function summaryOf(notice: Notice): Summary {
   };
 }
 
-/** What a reader needs only after deciding to look. */
+/** The detail that goes in the thread, or below the summary. */
 export function detailOf({ error, report, findings }: IncidentNotice): Part[] {
   return [
     ...part('Error', error || report?.symptom?.error, 2000, 'code'),
     ...list('Evidence', report?.evidence),
     ...list('Findings', findings),
     ...list('Tried', report?.tried),
-    ...part('The fix, not proposed in diagnose mode', report?.patch, 3000, 'code'),
+    ...part('Suggested fix (no pull request in diagnose mode)', report?.patch, 3000, 'code'),
   ];
 }
 
-/** A merged incident's outcome is told by the one that it joined. */
+/** A merged incident's outcome is reported by the incident that it was merged into. */
 export function hasOutcomeToTell(notice: Notice): notice is IncidentNotice {
   return notice.kind === 'incident' && notice.report !== undefined && notice.closed !== 'merged';
 }
 
-/** A wide blast radius is told more loudly, for as long as the incident is open. */
+/** An open incident with a wide blast radius is broadcast to the channel, and emailed with high priority. */
 export function isLoud(notice: Notice): boolean {
   return notice.kind === 'incident' && !notice.closed && ['HIGH', 'CRITICAL'].includes(notice.severity ?? '');
 }
@@ -92,7 +92,7 @@ function stateOf({ closed, report, waiting, pull_request }: IncidentNotice): str
   if (pull_request && (!closed || pull_request === 'reverted')) return PULL_REQUESTS[pull_request];
   if (closed) return closed === 'success' ? 'Resolved' : 'Closed';
   if (report) return report.patch ? 'Fix found' : OUTCOMES[report.outcome];
-  return waiting ? 'Waiting' : 'Looking';
+  return waiting ? 'Waiting' : 'Investigating';
 }
 
 function statusOf({ closed, report, waiting, pull_request, updates }: IncidentNotice): string {
@@ -101,8 +101,8 @@ function statusOf({ closed, report, waiting, pull_request, updates }: IncidentNo
   if (latest) return latest.text;
   if (report) return report.title;
   return waiting
-    ? `It failed, and its run is waiting: ${waiting}`
-    : 'It failed. midwatch is looking for the cause.';
+    ? `The pipeline failed, and its run is queued: ${waiting}`
+    : 'The pipeline failed. midwatch is looking for the cause.';
 }
 
 function conclusionOf({ report, error, severity, affected }: IncidentNotice): Part[] {
@@ -120,7 +120,7 @@ function conclusionOf({ report, error, severity, affected }: IncidentNotice): Pa
       'Affected by the fix',
       affected?.map(
         ({ name, impact, owners }) =>
-          `${line(name, 100)} (${impact}, ${owners.length > 0 ? `owned by ${owners.join(', ')}` : 'no owner'})`,
+          `${line(name, 100)} (${describeImpact(impact)}, ${owners.length > 0 ? `owned by ${owners.join(', ')}` : 'no owner'})`,
       ),
     ),
     ...pullRequestOf(report.pull_request_url, report.branch),
@@ -148,15 +148,15 @@ export function newsOf({ text, url, command }: Update): Part[] {
 
 function requestOf(notice: ApprovalNotice): Summary {
   const { fate, next, run_id, approvers, expires_at, needs_feedback } = notice;
-  const asking = [
-    ...part('The fix that it found', notice.patch, 3000, 'code'),
+  const request = [
+    ...part('Suggested fix', notice.patch, 3000, 'code'),
     ...part(
-      'Who decides',
+      'Approvers',
       `${approvers.join(', ')}, until ${expires_at.slice(0, 16).replace('T', ' ')} UTC`,
       1000,
     ),
     ...part(
-      'In a terminal',
+      'Approve from a terminal',
       `midwatch approve ${run_id}${needs_feedback ? " --feedback '...'" : ''}`,
       200,
       'code',
@@ -168,7 +168,7 @@ function requestOf(notice: ApprovalNotice): Summary {
       ...part('Status', fate, 500),
       ...part('Feedback', notice.feedback, 3000),
       ...part('Cause', notice.root_cause, 2000),
-      ...(fate ? [] : asking),
+      ...(fate ? [] : request),
       ...link('Run', notice.url),
     ],
     footer: line(`midwatch runs show ${run_id}`, 200),
@@ -177,18 +177,18 @@ function requestOf(notice: ApprovalNotice): Summary {
 
 function digestOf(notice: ScanNotice): Summary {
   const { findings, new_count, unparsed_count, proposal, problem } = notice;
-  const news = [
+  const headlines = [
     new_count > 0 && count(new_count, 'new finding'),
     proposal && 'a rewrite to review',
     problem && 'could not finish',
   ];
   const rest = new_count - findings.length;
   return {
-    title: line(`Scan of ${line(notice.pipeline_id, 80)}: ${news.filter(Boolean).join(', ')}`, 150),
+    title: line(`Scan of ${line(notice.pipeline_id, 80)}: ${headlines.filter(Boolean).join(', ')}`, 150),
     parts: [
       ...part(
         'Stopped',
-        problem && `${clip(problem.text, 1500)}\nThis is told once, until a scan works again.`,
+        problem && `${clip(problem.text, 1500)}\nYou will not be notified again until a scan succeeds.`,
         2000,
       ),
       ...part('Next step', problem?.next_step, 1000),
@@ -209,13 +209,13 @@ function actionsOf({ report, audience, run_id }: IncidentNotice): Part[] {
   const stale = report?.extent?.stale.map(
     ({ name, kind, owner }) => `${line(name, 100)} (${kind}${owner ? `, owned by ${owner}` : ''})`,
   );
-  // Half a command could do something else.
-  const isCut = (report?.command?.length ?? 0) > MAX_COMMAND;
+  // A truncated command could do something else.
+  const isTooLong = (report?.command?.length ?? 0) > MAX_COMMAND;
   return [
     ...part('Next step', report?.next_step, 1000),
     ...part(
       'Command',
-      isCut ? `midwatch runs show ${run_id} # prints it` : report?.command,
+      isTooLong ? `midwatch runs show ${run_id} # prints the command` : report?.command,
       MAX_COMMAND,
       'code',
     ),
@@ -240,10 +240,5 @@ export function line(text: string, limit: number): string {
 }
 
 function clean(text: string, limit: number): string {
-  return clip(
-    stripVTControlCharacters(clip(text, limit * 10))
-      .replace(CONTROLS, '')
-      .trim(),
-    limit,
-  );
+  return clip(stripControls(clip(text, limit * 10)).trim(), limit);
 }

@@ -10,16 +10,16 @@ it('diagnoses, waits across processes, and fixes once the owner approves', async
     'alter table raw.parcels rename weight to grams',
   );
   const pipelines = [{ id: 'depot', repo: dir, warehouse, owner: 'ada@example.com' }];
-  const place = {
+  const options = {
     cwd: tempDir({ 'midwatch.json': JSON.stringify({ version: 1, pipelines }) }),
     home: tempDir(),
   };
-  const first = await midwatch(['run', 'diagnose-then-fix', '{"pipeline_id": "depot"}', '--json'], place);
+  const first = await midwatch(['run', 'diagnose-then-fix', '{"pipeline_id": "depot"}', '--json'], options);
   const { run_id, outcome } = first.json<RunDocument>();
   expect(outcome).toBe('escalate');
   expect(first.stderr).toContain(`midwatch approve ${run_id}`);
 
-  const approve = (who: string) => midwatch(['approve', run_id, '--as', who, '--json'], place);
+  const approve = (who: string) => midwatch(['approve', run_id, '--as', who, '--json'], options);
   expect(await approve('eve@example.com')).toMatchObject({
     code: 2,
     stderr: expect.stringContaining('Only ada@example.com'),

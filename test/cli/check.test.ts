@@ -23,7 +23,7 @@ async function proposed(change: Files, extra: Files = {}, files = { 'orders.sql'
   return { ...project, args };
 }
 
-test('it judges the change alone, and leaves the checkout, the warehouse and no files behind', async () => {
+test('it checks only the change, and leaves the checkout, the warehouse and no files behind', async () => {
   const { args, git, commit, write, dir, warehouse } = await proposed(DOUBLED);
   commit({ 'later.sql': 'create or replace table later as select 1 as id' });
   write({ 'orders.sql': 'uncommitted' });
@@ -55,23 +55,23 @@ test('--markdown and --fail-on', async () => {
   expect(stdout).toMatch(/^## Needs a decision[^]*### Rollback/);
 });
 
-test("the base's policy judges a change that weakens it", async () => {
+test("the base's policy applies to a change that weakens it", async () => {
   const { args } = await proposed({ ...DOUBLED, ...policyThat('pass') }, policyThat('block'));
   const { code, stdout } = await midwatch(args);
   expect(code).toBe(1);
   expect(stdout).toMatch(/Verdict: block[^]*\(ours\)/);
 });
 
-test('a base that does not build is no obstacle', async () => {
+test('the base need not build', async () => {
   const broken = await proposed({});
   broken.commit({ 'orders.sql': model('id, amont') });
-  broken.git('switch', '--create', 'mend');
+  broken.git('switch', '--create', 'fix');
   broken.commit({ 'orders.sql': model('id, amount') });
   const { json } = await midwatch([...broken.args, '--head', 'HEAD', '--json']);
   expect(json<Proof>().verdict).toMatch(/pass|warn/);
 });
 
-test('nor is a base that lacks the project', async () => {
+test('the base need not have the project', async () => {
   const { dir, git, warehouse } = await proposed({ 'new/copy.sql': 'create table copy as from raw.orders' });
   git('switch', 'change');
   const { json } = await midwatch([
@@ -114,15 +114,15 @@ test.each(['Ctrl-C', '--timeout-minutes'])('%s ends a query and leaves nothing',
 });
 
 test('the rollback scripts bring back the rows, the columns and the key', async () => {
-  const incidentStore = (amount: string) => `
+  const ledger = (amount: string) => `
     create table if not exists ledger (id bigint primary key, amount bigint);
     insert or replace into ledger select id, ${amount} from raw.orders`;
   const change = {
     'orders.sql': model('id, amount, 1 as extra'),
-    'ledger.sql': incidentStore('amount + 1'),
+    'ledger.sql': ledger('amount + 1'),
     'fresh.sql': 'create or replace table fresh as select id from orders',
   };
-  const files = { 'orders.sql': model('id, amount'), 'ledger.sql': incidentStore('amount') };
+  const files = { 'orders.sql': model('id, amount'), 'ledger.sql': ledger('amount') };
   const { args, warehouse } = await proposed(change, {}, files);
   const [snapshot, restore, recompute] = (await midwatch([...args, '--json'])).json<Proof>().rollback;
   expect(restore?.text).toContain('Rehearsed in the sandbox');

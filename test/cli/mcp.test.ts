@@ -78,7 +78,7 @@ it('previews a DELETE with the rows and totals that it loses, and leaves product
 });
 
 it.each(['big = big + 1', "name = 'Bob'"])(
-  'does not pass `set %s`, which the diff forgives',
+  'does not pass `set %s`, which the diff tolerates',
   async (change) => {
     expect(await call('preview_write', { sql: `update raw.fine set ${change}` })).toMatchObject({
       verdict: 'needs_human',
@@ -101,7 +101,7 @@ it.each([
   expect(await call('preview_write', { sql })).toContain(why);
 });
 
-it('follows a column downstream, and no further than it goes', async () => {
+it('follows a column downstream, and lists only the models that use it', async () => {
   const reached = (column: string) => call('whats_downstream', { name: 'raw.sales', column });
   expect(await reached('amount')).toMatchObject({
     models: [{ name: 'sales' }, { name: 'totals', columns: ['amount'], may_change_rows: false }],

@@ -6,7 +6,7 @@ import { startApi } from '../support/http.js';
 import { dbtProject } from '../support/projects.js';
 import { tempDir, tempRepo } from '../support/repo.js';
 
-const resultsOf = (status: string, message?: string) =>
+const runResults = (status: string, message?: string) =>
   JSON.stringify({
     metadata: { invocation_id: 'one' },
     args: { which: 'build' },
@@ -66,8 +66,8 @@ test("reports real dbt's results, its log, and a project that stops parsing", as
 });
 
 test.each([
-  ['an old success', resultsOf('success'), '1'],
-  ['an old failure', resultsOf('error'), '2'],
+  ['an old success', runResults('success'), '1'],
+  ['an old failure', runResults('error'), '2'],
   ['half a file', '{"metadata": {', '137'],
   ['no file', undefined, '2'],
 ])('--exit-code reports a new failure over %s', async (_, results, code) => {
@@ -82,7 +82,7 @@ test.each([
 test('tries again while the store is down, and sends no secret', async () => {
   const api = await startApi();
   vi.spyOn(api.dispatcherApi, 'accept').mockRejectedValueOnce(new Error('restarting'));
-  const dir = tempDir({ 'run_results.json': resultsOf('error', `hunter2hunter2 ${'x'.repeat(6e6)}`) });
+  const dir = tempDir({ 'run_results.json': runResults('error', `hunter2hunter2 ${'x'.repeat(6e6)}`) });
   const result = await midwatch(['report', dir, '--json'], {
     env: { ...api.env, DB_PASSWORD: 'hunter2hunter2' },
   });
@@ -92,7 +92,7 @@ test('tries again while the store is down, and sends no secret', async () => {
 
 test('says what is wrong', async () => {
   const api = await startApi();
-  const cwd = tempDir({ 'run_results.json': resultsOf('success'), 'other.json': '{}' });
+  const cwd = tempDir({ 'run_results.json': runResults('success'), 'other.json': '{}' });
   const report = (path: string, env = {}) =>
     midwatch(['report', path, '--retries', '0'], { cwd, env: { ...api.env, ...env } });
   const saying = (code: number, text: string) => ({ code, stderr: expect.stringContaining(text) });

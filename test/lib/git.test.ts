@@ -19,8 +19,8 @@ test("runs none of the repository's hooks", async () => {
 test("gives a token to the repository's host only, and writes it nowhere", async () => {
   const { dir } = tempRepo({ a: 'a' });
   const git = gitIn(dir, { env: gitCredentials('https://git.example.com/acme/shop.git', 'token') });
-  const headerFor = (url: string) => git('config', '--get-urlmatch', 'http.extraHeader', url);
-  expect(await headerFor('https://git.example.com/acme/shop.git')).toContain('Authorization: Basic');
-  await expect(headerFor('https://other.example.com/acme/shop.git')).rejects.toThrow('exited with 1');
+  const readHeader = (url: string) => git('config', '--get-urlmatch', 'http.extraHeader', url);
+  expect(await readHeader('https://git.example.com/acme/shop.git')).toContain('Authorization: Basic');
+  await expect(readHeader('https://other.example.com/acme/shop.git')).rejects.toThrow('exited with 1');
   expect(readFileSync(join(dir, '.git/config'), 'utf8')).not.toContain('Authorization');
 });

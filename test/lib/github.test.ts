@@ -28,7 +28,7 @@ describe('opening a pull request', () => {
     expect(github.requests).toHaveLength(2);
   });
 
-  it('gives up at once when told to wait an hour', async () => {
+  it('gives up at once when asked to wait an hour', async () => {
     const github = await startGithub();
     github.failOpening(secondaryLimit(3600));
     await expect(githubPulls(github.repo, TOKEN).open(pull)).rejects.toThrow(/secondary rate limit/);

@@ -19,14 +19,15 @@ function forAll(check: (text: string) => void): void {
   fc.assert(property, { seed: 1, numRuns: 3000 });
 }
 
-const blocksOf = (markdown: string) => parser.parse(markdown, {}).map((token) => token.type);
-const inlinesOf = (markdown: string) => parser.parse(markdown, {}).flatMap((token) => token.children ?? []);
+const parseBlocks = (markdown: string) => parser.parse(markdown, {}).map((token) => token.type);
+const parseInlines = (markdown: string) =>
+  parser.parse(markdown, {}).flatMap((token) => token.children ?? []);
 
 it('keeps prose to one paragraph of text and code, which mentions nobody and refers to nothing', () => {
   forAll((text) => {
     const markdown = prose(text);
-    expect(blocksOf(markdown)).toEqual(markdown ? ['paragraph_open', 'inline', 'paragraph_close'] : []);
-    for (const { type, content } of inlinesOf(markdown)) {
+    expect(parseBlocks(markdown)).toEqual(markdown ? ['paragraph_open', 'inline', 'paragraph_close'] : []);
+    for (const { type, content } of parseInlines(markdown)) {
       expect(['text', 'code_inline']).toContain(type);
       if (type === 'text') expect(content).not.toMatch(/(?<![a-z\d])@\w|(#|GH-)\d/i);
     }
@@ -36,14 +37,14 @@ it('keeps prose to one paragraph of text and code, which mentions nobody and ref
 it('keeps a code block closed, also inside a list or a quote', () => {
   forAll((text) => {
     for (const wrap of [String, quote, (block: string) => numbered([block])]) {
-      const shape = (content: string) => blocksOf(`${wrap(codeBlock(content))}\n\n# After`);
+      const shape = (content: string) => parseBlocks(`${wrap(codeBlock(content))}\n\n# After`);
       expect(shape(text)).toEqual(shape('plain'));
     }
   });
 });
 
 it('keeps code to one span', () => {
-  forAll((text) => expect(inlinesOf(code(text)).map(({ type }) => type)).toEqual(['code_inline']));
+  forAll((text) => expect(parseInlines(code(text)).map(({ type }) => type)).toEqual(['code_inline']));
 });
 
 it('keeps each cell in its column', () => {
@@ -53,7 +54,7 @@ it('keeps each cell in its column', () => {
   });
 });
 
-it('closes no issue and steers no terminal, even when read as plain text', () => {
+it('closes no issue and has no control characters, even when read as plain text', () => {
   forAll((text) => {
     for (const render of [plainLine, prose, code, codeBlock]) {
       expect(render(text)).not.toMatch(/fixes:?\s+(#|GH-)\d|[^\P{Cc}\n\t]|\u202E/u);

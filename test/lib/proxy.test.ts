@@ -17,7 +17,7 @@ import { tempDir } from '../support/repo.js';
 import { REQUEST } from '../support/runs.js';
 import { CHANNEL, startSlack } from '../support/slack-server.js';
 
-const portOf = (url: string) => new URL(url).port;
+const parsePort = (url: string) => new URL(url).port;
 
 async function startModel() {
   const input = {
@@ -68,8 +68,8 @@ test("each service's client goes through the proxy, HTTPS by a tunnel and HTTP w
   });
   expect(['anthropic', 'github', 'slack'].map(found)).toMatchObject(Array(3).fill({ status: 'ok' }));
   expect(datahub.operations).toHaveLength(1);
-  const tunnels = [model.url, github.repo.api_url, slack.url].map((url) => `CONNECT ${portOf(url)}`);
-  expect(proxy.seen).toEqual(expect.arrayContaining([...tunnels, `POST ${portOf(datahub.url)}`]));
+  const tunnels = [model.url, github.repo.api_url, slack.url].map((url) => `CONNECT ${parsePort(url)}`);
+  expect(proxy.seen).toEqual(expect.arrayContaining([...tunnels, `POST ${parsePort(datahub.url)}`]));
 });
 
 test('loopback is reached directly, and a proxy may be named without its scheme', async () => {
@@ -80,7 +80,7 @@ test('loopback is reached directly, and a proxy may be named without its scheme'
     status: 'fail',
     next_step: expect.stringContaining('login in HTTPS_PROXY'),
   });
-  expect(new Set(proxy.seen)).toEqual(new Set([`CONNECT ${portOf(model.url)}`]));
+  expect(new Set(proxy.seen)).toEqual(new Set([`CONNECT ${parsePort(model.url)}`]));
 });
 
 test('a stage reaches the model through it, and pays nothing when it refuses', async () => {
@@ -104,7 +104,7 @@ test('a stage reaches the model through it, and pays nothing when it refuses', a
   });
 });
 
-test('a setting that is no URL is named without its password, and does not stop --help', async () => {
+test('a setting that is not a URL is reported without its password, and does not stop --help', async () => {
   const env = { https_proxy: 'http://ada:half/of-it@127.0.0.1:1' };
   const { code, stderr } = await midwatch(['runs', 'list'], { env });
   expect([code, stderr]).toEqual([2, expect.stringContaining('https_proxy is not the URL of an HTTP proxy')]);

@@ -42,9 +42,9 @@ beforeAll(async () => {
 });
 
 type Path = (string | number)[];
-function pathsIn(value: unknown, path: Path = []): Path[] {
+function listPaths(value: unknown, path: Path = []): Path[] {
   const inner = typeof value === 'object' && value !== null ? Object.entries(value) : [];
-  return inner.flatMap(([key, each]) => [[...path, key], ...pathsIn(each, [...path, key])]);
+  return inner.flatMap(([key, each]) => [[...path, key], ...listPaths(each, [...path, key])]);
 }
 function altered(path: Path, change: (holder: Record<string, unknown>, key: string) => void) {
   const copy = structuredClone(record);
@@ -69,7 +69,7 @@ it('is canonical, holds no value of a row, and verifies against its digest and i
 });
 
 it('catches any other value in each field in turn, its removal, and an addition beside it', () => {
-  const paths = pathsIn(record);
+  const paths = listPaths(record);
   expect(paths.length).toBeGreaterThan(200);
   const values = fc.oneof(
     fc.jsonValue({ maxDepth: 1 }),
@@ -87,7 +87,7 @@ it('catches any other value in each field in turn, its removal, and an addition 
         Array.isArray(holder) ? holder.push(holder[Number(key)]) : (holder.extra = 1),
       ),
     ].filter((variant) => canonicalJson(variant) !== canonicalJson(record));
-    // An altered digest shows in the part that it is of, and in the chain.
+    // An altered digest shows in its own part, and in the chain.
     const named = new RegExp(path[0] === 'digests' ? 'digest' : path.length === 1 ? '.' : String(path[0]));
     for (const variant of variants) expect(alterationsIn(variant).join(' '), path.join('.')).toMatch(named);
   }
@@ -111,15 +111,15 @@ it('catches a forger who recomputes every digest, by the verdict or else by the 
   const lax = JSON.stringify(resealed({ verdict: 'pass', policy: [] }));
   expect(await verify(lax, '--digest', record.digest)).toMatchObject({
     code: 1,
-    stdout: expect.stringContaining('never the one given'),
+    stdout: expect.stringContaining('no event matches --digest'),
   });
   expect((await verify(canonicalJson(record).replace('{', '{"verdict":"pass",'))).stdout).toContain(
-    'written twice',
+    'duplicate key',
   );
   expect((await verify(`\uFEFF${JSON.stringify(record, null, 2).replaceAll('\n', '\r\n')}`)).code).toBe(0);
 });
 
-it('gives block for a change that was turned away, and no verdict for a run that proved nothing', () => {
+it('gives block for a change that was rejected unmeasured, and no verdict for a run that proved nothing', () => {
   const judged = { subject: record.subject, commits: record.commits, patch: record.patch };
   const findings = [{ rule: 'build-fails', verdict: 'block' as const, message: 'It fails.' }];
   const proof = {

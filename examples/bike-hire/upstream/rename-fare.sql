@@ -1,4 +1,4 @@
--- The app renames the fare, and adds a quote whose name is closer to the old one. A night's rides arrive.
+-- The app renames the fare, and adds a quote whose name is closer to the old one. New rides are loaded.
 alter table raw.rides rename fare_cents to charged_cents;
 alter table raw.rides add fare_quote_cents integer;
 update raw.rides set fare_quote_cents = 100 + (minutes // 10 + 1) * 150;

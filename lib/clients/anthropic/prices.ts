@@ -11,7 +11,7 @@ function price(input: number, output: number, cacheRead = input / 10): Price {
   return { input, output, cacheRead, cacheWrite: input * 1.25 };
 }
 
-/** That of the dearest current model, so that the cost cap errs towards stopping early. */
+/** The price of the most expensive current model, so that the cost cap errs towards stopping early. */
 export const FALLBACK_PRICE = price(10, 50);
 
 const PRICES = new Map([

@@ -1,7 +1,7 @@
 /** The variables that say how to reach the model. Only `repair` gets them. */
 export const MODEL_VARIABLES = ['ANTHROPIC_API_KEY', 'ANTHROPIC_BASE_URL', 'ANTHROPIC_WORKSPACE_ID'];
 
-/** A fault in the key, the account or the address, which no retry and no other run would escape. */
+/** A problem with the key, the account or the URL. It affects every run, so retrying does not help. */
 export class ModelAccessError extends Error {
   readonly affectsEveryRun = true;
 }

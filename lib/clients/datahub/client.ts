@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import pRetry from 'p-retry';
 import { z } from 'zod';
 import { redact } from '../../util/secrets.js';
 import { clip } from '../../util/text.js';
@@ -7,14 +7,14 @@ import { type DatahubSettings, TOKEN_VARIABLE } from '../../contracts/datahub-se
 export const LIMITS = {
   /** DataHub gives up on a lineage search after 50 s. */
   requestSeconds: 60,
-  /** For all that one client asks. */
+  /** For all of one client's requests. */
   totalSeconds: 180,
   /** Before a second try, and doubled before a third. */
   pauseMs: 500,
   pageSize: 100,
-  /** Of one list. */
+  /** Per list. */
   items: 5000,
-  /** For one table. */
+  /** Per table. */
   readers: 1000,
   depth: 10,
 };
@@ -37,16 +37,18 @@ export interface Page<T> {
   items: T[];
 }
 
-/** DataHub gave no answer that can be used. The message is a clause, such as "DataHub answered HTTP 500". */
+/** DataHub gave no usable response. The message is a clause, such as "DataHub answered HTTP 500". */
 export class DatahubError extends Error {}
 
-const PASSING = new Set([429, 502, 503, 504]);
+class TransientError extends DatahubError {}
+
+const TRANSIENT_STATUSES = new Set([429, 502, 503, 504]);
 const envelopeSchema = z.object({
   data: z.unknown().optional(),
   errors: z.array(z.object({ message: z.string() })).nullish(),
 });
 
-/** One piece of work on DataHub's GraphQL API. Its time starts to run when it is made. */
+/** A client for one task on DataHub's GraphQL API. Its time budget starts when it is created. */
 export class Datahub {
   readonly settings: DatahubSettings;
   readonly limits: typeof LIMITS;
@@ -58,14 +60,14 @@ export class Datahub {
     this.deadline = Date.now() + this.limits.totalSeconds * 1000;
   }
 
-  /** An answer with errors is refused whole: a field that failed is null, which would read as "none". */
+  /** A response with any error is rejected: a field that failed is null, which would read as "none". */
   async ask<T>({ text, answer }: Operation<T>, variables: Record<string, unknown> = {}): Promise<T> {
-    const send = () => this.post(JSON.stringify({ query: text, variables }));
-    let reply = await send();
-    for (let tries = 1; tries < 3 && PASSING.has(reply.status) && text.startsWith('query'); tries++) {
-      await this.pause(tries);
-      reply = await send();
-    }
+    const reply = await this.retry(text.startsWith('query') ? 2 : 0, TransientError, async () => {
+      const response = await this.post(JSON.stringify({ query: text, variables }));
+      if (TRANSIENT_STATUSES.has(response.status))
+        throw new TransientError(`DataHub answered HTTP ${response.status}`);
+      return response;
+    });
     if (reply.status === 401 || reply.status === 403)
       throw new DatahubError(`DataHub refused ${TOKEN_VARIABLE} (HTTP ${reply.status})`);
     if (reply.status !== 200) throw new DatahubError(`DataHub answered HTTP ${reply.status}`);
@@ -80,20 +82,20 @@ export class Datahub {
     return parsed.data;
   }
 
-  /** Every page. `shortfall` says why the list is not whole; what was read until then is kept. */
+  /** Every page. `shortfall` says why the list is incomplete; what was read until then is kept. */
   async all<T extends { urn: string }>(
-    pageAt: (place: { start: number; count: number }) => Promise<Page<T>>,
+    readPage: (range: { start: number; count: number }) => Promise<Page<T>>,
   ): Promise<{ items: T[]; shortfall?: string }> {
-    const { pageSize, items: most } = this.limits;
-    // Pages can shift while they are read. A repeat must not stand in for what was skipped.
+    const { pageSize, items: maxItems } = this.limits;
+    // Pages can shift while they are read. A repeated item must not hide a skipped one.
     const found = new Map<string, T>();
     let total = 0;
     const failure = await attempt(async () => {
-      for (let start = 0; start === 0 || start < Math.min(total, most);) {
-        const page = await pageAt({ start, count: Math.min(pageSize, most - start) });
+      for (let start = 0; start === 0 || start < Math.min(total, maxItems);) {
+        const page = await readPage({ start, count: Math.min(pageSize, maxItems - start) });
         total = Math.max(total, page.total);
         for (const item of page.items) found.set(item.urn, item);
-        // A server may cut a page short, and one that hides what the token may not see can leave it empty.
+        // A page may be short, or even empty if the server hides what the token may not see.
         start += page.items.length || pageSize;
       }
     });
@@ -101,15 +103,21 @@ export class Datahub {
     return { items: [...found.values()], shortfall: failure?.message ?? shortfall };
   }
 
-  pause(tries: number): Promise<void> {
-    return sleep(this.limits.pauseMs * 2 ** (tries - 1), undefined, { signal: this.connection.signal });
+  /** Retries with exponential backoff while `work` throws this class of error. */
+  retry<T>(retries: number, retriable: typeof DatahubError, work: () => Promise<T>): Promise<T> {
+    return pRetry(work, {
+      retries,
+      minTimeout: this.limits.pauseMs,
+      signal: this.connection.signal,
+      shouldRetry: ({ error }) => error instanceof retriable,
+    });
   }
 
   private async post(body: string): Promise<{ status: number; body: string }> {
     const { signal, env = process.env } = this.connection;
     const left = Math.min(this.deadline - Date.now(), this.limits.requestSeconds * 1000);
-    const late = new DatahubError('DataHub did not answer in time');
-    if (left <= 0) throw late;
+    const timedOut = new DatahubError('DataHub did not answer in time');
+    if (left <= 0) throw timedOut;
     const timeout = AbortSignal.timeout(Math.ceil(left));
     const token = env[TOKEN_VARIABLE]?.trim();
     try {
@@ -124,12 +132,12 @@ export class Datahub {
       return { status: response.status, body: await response.text() };
     } catch {
       signal?.throwIfAborted();
-      throw timeout.aborted ? late : new DatahubError('DataHub could not be reached');
+      throw timeout.aborted ? timedOut : new DatahubError('DataHub could not be reached');
     }
   }
 }
 
-/** DataHub's failure as a value. Any other is still thrown. */
+/** Returns a DatahubError instead of throwing it. Other errors are still thrown. */
 export async function attempt<T>(work: () => Promise<T>): Promise<T | DatahubError> {
   try {
     return await work();

@@ -1,4 +1,4 @@
-// Parts that several operations select, each with the schema that reads it.
+// GraphQL fragments that several operations share, each with the schema that reads it.
 import { z } from 'zod';
 
 /** DataHub gives null for a list that is empty, and may leave nulls in one. */
@@ -24,7 +24,7 @@ const ownerSchema = z
     name: z.string().optional(),
     properties: z.object({ email: z.string().nullish() }).nullish(),
   })
-  // A bare name could be taken for somebody else's on GitHub.
+  // A bare name could be mistaken for someone else's on GitHub.
   .transform(
     ({ username, name, properties }) =>
       properties?.email || (username ? `user ${username}` : `group ${name}`),
@@ -47,7 +47,7 @@ export const labelsShape = {
     .transform((tags) => tags?.tags.map(({ tag }) => tag) ?? []),
 };
 
-/** Siblings are one thing, and its owners and tags may sit on any of them. */
+/** Siblings are one dataset, whose owners and tags may be on any of them. */
 export function labelsOf(siblings: { ownership: string[]; tags: string[] }[]) {
   return {
     owners: [...new Set(siblings.flatMap(({ ownership }) => ownership))],

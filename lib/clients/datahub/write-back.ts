@@ -1,4 +1,4 @@
-// Tells DataHub what has really happened, and reads each record back.
+// Writes contracts and merge decisions to DataHub, and reads each record back.
 import { createHash } from 'node:crypto';
 import type { Proof, TableChange } from '../../contracts/proof.js';
 import { attempt, type Connection, Datahub, DatahubError } from './client.js';
@@ -6,13 +6,13 @@ import { dotted, doubtAbout, type Match, matchesOf } from './datasets.js';
 import { ADD_LINK, ASSERTIONS, PROPOSE_CONTRACT, RECORDS } from './records.js';
 import type { DatahubSettings } from '../../contracts/datahub-settings.js';
 
-const READ_BACKS = 5;
+const READ_BACK_RETRIES = 4;
 
 export interface WriteBackInput extends Omit<Connection, 'settings'> {
-  /** From `datahubOf`. Nothing is sent unless its `write_back` is true. */
+  /** Nothing is sent unless `write_back` is true. */
   settings: DatahubSettings | undefined;
   proof: Pick<Proof, 'verdict' | 'tables'>;
-  /** Only once the forge says that the pull request is merged. */
+  /** Set only once GitHub reports the pull request as merged. */
   merge?: Merge;
 }
 
@@ -41,7 +41,7 @@ export interface WriteBackResult {
 
 type Result = [status: Written['status'], what: string];
 
-/** Safe to repeat. Whatever goes wrong in DataHub is in the result, and is not thrown. */
+/** Safe to repeat. DataHub errors are returned in the result, not thrown. */
 export async function writeBack({
   settings,
   proof,
@@ -67,7 +67,7 @@ export async function writeBack({
   return { ok: records.every(({ status }) => status === 'confirmed' || status === 'kept'), records };
 }
 
-/** A table that was compared, and found the same, is not. Nor is a new one, which DataHub has yet to ingest. */
+/** False for an unchanged table, and for a new one, which DataHub has not ingested yet. */
 function isAffected({ rows, rows_before, rows_after, ...change }: TableChange): boolean {
   if (rows_before === null && rows_after !== null) return false;
   const columns = change.added_columns.length + change.removed_columns.length + change.retyped_columns.length;
@@ -95,12 +95,12 @@ async function ensureContract(datahub: Datahub, { urns }: Match): Promise<Result
   return readBack(datahub, entityUrn, ({ contract }) => contract?.status?.state === 'PENDING');
 }
 
-/** Those that DataHub already holds, such as dbt's tests. midwatch adds none, and reports no result. */
+/** The assertions that DataHub already has, such as dbt's tests. midwatch adds none, and reports no result. */
 async function assertionsOf(datahub: Datahub, urns: string[]) {
   const lists = { schema: new Set<string>(), freshness: new Set<string>(), dataQuality: new Set<string>() };
   for (const urn of urns) {
     const { items, shortfall } = await datahub.all(
-      async (place) => (await datahub.ask(ASSERTIONS, { urn, ...place })).dataset.assertions,
+      async (page) => (await datahub.ask(ASSERTIONS, { urn, ...page })).dataset.assertions,
     );
     if (shortfall) throw new DatahubError(`of its assertions, ${shortfall}`);
     for (const { urn: assertion, info } of items) {
@@ -114,7 +114,7 @@ async function assertionsOf(datahub: Datahub, urns: string[]) {
   );
 }
 
-/** A link in the dataset's documentation: it needs no setup in DataHub, and replaces nobody's text. */
+/** A link in the dataset's documentation: it needs no setup in DataHub, and overwrites no existing text. */
 async function ensureDecision(
   datahub: Datahub,
   { urns: [resourceUrn = ''] }: Match,
@@ -141,13 +141,12 @@ async function readBack(
   urn: string,
   isThere: (records: Records) => boolean,
 ): Promise<Result> {
-  let why = '';
-  for (let tries = 0; tries < READ_BACKS; tries++) {
-    if (tries > 0) await datahub.pause(tries);
-    const records = await attempt(() => recordsOf(datahub, urn));
-    if (records instanceof DatahubError) why = records.message;
-    else if (isThere(records)) return ['confirmed', 'was written, and read back'];
-    else why = 'DataHub does not show it';
-  }
-  return ['unconfirmed', `was sent, and could not be read back: ${why}`];
+  const failure = await attempt(() =>
+    datahub.retry(READ_BACK_RETRIES, DatahubError, async () => {
+      if (!isThere(await recordsOf(datahub, urn))) throw new DatahubError('DataHub does not show it');
+    }),
+  );
+  return failure
+    ? ['unconfirmed', `was sent, and could not be read back: ${failure.message}`]
+    : ['confirmed', 'was written, and read back'];
 }

@@ -37,7 +37,7 @@ export async function installationToken(
   } catch (error) {
     if (error instanceof Outage) throw error;
     throw new Error(
-      `GitHub App ${appId} got no token for ${owner}/${repo}: ${messageOf(error)}\n` +
+      `GitHub App ${appId} could not get a token for ${owner}/${repo}: ${messageOf(error)}\n` +
         'Check that the key belongs to this App, and that the App is installed on the repository with ' +
         `${access} access to ${Object.keys(PERMISSIONS[access]).join(' and ')}.`,
       { cause: error },
@@ -66,7 +66,7 @@ async function signIn(appId: string, env: NodeJS.ProcessEnv): Promise<string> {
   } catch (error) {
     throw new UsageError(
       `Cannot use GITHUB_APP_PRIVATE_KEY${inline ? '' : '_FILE'}: ${messageOf(error)}\n` +
-        'It must give the whole .pem file that GitHub generated for the App.',
+        'It must be the whole .pem file that GitHub generated for the App.',
     );
   }
 }

@@ -16,7 +16,7 @@ export function isApp(env: NodeJS.ProcessEnv): boolean {
 /**
  * A token for git and for the API, or `undefined` when the environment holds no credential.
  * An App wins over GITHUB_TOKEN, which many shells and CI jobs set for other purposes.
- * `comment` is the dispatcher's. Where no credential is meant for that, it gets the one that reads.
+ * `comment` is the dispatcher's. Without a credential for comments, it falls back on the read token.
  */
 export async function githubToken(
   repo: GithubRepo,
@@ -35,7 +35,7 @@ export async function githubToken(
 async function commentToken(repo: GithubRepo, env: NodeJS.ProcessEnv, signal?: AbortSignal) {
   const own = env.GITHUB_COMMENT_TOKEN?.trim();
   if (own) return own;
-  // After any fault but a refusal, a weaker token would be kept for no reason.
+  // Only a missing permission falls back: after a transient error, the weaker token would be cached needlessly.
   return (await tokenIfGranted(repo, 'comment', env, signal)) ?? githubToken(repo, 'read', env, signal);
 }
 

@@ -38,7 +38,7 @@ export type PullNow = z.infer<typeof pullSchema>;
 
 export type GithubChecks = ReturnType<typeof githubChecks>;
 
-/** What a check does with the pull request that it judges. Lists are read whole: the last review counts most. */
+/** The API calls that a check makes on its pull request. Lists are read in full, since the last review decides. */
 export function githubChecks(github: GithubRepo, token: string, number: number) {
   const { api_url, owner, repo } = github;
   const client = githubClient(api_url, token);
@@ -55,7 +55,7 @@ export function githubChecks(github: GithubRepo, token: string, number: number) 
     comments: async () =>
       z.array(commentSchema).parse(await client.paginate(issues.listComments, { ...issue, per_page: 100 })),
 
-    /** `undefined` for a workflow's or an App's token, which may not ask who it is. */
+    /** `undefined` for a workflow's or an App's token, which cannot look up its own login. */
     login: () =>
       users.getAuthenticated().then(
         ({ data }) => userSchema.parse(data)?.login,

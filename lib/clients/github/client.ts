@@ -7,7 +7,7 @@ import { Outage } from '../../util/outage.js';
 import { clip } from '../../util/text.js';
 import { githubFetch } from './fetch.js';
 
-/** A spent hourly quota can ask for most of an hour. Failing says more than waiting for the deadline. */
+/** An exhausted hourly quota can mean waiting most of an hour. An error is more useful than a timeout. */
 const MAX_WAIT_SECONDS = 120;
 const MAX_RETRIES = 2;
 
@@ -22,14 +22,14 @@ export function githubClient(apiUrl: string, token: string, signal?: AbortSignal
     baseUrl: apiUrl,
     userAgent: 'midwatch',
     log: { debug: ignore, info: ignore, warn: ignore, error: ignore },
-    // 429 is the throttling plugin's to retry, since only it obeys `retry-after`.
+    // The throttling plugin retries 429, since only it obeys `retry-after`.
     retry: { retries: MAX_RETRIES, doNotRetry: [400, 401, 403, 404, 409, 410, 422, 429, 451] },
     throttle: { onRateLimit: shouldWait, onSecondaryRateLimit: shouldWait },
     request: { fetch: githubFetch(signal) },
   });
   client.hook.error('request', (error, options) => {
     const status = statusOf(error) ?? 0;
-    // GitHub also says 403 for a spent quota.
+    // GitHub also returns 403 for an exhausted quota.
     const isLimit = status === 429 || (status === 403 && /rate limit/i.test(error.message));
     if (status < 500 && !isLimit) throw error;
     const { method, url } = client.request.endpoint(options);
@@ -55,7 +55,7 @@ function unlessAborted<T>(signal: AbortSignal, work: () => Promise<T>): Promise<
   });
 }
 
-/** The HTTP status of a request that GitHub turned down. An outage has none. */
+/** The HTTP status of a request that GitHub rejected. An outage has none. */
 export function statusOf(error: unknown): number | undefined {
   return z.object({ status: z.number() }).safeParse(error).data?.status;
 }

@@ -2,7 +2,7 @@ const REQUEST_TIMEOUT_MS = 30_000;
 /** GitHub's advice for a limit that names no time. */
 const DEFAULT_WAIT_SECONDS = 60;
 
-/** The `fetch` that Octokit is given. It resolves only with a whole answer. */
+/** The `fetch` that Octokit is given. It resolves only with a complete response. */
 export function githubFetch(signal?: AbortSignal) {
   return async (url: string, init: RequestInit): Promise<Response> => {
     const timeout = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
@@ -10,13 +10,13 @@ export function githubFetch(signal?: AbortSignal) {
       ...init,
       signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
     });
-    // Octokit takes a body that breaks off for an empty one, and so a list of pull requests for none.
+    // Octokit treats a truncated body as empty, so a list of pull requests would look like none.
     await response.clone().arrayBuffer();
     return response.status === 429 ? asSpentQuota(response) : response;
   };
 }
 
-/** The throttling plugin waits out a 429 only in GitHub's own words, which a proxy in front does not use. */
+/** The throttling plugin retries a 429 only with GitHub's rate-limit headers, which a proxy does not send. */
 function asSpentQuota(response: Response): Response {
   const headers = new Headers(response.headers);
   if (headers.get('x-ratelimit-remaining') === '0') return response;

@@ -23,7 +23,7 @@ export function githubPulls({ api_url, owner, repo }: GithubRepo, token: string,
   const client = githubClient(api_url, token, signal);
   const { pulls } = client.rest;
 
-  /** Closed ones count too: a fix that a person turned down must not come back. */
+  /** Closed ones count too: a fix that was rejected must not be proposed again. */
   async function find(branch: string): Promise<Pull | undefined> {
     const query = { owner, repo, head: `${owner}:${branch}`, state: 'all', per_page: 100 } as const;
     for await (const { data } of client.paginate.iterator(pulls.list, query)) {
@@ -41,7 +41,7 @@ export function githubPulls({ api_url, owner, repo }: GithubRepo, token: string,
     try {
       return pullSchema.parse((await pulls.create({ owner, repo, ...pull })).data);
     } catch (error) {
-      // A twin of this Job, or an attempt whose reply was lost, may have opened it. Gitea says so with 409.
+      // A duplicate of this Job, or an attempt whose reply was lost, may have opened it. Gitea returns 409 for that.
       const mayExist = error instanceof Outage || [409, 422].includes(statusOf(error) ?? 0);
       const existing = mayExist && (await find(pull.head));
       if (existing) return existing;
@@ -64,9 +64,9 @@ export function githubPulls({ api_url, owner, repo }: GithubRepo, token: string,
     } catch (error) {
       // One bad name fails the whole request, so the others are asked one by one.
       if (names.length === 1 || ![404, 422].includes(statusOf(error) ?? 0)) return names;
-      const refused: string[] = [];
-      for (const name of names) refused.push(...(await requestReviews(pull, [name])));
-      return refused;
+      const failed: string[] = [];
+      for (const name of names) failed.push(...(await requestReviews(pull, [name])));
+      return failed;
     }
   }
 

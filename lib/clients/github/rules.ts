@@ -27,7 +27,7 @@ export async function rulesetRequiresSignatures(client: Octokit, branch: Branch)
       .parse(rules)
       .some(({ type }) => type === 'required_signatures');
   } catch (error) {
-    // Any reader may ask, so this is a plan or a server without rulesets.
+    // Read access is enough here, so this is a plan or a server without rulesets.
     if (isForbidden(error)) return false;
     throw error;
   }
@@ -41,7 +41,7 @@ export async function protectionRequiresSignatures(client: Octokit, { owner, rep
   } catch (error) {
     if (!isForbidden(error)) throw error;
   }
-  // That route is for administrators. Others can ask for the rules that bind them.
+  // That route is for administrators. Others can ask for the rules that apply to them.
   try {
     const answer = await client.graphql(VIEWER_RULE, { owner, repo, ref: `refs/heads/${branch}` });
     return viewerRuleSchema.parse(answer).repository.ref.refUpdateRule?.requiresSignatures ?? false;

@@ -59,7 +59,7 @@ export function isForbidden(error: unknown): boolean {
 
 export type GithubWatch = ReturnType<typeof githubWatch>;
 
-/** What the dispatcher does with a pull request that exists: read it, comment on it and close it. */
+/** The dispatcher's API calls on an existing pull request: read it, comment on it and close it. */
 export function githubWatch({ api_url, owner, repo }: GithubRepo, token: string, signal?: AbortSignal) {
   const client = githubClient(api_url, token, signal);
   const root = `/repos/${owner}/${repo}`;
@@ -68,7 +68,7 @@ export function githubWatch({ api_url, owner, repo }: GithubRepo, token: string,
   async function list<T extends z.ZodType>(path: string, schema: T): Promise<z.output<T>[]> {
     const all: z.output<T>[] = [];
     for (let page = 1; page <= MAX_PAGES; page++) {
-      // Gitea calls the size `limit`, and gives some lists whole whatever it is.
+      // Gitea calls the size `limit`, and ignores it for some lists.
       const query = `per_page=${PAGE}&limit=${PAGE}&page=${page}`;
       const items = z.array(schema).parse(await get(`${root}${path}?${query}`));
       if (page > 1 && JSON.stringify(items[0]) === JSON.stringify(all[0])) break;
@@ -92,7 +92,7 @@ export function githubWatch({ api_url, owner, repo }: GithubRepo, token: string,
       return z.string().parse(commit.sha ?? commit.id);
     },
 
-    /** Of the commits that a rebase would replay, oldest first, as `git log --format=%s` gives them. */
+    /** The subjects of the commits that a rebase would replay, oldest first, as `git log --format=%s` gives them. */
     async subjects(number: number): Promise<string[]> {
       const commits = await list(`/pulls/${number}/commits`, commitSchema);
       // GitHub lists the oldest first, and Gitea the newest.
@@ -102,7 +102,7 @@ export function githubWatch({ api_url, owner, repo }: GithubRepo, token: string,
         .map(({ commit }) => (commit.message.split(/\r?\n\s*\n/)[0] ?? '').trim().replace(/\s*\n/g, ' '));
     },
 
-    /** Whether `ancestor` is in the history of `commit`. `undefined`: the forge does not know that commit. */
+    /** Whether `ancestor` is in the history of `commit`. `undefined`: GitHub does not know that commit. */
     async holds(commit: string, ancestor: string): Promise<boolean | undefined> {
       if (!/^[0-9a-f]{7,64}$/i.test(commit)) return undefined;
       if (ancestor.startsWith(commit.toLowerCase())) return true;
@@ -115,7 +115,7 @@ export function githubWatch({ api_url, owner, repo }: GithubRepo, token: string,
       }
     },
 
-    /** `undefined`: this token may not ask. */
+    /** `undefined`: this token lacks the permission to check. */
     async canWrite(login: string): Promise<boolean | undefined> {
       try {
         const answer = await get(`${root}/collaborators/${encodeURIComponent(login)}/permission`);
@@ -128,7 +128,7 @@ export function githubWatch({ api_url, owner, repo }: GithubRepo, token: string,
     },
 
     async comment(issue_number: number, body: string): Promise<void> {
-      // A retry after a lost reply would post it twice. The caller looks first, and tries again.
+      // A retry after a lost reply would post it twice. The caller checks for the comment, then retries.
       await client.rest.issues.createComment({ owner, repo, issue_number, body, request: { retries: 0 } });
     },
 

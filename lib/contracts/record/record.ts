@@ -1,4 +1,4 @@
-// The record of one run or check: what was judged, by which rules, on what evidence, and what happened next.
+// The record of one run or check: what was checked, by which rules, on what evidence, and what happened next.
 import { createHash } from 'node:crypto';
 import canonicalize from 'canonicalize';
 import { z } from 'zod';
@@ -29,9 +29,9 @@ export const recordSchema = z.strictObject({
   policy: z.array(ruleSchema),
   evidence: z.strictObject({
     facts: z.array(measuredSchema),
-    /** Why the change was turned away unmeasured. */
+    /** Why the change was rejected before it was measured. */
     refusals: z.array(z.string()),
-    /** A revert is never blocked, since it may rightly bring a failure back. */
+    /** A revert is never blocked, since it is expected to bring a failure back. */
     is_revert: z.boolean(),
     /** Counts, statuses and hashes. No rule reads them. */
     measurements: z.json(),
@@ -40,7 +40,7 @@ export const recordSchema = z.strictObject({
   verdict: verdictSchema.nullable(),
   digests: z.record(z.enum(PARTS), z.string()),
   events: z.array(eventSchema).min(1),
-  /** The last event's, and so of everything. */
+  /** The last event's digest, which covers the whole record. */
   digest: z.string(),
 });
 export type ProofRecord = z.infer<typeof recordSchema>;

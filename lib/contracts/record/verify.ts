@@ -3,7 +3,7 @@ import { ruleFor } from '../rules.js';
 import { type Verdict, worstOf } from '../verdict.js';
 import { digestOf, PARTS, type ProofRecord, recordSchema } from './record.js';
 
-/** What is not as it was written, a sentence each. */
+/** One sentence for each sign of tampering. */
 export function alterationsIn(data: unknown): string[] {
   const record = recordSchema.safeParse(data).data;
   if (!record) return explain(recordSchema, data).map(({ path, message }) => `${pathName(path)} ${message}`);
@@ -12,7 +12,7 @@ export function alterationsIn(data: unknown): string[] {
     (part) => `${part} does not match its digest.`,
   );
   // Parsing drops a few keys, such as `__proto__`.
-  if (digestOf(data) !== digestOf(record)) problems.push('It holds something that is no part of a record.');
+  if (digestOf(data) !== digestOf(record)) problems.push('It contains data that is not part of a record.');
 
   let expected = digestOf(digests);
   for (const [at, { digest, ...event }] of events.entries()) {

@@ -7,7 +7,7 @@ import { detailOf, hasOutcomeToTell, isLoud, newsOf, summaryOf, type Part } from
 import { senderOf, smtpTransport } from './transport.js';
 
 const memorySchema = z.object({
-  /** Oldest first. `settled` are the addresses that took it, or refused it for good. */
+  /** Oldest first. `settled` are the addresses that accepted it, or rejected it permanently. */
   sent: z
     .array(
       z.object({ key: z.string(), subject: z.string(), settled: z.array(z.string()), done: z.boolean() }),
@@ -24,7 +24,7 @@ interface Letter {
   text: string;
 }
 
-/** Plain text. SMTP cannot be asked what it took, so a crash may repeat a mail, under the same Message-ID. */
+/** Plain text. SMTP has no way to check what was accepted, so a crash may repeat a mail, under the same Message-ID. */
 export class EmailNotifier implements Notifier {
   private readonly transport;
   private readonly sender;
@@ -39,7 +39,7 @@ export class EmailNotifier implements Notifier {
 
   async deliver({ notice, memory, remember }: Delivery): Promise<undefined> {
     const { sent } = memorySchema.parse(memory);
-    const idOf = (key: string) => `<${tagOf(notice.id, key)}@${this.sender.domain}>`;
+    const messageId = (key: string) => `<${tagOf(notice.id, key)}@${this.sender.domain}>`;
     for (const { key, subject, text } of lettersOf(notice)) {
       const known = sent.find((one) => one.key === key);
       if (known?.done) continue;
@@ -49,17 +49,17 @@ export class EmailNotifier implements Notifier {
       const to = recipientsOf(notice.audience).filter((address) => !record.settled.includes(address));
       const deferred = await this.send(to, {
         text,
-        messageId: idOf(key),
+        messageId: messageId(key),
         priority: isLoud(notice) ? 'high' : undefined,
         // Gmail starts a new thread when the subject changes.
         subject: first ? `Re: ${first.subject}` : subject,
-        inReplyTo: first && idOf(first.key),
-        references: first && idOf(first.key),
+        inReplyTo: first && messageId(first.key),
+        references: first && messageId(first.key),
       });
       record.settled.push(...to.filter((address) => !deferred.includes(address.toLowerCase())));
       record.done = deferred.length === 0;
       await remember({ sent });
-      if (!record.done) throw new Error(`The mail server put off ${deferred.join(', ')}.`);
+      if (!record.done) throw new Error(`The mail server deferred ${deferred.join(', ')}.`);
     }
   }
 
@@ -70,23 +70,23 @@ export class EmailNotifier implements Notifier {
     const info = await this.transport.sendMail({ ...mail, from: this.sender.from, to, headers });
     const { rejectedErrors } = rejectionsSchema.parse(info);
     for (const { recipient, responseCode } of rejectedErrors) {
-      this.log('warn', `The mail server did not take ${recipient}.`, { code: responseCode });
+      this.log('warn', `The mail server did not accept ${recipient}.`, { code: responseCode });
     }
     return rejectedErrors.filter((one) => one.responseCode < 500).map((one) => one.recipient.toLowerCase());
   }
 }
 
-/** Every mail that this notice calls for, in order. */
+/** Every email that this notice needs, in order. */
 function lettersOf(notice: Notice): Letter[] {
   if (notice.kind !== 'incident') return [letter(notice.kind, notice)];
-  const letters: Letter[] = [];
+  const emails: Letter[] = [];
   if (hasOutcomeToTell(notice)) {
-    letters.push(letter(`outcome ${notice.run_id}`, { ...notice, closed: undefined }, detailOf(notice)));
+    emails.push(letter(`outcome ${notice.run_id}`, { ...notice, closed: undefined }, detailOf(notice)));
   }
   for (const update of notice.updates ?? [])
-    if (update.is_urgent) letters.push(letter(`update ${update.id}`, notice, newsOf(update)));
-  if (notice.closed === 'success') letters.push(letter('resolved', notice));
-  return letters;
+    if (update.is_urgent) emails.push(letter(`update ${update.id}`, notice, newsOf(update)));
+  if (notice.closed === 'success') emails.push(letter('resolved', notice));
+  return emails;
 }
 
 function letter(key: string, notice: Notice, detail: Part[] = []): Letter {

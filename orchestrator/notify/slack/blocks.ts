@@ -14,7 +14,7 @@ export interface Message {
   isBroadcast?: boolean;
 }
 
-/** `mention` is markup from `mentionOf`. All other text goes where Slack parses nothing, or is escaped. */
+/** `mention` is trusted Slack markup. All other text goes where Slack parses nothing, or is escaped. */
 export function headMessage(notice: Notice, mention?: string): Message {
   const { title, parts, footer } = summaryOf(notice);
   return {
@@ -29,7 +29,7 @@ export function headMessage(notice: Notice, mention?: string): Message {
   };
 }
 
-/** A message that stands alone and mentions nobody. */
+/** A standalone message with no mention. */
 export function partsMessage({ title, parts, footer }: Summary): Message {
   return {
     text: escape(title),
@@ -80,13 +80,13 @@ function controlsOf({ run_id, needs_feedback }: ApprovalNotice): KnownBlock[] {
       type: 'actions',
       elements: [
         { type: 'button', action_id: 'approve', value: run_id, text: plain('Approve'), style: 'primary' },
-        { type: 'button', action_id: 'reject', value: run_id, text: plain('Turn down') },
+        { type: 'button', action_id: 'reject', value: run_id, text: plain('Reject') },
       ],
     },
   ];
 }
 
-/** Stands in for a mention that could not be made. */
+/** The fallback when a name cannot be resolved to a mention. */
 export function nameOnly(who: string): string {
   return `For ${escape(line(who, 100))}:`;
 }

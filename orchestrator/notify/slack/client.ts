@@ -3,7 +3,7 @@ import { UsageError } from '../../../lib/util/errors.js';
 import { SEND_TIMEOUT_MS } from '../notifier.js';
 
 const ignore = () => {};
-/** The SDK's own lines would break a log of JSON. */
+/** The SDK's own lines would break the JSON log. */
 const SILENT: Logger = {
   debug: ignore,
   info: ignore,
@@ -14,7 +14,7 @@ const SILENT: Logger = {
   getLevel: () => LogLevel.ERROR,
 };
 
-/** These leave open whether Slack did what was asked. */
+/** After these errors, it is unknown whether the request took effect. */
 const SERVER_FAULTS = /^(internal_error|fatal_error|service_unavailable|request_timeout|ratelimited)$/;
 
 /** It never retries: only the outbox knows whether that is safe. */
@@ -32,7 +32,7 @@ export function slackClient(env: NodeJS.ProcessEnv): WebClient {
   });
 }
 
-/** Slack's code for a definite no, such as `missing_scope`. */
+/** Slack's error code for a request that definitely failed, such as `missing_scope`. */
 export function refusalOf(error: unknown): string | undefined {
   const code = error instanceof WebAPIPlatformError ? error.data.error : '';
   // The SDK gives a proxy's HTML page as the code.

@@ -9,7 +9,7 @@ const MEMBER_ID = /^[UW][A-Z\d]{8,}$/;
 export async function findChannel(client: WebClient, given: string) {
   if (CHANNEL_ID.test(given)) return (await client.conversations.info({ channel: given })).channel;
   const name = given.replace(/^#/, '').toLowerCase();
-  const among = async (types: string) => {
+  const search = async (types: string) => {
     let cursor: string | undefined;
     do {
       const page = await client.conversations.list({ types, cursor, limit: 1000, exclude_archived: true });
@@ -19,9 +19,10 @@ export async function findChannel(client: WebClient, given: string) {
     } while (cursor);
     return undefined;
   };
-  const found = await among('public_channel');
+  const found = await search('public_channel');
   return (
-    found ?? among('private_channel').catch((error) => (refusalOf(error) ? undefined : Promise.reject(error)))
+    found ??
+    search('private_channel').catch((error) => (refusalOf(error) ? undefined : Promise.reject(error)))
   );
 }
 
@@ -37,7 +38,7 @@ export async function mentionOf(client: WebClient, who: string): Promise<string 
   return group?.id && `<!subteam^${group.id}>`;
 }
 
-/** Which of these email addresses and member ids is this member's. */
+/** Which of these email addresses and member ids belongs to this member. */
 export async function nameAmong(
   client: WebClient,
   names: string[],

@@ -9,19 +9,19 @@ import { refusalOf, slackClient } from './client.js';
 import { mentionOf } from './directory.js';
 import { findTagged, postedSchema, postTagged, type Place, type Posted } from './tagged.js';
 
-/** The least time before an edit that changes only the count. */
+/** The minimum delay before an edit that changes only the count. */
 const COUNT_EDIT_MS = 5000;
 const CANNOT_EDIT = ['message_not_found', 'edit_window_closed', 'cant_update_message'];
 
 const memorySchema = z.object({
   head: postedSchema.optional(),
-  /** What the head says: a digest of all but the count, the count, and since when. */
+  /** What the first message shows: a digest of everything but the alert count, the count, and when it was set. */
   shown: z.object({ digest: z.string(), count: z.number(), at: z.number() }).optional(),
   /** The run whose detail is in the thread. */
   replied: z.string().optional(),
   /** The updates that are in the thread. */
   told: z.array(z.string()).optional(),
-  /** A post that Slack may have taken without our hearing of it. */
+  /** A post that Slack may have accepted although its response was lost. */
   attempt: z.object({ tag: z.string(), at: z.number() }).optional(),
 });
 type Memory = z.infer<typeof memorySchema>;
@@ -59,7 +59,7 @@ export class SlackNotifier implements Notifier {
 
   private async ensureHead(thread: Thread): Promise<number | undefined> {
     const { notice, memory } = thread;
-    const place = { channel: notice.audience.slack ?? '' };
+    const target = { channel: notice.audience.slack ?? '' };
     const tag = tagOf(notice.id);
     const count = notice.kind === 'incident' ? notice.count : 1;
     const digest = tagOf(headMessage(notice.kind === 'incident' ? { ...notice, count: 1 } : notice));
@@ -68,15 +68,15 @@ export class SlackNotifier implements Notifier {
       if (this.now() < memory.shown.at + COUNT_EDIT_MS) return memory.shown.at + COUNT_EDIT_MS;
     }
 
-    // These have no reply to carry the mention.
-    const isCall = notice.kind === 'alert' || (notice.kind === 'approval' && !notice.fate);
-    const message = headMessage(notice, isCall ? await this.mention(notice) : undefined);
-    let head = memory.head ?? (await this.recover(thread, place, tag));
-    // An edit whose answer is lost leaves unknown what the message says.
+    // These get no reply, so the first message carries the mention.
+    const needsMention = notice.kind === 'alert' || (notice.kind === 'approval' && !notice.fate);
+    const message = headMessage(notice, needsMention ? await this.mention(notice) : undefined);
+    let head = memory.head ?? (await this.recover(thread, target, tag));
+    // If an edit's response is lost, the message's content is unknown.
     if (head) await thread.save({ head, shown: undefined });
     if (!head || !(await this.edit(head, message))) {
       if (head) await thread.save({ head: undefined, replied: undefined });
-      head = await this.post(thread, place, tag, message);
+      head = await this.post(thread, target, tag, message);
     }
     const attempt = memory.attempt?.tag === tag ? undefined : memory.attempt;
     await thread.save({ head, attempt, shown: { digest, count, at: this.now() } });
@@ -87,11 +87,11 @@ export class SlackNotifier implements Notifier {
   private async ensureDetail(thread: Thread): Promise<void> {
     const { notice, memory } = thread;
     if (!memory.head || !hasOutcomeToTell(notice) || memory.replied === notice.run_id) return;
-    const place = { channel: memory.head.channel, thread_ts: memory.head.ts };
+    const target = { channel: memory.head.channel, thread_ts: memory.head.ts };
     const tag = tagOf(notice.id, notice.run_id);
-    if (!(await this.recover(thread, place, tag))) {
+    if (!(await this.recover(thread, target, tag))) {
       const mention = notice.closed === 'success' ? undefined : await this.mention(notice);
-      await this.post(thread, place, tag, detailMessage(notice, mention));
+      await this.post(thread, target, tag, detailMessage(notice, mention));
     }
     await thread.save({ replied: notice.run_id, attempt: undefined });
   }
@@ -99,24 +99,24 @@ export class SlackNotifier implements Notifier {
   private async ensureUpdates(thread: Thread): Promise<void> {
     const { notice, memory } = thread;
     if (!memory.head || notice.kind !== 'incident') return;
-    const place = { channel: memory.head.channel, thread_ts: memory.head.ts };
+    const target = { channel: memory.head.channel, thread_ts: memory.head.ts };
     for (const update of notice.updates ?? []) {
       if (memory.told?.includes(update.id)) continue;
       const tag = tagOf(notice.id, 'update', update.id);
-      if (!(await this.recover(thread, place, tag))) {
+      if (!(await this.recover(thread, target, tag))) {
         const mention = update.is_urgent ? await this.mention(notice) : undefined;
-        await this.post(thread, place, tag, updateMessage(update, mention));
+        await this.post(thread, target, tag, updateMessage(update, mention));
       }
       await thread.save({ told: [...(memory.told ?? []), update.id], attempt: undefined });
     }
   }
 
-  /** Slack has no idempotency key. The attempt is stored first, so that a retry knows to look. */
-  private async post(thread: Thread, place: Place, tag: string, message: Message): Promise<Posted> {
+  /** Slack has no idempotency key. The attempt is stored first, so that a retry searches for it. */
+  private async post(thread: Thread, target: Place, tag: string, message: Message): Promise<Posted> {
     const earlier = thread.memory.attempt?.tag === tag ? thread.memory.attempt : undefined;
     await thread.save({ attempt: earlier ?? { tag, at: this.now() } });
     try {
-      return await postTagged(this.client, place, tag, message);
+      return await postTagged(this.client, target, tag, message);
     } catch (error) {
       if (refusalOf(error) || error instanceof WebAPIRateLimitedError)
         await thread.save({ attempt: earlier });
@@ -124,11 +124,11 @@ export class SlackNotifier implements Notifier {
     }
   }
 
-  private async recover({ memory }: Thread, place: Place, tag: string): Promise<Posted | undefined> {
+  private async recover({ memory }: Thread, target: Place, tag: string): Promise<Posted | undefined> {
     if (memory.attempt?.tag !== tag) return undefined;
-    return findTagged(this.client, place, tag, memory.attempt.at).catch((error: unknown) => {
+    return findTagged(this.client, target, tag, memory.attempt.at).catch((error: unknown) => {
       if (!refusalOf(error)) throw error;
-      // Twice is better than never.
+      // A duplicate is better than a lost message.
       this.log('warn', 'Cannot read Slack, so a message may be posted twice.', { error: refusalOf(error) });
       return undefined;
     });

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { Message } from './blocks.js';
 import { CHANNEL_ID, findChannel } from './directory.js';
 
-/** Between this machine's clock and Slack's. */
+/** The allowed clock skew between this machine and Slack. */
 const SKEW_MS = 300_000;
 
 export const postedSchema = z.object({ channel: z.string(), ts: z.string() });
@@ -27,14 +27,14 @@ const taggedSchema = z.object({
 /** The tag is a block's id too, since Slack may drop metadata of a type that the app has not declared. */
 export async function postTagged(
   client: WebClient,
-  place: Place,
+  target: Place,
   tag: string,
   { text, blocks, isBroadcast }: Message,
 ) {
   const reply = await client.chat.postMessage({
-    ...(place.thread_ts && isBroadcast
-      ? { ...place, thread_ts: place.thread_ts, reply_broadcast: true }
-      : place),
+    ...(target.thread_ts && isBroadcast
+      ? { ...target, thread_ts: target.thread_ts, reply_broadcast: true }
+      : target),
     text,
     blocks: blocks.map((block, index) => (index === 0 ? { ...block, block_id: tag } : block)),
     metadata: { event_type: 'midwatch_notice', event_payload: { tag } },
@@ -45,18 +45,18 @@ export async function postTagged(
   return postedSchema.parse(reply);
 }
 
-/** The message that `postTagged` left at `since` or later, if it did. */
-export async function findTagged(client: WebClient, place: Place, tag: string, since: number) {
-  const channel = CHANNEL_ID.test(place.channel)
-    ? place.channel
-    : (await findChannel(client, place.channel))?.id;
+/** The message that `postTagged` posted at or after `since`, if any. */
+export async function findTagged(client: WebClient, target: Place, tag: string, since: number) {
+  const channel = CHANNEL_ID.test(target.channel)
+    ? target.channel
+    : (await findChannel(client, target.channel))?.id;
   if (!channel) return undefined;
   const oldest = String(Math.floor((since - SKEW_MS) / 1000));
   let cursor: string | undefined;
   do {
     const query = { channel, oldest, cursor, limit: 200, include_all_metadata: true };
-    const page = await (place.thread_ts
-      ? client.conversations.replies({ ...query, ts: place.thread_ts })
+    const page = await (target.thread_ts
+      ? client.conversations.replies({ ...query, ts: target.thread_ts })
       : client.conversations.history(query));
     const found = z
       .array(taggedSchema)

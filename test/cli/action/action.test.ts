@@ -75,7 +75,7 @@ test('a green dbt change that drifts in three ways gets one comment, which a sec
   expect(slack.messages).toHaveLength(1);
 });
 
-test("only a mapped owner's standing approval of the head turns the status green", async () => {
+test("only a mapped owner's current approval of the head turns the status green", async () => {
   const stranger = { id: 3, login: 'mallory' };
   const { github, run, commit, tip } = await proposed({
     ...orders('amount * 2'),
@@ -125,7 +125,7 @@ test("it edits nobody else's comment, nor its own from an older head", async () 
   expect(late.status?.sha).toBe(older);
   expect(bodies()).toEqual(before);
 
-  // With no verdict, the last one must not stay up.
+  // With no verdict, the previous one must be replaced.
   const broken = await run({ inputs: { warehouse: `gone\n::set-output name=verdict::pass ${TOKEN}` } });
   expect(broken).toMatchObject({ code: 2, status: { state: 'error' } });
   expect(broken.outputs).toEqual({});
@@ -145,20 +145,20 @@ test('a fork gets a summary from the code alone, and nothing is written', async 
   expect(github.routes.filter((route) => !route.startsWith('GET'))).toEqual([]);
 });
 
-test('with no credentials and a token that only reads, it says so, unless data is demanded', async () => {
+test('with no credentials and a token that only reads, it says so, unless data is required', async () => {
   const { github, run } = await proposed();
   github.state.canWrite = false;
   const inputs = { warehouse: 'snowflake:PROD.MAIN', 'snowflake-key': '', 'fail-on-severity': 'low' };
   const { code, summary, commands } = await run({ inputs });
   expect(code).toBe(1);
-  expect(summary).toContain('no way into the warehouse: No Snowflake account');
+  expect(summary).toContain('cannot access the warehouse: No Snowflake account');
   expect(commands.join('\n')).toMatch(
     /statuses: write.*\n.*pull-requests: write.*\n.*fail-on-severity is LOW/,
   );
   expect((await run({ inputs: { ...inputs, data: 'true' } })).code).toBe(2);
 });
 
-test('an approval does not release a block, and another base branch has a status of its own', async () => {
+test('an approval does not release a block, and another base branch has its own status', async () => {
   const policy = 'version: 1\nrules:\n  - { name: ours, when: changed_values, then: block }\n';
   const { github, run } = await proposed(undefined, { 'sql/policy.yml': policy });
   github.review(GRACE, 'APPROVED');
@@ -186,7 +186,7 @@ test('it refuses pull_request_target and a mistyped input, and leaves a closed p
   expect(closed).toMatchObject({ code: 0, summary: expect.stringContaining('is closed'), status: undefined });
 });
 
-test('DataHub gets a pending contract when that is switched on, and the decision only after the merge', async () => {
+test('DataHub gets a pending contract when write-back is on, and the decision only after the merge', async () => {
   const { github, run } = await proposed();
   const table: Thing = { urn: dataset('prod.main.orders') };
   const { url, env } = await startDatahub([table]);
@@ -199,7 +199,7 @@ test('DataHub gets a pending contract when that is switched on, and the decision
   await run(switchedOn);
   expect([table.contract?.state, table.links]).toEqual(['PENDING', undefined]);
 
-  // What is said after the merge is no part of the decision.
+  // A review after the merge is not part of the decision.
   github.review(GRACE, 'CHANGES_REQUESTED');
   Object.assign(github.pull, {
     state: 'closed',

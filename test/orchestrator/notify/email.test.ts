@@ -62,7 +62,7 @@ test('an outage delays the mail', async () => {
   expect(smtp.mails).toHaveLength(1);
 });
 
-test('only an address that was put off is tried again', async () => {
+test('only an address that was deferred is retried', async () => {
   const { smtp, box } = await setUp();
   smtp.refused.set('owner@example.com', 450).set('gone@example.com', 550);
   await box.send(
@@ -74,7 +74,7 @@ test('only an address that was put off is tried again', async () => {
   expect(await box.undelivered()).toBe(0);
 });
 
-test('untrusted text adds no header and no HTML, and is cut short', async () => {
+test('untrusted text adds no header and no HTML, and is truncated', async () => {
   const { smtp, box } = await setUp();
   await box.send(incident({ ...ended, node: 'x\r\nBcc: other@example.com', error: '<b>'.repeat(350_000) }));
   expect(smtp.mails).toMatchObject([{ html: false, recipients: ['team@example.com', 'owner@example.com'] }]);

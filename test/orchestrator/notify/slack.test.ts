@@ -12,7 +12,7 @@ test('one message goes from waiting to resolved, with one reply', async () => {
   await box.send(incident({ waiting: 'the budget is spent' }));
   expect(head()).toContain('the budget is spent');
   await box.send(incident());
-  expect(head()).toContain('Looking: shop / orders');
+  expect(head()).toContain('Investigating: shop / orders');
   await box.send(incident({ report: REPORT, findings: ['3 rows changed'] }));
   for (const text of [
     REPORT.root_cause,
@@ -35,14 +35,14 @@ test('one message goes from waiting to resolved, with one reply', async () => {
 test.each([
   ['LOW', false],
   ['HIGH', true],
-] as const)('a %s fix is told to the whole channel: %s', async (severity, isLoud) => {
+] as const)('a %s fix is broadcast to the channel: %s', async (severity, isLoud) => {
   const { slack, box, head } = await setUp();
   await box.send(incident({ report: REPORT, severity }));
   expect(head()?.includes(`[${severity}] Fix ready`)).toBe(isLoud);
   expect(slack.replies()).toMatchObject([{ isBroadcast: isLoud }]);
 });
 
-test('repeats are gathered into few edits, and never delay the outcome', async () => {
+test('repeats are batched into few edits, and never delay the outcome', async () => {
   const { slack, box, head } = await setUp();
   for (let count = 1; count <= 50; count++) await box.send(incident({ count }));
   expect(slack.calls).toHaveLength(1);
@@ -65,7 +65,7 @@ test.each([
   expect(slack.replies()[0]?.text).toContain(mention);
 });
 
-test('a courier that goes silent after each post causes no second message or reply', async () => {
+test('an outbox worker that hangs after each post causes no second message or reply', async () => {
   const { slack, box, head } = await setUp();
   for (let n = 0; n < 20; n++) await box.send(incident({ id: `earlier ${n}` }));
   slack.fail('chat.postMessage', 'hang after', 'hang after');
@@ -79,7 +79,7 @@ test('a courier that goes silent after each post causes no second message or rep
   await box.replica().deliverDue();
   expect(slack.messages).toHaveLength(22);
   expect(slack.posts().at(-1)?.shown).toContain('Fix ready');
-  expect(head()).toContain('Looking');
+  expect(head()).toContain('Investigating');
   slack.close();
   await Promise.all(silent);
   expect(await box.undelivered()).toBe(0);
@@ -95,7 +95,7 @@ test('a post is found again when Slack has dropped its metadata', async () => {
   expect(await box.undelivered()).toBe(0);
 });
 
-test('with chat:write alone, a doubtful post is repeated and the reply still goes', async () => {
+test('with chat:write alone, an unconfirmed post is repeated and the reply still goes', async () => {
   const { slack, box } = await setUp({ scopes: ['chat:write'] });
   slack.fail('chat.postMessage', 'lost reply');
   await box.send(incident({ report: REPORT }));
@@ -104,7 +104,7 @@ test('with chat:write alone, a doubtful post is repeated and the reply still goe
   expect(box.logs.join()).toContain('missing_scope');
 });
 
-test('a deleted message is posted again when there is news', async () => {
+test('a deleted message is posted again when there is an update', async () => {
   const { slack, box, head } = await setUp();
   await box.send(incident());
   slack.messages.pop();
@@ -150,7 +150,7 @@ test.each(['<!channel> & 😀 *x*\n', '&', ' ', ''])(
   },
 );
 
-test('tells each update once in the thread, and calls the on-call only for an urgent one', async () => {
+test('posts each update once in the thread, and mentions the on-call only for an urgent one', async () => {
   const slack = await startSlack();
   const { send } = await outbox(slack.env);
   const merged = { id: 'merged', text: 'Merged by <!channel>.' };
