@@ -7,7 +7,7 @@ import { loadConfig } from '../orchestrator/config/config.js';
 import { parseJson } from '../orchestrator/config/json-file.js';
 import { approvalSchema, decisionSchema } from '../orchestrator/triggers/request-schemas.js';
 import { runNext, withChains } from './chain.js';
-import { deliver, endpoint, urlOption } from './client.js';
+import { postWithRetries, serverUrl, urlOption } from './client.js';
 import { conclude } from './execute.js';
 import { type RunOptions, withRunOptions } from './run-options.js';
 import { print, printJson } from './terminal.js';
@@ -32,14 +32,14 @@ export function approveCommand(): Command {
 async function approve(runId: string, options: Options): Promise<void> {
   const id = runId.trim().toLowerCase();
   const body = JSON.stringify({
-    by: options.as ?? gitEmail(),
+    by: options.as ?? readGitEmail(),
     decision: options.reject ? 'reject' : 'approve',
     feedback: options.feedback,
   });
   const decision = parseJson(body, decisionSchema, 'The options');
   if (options.url) {
-    const url = endpoint(options.url, `/v1/approvals/${encodeURIComponent(id)}`);
-    return tell(await deliver({ url, body, schema: approvalSchema }, 0), options);
+    const url = serverUrl(options.url, `/v1/approvals/${encodeURIComponent(id)}`);
+    return printDecision(await postWithRetries({ url, body, schema: approvalSchema }, 0), options);
   }
   const config = await loadConfig(options.config);
   const chain = await withChains(config, options, async (chains) => {
@@ -56,15 +56,15 @@ async function approve(runId: string, options: Options): Promise<void> {
       );
   });
   if (chain.state === 'continued') conclude(await runNext(chain, config, options), options);
-  else tell(chainDocument(chain), options);
+  else printDecision(chainDocument(chain), options);
 }
 
-function tell(document: { next_run_id: string | null }, { json }: Options): void {
+function printDecision(document: { next_run_id: string | null }, { json }: Options): void {
   if (json) printJson(document);
   else print(document.next_run_id ? `Approved. Run ${document.next_run_id} is queued.` : 'Rejected.');
 }
 
-function gitEmail(): string {
+function readGitEmail(): string {
   try {
     return execFileSync('git', ['config', 'user.email'], { encoding: 'utf8' }).trim();
   } catch {

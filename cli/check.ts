@@ -12,7 +12,7 @@ import { openCheckout } from '../orchestrator/config/checkout.js';
 import { loadConfig } from '../orchestrator/config/config.js';
 import { directoryRequest } from '../orchestrator/dispatch/requests.js';
 import { uncommittedCaveats } from '../orchestrator/config/working-tree.js';
-import { printProof, proofMarkdown } from './print-proof.js';
+import { printProof, formatProofMarkdown } from './print-proof.js';
 import { onInterrupt, progressPrinter } from './progress.js';
 import { type RunOptions, withProjectOptions } from './run-options.js';
 import { print, printJson } from './terminal.js';
@@ -43,7 +43,7 @@ export function checkCommand(): Command {
       if (options.compat) await saveCompat(options.compat, proof);
       if (options.json)
         printJson({ ...proof, base_commit: change.base, head_commit: change.head, digest: record.digest });
-      else if (options.markdown) print(proofMarkdown(proof));
+      else if (options.markdown) print(formatProofMarkdown(proof));
       else printProof(proof);
       if (options.proof)
         console.error(`Saved the record as ${options.proof}. Its digest is ${record.digest}.`);

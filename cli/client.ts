@@ -7,7 +7,7 @@ import { printable } from './terminal.js';
 
 const TIMEOUT_MS = 15_000;
 
-interface Request<T> {
+interface ServerRequest<T> {
   url: URL;
   body: string;
   key?: string;
@@ -20,7 +20,7 @@ export function urlOption(): Option {
   );
 }
 
-export function endpoint(base: string | undefined, path: string): URL {
+export function serverUrl(base: string | undefined, path: string): URL {
   const address = `${base?.trim().replace(/\/+$/, '')}${path}`;
   if (/^https?:\/\/[^@]+$/i.test(address) && URL.canParse(address)) return new URL(address);
   throw new UsageError(
@@ -29,7 +29,7 @@ export function endpoint(base: string | undefined, path: string): URL {
 }
 
 /** Safe to retry: the server deduplicates by invocation or by idempotency key. */
-export function deliver<T>(request: Request<T>, retries: number): Promise<T> {
+export function postWithRetries<T>(request: ServerRequest<T>, retries: number): Promise<T> {
   const attempt = (attemptNumber: number) =>
     post(request).catch((error: unknown) => {
       if (error instanceof UsageError) throw new AbortError(error);
@@ -40,7 +40,7 @@ export function deliver<T>(request: Request<T>, retries: number): Promise<T> {
   return pRetry(attempt, { retries, maxTimeout: 30_000 });
 }
 
-async function post<T>({ url, body, key, schema }: Request<T>): Promise<T> {
+async function post<T>({ url, body, key, schema }: ServerRequest<T>): Promise<T> {
   const token = process.env.MIDWATCH_TOKEN?.trim();
   const response = await fetch(url, {
     method: 'POST',

@@ -21,7 +21,7 @@ import {
   VERDICTS,
 } from '../lib/contracts/proof.js';
 import { count, number } from '../lib/util/text.js';
-import { type Field, fields } from './print.js';
+import { type Field, formatFields } from './print.js';
 import { type Style, styled } from './terminal.js';
 
 const COLOURS: Record<Verdict, Style> = {
@@ -31,7 +31,7 @@ const COLOURS: Record<Verdict, Style> = {
   block: 'red',
 };
 
-export function proofMarkdown(proof: Proof): string {
+export function formatProofMarkdown(proof: Proof): string {
   return blocks(...proofSections(proof));
 }
 
@@ -62,7 +62,7 @@ export function printProof(proof: Proof): void {
     ['Not checked', proof.unchecked],
     ['Rollback', proof.rollback.some(({ command }) => command) ? 'Add --markdown for the steps.' : undefined],
   ];
-  console.log(`\n${styled(COLOURS[verdict], `Verdict: ${verdict}`)}\n\n${fields(list)}`);
+  console.log(`\n${styled(COLOURS[verdict], `Verdict: ${verdict}`)}\n\n${formatFields(list)}`);
 }
 
 function tableLine({ name, rows_before, rows_after, rows, segment, totals = [] }: TableChange): string {

@@ -9,7 +9,7 @@ const STATUSES = {
 };
 
 /** A scan's findings for a terminal, in the report's order: costliest first. */
-export function scanText({ findings, unparsed, analysed, suppressed }: ScanReport): string {
+export function formatScan({ findings, unparsed, analysed, suppressed }: ScanReport): string {
   const entries = findings.map(({ file, line, rule, reason, remedy, status, is_new, cost, note }) => {
     const details = [
       reason,

@@ -2,7 +2,7 @@ import type { Diagnosis, Outcome, Report } from '../lib/contracts/run-report.js'
 import { clip, count } from '../lib/util/text.js';
 import type { Run } from '../orchestrator/store/run.js';
 import { pullRequestFile } from '../orchestrator/store/run-document.js';
-import { scanText } from './print-scan.js';
+import { formatScan } from './print-scan.js';
 import { dollars, duration, oneLine, printable, type Style, styled } from './terminal.js';
 
 const HEADLINES: Record<Outcome | 'queued' | 'running', [string, Style]> = {
@@ -32,15 +32,17 @@ export function printRun(run: Run, { pullRequest = false } = {}): void {
     [styled(colour, headline), diagnosis && styled('bold', oneLine(diagnosis.title))]
       .filter(Boolean)
       .join(': '),
-    body ? printable(body).trim() : fields([...findings(diagnosis), ...measurements(run, report)]),
-    diagnosis?.scan && scanText(diagnosis.scan),
-    fields(actions(run, report)),
+    body
+      ? printable(body).trim()
+      : formatFields([...diagnosisFields(diagnosis), ...proofFields(run, report)]),
+    diagnosis?.scan && formatScan(diagnosis.scan),
+    formatFields(actionFields(run, report)),
     styled('dim', footer(run, diagnosis)),
   ];
   console.log(`\n${sections.filter(Boolean).join('\n\n')}`);
 }
 
-function findings(diagnosis: Diagnosis | undefined): Field[] {
+function diagnosisFields(diagnosis: Diagnosis | undefined): Field[] {
   if (!diagnosis) return [];
   const { symptom, root_cause, evidence, tried } = diagnosis;
   const file = symptom?.file ? ` (${symptom.file})` : '';
@@ -52,7 +54,7 @@ function findings(diagnosis: Diagnosis | undefined): Field[] {
   ];
 }
 
-function measurements({ request }: Run, report: Report | undefined): Field[] {
+function proofFields({ request }: Run, report: Report | undefined): Field[] {
   const { verdict, proof, stopped, root_cause } = report ?? {};
   // The Job may have repeated a caveat in its report.
   const printed = [root_cause, ...(report?.evidence ?? []), ...(proof?.unchecked ?? [])].join('\n');
@@ -66,7 +68,7 @@ function measurements({ request }: Run, report: Report | undefined): Field[] {
   ];
 }
 
-function actions(run: Run, report: Report | undefined): Field[] {
+function actionFields(run: Run, report: Report | undefined): Field[] {
   if (!report) return [];
   const owner = report.outcome === 'escalate' ? run.request.pipeline.owner : undefined;
   return [
@@ -92,7 +94,7 @@ function footer(run: Run, diagnosis: Diagnosis | undefined): string {
 }
 
 /** Every line of a value is indented, so that untrusted text cannot fake a field. */
-export function fields(list: Field[]): string {
+export function formatFields(list: Field[]): string {
   const indent = (text: string, width: number) =>
     printable(text)
       .trim()

@@ -5,7 +5,7 @@ import { count } from '../lib/util/text.js';
 import { triggersAcceptedSchema } from '../orchestrator/triggers/request-schemas.js';
 import { digestOf } from '../orchestrator/triggers/dbt-digest.js';
 import { readingsOf } from '../orchestrator/triggers/dbt-run.js';
-import { deliver, endpoint, urlOption } from './client.js';
+import { postWithRetries, serverUrl, urlOption } from './client.js';
 import { toNumber } from './run-options.js';
 import { print, printJson } from './terminal.js';
 
@@ -53,7 +53,7 @@ async function report(path: string, options: Options): Promise<void> {
   if (!Number.isSafeInteger(exitCode ?? 0)) throw new UsageError('--exit-code must be a whole number.');
   if (!Number.isSafeInteger(retries) || retries < 0)
     throw new UsageError('--retries must be a whole number of 0 or more.');
-  const url = endpoint(options.url, '/v1/triggers/dbt');
+  const url = serverUrl(options.url, '/v1/triggers/dbt');
   const { run, projectDir, projectName } = await digestOf(path, exitCode);
   const [reading] = readingsOf(run);
   if (!reading) {
@@ -63,12 +63,12 @@ async function report(path: string, options: Options): Promise<void> {
   const pipeline_id = options.pipelineId || projectName || reading.pipeline_id;
   if (!pipeline_id)
     throw new UsageError(`${path} is not inside a dbt project. Name the pipeline with --pipeline-id.`);
-  const commit = options.commit ?? (projectDir && (await headOf(projectDir)));
+  const commit = options.commit ?? (projectDir && (await readHeadCommit(projectDir)));
   for (const [name, value] of Object.entries({ pipeline_id, commit, workflow: options.workflow })) {
     if (value) url.searchParams.set(name, value);
   }
 
-  const { run_ids } = await deliver(
+  const { run_ids } = await postWithRetries(
     { url, body: JSON.stringify(run), schema: triggersAcceptedSchema },
     retries,
   );
@@ -80,7 +80,7 @@ async function report(path: string, options: Options): Promise<void> {
 }
 
 /** A scheduler's image often has no git, or no .git. */
-function headOf(dir: string): Promise<string | undefined> {
+function readHeadCommit(dir: string): Promise<string | undefined> {
   return gitIn(dir)('rev-parse', '--verify', 'HEAD').then(
     (output) => output.trim(),
     () => undefined,

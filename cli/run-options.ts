@@ -41,7 +41,7 @@ export function withWarehouseOptions(command: Command): Command {
       "the folder of dbt's profiles.yml (default: from the configuration, $DBT_PROFILES_DIR, the project, then ~/.dbt)",
     )
     .option('--target <NAME>', 'the dbt target that production runs')
-    .option('--vars <YAML>', 'dbt variables, such as "{day: 2026-01-31}"', toVars)
+    .option('--vars <YAML>', 'dbt variables, such as "{day: 2026-01-31}"', parseVars)
     .option(
       '--config <PATH>',
       'midwatch.json or its folder (default: $MIDWATCH_CONFIG, then ./midwatch.json)',
@@ -54,7 +54,7 @@ export function toNumber(text: string): number {
   return Number(text);
 }
 
-function toVars(text: string): RunOptions['vars'] {
+function parseVars(text: string): RunOptions['vars'] {
   try {
     return failureSchema.shape.vars.parse(parse(text, { logLevel: 'error' }));
   } catch {

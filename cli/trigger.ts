@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { Command } from 'commander';
 import { z } from 'zod';
-import { deliver, endpoint, urlOption } from './client.js';
+import { postWithRetries, serverUrl, urlOption } from './client.js';
 import { print, printJson } from './terminal.js';
 
 const RETRIES = 7;
@@ -16,8 +16,11 @@ export function triggerCommand(): Command {
     .option('--json', 'print one JSON document')
     .action(
       async (workflow: string, body: string, options: { url?: string; key?: string; json?: boolean }) => {
-        const url = endpoint(options.url, `/v1/workflows/${encodeURIComponent(workflow)}/runs`);
-        const accepted = await deliver({ url, body, key: options.key ?? randomUUID(), schema }, RETRIES);
+        const url = serverUrl(options.url, `/v1/workflows/${encodeURIComponent(workflow)}/runs`);
+        const accepted = await postWithRetries(
+          { url, body, key: options.key ?? randomUUID(), schema },
+          RETRIES,
+        );
         if (options.json) printJson(accepted);
         else
           print(

@@ -25,14 +25,14 @@ export function verifyCommand(): Command {
     .option(
       '--digest <HEX>',
       'also check the record against the digest published on the commit status',
-      toDigest,
+      parseDigest,
     )
     .option('--repo <DIR>', "also recompute the patch's digest, from a checkout with both commits")
     .option('--json', 'print one JSON document')
     .action(verify);
 }
 
-function toDigest(text: string): string {
+function parseDigest(text: string): string {
   const digest = /^(?:sha256:)?([\da-f]{64})$/.exec(text.trim().toLowerCase())?.[1];
   if (!digest) throw new InvalidArgumentError('Give all 64 hex digits.');
   return digest;
@@ -47,11 +47,11 @@ export async function saveRecord(file: string, record: ProofRecord): Promise<voi
 }
 
 async function verify(file: string, options: Options): Promise<void> {
-  const { data, problem } = await read(file);
+  const { data, problem } = await readRecordFile(file);
   const record = recordSchema.safeParse(data).data;
   const altered = problem
     ? [problem]
-    : [...alterationsIn(data), ...(record ? await mismatchesOf(record, options) : [])];
+    : [...alterationsIn(data), ...(record ? await findMismatches(record, options) : [])];
   const unchecked =
     options.repo && record && !(record.commits.base && record.commits.head) ? [NO_COMMITS] : [];
   if (options.json)
@@ -67,21 +67,21 @@ async function verify(file: string, options: Options): Promise<void> {
     print(
       [
         `Intact. Verdict: ${record.verdict ?? 'none'}. Digest: ${record.digest}`,
-        vouchedBy(record, options.digest),
+        describeDigestMatch(record, options.digest),
         ...unchecked,
       ].join('\n'),
     );
   process.exitCode = altered.length > 0 ? 1 : 0;
 }
 
-function vouchedBy({ events }: ProofRecord, given: string | undefined): string {
+function describeDigestMatch({ events }: ProofRecord, given: string | undefined): string {
   if (!given)
     return 'Anyone can write a consistent record: add --digest to compare it with the commit status.';
   const later = events.slice(events.findIndex(({ digest }) => digest === given) + 1).map(({ type }) => type);
   return `Your digest matches${later.length > 0 ? `, and covers all but these later events: ${later.join(', ')}` : ''}.`;
 }
 
-async function read(file: string): Promise<{ data?: unknown; problem?: string }> {
+async function readRecordFile(file: string): Promise<{ data?: unknown; problem?: string }> {
   const bytes = await stat(file)
     .then(({ size }) => (size > MAX_BYTES ? Promise.reject(new Error('it is over 20 MB')) : readFile(file)))
     .catch((error: unknown) => {
@@ -103,7 +103,7 @@ async function read(file: string): Promise<{ data?: unknown; problem?: string }>
   }
 }
 
-async function mismatchesOf(
+async function findMismatches(
   { digest, events, commits, patch }: ProofRecord,
   options: Options,
 ): Promise<string[]> {

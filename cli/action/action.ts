@@ -7,21 +7,21 @@ import { REPAIR_KEY } from '../../lib/warehouses/snowflake/access.js';
 import { openCheckout } from '../../orchestrator/config/checkout.js';
 import { readEvent } from './event.js';
 import { readInputs } from './inputs.js';
-import { type Context, judge } from './judge.js';
-import { PullRequest } from './pull-request.js';
+import { type ActionContext, judge } from './judge.js';
+import { PullRequestWriter } from './pull-request.js';
 import { publish } from './publish.js';
 import { failureMarkdown } from './report.js';
 import { Runner } from './runner.js';
-import { tellDatahub } from './write-back.js';
+import { writeToDatahub } from './write-back.js';
 
 export function actionCommand(): Command {
   return new Command('action').action(async () => {
     // A copy, since the check removes variables from process.env.
     const env = { ...process.env };
     const runner = new Runner(env);
-    let context: Context | undefined;
+    let context: ActionContext | undefined;
     try {
-      context = await contextOf(env, runner);
+      context = await loadContext(env, runner);
       process.exitCode = await run(context);
     } catch (error) {
       process.exitCode = error instanceof UsageError ? 2 : 1;
@@ -32,7 +32,7 @@ export function actionCommand(): Command {
   });
 }
 
-async function contextOf(env: NodeJS.ProcessEnv, runner: Runner): Promise<Context> {
+async function loadContext(env: NodeJS.ProcessEnv, runner: Runner): Promise<ActionContext> {
   const event = await readEvent(env);
   const inputs = readInputs(env);
   if (inputs['snowflake-key']) process.env[REPAIR_KEY] = inputs['snowflake-key'];
@@ -40,12 +40,15 @@ async function contextOf(env: NodeJS.ProcessEnv, runner: Runner): Promise<Contex
   const { root, folder } = await openCheckout(inputs.project);
   const name = inputs.name ?? (folder === '.' ? 'midwatch' : `midwatch/${folder}`);
   const github = githubChecks(event.github, inputs['github-token'], event.number);
-  const pullRequest = new PullRequest(github, event, runner, { name, author: inputs['comment-author'] });
+  const pullRequest = new PullRequestWriter(github, event, runner, {
+    name,
+    author: inputs['comment-author'],
+  });
   return { env, runner, event, inputs, root, name, github, pullRequest };
 }
 
 /** Returns the exit code. */
-async function run(context: Context): Promise<number> {
+async function run(context: ActionContext): Promise<number> {
   const { runner, inputs, github, pullRequest } = context;
   const current = await github.pull();
   if (current.state === 'closed') {
@@ -58,20 +61,20 @@ async function run(context: Context): Promise<number> {
     }
     const result = await judge(context, current.merged_at);
     await publish(context, result);
-    return (await tellDatahub(context, result, current)) ? 0 : 1;
+    return (await writeToDatahub(context, result, current)) ? 0 : 1;
   }
 
   // First, so that a withdrawn approval does not stay green while the check runs.
   await pullRequest.setStatus({ state: 'pending', description: 'Checking.' });
   const result = await judge(context);
   await publish(context, result);
-  if (inputs['write-back'] && !(await pullRequest.isOutdated())) await tellDatahub(context, result);
+  if (inputs['write-back'] && !(await pullRequest.isOutdated())) await writeToDatahub(context, result);
   if (result.failure) runner.annotate('error', result.failure);
   return result.failure ? 1 : 0;
 }
 
 /** A missing verdict is always an error, even in advisory mode. */
-async function reportFailure(message: string, runner: Runner, context?: Context): Promise<void> {
+async function reportFailure(message: string, runner: Runner, context?: ActionContext): Promise<void> {
   const markdown = failureMarkdown(message, context?.event.head.sha);
   runner.annotate('error', message);
   await runner.summarise(markdown);

@@ -1,5 +1,5 @@
 import type { Review } from '../../lib/clients/github/checks.js';
-import { idsOf, type Owners } from './owners.js';
+import { findApproverIds, type Owners } from './owners.js';
 
 /** The review states that change a reviewer's decision. A comment does not. */
 const DECISIVE = ['APPROVED', 'CHANGES_REQUESTED', 'DISMISSED'];
@@ -7,7 +7,7 @@ const DECISIVE = ['APPROVED', 'CHANGES_REQUESTED', 'DISMISSED'];
 type Decision = Review & { user: NonNullable<Review['user']> };
 
 /** One approval that a change needs. Any one of `ids` can give it. */
-export interface Need {
+export interface RequiredApproval {
   /** Absent when no affected consumer has an owner. */
   owner?: string;
   isDefault: boolean;
@@ -17,7 +17,7 @@ export interface Need {
   uncounted: { login: string; why: string }[];
 }
 
-interface Subject {
+interface ReviewedChange {
   head: string;
   author: number;
   /** The owners of the consumers that break, or whose values change. */
@@ -25,10 +25,14 @@ interface Subject {
 }
 
 /** Each affected owner must approve. An owner who is not in the owners file falls back on the default approvers. */
-export function needsOf(subject: Subject, owners: Owners, reviews: Review[]): Need[] {
+export function findRequiredApprovals(
+  subject: ReviewedChange,
+  owners: Owners,
+  reviews: Review[],
+): RequiredApproval[] {
   const decisions = latestDecisions(reviews);
   return (subject.affected.length > 0 ? subject.affected : [undefined]).map((owner) => {
-    const mapped = owner === undefined ? [] : idsOf(owners, owner);
+    const mapped = owner === undefined ? [] : findApproverIds(owners, owner);
     const ids = mapped.length > 0 ? mapped : owners.default;
     const theirs = decisions.filter(({ user }) => ids.includes(user.id));
     const isOpposed = theirs.some(({ state }) => state === 'CHANGES_REQUESTED');
@@ -36,20 +40,23 @@ export function needsOf(subject: Subject, owners: Owners, reviews: Review[]): Ne
       owner,
       isDefault: mapped.length === 0,
       ids: ids.filter((id) => id !== subject.author),
-      approval: isOpposed ? undefined : theirs.find((decision) => !flawIn(decision, subject)),
+      approval: isOpposed ? undefined : theirs.find((decision) => !whyUncounted(decision, subject)),
       uncounted: theirs.flatMap((decision) => {
-        const why = flawIn(decision, subject);
+        const why = whyUncounted(decision, subject);
         return why ? [{ login: decision.user.login, why }] : [];
       }),
     };
   });
 }
 
-export function isApproved(needs: Need[]): boolean {
+export function isApproved(needs: RequiredApproval[]): boolean {
   return needs.length > 0 && needs.every(({ approval }) => approval);
 }
 
-function flawIn({ user, state, commit_id }: Decision, { head, author }: Subject): string | undefined {
+function whyUncounted(
+  { user, state, commit_id }: Decision,
+  { head, author }: ReviewedChange,
+): string | undefined {
   if (user.id === author) return 'opened this pull request';
   if (state === 'CHANGES_REQUESTED') return 'requested changes';
   if (state !== 'APPROVED') return 'had their review dismissed';

@@ -1,16 +1,16 @@
 import { messageOf } from '../../lib/util/errors.js';
 import { type Git, gitCredentials, gitIn } from '../../lib/util/git.js';
-import type { PullEvent } from './event.js';
+import type { PullRequestEvent } from './event.js';
 
 const DEPTHS = ['--depth=100', '--depth=1000'];
 
 /** actions/checkout fetches only the merge commit. This fetches the base and the head, back to their merge base. */
-export async function fetchCommits(root: string, event: PullEvent, token: string): Promise<void> {
+export async function fetchCommits(root: string, event: PullRequestEvent, token: string): Promise<void> {
   const [base, head] = [event.base.sha, event.head.sha];
-  const git = gitIn(root, { env: credentialsFor(event.github.git_url, token) });
+  const git = gitIn(root, { env: buildCredentials(event.github.git_url, token) });
   for (const depth of [...DEPTHS, '--unshallow']) {
     const isShallow = (await git('rev-parse', '--is-shallow-repository')).trim() === 'true';
-    if (await isEnough(git, base, head, isShallow)) return;
+    if (await hasMergeBase(git, base, head, isShallow)) return;
     const options = ['--no-tags', '--no-recurse-submodules', ...(isShallow ? [depth] : [])];
     await git('fetch', ...options, 'origin', base, head).catch((error: unknown) => {
       throw new Error(
@@ -21,7 +21,7 @@ export async function fetchCommits(root: string, event: PullEvent, token: string
 }
 
 /** A merge base can be trusted only if neither side's own history is truncated. */
-function isEnough(git: Git, base: string, head: string, isShallow: boolean): Promise<boolean> {
+function hasMergeBase(git: Git, base: string, head: string, isShallow: boolean): Promise<boolean> {
   return git('rev-list', '--max-parents=0', `${base}...${head}`).then(
     (roots) => !isShallow || roots.trim() === '',
     () => false,
@@ -29,7 +29,7 @@ function isEnough(git: Git, base: string, head: string, isShallow: boolean): Pro
 }
 
 /** An empty value first drops the header that actions/checkout may have left: GitHub refuses two. */
-function credentialsFor(url: string, token: string): Record<string, string> {
+function buildCredentials(url: string, token: string): Record<string, string> {
   const { GIT_CONFIG_KEY_0: key = '', GIT_CONFIG_VALUE_0: header = '' } = gitCredentials(url, token);
   return {
     GIT_CONFIG_COUNT: '2',

@@ -34,7 +34,7 @@ const eventSchema = z.object({
 });
 
 /** The pull request as it was when the workflow was triggered. */
-export type PullEvent = Awaited<ReturnType<typeof readEvent>>;
+export type PullRequestEvent = Awaited<ReturnType<typeof readEvent>>;
 
 export async function readEvent(env: NodeJS.ProcessEnv) {
   const name = env.GITHUB_EVENT_NAME;

@@ -2,39 +2,39 @@ import { UsageError } from '../../lib/util/errors.js';
 import type { GithubChecks } from '../../lib/clients/github/checks.js';
 import { appendEvent, type ProofRecord } from '../../lib/contracts/record/record.js';
 import { redact } from '../../lib/util/secrets.js';
-import { type Need, needsOf } from './approval.js';
+import { type RequiredApproval, findRequiredApprovals } from './approval.js';
 import { fetchCommits } from './commits.js';
-import type { PullEvent } from './event.js';
+import type { PullRequestEvent } from './event.js';
 import type { Inputs } from './inputs.js';
 import { measure } from './measure.js';
 import { NO_OWNERS, readOwners } from './owners.js';
-import type { PullRequest } from './pull-request.js';
+import type { PullRequestWriter } from './pull-request.js';
 import type { Runner } from './runner.js';
-import { awaitsApproval, commitStatusFor } from './commit-status.js';
+import { awaitsApproval, buildCommitStatus } from './commit-status.js';
 
-export interface Context {
+export interface ActionContext {
   /** The runner's original environment. */
   env: NodeJS.ProcessEnv;
   runner: Runner;
-  event: PullEvent;
+  event: PullRequestEvent;
   inputs: Inputs;
   /** The checkout's root. */
   root: string;
   /** The name of the commit status. */
   name: string;
   github: GithubChecks;
-  pullRequest: PullRequest;
+  pullRequest: PullRequestWriter;
 }
 
-export type Judged = Awaited<ReturnType<typeof judge>>;
+export type CheckResult = Awaited<ReturnType<typeof judge>>;
 
 /** Measures again on every event, including a review: a verdict cached in a comment could be edited. */
-export async function judge({ env, event, inputs, root, github }: Context, mergedAt?: string | null) {
+export async function judge({ env, event, inputs, root, github }: ActionContext, mergedAt?: string | null) {
   await fetchCommits(root, event, inputs['github-token']);
   const measured = await measure(inputs, event);
   const { proof, notes } = measured;
 
-  let needs: Need[] = [];
+  let needs: RequiredApproval[] = [];
   if (awaitsApproval(proof, inputs)) {
     const owners = await readOwners(root, event.base.sha, inputs['owners-file']).catch((error: unknown) => {
       // The pull request that fixes the owners file still needs a report.
@@ -46,20 +46,20 @@ export async function judge({ env, event, inputs, root, github }: Context, merge
       ({ submitted_at }) => !mergedAt || Date.parse(submitted_at ?? '') <= Date.parse(mergedAt),
     );
     const subject = { head: event.head.sha, author: event.user.id, affected: proof.reviewers ?? [] };
-    needs = needsOf(subject, owners, reviews);
+    needs = findRequiredApprovals(subject, owners, reviews);
   }
 
   const record = needs.reduce(withApproval, measured.record);
   return {
     ...measured,
-    ...commitStatusFor(proof, inputs, needs, record.digest),
+    ...buildCommitStatus(proof, inputs, needs, record.digest),
     notes: notes.map((note) => redact(note, env)),
     needs,
     record,
   };
 }
 
-function withApproval(record: ProofRecord, { owner, approval }: Need): ProofRecord {
+function withApproval(record: ProofRecord, { owner, approval }: RequiredApproval): ProofRecord {
   if (!approval) return record;
   const { id, user, commit_id, submitted_at } = approval;
   return appendEvent(record, {

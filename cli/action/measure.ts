@@ -4,16 +4,16 @@ import { isReservedVariable } from '../../lib/util/secrets.js';
 import { loadConfig } from '../../orchestrator/config/config.js';
 import { pipelineIn } from '../../orchestrator/config/discover.js';
 import { checkDirectory } from '../check.js';
-import type { PullEvent } from './event.js';
+import type { PullRequestEvent } from './event.js';
 import type { Inputs } from './inputs.js';
 
 /** The check itself reads these. */
 const SETTINGS = /^(DBT_(PROFILES_DIR|TARGET|TARGET_PATH)$|DATAHUB_)/;
 
-export type Measured = Awaited<ReturnType<typeof checkDirectory>> & { notes: string[] };
+export type MeasuredChange = Awaited<ReturnType<typeof checkDirectory>> & { notes: string[] };
 
 /** Checks the change, with data if a warehouse is available. `notes` list what the check had to skip. */
-export async function measure(inputs: Inputs, event: PullEvent): Promise<Measured> {
+export async function measure(inputs: Inputs, event: PullRequestEvent): Promise<MeasuredChange> {
   const options = {
     base: event.base.sha,
     head: event.head.sha,

@@ -16,7 +16,7 @@ const ownersSchema = z.strictObject({
   owners: z
     .record(z.string(), idsSchema)
     .refine(
-      (owners) => new Set(Object.keys(owners).map(keyOf)).size === Object.keys(owners).length,
+      (owners) => new Set(Object.keys(owners).map(normaliseName)).size === Object.keys(owners).length,
       'names one owner twice. Names are case-insensitive.',
     )
     .default({}),
@@ -27,12 +27,12 @@ const ownersSchema = z.strictObject({
 export type Owners = z.output<typeof ownersSchema>;
 export const NO_OWNERS: Owners = { owners: {}, default: [] };
 
-function keyOf(name: string): string {
+function normaliseName(name: string): string {
   return name.normalize().replace(/\s+/g, ' ').trim().toLowerCase();
 }
 
-export function idsOf({ owners }: Owners, name: string): number[] {
-  return Object.entries(owners).find(([each]) => keyOf(each) === keyOf(name))?.[1] ?? [];
+export function findApproverIds({ owners }: Owners, name: string): number[] {
+  return Object.entries(owners).find(([each]) => normaliseName(each) === normaliseName(name))?.[1] ?? [];
 }
 
 export function parseOwners(bytes: Buffer, file: string): Owners {

@@ -4,15 +4,15 @@ import { MAX_BODY } from '../../agent-image/publish/body.js';
 import { messageOf } from '../../lib/util/errors.js';
 import { canonicalJson } from '../../lib/contracts/record/record.js';
 import { redactAll } from '../../lib/util/secrets.js';
-import type { Context, Judged } from './judge.js';
-import { MARKER_ROOM } from './pull-request.js';
+import type { ActionContext, CheckResult } from './judge.js';
+import { MARKER_LENGTH } from './pull-request.js';
 import { reportMarkdown } from './report.js';
 
 /** A step's summary is limited to 1 MiB, and a character takes up to three bytes. */
 const MAX_SUMMARY = 340_000;
 
 /** The summary and the outputs come first: they need no permission. */
-export async function publish(context: Context, result: Judged): Promise<void> {
+export async function publish(context: ActionContext, result: CheckResult): Promise<void> {
   const { env, event, runner, pullRequest } = context;
   const { record, status, base, head, needs, notes } = result;
   const proof = redactAll(result.proof, env);
@@ -35,21 +35,21 @@ export async function publish(context: Context, result: Judged): Promise<void> {
   });
 
   const url = await pullRequest.comment(
-    reportMarkdown(report, MAX_BODY - MARKER_ROOM),
-    alarmFor(context, proof),
+    reportMarkdown(report, MAX_BODY - MARKER_LENGTH),
+    buildSlackAlert(context, proof),
   );
   await runner.setOutputs({ 'comment-url': url });
   await pullRequest.setStatus(status, url);
 }
 
 /** A Slack error does not fail the check. The next run tries again. */
-function alarmFor({ env, inputs, event, name, runner }: Context, proof: Judged['proof']) {
+function buildSlackAlert({ env, inputs, event, name, runner }: ActionContext, proof: CheckResult['proof']) {
   const { 'slack-token': token, 'slack-channel': channel } = inputs;
   if (!(token ?? channel) || (proof.severity !== 'HIGH' && proof.severity !== 'CRITICAL')) return undefined;
   return async (): Promise<boolean> => {
     try {
       if (!token || !channel) throw new Error('Set both slack-token and slack-channel.');
-      const { tellSlack } = await import('./slack.js');
+      const { notifySlack: tellSlack } = await import('./slack.js');
       await tellSlack({ channel, env: { ...env, SLACK_BOT_TOKEN: token } }, name, event, proof);
       return true;
     } catch (error) {

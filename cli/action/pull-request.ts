@@ -2,14 +2,14 @@ import { messageOf } from '../../lib/util/errors.js';
 import type { Comment, CommitStatus, GithubChecks } from '../../lib/clients/github/checks.js';
 import { isForbidden } from '../../lib/clients/github/watch.js';
 import { tagOf } from '../../orchestrator/notify/notifier.js';
-import type { PullEvent } from './event.js';
+import type { PullRequestEvent } from './event.js';
 import type { Runner } from './runner.js';
 
 /** The check's tag, and the commits already reported to Slack. */
 const MARKER = /^<!-- midwatch (\w+) told:([\da-f,]*) -->/;
 const MAX_NOTIFIED = 20;
 /** The characters of a comment that are reserved for the marker. */
-export const MARKER_ROOM = 1500;
+export const MARKER_LENGTH = 1500;
 
 interface Options {
   /** Distinguishes this check from others on the same pull request. */
@@ -19,13 +19,13 @@ interface Options {
 }
 
 /** One check's comment and status. A read-only token causes only a warning, since the job summary has the report. */
-export class PullRequest {
+export class PullRequestWriter {
   private readonly tag: string;
   private mayWrite: boolean;
 
   constructor(
     private readonly github: GithubChecks,
-    private readonly event: PullEvent,
+    private readonly event: PullRequestEvent,
     private readonly runner: Runner,
     private readonly options: Options,
   ) {

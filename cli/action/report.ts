@@ -2,7 +2,7 @@ import { MarkdownBudget } from '../../agent-image/publish/markdown-budget.js';
 import { blocks, quote } from '../../lib/util/markdown.js';
 import type { Proof } from '../../lib/contracts/proof.js';
 import { proofSections } from '../print-proof.js';
-import { isApproved, type Need } from './approval.js';
+import { isApproved, type RequiredApproval } from './approval.js';
 
 /** Tried in order until the report fits. Every section is kept at every size. */
 const BUDGETS = [
@@ -14,18 +14,18 @@ const BUDGETS = [
 ];
 const TIGHTEST = new MarkdownBudget(2, 100);
 
-export interface Report {
+export interface CheckReport {
   proof: Proof;
   base: string;
   head: string;
   digest: string;
-  needs: Need[];
+  needs: RequiredApproval[];
   /** What the check had to skip. */
   notes: string[];
   runUrl: string;
 }
 
-export function reportMarkdown(report: Report, limit: number): string {
+export function reportMarkdown(report: CheckReport, limit: number): string {
   for (const budget of BUDGETS) {
     const markdown = render(report, budget);
     if (markdown.length <= limit) return markdown;
@@ -40,7 +40,10 @@ export function failureMarkdown(message: string, head?: string): string {
   return blocks(`## No verdict: midwatch could not check ${subject}`, budget.codeBlock(message));
 }
 
-function render({ proof, base, head, digest, needs, notes, runUrl }: Report, budget: MarkdownBudget): string {
+function render(
+  { proof, base, head, digest, needs, notes, runUrl }: CheckReport,
+  budget: MarkdownBudget,
+): string {
   const [heading, headline, ...rest] = proofSections(proof, budget);
   const [from, to] = [base, head].map((commit) => budget.name(commit.slice(0, 10)));
   return blocks(
@@ -55,18 +58,21 @@ function render({ proof, base, head, digest, needs, notes, runUrl }: Report, bud
   );
 }
 
-function approvalSection(needs: Need[], budget: MarkdownBudget): string {
+function approvalSection(needs: RequiredApproval[], budget: MarkdownBudget): string {
   const waitingFirst = needs.toSorted((a, b) => Number(!!a.approval) - Number(!!b.approval));
   return blocks(
     '### Approval',
     isApproved(needs)
       ? 'This commit is approved. A new push needs a new approval.'
       : 'The status turns green once each of these has approved this commit in a review:',
-    budget.list(waitingFirst, (need) => needLine(need, budget)),
+    budget.list(waitingFirst, (need) => approvalLine(need, budget)),
   );
 }
 
-function needLine({ owner, isDefault, ids, approval, uncounted }: Need, budget: MarkdownBudget): string {
+function approvalLine(
+  { owner, isDefault, ids, approval, uncounted }: RequiredApproval,
+  budget: MarkdownBudget,
+): string {
   const who =
     owner === undefined
       ? 'A default approver'

@@ -4,7 +4,7 @@ import { partsMessage } from '../../orchestrator/notify/slack/blocks.js';
 import { slackClient } from '../../orchestrator/notify/slack/client.js';
 import { findTagged, postTagged } from '../../orchestrator/notify/slack/tagged.js';
 import { line, type Part } from '../../orchestrator/notify/wording.js';
-import type { PullEvent } from './event.js';
+import type { PullRequestEvent } from './event.js';
 
 const MAX_LINES = 5;
 const LOOK_BACK_MS = 24 * 3600_000;
@@ -14,7 +14,12 @@ interface Destination {
   env: NodeJS.ProcessEnv;
 }
 
-export async function tellSlack({ channel, env }: Destination, name: string, event: PullEvent, proof: Proof) {
+export async function notifySlack(
+  { channel, env }: Destination,
+  name: string,
+  event: PullRequestEvent,
+  proof: Proof,
+) {
   const client = slackClient(env);
   const tag = tagOf(name, event.html_url, event.head.sha);
   // The comment records what was sent. This covers a run that could not write the comment, if the bot can read history.
@@ -27,8 +32,8 @@ export async function tellSlack({ channel, env }: Destination, name: string, eve
     );
   const parts: Part[] = [
     { label: 'Verdict', text: `${proof.verdict}${proof.without_data ? ' (data not checked)' : ''}` },
-    ...listed('Consumers', affected),
-    ...listed('Drift', proof.drift?.map(({ message }) => message) ?? []),
+    ...listPart('Consumers', affected),
+    ...listPart('Drift', proof.drift?.map(({ message }) => message) ?? []),
     { label: 'Pull request', text: event.html_url, style: 'link' },
   ];
   const title = line(`${proof.severity}: ${event.title}`, 140);
@@ -36,7 +41,7 @@ export async function tellSlack({ channel, env }: Destination, name: string, eve
   await postTagged(client, { channel }, tag, partsMessage({ title, parts, footer }));
 }
 
-function listed(label: string, items: string[]): Part[] {
+function listPart(label: string, items: string[]): Part[] {
   const lines = items.slice(0, MAX_LINES).map((item) => line(item, 300));
   if (items.length > MAX_LINES) lines.push(`And ${items.length - MAX_LINES} more.`);
   return lines.length > 0 ? [{ label, text: lines.join('\n') }] : [];

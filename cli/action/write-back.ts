@@ -4,10 +4,14 @@ import { writeBack } from '../../lib/clients/datahub/write-back.js';
 import type { PullNow } from '../../lib/clients/github/checks.js';
 import { blocks } from '../../lib/util/markdown.js';
 import { loadConfig } from '../../orchestrator/config/config.js';
-import type { Context, Judged } from './judge.js';
+import type { ActionContext, CheckResult } from './judge.js';
 
 /** Proposes contracts; with `merged`, also records the decision. Returns whether every record was written. */
-export async function tellDatahub({ event, inputs, runner }: Context, result: Judged, merged?: PullNow) {
+export async function writeToDatahub(
+  { event, inputs, runner }: ActionContext,
+  result: CheckResult,
+  merged?: PullNow,
+) {
   // A fork has no token, and must not write to the catalog without one.
   if (event.isFork) return true;
   const settings = datahubOf((await loadConfig(inputs.config)).datahub);

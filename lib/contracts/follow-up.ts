@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { BRANCH_PREFIX } from './branch-names.js';
 import { proofSchema, rollbackStepSchema } from './proof.js';
 
-const earlierSchema = z.object({
+const earlierRunSchema = z.object({
   run_id: z.string(),
   /** What its pull request was for. */
   kind: z.enum(['repair', 'scan', 'revert']),
@@ -21,7 +21,7 @@ const earlierSchema = z.object({
   recovery: z.array(rollbackStepSchema).optional(),
   proof: proofSchema.pick({ tables: true, rollback: true, consumers: true }).optional(),
 });
-export type Earlier = z.infer<typeof earlierSchema>;
+export type Earlier = z.infer<typeof earlierRunSchema>;
 
 /** A comment from a reviewer with write access, or from an approver. */
 export const feedbackSchema = z.object({ author: z.string(), text: z.string() });
@@ -39,7 +39,7 @@ export const mergeSchema = z.object({
 });
 
 export const aftercareShape = {
-  earlier: earlierSchema.optional(),
+  earlier: earlierRunSchema.optional(),
   feedback: z.array(feedbackSchema).optional(),
   /** With `follow_up`: the branch of the pull request to update. */
   pull_request_branch: z.string().regex(BRANCH_PREFIX).optional(),

@@ -7,15 +7,15 @@ export * from './verdict.js';
 const findingSchema = z.object({ rule: z.string(), verdict: verdictSchema, message: z.string() });
 export type Finding = z.infer<typeof findingSchema>;
 
-const statusSchema = z.enum(['pass', 'warn', 'fail', 'skipped']);
-export type Status = z.infer<typeof statusSchema>;
+const stepStatusSchema = z.enum(['pass', 'warn', 'fail', 'skipped']);
+export type Status = z.infer<typeof stepStatusSchema>;
 
 /** One model or test in the sandbox, before and after the patch. `null`: it did not exist, or never ran. */
 const stepSchema = z.object({
   name: z.string(),
   kind: z.enum(['model', 'test']),
-  before: statusSchema.nullable(),
-  after: statusSchema.nullable(),
+  before: stepStatusSchema.nullable(),
+  after: stepStatusSchema.nullable(),
 });
 
 /** One table that the patch can affect: its baseline, compared with the sandbox's rebuild. */

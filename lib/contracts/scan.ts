@@ -77,27 +77,27 @@ export type Saving = z.infer<typeof savingSchema>;
 /** Measured time is never called credits, and an estimate says that it is one. */
 export function describeCost(cost: Cost): string {
   if (cost.unit === 'seconds')
-    return `${figure(cost.seconds)} s to build${cost.rows === undefined ? '' : ` ${count(cost.rows, 'row')}`}`;
+    return `${formatNumber(cost.seconds)} s to build${cost.rows === undefined ? '' : ` ${count(cost.rows, 'row')}`}`;
   const { credits, is_estimate, days, runs, bytes_scanned, bytes_spilled } = cost;
-  const amount = `${is_estimate ? 'an estimated ' : ''}${figure(credits)} credits`;
+  const amount = `${is_estimate ? 'an estimated ' : ''}${formatNumber(credits)} credits`;
   const parts = [
     `${amount} in ${count(days, 'day')} over ${count(runs, 'run')}`,
-    bytes_scanned > 0 && `${size(bytes_scanned)} scanned`,
+    bytes_scanned > 0 && `${formatBytes(bytes_scanned)} scanned`,
     cost.partitions_total > 0 &&
       `${Math.round((100 * cost.partitions_scanned) / cost.partitions_total)}% of partitions read`,
-    bytes_spilled > 0 && `${size(bytes_spilled)} spilled`,
+    bytes_spilled > 0 && `${formatBytes(bytes_spilled)} spilled`,
   ];
   return parts.filter(Boolean).join(', ');
 }
 
-function figure(value: number): string {
+function formatNumber(value: number): string {
   return value.toLocaleString(
     'en-US',
     value < 100 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 0 },
   );
 }
 
-function size(bytes: number): string {
+function formatBytes(bytes: number): string {
   const power = Math.min(5, Math.max(0, Math.floor(Math.log10(bytes) / 3)));
-  return `${figure(bytes / 1000 ** power)} ${['bytes', 'kB', 'MB', 'GB', 'TB', 'PB'][power]}`;
+  return `${formatNumber(bytes / 1000 ** power)} ${['bytes', 'kB', 'MB', 'GB', 'TB', 'PB'][power]}`;
 }

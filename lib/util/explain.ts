@@ -26,7 +26,8 @@ export function explain(schema: z.ZodType, data: unknown): Explanation[] {
   const root = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });
   return issues.flatMap((issue): Explanation[] => {
     const node = issue.path.reduce<JsonSchema>(childSchema, root);
-    if (issue.code !== 'unrecognized_keys') return [{ path: issue.path, message: messageFor(issue, node) }];
+    if (issue.code !== 'unrecognized_keys')
+      return [{ path: issue.path, message: describeIssue(issue, node) }];
     const known = Object.keys(node.properties ?? {}).filter((key) => key !== '$schema');
     const fallback = known.length > 0 ? ` The keys here are ${known.join(', ')}.` : ' Remove it.';
     return issue.keys.map((key) => ({
@@ -48,9 +49,9 @@ function childSchema(node: JsonSchema, key: PropertyKey): JsonSchema {
   return typeof child === 'object' && !Array.isArray(child) ? child : {};
 }
 
-function messageFor(issue: z.core.$ZodIssue, node: JsonSchema): string {
+function describeIssue(issue: z.core.$ZodIssue, node: JsonSchema): string {
   const { code, input } = issue;
-  const wanted = describe(node);
+  const wanted = describeExpected(node);
   const isSize = code === 'too_small' || code === 'too_big';
   if (
     isSize &&
@@ -65,14 +66,14 @@ function messageFor(issue: z.core.$ZodIssue, node: JsonSchema): string {
     code === 'invalid_type' || code === 'invalid_value' || (isSize && typeof input === 'number');
   if (!wanted || !isMismatch) return issue.message;
   if (input === undefined) return `is missing. Add it, as ${wanted}.`;
-  if (typeof input !== 'string') return `must be ${wanted}, not ${kindOf(input)}.`;
+  if (typeof input !== 'string') return `must be ${wanted}, not ${describeValue(input)}.`;
   if (typeof (node.const ?? node.enum?.[0]) !== 'string' && /^(-?[\d.]+|true|false)$/.test(input)) {
     return `must be ${wanted}, without quotes.`;
   }
   return `must be ${wanted}.${didYouMean(input, node.enum?.map(String) ?? [])}`;
 }
 
-function describe(node: JsonSchema): string | undefined {
+function describeExpected(node: JsonSchema): string | undefined {
   const choices = node.enum ?? (node.const === undefined ? undefined : [node.const]);
   if (choices) return choices.map((choice) => JSON.stringify(choice)).join(' or ');
   const name = TYPE_NAMES[String(node.type)];
@@ -86,7 +87,7 @@ function describe(node: JsonSchema): string | undefined {
   return max === undefined ? name : `${name} of at most ${max}`;
 }
 
-function kindOf(value: unknown): string {
+function describeValue(value: unknown): string {
   if (Array.isArray(value)) return 'a list';
   return typeof value === 'object' && value !== null ? 'an object' : String(value);
 }

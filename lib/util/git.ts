@@ -22,7 +22,7 @@ export interface GitOptions {
 
 /** Runs git in `dir` without the user's configuration or any hook. It throws on a non-zero exit. */
 export function gitIn(dir: string, options: GitOptions = {}): Git {
-  const client = clientIn(dir, options);
+  const client = createClient(dir, options);
   return (...args) =>
     client.raw(args).catch(async (error: unknown) => {
       // Often git does not say why it could not write.
@@ -33,7 +33,7 @@ export function gitIn(dir: string, options: GitOptions = {}): Git {
 
 /** The contents of these blobs, in order, from one git process. */
 export async function readBlobs(dir: string, ids: string[], options: GitOptions): Promise<Buffer[]> {
-  const output: unknown = await clientIn(dir, options, `${ids.join('\n')}\n`).binaryCatFile(['--batch']);
+  const output: unknown = await createClient(dir, options, `${ids.join('\n')}\n`).binaryCatFile(['--batch']);
   if (!Buffer.isBuffer(output)) throw new Error('git printed no files.');
   let next = 0;
   return ids.map((id) => {
@@ -45,7 +45,7 @@ export async function readBlobs(dir: string, ids: string[], options: GitOptions)
   });
 }
 
-function clientIn(dir: string, { env, signal }: GitOptions, input?: string) {
+function createClient(dir: string, { env, signal }: GitOptions, input?: string) {
   const environment = {
     ...pickVariables([...SYSTEM_VARIABLES, 'SSH_AUTH_SOCK']),
     GIT_CONFIG_GLOBAL: devNull,

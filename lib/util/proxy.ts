@@ -8,8 +8,8 @@ const LOOPBACK = ['localhost', '127.0.0.1', '[::1]'];
 
 /** Makes `fetch`, which ignores the proxy variables, obey them in the whole process. `direct` adds to NO_PROXY. */
 export async function useProxy(direct: string[] = []): Promise<void> {
-  const [httpProxy, httpsProxy] = [proxyIn('HTTP_PROXY'), proxyIn('HTTPS_PROXY')];
-  const listed = settingOf('NO_PROXY').value;
+  const [httpProxy, httpsProxy] = [readProxyUrl('HTTP_PROXY'), readProxyUrl('HTTPS_PROXY')];
+  const listed = readVariable('NO_PROXY').value;
   if (!(httpProxy || httpsProxy) || listed === '*') return;
   const { EnvHttpProxyAgent, setGlobalDispatcher } = await import('undici');
   const noProxy = [listed, ...LOOPBACK, ...direct].join(',');
@@ -28,14 +28,14 @@ export function proxyStatusIn(error: unknown): number | undefined {
 }
 
 /** As in git, the lower-case name wins. */
-function settingOf(upper: string): { name: string; value: string } {
+function readVariable(upper: string): { name: string; value: string } {
   const name = process.env[upper.toLowerCase()]?.trim() ? upper.toLowerCase() : upper;
   return { name, value: process.env[name]?.trim() ?? '' };
 }
 
 /** As in git, the scheme is optional. */
-function proxyIn(variable: string): string {
-  const { name, value } = settingOf(variable);
+function readProxyUrl(variable: string): string {
+  const { name, value } = readVariable(variable);
   if (!value) return '';
   const url = value.includes('://') ? value : `http://${value}`;
   if (/^https?:\/\/([^/?#%]|%[\da-f]{2})+\/?$/i.test(url) && URL.canParse(url)) return url;

@@ -27,9 +27,9 @@ export function redact(text: string, env: NodeJS.ProcessEnv = process.env): stri
   const values = Object.getOwnPropertyNames(env)
     .flatMap((name) =>
       SECRET_NAME.test(name) && !name.endsWith('_FILE')
-        ? spellingsOf(env[name]?.trim() ?? '')
+        ? listEncodings(env[name]?.trim() ?? '')
         : URL_NAMES.includes(name)
-          ? passwordsIn(env[name] ?? '')
+          ? extractPasswords(env[name] ?? '')
           : [],
     )
     .filter((value) => value.length >= MIN_SECRET_LENGTH)
@@ -41,13 +41,13 @@ export function redact(text: string, env: NodeJS.ProcessEnv = process.env): stri
 }
 
 /** The secret raw, URL-encoded and JSON-escaped, since an error may quote any of them. */
-function spellingsOf(secret: string): string[] {
+function listEncodings(secret: string): string[] {
   if (secret.length < MIN_SECRET_LENGTH) return [];
   return [...new Set([secret, escape(secret), JSON.stringify(secret).slice(1, -1)])];
 }
 
 /** A URL's password: raw, decoded, and as Basic authentication encodes it. */
-function passwordsIn(url: string): string[] {
+function extractPasswords(url: string): string[] {
   const [, user, password] = /^([^/:]*):(.*)@/.exec(url.trim().replace(/^[\w+]+:\/\//, '')) ?? [];
   if (!password) return [];
   return [password, unescape(password), Buffer.from(unescape(`${user}:${password}`)).toString('base64')];

@@ -47,8 +47,8 @@ const MAX_LISTED = 8;
 const MAX_COMMAND = 1500;
 
 export function summaryOf(notice: Notice): Summary {
-  if (notice.kind === 'scan') return digestOf(notice);
-  if (notice.kind === 'approval') return requestOf(notice);
+  if (notice.kind === 'scan') return summariseScan(notice);
+  if (notice.kind === 'approval') return summariseApproval(notice);
   if (notice.kind === 'alert') {
     const title = line(`midwatch: ${notice.title}`, 150);
     return { title, parts: part('What happened', notice.text, 3000), footer: 'midwatch' };
@@ -56,11 +56,14 @@ export function summaryOf(notice: Notice): Summary {
   const { report, closed } = notice;
   const subject = [notice.pipeline_id, notice.node ?? report?.symptom?.node].filter(Boolean).join(' / ');
   return {
-    title: line(`${isLoud(notice) ? `[${notice.severity}] ` : ''}${stateOf(notice)}: ${subject}`, 150),
+    title: line(
+      `${isHighSeverity(notice) ? `[${notice.severity}] ` : ''}${describeState(notice)}: ${subject}`,
+      150,
+    ),
     parts: [
-      ...part('Status', statusOf(notice), 500),
-      ...conclusionOf(notice),
-      ...(closed || notice.pull_request ? [] : actionsOf(notice)),
+      ...part('Status', describeStatus(notice), 500),
+      ...formatConclusion(notice),
+      ...(closed || notice.pull_request ? [] : formatActions(notice)),
       ...link('Run', notice.url),
     ],
     footer: line(`${count(notice.count, 'alert')} · midwatch runs show ${notice.run_id}`, 200),
@@ -68,7 +71,7 @@ export function summaryOf(notice: Notice): Summary {
 }
 
 /** The detail that goes in the thread, or below the summary. */
-export function detailOf({ error, report, findings }: IncidentNotice): Part[] {
+export function formatDetail({ error, report, findings }: IncidentNotice): Part[] {
   return [
     ...part('Error', error || report?.symptom?.error, 2000, 'code'),
     ...list('Evidence', report?.evidence),
@@ -79,23 +82,23 @@ export function detailOf({ error, report, findings }: IncidentNotice): Part[] {
 }
 
 /** A merged incident's outcome is reported by the incident that it was merged into. */
-export function hasOutcomeToTell(notice: Notice): notice is IncidentNotice {
+export function hasOutcomeToReport(notice: Notice): notice is IncidentNotice {
   return notice.kind === 'incident' && notice.report !== undefined && notice.closed !== 'merged';
 }
 
 /** An open incident with a wide blast radius is broadcast to the channel, and emailed with high priority. */
-export function isLoud(notice: Notice): boolean {
+export function isHighSeverity(notice: Notice): boolean {
   return notice.kind === 'incident' && !notice.closed && ['HIGH', 'CRITICAL'].includes(notice.severity ?? '');
 }
 
-function stateOf({ closed, report, waiting, pull_request }: IncidentNotice): string {
+function describeState({ closed, report, waiting, pull_request }: IncidentNotice): string {
   if (pull_request && (!closed || pull_request === 'reverted')) return PULL_REQUESTS[pull_request];
   if (closed) return closed === 'success' ? 'Resolved' : 'Closed';
   if (report) return report.patch ? 'Fix found' : OUTCOMES[report.outcome];
   return waiting ? 'Waiting' : 'Investigating';
 }
 
-function statusOf({ closed, report, waiting, pull_request, updates }: IncidentNotice): string {
+function describeStatus({ closed, report, waiting, pull_request, updates }: IncidentNotice): string {
   if (closed) return CLOSINGS[closed];
   const latest = pull_request && updates?.at(-1);
   if (latest) return latest.text;
@@ -105,7 +108,7 @@ function statusOf({ closed, report, waiting, pull_request, updates }: IncidentNo
     : 'The pipeline failed. midwatch is looking for the cause.';
 }
 
-function conclusionOf({ report, error, severity, affected }: IncidentNotice): Part[] {
+function formatConclusion({ report, error, severity, affected }: IncidentNotice): Part[] {
   if (!report) return part('Error', error, 500, 'code');
   return [
     ...part('Cause', report.root_cause, 2000),
@@ -123,11 +126,11 @@ function conclusionOf({ report, error, severity, affected }: IncidentNotice): Pa
           `${line(name, 100)} (${describeImpact(impact)}, ${owners.length > 0 ? `owned by ${owners.join(', ')}` : 'no owner'})`,
       ),
     ),
-    ...pullRequestOf(report.pull_request_url, report.branch),
+    ...formatPullRequest(report.pull_request_url, report.branch),
   ];
 }
 
-function pullRequestOf(address?: string, branch?: string): Part[] {
+function formatPullRequest(address?: string, branch?: string): Part[] {
   return [...link('Pull request', address), ...part('Branch', branch, 300)].slice(0, 1);
 }
 
@@ -138,7 +141,7 @@ function link(label: string, address = ''): Part[] {
     : [];
 }
 
-export function newsOf({ text, url, command }: Update): Part[] {
+export function formatUpdate({ text, url, command }: Update): Part[] {
   return [
     ...part('Update', text, 2500),
     ...link('Link', url),
@@ -146,7 +149,7 @@ export function newsOf({ text, url, command }: Update): Part[] {
   ];
 }
 
-function requestOf(notice: ApprovalNotice): Summary {
+function summariseApproval(notice: ApprovalNotice): Summary {
   const { fate, next, run_id, approvers, expires_at, needs_feedback } = notice;
   const request = [
     ...part('Suggested fix', notice.patch, 3000, 'code'),
@@ -175,7 +178,7 @@ function requestOf(notice: ApprovalNotice): Summary {
   };
 }
 
-function digestOf(notice: ScanNotice): Summary {
+function summariseScan(notice: ScanNotice): Summary {
   const { findings, new_count, unparsed_count, proposal, problem } = notice;
   const headlines = [
     new_count > 0 && count(new_count, 'new finding'),
@@ -193,7 +196,7 @@ function digestOf(notice: ScanNotice): Summary {
       ),
       ...part('Next step', problem?.next_step, 1000),
       ...part('Rewrite', proposal?.title, 300),
-      ...pullRequestOf(proposal?.url, proposal?.branch),
+      ...formatPullRequest(proposal?.url, proposal?.branch),
       ...findings.flatMap(({ file, line: at, reason, remedy, cost }) => {
         const lines = [reason, remedy, ...(cost ? [`Cost of the model: ${describeCost(cost)}`] : [])];
         return part(`${line(file, 200)}:${at}`, lines.map((text) => line(text, 400)).join('\n'), 1300);
@@ -205,7 +208,7 @@ function digestOf(notice: ScanNotice): Summary {
   };
 }
 
-function actionsOf({ report, audience, run_id }: IncidentNotice): Part[] {
+function formatActions({ report, audience, run_id }: IncidentNotice): Part[] {
   const stale = report?.extent?.stale.map(
     ({ name, kind, owner }) => `${line(name, 100)} (${kind}${owner ? `, owned by ${owner}` : ''})`,
   );

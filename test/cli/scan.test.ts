@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { scanText } from '../../cli/print-scan.js';
+import { formatScan } from '../../cli/print-scan.js';
 import { midwatch } from '../support/cli.js';
 import { type RunDocument, sqlPipeline } from '../support/pipelines.js';
 import { tempDir } from '../support/repo.js';
@@ -47,7 +47,7 @@ it('lists each finding with its cost, and names what it could not parse', () => 
     bytes_spilled: 0,
   } as const;
   const findings = [{ ...smell, status: 'advice' as const, is_new: true, cost }];
-  const text = scanText({
+  const text = formatScan({
     analysed: 2,
     suppressed: 0,
     findings,

@@ -33,9 +33,9 @@ export const PAGES = [
       .filter((file) => file.endsWith('.md'))
       .map((file) => join(folder, file)),
   ),
-].map(pageOf);
+].map(parsePage);
 
-function pageOf(file: string): Page {
+function parsePage(file: string): Page {
   const page: Page = { file, anchors: [], links: [], tables: [], blocks: [], spans: [] };
   const tokens = new MarkdownIt().parse(read(file), {});
   let heading = '';
@@ -53,7 +53,7 @@ function pageOf(file: string): Page {
       page.blocks.push({ language, kind, text: content });
     } else if (type === 'heading_open') {
       heading = inside;
-      page.anchors.push(anchorOf(heading, page.anchors));
+      page.anchors.push(buildAnchor(heading, page.anchors));
     } else if (type === 'table_open') {
       columns = [];
       page.tables.push({ heading, rows: [] });
@@ -65,7 +65,7 @@ function pageOf(file: string): Page {
 }
 
 /** As GitHub makes it. */
-function anchorOf(heading: string, taken: string[]): string {
+function buildAnchor(heading: string, taken: string[]): string {
   const slug = heading
     .toLowerCase()
     .replace(/[^\p{L}\p{N} _-]/gu, '')

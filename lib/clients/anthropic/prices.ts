@@ -41,16 +41,16 @@ const LONG_PROMPT_PRICES = new Map([['claude-haiku-5-5', price(0.5, 2.5)]]);
 const NAME = /claude-[a-z]+-\d+([-.]\d{1,2})?(?=([-@](\d{8}|latest|default))?(-v\d+)?(:\d+)?$)/;
 
 /** `us.anthropic.claude-haiku-4-5-20251001-v1:0` and `anthropic/claude-haiku-4.5` are `claude-haiku-4-5`. */
-function nameOf(model: string): string {
+function normaliseModelName(model: string): string {
   return NAME.exec(model.toLowerCase())?.[0].replace('.', '-') ?? model;
 }
 
 export function isPriced(model: string): boolean {
-  return PRICES.has(nameOf(model));
+  return PRICES.has(normaliseModelName(model));
 }
 
 export function priceOf(model: string, promptTokens: number): Price {
-  const name = nameOf(model);
+  const name = normaliseModelName(model);
   const longPrice = promptTokens > LONG_PROMPT_TOKENS ? LONG_PROMPT_PRICES.get(name) : undefined;
   return longPrice ?? PRICES.get(name) ?? FALLBACK_PRICE;
 }

@@ -71,7 +71,7 @@ export class Datahub {
     if (reply.status === 401 || reply.status === 403)
       throw new DatahubError(`DataHub refused ${TOKEN_VARIABLE} (HTTP ${reply.status})`);
     if (reply.status !== 200) throw new DatahubError(`DataHub answered HTTP ${reply.status}`);
-    const envelope = envelopeSchema.safeParse(jsonIn(reply.body)).data;
+    const envelope = envelopeSchema.safeParse(tryParseJson(reply.body)).data;
     const [error] = envelope?.errors ?? [];
     if (error) {
       const message = redact(error.message, this.connection.env).replace(/\s+/g, ' ');
@@ -147,7 +147,7 @@ export async function attempt<T>(work: () => Promise<T>): Promise<T | DatahubErr
   }
 }
 
-function jsonIn(text: string): unknown {
+function tryParseJson(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch {

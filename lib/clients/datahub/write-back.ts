@@ -39,7 +39,7 @@ export interface WriteBackResult {
   records: Written[];
 }
 
-type Result = [status: Written['status'], what: string];
+type WriteResult = [status: Written['status'], what: string];
 
 /** Safe to repeat. DataHub errors are returned in the result, not thrown. */
 export async function writeBack({
@@ -54,10 +54,10 @@ export async function writeBack({
   const datahub = new Datahub({ settings, ...rest });
   for (const { name, relation } of proof.tables.filter(isAffected)) {
     const table = relation ? dotted(relation) : name;
-    const match = await attempt(() => onlyMatch(datahub, relation));
-    const write = async (record: Written['record'], ensure: (match: Match) => Promise<Result>) => {
+    const match = await attempt(() => findOnlyMatch(datahub, relation));
+    const write = async (record: Written['record'], ensure: (match: Match) => Promise<WriteResult>) => {
       const result = match instanceof DatahubError ? match : await attempt(() => ensure(match));
-      const [status, what]: Result =
+      const [status, what]: WriteResult =
         result instanceof DatahubError ? ['failed', `was not written: ${result.message}`] : result;
       records.push({ table, record, status, message: `The ${record} for ${table} ${what}.` });
     };
@@ -74,7 +74,7 @@ function isAffected({ rows, rows_before, rows_after, ...change }: TableChange): 
   return !rows || columns + rows.added + rows.removed + rows.changed > 0;
 }
 
-async function onlyMatch(datahub: Datahub, relation: TableChange['relation']): Promise<Match> {
+async function findOnlyMatch(datahub: Datahub, relation: TableChange['relation']): Promise<Match> {
   if (!relation) throw new DatahubError('the proof does not say which table it is');
   const matches = await matchesOf(datahub, relation);
   if (matches[0] && matches.length === 1) return matches[0];
@@ -82,21 +82,21 @@ async function onlyMatch(datahub: Datahub, relation: TableChange['relation']): P
 }
 
 /** An upsert replaces a contract whole, so one that exists is left alone, in whatever state. */
-async function ensureContract(datahub: Datahub, { urns }: Match): Promise<Result> {
+async function ensureContract(datahub: Datahub, { urns }: Match): Promise<WriteResult> {
   for (const urn of urns) {
-    const { contract } = await recordsOf(datahub, urn);
+    const { contract } = await queryRecords(datahub, urn);
     if (contract) return ['kept', `is ${contract.status?.state ?? 'there'} already, and was left as it is`];
   }
   const [entityUrn = ''] = urns;
   // DataHub finds a contract through an index that lags. With a fixed id, a quick repeat makes no second one.
   const id = `midwatch-${createHash('sha256').update(entityUrn).digest('hex').slice(0, 32)}`;
-  const input = { entityUrn, id, state: 'PENDING', ...(await assertionsOf(datahub, urns)) };
+  const input = { entityUrn, id, state: 'PENDING', ...(await queryAssertions(datahub, urns)) };
   await datahub.ask(PROPOSE_CONTRACT, { input });
   return readBack(datahub, entityUrn, ({ contract }) => contract?.status?.state === 'PENDING');
 }
 
 /** The assertions that DataHub already has, such as dbt's tests. midwatch adds none, and reports no result. */
-async function assertionsOf(datahub: Datahub, urns: string[]) {
+async function queryAssertions(datahub: Datahub, urns: string[]) {
   const lists = { schema: new Set<string>(), freshness: new Set<string>(), dataQuality: new Set<string>() };
   for (const urn of urns) {
     const { items, shortfall } = await datahub.all(
@@ -120,19 +120,19 @@ async function ensureDecision(
   { urns: [resourceUrn = ''] }: Match,
   verdict: Proof['verdict'],
   { pull_request_url: linkUrl, commit, approver, proof_digest }: Merge,
-): Promise<Result> {
+): Promise<WriteResult> {
   const approval = approver ? `approved by ${approver}` : 'no approval recorded';
   const label = `midwatch: merged ${commit}, verdict ${verdict}, ${approval}, proof ${proof_digest}`;
   const isThere = ({ institutionalMemory }: Records) =>
     institutionalMemory?.elements.some((link) => link.url === linkUrl && link.label === label) ?? false;
-  if (isThere(await recordsOf(datahub, resourceUrn))) return ['kept', 'is recorded already'];
+  if (isThere(await queryRecords(datahub, resourceUrn))) return ['kept', 'is recorded already'];
   await datahub.ask(ADD_LINK, { input: { resourceUrn, linkUrl, label } });
   return readBack(datahub, resourceUrn, isThere);
 }
 
-type Records = Awaited<ReturnType<typeof recordsOf>>;
+type Records = Awaited<ReturnType<typeof queryRecords>>;
 
-async function recordsOf(datahub: Datahub, urn: string) {
+async function queryRecords(datahub: Datahub, urn: string) {
   return (await datahub.ask(RECORDS, { urn })).dataset;
 }
 
@@ -140,10 +140,10 @@ async function readBack(
   datahub: Datahub,
   urn: string,
   isThere: (records: Records) => boolean,
-): Promise<Result> {
+): Promise<WriteResult> {
   const failure = await attempt(() =>
     datahub.retry(READ_BACK_RETRIES, DatahubError, async () => {
-      if (!isThere(await recordsOf(datahub, urn))) throw new DatahubError('DataHub does not show it');
+      if (!isThere(await queryRecords(datahub, urn))) throw new DatahubError('DataHub does not show it');
     }),
   );
   return failure

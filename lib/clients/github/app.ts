@@ -23,7 +23,7 @@ export async function installationToken(
   signal?: AbortSignal,
 ): Promise<string> {
   const appId = env.GITHUB_APP_ID?.trim() ?? '';
-  const givenId = installationIdOf(env);
+  const givenId = readInstallationId(env);
   const { apps } = githubClient(api_url, await signIn(appId, env), signal).rest;
   try {
     const id =
@@ -45,7 +45,7 @@ export async function installationToken(
   }
 }
 
-function installationIdOf(env: NodeJS.ProcessEnv): number | undefined {
+function readInstallationId(env: NodeJS.ProcessEnv): number | undefined {
   const id = env.GITHUB_APP_INSTALLATION_ID?.trim();
   if (!id) return undefined;
   if (/^\d+$/.test(id)) return Number(id);

@@ -12,12 +12,12 @@ export function githubFetch(signal?: AbortSignal) {
     });
     // Octokit treats a truncated body as empty, so a list of pull requests would look like none.
     await response.clone().arrayBuffer();
-    return response.status === 429 ? asSpentQuota(response) : response;
+    return response.status === 429 ? addRateLimitHeaders(response) : response;
   };
 }
 
 /** The throttling plugin retries a 429 only with GitHub's rate-limit headers, which a proxy does not send. */
-function asSpentQuota(response: Response): Response {
+function addRateLimitHeaders(response: Response): Response {
   const headers = new Headers(response.headers);
   if (headers.get('x-ratelimit-remaining') === '0') return response;
   const seconds = Number(headers.get('retry-after')) || DEFAULT_WAIT_SECONDS;

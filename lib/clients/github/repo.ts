@@ -17,16 +17,16 @@ export function githubRepoOf(remoteUrl: string, apiUrl?: string): GithubRepo | u
   if (!remote?.hostname || !PROTOCOLS.includes(remote.protocol)) return undefined;
   const [, prefix, owner, repo] = REPO_PATH.exec(remote.pathname) ?? [];
   if (!owner || !repo) return undefined;
-  const site = siteOf(remote, apiUrl);
+  const site = resolveOrigin(remote, apiUrl);
   return {
-    api_url: apiUrl?.replace(/\/+$/, '') || defaultApiOf(site),
+    api_url: apiUrl?.replace(/\/+$/, '') || defaultApiUrl(site),
     git_url: `${site}${prefix}/${owner}/${repo}.git`,
     owner,
     repo,
   };
 }
 
-function siteOf(remote: URL, apiUrl = ''): string {
+function resolveOrigin(remote: URL, apiUrl = ''): string {
   const host = remote.hostname.toLowerCase();
   if (/^(www\.|ssh\.)?github\.com$/.test(host)) return 'https://github.com';
   if (remote.protocol.startsWith('http')) return remote.origin;
@@ -35,7 +35,7 @@ function siteOf(remote: URL, apiUrl = ''): string {
   return api?.hostname === host ? api.origin : `https://${host}`;
 }
 
-function defaultApiOf(site: string): string {
+function defaultApiUrl(site: string): string {
   const hasApiHost = site === 'https://github.com' || site.endsWith('.ghe.com');
   return hasApiHost ? site.replace('://', '://api.') : `${site}/api/v3`;
 }

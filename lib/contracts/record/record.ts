@@ -67,7 +67,7 @@ export function recordOf(
 ): ProofRecord {
   const { rules = [], facts = [] } = proof?.grounds ?? {};
   const refusals = proof && !proof.grounds ? proof.findings.map(({ rule }) => rule) : [];
-  const measurements = z.json().parse(JSON.parse(canonicalJson(proof && measurementsOf(proof))));
+  const measurements = z.json().parse(JSON.parse(canonicalJson(proof && pickMeasurements(proof))));
   const parts = {
     subject,
     commits,
@@ -83,7 +83,7 @@ export function recordOf(
 }
 
 /** Messages, totals and segments are left out, since each can show a row's value. */
-function measurementsOf({
+function pickMeasurements({
   steps,
   tables,
   consumers = [],

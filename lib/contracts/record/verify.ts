@@ -23,13 +23,13 @@ export function alterationsIn(data: unknown): string[] {
   }
   if (record.digest !== expected)
     problems.push("digest is not the last event's, so it or the events have changed.");
-  const verdict = verdictOf(record);
+  const verdict = recomputeVerdict(record);
   if (verdict !== record.verdict)
     problems.push(`verdict is ${record.verdict}, but the policy and the evidence give ${verdict}.`);
   return problems;
 }
 
-function verdictOf({
+function recomputeVerdict({
   policy,
   evidence: { facts, refusals, is_revert, measurements },
 }: ProofRecord): Verdict | null {

@@ -3,7 +3,14 @@ import type { Log } from '../../../lib/util/log.js';
 import { recipientsOf } from '../../store/outbox.js';
 import type { Notice } from '../notice.js';
 import { tagOf, type Delivery, type Notifier } from '../notifier.js';
-import { detailOf, hasOutcomeToTell, isLoud, newsOf, summaryOf, type Part } from '../wording.js';
+import {
+  formatDetail,
+  hasOutcomeToReport,
+  isHighSeverity,
+  formatUpdate,
+  summaryOf,
+  type Part,
+} from '../wording.js';
 import { senderOf, smtpTransport } from './transport.js';
 
 const memorySchema = z.object({
@@ -18,7 +25,7 @@ const rejectionsSchema = z.object({
   rejectedErrors: z.array(z.object({ recipient: z.string(), responseCode: z.number() })).default([]),
 });
 
-interface Letter {
+interface Email {
   key: string;
   subject: string;
   text: string;
@@ -40,7 +47,7 @@ export class EmailNotifier implements Notifier {
   async deliver({ notice, memory, remember }: Delivery): Promise<undefined> {
     const { sent } = memorySchema.parse(memory);
     const messageId = (key: string) => `<${tagOf(notice.id, key)}@${this.sender.domain}>`;
-    for (const { key, subject, text } of lettersOf(notice)) {
+    for (const { key, subject, text } of buildEmails(notice)) {
       const known = sent.find((one) => one.key === key);
       if (known?.done) continue;
       const record = known ?? { key, subject, settled: [], done: false };
@@ -50,7 +57,7 @@ export class EmailNotifier implements Notifier {
       const deferred = await this.send(to, {
         text,
         messageId: messageId(key),
-        priority: isLoud(notice) ? 'high' : undefined,
+        priority: isHighSeverity(notice) ? 'high' : undefined,
         // Gmail starts a new thread when the subject changes.
         subject: first ? `Re: ${first.subject}` : subject,
         inReplyTo: first && messageId(first.key),
@@ -77,19 +84,21 @@ export class EmailNotifier implements Notifier {
 }
 
 /** Every email that this notice needs, in order. */
-function lettersOf(notice: Notice): Letter[] {
-  if (notice.kind !== 'incident') return [letter(notice.kind, notice)];
-  const emails: Letter[] = [];
-  if (hasOutcomeToTell(notice)) {
-    emails.push(letter(`outcome ${notice.run_id}`, { ...notice, closed: undefined }, detailOf(notice)));
+function buildEmails(notice: Notice): Email[] {
+  if (notice.kind !== 'incident') return [buildEmail(notice.kind, notice)];
+  const emails: Email[] = [];
+  if (hasOutcomeToReport(notice)) {
+    emails.push(
+      buildEmail(`outcome ${notice.run_id}`, { ...notice, closed: undefined }, formatDetail(notice)),
+    );
   }
   for (const update of notice.updates ?? [])
-    if (update.is_urgent) emails.push(letter(`update ${update.id}`, notice, newsOf(update)));
-  if (notice.closed === 'success') emails.push(letter('resolved', notice));
+    if (update.is_urgent) emails.push(buildEmail(`update ${update.id}`, notice, formatUpdate(update)));
+  if (notice.closed === 'success') emails.push(buildEmail('resolved', notice));
   return emails;
 }
 
-function letter(key: string, notice: Notice, detail: Part[] = []): Letter {
+function buildEmail(key: string, notice: Notice, detail: Part[] = []): Email {
   const { title, parts, footer } = summaryOf(notice);
   const sections = [...parts, ...detail].map(({ label, text }) => `${label}\n${text.replace(/^/gm, '  ')}`);
   const subject = notice.kind === 'alert' ? title : `[midwatch] ${title}`;

@@ -1,7 +1,15 @@
 import type { KnownBlock } from '@slack/web-api';
 import { MAX_FEEDBACK } from '../../config/next-schema.js';
 import type { ApprovalNotice, IncidentNotice, Notice, Update } from '../notice.js';
-import { detailOf, isLoud, line, newsOf, summaryOf, type Part, type Summary } from '../wording.js';
+import {
+  formatDetail,
+  isHighSeverity,
+  line,
+  formatUpdate,
+  summaryOf,
+  type Part,
+  type Summary,
+} from '../wording.js';
 
 /** The id of the text box's block, and of the box itself. */
 export const FEEDBACK_INPUT = 'feedback';
@@ -22,8 +30,8 @@ export function headMessage(notice: Notice, mention?: string): Message {
     blocks: [
       { type: 'header', text: plain(title) },
       ...(mention ? [markup(mention)] : []),
-      ...parts.map(blockOf),
-      ...(notice.kind === 'approval' && !notice.fate ? controlsOf(notice) : []),
+      ...parts.map(formatPart),
+      ...(notice.kind === 'approval' && !notice.fate ? approvalControls(notice) : []),
       { type: 'context', elements: [plain(footer)] },
     ],
   };
@@ -35,7 +43,7 @@ export function partsMessage({ title, parts, footer }: Summary): Message {
     text: escape(title),
     blocks: [
       { type: 'header', text: plain(title) },
-      ...parts.map(blockOf),
+      ...parts.map(formatPart),
       { type: 'context', elements: [plain(footer)] },
     ],
   };
@@ -48,21 +56,21 @@ export function detailMessage(notice: IncidentNotice, mention?: string): Message
     blocks: [
       ...(mention ? [markup(mention)] : []),
       { type: 'section', text: plain(title) },
-      ...detailOf(notice).map(blockOf),
+      ...formatDetail(notice).map(formatPart),
     ],
-    isBroadcast: isLoud(notice),
+    isBroadcast: isHighSeverity(notice),
   };
 }
 
 export function updateMessage(update: Update, mention?: string): Message {
   return {
     text: [mention, escape(line(update.text, 300))].filter(Boolean).join(' '),
-    blocks: [...(mention ? [markup(mention)] : []), ...newsOf(update).map(blockOf)],
+    blocks: [...(mention ? [markup(mention)] : []), ...formatUpdate(update).map(formatPart)],
     isBroadcast: update.is_urgent,
   };
 }
 
-function controlsOf({ run_id, needs_feedback }: ApprovalNotice): KnownBlock[] {
+function approvalControls({ run_id, needs_feedback }: ApprovalNotice): KnownBlock[] {
   return [
     {
       type: 'input',
@@ -91,7 +99,7 @@ export function nameOnly(who: string): string {
   return `For ${escape(line(who, 100))}:`;
 }
 
-function blockOf({ label, text, style }: Part): KnownBlock {
+function formatPart({ label, text, style }: Part): KnownBlock {
   const heading = {
     type: 'text',
     text: style === 'code' ? label : `${label}\n`,

@@ -33,7 +33,7 @@ export function slackClient(env: NodeJS.ProcessEnv): WebClient {
 }
 
 /** Slack's error code for a request that definitely failed, such as `missing_scope`. */
-export function refusalOf(error: unknown): string | undefined {
+export function slackErrorCode(error: unknown): string | undefined {
   const code = error instanceof WebAPIPlatformError ? error.data.error : '';
   // The SDK gives a proxy's HTML page as the code.
   return /^\w+$/.test(code) && !SERVER_FAULTS.test(code) ? code : undefined;

@@ -1,6 +1,6 @@
 import type { WebClient } from '@slack/web-api';
 import { z } from 'zod';
-import { refusalOf } from './client.js';
+import { slackErrorCode } from './client.js';
 
 export const CHANNEL_ID = /^[CGD][A-Z\d]{8,}$/;
 const MEMBER_ID = /^[UW][A-Z\d]{8,}$/;
@@ -22,7 +22,7 @@ export async function findChannel(client: WebClient, given: string) {
   const found = await search('public_channel');
   return (
     found ??
-    search('private_channel').catch((error) => (refusalOf(error) ? undefined : Promise.reject(error)))
+    search('private_channel').catch((error) => (slackErrorCode(error) ? undefined : Promise.reject(error)))
   );
 }
 
@@ -46,7 +46,7 @@ export async function nameAmong(
 ): Promise<string | undefined> {
   for (const name of names.filter((each) => MEMBER_ID.test(each) || z.email().safeParse(each).success)) {
     const mention = await mentionOf(client, name).catch((error) =>
-      refusalOf(error) ? undefined : Promise.reject(error),
+      slackErrorCode(error) ? undefined : Promise.reject(error),
     );
     if (mention === `<@${member}>`) return name;
   }

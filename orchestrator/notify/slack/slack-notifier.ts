@@ -3,11 +3,11 @@ import { z } from 'zod';
 import type { Log } from '../../../lib/util/log.js';
 import type { Notice } from '../notice.js';
 import { RateLimited, tagOf, type Delivery, type Notifier } from '../notifier.js';
-import { hasOutcomeToTell } from '../wording.js';
+import { hasOutcomeToReport } from '../wording.js';
 import { detailMessage, headMessage, nameOnly, updateMessage, type Message } from './blocks.js';
-import { refusalOf, slackClient } from './client.js';
+import { slackErrorCode, slackClient } from './client.js';
 import { mentionOf } from './directory.js';
-import { findTagged, postedSchema, postTagged, type Place, type Posted } from './tagged.js';
+import { findTagged, postedSchema, postTagged, type PostTarget, type Posted } from './tagged.js';
 
 /** The minimum delay before an edit that changes only the count. */
 const COUNT_EDIT_MS = 5000;
@@ -86,7 +86,7 @@ export class SlackNotifier implements Notifier {
   /** An edit notifies nobody, so this reply carries the mention. */
   private async ensureDetail(thread: Thread): Promise<void> {
     const { notice, memory } = thread;
-    if (!memory.head || !hasOutcomeToTell(notice) || memory.replied === notice.run_id) return;
+    if (!memory.head || !hasOutcomeToReport(notice) || memory.replied === notice.run_id) return;
     const target = { channel: memory.head.channel, thread_ts: memory.head.ts };
     const tag = tagOf(notice.id, notice.run_id);
     if (!(await this.recover(thread, target, tag))) {
@@ -112,24 +112,26 @@ export class SlackNotifier implements Notifier {
   }
 
   /** Slack has no idempotency key. The attempt is stored first, so that a retry searches for it. */
-  private async post(thread: Thread, target: Place, tag: string, message: Message): Promise<Posted> {
+  private async post(thread: Thread, target: PostTarget, tag: string, message: Message): Promise<Posted> {
     const earlier = thread.memory.attempt?.tag === tag ? thread.memory.attempt : undefined;
     await thread.save({ attempt: earlier ?? { tag, at: this.now() } });
     try {
       return await postTagged(this.client, target, tag, message);
     } catch (error) {
-      if (refusalOf(error) || error instanceof WebAPIRateLimitedError)
+      if (slackErrorCode(error) || error instanceof WebAPIRateLimitedError)
         await thread.save({ attempt: earlier });
       throw error;
     }
   }
 
-  private async recover({ memory }: Thread, target: Place, tag: string): Promise<Posted | undefined> {
+  private async recover({ memory }: Thread, target: PostTarget, tag: string): Promise<Posted | undefined> {
     if (memory.attempt?.tag !== tag) return undefined;
     return findTagged(this.client, target, tag, memory.attempt.at).catch((error: unknown) => {
-      if (!refusalOf(error)) throw error;
+      if (!slackErrorCode(error)) throw error;
       // A duplicate is better than a lost message.
-      this.log('warn', 'Cannot read Slack, so a message may be posted twice.', { error: refusalOf(error) });
+      this.log('warn', 'Cannot read Slack, so a message may be posted twice.', {
+        error: slackErrorCode(error),
+      });
       return undefined;
     });
   }
@@ -140,7 +142,7 @@ export class SlackNotifier implements Notifier {
       await this.client.chat.update({ ...head, ...message, parse: 'none' });
       return true;
     } catch (error) {
-      if (CANNOT_EDIT.includes(refusalOf(error) ?? '')) return false;
+      if (CANNOT_EDIT.includes(slackErrorCode(error) ?? '')) return false;
       throw error;
     }
   }
@@ -150,8 +152,8 @@ export class SlackNotifier implements Notifier {
     const who = notice.kind === 'approval' ? notice.approvers[0] : (on_call ?? owner);
     if (!who) return undefined;
     const mention = await mentionOf(this.client, who).catch((error: unknown) => {
-      if (!refusalOf(error)) throw error;
-      this.log('warn', `Cannot mention ${who} in Slack.`, { error: refusalOf(error) });
+      if (!slackErrorCode(error)) throw error;
+      this.log('warn', `Cannot mention ${who} in Slack.`, { error: slackErrorCode(error) });
       return undefined;
     });
     return mention ?? nameOnly(who);

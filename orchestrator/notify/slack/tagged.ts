@@ -10,7 +10,7 @@ export const postedSchema = z.object({ channel: z.string(), ts: z.string() });
 export type Posted = z.infer<typeof postedSchema>;
 
 /** A channel by name or id; or a thread, whose channel is an id. */
-export interface Place {
+export interface PostTarget {
   channel: string;
   thread_ts?: string;
 }
@@ -27,7 +27,7 @@ const taggedSchema = z.object({
 /** The tag is a block's id too, since Slack may drop metadata of a type that the app has not declared. */
 export async function postTagged(
   client: WebClient,
-  target: Place,
+  target: PostTarget,
   tag: string,
   { text, blocks, isBroadcast }: Message,
 ) {
@@ -46,7 +46,7 @@ export async function postTagged(
 }
 
 /** The message that `postTagged` posted at or after `since`, if any. */
-export async function findTagged(client: WebClient, target: Place, tag: string, since: number) {
+export async function findTagged(client: WebClient, target: PostTarget, tag: string, since: number) {
   const channel = CHANNEL_ID.test(target.channel)
     ? target.channel
     : (await findChannel(client, target.channel))?.id;

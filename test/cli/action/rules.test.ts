@@ -2,11 +2,11 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { isApproved, needsOf } from '../../../cli/action/approval.js';
+import { isApproved, findRequiredApprovals } from '../../../cli/action/approval.js';
 import { inputsSchema, variableOf } from '../../../cli/action/inputs.js';
-import { idsOf, parseOwners } from '../../../cli/action/owners.js';
+import { findApproverIds, parseOwners } from '../../../cli/action/owners.js';
 import { reportMarkdown } from '../../../cli/action/report.js';
-import { commitStatusFor } from '../../../cli/action/commit-status.js';
+import { buildCommitStatus } from '../../../cli/action/commit-status.js';
 import type { Review } from '../../../lib/clients/github/checks.js';
 import { packageRoot } from '../../../lib/util/package-root.js';
 import type { Proof } from '../../../lib/contracts/proof.js';
@@ -21,7 +21,7 @@ function needs(affected: string[], ...lines: string[]) {
     const submitted_at = new Date(1000 * (at + 1)).toISOString();
     return { id: 100 - at, user: { id: Number(id), login: 'grace' }, state, commit_id, submitted_at };
   });
-  return needsOf({ head: 'head', author: 1, affected }, OWNERS, reviews.toReversed());
+  return findRequiredApprovals({ head: 'head', author: 1, affected }, OWNERS, reviews.toReversed());
 }
 
 test.each<[string, boolean, string[], string[]]>([
@@ -56,7 +56,7 @@ test.each([
   ['block', 'LOW', { 'fail-on': 'needs_human' }, true, 'failure', true],
 ] as const)('%s, %s, %j, approved %s: %s', (verdict, severity, thresholds, hasApproval, state, fails) => {
   const approvals = needs([], hasApproval ? '9 APPROVED' : '9 COMMENTED');
-  const { status, failure } = commitStatusFor({ verdict, severity }, thresholds, approvals, '');
+  const { status, failure } = buildCommitStatus({ verdict, severity }, thresholds, approvals, '');
   expect([status.state, failure !== undefined]).toEqual([state, fails]);
 });
 
@@ -64,7 +64,7 @@ test('the owners file may come from Windows, and may not hold logins or a name t
   const owners = (text: string, encoding?: BufferEncoding) =>
     parseOwners(Buffer.from(text, encoding), 'o.json');
   const example = `\uFEFF${read('examples/github/midwatch-owners.json').replaceAll('\n', '\r\n')}`;
-  expect(idsOf(owners(example, 'utf16le'), '@Grace')).toEqual([1001]);
+  expect(findApproverIds(owners(example, 'utf16le'), '@Grace')).toEqual([1001]);
   expect(() => owners('{"default": ["grace"]}')).toThrow(/o.json:1:\d+.*numeric GitHub id/);
   expect(() => owners('{"owners": {"@a": [1], "@A": [2]}}')).toThrow('twice');
 });
