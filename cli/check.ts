@@ -2,10 +2,16 @@ import { writeFile } from 'node:fs/promises';
 import { Command, Option } from 'commander';
 import { type Change, changeBetween, checkCommits } from '../agent-image/stages/check.js';
 import { isAtLeast, type Proof } from '../lib/contracts/proof.js';
-import { patchDigest } from '../lib/contracts/record/patch.js';
-import { appendEvent, type ProofRecord, recordOf } from '../lib/contracts/record/record.js';
+import {
+  appendEvent,
+  canonicalJson,
+  patchDigest,
+  type ProofRecord,
+  recordOf,
+} from '../lib/contracts/record/record.js';
 import type { RunEvent } from '../lib/contracts/run-report.js';
 import type { RunSpec } from '../lib/contracts/run-spec.js';
+import { messageOf, UsageError } from '../lib/util/errors.js';
 import { redact } from '../lib/util/secrets.js';
 import { count } from '../lib/util/text.js';
 import { openCheckout } from '../orchestrator/config/checkout.js';
@@ -13,10 +19,8 @@ import { loadConfig } from '../orchestrator/config/config.js';
 import { directoryRequest } from '../orchestrator/dispatch/requests.js';
 import { uncommittedCaveats } from '../orchestrator/config/working-tree.js';
 import { printProof, formatProofMarkdown } from './print-proof.js';
-import { onInterrupt, progressPrinter } from './progress.js';
+import { onInterrupt, print, printJson, progressPrinter } from './terminal.js';
 import { type RunOptions, withProjectOptions } from './run-options.js';
-import { print, printJson } from './terminal.js';
-import { saveRecord } from './verify.js';
 
 const EXAMPLES = `
 Examples:
@@ -49,6 +53,14 @@ export function checkCommand(): Command {
         console.error(`Saved the record as ${options.proof}. Its digest is ${record.digest}.`);
       process.exitCode = options.failOn && isAtLeast(proof.verdict, options.failOn) ? 1 : 0;
     });
+}
+
+async function saveRecord(file: string, record: ProofRecord): Promise<void> {
+  await writeFile(file, canonicalJson(record)).catch((error: unknown) => {
+    throw new UsageError(
+      `Cannot write ${file}: ${messageOf(error)}. Give --proof a file in a folder that exists.`,
+    );
+  });
 }
 
 /** With no patch the file is emptied, so that a stale patch is not applied by mistake. */

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
 import { messageOf, UsageError } from '../lib/util/errors.js';
-import { packageVersion } from '../lib/util/package-root.js';
+import { packageVersion } from '../lib/util/versions.js';
 import { useProxy } from '../lib/util/proxy.js';
 import { redact } from '../lib/util/secrets.js';
 import { COMMANDS } from './commands.js';

@@ -1,8 +1,8 @@
 import type { Diagnosis, Outcome, Report } from '../lib/contracts/run-report.js';
+import { describeCost, type ScanReport } from '../lib/contracts/scan.js';
 import { clip, count } from '../lib/util/text.js';
 import type { Run } from '../orchestrator/store/run.js';
 import { pullRequestFile } from '../orchestrator/store/run-document.js';
-import { formatScan } from './print-scan.js';
 import { dollars, duration, oneLine, printable, type Style, styled } from './terminal.js';
 
 const HEADLINES: Record<Outcome | 'queued' | 'running', [string, Style]> = {
@@ -105,4 +105,32 @@ export function formatFields(list: Field[]): string {
       return text ? [styled('bold', label.padEnd(LABEL_WIDTH)) + indent(text, LABEL_WIDTH)] : [];
     })
     .join('\n');
+}
+
+const STATUSES = {
+  proposed: 'in a pull request',
+  waiting: 'rewrite deferred to a later scan',
+  advice: 'advice',
+};
+
+/** A scan's findings for a terminal, in the report's order: costliest first. */
+export function formatScan({ findings, unparsed, analysed, suppressed }: ScanReport): string {
+  const entries = findings.map(({ file, line, rule, reason, remedy, status, is_new, cost, note }) => {
+    const details = [
+      reason,
+      `Remedy: ${remedy}`,
+      `Status: ${STATUSES[status]}${is_new ? '' : ' (already reported)'}`,
+      cost && `Cost of the model: ${describeCost(cost)}`,
+      note,
+    ];
+    const lines = details.flatMap((text) => (text ? [`  ${oneLine(text)}`] : []));
+    return [`${styled('bold', oneLine(`${file}:${line}`))}  ${oneLine(rule)}`, ...lines].join('\n');
+  });
+  const totals = [
+    `${count(findings.length, 'finding')} in ${count(analysed, 'model')}.`,
+    suppressed > 0 && `${suppressed} suppressed.`,
+    unparsed.length > 0 && `${count(unparsed.length, 'file')} could not be parsed:`,
+  ];
+  const skipped = unparsed.map(({ file, reason }) => `  ${oneLine(`${file}: ${reason}`)}`);
+  return [...entries, [totals.filter(Boolean).join(' '), ...skipped].join('\n')].join('\n\n');
 }

@@ -2,6 +2,7 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import { parse } from 'yaml';
 import { VERDICTS, type Verdict } from '../lib/contracts/proof.js';
 import { failureSchema } from '../lib/contracts/run-spec.js';
+import { WAREHOUSE_FORMATS } from '../lib/warehouses/registry.js';
 import type { Overrides } from '../orchestrator/dispatch/requests.js';
 
 export interface RunOptions extends Overrides {
@@ -34,7 +35,7 @@ export function withWarehouseOptions(command: Command): Command {
     .option('--timeout-minutes <N>', "the longest the run may take (default: the workflow's)", toNumber)
     .option(
       '--warehouse <FILE>',
-      "production's DuckDB file, or snowflake:DATABASE.SCHEMA; a folder of SQL files needs it",
+      `production's warehouse: ${WAREHOUSE_FORMATS}; a folder of SQL files needs it`,
     )
     .option(
       '--profiles-dir <DIR>',

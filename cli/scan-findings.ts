@@ -4,6 +4,7 @@ import type { Findings } from '../agent-image/scan/smells/findings.js';
 import { sarifOf } from '../agent-image/scan/smells/sarif.js';
 import { sourcesIn } from '../agent-image/scan/smells/source.js';
 import { UsageError } from '../lib/util/errors.js';
+import { count } from '../lib/util/text.js';
 import { oneLine, print, printJson, styled } from './terminal.js';
 
 /** Reads every project in the working tree at `dir`. Paths are printed from there. */
@@ -32,8 +33,6 @@ export async function printFindings(
   printJson({ ...result, findings });
 }
 
-const counted = (count: number, noun: string) => `${count} ${noun}${count === 1 ? '' : 's'}`;
-
 function printText({ findings, analysed, unparsed, suppressed }: Findings): void {
   for (const [at, { file, line, rule, reason, remedy, rewrite }] of findings.entries()) {
     if (file !== findings[at - 1]?.file) console.log(styled('bold', oneLine(file)));
@@ -46,6 +45,6 @@ function printText({ findings, analysed, unparsed, suppressed }: Findings): void
     print(`${unparsed.map(({ file, reason }) => `  ${oneLine(file)}: ${oneLine(reason)}`).join('\n')}\n`);
   }
   print(
-    `${counted(findings.length, 'finding')} in ${counted(analysed, 'file')} analysed; ${suppressed} suppressed; ${counted(unparsed.length, 'file')} not analysed.`,
+    `${count(findings.length, 'finding')} in ${count(analysed, 'file')} analysed; ${suppressed} suppressed; ${count(unparsed.length, 'file')} not analysed.`,
   );
 }

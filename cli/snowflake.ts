@@ -5,7 +5,7 @@ import { partsOf } from '../lib/warehouses/snowflake/names.js';
 import { sweep } from '../lib/warehouses/snowflake/sandboxes.js';
 import { Session } from '../lib/warehouses/snowflake/session.js';
 import { count } from '../lib/util/text.js';
-import { CONFIG_FILE, loadConfig } from '../orchestrator/config/config.js';
+import { loadConfig } from '../orchestrator/config/config.js';
 import {
   accountOf,
   hasKey,
@@ -34,7 +34,10 @@ export function snowflakeCommand(): Command {
   command
     .command('setup')
     .description("print the SQL that creates midwatch's users, roles, warehouse and RUN_WORKFLOW")
-    .option('--config <PATH>', `${CONFIG_FILE} or its folder`)
+    .option(
+      '--config <PATH>',
+      'midwatch.json or its folder (default: $MIDWATCH_CONFIG, then ./midwatch.json)',
+    )
     .option('--apply', `run the SQL as --user, with the key in ${ADMIN_KEY} or ${ADMIN_KEY}_FILE`)
     .option('--user <NAME>', 'with --apply: a user that has ACCOUNTADMIN')
     .option('--push [URL]', 'make RUN_WORKFLOW call the HTTP API at this URL (default: $MIDWATCH_URL)')
@@ -47,7 +50,10 @@ export function snowflakeCommand(): Command {
   command
     .command('sweep')
     .description('drop the sandboxes that crashed runs left behind')
-    .option('--config <PATH>', `${CONFIG_FILE} or its folder`)
+    .option(
+      '--config <PATH>',
+      'midwatch.json or its folder (default: $MIDWATCH_CONFIG, then ./midwatch.json)',
+    )
     .option('--json', 'print one JSON document')
     .action(sweepNow);
   return command;

@@ -1,5 +1,5 @@
 import { styleText } from 'node:util';
-import { CONTROLS, stripControls } from '../lib/util/text.js';
+import { clip, CONTROLS, stripControls } from '../lib/util/text.js';
 
 export type Style = Parameters<typeof styleText>[0];
 
@@ -33,4 +33,40 @@ export function duration(ms: number): string {
 
 export function dollars(amount: number): string {
   return `$${amount.toFixed(2)}`;
+}
+
+export function printTable(table: string[][]): void {
+  const rows = table.map((row) => row.map((cell) => clip(oneLine(cell), 60)));
+  const widths = rows.reduce<number[]>(
+    (most, row) => row.map((cell, i) => Math.max(most[i] ?? 0, cell.length)),
+    [],
+  );
+  for (const row of rows)
+    print(
+      row
+        .map((cell, i) => cell.padEnd(widths[i] ?? 0))
+        .join('  ')
+        .trimEnd(),
+    );
+}
+
+const INTERRUPTS = { SIGINT: 'Ctrl-C', SIGTERM: 'SIGTERM', SIGHUP: 'SIGHUP (terminal closed)' };
+
+export function progressPrinter(): (message: string) => void {
+  const start = Date.now();
+  return (message) => {
+    const elapsed = styled('dim', duration(Date.now() - start).padStart(7), process.stderr);
+    console.error(`${elapsed}  ${oneLine(message)}`);
+  };
+}
+
+/** Every signal is caught, not only the first: npm forwards a Ctrl-C that the terminal has already sent. */
+export function onInterrupt(cancel: (by: string) => Promise<void>): () => void {
+  const removers = Object.entries(INTERRUPTS).map(([signal, by]) => {
+    // A store error here also fails the run's own loop, which cleans up and reports it.
+    const listener = () => void cancel(by).catch(() => {});
+    process.on(signal, listener);
+    return () => process.off(signal, listener);
+  });
+  return () => removers.forEach((remove) => remove());
 }

@@ -10,7 +10,7 @@ const schema = z.looseObject({ run_id: z.string().nullable(), run_ids: z.array(z
 export function triggerCommand(): Command {
   return new Command('trigger')
     .argument('<WORKFLOW>', "the workflow's name")
-    .argument('[PARAMS_JSON]', 'such as \'{"pipeline_id": "shop"}\'', '{}')
+    .argument('[PARAMS_JSON]', 'the parameters, such as \'{"pipeline_id": "shop"}\'', '{}')
     .addOption(urlOption())
     .option('--key <KEY>', 'an idempotency key: calls with the same key count once')
     .option('--json', 'print one JSON document')

@@ -1,9 +1,8 @@
-import { readFile, stat, writeFile } from 'node:fs/promises';
+import { readFile, stat } from 'node:fs/promises';
 import { Command, InvalidArgumentError } from 'commander';
 import { messageOf, UsageError } from '../lib/util/errors.js';
 import { gitIn } from '../lib/util/git.js';
-import { patchDigest } from '../lib/contracts/record/patch.js';
-import { canonicalJson, type ProofRecord, recordSchema } from '../lib/contracts/record/record.js';
+import { patchDigest, type ProofRecord, recordSchema } from '../lib/contracts/record/record.js';
 import { alterationsIn } from '../lib/contracts/record/verify.js';
 import { decode } from '../orchestrator/config/text-file.js';
 import { jsonOf } from '../orchestrator/http/body.js';
@@ -36,14 +35,6 @@ function parseDigest(text: string): string {
   const digest = /^(?:sha256:)?([\da-f]{64})$/.exec(text.trim().toLowerCase())?.[1];
   if (!digest) throw new InvalidArgumentError('Give all 64 hex digits.');
   return digest;
-}
-
-export async function saveRecord(file: string, record: ProofRecord): Promise<void> {
-  await writeFile(file, canonicalJson(record)).catch((error: unknown) => {
-    throw new UsageError(
-      `Cannot write ${file}: ${messageOf(error)}. Give --proof a file in a folder that exists.`,
-    );
-  });
 }
 
 async function verify(file: string, options: Options): Promise<void> {

@@ -1,12 +1,10 @@
 import { Command } from 'commander';
-import { TOKEN_VARIABLE as DATAHUB_TOKEN } from '../../lib/contracts/datahub-settings.js';
 import { messageOf, UsageError } from '../../lib/util/errors.js';
 import { githubChecks } from '../../lib/clients/github/checks.js';
 import { redact } from '../../lib/util/secrets.js';
-import { REPAIR_KEY } from '../../lib/warehouses/snowflake/access.js';
 import { openCheckout } from '../../orchestrator/config/checkout.js';
 import { readEvent } from './event.js';
-import { readInputs } from './inputs.js';
+import { exportCredentials, readInputs } from './inputs.js';
 import { type ActionContext, judge } from './judge.js';
 import { PullRequestWriter } from './pull-request.js';
 import { publish } from './publish.js';
@@ -35,8 +33,7 @@ export function actionCommand(): Command {
 async function loadContext(env: NodeJS.ProcessEnv, runner: Runner): Promise<ActionContext> {
   const event = await readEvent(env);
   const inputs = readInputs(env);
-  if (inputs['snowflake-key']) process.env[REPAIR_KEY] = inputs['snowflake-key'];
-  if (inputs['datahub-token']) process.env[DATAHUB_TOKEN] = inputs['datahub-token'];
+  exportCredentials(inputs);
   const { root, folder } = await openCheckout(inputs.project);
   const name = inputs.name ?? (folder === '.' ? 'midwatch' : `midwatch/${folder}`);
   const github = githubChecks(event.github, inputs['github-token'], event.number);

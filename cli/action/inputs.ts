@@ -59,6 +59,12 @@ export function variableOf(input: string): string {
   return `MIDWATCH_INPUT_${input.toUpperCase().replaceAll('-', '_')}`;
 }
 
+/** Sets the variables from which the check reads these credentials. */
+export function exportCredentials(inputs: Inputs): void {
+  if (inputs['snowflake-key']) process.env.MIDWATCH_SNOWFLAKE_KEY = inputs['snowflake-key'];
+  if (inputs['datahub-token']) process.env.DATAHUB_GMS_TOKEN = inputs['datahub-token'];
+}
+
 export function readInputs(env: NodeJS.ProcessEnv): Inputs {
   const given = Object.keys(inputsSchema.shape).map((name) => [
     name,

@@ -2,7 +2,12 @@ import { UsageError } from '../../lib/util/errors.js';
 import type { GithubChecks } from '../../lib/clients/github/checks.js';
 import { appendEvent, type ProofRecord } from '../../lib/contracts/record/record.js';
 import { redact } from '../../lib/util/secrets.js';
-import { type RequiredApproval, findRequiredApprovals } from './approval.js';
+import {
+  awaitsApproval,
+  buildCommitStatus,
+  findRequiredApprovals,
+  type RequiredApproval,
+} from './approval.js';
 import { fetchCommits } from './commits.js';
 import type { PullRequestEvent } from './event.js';
 import type { Inputs } from './inputs.js';
@@ -10,7 +15,6 @@ import { measure } from './measure.js';
 import { NO_OWNERS, readOwners } from './owners.js';
 import type { PullRequestWriter } from './pull-request.js';
 import type { Runner } from './runner.js';
-import { awaitsApproval, buildCommitStatus } from './commit-status.js';
 
 export interface ActionContext {
   /** The runner's original environment. */

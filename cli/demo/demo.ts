@@ -4,7 +4,7 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Command, Option } from 'commander';
-import { packageRoot } from '../../lib/util/package-root.js';
+import { packageRoot } from '../../lib/util/paths.js';
 import type { EndedRun } from '../../orchestrator/store/run.js';
 import { fixDirectory } from '../fix.js';
 import { printProof } from '../print-proof.js';
@@ -53,7 +53,7 @@ async function show(folder: string, { dbt, check, serve, port }: DemoOptions): P
   await serveDemo(folder, port);
 }
 
-/** The demo installs its own dbt, since the one on the PATH may lack the DuckDB adapter. */
+/** The demo installs its own dbt, since the one on the PATH may lack the example's adapter. */
 function provideDbt(): void {
   const script = join(packageRoot, 'scripts', 'dbt-env.mjs');
   if (process.env.MIDWATCH_DBT || !existsSync(script)) return;

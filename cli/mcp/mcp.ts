@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { resolve } from 'node:path';
 import { Command } from 'commander';
-import { packageVersion } from '../../lib/util/package-root.js';
+import { packageVersion } from '../../lib/util/versions.js';
 import { loadConfig } from '../../orchestrator/config/config.js';
 import { pipelineIn } from '../../orchestrator/config/discover.js';
 import { type RunOptions, withWarehouseOptions } from '../run-options.js';

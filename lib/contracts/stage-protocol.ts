@@ -1,6 +1,5 @@
 import { z } from 'zod';
-import { messageOf, UsageError } from '../util/errors.js';
-import { Outage } from '../util/outage.js';
+import { messageOf, Outage, UsageError } from '../util/errors.js';
 import { runEventSchema, stageSchema, type Stage, type Stop } from './run-report.js';
 import { deadlineOf, runSpecSchema, type RunSpec } from './run-spec.js';
 

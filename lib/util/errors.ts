@@ -7,3 +7,6 @@ export class NoWarehouse extends UsageError {}
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** An external service kept failing, or did not respond. Nothing is wrong with the pipeline or the settings. */
+export class Outage extends Error {}

@@ -1,2 +1,1 @@
-/** An external service kept failing, or did not respond. Nothing is wrong with the pipeline or the settings. */
-export class Outage extends Error {}
+export * from './errors.js';

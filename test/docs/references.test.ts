@@ -6,7 +6,7 @@ import { CONDITIONS } from '../../agent-image/proof/evidence.js';
 import { parsePolicy, policyJsonSchema } from '../../agent-image/proof/policy-file.js';
 import { RULES } from '../../agent-image/scan/smells/rules/index.js';
 import { inputsSchema } from '../../cli/action/inputs.js';
-import { packageRoot } from '../../lib/util/package-root.js';
+import { packageRoot } from '../../lib/util/paths.js';
 import { VARIABLES } from '../../orchestrator/config/instructions.js';
 import { settingsSchema, workflowSchema } from '../../orchestrator/config/schemas.js';
 import { loadWorkflows } from '../../orchestrator/config/workflows.js';

@@ -5,7 +5,7 @@ import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
-import { packageRoot } from '../../lib/util/package-root.js';
+import { packageRoot } from '../../lib/util/paths.js';
 import type { Result } from '../../orchestrator/doctor/doctor.js';
 import { midwatch } from '../support/cli.js';
 import { startDatahub } from '../support/datahub-server.js';

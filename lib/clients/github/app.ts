@@ -1,8 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { createAppAuth } from '@octokit/auth-app';
 import { z } from 'zod';
-import { messageOf, UsageError } from '../../util/errors.js';
-import { Outage } from '../../util/outage.js';
+import { messageOf, Outage, UsageError } from '../../util/errors.js';
 import type { GithubRepo } from '../../contracts/run-spec.js';
 import { withoutBom } from '../../util/text.js';
 import { githubClient } from './client.js';

@@ -2,14 +2,15 @@ import { retry } from '@octokit/plugin-retry';
 import { throttling } from '@octokit/plugin-throttling';
 import { Octokit } from '@octokit/rest';
 import { z } from 'zod';
-import { messageOf } from '../../util/errors.js';
-import { Outage } from '../../util/outage.js';
+import { messageOf, Outage } from '../../util/errors.js';
 import { clip } from '../../util/text.js';
-import { githubFetch } from './fetch.js';
 
 /** An exhausted hourly quota can mean waiting most of an hour. An error is more useful than a timeout. */
 const MAX_WAIT_SECONDS = 120;
 const MAX_RETRIES = 2;
+const REQUEST_TIMEOUT_MS = 30_000;
+/** GitHub's advice for a limit that names no time. */
+const DEFAULT_WAIT_SECONDS = 60;
 
 const ignore = () => {};
 const shouldWait = (seconds: number, _request: unknown, _client: unknown, retries: number) =>
@@ -58,4 +59,28 @@ function unlessAborted<T>(signal: AbortSignal, work: () => Promise<T>): Promise<
 /** The HTTP status of a request that GitHub rejected. An outage has none. */
 export function statusOf(error: unknown): number | undefined {
   return z.object({ status: z.number() }).safeParse(error).data?.status;
+}
+
+/** The `fetch` that Octokit is given. It resolves only with a complete response. */
+function githubFetch(signal?: AbortSignal) {
+  return async (url: string, init: RequestInit): Promise<Response> => {
+    const timeout = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
+    const response = await fetch(url, {
+      ...init,
+      signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
+    });
+    // Octokit treats a truncated body as empty, so a list of pull requests would look like none.
+    await response.clone().arrayBuffer();
+    return response.status === 429 ? addRateLimitHeaders(response) : response;
+  };
+}
+
+/** The throttling plugin retries a 429 only with GitHub's rate-limit headers, which a proxy does not send. */
+function addRateLimitHeaders(response: Response): Response {
+  const headers = new Headers(response.headers);
+  if (headers.get('x-ratelimit-remaining') === '0') return response;
+  const seconds = Number(headers.get('retry-after')) || DEFAULT_WAIT_SECONDS;
+  headers.set('x-ratelimit-remaining', '0');
+  headers.set('x-ratelimit-reset', String(Math.floor(Date.now() / 1000 + seconds)));
+  return new Response(response.body, { status: response.status, headers });
 }

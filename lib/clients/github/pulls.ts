@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { Outage } from '../../util/outage.js';
+import { Outage } from '../../util/errors.js';
 import type { GithubRepo } from '../../contracts/run-spec.js';
 import { githubClient, statusOf } from './client.js';
 

@@ -1,6 +1,6 @@
 import type { Octokit } from '@octokit/rest';
 import { z } from 'zod';
-import { Outage } from '../../util/outage.js';
+import { Outage } from '../../util/errors.js';
 import { isForbidden } from './watch.js';
 
 interface Branch {

@@ -5,6 +5,7 @@ import { z } from 'zod';
 import type { Proof } from '../proof.js';
 import { measuredSchema, ruleSchema } from '../rules.js';
 import { verdictSchema } from '../verdict.js';
+import type { Git } from '../../util/git.js';
 
 export const PARTS = ['subject', 'commits', 'patch', 'policy', 'evidence', 'verdict'] as const;
 
@@ -115,4 +116,11 @@ export function appendEvent(record: ProofRecord, { type, at, detail = {} }: Reco
   const event = { type, at, detail: Object.fromEntries(known), previous: record.digest };
   const digest = digestOf(event);
   return { ...record, events: [...record.events, { ...event, digest }], digest };
+}
+
+/** Hashes the changed paths, modes and object ids, which do not depend on git's version or settings. */
+export async function patchDigest(git: Git, from: string, to: string): Promise<string> {
+  return sha256(
+    await git('diff-tree', '-r', '-z', '--no-renames', '--no-abbrev', '--end-of-options', from, to),
+  );
 }

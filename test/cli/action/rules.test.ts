@@ -2,13 +2,12 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { isApproved, findRequiredApprovals } from '../../../cli/action/approval.js';
+import { buildCommitStatus, findRequiredApprovals, isApproved } from '../../../cli/action/approval.js';
 import { inputsSchema, variableOf } from '../../../cli/action/inputs.js';
 import { findApproverIds, parseOwners } from '../../../cli/action/owners.js';
 import { reportMarkdown } from '../../../cli/action/report.js';
-import { buildCommitStatus } from '../../../cli/action/commit-status.js';
 import type { Review } from '../../../lib/clients/github/checks.js';
-import { packageRoot } from '../../../lib/util/package-root.js';
+import { packageRoot } from '../../../lib/util/paths.js';
 import type { Proof } from '../../../lib/contracts/proof.js';
 
 const OWNERS = { owners: { '@Grace': [2], Finance: [1, 3, 4] }, default: [9] };
