@@ -9,6 +9,8 @@ export const NOT_RUN = ['skipped', 'no-op', 'reused'];
 /** Other commands, such as `compile` and `docs generate`, record a "success" for models that never ran. */
 const BUILDING = ['build', 'run', 'test', 'seed', 'snapshot', 'retry'];
 export const MAX_ERROR_LENGTH = 4000;
+/** Over all failures of one file. It is more than a request's body can hold. */
+const MAX_MESSAGES_LENGTH = 10_000_000;
 
 /** dbt versions differ in what they record, so a field that is not understood is only left out. */
 export const lenient = <T extends z.ZodType>(schema: T) => schema.optional().catch(undefined);
@@ -22,8 +24,16 @@ const selection = lenient(
       .transform((one) => [one]),
   ]),
 );
+export type NodeResult = { unique_id: string; status: string; message?: string };
 export const statusSchema = z.string().trim().toLowerCase();
 export const hasFailed = ({ status }: { status: string }) => FAILED.includes(status);
+
+/** Keeps only the messages of failures, until those of one file reach the limit. */
+export function createMessageLimiter() {
+  let remaining = MAX_MESSAGES_LENGTH;
+  return ({ message = '', ...result }: NodeResult): NodeResult =>
+    message && hasFailed(result) && (remaining -= message.length) >= 0 ? { ...result, message } : result;
+}
 
 /** Hooks and sources have results too, but are nothing that a run can build. */
 export const isNode = (id: string) => /^(model|test|unit_test|seed|snapshot|function)\./.test(id);
@@ -57,13 +67,10 @@ export function unusualFlags({ which, invocation_command = '', ...command }: Com
 }
 
 /** dbt tried all that it had selected, and only nodes failed. */
-export function listsEveryFailure(
-  command: Command,
-  results: { unique_id: string; status: string }[],
-): boolean {
+export function listsEveryFailure(command: Command, results: NodeResult[]): boolean {
   // An older `midwatch report` sends the command line, and not `fail_fast`.
   const stopsEarly = command.fail_fast ?? /\s(-x|--fail-fast)(\s|$)/.test(command.invocation_command ?? '');
-  const isUnderstood = (result: (typeof results)[number]) =>
+  const isUnderstood = (result: NodeResult) =>
     hasFailed(result) ? isNode(result.unique_id) : [...PASSED, ...NOT_RUN].includes(result.status);
   return hasBuilt(command) && !stopsEarly && results.every(isUnderstood);
 }

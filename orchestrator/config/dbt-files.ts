@@ -1,16 +1,20 @@
-// dbt's files as they lie on disk, where they can be far larger than what midwatch needs of them.
+// Reads dbt's JSON files, which can be far larger than what midwatch needs of them, in bounded memory.
+import { createReadStream } from 'node:fs';
 import { readFile, stat } from 'node:fs/promises';
+import { pipeline } from 'node:stream';
+import { none } from 'stream-chain/defs.js';
+import { Assembler } from 'stream-json/core/assembler.js';
+import { jsonParser, type Token } from 'stream-json/core/parser.js';
 import { z } from 'zod';
-import { lenient, statusSchema } from '../../lib/dbt/artifacts.js';
-import { decode } from './text-file.js';
-import { LogReader } from '../triggers/dbt-log.js';
-import { type DbtRun, messageRation } from '../triggers/dbt-run.js';
-import { linesOf, piecesOf, withShortStrings } from '../triggers/large-text.js';
+import { createMessageLimiter, lenient, statusSchema } from '../../lib/dbt/artifacts.js';
+import { createDecoder, decodeText } from './text-file.js';
 
 /** A file up to this size is read whole. */
-const SMALL_BYTES = 5_000_000;
+export const SMALL_FILE_BYTES = 5_000_000;
 /** What may remain of a larger one: enough for half a million nodes. */
 const MAX_KEPT_LENGTH = 50_000_000;
+/** Far more than is shown of an error, so that no secret is split before it is redacted. */
+export const MAX_STRING_LENGTH = 50_000;
 /** The document, its list or map of nodes, and then the node. */
 const NODE_DEPTH = 3;
 
@@ -20,69 +24,81 @@ const nodeSchema = z.object({
   message: lenient(z.string()),
 });
 
-/** The JSON of a run_results.json or a manifest.json. In a large one, each node keeps only how it ended. */
-export async function artifactText(file: string): Promise<string> {
-  if ((await stat(file)).size <= SMALL_BYTES) return decode(await readFile(file));
-  const ration = messageRation();
-  const slim = (json: string) => {
-    const node = nodeSchema.safeParse(parsed(json)).data;
-    return node ? JSON.stringify(ration(node)) : json;
-  };
-  const kept: string[] = [];
-  let keptLength = 0;
-  let open = '';
-  let [depth, isInString, isEscaped] = [0, false, false];
-  const keep = (text: string) => {
-    // A slice would hold on to the whole piece that it was cut from.
-    kept.push(structuredClone(text));
-    keptLength += text.length;
-    open = '';
-  };
-  for await (const piece of withShortStrings(piecesOf(file))) {
-    let from = 0;
-    for (let at = 0; at < piece.length; at++) {
-      const character = piece[at] ?? '';
-      if (isInString) {
-        isInString = isEscaped || character !== '"';
-        isEscaped = !isEscaped && character === '\\';
-      } else if (depth === 0 && character.trim() && (character !== '{' || kept.length > 0)) {
-        // No single object, but perhaps a log. The parser will say so.
-        return kept.join('') + open + piece.slice(from, at + 1);
-      } else if (character === '"') {
-        isInString = true;
-      } else if (character === '{' || character === '[') {
-        if (++depth > NODE_DEPTH) continue;
-        keep(open + piece.slice(from, at));
-        from = at;
-      } else if ((character === '}' || character === ']') && depth-- === NODE_DEPTH) {
-        keep(slim(open + piece.slice(from, at + 1)));
-        from = at + 1;
-      }
+/** Takes one JSON document in chunks, truncates its long strings, and passes each node through `shrinkNode`. */
+export class JsonShortener {
+  /** Why the input was rejected. Later chunks are ignored. */
+  problem?: string;
+  private readonly parse = jsonParser({
+    streamValues: false,
+    packStrings: false,
+    maxPackedLength: MAX_STRING_LENGTH,
+  });
+  private readonly assembler = new Assembler();
+  private string = '';
+  private length = 0;
+  private lengthBeforeNode = 0;
+
+  constructor(
+    private readonly maxLength: number,
+    private readonly shrinkNode = (node: unknown) => node,
+  ) {}
+
+  write(chunk: string | typeof none): void {
+    if (this.problem) return;
+    try {
+      const tokens = this.parse(chunk as string);
+      if (tokens !== none) for (const token of tokens.values) this.consume(token);
+    } catch {
+      this.problem = 'it is not valid JSON';
     }
-    open += piece.slice(from);
-    if (keptLength + open.length > MAX_KEPT_LENGTH)
-      throw new Error(`over ${MAX_KEPT_LENGTH / 1e6} MB remain without its SQL and long messages`);
+    if (this.length > this.maxLength)
+      this.problem = `over ${this.maxLength / 1e6} MB remain without its SQL and long messages`;
   }
-  return kept.join('') + open;
-}
 
-function parsed(json: string): unknown {
-  try {
-    return JSON.parse(json);
-  } catch {
-    return undefined;
+  /** The shorter JSON, unless there is a `problem`. */
+  end(): string | undefined {
+    this.write(none);
+    return this.problem ? undefined : JSON.stringify(this.assembler.current);
+  }
+
+  private consume(token: Token): void {
+    const { assembler } = this;
+    if (token.name === 'stringChunk') {
+      this.string += token.value.slice(0, MAX_STRING_LENGTH - this.string.length);
+      return;
+    }
+    if (assembler.depth < NODE_DEPTH) this.lengthBeforeNode = this.length;
+    this.length += 1 + this.string.length + ('value' in token ? String(token.value).length : 0);
+    if (assembler.depth === NODE_DEPTH && (token.name === 'endObject' || token.name === 'endArray')) {
+      // Copied, since each string is a slice that keeps its whole chunk in memory.
+      const json = JSON.stringify(this.shrinkNode(assembler.current));
+      assembler.current = JSON.parse(json);
+      this.length = this.lengthBeforeNode + json.length;
+    }
+    assembler.consume(token.name === 'endString' ? { name: 'stringValue', value: this.string } : token);
+    this.string = '';
   }
 }
 
-export async function runFromLogFile(file: string): Promise<DbtRun | undefined> {
-  const reader = new LogReader();
-  for await (const lines of linesOf(withShortStrings(piecesOf(file)))) reader.read(lines);
-  return reader.run();
+export async function streamText(file: string): Promise<AsyncIterable<string>> {
+  const decoder = await createDecoder();
+  // An error reaches the caller through the decoder.
+  return pipeline(createReadStream(file), decoder, () => {});
 }
 
-/** The end of a log, where dbt says why it stopped. */
-export async function tailOf(file: string): Promise<string> {
-  let text = '';
-  for await (const piece of piecesOf(file, Math.max(0, (await stat(file)).size - SMALL_BYTES))) text += piece;
-  return text;
+/** The JSON of a run_results.json or a manifest.json. In a large one, each node keeps only its result. */
+export async function readArtifact(file: string): Promise<string> {
+  if ((await stat(file)).size <= SMALL_FILE_BYTES) return decodeText(await readFile(file));
+  const limitMessage = createMessageLimiter();
+  const shortener = new JsonShortener(MAX_KEPT_LENGTH, (value) => {
+    const node = nodeSchema.safeParse(value).data;
+    return node ? limitMessage(node) : value;
+  });
+  for await (const chunk of await streamText(file)) {
+    shortener.write(chunk);
+    if (shortener.problem) break;
+  }
+  const json = shortener.end();
+  if (!json) throw new Error(shortener.problem);
+  return json;
 }

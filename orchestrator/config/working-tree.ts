@@ -7,7 +7,7 @@ import { count } from '../../lib/util/text.js';
 import type { Checkout } from './checkout.js';
 import { readDbtProject } from './dbt-project.js';
 import { isForeign } from './projects.js';
-import { artifactText } from './dbt-files.js';
+import { readArtifact } from './dbt-files.js';
 
 /** A warehouse or a log that changes beside the code is not a change to the pipeline. */
 const SOURCE_FILE = /(^|\/)[^./][^/]*\.(sql|ya?ml|csv|py|jinja)$/i;
@@ -59,7 +59,7 @@ export async function lastFailure(
 ): Promise<{ failure: Failure; caveats: string[] }> {
   const file = await runResultsFile(checkout, path);
   if (!file) return { failure: {}, caveats: [] };
-  const text = await artifactText(file).catch(() => '');
+  const text = await readArtifact(file).catch(() => '');
   const recorded = recordedFailure(text);
   if (!recorded) {
     const caveat = `dbt's run_results.json cannot be read, so the failed run's target, variables and selection are unknown. Give --target and --vars if they matter.`;

@@ -1,8 +1,9 @@
 import { gunzipSync } from 'node:zlib';
 import type { Context } from 'hono';
+import { jsonVerifier } from 'stream-json/core/utils/verifier.js';
 import type { z } from 'zod';
 import { explain, pathName } from '../../lib/util/explain.js';
-import { decode } from '../config/text-file.js';
+import { decodeText } from '../config/text-file.js';
 import { HttpError } from './http-error.js';
 
 export const MAX_BODY_BYTES = 5_000_000;
@@ -42,7 +43,7 @@ function gunzip(bytes: Buffer): Buffer {
 }
 
 export async function jsonBody<T extends z.ZodType>(c: Context, schema: T): Promise<z.output<T>> {
-  return checked(schema, jsonOf(decode(await readBody(c))));
+  return checked(schema, jsonOf(await decodeText(await readBody(c))));
 }
 
 export function jsonOf(text: string): unknown {
@@ -59,16 +60,12 @@ export function jsonOf(text: string): unknown {
 
 /** Validation and storage recurse, so depth is measured first, and without recursion. */
 function isTooDeep(text: string): boolean {
-  let depth = 0;
-  let inString = false;
-  for (let i = 0; i < text.length && depth <= MAX_DEPTH; i++) {
-    const character = text[i];
-    if (character === '"') inString = !inString;
-    else if (inString) i += character === '\\' ? 1 : 0;
-    else if (character === '{' || character === '[') depth++;
-    else if (character === '}' || character === ']') depth--;
+  try {
+    jsonVerifier({ maxDepth: MAX_DEPTH })(text);
+    return false;
+  } catch (error) {
+    return error instanceof RangeError;
   }
-  return depth > MAX_DEPTH;
 }
 
 export function checked<T extends z.ZodType>(schema: T, data: unknown): z.output<T> {

@@ -5,7 +5,7 @@ import { saysDiskIsFull } from '../../lib/util/full-disk.js';
 import type { Log } from '../../lib/util/log.js';
 import { clip } from '../../lib/util/text.js';
 import { type Config, workflowNamed } from '../config/config.js';
-import { decode } from '../config/text-file.js';
+import { decodeText } from '../config/text-file.js';
 import { runDocument, runSummary } from '../store/run-document.js';
 import { isForEveryPipeline, requestTriggers } from '../triggers/generic.js';
 import type { Source } from '../triggers/source.js';
@@ -46,7 +46,7 @@ export function routes(
     const workflow = workflowName(config, query.workflow);
     const bytes = await readBody(c);
     source.verify?.(bytes, c.req.header('authorization'), env);
-    const readings = await source.read(decode(bytes), { env, log });
+    const readings = await source.read(await decodeText(bytes), { env, log });
     const triggers = readings.map((reading): Trigger => {
       const named = query.pipeline_id ?? reading.pipeline_id;
       if (!named) throw new HttpError(400, 'The payload names no pipeline. Add ?pipeline_id=ID to the URL.');
@@ -65,7 +65,7 @@ export function routes(
   app.post('/v1/workflows/:name/runs', auth, async (c) => {
     const workflow = workflowName(config, c.req.param('name'));
     const key = checked(schemas.runHeadersSchema, c.req.header())['idempotency-key'];
-    const params = jsonOf(decode(await readBody(c)));
+    const params = jsonOf(await decodeText(await readBody(c)));
     const run_ids: string[] = [];
     for (const trigger of requestTriggers(config, workflow, params, key))
       run_ids.push(...(await accept(trigger)));

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
-import { existsSync, statSync } from 'node:fs';
+import { createReadStream, existsSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
+import { text as collectText } from 'node:stream/consumers';
 import { stripVTControlCharacters } from 'node:util';
 import { parseDocument } from 'yaml';
 import { z } from 'zod';
@@ -10,8 +11,8 @@ import { redact, redactAll } from '../../lib/util/secrets.js';
 import { clip } from '../../lib/util/text.js';
 import { readText } from '../config/text-file.js';
 import { checked, jsonOf } from '../http/body.js';
-import { artifactText, runFromLogFile, tailOf } from '../config/dbt-files.js';
-import { runFromLog } from './dbt-log.js';
+import { readArtifact, SMALL_FILE_BYTES } from '../config/dbt-files.js';
+import { readLogFile, runFromLog } from './dbt-log.js';
 import { ancestorsOf, type DbtRun, dbtRunSchema, parentMapSchema } from './dbt-run.js';
 
 /** Over all messages, to stay under the server's limit however many nodes fail. */
@@ -55,7 +56,7 @@ async function readRun(
   exitCode: number | undefined,
 ): Promise<{ recorded?: DbtRun; isLog?: boolean }> {
   try {
-    return { recorded: checked(dbtRunSchema, jsonOf(await artifactText(file))) };
+    return { recorded: checked(dbtRunSchema, jsonOf(await readArtifact(file))) };
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
     if (code === 'ENOENT') return {};
@@ -63,7 +64,7 @@ async function readRun(
       throw new UsageError(
         `${file} cannot be read (${messageOf(error)}). Check the path and its permissions.`,
       );
-    const recorded = await runFromLogFile(file);
+    const recorded = await readLogFile(file);
     // A killed dbt may leave half a file, and that failure must still be heard.
     if (recorded || exitCode) return { recorded, isLog: Boolean(recorded) };
     const why = messageOf(error)
@@ -87,7 +88,7 @@ function asFailure(recorded: DbtRun | undefined, exitCode: number, isLog: boolea
 /** A project that does not parse leaves the previous run's results in place. Only the log shows that. */
 async function crashIn(logFile: string, resultsFile: string): Promise<DbtRun | undefined> {
   const changedAt = (file: string) => statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? 0;
-  const log = await tailOf(logFile).catch(() => undefined);
+  const log = await readTail(logFile).catch(() => undefined);
   if (!log || changedAt(logFile) < changedAt(resultsFile)) return undefined;
   const header = [...log.matchAll(/^=+ [^|\n]+\| ([\w-]+) =+\r?$/gm)].at(-1);
   const last = stripVTControlCharacters(log.slice(header?.index));
@@ -95,6 +96,11 @@ async function crashIn(logFile: string, resultsFile: string): Promise<DbtRun | u
   if (fromJson) return fromJson.error ? fromJson : undefined;
   const error = /\]: Encountered an error:\s+([^]*?)\s*(?=\n\d\d:\d\d:\d\d|$)/.exec(last)?.[1];
   return error ? { metadata: { invocation_id: header?.[1] ?? randomUUID() }, results: [], error } : undefined;
+}
+
+/** The end of dbt's own log, where it says why it stopped. */
+async function readTail(file: string): Promise<string> {
+  return collectText(createReadStream(file, { start: Math.max(0, statSync(file).size - SMALL_FILE_BYTES) }));
 }
 
 function trimmed(run: DbtRun, parents: Record<string, string[]> | undefined): DbtRun {
@@ -135,7 +141,7 @@ async function nameOf(projectDir: string): Promise<string | undefined> {
 /** Lineage only improves grouping, so a manifest that cannot be read holds up no report. */
 async function manifestIn(folder: string) {
   try {
-    return manifestSchema.parse(JSON.parse(await artifactText(join(folder, 'manifest.json'))));
+    return manifestSchema.parse(JSON.parse(await readArtifact(join(folder, 'manifest.json'))));
   } catch {
     return undefined;
   }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
-import { hasFailed, lenient } from '../../lib/dbt/artifacts.js';
-import { type DbtRun, messageRation, type NodeResult } from './dbt-run.js';
+import { createMessageLimiter, hasFailed, lenient, type NodeResult } from '../../lib/dbt/artifacts.js';
+import { JsonShortener, MAX_STRING_LENGTH, streamText } from '../config/dbt-files.js';
+import type { DbtRun } from './dbt-run.js';
 
 const text = lenient(z.string().min(1));
 const eventSchema = z.object({
@@ -22,27 +23,31 @@ const ENDINGS = ['EndOfRunSummary', 'CommandCompleted', 'MainEncounteredError'];
 const TELLING = [...ENDINGS, 'RunResultError', 'LogStartLine', 'ConcurrencyLine', 'MainReportArgs'];
 /** Several dbt commands may write to one log at the same time. */
 const MAX_INVOCATIONS = 32;
+/** What may remain of a line once its strings are truncated. */
+const MAX_LINE_LENGTH = 1_000_000;
+/** A scheduler may put its own prefix before each line. */
+const EVENT_START = /\{\s*"(data|info)"/;
 
 interface Invocation {
   last: Event['info'];
   /** The first event of each name. */
   firsts: Map<string, Event['data']>;
   results: Map<string, NodeResult>;
-  ration: ReturnType<typeof messageRation>;
+  limitMessage: ReturnType<typeof createMessageLimiter>;
 }
 
 /** Follows dbt's JSON log, at any log level, without keeping it. Other lines are skipped. */
-export class LogReader {
+class LogReader {
   /** The one that spoke last comes last. */
   private readonly invocations: Invocation[] = [];
 
   read(lines: string[]): void {
     for (const event of lines.flatMap(eventsIn)) {
-      const { firsts, results, ration } = this.invocationOf(event.info);
+      const { firsts, results, limitMessage } = this.invocationOf(event.info);
       if (TELLING.includes(event.info.name) && !firsts.has(event.info.name))
         firsts.set(event.info.name, event.data);
       const result = resultOf(event);
-      if (result) results.set(result.unique_id, ration(result));
+      if (result) results.set(result.unique_id, limitMessage(result));
     }
   }
 
@@ -55,7 +60,12 @@ export class LogReader {
   private invocationOf(last: Event['info']): Invocation {
     const at = this.invocations.findLastIndex((each) => each.last.invocation_id === last.invocation_id);
     const [known] = at < 0 ? [] : this.invocations.splice(at, 1);
-    const invocation = known ?? { last, firsts: new Map(), results: new Map(), ration: messageRation() };
+    const invocation = known ?? {
+      last,
+      firsts: new Map(),
+      results: new Map(),
+      limitMessage: createMessageLimiter(),
+    };
     invocation.last = last;
     if (this.invocations.push(invocation) > MAX_INVOCATIONS) this.invocations.shift();
     return invocation;
@@ -65,6 +75,29 @@ export class LogReader {
 export function runFromLog(log: string): DbtRun | undefined {
   const reader = new LogReader();
   reader.read(log.split(/[\r\n]+/));
+  return reader.run();
+}
+
+/** Memory does not grow with the file, or with one line. */
+export async function readLogFile(file: string): Promise<DbtRun | undefined> {
+  const reader = new LogReader();
+  let line = '';
+  let longLine: JsonShortener | undefined;
+  function endLine(): void {
+    reader.read([longLine ? (longLine.end() ?? '') : line]);
+    [line, longLine] = ['', undefined];
+  }
+  for await (const chunk of await streamText(file)) {
+    for (const [index, part] of chunk.split(/[\r\n]/).entries()) {
+      if (index > 0) endLine();
+      if (longLine) longLine.write(part);
+      else if ((line += part).length > MAX_STRING_LENGTH) {
+        longLine = new JsonShortener(MAX_LINE_LENGTH);
+        longLine.write(line.slice(line.search(EVENT_START)));
+      }
+    }
+  }
+  endLine();
   return reader.run();
 }
 
@@ -92,8 +125,7 @@ function runOf({ last, firsts, results: byId }: Invocation): DbtRun {
 }
 
 function eventsIn(line: string): Event[] {
-  // A scheduler may put its own prefix before each line.
-  const start = line.search(/\{\s*"(data|info)"/);
+  const start = line.search(EVENT_START);
   if (start < 0 || !line.includes('"invocation_id"')) return [];
   try {
     return [eventSchema.parse(JSON.parse(line.slice(start)))];

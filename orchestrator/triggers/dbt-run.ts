@@ -17,8 +17,6 @@ import { type Reading, timeOf } from './source.js';
 const MAX_LISTED_FAILURES = 100;
 /** Over all failures: when thousands fail at once, each keeps only its nearest ancestors. */
 const MAX_UPSTREAM = 100_000;
-/** Over all failures of one file. It is more than a request's body can hold. */
-const MAX_MESSAGES_LENGTH = 10_000_000;
 
 const text = lenient(z.string().min(1));
 /** Old versions record one string. */
@@ -46,15 +44,6 @@ export const dbtRunSchema = z.object({
   error: text.describe('A failure outside any node, such as a project that does not parse.'),
 });
 export type DbtRun = z.output<typeof dbtRunSchema>;
-
-export type NodeResult = DbtRun['results'][number];
-
-/** Lets only failures keep their message, and only until those of one file have grown too long. */
-export function messageRation(): (result: NodeResult) => NodeResult {
-  let room = MAX_MESSAGES_LENGTH;
-  return ({ message = '', ...result }) =>
-    message && hasFailed(result) && (room -= message.length) >= 0 ? { ...result, message } : result;
-}
 
 /** Nothing for a command that neither failed nor built. */
 export function readingsOf(run: DbtRun): Reading[] {

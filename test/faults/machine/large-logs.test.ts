@@ -1,11 +1,8 @@
 import { appendFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { Readable } from 'node:stream';
-import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { openCheckout } from '../../../orchestrator/config/checkout.js';
-import { artifactText } from '../../../orchestrator/config/dbt-files.js';
-import { withShortStrings } from '../../../orchestrator/triggers/large-text.js';
+import { JsonShortener, readArtifact } from '../../../orchestrator/config/dbt-files.js';
 import { lastFailure } from '../../../orchestrator/config/working-tree.js';
 import { midwatch } from '../../support/cli.js';
 import { startApi } from '../../support/http.js';
@@ -44,6 +41,10 @@ const ONE_MESSAGE: Shape = [
 
 test.each<[string, Shape]>([
   ['JSON log', [FAILURE_EVENT, () => CHATTER, event('CommandCompleted', { success: false })]],
+  [
+    'log event',
+    [`prefix {"data": {"sql": "`, () => MEGABYTE, `", ${FAILURE_EVENT.slice('{"data":{'.length)}`],
+  ],
   ['log with one line', ['', () => MEGABYTE, `\n${FAILURE_EVENT}`]],
   [
     'run_results.json with more nodes than a request holds',
@@ -82,18 +83,27 @@ test('fix reads the failure and its target beside a huge message', async () => {
   write(join(repo.dir, 'target/run_results.json'), ONE_MESSAGE);
   const { failure } = await lastFailure(await openCheckout(repo.dir), { ...REQUEST.pipeline, path: '.' });
   expect(failure).toMatchObject({ target: 'prod', error: expect.stringMatching(`^${ERROR}x+…$`) });
-  expect((await artifactText(join(repo.dir, 'target/run_results.json'))).length).toBeLessThan(100_000);
+  expect((await readArtifact(join(repo.dir, 'target/run_results.json'))).length).toBeLessThan(100_000);
 });
 
-test('a string is never cut inside an escape, wherever the pieces end', async () => {
-  const escapes = String.raw`\u00e9\"\\`.repeat(6000);
+test('a string is never truncated inside an escape, wherever the chunks end', () => {
+  const escapes = String.raw`\u00e9\"\\`.repeat(20_000);
   for (let shift = 0; shift < 10; shift++) {
     const json = `["${'x'.repeat(shift)}${escapes}", "next"]`;
-    const pieces = Readable.from(json.match(/.{1,997}/g) ?? []);
-    const shortened = await text(withShortStrings(pieces));
-    expect(shortened.length).toBeLessThan(json.length);
+    const shortener = new JsonShortener(1e6);
+    for (const chunk of json.match(/.{1,997}/g) ?? []) shortener.write(chunk);
+    const shortened = shortener.end() ?? '';
+    expect(shortened.length).toBeLessThan(JSON.stringify(JSON.parse(json)).length);
     expect(JSON.parse(shortened)).toEqual([expect.stringMatching(/^x*[é"\\]+$/), 'next']);
   }
+});
+
+test('a huge artifact is rejected when too much of it remains, or it is not JSON', async () => {
+  const [notJson, tooLong] = [join(tempDir(), 'a.json'), join(tempDir(), 'b.json')];
+  write(notJson, ['{"a": ', () => MEGABYTE, '']);
+  write(tooLong, ['[', () => `"${MEGABYTE.slice(0, 10_000)}",`.repeat(100), '0]']);
+  await expect(readArtifact(notJson)).rejects.toThrow('not valid JSON');
+  await expect(readArtifact(tooLong)).rejects.toThrow('over 50 MB remain');
 });
 
 test('a body of 200 MB is refused before it has all been sent, and the next is taken', async () => {

@@ -142,9 +142,21 @@ describe('instructions', () => {
   test.each([
     ['UTF-8 with a BOM', Buffer.from(`\uFEFF${text}`)],
     ['UTF-16', Buffer.from(`\uFEFF${text}`, 'utf16le')],
-    ['big-endian UTF-16 without a BOM', Buffer.from(text, 'utf16le').swap16()],
+    ['big-endian UTF-16', Buffer.from(`\uFEFF${text}`, 'utf16le').swap16()],
     ['Windows-1252', Buffer.from(text, 'latin1')],
   ])('reads %s', async (_name, bytes) => expect(await render(bytes)).toBe('Café 50\nend'));
+
+  test.each(['', 'Find the cause.\n'.repeat(5000)])(
+    'reads curly quotes in both encodings: %#',
+    async (start) => {
+      const expected = `${start}“Zoë’s” – €5`;
+      expect(await render(expected)).toBe(expected);
+      expect(await render(Buffer.from(`${start}\x93Zoë\x92s\x94 \x96 \x805`, 'latin1'))).toBe(expected);
+    },
+  );
+
+  test('asks for UTF-8 when UTF-16 has no BOM', () =>
+    expect(render(Buffer.from(text, 'utf16le').swap16())).rejects.toThrow('Save it as UTF-8'));
 
   test.each([
     ['a\n ${ownr}', 'my.md:2:2: ${ownr} is not a known variable. Did you mean "owner"?'],
