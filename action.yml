@@ -4,7 +4,7 @@ branding:
   icon: eye
   color: blue
 
-# An empty input is an unset one. See docs/github-action.md.
+# An empty input is an unset one. See docs/integrations.md#github-action.
 inputs:
   project:
     description: The folder of the dbt project or of SQL files. By default, the workspace.

@@ -11,6 +11,11 @@ export interface RunOptions extends Overrides {
   json?: boolean;
 }
 
+export const CONFIG_OPTION = [
+  '--config <PATH>',
+  'midwatch.json or its folder (default: $MIDWATCH_CONFIG, then ./midwatch.json)',
+] as const;
+
 /** The options of every command that starts a run. */
 export function withRunOptions(command: Command): Command {
   return withProjectOptions(command)
@@ -43,10 +48,7 @@ export function withWarehouseOptions(command: Command): Command {
     )
     .option('--target <NAME>', 'the dbt target that production runs')
     .option('--vars <YAML>', 'dbt variables, such as "{day: 2026-01-31}"', parseVars)
-    .option(
-      '--config <PATH>',
-      'midwatch.json or its folder (default: $MIDWATCH_CONFIG, then ./midwatch.json)',
-    );
+    .option(...CONFIG_OPTION);
 }
 
 export function toNumber(text: string): number {

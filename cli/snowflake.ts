@@ -17,6 +17,7 @@ import { apply, publicKeysIn } from '../orchestrator/warehouses/snowflake/setup/
 import { setupStatements } from '../orchestrator/warehouses/snowflake/setup/setup.js';
 import { script } from '../orchestrator/warehouses/snowflake/setup/statement.js';
 import { sweepAsDispatcher } from '../orchestrator/warehouses/snowflake/sweeper.js';
+import { CONFIG_OPTION } from './run-options.js';
 import { print, printable, printJson } from './terminal.js';
 
 const ADMIN_KEY = 'MIDWATCH_SNOWFLAKE_ADMIN_KEY';
@@ -34,10 +35,7 @@ export function snowflakeCommand(): Command {
   command
     .command('setup')
     .description("print the SQL that creates midwatch's users, roles, warehouse and RUN_WORKFLOW")
-    .option(
-      '--config <PATH>',
-      'midwatch.json or its folder (default: $MIDWATCH_CONFIG, then ./midwatch.json)',
-    )
+    .option(...CONFIG_OPTION)
     .option('--apply', `run the SQL as --user, with the key in ${ADMIN_KEY} or ${ADMIN_KEY}_FILE`)
     .option('--user <NAME>', 'with --apply: a user that has ACCOUNTADMIN')
     .option('--push [URL]', 'make RUN_WORKFLOW call the HTTP API at this URL (default: $MIDWATCH_URL)')
@@ -50,10 +48,7 @@ export function snowflakeCommand(): Command {
   command
     .command('sweep')
     .description('drop the sandboxes that crashed runs left behind')
-    .option(
-      '--config <PATH>',
-      'midwatch.json or its folder (default: $MIDWATCH_CONFIG, then ./midwatch.json)',
-    )
+    .option(...CONFIG_OPTION)
     .option('--json', 'print one JSON document')
     .action(sweepNow);
   return command;

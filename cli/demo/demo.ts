@@ -32,7 +32,7 @@ export function demoCommand(): Command {
         CHANGES,
       ),
     )
-    .addOption(new Option('--serve', "then show the demo's runs in a browser").conflicts('check'))
+    .addOption(new Option('--serve', "then show the demo's runs on the web pages").conflicts('check'))
     .option('--port <N>', 'with --serve: the port; 0 picks a free one', portOf, 0)
     .action(async (options: DemoOptions) => {
       const folder = await mkdtemp(join(tmpdir(), 'midwatch-demo-'));

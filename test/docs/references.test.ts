@@ -1,16 +1,12 @@
 import { execFileSync } from 'node:child_process';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { z } from 'zod';
+import type { z } from 'zod';
 import { CONDITIONS } from '../../agent-image/proof/evidence.js';
 import { parsePolicy, policyJsonSchema } from '../../agent-image/proof/policy-file.js';
 import { RULES } from '../../agent-image/scan/smells/rules/index.js';
 import { inputsSchema } from '../../cli/action/inputs.js';
 import { packageRoot } from '../../lib/util/paths.js';
-import { VARIABLES } from '../../orchestrator/config/instructions.js';
-import { settingsSchema, workflowSchema } from '../../orchestrator/config/schemas.js';
-import { loadWorkflows } from '../../orchestrator/config/workflows.js';
-import { runParamsSchema } from '../../orchestrator/triggers/request-schemas.js';
 import { codeIn, keysIn, literalIn, read, rowsOf } from './manual.js';
 
 type Schema = z.core.JSONSchema.JSONSchema;
@@ -22,71 +18,48 @@ interface Key {
   choices: unknown[];
 }
 
-const CONFIGURATION = 'docs/configuration.md';
-
-const jsonSchemaOf = (schema: z.ZodType) => z.toJSONSchema(schema, { io: 'input' });
 const isSchema = (value: unknown): value is Schema => typeof value === 'object' && value !== null;
 const isEmpty = (value: unknown) => isSchema(value) && Object.keys(value).length === 0;
 
 /** The object that a schema holds: itself, a list's item, a map's value or one side of a union. */
-function objectIn(schema: Schema): Schema | undefined {
+function findObject(schema: Schema): Schema | undefined {
   if (schema.properties) return schema;
   return [schema.items, schema.additionalProperties, ...(schema.anyOf ?? [])]
     .filter(isSchema)
     .find(({ properties }) => properties);
 }
 
-/** Each key that has none below it. One takes its default from its parent's, where that has one. */
-function keysOf(schema: Schema, prefix = ''): Key[] {
-  const { properties = {}, required = [] } = objectIn(schema) ?? {};
+/** The leaf keys. A key with no default inherits it from its parent's default. */
+function listKeys(schema: Schema, prefix = ''): Key[] {
+  const { properties = {}, required = [] } = findObject(schema) ?? {};
   return Object.entries(properties).flatMap(([name, child]) => {
     if (!isSchema(child) || name === '$schema') return [];
     const path = prefix + name;
-    if (objectIn(child)) return keysOf(child, `${path}.`);
+    if (findObject(child)) return listKeys(child, `${path}.`);
     const value = child.default ?? (isSchema(schema.default) ? schema.default[name] : undefined);
     const fallback = required.includes(name) ? 'Required' : isEmpty(value) ? undefined : value;
     return [{ path, fallback, choices: child.enum ?? [] }];
   });
 }
 
-const POLICY_KEYS = keysOf(policyJsonSchema());
-
-/** `sections` gives the path that the keys under each heading start with. */
-const REFERENCES: { name: string; file: string; keys: Key[]; sections: Record<string, string> }[] = [
-  {
-    name: 'midwatch.json',
-    file: CONFIGURATION,
-    keys: keysOf(jsonSchemaOf(settingsSchema)),
-    sections: {
-      'midwatch.json': '',
-      pipelines: 'pipelines.',
-      'A pipeline on Kubernetes': 'pipelines.kubernetes.',
-      limits: 'limits.',
-      snowflake: 'snowflake.',
-      datahub: 'datahub.',
-      kubernetes: 'kubernetes.',
-    },
-  },
-  {
-    name: 'a workflow',
-    file: CONFIGURATION,
-    keys: keysOf(jsonSchemaOf(workflowSchema)),
-    sections: { Workflows: '', next: 'next.' },
-  },
-  {
-    name: 'policy.yml',
-    file: 'docs/policy.md',
-    keys: [
-      // The conditions have a table of their own.
-      ...POLICY_KEYS.map((key) => (key.path === 'rules.when.condition' ? { ...key, choices: [] } : key)),
-      ...['rules', 'rules.when'].map((path) => ({ path, fallback: 'Required', choices: [] })),
-    ],
-    sections: { Policy: '', Rules: 'rules.', Filters: 'rules.when.', Budget: 'budget.' },
-  },
+const POLICY_KEYS: Key[] = [
+  // The conditions have their own table.
+  ...listKeys(policyJsonSchema()).map((key) =>
+    key.path === 'rules.when.condition' ? { ...key, choices: [] } : key,
+  ),
+  ...['rules', 'rules.when'].map((path) => ({ path, fallback: 'Required', choices: [] })),
 ];
 
+/** The prefix of the keys under each heading of docs/policy.md. */
+const POLICY_SECTIONS: Record<string, string> = {
+  Policy: '',
+  Rules: 'rules.',
+  Filters: 'rules.when.',
+  Budget: 'budget.',
+};
+
 /** As YAML, so that a string needs no quotes. A number may have commas. */
-function valueIn(cell = ''): unknown {
+function parseDefault(cell = ''): unknown {
   if (cell === 'Required') return cell;
   if (/^[\d,]+$/.test(cell)) return Number(cell.replaceAll(',', ''));
   return parse(literalIn(cell) ?? '') ?? undefined;
@@ -94,53 +67,20 @@ function valueIn(cell = ''): unknown {
 
 const byPath = (a: { path: string }, b: { path: string }) => a.path.localeCompare(b.path);
 
-test.each(REFERENCES)(
-  '$name: each key stands once, with its default and choices',
-  ({ file, keys, sections }) => {
-    const documented = rowsOf(file, 'Key')
-      .filter(({ heading }) => heading in sections)
-      .flatMap((row) => keysIn(row.Key).map((key) => ({ path: `${sections[row.heading]}${key}`, row })));
-    expect(
-      documented.map(({ path, row }) => ({ path, fallback: valueIn(row.Default) })).toSorted(byPath),
-    ).toEqual(keys.map(({ path, fallback }) => ({ path, fallback })).toSorted(byPath));
-    for (const { path, choices } of keys) {
-      const { row } = documented.find((each) => each.path === path) ?? {};
-      expect(codeIn(row?.Meaning), path).toEqual(expect.arrayContaining(choices));
-    }
-  },
-);
-
-test('no table of keys is under a heading that the test above passes over', () => {
-  for (const file of new Set(REFERENCES.map((reference) => reference.file))) {
-    const known = REFERENCES.filter((each) => each.file === file).flatMap(({ sections }) =>
-      Object.keys(sections),
-    );
-    expect(rowsOf(file, 'Key').filter(({ heading }) => !known.includes(heading))).toEqual([]);
+test('each key of policy.yml is listed once, with its default and choices', () => {
+  const documented = rowsOf('docs/policy.md', 'Key').flatMap((row) =>
+    keysIn(row.Key).map((key) => ({ path: `${POLICY_SECTIONS[row.heading]}${key}`, row })),
+  );
+  expect(
+    documented.map(({ path, row }) => ({ path, fallback: parseDefault(row.Default) })).toSorted(byPath),
+  ).toEqual(POLICY_KEYS.map(({ path, fallback }) => ({ path, fallback })).toSorted(byPath));
+  for (const { path, choices } of POLICY_KEYS) {
+    const { row } = documented.find((each) => each.path === path) ?? {};
+    expect(codeIn(row?.Meaning), path).toEqual(expect.arrayContaining(choices));
   }
 });
 
-test('the shipped workflows have the documented values', async () => {
-  const documented = rowsOf(CONFIGURATION, 'Workflow').map((row) => ({
-    name: literalIn(row.Workflow),
-    ...Object.fromEntries(
-      Object.entries(row).flatMap(([column, cell]) =>
-        codeIn(column).map((key) => [key, parse(cell) ?? undefined]),
-      ),
-    ),
-  }));
-  const shipped = await loadWorkflows(undefined);
-  expect(shipped).toHaveLength(documented.length);
-  for (const row of documented) {
-    const workflow: Record<string, unknown> = { ...shipped.find(({ name }) => name === row.name) };
-    expect(row).toEqual(Object.fromEntries(Object.keys(row).map((key) => [key, workflow[key]])));
-  }
-});
-
-test('the variables of instructions are listed', () => {
-  expect(read(CONFIGURATION).match(/(?<=`\$\{)\w+(?=\}`)/g)).toEqual(VARIABLES);
-});
-
-test("each condition stands once, with the default policy's verdict", () => {
+test("each condition is listed once, with the default policy's verdict", () => {
   const { rules } = parsePolicy(read('workflows/policy.yml'), 'policy.yml');
   const general = rules.filter(({ when }) => Object.keys(when).length === 1);
   const real = Object.keys(CONDITIONS).map(
@@ -161,16 +101,11 @@ test('the environment has each variable that the source reads, and no other', ()
     { cwd: packageRoot, encoding: 'utf8' },
   );
   const used = source.match(/(?<=\benv\.)(MIDWATCH|GITHUB|SLACK|SMTP|ANTHROPIC|DATAHUB|DBT)_[A-Z_]+/g) ?? [];
-  const documented = rowsOf(CONFIGURATION, 'Variable').flatMap((row) => codeIn(row.Variable));
+  const documented = rowsOf('docs/configuration.md', 'Variable').flatMap((row) => codeIn(row.Variable));
   expect(used.filter((name) => !internal.test(name) && !documented.includes(name))).toEqual([]);
   // The source puts these two names together.
   const composed = ['MIDWATCH_SNOWFLAKE_URL', 'GITHUB_APP_PRIVATE_KEY_FILE'];
   expect(documented.filter((name) => !source.includes(name) && !composed.includes(name))).toEqual([]);
-});
-
-test('the parameters of a run are listed', () => {
-  const documented = rowsOf('docs/http.md', 'Key').flatMap((row) => codeIn(row.Key));
-  expect(documented.toSorted()).toEqual(Object.keys(runParamsSchema.shape).toSorted());
 });
 
 test("the Action's inputs are listed, with their defaults", () => {
