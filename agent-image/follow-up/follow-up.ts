@@ -97,7 +97,7 @@ async function answer(task: Task, start: Revision): Promise<Conclusion> {
   await task.workspace.say('Starting the agent on the feedback');
   const [{ workWithAgent }, { aboutEarlier, inSections }] = await Promise.all([
     import('../agent/agent.js'),
-    import('../agent/briefing.js'),
+    import('../repair/briefing.js'),
   ]);
   const opening =
     `Your pull request for the pipeline ${job.spec.pipeline.id}, on ${warehouse.dialect.name}, has had a review. Its change is already in your edits, ` +

@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 import { z } from 'zod';
 import type { Consumer } from '../../lib/contracts/proof.js';
 import type { Node } from '../pipelines/graph.js';
-import { canMean, qualified, sameName, tablesRead } from '../sql/names.js';
+import { canMean, ansiName, sameName, tablesRead } from '../sql/names.js';
 import { codeTokens, is, splice } from '../sql/tokens.js';
 import { dependenciesOf, type Derivation, trace } from '../sql/trace.js';
 import { isSecretFile } from '../repo/repository.js';
@@ -149,7 +149,7 @@ function plainSql(catalog: Catalog, source: string): string {
     const [, , args] = (token.kind === 'jinja' && CALL.exec(token.text)) || [];
     if (args === undefined) return [];
     const relation = lookUp(catalog, token.text)?.node.relation;
-    return [{ ...place, text: relation ? qualified(relation) : (args.match(/\w+/g) ?? []).join('.') }];
+    return [{ ...place, text: relation ? ansiName(relation) : (args.match(/\w+/g) ?? []).join('.') }];
   });
   return splice(sql, splices);
 }

@@ -4,7 +4,7 @@ import { hasPii, personalColumns, revealedBy } from './labels.js';
 import { withholdsRows } from './privacy.js';
 import type { Graph } from '../pipelines/graph.js';
 import { Lineage } from './lineage.js';
-import { canMean, qualified, sameRelation, tablesRead } from '../sql/names.js';
+import { canMean, ansiName, sameRelation, tablesRead } from '../sql/names.js';
 import { outline } from '../sql/scopes.js';
 import { codeTokens, is } from '../sql/tokens.js';
 import { trace } from '../sql/trace.js';
@@ -112,10 +112,10 @@ function hiddenColumns(sql: string, columns: Column[], tables: MaskedTable[]): b
     );
     if (!table) return undefined;
     hiddenIn.set(
-      qualified(table),
+      ansiName(table),
       candidates.flatMap(({ hidden }) => hidden),
     );
-    return { id: qualified(table), columns: table.columns.map(({ name }) => name.toLowerCase()) };
+    return { id: ansiName(table), columns: table.columns.map(({ name }) => name.toLowerCase()) };
   });
   if (!found || isOpaque) return columns.map(() => true);
 

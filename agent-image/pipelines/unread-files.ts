@@ -2,7 +2,7 @@
 import { isUtf8 } from 'node:buffer';
 import { UsageError } from '../../lib/util/errors.js';
 import { isWithin } from '../../lib/util/paths.js';
-import { codeFolders } from './project-folders.js';
+import { codeFolders } from '../repo/project-folders.js';
 import type { Revision } from '../repo/repository.js';
 import { type Place, unreadIn } from './unread.js';
 import { type Build, type Fault, faultsOf, type Pipeline } from './pipeline.js';

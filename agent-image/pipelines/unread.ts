@@ -7,7 +7,7 @@ import type { Graph, Node } from './graph.js';
 import { isSqlFileOf } from './sql-folder/run-folder.js';
 import { codeTokens } from '../sql/tokens.js';
 import { gistOf, isMissingTable, missingColumnIn } from '../sandbox/errors.js';
-import { codeFolders, isDbtProject, overlaps } from './project-folders.js';
+import { codeFolders, isDbtProject, overlaps } from '../repo/project-folders.js';
 import type { Repository, Revision } from '../repo/repository.js';
 import { describeMissing } from '../repo/submodules.js';
 

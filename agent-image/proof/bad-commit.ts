@@ -1,7 +1,7 @@
 // The repair of a slip in a commit is judged against the project without that commit.
 import { count } from '../../lib/util/text.js';
 import { describeCommit } from './breaking-commit.js';
-import { droppedFrom, type SmallRepair } from '../repo/small-repair.js';
+import { droppedFrom, type SmallRepair } from './small-repair.js';
 import { type Fault, isFailedAssertion } from '../pipelines/pipeline.js';
 import { isBadValue, isMissingTable, missingColumnIn } from '../sandbox/errors.js';
 import { findTable } from '../sandbox/warehouse.js';

@@ -15,7 +15,7 @@ import type { Dataset } from './diff/pairing.js';
 import type { Evidence, Fact } from './evidence.js';
 import { judge, loadPolicy } from './policy.js';
 import { duplicateFacts, valueFacts } from './table-facts.js';
-import { canMean, quoted, sameRelation, shortName } from '../sql/names.js';
+import { canMean, ansiQuote, sameRelation, shortName } from '../sql/names.js';
 import { outermost, portable } from '../warehouses/snowflake/sql/statements.js';
 import { codeTokens, is, tokenize } from '../sql/tokens.js';
 import { queryCounts, catchSqlError, type Table, type Warehouse } from '../sandbox/warehouse.js';
@@ -124,7 +124,9 @@ async function fineFacts(
   { pairing, changed, removed }: Diff,
 ): Promise<Fact[]> {
   const names = pairing.pairs.map((_, at) => `c${at}`);
-  const values = pairing.pairs.map(({ name }, at) => `md5(cast(${quoted(name)} as varchar)) as ${names[at]}`);
+  const values = pairing.pairs.map(
+    ({ name }, at) => `md5(cast(${ansiQuote(name)} as varchar)) as ${names[at]}`,
+  );
   const rowsOf = ({ from }: Dataset) => `select ${values.join(', ')} from ${from} as dataset`;
   const gone = warehouse.dialect.exceptAll(rowsOf(pairing.before), rowsOf(pairing.after), names);
   const [all = 0] = await queryCounts(warehouse, `select count(*) from (${gone})`);

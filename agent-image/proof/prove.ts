@@ -5,7 +5,7 @@ import { privacyOf } from '../lineage/privacy.js';
 import { compatOf } from './compat/compat.js';
 import { driftOf } from './drift/drift.js';
 import { describeCommit } from './breaking-commit.js';
-import { smallRepairOf } from '../repo/small-repair.js';
+import { smallRepairOf } from './small-repair.js';
 import { describeLimit } from '../pipelines/limits.js';
 import { type Build, type Fault, isFailedAssertion, isRunnable, nameOfFault } from '../pipelines/pipeline.js';
 import { gistOf } from '../sandbox/errors.js';

@@ -1,4 +1,4 @@
-import { qualified, quoted, type Relation } from '../sql/names.js';
+import { ansiName, ansiQuote, type Relation } from '../sql/names.js';
 import type { Table } from '../sandbox/warehouse.js';
 
 /** The SQL of the rollback notes, where a snapshot is a copy and DDL can be rolled back. */
@@ -15,7 +15,7 @@ export interface RollbackDialect {
 
 /** One row, the same for the same rows in any order. */
 export function digest({ columns }: Table, name: string): string {
-  return `select count(*), sum(hash(${columns.map((column) => quoted(column.name)).join(', ')})) from ${name}`;
+  return `select count(*), sum(hash(${columns.map((column) => ansiQuote(column.name)).join(', ')})) from ${name}`;
 }
 
 export function sameColumns(a: Table, b: Table): boolean {
@@ -25,17 +25,18 @@ export function sameColumns(a: Table, b: Table): boolean {
 export const duckdbRollback: RollbackDialect = {
   script: (statements) => ['begin', ...new Set(statements), 'commit'].map((line) => `${line};`).join('\n'),
 
-  schemaFor: ({ database, schema }) => `create schema if not exists ${quoted(database)}.${quoted(schema)}`,
+  schemaFor: ({ database, schema }) =>
+    `create schema if not exists ${ansiQuote(database)}.${ansiQuote(schema)}`,
 
-  snapshot: (table, to) => `create table ${qualified(to)} as from ${qualified(table)}`,
+  snapshot: (table, to) => `create table ${ansiName(to)} as from ${ansiName(table)}`,
 
   replace(current, wanted, source) {
-    const name = qualified(wanted);
+    const name = ansiName(wanted);
     // Refilling keeps the table's constraints, defaults and indexes.
     if (current && !current.isView && sameColumns(current, wanted))
       return [`delete from ${name}`, `insert into ${name} from ${source}`];
     return [...(current ? [this.drop(current)] : []), `create table ${name} as from ${source}`];
   },
 
-  drop: (table) => `drop ${table.isView ? 'view' : 'table'} if exists ${qualified(table)}`,
+  drop: (table) => `drop ${table.isView ? 'view' : 'table'} if exists ${ansiName(table)}`,
 };

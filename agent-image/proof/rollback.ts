@@ -6,7 +6,7 @@ import { shortName } from '../sql/names.js';
 import { SnowflakeWarehouse } from '../warehouses/snowflake/snowflake-warehouse.js';
 import { findTable, unlessSqlError } from '../sandbox/warehouse.js';
 import type { Effect, Evidence } from './evidence.js';
-import { isStored, Restore, type Rewrite } from './restore.js';
+import { isStored, Restore, type Rewrite } from '../warehouses/duckdb/rollback.js';
 import { snowflakeRecomputeSteps } from '../warehouses/snowflake/rollback/recompute.js';
 import { snowflakeRestoreSteps } from '../warehouses/snowflake/rollback/steps.js';
 import { duckdbRollback, sameColumns } from './rollback-sql.js';

@@ -11,7 +11,7 @@ import { isWithin } from '../../lib/util/paths.js';
 import { redact } from '../../lib/util/secrets.js';
 import { clip } from '../../lib/util/text.js';
 import { handover, type Job } from '../job.js';
-import { codeFolders, isDbtProject, overlaps } from '../pipelines/project-folders.js';
+import { codeFolders, isDbtProject, overlaps } from './project-folders.js';
 import { HISTORY_DEPTH, pathspec, Repository, type Revision, type Submodule } from './repository.js';
 import { readerOf } from './stored-objects.js';
 import { submoduleUrl } from './submodule-url.js';

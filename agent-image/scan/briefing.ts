@@ -1,5 +1,5 @@
 import { describeCost, type Cost } from '../../lib/contracts/scan.js';
-import { inSections } from '../agent/briefing.js';
+import { inSections } from '../repair/briefing.js';
 import { describeTable, lineageOf } from '../agent/tools/data-tools.js';
 import type { Finding } from './smells/findings.js';
 import type { Trim } from './trim.js';

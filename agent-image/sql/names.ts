@@ -6,7 +6,7 @@ export interface Relation {
   name: string;
 }
 
-export function quoted(identifier: string): string {
+export function ansiQuote(identifier: string): string {
   return `"${identifier.replaceAll('"', '""')}"`;
 }
 
@@ -14,8 +14,8 @@ export function literal(text: string): string {
   return `'${text.replaceAll("'", "''")}'`;
 }
 
-export function qualified({ database, schema, name }: Relation): string {
-  return [database, schema, name].map(quoted).join('.');
+export function ansiName({ database, schema, name }: Relation): string {
+  return [database, schema, name].map(ansiQuote).join('.');
 }
 
 /** How people say it. */

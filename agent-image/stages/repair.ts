@@ -110,7 +110,7 @@ async function askAgent(repairTask: RepairTask): Promise<Conclusion> {
     await repairTask.workspace.say('Starting the agent');
     const [{ workWithAgent }, { briefingOf }] = await Promise.all([
       import('../agent/agent.js'),
-      import('../agent/briefing.js'),
+      import('../repair/briefing.js'),
     ]);
     return workWithAgent(repairTask, (masker) => briefingOf(repairTask, masker));
   }

@@ -5,7 +5,7 @@ import { UsageError } from '../../lib/util/errors.js';
 import type { Job } from '../job.js';
 import { dbtPipeline } from '../pipelines/dbt/dbt-pipeline.js';
 import { baseSource, readProfile } from '../pipelines/dbt/profile.js';
-import { readProject } from '../pipelines/dbt/project.js';
+import { readProject } from '../repo/dbt-project.js';
 import { withPlainSql } from '../pipelines/dbt/uncompiled.js';
 import { DbtWorker } from '../pipelines/dbt/worker.js';
 import type { Pipeline } from '../pipelines/pipeline.js';

@@ -7,7 +7,7 @@ import type { Repository, Revision } from '../../repo/repository.js';
 import type { Node } from '../graph.js';
 import { withSqlFrom } from '../partial.js';
 import { type Build, type Fault, fatalBuild, type Pipeline } from '../pipeline.js';
-import type { Adapter } from './adapters.js';
+import type { Adapter } from './adapter.js';
 import { graphOf } from './manifest.js';
 import { PACKAGE_LOCK } from './packages.js';
 import type { Profile } from './profile.js';

@@ -3,7 +3,7 @@ import type { Duplex } from 'node:stream';
 import { z } from 'zod';
 import { messageOf, UsageError } from '../../../lib/util/errors.js';
 import { SqlError } from '../../sandbox/warehouse.js';
-import type { Adapter } from './adapters.js';
+import type { Adapter } from './adapter.js';
 
 const statementSchema = z.object({ sql: z.string(), is_first: z.boolean() });
 const rowsSchema = z.union([

@@ -2,8 +2,8 @@ import { existsSync } from 'node:fs';
 import { realpath, rm, symlink } from 'node:fs/promises';
 import { join, posix, relative } from 'node:path';
 import { isWithin } from '../../../lib/util/paths.js';
-import { readProject } from './project.js';
-import { localPackages } from '../project-folders.js';
+import { readProject } from '../../repo/dbt-project.js';
+import { localPackages } from '../../repo/project-folders.js';
 import type { Repository, Revision } from '../../repo/repository.js';
 
 /**

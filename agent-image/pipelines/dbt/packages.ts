@@ -4,7 +4,7 @@ import { isAbsolute, join } from 'node:path';
 import { z } from 'zod';
 import { UsageError } from '../../../lib/util/errors.js';
 import { handover, type Job } from '../../job.js';
-import { readProject, readYaml } from './project.js';
+import { readProject, readYaml } from '../../repo/dbt-project.js';
 import { DbtWorker } from './worker.js';
 
 /** dbt counts the installed packages against it, and some projects keep it out of git. */

@@ -5,12 +5,12 @@ import { z } from 'zod';
 import { NoWarehouse, UsageError } from '../../../lib/util/errors.js';
 import type { RunSpec } from '../../../lib/contracts/run-spec.js';
 import { didYouMean } from '../../../lib/util/text.js';
-import { literal, quoted } from '../../sql/names.js';
+import { literal, ansiQuote } from '../../sql/names.js';
 import { type Database, databaseIn, type DuckdbSetup } from '../../warehouses/duckdb/duckdb-warehouse.js';
 import { isCarried, needsNetwork } from '../../warehouses/duckdb/settings.js';
 import { snowflakePlaceOf } from '../../warehouses/snowflake/connect.js';
 import { BASE_REF, type Repository } from '../../repo/repository.js';
-import { parseYaml, projectOf, readYaml } from './project.js';
+import { parseYaml, projectOf, readYaml } from '../../repo/dbt-project.js';
 
 const profileSchema = z.object({
   target: z.string().default('default'),
@@ -165,7 +165,7 @@ export async function readProfile(
     attached,
     hasSearchPath: 'file_search_path' in { ...output.config_options, ...output.settings },
     settings: [
-      ...extensions.filter((each) => !needsNetwork(each)).map((each) => `load ${quoted(each)}`),
+      ...extensions.filter((each) => !needsNetwork(each)).map((each) => `load ${ansiQuote(each)}`),
       ...settings,
     ],
   };

@@ -1,4 +1,4 @@
-import { qualified, sameName } from '../../sql/names.js';
+import { ansiName, sameName } from '../../sql/names.js';
 import { splice, type Splice, tokenize } from '../../sql/tokens.js';
 import { Graph, type Node } from '../graph.js';
 
@@ -42,7 +42,7 @@ function plainSql(template: string, parents: Node[]): string {
     if (tag === 'endif') ifs.pop();
     const parent = parentIn(text, parents);
     const isSilent = isLeftOut || /^\{(\{-?\s*config\s*\(|#)/.test(text);
-    const table = parent && (parent.relation ? qualified(parent.relation) : `(${parent.sql}\n)`);
+    const table = parent && (parent.relation ? ansiName(parent.relation) : `(${parent.sql}\n)`);
     if (isSilent || table)
       splices.push({ start, end: start + text.length, text: isSilent ? '' : (table ?? '') });
   }

@@ -10,7 +10,7 @@ import { SYSTEM_VARIABLES } from '../../../lib/util/git.js';
 import { packageRoot } from '../../../lib/util/package-root.js';
 import { isReservedVariable, pickVariables } from '../../../lib/util/secrets.js';
 import type { Job } from '../../job.js';
-import type { Adapter } from './adapters.js';
+import type { Adapter } from './adapter.js';
 import { serveGate } from './gate-server.js';
 
 const answerSchema = z.object({ code: z.number(), error: z.string().optional() });

@@ -1,5 +1,5 @@
 import { posix } from 'node:path';
-import { qualified, type Relation, sameName, sameRelation, shortName } from '../../sql/names.js';
+import { ansiName, type Relation, sameName, sameRelation, shortName } from '../../sql/names.js';
 import type { Warehouse } from '../../sandbox/warehouse.js';
 import type { Graph, Node } from '../graph.js';
 import { readScript } from '../../sql/script.js';
@@ -48,7 +48,7 @@ export function folderGraph({ path, steps, home, folded = String }: Folder): Gra
       const kept = script.writes.filter(
         ({ how, isTemporary }) => how !== 'drop' && how !== 'define' && !isTemporary,
       );
-      const tables = new Map(kept.map(({ parts }) => [qualified(relationOf(parts)), relationOf(parts)]));
+      const tables = new Map(kept.map(({ parts }) => [ansiName(relationOf(parts)), relationOf(parts)]));
       const isTest = tables.size === 0 && TEST_FILE.test(posix.relative(path, file));
       return { ...script, ...step, text, isTest, tables: [...tables.values()] };
     })
@@ -58,7 +58,7 @@ export function folderGraph({ path, steps, home, folded = String }: Folder): Gra
   const setup = scripts.filter(
     ({ tables, reads, isTest, task }) => !isTest && !task && tables.length + reads.length === 0,
   );
-  const keyOf = (table: Relation) => qualified(table).toLowerCase();
+  const keyOf = (table: Relation) => ansiName(table).toLowerCase();
   const writersOf = new Map<string, typeof scripts>();
   for (const script of scripts) {
     for (const key of new Set(script.tables.map(keyOf)))
@@ -74,7 +74,7 @@ export function folderGraph({ path, steps, home, folded = String }: Folder): Gra
       if (isOwn(table))
         return writers.filter((other) => scripts.indexOf(other) < index).map((other) => other.id);
       if (writers.length > 0) return writers.map((other) => other.id);
-      const id = `source.${qualified(table)}`;
+      const id = `source.${ansiName(table)}`;
       sources.set(id, {
         id,
         name: shortName(table).toLowerCase(),

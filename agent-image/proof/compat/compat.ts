@@ -4,11 +4,11 @@ import { named } from '../consumers/impact.js';
 import { tableNamed } from '../../lineage/reads.js';
 import { areSame, replayInstead, type Stage } from '../consumers/replay.js';
 import type { Drifts } from '../drift/drift.js';
-import { readProject } from '../../pipelines/dbt/project.js';
+import { readProject } from '../../repo/dbt-project.js';
 import type { Node } from '../../pipelines/graph.js';
 import { faultsOf, nameOfFault } from '../../pipelines/pipeline.js';
 import type { Evidence } from '../evidence.js';
-import { quoted, tablesRead } from '../../sql/names.js';
+import { ansiQuote, tablesRead } from '../../sql/names.js';
 import { gistOf } from '../../sandbox/errors.js';
 import { findTable, findQueryError } from '../../sandbox/warehouse.js';
 import { type Mapping, mappingsOf } from './intents.js';
@@ -88,7 +88,10 @@ async function filesFor(
     const bare = name.toLowerCase();
     const mayBeBare = /^[a-z_]\w*$/.test(bare) && warehouse.dialect.folded(bare) === name;
     // A reserved word needs its quotes.
-    if (mayBeBare && !(await findQueryError(warehouse, `select ${bare} from (select 1 as ${quoted(name)})`)))
+    if (
+      mayBeBare &&
+      !(await findQueryError(warehouse, `select ${bare} from (select 1 as ${ansiQuote(name)})`))
+    )
       plain.add(name);
   }
   const testFolder = posix.join(path, (await readProject(posix.join(repository.tree, path))).tests);

@@ -1,7 +1,7 @@
 import type { Replay, ReplayResult } from '../../../lib/contracts/proof.js';
 import type { Node } from '../../pipelines/graph.js';
 import { isFloat } from '../diff/pairing.js';
-import { quoted, type Relation, tablesRead } from '../../sql/names.js';
+import { ansiQuote, type Relation, tablesRead } from '../../sql/names.js';
 import { splice } from '../../sql/tokens.js';
 import { type Side, SqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import { type Catalog, type SavedQuery, tableNamed } from '../../lineage/reads.js';
@@ -93,7 +93,7 @@ async function resultOf(warehouse: Warehouse, sql: string): Promise<ReplayResult
     const { columns } = await warehouse.query(`select * from ${from} limit 0`, LIMITS);
     // The order of a sum changes a float's last digits.
     const cells = columns.map(({ name, type }) =>
-      isFloat(type) ? warehouse.dialect.significant(quoted(name), 9) : quoted(name),
+      isFloat(type) ? warehouse.dialect.significant(ansiQuote(name), 9) : ansiQuote(name),
     );
     const row = warehouse.dialect.rowHash(cells);
     const { rows } = await warehouse.query(`select count(*), coalesce(sum(${row}), 0) from ${from}`, LIMITS);

@@ -1,4 +1,4 @@
-import { quoted, sameName } from '../../sql/names.js';
+import { ansiQuote, sameName } from '../../sql/names.js';
 import { type Column, queryCounts, type Warehouse } from '../../sandbox/warehouse.js';
 
 const MEASURE = /^(DECIMAL\(\d+,\s*[1-9]|DOUBLE|FLOAT|HUGEINT)|[[(].*\s|\]$/;
@@ -38,7 +38,7 @@ export async function keyOf(
     ...prefixes(ids),
   ];
   for (const key of new Map(candidates.map((candidate) => [candidate.join('\0'), candidate])).values()) {
-    const repeats = `select 1 from ${table} as dataset group by ${key.map(quoted).join(', ')} having count(*) > 1`;
+    const repeats = `select 1 from ${table} as dataset group by ${key.map(ansiQuote).join(', ')} having count(*) > 1`;
     const [repeated] = await queryCounts(warehouse, `select count(*) from (${repeats})`);
     if (repeated === 0) return key;
   }

@@ -1,4 +1,4 @@
-import { quoted, sameName } from '../../sql/names.js';
+import { ansiQuote, sameName } from '../../sql/names.js';
 import type { Dialect } from '../../sandbox/dialect.js';
 import type { Column } from '../../sandbox/warehouse.js';
 
@@ -36,7 +36,7 @@ function digitsOf({ before, after }: Pair): number | undefined {
 
 /** A value in a form that both sides share, whatever their types. */
 function comparable(dialect: Dialect, pair: Pair, side: 'before' | 'after', isRounded: boolean): string {
-  const value = quoted(pair[side].name);
+  const value = ansiQuote(pair[side].name);
   const digits = digitsOf(pair);
   if (digits) {
     const double = `cast(${value} as double)`;

@@ -1,6 +1,6 @@
 import type { TableChange } from '../../../lib/contracts/proof.js';
 import { clip } from '../../../lib/util/text.js';
-import { quoted } from '../../sql/names.js';
+import { ansiQuote } from '../../sql/names.js';
 import { countWhere, queryCounts, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import type { Diff } from './diff.js';
 import { isIdName } from './keys.js';
@@ -27,7 +27,7 @@ export async function totalsOf(
     if (!mayDiffer || !isMeasure) continue;
     const sums = (type?: string) => {
       const sum = (side: 'before' | 'after') => {
-        const value = type ? `cast(${quoted(pair[side].name)} as ${type})` : quoted(pair[side].name);
+        const value = type ? `cast(${ansiQuote(pair[side].name)} as ${type})` : ansiQuote(pair[side].name);
         return `(select coalesce(sum(${value}), 0) from ${pairing[side].from} as dataset)`;
       };
       return warehouse.query(`select ${sum('before')}, ${sum('after')}`);
@@ -82,7 +82,7 @@ export async function segmentOf(
     if (!column || typeof value !== 'string' || Number(count) < CONCENTRATED * of) continue;
     const [inTable = size] = await queryCounts(
       warehouse,
-      `select ${countWhere(`cast(${quoted(column)} as varchar) = ${warehouse.dialect.literal(value)}`)} from ${table.from} as dataset`,
+      `select ${countWhere(`cast(${ansiQuote(column)} as varchar) = ${warehouse.dialect.literal(value)}`)} from ${table.from} as dataset`,
     );
     if (inTable / size < best.share)
       best = { segment: { column, value: clip(value, 100), rows: Number(count), of }, share: inTable / size };

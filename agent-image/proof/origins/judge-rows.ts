@@ -1,6 +1,6 @@
 import { count, number } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
-import { looksLikeCopy, quoted, sameName, sameRelation, shortName } from '../../sql/names.js';
+import { looksLikeCopy, ansiQuote, sameName, sameRelation, shortName } from '../../sql/names.js';
 import { queryCounts, findTable, unlessSqlError } from '../../sandbox/warehouse.js';
 import { type ProofContext, rowsIn } from '../comparison.js';
 import type { Diff } from '../diff/diff.js';
@@ -131,7 +131,7 @@ async function readerOfCopies(
     // A loader stamps each copy with its own time.
     const columns = table?.columns
       .filter(({ name }) => !name.startsWith('_'))
-      .map(({ name }) => quoted(name));
+      .map(({ name }) => ansiQuote(name));
     if (!table || !reader || !columns?.length) continue;
     const copies = `select 1 from ${warehouse.nameOf('sandbox', table)} group by ${columns.join(', ')} having count(*) > 1`;
     const [repeated = 0] =

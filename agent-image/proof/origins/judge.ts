@@ -1,5 +1,5 @@
 import type { Node } from '../../pipelines/graph.js';
-import { quoted } from '../../sql/names.js';
+import { ansiQuote } from '../../sql/names.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { isSameSql } from '../candidate.js';
 import type { ProofContext, Comparison } from '../comparison.js';
@@ -92,7 +92,7 @@ async function sideBySide(
   for (const { name } of before.columns) {
     if (
       !(await unlessSqlError(
-        queryCounts(warehouse, `select max(hash(${quoted(name)})) from ${before.from} as dataset`),
+        queryCounts(warehouse, `select max(hash(${ansiQuote(name)})) from ${before.from} as dataset`),
       ))
     )
       failing.push(name);

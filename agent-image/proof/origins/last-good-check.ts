@@ -1,6 +1,6 @@
 import { count, number } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
-import { quoted } from '../../sql/names.js';
+import { ansiQuote } from '../../sql/names.js';
 import { countWhere, queryCounts, findTable } from '../../sandbox/warehouse.js';
 import { againstProduction, type ProofContext } from '../comparison.js';
 import type { Diff } from '../diff/diff.js';
@@ -164,6 +164,6 @@ export class LastGoodChecks {
     );
     return at < 0
       ? 'false'
-      : `not in_a and b${at} < (select max(${quoted(pairs[at]?.name ?? '')}) from ${before.from})`;
+      : `not in_a and b${at} < (select max(${ansiQuote(pairs[at]?.name ?? '')}) from ${before.from})`;
   }
 }

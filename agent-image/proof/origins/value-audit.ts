@@ -1,7 +1,7 @@
 // Runs a column's old and new expression side by side on every input row, so that rows which production has
 // never held are checked too.
 import { isDeepStrictEqual } from 'node:util';
-import { quoted } from '../../sql/names.js';
+import { ansiQuote } from '../../sql/names.js';
 import type { Derivation, Ref } from '../../sql/trace.js';
 import { dateFormatIn, dateSpellings, shapeOf } from '../values/dates.js';
 import { isPlaceholder } from '../values/placeholders.js';
@@ -68,9 +68,9 @@ async function evaluate(
   const columnOf = (ref: Ref) =>
     table.columns.find(({ name }) => name.toLowerCase() === ref.column) ?? { name: ref.column, type: '' };
   const inputs = table.columns.filter((column) => refs.some((ref) => columnOf(ref) === column));
-  const texts = inputs.filter(({ type }) => type === 'VARCHAR').map(({ name }) => quoted(name));
+  const texts = inputs.filter(({ type }) => type === 'VARCHAR').map(({ name }) => ansiQuote(name));
   const from = warehouse.nameOf('sandbox', table);
-  const sqlOf = (pieces: Pieces, read = ({ name }: Column) => quoted(name)) =>
+  const sqlOf = (pieces: Pieces, read = ({ name }: Column) => ansiQuote(name)) =>
     `(${pieces.map((piece) => (typeof piece === 'string' ? piece : read(columnOf(piece)))).join(' ')})`;
   const typeOf = async (sql: string) =>
     (await warehouse.query(`select ${sql} from ${from} limit 0`)).columns[0]?.type;
@@ -85,7 +85,7 @@ async function evaluate(
   const agrees = (sql: string) =>
     `(not ${fails(sql)} and ${orNull(asBefore(sql))} is not distinct from ${orNull(now)})`;
   const isMarker = `coalesce(${texts.map((each) => isPlaceholder(dialect, each)).join(' or ') || 'false'}, false)`;
-  const isNull = `(${inputs.map(({ name }) => `${quoted(name)} is null`).join(' or ')})`;
+  const isNull = `(${inputs.map(({ name }) => `${ansiQuote(name)} is null`).join(' or ')})`;
   const isValue = `(not ${isMarker} and not ${isNull})`;
 
   const [text] = texts.length === 1 ? texts : [];
@@ -100,10 +100,10 @@ async function evaluate(
   );
   const blank = ({ name, type }: Column) =>
     type === 'VARCHAR'
-      ? `(case when ${isPlaceholder(dialect, quoted(name))} then null else ${quoted(name)} end)`
-      : quoted(name);
+      ? `(case when ${isPlaceholder(dialect, ansiQuote(name))} then null else ${ansiQuote(name)} end)`
+      : ansiQuote(name);
   const reading = (column: Column) =>
-    quoted(column.name) === text && respelt.length > 0
+    ansiQuote(column.name) === text && respelt.length > 0
       ? `coalesce(${respelt.join(', ')}, ${blank(column)})`
       : blank(column);
   // The old code may read 03/04 without failing, and take the day for the month.

@@ -1,5 +1,5 @@
 import { replaceUses } from '../../sql/column-uses.js';
-import { quoted, shortName } from '../../sql/names.js';
+import { ansiQuote, shortName } from '../../sql/names.js';
 import { provides, type Scope } from '../../sql/scopes.js';
 import { ambiguousColumnIn } from '../../sandbox/errors.js';
 import { readsAbove } from './first-read.js';
@@ -46,7 +46,7 @@ export const ambiguousColumn: Playbook = {
       (alias) =>
         [
           alias,
-          (sql: string) => sql.replaceAll(SLOT, () => quoted(workspace.warehouse.dialect.folded(alias))),
+          (sql: string) => sql.replaceAll(SLOT, () => ansiQuote(workspace.warehouse.dialect.folded(alias))),
         ] as const,
     );
     const blank = (sql: string) =>

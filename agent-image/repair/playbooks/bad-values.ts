@@ -1,5 +1,5 @@
 import type { Node } from '../../pipelines/graph.js';
-import { quoted } from '../../sql/names.js';
+import { ansiQuote } from '../../sql/names.js';
 import { type Derivation, trace } from '../../sql/trace.js';
 import { dateFormatIn } from '../../proof/values/dates.js';
 import { isPlaceholder } from '../../proof/values/placeholders.js';
@@ -53,10 +53,10 @@ async function search(context: FailureContext): Promise<BadValues | undefined> {
       )?.name;
       if (!input || !column || others.some((other) => other.column !== ref?.column)) continue;
       const where = dialect.fails(
-        pieces.map((piece) => (typeof piece === 'string' ? piece : quoted(column))).join(' '),
-        [quoted(column)],
+        pieces.map((piece) => (typeof piece === 'string' ? piece : ansiQuote(column))).join(' '),
+        [ansiQuote(column)],
       );
-      const counts = `select count(*), ${countWhere(`not ${isPlaceholder(dialect, quoted(column))}`)} from ${workspace.warehouse.nameOf('sandbox', input.table)} where ${where}`;
+      const counts = `select count(*), ${countWhere(`not ${isPlaceholder(dialect, ansiQuote(column))}`)} from ${workspace.warehouse.nameOf('sandbox', input.table)} where ${where}`;
       const [rows = 0, unexplained = 0] =
         (await unlessSqlError(queryCounts(workspace.warehouse, counts))) ?? [];
       if (rows === 0) continue;

@@ -1,7 +1,7 @@
 import { count } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
 import { isNumber } from '../../proof/diff/pairing.js';
-import { canMean, quoted, shortName, tablesRead } from '../../sql/names.js';
+import { canMean, ansiQuote, shortName, tablesRead } from '../../sql/names.js';
 import { codeTokens, identifierOf, splice } from '../../sql/tokens.js';
 import { isPlaceholder, placeholdersIn, withoutPlaceholders } from '../../proof/values/placeholders.js';
 import { gistOf, isTypeMismatch } from '../../sandbox/errors.js';
@@ -62,11 +62,11 @@ function withCast(sql: string, { table }: Input, column: string, type: string): 
   const splices = tablesRead(sql)
     .filter(({ parts }) => canMean(parts, table))
     .map(({ start, end, alias }) => {
-      const cast = `${type.toLowerCase() === 'varchar' ? 'cast' : 'try_cast'}(${quoted(column)} as ${type}) as ${quoted(column)}`;
+      const cast = `${type.toLowerCase() === 'varchar' ? 'cast' : 'try_cast'}(${ansiQuote(column)} as ${type}) as ${ansiQuote(column)}`;
       return {
         start,
         end,
-        text: `(select * replace (${cast}) from ${sql.slice(start, end)})${alias ? '' : ` as ${quoted(table.name)}`}`,
+        text: `(select * replace (${cast}) from ${sql.slice(start, end)})${alias ? '' : ` as ${ansiQuote(table.name)}`}`,
       };
     });
   return splice(sql, splices);
@@ -79,7 +79,7 @@ async function losslessTypes(
   { name, type }: Column,
 ): Promise<string[]> {
   if (type !== 'VARCHAR') return isNumber(type) || /^(DATE|UUID)$/.test(type) ? ['varchar'] : [];
-  const text = `trim(${quoted(name)})`;
+  const text = `trim(${ansiQuote(name)})`;
   const { matchesWhole } = warehouse.dialect;
   const tests = [
     matchesWhole(text, '-?[0-9]{1,18}'),
@@ -97,7 +97,7 @@ async function losslessTypes(
   ];
   const [all = 0, largest = 0, scale = 0, ...passed] = await queryCounts(
     warehouse,
-    `select ${measures.join(', ')} from ${warehouse.nameOf('sandbox', table)} where not ${isPlaceholder(warehouse.dialect, quoted(name))}`,
+    `select ${measures.join(', ')} from ${warehouse.nameOf('sandbox', table)} where not ${isPlaceholder(warehouse.dialect, ansiQuote(name))}`,
   );
   const options = [
     [...(largest <= MAX_INTEGER ? ['integer'] : []), 'bigint'],
@@ -119,7 +119,7 @@ async function fixesOf(
   const { warehouse } = context.workspace;
   const from = warehouse.nameOf('sandbox', input.table);
   const blanks = column.type === 'VARCHAR' ? await placeholdersIn(warehouse, from, column.name) : [];
-  const [values = 0] = await queryCounts(warehouse, `select count(${quoted(column.name)}) from ${from}`);
+  const [values = 0] = await queryCounts(warehouse, `select count(${ansiQuote(column.name)}) from ${from}`);
   const reads = await readsAbove(context, { reader: model, input, column: column.name });
   const [top = { input, column: column.name }] = reads;
   const name = `\`${shortName(top.input.table)}.${top.column}\``;

@@ -1,5 +1,5 @@
 import { count, number } from '../../../lib/util/text.js';
-import { quoted, shortName } from '../../sql/names.js';
+import { ansiQuote, shortName } from '../../sql/names.js';
 import { dateSpellings } from '../../proof/values/dates.js';
 import { isPlaceholder, placeholdersIn, withoutPlaceholders } from '../../proof/values/placeholders.js';
 import { badValuesIn } from './bad-values.js';
@@ -18,7 +18,7 @@ export const dateSpelling: Playbook = {
     const failing = `(select * from ${warehouse.nameOf('sandbox', input.table)} where ${where})`;
     const spellings = await dateSpellings(
       warehouse,
-      `select ${quoted(column)} as v from ${failing} where not ${isPlaceholder(dialect, quoted(column))}`,
+      `select ${ansiQuote(column)} as v from ${failing} where not ${isPlaceholder(dialect, ansiQuote(column))}`,
     );
     if (!spellings) return [];
     const name = `\`${shortName(top.input.table)}.${top.column}\``;

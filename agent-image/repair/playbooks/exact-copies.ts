@@ -1,7 +1,7 @@
 import { count } from '../../../lib/util/text.js';
 import { keyOf } from '../../proof/diff/keys.js';
 import { inStyleOf } from '../../sql/column-uses.js';
-import { quoted, shortName } from '../../sql/names.js';
+import { ansiQuote, shortName } from '../../sql/names.js';
 import { type TableUse, throughSubquery, usesOfTable } from '../../sql/table-uses.js';
 import { identifierOf, is, splice } from '../../sql/tokens.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
@@ -47,7 +47,7 @@ async function copiesIn({ workspace: { warehouse } }: FailureContext, { node, ta
     .filter(({ name, type }) => name.startsWith('_') && type.startsWith('TIMESTAMP'))
     .map(({ name }) => name);
   const columns = table.columns.filter(({ name }) => !loaders.includes(name));
-  const distinct = `(select distinct ${columns.map(({ name }) => quoted(name)).join(', ')} from ${from})`;
+  const distinct = `(select distinct ${columns.map(({ name }) => ansiQuote(name)).join(', ')} from ${from})`;
   const sizes = [from, distinct, `(select distinct * from ${from})`].map(
     (rows) => `(select count(*) from ${rows})`,
   );
@@ -57,7 +57,7 @@ async function copiesIn({ workspace: { warehouse } }: FailureContext, { node, ta
   const key =
     all > kept ? await keyOf(warehouse, distinct, columns, node.keys, { idsOnly: true }) : undefined;
   if (!key) return undefined;
-  const list = key.map(quoted).join(', ');
+  const list = key.map(ansiQuote).join(', ');
   return {
     rows: all - kept,
     key,

@@ -4,7 +4,7 @@ import type { Node } from '../../pipelines/graph.js';
 import { compiledGraph } from '../../pipelines/partial.js';
 import type { Build, Fault } from '../../pipelines/pipeline.js';
 import { Lineage } from '../../lineage/lineage.js';
-import { quoted, sameName } from '../../sql/names.js';
+import { ansiQuote, sameName } from '../../sql/names.js';
 import { queryCounts, findTable, type Table, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { Revision } from '../../repo/repository.js';
 import type { Workspace } from '../../workspace.js';
@@ -71,8 +71,10 @@ export async function loadFailureContext(facts: Facts) {
       const isPlain =
         /^[a-z_]\w*$/i.test(name) &&
         folded(name) === name &&
-        (await unlessSqlError(queryCounts(warehouse, `select ${name} from (select 1 as ${quoted(name)})`)));
-      if (!isPlain) return quoted(name);
+        (await unlessSqlError(
+          queryCounts(warehouse, `select ${name} from (select 1 as ${ansiQuote(name)})`),
+        ));
+      if (!isPlain) return ansiQuote(name);
       // Where names are stored in upper case, that says nothing about how the project writes them.
       const file = (facts.fault.file && (await repository.read(revision, facts.fault.file))) || '';
       const isShouted = /\bFROM\s+[A-Z_.]+\b/.test(file);
@@ -85,7 +87,7 @@ export async function loadFailureContext(facts: Facts) {
       );
       const range =
         stamp &&
-        `select min(${quoted(stamp.name)}), max(${quoted(stamp.name)}) from ${warehouse.nameOf('sandbox', table)} where ${where}`;
+        `select min(${ansiQuote(stamp.name)}), max(${ansiQuote(stamp.name)}) from ${warehouse.nameOf('sandbox', table)} where ${where}`;
       const [first, last] = (range && (await unlessSqlError(warehouse.query(range)))?.rows[0]) || [];
       const when =
         where === 'true'

@@ -1,6 +1,6 @@
 import type { Graph, Node } from '../../pipelines/graph.js';
 import { keyOf } from '../../proof/diff/keys.js';
-import { canMean, quoted, tablesRead } from '../../sql/names.js';
+import { canMean, ansiQuote, tablesRead } from '../../sql/names.js';
 import { splice } from '../../sql/tokens.js';
 import { trace } from '../../sql/trace.js';
 import { type Column, findTable, type Row, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
@@ -58,7 +58,7 @@ async function reference(
   warehouse: Warehouse,
   { between, stored, key, columns }: Path,
 ): Promise<ReferenceTable> {
-  const keyList = key.map(quoted).join(', ');
+  const keyList = key.map(ansiQuote).join(', ');
   const sample = `select * from ${stored} order by hash(${keyList}), ${keyList} limit ${SAMPLE_ROWS}`;
   const keyOfRow = (row: Row) => JSON.stringify(row.filter((_, at) => key.includes(columns[at]?.name ?? '')));
   // The order of a sum changes a float's last digits.
@@ -67,10 +67,10 @@ async function reference(
       cell && /^(DOUBLE|FLOAT)$/.test(columns[at]?.type ?? '') ? Number(cell).toPrecision(9) : cell,
     );
   const lastGood = (await warehouse.query(sample)).rows.map(rounded);
-  const cast = ({ name, type }: Column) => warehouse.dialect.coerced(`rebuilt.${quoted(name)}`, type);
+  const cast = ({ name, type }: Column) => warehouse.dialect.coerced(`rebuilt.${ansiQuote(name)}`, type);
   const joined = columns
     .filter(({ name }) => key.includes(name))
-    .map((column) => `${cast(column)} is not distinct from good.${quoted(column.name)}`);
+    .map((column) => `${cast(column)} is not distinct from good.${ansiQuote(column.name)}`);
 
   const traced = trace(inlined(between, String), () => undefined)?.columns;
 

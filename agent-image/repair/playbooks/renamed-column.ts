@@ -2,7 +2,7 @@ import { commitThatWrote, describeCommit } from '../../proof/breaking-commit.js'
 import type { Node } from '../../pipelines/graph.js';
 import { renameSourceColumn } from '../../pipelines/dbt/source-yaml.js';
 import { inStyleOf, renameColumn } from '../../sql/column-uses.js';
-import { quoted, sameName, shortName } from '../../sql/names.js';
+import { ansiQuote, sameName, shortName } from '../../sql/names.js';
 import { isColumnUse, outline } from '../../sql/scopes.js';
 import { throughSubquery, usesOfTable } from '../../sql/table-uses.js';
 import { identifierOf } from '../../sql/tokens.js';
@@ -50,7 +50,7 @@ export const renamedColumn: Playbook = {
       const trying = (name?: string) => (sql: string) =>
         filled(
           sql,
-          known.with(at, name).map((each) => each && quoted(each)),
+          known.with(at, name).map((each) => each && ansiQuote(each)),
         );
       const rewrites = [...candidates.keys()]
         .filter((name) => !known.with(at, undefined).includes(name))

@@ -5,7 +5,7 @@ import { rowsIn } from '../../proof/comparison.js';
 import {
   canMean,
   looksLikeCopy,
-  qualified,
+  ansiName,
   type Relation,
   sameName,
   sameRelation,
@@ -65,10 +65,10 @@ export const renamedTable: Playbook = {
     const fitting: { table: Table; rows: number }[] = [];
     const evidence: string[] = [];
     for (const [label, table] of candidates) {
-      const rewrite = (sql: string) => reading(sql, old, qualified(table));
+      const rewrite = (sql: string) => reading(sql, old, ansiName(table));
       const [score] = await screen(
         references,
-        (sql) => reading(sql, old, `(select * from ${qualified(table)} where false)`),
+        (sql) => reading(sql, old, `(select * from ${ansiName(table)} where false)`),
         new Map([[label, rewrite]]),
       );
       const rows = (await rowsIn(workspace.warehouse, 'sandbox', table)) ?? 0;

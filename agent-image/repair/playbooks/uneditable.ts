@@ -1,7 +1,7 @@
 // What to tell a person when a fix lies where no patch can go.
 import { isWithin } from '../../../lib/util/paths.js';
 import type { Fault } from '../../pipelines/pipeline.js';
-import { localPackages } from '../../pipelines/project-folders.js';
+import { localPackages } from '../../repo/project-folders.js';
 import type { Workspace } from '../../workspace.js';
 
 /** The innermost submodule that holds one of these files, with that file. */

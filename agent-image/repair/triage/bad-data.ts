@@ -4,7 +4,7 @@ import type { Node } from '../../pipelines/graph.js';
 import { badValuesIn } from '../playbooks/bad-values.js';
 import { readsAbove } from '../playbooks/first-read.js';
 import type { Input, FailureContext } from '../playbooks/failure-context.js';
-import { quoted, shortName } from '../../sql/names.js';
+import { ansiQuote, shortName } from '../../sql/names.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 
 /** Says which rows are at fault and whose they are, when no playbook could mend them. */
@@ -73,7 +73,7 @@ async function explainTest(context: FailureContext, test: Node): Promise<void> {
   const such = samples ? `, such as ${samples.rows.map(([id]) => clip(id ?? '', 40)).join(', ')},` : '';
   const provenance = await context.provenance(
     origin,
-    `${quoted(top.column)} in (select from_field from (${test.sql}\n))`,
+    `${ansiQuote(top.column)} in (select from_field from (${test.sql}\n))`,
   );
   await blame(context, home, {
     title: `${subject.node.name} points at rows that ${parent.node.name} lacks`,

@@ -5,7 +5,7 @@ import type { FailureContext } from '../playbooks/failure-context.js';
 import { stored } from '../../proof/comparison.js';
 import { datasetOf, diff } from '../../proof/diff/diff.js';
 import { pairsOf } from '../../proof/diff/pairing.js';
-import { qualified } from '../../sql/names.js';
+import { ansiName } from '../../sql/names.js';
 import { findTable, unlessSqlError } from '../../sandbox/warehouse.js';
 import { shareCause } from './extent.js';
 import type { Conclusion } from '../../agent/task.js';
@@ -78,7 +78,7 @@ function safeguardFor({ workspace: { warehouse } }: RepairTask, nodes: Node[]): 
   if (warehouse.dialect.name !== 'Snowflake') return '';
   const clones = nodes.flatMap(({ relation }) =>
     relation
-      ? `create transient table ${qualified({ ...relation, name: `${relation.name}__BEFORE_REFRESH` })} clone ${qualified(relation)};`
+      ? `create transient table ${ansiName({ ...relation, name: `${relation.name}__BEFORE_REFRESH` })} clone ${ansiName(relation)};`
       : [],
   );
   return `Time Travel cannot undo it, so first take a clone: ${clones.join(' ')} `;

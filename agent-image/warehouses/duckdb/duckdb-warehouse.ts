@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { FullDisk, isFull } from '../../../lib/util/full-disk.js';
-import { inTurns } from '../../agent/turns.js';
+import { inTurns } from '../../../lib/util/turns.js';
 import { splitAfterExports } from '../../sql/file-uses.js';
-import { literal, qualified, quoted, type Relation, sameName, sameRelation } from '../../sql/names.js';
+import { literal, ansiName, ansiQuote, type Relation, sameName, sameRelation } from '../../sql/names.js';
 import type {
   BlindSpot,
   KeptSide,
@@ -101,7 +101,7 @@ export class DuckdbWarehouse implements Warehouse {
   lockdown(): { optional: string[]; required: string[] } {
     const { snapshots } = this.gate.shared;
     const attach = (database: Database) =>
-      `attach ${literal(this.fileOf('sandbox', database))} as ${quoted(database.name)}`;
+      `attach ${literal(this.fileOf('sandbox', database))} as ${ansiQuote(database.name)}`;
     // A snapshot gets a table's rows, and not its indexes.
     const noIndexes = ['set index_scan_percentage = 0', 'set index_scan_max_count = 0'];
     return {
@@ -115,7 +115,7 @@ export class DuckdbWarehouse implements Warehouse {
   }
 
   nameOf(side: Side, relation: Relation): string {
-    return qualified({ ...relation, database: this.catalogOf(side, relation.database) });
+    return ansiName({ ...relation, database: this.catalogOf(side, relation.database) });
   }
 
   async tables(side: Side): Promise<Table[]> {

@@ -1,7 +1,7 @@
 // Makes each file that a pipeline reads a source table of its graph, and says which files the sandbox may read.
 import { posix } from 'node:path';
 import { exportedFileOf, fileReadsIn, unquoted } from '../../sql/file-uses.js';
-import { qualified, type Relation } from '../../sql/names.js';
+import { ansiName, type Relation } from '../../sql/names.js';
 import { statementsOf } from '../../sql/script.js';
 import { codeTokens, splice } from '../../sql/tokens.js';
 import type { DuckdbWarehouse } from './duckdb-warehouse.js';
@@ -49,7 +49,7 @@ function withFileTables(graph: Graph, { fileTables }: DuckdbWarehouse): Graph {
   /** A read that the project does not declare. */
   function sourceOf(read: string, path: string): Node {
     const relation = fileTables.relationOf(read, { schema: 'file', name: posix.normalize(path) });
-    const id = `source.${qualified(relation)}`;
+    const id = `source.${ansiName(relation)}`;
     const node: Node = {
       id,
       name: relation.name,
@@ -74,13 +74,13 @@ function withFileTables(graph: Graph, { fileTables }: DuckdbWarehouse): Graph {
     if (node.kind === 'source') return { ...node, relation: relationOf(node) };
     const declared = graph.inputsOf(node).flatMap((input) => {
       const relation = relationOf(input);
-      return input.location && relation ? [{ location: input.location, name: qualified(relation) }] : [];
+      return input.location && relation ? [{ location: input.location, name: ansiName(relation) }] : [];
     });
     const sql = node.sql && declared.reduce(replacingRead, node.sql);
     const reads = undeclaredIn(sql);
     const named = reads.map(({ source: { relation }, ...place }) => ({
       ...place,
-      text: relation ? qualified(relation) : '',
+      text: relation ? ansiName(relation) : '',
     }));
     // By the template too, so that a node has the same parents before and after it is compiled.
     const parents = [...reads, ...undeclaredIn(node.template)].map(({ source }) => source.id);

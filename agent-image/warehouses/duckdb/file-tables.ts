@@ -1,4 +1,4 @@
-import { qualified, quoted, type Relation } from '../../sql/names.js';
+import { ansiName, ansiQuote, type Relation } from '../../sql/names.js';
 
 /** The catalog that holds them. Production has no such thing, so only midwatch's own SQL names it. */
 export const FILE_CATALOG = 'midwatch_files';
@@ -12,9 +12,9 @@ export class FileTables {
   relationOf(read: string, { schema, name }: Omit<Relation, 'database'>): Relation {
     const known = this.relations.get(read);
     if (known) return known;
-    const taken = new Set([...this.relations.values()].map((other) => qualified(other).toLowerCase()));
+    const taken = new Set([...this.relations.values()].map((other) => ansiName(other).toLowerCase()));
     let relation = { database: FILE_CATALOG, schema, name };
-    for (let nth = 2; taken.has(qualified(relation).toLowerCase()); nth++)
+    for (let nth = 2; taken.has(ansiName(relation).toLowerCase()); nth++)
       relation = { ...relation, name: `${name}_${nth}` };
     this.relations.set(read, relation);
     return relation;
@@ -23,8 +23,8 @@ export class FileTables {
   /** Each one's name in SQL, and the script that creates it. */
   definitions(): { name: string; sql: string }[] {
     return Array.from(this.relations, ([read, relation]) => ({
-      name: qualified(relation),
-      sql: `create schema if not exists ${FILE_CATALOG}.${quoted(relation.schema)}; create view ${qualified(relation)} as select * from ${read}`,
+      name: ansiName(relation),
+      sql: `create schema if not exists ${FILE_CATALOG}.${ansiQuote(relation.schema)}; create view ${ansiName(relation)} as select * from ${read}`,
     }));
   }
 }

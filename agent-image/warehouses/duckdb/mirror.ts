@@ -1,5 +1,5 @@
 import { isAtLeastVersion } from '../../../lib/util/versions.js';
-import { literal, qualified, quoted, sameName, tablesRead } from '../../sql/names.js';
+import { literal, ansiName, ansiQuote, sameName, tablesRead } from '../../sql/names.js';
 import { splice } from '../../sql/tokens.js';
 import { unlessSqlError } from '../../sandbox/warehouse.js';
 import { type Connection, rowsOf } from './engine.js';
@@ -18,7 +18,7 @@ export interface Catalog {
 /** It must come before the lockdown. `mirror` can wait until the copy is needed. */
 export async function attach(session: Connection, { file, store, alias }: Catalog): Promise<void> {
   await session.run(
-    `attach ${literal(file)} as ${quoted(store)} (read_only); attach ':memory:' as ${quoted(alias)}`,
+    `attach ${literal(file)} as ${ansiQuote(store)} (read_only); attach ':memory:' as ${ansiQuote(alias)}`,
   );
 }
 
@@ -40,15 +40,15 @@ export async function mirror(session: Connection, catalogs: Catalog[], version: 
     );
     const script: string[] = [];
     for (const [schema = '', name = '', definition] of rows) {
-      const place = `${quoted(alias)}.${quoted(schema)}`;
-      const create = `create view ${place}.${quoted(name)}`;
+      const place = `${ansiQuote(alias)}.${ansiQuote(schema)}`;
+      const create = `create view ${place}.${ansiQuote(name)}`;
       script.push(`create schema if not exists ${place}`);
       if (definition) {
         const sql = isAtLeastVersion(version, '1.3')
           ? definition
           : withFullNames(definition, catalog, schema, rows);
         views.push(create + renamed(sql, catalogs).replace(VIEW_NAME, ''));
-      } else script.push(`${create} as from ${[store, schema, name].map(quoted).join('.')}`);
+      } else script.push(`${create} as from ${[store, schema, name].map(ansiQuote).join('.')}`);
     }
     if (script.length > 0) await session.run(`begin; ${[...new Set(script)].join(';')}; commit`);
   }
@@ -80,7 +80,7 @@ function withFullNames(
       relations.some(([s = '', n = '']) => sameName(s, each) && sameName(n, name)),
     );
     return schema && parts.length < 3
-      ? [{ start, end, text: qualified({ database: original, schema, name }) }]
+      ? [{ start, end, text: ansiName({ database: original, schema, name }) }]
       : [];
   });
   return splice(sql, splices);
@@ -89,7 +89,7 @@ function withFullNames(
 function renamed(sql: string, catalogs: Catalog[]): string {
   const splices = tablesRead(sql).flatMap(({ parts: [database = '', ...rest], start, end }) => {
     const catalog = rest.length === 2 && catalogs.find(({ original }) => sameName(original, database));
-    return catalog ? [{ start, end, text: [catalog.alias, ...rest].map(quoted).join('.') }] : [];
+    return catalog ? [{ start, end, text: [catalog.alias, ...rest].map(ansiQuote).join('.') }] : [];
   });
   return splice(sql, splices);
 }

@@ -1,7 +1,7 @@
 import { isAbsolute, join } from 'node:path';
 import { gitIn } from '../../../lib/util/git.js';
 import type { Job } from '../../job.js';
-import { quoted } from '../../sql/names.js';
+import { ansiQuote } from '../../sql/names.js';
 import { type DuckdbSetup, DuckdbWarehouse } from './duckdb-warehouse.js';
 import type { Engine } from './engine.js';
 import { canAllowFolders, needsNetwork } from './settings.js';
@@ -49,7 +49,7 @@ async function extensionsLoadedBy({ git }: Repository, path: string): Promise<st
     lines.toLowerCase().matchAll(/(?<!--\s*)load\s+'?(\w+)/g),
     ([, name = '']) => name,
   );
-  return [...new Set(names)].filter((name) => !needsNetwork(name)).map((name) => `load ${quoted(name)}`);
+  return [...new Set(names)].filter((name) => !needsNetwork(name)).map((name) => `load ${ansiQuote(name)}`);
 }
 
 /** A table that is copied on its own is numbered anew. */

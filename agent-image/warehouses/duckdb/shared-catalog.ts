@@ -1,5 +1,5 @@
 // What SQL sees when it asks the catalog about a shared table, which is a view until it is written.
-import { quoted, tablesRead } from '../../sql/names.js';
+import { ansiQuote, tablesRead } from '../../sql/names.js';
 import { spanOf } from '../../sql/script.js';
 import { codeTokens, identifierOf, is, type Splice, type Token } from '../../sql/tokens.js';
 
@@ -56,6 +56,6 @@ function schemaSplices(script: string): Splice[] {
     const name = parts.at(-1) ?? '';
     const [columns, condition] = (parts.at(-2) === 'information_schema' && corrected[name]) || [];
     const query = `(select ${columns} from ${script.slice(start, end)} where ${condition})`;
-    return columns ? [{ start, end, text: alias ? query : `${query} as ${quoted(name)}` }] : [];
+    return columns ? [{ start, end, text: alias ? query : `${query} as ${ansiQuote(name)}` }] : [];
   });
 }

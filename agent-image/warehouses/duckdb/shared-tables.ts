@@ -6,8 +6,8 @@ import {
   closingOf,
   dottedNameAt,
   literal,
-  qualified,
-  quoted,
+  ansiName,
+  ansiQuote,
   type Relation,
   sameName,
   sameRelation,
@@ -70,15 +70,15 @@ export class SharedTables {
     );
     const release = /v[\d.]+\d/.exec(format)?.[0];
     const views = tables.map((table) => {
-      const name = qualified({ ...table, database });
+      const name = ansiName({ ...table, database });
       return `drop table ${name}; create view ${name} as select * from ${nameOf(table)}`;
     });
     await withConnection(engine, IN_MEMORY, (connection) =>
       connection.run(`
         ${snapshot.attachment};
-        attach ${literal(file)} as ${quoted(database)} ${release ? `(storage_version ${literal(release)})` : ''};
-        use ${quoted(database)};
-        copy from database ${quoted(snapshot.alias)} to ${quoted(database)} (schema);
+        attach ${literal(file)} as ${ansiQuote(database)} ${release ? `(storage_version ${literal(release)})` : ''};
+        use ${ansiQuote(database)};
+        copy from database ${ansiQuote(snapshot.alias)} to ${ansiQuote(database)} (schema);
         begin; ${views.join(';\n')}; commit; checkpoint`),
     );
     this.snapshots.push(snapshot);
@@ -191,21 +191,21 @@ export class SharedTables {
     }
     if (!is(tokens[2], 'replace') || write.how !== 'table') return undefined;
     // Built aside, since it may read the old table, and since that one must stay if it fails.
-    const aside = qualified({ ...view, name: view.name + REPLACEMENT });
+    const aside = ansiName({ ...view, name: view.name + REPLACEMENT });
     const end = last.start + last.text.length;
     return [
       { start: write.start, end: write.end, text: aside },
       {
         start: end,
         end,
-        text: `; drop view ${qualified(view)}; alter table ${aside} rename to ${quoted(view.name)}`,
+        text: `; drop view ${ansiName(view)}; alter table ${aside} rename to ${ansiQuote(view.name)}`,
       },
     ];
   }
 }
 
 function nameOf({ snapshot, schema, name }: SharedTable): string {
-  return qualified({ database: snapshot.alias, schema, name });
+  return ansiName({ database: snapshot.alias, schema, name });
 }
 
 function hasConstraints({ definitions }: SharedTable): boolean {
@@ -243,7 +243,7 @@ function tablesNeededBy(tokens: Token[]): string[][] {
 /** The script that puts the table itself in its view's place. */
 function copyOf(view: SharedView): string {
   const [table = '', ...indexes] = view.table.definitions;
-  const name = qualified(view);
+  const name = ansiName(view);
   const renamed = (sql: string, after: string) => {
     const tokens = codeTokens(sql);
     const old = dottedNameAt(tokens, tokens.findIndex((token) => is(token, after)) + 1);

@@ -4,7 +4,7 @@ import { dirname } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { messageOf, UsageError } from '../../../lib/util/errors.js';
 import { orFullDisk } from '../../../lib/util/full-disk.js';
-import { literal, qualified, quoted, type Relation, shortName } from '../../sql/names.js';
+import { literal, ansiName, ansiQuote, type Relation, shortName } from '../../sql/names.js';
 import { type Connection, type Engine, IN_MEMORY, rowsOf } from './engine.js';
 import { whileUnchanged } from './files.js';
 
@@ -53,12 +53,12 @@ export class Snapshot {
   }
 
   get attachment(): string {
-    return `attach ${literal(this.file)} as ${quoted(this.alias)} (read_only)`;
+    return `attach ${literal(this.file)} as ${ansiQuote(this.alias)} (read_only)`;
   }
 
   /** Copies the rows of one table, unless that is done. */
   async fill(table: Omit<Relation, 'database'>): Promise<void> {
-    const name = qualified({ ...table, database: this.alias });
+    const name = ansiName({ ...table, database: this.alias });
     if (this.filled.has(name)) return;
     const what = shortName({ ...table, database: '' });
     const blocks = await this.ask(

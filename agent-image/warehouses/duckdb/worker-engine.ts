@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { UsageError } from '../../../lib/util/errors.js';
 import { SYSTEM_VARIABLES } from '../../../lib/util/git.js';
 import { pickVariables } from '../../../lib/util/secrets.js';
-import { inTurns } from '../../agent/turns.js';
+import { inTurns } from '../../../lib/util/turns.js';
 import type { Engine } from './engine.js';
 import { DEFAULT_ROWS, refusalOf } from './session.js';
 

@@ -1,6 +1,6 @@
 import { exactName, literal } from '../../../lib/warehouses/snowflake/names.js';
 import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
-import { qualified, type Relation, shortName } from '../../sql/names.js';
+import { ansiName, type Relation, shortName } from '../../sql/names.js';
 import { emptyStream, planOf } from './sql/plan.js';
 import { type Name, type Place, relationOf, renamed } from './sql/references.js';
 import { outermost, portable, statementsIn } from './sql/statements.js';
@@ -58,7 +58,7 @@ export class Copies {
     mustBeHere: boolean,
     depth = 0,
   ): Promise<Relation | undefined> {
-    if (layer.held.has(qualified(relation))) return this.schemas.placeOf(layer, relation);
+    if (layer.held.has(ansiName(relation))) return this.schemas.placeOf(layer, relation);
     const writer = layer.writerOf(relation);
     const table = await this.find(layer, relation);
     const stream =
@@ -71,30 +71,30 @@ export class Copies {
     if (source && (layer.isFrozen || !mustBeHere)) return source;
     const here = await this.schemas.placeOf(layer, relation);
     if (source)
-      await this.execute(`create or replace transient table ${qualified(here)} clone ${qualified(source)}`);
+      await this.execute(`create or replace transient table ${ansiName(here)} clone ${ansiName(source)}`);
     else if (isTable) await this.pin(table, here, layer.time);
     else if (table) await this.redefine(layer, table, writer, depth);
     else if (stream) {
       this.noteStream(relation);
-      await this.execute(emptyStream(qualified(here), qualified(stream)));
+      await this.execute(emptyStream(ansiName(here), ansiName(stream)));
     }
-    layer.held.add(qualified(relation));
+    layer.held.add(ansiName(relation));
     return here;
   }
 
   /** Makes room for a statement that replaces a table or a view whole. False when the old one has to be here. */
   async expectReplacement(layer: Layer, relation: Relation, isView: boolean): Promise<boolean> {
-    if (layer.held.has(qualified(relation))) return layer.replaced.has(qualified(relation));
+    if (layer.held.has(ansiName(relation))) return layer.replaced.has(ansiName(relation));
     // Snowflake refuses to replace one kind with the other, and so must the sandbox.
     if ((await this.find(layer, relation))?.isView === !isView) return false;
-    layer.replaced.add(qualified(relation));
+    layer.replaced.add(ansiName(relation));
     return true;
   }
 
   /** Forgets the replacements that did not happen. No statement may be under way. */
   async settle(layer: Layer): Promise<void> {
     if (layer.replaced.size === 0) return;
-    const made = new Set((await this.writtenTo(layer)).map(qualified));
+    const made = new Set((await this.writtenTo(layer)).map(ansiName));
     for (const name of [...layer.replaced].filter((each) => !made.has(each))) {
       layer.written.delete(name);
       layer.held.delete(name);
@@ -112,15 +112,15 @@ export class Copies {
   private async find(layer: Layer, relation: Relation): Promise<StoredTable | undefined> {
     const writer = layer.writerOf(relation);
     const tables = await (writer ? this.writtenTo(writer) : this.inProduction(relation));
-    return tables.find((each) => qualified(each) === qualified(relation));
+    return tables.find((each) => ansiName(each) === ansiName(relation));
   }
 
   /** Production's table is cloned once, so that every build of a run has the same inputs. */
   private async pin(table: StoredTable, here: Relation, time: string | undefined): Promise<void> {
     const { survivesClone, blindSpots } = await this.governance.protectionOf(table);
     for (const spot of blindSpots) this.note(spot);
-    const create = `create or replace transient table ${qualified(here)}`;
-    const source = qualified(table) + (time ? ` at(timestamp => ${literal(time)}::timestamp_tz)` : '');
+    const create = `create or replace transient table ${ansiName(here)}`;
+    const source = ansiName(table) + (time ? ` at(timestamp => ${literal(time)}::timestamp_tz)` : '');
     // A copy holds the values as the role sees them. Shared and external tables cannot be cloned either.
     const copy = () => this.execute(`${create} as select * from ${source}`);
     if (!survivesClone) return copy();
@@ -142,7 +142,7 @@ export class Copies {
     const body = tokens[outermost(tokens, 1, 'as') + 1]?.start;
     const plan = planOf(statementsIn(body ? ddl.slice(body) : '')[0] ?? '');
     const hidden = writer ? [] : (await this.governance.protectionOf(view)).blindSpots;
-    const create = `create or replace view ${qualified(await this.schemas.placeOf(layer, view))}`;
+    const create = `create or replace view ${ansiName(await this.schemas.placeOf(layer, view))}`;
 
     // Defining it again would shed its policies.
     if (plan.does !== 'query' || hidden.length > 0 || depth > MAX_VIEW_DEPTH) {
@@ -151,12 +151,12 @@ export class Copies {
         relation: view,
         what: `What lies behind the view ${shortName(view)}, which is read from production`,
       });
-      return this.execute(`${create} as select * from ${qualified(view)}`);
+      return this.execute(`${create} as select * from ${ansiName(view)}`);
     }
     const names = new Map<Name, string>();
     for (const name of plan.reads) {
       const relation = relationOf(name.parts, view);
-      names.set(name, qualified((await this.locate(layer, relation, true, depth + 1)) ?? relation));
+      names.set(name, ansiName((await this.locate(layer, relation, true, depth + 1)) ?? relation));
     }
     const columns = view.columns.map(({ name }) => exactName(name)).join(', ');
     await this.execute(`${create} (${columns}) as ${renamed(plan.sql, names)}`);

@@ -1,6 +1,6 @@
 // A Snowflake file defines things that production runs later. Its steps are what those things do when they run.
 import { exactName } from '../../../lib/warehouses/snowflake/names.js';
-import { qualified } from '../../sql/names.js';
+import { ansiName } from '../../sql/names.js';
 import { planOf } from './sql/plan.js';
 import { nameAt, type Place, placeAfter, relationOf, renamed } from './sql/references.js';
 import { outermost, statementsIn, textOf, unwrapped } from './sql/statements.js';
@@ -72,7 +72,7 @@ class Script {
         );
         const sql = renamed(
           plan.sql,
-          new Map(names.map(([name, place]) => [name, qualified(relationOf(name.parts, place))])),
+          new Map(names.map(([name, place]) => [name, ansiName(relationOf(name.parts, place))])),
         );
         const isBare = this.keepsTables && BARE_TABLE.test(sql) && outermost(codeTokens(sql), 0, 'as') < 0;
         if (isBare) this.unrun.push(spelling(statement));

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { exactName, literal } from '../../../lib/warehouses/snowflake/names.js';
 import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
-import { qualified, type Relation, shortName } from '../../sql/names.js';
+import { ansiName, type Relation, shortName } from '../../sql/names.js';
 import type { BlindSpot } from '../../sandbox/warehouse.js';
 
 const POLICIES = `select policy_kind, ref_database_name, ref_schema_name, ref_entity_name, ref_entity_domain,
@@ -38,7 +38,7 @@ export class Governance {
     const policies = await (this.policies ??= this.ask(POLICIES, policySchema));
     if (policies?.length === 0) return { survivesClone: true, blindSpots: [] };
     const tags = await this.ask(
-      `select tag_name, level, column_name from table(${exactName(relation.database)}.information_schema.tag_references_all_columns(${literal(qualified(relation))}, 'table'))`,
+      `select tag_name, level, column_name from table(${exactName(relation.database)}.information_schema.tag_references_all_columns(${literal(ansiName(relation))}, 'table'))`,
       tagSchema,
     );
     const masksByTag = (tag: string) =>

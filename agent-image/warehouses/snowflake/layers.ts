@@ -1,7 +1,7 @@
 // A sandbox is a stack of layers, each a few schemas of the sandbox database. A layer holds what was written
 // while it was on top, so keeping a build or starting afresh copies nothing.
 import { exactName } from '../../../lib/warehouses/snowflake/names.js';
-import { qualified, type Relation } from '../../sql/names.js';
+import { ansiName, type Relation } from '../../sql/names.js';
 import type { Place } from './sql/references.js';
 
 export class Layer {
@@ -26,7 +26,7 @@ export class Layer {
   }
 
   writerOf(relation: Relation): Layer | undefined {
-    return this.stack.findLast(({ written }) => written.has(qualified(relation)));
+    return this.stack.findLast(({ written }) => written.has(ansiName(relation)));
   }
 }
 

@@ -3,7 +3,7 @@ import { exactName, literal } from '../../../lib/warehouses/snowflake/names.js';
 import { sandboxPrefix } from '../../../lib/warehouses/snowflake/sandboxes.js';
 import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
 import { DAY_MS } from '../../../lib/util/time.js';
-import { qualified, type Relation, sameRelation, shortName } from '../../sql/names.js';
+import { ansiName, type Relation, sameRelation, shortName } from '../../sql/names.js';
 import { type Plan, planOf, type Run } from './sql/plan.js';
 import { type Name, type Place, placeAfter, relationOf, renamed } from './sql/references.js';
 import { statementsIn, unwrapped } from './sql/statements.js';
@@ -76,7 +76,7 @@ export class SnowflakeWarehouse implements Warehouse {
 
   nameOf(side: Side, relation: Relation): string {
     const { database, schema, name } =
-      this.spellings.get(qualified(relation).toUpperCase()) ?? upper(relation);
+      this.spellings.get(ansiName(relation).toUpperCase()) ?? upper(relation);
     const suffix = database === this.home.database ? '' : `__${database}`;
     return exactName(side === 'sandbox' ? database : `MIDWATCH_${side.toUpperCase()}${suffix}`, schema, name);
   }
@@ -191,9 +191,9 @@ export class SnowflakeWarehouse implements Warehouse {
       const relation = side ? { ...written, database } : written;
       const found = layer && (await this.copies.locate(layer, relation, view !== undefined));
       if (found) this.include([relation]);
-      if (found || name.parts.length > 1 || place !== this.home) names.set(name, qualified(found ?? written));
+      if (found || name.parts.length > 1 || place !== this.home) names.set(name, ansiName(found ?? written));
     }
-    for (const [name, relation] of targets) names.set(name, qualified(await this.writable(run, relation)));
+    for (const [name, relation] of targets) names.set(name, ansiName(await this.writable(run, relation)));
     return renamed(run.sql, names);
   }
 
@@ -206,15 +206,15 @@ export class SnowflakeWarehouse implements Warehouse {
       /^create or replace (transient table|view) /.test(sql) &&
       (await this.copies.expectReplacement(this.top, relation, makes === 'view'));
     if (!isReplaced) {
-      this.top.replaced.delete(qualified(relation));
+      this.top.replaced.delete(ansiName(relation));
       // A view that no longer runs can still be dropped.
       await this.copies.locate(this.top, relation, true).catch((error: unknown) => {
         if (!(error instanceof SnowflakeError && /^drop\s+view/i.test(sql))) throw error;
       });
     }
     if (makes === 'stream') this.copies.noteStream(relation);
-    this.top.held.add(qualified(relation));
-    this.top.written.set(qualified(relation), relation);
+    this.top.held.add(ansiName(relation));
+    this.top.written.set(ansiName(relation), relation);
     return this.schemas.placeOf(this.top, relation);
   }
 
@@ -222,10 +222,10 @@ export class SnowflakeWarehouse implements Warehouse {
     if (!layer) return [];
     const tables = new Map<string, StoredTable>();
     for (const table of (await Promise.all(places.map(this.copies.inProduction))).flat())
-      if (!layer.time || canTravel(table, Date.parse(layer.time))) tables.set(qualified(table), table);
+      if (!layer.time || canTravel(table, Date.parse(layer.time))) tables.set(ansiName(table), table);
     for (const each of layer.stack) {
       for (const name of each.written.keys()) tables.delete(name);
-      for (const table of await this.copies.writtenTo(each)) tables.set(qualified(table), table);
+      for (const table of await this.copies.writtenTo(each)) tables.set(ansiName(table), table);
     }
     for (const [name, table] of tables) this.spellings.set(name.toUpperCase(), table);
     return [...tables.values()];

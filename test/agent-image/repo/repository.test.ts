@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { refusalsOf } from '../../../agent-image/guard/index.js';
-import { smallRepairOf } from '../../../agent-image/repo/small-repair.js';
+import { smallRepairOf } from '../../../agent-image/proof/small-repair.js';
 import { checkout } from '../../../agent-image/stages/checkout.js';
 import { Repository } from '../../../agent-image/repo/repository.js';
 import { tempDir, tempRepo } from '../../support/repo.js';

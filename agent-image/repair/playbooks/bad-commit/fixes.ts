@@ -1,6 +1,6 @@
 // Small edits that may undo a slip of the keyboard. Each returns whole texts; the proof has the last word.
 import { distance } from 'fastest-levenshtein';
-import { isNearMiss } from '../../../repo/small-repair.js';
+import { isNearMiss } from '../../../proof/small-repair.js';
 import { codeTokens, is, splice, type Splice, tokenize } from '../../../sql/tokens.js';
 
 const WORD = /[\p{L}_][\p{L}\p{N}_$]*/gu;

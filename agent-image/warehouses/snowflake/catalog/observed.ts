@@ -1,5 +1,5 @@
 // Reads the text of a query that someone ran.
-import { qualified, type Relation } from '../../../sql/names.js';
+import { ansiName, type Relation } from '../../../sql/names.js';
 import { planOf } from '../sql/plan.js';
 import { relationOf, renamed } from '../sql/references.js';
 import { statementsIn } from '../sql/statements.js';
@@ -14,7 +14,7 @@ export function selectIn(
   if (query.query_type !== 'SELECT' || plan?.does !== 'query' || others.length > 0) return undefined;
   const place = { database: query.database_name ?? '', schema: query.schema_name ?? 'PUBLIC' };
   const tables = plan.reads.map(({ parts }) => relationOf(parts, place));
-  const names = new Map(plan.reads.map((name) => [name, qualified(relationOf(name.parts, place))]));
+  const names = new Map(plan.reads.map((name) => [name, ansiName(relationOf(name.parts, place))]));
   const canRun = tables.every(({ database }) => database) && !needsMore(plan.sql);
   return { tables, sql: canRun ? renamed(plan.sql, names) : undefined };
 }

@@ -1,6 +1,6 @@
 import { count } from '../../../../lib/util/text.js';
 import type { Node } from '../../../pipelines/graph.js';
-import { qualified, type Relation } from '../../../sql/names.js';
+import { ansiName, type Relation } from '../../../sql/names.js';
 import type {
   ObservedQuery,
   OutsideRead,
@@ -92,7 +92,7 @@ export class Survey {
         reader.isWhollyKnown = kind === 'view';
         if (reader.isWhollyKnown)
           reader.queries = [
-            { id: `all of ${reader.name}`, sql: `select * from ${qualified({ database, schema, name })}` },
+            { id: `all of ${reader.name}`, sql: `select * from ${ansiName({ database, schema, name })}` },
           ];
       }
       keys = [...grown];

@@ -1,6 +1,6 @@
-import { qualified } from '../../../sql/names.js';
+import { ansiName } from '../../../sql/names.js';
 import { unlessSqlError, type Warehouse } from '../../../sandbox/warehouse.js';
-import { isRestored } from '../../../proof/restore.js';
+import { isRestored } from '../../duckdb/rollback.js';
 import { drop, type Scripts } from './scripts.js';
 import type { Way } from './ways.js';
 
@@ -29,7 +29,7 @@ export async function rehearse(warehouse: Warehouse, scripts: Scripts, ways: Way
 
 /** Stands in for the first run of the change. */
 function deployment(warehouse: Warehouse, { by, was, now }: Way): string {
-  const name = qualified(now);
+  const name = ansiName(now);
   // The sandbox keeps no history unless asked. The table is emptied, so that a restore that does nothing fails.
   if (by === 'time travel') {
     return `create or replace transient table ${name} data_retention_time_in_days = 1 as select * from ${warehouse.nameOf('production', was)};

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { literal } from '../../../../lib/warehouses/snowflake/names.js';
-import { qualified } from '../../../sql/names.js';
+import { ansiName } from '../../../sql/names.js';
 import type { StoredTable } from '../inventory.js';
 import type { Way } from './ways.js';
 
@@ -22,7 +22,7 @@ export class Scripts {
 
   snapshot(ways: Way[]): string[] {
     return scriptsOf(
-      ways.map(({ was }) => ({ clones: was && [clone(was, this.beside(was, 'BACKUP'), qualified(was))] })),
+      ways.map(({ was }) => ({ clones: was && [clone(was, this.beside(was, 'BACKUP'), ansiName(was))] })),
     );
   }
 
@@ -35,13 +35,13 @@ export class Scripts {
         const source =
           by === 'clone'
             ? this.beside(was, 'BACKUP')
-            : `${qualified(was)} before(statement => ${literal(queryId)})`;
+            : `${ansiName(was)} before(statement => ${literal(queryId)})`;
         return {
           clones: [clone(was, copy, source)],
           changes:
             now.isView || now.isDynamic
-              ? [drop(now), `alter table ${copy} rename to ${qualified(was)}`]
-              : [`alter table ${qualified(was)} swap with ${copy}`],
+              ? [drop(now), `alter table ${copy} rename to ${ansiName(was)}`]
+              : [`alter table ${ansiName(was)} swap with ${copy}`],
         };
       }),
     );
@@ -54,12 +54,12 @@ export class Scripts {
     const room = MAX_NAME - suffix.length;
     const mark = createHash('sha256').update(table.name).digest('hex').slice(0, 8).toUpperCase();
     const stem = letters.length <= room ? table.name : letters.slice(0, room - mark.length).join('') + mark;
-    return qualified({ ...table, name: stem + suffix });
+    return ansiName({ ...table, name: stem + suffix });
   }
 }
 
 export function drop(table: StoredTable): string {
-  return `drop ${table.isView ? 'view' : table.isDynamic ? 'dynamic table' : 'table'} if exists ${qualified(table)}`;
+  return `drop ${table.isView ? 'view' : table.isDynamic ? 'dynamic table' : 'table'} if exists ${ansiName(table)}`;
 }
 
 /** A transient table cannot be cloned to a permanent one, and a permanent one must keep its Fail-safe. */

@@ -3,7 +3,7 @@ import { count } from '../../../../lib/util/text.js';
 import { sameRelation, shortName } from '../../../sql/names.js';
 import type { SnowflakeWarehouse } from '../snowflake-warehouse.js';
 import type { Evidence } from '../../../proof/evidence.js';
-import type { Rewrite } from '../../../proof/restore.js';
+import type { Rewrite } from '../../duckdb/rollback.js';
 import {
   canRehearse,
   listed,

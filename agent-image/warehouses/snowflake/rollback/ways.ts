@@ -2,7 +2,7 @@
 import type { Graph, Node } from '../../../pipelines/graph.js';
 import { sameRelation } from '../../../sql/names.js';
 import type { StoredTable } from '../inventory.js';
-import { isStored } from '../../../proof/restore.js';
+import { isStored } from '../../duckdb/rollback.js';
 import { sameColumns } from '../../../proof/rollback-sql.js';
 
 /** `now.isDynamic` is as production would have it: the sandbox builds a plain table in its place. */

@@ -2,8 +2,8 @@
 import { posix } from 'node:path';
 import { z } from 'zod';
 import { isWithin } from '../../lib/util/paths.js';
-import { parseYaml } from './dbt/project.js';
-import type { Repository, Revision } from '../repo/repository.js';
+import { parseYaml } from './dbt-project.js';
+import type { Repository, Revision } from './repository.js';
 
 /** dbt's settings that name folders, with their defaults. */
 const DBT_PATHS = {

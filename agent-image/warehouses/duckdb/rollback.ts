@@ -1,6 +1,6 @@
-import { qualified, type Relation } from '../sql/names.js';
-import { findTable, type Side, type Table, type Warehouse } from '../sandbox/warehouse.js';
-import { digest, type RollbackDialect, sameColumns } from './rollback-sql.js';
+import { ansiName, type Relation } from '../../sql/names.js';
+import { findTable, type Side, type Table, type Warehouse } from '../../sandbox/warehouse.js';
+import { digest, type RollbackDialect, sameColumns } from '../../proof/rollback-sql.js';
 
 /** So that each script fits in a pull request's description. */
 const TABLES_PER_SCRIPT = 8;
@@ -29,7 +29,7 @@ export class Restore {
 
   restoreScripts(): string[] {
     return this.scripts(({ was, now }) =>
-      isStored(was) ? this.sql.replace(now, was, qualified(this.snapshotOf(was))) : [this.sql.drop(now)],
+      isStored(was) ? this.sql.replace(now, was, ansiName(this.snapshotOf(was))) : [this.sql.drop(now)],
     );
   }
 
@@ -50,7 +50,7 @@ export class Restore {
   /** Stands in for the first run of the change, with the rows that the sandbox has already built. */
   private deployment(warehouse: Warehouse): string {
     return this.scripts(({ was, now }) => {
-      if (was && now.isView) return [this.sql.drop(was), `create view ${qualified(now)} as select 1 as id`];
+      if (was && now.isView) return [this.sql.drop(was), `create view ${ansiName(now)} as select 1 as id`];
       return [this.sql.schemaFor(now), ...this.sql.replace(was, now, warehouse.nameOf('candidate', now))];
     }).join('\n');
   }

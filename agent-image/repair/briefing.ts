@@ -2,13 +2,13 @@ import { codeBlock } from '../../lib/util/markdown.js';
 import type { RunSpec } from '../../lib/contracts/run-spec.js';
 import { clip } from '../../lib/util/text.js';
 import { type Fault, realFaultsOf, nameOfFault } from '../pipelines/pipeline.js';
-import type { RepairTask } from '../repair/repair-task.js';
+import type { RepairTask } from './repair-task.js';
 import { unlessSqlError } from '../sandbox/warehouse.js';
 import { isSecretFile } from '../repo/repository.js';
-import { recentCommits } from './tools/code-tools.js';
-import { describeTable, formatRows, lineageOf } from './tools/data-tools.js';
-import { listingOf } from './tools/listing.js';
-import { MAX_FAULTS } from './tools/proof-tools.js';
+import { recentCommits } from '../agent/tools/code-tools.js';
+import { describeTable, formatRows, lineageOf } from '../agent/tools/data-tools.js';
+import { listingOf } from '../agent/tools/listing.js';
+import { MAX_FAULTS } from '../agent/tools/proof-tools.js';
 import type { RowMasker } from '../lineage/row-masker.js';
 
 const MAX_SECTION_LENGTH = 8000;
