@@ -1,4 +1,7 @@
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
+import { z } from 'zod';
+
+export const errorSchema = z.object({ error: z.string() });
 
 /** Becomes the response `{"error": message}`. */
 export class HttpError extends Error {

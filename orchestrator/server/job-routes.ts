@@ -1,4 +1,5 @@
 import { type Context, Hono } from 'hono';
+import { z } from 'zod';
 import { runEventSchema, stageSchema } from '../../lib/contracts/run-report.js';
 import { type Assignment, POD_HEADER } from '../../lib/contracts/stage-protocol.js';
 import type { JobListener } from '../launchers/launcher.js';
@@ -8,11 +9,33 @@ import type { JobTokens } from '../store/job-tokens.js';
 import type { RunStore } from '../store/run-store.js';
 import { isSameSecret } from '../http/auth.js';
 import { jsonBody } from '../http/body.js';
+import { describeOperation } from '../http/describe-operation.js';
 import { HttpError } from '../http/http-error.js';
 
-/** Where a pod's stages fetch their assignment and report. 410: the run is over. 409: another pod has it. */
+const parameters = {
+  path: z.object({ id: z.string(), stage: stageSchema }),
+  header: z.object({ [POD_HEADER]: z.string().describe("The pod's uid.") }),
+};
+const description =
+  "Only for midwatch's own Kubernetes Jobs. Answers 410 when the run is over, and 409 when another pod has taken it.";
+const startStage = describeOperation({
+  summary: "Fetch a stage's assignment",
+  description,
+  credential: 'job',
+  parameters,
+  response: [200, 'The stage, the run spec and the working folder.'],
+});
+const reportEvent = describeOperation({
+  summary: "Report a stage's progress or result",
+  description,
+  credential: 'job',
+  parameters,
+  body: runEventSchema,
+  response: [204, 'Stored.'],
+});
+
 export function jobRoutes(store: RunStore, listener: JobListener, tokenFor: JobTokens): Hono {
-  async function admitted(c: Context, { mayTakeOver = false } = {}) {
+  async function authorize(c: Context, { mayTakeOver = false } = {}) {
     const id = c.req.param('id') ?? '';
     const stage = stageSchema.safeParse(c.req.param('stage')).data;
     if (!stage || !isSameSecret(c.req.header('authorization') ?? '', `Bearer ${tokenFor(id, stage)}`)) {
@@ -29,12 +52,12 @@ export function jobRoutes(store: RunStore, listener: JobListener, tokenFor: JobT
   }
 
   return new Hono()
-    .post('/:id/:stage/start', async (c) => {
-      const { run, stage } = await admitted(c, { mayTakeOver: true });
+    .post('/:id/:stage/start', startStage, async (c) => {
+      const { run, stage } = await authorize(c, { mayTakeOver: true });
       return c.json({ stage, spec: specOf(run), work_dir: WORK_MOUNT } satisfies Assignment);
     })
-    .post('/:id/:stage/events', async (c) => {
-      const { run, stage } = await admitted(c);
+    .post('/:id/:stage/events', reportEvent, async (c) => {
+      const { run, stage } = await authorize(c);
       if (await listener.report(run.id, stage, await jsonBody(c, runEventSchema))) return c.body(null, 204);
       throw new HttpError(410, 'The run is not running.');
     });

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { type Context, Hono } from 'hono';
+import { z } from 'zod';
 import { messageOf, UsageError } from '../../lib/util/errors.js';
 import { saysDiskIsFull } from '../../lib/util/full-disk.js';
 import type { Log } from '../../lib/util/log.js';
@@ -10,12 +11,17 @@ import { runDocument, runSummary } from '../store/run-document.js';
 import { isForEveryPipeline, requestTriggers } from '../triggers/generic.js';
 import type { Source } from '../triggers/source.js';
 import { SOURCES } from '../triggers/sources.js';
-import type { Trigger } from '../incidents/trigger.js';
+import { revertParamsSchema, type Trigger } from '../incidents/trigger.js';
 import { bearer } from '../http/auth.js';
 import { checked, jsonOf, readBody } from '../http/body.js';
 import { type DispatcherApi, KeyReusedError } from '../incidents/dispatcher-api.js';
 import { type Counters, metricsText } from './metrics.js';
-import { openApiDocument } from './openapi.js';
+import { describeOperation } from '../http/describe-operation.js';
+import type { JobListener } from '../launchers/launcher.js';
+import type { JobTokens } from '../store/job-tokens.js';
+import { chainRoutes } from './chain-routes.js';
+import { webhookRoutes } from './github-webhook.js';
+import { jobRoutes } from './job-routes.js';
 import { HttpError } from '../http/http-error.js';
 import * as schemas from '../triggers/request-schemas.js';
 
@@ -25,6 +31,59 @@ export interface Services {
   log: Log;
   env: NodeJS.ProcessEnv;
 }
+
+interface MountServices {
+  stores: Parameters<typeof chainRoutes>[0];
+  chains: Parameters<typeof chainRoutes>[1];
+  store: Parameters<typeof jobRoutes>[0];
+  dispatcher: JobListener;
+}
+
+/** The routes that need more than `DispatcherApi`, by path prefix. */
+export function createMounts(
+  { stores, chains, store, dispatcher }: MountServices,
+  tokenFor: JobTokens,
+  env: NodeJS.ProcessEnv,
+): Record<string, Hono> {
+  return {
+    '/v1/triggers/github': webhookRoutes(stores, env),
+    '/v1/jobs': jobRoutes(store, dispatcher, tokenFor),
+    '/v1': chainRoutes(stores, chains, env),
+  };
+}
+
+const startRuns = describeOperation({
+  summary: "Report a pipeline's failure or success, or start a workflow",
+  description:
+    'Answers once the request is stored. A repeat of an open failure gets the same `run_id`, and a success gets `null`. Except for `fix-broken-pipeline`, `{}` runs every pipeline whose id is not a pattern (for a scan, every project), and adds `run_ids`. `revert-fix` takes `run_id` and an optional `reason`, and answers 400 when that run has nothing to revert. Any other key is refused, so a caller cannot raise a limit or name a repository.',
+  parameters: {
+    path: z.object({ name: z.string().describe("The workflow's name.") }),
+    header: schemas.runHeadersSchema,
+  },
+  body: z.union([
+    schemas.runParamsSchema,
+    revertParamsSchema.describe('For revert-fix.'),
+    z.strictObject({}).describe('Every pipeline. Not for fix-broken-pipeline.'),
+  ]),
+  response: [202, 'Stored.', schemas.runAcceptedSchema],
+});
+const listRuns = describeOperation({
+  summary: 'List runs',
+  description: 'Newest first. Pass `next` as `before` until it is null.',
+  parameters: { query: schemas.pageQuerySchema },
+  response: [200, 'One page.', schemas.runPageSchema],
+});
+const readRun = describeOperation({
+  summary: 'Read a run',
+  description: 'It has the same keys as `midwatch fix --json`. `outcome` is null until the run ends.',
+  parameters: { path: schemas.runPathSchema },
+  response: [200, 'The run.', schemas.runDocumentSchema],
+});
+const describeProbe = (summary: string, description: string) =>
+  describeOperation({ summary, description, credential: 'none', response: [200, 'OK'] });
+const liveness = describeProbe('Check liveness', 'Answers 200 while the process is up.');
+const readiness = describeProbe('Check readiness', 'Answers 200 while the store answers, and else 503.');
+const metrics = describeProbe('Read metrics', "In Prometheus's text format. No metric names a pipeline.");
 
 /** Each route names its own authentication, so that none leaks onto an app mounted beside these. */
 export function routes(
@@ -62,7 +121,7 @@ export function routes(
     return c.json({ triggers: triggers.length, run_ids: [...new Set(runIds)] }, 202);
   }
 
-  app.post('/v1/workflows/:name/runs', auth, async (c) => {
+  app.post('/v1/workflows/:name/runs', startRuns, auth, async (c) => {
     const workflow = workflowName(config, c.req.param('name'));
     const key = checked(schemas.runHeadersSchema, c.req.header())['idempotency-key'];
     const params = jsonOf(await decodeText(await readBody(c)));
@@ -75,38 +134,45 @@ export function routes(
   });
 
   for (const source of SOURCES) {
+    const operation = describeOperation({
+      summary: source.summary,
+      description: `${source.description} \`triggers\` is 0 for an ignored event.`,
+      credential: source.verify ? 'signature' : 'token',
+      parameters: { query: schemas.triggerQuerySchema },
+      body: source.schema,
+      response: [202, 'Stored, or ignored.', schemas.triggersAcceptedSchema],
+    });
+    app.on('POST', source.paths, operation);
     if (!source.verify) app.on('POST', source.paths, auth);
     app.on('POST', source.paths, (c) => receive(c, source));
   }
 
-  app.get('/v1/runs', auth, async (c) => {
+  app.get('/v1/runs', listRuns, auth, async (c) => {
     const { limit, before } = checked(schemas.pageQuerySchema, c.req.query());
     const found = await dispatcherApi.runs({ limit: limit + 1, before }).catch(storeFailed);
     const next = found.length > limit ? found[limit - 1]?.id : null;
     return c.json({ runs: found.slice(0, limit).map(runSummary), next });
   });
 
-  app.get('/v1/runs/:id', auth, async (c) => {
+  app.get('/v1/runs/:id', readRun, auth, async (c) => {
     const id = schemas.runPathSchema.safeParse(c.req.param()).data?.id;
     const run = id && (await dispatcherApi.run(id).catch(storeFailed));
     if (!run) throw new HttpError(404, `There is no run "${clip(c.req.param('id'), 60)}".`);
     return c.json(runDocument(run));
   });
 
-  app.get('/healthz', (c) => c.json({ status: 'ok' }));
-  app.get('/readyz', async (c) => {
+  app.get('/healthz', liveness, (c) => c.json({ status: 'ok' }));
+  app.get('/readyz', readiness, async (c) => {
     await dispatcherApi.ping().catch(storeFailed);
     return c.json({ status: 'ok' });
   });
-  app.get('/metrics', async (c) => {
+  app.get('/metrics', metrics, async (c) => {
     const stats = await dispatcherApi.stats().catch((error: unknown) => {
-      log('error', 'The store gave no statistics', { error: messageOf(error) });
+      log('error', 'Cannot read statistics from the store', { error: messageOf(error) });
       return undefined;
     });
     return c.text(metricsText(stats, counters), 200, { 'Content-Type': 'text/plain; version=0.0.4' });
   });
-  let openApi: object | undefined;
-  app.get('/openapi.json', (c) => c.json((openApi ??= openApiDocument())));
   return app;
 }
 

@@ -10,6 +10,7 @@ import { clip, didYouMean } from '../../lib/util/text.js';
 import { isLoopback, localCallersOnly } from '../http/auth.js';
 import { Counter } from './metrics.js';
 import { HttpError } from '../http/http-error.js';
+import { createApi } from './openapi.js';
 import { routes, type Services } from './routes.js';
 
 const DRAIN_MS = 10_000;
@@ -21,7 +22,7 @@ export interface ListenOptions extends Services {
   port: number;
   /** More apps, by path prefix. They share the logs, metrics and errors, and bring their own authentication. */
   mounts?: Record<string, Hono>;
-  /** For browsers. They have a guard of their own, which lets a link from another site through. */
+  /** For browsers. They have their own access check, which allows links from other sites. */
   pages?: (token: string | undefined) => Hono;
 }
 
@@ -35,7 +36,7 @@ export async function listen(options: ListenOptions): Promise<{ url: string; clo
   // The adapter would otherwise replace Request and Response for every SDK in the process.
   const handle = getRequestListener(app.fetch, { overrideGlobalObjects: false });
   const server: Server = createServer(
-    // A proxy must give up an idle connection before we do, or it sends a trigger into a closing one.
+    // A proxy must close an idle connection before we do, or it sends a trigger into a closing one.
     { headersTimeout: 10_000, requestTimeout: 60_000, keepAliveTimeout: 65_000 },
     (request, response) => void handle(request, response),
   );
@@ -69,7 +70,7 @@ function appFor(options: ListenOptions, token: string | undefined, isClosing: ()
     await next();
     const { method, path } = c.req;
     const { status } = c.res;
-    // An idle connection would hold up the drain.
+    // An idle connection would delay the shutdown.
     if (isClosing()) c.header('Connection', 'close');
     counters.requests.add({ route: routePath(c, -1), status });
     if (status < 400 && PROBES.includes(path)) return;
@@ -80,9 +81,8 @@ function appFor(options: ListenOptions, token: string | undefined, isClosing: ()
   });
   if (options.pages) app.route('/', options.pages(token));
   if (!token) app.use(localCallersOnly);
-  for (const [prefix, mounted] of Object.entries(options.mounts ?? {})) app.route(prefix, mounted);
   const api = routes(options, token, counters);
-  app.route('/', api);
+  app.route('/', createApi(api, options.mounts));
 
   app.notFound((c) => noRoute(c, api));
   return app.onError((error, c) => {

@@ -16,10 +16,12 @@ const schema = z.object({ alerts: z.array(alertSchema) });
 export const alertmanager: Source = {
   name: 'alertmanager',
   paths: ['/v1/triggers/alertmanager'],
-  summary: "Alertmanager's webhook",
+  summary: "Receive Alertmanager's webhook",
+  description:
+    'The pipeline is the first of the labels `pipeline_id`, `pipeline`, `dag_id` and `alertname`. A resolved alert is a success.',
   schema,
   read(body) {
-    // Resolved first: they must not close what an alert beside them still reports.
+    // Resolved first: they must not close an incident that another alert still reports.
     const readings = checked(schema, jsonOf(body)).alerts.map(readingOf);
     const firing = readings.filter(({ status }) => status === 'failed');
     const failing = new Set(firing.map(({ pipeline_id }) => pipeline_id));
@@ -35,7 +37,7 @@ function readingOf(alert: z.output<typeof alertSchema>): Reading {
   // Not the label `node`, which by convention is a machine.
   const { alertname, midwatch_node: node, commit, dbt_target: target } = labels;
   const reading = {
-    // Alertmanager drops what is refused, so an alert with no pipeline is stored as an unknown one.
+    // Alertmanager drops a rejected alert, so one with no pipeline is stored under its own name.
     pipeline_id: labels.pipeline_id || labels.pipeline || labels.dag_id || alertname,
     key: startsAt && JSON.stringify([fingerprint || labels, startsAt, status]),
     invocation: { commit, target },

@@ -6,14 +6,14 @@ import { isSameSecret } from '../http/auth.js';
 import { checked, jsonOf } from '../http/body.js';
 import { HttpError } from '../http/http-error.js';
 import { dbtRunSchema, parentMapSchema, readingsOf } from './dbt-run.js';
-import { type Reading, type Source, type Surroundings, timeOf } from './source.js';
+import { type Reading, type Source, type SourceContext, timeOf } from './source.js';
 
 /** dbt Cloud waits 10 seconds for an answer, and switches off a webhook that keeps missing that. */
 const FETCH_MS = 6000;
 const SUCCESS = 10;
 const ERRORED = 20;
 
-/** Digits only, since they go into a URL that is sent the token. */
+/** Digits only, since they go into a URL that receives the token. */
 const id = z.union([z.string().regex(/^\d{1,20}$/, 'must be a number.'), z.int()], 'must be a number.');
 const schema = z.object({
   accountId: id,
@@ -36,7 +36,9 @@ const runSchema = z.object({
 export const dbtCloud: Source = {
   name: 'dbt-cloud',
   paths: ['/v1/triggers/dbt-cloud'],
-  summary: "dbt Cloud's webhook",
+  summary: "Receive dbt Cloud's webhook",
+  description:
+    "For the event Run completed, signed with `MIDWATCH_DBT_CLOUD_SECRET`. The pipeline is the job's id.",
   schema,
   verify(body, authorization = '', env) {
     const secret = env.MIDWATCH_DBT_CLOUD_SECRET?.trim();
@@ -46,7 +48,7 @@ export const dbtCloud: Source = {
       return;
     throw new HttpError(401, "Authorization is not the body's signature under MIDWATCH_DBT_CLOUD_SECRET.");
   },
-  async read(body, surroundings) {
+  async read(body, context) {
     const { accountId, eventType, timestamp, data } = checked(schema, jsonOf(body));
     const { jobId, runId, runStatus, runStatusCode } = data;
     const hasFailed = eventType === 'job.run.errored' || runStatusCode === ERRORED || runStatus === 'Errored';
@@ -56,10 +58,10 @@ export const dbtCloud: Source = {
       {
         failures: [],
         invocation: {},
-        ...(await details(path, hasFailed, surroundings)),
+        ...(await fetchDetails(path, hasFailed, context)),
         pipeline_id: String(jobId),
         status: hasFailed ? 'failed' : 'succeeded',
-        // Of the run and not the event, so that "errored" and "completed" count once.
+        // The run's key, not the event's, so that "errored" and "completed" count once.
         key: path,
         at: timeOf(timestamp),
       },
@@ -67,11 +69,11 @@ export const dbtCloud: Source = {
   },
 };
 
-/** What dbt Cloud's API tells in time. Without it, the trigger names only the pipeline. */
-async function details(
+/** The commit and failures from dbt Cloud's API. If that is too slow, the trigger names only the pipeline. */
+async function fetchDetails(
   path: string,
   hasFailed: boolean,
-  { env, log }: Surroundings,
+  { env, log }: SourceContext,
 ): Promise<Partial<Reading>> {
   const base = env.MIDWATCH_DBT_CLOUD_URL?.trim().replace(/(\/api\/v2)?\/*$/, '');
   const token = env.MIDWATCH_DBT_CLOUD_TOKEN?.trim();
@@ -98,7 +100,7 @@ async function details(
     get(`artifacts/manifest.json${query}`, z.object({ parent_map: parentMapSchema })),
   ]);
   const [reading] = run ? readingsOf({ ...run, ...manifest }) : [];
-  // Results that hold no failure are another step's.
+  // Results with no failure belong to another step.
   if (reading?.status !== 'failed') return { invocation: { commit } };
   return { ...reading, invocation: { ...reading.invocation, commit } };
 }

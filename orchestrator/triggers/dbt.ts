@@ -6,7 +6,9 @@ import type { Source } from './source.js';
 export const dbt: Source = {
   name: 'dbt',
   paths: ['/v1/triggers/dbt'],
-  summary: "dbt's run_results.json, or its JSON log lines",
+  summary: 'Report a dbt invocation',
+  description:
+    "The body is dbt's `run_results.json`, or the output of `dbt --log-format json`. The pipeline is the project's name.",
   schema: dbtRunSchema,
   read: (body) => readingsOf(parseDbtRun(body)),
 };

@@ -22,14 +22,15 @@ const schema = z.object({
 });
 
 const DBT_COMMAND = /^dbt-run-(?=.)/;
-/** What a parent says when all it knows is that a child failed. */
+/** A parent's message when a child failed. It adds nothing. */
 const SUMMARY = /^Command `dbt [\w -]+` failed at /;
 
 export const openLineage: Source = {
   name: 'openlineage',
   // Clients add `api/v1/lineage` to the URL that they are given.
   paths: ['/v1/triggers/openlineage', '/v1/triggers/openlineage/api/v1/lineage', '/api/v1/lineage'],
-  summary: 'An OpenLineage run event, or a list of them',
+  summary: 'Receive OpenLineage events',
+  description: "The body is a run event, or a list of them. The pipeline is the top job's name.",
   schema,
   read(body) {
     const data = jsonOf(body);

@@ -5,33 +5,55 @@ import { MAX_FEEDBACK } from '../config/next-schema.js';
 import { paramsSchema } from '../dispatch/requests.js';
 import { triggerSchema } from '../incidents/trigger.js';
 
-const pipelineId = paramsSchema.shape.pipeline_id;
+const params = paramsSchema.shape;
+const pipelineId = params.pipeline_id;
 const runId = z.string().regex(/^[0-9a-z]{1,64}$/, "must be a run's id.");
 
-/** Strict, so that no parameter can raise a cap or name a repository. */
+/** Strict, so that no parameter can raise a limit or name a repository. */
 export const runParamsSchema = paramsSchema.extend({
-  pipeline_id: z.union([pipelineId, z.int()], "must be the pipeline's id, as text or a whole number."),
-  status: triggerSchema.shape.status.default('failed'),
+  pipeline_id: z
+    .union([pipelineId, z.int()], "must be the pipeline's id, as text or a whole number.")
+    .describe("The pipeline's id, as text or a whole number."),
+  status: triggerSchema.shape.status
+    .default('failed')
+    .describe("A success is the whole pipeline's, or only that of `node` if it is given."),
+  started_at: params.started_at.describe(
+    'When the failed run began, as ISO time in UTC. Time travel uses it.',
+  ),
+  node: params.node.describe(
+    "The model, test or task in the repository. A scheduler's task id belongs in `error`.",
+  ),
+  error: params.error.describe("The error's text."),
+  commit: params.commit.describe('The commit that ran.'),
+  target: params.target.describe('The dbt target.'),
+  vars: params.vars.describe("dbt's `--vars`, as an object."),
+  select: params.select.describe("dbt's `--select`, as a list."),
+  exclude: params.exclude.describe("dbt's `--exclude`, as a list."),
 });
 
 export const runHeadersSchema = z.object({
-  'idempotency-key': z.string().min(1).max(255, 'must be at most 255 characters.').optional(),
+  'idempotency-key': z
+    .string()
+    .min(1)
+    .max(255, 'must be at most 255 characters.')
+    .optional()
+    .describe('A repeat with the same key counts once.'),
 });
 
-export const runPathSchema = z.object({ id: runId });
+export const runPathSchema = z.object({ id: runId.describe("The run's id.") });
 
 export const pageQuerySchema = z.strictObject({
-  limit: z.coerce.number().int().min(1).max(200).default(50),
+  limit: z.coerce.number().int().min(1).max(200).default(50).describe('The most runs on the page.'),
   before: runId.optional().describe("The previous page's `next`."),
 });
 
 export const triggerQuerySchema = z.strictObject({
   pipeline_id: pipelineId.optional().describe('Replaces the pipeline that the payload names.'),
-  workflow: z.string().default('fix-broken-pipeline'),
-  commit: z.string().optional().describe('The commit that ran, which few payloads hold.'),
+  workflow: z.string().default('fix-broken-pipeline').describe('The workflow to run.'),
+  commit: z.string().optional().describe('The commit that ran, which most payloads leave out.'),
 });
 
-export const errorSchema = z.object({ error: z.string() });
+export { errorSchema } from '../http/http-error.js';
 export const runAcceptedSchema = z.object({
   run_id: runId.nullable().describe('Null for a success.'),
   run_ids: z.array(runId).optional().describe('With no parameters: one for each pipeline.'),
@@ -61,8 +83,8 @@ export const runDocumentSchema = reportSchema.partial().extend({
 });
 
 export const decisionSchema = z.strictObject({
-  by: z.string().trim().min(1).max(200).describe('The person, as the list of approvers names them.'),
-  decision: z.enum(['approve', 'reject']),
+  by: z.string().trim().min(1).max(200).describe('Who decides, as written in the list of approvers.'),
+  decision: z.enum(['approve', 'reject']).describe('`approve` starts the next workflow.'),
   feedback: z.string().max(MAX_FEEDBACK).optional().describe("For the next run's agent."),
 });
 

@@ -5,7 +5,7 @@ import type { Trigger } from '../incidents/trigger.js';
 /** The part of a trigger that a payload holds. The URL gives the rest. */
 export type Reading = Omit<Trigger, 'source' | 'workflow' | 'pipeline_id'> & { pipeline_id?: string };
 
-export interface Surroundings {
+export interface SourceContext {
   env: NodeJS.ProcessEnv;
   log: Log;
 }
@@ -14,16 +14,17 @@ export interface Surroundings {
 export interface Source {
   name: string;
   paths: string[];
-  /** With `schema`, for the OpenAPI document. */
+  /** With `description` and `schema`, for the OpenAPI document. */
   summary: string;
+  description: string;
   schema: z.ZodType;
-  /** Takes the place of the bearer token. It throws a Refusal. */
+  /** Replaces the bearer token. Throws an HttpError. */
   verify?(body: Buffer, authorization: string | undefined, env: NodeJS.ProcessEnv): void;
-  /** Nothing for an event to ignore. It throws a Refusal at a body that is not in the format. */
-  read(body: string, surroundings: Surroundings): Reading[] | Promise<Reading[]>;
+  /** Returns nothing for an event to ignore. Throws an HttpError for a body in another format. */
+  read(body: string, context: SourceContext): Reading[] | Promise<Reading[]>;
 }
 
-/** A time as `Trigger.at` takes it. One without a zone is in UTC, and a placeholder such as year 1 is none. */
+/** For `Trigger.at`. A time without a zone is in UTC. A placeholder such as year 1 gives `undefined`. */
 export function timeOf(text: string | undefined): string | undefined {
   const time = new Date(text && /T[\d:.]+$/.test(text) ? `${text}Z` : (text ?? NaN));
   const year = time.getUTCFullYear();

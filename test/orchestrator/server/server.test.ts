@@ -4,10 +4,10 @@ import { gzipSync } from 'node:zlib';
 import { Hono } from 'hono';
 import { expect, test, vi } from 'vitest';
 import { UsageError } from '../../../lib/util/errors.js';
-import { chainRoutes } from '../../../orchestrator/server/chain-routes.js';
+import { openApiDocument } from '../../../orchestrator/server/openapi.js';
 import { MAX_BODY_BYTES } from '../../../orchestrator/http/body.js';
 import { runDocumentSchema, runPageSchema } from '../../../orchestrator/triggers/request-schemas.js';
-import { webhookRoutes } from '../../../orchestrator/server/github-webhook.js';
+import { createMounts } from '../../../orchestrator/server/routes.js';
 import { startApi, TOKEN } from '../../support/http.js';
 import { deployment } from '../../support/service.js';
 
@@ -94,14 +94,26 @@ test('suggests the workflow, route or method', async () => {
   expect(await api.get(RUNS)).toEqual(saying(405, 'Use POST'));
 });
 
+type Paths = Record<string, Record<string, { summary?: string; description?: string; security?: unknown[] }>>;
+const findUndocumented = (paths: unknown) =>
+  Object.entries(paths as Paths).flatMap(([path, operations]) =>
+    Object.entries(operations).flatMap(([method, { summary, description }]) =>
+      summary && description ? [] : `${method} ${path}`,
+    ),
+  );
+
+test('every route has a description, and one without is found', async () => {
+  expect(findUndocumented((await openApiDocument()).paths)).toEqual([]);
+  const api = await startApi({ mounts: { '/v1/new': new Hono().put('/:id', (c) => c.json({})) } });
+  expect(findUndocumented((await api.get('/openapi.json')).body.paths)).toEqual(['put /v1/new/{id}']);
+});
+
 test('every route in the OpenAPI document asks for the credential that it states', async () => {
-  const { stores, chains } = await deployment('SQLite');
   const env = { MIDWATCH_TOKEN: TOKEN, GITHUB_WEBHOOK_SECRET: 'a-secret' };
-  const api = await startApi({
-    mounts: { '/v1': chainRoutes(stores, chains, env), '/v1/triggers/github': webhookRoutes(stores, env) },
-  });
+  const api = await startApi({ mounts: createMounts(await deployment('SQLite'), () => 'job-token', env) });
   const { body } = await api.get('/openapi.json');
-  const paths = body.paths as Record<string, Record<string, { security?: unknown[] }>>;
+  expect(body).toEqual(JSON.parse(JSON.stringify(await openApiDocument())));
+  const paths = body.paths as Paths;
   for (const [path, operations] of Object.entries(paths)) {
     for (const [method, { security }] of Object.entries(operations)) {
       for (const authorization of ['', 'Bearer wrong', TOKEN]) {
