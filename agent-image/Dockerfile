@@ -19,7 +19,7 @@ RUN npm install --include=dev --no-save --ignore-scripts --no-audit --no-fund --
 COPY . .
 RUN npm run build \
   && mkdir /out \
-  && cp -r --parents dist workflows instructions agent-image/pipelines/dbt/worker.py agent-image/warehouses/duckdb/worker.py /out \
+  && cp -r --parents dist workflows instructions agent-image/pipelines/dbt/worker.py agent-image/warehouses/*/*.py /out \
   && chmod -R a+rX /out && chmod a+x /out/dist/cli/main.js
 
 FROM runtime AS dispatcher

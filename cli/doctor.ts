@@ -3,7 +3,7 @@ import { modelId } from '../agent-image/agent/models.js';
 import { clip, count } from '../lib/util/text.js';
 import { CONFIG_FILE } from '../orchestrator/config/config.js';
 import type { Result } from '../orchestrator/doctor/doctor.js';
-import { printable, printJson, styled, type Style } from './terminal.js';
+import { printable, printJson, type Style, styled } from './terminal.js';
 
 const STYLES: Record<Result['status'], Style> = { ok: 'green', skip: 'dim', warn: 'yellow', fail: 'red' };
 const INDENT = ' '.repeat(17);
@@ -15,7 +15,7 @@ export function doctorCommand(): Command {
     .option('--json', 'print one JSON document')
     .action(async (options: { config?: string; sendTest?: boolean; json?: boolean }) => {
       const { examine } = await import('../orchestrator/doctor/doctor.js');
-      const { openWarehouse } = await import('../agent-image/warehouses/duckdb/doctor.js');
+      const { openWarehouse } = await import('../agent-image/stages/check-warehouse.js');
       const sendTest = options.sendTest ?? false;
       const checks = await examine(options.config, { env: process.env, modelId, openWarehouse, sendTest });
       const total = (status: Result['status']) => checks.filter((check) => check.status === status).length;

@@ -67,3 +67,8 @@ export interface ObservedQuery {
   /** One SELECT that names each table in full. It can hold personal values, so it goes only to the warehouse. */
   sql: string;
 }
+
+/** The node that ran a query, from the comment that dbt adds to each statement. */
+export function findDbtNodeId(sql: string | null | undefined): string | undefined {
+  return /"node_id":\s*"([^"]+)"/.exec(sql ?? '')?.[1];
+}

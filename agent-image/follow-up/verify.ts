@@ -1,9 +1,9 @@
 import type { TableChange } from '../../lib/contracts/proof.js';
 import { count, number } from '../../lib/util/text.js';
-import { rowsIn } from '../proof/comparison.js';
-import { ansiQuote, sameName } from '../sql/names.js';
 import type { Conclusion } from '../agent/task.js';
-import { queryCounts, findTable, type Table, type Warehouse } from '../sandbox/warehouse.js';
+import { rowsIn } from '../proof/comparison.js';
+import { findTable, queryCounts, type Table, type Warehouse } from '../sandbox/warehouse.js';
+import { sameName } from '../sql/names.js';
 import type { Workspace } from '../workspace.js';
 import { earlierOf, ending } from './earlier.js';
 
@@ -72,7 +72,7 @@ async function keySurprises(
     shared?.key.flatMap((part) => table.columns.find((column) => sameName(column.name, part))?.name ?? []) ??
     [];
   if (key.length === 0 || key.length !== shared?.key.length || duplicates?.after) return [];
-  const groups = `select 1 from ${warehouse.nameOf('production', table)} group by ${key.map(ansiQuote).join(', ')} having count(*) > 1`;
+  const groups = `select 1 from ${warehouse.nameOf('production', table)} group by ${key.map(warehouse.dialect.quote).join(', ')} having count(*) > 1`;
   const [repeated = 0] = await queryCounts(warehouse, `select count(*) from (${groups})`);
   return repeated > 0
     ? [`${name} was unique on ${key.join(', ')} in the proof, and repeats ${count(repeated, 'value')} of it.`]

@@ -2,10 +2,9 @@
 import { posix } from 'node:path';
 import type { Git } from '../../lib/util/git.js';
 import { isWithin } from '../../lib/util/paths.js';
-import { isPolicyPath } from '../proof/policy-file.js';
 import { jinjaRefusals, macrosOf } from './jinja.js';
 import { libraryOf } from './library.js';
-import { protectedReason } from './paths.js';
+import { isPolicyPath, protectedReason } from './paths.js';
 import { dbtSqlRefusals, folderSqlRefusals } from './sql.js';
 import { yamlRefusals } from './yaml.js';
 

@@ -1,3 +1,4 @@
+import { posix } from 'node:path';
 const EDITABLE = /\.(sql|ya?ml|md|csv)$/i;
 /** Inside these, `policy.yml` or `workflows/` is the name of someone's data. */
 const DATA_FOLDER = /(^|\/)(models|seeds|snapshots|macros|tests|analyses)\//i;
@@ -32,4 +33,14 @@ export function protectedReason(path: string, isPolicy = false): string | undefi
     rules.find(([pattern]) => pattern.test(path))?.[1] ??
     (EDITABLE.test(path) ? undefined : 'is not a .sql, .yml, .yaml, .md or .csv file');
   return reason && `${path} ${reason}, so leave it as it is and escalate if the fix needs it.`;
+}
+
+/** Where a project's policy may be, from the repository's root, nearest first and in lower case. */
+export function policyPaths(project: string): string[] {
+  const folders = [...new Set([posix.normalize(project).toLowerCase(), '.'])];
+  return folders.flatMap((folder) => ['policy.yml', 'policy.yaml'].map((name) => posix.join(folder, name)));
+}
+
+export function isPolicyPath(file: string, project: string): boolean {
+  return policyPaths(project).includes(file.toLowerCase());
 }

@@ -3,10 +3,9 @@ import type { Job } from '../job.js';
 import type { Graph } from '../pipelines/graph.js';
 import { compiledGraph } from '../pipelines/partial.js';
 import type { Pipeline } from '../pipelines/pipeline.js';
-import { Lineage } from './lineage.js';
-import { ansiQuote } from '../sql/names.js';
 import { findTable, unlessSqlError, type Warehouse } from '../sandbox/warehouse.js';
 import { hasPii, personalColumns } from './labels.js';
+import { Lineage } from './lineage.js';
 
 const LIMITS = { rows: 200, seconds: 10 };
 /** Shorter text is found in any column. */
@@ -60,7 +59,7 @@ export async function maskError(
     // A model's view holds nothing of its own, and may be what fails.
     if (!table || (table.isView && node.kind !== 'source')) continue;
     for (const { name } of table.columns.filter((column) => isPersonal(node, column.name))) {
-      const values = `select lower(trim(cast(${ansiQuote(name)} as varchar))) as v from ${warehouse.nameOf('sandbox', table)}`;
+      const values = `select lower(trim(cast(${warehouse.dialect.quote(name)} as varchar))) as v from ${warehouse.nameOf('sandbox', table)}`;
       const found = await unlessSqlError(
         warehouse.query(
           `select distinct v from (${values}) where length(v) >= ${MIN_LENGTH} and (${matches})`,

@@ -1,6 +1,6 @@
 // Tells a failure that is the sandbox's own from one that production has too. The first is never a cause or a verdict.
 import type { Failure } from '../../lib/contracts/run-spec.js';
-import { gistOf, isAccessDenied, isOutOfMemory } from '../sandbox/errors.js';
+import type { ParsedError } from '../sandbox/errors.js';
 import type { Warehouse } from '../sandbox/warehouse.js';
 import { type Build, type Fault, nameOfFault, type Pipeline } from './pipeline.js';
 
@@ -36,12 +36,16 @@ const DBT_LIMITS: [RegExp, (found: string) => string][] = [
 ];
 
 export function withLimits(pipeline: Pipeline, warehouse: Warehouse, production: Failure): Pipeline {
+  const { parseError } = warehouse.dialect;
   const limitIn = (error: string) =>
-    isLike(error, production.error) ? undefined : reasonFor(error, warehouse);
+    isLike(parseError(error), parseError(production.error ?? ''))
+      ? undefined
+      : reasonFor(parseError(error), warehouse);
   function marked(build: Build): Build {
     for (const [id, result] of build.results)
       if (result.status === 'fail')
-        result.limit = limitIn(result.message) ?? pythonLimit(build, id, production);
+        result.limit =
+          limitIn(result.message) ?? pythonLimit(build, id, parseError(result.message), production);
     if (build.fatal) build.fatal.limit = limitIn(build.fatal.error);
     return build;
   }
@@ -58,40 +62,47 @@ export function describeLimit(fault: Fault): string {
 }
 
 /** A Python model can read anything, and what it lacks here can show as any error. */
-function pythonLimit({ graph, results }: Build, id: string, production: Failure): string | undefined {
+function pythonLimit(
+  { graph }: Build,
+  id: string,
+  error: ParsedError,
+  production: Failure,
+): string | undefined {
   const [node, failed] = [graph.get(id), production.node ? graph.find(production.node) : undefined];
   if (!node?.file?.endsWith('.py') || !failed || failed === node) return undefined;
   const hasPassed = graph.upstream([failed]).includes(node) && !production.nodes?.includes(id);
   return hasPassed
-    ? `it passed in production's run, and Python sees only the files in git here (${gistOf(results.get(id)?.message ?? '')}).`
+    ? `it passed in production's run, and Python sees only the files in git here (${error.summary}).`
     : undefined;
 }
 
 /** Then the sandbox has reproduced production's failure. */
-function isLike(error: string, production = ''): boolean {
+function isLike(error: ParsedError, production: ParsedError): boolean {
   // A Python traceback says what is wrong last.
-  const telling = [gistOf(error), ...(error.match(/^\s*\w+Error: .*/gm) ?? [])];
+  const telling = [error.summary, ...(error.message.match(/^\s*\w+Error: .*/gm) ?? [])];
   return (
     telling.every((line) =>
-      production.includes(line.trim().replace(/^(Python model failed: )?(\w+Error: )?/, '')),
+      production.message.includes(line.trim().replace(/^(Python model failed: )?(\w+Error: )?/, '')),
     ) ||
-    (isOutOfMemory(error) && isOutOfMemory(production))
+    (error.is('out_of_memory') && production.is('out_of_memory'))
   );
 }
 
-function reasonFor(error: string, warehouse: Warehouse): string | undefined {
-  const own = warehouse.limitIn?.(error);
+function reasonFor(error: ParsedError, warehouse: Warehouse): string | undefined {
+  const own = warehouse.limitIn?.(error.message);
   if (own) return own;
   for (const [pattern, reasonOf] of DBT_LIMITS) {
-    const found = pattern.exec(error)?.[1];
+    const found = pattern.exec(error.message)?.[1];
     if (found) return reasonOf(found);
   }
-  if (isOutOfMemory(error)) return 'the sandbox ran out of memory.';
-  if (!isAccessDenied(error)) return undefined;
-  const said = (error.split('\n').find(isAccessDenied) ?? '').trim();
+  if (error.is('out_of_memory')) return 'the sandbox ran out of memory.';
+  if (!error.is('access_denied')) return undefined;
+  const said = (
+    error.message.split('\n').find((line) => warehouse.dialect.parseError(line).is('access_denied')) ?? ''
+  ).trim();
   // midwatch's own refusals are whole sentences.
   return (
     /Permission Error: ((?!Cannot |Scanning |File system ).*\.)$/.exec(said)?.[1] ??
-    `the sandbox has no such access (${gistOf(error)}).`
+    `the sandbox has no such access (${error.summary}).`
   );
 }

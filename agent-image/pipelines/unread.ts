@@ -3,13 +3,14 @@ import { isUtf8 } from 'node:buffer';
 import { posix } from 'node:path';
 import { isWithin } from '../../lib/util/paths.js';
 import type { Job } from '../job.js';
-import type { Graph, Node } from './graph.js';
-import { isSqlFileOf } from './sql-folder/run-folder.js';
-import { codeTokens } from '../sql/tokens.js';
-import { gistOf, isMissingTable, missingColumnIn } from '../sandbox/errors.js';
 import { codeFolders, isDbtProject, overlaps } from '../repo/project-folders.js';
 import type { Repository, Revision } from '../repo/repository.js';
 import { describeMissing } from '../repo/submodules.js';
+import type { ParsedError } from '../sandbox/errors.js';
+import type { Warehouse } from '../sandbox/warehouse.js';
+import { codeTokens } from '../sql/tokens.js';
+import type { Graph, Node } from './graph.js';
+import { isSqlFileOf } from './sql-folder/run-folder.js';
 
 const LFS_POINTER = /^version https:\/\/git-lfs\.github\.com\/spec\/v1\r?\n(.*\r?\n)*oid sha256:/;
 const MAX_POINTER_BYTES = 200;
@@ -30,6 +31,7 @@ export interface Place {
   job: Job;
   repository: Repository;
   base: Revision;
+  warehouse: Pick<Warehouse, 'dialect'>;
 }
 
 /** `graph` is the revision's. */
@@ -57,7 +59,9 @@ export async function unreadIn(place: Place, revision: Revision, graph: Graph): 
     );
     const nodes = graph.downstream([...users, ...seeds]);
     const mayCause = (error: string, node?: Node) =>
-      nodes.some(({ id }) => id === node?.id) || isNamedIn(error) || (mayHoldCode && isMissingObject(error));
+      nodes.some(({ id }) => id === node?.id) ||
+      isNamedIn(error) ||
+      (mayHoldCode && isMissingObject(place, error));
     return { path, message, mayHoldCode, nodes, mayCause };
   }
 
@@ -91,27 +95,28 @@ async function lfsPointersIn(repository: Repository, revision: Revision): Promis
 }
 
 /** Bytes that are not UTF-8 do no harm in a comment. Elsewhere, what runs is not what was written. */
-async function misreadSql({ job, repository }: Place, revision: Revision, graph: Graph): Promise<Unread[]> {
+async function misreadSql(place: Place, revision: Revision, graph: Graph): Promise<Unread[]> {
+  const { job, repository, warehouse } = place;
   const files = [...(await repository.files(revision)).keys()];
   const scripts = files.filter((file) => isSqlFileOf(job.spec.pipeline.path, file));
   return [...(await repository.bytes(revision, scripts))].flatMap(([path, bytes]): Unread[] => {
     const message = `midwatch could not read ${path}, since it is not UTF-8. Save it as UTF-8, and commit it.`;
     if (bytes.includes(0))
-      return [{ path, message, mayHoldCode: true, nodes: [], mayCause: isMissingObject }];
+      return [
+        { path, message, mayHoldCode: true, nodes: [], mayCause: (error) => isMissingObject(place, error) },
+      ];
     if (isUtf8(bytes) || !codeTokens(bytes.toString()).some(({ text }) => text.includes('\uFFFD'))) return [];
     const nodes = graph.downstream(graph.nodes.filter(({ file }) => file === path));
     // A name in plain ASCII was read as it was written.
-    const lacksPlainName = (error: string) =>
-      (isMissingTable(error) || missingColumnIn(error) !== undefined) && /^[ -~]*$/.test(gistOf(error));
+    const lacksPlainName = (error: ParsedError) =>
+      (error.is('missing_table') || error.missingColumn !== undefined) && /^[ -~]*$/.test(error.summary);
     const mayCause = (error: string, node?: Node) =>
-      nodes.some(({ id }) => id === node?.id) && !lacksPlainName(error);
+      nodes.some(({ id }) => id === node?.id) && !lacksPlainName(warehouse.dialect.parseError(error));
     return [{ path, message, mayHoldCode: false, nodes, mayCause }];
   });
 }
 
-/** A table, or a function or a type, that unread SQL might have made. */
-function isMissingObject(error: string): boolean {
-  return (
-    isMissingTable(error) || /with name \S+ does not exist|Unknown (user-defined )?function/i.test(error)
-  );
+/** A table, a function or a type that unread SQL might have created. */
+function isMissingObject({ warehouse }: Place, error: string): boolean {
+  return warehouse.dialect.parseError(error).is('missing_table', 'missing_object');
 }

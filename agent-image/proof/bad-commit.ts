@@ -1,23 +1,23 @@
 // The repair of a slip in a commit is judged against the project without that commit.
 import { count } from '../../lib/util/text.js';
-import { describeCommit } from './breaking-commit.js';
-import { droppedFrom, type SmallRepair } from './small-repair.js';
-import { type Fault, isFailedAssertion } from '../pipelines/pipeline.js';
-import { isBadValue, isMissingTable, missingColumnIn } from '../sandbox/errors.js';
+import { isFailedAssertion } from '../pipelines/pipeline.js';
+import type { ParsedError } from '../sandbox/errors.js';
 import { findTable } from '../sandbox/warehouse.js';
 import type { Workspace } from '../workspace.js';
 import type { Baseline } from './baseline.js';
+import { describeCommit } from './breaking-commit.js';
 import { againstProduction, type ProofContext } from './comparison.js';
 import type { Fact } from './evidence.js';
 import { guardFacts } from './guard-facts.js';
 import type { Measurement } from './measure.js';
+import { droppedFrom, type SmallRepair } from './small-repair.js';
 
 /** Upstream deletes a few rows in any night. */
 const TOLERATED_LOSS = 0.01;
 
 /** A changed source breaks the commit that first read it, however old, and undoing that is no repair. */
-export function mayBeBadCommit({ error }: Fault, repair: SmallRepair | undefined): boolean {
-  return repair !== undefined || !(missingColumnIn(error) || isMissingTable(error) || isBadValue(error));
+export function mayBeBadCommit(error: ParsedError, repair: SmallRepair | undefined): boolean {
+  return repair !== undefined || !(error.missingColumn || error.is('missing_table', 'bad_value'));
 }
 
 /** `bench` has the reverted baseline. `onBase` is the same candidate against the broken one. */

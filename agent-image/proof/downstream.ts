@@ -1,16 +1,18 @@
 import { UsageError } from '../../lib/util/errors.js';
 import { didYouMean } from '../../lib/util/text.js';
+import { Lineage, ROWS } from '../lineage/lineage.js';
 import { readsOf } from '../lineage/reads.js';
 import type { Graph } from '../pipelines/graph.js';
-import { Lineage, ROWS } from '../lineage/lineage.js';
-import { lineageFromCode } from './without-data.js';
 import { sameRelation } from '../sql/names.js';
-import { gistOf } from '../sandbox/errors.js';
 import type { Workspace } from '../workspace.js';
+import { lineageFromCode } from './without-data.js';
 
-export async function compiledProject({ pipeline, base }: Workspace) {
+export async function compiledProject({ warehouse, pipeline, base }: Workspace) {
   const build = await pipeline.compile(base);
-  if (build.fatal) throw new UsageError(`The project does not compile: ${gistOf(build.fatal.error)}`);
+  if (build.fatal)
+    throw new UsageError(
+      `The project does not compile: ${warehouse.dialect.parseError(build.fatal.error).summary}`,
+    );
   return build;
 }
 

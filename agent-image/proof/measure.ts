@@ -1,15 +1,15 @@
 import { count } from '../../lib/util/text.js';
+import { type Reach, ROWS } from '../lineage/lineage.js';
 import type { Node } from '../pipelines/graph.js';
 import { findTable } from '../sandbox/warehouse.js';
 import type { Workspace } from '../workspace.js';
 import { blindFacts } from './blind-spots.js';
 import { reachedBy } from './candidate.js';
 import { altersOnlyComments } from './comments.js';
-import { type ProofContext, compare, type Comparison } from './comparison.js';
+import { compare, type Comparison, type ProofContext } from './comparison.js';
 import type { Effect, Fact } from './evidence.js';
 import { incrementalFacts } from './incremental.js';
 import { absentFacts, limitFacts } from './limit-facts.js';
-import { type Reach, ROWS } from '../lineage/lineage.js';
 import { judgeOrigins } from './origins/judge.js';
 import { type Origin, originsIn, startOf } from './origins/origins.js';
 import { duplicateFacts, schemaFacts, valueFacts } from './table-facts.js';
@@ -70,7 +70,7 @@ export async function measure(
       ...(each.isExact && counts(each) ? valueFacts(each) : []),
       ...(judgement ? [] : gapsIn(bench, each, reach)),
       ...duplicateFacts(each, isRepair),
-      ...schemaFacts(bench, each, isRepair),
+      ...schemaFacts(bench.warehouse.dialect, bench, each, isRepair),
       ...oddities(each, origins),
     ]),
   ];

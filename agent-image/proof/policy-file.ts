@@ -1,12 +1,12 @@
-import { posix } from 'node:path';
 import { type Document, isMap, isNode, isScalar, parseDocument } from 'yaml';
 import { z } from 'zod';
+import { verdictSchema } from '../../lib/contracts/proof.js';
+import { filtersShape } from '../../lib/contracts/rules.js';
 import { messageOf, UsageError } from '../../lib/util/errors.js';
 import { explain, type Explanation, pathName } from '../../lib/util/explain.js';
 import { pasteProblem, refusal } from '../../lib/util/problems.js';
-import { verdictSchema } from '../../lib/contracts/proof.js';
-import { filtersShape } from '../../lib/contracts/rules.js';
 import { didYouMean, withoutBom } from '../../lib/util/text.js';
+import { policyPaths } from '../guard/paths.js';
 import { type Condition, CONDITIONS } from './evidence.js';
 
 const NAMES = Object.keys(CONDITIONS) as Condition[];
@@ -35,16 +35,6 @@ const policySchema = policyWith(
   z.preprocess((when) => (typeof when === 'string' ? { condition: when } : when), whenSchema),
 );
 export type PolicyFile = z.output<typeof policySchema>;
-
-/** Where a project's policy may be, from the repository's root, nearest first and in lower case. */
-function policyPaths(project: string): string[] {
-  const folders = [...new Set([posix.normalize(project).toLowerCase(), '.'])];
-  return folders.flatMap((folder) => ['policy.yml', 'policy.yaml'].map((name) => posix.join(folder, name)));
-}
-
-export function isPolicyPath(file: string, project: string): boolean {
-  return policyPaths(project).includes(file.toLowerCase());
-}
 
 /** The policies among `files`, nearest first, in any letter case. */
 export async function* policiesAmong(

@@ -1,26 +1,25 @@
-import { UsageError } from '../../lib/util/errors.js';
 import { type Verdict, worstOf } from '../../lib/contracts/proof.js';
+import { UsageError } from '../../lib/util/errors.js';
 import { count } from '../../lib/util/text.js';
-import { assessConsumers } from './consumers/blast-radius.js';
+import { folderSqlRefusals } from '../guard/sql.js';
 import { privacyOf } from '../lineage/privacy.js';
 import { maskError } from '../lineage/private-errors.js';
-import { folderSqlRefusals } from '../guard/sql.js';
 import type { Node } from '../pipelines/graph.js';
+import { catchSqlError, queryCounts, type Table, type Warehouse } from '../sandbox/warehouse.js';
+import { canMean, outermost, sameRelation, shortName } from '../sql/names.js';
 import { readScript } from '../sql/script.js';
+import { codeTokens, is, tokenize } from '../sql/tokens.js';
+import type { Workspace } from '../workspace.js';
 import { keepBaseline } from './baseline.js';
 import { blindSpotsAbove } from './blind-spots.js';
-import { type ProofContext, compare } from './comparison.js';
+import { compare, type ProofContext } from './comparison.js';
+import { assessConsumers } from './consumers/blast-radius.js';
 import type { Diff } from './diff/diff.js';
 import type { Dataset } from './diff/pairing.js';
+import { compiledProject } from './downstream.js';
 import type { Evidence, Fact } from './evidence.js';
 import { judge, loadPolicy } from './policy.js';
 import { duplicateFacts, valueFacts } from './table-facts.js';
-import { canMean, ansiQuote, sameRelation, shortName } from '../sql/names.js';
-import { outermost, portable } from '../warehouses/snowflake/sql/statements.js';
-import { codeTokens, is, tokenize } from '../sql/tokens.js';
-import { queryCounts, catchSqlError, type Table, type Warehouse } from '../sandbox/warehouse.js';
-import type { Workspace } from '../workspace.js';
-import { compiledProject } from './downstream.js';
 
 const DML = ['insert', 'update', 'delete', 'merge'];
 const NEXT_STEPS: Record<Verdict, string> = {
@@ -33,7 +32,7 @@ const NEXT_STEPS: Record<Verdict, string> = {
 /** Runs one DML statement on the sandbox, and judges what it did. */
 export async function previewWrite(workspace: Workspace, text: string) {
   const { warehouse, base } = workspace;
-  const sql = warehouse.dialect.name === 'Snowflake' ? portable(text) : text;
+  const sql = warehouse.dialect.portable(text);
   const target = targetOf(sql);
   const build = await compiledProject(workspace);
   const baseline = await keepBaseline(workspace, 'base', base, build);
@@ -125,7 +124,7 @@ async function fineFacts(
 ): Promise<Fact[]> {
   const names = pairing.pairs.map((_, at) => `c${at}`);
   const values = pairing.pairs.map(
-    ({ name }, at) => `md5(cast(${ansiQuote(name)} as varchar)) as ${names[at]}`,
+    ({ name }, at) => `md5(cast(${warehouse.dialect.quote(name)} as varchar)) as ${names[at]}`,
   );
   const rowsOf = ({ from }: Dataset) => `select ${values.join(', ')} from ${from} as dataset`;
   const gone = warehouse.dialect.exceptAll(rowsOf(pairing.before), rowsOf(pairing.after), names);

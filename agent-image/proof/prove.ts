@@ -1,21 +1,20 @@
 import { type Compat, type Finding, isAtLeast, type Proof, worstOf } from '../../lib/contracts/proof.js';
 import { count } from '../../lib/util/text.js';
-import { assessConsumers } from './consumers/blast-radius.js';
 import { privacyOf } from '../lineage/privacy.js';
-import { compatOf } from './compat/compat.js';
-import { driftOf } from './drift/drift.js';
-import { describeCommit } from './breaking-commit.js';
-import { smallRepairOf } from './small-repair.js';
 import { describeLimit } from '../pipelines/limits.js';
-import { type Build, type Fault, isFailedAssertion, isRunnable, nameOfFault } from '../pipelines/pipeline.js';
-import { gistOf } from '../sandbox/errors.js';
+import { type Build, type Fault, isFailedAssertion, isRunnable } from '../pipelines/pipeline.js';
 import type { Revision } from '../repo/repository.js';
-import type { Workspace } from '../workspace.js';
+import { describeFault, type Workspace } from '../workspace.js';
+import { badCommitFacts, mayBeBadCommit } from './bad-commit.js';
 import { Base } from './base.js';
 import type { Baseline } from './baseline.js';
+import { describeCommit } from './breaking-commit.js';
 import { type Candidate, candidateOf } from './candidate.js';
 import { altersOnlyComments } from './comments.js';
 import type { ProofContext } from './comparison.js';
+import { compatOf } from './compat/compat.js';
+import { assessConsumers } from './consumers/blast-radius.js';
+import { driftOf } from './drift/drift.js';
 import type { Evidence, Fact } from './evidence.js';
 import { guardFacts } from './guard-facts.js';
 import { setupFacts } from './limit-facts.js';
@@ -23,7 +22,7 @@ import { measure, type Measurement } from './measure.js';
 import { judge, judgement, loadPolicy, type Policy } from './policy.js';
 import { revertedBaseline } from './reverted.js';
 import { rollbackOf } from './rollback.js';
-import { mayBeBadCommit, badCommitFacts } from './bad-commit.js';
+import { smallRepairOf } from './small-repair.js';
 import { unreadFacts } from './unread-facts.js';
 
 export interface ProofResult {
@@ -99,7 +98,16 @@ export class Prover {
     const { build, faults } = candidate;
     const steps = stepsOf(base.build, build);
     if (faults.length > 0)
-      return { build, proof: { ...blocked('build-fails', faults.map(describeFault)), steps } };
+      return {
+        build,
+        proof: {
+          ...blocked(
+            'build-fails',
+            faults.map((fault) => describeFault(this.workspace, fault)),
+          ),
+          steps,
+        },
+      };
     if (build.fatal) return { build, proof: { ...notBuilt(describeLimit(build.fatal)), steps } };
 
     const best = await this.bestCase(policy, base, candidate);
@@ -120,7 +128,7 @@ export class Prover {
       ...judgement(policy, [...facts, ...drifts.facts, ...consumerFacts], evidence),
       unchecked: [
         ...gaps.map(({ message }) => message),
-        ...stillFailing.map((fault) => `As on the base, ${describeFault(fault)}`),
+        ...stillFailing.map((fault) => `As on the base, ${describeFault(this.workspace, fault)}`),
         ...unchecked,
         ...drifts.unknown,
       ],
@@ -145,7 +153,7 @@ export class Prover {
       ...(isOnlyComments ? [] : candidate.remaining).map((each): Fact => ({
         condition: 'still_fails',
         node: each.node,
-        message: `For a cause of its own, ${describeFault(each)}`,
+        message: `For a cause of its own, ${describeFault(this.workspace, each)}`,
       })),
       ...(base.build.graph.nodes.length > 0
         ? guardFacts(base.build.graph, candidate.build.graph, candidate.lineage)
@@ -191,7 +199,9 @@ export class Prover {
     )
       return first;
     const repair = await smallRepairOf(repository, workspace.base, candidate.revision);
-    const reverted = mayBeBadCommit(fault, repair) ? await this.withoutBreakingCommit(fault) : undefined;
+    const reverted = mayBeBadCommit(this.workspace.warehouse.dialect.parseError(fault.error), repair)
+      ? await this.withoutBreakingCommit(fault)
+      : undefined;
     if (!reverted || (await this.baseline()) !== base) return first;
     const measured = await measure(workspace, benchOf(reverted), policy.budget.max_tables);
     const second = caseOf(
@@ -223,10 +233,6 @@ function notBuilt(limit: string): Proof {
   const message = `${limit} Nothing was compared.`;
   const findings: Finding[] = [{ rule: 'not-checked', verdict: 'needs_human', message }];
   return { ...blocked('', []), verdict: 'needs_human', findings, unchecked: [message] };
-}
-
-function describeFault(fault: Fault): string {
-  return `${nameOfFault(fault)} fails: ${gistOf(fault.error)}`;
 }
 
 function stepsOf(before: Build, { graph, results }: Build): Proof['steps'] {

@@ -1,22 +1,12 @@
 // What the rollback notes of every warehouse share.
 import type { RollbackStep } from '../../lib/contracts/proof.js';
-import type { Evidence } from './evidence.js';
-import { loadPolicy } from './policy.js';
+import { findTable, type Side, type Table, type Warehouse } from '../sandbox/warehouse.js';
+import type { Rewrite } from '../workspace.js';
 
 const MAX_NAMED = 20;
 
 export const REHEARSAL_FAILED = 'Not proven: its rehearsal in the sandbox failed';
 export const OVER_BUDGET = "Not rehearsed: the tables exceed the policy's budget.";
-
-export async function canRehearse({ workspace, effects }: Evidence, tables: number): Promise<boolean> {
-  const { budget } = await loadPolicy(workspace);
-  return (
-    tables <= budget.max_tables &&
-    effects.every(
-      ({ change }) => Math.max(change.rows_before ?? 0, change.rows_after ?? 0) <= budget.max_rows,
-    )
-  );
-}
 
 export function stepsOf(text: string, scripts: string[]): RollbackStep[] {
   return scripts.map((command, at) => ({
@@ -37,4 +27,33 @@ export function listed(names: string[]): string {
 
 export function shellWord(text: string): string {
   return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}
+
+export function isStored(table: Table | undefined): table is Table & { isView: false } {
+  return table?.isView === false;
+}
+
+/** Whether the sandbox holds production's rows again, and nothing that the change created. */
+export async function isRestored(warehouse: Warehouse, rewrites: Rewrite[]): Promise<boolean> {
+  const tables = await warehouse.tables('sandbox');
+  for (const { was, now } of rewrites) {
+    const restored = findTable(tables, now);
+    if (!isStored(was)) {
+      if (restored) return false;
+      continue;
+    }
+    const columns = was.columns.map(({ name }) => warehouse.dialect.quote(name)).join(', ');
+    const digestOf = async (side: Side) =>
+      String(
+        (await warehouse.query(`select count(*), sum(hash(${columns})) from ${warehouse.nameOf(side, was)}`))
+          .rows,
+      );
+    if (!restored || !sameColumns(restored, was)) return false;
+    if ((await digestOf('sandbox')) !== (await digestOf('production'))) return false;
+  }
+  return true;
+}
+
+export function sameColumns(a: Table, b: Table): boolean {
+  return JSON.stringify(a.columns) === JSON.stringify(b.columns);
 }

@@ -1,6 +1,7 @@
 import { count, number } from '../../lib/util/text.js';
 import { isCertified } from '../lineage/labels.js';
 import type { Graph, Node } from '../pipelines/graph.js';
+import type { Dialect } from '../sandbox/dialect.js';
 import { sameName } from '../sql/names.js';
 import { codeTokens, identifierOf } from '../sql/tokens.js';
 import type { Baseline } from './baseline.js';
@@ -75,6 +76,7 @@ function isInternal(graph: Graph, node: Node): boolean {
 }
 
 export function schemaFacts(
+  { parseType }: Dialect,
   { baseline, candidate }: Versions & { baseline: Pick<Baseline, 'side' | 'fresh'> },
   { node, change }: Pick<Comparison, 'node' | 'change'>,
   isRepair: boolean,
@@ -106,14 +108,10 @@ export function schemaFacts(
       message: `${name} gains the column ${column}.`,
     })),
     ...(builtFromBadInputs ? [] : change.retyped_columns).map(({ name: column, from, to }): Fact => {
-      const condition = keepsScale(from, to) ? 'widened_column' : 'retyped_column';
+      const { scale } = parseType(from);
+      const condition =
+        scale !== undefined && scale === parseType(to).scale ? 'widened_column' : 'retyped_column';
       return { condition, node, column, message: `${name}.${column} changes from ${from} to ${to}.` };
     }),
   ];
-}
-
-function keepsScale(from: string, to: string): boolean {
-  const scaleOf = (type: string) =>
-    /INT(EGER)?$/.test(type) ? '0' : /^DECIMAL\(\d+, ?(\d+)\)$/.exec(type)?.[1];
-  return scaleOf(from) !== undefined && scaleOf(from) === scaleOf(to);
 }

@@ -1,21 +1,20 @@
 // What can be told of a change from the two commits alone.
 import type { Proof, TableChange } from '../../lib/contracts/proof.js';
 import { count } from '../../lib/util/text.js';
-import { assessConsumers } from './consumers/blast-radius.js';
-import { driftOf } from './drift/drift.js';
+import { Lineage, ROWS } from '../lineage/lineage.js';
 import type { Graph, Node } from '../pipelines/graph.js';
-import { type Build, nameOfFault } from '../pipelines/pipeline.js';
+import type { Build } from '../pipelines/pipeline.js';
+import type { Revision } from '../repo/repository.js';
+import type { Table } from '../sandbox/warehouse.js';
 import { isColumnUse, outline } from '../sql/scopes.js';
 import { identifierOf } from '../sql/tokens.js';
 import { trace } from '../sql/trace.js';
-import { gistOf } from '../sandbox/errors.js';
-import type { Table } from '../sandbox/warehouse.js';
-import type { Revision } from '../repo/repository.js';
-import type { Workspace } from '../workspace.js';
+import { describeFault, type Workspace } from '../workspace.js';
 import { reachedBy } from './candidate.js';
+import { assessConsumers } from './consumers/blast-radius.js';
+import { driftOf } from './drift/drift.js';
 import type { Effect, Evidence, Fact } from './evidence.js';
 import { guardFacts } from './guard-facts.js';
-import { Lineage, ROWS } from '../lineage/lineage.js';
 import { type Origin, originsIn, startOf, type Versions } from './origins/origins.js';
 import { judgement, loadPolicy } from './policy.js';
 import { blocked, editedPolicy } from './prove.js';
@@ -28,8 +27,7 @@ export async function checkWithoutData(workspace: Workspace, head: Revision): Pr
   const { pipeline, base, repository } = workspace;
   await workspace.say('Reading both commits, without data');
   const [before, after] = [await pipeline.compile(base), await pipeline.compile(head)];
-  if (after.fatal)
-    return blocked('build-fails', [`${nameOfFault(after.fatal)} fails: ${gistOf(after.fatal.error)}`]);
+  if (after.fatal) return blocked('build-fails', [describeFault(workspace, after.fatal)]);
   const [old, lineage] = [lineageFromCode(before, after), lineageFromCode(after, before)];
   const versions = {
     baseline: { lineage: old, side: 'base' as const, fresh: new Set<string>() },
@@ -67,7 +65,7 @@ export async function checkWithoutData(workspace: Workspace, head: Revision): Pr
   const facts: Fact[] = [
     ...unread,
     ...effects.flatMap((effect) => [
-      ...schemaFacts(versions, effect, false),
+      ...schemaFacts(workspace.warehouse.dialect, versions, effect, false),
       ...lostInputs(evidence, effect.node),
     ]),
     ...altered.slice(0, 1).map(({ node }): Fact => ({

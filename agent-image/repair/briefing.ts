@@ -1,15 +1,15 @@
-import { codeBlock } from '../../lib/util/markdown.js';
 import type { RunSpec } from '../../lib/contracts/run-spec.js';
+import { codeBlock } from '../../lib/util/markdown.js';
 import { clip } from '../../lib/util/text.js';
-import { type Fault, realFaultsOf, nameOfFault } from '../pipelines/pipeline.js';
-import type { RepairTask } from './repair-task.js';
-import { unlessSqlError } from '../sandbox/warehouse.js';
-import { isSecretFile } from '../repo/repository.js';
 import { recentCommits } from '../agent/tools/code-tools.js';
 import { describeTable, formatRows, lineageOf } from '../agent/tools/data-tools.js';
 import { listingOf } from '../agent/tools/listing.js';
 import { MAX_FAULTS } from '../agent/tools/proof-tools.js';
 import type { RowMasker } from '../lineage/row-masker.js';
+import { type Fault, nameOfFault, realFaultsOf } from '../pipelines/pipeline.js';
+import { isSecretFile } from '../repo/repository.js';
+import { unlessSqlError } from '../sandbox/warehouse.js';
+import type { RepairTask } from './repair-task.js';
 
 const MAX_SECTION_LENGTH = 8000;
 const MAX_INPUTS = 16;
@@ -85,7 +85,7 @@ async function aboutFault(
     (await unlessSqlError(masker.query(node.sql, { rows: 10, seconds: 10 })));
   return [
     ["The test's query", node.kind === 'test' ? node.sql?.replace(/\n\s*\n/g, '\n').trim() : undefined],
-    ['Rows that fail it', offending ? formatRows(offending) : undefined],
+    ['Rows that fail it', offending ? formatRows(workspace.warehouse.dialect, offending) : undefined],
     ...(await Promise.all(
       [...new Set([...running].map((model) => model.file))].slice(0, MAX_INPUTS).map(source),
     )),

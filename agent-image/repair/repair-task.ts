@@ -1,15 +1,14 @@
 import type { Diagnosis } from '../../lib/contracts/run-report.js';
 import { clip, count } from '../../lib/util/text.js';
+import { type Conclusion, Task } from '../agent/task.js';
 import { describeLimit } from '../pipelines/limits.js';
 import { type Build, type Fault, nameOfFault } from '../pipelines/pipeline.js';
-import { type FailureContext, loadFailureContext } from './playbooks/failure-context.js';
-import { blocked, Prover, type ProofResult } from '../proof/prove.js';
-import { type Conclusion, Task } from '../agent/task.js';
-import { gistOf, isSyntaxError } from '../sandbox/errors.js';
+import { blocked, type ProofResult, Prover } from '../proof/prove.js';
 import type { Revision } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
+import { type FailureContext, loadFailureContext } from './playbooks/failure-context.js';
 import { extentOf, focusOf, shareCause } from './triage/extent.js';
-import { engineOf, limitsOf, productionError } from './triage/not-run.js';
+import { limitsOf, productionError } from './triage/not-run.js';
 
 const MAX_ERROR_LENGTH = 4000;
 
@@ -24,13 +23,15 @@ export class RepairTask extends Task {
   ) {
     const node = nameOfFault(fault);
     const { recurrences, failure } = workspace.job.spec;
-    const isProductions = failure.error?.includes(gistOf(fault.error));
+    const { dialect } = workspace.warehouse;
+    const error = dialect.parseError(fault.error);
+    const isProductions = failure.error?.includes(error.summary);
     const production = isProductions
       ? undefined
-      : productionError(failure, build.graph.find(failure.node ?? '')?.name ?? failure.node);
+      : productionError(dialect, failure, build.graph.find(failure.node ?? '')?.name ?? failure.node);
     super(workspace, build, {
       title: `${node} fails`,
-      root_cause: `Not established. ${node} fails with: ${clip(gistOf(fault.error), 500)}`,
+      root_cause: `Not established. ${node} fails with: ${clip(error.summary, 500)}`,
       symptom: { node, file: fault.file, error: clip(fault.error, MAX_ERROR_LENGTH) },
       evidence: [
         recurrences &&
@@ -38,16 +39,14 @@ export class RepairTask extends Task {
         production,
         workspace.pipeline.caveat,
         ...limitsOf(build),
-        ...(isSyntaxError(fault.error) || /Function with name|Deprecated|Division by zero/.test(fault.error)
-          ? engineOf(workspace)
-          : []),
+        error.is('version_dependent') && workspace.engineNote,
       ].filter((line) => typeof line === 'string'),
       tried: [],
       owner: fault.node?.task && fault.node.owner,
       found_by: 'triage',
-      extent: extentOf(build, fault, workspace.base),
+      extent: extentOf(workspace, build, fault),
     });
-    this.prover = new Prover(workspace, build, (other) => !shareCause(build.graph, other, fault));
+    this.prover = new Prover(workspace, build, (other) => !shareCause(dialect, build.graph, other, fault));
   }
 
   /** A patch that was never seen to mend the failure is no fix, whatever kept it from running. */
@@ -88,7 +87,7 @@ export class RepairTask extends Task {
   }
 
   override propose(revision: Revision, trial: ProofResult, facts: Partial<Diagnosis>): Promise<Conclusion> {
-    const extent = extentOf(this.build, this.fault, this.workspace.base, trial.build);
+    const extent = extentOf(this.workspace, this.build, this.fault, trial.build);
     return super.propose(revision, trial, { next_step: undefined, owner: undefined, extent, ...facts });
   }
 }

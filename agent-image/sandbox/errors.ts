@@ -1,94 +1,96 @@
-// What a warehouse's error message says is missing. A message suggests; only a probe confirms.
+// What an error message means, as typed facts. A message only suggests a cause; a query must confirm it.
 
-const MISSING_COLUMN = [
-  /Referenced column "?([^"\n]+?)"? (?:was )?not found/,
-  /Column "([^"]+)" referenced that exists in the SELECT clause/,
-  /does not have a column named "([^"]+)"/,
-  /Column "([^"]+)" in (?:EXCLUDE|REPLACE|RENAME) list not found/,
-  /Column "([^"]+)" does not exist on (?:left|right) side of join/,
-  /invalid identifier '(?:[^'\n]*\.)?"?([^'"\n]+)"?'/,
-];
+export type ErrorKind =
+  | 'syntax'
+  | 'type_mismatch'
+  | 'missing_table'
+  /** A function, a type or anything else that SQL can create. */
+  | 'missing_object'
+  | 'missing_file'
+  | 'bad_value'
+  | 'bad_date'
+  | 'duplicate_rows'
+  | 'union_column_count'
+  | 'access_denied'
+  | 'out_of_memory'
+  /** Another version of the engine might run the statement. */
+  | 'version_dependent';
 
-const SNOWFLAKE_CODE = /^\s*\d{6} \(\w{5}\): /m;
-
-/** Snowflake reports a name without quotes in upper case, which is seldom how a file has it. */
-function asWritten(error: string, name: string | undefined): string | undefined {
-  return SNOWFLAKE_CODE.test(error) && name === name?.toUpperCase() ? name?.toLowerCase() : name;
+/** How one warehouse words its errors. A pattern's first group is the name or the number. */
+export interface ErrorPatterns {
+  kinds: Partial<Record<ErrorKind, RegExp>>;
+  missingColumn: RegExp[];
+  ambiguousColumn: RegExp[];
+  ungroupedColumn: RegExp[];
+  line: RegExp;
+  /** Differs between two errors at different places in one statement. */
+  position: (message: string) => string | undefined;
+  /** The part that lists similar names. */
+  suggestions?: RegExp;
+  /** A reported name, as a file would probably spell it. */
+  asWritten?: (name: string, message: string) => string;
+  /** For an error whose first line is not enough. */
+  summarize?: (first: string, second: string) => string | undefined;
 }
 
-/** The line of the compiled SQL that an error points at. */
-export function lineIn(error: string): string | undefined {
-  return /\b(?:LINE|error line) (\d+)/.exec(error)?.[1];
-}
+/** Raised by the sandbox or by Python, on any warehouse. */
+const COMMON_KINDS: ErrorPatterns['kinds'] = {
+  access_denied: /Permission Error/i,
+  out_of_memory: /\bMemoryError\b/,
+};
 
-export function missingColumnIn(error: string): string | undefined {
-  return asWritten(error, MISSING_COLUMN.map((pattern) => pattern.exec(error)?.[1]).find(Boolean));
-}
+export class ParsedError {
+  constructor(
+    private readonly patterns: ErrorPatterns,
+    readonly message: string,
+  ) {}
 
-export function ambiguousColumnIn(error: string): string | undefined {
-  const found =
-    /Ambiguous reference to column name "([^"]+)"|Column name "([^"]+)" is ambiguous|ambiguous column name '([^']+)'/.exec(
-      error,
-    );
-  return asWritten(error, found?.slice(1).find(Boolean));
-}
+  is(...kinds: ErrorKind[]): boolean {
+    const patterns = kinds.flatMap((kind) => [this.patterns.kinds[kind], COMMON_KINDS[kind]]);
+    return patterns.some((pattern) => pattern?.test(this.message));
+  }
 
-export function ungroupedColumnIn(error: string): string | undefined {
-  const found =
-    /column "([^"]+)" must appear in the GROUP BY|(\w+)' in select clause is neither an aggregate|(\w+)\] is not a valid group by/.exec(
-      error,
-    );
-  return asWritten(error, found?.slice(1).find(Boolean));
-}
+  /** The line that says what went wrong, without dbt's heading or the quoted SQL. */
+  get summary(): string {
+    const lines = this.message.split('\n').map((line) => line.trim());
+    const at = lines.findIndex((line) => line && !/^(\w+ )+Error( in .*)?$/.test(line));
+    const [first, second = ''] = [lines[at], lines[at + 1]];
+    if (first === undefined) return this.message.trim();
+    // A traceback ends with the error.
+    if (first === 'Python model failed:')
+      return `${first} ${lines.findLast((line) => /^[\w.]+(Error|Exception)\b/.test(line)) ?? second}`.trim();
+    if (first.endsWith(' failed, error:'))
+      return `${first} ${new ParsedError(this.patterns, lines.slice(at + 1).join('\n')).summary}`.trim();
+    return this.patterns.summarize?.(first, second) ?? first;
+  }
 
-export function isTypeMismatch(error: string): boolean {
-  return /Invalid argument types for|Can not convert parameter|does not match column data type|No function matches|Could not choose a best candidate|Cannot (compare|mix|combine|deduce)|Unimplemented type for cast/.test(
-    error,
-  );
-}
+  /** The line of the compiled SQL that it points at. */
+  get line(): string | undefined {
+    return this.patterns.line.exec(this.message)?.[1];
+  }
 
-export function isSyntaxError(error: string): boolean {
-  return /Parser Error|syntax error line/.test(error);
-}
+  get position(): string | undefined {
+    return this.patterns.position(this.message);
+  }
 
-export function isMissingTable(error: string): boolean {
-  return /(Table with name|Schema with name|Catalog) [^\n]+ does not exist|(Object|Table|View|Schema|Database) '[^\n]+' does not exist or not authorized/.test(
-    error,
-  );
-}
+  get suggestions(): string {
+    return this.patterns.suggestions?.exec(this.message)?.[0] ?? '';
+  }
 
-export function isBadValue(error: string): boolean {
-  return /(Conversion|Invalid Input|Out of Range) Error|\b(value|Timestamp|Date|Time) '[^]*' is (not recognized|out of range)|Can't parse '[^]*' as /.test(
-    error,
-  );
-}
+  get missingColumn(): string | undefined {
+    return this.findName(this.patterns.missingColumn);
+  }
 
-export function isAccessDenied(error: string): boolean {
-  return /Permission Error|SQL access control error|configuration has been locked|disabled (by|through) configuration|Extension Autoloading Error/i.test(
-    error,
-  );
-}
+  get ambiguousColumn(): string | undefined {
+    return this.findName(this.patterns.ambiguousColumn);
+  }
 
-export function isOutOfMemory(error: string): boolean {
-  return /Out of Memory Error|\bMemoryError\b/.test(error);
-}
+  get ungroupedColumn(): string | undefined {
+    return this.findName(this.patterns.ungroupedColumn);
+  }
 
-export function isMissingFile(error: string): boolean {
-  return /No files found that match the pattern/.test(error);
-}
-
-/** The line that says what went wrong, without dbt's heading or the quoted SQL. */
-export function gistOf(error: string): string {
-  const lines = error.split('\n').map((line) => line.trim());
-  const isHeading = (line: string) => /^(\w+ )+Error( in .*)?$/.test(line);
-  const at = lines.findIndex((line) => line && !isHeading(line));
-  // A traceback says what is wrong last.
-  if (lines[at] === 'Python model failed:')
-    return `${lines[at]} ${lines.findLast((line) => /^[\w.]+(Error|Exception)\b/.test(line)) ?? lines[at + 1] ?? ''}`.trim();
-  if (lines[at]?.endsWith(' failed, error:'))
-    return `${lines[at]} ${gistOf(lines.slice(at + 1).join('\n'))}`.trim();
-  if (!SNOWFLAKE_CODE.test(lines[at] ?? '')) return lines[at] ?? error.trim();
-  // Snowflake gives the kind of error, its place and what is wrong on a line each.
-  const next = /(error:|position \d+)$/.test(lines[at] ?? '') ? lines[at + 1] : '';
-  return `${lines[at]} ${next ?? ''}`.replace(/ [\da-f-]{36}:|\s+error line \d+ at position \d+/g, '').trim();
+  private findName(patterns: RegExp[]): string | undefined {
+    const name = patterns.map((pattern) => pattern.exec(this.message)?.[1]).find(Boolean);
+    return name && (this.patterns.asWritten?.(name, this.message) ?? name);
+  }
 }

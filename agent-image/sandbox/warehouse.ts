@@ -78,6 +78,24 @@ export interface Warehouse {
   close(): Promise<void>;
 }
 
+/** For a check that reads both commits and runs neither, as on a fork with no credentials. */
+export function warehouseWithoutData(dialect: Dialect, home: Warehouse['home']): Warehouse {
+  const refuse = () => Promise.reject(new SqlError('There is no warehouse in a check without data.'));
+  const doNothing = async () => {};
+  return {
+    dialect,
+    home,
+    nameOf: (_side, relation) => dialect.qualify(relation),
+    tables: async () => [],
+    query: refuse,
+    run: refuse,
+    reset: doNothing,
+    keep: doNothing,
+    blindSpots: () => [],
+    close: doNothing,
+  };
+}
+
 /** A list of tables only ever grows, so `size` tells how much of it is indexed. */
 const indexes = new WeakMap<Table[], { size: number; byName: Map<string, Table[]> }>();
 

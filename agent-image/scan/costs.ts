@@ -1,11 +1,9 @@
 import type { Cost } from '../../lib/contracts/scan.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { rowsIn } from '../proof/comparison.js';
-import type { Facts } from './smells/findings.js';
-import { SnowflakeWarehouse } from '../warehouses/snowflake/snowflake-warehouse.js';
 import { unlessSqlError } from '../sandbox/warehouse.js';
 import type { Workspace } from '../workspace.js';
-import { snowflakeCosts } from '../warehouses/snowflake/costs.js';
+import type { Facts } from './smells/findings.js';
 import { secondsOf } from './timing.js';
 
 const MAX_TIMED = 100;
@@ -19,12 +17,12 @@ export interface Usage {
   costsOf(models: Node[]): Promise<Map<string, Cost>>;
 }
 
-export async function usageOf({ warehouse, job }: Workspace, graph: Graph): Promise<Usage> {
+export async function usageOf({ warehouse, queryCosts }: Workspace, graph: Graph): Promise<Usage> {
   const models = graph.nodes.filter(({ kind, relation }) => kind === 'model' && relation);
   const byName = (values: Map<string, number>) =>
     new Map([...values].map(([id, value]) => [graph.get(id)?.name.toLowerCase() ?? id, value]));
-  if (warehouse instanceof SnowflakeWarehouse) {
-    const { costs, rows, outsideReads, unknown } = await snowflakeCosts(warehouse, models, job.signal);
+  if (queryCosts) {
+    const { costs, rows, outsideReads, unknown } = await queryCosts(models);
     return {
       facts: { rows: byName(rows), outsideReads: byName(outsideReads) },
       unknown,

@@ -1,16 +1,15 @@
 import type { Diagnosis } from '../../lib/contracts/run-report.js';
 import type { Cost, ScanReport } from '../../lib/contracts/scan.js';
 import { clip, count } from '../../lib/util/text.js';
-import type { Graph, Node } from '../pipelines/graph.js';
-import { findSmells } from './smells/find.js';
-import type { Finding, Findings, Source } from './smells/findings.js';
-import { sourceAt } from './smells/source.js';
 import type { Conclusion } from '../agent/task.js';
-import { gistOf } from '../sandbox/errors.js';
+import type { Graph, Node } from '../pipelines/graph.js';
 import { unreadIn } from '../pipelines/unread.js';
 import type { Workspace } from '../workspace.js';
 import { amountOf, usageOf } from './costs.js';
 import { proveRewrites } from './rewrites.js';
+import { findSmells } from './smells/find.js';
+import type { Finding, Findings, Source } from './smells/findings.js';
+import { sourceAt } from './smells/source.js';
 import { Trim } from './trim.js';
 
 const MAX_PROOFS = 6;
@@ -46,7 +45,11 @@ export async function scan(workspace: Workspace): Promise<Conclusion> {
     ...unread.flatMap(({ mayHoldCode, nodes, message }) =>
       mayHoldCode || nodes.length > 0 ? [message] : [],
     ),
-    ...(fatal ? [`The project does not compile, so nothing was proven: ${gistOf(fatal.error)}`] : []),
+    ...(fatal
+      ? [
+          `The project does not compile, so nothing was proven: ${workspace.warehouse.dialect.parseError(fatal.error).summary}`,
+        ]
+      : []),
   ];
   const diagnosis = summaryOf(found, items, evidence);
   await job.report({ type: 'checkpoint', diagnosis });

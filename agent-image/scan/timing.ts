@@ -10,9 +10,7 @@ const NOISE = { share: 0.1, seconds: 0.005 };
 
 /** How long a query takes to fill a table in the sandbox. */
 export async function secondsOf(warehouse: Warehouse, sql: string): Promise<number> {
-  const uncached =
-    warehouse.dialect.name === 'Snowflake' ? 'alter session set use_cached_result = false;' : '';
-  await warehouse.run(`${uncached} drop table if exists midwatch_timing`);
+  await warehouse.run(`${warehouse.dialect.disableResultCache ?? ''} drop table if exists midwatch_timing`);
   const start = performance.now();
   await warehouse.run(`create temporary table midwatch_timing as ${sql}\n`);
   const seconds = (performance.now() - start) / 1000;

@@ -1,7 +1,6 @@
 // Snowflake and older DuckDBs have no TRY(expression). These two stand in for it, for the failures that conversions cause.
-import { closingOf } from './names.js';
+import { closingOf, outermost } from './names.js';
 import { codeTokens, is, type Token } from './tokens.js';
-import { outermost } from '../warehouses/snowflake/sql/statements.js';
 
 const CONVERTS =
   /^(to_(number|decimal|numeric|double|boolean|date|time|timestamp(_[nl]?tz)?)|date|parse_json|strptime)$/i;

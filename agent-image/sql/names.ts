@@ -6,6 +6,7 @@ export interface Relation {
   name: string;
 }
 
+/** For midwatch's own parser and for keys. SQL that goes to a warehouse uses its dialect's `quote` and `qualify`. */
 export function ansiQuote(identifier: string): string {
   return `"${identifier.replaceAll('"', '""')}"`;
 }
@@ -164,4 +165,13 @@ export function closingOf(tokens: Token[], open: number): number {
     if (is(tokens[index], ')') && --depth === 0) return index;
   }
   return tokens.length;
+}
+
+/** The index of the first of these words outside all brackets, or -1. */
+export function outermost(tokens: Token[], from: number, ...words: string[]): number {
+  for (let at = from; at < tokens.length; at++) {
+    if (is(tokens[at], '(')) at = closingOf(tokens, at);
+    else if (is(tokens[at], ...words)) return at;
+  }
+  return -1;
 }

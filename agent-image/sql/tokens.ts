@@ -66,3 +66,24 @@ export function splice(source: string, splices: Splice[]): string {
       source,
     );
 }
+
+export function endOf(token: Token | undefined): number {
+  return token ? token.start + token.text.length : 0;
+}
+
+export function textOf(sql: string, tokens: Token[]): string {
+  return sql.slice(tokens[0]?.start ?? 0, endOf(tokens.at(-1)));
+}
+
+const PIECE =
+  /--[^\r\n]*|\/\/[^\r\n]*|\/\*[^]*?(?:\*\/|$)|\{#[^]*?#\}|\{\{[^]*?\}\}|\{%[^]*?%\}|\$\$[^]*?(?:\$\$|$)|"[^"]*"?|'(?:\\[^]|[^'\\])*'?|[\w$]+/g;
+
+/** The same SQL, at the same offsets, without `\'` and `//` comments, which only some warehouses have. */
+export function portable(sql: string): string {
+  return sql.replace(PIECE, (piece) => {
+    if (piece.startsWith('//')) return `--${piece.slice(2)}`;
+    return piece.startsWith("'")
+      ? piece.replace(/\\[^]/g, (escape) => (escape === "\\'" ? "''" : escape))
+      : piece;
+  });
+}

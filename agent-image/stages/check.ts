@@ -2,15 +2,15 @@ import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, posix } from 'node:path';
+import type { Proof } from '../../lib/contracts/proof.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { type Git, gitIn } from '../../lib/util/git.js';
-import type { Proof } from '../../lib/contracts/proof.js';
 import { redactAll } from '../../lib/util/secrets.js';
 import { handover, type Job } from '../job.js';
+import { linkLocalPackages } from '../pipelines/dbt/local-packages.js';
 import { installPackages } from '../pipelines/dbt/packages.js';
 import { checkChange } from '../proof/prove.js';
 import { checkWithoutData } from '../proof/without-data.js';
-import { linkLocalPackages } from '../pipelines/dbt/local-packages.js';
 import {
   BASE_REF,
   HEAD_REF,
@@ -20,7 +20,8 @@ import {
   type Revision,
 } from '../repo/repository.js';
 import { fetchSubmodules } from '../repo/submodules.js';
-import { openWorkspace, type Workspace } from '../workspace.js';
+import type { Workspace } from '../workspace.js';
+import { openWorkspace } from './open-workspace.js';
 
 const PACKAGE_LISTS = ['packages.yml', 'dependencies.yml', 'package-lock.yml'];
 

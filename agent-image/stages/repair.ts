@@ -2,20 +2,21 @@ import { writeFile } from 'node:fs/promises';
 import type { Proposal } from '../../lib/contracts/run-report.js';
 import type { RunSpec } from '../../lib/contracts/run-spec.js';
 import { redactAll } from '../../lib/util/secrets.js';
+import type { Conclusion } from '../agent/task.js';
 import { handover, type Job } from '../job.js';
 import { nameOfFault } from '../pipelines/pipeline.js';
 import { unreadEvidence } from '../pipelines/unread-files.js';
 import { runPlaybooks } from '../repair/playbooks/run-playbooks.js';
+import { RepairTask } from '../repair/repair-task.js';
 import { focusOf } from '../repair/triage/extent.js';
 import { fullRefresh } from '../repair/triage/full-refresh.js';
-import type { Conclusion } from '../agent/task.js';
-import { RepairTask } from '../repair/repair-task.js';
 import { missingInput } from '../repair/triage/missing-input.js';
 import { notReproduced } from '../repair/triage/not-reproduced.js';
 import { notRun } from '../repair/triage/not-run.js';
 import { reproduce } from '../repair/triage/reproduce.js';
 import { HEAD_REF } from '../repo/repository.js';
-import { openWorkspace, type Workspace } from '../workspace.js';
+import type { Workspace } from '../workspace.js';
+import { openWorkspace } from './open-workspace.js';
 
 interface Work {
   message: string;

@@ -1,12 +1,13 @@
 import { z } from 'zod';
 import { WITHHELD } from '../../../lib/row-values.js';
 import { clip, didYouMean } from '../../../lib/util/text.js';
+import type { MaskedResult, RowMasker } from '../../lineage/row-masker.js';
 import type { Graph, Node } from '../../pipelines/graph.js';
+import type { Dialect } from '../../sandbox/dialect.js';
+import { findTable, queryCounts, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import { canMean, type Relation, shortName } from '../../sql/names.js';
-import { queryCounts, findTable, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import type { Draft } from '../draft.js';
 import { defineTool, type Tool } from '../tool.js';
-import type { RowMasker, MaskedResult } from '../../lineage/row-masker.js';
 
 const LIMITS = { rows: 50, seconds: 30 };
 const MAX_CELL_LENGTH = 200;
@@ -59,17 +60,17 @@ export function dataTools(warehouse: Warehouse, draft: Draft, masker: RowMasker)
         `${warehouse.nameOf('production', { ...warehouse.home, schema: 'schema', name: 'table' }).replaceAll('"', '')} is production, ` +
         'as its latest run left it. One query can join the two.',
       input: z.object({ sql: z.string().max(20_000) }),
-      run: async ({ sql }) => formatRows(await masker.query(sql, LIMITS)),
+      run: async ({ sql }) => formatRows(warehouse.dialect, await masker.query(sql, LIMITS)),
     }),
   ];
 }
 
 /** Text is quoted, so that an empty string, stray spaces and NULL can be told apart. */
-export function formatRows({ columns, rows, isCut, hidden }: MaskedResult): string {
+export function formatRows({ parseType }: Dialect, { columns, rows, isCut, hidden }: MaskedResult): string {
   const cellOf = (cell: string | null, at: number) => {
     if (cell === null) return 'NULL';
     if (hidden[at]) return WITHHELD;
-    return columns[at]?.type === 'VARCHAR'
+    return parseType(columns[at]?.type ?? '').kind === 'text'
       ? JSON.stringify(clip(cell, MAX_CELL_LENGTH))
       : clip(cell, MAX_CELL_LENGTH);
   };

@@ -1,12 +1,14 @@
 import { type Connection, Datahub } from '../../../lib/clients/datahub/client.js';
+import type { Dialect } from '../../sandbox/dialect.js';
 import type { OutsideCatalog } from '../outside-catalog.js';
 import { distinctTables, Survey } from './survey.js';
 import { termsOf } from './terms.js';
 
 /** Readers and terms as DataHub knows them. Each question has a time limit of its own. */
-export function datahubCatalog(connection: Connection): Required<OutsideCatalog> {
+export function datahubCatalog(connection: Connection, dialect: Dialect): Required<OutsideCatalog> {
   return {
-    readersOf: (tables, project) => new Survey(new Datahub(connection), project).run(distinctTables(tables)),
+    readersOf: (tables, project) =>
+      new Survey(new Datahub(connection), project, dialect).run(distinctTables(tables)),
     termsOf: (names, tables) => termsOf(new Datahub(connection), names, distinctTables(tables)),
   };
 }

@@ -3,9 +3,10 @@ import { z } from 'zod';
 import type { Datahub } from '../../../lib/clients/datahub/client.js';
 import { columnOf, listOf, urnSchema } from '../../../lib/clients/datahub/shapes.js';
 import type { Node } from '../../pipelines/graph.js';
+import type { Dialect } from '../../sandbox/dialect.js';
 import type { Relation } from '../../sql/names.js';
 import { codeTokens, is } from '../../sql/tokens.js';
-import { dbtNodeOf, selectIn } from '../../warehouses/snowflake/catalog/observed.js';
+import { findDbtNodeId } from '../outside-catalog.js';
 
 const MAX_TEXT = 20_000;
 /** What these fill is in the lineage, unless it is the project's own. */
@@ -55,6 +56,7 @@ export async function queriesOn(
   table: Relation,
   urns: string[],
   project: Node[],
+  dialect: Dialect,
 ): Promise<{ queries: SeenQuery[]; doubts: string[] }> {
   const queries = new Map<string, SeenQuery>();
   const doubts: string[] = [];
@@ -65,7 +67,7 @@ export async function queriesOn(
     if (shortfall) doubts.push(shortfall);
     for (const { urn: id, properties, subjects } of items) {
       const query_text = properties?.statement.value ?? '';
-      const node = dbtNodeOf({ query_text });
+      const node = findDbtNodeId(query_text);
       if (project.some((each) => each.id === node) || is(codeTokens(query_text)[0], ...WRITES)) continue;
       const columns = subjects.flatMap(({ dataset, schemaField }) =>
         schemaField && urns.includes(dataset.urn) ? [columnOf(schemaField.fieldPath)] : [],
@@ -74,7 +76,7 @@ export async function queriesOn(
         urn: id,
         user: userOf(properties?.lastModified.actor),
         columns: columns.length > 0 ? columns : undefined,
-        sql: replayable(query_text, table),
+        sql: replayable(query_text, table, dialect),
       });
     }
   }
@@ -87,9 +89,9 @@ function userOf(actor: string | null | undefined): string {
 }
 
 /** DataHub does not keep the schema that a query ran in, so the table's own is assumed. */
-function replayable(query_text: string, { database, schema }: Relation): string | undefined {
+function replayable(query_text: string, table: Relation, dialect: Dialect): string | undefined {
   // A function in a schema is somebody's own, and can call out of the warehouse.
   const calls = () => codeTokens(query_text).some((token, at, all) => is(token, '.') && is(all[at + 2], '('));
   if (query_text.length > MAX_TEXT || calls()) return undefined;
-  return selectIn({ query_text, query_type: 'SELECT', database_name: database, schema_name: schema })?.sql;
+  return dialect.replayable(query_text, table);
 }

@@ -9,6 +9,7 @@ import {
 } from '../../../lib/clients/datahub/datasets.js';
 import { count } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
+import type { Dialect } from '../../sandbox/dialect.js';
 import type { Relation } from '../../sql/names.js';
 import type { Gap, OutsideReader, Readers, TableLabels } from '../outside-catalog.js';
 import { descend, inBatches } from './descent.js';
@@ -28,6 +29,7 @@ export class Survey {
   constructor(
     private readonly datahub: Datahub,
     private readonly project: Node[],
+    private readonly dialect: Dialect,
   ) {
     const built = project.flatMap(({ kind, relation }) => (kind !== 'source' && relation) || []);
     this.own = new Set(
@@ -67,7 +69,7 @@ export class Survey {
     return {
       matches,
       lineage: await descend(graph, urns),
-      seen: await queriesOn(datahub, table, urns, this.project),
+      seen: await queriesOn(datahub, table, urns, this.project, this.dialect),
     };
   }
 

@@ -6,7 +6,7 @@ import type { Job } from '../../job.js';
 import type { Repository, Revision } from '../../repo/repository.js';
 import type { Node } from '../graph.js';
 import { withSqlFrom } from '../partial.js';
-import { type Build, type Fault, fatalBuild, type Pipeline } from '../pipeline.js';
+import { type Build, fatalBuild, type Fault, type Pipeline } from '../pipeline.js';
 import type { Adapter } from './adapter.js';
 import { graphOf } from './manifest.js';
 import { PACKAGE_LOCK } from './packages.js';
@@ -31,7 +31,7 @@ interface Parts {
   repository: Repository;
   adapter: Adapter;
   worker: DbtWorker;
-  profile: Omit<Profile, 'warehouse'>;
+  profile: Profile;
   /** For the generated profile and dbt's artifacts. It is outside the checkout. */
   folder: string;
   /** The installed packages' folder, inside the project's. */
@@ -110,7 +110,7 @@ async function invoke(parts: Parts, revision: Revision, command: string[]): Prom
   const fatal = error === undefined ? undefined : await faultIn(parts, error, revision);
   if (!manifest) return fatalBuild(fatal ?? { error: 'dbt wrote no manifest.' });
 
-  const build: Build = { graph: graphOf(manifest, path), results: new Map(), fatal };
+  const build: Build = { graph: graphOf(manifest, path, adapter.dialect), results: new Map(), fatal };
   for (const { unique_id, status, message } of ran ? runResultsSchema.parse(ran).results : []) {
     const result = { status: STATUSES[status] ?? 'fail', message: tidy(parts, message ?? '') };
     build.results.set(unique_id, result);

@@ -1,9 +1,8 @@
 import { createHash } from 'node:crypto';
 import { posix } from 'node:path';
 import { z } from 'zod';
-import { partsOf } from '../../../lib/warehouses/snowflake/names.js';
+import type { Dialect } from '../../sandbox/dialect.js';
 import type { Relation } from '../../sql/names.js';
-import { portable } from '../../warehouses/snowflake/sql/statements.js';
 import { Graph, type Node } from '../graph.js';
 
 const meta = z.record(z.string(), z.unknown()).catch({});
@@ -82,7 +81,7 @@ const KINDS: Record<string, Node['kind']> = {
 const READS_PROJECT = /\{[{%][^}]*\bgraph\b|\binformation_schema\b/i;
 
 /** `path` is the project's folder in the repository. */
-export function graphOf(json: unknown, path: string): Graph {
+export function graphOf(json: unknown, path: string, dialect: Dialect): Graph {
   const manifest = manifestSchema.parse(json);
   const { nodes, sources, exposures, unit_tests } = manifest;
   // A full parse leaves a disabled model's tests among the nodes, and a partial one does not.
@@ -90,8 +89,7 @@ export function graphOf(json: unknown, path: string): Graph {
     .flatMap((group) => Object.values(group))
     .filter(({ config }) => config.enabled !== false);
   const keys = declaredKeys(all);
-  const isSnowflake = manifest.metadata.adapter_type === 'snowflake';
-  const readable = isSnowflake ? portable : String;
+
   return new Graph(
     all.flatMap((entry): Node[] => {
       const kind = KINDS[entry.resource_type];
@@ -107,11 +105,11 @@ export function graphOf(json: unknown, path: string): Graph {
         kind,
         parents: entry.depends_on.nodes,
         file: isOwn ? posix.join(path, entry.original_file_path) : undefined,
-        relation: isStored ? relationOf(entry, isSnowflake) : undefined,
+        relation: isStored ? relationOf(entry, dialect) : undefined,
         location: kind === 'source' ? locationOf(entry) : undefined,
         materialization,
         frame: materialization === 'external' ? JSON.stringify(settingsOf(entry)) : undefined,
-        sql: (entry.language === 'sql' && readable(entry.compiled_code ?? '')) || undefined,
+        sql: (entry.language === 'sql' && dialect.portable(entry.compiled_code ?? '')) || undefined,
         template: entry.language === 'sql' ? entry.raw_code : undefined,
         macros: digestOf(macros),
         readsProject: [entry.raw_code, ...macros].some((text) => READS_PROJECT.test(text ?? '')),
@@ -127,9 +125,9 @@ export function graphOf(json: unknown, path: string): Graph {
   );
 }
 
-function relationOf(entry: Entry, isSnowflake: boolean): Relation {
+function relationOf(entry: Entry, dialect: Dialect): Relation {
   // Only `relation_name` shows which parts are in quotes, and so keep their case.
-  const [database, schema, name] = (isSnowflake && partsOf(entry.relation_name ?? '')) || [];
+  const [database, schema, name] = dialect.parseName?.(entry.relation_name ?? '') ?? [];
   return database && schema && name
     ? { database, schema, name }
     : {
@@ -139,7 +137,7 @@ function relationOf(entry: Entry, isSnowflake: boolean): Relation {
       };
 }
 
-/** dbt-duckdb gives a source with an `external_location` the SQL that reads it for a name. */
+/** For a source with an `external_location`, `relation_name` is the SQL that reads it. */
 function locationOf({ relation_name, config, meta: own, source_meta }: Entry): string | undefined {
   const isExternal = [config, meta.parse(config.meta), own, source_meta].some(
     (place) => place.external_location,
@@ -230,11 +228,12 @@ function rulesOf(entry: Entry, macros: unknown[]): Pick<Node, 'test' | 'guards' 
 }
 
 /** The project's and its packages' macros that a node calls, directly or not. */
-function macrosOf(entry: Entry, { macros }: Manifest) {
+function macrosOf(entry: Entry, { macros, metadata }: Manifest) {
   const used = new Set(entry.depends_on.macros);
   for (const id of used) for (const inner of macros[id]?.depends_on.macros ?? []) used.add(inner);
   // dbt adds its own macros to a node only once it has run it.
-  const own = [...used].filter((id) => !/^macro\.dbt(_duckdb|_snowflake)?\./.test(id)).sort();
+  const builtIn = ['dbt', `dbt_${metadata.adapter_type}`];
+  const own = [...used].filter((id) => !builtIn.includes(id.split('.')[1] ?? '')).sort();
   return own.map((id) => macros[id]?.macro_sql);
 }
 

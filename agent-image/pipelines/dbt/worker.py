@@ -3,43 +3,18 @@ Runs dbt's commands in one process, a JSON request and answer to a line. dbt gen
 first use, so even a fork for each command would spend most of a small build on that.
 """
 
-import functools
 import gc
 import json
 import os
+import pathlib
 import queue
 import sys
-import tempfile
 import threading
-import types
-import weakref
 
 # dbt makes many objects and little garbage, so Python's frequent collections are mostly wasted.
 gc.set_threshold(200_000)
 
 from dbt.cli.main import dbtRunner
-
-
-def install_lockdown():
-    """A dbt-duckdb plugin, since a profile cannot allow one folder and then lock the configuration."""
-    import duckdb
-    from dbt.adapters.duckdb.plugins import BasePlugin
-
-    class Plugin(BasePlugin):
-        def initialize(self, config):
-            self.statements = config
-
-        def configure_connection(self, conn):
-            for statement in self.statements["optional"]:
-                try:
-                    conn.execute(statement)
-                except duckdb.Error:
-                    pass
-            for statement in self.statements["required"]:
-                conn.execute(statement)
-
-    module = sys.modules["midwatch.lockdown"] = types.ModuleType("midwatch.lockdown")
-    module.Plugin = Plugin
 
 
 GATE_IN, GATE_OUT, GATE_TURN = open(3, "rb", closefd=False), open(3, "wb", closefd=False), threading.Lock()
@@ -64,95 +39,13 @@ def admitted(sql, error_type, is_first=False, rows_of=None):
     return answer["statements"]
 
 
-@functools.cache
-def gate_snowflake():
-    from snowflake.connector.cursor import SnowflakeCursor
-    from snowflake.connector.errors import ProgrammingError
-
-    known, execute = weakref.WeakSet(), SnowflakeCursor.execute
-    error_type = functools.partial(ProgrammingError, send_telemetry=False)
-
-    def gated(cursor, sql, *args, **options):
-        *first, statement = admitted(sql, error_type, cursor.connection not in known)
-        for setting in first:
-            execute(cursor, setting)
-        known.add(cursor.connection)
-        return execute(cursor, statement, *args, **options)
-
-    SnowflakeCursor.execute = gated
-
-
-@functools.cache
-def gate_duckdb():
-    from dbt.adapters.duckdb.environments.local import DuckDBCursorWrapper
-    from dbt_common.exceptions import DbtRuntimeError
-
-    def prepared(wrapper, sql):
-        cursor = wrapper._cursor
-        if not isinstance(sql, str):
-            return sql
-        *first, statement = admitted(sql, DbtRuntimeError, rows_of=lambda query: cursor.execute(query).fetchall())
-        for script in first:
-            cursor.execute(script)
-        return statement
-
-    execute = DuckDBCursorWrapper.execute
-    DuckDBCursorWrapper.execute = lambda wrapper, sql, bindings=None: execute(wrapper, prepared(wrapper, sql), bindings)
-    # A Python model's `ref` and `source` come this way. Its own `sql` is left alone: DuckDB looks for data frames
-    # among the variables of whoever calls that.
-    DuckDBCursorWrapper.query = lambda wrapper, sql, **options: wrapper._cursor.query(prepared(wrapper, sql), **options)
-    guard_python_models()
-
-
-def guard_python_models():
-    """A model that exports a file would overwrite production's. It stops accidents: native code gets past it."""
-    from dbt.adapters.duckdb.environments import Environment
-    from dbt_common.exceptions import DbtRuntimeError
-
-    thread, run = threading.local(), Environment.run_python_job.__func__
-    own_folders = (os.path.join(os.path.realpath(tempfile.gettempdir()), ""), "/dev/")
-
-    def refuse_writes(event, args):
-        if event == "open":
-            paths = args[:1] if args[2] & (os.O_WRONLY | os.O_RDWR) else ()
-        elif event in ("os.remove", "os.rmdir", "os.mkdir", "os.rename", "shutil.rmtree"):
-            paths = args[: 2 if event == "os.rename" else 1]
-        else:
-            return
-        for path in paths if getattr(thread, "is_in_model", False) else ():
-            if not isinstance(path, int) and not (os.path.realpath(os.fsdecode(path)) + "/").startswith(own_folders):
-                raise PermissionError(f"the sandbox does not write to {os.fsdecode(path)}")
-
-    # The hook slows all of Python, so a project without such models gets none.
-    watch_writes = functools.cache(lambda: sys.addaudithook(refuse_writes))
-
-    def guarded(cls, *args, **options):
-        watch_writes()
-        thread.is_in_model = True
-        try:
-            return run(cls, *args, **options)
-        except DbtRuntimeError as error:
-            # Older adapters leave out the kind of error, which tells a missing file from a fault.
-            cause = error.__context__
-            if isinstance(cause, OSError) and f"{type(cause).__name__}: " not in str(error):
-                raise DbtRuntimeError(f"Python model failed:\n{type(cause).__name__}: {cause}") from None
-            raise
-        finally:
-            thread.is_in_model = False
-
-    Environment.run_python_job = classmethod(guarded)
-
-
-GATES = {"snowflake": gate_snowflake, "duckdb": gate_duckdb}
-
-
-def release_duckdb():
-    """The adapter would keep the sandbox's file open, and locked, for the next command."""
-    connections = sys.modules.get("dbt.adapters.duckdb.connections")
-    manager = connections and connections.DuckDBConnectionManager
-    if manager and manager._ENV:
-        manager._ENV.close()
-        manager.close_all_connections()
+def load_hooks():
+    """Each warehouse's dbt_hooks.py, by its folder's name. It has `install_gate(admitted)`, and may have `release()`."""
+    files = (pathlib.Path(__file__).parents[2] / "warehouses").glob("*/dbt_hooks.py")
+    hooks = {file: {"__name__": "midwatch.hooks"} for file in sorted(files)}
+    for file, names in hooks.items():
+        exec(compile(file.read_text(), file, "exec"), names)
+    return {file.parent.name: names for file, names in hooks.items()}
 
 
 def invoke(request):
@@ -162,9 +55,11 @@ def invoke(request):
     os.environ.update(request["env"])
     os.chdir(request["cwd"])
     if "gate" in request:
-        GATES[request["gate"]]()
+        HOOKS[request["gate"]]["install_gate"](admitted)
     result = dbtRunner().invoke(request["args"])
-    release_duckdb()
+    for hooks in HOOKS.values():
+        if "release" in hooks:
+            hooks["release"]()
     sys.stdout.flush()
     if result.exception:
         return {"code": 2, "error": str(result.exception).strip()}
@@ -178,10 +73,7 @@ def listen(lines, requests):
     os._exit(0)
 
 
-try:
-    install_lockdown()
-except ImportError:
-    pass  # Another adapter. A profile that asks for the plugin then fails to load.
+HOOKS = load_hooks()
 
 # These load while the parent still copies the warehouse.
 import dbt.task.build

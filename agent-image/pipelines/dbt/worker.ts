@@ -61,8 +61,7 @@ export class DbtWorker {
         ...pickVariables([...SYSTEM_VARIABLES, ...variables.filter((name) => !DBT_OPTION.test(name))]),
         DO_NOT_TRACK: '1',
         DBT_SEND_ANONYMOUS_USAGE_STATS: 'false',
-        SNOWFLAKE_DISABLE_PLATFORM_DETECTION: 'true',
-        SF_TELEMETRY_DISABLE_CONNECTION_SHAPE: 'true',
+
         // A Python model may write only there.
         TMPDIR: job.workDir,
         PYTHONUTF8: '1',

@@ -5,7 +5,6 @@ import { SqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import type { Node } from '../graph.js';
 import type { Build, Result } from '../pipeline.js';
 import { folderGraph, type Step } from './folder-graph.js';
-import { snowflakeSteps } from '../../warehouses/snowflake/folder-steps.js';
 
 const FOREIGN = /(^|\/)(node_modules|target|\.[^/]+)\//;
 
@@ -14,6 +13,11 @@ interface Folder extends Build {
   steps: Step[];
 }
 type Database = Pick<Warehouse, 'run' | 'query'>;
+
+export interface SqlLanguage extends Pick<Warehouse, 'home' | 'dialect'> {
+  /** For a warehouse whose files can define scheduled tasks. Otherwise each file is one step. */
+  splitSteps?: (files: Map<string, string>, home: Warehouse['home']) => Step[];
+}
 
 /** Whether the folder at `path` would run this file. */
 export function isSqlFileOf(path: string, file: string): boolean {
@@ -27,7 +31,7 @@ export async function loadFolder(
   root: string,
   path: string,
   listed: string[],
-  { home, dialect }: Pick<Warehouse, 'home' | 'dialect'>,
+  { home, dialect, splitSteps }: SqlLanguage,
 ): Promise<Folder> {
   const files = new Map<string, string>();
   for (const file of listed) {
@@ -36,10 +40,7 @@ export async function loadFolder(
     // UTF-16, read as UTF-8, spells no statement.
     if (text.trim() && !text.includes('\0')) files.set(file, withoutBom(text));
   }
-  const steps =
-    dialect.name === 'Snowflake'
-      ? snowflakeSteps(files, home)
-      : [...files].map(([file, script]) => ({ id: file, file, script }));
+  const steps = splitSteps?.(files, home) ?? [...files].map(([file, script]) => ({ id: file, file, script }));
   const graph = folderGraph({ path, steps, home, folded: dialect.folded });
   const cycle = graph.tangled.filter((node) => graph.upstream(graph.parentsOf(node)).includes(node));
   const error = `These files read each other's tables in a circle: ${cycle.map(({ file }) => file).join(', ')}.`;

@@ -1,15 +1,16 @@
 import { codeownersOf, readCodeowners } from '../../repo/codeowners.js';
-import type { Warehouse } from '../../sandbox/warehouse.js';
 import { BASE_REF, type Repository, type Revision } from '../../repo/repository.js';
+import type { Warehouse } from '../../sandbox/warehouse.js';
 import type { Pipeline } from '../pipeline.js';
-import { loadFolder, runFolder } from './run-folder.js';
+import { loadFolder, runFolder, type SqlLanguage } from './run-folder.js';
 
 export function sqlFolderPipeline(
   path: string,
   repository: Repository,
   warehouse: Warehouse,
-  language: Pick<Warehouse, 'home' | 'dialect'> = warehouse,
+  splitSteps?: SqlLanguage['splitSteps'],
 ): Pipeline {
+  const language = { home: warehouse.home, dialect: warehouse.dialect, splitSteps };
   async function compile(revision: Revision) {
     await repository.checkOut(revision);
     const folder = await loadFolder(

@@ -1,16 +1,16 @@
 import { posix } from 'node:path';
 import type { Compat, Consumer } from '../../../lib/contracts/proof.js';
-import { named } from '../consumers/impact.js';
 import { tableNamed } from '../../lineage/reads.js';
+import type { Node } from '../../pipelines/graph.js';
+import { faultsOf } from '../../pipelines/pipeline.js';
+import { readProject } from '../../repo/dbt-project.js';
+import { findQueryError, findTable } from '../../sandbox/warehouse.js';
+import { tablesRead } from '../../sql/names.js';
+import { describeFault } from '../../workspace.js';
+import { named } from '../consumers/impact.js';
 import { areSame, replayInstead, type Stage } from '../consumers/replay.js';
 import type { Drifts } from '../drift/drift.js';
-import { readProject } from '../../repo/dbt-project.js';
-import type { Node } from '../../pipelines/graph.js';
-import { faultsOf, nameOfFault } from '../../pipelines/pipeline.js';
 import type { Evidence } from '../evidence.js';
-import { ansiQuote, tablesRead } from '../../sql/names.js';
-import { gistOf } from '../../sandbox/errors.js';
-import { findTable, findQueryError } from '../../sandbox/warehouse.js';
 import { type Mapping, mappingsOf } from './intents.js';
 import { filesOf, viewNameOf } from './views.js';
 
@@ -90,7 +90,7 @@ async function filesFor(
     // A reserved word needs its quotes.
     if (
       mayBeBare &&
-      !(await findQueryError(warehouse, `select ${bare} from (select 1 as ${ansiQuote(name)})`))
+      !(await findQueryError(warehouse, `select ${bare} from (select 1 as ${warehouse.dialect.quote(name)})`))
     )
       plain.add(name);
   }
@@ -123,8 +123,6 @@ async function build(
   const only = compiled.graph.nodes.filter(({ file }) => file && files.has(file));
   const built = compiled.fatal ? compiled : await pipeline.build(revision, { only });
   const faults = faultsOf(built);
-  unmapped.push(
-    ...faults.map((fault) => `The generated ${nameOfFault(fault)} fails: ${gistOf(fault.error)}`),
-  );
+  unmapped.push(...faults.map((fault) => `The generated ${describeFault(workspace, fault)}`));
   return faults.length > 0 ? undefined : { revision, graph: built.graph };
 }

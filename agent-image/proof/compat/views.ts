@@ -2,10 +2,10 @@
 import { posix } from 'node:path';
 import { parentIn } from '../../pipelines/dbt/uncompiled.js';
 import type { Node } from '../../pipelines/graph.js';
-import type { Evidence } from '../evidence.js';
-import { canMean, ansiQuote, tablesRead } from '../../sql/names.js';
-import { splice, tokenize } from '../../sql/tokens.js';
 import type { Column } from '../../sandbox/warehouse.js';
+import { canMean, tablesRead } from '../../sql/names.js';
+import { splice, tokenize } from '../../sql/tokens.js';
+import type { Evidence } from '../evidence.js';
 import type { Mapping } from './intents.js';
 
 export function viewNameOf({ node, intent }: Mapping): string {
@@ -29,7 +29,8 @@ export function filesOf(mapping: Mapping, around: Surroundings): Map<string, str
   const { evidence, columns, testFolder, isPlain } = around;
   const isDbt = evidence.workspace.pipeline.kind === 'dbt';
   const name = viewNameOf(mapping);
-  const spelt = (column: string) => (isPlain(column) ? column.toLowerCase() : ansiQuote(column));
+  const spelt = (column: string) =>
+    isPlain(column) ? column.toLowerCase() : evidence.workspace.warehouse.dialect.quote(column);
   const refer = (model: string, { relation }: Node) =>
     isDbt
       ? `{{ ref('${model}') }}`

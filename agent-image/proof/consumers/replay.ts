@@ -1,10 +1,9 @@
 import type { Replay, ReplayResult } from '../../../lib/contracts/proof.js';
-import type { Node } from '../../pipelines/graph.js';
-import { isFloat } from '../diff/pairing.js';
-import { ansiQuote, type Relation, tablesRead } from '../../sql/names.js';
-import { splice } from '../../sql/tokens.js';
-import { type Side, SqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import { type Catalog, type SavedQuery, tableNamed } from '../../lineage/reads.js';
+import type { Node } from '../../pipelines/graph.js';
+import { type Side, SqlError, type Warehouse } from '../../sandbox/warehouse.js';
+import { type Relation, tablesRead } from '../../sql/names.js';
+import { splice } from '../../sql/tokens.js';
 
 const LIMITS = { rows: 1, seconds: 10 };
 
@@ -88,12 +87,13 @@ function onSide(
 
 /** The warehouse does the hashing, so no row leaves it. A sum ignores order, and still counts duplicates. */
 async function resultOf(warehouse: Warehouse, sql: string): Promise<ReplayResult> {
+  const { parseType, quote, significant } = warehouse.dialect;
   const from = `(\n${sql}\n) as saved`;
   try {
     const { columns } = await warehouse.query(`select * from ${from} limit 0`, LIMITS);
     // The order of a sum changes a float's last digits.
     const cells = columns.map(({ name, type }) =>
-      isFloat(type) ? warehouse.dialect.significant(ansiQuote(name), 9) : ansiQuote(name),
+      parseType(type).kind === 'float' ? significant(quote(name), 9) : quote(name),
     );
     const row = warehouse.dialect.rowHash(cells);
     const { rows } = await warehouse.query(`select count(*), coalesce(sum(${row}), 0) from ${from}`, LIMITS);

@@ -1,7 +1,7 @@
-import { ansiQuote, sameName } from '../../sql/names.js';
+import type { DataType } from '../../sandbox/dialect.js';
 import { type Column, queryCounts, type Warehouse } from '../../sandbox/warehouse.js';
+import { sameName } from '../../sql/names.js';
 
-const MEASURE = /^(DECIMAL\(\d+,\s*[1-9]|DOUBLE|FLOAT|HUGEINT)|[[(].*\s|\]$/;
 const MAX_KEY_COLUMNS = 5;
 
 export function isIdName(name: string): boolean {
@@ -17,6 +17,10 @@ export function isIdName(name: string): boolean {
   );
 }
 
+function canBeKey({ kind, scale, isSum }: DataType): boolean {
+  return !scale && !isSum && !['float', 'nested', 'enum'].includes(kind);
+}
+
 /** Columns that tell a table's rows apart: a declared key if it holds, else the likeliest that does. */
 export async function keyOf(
   warehouse: Warehouse,
@@ -25,7 +29,8 @@ export async function keyOf(
   declared: string[][],
   { idsOnly = false } = {},
 ): Promise<string[] | undefined> {
-  const names = columns.filter(({ type }) => !MEASURE.test(type)).map(({ name }) => name);
+  const { parseType, quote } = warehouse.dialect;
+  const names = columns.filter(({ type }) => canBeKey(parseType(type))).map(({ name }) => name);
   const ids = names.filter(isIdName);
   const prefixes = (list: string[]) => list.slice(0, MAX_KEY_COLUMNS).map((_, at) => list.slice(0, at + 1));
   const spelled = (key: string[]) =>
@@ -38,7 +43,7 @@ export async function keyOf(
     ...prefixes(ids),
   ];
   for (const key of new Map(candidates.map((candidate) => [candidate.join('\0'), candidate])).values()) {
-    const repeats = `select 1 from ${table} as dataset group by ${key.map(ansiQuote).join(', ')} having count(*) > 1`;
+    const repeats = `select 1 from ${table} as dataset group by ${key.map(quote).join(', ')} having count(*) > 1`;
     const [repeated] = await queryCounts(warehouse, `select count(*) from (${repeats})`);
     if (repeated === 0) return key;
   }

@@ -1,6 +1,6 @@
-import { ansiQuote, sameName } from '../../sql/names.js';
-import type { Dialect } from '../../sandbox/dialect.js';
+import { type Dialect, isNumber } from '../../sandbox/dialect.js';
 import type { Column } from '../../sandbox/warehouse.js';
+import { sameName } from '../../sql/names.js';
 
 /** A table's name, or a query in brackets. */
 export interface Dataset {
@@ -15,10 +15,6 @@ export interface Pair {
   after: Column;
 }
 
-export const isFloat = (type: string) => /^(DOUBLE|FLOAT)$/.test(type);
-export const isNumber = (type: string) =>
-  isFloat(type) || /^(U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\([\d, ]+\))$/.test(type);
-
 /** By name, in any order and letter case. */
 export function pairsOf(before: Column[], after: Column[]): Pair[] {
   return before.flatMap((column) => {
@@ -28,16 +24,16 @@ export function pairsOf(before: Column[], after: Column[]): Pair[] {
 }
 
 /** The digits of a float that survive a different order of summing. Absent for other types. */
-function digitsOf({ before, after }: Pair): number | undefined {
-  const types = [before.type, after.type];
-  if (!types.every(isNumber) || !types.some(isFloat)) return undefined;
-  return types.includes('FLOAT') ? 6 : 11;
+function digitsOf({ parseType }: Dialect, { before, after }: Pair): number | undefined {
+  const types = [before.type, after.type].map(parseType);
+  if (!types.every(isNumber) || !types.some(({ kind }) => kind === 'float')) return undefined;
+  return types.some(({ isSingle }) => isSingle) ? 6 : 11;
 }
 
 /** A value in a form that both sides share, whatever their types. */
 function comparable(dialect: Dialect, pair: Pair, side: 'before' | 'after', isRounded: boolean): string {
-  const value = ansiQuote(pair[side].name);
-  const digits = digitsOf(pair);
+  const value = dialect.quote(pair[side].name);
+  const digits = digitsOf(dialect, pair);
   if (digits) {
     const double = `cast(${value} as double)`;
     return isRounded ? dialect.significant(double, digits) : double;
@@ -45,15 +41,15 @@ function comparable(dialect: Dialect, pair: Pair, side: 'before' | 'after', isRo
   if (pair.before.type === pair.after.type) return value;
   const text = `cast(${value} as varchar)`;
   // No decimal type holds both DECIMAL(38,0) and DECIMAL(38,10).
-  const areNumbers = isNumber(pair.before.type) && isNumber(pair.after.type);
+  const areNumbers = [pair.before.type, pair.after.type].map(dialect.parseType).every(isNumber);
   return areNumbers
     ? `case when contains(${text}, '.') then rtrim(rtrim(${text}, '0'), '.') else ${text} end`
     : text;
 }
 
-function differs(pair: Pair, at: number): string {
+function differs(dialect: Dialect, pair: Pair, at: number): string {
   const [a, b] = [`a.c${at}`, `b.c${at}`];
-  const digits = digitsOf(pair);
+  const digits = digitsOf(dialect, pair);
   if (!digits) return `${a} is distinct from ${b}`;
   // NaN is greater than every number, so this also tells the finite ones.
   const isClose = `abs(${a} - ${b}) < 1e308 and abs(${a} - ${b}) <= 1e-${digits} * greatest(abs(${a}), abs(${b}), 1e-1)`;
@@ -101,7 +97,7 @@ export function pairedRows(pairing: Pairing): string {
     ...(isUnique ? [] : ['a.nth = b.nth']),
   ];
   const values = pairs.map(
-    (pair, at) => `a.c${at} as a${at}, b.c${at} as b${at}, (${differs(pair, at)}) as d${at}`,
+    (pair, at) => `a.c${at} as a${at}, b.c${at} as b${at}, (${differs(pairing.dialect, pair, at)}) as d${at}`,
   );
   return `(select a.nth is not null as in_a, b.nth is not null as in_b, ${values.join(', ')}
     from (${a}) as a full join (${b}) as b on ${condition.join(' and ')}) as paired`;

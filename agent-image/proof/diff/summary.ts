@@ -1,10 +1,10 @@
 import type { TableChange } from '../../../lib/contracts/proof.js';
 import { clip } from '../../../lib/util/text.js';
-import { ansiQuote } from '../../sql/names.js';
+import { isNumber } from '../../sandbox/dialect.js';
 import { countWhere, queryCounts, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import type { Diff } from './diff.js';
 import { isIdName } from './keys.js';
-import { isFloat, isNumber, pairedRows } from './pairing.js';
+import { pairedRows } from './pairing.js';
 
 /** A segment holds nearly all of the differences, and clearly less of the table. */
 const CONCENTRATED = 0.9;
@@ -16,18 +16,18 @@ export async function totalsOf(
   warehouse: Warehouse,
   { pairing, added, removed, columns }: Diff,
 ): Promise<TableChange['totals']> {
+  const { parseType, quote } = warehouse.dialect;
   const totals = [];
   for (const pair of pairing.pairs) {
     const mayDiffer = added + removed > 0 || columns.some(({ column }) => column === pair.name);
     const isMeasure =
-      isNumber(pair.before.type) &&
-      isNumber(pair.after.type) &&
+      [pair.before.type, pair.after.type].map(parseType).every(isNumber) &&
       !isIdName(pair.name) &&
       !pairing.key.includes(pair.name);
     if (!mayDiffer || !isMeasure) continue;
     const sums = (type?: string) => {
       const sum = (side: 'before' | 'after') => {
-        const value = type ? `cast(${ansiQuote(pair[side].name)} as ${type})` : ansiQuote(pair[side].name);
+        const value = type ? `cast(${quote(pair[side].name)} as ${type})` : quote(pair[side].name);
         return `(select coalesce(sum(${value}), 0) from ${pairing[side].from} as dataset)`;
       };
       return warehouse.query(`select ${sum('before')}, ${sum('after')}`);
@@ -35,7 +35,9 @@ export async function totalsOf(
     // The exact sum of 38-digit values can overflow.
     const { rows, columns: types } = (await unlessSqlError(sums())) ?? (await sums('double'));
     const [before = '', after = ''] = (rows[0] ?? []).map((sum, at) =>
-      isFloat(types[at]?.type ?? '') ? String(Number(Number(sum).toPrecision(11))) : String(sum),
+      parseType(types[at]?.type ?? '').kind === 'float'
+        ? String(Number(Number(sum).toPrecision(11)))
+        : String(sum),
     );
     const digits = (sum: string) => (sum.includes('.') ? sum.replace(/\.?0*$/, '') : sum);
     if (digits(before) !== digits(after)) totals.push({ column: pair.name, before, after });
@@ -50,10 +52,11 @@ export async function segmentOf(
   mayShow: (column: string) => boolean,
 ): Promise<TableChange['segment']> {
   const { pairing, changed, added, removed, columns, rowsBefore, rowsAfter } = found;
+  const { literal, parseType, quote } = warehouse.dialect;
   const of = changed || added + removed;
   const labels = [...pairing.pairs.entries()].filter(
     ([, { name, before }]) =>
-      /^(VARCHAR|BOOLEAN|DATE|ENUM.*)$/.test(before.type) &&
+      ['text', 'boolean', 'date', 'enum'].includes(parseType(before.type).kind) &&
       mayShow(name) &&
       !columns.some(({ column }) => column === name),
   );
@@ -82,7 +85,7 @@ export async function segmentOf(
     if (!column || typeof value !== 'string' || Number(count) < CONCENTRATED * of) continue;
     const [inTable = size] = await queryCounts(
       warehouse,
-      `select ${countWhere(`cast(${ansiQuote(column)} as varchar) = ${warehouse.dialect.literal(value)}`)} from ${table.from} as dataset`,
+      `select ${countWhere(`cast(${quote(column)} as varchar) = ${literal(value)}`)} from ${table.from} as dataset`,
     );
     if (inTable / size < best.share)
       best = { segment: { column, value: clip(value, 100), rows: Number(count), of }, share: inTable / size };

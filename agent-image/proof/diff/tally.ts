@@ -1,4 +1,3 @@
-import { ansiQuote } from '../../sql/names.js';
 import { countWhere, queryCounts, type Warehouse } from '../../sandbox/warehouse.js';
 import { pairedRows, type Pairing } from './pairing.js';
 
@@ -57,7 +56,7 @@ export async function withRepeats(warehouse: Warehouse, assumed: Pairing): Promi
   const sizeOf = (side: 'before' | 'after') =>
     queryCounts(
       warehouse,
-      `select coalesce(sum(copies), 0), coalesce(sum(copies - 1), 0) from (select count(*) as copies from ${pairing[side].from} as dataset group by ${grouped.map((pair) => ansiQuote(pair[side].name)).join(', ')})`,
+      `select coalesce(sum(copies), 0), coalesce(sum(copies - 1), 0) from (select count(*) as copies from ${pairing[side].from} as dataset group by ${grouped.map((pair) => warehouse.dialect.quote(pair[side].name)).join(', ')})`,
     );
   const [rowsBefore = 0, before = 0] = await sizeOf('before');
   const [rowsAfter = 0, after = 0] = await sizeOf('after');

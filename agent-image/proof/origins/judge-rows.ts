@@ -1,15 +1,15 @@
 import { count, number } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
-import { looksLikeCopy, ansiQuote, sameName, sameRelation, shortName } from '../../sql/names.js';
-import { queryCounts, findTable, unlessSqlError } from '../../sandbox/warehouse.js';
+import { findTable, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
+import { looksLikeCopy, sameName, sameRelation, shortName } from '../../sql/names.js';
 import { type ProofContext, rowsIn } from '../comparison.js';
 import type { Diff } from '../diff/diff.js';
 import { keyOf } from '../diff/keys.js';
 import { projection } from '../diff/pairing.js';
 import type { Condition, Fact } from '../evidence.js';
 import { CONDITION_OF } from './judge-column.js';
-import { isRebinding, type Origin, startOf } from './origins.js';
 import type { LastGoodChecks } from './last-good-check.js';
+import { isRebinding, type Origin, startOf } from './origins.js';
 
 /** `local` is the model's old query against its new one, on the same inputs, where the old one runs. */
 export async function judgeRows(
@@ -131,7 +131,7 @@ async function readerOfCopies(
     // A loader stamps each copy with its own time.
     const columns = table?.columns
       .filter(({ name }) => !name.startsWith('_'))
-      .map(({ name }) => ansiQuote(name));
+      .map(({ name }) => warehouse.dialect.quote(name));
     if (!table || !reader || !columns?.length) continue;
     const copies = `select 1 from ${warehouse.nameOf('sandbox', table)} group by ${columns.join(', ')} having count(*) > 1`;
     const [repeated = 0] =

@@ -1,15 +1,14 @@
+import { type Reach, ROWS } from '../../lineage/lineage.js';
 import type { Node } from '../../pipelines/graph.js';
-import { ansiQuote } from '../../sql/names.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { isSameSql } from '../candidate.js';
-import type { ProofContext, Comparison } from '../comparison.js';
-import { datasetOf, type Diff, diff, isSame } from '../diff/diff.js';
+import type { Comparison, ProofContext } from '../comparison.js';
+import { datasetOf, diff, type Diff, isSame } from '../diff/diff.js';
 import type { Fact } from '../evidence.js';
-import { type Reach, ROWS } from '../../lineage/lineage.js';
 import { judgeColumn } from './judge-column.js';
 import { judgeRows } from './judge-rows.js';
-import { type Origin, startOf } from './origins.js';
 import { LastGoodChecks } from './last-good-check.js';
+import { type Origin, startOf } from './origins.js';
 
 export interface Judgement {
   facts: Fact[];
@@ -92,7 +91,10 @@ async function sideBySide(
   for (const { name } of before.columns) {
     if (
       !(await unlessSqlError(
-        queryCounts(warehouse, `select max(hash(${ansiQuote(name)})) from ${before.from} as dataset`),
+        queryCounts(
+          warehouse,
+          `select max(hash(${warehouse.dialect.quote(name)})) from ${before.from} as dataset`,
+        ),
       ))
     )
       failing.push(name);

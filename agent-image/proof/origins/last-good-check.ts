@@ -1,11 +1,11 @@
 import { count, number } from '../../../lib/util/text.js';
+import { type Reach, ROWS } from '../../lineage/lineage.js';
 import type { Node } from '../../pipelines/graph.js';
-import { ansiQuote } from '../../sql/names.js';
-import { countWhere, queryCounts, findTable } from '../../sandbox/warehouse.js';
+import type { DataType } from '../../sandbox/dialect.js';
+import { countWhere, findTable, queryCounts } from '../../sandbox/warehouse.js';
 import { againstProduction, type ProofContext } from '../comparison.js';
 import type { Diff } from '../diff/diff.js';
 import { pairedRows } from '../diff/pairing.js';
-import { type Reach, ROWS } from '../../lineage/lineage.js';
 
 const MAX_REFERENCE_TABLES = 4;
 /** A column that differs in more rows than this reads the clock. */
@@ -156,14 +156,17 @@ export class LastGoodChecks {
   }
 
   /** A night's rows come after the old ones, when a counter or a date is part of the key. */
-  private amongOldRows({ pairing: { pairs, key, before } }: Diff): string {
-    const ordered = key.length === 1 ? /INT|,0\)|DATE|TIMESTAMP/ : /DATE|TIMESTAMP/;
+  private amongOldRows({ pairing: { dialect, pairs, key, before } }: Diff): string {
+    const isOrdered = ({ kind, scale }: DataType) =>
+      kind === 'date' || kind === 'timestamp' || (key.length === 1 && scale === 0);
     const at = pairs.findIndex(
       (pair) =>
-        key.includes(pair.name) && ordered.test(pair.before.type) && pair.before.type === pair.after.type,
+        key.includes(pair.name) &&
+        isOrdered(dialect.parseType(pair.before.type)) &&
+        pair.before.type === pair.after.type,
     );
     return at < 0
       ? 'false'
-      : `not in_a and b${at} < (select max(${ansiQuote(pairs[at]?.name ?? '')}) from ${before.from})`;
+      : `not in_a and b${at} < (select max(${dialect.quote(pairs[at]?.name ?? '')}) from ${before.from})`;
   }
 }

@@ -1,12 +1,11 @@
 // Runs a column's old and new expression side by side on every input row, so that rows which production has
 // never held are checked too.
 import { isDeepStrictEqual } from 'node:util';
-import { ansiQuote } from '../../sql/names.js';
+import { type Column, countWhere, findTable, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { Derivation, Ref } from '../../sql/trace.js';
+import type { ProofContext } from '../comparison.js';
 import { dateFormatIn, dateSpellings, shapeOf } from '../values/dates.js';
 import { isPlaceholder } from '../values/placeholders.js';
-import { countWhere, type Column, queryCounts, findTable, unlessSqlError } from '../../sandbox/warehouse.js';
-import type { ProofContext } from '../comparison.js';
 
 type Pieces = Derivation['pieces'];
 
@@ -61,6 +60,8 @@ async function evaluate(
   after: Pieces,
 ): Promise<Account | undefined> {
   const { dialect } = warehouse;
+  const { quote } = dialect;
+  const isText = (type: string) => dialect.parseType(type).kind === 'text';
   const refs = [...before, ...after].filter((piece) => typeof piece === 'object');
   const source = candidate.lineage.graph.get(refs[0]?.table ?? '');
   const table = findTable(candidate.tables, source?.relation);
@@ -68,9 +69,9 @@ async function evaluate(
   const columnOf = (ref: Ref) =>
     table.columns.find(({ name }) => name.toLowerCase() === ref.column) ?? { name: ref.column, type: '' };
   const inputs = table.columns.filter((column) => refs.some((ref) => columnOf(ref) === column));
-  const texts = inputs.filter(({ type }) => type === 'VARCHAR').map(({ name }) => ansiQuote(name));
+  const texts = inputs.filter(({ type }) => isText(type)).map(({ name }) => quote(name));
   const from = warehouse.nameOf('sandbox', table);
-  const sqlOf = (pieces: Pieces, read = ({ name }: Column) => ansiQuote(name)) =>
+  const sqlOf = (pieces: Pieces, read = ({ name }: Column) => quote(name)) =>
     `(${pieces.map((piece) => (typeof piece === 'string' ? piece : read(columnOf(piece)))).join(' ')})`;
   const typeOf = async (sql: string) =>
     (await warehouse.query(`select ${sql} from ${from} limit 0`)).columns[0]?.type;
@@ -80,12 +81,12 @@ async function evaluate(
   const [oldType, newType] = [await unlessSqlError(typeOf(old)), await typeOf(now)];
   // Text that a later model casts is compared as that model would read it.
   const asBefore = (sql: string) =>
-    !oldType ? 'null' : oldType === 'VARCHAR' ? `cast(${sql} as ${newType})` : sql;
+    !oldType ? 'null' : isText(oldType) ? `cast(${sql} as ${newType})` : sql;
   const fails = (sql: string) => (oldType ? dialect.fails(asBefore(sql), texts) : 'true');
   const agrees = (sql: string) =>
     `(not ${fails(sql)} and ${orNull(asBefore(sql))} is not distinct from ${orNull(now)})`;
   const isMarker = `coalesce(${texts.map((each) => isPlaceholder(dialect, each)).join(' or ') || 'false'}, false)`;
-  const isNull = `(${inputs.map(({ name }) => `${ansiQuote(name)} is null`).join(' or ')})`;
+  const isNull = `(${inputs.map(({ name }) => `${quote(name)} is null`).join(' or ')})`;
   const isValue = `(not ${isMarker} and not ${isNull})`;
 
   const [text] = texts.length === 1 ? texts : [];
@@ -99,11 +100,11 @@ async function evaluate(
     dialect.formattedTime(dialect.parsedTime(text ?? '', [format]), oldSpelling),
   );
   const blank = ({ name, type }: Column) =>
-    type === 'VARCHAR'
-      ? `(case when ${isPlaceholder(dialect, ansiQuote(name))} then null else ${ansiQuote(name)} end)`
-      : ansiQuote(name);
+    isText(type)
+      ? `(case when ${isPlaceholder(dialect, quote(name))} then null else ${quote(name)} end)`
+      : quote(name);
   const reading = (column: Column) =>
-    ansiQuote(column.name) === text && respelt.length > 0
+    quote(column.name) === text && respelt.length > 0
       ? `coalesce(${respelt.join(', ')}, ${blank(column)})`
       : blank(column);
   // The old code may read 03/04 without failing, and take the day for the month.

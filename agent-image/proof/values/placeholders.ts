@@ -1,4 +1,3 @@
-import { ansiQuote } from '../../sql/names.js';
 import type { Dialect } from '../../sandbox/dialect.js';
 import type { Warehouse } from '../../sandbox/warehouse.js';
 
@@ -17,7 +16,7 @@ export function isPlaceholder({ literal }: Dialect, text: string): string {
 /** The placeholders that a column holds. */
 export async function placeholdersIn(warehouse: Warehouse, table: string, column: string): Promise<string[]> {
   const { rows } = await warehouse.query(
-    `select distinct ${ansiQuote(column)} from ${table} where ${isPlaceholder(warehouse.dialect, ansiQuote(column))} order by 1`,
+    `select distinct ${warehouse.dialect.quote(column)} from ${table} where ${isPlaceholder(warehouse.dialect, warehouse.dialect.quote(column))} order by 1`,
   );
   return rows.map(([value]) => value ?? '');
 }

@@ -1,12 +1,11 @@
 import { replaceUses } from '../../sql/column-uses.js';
-import { ansiQuote, shortName } from '../../sql/names.js';
+import { shortName } from '../../sql/names.js';
 import { provides, type Scope } from '../../sql/scopes.js';
-import { ambiguousColumnIn } from '../../sandbox/errors.js';
+import { partsOf } from './failure-context.js';
 import { readsAbove } from './first-read.js';
 import type { Playbook } from './playbook.js';
-import { partsOf } from './failure-context.js';
-import { clearWinner, screen } from './score-candidates.js';
 import { findReferenceTables } from './reference-tables.js';
+import { clearWinner, screen } from './score-candidates.js';
 
 const SLOT = 'midwatch_table';
 
@@ -15,7 +14,7 @@ export const ambiguousColumn: Playbook = {
   name: 'ambiguous-column',
   async attempt(context) {
     const { workspace, fault, revision } = context;
-    const column = ambiguousColumnIn(fault.error);
+    const column = context.error.ambiguousColumn;
     const model = fault.node;
     if (!column || model?.kind !== 'model') return [];
     const has = context.inputHas(model, column);
@@ -46,7 +45,10 @@ export const ambiguousColumn: Playbook = {
       (alias) =>
         [
           alias,
-          (sql: string) => sql.replaceAll(SLOT, () => ansiQuote(workspace.warehouse.dialect.folded(alias))),
+          (sql: string) =>
+            sql.replaceAll(SLOT, () =>
+              workspace.warehouse.dialect.quote(workspace.warehouse.dialect.folded(alias)),
+            ),
         ] as const,
     );
     const blank = (sql: string) =>

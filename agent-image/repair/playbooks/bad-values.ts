@@ -1,12 +1,10 @@
 import type { Node } from '../../pipelines/graph.js';
-import { ansiQuote } from '../../sql/names.js';
-import { type Derivation, trace } from '../../sql/trace.js';
 import { dateFormatIn } from '../../proof/values/dates.js';
 import { isPlaceholder } from '../../proof/values/placeholders.js';
-import { isBadValue } from '../../sandbox/errors.js';
 import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
-import { type Read, readsAbove } from './first-read.js';
+import { type Derivation, trace } from '../../sql/trace.js';
 import type { FailureContext } from './failure-context.js';
+import { type Read, readsAbove } from './first-read.js';
 
 type Pieces = Derivation['pieces'];
 
@@ -34,7 +32,7 @@ export function badValuesIn(context: FailureContext): Promise<BadValues | undefi
 
 async function search(context: FailureContext): Promise<BadValues | undefined> {
   const { fault, workspace } = context;
-  if (!fault.node || !isBadValue(fault.error)) return undefined;
+  if (!fault.node || !context.error.is('bad_value')) return undefined;
   const { dialect } = workspace.warehouse;
   const lineage = await context.lineage();
   // A view's conversion fails in whatever reads it.
@@ -49,14 +47,14 @@ async function search(context: FailureContext): Promise<BadValues | undefined> {
       const [ref, ...others] = pieces.filter((piece) => typeof piece === 'object');
       const input = context.inputsOf(reader).find(({ node }) => node.id === ref?.table);
       const column = input?.table.columns.find(
-        ({ name, type }) => name.toLowerCase() === ref?.column && type === 'VARCHAR',
+        ({ name, type }) => name.toLowerCase() === ref?.column && dialect.parseType(type).kind === 'text',
       )?.name;
       if (!input || !column || others.some((other) => other.column !== ref?.column)) continue;
       const where = dialect.fails(
-        pieces.map((piece) => (typeof piece === 'string' ? piece : ansiQuote(column))).join(' '),
-        [ansiQuote(column)],
+        pieces.map((piece) => (typeof piece === 'string' ? piece : dialect.quote(column))).join(' '),
+        [dialect.quote(column)],
       );
-      const counts = `select count(*), ${countWhere(`not ${isPlaceholder(dialect, ansiQuote(column))}`)} from ${workspace.warehouse.nameOf('sandbox', input.table)} where ${where}`;
+      const counts = `select count(*), ${countWhere(`not ${isPlaceholder(dialect, dialect.quote(column))}`)} from ${workspace.warehouse.nameOf('sandbox', input.table)} where ${where}`;
       const [rows = 0, unexplained = 0] =
         (await unlessSqlError(queryCounts(workspace.warehouse, counts))) ?? [];
       if (rows === 0) continue;

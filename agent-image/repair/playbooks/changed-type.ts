@@ -1,14 +1,13 @@
 import { count } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
-import { isNumber } from '../../proof/diff/pairing.js';
-import { canMean, ansiQuote, shortName, tablesRead } from '../../sql/names.js';
-import { codeTokens, identifierOf, splice } from '../../sql/tokens.js';
 import { isPlaceholder, placeholdersIn, withoutPlaceholders } from '../../proof/values/placeholders.js';
-import { gistOf, isTypeMismatch } from '../../sandbox/errors.js';
-import { countWhere, type Column, queryCounts, findTable, findQueryError } from '../../sandbox/warehouse.js';
+import type { Dialect } from '../../sandbox/dialect.js';
+import { type Column, countWhere, findQueryError, findTable, queryCounts } from '../../sandbox/warehouse.js';
+import { canMean, shortName, tablesRead } from '../../sql/names.js';
+import { codeTokens, identifierOf, splice } from '../../sql/tokens.js';
+import type { FailureContext, Input } from './failure-context.js';
 import { readsAbove, wrapped } from './first-read.js';
 import type { Fix, Playbook } from './playbook.js';
-import type { Input, FailureContext } from './failure-context.js';
 
 const MAX_INTEGER = 2 ** 31 - 1;
 
@@ -17,33 +16,26 @@ export const changedType: Playbook = {
   name: 'changed-type',
   async attempt(context) {
     const { fault, workspace } = context;
+    const { dialect } = workspace.warehouse;
     const model = fault.node;
-    if (model?.kind !== 'model' || !isTypeMismatch(fault.error)) return [];
+    if (model?.kind !== 'model' || !context.error.is('type_mismatch')) return [];
     const sql = (await context.lineage()).graph.get(model.id)?.sql ?? '';
-    const error = gistOf(await findQueryError(workspace.warehouse, sql));
+    const tryQuery = async (query: string) =>
+      dialect.parseError(await findQueryError(workspace.warehouse, query));
+    const error = (await tryQuery(sql)).summary;
     const named = new Set(codeTokens(sql).map(identifierOf));
     const helpful = [];
     for (const input of context.inputsOf(model)) {
       for (const column of input.table.columns.filter(({ name }) => named.has(name.toLowerCase()))) {
         const types = await losslessTypes(context, input, column);
-        const after = types[0]
-          ? await findQueryError(workspace.warehouse, withCast(sql, input, column.name, types[0]))
-          : error;
+        const tryCast = (type: string) => tryQuery(withCast(dialect, sql, input, column.name, type));
+        const after = types[0] ? await tryCast(types[0]) : dialect.parseError(error);
+        const isText = dialect.parseType(column.type).kind === 'text';
         // With two such columns, casting one moves the error on to the other.
-        const place = (message: string) =>
-          /LINE \d+:.*\n *\^|line \d+ at position \d+/.exec(message)?.[0].replace(/:.*\n/, '');
         const hasMoved =
-          isTypeMismatch(after) &&
-          column.type === 'VARCHAR' &&
-          place(after) !==
-            place(await findQueryError(workspace.warehouse, withCast(sql, input, column.name, column.type)));
-        if (!after || hasMoved)
-          helpful.push({
-            input,
-            column,
-            types,
-            rank: Number(Boolean(after)) + 2 * Number(column.type !== 'VARCHAR'),
-          });
+          after.is('type_mismatch') && isText && after.position !== (await tryCast(column.type)).position;
+        if (!after.message || hasMoved)
+          helpful.push({ input, column, types, rank: Number(hasMoved) + 2 * Number(!isText) });
       }
     }
     const [best, second] = helpful.sort((a, b) => a.rank - b.rank);
@@ -51,22 +43,22 @@ export const changedType: Playbook = {
       return fixesOf(context, model, best.input, best.column, best.types);
     await context.learn({
       tried: [
-        `No one lossless cast of an input column clearly mends ${model.name}: ${error || gistOf(fault.error)}`,
+        `No one lossless cast of an input column clearly mends ${model.name}: ${error || context.error.summary}`,
       ],
     });
     return [];
   },
 };
 
-function withCast(sql: string, { table }: Input, column: string, type: string): string {
+function withCast({ quote }: Dialect, sql: string, { table }: Input, column: string, type: string): string {
   const splices = tablesRead(sql)
     .filter(({ parts }) => canMean(parts, table))
     .map(({ start, end, alias }) => {
-      const cast = `${type.toLowerCase() === 'varchar' ? 'cast' : 'try_cast'}(${ansiQuote(column)} as ${type}) as ${ansiQuote(column)}`;
+      const cast = `${type.toLowerCase() === 'varchar' ? 'cast' : 'try_cast'}(${quote(column)} as ${type}) as ${quote(column)}`;
       return {
         start,
         end,
-        text: `(select * replace (${cast}) from ${sql.slice(start, end)})${alias ? '' : ` as ${ansiQuote(table.name)}`}`,
+        text: `(select * replace (${cast}) from ${sql.slice(start, end)})${alias ? '' : ` as ${quote(table.name)}`}`,
       };
     });
   return splice(sql, splices);
@@ -78,14 +70,16 @@ async function losslessTypes(
   { table }: Input,
   { name, type }: Column,
 ): Promise<string[]> {
-  if (type !== 'VARCHAR') return isNumber(type) || /^(DATE|UUID)$/.test(type) ? ['varchar'] : [];
-  const text = `trim(${ansiQuote(name)})`;
-  const { matchesWhole } = warehouse.dialect;
+  const { matchesWhole, parseType, quote } = warehouse.dialect;
+  const { kind } = parseType(type);
+  if (kind !== 'text') return ['exact', 'float', 'date', 'uuid'].includes(kind) ? ['varchar'] : [];
+  const text = `trim(${quote(name)})`;
+
   const tests = [
     matchesWhole(text, '-?[0-9]{1,18}'),
     matchesWhole(text, '-?[0-9]{1,12}([.][0-9]{1,6})?'),
     matchesWhole(text, '[0-9]{4}-[0-9]{2}-[0-9]{2}'),
-    // Snowflake would also take 20240131 for seconds since 1970, and 03/04/2024 for March.
+    // Some warehouses would also take 20240131 for seconds since 1970, and 03/04/2024 for March.
     `try_cast(${text} as timestamp) is not null and ${matchesWhole(text, '[0-9]{4}-[0-9]{2}-[0-9]{2}.*')}`,
     `try_cast(${text} as boolean) is not null`,
   ];
@@ -97,7 +91,7 @@ async function losslessTypes(
   ];
   const [all = 0, largest = 0, scale = 0, ...passed] = await queryCounts(
     warehouse,
-    `select ${measures.join(', ')} from ${warehouse.nameOf('sandbox', table)} where not ${isPlaceholder(warehouse.dialect, ansiQuote(name))}`,
+    `select ${measures.join(', ')} from ${warehouse.nameOf('sandbox', table)} where not ${isPlaceholder(warehouse.dialect, quote(name))}`,
   );
   const options = [
     [...(largest <= MAX_INTEGER ? ['integer'] : []), 'bigint'],
@@ -118,12 +112,16 @@ async function fixesOf(
 ): Promise<Fix[]> {
   const { warehouse } = context.workspace;
   const from = warehouse.nameOf('sandbox', input.table);
-  const blanks = column.type === 'VARCHAR' ? await placeholdersIn(warehouse, from, column.name) : [];
-  const [values = 0] = await queryCounts(warehouse, `select count(${ansiQuote(column.name)}) from ${from}`);
+  const isText = warehouse.dialect.parseType(column.type).kind === 'text';
+  const blanks = isText ? await placeholdersIn(warehouse, from, column.name) : [];
+  const [values = 0] = await queryCounts(
+    warehouse,
+    `select count(${warehouse.dialect.quote(column.name)}) from ${from}`,
+  );
   const reads = await readsAbove(context, { reader: model, input, column: column.name });
   const [top = { input, column: column.name }] = reads;
   const name = `\`${shortName(top.input.table)}.${top.column}\``;
-  const cause = `${name} now arrives as ${column.type === 'VARCHAR' ? 'text' : column.type}, which ${model.name} cannot use.${await context.provenance(top.input)}`;
+  const cause = `${name} now arrives as ${isText ? 'text' : column.type}, which ${model.name} cannot use.${await context.provenance(top.input)}`;
 
   // A table that took the column as it was still has its old type.
   const lineage = await context.lineage();

@@ -1,7 +1,7 @@
 import { count, number } from '../../../lib/util/text.js';
-import { ansiQuote, shortName } from '../../sql/names.js';
 import { dateSpellings } from '../../proof/values/dates.js';
 import { isPlaceholder, placeholdersIn, withoutPlaceholders } from '../../proof/values/placeholders.js';
+import { shortName } from '../../sql/names.js';
 import { badValuesIn } from './bad-values.js';
 import { wrapped } from './first-read.js';
 import type { Playbook } from './playbook.js';
@@ -11,14 +11,14 @@ export const dateSpelling: Playbook = {
   name: 'date-spelling',
   async attempt(context) {
     const bad = await badValuesIn(context);
-    if (!bad || bad.unexplained === 0 || !/date|time|format specifier/i.test(context.fault.error)) return [];
+    if (!bad || bad.unexplained === 0 || !context.error.is('bad_date')) return [];
     const { warehouse } = context.workspace;
     const { dialect } = warehouse;
     const { input, column, top, where, unexplained, reader, format } = bad;
     const failing = `(select * from ${warehouse.nameOf('sandbox', input.table)} where ${where})`;
     const spellings = await dateSpellings(
       warehouse,
-      `select ${ansiQuote(column)} as v from ${failing} where not ${isPlaceholder(dialect, ansiQuote(column))}`,
+      `select ${dialect.quote(column)} as v from ${failing} where not ${isPlaceholder(dialect, dialect.quote(column))}`,
     );
     if (!spellings) return [];
     const name = `\`${shortName(top.input.table)}.${top.column}\``;

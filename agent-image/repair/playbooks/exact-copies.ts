@@ -1,20 +1,19 @@
 import { count } from '../../../lib/util/text.js';
 import { keyOf } from '../../proof/diff/keys.js';
+import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { inStyleOf } from '../../sql/column-uses.js';
-import { ansiQuote, shortName } from '../../sql/names.js';
+import { shortName } from '../../sql/names.js';
 import { type TableUse, throughSubquery, usesOfTable } from '../../sql/table-uses.js';
 import { identifierOf, is, splice } from '../../sql/tokens.js';
-import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
+import { type FailureContext, type Input, namesOf } from './failure-context.js';
 import type { Playbook } from './playbook.js';
-import { type Input, namesOf, type FailureContext } from './failure-context.js';
 
 /** A source holds some rows twice, with the same id and the same values. Dropping the copies loses nothing. */
 export const exactCopies: Playbook = {
   name: 'exact-copies',
   async attempt(context) {
     const { fault, build } = context;
-    const isRepeat =
-      fault.node?.kind === 'test' || /duplicate|more than one row|same row twice/i.test(fault.error);
+    const isRepeat = fault.node?.kind === 'test' || context.error.is('duplicate_rows');
     if (!fault.node || !isRepeat) return [];
     for (const source of context.withTables(
       build.graph.upstream([fault.node]).filter(({ kind }) => kind === 'source'),
@@ -44,10 +43,12 @@ export const exactCopies: Playbook = {
 async function copiesIn({ workspace: { warehouse } }: FailureContext, { node, table }: Input) {
   const from = warehouse.nameOf('sandbox', table);
   const loaders = table.columns
-    .filter(({ name, type }) => name.startsWith('_') && type.startsWith('TIMESTAMP'))
+    .filter(
+      ({ name, type }) => name.startsWith('_') && warehouse.dialect.parseType(type).kind === 'timestamp',
+    )
     .map(({ name }) => name);
   const columns = table.columns.filter(({ name }) => !loaders.includes(name));
-  const distinct = `(select distinct ${columns.map(({ name }) => ansiQuote(name)).join(', ')} from ${from})`;
+  const distinct = `(select distinct ${columns.map(({ name }) => warehouse.dialect.quote(name)).join(', ')} from ${from})`;
   const sizes = [from, distinct, `(select distinct * from ${from})`].map(
     (rows) => `(select count(*) from ${rows})`,
   );
@@ -57,7 +58,7 @@ async function copiesIn({ workspace: { warehouse } }: FailureContext, { node, ta
   const key =
     all > kept ? await keyOf(warehouse, distinct, columns, node.keys, { idsOnly: true }) : undefined;
   if (!key) return undefined;
-  const list = key.map(ansiQuote).join(', ');
+  const list = key.map(warehouse.dialect.quote).join(', ');
   return {
     rows: all - kept,
     key,

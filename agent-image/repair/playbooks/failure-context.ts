@@ -1,12 +1,12 @@
 import type { Diagnosis } from '../../../lib/contracts/run-report.js';
-import type { Commit } from '../../proof/breaking-commit.js';
+import { Lineage } from '../../lineage/lineage.js';
 import type { Node } from '../../pipelines/graph.js';
 import { compiledGraph } from '../../pipelines/partial.js';
 import type { Build, Fault } from '../../pipelines/pipeline.js';
-import { Lineage } from '../../lineage/lineage.js';
-import { ansiQuote, sameName } from '../../sql/names.js';
-import { queryCounts, findTable, type Table, unlessSqlError } from '../../sandbox/warehouse.js';
+import type { Commit } from '../../proof/breaking-commit.js';
 import type { Revision } from '../../repo/repository.js';
+import { findTable, queryCounts, type Table, unlessSqlError } from '../../sandbox/warehouse.js';
+import { sameName } from '../../sql/names.js';
 import type { Workspace } from '../../workspace.js';
 
 const LOAD_TIME =
@@ -47,6 +47,7 @@ export async function loadFailureContext(facts: Facts) {
 
   return {
     ...facts,
+    error: warehouse.dialect.parseError(facts.fault.error),
     tables,
     withTables,
     inputsOf,
@@ -72,9 +73,9 @@ export async function loadFailureContext(facts: Facts) {
         /^[a-z_]\w*$/i.test(name) &&
         folded(name) === name &&
         (await unlessSqlError(
-          queryCounts(warehouse, `select ${name} from (select 1 as ${ansiQuote(name)})`),
+          queryCounts(warehouse, `select ${name} from (select 1 as ${warehouse.dialect.quote(name)})`),
         ));
-      if (!isPlain) return ansiQuote(name);
+      if (!isPlain) return warehouse.dialect.quote(name);
       // Where names are stored in upper case, that says nothing about how the project writes them.
       const file = (facts.fault.file && (await repository.read(revision, facts.fault.file))) || '';
       const isShouted = /\bFROM\s+[A-Z_.]+\b/.test(file);
@@ -83,11 +84,11 @@ export async function loadFailureContext(facts: Facts) {
     /** Who owns a table, and when the rows in question came, if it says. */
     async provenance({ node, table }: Input, where = 'true'): Promise<string> {
       const stamp = table.columns.find(
-        ({ name, type }) => LOAD_TIME.test(name) && type.startsWith('TIMESTAMP'),
+        ({ name, type }) => LOAD_TIME.test(name) && warehouse.dialect.parseType(type).kind === 'timestamp',
       );
       const range =
         stamp &&
-        `select min(${ansiQuote(stamp.name)}), max(${ansiQuote(stamp.name)}) from ${warehouse.nameOf('sandbox', table)} where ${where}`;
+        `select min(${warehouse.dialect.quote(stamp.name)}), max(${warehouse.dialect.quote(stamp.name)}) from ${warehouse.nameOf('sandbox', table)} where ${where}`;
       const [first, last] = (range && (await unlessSqlError(warehouse.query(range)))?.rows[0]) || [];
       const when =
         where === 'true'

@@ -1,9 +1,9 @@
 import type { Graph, Node } from '../../pipelines/graph.js';
 import { keyOf } from '../../proof/diff/keys.js';
-import { canMean, ansiQuote, tablesRead } from '../../sql/names.js';
+import { type Column, findTable, type Row, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
+import { canMean, tablesRead } from '../../sql/names.js';
 import { splice } from '../../sql/tokens.js';
 import { trace } from '../../sql/trace.js';
-import { type Column, findTable, type Row, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
 
 const SAMPLE_ROWS = 2000;
 const MAX_REFERENCE_TABLES = 5;
@@ -58,19 +58,20 @@ async function reference(
   warehouse: Warehouse,
   { between, stored, key, columns }: Path,
 ): Promise<ReferenceTable> {
-  const keyList = key.map(ansiQuote).join(', ');
+  const { coerced, parseType, quote } = warehouse.dialect;
+  const keyList = key.map(quote).join(', ');
   const sample = `select * from ${stored} order by hash(${keyList}), ${keyList} limit ${SAMPLE_ROWS}`;
   const keyOfRow = (row: Row) => JSON.stringify(row.filter((_, at) => key.includes(columns[at]?.name ?? '')));
   // The order of a sum changes a float's last digits.
   const rounded = (row: Row) =>
     row.map((cell, at) =>
-      cell && /^(DOUBLE|FLOAT)$/.test(columns[at]?.type ?? '') ? Number(cell).toPrecision(9) : cell,
+      cell && parseType(columns[at]?.type ?? '').kind === 'float' ? Number(cell).toPrecision(9) : cell,
     );
   const lastGood = (await warehouse.query(sample)).rows.map(rounded);
-  const cast = ({ name, type }: Column) => warehouse.dialect.coerced(`rebuilt.${ansiQuote(name)}`, type);
+  const cast = ({ name, type }: Column) => coerced(`rebuilt.${quote(name)}`, type);
   const joined = columns
     .filter(({ name }) => key.includes(name))
-    .map((column) => `${cast(column)} is not distinct from good.${ansiQuote(column.name)}`);
+    .map((column) => `${cast(column)} is not distinct from good.${quote(column.name)}`);
 
   const traced = trace(inlined(between, String), () => undefined)?.columns;
 

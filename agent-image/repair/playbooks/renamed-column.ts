@@ -1,19 +1,18 @@
-import { commitThatWrote, describeCommit } from '../../proof/breaking-commit.js';
-import type { Node } from '../../pipelines/graph.js';
 import { renameSourceColumn } from '../../pipelines/dbt/source-yaml.js';
+import type { Node } from '../../pipelines/graph.js';
+import { commitThatWrote, describeCommit } from '../../proof/breaking-commit.js';
+import { findQueryError } from '../../sandbox/warehouse.js';
 import { inStyleOf, renameColumn } from '../../sql/column-uses.js';
-import { ansiQuote, sameName, shortName } from '../../sql/names.js';
+import { sameName, shortName } from '../../sql/names.js';
 import { isColumnUse, outline } from '../../sql/scopes.js';
 import { throughSubquery, usesOfTable } from '../../sql/table-uses.js';
 import { identifierOf } from '../../sql/tokens.js';
-import { missingColumnIn } from '../../sandbox/errors.js';
-import { findQueryError } from '../../sandbox/warehouse.js';
+import { type FailureContext, type Input, namesOf, partsOf } from './failure-context.js';
 import { readsAbove } from './first-read.js';
 import { mistypedColumn } from './mistyped-column.js';
 import type { Fix, Playbook } from './playbook.js';
-import { type Input, namesOf, partsOf, type FailureContext } from './failure-context.js';
-import { clearWinner, type Score, screen } from './score-candidates.js';
 import { findReferenceTables } from './reference-tables.js';
+import { clearWinner, type Score, screen } from './score-candidates.js';
 
 const MAX_CANDIDATES = 60;
 const MAX_LOST_COLUMNS = 5;
@@ -33,7 +32,7 @@ function filled(sql: string, names: (string | undefined)[]): string {
 export const renamedColumn: Playbook = {
   name: 'renamed-column',
   async attempt(context) {
-    const first = missingColumnIn(context.fault.error);
+    const first = context.error.missingColumn;
     const model = first && (await readerOf(context, first));
     const template = first && model && (await templateOf(context, model, first));
     if (!template) return [];
@@ -50,7 +49,7 @@ export const renamedColumn: Playbook = {
       const trying = (name?: string) => (sql: string) =>
         filled(
           sql,
-          known.with(at, name).map((each) => each && ansiQuote(each)),
+          known.with(at, name).map((each) => each && context.workspace.warehouse.dialect.quote(each)),
         );
       const rewrites = [...candidates.keys()]
         .filter((name) => !known.with(at, undefined).includes(name))
@@ -108,7 +107,9 @@ async function templateOf(context: FailureContext, model: Node, first: string) {
       await repository.edit(context.revision, edits),
       context.build.graph.downstream([model]),
     );
-    const next = missingColumnIn(await findQueryError(warehouse, filled(graph.get(model.id)?.sql ?? '', [])));
+    const next = warehouse.dialect.parseError(
+      await findQueryError(warehouse, filled(graph.get(model.id)?.sql ?? '', [])),
+    ).missingColumn;
     if (!next || lost.includes(next) || lost.length === MAX_LOST_COLUMNS) return { lost, edits, graph };
     column = next;
   }

@@ -2,10 +2,11 @@ import { count } from '../../../lib/util/text.js';
 import { repointSource } from '../../pipelines/dbt/source-yaml.js';
 import type { Node } from '../../pipelines/graph.js';
 import { rowsIn } from '../../proof/comparison.js';
+import type { Edits } from '../../repo/repository.js';
+import { findTable, type Table } from '../../sandbox/warehouse.js';
 import {
   canMean,
   looksLikeCopy,
-  ansiName,
   type Relation,
   sameName,
   sameRelation,
@@ -13,13 +14,10 @@ import {
   tablesRead,
 } from '../../sql/names.js';
 import { splice } from '../../sql/tokens.js';
-import { isMissingTable } from '../../sandbox/errors.js';
-import { findTable, type Table } from '../../sandbox/warehouse.js';
-import type { Edits } from '../../repo/repository.js';
-import type { Playbook } from './playbook.js';
 import type { FailureContext } from './failure-context.js';
-import { screen } from './score-candidates.js';
+import type { Playbook } from './playbook.js';
 import { findReferenceTables } from './reference-tables.js';
+import { screen } from './score-candidates.js';
 
 /** Lower than for a column: the night's updates can show in no other column. */
 const SURE = 0.85;
@@ -44,7 +42,7 @@ export const renamedTable: Playbook = {
   name: 'renamed-table',
   async attempt(context) {
     const { fault, build, tables, workspace } = context;
-    if (!fault.node || !isMissingTable(fault.error)) return [];
+    if (!fault.node || !context.error.is('missing_table')) return [];
     const source = build.graph
       .inputsOf(fault.node)
       .find(({ kind, relation }) => kind === 'source' && !findTable(tables, relation));
@@ -65,10 +63,11 @@ export const renamedTable: Playbook = {
     const fitting: { table: Table; rows: number }[] = [];
     const evidence: string[] = [];
     for (const [label, table] of candidates) {
-      const rewrite = (sql: string) => reading(sql, old, ansiName(table));
+      const rewrite = (sql: string) => reading(sql, old, workspace.warehouse.dialect.qualify(table));
       const [score] = await screen(
         references,
-        (sql) => reading(sql, old, `(select * from ${ansiName(table)} where false)`),
+        (sql) =>
+          reading(sql, old, `(select * from ${workspace.warehouse.dialect.qualify(table)} where false)`),
         new Map([[label, rewrite]]),
       );
       const rows = (await rowsIn(workspace.warehouse, 'sandbox', table)) ?? 0;

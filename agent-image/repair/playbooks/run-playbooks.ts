@@ -1,22 +1,21 @@
+import type { Conclusion } from '../../agent/task.js';
 import { NOT_UTF8, refusalsOf } from '../../guard/index.js';
 import { type Fault, faultsOf, realFaultsOf } from '../../pipelines/pipeline.js';
 import type { Condition } from '../../proof/evidence.js';
 import type { ProofResult } from '../../proof/prove.js';
-import { explainData } from '../triage/bad-data.js';
-import type { Conclusion } from '../../agent/task.js';
-import type { RepairTask } from '../repair-task.js';
-import { gistOf, lineIn } from '../../sandbox/errors.js';
 import type { Revision } from '../../repo/repository.js';
+import type { RepairTask } from '../repair-task.js';
+import { explainData } from '../triage/bad-data.js';
 import { ambiguousColumn } from './ambiguous-column.js';
+import { badCommit } from './bad-commit/bad-commit.js';
 import { changedType } from './changed-type.js';
 import { dateSpelling } from './date-spelling.js';
 import { exactCopies } from './exact-copies.js';
+import type { FailureContext } from './failure-context.js';
 import { placeholders } from './placeholders.js';
 import type { Fix, Playbook } from './playbook.js';
 import { renamedColumn } from './renamed-column.js';
 import { renamedTable } from './renamed-table.js';
-import type { FailureContext } from './failure-context.js';
-import { badCommit } from './bad-commit/bad-commit.js';
 import { stepForFault, stepForFix } from './uneditable.js';
 
 const PLAYBOOKS: Playbook[] = [
@@ -90,8 +89,7 @@ export async function runPlaybooks(
         const objection = objectionTo(tried.trial, fix);
         const { build } = tried.trial;
         const [next] = build ? realFaultsOf(build) : [];
-        const hasMovedOn =
-          build && next && !faultsOf(build).some((fault) => isSameFault(fault, context.fault));
+        const hasMovedOn = build && next && !faultsOf(build).some((fault) => isSameFault(context, fault));
         const further = hasMovedOn
           ? await search(await repairTask.contextAt(revision, build, next), tried.fixes)
           : undefined;
@@ -138,14 +136,10 @@ function objectionTo({ proof, facts = [] }: ProofResult, { changesNumbers }: Fix
 }
 
 /** A second column of the same model can fail in the same words, on another line. */
-function isSameFault(a: Fault, b: Fault): boolean {
-  const lineOf = ({ error }: Fault) => lineIn(error);
-  return (
-    a.node?.id === b.node?.id &&
-    (a.node?.kind === 'test' && !lineOf(a)
-      ? !lineOf(b)
-      : gistOf(a.error) === gistOf(b.error) && lineOf(a) === lineOf(b))
-  );
+function isSameFault({ workspace, fault, error }: FailureContext, other: Fault): boolean {
+  if (other.node?.id !== fault.node?.id) return false;
+  const { line, summary } = workspace.warehouse.dialect.parseError(other.error);
+  return line === error.line && ((other.node?.kind === 'test' && !line) || summary === error.summary);
 }
 
 function summaryOf(fixes: CommitFix[]) {

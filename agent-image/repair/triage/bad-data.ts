@@ -1,11 +1,11 @@
 import { clip, count, number } from '../../../lib/util/text.js';
 import { privacyOf } from '../../lineage/privacy.js';
 import type { Node } from '../../pipelines/graph.js';
-import { badValuesIn } from '../playbooks/bad-values.js';
-import { readsAbove } from '../playbooks/first-read.js';
-import type { Input, FailureContext } from '../playbooks/failure-context.js';
-import { ansiQuote, shortName } from '../../sql/names.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
+import { shortName } from '../../sql/names.js';
+import { badValuesIn } from '../playbooks/bad-values.js';
+import type { FailureContext, Input } from '../playbooks/failure-context.js';
+import { readsAbove } from '../playbooks/first-read.js';
 
 /** Says which rows are at fault and whose they are, when no playbook could mend them. */
 export async function explainData(context: FailureContext): Promise<void> {
@@ -73,7 +73,7 @@ async function explainTest(context: FailureContext, test: Node): Promise<void> {
   const such = samples ? `, such as ${samples.rows.map(([id]) => clip(id ?? '', 40)).join(', ')},` : '';
   const provenance = await context.provenance(
     origin,
-    `${ansiQuote(top.column)} in (select from_field from (${test.sql}\n))`,
+    `${warehouse.dialect.quote(top.column)} in (select from_field from (${test.sql}\n))`,
   );
   await blame(context, home, {
     title: `${subject.node.name} points at rows that ${parent.node.name} lacks`,

@@ -2,7 +2,8 @@ import type { Diagnosis } from '../../../lib/contracts/run-report.js';
 import { clip } from '../../../lib/util/text.js';
 import type { Graph, Node } from '../../pipelines/graph.js';
 import { type Build, type Fault, faultsOf, nameOfFault, realFaultsOf } from '../../pipelines/pipeline.js';
-import { gistOf, missingColumnIn } from '../../sandbox/errors.js';
+import type { Dialect } from '../../sandbox/dialect.js';
+import type { Workspace } from '../../workspace.js';
 
 const MAX_LISTED = 500;
 
@@ -40,7 +41,7 @@ export function focusOf(build: Build, named: string | undefined): Fault | undefi
 }
 
 /** One is about what the other reads, or both miss the same thing in a shared input. */
-export function shareCause(graph: Graph, a: Fault, b: Fault): boolean {
+export function shareCause(dialect: Dialect, graph: Graph, a: Fault, b: Fault): boolean {
   if (!a.node || !b.node) return true;
   const [first = [], second = []] = [a, b].map((fault) => subjectsOf(graph, fault));
   const [aboveFirst = [], aboveSecond = []] = [first, second].map((nodes) => graph.upstream(nodes));
@@ -48,24 +49,26 @@ export function shareCause(graph: Graph, a: Fault, b: Fault): boolean {
     return true;
   // Every failed test says the same.
   if (a.node.kind === 'test' || b.node.kind === 'test') return false;
-  const [one, other] = [a, b].map(({ error }) => missingColumnIn(error)?.toLowerCase() ?? gistOf(error));
+  const [one, other] = [a, b]
+    .map(({ error }) => dialect.parseError(error))
+    .map((error) => error.missingColumn?.toLowerCase() ?? error.summary);
   return one === other && aboveFirst.some((node) => aboveSecond.includes(node));
 }
 
 /** `after` is the build of a patch, which may mend more than it set out to. */
 export function extentOf(
+  { base: commit, warehouse: { dialect } }: Workspace,
   build: Build,
   focus: Fault,
-  commit: string,
   after?: Build,
 ): NonNullable<Diagnosis['extent']> {
   const { graph } = build;
   const isFixed = ({ node }: Fault) => node && after && after.results.get(node.id)?.status !== 'fail';
   const faults = realFaultsOf(build);
-  const covered = faults.filter((fault) => shareCause(graph, fault, focus) || isFixed(fault));
+  const covered = faults.filter((fault) => shareCause(dialect, graph, fault, focus) || isFixed(fault));
   const others: Fault[] = [];
   for (const fault of faults.filter((each) => !covered.includes(each))) {
-    if (!others.some((other) => shareCause(graph, other, fault))) others.push(fault);
+    if (!others.some((other) => shareCause(dialect, graph, other, fault))) others.push(fault);
   }
   const stale = graph
     .downstream(covered.flatMap((fault) => subjectsOf(graph, fault)))

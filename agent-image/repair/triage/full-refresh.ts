@@ -1,15 +1,14 @@
 import { count, number } from '../../../lib/util/text.js';
+import type { Conclusion } from '../../agent/task.js';
 import type { Node } from '../../pipelines/graph.js';
 import { faultsOf } from '../../pipelines/pipeline.js';
-import type { FailureContext } from '../playbooks/failure-context.js';
 import { stored } from '../../proof/comparison.js';
 import { datasetOf, diff } from '../../proof/diff/diff.js';
 import { pairsOf } from '../../proof/diff/pairing.js';
-import { ansiName } from '../../sql/names.js';
 import { findTable, unlessSqlError } from '../../sandbox/warehouse.js';
-import { shareCause } from './extent.js';
-import type { Conclusion } from '../../agent/task.js';
+import type { FailureContext } from '../playbooks/failure-context.js';
 import type { RepairTask } from '../repair-task.js';
+import { shareCause } from './extent.js';
 
 /** An incremental table no longer fits its own code. Rebuilding it is right only if that loses no history. */
 export async function fullRefresh(
@@ -35,7 +34,7 @@ export async function fullRefresh(
   await pipeline.build(base, { only: nodes, fullRefresh: true });
   const only = build.isPartial ? build.graph.nodes.filter(({ id }) => build.results.has(id)) : undefined;
   const [remaining] = faultsOf(await pipeline.build(base, { only })).filter((other) =>
-    shareCause(build.graph, other, fault),
+    shareCause(warehouse.dialect, build.graph, other, fault),
   );
   const checks = remaining ? [] : await Promise.all(nodes.map((node) => historyCheck(repairTask, node)));
   await warehouse.reset(side);
@@ -63,25 +62,19 @@ export async function fullRefresh(
     ...(target ? ['--target', target] : []),
     ...(Object.keys(vars).length > 0 ? ['--vars', JSON.stringify(vars)] : []),
   ];
+  const safeguard = repairTask.workspace.rollback?.beforeFullRefresh?.(
+    nodes.flatMap(({ relation }) => relation ?? []),
+  );
   const diagnosis = await repairTask.learn({
     ...facts,
     title: `Run a full refresh of ${names.join(', ')}`,
     evidence: ['In the sandbox, the unchanged code passes after this command.', ...facts.evidence],
     command: ['dbt', 'run', '--full-refresh', '--select', ...names, ...flags].map(word).join(' '),
-    next_step: `${safeguardFor(repairTask, nodes)}Run the command, then the pipeline. No code needs to change.`,
+    next_step: [safeguard, 'Run the command, then the pipeline. No code needs to change.']
+      .filter(Boolean)
+      .join(' '),
   });
   return { outcome: 'operation', diagnosis };
-}
-
-/** A full refresh is CREATE OR REPLACE, which Time Travel cannot see behind. */
-function safeguardFor({ workspace: { warehouse } }: RepairTask, nodes: Node[]): string {
-  if (warehouse.dialect.name !== 'Snowflake') return '';
-  const clones = nodes.flatMap(({ relation }) =>
-    relation
-      ? `create transient table ${ansiName({ ...relation, name: `${relation.name}__BEFORE_REFRESH` })} clone ${ansiName(relation)};`
-      : [],
-  );
-  return `Time Travel cannot undo it, so first take a clone: ${clones.join(' ')} `;
 }
 
 async function misfitOf(context: FailureContext, node: Node): Promise<string | undefined> {

@@ -1,24 +1,24 @@
+import type { Conclusion } from '../../agent/task.js';
 import type { Node } from '../../pipelines/graph.js';
 import { nameOfFault } from '../../pipelines/pipeline.js';
-import { sameName, sameRelation, shortName } from '../../sql/names.js';
-import { gistOf, isAccessDenied, isMissingFile, isMissingTable } from '../../sandbox/errors.js';
 import { findTable } from '../../sandbox/warehouse.js';
-import type { Conclusion } from '../../agent/task.js';
+import { sameName, sameRelation, shortName } from '../../sql/names.js';
 import type { RepairTask } from '../repair-task.js';
 
 /** No patch can supply a table, a file or a permission. The sandbox's own limits never get here. */
 export async function missingInput(repairTask: RepairTask): Promise<Conclusion | undefined> {
   const { workspace, build, fault } = repairTask;
   const name = nameOfFault(fault);
-  if (isAccessDenied(fault.error) || isMissingFile(fault.error)) {
+  const error = workspace.warehouse.dialect.parseError(fault.error);
+  if (error.is('access_denied', 'missing_file')) {
     const diagnosis = await repairTask.learn({
       title: `${name} cannot read its input`,
-      root_cause: `${name} reads what is missing, or closed to it: ${gistOf(fault.error)}`,
+      root_cause: `${name} reads what is missing, or closed to it: ${error.summary}`,
       next_step: 'Restore the file or the access, or correct the path. Then run the pipeline again.',
     });
     return { outcome: 'escalate', diagnosis };
   }
-  if (!fault.node || !isMissingTable(fault.error)) return undefined;
+  if (!fault.node || !error.is('missing_table')) return undefined;
 
   const tables = await workspace.warehouse.tables('production');
   const isMissing = (node: Node) => node.kind === 'source' && !findTable(tables, node.relation);
@@ -30,10 +30,7 @@ export async function missingInput(repairTask: RepairTask): Promise<Conclusion |
     .filter((other) => sameName(other.schema, relation.schema) || sameName(other.name, relation.name))
     .filter((other) => !build.graph.nodes.some((node) => sameRelation(node.relation, other)))
     .map(shortName);
-  const unseen =
-    workspace.warehouse.dialect.name === 'Snowflake'
-      ? ", or which midwatch's role may not read, such as a stream that the project does not create"
-      : '';
+  const unseen = workspace.hiddenTableNote ? `, ${workspace.hiddenTableNote}` : '';
   const waiting = build.graph.downstream([source]).filter((node) => node.kind === 'model');
   const diagnosis = await repairTask.learn({
     title: `The source table ${table} is missing`,

@@ -1,12 +1,11 @@
 import { isNode } from '../../../lib/dbt/artifacts.js';
 import { selectionCaveats } from '../../../lib/dbt/selection.js';
 import { clip, count } from '../../../lib/util/text.js';
+import type { Conclusion } from '../../agent/task.js';
 import type { Build } from '../../pipelines/pipeline.js';
 import { blindSpotsAbove } from '../../proof/blind-spots.js';
-import { gistOf, isOutOfMemory } from '../../sandbox/errors.js';
 import type { Workspace } from '../../workspace.js';
-import type { Conclusion } from '../../agent/task.js';
-import { engineOf, limitsOf } from './not-run.js';
+import { limitsOf } from './not-run.js';
 
 /** Unchanged code passed. That means "retry" only if it is the code that failed, and the failed node ran. */
 export function notReproduced(workspace: Workspace, build: Build): Conclusion {
@@ -15,8 +14,9 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
   const { failure, caveats } = job.spec;
   const node = failure.node ? graph.find(failure.node) : undefined;
   const name = node?.name ?? failure.node;
+  const productionError = warehouse.dialect.parseError(failure.error ?? '');
   const failed = name
-    ? `${name} failed${failure.error ? ` (${clip(gistOf(failure.error), 300)})` : ''}`
+    ? `${name} failed${failure.error ? ` (${clip(productionError.summary, 300)})` : ''}`
     : 'The failed run left no record';
   const passed = `${count([...results.values()].filter(({ status }) => /pass|warn/.test(status)).length, 'model or test', 'models and tests')} passed`;
   const diagnosis = {
@@ -24,7 +24,7 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
     evidence: [
       `At commit ${base.slice(0, 7)}, on a copy of the warehouse as it is now, ${passed}.`,
       ...limitsOf(build),
-      ...engineOf(workspace),
+      ...(workspace.engineNote ? [workspace.engineNote] : []),
     ],
     tried: [],
     found_by: 'triage',
@@ -33,13 +33,13 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
   const hasMoved = failure.commit !== undefined && !base.startsWith(failure.commit);
   const doubts = [
     caveats.find((caveat) => caveat.startsWith('Uncommitted changes')),
-    isOutOfMemory(failure.error ?? '') &&
+    productionError.is('out_of_memory') &&
       "The sandbox's memory is not production's, so it may well run out again.",
     pipeline.caveat,
     failure.flags && `The failed run used ${clip(failure.flags.join(' and '), 200)}, which this run did not.`,
     ...(warehouse.differences?.(failure.error ?? '') ?? []),
     results.size === 0 && 'Nothing was selected, so nothing ran.',
-    warehouse.dialect.name === 'Snowflake' && name && !node && `No file of the pipeline defines ${name}.`,
+    workspace.hasTasks && name && !node && `No file of the pipeline defines ${name}.`,
     isNode(failure.node ?? '') &&
       !node &&
       !hasMoved &&

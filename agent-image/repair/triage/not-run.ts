@@ -1,20 +1,20 @@
 import type { Failure } from '../../../lib/contracts/run-spec.js';
 import { clip } from '../../../lib/util/text.js';
+import type { Conclusion } from '../../agent/task.js';
 import { describeLimit } from '../../pipelines/limits.js';
 import { type Build, type Fault, faultsOf, nameOfFault } from '../../pipelines/pipeline.js';
-import type { Conclusion } from '../../agent/task.js';
-import { DuckdbWarehouse } from '../../warehouses/duckdb/duckdb-warehouse.js';
-import { gistOf } from '../../sandbox/errors.js';
+import type { Dialect } from '../../sandbox/dialect.js';
 import type { Workspace } from '../../workspace.js';
 
 const MAX_LISTED = 5;
 
 /** The sandbox could not run what failed. That says nothing of why production did. */
-export function notRun({ job }: Workspace, build: Build, fault: Fault): Conclusion {
+export function notRun({ job, warehouse }: Workspace, build: Build, fault: Fault): Conclusion {
   const { failure } = job.spec;
   const node = failure.node ? build.graph.find(failure.node) : undefined;
   const name = node?.name ?? failure.node;
-  const production = productionError(failure, name) ?? "Production's own error is not known.";
+  const production =
+    productionError(warehouse.dialect, failure, name) ?? "Production's own error is not known.";
   const diagnosis = {
     title: `midwatch could not run ${nameOfFault(fault)}`,
     root_cause: `Not established. ${production} ${describeLimit(fault)} That is a limit of midwatch's sandbox, and not the cause of the failure.`,
@@ -27,9 +27,10 @@ export function notRun({ job }: Workspace, build: Build, fault: Fault): Conclusi
   return { outcome: 'escalate', diagnosis };
 }
 
-export function productionError({ error }: Failure, name = 'The run'): string | undefined {
+export function productionError(dialect: Dialect, { error }: Failure, name = 'The run'): string | undefined {
   return (
-    error && `${name} failed in production with: ${clip(gistOf(error), 500).replace(/(?<![.!?])$/, '.')}`
+    error &&
+    `${name} failed in production with: ${clip(dialect.parseError(error).summary, 500).replace(/(?<![.!?])$/, '.')}`
   );
 }
 
@@ -39,12 +40,4 @@ export function limitsOf(build: Build): string[] {
     .filter(({ limit }) => limit)
     .slice(0, MAX_LISTED)
     .map((fault) => `Not checked: ${describeLimit(fault)}`);
-}
-
-/** A SQL folder runs on midwatch's own DuckDB, which need not be production's. */
-export function engineOf({ pipeline, warehouse }: Workspace): string[] {
-  if (pipeline.kind !== 'sql' || !(warehouse instanceof DuckdbWarehouse)) return [];
-  return [
-    `The SQL ran on midwatch's own DuckDB ${warehouse.engine.version}. If production has another major version, set MIDWATCH_DUCKDB to it.`,
-  ];
 }

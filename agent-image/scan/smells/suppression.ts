@@ -1,5 +1,4 @@
-import { portable } from '../../warehouses/snowflake/sql/statements.js';
-import { tokenize } from '../../sql/tokens.js';
+import { portable, tokenize } from '../../sql/tokens.js';
 import { lineAt, sizeRefusal } from './syntax/parse.js';
 
 export interface Suppression {

@@ -1,10 +1,49 @@
 import { isAtLeastVersion } from '../../../lib/util/versions.js';
+import type { DataType, Dialect } from '../../sandbox/dialect.js';
+import { ParsedError } from '../../sandbox/errors.js';
 import { failureOf, orNull } from '../../sql/lenient.js';
-import { literal } from '../../sql/names.js';
-import type { Dialect } from '../../sandbox/dialect.js';
+import { ansiName, ansiQuote, literal, outermost, tablesRead } from '../../sql/names.js';
+import { codeTokens, is, splice, textOf, type Token } from '../../sql/tokens.js';
+import { DUCKDB_ERRORS } from './errors.js';
+
+const TYPES: [RegExp, DataType][] = [
+  [/^ENUM\(.*\)$/s, { kind: 'enum' }],
+  [/^(STRUCT|MAP|UNION)\(|\]$/, { kind: 'nested' }],
+  [/^VARCHAR$/, { kind: 'text' }],
+  [/^HUGEINT$/, { kind: 'exact', scale: 0, isSum: true }],
+  [/^U?((TINY|SMALL|BIG|HUGE)INT|INTEGER)$/, { kind: 'exact', scale: 0 }],
+  [/^DOUBLE$/, { kind: 'float' }],
+  [/^FLOAT$/, { kind: 'float', isSingle: true }],
+  [/^BOOLEAN$/, { kind: 'boolean' }],
+  [/^DATE$/, { kind: 'date' }],
+  [/^TIMESTAMP/, { kind: 'timestamp' }],
+  [/^UUID$/, { kind: 'uuid' }],
+];
 
 export const duckdbDialect: Dialect = {
   name: 'DuckDB',
+  quote: ansiQuote,
+  qualify: ansiName,
+  parseType(type) {
+    const scale = /^DECIMAL\(\d+, ?(\d+)\)$/.exec(type)?.[1];
+    if (scale) return { kind: 'exact', scale: Number(scale) };
+    return TYPES.find(([pattern]) => pattern.test(type))?.[1] ?? { kind: 'other' };
+  },
+  parseError: (message) => new ParsedError(DUCKDB_ERRORS, message),
+  portable: (sql) => sql,
+  replayable(text, home) {
+    const tokens = codeTokens(text);
+    if (is(tokens.at(-1), ';')) tokens.pop();
+    const isUnsafe = (token: Token) => is(token, ';', '?', 'nextval') || token.text.startsWith('$');
+    if (!is(tokens[0], 'select', 'with', '(') || tokens.some(isUnsafe)) return undefined;
+    if (outermost(tokens, 0, 'insert', 'update', 'delete', 'merge') >= 0) return undefined;
+    const sql = textOf(text, tokens);
+    const names = tablesRead(sql).map(({ parts, start, end }) => {
+      const [name = '', schema = home.schema, database = home.database] = parts.toReversed();
+      return { start, end, text: ansiName({ database, schema, name }) };
+    });
+    return splice(sql, names);
+  },
   literal,
   folded: (word) => word,
   significant: (double, digits) => `cast(printf('%.${digits - 1}e', ${double}) as double)`,

@@ -1,17 +1,18 @@
 import { isAbsolute } from 'node:path';
+import type { Ask } from '../../pipelines/dbt/adapter.js';
+import { type BlindSpot, SandboxLimit, unlessSqlError } from '../../sandbox/warehouse.js';
 import { fileReadsIn } from '../../sql/file-uses.js';
 import type { Relation } from '../../sql/names.js';
 import { renamesAt, spanOf, statementsOf, textOf, writeOf } from '../../sql/script.js';
 import { codeTokens, identifierOf, is } from '../../sql/tokens.js';
-import { gistOf } from '../../sandbox/errors.js';
-import { type BlindSpot, SandboxLimit, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { DataFiles } from './data-files.js';
 import { Definitions, definitionsIn } from './definitions.js';
+import { duckdbDialect } from './dialect.js';
 import type { Connection } from './engine.js';
 import { pathColumnOf } from './redirections.js';
 import { isSkipped, subjectOf, withoutNeedlessSettings } from './settings.js';
 import { SNAPSHOT } from './shared-catalog.js';
-import { type Ask, REPLACEMENT, type SharedTables } from './shared-tables.js';
+import { REPLACEMENT, type SharedTables } from './shared-tables.js';
 import { MISSING_BLOCK } from './snapshot.js';
 
 const READS_CATALOG = /\b(duckdb_(tables|views|columns)|sqlite_(master|schema)|pg_(class|tables|views))\b/i;
@@ -113,10 +114,10 @@ export class Gate {
     if (this.shared.snapshots.length > 0 && MISSING_BLOCK.test(error))
       return 'it reads a table in a way that midwatch did not see, so its rows were not copied.';
     if (/but it exists in the \w+ extension|Extension ".*" not found|Missing Extension Error/.test(error))
-      return `the sandbox loads only extensions that are installed and that the project names (${gistOf(error)}).`;
+      return `the sandbox loads only extensions that are installed and that the project names (${duckdbDialect.parseError(error).summary}).`;
     const unloaded = [...this.skipped].filter((statement) => statement.startsWith('load '));
     return unloaded.length > 0 && /(Function|Type) with name .* does not exist/.test(error)
-      ? `it may need an extension that is not installed here: \`${unloaded.join('; ')}\` failed (${gistOf(error)}).`
+      ? `it may need an extension that is not installed here: \`${unloaded.join('; ')}\` failed (${duckdbDialect.parseError(error).summary}).`
       : undefined;
   }
 

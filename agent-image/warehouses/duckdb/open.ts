@@ -1,14 +1,30 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
 import { isAbsolute, join } from 'node:path';
+import { type DbtInstallation, findDbt } from '../../../lib/dbt/installation.js';
 import { gitIn } from '../../../lib/util/git.js';
+import { count } from '../../../lib/util/text.js';
 import type { Job } from '../../job.js';
-import { ansiQuote } from '../../sql/names.js';
-import { type DuckdbSetup, DuckdbWarehouse } from './duckdb-warehouse.js';
-import type { Engine } from './engine.js';
-import { canAllowFolders, needsNetwork } from './settings.js';
+import type { Adapter } from '../../pipelines/dbt/adapter.js';
 import { BASE_REF, pathspec, type Repository } from '../../repo/repository.js';
+import { ansiQuote } from '../../sql/names.js';
+import type { Sandbox } from '../driver.js';
+import { type DuckdbSetup, DuckdbWarehouse } from './duckdb-warehouse.js';
+import { dbtEngine, shippedEngine } from './engines.js';
+import { withFileSources } from './file-sources.js';
+import { duckdbRollback } from './rollback.js';
+import { canAllowFolders, needsNetwork } from './settings.js';
 
-/** Copies the warehouse, and says at once what this sandbox cannot do. It takes over the engine. */
-export async function openDuckdb(job: Job, repository: Repository, setup: DuckdbSetup, engine: Engine) {
+const CHECK_TIMEOUT_MS = 300_000;
+
+/** Copies the warehouse, and reports at once what this sandbox cannot do. */
+export async function openSandbox(
+  setup: DuckdbSetup,
+  job: Job,
+  repository: Repository,
+  dbt?: DbtInstallation,
+): Promise<Sandbox> {
+  const engine = await (dbt ? dbtEngine(dbt, job.signal) : shippedEngine(setup.main.file, job.signal));
   const { repo, path } = job.spec.pipeline;
   let tracked: Promise<Set<string>> | undefined;
   const origin = { root: repo, tracked: () => (tracked ??= trackedIn(repo, repository)) };
@@ -28,7 +44,60 @@ export async function openDuckdb(job: Job, repository: Repository, setup: Duckdb
         ...warehouse.remarks,
       ];
   for (const message of remarks) await job.report({ type: 'progress', message });
-  return warehouse;
+  return {
+    warehouse,
+    adapter: () => dbtAdapter(warehouse),
+    wrapPipeline: (pipeline, base) => withFileSources(pipeline, warehouse, base),
+    rollback: duckdbRollback(warehouse),
+    engineNote: dbt
+      ? undefined
+      : `The SQL ran on midwatch's own DuckDB ${engine.version}. If production has another major version, set MIDWATCH_DUCKDB to it.`,
+  };
+}
+
+export async function checkSandbox(setup: DuckdbSetup, isDbt: boolean): Promise<string[]> {
+  const signal = AbortSignal.timeout(CHECK_TIMEOUT_MS);
+  const engine = isDbt
+    ? await dbtEngine(await findDbt(), signal)
+    : await shippedEngine(setup.main.file, signal);
+  const folder = await mkdtemp(join(tmpdir(), 'midwatch-doctor-'));
+  try {
+    const warehouse = await DuckdbWarehouse.copy(
+      setup,
+      { folder, checkout: join(folder, 'tree') },
+      signal,
+      engine,
+    );
+    const { length } = await warehouse.tables('production').finally(() => warehouse.close());
+    const files = [setup.main, ...setup.attached]
+      .map(({ file }) => file ?? 'an empty database')
+      .join(' and ');
+    const whose = isDbt ? "dbt's" : "midwatch's own";
+    return [
+      `Can read ${files} with ${whose} DuckDB ${engine.version}: ${count(length, 'table or view', 'tables and views')}.`,
+      ...warehouse.remarks,
+    ];
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}
+
+function dbtAdapter(warehouse: DuckdbWarehouse): Adapter {
+  const { gate, dialect } = warehouse;
+  return {
+    dialect,
+    output: {
+      type: 'duckdb',
+      path: warehouse.fileOf('sandbox'),
+      config_options: { autoinstall_known_extensions: false, allow_persistent_secrets: false },
+      plugins: [{ module: 'midwatch.lockdown', config: warehouse.lockdown() }],
+      // Two transactions could not both replace the view that stands for a shared table.
+      ...(gate.shared.snapshots.length > 0 && { threads: 1 }),
+    },
+    handOver: () => warehouse.handOver(),
+    admit: (sql, _isFirst, ask) => gate.admit(sql, ask),
+    tidy: (message) => gate.asInProduction(message),
+  };
 }
 
 /** In the base commit, or in whatever production's checkout is at. */

@@ -1,35 +1,93 @@
-import { ansiName, type Relation } from '../../sql/names.js';
-import { findTable, type Side, type Table, type Warehouse } from '../../sandbox/warehouse.js';
-import { digest, type RollbackDialect, sameColumns } from '../../proof/rollback-sql.js';
+// The rollback notes for DuckDB, where a snapshot is a copy and DDL can be rolled back.
+import { posix } from 'node:path';
+import type { RollbackStep } from '../../../lib/contracts/proof.js';
+import {
+  isRestored,
+  isStored,
+  listed,
+  OVER_BUDGET,
+  REHEARSAL_FAILED,
+  sameColumns,
+  shellWord,
+  stepsOf,
+  toDo,
+} from '../../proof/rollback-steps.js';
+import { type Table, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
+import { ansiName, ansiQuote, type Relation, shortName } from '../../sql/names.js';
+import type { Rewrite, Rollback, RollbackContext } from '../../workspace.js';
 
 /** So that each script fits in a pull request's description. */
 const TABLES_PER_SCRIPT = 8;
 
-/** One relation, as production has it and as the change leaves it. At least one of the two is a stored table. */
-export interface Rewrite {
-  was?: Table;
-  now: Table;
+export function duckdbRollback(warehouse: Warehouse): Rollback {
+  return {
+    restores: 'snapshot',
+    restoreSteps: (context, rewrites) => restoreSteps(warehouse, context, rewrites),
+    recomputeSteps({ path }, stale, text) {
+      const files = new Set(stale.flatMap(({ file }) => (file ? posix.relative(path, file) : [])));
+      const runs = [...files].map((file) => `duckdb -bail "\${WAREHOUSE:?}" < ${shellWord(file)}`);
+      return [{ text: `${text} Set WAREHOUSE to the DuckDB file.`, command: runs.join(' &&\n') }];
+    },
+  };
+}
+
+async function restoreSteps(
+  warehouse: Warehouse,
+  { runId, canRehearse }: RollbackContext,
+  rewrites: Rewrite[],
+): Promise<RollbackStep[]> {
+  const schema = `midwatch_before_${runId.replace(/\W/g, '_')}`;
+  const restore = new Restore(rewrites, schema);
+
+  const held = canRehearse && (await unlessSqlError(restore.rehearse(warehouse)));
+  const rehearsal = held
+    ? "Rehearsed in the sandbox: snapshot, overwrite and restore gave back production's rows."
+    : canRehearse
+      ? `${REHEARSAL_FAILED}, so also back up the whole warehouse before deploying.`
+      : OVER_BUDGET;
+
+  const namesOf = (chosen: (rewrite: Rewrite) => boolean) =>
+    listed(rewrites.filter(chosen).map(({ now }) => shortName(now)));
+  const saved = namesOf(({ was }) => isStored(was));
+  const created = namesOf(({ was }) => !isStored(was));
+  const reshaped = namesOf(({ was, now }) => isStored(was) && (now.isView || !sameColumns(was, now)));
+  const restoring = [
+    'If the change has run, undo what it wrote.',
+    created && `This drops ${created}, which production does not store today.`,
+    reshaped && `It creates ${reshaped} anew, without constraints or indexes.`,
+    rehearsal,
+  ];
+  return [
+    ...toDo(
+      'prepare',
+      stepsOf(`Before deploying, snapshot what the change rewrites: ${saved}.`, restore.snapshotScripts()),
+    ),
+    ...stepsOf(restoring.filter(Boolean).join(' '), restore.restoreScripts()),
+  ];
 }
 
 /** The scripts that save production's tables in `schema`, and put them back. */
-export class Restore {
+class Restore {
   constructor(
-    private readonly sql: RollbackDialect,
     private readonly rewrites: Rewrite[],
     private readonly schema: string,
   ) {}
 
+  /** They fail if the snapshot exists: run again after deploying, they would replace the good rows with the bad. */
   snapshotScripts(): string[] {
     return this.scripts(({ was }) =>
       isStored(was)
-        ? [this.sql.schemaFor(this.snapshotOf(was)), this.sql.snapshot(was, this.snapshotOf(was))]
+        ? [
+            createSchema(this.snapshotOf(was)),
+            `create table ${ansiName(this.snapshotOf(was))} as from ${ansiName(was)}`,
+          ]
         : [],
     );
   }
 
   restoreScripts(): string[] {
     return this.scripts(({ was, now }) =>
-      isStored(was) ? this.sql.replace(now, was, ansiName(this.snapshotOf(was))) : [this.sql.drop(now)],
+      isStored(was) ? replace(now, was, ansiName(this.snapshotOf(was))) : [drop(now)],
     );
   }
 
@@ -50,8 +108,8 @@ export class Restore {
   /** Stands in for the first run of the change, with the rows that the sandbox has already built. */
   private deployment(warehouse: Warehouse): string {
     return this.scripts(({ was, now }) => {
-      if (was && now.isView) return [this.sql.drop(was), `create view ${ansiName(now)} as select 1 as id`];
-      return [this.sql.schemaFor(now), ...this.sql.replace(was, now, warehouse.nameOf('candidate', now))];
+      if (was && now.isView) return [drop(was), `create view ${ansiName(now)} as select 1 as id`];
+      return [createSchema(now), ...replace(was, now, warehouse.nameOf('candidate', now))];
     }).join('\n');
   }
 
@@ -69,27 +127,24 @@ export class Restore {
     return batches
       .map((batch) => batch.flatMap(statementsOf))
       .filter((statements) => statements.length > 0)
-      .map((statements) => this.sql.script(statements));
+      .map((statements) => inTransaction(statements));
   }
 }
 
-export function isStored(table: Table | undefined): table is Table & { isView: false } {
-  return table?.isView === false;
+/** A transaction may write to only one database. */
+function inTransaction(statements: string[]): string {
+  return ['begin', ...new Set(statements), 'commit'].map((line) => `${line};`).join('\n');
 }
 
-/** Whether the sandbox holds production's rows again, and nothing that the change created. */
-export async function isRestored(warehouse: Warehouse, rewrites: Rewrite[]): Promise<boolean> {
-  const tables = await warehouse.tables('sandbox');
-  for (const { was, now } of rewrites) {
-    const restored = findTable(tables, now);
-    if (!isStored(was)) {
-      if (restored) return false;
-      continue;
-    }
-    const digestOf = async (side: Side) =>
-      String((await warehouse.query(digest(was, warehouse.nameOf(side, was)))).rows);
-    if (!restored || !sameColumns(restored, was)) return false;
-    if ((await digestOf('sandbox')) !== (await digestOf('production'))) return false;
-  }
-  return true;
+/** Turns `current` into `wanted`, with the rows that `source` names. */
+function replace(current: Table | undefined, wanted: Table, source: string): string[] {
+  const name = ansiName(wanted);
+  // Refilling keeps the table's constraints, defaults and indexes.
+  if (current && !current.isView && sameColumns(current, wanted))
+    return [`delete from ${name}`, `insert into ${name} from ${source}`];
+  return [...(current ? [drop(current)] : []), `create table ${name} as from ${source}`];
 }
+
+const createSchema = ({ database, schema }: Relation) =>
+  `create schema if not exists ${ansiQuote(database)}.${ansiQuote(schema)}`;
+const drop = (table: Table) => `drop ${table.isView ? 'view' : 'table'} if exists ${ansiName(table)}`;

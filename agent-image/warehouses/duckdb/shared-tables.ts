@@ -1,13 +1,15 @@
 // In a large warehouse, every side of the sandbox shares production's tables: each is a view of a snapshot,
 // until a statement writes to it. The pipeline must not be able to tell.
+import type { Ask } from '../../pipelines/dbt/adapter.js';
+import { SqlError } from '../../sandbox/warehouse.js';
 import { unquoted } from '../../sql/file-uses.js';
 import {
+  ansiName,
+  ansiQuote,
   canMean,
   closingOf,
   dottedNameAt,
   literal,
-  ansiName,
-  ansiQuote,
   type Relation,
   sameName,
   sameRelation,
@@ -15,7 +17,6 @@ import {
 } from '../../sql/names.js';
 import { renamesAt, statementsOf, writeOf } from '../../sql/script.js';
 import { codeTokens, identifierOf, is, splice, type Splice, type Token } from '../../sql/tokens.js';
-import { type Row, SqlError } from '../../sandbox/warehouse.js';
 import { type Engine, IN_MEMORY, withConnection } from './engine.js';
 import { catalogSplices, readsConstraints, SHARED_VIEWS } from './shared-catalog.js';
 import type { Snapshot } from './snapshot.js';
@@ -24,9 +25,6 @@ import type { Snapshot } from './snapshot.js';
 export const REPLACEMENT = '__midwatch_new';
 
 const READS_ANY_TABLE = /\bquery(_table)?\s*\(/i;
-
-/** Runs a query where the statement is about to run, and so sees its transaction. */
-export type Ask = (sql: string) => Promise<Row[]>;
 
 interface SharedTable {
   snapshot: Snapshot;

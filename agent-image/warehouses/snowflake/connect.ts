@@ -1,26 +1,67 @@
-import { messageOf, NoWarehouse, UsageError } from '../../../lib/util/errors.js';
 import { deadlineOf } from '../../../lib/contracts/run-spec.js';
-import {
-  accessSchema,
-  isOnSnowflake,
-  privateKeyIn,
-  REPAIR_KEY,
-} from '../../../lib/warehouses/snowflake/access.js';
-import { partsOf } from '../../../lib/warehouses/snowflake/names.js';
+import { messageOf, NoWarehouse, UsageError } from '../../../lib/util/errors.js';
+import { Outage } from '../../../lib/util/outage.js';
+import { accessSchema, privateKeyIn, REPAIR_KEY } from '../../../lib/warehouses/snowflake/access.js';
 import { sweep } from '../../../lib/warehouses/snowflake/sandboxes.js';
-import { type Login, Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
+import {
+  type Login,
+  Session,
+  sessionSettings,
+  SnowflakeError,
+} from '../../../lib/warehouses/snowflake/session.js';
 import type { Job } from '../../job.js';
-import type { Place } from './sql/references.js';
+import type { Adapter } from '../../pipelines/dbt/adapter.js';
+import type { Build } from '../../pipelines/pipeline.js';
+import type { Sandbox } from '../driver.js';
+import { snowflakeCatalog } from './catalog/catalog.js';
+import { snowflakeCosts } from './costs.js';
+import { recomputeSteps } from './rollback/recompute.js';
+import { beforeFullRefresh, restoreSteps } from './rollback/steps.js';
 import { SnowflakeWarehouse } from './snowflake-warehouse.js';
+import type { Place } from './sql/references.js';
 
-/** The schema in `snowflake:DATABASE.SCHEMA`. */
-export function snowflakePlaceOf(warehouse = ''): Place | undefined {
-  const [database, schema] = (isOnSnowflake(warehouse) && partsOf(warehouse.replace(/^\w+:/, ''))) || [];
-  return database && schema ? { database, schema } : undefined;
+/** dbt hides such a variable from models and logs. */
+const KEY_VARIABLE = 'DBT_ENV_SECRET_MIDWATCH_KEY';
+/** The codes of the Python connector for a connection or a request that failed, and for an HTTP status. */
+const LOST_CONNECTION = /^\s*(25000[1235]|25101[12]|290\d{3})\b.*/m;
+
+/** `database` is the home database as dbt's profile spells it. */
+export async function openSandbox(
+  job: Job,
+  home: Place,
+  database: string,
+  account?: string,
+): Promise<Sandbox> {
+  const { warehouse, login } = await connect(job, home, account);
+  // Also the schemas of nodes that never got to run.
+  const includeSchemas = (build: Build) => {
+    warehouse.include(build.graph.nodes.flatMap(({ relation }) => relation ?? []));
+    return build;
+  };
+  return {
+    warehouse,
+    adapter: () => dbtAdapter(warehouse, login, database),
+    wrapPipeline: (pipeline) => ({
+      ...pipeline,
+      build: (...args) => pipeline.build(...args).then(includeSchemas),
+      compile: (...args) => pipeline.compile(...args).then(includeSchemas),
+    }),
+    rollback: {
+      restores: 'rows',
+      restoreSteps: (context, rewrites) => restoreSteps(warehouse, context, rewrites),
+      recomputeSteps: (context, stale, text) => recomputeSteps(home, context, stale, text),
+      beforeFullRefresh,
+    },
+    catalog: snowflakeCatalog(warehouse.session, job),
+    queryCosts: (models) => snowflakeCosts(warehouse, models, job.signal),
+    hiddenTableNote:
+      "or which midwatch's role may not read, such as a stream that the project does not create",
+    hasTasks: true,
+  };
 }
 
 /** Logs in as midwatch's own user, whatever the project's profile says. */
-export async function connect({ spec, signal }: Job, home: Place, knownAccount?: string) {
+async function connect({ spec, signal }: Job, home: Place, knownAccount?: string) {
   const access = accessSchema.parse(spec.pipeline.snowflake ?? {});
   const { account = knownAccount, sandbox_database, statement_seconds, ...names } = access;
   if (!account)
@@ -50,4 +91,31 @@ export async function connect({ spec, signal }: Job, home: Place, knownAccount?:
     failedAt: spec.failure.started_at,
   };
   return { login, warehouse: new SnowflakeWarehouse(session, setup, signal) };
+}
+
+/** dbt works with production's names, so that its macros and hooks do too. Each statement is then redirected to the sandbox. */
+function dbtAdapter(warehouse: SnowflakeWarehouse, login: Login, database: string): Adapter {
+  const { account, user, role } = login;
+  const url = login.url ? new URL(login.url) : undefined;
+  return {
+    dialect: warehouse.dialect,
+    output: {
+      type: 'snowflake',
+      account,
+      user,
+      role,
+      warehouse: login.warehouse,
+      database,
+      private_key: `{{ env_var('${KEY_VARIABLE}') }}`,
+      ...(url && { host: url.hostname, port: Number(url.port) || 443, protocol: url.protocol.slice(0, -1) }),
+    },
+    secrets: { [KEY_VARIABLE]: login.privateKey },
+    handOver: () => warehouse.settle(),
+    admit: async (sql, isFirst) => [...(isFirst ? sessionSettings(login) : []), await warehouse.admit(sql)],
+    tidy(message) {
+      const lost = LOST_CONNECTION.exec(message)?.[0];
+      if (lost) throw new Outage(`Snowflake is out of dbt's reach: ${lost.trim()}`);
+      return warehouse.asInProduction(message);
+    },
+  };
 }

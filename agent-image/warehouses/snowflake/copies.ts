@@ -1,14 +1,14 @@
 import { exactName, literal } from '../../../lib/warehouses/snowflake/names.js';
 import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
-import { ansiName, type Relation, shortName } from '../../sql/names.js';
-import { emptyStream, planOf } from './sql/plan.js';
-import { type Name, type Place, relationOf, renamed } from './sql/references.js';
-import { outermost, portable, statementsIn } from './sql/statements.js';
-import { codeTokens } from '../../sql/tokens.js';
 import type { BlindSpot } from '../../sandbox/warehouse.js';
+import { ansiName, outermost, type Relation, shortName } from '../../sql/names.js';
+import { codeTokens, portable } from '../../sql/tokens.js';
 import { Governance } from './governance.js';
 import { Inventory, remembered, type StoredTable } from './inventory.js';
 import type { Layer, Schemas } from './layers.js';
+import { emptyStream, planOf } from './sql/plan.js';
+import { type Name, type Place, relationOf, renamed } from './sql/references.js';
+import { statementsIn } from './sql/statements.js';
 
 const MAX_VIEW_DEPTH = 40;
 

@@ -1,12 +1,13 @@
 import { z } from 'zod';
 import type { Cost } from '../../../lib/contracts/scan.js';
+import { HOUR_MS } from '../../../lib/util/time.js';
 import { exactName } from '../../../lib/warehouses/snowflake/names.js';
 import { SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
-import { HOUR_MS } from '../../../lib/util/time.js';
-import { keyOf, WINDOW_DAYS } from './catalog/account-usage.js';
 import type { Node } from '../../pipelines/graph.js';
-import type { SnowflakeWarehouse } from './snowflake-warehouse.js';
+import type { RecordedCosts } from '../../workspace.js';
+import { keyOf, WINDOW_DAYS } from './catalog/account-usage.js';
 import { costQuery, type Names, readsQuery, recent, type View } from './query-history.js';
+import type { SnowflakeWarehouse } from './snowflake-warehouse.js';
 
 const SECONDS = 120;
 /** Attribution lags by hours and skips short queries, so some of nearly every total is estimated. */
@@ -35,14 +36,6 @@ const totalsSchema = z.object({
 type Totals = z.infer<typeof totalsSchema>;
 
 /** By node id. A model that is absent from a map is unknown, not free or unread. */
-export interface SnowflakeCosts {
-  costs: Map<string, Cost>;
-  rows: Map<string, number>;
-  outsideReads: Map<string, number>;
-  /** What could not be read, a sentence each. */
-  unknown: string[];
-}
-
 type Ask = <T>(what: string, loss: string, sql: string, row: z.ZodType<T>) => Promise<T[] | undefined>;
 
 /** What production's models have cost lately. It reads history and metadata, and clones nothing. */
@@ -50,7 +43,7 @@ export async function snowflakeCosts(
   { session }: Pick<SnowflakeWarehouse, 'session'>,
   models: Node[],
   signal?: AbortSignal,
-): Promise<SnowflakeCosts> {
+): Promise<RecordedCosts> {
   const unknown: string[] = [];
   const ask: Ask = (what, loss, sql, row) =>
     session.records(sql, row, { seconds: SECONDS, signal }).catch((error: unknown) => {

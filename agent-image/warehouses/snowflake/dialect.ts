@@ -1,6 +1,11 @@
-import { literal } from '../../../lib/warehouses/snowflake/names.js';
+import { literal, partsOf } from '../../../lib/warehouses/snowflake/names.js';
+import type { DataType, Dialect } from '../../sandbox/dialect.js';
+import { ParsedError } from '../../sandbox/errors.js';
 import { failureOf, orNull } from '../../sql/lenient.js';
-import type { Dialect } from '../../sandbox/dialect.js';
+import { ansiName, ansiQuote } from '../../sql/names.js';
+import { portable } from '../../sql/tokens.js';
+import { selectIn } from './catalog/observed.js';
+import { SNOWFLAKE_ERRORS } from './errors.js';
 
 const FORMAT_ELEMENTS: Record<string, string> = {
   '%Y': 'YYYY',
@@ -19,8 +24,30 @@ const FORMAT_ELEMENTS: Record<string, string> = {
   T: '"T"',
 };
 
+/** By the names that `typeName` gives. */
+const KINDS: Record<string, DataType['kind']> = {
+  VARCHAR: 'text',
+  DOUBLE: 'float',
+  BOOLEAN: 'boolean',
+  DATE: 'date',
+  UUID: 'uuid',
+};
+
 export const snowflakeDialect: Dialect = {
   name: 'Snowflake',
+  quote: ansiQuote,
+  qualify: ansiName,
+  parseType(type) {
+    const scale = /^DECIMAL\(\d+,(\d+)\)$/.exec(type)?.[1];
+    if (scale) return { kind: 'exact', scale: Number(scale) };
+    return { kind: KINDS[type] ?? (type.startsWith('TIMESTAMP') ? 'timestamp' : 'other') };
+  },
+  parseError: (message) => new ParsedError(SNOWFLAKE_ERRORS, message),
+  parseName: partsOf,
+  portable,
+  replayable: (query_text, { database, schema }) =>
+    selectIn({ query_text, query_type: 'SELECT', database_name: database, schema_name: schema })?.sql,
+  disableResultCache: 'alter session set use_cached_result = false;',
   literal,
   folded: (word) => word.toUpperCase(),
   significant(double, digits) {

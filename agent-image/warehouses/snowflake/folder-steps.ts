@@ -1,11 +1,11 @@
 // A Snowflake file defines things that production runs later. Its steps are what those things do when they run.
 import { exactName } from '../../../lib/warehouses/snowflake/names.js';
-import { ansiName } from '../../sql/names.js';
+import type { Step } from '../../pipelines/sql-folder/folder-graph.js';
+import { ansiName, outermost } from '../../sql/names.js';
+import { codeTokens, is, textOf } from '../../sql/tokens.js';
 import { planOf } from './sql/plan.js';
 import { nameAt, type Place, placeAfter, relationOf, renamed } from './sql/references.js';
-import { outermost, statementsIn, textOf, unwrapped } from './sql/statements.js';
-import { codeTokens, is } from '../../sql/tokens.js';
-import type { Step } from '../../pipelines/sql-folder/folder-graph.js';
+import { statementsIn, unwrapped } from './sql/statements.js';
 
 /** CREATE TABLE with a list of columns, which is how a table is first deployed. */
 const BARE_TABLE = /^create (?:or replace )?transient table (?:if not exists )?(?=[^\s(]+\s*\()/;

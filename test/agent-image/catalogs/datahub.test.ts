@@ -3,6 +3,7 @@ import { combined } from '../../../agent-image/catalogs/combined.js';
 import { datahubCatalog } from '../../../agent-image/catalogs/datahub/datahub-catalog.js';
 import type { Readers } from '../../../agent-image/catalogs/outside-catalog.js';
 import type { Node } from '../../../agent-image/pipelines/graph.js';
+import { duckdbDialect } from '../../../agent-image/warehouses/duckdb/dialect.js';
 import type { Connection } from '../../../lib/clients/datahub/client.js';
 import { datahubOf } from '../../../lib/contracts/datahub-settings.js';
 import { isReservedVariable } from '../../../lib/util/secrets.js';
@@ -32,7 +33,7 @@ const readsIn = ({ readers }: Readers) =>
 
 async function catalogOf(things: Thing[], faults?: Faults, given: Partial<Connection> = {}) {
   const { connection } = await startDatahub(things, faults);
-  const catalog = datahubCatalog({ ...connection, ...given });
+  const catalog = datahubCatalog({ ...connection, ...given }, duckdbDialect);
   return { catalog, connection, ask: () => catalog.readersOf([table], project) };
 }
 
@@ -160,7 +161,9 @@ test('settings name the environment and the instance, and the token is no variab
   const { connection, env } = await startDatahub([{ urn }, board('a', urn)]);
   const settings = datahubOf({ url: 'https://other.invalid', env: 'qa', platform_instance: 'EU' }, env);
   expect(settings?.url).toBe(env.DATAHUB_GMS_URL);
-  const answer = settings && (await datahubCatalog({ ...connection, settings }).readersOf([table], project));
+  const answer =
+    settings &&
+    (await datahubCatalog({ ...connection, settings }, duckdbDialect).readersOf([table], project));
   expect(answer).toMatchObject({ readers: [{ name: 'a' }], gaps: [] });
   expect(datahubOf({}, { DATAHUB_GMS_URL: '' })).toBeUndefined();
   expect(() => datahubOf({}, { DATAHUB_GMS_URL: 'https://me:secret@other.invalid' })).toThrow(

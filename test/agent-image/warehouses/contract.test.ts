@@ -1,12 +1,6 @@
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { dateSpellings } from '../../../agent-image/proof/values/dates.js';
 import { placeholdersIn } from '../../../agent-image/proof/values/placeholders.js';
-import {
-  isBadValue,
-  isMissingTable,
-  isSyntaxError,
-  missingColumnIn,
-} from '../../../agent-image/sandbox/errors.js';
 import { catchSqlError, type Side } from '../../../agent-image/sandbox/warehouse.js';
 import { type Engine, ENGINES } from '../../support/engines.js';
 
@@ -70,7 +64,7 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
     expect(kept?.columns[1]).toEqual({ name: warehouse.dialect.folded('total'), type: 'DECIMAL(8,2)' });
     expect((await warehouse.query('select * from kept')).columns).toEqual(kept?.columns);
     await expect(rows('select * from doubled')).rejects.toSatisfy((error: Error) =>
-      isMissingTable(error.message),
+      warehouse.dialect.parseError(error.message).is('missing_table'),
     );
   });
 
@@ -79,7 +73,7 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
     const replace = (column: string) =>
       warehouse.run(`create or replace view totals as select sum(${column}) as total from orders`);
     await expect(replace('total')).rejects.toSatisfy(
-      (error: Error) => missingColumnIn(error.message) === 'total',
+      (error: Error) => warehouse.dialect.parseError(error.message).missingColumn === 'total',
     );
     await warehouse.keep('base');
     expect((await warehouse.tables('base')).find(({ name }) => /totals/i.test(name))?.columns).toHaveLength(
@@ -124,12 +118,13 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
     });
   });
 
-  it('words its refusals so that the playbooks can read them', async () => {
+  it('gives the playbooks typed errors', async () => {
     const { warehouse } = await open();
-    const refusal = (sql: string) => catchSqlError(warehouse.query(sql));
-    expect(missingColumnIn(await refusal('select o.price from orders as o'))).toBe('price');
-    expect(isSyntaxError(await refusal('select id from orders where (id = 1'))).toBe(true);
-    expect(isBadValue(await refusal("select cast('x' || id as int) from orders"))).toBe(true);
+    const errorFor = async (sql: string) =>
+      warehouse.dialect.parseError(await catchSqlError(warehouse.query(sql)));
+    expect((await errorFor('select o.price from orders as o')).missingColumn).toBe('price');
+    expect((await errorFor('select id from orders where (id = 1')).is('syntax')).toBe(true);
+    expect((await errorFor("select cast('x' || id as int) from orders")).is('bad_value')).toBe(true);
   });
 
   it('tells which rows an expression fails on, minding its guards', async () => {

@@ -1,14 +1,11 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { folderGraph } from '../../../agent-image/pipelines/sql-folder/folder-graph.js';
+import { portable } from '../../../agent-image/sql/tokens.js';
 import { snowflakeSteps } from '../../../agent-image/warehouses/snowflake/folder-steps.js';
 import { planOf } from '../../../agent-image/warehouses/snowflake/sql/plan.js';
 import { renamed } from '../../../agent-image/warehouses/snowflake/sql/references.js';
-import {
-  portable,
-  statementsIn,
-  unwrapped,
-} from '../../../agent-image/warehouses/snowflake/sql/statements.js';
+import { statementsIn, unwrapped } from '../../../agent-image/warehouses/snowflake/sql/statements.js';
 import { literal } from '../../../lib/warehouses/snowflake/names.js';
 
 /** The statement with each name that it writes as W(name), and each that it reads as R(name). */

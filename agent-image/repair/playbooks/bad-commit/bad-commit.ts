@@ -1,14 +1,14 @@
 import { clip } from '../../../../lib/util/text.js';
-import { type Commit, describeCommit, suspectsOf, undone } from '../../../proof/breaking-commit.js';
 import { nameOfFault } from '../../../pipelines/pipeline.js';
 import { mayBeBadCommit } from '../../../proof/bad-commit.js';
-import { gistOf, isSyntaxError, missingColumnIn, ungroupedColumnIn } from '../../../sandbox/errors.js';
-import { catchSqlError } from '../../../sandbox/warehouse.js';
+import { type Commit, describeCommit, suspectsOf, undone } from '../../../proof/breaking-commit.js';
 import type { Edits } from '../../../repo/repository.js';
-import type { Fix, Playbook } from '../playbook.js';
+import type { ParsedError } from '../../../sandbox/errors.js';
+import { catchSqlError } from '../../../sandbox/warehouse.js';
 import type { FailureContext } from '../failure-context.js';
+import type { Fix, Playbook } from '../playbook.js';
 import { groupedBy, inEveryBranch, passedThrough } from './completions.js';
-import { withJinjaFixed, nearestName, respelt, syntaxFixes, withoutJinja, wordsIn } from './fixes.js';
+import { nearestName, respelt, syntaxFixes, withJinjaFixed, withoutJinja, wordsIn } from './fixes.js';
 
 const MAX_HUNKS = 3;
 
@@ -32,10 +32,10 @@ export const badCommit: Playbook = {
     const { workspace, build, fault, revision } = context;
     const [suspect] = await suspectsOf(workspace, build, fault);
     if (!suspect) return [];
-    const lost = missingColumnIn(fault.error)?.toLowerCase();
+    const lost = context.error.missingColumn?.toLowerCase();
     const suspectHunks = await hunksOf(context, suspect);
     const isRemoved = suspectHunks.some(({ removed }) => wordsIn(removed.toLowerCase()).includes(lost ?? ''));
-    const mayUndo = mayBeBadCommit(fault, undefined) || isRemoved;
+    const mayUndo = mayBeBadCommit(context.error, undefined) || isRemoved;
     const breaking = mayUndo ? await context.findBreakingCommit() : undefined;
     const commit = breaking ?? suspect;
     const hunks = commit.id === suspect.id ? suspectHunks : await hunksOf(context, commit);
@@ -52,11 +52,11 @@ export const badCommit: Playbook = {
           `Without commit ${describeCommit(breaking)} the project builds, though that may only remove what fails.`,
         ]
       : [];
-    const error = `${cause}: ${clip(gistOf(fault.error), 300)}`;
+    const error = `${cause}: ${clip(context.error.summary, 300)}`;
     const fixes: Fix[] = commitFixes.map(({ what, ...mend }) => ({
       ...mend,
       title: `Mend ${what.replaceAll('`', '')} in ${nameOfFault(fault)}`,
-      cause: `${cause}, with ${what}: ${clip(gistOf(fault.error), 300)}`,
+      cause: `${cause}, with ${what}: ${clip(context.error.summary, 300)}`,
       evidence,
     }));
     if (!breaking) return fixes;
@@ -71,11 +71,11 @@ export const badCommit: Playbook = {
               added &&
               (!fault.node ||
                 /\.sql$/i.test(file) ||
-                namesIn(fault.error).some((name) => (added + removed).includes(name))),
+                namesIn(context.error).some((name) => (added + removed).includes(name))),
           )
         : [];
     const mentions = ({ added, removed }: Hunk) =>
-      Number(namesIn(fault.error).some((name) => wordsIn(added + removed).includes(name)));
+      Number(namesIn(context.error).some((name) => wordsIn(added + removed).includes(name)));
     for (const { file, removed, added } of replaced
       .sort((a, b) => mentions(b) - mentions(a))
       .slice(0, MAX_HUNKS)) {
@@ -125,15 +125,15 @@ async function hunksOf(
 }
 
 /** The names that an error quotes or calls unknown. */
-function namesIn(error: string): string[] {
-  const quotedNames = gistOf(error).match(/(?<=['"`]|with name )[\w.]+/g) ?? [];
+function namesIn(error: ParsedError): string[] {
+  const quotedNames = error.summary.match(/(?<=['"`]|with name )[\w.]+/g) ?? [];
   return quotedNames.flatMap((name) => name.split('.'));
 }
 
 /** A name that the commit brought, which nothing answers to, and which is nearly one that exists. */
 async function typoFixes(context: FailureContext, hunks: Hunk[]): Promise<CommitFix[]> {
   const { repository } = context.workspace;
-  const { error } = context.fault;
+  const { error } = context;
   const files = [...(await repository.files(context.revision)).keys()];
   const stems = files
     .filter((file) => /\.(sql|csv|py)$/i.test(file))
@@ -149,8 +149,8 @@ async function typoFixes(context: FailureContext, hunks: Hunk[]): Promise<Commit
     )
     .catch(() => '');
   const inputs = context.fault.node ? context.inputsOf(context.fault.node).map(({ table }) => table) : [];
-  const suggested = wordsIn(/(?:Did you mean|Candidate bindings:).*/.exec(error)?.[0] ?? '');
-  const known = missingColumnIn(error)
+  const suggested = wordsIn(error.suggestions);
+  const known = error.missingColumn
     ? [...suggested, ...inputs.flatMap(({ columns }) => columns.map(({ name }) => name))]
     : [...stems, ...wordsIn(declared), ...suggested, ...context.tables.map(({ name }) => name)];
 
@@ -170,16 +170,19 @@ async function typoFixes(context: FailureContext, hunks: Hunk[]): Promise<Commit
 }
 
 async function findSyntaxFixes(context: FailureContext, hunks: Hunk[]): Promise<CommitFix[]> {
-  const { file, error } = context.fault;
+  const {
+    error,
+    fault: { file },
+  } = context;
   const text =
     file?.toLowerCase().endsWith('.sql') && (await context.workspace.repository.read(context.revision, file));
   if (!file || !text) return [];
   const { node } = context.fault;
-  const lost = missingColumnIn(error);
+  const lost = error.missingColumn;
   const passing = lost && node ? passedThrough(text, lost, context.inputHas(node, lost)) : text;
   if (passing !== text)
     return [{ edits: new Map([[file, passing]]), what: `a subquery that leaves out \`${lost}\`` }];
-  const ungrouped = ungroupedColumnIn(error);
+  const ungrouped = error.ungroupedColumn;
   const grouped = ungrouped ? groupedBy(text, ungrouped) : text;
   if (grouped !== text) {
     return [
@@ -190,7 +193,7 @@ async function findSyntaxFixes(context: FailureContext, hunks: Hunk[]): Promise<
       },
     ];
   }
-  if (!isSyntaxError(error)) {
+  if (!error.is('syntax')) {
     const closed = withJinjaFixed(text);
     return closed === text ? [] : [{ edits: new Map([[file, closed]]), what: 'an unclosed template' }];
   }
@@ -200,7 +203,7 @@ async function findSyntaxFixes(context: FailureContext, hunks: Hunk[]): Promise<
     const refusal = await catchSqlError(
       context.workspace.warehouse.query(withoutJinja(mend.text), { rows: 0, seconds: 1 }),
     );
-    if (!isSyntaxError(refusal))
+    if (!context.workspace.warehouse.dialect.parseError(refusal).is('syntax'))
       parsing.set(mend.text.replace(/\s/g, ''), { edits: new Map([[file, mend.text]]), what: mend.what });
   }
   // Two ways to make it parse are two meanings.
@@ -208,10 +211,10 @@ async function findSyntaxFixes(context: FailureContext, hunks: Hunk[]): Promise<
 }
 
 async function unionFixes(
-  { workspace, revision, fault }: FailureContext,
+  { workspace, revision, error }: FailureContext,
   hunks: Hunk[],
 ): Promise<CommitFix[]> {
-  if (!/same number of result columns|invalid number of result columns/.test(fault.error)) return [];
+  if (!error.is('union_column_count')) return [];
   const commitFixes: CommitFix[] = [];
   for (const file of new Set(hunks.map((hunk) => hunk.file))) {
     const { text, column } = inEveryBranch(

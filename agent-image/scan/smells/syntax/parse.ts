@@ -1,8 +1,7 @@
 import { type Tag, tagsOf } from '../../../sql/jinja-tags.js';
-import { portable } from '../../../warehouses/snowflake/sql/statements.js';
-import { codeTokens } from '../../../sql/tokens.js';
+import { codeTokens, portable } from '../../../sql/tokens.js';
 import { cursorOver } from './queries.js';
-import { type Rendering, render, SyntaxFault } from './template.js';
+import { render, type Rendering, SyntaxFault } from './template.js';
 import type { Query } from './tree.js';
 import { selectsIn } from './walk.js';
 

@@ -1,9 +1,9 @@
 // Reads the text of a query that someone ran.
 import { ansiName, type Relation } from '../../../sql/names.js';
+import { codeTokens, is } from '../../../sql/tokens.js';
 import { planOf } from '../sql/plan.js';
 import { relationOf, renamed } from '../sql/references.js';
 import { statementsIn } from '../sql/statements.js';
-import { codeTokens, is } from '../../../sql/tokens.js';
 import type { Query } from './account-usage.js';
 
 /** `sql` is absent where it cannot be run again. Nothing, unless it is one SELECT. */
@@ -27,9 +27,4 @@ function needsMore(sql: string): boolean {
       (is(token, ':') && tokens[at + 1]?.kind === 'number') ||
       (/^ai_/i.test(token.text) && is(tokens[at + 1], '(')),
   );
-}
-
-/** dbt ends each statement with a comment that names its node. */
-export function dbtNodeOf({ query_text }: Pick<Query, 'query_text'>): string | undefined {
-  return /"node_id":\s*"([^"]+)"/.exec(query_text ?? '')?.[1];
 }

@@ -1,12 +1,13 @@
 import { count } from '../../../../lib/util/text.js';
+import {
+  findDbtNodeId,
+  type ObservedQuery,
+  type OutsideRead,
+  type OutsideReader,
+  type Readers,
+} from '../../../catalogs/outside-catalog.js';
 import type { Node } from '../../../pipelines/graph.js';
 import { ansiName, type Relation } from '../../../sql/names.js';
-import type {
-  ObservedQuery,
-  OutsideRead,
-  OutsideReader,
-  Readers,
-} from '../../../catalogs/outside-catalog.js';
 import {
   type Access,
   type AccountUsage,
@@ -17,7 +18,7 @@ import {
   TRUNCATED,
   WINDOW_DAYS,
 } from './account-usage.js';
-import { dbtNodeOf, selectIn } from './observed.js';
+import { selectIn } from './observed.js';
 
 const MAX_TABLES = 500;
 const MAX_DEPTH = 5;
@@ -187,7 +188,7 @@ export class Survey {
   }
 
   private isProjects(query: Query): boolean {
-    const node = dbtNodeOf(query);
+    const node = findDbtNodeId(query.query_text);
     return this.project.some(({ id }) => id === node);
   }
 

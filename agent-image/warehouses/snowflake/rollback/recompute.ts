@@ -3,19 +3,20 @@ import { posix } from 'node:path';
 import type { RollbackStep } from '../../../../lib/contracts/proof.js';
 import { exactName } from '../../../../lib/warehouses/snowflake/names.js';
 import type { Graph, Node } from '../../../pipelines/graph.js';
-import type { Evidence } from '../../../proof/evidence.js';
 import { listed, shellWord } from '../../../proof/rollback-steps.js';
+import type { RollbackContext } from '../../../workspace.js';
+import type { Place } from '../sql/references.js';
 import { isDynamic, redefines } from './ways.js';
 
-export function snowflakeRecomputeSteps(
-  { workspace, before, lineage }: Evidence,
+export function recomputeSteps(
+  { database, schema }: Place,
+  { path, before, after }: RollbackContext,
   stale: Node[],
   text: string,
 ): RollbackStep[] {
-  const { database, schema } = workspace.warehouse.home;
   // Snowflake CLI would take an ampersand in the SQL for a variable.
   const snow = `snow sql --database ${option(database)} --schema ${option(schema)} --enable-templating NONE`;
-  const inProject = (file: string) => posix.relative(workspace.job.spec.pipeline.path, file);
+  const inProject = (file: string) => posix.relative(path, file);
   const runFile = (file: string) => `${snow} -f ${shellWord(inProject(file))}`;
   const runSql = (sql: string) => `${snow} -q ${shellWord(sql)}`;
   const step = (words: string, commands: string[]) =>
@@ -31,9 +32,9 @@ export function snowflakeRecomputeSteps(
 
   const tasks = before.nodes.filter(({ task }) => task);
   const edited = tasks
-    .filter(({ id, fingerprint }) => lineage.graph.get(id)?.fingerprint !== fingerprint)
+    .filter(({ id, fingerprint }) => after.get(id)?.fingerprint !== fingerprint)
     .flatMap(({ file }) => file ?? []);
-  const added = lineage.graph.nodes.flatMap((node) =>
+  const added = after.nodes.flatMap((node) =>
     node.task && !isDynamic(node) && !tasks.some(({ task }) => task === node.task) ? node.task : [],
   );
   const files = stale.flatMap(({ task, file }) => (!task && file && !edited.includes(file) ? file : []));

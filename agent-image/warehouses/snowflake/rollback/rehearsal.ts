@@ -1,6 +1,6 @@
-import { ansiName } from '../../../sql/names.js';
+import { isRestored } from '../../../proof/rollback-steps.js';
 import { unlessSqlError, type Warehouse } from '../../../sandbox/warehouse.js';
-import { isRestored } from '../../duckdb/rollback.js';
+import { ansiName } from '../../../sql/names.js';
 import { drop, type Scripts } from './scripts.js';
 import type { Way } from './ways.js';
 

@@ -1,17 +1,9 @@
 import type { RollbackStep } from '../../../../lib/contracts/proof.js';
 import { count } from '../../../../lib/util/text.js';
-import { sameRelation, shortName } from '../../../sql/names.js';
+import { listed, OVER_BUDGET, REHEARSAL_FAILED, stepsOf, toDo } from '../../../proof/rollback-steps.js';
+import { ansiName, type Relation, sameRelation, shortName } from '../../../sql/names.js';
+import type { Rewrite, RollbackContext } from '../../../workspace.js';
 import type { SnowflakeWarehouse } from '../snowflake-warehouse.js';
-import type { Evidence } from '../../../proof/evidence.js';
-import type { Rewrite } from '../../duckdb/rollback.js';
-import {
-  canRehearse,
-  listed,
-  OVER_BUDGET,
-  REHEARSAL_FAILED,
-  stepsOf,
-  toDo,
-} from '../../../proof/rollback-steps.js';
 import { rehearse } from './rehearsal.js';
 import { QUERY_ID, Scripts } from './scripts.js';
 import { type Way, wayBack } from './ways.js';
@@ -21,9 +13,9 @@ const STATEMENT_DAYS = 14;
 const AFTER_SWAP =
   "Run these scripts as the role that owns the tables, and stop at the first error: COPY GRANTS copies every grant but OWNERSHIP, and SWAP needs it on both. Afterwards the _MIDWATCH_COPY_ tables hold the change's rows: drop them, and any _MIDWATCH_BACKUP_ ones, once you are sure. A restored table is a new object, so create its streams again and resume its Automatic Clustering. Rows that others wrote to it meanwhile are undone too.";
 
-export async function snowflakeRestoreSteps(
-  evidence: Evidence,
+export async function restoreSteps(
   warehouse: SnowflakeWarehouse,
+  { runId, after, canRehearse }: RollbackContext,
   rewrites: Rewrite[],
 ): Promise<RollbackStep[]> {
   const production = await warehouse.tables('production');
@@ -31,21 +23,20 @@ export async function snowflakeRestoreSteps(
     .filter((table) => rewrites.some(({ now }) => sameRelation(now, table)))
     .map((now) =>
       wayBack(
-        evidence.lineage.graph,
+        after,
         production.find((table) => sameRelation(table, now)),
         now,
       ),
     );
-  const scripts = new Scripts(evidence.workspace.job.spec.run_id);
+  const scripts = new Scripts(runId);
   const travelling = ways.filter((way) => way.by === 'time travel');
   const cloned = ways.filter((way) => way.by === 'clone');
   const created = ways.filter((way) => way.by === 'drop');
   const dynamic = ways.filter((way) => way.by === 'definition');
 
-  const isAffordable = await canRehearse(evidence, ways.length);
   async function rehearsalOf(some: Way[], passed: string): Promise<string> {
     if (some.length === 0) return '';
-    if (!isAffordable) return OVER_BUDGET;
+    if (!canRehearse) return OVER_BUDGET;
     return (await rehearse(warehouse, scripts, some))
       ? `Rehearsed in the sandbox, on transient copies: ${passed}. Not rehearsed: ownership, grants and policies.`
       : `${REHEARSAL_FAILED}, so try it on a clone of the database before deploying.`;
@@ -95,6 +86,15 @@ export async function snowflakeRestoreSteps(
     ...(cloned.length + travelling.length > 0 ? [{ text: AFTER_SWAP }] : []),
     ...dynamicSteps(scripts, dynamic),
   ];
+}
+
+/** A full refresh is CREATE OR REPLACE, which ends Time Travel. */
+export function beforeFullRefresh(tables: Relation[]): string {
+  const clones = tables.map(
+    (table) =>
+      `create transient table ${ansiName({ ...table, name: `${table.name}__BEFORE_REFRESH` })} clone ${ansiName(table)};`,
+  );
+  return `Time Travel cannot undo it, so first take a clone: ${clones.join(' ')}`;
 }
 
 function dynamicSteps(scripts: Scripts, ways: Way[]): RollbackStep[] {

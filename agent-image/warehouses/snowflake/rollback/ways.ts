@@ -1,9 +1,8 @@
 // How each table can be brought back, from its kind, its retention and what writes it.
 import type { Graph, Node } from '../../../pipelines/graph.js';
+import { isStored, sameColumns } from '../../../proof/rollback-steps.js';
 import { sameRelation } from '../../../sql/names.js';
 import type { StoredTable } from '../inventory.js';
-import { isStored } from '../../duckdb/rollback.js';
-import { sameColumns } from '../../../proof/rollback-sql.js';
 
 /** `now.isDynamic` is as production would have it: the sandbox builds a plain table in its place. */
 export type Way = { now: StoredTable } & (

@@ -1,9 +1,8 @@
 // What one statement would do in a sandbox. Only listed forms run: whatever else there is, or will be, is refused.
 import { clip } from '../../../../lib/util/text.js';
-import { closingOf } from '../../../sql/names.js';
-import { codeTokens, is, splice, type Splice, type Token } from '../../../sql/tokens.js';
+import { closingOf, outermost } from '../../../sql/names.js';
+import { codeTokens, endOf, is, splice, type Splice, type Token } from '../../../sql/tokens.js';
 import { type Name, nameAt, namesRead, withPlainNames } from './references.js';
-import { endOf, outermost } from './statements.js';
 
 export type Plan =
   | { does: 'refuse'; why: string }

@@ -1,7 +1,6 @@
 import { partsOf, storedName } from '../../../../lib/warehouses/snowflake/names.js';
 import { dottedNameAt, type Relation, tablesRead } from '../../../sql/names.js';
-import { codeTokens, is, splice, type Splice, type Token } from '../../../sql/tokens.js';
-import { endOf } from './statements.js';
+import { codeTokens, endOf, is, splice, type Splice, type Token } from '../../../sql/tokens.js';
 
 /** A dotted name in a statement. `parts` are as Snowflake stores them. */
 export interface Name {

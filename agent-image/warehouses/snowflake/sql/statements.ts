@@ -1,20 +1,6 @@
-import { closingOf } from '../../../sql/names.js';
-import { codeTokens, is, type Token } from '../../../sql/tokens.js';
-
-const PIECE =
-  /--[^\r\n]*|\/\/[^\r\n]*|\/\*[^]*?(?:\*\/|$)|\{#[^]*?#\}|\{\{[^]*?\}\}|\{%[^]*?%\}|\$\$[^]*?(?:\$\$|$)|"[^"]*"?|'(?:\\[^]|[^'\\])*'?|[\w$]+/g;
+import { codeTokens, is, portable, textOf, type Token } from '../../../sql/tokens.js';
 
 const SCRIPTING = /^(let|if|case|for|while|repeat|loop|return|exception|declare|raise)\b/i;
-
-/** The same SQL, at the same offsets, without `\'` and `//` comments, which only Snowflake reads that way. */
-export function portable(sql: string): string {
-  return sql.replace(PIECE, (piece) => {
-    if (piece.startsWith('//')) return `--${piece.slice(2)}`;
-    return piece.startsWith("'")
-      ? piece.replace(/\\[^]/g, (escape) => (escape === "\\'" ? "''" : escape))
-      : piece;
-  });
-}
 
 /** The statements of a script, without their semicolons. A BEGIN ... END block stays whole. */
 export function statementsIn(script: string): string[] {
@@ -58,21 +44,4 @@ export function unwrapped(statement: string): string[] {
   const inner = statementsIn(textOf(statement, tokens.slice(1, -1))).flatMap(unwrapped);
   if (/^return\s+'[^']*'$/i.test(inner.at(-1) ?? '')) inner.pop();
   return inner.some((each) => SCRIPTING.test(each)) ? [statement] : inner;
-}
-
-/** The index of the first of these words outside all brackets, or -1. */
-export function outermost(tokens: Token[], from: number, ...words: string[]): number {
-  for (let at = from; at < tokens.length; at++) {
-    if (is(tokens[at], '(')) at = closingOf(tokens, at);
-    else if (is(tokens[at], ...words)) return at;
-  }
-  return -1;
-}
-
-export function endOf(token: Token | undefined): number {
-  return token ? token.start + token.text.length : 0;
-}
-
-export function textOf(sql: string, tokens: Token[]): string {
-  return sql.slice(tokens[0]?.start ?? 0, endOf(tokens.at(-1)));
 }

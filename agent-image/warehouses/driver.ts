@@ -1,0 +1,41 @@
+// What a warehouse's folder gives the registry.
+import type { DbtInstallation } from '../../lib/dbt/installation.js';
+import type { Job } from '../job.js';
+import type { Adapter } from '../pipelines/dbt/adapter.js';
+import type { PipelineSettings, Profile, ProfileTarget } from '../pipelines/dbt/profile.js';
+import type { Pipeline } from '../pipelines/pipeline.js';
+import type { SqlLanguage } from '../pipelines/sql-folder/run-folder.js';
+import type { Repository, Revision } from '../repo/repository.js';
+import type { Warehouse } from '../sandbox/warehouse.js';
+import type { WarehouseFeatures } from '../workspace.js';
+
+export interface Driver extends Omit<SqlLanguage, 'home'> {
+  /** From a pipeline's `warehouse` setting alone. Absent when that is not valid. */
+  locate(warehouse: string, settings: PipelineSettings): Location | undefined;
+  /** From a dbt profile's target. The pipeline's `warehouse`, if it has one, overrides it. */
+  locateTarget(target: ProfileTarget, settings: PipelineSettings): Location;
+  /** A target that `dbt parse` accepts, and that connects to nothing. */
+  offlineTarget(database: string, folder: string): Adapter['output'];
+}
+
+/** Where production's data is. */
+export interface Location {
+  /** Where an unqualified table is. */
+  home: Warehouse['home'];
+  /** What the generated dbt profile takes from here. */
+  profile: Pick<Profile, 'schema'> & Partial<Profile>;
+  /** It is a file that does not exist. */
+  isMissing?: boolean;
+  /** `dbt` is absent for a SQL folder. */
+  openSandbox(job: Job, repository: Repository, dbt?: DbtInstallation): Promise<Sandbox>;
+  /** For `doctor`: opens it as a run would, and says what it found. */
+  check?(isDbt: boolean): Promise<string[]>;
+}
+
+export interface Sandbox extends WarehouseFeatures {
+  warehouse: Warehouse;
+  /** How dbt reaches it. */
+  adapter(): Adapter;
+  /** Adds what the sandbox must do around each build. */
+  wrapPipeline(pipeline: Pipeline, base: Revision): Pipeline;
+}

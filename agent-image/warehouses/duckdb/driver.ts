@@ -1,0 +1,89 @@
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { isAbsolute, join, resolve } from 'node:path';
+import { z } from 'zod';
+import { ansiQuote, literal } from '../../sql/names.js';
+import type { Driver, Location } from '../driver.js';
+import { duckdbDialect } from './dialect.js';
+import { type Database, databaseIn, type DuckdbSetup } from './duckdb-warehouse.js';
+import { checkSandbox, openSandbox } from './open.js';
+import { isCarried, needsNetwork } from './settings.js';
+
+const settingsSchema = z.record(z.string(), z.unknown()).nullish();
+const targetSchema = z.object({
+  path: z.string().default(':memory:'),
+  external_root: z.string().optional(),
+  attach: z
+    .array(z.object({ path: z.string(), alias: z.string().nullish(), type: z.string().nullish() }))
+    .nullish(),
+  extensions: z
+    .array(z.union([z.string(), z.object({ name: z.string() }).transform(({ name }) => name)]))
+    .nullish(),
+  settings: settingsSchema,
+  config_options: settingsSchema,
+});
+
+export const duckdb: Driver = {
+  dialect: duckdbDialect,
+
+  locate(file) {
+    const caveat = 'There is no profiles.yml, so the default schema was taken to be `main`.';
+    const setup = { main: databaseIn(file), attached: [], settings: [] };
+    return { ...toLocation(setup, { schema: 'main', caveat }), isMissing: !existsSync(file) };
+  },
+
+  locateTarget({ parse, render, refuse, unavailable, projectDir, schema }, { pipeline, without_data }) {
+    const target = parse(targetSchema);
+    // dbt resolves a relative path from the folder that it is run in, which is usually the project's.
+    const folders = isAbsolute(pipeline.repo)
+      ? [join(pipeline.repo, pipeline.path), pipeline.repo]
+      : [projectDir];
+    const findDatabase = (key: string, template: string): Database => {
+      const path = render(key, template);
+      if (path === ':memory:') return { name: 'memory' };
+      if (/^\w{2,}:/.test(path)) refuse(`"${key}" is not a local file, so it cannot be copied to a sandbox.`);
+      const places = folders.map((folder) => resolve(folder, path.replace(/^~(?=\/)/, homedir)));
+      const found = places.find((place) => without_data || existsSync(place));
+      return found
+        ? databaseIn(found)
+        : unavailable(
+            `"${key}" leads to ${places[0]}, which does not exist. Give the file with --warehouse.`,
+          );
+    };
+    const attached = (target.attach ?? []).map(({ path, alias, type }) => {
+      if (type && type !== 'duckdb')
+        refuse(`"attach" holds a ${type} database, which cannot be copied to a sandbox.`);
+      const database = findDatabase('attach', path);
+      return { ...database, name: alias ? render('alias', alias) : database.name };
+    });
+    const options = { ...target.config_options, ...target.settings };
+    const settings = [
+      ...(target.extensions ?? [])
+        .filter((name) => !needsNetwork(name))
+        .map((name) => `load ${ansiQuote(name)}`),
+      ...Object.entries(options)
+        .filter(([key]) => isCarried(key))
+        .map(([key, value]) => `set global ${key} = ${literal(render(key, String(value)))}`),
+    ];
+    const main = pipeline.warehouse ? databaseIn(pipeline.warehouse) : findDatabase('path', target.path);
+    const root = target.external_root;
+    return toLocation(
+      { main, attached, settings, hasSearchPath: 'file_search_path' in options },
+      {
+        extras: root ? { external_root: render('external_root', root) } : undefined,
+        schema: render('schema', schema),
+      },
+    );
+  },
+
+  offlineTarget: (database, folder) => ({ type: 'duckdb', path: join(folder, `${database}.duckdb`) }),
+};
+
+function toLocation(setup: DuckdbSetup, profile: Location['profile']): Location {
+  return {
+    home: { database: setup.main.name, schema: 'main' },
+    profile,
+    openSandbox: (...args) => openSandbox(setup, ...args),
+    check: (isDbt) => checkSandbox(setup, isDbt),
+  };
+}

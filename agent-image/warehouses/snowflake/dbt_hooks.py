@@ -1,0 +1,27 @@
+"""Keeps dbt-snowflake inside the sandbox. pipelines/dbt/worker.py loads it."""
+
+import functools
+import os
+import weakref
+
+# Before the connector loads, or it probes the cloud metadata addresses.
+os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
+os.environ["SF_TELEMETRY_DISABLE_CONNECTION_SHAPE"] = "true"
+
+
+@functools.cache
+def install_gate(admitted):
+    from snowflake.connector.cursor import SnowflakeCursor
+    from snowflake.connector.errors import ProgrammingError
+
+    known, execute = weakref.WeakSet(), SnowflakeCursor.execute
+    error_type = functools.partial(ProgrammingError, send_telemetry=False)
+
+    def gated(cursor, sql, *args, **options):
+        *first, statement = admitted(sql, error_type, cursor.connection not in known)
+        for setting in first:
+            execute(cursor, setting)
+        known.add(cursor.connection)
+        return execute(cursor, statement, *args, **options)
+
+    SnowflakeCursor.execute = gated
