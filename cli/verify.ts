@@ -1,10 +1,10 @@
 import { readFile, stat } from 'node:fs/promises';
 import { Command, InvalidArgumentError } from 'commander';
-import { messageOf, UsageError } from '../lib/util/errors.js';
-import { gitIn } from '../lib/util/git.js';
 import { patchDigest, type ProofRecord, recordSchema } from '../lib/contracts/record/record.js';
 import { alterationsIn } from '../lib/contracts/record/verify.js';
-import { decode } from '../orchestrator/config/text-file.js';
+import { messageOf, UsageError } from '../lib/util/errors.js';
+import { gitIn } from '../lib/util/git.js';
+import { decodeText } from '../orchestrator/config/text-file.js';
 import { jsonOf } from '../orchestrator/http/body.js';
 import { print, printJson } from './terminal.js';
 
@@ -81,7 +81,7 @@ async function readRecordFile(file: string): Promise<{ data?: unknown; problem?:
       );
     });
   try {
-    const text = decode(bytes);
+    const text = await decodeText(bytes);
     const data = jsonOf(text);
     // With a duplicate key, a reader may see one value while the digest covers the other.
     const countKeys = (json: string) =>

@@ -6,7 +6,7 @@ import { UsageError } from '../../lib/util/errors.js';
 import { gitIn, SYSTEM_VARIABLES } from '../../lib/util/git.js';
 import { pickVariables } from '../../lib/util/secrets.js';
 import { parseJson } from '../../orchestrator/config/json-file.js';
-import { decode } from '../../orchestrator/config/text-file.js';
+import { decodeText } from '../../orchestrator/config/text-file.js';
 
 const NOT_AN_ID = 'must be a numeric GitHub id without quotes, as `gh api users/LOGIN --jq .id` prints it.';
 /** A login can be released and then claimed by someone else. An id cannot. */
@@ -35,8 +35,8 @@ export function findApproverIds({ owners }: Owners, name: string): number[] {
   return Object.entries(owners).find(([each]) => normaliseName(each) === normaliseName(name))?.[1] ?? [];
 }
 
-export function parseOwners(bytes: Buffer, file: string): Owners {
-  return parseJson(decode(bytes).replace(/\r\n?/g, '\n'), ownersSchema, file);
+export async function parseOwners(bytes: Buffer, file: string): Promise<Owners> {
+  return parseJson((await decodeText(bytes)).replace(/\r\n?/g, '\n'), ownersSchema, file);
 }
 
 /** From the base commit, so that a change cannot name its own approvers. */

@@ -1,5 +1,6 @@
 import { stripVTControlCharacters } from 'node:util';
 import { z } from 'zod';
+import { WAREHOUSE_TYPES } from '../../lib/warehouses/registry.js';
 import type { FailedNode } from './trigger.js';
 
 /** A failure, without what differs from one occurrence to the next. */
@@ -7,16 +8,9 @@ export const causeSchema = z.object({ node: z.string(), error: z.string(), upstr
 export type Cause = z.infer<typeof causeSchema>;
 
 const NOISE: [RegExp, string][] = [
-  // dbt's heading, DuckDB's quotation of the SQL, and where the compiled file is.
-  [
-    /^\s*(?:(?:\w+ )+error in .*|line \d+:.*|\^|candidate bindings:.*|did you mean.*|compiled (?:code|sql) at .*)\s*$/gm,
-    '',
-  ],
-  // What Snowflake and its clients put around a message: codes, the query's id, a procedure's wrapper, a place.
-  [/^\s*\d{6}(?: \(\w{5}\))?:(?: [\da-f-]{36}:)?/gm, ''],
-  [/uncaught exception of type '\w+' on line \d+ at position \d+ ?:|sql compilation error:/g, ''],
-  [/(?:error )?line \d+ at position \d+|dml operation to table \S+ failed on (?=column)/g, ''],
-  [/(?<=row values: )[^]*|(?<=variant value ).*(?= to )|(?<=(?:\btime|can't parse) )'.*?'(?!\w)/g, '#'],
+  // dbt's heading, and where the compiled file is.
+  [/^\s*(?:(?:\w+ )+error in .*|compiled (?:code|sql) at .*)\s*$/gm, ''],
+  ...WAREHOUSE_TYPES.flatMap(({ errors }) => errors.noise),
   [/\d{4}-\d\d-\d\d(?:[t ][\d:.]*\d(?:z|[+-][\d:]*\d)?)?/g, '#'],
   [/\b(?=[a-f-]{0,40}\d)[\da-f]{8}[\da-f-]*\b/g, '#'],
   [/\/tmp\/\S+/g, '#'],

@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { Lineage } from '../../../agent-image/lineage/lineage.js';
 import { Graph, type Node } from '../../../agent-image/pipelines/graph.js';
 import { CONDITIONS, type Evidence, type Fact } from '../../../agent-image/proof/evidence.js';
-import { Lineage } from '../../../agent-image/lineage/lineage.js';
-import { isSomethingElse, parsePolicy, policyJsonSchema } from '../../../agent-image/proof/policy-file.js';
 import { defaultPolicy, judge, type Policy } from '../../../agent-image/proof/policy.js';
+import { isSomethingElse, parsePolicy, policyJsonSchema } from '../../../agent-image/proof/policy-file.js';
 import { packageRoot } from '../../../lib/util/package-root.js';
 import { midwatch } from '../../support/cli.js';
 import { tempDir } from '../../support/repo.js';
@@ -38,7 +38,7 @@ test.each(Object.keys(CONDITIONS))('%s has a general default rule', async (condi
   expect((await defaultPolicy()).rules.map(({ when }) => when)).toContainEqual({ condition });
 });
 
-test('the JSON Schema is what `npm run schemas` writes', () => {
+test('the JSON Schema is what `npm run docs` writes', () => {
   expect(JSON.parse(read('workflows/schemas/policy.schema.json'))).toEqual(policyJsonSchema());
 });
 

@@ -7,8 +7,8 @@ import { inputsSchema, variableOf } from '../../../cli/action/inputs.js';
 import { findApproverIds, parseOwners } from '../../../cli/action/owners.js';
 import { reportMarkdown } from '../../../cli/action/report.js';
 import type { Review } from '../../../lib/clients/github/checks.js';
-import { packageRoot } from '../../../lib/util/paths.js';
 import type { Proof } from '../../../lib/contracts/proof.js';
+import { packageRoot } from '../../../lib/util/paths.js';
 
 const OWNERS = { owners: { '@Grace': [2], Finance: [1, 3, 4] }, default: [9] };
 const read = (path: string) => readFileSync(join(packageRoot, path), 'utf8');
@@ -59,13 +59,13 @@ test.each([
   expect([status.state, failure !== undefined]).toEqual([state, fails]);
 });
 
-test('the owners file may come from Windows, and may not hold logins or a name twice', () => {
+test('the owners file may come from Windows, and may not hold logins or a name twice', async () => {
   const owners = (text: string, encoding?: BufferEncoding) =>
     parseOwners(Buffer.from(text, encoding), 'o.json');
   const example = `\uFEFF${read('examples/github/midwatch-owners.json').replaceAll('\n', '\r\n')}`;
-  expect(findApproverIds(owners(example, 'utf16le'), '@Grace')).toEqual([1001]);
-  expect(() => owners('{"default": ["grace"]}')).toThrow(/o.json:1:\d+.*numeric GitHub id/);
-  expect(() => owners('{"owners": {"@a": [1], "@A": [2]}}')).toThrow('twice');
+  expect(findApproverIds(await owners(example, 'utf16le'), '@Grace')).toEqual([1001]);
+  await expect(owners('{"default": ["grace"]}')).rejects.toThrow(/o.json:1:\d+.*numeric GitHub id/);
+  await expect(owners('{"owners": {"@a": [1], "@A": [2]}}')).rejects.toThrow('twice');
 });
 
 test('a huge report fits in a comment with every section', () => {

@@ -26,7 +26,7 @@ async function load(pipelines: object[], workflow: object = {}, files: Files = {
   return { dir, config, fix, pipeline: (id: string) => pipelineFor(config, fix, id) };
 }
 
-test.each(Object.entries(jsonSchemas()))('%s is what `npm run schemas` writes', (name, schema) => {
+test.each(Object.entries(jsonSchemas()))('%s is what `npm run docs` writes', (name, schema) => {
   expect(JSON.parse(readFileSync(join(packageRoot, 'workflows', 'schemas', name), 'utf8'))).toEqual(schema);
 });
 
