@@ -31,11 +31,13 @@ function checkGithubWorkflow(text: string): void {
   const { jobs } = z
     .object({ jobs: z.record(z.string(), z.object({ steps: z.array(step) })) })
     .parse(parse(text));
-  const ours = Object.values(jobs).flatMap(({ steps }) =>
+  const midwatchSteps = Object.values(jobs).flatMap(({ steps }) =>
     steps.filter(({ uses }) => uses.includes('/midwatch@')),
   );
-  expect(ours).toHaveLength(1);
-  expect(Object.keys(inputsSchema.shape)).toEqual(expect.arrayContaining(Object.keys(ours[0]?.with ?? {})));
+  expect(midwatchSteps).toHaveLength(1);
+  expect(Object.keys(inputsSchema.shape)).toEqual(
+    expect.arrayContaining(Object.keys(midwatchSteps[0]?.with ?? {})),
+  );
 }
 
 async function checkGlossary(text: string): Promise<void> {
@@ -46,7 +48,7 @@ async function checkGlossary(text: string): Promise<void> {
   expect(terms.size).toBeGreaterThan(0);
 }
 
-/** By the word after a block's language. Each throws on a wrong example. */
+/** Keyed by the word after a code block's language. Each throws on an invalid example. */
 const KINDS: Record<string, (text: string) => unknown> = {
   'midwatch.json': (text) => parseJson(text, settingsSchema, 'midwatch.json'),
   workflow: (text) => parseJson(text, override, 'workflow.json'),
@@ -68,7 +70,7 @@ const examples = PAGES.flatMap(({ file, blocks }) =>
 test.each(examples)('the $kind example in $file is valid', async ({ kind, text }) => {
   expect(Object.keys(KINDS)).toContain(kind);
   await KINDS[kind]?.(text);
-  // In `{ a: one, two }` the comma cuts the text, and leaves a key with no value.
+  // In `{ a: one, two }` the comma ends the value, which leaves `two` as a key with no value.
   visit(parseDocument(text), { Pair: (_, { key, value }) => expect(value, String(key)).not.toBeNull() });
 });
 

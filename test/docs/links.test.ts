@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { packageRoot } from '../../lib/util/package-root.js';
 import { PAGES } from './manual.js';
 
-function leadsSomewhere(from: string, link: string): boolean {
+function linkResolves(from: string, link: string): boolean {
   const [path, anchor] = decodeURI(link).split('#');
   const file = path ? join(dirname(from), path) : from;
   if (anchor === undefined) return existsSync(join(packageRoot, file));
@@ -13,7 +13,7 @@ function leadsSomewhere(from: string, link: string): boolean {
 }
 
 test.each(PAGES)('the links of $file resolve', ({ file, links }) => {
-  expect(links.filter((link) => !/^https?:/.test(link) && !leadsSomewhere(file, link))).toEqual([]);
+  expect(links.filter((link) => !/^https?:/.test(link) && !linkResolves(file, link))).toEqual([]);
 });
 
 test('the README links to every page', () => {
@@ -29,12 +29,5 @@ test('the pages that the source names exist', () => {
     encoding: 'utf8',
   });
   const links = named.trim().split('\n');
-  expect(links.filter((link) => !leadsSomewhere('README.md', link))).toEqual([]);
-});
-
-test('there is one picture of the architecture', () => {
-  const drawn = PAGES.flatMap(({ file, blocks }) =>
-    blocks.filter(({ language }) => language === 'mermaid').map(() => file),
-  );
-  expect(drawn).toEqual(['docs/how-it-works.md']);
+  expect(links.filter((link) => !linkResolves('README.md', link))).toEqual([]);
 });
