@@ -5,7 +5,7 @@ import { runStage } from './stages/run-stage.js';
 
 const jobUrl = process.env.MIDWATCH_JOB_URL;
 const isInPod = jobUrl !== undefined;
-// A container's first process ignores SIGTERM unless it says otherwise, and its children die with it.
+// A container's first process ignores SIGTERM unless it has a handler, and its children die with it.
 if (isInPod) process.on('SIGTERM', () => process.exit(143));
 
 /** Runs once the channel is open, so that a bad proxy setting is reported. The channel itself stays direct. */

@@ -48,12 +48,12 @@ const MAY_IMPORT = { lib: [], orchestrator: ['lib'], 'agent-image': ['lib'], cli
 const RELATIVE_IMPORT = /\b(?:from|import)\s*\(?\s*['"](\.\.?\/[^'"]+)['"]/g;
 
 const root = process.argv[2] ?? join(import.meta.dirname, '..');
-const partsOf = (file) => file.replace(/\.[jt]s$/, '').split('/');
+const splitPath = (file) => file.replace(/\.[jt]s$/, '').split('/');
 
 /** Why `file` may not import `target`, if it may not. */
 function importProblem(file, target) {
-  const [pack, entry, inner] = partsOf(file);
-  const [targetPack, targetEntry, targetInner, ...deeper] = partsOf(target);
+  const [pack, entry, inner] = splitPath(file);
+  const [targetPack, targetEntry, targetInner, ...deeper] = splitPath(target);
   if (pack !== targetPack) {
     if (!MAY_IMPORT[pack].includes(targetPack)) return `${pack} may not import ${targetPack}`;
   } else if (ORDER[pack]?.indexOf(targetEntry) > ORDER[pack]?.indexOf(entry)) {
@@ -67,7 +67,7 @@ function importProblem(file, target) {
 }
 
 function problemsIn(file) {
-  const [pack, entry] = partsOf(file);
+  const [pack, entry] = splitPath(file);
   if (ORDER[pack] && !ORDER[pack].includes(entry)) return [`${file}: ${entry} has no place in the order`];
   return [...readFileSync(join(root, file), 'utf8').matchAll(RELATIVE_IMPORT)].flatMap(([, path]) => {
     const problem = importProblem(file, posix.join(posix.dirname(file), path));

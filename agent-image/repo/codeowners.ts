@@ -20,14 +20,14 @@ export function codeownersOf(codeowners: string): (path: string | undefined) => 
   return (path) => rules.findLast((rule) => path && rule.matches(path))?.owners ?? [];
 }
 
-/** `login` and `org/team` names. An email address names nobody whom the API can ask. */
+/** `login` and `org/team` names. The API cannot request a review from an email address. */
 export function reviewersOf(
   owner: string | undefined,
   codeowners: string,
   paths: string[],
   affected: string[] = [],
 ): string[] {
-  // A consumer's owner may be a plain name, such as Finance, that is a stranger's login.
+  // A consumer's owner may be a plain name, such as Finance, that is also an unrelated user's login.
   const handles = affected.filter((name) => name.startsWith('@'));
   const owners = paths.flatMap(codeownersOf(codeowners));
   return [

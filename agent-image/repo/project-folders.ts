@@ -48,7 +48,7 @@ export async function localPackages(repository: Repository, revision: Revision, 
   );
 }
 
-/** A SQL folder, or the folders that dbt reads of a project and of its local packages. Then all that links lead to. */
+/** A SQL folder, or the folders that dbt reads of a project and of its local packages. Also the targets of links in them. */
 export async function codeFolders(repository: Repository, revision: Revision, path: string) {
   const isDbt = await isDbtProject(repository, revision, path);
   const folders = new Set(isDbt ? [] : [joined(path)]);

@@ -1,12 +1,12 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import pRetry, { type RetryContext } from 'p-retry';
 import { messageOf } from '../../lib/util/errors.js';
 import { type Git, gitIn, type GitOptions } from '../../lib/util/git.js';
 import { Outage } from '../../lib/util/outage.js';
 
-const WAITS_MS = [1000, 4000];
+const RETRIES = { retries: 2, minTimeout: 1000, factor: 4 };
 const SILENT_SECONDS = '60';
 
-/** Git exits alike for every failure, so only its words tell an outage from a refusal. */
+/** Git has one exit code forevery failure, so only its message shows that one is temporary. */
 const TRANSIENT = new RegExp(
   [
     /(returned error:|RPC failed; HTTP) (408|429|5\d\d)|RPC failed; curl/,
@@ -20,27 +20,26 @@ const TRANSIENT = new RegExp(
 );
 
 /**
- * As `gitIn`, but a transfer that stalls is ended, and one that fails on the way is tried again.
- * Repeating a push that arrived unheard changes nothing: git finds the branch up to date.
+ * As `gitIn`, but a stalled transfer times out, and a failed one is retried.
+ * If a push succeeded but its response was lost, the retry does nothing.
  */
 export function remoteGitIn(dir: string, { env, signal }: GitOptions = {}): Git {
-  // Without these, git waits on a silent server for ever.
-  const patience = {
+  // Without these, git waits on a silent server forever.
+  const stallLimits = {
     GIT_HTTP_LOW_SPEED_LIMIT: '1',
     GIT_HTTP_LOW_SPEED_TIME: process.env.GIT_HTTP_LOW_SPEED_TIME ?? SILENT_SECONDS,
   };
-  const git = gitIn(dir, { env: { ...patience, ...env, LC_ALL: 'C' }, signal });
-  return async (command, ...args) => {
-    for (let failures = 1; ; failures++) {
-      try {
-        return await git(command, ...args);
-      } catch (error) {
-        const said = messageOf(error);
-        if (!/^(fetch|push|ls-remote)$/.test(command) || !TRANSIENT.test(said)) throw error;
-        const waitMs = WAITS_MS[failures - 1];
-        if (!waitMs) throw new Outage(`git ${command} failed ${failures} times: ${said}`);
-        await sleep(waitMs, undefined, { signal });
-      }
-    }
+  const git = gitIn(dir, { env: { ...stallLimits, ...env, LC_ALL: 'C' }, signal });
+  return (command, ...args) => {
+    const isTransient = (error: unknown) =>
+      /^(fetch|push|ls-remote)$/.test(command) && TRANSIENT.test(messageOf(error));
+    const shouldRetry = ({ error }: RetryContext) => isTransient(error);
+    return pRetry(() => git(command, ...args), { ...RETRIES, shouldRetry, signal }).catch(
+      (error: unknown) => {
+        throw isTransient(error)
+          ? new Outage(`git ${command} failed ${RETRIES.retries + 1} times: ${messageOf(error)}`)
+          : error;
+      },
+    );
   };
 }

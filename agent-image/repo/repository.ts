@@ -15,7 +15,7 @@ export type Edits = ReadonlyMap<string, string | null>;
 export const BASE_REF = 'refs/midwatch/base';
 /** The change that is under review. */
 export const HEAD_REF = 'refs/midwatch/head';
-/** Enough history to find a guilty commit, without the cost of all of it. */
+/** Enough history to find a breaking commit, without the cost of all of it. */
 export const HISTORY_DEPTH = 200;
 /** No checkout removes a file of this name, and so none removes its folder. */
 export const KEEP_FILE = '.midwatch-keep';
@@ -122,7 +122,7 @@ export class Repository {
     return (await this.contents.get(entry.blob)?.())?.toString();
   }
 
-  /** The bytes of those of these files that are no links. */
+  /** The bytes of those of these files that are not links. */
   async bytes(revision: Revision, paths: string[]): Promise<Map<string, Buffer>> {
     const files = await this.files(revision);
     const entries = paths.flatMap((path) => {
@@ -135,7 +135,7 @@ export class Repository {
     return found;
   }
 
-  /** Any file can be edited for a trial. The patch rules refuse one that is in a submodule, or is not UTF-8. */
+  /** Any file can be edited for a candidate. The patch rules refuse one that is in a submodule, or is not UTF-8. */
   async edit(revision: Revision, edits: Edits): Promise<Revision> {
     const scratch = join(this.gitDir, randomUUID());
     const git = await this.indexOf(revision);
@@ -159,7 +159,7 @@ export class Repository {
     return (await git('write-tree')).trim();
   }
 
-  /** `ours` with the change from `ancestor` to `theirs`. `undefined` when the two collide. */
+  /** `ours` with the change from `ancestor` to `theirs`. `undefined` when the two conflict. */
   async merge(ours: string, ancestor: string, theirs: string): Promise<string | undefined> {
     if (ours === ancestor) return theirs;
     const files = [ours, ancestor, theirs].map((text) => ({ text, path: join(this.gitDir, randomUUID()) }));
@@ -186,7 +186,7 @@ export class Repository {
     return (await this.compare(from, to, ['--name-only', '-z'])).split('\0').filter(Boolean);
   }
 
-  /** Makes `tree` hold this revision and the folders in `keep`, without secret files or links that lead out. */
+  /** Makes `tree` hold this revision and the folders in `keep`, without secret files or links that point outside. */
   async checkOut(revision: Revision, keep: string[] = []): Promise<void> {
     await this.git('read-tree', '--reset', '-u', await this.withSubmodules(revision));
     await this.git(
@@ -198,8 +198,9 @@ export class Repository {
     const root = await realpath(this.tree);
     for (const [path, { mode }] of await this.files(revision)) {
       const file = join(root, path);
-      const leadsOut = mode === SYMLINK && !(await realpath(file).catch(() => '')).startsWith(root + sep);
-      if (leadsOut || isSecretFile(path)) await rm(file, { force: true });
+      const pointsOutside =
+        mode === SYMLINK && !(await realpath(file).catch(() => '')).startsWith(root + sep);
+      if (pointsOutside || isSecretFile(path)) await rm(file, { force: true });
     }
   }
 

@@ -1,10 +1,9 @@
 // Brings submodules' commits into the Job's repository. .gitmodules is untrusted, so `git submodule` never runs.
 import { existsSync } from 'node:fs';
-import { readFile, writeFile } from 'node:fs/promises';
+import { copyFile, mkdtemp, readFile, writeFile } from 'node:fs/promises';
 import { isAbsolute, join, posix } from 'node:path';
 import { z } from 'zod';
 import { messageOf, UsageError } from '../../lib/util/errors.js';
-import { remoteGitIn } from './remote-git.js';
 import { FullDisk } from '../../lib/util/full-disk.js';
 import { gitCredentials, gitIn } from '../../lib/util/git.js';
 import { isWithin } from '../../lib/util/paths.js';
@@ -12,8 +11,8 @@ import { redact } from '../../lib/util/secrets.js';
 import { clip } from '../../lib/util/text.js';
 import { handover, type Job } from '../job.js';
 import { codeFolders, isDbtProject, overlaps } from './project-folders.js';
+import { remoteGitIn } from './remote-git.js';
 import { HISTORY_DEPTH, pathspec, Repository, type Revision, type Submodule } from './repository.js';
-import { readerOf } from './stored-objects.js';
 import { submoduleUrl } from './submodule-url.js';
 
 const INITIALISE = 'Run `git submodule update --init --recursive` in the checkout.';
@@ -27,7 +26,7 @@ interface Origin {
   url?: string;
 }
 
-/** The address that the repository itself was fetched from, with the forge's token if there is one. */
+/** The address that the repository itself was fetched from, with the git host's token if there is one. */
 export interface Remote {
   url: string;
   token?: string;
@@ -47,7 +46,7 @@ export async function fetchSubmodules(job: Job, revisions: Revision[], remote?: 
     const origins = new Map<string, Origin>([
       ['.', { checkout, gitDirs: await gitDirsOf(checkout), url: remote?.url }],
     ]);
-    // Each one can bring more: a submodule of its own, or a dbt package that names another.
+    // Each one can add more: a submodule of its own, or a dbt package that names another.
     for (;;) {
       const wanted = (await wantedIn(repository, revision, project)).filter(({ path }) => !origins.has(path));
       if (wanted.length === 0) break;
@@ -72,7 +71,7 @@ export async function describeMissing(job: Job, { path, commit }: Submodule): Pr
   return `midwatch could not read the submodule ${path} at ${commit.slice(0, 7)}. ${reason}`;
 }
 
-/** Those that lie in the project, that hold some of its code, or that one of its files names. */
+/** The submodules that are in the project, hold some of its code, or are named in one of its files. */
 async function wantedIn(repository: Repository, revision: Revision, project: string): Promise<Submodule[]> {
   const folders = [project, ...(await codeFolders(repository, revision, project))];
   const tree = await repository.withSubmodules(revision);
@@ -89,7 +88,7 @@ async function wantedIn(repository: Repository, revision: Revision, project: str
   return wanted;
 }
 
-/** dbt says which folders it reads. Of a SQL folder's submodule, nobody can tell whether it holds SQL. */
+/** dbt declares which folders it reads. Whether a SQL folder's missing submodule holds SQL is unknown. */
 async function requireNeeded(job: Job, repository: Repository, revision: Revision): Promise<void> {
   const { path: project } = job.spec.pipeline;
   const isDbt = await isDbtProject(repository, revision, project);
@@ -119,13 +118,13 @@ async function originOf(
   const stored = name.split('/').includes('..')
     ? []
     : parent.gitDirs.map((dir) => join(dir, 'modules', name));
-  const forge = token && job.spec.github?.git_url;
-  const url = parent.url && given ? submoduleUrl(given, parent.url, forge) : undefined;
+  const gitHost = token && job.spec.github?.git_url;
+  const url = parent.url && given ? submoduleUrl(given, parent.url, gitHost) : undefined;
   const gitDirs = [...new Set([...(await gitDirsOf(checkout)), ...stored])];
   return { checkout, gitDirs, url, isRefused: !url && !parent.checkout };
 }
 
-/** What the .gitmodules in `folder` says of the submodule at `inner`. */
+/** The entry in the .gitmodules of `folder` for the submodule at `inner`. */
 async function declarationOf(repository: Repository, revision: Revision, folder: string, inner: string) {
   const file = (await repository.files(revision)).get(posix.join(folder, '.gitmodules'));
   const listing = file
@@ -144,7 +143,7 @@ async function gitDirsOf(checkout: string | undefined): Promise<string[]> {
   return listing.split('\n').filter(Boolean);
 }
 
-/** Why the commit could not be had, with the next step. `undefined` once it is here. */
+/** Why the commit could not be fetched, with the next step. `undefined` once it is here. */
 async function fetchCommit(
   job: Job,
   { commit }: Submodule,
@@ -172,4 +171,16 @@ async function fetchCommit(
   return isRefused
     ? 'Its address in .gitmodules is missing, or is not one that midwatch fetches. Give it an HTTPS, SSH or relative one.'
     : `The checkout does not have that commit. ${INITIALISE}`;
+}
+
+/**
+ * A new repository in `scratch` that reads the objects of `gitDir`, to fetch from. git refuses to serve a submodule's
+ * own repository once its working folder is gone, as after `git rm`.
+ */
+async function readerOf(gitDir: string, scratch: string): Promise<string> {
+  const reader = await mkdtemp(join(scratch, 'reader-'));
+  await gitIn(reader)('init', '--bare');
+  await writeFile(join(reader, 'objects/info/alternates'), `${join(gitDir, 'objects')}\n`);
+  if (existsSync(join(gitDir, 'shallow'))) await copyFile(join(gitDir, 'shallow'), join(reader, 'shallow'));
+  return reader;
 }

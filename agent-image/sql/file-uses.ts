@@ -1,4 +1,4 @@
-// Where DuckDB's SQL reads and writes files. A path that is computed is not found.
+// Where SQL reads and writes files. A path that is computed is not found.
 import { closingOf } from './names.js';
 import { spanOf, statementsOf } from './script.js';
 import { codeTokens, identifierOf, is, type Token } from './tokens.js';
@@ -84,7 +84,7 @@ export function splitAfterExports(script: string): string[] {
   );
 }
 
-/** What a string or a quoted name says. */
+/** The text of a string or a quoted name. */
 export function unquoted({ text }: Token): string {
   const [quote = ''] = text;
   return text.slice(1, -1).replaceAll(quote + quote, quote);

@@ -1,4 +1,4 @@
-// Snowflake and older DuckDBs have no TRY(expression). These two stand in for it, for the failures that conversions cause.
+// Emulates TRY(expression) for the failures that conversions cause, on warehouses that lack it.
 import { closingOf, outermost } from './names.js';
 import { codeTokens, is, type Token } from './tokens.js';
 

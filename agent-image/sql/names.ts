@@ -19,7 +19,7 @@ export function ansiName({ database, schema, name }: Relation): string {
   return [database, schema, name].map(ansiQuote).join('.');
 }
 
-/** How people say it. */
+/** For messages. */
 export function shortName({ schema, name }: Relation): string {
   return `${schema}.${name}`;
 }

@@ -30,7 +30,7 @@ export interface Word {
 export interface Item {
   words: Word[];
   tokens: Token[];
-  /** The name of its output column, when that can be told. */
+  /** The name of its output column, when that is known. */
   name?: string;
   isStar: boolean;
 }

@@ -35,14 +35,14 @@ const FILLERS = [
   'exists',
 ];
 
-/** What a SQL file reads and writes. It accepts any text: the warehouse is the judge of syntax. */
+/** What a SQL file reads and writes. It accepts any text: the warehouse checks the syntax. */
 export function readScript(sql: string): Script {
   const statements = statementsOf(sql);
   const all = statements.flatMap((tokens) => {
     const write = writeOf(tokens);
     return write ? [{ ...write, tokens }] : [];
   });
-  // A table that is built aside and then renamed is known by its last name.
+  // A table that is built under another name and then renamed is known by its last name.
   const lastNames = new Map<string, string[]>();
   const written = all
     .filter(({ parts, tokens, next }, at) => {

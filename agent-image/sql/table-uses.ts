@@ -14,7 +14,7 @@ export interface TableUse {
   hasAlias: boolean;
 }
 
-/** `names` are those that the table goes by, in lower case. */
+/** `names` are the table's names, in lower case. */
 export function usesOfTable(sql: string, names: string[]): TableUse[] {
   const tokens = codeTokens(sql);
   return outline(sql).scopes.flatMap((scope) =>

@@ -1,8 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import pRetry, { AbortError } from 'p-retry';
 import { z } from 'zod';
-import { messageOf } from '../../lib/util/errors.js';
 import { assignmentSchema, POD_HEADER } from '../../lib/contracts/stage-protocol.js';
-import type { Channel } from './channel.js';
+import { messageOf } from '../../lib/util/errors.js';
+import type { Channel } from './run-stage.js';
 
 const envSchema = z.object({
   MIDWATCH_JOB_URL: z.url(),
@@ -11,11 +11,11 @@ const envSchema = z.object({
 });
 const REQUEST_TIMEOUT_MS = 15_000;
 /** Long enough for the dispatcher to be upgraded or rescheduled. */
-const PATIENCE_MS = 5 * 60_000;
-const RETRY_EVERY_MS = 1000;
+const RETRY_FOR_MS = 5 * 60_000;
+const EVERY_SECOND = { retries: Infinity, minTimeout: 1000, factor: 1 };
 const GONE = 410;
 /** From a proxy in between. */
-const COME_BACK_LATER = [408, 429];
+const RETRIED_STATUSES = [408, 429];
 
 /** The channel of a stage in a pod. `undefined` when the run is already over. */
 export async function httpChannel(stage: string): Promise<Channel | undefined> {
@@ -26,24 +26,24 @@ export async function httpChannel(stage: string): Promise<Channel | undefined> {
     [POD_HEADER]: env.MIDWATCH_POD,
   };
 
-  async function post(path: string, body: unknown): Promise<string | undefined> {
-    const url = `${env.MIDWATCH_JOB_URL}/${stage}/${path}`;
-    for (const giveUpAt = Date.now() + PATIENCE_MS; ; await sleep(RETRY_EVERY_MS)) {
-      const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
-      const { status, text } = await fetch(url, {
-        method: 'POST',
-        headers,
-        body: JSON.stringify(body),
-        signal,
-      })
-        .then(async (response) => ({ status: response.status, text: await response.text() }))
-        .catch((error: Error) => ({ status: 503, text: messageOf(error.cause ?? error) }));
-      if (status < 300) return text;
-      if (status === GONE) return undefined;
-      const isTransient = status >= 500 || COME_BACK_LATER.includes(status);
-      if (!isTransient || Date.now() > giveUpAt)
-        throw new Error(`The dispatcher at ${url} gave ${status}: ${text}`);
-    }
+  async function postOnce(url: string, body: unknown): Promise<string | undefined> {
+    const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
+    const { status, text } = await fetch(url, { method: 'POST', headers, body: JSON.stringify(body), signal })
+      .then(async (response) => ({ status: response.status, text: await response.text() }))
+      .catch((error: Error) => ({ status: 503, text: messageOf(error.cause ?? error) }));
+    if (status < 300) return text;
+    if (status === GONE) return undefined;
+    const error = new Error(`The dispatcher at ${url} gave ${status}: ${text}`);
+    throw status >= 500 || RETRIED_STATUSES.includes(status) ? error : new AbortError(error);
+  }
+
+  function post(path: string, body: unknown) {
+    const giveUpAt = Date.now() + RETRY_FOR_MS;
+    const shouldRetry = () => Date.now() <= giveUpAt;
+    return pRetry(() => postOnce(`${env.MIDWATCH_JOB_URL}/${stage}/${path}`, body), {
+      ...EVERY_SECOND,
+      shouldRetry,
+    });
   }
 
   const assignment = await post('start', {});

@@ -1,5 +1,5 @@
 import { assignmentSchema, receiptSchema } from '../../lib/contracts/stage-protocol.js';
-import type { Channel } from './channel.js';
+import type { Channel } from './run-stage.js';
 
 /** Long enough for git to remove its lock files. */
 const ORPHAN_GRACE_MS = 1000;

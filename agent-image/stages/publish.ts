@@ -1,15 +1,15 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { isAbsolute, join } from 'node:path';
-import { patchIdOf } from '../../lib/contracts/follow-up.js';
-import { messageOf, UsageError } from '../../lib/util/errors.js';
 import { githubToken } from '../../lib/clients/github/auth.js';
+import { patchIdOf } from '../../lib/contracts/follow-up.js';
 import { type ProofRecord, recordOf } from '../../lib/contracts/record/record.js';
 import type { Proposal, Report } from '../../lib/contracts/run-report.js';
 import { fetchesFromGithub, pageOf, type RunSpec } from '../../lib/contracts/run-spec.js';
-import { redact } from '../../lib/util/secrets.js';
 import { deadlineStop, errorStop } from '../../lib/contracts/stage-protocol.js';
+import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { redact } from '../../lib/util/secrets.js';
 import type { Job } from '../job.js';
-import { bodyWithWholeDiff, pullRequestBody, titleOf, type Fix } from '../publish/body.js';
+import { bodyWithWholeDiff, type Fix, pullRequestBody, titleOf } from '../publish/body.js';
 import { type Commit, commitPatch } from '../publish/commit.js';
 import { moveLocalBranch } from '../publish/commit-copy.js';
 import { addLocalBranch } from '../publish/local-branch.js';
@@ -29,9 +29,9 @@ interface Delivery {
 
 /** Turns what `repair` left into a branch and a pull request. It runs nothing from the repository. */
 export async function publish(job: Job): Promise<void> {
-  const handed = await readProposal(job.workDir);
-  if (!handed) return;
-  const { proposal, patch } = handed;
+  const handedOver = await readProposal(job.workDir);
+  if (!handedOver) return;
+  const { proposal, patch } = handedOver;
   const delivery: Delivery = {};
   const dir = await mkdtemp(join(job.workDir, 'publish-'));
   const failure = await deliver(job, dir, proposal, patch, delivery)
@@ -67,10 +67,10 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
   const signIn = async () =>
     github && githubToken(github, spec.publish ? 'write' : 'read', process.env, signal);
   // A local fix gets its branch before anything can go wrong with GitHub.
-  const early = isLocal ? undefined : await signIn();
+  const earlyToken = isLocal ? undefined : await signIn();
   const workspace = await createWorkspace(dir, spec, proposal.base_commit, signal);
-  const source = sourceOf(spec, early);
-  if (!(await branchHolds(workspace.signedIn(early), source, pipeline.branch, proposal.base_commit))) {
+  const source = sourceOf(spec, earlyToken);
+  if (!(await branchHolds(workspace.signedIn(earlyToken), source, pipeline.branch, proposal.base_commit))) {
     throw new Refusal(
       `Its base, ${proposal.base_commit.slice(0, 10)}, is not on ${pipeline.branch ?? 'HEAD'}.`,
     );
@@ -78,7 +78,7 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
   const head = proposal.head_commit;
   if (Boolean(head) !== Boolean(spec.pull_request_branch))
     throw new Refusal('It is for another pull request.');
-  if (head) await fetchHead(workspace.signedIn(early), source, spec.pull_request_branch ?? '', head);
+  if (head) await fetchHead(workspace.signedIn(earlyToken), source, spec.pull_request_branch ?? '', head);
   const commit = await commitPatch(workspace, spec, proposal, patch);
   delivery.diff = commit.diff;
   delivery.head = commit.id;
@@ -90,7 +90,7 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
   if (!spec.publish) return undefined;
 
   if (!github) throw new UsageError('The repository has no GitHub address to publish to.');
-  const token = early ?? (await signIn());
+  const token = earlyToken ?? (await signIn());
   if (!token) throw new UsageError('Publishing needs GITHUB_TOKEN, or GITHUB_APP_ID and its private key.');
   const message = `${head ? 'Updating the' : 'Opening a'} pull request on ${github.owner}/${github.repo}`;
   await job.report({ type: 'progress', message });

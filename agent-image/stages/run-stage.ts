@@ -1,10 +1,16 @@
-import { orFullDisk } from '../../lib/util/full-disk.js';
 import type { RunEvent, Stage } from '../../lib/contracts/run-report.js';
+import { type Assignment, deadlineStop, errorStop, stopTimeOf } from '../../lib/contracts/stage-protocol.js';
+import { orFullDisk } from '../../lib/util/full-disk.js';
 import { redactAll } from '../../lib/util/secrets.js';
-import { deadlineStop, errorStop, stopTimeOf } from '../../lib/contracts/stage-protocol.js';
 import { MAX_TIMER_MS } from '../../lib/util/time.js';
-import type { Channel } from './channel.js';
 import type { Job } from '../job.js';
+
+/** A stage's connection to the dispatcher. */
+export interface Channel {
+  assignment: Assignment;
+  /** Resolves once the event is stored; `false` when the run has ended or the dispatcher is gone. */
+  send(event: RunEvent): Promise<boolean>;
+}
 
 export type StageLoaders = Record<Stage, () => Promise<(job: Job) => Promise<void>>>;
 
@@ -13,15 +19,15 @@ export async function runStage(channel: Channel, loaders: StageLoaders): Promise
   const { stage, spec, work_dir } = channel.assignment;
   const controller = new AbortController();
   const { signal } = controller;
-  const dismiss = () => controller.abort(new Error('The run was stopped.'));
+  const cancel = () => controller.abort(new Error('The run was stopped.'));
   const timeUp = new DOMException(deadlineStop(spec, stage).message, 'TimeoutError');
   setTimeout(() => controller.abort(timeUp), Math.min(stopTimeOf(spec, stage) - Date.now(), MAX_TIMER_MS));
-  process.on('SIGTERM', dismiss);
+  process.on('SIGTERM', cancel);
 
-  // A refusal throws, so that a turn which was not counted is not spent.
+  // It throws if the event is not stored, so that a turn that was not counted is not spent.
   async function report(event: RunEvent): Promise<void> {
     if (await channel.send(redactAll(event))) return;
-    dismiss();
+    cancel();
     signal.throwIfAborted();
   }
 
@@ -30,7 +36,7 @@ export async function runStage(channel: Channel, loaders: StageLoaders): Promise
     await run({ spec, workDir: work_dir, signal, report });
     return 0;
   } catch (error) {
-    // Whoever dismissed the stage knows why, and decides what becomes of the run.
+    // Whatever stopped the stage also records how the run ends.
     if (signal.aborted && signal.reason !== timeUp) return 1;
     const stop = signal.aborted
       ? deadlineStop(spec, stage)

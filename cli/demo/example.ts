@@ -2,12 +2,10 @@ import { spawnSync } from 'node:child_process';
 import { mkdir, readdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { faultsOf, nameOfFault } from '../../agent-image/pipelines/pipeline.js';
-import { loadFolder, runFolder } from '../../agent-image/pipelines/sql-folder/run-folder.js';
-import { duckdbDialect } from '../../agent-image/warehouses/duckdb/dialect.js';
-import { Session } from '../../agent-image/warehouses/duckdb/session.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { type Git, gitIn } from '../../lib/util/git.js';
 import { packageRoot } from '../../lib/util/package-root.js';
+import { runSqlFolder, type Session, withSession } from './duckdb.js';
 
 const EXAMPLES = join(packageRoot, 'examples');
 const AUTHOR = { GIT_AUTHOR_NAME: 'midwatch demo', GIT_AUTHOR_EMAIL: 'demo@example.com' };
@@ -23,7 +21,7 @@ async function copyContents(from: string, to: string): Promise<void> {
   }
 }
 
-/** The example pipeline in a checkout of its own. It plays the scheduler and the upstream team. */
+/** The example pipeline in a checkout of its own. It simulates the scheduler and the upstream team. */
 export class Example {
   readonly warehouse: string;
   readonly git: Git;
@@ -66,12 +64,11 @@ export class Example {
   /** Runs the pipeline on its real warehouse, and returns the errors. */
   async runInProduction(): Promise<string[]> {
     if (this.kind === 'dbt') return this.runDbt();
-    const files = (await this.git('ls-files')).trim().split('\n');
-    const folder = await loadFolder(this.dir, '.', files, {
-      home: { database: 'warehouse', schema: 'main' },
-      dialect: duckdbDialect,
-    });
-    const build = await this.withSession((session) => runFolder(folder, session));
+    const build = await runSqlFolder(
+      this.warehouse,
+      this.dir,
+      (await this.git('ls-files')).trim().split('\n'),
+    );
     return faultsOf(build).map((fault) => `${nameOfFault(fault)}: ${fault.error}`);
   }
 
@@ -90,8 +87,7 @@ export class Example {
     return status === 0 ? [] : [stdout.trim()];
   }
 
-  async withSession<T>(use: (session: Session) => Promise<T>): Promise<T> {
-    const session = await Session.open(this.warehouse, new AbortController().signal);
-    return use(session).finally(() => session.close());
+  withSession<T>(use: (session: Session) => Promise<T>): Promise<T> {
+    return withSession(this.warehouse, use);
   }
 }

@@ -1,12 +1,35 @@
 import { Hono } from 'hono';
-import { bearer } from '../http/auth.js';
-import { jsonBody, readBody } from '../http/body.js';
-import { HttpError } from '../http/http-error.js';
-import { decisionSchema } from '../triggers/request-schemas.js';
-import type { StoreContext } from '../store/incident-store.js';
+import { z } from 'zod';
 import { approversOf, type Chain } from '../chains/chain.js';
 import { type Chains, Declined } from '../chains/chains.js';
+import { bearer } from '../http/auth.js';
+import { jsonBody, readBody } from '../http/body.js';
+import { describeOperation } from '../http/describe-operation.js';
+import { HttpError } from '../http/http-error.js';
+import type { StoreContext } from '../store/incident-store.js';
+import { approvalSchema, decisionSchema, runPathSchema } from '../triggers/request-schemas.js';
 import { receiveClick } from './slack-actions.js';
+
+const listApprovals = describeOperation({
+  summary: 'List the runs that wait for approval',
+  description: 'Each has its next workflow, its approvers and when it expires.',
+  response: [200, 'Oldest first.', z.object({ approvals: z.array(approvalSchema) })],
+});
+const decideApproval = describeOperation({
+  summary: "Approve or reject a run's next workflow",
+  description:
+    '`by` is not verified, so whoever holds the token can decide as any approver. Answers 403 if `by` is not an approver, 409 if the run is not waiting, and 422 if the step needs `feedback`.',
+  parameters: { path: runPathSchema },
+  body: decisionSchema,
+  response: [200, 'Decided.', approvalSchema],
+});
+const slackAction = describeOperation({
+  summary: 'Receive a click on an approval button in Slack',
+  description:
+    'Signed with `SLACK_SIGNING_SECRET`. A request over five minutes old is refused, and a replay is ignored.',
+  credential: 'slack',
+  response: [200, 'Stored.'],
+});
 
 const STATUSES = { unknown: 404, not_approver: 403, not_waiting: 409, needs_feedback: 422 } as const;
 
@@ -28,10 +51,10 @@ export function chainDocument(chain: Chain) {
 export function chainRoutes(stores: StoreContext, chains: Chains, env: NodeJS.ProcessEnv): Hono {
   const app = new Hono();
   const auth = bearer(env.MIDWATCH_TOKEN?.trim() || undefined);
-  app.get('/approvals', auth, async (c) =>
+  app.get('/approvals', listApprovals, auth, async (c) =>
     c.json({ approvals: (await chains.waiting()).map(chainDocument) }),
   );
-  app.post('/approvals/:id', auth, async (c) => {
+  app.post('/approvals/:id', decideApproval, auth, async (c) => {
     const decision = await jsonBody(c, decisionSchema);
     const id = c.req
       .param('id')
@@ -43,7 +66,7 @@ export function chainRoutes(stores: StoreContext, chains: Chains, env: NodeJS.Pr
     });
     return c.json(chainDocument(chain));
   });
-  app.post('/slack/actions', async (c) => {
+  app.post('/slack/actions', slackAction, async (c) => {
     const [timestamp, signature] = ['x-slack-request-timestamp', 'x-slack-signature'].map((name) =>
       c.req.header(name),
     );

@@ -4,9 +4,10 @@ import { Hono } from 'hono';
 import { z } from 'zod';
 import { isSameSecret } from '../http/auth.js';
 import { jsonOf, readBody } from '../http/body.js';
+import { describeOperation } from '../http/describe-operation.js';
 import { HttpError } from '../http/http-error.js';
 import type { StoreContext } from '../store/incident-store.js';
-import { pollSoon, keyOf } from '../store/pull-requests.js';
+import { keyOf, pollSoon } from '../store/pull-requests.js';
 
 const numbered = z.object({ number: z.int32() }).nullish();
 const eventSchema = z.object({
@@ -16,8 +17,15 @@ const eventSchema = z.object({
   ref: z.string().nullish(),
 });
 
+const operation = describeOperation({
+  summary: 'Receive a GitHub webhook',
+  description: "Signed with `GITHUB_WEBHOOK_SECRET`. It only makes a pull request's next poll happen sooner.",
+  credential: 'github',
+  response: [202, 'Accepted.'],
+});
+
 export function webhookRoutes({ db, now }: StoreContext, env: NodeJS.ProcessEnv): Hono {
-  return new Hono().post('/', async (c) => {
+  return new Hono().post('/', operation, async (c) => {
     const secret = env.GITHUB_WEBHOOK_SECRET?.trim();
     if (!secret) throw new HttpError(401, 'Set GITHUB_WEBHOOK_SECRET to take webhooks from GitHub.');
     const bytes = await readBody(c);

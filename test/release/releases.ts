@@ -1,4 +1,4 @@
-// Each folder here holds what one release wrote and accepted. None is ever regenerated: see docs/compatibility.md.
+// Each folder here holds what one release wrote and accepted. None is ever regenerated: see docs/status.md#release-tests.
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 
