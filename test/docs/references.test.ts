@@ -110,7 +110,7 @@ test('the environment has each variable that the source reads, and no other', ()
 
 test("the Action's inputs are listed, with their defaults", () => {
   const defaults: Record<string, unknown> = inputsSchema.parse({ 'github-token': 'token' });
-  const documented = rowsOf('docs/github-action.md', 'Input').flatMap((row) =>
+  const documented = rowsOf('docs/integrations.md', 'Input').flatMap((row) =>
     codeIn(row.Input).map((name) => ({ name, value: literalIn(row.Default) })),
   );
   expect(documented.map(({ name }) => name).toSorted()).toEqual(Object.keys(inputsSchema.shape).toSorted());
@@ -129,6 +129,6 @@ test("the chart's values are listed", () => {
 });
 
 test('the rules of the scan are listed', () => {
-  const documented = rowsOf('docs/smells.md', 'Rule').flatMap((row) => codeIn(row.Rule));
+  const documented = rowsOf('docs/scan.md', 'Rule').flatMap((row) => codeIn(row.Rule));
   expect(documented.toSorted()).toEqual(RULES.map(({ name }) => name).toSorted());
 });

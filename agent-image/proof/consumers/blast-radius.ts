@@ -1,9 +1,11 @@
 import { type Consumer, IMPACTS, type Replay, type Severity } from '../../../lib/contracts/proof.js';
+import { hasLabel, isCertified } from '../../lineage/labels.js';
+import { type Catalog, type Reads, readsOf } from '../../lineage/reads.js';
 import type { Node } from '../../pipelines/graph.js';
-import type { Evidence, Fact } from '../evidence.js';
 import { codeownersOf, readCodeowners } from '../../repo/codeowners.js';
-import { sameRelation } from '../../sql/names.js';
 import { findTable, type Table } from '../../sandbox/warehouse.js';
+import { sameRelation } from '../../sql/names.js';
+import type { Evidence, Fact } from '../evidence.js';
 import {
   altersData,
   effectOn,
@@ -15,9 +17,7 @@ import {
   named,
   worstJudgement,
 } from './impact.js';
-import { hasLabel, isCertified } from '../../lineage/labels.js';
 import { assessOutsiders } from './outside-readers.js';
-import { type Catalog, type Reads, readsOf } from '../../lineage/reads.js';
 import { replayOf, type Stage } from './replay.js';
 
 const MAX_REPLAYS = 50;
@@ -244,7 +244,7 @@ function isImportant(node: Node): boolean {
   return isCertified(node) || hasLabel(node, /^critical$/i) || node.meta?.maturity === 'high';
 }
 
-/** The rubric in docs/blast-radius.md. */
+/** The rubric in docs/proof.md#severity. */
 function severityOf(hurt: Assessed[], altered: Node[]): Severity {
   const broken = hurt.filter(({ impact }) => impact === 'broken').map(({ node }) => node);
   if (broken.some(isImportant)) return 'CRITICAL';

@@ -1,18 +1,18 @@
 import type { Anthropic } from '@anthropic-ai/sdk';
 import { z } from 'zod';
-import { isWorkspaceError, modelAccess, WORKSPACE_STEP } from '../../../lib/clients/anthropic/settings.js';
 import { FALLBACK_PRICE, isPriced } from '../../../lib/clients/anthropic/prices.js';
+import { isWorkspaceError, modelAccess, WORKSPACE_STEP } from '../../../lib/clients/anthropic/settings.js';
 import { PROXY_STEP, proxyStatusIn } from '../../../lib/util/proxy.js';
 import { clip } from '../../../lib/util/text.js';
 import {
   CHECK_TIMEOUT_MS,
+  type Deployment,
   distinct,
   fail,
-  ok,
-  warn,
-  type Deployment,
   type Finding,
   type Findings,
+  ok,
+  warn,
 } from '../check.js';
 
 /** What gateways answer for a route that they do not serve. */
@@ -42,7 +42,7 @@ export async function* checkAnthropic({ config, env, modelId }: Deployment): Fin
     yield warn(
       `${model} has no known price, so it counts as $${FALLBACK_PRICE.input} and $${FALLBACK_PRICE.output} ` +
         'per million input and output tokens.',
-      'Use an id from docs/model.md, or set "max_cost_usd" and "usd_per_day" with that price in mind.',
+      'Use an id from docs/how-it-works.md#models, or set "max_cost_usd" and "usd_per_day" with that price in mind.',
     );
   }
 }

@@ -113,6 +113,6 @@ test('action.yml passes each input through the environment, and the docs list ea
   );
   for (const { run } of action.runs.steps) expect(run).not.toContain('${{');
   for (const name of [...names, ...Object.keys(action.outputs)]) {
-    expect(read('docs/github-action.md')).toContain(`\`${name}\``);
+    expect(read('docs/integrations.md')).toContain(`\`${name}\``);
   }
 });
