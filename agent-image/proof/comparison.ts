@@ -1,11 +1,10 @@
 import type { TableChange } from '../../lib/contracts/proof.js';
 import type { Node } from '../pipelines/graph.js';
-import { type Relation, sameName } from '../sql/names.js';
+import { rowsIn, stored } from '../sandbox/table-set.js';
+import { sameName } from '../sql/names.js';
 import {
   type Column,
-  queryCounts,
   findTable,
-  type Side,
   type Table,
   unlessSqlError,
   type Warehouse,
@@ -13,7 +12,7 @@ import {
 import type { Baseline } from './baseline.js';
 import type { Candidate } from './candidate.js';
 import { datasetOf, type Diff, diff, isSame } from './diff/diff.js';
-import { type Dataset, pairsOf } from './diff/pairing.js';
+import { pairsOf } from './diff/pairing.js';
 import { segmentOf, totalsOf } from './diff/summary.js';
 
 /** What every part of a measurement works from. */
@@ -36,22 +35,7 @@ export interface Comparison {
   diff?: Diff;
 }
 
-export function stored(warehouse: Warehouse, side: Side, table: Table): Dataset {
-  return { from: warehouse.nameOf(side, table), columns: table.columns };
-}
-
-export async function rowsIn(
-  warehouse: Warehouse,
-  side: Side,
-  relation: Relation | undefined,
-): Promise<number | null> {
-  const counted =
-    relation &&
-    (await unlessSqlError(
-      queryCounts(warehouse, `select count(*) from ${warehouse.nameOf(side, relation)}`),
-    ));
-  return counted?.[0] ?? null;
-}
+export { rowsIn, stored };
 
 /** Production's table against the candidate's. An incremental one is rebuilt, since its old rows agree by default. */
 export async function againstProduction(

@@ -78,6 +78,21 @@ export class Prover {
     return this.base.buildOf(revision);
   }
 
+  /** Puts a revision's build back in the sandbox. Only the base's is saved, so any other is built again. */
+  async restore(revision: Revision): Promise<void> {
+    const { side } = await this.baseline();
+    if (revision === this.workspace.base) await this.workspace.warehouse.reset(side);
+    else await this.buildOf(revision);
+  }
+
+  /** Runs `work` on the base's build, and discards what it writes. */
+  async tryOnBase<T>(work: () => Promise<T>): Promise<T> {
+    await this.baseline();
+    const result = await work();
+    await this.restore(this.workspace.base);
+    return result;
+  }
+
   /** The base without the commit that caused a fault. The sandbox is left as it was. */
   async withoutBreakingCommit(fault: Fault): Promise<Baseline | undefined> {
     const { workspace, base, isSeparate, reverted } = this;

@@ -1,6 +1,7 @@
 // What the rollback notes of every warehouse share.
 import type { RollbackStep } from '../../lib/contracts/proof.js';
-import { findTable, type Side, type Table, type Warehouse } from '../sandbox/warehouse.js';
+import { preserveSandbox, resetSandbox } from '../sandbox/table-set.js';
+import { findTable, type Side, type Table, unlessSqlError, type Warehouse } from '../sandbox/warehouse.js';
 import type { Rewrite } from '../workspace.js';
 
 const MAX_NAMED = 20;
@@ -31,6 +32,20 @@ export function shellWord(text: string): string {
 
 export function isStored(table: Table | undefined): table is Table & { isView: false } {
   return table?.isView === false;
+}
+
+/** Whether `play` runs on a fresh copy of production and leaves its rows as they were. It can read the `candidate` side. */
+export function rehearseRestore(
+  warehouse: Warehouse,
+  rewrites: Rewrite[],
+  play: () => Promise<void>,
+): Promise<boolean> {
+  async function rehearse(): Promise<boolean> {
+    await resetSandbox(warehouse);
+    await play();
+    return isRestored(warehouse, rewrites);
+  }
+  return preserveSandbox(warehouse, async () => (await unlessSqlError(rehearse())) ?? false);
 }
 
 /** Whether the sandbox holds production's rows again, and nothing that the change created. */
