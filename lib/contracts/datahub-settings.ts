@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { UsageError } from '../util/errors.js';
+import { DATAHUB_PLATFORMS } from '../warehouses/registry.js';
 
 export const TOKEN_VARIABLE = 'DATAHUB_GMS_TOKEN';
 
@@ -9,26 +10,30 @@ const urlSchema = z
   .string()
   .trim()
   .regex(/^https?:\/\/[^\s/@?#]+(\/[^\s?#]*)?$/, URL_PROBLEM);
-const urnPart = z.string().regex(/^[^\s(),]+$/, 'must be one word, as it stands in a URN.');
+const urnPart = z.string().regex(/^[^\s(),]+$/, 'must be one word, as it appears in a URN.');
 
 /** `datahub` in midwatch.json. */
 export const datahubConfigSchema = z.strictObject({
-  url: urlSchema.optional().describe("The address of DataHub's GMS. DATAHUB_GMS_URL wins over it."),
+  url: urlSchema
+    .optional()
+    .describe(
+      "The address of DataHub's GMS, without /api/graphql. DATAHUB_GMS_URL overrides it. With neither, DataHub is not used.",
+    ),
   env: urnPart.toUpperCase().default('PROD').describe("The environment in the datasets' URNs."),
   platform: urnPart
     .optional()
-    .describe("The platform in the datasets' URNs. By default, snowflake or duckdb."),
+    .describe(`The platform in the datasets' URNs. By default, ${DATAHUB_PLATFORMS.join(' or ')}.`),
   platform_instance: urnPart.optional().describe('The platform instance, if ingestion sets one.'),
 });
 
 export const datahubSchema = datahubConfigSchema.extend({
   url: urlSchema,
-  /** Only the GitHub Action's input sets it, so no file that a pull request can edit does. */
+  /** Only the GitHub Action's input sets it, never a file that a pull request can edit. */
   write_back: z.boolean().default(false),
 });
 export type DatahubSettings = z.output<typeof datahubSchema>;
 
-/** Nothing when no address is given. An empty variable is unset. */
+/** `undefined` when no address is given. An empty variable counts as unset. */
 export function datahubOf(
   config: z.input<typeof datahubConfigSchema> = {},
   env = process.env,

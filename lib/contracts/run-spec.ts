@@ -5,10 +5,10 @@ import { datahubSchema } from './datahub-settings.js';
 import { scanSpecSchema } from './scan.js';
 import { warehouseAccessShape } from '../warehouses/registry.js';
 
-/** What a trigger knows of the failed invocation. All of it is a hint: the Job reproduces the failure. */
+/** What a trigger says about the failed invocation. All of it is a hint: the Job reproduces the failure. */
 export const failureSchema = z.object({
   node: z.string().optional(),
-  /** The ids of all that failed, from dbt's complete result. What they cannot reach is then not built. */
+  /** The ids of all that failed, from dbt's complete result. Unrelated nodes are then not built. */
   nodes: z.array(z.string()).optional(),
   error: z.string().optional(),
   commit: z.string().optional(),
@@ -20,7 +20,7 @@ export const failureSchema = z.object({
   selector: z.string().optional(),
   /** Such as `--full-refresh`. A run does not repeat them, so it cannot say that the failure has passed. */
   flags: z.array(z.string()).optional(),
-  /** When the failed run began. Time Travel to then gives the last good values of what it overwrote. */
+  /** When the failed run began. Time travel to then gives the last good values of what it overwrote. */
   started_at: z.iso.datetime().optional(),
 });
 export type Failure = z.infer<typeof failureSchema>;
@@ -34,10 +34,10 @@ const pipelineSpecSchema = z.object({
   /** The project's folder inside the repository; `.` for its root. */
   path: z.string(),
   owner: z.string().optional(),
-  /** Where production's tables are. A SQL folder needs it; for dbt it wins over the profile. */
+  /** Where production's tables are. A SQL folder needs it; for dbt it overrides the profile. */
   warehouse: z.string().optional(),
   ...warehouseAccessShape,
-  /** The catalog that knows its readers in other systems. */
+  /** The catalog that lists its consumers in other systems. */
   datahub: datahubSchema.optional(),
   /** The folder that holds profiles.yml, when that file is not committed beside the project. */
   profiles_dir: z.string().optional(),
@@ -61,7 +61,7 @@ export type GithubRepo = z.infer<typeof githubRepoSchema>;
 export const spendSchema = z.object({ turns: z.int().nonnegative(), cost_usd: z.number().nonnegative() });
 export type Spend = z.infer<typeof spendSchema>;
 
-/** All that the dispatcher tells a Job. It holds no secret. */
+/** All that the dispatcher passes to a Job. It holds no secret. */
 export const runSpecSchema = z.object({
   version: z.literal(1),
   run_id: z.string(),
@@ -78,7 +78,7 @@ export const runSpecSchema = z.object({
   spent: spendSchema,
   pipeline: pipelineSpecSchema,
   failure: failureSchema,
-  /** What the dispatcher knows that limits any conclusion, such as uncommitted changes. */
+  /** Facts that limit any conclusion, such as uncommitted changes. */
   caveats: z.array(z.string()),
   /** How many incidents with this cause the last 30 days have had. */
   recurrences: z.int().optional(),
@@ -88,10 +88,10 @@ export const runSpecSchema = z.object({
   publish: z.boolean(),
   /**
    * `diagnose` proposes nothing. `recheck` only reproduces, and lists what fails. `scan` looks for waste.
-   * `follow_up`, `verify` and `revert` act on the pull request of `earlier`: while it is open, once it has run, and to undo it.
+   * `follow_up`, `verify` and `revert` act on the pull request of `earlier`: while it is open, after it has run in production, and to undo it.
    */
   mode: z.enum(['repair', 'diagnose', 'recheck', 'scan', 'follow_up', 'verify', 'revert']).optional(),
-  /** Absent: nothing is known, and a pull request may be opened. */
+  /** Absent: there are no earlier findings, and a pull request may be opened. */
   scan: scanSpecSchema.optional(),
   ...aftercareShape,
   /** For a check: open no warehouse, and read only the code. */
@@ -118,6 +118,6 @@ export function branchOf(runId: string): string {
 
 /** A checkout on this machine is read as it is, unless the run is about what has happened on GitHub since. */
 export function fetchesFromGithub({ github, pipeline, mode, publish }: RunSpec): boolean {
-  const isAftercare = mode === 'follow_up' || mode === 'verify' || (mode === 'revert' && publish);
-  return github !== undefined && (isAftercare || !isAbsolute(pipeline.repo));
+  const isFollowUp = mode === 'follow_up' || mode === 'verify' || (mode === 'revert' && publish);
+  return github !== undefined && (isFollowUp || !isAbsolute(pipeline.repo));
 }

@@ -12,7 +12,7 @@ export const MAX_ERROR_LENGTH = 4000;
 /** Over all failures of one file. It is more than a request's body can hold. */
 const MAX_MESSAGES_LENGTH = 10_000_000;
 
-/** dbt versions differ in what they record, so a field that is not understood is only left out. */
+/** dbt versions differ in what they record, so a field that does not parse is left out. */
 export const lenient = <T extends z.ZodType>(schema: T) => schema.optional().catch(undefined);
 /** Old versions record one string. */
 const selection = lenient(
@@ -35,7 +35,7 @@ export function createMessageLimiter() {
     message && hasFailed(result) && (remaining -= message.length) >= 0 ? { ...result, message } : result;
 }
 
-/** Hooks and sources have results too, but are nothing that a run can build. */
+/** Hooks and sources have results too, but a run cannot build them. */
 export const isNode = (id: string) => /^(model|test|unit_test|seed|snapshot|function)\./.test(id);
 
 /** The arguments that say how much a command ran. */
@@ -94,7 +94,7 @@ export interface RecordedFailure {
   failure: Failure;
   /** The name of the YAML selector that chose the nodes. */
   selector?: string;
-  /** In milliseconds since the epoch; NaN when dbt did not say. */
+  /** In milliseconds since the epoch; NaN when dbt did not record it. */
   at: number;
 }
 

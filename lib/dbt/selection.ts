@@ -22,12 +22,12 @@ export function replayable(selection: Selection): Selection {
   if (statefulIn(selection).length === 0) return { select: selection.select, exclude: selection.exclude };
   const select = unionOf(selection.select).map((term) => term.filter((each) => !needsState(each)));
   const exclude = unionOf(selection.exclude).filter((term) => !term.some(needsState));
-  const written = (terms: string[][]) => (terms.length > 0 ? terms.map((term) => term.join()) : undefined);
+  const format = (terms: string[][]) => (terms.length > 0 ? terms.map((term) => term.join()) : undefined);
   const isEverything = select.some((term) => term.length === 0);
-  return { select: isEverything ? undefined : written(select), exclude: written(exclude) };
+  return { select: isEverything ? undefined : format(select), exclude: format(exclude) };
 }
 
-/** What people must be told of a selection that a run does not repeat. */
+/** Caveats for a selection that a run cannot repeat. */
 export function selectionCaveats({ selector, ...selection }: Failure): string[] {
   if (selector) return [`The failed run used the selector "${clip(selector, 200)}", which this run did not.`];
   const dropped = statefulIn(selection);

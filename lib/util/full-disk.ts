@@ -1,9 +1,9 @@
 import { statfs } from 'node:fs/promises';
 import { messageOf, UsageError } from './errors.js';
 
-/** With less than this, a write that failed without a reason is put down to the disk. */
+/** With less than this, a write that failed without a reason is blamed on the disk. */
 const MIN_FREE_BYTES = 64_000;
-/** As Node, SQLite, git, DuckDB and Python say it. Anchored, since an error may also quote a row or a server. */
+/** From Node, SQLite, git, an embedded warehouse and Python. Anchored, since an error may also quote a row or a server. */
 const NO_SPACE = [
   /^(ENOSPC|EDQUOT): |^database or disk is full/,
   /^(fatal|error): .*(No space left on device|Dis[ck] quota exceeded|Out of diskspace)$/m,
@@ -14,13 +14,13 @@ const NO_SPACE = [
 export class FullDisk extends UsageError {
   constructor(folder: string) {
     super(
-      `The disk that holds ${folder} is full. Free some space there, or move to a larger disk: runs use MIDWATCH_HOME and checks use TMPDIR, for the repository and copies of the DuckDB tables and files that they touch.`,
+      `The disk that holds ${folder} is full. Free some space there, or move to a larger disk: runs use MIDWATCH_HOME and checks use TMPDIR, for the repository and copies of the local tables and files that they use.`,
     );
   }
 }
 
 export function saysDiskIsFull(error: unknown): boolean {
-  return NO_SPACE.some((wording) => wording.test(messageOf(error)));
+  return NO_SPACE.some((pattern) => pattern.test(messageOf(error)));
 }
 
 /** A FullDisk if that is why the work in `folder` failed, and else the error itself. */

@@ -11,6 +11,8 @@ export const warehouseAccessShape = { snowflake: accessSchema.optional() };
 /** What a `warehouse` setting may be, for messages. */
 export const WAREHOUSE_FORMATS = WAREHOUSE_TYPES.map(({ location }) => location.format).join(' or ');
 
+export const DATAHUB_PLATFORMS = WAREHOUSE_TYPES.map(({ datahubPlatform }) => datahubPlatform);
+
 /** The type that a `warehouse` setting names. The last match wins, so that a scheme wins over a file's extension. */
 export function findWarehouseType(warehouse: string): WarehouseType | undefined {
   return WAREHOUSE_TYPES.findLast(({ location }) => location.matches(warehouse));

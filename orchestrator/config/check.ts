@@ -1,30 +1,30 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { PipelineSpec } from '../../lib/contracts/run-spec.js';
-import { isOnSnowflake } from '../../lib/warehouses/snowflake/access.js';
+import { isWarehouseFile } from '../../lib/warehouses/registry.js';
 import { type Config, pipelineFor } from './config.js';
 import { isRemote } from './locations.js';
 import { allOrRefuse } from '../../lib/util/problems.js';
 
 /**
- * Refuses a pipeline that no workflow can run. What only this machine lacks comes back as warnings,
- * since a config is often checked away from where it is deployed.
+ * Refuses a pipeline that no workflow can run. Files and variables missing on this machine are only warnings,
+ * since a config is often checked on another machine than the one that runs it.
  */
 export async function checkPipelines(config: Config): Promise<string[]> {
-  const pipelines = await allOrRefuse(config.pipelines.map(({ id }) => underAnyWorkflow(config, id)));
-  return pipelines.flatMap((pipeline) => lacks(pipeline).map((text) => `${pipeline.id}: ${text}`));
+  const pipelines = await allOrRefuse(config.pipelines.map(({ id }) => resolveUnderAnyWorkflow(config, id)));
+  return pipelines.flatMap((pipeline) => listMissing(pipeline).map((text) => `${pipeline.id}: ${text}`));
 }
 
-function underAnyWorkflow(config: Config, id: string): Promise<PipelineSpec> {
+function resolveUnderAnyWorkflow(config: Config, id: string): Promise<PipelineSpec> {
   const attempts = config.workflows.map(async (workflow) => pipelineFor(config, workflow, id));
   return Promise.any(attempts).catch((error: AggregateError) => Promise.reject(error.errors[0]));
 }
 
-function lacks({ repo, path, warehouse, profiles_dir, variables }: PipelineSpec): string[] {
+function listMissing({ repo, path, warehouse, profiles_dir, variables }: PipelineSpec): string[] {
   const folder = isRemote(repo) ? undefined : join(repo, path);
   const files = {
     [existsSync(repo) ? 'path' : 'repo']: folder,
-    warehouse: isOnSnowflake(warehouse) ? undefined : warehouse,
+    warehouse: warehouse && isWarehouseFile(warehouse) ? warehouse : undefined,
     profiles_dir: profiles_dir && join(profiles_dir, 'profiles.yml'),
   };
   const isSql = folder && existsSync(folder) && !existsSync(join(folder, 'dbt_project.yml'));

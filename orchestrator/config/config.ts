@@ -13,8 +13,8 @@ import { PROFILES_MOUNT } from './kubernetes-schema.js';
 import { isSameRepo, resolvePath, resolveRepo, resolveWarehouse } from './locations.js';
 import { allOrRefuse } from '../../lib/util/problems.js';
 import { limitsSchema, type PipelineEntry, settingsSchema } from './schemas.js';
-import { accessOf, withAccount } from './snowflake-schema.js';
 import { readText } from './text-file.js';
+import { buildWarehouseAccess, withWarehouseVariables } from './warehouse-settings.js';
 import { loadWorkflows, type Workflow } from './workflows.js';
 
 export type { Workflow };
@@ -37,14 +37,15 @@ export async function loadConfig(path?: string): Promise<Config> {
     file ? readSettings(file) : settingsSchema.parse({ version: 1 }),
     loadWorkflows(file && dirname(file)),
   ]);
-  return { ...settings, snowflake: withAccount(settings.snowflake), file, workflows };
+  return { ...settings, ...withWarehouseVariables(settings), file, workflows };
 }
 
 function findFile(path: string | undefined): string | undefined {
   const given = path || process.env.MIDWATCH_CONFIG;
   if (!given) return existsSync(CONFIG_FILE) ? resolve(CONFIG_FILE) : undefined;
-  const place = resolvePath('.', given);
-  const file = existsSync(place) && statSync(place).isDirectory() ? join(place, CONFIG_FILE) : place;
+  const resolved = resolvePath('.', given);
+  const file =
+    existsSync(resolved) && statSync(resolved).isDirectory() ? join(resolved, CONFIG_FILE) : resolved;
   if (existsSync(file)) return file;
   throw new UsageError(
     `${file}: does not exist. Check ${path ? 'the path' : 'MIDWATCH_CONFIG'}, or write one with \`midwatch init\`.`,
@@ -93,7 +94,7 @@ export function pipelineFor(config: Config, workflow: Workflow, id: string): Pip
     ...repoFor(entry, workflow, `${config.file}: pipeline ${quote(entry.id)}`),
     id: entry.id.includes('*') ? id : entry.id,
     owner: entry.owner ?? workflow.owner,
-    snowflake: accessOf(config.snowflake, entry.snowflake_warehouse),
+    ...buildWarehouseAccess(config, entry),
     datahub: datahubOf(config.datahub),
     variables: entry.variables ?? [],
     profiles_dir: entry.kubernetes?.profiles_secret ? PROFILES_MOUNT : entry.profiles_dir,

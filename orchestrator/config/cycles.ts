@@ -5,9 +5,9 @@ import type { Workflow } from './workflows.js';
 /** Refuses a chain that names no workflow, or that could run for ever. */
 export function checkChains(workflows: Workflow[]): void {
   const names = workflows.map(({ name }) => name);
-  const sound = new Set<Workflow>();
+  const checked = new Set<Workflow>();
   function follow(workflow: Workflow, path: string[]): void {
-    if (sound.has(workflow)) return;
+    if (checked.has(workflow)) return;
     for (const [outcome, step] of Object.entries(workflow.next ?? {})) {
       const refuse = (problem: string) =>
         new UsageError(`workflows/${workflow.name}.json: next.${outcome} ${problem}`);
@@ -18,15 +18,15 @@ export function checkChains(workflows: Workflow[]): void {
         );
       if (path.includes(next.name))
         throw refuse(
-          `closes a cycle: ${[...path.slice(path.indexOf(next.name)), next.name].join(' > ')}. Remove one step.`,
+          `makes a cycle: ${[...path.slice(path.indexOf(next.name)), next.name].join(' > ')}. Remove one step.`,
         );
       if (next.kind === 'revert')
         throw refuse('names a revert, which needs a merged run. Use `midwatch revert`.');
       if (step.approvers && !step.after)
-        throw refuse('lists approvers and waits for none. Add "after": "approval".');
+        throw refuse('lists approvers but does not wait for approval. Add "after": "approval".');
       follow(next, [...path, next.name]);
     }
-    sound.add(workflow);
+    checked.add(workflow);
   }
   for (const workflow of workflows) follow(workflow, [workflow.name]);
 }

@@ -6,6 +6,7 @@ import { z } from 'zod';
 import { messageOf, NoWarehouse, UsageError } from '../../lib/util/errors.js';
 import { isReservedVariable } from '../../lib/util/secrets.js';
 import { didYouMean } from '../../lib/util/text.js';
+import { findProfileType, WAREHOUSE_TYPES } from '../../lib/warehouses/registry.js';
 import type { Checkout } from './checkout.js';
 import { resolvePath } from './locations.js';
 import { readText } from './text-file.js';
@@ -14,7 +15,6 @@ const PROFILES = 'profiles.yml';
 const CLOUD_ADVICE = ' A dbt Cloud project needs none: give --warehouse.';
 /** The backslash is there when a profile has been through JSON. */
 const ENV_VAR = /\benv_var\s*\(\s*(?:var\s*=\s*)?\\?['"]+([A-Za-z_]\w*)\\?['"]/g;
-const CREDENTIAL = /pass|private_key|token|secret|oauth/i;
 
 /** A value that is known without running Jinja. */
 const literal = z
@@ -31,7 +31,7 @@ const profileSchema = z.object({
   outputs: z.record(z.string(), z.object({ type: literal, path: literal })),
 });
 
-/** Never refuses: a broken dbt_project.yml may be the very failure to repair. */
+/** Never throws: a broken dbt_project.yml may be the failure to repair. */
 export async function readDbtProject(checkout: Checkout, path: string) {
   const text = await checkout.git('show', `HEAD:${posix.join(path, 'dbt_project.yml')}`);
   return projectSchema.parse(readYaml(text).data);
@@ -45,7 +45,7 @@ export interface Profile {
   settings: unknown;
 }
 
-/** Looks where dbt does. Like dbt, it looks no further than a folder that it is given. */
+/** Looks where dbt does. Given a folder, it looks only there. */
 export async function findProfile(checkout: Checkout, path: string, given?: string): Promise<Profile> {
   const projectDir = join(checkout.root, path);
   const chosen = given || process.env.DBT_PROFILES_DIR;
@@ -74,11 +74,13 @@ export async function findProfile(checkout: Checkout, path: string, given?: stri
   return { dir: isCommitted(dir) ? undefined : dir, settings: name ? profiles[name] : profiles };
 }
 
-/** The DuckDB file of the profile's default target, as the profile spells it. */
-export function duckdbFileOf(profile: Profile): string | undefined {
+/** The warehouse file of the profile's default target, as written there. */
+export function findWarehouseFile(profile: Profile): string | undefined {
   const { target = 'default', outputs } = profileSchema.safeParse(profile.settings).data ?? {};
   const output = outputs?.[target];
-  return output?.type === 'duckdb' && !output.path?.includes(':') ? output.path : undefined;
+  return findProfileType(output?.type)?.location.isFile && !output?.path?.includes(':')
+    ? output?.path
+    : undefined;
 }
 
 /** The variables that the project and its profile read, except midwatch's own. */
@@ -93,7 +95,7 @@ export async function variablesOf(checkout: Checkout, path: string, profile?: Pr
       throw error;
     });
   const names = new Set(namesIn(`${code}\n${JSON.stringify(profile?.settings)}`));
-  const withheld = namesIn(JSON.stringify(snowflakeCredentials(profile?.settings)));
+  const withheld = namesIn(JSON.stringify(findCredentials(profile?.settings)));
   return [...names].filter((name) => !isReservedVariable(name) && !withheld.includes(name)).sort();
 }
 
@@ -102,15 +104,11 @@ function namesIn(text: string): string[] {
 }
 
 /** They can write production. A run logs in with midwatch's own key. */
-function snowflakeCredentials(settings: unknown): unknown[] {
+function findCredentials(settings: unknown): unknown[] {
   if (typeof settings !== 'object' || settings === null) return [];
-  const entries: [string, unknown][] = Object.entries(settings);
-  // The type may itself be Jinja.
-  const isSnowflake = entries.some(
-    ([key, value]) => key === 'account' || (key === 'type' && /snowflake/i.test(String(value))),
-  );
-  return entries.flatMap(([key, value]) =>
-    isSnowflake && CREDENTIAL.test(key) ? [value] : snowflakeCredentials(value),
+  const target: Record<string, unknown> = { ...settings };
+  return Object.entries(target).flatMap(([key, value]) =>
+    WAREHOUSE_TYPES.some(({ dbt }) => dbt.isCredential?.(key, target)) ? [value] : findCredentials(value),
   );
 }
 

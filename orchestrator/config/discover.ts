@@ -4,13 +4,13 @@ import { datahubOf } from '../../lib/contracts/datahub-settings.js';
 import { NoWarehouse, UsageError } from '../../lib/util/errors.js';
 import { isWithin } from '../../lib/util/paths.js';
 import type { PipelineSpec } from '../../lib/contracts/run-spec.js';
-import { isOnSnowflake } from '../../lib/warehouses/snowflake/access.js';
+import { findWarehouseType, WAREHOUSE_FORMATS } from '../../lib/warehouses/registry.js';
 import { type Checkout, openCheckout } from './checkout.js';
 import { type Config, entryFor } from './config.js';
 import { findProfile, NoProfile, variablesOf } from './dbt-project.js';
 import { isSameRepo, resolveWarehouse } from './locations.js';
 import { type Project, projectsOf } from './projects.js';
-import { accessOf } from './snowflake-schema.js';
+import { buildWarehouseAccess } from './warehouse-settings.js';
 
 /** The committed dbt projects and SQL folders at or under `dir`; else the one that `dir` is inside. */
 export async function discoverPipelines(dir: string): Promise<Project[]> {
@@ -29,7 +29,7 @@ export function noProjectIn(dir: string): UsageError {
   );
 }
 
-/** The pipeline in `dir`. Flags win over the config, and the config over dbt's own variables. */
+/** The pipeline in `dir`. Flags override the config, and the config overrides dbt's own variables. */
 export async function pipelineIn(
   config: Config,
   dir: string,
@@ -45,17 +45,18 @@ export async function pipelineIn(
   const needsData = flags.data !== false;
   if (needsData && kind === 'sql' && !warehouse) {
     throw new NoWarehouse(
-      `${dir} is a folder of SQL files. Give the DuckDB file that they build with --warehouse, or snowflake:DATABASE.SCHEMA.`,
+      `${dir} is a folder of SQL files. Give the warehouse that they build with --warehouse: ${WAREHOUSE_FORMATS}.`,
     );
   }
+  const type = warehouse ? findWarehouseType(warehouse) : undefined;
   if (
     needsData &&
     warehouse &&
-    !isOnSnowflake(warehouse) &&
+    type?.location.isFile &&
     (!existsSync(warehouse) || existsSync(`${warehouse}/`))
   ) {
     const source = flags.warehouse ? '--warehouse' : `"warehouse" in ${config.file}`;
-    throw new UsageError(`There is no DuckDB file at ${warehouse}. Check ${source}.`);
+    throw new UsageError(`There is no ${type.name} file at ${warehouse}. Check ${source}.`);
   }
   const pipeline = {
     id,
@@ -65,7 +66,7 @@ export async function pipelineIn(
     owner: entry?.owner,
     row_values: entry?.row_values,
     warehouse,
-    snowflake: accessOf(config.snowflake, entry?.snowflake_warehouse),
+    ...buildWarehouseAccess(config, entry),
     datahub: datahubOf(config.datahub),
   };
   if (kind === 'sql') return { ...pipeline, variables: entry?.variables ?? [] };
@@ -73,10 +74,10 @@ export async function pipelineIn(
   const given = flags.profilesDir ?? entry?.profiles_dir;
   const profile = await findProfile(checkout, path, given).catch((error: unknown) => {
     // A dbt Cloud project has no profile, and needs none once its warehouse is known.
-    const isNeedless = needsData
+    const isOptional = needsData
       ? warehouse && !given && error instanceof NoProfile
       : error instanceof UsageError;
-    return isNeedless ? undefined : Promise.reject(error);
+    return isOptional ? undefined : Promise.reject(error);
   });
   return {
     ...pipeline,

@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
 import { messageOf, UsageError } from '../../lib/util/errors.js';
 
-/** A folder of midwatch's state, made if need be. It is private, since transcripts quote production's rows. */
+/** A folder of midwatch's state, created if missing. It is private, since transcripts quote production's rows. */
 export function stateFolder(name = ''): string {
   const { MIDWATCH_HOME, XDG_STATE_HOME = '' } = process.env;
   const xdg = isAbsolute(XDG_STATE_HOME) ? XDG_STATE_HOME : join(homedir(), '.local', 'state');

@@ -12,7 +12,7 @@ export const VARIABLES = [
   'timeout_minutes',
 ] as const;
 
-/** `$${`, which stands for a literal `${`; or `${name}`, closed or not. */
+/** `$${`, which gives a literal `${`; or `${name}`, closed or not. */
 const PLACEHOLDER = /\$\$\{|\$\{([^}\n]*)(\}?)/g;
 
 export async function readTemplate(file: string): Promise<string> {

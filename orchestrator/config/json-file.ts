@@ -1,5 +1,5 @@
 import { getNodeValue, type Node, parseTree, printParseErrorCode, visit } from 'jsonc-parser';
-import type { z } from 'zod';
+import { z } from 'zod';
 import { UsageError } from '../../lib/util/errors.js';
 import { withoutBom } from '../../lib/util/text.js';
 import { explain, type Explanation, pathName } from '../../lib/util/explain.js';
@@ -26,7 +26,15 @@ const SYNTAX_ADVICE: Partial<Record<ReturnType<typeof printParseErrorCode>, stri
   InvalidCharacter: 'Write a tab inside text as \\t.',
 };
 
-/** JSON as people write it, with comments and trailing commas. It throws one error with every problem. */
+/** One line of text in a configuration file. */
+export const textSchema = z
+  .string()
+  .trim()
+  .min(1)
+  .max(2000, { error: 'is over 2,000 characters. Shorten it.', abort: true })
+  .refine((value) => !/\p{Cc}/u.test(value), 'holds a line break or another control character. Remove it.');
+
+/** JSON as people write it, with comments and trailing commas. Throws one error with every problem. */
 export function parseJson<Schema extends z.ZodType>(
   source: string,
   schema: Schema,
@@ -49,7 +57,7 @@ export function parseJson<Schema extends z.ZodType>(
   throw refusal(sourceName, text, [...problems, ...mistakes]);
 }
 
-/** Returns the repeated keys. It throws at the first syntax error, since later ones are mostly its echoes. */
+/** Returns the repeated keys. Throws at the first syntax error, since it causes most of the later ones. */
 function checkSyntax(text: string, sourceName: string): Problem[] {
   const problems: Problem[] = [];
   const open: Map<string, number>[] = [];

@@ -2,15 +2,14 @@ import { homedir } from 'node:os';
 import { resolve } from 'node:path';
 import { UsageError } from '../../lib/util/errors.js';
 import { githubRepoOf } from '../../lib/clients/github/repo.js';
-import { isOnSnowflake } from '../../lib/warehouses/snowflake/access.js';
-import { PLACE_PROBLEM, placeOf } from './snowflake-schema.js';
+import { findLocationProblem, isWarehouseFile } from '../../lib/warehouses/registry.js';
 
 /** `scheme://...` or `git@host:path`. A host of one letter would be a Windows drive. */
 export function isRemote(repo: string): boolean {
   return /^([a-z][a-z\d+]+:\/\/|([^\s@/]+@)?[\w.-]{2,}:[^:])/i.test(repo);
 }
 
-/** An SSH user name is no secret. Over HTTP a token can stand as the user name, or in the query. */
+/** An SSH user name is no secret. Over HTTP a token can be the user name, or in the query. */
 export function withoutCredential(url: string): string {
   if (!isRemote(url)) return url;
   if (/^https?:/i.test(url)) return url.replace(/^(\w+:\/\/).*@/s, '$1').replace(/[?#].*/s, '');
@@ -23,9 +22,9 @@ export function resolvePath(base: string, path: string): string {
 }
 
 export function resolveWarehouse(base: string, warehouse: string): string {
-  if (!isOnSnowflake(warehouse)) return resolvePath(base, warehouse);
-  if (placeOf(warehouse)) return warehouse;
-  throw new UsageError(`--warehouse ${PLACE_PROBLEM}`);
+  const problem = findLocationProblem(warehouse);
+  if (problem) throw new UsageError(`--warehouse ${problem}`);
+  return isWarehouseFile(warehouse) ? resolvePath(base, warehouse) : warehouse;
 }
 
 export function resolveRepo(base: string, repo: string): string {

@@ -11,18 +11,18 @@ export interface Project {
 }
 
 /** Installed, generated or hidden: not the user's own code. */
-const FOREIGN =
+const NOT_USER_CODE =
   /(^|\/)(dbt_packages|dbt_internal_packages|dbt_modules|target|node_modules|site-packages|\.[^/]+)\//;
 /** Folders that are one part of a SQL pipeline, not a pipeline of their own. */
-const PART = /(^|\/)(tests?|models|staging|intermediate|marts)\/.*/i;
+const SUBFOLDER = /(^|\/)(tests?|models|staging|intermediate|marts)\/.*/i;
 
 export function isForeign(file: string): boolean {
-  return FOREIGN.test(file);
+  return NOT_USER_CODE.test(file);
 }
 
 export async function projectsOf(checkout: Checkout): Promise<Project[]> {
   const files = checkout.files.filter((file) => !isForeign(file));
-  const nameOf = (path: string) => basename(join(checkout.root, path));
+  const folderName = (path: string) => basename(join(checkout.root, path));
   const dbtPaths = files
     .filter((file) => basename(file) === 'dbt_project.yml')
     .map((file) => posix.dirname(file));
@@ -37,15 +37,16 @@ export async function projectsOf(checkout: Checkout): Promise<Project[]> {
   return [
     ...dbt
       .filter(({ path }) => !generated.some((folder) => `${path}/`.startsWith(folder)))
-      .map(({ path, name }): Project => ({ id: name ?? nameOf(path), kind: 'dbt', path })),
-    ...sqlFolders(files, dbtPaths).map((path): Project => ({ id: nameOf(path), kind: 'sql', path })),
+      .map(({ path, name }): Project => ({ id: name ?? folderName(path), kind: 'dbt', path })),
+    ...findSqlFolders(files, dbtPaths).map((path): Project => ({ id: folderName(path), kind: 'sql', path })),
   ].sort((a, b) => a.path.localeCompare(b.path, 'en'));
 }
 
-/** The outermost folders of SQL files that neither hold a dbt project nor lie in one. */
-function sqlFolders(files: string[], dbtPaths: string[]): string[] {
-  const folderOf = (file: string) => (PART.test(file) ? file.replace(PART, '') || '.' : posix.dirname(file));
-  const folders = [...new Set(files.filter((file) => /\.sql$/i.test(file)).map(folderOf))].filter(
+/** The outermost folders of SQL files that neither hold a dbt project nor are inside one. */
+function findSqlFolders(files: string[], dbtPaths: string[]): string[] {
+  const pipelineFolder = (file: string) =>
+    SUBFOLDER.test(file) ? file.replace(SUBFOLDER, '') || '.' : posix.dirname(file);
+  const folders = [...new Set(files.filter((file) => /\.sql$/i.test(file)).map(pipelineFolder))].filter(
     (folder) => !dbtPaths.some((path) => isWithin(folder, path) || isWithin(path, folder)),
   );
   return folders.filter((folder) => !folders.some((other) => other !== folder && isWithin(folder, other)));

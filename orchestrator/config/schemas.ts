@@ -2,19 +2,14 @@ import { posix } from 'node:path';
 import { z } from 'zod';
 import { datahubConfigSchema } from '../../lib/contracts/datahub-settings.js';
 import { isReservedVariable } from '../../lib/util/secrets.js';
-import { isOnSnowflake, plainNameSchema } from '../../lib/warehouses/snowflake/access.js';
+import { findLocationProblem, WAREHOUSE_FORMATS } from '../../lib/warehouses/registry.js';
 import { intervalOf } from './interval.js';
+import { textSchema as text } from './json-file.js';
 import { kubernetesSchema, pipelineKubernetesSchema } from './kubernetes-schema.js';
 import { withoutCredential } from './locations.js';
 import { nextSchema } from './next-schema.js';
-import { PLACE_PROBLEM, placeOf, snowflakeSchema } from './snowflake-schema.js';
+import { warehousePipelineShape, warehouseSettingsShape } from './warehouse-settings.js';
 
-const text = z
-  .string()
-  .trim()
-  .min(1)
-  .max(2000, { error: 'is over 2,000 characters. Shorten it.', abort: true })
-  .refine((value) => !/\p{Cc}/u.test(value), 'holds a line break or another control character. Remove it.');
 const $schema = z.string().optional().describe('The JSON Schema that an editor checks this file against.');
 
 const address = text.refine(
@@ -46,7 +41,7 @@ const model = text
 
 const mode = z
   .enum(['repair', 'diagnose'])
-  .describe('diagnose explains a failure and opens no pull request.');
+  .describe('diagnose explains a failure and opens no pull request. By default, repair.');
 
 export const limitsSchema = z.strictObject({
   max_turns: z.int().min(1).max(1000).describe('The most model requests in one run.'),
@@ -56,7 +51,7 @@ export const limitsSchema = z.strictObject({
 
 export const workflowSchema = z.strictObject({
   $schema,
-  name: text.optional().describe("The file's name, without .json."),
+  name: text.optional().describe("If given, it must be the file's name without .json."),
   kind: z
     .enum(['repair', 'scan', 'revert'])
     .optional()
@@ -75,11 +70,11 @@ export const workflowSchema = z.strictObject({
     )
     .optional()
     .describe(
-      'How often `midwatch serve` starts this scan without Kubernetes, such as "12 hours"; or "off".',
+      'How often `midwatch serve` starts this scan without Kubernetes: an interval such as "90 minutes", "12 hours" or "7 days", or "off". Only for a scan.',
     ),
   next: nextSchema
     .optional()
-    .describe('By outcome: the workflow that follows a run, and is told what it found.'),
+    .describe("For each outcome, the workflow that runs next and receives this run's findings."),
   repos: z
     .array(
       z.strictObject({
@@ -95,41 +90,59 @@ export const workflowSchema = z.strictObject({
       slack: text.optional().describe('A Slack channel, by name or id.'),
       on_call: text
         .optional()
-        .describe("Whom to mention in Slack: an email address or a user group's handle."),
-      email: z.array(z.email('must be an email address.')).optional().describe('Email addresses.'),
+        .describe(
+          "Who to mention in Slack: an email address or a user group's handle. By default, the owner.",
+        ),
+      email: z
+        .array(z.email('must be an email address.'))
+        .optional()
+        .describe('The email addresses to notify.'),
     })
     .optional()
-    .describe('Who hears about a run.'),
-  owner: text.optional().describe('Who answers for a pipeline that names no owner.'),
+    .describe('Who is notified about a run.'),
+  owner: text.optional().describe('The owner of a pipeline that names none.'),
 });
 
 const pipelineSchema = z.strictObject({
-  id: text.describe('The id that triggers use. * stands for any text.'),
-  repo: address.optional().describe('A git URL, or the path of a checkout.'),
-  branch: branch.optional().describe("The branch that fixes are for. By default, the repository's HEAD."),
-  path: folderInRepo.default('.').describe("The project's folder inside the repository."),
-  owner: text.optional().describe('Who answers for the pipeline and reviews its fixes.'),
-  warehouse: text
-    .refine((value) => !isOnSnowflake(value) || placeOf(value), PLACE_PROBLEM)
-    .optional()
-    .describe("Production's DuckDB file, or snowflake:DATABASE.SCHEMA. For dbt it wins over the profile."),
-  snowflake_warehouse: plainNameSchema
-    .optional()
-    .describe("The virtual warehouse for this pipeline's proofs."),
-  tasks: z
-    .array(text.regex(/^[^.]+\.[^.]+\..+$|\*/, 'must be DATABASE.SCHEMA.NAME, where * stands for any text.'))
+  id: text.describe(
+    'The id that triggers use, in any letter case. * matches any text. An exact id wins, then the first matching pattern.',
+  ),
+  repo: address
     .optional()
     .describe(
-      'Its Snowflake tasks and dynamic tables, as DATABASE.SCHEMA.NAME patterns. By default, those in "warehouse".',
+      `A git URL without credentials, or the path of a checkout. By default, the workflow's "repos".`,
     ),
+  branch: branch.optional().describe("The branch that fixes are for. By default, the repository's HEAD."),
+  path: folderInRepo.default('.').describe("The project's folder inside the repository."),
+  owner: text
+    .optional()
+    .describe("Who is responsible for the pipeline and reviews its fixes. By default, the workflow's owner."),
+  warehouse: text
+    .refine((value) => !findLocationProblem(value), {
+      error: ({ input }) => findLocationProblem(String(input)),
+    })
+    .optional()
+    .describe(
+      `Production's warehouse: ${WAREHOUSE_FORMATS}. A folder of SQL files and a dbt Cloud project need it. For dbt it overrides the profile.`,
+    ),
+  ...warehousePipelineShape,
   profiles_dir: text.optional().describe('The folder of profiles.yml, if not committed with the project.'),
   target: text.optional().describe('The dbt target.'),
-  variables: z.array(variableName).optional().describe('The environment variables that dbt may read.'),
+  variables: z
+    .array(variableName)
+    .optional()
+    .describe(
+      "The names of the environment variables that dbt may read. Without it, `serve` and `run` pass none, and `fix` passes those that the project reads with env_var(), except a profile's warehouse credentials. midwatch's own are never passed.",
+    ),
   row_values: z
     .enum(['mask_pii', 'withhold'])
     .optional()
-    .describe("withhold shows no row's values to the model or to people. By default, only PII is masked."),
-  kubernetes: pipelineKubernetesSchema.optional().describe("What this pipeline's Jobs need."),
+    .describe(
+      "withhold shows no row's values to the model or to people. By default, mask_pii, which masks only PII.",
+    ),
+  kubernetes: pipelineKubernetesSchema
+    .optional()
+    .describe("The image, resources, Secrets and volume for this pipeline's Jobs."),
 });
 export type PipelineEntry = z.output<typeof pipelineSchema>;
 
@@ -154,21 +167,31 @@ const dispatchLimitsSchema = z.strictObject({
     .int()
     .min(1)
     .default(20)
-    .describe("The most of midwatch's pull requests that may be open."),
+    .describe(
+      "The most of midwatch's pull requests that may be open. Running repairs count too, and reverts do not.",
+    ),
   open_scan_pull_requests: z
     .int()
     .min(0)
     .default(3)
     .describe(
-      'The most pull requests from scans that may be open. They do not count towards open_pull_requests.',
+      'The most pull requests from scans that may be open, over all projects. They do not count towards open_pull_requests.',
     ),
-  usd_per_day: z.number().positive().default(50).describe('The most that the model may cost in one UTC day.'),
+  usd_per_day: z
+    .number()
+    .positive()
+    .default(50)
+    .describe(
+      'The most that the model may cost in one UTC day. A run starts only if its whole max_cost_usd fits.',
+    ),
   cooldown_hours: z
     .number()
     .positive()
     .max(8760)
     .default(30)
-    .describe('An incident closes after this long with no alert.'),
+    .describe(
+      'An incident closes after this long with no alert. Keep it over a day, so that a daily failure stays one incident.',
+    ),
   recheck_minutes: z
     .number()
     .nonnegative()
@@ -180,39 +203,44 @@ const dispatchLimitsSchema = z.strictObject({
     .min(1)
     .max(86_400)
     .default(60)
-    .describe('How often each open pull request is read.'),
+    .describe('How often each open pull request is polled. After errors, it slows to once an hour.'),
   reprove_minutes: z
     .number()
     .nonnegative()
     .max(10_080)
     .default(10)
-    .describe('How long new commits must rest before a pull request is proven again.'),
+    .describe('How long to wait after a new commit before a pull request is proven again.'),
   feedback_runs: z
     .int()
     .min(0)
     .max(100)
     .default(5)
     .describe("The most runs on reviewers' feedback for one pull request."),
-  feedback_turns: z.int().min(1).max(1000).default(20).describe('The most model requests in one such run.'),
+  feedback_turns: z
+    .int()
+    .min(1)
+    .max(1000)
+    .default(20)
+    .describe('The most model requests in one run on feedback.'),
   failover_seconds: z
     .number()
     .min(3)
     .max(3600)
     .default(30)
-    .describe('How long a silent dispatcher keeps its runs.'),
+    .describe('How long a replica may be unresponsive before another takes over its runs.'),
   transcript_days: z
     .number()
     .positive()
     .max(36_500)
     .default(30)
-    .describe('How long transcripts and triggers are kept.'),
+    .describe('How long transcripts and triggers are kept. Reports are not deleted.'),
 });
 export type DispatchLimits = z.output<typeof dispatchLimitsSchema>;
 
 /** midwatch.json. A key added here appears in `Config` and in the JSON Schema. */
 export const settingsSchema = z.strictObject({
   $schema,
-  version: z.literal(1).describe("The version of this file's format."),
+  version: z.literal(1).describe("The version of this file's format: 1."),
   github_api_url: address
     .regex(/^https?:\/\/[^\s/]+\S*$/, 'must be a URL, such as "https://github.example.com/api/v3".')
     .optional()
@@ -221,10 +249,16 @@ export const settingsSchema = z.strictObject({
     .regex(/^https?:\/\/[^\s/<>]+[^\s<>]*$/, 'must be a URL, such as "https://midwatch.example.com".')
     .optional()
     .describe('Where people reach `midwatch serve`. Messages and pull requests link to its pages.'),
-  mode: mode.optional(),
-  limits: dispatchLimitsSchema.prefault({}).describe('What `midwatch serve` may start, and keep.'),
-  kubernetes: kubernetesSchema.optional().describe('With it, `midwatch serve` runs each Job on Kubernetes.'),
-  snowflake: snowflakeSchema.optional().describe('How to reach Snowflake, and what to watch there.'),
+  mode: mode
+    .optional()
+    .describe('diagnose explains failures and opens no pull request, in any workflow. By default, repair.'),
+  limits: dispatchLimitsSchema
+    .prefault({})
+    .describe('Limits on concurrency, cost and retention in `midwatch serve`.'),
+  kubernetes: kubernetesSchema
+    .optional()
+    .describe('With it, `midwatch serve` starts each run as a Kubernetes Job.'),
+  ...warehouseSettingsShape,
   datahub: datahubConfigSchema.optional().describe('How to reach DataHub, and how it names the tables.'),
   pipelines: pipelinesSchema.default([]).describe('Where the code and data of each pipeline are.'),
 });

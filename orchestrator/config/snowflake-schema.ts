@@ -1,15 +1,9 @@
 import { z } from 'zod';
 import { UsageError } from '../../lib/util/errors.js';
 import { explain } from '../../lib/util/explain.js';
-import {
-  type Access,
-  accessSchema,
-  isOnSnowflake,
-  plainNameSchema,
-} from '../../lib/warehouses/snowflake/access.js';
+import { type Access, accessSchema, plainNameSchema } from '../../lib/warehouses/snowflake/access.js';
 import { partsOf } from '../../lib/warehouses/snowflake/names.js';
-
-export const PLACE_PROBLEM = 'must be snowflake:DATABASE.SCHEMA, such as "snowflake:ANALYTICS.PUBLIC".';
+import { textSchema } from './json-file.js';
 
 export const snowflakeSchema = accessSchema.extend({
   dispatcher_user: plainNameSchema
@@ -21,7 +15,9 @@ export const snowflakeSchema = accessSchema.extend({
   caller_role: plainNameSchema
     .default('MIDWATCH_CALLER')
     .describe('The role that may call RUN_WORKFLOW and read its status.'),
-  database: plainNameSchema.default('MIDWATCH').describe('Where RUN_WORKFLOW and its request table are.'),
+  database: plainNameSchema
+    .default('MIDWATCH')
+    .describe('The database that holds RUN_WORKFLOW and its request table.'),
   production_databases: z
     .array(
       z
@@ -30,58 +26,67 @@ export const snowflakeSchema = accessSchema.extend({
         .refine((name) => partsOf(name)?.length === 1, 'must be the name of one database, such as "RAW".'),
     )
     .default([])
-    .describe('The databases that pipelines use, besides those in each pipeline\'s "warehouse".'),
+    .describe('The databases that pipelines use, besides those in each pipeline\'s "warehouse" or "tasks".'),
   monthly_credits: z
     .int()
     .min(1)
     .max(1_000_000)
     .default(100)
-    .describe("The quota of the resource monitor on midwatch's warehouse."),
+    .describe("The quota of the resource monitor on midwatch's warehouse. At 100%, runs and polling stop."),
   request_seconds: z
     .number()
     .min(0)
     .max(86_400)
     .default(15)
-    .describe('How often to look for requests. 0 never looks.'),
+    .describe('How often to poll for requests. 0 turns it off.'),
   history_minutes: z
     .number()
     .min(0)
     .max(1440)
     .default(30)
     .describe(
-      'How often to read task and dynamic-table history, which wakes the warehouse. 0 never reads it.',
+      'How often to read task and dynamic-table history, which resumes the warehouse and costs credits. 0 turns it off.',
     ),
   task_retries: z
     .int()
     .min(0)
     .max(10)
     .default(0)
-    .describe('How often a day midwatch may re-run one production task after a transient fault.'),
+    .describe(
+      'How many times in 24 hours midwatch may re-run one production task graph after a transient error. Run the set-up again after raising it from 0.',
+    ),
 });
 export type SnowflakeSettings = z.output<typeof snowflakeSchema>;
 
-/** The stored names in `snowflake:DATABASE.SCHEMA`. `undefined` for anything else. */
-export function placeOf(warehouse = ''): { database: string; schema: string } | undefined {
-  const [database, schema, ...rest] =
-    (isOnSnowflake(warehouse) && partsOf(warehouse.replace(/^\w+:/, ''))) || [];
-  return database && schema && rest.length === 0 ? { database, schema } : undefined;
-}
+export const snowflakePipelineShape = {
+  snowflake_warehouse: plainNameSchema
+    .optional()
+    .describe(`The virtual warehouse for this pipeline's proofs. By default, "snowflake.warehouse".`),
+  tasks: z
+    .array(
+      textSchema.regex(/^[^.]+\.[^.]+\..+$|\*/, 'must be DATABASE.SCHEMA.NAME, where * matches any text.'),
+    )
+    .optional()
+    .describe(
+      'Its Snowflake tasks and dynamic tables, as DATABASE.SCHEMA.NAME patterns. By default, those in the schema that "warehouse" names.',
+    ),
+};
 
 /** The environment gives the account and its address, where the file does not. */
 export function withAccount(settings: SnowflakeSettings | undefined): SnowflakeSettings | undefined {
-  const from = (key: 'account' | 'url') => {
+  const read = (key: 'account' | 'url') => {
     const name = `MIDWATCH_SNOWFLAKE_${key.toUpperCase()}`;
     const value = settings?.[key] ?? (process.env[name]?.trim() || undefined);
     const [problem] = explain(accessSchema.shape[key], value);
     if (problem) throw new UsageError(`${name} ${problem.message}`);
     return value;
   };
-  const [account, url] = [from('account'), from('url')];
+  const [account, url] = [read('account'), read('url')];
   return account || url ? { ...(settings ?? snowflakeSchema.parse({})), account, url } : settings;
 }
 
-/** The part that a Job is told, with the pipeline's own virtual warehouse. */
-export function accessOf(settings: SnowflakeSettings | undefined, warehouse?: string): Access | undefined {
+/** The part that a Job receives, with the pipeline's own virtual warehouse. */
+export function buildAccess(settings: SnowflakeSettings | undefined, warehouse?: string): Access | undefined {
   if (!settings && !warehouse) return undefined;
   return z.object(accessSchema.shape).parse({ ...settings, warehouse: warehouse ?? settings?.warehouse });
 }

@@ -3,9 +3,10 @@ import { homedir } from 'node:os';
 import { isAbsolute, join, relative, resolve } from 'node:path';
 import { messageOf, UsageError } from '../../lib/util/errors.js';
 import { isWithin } from '../../lib/util/paths.js';
+import { WAREHOUSE_FORMATS } from '../../lib/warehouses/registry.js';
 import { type Checkout, openCheckout } from './checkout.js';
 import { CONFIG_FILE } from './config.js';
-import { duckdbFileOf, findProfile, variablesOf } from './dbt-project.js';
+import { findWarehouseFile, findProfile, variablesOf } from './dbt-project.js';
 import { noProjectIn, projectsAt } from './discover.js';
 import { isRemote } from './locations.js';
 import { type Project } from './projects.js';
@@ -24,7 +25,7 @@ export async function writeStarter(dir: string): Promise<Starter> {
   const projects = await projectsAt(checkout);
   if (projects.length === 0) throw noProjectIn(dir);
   const repo =
-    checkout.remote && isRemote(checkout.remote) ? checkout.remote : portable(checkout, checkout.root);
+    checkout.remote && isRemote(checkout.remote) ? checkout.remote : toPortablePath(checkout, checkout.root);
 
   const starter: Starter = { file: resolve(dir, CONFIG_FILE), pipelines: [], notes: [] };
   const taken = new Set<string>();
@@ -34,8 +35,8 @@ export async function writeStarter(dir: string): Promise<Starter> {
     taken.add(id.toLowerCase());
     const note = (text: string) => starter.notes.push(`${id}: ${text}`);
     if (project.kind === 'sql')
-      note('set "warehouse" to the DuckDB file that these SQL files build, or to snowflake:DATABASE.SCHEMA.');
-    const details = project.kind === 'dbt' ? await dbtDetails(checkout, project, note) : {};
+      note(`set "warehouse" to the one that these SQL files build: ${WAREHOUSE_FORMATS}.`);
+    const details = project.kind === 'dbt' ? await readDbtSettings(checkout, project, note) : {};
     starter.pipelines.push({ id, repo, path: project.path, ...details });
   }
 
@@ -50,25 +51,25 @@ export async function writeStarter(dir: string): Promise<Starter> {
   return starter;
 }
 
-async function dbtDetails(checkout: Checkout, { path }: Project, note: (text: string) => void) {
+async function readDbtSettings(checkout: Checkout, { path }: Project, note: (text: string) => void) {
   const profile = await findProfile(checkout, path).catch((error: unknown) => {
     if (!(error instanceof UsageError)) throw error;
     note(`set "profiles_dir". ${messageOf(error).replace(/(?<=\.) [A-Z].*--profiles-dir.*/, '')}`);
     return undefined;
   });
   const variables = await variablesOf(checkout, path, profile);
-  const database = profile && duckdbFileOf(profile);
+  const database = profile && findWarehouseFile(profile);
   const isRelative = database && !isAbsolute(database) && !database.startsWith('~');
   return {
-    // A run works in a fresh clone, where a relative path in the profile leads nowhere.
-    warehouse: isRelative ? portable(checkout, join(checkout.root, path, database)) : undefined,
-    profiles_dir: profile?.dir && portable(checkout, profile.dir),
+    // A run works in a fresh clone, where a relative path in the profile points to nothing.
+    warehouse: isRelative ? toPortablePath(checkout, join(checkout.root, path, database)) : undefined,
+    profiles_dir: profile?.dir && toPortablePath(checkout, profile.dir),
     variables: variables.length > 0 ? variables : undefined,
   };
 }
 
-/** A spelling of `path` that also holds in a colleague's checkout. */
-function portable({ root, folder }: Checkout, path: string): string {
+/** A form of `path` that also works in a colleague's checkout. */
+function toPortablePath({ root, folder }: Checkout, path: string): string {
   if (isWithin(path, root)) return relative(join(root, folder), path) || '.';
   return isWithin(path, homedir()) ? join('~', relative(homedir(), path)) : path;
 }

@@ -14,7 +14,7 @@ import { readText } from './text-file.js';
 
 export interface Workflow extends z.output<typeof workflowSchema> {
   name: string;
-  /** The text of the `instructions` files, with its variables still to fill. */
+  /** The text of the `instructions` files, with its variables not yet filled in. */
   template: string;
 }
 
@@ -48,7 +48,7 @@ async function loadWorkflow(name: string, layers: string[], roots: string[]): Pr
     );
 
   const templates = await allOrRefuse(
-    workflow.instructions.flatMap((path) => find(path, roots) ?? []).map(readTemplate),
+    workflow.instructions.flatMap((path) => findFile(path, roots) ?? []).map(readTemplate),
   );
   const repos = workflow.repos?.map((repo) => ({ ...repo, url: resolveRepo(roots[0] ?? '', repo.url) }));
   return { ...workflow, name, repos, template: templates.join('\n\n') };
@@ -60,7 +60,7 @@ function schemaFor(name: string, roots: string[]) {
   const known = roots.flatMap((root) =>
     filesIn(join(root, 'instructions'), /\.md$/i).map((file) => `instructions/${basename(file)}`),
   );
-  const instruction = shape.instructions.element.refine((path) => find(path, roots), {
+  const instruction = shape.instructions.element.refine((path) => findFile(path, roots), {
     error: ({ input }) =>
       `names no file.${didYouMean(String(input), known) || ' Give a path from the folder of midwatch.json.'}`,
   });
@@ -74,7 +74,7 @@ function schemaFor(name: string, roots: string[]) {
 }
 
 /** In any letter case, so that a file which overrides on macOS does on Linux too. */
-function find(path: string, roots: string[]): string | undefined {
+function findFile(path: string, roots: string[]): string | undefined {
   return roots
     .map((root) => resolvePath(root, path))
     .flatMap((wanted) =>
@@ -84,7 +84,7 @@ function find(path: string, roots: string[]): string | undefined {
     )[0];
 }
 
-/** Hidden files are editors' locks, macOS's metadata or the workings of a mounted ConfigMap. */
+/** Hidden files are editors' locks, macOS's metadata or the internals of a mounted ConfigMap. */
 function filesIn(folder: string, pattern: RegExp): string[] {
   const names = existsSync(`${folder}/`) ? readdirSync(folder).sort() : [];
   return names

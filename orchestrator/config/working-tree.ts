@@ -15,9 +15,9 @@ const SOURCE_FILE = /(^|\/)[^./][^/]*\.(sql|ya?ml|csv|py|jinja)$/i;
 const STATUS_FIELDS = /^(1( \S+){7}|u( \S+){9}|\?) /;
 const MAX_NAMED = 5;
 
-/** A run starts from HEAD, so whoever has edited the project since must be told. */
+/** A run starts from HEAD, so warn about edits made since. */
 export async function uncommittedCaveats({ root }: Checkout, pipeline: PipelineSpec): Promise<string[]> {
-  // A profile that was never committed is read where it lies.
+  // A profile that was never committed is read from the working tree.
   const files = await uncommittedIn(root, '.', pipeline.path, posix.join(pipeline.path, 'profiles.yml'));
   if (files.length === 0) return [];
   const more = files.length > MAX_NAMED ? ` and ${count(files.length - MAX_NAMED, 'more file')}` : '';
@@ -25,7 +25,7 @@ export async function uncommittedCaveats({ root }: Checkout, pipeline: PipelineS
   return [`Uncommitted changes were left out, since a run starts from the last commit: ${named}.`];
 }
 
-/** Under `path` of the repository in `folder`: its source files, its submodules' too, and submodules off their pin. */
+/** Under `path` of the repository in `folder`: its source files, its submodules' too, and submodules that are not at their pinned commit. */
 async function uncommittedIn(
   root: string,
   folder: string,
@@ -52,7 +52,7 @@ async function uncommittedIn(
   return files;
 }
 
-/** What dbt's last invocation in this checkout says of the failure, and how far that can be trusted. */
+/** The failure that dbt last recorded in this checkout, with caveats. */
 export async function lastFailure(
   checkout: Checkout,
   { path }: PipelineSpec,

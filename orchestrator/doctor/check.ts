@@ -11,7 +11,7 @@ export interface Deployment {
   env: NodeJS.ProcessEnv;
   /** The id behind an alias such as `opus`. */
   modelId(this: void, name: string): string;
-  /** Opens a pipeline's DuckDB files as a run would, and says with what. It throws if it cannot. */
+  /** Opens a pipeline's local warehouse files as a run would. Returns what it opened, then any warnings. */
   openWarehouse(this: void, pipeline: PipelineSpec): Promise<string[]>;
   sendTest: boolean;
 }
@@ -24,7 +24,7 @@ export interface Finding {
 
 export type Findings = AsyncGenerator<Finding, void, void>;
 
-/** It contacts a service only when a credential for that service is set. */
+/** A check contacts a service only when a credential for that service is set. */
 export type Check = (deployment: Deployment) => Findings;
 
 export const ok = (message: string): Finding => ({ status: 'ok', message });

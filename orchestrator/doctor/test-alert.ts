@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Audience } from '../notify/notice.js';
 import type { Notifier } from '../notify/notifier.js';
 
-/** Past the outbox, so that a failure shows here and nothing is left to be sent later. */
+/** Bypasses the outbox, so that a failure shows here and nothing is left to be sent later. */
 export async function sendTestAlert(notifier: Notifier, audience: Audience): Promise<void> {
   const text = 'Someone ran midwatch doctor --send-test. Nothing has failed.';
   await notifier.deliver({

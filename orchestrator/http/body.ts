@@ -21,13 +21,13 @@ export async function readBody(c: Context): Promise<Buffer> {
   const chunks: Uint8Array[] = [];
   let size = 0;
   try {
-    // Cancelling would close the socket before the refusal is sent.
+    // Cancelling would close the socket before the error is sent.
     for await (const chunk of c.req.raw.body?.values({ preventCancel: true }) ?? []) {
       if ((size += chunk.length) > MAX_BODY_BYTES) break;
       chunks.push(chunk);
     }
   } catch {
-    throw new HttpError(400, 'The body was cut short.');
+    throw new HttpError(400, 'The body is incomplete.');
   }
   if (size > MAX_BODY_BYTES) throw tooLarge();
   const bytes = Buffer.concat(chunks);
@@ -52,9 +52,9 @@ export function jsonOf(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch (error) {
-    // Only the place: the parser's message quotes the body, which may hold a secret.
-    const place = / at position \d+/.exec(String(error))?.[0] ?? '';
-    throw new HttpError(400, `The body is not valid JSON${place}.`);
+    // Only the position: the parser's message quotes the body, which may hold a secret.
+    const position = / at position \d+/.exec(String(error))?.[0] ?? '';
+    throw new HttpError(400, `The body is not valid JSON${position}.`);
   }
 }
 

@@ -3,14 +3,14 @@ import type { RunSpec } from '../../lib/contracts/run-spec.js';
 
 export type JobStatus =
   | { state: 'absent' }
-  /** `obstacle` is what keeps it from starting, for now. */
+  /** `obstacle` is why it has not started yet. */
   | { state: 'running'; stage: Stage; obstacle?: string }
-  /** `stop` is how the run ends, unless the Job reported an ending of its own. */
+  /** `stop` is how the run ends, unless the Job reported its own result. */
   | { state: 'exited'; stop: Stop };
 
 /** Runs a run's three stages somewhere. Every method can be repeated safely. */
 export interface Launcher {
-  /** If so, a Job that is gone was deleted, and must not come back. */
+  /** If so, a Job that is gone was deleted, and must not be recreated. */
   readonly outlivesDispatcher?: boolean;
   /** Starts the run's Job unless it exists, and does not wait for it. `false`: not yet, and `inspect` says why. */
   ensure(spec: RunSpec): Promise<boolean>;
@@ -25,6 +25,6 @@ export interface Launcher {
 export interface JobListener {
   /** Resolves once the event is stored; `false` when the run has ended. */
   report(runId: string, stage: Stage, event: RunEvent): Promise<boolean>;
-  /** Hastens the next reconcile. */
+  /** Starts the next reconcile sooner. */
   wake(): void;
 }

@@ -17,7 +17,7 @@ import { ancestorsOf, type DbtRun, dbtRunSchema, parentMapSchema } from './dbt-r
 
 /** Over all messages, to stay under the server's limit however many nodes fail. */
 const MAX_MESSAGES_LENGTH = 1_000_000;
-/** For the same limit. Failures come first: a pass that is left out only closes no incident. */
+/** For the same limit. Failures come first: leaving out a pass only keeps an incident open. */
 const MAX_RESULTS = 20_000;
 const manifestSchema = z.object({
   metadata: lenient(z.object({ project_name: z.string() })),
@@ -26,16 +26,16 @@ const manifestSchema = z.object({
 
 export interface Digest {
   run: DbtRun;
-  /** The folder of dbt_project.yml, if one lies above the results. */
+  /** The folder of dbt_project.yml, if there is one above the results. */
   projectDir?: string;
   projectName?: string;
 }
 
-/** What the `dbt` source needs of a target folder, a run_results.json or a JSON log, without secrets. */
+/** Summarises a target folder, a run_results.json or a JSON log for the `dbt` source, without secrets. */
 export async function digestOf(path: string, exitCode: number | undefined): Promise<Digest> {
   const isFolder = statSync(path, { throwIfNoEntry: false })?.isDirectory();
   const file = resolve(path, isFolder ? 'run_results.json' : '');
-  const projectDir = projectAbove(dirname(file));
+  const projectDir = findProjectAbove(dirname(file));
   const { recorded, isLog = false } = await readRun(file, exitCode);
   const logDir = process.env.DBT_LOG_PATH || (projectDir && join(projectDir, 'logs'));
   const crash = logDir && !isLog && exitCode !== 0 ? await crashIn(join(logDir, 'dbt.log'), file) : undefined;
@@ -48,7 +48,7 @@ export async function digestOf(path: string, exitCode: number | undefined): Prom
   }
   const manifest = await manifestIn(dirname(file));
   const projectName = (projectDir && (await nameOf(projectDir))) || manifest?.metadata?.project_name;
-  return { run: trimmed(run, manifest?.parent_map), projectDir, projectName };
+  return { run: trimRun(run, manifest?.parent_map), projectDir, projectName };
 }
 
 async function readRun(
@@ -65,7 +65,7 @@ async function readRun(
         `${file} cannot be read (${messageOf(error)}). Check the path and its permissions.`,
       );
     const recorded = await readLogFile(file);
-    // A killed dbt may leave half a file, and that failure must still be heard.
+    // A killed dbt may leave half a file, and that failure must still be reported.
     if (recorded || exitCode) return { recorded, isLog: Boolean(recorded) };
     const why = messageOf(error)
       .replace(/^The body/, 'it')
@@ -103,7 +103,7 @@ async function readTail(file: string): Promise<string> {
   return collectText(createReadStream(file, { start: Math.max(0, statSync(file).size - SMALL_FILE_BYTES) }));
 }
 
-function trimmed(run: DbtRun, parents: Record<string, string[]> | undefined): DbtRun {
+function trimRun(run: DbtRun, parents: Record<string, string[]> | undefined): DbtRun {
   const results =
     run.results.length > MAX_RESULTS
       ? [...run.results.filter(hasFailed), ...run.results.filter((result) => !hasFailed(result))].slice(
@@ -128,9 +128,9 @@ function trimmed(run: DbtRun, parents: Record<string, string[]> | undefined): Db
   };
 }
 
-function projectAbove(folder: string): string | undefined {
+function findProjectAbove(folder: string): string | undefined {
   if (existsSync(join(folder, 'dbt_project.yml'))) return folder;
-  return dirname(folder) === folder ? undefined : projectAbove(dirname(folder));
+  return dirname(folder) === folder ? undefined : findProjectAbove(dirname(folder));
 }
 
 async function nameOf(projectDir: string): Promise<string | undefined> {
@@ -138,7 +138,7 @@ async function nameOf(projectDir: string): Promise<string | undefined> {
   return typeof name === 'string' && !name.includes('{') ? name : undefined;
 }
 
-/** Lineage only improves grouping, so a manifest that cannot be read holds up no report. */
+/** Lineage only improves grouping, so an unreadable manifest does not stop the report. */
 async function manifestIn(folder: string) {
   try {
     return manifestSchema.parse(JSON.parse(await readArtifact(join(folder, 'manifest.json'))));

@@ -18,9 +18,15 @@ const eventSchema = z.object({
 });
 type Event = z.output<typeof eventSchema>;
 
-const ENDINGS = ['EndOfRunSummary', 'CommandCompleted', 'MainEncounteredError'];
-/** The events that tell of the whole invocation. */
-const TELLING = [...ENDINGS, 'RunResultError', 'LogStartLine', 'ConcurrencyLine', 'MainReportArgs'];
+const END_EVENTS = ['EndOfRunSummary', 'CommandCompleted', 'MainEncounteredError'];
+/** The events that describe the whole invocation. */
+const INVOCATION_EVENTS = [
+  ...END_EVENTS,
+  'RunResultError',
+  'LogStartLine',
+  'ConcurrencyLine',
+  'MainReportArgs',
+];
 /** Several dbt commands may write to one log at the same time. */
 const MAX_INVOCATIONS = 32;
 /** What may remain of a line once its strings are truncated. */
@@ -31,21 +37,21 @@ const EVENT_START = /\{\s*"(data|info)"/;
 interface Invocation {
   last: Event['info'];
   /** The first event of each name. */
-  firsts: Map<string, Event['data']>;
+  firstEvents: Map<string, Event['data']>;
   results: Map<string, NodeResult>;
   limitMessage: ReturnType<typeof createMessageLimiter>;
 }
 
 /** Follows dbt's JSON log, at any log level, without keeping it. Other lines are skipped. */
 class LogReader {
-  /** The one that spoke last comes last. */
+  /** In the order of their latest events. */
   private readonly invocations: Invocation[] = [];
 
   read(lines: string[]): void {
     for (const event of lines.flatMap(eventsIn)) {
-      const { firsts, results, limitMessage } = this.invocationOf(event.info);
-      if (TELLING.includes(event.info.name) && !firsts.has(event.info.name))
-        firsts.set(event.info.name, event.data);
+      const { firstEvents, results, limitMessage } = this.trackInvocation(event.info);
+      if (INVOCATION_EVENTS.includes(event.info.name) && !firstEvents.has(event.info.name))
+        firstEvents.set(event.info.name, event.data);
       const result = resultOf(event);
       if (result) results.set(result.unique_id, limitMessage(result));
     }
@@ -57,12 +63,12 @@ class LogReader {
     return invocation && runOf(invocation);
   }
 
-  private invocationOf(last: Event['info']): Invocation {
+  private trackInvocation(last: Event['info']): Invocation {
     const at = this.invocations.findLastIndex((each) => each.last.invocation_id === last.invocation_id);
     const [known] = at < 0 ? [] : this.invocations.splice(at, 1);
     const invocation = known ?? {
       last,
-      firsts: new Map(),
+      firstEvents: new Map(),
       results: new Map(),
       limitMessage: createMessageLimiter(),
     };
@@ -101,26 +107,26 @@ export async function readLogFile(file: string): Promise<DbtRun | undefined> {
   return reader.run();
 }
 
-function runOf({ last, firsts, results: byId }: Invocation): DbtRun {
-  const dataOf = (name: string) => firsts.get(name);
+function runOf({ last, firstEvents, results: byId }: Invocation): DbtRun {
+  const firstEvent = (name: string) => firstEvents.get(name);
   const results = [...byId.values()];
-  const hasEnded = ENDINGS.some(dataOf);
+  const hasEnded = END_EVENTS.some(firstEvent);
   const unexplained = results.some(hasFailed)
     ? undefined
-    : dataOf('CommandCompleted')?.success === false || dataOf('RunResultError')
-      ? (dataOf('RunResultError')?.msg ?? 'dbt failed outside any model or test.')
+    : firstEvent('CommandCompleted')?.success === false || firstEvent('RunResultError')
+      ? (firstEvent('RunResultError')?.msg ?? 'dbt failed outside any model or test.')
       : undefined;
-  const isCutShort = !hasEnded && dataOf('LogStartLine') && !results.some(hasFailed);
+  const isTruncated = !hasEnded && firstEvent('LogStartLine') && !results.some(hasFailed);
   return {
     metadata: { invocation_id: last.invocation_id, generated_at: last.ts },
     args: {
-      target: dataOf('ConcurrencyLine')?.target_name,
-      ...argsOf(dataOf('MainReportArgs')?.args?.invocation_command),
+      target: firstEvent('ConcurrencyLine')?.target_name,
+      ...argsOf(firstEvent('MainReportArgs')?.args?.invocation_command),
     },
     results,
     error:
-      dataOf('MainEncounteredError')?.exc ??
-      (isCutShort ? "dbt's log stops in the middle of the run." : unexplained),
+      firstEvent('MainEncounteredError')?.exc ??
+      (isTruncated ? "dbt's log stops in the middle of the run." : unexplained),
   };
 }
 
@@ -154,14 +160,14 @@ function argsOf(command: string | undefined): DbtRun['args'] {
       .filter(Boolean),
   );
   const has = (name: string) => flags.some(([flag]) => flag === name);
-  const valuesOf = (...names: string[]) => {
+  const flagValues = (...names: string[]) => {
     const values = flags.flatMap(([flag = '', ...rest]) => (names.includes(flag) ? rest : []));
     return values.length > 0 ? values : undefined;
   };
   return {
-    select: valuesOf('--select', '-s', '--models', '-m'),
-    exclude: valuesOf('--exclude'),
-    selector: valuesOf('--selector')?.[0],
+    select: flagValues('--select', '-s', '--models', '-m'),
+    exclude: flagValues('--exclude'),
+    selector: flagValues('--selector')?.[0],
     vars: has('--vars') ? undefined : {},
     empty: has('--empty'),
     full_refresh: has('--full-refresh') || undefined,

@@ -23,7 +23,7 @@ const text = lenient(z.string().min(1));
 const selection = lenient(z.union([z.array(z.string()).min(1), z.string().min(1)]));
 export const parentMapSchema = z.record(z.string(), z.array(z.string()));
 
-/** What is used of run_results.json, from v2 to v6. Logs are read into the same shape. */
+/** The parts of run_results.json that midwatch uses, from v2 to v6. Logs are read into the same shape. */
 export const dbtRunSchema = z.object({
   metadata: lenient(z.object({ invocation_id: text, generated_at: text })),
   args: lenient(
@@ -83,8 +83,8 @@ export function readingsOf(run: DbtRun): Reading[] {
       invocation: {
         target,
         vars,
-        select: listOf(select),
-        exclude: listOf(exclude),
+        select: toList(select),
+        exclude: toList(exclude),
         selector,
         flags: unusualFlags(args),
       },
@@ -92,7 +92,7 @@ export function readingsOf(run: DbtRun): Reading[] {
   ];
 }
 
-const listOf = (given?: string | string[]) => (typeof given === 'string' ? [given] : given);
+const toList = (given?: string | string[]) => (typeof given === 'string' ? [given] : given);
 
 function isComplete({ args, results, error }: DbtRun): boolean {
   // A log, which may lack any of its lines, is read without `which`.
@@ -101,7 +101,7 @@ function isComplete({ args, results, error }: DbtRun): boolean {
   return failures > 0 && failures <= MAX_LISTED_FAILURES && listsEveryFailure(args, results);
 }
 
-/** `dbt run` says nothing of the tests, nor a selection of what it left out. */
+/** `dbt run` does not cover the tests, and a selection does not cover what it left out. */
 function isWholeProject({ args = {}, results }: DbtRun): boolean {
   // A status that is not known here may be a failure.
   if (results.some(({ status }) => !PASSED.includes(status) && !NOT_RUN.includes(status))) return false;

@@ -7,12 +7,12 @@ import { FIX_WORKFLOW } from '../dispatch/requests.js';
 import { pipelineIdsFor } from '../scans/projects.js';
 import { revertParamsSchema, type Trigger } from '../incidents/trigger.js';
 
-/** A request with no parameters is for every pipeline. A repair needs to be told which one failed. */
+/** A request with no parameters is for every pipeline. A repair must name the one that failed. */
 export function isForEveryPipeline(workflow: string, params: unknown): boolean {
   return workflow !== FIX_WORKFLOW && JSON.stringify(params) === '{}';
 }
 
-/** What a request for a workflow comes to, whether it came over HTTP or from the warehouse. */
+/** The triggers for a request to run a workflow, whether it came over HTTP or from the warehouse. */
 export function requestTriggers(config: Config, workflow: string, params: unknown, key?: string): Trigger[] {
   const found = workflowNamed(config, workflow);
   if (found.kind === 'revert') {
@@ -35,7 +35,7 @@ export function requestTriggers(config: Config, workflow: string, params: unknow
   }));
 }
 
-/** It adds no time of its own, so that a repeat under the same key has the same content. */
+/** Adds no timestamp, so that a repeat under the same key has the same content. */
 function genericTrigger(
   workflow: string,
   { pipeline_id, status, node, error, ...invocation }: z.output<typeof runParamsSchema>,

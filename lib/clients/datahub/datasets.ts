@@ -1,7 +1,8 @@
-// Which of DataHub's datasets a warehouse table is.
+// Finds a warehouse table's datasets in DataHub.
 import { z } from 'zod';
 import type { Datahub } from './client.js';
 import type { DatahubSettings } from '../../contracts/datahub-settings.js';
+import { DATAHUB_PLATFORMS } from '../../warehouses/registry.js';
 import { LABELS, labelsOf, labelsShape, listOf, urnSchema } from './shapes.js';
 
 export interface TableName {
@@ -50,7 +51,7 @@ export function urnsFor({ platform, platform_instance, env }: DatahubSettings, t
     ...[name.toLowerCase(), name, name.toUpperCase()].map((spelling) => prefix + spelling),
     (prefix + name).toLowerCase(),
   ]);
-  return [...(platform ? [platform] : ['snowflake', 'duckdb']), 'dbt'].flatMap((each) =>
+  return [...(platform ? [platform] : DATAHUB_PLATFORMS), 'dbt'].flatMap((each) =>
     [...names].map(
       (spelling) =>
         `urn:li:dataset:(urn:li:dataPlatform:${each},${spelling.replace(/[(),]/g, escaped)},${env})`,
@@ -60,10 +61,10 @@ export function urnsFor({ platform, platform_instance, env }: DatahubSettings, t
 
 const escaped = (character: string) => `%${character.charCodeAt(0).toString(16).toUpperCase()}`;
 
-/** One match, when all is well. Siblings are one match. */
+/** Normally one match. Siblings count as one. */
 export async function matchesOf(datahub: Datahub, table: TableName): Promise<Match[]> {
   const { entities } = await datahub.ask(DATASETS, { urns: urnsFor(datahub.settings, table) });
-  // DataHub makes up an entity for any well-formed URN.
+  // DataHub returns an entity for any well-formed URN, even one that does not exist.
   const isLive = ({ exists, status }: z.infer<typeof datasetSchema>) => exists === true && !status?.removed;
   let groups: z.infer<typeof datasetSchema>[][] = [];
   for (const dataset of entities.filter(isLive)) {
@@ -79,7 +80,7 @@ export async function matchesOf(datahub: Datahub, table: TableName): Promise<Mat
 
 export const isDbt = (urn: string) => partsOf(urn)?.platform === 'dbt';
 
-/** Why these are not one match. */
+/** Why there is not exactly one match. */
 export function doubtAbout(matches: Match[]): string | undefined {
   if (matches.length === 1) return undefined;
   return matches.length === 0

@@ -17,7 +17,9 @@ export const accessSchema = z.strictObject({
     .trim()
     .regex(/^[\w.-]{1,200}$/, 'must be an account identifier, such as "myorg-myaccount".')
     .optional()
-    .describe("The account identifier. By default, a run takes the dbt profile's."),
+    .describe(
+      "The account identifier. By default, MIDWATCH_SNOWFLAKE_ACCOUNT, or else the one in a run's dbt profile.",
+    ),
   url: z
     .string()
     .regex(
@@ -25,26 +27,34 @@ export const accessSchema = z.strictObject({
       'must be an https address with no path, such as a PrivateLink one.',
     )
     .optional()
-    .describe("The account's address, when it does not follow from the identifier."),
+    .describe(
+      "The account's address, when it does not follow from the identifier. By default, MIDWATCH_SNOWFLAKE_URL.",
+    ),
   user: plainNameSchema.default('MIDWATCH_REPAIR').describe('The service user that runs log in as.'),
   role: plainNameSchema
     .default('MIDWATCH_REPAIR')
     .describe('The role that reads production and writes only the sandbox database.'),
-  warehouse: plainNameSchema.default('MIDWATCH').describe('The virtual warehouse that runs use.'),
-  sandbox_database: plainNameSchema.default('MIDWATCH_SANDBOX').describe('Where runs keep their clones.'),
+  warehouse: plainNameSchema
+    .default('MIDWATCH')
+    .describe(
+      'The virtual warehouse that runs use. The set-up creates it X-Small with a resource monitor, and leaves an existing one as it is.',
+    ),
+  sandbox_database: plainNameSchema
+    .default('MIDWATCH_SANDBOX')
+    .describe('The database where runs keep their clones.'),
   statement_seconds: z
     .int()
     .min(1)
     .max(86_400)
     .default(900)
-    .describe('The longest that one statement may run.'),
+    .describe('The timeout for each statement of a run.'),
 });
 export type Access = z.output<typeof accessSchema>;
 
 export const REPAIR_KEY = 'MIDWATCH_SNOWFLAKE_KEY';
 export const DISPATCHER_KEY = 'MIDWATCH_SNOWFLAKE_DISPATCHER_KEY';
 
-/** Each variable that can take part in giving one key. */
+/** The variables that supply one key. */
 export function keyVariables(name: string): string[] {
   return [name, `${name}_FILE`, `${name}_PASSPHRASE`];
 }

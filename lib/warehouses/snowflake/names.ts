@@ -1,4 +1,4 @@
-// How Snowflake reads names and text. A bare name means its upper case, and a backslash escapes.
+// How Snowflake reads names and text. An unquoted name is stored in upper case, and a backslash escapes.
 
 const PART = String.raw`(?:"(?:[^"]|"")+"|[A-Za-z_][\w$]*)`;
 
@@ -6,12 +6,12 @@ export function literal(text: string): string {
   return `'${text.replaceAll('\\', '\\\\').replaceAll("'", "''")}'`;
 }
 
-/** A dotted name that means exactly these stored names. */
+/** The quoted, qualified name of these stored names. */
 export function exactName(...parts: string[]): string {
   return parts.map((part) => `"${part.replaceAll('"', '""')}"`).join('.');
 }
 
-/** The stored names that a dotted name means. `undefined` when it is not one. */
+/** The stored names in a qualified name. `undefined` when it is not valid. */
 export function partsOf(name: string): string[] | undefined {
   if (!new RegExp(String.raw`^\s*${PART}(?:\s*\.\s*${PART})*\s*$`).test(name)) return undefined;
   return Array.from(name.matchAll(new RegExp(PART, 'g')), ([part]) => storedName(part));

@@ -4,12 +4,12 @@ import { exactName } from './names.js';
 import type { Session } from './session.js';
 
 /** A run may outlive its deadline while it cleans up, and clocks differ. */
-const SPARE_MS = 15 * 60_000;
+const GRACE_MS = 15 * 60_000;
 const SANDBOX = /^RUN_(\d{10})_[\dA-F]{8}_/;
 
-/** How the names of one attempt's schemas start. They say when they expire, so a sweeper needs no other record. */
+/** The prefix of one attempt's schemas. It holds their expiry time, so a sweeper needs no other record. */
 export function sandboxPrefix(deadline: number): string {
-  return `RUN_${Math.ceil((deadline + SPARE_MS) / 1000)}_${randomBytes(4).toString('hex').toUpperCase()}_`;
+  return `RUN_${Math.ceil((deadline + GRACE_MS) / 1000)}_${randomBytes(4).toString('hex').toUpperCase()}_`;
 }
 
 export async function expiredSandboxes(

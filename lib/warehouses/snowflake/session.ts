@@ -28,7 +28,7 @@ export interface Login {
 }
 
 export interface Result {
-  /** Types are spelt as DuckDB spells them, wherever Snowflake takes that spelling too. */
+  /** Types have their standard names, such as DECIMAL and VARCHAR, wherever Snowflake accepts those. */
   columns: { name: string; type: string }[];
   /** Values are text, so that no number loses a digit. */
   rows: (string | null)[][];
@@ -43,7 +43,7 @@ export interface Options {
   signal?: AbortSignal;
 }
 
-/** Snowflake turned a statement down. Any other error means that it could not be asked. */
+/** Snowflake rejected a statement. Any other error means that it could not be reached. */
 export class SnowflakeError extends Error {
   constructor(
     message: string,
@@ -87,10 +87,10 @@ export class Session {
       application: 'midwatch',
       representNullAsStringNull: false,
     });
-    await within(LOGIN_MS, signal, (done) => connection.connect((error) => done(error, true))).catch(
+    await withTimeout(LOGIN_MS, signal, (done) => connection.connect((error) => done(error, true))).catch(
       (error: unknown) => {
         signal?.throwIfAborted();
-        const Problem = error instanceof Outage || isUnanswered(error) ? Outage : Error;
+        const Problem = error instanceof Outage || isNetworkError(error) ? Outage : Error;
         throw new Problem(`Cannot log in to Snowflake account ${account} as ${user}: ${messageOf(error)}`);
       },
     );
@@ -117,7 +117,7 @@ export class Session {
       parameters: seconds ? { STATEMENT_TIMEOUT_IN_SECONDS: Math.ceil(seconds) } : undefined,
     };
     let isWanted = true;
-    return within<Result>(limitMs, signal, (done) => {
+    return withTimeout<Result>(limitMs, signal, (done) => {
       const send = (sends: number) => {
         statement = this.connection.execute({
           ...request,
@@ -126,7 +126,7 @@ export class Session {
           fetchAsString: ['Number', 'Date', 'Boolean', 'JSON', 'Buffer'],
           complete(error, ran) {
             if (!error) resultOf(ran, rows).then((result) => done(undefined, result), done);
-            else if (isWanted && sends < MAX_SENDS && brokeOffSchema.safeParse(error).success)
+            else if (isWanted && sends < MAX_SENDS && interruptedResponseSchema.safeParse(error).success)
               send(sends + 1);
             else done(error);
           },
@@ -135,10 +135,10 @@ export class Session {
       send(1);
     }).catch((error: unknown) => {
       isWanted = false;
-      const refusal = refusalSchema.safeParse(error).data;
-      if (refusal) throw new SnowflakeError(refusal.message, refusal.code, refusal.sqlState);
+      const sqlError = sqlErrorSchema.safeParse(error).data;
+      if (sqlError) throw new SnowflakeError(sqlError.message, sqlError.code, sqlError.sqlState);
       statement?.cancel(() => {});
-      if (!isUnanswered(error)) throw error;
+      if (!isNetworkError(error)) throw error;
       throw new Outage(`Snowflake is out of reach: ${messageOf(error)}`, { cause: error });
     });
   }
@@ -153,9 +153,9 @@ export class Session {
   }
 
   async close(): Promise<void> {
-    await within(CLOSE_MS, undefined, (done) => this.connection.destroy(() => done(undefined, true))).catch(
-      () => {},
-    );
+    await withTimeout(CLOSE_MS, undefined, (done) =>
+      this.connection.destroy(() => done(undefined, true)),
+    ).catch(() => {});
   }
 }
 
@@ -168,21 +168,21 @@ export function sessionSettings({ tag, statementSeconds }: Login): string[] {
   ];
 }
 
-const refusalSchema = z.object({
+const sqlErrorSchema = z.object({
   name: z.literal('OperationFailedError'),
   message: z.string(),
   code: z.coerce.string().transform((code) => code.padStart(6, '0')),
   sqlState: z.string(),
 });
 
-/** An answer that began well. It is the one fault on the way that the driver does not retry. */
-const brokeOffSchema = z.object({
+/** A response that stopped part-way. It is the one network error that the driver does not retry. */
+const interruptedResponseSchema = z.object({
   name: z.literal('NetworkError'),
   cause: z.object({ response: z.object({ status: z.literal(200) }) }),
 });
 
 /** The driver has used up its own retries. */
-function isUnanswered(error: unknown): boolean {
+function isNetworkError(error: unknown): boolean {
   return error instanceof Error && /^(Network|RequestFailed)Error$/.test(error.name);
 }
 
@@ -219,7 +219,7 @@ export function typeName(name: string, precision: unknown, scale: unknown): stri
 }
 
 /** The driver retries a dead connection for minutes, and takes no signal. */
-function within<T>(
+function withTimeout<T>(
   limitMs: number,
   signal: AbortSignal | undefined,
   work: (done: (error: unknown, value?: T) => void) => void,

@@ -16,14 +16,14 @@ import {
 } from '../check.js';
 
 /** What gateways answer for a route that they do not serve. */
-const UNSERVED = [400, 403, 404, 405, 501];
+const UNSUPPORTED = [400, 403, 404, 405, 501];
 
-const refusalSchema = z.object({
+const apiErrorSchema = z.object({
   status: z.number().optional(),
   message: z.string(),
   cause: z.unknown().optional(),
 });
-type HttpError = z.infer<typeof refusalSchema>;
+type ApiError = z.infer<typeof apiErrorSchema>;
 
 /** Looks each model up, which spends no tokens. */
 export async function* checkAnthropic({ config, env, modelId }: Deployment): Findings {
@@ -48,42 +48,42 @@ export async function* checkAnthropic({ config, env, modelId }: Deployment): Fin
 }
 
 async function checkModel(client: Anthropic, model: string, isGateway: boolean): Promise<Finding> {
-  const isUnserved = (refusal: HttpError) =>
+  const isUnsupported = (apiError: ApiError) =>
     isGateway &&
-    UNSERVED.includes(refusal.status ?? 0) &&
-    !isWorkspaceError(refusal) &&
-    !isUnknownModel(refusal);
-  let refusal = await refusalOf(client.models.retrieve(model));
+    UNSUPPORTED.includes(apiError.status ?? 0) &&
+    !isWorkspaceError(apiError) &&
+    !isUnknownModel(apiError);
+  let apiError = await catchApiError(client.models.retrieve(model));
   // Bedrock, Vertex AI and Foundry have no Models API. Counting tokens is free too.
-  if (refusal && isUnserved(refusal)) {
-    refusal = await refusalOf(
+  if (apiError && isUnsupported(apiError)) {
+    apiError = await catchApiError(
       client.messages.countTokens({ model, messages: [{ role: 'user', content: 'Hi' }] }),
     );
   }
-  if (!refusal) return ok(`The key works, and ${model} is available.`);
-  const proxyStatus = proxyStatusIn(refusal.cause);
+  if (!apiError) return ok(`The key works, and ${model} is available.`);
+  const proxyStatus = proxyStatusIn(apiError.cause);
   if (proxyStatus) return fail(`${model}: The proxy answered ${proxyStatus}.`, PROXY_STEP);
-  if (!isUnserved(refusal)) return fail(`${model}: ${refusal.message}`, nextStep(refusal));
+  if (!isUnsupported(apiError)) return fail(`${model}: ${apiError.message}`, adviseNextStep(apiError));
   return warn(
-    `The key and ${model} were not checked: the gateway neither lists models nor counts tokens (${clip(refusal.message, 200)}).`,
+    `The key and ${model} were not checked: the gateway neither lists models nor counts tokens (${clip(apiError.message, 200)}).`,
     'Check that ANTHROPIC_BASE_URL is the address before /v1/messages. The first run will try the key.',
   );
 }
 
-function refusalOf(request: Promise<unknown>): Promise<HttpError | undefined> {
+function catchApiError(request: Promise<unknown>): Promise<ApiError | undefined> {
   return request.then(
     () => undefined,
-    (error: unknown) => refusalSchema.parse(error),
+    (error: unknown) => apiErrorSchema.parse(error),
   );
 }
 
-function isUnknownModel({ status, message }: HttpError): boolean {
+function isUnknownModel({ status, message }: ApiError): boolean {
   return status === 404 && /\bmodel: /.test(message);
 }
 
-function nextStep(refusal: HttpError): string {
-  if (isWorkspaceError(refusal)) return WORKSPACE_STEP;
-  if (refusal.status === 401 || refusal.status === 403) return 'Set ANTHROPIC_API_KEY to a current key.';
-  if (refusal.status === 404) return `Correct the workflow's "model".`;
+function adviseNextStep(apiError: ApiError): string {
+  if (isWorkspaceError(apiError)) return WORKSPACE_STEP;
+  if (apiError.status === 401 || apiError.status === 403) return 'Set ANTHROPIC_API_KEY to a current key.';
+  if (apiError.status === 404) return `Correct the workflow's "model".`;
   return 'Check the network, HTTPS_PROXY and ANTHROPIC_BASE_URL, then try again.';
 }

@@ -4,9 +4,9 @@ import { CONFIG_FILE } from '../../config/config.js';
 import { ok, warn, type Deployment, type Findings } from '../check.js';
 
 export async function* checkConfig({ config }: Deployment): Findings {
-  const lacks = await checkPipelines(config);
+  const warnings = await checkPipelines(config);
   yield config.file
     ? ok(`${config.file} is valid, with ${count(config.pipelines.length, 'pipeline')}.`)
     : warn(`There is no ${CONFIG_FILE}, so no pipeline is checked.`, 'Write one with `midwatch init`.');
-  for (const lack of lacks) yield warn(lack, 'Provide it wherever midwatch runs.');
+  for (const warning of warnings) yield warn(warning, 'Provide it wherever midwatch runs.');
 }

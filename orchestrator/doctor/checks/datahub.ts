@@ -2,9 +2,10 @@ import { z } from 'zod';
 import { attempt, Datahub, DatahubError } from '../../../lib/clients/datahub/client.js';
 import { datahubOf, TOKEN_VARIABLE } from '../../../lib/contracts/datahub-settings.js';
 import { count } from '../../../lib/util/text.js';
+import { DATAHUB_PLATFORMS } from '../../../lib/warehouses/registry.js';
 import { CHECK_TIMEOUT_MS, type Deployment, fail, type Findings, ok, skip, warn } from '../check.js';
 
-const CENSUS = {
+const COUNT_DATASETS = {
   text: `query census($filters: [FacetFilterInput!]) {
     me { corpUser { username } }
     searchAcrossEntities(input: { types: [DATASET], query: "*", count: 1, orFilters: [{ and: $filters }] }) { total }
@@ -21,17 +22,17 @@ export async function* checkDatahub({ config, env }: Deployment): Findings {
   if (!settings) return yield skip('DataHub is not configured.');
   if (!env[TOKEN_VARIABLE]?.trim()) {
     return yield warn(
-      'There is no token, so DataHub was not asked.',
+      'There is no token, so DataHub was not checked.',
       `Set ${TOKEN_VARIABLE}, unless your DataHub needs no authentication.`,
     );
   }
-  const platforms = settings.platform ? [settings.platform] : ['snowflake', 'duckdb'];
+  const platforms = settings.platform ? [settings.platform] : DATAHUB_PLATFORMS;
   const filters = [
     { field: 'origin', values: [settings.env] },
     { field: 'platform', values: platforms.map((name) => `urn:li:dataPlatform:${name}`) },
   ];
   const datahub = new Datahub({ settings, env, limits: { totalSeconds: CHECK_TIMEOUT_MS / 1000 } });
-  const answer = await attempt(() => datahub.ask(CENSUS, { filters }));
+  const answer = await attempt(() => datahub.ask(COUNT_DATASETS, { filters }));
   if (answer instanceof DatahubError)
     return yield fail(
       `${answer.message}.`,

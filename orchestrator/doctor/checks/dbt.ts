@@ -8,6 +8,7 @@ import { SYSTEM_VARIABLES } from '../../../lib/util/git.js';
 import type { PipelineSpec } from '../../../lib/contracts/run-spec.js';
 import { pickVariables } from '../../../lib/util/secrets.js';
 import { isAtLeastVersion } from '../../../lib/util/versions.js';
+import { WAREHOUSE_TYPES } from '../../../lib/warehouses/registry.js';
 import { isRemote } from '../../config/locations.js';
 import { fail, ok, skip, warn, type Deployment, type Findings } from '../check.js';
 
@@ -18,14 +19,17 @@ export async function* checkDbt({ pipelines, env }: Deployment): Findings {
   if (!isNeeded && !pipelines.some(({ repo }) => isRemote(repo))) return yield skip('No pipeline uses dbt.');
   try {
     const dbt = await findDbt(env);
-    const { core = '', duckdb } = dbt;
+    const { core = '' } = dbt;
+    const engines = WAREHOUSE_TYPES.flatMap(({ name, dbt: { engine = '' } }) =>
+      dbt.engines[engine] ? `, with ${name} ${dbt.engines[engine]}` : [],
+    );
     await promisify(execFile)(dbt.program, ['--help'], {
       env: { ...pickVariables(SYSTEM_VARIABLES, env), DO_NOT_TRACK: '1' },
       timeout: START_TIMEOUT_MS,
     }).catch((error: unknown) => {
       throw new Error(`${dbt.program} does not start: ${messageOf(error)}`);
     });
-    const found = `${dbt.program} starts: dbt Core ${core || 'of an unknown version'}${duckdb ? `, with DuckDB ${duckdb}` : ''}.`;
+    const found = `${dbt.program} starts: dbt Core ${core || 'of an unknown version'}${engines.join('')}.`;
     const isSupported = isAtLeastVersion(core, '1.8') && !isAtLeastVersion(core, '1.13');
     yield isSupported ? ok(found) : warn(`${found} midwatch is not tested against that dbt.`, DBT_ADVICE);
   } catch (error) {
@@ -33,7 +37,7 @@ export async function* checkDbt({ pipelines, env }: Deployment): Findings {
   }
 }
 
-/** A remote project is not fetched, so only its settings can tell. */
+/** A remote project is not fetched, so this goes by its settings. */
 function isDbt({ repo, path, warehouse, profiles_dir, target }: PipelineSpec): boolean {
   if (isRemote(repo)) return Boolean(profiles_dir || target || !warehouse);
   return existsSync(join(repo, path, 'dbt_project.yml'));

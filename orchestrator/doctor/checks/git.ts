@@ -14,16 +14,16 @@ import {
   type Findings,
 } from '../check.js';
 
-/** Reaches each repository as the checkout stage does. */
+/** Connects to each repository as the checkout stage does. */
 export async function* checkGit(deployment: Deployment): Findings {
   for (const { repo, branch } of branchesOf(deployment.pipelines)) {
-    yield await reach(deployment, repo, branch).catch(
+    yield await checkRead(deployment, repo, branch).catch(
       failure(`Cannot read ${repo}`, `Check the pipeline's "repo", and the credential's access to it.`),
     );
   }
 }
 
-async function reach({ config, env }: Deployment, repo: string, branch?: string) {
+async function checkRead({ config, env }: Deployment, repo: string, branch?: string) {
   const signal = AbortSignal.timeout(CHECK_TIMEOUT_MS);
   const github = isRemote(repo) ? githubRepoOf(repo, config.github_api_url) : undefined;
   const token = github && (await githubToken(github, 'read', env, signal));

@@ -66,7 +66,7 @@ async function checkMention(client: WebClient, who: string) {
   const { mentionOf } = await import('../../notify/slack/directory.js');
   if (await mentionOf(client, who).catch(() => undefined)) return ok(`${who} can be mentioned.`);
   return warn(
-    `${who} cannot be mentioned, so an outcome notifies nobody.`,
+    `${who} cannot be mentioned, so nobody is notified of an outcome.`,
     `Set "on_call" to a member's email address (scope users:read.email) or a group's handle (usergroups:read).`,
   );
 }

@@ -7,16 +7,16 @@ import { clip } from '../../../lib/util/text.js';
 const REQUEST_TIMEOUT_MS = 10_000;
 const MAX_PAUSE_MS = 60_000;
 
-/** Gives the client what it lacks: a timeout, respect for `Retry-After`, and errors that a person can read. */
+/** Adds what the client lacks: a timeout, `Retry-After`, and readable errors. */
 export class ApiCalls {
   private pause?: { until: number; error: Error };
 
-  /** `undefined` for the one status that is no error. */
+  /** Returns `undefined` for the `expected` error status. */
   async make<T>(send: (options: ConfigurationOptions) => Promise<T>, expected?: number) {
     if (this.pause && Date.now() < this.pause.until) throw this.pause.error;
     const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
     try {
-      return await send(endingWith(signal));
+      return await send(withSignal(signal));
     } catch (cause) {
       if (signal.aborted) throw new Outage('The API server did not answer.');
       if (!(cause instanceof ApiException))
@@ -32,8 +32,8 @@ export class ApiCalls {
   }
 }
 
-/** A request that is only given up on would keep its connection, and might still arrive. */
-function endingWith(signal: AbortSignal): ConfigurationOptions {
+/** A request that is not aborted would keep its connection, and might still arrive. */
+function withSignal(signal: AbortSignal): ConfigurationOptions {
   const pass = <T>(value: T) => new Observable(Promise.resolve(value));
   return {
     middleware: [

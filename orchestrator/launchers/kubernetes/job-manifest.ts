@@ -4,7 +4,7 @@ import { PUSH_VARIABLES } from '../../../lib/clients/github/auth.js';
 import { PROXY_VARIABLES } from '../../../lib/util/proxy.js';
 import type { Stage } from '../../../lib/contracts/run-report.js';
 import type { RunSpec } from '../../../lib/contracts/run-spec.js';
-import { keyVariables, REPAIR_KEY } from '../../../lib/warehouses/snowflake/access.js';
+import { WAREHOUSE_TYPES } from '../../../lib/warehouses/registry.js';
 import { stopTimeOf } from '../../../lib/contracts/stage-protocol.js';
 import {
   type KubernetesSettings,
@@ -16,7 +16,7 @@ import type { JobTokens } from '../../store/job-tokens.js';
 
 export const WORK_MOUNT = '/work';
 const USER = 1000;
-/** The dispatcher ends a late run itself. This is for when it is away. */
+/** The dispatcher ends a late run itself. This is for when it is down. */
 const DEADLINE_SLACK_SECONDS = 120;
 const TTL_SECONDS = 24 * 3600;
 /** For pods that were deleted or lost. An eviction does not count. */
@@ -31,7 +31,7 @@ const SECRET_KEYS: Record<Stage, string[]> = {
   repair: [
     ...MODEL_VARIABLES,
     'DATAHUB_GMS_TOKEN',
-    ...keyVariables(REPAIR_KEY).filter((name) => !name.endsWith('_FILE')),
+    ...WAREHOUSE_TYPES.flatMap(({ secrets }) => secrets).filter((name) => !name.endsWith('_FILE')),
   ],
   publish: ['GITHUB_TOKEN', ...APP_VARIABLES],
 };
@@ -141,7 +141,7 @@ function containerOf(stage: Stage, plan: JobPlan, mounts: V1VolumeMount[] = []):
 }
 
 function environmentOf(stage: Stage, { spec, settings, pipeline, tokenFor }: JobPlan): V1EnvVar[] {
-  const from = (secret: string | undefined, keys: string[]): V1EnvVar[] =>
+  const fromSecret = (secret: string | undefined, keys: string[]): V1EnvVar[] =>
     secret
       ? keys.map((key) => ({ name: key, valueFrom: { secretKeyRef: { name: secret, key, optional: true } } }))
       : [];
@@ -156,7 +156,7 @@ function environmentOf(stage: Stage, { spec, settings, pipeline, tokenFor }: Job
   return [
     ...Object.entries(plain).map(([name, value]) => ({ name, value })),
     { name: 'MIDWATCH_POD', valueFrom: { fieldRef: { fieldPath: 'metadata.uid' } } },
-    ...from(settings.secrets[role], [...SECRET_KEYS[role], ...PROXY_VARIABLES]),
-    ...(stage === 'publish' ? [] : from(pipeline.variables_secret, spec.pipeline.variables)),
+    ...fromSecret(settings.secrets[role], [...SECRET_KEYS[role], ...PROXY_VARIABLES]),
+    ...(stage === 'publish' ? [] : fromSecret(pipeline.variables_secret, spec.pipeline.variables)),
   ];
 }

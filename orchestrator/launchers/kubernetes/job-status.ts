@@ -4,8 +4,8 @@ import { redact } from '../../../lib/util/secrets.js';
 import { clip } from '../../../lib/util/text.js';
 import type { JobStatus } from '../launcher.js';
 
-/** Waiting will not mend these. */
-const HOPELESS = ['ErrImageNeverPull', 'InvalidImageName'];
+/** Waiting will not fix these. */
+const PERMANENT_ERRORS = ['ErrImageNeverPull', 'InvalidImageName'];
 const STARTING = ['PodInitializing', 'ContainerCreating'];
 
 export interface Observation {
@@ -16,15 +16,15 @@ export interface Observation {
   warning?: string;
 }
 
-/** `isOverdue`: the Job, or its newest pod, has had all the time that it may take to start. */
-export function statusOf(seen: Observation, isOverdue: boolean): JobStatus {
-  const { job, pods } = seen;
+/** `isOverdue`: the Job, or its newest pod, has passed its start timeout. */
+export function statusOf(observation: Observation, isOverdue: boolean): JobStatus {
+  const { job, pods } = observation;
   const exited = (reason: Stop['reason'], message: string): JobStatus => ({
     state: 'exited',
     stop: { reason, message: clip(redact(message), 2000) },
   });
 
-  // Kubernetes would try these again, to the same end.
+  // Kubernetes would retry these, with the same result.
   for (const pod of pods) {
     const killed = containersOf(pod).find(({ state }) => state?.terminated?.reason === 'OOMKilled');
     if (killed)
@@ -52,8 +52,8 @@ export function statusOf(seen: Observation, isOverdue: boolean): JobStatus {
   }
 
   const current = containers.find(({ state }) => !state?.terminated);
-  const obstacle = obstacleIn(seen, current);
-  if (obstacle && (isOverdue || HOPELESS.includes(current?.state?.waiting?.reason ?? '')))
+  const obstacle = obstacleIn(observation, current);
+  if (obstacle && (isOverdue || PERMANENT_ERRORS.includes(current?.state?.waiting?.reason ?? '')))
     return exited('usage', obstacle);
   return { state: 'running', stage: stageSchema.catch('publish').parse(current?.name), obstacle };
 }

@@ -11,18 +11,18 @@ import { ApiCalls } from './api-calls.js';
 import { jobManifest, jobNameOf } from './job-manifest.js';
 import { statusOf } from './job-status.js';
 
-/** A healthy Job reports for itself, so looking is only for one that cannot. */
-const LOOK_EVERY_MS = 2000;
-/** People hear of a run's outcome only once its Job is gone, so this is how long that may hold them up. */
+/** A healthy Job reports its own progress, so polling only finds one that cannot. */
+const POLL_EVERY_MS = 2000;
+/** A run's outcome is announced only once its Job is deleted. This limits the delay. */
 const REMOVE_FOR_MS = 60_000;
 
-/** One Job for each run. It keeps nothing that a restart could not find again. */
+/** One Job for each run. It holds no state that a restart would lose. */
 export class KubernetesLauncher implements Launcher {
   readonly outlivesDispatcher = true;
   private readonly batch: BatchV1Api;
   private readonly core: CoreV1Api;
   private readonly calls = new ApiCalls();
-  private readonly looks = new Map<string, { at: number; status: JobStatus }>();
+  private readonly statuses = new Map<string, { at: number; status: JobStatus }>();
   private readonly failedRemovals = new Map<string, { since: number; at: number; error: Error }>();
 
   constructor(
@@ -38,7 +38,7 @@ export class KubernetesLauncher implements Launcher {
   }
 
   async ensure(spec: RunSpec): Promise<boolean> {
-    if (this.recentLook(spec.run_id)) return false;
+    if (this.recentStatus(spec.run_id)) return false;
     const { settings, tokenFor } = this;
     const pipeline = entryFor(this.config, spec.pipeline.id)?.kubernetes ?? {};
     const body = jobManifest({ spec, settings, pipeline, tokenFor }, Date.now());
@@ -48,33 +48,33 @@ export class KubernetesLauncher implements Launcher {
       return true;
     } catch (error) {
       // A quota may free up, and an API server come back.
-      const obstacle = `Kubernetes did not take the Job. ${messageOf(error)}`;
+      const obstacle = `Kubernetes did not accept the Job. ${messageOf(error)}`;
       const Problem = error instanceof Outage ? Outage : UsageError;
       const status: JobStatus = this.isOverdue(new Date(spec.started_at))
         ? { state: 'exited', stop: errorStop(new Problem(obstacle), 'checkout') }
         : { state: 'running', stage: 'checkout', obstacle };
-      this.looks.set(spec.run_id, { at: Date.now(), status });
+      this.statuses.set(spec.run_id, { at: Date.now(), status });
       return false;
     }
   }
 
   async inspect(runId: string): Promise<JobStatus> {
-    const recent = this.recentLook(runId);
+    const recent = this.recentStatus(runId);
     if (recent) return recent;
-    // An API server that is away must not keep the dispatcher from holding a run to its deadline.
-    const status = await this.look(runId).catch((error: unknown): JobStatus => ({
+    // The dispatcher must still enforce a run's deadline while the API server is down.
+    const status = await this.fetchStatus(runId).catch((error: unknown): JobStatus => ({
       state: 'running',
       stage: 'publish',
-      obstacle: `Kubernetes cannot be asked about the Job. ${messageOf(error)}`,
+      obstacle: `Cannot read the Job from Kubernetes. ${messageOf(error)}`,
     }));
-    if (status.state !== 'absent') this.looks.set(runId, { at: Date.now(), status });
+    if (status.state !== 'absent') this.statuses.set(runId, { at: Date.now(), status });
     return status;
   }
 
-  /** In the end it leaves the Job to its TTL. The pod stops at its next report, which is refused. */
+  /** After repeated failures it leaves the Job to its TTL. The pod stops at its next report, which is refused. */
   async remove(runId: string): Promise<void> {
     const failed = this.failedRemovals.get(runId);
-    if (failed && Date.now() - failed.at < LOOK_EVERY_MS) throw failed.error;
+    if (failed && Date.now() - failed.at < POLL_EVERY_MS) throw failed.error;
     const name = jobNameOf(runId);
     const job = { namespace: this.settings.namespace, name, propagationPolicy: 'Background' };
     try {
@@ -89,16 +89,16 @@ export class KubernetesLauncher implements Launcher {
   }
 
   async letGo(runId: string): Promise<void> {
-    this.looks.delete(runId);
+    this.statuses.delete(runId);
     this.failedRemovals.delete(runId);
   }
 
-  private recentLook(runId: string): JobStatus | undefined {
-    const last = this.looks.get(runId);
-    return last && Date.now() - last.at < LOOK_EVERY_MS ? last.status : undefined;
+  private recentStatus(runId: string): JobStatus | undefined {
+    const last = this.statuses.get(runId);
+    return last && Date.now() - last.at < POLL_EVERY_MS ? last.status : undefined;
   }
 
-  private async look(runId: string): Promise<JobStatus> {
+  private async fetchStatus(runId: string): Promise<JobStatus> {
     const { namespace } = this.settings;
     const named = { namespace, name: jobNameOf(runId) };
     const job = await this.calls.make((options) => this.batch.readNamespacedJob(named, options), 404);
@@ -108,15 +108,15 @@ export class KubernetesLauncher implements Launcher {
     const pods = (listed?.items ?? []).toSorted((a, b) => createdAt(a) - createdAt(b));
     const newest = pods.at(-1);
     const hasStarted = newest?.status?.initContainerStatuses?.some(({ state }) => !state?.waiting);
-    const warning = hasStarted ? undefined : await this.latestWarning((newest ?? job).metadata?.uid);
-    // A deleted pod is gone some seconds before its successor comes.
+    const warning = hasStarted ? undefined : await this.fetchLatestWarning((newest ?? job).metadata?.uid);
+    // A deleted pod is gone some seconds before its replacement appears.
     const isBetweenPods = !newest && !warning;
     const isOverdue =
       !isBetweenPods && this.isOverdue(newest?.metadata?.creationTimestamp ?? job.status?.startTime);
     return statusOf({ job, pods, warning }, isOverdue);
   }
 
-  private async latestWarning(uid: string | undefined): Promise<string | undefined> {
+  private async fetchLatestWarning(uid: string | undefined): Promise<string | undefined> {
     const query = {
       namespace: this.settings.namespace,
       fieldSelector: `involvedObject.uid=${uid},type=Warning`,

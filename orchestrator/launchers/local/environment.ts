@@ -4,9 +4,9 @@ import { SYSTEM_VARIABLES } from '../../../lib/util/git.js';
 import type { Stage } from '../../../lib/contracts/run-report.js';
 import { fetchesFromGithub, type RunSpec } from '../../../lib/contracts/run-spec.js';
 import { isReservedVariable, pickVariables } from '../../../lib/util/secrets.js';
-import { keyVariables, REPAIR_KEY } from '../../../lib/warehouses/snowflake/access.js';
+import { WAREHOUSE_TYPES } from '../../../lib/warehouses/registry.js';
 
-/** A stage's whole environment. It is built from nothing, so that each stage holds only its own secrets. */
+/** A stage's whole environment. It inherits nothing, so that each stage holds only its own secrets. */
 export async function stageEnvironment(
   stage: Stage,
   spec: RunSpec,
@@ -17,10 +17,9 @@ export async function stageEnvironment(
     checkout: [...forDbt, 'SSH_AUTH_SOCK'],
     repair: [
       ...forDbt,
-      'MIDWATCH_DUCKDB',
       ...MODEL_VARIABLES,
       'DATAHUB_GMS_TOKEN',
-      ...keyVariables(REPAIR_KEY),
+      ...WAREHOUSE_TYPES.flatMap(({ secrets, variables }) => [...secrets, ...variables]),
     ],
     publish: ['SSH_AUTH_SOCK', ...(spec.publish ? PUSH_VARIABLES : [])],
   };

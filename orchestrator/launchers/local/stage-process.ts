@@ -7,7 +7,7 @@ import { envelopeSchema, type Assignment, type Receipt } from '../../../lib/cont
 
 /** Between SIGTERM, which lets git remove its lock files, and SIGKILL. */
 const TERM_GRACE_MS = 1500;
-/** Far more is kept than is shown, so that no secret is cut in two before it is redacted. */
+/** Far more is kept than is shown, so that no secret is split before it is redacted. */
 const KEPT_STDERR = 64_000;
 const SHOWN_STDERR = 2000;
 

@@ -2,16 +2,25 @@ import { messageOf } from '../../../lib/util/errors.js';
 import type { PipelineSpec } from '../../../lib/contracts/run-spec.js';
 import { count } from '../../../lib/util/text.js';
 import { isRemote } from '../../config/locations.js';
-import { distinct, fail, type Finding, ok, skip, warn, type Deployment, type Findings } from '../../doctor/check.js';
+import {
+  distinct,
+  fail,
+  type Finding,
+  ok,
+  skip,
+  warn,
+  type Deployment,
+  type Findings,
+} from '../../doctor/check.js';
 
 const NEXT_STEP = `Point the pipeline's "warehouse", or its dbt profile, at production's DuckDB file, and let this user read it.`;
 
 export async function* checkDuckdb({ pipelines, openWarehouse }: Deployment): Findings {
   // Hundreds of pipelines may share one.
-  const placeOf = ({ repo, path, warehouse, profiles_dir, target }: PipelineSpec) =>
+  const warehouseKey = ({ repo, path, warehouse, profiles_dir, target }: PipelineSpec) =>
     JSON.stringify([warehouse ?? [repo, path], profiles_dir, target]);
-  for (const pipeline of new Map(pipelines.map((each) => [placeOf(each), each])).values()) {
-    yield* await openWarehouse(pipeline).then(findingsOf, (error: unknown) => [
+  for (const pipeline of new Map(pipelines.map((each) => [warehouseKey(each), each])).values()) {
+    yield* await openWarehouse(pipeline).then(toFindings, (error: unknown) => [
       fail(`${pipeline.id}: ${messageOf(error)}`, NEXT_STEP),
     ]);
   }
@@ -24,7 +33,7 @@ export async function* checkDuckdb({ pipelines, openWarehouse }: Deployment): Fi
     );
 }
 
-function findingsOf([opened, ...remarks]: string[]): Finding[] {
-  const advice = 'Nothing, if the disk has room for six copies.';
-  return opened ? [ok(opened), ...remarks.map((remark) => warn(`${remark}.`, advice))] : [];
+function toFindings([opened, ...warnings]: string[]): Finding[] {
+  const advice = 'Nothing, if the disk has space for six copies.';
+  return opened ? [ok(opened), ...warnings.map((warning) => warn(`${warning}.`, advice))] : [];
 }

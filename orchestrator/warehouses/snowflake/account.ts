@@ -1,9 +1,14 @@
 import { UsageError } from '../../../lib/util/errors.js';
-import { DISPATCHER_KEY, privateKeyIn, REPAIR_KEY } from '../../../lib/warehouses/snowflake/access.js';
+import {
+  DISPATCHER_KEY,
+  parseLocation,
+  privateKeyIn,
+  REPAIR_KEY,
+} from '../../../lib/warehouses/snowflake/access.js';
 import { exactName, partsOf } from '../../../lib/warehouses/snowflake/names.js';
 import { Session } from '../../../lib/warehouses/snowflake/session.js';
 import type { Config } from '../../config/config.js';
-import { placeOf, type SnowflakeSettings, snowflakeSchema } from '../../config/snowflake-schema.js';
+import { type SnowflakeSettings, snowflakeSchema } from '../../config/snowflake-schema.js';
 
 const DISPATCHER_STATEMENT_SECONDS = 120;
 
@@ -49,7 +54,7 @@ export function dotted(...parts: string[]): string {
   return parts.map((part) => (/^[A-Z_][A-Z\d_$]*$/.test(part) ? part : exactName(part))).join('.');
 }
 
-/** One of the objects that the set-up keeps beside RUN_WORKFLOW. */
+/** The qualified name of an object that the set-up creates beside RUN_WORKFLOW. */
 export function ownName({ database }: SnowflakeSettings, name: string): string {
   return `${database}.PUBLIC.${name}`;
 }
@@ -61,7 +66,7 @@ export function productionDatabases(config: Config): string[] {
     ...config.pipelines.flatMap(({ tasks = [] }) => tasks.map((pattern) => pattern.split('.')[0] ?? '')),
   ];
   const databases = [
-    ...config.pipelines.map(({ warehouse }) => placeOf(warehouse)?.database),
+    ...config.pipelines.map(({ warehouse }) => parseLocation(warehouse)?.database),
     ...named.map((name) => partsOf(name)?.[0]),
   ];
   return [...new Set(databases.filter((name) => name !== undefined))];

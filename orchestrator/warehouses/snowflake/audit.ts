@@ -24,7 +24,7 @@ const grantSchema = z.object({
 });
 const MAX_GRANTS = 2_000_000;
 
-/** All that the user holds: by each of its roles, since a session can switch to any, and by PUBLIC. */
+/** The user's grants: through each of its roles, since a session can switch to any, and through PUBLIC. */
 export async function grantsOf(session: Session, user: string, role: string) {
   const grants: Grant[] = [];
   const unread: string[] = [];
@@ -43,7 +43,7 @@ export async function grantsOf(session: Session, user: string, role: string) {
         const name = row.name ?? row.role ?? '';
         const grant = { privilege: row.privilege ?? 'USAGE', on, name, holder, isFuture };
         grants.push(grant);
-        if (on.endsWith('ROLE') && grant.privilege === 'USAGE' && !isSnowflakes(grant))
+        if (on.endsWith('ROLE') && grant.privilege === 'USAGE' && !isBuiltIn(grant))
           holders.add(`${on} ${dotted(...(partsOf(name) ?? [name]))}`);
       }
     }
@@ -58,8 +58,8 @@ export function databaseOf({ on, name }: Grant): string | undefined {
   return partsOf(first)?.[0] ?? first;
 }
 
-/** Snowflake's own roles and samples, which every account gives to PUBLIC. Some of its roles are listed bare. */
-function isSnowflakes(grant: Grant): boolean {
+/** Snowflake's own roles and samples, which every account gives to PUBLIC. Some of its roles are listed without a database. */
+function isBuiltIn(grant: Grant): boolean {
   const database = databaseOf(grant);
   if (!database) return grant.on === 'DATABASE ROLE';
   return ['SNOWFLAKE', 'SNOWFLAKE_SAMPLE_DATA', 'SNOWFLAKE_LEARNING_DB'].includes(database);
@@ -73,8 +73,8 @@ const ACCOUNT_WRITES = /^(MANAGE GRANTS|CREATE |APPLY |ATTACH |IMPORT |OVERRIDE 
 export function riskOf(grant: Grant, sandbox: string): 'write' | 'unknown' | undefined {
   const { privilege, on } = grant;
   // A procedure in the sandbox that another role owns still runs with that role's rights.
-  if (on === 'PROCEDURE' && privilege === 'USAGE' && !isSnowflakes(grant)) return 'write';
-  if (databaseOf(grant) === sandbox || isSnowflakes(grant)) return undefined;
+  if (on === 'PROCEDURE' && privilege === 'USAGE' && !isBuiltIn(grant)) return 'write';
+  if (databaseOf(grant) === sandbox || isBuiltIn(grant)) return undefined;
   // A write that selects from a stream consumes it.
   if (on === 'STREAM') return 'write';
   if (READS.test(privilege) || (privilege === 'USAGE' && HARMLESS_TO_USE.test(on))) return undefined;

@@ -35,9 +35,9 @@ export async function* checkSnowflake({ config, env }: Deployment): Findings {
     ],
     ['dispatcher', DISPATCHER_KEY, checkDispatcher, '`midwatch serve` reads no requests or task history.'],
   ] as const;
-  for (const [as, key, check, loss] of users) {
+  for (const [as, key, check, consequence] of users) {
     if (!hasKey(key, env)) {
-      yield warn(`${key} is not set. ${loss}`, `Set ${key} or ${key}_FILE.`);
+      yield warn(`${key} is not set. ${consequence}`, `Set ${key} or ${key}_FILE.`);
       continue;
     }
     let session: Session | undefined;
@@ -55,13 +55,13 @@ export async function* checkSnowflake({ config, env }: Deployment): Findings {
   }
 }
 
-function listed(lines: string[]): string {
+function formatList(lines: string[]): string {
   const more = lines.length > MAX_LISTED ? [`and ${lines.length - MAX_LISTED} more`] : [];
   return [...lines.slice(0, MAX_LISTED), ...more].map((line) => `\n  ${line}`).join('');
 }
 
 /** Ownership holds every privilege. */
-function lacking(grants: Grant[], privilege: string, on: string, names: string[]): string[] {
+function findMissingGrants(grants: Grant[], privilege: string, on: string, names: string[]): string[] {
   const held = grants.filter(
     (grant) => grant.on === on && [privilege, 'OWNERSHIP'].includes(grant.privilege),
   );
@@ -73,17 +73,17 @@ function lacking(grants: Grant[], privilege: string, on: string, names: string[]
 async function* checkRepair(session: Session, config: Config): Findings {
   const { user, role, sandbox_database } = settingsOf(config);
   const { grants, unread } = await grantsOf(session, user, role);
-  const at = (risk: string) =>
+  const withRisk = (risk: string) =>
     grants.filter((grant) => riskOf(grant, sandbox_database) === risk).map(describe);
-  const [writes, unknown] = [at('write'), at('unknown')];
+  const [writes, unknown] = [withRisk('write'), withRisk('unknown')];
   if (writes.length > 0) {
     yield fail(
-      `${user} can write outside ${sandbox_database}:${listed(writes)}`,
+      `${user} can write outside ${sandbox_database}:${formatList(writes)}`,
       "Revoke these. A procedure can write with its owner's rights, and a write that reads a stream consumes it.",
     );
   } else if (unread.length > 0) {
     yield fail(
-      `Cannot tell what ${user} may write:${listed(unread)}`,
+      `Cannot tell what ${user} may write:${formatList(unread)}`,
       'Revoke the roles that cannot be read.',
     );
   } else {
@@ -93,16 +93,16 @@ async function* checkRepair(session: Session, config: Config): Findings {
   }
   if (unknown.length > 0)
     yield warn(
-      `${user} has privileges that it does not need:${listed(unknown)}`,
+      `${user} has privileges that it does not need:${formatList(unknown)}`,
       'Revoke those that you can.',
     );
   yield* checkSecondaryRoles(session, user, role, grants);
 
   const missing = [
-    ...lacking(grants, 'USAGE', 'DATABASE', productionDatabases(config)),
-    ...lacking(grants, 'USAGE', 'WAREHOUSE', virtualWarehouses(config)),
+    ...findMissingGrants(grants, 'USAGE', 'DATABASE', productionDatabases(config)),
+    ...findMissingGrants(grants, 'USAGE', 'WAREHOUSE', virtualWarehouses(config)),
   ];
-  if (missing.length > 0) yield fail(`${role} lacks:${listed(missing)}`, SET_UP);
+  if (missing.length > 0) yield fail(`${role} lacks:${formatList(missing)}`, SET_UP);
 
   const schema = exactName(sandbox_database, `${sandboxPrefix(Date.now())}DOCTOR`);
   yield await session
@@ -128,7 +128,7 @@ async function* checkSecondaryRoles(session: Session, user: string, role: string
     .records(`describe user ${user}`, z.record(z.string(), z.string().nullable()))
     .catch(() => []);
   const secondary = properties.find(({ property }) => property === 'DEFAULT_SECONDARY_ROLES');
-  // The reference gives this column both names.
+  // Snowflake's documentation uses both names for this column.
   const value = secondary?.value ?? secondary?.property_value;
   if (value?.replace(/\s/g, '') !== '[]') {
     yield warn(
@@ -144,21 +144,27 @@ async function* checkDispatcher(session: Session, config: Config): Findings {
   const { grants } = await grantsOf(session, user, role);
   const missing = [
     ...['SELECT', 'UPDATE'].flatMap((privilege) =>
-      lacking(grants, privilege, 'TABLE', [ownName(settings, 'REQUESTS')]),
+      findMissingGrants(grants, privilege, 'TABLE', [ownName(settings, 'REQUESTS')]),
     ),
-    ...lacking(grants, 'USAGE', 'WAREHOUSE', [settings.warehouse]),
-    ...lacking(grants, 'USAGE', 'DATABASE', [settings.sandbox_database, ...productionDatabases(config)]),
+    ...findMissingGrants(grants, 'USAGE', 'WAREHOUSE', [settings.warehouse]),
+    ...findMissingGrants(grants, 'USAGE', 'DATABASE', [
+      settings.sandbox_database,
+      ...productionDatabases(config),
+    ]),
   ];
   yield missing.length > 0
-    ? fail(`${role} lacks:${listed(missing)}`, SET_UP)
-    : ok(`${user} logs in, and can take requests.`);
+    ? fail(`${role} lacks:${formatList(missing)}`, SET_UP)
+    : ok(`${user} logs in, and can read requests.`);
 
   const guarded = [settings.sandbox_database, ...productionDatabases(config)];
   const reads = grants.filter(
     (grant) => ['SELECT', 'OWNERSHIP'].includes(grant.privilege) && guarded.includes(databaseOf(grant) ?? ''),
   );
   if (reads.length > 0)
-    yield warn(`${user} can read production:${listed(reads.map(describe))}`, 'Revoke these. It needs none.');
+    yield warn(
+      `${user} can read production:${formatList(reads.map(describe))}`,
+      'Revoke these. It needs none.',
+    );
 
   if (!watchesHistory(config) || settings.history_minutes === 0) return;
   const tasks = await listing(session, config, 'task');

@@ -19,7 +19,7 @@ const rowSchema = z.object({
   message: text,
   query_id: text,
   query_text: text.default(null),
-  /** What the history's window is on. */
+  /** The column that the history's time range filters on. */
   scheduled_ms: z.coerce.number(),
   completed_ms: time,
   /** When its graph run was first scheduled. */
@@ -34,7 +34,7 @@ export type Execution = z.infer<typeof rowSchema> & {
   kind: Kind;
   /** DATABASE.SCHEMA.NAME */
   node: string;
-  /** The same for the duplicate rows that Snowflake can give. */
+  /** Equal for the duplicate rows that Snowflake can return. */
   key: string;
 };
 
@@ -56,7 +56,7 @@ from table(snowflake.information_schema.dynamic_table_refresh_history(
   data_timestamp_start => ${at(from)}, data_timestamp_end => ${at(to)}, result_limit => ${RESULT_LIMIT}))`,
 };
 
-/** Snowflake's, so that a dispatcher's clock cannot open a gap. */
+/** Snowflake's clock, so that a dispatcher's clock skew cannot leave a gap. */
 export async function clockOf(session: Session, signal?: AbortSignal): Promise<number> {
   const { rows } = await session.execute(`select ${epoch('current_timestamp()')}`, { signal });
   return z.coerce.number().positive().parse(rows[0]?.[0]);
@@ -65,7 +65,7 @@ export async function clockOf(session: Session, signal?: AbortSignal): Promise<n
 export interface Window {
   from: number;
   to: number;
-  /** Over the row limit within one instant, so some rows cannot be had. */
+  /** Over the row limit within one instant, so some rows cannot be read. */
   onOverflow(this: void, time: number): void;
 }
 
@@ -126,11 +126,11 @@ export async function dynamicUpstream(
     z.object({ qualified_name: z.string(), inputs: text }),
     { signal },
   );
-  const nodeOf = (name: string) => dotted(...(partsOf(name) ?? [name]));
+  const nodeName = (name: string) => dotted(...(partsOf(name) ?? [name]));
   const inputs = new Map(
     rows.map((row) => [
-      nodeOf(row.qualified_name),
-      inputsSchema.parse(JSON.parse(row.inputs ?? '[]')).map(({ name }) => nodeOf(name)),
+      nodeName(row.qualified_name),
+      inputsSchema.parse(JSON.parse(row.inputs ?? '[]')).map(({ name }) => nodeName(name)),
     ]),
   );
   return (node) => {

@@ -13,7 +13,7 @@ import { ownName, settingsOf } from './account.js';
 
 const PAGE = 500;
 const MAX_PARAMS_LENGTH = 100_000;
-/** Snowflake enforces no unique key. Rows that say the same are one request, and other rows are not. */
+/** Snowflake enforces no unique key. Identical rows count as one request. */
 const HANDLE = "md5(id || '|' || coalesce(workflow, '') || '|' || coalesce(params, ''))";
 const IS_OPEN = "status in ('pending', 'accepted')";
 
@@ -52,10 +52,10 @@ export class RequestTable {
     this.lastSize = undefined;
   }
 
-  /** One row's trouble does not hold up the others: it is thrown at the end. */
+  /** An error on one row does not stop the others: it is thrown at the end. */
   async poll(session: Session, signal?: AbortSignal): Promise<void> {
-    // Measured first, so that a row committed during the read changes the next measure.
-    const size = await this.size(session, signal);
+    // Measured first, so that a row committed during the read changes the next measurement.
+    const size = await this.querySize(session, signal);
     if (size !== this.lastSize) {
       this.open = await session.records(
         `select ${HANDLE} as handle, left(workflow, 200) as workflow, left(params, ${MAX_PARAMS_LENGTH + 1}) as params, status, run_ids
@@ -80,7 +80,7 @@ from ${this.table} where ${IS_OPEN} order by status desc, requested_at limit ${P
   }
 
   /** SHOW needs no running warehouse. */
-  private async size(session: Session, signal?: AbortSignal): Promise<string> {
+  private async querySize(session: Session, signal?: AbortSignal): Promise<string> {
     const [size] = await session.records(
       `show tables like 'REQUESTS' in schema ${settingsOf(this.config).database}.PUBLIC`,
       z.object({ rows: z.string().nullable(), bytes: z.string().nullable() }),
@@ -91,7 +91,7 @@ from ${this.table} where ${IS_OPEN} order by status desc, requested_at limit ${P
   }
 
   private async advance(session: Session, row: Row, signal?: AbortSignal): Promise<void> {
-    const next = await this.statusOf(row);
+    const next = await this.resolveStatus(row);
     if (next.status === row.status) return;
     const { status, run_ids, outcome, pull_request, detail } = next;
     const values = [status, run_ids, outcome, pull_request, detail && clip(redact(detail), 10_000)];
@@ -103,11 +103,11 @@ where ${IS_OPEN} and ${HANDLE} = ?`,
     Object.assign(row, { status, run_ids });
   }
 
-  private async statusOf(row: Row): Promise<Status> {
-    if (row.status === 'accepted') return this.progressOf(row.run_ids?.split(',') ?? []);
+  private async resolveStatus(row: Row): Promise<Status> {
+    if (row.status === 'accepted') return this.readProgress(row.run_ids?.split(',') ?? []);
     const ids: string[] = [];
     try {
-      for (const trigger of this.triggersOf(row))
+      for (const trigger of this.buildTriggers(row))
         ids.push(...(await this.dispatcherApi.accept(trigger)).run_ids);
     } catch (error) {
       if (error instanceof UsageError || error instanceof HttpError)
@@ -117,10 +117,10 @@ where ${IS_OPEN} and ${HANDLE} = ?`,
         };
       throw error;
     }
-    return this.progressOf(ids);
+    return this.readProgress(ids);
   }
 
-  private triggersOf({ handle, workflow, params }: Row): Trigger[] {
+  private buildTriggers({ handle, workflow, params }: Row): Trigger[] {
     if ((params?.length ?? 0) > MAX_PARAMS_LENGTH)
       throw new UsageError(`The parameters are over ${MAX_PARAMS_LENGTH} characters.`);
     const { name } = workflowNamed(this.config, workflow?.trim() ?? '');
@@ -132,7 +132,7 @@ where ${IS_OPEN} and ${HANDLE} = ?`,
   }
 
   /** Callers may read less of production than a run can, so no finding is written here. */
-  private async progressOf(ids: string[]): Promise<Status> {
+  private async readProgress(ids: string[]): Promise<Status> {
     const run_ids = ids.join(',');
     const [outcomes, pullRequests, details] = [new Set<string>(), [] as string[], [] as string[]];
     for (const id of ids) {

@@ -4,7 +4,7 @@ import type { Session } from '../../../lib/warehouses/snowflake/session.js';
 import type { SnowflakeSettings } from '../../config/snowflake-schema.js';
 import { ownName } from './account.js';
 
-/** The dispatcher's sweep. Only a sandbox to drop wakes the warehouse. Returns the names of those dropped. */
+/** The dispatcher's sweep. The warehouse resumes only if there is a sandbox to drop. Returns the names of those dropped. */
 export async function sweepAsDispatcher(
   session: Session,
   settings: SnowflakeSettings,

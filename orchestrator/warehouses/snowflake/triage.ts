@@ -1,4 +1,4 @@
-// What a failure's error settles with no Job.
+// Diagnoses the failures whose error is enough, so that they need no Job.
 import { partsOf } from '../../../lib/warehouses/snowflake/names.js';
 import type { Conclusion } from '../../incidents/trigger.js';
 import { dotted } from './account.js';
@@ -38,7 +38,7 @@ export function errorOf(failed: Execution): string {
 interface Rule {
   codes: string[];
   /** For an error that a procedure has wrapped in a code of its own. */
-  words: RegExp;
+  message: RegExp;
   conclude(failed: Execution, object: Listed | undefined): Conclusion;
 }
 
@@ -50,43 +50,43 @@ const transient = (title: string, root_cause: string) => (failed: Execution) => 
     failed.kind === 'task' ? 'Run it again, or wait for its next run.' : 'Wait for its next refresh.',
 });
 
-/** 002003 is not here: an object that is missing and one that is forbidden look alike, so a Job looks. */
+/** 002003 is not here: an object that is missing and one that is forbidden look alike, so a Job investigates. */
 const RULES: Rule[] = [
   {
     codes: ['000630'],
-    words: /Statement reached its statement or warehouse timeout/,
+    message: /Statement reached its statement or warehouse timeout/,
     conclude: transient('timed out', 'It reached its timeout, which a busy warehouse can cause.'),
   },
   {
     codes: ['000625'],
-    words: /number of waiters for this lock exceeds|has locked table .* in transaction/,
+    message: /number of waiters for this lock exceeds|has locked table .* in transaction/,
     conclude: transient('waited too long for a lock', 'Another transaction held a lock that it needed.'),
   },
   {
     codes: ['000603'],
-    words: /SQL execution internal error/,
-    conclude: transient('hit a fault in Snowflake', 'Snowflake reported an internal error.'),
+    message: /SQL execution internal error/,
+    conclude: transient('hit an internal error in Snowflake', 'Snowflake reported an internal error.'),
   },
   {
     codes: ['090073'],
-    words: /cannot be resumed because resource monitor/,
+    message: /cannot be resumed because resource monitor/,
     conclude: (failed) => ({
       outcome: 'escalate',
       title: `${failed.node} is out of credits`,
       root_cause: "Its warehouse's resource monitor has reached its quota.",
       next_step: 'Have an account administrator raise the quota, or wait until it resets.',
-      command: `ALTER RESOURCE MONITOR ${nameAfter(/resource monitor '([^']+)'/i, failed) ?? '<MONITOR>'} SET CREDIT_QUOTA = <CREDITS>;`,
+      command: `ALTER RESOURCE MONITOR ${extractName(/resource monitor '([^']+)'/i, failed) ?? '<MONITOR>'} SET CREDIT_QUOTA = <CREDITS>;`,
     }),
   },
   {
     codes: [],
-    words: /EXECUTE (MANAGED )?TASK privilege must be granted/,
+    message: /EXECUTE (MANAGED )?TASK privilege must be granted/,
     conclude: (failed, object) =>
       needsGrant(failed, object, `${/EXECUTE (MANAGED )?TASK/.exec(failed.message ?? '')?.[0]} ON ACCOUNT`),
   },
   {
     codes: ['000606'],
-    words: /No active warehouse selected|USAGE privilege on the task's warehouse must be granted/,
+    message: /No active warehouse selected|USAGE privilege on the task's warehouse must be granted/,
     conclude: (failed, object) =>
       needsGrant(
         failed,
@@ -96,18 +96,19 @@ const RULES: Rule[] = [
   },
   {
     codes: ['003001'],
-    words: /Insufficient privileges to operate on/,
-    conclude: (failed, object) => needsGrant(failed, object, missingPrivilege(failed)),
+    message: /Insufficient privileges to operate on/,
+    conclude: (failed, object) => needsGrant(failed, object, inferMissingPrivilege(failed)),
   },
 ];
 
 export function triage(failed: Execution, object?: Listed): Conclusion | undefined {
   const code = codeOf(failed);
-  // A row's value may say anything, so only the words before the first one count.
-  const [words = ''] = (failed.message ?? '').split(
+  // A row value may hold any text, so only the message before the first value is matched.
+  const [beforeValues = ''] = (failed.message ?? '').split(
     /\b(?:value|String|Timestamp|Date|Time|parse) ['"]|Row Values:/,
   );
-  const rule = RULES.find(({ codes }) => codes.includes(code)) ?? RULES.find((one) => one.words.test(words));
+  const rule =
+    RULES.find(({ codes }) => codes.includes(code)) ?? RULES.find((one) => one.message.test(beforeValues));
   return rule?.conclude(failed, object);
 }
 
@@ -116,7 +117,7 @@ function needsGrant(failed: Execution, object: Listed | undefined, privilege: st
   return {
     outcome: 'escalate',
     title: `${failed.node} lacks a privilege`,
-    root_cause: `The ${failed.kind} runs as role ${role}, which Snowflake refused. No change to the code can mend that.`,
+    root_cause: `The ${failed.kind} runs as role ${role}, which Snowflake refused. No change to the code can fix that.`,
     next_step: privilege.startsWith('OWNERSHIP')
       ? 'Only its owner can replace or alter that object. Have an administrator check who should own it.'
       : 'Have an administrator check that the role should have this, then grant it.',
@@ -125,23 +126,23 @@ function needsGrant(failed: Execution, object: Listed | undefined, privilege: st
 }
 
 /** A person will paste it, so nothing but a name is taken from a message. */
-function nameAfter(pattern: RegExp, { message }: Execution): string | undefined {
+function extractName(pattern: RegExp, { message }: Execution): string | undefined {
   const parts = partsOf(pattern.exec(message ?? '')?.[1] ?? '');
   return parts && dotted(...parts);
 }
 
 /** As Snowflake names it, or else as the task's own statement implies. */
-function missingPrivilege(failed: Execution): string {
+function inferMissingPrivilege(failed: Execution): string {
   const [, privilege, on] =
     /must have ([A-Z ]{1,40}) granted on ([A-Z ]{1,30}?) \S+$/m.exec(failed.message ?? '') ?? [];
-  const told = nameAfter(/ granted on [A-Z ]+ (\S+?)\.?$/m, failed);
-  if (privilege && told) return `${privilege} ON ${on} ${told}`;
+  const named = extractName(/ granted on [A-Z ]+ (\S+?)\.?$/m, failed);
+  if (privilege && named) return `${privilege} ON ${on} ${named}`;
 
   const kind = /operate on ([a-z_ ]{1,30}) '/i
     .exec(failed.message ?? '')?.[1]
     ?.toUpperCase()
     .replaceAll('_', ' ');
-  const name = nameAfter(/operate on [\w ]+ '([^']+)'/i, failed);
+  const name = extractName(/operate on [\w ]+ '([^']+)'/i, failed);
   if (!kind || !name) return '<PRIVILEGE> ON <OBJECT>';
   const sql = (failed.query_text ?? '').replace(/--.*|\/\*[^]*?\*\/|'(?:[^'\\]|\\.)*'/g, ' ').trim();
   const [, verb = '', created, target = ''] =

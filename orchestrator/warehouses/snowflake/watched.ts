@@ -1,13 +1,13 @@
 // Which tasks and dynamic tables belong to which pipeline.
 import { z } from 'zod';
 import { fits } from '../../../lib/contracts/rules.js';
+import { parseLocation } from '../../../lib/warehouses/snowflake/access.js';
 import type { Session } from '../../../lib/warehouses/snowflake/session.js';
 import type { Config } from '../../config/config.js';
-import { placeOf } from '../../config/snowflake-schema.js';
 import { dotted, settingsOf } from './account.js';
 import type { Kind } from './history.js';
 
-/** SHOW gives no more. */
+/** The most rows that SHOW returns. */
 const SHOW_LIMIT = 10_000;
 
 interface Named {
@@ -17,15 +17,15 @@ interface Named {
 }
 
 export function watchesHistory({ pipelines }: Config): boolean {
-  return pipelines.some(({ tasks, warehouse }) => (tasks ? tasks.length > 0 : placeOf(warehouse)));
+  return pipelines.some(({ tasks, warehouse }) => (tasks ? tasks.length > 0 : parseLocation(warehouse)));
 }
 
 /** A busy account has many more runs than tasks. */
-const answers = new WeakMap<Config, Map<string, string | undefined>>();
+const pipelineCache = new WeakMap<Config, Map<string, string | undefined>>();
 
 export function pipelineOf(config: Config, object: Named): string | undefined {
-  const known = answers.get(config) ?? new Map<string, string | undefined>();
-  answers.set(config, known);
+  const known = pipelineCache.get(config) ?? new Map<string, string | undefined>();
+  pipelineCache.set(config, known);
   const key = JSON.stringify([object.database_name, object.schema_name, object.name]);
   if (!known.has(key)) known.set(key, findPipeline(config, object));
   return known.get(key);
@@ -45,10 +45,10 @@ function findPipeline(config: Config, { database_name, schema_name, name }: Name
       tasks?.some((pattern) => isMatch(pattern.replaceAll('"', '').toLowerCase())),
     ) ??
     config.pipelines.find(({ tasks, warehouse }) => {
-      const place = tasks ? undefined : placeOf(warehouse);
-      return place?.database === database_name && place.schema === schema_name;
+      const location = tasks ? undefined : parseLocation(warehouse);
+      return location?.database === database_name && location.schema === schema_name;
     });
-  // A pattern stands for one pipeline in each schema, which is as far as a task graph reaches.
+  // A pattern gives one pipeline per schema, since a task graph stays within one schema.
   return entry?.id.replaceAll('*', () => `${database_name}.${schema_name}`.toLowerCase());
 }
 
@@ -65,7 +65,7 @@ export type Listed = z.infer<typeof objectSchema> & { node: string };
 export interface Listing {
   objects: Listed[];
   watched: number;
-  /** There may be others. */
+  /** SHOW reached its limit, so there may be more. */
   isCut: boolean;
 }
 

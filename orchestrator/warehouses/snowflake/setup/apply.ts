@@ -6,7 +6,7 @@ import { hasKey } from '../account.js';
 import type { SetupOptions } from './setup.js';
 import type { Statement } from './statement.js';
 
-/** Those of the private keys that are set here. */
+/** The public halves of the private keys that are set here. */
 export async function publicKeysIn(env: NodeJS.ProcessEnv): Promise<SetupOptions['publicKeys']> {
   const publicKey = async (name: string) =>
     hasKey(name, env)

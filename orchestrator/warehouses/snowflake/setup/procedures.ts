@@ -33,7 +33,7 @@ END;
 $$`;
 }
 
-/** Lets a bare RUN_WORKFLOW resolve in another schema. It lends its caller no right. */
+/** Lets an unqualified RUN_WORKFLOW resolve in another schema. It gives its caller no extra rights. */
 export function forwarder(settings: SnowflakeSettings, schema: string): string {
   return `CREATE OR REPLACE PROCEDURE ${schema}.RUN_WORKFLOW${RUN_ARGUMENTS}
   COPY GRANTS RETURNS VARCHAR LANGUAGE SQL EXECUTE AS CALLER

@@ -11,9 +11,9 @@ export interface Push {
   token?: string;
 }
 
-const integrationOf = ({ database }: SnowflakeSettings) => `${database}_API`;
+const integrationName = ({ database }: SnowflakeSettings) => `${database}_API`;
 
-/** What lets a procedure that `owner` creates call the HTTP API. */
+/** The objects that let a procedure that `owner` creates call the HTTP API. */
 export function externalAccess(
   settings: SnowflakeSettings,
   owner: string,
@@ -23,13 +23,13 @@ export function externalAccess(
   const hosts = `VALUE_LIST = (${literal(`${url.hostname}:${url.port || 443}`)})`;
   const setToken = (value: string) => `ALTER SECRET ${secret} SET SECRET_STRING = ${literal(value)}`;
   return section(
-    `The way to the HTTP API. Store its token once:\n  ${setToken('<MIDWATCH_TOKEN>')};`,
+    `Access to the HTTP API. Store its token once:\n  ${setToken('<MIDWATCH_TOKEN>')};`,
     `CREATE OR ALTER NETWORK RULE ${rule} TYPE = HOST_PORT ${hosts} MODE = EGRESS`,
     `CREATE SECRET IF NOT EXISTS ${secret} TYPE = GENERIC_STRING SECRET_STRING = 'unset'`,
     ...(token ? [setToken(token)] : []),
-    `CREATE OR REPLACE EXTERNAL ACCESS INTEGRATION ${integrationOf(settings)}
+    `CREATE OR REPLACE EXTERNAL ACCESS INTEGRATION ${integrationName(settings)}
   ALLOWED_NETWORK_RULES = (${rule}) ALLOWED_AUTHENTICATION_SECRETS = (${secret}) ENABLED = TRUE`,
-    `GRANT USAGE ON INTEGRATION ${integrationOf(settings)} TO ROLE ${owner}`,
+    `GRANT USAGE ON INTEGRATION ${integrationName(settings)} TO ROLE ${owner}`,
     `GRANT READ ON SECRET ${secret} TO ROLE ${owner}`,
   );
 }
@@ -39,7 +39,7 @@ export function pushProcedures(settings: SnowflakeSettings, { url }: Push): stri
     `CREATE OR REPLACE PROCEDURE ${ownName(settings, name)}${signature}
   COPY GRANTS RETURNS ${returns} LANGUAGE PYTHON RUNTIME_VERSION = '3.12'
   PACKAGES = ('snowflake-snowpark-python') HANDLER = '${name.toLowerCase()}'
-  EXTERNAL_ACCESS_INTEGRATIONS = (${integrationOf(settings)})
+  EXTERNAL_ACCESS_INTEGRATIONS = (${integrationName(settings)})
   SECRETS = ('token' = ${ownName(settings, 'API_TOKEN')})
   EXECUTE AS OWNER
 AS $$${handlers(url)}$$`;

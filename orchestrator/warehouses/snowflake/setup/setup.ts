@@ -11,7 +11,7 @@ export interface SetupOptions {
   /** Base64 of each user's public key, where it is known. */
   publicKeys: { repair?: string; dispatcher?: string };
   push?: Push;
-  /** Other schemas, as stored names, in which a bare RUN_WORKFLOW should resolve. */
+  /** Other schemas, as stored names, in which an unqualified RUN_WORKFLOW should resolve. */
   callFrom?: string[][];
 }
 
@@ -19,7 +19,7 @@ export interface SetupOptions {
 export function setupStatements(config: Config, options: SetupOptions): Statement[] {
   const settings = settingsOf(config);
   const production = productionDatabases(config);
-  checkApart(settings, production);
+  checkDistinctNames(settings, production);
   const databases = production.map((name) => dotted(name));
   return [
     ...section('midwatch: run this as ACCOUNTADMIN. It is safe to run again.', 'USE ROLE ACCOUNTADMIN'),
@@ -37,19 +37,19 @@ export function setupStatements(config: Config, options: SetupOptions): Statemen
     ...entryPoint(settings, options),
     ...section(
       'Last, since Standard Edition has no materialized views and may refuse these.',
-      ...databases.flatMap((database) => onEvery('SELECT', 'MATERIALIZED VIEWS', database, settings.role)),
+      ...databases.flatMap((database) => grantOnAll('SELECT', 'MATERIALIZED VIEWS', database, settings.role)),
     ).map((statement) => ({ ...statement, isOptional: true })),
   ];
 }
 
-const ownerOf = ({ database }: SnowflakeSettings) => `${database}_OWNER`;
+const ownerRole = ({ database }: SnowflakeSettings) => `${database}_OWNER`;
 
-/** One name for two things would hand one the other's rights. */
-function checkApart(settings: SnowflakeSettings, production: string[]): void {
+/** Two things with one name would share their rights. */
+function checkDistinctNames(settings: SnowflakeSettings, production: string[]): void {
   const { role, dispatcher_role, caller_role, user, dispatcher_user, database, sandbox_database } = settings;
   const systemRoles = ['PUBLIC', 'ACCOUNTADMIN', 'SYSADMIN', 'SECURITYADMIN', 'USERADMIN', 'ORGADMIN'];
   const groups = {
-    role: [role, dispatcher_role, caller_role, ownerOf(settings), ...systemRoles],
+    role: [role, dispatcher_role, caller_role, ownerRole(settings), ...systemRoles],
     user: [user, dispatcher_user],
     database: [database, sandbox_database, ...production],
   };
@@ -62,7 +62,7 @@ function checkApart(settings: SnowflakeSettings, production: string[]): void {
 
 function identities(settings: SnowflakeSettings, { publicKeys }: SetupOptions): Statement[] {
   const { role, dispatcher_role, caller_role, warehouse } = settings;
-  const owner = ownerOf(settings);
+  const owner = ownerRole(settings);
   function serviceUser(purpose: string, user: string, only: string, key: string | undefined) {
     const setKey = (value: string) => `ALTER USER ${user} SET RSA_PUBLIC_KEY = ${literal(value)}`;
     return section(
@@ -112,7 +112,7 @@ function sandbox({ sandbox_database, role, dispatcher_role }: SnowflakeSettings)
     `CREATE TRANSIENT DATABASE IF NOT EXISTS ${sandbox_database} DATA_RETENTION_TIME_IN_DAYS = 0`,
     `GRANT USAGE, CREATE SCHEMA ON DATABASE ${sandbox_database} TO ROLE ${role}`,
     `GRANT USAGE ON DATABASE ${sandbox_database} TO ROLE ${dispatcher_role}`,
-    ...onEvery('USAGE', 'SCHEMAS', sandbox_database, dispatcher_role),
+    ...grantOnAll('USAGE', 'SCHEMAS', sandbox_database, dispatcher_role),
   );
 }
 
@@ -123,16 +123,16 @@ function productionGrants(settings: SnowflakeSettings, database: string): Statem
     "Production. No grant on streams, since a write that reads one consumes it.\nNone on procedures, which can run with their owner's rights.",
     ...[role, dispatcher_role].flatMap((name) => [
       `GRANT USAGE ON DATABASE ${database} TO ROLE ${name}`,
-      ...onEvery('USAGE', 'SCHEMAS', database, name),
+      ...grantOnAll('USAGE', 'SCHEMAS', database, name),
     ]),
-    ...readable.flatMap((kind) => onEvery('SELECT', kind, database, role)),
-    ...onEvery('USAGE', 'FUNCTIONS', database, role),
-    ...onEvery('MONITOR', 'DYNAMIC TABLES', database, dispatcher_role),
-    ...onEvery(task_retries > 0 ? 'MONITOR, OPERATE' : 'MONITOR', 'TASKS', database, dispatcher_role),
+    ...readable.flatMap((kind) => grantOnAll('SELECT', kind, database, role)),
+    ...grantOnAll('USAGE', 'FUNCTIONS', database, role),
+    ...grantOnAll('MONITOR', 'DYNAMIC TABLES', database, dispatcher_role),
+    ...grantOnAll(task_retries > 0 ? 'MONITOR, OPERATE' : 'MONITOR', 'TASKS', database, dispatcher_role),
   );
 }
 
-function onEvery(privileges: string, kind: string, database: string, role: string): string[] {
+function grantOnAll(privileges: string, kind: string, database: string, role: string): string[] {
   return ['ALL', 'FUTURE'].map(
     (which) => `GRANT ${privileges} ON ${which} ${kind} IN DATABASE ${database} TO ROLE ${role}`,
   );
@@ -140,7 +140,7 @@ function onEvery(privileges: string, kind: string, database: string, role: strin
 
 function entryPoint(settings: SnowflakeSettings, { push, callFrom = [] }: SetupOptions): Statement[] {
   const { database, dispatcher_role, caller_role } = settings;
-  const [owner, schema] = [ownerOf(settings), `${database}.PUBLIC`];
+  const [owner, schema] = [ownerRole(settings), `${database}.PUBLIC`];
   const mayCall = (procedure: string, role: string) =>
     `GRANT USAGE ON PROCEDURE ${procedure} TO ROLE ${role}`;
   const signature = 'RUN_WORKFLOW(VARCHAR, VARCHAR)';

@@ -1,0 +1,21 @@
+// The keys of midwatch.json that belong to one warehouse. A warehouse that has some adds a line to each list.
+import type { z } from 'zod';
+import { buildAccess, snowflakePipelineShape, snowflakeSchema, withAccount } from './snowflake-schema.js';
+
+export const warehouseSettingsShape = {
+  snowflake: snowflakeSchema.optional().describe('How to reach Snowflake, and what to watch there.'),
+};
+export const warehousePipelineShape = { ...snowflakePipelineShape };
+
+type Settings = z.output<z.ZodObject<typeof warehouseSettingsShape>>;
+type Pipeline = z.output<z.ZodObject<typeof warehousePipelineShape>>;
+
+/** Fills in, from the environment, what the file leaves out. */
+export function withWarehouseVariables(settings: Settings): Settings {
+  return { snowflake: withAccount(settings.snowflake) };
+}
+
+/** The part that goes into a run spec. */
+export function buildWarehouseAccess(settings: Settings, pipeline: Pipeline = {}) {
+  return { snowflake: buildAccess(settings.snowflake, pipeline.snowflake_warehouse) };
+}
