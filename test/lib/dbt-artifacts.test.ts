@@ -23,7 +23,7 @@ test('reads the first failure and its invocation', () => {
   });
 });
 
-test('tells an invocation without variables from an unknown one', () => {
+test('distinguishes an invocation without variables from an unknown one', () => {
   expect(read({ args: {}, results })?.failure.vars).toEqual({});
   expect(read({ results })?.failure.vars).toBeUndefined();
   expect(read({ args: { vars: '{day: 3}' }, results })?.failure.vars).toBeUndefined();
@@ -60,6 +60,6 @@ test.each([
     ['--sample', '--warn-error-options'],
   ],
   [{ which: 'run-operation' }, ['run-operation']],
-])('notes what a run does not repeat of %j', (args, flags) => {
+])('records the flags of %j that a run does not repeat', (args, flags) => {
   expect(read({ args, results })?.failure.flags).toEqual(flags);
 });

@@ -8,7 +8,7 @@ test.each([
   [{ select: ['+source_status:fresher+,tag:a,tag:b orders'] }, { select: ['tag:a,tag:b', 'orders'] }],
   [{ select: ['orders+'], exclude: ['state:old'] }, { select: ['orders+'] }],
   [{ exclude: ['tag:a,result:success tag:b'] }, { exclude: ['tag:b'] }],
-])('%j is repeated as %j, and people are told', (recorded, expected) => {
+])('%j is repeated as %j, with a caveat', (recorded, expected) => {
   expect(replayable(recorded)).toEqual(expected);
   expect(selectionCaveats(recorded)).toEqual([expect.stringContaining('which this run left out')]);
 });

@@ -56,7 +56,7 @@ class MemoryApi implements DispatcherApi {
   }
 }
 
-/** The real HTTP API over a MemoryDesk, until the test ends. */
+/** The real HTTP API over a MemoryApi, until the test ends. */
 export async function startApi(options: Partial<ListenOptions> = {}) {
   const dispatcherApi = new MemoryApi();
   const logs: Record<string, unknown>[] = [];

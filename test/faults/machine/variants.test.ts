@@ -1,4 +1,4 @@
-// Files as editors, shells and chat windows leave them.
+// Files as editors, shells and chat windows save them.
 import { expect, test } from 'vitest';
 import { isSomethingElse, parsePolicy } from '../../../agent-image/proof/policy-file.js';
 import { openCheckout } from '../../../orchestrator/config/checkout.js';
@@ -13,7 +13,7 @@ import { REQUEST } from '../../support/runs.js';
 const POLICY =
   'version: 1\nrules:\n  - name: a\n    when: { condition: lost_rows, table: café }\n    then: block\n';
 const fenced = (text: string) => `\`\`\`\n${text}\n\`\`\`\n`;
-const resultsOf = (status: string, args: object = {}) =>
+const runResults = (status: string, args: object = {}) =>
   JSON.stringify({
     args: { which: 'build', target: 'prod', ...args },
     results: [
@@ -22,35 +22,35 @@ const resultsOf = (status: string, args: object = {}) =>
     ],
   });
 
-async function seenByFix(results: string | Buffer) {
+async function readAsFix(results: string | Buffer) {
   const repo = tempRepo(dbtProject());
   repo.write({ 'target/run_results.json': results });
   return lastFailure(await openCheckout(repo.dir), { ...REQUEST.pipeline, path: '.' });
 }
 
 test.each([
-  ['in UTF-16', Buffer.from(`\uFEFF${resultsOf('error')}`, 'utf16le')],
-  ['with a status in capitals', resultsOf(' ERROR ')],
-  ['with a microbatch model that half failed', resultsOf('partial success')],
-  ['with the variables as text', resultsOf('error', { vars: '{day: 3}' })],
+  ['in UTF-16', Buffer.from(`\uFEFF${runResults('error')}`, 'utf16le')],
+  ['with a status in capitals', runResults(' ERROR ')],
+  ['with a microbatch model that half failed', runResults('partial success')],
+  ['with the variables as text', runResults('error', { vars: '{day: 3}' })],
 ])('fix reads a run_results.json %s', async (_, results) => {
-  expect((await seenByFix(results)).failure).toMatchObject({ node: 'model.shop.b', target: 'prod' });
+  expect((await readAsFix(results)).failure).toMatchObject({ node: 'model.shop.b', target: 'prod' });
 });
 
 test('fix says so when a run_results.json cannot be read, and not when it holds no failure', async () => {
-  expect((await seenByFix(resultsOf('error').slice(0, -9))).caveats).toEqual([
+  expect((await readAsFix(runResults('error').slice(0, -9))).caveats).toEqual([
     expect.stringContaining('cannot be read'),
   ]);
-  expect((await seenByFix(resultsOf('success'))).caveats).toEqual([]);
+  expect((await readAsFix(runResults('success'))).caveats).toEqual([]);
 });
 
 test.each([
   ['Error', { status: 'failed' }],
   ['crashed', { passed: ['model.shop.a'] }],
   ['no-op', { status: 'succeeded', passed: undefined }],
-])('report takes a status of %s for no more than it is', async (status, reading) => {
+])('report reads a status of %s without guessing', async (status, reading) => {
   const { run } = await digestOf(
-    tempDir({ 'run_results.json': resultsOf(status, { which: 'Build' }) }),
+    tempDir({ 'run_results.json': runResults(status, { which: 'Build' }) }),
     undefined,
   );
   expect(readingsOf(run)).toMatchObject([reading]);

@@ -31,7 +31,7 @@ test.each(Object.entries(jsonSchemas()))('%s is what `npm run docs` writes', (na
 });
 
 describe('pipelines', () => {
-  test("paths count from the file's folder, with either kind of slash", async () => {
+  test("paths are relative to the file's folder, with either kind of slash", async () => {
     const { dir, pipeline } = await load([
       { id: 'a', repo: 'code', path: '.\\dbt\\', warehouse: 'data\\w.db' },
     ]);
@@ -115,7 +115,7 @@ describe('workflows', () => {
     await expect(load([{}], { modl: 'x' })).rejects.toThrow(/midwatch\.json:1.*\n.*pipeline\.json:1/);
   });
 
-  test('flags are held to the same limits', async () => {
+  test('flags have the same limits', async () => {
     const { fix } = await load([]);
     expect(withLimits(fix, { timeout_minutes: 0.5 })).toMatchObject({ timeout_minutes: 0.5, max_turns: 50 });
     expect(() => withLimits(fix, { max_turns: 1.5 })).toThrow('--max-turns must be a whole number');

@@ -61,7 +61,7 @@ test('looks for profiles.yml where dbt does', async () => {
   await expect(find(dir, { profilesDir: '~/flag' })).rejects.toThrow('Did you mean "shops"?');
 });
 
-test('takes what the config says of the same repository and path, under the flags', async () => {
+test('uses the config entry with the same repository and path, and flags override it', async () => {
   const repo = tempRepo(dbtProject());
   repo.git('remote', 'add', 'origin', 'git@github.com:acme/shop.git');
   const pipelines = [{ id: '12345', repo: 'https://github.com/acme/shop', owner: 'ada', target: 'prod' }];
@@ -77,4 +77,11 @@ test('says what is wrong with a folder that cannot be repaired', async () => {
   await expect(find(tempRepo({ 'README.md': '' }).dir)).rejects.toThrow('holds no committed');
   await expect(find(sql)).rejects.toThrow('with --warehouse');
   await expect(find(sql, { warehouse: sql })).rejects.toThrow('There is no DuckDB file');
+});
+
+test('a warehouse of an unknown kind is not taken for a file', async () => {
+  const { dir } = tempRepo({ 'a.sql': 'select 1' });
+  await expect(find(dir, { warehouse: 'oracle:prod' })).rejects.toThrow(
+    '--warehouse must be a DuckDB file or snowflake:DATABASE.SCHEMA.',
+  );
 });

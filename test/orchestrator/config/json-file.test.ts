@@ -33,7 +33,7 @@ test('reads any JSON as JSON.parse does', () => {
   fc.assert(property, SEEDED);
 });
 
-test('a damaged file is accepted, or refused with a place', () => {
+test('a damaged file is accepted, or refused with a line and column', () => {
   const insert = fc.string({ unit: fc.constantFrom(...'{}[]",:/*\\\n\t1e-x '.split('')), maxLength: 4 });
   const property = fc.property(fc.nat(VALID.length), fc.nat(8), insert, (at, cut, text) =>
     acceptsOrPointsAtAPlace(VALID.slice(0, at) + text + VALID.slice(at + cut)),
@@ -41,7 +41,7 @@ test('a damaged file is accepted, or refused with a place', () => {
   fc.assert(property, SEEDED);
 });
 
-test('any value under any key is accepted, or refused with a place', () => {
+test('any value under any key is accepted, or refused with a line and column', () => {
   const key = fc.oneof(
     fc.constantFrom('id', 'repo', 'branch', 'path', 'variables', '__proto__'),
     fc.string(),

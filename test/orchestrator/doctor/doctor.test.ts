@@ -15,7 +15,7 @@ import { startSmtp } from '../../support/smtp-server.js';
 
 const notifications = { slack: '#data-eng-alerts', on_call: USER.email, email: ['team@example.com'] };
 
-function configIn({ pipelines = [] as object[], workflow = {}, settings = {} }) {
+function writeConfig({ pipelines = [] as object[], workflow = {}, settings = {} }) {
   return tempDir({
     'midwatch.json': JSON.stringify({ version: 1, pipelines, ...settings }),
     'workflows/fix-broken-pipeline.json': JSON.stringify(workflow),
@@ -30,11 +30,11 @@ async function doctor(dir: string, env: NodeJS.ProcessEnv, sendTest = false) {
     results.flatMap((one) => (one.check === name ? [`${one.status} ${one.message}`] : [])).join('\n');
 }
 
-test('a sound deployment passes, spends no tokens, and sends only when asked', async () => {
+test('a healthy deployment passes, spends no tokens, and sends only when asked', async () => {
   const [slack, smtp, api] = [await startSlack(), await startSmtp(), await messagesServer(() => [])];
   onTestFinished(api.close);
   const repo = tempRepo({ 'dbt_project.yml': 'name: shop' }).dir;
-  const dir = configIn({
+  const dir = writeConfig({
     pipelines: [{ id: 'shop', repo, warehouse: 'prod.duckdb' }],
     workflow: { notifications },
   });
@@ -65,7 +65,7 @@ test('a broken configuration exits with 1 and a next step', async () => {
 
 test('with no credential, no service is contacted', async () => {
   const [github, slack] = [await startGithub(), await startSlack()];
-  const dir = configIn({
+  const dir = writeConfig({
     pipelines: [{ id: 'shop', repo: github.repo.git_url }],
     workflow: { notifications },
   });
@@ -84,7 +84,7 @@ test('with no credential, no service is contacted', async () => {
 test('a missing branch and a wrong warehouse fail', async () => {
   const repo = tempRepo({ 'a.sql': 'select 1' }).dir;
   const found = await doctor(
-    configIn({ pipelines: [{ id: 'a', repo, branch: 'gone', warehouse: 'midwatch.json' }] }),
+    writeConfig({ pipelines: [{ id: 'a', repo, branch: 'gone', warehouse: 'midwatch.json' }] }),
     {},
   );
   expect(found('git')).toMatch(/^fail .* has no branch gone/);
@@ -97,7 +97,7 @@ test.each([
   [{}, 'an-expired-token', /^fail .*Bad credentials/],
 ])('GitHub with %j and %s', async (options, GITHUB_TOKEN, expected) => {
   const { repo } = await startGithub(options);
-  const dir = configIn({
+  const dir = writeConfig({
     pipelines: [{ id: 'a', repo: repo.git_url }],
     settings: { github_api_url: repo.api_url },
   });
@@ -114,7 +114,7 @@ test.each([
   ['App', { readsMembers: false }, /is protected\.\nwarn The App cannot ask the teams/],
 ])("GitHub's rules, for a %s and %o", async (kind, options, expected) => {
   const { repo, appKey } = await startGithub(options);
-  const dir = configIn({
+  const dir = writeConfig({
     pipelines: [{ id: 'a', repo: repo.git_url, owner: '@acme/data' }],
     settings: { github_api_url: repo.api_url },
   });
@@ -126,7 +126,7 @@ test.each([
 test('wrong credentials and an unknown model fail', async () => {
   const [slack, smtp, api] = [await startSlack(), await startSmtp(), await messagesServer(() => [])];
   onTestFinished(api.close);
-  const dir = configIn({ workflow: { notifications, model: 'other-model' } });
+  const dir = writeConfig({ workflow: { notifications, model: 'other-model' } });
   const found = await doctor(dir, {
     ...slack.env,
     ...smtp.env,
@@ -154,7 +154,7 @@ test.each([
 ])('Anthropic with %j, the model %s and the workspace "%s"', async (options, model, workspace, expected) => {
   const api = await messagesServer(() => [], options);
   onTestFinished(api.close);
-  const config = await loadConfig(configIn({}));
+  const config = await loadConfig(writeConfig({}));
   const findings = checkAnthropic({
     config: { ...config, workflows: config.workflows.map((workflow) => ({ ...workflow, model })) },
     env: { ANTHROPIC_API_KEY: api.key, ANTHROPIC_BASE_URL: api.url, ANTHROPIC_WORKSPACE_ID: workspace },
@@ -178,6 +178,6 @@ test.each([
   [{ isMember: false }, {}, /fail The app is not in/],
   [{}, { slack: '#typo' }, /fail #typo was not found/],
 ])('Slack with %j and %j', async (options, change, expected) => {
-  const dir = configIn({ workflow: { notifications: { ...notifications, ...change } } });
+  const dir = writeConfig({ workflow: { notifications: { ...notifications, ...change } } });
   expect((await doctor(dir, (await startSlack(options)).env))('slack')).toMatch(expected);
 });

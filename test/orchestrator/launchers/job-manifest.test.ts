@@ -16,10 +16,10 @@ test("only `repair` gets the model's workspace, and each stage takes a proxy fro
   const spec: RunSpec = { ...REQUEST, version: 1, run_id: 'run1', started_at, spent, publish: true };
   const pod = jobManifest({ spec, settings, pipeline: {}, tokenFor: () => 'token' }, Date.now()).spec
     ?.template.spec;
-  const sourcesOf = (variable: string) =>
+  const findSources = (variable: string) =>
     [...(pod?.initContainers ?? []), ...(pod?.containers ?? [])].map(
       ({ env }) => env?.find(({ name }) => name === variable)?.valueFrom?.secretKeyRef?.name,
     );
-  expect(sourcesOf('ANTHROPIC_WORKSPACE_ID')).toEqual([undefined, 'thinks', undefined]);
-  expect(sourcesOf('HTTPS_PROXY')).toEqual(['reads', 'thinks', 'pushes']);
+  expect(findSources('ANTHROPIC_WORKSPACE_ID')).toEqual([undefined, 'thinks', undefined]);
+  expect(findSources('HTTPS_PROXY')).toEqual(['reads', 'thinks', 'pushes']);
 });

@@ -47,7 +47,7 @@ it('takes a token only for its own stage of its own run', async () => {
   }
 });
 
-it('gives a new pod what is left, silences the old one, and skips the stages of an ended run', async () => {
+it('gives a new pod the remaining budget, rejects the old one, and skips the stages of an ended run', async () => {
   const { send, connect, finish } = await served();
   const id = await send();
   await connect(id, 'checkout', 'first');
@@ -60,7 +60,7 @@ it('gives a new pod what is left, silences the old one, and skips the stages of 
   expect(await connect(id, 'publish', 'second')).toBeUndefined();
 });
 
-it('counts a double fire of `midwatch trigger` once', async () => {
+it('counts a repeated `midwatch trigger` once', async () => {
   const { env, notices } = await served();
   const fire = () =>
     midwatch(['trigger', 'fix-broken-pipeline', '{"pipeline_id": "etl-a"}', '--key', 'tick-1', '--json'], {

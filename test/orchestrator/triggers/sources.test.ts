@@ -15,7 +15,7 @@ const FAILURE = {
 };
 
 describe('dbt', () => {
-  async function triggersOf(body: unknown, query = '') {
+  async function postTriggers(body: unknown, query = '') {
     const api = await startApi();
     expect((await api.post(`/v1/triggers/dbt${query}`, body)).status).toBe(202);
     return api.dispatcherApi.triggers;
@@ -29,7 +29,7 @@ describe('dbt', () => {
       results: [BUILT, BROKEN, partial, hook],
       parent_map: PARENTS,
     };
-    expect(await triggersOf(run, '?pipeline_id=night&commit=abc')).toMatchObject([
+    expect(await postTriggers(run, '?pipeline_id=night&commit=abc')).toMatchObject([
       {
         pipeline_id: 'night',
         failures: [FAILURE, { node: partial.unique_id }],
@@ -47,7 +47,7 @@ describe('dbt', () => {
     [{ which: 'generate' }, []],
     [{ which: 'build', empty: true }, []],
   ])('a success of %j covers only what ran', async (args, expected) => {
-    expect(await triggersOf({ args, results: [BUILT] })).toMatchObject(expected);
+    expect(await postTriggers({ args, results: [BUILT] })).toMatchObject(expected);
   });
 
   test('does not guess the pipeline among several packages', async () => {
@@ -144,14 +144,14 @@ describe('OpenLineage', () => {
       job: { name, facets: { jobType: { integration, jobType } } },
     };
   };
-  async function triggersOf(...events: unknown[]) {
+  async function postTriggers(...events: unknown[]) {
     const api = await startApi();
     for (const one of events) expect((await api.post('/api/v1/lineage', one)).status).toBe(202);
     return api.dispatcherApi.triggers;
   }
 
   test("one dbt failure's three events name one cause", async () => {
-    const triggers = await triggersOf(
+    const triggers = await postTriggers(
       event('FAIL', 'model.shop.orders.sql.1', 'DBT SQL', 'model.shop.orders', 'no column'),
       event('FAIL', 'model.shop.orders', 'DBT MODEL', 'dbt-run-shop', 'no column'),
       event(
@@ -172,8 +172,8 @@ describe('OpenLineage', () => {
     ]);
   });
 
-  test("a scheduler's task is no node, and fails once with its parent", async () => {
-    const triggers = await triggersOf(
+  test("a scheduler's task is not a node, and fails once with its parent", async () => {
+    const triggers = await postTriggers(
       event('FAIL', 'night.load', 'AIRFLOW TASK', 'night', 'exit 1'),
       event('FAIL', 'night', 'AIRFLOW DAG', undefined, 'task_failure'),
     );
@@ -181,7 +181,7 @@ describe('OpenLineage', () => {
   });
 
   test("only the top job's COMPLETE is a success", async () => {
-    const triggers = await triggersOf(
+    const triggers = await postTriggers(
       event('START', 'night', 'AIRFLOW DAG'),
       event('COMPLETE', 'night.load', 'AIRFLOW TASK', 'night'),
       { eventTime: '2026-01-31T02:00:00Z', dataset: { name: 'orders' } },

@@ -19,7 +19,7 @@ const load = (pipeline: object, snowflake?: object) =>
     }),
   );
 
-test("a Job is told the place and the pipeline's warehouse, and nothing of the dispatcher", async () => {
+test("a Job gets the schema and the pipeline's warehouse, and none of the dispatcher's settings", async () => {
   const config = await load(
     { warehouse: 'snowflake:prod."Shop"', snowflake_warehouse: 'big' },
     { account: 'o-a' },

@@ -19,7 +19,7 @@ test.each(DATA_ERRORS.map((error) => [error('…'), error] as const))('%s', (_, 
   expect(normalisedError(error('a'))).toBe(normalisedError(error('b c')));
 });
 
-test('a whole row is never told, and a name always is', () => {
+test('a whole row is always masked, and a name never is', () => {
   expect(tellableError('Duplicate row detected\nRow Values: [1, "Zelda"]', undefined)).not.toContain('Zelda');
   const error = "000904 (42000): SQL compilation error: error line 1 at position 7\ninvalid identifier 'X'";
   expect(tellableError(error, 'withhold')).toBe(error);
@@ -74,7 +74,7 @@ test.each([
   );
 });
 
-test("a procedure's wrapper is seen through, and a row's value decides nothing", () => {
+test("an error wrapped by a procedure is recognised, and a row's value is never matched", () => {
   expect(triaged('100132', 'Uncaught exception: SQL execution internal error')?.outcome).toBe('retry');
   expect(triaged('100038', "Numeric value 'SQL execution internal error' is not recognized")).toBeUndefined();
 });

@@ -15,10 +15,10 @@ export const SCAN_WORKFLOW = {
   'instructions/scan.md': 'Look.',
 };
 
-/** Replicas with a new store and the real clock, whose polls and Jobs only the test moves. */
+/** Replicas with a new store and the real clock, whose polls and Jobs the test runs by hand. */
 export async function watching(settings: Settings, env: NodeJS.ProcessEnv, store = 'SQLite', replicas = 1) {
   const service = await deployment(store, settings, replicas, SCAN_WORKFLOW);
-  // Each reading moves this clock on, and the cursor must not start in the future.
+  // Each read advances this clock, and the cursor must not start in the future.
   service.clock.now = Date.now() - 5;
   const { config } = service;
   async function start(replica = 0) {

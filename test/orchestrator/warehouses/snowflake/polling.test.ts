@@ -58,7 +58,7 @@ async function watch(snowflake = {}) {
 
 const request = async (args: string) =>
   (await server.admin(`call midwatch.public.run_workflow(${args})`))[0]?.[0];
-const statusOf = (id: unknown) =>
+const readStatus = (id: unknown) =>
   server.admin(
     `select status, outcome, pull_request, detail from midwatch.public.requests where id = '${String(id)}'`,
   );
@@ -84,9 +84,9 @@ test.each(['SQLite', 'PostgreSQL'])(
     await Promise.all([service.watcher.pollRequests(), other.pollRequests()]);
     await service.tick();
     expect(service.launched).toHaveLength(1);
-    expect((await statusOf(id)).map(([status]) => status)).toEqual(['accepted', 'accepted']);
+    expect((await readStatus(id)).map(([status]) => status)).toEqual(['accepted', 'accepted']);
     for (const [one, reason] of rejected)
-      expect(await statusOf(one)).toEqual([['rejected', null, null, expect.stringContaining(reason)]]);
+      expect(await readStatus(one)).toEqual([['rejected', null, null, expect.stringContaining(reason)]]);
 
     const pull_request_url = 'https://git.example.com/acme/etl/pull/1';
     await service.finish(service.launched[0]?.run_id ?? '', { outcome: 'pull_request', pull_request_url });
@@ -94,8 +94,8 @@ test.each(['SQLite', 'PostgreSQL'])(
     await server.admin(`insert into midwatch.public.requests (id, workflow, params, requested_at)
     select 'late', 'fix-broken-pipeline', '{"pipeline_id": "nope"}', dateadd(hour, -1, current_timestamp())`);
     await (await service.start()).pollRequests();
-    expect((await statusOf(id))[0]).toEqual(['ended', 'pull_request', pull_request_url, expect.any(String)]);
-    expect(await statusOf('late')).toEqual([
+    expect((await readStatus(id))[0]).toEqual(['ended', 'pull_request', pull_request_url, expect.any(String)]);
+    expect(await readStatus('late')).toEqual([
       ['ended', 'failed', null, expect.stringContaining('no pipeline "nope"')],
     ]);
   },
@@ -121,7 +121,7 @@ test('a request with no parameters runs every pipeline each time, and waiting wa
     );
     for (const { run_id } of launched.slice(-2)) await finish(run_id, { outcome: 'advice' });
     await watcher.pollRequests();
-    expect((await statusOf(id))[0]?.slice(0, 2)).toEqual(['ended', 'advice']);
+    expect((await readStatus(id))[0]?.slice(0, 2)).toEqual(['ended', 'advice']);
   }
 });
 
@@ -165,7 +165,7 @@ test('a slow task that fails behind the cursor is seen', async () => {
   expect(launched.map(({ failure }) => failure.node)).toEqual(['PROD.SHOP.SLOW']);
 });
 
-test("victims join their cause's incident, even from another pipeline", async () => {
+test("downstream failures join their cause's incident, even from another pipeline", async () => {
   const { after, launched, notices, finish } = await watch();
   const victim = { state: 'UPSTREAM_FAILED', is_refresh: true };
   await after({ name: 'prod.shop.d2', ...victim }, { name: 'prod.shop.d1', ...BROKEN, is_refresh: true });
@@ -235,7 +235,7 @@ test.each([0, 1])(
   },
 );
 
-test('`midwatch serve` polls, and stops when told', async () => {
+test('`midwatch serve` polls, and stops on a signal', async () => {
   const cwd = tempDir({
     'midwatch.json': JSON.stringify({ ...setup.config, pipelines: [{ ...pipelines[0], repo: tempDir() }] }),
   });
@@ -244,7 +244,7 @@ test('`midwatch serve` polls, and stops when told', async () => {
   const patience = { timeout: 60_000, interval: 100 };
   await vi.waitFor(() => expect(output.stdout).toContain('Watching Snowflake'), patience);
   const id = await request("'no-such-workflow'");
-  await expect.poll(async () => (await statusOf(id))[0]?.[0], patience).toBe('rejected');
+  await expect.poll(async () => (await readStatus(id))[0]?.[0], patience).toBe('rejected');
   child.kill('SIGTERM');
   expect(await done).toMatchObject({ code: 0, stdout: expect.not.stringContaining('"level":"error"') });
 });

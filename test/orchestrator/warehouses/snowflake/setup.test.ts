@@ -72,7 +72,7 @@ test('both calls work as written, and a second set-up loses nothing', async () =
   );
 });
 
-test('each role is held to its grants', async () => {
+test('each role can do only what it is granted', async () => {
   const [repair, dispatcher] = [await session('repair'), await session('dispatcher')];
   await server.admin(['create schema prod.later', 'create table prod.later.t as select 2 as id']);
   expect((await repair.execute('select id from prod.later.t')).rows).toEqual([['2']]);
@@ -166,7 +166,7 @@ test('doctor finds each way to write, and tries none', async () => {
     expect(found).toContain(words);
 });
 
-test('the printed SQL holds no secret, and one name cannot serve twice', async () => {
+test('the printed SQL holds no secret, and one name cannot be used twice', async () => {
   const env = { ...setup.env, MIDWATCH_TOKEN: TOKEN };
   const { stdout } = await midwatch(['snowflake', 'setup', '--push', 'https://midwatch.example.com'], {
     cwd: folder(),
