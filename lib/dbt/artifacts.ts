@@ -55,7 +55,11 @@ const CHANGES_WHAT_FAILS =
   /(?<=\s)--(full-refresh|warn-error(-options)?|empty|sample|event-time-start)(?![\w-])/g;
 
 /** The parts of a command that can make it fail where a plain `dbt build` passes. */
-export function unusualFlags({ which, invocation_command = '', ...command }: Command): string[] | undefined {
+export function findUnusualFlags({
+  which,
+  invocation_command = '',
+  ...command
+}: Command): string[] | undefined {
   const flags = new Set([
     ...(which === 'run-operation' ? [which] : []),
     ...(['full_refresh', 'warn_error', 'empty'] as const).flatMap((name) =>
@@ -99,7 +103,7 @@ export interface RecordedFailure {
 }
 
 /** The first failure in the text of a run_results.json. `undefined` when it has none, or cannot be read. */
-export function recordedFailure(text: string): RecordedFailure | undefined {
+export function parseRecordedFailure(text: string): RecordedFailure | undefined {
   const { metadata, args, results = [] } = parse(text) ?? {};
   const all = results.filter(hasFailed);
   const [failed] = all;
@@ -116,7 +120,7 @@ export function recordedFailure(text: string): RecordedFailure | undefined {
       vars,
       select,
       exclude,
-      flags: unusualFlags(args ?? {}),
+      flags: findUnusualFlags(args ?? {}),
     },
     selector,
     at: Date.parse(metadata?.generated_at ?? ''),

@@ -35,12 +35,12 @@ export interface DbtInstallation {
 
 /** Refuses dbt 2, whose own engine would run statements that midwatch never sees. */
 export async function findDbt(env = process.env): Promise<DbtInstallation> {
-  const { program, python } = await programIn(env);
+  const { program, python } = await findProgram(env);
   const {
     dbt,
     'dbt-core': core,
     ...engines
-  } = await versionsIn(python, env).catch((error: unknown) => {
+  } = await readVersions(python, env).catch((error: unknown) => {
     const reason = messageOf(error).split('\n').findLast(Boolean);
     throw new UsageError(`${program} does not start: ${reason}\n${DBT_ADVICE}`);
   });
@@ -49,7 +49,7 @@ export async function findDbt(env = process.env): Promise<DbtInstallation> {
   return { program, python, core, engines, ...engines };
 }
 
-async function programIn(env: NodeJS.ProcessEnv) {
+async function findProgram(env: NodeJS.ProcessEnv) {
   const name = env.MIDWATCH_DBT || 'dbt';
   const folders = (env.PATH ?? '').split(delimiter);
   const program = (name.includes('/') ? [resolve(name)] : folders.map((dir) => resolve(dir, name))).find(
@@ -67,7 +67,7 @@ async function programIn(env: NodeJS.ProcessEnv) {
   return { program, python };
 }
 
-async function versionsIn(python: string, env: NodeJS.ProcessEnv) {
+async function readVersions(python: string, env: NodeJS.ProcessEnv) {
   const { stdout } = await promisify(execFile)(python, ['-c', PRINT_VERSIONS], {
     // Python would import from the working folder, which may be the project's.
     cwd: '/',

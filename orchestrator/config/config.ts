@@ -91,7 +91,7 @@ export function pipelineFor(config: Config, workflow: Workflow, id: string): Pip
   }
   return {
     ...entry,
-    ...repoFor(entry, workflow, `${config.file}: pipeline ${quote(entry.id)}`),
+    ...chooseRepo(entry, workflow, `${config.file}: pipeline ${quote(entry.id)}`),
     id: entry.id.includes('*') ? id : entry.id,
     owner: entry.owner ?? workflow.owner,
     ...buildWarehouseAccess(config, entry),
@@ -101,7 +101,7 @@ export function pipelineFor(config: Config, workflow: Workflow, id: string): Pip
   };
 }
 
-function repoFor({ repo, branch }: PipelineEntry, { name, repos }: Workflow, subject: string) {
+function chooseRepo({ repo, branch }: PipelineEntry, { name, repos }: Workflow, subject: string) {
   if (repo && !repos) return { repo, branch };
   if (!repos)
     throw new UsageError(`${subject} has no "repo". Add one, or give workflow "${name}" its "repos".`);

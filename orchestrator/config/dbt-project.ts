@@ -84,7 +84,7 @@ export function findWarehouseFile(profile: Profile): string | undefined {
 }
 
 /** The variables that the project and its profile read, except midwatch's own. */
-export async function variablesOf(checkout: Checkout, path: string, profile?: Profile): Promise<string[]> {
+export async function findVariables(checkout: Checkout, path: string, profile?: Profile): Promise<string[]> {
   const tree = `HEAD:${path === '.' ? '' : path}`;
   const files = ['*.sql', '*.yml', '*.yaml'].map((glob) => `:(icase)${glob}`);
   // The next line too, since a formatter may break the call after its bracket.
@@ -94,12 +94,12 @@ export async function variablesOf(checkout: Checkout, path: string, profile?: Pr
       if (messageOf(error) === 'git exited with 1') return '';
       throw error;
     });
-  const names = new Set(namesIn(`${code}\n${JSON.stringify(profile?.settings)}`));
-  const withheld = namesIn(JSON.stringify(findCredentials(profile?.settings)));
+  const names = new Set(parseVariableNames(`${code}\n${JSON.stringify(profile?.settings)}`));
+  const withheld = parseVariableNames(JSON.stringify(findCredentials(profile?.settings)));
   return [...names].filter((name) => !isReservedVariable(name) && !withheld.includes(name)).sort();
 }
 
-function namesIn(text: string): string[] {
+function parseVariableNames(text: string): string[] {
   return Array.from(text.matchAll(ENV_VAR), ([, name = '']) => name);
 }
 

@@ -7,23 +7,23 @@ import type { PipelineSpec } from '../../lib/contracts/run-spec.js';
 import { findWarehouseType, WAREHOUSE_FORMATS } from '../../lib/warehouses/registry.js';
 import { type Checkout, openCheckout } from './checkout.js';
 import { type Config, entryFor } from './config.js';
-import { findProfile, NoProfile, variablesOf } from './dbt-project.js';
+import { findProfile, NoProfile, findVariables } from './dbt-project.js';
 import { isSameRepo, resolveWarehouse } from './locations.js';
-import { type Project, projectsOf } from './projects.js';
+import { type Project, findProjects } from './projects.js';
 import { buildWarehouseAccess } from './warehouse-settings.js';
 
 /** The committed dbt projects and SQL folders at or under `dir`; else the one that `dir` is inside. */
 export async function discoverPipelines(dir: string): Promise<Project[]> {
-  return projectsAt(await openCheckout(dir));
+  return findProjectsAtFolder(await openCheckout(dir));
 }
 
-export async function projectsAt(checkout: Checkout): Promise<Project[]> {
-  const projects = await projectsOf(checkout);
+export async function findProjectsAtFolder(checkout: Checkout): Promise<Project[]> {
+  const projects = await findProjects(checkout);
   const under = projects.filter(({ path }) => isWithin(path, checkout.folder));
   return under.length > 0 ? under : projects.filter(({ path }) => isWithin(checkout.folder, path)).slice(-1);
 }
 
-export function noProjectIn(dir: string): UsageError {
+export function noProjectError(dir: string): UsageError {
   return new UsageError(
     `${dir} holds no committed dbt_project.yml or .sql file. Give the project's folder, or commit the project.`,
   );
@@ -36,7 +36,7 @@ export async function pipelineIn(
   flags: { warehouse?: string; profilesDir?: string; target?: string; data?: boolean } = {},
 ): Promise<PipelineSpec> {
   const checkout = await openCheckout(dir);
-  const { id, kind, path } = await onlyProject(checkout, dir);
+  const { id, kind, path } = await findOnlyProject(checkout, dir);
   const isHere = (repo = '') => repo === checkout.root || isSameRepo(repo, checkout.remote ?? checkout.root);
   const here = config.pipelines.filter((entry) => entry.path === path && isHere(entry.repo));
   const entry = entryFor({ ...config, pipelines: here }, id) ?? here[0] ?? entryFor(config, id);
@@ -83,15 +83,15 @@ export async function pipelineIn(
     ...pipeline,
     profiles_dir: profile?.dir,
     target: flags.target ?? entry?.target ?? (process.env.DBT_TARGET || undefined),
-    variables: entry?.variables ?? (await variablesOf(checkout, path, profile)),
+    variables: entry?.variables ?? (await findVariables(checkout, path, profile)),
   };
 }
 
-async function onlyProject(checkout: Checkout, dir: string): Promise<Project> {
-  const projects = await projectsAt(checkout);
+async function findOnlyProject(checkout: Checkout, dir: string): Promise<Project> {
+  const projects = await findProjectsAtFolder(checkout);
   const project = projects.length === 1 ? projects[0] : projects.find(({ path }) => path === checkout.folder);
   if (project) return project;
-  if (projects.length === 0) throw noProjectIn(dir);
+  if (projects.length === 0) throw noProjectError(dir);
   const list = projects.map(({ path, kind }) => `\n  ${join(checkout.root, path)} (${kind})`).join('');
   throw new UsageError(`${dir} holds ${projects.length} projects. Give the folder of one:${list}`);
 }

@@ -19,7 +19,7 @@ export async function readTemplate(file: string): Promise<string> {
   const text = await readText(file);
   if (!text.trim()) throw new UsageError(`${file}: is empty. Write the instructions, or remove the file.`);
   const problems = [...text.matchAll(PLACEHOLDER)].flatMap(({ 1: name, 2: closed, index: offset }) => {
-    if (name === undefined || (closed && variableNamed(name))) return [];
+    if (name === undefined || (closed && findVariable(name))) return [];
     if (!closed) return [{ offset, message: '${ is not closed. Add }, or write $${ for a literal ${.' }];
     const advice =
       didYouMean(name.trim(), VARIABLES) ||
@@ -36,11 +36,11 @@ export function fillTemplate(
   values: Record<(typeof VARIABLES)[number], string | number>,
 ): string {
   return template.replace(PLACEHOLDER, (_match, name: string | undefined) => {
-    const variable = variableNamed(name ?? '');
+    const variable = findVariable(name ?? '');
     return variable ? String(values[variable]) : '${';
   });
 }
 
-function variableNamed(name: string) {
+function findVariable(name: string) {
   return VARIABLES.find((variable) => variable === name.trim().toLowerCase());
 }

@@ -49,7 +49,7 @@ export function parseJson<Schema extends z.ZodType>(
   const data: unknown = getNodeValue(tree);
   const result = schema.safeParse(data);
   if (result.success && problems.length === 0) return result.data;
-  const locate = locatorIn(tree);
+  const locate = createLocator(tree);
   const mistakes = explain(schema, data).map((mistake) => ({
     offset: locate(mistake),
     message: `${pathName(mistake.path)} ${mistake.message}`,
@@ -94,9 +94,9 @@ function checkSyntax(text: string, sourceName: string): Problem[] {
 }
 
 /** Finds a mistake's offset; for a missing key, its object's. Indexed, since an object may have very many. */
-function locatorIn(tree: Node): (mistake: Explanation) => number {
+function createLocator(tree: Node): (mistake: Explanation) => number {
   const indexes = new Map<Node, Map<unknown, Node | undefined>>();
-  const childOf = (node: Node, key: PropertyKey) => {
+  const findChild = (node: Node, key: PropertyKey) => {
     if (node.type === 'array') return node.children?.[Number(key)];
     // The last of a repeated key wins here, as it does in the value.
     const index =
@@ -106,7 +106,7 @@ function locatorIn(tree: Node): (mistake: Explanation) => number {
     return index.get(key);
   };
   return ({ path, isKey }) => {
-    const node = path.reduce<Node>((parent, key) => childOf(parent, key) ?? parent, tree);
+    const node = path.reduce<Node>((parent, key) => findChild(parent, key) ?? parent, tree);
     return ((isKey && node.parent) || node).offset;
   };
 }

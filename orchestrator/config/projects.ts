@@ -20,7 +20,7 @@ export function isForeign(file: string): boolean {
   return NOT_USER_CODE.test(file);
 }
 
-export async function projectsOf(checkout: Checkout): Promise<Project[]> {
+export async function findProjects(checkout: Checkout): Promise<Project[]> {
   const files = checkout.files.filter((file) => !isForeign(file));
   const folderName = (path: string) => basename(join(checkout.root, path));
   const dbtPaths = files

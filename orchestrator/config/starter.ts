@@ -6,8 +6,8 @@ import { isWithin } from '../../lib/util/paths.js';
 import { WAREHOUSE_FORMATS } from '../../lib/warehouses/registry.js';
 import { type Checkout, openCheckout } from './checkout.js';
 import { CONFIG_FILE } from './config.js';
-import { findWarehouseFile, findProfile, variablesOf } from './dbt-project.js';
-import { noProjectIn, projectsAt } from './discover.js';
+import { findWarehouseFile, findProfile, findVariables } from './dbt-project.js';
+import { noProjectError, findProjectsAtFolder } from './discover.js';
 import { isRemote } from './locations.js';
 import { type Project } from './projects.js';
 import type { PipelineEntry } from './schemas.js';
@@ -22,8 +22,8 @@ interface Starter {
 /** Writes a first midwatch.json in `dir`, with a pipeline for each project there. */
 export async function writeStarter(dir: string): Promise<Starter> {
   const checkout = await openCheckout(dir);
-  const projects = await projectsAt(checkout);
-  if (projects.length === 0) throw noProjectIn(dir);
+  const projects = await findProjectsAtFolder(checkout);
+  if (projects.length === 0) throw noProjectError(dir);
   const repo =
     checkout.remote && isRemote(checkout.remote) ? checkout.remote : toPortablePath(checkout, checkout.root);
 
@@ -57,7 +57,7 @@ async function readDbtSettings(checkout: Checkout, { path }: Project, note: (tex
     note(`set "profiles_dir". ${messageOf(error).replace(/(?<=\.) [A-Z].*--profiles-dir.*/, '')}`);
     return undefined;
   });
-  const variables = await variablesOf(checkout, path, profile);
+  const variables = await findVariables(checkout, path, profile);
   const database = profile && findWarehouseFile(profile);
   const isRelative = database && !isAbsolute(database) && !database.startsWith('~');
   return {

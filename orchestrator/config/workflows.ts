@@ -22,7 +22,7 @@ export interface Workflow extends z.output<typeof workflowSchema> {
 export async function loadWorkflows(userDir: string | undefined): Promise<Workflow[]> {
   const roots = userDir ? [userDir, packageRoot] : [packageRoot];
   const files = new Map<string, string[]>();
-  for (const file of roots.toReversed().flatMap((root) => filesIn(join(root, 'workflows'), /\.json$/i))) {
+  for (const file of roots.toReversed().flatMap((root) => listFiles(join(root, 'workflows'), /\.json$/i))) {
     const name = basename(file).slice(0, -'.json'.length).toLowerCase();
     files.set(name, [...(files.get(name) ?? []), file]);
   }
@@ -38,7 +38,7 @@ async function loadWorkflow(name: string, layers: string[], roots: string[]): Pr
       `${first}: a workflow's name may hold letters, digits, "-", "_" and ".". Rename the file.`,
     );
   }
-  const schema = schemaFor(name, roots);
+  const schema = buildSchema(name, roots);
   const workflow = parseJson(await readText(first), schema, first);
   for (const file of overrides)
     Object.assign(workflow, parseJson(await readText(file), schema.partial(), file));
@@ -55,10 +55,10 @@ async function loadWorkflow(name: string, layers: string[], roots: string[]): Pr
 }
 
 /** Checks against the file system belong in the schema, so that their errors have a line too. */
-function schemaFor(name: string, roots: string[]) {
+function buildSchema(name: string, roots: string[]) {
   const { shape } = workflowSchema;
   const known = roots.flatMap((root) =>
-    filesIn(join(root, 'instructions'), /\.md$/i).map((file) => `instructions/${basename(file)}`),
+    listFiles(join(root, 'instructions'), /\.md$/i).map((file) => `instructions/${basename(file)}`),
   );
   const instruction = shape.instructions.element.refine((path) => findFile(path, roots), {
     error: ({ input }) =>
@@ -80,12 +80,12 @@ function findFile(path: string, roots: string[]): string | undefined {
     .flatMap((wanted) =>
       existsSync(wanted)
         ? [wanted]
-        : filesIn(dirname(wanted), /./).filter((file) => file.toLowerCase() === wanted.toLowerCase()),
+        : listFiles(dirname(wanted), /./).filter((file) => file.toLowerCase() === wanted.toLowerCase()),
     )[0];
 }
 
 /** Hidden files are editors' locks, macOS's metadata or the internals of a mounted ConfigMap. */
-function filesIn(folder: string, pattern: RegExp): string[] {
+function listFiles(folder: string, pattern: RegExp): string[] {
   const names = existsSync(`${folder}/`) ? readdirSync(folder).sort() : [];
   return names
     .filter((name) => pattern.test(name) && !name.startsWith('.'))

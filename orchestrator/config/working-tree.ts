@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join, posix, resolve } from 'node:path';
-import { isRunResults, recordedFailure } from '../../lib/dbt/artifacts.js';
+import { isRunResults, parseRecordedFailure } from '../../lib/dbt/artifacts.js';
 import { gitIn } from '../../lib/util/git.js';
 import type { Failure, PipelineSpec } from '../../lib/contracts/run-spec.js';
 import { count } from '../../lib/util/text.js';
@@ -18,7 +18,7 @@ const MAX_NAMED = 5;
 /** A run starts from HEAD, so warn about edits made since. */
 export async function uncommittedCaveats({ root }: Checkout, pipeline: PipelineSpec): Promise<string[]> {
   // A profile that was never committed is read from the working tree.
-  const files = await uncommittedIn(root, '.', pipeline.path, posix.join(pipeline.path, 'profiles.yml'));
+  const files = await listUncommitted(root, '.', pipeline.path, posix.join(pipeline.path, 'profiles.yml'));
   if (files.length === 0) return [];
   const more = files.length > MAX_NAMED ? ` and ${count(files.length - MAX_NAMED, 'more file')}` : '';
   const named = files.slice(0, MAX_NAMED).join(', ') + more;
@@ -26,7 +26,7 @@ export async function uncommittedCaveats({ root }: Checkout, pipeline: PipelineS
 }
 
 /** Under `path` of the repository in `folder`: its source files, its submodules' too, and submodules that are not at their pinned commit. */
-async function uncommittedIn(
+async function listUncommitted(
   root: string,
   folder: string,
   path = '.',
@@ -47,7 +47,7 @@ async function uncommittedIn(
     if (isForeign(submodule ? `${file}/` : file)) continue;
     if (!submodule) files.push(...(SOURCE_FILE.test(file) ? [file] : []));
     else if (submodule[1] === 'C' || submodule[2] === '..') files.push(`the submodule ${file}`);
-    else files.push(...(await uncommittedIn(root, file)));
+    else files.push(...(await listUncommitted(root, file)));
   }
   return files;
 }
@@ -57,10 +57,10 @@ export async function lastFailure(
   checkout: Checkout,
   { path }: PipelineSpec,
 ): Promise<{ failure: Failure; caveats: string[] }> {
-  const file = await runResultsFile(checkout, path);
+  const file = await findRunResults(checkout, path);
   if (!file) return { failure: {}, caveats: [] };
   const text = await readArtifact(file).catch(() => '');
-  const recorded = recordedFailure(text);
+  const recorded = parseRecordedFailure(text);
   if (!recorded) {
     const caveat = `dbt's run_results.json cannot be read, so the failed run's target, variables and selection are unknown. Give --target and --vars if they matter.`;
     return { failure: {}, caveats: isRunResults(text) ? [] : [caveat] };
@@ -78,7 +78,7 @@ export async function lastFailure(
   return { failure, caveats };
 }
 
-async function runResultsFile(checkout: Checkout, path: string): Promise<string | undefined> {
+async function findRunResults(checkout: Checkout, path: string): Promise<string | undefined> {
   if (!checkout.files.includes(posix.join(path, 'dbt_project.yml'))) return undefined;
   const target = process.env.DBT_TARGET_PATH || (await readDbtProject(checkout, path))['target-path'];
   const file = resolve(checkout.root, path, target ?? 'target', 'run_results.json');

@@ -16,29 +16,37 @@ export interface Deployment {
   sendTest: boolean;
 }
 
-export interface Finding {
+export interface CheckResult {
   status: 'ok' | 'skip' | 'warn' | 'fail';
   message: string;
   next_step?: string;
 }
 
-export type Findings = AsyncGenerator<Finding, void, void>;
+export type CheckResults = AsyncGenerator<CheckResult, void, void>;
 
 /** A check contacts a service only when a credential for that service is set. */
-export type Check = (deployment: Deployment) => Findings;
+export type Check = (deployment: Deployment) => CheckResults;
 
-export const ok = (message: string): Finding => ({ status: 'ok', message });
-export const skip = (message: string): Finding => ({ status: 'skip', message });
-export const warn = (message: string, next_step: string): Finding => ({ status: 'warn', message, next_step });
-export const fail = (message: string, next_step: string): Finding => ({ status: 'fail', message, next_step });
+export const ok = (message: string): CheckResult => ({ status: 'ok', message });
+export const skip = (message: string): CheckResult => ({ status: 'skip', message });
+export const warn = (message: string, next_step: string): CheckResult => ({
+  status: 'warn',
+  message,
+  next_step,
+});
+export const fail = (message: string, next_step: string): CheckResult => ({
+  status: 'fail',
+  message,
+  next_step,
+});
 
 /** For `.catch`: the error as a failure. */
-export function failure(subject: string, nextStep: string): (error: unknown) => Finding {
+export function failure(subject: string, nextStep: string): (error: unknown) => CheckResult {
   return (error) => fail(`${subject}: ${messageOf(error)}`, nextStep);
 }
 
 /** Hundreds of pipelines may share one repository and branch. */
-export function branchesOf(pipelines: PipelineSpec[]): Pick<PipelineSpec, 'repo' | 'branch'>[] {
+export function distinctBranches(pipelines: PipelineSpec[]): Pick<PipelineSpec, 'repo' | 'branch'>[] {
   return [...new Map(pipelines.map(({ repo, branch }) => [`${repo}\n${branch}`, { repo, branch }])).values()];
 }
 

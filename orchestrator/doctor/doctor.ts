@@ -2,7 +2,7 @@ import { messageOf, UsageError } from '../../lib/util/errors.js';
 import type { PipelineSpec } from '../../lib/contracts/run-spec.js';
 import { redactAll } from '../../lib/util/secrets.js';
 import { loadConfig, pipelineFor, type Config } from '../config/config.js';
-import { fail, type Check, type Deployment, type Finding } from './check.js';
+import { fail, type Check, type Deployment, type CheckResult } from './check.js';
 import { checkAnthropic } from './checks/anthropic.js';
 import { checkConfig } from './checks/config.js';
 import { checkDatahub } from './checks/datahub.js';
@@ -27,7 +27,7 @@ const listChecks = (warehouseChecks: Record<string, Check>): Record<string, Chec
   email: checkEmail,
 });
 
-export type Result = Finding & { check: string };
+export type Result = CheckResult & { check: string };
 
 /** Runs every check, whatever the others find. */
 export async function examine(
@@ -39,13 +39,17 @@ export async function examine(
   const results =
     typeof config === 'string'
       ? [{ check: 'config', ...fail(config, 'Correct it. The other checks need the configuration.') }]
-      : await runAll(listChecks(warehouseChecks), { ...options, config, pipelines: pipelinesOf(config) });
+      : await runAll(listChecks(warehouseChecks), {
+          ...options,
+          config,
+          pipelines: resolveAllPipelines(config),
+        });
   return redactAll(results, options.env);
 }
 
 async function runAll(checks: Record<string, Check>, deployment: Deployment): Promise<Result[]> {
   const running = Object.entries(checks).map(async ([check, run]) => {
-    const findings: Finding[] = [];
+    const findings: CheckResult[] = [];
     try {
       for await (const finding of run(deployment)) findings.push(finding);
     } catch (error) {
@@ -56,7 +60,7 @@ async function runAll(checks: Record<string, Check>, deployment: Deployment): Pr
   return (await Promise.all(running)).flat();
 }
 
-function pipelinesOf(config: Config): PipelineSpec[] {
+function resolveAllPipelines(config: Config): PipelineSpec[] {
   return config.pipelines.flatMap(({ id }) =>
     config.workflows.flatMap((workflow) => {
       try {

@@ -32,7 +32,7 @@ export async function listen(options: ListenOptions): Promise<{ url: string; clo
   if (!token && !isLoopback(host)) {
     throw new UsageError(`Other machines could reach "${host}". Set MIDWATCH_TOKEN, or listen on 127.0.0.1.`);
   }
-  const app = appFor(options, token, () => !server.listening);
+  const app = createApp(options, token, () => !server.listening);
   // The adapter would otherwise replace Request and Response for every SDK in the process.
   const handle = getRequestListener(app.fetch, { overrideGlobalObjects: false });
   const server: Server = createServer(
@@ -61,7 +61,7 @@ async function drain(server: Server): Promise<void> {
   clearTimeout(timer);
 }
 
-function appFor(options: ListenOptions, token: string | undefined, isClosing: () => boolean): Hono {
+function createApp(options: ListenOptions, token: string | undefined, isClosing: () => boolean): Hono {
   const counters = { requests: new Counter(), triggers: new Counter() };
   const app = new Hono({ strict: false });
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { checked, jsonOf } from '../http/body.js';
-import { type Reading, type Source, timeOf } from './source.js';
+import { type TriggerPayload, type Source, parseTime } from './source.js';
 
 const texts = z.record(z.string(), z.string());
 const alertSchema = z.object({
@@ -22,7 +22,7 @@ export const alertmanager: Source = {
   schema,
   read(body) {
     // Resolved first: they must not close an incident that another alert still reports.
-    const readings = checked(schema, jsonOf(body)).alerts.map(readingOf);
+    const readings = checked(schema, jsonOf(body)).alerts.map(parseAlert);
     const firing = readings.filter(({ status }) => status === 'failed');
     const failing = new Set(firing.map(({ pipeline_id }) => pipeline_id));
     const resolved = readings.filter(
@@ -32,7 +32,7 @@ export const alertmanager: Source = {
   },
 };
 
-function readingOf(alert: z.output<typeof alertSchema>): Reading {
+function parseAlert(alert: z.output<typeof alertSchema>): TriggerPayload {
   const { status, labels, annotations, startsAt, endsAt, fingerprint } = alert;
   // Not the label `node`, which by convention is a machine.
   const { alertname, midwatch_node: node, commit, dbt_target: target } = labels;
@@ -44,13 +44,13 @@ function readingOf(alert: z.output<typeof alertSchema>): Reading {
     failures: [],
   };
   if (status === 'resolved') {
-    return { ...reading, status: 'succeeded', at: timeOf(endsAt), passed: node ? [node] : undefined };
+    return { ...reading, status: 'succeeded', at: parseTime(endsAt), passed: node ? [node] : undefined };
   }
   const error = [alertname, annotations?.summary, annotations?.description].filter(Boolean).join(': ');
   return {
     ...reading,
     status: 'failed',
-    at: timeOf(startsAt),
+    at: parseTime(startsAt),
     ...(node ? { failures: [{ node, error }] } : { error }),
   };
 }

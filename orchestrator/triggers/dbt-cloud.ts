@@ -6,7 +6,7 @@ import { isSameSecret } from '../http/auth.js';
 import { checked, jsonOf } from '../http/body.js';
 import { HttpError } from '../http/http-error.js';
 import { dbtRunSchema, parentMapSchema, readingsOf } from './dbt-run.js';
-import { type Reading, type Source, type SourceContext, timeOf } from './source.js';
+import { type TriggerPayload, type Source, type SourceContext, parseTime } from './source.js';
 
 /** dbt Cloud waits 10 seconds for an answer, and switches off a webhook that keeps missing that. */
 const FETCH_MS = 6000;
@@ -63,7 +63,7 @@ export const dbtCloud: Source = {
         status: hasFailed ? 'failed' : 'succeeded',
         // The run's key, not the event's, so that "errored" and "completed" count once.
         key: path,
-        at: timeOf(timestamp),
+        at: parseTime(timestamp),
       },
     ];
   },
@@ -74,7 +74,7 @@ async function fetchDetails(
   path: string,
   hasFailed: boolean,
   { env, log }: SourceContext,
-): Promise<Partial<Reading>> {
+): Promise<Partial<TriggerPayload>> {
   const base = env.MIDWATCH_DBT_CLOUD_URL?.trim().replace(/(\/api\/v2)?\/*$/, '');
   const token = env.MIDWATCH_DBT_CLOUD_TOKEN?.trim();
   if (!base || !token) return {};

@@ -12,8 +12,8 @@ import { clip } from '../../lib/util/text.js';
 import { readText } from '../config/text-file.js';
 import { checked, jsonOf } from '../http/body.js';
 import { readArtifact, SMALL_FILE_BYTES } from '../config/dbt-files.js';
-import { readLogFile, runFromLog } from './dbt-log.js';
-import { ancestorsOf, type DbtRun, dbtRunSchema, parentMapSchema } from './dbt-run.js';
+import { readLogFile, parseLog } from './dbt-log.js';
+import { findAncestors, type DbtRun, dbtRunSchema, parentMapSchema } from './dbt-run.js';
 
 /** Over all messages, to stay under the server's limit however many nodes fail. */
 const MAX_MESSAGES_LENGTH = 1_000_000;
@@ -38,7 +38,8 @@ export async function digestOf(path: string, exitCode: number | undefined): Prom
   const projectDir = findProjectAbove(dirname(file));
   const { recorded, isLog = false } = await readRun(file, exitCode);
   const logDir = process.env.DBT_LOG_PATH || (projectDir && join(projectDir, 'logs'));
-  const crash = logDir && !isLog && exitCode !== 0 ? await crashIn(join(logDir, 'dbt.log'), file) : undefined;
+  const crash =
+    logDir && !isLog && exitCode !== 0 ? await findCrash(join(logDir, 'dbt.log'), file) : undefined;
 
   const run = crash ?? (exitCode ? asFailure(recorded, exitCode, isLog) : recorded);
   if (!run) {
@@ -46,8 +47,8 @@ export async function digestOf(path: string, exitCode: number | undefined): Prom
       `${file} does not exist. Give dbt's target folder, and add --exit-code to report a dbt that stopped before it wrote results.`,
     );
   }
-  const manifest = await manifestIn(dirname(file));
-  const projectName = (projectDir && (await nameOf(projectDir))) || manifest?.metadata?.project_name;
+  const manifest = await readManifest(dirname(file));
+  const projectName = (projectDir && (await readProjectName(projectDir))) || manifest?.metadata?.project_name;
   return { run: trimRun(run, manifest?.parent_map), projectDir, projectName };
 }
 
@@ -86,13 +87,13 @@ function asFailure(recorded: DbtRun | undefined, exitCode: number, isLog: boolea
 }
 
 /** A project that does not parse leaves the previous run's results in place. Only the log shows that. */
-async function crashIn(logFile: string, resultsFile: string): Promise<DbtRun | undefined> {
+async function findCrash(logFile: string, resultsFile: string): Promise<DbtRun | undefined> {
   const changedAt = (file: string) => statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? 0;
   const log = await readTail(logFile).catch(() => undefined);
   if (!log || changedAt(logFile) < changedAt(resultsFile)) return undefined;
   const header = [...log.matchAll(/^=+ [^|\n]+\| ([\w-]+) =+\r?$/gm)].at(-1);
   const last = stripVTControlCharacters(log.slice(header?.index));
-  const fromJson = runFromLog(last);
+  const fromJson = parseLog(last);
   if (fromJson) return fromJson.error ? fromJson : undefined;
   const error = /\]: Encountered an error:\s+([^]*?)\s*(?=\n\d\d:\d\d:\d\d|$)/.exec(last)?.[1];
   return error ? { metadata: { invocation_id: header?.[1] ?? randomUUID() }, results: [], error } : undefined;
@@ -115,7 +116,7 @@ function trimRun(run: DbtRun, parents: Record<string, string[]> | undefined): Db
   const limit = Math.min(MAX_ERROR_LENGTH, Math.ceil(MAX_MESSAGES_LENGTH / failed.length));
   const safe = (text: string | undefined) => text && clip(redact(text), limit);
   const lineage =
-    parents && [...failed, ...ancestorsOf(failed, parents)].map((id) => [id, parents[id] ?? []] as const);
+    parents && [...failed, ...findAncestors(failed, parents)].map((id) => [id, parents[id] ?? []] as const);
   return {
     metadata: run.metadata,
     args: run.args && redactAll(run.args),
@@ -133,13 +134,13 @@ function findProjectAbove(folder: string): string | undefined {
   return dirname(folder) === folder ? undefined : findProjectAbove(dirname(folder));
 }
 
-async function nameOf(projectDir: string): Promise<string | undefined> {
+async function readProjectName(projectDir: string): Promise<string | undefined> {
   const name = parseDocument(await readText(join(projectDir, 'dbt_project.yml'))).get('name');
   return typeof name === 'string' && !name.includes('{') ? name : undefined;
 }
 
 /** Lineage only improves grouping, so an unreadable manifest does not stop the report. */
-async function manifestIn(folder: string) {
+async function readManifest(folder: string) {
   try {
     return manifestSchema.parse(JSON.parse(await readArtifact(join(folder, 'manifest.json'))));
   } catch {

@@ -48,11 +48,11 @@ class LogReader {
   private readonly invocations: Invocation[] = [];
 
   read(lines: string[]): void {
-    for (const event of lines.flatMap(eventsIn)) {
+    for (const event of lines.flatMap(parseEvents)) {
       const { firstEvents, results, limitMessage } = this.trackInvocation(event.info);
       if (INVOCATION_EVENTS.includes(event.info.name) && !firstEvents.has(event.info.name))
         firstEvents.set(event.info.name, event.data);
-      const result = resultOf(event);
+      const result = toNodeResult(event);
       if (result) results.set(result.unique_id, limitMessage(result));
     }
   }
@@ -60,7 +60,7 @@ class LogReader {
   /** The last invocation. */
   run(): DbtRun | undefined {
     const invocation = this.invocations.at(-1);
-    return invocation && runOf(invocation);
+    return invocation && buildRun(invocation);
   }
 
   private trackInvocation(last: Event['info']): Invocation {
@@ -78,7 +78,7 @@ class LogReader {
   }
 }
 
-export function runFromLog(log: string): DbtRun | undefined {
+export function parseLog(log: string): DbtRun | undefined {
   const reader = new LogReader();
   reader.read(log.split(/[\r\n]+/));
   return reader.run();
@@ -107,7 +107,7 @@ export async function readLogFile(file: string): Promise<DbtRun | undefined> {
   return reader.run();
 }
 
-function runOf({ last, firstEvents, results: byId }: Invocation): DbtRun {
+function buildRun({ last, firstEvents, results: byId }: Invocation): DbtRun {
   const firstEvent = (name: string) => firstEvents.get(name);
   const results = [...byId.values()];
   const hasEnded = END_EVENTS.some(firstEvent);
@@ -121,7 +121,7 @@ function runOf({ last, firstEvents, results: byId }: Invocation): DbtRun {
     metadata: { invocation_id: last.invocation_id, generated_at: last.ts },
     args: {
       target: firstEvent('ConcurrencyLine')?.target_name,
-      ...argsOf(firstEvent('MainReportArgs')?.args?.invocation_command),
+      ...parseCommand(firstEvent('MainReportArgs')?.args?.invocation_command),
     },
     results,
     error:
@@ -130,7 +130,7 @@ function runOf({ last, firstEvents, results: byId }: Invocation): DbtRun {
   };
 }
 
-function eventsIn(line: string): Event[] {
+function parseEvents(line: string): Event[] {
   const start = line.search(EVENT_START);
   if (start < 0 || !line.includes('"invocation_id"')) return [];
   try {
@@ -140,7 +140,7 @@ function eventsIn(line: string): Event[] {
   }
 }
 
-function resultOf({ info, data }: Event): NodeResult | undefined {
+function toNodeResult({ info, data }: Event): NodeResult | undefined {
   if (!data.node_info) return undefined;
   const { unique_id, node_status } = data.node_info;
   if (/^Log(Model|Test|Seed|Snapshot|Function|Freshness)Result$/.test(info.name) && node_status)
@@ -151,7 +151,7 @@ function resultOf({ info, data }: Event): NodeResult | undefined {
 }
 
 /** The logged command has lost its quotes: a selection survives that, and `--vars` does not. */
-function argsOf(command: string | undefined): DbtRun['args'] {
+function parseCommand(command: string | undefined): DbtRun['args'] {
   if (!command) return {};
   const flags = command.split(/\s(?=-)/).map((flag) =>
     flag

@@ -9,9 +9,9 @@ import {
   NOT_RUN,
   PASSED,
   statusSchema,
-  unusualFlags,
+  findUnusualFlags,
 } from '../../lib/dbt/artifacts.js';
-import { type Reading, timeOf } from './source.js';
+import { type TriggerPayload, parseTime } from './source.js';
 
 /** Each failure may get a run, and each run stores the list. A digest drops failures only far above this. */
 const MAX_LISTED_FAILURES = 100;
@@ -46,7 +46,7 @@ export const dbtRunSchema = z.object({
 export type DbtRun = z.output<typeof dbtRunSchema>;
 
 /** Nothing for a command that neither failed nor built. */
-export function readingsOf(run: DbtRun): Reading[] {
+export function readingsOf(run: DbtRun): TriggerPayload[] {
   const { metadata, args = {}, results, parent_map } = run;
   const failed = results.filter(hasFailed);
   const nodes = failed.filter(({ unique_id }) => isNode(unique_id));
@@ -67,15 +67,15 @@ export function readingsOf(run: DbtRun): Reading[] {
   const failures = nodes.map(({ unique_id, message }) => ({
     node: unique_id,
     error: message,
-    upstream: parent_map && ancestorsOf([unique_id], parent_map, limit),
+    upstream: parent_map && findAncestors([unique_id], parent_map, limit),
   }));
   const { target, vars, select = args.models, exclude, selector = args.selector_name } = args;
   return [
     {
-      pipeline_id: projectOf(run),
+      pipeline_id: inferProject(run),
       status,
       key: metadata?.invocation_id && `${metadata.invocation_id} ${status}`,
-      at: timeOf(metadata?.generated_at),
+      at: parseTime(metadata?.generated_at),
       failures,
       is_complete: isComplete(run) || undefined,
       error,
@@ -86,7 +86,7 @@ export function readingsOf(run: DbtRun): Reading[] {
         select: toList(select),
         exclude: toList(exclude),
         selector,
-        flags: unusualFlags(args),
+        flags: findUnusualFlags(args),
       },
     },
   ];
@@ -111,13 +111,13 @@ function isWholeProject({ args = {}, results }: DbtRun): boolean {
 }
 
 /** The results do not name their project. With nodes from several packages, any choice would be a guess. */
-function projectOf({ results }: DbtRun): string | undefined {
+function inferProject({ results }: DbtRun): string | undefined {
   const [name, other] = new Set(results.map(({ unique_id }) => unique_id.split('.')[1]));
   return other ? undefined : name;
 }
 
 /** Nearest first. */
-export function ancestorsOf(ids: string[], parents: Record<string, string[]>, limit = Infinity): string[] {
+export function findAncestors(ids: string[], parents: Record<string, string[]>, limit = Infinity): string[] {
   const found = new Set(ids);
   const own = found.size;
   for (const id of found) {

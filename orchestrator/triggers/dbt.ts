@@ -1,5 +1,5 @@
 import { checked, jsonOf } from '../http/body.js';
-import { runFromLog } from './dbt-log.js';
+import { parseLog } from './dbt-log.js';
 import { type DbtRun, dbtRunSchema, readingsOf } from './dbt-run.js';
 import type { Source } from './source.js';
 
@@ -14,5 +14,5 @@ export const dbt: Source = {
 };
 
 function parseDbtRun(text: string): DbtRun {
-  return runFromLog(text) ?? checked(dbtRunSchema, jsonOf(text));
+  return parseLog(text) ?? checked(dbtRunSchema, jsonOf(text));
 }

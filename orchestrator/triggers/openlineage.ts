@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { isNode, lenient } from '../../lib/dbt/artifacts.js';
 import { checked, jsonOf } from '../http/body.js';
-import { type Reading, type Source, timeOf } from './source.js';
+import { type TriggerPayload, type Source, parseTime } from './source.js';
 
 const name = z.string().min(1);
 const link = z.object({ run: z.object({ runId: name }), job: z.object({ name }) });
@@ -35,12 +35,12 @@ export const openLineage: Source = {
   read(body) {
     const data = jsonOf(body);
     return (Array.isArray(data) ? checked(z.array(schema), data) : [checked(schema, data)]).flatMap(
-      readingsOf,
+      parseEvent,
     );
   },
 };
 
-function readingsOf({ eventTime, eventType, run, job }: z.output<typeof schema>): Reading[] {
+function parseEvent({ eventTime, eventType, run, job }: z.output<typeof schema>): TriggerPayload[] {
   if (!run || !job) return [];
   const { parent, errorMessage } = run.facets ?? {};
   const { integration, jobType } = job.facets?.jobType ?? {};
@@ -52,7 +52,7 @@ function readingsOf({ eventTime, eventType, run, job }: z.output<typeof schema>)
   const top = parent?.root ?? (DBT_COMMAND.test(job.name) ? undefined : parent) ?? { run, job };
   const reading = {
     pipeline_id: top.job.name.replace(DBT_COMMAND, ''),
-    at: timeOf(eventTime),
+    at: parseTime(eventTime),
     failures: [],
     invocation: { commit: job.facets?.sourceCodeLocation?.version },
   };

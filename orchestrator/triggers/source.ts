@@ -3,7 +3,7 @@ import type { Log } from '../../lib/util/log.js';
 import type { Trigger } from '../incidents/trigger.js';
 
 /** The part of a trigger that a payload holds. The URL gives the rest. */
-export type Reading = Omit<Trigger, 'source' | 'workflow' | 'pipeline_id'> & { pipeline_id?: string };
+export type TriggerPayload = Omit<Trigger, 'source' | 'workflow' | 'pipeline_id'> & { pipeline_id?: string };
 
 export interface SourceContext {
   env: NodeJS.ProcessEnv;
@@ -21,11 +21,11 @@ export interface Source {
   /** Replaces the bearer token. Throws an HttpError. */
   verify?(body: Buffer, authorization: string | undefined, env: NodeJS.ProcessEnv): void;
   /** Returns nothing for an event to ignore. Throws an HttpError for a body in another format. */
-  read(body: string, context: SourceContext): Reading[] | Promise<Reading[]>;
+  read(body: string, context: SourceContext): TriggerPayload[] | Promise<TriggerPayload[]>;
 }
 
 /** For `Trigger.at`. A time without a zone is in UTC. A placeholder such as year 1 gives `undefined`. */
-export function timeOf(text: string | undefined): string | undefined {
+export function parseTime(text: string | undefined): string | undefined {
   const time = new Date(text && /T[\d:.]+$/.test(text) ? `${text}Z` : (text ?? NaN));
   const year = time.getUTCFullYear();
   return year > 1970 && year <= 9999 ? time.toISOString() : undefined;

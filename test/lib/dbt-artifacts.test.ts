@@ -1,12 +1,12 @@
 import { expect, test } from 'vitest';
-import { recordedFailure } from '../../lib/dbt/artifacts.js';
+import { parseRecordedFailure } from '../../lib/dbt/artifacts.js';
 
 const results = [
   { unique_id: 'model.shop.a', status: 'success', message: 'OK' },
   { unique_id: 'model.shop.b', status: 'error', message: 'Binder Error' },
   { unique_id: 'model.shop.c', status: 'skipped', message: null },
 ];
-const read = (document: unknown) => recordedFailure(JSON.stringify(document));
+const read = (document: unknown) => parseRecordedFailure(JSON.stringify(document));
 
 test('reads the first failure and its invocation', () => {
   const args = { target: 'prod', vars: { day: 3 }, select: ['b+'], exclude: [], which: 'build' };
@@ -41,7 +41,7 @@ test.each([
   'null',
   '{"results": 1}',
   '{"results": [{"unique_id": "t", "status": "warn"}]}',
-])('finds no failure in %j', (text) => expect(recordedFailure(text)).toBeUndefined());
+])('finds no failure in %j', (text) => expect(parseRecordedFailure(text)).toBeUndefined());
 
 test('does not list the failures of a run that stopped at the first', () => {
   expect(read({ args: { fail_fast: true }, results })?.failure).toEqual({

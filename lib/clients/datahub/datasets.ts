@@ -54,12 +54,12 @@ export function urnsFor({ platform, platform_instance, env }: DatahubSettings, t
   return [...(platform ? [platform] : DATAHUB_PLATFORMS), 'dbt'].flatMap((each) =>
     [...names].map(
       (spelling) =>
-        `urn:li:dataset:(urn:li:dataPlatform:${each},${spelling.replace(/[(),]/g, escaped)},${env})`,
+        `urn:li:dataset:(urn:li:dataPlatform:${each},${spelling.replace(/[(),]/g, percentEncode)},${env})`,
     ),
   );
 }
 
-const escaped = (character: string) => `%${character.charCodeAt(0).toString(16).toUpperCase()}`;
+const percentEncode = (character: string) => `%${character.charCodeAt(0).toString(16).toUpperCase()}`;
 
 /** Normally one match. Siblings count as one. */
 export async function matchesOf(datahub: Datahub, table: TableName): Promise<Match[]> {

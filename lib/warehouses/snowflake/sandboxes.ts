@@ -12,7 +12,7 @@ export function sandboxPrefix(deadline: number): string {
   return `RUN_${Math.ceil((deadline + GRACE_MS) / 1000)}_${randomBytes(4).toString('hex').toUpperCase()}_`;
 }
 
-export async function expiredSandboxes(
+export async function listExpiredSandboxes(
   session: Session,
   database: string,
   now: number,
@@ -33,7 +33,7 @@ export async function sweep(
   now: number,
   signal?: AbortSignal,
 ): Promise<string[]> {
-  const expired = await expiredSandboxes(session, database, now, signal);
+  const expired = await listExpiredSandboxes(session, database, now, signal);
   for (const name of expired)
     await session.execute(`drop schema if exists ${exactName(database, name)}`, { signal });
   return expired;

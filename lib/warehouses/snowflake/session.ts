@@ -27,7 +27,7 @@ export interface Login {
   statementSeconds: number;
 }
 
-export interface Result {
+export interface StatementResult {
   /** Types have their standard names, such as DECIMAL and VARCHAR, wherever Snowflake accepts those. */
   columns: { name: string; type: string }[];
   /** Values are text, so that no number loses a digit. */
@@ -36,7 +36,7 @@ export interface Result {
   queryId: string;
 }
 
-export interface Options {
+export interface StatementOptions {
   binds?: (string | number | null)[];
   rows?: number;
   seconds?: number;
@@ -105,7 +105,10 @@ export class Session {
   }
 
   /** Runs one statement. */
-  async execute(sql: string, { binds, rows = DEFAULT_ROWS, seconds, signal }: Options = {}): Promise<Result> {
+  async execute(
+    sql: string,
+    { binds, rows = DEFAULT_ROWS, seconds, signal }: StatementOptions = {},
+  ): Promise<StatementResult> {
     signal?.throwIfAborted();
     let statement: RowStatement | FileAndStageBindStatement | undefined;
     const limitMs = (seconds ?? this.seconds) * 1000 + TIMEOUT_GRACE_MS;
@@ -117,7 +120,7 @@ export class Session {
       parameters: seconds ? { STATEMENT_TIMEOUT_IN_SECONDS: Math.ceil(seconds) } : undefined,
     };
     let isWanted = true;
-    return withTimeout<Result>(limitMs, signal, (done) => {
+    return withTimeout<StatementResult>(limitMs, signal, (done) => {
       const send = (sends: number) => {
         statement = this.connection.execute({
           ...request,
@@ -125,7 +128,7 @@ export class Session {
           streamResult: true,
           fetchAsString: ['Number', 'Date', 'Boolean', 'JSON', 'Buffer'],
           complete(error, ran) {
-            if (!error) resultOf(ran, rows).then((result) => done(undefined, result), done);
+            if (!error) readResult(ran, rows).then((result) => done(undefined, result), done);
             else if (isWanted && sends < MAX_SENDS && interruptedResponseSchema.safeParse(error).success)
               send(sends + 1);
             else done(error);
@@ -144,7 +147,7 @@ export class Session {
   }
 
   /** Each row by its columns' names, in lower case. */
-  async records<T>(sql: string, schema: z.ZodType<T>, options?: Options): Promise<T[]> {
+  async records<T>(sql: string, schema: z.ZodType<T>, options?: StatementOptions): Promise<T[]> {
     const { columns, rows, isCut } = await this.execute(sql, options);
     if (isCut && !options?.rows) throw new Error(`Snowflake returned over ${DEFAULT_ROWS} rows for: ${sql}`);
     return rows.map((row) =>
@@ -186,22 +189,25 @@ function isNetworkError(error: unknown): boolean {
   return error instanceof Error && /^(Network|RequestFailed)Error$/.test(error.name);
 }
 
-async function resultOf(statement: RowStatement | FileAndStageBindStatement, limit: number): Promise<Result> {
+async function readResult(
+  statement: RowStatement | FileAndStageBindStatement,
+  limit: number,
+): Promise<StatementResult> {
   const columns = (statement.getColumns() ?? []).map((column) => ({
     name: column.getName(),
     type: typeOfColumn(column),
   }));
   const total = statement.getNumRows();
-  const rows: Result['rows'] = [];
+  const rows: StatementResult['rows'] = [];
   const wanted = Math.min(total, limit);
   if (wanted > 0) {
     for await (const row of statement.streamRows({ start: 0, end: wanted - 1 }) as AsyncIterable<unknown[]>)
-      rows.push(row.map((cell, at) => textOf(cell, columns[at]?.type)));
+      rows.push(row.map((cell, at) => formatCell(cell, columns[at]?.type)));
   }
   return { columns, rows, isCut: total > limit, queryId: statement.getQueryId() };
 }
 
-function textOf(cell: unknown, type: string | undefined): string | null {
+function formatCell(cell: unknown, type: string | undefined): string | null {
   if (cell === null || cell === undefined) return null;
   const text = typeof cell === 'string' ? cell : JSON.stringify(cell);
   return type === 'BOOLEAN' ? text.toLowerCase() : text;

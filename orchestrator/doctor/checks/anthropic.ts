@@ -9,8 +9,8 @@ import {
   type Deployment,
   distinct,
   fail,
-  type Finding,
-  type Findings,
+  type CheckResult,
+  type CheckResults,
   ok,
   warn,
 } from '../check.js';
@@ -26,7 +26,7 @@ const apiErrorSchema = z.object({
 type ApiError = z.infer<typeof apiErrorSchema>;
 
 /** Looks each model up, which spends no tokens. */
-export async function* checkAnthropic({ config, env, modelId }: Deployment): Findings {
+export async function* checkAnthropic({ config, env, modelId }: Deployment): CheckResults {
   if (!env.ANTHROPIC_API_KEY?.trim()) {
     return yield warn(
       'There is no key, so what the playbooks cannot fix is escalated.',
@@ -47,7 +47,7 @@ export async function* checkAnthropic({ config, env, modelId }: Deployment): Fin
   }
 }
 
-async function checkModel(client: Anthropic, model: string, isGateway: boolean): Promise<Finding> {
+async function checkModel(client: Anthropic, model: string, isGateway: boolean): Promise<CheckResult> {
   const isUnsupported = (apiError: ApiError) =>
     isGateway &&
     UNSUPPORTED.includes(apiError.status ?? 0) &&

@@ -1,9 +1,9 @@
 import { count } from '../../../lib/util/text.js';
 import { checkPipelines } from '../../config/check.js';
 import { CONFIG_FILE } from '../../config/config.js';
-import { ok, warn, type Deployment, type Findings } from '../check.js';
+import { ok, warn, type Deployment, type CheckResults } from '../check.js';
 
-export async function* checkConfig({ config }: Deployment): Findings {
+export async function* checkConfig({ config }: Deployment): CheckResults {
   const warnings = await checkPipelines(config);
   yield config.file
     ? ok(`${config.file} is valid, with ${count(config.pipelines.length, 'pipeline')}.`)

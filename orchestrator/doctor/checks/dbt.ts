@@ -10,11 +10,11 @@ import { pickVariables } from '../../../lib/util/secrets.js';
 import { isAtLeastVersion } from '../../../lib/util/versions.js';
 import { WAREHOUSE_TYPES } from '../../../lib/warehouses/registry.js';
 import { isRemote } from '../../config/locations.js';
-import { fail, ok, skip, warn, type Deployment, type Findings } from '../check.js';
+import { fail, ok, skip, warn, type Deployment, type CheckResults } from '../check.js';
 
 const START_TIMEOUT_MS = 120_000;
 
-export async function* checkDbt({ pipelines, env }: Deployment): Findings {
+export async function* checkDbt({ pipelines, env }: Deployment): CheckResults {
   const isNeeded = pipelines.some(isDbt);
   if (!isNeeded && !pipelines.some(({ repo }) => isRemote(repo))) return yield skip('No pipeline uses dbt.');
   try {

@@ -1,8 +1,8 @@
 import { recipientsOf } from '../../store/outbox.js';
-import { distinct, fail, failure, ok, skip, warn, type Deployment, type Findings } from '../check.js';
+import { distinct, fail, failure, ok, skip, warn, type Deployment, type CheckResults } from '../check.js';
 import { sendTestAlert } from '../test-alert.js';
 
-export async function* checkEmail({ config, pipelines, env, sendTest }: Deployment): Findings {
+export async function* checkEmail({ config, pipelines, env, sendTest }: Deployment): CheckResults {
   const { workflows } = config;
   const listed = distinct(workflows.flatMap(({ notifications }) => notifications?.email ?? []));
   const owners = distinct([...workflows, ...pipelines].flatMap(({ owner }) => recipientsOf({ owner })));

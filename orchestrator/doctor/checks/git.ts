@@ -4,19 +4,19 @@ import { githubRepoOf } from '../../../lib/clients/github/repo.js';
 import { gitCredentials, gitIn } from '../../../lib/util/git.js';
 import { isRemote } from '../../config/locations.js';
 import {
-  branchesOf,
+  distinctBranches,
   CHECK_TIMEOUT_MS,
   fail,
   failure,
   ok,
   warn,
   type Deployment,
-  type Findings,
+  type CheckResults,
 } from '../check.js';
 
 /** Connects to each repository as the checkout stage does. */
-export async function* checkGit(deployment: Deployment): Findings {
-  for (const { repo, branch } of branchesOf(deployment.pipelines)) {
+export async function* checkGit(deployment: Deployment): CheckResults {
+  for (const { repo, branch } of distinctBranches(deployment.pipelines)) {
     yield await checkRead(deployment, repo, branch).catch(
       failure(`Cannot read ${repo}`, `Check the pipeline's "repo", and the credential's access to it.`),
     );

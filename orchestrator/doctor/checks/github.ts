@@ -5,7 +5,7 @@ import { githubRepoOf } from '../../../lib/clients/github/repo.js';
 import { branchOf, type GithubRepo } from '../../../lib/contracts/run-spec.js';
 import { isRemote } from '../../config/locations.js';
 import {
-  branchesOf,
+  distinctBranches,
   CHECK_TIMEOUT_MS,
   fail,
   failure,
@@ -13,14 +13,14 @@ import {
   skip,
   warn,
   type Deployment,
-  type Finding,
-  type Findings,
+  type CheckResult,
+  type CheckResults,
 } from '../check.js';
 
 const GRANT = "Give the token write access to this repository's contents and pull requests.";
 
-export async function* checkGithub({ config, pipelines, env }: Deployment): Findings {
-  const remotes = branchesOf(pipelines).filter(({ repo }) => isRemote(repo));
+export async function* checkGithub({ config, pipelines, env }: Deployment): CheckResults {
+  const remotes = distinctBranches(pipelines).filter(({ repo }) => isRemote(repo));
   if (remotes.length === 0) return yield skip('No pipeline names a remote repository.');
   if (config.workflows.every(({ mode = config.mode }) => mode === 'diagnose')) {
     return yield skip('In diagnose mode nothing is pushed.');
@@ -39,7 +39,11 @@ export async function* checkGithub({ config, pipelines, env }: Deployment): Find
   }
 }
 
-async function* checkRepo(github: GithubRepo, given: string | undefined, env: NodeJS.ProcessEnv): Findings {
+async function* checkRepo(
+  github: GithubRepo,
+  given: string | undefined,
+  env: NodeJS.ProcessEnv,
+): CheckResults {
   const { owner, repo } = github;
   const name = `${owner}/${repo}`;
   const signal = AbortSignal.timeout(CHECK_TIMEOUT_MS);
@@ -77,7 +81,7 @@ async function* checkSignatures(
   { api_url, owner, repo }: GithubRepo,
   { branch, isProtected }: { branch: string; isProtected: boolean },
   env: NodeJS.ProcessEnv,
-): Findings {
+): CheckResults {
   const { protectionRequiresSignatures, rulesetRequiresSignatures } =
     await import('../../../lib/clients/github/rules.js');
   const base = { owner, repo, branch };
@@ -104,7 +108,7 @@ async function* checkSignatures(
     : ok(`${rule}, and GitHub signs the App's.`);
 }
 
-async function checkTeamReviews(github: GithubRepo, env: NodeJS.ProcessEnv): Promise<Finding> {
+async function checkTeamReviews(github: GithubRepo, env: NodeJS.ProcessEnv): Promise<CheckResult> {
   return (await teamReviewToken(github, env, AbortSignal.timeout(CHECK_TIMEOUT_MS)))
     ? ok(`The App can ask the teams of ${github.owner} for a review.`)
     : warn(

@@ -1,11 +1,11 @@
 import type { WebClient } from '@slack/web-api';
-import { distinct, fail, failure, ok, skip, warn, type Deployment, type Findings } from '../check.js';
+import { distinct, fail, failure, ok, skip, warn, type Deployment, type CheckResults } from '../check.js';
 import { sendTestAlert } from '../test-alert.js';
 
 const REINSTALL = 'Add it to the Slack app, and reinstall the app.';
 const INVITE = "Check the channel's name, and invite the app to it. A private channel needs its id.";
 
-export async function* checkSlack({ config, env, sendTest }: Deployment): Findings {
+export async function* checkSlack({ config, env, sendTest }: Deployment): CheckResults {
   const audiences = config.workflows.flatMap(({ notifications: { slack, on_call } = {}, owner }) =>
     slack ? [{ slack, who: on_call ?? owner }] : [],
   );

@@ -3,9 +3,9 @@ import { count } from '../../../lib/util/text.js';
 import { stateFolder } from '../../config/home.js';
 import { openStore } from '../../store/open-store.js';
 import { undeliveredCount } from '../../store/outbox.js';
-import { fail, failure, ok, warn, type Deployment, type Findings } from '../check.js';
+import { fail, failure, ok, warn, type Deployment, type CheckResults } from '../check.js';
 
-export async function* checkStore({ env }: Deployment): Findings {
+export async function* checkStore({ env }: Deployment): CheckResults {
   const [name, nextStep] = env.MIDWATCH_DATABASE_URL?.trim()
     ? ['PostgreSQL', 'Check MIDWATCH_DATABASE_URL, and that its user may create tables.']
     : ['SQLite', 'Check that MIDWATCH_HOME is a writable folder.'];

@@ -22,7 +22,7 @@ export class ApiCalls {
       if (!(cause instanceof ApiException))
         throw new Outage(`The API server is out of reach: ${messageOf(cause)}`);
       if (cause.code === expected) return undefined;
-      const message = `The API server answered ${cause.code}: ${clip(messageIn(cause.body), 1000)}`;
+      const message = `The API server answered ${cause.code}: ${clip(parseErrorMessage(cause.body), 1000)}`;
       if (cause.code !== 429 && cause.code < 500) throw new Error(message);
       const error = new Outage(message);
       const waitMs = Math.min(Number(cause.headers['retry-after']) * 1000, MAX_PAUSE_MS);
@@ -48,7 +48,7 @@ function withSignal(signal: AbortSignal): ConfigurationOptions {
   };
 }
 
-function messageIn(body: unknown): string {
+function parseErrorMessage(body: unknown): string {
   try {
     return z.object({ message: z.string() }).parse(JSON.parse(String(body))).message;
   } catch {

@@ -36,7 +36,7 @@ const SECRET_KEYS: Record<Stage, string[]> = {
   publish: ['GITHUB_TOKEN', ...APP_VARIABLES],
 };
 
-export function jobNameOf(runId: string): string {
+export function jobName(runId: string): string {
   return `midwatch-${runId}`;
 }
 
@@ -78,7 +78,7 @@ export function jobManifest(plan: JobPlan, now: number): V1Job {
     data.push({ name: 'warehouse', mountPath: WAREHOUSE_MOUNT, readOnly: true });
   }
   return {
-    metadata: { name: jobNameOf(spec.run_id), ...metadata },
+    metadata: { name: jobName(spec.run_id), ...metadata },
     spec: {
       backoffLimit: RETRIES,
       podFailurePolicy: {
@@ -107,8 +107,8 @@ export function jobManifest(plan: JobPlan, now: number): V1Job {
             seccompProfile: { type: 'RuntimeDefault' },
           },
           // Init containers never run beside the next one, so no process of `repair` sees the token that pushes.
-          initContainers: [containerOf('checkout', plan), containerOf('repair', plan, data)],
-          containers: [containerOf('publish', plan)],
+          initContainers: [buildContainer('checkout', plan), buildContainer('repair', plan, data)],
+          containers: [buildContainer('publish', plan)],
           volumes,
         },
       },
@@ -116,7 +116,7 @@ export function jobManifest(plan: JobPlan, now: number): V1Job {
   };
 }
 
-function containerOf(stage: Stage, plan: JobPlan, mounts: V1VolumeMount[] = []): V1Container {
+function buildContainer(stage: Stage, plan: JobPlan, mounts: V1VolumeMount[] = []): V1Container {
   const { settings, pipeline } = plan;
   return {
     name: stage,
@@ -124,7 +124,7 @@ function containerOf(stage: Stage, plan: JobPlan, mounts: V1VolumeMount[] = []):
     image: (stage !== 'publish' && pipeline.image) || settings.image,
     imagePullPolicy: settings.image_pull_policy,
     args: [stage],
-    env: environmentOf(stage, plan),
+    env: buildEnvironment(stage, plan),
     resources: pipeline.resources ?? settings.resources,
     terminationMessagePolicy: 'FallbackToLogsOnError',
     securityContext: {
@@ -140,7 +140,7 @@ function containerOf(stage: Stage, plan: JobPlan, mounts: V1VolumeMount[] = []):
   };
 }
 
-function environmentOf(stage: Stage, { spec, settings, pipeline, tokenFor }: JobPlan): V1EnvVar[] {
+function buildEnvironment(stage: Stage, { spec, settings, pipeline, tokenFor }: JobPlan): V1EnvVar[] {
   const fromSecret = (secret: string | undefined, keys: string[]): V1EnvVar[] =>
     secret
       ? keys.map((key) => ({ name: key, valueFrom: { secretKeyRef: { name: secret, key, optional: true } } }))

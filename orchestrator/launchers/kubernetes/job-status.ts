@@ -17,7 +17,7 @@ export interface Observation {
 }
 
 /** `isOverdue`: the Job, or its newest pod, has passed its start timeout. */
-export function statusOf(observation: Observation, isOverdue: boolean): JobStatus {
+export function deriveJobStatus(observation: Observation, isOverdue: boolean): JobStatus {
   const { job, pods } = observation;
   const exited = (reason: Stop['reason'], message: string): JobStatus => ({
     state: 'exited',
@@ -26,7 +26,7 @@ export function statusOf(observation: Observation, isOverdue: boolean): JobStatu
 
   // Kubernetes would retry these, with the same result.
   for (const pod of pods) {
-    const killed = containersOf(pod).find(({ state }) => state?.terminated?.reason === 'OOMKilled');
+    const killed = listContainers(pod).find(({ state }) => state?.terminated?.reason === 'OOMKilled');
     if (killed)
       return exited(
         'usage',
@@ -36,7 +36,7 @@ export function statusOf(observation: Observation, isOverdue: boolean): JobStatu
       return exited('usage', `The pod was evicted: ${pod.status.message} Raise "scratch_size".`);
     }
   }
-  const containers = containersOf(pods.at(-1));
+  const containers = listContainers(pods.at(-1));
   const ending = job.status?.conditions?.find(
     ({ type, status }) => status === 'True' && ['Complete', 'Failed'].includes(type),
   );
@@ -52,17 +52,17 @@ export function statusOf(observation: Observation, isOverdue: boolean): JobStatu
   }
 
   const current = containers.find(({ state }) => !state?.terminated);
-  const obstacle = obstacleIn(observation, current);
+  const obstacle = findObstacle(observation, current);
   if (obstacle && (isOverdue || PERMANENT_ERRORS.includes(current?.state?.waiting?.reason ?? '')))
     return exited('usage', obstacle);
   return { state: 'running', stage: stageSchema.catch('publish').parse(current?.name), obstacle };
 }
 
-function containersOf(pod: V1Pod | undefined): V1ContainerStatus[] {
+function listContainers(pod: V1Pod | undefined): V1ContainerStatus[] {
   return [...(pod?.status?.initContainerStatuses ?? []), ...(pod?.status?.containerStatuses ?? [])];
 }
 
-function obstacleIn(
+function findObstacle(
   { job, pods, warning }: Observation,
   current: V1ContainerStatus | undefined,
 ): string | undefined {

@@ -8,8 +8,8 @@ import type { KubernetesSettings } from '../../config/kubernetes-schema.js';
 import type { JobTokens } from '../../store/job-tokens.js';
 import type { JobStatus, Launcher } from '../launcher.js';
 import { ApiCalls } from './api-calls.js';
-import { jobManifest, jobNameOf } from './job-manifest.js';
-import { statusOf } from './job-status.js';
+import { jobManifest, jobName } from './job-manifest.js';
+import { deriveJobStatus } from './job-status.js';
 
 /** A healthy Job reports its own progress, so polling only finds one that cannot. */
 const POLL_EVERY_MS = 2000;
@@ -75,7 +75,7 @@ export class KubernetesLauncher implements Launcher {
   async remove(runId: string): Promise<void> {
     const failed = this.failedRemovals.get(runId);
     if (failed && Date.now() - failed.at < POLL_EVERY_MS) throw failed.error;
-    const name = jobNameOf(runId);
+    const name = jobName(runId);
     const job = { namespace: this.settings.namespace, name, propagationPolicy: 'Background' };
     try {
       await this.calls.make((options) => this.batch.deleteNamespacedJob(job, options), 404);
@@ -100,7 +100,7 @@ export class KubernetesLauncher implements Launcher {
 
   private async fetchStatus(runId: string): Promise<JobStatus> {
     const { namespace } = this.settings;
-    const named = { namespace, name: jobNameOf(runId) };
+    const named = { namespace, name: jobName(runId) };
     const job = await this.calls.make((options) => this.batch.readNamespacedJob(named, options), 404);
     if (!job || job.metadata?.deletionTimestamp) return { state: 'absent' };
     const query = { namespace, labelSelector: `batch.kubernetes.io/controller-uid=${job.metadata?.uid}` };
@@ -113,7 +113,7 @@ export class KubernetesLauncher implements Launcher {
     const isBetweenPods = !newest && !warning;
     const isOverdue =
       !isBetweenPods && this.isOverdue(newest?.metadata?.creationTimestamp ?? job.status?.startTime);
-    return statusOf({ job, pods, warning }, isOverdue);
+    return deriveJobStatus({ job, pods, warning }, isOverdue);
   }
 
   private async fetchLatestWarning(uid: string | undefined): Promise<string | undefined> {

@@ -5,17 +5,17 @@ import { isRemote } from '../../config/locations.js';
 import {
   distinct,
   fail,
-  type Finding,
+  type CheckResult,
   ok,
   skip,
   warn,
   type Deployment,
-  type Findings,
+  type CheckResults,
 } from '../../doctor/check.js';
 
 const NEXT_STEP = `Point the pipeline's "warehouse", or its dbt profile, at production's DuckDB file, and let this user read it.`;
 
-export async function* checkDuckdb({ pipelines, openWarehouse }: Deployment): Findings {
+export async function* checkDuckdb({ pipelines, openWarehouse }: Deployment): CheckResults {
   // Hundreds of pipelines may share one.
   const warehouseKey = ({ repo, path, warehouse, profiles_dir, target }: PipelineSpec) =>
     JSON.stringify([warehouse ?? [repo, path], profiles_dir, target]);
@@ -33,7 +33,7 @@ export async function* checkDuckdb({ pipelines, openWarehouse }: Deployment): Fi
     );
 }
 
-function toFindings([opened, ...warnings]: string[]): Finding[] {
+function toFindings([opened, ...warnings]: string[]): CheckResult[] {
   const advice = 'Nothing, if the disk has space for six copies.';
   return opened ? [ok(opened), ...warnings.map((warning) => warn(`${warning}.`, advice))] : [];
 }

@@ -50,7 +50,7 @@ export async function logIn(
 }
 
 /** Stored names as a person would type them: quoted only where that matters. */
-export function dotted(...parts: string[]): string {
+export function formatName(...parts: string[]): string {
   return parts.map((part) => (/^[A-Z_][A-Z\d_$]*$/.test(part) ? part : exactName(part))).join('.');
 }
 

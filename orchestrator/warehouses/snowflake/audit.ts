@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { messageOf } from '../../../lib/util/errors.js';
 import { partsOf } from '../../../lib/warehouses/snowflake/names.js';
 import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
-import { dotted } from './account.js';
+import { formatName } from './account.js';
 
 export interface Grant {
   privilege: string;
@@ -25,7 +25,7 @@ const grantSchema = z.object({
 const MAX_GRANTS = 2_000_000;
 
 /** The user's grants: through each of its roles, since a session can switch to any, and through PUBLIC. */
-export async function grantsOf(session: Session, user: string, role: string) {
+export async function queryGrants(session: Session, user: string, role: string) {
   const grants: Grant[] = [];
   const unread: string[] = [];
   const holders = new Set([`USER ${user}`, `ROLE ${role}`, 'ROLE PUBLIC']);
@@ -44,7 +44,7 @@ export async function grantsOf(session: Session, user: string, role: string) {
         const grant = { privilege: row.privilege ?? 'USAGE', on, name, holder, isFuture };
         grants.push(grant);
         if (on.endsWith('ROLE') && grant.privilege === 'USAGE' && !isBuiltIn(grant))
-          holders.add(`${on} ${dotted(...(partsOf(name) ?? [name]))}`);
+          holders.add(`${on} ${formatName(...(partsOf(name) ?? [name]))}`);
       }
     }
   }
@@ -52,7 +52,7 @@ export async function grantsOf(session: Session, user: string, role: string) {
 }
 
 /** `undefined` for what is not in a database. */
-export function databaseOf({ on, name }: Grant): string | undefined {
+export function grantDatabase({ on, name }: Grant): string | undefined {
   if (on !== 'DATABASE' && !name.includes('.')) return undefined;
   const first = /^(?:"(?:[^"]|"")+"|[^.]+)/.exec(name)?.[0] ?? '';
   return partsOf(first)?.[0] ?? first;
@@ -60,7 +60,7 @@ export function databaseOf({ on, name }: Grant): string | undefined {
 
 /** Snowflake's own roles and samples, which every account gives to PUBLIC. Some of its roles are listed without a database. */
 function isBuiltIn(grant: Grant): boolean {
-  const database = databaseOf(grant);
+  const database = grantDatabase(grant);
   if (!database) return grant.on === 'DATABASE ROLE';
   return ['SNOWFLAKE', 'SNOWFLAKE_SAMPLE_DATA', 'SNOWFLAKE_LEARNING_DB'].includes(database);
 }
@@ -70,11 +70,11 @@ const HARMLESS_TO_USE = /^(DATABASE|SCHEMA|WAREHOUSE|FUNCTION|FILE FORMAT|COMPUT
 const ACCOUNT_WRITES = /^(MANAGE GRANTS|CREATE |APPLY |ATTACH |IMPORT |OVERRIDE )/;
 
 /** What is not known to be a read counts as a write, except on the account, where PUBLIC gains privileges often. */
-export function riskOf(grant: Grant, sandbox: string): 'write' | 'unknown' | undefined {
+export function classifyRisk(grant: Grant, sandbox: string): 'write' | 'unknown' | undefined {
   const { privilege, on } = grant;
   // A procedure in the sandbox that another role owns still runs with that role's rights.
   if (on === 'PROCEDURE' && privilege === 'USAGE' && !isBuiltIn(grant)) return 'write';
-  if (databaseOf(grant) === sandbox || isBuiltIn(grant)) return undefined;
+  if (grantDatabase(grant) === sandbox || isBuiltIn(grant)) return undefined;
   // A write that selects from a stream consumes it.
   if (on === 'STREAM') return 'write';
   if (READS.test(privilege) || (privilege === 'USAGE' && HARMLESS_TO_USE.test(on))) return undefined;
@@ -82,6 +82,6 @@ export function riskOf(grant: Grant, sandbox: string): 'write' | 'unknown' | und
   return on === 'WAREHOUSE' && privilege !== 'OWNERSHIP' ? 'unknown' : 'write';
 }
 
-export function describe({ privilege, on, name, holder, isFuture }: Grant): string {
+export function describeGrant({ privilege, on, name, holder, isFuture }: Grant): string {
   return `${privilege} on ${isFuture ? 'future ' : ''}${on} ${name}, held by ${holder}`;
 }

@@ -6,14 +6,14 @@ import type { Session } from '../../../lib/warehouses/snowflake/session.js';
 import { count } from '../../../lib/util/text.js';
 import type { Config } from '../../config/config.js';
 import { hasKey, logIn, ownName, productionDatabases, settingsOf, virtualWarehouses } from './account.js';
-import { databaseOf, describe, type Grant, grantsOf, riskOf } from './audit.js';
+import { grantDatabase, describeGrant, type Grant, queryGrants, classifyRisk } from './audit.js';
 import { listing, watchesHistory } from './watched.js';
 import {
   CHECK_TIMEOUT_MS,
   type Deployment,
   fail,
   failure,
-  type Findings,
+  type CheckResults,
   ok,
   skip,
   warn,
@@ -22,7 +22,7 @@ import {
 const SET_UP = 'Run `midwatch snowflake setup` again.';
 const MAX_LISTED = 10;
 
-export async function* checkSnowflake({ config, env }: Deployment): Findings {
+export async function* checkSnowflake({ config, env }: Deployment): CheckResults {
   const isUsed = config.snowflake || config.pipelines.some(({ warehouse }) => isOnSnowflake(warehouse));
   if (!isUsed && !hasKey(REPAIR_KEY, env) && !hasKey(DISPATCHER_KEY, env))
     return yield skip('Snowflake is not configured.');
@@ -66,15 +66,15 @@ function findMissingGrants(grants: Grant[], privilege: string, on: string, names
     (grant) => grant.on === on && [privilege, 'OWNERSHIP'].includes(grant.privilege),
   );
   return names
-    .filter((name) => !held.some((grant) => (on === 'DATABASE' ? databaseOf(grant) : grant.name) === name))
+    .filter((name) => !held.some((grant) => (on === 'DATABASE' ? grantDatabase(grant) : grant.name) === name))
     .map((name) => `${privilege} on ${on} ${name}`);
 }
 
-async function* checkRepair(session: Session, config: Config): Findings {
+async function* checkRepair(session: Session, config: Config): CheckResults {
   const { user, role, sandbox_database } = settingsOf(config);
-  const { grants, unread } = await grantsOf(session, user, role);
+  const { grants, unread } = await queryGrants(session, user, role);
   const withRisk = (risk: string) =>
-    grants.filter((grant) => riskOf(grant, sandbox_database) === risk).map(describe);
+    grants.filter((grant) => classifyRisk(grant, sandbox_database) === risk).map(describeGrant);
   const [writes, unknown] = [withRisk('write'), withRisk('unknown')];
   if (writes.length > 0) {
     yield fail(
@@ -114,7 +114,12 @@ async function* checkRepair(session: Session, config: Config): Findings {
     );
 }
 
-async function* checkSecondaryRoles(session: Session, user: string, role: string, grants: Grant[]): Findings {
+async function* checkSecondaryRoles(
+  session: Session,
+  user: string,
+  role: string,
+  grants: Grant[],
+): CheckResults {
   const others = grants.filter(
     ({ holder, on, name }) => holder.startsWith('USER') && on === 'ROLE' && name !== role,
   );
@@ -138,10 +143,10 @@ async function* checkSecondaryRoles(session: Session, user: string, role: string
   }
 }
 
-async function* checkDispatcher(session: Session, config: Config): Findings {
+async function* checkDispatcher(session: Session, config: Config): CheckResults {
   const settings = settingsOf(config);
   const { dispatcher_user: user, dispatcher_role: role } = settings;
-  const { grants } = await grantsOf(session, user, role);
+  const { grants } = await queryGrants(session, user, role);
   const missing = [
     ...['SELECT', 'UPDATE'].flatMap((privilege) =>
       findMissingGrants(grants, privilege, 'TABLE', [ownName(settings, 'REQUESTS')]),
@@ -158,11 +163,12 @@ async function* checkDispatcher(session: Session, config: Config): Findings {
 
   const guarded = [settings.sandbox_database, ...productionDatabases(config)];
   const reads = grants.filter(
-    (grant) => ['SELECT', 'OWNERSHIP'].includes(grant.privilege) && guarded.includes(databaseOf(grant) ?? ''),
+    (grant) =>
+      ['SELECT', 'OWNERSHIP'].includes(grant.privilege) && guarded.includes(grantDatabase(grant) ?? ''),
   );
   if (reads.length > 0)
     yield warn(
-      `${user} can read production:${formatList(reads.map(describe))}`,
+      `${user} can read production:${formatList(reads.map(describeGrant))}`,
       'Revoke these. It needs none.',
     );
 

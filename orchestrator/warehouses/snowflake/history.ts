@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { partsOf } from '../../../lib/warehouses/snowflake/names.js';
 import type { Session } from '../../../lib/warehouses/snowflake/session.js';
-import { dotted } from './account.js';
+import { formatName } from './account.js';
 
 const RESULT_LIMIT = 10_000;
 
@@ -88,7 +88,7 @@ export async function executionsIn(
     for (const row of rows) {
       // Without USAGE on its schema, a task has no full name.
       if (!row.database_name || !row.schema_name) continue;
-      const node = dotted(row.database_name, row.schema_name, row.name);
+      const node = formatName(row.database_name, row.schema_name, row.name);
       const key = JSON.stringify([
         node,
         row.graph_run_group_id ?? row.scheduled_ms,
@@ -126,7 +126,7 @@ export async function dynamicUpstream(
     z.object({ qualified_name: z.string(), inputs: text }),
     { signal },
   );
-  const nodeName = (name: string) => dotted(...(partsOf(name) ?? [name]));
+  const nodeName = (name: string) => formatName(...(partsOf(name) ?? [name]));
   const inputs = new Map(
     rows.map((row) => [
       nodeName(row.qualified_name),

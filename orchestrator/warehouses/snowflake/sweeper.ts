@@ -1,5 +1,5 @@
 import { literal } from '../../../lib/warehouses/snowflake/names.js';
-import { expiredSandboxes } from '../../../lib/warehouses/snowflake/sandboxes.js';
+import { listExpiredSandboxes } from '../../../lib/warehouses/snowflake/sandboxes.js';
 import type { Session } from '../../../lib/warehouses/snowflake/session.js';
 import type { SnowflakeSettings } from '../../config/snowflake-schema.js';
 import { ownName } from './account.js';
@@ -12,7 +12,7 @@ export async function sweepAsDispatcher(
   signal?: AbortSignal,
 ): Promise<string[]> {
   const dropped: string[] = [];
-  for (const name of await expiredSandboxes(session, settings.sandbox_database, now, signal)) {
+  for (const name of await listExpiredSandboxes(session, settings.sandbox_database, now, signal)) {
     const call = `call ${ownName(settings, 'DROP_EXPIRED_SANDBOX')}(${literal(name)})`;
     if ((await session.execute(call, { signal })).rows[0]?.[0] === 'dropped') dropped.push(name);
   }

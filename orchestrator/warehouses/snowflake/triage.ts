@@ -1,7 +1,7 @@
 // Diagnoses the failures whose error is enough, so that they need no Job.
 import { partsOf } from '../../../lib/warehouses/snowflake/names.js';
 import type { Conclusion } from '../../incidents/trigger.js';
-import { dotted } from './account.js';
+import { formatName } from './account.js';
 import type { Execution } from './history.js';
 import type { Listed } from './watched.js';
 
@@ -24,12 +24,12 @@ const SQL_STATES: Record<string, string> = {
   '100090': '42P18',
 };
 
-function codeOf({ code }: Execution): string {
+function errorCode({ code }: Execution): string {
   return code && /^\d+$/.test(code) ? code.padStart(6, '0') : (code ?? '');
 }
 
 export function errorOf(failed: Execution): string {
-  const code = codeOf(failed);
+  const code = errorCode(failed);
   const state = SQL_STATES[code];
   const message = failed.message?.trim() || `The ${failed.kind} failed, and Snowflake gave no message.`;
   return code ? `${code}${state ? ` (${state})` : ''}: ${message}` : message;
@@ -91,7 +91,7 @@ const RULES: Rule[] = [
       needsGrant(
         failed,
         object,
-        `USAGE ON WAREHOUSE ${object?.warehouse ? dotted(object.warehouse) : '<WAREHOUSE>'}`,
+        `USAGE ON WAREHOUSE ${object?.warehouse ? formatName(object.warehouse) : '<WAREHOUSE>'}`,
       ),
   },
   {
@@ -102,7 +102,7 @@ const RULES: Rule[] = [
 ];
 
 export function triage(failed: Execution, object?: Listed): Conclusion | undefined {
-  const code = codeOf(failed);
+  const code = errorCode(failed);
   // A row value may hold any text, so only the message before the first value is matched.
   const [beforeValues = ''] = (failed.message ?? '').split(
     /\b(?:value|String|Timestamp|Date|Time|parse) ['"]|Row Values:/,
@@ -113,7 +113,7 @@ export function triage(failed: Execution, object?: Listed): Conclusion | undefin
 }
 
 function needsGrant(failed: Execution, object: Listed | undefined, privilege: string): Conclusion {
-  const role = object?.owner ? dotted(object.owner) : '<ITS OWNER>';
+  const role = object?.owner ? formatName(object.owner) : '<ITS OWNER>';
   return {
     outcome: 'escalate',
     title: `${failed.node} lacks a privilege`,
@@ -128,7 +128,7 @@ function needsGrant(failed: Execution, object: Listed | undefined, privilege: st
 /** A person will paste it, so nothing but a name is taken from a message. */
 function extractName(pattern: RegExp, { message }: Execution): string | undefined {
   const parts = partsOf(pattern.exec(message ?? '')?.[1] ?? '');
-  return parts && dotted(...parts);
+  return parts && formatName(...parts);
 }
 
 /** As Snowflake names it, or else as the task's own statement implies. */
@@ -158,17 +158,17 @@ function inferMissingPrivilege(failed: Execution): string {
     ...written,
   ];
   const depth = { DATABASE: 1, SCHEMA: 2 }[kind] ?? 3;
-  const isTarget = written.length > 0 && dotted(full[depth - 1] ?? '') === name.split('.').at(-1);
+  const isTarget = written.length > 0 && formatName(full[depth - 1] ?? '') === name.split('.').at(-1);
   if (kind === 'ACCOUNT') return '<PRIVILEGE> ON ACCOUNT';
-  const object = `${kind} ${isTarget ? dotted(...full.slice(0, depth)) : name}`;
+  const object = `${kind} ${isTarget ? formatName(...full.slice(0, depth)) : name}`;
   if (depth < 3)
     return `${creation || (written.length > 0 && action !== 'CALL' ? 'USAGE' : '<PRIVILEGE>')} ON ${object}`;
-  if (isTarget) return `${writesOf(action, sql)} ON ${object}`;
+  if (isTarget) return `${inferWritePrivileges(action, sql)} ON ${object}`;
   const isPlain = failed.kind === 'dynamic table' || /^(INSERT|UPDATE|DELETE|MERGE|CREATE)$/.test(action);
   return `${isPlain && /TABLE|VIEW|STREAM/.test(kind) ? 'SELECT' : '<PRIVILEGE>'} ON ${object}`;
 }
 
-function writesOf(action: string, sql: string): string {
+function inferWritePrivileges(action: string, sql: string): string {
   if (action === 'MERGE') {
     const clauses = ['INSERT', 'UPDATE', 'DELETE'].filter((verb) =>
       new RegExp(`\\bthen\\s+${verb}`, 'i').test(sql),

@@ -4,7 +4,7 @@ import { fits } from '../../../lib/contracts/rules.js';
 import { parseLocation } from '../../../lib/warehouses/snowflake/access.js';
 import type { Session } from '../../../lib/warehouses/snowflake/session.js';
 import type { Config } from '../../config/config.js';
-import { dotted, settingsOf } from './account.js';
+import { formatName, settingsOf } from './account.js';
 import type { Kind } from './history.js';
 
 /** The most rows that SHOW returns. */
@@ -80,7 +80,7 @@ export async function listing(
     signal,
   });
   return {
-    objects: rows.map((row) => ({ ...row, node: dotted(row.database_name, row.schema_name, row.name) })),
+    objects: rows.map((row) => ({ ...row, node: formatName(row.database_name, row.schema_name, row.name) })),
     watched: rows.filter((row) => pipelineOf(config, row)).length,
     isCut: rows.length >= SHOW_LIMIT,
   };

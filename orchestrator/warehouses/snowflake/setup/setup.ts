@@ -2,7 +2,7 @@ import { UsageError } from '../../../../lib/util/errors.js';
 import { literal } from '../../../../lib/warehouses/snowflake/names.js';
 import type { Config } from '../../../config/config.js';
 import type { SnowflakeSettings } from '../../../config/snowflake-schema.js';
-import { dotted, ownName, productionDatabases, settingsOf, virtualWarehouses } from '../account.js';
+import { formatName, ownName, productionDatabases, settingsOf, virtualWarehouses } from '../account.js';
 import { dropSandbox, forwarder, requestTable, runWorkflow } from './procedures.js';
 import { externalAccess, type Push, pushProcedures } from './push.js';
 import { section, type Statement } from './statement.js';
@@ -20,7 +20,7 @@ export function setupStatements(config: Config, options: SetupOptions): Statemen
   const settings = settingsOf(config);
   const production = productionDatabases(config);
   checkDistinctNames(settings, production);
-  const databases = production.map((name) => dotted(name));
+  const databases = production.map((name) => formatName(name));
   return [
     ...section('midwatch: run this as ACCOUNTADMIN. It is safe to run again.', 'USE ROLE ACCOUNTADMIN'),
     ...identities(settings, options),
@@ -174,7 +174,7 @@ function entryPoint(settings: SnowflakeSettings, { push, callFrom = [] }: SetupO
       mayCall(ownName(settings, 'DROP_EXPIRED_SANDBOX(VARCHAR)'), dispatcher_role),
     ),
     ...callFrom
-      .map((parts) => dotted(...parts))
+      .map((parts) => formatName(...parts))
       .filter((other) => other !== schema)
       .flatMap((other) =>
         section(
