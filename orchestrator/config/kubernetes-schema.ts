@@ -32,20 +32,22 @@ export const pipelineKubernetesSchema = z.strictObject({
   image: image
     .optional()
     .describe(
-      'The image for checkout and repair, built on the agent image, such as one with another dbt. publish always runs the agent image.',
+      'The image for `checkout` and `repair`, built on the agent image, such as one with another dbt. `publish` always runs the agent image.',
     ),
   resources: resources
     .optional()
     .describe('Requests and limits for each container. They replace all of the general ones.'),
   variables_secret: name
     .optional()
-    .describe(`A Secret with a key for each of the pipeline's "variables". checkout and repair get them.`),
+    .describe(
+      `A Secret with a key for each of the pipeline's "variables". The checkout and repair stages get them.`,
+    ),
   profiles_secret: name
     .optional()
     .describe('A Secret with a profiles.yml key, for a profile that is not in git.'),
   warehouse_claim: name
     .optional()
-    .describe(`A PersistentVolumeClaim that repair mounts read-only at ${WAREHOUSE_MOUNT}.`),
+    .describe(`A PersistentVolumeClaim that the repair stage mounts read-only at ${WAREHOUSE_MOUNT}.`),
 });
 export type PipelineKubernetes = z.output<typeof pipelineKubernetesSchema>;
 
@@ -60,9 +62,9 @@ export const kubernetesSchema = z.strictObject({
   image_pull_secrets: z.array(name).default([]).describe('The names of the Secrets to pull images with.'),
   secrets: z
     .strictObject({
-      checkout: name.optional().describe('The Secret for checkout: read access to the repositories.'),
-      repair: name.optional().describe('The Secret for repair: the model key and the warehouse key.'),
-      publish: name.optional().describe('The Secret for publish: the token that can push.'),
+      checkout: name.optional().describe('The Secret for `checkout`: read access to the repositories.'),
+      repair: name.optional().describe('The Secret for `repair`: the model key and the warehouse key.'),
+      publish: name.optional().describe('The Secret for `publish`: the token that can push.'),
     })
     .default({})
     .describe('The Secret that each stage takes its own variables from.'),

@@ -18,7 +18,7 @@ const stepSchema = z.strictObject({
     .enum(['approval', 'feedback'])
     .optional()
     .describe(
-      'approval waits for a person to approve, with optional feedback for the agent. feedback requires some. By default, it starts at once.',
+      '`approval` waits for a person to approve, with optional feedback for the agent. `feedback` requires some. By default, it starts at once.',
     ),
   approvers: z
     .array(z.string().trim().min(1).max(200))

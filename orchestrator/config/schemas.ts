@@ -41,12 +41,24 @@ const model = text
 
 const mode = z
   .enum(['repair', 'diagnose'])
-  .describe('diagnose explains a failure and opens no pull request. By default, repair.');
+  .describe('`diagnose` explains a failure and opens no pull request. By default, `repair`.');
 
 export const limitsSchema = z.strictObject({
-  max_turns: z.int().min(1).max(1000).describe('The most model requests in one run.'),
-  timeout_minutes: z.number().positive().max(1440).describe('The longest that one run may take.'),
-  max_cost_usd: z.number().positive().max(1000).describe('The most that one run may spend on the model.'),
+  max_turns: z
+    .int()
+    .min(1)
+    .max(1000)
+    .describe('The most model requests in one run. A new workflow needs it.'),
+  timeout_minutes: z
+    .number()
+    .positive()
+    .max(1440)
+    .describe('The longest that one run may take. A new workflow needs it.'),
+  max_cost_usd: z
+    .number()
+    .positive()
+    .max(1000)
+    .describe('The most that one run may spend on the model. A new workflow needs it.'),
 });
 
 export const workflowSchema = z.strictObject({
@@ -55,12 +67,14 @@ export const workflowSchema = z.strictObject({
   kind: z
     .enum(['repair', 'scan', 'revert'])
     .optional()
-    .describe('scan looks for waste, and revert undoes a merged fix. By default, a run repairs a failure.'),
+    .describe(
+      '`scan` looks for waste, and `revert` undoes a merged fix. By default, a run repairs a failure.',
+    ),
   instructions: z
     .array(text)
     .min(1)
-    .describe("Markdown files, joined in order into the agent's instructions."),
-  model: model.describe('opus, sonnet, haiku or a model id.'),
+    .describe("Markdown files, joined in order into the agent's instructions. A new workflow needs it."),
+  model: model.describe('`opus`, `sonnet`, `haiku` or a model id. A new workflow needs it.'),
   ...limitsSchema.shape,
   mode: mode.optional(),
   schedule: text
@@ -132,13 +146,13 @@ const pipelineSchema = z.strictObject({
     .array(variableName)
     .optional()
     .describe(
-      "The names of the environment variables that dbt may read. Without it, `serve` and `run` pass none, and `fix` passes those that the project reads with env_var(), except a profile's warehouse credentials. midwatch's own are never passed.",
+      "The names of the environment variables that dbt may read. Without it, `serve` and `run` pass none, and `fix` passes those that the project reads with `env_var()`, except a profile's warehouse credentials. midwatch's own are never passed.",
     ),
   row_values: z
     .enum(['mask_pii', 'withhold'])
     .optional()
     .describe(
-      "withhold shows no row's values to the model or to people. By default, mask_pii, which masks only PII.",
+      "`withhold` shows no row's values to the model or to people. By default, mask_pii, which masks only PII.",
     ),
   kubernetes: pipelineKubernetesSchema
     .optional()
@@ -251,7 +265,9 @@ export const settingsSchema = z.strictObject({
     .describe('Where people reach `midwatch serve`. Messages and pull requests link to its pages.'),
   mode: mode
     .optional()
-    .describe('diagnose explains failures and opens no pull request, in any workflow. By default, repair.'),
+    .describe(
+      '`diagnose` explains failures and opens no pull request, in any workflow. By default, `repair`.',
+    ),
   limits: dispatchLimitsSchema
     .prefault({})
     .describe('Limits on concurrency, cost and retention in `midwatch serve`.'),

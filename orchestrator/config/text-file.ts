@@ -37,8 +37,3 @@ export async function decodeText(bytes: Buffer): Promise<string> {
   decoder.write(bytes.subarray(0, SAMPLE_BYTES));
   return collectText(decoder.end(bytes.subarray(SAMPLE_BYTES)));
 }
-
-/** Use `decodeText`. */
-export function decode(bytes: Buffer): string {
-  return new TextDecoder(bytes[0] === 0xff || bytes[1] === 0 ? 'utf-16le' : 'utf-8').decode(bytes);
-}

@@ -5,6 +5,7 @@ import { modelId } from '../../../agent-image/agent/models.js';
 import { loadConfig } from '../../../orchestrator/config/config.js';
 import { checkAnthropic } from '../../../orchestrator/doctor/checks/anthropic.js';
 import { examine, type Result } from '../../../orchestrator/doctor/doctor.js';
+import { WAREHOUSE_CHECKS } from '../../../orchestrator/warehouses/registry.js';
 import { midwatch } from '../../support/cli.js';
 import { APP_ID, startGithub, TOKEN } from '../../support/github-server.js';
 import { messagesServer } from '../../support/messages-server.js';
@@ -24,7 +25,7 @@ function writeConfig({ pipelines = [] as object[], workflow = {}, settings = {} 
 
 /** One check's findings, as lines. */
 async function doctor(dir: string, env: NodeJS.ProcessEnv, sendTest = false) {
-  const results = await examine(dir, { env, modelId, openWarehouse, sendTest });
+  const results = await examine(dir, { env, modelId, openWarehouse, sendTest }, WAREHOUSE_CHECKS);
   for (const { status, next_step } of results) if (status === 'fail') expect(next_step).toBeTruthy();
   return (name: string) =>
     results.flatMap((one) => (one.check === name ? [`${one.status} ${one.message}`] : [])).join('\n');
