@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf } from '../../lib/util/errors.js';
-import { mergedTree } from '../../lib/util/git.js';
+import { type Git, mergedTree } from '../../lib/util/git.js';
 import { plainLine } from '../../lib/util/markdown.js';
 import { patchDigest } from '../../lib/contracts/record/patch.js';
 import type { Proposal } from '../../lib/contracts/run-report.js';
@@ -82,6 +82,26 @@ export async function commitPatch(
     paths,
     patchDigest: await patchDigest(git, base, tree),
   };
+}
+
+/**
+ * The commit, or a copy of it, in the history of `tip`. GitHub dates each copy that it signs,
+ * so a copy is known by its run, its files and its parents, and not by its id.
+ */
+export async function findCopy(git: Git, tip: string, { trailer, tree, parents }: Commit) {
+  const log = await git(
+    'rev-list',
+    '--no-commit-header',
+    '--format=%H %T %P',
+    '--fixed-strings',
+    `--grep=${trailer}`,
+    tip,
+    '--not',
+    ...parents,
+    '--',
+  );
+  const line = log.split('\n').find((each) => each.endsWith(` ${tree} ${parents.join(' ')}`));
+  return line?.split(' ')[0];
 }
 
 function wrap(line: string): string {

@@ -1,17 +1,21 @@
 import { UsageError } from '../../lib/util/errors.js';
-import { isApp, teamReviewToken } from '../../lib/clients/github/auth.js';
+import { githubToken, isApp, teamReviewToken } from '../../lib/clients/github/auth.js';
+import { githubClient } from '../../lib/clients/github/client.js';
 import { githubPulls, type Pull } from '../../lib/clients/github/pulls.js';
 import type { Git } from '../../lib/util/git.js';
-import type { GithubRepo } from '../../lib/contracts/run-spec.js';
+import { postStatus } from '../../lib/clients/github/status.js';
+import { Outage } from '../../lib/util/outage.js';
+import type { ProofRecord } from '../../lib/contracts/record/record.js';
+import { type GithubRepo, pageOf } from '../../lib/contracts/run-spec.js';
 import type { Job } from '../job.js';
-import type { Commit } from './commit.js';
-import { findCopy } from './commit-copy.js';
+import { type Commit, findCopy } from './commit.js';
 import { advanceBranch, createBranch, fetchRef, type Remote } from './remote-branch.js';
 import { readCodeowners, reviewersOf } from '../repo/codeowners.js';
 import { branchHolds, FETCHED_HEAD } from './workspace.js';
 
 /** GitHub's limit for one pull request. */
 const MAX_REVIEWERS = 15;
+const STATES = { pass: 'success', warn: 'success', needs_human: 'pending', block: 'failure' } as const;
 
 export interface Destination extends Remote {
   /** Called once the commit is on GitHub, where it stays whatever fails next. A signed copy has another id. */
@@ -109,4 +113,23 @@ async function defaultBranchOf(git: Git, { git_url, owner, repo }: GithubRepo): 
   )?.[1];
   if (!branch) throw new UsageError(`${owner}/${repo} has no default branch. Set the pipeline's branch.`);
   return branch;
+}
+
+/** Puts the record's digest on its commit. It never throws: the pull request holds the digest too. */
+export async function postDigest(job: Job, { commits, verdict, digest }: ProofRecord): Promise<void> {
+  const { spec, signal } = job;
+  if (!spec.github || !commits.head || !verdict) return;
+  try {
+    const token = await githubToken(spec.github, 'status', process.env, signal);
+    await postStatus(githubClient(spec.github.api_url, token ?? '', signal), spec.github, {
+      sha: commits.head,
+      context: 'midwatch/proof',
+      state: STATES[verdict],
+      description: `${verdict}. sha256:${digest}`,
+      target_url: pageOf(spec.run_id, spec),
+    });
+  } catch (error) {
+    const why = error instanceof Outage ? error.message : 'That needs write access to commit statuses';
+    await job.report({ type: 'progress', message: `Could not put the proof's digest on the commit. ${why}` });
+  }
 }

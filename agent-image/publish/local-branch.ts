@@ -1,7 +1,6 @@
 import { freeBranchName } from '../../lib/contracts/branch-names.js';
-import { gitIn } from '../../lib/util/git.js';
-import type { Commit } from './commit.js';
-import { fetchObjects, findCopy } from './commit-copy.js';
+import { type Git, gitIn } from '../../lib/util/git.js';
+import { type Commit, findCopy } from './commit.js';
 import type { Workspace } from './workspace.js';
 
 /** Adds the commit's branch to the user's checkout, and changes nothing else there. It returns the name it got. */
@@ -31,4 +30,27 @@ export async function addLocalBranch(
     throw new Error(`${branch} already exists in ${checkout} with other commits, and was left alone.`);
   }
   return branch;
+}
+
+/**
+ * Moves the checkout's branch from the commit to its signed copy, which `workspace` holds, so that it matches
+ * the pull request. The files are the same. A branch that someone has built on stays where it is.
+ */
+export async function moveLocalBranch(
+  checkout: string,
+  workspace: Workspace,
+  commit: Commit,
+  copy: string,
+  signal: AbortSignal,
+): Promise<void> {
+  const git = gitIn(checkout, { signal });
+  const ref = `refs/heads/${commit.branch}`;
+  await workspace.git('update-ref', 'refs/signed', copy);
+  await fetchObjects(git, workspace, 'refs/signed');
+  if ((await git('rev-parse', ref)).trim() === commit.id) await git('update-ref', ref, copy, commit.id);
+}
+
+/** Brings a ref's objects to a checkout, and no ref. A push would run the checkout's hooks. */
+async function fetchObjects(git: Git, from: Workspace, ref: string): Promise<void> {
+  await git('fetch', '--no-tags', '--no-write-fetch-head', '--no-recurse-submodules', '--', from.dir, ref);
 }

@@ -7,8 +7,7 @@ import { severityLine } from './consumer-sections.js';
 import { MarkdownBudget } from './markdown-budget.js';
 import { isReshaped, valueLines } from './table-sections.js';
 
-export { blastRadius } from './consumer-sections.js';
-export { compatibility, whatDrifts } from './drift-sections.js';
+export { blastRadius, compatibility, whatDrifts } from './consumer-sections.js';
 export { tablesAffected } from './table-sections.js';
 
 const VERDICT_WORDS: Record<Verdict, string> = {

@@ -1,16 +1,17 @@
 import { messageOf, UsageError } from '../../lib/util/errors.js';
 import { isApp } from '../../lib/clients/github/auth.js';
-import { githubCommits } from '../../lib/clients/github/commits.js';
+import { type FileChange, fileModeSchema, githubCommits } from '../../lib/clients/github/commits.js';
+import { readBlobs } from '../../lib/util/git.js';
 import { Outage } from '../../lib/util/outage.js';
 import type { GithubRepo } from '../../lib/contracts/run-spec.js';
 import type { Job } from '../job.js';
-import type { Commit } from './commit.js';
-import { findCopy } from './commit-copy.js';
-import { createSignedCopy } from './signed-commit.js';
+import { type Commit, findCopy } from './commit.js';
 import { FETCHED_HEAD, movedError, type Workspace } from './workspace.js';
 
 /** GitHub's words, and Gitea's. */
 const UNSIGNED = /must have (verified|valid) signatures|protected from unverified commit/i;
+/** One file in the output of `diff-tree -z`: its old and new mode, new blob, status and path. */
+const CHANGE = /:(\d+) (\d+) \w+ (\w+) (\w)\0([^\0]+)\0/g;
 
 export interface Remote {
   workspace: Workspace;
@@ -100,4 +101,34 @@ async function goOnUnsigned(job: Job, error: unknown): Promise<undefined> {
   const message = `Pushing the commit unsigned, since GitHub's API could not make it: ${messageOf(error)}`;
   await job.report({ type: 'progress', message });
   return undefined;
+}
+
+/** Has GitHub make a copy of the commit, on no branch yet, and returns its id. */
+async function createSignedCopy(
+  api: ReturnType<typeof githubCommits>,
+  workspace: Workspace,
+  commit: Commit,
+): Promise<string> {
+  const baseTree = (await workspace.git('rev-parse', `${commit.base}^{tree}`)).trim();
+  const tree = await api.createTree(baseTree, await changesOf(workspace, commit));
+  // An equal id shows that every byte and mode is what was proven.
+  if (tree !== commit.tree) throw new Error('The files that it built differ from those of the fix.');
+  return api.createCommit(commit.message, tree, commit.parents);
+}
+
+async function changesOf({ dir, git }: Workspace, { base, tree }: Commit): Promise<FileChange[]> {
+  const listing = await git('diff-tree', '-r', '-z', '--no-renames', base, tree);
+  const changes: FileChange[] = [];
+  for (const [, oldMode, mode, blob = '', status, path = ''] of listing.matchAll(CHANGE)) {
+    changes.push(
+      status === 'D'
+        ? { path, mode: fileModeSchema.parse(oldMode) }
+        : {
+            path,
+            mode: fileModeSchema.parse(mode),
+            content: Buffer.concat(await readBlobs(dir, [blob], {})),
+          },
+    );
+  }
+  return changes;
 }
