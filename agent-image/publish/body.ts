@@ -14,28 +14,28 @@ import {
 } from './proof-sections.js';
 import { MarkdownBudget } from './markdown-budget.js';
 
-/** GitHub refuses a longer body. */
+/** GitHub's limit for a pull request's body. */
 export const MAX_BODY = 65_536;
 const MAX_TITLE = 200;
 const MAX_SUMMARY = 400;
 
-/** From generous to so tight that anything fits. Every section survives at every size. */
+/** Tried in order until the body fits. Anything fits in `TIGHTEST`, and no section is ever dropped. */
 const SIZES = [
-  { room: new MarkdownBudget(), diff: 60_000 },
-  { room: new MarkdownBudget(50, 2000), diff: 45_000 },
-  { room: new MarkdownBudget(25, 1000), diff: 25_000 },
-  { room: new MarkdownBudget(10, 400), diff: 10_000 },
+  { budget: new MarkdownBudget(), diff: 60_000 },
+  { budget: new MarkdownBudget(50, 2000), diff: 45_000 },
+  { budget: new MarkdownBudget(25, 1000), diff: 25_000 },
+  { budget: new MarkdownBudget(10, 400), diff: 10_000 },
 ];
-const TIGHTEST = { room: new MarkdownBudget(3, 150), diff: 4000 };
+const TIGHTEST = { budget: new MarkdownBudget(3, 150), diff: 4000 };
 
 export interface Fix extends Pick<Proposal, 'diagnosis' | 'proof' | 'spent' | 'base_commit'> {
   runId: string;
   /** The run's page. */
   url?: string;
-  /** Of the run's record. */
+  /** The digest of the run's record. */
   digest?: string;
   diff: string;
-  /** Limits that the dispatcher knows of, shown with what the proof did not check. */
+  /** Limitations from the dispatcher, listed under "Not checked". */
   caveats: string[];
   seconds: number;
 }
@@ -44,62 +44,66 @@ export function titleOf({ title }: Diagnosis): string {
   return clip(plainLine(title), MAX_TITLE) || 'Fix the failing pipeline';
 }
 
-/** The body for a fix whose commit is on a branch, so that a cut loses nothing. */
+/** For a fix that is on a branch, so its diff can safely be truncated. */
 export function pullRequestBody(fix: Fix): string {
-  for (const { room, diff } of SIZES) {
-    const body = render(fix, room, diff);
+  for (const { budget, diff } of SIZES) {
+    const body = render(fix, budget, diff);
     if (body.length <= MAX_BODY) return body;
   }
-  return render(fix, TIGHTEST.room, TIGHTEST.diff);
+  return render(fix, TIGHTEST.budget, TIGHTEST.diff);
 }
 
-/** The body for a fix that is on no branch: its diff is then the only copy. */
+/** For a fix that is not on a branch: the diff in the body is the only copy. */
 export function bodyWithWholeDiff(fix: Fix): string {
   return render(fix, new MarkdownBudget(), Infinity);
 }
 
-function render(fix: Fix, room: MarkdownBudget, diffLimit: number): string {
+function render(fix: Fix, budget: MarkdownBudget, diffLimit: number): string {
   const { diagnosis } = fix;
   const proof = { ...fix.proof, unchecked: [...new Set([...fix.proof.unchecked, ...fix.caveats])] };
-  const author = diagnosis.found_by ? room.name(diagnosis.found_by) : 'the repair';
-  const grounds = rootCause(diagnosis, room);
+  const author = diagnosis.found_by ? budget.name(diagnosis.found_by) : 'midwatch';
+  const details = rootCause(diagnosis, budget);
   return `${blocks(
     verdictHeading(proof),
-    `In the words of ${author}:`,
+    `Summary by ${author}:`,
     quote(blocks(`**${prose(titleOf(diagnosis))}**`, prose(clip(diagnosis.root_cause, MAX_SUMMARY)))),
     headline(proof),
-    pipelineRun(diagnosis, room),
+    motivation(diagnosis, budget),
     '### Root cause',
-    grounds ? `In the words of ${author}, which have no part in the verdict:` : 'As quoted at the top.',
-    grounds && quote(grounds),
+    details ? `Diagnosis by ${author} (does not affect the verdict):` : 'See the summary above.',
+    details && quote(details),
     '### Change',
-    room.codeBlock(fix.diff, 'diff', diffLimit),
-    testResults(proof, room),
-    tablesAffected(proof, room),
-    blastRadius(proof, room),
-    rollback(proof, room),
-    notChecked(proof, room),
+    budget.codeBlock(fix.diff, 'diff', diffLimit),
+    testResults(proof, budget),
+    tablesAffected(proof, budget),
+    blastRadius(proof, budget),
+    rollback(proof, budget),
+    notChecked(proof, budget),
     '---',
-    'Columns that are labelled PII are masked here. That is best effort.',
-    footer(fix, author, room),
+    'Columns labelled PII are masked (best effort).',
+    footer(fix, author, budget),
     fix.digest && `Proof digest: \`${fix.digest}\``,
   )}\n`;
 }
 
-/** Why there is a pull request. */
-function pipelineRun(diagnosis: Diagnosis, room: MarkdownBudget): string {
+/** The section that says why the pull request was opened. */
+function motivation(diagnosis: Diagnosis, budget: MarkdownBudget): string {
   if (diagnosis.recovery)
-    return blocks('### Besides merging this revert', stepList(diagnosis.recovery, room));
-  return diagnosis.saving ? cost(diagnosis.saving, room) : symptom(diagnosis, room);
+    return blocks('### Recovery steps besides this revert', stepList(diagnosis.recovery, budget));
+  return diagnosis.saving ? cost(diagnosis.saving, budget) : symptom(diagnosis, budget);
 }
 
-function symptom({ symptom }: Diagnosis, room: MarkdownBudget): string {
+function symptom({ symptom }: Diagnosis, budget: MarkdownBudget): string {
   if (!symptom) return blocks('### Symptom', 'No error was recorded.');
-  const file = symptom.file ? ` in ${room.name(symptom.file)}` : '';
-  return blocks('### Symptom', `${room.name(symptom.node)}${file} failed:`, room.codeBlock(symptom.error));
+  const file = symptom.file ? ` in ${budget.name(symptom.file)}` : '';
+  return blocks(
+    '### Symptom',
+    `${budget.name(symptom.node)}${file} failed:`,
+    budget.codeBlock(symptom.error),
+  );
 }
 
-function cost(saving: Saving, room: MarkdownBudget): string {
+function cost(saving: Saving, budget: MarkdownBudget): string {
   const { model, seconds_before, seconds_after, runs, is_within_noise } = saving;
   const time = (seconds: number) => `${Number(seconds.toPrecision(3))} s`;
   const result = is_within_noise
@@ -107,41 +111,41 @@ function cost(saving: Saving, room: MarkdownBudget): string {
     : `That is ${Math.round(100 * (1 - seconds_after / seconds_before))}% less time.`;
   return blocks(
     '### Cost',
-    `In the sandbox, ${room.name(model)} takes ${time(seconds_before)} before and ${time(seconds_after)} after, each the median of ${runs} runs. ${result}`,
-    saving.cost?.unit === 'credits' && `In production: ${room.prose(describeCost(saving.cost))}.`,
+    `In the sandbox, ${budget.name(model)} takes ${time(seconds_before)} before and ${time(seconds_after)} after (median of ${runs} runs each). ${result}`,
+    saving.cost?.unit === 'credits' && `In production: ${budget.prose(describeCost(saving.cost))}.`,
   );
 }
 
-function rootCause({ root_cause, evidence, tried, next_step }: Diagnosis, room: MarkdownBudget): string {
+function rootCause({ root_cause, evidence, tried, next_step }: Diagnosis, budget: MarkdownBudget): string {
   const labelled = (label: string, items: string[]) =>
     items.length > 0 &&
     blocks(
       label,
-      room.list(items, (item) => room.prose(item)),
+      budget.list(items, (item) => budget.prose(item)),
     );
   return blocks(
-    // A short cause is already whole at the top.
-    ...clip(root_cause.length > MAX_SUMMARY ? root_cause : '', room.characters)
+    // A short root cause is already in the summary.
+    ...clip(root_cause.length > MAX_SUMMARY ? root_cause : '', budget.characters)
       .split(/\n\s*\n/)
       .map(prose),
     labelled('Evidence:', evidence),
     labelled('Tried:', tried),
-    next_step && `Next: ${room.prose(next_step)}`,
+    next_step && `Next: ${budget.prose(next_step)}`,
   );
 }
 
 function footer(
   { runId, url, base_commit, spent, seconds }: Fix,
   author: string,
-  room: MarkdownBudget,
+  budget: MarkdownBudget,
 ): string {
-  const whole = Math.max(1, Math.round(seconds));
+  const elapsed = Math.max(1, Math.round(seconds));
   return [
     `Found by ${author}`,
     count(spent.turns, 'turn'),
     spent.cost_usd > 0 && spent.cost_usd < 0.01 ? 'under 0.01 USD' : `${spent.cost_usd.toFixed(2)} USD`,
-    whole < 60 ? `${whole} s` : `${Math.floor(whole / 60)} min ${whole % 60} s`,
-    `midwatch run ${room.name(runId)} on ${room.name(base_commit.slice(0, 10))}`,
+    elapsed < 60 ? `${elapsed} s` : `${Math.floor(elapsed / 60)} min ${elapsed % 60} s`,
+    `midwatch run ${budget.name(runId)} on ${budget.name(base_commit.slice(0, 10))}`,
     ...(url ? [`[Timeline and transcript](<${url}>)`] : []),
   ].join(' · ');
 }

@@ -22,7 +22,7 @@ export interface Commit {
   message: string;
   /** The message's last line, which names the run. */
   trailer: string;
-  /** Git's account of the change, since a patch can hold text that is never applied. */
+  /** From git, not from the patch file, which can contain text that is never applied. */
   diff: string;
   paths: string[];
   patchDigest: string;
@@ -39,27 +39,27 @@ export async function commitPatch(
   await writeFile(patchFile, patch);
   await git('read-tree', base);
   await git('apply', '--cached', '--whitespace=nowarn', patchFile).catch((error: unknown) => {
-    throw new Refusal(`Its patch does not apply: ${messageOf(error)}`);
+    throw new Refusal(`The patch does not apply: ${messageOf(error)}`);
   });
   const tree = (await git('write-tree')).trim();
   const diff = await git('diff-tree', '-r', '--patch', '--text', base, tree);
-  if (!diff) throw new Refusal('Its patch changes nothing.');
-  // A binary patch is compressed, so its own size says little.
-  if (diff.length > 2 * MAX_PATCH_BYTES) throw new Refusal('Its patch unpacks to more than 2 MB.');
-  const refusals = await refusalsOf(git, base, tree, spec.pipeline.path);
-  if (refusals.length > 0) throw new Refusal(refusals.join(' '));
+  if (!diff) throw new Refusal('The patch changes nothing.');
+  // A binary patch is compressed, so check the expanded size too.
+  if (diff.length > 2 * MAX_PATCH_BYTES) throw new Refusal('The patch expands to more than 2 MB.');
+  const violations = await refusalsOf(git, base, tree, spec.pipeline.path);
+  if (violations.length > 0) throw new Refusal(violations.join(' '));
   const additions = diff
     .split('\n')
     .flatMap((line) => (line.startsWith('+') ? [line.slice(1)] : []))
     .join('\n');
-  if (redact(additions) !== additions) throw new Refusal('Its patch holds what looks like a secret.');
+  if (redact(additions) !== additions) throw new Refusal('The patch contains what looks like a secret.');
 
   const trailer = `Midwatch-Run: ${spec.run_id}`;
   const paragraphs = [titleOf(diagnosis), wrap(clip(plainLine(diagnosis.root_cause), 2000)), trailer];
   const message = `${paragraphs.filter(Boolean).join('\n\n')}\n`;
   const messageFile = join(dir, 'message.txt');
   await writeFile(messageFile, message);
-  // A follow-up builds on the branch as it is, and adds nothing to one that needs no edit.
+  // A follow-up builds on the branch's head, and adds no commit if there is nothing to change.
   const parents = !head ? [base] : (await isAncestor(git, base, head)) ? [head] : [head, base];
   const id =
     head && tree === (await mergedTree(git, base, head))
@@ -85,8 +85,8 @@ export async function commitPatch(
 }
 
 /**
- * The commit, or a copy of it, in the history of `tip`. GitHub dates each copy that it signs,
- * so a copy is known by its run, its files and its parents, and not by its id.
+ * Finds the commit, or a signed copy, in the history of `tip`. GitHub gives each signed copy a new date,
+ * and so a new id. A copy is matched by its trailer, tree and parents.
  */
 export async function findCopy(git: Git, tip: string, { trailer, tree, parents }: Commit) {
   const log = await git(

@@ -16,123 +16,123 @@ import { MarkdownBudget } from './markdown-budget.js';
 const MAX_CONSUMERS = 40;
 const MAX_PATCH = 15_000;
 const DRIFT_LABELS: Record<Drift['kind'], string> = { schema: 'Schema', logic: 'Logic', meaning: 'Meaning' };
-const EVIDENCE_WORDS: Record<Consumer['evidence'], string> = {
+const EVIDENCE_LABELS: Record<Consumer['evidence'], string> = {
   declared: 'declared',
   derived: 'derived',
   worst_case: 'worst case',
 };
-const OUTCOME_WORDS: Record<Replay['outcome'], string> = {
+const OUTCOME_LABELS: Record<Replay['outcome'], string> = {
   same: 'same',
   changed: '**changed**',
   broken: '**no longer runs**',
   restored: 'runs again',
   runs: 'runs; not comparable',
-  still_fails: 'fails either way',
-  timed_out: 'ran out of time',
+  still_fails: 'fails before and after',
+  timed_out: 'timed out',
 };
 
-/** For the first screen. */
+/** For the summary at the top. */
 export function severityLine({ severity, consumers = [], reviewers = [] }: Proof): string | undefined {
   if (!severity) return undefined;
   const tallies = IMPACTS.flatMap((impact) => {
     const amount = consumers.filter((consumer) => consumer.impact === impact).length;
-    return amount > 0 ? [`${amount} ${impact}`] : [];
+    return amount > 0 ? [`${amount} ${impact === 'distorted' ? 'with changed values' : impact}`] : [];
   });
-  const room = new MarkdownBudget(4, 60);
-  const owners = room.inline(reviewers, (name) => room.name(name));
-  const who =
+  const budget = new MarkdownBudget(4, 60);
+  const owners = budget.inline(reviewers, (name) => budget.name(name));
+  const affected =
     consumers.length > 0
       ? `${count(consumers.length, 'consumer')}: ${tallies.join(', ')}`
-      : 'No consumer is known';
-  return `Severity ${severity}. ${who}.${owners && ` Owners affected: ${owners}.`}`;
+      : 'No known consumers';
+  return `Severity ${severity}. ${affected}.${owners && ` Owners affected: ${owners}.`}`;
 }
 
-/** Nothing when no consumer is known. */
-export function blastRadius({ consumers = [], replay = [] }: Proof, room = new MarkdownBudget()): string {
+/** Empty when there are no known consumers. */
+export function blastRadius({ consumers = [], replay = [] }: Proof, budget = new MarkdownBudget()): string {
   if (consumers.length === 0) return '';
-  const names = (items: string[]) => room.inline(items, (name) => room.name(name));
-  const few = new MarkdownBudget(Math.min(room.items, MAX_CONSUMERS));
+  const names = (items: string[]) => budget.inline(items, (name) => budget.name(name));
+  const rowBudget = new MarkdownBudget(Math.min(budget.items, MAX_CONSUMERS));
   const safe = consumers.filter(({ impact }) => impact === 'safe');
   return blocks(
     '### Blast radius',
-    few.some(
+    rowBudget.some(
       consumers.filter(({ impact }) => impact !== 'safe'),
       (shown) =>
         table(
           ['Consumer', 'Impact', 'Why', 'Owners', 'Tags'],
           shown.map(({ name, kind, impact, evidence, reason, owners, tags }) => [
-            `${room.name(name)} (${room.prose(kind)})`,
-            `${impact === 'advisory' ? impact : `**${impact}**`} (${EVIDENCE_WORDS[evidence]})`,
-            room.prose(reason),
+            `${budget.name(name)} (${budget.prose(kind)})`,
+            `${impact === 'advisory' ? impact : `**${describeImpact(impact)}**`} (${EVIDENCE_LABELS[evidence]})`,
+            budget.prose(reason),
             names(owners) || 'none',
             names(tags),
           ]),
         ),
     ),
     safe.length > 0 &&
-      `Safe: ${room.inline(safe, ({ name, evidence }) => `${room.name(name)} (${EVIDENCE_WORDS[evidence]})`)}.`,
-    replay.length > 0 && "Saved queries, replayed. Production's results come from older data.",
-    few.some(replay, (shown) =>
+      `Safe: ${budget.inline(safe, ({ name, evidence }) => `${budget.name(name)} (${EVIDENCE_LABELS[evidence]})`)}.`,
+    replay.length > 0 && "Saved queries were replayed. Production's results use older data.",
+    rowBudget.some(replay, (shown) =>
       table(
         ['Query', 'Production', 'Base commit', 'With the change', 'Result'],
         shown.map(({ consumer, query, production, base, candidate, outcome }) => [
-          `${room.name(consumer)}: ${room.name(query)}`,
-          ...[production, base, candidate].map(resultWords),
-          OUTCOME_WORDS[outcome],
+          `${budget.name(consumer)}: ${budget.name(query)}`,
+          ...[production, base, candidate].map(describeResult),
+          OUTCOME_LABELS[outcome],
         ]),
       ),
     ),
   );
 }
 
-function resultWords(result: ReplayResult | undefined): string {
+function describeResult(result: ReplayResult | undefined): string {
   if (!result) return 'not built';
-  if (result.status !== 'ran') return result.status === 'failed' ? 'fails' : 'ran out of time';
+  if (result.status !== 'ran') return result.status === 'failed' ? 'fails' : 'timed out';
   return `${count(result.rows, 'row')}, ${count(result.columns.length, 'column')}`;
 }
 
-export function whatDrifts({ drift = [] }: Proof, room = new MarkdownBudget()): string {
+export function whatDrifts({ drift = [] }: Proof, budget = new MarkdownBudget()): string {
   const groups = Object.entries(DRIFT_LABELS).map(([kind, label]) => {
-    const some = drift.filter((each) => each.kind === kind);
+    const ofKind = drift.filter((each) => each.kind === kind);
     return (
-      some.length > 0 &&
+      ofKind.length > 0 &&
       blocks(
         `**${label}**`,
-        new MarkdownBudget(Math.min(room.items, 20)).list(some, ({ message }) => room.prose(message)),
+        new MarkdownBudget(Math.min(budget.items, 20)).list(ofKind, ({ message }) => budget.prose(message)),
       )
     );
   });
   return drift.length > 0 ? blocks('### Drift', ...groups) : '';
 }
 
-export function compatibility({ compat }: Proof, room = new MarkdownBudget()): string {
+export function compatibility({ compat }: Proof, budget = new MarkdownBudget()): string {
   if (!compat) return '';
   const { views, replay, unmapped, patch } = compat;
   return blocks(
     '### Compatibility views',
-    room.list(views, ({ name, intent }) => `${room.name(name)} ${purposeOf(intent, room)}.`),
-    room.some(replay, (shown) =>
+    budget.list(views, ({ name, intent }) => `${budget.name(name)} ${describeIntent(intent, budget)}.`),
+    budget.some(replay, (shown) =>
       table(
-        ['Consumer', 'Query', 'On the base', 'On the change', 'On the view', 'Old result'],
+        ['Consumer', 'Query', 'Base commit', 'With the change', 'With the view', 'Old result'],
         shown.map(({ consumer, query, is_restored, ...results }) => [
-          room.name(consumer),
-          room.name(query),
-          ...[results.base, results.candidate, results.compat].map(resultWords),
+          budget.name(consumer),
+          budget.name(query),
+          ...[results.base, results.candidate, results.compat].map(describeResult),
           is_restored ? 'restored' : '**not restored**',
         ]),
       ),
     ),
     unmapped.length > 0 &&
       blocks(
-        'For a person:',
-        room.list(unmapped, (text) => room.prose(text)),
+        'To do by hand:',
+        budget.list(unmapped, (text) => budget.prose(text)),
       ),
-    patch && 'Add these files with `git apply`, and point each consumer at the view in place of its table:',
-    patch && room.codeBlock(patch, 'diff', Math.min(room.characters, MAX_PATCH)),
+    patch && 'Add these files with `git apply`, and point each consumer at the view instead of the table:',
+    patch && budget.codeBlock(patch, 'diff', Math.min(budget.characters, MAX_PATCH)),
   );
 }
 
-function purposeOf(intent: Intent, room: MarkdownBudget): string {
-  if (intent.kind === 'redefinition') return `is ${room.name(intent.model)} as the base computes it`;
-  return `is ${room.name(intent.model)} with ${room.inline(intent.renames, ({ from, to }) => `${room.name(to)} as ${room.name(from)}`)}`;
+function describeIntent(intent: Intent, budget: MarkdownBudget): string {
+  if (intent.kind === 'redefinition') return `is ${budget.name(intent.model)} as defined at the base commit`;
+  return `is ${budget.name(intent.model)} with ${budget.inline(intent.renames, ({ from, to }) => `${budget.name(to)} as ${budget.name(from)}`)}`;
 }

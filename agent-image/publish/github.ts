@@ -18,13 +18,13 @@ const MAX_REVIEWERS = 15;
 const STATES = { pass: 'success', warn: 'success', needs_human: 'pending', block: 'failure' } as const;
 
 export interface Destination extends Remote {
-  /** Called once the commit is on GitHub, where it stays whatever fails next. A signed copy has another id. */
+  /** Called once the commit is on GitHub, even if a later step fails. A signed copy has a different id. */
   onPushed: (id: string) => Promise<void>;
-  /** Asked for after that, since the description's digest covers the id. */
+  /** Called after `onPushed`, since the digest in the body covers the commit id. */
   text: () => { title: string; body: string };
 }
 
-/** Makes sure that the commit has its pull request, and returns the address. It is safe to repeat. */
+/** Opens the commit's pull request unless it exists, and returns its URL. Idempotent. */
 export async function ensurePullRequest(
   job: Job,
   destination: Destination,
@@ -34,7 +34,7 @@ export async function ensurePullRequest(
   const { workspace, repo, token, onPushed, text } = destination;
   const git = workspace.signedIn(token);
   const pulls = githubPulls(repo, token, job.signal);
-  // Asked first, so that the deleted branch of a closed pull request is not pushed again.
+  // Checked first, so that the deleted branch of a closed pull request is not pushed again.
   const existing = await pulls.find(commit.branch);
   if (existing) {
     if (isApp(process.env)) {
@@ -45,13 +45,13 @@ export async function ensurePullRequest(
     }
     await job.report({
       type: 'progress',
-      message: 'This run already has a pull request, which was left as it is',
+      message: 'This run already has a pull request, which was not changed',
     });
     return existing.html_url;
   }
   const { pipeline } = job.spec;
-  const base = pipeline.branch ?? (await defaultBranchOf(git, repo));
-  // Pushing would also publish every commit under the fix, and those may be someone's private work.
+  const base = pipeline.branch ?? (await fetchDefaultBranch(git, repo));
+  // Pushing would also publish the fix's ancestors, which may be someone's private work.
   if (!(await branchHolds(git, repo.git_url, base, commit.base))) {
     throw new UsageError(
       `The fix builds on ${commit.base.slice(0, 10)}, which is not on ${base} of ${repo.owner}/${repo.repo}. Push ${base} first.`,
@@ -65,11 +65,11 @@ export async function ensurePullRequest(
   );
   await onPushed(await createBranch(job, destination, commit));
   const pull = await pulls.open({ ...text(), head: commit.branch, base });
-  await askForReviews(job, destination, pull, reviewers);
+  await requestReviews(job, destination, pull, reviewers);
   return pull.html_url;
 }
 
-async function askForReviews(
+async function requestReviews(
   job: Job,
   { repo, token }: Remote,
   pull: Pull,
@@ -77,20 +77,23 @@ async function askForReviews(
 ): Promise<void> {
   const names = reviewers.filter((name) => name !== pull.user?.login.toLowerCase()).slice(0, MAX_REVIEWERS);
   const isTeam = (name: string) => name.includes('/');
-  // The pull request is open, so nothing here may fail the run. Users can be asked with either token.
-  const forTeams = names.some(isTeam)
+  // The pull request is open, so nothing here may fail the run. Either token works for users.
+  const teamToken = names.some(isTeam)
     ? await teamReviewToken(repo, process.env, job.signal).catch(() => undefined)
     : undefined;
-  const refused = await githubPulls(repo, forTeams ?? token, job.signal).requestReviews(pull, names);
-  if (refused.length === 0) return;
+  const failed = await githubPulls(repo, teamToken ?? token, job.signal).requestReviews(pull, names);
+  if (failed.length === 0) return;
   const hint =
-    refused.some(isTeam) && !forTeams
-      ? ". Asking a team needs read access to the organisation's members"
+    failed.some(isTeam) && !teamToken
+      ? ". Requesting a team's review needs read access to the organisation's members"
       : '';
-  await job.report({ type: 'progress', message: `Could not ask ${refused.join(', ')} for a review${hint}` });
+  await job.report({
+    type: 'progress',
+    message: `Could not request a review from ${failed.join(', ')}${hint}`,
+  });
 }
 
-/** Adds the commit to an open pull request, with a new description. It only ever moves the branch forwards. */
+/** Adds the commit to an open pull request, and updates its description. Fast-forward only. */
 export async function updatePullRequest(
   job: Job,
   destination: Destination,
@@ -101,13 +104,13 @@ export async function updatePullRequest(
   const pulls = githubPulls(repo, token, job.signal);
   const pull = await pulls.find(commit.branch);
   if (pull?.state !== 'open')
-    throw new UsageError(`The pull request of ${commit.branch} is no longer open, and was left alone.`);
+    throw new UsageError(`The pull request of ${commit.branch} is no longer open, so it was not updated.`);
   await onPushed(await advanceBranch(job, destination, commit, head));
   await pulls.update(pull, text());
   return pull.html_url;
 }
 
-async function defaultBranchOf(git: Git, { git_url, owner, repo }: GithubRepo): Promise<string> {
+async function fetchDefaultBranch(git: Git, { git_url, owner, repo }: GithubRepo): Promise<string> {
   const branch = /^ref: refs\/heads\/(.+)\tHEAD$/m.exec(
     await git('ls-remote', '--symref', git_url, 'HEAD'),
   )?.[1];
@@ -115,7 +118,7 @@ async function defaultBranchOf(git: Git, { git_url, owner, repo }: GithubRepo): 
   return branch;
 }
 
-/** Puts the record's digest on its commit. It never throws: the pull request holds the digest too. */
+/** Posts the record's digest as a commit status. Never throws: the digest is also in the pull request. */
 export async function postDigest(job: Job, { commits, verdict, digest }: ProofRecord): Promise<void> {
   const { spec, signal } = job;
   if (!spec.github || !commits.head || !verdict) return;
@@ -129,7 +132,11 @@ export async function postDigest(job: Job, { commits, verdict, digest }: ProofRe
       target_url: pageOf(spec.run_id, spec),
     });
   } catch (error) {
-    const why = error instanceof Outage ? error.message : 'That needs write access to commit statuses';
-    await job.report({ type: 'progress', message: `Could not put the proof's digest on the commit. ${why}` });
+    const reason =
+      error instanceof Outage ? error.message : 'The token needs write access to commit statuses';
+    await job.report({
+      type: 'progress',
+      message: `Could not post the proof digest as a commit status. ${reason}`,
+    });
   }
 }

@@ -3,7 +3,7 @@ import { type Git, gitIn } from '../../lib/util/git.js';
 import { type Commit, findCopy } from './commit.js';
 import type { Workspace } from './workspace.js';
 
-/** Adds the commit's branch to the user's checkout, and changes nothing else there. It returns the name it got. */
+/** Adds the commit's branch to the user's checkout, and changes nothing else there. Returns the branch's name. */
 export async function addLocalBranch(
   checkout: string,
   workspace: Workspace,
@@ -21,20 +21,20 @@ export async function addLocalBranch(
   const exists = async () => (await git('for-each-ref', ref)) !== '';
   if (!(await exists())) {
     await fetchObjects(git, workspace, `refs/heads/${commit.branch}`);
-    // The empty old value means "only if absent", in case someone else has just made it.
+    // The empty old value means "only if absent", in case another process has just created it.
     await git('update-ref', ref, commit.id, '').catch(async (error: unknown) => {
       if (!(await exists())) throw error;
     });
   }
   if (!(await findCopy(git, ref, commit))) {
-    throw new Error(`${branch} already exists in ${checkout} with other commits, and was left alone.`);
+    throw new Error(`${branch} already exists in ${checkout} with other commits, so it was not changed.`);
   }
   return branch;
 }
 
 /**
- * Moves the checkout's branch from the commit to its signed copy, which `workspace` holds, so that it matches
- * the pull request. The files are the same. A branch that someone has built on stays where it is.
+ * Moves the checkout's branch from the commit to its signed copy, in `workspace`, so that it matches
+ * the pull request. The files are the same. A branch with later commits is not moved.
  */
 export async function moveLocalBranch(
   checkout: string,
@@ -50,7 +50,7 @@ export async function moveLocalBranch(
   if ((await git('rev-parse', ref)).trim() === commit.id) await git('update-ref', ref, copy, commit.id);
 }
 
-/** Brings a ref's objects to a checkout, and no ref. A push would run the checkout's hooks. */
+/** Copies a ref's objects into a checkout without creating a ref. A push would run the checkout's hooks. */
 async function fetchObjects(git: Git, from: Workspace, ref: string): Promise<void> {
   await git('fetch', '--no-tags', '--no-write-fetch-head', '--no-recurse-submodules', '--', from.dir, ref);
 }

@@ -4,7 +4,7 @@ import { clip, count, number } from '../../lib/util/text.js';
 const MAX_NAME = 120;
 const MAX_INLINE_ITEMS = 12;
 
-/** Writes untrusted text as Markdown within limits. It cuts before escaping, so a cut never opens markup. */
+/** Writes untrusted text as Markdown within size limits. It truncates before escaping, so no markup is left open. */
 export class MarkdownBudget {
   constructor(
     readonly items = 200,
@@ -32,7 +32,7 @@ export class MarkdownBudget {
     return this.some(items, (shown) => arrange(shown.map(render)));
   }
 
-  /** The first items, as `render` lays them out, and a count of the rest. */
+  /** Renders the first items, and counts the rest. */
   some<T>(items: T[], render: (shown: T[]) => string): string {
     const missing = items.length - this.items;
     return blocks(

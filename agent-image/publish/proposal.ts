@@ -8,14 +8,14 @@ import { handover } from '../job.js';
 export const MAX_PATCH_BYTES = 1_000_000;
 const MAX_PROPOSAL_BYTES = 20_000_000;
 
-/** The fix itself is unacceptable. Unlike after a failure to deliver it, none of it is handed on. */
+/** The fix itself is invalid. Unlike a fix that only failed to publish, it is left out of the report. */
 export class Refusal extends Error {
   constructor(reason: string) {
-    super(`The fix was refused. ${reason}`);
+    super(`The fix was rejected. ${reason}`);
   }
 }
 
-/** What `repair` left, if anything. That stage ran the repository's code, so nothing here is trusted. */
+/** Reads the output of `repair`, if any. That stage ran the repository's code, so nothing here is trusted. */
 export async function readProposal(
   workDir: string,
 ): Promise<{ proposal: Proposal; patch: Buffer } | undefined> {
@@ -23,24 +23,24 @@ export async function readProposal(
   const json = await readPlainFile(files.proposal, 'proposal', MAX_PROPOSAL_BYTES);
   if (!json) return undefined;
   const { data, error } = proposalSchema.safeParse(parseJson(json));
-  if (error) throw new Refusal(`Its proposal is malformed: ${z.prettifyError(error)}`);
+  if (error) throw new Refusal(`The proposal is malformed: ${z.prettifyError(error)}`);
   const patch = await readPlainFile(files.patch, 'patch', MAX_PATCH_BYTES);
   if (!patch?.length) throw new Refusal('It has no patch.');
 
   const { diagnosis, proof } = redactAll(data);
   const verdict = worstOf([proof.verdict, ...proof.findings.map((finding) => finding.verdict)]);
-  if (verdict === 'block') throw new Refusal('Its proof blocks it.');
+  if (verdict === 'block') throw new Refusal('The proof blocks it.');
   return { proposal: { ...data, diagnosis, proof: { ...proof, verdict } }, patch };
 }
 
-/** A link could lead to this stage's own secrets, and a pipe would never end. */
+/** A symlink could point at this stage's secrets, and reading a pipe could hang. */
 async function readPlainFile(path: string, what: string, limit: number): Promise<Buffer | undefined> {
   const stats = await lstat(path).catch((error: NodeJS.ErrnoException) => {
     if (error.code !== 'ENOENT') throw error;
   });
   if (!stats) return undefined;
-  if (!stats.isFile()) throw new Refusal(`Its ${what} is not an ordinary file.`);
-  if (stats.size > limit) throw new Refusal(`Its ${what} is over ${limit / 1e6} MB.`);
+  if (!stats.isFile()) throw new Refusal(`The ${what} is not a regular file.`);
+  if (stats.size > limit) throw new Refusal(`The ${what} is over ${limit / 1e6} MB.`);
   return readFile(path);
 }
 
@@ -48,6 +48,6 @@ function parseJson(json: Buffer): unknown {
   try {
     return JSON.parse(json.toString());
   } catch {
-    throw new Refusal('Its proposal is not JSON.');
+    throw new Refusal('The proposal is not JSON.');
   }
 }

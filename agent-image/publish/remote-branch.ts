@@ -8,7 +8,7 @@ import type { Job } from '../job.js';
 import { type Commit, findCopy } from './commit.js';
 import { FETCHED_HEAD, movedError, type Workspace } from './workspace.js';
 
-/** GitHub's words, and Gitea's. */
+/** The error for an unsigned commit, on GitHub and on Gitea. */
 const UNSIGNED = /must have (verified|valid) signatures|protected from unverified commit/i;
 /** One file in the output of `diff-tree -z`: its old and new mode, new blob, status and path. */
 const CHANGE = /:(\d+) (\d+) \w+ (\w+) (\w)\0([^\0]+)\0/g;
@@ -19,24 +19,24 @@ export interface Remote {
   token: string;
 }
 
-/** Puts the commit on a new branch, and returns its id there. It is safe to repeat. */
+/** Pushes the commit to a new branch, and returns the pushed id. Idempotent. */
 export async function createBranch(job: Job, remote: Remote, commit: Commit): Promise<string> {
   try {
-    return await send(job, remote, commit);
+    return await pushCommit(job, remote, commit);
   } catch (error) {
-    // An earlier attempt may have made it, and a person may have built on that.
+    // An earlier attempt may have created the branch, and someone may have added commits since.
     await fetchRef(remote, `refs/heads/${commit.branch}`).catch(() => Promise.reject(error));
     const copy = await findCopy(remote.workspace.git, FETCHED_HEAD, commit);
-    if (!copy) throw new Error(`${commit.branch} already exists with other commits, and was left alone.`);
+    if (!copy) throw new Error(`${commit.branch} already exists with other commits, so it was not changed.`);
     return copy;
   }
 }
 
-/** The same for the branch that was fetched with `head` in it. It only ever moves that forwards. */
+/** Like `createBranch`, but fast-forwards an existing branch, already fetched, from `head`. */
 export async function advanceBranch(job: Job, remote: Remote, commit: Commit, head: string): Promise<string> {
   const { git } = remote.workspace;
-  /** `undefined` while the branch is still at `head`. An earlier attempt may have moved it. */
-  async function arrived(): Promise<string | undefined> {
+  /** The id that an earlier attempt pushed; `undefined` while the branch is still at `head`. */
+  async function findPushed(): Promise<string | undefined> {
     const tip = (await git('rev-parse', FETCHED_HEAD)).trim();
     if (tip === commit.id) return tip;
     if (tip === head) return undefined;
@@ -44,21 +44,21 @@ export async function advanceBranch(job: Job, remote: Remote, commit: Commit, he
     return tip;
   }
   return (
-    (await arrived()) ??
-    send(job, remote, commit, head).catch(async (error: unknown) => {
+    (await findPushed()) ??
+    pushCommit(job, remote, commit, head).catch(async (error: unknown) => {
       await fetchRef(remote, `refs/heads/${commit.branch}`).catch(() => Promise.reject(error));
-      return (await arrived()) ?? Promise.reject(error);
+      return (await findPushed()) ?? Promise.reject(error);
     })
   );
 }
 
-/** Fetches it as FETCHED_HEAD. */
+/** Fetches `ref` into FETCHED_HEAD. */
 export async function fetchRef({ workspace, repo, token }: Remote, ref: string): Promise<void> {
   await workspace.signedIn(token)('fetch', '--no-tags', '--', repo.git_url, `+${ref}:${FETCHED_HEAD}`);
 }
 
 /** Moves the branch from `from` to the commit or its signed copy. Without `from` it may only create the branch. */
-async function send(
+async function pushCommit(
   job: Job,
   { workspace, repo, token }: Remote,
   commit: Commit,
@@ -67,7 +67,7 @@ async function send(
   const { id, branch } = commit;
   const api = githubCommits(repo, token, job.signal);
   const copy = isApp(process.env)
-    ? await createSignedCopy(api, workspace, commit).catch((error: unknown) => goOnUnsigned(job, error))
+    ? await createSignedCopy(api, workspace, commit).catch((error: unknown) => fallBackToUnsigned(job, error))
     : undefined;
   const ref = `refs/heads/${branch}`;
   try {
@@ -88,35 +88,35 @@ async function send(
         ? 'Sign the commit yourself'
         : 'Publish as a GitHub App (GITHUB_APP_ID), whose commits GitHub signs';
     throw new UsageError(
-      `${repo.owner}/${repo.repo} takes only signed commits on ${branch}, and this one is not signed. ` +
+      `${repo.owner}/${repo.repo} accepts only signed commits on ${branch}, and this one is not signed. ` +
         `${step}, or exempt midwatch's branches from that rule.`,
       { cause: error },
     );
   }
 }
 
-/** The API refuses some files that git takes, such as very large ones. */
-async function goOnUnsigned(job: Job, error: unknown): Promise<undefined> {
+/** The API rejects some files that git accepts, such as very large ones. */
+async function fallBackToUnsigned(job: Job, error: unknown): Promise<undefined> {
   if (error instanceof Outage || job.signal.aborted) throw error;
-  const message = `Pushing the commit unsigned, since GitHub's API could not make it: ${messageOf(error)}`;
+  const message = `Pushing the commit unsigned, since GitHub's API could not create it: ${messageOf(error)}`;
   await job.report({ type: 'progress', message });
   return undefined;
 }
 
-/** Has GitHub make a copy of the commit, on no branch yet, and returns its id. */
+/** Creates a copy of the commit through GitHub's API, on no branch yet, and returns its id. */
 async function createSignedCopy(
   api: ReturnType<typeof githubCommits>,
   workspace: Workspace,
   commit: Commit,
 ): Promise<string> {
   const baseTree = (await workspace.git('rev-parse', `${commit.base}^{tree}`)).trim();
-  const tree = await api.createTree(baseTree, await changesOf(workspace, commit));
-  // An equal id shows that every byte and mode is what was proven.
-  if (tree !== commit.tree) throw new Error('The files that it built differ from those of the fix.');
+  const tree = await api.createTree(baseTree, await readFileChanges(workspace, commit));
+  // An equal tree id means that every byte and mode matches what was proven.
+  if (tree !== commit.tree) throw new Error('The tree that it built differs from the fix.');
   return api.createCommit(commit.message, tree, commit.parents);
 }
 
-async function changesOf({ dir, git }: Workspace, { base, tree }: Commit): Promise<FileChange[]> {
+async function readFileChanges({ dir, git }: Workspace, { base, tree }: Commit): Promise<FileChange[]> {
   const listing = await git('diff-tree', '-r', '-z', '--no-renames', base, tree);
   const changes: FileChange[] = [];
   for (const [, oldMode, mode, blob = '', status, path = ''] of listing.matchAll(CHANGE)) {

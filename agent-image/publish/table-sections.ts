@@ -4,22 +4,22 @@ import type { Proof, TableChange } from '../../lib/contracts/proof.js';
 import { count, number } from '../../lib/util/text.js';
 import { MarkdownBudget } from './markdown-budget.js';
 
-const BASELINE_WORDS = {
+const BASELINE_LABELS = {
   base: 'the base commit',
-  reverted: 'the last code that built',
+  reverted: 'the last commit that builds',
   production: 'production',
 };
 
-export function isReshaped(change: TableChange): boolean {
+export function hasColumnChanges(change: TableChange): boolean {
   return columnChanges(change, new MarkdownBudget()) !== 'same';
 }
 
-/** For the first screen: how much differs, and where. */
+/** For the summary at the top: how much differs, and where. */
 export function valueLines({ tables }: Proof): string[] {
   const compared = tables.filter(({ rows, shared }) => rows ?? shared?.rows);
   if (compared.length === 0) return ['No rows could be matched with a baseline, so no values were compared.'];
-  const sum = (amountOf: (change: TableChange) => number | undefined) =>
-    compared.reduce((total, change) => total + (amountOf(change) ?? 0), 0);
+  const sum = (pick: (change: TableChange) => number | undefined) =>
+    compared.reduce((total, change) => total + (pick(change) ?? 0), 0);
   const changed = sum(({ shared }) => shared?.changed.reduce((total, { rows }) => total + rows, 0));
   const [matched, added, removed] = [
     sum(({ shared }) => shared?.rows),
@@ -33,40 +33,40 @@ export function valueLines({ tables }: Proof): string[] {
   ].filter(Boolean);
   const where =
     compared.length < tables.length ? `, in ${compared.length} of the ${tables.length} tables` : '';
-  const night = compared.some(differsFromProduction)
-    ? " That includes the night's new and updated data."
+  const newRowsNote = compared.some(differsFromProduction)
+    ? ' Includes rows loaded since the last successful run.'
     : '';
-  const room = new MarkdownBudget(1, 100);
-  const focus = compared.find(({ segment, baseline }) => segment && baseline !== 'production');
+  const budget = new MarkdownBudget(1, 100);
+  const segmented = compared.find(({ segment, baseline }) => segment && baseline !== 'production');
   return [
-    `${differences.join('; ') || 'No row differs from the baseline'}${where}.${night}`,
-    ...(focus ? [`In ${room.name(focus.name)}, ${segmentWords(focus, room)}.`] : []),
+    `${differences.join('; ') || 'No row differs from the baseline'}${where}.${newRowsNote}`,
+    ...(segmented ? [`In ${budget.name(segmented.name)}, ${describeSegment(segmented, budget)}.`] : []),
   ];
 }
 
-export function tablesAffected({ tables, baseline }: Proof, room = new MarkdownBudget()): string {
+export function tablesAffected({ tables, baseline }: Proof, budget = new MarkdownBudget()): string {
   const details = tables.flatMap((change) => {
-    const notes = notesOn(change, room).join('; ');
-    return notes ? [`${room.name(change.name)}: ${notes}.`] : [];
+    const notes = tableNotes(change, budget).join('; ');
+    return notes ? [`${budget.name(change.name)}: ${notes}.`] : [];
   });
   return blocks(
     '### Tables affected',
-    tables.length === 0 ? 'None.' : `Baseline: ${room.prose(baseline)}`,
-    room.some(tables, (shown) =>
+    tables.length === 0 ? 'None.' : `Baseline: ${budget.prose(baseline)}`,
+    budget.some(tables, (shown) =>
       table(
         ['Table', 'Rows', 'Columns', 'Values'],
         shown.map((change) => [
-          `${room.name(change.name)} (${room.prose(change.materialization)})` +
-            (change.baseline ? ` against ${BASELINE_WORDS[change.baseline]}` : ''),
+          `${budget.name(change.name)} (${budget.prose(change.materialization)})` +
+            (change.baseline ? ` against ${BASELINE_LABELS[change.baseline]}` : ''),
           rowChange(change),
-          columnChanges(change, room),
-          valueChanges(change, room),
+          columnChanges(change, budget),
+          valueChanges(change, budget),
         ]),
       ),
     ),
-    room.list(details, String),
+    budget.list(details, String),
     tables.some(differsFromProduction) &&
-      "Production was built from older inputs. Differences against it include the night's new and updated rows, as well as anything that this change does.",
+      'Production was built from older inputs, so its differences include rows loaded since the last successful run as well as the effect of this change.',
   );
 }
 
@@ -75,30 +75,30 @@ function differsFromProduction({ baseline, rows, shared }: TableChange): boolean
   return baseline === 'production' && differing > 0;
 }
 
-function notesOn(change: TableChange, room: MarkdownBudget): string[] {
+function tableNotes(change: TableChange, budget: MarkdownBudget): string[] {
   const { duplicates, totals = [], unstable = [] } = change;
-  const names = (items: string[]) => room.inline(items, (name) => room.name(name));
-  // The digits are grouped as text, since a number would round them.
+  const names = (items: string[]) => budget.inline(items, (name) => budget.name(name));
+  // Grouped as text: converting to a number would lose precision.
   const total = (sum: string) =>
-    room.prose(sum.replace(/\d+/, (whole) => whole.slice(0, 60).replace(/\B(?=(\d{3})+$)/g, ',')));
+    budget.prose(sum.replace(/\d+/, (whole) => whole.slice(0, 60).replace(/\B(?=(\d{3})+$)/g, ',')));
   return [
-    segmentWords(change, room),
+    describeSegment(change, budget),
     duplicates && duplicates.before + duplicates.after > 0
-      ? `rows that repeat ${names(duplicates.key)} ${number(duplicates.before)} → ${number(duplicates.after)}`
+      ? `duplicate rows on ${names(duplicates.key)} ${number(duplicates.before)} → ${number(duplicates.after)}`
       : '',
-    room.inline(
+    budget.inline(
       totals,
-      ({ column, before, after }) => `total ${room.name(column)} ${total(before)} → ${total(after)}`,
+      ({ column, before, after }) => `total ${budget.name(column)} ${total(before)} → ${total(after)}`,
     ),
-    unstable.length > 0 ? `not compared, as each build gives other values: ${names(unstable)}` : '',
+    unstable.length > 0 ? `not compared (non-deterministic): ${names(unstable)}` : '',
   ].filter(Boolean);
 }
 
-function segmentWords({ segment, rows }: TableChange, room: MarkdownBudget): string {
+function describeSegment({ segment, rows }: TableChange, budget: MarkdownBudget): string {
   if (!segment) return '';
   const share = segment.rows === segment.of ? 'all' : `${number(segment.rows)} of the`;
   const kind = rows?.changed === 0 ? 'added or removed' : 'changed';
-  return `${share} ${number(segment.of)} ${kind} rows have ${room.name(`${segment.column} = ${segment.value}`)}`;
+  return `${share} ${number(segment.of)} ${kind} rows have ${budget.name(`${segment.column} = ${segment.value}`)}`;
 }
 
 function rowChange({ rows_before: before, rows_after: after, rows }: TableChange): string {
@@ -112,24 +112,24 @@ function rowChange({ rows_before: before, rows_after: after, rows }: TableChange
   return `${number(before)} → ${number(after)} (${parts || `${after > before ? '+' : ''}${number(after - before)}`})`;
 }
 
-function columnChanges(change: TableChange, room: MarkdownBudget): string {
+function columnChanges(change: TableChange, budget: MarkdownBudget): string {
   const changes = [
-    ...change.removed_columns.map((name) => `**removed** ${room.name(name)}`),
+    ...change.removed_columns.map((name) => `**removed** ${budget.name(name)}`),
     ...change.retyped_columns.map(
-      ({ name, from, to }) => `${room.name(name)} from ${room.name(from)} to ${room.name(to)}`,
+      ({ name, from, to }) => `${budget.name(name)} from ${budget.name(from)} to ${budget.name(to)}`,
     ),
-    ...change.added_columns.map((name) => `added ${room.name(name)}`),
+    ...change.added_columns.map((name) => `added ${budget.name(name)}`),
   ];
-  return room.inline(changes, String) || 'same';
+  return budget.inline(changes, String) || 'same';
 }
 
-function valueChanges({ shared, rows: whole }: TableChange, room: MarkdownBudget): string {
+function valueChanges({ shared, rows: whole }: TableChange, budget: MarkdownBudget): string {
   if (!shared?.rows) return whole ? 'compared as whole rows' : 'not compared';
-  const changes = room.inline(
+  const changes = budget.inline(
     shared.changed,
     ({ column, rows, nulled }) =>
-      `${room.name(column)} differs in ${number(rows)}${nulled > 0 ? ` (**${number(nulled)} now NULL**)` : ''}`,
+      `${budget.name(column)} differs in ${number(rows)}${nulled > 0 ? ` (**${number(nulled)} now NULL**)` : ''}`,
   );
-  const key = room.inline(shared.key, (name) => room.name(name));
+  const key = budget.inline(shared.key, (name) => budget.name(name));
   return `${count(shared.rows, 'row')} matched${key && ` on ${key}`}: ${changes || 'same'}`;
 }

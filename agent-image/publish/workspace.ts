@@ -6,11 +6,11 @@ import { fetchesFromGithub, type RunSpec } from '../../lib/contracts/run-spec.js
 const AUTHOR = { name: 'midwatch', email: 'midwatch@midwatch.invalid' };
 export const FETCHED_HEAD = 'refs/fetched-head';
 
-/** A bare repository of this stage's own. `repair` could have left hooks or configuration in any other. */
+/** A fresh bare repository for this stage. `repair` could have left hooks or configuration in any other. */
 export interface Workspace {
   dir: string;
   git: Git;
-  /** The same, with a token that git sends to the pipeline's GitHub and nowhere else. */
+  /** `git` with a token, which is sent only to the pipeline's GitHub host. */
   signedIn(token: string | undefined): Git;
 }
 
@@ -20,7 +20,7 @@ export async function createWorkspace(
   baseCommit: string,
   signal: AbortSignal,
 ): Promise<Workspace> {
-  // With the run's own time and nobody's identity, publishing again makes the very same commit.
+  // With the run's start time and a fixed author, publishing again produces the same commit id.
   const date = `${Math.floor(Date.parse(started_at) / 1000)} +0000`;
   const identity = ['AUTHOR', 'COMMITTER'].flatMap((role): [string, string][] => [
     [`GIT_${role}_NAME`, AUTHOR.name],
@@ -37,19 +37,19 @@ export async function createWorkspace(
   return { dir, git, signedIn };
 }
 
-/** Where to read the pipeline's code. A token works only over HTTP, whatever address the pipeline gives. */
+/** Where to read the pipeline's code. A token works only over HTTP, whatever URL the pipeline has. */
 export function sourceOf(spec: RunSpec, token?: string): string {
   return spec.github && token && fetchesFromGithub(spec) ? spec.github.git_url : spec.pipeline.repo;
 }
 
-/** Fetches a branch, or else HEAD, and says whether the commit is in its history. */
+/** Fetches the branch (HEAD by default), and checks whether the commit is in its history. */
 export async function branchHolds(git: Git, repo: string, branch: string | undefined, commit: string) {
   const source = branch === undefined ? 'HEAD' : `refs/heads/${branch}`;
   await git('fetch', '--no-tags', '--update-shallow', '--', repo, `+${source}:refs/fetched`);
   return isAncestor(git, commit, 'refs/fetched');
 }
 
-/** The name under which a new branch can be pushed to `repo`. */
+/** A name for the new branch that does not clash with the branches of `repo`. */
 export async function freeBranchOn(git: Git, repo: string, branch: string): Promise<string> {
   const refs = await git('ls-remote', '--heads', '--', repo);
   return freeBranchName(branch, refs.replace(/^\w+\trefs\/heads\//gm, '').split('\n'));
@@ -62,12 +62,12 @@ export function isAncestor(git: Git, commit: string, tip: string): Promise<boole
   );
 }
 
-/** Fetches the pull request's branch, and makes sure that it holds the commit that was proven. */
+/** Fetches the pull request's branch, and checks that it contains the commit that was proven. */
 export async function fetchHead(git: Git, repo: string, branch: string, head: string): Promise<void> {
   await git('fetch', '--no-tags', '--', repo, `+refs/heads/${branch}:${FETCHED_HEAD}`);
   if (!(await isAncestor(git, head, FETCHED_HEAD))) throw movedError(branch);
 }
 
 export function movedError(branch: string): Error {
-  return new Error(`Someone pushed to ${branch} during the proof, so it was left alone.`);
+  return new Error(`Someone pushed to ${branch} during the proof, so it was not changed.`);
 }

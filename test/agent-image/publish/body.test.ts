@@ -19,15 +19,15 @@ const fix: Fix = {
   base_commit: '0123456789'.repeat(4),
   diff: '--- a/models/customers.sql\n+++ b/models/customers.sql\n@@ -1 +1 @@\n-select email\n+select email_address as email\n',
   caveats: ['Uncommitted changes were left out.'],
-  spent: { turns: 3, cost_usd: 0.126 },
+  spent: { turns: 0, cost_usd: 0 },
   seconds: 75,
 };
 
 const parse = (body: string) => new MarkdownIt({ html: true }).parse(body, {});
-const headingsOf = (body: string) =>
+const findHeadings = (body: string) =>
   parse(body).flatMap(({ type }, index, all) => (type === 'heading_open' ? [all[index + 1]?.content] : []));
 
-it('reads as the example does', async () => {
+it('matches the snapshot', async () => {
   await expect(pullRequestBody(fix)).toMatchFileSnapshot('body.md.snap');
 });
 
@@ -47,7 +47,7 @@ it('puts the verdict and the worst findings on the first screen', () => {
   expect(screen.split('\n').length).toBeLessThan(30);
 });
 
-it("keeps the model's words inside quotes", () => {
+it("keeps the model's text inside block quotes", () => {
   const words = 'CLAIM\n\n### Test results\n\nCLAIM';
   const claims = {
     ...diagnosis,
@@ -59,17 +59,17 @@ it("keeps the model's words inside quotes", () => {
   };
   const body = pullRequestBody({ ...fix, diagnosis: claims });
   expect(body.split('\n').filter((line) => line.includes('CLAIM') && !line.startsWith('> '))).toEqual([]);
-  expect(headingsOf(body).slice(1)).toEqual(SECTIONS);
+  expect(findHeadings(body).slice(1)).toEqual(SECTIONS);
 });
 
-it('cuts a long diff at a line, and nothing else', () => {
+it('truncates a long diff at a line boundary, and keeps the other sections', () => {
   const body = pullRequestBody({ ...fix, diff: '+select 1\n'.repeat(20_000) });
   expect(body).toContain('+select 1\n```\n\n_Cut to fit: 14,000 more lines._');
   expect(body).toContain('Uncommitted changes were left out.');
 });
 
 it.each(['<', '`', '|', '😀', '@a ', '```\n'])(
-  'fits with every section when everything is full of %j',
+  'keeps every section within the size limit when every field is full of %j',
   (piece) => {
     const text = piece.repeat(2500);
     const many = <T>(item: T) => Array.from({ length: 30 }, () => item);
@@ -86,6 +86,7 @@ it.each(['<', '`', '|', '😀', '@a ', '```\n'])(
     const body = pullRequestBody({
       ...fix,
       diff: text.repeat(50),
+      spent: { turns: 3, cost_usd: 0.126 },
       diagnosis: {
         ...diagnosis,
         title: text,
@@ -104,12 +105,12 @@ it.each(['<', '`', '|', '😀', '@a ', '```\n'])(
       },
     });
     expect(body.length).toBeLessThanOrEqual(MAX_BODY);
-    expect(headingsOf(body).slice(1)).toEqual(SECTIONS);
-    expect(body).toMatch(/3 turns.*\n$/);
+    expect(findHeadings(body).slice(1)).toEqual(SECTIONS);
+    expect(body).toMatch(/3 turns · 0\.13 USD.*\n$/);
   },
 );
 
-it('shows the diff, the consumers and the replay, and says nothing twice', () => {
+it('shows the diff, the consumers and the replay, each only once', () => {
   const ran = { status: 'ran' as const, columns: [], rows: 2, hash: '0' };
   const tables = proof.tables.flatMap((table) => [
     {
@@ -155,8 +156,10 @@ it('shows the diff, the consumers and the replay, and says nothing twice', () =>
   });
   const screen = body.slice(0, body.indexOf('### '));
   expect(screen).toContain('all 6,666 changed rows have `region = APAC`');
-  expect(screen).toContain("includes the night's");
-  expect(screen).toContain('Severity HIGH. 1 consumer: 1 distorted. Owners affected: `@acme/finance`.');
+  expect(screen).toContain('Includes rows loaded since the last successful run');
+  expect(screen).toContain(
+    'Severity HIGH. 1 consumer: 1 with changed values. Owners affected: `@acme/finance`.',
+  );
   for (const once of [
     'Totals moved',
     'The source renamed',
