@@ -16,8 +16,10 @@ export function doctorCommand(): Command {
     .action(async (options: { config?: string; sendTest?: boolean; json?: boolean }) => {
       const { examine } = await import('../orchestrator/doctor/doctor.js');
       const { openWarehouse } = await import('../agent-image/stages/check-warehouse.js');
+      const { WAREHOUSE_CHECKS } = await import('../orchestrator/warehouses/registry.js');
       const sendTest = options.sendTest ?? false;
-      const checks = await examine(options.config, { env: process.env, modelId, openWarehouse, sendTest });
+      const context = { env: process.env, modelId, openWarehouse, sendTest };
+      const checks = await examine(options.config, context, WAREHOUSE_CHECKS);
       const total = (status: Result['status']) => checks.filter((check) => check.status === status).length;
       if (total('fail') > 0) process.exitCode = 1;
       if (options.json) return printJson({ ok: total('fail') === 0, checks });

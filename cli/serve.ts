@@ -3,18 +3,16 @@ import { join } from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
 import { UsageError } from '../lib/util/errors.js';
 import { jsonLog as log } from '../lib/util/log.js';
-import { chainRoutes } from '../orchestrator/server/chain-routes.js';
+import { openCheckout } from '../orchestrator/config/checkout.js';
 import { type Config, CONFIG_FILE, entryFor, loadConfig } from '../orchestrator/config/config.js';
 import { discoverPipelines, pipelineIn } from '../orchestrator/config/discover.js';
-import { openCheckout } from '../orchestrator/config/checkout.js';
-import { jobRoutes } from '../orchestrator/server/job-routes.js';
-import { listen } from '../orchestrator/server/server.js';
 import { launcherFor } from '../orchestrator/launchers/choose.js';
-import { webhookRoutes } from '../orchestrator/server/github-webhook.js';
+import { createMounts } from '../orchestrator/server/routes.js';
+import { listen } from '../orchestrator/server/server.js';
+import { pages } from '../orchestrator/server/web/pages.js';
 import { createService } from '../orchestrator/service.js';
 import { openJobTokens } from '../orchestrator/store/job-tokens.js';
 import { openStore } from '../orchestrator/store/open-store.js';
-import { pages } from '../orchestrator/server/web/pages.js';
 
 interface ServeOptions {
   port: number;
@@ -57,11 +55,6 @@ async function serve(dir: string | undefined, options: ServeOptions): Promise<vo
       log,
       launcher: await launcherFor(config, tokenFor),
     });
-    const mounts = {
-      '/v1/triggers/github': webhookRoutes(service.stores, process.env),
-      '/v1/jobs': jobRoutes(service.store, service.dispatcher, tokenFor),
-      '/v1': chainRoutes(service.stores, service.chains, process.env),
-    };
     const server = await listen({
       dispatcherApi: service.dispatcherApi,
       config,
@@ -69,7 +62,7 @@ async function serve(dir: string | undefined, options: ServeOptions): Promise<vo
       port,
       log,
       env: process.env,
-      mounts,
+      mounts: createMounts(service, tokenFor, process.env),
       pages: (token) => pages({ db, publicUrl: config.public_url }, token),
     });
     log('info', 'Listening', {

@@ -139,7 +139,13 @@ async function buildHttpBlocks() {
   const routes = Object.entries(paths).flatMap(([path, methods]) =>
     Object.entries(methods).map(([method, { summary, description, security = defaultSecurity }]) => [
       code(`${method.toUpperCase()} ${path}`),
-      security.length === 0 ? 'None' : security[0].token ? 'Token' : 'Signature',
+      security.length === 0
+        ? 'None'
+        : security[0].token
+          ? 'Token'
+          : security[0].job
+            ? "Job's token"
+            : 'Signature',
       sentences(markCode(summary), markCode(description)),
     ]),
   );

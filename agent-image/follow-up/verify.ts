@@ -1,7 +1,7 @@
 import type { TableChange } from '../../lib/contracts/proof.js';
 import { count, number } from '../../lib/util/text.js';
 import type { Conclusion } from '../agent/task.js';
-import { rowsIn } from '../proof/comparison.js';
+import { rowsIn } from '../sandbox/table-set.js';
 import { findTable, queryCounts, type Table, type Warehouse } from '../sandbox/warehouse.js';
 import { sameName } from '../sql/names.js';
 import type { Workspace } from '../workspace.js';

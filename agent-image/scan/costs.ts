@@ -1,6 +1,6 @@
 import type { Cost } from '../../lib/contracts/scan.js';
 import type { Graph, Node } from '../pipelines/graph.js';
-import { rowsIn } from '../proof/comparison.js';
+import { rowsIn } from '../sandbox/table-set.js';
 import { unlessSqlError } from '../sandbox/warehouse.js';
 import type { Workspace } from '../workspace.js';
 import type { Facts } from './smells/findings.js';

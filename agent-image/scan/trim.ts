@@ -1,13 +1,14 @@
 import type { Diagnosis } from '../../lib/contracts/run-report.js';
 import type { Cost } from '../../lib/contracts/scan.js';
-import type { Graph, Node } from '../pipelines/graph.js';
-import { compiledGraph } from '../pipelines/partial.js';
-import { describeLimit } from '../pipelines/limits.js';
-import { type Build, faultsOf, nameOfFault, within } from '../pipelines/pipeline.js';
-import { blocked, Prover, type ProofResult } from '../proof/prove.js';
 import { type Conclusion, Task } from '../agent/task.js';
-import { unlessSqlError } from '../sandbox/warehouse.js';
+import type { Graph, Node } from '../pipelines/graph.js';
+import { describeLimit } from '../pipelines/limits.js';
+import { compiledGraph } from '../pipelines/partial.js';
+import { type Build, faultsOf, nameOfFault, within } from '../pipelines/pipeline.js';
+import { blocked, type ProofResult, Prover } from '../proof/prove.js';
 import type { Revision } from '../repo/repository.js';
+import { resetSandbox } from '../sandbox/table-set.js';
+import { unlessSqlError } from '../sandbox/warehouse.js';
 import type { Workspace } from '../workspace.js';
 import { objectionsTo } from './sameness.js';
 import { timeBoth } from './timing.js';
@@ -45,7 +46,7 @@ export class Trim extends Task {
     known: Partial<Diagnosis> = {},
   ): Promise<Trim | string> {
     const workspace = { ...whole, pipeline: within(whole.pipeline, graph.downstream([model])) };
-    await workspace.warehouse.reset();
+    await resetSandbox(workspace.warehouse);
     const build = await workspace.pipeline.build(workspace.base);
     const [fault] = faultsOf(build);
     if (fault?.limit) return `${describeLimit(fault)} So no rewrite can be proven.`;

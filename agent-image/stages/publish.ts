@@ -11,8 +11,7 @@ import { redact } from '../../lib/util/secrets.js';
 import type { Job } from '../job.js';
 import { bodyWithWholeDiff, type Fix, pullRequestBody, titleOf } from '../publish/body.js';
 import { type Commit, commitPatch } from '../publish/commit.js';
-import { moveLocalBranch } from '../publish/commit-copy.js';
-import { addLocalBranch } from '../publish/local-branch.js';
+import { addLocalBranch, moveLocalBranch } from '../publish/local-branch.js';
 import { readProposal, Refusal } from '../publish/proposal.js';
 import { branchHolds, createWorkspace, fetchHead, freeBranchOn, sourceOf } from '../publish/workspace.js';
 
@@ -94,7 +93,7 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
   if (!token) throw new UsageError('Publishing needs GITHUB_TOKEN, or GITHUB_APP_ID and its private key.');
   const message = `${head ? 'Updating the' : 'Opening a'} pull request on ${github.owner}/${github.repo}`;
   await job.report({ type: 'progress', message });
-  const { ensurePullRequest, updatePullRequest } = await import('../publish/github.js');
+  const { ensurePullRequest, postDigest, updatePullRequest } = await import('../publish/github.js');
   const local = { ...commit };
   if (!head) commit.branch = await freeBranchOn(workspace.signedIn(token), github.git_url, commit.branch);
   const onPushed = async (id: string) => {
@@ -120,7 +119,6 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
     ? await updatePullRequest(job, destination, commit, head)
     : await ensurePullRequest(job, destination, commit, proposal.proof.reviewers);
   delivery.branch = commit.branch;
-  const { postDigest } = await import('../publish/status.js');
   await postDigest(job, delivery.record);
   return undefined;
 }

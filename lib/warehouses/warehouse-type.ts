@@ -19,12 +19,16 @@ export interface WarehouseType {
   dbt: {
     /** The adapter's Python package. */
     adapter: string;
+    /** The adapter's macros that the patch rules do not already reserve by their prefix or suffix. */
+    macros?: string[];
     /** The Python package of an embedded engine, whose version decides what dbt can open. */
     engine?: string;
     /** Whether a key of a profile's target holds a production credential, which a run must not get. */
     isCredential?(key: string, target: Record<string, unknown>): boolean;
   };
   datahubPlatform: string;
+  /** Its built-in databases and schemas, besides `information_schema`, in lower case. */
+  systemSchemas: string[];
   /** An error does not say where it came from, so every warehouse's patterns are tried on it. */
   errors: {
     /** Raised before any row is read, so it quotes only code. */

@@ -1,8 +1,8 @@
 import { count } from '../../../lib/util/text.js';
 import { repointSource } from '../../pipelines/dbt/source-yaml.js';
 import type { Node } from '../../pipelines/graph.js';
-import { rowsIn } from '../../proof/comparison.js';
 import type { Edits } from '../../repo/repository.js';
+import { rowsIn } from '../../sandbox/table-set.js';
 import { findTable, type Table } from '../../sandbox/warehouse.js';
 import {
   canMean,

@@ -101,17 +101,10 @@ export async function runPlaybooks(
         // A playbook's other fixes are the same idea in other words, and a person has turned it down.
         if (tried.trial.proof.findings.some(({ rule }) => rule === 'rejected-patch')) break;
       }
-      if (proofs > proofsBefore) await restore(context);
+      if (proofs > proofsBefore) await prover.restore(context.revision);
     }
     await explainData(context);
     return undefined;
-  }
-
-  /** Whoever comes next expects the sandbox of the scene's own failure. */
-  async function restore({ revision }: FailureContext): Promise<void> {
-    const { side } = await prover.baseline();
-    if (revision === base) return workspace.warehouse.reset(side);
-    await prover.buildOf(revision);
   }
 
   const proven = await search(first, []);

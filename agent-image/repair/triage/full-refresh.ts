@@ -2,9 +2,9 @@ import { count, number } from '../../../lib/util/text.js';
 import type { Conclusion } from '../../agent/task.js';
 import type { Node } from '../../pipelines/graph.js';
 import { faultsOf } from '../../pipelines/pipeline.js';
-import { stored } from '../../proof/comparison.js';
 import { datasetOf, diff } from '../../proof/diff/diff.js';
 import { pairsOf } from '../../proof/diff/pairing.js';
+import { stored } from '../../sandbox/table-set.js';
 import { findTable, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { FailureContext } from '../playbooks/failure-context.js';
 import type { RepairTask } from '../repair-task.js';
@@ -30,15 +30,15 @@ export async function fullRefresh(
   const nodes = [...stale.keys()];
   const names = nodes.map(({ name }) => name);
   await workspace.say(`Rehearsing a full refresh of ${names.join(', ')}`);
-  const { side } = await prover.baseline();
-  await pipeline.build(base, { only: nodes, fullRefresh: true });
-  const only = build.isPartial ? build.graph.nodes.filter(({ id }) => build.results.has(id)) : undefined;
-  const [remaining] = faultsOf(await pipeline.build(base, { only })).filter((other) =>
-    shareCause(warehouse.dialect, build.graph, other, fault),
-  );
-  const checks = remaining ? [] : await Promise.all(nodes.map((node) => historyCheck(repairTask, node)));
-  await warehouse.reset(side);
-  if (remaining) {
+  const checks = await prover.tryOnBase(async () => {
+    await pipeline.build(base, { only: nodes, fullRefresh: true });
+    const only = build.isPartial ? build.graph.nodes.filter(({ id }) => build.results.has(id)) : undefined;
+    const [remaining] = faultsOf(await pipeline.build(base, { only })).filter((other) =>
+      shareCause(warehouse.dialect, build.graph, other, fault),
+    );
+    return remaining ? undefined : Promise.all(nodes.map((node) => historyCheck(repairTask, node)));
+  });
+  if (!checks) {
     await repairTask.learn({ tried: [`A full refresh of ${names.join(', ')} does not mend it.`] });
     return undefined;
   }

@@ -2,6 +2,7 @@ import { replayable } from '../../../lib/dbt/selection.js';
 import type { Node } from '../../pipelines/graph.js';
 import { buildPart, regionAround } from '../../pipelines/partial.js';
 import { type Build, faultsOf, isSelected } from '../../pipelines/pipeline.js';
+import { resetSandbox } from '../../sandbox/table-set.js';
 import type { Workspace } from '../../workspace.js';
 
 /** Builds the base: only around the failures, if the failed run listed them all and that list still holds. */
@@ -21,7 +22,7 @@ export async function reproduce(workspace: Workspace): Promise<Build> {
   if (region.length > 0 && region.length < graph.nodes.filter(mayRun).length) {
     const build = await buildPart(pipeline, base, region);
     if (build && failsAsListed(build, nodes)) return { ...build, selected };
-    await warehouse.reset();
+    await resetSandbox(warehouse);
   }
   return pipeline.build(base);
 }

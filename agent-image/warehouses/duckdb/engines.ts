@@ -13,7 +13,8 @@ import { startWorker } from './worker-engine.js';
 const HERE = 'agent-image/warehouses/duckdb';
 
 /** The DuckDB that is installed beside dbt. */
-export async function dbtEngine({ python, duckdb }: DbtInstallation, signal: AbortSignal): Promise<Engine> {
+export async function dbtEngine({ python, engines }: DbtInstallation, signal: AbortSignal): Promise<Engine> {
+  const { duckdb } = engines;
   if (!duckdb) throw new UsageError(`${python} runs dbt, and has no DuckDB. Install dbt-duckdb there.`);
   if (!isAtLeastVersion(duckdb, '1.1'))
     throw new UsageError(

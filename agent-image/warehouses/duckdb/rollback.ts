@@ -2,11 +2,11 @@
 import { posix } from 'node:path';
 import type { RollbackStep } from '../../../lib/contracts/proof.js';
 import {
-  isRestored,
   isStored,
   listed,
   OVER_BUDGET,
   REHEARSAL_FAILED,
+  rehearseRestore,
   sameColumns,
   shellWord,
   stepsOf,
@@ -93,16 +93,11 @@ class Restore {
 
   /** Whether these very scripts bring production's rows back. The sandbox ends as it began, with the candidate. */
   async rehearse(warehouse: Warehouse): Promise<boolean> {
-    await warehouse.keep('candidate');
-    try {
-      await warehouse.reset();
+    return rehearseRestore(warehouse, this.rewrites, async () => {
       for (const script of this.snapshotScripts()) await warehouse.run(script);
       await warehouse.run(this.deployment(warehouse), { seesCopies: true });
       for (const script of this.restoreScripts()) await warehouse.run(script);
-      return await isRestored(warehouse, this.rewrites);
-    } finally {
-      await warehouse.reset('candidate');
-    }
+    });
   }
 
   /** Stands in for the first run of the change, with the rows that the sandbox has already built. */

@@ -13,8 +13,15 @@ export const duckdb: WarehouseType = {
   },
   secrets: [],
   variables: ['MIDWATCH_DUCKDB'],
-  dbt: { adapter: 'dbt-duckdb', engine: 'duckdb' },
+  dbt: {
+    adapter: 'dbt-duckdb',
+    macros: `duckdb_escape_comment external_location flight_name location_exists may_be_foreign_key_target
+      normalize_incremental_predicates normalize_string_or_list register_upstream_external_models
+      render_write_options restore_foreign_key_dependents write_to_file`.split(/\s+/),
+    engine: 'duckdb',
+  },
   datahubPlatform: 'duckdb',
+  systemSchemas: ['pg_catalog'],
   errors: {
     aboutCode: /\b(Binder|Catalog|Parser|Permission) [Ee]rror\b/,
     aboutData: /\b(Conversion|Constraint|Invalid Input|Out of Range|Invalid|TransactionContext) Error: /,

@@ -23,6 +23,7 @@ export const snowflake: WarehouseType = {
       /pass|private_key|token|secret|oauth/i.test(key),
   },
   datahubPlatform: 'snowflake',
+  systemSchemas: ['snowflake'],
   errors: {
     aboutCode: /\bcompilation [Ee]rror\b/,
     // By how they start, since a value can run over several lines.

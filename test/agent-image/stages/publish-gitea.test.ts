@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, it, vi } from 'vitest';
-import { startGitea, type Gitea } from '../../support/gitea.js';
+import { type Gitea, startGitea } from '../../support/gitea.js';
 import { BRANCH, brokenRepo, diagnosis, FIXED, MODEL, proposed, published } from '../../support/proposal.js';
 
 interface Pull {
@@ -75,7 +75,7 @@ it("leaves someone else's branch of the same name alone, and still reports the f
   repo.git('push', pushUrl, `HEAD:refs/heads/${BRANCH}`);
   expect(await run()).toMatchObject({
     outcome: 'failed',
-    stopped: { message: expect.stringContaining('left alone') },
+    stopped: { message: expect.stringContaining('was not changed') },
     pull_request_body: expect.stringContaining(FIXED),
   });
   expect(await pulls()).toEqual([]);

@@ -14,7 +14,7 @@ import {
   proposed,
   published,
 } from '../../support/proposal.js';
-import { tempDir, type Files, type Repo } from '../../support/repo.js';
+import { type Files, type Repo, tempDir } from '../../support/repo.js';
 
 afterEach(() => vi.unstubAllEnvs());
 
@@ -143,7 +143,7 @@ describe('refuses', () => {
     const { 'fix.patch': patch = '', ...rest } = proposed(repo);
     const workDir = tempDir({ ...rest, elsewhere: patch });
     symlinkSync('elsewhere', join(workDir, 'fix.patch'));
-    await expect(published(workDir, { repo: repo.dir })).rejects.toThrow(/not an ordinary file/);
+    await expect(published(workDir, { repo: repo.dir })).rejects.toThrow(/not a regular file/);
   });
 });
 

@@ -94,8 +94,8 @@ it('sends nothing until Retry-After has passed', async () => {
 });
 
 it.each<[Fault, RegExp]>([
-  ['503', /did not take the Job.*answered 503/],
-  ['hang', /did not take the Job.*did not answer/],
+  ['503', /did not accept the Job.*answered 503/],
+  ['hang', /did not accept the Job.*did not answer/],
 ])('fails the run, and tells people, while a %s lasts', async (fault, cause) => {
   const { proxy, after, notices, errors } = await behindProxy();
   proxy.keepFailing(/./, fault);

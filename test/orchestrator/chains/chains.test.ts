@@ -1,9 +1,9 @@
 import { createHmac } from 'node:crypto';
 import { expect, it, onTestFinished } from 'vitest';
-import { chainRoutes } from '../../../orchestrator/server/chain-routes.js';
-import { actOnClicks } from '../../../orchestrator/server/slack-actions.js';
-import { listen } from '../../../orchestrator/server/server.js';
 import { OutboxWorker } from '../../../orchestrator/notify/outbox-worker.js';
+import { chainRoutes } from '../../../orchestrator/server/chain-routes.js';
+import { listen } from '../../../orchestrator/server/server.js';
+import { actOnClicks } from '../../../orchestrator/server/slack-actions.js';
 import { deployment } from '../../support/service.js';
 import { CHANNEL, startSlack, USER } from '../../support/slack-server.js';
 
@@ -169,7 +169,7 @@ it('goes straight on when the step waits for nobody', async () => {
 it.each([
   [{ failed: { workflow: FIRST } }, `cycle: ${FIRST} > fix-broken-pipeline > ${FIRST}`],
   [{ failed: { workflow: 'code-smell' } }, 'Did you mean "code-smells"?'],
-  [{ failed: { workflow: 'code-smells', approvers: ['a@example.com'] } }, 'waits for none'],
+  [{ failed: { workflow: 'code-smells', approvers: ['a@example.com'] } }, 'does not wait for approval'],
   [{ faild: { workflow: 'code-smells' } }, 'faild'],
 ])('refuses %j at load', async (next, problem) => {
   const files = { 'workflows/fix-broken-pipeline.json': JSON.stringify({ next }) };

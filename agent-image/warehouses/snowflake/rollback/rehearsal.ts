@@ -1,13 +1,12 @@
-import { isRestored } from '../../../proof/rollback-steps.js';
-import { unlessSqlError, type Warehouse } from '../../../sandbox/warehouse.js';
+import { rehearseRestore } from '../../../proof/rollback-steps.js';
+import type { Warehouse } from '../../../sandbox/warehouse.js';
 import { ansiName } from '../../../sql/names.js';
 import { drop, type Scripts } from './scripts.js';
 import type { Way } from './ways.js';
 
 /** Whether these very scripts bring production's rows back. The sandbox ends as it began, with the candidate. */
 export async function rehearse(warehouse: Warehouse, scripts: Scripts, ways: Way[]): Promise<boolean> {
-  async function play(): Promise<boolean> {
-    await warehouse.reset();
+  return rehearseRestore(warehouse, ways, async () => {
     for (const script of scripts.snapshot(ways.filter(({ by }) => by === 'clone')))
       await warehouse.run(script);
     // One at a time, since a table has no past from before it entered the sandbox.
@@ -17,14 +16,7 @@ export async function rehearse(warehouse: Warehouse, scripts: Scripts, ways: Way
       for (const script of scripts.restore([way], asked?.rows[0]?.[0] ?? undefined))
         await warehouse.run(script);
     }
-    return isRestored(warehouse, ways);
-  }
-  await warehouse.keep('candidate');
-  try {
-    return (await unlessSqlError(play())) ?? false;
-  } finally {
-    await warehouse.reset('candidate');
-  }
+  });
 }
 
 /** Stands in for the first run of the change. */
