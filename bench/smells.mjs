@@ -12,8 +12,8 @@ const [{ findSmells }, { sourcesIn }] = await Promise.all([load('find.js'), load
 let seed = 1;
 const below = (limit) => (seed = (seed * 48271) % 2147483647) % limit;
 const columns = Array.from({ length: 24 }, (_, at) => `measure_${at}`);
-const lines = (spell) => columns.map(spell).join(',\n        ');
-const nameOf = (at) => `${['stg', 'int', 'fct'][Math.floor((3 * at) / count)]}_model_${at}`;
+const lines = (format) => columns.map(format).join(',\n        ');
+const modelName = (at) => `${['stg', 'int', 'fct'][Math.floor((3 * at) / count)]}_model_${at}`;
 
 const staging = (at) => `with source as (
     select * from {{ source('app', 'table_${at}') }}
@@ -34,7 +34,7 @@ select * from renamed
 `;
 
 function derived(at) {
-  const parent = () => `{{ ref('${nameOf(below(at))}') }}`;
+  const parent = () => `{{ ref('${modelName(below(at))}') }}`;
   const kind = ['view', 'table', 'incremental'][below(3)];
   const branch = (label) => `select ${below(4) ? '' : 'distinct '}account_id, '${label}' as kind,
         ${lines((name) => `sum(case when ${name} > ${below(100)} then ${name} else 0 end) as ${name}`)}
@@ -77,7 +77,7 @@ inner join facts on facts.account_id = totals.account_id
 
 const schema = (at) => `version: 2
 models:
-  - name: ${nameOf(at)}
+  - name: ${modelName(at)}
     columns:
       - name: id
         data_tests: [unique, not_null]
@@ -94,7 +94,7 @@ function write(file, text) {
 try {
   write('dbt_project.yml', 'name: bench\n');
   for (let at = 0; at < count; at++) {
-    const file = `models/area_${at % 30}/${nameOf(at)}`;
+    const file = `models/area_${at % 30}/${modelName(at)}`;
     write(`${file}.sql`, at < count / 3 ? staging(at) : derived(at));
     write(`${file}.yml`, schema(at));
   }

@@ -2,7 +2,7 @@ const words = (text: string) => new Set(text.trim().split(/\s+/));
 
 export const KEYWORDS = words('and or not in is if else true false none True False None');
 export const VALUES = words('this loop execute run_started_at invocation_id');
-/** These must be called: as values, their attributes lead to the profile and its password. */
+/** Allowed only as calls: as values, their attributes expose the profile and its password. */
 export const FUNCTIONS = words('ref source var config doc is_incremental should_full_refresh range return');
 export const TARGET_FIELDS = words('name schema database type');
 export const METHODS = words(`
@@ -11,25 +11,25 @@ export const METHODS = words(`
 export const FILTERS = words(`
   abs as_bool as_native as_number as_text capitalize count default first float indent int join last length
   list lower map max min reject replace reverse round select sort string sum title trim unique upper`);
-/** The `dbt.` macros that only spell SQL for the current warehouse. */
+/** The `dbt.` macros that only generate SQL for the current warehouse. */
 export const PORTABLE_MACROS = words(`
   any_value array_append array_concat array_construct bool_or cast cast_bool_to_text concat current_timestamp
   date date_spine date_trunc dateadd datediff equals escape_single_quotes except generate_series hash intersect
   last_day length listagg position replace right safe_cast split_part string_literal type_bigint type_boolean
   type_float type_int type_numeric type_string type_timestamp`);
 
-/** What runs a statement or reads the environment, including packages' wrappers of `run_query`. */
+/** Functions that run a statement or read the environment, including packages' wrappers of `run_query`. */
 export const EFFECTS = words('run_query statement env_var get_single_value get_query_results_as_dict');
-/** Ways into dbt's or Python's internals. */
+/** Names that expose dbt's or Python's internals. */
 export const INTERNALS = words(`
   adapter api builtins context dbt debug exceptions flags graph log modules print render self write`);
 
-/** Settings that run SQL of their own, load code, hand out access or point at files. */
+/** Settings that run SQL, load code, grant access or point at files. */
 export const RISKY_SETTING =
   /^\+?((pre|post)[-_]hooks?|on[-_]run[-_](start|end)|sql_header|query-comment|grants|plugin|language|imports|(external_)?location|external)$/i;
 export const MATERIALIZATIONS = words('view table incremental ephemeral');
 
-/** dbt has hundreds of macros that a project can replace by name. These are their families. */
+/** dbt has hundreds of macros that a project can override by name. These patterns cover most of them. */
 const DBT_MACRO = new RegExp(
   '^(?:' +
     [

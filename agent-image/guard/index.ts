@@ -1,4 +1,4 @@
-// Editing a pipeline's file is running code: beside the model's key now, and in the user's CI later.
+// The patch rules. An edited pipeline file runs as code: first next to the model's API key, then in the user's CI.
 import { posix } from 'node:path';
 import type { Git } from '../../lib/util/git.js';
 import { isWithin } from '../../lib/util/paths.js';
@@ -23,7 +23,7 @@ interface Edit {
   after: string;
 }
 
-/** Why the change from `base` to `tree` may not run or be published, one sentence each. Empty: it may. */
+/** The patch rules that the change from `base` to `tree` breaks, one sentence each. Empty if it is allowed. */
 export async function refusalsOf(
   git: Git,
   base: string,
@@ -64,11 +64,11 @@ function submoduleRefusal(path: string, submodules: string[]): string | undefine
   const submodule = submodules.find((each) => isWithin(path, each));
   return (
     submodule &&
-    `${submodule} is a submodule, which no patch edits or moves; if the fix belongs there, escalate and name it.`
+    `${submodule} is a submodule, which a patch may not edit or move; if the fix belongs there, escalate and name it.`
   );
 }
 
-/** Reading puts U+FFFD for bytes that are not UTF-8, and a patch would lose them. A file may also hold a real one. */
+/** Invalid UTF-8 is read as U+FFFD, so a patch would lose those bytes. A file may also contain a real U+FFFD. */
 async function isMisread(git: Git, oldId: string, before: string, after: string): Promise<boolean> {
   if ((before + after).includes('\0')) return true;
   if (!before.includes('\uFFFD')) return after.includes('\uFFFD');
@@ -77,18 +77,18 @@ async function isMisread(git: Git, oldId: string, before: string, after: string)
 
 function placeRefusal(path: string, prefix: string): string | undefined {
   if (path.startsWith(prefix)) return undefined;
-  return `${path} is outside the pipeline's folder, where nothing proves a change; edit only under ${prefix}.`;
+  return `${path} is outside the pipeline's folder, where a change cannot be proven; edit only under ${prefix}.`;
 }
 
 function modeRefusal(path: string, oldMode: string, mode: string): string | undefined {
   if ([oldMode, mode].some((each) => each !== ABSENT && !each.startsWith('100'))) {
-    return `${path} is a symbolic link or a submodule; add and edit only ordinary files.`;
+    return `${path} is a symbolic link or a submodule; add and edit only regular files.`;
   }
   if (posix.basename(path) === 'dbt_project.yml' && [oldMode, mode].includes(ABSENT)) {
     return `${path} makes its folder a dbt project, so do not add or remove it.`;
   }
   const keepsMode = mode === ABSENT || mode === (oldMode === ABSENT ? PLAIN_FILE : oldMode);
-  return keepsMode ? undefined : `${path} changes its file mode; change only what is in it.`;
+  return keepsMode ? undefined : `${path} changes its file mode; change only its content.`;
 }
 
 function folderCheck({ path, before, after }: Edit): string[] {

@@ -1,5 +1,5 @@
-// The allowlist. New Jinja can name only data and call only known functions, so it never holds an object
-// that leads anywhere else.
+// The allowlist. New Jinja can refer only to data and call only known functions, so it cannot reach
+// dbt's or Python's internals.
 import * as dbt from './dbt-names.js';
 import { isName, isString, splitAt } from '../sql/jinja-tags.js';
 
@@ -15,10 +15,10 @@ export interface Scope extends Library {
 
 const COLUMNS_CALL = 'adapter.get_columns_in_relation(';
 const OPERATOR = /^([-+*/%~|.,:=<>()[\]{}]|[=!<>]=|\d\w*)$/;
-/** A dunder, a nested tag, or an escape that could spell either. */
+/** A dunder, a nested tag, or an escape that could produce either. */
 export const HIDDEN_CODE = /\b__\w+__\b|\{[{%]|\\[xuUN0-7]/;
 
-/** What the expression uses that is not allowed, as a noun phrase; `undefined` when all of it is. */
+/** The first forbidden thing in the expression, as a noun phrase, or `undefined`. */
 export function objectionTo(tokens: string[], scope: Scope): string | undefined {
   for (const [index, token] of tokens.entries()) {
     const objection = isName(token) ? toName(tokens, index, scope) : toOther(token, tokens[index + 1]);
@@ -28,7 +28,8 @@ export function objectionTo(tokens: string[], scope: Scope): string | undefined 
 }
 
 function toOther(token: string, next?: string): string | undefined {
-  if (isString(token)) return HIDDEN_CODE.test(token) ? 'a string that holds or escapes code' : undefined;
+  if (isString(token))
+    return HIDDEN_CODE.test(token) ? 'a string that contains code or an escape sequence' : undefined;
   if (!OPERATOR.test(token)) return `\`${token}\``;
   return next === '(' && /^[)\]}\d]/.test(token) ? 'a call of a computed value' : undefined;
 }
@@ -40,7 +41,7 @@ function toName(tokens: string[], index: number, scope: Scope): string | undefin
   const unless = (isAllowed: boolean, what = `\`${name}\``) => (isAllowed ? undefined : what);
 
   if (dbt.EFFECTS.has(name)) return unless(false);
-  // The adapter's one method that only reads, and that incremental models need.
+  // The only adapter method allowed: it is read-only, and incremental models need it.
   const listsColumns = (start: number) =>
     [0, 1, 2, 3].map((offset) => at(start + offset)).join('') === COLUMNS_CALL;
   if (listsColumns(0) || listsColumns(-2)) return undefined;
@@ -61,7 +62,7 @@ function toName(tokens: string[], index: number, scope: Scope): string | undefin
   if (name === 'target') return unless(dbt.TARGET_FIELDS.has(member), path);
   if (name === 'dbt') return unless(dbt.PORTABLE_MACROS.has(member) && at(3) === '(', path);
   if (dbt.INTERNALS.has(name)) return path;
-  if (name === 'config') return 'a `config` that is not a `{{ config(name=value) }}` tag of its own';
+  if (name === 'config') return 'a `config` that is not a standalone `{{ config(name=value) }}` tag';
   if (isCall) {
     const isKnown = dbt.FUNCTIONS.has(name) || scope.macros.has(name);
     return unless(isKnown, `\`${name}\`, which is not a macro of this project`);

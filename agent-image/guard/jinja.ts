@@ -14,15 +14,15 @@ import { WRITING } from './sql.js';
 const DEFINITIONS = ['macro', 'test', 'data_test'];
 const BLOCKS = ['if', 'for', 'call', 'filter', 'with', 'docs', 'snapshot', 'materialization', ...DEFINITIONS];
 const BINDINGS = ['set', 'for', 'do'];
-/** Not a statement of Jinja's: it marks one argument of `config()`. */
+/** Not a Jinja statement: it marks one argument of `config()`. */
 const SETTING = 'config()';
-/** Next to these, a changed word is another variable, macro or target, and not another column. */
+/** In a tag with one of these, a changed word names a different variable, macro or target, not a column. */
 const NOT_ABOUT_COLUMNS =
   /^(env_var|attr|map|dispatch|materialized|modules|builtins|context|render|\w*(drop|rename|truncate|create)_\w+)$/;
 
 const VERB = /^(attach|detach|call|copy|delete|drop|export|install|load|pragma|set|truncate|use)$/i;
 
-/** The macros that a file defines, by the name that dbt knows them by. */
+/** The macros that a file defines, under dbt's names for them. */
 export function macrosOf(source: string): string[] {
   return tagsOf(source).flatMap((tag) => (DEFINITIONS.includes(tag.statement) ? [macroNameOf(tag)] : []));
 }
@@ -31,15 +31,15 @@ function macroNameOf({ statement, tokens: [name = ''] }: Tag): string {
   return statement === 'macro' ? name : `test_${name}`;
 }
 
-/** What the new text's Jinja may not do, each as the rest of a sentence that starts with the file. */
+/** The rules that the new Jinja breaks. Each message follows the file's path. */
 export function jinjaRefusals(before: string, after: string, library: Library): string[] {
   const old = unitsOf(before);
   const tags = unitsOf(after);
   if (old.some((tag) => tag.statement === 'materialization')) {
     return ['defines a materialization, which a fix may not change; fix the model instead'];
   }
-  const fresh = new Set(added(old, tags, signatureOf));
-  const gone = added(tags, old, signatureOf);
+  const newTags = new Set(added(old, tags, signatureOf));
+  const removed = added(tags, old, signatureOf);
   const inherited = new Set(old.filter((tag) => tag.statement === 'set').flatMap(boundBy));
   const effects = effectsOnVariables(tags);
   const blocks = [new Set<string>()];
@@ -51,14 +51,14 @@ export function jinjaRefusals(before: string, after: string, library: Library): 
   return tags.flatMap((tag) => {
     const feeds = BINDINGS.includes(tag.statement) && effects[0];
     const objection =
-      fresh.has(tag) &&
+      newTags.has(tag) &&
       (objectionToTag(tag, scope) ?? (feeds && `a value that can reach this file's \`${feeds}\``));
     enter(tag, blocks);
     if (!objection) return [];
     const mayRename = !feeds || effects.every((name) => ['run_query', 'statement'].includes(name));
-    const original = mayRename ? gone.findIndex((other) => onlyRenames(other, tag)) : -1;
+    const original = mayRename ? removed.findIndex((other) => onlyRenames(other, tag)) : -1;
     if (original >= 0) {
-      gone.splice(original, 1);
+      removed.splice(original, 1);
       return [];
     }
     const shown = clip(after.slice(tag.start, tag.end).replace(/\s+/g, ' '), 80);
@@ -66,7 +66,7 @@ export function jinjaRefusals(before: string, after: string, library: Library): 
   });
 }
 
-/** Tags, with `config()` split by argument: a setting can then be added beside a hook that stays. */
+/** Tags, with `config()` split by argument: a setting can then be added next to an existing hook. */
 function unitsOf(source: string): Tag[] {
   return tagsOf(source).flatMap((tag) => {
     const [name, open, ...rest] = tag.tokens;
@@ -87,7 +87,7 @@ function boundBy({ statement, tokens }: Tag): string[] {
   return (splitAt(statement === 'set' ? '=' : 'in', tokens)[0] ?? []).filter(isName);
 }
 
-/** A name that is set only in some other block is still dbt's here, so variables follow the blocks. */
+/** Tracks variables by block: outside the block that sets it, a name still refers to dbt's own. */
 function enter(tag: Tag, blocks: Set<string>[]): void {
   const { statement } = tag;
   const isBranch = statement === 'else' || statement === 'elif';
@@ -132,7 +132,7 @@ function objectionToTag(tag: Tag, scope: Scope): string | undefined {
   if (!DEFINITIONS.includes(statement)) return `\`{% ${statement} %}\``;
   const name = macroNameOf(tag);
   if (isDbtName(name) && !scope.macros.has(name)) {
-    return `the macro name \`${name}\`, which could replace one of dbt's own and needs a prefix such as \`clean_\``;
+    return `the macro name \`${name}\`, which could override one of dbt's own and needs a prefix such as \`clean_\``;
   }
   const defaults = splitAt(',', tokens.slice(2, -1)).flatMap((parameter) => parameter.slice(1));
   return objectionTo(defaults, { ...scope, hasVariable: () => false });
@@ -140,16 +140,16 @@ function objectionToTag(tag: Tag, scope: Scope): string | undefined {
 
 /** Whether two tags differ only by words inside their strings, as after a column's rename. */
 function onlyRenames(old: Tag, tag: Tag): boolean {
-  const partsOf = ({ tokens, body }: Tag) => [...tokens, `'${body ?? ''}'`];
-  const shapeOf = (unit: Tag) =>
-    partsOf(unit)
+  const parts = ({ tokens, body }: Tag) => [...tokens, `'${body ?? ''}'`];
+  const shape = (unit: Tag) =>
+    parts(unit)
       .map((part) => (isString(part) ? part.replace(/\w+/g, 'w') : part))
       .join(' ');
-  const text = partsOf(tag).join(' ');
-  const oldWords = partsOf(old).join(' ').split(/\W+/);
+  const text = parts(tag).join(' ');
+  const oldWords = parts(old).join(' ').split(/\W+/);
   return (
     old.statement === tag.statement &&
-    shapeOf(old) === shapeOf(tag) &&
+    shape(old) === shape(tag) &&
     !tag.tokens.some((token) => NOT_ABOUT_COLUMNS.test(token) || RISKY_SETTING.test(token)) &&
     !/\b(adapter \[|adapter \. execute)/.test(text) &&
     !WRITING.test(text) &&

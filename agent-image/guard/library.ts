@@ -3,7 +3,7 @@ import { INTERNALS, isDbtName } from './dbt-names.js';
 import type { Library } from './jinja-expressions.js';
 
 const PACKAGE_FILES = ['dbt_project.yml', 'packages.yml', 'dependencies.yml', 'package-lock.yml'];
-/** A package's macros go by its name: the project's own, or the last part of where it comes from. */
+/** A package's namespace: the project's name, or the last part of the package's name, URL or path. */
 const PACKAGE = /^(?:name|[\s-]*(?:package|git|local)|[\s-]{1,4}name):\s*["']?(?:\S*\/)?([\w-]+)/;
 
 /** The macros and packages of the dbt project under `prefix`, read from git since nothing is installed. */
@@ -15,7 +15,7 @@ export async function libraryOf(
 ): Promise<Library> {
   const grep = (pattern: string, files: string[]) =>
     git('grep', '-h', '-I', '-E', pattern, base, '--', ...files.map((file) => `:(top,icase)${prefix}${file}`))
-      // git fails when nothing matches. An empty library only refuses more.
+      // git fails when nothing matches. An empty library only makes the rules stricter.
       .catch(() => '');
   const [definitions, declarations] = await Promise.all([
     grep('[{]%[-+]?[[:space:]]*(macro|test)[[:space:]]', ['*.sql']),
@@ -28,7 +28,7 @@ export async function libraryOf(
     .split('\n')
     .flatMap((line) => PACKAGE.exec(line)?.[1]?.replaceAll('-', '_') ?? []);
   return {
-    // A patch's macro with a name of dbt's is refused, so it is not callable either.
+    // A new macro that takes one of dbt's names is rejected, so it is not callable either.
     macros: new Set([...macros, ...patchMacros.filter((name) => !isDbtName(name))]),
     packages: new Set(packages.filter((name) => !INTERNALS.has(name))),
   };

@@ -4,24 +4,24 @@ import { codeTokens, identifierOf, is, tokenize, type Token } from '../sql/token
 import { added } from './added.js';
 import { flatten } from '../sql/jinja-tags.js';
 
-/** How a statement of a SQL folder may start. */
-const ORDINARY =
+/** How a statement in a SQL folder may start. */
+const ALLOWED_START =
   /^(\(|(select|with|from|values|pivot|unpivot|create|insert|update|delete|merge|truncate|drop|alter|comment|begin|commit|end)( |$))/i;
-const REACHES_OUT =
+const PRIVILEGED =
   /^(create (or replace )?(\w+ )?(secret|procedure|user|role|stage|pipe|integration)|alter (user|role|account)|update extensions)\b/i;
-/** As a task's body, or the first statement of its block. */
+/** A call or a grant as a task's body, or as the first statement of its block. */
 const CALLS = /^create .*\b(as|begin) (call|execute|grant|revoke|copy) /i;
 
-/** Statements that write. Jinja can hide where a statement starts, so these are looked for in raw text. */
+/** Statements that write. Jinja can hide where a statement starts, so this is matched on raw text. */
 export const WRITING =
   /\b((create|drop|alter)\s+(or\s+replace\s+)?(temp\w*\s+)?(table|view|schema|database|secret|macro|function|user|role)\s|(insert|merge)\s+into\s|delete\s+from\s|truncate\s+table\s|update\s+\S+\s+set\s|(grant|revoke)\s+(all|select|usage|ownership|role)\s|(export|import)\s+database\s|attach\s+(database\s+)?'|copy\s+(into\s|\(|\S+\s+(to|from)\s+'))/i;
 
-const spell = (tokens: Token[]) => tokens.map((token) => token.text).join(' ');
+const joinTokens = (tokens: Token[]) => tokens.map((token) => token.text).join(' ');
 const quote = (text: string) => `\`${clip(text.replace(/\s+/g, ' ').trim(), 80)}\``;
 
-/** Each function returns the rest of sentences that start with the file's name. */
+/** Here and below, each message follows the file's path. */
 export function folderSqlRefusals(before: string, after: string): string[] {
-  // Nothing renders these files, so what looks like a Jinja comment hides nothing from the warehouse.
+  // These files are not rendered, so the warehouse runs whatever is inside a Jinja comment.
   const [old = '', sql = ''] = [before, after].map((text) => text.replace(/\{(?=[{%#])/g, '{ '));
   return [
     ...added(unusualStatements(old), unusualStatements(sql)).map(
@@ -38,7 +38,7 @@ export function dbtSqlRefusals(before: string, after: string): string[] {
   const refusals = [
     ...added(semicolons(old), semicolons(sql)).map(() => 'may not add a `;`, since a dbt model is one query'),
     ...added(writes(old), writes(sql)).map(
-      (write) => `may not add ${write}, even in a comment, since dbt alone writes to the warehouse`,
+      (write) => `may not add ${write}, even in a comment, since only dbt writes to the warehouse`,
     ),
   ];
   return [...refusals.slice(0, 1), ...commonRefusals(old, sql)];
@@ -49,7 +49,7 @@ function commonRefusals(before: string, after: string): string[] {
     ...added(fileReads(before), fileReads(after)).map(
       (read) => `may not add ${quote(read)}, which reads outside the warehouse's tables; select from a table`,
     ),
-    // Warehouses disagree on where such a comment ends, and so on what is code.
+    // Warehouses disagree on where a nested comment ends, and so on what is code.
     ...added(nestedComments(before), nestedComments(after)).map(
       () => 'may not put `/*` inside a comment; use `--` comments',
     ),
@@ -63,8 +63,8 @@ function unusualStatements(sql: string): string[] {
     else statements.at(-1)?.push(token);
   }
   return statements
-    .map(spell)
-    .filter((text) => text && (!ORDINARY.test(text) || REACHES_OUT.test(text) || CALLS.test(text)));
+    .map(joinTokens)
+    .filter((text) => text && (!ALLOWED_START.test(text) || PRIVILEGED.test(text) || CALLS.test(text)));
 }
 
 function semicolons(sql: string): string[] {
@@ -79,9 +79,9 @@ function nestedComments(sql: string): string[] {
   );
 }
 
-/** Each read with the file that it names, so that an existing one may change its options but not its file. */
+/** Each read with its file argument, so that an existing read may change its options but not its file. */
 function fileReads(sql: string): string[] {
   return outsideReadsIn(sql).map(({ reader, argument }) =>
-    reader ? `${reader}(${spell(argument)})` : `from ${spell(argument)}`,
+    reader ? `${reader}(${joinTokens(argument)})` : `from ${joinTokens(argument)}`,
   );
 }

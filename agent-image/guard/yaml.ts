@@ -11,19 +11,18 @@ const PROJECT_SETTING = /^(name|profile|dispatch|flags|clean-targets|[\w-]+-path
 const DATA = /^vars\.|^unit_tests\..*\.rows\.|^seeds\..*column_types\.(location|language)$/;
 
 interface Entry {
-  /** Keys from the top. An item of a list goes by its `name`, so that its place in the list may change. */
+  /** Keys from the top. A list item is keyed by its `name`, so that it may be reordered. */
   path: string[];
   value: unknown;
 }
 
-/** What a dbt YAML file may not add, each as the rest of a sentence that starts with the file. */
+/** The rules that a change to a dbt YAML file breaks. Each message follows the file's path. */
 export function yamlRefusals(before: string, after: string, library: Library): string[] {
   const old = read(before).entries;
   const { entries, error } = read(after);
   if (error) return [`is not valid YAML (${error}); correct it`];
 
-  const keyOf = (entry: Entry) => JSON.stringify(entry);
-  const risky = added(old.filter(isRisky), entries.filter(isRisky), keyOf);
+  const risky = added(old.filter(isRisky), entries.filter(isRisky), (entry) => JSON.stringify(entry));
   if (risky.length > 0) {
     return risky.map(
       ({ path }) =>
@@ -41,7 +40,7 @@ export function yamlRefusals(before: string, after: string, library: Library): s
   });
 }
 
-/** A broken file yields what can be read of it, so that a fix for its syntax may keep its hooks. */
+/** Returns what can be parsed of a broken file, so that a syntax fix may keep the file's hooks. */
 function read(source: string): { entries: Entry[]; error?: string } {
   // As dbt reads it: merge keys apply, and the last of two equal keys wins.
   const document = parseDocument(source, { version: '1.1', uniqueKeys: false, logLevel: 'error' });

@@ -8,10 +8,10 @@ import { secondsOf } from './timing.js';
 
 const MAX_TIMED = 100;
 
-/** What the warehouse knows of a project's models. */
+/** Row counts, reads and costs of a project's models, from the warehouse. */
 export interface Usage {
   facts: Facts;
-  /** What it could not tell, a sentence each. */
+  /** What could not be measured, one sentence each. */
   unknown: string[];
   /** By node id. It may run each model's query once. */
   costsOf(models: Node[]): Promise<Map<string, Cost>>;
@@ -47,7 +47,7 @@ export async function usageOf({ warehouse, queryCosts }: Workspace, graph: Graph
   return { facts: { rows: byName(rows) }, unknown: [], costsOf };
 }
 
-/** Credits or seconds. One project has only one of the two. */
+/** Credits or seconds. All of a project's costs have the same unit. */
 export function amountOf(cost: Cost | undefined): number {
   return cost?.unit === 'credits' ? cost.credits : (cost?.seconds ?? 0);
 }

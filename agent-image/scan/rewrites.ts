@@ -3,7 +3,7 @@ import { splice } from '../sql/tokens.js';
 import type { Conclusion } from '../agent/task.js';
 import type { Trim } from './trim.js';
 
-/** Proves these findings' own rewrites, all in one model's file, as one patch. A string says what was wrong with it. */
+/** Proves the automatic rewrites of one model's findings as one patch. Returns a string if the patch is rejected. */
 export async function proveRewrites(
   trim: Trim,
   text: string,
@@ -14,7 +14,7 @@ export async function proveRewrites(
   const guards = rewrites.flatMap(({ guard }) => guard ?? []);
   const existing = await workspace.repository.files(workspace.base);
   const taken = guards.find(({ file }) => existing.has(file));
-  if (taken) return `Its test would replace ${taken.file}.`;
+  if (taken) return `The new test would overwrite ${taken.file}.`;
   const edits = new Map([
     [
       findings[0]?.file ?? '',
@@ -27,18 +27,18 @@ export async function proveRewrites(
   ]);
   const revision = await workspace.repository.edit(workspace.base, edits);
   trim.needsGuard = guards.length > 0;
-  const trial = await trim.prove(revision);
-  if (trial.proof.verdict === 'block') return trial.proof.findings[0]?.message ?? '';
+  const result = await trim.prove(revision);
+  if (result.proof.verdict === 'block') return result.proof.findings[0]?.message ?? '';
 
   const rules = [...new Set(findings.map(({ rule }) => rule))].join(', ');
-  return trim.propose(revision, trial, {
-    title: `Trim needless work from ${model.name}: ${rules}`,
+  return trim.propose(revision, result, {
+    title: `Remove unnecessary work from ${model.name}: ${rules}`,
     root_cause: findings.map(({ line, reason }) => `${model.name}, line ${line}: ${reason}`).join('\n\n'),
     evidence: [
       ...findings.map(({ line, remedy }) => `Line ${line}: ${remedy}`),
       ...guards.map(
         ({ file }) =>
-          `The result is the same only while the data stays so. The new test ${file} fails once it does not.`,
+          `The rewrite relies on a property of the current data. The new test ${file} fails if that changes.`,
       ),
     ],
     found_by: `rule ${rules}`,

@@ -13,7 +13,7 @@ import { sourceAt } from './smells/source.js';
 import { Trim } from './trim.js';
 
 const MAX_PROOFS = 6;
-/** In credits, or in seconds for one run. Less than this is not worth a model's turns. */
+/** In credits, or in seconds for one run. A cheaper model is not worth the agent's turns. */
 const COSTLY = 1;
 
 type Item = ScanReport['findings'][number] & { finding: Finding; node?: Node };
@@ -71,7 +71,7 @@ function modelOf({ nodes }: Graph, { file, model }: Finding): Node | undefined {
   return inFile.find(({ name }) => name.toLowerCase() === model.toLowerCase()) ?? inFile[0];
 }
 
-/** It marks each item with what became of it. */
+/** Tries rewrites, and records the result on each item. */
 class Attempts {
   spent: Conclusion['spent'];
   private proofs = 0;
@@ -81,14 +81,14 @@ class Attempts {
     private readonly graph: Graph,
     private readonly source: Source,
     private readonly items: Item[],
-    /** Each checkpoint carries it, so that a cap loses no finding. */
+    /** Included in each checkpoint, so that a capped run keeps its findings. */
     private readonly report: ScanReport | undefined,
   ) {}
 
-  /** The agent goes first: it takes only what is new, and a mechanical rewrite can wait for the next scan. */
+  /** The agent goes first: it takes only new findings, and an automatic rewrite can wait for the next scan. */
   async best(): Promise<Conclusion | undefined> {
-    const thought = await this.withAgent();
-    if (thought) return thought;
+    const byAgent = await this.withAgent();
+    if (byAgent) return byAgent;
     const waiting = this.items.filter(({ status, finding }) => status === 'waiting' && finding.rewrite);
     for (const node of new Set(waiting.map((item) => item.node))) {
       const own = waiting.filter((item) => item.node === node);
@@ -98,30 +98,30 @@ class Attempts {
     return undefined;
   }
 
-  /** All of a model's rewrites at once. If that changes a number, each alone. */
+  /** Tries all of a model's rewrites together, then each alone if that fails. */
   private async mechanically(items: Item[]): Promise<Conclusion | undefined> {
     const trim = await this.trimOf(items);
     if (!trim) return undefined;
-    for (const some of items.length > 1 ? [items, ...items.map((item) => [item])] : [items]) {
+    for (const batch of items.length > 1 ? [items, ...items.map((item) => [item])] : [items]) {
       if (this.proofs++ >= MAX_PROOFS) return undefined;
-      await this.workspace.say(`Proving ${count(some.length, 'rewrite')} of ${trim.model.name}`);
-      const text = this.source.files.get(some[0]?.file ?? '') ?? '';
+      await this.workspace.say(`Proving ${count(batch.length, 'rewrite')} of ${trim.model.name}`);
+      const text = this.source.files.get(batch[0]?.file ?? '') ?? '';
       const result = await proveRewrites(
         trim,
         text,
-        some.map(({ finding }) => finding),
+        batch.map(({ finding }) => finding),
       );
-      if (typeof result !== 'string') return mark(some, result);
-      if (some.length === 1) mark(some, `Its rewrite was tried, and is not proposed: ${result}`);
+      if (typeof result !== 'string') return mark(batch, result);
+      if (batch.length === 1) mark(batch, `The rewrite was tried and rejected: ${result}`);
     }
     return undefined;
   }
 
   private async withAgent(): Promise<Conclusion | undefined> {
-    const needsThought = ({ is_new, finding, cost }: Item) =>
+    const needsAgent = ({ is_new, finding, cost }: Item) =>
       is_new && !finding.rewrite && finding.keepsRows !== 'never' && amountOf(cost) >= COSTLY;
-    const first = process.env.ANTHROPIC_API_KEY ? this.items.find(needsThought) : undefined;
-    const items = this.items.filter((item) => first && item.node === first.node && needsThought(item));
+    const first = process.env.ANTHROPIC_API_KEY ? this.items.find(needsAgent) : undefined;
+    const items = this.items.filter((item) => first && item.node === first.node && needsAgent(item));
     const trim = first && (await this.trimOf(items));
     if (!trim) return undefined;
     const findings = items.map(({ finding }) => finding);

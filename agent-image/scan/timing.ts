@@ -5,7 +5,7 @@ import type { Warehouse } from '../sandbox/warehouse.js';
 const RUNS = 5;
 /** A query that takes longer is run fewer times. */
 const SLOW = { seconds: 20, runs: 3 };
-/** A smaller difference is what two runs of one query show. */
+/** Two runs of the same query can differ by this much. */
 const NOISE = { share: 0.1, seconds: 0.005 };
 
 /** How long a query takes to fill a table in the sandbox. */
@@ -18,7 +18,7 @@ export async function secondsOf(warehouse: Warehouse, sql: string): Promise<numb
   return seconds;
 }
 
-/** The two take turns, after a run each that warms the caches. */
+/** Runs each query once to warm the caches, then alternates between them. */
 export async function timeBoth(warehouse: Warehouse, before: string, after: string) {
   const runs = (await secondsOf(warehouse, before)) > SLOW.seconds ? SLOW.runs : RUNS;
   await secondsOf(warehouse, after);

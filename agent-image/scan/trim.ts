@@ -13,9 +13,9 @@ import type { Workspace } from '../workspace.js';
 import { objectionsTo } from './sameness.js';
 import { timeBoth } from './timing.js';
 
-/** An attempt to make one model cheaper. Only a rewrite whose outputs are identical gets past its proof. */
+/** An attempt to make one model cheaper. A rewrite passes only if its outputs are identical. */
 export class Trim extends Task {
-  /** The patch has to bring a test, since its result is the same only while the data keeps some property. */
+  /** The patch must add a test, since the rewrite relies on a property of the data. */
   needsGuard = false;
   private readonly prover: Prover;
   private readonly savings = new Map<Revision, Diagnosis['saving']>();
@@ -37,7 +37,7 @@ export class Trim extends Task {
     this.prover = new Prover(workspace, build, () => true);
   }
 
-  /** Builds the model and what reads it, and nothing else. A string says why no rewrite of it can be proven today. */
+  /** Builds only the model and what is downstream of it. Returns a string if no rewrite can be proven. */
   static async of(
     whole: Workspace,
     graph: Graph,
@@ -50,20 +50,22 @@ export class Trim extends Task {
     const build = await workspace.pipeline.build(workspace.base);
     const [fault] = faultsOf(build);
     if (fault?.limit) return `${describeLimit(fault)} So no rewrite can be proven.`;
-    if (fault) return `${nameOfFault(fault)} fails as it is, so no rewrite can be proven.`;
+    if (fault) return `${nameOfFault(fault)} already fails, so no rewrite can be proven.`;
     return new Trim(workspace, build, model, cost, known);
   }
 
   protected async measure(revision: Revision): Promise<ProofResult> {
     const { warehouse } = this.workspace;
-    const trial = await this.prover.prove(revision);
-    const { proof, build } = trial;
-    const objections = await objectionsTo(trial, warehouse);
+    const result = await this.prover.prove(revision);
+    const { proof, build } = result;
+    const objections = await objectionsTo(result, warehouse);
     const isGuarded = proof.steps.some(
       ({ kind, before, after }) => kind === 'test' && !before && after === 'pass',
     );
     if (objections.length === 0 && this.needsGuard && !isGuarded)
-      objections.push("The result is the same only on today's data. Add a test that fails once it is not.");
+      objections.push(
+        'The rewrite relies on a property of the current data. Add a test that fails if that changes.',
+      );
     if (objections.length > 0 || !build) return { build, proof: blocked('not-identical', objections) };
 
     const saving = await this.savingOf(revision, build, proof.tables[0]?.name);
@@ -73,16 +75,16 @@ export class Trim extends Task {
     if (!saving.is_within_noise && saving.seconds_after > saving.seconds_before)
       return { build, proof: blocked('slower', [`It is slower: ${times}.`]) };
     return {
-      ...trial,
+      ...result,
       remark: `The outputs are identical. It takes ${times}${saving.is_within_noise ? ', which is within noise' : ''}.`,
     };
   }
 
-  override propose(revision: Revision, trial: ProofResult, facts: Partial<Diagnosis>): Promise<Conclusion> {
-    return super.propose(revision, trial, { ...facts, saving: this.savings.get(revision) });
+  override propose(revision: Revision, result: ProofResult, facts: Partial<Diagnosis>): Promise<Conclusion> {
+    return super.propose(revision, result, { ...facts, saving: this.savings.get(revision) });
   }
 
-  /** `first` is the first table that the patch reaches. It stands for a model that is only part of others. */
+  /** `first` is the first table that the patch reaches. It is timed instead of an ephemeral model. */
   private async savingOf(revision: Revision, build: Build, first = ''): Promise<Diagnosis['saving']> {
     const old = (await this.prover.baseline()).lineage.graph;
     const before = this.model.relation ? old.get(this.model.id) : old.find(first);

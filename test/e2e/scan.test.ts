@@ -15,7 +15,7 @@ async function scan({ dir, warehouse }: { dir: string; warehouse: string }, env 
   return result.json<RunDocument>();
 }
 
-it('proposes UNION ALL with its cost, and with a test that fails once rows repeat', async () => {
+it('proposes UNION ALL with its cost, and with a test that fails on duplicates', async () => {
   const pipeline = await sqlPipeline({ 'sales.sql': sales('id, shop') }, LOAD);
   const run = await scan(pipeline);
   expect(run).toMatchObject({
@@ -40,7 +40,7 @@ it('proposes UNION ALL with its cost, and with a test that fails once rows repea
 
 it.each([
   ['changes rows', sales('shop'), LOAD, /sales/],
-  ['has no rows to show it', sales('id'), `${LOAD}; delete from raw.web; delete from raw.till`, /is empty/],
+  ['has no rows to compare', sales('id'), `${LOAD}; delete from raw.web; delete from raw.till`, /is empty/],
 ])('gives advice, and no pull request, when the rewrite %s', async (_why, sql, load, note) => {
   const lax = { 'policy.yml': 'version: 1\nrules: [{ name: any, when: added_rows, then: pass }]\n' };
   const run = await scan(await sqlPipeline({ 'sales.sql': sql }, load, '', lax));
@@ -51,7 +51,7 @@ it.each([
   expect(run.branch).toBeUndefined();
 });
 
-it('asks no model when it finds nothing', async () => {
+it('does not call the model when it finds nothing', async () => {
   const server = await messagesServer(() => [{ text: 'Hello.' }]);
   onTestFinished(() => server.close());
   const pipeline = await sqlPipeline(
@@ -63,7 +63,7 @@ it('asks no model when it finds nothing', async () => {
   expect(server.requests).toEqual([]);
 });
 
-it('gives the agent a costly finding, and lets through only a rewrite with the same rows', async () => {
+it('gives the agent a costly finding, and accepts only a rewrite with the same rows', async () => {
   const JOIN = 'raw.calls as c join raw.phones as p on c.caller = p.number or c.callee = p.number';
   const branch = (side: string, more = '') =>
     `select c.id, p.number from raw.calls as c join raw.phones as p on c.${side} = p.number${more}`;

@@ -1,4 +1,4 @@
-// Edits that look as if the file's author had made them.
+// Source edits that keep the file's formatting.
 import { type Splice, tokenize } from '../../sql/tokens.js';
 import type { Model } from './project/project.js';
 import type { Span } from './syntax/tree.js';
@@ -14,12 +14,12 @@ export function shown(model: Model, span: Span): string {
   return `\`${text.length > 70 ? `${text.slice(0, 69)}…` : text}\``;
 }
 
-/** Keywords in the case of the one at this place. */
+/** `keywords`, in the letter case of the keyword at `start`. */
 export function inCaseOf({ text }: Model, { start }: Span, keywords: string): string {
   return /[A-Z]{2}/.test(text.slice(start, start + 2)) ? keywords.toUpperCase() : keywords;
 }
 
-/** Takes the span out with the space beside it, and its lines if nothing else is on them. */
+/** Removes the span with the space around it, and its lines if they become empty. */
 export function removal({ text }: Model, span: Span): Splice {
   let { start, end } = span;
   const isBlank = (at: number) => text[at] === ' ' || text[at] === '\t';
@@ -29,11 +29,11 @@ export function removal({ text }: Model, span: Span): Splice {
   if (text[start - 1] === '\n')
     return lineEnd ? { start, end: end + lineEnd.length, text: '' } : { start: span.start, end, text: '' };
   // `select distinct(a)` must keep a space.
-  const isGlued = end === span.end && !/^[\s);]?$/.test(text.slice(end, end + 1));
-  return { start: isGlued ? span.start : start, end: span.end, text: '' };
+  const touchesNextToken = end === span.end && !/^[\s);]?$/.test(text.slice(end, end + 1));
+  return { start: touchesNextToken ? span.start : start, end: span.end, text: '' };
 }
 
-/** Whether taking the span out would lose a comment or Jinja other than a table's name. */
+/** Whether removing the span would lose a comment or Jinja other than a table's name. */
 export function holdsMore(model: Model, span: Span): boolean {
   const hasGap = model.gaps.some(({ start, end }) => start < span.end && span.start < end);
   return (

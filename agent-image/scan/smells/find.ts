@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { posix } from 'node:path';
+import { createContext, Script } from 'node:vm';
 import { codeTokens } from '../../sql/tokens.js';
-import { inTime } from './deadline.js';
 import { textAt } from './edits.js';
 import type { Facts, Finding, Findings, Source } from './findings.js';
 import { dbtProject } from './project/dbt.js';
@@ -15,12 +15,16 @@ import { lineAt, reasonOf } from './syntax/parse.js';
 import { overlaps } from './syntax/tree.js';
 import { bodiesIn } from './syntax/walk.js';
 
+const MAX_SECONDS = 10;
+const runWork = new Script('work()');
+const vmContext = createContext();
+
 export const UNKNOWN_RULE = {
   name: 'unknown-rule',
-  summary: 'A suppression names no rule, so it suppresses nothing.',
+  summary: 'A suppression names an unknown rule, so it has no effect.',
 };
 
-/** Reads a project and runs nothing in it. */
+/** Static analysis: nothing in the project is run. */
 export function findSmells(source: Source, facts: Facts = {}): Findings {
   const isDbt = source.files.has(posix.join(source.path, 'dbt_project.yml'));
   const project = isDbt ? dbtProject(source) : folderProject(source);
@@ -37,7 +41,7 @@ export function findSmells(source: Source, facts: Facts = {}): Findings {
     const { file, ignored } = each;
     const text = source.files.get(file) ?? '';
     try {
-      const all = inTime(() => {
+      const all = withTimeout(() => {
         const models = each.read();
         return typeof models === 'string' ? models : findingsIn(models, project, facts);
       });
@@ -65,6 +69,16 @@ export function findSmells(source: Source, facts: Facts = {}): Findings {
   return result;
 }
 
+/** Some rules are quadratic in joins or columns. `vm` is used only to interrupt synchronous work, not to isolate it. */
+function withTimeout<T>(work: () => T): T | string {
+  try {
+    return runWork.runInContext(Object.assign(vmContext, { work }), { timeout: MAX_SECONDS * 1000 }) as T;
+  } catch (error) {
+    if ((error as { code?: string }).code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
+    return `it took more than ${MAX_SECONDS} seconds`;
+  }
+}
+
 function findingsIn(models: Model[], project: Project, facts: Facts): Finding[] {
   const seen = new Map<string, number>();
   return models.flatMap((model) => {
@@ -89,6 +103,7 @@ function findingsIn(models: Model[], project: Project, facts: Facts): Finding[] 
   });
 }
 
+/** Feeds the finding's stored id: a change here would report every finding as new. */
 function spelling(sql: string): string[] {
   return codeTokens(sql).map(({ kind, text }) => {
     if (kind === 'jinja') return text.replace(/\s+/g, '');
@@ -136,7 +151,7 @@ function throughMacro(
   return { ...finding, line: lineAt(text, start), reason: `In the macro \`${macro}\`: ${finding.reason}` };
 }
 
-/** A rewrite that touches another's text waits for a later scan. */
+/** A rewrite that overlaps an earlier one is dropped until a later scan. */
 function withoutCollisions(findings: Finding[]): Finding[] {
   const taken: { start: number; end: number }[] = [];
   return findings.map((finding) => {

@@ -9,24 +9,24 @@ export interface Source {
   files: Map<string, string>;
 }
 
-/** What only a warehouse knows, by model name in lower case. A model that is not listed is unknown. */
+/** Statistics from the warehouse, by model name in lower case. A model that is not listed is unknown. */
 export interface Facts {
   rows?: Map<string, number>;
-  /** How many queries from outside the project have read it lately. */
+  /** How many queries from outside the project have read it recently. */
   outsideReads?: Map<string, number>;
 }
 
 interface Rewrite {
-  /** In the finding's file, as `Source` has it. Those of different findings do not overlap. */
+  /** Edits to the finding's file. Those of different findings do not overlap. */
   splices: Splice[];
-  /** Where the result is the same only on today's data: a test, in the project's own kind of SQL, that returns rows once it is not. */
+  /** For a rewrite that relies on a property of the data: a test that returns rows if that property stops holding. */
   guard?: { file: string; sql: string };
 }
 
 export interface Finding extends Smell {
-  /** Absent when it takes thought. */
+  /** Absent when there is no automatic rewrite. */
   rewrite?: Rewrite;
-  /** When a remedy leaves every row as it is: `always`, while the `data` keeps some property, or `never` provably. */
+  /** Whether the remedy keeps every row: `always`, only while the `data` has some property, or `never` provably. */
   keepsRows: 'always' | 'data' | 'never';
 }
 

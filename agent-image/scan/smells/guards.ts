@@ -1,4 +1,4 @@
-// A guard is a singular test. It returns rows once the data stops having the property that a rewrite rests on.
+// A guard is a singular test. It returns rows if the data loses the property that a rewrite relies on.
 import { tagsOf } from '../../sql/jinja-tags.js';
 import { textAt } from './edits.js';
 import type { Model } from './project/project.js';
@@ -7,12 +7,12 @@ import { type Body, type Cte, type Table, within } from './syntax/tree.js';
 import { bodiesIn, columnsIn, coreOf, exprsOf, selectsIn, tablesOf } from './syntax/walk.js';
 
 export interface Guard {
-  /** What must stay true, for the test's opening comment. */
+  /** The test's opening comment. It is part of the patch id, so rewording it would offer a rejected patch again. */
   holds: string;
   sql: string;
 }
 
-/** Fails when `rows`, the new text of `body`, has a row twice. */
+/** Fails when `rows`, the new text of `body`, has a duplicate row. */
 export function noRepeats(model: Model, body: Body, rows: string, holds: string): Guard | undefined {
   const check = [
     'select all_rows, distinct_rows',
@@ -20,7 +20,7 @@ export function noRepeats(model: Model, body: Body, rows: string, holds: string)
     'cross join (select count(*) as distinct_rows from (select distinct * from guarded) as kept) as deduplicated',
     'where all_rows > distinct_rows',
   ].join('\n');
-  // Testing the model itself copies no logic that could drift from it.
+  // Test the model itself where possible: copied logic could drift from it.
   if (model.isWhole && isResult(model.query, body))
     return { holds, sql: `with guarded as (\n    select * from ${model.relation.spelling}\n)\n\n${check}` };
   return over(model, body, rows, check, holds);
@@ -56,29 +56,29 @@ export function over(
   return tagsOf(sql).every((tag) => relationIn(tag)) ? { holds, sql } : undefined;
 }
 
-/** `undefined` when what is read cannot stand alone in another file. */
+/** `undefined` when `reads` cannot be copied to another file. */
 function ctesFor(model: Model, reads: Body | Table[]): Cte[] | undefined {
   const all = bodiesIn(model.query).flatMap((body) => (body.kind === 'query' ? body.ctes : []));
-  const tablesIn = (body: Body) => selectsIn(body).flatMap(tablesOf);
+  const tablesUnder = (body: Body) => selectsIn(body).flatMap(tablesOf);
   const bodies = Array.isArray(reads)
     ? reads.flatMap(({ kind, query }) => (kind === 'query' && query ? [query] : []))
     : [reads];
   if (bodies.some(isCorrelated)) return undefined;
   const needed = new Set<Cte>();
-  const tables = [...(Array.isArray(reads) ? reads : []), ...bodies.flatMap(tablesIn)];
+  const tables = [...(Array.isArray(reads) ? reads : []), ...bodies.flatMap(tablesUnder)];
   for (const table of tables) {
     if (table.kind === 'name' && model.resolve(table)?.materialized === 'temporary') return undefined;
     if (table.kind !== 'cte') continue;
     const cte = all.find(({ query }) => query === table.query);
     if (!cte) return undefined;
-    if (!needed.has(cte)) tables.push(...tablesIn(cte.query));
+    if (!needed.has(cte)) tables.push(...tablesUnder(cte.query));
     needed.add(cte);
   }
   const isInside = (cte: Cte) => [...bodies, ...needed].some((other) => other !== cte && within(cte, other));
   return [...needed].filter((cte) => !isInside(cte)).toSorted((a, b) => a.start - b.start);
 }
 
-/** Whether a subquery names a table of the query around it. */
+/** Whether a subquery refers to a table of its outer query. */
 export function isCorrelated(body: Body): boolean {
   const selects = selectsIn(coreOf(body));
   const aliases = new Set(selects.flatMap(tablesOf).map(({ alias }) => alias));

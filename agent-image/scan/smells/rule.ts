@@ -14,9 +14,9 @@ export interface Context {
 }
 
 export interface Hit extends Pick<Finding, 'reason' | 'remedy' | 'keepsRows'> {
-  /** Gives the line. */
+  /** Determines the finding's line. */
   at: Span;
-  /** The code that the finding is about, which gives its id. By default `at`. */
+  /** The code that the finding is about, which is hashed into its id. By default `at`. */
   about?: Span;
   splices?: Splice[];
   guard?: Guard;

@@ -2,7 +2,7 @@ import { UNKNOWN_RULE } from './find.js';
 import type { Findings } from './findings.js';
 import { RULES } from './rules/index.js';
 
-/** SARIF 2.1.0, as code-scanning services take it. */
+/** SARIF 2.1.0, for code-scanning services. */
 export function sarifOf({ findings, unparsed, analysed, suppressed }: Findings) {
   const rules = [...RULES, UNKNOWN_RULE];
   const results = findings.map(({ id, rule, file, line, reason, remedy }) => ({

@@ -7,14 +7,14 @@ import { MAX_CHARACTERS } from './syntax/parse.js';
 const EXTENSIONS = ['sql', 'yml', 'yaml'];
 /** No UTF-16 unit takes more than three bytes. */
 const MAX_BYTES = 3 * MAX_CHARACTERS;
-/** Stands for a file that is too large to read, so that it is still named as such. */
+/** Placeholder for a file that is too large to read, so that it is reported as too large. */
 const OVERSIZED = ' '.repeat(MAX_CHARACTERS + 1);
-const NOT_OURS = /^(\..*|node_modules|dbt_(internal_)?packages|dbt_modules|site-packages)$/;
+const SKIPPED_FOLDER = /^(\..*|node_modules|dbt_(internal_)?packages|dbt_modules|site-packages)$/;
 
 const isWanted = (path: string) =>
   EXTENSIONS.includes(posix.extname(path).slice(1).toLowerCase()) && !isSecretFile(path);
 
-/** The project at `path` as this revision has it, without links or files that hold secrets. */
+/** The project at `path` in this revision, without symlinks or secret files. */
 export async function sourceAt(
   repository: Pick<Repository, 'git' | 'files'>,
   revision: Revision,
@@ -42,7 +42,7 @@ export async function sourceAt(
   const files = wanted.map(([file, { size }]): [string, string] => {
     const text = lines.get(`${revision}:${file}`)?.join('\n') ?? '';
     if (size > MAX_BYTES) return [file, OVERSIZED];
-    // Git ends every line that it prints, so only the size tells whether the file did.
+    // Git adds a newline to every line, so only the size shows whether the file ends with one.
     return [file, Buffer.byteLength(text) < size ? `${text}\n` : text];
   });
   return { path, files: new Map(files) };
@@ -60,7 +60,7 @@ export async function sourcesIn(dir: string): Promise<Source[]> {
     for (const entry of entries) {
       const file = posix.join(folder, entry.name);
       const isBuilt = isProject && entry.name === 'target';
-      if (entry.isDirectory() && !NOT_OURS.test(entry.name) && !isBuilt) await visit(file, source);
+      if (entry.isDirectory() && !SKIPPED_FOLDER.test(entry.name) && !isBuilt) await visit(file, source);
       else if (entry.isFile() && isWanted(file)) source.files.set(file, await textOf(join(dir, file)));
     }
   }

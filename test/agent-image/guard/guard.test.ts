@@ -37,7 +37,7 @@ it.each([
   'dbt_project.yml',
 ])('lets a patch edit %s', (path) => expect(protectedReason(path)).toBeUndefined());
 
-it("allows calls of the project's macros, its packages' and new ones", async () => {
+it('allows calls to project macros, package macros and new macros', async () => {
   const changes = {
     'dbt/macros/clean.sql': '{% macro clean_text(column) %}trim({{ column }}){% endmacro %}',
     'dbt/models/é.sql': `select {{ cents('a') }}, {{ shop.cents('b') }}, {{ clean_text('c') }},
@@ -47,13 +47,13 @@ it("allows calls of the project's macros, its packages' and new ones", async () 
   expect(await refusals(changes)).toEqual([]);
 });
 
-it('does not take a macro in a comment for a real one', async () => {
+it('ignores a macro that is defined in a comment', async () => {
   expect(await refusals({ 'dbt/models/a.sql': '{# {% macro wipe() %} #}{{ wipe() }}' })).toEqual([
     expect.stringMatching(/^dbt\/models\/a.sql may not .*`wipe`.*\.$/),
   ]);
 });
 
-it('judges a SQL folder by its own rules', async () => {
+it('applies the SQL folder rules to a SQL folder', async () => {
   expect(await refusals({ 'sql/a.sql': 'drop table a; create table a as select 2;' }, 'sql/')).toEqual([]);
   expect(await refusals({ 'sql/a.sql': "attach 'other.db';" }, '.')).toHaveLength(1);
 });
@@ -68,7 +68,7 @@ it.each<[Files, RegExp]>([
   expect(await refusals(changes)).toEqual([expect.stringMatching(reason)]);
 });
 
-it('refuses links and modes', async () => {
+it('refuses symlinks and mode changes', async () => {
   const found = await refusals({}, 'dbt', ({ dir }) => {
     chmodSync(join(dir, 'dbt/models/a.sql'), 0o755);
     symlinkSync('a.sql', join(dir, 'dbt/models/b.sql'));
@@ -76,13 +76,13 @@ it('refuses links and modes', async () => {
   expect(found).toEqual([expect.stringMatching(/file mode/), expect.stringMatching(/symbolic link/)]);
 });
 
-it('protects the policy of a project that lies in a folder named like a data folder', async () => {
+it('protects the policy of a project inside a folder named like a data folder', async () => {
   expect(await refusals({ 'models/Policy.YML': 'version: 1' }, 'models')).toEqual([
     expect.stringContaining('is the policy'),
   ]);
 });
 
-it('knows the macros of a file whose ending is in upper case, as dbt does', async () => {
+it('finds macros in a file with an upper-case extension, as dbt does', async () => {
   const macro = { 'dbt/macros/kilos.SQL': '{% macro kilos(column) %}{{ column }} / 1000{% endmacro %}' };
   const edit = { 'dbt/models/a.sql': "select {{ kilos('grams') }}" };
   expect(await refusals(edit, 'dbt', (repo) => repo.commit(macro))).toEqual([]);

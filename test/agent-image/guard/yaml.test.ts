@@ -32,7 +32,7 @@ it.each([
   'a: 1\n---\non-run-end: [select 1]',
 ])('refuses %s', (source) => expect(refusals(source)).not.toEqual([]));
 
-it('lets hooks and variables stay, and not spread or change', () => {
+it('allows existing hooks and variables, but not changing or copying them', () => {
   const before = 'models: {a: &a {+post-hook: one, +schema: "{{ env_var(\'A\') }}"}, b: {}}';
   expect(refusals(`vars: {day: 1}\n${before}`, before)).toEqual([]);
   expect(refusals(before.replace('one', 'two'), before)).toHaveLength(1);

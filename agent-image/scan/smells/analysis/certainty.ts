@@ -1,15 +1,15 @@
-// A rule speaks only where no Jinja that was left unexpanded could change its answer.
+// A rule reports a finding only where unexpanded Jinja could not change the result.
 import type { Model } from '../project/project.js';
 import { type Body, overlaps, type Span, within } from '../syntax/tree.js';
 import { selectsIn } from '../syntax/walk.js';
 
-/** All that runs here was read, though some values may be unknown. */
+/** All the SQL in the span was parsed, though some values may be unknown. */
 export function isCertain({ gaps }: Model, span: Span): boolean {
   const isAround = (gap: Span) => within(span, gap) && gap.start < span.start;
   return gaps.every((gap) => gap.kind === 'value' || !overlaps(gap, span) || isAround(gap));
 }
 
-/** As `isCertain`, but a WHERE clause may be optional or come from macros: fewer rows break no key. */
+/** As `isCertain`, but a WHERE clause may be optional or come from macros: filtering keeps a key unique. */
 export function hasCertainShape(model: Model, body: Body): boolean {
   const gaps = model.gaps.filter((gap) => gap.kind !== 'value' && overlaps(gap, withTrailer(model, body)));
   if (gaps.length === 0) return true;
@@ -26,7 +26,7 @@ export function hasCertainShape(model: Model, body: Body): boolean {
   });
 }
 
-/** With the Jinja right after it, which may add a clause that was not read. */
+/** Extends the span over the Jinja right after it, which may add a clause. */
 export function withTrailer({ gaps, text }: Model, { start, end }: Span): Span {
   const next = gaps.filter((gap) => gap.start >= end).toSorted((a, b) => a.start - b.start)[0];
   const isAdjacent =

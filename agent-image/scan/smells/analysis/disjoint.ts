@@ -10,7 +10,7 @@ interface Bound {
   values: (string | number)[];
 }
 
-/** The name of a column in which two branches of a union can never agree. */
+/** The name of a column in which two branches of a union can never be equal. */
 export function separatingColumn(a: Body, b: Body, model: Model): string | undefined {
   const [left, right] = [leadingOutputs(a), leadingOutputs(b)];
   for (const [at, output] of left.entries()) {
@@ -32,7 +32,7 @@ function leadingOutputs(body: Body): Output[] {
   );
 }
 
-/** `select * from t where kind = 'a'` beside `select * from t where kind = 'b'`. */
+/** `select * from t where kind = 'a'` and `select * from t where kind = 'b'`. */
 function filteredApart(a: Body, b: Body, model: Model): string | undefined {
   const [left, right] = [a, b].map((body) => {
     const select = coreOf(body);
@@ -89,7 +89,7 @@ function excludes(a: Bound, b: Bound): boolean {
   const pair = `${a.operator} ${b.operator}`;
   if (a.operator === 'is null') return ['is not null', '=', '<>', '<', '<=', '>', '>='].includes(b.operator);
   if (pair === '= <>') return a.values.every((value) => b.values.includes(value));
-  // Two spellings of one moment are unequal as text.
+  // The same timestamp can be written in two ways.
   const isComparable = (x: unknown, y: unknown) =>
     typeof x === typeof y && [x, y].every((each) => isDay(each) || !/^\d+[-/:]/.test(String(each)));
   if (pair === '= =') return a.values.every((x) => b.values.every((y) => isComparable(x, y) && x !== y));

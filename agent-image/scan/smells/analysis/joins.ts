@@ -23,7 +23,7 @@ export interface Joined {
   conditions: Expr[];
 }
 
-/** The joins to stored tables, CTEs and subqueries whose conditions were read in full. */
+/** The joins to stored tables, CTEs and subqueries whose conditions were fully parsed. */
 export function joinsIn({ model, selects }: Context): Joined[] {
   return selects.flatMap((select) =>
     select.tables.flatMap((table) => {
@@ -57,7 +57,7 @@ export function links(term: Expr, { select, table }: Joined): boolean {
 
 /** Whether some equality might serve as the join's key. */
 export function mayHaveKey({ select, table, join, conditions }: Joined): boolean {
-  const isOf = (side: Expr, isOwn: boolean) =>
+  const readsFrom = (side: Expr, isOwn: boolean) =>
     partsOf(side).some((part) => {
       const owner = part.kind === 'column' ? tableOf(part, select) : undefined;
       return part.kind === 'macro' || (part.kind === 'column' && (!owner || (owner === table) === isOwn));
@@ -65,7 +65,12 @@ export function mayHaveKey({ select, table, join, conditions }: Joined): boolean
   const isKey = (term: Expr) => {
     const [a, b] = term.args;
     const isEquality = isOperator(term, '=', 'is not distinct from') || term.name === 'equal_null';
-    return isEquality && a && b && ((isOf(a, true) && isOf(b, false)) || (isOf(a, false) && isOf(b, true)));
+    return (
+      isEquality &&
+      a &&
+      b &&
+      ((readsFrom(a, true) && readsFrom(b, false)) || (readsFrom(a, false) && readsFrom(b, true)))
+    );
   };
   return !!join.using || [...conditions, ...termsOf(select.where)].some(isKey);
 }
@@ -113,7 +118,7 @@ export function mayBeUsed({ select, table, join }: Joined, { model, bodies }: Co
   const elsewhere = select.tables.flatMap((other) =>
     other === table ? [] : (columnsOf(other, model) ?? []),
   );
-  // A name that two tables have would be ambiguous, unless USING makes it the left one's.
+  // A name that two tables have would be ambiguous, unless USING assigns it to the left table.
   const mayOwn = (name: string) =>
     !join.using?.includes(name) && (own?.includes(name) ?? !elsewhere.includes(name));
   const later = select.tables.slice(select.tables.indexOf(table) + 1);
@@ -128,15 +133,15 @@ export function mayBeUsed({ select, table, join }: Joined, { model, bodies }: Co
   const aliases = selectsIn(select)
     .flatMap(tablesOf)
     .map((each) => each.alias);
-  const isOthers = (qualifier: string) => qualifier !== alias && aliases.includes(qualifier);
+  const isOtherTable = (qualifier: string) => qualifier !== alias && aliases.includes(qualifier);
   const uses = (part: Expr, isOuter: boolean) => {
     if (part.kind === 'macro')
       return !part.name.startsWith("'") && !/^\{\{\s*var\(/.test(model.text.slice(part.start, part.end));
     if (part.kind === 'star')
-      return part.qualifier ? !isOthers(part.qualifier) : isOuter && !counted.has(part);
+      return part.qualifier ? !isOtherTable(part.qualifier) : isOuter && !counted.has(part);
     if (part.kind !== 'column') return false;
     return part.qualifier
-      ? !isOthers(part.qualifier) || part.detail === alias
+      ? !isOtherTable(part.qualifier) || part.detail === alias
       : mayOwn(part.name) || part.name === alias;
   };
   return (

@@ -1,4 +1,4 @@
-// Whether rows can repeat. Every answer looks only inward, at what a query reads, so that rewrites compose.
+// Whether a query can return duplicates. Each answer depends only on the query's inputs, so that rewrites compose.
 import type { Model } from '../project/project.js';
 import type { Body, Expr, Item, Select, Table } from '../syntax/tree.js';
 import { columnsIn, coreOf, isOperator, partsOf, same, termsOf } from '../syntax/walk.js';
@@ -24,13 +24,13 @@ interface Question {
   model: Model;
   /** Output columns; absent for whole rows. */
   columns?: string[];
-  /** A join matches no NULL, so there rows with a NULL key may repeat. */
+  /** A join matches no NULL, so duplicate NULL keys do not matter there. */
   ignoresNulls?: boolean;
 }
 
 const answers = new WeakMap<Body, Map<string, Proof | undefined>>();
 
-/** Why no two of a body's rows agree on these columns. */
+/** Why a body's rows are unique on these columns. */
 export function uniqueness(body: Body, question: Question): Proof | undefined {
   const known = answers.get(body) ?? new Map<string, Proof | undefined>();
   answers.set(body, known);
@@ -44,11 +44,13 @@ function work(body: Body, question: Question): Proof | undefined {
   if (!hasCertainShape(model, body)) return undefined;
   const isWholeRow = !columns || namesOf(body)?.every((name) => name && columns.includes(name));
   if (body.kind === 'compound') {
-    const removesRepeats = body.operators.at(-1)?.name === 'union';
-    return removesRepeats && isWholeRow ? { by: 'code', why: 'a UNION has removed repeats' } : undefined;
+    const removesDuplicates = body.operators.at(-1)?.name === 'union';
+    return removesDuplicates && isWholeRow
+      ? { by: 'code', why: 'a UNION has removed duplicates' }
+      : undefined;
   }
   if (body.kind !== 'select') return undefined;
-  if (body.distinct && isWholeRow) return { by: 'code', why: 'an earlier DISTINCT has removed repeats' };
+  if (body.distinct && isWholeRow) return { by: 'code', why: 'an earlier DISTINCT has removed duplicates' };
   return withoutDistinct(body, question);
 }
 
@@ -78,7 +80,7 @@ export function withoutDistinct(select: Select, question: Question): Proof | und
   return inputUniqueness(select, chosen, question);
 }
 
-/** Why the rows that reach these items, before any grouping, do not repeat. */
+/** Why the input rows, before any grouping, are unique on these items. */
 export function inputUniqueness(
   select: Select,
   chosen: Pick<Item, 'expr'>[],
@@ -117,11 +119,14 @@ function tableUniqueness(table: Table, question: Question): Proof | undefined {
       (ignoresNulls || !each.allowsNulls) && each.columns.every((name) => columns?.includes(name) ?? true),
   );
   return (
-    key && { by: 'test', why: `a test holds \`${key.columns.join(', ')}\` unique in \`${relation?.name}\`` }
+    key && {
+      by: 'test',
+      why: `a test checks that \`${key.columns.join(', ')}\` is unique in \`${relation?.name}\``,
+    }
   );
 }
 
-/** The joined table's columns that its condition sets equal to something from elsewhere. */
+/** The joined table's columns that its condition sets equal to a value from outside that table. */
 export function joinColumns(table: Table, select: Select): string[] {
   const isElsewhere = (expr: Expr) =>
     !partsOf(expr).some(({ kind }) => kind === 'macro' || kind === 'query') &&
@@ -139,7 +144,7 @@ export function matchesOnce(table: Table, select: Select, model: Model): Proof |
   return tableUniqueness(table, { model, columns: joinColumns(table, select), ignoresNulls: true });
 }
 
-/** What a SELECT groups by, with positions and ALL worked out. */
+/** What a SELECT groups by, with positions and ALL resolved. */
 export function groupKeys({ group, items }: Select): Expr[] | undefined {
   if (!group || group.style === 'sets') return undefined;
   const exprs = items.map(({ expr }) => expr);
@@ -152,14 +157,14 @@ export function groupKeys({ group, items }: Select): Expr[] | undefined {
   return keys.every((key) => key !== undefined) ? keys : undefined;
 }
 
-/** The item that a name means. In `select lower(a) as a ... group by a` it means the table's column instead. */
+/** The item that an alias refers to. In `select lower(a) as a ... group by a` it means the table's column instead. */
 function aliasedBy(key: Expr, select: Select): Item | undefined {
   if (key.kind !== 'column' || key.qualifier) return undefined;
   const item = select.items.find(({ name }) => name === key.name);
   const used = columnsIn(item?.expr);
   if (!item || hasAggregate(item.expr) || used.some(({ name }) => name === key.name)) return undefined;
   const isAbsent = select.tables.every((table) => namesOf(bodyBehind(table))?.includes(key.name) === false);
-  // Were it the table's column, the item would use one that is not grouped, and the query would not run.
+  // If the key were the table's column, the item would use an ungrouped column, and the query would be invalid.
   const mustBe =
     select.group?.keys.includes(key) &&
     used.some(
@@ -200,7 +205,7 @@ function keepsFirstOfEach(
   const side = equalsOne(term);
   const step = side && stepBack(side, select);
   const inner = step?.table === table ? step.output?.select : undefined;
-  // Elsewhere a filter may be optional. This one is the proof, so it may not.
+  // Other filters may be conditional, but uniqueness depends on this one.
   const isOptional = model.gaps.some(({ start, end }) => start < term.end && term.start < end);
   if (!inner || isOptional || !hasCertainShape(model, inner)) return false;
   const isPassed = (key: Expr) =>

@@ -24,7 +24,7 @@ export function isConstant(expr: Expr): boolean {
   return partsOf(expr).every(({ kind }) => ['string', 'number', 'keyword', 'operator'].includes(kind));
 }
 
-/** The CTE or subquery behind a table, when its rows and columns arrive as they are. */
+/** The CTE or subquery behind a table, when its rows and columns are read unchanged. */
 export function bodyBehind(table: Table | undefined): Body | undefined {
   return table?.isReshaped ? undefined : table?.query;
 }
@@ -32,7 +32,7 @@ export function bodyBehind(table: Table | undefined): Body | undefined {
 const outputs = new WeakMap<Body, Output[] | undefined>();
 const MAX_COLUMNS = 5000;
 
-/** The columns in order, through any `*` over CTEs. `undefined` when they cannot all be told. */
+/** The columns in order, through any `*` over CTEs. `undefined` when any is unknown. */
 export function outputsOf(body: Body | undefined): Output[] | undefined {
   const core = body && coreOf(body);
   if (core?.kind !== 'select') return undefined;
@@ -54,7 +54,7 @@ export function namesOf(body: Body | undefined): (string | undefined)[] | undefi
   return core.operators.some(({ name }) => name.endsWith('by name')) ? undefined : namesOf(core.branches[0]);
 }
 
-/** The table of this SELECT that a column comes from, when that can be told. */
+/** The table of this SELECT that a column comes from, if known. */
 export function tableOf({ qualifier, name }: Expr, { tables }: Select): Table | undefined {
   if (qualifier) return tables.find(({ alias }) => alias === qualifier);
   const candidates = tables.filter((table) => namesOf(bodyBehind(table))?.includes(name) ?? true);

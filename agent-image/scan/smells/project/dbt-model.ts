@@ -32,7 +32,7 @@ function asWritten(file: string, text: string, relation: Relation, { relations }
     if (!tag || tag.start > at.start) return undefined;
     const name = relationIn(tag)?.names.join('.');
     if (!name) return calleeOf(tag) === 'this' ? relation : undefined;
-    // A package's model, or a seed without a schema file.
+    // An unknown name is a package's model, or a seed without a schema file.
     if (!relations.has(name)) relations.set(name, relationNamed(name, 'source', { place: { table: '' } }));
     return relations.get(name);
   };

@@ -47,7 +47,7 @@ export function dbtProject({ path, files }: Source): Project {
 
   const known = new Map<string, Relation>();
   const entries = new Map<string, Entry & { file: string }>();
-  /** Who names whom. */
+  /** Each file's tokens, to find its `ref` and `source` calls. */
   const mentions: [reader: string, tokens: string[]][] = [];
   for (const file of own.filter((each) => /\.ya?ml$/i.test(each) && under(each, schemaPaths))) {
     const settings = yamlAt(file);

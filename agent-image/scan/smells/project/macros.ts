@@ -1,4 +1,4 @@
-// A model whose query is one call of the project's own macro is read through that macro.
+// A model whose query is one call to a project macro is analysed with that macro inlined.
 import { splitAt, type Tag, tagsOf } from '../../../sql/jinja-tags.js';
 import { splice } from '../../../sql/tokens.js';
 import { calleeOf } from '../syntax/template.js';
@@ -9,10 +9,10 @@ export interface Macro {
   body: string;
 }
 
-/** Where a macro's body stands in the text that was read. */
+/** The position of a macro's body in the expanded text. */
 export interface Inlined extends Span {
   macro: string;
-  /** Of the call that it replaces. */
+  /** The length of the call that it replaces. */
   length: number;
 }
 
@@ -25,7 +25,7 @@ export function macrosIn(text: string, tags: Tag[]): [string, Macro][] {
   });
 }
 
-/** The text with the macro's body in place of its call. Only a parameter that is printed as it is gets its value. */
+/** The text with the macro's body in place of its call. Only a bare `{{ parameter }}` is substituted. */
 export function inline(
   text: string,
   tags: Tag[],

@@ -2,27 +2,27 @@ import type { Parsed } from '../syntax/parse.js';
 import type { Expr, Span, Table } from '../syntax/tree.js';
 import type { Inlined } from './macros.js';
 
-/** Columns that a test holds unique together. */
+/** Columns that a test declares unique together. */
 interface DeclaredKey {
   columns: string[];
-  /** dbt's `unique` passes over NULLs, so several rows may have one. */
+  /** dbt's `unique` ignores NULLs, so several rows may have one. */
   allowsNulls: boolean;
 }
 
-/** A model, seed, snapshot, source or other table that the project knows of. */
+/** A model, seed, snapshot, source or other table that the project declares. */
 export interface Relation {
   name: string;
   kind: 'model' | 'seed' | 'snapshot' | 'source';
   /** How a query in this project names it. */
   spelling: string;
-  /** The name in the warehouse, as far as it is written down. */
+  /** The name in the warehouse, as far as the project states it. */
   place: { database?: string; schema?: string; table: string };
   /** `view`, `table`, `incremental` and so on; `unknown` when Jinja decides. */
   materialized: string;
   /** dbt's settings. A value that Jinja computes is `COMPUTED`. */
   config: Record<string, unknown>;
   keys: DeclaredKey[];
-  /** In order, where its query tells. */
+  /** In order, if its query determines them. */
   columns?: () => (string | undefined)[] | undefined;
   parents: Relation[];
   /** The models, snapshots, analyses, macros and exposures that name it. Tests do not count. */
@@ -42,7 +42,7 @@ export interface Model extends Parsed {
   head: Span;
   /** The relation holds this query's rows and no others. */
   isWhole: boolean;
-  /** What a table in the query stands for, when the project knows. */
+  /** The relation that a table in the query refers to, if known. */
   resolve(table: Table): Relation | undefined;
   /** For a MERGE in a SQL folder. */
   merge?: { alias: string; on: Expr };
@@ -61,7 +61,7 @@ export interface Project {
   texts: Map<string, string>;
   /** Some `ref` is computed, so any model may have a reader. */
   hasComputedRefs: boolean;
-  /** Settings that could not be read. */
+  /** Config files that could not be read. */
   faults: { file: string; reason: string }[];
   /** Every rule that a setting names, with its file. */
   ignores: { file: string; rule: string }[];

@@ -4,7 +4,7 @@ import { sizeRefusal } from '../syntax/parse.js';
 import type { Relation } from './project.js';
 import { type Settings, settingsSchema } from './settings.js';
 
-/** One odd entry does not lose its neighbours. */
+/** Skips invalid entries and keeps the rest. */
 const listOf = <T>(member: z.ZodType<T>) =>
   z
     .array(z.unknown())
@@ -64,7 +64,7 @@ export function schemaFileOf(settings: Settings): SchemaFile {
   return fileSchema.parse(settings);
 }
 
-/** What the entry's tests hold true of every row. */
+/** The unique keys that the entry's tests enforce. */
 export function promisesOf(entry: Entry | undefined): Pick<Relation, 'keys'> {
   const tests = entry
     ? [...testsOf(entry), ...entry.columns.flatMap((column) => testsOf(column, column.name))]
@@ -85,7 +85,7 @@ function testsOf({ tests, data_tests }: Pick<Entry, 'tests' | 'data_tests'>, col
       typeof each === 'string' ? [each] : (Object.entries(settingsSchema.parse(each))[0] ?? []);
     const own = settingsSchema.parse(given);
     const options = { ...own, ...settingsSchema.parse(own.arguments), ...settingsSchema.parse(own.config) };
-    // A test that only warns, or that looks at some rows, promises nothing.
+    // A test that only warns, or that checks only some rows, guarantees nothing.
     const isLenient =
       ['where', 'error_if'].some((key) => options[key]) ||
       (options.enabled ?? true) !== true ||

@@ -1,4 +1,4 @@
-// The queries in a file of a SQL folder, at their places in it.
+// The queries in a file of a SQL folder, with their positions.
 import { tagsOf } from '../../../sql/jinja-tags.js';
 import { codeTokens, is, type Token } from '../../../sql/tokens.js';
 import { type Cursor, words } from '../syntax/cursor.js';
@@ -11,7 +11,7 @@ import type { Query, Span } from '../syntax/tree.js';
 import type { Model } from './project.js';
 
 export interface Statement extends Pick<Model, 'merge' | 'task'> {
-  /** `table`, `view`, `dynamic_table`, `temporary`, `stream`; `incremental` when it changes what is there. */
+  /** `table`, `view`, `dynamic_table`, `temporary`, `stream`; `incremental` when it modifies an existing table. */
   makes: string;
   target?: Span & { parts: string[] };
   query?: Query;
@@ -20,7 +20,7 @@ export interface Statement extends Pick<Model, 'merge' | 'task'> {
 const MODIFIERS = words(
   'or replace alter local global temp temporary volatile transient secure recursive dynamic materialized',
 );
-/** Statements that hold nothing for a rule to read. */
+/** Statements that no rule analyses. */
 const OTHER_VERBS = words(`
   drop alter truncate comment grant revoke use set unset commit rollback start call execute copy put get list remove
   show describe desc explain undrop pragma install load attach detach analyze vacuum checkpoint export import end
@@ -29,7 +29,7 @@ const OTHER_VERBS = words(`
 
 export function statementsOf(text: string): { statements: Statement[]; gaps: Gap[] } {
   const tags = tagsOf(text);
-  // Migration tools template these files too, but `{{` may as well be part of some JSON.
+  // Migration tools template these files too, but `{{` may also be part of some JSON.
   const { sql, gaps } = tags.every(({ closed }) => closed)
     ? render(text, true, tags)
     : { sql: text, gaps: [] };
@@ -92,8 +92,8 @@ function seesCreate(c: Cursor, kind: string): boolean {
 function taskOf(c: Cursor): Model['task'] {
   const [from, start] = [c.at, c.start];
   while (skipTo(c, 'as', true) && c.key(-2) === 'execute');
-  const says = (word: string) => c.tokens.slice(from, c.at).some((token) => is(token, word));
-  return { start, end: c.end, isScheduled: says('schedule'), hasCondition: says('when') };
+  const has = (word: string) => c.tokens.slice(from, c.at).some((token) => is(token, word));
+  return { start, end: c.end, isScheduled: has('schedule'), hasCondition: has('when') };
 }
 
 function targetOf(c: Cursor): Statement['target'] {
@@ -141,14 +141,14 @@ function writesAfterCtes(c: Cursor): boolean {
 }
 
 function createOf(c: Cursor): Statement[] {
-  const said: string[] = [];
-  while (MODIFIERS.has(c.key())) said.push(c.name());
+  const modifiers: string[] = [];
+  while (MODIFIERS.has(c.key())) modifiers.push(c.name());
   const kind = c.takeAny('table', 'view', 'stream');
   if (!kind) return [];
   const isOnce = c.take('if', 'not', 'exists') && kind === 'table';
   const target = targetOf(c);
-  const isTemporary = said.some((word) => word.startsWith('temp') || word === 'volatile');
-  const isRefreshed = said.includes('dynamic') || said.includes('materialized');
+  const isTemporary = modifiers.some((word) => word.startsWith('temp') || word === 'volatile');
+  const isRefreshed = modifiers.includes('dynamic') || modifiers.includes('materialized');
   const query = kind !== 'stream' && skipTo(c, 'as', true) ? wholeQuery(c) : undefined;
   const isFilledLater = kind === 'table' && (isOnce || !query);
   const makes = isTemporary

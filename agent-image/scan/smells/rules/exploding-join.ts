@@ -14,13 +14,13 @@ export const explodingJoin: Rule = {
       const { select, table, join: at } = joined;
       if (hasTinySide(joined, model) || !isCertain(model, withTrailer(model, select))) continue;
       const name = labelOf(table, model);
-      // CROSS JOIN and ON TRUE say that it is meant, unless the pairs are then thrown away.
+      // CROSS JOIN and ON TRUE show that it is intended, unless the pairs are then thrown away.
       const isDeclared =
         at.type === 'cross' || (at.on && partsOf(at.on).every(({ kind }) => kind !== 'column'));
       if (isUnconditional(joined) && (!isDeclared || select.distinct)) {
         yield {
           at,
-          reason: `No condition ties ${name} to the other tables, so each of its rows is paired with each of theirs${select.distinct ? ' before DISTINCT sifts them' : ''}.`,
+          reason: `No condition joins ${name} to the other tables, so this is a Cartesian product${select.distinct ? ' that DISTINCT then has to de-duplicate' : ''}.`,
           remedy: select.distinct
             ? 'Add the missing condition, or de-duplicate each side before the join.'
             : 'Add the missing condition, or write CROSS JOIN if every pair is wanted.',
@@ -46,7 +46,7 @@ export const explodingJoin: Rule = {
       if (isSorted || mayBeUsed({ ...joined, select: withoutFilter }, context)) continue;
       yield {
         at,
-        reason: `${name} only filters here: none of its columns is selected. The join makes a row for each match, and DISTINCT has to remove the repeats.`,
+        reason: `${name} only filters here: none of its columns is selected. The join makes a row for each match, and DISTINCT has to remove the duplicates.`,
         remedy: 'Use WHERE EXISTS in place of the join.',
         keepsRows: 'always',
       };

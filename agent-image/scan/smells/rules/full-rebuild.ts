@@ -20,7 +20,7 @@ export const fullRebuild: Rule = {
       return;
     }
     const parent = project.kind === 'dbt' && isCertain(model, about) ? copied(about, model) : undefined;
-    // Clustering pays only on a large table, so its owner has said that it is one.
+    // Only large tables are clustered, so `cluster_by` is evidence of size.
     const clustering = [parent?.config.cluster_by].flat();
     if (
       parent?.materialized !== 'incremental' ||
@@ -32,7 +32,7 @@ export const fullRebuild: Rule = {
   },
 };
 
-/** The relation whose every row comes through, each worked out on its own. */
+/** The relation that the query copies row for row, with no filter or aggregation. */
 function copied(body: Body, model: Model): Relation | undefined {
   if (body.kind === 'query') return body.isLimited ? undefined : copied(body.body, model);
   if (body.kind !== 'select' || body.where || body.group || body.distinct || body.qualify) return undefined;

@@ -12,7 +12,8 @@ const AS_TEXT = /^(to_char|to_varchar|strftime|left|substr|substring)$/;
 
 export const functionOnFilter: Rule = {
   name: 'function-on-filter',
-  summary: 'A filter wraps a time column in a function, which can keep the warehouse from skipping data.',
+  summary:
+    'A filter wraps a time column in a function, which can keep the warehouse from pruning partitions.',
   *find(context) {
     const { model } = context;
     for (const filter of filtersIn(context)) {
@@ -30,8 +31,8 @@ export const functionOnFilter: Rule = {
       if (!period && !isOpaque && unitOf(subject) !== 'year') continue;
       yield {
         at: term,
-        reason: `The filter is on ${shown(model, subject)} and not on \`${column.name}\` itself, which can keep the warehouse from skipping data by that column's range.${isOpaque ? '' : ' Snowflake sees through some such functions, so check the partitions scanned.'}`,
-        remedy: 'Compare the bare column with the start and the end of the period, minding time zones.',
+        reason: `The filter is on ${shown(model, subject)} and not on \`${column.name}\` itself, which can keep the warehouse from pruning partitions on that column.${isOpaque ? '' : ' Some warehouses can still prune with this function, so check the partitions scanned.'}`,
+        remedy: 'Compare the bare column with the start and the end of the period, allowing for time zones.',
         keepsRows: 'data',
         ...(period && rewriteOf(filter, column, period, model)),
       };

@@ -8,10 +8,10 @@ const SYSTEM = ['information_schema', 'snowflake', 'pg_catalog'];
 
 export const hardCodedTable: Rule = {
   name: 'hard-coded-table',
-  summary: 'A dbt model names a table in plain text, without `ref` or `source`.',
+  summary: 'A dbt model hard-codes a table name instead of using `ref` or `source`.',
   *find({ model, project, selects, bodies }) {
     if (project.kind !== 'dbt') return;
-    // Snowflake lets a CTE read itself without RECURSIVE.
+    // Some warehouses let a CTE read itself without RECURSIVE.
     const notTables = [
       'dual',
       ...bodies.flatMap((body) => (body.kind === 'query' ? body.ctes.map(({ name }) => name) : [])),
@@ -31,18 +31,19 @@ export const hardCodedTable: Rule = {
       if (!first) continue;
       const [match, ...others] = project.relations.filter((relation) => isAt(relation, first.parts));
       // A `ref` to itself or to a model downstream would be a cycle.
-      const meant = match && others.length === 0 && !descendsFrom(match, model.relation) ? match : undefined;
-      const keepsName = meant && model.gaps.every(({ kind }) => kind !== 'unknown');
+      const intended =
+        match && others.length === 0 && !descendsFrom(match, model.relation) ? match : undefined;
+      const keepsName = intended && model.gaps.every(({ kind }) => kind !== 'unknown');
       const usual =
         match === model.relation
           ? 'Use `{{ this }}`.'
           : 'Use `ref` if a model builds it, or else declare it as a source and use `source`.';
       yield {
         at: first.at,
-        reason: `${shown(model, first.at)} is named in plain text, so this read is missing from dbt's lineage and build order.`,
-        remedy: meant ? `Use \`${meant.spelling}\`.` : usual,
+        reason: `${shown(model, first.at)} is hard-coded, so this dependency is missing from dbt's lineage and build order.`,
+        remedy: intended ? `Use \`${intended.spelling}\`.` : usual,
         keepsRows: 'always',
-        splices: keepsName ? tables.map(({ at }) => ({ ...at, text: meant.spelling })) : undefined,
+        splices: keepsName ? tables.map(({ at }) => ({ ...at, text: intended.spelling })) : undefined,
       };
     }
   },

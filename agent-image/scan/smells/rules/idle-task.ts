@@ -3,7 +3,7 @@ import { tablesOf } from '../syntax/walk.js';
 
 export const idleTask: Rule = {
   name: 'idle-task',
-  summary: 'A scheduled task reads a stream without asking whether it has data.',
+  summary: 'A scheduled task reads a stream without checking whether it has data.',
   *find({ model, project, selects }) {
     const { task } = model;
     if (!task?.isScheduled || task.hasCondition) return;
@@ -17,7 +17,7 @@ export const idleTask: Rule = {
     if (!stream) return;
     yield {
       at: task,
-      reason: `This task starts its warehouse on every tick of its schedule, even when the stream \`${stream.name}\` is empty.`,
+      reason: `This task starts its warehouse on every scheduled run, even when the stream \`${stream.name}\` is empty.`,
       remedy: `Add \`WHEN SYSTEM$STREAM_HAS_DATA('${stream.spelling}')\`.`,
       keepsRows: 'always',
     };

@@ -18,7 +18,7 @@ export const incrementalWithoutKey: Rule = {
       at: head,
       about: context.model.query,
       reason: `This incremental model has no \`unique_key\`, so it only appends. ${how}`,
-      remedy: "Set `unique_key`. If appending is meant, say so with `incremental_strategy: 'append'`.",
+      remedy: "Set `unique_key`. If appending is intended, set `incremental_strategy: 'append'`.",
       keepsRows: 'never',
     };
   },
@@ -28,7 +28,7 @@ function howItRepeats(context: Context): string | undefined {
   const { model, selects } = context;
   const watermarks = watermarksIn(context);
   const ownReads = selects.flatMap(tablesOf).filter((table) => model.resolve(table) === model.relation);
-  // Any other read of its own table may be what keeps repeats out.
+  // Any other read of its own table may be what prevents duplicates.
   if (ownReads.length > watermarks.length || model.gaps.some(({ kind }) => kind === 'unknown'))
     return undefined;
   if (model.incremental.length === 0 && selects.every(({ where }) => !where))
@@ -43,9 +43,9 @@ function howItRepeats(context: Context): string | undefined {
       .flatMap(partsOf)
       .some(({ name }) => name === '-' || name === 'unary -');
     if (operator === '>=' || looksBack)
-      return `${shown(model, term)} also takes rows that it has loaded before.`;
+      return `${shown(model, term)} also selects rows that were already loaded.`;
     const changed = columnsIn(subject).find(({ name }) => /updat|modif|chang/.test(name));
-    if (changed) return `A row whose \`${changed.name}\` moves is added beside its old version.`;
+    if (changed) return `A row whose \`${changed.name}\` changes is added again, next to its old version.`;
   }
   return undefined;
 }

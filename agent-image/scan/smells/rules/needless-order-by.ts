@@ -4,7 +4,7 @@ import type { Context, Rule } from '../rule.js';
 import { type Body, type Expr, type Query, within } from '../syntax/tree.js';
 import { bodiesIn, coreOf, exprsOf, partsOf, tablesOf } from '../syntax/walk.js';
 
-const TAKES_ROWS_AS_THEY_COME =
+const USES_INPUT_ORDER =
   /^(listagg|string_agg|group_concat|array_?agg|array_unique_agg|list|json_group_\w+|first|last|any_value|arbitrary|seq[1248]|nextval|array)$/;
 const NEEDS_ORDER = /^(row_number|lag|lead|ntile|(first|last|nth)_value)$/;
 
@@ -37,13 +37,13 @@ export const needlessOrderBy: Rule = {
 function isSensitive({ kind, name, over, detail }: Expr): boolean {
   if (kind !== 'call' || detail === 'ordered' || over?.order.length) return false;
   return (
-    TAKES_ROWS_AS_THEY_COME.test(name) ||
+    USES_INPUT_ORDER.test(name) ||
     NEEDS_ORDER.test(name) ||
     (!!over && name !== 'count' && over.partition.length === 0 && /^(sum|avg)$/.test(name))
   );
 }
 
-/** Follows the rows outward. Nothing promises that they stay in order, but in practice they do, and code relies on it. */
+/** Follows the rows to the outer queries. SQL does not guarantee that they stay in order, but in practice they do, and code relies on it. */
 function isOrderUsed(sorted: Query, { model, bodies, selects }: Context): boolean {
   const reached = new Set<Body>([sorted]);
   /** Still in order: only filtered and projected so far. */

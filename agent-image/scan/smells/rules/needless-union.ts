@@ -59,7 +59,7 @@ export function judgeUnion(compound: Compound, model: Model): Hit[] {
   const differ = `Its branches always differ in ${[...new Set(columns)].map((name) => `\`${name}\``).join(' or ')}`;
   const about = { start: compound.start, end: last.end };
   if (isDisjoint && proofs.every((proof) => proof?.by === 'code')) {
-    const reason = `This UNION looks for duplicates that cannot exist. ${differ}, and neither can repeat a row of its own.`;
+    const reason = `This UNION looks for duplicates that cannot exist. ${differ}, and neither has duplicates of its own.`;
     return [
       {
         at,
@@ -88,9 +88,9 @@ export function judgeUnion(compound: Compound, model: Model): Hit[] {
       at,
       about,
       reason: isDisjoint
-        ? `This UNION may be needless. ${differ}, so it can only remove repeats within one branch.`
-        : 'This UNION may be needless. Each branch carries the tested key of a different table, so it can only remove a row that two tables share in every column.',
-      remedy: 'If no row repeats, use UNION ALL, with a test that fails once one does.',
+        ? `This UNION may be unnecessary. ${differ}, so it can only remove duplicates within one branch.`
+        : 'This UNION may be unnecessary. Each branch selects the unique key of a different table, so it can only remove a row that is identical in two tables.',
+      remedy: 'If there are no duplicates, use UNION ALL, with a test that fails if one appears.',
       keepsRows: 'data',
       splices: guard && splices,
       guard,

@@ -17,7 +17,7 @@ export const notInSubquery: Rule = {
         if (!value || !list?.query) continue;
         yield {
           at: term,
-          reason: `${shown(model, value)} is tested with NOT IN and a subquery. That needs a costlier anti-join that allows for NULLs, and is true for no row if the subquery returns one.`,
+          reason: `${shown(model, value)} is tested with NOT IN and a subquery. That needs a costlier anti-join that allows for NULLs, and matches no rows if the subquery returns a NULL.`,
           remedy: 'Use NOT EXISTS, which gives the same rows while neither side is NULL.',
           keepsRows: 'data',
           ...(negated ? {} : rewriteOf(term, value, list, select, model)),
@@ -50,7 +50,7 @@ function rewriteOf(
   const holds = 'NOT EXISTS gives the same rows as NOT IN only while neither side is NULL';
   const guard = over(model, select, rows, 'select * from guarded where compared is null', holds);
   const keywords = (text: string) => inCaseOf(model, select, text);
-  // The subquery stays whole, under a name that the outer column cannot be mistaken for.
+  // The subquery stays whole, with a column alias that cannot shadow the outer column.
   const closing = ` ${keywords('as')} listed (listed_value) ${keywords('where')} listed_value = ${column})`;
   const splices = [
     { ...opening, text: keywords('not exists (select 1 from ') },

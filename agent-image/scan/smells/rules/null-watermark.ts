@@ -18,7 +18,7 @@ export const nullWatermark: Rule = {
     if (!first) return;
     yield {
       at: first.term,
-      reason: `If this table is ever empty, the MAX that ${shown(model, first.subject)} is compared with is NULL. No row then passes, on that run or any later one, and nothing fails.`,
+      reason: `If this table is ever empty, the MAX that ${shown(model, first.subject)} is compared with is NULL. That run and every later one then load no rows, without an error.`,
       remedy: 'Wrap the MAX in COALESCE, with a value before all the data.',
       keepsRows: 'never',
     };

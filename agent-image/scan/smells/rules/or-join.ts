@@ -10,7 +10,7 @@ export const orJoin: Rule = {
       const either = joined.conditions.find((term) => {
         const [first, ...others] = termsOf(term, 'or');
         if (others.length === 0 || !links(term, joined)) return false;
-        // An optimiser takes out an equality that every alternative has.
+        // An optimiser factors out an equality that every alternative has.
         const shared = termsOf(first).filter((part) =>
           others.every((other) => termsOf(other).some((each) => same(each, part))),
         );

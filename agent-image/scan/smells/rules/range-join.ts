@@ -15,7 +15,7 @@ export const rangeJoin: Rule = {
       if (!range || mayHaveKey(joined) || hasTinySide(joined, model)) continue;
       yield {
         at: joined.join,
-        reason: `The join to ${labelOf(joined.table, model)} has a range, ${shown(model, range)}, and no equality, so Snowflake pairs the rows first and filters them afterwards.`,
+        reason: `The join to ${labelOf(joined.table, model)} has a range, ${shown(model, range)}, and no equality, so some warehouses compare every pair of rows.`,
         remedy:
           'Add an equality on a bucket such as the day or month, with each range expanded across its buckets; or use a window function or ASOF JOIN.',
         keepsRows: 'always',

@@ -8,9 +8,9 @@ import { judgeUnion } from './needless-union.js';
 
 export const redundantDistinct: Rule = {
   name: 'redundant-distinct',
-  summary: 'DISTINCT is applied to rows that cannot repeat, or that a UNION de-duplicates again.',
+  summary: 'DISTINCT is applied to rows that are already unique, or that a UNION de-duplicates again.',
   *find({ model, selects, bodies }) {
-    // Where the UNION is the one to go, its branches must keep their DISTINCT.
+    // If the UNION is to become UNION ALL, its branches must keep their DISTINCT.
     const underUnion = bodies.flatMap((body) => {
       const isPlain = body.kind === 'compound' && body.operators.every(({ name }) => name === 'union');
       return isPlain && isCertain(model, body) && judgeUnion(body, model).length === 0 ? body.branches : [];
@@ -20,7 +20,7 @@ export const redundantDistinct: Rule = {
       if (!at || !hasCertainShape(model, select)) continue;
       const proof = withoutDistinct(select, { model });
       const hit = { at, about: select, remedy: 'Remove DISTINCT.', splices: [removal(model, at)] };
-      const reason = `DISTINCT has nothing to remove: ${proof?.why}, so the selected rows cannot repeat.`;
+      const reason = `DISTINCT has nothing to remove: ${proof?.why}, so the selected rows are already unique.`;
       if (proof?.by === 'code') yield { ...hit, reason, keepsRows: 'always' };
       else if (underUnion.includes(select) && select.others.length === 0)
         yield {

@@ -3,7 +3,8 @@ import { shown } from '../edits.js';
 import type { Context, Hit, Rule } from '../rule.js';
 import { columnsIn, isOperator, termsOf } from '../syntax/walk.js';
 
-const LIMIT = 'A key whose old row lies outside that window would be inserted again, so test the key.';
+const CAVEAT =
+  'A key whose old row lies outside that window would be inserted again, so add a uniqueness test on the key.';
 
 export const unboundedMerge: Rule = {
   name: 'unbounded-merge',
@@ -11,11 +12,13 @@ export const unboundedMerge: Rule = {
   find(context) {
     const rows = context.facts.rows?.get(context.model.relation.name);
     if (rows !== undefined && rows < LARGE_ROWS) return [];
-    return context.model.merge ? inStatement(context) : inModel(context, rows !== undefined);
+    return context.model.merge
+      ? checkMergeStatement(context)
+      : checkIncrementalModel(context, rows !== undefined);
   },
 };
 
-function inStatement({ model }: Context): Hit[] {
+function checkMergeStatement({ model }: Context): Hit[] {
   const { on, alias } = model.merge ?? {};
   const isKeyMatch = termsOf(on).every((term) => {
     const columns = columnsIn(term);
@@ -33,13 +36,13 @@ function inStatement({ model }: Context): Hit[] {
     {
       at: on,
       reason,
-      remedy: `If the target is large, add a condition on its time column. ${LIMIT}`,
+      remedy: `If the target is large, add a condition on its time column. ${CAVEAT}`,
       keepsRows: 'data',
     },
   ];
 }
 
-function inModel(context: Context, isLarge: boolean): Hit[] {
+function checkIncrementalModel(context: Context, isLarge: boolean): Hit[] {
   const { relation, head } = context.model;
   const {
     unique_key: key,
@@ -50,7 +53,7 @@ function inModel(context: Context, isLarge: boolean): Hit[] {
   const keys = [key].flat();
   if (relation.materialized !== 'incremental' || incremental_predicates || predicates) return [];
   if (strategy !== 'merge' && strategy !== 'delete+insert') return [];
-  // Snowflake prunes the target by the range of a key that the table is ordered by.
+  // A warehouse can prune the target by the range of a key that the table is ordered by.
   const clustering = [relation.config.cluster_by].flat();
   if (
     !keys.every(
@@ -64,7 +67,7 @@ function inModel(context: Context, isLarge: boolean): Hit[] {
     {
       at: head,
       reason,
-      remedy: `${isLarge ? 'Add' : 'If the table is large, add'} \`incremental_predicates\` on its time column. ${LIMIT}`,
+      remedy: `${isLarge ? 'Add' : 'If the table is large, add'} \`incremental_predicates\` on its time column. ${CAVEAT}`,
       keepsRows: 'data',
     },
   ];

@@ -14,7 +14,7 @@ export const unreadModel: Rule = {
     const reads = facts.outsideReads?.get(name);
     const isInternal = config.access === 'private' || (INTERNAL.test(name) && config.access !== 'public');
     if (reads === undefined ? !isInternal || project.kind !== 'dbt' : reads > 0) return;
-    // It may be read by its plain name, or through a `ref` that Jinja works out.
+    // It may be read by a hard-coded name, or through a computed `ref`.
     if ([name, place.table].some((word) => filesNaming(word, project).some((other) => other !== file)))
       return;
     if (project.hasComputedRefs && reads === undefined) return;
@@ -24,9 +24,9 @@ export const unreadModel: Rule = {
       reason:
         reads === undefined
           ? 'This internal model is stored on every run, but no model, snapshot or exposure in the project reads it.'
-          : 'This table is built on every run, but nothing in the project reads it, and no query from outside has lately.',
+          : 'This table is built on every run, but nothing in the project reads it, and no outside query has read it recently.',
       remedy:
-        'Ask its owner whether anything still needs it. If not, disable it; if so, declare that reader.',
+        'Ask its owner whether anything still needs it. If not, disable it; if so, declare that consumer.',
       keepsRows: 'never',
     };
   },

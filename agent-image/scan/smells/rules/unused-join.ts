@@ -27,7 +27,7 @@ export const unusedJoin: Rule = {
           }
         : {
             at,
-            reason: `${unused}, so all that it can do is repeat rows.`,
+            reason: `${unused}, so it can only duplicate rows.`,
             remedy: 'If it matches at most one row, remove it, with a test that its key is unique.',
             keepsRows: 'data',
             splices: guard && splices,

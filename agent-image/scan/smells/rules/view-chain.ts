@@ -5,7 +5,7 @@ const LONG_CHAIN = 4;
 
 export const viewChain: Rule = {
   name: 'view-chain',
-  summary: 'A view sits on a long chain of views, all of which run again for every query.',
+  summary: 'A view depends on a long chain of views, all of which run again for every query.',
   *find({ model: { relation, head, query }, project }) {
     const chain = relation.materialized === 'view' ? chainUnder(relation) : [];
     if (chain.length < LONG_CHAIN) return;
@@ -20,7 +20,8 @@ export const viewChain: Rule = {
       at: head,
       about: query,
       reason: `Every query of this view runs a chain of ${chain.length} views: ${chain.join(' → ')}.`,
-      remedy: 'Store a costly step in the middle as a table. Its rows are then as fresh as its last build.',
+      remedy:
+        'Materialize a costly step in the middle as a table. Its rows are then only as fresh as its last build.',
       keepsRows: 'always',
     };
   },

@@ -47,7 +47,7 @@ export const wideStarCte: Rule = {
       yield {
         at: star,
         about: cte,
-        reason: `The CTE \`${cte.name}\` takes ${width} of ${labelOf(from, model)} and is read ${reads.length} times, by queries that name what they need. Snowflake may hold such a CTE's result whole, unused columns included.`,
+        reason: `The CTE \`${cte.name}\` takes ${width} of ${labelOf(from, model)} and is read ${reads.length} times, by queries that name what they need. Some warehouses materialize such a CTE in full, unused columns included.`,
         remedy: 'Name the columns that are used, or read the table directly in each place.',
         keepsRows: 'always',
       };

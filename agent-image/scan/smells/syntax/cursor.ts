@@ -17,14 +17,14 @@ export class Cursor {
   at = 0;
   /** The CTEs in scope, innermost last. A recursive one has no query while it is being read. */
   readonly ctes: Map<string, Query | undefined>[] = [];
-  /** Macros that stood where a clause, or more of one, could. */
+  /** Macros found where a clause, or the rest of one, could be. */
   readonly skipped: Span[] = [];
   private readonly keys: string[];
   private depth = 0;
 
   constructor(
     readonly tokens: Token[],
-    /** Expressions and tables hold queries, which hold them in turn. */
+    /** Passed in, since expressions, tables and queries are mutually recursive. */
     readonly readQuery: (cursor: Cursor) => Query,
   ) {
     this.keys = tokens.map(({ kind, text }) =>
@@ -45,7 +45,7 @@ export class Cursor {
     return this.token()?.start ?? this.end;
   }
 
-  /** Of the last token taken. */
+  /** The end of the last token taken. */
   get end(): number {
     const last = this.token(-1);
     return last ? last.start + last.text.length : 0;
@@ -89,7 +89,7 @@ export class Cursor {
     return true;
   }
 
-  /** Passes over a pair of brackets, and gives the words that were in it. */
+  /** Skips a pair of brackets, and returns the words inside. */
   skipBrackets(): string[] {
     const from = this.at;
     this.expect('(');
@@ -149,7 +149,7 @@ export class Cursor {
     throw new SyntaxFault(`expected ${expected} but found ${found}`, this.start);
   }
 
-  /** Both warehouses let a select list end in a comma, and so does a loop that is read once. */
+  /** Some warehouses allow a trailing comma, and a Jinja loop that is rendered once can leave one. */
   private seesEndOfList(): boolean {
     return !this.token() || AFTER_LIST.has(this.key());
   }

@@ -151,7 +151,7 @@ function primary(c: Cursor): Expr {
   return named(c, start);
 }
 
-/** An expression that a macro may carry on, as in `a = 1 {{ more_filters() }} and b = 2`. */
+/** An expression that a macro may continue, as in `a = 1 {{ more_filters() }} and b = 2`. */
 export function open(c: Cursor): Expr {
   const start = c.start;
   const parts = [expression(c)];

@@ -11,7 +11,7 @@ export interface Parsed extends Omit<Rendering, 'sql'> {
   query: Query;
 }
 
-/** A file's findings ask one after another, so the last file's lines are kept. */
+/** The line starts of the last file, cached because its findings are located one after another. */
 let lines = { text: '', starts: [0] };
 
 export function lineAt(text: string, offset: number): number {
@@ -28,7 +28,7 @@ export function lineAt(text: string, offset: number): number {
 
 export function reasonOf(error: unknown, text: string): string {
   if (error instanceof SyntaxFault) return `line ${lineAt(text, error.at)}: ${error.message}`;
-  if (error instanceof RangeError) return 'it is nested too deeply to follow';
+  if (error instanceof RangeError) return 'it is nested too deeply to analyse';
   return `midwatch failed on it (${String(error)})`;
 }
 
@@ -38,12 +38,12 @@ export function sizeRefusal(text: string): string | undefined {
   return text.includes('\0') ? 'it is not UTF-8 text. Save it as UTF-8' : undefined;
 }
 
-/** `\'` and `//` mean one thing on Snowflake and another on DuckDB, so both readings get a try. */
+/** `\'` and `//` differ between dialects (an escape and a comment on Snowflake, for example), so both are tried. */
 export function inEitherDialect<T>(sql: string, read: (sql: string) => T): T {
-  const snowflake = portable(sql);
-  if (snowflake === sql) return read(sql);
-  // A `//` after white space alone on its line, or a `\'`, is far more often Snowflake's.
-  const [first, second] = /\\'|^\s*\/\//m.test(sql) ? [snowflake, sql] : [sql, snowflake];
+  const converted = portable(sql);
+  if (converted === sql) return read(sql);
+  // A `//` that starts a line is usually a comment, and a `\'` usually an escape.
+  const [first, second] = /\\'|^\s*\/\//m.test(sql) ? [converted, sql] : [sql, converted];
   try {
     return read(first);
   } catch {
@@ -60,7 +60,7 @@ export function parseModel(text: string, tags?: Tag[]): Parsed | string {
       const { sql, gaps, incremental } = render(text, assumed, tags ?? tagsOf(text));
       return inEitherDialect(sql, (each) => {
         const cursor = cursorOver(codeTokens(each));
-        if (!cursor.token()) throw new SyntaxFault('it holds no SQL', 0);
+        if (!cursor.token()) throw new SyntaxFault('it contains no SQL', 0);
         const query = cursor.readQuery(cursor);
         cursor.take(';');
         if (cursor.token()) cursor.fail('the end of the query');

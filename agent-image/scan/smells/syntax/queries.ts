@@ -46,7 +46,7 @@ function ctesOf(c: Cursor, scope: Map<string, Query | undefined>, isRecursive: b
     if (!c.take('materialized')) c.take('not', 'materialized');
     if (isRecursive) scope.set(name, undefined);
     const query = c.subquery();
-    // Its readers see other column names than its query gives.
+    // A column list renames the query's columns.
     scope.set(name, isRenamed ? undefined : query);
     ctes.push({ name, query, start, end: c.end });
     if (c.key(1) === 'select' || c.key(1) === ',') c.skipMacros();
@@ -81,7 +81,7 @@ function branchOf(c: Cursor): Body {
   if (c.take('values')) return { kind: 'opaque', exprs: rowsOf(c), start, end: c.end };
   if (c.skipMacros() && !c.sees('select')) return { kind: 'opaque', exprs: [], start, end: c.end };
   const select: Select = { kind: 'select', items: [], tables: [], others: [], start, end: 0 };
-  // DuckDB lets FROM come first, and SELECT be left out.
+  // Some dialects let FROM come first, and SELECT be left out.
   const isFromFirst = c.take('from');
   if (isFromFirst) select.tables = fromClause(c);
   if (c.take('select')) readItems(c, select);

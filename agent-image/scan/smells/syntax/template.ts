@@ -5,9 +5,9 @@ import type { Span } from './tree.js';
 /** A letter that no SQL uses, so that `{{ name }}_total` is read as one word. */
 export const MASK = '\u01C2';
 
-/** Where what runs may differ from what was read. */
+/** A span where the SQL that runs may differ from the SQL that was parsed. */
 export interface Gap extends Span {
-  /** An `optional` block was read, but may be left out. A `value` stands for one value. */
+  /** An `optional` block was read, but may be left out. A `value` renders as one value. */
   kind: 'optional' | 'value' | 'unknown';
 }
 
@@ -38,7 +38,7 @@ export function relationIn(tag: Tag | undefined): { by: 'ref' | 'source'; names:
   return { by, names: given.map(([name = '']) => name.slice(1, -1).toLowerCase()) };
 }
 
-/** One way for the template to come out: each loop runs once, and each unknown condition is `assumed`. */
+/** One possible rendering of the template: each loop runs once, and each unknown condition is `assumed`. */
 export function render(text: string, assumed: boolean, tags = tagsOf(text)): Rendering {
   const gaps: Gap[] = [];
   const incremental: Span[] = [];

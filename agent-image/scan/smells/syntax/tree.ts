@@ -21,7 +21,7 @@ export interface Expr extends Span {
 
 export interface Item extends Span {
   expr: Expr;
-  /** The output column, when that can be told. */
+  /** The output column, if known. */
   name?: string;
 }
 
@@ -42,7 +42,7 @@ export interface Table extends Span {
   query?: Query;
   args: Expr[];
   inner: Table[];
-  /** A pivot, a sample, time travel or new column names stand between the table and its reader. */
+  /** A pivot, a sample, time travel or new column names change the table before it is read. */
   isReshaped: boolean;
   join?: Join;
 }
@@ -85,7 +85,7 @@ export interface Query extends Span {
   isLimited: boolean;
 }
 
-/** VALUES, or a macro that stands for a whole query. */
+/** VALUES, or a macro that renders a whole query. */
 interface Opaque extends Span {
   kind: 'opaque';
   exprs: Expr[];

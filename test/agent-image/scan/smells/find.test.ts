@@ -12,12 +12,12 @@ import { dbtFiles, scan, scanModel, withRefs } from './projects.js';
 const SMELLY = 'select distinct id from @orders group by id';
 const META = 'meta: {midwatch: {ignore: [redundant-distinct]}}';
 
-test('an id follows the code, not its place, case or comments', () => {
-  const idOf = (sql: string) => scanModel(sql).findings[0]?.id;
-  expect(idOf("-- why\r\n\r\nSELECT DISTINCT\n  id /* key */ from {{ref('orders')}} group by id")).toBe(
-    idOf(SMELLY),
+test('an id depends on the code, not its position, case or comments', () => {
+  const findingId = (sql: string) => scanModel(sql).findings[0]?.id;
+  expect(findingId("-- why\r\n\r\nSELECT DISTINCT\n  id /* key */ from {{ref('orders')}} group by id")).toBe(
+    findingId(SMELLY),
   );
-  expect(idOf(SMELLY.replace('orders', 'people'))).not.toBe(idOf(SMELLY));
+  expect(findingId(SMELLY.replace('orders', 'people'))).not.toBe(findingId(SMELLY));
   const twice = scanModel(`select * from (${SMELLY}) a join (${SMELLY}) b using (id)`).findings;
   expect(new Set(twice.map(({ id }) => id)).size).toBe(2);
 });
@@ -60,21 +60,21 @@ test.each([
   ['{{ dbt_utils.union_relations([]) }}', 'a macro writes the whole query'],
   [`select ${'('.repeat(5000)}1${')'.repeat(5000)}`, 'nests more than'],
   [`select ${'1, '.repeat(400_000)}1`, 'more than 1,000,000 characters'],
-])('broken model %# is named, and the rest are read', (sql, reason) => {
+])('broken model %# is reported, and the rest are analysed', (sql, reason) => {
   expect(scanModel(sql)).toMatchObject({
     analysed: 5,
     unparsed: [{ file: 'models/m.sql', reason: expect.stringContaining(reason) }],
   });
 });
 
-test('broken YAML is named, and a disabled model is left out', () => {
+test('broken YAML is reported, and a disabled model is left out', () => {
   const result = scan(
     dbtFiles({ 'models/bad.yml': 'a: [', 'models/off.sql': '{{ config(enabled=false) }} nonsense' }),
   );
   expect(result).toMatchObject({ analysed: 5, unparsed: [{ file: 'models/bad.yml' }] });
 });
 
-test("a model that is a call of the project's macro is read through it, and not rewritten", () => {
+test('a model that only calls a project macro is analysed with it inlined, and not rewritten', () => {
   const macro = '{% macro ids(of) %} select distinct id from {{ of }} group by id {% endmacro %}';
   const { findings } = scan(
     dbtFiles({ 'macros/ids.sql': macro, 'models/m.sql': "\n{{ ids(ref('orders')) }}" }),

@@ -15,7 +15,7 @@ const DATA = `
   create view raw.orders as from main.orders;`;
 const REPEAT = 'insert into orders from orders; insert into keyed from keyed';
 
-/** The rule, the model, and for a rewrite that rests on the data, a change that breaks it. */
+/** The rule, the model, and for a rewrite that relies on the data, a change that breaks it. */
 const CASES: [string, string, ...string[]][] = [
   [
     'needless-union',
@@ -119,12 +119,12 @@ test("rewrites keep a file's case, line ends and byte order mark", () => {
 
 test('a guard goes where the project keeps its tests', () => {
   const union = "select id, 'a' from orders union select id, 'b' from people";
-  const guardIn = (files: Record<string, string>) => scan(files).findings[0]?.rewrite?.guard;
-  expect(guardIn({ 'a.sql': `create table marts.t as ${union}` })).toEqual({
+  const findGuard = (files: Record<string, string>) => scan(files).findings[0]?.rewrite?.guard;
+  expect(findGuard({ 'a.sql': `create table marts.t as ${union}` })).toEqual({
     file: expect.stringMatching(/^tests\/assert_t_/),
     sql: expect.stringContaining('from marts.t'),
   });
-  expect(guardIn({ 'dbt_project.yml': 'test-paths: [checks]', 'models/m.sql': union })?.file).toMatch(
+  expect(findGuard({ 'dbt_project.yml': 'test-paths: [checks]', 'models/m.sql': union })?.file).toMatch(
     /^checks\//,
   );
 });

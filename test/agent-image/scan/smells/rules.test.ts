@@ -180,34 +180,34 @@ const CASES: Record<string, { fires: string[]; silent: string[] }> = {
   },
 };
 
-const rulesOf = ({ findings }: ReturnType<typeof scan>) => findings.map(({ rule }) => rule);
+const ruleNames = ({ findings }: ReturnType<typeof scan>) => findings.map(({ rule }) => rule);
 
 describe.each(Object.entries(CASES))('%s', (rule, { fires, silent }) => {
-  test.each(fires)('fires on %s', (sql) => expect(rulesOf(scanModel(sql))).toContain(rule));
-  test.each(silent)('is silent on %s', (sql) => {
+  test.each(fires)('fires on %s', (sql) => expect(ruleNames(scanModel(sql))).toContain(rule));
+  test.each(silent)('does not fire on %s', (sql) => {
     const result = scanModel(sql);
     expect(result.unparsed).toEqual([]);
-    expect(rulesOf(result)).not.toContain(rule);
+    expect(ruleNames(result)).not.toContain(rule);
   });
 });
 
 test('a full rebuild and an unread table need facts, or strong evidence in the code', () => {
   const table = "{{ config(materialized='table') }} select * from @orders";
-  expect(rulesOf(scanModel(table))).toEqual([]);
-  expect(rulesOf(scanModel(table, { rows: new Map([['m', 5e7]]) }))).toEqual(['full-rebuild']);
-  expect(rulesOf(scanModel(table, { outsideReads: new Map([['m', 0]]) }))).toEqual(['unread-model']);
+  expect(ruleNames(scanModel(table))).toEqual([]);
+  expect(ruleNames(scanModel(table, { rows: new Map([['m', 5e7]]) }))).toEqual(['full-rebuild']);
+  expect(ruleNames(scanModel(table, { outsideReads: new Map([['m', 0]]) }))).toEqual(['unread-model']);
 
   const files = {
     'models/events.sql':
       "{{ config(materialized='incremental', unique_key='id', cluster_by='event_date') }} select 1",
     'models/int_copy.sql': "{{ config(materialized='table') }} select * from {{ ref('events') }}",
   };
-  expect(rulesOf(scan(dbtFiles(files)))).toEqual(['full-rebuild', 'unread-model']);
+  expect(ruleNames(scan(dbtFiles(files)))).toEqual(['full-rebuild', 'unread-model']);
   const exposure = 'exposures:\n  - name: board\n    depends_on: ["ref(\'int_copy\')"]';
-  expect(rulesOf(scan(dbtFiles({ ...files, 'models/e.yml': exposure })))).toEqual(['full-rebuild']);
+  expect(ruleNames(scan(dbtFiles({ ...files, 'models/e.yml': exposure })))).toEqual(['full-rebuild']);
 });
 
-test('a chain of views is named once, unless a folder setting stores a step', () => {
+test('a chain of views is reported once, unless a folder setting materializes a step', () => {
   const chain = Object.fromEntries(
     ['orders', 'v0', 'v1', 'v2'].map((parent, at) => [
       `models/a/${at === 1 ? 'b/' : ''}v${at}.sql`,
@@ -219,7 +219,7 @@ test('a chain of views is named once, unless a folder setting stores a step', ()
   expect(scan(dbtFiles({ ...chain, 'dbt_project.yml': project })).findings).toEqual([]);
 });
 
-test("a SQL folder's tasks, blocks and dynamic tables are read where they stand", () => {
+test("a SQL folder's tasks, blocks and dynamic tables are analysed at their own lines", () => {
   const result = scan({
     'load.sql': `create stream fresh on table raw.orders;
 create task load warehouse = w schedule = '1 minute' as
