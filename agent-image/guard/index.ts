@@ -2,11 +2,11 @@
 import { posix } from 'node:path';
 import type { Git } from '../../lib/util/git.js';
 import { isWithin } from '../../lib/util/paths.js';
-import { jinjaRefusals, macrosOf } from './jinja.js';
-import { libraryOf } from './library.js';
+import { checkJinja, findMacroNames } from './jinja.js';
+import { loadProjectMacros } from './library.js';
 import { isPolicyPath, protectedReason } from './paths.js';
-import { dbtSqlRefusals, folderSqlRefusals } from './sql.js';
-import { yamlRefusals } from './yaml.js';
+import { checkDbtSql, folderSqlRefusals } from './sql.js';
+import { checkYaml } from './yaml.js';
 
 export { protectedReason };
 
@@ -34,33 +34,33 @@ export async function refusalsOf(
   const projectFile = `${prefix}dbt_project.yml`;
   const changes = await git('diff-tree', '-r', '-z', '--no-renames', '--no-abbrev', base, tree, '--');
   const read = async (mode: string, id: string) => (mode === ABSENT ? '' : git('cat-file', 'blob', id));
-  const refusals: string[] = [];
+  const violations: string[] = [];
   const edits: Edit[] = [];
 
   const changed = [...changes.matchAll(RAW_CHANGE)];
   const submodules = changed.flatMap(([, oldMode, , , , path = '']) => (oldMode === SUBMODULE ? [path] : []));
 
   for (const [, oldMode = '', mode = '', oldId = '', id = '', path = ''] of changed) {
-    const refusal =
-      submoduleRefusal(path, submodules) ??
+    const violation =
+      checkSubmodule(path, submodules) ??
       protectedReason(path, isPolicyPath(path, projectPath)) ??
-      placeRefusal(path, prefix) ??
-      modeRefusal(path, oldMode, mode);
-    if (refusal) {
-      refusals.push(refusal);
+      checkFolder(path, prefix) ??
+      checkMode(path, oldMode, mode);
+    if (violation) {
+      violations.push(violation);
       continue;
     }
     const [before, after] = await Promise.all([read(oldMode, oldId), read(mode, id)]);
-    if (await isMisread(git, oldId, before, after)) refusals.push(`${path} ${NOT_UTF8}`);
+    if (await isMisread(git, oldId, before, after)) violations.push(`${path} ${NOT_UTF8}`);
     else if (mode !== ABSENT && !/\.csv$/i.test(path)) edits.push({ path, before, after });
   }
   const isDbt = (await git('ls-tree', '--full-tree', base, '--', projectFile)) !== '';
-  const check = isDbt ? await dbtCheck(git, base, prefix, edits) : folderCheck;
-  refusals.push(...edits.flatMap((edit) => check(edit).map((rest) => `${edit.path} ${rest}.`)));
-  return [...new Set(refusals)];
+  const check = isDbt ? await buildDbtCheck(git, base, prefix, edits) : checkSqlFolderEdit;
+  violations.push(...edits.flatMap((edit) => check(edit).map((rest) => `${edit.path} ${rest}.`)));
+  return [...new Set(violations)];
 }
 
-function submoduleRefusal(path: string, submodules: string[]): string | undefined {
+function checkSubmodule(path: string, submodules: string[]): string | undefined {
   const submodule = submodules.find((each) => isWithin(path, each));
   return (
     submodule &&
@@ -75,12 +75,12 @@ async function isMisread(git: Git, oldId: string, before: string, after: string)
   return Buffer.byteLength(before) !== Number(await git('cat-file', '-s', oldId));
 }
 
-function placeRefusal(path: string, prefix: string): string | undefined {
+function checkFolder(path: string, prefix: string): string | undefined {
   if (path.startsWith(prefix)) return undefined;
   return `${path} is outside the pipeline's folder, where a change cannot be proven; edit only under ${prefix}.`;
 }
 
-function modeRefusal(path: string, oldMode: string, mode: string): string | undefined {
+function checkMode(path: string, oldMode: string, mode: string): string | undefined {
   if ([oldMode, mode].some((each) => each !== ABSENT && !each.startsWith('100'))) {
     return `${path} is a symbolic link or a submodule; add and edit only regular files.`;
   }
@@ -91,16 +91,16 @@ function modeRefusal(path: string, oldMode: string, mode: string): string | unde
   return keepsMode ? undefined : `${path} changes its file mode; change only its content.`;
 }
 
-function folderCheck({ path, before, after }: Edit): string[] {
+function checkSqlFolderEdit({ path, before, after }: Edit): string[] {
   return /\.sql$/i.test(path) ? folderSqlRefusals(before, after) : [];
 }
 
-async function dbtCheck(git: Git, base: string, prefix: string, edits: Edit[]) {
-  const defined = edits.flatMap(({ path, after }) => (/\.sql$/i.test(path) ? macrosOf(after) : []));
-  const library = await libraryOf(git, base, prefix, defined);
+async function buildDbtCheck(git: Git, base: string, prefix: string, edits: Edit[]) {
+  const defined = edits.flatMap(({ path, after }) => (/\.sql$/i.test(path) ? findMacroNames(after) : []));
+  const library = await loadProjectMacros(git, base, prefix, defined);
   return ({ path, before, after }: Edit): string[] => {
-    if (/\.ya?ml$/i.test(path)) return yamlRefusals(before, after, library);
-    const refusals = jinjaRefusals(before, after, library);
-    return /\.sql$/i.test(path) ? [...refusals, ...dbtSqlRefusals(before, after)] : refusals;
+    if (/\.ya?ml$/i.test(path)) return checkYaml(before, after, library);
+    const violations = checkJinja(before, after, library);
+    return /\.sql$/i.test(path) ? [...violations, ...checkDbtSql(before, after)] : violations;
   };
 }

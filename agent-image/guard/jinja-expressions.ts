@@ -4,12 +4,12 @@ import * as dbt from './dbt-names.js';
 import { isName, isString, splitAt } from '../sql/jinja-tags.js';
 
 /** What a project can call besides dbt's own functions. */
-export interface Library {
+export interface ProjectMacros {
   macros: ReadonlySet<string>;
   packages: ReadonlySet<string>;
 }
 
-export interface Scope extends Library {
+export interface JinjaScope extends ProjectMacros {
   hasVariable(name: string): boolean;
 }
 
@@ -19,22 +19,22 @@ const OPERATOR = /^([-+*/%~|.,:=<>()[\]{}]|[=!<>]=|\d\w*)$/;
 export const HIDDEN_CODE = /\b__\w+__\b|\{[{%]|\\[xuUN0-7]/;
 
 /** The first forbidden thing in the expression, as a noun phrase, or `undefined`. */
-export function objectionTo(tokens: string[], scope: Scope): string | undefined {
+export function findForbidden(tokens: string[], scope: JinjaScope): string | undefined {
   for (const [index, token] of tokens.entries()) {
-    const objection = isName(token) ? toName(tokens, index, scope) : toOther(token, tokens[index + 1]);
-    if (objection) return objection;
+    const forbidden = isName(token) ? checkName(tokens, index, scope) : checkToken(token, tokens[index + 1]);
+    if (forbidden) return forbidden;
   }
   return undefined;
 }
 
-function toOther(token: string, next?: string): string | undefined {
+function checkToken(token: string, next?: string): string | undefined {
   if (isString(token))
     return HIDDEN_CODE.test(token) ? 'a string that contains code or an escape sequence' : undefined;
   if (!OPERATOR.test(token)) return `\`${token}\``;
   return next === '(' && /^[)\]}\d]/.test(token) ? 'a call of a computed value' : undefined;
 }
 
-function toName(tokens: string[], index: number, scope: Scope): string | undefined {
+function checkName(tokens: string[], index: number, scope: JinjaScope): string | undefined {
   const at = (offset: number) => tokens[index + offset] ?? '';
   const name = at(0);
   const isCall = at(1) === '(';
@@ -73,12 +73,12 @@ function toName(tokens: string[], index: number, scope: Scope): string | undefin
 }
 
 /** The same for one argument of `config()`. */
-export function objectionToSetting(argument: string[], scope: Scope): string | undefined {
+export function findForbiddenInSetting(argument: string[], scope: JinjaScope): string | undefined {
   const [name = '', equals, ...value] = argument;
   if (!isName(name) || equals !== '=' || splitAt(',', value).length > 1) return 'a setting without a name';
   if (dbt.RISKY_SETTING.test(name)) return `\`${name}\``;
   if (name === 'materialized' && !dbt.MATERIALIZATIONS.has(value.join('').slice(1, -1))) {
     return `the materialization ${value.join('')}`;
   }
-  return objectionTo(value, scope);
+  return findForbidden(value, scope);
 }

@@ -3,10 +3,10 @@ import { added } from './added.js';
 import { EFFECTS, FUNCTIONS, INTERNALS, isDbtName, RISKY_SETTING } from './dbt-names.js';
 import {
   HIDDEN_CODE,
-  objectionTo,
-  objectionToSetting,
-  type Library,
-  type Scope,
+  findForbidden,
+  findForbiddenInSetting,
+  type ProjectMacros,
+  type JinjaScope,
 } from './jinja-expressions.js';
 import { isName, isSetBlock, isString, splitAt, tagsOf, type Tag } from '../sql/jinja-tags.js';
 import { WRITING } from './sql.js';
@@ -23,38 +23,38 @@ const NOT_ABOUT_COLUMNS =
 const VERB = /^(attach|detach|call|copy|delete|drop|export|install|load|pragma|set|truncate|use)$/i;
 
 /** The macros that a file defines, under dbt's names for them. */
-export function macrosOf(source: string): string[] {
-  return tagsOf(source).flatMap((tag) => (DEFINITIONS.includes(tag.statement) ? [macroNameOf(tag)] : []));
+export function findMacroNames(source: string): string[] {
+  return tagsOf(source).flatMap((tag) => (DEFINITIONS.includes(tag.statement) ? [macroName(tag)] : []));
 }
 
-function macroNameOf({ statement, tokens: [name = ''] }: Tag): string {
+function macroName({ statement, tokens: [name = ''] }: Tag): string {
   return statement === 'macro' ? name : `test_${name}`;
 }
 
 /** The rules that the new Jinja breaks. Each message follows the file's path. */
-export function jinjaRefusals(before: string, after: string, library: Library): string[] {
-  const old = unitsOf(before);
-  const tags = unitsOf(after);
+export function checkJinja(before: string, after: string, library: ProjectMacros): string[] {
+  const old = splitTags(before);
+  const tags = splitTags(after);
   if (old.some((tag) => tag.statement === 'materialization')) {
     return ['defines a materialization, which a fix may not change; fix the model instead'];
   }
-  const newTags = new Set(added(old, tags, signatureOf));
-  const removed = added(tags, old, signatureOf);
-  const inherited = new Set(old.filter((tag) => tag.statement === 'set').flatMap(boundBy));
+  const newTags = new Set(added(old, tags, tagSignature));
+  const removed = added(tags, old, tagSignature);
+  const inherited = new Set(old.filter((tag) => tag.statement === 'set').flatMap(boundNames));
   const effects = effectsOnVariables(tags);
   const blocks = [new Set<string>()];
-  const scope: Scope = {
+  const scope: JinjaScope = {
     ...library,
     hasVariable: (name) => inherited.has(name) || blocks.at(-1)?.has(name) === true,
   };
 
   return tags.flatMap((tag) => {
     const feeds = BINDINGS.includes(tag.statement) && effects[0];
-    const objection =
+    const forbidden =
       newTags.has(tag) &&
-      (objectionToTag(tag, scope) ?? (feeds && `a value that can reach this file's \`${feeds}\``));
-    enter(tag, blocks);
-    if (!objection) return [];
+      (findForbiddenInTag(tag, scope) ?? (feeds && `a value that can reach this file's \`${feeds}\``));
+    trackScope(tag, blocks);
+    if (!forbidden) return [];
     const mayRename = !feeds || effects.every((name) => ['run_query', 'statement'].includes(name));
     const original = mayRename ? removed.findIndex((other) => onlyRenames(other, tag)) : -1;
     if (original >= 0) {
@@ -62,12 +62,12 @@ export function jinjaRefusals(before: string, after: string, library: Library): 
       return [];
     }
     const shown = clip(after.slice(tag.start, tag.end).replace(/\s+/g, ' '), 80);
-    return [`may not add or change Jinja that uses ${objection} (in \`${shown}\`); write plain SQL instead`];
+    return [`may not add or change Jinja that uses ${forbidden} (in \`${shown}\`); write plain SQL instead`];
   });
 }
 
 /** Tags, with `config()` split by argument: a setting can then be added next to an existing hook. */
-function unitsOf(source: string): Tag[] {
+function splitTags(source: string): Tag[] {
   return tagsOf(source).flatMap((tag) => {
     const [name, open, ...rest] = tag.tokens;
     if (tag.statement || name !== 'config' || open !== '(' || rest.pop() !== ')') return [tag];
@@ -77,21 +77,21 @@ function unitsOf(source: string): Tag[] {
   });
 }
 
-function signatureOf({ statement, tokens, body }: Tag): string {
+function tagSignature({ statement, tokens, body }: Tag): string {
   return JSON.stringify([statement, tokens, body?.replaceAll('\r\n', '\n')]);
 }
 
-function boundBy({ statement, tokens }: Tag): string[] {
+function boundNames({ statement, tokens }: Tag): string[] {
   if (DEFINITIONS.includes(statement)) return splitAt(',', tokens.slice(2, -1)).map(([name = '']) => name);
   if (statement !== 'set' && statement !== 'for') return [];
   return (splitAt(statement === 'set' ? '=' : 'in', tokens)[0] ?? []).filter(isName);
 }
 
 /** Tracks variables by block: outside the block that sets it, a name still refers to dbt's own. */
-function enter(tag: Tag, blocks: Set<string>[]): void {
+function trackScope(tag: Tag, blocks: Set<string>[]): void {
   const { statement } = tag;
   const isBranch = statement === 'else' || statement === 'elif';
-  const bind = () => boundBy(tag).forEach((name) => blocks.at(-1)?.add(name));
+  const bind = () => boundNames(tag).forEach((name) => blocks.at(-1)?.add(name));
   if ((isBranch || statement.startsWith('end')) && blocks.length > 1) blocks.pop();
   if (statement === 'set') bind();
   if (isBranch || BLOCKS.includes(statement) || isSetBlock(tag)) {
@@ -102,7 +102,7 @@ function enter(tag: Tag, blocks: Set<string>[]): void {
 
 /** The effects, such as `run_query`, in tags that also read one of the file's variables. */
 function effectsOnVariables(tags: Tag[]): string[] {
-  const variables = new Set(tags.flatMap(boundBy));
+  const variables = new Set(tags.flatMap(boundNames));
   return tags.flatMap(({ statement, tokens, body = '' }) => {
     const reads = statement === 'set' ? tokens.slice(1) : [...tokens, ...body.split(/\W+/)];
     if (!reads.some((token) => variables.has(token))) return [];
@@ -110,32 +110,32 @@ function effectsOnVariables(tags: Tag[]): string[] {
   });
 }
 
-function objectionToTag(tag: Tag, scope: Scope): string | undefined {
+function findForbiddenInTag(tag: Tag, scope: JinjaScope): string | undefined {
   const { statement, tokens } = tag;
   if (!tag.closed) return 'a tag that is never closed';
   const reserved = [FUNCTIONS, EFFECTS, INTERNALS, scope.macros, scope.packages];
-  const shadowed = boundBy(tag).find((name) => reserved.some((names) => names.has(name)));
+  const shadowed = boundNames(tag).find((name) => reserved.some((names) => names.has(name)));
   if (shadowed) return `\`${shadowed}\` as the name of a variable`;
-  if (statement === SETTING) return objectionToSetting(tokens, scope);
-  if (['', 'if', 'elif', 'else', 'do'].includes(statement)) return objectionTo(tokens, scope);
+  if (statement === SETTING) return findForbiddenInSetting(tokens, scope);
+  if (['', 'if', 'elif', 'else', 'do'].includes(statement)) return findForbidden(tokens, scope);
   if (statement === 'docs' || statement.startsWith('end')) return undefined;
   if (statement === 'set') {
     return isSetBlock(tag)
-      ? objectionTo(tokens.slice(1), scope)
-      : objectionTo(tokens.slice(tokens.indexOf('=')), scope);
+      ? findForbidden(tokens.slice(1), scope)
+      : findForbidden(tokens.slice(tokens.indexOf('=')), scope);
   }
   if (statement === 'for') {
     const [items = [], ...filter] = splitAt('if', tokens.slice(tokens.indexOf('in')));
-    const hasVariable = (name: string) => boundBy(tag).includes(name) || scope.hasVariable(name);
-    return objectionTo(items, scope) ?? objectionTo(filter.flat(), { ...scope, hasVariable });
+    const hasVariable = (name: string) => boundNames(tag).includes(name) || scope.hasVariable(name);
+    return findForbidden(items, scope) ?? findForbidden(filter.flat(), { ...scope, hasVariable });
   }
   if (!DEFINITIONS.includes(statement)) return `\`{% ${statement} %}\``;
-  const name = macroNameOf(tag);
+  const name = macroName(tag);
   if (isDbtName(name) && !scope.macros.has(name)) {
     return `the macro name \`${name}\`, which could override one of dbt's own and needs a prefix such as \`clean_\``;
   }
   const defaults = splitAt(',', tokens.slice(2, -1)).flatMap((parameter) => parameter.slice(1));
-  return objectionTo(defaults, { ...scope, hasVariable: () => false });
+  return findForbidden(defaults, { ...scope, hasVariable: () => false });
 }
 
 /** Whether two tags differ only by words inside their strings, as after a column's rename. */

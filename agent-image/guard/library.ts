@@ -1,18 +1,18 @@
 import type { Git } from '../../lib/util/git.js';
 import { INTERNALS, isDbtName } from './dbt-names.js';
-import type { Library } from './jinja-expressions.js';
+import type { ProjectMacros } from './jinja-expressions.js';
 
 const PACKAGE_FILES = ['dbt_project.yml', 'packages.yml', 'dependencies.yml', 'package-lock.yml'];
 /** A package's namespace: the project's name, or the last part of the package's name, URL or path. */
 const PACKAGE = /^(?:name|[\s-]*(?:package|git|local)|[\s-]{1,4}name):\s*["']?(?:\S*\/)?([\w-]+)/;
 
 /** The macros and packages of the dbt project under `prefix`, read from git since nothing is installed. */
-export async function libraryOf(
+export async function loadProjectMacros(
   git: Git,
   base: string,
   prefix: string,
   patchMacros: string[],
-): Promise<Library> {
+): Promise<ProjectMacros> {
   const grep = (pattern: string, files: string[]) =>
     git('grep', '-h', '-I', '-E', pattern, base, '--', ...files.map((file) => `:(top,icase)${prefix}${file}`))
       // git fails when nothing matches. An empty library only makes the rules stricter.

@@ -27,24 +27,24 @@ export function folderSqlRefusals(before: string, after: string): string[] {
     ...added(unusualStatements(old), unusualStatements(sql)).map(
       (statement) => `may not add or change ${quote(statement)}; only query and build tables`,
     ),
-    ...commonRefusals(old, sql),
+    ...checkAnySql(old, sql),
   ];
 }
 
-export function dbtSqlRefusals(before: string, after: string): string[] {
+export function checkDbtSql(before: string, after: string): string[] {
   const [old = '', sql = ''] = [before, after].map(flatten);
   const writes = (text: string) =>
     [...text.matchAll(new RegExp(`${WRITING.source}\\s*[\\w."]*`, 'gi'))].map(([match]) => quote(match));
-  const refusals = [
+  const violations = [
     ...added(semicolons(old), semicolons(sql)).map(() => 'may not add a `;`, since a dbt model is one query'),
     ...added(writes(old), writes(sql)).map(
       (write) => `may not add ${write}, even in a comment, since only dbt writes to the warehouse`,
     ),
   ];
-  return [...refusals.slice(0, 1), ...commonRefusals(old, sql)];
+  return [...violations.slice(0, 1), ...checkAnySql(old, sql)];
 }
 
-function commonRefusals(before: string, after: string): string[] {
+function checkAnySql(before: string, after: string): string[] {
   return [
     ...added(fileReads(before), fileReads(after)).map(
       (read) => `may not add ${quote(read)}, which reads outside the warehouse's tables; select from a table`,

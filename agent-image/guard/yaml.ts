@@ -1,9 +1,9 @@
 import { parseDocument } from 'yaml';
 import { added } from './added.js';
 import { MATERIALIZATIONS, RISKY_SETTING } from './dbt-names.js';
-import type { Library } from './jinja-expressions.js';
-import { jinjaRefusals } from './jinja.js';
-import { dbtSqlRefusals } from './sql.js';
+import type { ProjectMacros } from './jinja-expressions.js';
+import { checkJinja } from './jinja.js';
+import { checkDbtSql } from './sql.js';
 
 /** Top-level keys of dbt_project.yml that decide what dbt loads, connects to or deletes. */
 const PROJECT_SETTING = /^(name|profile|dispatch|flags|clean-targets|[\w-]+-paths?)$/;
@@ -17,7 +17,7 @@ interface Entry {
 }
 
 /** The rules that a change to a dbt YAML file breaks. Each message follows the file's path. */
-export function yamlRefusals(before: string, after: string, library: Library): string[] {
+export function checkYaml(before: string, after: string, library: ProjectMacros): string[] {
   const old = read(before).entries;
   const { entries, error } = read(after);
   if (error) return [`is not valid YAML (${error}); correct it`];
@@ -33,9 +33,9 @@ export function yamlRefusals(before: string, after: string, library: Library): s
   return added(oldTexts, entries.filter(isText), ({ value }) => value).flatMap(({ path, value }) => {
     const previous = oldTexts.find((entry) => entry.path.join() === path.join())?.value ?? '';
     return [
-      ...jinjaRefusals(previous, value, library),
+      ...checkJinja(previous, value, library),
       // Tests' arguments and variables end up in SQL.
-      ...(path.includes('description') || path.includes('meta') ? [] : dbtSqlRefusals(previous, value)),
+      ...(path.includes('description') || path.includes('meta') ? [] : checkDbtSql(previous, value)),
     ];
   });
 }
@@ -45,21 +45,24 @@ function read(source: string): { entries: Entry[]; error?: string } {
   // As dbt reads it: merge keys apply, and the last of two equal keys wins.
   const document = parseDocument(source, { version: '1.1', uniqueKeys: false, logLevel: 'error' });
   try {
-    return { entries: entriesOf(document.toJS(), []), error: document.errors[0]?.message.split(/:?\n/)[0] };
+    return {
+      entries: flattenEntries(document.toJS(), []),
+      error: document.errors[0]?.message.split(/:?\n/)[0],
+    };
   } catch {
     return { entries: [], error: 'its aliases are missing, circular or too many' };
   }
 }
 
-function entriesOf(value: unknown, path: string[]): Entry[] {
+function flattenEntries(value: unknown, path: string[]): Entry[] {
   if (typeof value !== 'object' || value === null) return [{ path, value }];
   const children = Array.isArray(value)
-    ? value.map((item: unknown) => [`[${nameOf(item)}]`, item] as const)
+    ? value.map((item: unknown) => [`[${itemName(item)}]`, item] as const)
     : Object.entries(value);
-  return [{ path, value }, ...children.flatMap(([key, child]) => entriesOf(child, [...path, key]))];
+  return [{ path, value }, ...children.flatMap(([key, child]) => flattenEntries(child, [...path, key]))];
 }
 
-function nameOf(item: unknown): string {
+function itemName(item: unknown): string {
   return typeof item === 'object' && item && 'name' in item && typeof item.name === 'string' ? item.name : '';
 }
 

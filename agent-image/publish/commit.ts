@@ -11,7 +11,7 @@ import { clip } from '../../lib/util/text.js';
 import { refusalsOf } from '../guard/index.js';
 import { titleOf } from './body.js';
 import { MAX_PATCH_BYTES, Refusal } from './proposal.js';
-import { isAncestor, type Workspace } from './workspace.js';
+import { isAncestor, type BareRepo } from './workspace.js';
 
 export interface Commit {
   id: string;
@@ -30,7 +30,7 @@ export interface Commit {
 
 /** Applies the patch without a working tree, checks the result, and commits it to the run's branch. */
 export async function commitPatch(
-  { dir, git }: Workspace,
+  { dir, git }: BareRepo,
   spec: RunSpec,
   { base_commit: base, head_commit: head, diagnosis }: Proposal,
   patch: Buffer,

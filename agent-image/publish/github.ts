@@ -9,7 +9,7 @@ import type { ProofRecord } from '../../lib/contracts/record/record.js';
 import { type GithubRepo, pageOf } from '../../lib/contracts/run-spec.js';
 import type { Job } from '../job.js';
 import { type Commit, findCopy } from './commit.js';
-import { advanceBranch, createBranch, fetchRef, type Remote } from './remote-branch.js';
+import { advanceBranch, createBranch, fetchRef, type GithubRemote } from './remote-branch.js';
 import { readCodeowners, reviewersOf } from '../repo/codeowners.js';
 import { branchHolds, FETCHED_HEAD } from './workspace.js';
 
@@ -17,7 +17,7 @@ import { branchHolds, FETCHED_HEAD } from './workspace.js';
 const MAX_REVIEWERS = 15;
 const STATES = { pass: 'success', warn: 'success', needs_human: 'pending', block: 'failure' } as const;
 
-export interface Destination extends Remote {
+export interface Destination extends GithubRemote {
   /** Called once the commit is on GitHub, even if a later step fails. A signed copy has a different id. */
   onPushed: (id: string) => Promise<void>;
   /** Called after `onPushed`, since the digest in the body covers the commit id. */
@@ -71,7 +71,7 @@ export async function ensurePullRequest(
 
 async function requestReviews(
   job: Job,
-  { repo, token }: Remote,
+  { repo, token }: GithubRemote,
   pull: Pull,
   reviewers: string[],
 ): Promise<void> {

@@ -1,12 +1,12 @@
 import { freeBranchName } from '../../lib/contracts/branch-names.js';
 import { type Git, gitIn } from '../../lib/util/git.js';
 import { type Commit, findCopy } from './commit.js';
-import type { Workspace } from './workspace.js';
+import type { BareRepo } from './workspace.js';
 
 /** Adds the commit's branch to the user's checkout, and changes nothing else there. Returns the branch's name. */
 export async function addLocalBranch(
   checkout: string,
-  workspace: Workspace,
+  workspace: BareRepo,
   commit: Commit,
   signal: AbortSignal,
 ) {
@@ -38,7 +38,7 @@ export async function addLocalBranch(
  */
 export async function moveLocalBranch(
   checkout: string,
-  workspace: Workspace,
+  workspace: BareRepo,
   commit: Commit,
   copy: string,
   signal: AbortSignal,
@@ -51,6 +51,6 @@ export async function moveLocalBranch(
 }
 
 /** Copies a ref's objects into a checkout without creating a ref. A push would run the checkout's hooks. */
-async function fetchObjects(git: Git, from: Workspace, ref: string): Promise<void> {
+async function fetchObjects(git: Git, from: BareRepo, ref: string): Promise<void> {
   await git('fetch', '--no-tags', '--no-write-fetch-head', '--no-recurse-submodules', '--', from.dir, ref);
 }

@@ -6,21 +6,21 @@ import { Outage } from '../../lib/util/outage.js';
 import type { GithubRepo } from '../../lib/contracts/run-spec.js';
 import type { Job } from '../job.js';
 import { type Commit, findCopy } from './commit.js';
-import { FETCHED_HEAD, movedError, type Workspace } from './workspace.js';
+import { FETCHED_HEAD, movedError, type BareRepo } from './workspace.js';
 
 /** The error for an unsigned commit, on GitHub and on Gitea. */
 const UNSIGNED = /must have (verified|valid) signatures|protected from unverified commit/i;
 /** One file in the output of `diff-tree -z`: its old and new mode, new blob, status and path. */
 const CHANGE = /:(\d+) (\d+) \w+ (\w+) (\w)\0([^\0]+)\0/g;
 
-export interface Remote {
-  workspace: Workspace;
+export interface GithubRemote {
+  workspace: BareRepo;
   repo: GithubRepo;
   token: string;
 }
 
 /** Pushes the commit to a new branch, and returns the pushed id. Idempotent. */
-export async function createBranch(job: Job, remote: Remote, commit: Commit): Promise<string> {
+export async function createBranch(job: Job, remote: GithubRemote, commit: Commit): Promise<string> {
   try {
     return await pushCommit(job, remote, commit);
   } catch (error) {
@@ -33,7 +33,12 @@ export async function createBranch(job: Job, remote: Remote, commit: Commit): Pr
 }
 
 /** Like `createBranch`, but fast-forwards an existing branch, already fetched, from `head`. */
-export async function advanceBranch(job: Job, remote: Remote, commit: Commit, head: string): Promise<string> {
+export async function advanceBranch(
+  job: Job,
+  remote: GithubRemote,
+  commit: Commit,
+  head: string,
+): Promise<string> {
   const { git } = remote.workspace;
   /** The id that an earlier attempt pushed; `undefined` while the branch is still at `head`. */
   async function findPushed(): Promise<string | undefined> {
@@ -53,14 +58,14 @@ export async function advanceBranch(job: Job, remote: Remote, commit: Commit, he
 }
 
 /** Fetches `ref` into FETCHED_HEAD. */
-export async function fetchRef({ workspace, repo, token }: Remote, ref: string): Promise<void> {
+export async function fetchRef({ workspace, repo, token }: GithubRemote, ref: string): Promise<void> {
   await workspace.signedIn(token)('fetch', '--no-tags', '--', repo.git_url, `+${ref}:${FETCHED_HEAD}`);
 }
 
 /** Moves the branch from `from` to the commit or its signed copy. Without `from` it may only create the branch. */
 async function pushCommit(
   job: Job,
-  { workspace, repo, token }: Remote,
+  { workspace, repo, token }: GithubRemote,
   commit: Commit,
   from?: string,
 ): Promise<string> {
@@ -106,7 +111,7 @@ async function fallBackToUnsigned(job: Job, error: unknown): Promise<undefined> 
 /** Creates a copy of the commit through GitHub's API, on no branch yet, and returns its id. */
 async function createSignedCopy(
   api: ReturnType<typeof githubCommits>,
-  workspace: Workspace,
+  workspace: BareRepo,
   commit: Commit,
 ): Promise<string> {
   const baseTree = (await workspace.git('rev-parse', `${commit.base}^{tree}`)).trim();
@@ -116,7 +121,7 @@ async function createSignedCopy(
   return api.createCommit(commit.message, tree, commit.parents);
 }
 
-async function readFileChanges({ dir, git }: Workspace, { base, tree }: Commit): Promise<FileChange[]> {
+async function readFileChanges({ dir, git }: BareRepo, { base, tree }: Commit): Promise<FileChange[]> {
   const listing = await git('diff-tree', '-r', '-z', '--no-renames', base, tree);
   const changes: FileChange[] = [];
   for (const [, oldMode, mode, blob = '', status, path = ''] of listing.matchAll(CHANGE)) {

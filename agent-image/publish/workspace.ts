@@ -7,7 +7,7 @@ const AUTHOR = { name: 'midwatch', email: 'midwatch@midwatch.invalid' };
 export const FETCHED_HEAD = 'refs/fetched-head';
 
 /** A fresh bare repository for this stage. `repair` could have left hooks or configuration in any other. */
-export interface Workspace {
+export interface BareRepo {
   dir: string;
   git: Git;
   /** `git` with a token, which is sent only to the pipeline's GitHub host. */
@@ -19,7 +19,7 @@ export async function createWorkspace(
   { started_at, github }: RunSpec,
   baseCommit: string,
   signal: AbortSignal,
-): Promise<Workspace> {
+): Promise<BareRepo> {
   // With the run's start time and a fixed author, publishing again produces the same commit id.
   const date = `${Math.floor(Date.parse(started_at) / 1000)} +0000`;
   const identity = ['AUTHOR', 'COMMITTER'].flatMap((role): [string, string][] => [

@@ -1,14 +1,14 @@
 import { describeCost, type Cost } from '../../lib/contracts/scan.js';
 import { inSections } from '../repair/briefing.js';
 import { describeTable, lineageOf } from '../agent/tools/data-tools.js';
-import type { Finding } from './smells/findings.js';
+import type { SmellFinding } from './smells/findings.js';
 import type { Trim } from './trim.js';
 
 const MAX_INPUTS = 16;
 
-export async function briefingOf(
+export async function buildScanBriefing(
   { workspace, build, model }: Trim,
-  findings: Finding[],
+  findings: SmellFinding[],
   cost?: Cost,
 ): Promise<string> {
   const { repository, base, warehouse, pipeline, job } = workspace;

@@ -3,21 +3,21 @@ import type { Graph, Node } from '../pipelines/graph.js';
 import { rowsIn } from '../sandbox/table-set.js';
 import { unlessSqlError } from '../sandbox/warehouse.js';
 import type { Workspace } from '../workspace.js';
-import type { Facts } from './smells/findings.js';
-import { secondsOf } from './timing.js';
+import type { ModelStats } from './smells/findings.js';
+import { timeQuery } from './timing.js';
 
 const MAX_TIMED = 100;
 
 /** Row counts, reads and costs of a project's models, from the warehouse. */
-export interface Usage {
-  facts: Facts;
+export interface ModelUsage {
+  facts: ModelStats;
   /** What could not be measured, one sentence each. */
   unknown: string[];
   /** By node id. It may run each model's query once. */
-  costsOf(models: Node[]): Promise<Map<string, Cost>>;
+  measureCosts(models: Node[]): Promise<Map<string, Cost>>;
 }
 
-export async function usageOf({ warehouse, queryCosts }: Workspace, graph: Graph): Promise<Usage> {
+export async function loadUsage({ warehouse, queryCosts }: Workspace, graph: Graph): Promise<ModelUsage> {
   const models = graph.nodes.filter(({ kind, relation }) => kind === 'model' && relation);
   const byName = (values: Map<string, number>) =>
     new Map([...values].map(([id, value]) => [graph.get(id)?.name.toLowerCase() ?? id, value]));
@@ -26,7 +26,7 @@ export async function usageOf({ warehouse, queryCosts }: Workspace, graph: Graph
     return {
       facts: { rows: byName(rows), outsideReads: byName(outsideReads) },
       unknown,
-      costsOf: async () => costs,
+      measureCosts: async () => costs,
     };
   }
 
@@ -35,19 +35,19 @@ export async function usageOf({ warehouse, queryCosts }: Workspace, graph: Graph
     const counted = await rowsIn(warehouse, 'sandbox', relation);
     if (counted !== null) rows.set(id, counted);
   }
-  async function costsOf(wanted: Node[]): Promise<Map<string, Cost>> {
+  async function measureCosts(wanted: Node[]): Promise<Map<string, Cost>> {
     const costs = new Map<string, Cost>();
     const largest = wanted.toSorted((a, b) => (rows.get(b.id) ?? 0) - (rows.get(a.id) ?? 0));
     for (const { id, sql } of largest.slice(0, MAX_TIMED)) {
-      const seconds = sql ? await unlessSqlError(secondsOf(warehouse, sql)) : undefined;
+      const seconds = sql ? await unlessSqlError(timeQuery(warehouse, sql)) : undefined;
       if (seconds !== undefined) costs.set(id, { unit: 'seconds', seconds, rows: rows.get(id) });
     }
     return costs;
   }
-  return { facts: { rows: byName(rows) }, unknown: [], costsOf };
+  return { facts: { rows: byName(rows) }, unknown: [], measureCosts };
 }
 
 /** Credits or seconds. All of a project's costs have the same unit. */
-export function amountOf(cost: Cost | undefined): number {
+export function costAmount(cost: Cost | undefined): number {
   return cost?.unit === 'credits' ? cost.credits : (cost?.seconds ?? 0);
 }

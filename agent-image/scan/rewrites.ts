@@ -1,4 +1,4 @@
-import type { Finding } from './smells/findings.js';
+import type { SmellFinding } from './smells/findings.js';
 import { splice } from '../sql/tokens.js';
 import type { Conclusion } from '../agent/task.js';
 import type { Trim } from './trim.js';
@@ -7,7 +7,7 @@ import type { Trim } from './trim.js';
 export async function proveRewrites(
   trim: Trim,
   text: string,
-  findings: Finding[],
+  findings: SmellFinding[],
 ): Promise<Conclusion | string> {
   const { workspace, model } = trim;
   const rewrites = findings.flatMap(({ rewrite }) => rewrite ?? []);

@@ -5,40 +5,44 @@ import type { Conclusion } from '../agent/task.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { unreadIn } from '../pipelines/unread.js';
 import type { Workspace } from '../workspace.js';
-import { amountOf, usageOf } from './costs.js';
+import { costAmount, loadUsage } from './costs.js';
 import { proveRewrites } from './rewrites.js';
 import { findSmells } from './smells/find.js';
-import type { Finding, Findings, Source } from './smells/findings.js';
-import { sourceAt } from './smells/source.js';
+import type { SmellFinding, Findings, ProjectFiles } from './smells/findings.js';
+import { readProjectAt } from './smells/source.js';
 import { Trim } from './trim.js';
 
 const MAX_PROOFS = 6;
 /** In credits, or in seconds for one run. A cheaper model is not worth the agent's turns. */
 const COSTLY = 1;
 
-type Item = ScanReport['findings'][number] & { finding: Finding; node?: Node };
+type Item = ScanReport['findings'][number] & { finding: SmellFinding; node?: Node };
 
 /** Finds waste, ranks it by cost, and proposes the costliest rewrite that can be proven. */
 export async function scan(workspace: Workspace): Promise<Conclusion> {
   const { job, repository, base, pipeline } = workspace;
   const { known = {}, may_open = true } = job.spec.scan ?? {};
-  const source = await sourceAt(repository, await repository.withSubmodules(base), job.spec.pipeline.path);
+  const source = await readProjectAt(
+    repository,
+    await repository.withSubmodules(base),
+    job.spec.pipeline.path,
+  );
   const { graph, fatal } = await pipeline.compile(base);
-  const usage = await usageOf(workspace, graph);
+  const usage = await loadUsage(workspace, graph);
   const found = findSmells(source, usage.facts);
   const items = found.findings.map((finding): Item => {
     const { rewrite, keepsRows: _keepsRows, ...smell } = finding;
     const status = known[finding.id] ?? (rewrite ? 'waiting' : 'advice');
-    return { ...smell, status, is_new: !(finding.id in known), finding, node: modelOf(graph, finding) };
+    return { ...smell, status, is_new: !(finding.id in known), finding, node: findModel(graph, finding) };
   });
   await workspace.say(`Found ${count(items.length, 'finding')} in ${count(found.analysed, 'model')}`);
 
   const hasWork = items.some(({ is_new, status }) => is_new || (may_open && status === 'waiting'));
   const costs = hasWork
-    ? await usage.costsOf([...new Set(items.flatMap(({ node }) => node ?? []))])
+    ? await usage.measureCosts([...new Set(items.flatMap(({ node }) => node ?? []))])
     : undefined;
   for (const item of items) item.cost = costs?.get(item.node?.id ?? '');
-  items.sort((a, b) => amountOf(b.cost) - amountOf(a.cost));
+  items.sort((a, b) => costAmount(b.cost) - costAmount(a.cost));
   const unread = await unreadIn(workspace, base, graph);
   const evidence = [
     ...usage.unknown,
@@ -51,12 +55,12 @@ export async function scan(workspace: Workspace): Promise<Conclusion> {
         ]
       : []),
   ];
-  const diagnosis = summaryOf(found, items, evidence);
+  const diagnosis = summariseScan(found, items, evidence);
   await job.report({ type: 'checkpoint', diagnosis });
 
-  const attempts = new Attempts(workspace, graph, source, items, diagnosis.scan);
-  const conclusion = may_open && !fatal ? await attempts.best() : undefined;
-  const summary = summaryOf(found, items, evidence);
+  const attempts = new RewriteAttempts(workspace, graph, source, items, diagnosis.scan);
+  const conclusion = may_open && !fatal ? await attempts.proposeBest() : undefined;
+  const summary = summariseScan(found, items, evidence);
   const { spent } = attempts;
   if (conclusion) return { ...conclusion, diagnosis: { ...conclusion.diagnosis, scan: summary.scan }, spent };
   return {
@@ -66,41 +70,41 @@ export async function scan(workspace: Workspace): Promise<Conclusion> {
   };
 }
 
-function modelOf({ nodes }: Graph, { file, model }: Finding): Node | undefined {
+function findModel({ nodes }: Graph, { file, model }: SmellFinding): Node | undefined {
   const inFile = nodes.filter((node) => node.kind === 'model' && node.file === file);
   return inFile.find(({ name }) => name.toLowerCase() === model.toLowerCase()) ?? inFile[0];
 }
 
 /** Tries rewrites, and records the result on each item. */
-class Attempts {
+class RewriteAttempts {
   spent: Conclusion['spent'];
   private proofs = 0;
 
   constructor(
     private readonly workspace: Workspace,
     private readonly graph: Graph,
-    private readonly source: Source,
+    private readonly source: ProjectFiles,
     private readonly items: Item[],
     /** Included in each checkpoint, so that a capped run keeps its findings. */
     private readonly report: ScanReport | undefined,
   ) {}
 
   /** The agent goes first: it takes only new findings, and an automatic rewrite can wait for the next scan. */
-  async best(): Promise<Conclusion | undefined> {
-    const byAgent = await this.withAgent();
+  async proposeBest(): Promise<Conclusion | undefined> {
+    const byAgent = await this.tryAgent();
     if (byAgent) return byAgent;
     const waiting = this.items.filter(({ status, finding }) => status === 'waiting' && finding.rewrite);
     for (const node of new Set(waiting.map((item) => item.node))) {
       const own = waiting.filter((item) => item.node === node);
-      const conclusion = this.proofs < MAX_PROOFS ? await this.mechanically(own) : undefined;
+      const conclusion = this.proofs < MAX_PROOFS ? await this.tryAutomatic(own) : undefined;
       if (conclusion) return conclusion;
     }
     return undefined;
   }
 
   /** Tries all of a model's rewrites together, then each alone if that fails. */
-  private async mechanically(items: Item[]): Promise<Conclusion | undefined> {
-    const trim = await this.trimOf(items);
+  private async tryAutomatic(items: Item[]): Promise<Conclusion | undefined> {
+    const trim = await this.createTask(items);
     if (!trim) return undefined;
     for (const batch of items.length > 1 ? [items, ...items.map((item) => [item])] : [items]) {
       if (this.proofs++ >= MAX_PROOFS) return undefined;
@@ -111,30 +115,30 @@ class Attempts {
         text,
         batch.map(({ finding }) => finding),
       );
-      if (typeof result !== 'string') return mark(batch, result);
-      if (batch.length === 1) mark(batch, `The rewrite was tried and rejected: ${result}`);
+      if (typeof result !== 'string') return recordResult(batch, result);
+      if (batch.length === 1) recordResult(batch, `The rewrite was tried and rejected: ${result}`);
     }
     return undefined;
   }
 
-  private async withAgent(): Promise<Conclusion | undefined> {
+  private async tryAgent(): Promise<Conclusion | undefined> {
     const needsAgent = ({ is_new, finding, cost }: Item) =>
-      is_new && !finding.rewrite && finding.keepsRows !== 'never' && amountOf(cost) >= COSTLY;
+      is_new && !finding.rewrite && finding.keepsRows !== 'never' && costAmount(cost) >= COSTLY;
     const first = process.env.ANTHROPIC_API_KEY ? this.items.find(needsAgent) : undefined;
     const items = this.items.filter((item) => first && item.node === first.node && needsAgent(item));
-    const trim = first && (await this.trimOf(items));
+    const trim = first && (await this.createTask(items));
     if (!trim) return undefined;
     const findings = items.map(({ finding }) => finding);
     trim.needsGuard = findings.every(({ keepsRows }) => keepsRows === 'data');
     await this.workspace.say(`Starting the agent on ${trim.model.name}`);
-    const [{ workWithAgent }, { briefingOf }] = await Promise.all([
+    const [{ workWithAgent }, { buildScanBriefing: buildScanBriefing }] = await Promise.all([
       import('../agent/agent.js'),
       import('./briefing.js'),
     ]);
-    const conclusion = await workWithAgent(trim, () => briefingOf(trim, findings, first.cost));
+    const conclusion = await workWithAgent(trim, () => buildScanBriefing(trim, findings, first.cost));
     this.spent = conclusion.spent;
     const { root_cause, next_step = '' } = conclusion.diagnosis;
-    return mark(
+    return recordResult(
       items,
       conclusion.outcome === 'pull_request'
         ? conclusion
@@ -142,26 +146,26 @@ class Attempts {
     );
   }
 
-  private async trimOf(items: Item[]): Promise<Trim | undefined> {
+  private async createTask(items: Item[]): Promise<Trim | undefined> {
     const { node, cost }: { node?: Node; cost?: Cost } = items[0] ?? {};
     const trim = node
       ? await Trim.of(this.workspace, this.graph, node, cost, { scan: this.report })
       : 'The pipeline does not build this file.';
     if (typeof trim !== 'string') return trim;
     this.proofs++;
-    mark(items, trim);
+    recordResult(items, trim);
     return undefined;
   }
 }
 
-function mark(items: Item[], result: Conclusion | string): Conclusion | undefined {
+function recordResult(items: Item[], result: Conclusion | string): Conclusion | undefined {
   const isNote = typeof result === 'string';
   for (const item of items)
     Object.assign(item, isNote ? { status: 'advice', note: clip(result, 1500) } : { status: 'proposed' });
   return isNote ? undefined : result;
 }
 
-function summaryOf(
+function summariseScan(
   { analysed, unparsed, suppressed }: Findings,
   items: Item[],
   evidence: string[],

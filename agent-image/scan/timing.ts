@@ -9,7 +9,7 @@ const SLOW = { seconds: 20, runs: 3 };
 const NOISE = { share: 0.1, seconds: 0.005 };
 
 /** How long a query takes to fill a table in the sandbox. */
-export async function secondsOf(warehouse: Warehouse, sql: string): Promise<number> {
+export async function timeQuery(warehouse: Warehouse, sql: string): Promise<number> {
   await warehouse.run(`${warehouse.dialect.disableResultCache ?? ''} drop table if exists midwatch_timing`);
   const start = performance.now();
   await warehouse.run(`create temporary table midwatch_timing as ${sql}\n`);
@@ -20,12 +20,12 @@ export async function secondsOf(warehouse: Warehouse, sql: string): Promise<numb
 
 /** Runs each query once to warm the caches, then alternates between them. */
 export async function timeBoth(warehouse: Warehouse, before: string, after: string) {
-  const runs = (await secondsOf(warehouse, before)) > SLOW.seconds ? SLOW.runs : RUNS;
-  await secondsOf(warehouse, after);
+  const runs = (await timeQuery(warehouse, before)) > SLOW.seconds ? SLOW.runs : RUNS;
+  await timeQuery(warehouse, after);
   const [old, now]: [number[], number[]] = [[], []];
   for (let run = 0; run < runs; run++) {
-    old.push(await secondsOf(warehouse, before));
-    now.push(await secondsOf(warehouse, after));
+    old.push(await timeQuery(warehouse, before));
+    now.push(await timeQuery(warehouse, after));
   }
   return compareTimes(old, now);
 }

@@ -68,7 +68,7 @@ export class Trim extends Task {
       );
     if (objections.length > 0 || !build) return { build, proof: blocked('not-identical', objections) };
 
-    const saving = await this.savingOf(revision, build, proof.tables[0]?.name);
+    const saving = await this.measureSaving(revision, build, proof.tables[0]?.name);
     this.savings.set(revision, saving);
     if (!saving) return { build, proof: blocked('not-measured', ['Its cost could not be measured.']) };
     const times = `${saving.seconds_before.toFixed(3)} s before and ${saving.seconds_after.toFixed(3)} s after`;
@@ -85,7 +85,7 @@ export class Trim extends Task {
   }
 
   /** `first` is the first table that the patch reaches. It is timed instead of an ephemeral model. */
-  private async savingOf(revision: Revision, build: Build, first = ''): Promise<Diagnosis['saving']> {
+  private async measureSaving(revision: Revision, build: Build, first = ''): Promise<Diagnosis['saving']> {
     const old = (await this.prover.baseline()).lineage.graph;
     const before = this.model.relation ? old.get(this.model.id) : old.find(first);
     const after = (await compiledGraph(this.workspace.pipeline, revision, build)).get(before?.id ?? '');

@@ -6,7 +6,7 @@ import type { Span } from './syntax/tree.js';
 export const textAt = ({ text }: Model, { start, end }: Span) => text.slice(start, end);
 
 /** For a message: on one line, short, and without comments. */
-export function shown(model: Model, span: Span): string {
+export function snippet(model: Model, span: Span): string {
   const text = textAt(model, span)
     .replace(/(^|\s)--.*/g, '')
     .replace(/\s+/g, ' ')
@@ -15,12 +15,12 @@ export function shown(model: Model, span: Span): string {
 }
 
 /** `keywords`, in the letter case of the keyword at `start`. */
-export function inCaseOf({ text }: Model, { start }: Span, keywords: string): string {
+export function matchCase({ text }: Model, { start }: Span, keywords: string): string {
   return /[A-Z]{2}/.test(text.slice(start, start + 2)) ? keywords.toUpperCase() : keywords;
 }
 
 /** Removes the span with the space around it, and its lines if they become empty. */
-export function removal({ text }: Model, span: Span): Splice {
+export function removeSpan({ text }: Model, span: Span): Splice {
   let { start, end } = span;
   const isBlank = (at: number) => text[at] === ' ' || text[at] === '\t';
   while (isBlank(start - 1)) start--;
@@ -34,7 +34,7 @@ export function removal({ text }: Model, span: Span): Splice {
 }
 
 /** Whether removing the span would lose a comment or Jinja other than a table's name. */
-export function holdsMore(model: Model, span: Span): boolean {
+export function hasCommentOrJinja(model: Model, span: Span): boolean {
   const hasGap = model.gaps.some(({ start, end }) => start < span.end && span.start < end);
   return (
     hasGap ||

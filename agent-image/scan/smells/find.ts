@@ -3,17 +3,17 @@ import { posix } from 'node:path';
 import { createContext, Script } from 'node:vm';
 import { codeTokens } from '../../sql/tokens.js';
 import { textAt } from './edits.js';
-import type { Facts, Finding, Findings, Source } from './findings.js';
-import { dbtProject } from './project/dbt.js';
-import { folderProject } from './project/folder.js';
-import type { Model, Project } from './project/project.js';
+import type { ModelStats, SmellFinding, Findings, ProjectFiles } from './findings.js';
+import { readDbtProject } from './project/dbt.js';
+import { readFolderProject } from './project/folder.js';
+import type { Model, ScannedProject } from './project/project.js';
 import type { Inlined } from './project/macros.js';
 import type { Hit } from './rule.js';
 import { RULES } from './rules/index.js';
-import { suppressionsIn } from './suppression.js';
-import { lineAt, reasonOf } from './syntax/parse.js';
+import { parseSuppressions } from './suppression.js';
+import { lineAt, describeParseError } from './syntax/parse.js';
 import { overlaps } from './syntax/tree.js';
-import { bodiesIn } from './syntax/walk.js';
+import { walkBodies } from './syntax/walk.js';
 
 const MAX_SECONDS = 10;
 const runWork = new Script('work()');
@@ -25,15 +25,15 @@ export const UNKNOWN_RULE = {
 };
 
 /** Static analysis: nothing in the project is run. */
-export function findSmells(source: Source, facts: Facts = {}): Findings {
+export function findSmells(source: ProjectFiles, facts: ModelStats = {}): Findings {
   const isDbt = source.files.has(posix.join(source.path, 'dbt_project.yml'));
-  const project = isDbt ? dbtProject(source) : folderProject(source);
-  const result: Findings = { findings: [], analysed: 0, unparsed: [...project.faults], suppressed: 0 };
+  const project = isDbt ? readDbtProject(source) : readFolderProject(source);
+  const result: Findings = { findings: [], analysed: 0, unparsed: [...project.errors], suppressed: 0 };
   const named: { file: string; rule: string; line?: number }[] = [...project.ignores];
   const comments = new Map(
     [...source.files]
       .filter(([file]) => /\.sql$/i.test(file))
-      .map(([file, text]) => [file, suppressionsIn(text)]),
+      .map(([file, text]) => [file, parseSuppressions(text)]),
   );
   for (const [file, own] of comments) named.push(...own.map((comment) => ({ ...comment, file })));
   const everywhere = [...comments.values()].flat().filter(({ isForProject }) => isForProject);
@@ -43,7 +43,7 @@ export function findSmells(source: Source, facts: Facts = {}): Findings {
     try {
       const all = withTimeout(() => {
         const models = each.read();
-        return typeof models === 'string' ? models : findingsIn(models, project, facts);
+        return typeof models === 'string' ? models : runRules(models, project, facts);
       });
       if (typeof all === 'string') {
         result.unparsed.push({ file, reason: all });
@@ -55,11 +55,11 @@ export function findSmells(source: Source, facts: Facts = {}): Findings {
           !ignored.includes(rule) &&
           !covering.some((comment) => comment.rule === rule && (comment.covers ?? line) === line),
       );
-      result.findings.push(...withoutCollisions(kept).toSorted((a, b) => a.line - b.line));
+      result.findings.push(...dropOverlappingRewrites(kept).toSorted((a, b) => a.line - b.line));
       result.suppressed += all.length - kept.length;
       result.analysed++;
     } catch (error) {
-      result.unparsed.push({ file, reason: reasonOf(error, text) });
+      result.unparsed.push({ file, reason: describeParseError(error, text) });
     }
   }
   const unknown = named
@@ -79,10 +79,10 @@ function withTimeout<T>(work: () => T): T | string {
   }
 }
 
-function findingsIn(models: Model[], project: Project, facts: Facts): Finding[] {
+function runRules(models: Model[], project: ScannedProject, facts: ModelStats): SmellFinding[] {
   const seen = new Map<string, number>();
   return models.flatMap((model) => {
-    const bodies = bodiesIn(model.query);
+    const bodies = walkBodies(model.query);
     const context = {
       model,
       project,
@@ -94,17 +94,17 @@ function findingsIn(models: Model[], project: Project, facts: Facts): Finding[] 
       [...rule.find(context)]
         .toSorted((a, b) => a.at.start - b.at.start)
         .map((hit) => {
-          const code = hash(rule.name, model.file, ...spelling(textAt(model, hit.about ?? hit.at)));
+          const code = hash(rule.name, model.file, ...normaliseTokens(textAt(model, hit.about ?? hit.at)));
           // The same code may be in a file twice.
           seen.set(code, (seen.get(code) ?? 0) + 1);
-          return findingOf(hit, hash(code, String(seen.get(code))), rule.name, model, project);
+          return buildFinding(hit, hash(code, String(seen.get(code))), rule.name, model, project);
         }),
     );
   });
 }
 
 /** Feeds the finding's stored id: a change here would report every finding as new. */
-function spelling(sql: string): string[] {
+function normaliseTokens(sql: string): string[] {
   return codeTokens(sql).map(({ kind, text }) => {
     if (kind === 'jinja') return text.replace(/\s+/g, '');
     return kind === 'word' ? text.toLowerCase() : text.replaceAll('\r\n', '\n');
@@ -115,7 +115,13 @@ function hash(...parts: string[]): string {
   return createHash('sha256').update(parts.join('\0')).digest('hex').slice(0, 16);
 }
 
-function findingOf(hit: Hit, id: string, rule: string, model: Model, project: Project): Finding {
+function buildFinding(
+  hit: Hit,
+  id: string,
+  rule: string,
+  model: Model,
+  project: ScannedProject,
+): SmellFinding {
   const { file, text, relation } = model;
   const { reason, remedy, keepsRows, splices, guard } = hit;
   const finding = {
@@ -128,11 +134,11 @@ function findingOf(hit: Hit, id: string, rule: string, model: Model, project: Pr
     remedy,
     keepsRows,
   };
-  if (model.inlined) return throughMacro(finding, hit, model.inlined, project.texts.get(file) ?? '');
+  if (model.inlined) return pointAtMacroCall(finding, hit, model.inlined, project.texts.get(file) ?? '');
   if (!splices) return finding;
   if (!guard) return { ...finding, rewrite: { splices } };
   const name = `assert_${relation.name}_${rule}_${id.slice(0, 6)}`.replace(/\W+/g, '_');
-  const sql = `-- ${guard.holds}.\n${guard.sql}\n`.replaceAll('\n', text.includes('\r\n') ? '\r\n' : '\n');
+  const sql = `-- ${guard.comment}.\n${guard.sql}\n`.replaceAll('\n', text.includes('\r\n') ? '\r\n' : '\n');
   return {
     ...finding,
     rewrite: { splices, guard: { file: posix.join(project.testFolder, `${name}.sql`), sql } },
@@ -140,19 +146,19 @@ function findingOf(hit: Hit, id: string, rule: string, model: Model, project: Pr
 }
 
 /** Points at the call. There is no rewrite, since other models share the macro. */
-function throughMacro(
-  finding: Finding,
+function pointAtMacroCall(
+  finding: SmellFinding,
   { at }: Hit,
   { macro, start, end, length }: Inlined,
   text: string,
-): Finding {
+): SmellFinding {
   if (at.start < start) return finding;
   if (at.start >= end) return { ...finding, line: lineAt(text, at.start - end + start + length) };
   return { ...finding, line: lineAt(text, start), reason: `In the macro \`${macro}\`: ${finding.reason}` };
 }
 
 /** A rewrite that overlaps an earlier one is dropped until a later scan. */
-function withoutCollisions(findings: Finding[]): Finding[] {
+function dropOverlappingRewrites(findings: SmellFinding[]): SmellFinding[] {
   const taken: { start: number; end: number }[] = [];
   return findings.map((finding) => {
     const { rewrite, ...advice } = finding;
@@ -164,8 +170,8 @@ function withoutCollisions(findings: Finding[]): Finding[] {
 
 function unknownRule(
   { file, rule, line }: { file: string; rule: string; line?: number },
-  source: Source,
-): Finding {
+  source: ProjectFiles,
+): SmellFinding {
   const text = source.files.get(file) ?? '';
   return {
     id: hash(UNKNOWN_RULE.name, file, rule),

@@ -2,7 +2,7 @@ import type { Smell } from '../../../lib/contracts/scan.js';
 import type { Splice } from '../../sql/tokens.js';
 
 /** A project as it is committed. Nothing in it is run. */
-export interface Source {
+export interface ProjectFiles {
   /** The project's folder in the repository; `.` for its root. */
   path: string;
   /** By path from the repository's root: the project's .sql and .yml files. */
@@ -10,7 +10,7 @@ export interface Source {
 }
 
 /** Statistics from the warehouse, by model name in lower case. A model that is not listed is unknown. */
-export interface Facts {
+export interface ModelStats {
   rows?: Map<string, number>;
   /** How many queries from outside the project have read it recently. */
   outsideReads?: Map<string, number>;
@@ -23,7 +23,7 @@ interface Rewrite {
   guard?: { file: string; sql: string };
 }
 
-export interface Finding extends Smell {
+export interface SmellFinding extends Smell {
   /** Absent when there is no automatic rewrite. */
   rewrite?: Rewrite;
   /** Whether the remedy keeps every row: `always`, only while the `data` has some property, or `never` provably. */
@@ -31,7 +31,7 @@ export interface Finding extends Smell {
 }
 
 export interface Findings {
-  findings: Finding[];
+  findings: SmellFinding[];
   analysed: number;
   unparsed: { file: string; reason: string }[];
   suppressed: number;

@@ -2,18 +2,23 @@
 import { tagsOf } from '../../sql/jinja-tags.js';
 import { textAt } from './edits.js';
 import type { Model } from './project/project.js';
-import { relationIn } from './syntax/template.js';
-import { type Body, type Cte, type Table, within } from './syntax/tree.js';
-import { bodiesIn, columnsIn, coreOf, exprsOf, selectsIn, tablesOf } from './syntax/walk.js';
+import { parseRef } from './syntax/template.js';
+import { type Body, type Cte, type FromTable, within } from './syntax/tree.js';
+import { walkBodies, findColumns, unwrap, allExprs, findSelects, allTables } from './syntax/walk.js';
 
 export interface Guard {
   /** The test's opening comment. It is part of the patch id, so rewording it would offer a rejected patch again. */
-  holds: string;
+  comment: string;
   sql: string;
 }
 
 /** Fails when `rows`, the new text of `body`, has a duplicate row. */
-export function noRepeats(model: Model, body: Body, rows: string, holds: string): Guard | undefined {
+export function buildUniquenessGuard(
+  model: Model,
+  body: Body,
+  rows: string,
+  comment: string,
+): Guard | undefined {
   const check = [
     'select all_rows, distinct_rows',
     'from (select count(*) as all_rows from guarded) as counted',
@@ -22,14 +27,14 @@ export function noRepeats(model: Model, body: Body, rows: string, holds: string)
   ].join('\n');
   // Test the model itself where possible: copied logic could drift from it.
   if (model.isWhole && isResult(model.query, body))
-    return { holds, sql: `with guarded as (\n    select * from ${model.relation.spelling}\n)\n\n${check}` };
-  return over(model, body, rows, check, holds);
+    return { comment, sql: `with guarded as (\n    select * from ${model.relation.spelling}\n)\n\n${check}` };
+  return buildGuard(model, body, rows, check, comment);
 }
 
 function isResult(root: Body, body: Body): boolean {
   if (root.kind === 'query') return !root.isLimited && isResult(root.body, body);
   if (root === body || root.kind !== 'select') return root === body;
-  const [[table, ...joined], [star, ...others]] = [root.tables, exprsOf(root)];
+  const [[table, ...joined], [star, ...others]] = [root.tables, allExprs(root)];
   const isBare = star?.kind === 'star' && !star.detail && joined.length + others.length === 0;
   return (
     isBare &&
@@ -42,24 +47,24 @@ function isResult(root: Body, body: Body): boolean {
 }
 
 /** Runs `check` on a CTE named `guarded`, which holds `rows`. The CTEs that `reads` needs are copied. */
-export function over(
+export function buildGuard(
   model: Model,
-  reads: Body | Table[],
+  reads: Body | FromTable[],
   rows: string,
   check: string,
-  holds: string,
+  comment: string,
 ): Guard | undefined {
-  const ctes = ctesFor(model, reads);
+  const ctes = findNeededCtes(model, reads);
   if (!ctes || new Set([...ctes.map(({ name }) => name), 'guarded']).size <= ctes.length) return undefined;
   const definitions = [...ctes.map((cte) => textAt(model, cte)), `guarded as (\n    ${rows}\n)`];
   const sql = `with ${definitions.join(',\n\n')}\n\n${check}`.replaceAll('\r\n', '\n');
-  return tagsOf(sql).every((tag) => relationIn(tag)) ? { holds, sql } : undefined;
+  return tagsOf(sql).every((tag) => parseRef(tag)) ? { comment, sql } : undefined;
 }
 
 /** `undefined` when `reads` cannot be copied to another file. */
-function ctesFor(model: Model, reads: Body | Table[]): Cte[] | undefined {
-  const all = bodiesIn(model.query).flatMap((body) => (body.kind === 'query' ? body.ctes : []));
-  const tablesUnder = (body: Body) => selectsIn(body).flatMap(tablesOf);
+function findNeededCtes(model: Model, reads: Body | FromTable[]): Cte[] | undefined {
+  const all = walkBodies(model.query).flatMap((body) => (body.kind === 'query' ? body.ctes : []));
+  const tablesUnder = (body: Body) => findSelects(body).flatMap(allTables);
   const bodies = Array.isArray(reads)
     ? reads.flatMap(({ kind, query }) => (kind === 'query' && query ? [query] : []))
     : [reads];
@@ -80,10 +85,10 @@ function ctesFor(model: Model, reads: Body | Table[]): Cte[] | undefined {
 
 /** Whether a subquery refers to a table of its outer query. */
 export function isCorrelated(body: Body): boolean {
-  const selects = selectsIn(coreOf(body));
-  const aliases = new Set(selects.flatMap(tablesOf).map(({ alias }) => alias));
+  const selects = findSelects(unwrap(body));
+  const aliases = new Set(selects.flatMap(allTables).map(({ alias }) => alias));
   return selects
-    .flatMap(exprsOf)
-    .flatMap(columnsIn)
+    .flatMap(allExprs)
+    .flatMap(findColumns)
     .some(({ qualifier }) => qualifier && !aliases.has(qualifier));
 }

@@ -1,19 +1,19 @@
 import type { Splice } from '../../sql/tokens.js';
-import type { Facts, Finding } from './findings.js';
+import type { ModelStats, SmellFinding } from './findings.js';
 import type { Guard } from './guards.js';
-import type { Model, Project } from './project/project.js';
+import type { Model, ScannedProject } from './project/project.js';
 import type { Body, Select, Span } from './syntax/tree.js';
 
-export interface Context {
+export interface RuleContext {
   model: Model;
-  project: Project;
-  facts: Facts;
+  project: ScannedProject;
+  facts: ModelStats;
   /** Every query, union and SELECT in the model. */
   bodies: Body[];
   selects: Select[];
 }
 
-export interface Hit extends Pick<Finding, 'reason' | 'remedy' | 'keepsRows'> {
+export interface Hit extends Pick<SmellFinding, 'reason' | 'remedy' | 'keepsRows'> {
   /** Determines the finding's line. */
   at: Span;
   /** The code that the finding is about, which is hashed into its id. By default `at`. */
@@ -22,9 +22,9 @@ export interface Hit extends Pick<Finding, 'reason' | 'remedy' | 'keepsRows'> {
   guard?: Guard;
 }
 
-export interface Rule {
+export interface SmellRule {
   name: string;
   /** One sentence, for SARIF. */
   summary: string;
-  find(context: Context): Iterable<Hit>;
+  find(context: RuleContext): Iterable<Hit>;
 }

@@ -1,7 +1,7 @@
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { isSecretFile, type Repository, type Revision } from '../../repo/repository.js';
-import type { Source } from './findings.js';
+import type { ProjectFiles } from './findings.js';
 import { MAX_CHARACTERS } from './syntax/parse.js';
 
 const EXTENSIONS = ['sql', 'yml', 'yaml'];
@@ -15,11 +15,11 @@ const isWanted = (path: string) =>
   EXTENSIONS.includes(posix.extname(path).slice(1).toLowerCase()) && !isSecretFile(path);
 
 /** The project at `path` in this revision, without symlinks or secret files. */
-export async function sourceAt(
+export async function readProjectAt(
   repository: Pick<Repository, 'git' | 'files'>,
   revision: Revision,
   path: string,
-): Promise<Source> {
+): Promise<ProjectFiles> {
   const prefix = posix.join(path, '/').replace(/^\.?\//, '');
   const listed = [...(await repository.files(revision))].filter(([file]) => file.startsWith(prefix));
   const wanted = listed.filter(([file, { mode }]) => isWanted(file) && mode.startsWith('100'));
@@ -49,10 +49,10 @@ export async function sourceAt(
 }
 
 /** Each dbt project in a working tree, and the SQL outside them as one folder. Paths are from `dir`. */
-export async function sourcesIn(dir: string): Promise<Source[]> {
-  const loose: Source = { path: '.', files: new Map() };
+export async function sourcesIn(dir: string): Promise<ProjectFiles[]> {
+  const loose: ProjectFiles = { path: '.', files: new Map() };
   const sources = [loose];
-  async function visit(folder: string, outer: Source): Promise<void> {
+  async function visit(folder: string, outer: ProjectFiles): Promise<void> {
     const entries = await readdir(join(dir, folder), { withFileTypes: true });
     const isProject = entries.some((entry) => entry.isFile() && entry.name === 'dbt_project.yml');
     const source = isProject ? { path: folder, files: new Map<string, string>() } : outer;
@@ -61,13 +61,13 @@ export async function sourcesIn(dir: string): Promise<Source[]> {
       const file = posix.join(folder, entry.name);
       const isBuilt = isProject && entry.name === 'target';
       if (entry.isDirectory() && !SKIPPED_FOLDER.test(entry.name) && !isBuilt) await visit(file, source);
-      else if (entry.isFile() && isWanted(file)) source.files.set(file, await textOf(join(dir, file)));
+      else if (entry.isFile() && isWanted(file)) source.files.set(file, await readText(join(dir, file)));
     }
   }
   await visit('.', loose);
   return sources.filter(({ files }) => [...files.keys()].some((file) => /\.sql$/i.test(file)));
 }
 
-async function textOf(file: string): Promise<string> {
+async function readText(file: string): Promise<string> {
   return (await stat(file)).size > MAX_BYTES ? OVERSIZED : readFile(file, 'utf8');
 }

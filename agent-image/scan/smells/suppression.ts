@@ -1,5 +1,5 @@
 import { portable, tokenize } from '../../sql/tokens.js';
-import { lineAt, sizeRefusal } from './syntax/parse.js';
+import { lineAt, findUnreadableReason } from './syntax/parse.js';
 
 export interface Suppression {
   rule: string;
@@ -13,8 +13,8 @@ export interface Suppression {
 /** Rules are separated by commas. Any other words are the author's reason. */
 const DIRECTIVE = /\bmidwatch:\s*ignore(-file|-project)?\b[ \t]*([\w-]+(?:[ \t]*,[ \t]*[\w-]+)*)?/i;
 
-export function suppressionsIn(text: string): Suppression[] {
-  if (sizeRefusal(text) || !DIRECTIVE.test(text)) return [];
+export function parseSuppressions(text: string): Suppression[] {
+  if (findUnreadableReason(text) || !DIRECTIVE.test(text)) return [];
   const tokens = tokenize(portable(text));
   let ahead = 0;
   return tokens.flatMap((token, at) => {

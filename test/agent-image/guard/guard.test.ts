@@ -14,7 +14,7 @@ const PROJECT = {
   'sql/a.sql': 'create table a as select 1;',
 };
 
-function refusals(changes: Files, path = 'dbt', prepare?: (repo: Repo) => void): Promise<string[]> {
+function violations(changes: Files, path = 'dbt', prepare?: (repo: Repo) => void): Promise<string[]> {
   const repo = tempRepo(PROJECT);
   prepare?.(repo);
   repo.commit(changes);
@@ -44,18 +44,18 @@ it('allows calls to project macros, package macros and new macros', async () => 
       {{ dbt_utils.star(ref('a')) }}, {{ our_tools.mask('d') }}`,
     'dbt/models/a.sql': null,
   };
-  expect(await refusals(changes)).toEqual([]);
+  expect(await violations(changes)).toEqual([]);
 });
 
 it('ignores a macro that is defined in a comment', async () => {
-  expect(await refusals({ 'dbt/models/a.sql': '{# {% macro wipe() %} #}{{ wipe() }}' })).toEqual([
+  expect(await violations({ 'dbt/models/a.sql': '{# {% macro wipe() %} #}{{ wipe() }}' })).toEqual([
     expect.stringMatching(/^dbt\/models\/a.sql may not .*`wipe`.*\.$/),
   ]);
 });
 
 it('applies the SQL folder rules to a SQL folder', async () => {
-  expect(await refusals({ 'sql/a.sql': 'drop table a; create table a as select 2;' }, 'sql/')).toEqual([]);
-  expect(await refusals({ 'sql/a.sql': "attach 'other.db';" }, '.')).toHaveLength(1);
+  expect(await violations({ 'sql/a.sql': 'drop table a; create table a as select 2;' }, 'sql/')).toEqual([]);
+  expect(await violations({ 'sql/a.sql': "attach 'other.db';" }, '.')).toHaveLength(1);
 });
 
 it.each<[Files, RegExp]>([
@@ -65,11 +65,11 @@ it.each<[Files, RegExp]>([
   [{ 'dbt/models/a.sql': Buffer.from('select 1', 'utf16le') }, /not UTF-8/],
   [{ 'dbt/models/a.md': "{% docs a %}{{ env_var('A') }}{% enddocs %}" }, /env_var/],
 ])('refuses %j', async (changes, reason) => {
-  expect(await refusals(changes)).toEqual([expect.stringMatching(reason)]);
+  expect(await violations(changes)).toEqual([expect.stringMatching(reason)]);
 });
 
 it('refuses symlinks and mode changes', async () => {
-  const found = await refusals({}, 'dbt', ({ dir }) => {
+  const found = await violations({}, 'dbt', ({ dir }) => {
     chmodSync(join(dir, 'dbt/models/a.sql'), 0o755);
     symlinkSync('a.sql', join(dir, 'dbt/models/b.sql'));
   });
@@ -77,7 +77,7 @@ it('refuses symlinks and mode changes', async () => {
 });
 
 it('protects the policy of a project inside a folder named like a data folder', async () => {
-  expect(await refusals({ 'models/Policy.YML': 'version: 1' }, 'models')).toEqual([
+  expect(await violations({ 'models/Policy.YML': 'version: 1' }, 'models')).toEqual([
     expect.stringContaining('is the policy'),
   ]);
 });
@@ -85,5 +85,5 @@ it('protects the policy of a project inside a folder named like a data folder', 
 it('finds macros in a file with an upper-case extension, as dbt does', async () => {
   const macro = { 'dbt/macros/kilos.SQL': '{% macro kilos(column) %}{{ column }} / 1000{% endmacro %}' };
   const edit = { 'dbt/models/a.sql': "select {{ kilos('grams') }}" };
-  expect(await refusals(edit, 'dbt', (repo) => repo.commit(macro))).toEqual([]);
+  expect(await violations(edit, 'dbt', (repo) => repo.commit(macro))).toEqual([]);
 });

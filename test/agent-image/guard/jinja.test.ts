@@ -1,8 +1,8 @@
 import { expect, it } from 'vitest';
-import { jinjaRefusals } from '../../../agent-image/guard/jinja.js';
+import { checkJinja } from '../../../agent-image/guard/jinja.js';
 
 const library = { macros: new Set(['cents']), packages: new Set(['dbt_utils']) };
-const refusals = (after: string, before = '') => jinjaRefusals(before, after, library);
+const violations = (after: string, before = '') => checkJinja(before, after, library);
 
 it.each([
   "{{ ref('stg__orders') }} {{- source('raw', 'orders') -}} {{ var('day', none) }} {{ target.schema }}",
@@ -14,7 +14,7 @@ it.each([
   '{% macro clean_amount(column, scale=2) %}{{ cents(column) }}{{ scale }}{% endmacro %}',
   '{% test positive(model, column_name) %}select * from {{ model }} where {{ column_name }} < 0{% endtest %}',
   "{# {{ run_query('x') }} #}{% raw %}{{ env_var('A') }}{% endraw %}",
-])('allows %s', (source) => expect(refusals(source)).toEqual([]));
+])('allows %s', (source) => expect(violations(source)).toEqual([]));
 
 it.each([
   "{{ env_var('A') }}",
@@ -60,7 +60,7 @@ it.each([
   "{{ '}}' ~ env_var('A') }}",
   "{{ ｅnv_var('A') }}",
   "{{ ref('a')",
-])('refuses %s', (source) => expect(refusals(source)).not.toEqual([]));
+])('refuses %s', (source) => expect(violations(source)).not.toEqual([]));
 
 it.each([
   ["{{ env_var('A') }} a", "{{env_var( 'A' )}} b"],
@@ -75,7 +75,7 @@ it.each([
     '{% set q %}select b from t{% endset %}{{ run_query(q) }}',
   ],
   ["{{ config(post_hook='x', unique_key='a') }}", "{{ config(post_hook='x', unique_key='b', tags=['c']) }}"],
-])('lets %s become %s', (before, after) => expect(refusals(after, before)).toEqual([]));
+])('lets %s become %s', (before, after) => expect(violations(after, before)).toEqual([]));
 
 it.each([
   ["{{ env_var('A') }}", "{{ env_var('B') }}"],
@@ -90,4 +90,4 @@ it.each([
     '{% set q %}select 1 union select 2{% endset %}{{ run_query(q) }}',
   ],
   ['{% materialization m %}a{% endmaterialization %}', '{% materialization m %}b{% endmaterialization %}'],
-])('does not let %s become %s', (before, after) => expect(refusals(after, before)).not.toEqual([]));
+])('does not let %s become %s', (before, after) => expect(violations(after, before)).not.toEqual([]));

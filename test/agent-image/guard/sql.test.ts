@@ -1,12 +1,12 @@
 import { describe, expect, it } from 'vitest';
-import { dbtSqlRefusals, folderSqlRefusals } from '../../../agent-image/guard/sql.js';
+import { checkDbtSql, folderSqlRefusals } from '../../../agent-image/guard/sql.js';
 
-describe.each([dbtSqlRefusals, folderSqlRefusals])('%o', (refusals) => {
+describe.each([checkDbtSql, folderSqlRefusals])('%o', (violations) => {
   it.each([
     "select split_part(a, ';', 1) as load, copy from t -- renamed; use the new name",
     "select a is distinct from 'b.csv', 'c.csv' from t where a in ('d.csv', 'e.csv')",
     "select 'https://example.com', extract(year from '2024-01-01'::date) from t",
-  ])('allows %s', (sql) => expect(refusals('select 1', sql)).toEqual([]));
+  ])('allows %s', (sql) => expect(violations('select 1', sql)).toEqual([]));
 
   it.each([
     "select * from read_csv('a.csv')",
@@ -17,12 +17,12 @@ describe.each([dbtSqlRefusals, folderSqlRefusals])('%o', (refusals) => {
     'select * from t, "a.csv"',
     "select * from t join 'data/a.json' using (id)",
     "select 1 /* /* */ ' */; install x; --'",
-  ])('refuses %s', (sql) => expect(refusals('select 1', sql)).not.toEqual([]));
+  ])('refuses %s', (sql) => expect(violations('select 1', sql)).not.toEqual([]));
 
   it('lets an existing read change its options, and not its file', () => {
     const before = "select a from read_csv('a.csv')";
-    expect(refusals(before, "select b from read_csv('a.csv', header = true)")).toEqual([]);
-    expect(refusals(before, "select a from read_csv('b.csv')")).toHaveLength(1);
+    expect(violations(before, "select b from read_csv('a.csv', header = true)")).toEqual([]);
+    expect(violations(before, "select a from read_csv('b.csv')")).toHaveLength(1);
   });
 });
 
@@ -32,7 +32,7 @@ it.each([
   "select 1 {% if false %}'{% endif %}); drop table a; --'",
   '{% macro tidy() %}delete from a{% endmacro %}',
   "select * from read_{{ 'text' }}('a')",
-])('refuses %s in dbt', (sql) => expect(dbtSqlRefusals('select 1', sql)).not.toEqual([]));
+])('refuses %s in dbt', (sql) => expect(checkDbtSql('select 1', sql)).not.toEqual([]));
 
 it.each([
   "ATTACH 'a.db'",

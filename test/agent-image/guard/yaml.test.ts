@@ -1,8 +1,8 @@
 import { expect, it } from 'vitest';
-import { yamlRefusals } from '../../../agent-image/guard/yaml.js';
+import { checkYaml } from '../../../agent-image/guard/yaml.js';
 
-const refusals = (after: string, before = '') =>
-  yamlRefusals(before, after, { macros: new Set(), packages: new Set() });
+const violations = (after: string, before = '') =>
+  checkYaml(before, after, { macros: new Set(), packages: new Set() });
 
 it.each([
   'models: [{name: a, description: "Renamed; {{ doc(\'a\') }}", columns: [{name: location, tests: [unique]}]}]',
@@ -11,7 +11,7 @@ it.each([
   'seeds: {shop: {a: {+column_types: {location: text}}}}',
   'vars: {language: en}',
   '',
-])('allows %s', (source) => expect(refusals(source)).toEqual([]));
+])('allows %s', (source) => expect(violations(source)).toEqual([]));
 
 it.each([
   'on-run-start: [select 1]',
@@ -30,17 +30,17 @@ it.each([
   'a: &a [*a]',
   'a: [',
   'a: 1\n---\non-run-end: [select 1]',
-])('refuses %s', (source) => expect(refusals(source)).not.toEqual([]));
+])('refuses %s', (source) => expect(violations(source)).not.toEqual([]));
 
 it('allows existing hooks and variables, but not changing or copying them', () => {
   const before = 'models: {a: &a {+post-hook: one, +schema: "{{ env_var(\'A\') }}"}, b: {}}';
-  expect(refusals(`vars: {day: 1}\n${before}`, before)).toEqual([]);
-  expect(refusals(before.replace('one', 'two'), before)).toHaveLength(1);
-  expect(refusals(before.replace("'A'", "'B'"), before)).toHaveLength(1);
-  expect(refusals(before.replace('b: {}', 'b: {<<: *a}'), before)).toHaveLength(1);
+  expect(violations(`vars: {day: 1}\n${before}`, before)).toEqual([]);
+  expect(violations(before.replace('one', 'two'), before)).toHaveLength(1);
+  expect(violations(before.replace("'A'", "'B'"), before)).toHaveLength(1);
+  expect(violations(before.replace('b: {}', 'b: {<<: *a}'), before)).toHaveLength(1);
 });
 
 it('lets a fix for broken YAML keep its hooks', () => {
   const valid = 'name: shop\non-run-end: [select 1]\nvars:\n  days: [1, 2]\n';
-  expect(refusals(valid, valid.replace('2]', '2'))).toEqual([]);
+  expect(violations(valid, valid.replace('2]', '2'))).toEqual([]);
 });

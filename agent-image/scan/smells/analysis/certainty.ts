@@ -1,7 +1,7 @@
 // A rule reports a finding only where unexpanded Jinja could not change the result.
 import type { Model } from '../project/project.js';
 import { type Body, overlaps, type Span, within } from '../syntax/tree.js';
-import { selectsIn } from '../syntax/walk.js';
+import { findSelects } from '../syntax/walk.js';
 
 /** All the SQL in the span was parsed, though some values may be unknown. */
 export function isCertain({ gaps }: Model, span: Span): boolean {
@@ -13,7 +13,7 @@ export function isCertain({ gaps }: Model, span: Span): boolean {
 export function hasCertainShape(model: Model, body: Body): boolean {
   const gaps = model.gaps.filter((gap) => gap.kind !== 'value' && overlaps(gap, withTrailer(model, body)));
   if (gaps.length === 0) return true;
-  const filters = selectsIn(body).flatMap(({ tables, where }) => (where ? [{ tables, where }] : []));
+  const filters = findSelects(body).flatMap(({ tables, where }) => (where ? [{ tables, where }] : []));
   return gaps.every((gap) => {
     if (gap.kind === 'optional' && gap.start < body.start && body.end < gap.end) return true;
     return filters.some(({ tables, where }) => {

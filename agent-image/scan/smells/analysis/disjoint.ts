@@ -1,8 +1,8 @@
 import type { Model } from '../project/project.js';
 import type { Body, Expr } from '../syntax/tree.js';
-import { coreOf, isOperator, same, termsOf } from '../syntax/walk.js';
+import { unwrap, isOperator, isSameExpr, splitTerms } from '../syntax/walk.js';
 import { isCertain } from './certainty.js';
-import { bodyBehind, isOptional, type Output, outputsOf, trail } from './lineage.js';
+import { bodyBehind, isOptional, type Output, resolveOutputs, traceColumn } from './lineage.js';
 
 /** Something that holds for a column in every row: `=` one of `values`, `<` the value, `is null`. */
 interface Bound {
@@ -15,53 +15,57 @@ export function separatingColumn(a: Body, b: Body, model: Model): string | undef
   const [left, right] = [leadingOutputs(a), leadingOutputs(b)];
   for (const [at, output] of left.entries()) {
     const other = right[at];
-    const bounds = other ? boundsOf(other, model) : [];
-    if (boundsOf(output, model).some((one) => bounds.some((two) => excludes(one, two) || excludes(two, one))))
+    const bounds = other ? findBounds(other, model) : [];
+    if (
+      findBounds(output, model).some((one) => bounds.some((two) => excludes(one, two) || excludes(two, one)))
+    )
       return output.name ?? `column ${at + 1}`;
   }
-  return filteredApart(a, b, model);
+  return findDisjointFilter(a, b, model);
 }
 
 /** The columns whose positions are known, which are those before a `*` over a table. */
 function leadingOutputs(body: Body): Output[] {
-  const select = coreOf(body);
+  const select = unwrap(body);
   if (select.kind !== 'select') return [];
   const unknown = select.items.findIndex(({ expr }) => expr.kind === 'star' || expr.kind === 'macro');
   return (
-    outputsOf(select) ?? select.items.slice(0, Math.max(unknown, 0)).map((item) => ({ ...item, select }))
+    resolveOutputs(select) ?? select.items.slice(0, Math.max(unknown, 0)).map((item) => ({ ...item, select }))
   );
 }
 
 /** `select * from t where kind = 'a'` and `select * from t where kind = 'b'`. */
-function filteredApart(a: Body, b: Body, model: Model): string | undefined {
+function findDisjointFilter(a: Body, b: Body, model: Model): string | undefined {
   const [left, right] = [a, b].map((body) => {
-    const select = coreOf(body);
+    const select = unwrap(body);
     if (select.kind !== 'select' || select.tables.length !== 1 || select.items.length !== 1) return undefined;
     const [star, table] = [select.items[0]?.expr, select.tables[0]];
     if (star?.kind !== 'star' || star.detail || !table || table.isReshaped) return undefined;
     return { select, from: bodyBehind(table) ?? model.resolve(table) };
   });
   if (!left?.from || left.from !== right?.from) return undefined;
-  return termsOf(left.select.where)
+  return splitTerms(left.select.where)
     .flatMap(({ args: [column] }) => (column?.kind === 'column' ? [column] : []))
     .find((expr) => {
-      const [one = [], two = []] = [left, right].map(({ select }) => boundsOf({ expr, select }, model));
+      const [one = [], two = []] = [left, right].map(({ select }) => findBounds({ expr, select }, model));
       return one.some((x) => two.some((y) => excludes(x, y) || excludes(y, x)));
     })?.name;
 }
 
-function boundsOf(output: Output, model: Model): Bound[] {
+function findBounds(output: Output, model: Model): Bound[] {
   const bounds: Bound[] = [];
-  for (const { expr, select, table } of trail(output.expr, output.select)) {
+  for (const { expr, select, table } of traceColumn(output.expr, output.select)) {
     if (select.group?.style === 'sets' || !isCertain(model, { start: select.start, end: expr.end })) break;
-    const value = valueOf(expr);
+    const value = literalValue(expr);
     if (value !== undefined) bounds.push({ operator: '=', values: [value] });
     const isFixed =
       select.where && !model.gaps.some(({ start, end }) => start < select.end && select.start < end);
-    for (const term of isFixed ? termsOf(select.where) : []) {
+    for (const term of isFixed ? splitTerms(select.where) : []) {
       const [subject, ...operands] = term.args;
-      if (term.kind !== 'operator' || !same(subject, expr)) continue;
-      const values = operands.flatMap((each) => (isOperator(each, 'list') ? each.args : [each])).map(valueOf);
+      if (term.kind !== 'operator' || !isSameExpr(subject, expr)) continue;
+      const values = operands
+        .flatMap((each) => (isOperator(each, 'list') ? each.args : [each]))
+        .map(literalValue);
       const operator = { in: '=', 'not in': '<>' }[term.name] ?? term.name;
       if (values.every((each) => each !== undefined)) bounds.push({ operator, values });
     }
@@ -71,7 +75,7 @@ function boundsOf(output: Output, model: Model): Bound[] {
 }
 
 /** Case and padding are dropped, since a collation may ignore them. */
-function valueOf({ kind, name, args: [inner], detail }: Expr): string | number | undefined {
+function literalValue({ kind, name, args: [inner], detail }: Expr): string | number | undefined {
   if (kind === 'number') return Number(name.replaceAll('_', ''));
   if (kind === 'keyword' && ['true', 'false'].includes(name)) return Number(name === 'true');
   if (kind === 'string' && name.startsWith("'")) {
@@ -80,7 +84,7 @@ function valueOf({ kind, name, args: [inner], detail }: Expr): string | number |
   }
   const keepsValue =
     kind === 'operator' && name === 'cast' && /^(varchar|text|string|date)$/.test(detail ?? '');
-  return keepsValue && inner?.kind === 'string' ? valueOf(inner) : undefined;
+  return keepsValue && inner?.kind === 'string' ? literalValue(inner) : undefined;
 }
 
 const isDay = (value: unknown) => typeof value === 'string' && /^\d{4}-\d\d-\d\d$/.test(value);

@@ -1,8 +1,8 @@
 import type { Model } from '../project/project.js';
-import type { Context } from '../rule.js';
+import type { RuleContext } from '../rule.js';
 import type { Body, Expr, Select } from '../syntax/tree.js';
-import { isOperator, partsOf, selectsIn, tablesOf, termsOf } from '../syntax/walk.js';
-import { trail } from './lineage.js';
+import { isOperator, walkExpr, findSelects, allTables, splitTerms } from '../syntax/walk.js';
+import { traceColumn } from './lineage.js';
 
 /** From this many rows, reading a whole table is worth avoiding. */
 export const LARGE_ROWS = 10_000_000;
@@ -11,7 +11,7 @@ export const looksLikeTime = (name: string) =>
   /date|time|(^|_)(at|on|ts|dt|day|hour|week|month|year)$/.test(name);
 
 /** A condition of a WHERE clause, as `subject operator bound`. */
-export interface Filter {
+export interface WhereFilter {
   select: Select;
   term: Expr;
   subject: Expr;
@@ -22,9 +22,9 @@ export interface Filter {
 const MIRRORED: Record<string, string> = { '=': '=', '<': '>', '<=': '>=', '>': '<', '>=': '<=' };
 
 /** Each comparison, once from each side. */
-export function filtersIn({ selects }: Context): Filter[] {
+export function findFilters({ selects }: RuleContext): WhereFilter[] {
   return selects.flatMap((select) =>
-    termsOf(select.where).flatMap((term) => {
+    splitTerms(select.where).flatMap((term) => {
       const {
         name,
         args: [a, b],
@@ -39,22 +39,22 @@ export function filtersIn({ selects }: Context): Filter[] {
 
 /** Whether a column comes unchanged from a table, so that a filter on it could skip part of that table. */
 export function isStored(column: Expr, select: Select, model: Model): boolean {
-  const { expr, table } = trail(column, select).at(-1) ?? {};
+  const { expr, table } = traceColumn(column, select).at(-1) ?? {};
   if (expr?.kind !== 'column' || !table) return false;
   const relation = model.resolve(table);
   return relation ? relation.kind !== 'seed' : table.kind === 'name';
 }
 
 export function readsItself(body: Body, model: Model): boolean {
-  return selectsIn(body)
-    .flatMap(tablesOf)
+  return findSelects(body)
+    .flatMap(allTables)
     .some((table) => model.resolve(table) === model.relation);
 }
 
 /** The filters that keep only what is newer than something in the model's own table. */
-export function watermarksIn(context: Context): (Filter & { query: Body })[] {
-  return filtersIn(context).flatMap((filter) => {
-    const query = partsOf(filter.bound).find((part) => part.query)?.query;
+export function findWatermarks(context: RuleContext): (WhereFilter & { query: Body })[] {
+  return findFilters(context).flatMap((filter) => {
+    const query = walkExpr(filter.bound).find((part) => part.query)?.query;
     return filter.operator.startsWith('>') && query && readsItself(query, context.model)
       ? [{ ...filter, query }]
       : [];

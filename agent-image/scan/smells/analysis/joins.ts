@@ -1,30 +1,30 @@
 import type { Model } from '../project/project.js';
-import type { Context } from '../rule.js';
-import { type Body, type Expr, type Select, type Table, within } from '../syntax/tree.js';
+import type { RuleContext } from '../rule.js';
+import { type Body, type Expr, type Select, type FromTable, within } from '../syntax/tree.js';
 import {
-  columnsIn,
-  coreOf,
-  exprsOf,
+  findColumns,
+  unwrap,
+  allExprs,
   isOperator,
-  partsOf,
-  selectsIn,
-  tablesOf,
-  termsOf,
+  walkExpr,
+  findSelects,
+  allTables,
+  splitTerms,
 } from '../syntax/walk.js';
 import { isCertain, withTrailer } from './certainty.js';
 import { uniqueness } from './keys.js';
-import { bodyBehind, hasAggregate, namesOf, tableOf } from './lineage.js';
+import { bodyBehind, hasAggregate, outputNames, resolveTable } from './lineage.js';
 
 export interface Joined {
   select: Select;
-  table: Table;
-  join: NonNullable<Table['join']>;
+  table: FromTable;
+  join: NonNullable<FromTable['join']>;
   /** What decides which rows pair up: ON, and for an inner join WHERE too. */
   conditions: Expr[];
 }
 
 /** The joins to stored tables, CTEs and subqueries whose conditions were fully parsed. */
-export function joinsIn({ model, selects }: Context): Joined[] {
+export function findJoins({ model, selects }: RuleContext): Joined[] {
   return selects.flatMap((select) =>
     select.tables.flatMap((table) => {
       const { join, kind, isReshaped } = table;
@@ -39,27 +39,32 @@ export function joinsIn({ model, selects }: Context): Joined[] {
       if (!isCertain(model, withTrailer(model, join))) return [];
       const isInner = ['inner', 'cross', ','].includes(join.type);
       return [
-        { select, table, join, conditions: [...termsOf(join.on), ...(isInner ? termsOf(select.where) : [])] },
+        {
+          select,
+          table,
+          join,
+          conditions: [...splitTerms(join.on), ...(isInner ? splitTerms(select.where) : [])],
+        },
       ];
     }),
   );
 }
 
-export function labelOf(table: Table, model: Model): string {
+export function tableLabel(table: FromTable, model: Model): string {
   return `\`${model.resolve(table)?.name ?? table.parts.at(-1) ?? table.alias ?? 'a subquery'}\``;
 }
 
 /** Whether a condition certainly compares this table with another. */
-export function links(term: Expr, { select, table }: Joined): boolean {
-  const owners = columnsIn(term).map((column) => tableOf(column, select));
+export function linksTables(term: Expr, { select, table }: Joined): boolean {
+  const owners = findColumns(term).map((column) => resolveTable(column, select));
   return owners.includes(table) && owners.some((owner) => owner && owner !== table);
 }
 
 /** Whether some equality might serve as the join's key. */
 export function mayHaveKey({ select, table, join, conditions }: Joined): boolean {
   const readsFrom = (side: Expr, isOwn: boolean) =>
-    partsOf(side).some((part) => {
-      const owner = part.kind === 'column' ? tableOf(part, select) : undefined;
+    walkExpr(side).some((part) => {
+      const owner = part.kind === 'column' ? resolveTable(part, select) : undefined;
       return part.kind === 'macro' || (part.kind === 'column' && (!owner || (owner === table) === isOwn));
     });
   const isKey = (term: Expr) => {
@@ -72,12 +77,12 @@ export function mayHaveKey({ select, table, join, conditions }: Joined): boolean
       ((readsFrom(a, true) && readsFrom(b, false)) || (readsFrom(a, false) && readsFrom(b, true)))
     );
   };
-  return !!join.using || [...conditions, ...termsOf(select.where)].some(isKey);
+  return !!join.using || [...conditions, ...splitTerms(select.where)].some(isKey);
 }
 
 function isOneRow(body: Body | undefined, model: Model): boolean {
   if (!body) return false;
-  const core = coreOf(body);
+  const core = unwrap(body);
   const isLimited = body.kind === 'query' && body.isLimited;
   const isTotal = core.kind === 'select' && !core.group && core.items.some(({ expr }) => hasAggregate(expr));
   return isLimited || isTotal || core.kind === 'opaque' || !!uniqueness(body, { model, columns: [] });
@@ -85,38 +90,38 @@ function isOneRow(body: Body | undefined, model: Model): boolean {
 
 /** Pairing every row costs little when one side has a single row, or is a short list written out in the code. */
 export function hasTinySide({ select, table }: Joined, model: Model): boolean {
-  const isTiny = (each: Table) => {
+  const isTiny = (each: FromTable) => {
     const body = bodyBehind(each);
     const isWrittenOut =
-      body && selectsIn(body).every(({ tables }) => tables.every(({ kind }) => kind === 'call'));
+      body && findSelects(body).every(({ tables }) => tables.every(({ kind }) => kind === 'call'));
     return isWrittenOut || isOneRow(body, model) || model.resolve(each)?.kind === 'seed';
   };
   return isTiny(table) || select.tables.slice(0, select.tables.indexOf(table)).every(isTiny);
 }
 
-export function columnsOf(table: Table, model: Model): string[] | undefined {
-  const core = table.query && coreOf(table.query);
+export function resolveColumns(table: FromTable, model: Model): string[] | undefined {
+  const core = table.query && unwrap(table.query);
   const [from, ...joined] = core?.kind === 'select' ? core.tables : [];
   const isImport =
     core?.kind === 'select' &&
     joined.length === 0 &&
     core.items.every(({ expr }) => expr.kind === 'star' && !expr.detail);
   if (table.isReshaped) return undefined;
-  if (isImport && from) return columnsOf(from, model);
-  const names = namesOf(table.query) ?? model.resolve(table)?.columns?.();
+  if (isImport && from) return resolveColumns(from, model);
+  const names = outputNames(table.query) ?? model.resolve(table)?.columns?.();
   return names?.every((name) => name !== undefined) ? names : undefined;
 }
 
 /** Whether anything but its own condition may use a joined table's columns. */
-export function mayBeUsed({ select, table, join }: Joined, { model, bodies }: Context): boolean {
+export function mayBeUsed({ select, table, join }: Joined, { model, bodies }: RuleContext): boolean {
   const order = bodies.flatMap((body) =>
     body.kind === 'query' && body.body === select ? (body.order ?? []) : [],
   );
   const end = order[0]?.end ?? select.end;
   if (!isCertain(model, withTrailer(model, { start: select.start, end }))) return true;
-  const own = columnsOf(table, model);
+  const own = resolveColumns(table, model);
   const elsewhere = select.tables.flatMap((other) =>
-    other === table ? [] : (columnsOf(other, model) ?? []),
+    other === table ? [] : (resolveColumns(other, model) ?? []),
   );
   // A name that two tables have would be ambiguous, unless USING assigns it to the left table.
   const mayOwn = (name: string) =>
@@ -125,13 +130,17 @@ export function mayBeUsed({ select, table, join }: Joined, { model, bodies }: Co
   if (later.some((other) => other.join?.type.includes('natural') || other.join?.using?.some(mayOwn)))
     return true;
 
-  const exprs = [...exprsOf(select), ...order.flatMap(({ keys }) => keys)].filter((expr) => expr !== join.on);
-  const inner = selectsIn(select).filter((each) => each !== select && !within(each, join));
-  const counted = new Set(exprs.flatMap(partsOf).flatMap(({ name, args }) => (name === 'count' ? args : [])));
+  const exprs = [...allExprs(select), ...order.flatMap(({ keys }) => keys)].filter(
+    (expr) => expr !== join.on,
+  );
+  const inner = findSelects(select).filter((each) => each !== select && !within(each, join));
+  const counted = new Set(
+    exprs.flatMap(walkExpr).flatMap(({ name, args }) => (name === 'count' ? args : [])),
+  );
   const alias = table.alias;
   if (!alias && table.kind === 'macro') return true;
-  const aliases = selectsIn(select)
-    .flatMap(tablesOf)
+  const aliases = findSelects(select)
+    .flatMap(allTables)
     .map((each) => each.alias);
   const isOtherTable = (qualifier: string) => qualifier !== alias && aliases.includes(qualifier);
   const uses = (part: Expr, isOuter: boolean) => {
@@ -145,10 +154,10 @@ export function mayBeUsed({ select, table, join }: Joined, { model, bodies }: Co
       : mayOwn(part.name) || part.name === alias;
   };
   return (
-    exprs.flatMap(partsOf).some((part) => uses(part, true)) ||
+    exprs.flatMap(walkExpr).some((part) => uses(part, true)) ||
     inner
-      .flatMap(exprsOf)
-      .flatMap(partsOf)
+      .flatMap(allExprs)
+      .flatMap(walkExpr)
       .some((part) => uses(part, false))
   );
 }

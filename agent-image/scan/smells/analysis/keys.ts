@@ -1,26 +1,26 @@
 // Whether a query can return duplicates. Each answer depends only on the query's inputs, so that rewrites compose.
 import type { Model } from '../project/project.js';
-import type { Body, Expr, Item, Select, Table } from '../syntax/tree.js';
-import { columnsIn, coreOf, isOperator, partsOf, same, termsOf } from '../syntax/walk.js';
+import type { Body, Expr, SelectItem, Select, FromTable } from '../syntax/tree.js';
+import { findColumns, unwrap, isOperator, walkExpr, isSameExpr, splitTerms } from '../syntax/walk.js';
 import { hasCertainShape } from './certainty.js';
 import {
   bodyBehind,
   hasAggregate,
   isConstant,
   isNonDeterministic,
-  namesOf,
+  outputNames,
   stepBack,
-  tableOf,
+  resolveTable,
 } from './lineage.js';
 
-export interface Proof {
+export interface Uniqueness {
   /** `code` holds for any data; `test` for as long as one of the project's tests passes. */
   by: 'code' | 'test';
   /** A clause, such as "its GROUP BY leaves one row for each key". */
   why: string;
 }
 
-interface Question {
+interface UniquenessCheck {
   model: Model;
   /** Output columns; absent for whole rows. */
   columns?: string[];
@@ -28,21 +28,21 @@ interface Question {
   ignoresNulls?: boolean;
 }
 
-const answers = new WeakMap<Body, Map<string, Proof | undefined>>();
+const answers = new WeakMap<Body, Map<string, Uniqueness | undefined>>();
 
 /** Why a body's rows are unique on these columns. */
-export function uniqueness(body: Body, question: Question): Proof | undefined {
-  const known = answers.get(body) ?? new Map<string, Proof | undefined>();
+export function uniqueness(body: Body, question: UniquenessCheck): Uniqueness | undefined {
+  const known = answers.get(body) ?? new Map<string, Uniqueness | undefined>();
   answers.set(body, known);
   const key = JSON.stringify([question.columns?.toSorted(), question.ignoresNulls]);
-  if (!known.has(key)) known.set(key, work(coreOf(body), question));
+  if (!known.has(key)) known.set(key, computeUniqueness(unwrap(body), question));
   return known.get(key);
 }
 
-function work(body: Body, question: Question): Proof | undefined {
+function computeUniqueness(body: Body, question: UniquenessCheck): Uniqueness | undefined {
   const { model, columns } = question;
   if (!hasCertainShape(model, body)) return undefined;
-  const isWholeRow = !columns || namesOf(body)?.every((name) => name && columns.includes(name));
+  const isWholeRow = !columns || outputNames(body)?.every((name) => name && columns.includes(name));
   if (body.kind === 'compound') {
     const removesDuplicates = body.operators.at(-1)?.name === 'union';
     return removesDuplicates && isWholeRow
@@ -55,7 +55,7 @@ function work(body: Body, question: Question): Proof | undefined {
 }
 
 /** The same question, as if the SELECT had no DISTINCT. */
-export function withoutDistinct(select: Select, question: Question): Proof | undefined {
+export function withoutDistinct(select: Select, question: UniquenessCheck): Uniqueness | undefined {
   const { model, columns } = question;
   if (!hasCertainShape(model, select) || select.others.length > 0) return undefined;
   if (select.items.some(({ expr }) => isNonDeterministic(expr))) return undefined;
@@ -64,10 +64,10 @@ export function withoutDistinct(select: Select, question: Question): Proof | und
   );
   const isChosen = (expr: Expr) =>
     isConstant(expr) ||
-    chosen.some((item) => same(item.expr, expr) || starCovers(item, expr, select, columns)) ||
+    chosen.some((item) => isSameExpr(item.expr, expr) || starCovers(item, expr, select, columns)) ||
     chosen.some((item) => item === aliasedBy(expr, select));
 
-  const partition = termsOf(select.qualify)
+  const partition = splitTerms(select.qualify)
     .map((term) => firstOfEach(term, select))
     .find((keys) => keys?.every(isChosen));
   if (partition) return { by: 'code', why: 'QUALIFY keeps one row for each key' };
@@ -83,20 +83,22 @@ export function withoutDistinct(select: Select, question: Question): Proof | und
 /** Why the input rows, before any grouping, are unique on these items. */
 export function inputUniqueness(
   select: Select,
-  chosen: Pick<Item, 'expr'>[],
-  question: Question,
-): Proof | undefined {
+  chosen: Pick<SelectItem, 'expr'>[],
+  question: UniquenessCheck,
+): Uniqueness | undefined {
   const [first, ...joined] = select.tables;
   if (!first) return undefined;
   const { model, columns, ignoresNulls } = question;
-  const isOwn = (expr: Expr) => expr.kind === 'column' && tableOf(expr, select) === first;
+  const isOwn = (expr: Expr) => expr.kind === 'column' && resolveTable(expr, select) === first;
   const hasStar = chosen.some(
     ({ expr }) => expr.kind === 'star' && !expr.detail && (expr.qualifier ?? first.alias) === first.alias,
   );
   const passed = chosen.flatMap(({ expr }) => (isOwn(expr) ? [expr.name] : []));
   const starred = hasStar ? columns?.filter((name) => !select.items.some((item) => item.name === name)) : [];
   const inner = starred && [...passed, ...starred];
-  const numbered = termsOf(select.where).some((term) => keepsFirstOfEach(term, select, first, inner, model));
+  const numbered = splitTerms(select.where).some((term) =>
+    keepsFirstOfEach(term, select, first, inner, model),
+  );
   const proofs = [
     numbered
       ? ({ by: 'code', why: 'a filter on ROW_NUMBER keeps one row for each key' } as const)
@@ -109,7 +111,7 @@ export function inputUniqueness(
   return proofs.find(({ by }) => by === 'test') ?? proofs[0];
 }
 
-function tableUniqueness(table: Table, question: Question): Proof | undefined {
+function tableUniqueness(table: FromTable, question: UniquenessCheck): Uniqueness | undefined {
   const body = bodyBehind(table);
   if (body) return uniqueness(body, question);
   const { model, columns, ignoresNulls } = question;
@@ -127,20 +129,20 @@ function tableUniqueness(table: Table, question: Question): Proof | undefined {
 }
 
 /** The joined table's columns that its condition sets equal to a value from outside that table. */
-export function joinColumns(table: Table, select: Select): string[] {
+export function joinColumns(table: FromTable, select: Select): string[] {
   const isElsewhere = (expr: Expr) =>
-    !partsOf(expr).some(({ kind }) => kind === 'macro' || kind === 'query') &&
-    columnsIn(expr).every((column) => (tableOf(column, select) ?? table) !== table);
-  const matched = termsOf(table.join?.on).flatMap((term) => {
+    !walkExpr(expr).some(({ kind }) => kind === 'macro' || kind === 'query') &&
+    findColumns(expr).every((column) => (resolveTable(column, select) ?? table) !== table);
+  const matched = splitTerms(table.join?.on).flatMap((term) => {
     if (!isOperator(term, '=')) return [];
-    const own = term.args.find((side) => side.kind === 'column' && tableOf(side, select) === table);
+    const own = term.args.find((side) => side.kind === 'column' && resolveTable(side, select) === table);
     return own && term.args.every((side) => side === own || isElsewhere(side)) ? [own.name] : [];
   });
   return [...new Set(table.join?.using ?? matched)];
 }
 
 /** Why a join finds at most one row of this table. */
-export function matchesOnce(table: Table, select: Select, model: Model): Proof | undefined {
+export function matchesOnce(table: FromTable, select: Select, model: Model): Uniqueness | undefined {
   return tableUniqueness(table, { model, columns: joinColumns(table, select), ignoresNulls: true });
 }
 
@@ -158,25 +160,28 @@ export function groupKeys({ group, items }: Select): Expr[] | undefined {
 }
 
 /** The item that an alias refers to. In `select lower(a) as a ... group by a` it means the table's column instead. */
-function aliasedBy(key: Expr, select: Select): Item | undefined {
+function aliasedBy(key: Expr, select: Select): SelectItem | undefined {
   if (key.kind !== 'column' || key.qualifier) return undefined;
   const item = select.items.find(({ name }) => name === key.name);
-  const used = columnsIn(item?.expr);
+  const used = findColumns(item?.expr);
   if (!item || hasAggregate(item.expr) || used.some(({ name }) => name === key.name)) return undefined;
-  const isAbsent = select.tables.every((table) => namesOf(bodyBehind(table))?.includes(key.name) === false);
+  const isAbsent = select.tables.every(
+    (table) => outputNames(bodyBehind(table))?.includes(key.name) === false,
+  );
   // If the key were the table's column, the item would use an ungrouped column, and the query would be invalid.
   const mustBe =
     select.group?.keys.includes(key) &&
     used.some(
-      (column) => !groupKeys(select)?.some((other) => columnsIn(other).some((each) => same(each, column))),
+      (column) =>
+        !groupKeys(select)?.some((other) => findColumns(other).some((each) => isSameExpr(each, column))),
     );
   return isAbsent || mustBe ? item : undefined;
 }
 
-function starCovers({ expr: star }: Item, expr: Expr, select: Select, columns?: string[]): boolean {
+function starCovers({ expr: star }: SelectItem, expr: Expr, select: Select, columns?: string[]): boolean {
   if (star.kind !== 'star' || star.detail || expr.kind !== 'column') return false;
   const isShadowed = select.items.some(({ name }) => name === expr.name);
-  const isFromIt = !star.qualifier || tableOf(expr, select)?.alias === star.qualifier;
+  const isFromIt = !star.qualifier || resolveTable(expr, select)?.alias === star.qualifier;
   return isFromIt && (!columns || (columns.includes(expr.name) && !isShadowed && select.tables.length === 1));
 }
 
@@ -185,12 +190,12 @@ function equalsOne(term: Expr): Expr | undefined {
   return isOperator(term, '=') && term.args.some(isOne) ? term.args.find((side) => !isOne(side)) : undefined;
 }
 
-const partitionOf = (expr: Expr | undefined) =>
+const rowNumberPartition = (expr: Expr | undefined) =>
   expr?.name === 'row_number' ? expr.over?.partition : undefined;
 
 function firstOfEach(term: Expr, select: Select): Expr[] | undefined {
   const side = equalsOne(term);
-  return partitionOf(
+  return rowNumberPartition(
     side?.kind === 'column' ? select.items.find(({ name }) => name === side.name)?.expr : side,
   );
 }
@@ -198,7 +203,7 @@ function firstOfEach(term: Expr, select: Select): Expr[] | undefined {
 function keepsFirstOfEach(
   term: Expr,
   select: Select,
-  table: Table,
+  table: FromTable,
   columns: string[] | undefined,
   model: Model,
 ): boolean {
@@ -211,8 +216,8 @@ function keepsFirstOfEach(
   const isPassed = (key: Expr) =>
     inner.items.some(
       (item) =>
-        (same(item.expr, key) && (!columns || columns.includes(item.name ?? ''))) ||
+        (isSameExpr(item.expr, key) && (!columns || columns.includes(item.name ?? ''))) ||
         starCovers(item, key, inner, columns),
     );
-  return partitionOf(step?.output?.expr)?.every(isPassed) ?? false;
+  return rowNumberPartition(step?.output?.expr)?.every(isPassed) ?? false;
 }

@@ -1,14 +1,14 @@
 import { posix } from 'node:path';
 import { z } from 'zod';
 import { isString, splitAt, tagsOf } from '../../../sql/jinja-tags.js';
-import { namesOf } from '../analysis/lineage.js';
-import type { Source } from '../findings.js';
-import { sizeRefusal } from '../syntax/parse.js';
-import { dbtModel } from './dbt-model.js';
-import { type Macro, macrosIn } from './macros.js';
-import { type Model, type Project, type Relation, relationNamed } from './project.js';
-import { type Entry, promisesOf, schemaFileOf, yamlIn } from './schema-files.js';
-import { configsIn, ignoredBy, layersAlong, merged } from './settings.js';
+import { outputNames } from '../analysis/lineage.js';
+import type { ProjectFiles } from '../findings.js';
+import { findUnreadableReason } from '../syntax/parse.js';
+import { parseDbtModel } from './dbt-model.js';
+import { type Macro, parseMacros } from './macros.js';
+import { type Model, type ScannedProject, type ProjectRelation, createRelation } from './project.js';
+import { type Entry, declaredKeys, parseSchemaFile, parseYaml } from './schema-files.js';
+import { parseConfigCalls, ignoredRules, layersAlong, mergeLayers } from './settings.js';
 
 const folders = z.array(z.string()).nonempty().optional().catch(undefined);
 const projectSchema = z.object({
@@ -22,13 +22,13 @@ const projectSchema = z.object({
   models: z.unknown().optional(),
 });
 
-export function dbtProject({ path, files }: Source): Project {
+export function readDbtProject({ path, files }: ProjectFiles): ScannedProject {
   const projectFile = posix.join(path, 'dbt_project.yml');
-  const faults: Project['faults'] = [];
-  const ignores: Project['ignores'] = [];
+  const errors: ScannedProject['errors'] = [];
+  const ignores: ScannedProject['ignores'] = [];
   const yamlAt = (file: string) => {
-    const read = yamlIn(files.get(file) ?? '');
-    if (typeof read === 'string') faults.push({ file, reason: read });
+    const read = parseYaml(files.get(file) ?? '');
+    if (typeof read === 'string') errors.push({ file, reason: read });
     return typeof read === 'string' ? {} : read;
   };
   const project = projectSchema.parse(yamlAt(projectFile));
@@ -45,13 +45,13 @@ export function dbtProject({ path, files }: Source): Project {
   const foreign = prefixes([project['packages-install-path'], 'dbt_modules', 'target']);
   const own = [...files.keys()].filter((file) => !under(file, foreign)).toSorted();
 
-  const known = new Map<string, Relation>();
+  const known = new Map<string, ProjectRelation>();
   const entries = new Map<string, Entry & { file: string }>();
   /** Each file's tokens, to find its `ref` and `source` calls. */
   const mentions: [reader: string, tokens: string[]][] = [];
   for (const file of own.filter((each) => /\.ya?ml$/i.test(each) && under(each, schemaPaths))) {
     const settings = yamlAt(file);
-    const schema = schemaFileOf(settings);
+    const schema = parseSchemaFile(settings);
     const outside = JSON.stringify([
       settings.exposures,
       settings.semantic_models,
@@ -64,31 +64,34 @@ export function dbtProject({ path, files }: Source): Project {
       for (const entry of schema[`${kind}s`])
         known.set(
           entry.name,
-          relationNamed(entry.name, kind, { ...promisesOf(entry), spelling: `{{ ref('${entry.name}') }}` }),
+          createRelation(entry.name, kind, {
+            ...declaredKeys(entry),
+            spelling: `{{ ref('${entry.name}') }}`,
+          }),
         );
     for (const source of schema.sources)
       for (const table of source.tables) {
         const name = `${source.name}.${table.name}`.toLowerCase();
-        const place = {
+        const location = {
           database: source.database,
           schema: (source.schema ?? source.name).toLowerCase(),
           table: table.identifier ?? table.name.toLowerCase(),
         };
         const spelling = `{{ source('${source.name}', '${table.name}') }}`;
-        known.set(name, relationNamed(name, 'source', { ...promisesOf(table), place, spelling }));
+        known.set(name, createRelation(name, 'source', { ...declaredKeys(table), location, spelling }));
       }
   }
 
-  const models: Project['files'] = [];
+  const models: ScannedProject['files'] = [];
   const macros = new Map<string, Macro>();
-  const readers = new Map<string, Relation>();
+  const readers = new Map<string, ProjectRelation>();
   for (const file of own.filter((each) => /\.sql$/i.test(each))) {
     const text = files.get(file) ?? '';
-    const tags = sizeRefusal(text) ? [] : tagsOf(text);
+    const tags = findUnreadableReason(text) ? [] : tagsOf(text);
     const prefix = under(file, modelPaths);
     if (prefix !== undefined || !under(file, testPaths))
       mentions.push([file, tags.flatMap(({ tokens }) => tokens)]);
-    for (const [name, macro] of macrosIn(text, tags)) macros.set(name, macro);
+    for (const [name, macro] of parseMacros(text, tags)) macros.set(name, macro);
     if (prefix === undefined) continue;
     const steps = file.slice(prefix.length, -'.sql'.length).split('/');
     const written = steps.at(-1) ?? '';
@@ -97,31 +100,31 @@ export function dbtProject({ path, files }: Source): Project {
     const layers = [
       ...layersAlong(project.models, [project.name, ...steps]).map((layer) => ({ file: projectFile, layer })),
       ...(entry ? [{ meta: entry.meta }, entry.config].map((layer) => ({ file: entry.file, layer })) : []),
-      ...configsIn(tags).map((layer) => ({ file, layer })),
+      ...parseConfigCalls(tags).map((layer) => ({ file, layer })),
     ];
-    const config = merged(layers.map(({ layer }) => layer));
+    const config = mergeLayers(layers.map(({ layer }) => layer));
     if (config.enabled === false) continue;
     const ignored = layers.flatMap((each) =>
-      ignoredBy(each.layer).map((rule) => ({ file: each.file, rule })),
+      ignoredRules(each.layer).map((rule) => ({ file: each.file, rule })),
     );
     ignores.push(...ignored);
     const word = (value: unknown) => (typeof value === 'string' ? value.toLowerCase() : undefined);
-    const relation = relationNamed(name, 'model', {
-      ...promisesOf(entry),
+    const relation = createRelation(name, 'model', {
+      ...declaredKeys(entry),
       config,
       spelling: `{{ ref('${written}') }}`,
       materialized: word(config.materialized ?? 'view') ?? 'unknown',
-      place: {
+      location: {
         database: word(config.database),
         schema: word(config.schema),
         table: word(config.alias) ?? name,
       },
     });
     const read = () => {
-      const model = dbtModel(file, text, relation, { relations: known, macros });
+      const model = parseDbtModel(file, text, relation, { relations: known, macros });
       return typeof model === 'string' ? model : [model];
     };
-    relation.columns = once(() => columnsOf(read()));
+    relation.columns = once(() => modelColumns(read()));
     known.set(name, relation);
     readers.set(file, relation);
     models.push({
@@ -131,12 +134,12 @@ export function dbtProject({ path, files }: Source): Project {
     });
   }
 
-  if (own.every((file) => !under(file, modelPaths)) && faults.length === 0)
-    faults.push({ file: projectFile, reason: `there are no models in ${modelPaths.join(' or ')}` });
+  if (own.every((file) => !under(file, modelPaths)) && errors.length === 0)
+    errors.push({ file: projectFile, reason: `there are no models in ${modelPaths.join(' or ')}` });
 
   let hasComputedRefs = false;
   for (const [file, tokens] of mentions)
-    for (const name of namesIn(tokens)) {
+    for (const name of findRefNames(tokens)) {
       hasComputedRefs ||= name === undefined;
       const [parent, reader] = [known.get(name ?? ''), readers.get(file)];
       if (!parent || parent === reader || parent.readers.at(-1) === file) continue;
@@ -151,7 +154,7 @@ export function dbtProject({ path, files }: Source): Project {
     testFolder,
     texts: files,
     hasComputedRefs,
-    faults,
+    errors,
     ignores,
   };
 }
@@ -161,14 +164,14 @@ function once<T>(work: () => T): () => T {
   return () => (done ??= [work()])[0];
 }
 
-function columnsOf(read: Model[] | string): (string | undefined)[] | undefined {
+function modelColumns(read: Model[] | string): (string | undefined)[] | undefined {
   const [model] = typeof read === 'string' ? [] : read;
   // A loop or a branch may add columns.
-  return model?.gaps.every(({ kind }) => kind !== 'unknown') ? namesOf(model.query) : undefined;
+  return model?.gaps.every(({ kind }) => kind !== 'unknown') ? outputNames(model.query) : undefined;
 }
 
 /** What each `ref` and `source` call names; `undefined` for a `ref` that is computed. */
-function* namesIn(tokens: string[]): Generator<string | undefined> {
+function* findRefNames(tokens: string[]): Generator<string | undefined> {
   for (const [at, token] of tokens.entries()) {
     if ((token !== 'ref' && token !== 'source') || tokens[at + 1] !== '(') continue;
     const args = splitAt(',', tokens.slice(at + 2, tokens.indexOf(')', at))).filter(

@@ -1,32 +1,38 @@
 import { posix } from 'node:path';
 import { TEST_FILE } from '../../../pipelines/sql-folder/folder-graph.js';
-import { namesOf } from '../analysis/lineage.js';
-import type { Source } from '../findings.js';
-import { reasonOf, sizeRefusal } from '../syntax/parse.js';
-import type { Table } from '../syntax/tree.js';
-import { selectsIn, tablesOf } from '../syntax/walk.js';
-import { type Model, type Project, type Relation, relationNamed } from './project.js';
-import { type Statement, statementsOf } from './statements.js';
+import { outputNames } from '../analysis/lineage.js';
+import type { ProjectFiles } from '../findings.js';
+import { describeParseError, findUnreadableReason } from '../syntax/parse.js';
+import type { FromTable } from '../syntax/tree.js';
+import { findSelects, allTables } from '../syntax/walk.js';
+import { type Model, type ScannedProject, type ProjectRelation, createRelation } from './project.js';
+import { type ScriptStatement, parseStatements } from './statements.js';
 
-export function folderProject({ path, files }: Source): Project {
-  const byName = new Map<string, Relation[]>();
+export function readFolderProject({ path, files }: ProjectFiles): ScannedProject {
+  const byName = new Map<string, ProjectRelation[]>();
   const candidates = ([table = '', schema]: string[]) =>
-    (byName.get(table) ?? []).filter(({ place }) => !schema || !place.schema || place.schema === schema);
-  const resolve = ({ kind, parts }: Table) => {
+    (byName.get(table) ?? []).filter(
+      ({ location }) => !schema || !location.schema || location.schema === schema,
+    );
+  const resolve = ({ kind, parts }: FromTable) => {
     const [only, ...others] = kind === 'name' ? candidates(parts.toReversed()) : [];
     return others.length === 0 ? only : undefined;
   };
-  const writers = new Map<Relation, number>();
-  function relationOf({ target, makes, query }: Statement, file: string, text: string): Relation {
-    if (!target) return relationNamed(posix.parse(file).name.toLowerCase(), 'model', { materialized: makes });
+  const writers = new Map<ProjectRelation, number>();
+  function registerRelation(
+    { target, materialized, query }: ScriptStatement,
+    file: string,
+    text: string,
+  ): ProjectRelation {
+    if (!target) return createRelation(posix.parse(file).name.toLowerCase(), 'model', { materialized });
     const [table = '', schema] = target.parts.toReversed();
     const [known] = candidates(target.parts.toReversed());
     const spelling = text.slice(target.start, target.end);
     const relation =
-      known ?? relationNamed(table, 'model', { spelling, place: { schema, table }, materialized: makes });
+      known ?? createRelation(table, 'model', { spelling, location: { schema, table }, materialized });
     if (!known) byName.set(table, [...(byName.get(table) ?? []), relation]);
-    if (makes !== 'incremental') relation.materialized = makes;
-    if (query && makes !== 'incremental') relation.columns = () => namesOf(query);
+    if (materialized !== 'incremental') relation.materialized = materialized;
+    if (query && materialized !== 'incremental') relation.columns = () => outputNames(query);
     writers.set(relation, (writers.get(relation) ?? 0) + 1);
     return relation;
   }
@@ -36,28 +42,28 @@ export function folderProject({ path, files }: Source): Project {
     .toSorted(([a], [b]) => (a < b ? -1 : 1))
     .map(([file, text]) => {
       try {
-        const refusal = sizeRefusal(text);
-        if (refusal) return { file, read: refusal };
-        const { statements, gaps } = statementsOf(text);
+        const reason = findUnreadableReason(text);
+        if (reason) return { file, read: reason };
+        const { statements, gaps } = parseStatements(text);
         const read = statements.flatMap((statement): Model[] => {
-          const { query, target, makes, merge, task } = statement;
-          const relation = relationOf(statement, file, text);
+          const { query, target, materialized, merge, task } = statement;
+          const relation = registerRelation(statement, file, text);
           if (!query) return [];
           const head = target ?? { start: query.start, end: query.start };
-          const isWhole = ['table', 'view', 'dynamic_table'].includes(makes);
+          const isWhole = ['table', 'view', 'dynamic_table'].includes(materialized);
           return [
             { query, gaps, incremental: [], relation, file, text, head, isWhole, resolve, merge, task },
           ];
         });
         return { file, read };
       } catch (error) {
-        return { file, read: reasonOf(error, text) };
+        return { file, read: describeParseError(error, text) };
       }
     });
 
   for (const model of scripts.flatMap(({ read }) => (typeof read === 'string' ? [] : read))) {
     model.isWhole &&= writers.get(model.relation) === 1;
-    for (const parent of new Set(selectsIn(model.query).flatMap(tablesOf).map(resolve))) {
+    for (const parent of new Set(findSelects(model.query).flatMap(allTables).map(resolve))) {
       if (!parent || parent === model.relation) continue;
       parent.readers.push(model.file);
       model.relation.parents.push(parent);
@@ -70,7 +76,7 @@ export function folderProject({ path, files }: Source): Project {
     testFolder: posix.join(path, 'tests'),
     texts: files,
     hasComputedRefs: false,
-    faults: [],
+    errors: [],
     ignores: [],
   };
 }

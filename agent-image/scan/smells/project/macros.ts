@@ -1,7 +1,7 @@
 // A model whose query is one call to a project macro is analysed with that macro inlined.
 import { splitAt, type Tag, tagsOf } from '../../../sql/jinja-tags.js';
 import { splice } from '../../../sql/tokens.js';
-import { calleeOf } from '../syntax/template.js';
+import { calleeName } from '../syntax/template.js';
 import type { Span } from '../syntax/tree.js';
 
 export interface Macro {
@@ -16,7 +16,7 @@ export interface Inlined extends Span {
   length: number;
 }
 
-export function macrosIn(text: string, tags: Tag[]): [string, Macro][] {
+export function parseMacros(text: string, tags: Tag[]): [string, Macro][] {
   return tags.flatMap(({ statement, tokens: [name = '', ...rest], end }, at): [string, Macro][] => {
     const close = statement === 'macro' && tags.slice(at).find((tag) => tag.statement === 'endmacro');
     if (!close) return [];
@@ -26,13 +26,13 @@ export function macrosIn(text: string, tags: Tag[]): [string, Macro][] {
 }
 
 /** The text with the macro's body in place of its call. Only a bare `{{ parameter }}` is substituted. */
-export function inline(
+export function inlineMacro(
   text: string,
   tags: Tag[],
   macros: Map<string, Macro>,
 ): { text: string; inlined: Inlined } | undefined {
-  const call = tags.find((tag) => tag.statement === '' && macros.has(calleeOf(tag)));
-  const macro = call && macros.get(calleeOf(call));
+  const call = tags.find((tag) => tag.statement === '' && macros.has(calleeName(tag)));
+  const macro = call && macros.get(calleeName(call));
   if (!call || !macro) return undefined;
   const values = new Map(
     splitAt(',', call.tokens.slice(2, -1)).map((arg, at) =>
@@ -47,6 +47,6 @@ export function inline(
   const { start, end } = call;
   return {
     text: splice(text, [{ start, end, text: body }]),
-    inlined: { macro: calleeOf(call), start, end: start + body.length, length: end - start },
+    inlined: { macro: calleeName(call), start, end: start + body.length, length: end - start },
   };
 }

@@ -1,5 +1,5 @@
 import type { Parsed } from '../syntax/parse.js';
-import type { Expr, Span, Table } from '../syntax/tree.js';
+import type { Expr, Span, FromTable } from '../syntax/tree.js';
 import type { Inlined } from './macros.js';
 
 /** Columns that a test declares unique together. */
@@ -10,13 +10,13 @@ interface DeclaredKey {
 }
 
 /** A model, seed, snapshot, source or other table that the project declares. */
-export interface Relation {
+export interface ProjectRelation {
   name: string;
   kind: 'model' | 'seed' | 'snapshot' | 'source';
   /** How a query in this project names it. */
   spelling: string;
   /** The name in the warehouse, as far as the project states it. */
-  place: { database?: string; schema?: string; table: string };
+  location: { database?: string; schema?: string; table: string };
   /** `view`, `table`, `incremental` and so on; `unknown` when Jinja decides. */
   materialized: string;
   /** dbt's settings. A value that Jinja computes is `COMPUTED`. */
@@ -24,7 +24,7 @@ export interface Relation {
   keys: DeclaredKey[];
   /** In order, if its query determines them. */
   columns?: () => (string | undefined)[] | undefined;
-  parents: Relation[];
+  parents: ProjectRelation[];
   /** The models, snapshots, analyses, macros and exposures that name it. Tests do not count. */
   readers: string[];
 }
@@ -33,7 +33,7 @@ export const COMPUTED = Symbol('computed');
 
 /** A query that fills a relation. A file in a SQL folder may hold several. */
 export interface Model extends Parsed {
-  relation: Relation;
+  relation: ProjectRelation;
   file: string;
   /** The file's text, unless a macro was `inlined`. */
   text: string;
@@ -43,18 +43,18 @@ export interface Model extends Parsed {
   /** The relation holds this query's rows and no others. */
   isWhole: boolean;
   /** The relation that a table in the query refers to, if known. */
-  resolve(table: Table): Relation | undefined;
+  resolve(table: FromTable): ProjectRelation | undefined;
   /** For a MERGE in a SQL folder. */
   merge?: { alias: string; on: Expr };
   /** For a task in a SQL folder. */
   task?: Span & { isScheduled: boolean; hasCondition: boolean };
 }
 
-export interface Project {
+export interface ScannedProject {
   kind: 'dbt' | 'folder';
   /** Read one at a time, so that few trees are in memory at once. */
   files: { file: string; ignored: string[]; read(): Model[] | string }[];
-  relations: Relation[];
+  relations: ProjectRelation[];
   /** From the repository's root. */
   testFolder: string;
   /** Every file, by its path. */
@@ -62,12 +62,16 @@ export interface Project {
   /** Some `ref` is computed, so any model may have a reader. */
   hasComputedRefs: boolean;
   /** Config files that could not be read. */
-  faults: { file: string; reason: string }[];
+  errors: { file: string; reason: string }[];
   /** Every rule that a setting names, with its file. */
   ignores: { file: string; rule: string }[];
 }
 
-export function relationNamed(name: string, kind: Relation['kind'], more: Partial<Relation> = {}): Relation {
+export function createRelation(
+  name: string,
+  kind: ProjectRelation['kind'],
+  more: Partial<ProjectRelation> = {},
+): ProjectRelation {
   const empty = { config: {}, keys: [], parents: [], readers: [] };
-  return { name, kind, spelling: name, place: { table: name }, materialized: 'table', ...empty, ...more };
+  return { name, kind, spelling: name, location: { table: name }, materialized: 'table', ...empty, ...more };
 }

@@ -1,11 +1,11 @@
 import { parseDocument } from 'yaml';
 import { z } from 'zod';
-import { sizeRefusal } from '../syntax/parse.js';
-import type { Relation } from './project.js';
+import { findUnreadableReason } from '../syntax/parse.js';
+import type { ProjectRelation } from './project.js';
 import { type Settings, settingsSchema } from './settings.js';
 
 /** Skips invalid entries and keeps the rest. */
-const listOf = <T>(member: z.ZodType<T>) =>
+const lenientList = <T>(member: z.ZodType<T>) =>
   z
     .array(z.unknown())
     .catch([])
@@ -17,24 +17,24 @@ const plain = z
   .pipe(name)
   .optional()
   .catch(undefined);
-const tested = { name, tests: listOf(z.unknown()), data_tests: listOf(z.unknown()) };
+const tested = { name, tests: lenientList(z.unknown()), data_tests: lenientList(z.unknown()) };
 const entrySchema = z.object({
   ...tested,
   identifier: plain,
   config: settingsSchema,
   meta: settingsSchema,
-  columns: listOf(z.object(tested)),
+  columns: lenientList(z.object(tested)),
 });
 const fileSchema = z.object({
-  models: listOf(entrySchema),
-  seeds: listOf(entrySchema),
-  snapshots: listOf(entrySchema),
-  sources: listOf(
+  models: lenientList(entrySchema),
+  seeds: lenientList(entrySchema),
+  snapshots: lenientList(entrySchema),
+  sources: lenientList(
     z.object({
       name: z.string(),
       database: plain,
       schema: z.string().optional().catch(undefined),
-      tables: listOf(entrySchema.extend({ name: z.string() })),
+      tables: lenientList(entrySchema.extend({ name: z.string() })),
     }),
   ),
 });
@@ -43,10 +43,10 @@ export type Entry = z.infer<typeof entrySchema>;
 export type SchemaFile = z.infer<typeof fileSchema>;
 
 /** A YAML file's settings, or why it cannot be read. */
-export function yamlIn(text: string): Settings | string {
+export function parseYaml(text: string): Settings | string {
   try {
-    const refusal = sizeRefusal(text);
-    if (refusal) return refusal;
+    const reason = findUnreadableReason(text);
+    if (reason) return reason;
     const document = parseDocument(text.replace(/\r\n?/g, '\n'), {
       merge: true,
       uniqueKeys: false,
@@ -60,14 +60,14 @@ export function yamlIn(text: string): Settings | string {
   }
 }
 
-export function schemaFileOf(settings: Settings): SchemaFile {
+export function parseSchemaFile(settings: Settings): SchemaFile {
   return fileSchema.parse(settings);
 }
 
 /** The unique keys that the entry's tests enforce. */
-export function promisesOf(entry: Entry | undefined): Pick<Relation, 'keys'> {
+export function declaredKeys(entry: Entry | undefined): Pick<ProjectRelation, 'keys'> {
   const tests = entry
-    ? [...testsOf(entry), ...entry.columns.flatMap((column) => testsOf(column, column.name))]
+    ? [...parseTests(entry), ...entry.columns.flatMap((column) => parseTests(column, column.name))]
     : [];
   const notNull = tests.filter(({ test }) => test === 'not_null').flatMap(({ columns }) => columns);
   const keys = tests
@@ -79,7 +79,7 @@ export function promisesOf(entry: Entry | undefined): Pick<Relation, 'keys'> {
   return { keys };
 }
 
-function testsOf({ tests, data_tests }: Pick<Entry, 'tests' | 'data_tests'>, column?: string) {
+function parseTests({ tests, data_tests }: Pick<Entry, 'tests' | 'data_tests'>, column?: string) {
   return [...tests, ...data_tests].flatMap((each) => {
     const [test = '', given] =
       typeof each === 'string' ? [each] : (Object.entries(settingsSchema.parse(each))[0] ?? []);
@@ -90,7 +90,9 @@ function testsOf({ tests, data_tests }: Pick<Entry, 'tests' | 'data_tests'>, col
       ['where', 'error_if'].some((key) => options[key]) ||
       (options.enabled ?? true) !== true ||
       plain.parse(options.severity ?? 'error') !== 'error';
-    const columns = listOf(name).parse(options.combination_of_columns ?? [column ?? options.column_name]);
+    const columns = lenientList(name).parse(
+      options.combination_of_columns ?? [column ?? options.column_name],
+    );
     return isLenient ? [] : [{ test: test.split('.').at(-1) ?? '', columns }];
   });
 }

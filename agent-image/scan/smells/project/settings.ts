@@ -1,7 +1,7 @@
 // dbt's settings for one model come from dbt_project.yml, a schema file and the model's own `config()`.
 import { z } from 'zod';
 import { isString, splitAt, type Tag } from '../../../sql/jinja-tags.js';
-import { calleeOf } from '../syntax/template.js';
+import { calleeName } from '../syntax/template.js';
 import { COMPUTED } from './project.js';
 
 export type Settings = Record<string, unknown>;
@@ -11,7 +11,7 @@ const names = z.union([z.string().transform((name) => [name]), z.array(z.coerce.
 const metaSchema = z.object({ meta: z.object({ midwatch: z.object({ ignore: names }) }) });
 
 /** The rules that `meta: {midwatch: {ignore: [...]}}` names. */
-export function ignoredBy(settings: Settings): string[] {
+export function ignoredRules(settings: Settings): string[] {
   return settings.meta ? (metaSchema.safeParse(settings).data?.meta.midwatch.ignore ?? []) : [];
 }
 
@@ -25,7 +25,7 @@ export function layersAlong(tree: unknown, path: string[]): Settings[] {
   return next !== undefined && Object.hasOwn(level, next) ? [own, ...layersAlong(level[next], rest)] : [own];
 }
 
-export function merged(layers: Settings[]): Settings {
+export function mergeLayers(layers: Settings[]): Settings {
   const entries = layers.flatMap((layer) => Object.entries(layer));
   return Object.fromEntries(
     entries.map(([key, value]) => [
@@ -35,12 +35,12 @@ export function merged(layers: Settings[]): Settings {
   );
 }
 
-export function configsIn(tags: Tag[]): Settings[] {
-  const calls = tags.filter((tag) => tag.statement === '' && calleeOf(tag) === 'config');
+export function parseConfigCalls(tags: Tag[]): Settings[] {
+  const calls = tags.filter((tag) => tag.statement === '' && calleeName(tag) === 'config');
   const layers = calls.map(({ tokens }) => {
-    const entries = membersOf(tokens.slice(1)).flatMap((arg): [string, unknown][] => {
-      if (arg[1] === '=') return [[arg[0] ?? '', valueOf(arg.slice(2))]];
-      const value = valueOf(arg);
+    const entries = splitMembers(tokens.slice(1)).flatMap((arg): [string, unknown][] => {
+      if (arg[1] === '=') return [[arg[0] ?? '', parseValue(arg.slice(2))]];
+      const value = parseValue(arg);
       return value === COMPUTED ? [['materialized', COMPUTED]] : Object.entries(settingsSchema.parse(value));
     });
     return Object.fromEntries(entries);
@@ -50,16 +50,17 @@ export function configsIn(tags: Tag[]): Settings[] {
   return kinds.size > 1 ? [...layers, { materialized: COMPUTED }] : layers;
 }
 
-const membersOf = (tokens: string[]) => splitAt(',', tokens.slice(1, -1)).filter((each) => each.length > 0);
+const splitMembers = (tokens: string[]) =>
+  splitAt(',', tokens.slice(1, -1)).filter((each) => each.length > 0);
 
-function valueOf(tokens: string[]): unknown {
+function parseValue(tokens: string[]): unknown {
   const [first = ''] = tokens;
   if (tokens.length === 1 && isString(first)) return first.slice(1, -1);
   if (tokens.length === 1 && /^(true|false)$/i.test(first)) return first.toLowerCase() === 'true';
   if (tokens.length === 1 && /^none$/i.test(first)) return null;
-  if (first === '[' && tokens.at(-1) === ']') return membersOf(tokens).map(valueOf);
+  if (first === '[' && tokens.at(-1) === ']') return splitMembers(tokens).map(parseValue);
   if (first !== '{' || tokens.at(-1) !== '}') return COMPUTED;
   return Object.fromEntries(
-    membersOf(tokens).map(([key = '', , ...value]) => [key.slice(1, -1), valueOf(value)]),
+    splitMembers(tokens).map(([key = '', , ...value]) => [key.slice(1, -1), parseValue(value)]),
   );
 }

@@ -5,16 +5,16 @@ import { type Cursor, words } from '../syntax/cursor.js';
 import { expression } from '../syntax/expressions.js';
 import { inEitherDialect } from '../syntax/parse.js';
 import { cursorOver } from '../syntax/queries.js';
-import { tableOf } from '../syntax/tables.js';
-import { type Gap, render } from '../syntax/template.js';
-import type { Query, Span } from '../syntax/tree.js';
+import { parseTable } from '../syntax/tables.js';
+import { type JinjaGap, render } from '../syntax/template.js';
+import type { QueryNode, Span } from '../syntax/tree.js';
 import type { Model } from './project.js';
 
-export interface Statement extends Pick<Model, 'merge' | 'task'> {
+export interface ScriptStatement extends Pick<Model, 'merge' | 'task'> {
   /** `table`, `view`, `dynamic_table`, `temporary`, `stream`; `incremental` when it modifies an existing table. */
-  makes: string;
+  materialized: string;
   target?: Span & { parts: string[] };
-  query?: Query;
+  query?: QueryNode;
 }
 
 const MODIFIERS = words(
@@ -27,18 +27,18 @@ const OTHER_VERBS = words(`
   declare let return raise exception when for while repeat until loop case break continue open close fetch
   pivot unpivot summarize reset`);
 
-export function statementsOf(text: string): { statements: Statement[]; gaps: Gap[] } {
+export function parseStatements(text: string): { statements: ScriptStatement[]; gaps: JinjaGap[] } {
   const tags = tagsOf(text);
   // Migration tools template these files too, but `{{` may also be part of some JSON.
   const { sql, gaps } = tags.every(({ closed }) => closed)
     ? render(text, true, tags)
     : { sql: text, gaps: [] };
-  return { gaps, statements: inEitherDialect(sql, (each) => scriptOf(codeTokens(each))) };
+  return { gaps, statements: inEitherDialect(sql, (each) => parseScript(codeTokens(each))) };
 }
 
-function scriptOf(tokens: Token[], outerTask?: Model['task']): Statement[] {
+function parseScript(tokens: Token[], outerTask?: Model['task']): ScriptStatement[] {
   const c = cursorOver(tokens);
-  const statements: Statement[] = [];
+  const statements: ScriptStatement[] = [];
   let task = outerTask;
   let blocks = 0;
   while (c.token()) {
@@ -46,7 +46,7 @@ function scriptOf(tokens: Token[], outerTask?: Model['task']): Statement[] {
     if (c.take(';') || c.take('execute', 'immediate') || c.take('else')) continue;
     if (c.take('begin')) blocks += Number(!c.takeAny(';', 'transaction', 'work'));
     else if (c.takeAny('if', 'elseif')) skipTo(c, 'then', true);
-    else if (seesCreate(c, 'task')) task = taskOf(c);
+    else if (seesCreate(c, 'task')) task = parseTask(c);
     else if (seesCreate(c, 'procedure')) skipTo(c, ';');
     else {
       if (c.sees('end') && (c.key(1) === ';' || !c.token(1))) blocks = Math.max(blocks - 1, 0);
@@ -58,10 +58,10 @@ function scriptOf(tokens: Token[], outerTask?: Model['task']): Statement[] {
           start: token.start + script.start + 2,
         }));
       const read = inner
-        ? scriptOf(inner, task)
+        ? parseScript(inner, task)
         : c.sees('begin')
           ? undefined
-          : statementOf(c).map((each) => ({ ...each, task }));
+          : parseStatement(c).map((each) => ({ ...each, task }));
       if (!read) continue;
       statements.push(...read);
       skipTo(c, ';');
@@ -89,14 +89,14 @@ function seesCreate(c: Cursor, kind: string): boolean {
   return c.sees('create') && c.key(ahead) === kind;
 }
 
-function taskOf(c: Cursor): Model['task'] {
+function parseTask(c: Cursor): Model['task'] {
   const [from, start] = [c.at, c.start];
   while (skipTo(c, 'as', true) && c.key(-2) === 'execute');
   const has = (word: string) => c.tokens.slice(from, c.at).some((token) => is(token, word));
   return { start, end: c.end, isScheduled: has('schedule'), hasCondition: has('when') };
 }
 
-function targetOf(c: Cursor): Statement['target'] {
+function parseTarget(c: Cursor): ScriptStatement['target'] {
   const start = c.start;
   const parts = [c.token()?.kind === 'string' ? '' : c.name()];
   if (parts[0] === 'identifier' && c.sees('(')) c.skipBrackets();
@@ -104,27 +104,30 @@ function targetOf(c: Cursor): Statement['target'] {
   return { parts, start, end: c.end };
 }
 
-function wholeQuery(c: Cursor): Query {
+function wholeQuery(c: Cursor): QueryNode {
   const query = c.readQuery(c);
   const mayFollow = c.sees(';') || c.sees('on', 'conflict') || c.sees('returning') || c.sees('with');
   if (c.token() && !mayFollow) c.fail('the end of the statement');
   return query;
 }
 
-function statementOf(c: Cursor): Statement[] {
-  if (c.take('create')) return createOf(c);
+function parseStatement(c: Cursor): ScriptStatement[] {
+  if (c.take('create')) return parseCreate(c);
   if (c.take('insert')) {
-    const makes = c.take('overwrite') ? 'table' : 'incremental';
+    const materialized = c.take('overwrite') ? 'table' : 'incremental';
     if (c.takeAny('all', 'first') || !skipTo(c, 'into', true)) return [];
-    const target = targetOf(c);
+    const target = parseTarget(c);
     if (c.sees('(') && !c.opensQuery()) c.skipBrackets();
     c.take('by', 'name');
-    return [{ makes, target, query: c.sees('values') || c.sees('default') ? undefined : wholeQuery(c) }];
+    return [
+      { materialized, target, query: c.sees('values') || c.sees('default') ? undefined : wholeQuery(c) },
+    ];
   }
-  if (c.take('merge', 'into')) return [mergeOf(c)];
-  if (c.take('update') || c.take('delete', 'from')) return [{ makes: 'incremental', target: targetOf(c) }];
+  if (c.take('merge', 'into')) return [parseMerge(c)];
+  if (c.take('update') || c.take('delete', 'from'))
+    return [{ materialized: 'incremental', target: parseTarget(c) }];
   if (c.sees('with') && writesAfterCtes(c)) return [];
-  if (c.seesQuery() || c.sees('(')) return [{ makes: 'unknown', query: wholeQuery(c) }];
+  if (c.seesQuery() || c.sees('(')) return [{ materialized: 'unknown', query: wholeQuery(c) }];
   const isScripting = c.key(1) === ':=' || c.token()?.kind === 'string';
   if (!OTHER_VERBS.has(c.key()) && !isScripting) c.fail('a statement');
   return [];
@@ -140,38 +143,38 @@ function writesAfterCtes(c: Cursor): boolean {
   return writes;
 }
 
-function createOf(c: Cursor): Statement[] {
+function parseCreate(c: Cursor): ScriptStatement[] {
   const modifiers: string[] = [];
   while (MODIFIERS.has(c.key())) modifiers.push(c.name());
   const kind = c.takeAny('table', 'view', 'stream');
   if (!kind) return [];
   const isOnce = c.take('if', 'not', 'exists') && kind === 'table';
-  const target = targetOf(c);
+  const target = parseTarget(c);
   const isTemporary = modifiers.some((word) => word.startsWith('temp') || word === 'volatile');
   const isRefreshed = modifiers.includes('dynamic') || modifiers.includes('materialized');
   const query = kind !== 'stream' && skipTo(c, 'as', true) ? wholeQuery(c) : undefined;
   const isFilledLater = kind === 'table' && (isOnce || !query);
-  const makes = isTemporary
+  const materialized = isTemporary
     ? 'temporary'
     : isRefreshed
       ? 'dynamic_table'
       : isFilledLater
         ? 'incremental'
         : kind;
-  return [{ makes, target, query }];
+  return [{ materialized, target, query }];
 }
 
-function mergeOf(c: Cursor): Statement {
-  const target = targetOf(c);
+function parseMerge(c: Cursor): ScriptStatement {
+  const target = parseTarget(c);
   c.take('as');
   const alias = c.sees('using') ? (target?.parts.at(-1) ?? '') : c.name();
   c.expect('using');
-  const table = tableOf(c);
+  const table = parseTable(c);
   const merge = c.take('on') ? { alias, on: expression(c) } : undefined;
   const { start, end } = table;
   const star = { expr: { kind: 'star' as const, name: '*', args: [], start, end: start }, start, end: start };
   const body = { kind: 'select' as const, items: [star], tables: [table], others: [], start, end };
-  const query: Query = table.query ?? {
+  const query: QueryNode = table.query ?? {
     kind: 'query',
     ctes: [],
     isRecursive: false,
@@ -180,5 +183,5 @@ function mergeOf(c: Cursor): Statement {
     start,
     end,
   };
-  return { makes: 'incremental', target, query, merge };
+  return { materialized: 'incremental', target, query, merge };
 }

@@ -1,22 +1,22 @@
 import { isCertain, withTrailer } from '../analysis/certainty.js';
-import { hasTinySide, type Joined, joinsIn, labelOf, mayBeUsed } from '../analysis/joins.js';
+import { hasTinySide, type Joined, findJoins, tableLabel, mayBeUsed } from '../analysis/joins.js';
 import { matchesOnce } from '../analysis/keys.js';
-import { hasAggregate, tableOf } from '../analysis/lineage.js';
-import type { Rule } from '../rule.js';
-import { partsOf } from '../syntax/walk.js';
+import { hasAggregate, resolveTable } from '../analysis/lineage.js';
+import type { SmellRule } from '../rule.js';
+import { walkExpr } from '../syntax/walk.js';
 
-export const explodingJoin: Rule = {
+export const explodingJoin: SmellRule = {
   name: 'exploding-join',
   summary: 'A join pairs every row with every other, or multiplies rows that DISTINCT then removes.',
   *find(context) {
     const { model } = context;
-    for (const joined of joinsIn(context)) {
+    for (const joined of findJoins(context)) {
       const { select, table, join: at } = joined;
       if (hasTinySide(joined, model) || !isCertain(model, withTrailer(model, select))) continue;
-      const name = labelOf(table, model);
+      const name = tableLabel(table, model);
       // CROSS JOIN and ON TRUE show that it is intended, unless the pairs are then thrown away.
       const isDeclared =
-        at.type === 'cross' || (at.on && partsOf(at.on).every(({ kind }) => kind !== 'column'));
+        at.type === 'cross' || (at.on && walkExpr(at.on).every(({ kind }) => kind !== 'column'));
       if (isUnconditional(joined) && (!isDeclared || select.distinct)) {
         yield {
           at,
@@ -29,7 +29,7 @@ export const explodingJoin: Rule = {
         continue;
       }
       const counts = select.items.some(
-        ({ expr }) => hasAggregate(expr) || partsOf(expr).some(({ over }) => over),
+        ({ expr }) => hasAggregate(expr) || walkExpr(expr).some(({ over }) => over),
       );
       if (
         at.type !== 'inner' ||
@@ -47,7 +47,7 @@ export const explodingJoin: Rule = {
       yield {
         at,
         reason: `${name} only filters here: none of its columns is selected. The join makes a row for each match, and DISTINCT has to remove the duplicates.`,
-        remedy: 'Use WHERE EXISTS in place of the join.',
+        remedy: 'Use WHERE EXISTS instead of the join.',
         keepsRows: 'always',
       };
     }
@@ -56,16 +56,18 @@ export const explodingJoin: Rule = {
 
 function isUnconditional({ select, table, join }: Joined): boolean {
   if (select.tables.some((other) => other.join?.using || other.join?.type.includes('natural'))) return false;
-  const conditions = [select.where, ...select.tables.map((other) => other.join?.on)].flatMap(partsOf);
+  const conditions = [select.where, ...select.tables.map((other) => other.join?.on)].flatMap(walkExpr);
   const comparisons = conditions.filter(
     ({ kind, name }) => kind !== 'operator' || !['and', 'or', 'not'].includes(name),
   );
   return (
     !join.type.match(/semi|anti/) &&
     comparisons.every((term) => {
-      const parts = partsOf(term);
+      const parts = walkExpr(term);
       if (parts.some(({ kind, name }) => kind === 'query' || (kind === 'macro' && !name))) return false;
-      const owners = parts.filter(({ kind }) => kind === 'column').map((column) => tableOf(column, select));
+      const owners = parts
+        .filter(({ kind }) => kind === 'column')
+        .map((column) => resolveTable(column, select));
       return (
         owners.length < 2 ||
         owners.every((owner) => owner === table) ||

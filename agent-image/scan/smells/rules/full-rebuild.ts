@@ -1,12 +1,12 @@
 import { isCertain } from '../analysis/certainty.js';
 import { LARGE_ROWS, looksLikeTime } from '../analysis/filters.js';
 import { hasAggregate } from '../analysis/lineage.js';
-import type { Model, Relation } from '../project/project.js';
-import type { Rule } from '../rule.js';
+import type { Model, ProjectRelation } from '../project/project.js';
+import type { SmellRule } from '../rule.js';
 import type { Body } from '../syntax/tree.js';
-import { exprsOf, partsOf } from '../syntax/walk.js';
+import { allExprs, walkExpr } from '../syntax/walk.js';
 
-export const fullRebuild: Rule = {
+export const fullRebuild: SmellRule = {
   name: 'full-rebuild',
   summary: 'A large table is rebuilt in full on every run.',
   *find({ model, facts, project }) {
@@ -19,7 +19,8 @@ export const fullRebuild: Rule = {
       if (rows >= LARGE_ROWS) yield { at, about, reason, remedy, keepsRows: 'data' };
       return;
     }
-    const parent = project.kind === 'dbt' && isCertain(model, about) ? copied(about, model) : undefined;
+    const parent =
+      project.kind === 'dbt' && isCertain(model, about) ? findCopiedRelation(about, model) : undefined;
     // Only large tables are clustered, so `cluster_by` is evidence of size.
     const clustering = [parent?.config.cluster_by].flat();
     if (
@@ -33,14 +34,14 @@ export const fullRebuild: Rule = {
 };
 
 /** The relation that the query copies row for row, with no filter or aggregation. */
-function copied(body: Body, model: Model): Relation | undefined {
-  if (body.kind === 'query') return body.isLimited ? undefined : copied(body.body, model);
+function findCopiedRelation(body: Body, model: Model): ProjectRelation | undefined {
+  if (body.kind === 'query') return body.isLimited ? undefined : findCopiedRelation(body.body, model);
   if (body.kind !== 'select' || body.where || body.group || body.distinct || body.qualify) return undefined;
   const [first, ...joined] = body.tables;
-  const looksAcrossRows = exprsOf(body).some(
-    (expr) => hasAggregate(expr) || partsOf(expr).some(({ over }) => over),
+  const looksAcrossRows = allExprs(body).some(
+    (expr) => hasAggregate(expr) || walkExpr(expr).some(({ over }) => over),
   );
   if (!first || first.isReshaped || looksAcrossRows || joined.some(({ join }) => join?.type !== 'left'))
     return undefined;
-  return first.query ? copied(first.query, model) : model.resolve(first);
+  return first.query ? findCopiedRelation(first.query, model) : model.resolve(first);
 }

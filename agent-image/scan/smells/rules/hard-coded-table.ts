@@ -1,12 +1,12 @@
-import { shown } from '../edits.js';
-import type { Relation } from '../project/project.js';
-import type { Rule } from '../rule.js';
-import type { Table } from '../syntax/tree.js';
-import { tablesOf } from '../syntax/walk.js';
+import { snippet } from '../edits.js';
+import type { ProjectRelation } from '../project/project.js';
+import type { SmellRule } from '../rule.js';
+import type { FromTable } from '../syntax/tree.js';
+import { allTables } from '../syntax/walk.js';
 
 const SYSTEM = ['information_schema', 'snowflake', 'pg_catalog'];
 
-export const hardCodedTable: Rule = {
+export const hardCodedTable: SmellRule = {
   name: 'hard-coded-table',
   summary: 'A dbt model hard-codes a table name instead of using `ref` or `source`.',
   *find({ model, project, selects, bodies }) {
@@ -16,8 +16,8 @@ export const hardCodedTable: Rule = {
       'dual',
       ...bodies.flatMap((body) => (body.kind === 'query' ? body.ctes.map(({ name }) => name) : [])),
     ];
-    const uses = new Map<string, Table[]>();
-    for (const table of selects.flatMap(tablesOf).toSorted((a, b) => a.start - b.start)) {
+    const uses = new Map<string, FromTable[]>();
+    for (const table of selects.flatMap(allTables).toSorted((a, b) => a.start - b.start)) {
       // A bare name may be a CTE that a macro or another branch defines.
       const isBare =
         table.parts.length === 1 &&
@@ -40,7 +40,7 @@ export const hardCodedTable: Rule = {
           : 'Use `ref` if a model builds it, or else declare it as a source and use `source`.';
       yield {
         at: first.at,
-        reason: `${shown(model, first.at)} is hard-coded, so this dependency is missing from dbt's lineage and build order.`,
+        reason: `${snippet(model, first.at)} is hard-coded, so this dependency is missing from dbt's lineage and build order.`,
         remedy: intended ? `Use \`${intended.spelling}\`.` : usual,
         keepsRows: 'always',
         splices: keepsName ? tables.map(({ at }) => ({ ...at, text: intended.spelling })) : undefined,
@@ -49,15 +49,15 @@ export const hardCodedTable: Rule = {
   },
 };
 
-function isAt({ place, kind }: Relation, parts: string[]): boolean {
+function isAt({ location, kind }: ProjectRelation, parts: string[]): boolean {
   const [table, schema, database] = parts.toReversed();
-  if (place.table !== table || !schema || !place.schema) return false;
+  if (location.table !== table || !schema || !location.schema) return false;
   // By default dbt puts the target's schema before a model's own.
-  const isSchema = schema === place.schema || (kind === 'model' && schema.endsWith(`_${place.schema}`));
-  return isSchema && (!place.database || place.database === database);
+  const isSchema = schema === location.schema || (kind === 'model' && schema.endsWith(`_${location.schema}`));
+  return isSchema && (!location.database || location.database === database);
 }
 
-function descendsFrom(relation: Relation, ancestor: Relation): boolean {
+function descendsFrom(relation: ProjectRelation, ancestor: ProjectRelation): boolean {
   const reached = new Set([relation]);
   for (const each of reached) for (const parent of each.parents) reached.add(parent);
   return reached.has(ancestor);

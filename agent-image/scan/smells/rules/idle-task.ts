@@ -1,7 +1,7 @@
-import type { Rule } from '../rule.js';
-import { tablesOf } from '../syntax/walk.js';
+import type { SmellRule } from '../rule.js';
+import { allTables } from '../syntax/walk.js';
 
-export const idleTask: Rule = {
+export const idleTask: SmellRule = {
   name: 'idle-task',
   summary: 'A scheduled task reads a stream without checking whether it has data.',
   *find({ model, project, selects }) {
@@ -11,7 +11,7 @@ export const idleTask: Rule = {
     // Its other statements may have work to do when the stream is empty.
     if (typeof read === 'string' || read.some((other) => other !== model && other.task === task)) return;
     const stream = selects
-      .flatMap(tablesOf)
+      .flatMap(allTables)
       .map((table) => model.resolve(table))
       .find((relation) => relation?.materialized === 'stream');
     if (!stream) return;

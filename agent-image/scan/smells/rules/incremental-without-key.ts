@@ -1,9 +1,9 @@
-import { watermarksIn } from '../analysis/filters.js';
-import { shown } from '../edits.js';
-import type { Context, Rule } from '../rule.js';
-import { columnsIn, partsOf, tablesOf } from '../syntax/walk.js';
+import { findWatermarks } from '../analysis/filters.js';
+import { snippet } from '../edits.js';
+import type { RuleContext, SmellRule } from '../rule.js';
+import { findColumns, walkExpr, allTables } from '../syntax/walk.js';
 
-export const incrementalWithoutKey: Rule = {
+export const incrementalWithoutKey: SmellRule = {
   name: 'incremental-without-key',
   summary: 'An incremental model has no unique key, and can load a row twice.',
   *find(context) {
@@ -12,7 +12,8 @@ export const incrementalWithoutKey: Rule = {
     if (context.project.kind !== 'dbt' || relation.materialized !== 'incremental' || unique_key) return;
     // A hook may delete what the run is about to load again.
     const hasHook = Object.keys(config).some((key) => /^(pre|post)[-_]hook$/.test(key));
-    const how = (strategy === 'merge' || strategy === 'delete+insert') && !hasHook && howItRepeats(context);
+    const how =
+      (strategy === 'merge' || strategy === 'delete+insert') && !hasHook && explainDuplicates(context);
     if (!how) return;
     yield {
       at: head,
@@ -24,10 +25,10 @@ export const incrementalWithoutKey: Rule = {
   },
 };
 
-function howItRepeats(context: Context): string | undefined {
+function explainDuplicates(context: RuleContext): string | undefined {
   const { model, selects } = context;
-  const watermarks = watermarksIn(context);
-  const ownReads = selects.flatMap(tablesOf).filter((table) => model.resolve(table) === model.relation);
+  const watermarks = findWatermarks(context);
+  const ownReads = selects.flatMap(allTables).filter((table) => model.resolve(table) === model.relation);
   // Any other read of its own table may be what prevents duplicates.
   if (ownReads.length > watermarks.length || model.gaps.some(({ kind }) => kind === 'unknown'))
     return undefined;
@@ -40,11 +41,11 @@ function howItRepeats(context: Context): string | undefined {
         ? query.body.items.map(({ expr }) => expr)
         : []),
     ]
-      .flatMap(partsOf)
+      .flatMap(walkExpr)
       .some(({ name }) => name === '-' || name === 'unary -');
     if (operator === '>=' || looksBack)
-      return `${shown(model, term)} also selects rows that were already loaded.`;
-    const changed = columnsIn(subject).find(({ name }) => /updat|modif|chang/.test(name));
+      return `${snippet(model, term)} also selects rows that were already loaded.`;
+    const changed = findColumns(subject).find(({ name }) => /updat|modif|chang/.test(name));
     if (changed) return `A row whose \`${changed.name}\` changes is added again, next to its old version.`;
   }
   return undefined;

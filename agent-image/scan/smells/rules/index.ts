@@ -1,4 +1,4 @@
-import type { Rule } from '../rule.js';
+import type { SmellRule } from '../rule.js';
 import { explodingJoin } from './exploding-join.js';
 import { fullRebuild } from './full-rebuild.js';
 import { functionOnFilter } from './function-on-filter.js';
@@ -22,7 +22,7 @@ import { viewChain } from './view-chain.js';
 import { wideStarCte } from './wide-star-cte.js';
 
 /** Where two rewrites touch the same text, the earlier rule's is kept. */
-export const RULES: Rule[] = [
+export const RULES: SmellRule[] = [
   needlessUnion,
   redundantDistinct,
   redundantGroupBy,

@@ -1,20 +1,20 @@
-import { joinsIn, labelOf } from '../analysis/joins.js';
+import { findJoins, tableLabel } from '../analysis/joins.js';
 import { joinColumns } from '../analysis/keys.js';
-import { bodyBehind, tableOf } from '../analysis/lineage.js';
-import type { Rule } from '../rule.js';
-import type { Table } from '../syntax/tree.js';
-import { coreOf, isOperator } from '../syntax/walk.js';
+import { bodyBehind, resolveTable } from '../analysis/lineage.js';
+import type { SmellRule } from '../rule.js';
+import type { FromTable } from '../syntax/tree.js';
+import { unwrap, isOperator } from '../syntax/walk.js';
 
-export const latestRowJoin: Rule = {
+export const latestRowJoin: SmellRule = {
   name: 'latest-row-join',
   summary: 'A table is joined to its own MAX or MIN to pick one row for each key.',
   *find(context) {
     const { model } = context;
-    const identity = (table: Table) =>
+    const identity = (table: FromTable) =>
       table.query ?? model.resolve(table) ?? (table.parts.join('.') || table);
-    for (const { select, table, join, conditions } of joinsIn(context)) {
+    for (const { select, table, join, conditions } of findJoins(context)) {
       const body = bodyBehind(table);
-      const inner = body && coreOf(body);
+      const inner = body && unwrap(body);
       if (join.type !== 'inner' || inner?.kind !== 'select' || !inner.group || inner.where || inner.having)
         continue;
       const [from, ...joined] = inner.tables;
@@ -31,12 +31,12 @@ export const latestRowJoin: Rule = {
       const isSameColumn = conditions.some(
         (term) =>
           isOperator(term, '=') &&
-          term.args.some((side) => side.name === column.name && tableOf(side, select) === twin),
+          term.args.some((side) => side.name === column.name && resolveTable(side, select) === twin),
       );
       if (!isSameColumn && !join.using?.includes(column.name)) continue;
       yield {
         at: join,
-        reason: `${labelOf(twin, model)} is read twice: once for the ${extreme?.expr.name.toUpperCase()} of \`${column.name}\`, and again to join to it.`,
+        reason: `${tableLabel(twin, model)} is read twice: once for the ${extreme?.expr.name.toUpperCase()} of \`${column.name}\`, and again to join to it.`,
         remedy:
           'Read it once, with QUALIFY and RANK, which keeps ties as the join does. The join also drops rows whose key or value is NULL.',
         keepsRows: 'data',

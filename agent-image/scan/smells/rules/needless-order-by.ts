@@ -1,21 +1,21 @@
 import { isCertain, withTrailer } from '../analysis/certainty.js';
-import { holdsMore, removal } from '../edits.js';
-import type { Context, Rule } from '../rule.js';
-import { type Body, type Expr, type Query, within } from '../syntax/tree.js';
-import { bodiesIn, coreOf, exprsOf, partsOf, tablesOf } from '../syntax/walk.js';
+import { hasCommentOrJinja, removeSpan } from '../edits.js';
+import type { RuleContext, SmellRule } from '../rule.js';
+import { type Body, type Expr, type QueryNode, within } from '../syntax/tree.js';
+import { walkBodies, unwrap, allExprs, walkExpr, allTables } from '../syntax/walk.js';
 
 const USES_INPUT_ORDER =
   /^(listagg|string_agg|group_concat|array_?agg|array_unique_agg|list|json_group_\w+|first|last|any_value|arbitrary|seq[1248]|nextval|array)$/;
 const NEEDS_ORDER = /^(row_number|lag|lead|ntile|(first|last|nth)_value)$/;
 
-export const needlessOrderBy: Rule = {
+export const needlessOrderBy: SmellRule = {
   name: 'needless-order-by',
   summary: 'A CTE or subquery is sorted, though nothing uses the order.',
   *find(context) {
     const { model, bodies } = context;
     for (const query of bodies) {
       if (query.kind !== 'query' || !query.order || query.isLimited || query === model.query) continue;
-      const core = coreOf(query);
+      const core = unwrap(query);
       // TOP and DISTINCT ON pick their rows by the sort.
       if (core.kind === 'select' && core.others.length > 0) continue;
       if (!isCertain(model, withTrailer(model, query.order)) || isOrderUsed(query, context)) continue;
@@ -28,7 +28,7 @@ export const needlessOrderBy: Rule = {
         reason: `${cte ? `The CTE \`${cte.name}\`` : 'This subquery'} is sorted without a LIMIT, and nothing that reads it depends on the order.`,
         remedy: 'Remove the ORDER BY.',
         keepsRows: 'always',
-        splices: holdsMore(model, query.order) ? undefined : [removal(model, query.order)],
+        splices: hasCommentOrJinja(model, query.order) ? undefined : [removeSpan(model, query.order)],
       };
     }
   },
@@ -44,7 +44,7 @@ function isSensitive({ kind, name, over, detail }: Expr): boolean {
 }
 
 /** Follows the rows to the outer queries. SQL does not guarantee that they stay in order, but in practice they do, and code relies on it. */
-function isOrderUsed(sorted: Query, { model, bodies, selects }: Context): boolean {
+function isOrderUsed(sorted: QueryNode, { model, bodies, selects }: RuleContext): boolean {
   const reached = new Set<Body>([sorted]);
   /** Still in order: only filtered and projected so far. */
   const inOrder = new Set<Body>([sorted]);
@@ -58,16 +58,16 @@ function isOrderUsed(sorted: Query, { model, bodies, selects }: Context): boolea
       if (other.kind === 'query' && other.body === body && !other.order) carry(other, true);
     }
     for (const select of selects) {
-      if (tablesOf(select).some(({ query }) => query === body))
+      if (allTables(select).some(({ query }) => query === body))
         carry(select, select.tables.length === 1 && !select.group && !select.distinct);
-      const calls = within(body, select) ? exprsOf(select).flatMap(partsOf) : [];
+      const calls = within(body, select) ? allExprs(select).flatMap(walkExpr) : [];
       if (calls.some((call) => isSensitive(call) && call.args.some(({ query }) => query === body)))
         return true;
     }
   }
   // A sort that reaches the stored table may be deliberate clustering.
   if (inOrder.has(model.query)) return true;
-  const own = bodiesIn(sorted);
+  const own = walkBodies(sorted);
   // A macro may read the CTE by name, in any way.
   const isHidden = model.gaps.some(({ kind, start }) => kind === 'unknown' && start > sorted.end);
   return (
@@ -76,7 +76,8 @@ function isOrderUsed(sorted: Query, { model, bodies, selects }: Context): boolea
       if (own.includes(body)) return false;
       if (body.kind === 'query') return body.isLimited;
       return (
-        body.kind === 'select' && (body.others.length > 0 || exprsOf(body).flatMap(partsOf).some(isSensitive))
+        body.kind === 'select' &&
+        (body.others.length > 0 || allExprs(body).flatMap(walkExpr).some(isSensitive))
       );
     })
   );

@@ -2,26 +2,26 @@ import { splice } from '../../../sql/tokens.js';
 import { isCertain } from '../analysis/certainty.js';
 import { separatingColumn } from '../analysis/disjoint.js';
 import { uniqueness } from '../analysis/keys.js';
-import { outputsOf } from '../analysis/lineage.js';
-import { inCaseOf } from '../edits.js';
-import { noRepeats } from '../guards.js';
+import { resolveOutputs } from '../analysis/lineage.js';
+import { matchCase } from '../edits.js';
+import { buildUniquenessGuard } from '../guards.js';
 import type { Model } from '../project/project.js';
-import type { Hit, Rule } from '../rule.js';
+import type { Hit, SmellRule } from '../rule.js';
 import type { Body, Compound } from '../syntax/tree.js';
-import { selectsIn, tablesOf } from '../syntax/walk.js';
+import { findSelects, allTables } from '../syntax/walk.js';
 
 /** Every pair of branches is compared. */
 const MAX_BRANCHES = 100;
 
-export const needlessUnion: Rule = {
+export const needlessUnion: SmellRule = {
   name: 'needless-union',
   summary: 'UNION removes duplicates where there are none, or probably none.',
   *find({ model, bodies }) {
-    for (const body of bodies) if (body.kind === 'compound') yield* judgeUnion(body, model);
+    for (const body of bodies) if (body.kind === 'compound') yield* checkUnion(body, model);
   },
 };
 
-export function judgeUnion(compound: Compound, model: Model): Hit[] {
+export function checkUnion(compound: Compound, model: Model): Hit[] {
   const { operators } = compound;
   if (operators.some(({ name }) => name !== 'union' && name !== 'union all')) return [];
   const unions = operators.filter(({ name }) => name === 'union');
@@ -32,8 +32,8 @@ export function judgeUnion(compound: Compound, model: Model): Hit[] {
     return [];
   // In a recursive CTE, UNION is what ends a cycle.
   if (
-    selectsIn(compound)
-      .flatMap(tablesOf)
+    findSelects(compound)
+      .flatMap(allTables)
       .some(({ kind, query }) => kind === 'cte' && !query)
   )
     return [];
@@ -53,7 +53,7 @@ export function judgeUnion(compound: Compound, model: Model): Hit[] {
   const splices = unions.map((each) => ({
     start: each.start,
     end: each.end,
-    text: inCaseOf(model, each, 'union all'),
+    text: matchCase(model, each, 'union all'),
   }));
   const isDisjoint = columns.every((column) => column !== undefined);
   const differ = `Its branches always differ in ${[...new Set(columns)].map((name) => `\`${name}\``).join(' or ')}`;
@@ -77,7 +77,7 @@ export function judgeUnion(compound: Compound, model: Model): Hit[] {
 
   const rows = splice(model.text.slice(0, last.end), splices).slice(compound.start);
   const covered = last === compound.branches.at(-1) ? compound : { ...compound, ...about, branches };
-  const guard = noRepeats(
+  const guard = buildUniquenessGuard(
     model,
     covered,
     rows,
@@ -100,5 +100,5 @@ export function judgeUnion(compound: Compound, model: Model): Hit[] {
 
 /** A union of a key or two is usually there to merge them. */
 function isWide(branch: Body): boolean {
-  return (outputsOf(branch)?.length ?? Infinity) > 2;
+  return (resolveOutputs(branch)?.length ?? Infinity) > 2;
 }

@@ -1,43 +1,43 @@
 import { isCertain } from '../analysis/certainty.js';
-import { inCaseOf, holdsMore, shown, textAt } from '../edits.js';
-import { isCorrelated, over } from '../guards.js';
+import { matchCase, hasCommentOrJinja, snippet, textAt } from '../edits.js';
+import { isCorrelated, buildGuard } from '../guards.js';
 import type { Model } from '../project/project.js';
-import type { Hit, Rule } from '../rule.js';
+import type { Hit, SmellRule } from '../rule.js';
 import type { Expr, Select } from '../syntax/tree.js';
-import { exprsOf, isOperator, partsOf, termsOf } from '../syntax/walk.js';
+import { allExprs, isOperator, walkExpr, splitTerms } from '../syntax/walk.js';
 
-export const notInSubquery: Rule = {
+export const notInSubquery: SmellRule = {
   name: 'not-in-subquery',
   summary: 'NOT IN with a subquery has to allow for NULLs, and matches nothing once there is one.',
   *find({ model, selects }) {
     for (const select of selects)
-      for (const term of exprsOf(select).flatMap(partsOf)) {
+      for (const term of allExprs(select).flatMap(walkExpr)) {
         const negated = isOperator(term, 'not') && isOperator(term.args[0], 'in') ? term.args[0] : undefined;
         const [value, list] = (isOperator(term, 'not in') ? term : negated)?.args ?? [];
         if (!value || !list?.query) continue;
         yield {
           at: term,
-          reason: `${shown(model, value)} is tested with NOT IN and a subquery. That needs a costlier anti-join that allows for NULLs, and matches no rows if the subquery returns a NULL.`,
+          reason: `${snippet(model, value)} is tested with NOT IN and a subquery. That needs a costlier anti-join that allows for NULLs, and matches no rows if the subquery returns a NULL.`,
           remedy: 'Use NOT EXISTS, which gives the same rows while neither side is NULL.',
           keepsRows: 'data',
-          ...(negated ? {} : rewriteOf(term, value, list, select, model)),
+          ...(negated ? {} : buildRewrite(term, value, list, select, model)),
         };
       }
   },
 };
 
-function rewriteOf(
+function buildRewrite(
   term: Expr,
   value: Expr,
   list: Expr,
   select: Select,
   model: Model,
 ): Pick<Hit, 'splices' | 'guard'> {
-  const terms = termsOf(select.where);
+  const terms = splitTerms(select.where);
   const [first, last] = [select.tables[0], select.tables.at(-1)];
   const opening = { start: value.start, end: list.start };
   if (!first || !last || !list.query || value.kind !== 'column' || !terms.includes(term)) return {};
-  if (isCorrelated(list.query) || holdsMore(model, opening) || !isCertain(model, select)) return {};
+  if (isCorrelated(list.query) || hasCommentOrJinja(model, opening) || !isCertain(model, select)) return {};
 
   const [column, subquery] = [textAt(model, value), textAt(model, list)];
   const from = textAt(model, { start: first.start, end: (last.join ?? last).end });
@@ -47,9 +47,9 @@ function rewriteOf(
     'union all',
     `select ${column} from ${from}${others.length > 0 ? ` where ${others.join(' and ')}` : ''}`,
   ].join('\n    ');
-  const holds = 'NOT EXISTS gives the same rows as NOT IN only while neither side is NULL';
-  const guard = over(model, select, rows, 'select * from guarded where compared is null', holds);
-  const keywords = (text: string) => inCaseOf(model, select, text);
+  const comment = 'NOT EXISTS gives the same rows as NOT IN only while neither side is NULL';
+  const guard = buildGuard(model, select, rows, 'select * from guarded where compared is null', comment);
+  const keywords = (text: string) => matchCase(model, select, text);
   // The subquery stays whole, with a column alias that cannot shadow the outer column.
   const closing = ` ${keywords('as')} listed (listed_value) ${keywords('where')} listed_value = ${column})`;
   const splices = [

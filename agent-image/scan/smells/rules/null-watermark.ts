@@ -1,24 +1,24 @@
 import { isCertain } from '../analysis/certainty.js';
-import { watermarksIn } from '../analysis/filters.js';
-import { shown } from '../edits.js';
-import type { Rule } from '../rule.js';
+import { findWatermarks } from '../analysis/filters.js';
+import { snippet } from '../edits.js';
+import type { SmellRule } from '../rule.js';
 import type { Expr } from '../syntax/tree.js';
-import { coreOf } from '../syntax/walk.js';
+import { unwrap } from '../syntax/walk.js';
 
 const PASSES_NULL = /^(cast|[-+]|date_?add|timestampadd|date_trunc|date|to_(date|timestamp\w*))$/;
 
-export const nullWatermark: Rule = {
+export const nullWatermark: SmellRule = {
   name: 'null-watermark',
   summary: 'An incremental filter compares with a MAX that is NULL while the table is empty.',
   *find(context) {
     const { model } = context;
-    const [first] = watermarksIn(context)
+    const [first] = findWatermarks(context)
       .filter(({ term, bound }) => isCertain(model, term) && isNullWhenEmpty(bound))
       .toSorted((a, b) => a.term.start - b.term.start);
     if (!first) return;
     yield {
       at: first.term,
-      reason: `If this table is ever empty, the MAX that ${shown(model, first.subject)} is compared with is NULL. That run and every later one then load no rows, without an error.`,
+      reason: `If this table is ever empty, the MAX that ${snippet(model, first.subject)} is compared with is NULL. That run and every later one then load no rows, without an error.`,
       remedy: 'Wrap the MAX in COALESCE, with a value before all the data.',
       keepsRows: 'never',
     };
@@ -26,7 +26,7 @@ export const nullWatermark: Rule = {
 };
 
 function isNullWhenEmpty({ kind, name, args, query }: Expr): boolean {
-  const core = query && coreOf(query);
+  const core = query && unwrap(query);
   if (core)
     return (
       core.kind === 'select' &&

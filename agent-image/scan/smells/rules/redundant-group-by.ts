@@ -2,12 +2,12 @@ import { splice } from '../../../sql/tokens.js';
 import { hasCertainShape } from '../analysis/certainty.js';
 import { groupKeys, inputUniqueness } from '../analysis/keys.js';
 import { isConstant } from '../analysis/lineage.js';
-import { holdsMore, removal } from '../edits.js';
-import { noRepeats } from '../guards.js';
-import type { Rule } from '../rule.js';
-import { same } from '../syntax/walk.js';
+import { hasCommentOrJinja, removeSpan } from '../edits.js';
+import { buildUniquenessGuard } from '../guards.js';
+import type { SmellRule } from '../rule.js';
+import { isSameExpr } from '../syntax/walk.js';
 
-export const redundantGroupBy: Rule = {
+export const redundantGroupBy: SmellRule = {
   name: 'redundant-group-by',
   summary: 'GROUP BY aggregates nothing, and each group has one row.',
   *find({ model, selects, bodies }) {
@@ -19,13 +19,13 @@ export const redundantGroupBy: Rule = {
       const isKey = ({ expr }: (typeof items)[number]) =>
         expr.kind === 'column' ||
         isConstant(expr) ||
-        (at.style === 'keys' && keys.some((key) => same(key, expr)));
+        (at.style === 'keys' && keys.some((key) => isSameExpr(key, expr)));
       const isSorted = bodies.some((body) => body.kind === 'query' && body.body === select && body.order);
       if (!items.every(isKey) || isSorted) continue;
-      const shownKeys = items.filter(({ expr }) => keys.some((key) => same(key, expr)));
+      const shownKeys = items.filter(({ expr }) => keys.some((key) => isSameExpr(key, expr)));
       const proof = inputUniqueness(select, shownKeys, { model });
       if (!proof) continue;
-      const splices = holdsMore(model, at) ? undefined : [removal(model, at)];
+      const splices = hasCommentOrJinja(model, at) ? undefined : [removeSpan(model, at)];
       const reason = `This GROUP BY aggregates nothing, and its rows are unique already: ${proof.why}.`;
       const hit = { at, about: select, reason, remedy: 'Remove the GROUP BY.' };
       if (proof.by === 'code') {
@@ -33,7 +33,7 @@ export const redundantGroupBy: Rule = {
         continue;
       }
       const rows = splice(model.text.slice(0, select.end), splices ?? []).slice(select.start);
-      const guard = noRepeats(
+      const guard = buildUniquenessGuard(
         model,
         select,
         rows,

@@ -1,21 +1,21 @@
-import { filtersIn, isStored, LARGE_ROWS, looksLikeTime, readsItself } from '../analysis/filters.js';
-import { trail } from '../analysis/lineage.js';
+import { findFilters, isStored, LARGE_ROWS, looksLikeTime, readsItself } from '../analysis/filters.js';
+import { traceColumn } from '../analysis/lineage.js';
 import { isCorrelated } from '../guards.js';
-import type { Rule } from '../rule.js';
-import { partsOf, selectsIn, tablesOf } from '../syntax/walk.js';
+import type { SmellRule } from '../rule.js';
+import { walkExpr, findSelects, allTables } from '../syntax/walk.js';
 
-export const subqueryBound: Rule = {
+export const subqueryBound: SmellRule = {
   name: 'subquery-bound',
   summary: 'A time filter takes its bound from a subquery, which can prevent partition pruning.',
   *find(context) {
     const { model, facts } = context;
-    for (const { select, term, subject, operator, bound } of filtersIn(context)) {
-      const query = partsOf(bound).find((part) => part.query)?.query;
+    for (const { select, term, subject, operator, bound } of findFilters(context)) {
+      const query = walkExpr(bound).find((part) => part.query)?.query;
       if (!query || !operator.startsWith('>') || !looksLikeTime(subject.name) || isCorrelated(query))
         continue;
-      const tables = selectsIn(query).flatMap(tablesOf);
+      const tables = findSelects(query).flatMap(allTables);
       if (!isStored(subject, select, model) || tables.length === 0) continue;
-      const table = trail(subject, select).at(-1)?.table;
+      const table = traceColumn(subject, select).at(-1)?.table;
       const rows = facts.rows?.get((table && model.resolve(table)?.name) ?? '');
       // dbt's usual watermark is everywhere, so it is reported only where the table is known to be large.
       const isUsual =

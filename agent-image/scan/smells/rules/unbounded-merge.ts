@@ -1,12 +1,12 @@
-import { LARGE_ROWS, looksLikeTime, watermarksIn } from '../analysis/filters.js';
-import { shown } from '../edits.js';
-import type { Context, Hit, Rule } from '../rule.js';
-import { columnsIn, isOperator, termsOf } from '../syntax/walk.js';
+import { LARGE_ROWS, looksLikeTime, findWatermarks } from '../analysis/filters.js';
+import { snippet } from '../edits.js';
+import type { RuleContext, Hit, SmellRule } from '../rule.js';
+import { findColumns, isOperator, splitTerms } from '../syntax/walk.js';
 
 const CAVEAT =
   'A key whose old row lies outside that window would be inserted again, so add a uniqueness test on the key.';
 
-export const unboundedMerge: Rule = {
+export const unboundedMerge: SmellRule = {
   name: 'unbounded-merge',
   summary: 'A merge looks for its keys in the whole target table.',
   find(context) {
@@ -18,10 +18,10 @@ export const unboundedMerge: Rule = {
   },
 };
 
-function checkMergeStatement({ model }: Context): Hit[] {
+function checkMergeStatement({ model }: RuleContext): Hit[] {
   const { on, alias } = model.merge ?? {};
-  const isKeyMatch = termsOf(on).every((term) => {
-    const columns = columnsIn(term);
+  const isKeyMatch = splitTerms(on).every((term) => {
+    const columns = findColumns(term);
     const own = columns.filter(({ qualifier }) => qualifier === alias);
     return (
       isOperator(term, '=') &&
@@ -31,7 +31,7 @@ function checkMergeStatement({ model }: Context): Hit[] {
     );
   });
   if (!on || !isKeyMatch) return [];
-  const reason = `The MERGE matches on ${shown(model, on)} alone, so nothing limits which part of \`${model.relation.name}\` is searched.`;
+  const reason = `The MERGE matches on ${snippet(model, on)} alone, so nothing limits which part of \`${model.relation.name}\` is searched.`;
   return [
     {
       at: on,
@@ -42,7 +42,7 @@ function checkMergeStatement({ model }: Context): Hit[] {
   ];
 }
 
-function checkIncrementalModel(context: Context, isLarge: boolean): Hit[] {
+function checkIncrementalModel(context: RuleContext, isLarge: boolean): Hit[] {
   const { relation, head } = context.model;
   const {
     unique_key: key,
@@ -61,7 +61,7 @@ function checkIncrementalModel(context: Context, isLarge: boolean): Hit[] {
     )
   )
     return [];
-  if (keys.length === 0 || (!isLarge && watermarksIn(context).length === 0)) return [];
+  if (keys.length === 0 || (!isLarge && findWatermarks(context).length === 0)) return [];
   const reason = `Each run matches its new rows on \`${keys.join(', ')}\`, with no \`incremental_predicates\` to limit which part of the table is searched.`;
   return [
     {

@@ -1,21 +1,21 @@
-import type { Project } from '../project/project.js';
-import type { Rule } from '../rule.js';
+import type { ScannedProject } from '../project/project.js';
+import type { SmellRule } from '../rule.js';
 
 const STORED = ['table', 'incremental', 'dynamic_table'];
 /** By convention these exist only for other models to read. */
 const INTERNAL = /^(stg|int|base|tmp)_/;
 
-export const unreadModel: Rule = {
+export const unreadModel: SmellRule = {
   name: 'unread-model',
   summary: 'A table is built on every run, and nothing reads it.',
   *find({ model: { relation, head, query, file }, project, facts }) {
-    const { name, place, config, materialized, readers } = relation;
+    const { name, location, config, materialized, readers } = relation;
     if (!STORED.includes(materialized) || readers.length > 0) return;
     const reads = facts.outsideReads?.get(name);
     const isInternal = config.access === 'private' || (INTERNAL.test(name) && config.access !== 'public');
     if (reads === undefined ? !isInternal || project.kind !== 'dbt' : reads > 0) return;
     // It may be read by a hard-coded name, or through a computed `ref`.
-    if ([name, place.table].some((word) => filesNaming(word, project).some((other) => other !== file)))
+    if ([name, location.table].some((word) => filesNaming(word, project).some((other) => other !== file)))
       return;
     if (project.hasComputedRefs && reads === undefined) return;
     yield {
@@ -32,14 +32,14 @@ export const unreadModel: Rule = {
   },
 };
 
-const indexes = new WeakMap<Project, Map<string, string[]>>();
+const indexes = new WeakMap<ScannedProject, Map<string, string[]>>();
 
 /** The SQL files outside the tests in which a relation's name appears at all. */
-function filesNaming(name: string, project: Project): string[] {
+function filesNaming(name: string, project: ScannedProject): string[] {
   let index = indexes.get(project);
   if (!index) {
     index = new Map(
-      project.relations.flatMap((each) => [each.name, each.place.table]).map((word) => [word, []]),
+      project.relations.flatMap((each) => [each.name, each.location.table]).map((word) => [word, []]),
     );
     for (const [file, text] of project.texts) {
       if (!/\.sql$/i.test(file) || file.startsWith(project.testFolder)) continue;

@@ -1,22 +1,22 @@
-import { type Joined, joinsIn, labelOf, mayBeUsed } from '../analysis/joins.js';
+import { type Joined, findJoins, tableLabel, mayBeUsed } from '../analysis/joins.js';
 import { joinColumns, matchesOnce } from '../analysis/keys.js';
-import { holdsMore, removal, textAt } from '../edits.js';
-import { type Guard, over } from '../guards.js';
+import { hasCommentOrJinja, removeSpan, textAt } from '../edits.js';
+import { type Guard, buildGuard } from '../guards.js';
 import type { Model } from '../project/project.js';
-import type { Rule } from '../rule.js';
+import type { SmellRule } from '../rule.js';
 
-export const unusedJoin: Rule = {
+export const unusedJoin: SmellRule = {
   name: 'unused-join',
   summary: 'A LEFT JOIN adds no column that is used.',
   *find(context) {
     const { model } = context;
-    for (const joined of joinsIn(context)) {
+    for (const joined of findJoins(context)) {
       const { select, table, join: at } = joined;
       if (at.type !== 'left' || mayBeUsed(joined, context)) continue;
       const proof = matchesOnce(table, select, model);
-      const unused = `No column of ${labelOf(table, model)} is used outside this LEFT JOIN`;
-      const splices = holdsMore(model, at) ? undefined : [removal(model, at)];
-      const guard = proof ? undefined : uniqueKey(joined, model);
+      const unused = `No column of ${tableLabel(table, model)} is used outside this LEFT JOIN`;
+      const splices = hasCommentOrJinja(model, at) ? undefined : [removeSpan(model, at)];
+      const guard = proof ? undefined : buildKeyGuard(joined, model);
       yield proof
         ? {
             at,
@@ -37,7 +37,7 @@ export const unusedJoin: Rule = {
   },
 };
 
-function uniqueKey({ select, table, join }: Joined, model: Model): Guard | undefined {
+function buildKeyGuard({ select, table, join }: Joined, model: Model): Guard | undefined {
   const columns = joinColumns(table, select);
   // Quoted names have lost their case by now.
   if (
@@ -55,6 +55,6 @@ function uniqueKey({ select, table, join }: Joined, model: Model): Guard | undef
     `group by ${key}`,
     'having count(*) > 1',
   ].join('\n');
-  const holds = `${model.relation.name} no longer joins to these rows, which changes nothing only while each key is here once`;
-  return over(model, [table], `select * from ${textAt(model, table)}`, check, holds);
+  const comment = `${model.relation.name} no longer joins to these rows, which changes nothing only while each key is here once`;
+  return buildGuard(model, [table], `select * from ${textAt(model, table)}`, check, comment);
 }

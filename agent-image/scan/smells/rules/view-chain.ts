@@ -1,9 +1,9 @@
-import type { Relation } from '../project/project.js';
-import type { Rule } from '../rule.js';
+import type { ProjectRelation } from '../project/project.js';
+import type { SmellRule } from '../rule.js';
 
 const LONG_CHAIN = 4;
 
-export const viewChain: Rule = {
+export const viewChain: SmellRule = {
   name: 'view-chain',
   summary: 'A view depends on a long chain of views, all of which run again for every query.',
   *find({ model: { relation, head, query }, project }) {
@@ -27,10 +27,10 @@ export const viewChain: Rule = {
   },
 };
 
-const chains = new WeakMap<Relation, string[]>();
+const chains = new WeakMap<ProjectRelation, string[]>();
 
 /** The longest run of views that ends in this relation. Ephemeral models are passed through. */
-function chainUnder(relation: Relation): string[] {
+function chainUnder(relation: ProjectRelation): string[] {
   if (!['view', 'ephemeral'].includes(relation.materialized)) return [];
   const known = chains.get(relation);
   if (known) return known;

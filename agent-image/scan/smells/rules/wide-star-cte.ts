@@ -1,17 +1,17 @@
 import { isCertain } from '../analysis/certainty.js';
-import { columnsOf, labelOf } from '../analysis/joins.js';
-import type { Rule } from '../rule.js';
-import { columnsIn, coreOf, exprsOf, partsOf } from '../syntax/walk.js';
+import { resolveColumns, tableLabel } from '../analysis/joins.js';
+import type { SmellRule } from '../rule.js';
+import { findColumns, unwrap, allExprs, walkExpr } from '../syntax/walk.js';
 
 /** With fewer unused columns than this, naming the rest saves little. */
 const MIN_UNUSED = 8;
 
-export const wideStarCte: Rule = {
+export const wideStarCte: SmellRule = {
   name: 'wide-star-cte',
   summary: 'A `select *` CTE is read more than once, by queries that name their columns.',
   *find({ model, bodies, selects }) {
     for (const cte of bodies.flatMap((body) => (body.kind === 'query' ? body.ctes : []))) {
-      const core = coreOf(cte.query);
+      const core = unwrap(cte.query);
       if (core.kind !== 'select' || core.distinct || core.tables.length !== 1) continue;
       const [[from], star] = [
         core.tables,
@@ -26,7 +26,7 @@ export const wideStarCte: Rule = {
         !table.isReshaped &&
         isCertain(model, select) &&
         !select.items.some(({ expr }) =>
-          partsOf(expr).some(
+          walkExpr(expr).some(
             ({ kind, qualifier }) =>
               kind === 'star' && (qualifier ? qualifier === table.alias : expr.kind === 'star'),
           ),
@@ -35,19 +35,19 @@ export const wideStarCte: Rule = {
 
       const mentioned = new Set([
         ...[core, ...reads.map(({ select }) => select)]
-          .flatMap(exprsOf)
-          .flatMap(columnsIn)
+          .flatMap(allExprs)
+          .flatMap(findColumns)
           .map(({ name }) => name),
         ...reads.flatMap(({ select }) => select.tables.flatMap(({ join }) => join?.using ?? [])),
       ]);
-      const all = columnsOf(from, model);
+      const all = resolveColumns(from, model);
       const unused = all?.filter((name) => !mentioned.has(name)).length;
       if (unused !== undefined && unused < MIN_UNUSED) continue;
       const width = all ? `all ${all.length} columns` : 'every column';
       yield {
         at: star,
         about: cte,
-        reason: `The CTE \`${cte.name}\` takes ${width} of ${labelOf(from, model)} and is read ${reads.length} times, by queries that name what they need. Some warehouses materialize such a CTE in full, unused columns included.`,
+        reason: `The CTE \`${cte.name}\` takes ${width} of ${tableLabel(from, model)} and is read ${reads.length} times, by queries that name what they need. Some warehouses materialize such a CTE in full, unused columns included.`,
         remedy: 'Name the columns that are used, or read the table directly in each place.',
         keepsRows: 'always',
       };

@@ -1,7 +1,7 @@
 import { clip } from '../../../../lib/util/text.js';
 import { identifierOf, type Token } from '../../../sql/tokens.js';
-import { MASK, SyntaxFault } from './template.js';
-import type { Query, Span } from './tree.js';
+import { MASK, ParseError } from './template.js';
+import type { QueryNode, Span } from './tree.js';
 
 const MAX_DEPTH = 200;
 
@@ -16,7 +16,7 @@ export const RESERVED = words(`
 export class Cursor {
   at = 0;
   /** The CTEs in scope, innermost last. A recursive one has no query while it is being read. */
-  readonly ctes: Map<string, Query | undefined>[] = [];
+  readonly ctes: Map<string, QueryNode | undefined>[] = [];
   /** Macros found where a clause, or the rest of one, could be. */
   readonly skipped: Span[] = [];
   private readonly keys: string[];
@@ -25,7 +25,7 @@ export class Cursor {
   constructor(
     readonly tokens: Token[],
     /** Passed in, since expressions, tables and queries are mutually recursive. */
-    readonly readQuery: (cursor: Cursor) => Query,
+    readonly readQuery: (cursor: Cursor) => QueryNode,
   ) {
     this.keys = tokens.map(({ kind, text }) =>
       kind === 'word' || kind === 'symbol' ? text.toLowerCase() : '',
@@ -123,7 +123,7 @@ export class Cursor {
     return true;
   }
 
-  subquery(): Query {
+  subquery(): QueryNode {
     this.expect('(');
     const query = this.readQuery(this);
     this.expect(')');
@@ -137,7 +137,7 @@ export class Cursor {
   }
 
   nested<T>(read: () => T): T {
-    if (++this.depth > MAX_DEPTH) throw new SyntaxFault(`it nests more than ${MAX_DEPTH} deep`, this.start);
+    if (++this.depth > MAX_DEPTH) throw new ParseError(`it nests more than ${MAX_DEPTH} deep`, this.start);
     const result = read();
     this.depth--;
     return result;
@@ -146,7 +146,7 @@ export class Cursor {
   fail(expected: string): never {
     const text = this.token()?.text;
     const found = text?.includes(MASK) ? 'Jinja' : text ? `\`${clip(text, 30)}\`` : 'the end';
-    throw new SyntaxFault(`expected ${expected} but found ${found}`, this.start);
+    throw new ParseError(`expected ${expected} but found ${found}`, this.start);
   }
 
   /** Some warehouses allow a trailing comma, and a Jinja loop that is rendered once can leave one. */

@@ -32,7 +32,7 @@ export function expression(c: Cursor, above = 0): Expr {
       const binding = BINDING.get(key) ?? 0;
       if (binding <= above) return left;
       c.at += 1 + Number(isNegated);
-      const [name, operands] = rightOf(c, key, binding);
+      const [name, operands] = parseRightSide(c, key, binding);
       // A long chain stays flat, so that nothing recurses along it.
       if (left.kind === 'operator' && left.name === name && ['and', 'or', '||', '+'].includes(name)) {
         left.args.push(...operands);
@@ -42,7 +42,7 @@ export function expression(c: Cursor, above = 0): Expr {
   });
 }
 
-function rightOf(c: Cursor, key: string, binding: number): [string, Expr[]] {
+function parseRightSide(c: Cursor, key: string, binding: number): [string, Expr[]] {
   if (key === 'isnull' || key === 'notnull') return [key === 'isnull' ? 'is null' : 'is not null', []];
   if (key === 'is') {
     const name = c.take('not') ? 'is not' : 'is';
@@ -130,7 +130,7 @@ function primary(c: Cursor): Expr {
   }
   if (c.takeAny('[', '{')) return node(c, start, 'operator', key, listUntil(c, key === '[' ? ']' : '}'));
   if (c.take('*')) return star(c, start);
-  if (c.take('case')) return caseOf(c, start);
+  if (c.take('case')) return parseCase(c, start);
   if (c.take('?')) return node(c, start, 'macro', key);
   if (['$', ':', '.'].includes(key) && c.token(1)?.start === start + 1 && c.token(1)?.kind !== 'symbol') {
     c.at += 2;
@@ -181,14 +181,14 @@ function star(c: Cursor, start: number): Expr {
     (!c.opensQuery(1) && c.key(1) === '(' && c.take('except'))
   ) {
     detail = 'changed';
-    if (c.sees('(')) args.push(...argumentsOf(c, '').args);
+    if (c.sees('(')) args.push(...parseArguments(c, '').args);
     else args.push(primary(c));
     if (c.take('as')) c.name();
   }
   return { ...node(c, start, 'star', '*', args), detail };
 }
 
-function caseOf(c: Cursor, start: number): Expr {
+function parseCase(c: Cursor, start: number): Expr {
   const args = c.sees('when') ? [] : [open(c)];
   while (c.take('when')) {
     args.push(open(c));
@@ -209,7 +209,7 @@ export function sortKeys(c: Cursor): Expr[] {
   });
 }
 
-function argumentsOf(c: Cursor, name: string): Pick<Expr, 'args' | 'isDistinct' | 'detail'> {
+function parseArguments(c: Cursor, name: string): Pick<Expr, 'args' | 'isDistinct' | 'detail'> {
   if (c.opensQuery()) return { args: [primary(c)] };
   c.expect('(');
   const isDistinct = c.takeAny('distinct', 'all') === 'distinct' || undefined;
@@ -235,7 +235,7 @@ function argumentsOf(c: Cursor, name: string): Pick<Expr, 'args' | 'isDistinct' 
 }
 
 function call(c: Cursor, start: number, name: string): Expr {
-  const { args, isDistinct, detail } = argumentsOf(c, name);
+  const { args, isDistinct, detail } = parseArguments(c, name);
   const expr: Expr = {
     ...node(c, start, name === 'cast' ? 'operator' : 'call', name, args),
     isDistinct,
@@ -243,20 +243,20 @@ function call(c: Cursor, start: number, name: string): Expr {
   };
   for (;;) {
     if (c.take('within', 'group')) {
-      args.push(...windowOf(c).order);
+      args.push(...parseWindow(c).order);
       expr.detail = 'ordered';
     } else if (c.take('filter', '(')) {
       c.take('where');
       args.push(open(c));
       c.expect(')');
     } else if (c.take('over')) {
-      expr.over = windowOf(c);
+      expr.over = parseWindow(c);
       args.push(...expr.over.partition, ...expr.over.order);
     } else if (!c.take('ignore', 'nulls') && !c.take('respect', 'nulls')) return { ...expr, end: c.end };
   }
 }
 
-export function windowOf(c: Cursor): NonNullable<Expr['over']> {
+export function parseWindow(c: Cursor): NonNullable<Expr['over']> {
   // A named window's keys are elsewhere, so they count as unknown.
   const borrowed = () => [node(c, c.start, 'macro', c.name())];
   if (!c.take('(')) return { partition: borrowed(), order: [] };

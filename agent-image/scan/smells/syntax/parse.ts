@@ -1,14 +1,14 @@
 import { type Tag, tagsOf } from '../../../sql/jinja-tags.js';
 import { codeTokens, portable } from '../../../sql/tokens.js';
 import { cursorOver } from './queries.js';
-import { render, type Rendering, SyntaxFault } from './template.js';
-import type { Query } from './tree.js';
-import { selectsIn } from './walk.js';
+import { render, type Rendering, ParseError } from './template.js';
+import type { QueryNode } from './tree.js';
+import { findSelects } from './walk.js';
 
 export const MAX_CHARACTERS = 1_000_000;
 
 export interface Parsed extends Omit<Rendering, 'sql'> {
-  query: Query;
+  query: QueryNode;
 }
 
 /** The line starts of the last file, cached because its findings are located one after another. */
@@ -26,13 +26,13 @@ export function lineAt(text: string, offset: number): number {
   return low;
 }
 
-export function reasonOf(error: unknown, text: string): string {
-  if (error instanceof SyntaxFault) return `line ${lineAt(text, error.at)}: ${error.message}`;
+export function describeParseError(error: unknown, text: string): string {
+  if (error instanceof ParseError) return `line ${lineAt(text, error.at)}: ${error.message}`;
   if (error instanceof RangeError) return 'it is nested too deeply to analyse';
   return `midwatch failed on it (${String(error)})`;
 }
 
-export function sizeRefusal(text: string): string | undefined {
+export function findUnreadableReason(text: string): string | undefined {
   if (text.length > MAX_CHARACTERS)
     return `it has more than ${MAX_CHARACTERS.toLocaleString('en')} characters`;
   return text.includes('\0') ? 'it is not UTF-8 text. Save it as UTF-8' : undefined;
@@ -53,24 +53,24 @@ export function inEitherDialect<T>(sql: string, read: (sql: string) => T): T {
 
 /** A dbt model's tree, or why it has none. It never throws. */
 export function parseModel(text: string, tags?: Tag[]): Parsed | string {
-  let reason = sizeRefusal(text);
+  let reason = findUnreadableReason(text);
   if (reason) return reason;
   for (const assumed of [true, false]) {
     try {
       const { sql, gaps, incremental } = render(text, assumed, tags ?? tagsOf(text));
       return inEitherDialect(sql, (each) => {
         const cursor = cursorOver(codeTokens(each));
-        if (!cursor.token()) throw new SyntaxFault('it contains no SQL', 0);
+        if (!cursor.token()) throw new ParseError('it contains no SQL', 0);
         const query = cursor.readQuery(cursor);
         cursor.take(';');
         if (cursor.token()) cursor.fail('the end of the query');
-        if (selectsIn(query).length === 0 && cursor.skipped.length > 0)
-          throw new SyntaxFault('a macro writes the whole query', query.start);
+        if (findSelects(query).length === 0 && cursor.skipped.length > 0)
+          throw new ParseError('a macro writes the whole query', query.start);
         const skipped = cursor.skipped.map((span) => ({ ...span, kind: 'unknown' as const }));
         return { query, gaps: [...gaps, ...skipped], incremental };
       });
     } catch (error) {
-      reason ??= reasonOf(error, text);
+      reason ??= describeParseError(error, text);
     }
   }
   return reason ?? '';

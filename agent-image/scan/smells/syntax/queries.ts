@@ -1,24 +1,32 @@
 import { identifierOf, type Token } from '../../../sql/tokens.js';
 import { Cursor, RESERVED } from './cursor.js';
-import { expression, open, sortKeys, windowOf } from './expressions.js';
-import { fromClause, rowsOf } from './tables.js';
+import { expression, open, sortKeys, parseWindow } from './expressions.js';
+import { fromClause, parseRows } from './tables.js';
 import { MASK } from './template.js';
-import type { Body, Compound, Cte, Expr, Item, Query, Select } from './tree.js';
+import type { Body, Compound, Cte, Expr, SelectItem, QueryNode, Select } from './tree.js';
 
 export function cursorOver(tokens: Token[]): Cursor {
-  return new Cursor(tokens, (c) => c.nested(() => queryOf(c)));
+  return new Cursor(tokens, (c) => c.nested(() => parseQuery(c)));
 }
 
-function queryOf(c: Cursor): Query {
+function parseQuery(c: Cursor): QueryNode {
   const start = c.start;
-  const scope = new Map<string, Query | undefined>();
+  const scope = new Map<string, QueryNode | undefined>();
   c.ctes.push(scope);
   while (c.seesMacro() && (c.seesMacro(1) || c.seesQuery(1))) c.skipMacros();
   // A macro may have written WITH and the first CTEs.
   const hasCtes = c.take('with') || (c.seesMacro() && (c.key(1) === ',' || c.key(2) === 'as'));
   const isRecursive = hasCtes && c.take('recursive');
-  const ctes = hasCtes ? ctesOf(c, scope, isRecursive) : [];
-  const query: Query = { kind: 'query', ctes, isRecursive, body: bodyOf(c), isLimited: false, start, end: 0 };
+  const ctes = hasCtes ? parseCtes(c, scope, isRecursive) : [];
+  const query: QueryNode = {
+    kind: 'query',
+    ctes,
+    isRecursive,
+    body: parseBody(c),
+    isLimited: false,
+    start,
+    end: 0,
+  };
   const orderStart = c.start;
   if (c.take('order', 'by')) query.order = { keys: sortKeys(c), start: orderStart, end: c.end };
   while (c.takeAny('limit', 'offset', 'fetch')) {
@@ -34,7 +42,7 @@ function queryOf(c: Cursor): Query {
   return query;
 }
 
-function ctesOf(c: Cursor, scope: Map<string, Query | undefined>, isRecursive: boolean): Cte[] {
+function parseCtes(c: Cursor, scope: Map<string, QueryNode | undefined>, isRecursive: boolean): Cte[] {
   const ctes: Cte[] = [];
   do {
     if (c.key(1) !== 'as') c.skipMacros();
@@ -54,8 +62,8 @@ function ctesOf(c: Cursor, scope: Map<string, Query | undefined>, isRecursive: b
   return ctes;
 }
 
-function bodyOf(c: Cursor): Body {
-  const first = branchOf(c);
+function parseBody(c: Cursor): Body {
+  const first = parseBranch(c);
   const compound: Compound = {
     kind: 'compound',
     branches: [first],
@@ -70,15 +78,15 @@ function bodyOf(c: Cursor): Body {
     const name = c.takeAny('all', 'distinct') === 'all' ? `${verb} all` : verb;
     const end = c.end;
     compound.operators.push({ name: c.take('by', 'name') ? `${name} by name` : name, start, end });
-    compound.branches.push(branchOf(c));
+    compound.branches.push(parseBranch(c));
   }
 }
 
-function branchOf(c: Cursor): Body {
+function parseBranch(c: Cursor): Body {
   const start = c.start;
   if (c.sees('(')) return { ...c.subquery(), start, end: c.end };
   if (c.sees('with')) return c.readQuery(c);
-  if (c.take('values')) return { kind: 'opaque', exprs: rowsOf(c), start, end: c.end };
+  if (c.take('values')) return { kind: 'opaque', exprs: parseRows(c), start, end: c.end };
   if (c.skipMacros() && !c.sees('select')) return { kind: 'opaque', exprs: [], start, end: c.end };
   const select: Select = { kind: 'select', items: [], tables: [], others: [], start, end: 0 };
   // Some dialects let FROM come first, and SELECT be left out.
@@ -103,7 +111,7 @@ function readItems(c: Cursor, select: Select): void {
   }
   do {
     if (select.items.length > 0 && (!c.token() || c.sees('from') || c.sees(')'))) break;
-    select.items.push(itemOf(c));
+    select.items.push(parseItem(c));
     // A macro may write its own commas.
   } while (
     c.take(',') ||
@@ -124,7 +132,7 @@ function seesName(c: Cursor): boolean {
   return isWord || c.token()?.kind === 'quoted';
 }
 
-function itemOf(c: Cursor): Item {
+function parseItem(c: Cursor): SelectItem {
   const start = c.start;
   const expr = expression(c);
   const startsItem = expr.kind === 'macro' && ['.', '(', 'as', '::'].includes(c.key(1));
@@ -140,7 +148,7 @@ function readClauses(c: Cursor, select: Select): void {
   for (;;) {
     const start = c.start;
     if (!select.where && c.take('where')) select.where = open(c);
-    else if (!select.group && c.take('group', 'by')) select.group = { ...groupOf(c), start, end: c.end };
+    else if (!select.group && c.take('group', 'by')) select.group = { ...parseGroupBy(c), start, end: c.end };
     else if (!select.having && c.take('having')) select.having = open(c);
     else if (!select.qualify && c.take('qualify')) select.qualify = open(c);
     else if (c.take('start', 'with') || c.take('connect', 'by')) select.others.push(...c.list(() => open(c)));
@@ -150,7 +158,7 @@ function readClauses(c: Cursor, select: Select): void {
   }
 }
 
-function groupOf(c: Cursor): Pick<NonNullable<Select['group']>, 'keys' | 'style'> {
+function parseGroupBy(c: Cursor): Pick<NonNullable<Select['group']>, 'keys' | 'style'> {
   if (c.take('all')) return { keys: [], style: 'all' };
   let hasSets = false;
   const keys = c.list(() => {
@@ -163,6 +171,6 @@ function groupOf(c: Cursor): Pick<NonNullable<Select['group']>, 'keys' | 'style'
 function namedWindow(c: Cursor): Expr[] {
   c.name();
   c.expect('as');
-  const { partition, order } = windowOf(c);
+  const { partition, order } = parseWindow(c);
   return [...partition, ...order];
 }

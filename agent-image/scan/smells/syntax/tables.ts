@@ -1,20 +1,20 @@
 import { type Cursor, RESERVED, words } from './cursor.js';
 import { expression, open } from './expressions.js';
 import { MASK } from './template.js';
-import type { Expr, Table } from './tree.js';
+import type { Expr, FromTable } from './tree.js';
 
 const JOIN_WORDS = words('inner left right full outer cross natural asof semi anti positional');
 const RESHAPERS = words('pivot unpivot sample tablesample at before changes match_recognize');
 const ENDS_TABLE = words('limit offset fetch window start connect match_condition set returning');
 
-export function fromClause(c: Cursor): Table[] {
-  const tables = [tableOf(c)];
+export function fromClause(c: Cursor): FromTable[] {
+  const tables = [parseTable(c)];
   for (;;) {
     c.skipMacros();
     const start = c.start;
     const type = joinType(c);
     if (!type) return tables;
-    const table = tableOf(c);
+    const table = parseTable(c);
     if (c.take('match_condition')) table.args.push(expression(c));
     const on = c.take('on') ? open(c) : undefined;
     const using = c.sees('using', '(') && c.take('using') ? c.skipBrackets() : undefined;
@@ -31,12 +31,12 @@ function joinType(c: Cursor): string | undefined {
   return said.filter((word) => word !== 'outer').join(' ') || 'inner';
 }
 
-export function tableOf(c: Cursor): Table {
+export function parseTable(c: Cursor): FromTable {
   const start = c.start;
   const isLateral = c.take('lateral');
-  const read = c.nested(() => relationOf(c));
+  const read = c.nested(() => parseRelation(c));
   const at = { start, end: c.end };
-  const table: Table = { parts: [], args: [], inner: [], isReshaped: isLateral, ...read, ...at, at };
+  const table: FromTable = { parts: [], args: [], inner: [], isReshaped: isLateral, ...read, ...at, at };
   for (let hasAlias = false; ;) {
     if (seesReshaper(c)) {
       while (c.token() && !c.sees('(')) c.at++;
@@ -65,14 +65,14 @@ function seesAlias(c: Cursor): boolean {
   );
 }
 
-function relationOf(c: Cursor): Partial<Table> & Pick<Table, 'kind'> {
+function parseRelation(c: Cursor): Partial<FromTable> & Pick<FromTable, 'kind'> {
   if (c.opensQuery()) return { kind: 'query', query: c.subquery() };
   if (c.take('(')) {
     const inner = fromClause(c);
     c.expect(')');
     return { kind: 'nested', inner };
   }
-  if (c.take('values')) return { kind: 'call', args: rowsOf(c) };
+  if (c.take('values')) return { kind: 'call', args: parseRows(c) };
   if (c.token()?.kind === 'string') return { kind: 'call', args: [expression(c)] };
   if (c.take('@')) {
     while (c.token()?.start === c.end && !c.sees(')')) c.at++;
@@ -93,6 +93,6 @@ function relationOf(c: Cursor): Partial<Table> & Pick<Table, 'kind'> {
   return scope ? { kind: 'cte', parts, query: scope.get(name) } : { kind: 'name', parts };
 }
 
-export function rowsOf(c: Cursor): Expr[] {
+export function parseRows(c: Cursor): Expr[] {
   return c.list(() => open(c));
 }

@@ -13,13 +13,13 @@ export interface Expr extends Span {
   qualifier?: string;
   /** The type of a cast, a path into a value, or what follows a star. */
   detail?: string;
-  query?: Query;
+  query?: QueryNode;
   isDistinct?: boolean;
   /** A window's keys, which are in `args` too. */
   over?: { partition: Expr[]; order: Expr[] };
 }
 
-export interface Item extends Span {
+export interface SelectItem extends Span {
   expr: Expr;
   /** The output column, if known. */
   name?: string;
@@ -32,16 +32,16 @@ interface Join extends Span {
   using?: string[];
 }
 
-export interface Table extends Span {
+export interface FromTable extends Span {
   /** `call` is a table function, and `nested` a join in brackets. */
   kind: 'name' | 'cte' | 'query' | 'call' | 'macro' | 'nested';
   /** Where the name, call or subquery is, without its alias. */
   at: Span;
   parts: string[];
   alias?: string;
-  query?: Query;
+  query?: QueryNode;
   args: Expr[];
-  inner: Table[];
+  inner: FromTable[];
   /** A pivot, a sample, time travel or new column names change the table before it is read. */
   isReshaped: boolean;
   join?: Join;
@@ -54,8 +54,8 @@ interface Clause extends Span {
 export interface Select extends Span {
   kind: 'select';
   distinct?: Span;
-  items: Item[];
-  tables: Table[];
+  items: SelectItem[];
+  tables: FromTable[];
   where?: Expr;
   group?: Clause & { style: 'keys' | 'all' | 'sets' };
   having?: Expr;
@@ -73,10 +73,10 @@ export interface Compound extends Span {
 
 export interface Cte extends Span {
   name: string;
-  query: Query;
+  query: QueryNode;
 }
 
-export interface Query extends Span {
+export interface QueryNode extends Span {
   kind: 'query';
   ctes: Cte[];
   isRecursive: boolean;
@@ -91,7 +91,7 @@ interface Opaque extends Span {
   exprs: Expr[];
 }
 
-export type Body = Select | Compound | Query | Opaque;
+export type Body = Select | Compound | QueryNode | Opaque;
 
 export const within = (inner: Span, outer: Span) => inner.start >= outer.start && inner.end <= outer.end;
 export const overlaps = (a: Span, b: Span) => a.start < b.end && b.start < a.end;

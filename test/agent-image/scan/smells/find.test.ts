@@ -2,7 +2,7 @@ import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { sourceAt } from '../../../../agent-image/scan/smells/source.js';
+import { readProjectAt } from '../../../../agent-image/scan/smells/source.js';
 import { Repository } from '../../../../agent-image/repo/repository.js';
 import { printFindings } from '../../../../cli/scan-findings.js';
 import { gitIn } from '../../../../lib/util/git.js';
@@ -133,9 +133,9 @@ test('a revision is read exactly, without links, secrets or other folders', asyn
     git: gitIn(repo.dir),
     listings: new Map(),
   });
-  expect(Object.fromEntries((await sourceAt(repository, revision, 'p[1]')).files)).toEqual(files);
-  expect((await sourceAt(repository, revision, '.')).files.size).toBe(5);
-  expect((await sourceAt(repository, revision, 'none')).files.size).toBe(0);
+  expect(Object.fromEntries((await readProjectAt(repository, revision, 'p[1]')).files)).toEqual(files);
+  expect((await readProjectAt(repository, revision, '.')).files.size).toBe(5);
+  expect((await readProjectAt(repository, revision, 'none')).files.size).toBe(0);
 });
 
 test('every project under a folder is printed as text, JSON and SARIF', async () => {

@@ -1,5 +1,5 @@
 import { findSmells } from '../../../../agent-image/scan/smells/find.js';
-import type { Facts } from '../../../../agent-image/scan/smells/findings.js';
+import type { ModelStats } from '../../../../agent-image/scan/smells/findings.js';
 
 const SCHEMA = `
 sources:
@@ -31,10 +31,10 @@ export function dbtFiles(files: Record<string, string>): Record<string, string> 
   };
 }
 
-export function scan(files: Record<string, string>, facts?: Facts) {
+export function scan(files: Record<string, string>, facts?: ModelStats) {
   return findSmells({ path: '.', files: new Map(Object.entries(files)) }, facts);
 }
 
-export function scanModel(sql: string, facts?: Facts) {
+export function scanModel(sql: string, facts?: ModelStats) {
   return scan(dbtFiles({ 'models/m.sql': withRefs(sql) }), facts);
 }
