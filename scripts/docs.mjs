@@ -134,21 +134,39 @@ async function buildConfigurationBlocks(schemas) {
   };
 }
 
+function describeQuery(parameters = []) {
+  const names = parameters
+    .filter((parameter) => parameter.in === 'query')
+    .map(({ name, schema }) =>
+      schema.default === undefined
+        ? code(name)
+        : `${code(name)} (default ${schema.default}, at most ${schema.maximum})`,
+    );
+  return names.length > 0 && `Query: ${names.join(', ')}`;
+}
+
+/** Paths that are aliases of one operation share a row. */
 async function buildHttpBlocks() {
   const { paths, security: defaultSecurity } = await openApiDocument();
-  const routes = Object.entries(paths).flatMap(([path, methods]) =>
-    Object.entries(methods).map(([method, { summary, description, security = defaultSecurity }]) => [
-      code(`${method.toUpperCase()} ${path}`),
-      security.length === 0
-        ? 'None'
-        : security[0].token
-          ? 'Token'
-          : security[0].job
-            ? "Job's token"
-            : 'Signature',
-      sentences(markCode(summary), markCode(description)),
-    ]),
-  );
+  const operations = new Map();
+  for (const [path, methods] of Object.entries(paths))
+    for (const [method, operation] of Object.entries(methods)) {
+      const { summary, description, parameters, security = defaultSecurity } = operation;
+      const text = sentences(markCode(summary), markCode(description), describeQuery(parameters));
+      const aliases = [operations.get(text)?.[0], code(`${method.toUpperCase()} ${path}`)];
+      operations.set(text, [
+        aliases.filter(Boolean).join(', '),
+        security.length === 0
+          ? 'None'
+          : security[0].token
+            ? 'Token'
+            : security[0].job
+              ? "Job's token"
+              : 'Signature',
+        text,
+      ]);
+    }
+  const routes = [...operations.values()];
   const { schema } = paths['/v1/workflows/{name}/runs'].post.requestBody.content['application/json'];
   return { routes: table(['Route', 'Authentication', 'Does'], routes), parameters: keyTable(schema) };
 }
