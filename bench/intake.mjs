@@ -19,9 +19,9 @@ writeFileSync(
 const config = await loadConfig();
 // With a channel, each trigger also queues an update of its incident's message. Nothing delivers it.
 const notifications = { slack: '#alerts' };
-config.workflows.push({ ...workflowNamed(config, 'fix-broken-pipeline'), name: 'told', notifications });
+config.workflows.push({ ...workflowNamed(config, 'fix-broken-pipeline'), name: 'notified', notifications });
 const WORKFLOWS = 2;
-const triggerOf = (at) => ({
+const buildTrigger = (at) => ({
   source: 'api',
   workflow: 'fix-broken-pipeline',
   pipeline_id: `etl-${at % PIPELINES}`,
@@ -37,9 +37,9 @@ async function sendAll(...ways) {
   for (let first = 0; first < TRIGGERS; first += TURN)
     for (const [at, send] of ways.entries()) {
       let next = first;
-      // Each sender waits for its answer, which comes only after the commit.
+      // Each sender waits for its response, which comes only after the commit.
       const sender = async () => {
-        while (next < Math.min(first + TURN, TRIGGERS)) await send(triggerOf(next++));
+        while (next < Math.min(first + TURN, TRIGGERS)) await send(buildTrigger(next++));
       };
       seconds[at] += await secondsOf(() => Promise.all(Array.from({ length: SENDERS }, sender)));
     }
@@ -88,25 +88,25 @@ async function measure(store, url) {
   const ways = [
     insert,
     dispatcherApi.accept,
-    (trigger) => dispatcherApi.accept({ ...trigger, workflow: 'told' }),
+    (trigger) => dispatcherApi.accept({ ...trigger, workflow: 'notified' }),
   ];
 
-  const [bare, fresh, told] = await sendAll(...ways);
+  const [bare, fresh, notified] = await sendAll(...ways);
   await assertNoneLost(db, 1);
   atMost(2, `intake on ${store}, to bare commits`, fresh, bare);
-  atMost(2, 'the same with a Slack channel', told, bare);
+  atMost(2, 'the same with a Slack channel', notified, bare);
 
   await makeHistory(db);
   // Otherwise the server would digest the history while it is being timed.
   if (url) await sql`vacuum analyze`.execute(db);
-  const [bareLater, later, toldLater] = await sendAll(...ways);
+  const [bareLater, later, notifiedLater] = await sendAll(...ways);
   await assertNoneLost(db, 2);
   // The disk's pace drifts between the two halves, and the bare commits show by how much.
   atMost(
     1.25,
     'both with 100,000 past runs, to none',
-    later + toldLater,
-    ((fresh + told) * bareLater) / bare,
+    later + notifiedLater,
+    ((fresh + notified) * bareLater) / bare,
   );
   await db.destroy();
 }

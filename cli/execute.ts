@@ -3,15 +3,15 @@ import { isAtLeast, type Verdict } from '../lib/contracts/proof.js';
 import type { RunEvent } from '../lib/contracts/run-report.js';
 import type { DispatchLimits } from '../orchestrator/config/schemas.js';
 import type { Dispatcher } from '../orchestrator/dispatch/dispatcher.js';
-import type { StoreContext } from '../orchestrator/store/incident-store.js';
 import { withLocalDispatcher } from '../orchestrator/dispatch/local-dispatcher.js';
-import { withRejections } from '../orchestrator/pull-requests/rejections.js';
 import { submitOnce } from '../orchestrator/pull-requests/revert.js';
+import { runWithScanHistory } from '../orchestrator/scans/manual.js';
+import { addRejectedPatches } from '../orchestrator/store/pull-requests.js';
+import { pullRequestFile, runDocument } from '../orchestrator/store/run-document.js';
 import type { EndedRun, RunRequest } from '../orchestrator/store/run.js';
-import { withManners } from '../orchestrator/scans/manual.js';
+import type { StoreContext } from '../orchestrator/store/transaction.js';
 import { printRun } from './print.js';
 import { onInterrupt, progressPrinter } from './progress.js';
-import { pullRequestFile, runDocument } from '../orchestrator/store/run-document.js';
 import type { RunOptions } from './run-options.js';
 import { printJson } from './terminal.js';
 
@@ -26,8 +26,8 @@ export async function execute(request: RunRequest, limits: DispatchLimits): Prom
     say(`Turn ${turns} of at most ${request.max_turns}`);
   };
 
-  async function runOn(stores: StoreContext, dispatcher: Dispatcher, settled: RunRequest): Promise<EndedRun> {
-    const submitted = submitOnce(stores, dispatcher, settled);
+  async function runOn(stores: StoreContext, dispatcher: Dispatcher, ready: RunRequest): Promise<EndedRun> {
+    const submitted = submitOnce(stores, dispatcher, ready);
     const stopListening = onInterrupt(async (by) => {
       if (await dispatcher.cancel(await submitted, by)) say('Cancelled; cleaning up');
     });
@@ -42,9 +42,8 @@ export async function execute(request: RunRequest, limits: DispatchLimits): Prom
   }
   const run = await withLocalDispatcher(async (dispatcher, _, db) => {
     const stores = { db, limits, now: Date.now };
-    return withManners(stores, await withRejections(db, request), say, (settled) =>
-      runOn(stores, dispatcher, settled),
-    );
+    const prepared = request.mode === 'revert' ? request : await addRejectedPatches(db, request);
+    return runWithScanHistory(stores, prepared, say, (ready) => runOn(stores, dispatcher, ready));
   }, onEvent);
 
   const file = pullRequestFile(run);

@@ -1,7 +1,11 @@
 import { Command } from 'commander';
 import { type Config, loadConfig, type Workflow, workflowNamed } from '../orchestrator/config/config.js';
 import { withLocalDispatcher } from '../orchestrator/dispatch/local-dispatcher.js';
-import { AlreadyReverted, REVERT_WORKFLOW, revertRequest } from '../orchestrator/pull-requests/revert.js';
+import {
+  AlreadyReverted,
+  buildRevertRequest,
+  REVERT_WORKFLOW,
+} from '../orchestrator/pull-requests/revert.js';
 import { runDocument } from '../orchestrator/store/run-document.js';
 import { conclude, execute } from './execute.js';
 import { printRun } from './print.js';
@@ -16,7 +20,7 @@ Examples:
 
 export function revertCommand(): Command {
   return new Command('revert')
-    .argument('<RUN>', "the run's id, or enough of its start to tell it apart")
+    .argument('<RUN>', "the run's id, or a unique prefix of it")
     .option('--publish', 'push the branch and open the pull request on GitHub')
     .option('--reason <TEXT>', 'why, for the pull request')
     .option('--timeout-minutes <N>', "the longest the run may take (default: the workflow's)", toNumber)
@@ -44,15 +48,15 @@ export async function revertRun(
   options: RunOptions,
 ): Promise<void> {
   const request = await withLocalDispatcher(async (_, store, db) => {
-    const order = { workflow, run_id: (await findRun(store, run_id)).id, reason };
-    return revertRequest(db, config, order, options);
+    const params = { workflow, run_id: (await findRun(store, run_id)).id, reason };
+    return buildRevertRequest(db, config, params, options);
   });
   try {
     conclude(await execute(request, config.limits), options);
   } catch (error) {
     if (!(error instanceof AlreadyReverted)) throw error;
     console.error(error.message);
-    if (options.json) printJson(runDocument(error.standing));
-    else printRun(error.standing);
+    if (options.json) printJson(runDocument(error.existing));
+    else printRun(error.existing);
   }
 }

@@ -1,19 +1,19 @@
 import { Command } from 'commander';
-import { UsageError } from '../lib/util/errors.js';
 import { canonicalJson } from '../lib/contracts/record/record.js';
+import { UsageError } from '../lib/util/errors.js';
 import { clip } from '../lib/util/text.js';
 import { withLocalDispatcher } from '../orchestrator/dispatch/local-dispatcher.js';
-import type { Run } from '../orchestrator/store/run.js';
-import type { RunStore } from '../orchestrator/store/run-store.js';
-import { textOf } from '../orchestrator/server/transcript.js';
-import { printRun } from './print.js';
+import { formatContent } from '../orchestrator/server/transcript.js';
 import { runDocument, runSummary } from '../orchestrator/store/run-document.js';
-import { recordOfRun } from '../orchestrator/store/run-record.js';
+import { loadProofRecord } from '../orchestrator/store/run-record.js';
+import type { RunStore } from '../orchestrator/store/run-store.js';
+import type { Run } from '../orchestrator/store/run.js';
+import { printRun } from './print.js';
 import { toNumber } from './run-options.js';
 import { printTable } from './table.js';
 import { dollars, print, printJson, styled } from './terminal.js';
 
-const ID = ['<ID>', "the run's id, or enough of its start to tell it apart"] as const;
+const ID = ['<ID>', "the run's id, or a unique prefix of it"] as const;
 const JSON_OPTION = ['--json', 'print one JSON document'] as const;
 
 export function runsCommand(): Command {
@@ -68,11 +68,11 @@ async function list({ limit, json }: { limit: number; json?: boolean }): Promise
 function show(id: string, options: { transcript?: boolean; json?: boolean }): Promise<void> {
   return withLocalDispatcher(async (_, store) => {
     const run = await findRun(store, id);
-    const transcript = options.transcript ? await transcriptOf(store, run) : undefined;
+    const transcript = options.transcript ? await loadTranscript(store, run) : undefined;
     if (options.json) return printJson({ ...runDocument(run), transcript });
     for (const { at, role, content } of transcript ?? []) {
       console.log(styled('bold', `\n── ${role} · ${at}`));
-      print(textOf(content).replace(/^(?=.)/gm, '  '));
+      print(formatContent(content).replace(/^(?=.)/gm, '  '));
     }
     if (transcript?.length === 0) print('There is no transcript: this run has not asked the model anything.');
     printRun(run, { pullRequest: true });
@@ -83,7 +83,7 @@ function proof(id: string): Promise<void> {
   return withLocalDispatcher(async (_, store, db) => {
     const run = await findRun(store, id);
     if (run.state !== 'ended') throw new UsageError(`Run ${run.id} has no record until it ends.`);
-    process.stdout.write(canonicalJson(await recordOfRun(db, run)));
+    process.stdout.write(canonicalJson(await loadProofRecord(db, run)));
   });
 }
 
@@ -108,7 +108,7 @@ export async function findRun(store: RunStore, typed: string): Promise<Run> {
   return run;
 }
 
-async function transcriptOf(store: RunStore, run: Run) {
+async function loadTranscript(store: RunStore, run: Run) {
   return (await store.events(run.id)).flatMap(({ at, event }) =>
     event.type === 'transcript' ? [{ at, role: event.role, content: event.content }] : [],
   );

@@ -40,7 +40,7 @@ export function portOf(text: string): number {
 
 async function serve(dir: string | undefined, options: ServeOptions): Promise<void> {
   const { host, port, publish } = options;
-  const config = await configFor(dir, options);
+  const config = await loadServeConfig(dir, options);
   const stopping = new AbortController();
   for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => stopping.abort());
 
@@ -77,7 +77,7 @@ async function serve(dir: string | undefined, options: ServeOptions): Promise<vo
   }
 }
 
-async function configFor(dir: string | undefined, options: ServeOptions): Promise<Config> {
+async function loadServeConfig(dir: string | undefined, options: ServeOptions): Promise<Config> {
   const hasOwnFile = dir !== undefined && existsSync(join(dir, CONFIG_FILE));
   const config = await loadConfig(options.config ?? (hasOwnFile ? dir : undefined));
   if (dir !== undefined && !hasOwnFile) {

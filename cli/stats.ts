@@ -1,11 +1,11 @@
 import { Command, Option } from 'commander';
 import { pullRequestsCsv, rowsCsv } from '../orchestrator/server/scorecard/csv.js';
-import { type Period, PERIODS, sinceOf } from '../orchestrator/server/scorecard/periods.js';
-import { type Scorecard, scorecardOf } from '../orchestrator/server/scorecard/scorecard.js';
+import { type Period, PERIODS, parseSince } from '../orchestrator/server/scorecard/periods.js';
+import { type Scorecard, buildScorecard } from '../orchestrator/server/scorecard/scorecard.js';
 import {
-  notesOn,
-  PULL_HEADS,
-  pullCells,
+  describeTotals,
+  PULL_REQUEST_HEADS,
+  pullRequestCells,
   TALLY_HEADS,
   tallyCells,
 } from '../orchestrator/server/scorecard/tables.js';
@@ -36,9 +36,9 @@ export function statsCommand(): Command {
 }
 
 async function stats({ pipeline, by, pullRequests, json, csv, ...options }: StatsOptions): Promise<void> {
-  const since = options.since === undefined ? undefined : sinceOf(options.since, Date.now());
+  const since = options.since === undefined ? undefined : parseSince(options.since, Date.now());
   const db = await openStore();
-  const card = await scorecardOf(db, { pipeline, since, by }).finally(() => db.destroy());
+  const card = await buildScorecard(db, { pipeline, since, by }).finally(() => db.destroy());
   if (json) printJson(card);
   else if (csv) process.stdout.write(pullRequests ? pullRequestsCsv(card.pull_requests) : rowsCsv(card.rows));
   else if (card.rows.length === 0)
@@ -56,16 +56,16 @@ function printSummary({ by, rows, total, pull_requests }: Scorecard): void {
   print(
     '\nThe table is about repairs. Times, turns and cost are medians of n pull requests. Blank is unknown.',
   );
-  for (const [label, text] of notesOn(total)) print(`${label}: ${text}`);
+  for (const [label, text] of describeTotals(total)) print(`${label}: ${text}`);
   if (pull_requests.length === 0) return;
   print('');
   printPullRequests(pull_requests.slice(0, LATEST_PULL_REQUESTS));
   if (pull_requests.length > LATEST_PULL_REQUESTS) print('Add --pull-requests for the rest.');
 }
 
-function printPullRequests(pulls: Scorecard['pull_requests']): void {
+function printPullRequests(prs: Scorecard['pull_requests']): void {
   printTable([
-    ['Run', ...PULL_HEADS].map((head) => head.toUpperCase()),
-    ...pulls.map((pull) => [pull.run_id, ...pullCells(pull)]),
+    ['Run', ...PULL_REQUEST_HEADS].map((head) => head.toUpperCase()),
+    ...prs.map((pr) => [pr.run_id, ...pullRequestCells(pr)]),
   ]);
 }

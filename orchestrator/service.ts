@@ -2,35 +2,38 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Kysely } from 'kysely';
 import { messageOf } from '../lib/util/errors.js';
 import type { Log } from '../lib/util/log.js';
-import { DISPATCHER_KEY } from '../lib/warehouses/snowflake/access.js';
 import { Chains } from './chains/chains.js';
-import { actOnClicks } from './server/slack-actions.js';
 import type { Config } from './config/config.js';
+import { probeNow } from './dispatch/breaker.js';
 import { Dispatcher, type DispatcherOptions } from './dispatch/dispatcher.js';
+import { RunQueue } from './dispatch/queue.js';
+import type { Overrides } from './dispatch/requests.js';
 import type { DispatcherApi } from './incidents/dispatcher-api.js';
-import { admit } from './dispatch/queue.js';
-import { breakerOf, probeNow } from './dispatch/breaker.js';
-import { groupCommit } from './incidents/group-commit.js';
-import { keepHouse } from './incidents/housekeeping.js';
-import { takeIn } from './triggers/intake.js';
-import { withIncidentStore } from './store/incident-store.js';
-import { statsOf } from './store/stats.js';
+import { runHousekeeping } from './incidents/housekeeping.js';
+import { INCIDENT_KINDS } from './incidents/run-kinds.js';
 import { OutboxWorker } from './notify/outbox-worker.js';
 import { Follower } from './pull-requests/follower.js';
-import type { Overrides } from './dispatch/requests.js';
+import { PULL_REQUEST_KINDS } from './pull-requests/run-kinds.js';
+import { SCAN_KIND } from './scans/run-kind.js';
 import { queueDueScans } from './scans/schedule.js';
-import { hasKey } from './warehouses/snowflake/account.js';
-import { Watcher } from './warehouses/snowflake/watcher.js';
+import { processClicks } from './server/slack-actions.js';
+import { readBreaker } from './store/queue.js';
 import { RunStore } from './store/run-store.js';
+import { queryStats } from './store/stats.js';
 import type { Tables } from './store/tables.js';
+import { withLock } from './store/transaction.js';
+import { createIntake } from './triggers/intake.js';
+import { createWatchers } from './warehouses/registry.js';
 
 const DELIVER_EVERY_MS = 250;
 const CLICKS_EVERY_MS = 1000;
 const FOLLOW_EVERY_MS = 500;
 const WATCH_AGAIN_MS = 1000;
-const KEEP_HOUSE_EVERY_MS = 60_000;
+const HOUSEKEEPING_EVERY_MS = 60_000;
 /** While the store is down, every loop fails several times a second. */
 const REPEAT_ERROR_AFTER_MS = 60_000;
+
+const RUN_KINDS = { ...INCIDENT_KINDS, ...PULL_REQUEST_KINDS, scan: SCAN_KIND };
 
 export interface ServiceOptions {
   db: Kysely<Tables>;
@@ -51,7 +54,7 @@ export function createService({ db, config, overrides, launcher, log, now = Date
     launcher,
     leaseMs,
     now,
-    admit: (lease) => admit(stores, lease),
+    queue: new RunQueue(stores, RUN_KINDS),
     onEvent(event, run_id) {
       if (event.type === 'progress') log('info', event.message, { run_id });
       if (event.type === 'finished') log('info', 'Run ended', { run_id, outcome: event.report.outcome });
@@ -59,13 +62,13 @@ export function createService({ db, config, overrides, launcher, log, now = Date
         log('warn', 'Run stopped', { run_id, reason: event.reason, error: event.message });
     },
   });
-  const commit = groupCommit(stores);
+  const accept = createIntake(stores, config, overrides);
   const dispatcherApi: DispatcherApi = {
-    accept: (trigger) => takeIn(stores, commit, config, overrides, trigger).finally(() => dispatcher.wake()),
+    accept: (trigger) => accept(trigger).finally(() => dispatcher.wake()),
     run: (id) => store.find(id),
     runs: (page) => store.list(page),
-    ping: () => breakerOf({ tx: db }).then(() => {}),
-    stats: () => statsOf(stores),
+    ping: () => readBreaker(db).then(() => {}),
+    stats: () => queryStats(stores),
   };
 
   const chains = new Chains(stores, config, overrides);
@@ -78,38 +81,28 @@ export function createService({ db, config, overrides, launcher, log, now = Date
     log('error', message);
   }
 
-  /** Separate loops, so that no slow forge, Slack or Snowflake delays a run. */
+  /** Separate loops, so that no slow git host, notifier or warehouse delays a run. */
   async function run(signal: AbortSignal): Promise<void> {
     const outboxWorker = new OutboxWorker({ db, log, env: process.env, leaseMs, now });
     const follower = new Follower(stores, config, log, process.env, signal);
-    const watcher = snowflakeWatcher();
+    const watchers = createWatchers({ config, stores, dispatcherApi, log }, process.env);
     async function every(pauseMs: number, work: () => Promise<void>): Promise<void> {
       while (!signal.aborted) {
         await work().catch(onError);
         await sleep(pauseMs, undefined, { signal }).catch(() => {});
       }
     }
-    await withIncidentStore(stores, probeNow).catch(onError);
+    await withLock(stores, probeNow).catch(onError);
     await Promise.all([
       dispatcher.serve(signal, onError),
       every(DELIVER_EVERY_MS, () => outboxWorker.deliverDue(signal)),
-      every(KEEP_HOUSE_EVERY_MS, () => keepHouse(stores)),
+      every(HOUSEKEEPING_EVERY_MS, () => runHousekeeping(stores)),
       every(FOLLOW_EVERY_MS, () => follower.pollDue()),
-      every(KEEP_HOUSE_EVERY_MS, () => queueDueScans(stores, config, overrides)),
+      every(HOUSEKEEPING_EVERY_MS, () => queueDueScans(stores, config, overrides)),
       every(DELIVER_EVERY_MS, () => chains.advance()),
-      every(CLICKS_EVERY_MS, () => actOnClicks(stores, chains, process.env)),
-      // It returns early only when the store is down as it starts.
-      watcher && every(WATCH_AGAIN_MS, () => watcher.run(signal)),
+      every(CLICKS_EVERY_MS, () => processClicks(stores, chains, process.env)),
+      ...watchers.map((watcher) => every(WATCH_AGAIN_MS, () => watcher.run(signal))),
     ]);
-  }
-
-  function snowflakeWatcher(): Watcher | undefined {
-    const isKeyed = hasKey(DISPATCHER_KEY, process.env);
-    if (isKeyed && config.snowflake?.account)
-      return new Watcher({ config, stores, dispatcherApi, log }, process.env);
-    if (isKeyed || config.snowflake)
-      log('warn', `Not watching Snowflake: that needs "snowflake.account" and ${DISPATCHER_KEY}`);
-    return undefined;
   }
 
   return { stores, store, dispatcherApi, dispatcher, chains, run };

@@ -1,11 +1,12 @@
 import { spawn } from 'node:child_process';
 import { loadConfig } from '../../orchestrator/config/config.js';
-import { listen } from '../../orchestrator/server/server.js';
 import { launcherFor } from '../../orchestrator/launchers/choose.js';
+import { listen } from '../../orchestrator/server/server.js';
+import { pages } from '../../orchestrator/server/web/pages.js';
 import { createService } from '../../orchestrator/service.js';
 import { openJobTokens } from '../../orchestrator/store/job-tokens.js';
 import { openStore } from '../../orchestrator/store/open-store.js';
-import { pages } from '../../orchestrator/server/web/pages.js';
+import { upsertPullRequest } from '../../orchestrator/store/pull-requests.js';
 
 /** Serves the demo's store on loopback until it is interrupted. No dispatcher runs, so nothing new starts. */
 export async function serveDemo(folder: string, port: number): Promise<void> {
@@ -36,16 +37,11 @@ export async function serveDemo(folder: string, port: number): Promise<void> {
   }
 }
 
-/** With no forge to follow, the demo itself notes the merge that it has made. */
+/** The demo has no GitHub to poll, so it records its own merge. */
 export async function noteMerge(run_id: string): Promise<void> {
   const db = await openStore();
   const merge = { state: 'merged', closed_at: new Date().toISOString() } as const;
-  await db
-    .insertInto('pull_requests')
-    .values({ run_id, ...merge, facts: '{}' })
-    .onConflict((conflict) => conflict.column('run_id').doUpdateSet(merge))
-    .execute()
-    .finally(() => db.destroy());
+  await upsertPullRequest(db, run_id, merge).finally(() => db.destroy());
 }
 
 /** Where there is no browser, the printed address is enough. */

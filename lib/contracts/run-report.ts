@@ -36,7 +36,7 @@ export const diagnosisSchema = z.object({
   saving: savingSchema.optional(),
   /** The answer to a reviewer's feedback. */
   reply: z.string().optional(),
-  /** What a revert leaves to do: how far the fix has travelled, what to restore, and whom to tell. */
+  /** What a revert leaves to do: how far the fix's data has spread, what to restore, and whom to notify. */
   recovery: z.array(rollbackStepSchema).optional(),
   /** What reproducing the failure showed of its extent. */
   extent: z
@@ -44,7 +44,7 @@ export const diagnosisSchema = z.object({
       commit: z.string(),
       /** The models and exposures downstream, which wait for the fix. */
       stale: z.array(z.object({ name: z.string(), kind: z.string(), owner: z.string().optional() })),
-      /** Nodes that fail for the same cause, or that the patch mends. */
+      /** Nodes that fail for the same cause, or that the patch fixes. */
       covers: z.array(z.string()),
       /** Nodes that fail for another cause. */
       others: z.array(z.object({ node: z.string(), error: z.string() })),
@@ -53,7 +53,7 @@ export const diagnosisSchema = z.object({
 });
 export type Diagnosis = z.infer<typeof diagnosisSchema>;
 
-/** Why a run stopped short of a conclusion. `deployment`: a fault that every run would hit, such as a bad key. */
+/** Why a run stopped early. `deployment`: a fault that every run would hit, such as a bad key. */
 const stopSchema = z.object({
   reason: z.enum(['cancel', 'deadline', 'usage', 'deployment', 'outage', 'fault']),
   message: z.string(),
@@ -67,17 +67,32 @@ export const reportSchema = diagnosisSchema.extend({
   /** In `diagnose` mode: the fix that was not proposed. */
   patch: z.string().optional(),
   branch: z.string().optional(),
-  /** What the proof holds for: this base, and this commit of the branch. */
+  /** What the proof is valid for: this base, and this commit of the branch. */
   base_commit: z.string().optional(),
   head_commit: z.string().optional(),
   record: recordSchema.optional(),
-  /** `patchIdOf` its diff. */
+  /** A hash of its edits. */
   patch_id: z.string().optional(),
   pull_request_url: z.string().optional(),
   pull_request_body: z.string().optional(),
   stopped: stopSchema.optional(),
 });
 export type Report = z.infer<typeof reportSchema>;
+
+/** A pull request's patch, as the run's page shows it. It is stored beside the report, and is not in the API. */
+export const diffSchema = z.object({ text: z.string(), is_truncated: z.boolean() });
+export type Diff = z.infer<typeof diffSchema>;
+
+const MAX_DIFF_LENGTH = 60_000;
+
+/** Keeps whole lines, unless the first is already too long. */
+export function truncateDiff(text: string): Diff {
+  if (text.length <= MAX_DIFF_LENGTH) return { text, is_truncated: false };
+  return {
+    text: text.slice(0, text.lastIndexOf('\n', MAX_DIFF_LENGTH) + 1 || MAX_DIFF_LENGTH),
+    is_truncated: true,
+  };
+}
 
 const commitId = z.string().regex(/^[0-9a-f]{40,64}$/);
 
@@ -97,7 +112,7 @@ export const STAGES = ['checkout', 'repair', 'publish'] as const;
 export const stageSchema = z.enum(STAGES);
 export type Stage = z.infer<typeof stageSchema>;
 
-/** What a Job tells the dispatcher. */
+/** What a Job reports to the dispatcher. */
 export const runEventSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('progress'), message: z.string() }),
   /** The run's totals. Sent before each model request with its worst-case cost, and again after it. */
@@ -108,7 +123,7 @@ export const runEventSchema = z.discriminatedUnion('type', [
     content: z.unknown(),
   }),
   z.object({ type: z.literal('checkpoint'), diagnosis: diagnosisSchema }),
-  z.object({ type: z.literal('finished'), report: reportSchema }),
+  z.object({ type: z.literal('finished'), report: reportSchema, diff: diffSchema.optional() }),
   /** The stage threw. The dispatcher writes the report, from the last checkpoint. */
   stopSchema.extend({ type: z.literal('stopped') }),
 ]);

@@ -1,11 +1,11 @@
-import type { Selectable } from 'kysely';
 import { z } from 'zod';
 import { pageOf } from '../../lib/contracts/run-spec.js';
 import type { Step } from '../config/next-schema.js';
-import type { Incident, IncidentStore } from '../store/incident-store.js';
-import type { EndedRun } from '../store/run.js';
+import { type ChainRow, findChainRow, saveChainRow } from '../store/chains.js';
+import type { Incident } from '../store/incident-store.js';
 import { enqueueNotice } from '../store/outbox.js';
-import type { Tables } from '../store/tables.js';
+import type { EndedRun } from '../store/run.js';
+import type { Transaction } from '../store/transaction.js';
 
 const factsSchema = z.object({
   decided_by: z.string().optional(),
@@ -20,64 +20,55 @@ export interface Chain extends z.infer<typeof factsSchema> {
   run: EndedRun;
   /** Absent when the workflow names nothing for this outcome. */
   step?: Step;
-  /** Absent when a person started the run by hand. */
+  /** Absent for a scan or a manual run. */
   incident?: Incident;
-  state: Tables['chains']['state'];
+  state: ChainRow['state'];
   expires_at: string | null;
 }
 
-export async function chainOf(
-  incidentStore: IncidentStore,
-  row: Selectable<Tables['chains']>,
-): Promise<Chain | undefined> {
-  const run = await incidentStore.runs.get(row.run_id);
+export async function loadChain(tx: Transaction, row: ChainRow): Promise<Chain | undefined> {
+  const run = await tx.runs.get(row.run_id);
   if (run.state !== 'ended') return undefined;
+  const incidentId = run.destination?.incident_id;
   const isCancelled = run.report.stopped?.reason === 'cancel';
   return {
     ...factsSchema.parse(JSON.parse(row.facts)),
     run,
     step: isCancelled ? undefined : run.request.next?.[run.report.outcome],
-    incident: run.incident_id ? await incidentStore.get(run.incident_id) : undefined,
+    incident: incidentId ? await tx.incidents.get(incidentId) : undefined,
     state: row.state,
     expires_at: row.expires_at,
   };
 }
 
-export async function findChain(incidentStore: IncidentStore, runId: string): Promise<Chain | undefined> {
-  const row = await incidentStore.tx
-    .selectFrom('chains')
-    .selectAll()
-    .where('run_id', '=', runId)
-    .executeTakeFirst();
-  return row && chainOf(incidentStore, row);
+export async function findChain(tx: Transaction, runId: string): Promise<Chain | undefined> {
+  const row = await findChainRow(tx.db, runId);
+  return row && loadChain(tx, row);
 }
 
 export function approversOf({ step, run }: Chain): string[] {
   return step?.approvers?.length ? step.approvers : [run.request.pipeline.owner ?? []].flat();
 }
 
-export function fateOf({ state, decided_by, reason }: Chain): string {
+export function describeDecision({ state, decided_by, reason }: Chain): string {
   if (state === 'continued') return `${decided_by} approved it.`;
-  if (state === 'rejected') return `${decided_by} turned it down.`;
+  if (state === 'rejected') return `${decided_by} rejected it.`;
   return state === 'expired' ? 'Nobody decided in time.' : (reason ?? 'It has ended.');
 }
 
 /** It also queues the request for approval, or the edit of it, so that the two cannot disagree. */
-export async function saveChain(incidentStore: IncidentStore, chain: Chain): Promise<Chain> {
-  const { run, step, incident, state, expires_at } = chain;
+export async function saveChain(tx: Transaction, chain: Chain): Promise<Chain> {
+  const { run, step, state, expires_at } = chain;
   const facts = factsSchema.parse(chain);
-  await incidentStore.tx
-    .updateTable('chains')
-    .set({ state, expires_at, facts: JSON.stringify(facts) })
-    .where('run_id', '=', run.id)
-    .execute();
-  if (!incident || !step?.after || !expires_at) return chain;
+  await saveChainRow(tx.db, { run_id: run.id, state, expires_at, facts: JSON.stringify(facts) });
+  if (!run.destination || !step?.after || !expires_at) return chain;
+  const audience = await tx.incidents.loadAudience(run.destination);
   await enqueueNotice(
-    incidentStore.tx,
+    tx.db,
     {
       kind: 'approval',
       id: `approval ${run.id}`,
-      audience: { ...incident.audience, email: [...(incident.audience.email ?? []), ...approversOf(chain)] },
+      audience: { ...audience, email: [...(audience.email ?? []), ...approversOf(chain)] },
       pipeline_id: run.request.pipeline.id,
       run_id: run.id,
       url: pageOf(run.id, run.request),
@@ -87,10 +78,10 @@ export async function saveChain(incidentStore: IncidentStore, chain: Chain): Pro
       needs_feedback: step.after === 'feedback',
       approvers: approversOf(chain),
       expires_at,
-      fate: state === 'waiting' ? undefined : fateOf(chain),
+      fate: state === 'waiting' ? undefined : describeDecision(chain),
       feedback: facts.feedback,
     },
-    incidentStore.now,
+    tx.now,
   );
   return chain;
 }

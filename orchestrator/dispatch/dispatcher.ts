@@ -1,13 +1,20 @@
-import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { Outage } from '../../lib/util/outage.js';
+// From a trigger to its Job:
+// 1. Intake stores the trigger and calls `queueRun` (queue.ts), in one transaction.
+// 2. `reconcile` calls `RunQueue.advance`, which starts the runs that the limits allow and leases them to this dispatcher.
+// 3. `supervise` calls `Launcher.ensure` (launchers/), which creates the Job. Its stages send events to `report`.
+// 4. When the run has ended, `cleanUp` removes the Job, and the next `advance` gives the result to its kind (run-kind.ts).
+// A manual run enters at `submit` instead, and skips the queue.
+import pRetry from 'p-retry';
 import type { RunEvent, Stage } from '../../lib/contracts/run-report.js';
 import type { RunSpec } from '../../lib/contracts/run-spec.js';
 import { deadlineStop, stopTimeOf } from '../../lib/contracts/stage-protocol.js';
+import { Outage } from '../../lib/util/outage.js';
 import type { JobListener, Launcher } from '../launchers/launcher.js';
-import { redactedEvent } from './redacted-event.js';
-import { specOf, type EndedRun, type Run, type RunningRun, type RunRequest } from '../store/run.js';
-import type { Lease, RunStore } from '../store/run-store.js';
+import { Lease } from '../store/lease.js';
+import type { RunStore } from '../store/run-store.js';
+import { type EndedRun, type Run, type RunningRun, type RunRequest, specOf } from '../store/run.js';
+import type { RunQueue } from './queue.js';
+import { redactEvent } from './redacted-event.js';
 
 const LEASE_MS = 30_000;
 const RENEWALS_PER_LEASE = 6;
@@ -19,35 +26,35 @@ const REPORT_GRACE_MS = 3000;
 export interface DispatcherOptions {
   store: RunStore;
   launcher: (listener: JobListener) => Launcher;
-  /** Hears each event after it is stored. */
+  /** Called with each event after it is stored. */
   onEvent?: (event: RunEvent, runId: string) => void;
-  /** Starts the queued runs that the limits allow. With it, a dispatcher also resumes the runs of a dead one. */
-  admit?: (lease: Lease) => Promise<void>;
+  /** Without it, the dispatcher runs only what is submitted to it, and resumes nothing. */
+  queue?: RunQueue;
   leaseMs?: number;
   now?: () => number;
 }
 
 /** Makes the Jobs match the stored runs that it holds. Every decision is made from state, never from an event. */
 export class Dispatcher implements JobListener {
-  private readonly holder = randomUUID();
   private readonly store: RunStore;
   private readonly launcher: Launcher;
   private readonly now: () => number;
-  private readonly leaseMs: number;
+  private readonly lease: Lease;
   private readonly launched = new Set<string>();
   private renewedAt = 0;
   private endPause = () => {};
+  private readonly mayRequeue = (run: Run) => this.options.queue?.obeysBreaker(run) ?? false;
 
   constructor(private readonly options: DispatcherOptions) {
     this.store = options.store;
     this.now = options.now ?? Date.now;
-    this.leaseMs = options.leaseMs ?? LEASE_MS;
+    this.lease = new Lease('runs', options.leaseMs ?? LEASE_MS, this.now);
     this.launcher = options.launcher(this);
   }
 
-  /** Stores the run, in a transaction's `store` if one is given. The next reconcile starts it. */
+  /** Stores a manual run, in a transaction's `store` if one is given. The next reconcile starts it. */
   submit(request: RunRequest, store = this.store): Promise<string> {
-    return store.create(request, this.lease());
+    return store.create(request, this.lease);
   }
 
   /** Ends any dispatcher's run; its holder then removes the Job. `false` when it had already ended. */
@@ -58,10 +65,10 @@ export class Dispatcher implements JobListener {
   }
 
   async report(runId: string, stage: Stage, sent: RunEvent): Promise<boolean> {
-    const event = redactedEvent(sent);
-    const record = () => this.store.record(runId, stage, event);
-    // A pod repeats its own reports. A child process would be killed.
-    if (!(await (this.launcher.outlivesDispatcher ? record() : this.patiently(record)))) return false;
+    const event = redactEvent(sent);
+    const record = () => this.store.record(runId, stage, event, this.mayRequeue);
+    // A pod retries its own reports. A child process cannot, and would be killed.
+    if (!(await (this.launcher.outlivesDispatcher ? record() : this.retryOutage(record)))) return false;
     this.options.onEvent?.(event, runId);
     if (event.type === 'finished' || event.type === 'stopped') this.wake();
     return true;
@@ -71,16 +78,16 @@ export class Dispatcher implements JobListener {
     this.endPause();
   }
 
-  /** One run's trouble does not hold up the others: it is thrown at the end. */
+  /** An error in one run does not block the others: it is thrown at the end. */
   async reconcile(): Promise<void> {
-    await this.keepLeases();
-    await this.options.admit?.(this.lease());
-    const held = await this.store.heldBy(this.holder);
-    // Another dispatcher took these while this one was silent.
+    await this.renewLeases();
+    await this.options.queue?.advance(this.lease);
+    const held = await this.store.heldBy(this.lease);
+    // Another dispatcher took these while this one was unresponsive.
     const lost = [...this.launched].filter((id) => !held.some((run) => run.id === id));
     const steps = await Promise.allSettled([
       ...lost.map((id) => this.letGo(id)),
-      ...held.map((run) => this.advance(run)),
+      ...held.map((run) => this.reconcileRun(run)),
     ]);
     for (const step of steps) if (step.status === 'rejected') throw step.reason;
   }
@@ -92,15 +99,15 @@ export class Dispatcher implements JobListener {
       await this.pause();
     }
     await Promise.all([...this.launched].map((id) => this.letGo(id)));
-    await this.store.renew({ holder: this.holder, until: 0 }).catch(onError);
+    await this.store.renew(this.lease, 0).catch(onError);
   }
 
   /** Reconciles until the run has ended and nothing of its Job is left. */
   async runToEnd(id: string): Promise<EndedRun> {
     try {
       for (;;) {
-        const run = await this.patiently(() => this.store.get(id));
-        await this.patiently(() => this.reconcile());
+        const run = await this.retryOutage(() => this.store.get(id));
+        await this.retryOutage(() => this.reconcile());
         if (run.state === 'ended') return run;
         await this.pause();
       }
@@ -110,27 +117,25 @@ export class Dispatcher implements JobListener {
     }
   }
 
-  private async keepLeases(): Promise<void> {
-    if (this.now() - this.renewedAt < this.leaseMs / RENEWALS_PER_LEASE) return;
+  private async renewLeases(): Promise<void> {
+    if (this.now() - this.renewedAt < this.lease.ms / RENEWALS_PER_LEASE) return;
     this.renewedAt = this.now();
-    await this.store.renew(this.lease());
-    for (const { id, incident_id } of await this.store.takeExpired(
-      this.lease(),
-      Boolean(this.options.admit),
-    )) {
-      // Nobody is waiting for a run that was started by hand, so it is ended, not resumed.
-      if (incident_id) continue;
+    await this.store.renew(this.lease);
+    const manualOnly = !this.options.queue;
+    for (const { id, destination } of await this.store.takeExpired(this.lease, { manualOnly })) {
+      // Nobody is waiting for an orphaned manual run, so it is ended, not resumed.
+      if (destination) continue;
       const message = 'The midwatch process that held this run was killed, or stopped responding.';
       await this.store.stop(id, { reason: 'fault', message });
     }
   }
 
-  private async advance(run: Run): Promise<void> {
+  private async reconcileRun(run: Run): Promise<void> {
     if (run.state === 'running') return this.supervise(run);
-    // An incident's run is both held and queued only on its way back to the queue.
-    if (run.state === 'ended' || run.incident_id) return this.cleanUp(run.id);
+    // A run from the queue is both held and queued only after a deployment fault has sent it back.
+    if (run.state === 'ended' || run.destination) return this.cleanUp(run.id);
     await this.store.start(run.id);
-    await this.advance(await this.store.get(run.id));
+    await this.reconcileRun(await this.store.get(run.id));
   }
 
   private async letGo(id: string): Promise<void> {
@@ -141,7 +146,7 @@ export class Dispatcher implements JobListener {
   private async supervise(run: RunningRun): Promise<void> {
     this.launched.add(run.id);
     const spec = specOf(run);
-    // A pod that has reported shows a launch whose answer was lost.
+    // A pod that has reported shows that the launch worked, even if its response was lost.
     const wasLaunched = Boolean(run.launched_at ?? run.pod);
     if (!wasLaunched && (await this.launch(spec))) return;
     const job = await this.launcher.inspect(run.id);
@@ -150,7 +155,7 @@ export class Dispatcher implements JobListener {
     } else if (job.state === 'absent') {
       await this.launch(spec);
     } else if (job.state === 'exited') {
-      await this.store.stop(run.id, job.stop);
+      await this.store.stop(run.id, job.stop, this.mayRequeue);
     } else if (this.now() > stopTimeOf(spec, job.stage) + REPORT_GRACE_MS) {
       const { reason, message } = deadlineStop(spec, job.stage);
       await this.store.stop(run.id, { reason, message: [message, job.obstacle].filter(Boolean).join(' ') });
@@ -163,26 +168,17 @@ export class Dispatcher implements JobListener {
     return isLaunched;
   }
 
-  /** Waits out an outage of the store for as long as a lease lasts. After that, the run may be another's. */
-  private async patiently<T>(work: () => Promise<T>): Promise<T> {
-    for (const giveUpAt = Date.now() + this.leaseMs; ; await sleep(POLL_MS)) {
-      try {
-        return await work();
-      } catch (error) {
-        if (!(error instanceof Outage) || Date.now() > giveUpAt) throw error;
-      }
-    }
+  /** Waits out an outage of the store for as long as a lease lasts. After that, another dispatcher may hold the run. */
+  private retryOutage<T>(work: () => Promise<T>): Promise<T> {
+    const schedule = { retries: Infinity, factor: 1, minTimeout: POLL_MS, maxRetryTime: this.lease.ms };
+    return pRetry(work, { ...schedule, shouldRetry: ({ error }) => error instanceof Outage });
   }
 
   /** The lease goes last, so that a crash in between leaves the clean-up to another dispatcher. */
   private async cleanUp(id: string): Promise<void> {
     await this.launcher.remove(id);
-    await this.store.release(id, this.holder);
+    await this.store.release(id, this.lease);
     this.launched.delete(id);
-  }
-
-  private lease(): Lease {
-    return { holder: this.holder, until: this.now() + this.leaseMs };
   }
 
   private pause(): Promise<void> {

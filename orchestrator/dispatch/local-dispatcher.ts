@@ -1,18 +1,18 @@
 import type { Kysely } from 'kysely';
 import { orFullDisk } from '../../lib/util/full-disk.js';
-import { Dispatcher, type DispatcherOptions } from './dispatcher.js';
 import { stateFolder } from '../config/home.js';
 import { LocalLauncher } from '../launchers/local/local-launcher.js';
 import { openStore } from '../store/open-store.js';
 import { RunStore } from '../store/run-store.js';
 import type { Tables } from '../store/tables.js';
+import { Dispatcher, type DispatcherOptions } from './dispatcher.js';
 
-/** Lends a dispatcher whose Jobs are child processes. It runs only what it is given. */
+/** Runs `use` with a temporary dispatcher whose Jobs are child processes. It has no queue. */
 export async function withLocalDispatcher<T>(
   use: (dispatcher: Dispatcher, store: RunStore, db: Kysely<Tables>) => Promise<T>,
   onEvent?: DispatcherOptions['onEvent'],
 ): Promise<T> {
-  const db = await openStore().catch(explained);
+  const db = await openStore().catch(rethrowExplained);
   try {
     const store = new RunStore(db);
     const dispatcher = new Dispatcher({
@@ -20,17 +20,17 @@ export async function withLocalDispatcher<T>(
       onEvent,
       launcher: (listener) => new LocalLauncher(listener, stateFolder('scratch')),
     });
-    // Ends and sweeps what a killed process left, so that no command shows it as running.
+    // Ends and cleans up the runs of a killed process, so that no command shows them as running.
     await dispatcher.reconcile();
     return await use(dispatcher, store, db);
   } catch (error) {
-    return await explained(error);
+    return await rethrowExplained(error);
   } finally {
     await db.destroy();
   }
 }
 
 /** SQLite does not name its file, and may call a full disk an I/O error. */
-async function explained(error: unknown): Promise<never> {
+async function rethrowExplained(error: unknown): Promise<never> {
   throw await orFullDisk(error, stateFolder());
 }

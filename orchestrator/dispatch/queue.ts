@@ -1,164 +1,149 @@
-import type { Kysely } from 'kysely';
 import { z } from 'zod';
 import { count } from '../../lib/util/text.js';
-import { adopt } from '../pull-requests/tracking.js';
-import { withRejections } from '../pull-requests/rejections.js';
-import { isAftercare, settleAftercare } from '../pull-requests/run-kinds.js';
-import { mayUseModel } from '../store/run.js';
-import { obstacleToScan } from '../scans/limits.js';
-import { openScanPullRequests, withMemory } from '../scans/findings.js';
-import { settleScan } from '../scans/run-kind.js';
-import type { Lease } from '../store/run-store.js';
-import { iso, type Tables } from '../store/tables.js';
-import { breakerOf, resetBreaker, tripBreaker } from './breaker.js';
-import { type StoreContext, type IncidentStore, withIncidentStore } from '../store/incident-store.js';
-import { queueRecheck, settle } from '../incidents/run-kinds.js';
+import type { Lease } from '../store/lease.js';
+import { countOpenPullRequests } from '../store/pull-requests.js';
+import {
+  hasQueuedOrEndedRuns,
+  listPendingRuns,
+  type PendingRun,
+  readBreaker,
+  sumSpentToday,
+  updatePendingRun,
+} from '../store/queue.js';
+import type { Destination, Run, RunRequest } from '../store/run.js';
+import { type StoreContext, type Transaction, withLock } from '../store/transaction.js';
+import { resetBreaker, tripBreaker } from './breaker.js';
+import type { RunKinds } from './run-kind.js';
 
 /** Sums of prices are floats. */
 const ROUNDING_USD = 1e-9;
 
-/** Takes in the runs that have ended, then starts as many queued ones as the limits allow: oldest first, but reverts before all and scans last. */
-export async function admit(stores: StoreContext, lease: Lease): Promise<void> {
-  const { db, now } = stores;
-  const idle = unsettled(db).where('state', '!=', 'running').limit(1);
-  // Most of the time there is nothing to do, and looking takes no lock.
-  if (!(await idle.executeTakeFirst()) && !(await dueRechecks(db, now()).executeTakeFirst())) return;
-  await withIncidentStore(stores, async (incidentStore) => {
-    await takeInEndings(incidentStore);
-    for (const { id } of await dueRechecks(incidentStore.tx, incidentStore.now).execute())
-      await queueRecheck(incidentStore, await incidentStore.get(id));
-    await startQueued(incidentStore, lease);
-  });
+interface QueueOptions {
+  /** `false`: it reserves none of the day's budget. */
+  usesModel?: boolean;
+  /** It ends at once with this message, so that people are notified as of any other result. */
+  configError?: string;
 }
 
-function unsettled(db: Kysely<Tables>) {
-  return db
-    .selectFrom('runs')
-    .select([
-      'id',
-      'incident_id',
-      'pipeline_id',
-      'state',
-      'mode',
-      'holder',
-      'waiting',
-      'fault',
-      'cost_usd',
-      'max_cost_usd',
-    ])
-    .where('settled', '=', 0)
-    .$narrowType<{ incident_id: string }>()
-    .orderBy('id');
-}
-type Pending = Awaited<ReturnType<ReturnType<typeof unsettled>['execute']>>[number];
-
-function dueRechecks(db: Kysely<Tables>, now: number) {
-  return db.selectFrom('incidents').select('id').where('recheck_at', '<=', iso(now));
+/** The one way into the queue. Returns the run's id. */
+export async function queueRun(
+  tx: Transaction,
+  request: RunRequest,
+  destination: Destination,
+  { usesModel, configError }: QueueOptions = {},
+): Promise<string> {
+  const id = await tx.runs.create(request, destination, usesModel);
+  if (configError) await tx.runs.stop(id, { reason: 'usage', message: configError });
+  return id;
 }
 
-async function takeInEndings(incidentStore: IncidentStore): Promise<void> {
-  for (const { id, incident_id, state, fault } of await unsettled(incidentStore.tx)
-    .where('holder', 'is', null)
-    .execute()) {
-    if (fault) {
-      await tripBreaker(incidentStore, z.string().parse(JSON.parse(fault)), incident_id);
-      await incidentStore.tx.updateTable('runs').set({ fault: null }).where('id', '=', id).execute();
-    }
-    const run = state === 'ended' && (await incidentStore.runs.get(id));
-    if (!run || run.state !== 'ended') continue;
-    if (run.request.mode === 'scan') {
-      await settleScan(incidentStore, run, await incidentStore.get(incident_id));
-      await adopt(incidentStore, run);
-      continue;
-    }
-    const isAfter = isAftercare(run.request.mode);
-    if (isAfter) await settleAftercare(incidentStore, run, incident_id);
-    if (isAfter && !mayUseModel(run.request)) continue;
-    const { stopped } = run.report;
-    if (stopped?.reason === 'deployment') await tripBreaker(incidentStore, stopped.message, incident_id);
-    else if (run.started_at) await resetBreaker(incidentStore, run.started_at);
-    if (isAfter) continue;
-    await settle(incidentStore, run, incident_id);
-    await adopt(incidentStore, run);
-  }
-}
+/** Decides which queued runs start, and hands each ended run to its kind. */
+export class RunQueue {
+  constructor(
+    private readonly stores: StoreContext,
+    private readonly kinds: RunKinds,
+  ) {}
 
-/** What the model has cost today. A run counts on the day that it ends. */
-export async function spentToday(db: Kysely<Tables>, now: number): Promise<number> {
-  const { total } = await db
-    .selectFrom('runs')
-    .select((eb) => eb.fn.sum('cost_usd').as('total'))
-    .where('incident_id', 'is not', null)
-    .where((eb) => eb.or([eb('ended_at', '>=', iso(now).slice(0, 10)), eb('ended_at', 'is', null)]))
-    .executeTakeFirstOrThrow();
-  return Number(total ?? 0);
-}
-
-export async function openPullRequests(db: Kysely<Tables>): Promise<number> {
-  return (await db.selectFrom('runs').select('id').where('pull_request', '=', 'open').execute()).length;
-}
-
-async function startQueued(incidentStore: IncidentStore, lease: Lease): Promise<void> {
-  const { tx, limits } = incidentStore;
-  // Read before the total, so that a turn reported in between is counted twice and never missed.
-  const pending = await unsettled(tx).execute();
-  const spent = await spentToday(tx, incidentStore.now);
-  const scanPullRequests = await openScanPullRequests(tx);
-  const pullRequests = (await openPullRequests(tx)) - scanPullRequests;
-  const breaker = await breakerOf(incidentStore);
-  // A run keeps its place until its Job is gone and its incident has heard of it.
-  const active = pending.filter(({ state, holder }) => state !== 'queued' || holder);
-  const reserve = ({ mode, max_cost_usd, cost_usd }: Pending) =>
-    mode === 'recheck' ? 0 : Math.max(0, max_cost_usd - cost_usd);
-
-  function obstacleTo(run: Pending): string | undefined {
-    const isScan = run.mode === 'scan';
-    const repairs = active.filter(({ mode }) => mode !== 'scan');
-    const mayProbe =
-      repairs.length === 0 && run.mode !== 'recheck' && (breaker.probe_at ?? '') <= incidentStore.time;
-    // Most scans never call the model, so one says nothing about the breaker.
-    const needsNoModel = isAftercare(run.mode) && run.max_cost_usd === 0;
-    if (breaker.fault && !mayProbe && !isScan && !needsNoModel)
-      return 'midwatch has paused its runs, for a fault that each would hit.';
-    const promised = [...active, run].reduce((total, other) => total + reserve(other), spent);
-    if (reserve(run) > 0 && promised > limits.usd_per_day + ROUNDING_USD)
-      return `It could pass the day's budget of ${limits.usd_per_day} USD.`;
-    const load = {
-      activeScans: active.length - repairs.length,
-      openPullRequests: scanPullRequests,
-      promisedUsd: promised - ROUNDING_USD,
-    };
-    const scanObstacle = isScan && obstacleToScan(limits, load);
-    if (scanObstacle) return scanObstacle;
-    const proposing = active.filter(({ mode }) => mode === 'repair').length;
-    if (run.mode === 'repair' && pullRequests + proposing >= limits.open_pull_requests) {
-      return `It could pass the limit of ${count(limits.open_pull_requests, 'open pull request')}.`;
-    }
-    const neighbours = (isScan ? active : repairs).filter(
-      ({ pipeline_id }) => pipeline_id === run.pipeline_id,
-    ).length;
-    if (neighbours >= limits.runs_per_pipeline) return 'Another run is working on this pipeline.';
-    return active.length >= limits.concurrent_runs
-      ? `The limit of ${count(limits.concurrent_runs, 'run')} at once is reached.`
-      : undefined;
+  /** The runs that it starts are leased to the calling dispatcher. */
+  async advance(lease: Lease): Promise<void> {
+    if (!(await this.hasWork())) return;
+    await withLock(this.stores, async (tx) => {
+      await this.recordEnded(tx);
+      for (const { timer } of Object.values(this.kinds)) await timer?.queueDue(tx);
+      await this.startQueued(tx, lease);
+    });
   }
 
-  const queued = pending.filter((other) => !active.includes(other));
-  const rank = ({ mode }: Pending) => Number(mode === 'scan') - Number(mode === 'revert');
-  for (const run of queued.toSorted((a, b) => rank(a) - rank(b))) {
-    const waiting = obstacleTo(run);
-    if (waiting === run.waiting) continue;
-    if (waiting) {
-      await tx.updateTable('runs').set({ waiting }).where('id', '=', run.id).execute();
-    } else {
-      const request = await withRejections(tx, (await incidentStore.runs.get(run.id)).request);
-      await incidentStore.runs.start(
-        run.id,
-        lease,
-        run.mode === 'scan' ? await withMemory(tx, limits, request) : request,
+  /** A deployment fault says nothing about the pipeline, so such a run goes back to the queue until that is fixed. */
+  obeysBreaker({ destination, request, uses_model = false }: Run): boolean {
+    return destination !== undefined && (this.kinds[request.mode ?? 'repair'].obeysBreaker ?? uses_model);
+  }
+
+  /** Most of the time there is nothing to do, and looking takes no lock. */
+  private async hasWork(): Promise<boolean> {
+    for (const { timer } of Object.values(this.kinds)) if (await timer?.hasDue(this.stores)) return true;
+    return hasQueuedOrEndedRuns(this.stores.db);
+  }
+
+  private async recordEnded(tx: Transaction): Promise<void> {
+    for (const { id, mode, state, holder, fault } of await listPendingRuns(tx.db)) {
+      // A run has a holder until its Job is removed.
+      if (holder || (state !== 'ended' && !fault)) continue;
+      const run = await tx.runs.get(id);
+      const { destination = { audience: {} } } = run;
+      if (fault) await tripBreaker(tx, z.string().parse(JSON.parse(fault)), destination);
+      await updatePendingRun(tx.db, id, { fault: null, settled: Number(run.state === 'ended') });
+      if (run.state !== 'ended') continue;
+      if (this.obeysBreaker(run)) {
+        const { stopped } = run.report;
+        if (stopped?.reason === 'deployment') await tripBreaker(tx, stopped.message, destination);
+        else if (run.started_at) await resetBreaker(tx, run.started_at);
+      }
+      await this.kinds[mode].onEnd(tx, run, destination);
+    }
+  }
+
+  private async startQueued(tx: Transaction, lease: Lease): Promise<void> {
+    // Read before the day's total, so that a turn reported in between is counted twice and never missed.
+    const pending = await listPendingRuns(tx.db);
+    const reasonToWait = await this.loadLimits(tx);
+    // A run holds a concurrency slot until its Job is removed and its result is recorded.
+    const active = pending.filter(({ state, holder }) => state !== 'queued' || holder);
+    const queued = pending.filter((run) => !active.includes(run));
+    const priority = ({ mode }: PendingRun) => this.kinds[mode].priority ?? 0;
+    for (const next of queued.toSorted((a, b) => priority(b) - priority(a))) {
+      const waiting = reasonToWait(next, active);
+      if (waiting === next.waiting) continue;
+      const kind = this.kinds[next.mode];
+      const run = await tx.runs.get(next.id);
+      if (waiting) {
+        await updatePendingRun(tx.db, run.id, { waiting });
+      } else {
+        await tx.runs.start(run.id, lease, await kind.prepare?.(tx, run.request));
+        active.push(next);
+      }
+      await kind.onQueueChange?.(tx, run);
+    }
+  }
+
+  /** Returns a function that says why a run must wait, given the runs that are active. */
+  private async loadLimits({ db, limits, now, time }: Transaction) {
+    const spent = await sumSpentToday(db, now);
+    const openPullRequests = await countOpenPullRequests(db);
+    const breaker = await readBreaker(db);
+    const reserved = ({ max_cost_usd, cost_usd }: PendingRun) => Math.max(0, max_cost_usd - cost_usd);
+
+    return (run: PendingRun, active: PendingRun[]): string | undefined => {
+      const kind = this.kinds[run.mode];
+      const usesModel = run.max_cost_usd > 0;
+      const foreground = active.filter(({ mode }) => !this.kinds[mode].isBackground);
+      const mayProbe = usesModel && foreground.length === 0 && (breaker.probe_at ?? '') <= time;
+      if (breaker.fault && (kind.obeysBreaker ?? usesModel) && !mayProbe)
+        return 'midwatch has paused its runs, for a fault that each would hit.';
+
+      const committedUsd = [...active, run].reduce(
+        (sum, other) => sum + reserved(other),
+        spent - ROUNDING_USD,
       );
-      active.push(run);
-    }
-    await incidentStore.save(await incidentStore.get(run.incident_id));
+      if (reserved(run) > 0 && committedUsd > limits.usd_per_day)
+        return `It could exceed the day's budget of ${limits.usd_per_day} USD.`;
+
+      const reason = kind.reasonToWait?.({
+        limits,
+        active: active.filter(({ mode }) => mode === run.mode).length,
+        openPullRequests: openPullRequests[run.mode] ?? 0,
+        committedUsd,
+      });
+      if (reason) return reason;
+
+      const rivals = kind.isBackground ? active : foreground;
+      if (
+        rivals.filter(({ pipeline_id }) => pipeline_id === run.pipeline_id).length >= limits.runs_per_pipeline
+      )
+        return 'Another run is working on this pipeline.';
+      return active.length >= limits.concurrent_runs
+        ? `The limit of ${count(limits.concurrent_runs, 'run')} at once is reached.`
+        : undefined;
+    };
   }
 }

@@ -1,14 +1,14 @@
 import { z } from 'zod';
-import { selectionCaveats } from '../../lib/dbt/selection.js';
-import { UsageError } from '../../lib/util/errors.js';
 import { githubRepoOf } from '../../lib/clients/github/repo.js';
-import { tellableError } from '../../lib/row-values.js';
 import {
   failureSchema,
   type Failure,
   type GithubRepo,
   type PipelineSpec,
 } from '../../lib/contracts/run-spec.js';
+import { selectionCaveats } from '../../lib/dbt/selection.js';
+import { tellableError } from '../../lib/row-values.js';
+import { UsageError } from '../../lib/util/errors.js';
 import { redact } from '../../lib/util/secrets.js';
 import { type Checkout, openCheckout } from '../config/checkout.js';
 import {
@@ -21,8 +21,8 @@ import {
 } from '../config/config.js';
 import { pipelineIn } from '../config/discover.js';
 import { isRemote, resolvePath, resolveWarehouse } from '../config/locations.js';
-import type { RunRequest } from '../store/run.js';
 import { lastFailure, uncommittedCaveats } from '../config/working-tree.js';
+import type { RunRequest } from '../store/run.js';
 
 export const FIX_WORKFLOW = 'fix-broken-pipeline';
 export const SCAN_WORKFLOW = 'code-smells';
@@ -50,7 +50,7 @@ export interface Overrides {
   runsInCluster?: boolean;
 }
 
-interface Subject {
+interface RequestInput {
   pipeline: PipelineSpec;
   remote: string | undefined;
   failure: Failure;
@@ -71,7 +71,7 @@ export async function directoryRequest(
     uncommittedCaveats(checkout, pipeline),
     workflow.kind === 'scan' ? { failure: {}, caveats: [] } : lastFailure(checkout, pipeline),
   ]);
-  return requestFor(config, workflow, overrides, {
+  return buildRequest(config, workflow, overrides, {
     pipeline: { ...pipeline, owner: pipeline.owner ?? workflow.owner },
     remote: checkout.remote,
     failure,
@@ -92,22 +92,22 @@ export async function workflowRequest(
   if (overrides.profilesDir) pipeline.profiles_dir = resolvePath('.', overrides.profilesDir);
   if (overrides.target) pipeline.target = overrides.target;
   failure.error &&= redact(failure.error);
-  const remote = await remoteOf(pipeline.repo);
-  return requestFor(config, workflow, overrides, { pipeline, remote, failure, caveats: [] });
+  const remote = await findRemote(pipeline.repo);
+  return buildRequest(config, workflow, overrides, { pipeline, remote, failure, caveats: [] });
 }
 
-/** A local repository that is no checkout, such as a bare one, is for the checkout stage to judge. */
-async function remoteOf(repo: string): Promise<string | undefined> {
+/** A local repository that is not a checkout, such as a bare one, is for the checkout stage to judge. */
+async function findRemote(repo: string): Promise<string | undefined> {
   if (isRemote(repo)) return repo;
   const checkout = checkouts.get(repo) ?? openCheckout(repo).catch(() => undefined);
   checkouts.set(repo, checkout);
   return (await checkout)?.remote;
 }
 
-function requestFor(config: Config, base: Workflow, overrides: Overrides, subject: Subject): RunRequest {
+function buildRequest(config: Config, base: Workflow, overrides: Overrides, input: RequestInput): RunRequest {
   if (base.kind === 'revert')
     throw new UsageError(`Workflow "${base.name}" takes a "run_id", not a pipeline.`);
-  const { pipeline, remote, failure, caveats } = subject;
+  const { pipeline, remote, failure, caveats } = input;
   const { target = failure.target, vars = failure.vars } = overrides;
   const diagnose = [config.mode, base.mode].includes('diagnose') ? 'diagnose' : undefined;
   const publish = Boolean(overrides.publish) && !diagnose;

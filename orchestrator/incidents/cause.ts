@@ -1,11 +1,7 @@
 import { stripVTControlCharacters } from 'node:util';
-import { z } from 'zod';
 import { WAREHOUSE_TYPES } from '../../lib/warehouses/registry.js';
+import type { Cause } from '../store/incident-store.js';
 import type { FailedNode } from './trigger.js';
-
-/** A failure, without what differs from one occurrence to the next. */
-export const causeSchema = z.object({ node: z.string(), error: z.string(), upstream: z.array(z.string()) });
-export type Cause = z.infer<typeof causeSchema>;
 
 const NOISE: [RegExp, string][] = [
   // dbt's heading, and where the compiled file is.
@@ -23,7 +19,7 @@ const NOISE: [RegExp, string][] = [
 
 export function normalisedError(error = ''): string {
   const text = stripVTControlCharacters(error.slice(0, 4000)).toLowerCase();
-  return NOISE.reduce((rest, [noise, stand]) => rest.replace(noise, stand), text)
+  return NOISE.reduce((rest, [noise, replacement]) => rest.replace(noise, replacement), text)
     .trim()
     .slice(0, 500);
 }
@@ -37,7 +33,7 @@ export function nodeName(node: string): string {
   return (kind === 'unit_test' ? rest.split('.').at(-1) : rest.split('.')[0]) ?? rest;
 }
 
-export function causeOf({ node, error, upstream = [] }: FailedNode): Cause {
+export function toCause({ node, error, upstream = [] }: FailedNode): Cause {
   return { node: nodeName(node), error: normalisedError(error), upstream: upstream.map(nodeName) };
 }
 

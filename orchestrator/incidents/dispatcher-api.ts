@@ -1,8 +1,8 @@
-import type { Outcome } from '../../lib/contracts/run-report.js';
 import type { Run } from '../store/run.js';
+import type { queryStats } from '../store/stats.js';
 import type { Trigger } from './trigger.js';
 
-/** The key of a stored trigger came again with other content. */
+/** A stored trigger's key was sent again with different content. */
 export class KeyReusedError extends Error {}
 
 export interface Acceptance {
@@ -10,15 +10,7 @@ export interface Acceptance {
   run_ids: string[];
 }
 
-export interface Stats {
-  runs: { state: Run['state']; outcome: Outcome | null; count: number }[];
-  open_incidents: number;
-  open_pull_requests: number;
-  oldest_queued_seconds: number;
-  spent_today_usd: number;
-  breaker_open: boolean;
-  undelivered_notices: number;
-}
+export type Stats = Awaited<ReturnType<typeof queryStats>>;
 
 /** What the HTTP API needs from the dispatcher. */
 export interface DispatcherApi {

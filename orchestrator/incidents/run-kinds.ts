@@ -1,113 +1,141 @@
 import type { Report } from '../../lib/contracts/run-report.js';
-import type { EndedRun } from '../store/run.js';
-import { causeOf, isSameCause, nodeName } from './cause.js';
-import { joinOrOpen, remember } from './grouping.js';
-import type { Incident, IncidentStore } from '../store/incident-store.js';
+import { count } from '../../lib/util/text.js';
+import { queueRun } from '../dispatch/queue.js';
+import type { RunKind, RunKinds } from '../dispatch/run-kind.js';
+import { type Incident, listDueRechecks } from '../store/incident-store.js';
+import { addRejectedPatches, followPullRequest, upsertPullRequest } from '../store/pull-requests.js';
+import type { EndedRun, Run } from '../store/run.js';
+import type { Transaction } from '../store/transaction.js';
+import { isSameCause, nodeName, toCause } from './cause.js';
+import { appendCapped, joinOrOpen } from './grouping.js';
 
-/** Tells an incident what its run found. */
-export async function settle(incidentStore: IncidentStore, run: EndedRun, incidentId: string): Promise<void> {
-  const { report, request } = run;
-  const pull_request = report.outcome === 'pull_request' ? 'open' : null;
-  await incidentStore.tx
-    .updateTable('runs')
-    .set({ settled: 1, pull_request })
-    .where('id', '=', run.id)
-    .execute();
-  const incident = await incidentStore.get(incidentId);
-  const wasDoubted = incident.doubted_at !== undefined;
-  if (hasSeenEveryAlert(run, incident)) incident.doubted_at = undefined;
-  incident.is_busy = false;
-  if (request.mode !== 'recheck') await adoptFindings(incidentStore, incident, report);
-  await incidentStore.save(incident);
-  if (wasDoubted && !incident.closed) await openHiddenCauses(incidentStore, incident, run);
+const DIAGNOSE_KIND: RunKind = {
+  prepare: ({ db }, request) => addRejectedPatches(db, request),
+  // Saving the incident updates its notice, which says why the run waits.
+  onQueueChange: async (tx, run) => tx.incidents.save(await loadIncident(tx, run)),
+  async onEnd(tx, run, destination) {
+    if (run.report.outcome === 'pull_request')
+      await upsertPullRequest(tx.db, run.id, { counts_against: 'repair' });
+    await followPullRequest(tx, run, destination);
+    await updateIncident(tx, run);
+  },
+};
+
+export const INCIDENT_KINDS = {
+  diagnose: DIAGNOSE_KIND,
+  repair: {
+    ...DIAGNOSE_KIND,
+    reasonToWait: ({ limits, active, openPullRequests }) =>
+      openPullRequests + active >= limits.open_pull_requests
+        ? `It could exceed the limit of ${count(limits.open_pull_requests, 'open pull request')}.`
+        : undefined,
+  },
+  recheck: {
+    obeysBreaker: true,
+    onEnd: updateIncident,
+    timer: {
+      hasDue: async ({ db, now }) => (await listDueRechecks(db, now())).length > 0,
+      queueDue: queueRechecks,
+    },
+  },
+} satisfies Partial<RunKinds>;
+
+function loadIncident(tx: Transaction, { destination }: Run): Promise<Incident> {
+  return tx.incidents.get(destination?.incident_id ?? '');
 }
 
-/** A run sees what is behind the alerts before it. One that builds only around the first alert's failures sees no other. */
-function hasSeenEveryAlert(
+async function updateIncident(tx: Transaction, run: EndedRun): Promise<void> {
+  const { report, request } = run;
+  const incident = await loadIncident(tx, run);
+  const wasDoubted = incident.doubted_at !== undefined;
+  if (coversEveryAlert(run, incident)) incident.doubted_at = undefined;
+  incident.is_busy = false;
+  if (request.mode !== 'recheck') await applyFindings(tx, incident, report);
+  await tx.incidents.save(incident);
+  if (wasDoubted && !incident.closed) await openHiddenCauses(tx, incident, run);
+}
+
+/** A run covers the alerts that came before it started. One that built only the first alert's nodes covers no other. */
+function coversEveryAlert(
   { request, started_at, ended_at }: EndedRun,
   { doubted_at = '', alerts }: Incident,
 ): boolean {
   return request.failure.nodes ? alerts <= 1 : doubted_at <= (started_at ?? ended_at);
 }
 
-async function adoptFindings(
-  incidentStore: IncidentStore,
+async function applyFindings(
+  tx: Transaction,
   incident: Incident,
   { symptom, extent }: Report,
 ): Promise<void> {
   if (!symptom || !extent) return;
-  const found = causeOf(symptom);
-  incident.causes = remember(incident.causes, found);
+  const found = toCause(symptom);
+  incident.causes = appendCapped(incident.causes, found);
   incident.covers = [...extent.covers, ...extent.stale.map(({ name }) => name)].map(nodeName);
-  incident.commits = remember(incident.commits, extent.commit);
+  incident.commits = appendCapped(incident.commits, extent.commit);
   if (incident.closed) return;
 
   const covered = extent.covers.map(nodeName);
-  for (const other of await incidentStore.openIn(incident.scope)) {
+  for (const other of await tx.incidents.listOpen(incident.scope)) {
     const isCovered = other.causes.some(
       (cause) => isSameCause(cause, found) || (cause.node !== found.node && covered.includes(cause.node)),
     );
-    if (
-      other.id === incident.id ||
-      !isCovered ||
-      (await incidentStore.runs.get(other.run_id)).state !== 'queued'
-    )
+    if (other.id === incident.id || !isCovered || (await tx.runs.get(other.run_id)).state !== 'queued')
       continue;
-    incident.causes = remember(incident.causes, ...other.causes);
+    incident.causes = appendCapped(incident.causes, ...other.causes);
     incident.alerts += other.alerts;
-    // Its run would have looked behind its guesses.
+    // Its run would have checked its guesses.
     incident.doubted_at ??= other.doubted_at;
-    await incidentStore.close(other, 'merged');
+    await tx.incidents.close(other, 'merged');
   }
 }
 
 /** Gives a run of its own to each failure that the sandbox showed and no open incident explains. */
 async function openHiddenCauses(
-  incidentStore: IncidentStore,
+  tx: Transaction,
   incident: Incident,
   { report, request }: EndedRun,
 ): Promise<void> {
   const { symptom, extent } = report;
   if (!symptom || !extent) return;
-  const first = await incidentStore.runs.get(incident.run_id);
+  const first = await tx.runs.get(incident.run_id);
   const commit = request.mode === 'recheck' ? extent.commit : undefined;
   const failure = { ...first.request.failure, commit, nodes: undefined };
-  const pipelineRun = {
+  const invocation = {
     scope: incident.scope,
     audience: incident.audience,
     request: { ...first.request, failure },
   };
   for (const failed of [symptom, ...extent.others]) {
-    const cause = causeOf(failed);
-    const open = await incidentStore.openIn(incident.scope);
+    const cause = toCause(failed);
+    const open = await tx.incidents.listOpen(incident.scope);
     const found = open.find(({ causes }) => causes.some((other) => isSameCause(other, cause)));
-    const home = await joinOrOpen(incidentStore, pipelineRun, found, failed);
-    if (home !== found) {
+    const owner = await joinOrOpen(tx, invocation, found, failed);
+    if (owner !== found) {
       // Later alerts for this node belong to the new incident.
       for (const other of open.filter(({ closed }) => !closed)) {
         const guesses = other.guesses.filter(({ node }) => node === cause.node);
         if (guesses.length === 0) continue;
-        home.guesses.push(...guesses);
-        await incidentStore.save({
+        owner.guesses.push(...guesses);
+        await tx.incidents.save({
           ...other,
           guesses: other.guesses.filter((guess) => !guesses.includes(guess)),
         });
       }
-      home.alerts = 1;
+      owner.alerts = 1;
     }
-    await incidentStore.save(home);
+    await tx.incidents.save(owner);
   }
 }
 
-/** Queues one run with no model for all the doubtful alerts that an incident has had. */
-export async function queueRecheck(incidentStore: IncidentStore, incident: Incident): Promise<void> {
-  const first = await incidentStore.runs.get(incident.run_id);
-  const { request } = first;
-  const report = first.state === 'ended' ? first.report : undefined;
-  const failure = { ...request.failure, node: report?.symptom?.node, nodes: undefined };
-  await incidentStore.runs.create(
-    { ...request, failure, mode: 'recheck', publish: false, instructions: '' },
-    { incident_id: incident.id },
-  );
-  await incidentStore.save({ ...incident, is_busy: true, rechecked_at: incidentStore.time });
+/** One run with no model checks all the alerts that joined an incident on a guess. */
+async function queueRechecks(tx: Transaction): Promise<void> {
+  for (const incident of await listDueRechecks(tx.db, tx.now)) {
+    const first = await tx.runs.get(incident.run_id);
+    const report = first.state === 'ended' ? first.report : undefined;
+    const failure = { ...first.request.failure, node: report?.symptom?.node, nodes: undefined };
+    const request = { ...first.request, failure, publish: false, instructions: '', next: undefined };
+    await queueRun(tx, { ...request, mode: 'recheck' }, { incident_id: incident.id }, { usesModel: false });
+    await tx.incidents.save({ ...incident, is_busy: true, rechecked_at: tx.time });
+  }
 }

@@ -8,7 +8,7 @@ const failedNodeSchema = z.object({
   error: z.string().optional(),
   /** All that the node reads, directly or not, when the source knows. Named like `node`. */
   upstream: z.array(z.string()).optional(),
-  /** It never ran, because one of `upstream` failed. So it can hide no cause of its own. */
+  /** It never ran, because one of `upstream` failed. So it has no cause of its own. */
   is_victim: z.boolean().optional(),
 });
 export type FailedNode = z.infer<typeof failedNodeSchema>;
@@ -43,11 +43,11 @@ export const triggerSchema = z.object({
   /** The nodes that passed. Absent from a success: the whole pipeline did. */
   passed: z.array(z.string()).optional(),
   invocation: failureSchema.omit({ node: true, nodes: true, error: true }),
-  /** What the dispatcher can tell from the error alone. A new incident then needs no Job. */
+  /** What the dispatcher can conclude from the error alone. A new incident then needs no Job. */
   conclusion: conclusionSchema.optional(),
-  /** What people must hear, even if the incident is known. */
+  /** A notification to send, even if the incident is known. */
   alert: z.object({ title: z.string(), text: z.string() }).optional(),
-  /** It asks for a new look, such as a scan, so a run that has ended does not answer it. */
+  /** It asks for a new run, such as a scan, so one that has ended is not reused. */
   is_fresh: z.boolean().optional(),
   /** It asks to undo a fix, and says nothing about a pipeline. */
   revert: revertParamsSchema.optional(),

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { Notice } from './notice.js';
+import type { Notice } from '../store/notice.js';
 
 export const SEND_TIMEOUT_MS = 10_000;
 

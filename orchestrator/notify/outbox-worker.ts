@@ -4,9 +4,10 @@ import { messageOf } from '../../lib/util/errors.js';
 import type { Log } from '../../lib/util/log.js';
 import { redact, redactAll } from '../../lib/util/secrets.js';
 import { clip } from '../../lib/util/text.js';
-import { claimDue, hasDue, type Channel, type Claim } from '../store/outbox.js';
+import { backoff } from '../store/backoff.js';
+import { noticeSchema } from '../store/notice.js';
+import { type Channel, hasDue, type LeasedNotice, leaseNextNotice } from '../store/outbox.js';
 import type { Tables } from '../store/tables.js';
-import { noticeSchema } from './notice.js';
 import { RateLimited, type Notifier } from './notifier.js';
 
 const POLL_MS = 250;
@@ -17,18 +18,18 @@ interface Options {
   db: Kysely<Tables>;
   log: Log;
   env: NodeJS.ProcessEnv;
-  /** How long a silent courier keeps a notice from the others. */
+  /** How long a worker that stops responding keeps a notice from the others. */
   leaseMs: number;
   now?: () => number;
 }
 
-interface Route {
+interface ChannelSetup {
   channel: Channel;
   needs: string[];
   open(env: NodeJS.ProcessEnv, log: Log, now: () => number): Promise<Notifier>;
 }
 
-const ROUTES: Route[] = [
+const CHANNELS: ChannelSetup[] = [
   {
     channel: 'slack',
     needs: ['SLACK_BOT_TOKEN'],
@@ -42,7 +43,7 @@ const ROUTES: Route[] = [
   },
 ];
 
-interface Lane extends Route {
+interface ChannelState extends ChannelSetup {
   notifier?: Notifier;
   pausedUntil?: number;
   hasWarned?: boolean;
@@ -51,7 +52,7 @@ interface Lane extends Route {
 
 /** Empties the outbox. Any number of replicas may each run one. */
 export class OutboxWorker {
-  private readonly lanes: Lane[] = ROUTES.map((route) => ({ ...route }));
+  private readonly channels: ChannelState[] = CHANNELS.map((setup) => ({ ...setup }));
   private readonly now: () => number;
 
   constructor(private readonly options: Options) {
@@ -62,60 +63,56 @@ export class OutboxWorker {
   async deliverDue(stop?: AbortSignal): Promise<void> {
     // While one channel is slow, the other keeps taking what arrives.
     do {
-      const work = this.lanes.map(
-        (lane) => (lane.work ??= this.drain(lane, stop).finally(() => (lane.work = undefined))),
+      const work = this.channels.map(
+        (state) => (state.work ??= this.drain(state, stop).finally(() => (state.work = undefined))),
       );
       const all = Promise.all(work);
       await (stop?.aborted ? all : Promise.race([all, sleep(POLL_MS, undefined, { ref: false })]));
-    } while (this.lanes.some((lane) => lane.work !== undefined));
+    } while (this.channels.some((state) => state.work !== undefined));
   }
 
-  private async drain(lane: Lane, stop?: AbortSignal): Promise<void> {
+  private async drain(state: ChannelState, stop?: AbortSignal): Promise<void> {
     const { db, log, env, leaseMs } = this.options;
     try {
-      const missing = lane.needs.filter((name) => !env[name]?.trim());
+      const missing = state.needs.filter((name) => !env[name]?.trim());
       if (missing.length > 0) {
-        if (lane.hasWarned || !(await hasDue(db, lane.channel, this.now()))) return;
-        lane.hasWarned = true;
-        return log('warn', `Notices for ${lane.channel} wait in the outbox. Set ${missing.join(' and ')}.`);
+        if (state.hasWarned || !(await hasDue(db, state.channel, this.now()))) return;
+        state.hasWarned = true;
+        return log('warn', `Notices for ${state.channel} wait in the outbox. Set ${missing.join(' and ')}.`);
       }
-      while (!stop?.aborted && this.now() >= (lane.pausedUntil ?? 0)) {
-        const claim = await claimDue(db, lane.channel, this.now(), leaseMs);
-        if (!claim) return;
-        await this.deliver(lane, claim);
+      while (!stop?.aborted && this.now() >= (state.pausedUntil ?? 0)) {
+        const leased = await leaseNextNotice(db, state.channel, this.now, leaseMs);
+        if (!leased) return;
+        await leased.lease.keepDuring(db, () => this.deliver(state, leased));
       }
     } catch (error) {
-      lane.pausedUntil = this.now() + FIRST_RETRY_MS;
-      log('error', 'Cannot use the outbox.', { channel: lane.channel, error: messageOf(error) });
+      state.pausedUntil = this.now() + FIRST_RETRY_MS;
+      log('error', 'Cannot use the outbox.', { channel: state.channel, error: messageOf(error) });
     }
   }
 
-  private async deliver(lane: Lane, claim: Claim): Promise<void> {
-    const { log, env, leaseMs } = this.options;
-    // A lost lease shows at the next `remember`.
-    const heartbeat = setInterval(() => void claim.renew(this.now() + leaseMs).catch(() => {}), leaseMs / 3);
+  private async deliver(state: ChannelState, leased: LeasedNotice): Promise<void> {
+    const { log, env } = this.options;
     try {
-      lane.notifier ??= await lane.open(env, log, this.now);
-      const notice = noticeSchema.parse(JSON.parse(claim.row.notice));
-      const againAt = await lane.notifier.deliver({
+      state.notifier ??= await state.open(env, log, this.now);
+      const notice = noticeSchema.parse(JSON.parse(leased.row.notice));
+      const againAt = await state.notifier.deliver({
         notice: { ...redactAll(notice, env), id: notice.id, audience: notice.audience },
-        memory: JSON.parse(claim.row.memory),
-        remember: (memory) => claim.remember(memory),
+        memory: JSON.parse(leased.row.memory),
+        remember: (memory) => leased.remember(memory),
       });
-      await claim.finish(againAt);
+      await leased.finish(againAt);
     } catch (error) {
-      const backOffMs = Math.min(FIRST_RETRY_MS * 2 ** claim.row.failures, LONGEST_RETRY_MS);
+      const backOffMs = backoff(FIRST_RETRY_MS, leased.row.failures, LONGEST_RETRY_MS);
       const retryAt = this.now() + (error instanceof RateLimited ? error.waitMs : backOffMs);
-      if (error instanceof RateLimited) lane.pausedUntil = retryAt;
+      if (error instanceof RateLimited) state.pausedUntil = retryAt;
       log('warn', 'A notice was not delivered, and will be tried again.', {
-        channel: lane.channel,
-        notice_id: claim.row.notice_id,
+        channel: state.channel,
+        notice_id: leased.row.notice_id,
         error: clip(redact(messageOf(error), env), 1000),
         retry_at: new Date(retryAt).toISOString(),
       });
-      await claim.fail(retryAt);
-    } finally {
-      clearInterval(heartbeat);
+      await leased.fail(retryAt);
     }
   }
 }

@@ -1,21 +1,25 @@
 import type { Earlier } from '../../lib/contracts/follow-up.js';
-import { type EndedRun, type RunRequest, summaryOf } from '../store/run.js';
+import type { PullRequest } from '../store/pull-requests.js';
 import type { RunStore } from '../store/run-store.js';
-import type { Pull } from '../store/pull-requests.js';
+import { type EndedRun, type RunRequest, summarizeRun } from '../store/run.js';
 
-export async function endedRun(runs: RunStore, id: string): Promise<EndedRun> {
+export async function loadEndedRun(runs: RunStore, id: string): Promise<EndedRun> {
   const run = await runs.get(id);
   if (run.state !== 'ended') throw new Error(`Run ${id} has not ended.`);
   return run;
 }
 
-/** The id and the failure are the opener's. The description and the proof are its latest follow-up's. */
-export async function earlierOf(runs: RunStore, opener: EndedRun, pull?: Pull): Promise<Earlier> {
-  const first = summaryOf(opener);
-  const { title, root_cause, evidence, proof } = pull
-    ? summaryOf(await endedRun(runs, pull.proof_run_id))
+/** The id and the failure are those of the run that opened it. The description and the proof are its latest follow-up's. */
+export async function describeEarlierRun(
+  runs: RunStore,
+  original: EndedRun,
+  pr?: PullRequest,
+): Promise<Earlier> {
+  const first = summarizeRun(original);
+  const { title, root_cause, evidence, proof } = pr
+    ? summarizeRun(await loadEndedRun(runs, pr.proof_run_id))
     : first;
-  const { run_id, kind, node = opener.request.failure.node, pull_request_url } = first;
+  const { run_id, kind, node = original.request.failure.node, pull_request_url } = first;
   return {
     run_id,
     kind,
@@ -24,13 +28,13 @@ export async function earlierOf(runs: RunStore, opener: EndedRun, pull?: Pull): 
     evidence,
     node,
     pull_request_url,
-    recovery: opener.report.recovery,
+    recovery: original.report.recovery,
     proof,
   };
 }
 
-/** What a later run keeps of the opener's request. What was true only of that moment is left out. */
-export function inherited({ request }: EndedRun): RunRequest {
+/** What a later run keeps of the original's request. What was true only of that moment is left out. */
+export function inheritRequest({ request }: EndedRun): RunRequest {
   const { workflow, instructions, model, max_turns, max_cost_usd, timeout_minutes } = request;
   const { pipeline, failure, github, publish, public_url } = request;
   const limits = { max_turns, max_cost_usd, timeout_minutes };

@@ -1,40 +1,40 @@
-// Which comments and reviews ask midwatch for something. Only the forge's word on write access counts.
+// Which comments and reviews ask midwatch for something. Only users whose write access GitHub confirms count.
 import type { ForgeComment, ForgeReview, ForgeUser, GithubWatch } from '../../lib/clients/github/watch.js';
 import { redact } from '../../lib/util/secrets.js';
 import { clip } from '../../lib/util/text.js';
-import type { Pull } from '../store/pull-requests.js';
+import type { PullRequest } from '../store/pull-requests.js';
 
 const COMMAND = /^\s*\/midwatch(?:[\s:,]+|$)/i;
 const MARKER = '<!-- midwatch:';
-/** GitHub's word, and Gitea's. */
+/** GitHub's name, and Gitea's. */
 const CHANGE_REQUESTS = ['CHANGES_REQUESTED', 'REQUEST_CHANGES'];
 const UNSUBMITTED = ['PENDING', 'REQUEST_REVIEW'];
-/** A forge may stamp a new comment's two times a moment apart. */
+/** GitHub may stamp a new comment's two times a moment apart. */
 const EDIT_SLACK_MS = 2000;
 const MAX_TEXT_LENGTH = 6000;
-/** Far more is redacted than is kept, so that no secret is cut in two first. */
+/** Far more is redacted than is kept, so that no secret is truncated before it is matched. */
 const MAX_REDACTED_LENGTH = 70_000;
 
 export interface Discussion {
   seen: string[];
-  feedback: Pull['feedback'];
+  feedback: PullRequest['feedback'];
   first_review_at?: string;
-  /** Someone asked for something, and the token may not find out who they are. */
+  /** Someone asked for something, and the token may not check their access. */
   is_unconfirmed: boolean;
 }
 
-export function markerOf(key: string): string {
+export function commentMarker(key: string): string {
   return `${MARKER}${key} -->`;
 }
 
-export function tidyFeedback(author: string, text: string): Pull['feedback'][number] {
+export function sanitizeFeedback(author: string, text: string): PullRequest['feedback'][number] {
   const kept = redact(text.slice(0, MAX_REDACTED_LENGTH)).replaceAll('\0', '');
   return { author: clip(author, 100), text: clip(kept.trim(), MAX_TEXT_LENGTH) };
 }
 
-/** What is new since the last reading. Each comment is judged once, so a later edit starts nothing. */
-export async function readDiscussion(forge: GithubWatch, pull: Pull): Promise<Discussion> {
-  const [comments, reviews] = [await forge.comments(pull.number), await forge.reviews(pull.number)];
+/** What is new since the last read. Each comment is judged once, so a later edit starts nothing. */
+export async function readDiscussion(client: GithubWatch, pr: PullRequest): Promise<Discussion> {
+  const [comments, reviews] = [await client.comments(pr.number), await client.reviews(pr.number)];
   const remarks = [
     ...comments
       .filter(({ body }) => !body?.startsWith(MARKER))
@@ -43,7 +43,7 @@ export async function readDiscussion(forge: GithubWatch, pull: Pull): Promise<Di
         user: comment.user,
         at: comment.created_at,
         mayAsk: isCommand(comment),
-        text: async () => (isCommand(comment) ? wish(comment.body) : undefined),
+        text: async () => (isCommand(comment) ? stripCommand(comment.body) : undefined),
       })),
     ...reviews
       .filter(({ state }) => !UNSUBMITTED.includes(state))
@@ -52,53 +52,53 @@ export async function readDiscussion(forge: GithubWatch, pull: Pull): Promise<Di
         user: review.user,
         at: review.submitted_at ?? '',
         mayAsk: true,
-        text: () => textOfReview(forge, pull, review),
+        text: () => readReviewText(client, pr, review),
       })),
-  ].filter(({ key, at }) => at && !pull.seen.includes(key));
+  ].filter(({ key, at }) => at && !pr.seen.includes(key));
 
   const found: Discussion = { seen: remarks.map(({ key }) => key), feedback: [], is_unconfirmed: false };
   const access = new Map<string, boolean | undefined>();
   for (const { user, at, mayAsk, text } of remarks.toSorted((a, b) => a.at.localeCompare(b.at))) {
-    const login = personOf(user);
-    if (!login || (!mayAsk && (pull.first_review_at ?? found.first_review_at))) continue;
-    if (!access.has(login)) access.set(login, await forge.canWrite(login));
+    const login = humanLogin(user);
+    if (!login || (!mayAsk && (pr.first_review_at ?? found.first_review_at))) continue;
+    if (!access.has(login)) access.set(login, await client.canWrite(login));
     if (access.get(login) === false) continue;
     found.first_review_at ??= at;
     const asked = await text();
     if (asked === undefined) continue;
-    if (access.get(login)) found.feedback.push(tidyFeedback(login, asked));
+    if (access.get(login)) found.feedback.push(sanitizeFeedback(login, asked));
     else found.is_unconfirmed = true;
   }
   return found;
 }
 
-async function textOfReview(
-  forge: GithubWatch,
-  pull: Pull,
+async function readReviewText(
+  client: GithubWatch,
+  pr: PullRequest,
   review: ForgeReview,
 ): Promise<string | undefined> {
   if (review.dismissed || review.state === 'DISMISSED') return undefined;
   const isWhole = CHANGE_REQUESTS.includes(review.state) || COMMAND.test(review.body ?? '');
-  const inline = (await forge.inlineComments(pull.number, review.id))
+  const inline = (await client.inlineComments(pr.number, review.id))
     .filter((comment) => comment.user?.id === review.user?.id && (isWhole || isCommand(comment)))
     .map(({ path, diff_hunk = '', body }) => {
       const line = clip(diff_hunk.trimEnd().split('\n').at(-1)?.slice(1).trim() ?? '', 200);
-      return `On ${path}${line && `, at "${line}"`}: ${wish(body)}`;
+      return `On ${path}${line && `, at "${line}"`}: ${stripCommand(body)}`;
     });
   if (!isWhole && inline.length === 0) return undefined;
   const body = isWhole ? review.body?.replace(COMMAND, '') : '';
-  return [body, ...inline].filter(Boolean).join('\n\n') || wish('');
+  return [body, ...inline].filter(Boolean).join('\n\n') || stripCommand('');
 }
 
 function isCommand({ body, created_at, updated_at }: ForgeComment): boolean {
   return COMMAND.test(body ?? '') && Date.parse(updated_at) - Date.parse(created_at) <= EDIT_SLACK_MS;
 }
 
-function wish(body: string | null | undefined): string {
+function stripCommand(body: string | null | undefined): string {
   return body?.replace(COMMAND, '').trim() || 'Look at the change again.';
 }
 
 /** Gitea's own actors have negative ids. */
-function personOf(user: ForgeUser): string | undefined {
+function humanLogin(user: ForgeUser): string | undefined {
   return user && user.id > 0 && user.type !== 'Bot' && !user.login.endsWith('[bot]') ? user.login : undefined;
 }

@@ -5,24 +5,30 @@ import { clip } from '../../lib/util/text.js';
 import { type Config, renderInstructions, withLimits, type Workflow } from '../config/config.js';
 import { isSameRepo } from '../config/locations.js';
 import type { Dispatcher } from '../dispatch/dispatcher.js';
-import { type StoreContext, type IncidentStore, withIncidentStore } from '../store/incident-store.js';
+import { queueRun } from '../dispatch/queue.js';
 import { checkCanPublish, type Overrides } from '../dispatch/requests.js';
-import type { EndedRun, Run, RunRequest } from '../store/run.js';
-import { RunStore } from '../store/run-store.js';
-import { runOf, type Tables } from '../store/tables.js';
 import { triggerSchema } from '../incidents/trigger.js';
-import { audienceOf, numberOf } from './tracking.js';
-import { earlierOf, inherited } from './earlier.js';
-import { tidyFeedback } from './feedback.js';
-import { Forges } from './github-clients.js';
-import { findPull, type Pull } from '../store/pull-requests.js';
-import { mergeOf } from './snapshot.js';
-import { incidentFor } from './updates.js';
+import { listTriggersSince } from '../store/intake-batch.js';
+import {
+  findPullRequest,
+  listLiveReverts,
+  parsePullRequestNumber,
+  type PullRequest,
+} from '../store/pull-requests.js';
+import { RunStore } from '../store/run-store.js';
+import type { EndedRun, Run, RunRequest } from '../store/run.js';
+import type { Tables } from '../store/tables.js';
+import { type StoreContext, type Transaction, withLock } from '../store/transaction.js';
+import { describeEarlierRun, inheritRequest } from './earlier.js';
+import { sanitizeFeedback } from './feedback.js';
+import { GithubClients } from './github-clients.js';
+import { fetchMerge } from './snapshot.js';
+import { findDestination } from './tracking.js';
 
 export const REVERT_WORKFLOW = 'revert-fix';
-const FORGE_TIMEOUT_MS = 20_000;
+const GITHUB_TIMEOUT_MS = 20_000;
 
-export interface RevertOrder {
+export interface RevertParams {
   workflow: Workflow;
   run_id: string;
   reason?: string;
@@ -30,25 +36,25 @@ export interface RevertOrder {
 }
 
 /** Throws a UsageError when there is nothing to revert. */
-export async function revertRequest(
+export async function buildRevertRequest(
   db: Kysely<Tables>,
   config: Config,
-  { run_id, reason, author = 'Reason', ...order }: RevertOrder,
+  { run_id, reason, author = 'Reason', ...params }: RevertParams,
   overrides: Overrides,
 ): Promise<RunRequest> {
   const runs = new RunStore(db);
-  const opener = await openerOf(runs, run_id);
-  const { pipeline, github, failure } = opener.request;
-  const workflow = withLimits(order.workflow, { timeout_minutes: overrides.timeoutMinutes });
+  const original = await loadOriginalRun(runs, run_id);
+  const { pipeline, github, failure } = original.request;
+  const workflow = withLimits(params.workflow, { timeout_minutes: overrides.timeoutMinutes });
   if (workflow.repos && !workflow.repos.some(({ url }) => isSameRepo(url, pipeline.repo)))
     throw new UsageError(`${pipeline.repo} is outside the "repos" of workflow "${workflow.name}".`);
   const publish = Boolean(overrides.publish);
   if (publish) checkCanPublish(pipeline, github, overrides);
-  const pull = await findPull(db, opener.id);
-  const { merge = { subjects: [] }, at } = await mergeFor(opener, pull);
+  const pr = await findPullRequest(db, original.id);
+  const { merge = { subjects: [] }, at } = await findMerge(original, pr);
   const { name, model, max_turns, max_cost_usd, timeout_minutes } = workflow;
   return {
-    ...inherited(opener),
+    ...inheritRequest(original),
     workflow: name,
     model,
     max_turns,
@@ -59,14 +65,14 @@ export async function revertRequest(
     publish,
     public_url: config.public_url,
     mode: 'revert',
-    earlier: await earlierOf(runs, opener, pull),
-    merge: { ...merge, production_runs: at ? await productionRuns(db, pipeline.id, at) : undefined },
-    feedback: reason?.trim() ? [tidyFeedback(author, reason)] : undefined,
+    earlier: await describeEarlierRun(runs, original, pr),
+    merge: { ...merge, production_runs: at ? await countProductionRuns(db, pipeline.id, at) : undefined },
+    feedback: reason?.trim() ? [sanitizeFeedback(author, reason)] : undefined,
   };
 }
 
-/** A follow-up's or a verification's id stands for the run that opened its pull request. */
-async function openerOf(runs: RunStore, id: string): Promise<EndedRun> {
+/** A follow-up's or a verification's id resolves to the run that opened its pull request. */
+async function loadOriginalRun(runs: RunStore, id: string): Promise<EndedRun> {
   const named = await runs.find(id);
   if (!named) throw new UsageError(`There is no run "${clip(id, 60)}".`);
   const { mode, earlier } = named.request;
@@ -75,33 +81,28 @@ async function openerOf(runs: RunStore, id: string): Promise<EndedRun> {
   throw new UsageError(`Run ${run.id} has proposed no fix, so there is nothing to revert.`);
 }
 
-/** With no word from a forge, the Job looks for the run's id in the commit messages. */
-async function mergeFor(
+/** When GitHub cannot be asked, the Job looks for the run's id in the commit messages. */
+async function findMerge(
   { id, request: { github }, report: { pull_request_url } }: EndedRun,
-  pull: Pull | undefined,
-): Promise<{ merge?: Pull['merge']; at?: string | null }> {
-  if (pull?.merge) return { merge: pull.merge, at: pull.closed_at };
-  const number = numberOf(pull_request_url);
+  pr: PullRequest | undefined,
+): Promise<{ merge?: PullRequest['merge']; at?: string | null }> {
+  if (pr?.merge) return { merge: pr.merge, at: pr.closed_at };
+  const number = parsePullRequestNumber(pull_request_url);
   if (!github || !number) return {};
-  const signal = AbortSignal.timeout(FORGE_TIMEOUT_MS);
-  const forge = await new Forges(process.env, signal).of(github).catch(() => undefined);
-  if (!forge) return {};
-  const found = await forge.pull(number).catch((error: unknown) => {
+  const signal = AbortSignal.timeout(GITHUB_TIMEOUT_MS);
+  const client = await new GithubClients(process.env, signal).get(github).catch(() => undefined);
+  if (!client) return {};
+  const found = await client.pull(number).catch((error: unknown) => {
     if (!signal.aborted) throw error;
     throw new Outage(`GitHub did not say whether ${pull_request_url} is merged. Try again later.`);
   });
-  if (found.merged) return { merge: await mergeOf(forge, number, found), at: found.merged_at };
+  if (found.merged) return { merge: await fetchMerge(client, number, found), at: found.merged_at };
   const advice = found.state === 'open' ? ' Close it instead.' : '';
   throw new UsageError(`The pull request of run ${id} is not merged: ${pull_request_url}${advice}`);
 }
 
-async function productionRuns(db: Kysely<Tables>, pipelineId: string, since: string) {
-  const rows = await db
-    .selectFrom('triggers')
-    .select(['id', 'body'])
-    .where('received_at', '>', since)
-    .execute();
-  const runs = rows.flatMap(({ id, body }) => {
+async function countProductionRuns(db: Kysely<Tables>, pipelineId: string, since: string) {
+  const runs = (await listTriggersSince(db, since)).flatMap(({ id, body }) => {
     const { pipeline_id, invocation, is_fresh } = triggerSchema.parse(JSON.parse(body));
     const isOurs = pipeline_id.toLowerCase() === pipelineId.toLowerCase() && !is_fresh;
     // Some sources report each node of one run.
@@ -110,59 +111,36 @@ async function productionRuns(db: Kysely<Tables>, pipelineId: string, since: str
   return new Set(runs).size || undefined;
 }
 
-/** The revert that a repeated request gets: one that is at work, or whose pull request is open or merged. */
-export async function standingRevert(db: Kysely<Tables>, request: RunRequest): Promise<Run | undefined> {
-  const rows = await db
-    .selectFrom('runs')
-    .leftJoin('pull_requests', 'pull_requests.run_id', 'runs.id')
-    .selectAll('runs')
-    .where('mode', '=', 'revert')
-    .where('pipeline_id', '=', request.pipeline.id)
-    .where((eb) => eb.or([eb('outcome', 'is', null), eb('outcome', '=', 'pull_request')]))
-    .where((eb) =>
-      eb.or([eb('pull_requests.state', 'is', null), eb('pull_requests.state', 'in', ['open', 'merged'])]),
-    )
-    .orderBy('runs.id', 'desc')
-    .execute();
-  return rows
-    .map(runOf)
-    .find(
-      ({ request: other }) =>
-        other.earlier?.run_id === request.earlier?.run_id && (other.publish || !request.publish),
-    );
+/** The revert that a repeated request gets: one that is in progress, or whose pull request is open or merged. */
+export async function findExistingRevert(db: Kysely<Tables>, request: RunRequest): Promise<Run | undefined> {
+  const reverts = await listLiveReverts(db, request.earlier?.run_id ?? '');
+  return reverts.find((other) => other.request.publish || !request.publish);
 }
 
 export class AlreadyReverted extends Error {
-  constructor(readonly standing: Run) {
-    super(`Run ${standing.id} already reverts it.`);
+  constructor(readonly existing: Run) {
+    super(`Run ${existing.id} already reverts it.`);
   }
 }
 
-/** Submits a run that a person started. Of two reverts of one fix, however close, the second throws. */
+/** Submits a manual run. Of two reverts of one fix, however close, the second throws. */
 export function submitOnce(
   stores: StoreContext,
   dispatcher: Dispatcher,
   request: RunRequest,
 ): Promise<string> {
   if (request.mode !== 'revert') return dispatcher.submit(request);
-  return withIncidentStore(stores, async ({ tx, runs }) => {
-    const standing = await standingRevert(tx, request);
-    if (standing) throw new AlreadyReverted(standing);
+  return withLock(stores, async ({ db, runs }) => {
+    const existing = await findExistingRevert(db, request);
+    if (existing) throw new AlreadyReverted(existing);
     return dispatcher.submit(request, runs);
   });
 }
 
-/** Queues the revert in the thread of the fix, and returns its run's id. */
-export async function fileRevert(
-  incidentStore: IncidentStore,
-  config: Config,
-  request: RunRequest,
-): Promise<string> {
-  const standing = await standingRevert(incidentStore.tx, request);
-  if (standing) return standing.id;
-  const opener = await incidentStore.runs.get(request.earlier?.run_id ?? '');
-  const pull = await findPull(incidentStore.tx, opener.id);
-  const incident_id =
-    pull?.incident_id ?? (await incidentFor(incidentStore, opener, audienceOf(config, opener)));
-  return incidentStore.runs.create(request, { incident_id });
+/** Queues the revert with the fix's destination, and returns its run's id. */
+export async function queueRevert(tx: Transaction, config: Config, request: RunRequest): Promise<string> {
+  const existing = await findExistingRevert(tx.db, request);
+  if (existing) return existing.id;
+  const original = await tx.runs.get(request.earlier?.run_id ?? '');
+  return queueRun(tx, request, await findDestination(tx, config, original), { usesModel: false });
 }

@@ -1,41 +1,40 @@
-import type { IncidentStore } from '../store/incident-store.js';
-import type { EndedRun, RunRequest } from '../store/run.js';
-import { adopt } from './tracking.js';
-import { settleFollowUp } from './follow-ups.js';
-import { settleVerification } from './production.js';
-import { getPull, pollSoon, savePull } from '../store/pull-requests.js';
-import { tell } from './updates.js';
+import type { RunKind, RunKinds } from '../dispatch/run-kind.js';
+import { getPullRequest, pollSoon, type PullRequest, savePullRequest } from '../store/pull-requests.js';
+import type { Destination, EndedRun } from '../store/run.js';
+import type { Transaction } from '../store/transaction.js';
+import { recordFollowUp } from './follow-ups.js';
+import { recordVerification } from './production.js';
+import { trackPullRequest } from './tracking.js';
+import { notify } from './updates.js';
 
-/** It is about an earlier run's pull request. It borrows that run's incident, and is not that incident's own. */
-export function isAftercare(mode: RunRequest['mode']): boolean {
-  return mode === 'follow_up' || mode === 'verify' || mode === 'revert';
+/** Runs about an earlier run's pull request. They share that run's destination. */
+export const PULL_REQUEST_KINDS = {
+  follow_up: { onEnd: updatePullRequestWith(recordFollowUp) },
+  verify: { onEnd: updatePullRequestWith(recordVerification) },
+  revert: { priority: 1, onEnd: recordRevert },
+} satisfies Partial<RunKinds>;
+
+function updatePullRequestWith(
+  record: (tx: Transaction, pr: PullRequest, run: EndedRun) => Promise<void>,
+): RunKind['onEnd'] {
+  return async (tx, run) => {
+    const pr = await getPullRequest(tx.db, run.request.earlier?.run_id ?? '');
+    pr.busy_run_id = undefined;
+    await record(tx, pr, run);
+    await savePullRequest(tx.db, pr);
+    await pollSoon(tx.db, tx.now, { run_id: pr.run_id });
+  };
 }
 
-export async function settleAftercare(
-  incidentStore: IncidentStore,
-  run: EndedRun,
-  incidentId: string,
-): Promise<void> {
-  const { mode, earlier } = run.request;
-  await incidentStore.tx.updateTable('runs').set({ settled: 1 }).where('id', '=', run.id).execute();
-  if (mode === 'revert') return settleRevert(incidentStore, run, incidentId);
-  const pull = await getPull(incidentStore.tx, earlier?.run_id ?? '');
-  pull.busy_run_id = undefined;
-  await (mode === 'verify' ? settleVerification : settleFollowUp)(incidentStore, pull, run);
-  await savePull(incidentStore.tx, pull);
-  await pollSoon(incidentStore.tx, incidentStore.now).where('run_id', '=', pull.run_id).execute();
-}
-
-async function settleRevert(incidentStore: IncidentStore, run: EndedRun, incidentId: string): Promise<void> {
+async function recordRevert(tx: Transaction, run: EndedRun, destination: Destination): Promise<void> {
   const { outcome, title, root_cause, next_step, command, pull_request_url, stopped } = run.report;
-  await adopt(incidentStore, run);
-  if (pull_request_url) return;
-  const news =
+  if (pull_request_url) return trackPullRequest(tx, run, destination);
+  const update =
     outcome === 'pull_request'
       ? { text: 'A revert is proven, and was not published.', command: `midwatch runs show ${run.id}` }
       : {
           text: `No revert was opened. ${stopped?.message ?? root_cause} ${next_step ?? ''}`.trim(),
           command,
         };
-  await tell(incidentStore, incidentId, { id: run.id, title, ...news });
+  await notify(tx, { run_id: run.id, destination, sent_alerts: [] }, { id: run.id, title, ...update });
 }

@@ -1,9 +1,9 @@
-// All the reading that one poll does. It happens outside any transaction, since a forge can be slow.
+// All the reading that one poll does. It happens outside any transaction, since GitHub can be slow.
 import type { z } from 'zod';
-import { mergeSchema } from '../../lib/contracts/follow-up.js';
 import type { ForgePull, GithubWatch } from '../../lib/clients/github/watch.js';
+import { mergeSchema } from '../../lib/contracts/follow-up.js';
+import type { PullRequest } from '../store/pull-requests.js';
 import { type Discussion, readDiscussion } from './feedback.js';
-import type { Pull } from '../store/pull-requests.js';
 
 type Merge = z.infer<typeof mergeSchema>;
 
@@ -12,39 +12,39 @@ export interface PullRequestSnapshot {
   found?: ForgePull;
   /** The tip of the base branch, while it is open. */
   base?: string;
-  read?: Pull['read'];
+  read?: PullRequest['read'];
   discussion?: Discussion;
   merge?: Merge;
-  /** For the commits that production has reported: whether each holds the merge, if the forge knows. */
-  holds: Map<string, boolean | undefined>;
+  /** For the commits that production has reported: whether each contains the merge, if GitHub knows. */
+  containsMerge: Map<string, boolean | undefined>;
 }
 
 export async function fetchSnapshot(
-  forge: GithubWatch,
-  pull: Pull,
-  tipOf: GithubWatch['tipOf'],
+  client: GithubWatch,
+  pr: PullRequest,
+  fetchTip: GithubWatch['tipOf'],
 ): Promise<PullRequestSnapshot> {
-  const snapshot: PullRequestSnapshot = { holds: new Map(), merge: pull.merge };
-  if (pull.state !== 'merged') {
-    const found = (snapshot.found = await forge.pull(pull.number));
-    if (found.state === 'open') snapshot.base = await tipOf(found.base.ref);
-    if (found.merged) snapshot.merge = await mergeOf(forge, pull.number, found);
-    // Times have whole seconds, so a second reading catches what came in the same one as the first.
+  const snapshot: PullRequestSnapshot = { containsMerge: new Map(), merge: pr.merge };
+  if (pr.state !== 'merged') {
+    const found = (snapshot.found = await client.pull(pr.number));
+    if (found.state === 'open') snapshot.base = await fetchTip(found.base.ref);
+    if (found.merged) snapshot.merge = await fetchMerge(client, pr.number, found);
+    // Times have whole seconds, so a second read catches what arrived in the same second as the first.
     const stamp = `${found.updated_at} ${found.comments}`;
-    const isSame = pull.read?.stamp === stamp;
+    const isSame = pr.read?.stamp === stamp;
     snapshot.read = { stamp, is_settled: isSame };
-    if (!isSame || !pull.read?.is_settled) snapshot.discussion = await readDiscussion(forge, pull);
+    if (!isSame || !pr.read?.is_settled) snapshot.discussion = await readDiscussion(client, pr);
   }
   if (!snapshot.merge) return snapshot;
   const merged = snapshot.merge.commit;
-  for (const { commit, has_fix } of pull.results) {
-    if (commit && has_fix === undefined && !snapshot.holds.has(commit))
-      snapshot.holds.set(commit, merged ? await forge.holds(commit, merged) : undefined);
+  for (const { commit, has_fix } of pr.results) {
+    if (commit && has_fix === undefined && !snapshot.containsMerge.has(commit))
+      snapshot.containsMerge.set(commit, merged ? await client.holds(commit, merged) : undefined);
   }
   return snapshot;
 }
 
-export async function mergeOf(forge: GithubWatch, number: number, found: ForgePull): Promise<Merge> {
+export async function fetchMerge(client: GithubWatch, number: number, found: ForgePull): Promise<Merge> {
   const commit = mergeSchema.shape.commit.safeParse(found.merge_commit_sha).data;
-  return { commit, subjects: await forge.subjects(number) };
+  return { commit, subjects: await client.subjects(number) };
 }

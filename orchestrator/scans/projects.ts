@@ -1,5 +1,5 @@
-import { UsageError } from '../../lib/util/errors.js';
 import type { PipelineSpec } from '../../lib/contracts/run-spec.js';
+import { UsageError } from '../../lib/util/errors.js';
 import { type Config, pipelineFor, type Workflow } from '../config/config.js';
 import { isSameRepo } from '../config/locations.js';
 

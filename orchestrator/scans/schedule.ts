@@ -1,13 +1,14 @@
 import type { Config } from '../config/config.js';
 import { intervalOf } from '../config/interval.js';
-import { toPipelineInvocation } from '../triggers/intake.js';
-import { type StoreContext, type IncidentStore, withIncidentStore } from '../store/incident-store.js';
 import type { Overrides } from '../dispatch/requests.js';
+import { toPipelineInvocation } from '../incidents/invocation.js';
+import { findScan, saveScanRequest } from '../store/scans.js';
+import { type StoreContext, type Transaction, withLock } from '../store/transaction.js';
 import { pipelineIdsFor } from './projects.js';
-import { fileScan, scanScopeOf } from './requests.js';
+import { hashScanScope, queueScan } from './run-kind.js';
 
-/** After anyone else's request the schedule waits a little longer, so that a ticker with its interval always wins. */
-const DEFERENCE = 1.1;
+/** After anyone else's request the schedule waits a little longer, so that an external scheduler with the same interval always wins. */
+const EXTERNAL_TICK_MARGIN = 1.1;
 
 /** Queues each scan that is due. Its clock moves in the same transaction, so no tick is repeated or lost. */
 export async function queueDueScans(
@@ -21,25 +22,27 @@ export async function queueDueScans(
     const everyMs = intervalOf(workflow.schedule ?? '');
     if (!everyMs) continue;
     for (const pipeline_id of pipelineIdsFor(config, workflow)) {
-      const pipelineRun = await toPipelineInvocation(config, overrides, {
+      const invocation = await toPipelineInvocation(config, overrides, {
         workflow: workflow.name,
         pipeline_id,
         failures: [],
         invocation: {},
       });
-      await withIncidentStore(stores, async (incidentStore) => {
-        if (await isDue(incidentStore, scanScopeOf(pipelineRun.request), everyMs))
-          await fileScan(incidentStore, pipelineRun, 'schedule');
+      await withLock(stores, async (tx) => {
+        if (await isDue(tx, hashScanScope(invocation.request), everyMs))
+          await queueScan(tx, invocation, 'schedule');
       });
     }
   }
 }
 
 /** A new project's clock starts now: starting `serve` must not start work that nobody asked for. */
-async function isDue({ tx, now, time }: IncidentStore, scope: string, everyMs: number): Promise<boolean> {
-  const last = await tx.selectFrom('scans').selectAll().where('scope', '=', scope).executeTakeFirst();
+async function isDue({ db, now, time }: Transaction, scope: string, everyMs: number): Promise<boolean> {
+  const last = await findScan(db, scope);
   if (last)
-    return now >= Date.parse(last.asked_at) + everyMs * (last.asked_by === 'schedule' ? 1 : DEFERENCE);
-  await tx.insertInto('scans').values({ scope, asked_at: time, asked_by: 'schedule' }).execute();
+    return (
+      now >= Date.parse(last.asked_at) + everyMs * (last.asked_by === 'schedule' ? 1 : EXTERNAL_TICK_MARGIN)
+    );
+  await saveScanRequest(db, { scope, asked_at: time, asked_by: 'schedule', run_id: null });
   return false;
 }

@@ -6,7 +6,7 @@ import { bearer } from '../http/auth.js';
 import { jsonBody, readBody } from '../http/body.js';
 import { describeOperation } from '../http/describe-operation.js';
 import { HttpError } from '../http/http-error.js';
-import type { StoreContext } from '../store/incident-store.js';
+import type { StoreContext } from '../store/transaction.js';
 import { approvalSchema, decisionSchema, runPathSchema } from '../triggers/request-schemas.js';
 import { receiveClick } from './slack-actions.js';
 

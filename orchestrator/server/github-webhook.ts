@@ -1,4 +1,4 @@
-// A webhook only brings a poll forward. Nothing in it is believed, so a replay or a lost delivery does no harm.
+// A webhook only brings a poll forward. Nothing in it is trusted, so a replay or a lost delivery does no harm.
 import { createHmac } from 'node:crypto';
 import { Hono } from 'hono';
 import { z } from 'zod';
@@ -6,8 +6,8 @@ import { isSameSecret } from '../http/auth.js';
 import { jsonOf, readBody } from '../http/body.js';
 import { describeOperation } from '../http/describe-operation.js';
 import { HttpError } from '../http/http-error.js';
-import type { StoreContext } from '../store/incident-store.js';
-import { keyOf, pollSoon } from '../store/pull-requests.js';
+import { hashName, pollSoon } from '../store/pull-requests.js';
+import type { StoreContext } from '../store/transaction.js';
 
 const numbered = z.object({ number: z.int32() }).nullish();
 const eventSchema = z.object({
@@ -38,8 +38,8 @@ export function webhookRoutes({ db, now }: StoreContext, env: NodeJS.ProcessEnv)
     const event = eventSchema.safeParse(jsonOf(json)).data;
     const number = (event?.pull_request ?? event?.issue)?.number;
     if (event && (number || event.ref?.startsWith('refs/heads/'))) {
-      const inRepo = pollSoon(db, now()).where('repo', '=', keyOf(event.repository.full_name));
-      await (number ? inRepo.where('number', '=', number) : inRepo.where('phase', '=', 'open')).execute();
+      const repo = hashName(event.repository.full_name);
+      await pollSoon(db, now(), number ? { repo, number } : { repo, phase: 'open' });
     }
     return c.json({ status: 'accepted' }, 202);
   });

@@ -1,16 +1,17 @@
 import { createHash, createHmac } from 'node:crypto';
 import { z } from 'zod';
+import { approversOf } from '../chains/chain.js';
+import { type Chains, Declined } from '../chains/chains.js';
 import { MAX_FEEDBACK } from '../config/next-schema.js';
 import { isSameSecret } from '../http/auth.js';
 import { jsonOf } from '../http/body.js';
 import { HttpError } from '../http/http-error.js';
-import type { StoreContext } from '../store/incident-store.js';
 import { FEEDBACK_INPUT } from '../notify/slack/blocks.js';
+import { listPendingClicks, markClickHandled, saveClick } from '../store/chains.js';
 import { iso } from '../store/tables.js';
-import { approversOf } from '../chains/chain.js';
-import { type Chains, Declined } from '../chains/chains.js';
+import type { StoreContext } from '../store/transaction.js';
 
-/** Slack's own rule. A replay within it is known by its stored id. */
+/** Slack's own rule. A replay within it is recognised by its stored id. */
 const MAX_AGE_MS = 5 * 60_000;
 
 const payloadSchema = z.object({
@@ -67,38 +68,23 @@ export async function receiveClick(
     decision: action_id,
     feedback,
   };
-  await db
-    .insertInto('slack_actions')
-    .values({
-      id: createHash('sha256').update(body).digest('hex'),
-      received_at: iso(now()),
-      action: JSON.stringify(click),
-    })
-    .onConflict((conflict) => conflict.doNothing())
-    .execute();
+  const id = createHash('sha256').update(body).digest('hex');
+  await saveClick(db, { id, received_at: iso(now()), action: JSON.stringify(click) });
 }
 
-/** A click stays stored until Slack has said who made it. */
-export async function actOnClicks(
+/** A click stays stored until its user has been looked up in Slack. */
+export async function processClicks(
   { db, now }: StoreContext,
   chains: Chains,
   env: NodeJS.ProcessEnv,
 ): Promise<void> {
-  const rows = await db
-    .selectFrom('slack_actions')
-    .selectAll()
-    .where('action', 'is not', null)
-    .orderBy('received_at')
-    .execute();
-  for (const { id, action } of rows) {
-    await actOn(clickSchema.parse(JSON.parse(action ?? '')), chains, env);
-    await db.updateTable('slack_actions').set({ action: null }).where('id', '=', id).execute();
-    const past = db.deleteFrom('slack_actions').where('action', 'is', null);
-    await past.where('received_at', '<', iso(now() - 3 * MAX_AGE_MS)).execute();
+  for (const { id, action } of await listPendingClicks(db)) {
+    await applyClick(clickSchema.parse(JSON.parse(action ?? '')), chains, env);
+    await markClickHandled(db, id, now() - 3 * MAX_AGE_MS);
   }
 }
 
-async function actOn(
+async function applyClick(
   { user, channel, run_id, ...decision }: Click,
   chains: Chains,
   env: NodeJS.ProcessEnv,
@@ -115,6 +101,8 @@ async function actOn(
   } catch (error) {
     if (!(error instanceof Declined)) throw error;
     const blocks = [{ type: 'section', text: { type: 'plain_text', text: error.message.slice(0, 3000) } }];
-    await client.chat.postEphemeral({ channel, user, text: 'That did not count.', blocks }).catch(() => {});
+    await client.chat
+      .postEphemeral({ channel, user, text: 'Your decision was not accepted.', blocks })
+      .catch(() => {});
   }
 }

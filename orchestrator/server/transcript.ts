@@ -6,12 +6,12 @@ const readableBlock = z.union([
   z
     .object({ name: z.string(), input: z.json() })
     .transform((call) => `→ ${call.name} ${JSON.stringify(call.input)}`),
-  z.object({ content: z.json() }).transform(({ content }) => `← ${textOf(content)}`),
+  z.object({ content: z.json() }).transform(({ content }) => `← ${formatContent(content)}`),
 ]);
 
 /** A message's content blocks as text; as JSON where a block is of a kind not known here. */
-export function textOf(content: unknown): string {
+export function formatContent(content: unknown): string {
   if (typeof content === 'string') return content;
-  if (Array.isArray(content)) return content.map(textOf).join('\n');
+  if (Array.isArray(content)) return content.map(formatContent).join('\n');
   return readableBlock.safeParse(content).data ?? JSON.stringify(content ?? null);
 }

@@ -1,24 +1,35 @@
-import { hash, randomUUID } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import { type Kysely, sql } from 'kysely';
 import { z } from 'zod';
 import { isAtLeast } from '../../lib/contracts/proof.js';
 import { failureSchema, pageOf } from '../../lib/contracts/run-spec.js';
+import { DAY_MS } from '../../lib/util/time.js';
 import type { DispatchLimits } from '../config/schemas.js';
 import {
+  announcedStatusSchema,
+  type Audience,
   audienceSchema,
   closingSchema,
   type IncidentNotice,
-  pullRequestNewsSchema,
-  toldReportSchema,
+  noticeReportSchema,
   updateSchema,
-} from '../notify/notice.js';
-import type { Run } from './run.js';
-import { channelsOf, enqueueNotices } from './outbox.js';
+} from './notice.js';
+import { enqueueNotices, listChannels } from './outbox.js';
 import { RunStore } from './run-store.js';
-import { iso, type Tables } from './tables.js';
-import { causeSchema } from '../incidents/cause.js';
+import type { Destination, Run } from './run.js';
+import { hashParts, iso, type Tables } from './tables.js';
 
-const RECURRENCE_MS = 30 * 86_400_000;
+const RECURRENCE_MS = 30 * DAY_MS;
+/** The phases in which a pull request keeps its incident from closing, for each reason to close. */
+const KEPT_OPEN_BY = {
+  success: ['merged', 'worse'],
+  new_commit: ['open', 'merged'],
+  cooldown: ['open', 'merged', 'worse'],
+} as const;
+
+/** A failure, without what differs from one occurrence to the next. */
+const causeSchema = z.object({ node: z.string(), error: z.string(), upstream: z.array(z.string()) });
+export type Cause = z.infer<typeof causeSchema>;
 
 const factsSchema = z.object({
   pipeline_id: z.string(),
@@ -37,137 +48,138 @@ const factsSchema = z.object({
   commits: z.array(z.string()),
   /** When an alert last joined that may hide another cause. */
   doubted_at: z.string().optional(),
-  /** The latest run, of any mode, has yet to be settled. */
+  /** The result of its latest repair or recheck is not recorded yet. */
   is_busy: z.boolean(),
   rechecked_at: z.string().optional(),
-  /** It is about midwatch's configuration, and no run was made. */
+  /** A config error kept its run from starting. */
   is_refused: z.boolean().optional(),
-  /** How often it has failed since the dispatcher took it for a transient fault. */
+  /** How often it has failed since the dispatcher classed it as transient. */
   transient_failures: z.number().optional(),
-  /** Nothing failed, and it has no thread. It only queues a scan, or what follows a run that a person started. */
-  is_scan: z.boolean().optional(),
   closed: closingSchema.optional(),
-  pull_request: pullRequestNewsSchema.optional(),
+  /** What the thread last announced. Only its message reads this: the state is in `pull_requests`. */
+  pull_request: announcedStatusSchema.optional(),
   updates: z.array(updateSchema).optional(),
 });
-export type Facts = z.infer<typeof factsSchema>;
+type Facts = z.infer<typeof factsSchema>;
 export type Incident = Facts & { id: string; scope: string; last_alert_at: string };
 
-export function hashOf(...parts: unknown[]): string {
-  return hash('sha256', JSON.stringify(parts));
+export function hashScope(workflow: string, pipelineId: string): string {
+  return hashParts(workflow, pipelineId.toLowerCase());
 }
 
-export function scopeOf(workflow: string, pipelineId: string): string {
-  return hashOf(workflow, pipelineId.toLowerCase());
-}
-
-export interface StoreContext {
-  db: Kysely<Tables>;
-  limits: DispatchLimits;
-  now: () => number;
-}
-
-/** Runs `work` in a transaction that no other replica's can overlap. */
-export function withIncidentStore<T>(
-  { db, limits, now }: StoreContext,
-  work: (incidentStore: IncidentStore) => Promise<T>,
-): Promise<T> {
-  return db.transaction().execute(async (tx) => {
-    await tx.updateTable('dispatch').set({ id: 1 }).execute();
-    return work(new IncidentStore(tx, limits, now()));
-  });
-}
-
-/** The incidents. Saving one also queues its message, so the two cannot disagree. */
+/** Change incidents only inside `withLock`. Saving one also queues its notice, so the two cannot disagree. */
 export class IncidentStore {
-  readonly runs: RunStore;
-  readonly time: string;
+  private readonly runs: RunStore;
+  private readonly time: string;
 
   constructor(
-    readonly tx: Kysely<Tables>,
-    readonly limits: DispatchLimits,
-    readonly now: number,
+    protected readonly db: Kysely<Tables>,
+    private readonly limits: DispatchLimits,
+    private readonly now: number,
   ) {
-    this.runs = new RunStore(tx, () => now);
+    this.runs = new RunStore(db, () => now);
     this.time = iso(now);
   }
 
   async get(id: string): Promise<Incident> {
-    return incidentOf(
-      await this.tx.selectFrom('incidents').selectAll().where('id', '=', id).executeTakeFirstOrThrow(),
-    );
+    return parseIncident(await incidents(this.db).where('id', '=', id).executeTakeFirstOrThrow());
   }
 
-  /** The most recently alerted first. */
-  async openIn(scope: string): Promise<Incident[]> {
-    return (await openIncidents(this.tx, [scope])).map(incidentOf);
+  async loadAudience({ audience, incident_id }: Destination): Promise<Audience> {
+    return audience ?? (await this.get(incident_id)).audience;
   }
 
-  /** Those that were mended and came back. */
-  async recurrencesOf(scope: string, cause: string): Promise<number> {
-    const since = iso(this.now - RECURRENCE_MS);
-    const rows = await this.tx
-      .selectFrom('incidents')
-      .selectAll()
+  listOpen(scope: string): Promise<Incident[]> {
+    return listOpenIncidents(this.db, [scope]);
+  }
+
+  /** The open incidents with no alert since `time`. */
+  async listQuietSince(time: string): Promise<Incident[]> {
+    const open = incidents(this.db).where('closed_at', 'is', null);
+    return (await open.where('last_alert_at', '<', time).execute()).map(parseIncident);
+  }
+
+  /** How many incidents with this cause were fixed recently. */
+  async countRecurrences(scope: string, cause: string): Promise<number> {
+    const rows = await incidents(this.db)
       .where('scope', '=', scope)
       .where('cause', '=', cause)
-      .where('closed_at', '>', since)
+      .where('closed_at', '>', iso(this.now - RECURRENCE_MS))
       .execute();
-    return rows.map(incidentOf).filter(({ closed }) => closed === 'success' || closed === 'cooldown').length;
+    return rows.map(parseIncident).filter(({ closed }) => closed === 'success' || closed === 'cooldown')
+      .length;
   }
 
-  async insert(scope: string, cause: string, factsOf: (id: string) => Promise<Facts>): Promise<Incident> {
-    const id = randomUUID();
-    const row = { id, scope, last_alert_at: this.time };
-    await this.tx
+  /** Whether its pull request keeps it from closing for this reason. */
+  async isKeptOpen(id: string, reason: keyof typeof KEPT_OPEN_BY): Promise<boolean> {
+    const own = this.db.selectFrom('pull_requests').select('run_id').where('incident_id', '=', id);
+    return Boolean(await own.where('phase', 'in', KEPT_OPEN_BY[reason]).executeTakeFirst());
+  }
+
+  async insert(scope: string, cause: string, buildFacts: (id: string) => Promise<Facts>): Promise<Incident> {
+    const row = { id: randomUUID(), scope, last_alert_at: this.time };
+    await this.db
       .insertInto('incidents')
       .values({ ...row, cause, facts: '{}' })
       .execute();
-    return { ...row, ...(await factsOf(id)) };
+    return { ...row, ...(await buildFacts(row.id)) };
   }
 
   save(incident: Incident): Promise<void> {
     return this.write([incident]);
   }
 
-  /** A run that has not started is no longer needed. One that has may still explain what happened. */
+  /** Cancels its queued runs. One that has started may still explain what happened. */
   async close(incident: Incident, reason: NonNullable<Facts['closed']>): Promise<void> {
-    const queued = this.tx
+    const queued = await this.db
       .selectFrom('runs')
       .select('id')
       .where('settled', '=', 0)
       .where('state', '=', 'queued')
-      .where('mode', 'not in', ['follow_up', 'verify', 'revert']);
-    for (const { id } of await queued.where('incident_id', '=', incident.id).execute()) {
-      const why =
-        reason === 'merged'
-          ? 'An earlier run found the same cause.'
-          : 'The pipeline passed before this run started.';
-      await this.runs.stop(id, { reason: 'cancel', message: why });
-    }
+      .where('incident_id', '=', incident.id)
+      // Runs about its pull request only share its thread.
+      .where('mode', 'not in', ['follow_up', 'verify', 'revert'])
+      .execute();
+    const message =
+      reason === 'merged'
+        ? 'An earlier run found the same cause.'
+        : 'The pipeline passed before this run started.';
+    for (const { id } of queued) await this.runs.stop(id, { reason: 'cancel', message });
     incident.closed = reason;
     await this.save(incident);
   }
 
+  /** Does nothing if a newer open incident has its cause. */
+  async reopen(id: string): Promise<void> {
+    const newer = await this.db
+      .selectFrom('incidents as own')
+      .innerJoin('incidents as other', (join) =>
+        join.onRef('other.scope', '=', 'own.scope').onRef('other.cause', '=', 'own.cause'),
+      )
+      .select('other.id')
+      .where('own.id', '=', id)
+      .where('other.id', '!=', id)
+      .where('other.closed_at', 'is', null)
+      .executeTakeFirst();
+    if (!newer) await this.save({ ...(await this.get(id)), closed: undefined, last_alert_at: this.time });
+  }
+
   /** In three statements, however many there are. */
-  protected async write(incidents: Incident[]): Promise<void> {
-    const rows = incidents.map((incident) => {
+  protected async write(changed: Incident[]): Promise<void> {
+    const rows = changed.map((incident) => {
       const { id, last_alert_at, closed } = incident;
       const facts = JSON.stringify(factsSchema.parse(incident));
       return sql`(${id}, ${last_alert_at}, ${facts}, ${this.recheckAt(incident)}, ${closed ? this.time : null})`;
     });
-    // Both stores name the columns of a list of values by their place.
+    // Both stores name the columns of a list of values by position.
     await sql`update incidents set last_alert_at = column2, facts = column3, recheck_at = column4,
         closed_at = case when column5 is not null then coalesce(closed_at, column5) end
-      from (values ${sql.join(rows)}) as saved where id = column1`.execute(this.tx);
+      from (values ${sql.join(rows)}) as saved where id = column1`.execute(this.db);
 
-    const told = incidents.filter(({ is_scan, audience }) => !is_scan && channelsOf(audience).length > 0);
-    const runOf = await this.runs.getAll(told.map(({ run_id }) => run_id));
-    await enqueueNotices(
-      this.tx,
-      told.map((incident) => noticeOf(incident, runOf(incident.run_id))),
-      this.now,
-    );
+    const notified = changed.filter(({ audience }) => listChannels(audience).length > 0);
+    const getRun = await this.runs.getAll(notified.map(({ run_id }) => run_id));
+    const notices = notified.map((incident) => buildNotice(incident, getRun(incident.run_id)));
+    await enqueueNotices(this.db, notices, this.now);
   }
 
   private recheckAt({ doubted_at, is_busy, rechecked_at, closed }: Incident): string | null {
@@ -176,7 +188,7 @@ export class IncidentStore {
   }
 }
 
-function noticeOf(incident: Incident, run: Run): IncidentNotice {
+function buildNotice(incident: Incident, run: Run): IncidentNotice {
   const { id, audience, pipeline_id, failure, alerts, run_id, closed, pull_request, updates } = incident;
   const report = run.state === 'ended' ? run.report : undefined;
   const findings = (report?.proof?.findings ?? []).toSorted(
@@ -193,7 +205,7 @@ function noticeOf(incident: Incident, run: Run): IncidentNotice {
     run_id,
     url: pageOf(run_id, run.request),
     waiting: run.state === 'queued' ? run.waiting : undefined,
-    report: report && toldReportSchema.parse(report),
+    report: report && noticeReportSchema.parse(report),
     findings: findings.map(({ message }) => message),
     severity: report?.proof?.severity,
     affected: report?.proof?.consumers?.filter(({ impact }) => impact === 'broken' || impact === 'distorted'),
@@ -204,11 +216,19 @@ function noticeOf(incident: Incident, run: Run): IncidentNotice {
 }
 
 /** The most recently alerted first. */
-export function openIncidents(db: Kysely<Tables>, scopes: string[]): Promise<Tables['incidents'][]> {
-  const open = db.selectFrom('incidents').selectAll().where('closed_at', 'is', null);
-  return open.where('scope', 'in', scopes).orderBy('last_alert_at', 'desc').execute();
+export async function listOpenIncidents(db: Kysely<Tables>, scopes: string[]): Promise<Incident[]> {
+  const open = incidents(db).where('closed_at', 'is', null).where('scope', 'in', scopes);
+  return (await open.orderBy('last_alert_at', 'desc').execute()).map(parseIncident);
 }
 
-export function incidentOf({ id, scope, last_alert_at, facts }: Tables['incidents']): Incident {
+export async function listDueRechecks(db: Kysely<Tables>, now: number): Promise<Incident[]> {
+  return (await incidents(db).where('recheck_at', '<=', iso(now)).execute()).map(parseIncident);
+}
+
+function incidents(db: Kysely<Tables>) {
+  return db.selectFrom('incidents').selectAll();
+}
+
+function parseIncident({ id, scope, last_alert_at, facts }: Tables['incidents']): Incident {
   return { id, scope, last_alert_at, ...factsSchema.parse(JSON.parse(facts)) };
 }

@@ -1,69 +1,119 @@
-import { keyOf } from './pull-requests.js';
+// Triggers that arrive together share one transaction, and a burst for open incidents takes as many statements as one.
+import { setImmediate } from 'node:timers/promises';
+import type { Kysely } from 'kysely';
+import { type Incident, IncidentStore, listOpenIncidents } from './incident-store.js';
+import { hashName } from './pull-requests.js';
 import type { Tables } from './tables.js';
-import { type Incident, incidentOf, IncidentStore, openIncidents } from './incident-store.js';
+import { type StoreContext, type Transaction, withLock } from './transaction.js';
 
+/** Other replicas wait while a batch is written. */
+const MAX_BATCH = 50;
 /** One trigger can open any number of incidents, and a statement takes only so many values. */
 const MAX_UNWRITTEN = 50;
 
-/** What filing one trigger will ask the store about. */
-export interface Subject {
+/** What to prefetch for one trigger. */
+interface TriggerKeys {
   trigger_id: string;
   pipeline_id: string;
   scope: string;
 }
 
-/**
- * The ledger of triggers that share a commit. It reads ahead and writes behind, so that a group of alerts for open
- * incidents takes as many statements as one. Nothing that it has read can go stale, since it holds the lock.
- */
-export class BatchIncidentStore extends IncidentStore {
-  private readonly triggers = new Map<string, Tables['triggers']>();
-  private readonly watched = new Set<string | null>();
+export interface BatchTransaction extends Transaction {
+  /** An earlier delivery of the trigger, perhaps in this batch. */
+  findTrigger(id: string): Tables['triggers'] | undefined;
+  addTrigger(trigger: Tables['triggers']): void;
+  /** Whether a pull request is waiting for this pipeline's results. */
+  isWatched(pipelineId: string): boolean;
+}
+
+interface Entry {
+  keys: TriggerKeys;
+  /** Does the work, and returns a function that resolves its caller. */
+  write: (tx: BatchTransaction) => Promise<() => void>;
+  reject: (error: unknown) => void;
+}
+
+/** Like `withLock`, but calls that arrive together share one commit. `work` may be rolled back and run again. */
+export function createBatcher(stores: StoreContext) {
+  const queue: Entry[] = [];
+  let isWriting = false;
+
+  /** A batch that fails is retried in halves, until the bad entry fails alone. */
+  async function commit(batch: Entry[]): Promise<void> {
+    let hadLock = false;
+    try {
+      const resolvers = await withLock(stores, (tx) => {
+        hadLock = true;
+        return writeBatch(tx, batch);
+      });
+      for (const resolve of resolvers) resolve();
+    } catch (error) {
+      if (!hadLock || batch.length === 1) return batch.forEach(({ reject }) => reject(error));
+      const half = Math.ceil(batch.length / 2);
+      await commit(batch.slice(0, half));
+      await commit(batch.slice(half));
+    }
+  }
+
+  async function drain(): Promise<void> {
+    isWriting = true;
+    while (queue.length > 0) {
+      // Lets the requests that have already arrived join.
+      await setImmediate();
+      await commit(queue.splice(0, MAX_BATCH));
+    }
+    isWriting = false;
+  }
+
+  return <T>(keys: TriggerKeys, work: (tx: BatchTransaction) => Promise<T>) =>
+    new Promise<T>((resolve, reject) => {
+      queue.push({ keys, write: (tx) => work(tx).then((result) => () => resolve(result)), reject });
+      if (!isWriting) void drain();
+    });
+}
+
+/** What is prefetched cannot go stale, since the transaction holds the lock. */
+async function writeBatch(tx: Transaction, batch: Entry[]): Promise<(() => void)[]> {
+  const { db } = tx;
+  const ids = batch.map(({ keys }) => keys.trigger_id);
+  const pipelines = batch.map(({ keys }) => hashName(keys.pipeline_id));
+  const stored = await db.selectFrom('triggers').selectAll().where('id', 'in', ids).execute();
+  const followed = db.selectFrom('pull_requests').select('pipeline').where('phase', 'is not', null);
+  const watched = await followed.where('pipeline', 'in', pipelines).execute();
+  const incidents = new CachedIncidentStore(db, tx.limits, tx.now);
+  await incidents.prefetch(batch.map(({ keys }) => keys.scope));
+
+  const added: Tables['triggers'][] = [];
+  const batchTx: BatchTransaction = {
+    ...tx,
+    incidents,
+    findTrigger: (id) => stored.find((row) => row.id === id) ?? added.find((row) => row.id === id),
+    addTrigger: (trigger) => void added.push(trigger),
+    isWatched: (id) => watched.length > 0 && watched.map(({ pipeline }) => pipeline).includes(hashName(id)),
+  };
+  const resolvers = [];
+  for (const { write } of batch) resolvers.push(await write(batchTx));
+  await incidents.flush();
+  if (added.length > 0) await db.insertInto('triggers').values(added).execute();
+  return resolvers;
+}
+
+class CachedIncidentStore extends IncidentStore {
   private readonly open = new Map<string, Incident[]>();
   private readonly unwritten = new Map<string, Incident>();
-  private readonly received: Tables['triggers'][] = [];
 
-  async readAhead(subjects: Subject[]): Promise<void> {
-    const ids = subjects.map(({ trigger_id }) => trigger_id);
-    for (const row of await this.tx.selectFrom('triggers').selectAll().where('id', 'in', ids).execute())
-      this.triggers.set(row.id, row);
-
-    const pipelines = subjects.map(({ pipeline_id }) => keyOf(pipeline_id));
-    const pulls = this.tx.selectFrom('pull_requests').select('pipeline').where('phase', 'is not', null);
-    for (const { pipeline } of await pulls.where('pipeline', 'in', pipelines).execute())
-      this.watched.add(pipeline);
-
-    const scopes = subjects.map(({ scope }) => scope);
+  async prefetch(scopes: string[]): Promise<void> {
     for (const scope of scopes) this.open.set(scope, []);
-    for (const row of await openIncidents(this.tx, scopes)) this.open.get(row.scope)?.push(incidentOf(row));
-  }
-
-  async writeBehind(): Promise<void> {
-    await this.writeIncidents();
-    if (this.received.length > 0) await this.tx.insertInto('triggers').values(this.received).execute();
-  }
-
-  /** An earlier delivery of one of the subjects, perhaps in this group. */
-  delivered(triggerId: string): Tables['triggers'] | undefined {
-    return this.triggers.get(triggerId);
-  }
-
-  receive(trigger: Tables['triggers']): void {
-    this.triggers.set(trigger.id, trigger);
-    this.received.push(trigger);
-  }
-
-  /** Whether a pull request waits for news of one of the subjects' pipelines. */
-  isWatched(pipelineId: string): boolean {
-    return this.watched.size > 0 && this.watched.has(keyOf(pipelineId));
+    for (const incident of await listOpenIncidents(this.db, scopes))
+      this.open.get(incident.scope)?.push(incident);
   }
 
   override async get(id: string): Promise<Incident> {
     return this.unwritten.get(id) ?? super.get(id);
   }
 
-  override async openIn(scope: string): Promise<Incident[]> {
-    return this.open.get(scope)?.slice() ?? super.openIn(scope);
+  override async listOpen(scope: string): Promise<Incident[]> {
+    return this.open.get(scope)?.slice() ?? super.listOpen(scope);
   }
 
   override async save(incident: Incident): Promise<void> {
@@ -71,11 +121,11 @@ export class BatchIncidentStore extends IncidentStore {
     if (others)
       this.open.set(incident.scope, incident.closed ? others : [incident, ...others].sort(byLatestAlert));
     this.unwritten.set(incident.id, incident);
-    // A closed incident must free its cause for the next one, and a scope that was not read ahead is read from the store.
-    if (incident.closed || !others || this.unwritten.size >= MAX_UNWRITTEN) await this.writeIncidents();
+    // A closed incident must free its cause for the next one, and a scope that is not cached is read from the store.
+    if (incident.closed || !others || this.unwritten.size >= MAX_UNWRITTEN) await this.flush();
   }
 
-  private async writeIncidents(): Promise<void> {
+  async flush(): Promise<void> {
     if (this.unwritten.size > 0) await this.write([...this.unwritten.values()]);
     this.unwritten.clear();
   }
@@ -83,4 +133,8 @@ export class BatchIncidentStore extends IncidentStore {
 
 function byLatestAlert(a: Incident, b: Incident): number {
   return Date.parse(b.last_alert_at) - Date.parse(a.last_alert_at);
+}
+
+export function listTriggersSince(db: Kysely<Tables>, time: string) {
+  return db.selectFrom('triggers').select(['id', 'body']).where('received_at', '>', time).execute();
 }

@@ -3,7 +3,7 @@ import type { Kysely } from 'kysely';
 import type { Stage } from '../../lib/contracts/run-report.js';
 import type { Tables } from './tables.js';
 
-/** The token that is good for one stage of one run. */
+/** The token that is valid for one stage of one run. */
 export type JobTokens = (runId: string, stage: Stage) => string;
 
 /** The key is in the store, so that every replica and every restart accepts the same tokens. */

@@ -10,6 +10,9 @@ import * as pullRequests from './migrations/007-pull-requests.js';
 import * as chains from './migrations/008-chains.js';
 import * as scorecard from './migrations/009-scorecard.js';
 import * as recurrences from './migrations/010-recurrences.js';
+import * as runsWithoutIncidents from './migrations/011-runs-without-incidents.js';
+import * as pullRequestLimits from './migrations/012-pull-request-limits.js';
+import * as runDiffs from './migrations/013-run-diffs.js';
 import type { Tables } from './tables.js';
 
 /** Append only: a released migration never changes. */
@@ -24,6 +27,9 @@ const MIGRATIONS = {
   '008-chains': chains,
   '009-scorecard': scorecard,
   '010-recurrences': recurrences,
+  '011-runs-without-incidents': runsWithoutIncidents,
+  '012-pull-request-limits': pullRequestLimits,
+  '013-run-diffs': runDiffs,
 };
 
 /** Brings the schema up to date. The caller keeps other processes out meanwhile. */

@@ -1,30 +1,12 @@
-import { randomUUID } from 'node:crypto';
 import { sql, type Kysely } from 'kysely';
 import { z } from 'zod';
-import { noticeSchema, type Audience, type Notice } from '../notify/notice.js';
+import { isUnleased, Lease, NO_LEASE } from './lease.js';
+import { type Audience, type Notice, noticeSchema } from './notice.js';
 import { iso, type Tables } from './tables.js';
 
 const emailSchema = z.email();
 
-export type Channel = 'slack' | 'email';
-
-/** The latest version of one notice, on its way to one channel. */
-export interface OutboxTable {
-  notice_id: string;
-  channel: Channel;
-  notice: string;
-  version: number;
-  /** Null while an incident is open: pruning its row would start a second thread. */
-  over_at: string | null;
-  /** Null once this version is delivered. */
-  due_at: string | null;
-  /** In a row. */
-  failures: number;
-  /** What the channel has already sent, as JSON. */
-  memory: string;
-  holder: string | null;
-  held_until: string | null;
-}
+export type Channel = Tables['outbox']['channel'];
 
 /** The listed addresses, and the owner when that is one. */
 export function recipientsOf({ email = [], owner = '' }: Audience): string[] {
@@ -32,7 +14,7 @@ export function recipientsOf({ email = [], owner = '' }: Audience): string[] {
   return [...new Map(addresses.map((address) => [address.toLowerCase(), address])).values()];
 }
 
-export function channelsOf(audience: Audience): Channel[] {
+export function listChannels(audience: Audience): Channel[] {
   const channels: Channel[] = [];
   if (audience.slack) channels.push('slack');
   if (recipientsOf(audience).length > 0) channels.push('email');
@@ -48,7 +30,7 @@ export function enqueueNotice(db: Kysely<Tables>, notice: Notice, now: number): 
 export async function enqueueNotices(db: Kysely<Tables>, notices: Notice[], now: number): Promise<void> {
   const time = iso(now);
   const rows = notices.flatMap((notice) =>
-    channelsOf(notice.audience).map((channel) => ({
+    listChannels(notice.audience).map((channel) => ({
       notice_id: notice.id,
       channel,
       // Parsing fixes the order of keys, so that equal notices are equal text.
@@ -71,7 +53,7 @@ export async function enqueueNotices(db: Kysely<Tables>, notices: Notice[], now:
           notice: (row) => row.ref('excluded.notice'),
           over_at: (row) => row.ref('excluded.over_at'),
           version: sql`outbox.version + 1`,
-          // News keeps its place in the queue, and does not cut a back-off short.
+          // An update keeps its position in the queue, and does not shorten a back-off.
           due_at: sql`case when outbox.failures > 0 or outbox.due_at < excluded.due_at
             then outbox.due_at else excluded.due_at end`,
         })
@@ -89,43 +71,38 @@ export async function undeliveredCount(db: Kysely<Tables>): Promise<number> {
   return Number(count);
 }
 
-/** Forgets the delivered alerts and closed incidents from before that time. */
-export async function pruneOutbox(db: Kysely<Tables>, beforeIso: string): Promise<void> {
-  await db.deleteFrom('outbox').where('over_at', '<', beforeIso).where('due_at', 'is', null).execute();
-}
-
 export async function hasDue(db: Kysely<Tables>, channel: Channel, now: number): Promise<boolean> {
   return (await nextDue(db, channel, now)) !== undefined;
 }
 
-/** Takes the row that has waited longest. Of several replicas, one gets it. */
-export async function claimDue(db: Kysely<Tables>, channel: Channel, now: number, leaseMs: number) {
+/** Leases the row that has waited longest. Of several replicas, one gets it. */
+export async function leaseNextNotice(
+  db: Kysely<Tables>,
+  channel: Channel,
+  now: () => number,
+  leaseMs: number,
+) {
   for (;;) {
-    const next = await nextDue(db, channel, now);
+    const next = await nextDue(db, channel, now());
     if (!next) return undefined;
+    const lease = new Lease('outbox', leaseMs, now, sql`notice_id = ${next.notice_id}`);
     const row = await db
       .updateTable('outbox')
-      .set({ holder: randomUUID(), held_until: iso(now + leaseMs) })
+      .set(lease.columns())
       .where('notice_id', '=', next.notice_id)
-      .where(isFree(channel, now))
+      .where(isDue(channel, now()))
       .returningAll()
       .executeTakeFirst();
-    if (row) return new Claim(db, row);
+    if (row) return new LeasedNotice(db, row, lease);
   }
 }
 
-/** A row that one courier holds. No write has any effect once another has taken it over. */
-export class Claim {
+export class LeasedNotice {
   constructor(
     private readonly db: Kysely<Tables>,
-    readonly row: OutboxTable,
+    readonly row: Tables['outbox'],
+    readonly lease: Lease,
   ) {}
-
-  async renew(until: number): Promise<void> {
-    await this.held()
-      .set({ held_until: iso(until) })
-      .execute();
-  }
 
   async remember(memory: object): Promise<void> {
     const { numUpdatedRows } = await this.held()
@@ -138,31 +115,27 @@ export class Claim {
   async finish(againAt?: number): Promise<void> {
     const again = againAt === undefined ? null : iso(againAt);
     const due_at = sql<string | null>`case when version = ${this.row.version} then ${again} else due_at end`;
-    await this.held().set({ due_at, failures: 0, holder: null, held_until: null }).execute();
+    await this.held()
+      .set({ due_at, failures: 0, ...NO_LEASE })
+      .execute();
   }
 
   async fail(retryAt: number): Promise<void> {
     await this.held()
-      .set({ due_at: iso(retryAt), failures: this.row.failures + 1, holder: null, held_until: null })
+      .set({ due_at: iso(retryAt), failures: this.row.failures + 1, ...NO_LEASE })
       .execute();
   }
 
   private held() {
-    const { notice_id, channel, holder } = this.row;
-    return this.db
-      .updateTable('outbox')
-      .where('notice_id', '=', notice_id)
-      .where('channel', '=', channel)
-      .where('holder', '=', holder);
+    return this.db.updateTable('outbox').where(this.lease.isHeld());
   }
 }
 
 function nextDue(db: Kysely<Tables>, channel: Channel, now: number) {
-  const due = db.selectFrom('outbox').select('notice_id').where(isFree(channel, now));
+  const due = db.selectFrom('outbox').select('notice_id').where(isDue(channel, now));
   return due.orderBy('due_at').limit(1).executeTakeFirst();
 }
 
-function isFree(channel: Channel, now: number) {
-  return sql<boolean>`channel = ${channel} and due_at <= ${iso(now)}
-    and (held_until is null or held_until < ${iso(now)})`;
+function isDue(channel: Channel, now: number) {
+  return sql<boolean>`channel = ${channel} and due_at <= ${iso(now)} and ${isUnleased(now)}`;
 }

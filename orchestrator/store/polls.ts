@@ -1,7 +1,7 @@
 import type { Kysely } from 'kysely';
 import { iso, type Tables } from './tables.js';
 
-/** Keeps the state of a poll that exists. */
+/** An existing poll keeps its state. */
 export async function ensurePoll(db: Kysely<Tables>, name: string, state: unknown = null): Promise<void> {
   await db
     .insertInto('polls')
@@ -28,7 +28,7 @@ export async function claimPoll(
   return claimed.length > 0;
 }
 
-export async function pollState(db: Kysely<Tables>, name: string): Promise<unknown> {
+export async function readPollState(db: Kysely<Tables>, name: string): Promise<unknown> {
   const row = await db.selectFrom('polls').select('state').where('name', '=', name).executeTakeFirstOrThrow();
   return JSON.parse(row.state);
 }
@@ -39,4 +39,14 @@ export async function savePollState(db: Kysely<Tables>, name: string, state: unk
     .set({ state: JSON.stringify(state) })
     .where('name', '=', name)
     .execute();
+}
+
+/** Deletes the retries from before `since`, and returns the task's others. */
+export async function listTaskRetries(db: Kysely<Tables>, task: string, since: number) {
+  await db.deleteFrom('task_retries').where('at', '<', iso(since)).execute();
+  return db.selectFrom('task_retries').selectAll().where('task', '=', task).execute();
+}
+
+export async function saveTaskRetry(db: Kysely<Tables>, retry: Tables['task_retries']): Promise<void> {
+  await db.insertInto('task_retries').values(retry).execute();
 }

@@ -9,23 +9,24 @@ const UNAVAILABLE = /^(08|57P0[1235]|53300|25P03)/;
 const READ_ONLY = '25006';
 
 /** The pool as Kysely uses it, except that a connection which has failed is reported as such, and never used again. */
-export function watchedPool(pool: pg.Pool): PostgresPool {
-  // The next query reports a lost connection. Unheard, it would end the process.
+export function wrapPool(pool: pg.Pool): PostgresPool {
+  // The next query reports a lost connection. With no listener, it would end the process.
   pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
   return {
-    connect: () => pool.connect().then(watched, (error: unknown) => Promise.reject(outageIn(error) ?? error)),
+    connect: () =>
+      pool.connect().then(wrapClient, (error: unknown) => Promise.reject(toOutage(error) ?? error)),
     end: () => pool.end(),
   };
 }
 
-/** pg would lend out again a connection whose query timed out, and every later query would queue behind that one. */
-function watched(client: pg.PoolClient): PostgresPoolClient {
+/** pg would reuse a connection whose query timed out, and every later query would queue behind that one. */
+function wrapClient(client: pg.PoolClient): PostgresPoolClient {
   let outage: Outage | undefined;
   async function query(sql: string, parameters: unknown[]) {
     // Also for the rollback, which would wait as long again and then hide the cause.
     if (outage) throw outage;
     return client.query(sql, parameters).catch((error: unknown) => {
-      outage = outageIn(error);
+      outage = toOutage(error);
       throw outage ?? error;
     });
   }
@@ -36,7 +37,7 @@ function watched(client: pg.PoolClient): PostgresPoolClient {
   };
 }
 
-function outageIn(error: unknown): Outage | undefined {
+function toOutage(error: unknown): Outage | undefined {
   const code = error instanceof pg.DatabaseError ? (error.code ?? '') : undefined;
   if (code !== undefined && code !== READ_ONLY && !UNAVAILABLE.test(code)) return undefined;
   return new Outage(`The PostgreSQL store is unavailable: ${messageOf(error)}`, { cause: error });

@@ -4,7 +4,7 @@ import { messageOf, UsageError } from '../../lib/util/errors.js';
 import { Outage } from '../../lib/util/outage.js';
 import { redact } from '../../lib/util/secrets.js';
 import { migrate } from './migrate.js';
-import { watchedPool } from './postgres-pool.js';
+import { wrapPool } from './postgres-pool.js';
 import type { Tables } from './tables.js';
 
 /** Any number, as long as every replica uses it. */
@@ -16,10 +16,10 @@ export async function openPostgres(url: string): Promise<Kysely<Tables>> {
     application_name: 'midwatch',
     connectionTimeoutMillis: 10_000,
     query_timeout: 60_000,
-    // A frozen replica must not hold the others up.
+    // A frozen replica must not block the others.
     idle_in_transaction_session_timeout: 30_000,
   });
-  const db = new Kysely<Tables>({ dialect: new PostgresDialect({ pool: watchedPool(pool) }) });
+  const db = new Kysely<Tables>({ dialect: new PostgresDialect({ pool: wrapPool(pool) }) });
   try {
     // Kysely creates its own two tables before it takes its lock.
     await db.transaction().execute(async (tx) => {

@@ -1,19 +1,15 @@
 import type { Kysely, Updateable } from 'kysely';
 import {
   runEventSchema,
+  type Diff,
   type Report,
   type RunEvent,
   type Stage,
   type Stop,
 } from '../../lib/contracts/run-report.js';
-import { mayUseModel, newRunId, stoppedReport, type Run, type RunRequest } from './run.js';
-import { iso, runOf, type Tables } from './tables.js';
-
-/** A dispatcher's claim on a run. `until` is in milliseconds since the epoch. */
-export interface Lease {
-  holder: string;
-  until: number;
-}
+import { type Lease, NO_LEASE } from './lease.js';
+import { buildStoppedReport, type Destination, newRunId, type Run, type RunRequest } from './run.js';
+import { destinationColumns, IS_LISTED_RUN, IS_SERVICE_RUN, iso, parseRun, type Tables } from './tables.js';
 
 export interface StoredEvent {
   at: string;
@@ -22,6 +18,8 @@ export interface StoredEvent {
 }
 
 type Change = Updateable<Tables['runs']>;
+/** Whether a deployment fault sends the run back to the queue, instead of ending it. */
+type MayRequeue = (run: Run) => boolean;
 
 /**
  * Runs and their events. A run goes queued, running, ended. Every step is a conditional update, so that
@@ -33,8 +31,8 @@ export class RunStore {
     private readonly now: () => number = Date.now,
   ) {}
 
-  /** A run belongs either to the dispatcher that made it, or to an incident, whose run waits to be admitted. */
-  async create(request: RunRequest, owner: Lease | { incident_id: string }): Promise<string> {
+  /** A manual run is leased to its dispatcher at once. One with a destination waits in the queue. */
+  async create(request: RunRequest, owner: Lease | Destination, usesModel = true): Promise<string> {
     const id = newRunId(this.now());
     await this.db
       .insertInto('runs')
@@ -50,12 +48,11 @@ export class RunStore {
         event_count: 0,
         mode: request.mode,
         earlier_id: request.earlier?.run_id,
-        max_cost_usd: mayUseModel(request) ? request.max_cost_usd : 0,
-        ...('holder' in owner ? leaseColumns(owner) : { ...owner, settled: 0 }),
+        max_cost_usd: usesModel ? request.max_cost_usd : 0,
+        ...('holder' in owner ? owner.columns() : { ...destinationColumns(owner), settled: 0 }),
       })
       .execute();
-    // Rechecks and follow-ups copy their first run's request, and lead to nothing.
-    if (request.next && !/^(recheck|follow_up|verify)$/.test(request.mode ?? ''))
+    if (request.next)
       await this.db.insertInto('chains').values({ run_id: id, state: 'running', facts: '{}' }).execute();
     return id;
   }
@@ -68,7 +65,7 @@ export class RunStore {
         started_at: iso(this.now()),
         waiting: null,
         ...(request && { request: JSON.stringify(request) }),
-        ...(lease && leaseColumns(lease)),
+        ...lease?.columns(),
       })
       .where('id', '=', id)
       .where('state', '=', 'queued')
@@ -84,8 +81,8 @@ export class RunStore {
   }
 
   /** Stores a stage's event and applies it to the run. `false` when the run is not running. */
-  record(id: string, stage: Stage, sent: RunEvent): Promise<boolean> {
-    const event = withinAuthority(stage, sent);
+  record(id: string, stage: Stage, sent: RunEvent, mayRequeue?: MayRequeue): Promise<boolean> {
+    const event = rejectForgedPullRequest(stage, sent);
     return this.atomically(async (tx) => {
       const row = await lockRun(tx, id, ['running']);
       if (!row) return false;
@@ -94,18 +91,18 @@ export class RunStore {
         .insertInto('run_events')
         .values({ run_id: id, seq, at: iso(this.now()), stage, event: JSON.stringify(event) })
         .execute();
-      const change = { ...this.changeFor(runOf(row), event), event_count: seq };
+      const change = { ...this.applyEvent(parseRun(row), event, mayRequeue), event_count: seq };
       await tx.updateTable('runs').set(change).where('id', '=', id).execute();
       return true;
     });
   }
 
   /** Ends a run without its Job's help. `false` when it had already ended. */
-  stop(id: string, stop: Stop): Promise<boolean> {
+  stop(id: string, stop: Stop, mayRequeue?: MayRequeue): Promise<boolean> {
     return this.atomically(async (tx) => {
       const row = await lockRun(tx, id, ['queued', 'running']);
       if (!row) return false;
-      const ending = this.stopping(runOf(row), stop);
+      const ending = this.stopping(parseRun(row), stop, mayRequeue);
       await tx.updateTable('runs').set(ending).where('id', '=', id).execute();
       return true;
     });
@@ -122,16 +119,16 @@ export class RunStore {
   }
 
   async get(id: string): Promise<Run> {
-    return runOf(await this.runs().where('id', '=', id).executeTakeFirstOrThrow());
+    return parseRun(await this.runs().where('id', '=', id).executeTakeFirstOrThrow());
   }
 
-  /** Reads them in one statement, and returns what looks each up. */
+  /** Reads them in one statement, and returns a lookup function. */
   async getAll(ids: string[]): Promise<(id: string) => Run> {
     const rows = ids.length > 0 ? await this.runs().where('id', 'in', ids).execute() : [];
     return (id) => {
       const row = rows.find((other) => other.id === id);
       if (!row) throw new Error(`There is no run ${id}.`);
-      return runOf(row);
+      return parseRun(row);
     };
   }
 
@@ -139,10 +136,10 @@ export class RunStore {
     const row = /^[0-9a-z]+$/.test(id)
       ? await this.runs().where('id', '=', id).executeTakeFirst()
       : undefined;
-    return row && runOf(row);
+    return row && parseRun(row);
   }
 
-  /** Newest first, from just below the id `before`. Rechecks are found only by their id. */
+  /** Newest first, from just below the id `before`. With `idPrefix`, unlisted runs are found too. */
   async list({
     limit,
     idPrefix = '',
@@ -153,11 +150,9 @@ export class RunStore {
     before?: string;
   }): Promise<Run[]> {
     if (!/^[0-9a-z]*$/.test(idPrefix + (before ?? ''))) return [];
-    let query = idPrefix
-      ? this.runs().where('id', 'like', `${idPrefix}%`)
-      : this.runs().where('mode', '!=', 'recheck');
+    let query = idPrefix ? this.runs().where('id', 'like', `${idPrefix}%`) : this.runs().where(IS_LISTED_RUN);
     if (before) query = query.where('id', '<', before);
-    return (await query.orderBy('id', 'desc').limit(limit).execute()).map(runOf);
+    return (await query.orderBy('id', 'desc').limit(limit).execute()).map(parseRun);
   }
 
   async events(id: string): Promise<StoredEvent[]> {
@@ -175,34 +170,29 @@ export class RunStore {
   }
 
   /** Oldest first. */
-  async heldBy(holder: string): Promise<Run[]> {
-    return (await this.runs().where('holder', '=', holder).orderBy('id').execute()).map(runOf);
+  async heldBy(lease: Lease): Promise<Run[]> {
+    return (await this.runs().where(lease.isHeld()).orderBy('id').execute()).map(parseRun);
   }
 
-  async renew(lease: Lease): Promise<void> {
-    await this.db.updateTable('runs').set(leaseColumns(lease)).where('holder', '=', lease.holder).execute();
+  async renew(lease: Lease, until?: number): Promise<void> {
+    await lease.renew(this.db, until);
   }
 
-  /** Takes the runs whose holder has stopped renewing. Those of incidents are only for one that `serves`. */
-  async takeExpired(lease: Lease, serves = false): Promise<Run[]> {
+  /** Takes over the runs whose holder has stopped renewing. */
+  async takeExpired(lease: Lease, { manualOnly }: { manualOnly: boolean }): Promise<Run[]> {
     const rows = await this.db
       .updateTable('runs')
-      .set(leaseColumns(lease))
+      .set(lease.columns())
       .where('held_until', '<', iso(this.now()))
       .where('holder', '!=', lease.holder)
-      .$if(!serves, (query) => query.where('incident_id', 'is', null))
+      .$if(manualOnly, (query) => query.where((eb) => eb.not(IS_SERVICE_RUN)))
       .returningAll()
       .execute();
-    return rows.map(runOf);
+    return rows.map(parseRun);
   }
 
-  async release(id: string, holder: string): Promise<void> {
-    await this.db
-      .updateTable('runs')
-      .set({ holder: null, held_until: null })
-      .where('id', '=', id)
-      .where('holder', '=', holder)
-      .execute();
+  async release(id: string, lease: Lease): Promise<void> {
+    await this.db.updateTable('runs').set(NO_LEASE).where('id', '=', id).where(lease.isHeld()).execute();
   }
 
   private whileRunning(id: string, change: Change) {
@@ -218,7 +208,7 @@ export class RunStore {
     return this.db.selectFrom('runs').selectAll();
   }
 
-  private changeFor(run: Run, event: RunEvent): Change {
+  private applyEvent(run: Run, event: RunEvent, mayRequeue?: MayRequeue): Change {
     switch (event.type) {
       case 'spend':
         // Cost may fall, from a turn's worst case to its real price. Fewer turns means a stale event.
@@ -226,22 +216,17 @@ export class RunStore {
       case 'checkpoint':
         return { checkpoint: JSON.stringify(event.diagnosis) };
       case 'finished':
-        return this.ending(event.report);
+        return this.ending(event.report, event.diff);
       case 'stopped':
-        return this.stopping(run, event);
+        return this.stopping(run, event, mayRequeue);
       default:
         return {};
     }
   }
 
-  /** A fault of the deployment says nothing about an incident, so its run waits until that is mended. */
-  private stopping(run: Run, stop: Stop): Change {
-    const mayWait =
-      run.incident_id &&
-      run.request.mode !== 'scan' &&
-      (run.request.mode === 'recheck' || mayUseModel(run.request));
-    if (stop.reason !== 'deployment' || !mayWait) return this.ending(stoppedReport(run, stop));
-    // Requests that were all turned away were no turns.
+  private stopping(run: Run, stop: Stop, mayRequeue?: MayRequeue): Change {
+    if (stop.reason !== 'deployment' || !mayRequeue?.(run)) return this.ending(buildStoppedReport(run, stop));
+    // Model requests that were all rejected do not count as turns.
     const turns = run.spent.cost_usd === 0 ? 0 : run.spent.turns;
     return {
       state: 'queued',
@@ -257,12 +242,14 @@ export class RunStore {
     return this.db.isTransaction ? work(this.db) : this.db.transaction().execute(work);
   }
 
-  private ending(report: Report): Change {
+  private ending(report: Report, diff?: Diff): Change {
     return {
       state: 'ended',
       ended_at: iso(this.now()),
       outcome: report.outcome,
       report: JSON.stringify(report),
+      pull_request_url: report.pull_request_url ? JSON.stringify(report.pull_request_url) : null,
+      diff: diff && JSON.stringify(diff),
     };
   }
 }
@@ -278,15 +265,12 @@ function lockRun(tx: Kysely<Tables>, id: string, states: Run['state'][]) {
     .executeTakeFirst();
 }
 
-/** `repair` runs code that a model wrote, so its word that a pull request exists is worth nothing. */
-function withinAuthority(stage: Stage, event: RunEvent): RunEvent {
+/** `repair` runs code that a model wrote, so it is not trusted to report a pull request. */
+function rejectForgedPullRequest(stage: Stage, event: RunEvent): RunEvent {
   if (event.type !== 'finished' || stage === 'publish') return event;
   const { outcome, branch, pull_request_url, pull_request_body } = event.report;
-  if (outcome !== 'pull_request' && !branch && !pull_request_url && !pull_request_body) return event;
+  if (outcome !== 'pull_request' && !branch && !pull_request_url && !pull_request_body && !event.diff)
+    return event;
   const message = `The ${stage} stage reported a pull request, which only publish may do.`;
   return { type: 'stopped', reason: 'fault', message };
-}
-
-function leaseColumns({ holder, until }: Lease) {
-  return { holder, held_until: iso(until) };
 }

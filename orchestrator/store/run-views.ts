@@ -1,14 +1,15 @@
+// What the web pages read.
 import { type Kysely, type Selectable, sql } from 'kysely';
 import { z } from 'zod';
-import { outcomeSchema } from '../../lib/contracts/run-report.js';
-import type { Run } from './run.js';
+import { type Diff, diffSchema, outcomeSchema } from '../../lib/contracts/run-report.js';
 import { RunStore, type StoredEvent } from './run-store.js';
-import { runOf, type Tables } from './tables.js';
+import type { Run } from './run.js';
+import { IS_LISTED_RUN, parseRun, type Tables } from './tables.js';
 
 export const PAGE_SIZE = 30;
 const MAX_RELATED = 50;
 
-export const filterSchema = z.object({
+export const runFilterSchema = z.object({
   pipeline: z.string().trim().max(500).optional(),
   status: z.enum(['queued', 'running', 'waiting', ...outcomeSchema.options]).optional(),
   kind: z.enum(['repair', 'diagnose', 'scan', 'follow_up', 'verify', 'revert']).optional(),
@@ -17,27 +18,28 @@ export const filterSchema = z.object({
     .regex(/^[0-9a-z]+$/)
     .optional(),
 });
-export type Filter = z.infer<typeof filterSchema>;
+export type RunFilter = z.infer<typeof runFilterSchema>;
 
 /** A run, and what has happened to it since. */
-export interface Standing {
+export interface RunStatus {
   run: Run;
-  pull?: Selectable<Tables['pull_requests']>;
+  pr?: Selectable<Tables['pull_requests']>;
   chain?: Selectable<Tables['chains']>;
 }
 
-export interface RunView extends Standing {
+export interface RunView extends RunStatus {
   events: StoredEvent[];
+  diff?: Diff;
   /** Oldest first. */
-  related: Standing[];
+  related: RunStatus[];
 }
 
 /** Newest first, with one more than a page holds if there is one. */
 export async function findRuns(
   db: Kysely<Tables>,
-  { pipeline, status, kind, before }: Filter,
-): Promise<Standing[]> {
-  let query = db.selectFrom('runs').select('id').where('mode', '!=', 'recheck');
+  { pipeline, status, kind, before }: RunFilter,
+): Promise<RunStatus[]> {
+  let query = db.selectFrom('runs').select('id').where(IS_LISTED_RUN);
   if (kind) query = query.where('mode', '=', kind);
   if (status === 'queued' || status === 'running') query = query.where('state', '=', status);
   else if (status === 'waiting')
@@ -60,11 +62,11 @@ export async function findRuns(
     .orderBy('id', 'desc')
     .limit(PAGE_SIZE + 1)
     .execute();
-  return standingsOf(db, rows);
+  return loadStatuses(db, rows);
 }
 
-/** It changes whenever the page of an unfinished run does. Absent once the run has ended and its chain has heard. */
-export async function versionOf(db: Kysely<Tables>, id: string): Promise<string | undefined> {
+/** It changes whenever the page of an unfinished run does. Absent once the run has ended and its chain has moved on. */
+export async function queryPageVersion(db: Kysely<Tables>, id: string): Promise<string | undefined> {
   const row = await db
     .selectFrom('runs')
     .leftJoin('chains', 'chains.run_id', 'runs.id')
@@ -75,10 +77,11 @@ export async function versionOf(db: Kysely<Tables>, id: string): Promise<string 
   return [row.state, row.event_count, row.waiting].join(' ').trim();
 }
 
-export async function viewOf(db: Kysely<Tables>, id: string): Promise<RunView | undefined> {
-  const [standing] = await standingsOf(db, [{ id }]);
-  if (!standing) return undefined;
-  const { incident_id, request } = standing.run;
+export async function loadRunView(db: Kysely<Tables>, id: string): Promise<RunView | undefined> {
+  const [status] = await loadStatuses(db, [{ id }]);
+  if (!status) return undefined;
+  const { destination, request } = status.run;
+  const { diff } = await db.selectFrom('runs').select('diff').where('id', '=', id).executeTakeFirstOrThrow();
   const family = [id, request.earlier?.run_id ?? id];
   const related = await db
     .selectFrom('runs')
@@ -87,21 +90,22 @@ export async function viewOf(db: Kysely<Tables>, id: string): Promise<RunView | 
       row.or([
         row('id', 'in', family),
         row('earlier_id', 'in', family),
-        row('incident_id', '=', incident_id ?? ''),
+        row('incident_id', '=', destination?.incident_id ?? ''),
       ]),
     )
     .where('id', '!=', id)
-    .where('mode', '!=', 'recheck')
+    .where(IS_LISTED_RUN)
     .limit(MAX_RELATED)
     .execute();
   return {
-    ...standing,
+    ...status,
+    diff: diff ? diffSchema.parse(JSON.parse(diff)) : undefined,
     events: await new RunStore(db).events(id),
-    related: (await standingsOf(db, related)).reverse(),
+    related: (await loadStatuses(db, related)).reverse(),
   };
 }
 
-async function standingsOf(db: Kysely<Tables>, found: { id: string }[]): Promise<Standing[]> {
+async function loadStatuses(db: Kysely<Tables>, found: { id: string }[]): Promise<RunStatus[]> {
   const ids = found.map(({ id }) => id);
   if (ids.length === 0) return [];
   const runs = await db
@@ -111,11 +115,11 @@ async function standingsOf(db: Kysely<Tables>, found: { id: string }[]): Promise
     .orderBy('created_at', 'desc')
     .orderBy('id', 'desc')
     .execute();
-  const pulls = await db.selectFrom('pull_requests').selectAll().where('run_id', 'in', ids).execute();
+  const prs = await db.selectFrom('pull_requests').selectAll().where('run_id', 'in', ids).execute();
   const chains = await db.selectFrom('chains').selectAll().where('run_id', 'in', ids).execute();
   return runs.map((row) => ({
-    run: runOf(row),
-    pull: pulls.find(({ run_id }) => run_id === row.id),
+    run: parseRun(row),
+    pr: prs.find(({ run_id }) => run_id === row.id),
     chain: chains.find(({ run_id }) => run_id === row.id),
   }));
 }

@@ -4,23 +4,27 @@ import type { Earlier } from '../../lib/contracts/follow-up.js';
 import type { Diagnosis, Report, Stop } from '../../lib/contracts/run-report.js';
 import { runSpecSchema, type RunSpec, type Spend } from '../../lib/contracts/run-spec.js';
 import { nextSchema } from '../config/next-schema.js';
+import type { Audience } from './notice.js';
 
-/** The part of a RunSpec that is settled before the run is stored. */
+/** The part of a RunSpec that is known before the run is stored. */
 export const runRequestSchema = runSpecSchema
-  .omit({
-    version: true,
-    run_id: true,
-    started_at: true,
-    spent: true,
-  })
+  .omit({ version: true, run_id: true, started_at: true, spent: true })
   .extend({ next: nextSchema.optional() });
 export type RunRequest = z.infer<typeof runRequestSchema>;
+export type RunMode = NonNullable<RunRequest['mode']>;
+
+/** Where notifications go: to an incident's thread, or straight to an audience. */
+export type Destination =
+  { incident_id: string; audience?: never } | { audience: Audience; incident_id?: never };
 
 interface RunBase {
   id: string;
   request: RunRequest;
-  /** Absent when a person started it by hand. */
-  incident_id?: string;
+  /** Absent for a manual run, which a person started from the command line. */
+  destination?: Destination;
+  uses_model?: boolean;
+  /** It is in the queue, or went through it and its result is not recorded yet. */
+  is_pending?: boolean;
   /** Why it is still queued. */
   waiting?: string;
   created_at: string;
@@ -45,18 +49,12 @@ export function newRunId(now: number): string {
   );
 }
 
-export function mayUseModel({ mode, feedback }: RunRequest): boolean {
-  return mode === 'follow_up'
-    ? Boolean(feedback?.length)
-    : !['recheck', 'verify', 'revert'].includes(mode ?? '');
-}
-
 export function specOf({ id, request, started_at, spent }: RunningRun): RunSpec {
   return { version: 1, run_id: id, ...request, started_at, spent };
 }
 
-/** What a later run is told of this one. */
-export function summaryOf({ id, request: { mode }, report }: EndedRun): Earlier {
+/** What a later run is given about this one. */
+export function summarizeRun({ id, request: { mode }, report }: EndedRun): Earlier {
   const { title, root_cause, evidence, next_step, patch, pull_request_url, proof } = report;
   return {
     run_id: id,
@@ -81,8 +79,8 @@ const STOPS: Record<Stop['reason'], { title: string; next: string }> = {
   fault: { title: 'midwatch failed', next: 'Run it again. If this repeats, report it as a bug in midwatch.' },
 };
 
-/** The report of a run that stopped short: what it had found, why it stopped, and what to do. */
-export function stoppedReport({ checkpoint }: Run, { reason, message }: Stop): Report {
+/** The report of a run that stopped early: what it had found, why it stopped, and what to do. */
+export function buildStoppedReport({ checkpoint }: Run, { reason, message }: Stop): Report {
   const { title, next } = STOPS[reason];
   return {
     root_cause: message,

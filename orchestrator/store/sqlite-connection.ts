@@ -1,14 +1,14 @@
 import type { SqliteDatabase, SqliteStatement } from 'kysely';
 import type Database from 'libsql';
 
-/** Room for every size of a group of triggers, each of which has statements of its own. */
+/** Enough for every size of a batch of triggers, each of which has statements of its own. */
 const MAX_STATEMENTS = 1000;
 
 /**
- * Works around two ways of libsql's. It frees a statement only when that is garbage collected, so they are reused.
+ * Works around two quirks of libsql. It frees a statement only when that is garbage collected, so they are reused.
  * And a statement that finds the file locked stays open, after which no write commits, so `exec` takes each lock.
  */
-export function connectionTo(database: Database.Database): SqliteDatabase {
+export function wrapConnection(database: Database.Database): SqliteDatabase {
   const statements = new Map<string, SqliteStatement>();
 
   function locked<T>(write: () => T): T {

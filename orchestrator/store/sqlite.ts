@@ -6,7 +6,7 @@ import Database from 'libsql';
 import { messageOf, UsageError } from '../../lib/util/errors.js';
 import { FullDisk, isFull } from '../../lib/util/full-disk.js';
 import { migrate } from './migrate.js';
-import { connectionTo } from './sqlite-connection.js';
+import { wrapConnection } from './sqlite-connection.js';
 import type { Tables } from './tables.js';
 
 const BUSY_TIMEOUT_MS = 15_000;
@@ -19,7 +19,7 @@ export async function openSqlite(file: string): Promise<Kysely<Tables>> {
     database = new Database(file);
     database.exec(`pragma busy_timeout = ${BUSY_TIMEOUT_MS}; pragma foreign_keys = on`);
     await useWal(database);
-    const db = new Kysely<Tables>({ dialect: new SqliteDialect({ database: connectionTo(database) }) });
+    const db = new Kysely<Tables>({ dialect: new SqliteDialect({ database: wrapConnection(database) }) });
     database.exec('begin immediate');
     await migrate(db);
     database.exec('commit');

@@ -1,9 +1,10 @@
-import type { Generated, Selectable } from 'kysely';
+import { hash } from 'node:crypto';
+import { type Generated, type Selectable, sql } from 'kysely';
 import { z } from 'zod';
 import { diagnosisSchema, reportSchema, type Outcome, type Stage } from '../../lib/contracts/run-report.js';
 import type { SmellStatus } from '../../lib/contracts/scan.js';
-import { runRequestSchema, type Run, type RunRequest } from './run.js';
-import type { OutboxTable } from './outbox.js';
+import { audienceSchema } from './notice.js';
+import { type Destination, type Run, type RunMode, runRequestSchema } from './run.js';
 
 /** Times are ISO text in UTC and documents are JSON text, which SQLite and PostgreSQL treat alike. */
 export interface Tables {
@@ -22,20 +23,24 @@ export interface Tables {
     checkpoint: string | null;
     outcome: Outcome | null;
     report: string | null;
-    /** The dispatcher that answers for the run, until all that was launched for it is removed. */
+    /** The dispatcher that owns the run, until its Job is removed. */
     holder: string | null;
     held_until: string | null;
-    /** `null` for a run that a person started by hand. Only the others are queued and limited. */
+    /** See `parseDestination`. Both are null for a manual run, which skips the queue and its limits. */
     incident_id: string | null;
-    mode: Generated<NonNullable<RunRequest['mode']>>;
+    audience: string | null;
+    mode: Generated<RunMode>;
+    /** What it reserves of the day's budget. 0: it does not use the model. */
     max_cost_usd: Generated<number>;
     /** Why it is still queued. */
     waiting: string | null;
-    /** The fault of the deployment that sent it back to the queue. */
+    /** The deployment fault that sent it back to the queue. */
     fault: string | null;
-    /** 1 once its incident has taken in its ending. */
+    /** 1 once its kind's `onEnd` has recorded its result. */
     settled: Generated<number>;
-    pull_request: 'open' | 'closed' | null;
+    /** Of the pull request that it opened or updated. Both are JSON, since PostgreSQL refuses a NUL in text. */
+    pull_request_url: string | null;
+    diff: string | null;
     launched_at: string | null;
     /** The uid of the one pod that may report. */
     pod: string | null;
@@ -61,16 +66,40 @@ export interface Tables {
     probe_at: string | null;
     job_key: string | null;
   };
-  outbox: OutboxTable;
+  /** The latest version of one notice, on its way to one channel. */
+  outbox: {
+    notice_id: string;
+    channel: 'slack' | 'email';
+    notice: string;
+    version: number;
+    /** Null while an incident is open: pruning its row would start a second thread. */
+    over_at: string | null;
+    /** Null once this version is delivered. */
+    due_at: string | null;
+    /** Consecutive. */
+    failures: number;
+    /** What the channel has already sent, as JSON. */
+    memory: string;
+    holder: string | null;
+    held_until: string | null;
+  };
   /** When an outside source was last read, and how far. */
   polls: { name: string; polled_at: string; state: string };
   /** The production tasks that midwatch has re-run. */
   task_retries: { id: string; task: string; at: string };
-  /** The findings that a project's scans have told. */
+  /** The findings that a project's scans have reported. */
   scan_findings: { project: string; id: string; file: string; status: SmellStatus };
-  /** For each workflow and project: when a scan was last asked for, and the kind of failure that people know of. */
-  scans: { scope: string; asked_at: string; asked_by: 'schedule' | 'request'; told_problem: string | null };
-  /** What became of the pull request that a run opened. */
+  /** One row for each workflow and project. */
+  scans: {
+    scope: string;
+    asked_at: string;
+    asked_by: 'schedule' | 'request';
+    /** Its latest scan. */
+    run_id: string | null;
+    /** The kind of failure that people were last notified of. */
+    told_problem: string | null;
+  };
+  /** The state of each pull request that a run opened. `number` is null for one that is not followed, such as a local branch. */
   pull_requests: {
     run_id: string;
     /** `superseded`: midwatch closed it, since the base no longer needed it. */
@@ -81,10 +110,17 @@ export interface Tables {
     first_review_at: string | null;
     /** When a revert of it was merged. */
     reverted_at: string | null;
-    /** What the dispatcher still watches for. `unseen`: the forge has yet to answer. `null`: nothing. */
+    /** What the dispatcher still watches for. `unseen`: GitHub has not been polled yet. `null`: nothing. */
     phase: 'unseen' | 'open' | 'merged' | 'worse' | 'resolved' | null;
-    /** Whose thread hears of it, and whose queue its later runs use. */
+    /** The limit on open pull requests that it counts against. */
+    counts_against: RunMode | null;
+    /** 1: it is no longer counted, though it was not seen to close. */
+    is_stale: Generated<number>;
+    /** See `parseDestination`. */
     incident_id: string | null;
+    audience: string | null;
+    /** With `audience`: the updates that were sent. */
+    sent_alerts: string | null;
     /** Hashes of the pipeline's id and of `owner/name`. */
     pipeline: string | null;
     repo: string | null;
@@ -102,16 +138,34 @@ export interface Tables {
     expires_at: string | null;
     facts: string;
   };
-  /** Clicks that Slack has sent. `action` is null once it is dealt with; the row stays to refuse a replay. */
+  /** Clicks that Slack has sent. `action` is null once it is handled; the row stays to refuse a replay. */
   slack_actions: { id: string; received_at: string; action: string | null };
   run_events: { run_id: string; seq: number; at: string; stage: Stage; event: string };
 }
 
-export function runOf(row: Selectable<Tables['runs']>): Run {
+export const IS_SERVICE_RUN = sql<boolean>`(runs.incident_id is not null or runs.audience is not null)`;
+/** Rechecks are bookkeeping, so lists and statistics leave them out. */
+export const IS_LISTED_RUN = sql<boolean>`runs.mode != 'recheck'`;
+
+/** `audience` wins: a row from version 0.1.0 has a placeholder incident beside it. */
+export function parseDestination(
+  row: Pick<Tables['runs'], 'incident_id' | 'audience'>,
+): Destination | undefined {
+  if (row.audience) return { audience: audienceSchema.parse(JSON.parse(row.audience)) };
+  return row.incident_id ? { incident_id: row.incident_id } : undefined;
+}
+
+export function destinationColumns({ incident_id, audience }: Destination) {
+  return { incident_id, audience: audience && JSON.stringify(audience) };
+}
+
+export function parseRun(row: Selectable<Tables['runs']>): Run {
   const base = {
     id: row.id,
     request: runRequestSchema.parse(JSON.parse(row.request)),
-    incident_id: row.incident_id ?? undefined,
+    destination: parseDestination(row),
+    uses_model: row.max_cost_usd > 0,
+    is_pending: row.settled === 0,
     waiting: row.waiting ?? undefined,
     launched_at: row.launched_at ?? undefined,
     pod: row.pod ?? undefined,
@@ -130,6 +184,10 @@ export function runOf(row: Selectable<Tables['runs']>): Run {
       return { ...base, state: 'ended', ended_at: z.string().parse(row.ended_at), report };
     }
   }
+}
+
+export function hashParts(...parts: unknown[]): string {
+  return hash('sha256', JSON.stringify(parts));
 }
 
 export function iso(time: number): string {

@@ -1,11 +1,11 @@
 import { describe, expect, it } from 'vitest';
 import type { Report } from '../../lib/contracts/run-report.js';
 import type { SmellStatus } from '../../lib/contracts/scan.js';
-import { keepHouse } from '../../orchestrator/incidents/housekeeping.js';
-import { noticeSchema } from '../../orchestrator/notify/notice.js';
+import { runHousekeeping } from '../../orchestrator/incidents/housekeeping.js';
 import { summaryOf } from '../../orchestrator/notify/wording.js';
-import { withManners } from '../../orchestrator/scans/manual.js';
+import { runWithScanHistory } from '../../orchestrator/scans/manual.js';
 import { queueDueScans } from '../../orchestrator/scans/schedule.js';
+import { noticeSchema } from '../../orchestrator/store/notice.js';
 import { requestTriggers } from '../../orchestrator/triggers/generic.js';
 import { STORES } from '../support/postgres.js';
 import { DIAGNOSIS } from '../support/runs.js';
@@ -14,7 +14,7 @@ import { deployment } from '../support/service.js';
 const HOUR = 3_600_000;
 const repo = 'https://git.example.com/acme/etl';
 const SCAN = { workflow: 'code-smells' };
-const told = (workflow = {}) => ({
+const scanWorkflow = (workflow = {}) => ({
   'workflows/code-smells.json': JSON.stringify({
     notifications: { slack: '#waste', on_call: '@data' },
     ...workflow,
@@ -45,13 +45,13 @@ function found(outcome: Report['outcome'], statuses: Record<string, SmellStatus>
 describe.each(STORES)('on %s', (store) => {
   const replicaCount = store === 'SQLite' ? 1 : 2;
 
-  it('joins an open scan, tells its news once, and remembers it', async () => {
+  it('joins an open scan, reports new findings once, and stores them', async () => {
     const limits = { open_scan_pull_requests: 1, open_pull_requests: 1 };
     const { send, finish, launched, notices, dispatcherApi, stores, clock } = await deployment(
       store,
       { limits },
       replicaCount,
-      told(),
+      scanWorkflow(),
     );
     const first = await send(SCAN);
     expect(await send({ ...SCAN, pipeline_id: 'etl-same-project' })).toBe(first);
@@ -73,18 +73,18 @@ describe.each(STORES)('on %s', (store) => {
       ]),
     );
 
-    await keepHouse(stores);
+    await runHousekeeping(stores);
     const second = await send(SCAN);
     expect(launched[1]?.scan).toEqual({ known: { a: 'proposed', b: 'waiting', ...advice }, may_open: false });
     await finish(second, found('nothing_to_do', { b: 'waiting' }, false));
     clock.now += 31 * HOUR;
-    await keepHouse(stores);
+    await runHousekeeping(stores);
     await send(SCAN);
     expect(launched[2]?.scan).toEqual({ known: { a: 'proposed', b: 'waiting' }, may_open: true });
     expect(await notices()).toHaveLength(1);
   });
 
-  it('ticks once an interval over replicas, and leaves the ticking to anyone else who does it', async () => {
+  it('scans once an interval over replicas, and defers to an external scheduler', async () => {
     const { replicas, config, clock, tick, launched, finish, send } = await deployment(
       store,
       {},
@@ -106,12 +106,12 @@ describe.each(STORES)('on %s', (store) => {
   });
 });
 
-it('tells a failure once, pauses no repair, and keeps no proposal that was not opened', async () => {
+it('reports a failure once, pauses no repair, and keeps no proposal that was not opened', async () => {
   const { send, finish, report, tick, launched, notices, dispatcherApi } = await deployment(
     'SQLite',
     {},
     1,
-    told(),
+    scanWorkflow(),
   );
   async function fail() {
     await report(await send(SCAN), {
@@ -165,19 +165,24 @@ it('scans each project once, patterns included, and opens nothing in diagnose mo
 });
 
 it('keeps no schedule that is off, and refuses one that it cannot read', async () => {
-  const { stores, config, clock, store } = await deployment('SQLite', {}, 1, told({ schedule: 'off' }));
+  const { stores, config, clock, store } = await deployment(
+    'SQLite',
+    {},
+    1,
+    scanWorkflow({ schedule: 'off' }),
+  );
   for (const hours of [0, 100]) {
     clock.now += hours * HOUR;
     await queueDueScans(stores, config, {});
   }
   expect(await store.list({ limit: 1 })).toEqual([]);
-  await expect(deployment('SQLite', {}, 1, told({ schedule: 'often' }))).rejects.toThrow(
+  await expect(deployment('SQLite', {}, 1, scanWorkflow({ schedule: 'often' }))).rejects.toThrow(
     'such as "12 hours"',
   );
-  await expect(deployment('SQLite', {}, 1, told({ kind: 'repair' }))).rejects.toThrow('only a scan');
+  await expect(deployment('SQLite', {}, 1, scanWorkflow({ kind: 'repair' }))).rejects.toThrow('only a scan');
 });
 
-it('remembers a scan by hand only if it publishes', async () => {
+it('remembers a manual scan only if it publishes', async () => {
   const { stores, send, store } = await deployment('SQLite');
   const run = await store.get(await send(SCAN));
   const report = {
@@ -187,7 +192,7 @@ it('remembers a scan by hand only if it publishes', async () => {
   };
   const known = [];
   for (const publish of [false, true, true, false]) {
-    const ended = await withManners(
+    const ended = await runWithScanHistory(
       stores,
       { ...run.request, publish },
       () => {},

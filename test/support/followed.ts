@@ -5,9 +5,10 @@ import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
 import type { Report } from '../../lib/contracts/run-report.js';
-import { keepHouse } from '../../orchestrator/incidents/housekeeping.js';
-import { type IncidentNotice, noticeSchema } from '../../orchestrator/notify/notice.js';
+import { FIX_WORKFLOW, workflowRequest } from '../../orchestrator/dispatch/requests.js';
+import { runHousekeeping } from '../../orchestrator/incidents/housekeeping.js';
 import { Follower } from '../../orchestrator/pull-requests/follower.js';
+import { type IncidentNotice, noticeSchema } from '../../orchestrator/store/notice.js';
 import { iso } from '../../orchestrator/store/tables.js';
 import { deployment } from './service.js';
 
@@ -37,8 +38,8 @@ export const OPENED = {
 
 type Remark = Record<string, unknown> & { id: number; body: string };
 
-/** One pull request as GitHub shows it, with ETags. `ada` and `ci[bot]` have write access. */
-async function startForge(now: () => string) {
+/** One pull request on a mock GitHub, with ETags. `ada` and `ci[bot]` have write access. */
+async function startGithub(now: () => string) {
   const pull = {
     state: 'open',
     merged: false,
@@ -46,7 +47,7 @@ async function startForge(now: () => string) {
     head: { sha: sha('1') },
     base: { ref: 'main' },
   };
-  const forge = {
+  const github = {
     pull,
     base: sha('a'),
     comments: [] as Remark[],
@@ -61,11 +62,12 @@ async function startForge(now: () => string) {
     remark(login: string, body: string, more: object = {}): Remark {
       pull.updated_at = now();
       const times = { created_at: now(), updated_at: now(), submitted_at: now() };
-      const id = forge.comments.length + forge.reviews.length + 1;
+      const id = github.comments.length + github.reviews.length + 1;
       return { id, user: { id: login.length, login }, body, ...times, ...more };
     },
-    say: (login: string, body: string, more?: object) => forge.comments.push(forge.remark(login, body, more)),
-    answers: () => forge.comments.map(({ body }) => body).filter((body) => body.startsWith('<!--')),
+    say: (login: string, body: string, more?: object) =>
+      github.comments.push(github.remark(login, body, more)),
+    answers: () => github.comments.map(({ body }) => body).filter((body) => body.startsWith('<!--')),
     end(merged: boolean) {
       const ending = { closed_at: now(), merged_at: merged ? now() : null, merge_commit_sha: sha('f') };
       Object.assign(pull, { state: 'closed', merged, updated_at: now(), ...ending });
@@ -73,18 +75,18 @@ async function startForge(now: () => string) {
   };
 
   function answer(route: string, body: { body?: string }): unknown {
-    if (route === 'POST /issues/1/comments') return forge.say('midwatch', body.body ?? '');
-    if (route === 'PATCH /pulls/1') return (forge.end(false), {});
+    if (route === 'POST /issues/1/comments') return github.say('midwatch', body.body ?? '');
+    if (route === 'PATCH /pulls/1') return (github.end(false), {});
     const [, login] = /collaborators\/(.+)\/permission/.exec(route) ?? [];
     if (login) return { permission: /^(ada|ci)/.test(login) ? 'write' : 'read' };
     const [, commit] = /compare\/(\w+)/.exec(route) ?? [];
-    if (commit) return { total_commits: forge.old.includes(commit) ? 1 : 0 };
-    if (/reviews\/\d+\/comments/.test(route)) return forge.inline;
+    if (commit) return { total_commits: github.old.includes(commit) ? 1 : 0 };
+    if (/reviews\/\d+\/comments/.test(route)) return github.inline;
     return {
       'GET /pulls/1': pull,
-      'GET /branches/main': { commit: { sha: forge.base } },
-      'GET /issues/1/comments': forge.comments,
-      'GET /pulls/1/reviews': forge.reviews,
+      'GET /branches/main': { commit: { sha: github.base } },
+      'GET /issues/1/comments': github.comments,
+      'GET /pulls/1/reviews': github.reviews,
       'GET /pulls/1/commits': [
         { sha: sha('1'), parents: [{ sha: sha('a') }], commit: { message: 'Fix\n\nWhy' } },
       ],
@@ -94,13 +96,13 @@ async function startForge(now: () => string) {
   const server = createServer((request, response) => {
     void text(request).then((json) => {
       const route = `${request.method} ${request.url?.split('?')[0]?.replace('/repos/acme/etl', '')}`;
-      const fault = forge.fault?.route.test(route) ? forge.fault : undefined;
+      const fault = github.fault?.route.test(route) ? github.fault : undefined;
       const found = fault && !fault.isApplied ? {} : answer(route, JSON.parse(json || '{}') as object);
       const body = JSON.stringify(found ?? {});
       const etag = `"${createHash('sha1').update(body).digest('hex')}"`;
       const isSame = request.headers['if-none-match'] === etag;
       const status = fault?.status ?? (found === undefined ? 404 : isSame ? 304 : 200);
-      if (status !== 304) forge.charged.push(route);
+      if (status !== 304) github.charged.push(route);
       response
         .writeHead(status, { 'content-type': 'application/json', etag })
         .end(status === 304 ? '' : body);
@@ -108,13 +110,13 @@ async function startForge(now: () => string) {
   }).listen(0, '127.0.0.1');
   await once(server, 'listening');
   onTestFinished(() => server.close().closeAllConnections());
-  return { forge, url: `http://127.0.0.1:${(server.address() as AddressInfo).port}` };
+  return { github, url: `http://127.0.0.1:${(server.address() as AddressInfo).port}` };
 }
 
-/** An incident whose pull request has been seen open. PostgreSQL gets two replicas. */
-export async function followed(store = 'SQLite', limits: object = {}) {
+/** An incident, or a manual run, whose pull request has been seen open. PostgreSQL gets two replicas. */
+export async function followed(store = 'SQLite', limits: object = {}, { isManual = false } = {}) {
   let time = () => iso(0);
-  const { forge, url } = await startForge(() => time());
+  const { github, url } = await startGithub(() => time());
   const service = await deployment(store, { github_api_url: url, limits }, store === 'SQLite' ? 1 : 2);
   const { clock, config, tick, send, finish } = service;
   time = () => iso(clock.now);
@@ -124,19 +126,24 @@ export async function followed(store = 'SQLite', limits: object = {}) {
   async function wait(minutes = 1.1) {
     clock.now += minutes * MINUTE;
     await Promise.all(followers.map((follower) => follower.pollDue()));
-    await keepHouse(service.stores);
+    await runHousekeeping(service.stores);
     await tick();
   }
-  const id = await send({ ...FAILURE, invocation: { commit: sha('a') } });
+  const id = isManual
+    ? await service.dispatcher.submit(
+        await workflowRequest(config, FIX_WORKFLOW, { pipeline_id: 'etl-shop' }, {}),
+      )
+    : await send({ ...FAILURE, invocation: { commit: sha('a') } });
+  await tick();
   await finish(id, OPENED);
   await wait();
   return {
     ...service,
     id,
-    forge,
+    github,
     wait,
     row: () => service.stores.db.selectFrom('pull_requests').selectAll().executeTakeFirstOrThrow(),
-    /** The one Job that is at work. */
+    /** The one Job that is running. */
     job: () => [...service.jobs.values()][0]?.spec,
     end: (report: Partial<Report>) => finish([...service.jobs.keys()][0] ?? '', report),
     thread: async (): Promise<IncidentNotice | undefined> => {

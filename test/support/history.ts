@@ -1,12 +1,13 @@
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import type { Earlier } from '../../lib/contracts/follow-up.js';
-import type { Report } from '../../lib/contracts/run-report.js';
-import type { RunRequest } from '../../orchestrator/store/run.js';
+import { type Report, truncateDiff } from '../../lib/contracts/run-report.js';
 import { openStore } from '../../orchestrator/store/open-store.js';
+import type { PullRequestRow } from '../../orchestrator/store/pull-requests.js';
 import { RunStore } from '../../orchestrator/store/run-store.js';
+import type { RunRequest } from '../../orchestrator/store/run.js';
 import { openSqlite } from '../../orchestrator/store/sqlite.js';
-import { iso, type Tables } from '../../orchestrator/store/tables.js';
+import { iso } from '../../orchestrator/store/tables.js';
 import { newDatabase } from './postgres.js';
 import { tempDir } from './repo.js';
 import { DIAGNOSIS, LONG_LEASE, REQUEST } from './runs.js';
@@ -55,22 +56,23 @@ export async function history(kind = 'SQLite') {
     await store.record(id, 'repair', { type: 'spend', turns, cost_usd });
     return id;
   }
-  async function finish(id: string, report: Partial<Report> = {}) {
+  async function finish(id: string, report: Partial<Report> = {}, diff?: string) {
     await store.record(id, 'publish', {
       type: 'finished',
       report: { ...DIAGNOSIS, outcome: 'pull_request', ...report },
+      diff: diff === undefined ? undefined : truncateDiff(diff),
     });
   }
-  async function ended(past: Past = {}, report?: Partial<Report>) {
+  async function ended(past: Past = {}, report?: Partial<Report>, diff?: string) {
     const id = await start(past);
     clock.now += (past.minutes ?? 1) * 60_000;
-    await finish(id, report);
+    await finish(id, report, diff);
     return id;
   }
-  async function settle(
+  async function recordPullRequest(
     run_id: string,
-    state: Tables['pull_requests']['state'],
-    rest: Partial<Tables['pull_requests']> = {},
+    state: PullRequestRow['state'],
+    rest: Partial<PullRequestRow> = {},
   ) {
     const closed_at = state === 'open' ? null : iso(clock.now);
     await db
@@ -78,5 +80,5 @@ export async function history(kind = 'SQLite') {
       .values({ run_id, state, closed_at, facts: '{}', ...rest })
       .execute();
   }
-  return { home, db, clock, store, start, finish, ended, settle };
+  return { home, db, clock, store, start, finish, ended, recordPullRequest };
 }

@@ -1,8 +1,9 @@
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import type { Diagnosis } from '../../lib/contracts/run-report.js';
-import type { RunRequest } from '../../orchestrator/store/run.js';
+import { Lease } from '../../orchestrator/store/lease.js';
 import { RunStore } from '../../orchestrator/store/run-store.js';
+import type { RunRequest } from '../../orchestrator/store/run.js';
 import { openSqlite } from '../../orchestrator/store/sqlite.js';
 import { tempDir } from './repo.js';
 
@@ -26,7 +27,7 @@ export const DIAGNOSIS: Diagnosis = {
   tried: [],
 };
 
-export const LONG_LEASE = { holder: 'test', until: Date.parse('2100-01-01') };
+export const LONG_LEASE = new Lease('runs', 0, () => Date.parse('2100-01-01'));
 
 /** The store of `home`, open until the test ends. */
 export async function tempStore(now = Date.now, home = tempDir()): Promise<RunStore> {

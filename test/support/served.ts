@@ -9,7 +9,7 @@ import { startSmtp } from './smtp-server.js';
 const TOKEN = 'a-token-for-the-tests';
 export const PATIENCE = { timeout: 120_000, interval: 200 };
 
-/** `midwatch serve` as a real process, for a broken pipeline on Gitea, with Slack and SMTP. Any `etl-*` id is it. */
+/** `midwatch serve` as a real process, for a broken pipeline on Gitea, with Slack and SMTP. Any `etl-*` id names it. */
 export async function served(
   gitea: Gitea,
   name: string,

@@ -3,11 +3,11 @@ import { onTestFinished } from 'vitest';
 import type { Report, RunEvent } from '../../lib/contracts/run-report.js';
 import type { RunSpec } from '../../lib/contracts/run-spec.js';
 import { loadConfig } from '../../orchestrator/config/config.js';
+import type { Trigger } from '../../orchestrator/incidents/trigger.js';
 import type { JobListener, Launcher } from '../../orchestrator/launchers/launcher.js';
 import { createService } from '../../orchestrator/service.js';
 import { openStore } from '../../orchestrator/store/open-store.js';
 import { openSqlite } from '../../orchestrator/store/sqlite.js';
-import type { Trigger } from '../../orchestrator/incidents/trigger.js';
 import { newDatabase } from './postgres.js';
 import { tempDir } from './repo.js';
 import { DIAGNOSIS } from './runs.js';
@@ -61,7 +61,7 @@ export async function deployment(store: string, settings: object = {}, replicaCo
   ]);
   const replicas = [first, ...others];
 
-  /** Twice: one pass removes a Job, and the next takes in its ending. */
+  /** Twice: one pass removes a Job, and the next records its result. */
   async function tick() {
     for (let pass = 0; pass < 2; pass++)
       await Promise.all(replicas.map(({ dispatcher }) => dispatcher.reconcile()));

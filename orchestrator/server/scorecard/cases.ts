@@ -1,14 +1,14 @@
 import type { Outcome } from '../../../lib/contracts/run-report.js';
-import type { Tables } from '../../store/tables.js';
 import type { BriefRun } from '../../store/run-history.js';
+import type { Tables } from '../../store/tables.js';
 
-export type Kind = 'repair' | 'scan' | 'revert';
+export type CaseKind = 'repair' | 'scan' | 'revert';
 
 /** `null` is unknown, or not yet. */
 export interface PullRequestScore {
   run_id: string;
   pipeline_id: string;
-  kind: Kind;
+  kind: CaseKind;
   opened_at: string;
   state: Tables['pull_requests']['state'] | null;
   merged: boolean | null;
@@ -24,9 +24,9 @@ export interface PullRequestScore {
   cost_usd: number;
 }
 
-/** A failure, a scan or a revert, with every run that came of it. */
+/** A failure, a scan or a revert, with every run that followed from it. */
 export interface Case {
-  kind: Kind;
+  kind: CaseKind;
   pipeline_id: string;
   began_at: string;
   /** 0 when a person started it. */
@@ -35,30 +35,30 @@ export interface Case {
   outcome: Outcome | null;
   turns: number;
   cost_usd: number;
-  pulls: PullRequestScore[];
+  prs: PullRequestScore[];
 }
 
 /** `runs` is oldest first. What follows a run from before them belongs to that earlier time, and is left out. */
-export function casesOf(runs: BriefRun[]): Case[] {
+export function groupIntoCases(runs: BriefRun[]): Case[] {
   const cases: Case[] = [];
   const byRun = new Map<string, Case>();
   const byIncident = new Map<string, Case>();
   for (const run of runs) {
-    const isAftercare = run.mode === 'follow_up' || run.mode === 'verify';
+    const isFollowUp = run.mode === 'follow_up' || run.mode === 'verify';
     const kind = run.mode === 'scan' || run.mode === 'revert' ? run.mode : 'repair';
     let owner =
       kind === 'repair'
         ? (byRun.get(run.earlier_id ?? '') ?? byIncident.get(run.incident_id ?? ''))
         : undefined;
-    if (kind === 'repair' && (run.earlier_id || isAftercare) && !owner) continue;
+    if (kind === 'repair' && (run.earlier_id || isFollowUp) && !owner) continue;
     // A repair that a chain starts after a scan is a case of its own.
-    if (!owner || (!isAftercare && owner.kind !== kind)) {
+    if (!owner || (!isFollowUp && owner.kind !== kind)) {
       owner = newCase(run, kind);
       cases.push(owner);
       if (kind === 'repair' && run.incident_id) byIncident.set(run.incident_id, owner);
     }
     byRun.set(run.id, owner);
-    if (isAftercare) addAftercare(owner, run);
+    if (isFollowUp) addFollowUp(owner, run);
     else addRun(owner, run);
     owner.turns += run.turns;
     owner.cost_usd += run.cost_usd;
@@ -66,7 +66,7 @@ export function casesOf(runs: BriefRun[]): Case[] {
   return cases;
 }
 
-function newCase({ pipeline_id, created_at, alerts }: BriefRun, kind: Kind): Case {
+function newCase({ pipeline_id, created_at, alerts }: BriefRun, kind: CaseKind): Case {
   return {
     kind,
     pipeline_id,
@@ -75,25 +75,26 @@ function newCase({ pipeline_id, created_at, alerts }: BriefRun, kind: Kind): Cas
     outcome: null,
     turns: 0,
     cost_usd: 0,
-    pulls: [],
+    prs: [],
   };
 }
 
-function addAftercare({ pulls }: Case, run: BriefRun): void {
-  const pull = pulls.find(({ run_id }) => run_id === run.earlier_id);
-  if (!pull) return;
-  if (run.mode === 'follow_up') pull.follow_ups += 1;
-  pull.turns += run.turns;
-  pull.cost_usd = rounded(pull.cost_usd + run.cost_usd);
+function addFollowUp({ prs }: Case, run: BriefRun): void {
+  const pr = prs.find(({ run_id }) => run_id === run.earlier_id);
+  if (!pr) return;
+  if (run.mode === 'follow_up') pr.follow_ups += 1;
+  pr.turns += run.turns;
+  pr.cost_usd = rounded(pr.cost_usd + run.cost_usd);
 }
 
 function addRun(owner: Case, run: BriefRun): void {
   owner.outcome = run.outcome ?? owner.outcome;
   if (run.outcome !== 'pull_request' || !run.ended_at) return;
-  const state = run.fate ?? (run.pull_request === 'open' ? 'open' : null);
+  const isUnknown = run.pr_state === 'open' && run.number === null && run.is_stale;
+  const state = isUnknown ? null : run.pr_state;
   // What led to an earlier pull request is already counted there.
-  const before = owner.pulls.length === 0 ? owner : { turns: 0, cost_usd: 0 };
-  owner.pulls.push({
+  const before = owner.prs.length === 0 ? owner : { turns: 0, cost_usd: 0 };
+  owner.prs.push({
     run_id: run.id,
     pipeline_id: run.pipeline_id,
     kind: owner.kind,
@@ -111,7 +112,7 @@ function addRun(owner: Case, run: BriefRun): void {
   });
 }
 
-/** Never negative, though the forge's clock may be behind ours. */
+/** Never negative, though GitHub's clock may be behind ours. */
 function secondsBetween(from: string, to: string | null): number | null {
   return to ? Math.max(0, Math.round((Date.parse(to) - Date.parse(from)) / 1000)) : null;
 }

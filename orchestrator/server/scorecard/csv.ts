@@ -1,11 +1,9 @@
 import { outcomeSchema } from '../../../lib/contracts/run-report.js';
 import type { PullRequestScore } from './cases.js';
-import { MEASURES, type Row } from './scorecard.js';
+import { MEASURES, PULL_REQUEST_COUNTS, type Row } from './scorecard.js';
 
 type Cell = string | number | boolean | null;
-type Column<T> = [name: string, cellOf: (row: T) => Cell];
-
-const FATES = ['opened', 'open', 'merged', 'closed', 'superseded', 'unknown', 'reverted'] as const;
+type Column<T> = [name: string, toCell: (row: T) => Cell];
 
 const ROW_COLUMNS: Column<Row>[] = [
   ...(['period', 'pipeline_id', 'failures', 'alerts', 'triaged'] as const).map((name): Column<Row> => [
@@ -14,7 +12,7 @@ const ROW_COLUMNS: Column<Row>[] = [
   ]),
   ...outcomeSchema.options.map((name): Column<Row> => [`outcome_${name}`, (row) => row.outcomes[name]]),
   ...(['repairs', 'scans', 'reverts'] as const).flatMap((kind) =>
-    FATES.map((fate): Column<Row> => [`${kind}_${fate}`, (row) => row[kind][fate]]),
+    PULL_REQUEST_COUNTS.map((state): Column<Row> => [`${kind}_${state}`, (row) => row[kind][state]]),
   ),
   ...MEASURES.flatMap((name): Column<Row>[] => [
     [`median_${name}`, (row) => row.medians[name].median],
@@ -23,7 +21,7 @@ const ROW_COLUMNS: Column<Row>[] = [
   ['spent_usd', (row) => row.spent_usd],
 ];
 
-const PULL_COLUMNS = (
+const PULL_REQUEST_COLUMNS = (
   [
     'run_id',
     'pipeline_id',
@@ -35,15 +33,15 @@ const PULL_COLUMNS = (
     'follow_ups',
     ...MEASURES,
   ] as const
-).map((name): Column<PullRequestScore> => [name, (pull) => pull[name]]);
+).map((name): Column<PullRequestScore> => [name, (pr) => pr[name]]);
 
 export const rowsCsv = (rows: Row[]) => csv(ROW_COLUMNS, rows);
-export const pullRequestsCsv = (pulls: PullRequestScore[]) => csv(PULL_COLUMNS, pulls);
+export const pullRequestsCsv = (prs: PullRequestScore[]) => csv(PULL_REQUEST_COLUMNS, prs);
 
 function csv<T>(columns: Column<T>[], rows: T[]): string {
   const lines = [
     columns.map(([name]) => name),
-    ...rows.map((row) => columns.map(([, cellOf]) => field(cellOf(row)))),
+    ...rows.map((row) => columns.map(([, toCell]) => field(toCell(row)))),
   ];
   const text = lines.map((line) => `${line.join(',')}\r\n`).join('');
   // Excel takes a file with no byte order mark for the local code page.

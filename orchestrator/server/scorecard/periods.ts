@@ -10,7 +10,7 @@ export type Period = (typeof PERIODS)[number];
 const UNIT_MS: Record<string, number> = { h: HOUR_MS, d: DAY_MS, w: 7 * DAY_MS };
 
 /** In UTC. A week is named by its Monday. */
-export function periodOf(time: string, by: Period): string {
+export function toPeriod(time: string, by: Period): string {
   if (by === 'month') return time.slice(0, 7);
   const day = time.slice(0, 10);
   return by === 'day'
@@ -19,11 +19,11 @@ export function periodOf(time: string, by: Period): string {
 }
 
 export function periodAfter(period: string, by: Period): string {
-  return periodOf(iso(Date.parse(period) + { day: 1, week: 7, month: 31 }[by] * DAY_MS), by);
+  return toPeriod(iso(Date.parse(period) + { day: 1, week: 7, month: 31 }[by] * DAY_MS), by);
 }
 
-/** The time that "2026-01-31", a full ISO time, "30d" or "2 weeks" stands for. */
-export function sinceOf(typed: string, now: number): string {
+/** Accepts "2026-01-31", a full ISO time, "30d" or "2 weeks". */
+export function parseSince(typed: string, now: number): string {
   const text = typed.trim();
   const [, amount, unit = ''] = /^(\d{1,4}) ?(h|d|w|hours?|days?|weeks?)$/.exec(text.toLowerCase()) ?? [];
   const ms = UNIT_MS[unit.charAt(0)];

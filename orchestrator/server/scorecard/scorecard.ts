@@ -1,9 +1,9 @@
 import type { Kysely } from 'kysely';
 import { type Outcome, outcomeSchema } from '../../../lib/contracts/run-report.js';
+import { type HistoryFilter, readHistory } from '../../store/run-history.js';
 import type { Tables } from '../../store/tables.js';
-import { type Case, casesOf, type Kind, type PullRequestScore, rounded } from './cases.js';
-import { readHistory, type Selection } from '../../store/run-history.js';
-import { type Period, periodOf } from './periods.js';
+import { type Case, groupIntoCases, type CaseKind, type PullRequestScore, rounded } from './cases.js';
+import { type Period, toPeriod } from './periods.js';
 
 export const MEASURES = [
   'seconds_to_pr',
@@ -20,10 +20,16 @@ interface Median {
   n: number;
 }
 
-export type Fates = Record<
-  'opened' | 'open' | 'merged' | 'closed' | 'superseded' | 'unknown' | 'reverted',
-  number
->;
+export const PULL_REQUEST_COUNTS = [
+  'opened',
+  'open',
+  'merged',
+  'closed',
+  'superseded',
+  'unknown',
+  'reverted',
+] as const;
+export type StateCounts = Record<(typeof PULL_REQUEST_COUNTS)[number], number>;
 
 export interface Tally {
   failures: number;
@@ -31,9 +37,9 @@ export interface Tally {
   /** Failures that have a conclusion: any outcome but `capped` and `failed`. */
   triaged: number;
   outcomes: Record<Outcome, number>;
-  repairs: Fates;
-  scans: Fates;
-  reverts: Fates;
+  repairs: StateCounts;
+  scans: StateCounts;
+  reverts: StateCounts;
   /** Over the pull requests of repairs. */
   medians: Record<Measure, Median>;
   /** Of every run, with or without a pull request. */
@@ -54,34 +60,34 @@ export interface Scorecard {
   pull_requests: PullRequestScore[];
 }
 
-/** All that comes of a failure counts in the period of that failure, so each count is a part of the one before. */
-export async function scorecardOf(
+/** Each result counts in the period of its failure, so each count is a subset of the one before. */
+export async function buildScorecard(
   db: Kysely<Tables>,
-  selection: Selection & { by: Period },
+  selection: HistoryFilter & { by: Period },
 ): Promise<Scorecard> {
   const { by, since = null } = selection;
-  const cases = casesOf(await readHistory(db, selection));
-  const periods = grouped(cases, ({ began_at }) => periodOf(began_at, by));
+  const cases = groupIntoCases(await readHistory(db, selection));
+  const periods = groupBy(cases, ({ began_at }) => toPeriod(began_at, by));
   const byPipeline = (some: Case[]) =>
-    grouped(some, ({ pipeline_id }) => pipeline_id.toLowerCase()).map(([key, own]) => ({
+    groupBy(some, ({ pipeline_id }) => pipeline_id.toLowerCase()).map(([key, own]) => ({
       pipeline_id: own[0]?.pipeline_id ?? key,
-      ...tallyOf(own),
+      ...tallyCases(own),
     }));
   return {
     since,
     by,
-    total: tallyOf(cases),
-    periods: periods.map(([period, own]) => ({ period, ...tallyOf(own) })),
+    total: tallyCases(cases),
+    periods: periods.map(([period, own]) => ({ period, ...tallyCases(own) })),
     pipelines: byPipeline(cases),
     rows: periods.flatMap(([period, own]) => byPipeline(own).map((row) => ({ period, ...row }))),
-    pull_requests: cases.flatMap(({ pulls }) => pulls).sort((a, b) => (a.opened_at < b.opened_at ? 1 : -1)),
+    pull_requests: cases.flatMap(({ prs }) => prs).sort((a, b) => (a.opened_at < b.opened_at ? 1 : -1)),
   };
 }
 
-function grouped(cases: Case[], keyOf: (one: Case) => string): [string, Case[]][] {
+function groupBy(cases: Case[], getKey: (one: Case) => string): [string, Case[]][] {
   const groups = new Map<string, Case[]>();
   for (const one of cases) {
-    const key = keyOf(one);
+    const key = getKey(one);
     const group = groups.get(key);
     if (group) group.push(one);
     else groups.set(key, [one]);
@@ -89,43 +95,36 @@ function grouped(cases: Case[], keyOf: (one: Case) => string): [string, Case[]][
   return [...groups].sort(([a], [b]) => (a < b ? -1 : 1));
 }
 
-function tallyOf(cases: Case[]): Tally {
+function tallyCases(cases: Case[]): Tally {
   const failures = cases.filter(({ kind }) => kind === 'repair');
-  const outcomes = recordOf(outcomeSchema.options, () => 0);
+  const outcomes = buildRecord(outcomeSchema.options, () => 0);
   for (const { outcome } of failures) if (outcome) outcomes[outcome] += 1;
-  const pullsOf = (wanted: Kind) => cases.filter(({ kind }) => kind === wanted).flatMap(({ pulls }) => pulls);
-  const repairs = pullsOf('repair');
+  const listPullRequests = (wanted: CaseKind) =>
+    cases.filter(({ kind }) => kind === wanted).flatMap(({ prs }) => prs);
+  const repairs = listPullRequests('repair');
   return {
     failures: failures.length,
     alerts: failures.reduce((sum, { alerts }) => sum + alerts, 0),
     triaged: failures.filter(({ outcome }) => outcome).length - outcomes.capped - outcomes.failed,
     outcomes,
-    repairs: fatesOf(repairs),
-    scans: fatesOf(pullsOf('scan')),
-    reverts: fatesOf(pullsOf('revert')),
-    medians: recordOf(MEASURES, (measure) => medianOf(repairs.map((pull) => pull[measure]))),
+    repairs: countStates(repairs),
+    scans: countStates(listPullRequests('scan')),
+    reverts: countStates(listPullRequests('revert')),
+    medians: buildRecord(MEASURES, (measure) => computeMedian(repairs.map((pr) => pr[measure]))),
     spent_usd: rounded(cases.reduce((sum, { cost_usd }) => sum + cost_usd, 0)),
   };
 }
 
-function fatesOf(pulls: PullRequestScore[]): Fates {
-  const fates = {
-    opened: pulls.length,
-    open: 0,
-    merged: 0,
-    closed: 0,
-    superseded: 0,
-    unknown: 0,
-    reverted: 0,
-  };
-  for (const { state, reverted } of pulls) {
-    fates[state ?? 'unknown'] += 1;
-    if (reverted) fates.reverted += 1;
+function countStates(prs: PullRequestScore[]): StateCounts {
+  const counts = { ...buildRecord(PULL_REQUEST_COUNTS, () => 0), opened: prs.length };
+  for (const { state, reverted } of prs) {
+    counts[state ?? 'unknown'] += 1;
+    if (reverted) counts.reverted += 1;
   }
-  return fates;
+  return counts;
 }
 
-function medianOf(values: (number | null)[]): Median {
+function computeMedian(values: (number | null)[]): Median {
   const known = values.filter((value) => value !== null).sort((a, b) => a - b);
   const [low, high] = [known[(known.length - 1) >> 1], known[known.length >> 1]];
   return {
@@ -134,8 +133,8 @@ function medianOf(values: (number | null)[]): Median {
   };
 }
 
-function recordOf<K extends string, V>(keys: readonly K[], valueOf: (key: K) => V): Record<K, V> {
+function buildRecord<K extends string, V>(keys: readonly K[], getValue: (key: K) => V): Record<K, V> {
   const record = {} as Record<K, V>;
-  for (const key of keys) record[key] = valueOf(key);
+  for (const key of keys) record[key] = getValue(key);
   return record;
 }

@@ -1,7 +1,7 @@
 // The scorecard in words, for the terminal and the page alike. What is unknown is blank.
 import { number } from '../../../lib/util/text.js';
 import type { PullRequestScore } from './cases.js';
-import { type Fates, type Measure, MEASURES, type Tally } from './scorecard.js';
+import { type StateCounts, type Measure, MEASURES, type Tally } from './scorecard.js';
 
 export const MEASURE_WORDS: Record<Measure, { label: string; format: (value: number) => string }> = {
   seconds_to_pr: { label: 'Time to PR', format: span },
@@ -55,41 +55,41 @@ export function tallyCells({ failures, alerts, triaged, repairs, medians }: Tall
   ];
 }
 
-export const PULL_HEADS = ['Pipeline', 'Kind', 'Opened (UTC)', 'State', ...MEASURE_HEADS];
+export const PULL_REQUEST_HEADS = ['Pipeline', 'CaseKind', 'Opened (UTC)', 'State', ...MEASURE_HEADS];
 
-export function pullCells(pull: PullRequestScore): string[] {
+export function pullRequestCells(pr: PullRequestScore): string[] {
   return [
-    pull.pipeline_id,
-    pull.kind,
-    pull.opened_at.slice(0, 16).replace('T', ' '),
-    pull.reverted ? 'merged, reverted' : (pull.state ?? ''),
+    pr.pipeline_id,
+    pr.kind,
+    pr.opened_at.slice(0, 16).replace('T', ' '),
+    pr.reverted ? 'merged, reverted' : (pr.state ?? ''),
     ...MEASURES.map((measure) => {
-      const value = pull[measure];
+      const value = pr[measure];
       return value === null ? '' : MEASURE_WORDS[measure].format(value);
     }),
   ];
 }
 
 /** What the columns leave out. */
-export function notesOn({
+export function describeTotals({
   outcomes,
   repairs,
   scans,
   reverts,
   spent_usd,
 }: Tally): [label: string, text: string][] {
-  const fates = ({ opened, ...rest }: Fates) =>
-    opened === 0 ? 'none' : `${number(opened)} opened: ${listed(rest)}`;
+  const states = ({ opened, ...rest }: StateCounts) =>
+    opened === 0 ? 'none' : `${number(opened)} opened: ${formatCounts(rest)}`;
   return [
-    ['Outcomes', listed(outcomes) || 'none yet'],
-    ['Repair PRs', fates(repairs)],
-    ['Scan PRs', fates(scans)],
-    ['Revert PRs', fates(reverts)],
+    ['Outcomes', formatCounts(outcomes) || 'none yet'],
+    ['Repair PRs', states(repairs)],
+    ['Scan PRs', states(scans)],
+    ['Revert PRs', states(reverts)],
     ['Spent on all runs', money(spent_usd)],
   ];
 }
 
-function listed(counts: Record<string, number>): string {
+function formatCounts(counts: Record<string, number>): string {
   return Object.entries(counts)
     .flatMap(([name, amount]) => (amount > 0 ? [`${number(amount)} ${name.replaceAll('_', ' ')}`] : []))
     .join(', ');

@@ -32,7 +32,7 @@ export function startSession(c: Context, token: string, base: string, now: numbe
     path: base || '/',
     maxAge: SESSION_SECONDS,
     httpOnly: true,
-    // Strict would hold it back from a link in Slack.
+    // Strict would not send it with a link from Slack.
     sameSite: 'Lax',
     // A proxy ends TLS before us, but the browser says where its form was.
     secure: c.req.header('origin')?.startsWith('https:') || c.req.header('x-forwarded-proto') === 'https',

@@ -16,7 +16,7 @@ function morph(old, fresh) {
   for (const child of [...old.children]) if (child.id && !ids.has(child.id)) child.remove();
   let next = old.firstChild;
   for (const child of [...fresh.childNodes]) {
-    // Moving a node would take its focus, so what stands before it goes instead.
+    // Moving a node would take its focus, so the nodes before it are removed instead.
     const kept = child.id && [...old.children].find(({ id }) => id === child.id);
     while (kept && next && next !== kept) { const gone = next; next = next.nextSibling; gone.remove(); }
     if (next && next.nodeName === child.nodeName && next.id === child.id) { morph(next, child); next = next.nextSibling; }
@@ -26,7 +26,7 @@ function morph(old, fresh) {
 }
 
 function show(fresh) {
-  // Not every browser holds the reader's place when something grows above it.
+  // Not every browser keeps the scroll position when something grows above it.
   const isInView = (node) => { const { top, bottom } = node.getBoundingClientRect(); return bottom > 0 && top < innerHeight; };
   const anchor = scrollY > 0 && [...main.querySelectorAll(':focus'), ...main.querySelectorAll('h2, li, pre')].find(isInView);
   const top = anchor && anchor.getBoundingClientRect().top;

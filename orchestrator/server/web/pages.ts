@@ -9,9 +9,10 @@ import { clip, count } from '../../../lib/util/text.js';
 import { isSameSecret } from '../../http/auth.js';
 import { checked, readBody } from '../../http/body.js';
 import { HttpError } from '../../http/http-error.js';
-import { sinceOf } from '../scorecard/periods.js';
-import { scorecardOf } from '../scorecard/scorecard.js';
+import { findRuns, loadRunView, queryPageVersion, runFilterSchema } from '../../store/run-views.js';
 import type { Tables } from '../../store/tables.js';
+import { parseSince } from '../scorecard/periods.js';
+import { buildScorecard } from '../scorecard/scorecard.js';
 import {
   endSession,
   hasBearer,
@@ -21,9 +22,8 @@ import {
   returnPath,
   startSession,
 } from './access.js';
-import { Attempts } from './attempts.js';
+import { LoginAttempts } from './attempts.js';
 import { HEADERS, type Page, render } from './layout.js';
-import { filterSchema, findRuns, versionOf, viewOf } from '../../store/run-views.js';
 import { runPage } from './run/page.js';
 import { runsPage } from './runs-page.js';
 import { scorecardPage, scorecardQuerySchema } from './scorecard-page.js';
@@ -37,7 +37,7 @@ export interface PagesOptions {
 /** They only read. Each route names its own guard, so that none leaks onto the API beside them. */
 export function pages({ db, publicUrl, now = Date.now }: PagesOptions, token: string | undefined): Hono {
   const base = (URL.parse(publicUrl ?? '')?.pathname ?? '').replace(/\/+/g, '/').replace(/\/$/, '');
-  const attempts = new Attempts();
+  const attempts = new LoginAttempts();
   const isSignedIn = (c: Context) => token !== undefined && hasSession(c, token, now());
   const send = async (c: Context, page: Page, status: ContentfulStatusCode = 200) =>
     c.html(await render({ base, isSignedIn: isSignedIn(c) }, page), status, {
@@ -58,7 +58,7 @@ export function pages({ db, publicUrl, now = Date.now }: PagesOptions, token: st
 
   const app = new Hono()
     .on('GET', ['/', '/runs'], readers, async (c) => {
-      const filter = queryIn(c, filterSchema);
+      const filter = parseQuery(c, runFilterSchema);
       return send(c, runsPage(base, filter, await findRuns(db, filter)));
     })
     .get('/runs/:id', readers, async (c) => {
@@ -66,16 +66,16 @@ export function pages({ db, publicUrl, now = Date.now }: PagesOptions, token: st
       const missing = new HttpError(404, `There is no run "${clip(id, 60)}".`);
       if (!/^[0-9a-z]+$/.test(id)) throw missing;
       // Read first: a change in between then costs one more request, and is not missed.
-      const version = await versionOf(db, id);
+      const version = await queryPageVersion(db, id);
       if (version && version === c.req.query('seen')) return c.body(null, 204, HEADERS);
-      const view = await viewOf(db, id);
+      const view = await loadRunView(db, id);
       if (!view) throw missing;
       return send(c, runPage(base, view, version));
     })
     .get('/scorecard', readers, async (c) => {
-      const query = queryIn(c, scorecardQuerySchema);
-      const since = query.since === 'all' ? undefined : sinceOf(query.since, now());
-      return send(c, scorecardPage(base, query, await scorecardOf(db, { ...query, since })));
+      const query = parseQuery(c, scorecardQuerySchema);
+      const since = query.since === 'all' ? undefined : parseSince(query.since, now());
+      return send(c, scorecardPage(base, query, await buildScorecard(db, { ...query, since })));
     })
     .get('/login', anyone, (c) => c.redirect(`${base}/runs`))
     .post('/login', anyone, async (c) => {
@@ -90,7 +90,7 @@ export function pages({ db, publicUrl, now = Date.now }: PagesOptions, token: st
         return send(c, loginPage(base, next, problem), 429);
       }
       if (token && !isSameSecret(form.get('token')?.trim() ?? '', token)) {
-        attempts.noteWrong(address, now());
+        attempts.recordFailure(address, now());
         return send(c, loginPage(base, next, 'That is not the token.'), 401);
       }
       if (token) startSession(c, token, base, now());
@@ -119,7 +119,7 @@ export function pages({ db, publicUrl, now = Date.now }: PagesOptions, token: st
 }
 
 /** A form sends its empty fields too. */
-function queryIn<T extends z.ZodType>(c: Context, schema: T): z.output<T> {
+function parseQuery<T extends z.ZodType>(c: Context, schema: T): z.output<T> {
   return checked(
     schema,
     Object.fromEntries(Object.entries(c.req.query()).filter(([, value]) => value.trim())),

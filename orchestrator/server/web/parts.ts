@@ -34,7 +34,7 @@ export function headed(heading: string, content: Content): Content {
   );
 }
 
-/** Stored words, with their `spans` as code. No other markup counts. */
+/** Stored text, with its `spans` as code. No other markup counts. */
 export function words(text: string): Content {
   return clip(text, MAX_BLOCK)
     .split(/`([^`\n]+)`/)
@@ -54,7 +54,7 @@ export function block(text: string | undefined): Content {
   return text && html`<pre>${clip(text, MAX_BLOCK)}</pre>`;
 }
 
-/** Never cut: half a command could do something else. One tap selects it. */
+/** Never truncated: half a command could do something else. One tap selects it. */
 export function command(text: string | undefined): Content {
   return text && html`<pre class="command">${text}</pre>`;
 }
@@ -150,7 +150,7 @@ export function select(label: string, name: string, options: Record<string, stri
   </div>`;
 }
 
-export function queryOf(values: Record<string, string | undefined>): string {
+export function formatQuery(values: Record<string, string | undefined>): string {
   const query = new URLSearchParams();
   for (const [name, value] of Object.entries(values)) if (value) query.set(name, value);
   return query.size > 0 ? `?${query.toString()}` : '';

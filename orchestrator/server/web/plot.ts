@@ -23,14 +23,14 @@ export function plot(
   const most = Math.max(0, ...bars.map(({ parts }) => sum(parts)));
   const step = (WIDTH - LEFT) / bars.length;
   const width = Math.min(MAX_BAR_WIDTH, step * 0.75);
-  const heightOf = (value: number) => (most === 0 ? 0 : (value / most) * (FLOOR - TOP));
+  const barHeight = (value: number) => (most === 0 ? 0 : (value / most) * (FLOOR - TOP));
   const at = (value: number) => value.toFixed(1);
   const stack = ({ label, parts, text }: Bar, index: number) =>
     html`<g
       ><title>${label}: ${text}</title>${parts.map((value, series) => {
-        // A known zero is a sliver, to tell it from a gap.
-        const height = Math.max(heightOf(value), parts.length === 1 ? 2 : 0);
-        const y = FLOOR - heightOf(sum(parts.slice(0, series))) - height;
+        // A known zero is a sliver, to distinguish it from a gap.
+        const height = Math.max(barHeight(value), parts.length === 1 ? 2 : 0);
+        const y = FLOOR - barHeight(sum(parts.slice(0, series))) - height;
         return (
           height > 0 &&
           html`<rect

@@ -5,9 +5,9 @@ import { periodAfter, PERIODS } from '../scorecard/periods.js';
 import type { Measure, Scorecard, Tally } from '../scorecard/scorecard.js';
 import {
   MEASURE_WORDS,
-  notesOn,
-  PULL_HEADS,
-  pullCells,
+  describeTotals,
+  PULL_REQUEST_HEADS,
+  pullRequestCells,
   TALLY_HEADS,
   tallyCells,
 } from '../scorecard/tables.js';
@@ -19,7 +19,7 @@ import {
   input,
   more,
   note,
-  queryOf,
+  formatQuery,
   section,
   select,
   table,
@@ -52,17 +52,15 @@ export function scorecardPage(base: string, query: Query, card: Scorecard): Page
 
 function figures(base: string, query: Query, card: Scorecard): Content {
   const { total, periods, pipelines, pull_requests } = card;
-  const limited = <T>(label: string, heads: string[], rows: T[], cellsOf: (row: T) => Content[]) => [
-    table(label, heads, rows.slice(0, MAX_ROWS).map(cellsOf)),
+  const limited = <T>(label: string, heads: string[], rows: T[], toCells: (row: T) => Content[]) => [
+    table(label, heads, rows.slice(0, MAX_ROWS).map(toCells)),
     more(rows.length - MAX_ROWS, ELSEWHERE),
   ];
   return [
     tiles(total),
-    note(
-      'These are about repairs. All that comes of a failure counts in the period of that failure. Blank is unknown.',
-    ),
+    note('These are about repairs. Each result counts in the period of its failure. Blank is unknown.'),
     section('plots', 'Over time', plots(card)),
-    section('totals', 'In all', facts(notesOn(total))),
+    section('totals', 'Totals', facts(describeTotals(total))),
     section(
       'periods',
       'By period',
@@ -79,7 +77,7 @@ function figures(base: string, query: Query, card: Scorecard): Content {
         ['Pipeline', ...TALLY_HEADS],
         pipelines.toSorted((a, b) => b.failures - a.failures),
         (row) => [
-          html`<a href="${base}/scorecard${queryOf({ ...query, pipeline: row.pipeline_id })}"
+          html`<a href="${base}/scorecard${formatQuery({ ...query, pipeline: row.pipeline_id })}"
             >${row.pipeline_id}</a
           >`,
           ...tallyCells(row),
@@ -90,9 +88,9 @@ function figures(base: string, query: Query, card: Scorecard): Content {
       section(
         'pulls',
         'Pull requests',
-        limited('Pull requests', ['Run', ...PULL_HEADS], pull_requests, (pull) => [
-          html`<a href="${base}/runs/${pull.run_id}">${pull.run_id}</a>`,
-          ...pullCells(pull),
+        limited('Pull requests', ['Run', ...PULL_REQUEST_HEADS], pull_requests, (pr) => [
+          html`<a href="${base}/runs/${pr.run_id}">${pr.run_id}</a>`,
+          ...pullRequestCells(pr),
         ]),
       ),
   ];
@@ -130,7 +128,7 @@ function tiles({ failures, alerts, triaged, repairs, medians }: Tally): Html {
 }
 
 function plots({ periods, by }: Scorecard): Html {
-  // A period with no failure keeps its place on the axis.
+  // A period with no failure still has a position on the axis.
   const tallies = new Map(periods.map((row) => [row.period, row]));
   const labels: string[] = [];
   for (let at = periods[0]?.period; at && at <= (periods.at(-1)?.period ?? ''); at = periodAfter(at, by))

@@ -1,9 +1,9 @@
-// Where a run stands, in words.
+// A run's status, in words.
 import type { Verdict } from '../../../lib/contracts/proof.js';
 import type { Diagnosis, Outcome, Report } from '../../../lib/contracts/run-report.js';
+import type { RunFilter, RunStatus } from '../../store/run-views.js';
 import type { Run } from '../../store/run.js';
 import type { Tone } from './parts.js';
-import type { Filter, Standing } from '../../store/run-views.js';
 
 export type Status = [Tone, string];
 
@@ -21,7 +21,7 @@ export const STATUSES: Record<Outcome | 'queued' | 'running' | 'waiting', Status
   failed: ['bad', 'Could not finish'],
 };
 
-export const KINDS: Record<NonNullable<Filter['kind']>, string> = {
+export const KINDS: Record<NonNullable<RunFilter['kind']>, string> = {
   repair: 'Repair',
   diagnose: 'Diagnosis',
   scan: 'Scan',
@@ -31,25 +31,25 @@ export const KINDS: Record<NonNullable<Filter['kind']>, string> = {
 };
 
 export const VERDICTS: Record<Verdict, Status> = {
-  pass: ['good', 'Passed: no check objects to this change'],
+  pass: ['good', 'All checks passed'],
   warn: ['warn', 'Passed with warnings: read them before merging'],
-  needs_human: ['warn', 'Needs a decision: the checks cannot settle whether this is right'],
+  needs_human: ['warn', 'Needs a decision: the checks cannot determine whether this is right'],
   block: ['bad', 'Blocked: do not merge this change'],
 };
 
-const FATES: Record<'merged' | 'closed' | 'superseded', Status> = {
+const CLOSED_STATUSES: Record<'merged' | 'closed' | 'superseded', Status> = {
   merged: ['good', 'Merged'],
   closed: ['plain', 'Closed unmerged'],
   superseded: ['plain', 'No longer needed'],
 };
 
-export function statusOf({ run, pull, chain }: Standing): Status {
+export function describeStatus({ run, pr, chain }: RunStatus): Status {
   if (run.state !== 'ended') return STATUSES[run.state];
   if (chain?.state === 'waiting') return STATUSES.waiting;
-  if (pull?.reverted_at) return ['bad', 'Merged, then reverted'];
-  if (pull?.phase === 'worse') return ['bad', 'Merged, and production is worse'];
-  if (pull?.phase === 'resolved') return ['good', 'Merged and resolved'];
-  if (pull && pull.state !== 'open') return FATES[pull.state];
+  if (pr?.reverted_at) return ['bad', 'Merged, then reverted'];
+  if (pr?.phase === 'worse') return ['bad', 'Merged, and production is worse'];
+  if (pr?.phase === 'resolved') return ['good', 'Merged and resolved'];
+  if (pr && pr.state !== 'open') return CLOSED_STATUSES[pr.state];
   const { outcome, verdict } = run.report;
   if (outcome !== 'pull_request') return STATUSES[outcome];
   if (run.request.mode === 'follow_up') return [VERDICTS[verdict ?? 'pass'][0], 'Pull request updated'];
@@ -58,15 +58,15 @@ export function statusOf({ run, pull, chain }: Standing): Status {
 }
 
 /** Until the run ends, what it had found at its last checkpoint. */
-export function findingsOf(run: Run): (Diagnosis & Partial<Report>) | undefined {
+export function latestFindings(run: Run): (Diagnosis & Partial<Report>) | undefined {
   return run.state === 'ended' ? run.report : run.checkpoint;
 }
 
-export function kindOf({ request: { mode = 'repair' } }: Run): string {
+export function describeKind({ request: { mode = 'repair' } }: Run): string {
   return mode === 'recheck' ? 'Recheck' : KINDS[mode];
 }
 
-export function titleOf(run: Run): string {
+export function describeRun(run: Run): string {
   const { failure, pipeline } = run.request;
-  return findingsOf(run)?.title.trim() || `${kindOf(run)} of ${failure.node ?? pipeline.id}`;
+  return latestFindings(run)?.title.trim() || `${describeKind(run)} of ${failure.node ?? pipeline.id}`;
 }

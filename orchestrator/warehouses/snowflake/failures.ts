@@ -1,13 +1,14 @@
-// Turns a stretch of history into triggers.
+// Turns a window of history into triggers.
 import type { Log } from '../../../lib/util/log.js';
 import type { Session } from '../../../lib/warehouses/snowflake/session.js';
 import type { Config } from '../../config/config.js';
-import type { DispatcherApi } from '../../incidents/dispatcher-api.js';
-import { nodeName } from '../../incidents/cause.js';
-import { type StoreContext, IncidentStore, scopeOf } from '../../store/incident-store.js';
 import { FIX_WORKFLOW } from '../../dispatch/requests.js';
-import { iso } from '../../store/tables.js';
+import { nodeName } from '../../incidents/cause.js';
+import type { DispatcherApi } from '../../incidents/dispatcher-api.js';
 import type { Conclusion, Trigger } from '../../incidents/trigger.js';
+import { hashScope, listOpenIncidents } from '../../store/incident-store.js';
+import { iso } from '../../store/tables.js';
+import type { StoreContext } from '../../store/transaction.js';
 import { settingsOf } from './account.js';
 import { dynamicUpstream, endOf, type Execution, hasFailed } from './history.js';
 import { isRetryable, retry } from './retries.js';
@@ -21,7 +22,7 @@ export interface Watch {
   log: Log;
 }
 
-export interface Stretch {
+export interface HistoryWindow {
   /** In the order in which they ended. */
   executions: Execution[];
   /** What ended before this has been reported, or came before midwatch. */
@@ -29,105 +30,120 @@ export interface Stretch {
   objects: Listed[];
 }
 
-export async function report(watch: Watch, session: Session, stretch: Stretch, signal?: AbortSignal) {
+export async function reportExecutions(
+  watch: Watch,
+  session: Session,
+  window: HistoryWindow,
+  signal?: AbortSignal,
+) {
   const { config, dispatcherApi } = watch;
-  const news = stretch.executions.filter((one) => endOf(one) >= stretch.newFrom);
+  const recent = window.executions.filter((execution) => endOf(execution) >= window.newFrom);
   const lastSuccess = new Map(
-    news.filter(({ state }) => state === 'SUCCEEDED').map((one) => [one.node, one]),
+    recent.filter(({ state }) => state === 'SUCCEEDED').map((execution) => [execution.node, execution]),
   );
-  const hasRecovered = (one: Execution) => endOf(lastSuccess.get(one.node) ?? one) > endOf(one);
-  const failing = await failingNodes(watch, stretch.objects);
-  const victims = news.filter(({ state }) => state === 'UPSTREAM_FAILED');
+  const hasRecovered = (execution: Execution) =>
+    endOf(lastSuccess.get(execution.node) ?? execution) > endOf(execution);
+  const failing = await loadFailingNodes(watch, window.objects);
+  const skipped = recent.filter(({ state }) => state === 'UPSTREAM_FAILED');
 
-  for (const one of news) {
+  for (const execution of recent) {
     signal?.throwIfAborted();
-    const pipeline = pipelineOf(config, one);
+    const pipeline = pipelineOf(config, execution);
     if (!pipeline) continue;
-    if (hasFailed(one)) {
-      const conclusion = hasRecovered(one)
-        ? recovered(one)
-        : await conclusionOf(watch, session, one, stretch);
+    if (hasFailed(execution)) {
+      const conclusion = hasRecovered(execution)
+        ? recoveredConclusion(execution)
+        : await concludeFailure(watch, session, execution, window);
       await dispatcherApi.accept({
-        ...triggerOf(one, pipeline),
-        failures: [{ node: one.node, error: errorOf(one), upstream: failedBefore(one, stretch.executions) }],
+        ...toTrigger(execution, pipeline),
+        failures: [
+          {
+            node: execution.node,
+            error: errorOf(execution),
+            upstream: failedBefore(execution, window.executions),
+          },
+        ],
         conclusion,
-        alert: hasRecovered(one) ? undefined : suspension(one, stretch.objects),
+        alert: hasRecovered(execution) ? undefined : suspensionAlert(execution, window.objects),
       });
-      failing.set(nodeName(one.node), pipeline);
-    } else if (one === lastSuccess.get(one.node) && failing.delete(nodeName(one.node))) {
+      failing.set(nodeName(execution.node), pipeline);
+    } else if (execution === lastSuccess.get(execution.node) && failing.delete(nodeName(execution.node))) {
       // Only a success that closes something is stored: an account can have thousands an hour.
-      await dispatcherApi.accept({ ...triggerOf(one, pipeline), status: 'succeeded', passed: [one.node] });
+      await dispatcherApi.accept({
+        ...toTrigger(execution, pipeline),
+        status: 'succeeded',
+        passed: [execution.node],
+      });
     }
   }
 
-  // After the causes, since a victim's row can carry an earlier time than theirs.
-  if (victims.length === 0) return;
-  const upstreamOf = await dynamicUpstream(session, signal);
-  for (const victim of victims.filter((one) => !hasRecovered(one))) {
+  // After the causes, since a skipped table's row can carry an earlier time than theirs.
+  if (skipped.length === 0) return;
+  const listUpstream = await dynamicUpstream(session, signal);
+  for (const table of skipped.filter((execution) => !hasRecovered(execution))) {
     signal?.throwIfAborted();
-    const upstream = upstreamOf(victim.node);
+    const upstream = listUpstream(table.node);
     const cause = upstream.findLast((node) => failing.has(nodeName(node)));
-    const isFixed = upstream.some((node) => endOf(lastSuccess.get(node) ?? victim) > endOf(victim));
-    const pipeline = cause ? failing.get(nodeName(cause)) : pipelineOf(config, victim);
+    const isFixed = upstream.some((node) => endOf(lastSuccess.get(node) ?? table) > endOf(table));
+    const pipeline = cause ? failing.get(nodeName(cause)) : pipelineOf(config, table);
     if (!pipeline || (!cause && isFixed)) continue;
-    const failure = { node: victim.node, error: 'Not refreshed, because an upstream dynamic table failed.' };
+    const failure = { node: table.node, error: 'Not refreshed, because an upstream dynamic table failed.' };
     await dispatcherApi.accept({
-      ...triggerOf(victim, pipeline),
+      ...toTrigger(table, pipeline),
       failures: [cause ? { ...failure, upstream, is_victim: true } : failure],
-      conclusion: cause ? undefined : stranded(victim, upstream),
+      conclusion: cause ? undefined : upstreamConclusion(table, upstream),
     });
   }
 }
 
-function triggerOf(one: Execution, pipeline_id: string): Trigger {
+function toTrigger(execution: Execution, pipeline_id: string): Trigger {
   return {
     source: 'snowflake',
     workflow: FIX_WORKFLOW,
     pipeline_id,
     status: 'failed',
-    key: one.key,
-    at: iso(endOf(one)),
+    key: execution.key,
+    at: iso(endOf(execution)),
     failures: [],
-    invocation: { started_at: iso(one.run_id || one.scheduled_ms) },
+    invocation: { started_at: iso(execution.run_id || execution.scheduled_ms) },
   };
 }
 
 /** The pipeline of each node that is the cause of an open incident. */
-async function failingNodes({ config, stores }: Watch, objects: Listed[]): Promise<Map<string, string>> {
-  const incidentStore = new IncidentStore(stores.db, stores.limits, stores.now());
+async function loadFailingNodes({ config, stores }: Watch, objects: Listed[]): Promise<Map<string, string>> {
   const failing = new Map<string, string>();
   for (const pipeline of new Set(objects.flatMap((object) => pipelineOf(config, object) ?? []))) {
-    for (const { causes } of await incidentStore.openIn(scopeOf(FIX_WORKFLOW, pipeline)))
+    for (const { causes } of await listOpenIncidents(stores.db, [hashScope(FIX_WORKFLOW, pipeline)]))
       for (const { node } of causes) failing.set(node, pipeline);
   }
   return failing;
 }
 
 /** A task's children do not run once it fails. A finalizer does, and may fail for that reason. */
-function failedBefore(one: Execution, all: Execution[]): string[] {
-  if (!one.graph_run_group_id) return [];
+function failedBefore(execution: Execution, all: Execution[]): string[] {
+  if (!execution.graph_run_group_id) return [];
   return all
-    .filter((other) => other.graph_run_group_id === one.graph_run_group_id && hasFailed(other))
-    .filter((other) => other.attempt_number === one.attempt_number && other.node !== one.node)
-    .filter((other) => endOf(other) <= one.scheduled_ms)
+    .filter((other) => other.graph_run_group_id === execution.graph_run_group_id && hasFailed(other))
+    .filter((other) => other.attempt_number === execution.attempt_number && other.node !== execution.node)
+    .filter((other) => endOf(other) <= execution.scheduled_ms)
     .map(({ node }) => node);
 }
 
-function rootOf({ root_task_id }: Execution, objects: Listed[]): string | undefined {
+function findRoot({ root_task_id }: Execution, objects: Listed[]): string | undefined {
   return objects.find(({ id }) => id && id === root_task_id)?.node;
 }
 
-async function conclusionOf(
+async function concludeFailure(
   { config, stores }: Watch,
   session: Session,
   failed: Execution,
-  { executions, objects }: Stretch,
+  { executions, objects }: HistoryWindow,
 ): Promise<Conclusion | undefined> {
   const conclusion = triage(
     failed,
     objects.find(({ node }) => node === failed.node),
   );
-  const root = rootOf(failed, objects);
+  const root = findRoot(failed, objects);
   if (conclusion?.outcome !== 'retry' || !root) return conclusion;
   const limit = settingsOf(config).task_retries;
   if (limit === 0 || !isRetryable(failed, executions))
@@ -136,7 +152,7 @@ async function conclusionOf(
   return { ...conclusion, next_step: `${done} Its next success closes this incident.` };
 }
 
-function recovered({ node }: Execution): Conclusion {
+function recoveredConclusion({ node }: Execution): Conclusion {
   return {
     outcome: 'nothing_to_do',
     title: `${node} failed, and has succeeded since`,
@@ -145,7 +161,7 @@ function recovered({ node }: Execution): Conclusion {
   };
 }
 
-function stranded({ node }: Execution, upstream: string[]): Conclusion {
+function upstreamConclusion({ node }: Execution, upstream: string[]): Conclusion {
   return {
     outcome: 'escalate',
     title: `${node} waits for an upstream dynamic table`,
@@ -154,12 +170,12 @@ function stranded({ node }: Execution, upstream: string[]): Conclusion {
   };
 }
 
-/** It comes after many failures, when the incident is old news. No fix works until someone resumes the task. */
-function suspension(one: Execution, objects: Listed[]): Trigger['alert'] {
-  if (one.state !== 'FAILED_AND_AUTO_SUSPENDED') return undefined;
-  const root = rootOf(one, objects) ?? one.node;
+/** It comes after many failures, long after the incident opened. No fix works until someone resumes the task. */
+function suspensionAlert(execution: Execution, objects: Listed[]): Trigger['alert'] {
+  if (execution.state !== 'FAILED_AND_AUTO_SUSPENDED') return undefined;
+  const root = findRoot(execution, objects) ?? execution.node;
   return {
     title: `Snowflake has suspended ${root}`,
-    text: `${one.node} failed too many times in a row, so it no longer runs. Once it is mended: ALTER TASK ${root} RESUME;`,
+    text: `${execution.node} failed too many times in a row, so it no longer runs. Once it is fixed: ALTER TASK ${root} RESUME;`,
   };
 }

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import type { Session } from '../../../lib/warehouses/snowflake/session.js';
-import { pollState, savePollState } from '../../store/polls.js';
+import { readPollState, savePollState } from '../../store/polls.js';
 import { iso } from '../../store/tables.js';
-import { report, type Watch } from './failures.js';
+import { reportExecutions, type Watch } from './failures.js';
 import { clockOf, executionsIn, isUnfinished, type Kind } from './history.js';
 import { listing, pipelineOf } from './watched.js';
 
@@ -15,7 +15,7 @@ const FIRST_LOOK_MS = 24 * 60 * MINUTE_MS;
 const KEPT_MS = (7 * 24 - 1) * 60 * MINUTE_MS;
 
 const cursorSchema = z.object({
-  /** When midwatch began to watch. What ended earlier is not news. */
+  /** When midwatch began to watch. What ended earlier is not reported. */
   since: z.number(),
   read_to: z.number(),
   /** Windows are on the time of scheduling, so a slow run holds this back until it ends. */
@@ -38,7 +38,7 @@ export async function pollHistory(
   const { objects, watched, isCut } = await listing(session, config, kind, signal);
   if (watched === 0 && !isCut) return false;
 
-  const cursor = cursorSchema.parse(await pollState(stores.db, name));
+  const cursor = cursorSchema.parse(await readPollState(stores.db, name));
   const to = await clockOf(session, signal);
   if (cursor.read_to < to - KEPT_MS)
     log('warn', 'Snowflake no longer has some history that was never read', {
@@ -54,11 +54,11 @@ export async function pollHistory(
   const executions = await executionsIn(session, kind, { from, to, onOverflow }, signal);
 
   const newFrom = Math.max(cursor.since, cursor.read_to - OVERLAP_MS);
-  await report(watch, session, { executions, newFrom, objects }, signal);
+  await reportExecutions(watch, session, { executions, newFrom, objects }, signal);
   const read_from = executions
     .filter((one) => isUnfinished(one) && pipelineOf(config, one))
     .reduce((earliest, { scheduled_ms }) => Math.min(earliest, scheduled_ms - 1), to - OVERLAP_MS);
-  // Last, so that a crash reads the same stretch again.
+  // Last, so that a crash reads the same window again.
   await savePollState(stores.db, name, { since: cursor.since, read_to: to, read_from });
   return true;
 }

@@ -1,9 +1,10 @@
 import { messageOf } from '../../../lib/util/errors.js';
-import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
 import { count } from '../../../lib/util/text.js';
 import { DAY_MS } from '../../../lib/util/time.js';
-import { type StoreContext, hashOf, withIncidentStore } from '../../store/incident-store.js';
-import { iso } from '../../store/tables.js';
+import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
+import { listTaskRetries, saveTaskRetry } from '../../store/polls.js';
+import { hashParts, iso } from '../../store/tables.js';
+import { type StoreContext, withLock } from '../../store/transaction.js';
 import { type Execution, hasFailed, isUnfinished } from './history.js';
 import { triage } from './triage.js';
 
@@ -27,22 +28,18 @@ export async function retry(
   stores: StoreContext,
   { root, failed, limit }: { root: string; failed: Execution; limit: number },
 ): Promise<string> {
-  const id = hashOf(root, failed.graph_run_group_id ?? failed.run_id, failed.attempt_number);
+  const id = hashParts(root, failed.graph_run_group_id ?? failed.run_id, failed.attempt_number);
   // Stored first: a crash may lose a retry, and never repeats one.
-  const obstacle = await withIncidentStore(stores, async ({ tx, now, time }) => {
-    await tx
-      .deleteFrom('task_retries')
-      .where('at', '<', iso(now - 8 * DAY_MS))
-      .execute();
-    const earlier = await tx.selectFrom('task_retries').selectAll().where('task', '=', root).execute();
+  const skipReason = await withLock(stores, async ({ db, now, time }) => {
+    const earlier = await listTaskRetries(db, root, now - 8 * DAY_MS);
     if (earlier.some((row) => row.id === id))
       return `midwatch has already asked Snowflake to re-run ${root}.`;
     if (earlier.filter(({ at }) => at > iso(now - DAY_MS)).length >= limit)
       return `midwatch has re-run ${root} ${count(limit, 'time')} in a day, which is its limit.`;
-    await tx.insertInto('task_retries').values({ id, task: root, at: time }).execute();
+    await saveTaskRetry(db, { id, task: root, at: time });
     return undefined;
   });
-  if (obstacle) return obstacle;
+  if (skipReason) return skipReason;
   try {
     await session.execute(`execute task ${root} retry last`);
     return `midwatch re-ran ${root} from the task that failed.`;

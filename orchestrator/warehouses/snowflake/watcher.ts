@@ -1,14 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../../lib/util/errors.js';
 import { redact } from '../../../lib/util/secrets.js';
-import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
 import { HOUR_MS } from '../../../lib/util/time.js';
+import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
 import { workflowNamed } from '../../config/config.js';
-import { withIncidentStore } from '../../store/incident-store.js';
 import { FIX_WORKFLOW } from '../../dispatch/requests.js';
+import { backoff } from '../../store/backoff.js';
 import { enqueueNotice } from '../../store/outbox.js';
 import { claimPoll, ensurePoll } from '../../store/polls.js';
 import { iso } from '../../store/tables.js';
+import { withLock } from '../../store/transaction.js';
 import { logIn, settingsOf } from './account.js';
 import type { Watch } from './failures.js';
 import { firstCursor, pollHistory } from './history-poll.js';
@@ -49,21 +50,21 @@ export class Watcher {
     await this.close();
   }
 
-  /** Stores the cursors before the first login, so that what fails while Snowflake is out of reach is not lost. */
+  /** Stores the cursors before the first login, so that what fails while Snowflake is unreachable is not lost. */
   async start(): Promise<void> {
     const { db, now } = this.watch.stores;
-    for (const kind of KINDS) await ensurePoll(db, this.nameOf(kind), firstCursor(now()));
+    for (const kind of KINDS) await ensurePoll(db, this.pollName(kind), firstCursor(now()));
   }
 
   pollRequests(signal?: AbortSignal): Promise<void> {
-    return this.using((session) => this.requests.poll(session, signal), signal);
+    return this.withSession((session) => this.requests.poll(session, signal), signal);
   }
 
   async pollHistory(signal?: AbortSignal): Promise<void> {
     const problems: unknown[] = [];
     for (const kind of KINDS) {
-      const poll = { name: this.nameOf(kind), kind };
-      await this.using((session) => pollHistory(this.watch, session, poll, signal), signal).then(
+      const poll = { name: this.pollName(kind), kind };
+      await this.withSession((session) => pollHistory(this.watch, session, poll, signal), signal).then(
         // The warehouse is awake, so it costs little to read the requests in full.
         (hasWoken) => hasWoken && this.requests.distrust(),
         (error: unknown) => problems.push(error),
@@ -75,7 +76,7 @@ export class Watcher {
   async sweep(signal?: AbortSignal): Promise<void> {
     const { config, stores, log } = this.watch;
     const sweep = (session: Session) => sweepAsDispatcher(session, settingsOf(config), stores.now(), signal);
-    const schemas = await this.using(sweep, signal);
+    const schemas = await this.withSession(sweep, signal);
     if (schemas.length > 0) log('info', 'Dropped expired sandboxes', { schemas });
   }
 
@@ -85,18 +86,18 @@ export class Watcher {
     await (await session?.catch(() => undefined))?.close();
   }
 
-  private nameOf(poll: string): string {
+  private pollName(poll: string): string {
     return `snowflake/${settingsOf(this.watch.config).account?.toLowerCase()}/${poll}`;
   }
 
   /** A session can expire or break. The poll after that logs in again. */
-  private async using<T>(work: (session: Session) => Promise<T>, signal?: AbortSignal): Promise<T> {
+  private async withSession<T>(work: (session: Session) => Promise<T>, signal?: AbortSignal): Promise<T> {
     const opening = (this.session ??= logIn(settingsOf(this.watch.config), 'dispatcher', this.env, signal));
     try {
       return await work(await opening);
     } catch (error) {
-      const isSound = error instanceof SnowflakeError && !error.code.startsWith('39');
-      if (!isSound && this.session === opening) await this.close();
+      const isSessionUsable = error instanceof SnowflakeError && !error.code.startsWith('39');
+      if (!isSessionUsable && this.session === opening) await this.close();
       throw error;
     }
   }
@@ -115,7 +116,7 @@ export class Watcher {
     let failures = 0;
     while (!signal.aborted) {
       try {
-        if (!isShared || (await claimPoll(stores.db, this.nameOf(name), stores.now(), everyMs))) {
+        if (!isShared || (await claimPoll(stores.db, this.pollName(name), stores.now(), everyMs))) {
           await work();
           failures = 0;
         }
@@ -124,7 +125,7 @@ export class Watcher {
         log('error', `Cannot poll Snowflake's ${name}`, { error: messageOf(error) });
         if (++failures >= FAILURES_BEFORE_ALERT) await this.alert(name, error).catch(() => {});
       }
-      const backoffMs = Math.min(pauseMs * 2 ** failures, Math.max(pauseMs, MAX_BACKOFF_MS));
+      const backoffMs = backoff(pauseMs, failures, Math.max(pauseMs, MAX_BACKOFF_MS));
       await sleep(backoffMs, undefined, { signal }).catch(() => {});
     }
   }
@@ -132,9 +133,9 @@ export class Watcher {
   /** Silence would look like healthy pipelines. One message a day for each poll. */
   private alert(name: string, error: unknown): Promise<void> {
     const { notifications, owner } = workflowNamed(this.watch.config, FIX_WORKFLOW);
-    return withIncidentStore(this.watch.stores, ({ tx, now }) =>
+    return withLock(this.watch.stores, ({ db, now }) =>
       enqueueNotice(
-        tx,
+        db,
         {
           kind: 'alert',
           id: `snowflake-${name}-${iso(now).slice(0, 10)}`,

@@ -2,8 +2,8 @@ import type { Kysely } from 'kysely';
 import { onTestFinished } from 'vitest';
 import { type Config, loadConfig } from '../../../orchestrator/config/config.js';
 import type { DispatcherOptions } from '../../../orchestrator/dispatch/dispatcher.js';
-import { noticeSchema } from '../../../orchestrator/notify/notice.js';
 import { createService } from '../../../orchestrator/service.js';
+import { noticeSchema } from '../../../orchestrator/store/notice.js';
 import type { Tables } from '../../../orchestrator/store/tables.js';
 import { tempDir } from '../../support/repo.js';
 

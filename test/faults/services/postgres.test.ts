@@ -1,6 +1,6 @@
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { messageOf } from '../../../lib/util/errors.js';
 import type { RunEvent } from '../../../lib/contracts/run-report.js';
+import { messageOf } from '../../../lib/util/errors.js';
 import { DISPATCHER_KEY } from '../../../lib/warehouses/snowflake/access.js';
 import type { Launcher } from '../../../orchestrator/launchers/launcher.js';
 import { openStore } from '../../../orchestrator/store/open-store.js';
@@ -58,16 +58,16 @@ describe.runIf(STORES.includes('PostgreSQL'))('PostgreSQL', () => {
       expect(proxy.isPending()).toBe(false);
       return said;
     }
-    const refusal = new RegExp(`^${UNAVAILABLE}.*${cause.source}`);
+    const outage = new RegExp(`^${UNAVAILABLE}.*${cause.source}`);
 
-    expect(await through(() => dispatcherApi.accept(alert({ key: 'once' })))).toMatch(refusal);
+    expect(await through(() => dispatcherApi.accept(alert({ key: 'once' })))).toMatch(outage);
     const [id = ''] = (await dispatcherApi.accept(alert({ key: 'once' }))).run_ids;
-    expect(await through(() => dispatcher.reconcile())).toMatch(refusal);
+    expect(await through(() => dispatcher.reconcile())).toMatch(outage);
     await dispatcher.reconcile();
     for (const event of [SPEND, FINISHED])
       expect(await through(() => dispatcher.report(id, 'repair', event))).toBe('done');
     await dispatcher.reconcile();
-    expect(await through(() => dispatcher.reconcile())).toMatch(refusal);
+    expect(await through(() => dispatcher.reconcile())).toMatch(outage);
     await dispatcher.reconcile();
 
     expect(await store.list({ limit: 5 })).toMatchObject([{ id, spent: { turns: 3, cost_usd: 0.5 } }]);
@@ -76,7 +76,7 @@ describe.runIf(STORES.includes('PostgreSQL'))('PostgreSQL', () => {
     await expect.poll(proxy.hung).toBe(0);
   });
 
-  it('does not lend out again a connection that hung outside a transaction', async () => {
+  it('does not reuse a connection that hung outside a transaction', async () => {
     const { proxy, dispatcherApi } = await behindProxy();
     proxy.fail(/select/, 'hang');
     await expect(dispatcherApi.ping()).rejects.toThrow(UNAVAILABLE);
@@ -84,7 +84,7 @@ describe.runIf(STORES.includes('PostgreSQL'))('PostgreSQL', () => {
     await dispatcherApi.ping();
   });
 
-  it('carries a run started by hand through a spell of too many connections', async () => {
+  it('finishes a manual run despite a period of too many connections', async () => {
     const { dispatcher, dispatcherApi, name, shutDown } = await behindProxy();
     const id = await dispatcher.submit(REQUEST);
     await dispatcher.reconcile();

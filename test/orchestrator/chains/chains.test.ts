@@ -3,7 +3,7 @@ import { expect, it, onTestFinished } from 'vitest';
 import { OutboxWorker } from '../../../orchestrator/notify/outbox-worker.js';
 import { chainRoutes } from '../../../orchestrator/server/chain-routes.js';
 import { listen } from '../../../orchestrator/server/server.js';
-import { actOnClicks } from '../../../orchestrator/server/slack-actions.js';
+import { processClicks } from '../../../orchestrator/server/slack-actions.js';
 import { deployment } from '../../support/service.js';
 import { CHANNEL, startSlack, USER } from '../../support/slack-server.js';
 
@@ -33,15 +33,15 @@ async function diagnosed(step: object = {}, store = 'SQLite') {
   });
   onTestFinished(() => server.close());
   const outboxWorker = new OutboxWorker({ db: stores.db, log, env, leaseMs: 30_000, now: stores.now });
-  async function settle() {
+  async function advance() {
     await Promise.all(service.replicas.map((replica) => replica.chains.advance()));
-    await actOnClicks(stores, chains, env);
+    await processClicks(stores, chains, env);
     await service.tick();
     await outboxWorker.deliverDue();
   }
   const id = await service.send({ workflow: FIRST, failures: [{ node: 'parcels', error: 'boom' }] });
   await service.finish(id, FOUND);
-  await settle();
+  await advance();
 
   async function click({
     user = USER.id,
@@ -65,7 +65,7 @@ async function diagnosed(step: object = {}, store = 'SQLite') {
     const signature = `v0=${createHmac('sha256', secret).update(`v0:${timestamp}:${body}`).digest('hex')}`;
     const headers = { 'x-slack-request-timestamp': timestamp, 'x-slack-signature': signature };
     const { status } = await fetch(`${server.url}/v1/slack/actions`, { method: 'POST', headers, body });
-    await settle();
+    await advance();
     return status;
   }
   async function decide(body: object, token = TOKEN) {
@@ -75,18 +75,18 @@ async function diagnosed(step: object = {}, store = 'SQLite') {
       body: JSON.stringify(body),
     };
     const { status } = await fetch(`${server.url}/v1/approvals/${id}`, options);
-    await settle();
+    await advance();
     return status;
   }
   const request = () => slack.posts().find(({ shown }) => /Approval needed|No longer waiting/.test(shown));
   const hints = () => slack.calls.filter(({ method }) => method === 'chat.postEphemeral');
-  return { ...service, id, slack, settle, click, decide, request, hints };
+  return { ...service, id, slack, advance, click, decide, request, hints };
 }
 
 it.each(['SQLite', 'PostgreSQL'])(
-  "on %s, waits with no Job, then passes the diagnosis and the owner's words on",
+  "on %s, waits with no Job, then passes the diagnosis and the owner's feedback on",
   async (store) => {
-    const { id, jobs, launched, click, request, slack, finish, settle } = await diagnosed({}, store);
+    const { id, jobs, launched, click, request, slack, finish, advance } = await diagnosed({}, store);
     expect(jobs.size).toBe(0);
     expect(request()?.shown).toMatch(/^(?=.*<@U0ONCALL01>)(?=.*\+grams)(?=.*Approve)/s);
 
@@ -104,7 +104,7 @@ it.each(['SQLite', 'PostgreSQL'])(
     expect(request()?.shown).toContain(`${USER.email} approved it.`);
     expect(JSON.stringify(request()?.blocks)).not.toContain('button');
     await finish(launched[1]?.run_id ?? '', { outcome: 'pull_request', branch: 'midwatch/x' });
-    await settle();
+    await advance();
     expect(slack.posts().map(({ shown }) => shown.split(':')[0])).toEqual(
       expect.arrayContaining(['Fix ready for review']),
     );
@@ -137,30 +137,30 @@ it("does nothing for a forged, stale or replayed click, or a non-approver's", as
 });
 
 it('acknowledges a click while Slack is down, and acts on it afterwards', async () => {
-  const { click, slack, settle, launched } = await diagnosed();
+  const { click, slack, advance, launched } = await diagnosed();
   slack.fail('users.lookupByEmail', 'outage');
   await expect(click()).rejects.toThrow('503');
   expect(launched).toHaveLength(1);
-  await settle();
+  await advance();
   expect(launched).toHaveLength(2);
 });
 
 it.each([
   ['expires', 'Nobody decided in time'],
-  ['is turned down', 'turned it down'],
+  ['is rejected', 'rejected it'],
   ['sees the pipeline pass', 'Its incident has closed'],
 ])('ends when it %s', async (how, fate) => {
-  const { clock, click, send, settle, request, launched } = await diagnosed({ expires_hours: 2 });
+  const { clock, click, send, advance, request, launched } = await diagnosed({ expires_hours: 2 });
   if (how === 'expires') clock.now += 2 * 3_600_000;
-  else if (how === 'is turned down') await click({ action: 'reject' });
+  else if (how === 'is rejected') await click({ action: 'reject' });
   else await send({ workflow: FIRST, status: 'succeeded' });
-  await settle();
+  await advance();
   expect(request()?.shown).toContain(fate);
   await click();
   expect(launched).toHaveLength(1);
 });
 
-it('goes straight on when the step waits for nobody', async () => {
+it('continues at once when the step needs no approval', async () => {
   const { launched, request } = await diagnosed({ after: undefined });
   expect(launched.map(({ workflow }) => workflow)).toEqual([FIRST, 'fix-broken-pipeline']);
   expect(request()).toBeUndefined();

@@ -56,7 +56,7 @@ test('a Job that exits without a report fails the run', async () => {
   });
 });
 
-test('a silent Job is capped after its deadline, which publish may overrun a little', async () => {
+test('an unresponsive Job is capped after its deadline, which publish may overrun a little', async () => {
   const { dispatcher, id, jobs, clock, store } = await started();
   jobs.set(id, { state: 'running', stage: 'publish' });
   clock.now += 70_000;

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { sql } from 'kysely';
 import { describe, expect, it } from 'vitest';
-import { keepHouse } from '../../../orchestrator/incidents/housekeeping.js';
+import { runHousekeeping } from '../../../orchestrator/incidents/housekeeping.js';
 import { openStore } from '../../../orchestrator/store/open-store.js';
 import { onPostgres, STORES } from '../../support/postgres.js';
 import { alert, deployment } from '../../support/service.js';
@@ -65,15 +65,15 @@ describe.each(STORES)('on %s', (store) => {
     await send(failure('b'));
     expect(launched).toHaveLength(1);
     expect((await notices()).map(({ waiting }) => waiting)).toContain(
-      'It could pass the limit of 1 open pull request.',
+      'It could exceed the limit of 1 open pull request.',
     );
     await send({ pipeline_id: 'etl-a', status: 'succeeded' });
-    await keepHouse(stores);
+    await runHousekeeping(stores);
     await tick();
     expect(launched).toHaveLength(2);
   });
 
-  it('stops on a fault that every run would hit, says so once, and loses no run', async () => {
+  it('stops on a fault that every run would hit, notifies once, and loses no run', async () => {
     const { send, report, finish, launched, clock, tick, notices, jobs, dispatcherApi } =
       await deployment(store);
     const badKey = async (id: string) => {
@@ -95,7 +95,7 @@ describe.each(STORES)('on %s', (store) => {
     expect((await notices()).filter(({ kind }) => kind === 'alert')).toHaveLength(1);
   });
 
-  it("resumes a silent replica's run with what it has spent", async () => {
+  it("resumes an unresponsive replica's run with what it has spent", async () => {
     const { replicas, dispatcherApi, dispatcher, report, jobs, launched, clock } = await deployment(
       store,
       {},
@@ -135,7 +135,7 @@ describe.each(STORES)('on %s', (store) => {
         if (act === 'success') await send({ ...about, status: 'succeeded' });
         if (act === 'end') await finish([...jobs.keys()][0] ?? '', findings);
         if (act === 'wait') clock.now += 20 * 60 * MINUTE;
-        await keepHouse(stores);
+        await runHousekeeping(stores);
         await tick();
         const pipelines = [...jobs.values()].map(({ spec }) => spec.pipeline.id);
         expect(pipelines.length).toBeLessThanOrEqual(Math.min(2, new Set(pipelines).size));
@@ -154,7 +154,7 @@ describe.each(STORES)('on %s', (store) => {
     await expect(openStore(url)).rejects.toThrow('newer midwatch');
   });
 
-  it('carries on after the server cuts its connections', async () => {
+  it('carries on after the server drops its connections', async () => {
     const { send, url } = await deployment(store);
     const id = await send(failure('a'));
     await onPostgres(

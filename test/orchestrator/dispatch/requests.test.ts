@@ -76,7 +76,7 @@ test("publishing needs a remote and a whole credential, and the remote's own is 
   await expect(publish()).rejects.toThrow('--publish needs a credential');
 });
 
-test("a workflow's request holds its parameters, with secrets hidden", async () => {
+test("a workflow's request holds its parameters, with secrets redacted", async () => {
   const settings = { version: 1, pipelines: [{ id: '123', repo: 'https://github.com/acme/shop' }] };
   const config = await loadConfig(tempDir({ 'midwatch.json': JSON.stringify(settings) }));
   const params = { pipeline_id: '123', error: `bad ghp_${'a'.repeat(36)}`, target: 'prod' };

@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
-import { KeyReusedError } from '../../../orchestrator/incidents/dispatcher-api.js';
 import { normalisedError } from '../../../orchestrator/incidents/cause.js';
-import { keepHouse } from '../../../orchestrator/incidents/housekeeping.js';
+import { KeyReusedError } from '../../../orchestrator/incidents/dispatcher-api.js';
+import { runHousekeeping } from '../../../orchestrator/incidents/housekeeping.js';
 import { STORES } from '../../support/postgres.js';
 import { alert, deployment } from '../../support/service.js';
 
@@ -48,25 +48,25 @@ describe.each(STORES)('on %s', (store) => {
     expect(await notices()).toMatchObject([{ count: 200 }]);
   });
 
-  it('buys nothing more for a failure that repeats all night after an escalation', async () => {
+  it('starts no more runs for a failure that repeats after an escalation', async () => {
     const { send, finish, clock, launched, stores, notices } = await deployment(store);
     const id = await send({ failures: [ORDERS] });
     await finish(id, found());
     for (let repeat = 0; repeat < 144; repeat++) {
       clock.now += 5 * MINUTE;
       expect(await send({ failures: [ORDERS] })).toBe(id);
-      await keepHouse(stores);
+      await runHousekeeping(stores);
     }
     expect(launched).toHaveLength(1);
     expect(await notices()).toMatchObject([{ count: 145, report: { outcome: 'escalate' } }]);
 
     clock.now += 31 * 60 * MINUTE;
-    await keepHouse(stores);
+    await runHousekeeping(stores);
     expect(await notices()).toMatchObject([{ closed: 'cooldown' }]);
     expect(await send({ failures: [ORDERS] })).not.toBe(id);
   });
 
-  it('groups victims with their broken upstream, and keeps another cause apart', async () => {
+  it('groups downstream failures with their broken upstream, and keeps another cause apart', async () => {
     const { dispatcherApi } = await deployment(store);
     const victim = { node: 'model.shop.revenue', error: 'no such table', upstream: [ORDERS.node] };
     const { run_ids } = await dispatcherApi.accept(
@@ -167,7 +167,7 @@ describe.each(STORES)('on %s', (store) => {
     const counts = [];
     for (const hours of [23, 2]) {
       clock.now += hours * 60 * MINUTE;
-      await keepHouse(stores);
+      await runHousekeeping(stores);
       counts.push((await stores.db.selectFrom('run_events').selectAll().execute()).length);
     }
     expect(counts).toEqual([2, 0]);
@@ -184,8 +184,8 @@ it.each(STORES)(
       keys.map((key, at) => dispatcherApi.accept(alert({ key, pipeline_id: `etl-${at}` }))),
     );
     expect(answers.map(({ status }) => status)).toEqual(['fulfilled', 'fulfilled', 'rejected', 'fulfilled']);
-    const told = answers.flatMap((answer) => (answer.status === 'fulfilled' ? answer.value.run_ids : []));
+    const notified = answers.flatMap((answer) => (answer.status === 'fulfilled' ? answer.value.run_ids : []));
     const stored = await stores.db.selectFrom('runs').select('id').execute();
-    expect(stored.map(({ id }) => id).toSorted()).toEqual(told.toSorted());
+    expect(stored.map(({ id }) => id).toSorted()).toEqual(notified.toSorted());
   },
 );

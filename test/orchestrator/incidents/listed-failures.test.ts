@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { toPipelineInvocation } from '../../../orchestrator/triggers/intake.js';
+import { toPipelineInvocation } from '../../../orchestrator/incidents/invocation.js';
 import { dbt } from '../../../orchestrator/triggers/dbt.js';
 import { alert, deployment } from '../../support/service.js';
 
@@ -28,7 +28,7 @@ async function read(body: object | string) {
   return { ...reading, pipeline_id: 'etl-shop' };
 }
 
-describe("a run is told all of dbt's failures", () => {
+describe("a run is given all of dbt's failures", () => {
   it('for each incident of one result', async () => {
     const { dispatcherApi } = await deployment('SQLite');
     const { run_ids } = await dispatcherApi.accept(alert(await read({ results: [ORDERS, USERS] })));

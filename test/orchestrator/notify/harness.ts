@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { OutboxWorker } from '../../../orchestrator/notify/outbox-worker.js';
-import type { IncidentNotice, Notice } from '../../../orchestrator/notify/notice.js';
+import type { IncidentNotice, Notice } from '../../../orchestrator/store/notice.js';
 import { openStore } from '../../../orchestrator/store/open-store.js';
 import { enqueueNotice, undeliveredCount } from '../../../orchestrator/store/outbox.js';
 import { openSqlite } from '../../../orchestrator/store/sqlite.js';
@@ -42,7 +42,7 @@ export function incident(change: Partial<IncidentNotice> = {}): IncidentNotice {
   };
 }
 
-/** A store and a courier, on a clock that moves only when told to. */
+/** A store and an outbox worker, on a clock that only the test moves. */
 export async function outbox(env: NodeJS.ProcessEnv, store = 'SQLite') {
   const db = await (store === 'SQLite'
     ? openSqlite(join(tempDir(), 'store.db'))

@@ -1,5 +1,6 @@
 import { describe, expect, test, vi } from 'vitest';
-import { claimDue, pruneOutbox } from '../../../orchestrator/store/outbox.js';
+import { leaseNextNotice } from '../../../orchestrator/store/outbox.js';
+import { pruneBefore } from '../../../orchestrator/store/prune.js';
 import { STORES } from '../../support/postgres.js';
 import { startSlack } from '../../support/slack-server.js';
 import { startSmtp } from '../../support/smtp-server.js';
@@ -23,18 +24,18 @@ describe.each(STORES)('on %s', (store) => {
   test('a version that arrives during a delivery stays due', async () => {
     const { db, clock, enqueue, undelivered } = await outbox({}, store);
     await enqueue(incident());
-    const claim = await claimDue(db, 'slack', clock.now, 1000);
+    const claim = await leaseNextNotice(db, 'slack', () => clock.now, 1000);
     await enqueue(incident({ count: 2 }));
     await claim?.finish();
     expect(await undelivered()).toBe(1);
   });
 
-  test('a courier that lost its lease can write nothing', async () => {
+  test('a worker that lost its lease can write nothing', async () => {
     const { db, clock, enqueue, undelivered } = await outbox({}, store);
     await enqueue(incident());
-    const old = await claimDue(db, 'slack', clock.now, 1000);
-    expect(await claimDue(db, 'slack', clock.now + 999, 1000)).toBeUndefined();
-    expect(await claimDue(db, 'slack', clock.now + 1001, 1000)).toBeDefined();
+    const old = await leaseNextNotice(db, 'slack', () => clock.now, 1000);
+    expect(await leaseNextNotice(db, 'slack', () => clock.now + 999, 1000)).toBeUndefined();
+    expect(await leaseNextNotice(db, 'slack', () => clock.now + 1001, 1000)).toBeDefined();
     await expect(old?.remember({})).rejects.toThrow('taken');
     await old?.finish();
     expect(await undelivered()).toBe(1);
@@ -45,7 +46,7 @@ describe.each(STORES)('on %s', (store) => {
     await box.send(incident({ id: 'open' }));
     await box.send(incident({ id: 'closed', closed: 'cooldown' }));
     await box.enqueue(incident({ id: 'unsent', closed: 'cooldown' }));
-    await pruneOutbox(box.db, new Date(box.clock.now + 1).toISOString());
+    await pruneBefore(box.db, new Date(box.clock.now + 1).toISOString());
     const rows = await box.db.selectFrom('outbox').select('notice_id').orderBy('notice_id').execute();
     expect(rows.map((row) => row.notice_id)).toEqual(['open', 'unsent']);
   });

@@ -8,12 +8,35 @@ const PASSED = { status: 'succeeded' } as const;
 
 async function merged(store?: string) {
   const world = await followed(store);
-  world.forge.end(true);
+  world.github.end(true);
   await world.wait();
   return world;
 }
 
 describe.each(STORES)('on %s', (store) => {
+  it("verifies and reverts a manual run's fix with no incident, and alerts its workflow's audience", async () => {
+    const { id, github, wait, send, job, end, notices, stores } = await followed(
+      store,
+      {},
+      { isManual: true },
+    );
+    github.end(true);
+    await wait();
+    await send({ status: 'succeeded', invocation: { commit: sha('f') } });
+    await wait();
+    expect(job()).toMatchObject({ mode: 'verify', earlier: { run_id: id } });
+    await end({ outcome: 'escalate' });
+    await send({ workflow: 'revert-fix', revert: { run_id: id } });
+    expect(job()?.mode).toBe('revert');
+    await end({ outcome: 'escalate', title: 'It conflicts' });
+    const alert = { kind: 'alert', audience: { slack: '#alerts' } };
+    expect(await notices()).toMatchObject([
+      { ...alert, title: 'etl-shop: production has a problem after a merge' },
+      { ...alert, title: 'etl-shop: It conflicts' },
+    ]);
+    expect(await stores.db.selectFrom('incidents').selectAll().execute()).toEqual([]);
+  });
+
   it('resolves only after a run of the merged code, and its comparison with the proof', async () => {
     const { id, send, wait, job, end, thread, clock, row } = await merged(store);
     await send({ ...PASSED, at: iso(clock.now - 5 * MINUTE) });
@@ -35,8 +58,8 @@ describe.each(STORES)('on %s', (store) => {
   });
 
   it('reopens when a result that beat the poll disagrees, and queues one revert', async () => {
-    const { id, forge, send, wait, job, end, thread, clock, config } = await followed(store);
-    forge.end(true);
+    const { id, github, send, wait, job, end, thread, clock, config } = await followed(store);
+    github.end(true);
     clock.now += 5000;
     await send(PASSED);
     await wait(0.1);
@@ -91,7 +114,7 @@ it('waits for the rest of a run that is reported node by node, and blames only w
   expect((await thread())?.updates?.at(-1)?.text).toContain('newly fails: revenue');
 });
 
-it('lets go after a week with no word from production', async () => {
+it('stops following after a week with no result from production', async () => {
   const { wait, thread } = await merged();
   await wait(8 * 24 * 60);
   expect(await thread()).toMatchObject({

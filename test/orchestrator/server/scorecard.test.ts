@@ -1,8 +1,8 @@
 import { sql } from 'kysely';
 import { describe, expect, test } from 'vitest';
 import { rowsCsv } from '../../../orchestrator/server/scorecard/csv.js';
-import { periodAfter, periodOf, sinceOf } from '../../../orchestrator/server/scorecard/periods.js';
-import { scorecardOf } from '../../../orchestrator/server/scorecard/scorecard.js';
+import { periodAfter, toPeriod, parseSince } from '../../../orchestrator/server/scorecard/periods.js';
+import { buildScorecard } from '../../../orchestrator/server/scorecard/scorecard.js';
 import { iso } from '../../../orchestrator/store/tables.js';
 import { midwatch } from '../../support/cli.js';
 import { history } from '../../support/history.js';
@@ -11,13 +11,13 @@ import { STORES } from '../../support/postgres.js';
 const HOUR = 3_600_000;
 
 describe.each(STORES)('on %s', (kind) => {
-  test('counts a failure once, with all that came of it, and scans and reverts apart', async () => {
-    const { db, clock, ended, start, settle } = await history(kind);
+  test('counts a failure once, with all its runs, and scans and reverts separately', async () => {
+    const { db, clock, ended, start, recordPullRequest } = await history(kind);
     const fix = await ended({ alerts: 3, turns: 4, cost_usd: 0.1, minutes: 5 });
     const first_review_at = iso(clock.now + HOUR);
     clock.now += 8 * 24 * HOUR;
     await ended({ earlier: fix, alerts: 1, turns: 2, cost_usd: 0.2, request: { mode: 'follow_up' } });
-    await settle(fix, 'merged', { first_review_at, reverted_at: iso(clock.now) });
+    await recordPullRequest(fix, 'merged', { first_review_at, reverted_at: iso(clock.now) });
     await ended({ earlier: fix, request: { mode: 'verify' } }, { outcome: 'escalate' });
     await ended({ earlier: fix, request: { mode: 'revert' } });
     await ended({ alerts: 1, turns: 9, request: { mode: 'scan' } });
@@ -25,7 +25,7 @@ describe.each(STORES)('on %s', (kind) => {
     await ended({ alerts: 1 }, { outcome: 'capped' });
     await start({ pipeline: 'SHOP', alerts: 2 });
 
-    const { total, rows, pull_requests } = await scorecardOf(db, { by: 'week' });
+    const { total, rows, pull_requests } = await buildScorecard(db, { by: 'week' });
     expect(total).toMatchObject({
       failures: 3,
       alerts: 6,
@@ -51,20 +51,20 @@ describe.each(STORES)('on %s', (kind) => {
         follow_ups: 1,
       },
     ]);
-    const later = await scorecardOf(db, { by: 'month', since: '2030-01-10', pipeline: 'Shop' });
+    const later = await buildScorecard(db, { by: 'month', since: '2030-01-10', pipeline: 'Shop' });
     expect(later.total).toMatchObject({ failures: 2, repairs: { opened: 0 } });
-    expect((await scorecardOf(db, { by: 'day', pipeline: 'other' })).rows).toEqual([]);
+    expect((await buildScorecard(db, { by: 'day', pipeline: 'other' })).rows).toEqual([]);
   });
 
   test('times a chain from its failure, and takes medians of what is known', async () => {
-    const { db, ended, settle } = await history(kind);
+    const { db, ended, recordPullRequest } = await history(kind);
     const diagnosis = await ended(
       { alerts: 1, turns: 3, minutes: 9, request: { mode: 'diagnose' } },
       { outcome: 'escalate' },
     );
-    await settle(await ended({ earlier: diagnosis, turns: 2 }), 'closed');
-    await settle(await ended({ minutes: 2 }), 'superseded');
-    expect((await scorecardOf(db, { by: 'day' })).total).toMatchObject({
+    await recordPullRequest(await ended({ earlier: diagnosis, turns: 2 }), 'closed');
+    await recordPullRequest(await ended({ minutes: 2 }), 'superseded');
+    expect((await buildScorecard(db, { by: 'day' })).total).toMatchObject({
       failures: 2,
       outcomes: { pull_request: 2, escalate: 0 },
       repairs: { closed: 1, superseded: 1 },
@@ -87,22 +87,22 @@ test('counts 100,000 runs without reading a request or a report', async () => {
     db,
   );
   const started = performance.now();
-  const { total } = await scorecardOf(db, { by: 'week' });
+  const { total } = await buildScorecard(db, { by: 'week' });
   expect(performance.now() - started).toBeLessThan(20_000);
   expect(total).toMatchObject({ failures: 100_000, alerts: 200_000, spent_usd: 50_000 });
 });
 
-test('periods are in UTC, and a time that is none is refused', () => {
-  expect(periodOf('2030-01-06T23:59:59.000Z', 'week')).toBe('2029-12-31');
+test('periods are in UTC, and an invalid time is refused', () => {
+  expect(toPeriod('2030-01-06T23:59:59.000Z', 'week')).toBe('2029-12-31');
   expect(['2030-01', '2030-02', '2030-12'].map((month) => periodAfter(month, 'month'))).toEqual([
     '2030-02',
     '2030-03',
     '2031-01',
   ]);
-  expect(sinceOf(' 2 Weeks', Date.parse('2030-01-15'))).toBe('2030-01-01T00:00:00.000Z');
-  expect(sinceOf('2030-01-01T01:00:00+01:00', 0)).toBe('2030-01-01T00:00:00.000Z');
+  expect(parseSince(' 2 Weeks', Date.parse('2030-01-15'))).toBe('2030-01-01T00:00:00.000Z');
+  expect(parseSince('2030-01-01T01:00:00+01:00', 0)).toBe('2030-01-01T00:00:00.000Z');
   for (const typed of ['', '2030-02-30', '1/2/2030', '-3d', '3m'])
-    expect(() => sinceOf(typed, 0)).toThrow('is not a time');
+    expect(() => parseSince(typed, 0)).toThrow('is not a time');
 });
 
 test.each([
@@ -114,7 +114,7 @@ test.each([
 ])('a spreadsheet takes the pipeline %j as text', async (pipeline, cell) => {
   const { db, ended } = await history();
   await ended({ pipeline });
-  expect(rowsCsv((await scorecardOf(db, { by: 'day' })).rows)).toContain(`\r\n2030-01-07,${cell},1,`);
+  expect(rowsCsv((await buildScorecard(db, { by: 'day' })).rows)).toContain(`\r\n2030-01-07,${cell},1,`);
 });
 
 test('`midwatch stats` prints a table, JSON or CSV, with blanks for what is unknown', async () => {

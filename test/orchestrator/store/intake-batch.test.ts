@@ -1,9 +1,8 @@
 import { type KyselyPlugin, sql } from 'kysely';
 import { describe, expect, it } from 'vitest';
 import { KeyReusedError } from '../../../orchestrator/incidents/dispatcher-api.js';
-import { groupCommit } from '../../../orchestrator/incidents/group-commit.js';
-import { takeIn } from '../../../orchestrator/triggers/intake.js';
 import type { Trigger } from '../../../orchestrator/incidents/trigger.js';
+import { createIntake } from '../../../orchestrator/triggers/intake.js';
 import { STORES } from '../../support/postgres.js';
 import { alert, deployment } from '../../support/service.js';
 
@@ -24,8 +23,8 @@ describe.each(STORES)('triggers that share a commit on %s', (store) => {
       [ORDERS, ORDERS, { status: 'succeeded' as const }, ORDERS, USERS, {}, ORDERS].map(accept),
     );
     expect([again, vague, joined]).toEqual([[old], [other], [next]]);
-    const told = (await notices()).map(({ run_id, count, closed }) => [run_id, { count, closed }]);
-    expect(Object.fromEntries(told)).toEqual({
+    const notified = (await notices()).map(({ run_id, count, closed }) => [run_id, { count, closed }]);
+    expect(Object.fromEntries(notified)).toEqual({
       [String(old)]: { count: 2, closed: 'success' },
       [String(next)]: { count: 2 },
       [String(other)]: { count: 2 },
@@ -67,14 +66,14 @@ describe.each(STORES)('triggers that share a commit on %s', (store) => {
       transformResult: async ({ result }) => (statements++, result),
     };
     const counted = { ...stores, db: stores.db.withPlugin(counter) };
-    const commit = groupCommit(counted);
-    async function statementsFor(length: number) {
+    const accept = createIntake(counted, config, {});
+    async function countStatements(length: number) {
       statements = 0;
       const triggers = Array.from({ length }, (_, n) => alert({ ...ORDERS, pipeline_id: `etl-${n}` }));
-      await Promise.all(triggers.map((trigger) => takeIn(counted, commit, config, {}, trigger)));
+      await Promise.all(triggers.map(accept));
       return statements;
     }
-    await statementsFor(30);
-    expect(await statementsFor(30)).toBe(await statementsFor(1));
+    await countStatements(30);
+    expect(await countStatements(30)).toBe(await countStatements(1));
   });
 });

@@ -1,6 +1,12 @@
 import { type Kysely, sql } from 'kysely';
-import { expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
+import { runHousekeeping } from '../../../orchestrator/incidents/housekeeping.js';
+import { migrate } from '../../../orchestrator/store/migrate.js';
 import { up } from '../../../orchestrator/store/migrations/010-recurrences.js';
+import { getPullRequest, listUnfollowedRuns } from '../../../orchestrator/store/pull-requests.js';
+import { loadRunView } from '../../../orchestrator/store/run-views.js';
+import { iso, type Tables } from '../../../orchestrator/store/tables.js';
+import { FAILURE, followed, OPENED, sha } from '../../support/followed.js';
 import { STORES } from '../../support/postgres.js';
 import { deployment } from '../../support/service.js';
 
@@ -13,4 +19,119 @@ it.each(STORES)('indexes the closed incidents that %s already holds', async (nam
 
   await up(stores.db as Kysely<unknown>);
   expect((await store.get(await send({ failures }))).request.recurrences).toBe(1);
+});
+
+/** Rewrites the store as version 0.1.0 would have left it, then migrates it. */
+async function upgradeFromRelease(db: Kysely<Tables>): Promise<void> {
+  const scans = await db.selectFrom('scans').selectAll().execute();
+  for (const table of ['runs', 'pull_requests'] as const) {
+    const key = table === 'runs' ? 'id' : 'run_id';
+    const { rows } = await sql<{ run_id: string; audience: string; sent_alerts?: string }>`
+      select *, ${sql.ref(key)} as run_id from ${sql.table(table)} where audience is not null`.execute(db);
+    for (const { run_id, audience, sent_alerts = '[]' } of rows) {
+      const id = `${table} ${run_id}`;
+      const scope = scans.find((scan) => scan.run_id === run_id)?.scope;
+      const updates = [...JSON.parse(sent_alerts), { id: 'old', text: 'NUL \0 and \ud800' }];
+      const facts = JSON.stringify({ run_id, audience: JSON.parse(audience), updates, is_scan: true });
+      const row = {
+        id,
+        scope: scope ?? id,
+        cause: 'scan',
+        last_alert_at: iso(0),
+        closed_at: scope ? null : iso(0),
+      };
+      await db
+        .insertInto('incidents')
+        .values({ ...row, facts })
+        .execute();
+      await db.updateTable(table).set({ incident_id: id }).where(key, '=', run_id).execute();
+    }
+  }
+  const added = {
+    runs: ['audience', 'pull_request_url', 'diff'],
+    pull_requests: ['audience', 'sent_alerts', 'counts_against', 'is_stale'],
+    scans: ['run_id'],
+  };
+  for (const statement of [
+    "update runs set pull_request = 'open' where id in (select run_id from pull_requests where counts_against is not null)",
+    'delete from pull_requests where number is null',
+    'drop index pull_requests_by_state',
+    'drop index runs_with_pull_request',
+    ...Object.entries(added).flatMap(([table, names]) =>
+      names.map((name) => `alter table ${table} drop column ${name}`),
+    ),
+    "delete from kysely_migration where name > '011'",
+  ])
+    await sql.raw(statement).execute(db);
+  await migrate(db);
+}
+
+describe.each(STORES)('a %s store from version 0.1.0', (name) => {
+  it('finishes its running scan, starts its queued one, and joins each', async () => {
+    const pipelines = ['a', 'b'].map((path) => ({
+      id: path,
+      repo: 'https://git.example.com/acme/etl',
+      path,
+    }));
+    const { stores, send, finish, jobs, notices, dispatcherApi } = await deployment(
+      name,
+      { pipelines, limits: { concurrent_runs: 2 } },
+      1,
+      { 'workflows/code-smells.json': JSON.stringify({ notifications: { slack: '#waste' } }) },
+    );
+    const scan = (pipeline_id: string) => send({ workflow: 'code-smells', pipeline_id });
+    const [running, queued] = [await scan('a'), await scan('b')];
+    await upgradeFromRelease(stores.db);
+
+    expect([await scan('a'), await scan('b'), ...jobs.keys()]).toEqual([running, queued, running]);
+    await finish(running, { outcome: 'pull_request', branch: 'midwatch/a' });
+    await runHousekeeping(stores);
+    expect([...jobs.keys()]).toEqual([queued]);
+    expect(await notices()).toMatchObject([{ kind: 'scan', run_id: running, audience: { slack: '#waste' } }]);
+    expect(await dispatcherApi.stats()).toMatchObject({ open_incidents: 0, open_pull_requests: 1 });
+    expect(await scan('a')).not.toBe(running);
+  });
+
+  it("keeps following a manual run's pull request, with its running follow-up", async () => {
+    const { id, stores, github, wait, job, end, send, notices } = await followed(
+      name,
+      {},
+      { isManual: true },
+    );
+    github.say('ada', '/midwatch Rename it.');
+    await wait();
+    expect(job()?.mode).toBe('follow_up');
+    await upgradeFromRelease(stores.db);
+
+    await end(OPENED);
+    expect((await getPullRequest(stores.db, id)).sent_alerts).toEqual([{ id: 'old' }]);
+    github.end(true);
+    await wait();
+    await send({ ...FAILURE, invocation: { commit: sha('f') } });
+    await wait();
+    expect((await notices()).filter(({ kind }) => kind === 'alert')).toMatchObject([
+      { audience: { slack: '#alerts' }, title: expect.stringContaining('after a merge') },
+    ]);
+  });
+
+  it('still counts a local branch, and recovers each diff and URL', async () => {
+    const { stores, send, finish, dispatcherApi } = await deployment(name);
+    const [local, published] = [await send(), await send({ pipeline_id: 'etl-other' })];
+    const quoted = '````\n```diff\n+quoted in an error\n```\n````\n\n';
+    await finish(local, {
+      outcome: 'pull_request',
+      pull_request_body: `${quoted}\`\`\`diff\n-a\n+b\n\`\`\`\n`,
+    });
+    await finish(published, {
+      ...OPENED,
+      pull_request_body: '```diff\n+c\n```\n\n_Cut to fit: 9 more lines._',
+    });
+    await stores.db.updateTable('pull_requests').set({ number: null }).execute();
+    await upgradeFromRelease(stores.db);
+
+    expect((await dispatcherApi.stats()).open_pull_requests).toBe(2);
+    expect((await loadRunView(stores.db, local))?.diff).toEqual({ text: '-a\n+b', is_truncated: false });
+    expect((await loadRunView(stores.db, published))?.diff).toEqual({ text: '+c', is_truncated: true });
+    expect(await listUnfollowedRuns(stores.db)).toMatchObject([{ id: published }]);
+  });
 });

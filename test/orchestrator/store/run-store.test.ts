@@ -49,7 +49,7 @@ test('whatever happens, a run only moves forward, ends once, and gets a PR only 
   await fc.assert(property, { seed: 20_260_131, numRuns: 100 });
 });
 
-test('a run that stops short keeps its findings and its spend', async () => {
+test('a run that stops early keeps its findings and its spend', async () => {
   const store = await tempStore();
   const id = await store.create(REQUEST, LONG_LEASE);
   await store.start(id);

@@ -41,7 +41,7 @@ test('commits again after it has found the store locked', async () => {
   await Promise.all([db.destroy(), other.destroy()]);
 });
 
-test('says what to do about a file that is no store', async () => {
+test('says what to do about a file that is not a store', async () => {
   const dir = tempDir({ 'midwatch.db': 'not a database, though long enough to have a header' });
   await expect(openSqlite(join(dir, 'midwatch.db'))).rejects.toThrow('set MIDWATCH_HOME');
 });

@@ -26,7 +26,7 @@ interface Reader {
 /** Who reads what a fix changes; with no fix, who waits on what failed. */
 export function blastRadius({ proof, extent, symptom }: Diagnosis & { proof?: Proof }): Content {
   const readers = proof
-    ? (proof.consumers ?? []).map(readerOf)
+    ? (proof.consumers ?? []).map(toReader)
     : (extent?.stale ?? []).map(({ name, kind, owner }): Reader => ({
         name,
         kind,
@@ -62,7 +62,7 @@ export function blastRadius({ proof, extent, symptom }: Diagnosis & { proof?: Pr
   );
 }
 
-function readerOf({ name, kind, impact, reason, owners, evidence }: Consumer): Reader {
+function toReader({ name, kind, impact, reason, owners, evidence }: Consumer): Reader {
   const details = [
     reason.replace(/\.?$/, '.'),
     evidence === 'worst_case' && 'That is the worst case.',

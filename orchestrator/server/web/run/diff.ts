@@ -1,17 +1,13 @@
 import { html } from 'hono/html';
-import { type Content, note, section } from '../parts.js';
 import type { RunView } from '../../../store/run-views.js';
+import { type Content, note, section } from '../parts.js';
 
 const MAX_LINES = 3000;
-/** Each fenced block in turn, so that an error which quotes a diff is passed over whole. */
-const FENCED = /^(`{3,})(\w*)\n([^]*?)\n\1$(\n\n_Cut to fit)?/gm;
 
-/** A report keeps the diff of a pull request only in its description. */
-export function diff({ run, related }: RunView): Content {
+export function diff({ run, related, diff: stored }: RunView): Content {
   if (run.state !== 'ended') return undefined;
-  const { patch, pull_request_body = '' } = run.report;
-  const fenced = [...pull_request_body.matchAll(FENCED)].find(([, , language]) => language === 'diff');
-  const lines = (patch ?? fenced?.[3])?.trimEnd().split('\n');
+  const { patch } = run.report;
+  const lines = (patch ?? stored?.text)?.trimEnd().split('\n');
   if (!lines) return undefined;
   const isUpdated = related.some(
     ({ run: other }) =>
@@ -28,12 +24,12 @@ export function diff({ run, related }: RunView): Content {
         html`<a href="#related">A later run</a> has updated the pull request. The diff and the proof here are
           from before that.`,
       ),
-    html`<pre class="diff">${lines.slice(0, MAX_LINES).map(lineOf)}</pre>`,
-    note((lines.length > MAX_LINES || Boolean(fenced?.[4])) && 'This is only the start of the diff.'),
+    html`<pre class="diff">${lines.slice(0, MAX_LINES).map(renderLine)}</pre>`,
+    note((lines.length > MAX_LINES || stored?.is_truncated) && 'This is only the start of the diff.'),
   );
 }
 
-function lineOf(line: string, index: number, lines: string[]): Content {
+function renderLine(line: string, index: number, lines: string[]): Content {
   if (/^(diff --git |index [0-9a-f]+\.\.)/.test(line) && !hasNoHunk(index, lines)) return undefined;
   // A removed SQL comment starts with "--- " too.
   if (line.startsWith('--- ') && lines[index + 1]?.startsWith('+++ ')) return undefined;

@@ -1,15 +1,15 @@
 import { html } from 'hono/html';
 import type { RunEvent } from '../../../../lib/contracts/run-report.js';
 import { clip, count } from '../../../../lib/util/text.js';
-import type { Run } from '../../../store/run.js';
 import type { StoredEvent } from '../../../store/run-store.js';
-import { textOf } from '../../transcript.js';
+import type { Run } from '../../../store/run.js';
+import { formatContent } from '../../transcript.js';
 import { block, type Content, note, section, words } from '../parts.js';
 import { STATUSES } from '../status.js';
 
 export function timeline(run: Run, events: StoredEvent[]): Content {
   let turns = 0;
-  function told(event: RunEvent): string | undefined {
+  function describeEvent(event: RunEvent): string | undefined {
     if (event.type === 'progress' || event.type === 'stopped') return event.message;
     if (event.type !== 'spend' || event.turns <= turns) return undefined;
     turns = event.turns;
@@ -23,8 +23,8 @@ export function timeline(run: Run, events: StoredEvent[]): Content {
     'Timeline (UTC)',
     html`<ol class="timeline" role="log">
       ${[
-        line(run.created_at, run.incident_id ? 'Queued' : 'Started by hand'),
-        events.map(({ at, event }) => line(at, told(event))),
+        line(run.created_at, run.destination ? 'Queued' : 'Started manually'),
+        events.map(({ at, event }) => line(at, describeEvent(event))),
         run.state === 'ended' &&
           line(run.ended_at, `Ended: ${STATUSES[run.report.outcome][1].toLowerCase()}`),
       ]}
@@ -37,7 +37,7 @@ export function transcript(run: Run, events: StoredEvent[]): Content {
     event.type === 'transcript'
       ? [
           html`<h3>${event.role} <span class="dim">${at.slice(11, 19)}</span></h3>
-            ${block(textOf(event.content))}`,
+            ${block(formatContent(event.content))}`,
         ]
       : [],
   );
@@ -55,7 +55,7 @@ export function transcript(run: Run, events: StoredEvent[]): Content {
         <h2>Transcript</h2>
         <span class="dim">${count(messages.length, 'message')}</span>
       </summary>
-      ${note(words(`Long messages are cut. \`midwatch runs show ${run.id} --transcript\` prints them whole.`))}${messages}
+      ${note(words(`Long messages are truncated. \`midwatch runs show ${run.id} --transcript\` prints them whole.`))}${messages}
     </details>
   </section>`;
 }

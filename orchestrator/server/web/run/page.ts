@@ -1,6 +1,7 @@
 import { html } from 'hono/html';
 import { describeCost, type Saving, type ScanReport } from '../../../../lib/contracts/scan.js';
 import { clip, count } from '../../../../lib/util/text.js';
+import type { RunView } from '../../../store/run-views.js';
 import type { Run } from '../../../store/run.js';
 import { money, span } from '../../scorecard/tables.js';
 import type { Page } from '../layout.js';
@@ -13,24 +14,23 @@ import {
   note,
   outsideLink,
   paragraph,
-  queryOf,
+  formatQuery,
   section,
   when,
   words,
 } from '../parts.js';
-import type { RunView } from '../../../store/run-views.js';
 import { runLine } from '../runs-page.js';
-import { findingsOf, kindOf, statusOf, titleOf } from '../status.js';
+import { latestFindings, describeKind, describeStatus, describeRun } from '../status.js';
 import { blastRadius } from './blast-radius.js';
 import { diff } from './diff.js';
 import { timeline, transcript } from './events.js';
 import { checks, dataDiff, steps } from './proof.js';
 import { verdict } from './verdict.js';
 
-/** In the order of a woken reader's questions: what must I do, why, what changes, whom does it touch. */
+/** In the order of the on-call's questions: what must I do, why, what changes, who is affected. */
 export function runPage(base: string, view: RunView, version: string | undefined): Page {
   const { run, events, related } = view;
-  const found = findingsOf(run);
+  const found = latestFindings(run);
   const pipeline = run.request.pipeline.id;
   const isLive = run.state !== 'ended';
   const change = diff(view);
@@ -47,11 +47,11 @@ export function runPage(base: string, view: RunView, version: string | undefined
     jump('timeline', 'Timeline'),
   ];
   const body = html`${[
-    html`<h1>${words(clip(titleOf(run), 300))}</h1>`,
+    html`<h1>${words(clip(describeRun(run), 300))}</h1>`,
     note([
-      kindOf(run),
+      describeKind(run),
       ' · ',
-      html`<a href="${base}/runs${queryOf({ pipeline })}">${pipeline}</a>`,
+      html`<a href="${base}/runs${formatQuery({ pipeline })}">${pipeline}</a>`,
       ' · ',
       when(run.created_at),
     ]),
@@ -76,18 +76,18 @@ export function runPage(base: string, view: RunView, version: string | undefined
     spend(run),
     transcript(run, events),
   ]}`;
-  return { title: `${statusOf(view)[1]}: ${clip(pipeline, 100)}`, body, version };
+  return { title: `${describeStatus(view)[1]}: ${clip(pipeline, 100)}`, body, version };
 }
 
 function diagnosis(run: Run): Content[] {
-  const found = findingsOf(run);
+  const found = latestFindings(run);
   const { failure, feedback } = run.request;
   const symptom = found?.symptom ?? failure;
-  const place = [symptom.node, found?.symptom?.file].filter(Boolean).join(' in ');
+  const location = [symptom.node, found?.symptom?.file].filter(Boolean).join(' in ');
   return [
     paragraph(found?.root_cause),
     note(found?.found_by && `Found by ${found.found_by}.`),
-    headed(place ? `The error of ${clip(place, 300)}` : 'The error', block(symptom.error)),
+    headed(location ? `Error in ${clip(location, 300)}` : 'Error', block(symptom.error)),
     headed(
       'Feedback',
       list(feedback, ({ author, text }) => [html`<b>${author}</b>`, paragraph(text)]),
@@ -143,7 +143,7 @@ function scan({ analysed, suppressed, unparsed, findings }: ScanReport): Content
   );
 }
 
-function pullRequest({ run, pull }: RunView): Content {
+function pullRequest({ run, pr }: RunView): Content {
   if (run.state !== 'ended' || run.report.outcome !== 'pull_request') return undefined;
   const { pull_request_url: url, branch } = run.report;
   const isUpdate = run.request.mode === 'follow_up';
@@ -154,10 +154,13 @@ function pullRequest({ run, pull }: RunView): Content {
       ['Address', outsideLink(url, url ?? '')],
       ['Branch', branch && html`<code>${branch}</code>`],
       [isUpdate ? 'Updated' : 'Opened', when(run.ended_at)],
-      ['First review', pull?.first_review_at && when(pull.first_review_at)],
-      ['State', !isUpdate && (pull?.state ?? 'open, as far as midwatch knows')],
-      [pull?.state === 'merged' ? 'Merged' : 'Closed', pull?.closed_at && when(pull.closed_at)],
-      ['Reverted', pull?.reverted_at && when(pull.reverted_at)],
+      ['First review', pr?.first_review_at && when(pr.first_review_at)],
+      [
+        'State',
+        !isUpdate && (pr && (pr.number || pr.state !== 'open') ? pr.state : 'open, as far as midwatch knows'),
+      ],
+      [pr?.state === 'merged' ? 'Merged' : 'Closed', pr?.closed_at && when(pr.closed_at)],
+      ['Reverted', pr?.reverted_at && when(pr.reverted_at)],
     ]),
   );
 }

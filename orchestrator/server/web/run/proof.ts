@@ -1,7 +1,7 @@
 import { html } from 'hono/html';
 import { type Proof, type RollbackStep, type TableChange, wordFor } from '../../../../lib/contracts/proof.js';
-import { count, number } from '../../../../lib/util/text.js';
 import { FINDING_WORDS } from '../../../../lib/contracts/verdict.js';
+import { count, number } from '../../../../lib/util/text.js';
 import { command, type Content, facts, headed, list, mark, note, section, words } from '../parts.js';
 import { VERDICTS } from '../status.js';
 
@@ -14,7 +14,7 @@ export function dataDiff({ tables, baseline }: Proof): Content {
     list(tables, tableChange, 'rows'),
     note(
       tables.some((table) => table.baseline === 'production') &&
-        "Production was built from older inputs, so differences against it include the night's new and updated rows.",
+        'Production was built from older inputs, so differences against it include rows loaded since the last successful run.',
     ),
   );
 }
@@ -43,7 +43,7 @@ function tableChange(change: TableChange): Content {
       ['Values', values(change)],
       ['Totals', lines(totals.map(({ column, before, after }) => `${column}: ${before} → ${after}`))],
       [
-        'Repeats',
+        'Duplicates',
         duplicates &&
           duplicates.before + duplicates.after > 0 &&
           `${duplicates.key.join(', ')}: ${number(duplicates.before)} → ${number(duplicates.after)}`,

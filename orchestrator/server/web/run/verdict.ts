@@ -1,6 +1,7 @@
 import { html } from 'hono/html';
 import { isAtLeast, VERDICTS as ORDER } from '../../../../lib/contracts/proof.js';
 import { count } from '../../../../lib/util/text.js';
+import type { RunView } from '../../../store/run-views.js';
 import {
   command,
   type Content,
@@ -13,21 +14,20 @@ import {
   when,
   words,
 } from '../parts.js';
-import type { RunView } from '../../../store/run-views.js';
-import { findingsOf, statusOf, VERDICTS } from '../status.js';
+import { latestFindings, describeStatus, VERDICTS } from '../status.js';
 
-const MAX_OBJECTIONS = 3;
+const MAX_FINDINGS = 3;
 
-/** The first screen: where it stands, and what to do. */
+/** The first screen: the status, and what to do. */
 export function verdict(view: RunView): Html {
   const { run } = view;
-  const [tone, status] = statusOf(view);
+  const [tone, status] = describeStatus(view);
   const report = run.state === 'ended' ? run.report : undefined;
-  const objections = (report?.proof?.findings ?? [])
+  const findings = (report?.proof?.findings ?? [])
     .filter((finding) => isAtLeast(finding.verdict, 'warn'))
     .toSorted((a, b) => ORDER.indexOf(b.verdict) - ORDER.indexOf(a.verdict));
-  const rest = objections.length - MAX_OBJECTIONS;
-  const owner = findingsOf(run)?.owner ?? run.request.pipeline.owner;
+  const rest = findings.length - MAX_FINDINGS;
+  const owner = latestFindings(run)?.owner ?? run.request.pipeline.owner;
   const link = outsideLink(
     report?.pull_request_url ?? run.request.earlier?.pull_request_url,
     'Open the pull request',
@@ -37,10 +37,10 @@ export function verdict(view: RunView): Html {
     <h2>${mark(tone, status)}</h2>
     ${[
       paragraph(
-        report?.verdict && `${view.pull?.closed_at ? 'At the time: ' : ''}${VERDICTS[report.verdict][1]}.`,
+        report?.verdict && `${view.pr?.closed_at ? 'At the time: ' : ''}${VERDICTS[report.verdict][1]}.`,
       ),
       paragraph(report?.stopped?.message !== report?.root_cause && report?.stopped?.message),
-      list(objections.slice(0, MAX_OBJECTIONS), ({ message }) => words(message)),
+      list(findings.slice(0, MAX_FINDINGS), ({ message }) => words(message)),
       rest > 0 && html`<p><a href="#checks">${count(rest, 'more finding')}</a></p>`,
       nextStep(view),
       link && html`<p>${link}</p>`,
@@ -49,9 +49,10 @@ export function verdict(view: RunView): Html {
   </section>`;
 }
 
-function nextStep({ run, pull, chain, events }: RunView): Content {
+function nextStep({ run, pr, chain, events }: RunView): Content {
   const next = (text: Content) => text && html`<p><b>Next:</b> ${text}</p>`;
-  if (run.state === 'queued') return paragraph(run.waiting ?? 'It starts as soon as there is room.');
+  if (run.state === 'queued')
+    return paragraph(run.waiting ?? 'It starts as soon as a concurrency slot is free.');
   if (run.state === 'running') {
     const latest = events.map(({ event }) => event).findLast((event) => event.type === 'progress');
     return [
@@ -63,31 +64,31 @@ function nextStep({ run, pull, chain, events }: RunView): Content {
   if (chain?.state === 'waiting') {
     return [
       next([
-        'An approver decides whether it goes on',
+        'An approver decides whether it continues',
         chain.expires_at && [', by ', when(chain.expires_at)],
         '.',
       ]),
       command(`midwatch approve ${run.id}`),
     ];
   }
-  if (chain?.state === 'continued') return html`<p>It went on in <a href="#related">another run</a>.</p>`;
-  if (pull?.reverted_at) return next("Follow the revert's steps to restore the data.");
-  if (pull?.phase === 'worse')
+  if (chain?.state === 'continued') return html`<p>It continued in <a href="#related">another run</a>.</p>`;
+  if (pr?.reverted_at) return next("Follow the revert's steps to restore the data.");
+  if (pr?.phase === 'worse')
     return [next('Consider undoing it. This proposes a revert:'), command(`midwatch revert ${run.id}`)];
-  if (pull?.state === 'merged')
+  if (pr?.state === 'merged')
     return [
       next('Nothing, unless it made things worse. This proposes a revert:'),
       command(`midwatch revert ${run.id}`),
     ];
-  if (pull?.state === 'closed')
+  if (pr?.state === 'closed')
     return next('This patch will not be proposed again. If the problem remains, it needs a person.');
-  if (pull?.state === 'superseded') return next('Nothing: the base branch no longer needs this change.');
+  if (pr?.state === 'superseded') return next('Nothing: the base branch no longer needs this change.');
   const review = report.pull_request_url
     ? 'Review the pull request.'
     : `Review the local branch \`${report.branch}\`.`;
   const text = [report.outcome === 'pull_request' && review, report.next_step].filter(Boolean).join(' ');
   return [
-    paragraph(chain?.state === 'rejected' && 'An approver turned the next workflow down.'),
+    paragraph(chain?.state === 'rejected' && 'An approver rejected the next workflow.'),
     paragraph(chain?.state === 'expired' && 'Nobody approved the next workflow in time.'),
     next(text && words(text)),
     command(report.command),

@@ -3,7 +3,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { launchChromium } from '../../../support/chromium.js';
 import { startStub, TOKEN } from '../../../support/http.js';
 import { DIAGNOSIS } from '../../../support/runs.js';
-import { fullReport, site } from './site.js';
+import { fullDiff, fullReport, site } from './site.js';
 
 const MARKUP = `"'></pre></svg></title><img src=x class=injected><script class=injected>document.title=1</script>`;
 
@@ -29,11 +29,11 @@ async function tab(...origins: string[]): Promise<Page> {
   return page;
 }
 
-const textOf = (page: Page, selector: string) => page.locator(selector).innerText();
+const readText = (page: Page, selector: string) => page.locator(selector).innerText();
 
 test.each([TOKEN, ''])('a link from another site leads to the run (token %j)', async (token) => {
   const { url, ended } = await site({ token });
-  const link = `${url}/runs/${await ended({}, fullReport())}`;
+  const link = `${url}/runs/${await ended({}, fullReport(), fullDiff())}`;
   const stub = await startStub((_, response) =>
     response.setHeader('content-type', 'text/html').end(`<a href="${link}">run</a>`),
   );
@@ -54,7 +54,7 @@ test.each([TOKEN, ''])('a link from another site leads to the run (token %j)', a
     expect(await page.evaluate('document.cookie')).toBe('');
     await follow();
   }
-  expect(await textOf(page, '#verdict')).toContain('Needs a decision');
+  expect(await readText(page, '#verdict')).toContain('Needs a decision');
   if (!token) return;
   await page.getByRole('button', { name: 'Sign out' }).click();
   await page.getByRole('heading', { name: 'Sign in' }).waitFor();
@@ -71,11 +71,11 @@ test('the list is filtered, paged and opened by keyboard', async () => {
     for (const key of keys) await page.keyboard.press(key);
   };
   await press('Tab');
-  expect(await textOf(page, ':focus')).toBe('Skip to the content');
+  expect(await readText(page, ':focus')).toBe('Skip to the content');
   expect(await page.evaluate('getComputedStyle(document.activeElement).outlineStyle')).toBe('solid');
   await press('Enter', 'Tab', 'b', 'i', 'l', 'Enter');
   await page.waitForURL(/pipeline=bil/);
-  expect(await textOf(page, '.rows')).not.toContain('shop');
+  expect(await readText(page, '.rows')).not.toContain('shop');
   await page.getByRole('link', { name: 'Older runs' }).press('Enter');
   await page.waitForURL(/pipeline=bil&before=/);
   await page.locator('.rows a').press('Enter');
@@ -85,7 +85,7 @@ test('the list is filtered, paged and opened by keyboard', async () => {
 test('a run has its verdict on the first screen, and its proof below', async () => {
   const { url, ended } = await site({ token: '' });
   const page = await tab(url);
-  await page.goto(`${url}/runs/${await ended({ turns: 3, cost_usd: 0.4 }, fullReport())}`);
+  await page.goto(`${url}/runs/${await ended({ turns: 3, cost_usd: 0.4 }, fullReport(), fullDiff())}`);
   expect((await page.getByRole('link', { name: 'Open the pull request' }).boundingBox())?.y).toBeLessThan(
     590,
   );
@@ -93,14 +93,14 @@ test('a run has its verdict on the first screen, and its proof below', async () 
     '--- an old comment',
     '-select id, email from raw.customers',
   ]);
-  expect(await textOf(page, '#data')).toContain('2 now NULL');
+  expect(await readText(page, '#data')).toContain('2 now NULL');
   expect(await page.getByRole('img', { name: /reaches 1 table/ }).textContent()).toContain('weekly_revenue');
-  expect(await textOf(page, '#blast-radius ul')).toContain('distorted · weekly_revenue');
-  expect(await textOf(page, '#rollback')).toContain('dbt build');
-  expect(await textOf(page, '#cost')).toContain('$0.40');
+  expect(await readText(page, '#blast-radius ul')).toContain('distorted · weekly_revenue');
+  expect(await readText(page, '#rollback')).toContain('dbt build');
+  expect(await readText(page, '#cost')).toContain('$0.40');
 });
 
-test('a running run updates, and keeps the place, the focus and what is open', async () => {
+test('a running run updates, and keeps the scroll position, the focus and what is open', async () => {
   const { url, store, start, finish } = await site({ token: '' });
   const id = await start();
   await store.record(id, 'repair', {
@@ -119,22 +119,22 @@ test('a running run updates, and keeps the place, the focus and what is open', a
   await store.record(id, 'repair', { type: 'progress', message: 'Proving the fix' });
   await store.record(id, 'repair', { type: 'checkpoint', diagnosis: DIAGNOSIS });
   await page.getByRole('log').getByText('Proving the fix').waitFor();
-  await finish(id, fullReport());
+  await finish(id, fullReport(), fullDiff());
   await page.getByRole('status').getByText('The run has ended').waitFor();
-  expect(await textOf(page, '#verdict')).toContain('Needs a decision');
-  expect(await textOf(page, ':focus')).toContain('Transcript');
+  expect(await readText(page, '#verdict')).toContain('Needs a decision');
+  expect(await readText(page, ':focus')).toContain('Transcript');
   expect(Math.abs((await place()) - before)).toBeLessThan(2);
   expect(await page.locator('#transcript pre').isVisible()).toBe(true);
 });
 
 test('the scorecard plots each period, and narrows to a pipeline', async () => {
-  const { url, clock, ended, settle } = await site({ token: '' });
-  await settle(await ended({ alerts: 4, minutes: 5 }), 'merged');
+  const { url, clock, ended, recordPullRequest } = await site({ token: '' });
+  await recordPullRequest(await ended({ alerts: 4, minutes: 5 }), 'merged');
   clock.now += 14 * 86_400_000;
   await ended({ pipeline: 'billing', alerts: 1 }, { outcome: 'escalate' });
   const page = await tab(url);
   await page.goto(`${url}/scorecard`);
-  expect(await textOf(page, '.tiles')).toMatch(/Failures\s+2\s+from 5 alerts/);
+  expect(await readText(page, '.tiles')).toMatch(/Failures\s+2\s+from 5 alerts/);
   expect(
     await page
       .getByRole('img', { name: /failure to PR/ })
@@ -143,7 +143,7 @@ test('the scorecard plots each period, and narrows to a pipeline', async () => {
   ).toEqual(['2030-01-07: 5 min (n=1)', '2030-01-14: unknown', '2030-01-21: unknown']);
   await page.getByRole('link', { name: 'billing' }).click();
   await page.waitForURL(/billing/);
-  expect(await textOf(page, '.tiles')).toMatch(/Failures\s+1\s[^]*Merged\s+not known yet/);
+  expect(await readText(page, '.tiles')).toMatch(/Failures\s+1\s[^]*Merged\s+not known yet/);
 });
 
 test('on every page, markup stays text and long words do not widen a phone', async () => {
@@ -157,17 +157,21 @@ test('on every page, markup stays text and long words do not widen a phone', asy
     content: [{ type: 'text', text }],
   });
   const finding = { id: '1', rule: text, model: text, file: text, line: 1, reason: text, remedy: text };
-  await finish(id, {
-    ...fullReport(text),
-    command: text,
-    recovery: [{ text, command: text }],
-    scan: {
-      analysed: 1,
-      suppressed: 0,
-      unparsed: [],
-      findings: [{ ...finding, status: 'advice', is_new: true }],
+  await finish(
+    id,
+    {
+      ...fullReport(text),
+      command: text,
+      recovery: [{ text, command: text }],
+      scan: {
+        analysed: 1,
+        suppressed: 0,
+        unparsed: [],
+        findings: [{ ...finding, status: 'advice', is_new: true }],
+      },
     },
-  });
+    fullDiff(text),
+  );
   const page = await tab(url);
   const typed = encodeURIComponent(text);
   for (const path of [
@@ -179,11 +183,11 @@ test('on every page, markup stays text and long words do not widen a phone', asy
     `/runs/${id}`,
   ]) {
     await page.goto(url + path);
-    expect(await textOf(page, 'main'), path).toContain(MARKUP.slice(0, 50));
+    expect(await readText(page, 'main'), path).toContain(MARKUP.slice(0, 50));
     expect(await page.locator('.injected, script').count(), path).toBe(0);
     expect(await page.evaluate('document.documentElement.scrollWidth'), path).toBe(360);
   }
-  expect(await textOf(page, '#diagnosis pre')).toContain(MARKUP);
+  expect(await readText(page, '#diagnosis pre')).toContain(MARKUP);
   await page.emulateMedia({ colorScheme: 'dark' });
   expect(await page.evaluate('getComputedStyle(document.body).backgroundColor')).toBe('rgb(17, 20, 24)');
 });

@@ -107,13 +107,13 @@ test('works under the path of public_url, whether or not a proxy strips it', asy
 });
 
 test.each(STORES)('filters, pages and relates runs on %s, and explains bad input', async (kind) => {
-  const { url, db, ended, settle } = await site({ kind });
+  const { url, db, ended, recordPullRequest } = await site({ kind });
   const fix = await ended({ pipeline: 'a_b' }, { pull_request_url: 'javascript:void 0' });
   const followUp = await ended({ pipeline: 'aXb', earlier: fix, request: { mode: 'follow_up' } });
   const waiting = await ended({ request: { mode: 'diagnose' } }, { outcome: 'escalate' });
   await ended({ request: { mode: 'recheck' } });
   await db.insertInto('chains').values({ run_id: waiting, state: 'waiting', facts: '{}' }).execute();
-  await settle(fix, 'merged', { phase: 'worse' });
+  await recordPullRequest(fix, 'merged', { phase: 'worse' });
   const linked = async (path: string) => (await textAt(url + path)).match(/(?<=href="\/runs\/)\w+/g) ?? [];
 
   expect(await linked('/runs?status=&kind=')).toEqual([waiting, followUp, fix]);

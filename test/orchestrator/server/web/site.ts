@@ -1,5 +1,5 @@
-import type { Proof } from '../../../../lib/contracts/proof.js';
 import { pullRequestBody } from '../../../../agent-image/publish/body.js';
+import type { Proof } from '../../../../lib/contracts/proof.js';
 import type { Report } from '../../../../lib/contracts/run-report.js';
 import { pages } from '../../../../orchestrator/server/web/pages.js';
 import { history } from '../../../support/history.js';
@@ -16,7 +16,7 @@ export async function site({ kind = 'SQLite', token = TOKEN, publicUrl = '' } = 
   return { ...past, url: api.url };
 }
 
-const DIFF = `diff --git a/models/customers.sql b/models/customers.sql
+export const fullDiff = (text = '') => `diff --git a/models/customers.sql b/models/customers.sql
 index 1111111..2222222 100644
 --- a/models/customers.sql
 +++ b/models/customers.sql
@@ -24,9 +24,10 @@ index 1111111..2222222 100644
 --- an old comment
 -select id, email from raw.customers
 +select id, email_address as email from raw.customers
++${text}
 `;
 
-/** A report with every section. `text` is added wherever a log, a row or a model has a say. */
+/** A report with every section. `text` is added wherever a log, a row or a model supplies text. */
 export function fullReport(text = ''): Report {
   const consumer = {
     kind: 'dashboard',
@@ -56,7 +57,7 @@ export function fullReport(text = ''): Report {
     root_cause: diagnosis.root_cause + text,
     symptom: { node: 'customers', error: `Column "email" not found${text}\n\`\`\`diff\n+quoted\n\`\`\`` },
   };
-  const fix = { diagnosis: found, proof, runId: 'run1', diff: `${DIFF}+${text}\n`, caveats: [], seconds: 9 };
+  const fix = { diagnosis: found, proof, runId: 'run1', diff: fullDiff(text), caveats: [], seconds: 9 };
   return {
     ...found,
     outcome: 'pull_request',
