@@ -2,9 +2,9 @@ import { execFileSync } from 'node:child_process';
 import { Command } from 'commander';
 import { UsageError } from '../lib/util/errors.js';
 import { Declined } from '../orchestrator/chains/chains.js';
-import { chainDocument } from '../orchestrator/server/chain-routes.js';
 import { loadConfig } from '../orchestrator/config/config.js';
 import { parseJson } from '../orchestrator/config/json-file.js';
+import { chainDocument } from '../orchestrator/server/chain-routes.js';
 import { approvalSchema, decisionSchema } from '../orchestrator/triggers/request-schemas.js';
 import { runNext, withChains } from './chain.js';
 import { postWithRetries, serverUrl, urlOption } from './client.js';
@@ -45,7 +45,7 @@ async function approve(runId: string, options: Options): Promise<void> {
   const chain = await withChains(config, options, async (chains) => {
     const found = await chains.find(id);
     // Its next run needs the server's configuration and flags, which this process does not have.
-    if (found?.incident)
+    if (found?.run.destination)
       throw new UsageError(
         `Run ${id} belongs to \`midwatch serve\`. Set MIDWATCH_URL or --url to its address.`,
       );

@@ -3,7 +3,7 @@ import { isAbsolute, join } from 'node:path';
 import { githubToken } from '../../lib/clients/github/auth.js';
 import { patchIdOf } from '../../lib/contracts/follow-up.js';
 import { type ProofRecord, recordOf } from '../../lib/contracts/record/record.js';
-import type { Proposal, Report } from '../../lib/contracts/run-report.js';
+import { type Proposal, type Report, truncateDiff } from '../../lib/contracts/run-report.js';
 import { fetchesFromGithub, pageOf, type RunSpec } from '../../lib/contracts/run-spec.js';
 import { deadlineStop, errorStop } from '../../lib/contracts/stage-protocol.js';
 import { messageOf, UsageError } from '../../lib/util/errors.js';
@@ -42,6 +42,7 @@ export async function publish(job: Job): Promise<void> {
   if (!delivery.diff) fix.caveats.push('Publishing failed before it could check this patch a second time.');
   await job.report({
     type: 'finished',
+    diff: truncateDiff(fix.diff),
     report: {
       ...diagnosis,
       outcome: 'pull_request',
