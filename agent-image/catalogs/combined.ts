@@ -1,6 +1,6 @@
 import type { OutsideCatalog, OutsideReader } from './outside-catalog.js';
 
-/** Asks them all. What one cannot know stays unknown, whatever another says. */
+/** Queries every catalog. A gap in one stays a gap, whatever the others return. */
 export function combined(...given: (OutsideCatalog | undefined)[]): OutsideCatalog | undefined {
   const catalogs = given.filter((catalog) => catalog !== undefined);
   if (catalogs.length < 2) return catalogs[0];
@@ -33,18 +33,18 @@ const keyOf = ({ name, kind }: OutsideReader) =>
 function merged(known: OutsideReader[], more: OutsideReader[]): OutsideReader[] {
   const rest = new Set(more);
   const both = known.map((reader) => {
-    const twin = [...rest].find((other) => keyOf(other) === keyOf(reader));
-    if (!twin) return reader;
-    rest.delete(twin);
+    const duplicate = [...rest].find((other) => keyOf(other) === keyOf(reader));
+    if (!duplicate) return reader;
+    rest.delete(duplicate);
     const union = (a: string[] = [], b: string[] = []) => [...new Set([...a, ...b])];
     return {
       ...reader,
-      owners: union(reader.owners, twin.owners),
-      tags: union(reader.tags, twin.tags),
-      reads: [...reader.reads, ...twin.reads],
-      queries: [...reader.queries, ...twin.queries],
-      // A view is its definition, whoever else knows of it. A person may have run what only one has seen.
-      isWhollyKnown: reader.isWhollyKnown && (reader.kind !== 'user' || twin.isWhollyKnown),
+      owners: union(reader.owners, duplicate.owners),
+      tags: union(reader.tags, duplicate.tags),
+      reads: [...reader.reads, ...duplicate.reads],
+      queries: [...reader.queries, ...duplicate.queries],
+      // A view is fully described by its definition. A user may have run queries that only one catalog recorded.
+      isWhollyKnown: reader.isWhollyKnown && (reader.kind !== 'user' || duplicate.isWhollyKnown),
     };
   });
   return [...both, ...rest];

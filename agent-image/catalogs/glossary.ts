@@ -36,8 +36,9 @@ export async function glossaryAt(
   function add(group: unknown, path: (string | number)[]): void {
     if (path.length > 2 * MAX_DEPTH) throw new Error(`its nodes are over ${MAX_DEPTH} deep`);
     const { data, error } = groupSchema.safeParse(group ?? {});
-    const place = pathName([...path, ...(error?.issues[0]?.path ?? [])]);
-    const { terms, nodes } = data ?? fail(`it is not "terms" with a "name" and a "description", at ${place}`);
+    const where = pathName([...path, ...(error?.issues[0]?.path ?? [])]);
+    const { terms, nodes } =
+      data ?? fail(`it does not have "terms" with a "name" and a "description", at ${where}`);
     for (const { name, description, definition } of terms ?? [])
       glossary.terms.set(termKey(name), { name, definition: definition ?? description ?? '' });
     for (const [at, node] of (nodes ?? []).entries()) add(node, [...path, 'nodes', at]);

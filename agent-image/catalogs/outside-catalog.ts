@@ -1,7 +1,7 @@
 import type { Node } from '../pipelines/graph.js';
 import type { Relation } from '../sql/names.js';
 
-/** Knows who reads tables, beyond what the repository declares. */
+/** Finds readers of tables that the repository does not declare. */
 export interface OutsideCatalog {
   /** `project` is left out of the answer. A catalog that cannot answer says so in `unknown`, and does not throw. */
   readersOf(tables: Relation[], project: Node[]): Promise<Readers>;
@@ -17,9 +17,9 @@ export interface Term {
 
 export interface Readers {
   readers: OutsideReader[];
-  /** What it could not know. Each is a line under "Not checked". */
+  /** What it could not check. Each is a line under "Not checked". */
   unknown: string[];
-  /** Tables whose readers it should know, and could not list in full. These count for the verdict. */
+  /** Tables whose readers it should have listed in full, but could not. These count for the verdict. */
   gaps?: Gap[];
   labels?: TableLabels[];
 }
@@ -32,7 +32,7 @@ export interface Gap {
   isAbsent?: boolean;
 }
 
-/** What a catalog says of one of the project's own tables. */
+/** A catalog's owners and tags for one of the project's own tables. */
 export interface TableLabels {
   table: Relation;
   owners: string[];
@@ -47,7 +47,7 @@ export interface OutsideReader {
   tags?: string[];
   reads: OutsideRead[];
   queries: ObservedQuery[];
-  /** Its queries are all that it does, so it is not broken while they run. */
+  /** `queries` is everything that it runs, so it is not broken if they all succeed. */
   isWhollyKnown?: boolean;
 }
 
@@ -57,15 +57,20 @@ export interface OutsideRead {
   columns?: string[];
   /** `columns` come from lineage, which leaves out those that only filter or join. */
   mayReadMore?: boolean;
-  /** Through a view, which the change may mend. */
+  /** Through a view, which the change may fix. */
   isIndirect?: boolean;
 }
 
 export interface ObservedQuery {
-  /** All that may be shown of it. Readers that ran the same query share it. */
+  /** The only part that may be shown. Readers that ran the same query share it. */
   id: string;
   /** One SELECT that names each table in full. It can hold personal values, so it goes only to the warehouse. */
   sql: string;
+}
+
+/** The tables and views that the project builds. */
+export function listBuiltRelations(project: Node[]): Relation[] {
+  return project.flatMap(({ kind, relation }) => (kind !== 'source' && relation) || []);
 }
 
 /** The node that ran a query, from the comment that dbt adds to each statement. */

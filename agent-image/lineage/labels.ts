@@ -2,11 +2,11 @@ import type { Graph, Labels, Node } from '../pipelines/graph.js';
 import type { Lineage } from './lineage.js';
 import { type Derivation, type Ref, trace } from '../sql/trace.js';
 
-/** Words whose brackets give away how many, and not what. */
+/** Functions that reveal a count or a type, but not the values. */
 const COUNTING = /^(count\w*|approx_count_distinct|filter|typeof)$/;
 const ABSENT = new Set<unknown>([undefined, null, false, 0, '']);
 
-/** As a tag, or as a key of `meta` with any value but a plain no. */
+/** As a tag, or as a key of `meta` with any value except false, no, none or empty. */
 export function hasLabel({ meta = {}, tags = [] }: Partial<Labels>, label: RegExp): boolean {
   const isYes = (value: unknown) =>
     typeof value === 'string' ? !/^(false|no|none|)$/i.test(value) : !ABSENT.has(value);
@@ -56,7 +56,7 @@ export function personalColumns(lineage: Lineage): (node: Node, column: string) 
   const isPersonal = ({ table, column }: Ref) => personal.get(table)?.has(column) ?? false;
 
   const derivations = new Map<string, Map<string, Derivation> | undefined>();
-  /** A partial trace will do: a model that fails is the one that gets looked at. */
+  /** A partial trace will do: the failing model is the one that will be inspected. */
   const derivationOf = (node: Node, column: string) => {
     if (!derivations.has(node.id))
       derivations.set(node.id, trace(node.sql ?? '', lineage.resolver(graph.inputsOf(node)))?.columns);

@@ -3,7 +3,7 @@ import { canMean } from '../sql/names.js';
 import { dependenciesOf, type Ref, refsOf, type Resolver, trace, type Trace } from '../sql/trace.js';
 import { findTable, type Table } from '../sandbox/warehouse.js';
 
-/** Stands for a table's set of rows, among its columns. */
+/** A pseudo-column for a table's set of rows. */
 export const ROWS = '*';
 
 /** How a change gets to a column. `value`: it is computed from it, row by row. `control`: by a join, filter or group. */
@@ -13,7 +13,7 @@ const ROUTES: Route[] = ['value', 'aggregate', 'control'];
 /** By node id, then by column in lower case or ROWS. */
 export type Reach = Map<string, Map<string, Route>>;
 
-/** Column lineage across a compiled project. Where a query cannot be followed, it is the whole table's. */
+/** Column lineage across a compiled project. A query that cannot be traced depends on its inputs in full. */
 export class Lineage {
   private readonly traces = new Map<string, Trace | undefined>();
 
@@ -26,12 +26,12 @@ export class Lineage {
     return findTable(this.tables, node.relation)?.columns.map(({ name }) => name.toLowerCase()) ?? [];
   }
 
-  /** Finds the tables that a query names among these nodes. `standIn` gives the columns of one that is missing. */
-  resolver(nodes: Node[], standIn: string[] = []): Resolver {
+  /** Finds the tables that a query names among these nodes. `fallbackColumns` is for a table that is missing. */
+  resolver(nodes: Node[], fallbackColumns: string[] = []): Resolver {
     return (parts) => {
       const node = nodes.findLast(({ relation }) => relation && canMean(parts, relation));
       const columns = node ? this.columnsOf(node) : [];
-      return node && { id: node.id, columns: columns.length > 0 ? columns : standIn };
+      return node && { id: node.id, columns: columns.length > 0 ? columns : fallbackColumns };
     };
   }
 

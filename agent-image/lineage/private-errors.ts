@@ -41,7 +41,7 @@ export async function maskError(
   const tables = await warehouse.tables('sandbox');
   const isPersonal = personalColumns(new Lineage(graph, tables));
   const text = error.toLowerCase();
-  // A model may have cut the value up, or changed its case.
+  // A model may have split the value, or changed its case.
   const pieces = [...text.matchAll(/(?<!\w)(['"])(.+?)\1(?!\w)/g)]
     .map(([, , piece = '']) => piece)
     .filter((piece) => piece.length > MIN_LENGTH);

@@ -29,7 +29,7 @@ export interface Read {
 export interface Reads {
   reads: Read[];
   queries: SavedQuery[];
-  /** What cannot be understood, so that the consumer may read anything. Each follows the consumer's name. */
+  /** What could not be parsed, so the consumer may read anything. Each is printed after the consumer's name. */
   errors: string[];
   /** As `table.column`: what its queries read and its declaration leaves out. */
   undeclared: string[];
@@ -133,7 +133,7 @@ async function savedQueries(
     const isPath = /^[^\n]+\.sql$/i.test(text) && !/^(select|with|from)\s/i.test(text);
     const file = posix.join(job.spec.pipeline.path, text);
     const sql = !isPath ? text : isSecretFile(file) ? undefined : await repository.read(base, file);
-    if (sql === undefined) errors.push(`names the query ${text}, which the base commit does not hold`);
+    if (sql === undefined) errors.push(`names the query ${text}, which is not in the base commit`);
     else queries.push({ name: label || (isPath ? text : `query ${at + 1}`), sql: plainSql(catalog, sql) });
   }
   return queries;
@@ -144,17 +144,17 @@ function plainSql(catalog: Catalog, source: string): string {
   const sql = source.replaceAll(/\{#[^]*?#\}/g, '');
   const tokens = codeTokens(sql);
   const splices = tokens.flatMap((token, at) => {
-    const place = { start: token.start, end: token.start + token.text.length };
-    if (is(token, ';') && at === tokens.length - 1) return [{ ...place, text: '' }];
+    const span = { start: token.start, end: token.start + token.text.length };
+    if (is(token, ';') && at === tokens.length - 1) return [{ ...span, text: '' }];
     const [, , args] = (token.kind === 'jinja' && CALL.exec(token.text)) || [];
     if (args === undefined) return [];
     const relation = lookUp(catalog, token.text)?.node.relation;
-    return [{ ...place, text: relation ? ansiName(relation) : (args.match(/\w+/g) ?? []).join('.') }];
+    return [{ ...span, text: relation ? ansiName(relation) : (args.match(/\w+/g) ?? []).join('.') }];
   });
   return splice(sql, splices);
 }
 
-/** `columns`, by table id, is absent where the query cannot be followed. */
+/** `columns`, by table id, is absent where the query cannot be traced. */
 function readBy(catalog: Catalog, sql: string) {
   const names = tablesRead(sql).map(({ parts }) => parts);
   const known = names.flatMap((parts) => tableNamed(catalog, parts) ?? []);
@@ -164,14 +164,15 @@ function readBy(catalog: Catalog, sql: string) {
     return table && { id: table.node.id, columns: table.columns };
   });
   const parts = found ? [...found.columns.values(), found.rows] : [];
-  // What the trace could not place stays a plain word.
+  // What the trace could not resolve stays a plain word.
   const suspects = new Set(['columns', 'pivot', 'unpivot', ...known.flatMap(({ columns }) => columns)]);
-  const isLost = ({ pieces }: Derivation) =>
+  const isUnresolved = ({ pieces }: Derivation) =>
     pieces.some((piece) => typeof piece === 'string' && suspects.has(piece.replaceAll('"', '')));
   const columns = new Map<string, string[]>();
   for (const { table, column } of parts.flatMap(dependenciesOf))
     if (column !== '*') columns.set(table, [...(columns.get(table) ?? []), column]);
-  const isSure = parts.length > 1 && !parts.some(isLost) && known.every((table) => table.columns.length > 0);
+  const isSure =
+    parts.length > 1 && !parts.some(isUnresolved) && known.every((table) => table.columns.length > 0);
   return {
     tables: known.map(({ node }) => node),
     unknown: [...new Set(unknown)],

@@ -1,4 +1,4 @@
-// What the model may see of rows. It guards against accidents, not against a model that sets out to get round it.
+// Masks the row values that the agent sees. It guards against accidents, not against deliberate evasion.
 import { withoutLiterals } from '../../lib/row-values.js';
 import { hasPii, personalColumns, revealedBy } from './labels.js';
 import { withholdsRows } from './privacy.js';
@@ -18,7 +18,7 @@ import {
 import type { Workspace } from '../workspace.js';
 
 const DATA_FILE = /\.(csv|tsv|jsonl|ndjson|parquet)$/i;
-/** They make columns that the trace knows nothing of. */
+/** These generate columns that cannot be traced. */
 const OPAQUE = ['columns', 'summarize', 'pivot', 'unpivot', 'pivot_wider', 'pivot_longer'];
 const HISTORY = /\baccount_usage\b|\b(query_history\w*|result_scan)"?\s*\(/i;
 const RENAMING_CTE = /\w\s*\([\w\s,"]+\)\s*as\s*\(/i;
@@ -49,7 +49,9 @@ export class RowMasker {
 
   async query(sql: string, limits: QueryLimits): Promise<MaskedResult> {
     if (HISTORY.test(sql))
-      throw new SqlError("Other people's queries can hold private values, so their history is closed.");
+      throw new SqlError(
+        "Other people's queries can hold private values, so the query history cannot be read.",
+      );
     const tables = await this.tables();
     const text = sql.toLowerCase();
     const isGuarded =
@@ -69,11 +71,11 @@ export class RowMasker {
     const hidesAll = withholdsRows(this.workspace);
     if (!hidesAll && graphs.length === 0) return [];
     const sides = [await warehouse.tables('sandbox'), await warehouse.tables('production')];
-    const judges = graphs.flatMap((graph) =>
+    const classifiers = graphs.flatMap((graph) =>
       sides.map((side) => ({ graph, isPersonal: personalColumns(new Lineage(graph, side)) })),
     );
     const labelled = sides.flat().map((table) => {
-      const nodes = judges.flatMap(({ graph, isPersonal }) =>
+      const nodes = classifiers.flatMap(({ graph, isPersonal }) =>
         graph.nodes
           .filter(({ relation }) => sameRelation(relation, table))
           .map((node) => ({ node, isPersonal })),
@@ -84,7 +86,7 @@ export class RowMasker {
       );
       return { ...table, names, hidden, isKnown: nodes.length > 0 };
     });
-    // A table outside the project, such as a backup, goes by its columns' names.
+    // A table outside the project, such as a backup, is masked by column name.
     const personal = new Set(labelled.flatMap(({ hidden }) => hidden));
     return labelled.map((table) =>
       table.isKnown ? table : { ...table, hidden: table.names.filter((name) => personal.has(name)) },
@@ -103,7 +105,7 @@ function hiddenColumns(sql: string, columns: Column[], tables: MaskedTable[]): b
     tablesRead(sql).some(({ parts }) => meant(parts).length === 0) ||
     sources.some(({ branches, parts }) => !branches && parts.length === 0) ||
     RENAMING_CTE.test(sql);
-  const hiddenIn = new Map<string, string[]>();
+  const hiddenByTable = new Map<string, string[]>();
   const found = trace(sql, (parts) => {
     const candidates = meant(parts);
     const exact = candidates.filter((table) => canMean(parts.slice(-2), table));
@@ -111,7 +113,7 @@ function hiddenColumns(sql: string, columns: Column[], tables: MaskedTable[]): b
       /^(midwatch_)?production/i.test(parts[0] ?? '') ? -1 : 0,
     );
     if (!table) return undefined;
-    hiddenIn.set(
+    hiddenByTable.set(
       ansiName(table),
       candidates.flatMap(({ hidden }) => hidden),
     );
@@ -119,8 +121,8 @@ function hiddenColumns(sql: string, columns: Column[], tables: MaskedTable[]): b
   });
   if (!found || isOpaque) return columns.map(() => true);
 
-  // A table's alias stands for its whole row, and a name that the trace could not place may be the column.
-  const suspects = new Set([...sources.map(({ alias }) => alias), ...[...hiddenIn.values()].flat()]);
+  // A table's alias selects its whole row, and an unresolved name may be a hidden column.
+  const suspects = new Set([...sources.map(({ alias }) => alias), ...[...hiddenByTable.values()].flat()]);
   const derivations = [...found.columns.values()];
   return columns.map(({ name }, at) => {
     const isRepeated = columns.filter((other) => other.name === name).length > 1;
@@ -128,14 +130,15 @@ function hiddenColumns(sql: string, columns: Column[], tables: MaskedTable[]): b
     const derivation = byName ?? (derivations.length === columns.length ? derivations[at] : undefined);
     if (!derivation) return true;
     const { pieces } = derivation;
-    const isLost = pieces.some(
+    const isUnresolved = pieces.some(
       (piece, position) =>
         typeof piece === 'string' &&
         pieces[position + 1] !== '(' &&
         (suspects.has(piece.replaceAll('"', '')) || (pieces.length === 1 && /^["a-z_]/.test(piece))),
     );
     return (
-      isLost || revealedBy(derivation).some(({ table, column }) => hiddenIn.get(table)?.includes(column))
+      isUnresolved ||
+      revealedBy(derivation).some(({ table, column }) => hiddenByTable.get(table)?.includes(column))
     );
   });
 }

@@ -22,7 +22,7 @@ export interface Node {
   macros?: string;
   /** The code around `sql` that the proof cannot follow, or that the sandbox does not run. */
   frame?: string;
-  /** The Snowflake task that runs it, as DATABASE.SCHEMA.NAME. */
+  /** The warehouse's scheduled task that runs it, as DATABASE.SCHEMA.NAME. */
   task?: string;
   /** The tasks that this task runs after. */
   after?: string[];
@@ -60,11 +60,11 @@ export class Graph {
   /** Nodes that cannot be ordered. */
   readonly tangled: Node[];
   private readonly byId: Map<string, Node>;
-  private readonly children = new Map<string, Node[]>();
+  private readonly childrenById = new Map<string, Node[]>();
 
   constructor(nodes: Node[]) {
     this.byId = new Map(nodes.map((node) => [node.id, node]));
-    for (const node of nodes) this.children.set(node.id, []);
+    for (const node of nodes) this.childrenById.set(node.id, []);
     for (const node of nodes) {
       for (const parent of this.parentsOf(node)) this.childrenOf(parent).push(node);
     }
@@ -103,7 +103,7 @@ export class Graph {
   }
 
   childrenOf(node: Node): Node[] {
-    return this.children.get(node.id) ?? [];
+    return this.childrenById.get(node.id) ?? [];
   }
 
   /** These nodes and all that read them, in order. */

@@ -1,10 +1,10 @@
-// Tells a failure that is the sandbox's own from one that production has too. The first is never a cause or a verdict.
+// Separates failures caused by the sandbox's limits from real ones. A limit is never a root cause or a verdict.
 import type { Failure } from '../../lib/contracts/run-spec.js';
 import type { ParsedError } from '../sandbox/errors.js';
 import type { Warehouse } from '../sandbox/warehouse.js';
 import { type Build, type Fault, nameOfFault, type Pipeline } from './pipeline.js';
 
-/** What dbt says when it lacks something that production gives it, and what that means here. */
+/** dbt's errors for something that production has and the sandbox lacks, each with its explanation. */
 const DBT_LIMITS: [RegExp, (found: string) => string][] = [
   [
     /Env var required but not provided: '(\w+)'/,
@@ -13,14 +13,14 @@ const DBT_LIMITS: [RegExp, (found: string) => string][] = [
   ],
   [
     /Plugin '?([\w.-]+)'? not found/,
-    (name) => `the sandbox loads no plugin of the profile, such as ${name}.`,
+    (name) => `the sandbox does not load the profile's plugins, such as ${name}.`,
   ],
   [/No module named '([\w.]+)'/, (name) => `the Python that runs dbt here has no module ${name}.`],
   [
     /(?:FileNotFound|Permission|OS)Error: (.*)/,
-    (said) => `Python sees only the files in git here, and writes no others (${said}).`,
+    (detail) => `in the sandbox, Python sees only the files in git and cannot write others (${detail}).`,
   ],
-  [/Could not find adapter type (\w+)/, (type) => `dbt-${type} is not installed beside dbt. Install it.`],
+  [/Could not find adapter type (\w+)/, (type) => `dbt-${type} is not installed with dbt. Install it.`],
   [
     /(dbt (?:expects|found) \d+ package\(s\))/,
     () => "dbt's packages are not all installed. Run `dbt deps` in the checkout.",
@@ -31,7 +31,7 @@ const DBT_LIMITS: [RegExp, (found: string) => string][] = [
   ],
   [
     /^dbt was killed by (\w+)/,
-    (signal) => `dbt was killed by ${signal}, as when the machine runs out of memory.`,
+    (signal) => `dbt was killed by ${signal}. The machine may have run out of memory.`,
   ],
 ];
 
@@ -72,16 +72,16 @@ function pythonLimit(
   if (!node?.file?.endsWith('.py') || !failed || failed === node) return undefined;
   const hasPassed = graph.upstream([failed]).includes(node) && !production.nodes?.includes(id);
   return hasPassed
-    ? `it passed in production's run, and Python sees only the files in git here (${error.summary}).`
+    ? `it passed in production's run, and in the sandbox Python sees only the files in git (${error.summary}).`
     : undefined;
 }
 
-/** Then the sandbox has reproduced production's failure. */
+/** If so, the sandbox has reproduced production's failure. */
 function isLike(error: ParsedError, production: ParsedError): boolean {
-  // A Python traceback says what is wrong last.
-  const telling = [error.summary, ...(error.message.match(/^\s*\w+Error: .*/gm) ?? [])];
+  // A Python traceback ends with the error.
+  const keyLines = [error.summary, ...(error.message.match(/^\s*\w+Error: .*/gm) ?? [])];
   return (
-    telling.every((line) =>
+    keyLines.every((line) =>
       production.message.includes(line.trim().replace(/^(Python model failed: )?(\w+Error: )?/, '')),
     ) ||
     (error.is('out_of_memory') && production.is('out_of_memory'))
@@ -91,18 +91,18 @@ function isLike(error: ParsedError, production: ParsedError): boolean {
 function reasonFor(error: ParsedError, warehouse: Warehouse): string | undefined {
   const own = warehouse.limitIn?.(error.message);
   if (own) return own;
-  for (const [pattern, reasonOf] of DBT_LIMITS) {
+  for (const [pattern, describe] of DBT_LIMITS) {
     const found = pattern.exec(error.message)?.[1];
-    if (found) return reasonOf(found);
+    if (found) return describe(found);
   }
   if (error.is('out_of_memory')) return 'the sandbox ran out of memory.';
   if (!error.is('access_denied')) return undefined;
-  const said = (
+  const denial = (
     error.message.split('\n').find((line) => warehouse.dialect.parseError(line).is('access_denied')) ?? ''
   ).trim();
-  // midwatch's own refusals are whole sentences.
+  // midwatch's own permission errors are whole sentences.
   return (
-    /Permission Error: ((?!Cannot |Scanning |File system ).*\.)$/.exec(said)?.[1] ??
-    `the sandbox has no such access (${error.summary}).`
+    /Permission Error: ((?!Cannot |Scanning |File system ).*\.)$/.exec(denial)?.[1] ??
+    `the sandbox does not allow this access (${error.summary}).`
   );
 }

@@ -1,9 +1,9 @@
-// Builds and compilations of part of a project, which give that part what the whole would.
+// Builds or compiles part of a project, with the same result for that part as a full build.
 import type { Revision } from '../repo/repository.js';
 import { Graph, type Node } from './graph.js';
 import { type Build, isRunnable, type Pipeline } from './pipeline.js';
 
-/** These nodes and their readers, all that those are built from, and the tests of just these. */
+/** These nodes and their readers, everything upstream of those, and the tests that read nothing else. */
 export function regionAround(graph: Graph, nodes: Node[]): Node[] {
   const subjects = nodes.flatMap((node) => (node.kind === 'test' ? graph.parentsOf(node) : node));
   const region = new Set(graph.upstream(graph.downstream([...nodes, ...subjects])));
@@ -12,7 +12,7 @@ export function regionAround(graph: Graph, nodes: Node[]): Node[] {
   return graph.nodes.filter((node) => isRunnable(node) && (region.has(node) || isTestOfIt(node)));
 }
 
-/** Builds a region. `undefined` when some of it did not run, as a node with a name that cannot be selected. */
+/** Builds a region. `undefined` when some of it did not run, such as a node with a name that cannot be selected. */
 export async function buildPart(
   pipeline: Pipeline,
   revision: Revision,
@@ -22,7 +22,7 @@ export async function buildPart(
   return only.every(({ id }) => build.results.has(id)) ? { ...build, isPartial: true } : undefined;
 }
 
-/** The graph, with the SQL that `other` has for the nodes that `takes`. */
+/** The graph, with the SQL from `other` for the nodes that `takes` selects. */
 export function withSqlFrom(graph: Graph, other: Graph, takes: (node: Node) => boolean): Graph {
   return new Graph(
     graph.nodes.map((node) => (takes(node) ? { ...node, sql: other.get(node.id)?.sql } : node)),

@@ -5,7 +5,7 @@ import { Graph, type Node } from './graph.js';
 export interface Result {
   status: Status;
   message: string;
-  /** For a failure that is the sandbox's own: what it could not do. */
+  /** Set when a sandbox limit caused the failure: what the sandbox could not do. */
   limit?: string;
 }
 
@@ -39,20 +39,20 @@ export interface BuildOptions {
 /** Its members are plain functions, so that one pipeline can be spread into another. */
 export interface Pipeline {
   readonly kind: 'dbt' | 'sql';
-  /** What had to be assumed of how production runs it. */
+  /** What had to be assumed about how production runs it. */
   readonly caveat?: string;
-  /** Runs models and tests in the sandbox as it stands. */
+  /** Runs models and tests on the sandbox's current contents. */
   build: (revision: Revision, options?: BuildOptions) => Promise<Build>;
   /** Runs nothing. Each model's `sql` is the query for its whole table. Given `only`, others may have none. */
   compile: (revision: Revision, only?: Node[]) => Promise<Build>;
   /** Connects to nothing, so a node may have no `sql`. */
   parse: (revision: Revision) => Promise<Build>;
-  /** Parses, and tells what the failed run selected. */
+  /** Parses, and lists what the failed run selected. */
   list?: (revision: Revision) => Promise<Build>;
   close: () => void;
 }
 
-/** The pipeline, building only these nodes unless it is told others. */
+/** The pipeline, building only these nodes unless a build selects others. */
 export function within(pipeline: Pipeline, nodes: Node[]): Pipeline {
   const only = nodes.filter(({ kind }) => kind === 'model' || kind === 'test');
   return { ...pipeline, build: (revision, options) => pipeline.build(revision, { only, ...options }) };
@@ -82,7 +82,7 @@ export function faultsOf({ graph, results, fatal }: Build): Fault[] {
   return fatal ? [fatal, ...failed] : failed;
 }
 
-/** Without those that are the sandbox's own. */
+/** Excludes those caused by a sandbox limit. */
 export function realFaultsOf(build: Build): Fault[] {
   return faultsOf(build).filter(({ limit }) => !limit);
 }

@@ -1,4 +1,4 @@
-// Keeps what midwatch could not read from being taken for a failure of the pipeline, or for a success.
+// Keeps a file that midwatch could not read from counting as a pipeline failure, or as a success.
 import { isUtf8 } from 'node:buffer';
 import { UsageError } from '../../lib/util/errors.js';
 import { isWithin } from '../../lib/util/paths.js';
@@ -9,9 +9,9 @@ import { type Build, type Fault, faultsOf, type Pipeline } from './pipeline.js';
 
 const DBT_FILE = /\.(sql|ya?ml|csv|md|py)$/i;
 
-/** The pipeline, in whose builds a node that may have failed only for lack of a file counts as skipped. */
+/** Marks a node as skipped when it may have failed only because a file is unreadable. */
 export function withUnreadFiles(pipeline: Pipeline, place: Place): Pipeline {
-  /** What fails at the base for a cause of its own. Failing in another way does not mend it. */
+  /** Nodes that really fail at the base commit. A later, different failure does not count as a fix. */
   const broken = new Set<string>();
 
   async function reviewed(revision: Revision, build: Build): Promise<Build> {
@@ -46,12 +46,12 @@ async function undecodable({ job, repository }: Place, revision: Revision): Prom
   );
   const contents = await repository.bytes(revision, candidates);
   const files = [...contents].flatMap(([file, bytes]) => (isUtf8(bytes) ? [] : [file]));
-  const error = `dbt cannot read what is not UTF-8. Save ${files.join(', ')} as UTF-8, and commit that.`;
+  const error = `dbt can only read UTF-8 files. Save ${files.join(', ')} as UTF-8, and commit that.`;
   return files.length > 0 ? { file: files[0], error } : undefined;
 }
 
 /**
- * What the base's build lacked, as evidence beside `fault`. It throws where that leaves the run nothing to go on: when
+ * The files that the base build lacked, as evidence to report with `fault`. Throws when the run cannot continue:
  * nothing fails here, or the node that failed in production could not run.
  */
 export async function unreadEvidence(
@@ -59,9 +59,9 @@ export async function unreadEvidence(
   { graph, results }: Build,
   fault: Fault | undefined,
 ): Promise<string[]> {
-  const said = new Set([...results.values()].map(({ message }) => message));
+  const reported = new Set([...results.values()].map(({ message }) => message));
   const unread = (await unreadIn(workspace, workspace.base, graph)).filter(
-    ({ mayHoldCode, nodes, message }) => mayHoldCode || nodes.length > 0 || said.has(message),
+    ({ mayHoldCode, nodes, message }) => mayHoldCode || nodes.length > 0 || reported.has(message),
   );
   const failed = graph.find(workspace.job.spec.failure.node ?? '');
   const isStopped = graph

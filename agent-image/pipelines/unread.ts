@@ -1,4 +1,4 @@
-// What production has of a revision and the sandbox lacks: submodules, files in Git LFS, and SQL that is not UTF-8.
+// Files that production can read and the sandbox cannot: submodules, files in Git LFS, and SQL that is not UTF-8.
 import { isUtf8 } from 'node:buffer';
 import { posix } from 'node:path';
 import { isWithin } from '../../lib/util/paths.js';
@@ -19,11 +19,11 @@ export interface Unread {
   path: string;
   /** Whole sentences, with the next step. */
   message: string;
-  /** It may hold models, of which nothing is known. */
+  /** It may contain unknown models. */
   mayHoldCode: boolean;
   /** The nodes that use it, and all that read those. */
   nodes: Node[];
-  /** Whether this failure of a node may be the sandbox's alone, for lack of it. */
+  /** Whether the missing file may explain this failure. */
   mayCause(error: string, node?: Node): boolean;
 }
 

@@ -4,11 +4,11 @@ import type { ParsedError } from './errors.js';
 /** What a warehouse's type name means. */
 export interface DataType {
   kind: 'text' | 'enum' | 'exact' | 'float' | 'boolean' | 'date' | 'timestamp' | 'uuid' | 'nested' | 'other';
-  /** Of an exact number: its digits after the point, which are 0 for an integer. */
+  /** For an exact number: digits after the decimal point, 0 for an integer. */
   scale?: number;
-  /** Of a float: it has 32 bits. */
+  /** A 32-bit float. */
   isSingle?: boolean;
-  /** Of an integer: `sum` returns this type, and a key rarely has it. */
+  /** The integer type that `sum` returns. A key rarely has it. */
   isSum?: boolean;
 }
 
@@ -16,7 +16,7 @@ export function isNumber({ kind }: DataType): boolean {
   return kind === 'exact' || kind === 'float';
 }
 
-/** The SQL that warehouses spell differently. All other SQL of the proof and the playbooks runs on each. */
+/** The SQL that differs between warehouses. All other SQL in the proof and the playbooks runs on all of them. */
 export interface Dialect {
   /** For people and the agent. No code branches on it. */
   readonly name: string;
@@ -25,20 +25,20 @@ export interface Dialect {
   qualify: (relation: Relation) => string;
   parseType: (type: string) => DataType;
   parseError: (message: string) => ParsedError;
-  /** The stored names that a dotted name means, where the quotes decide their letter case. */
+  /** Splits a dotted name into its stored parts, on a warehouse where quotes decide the letter case. */
   parseName?: (name: string) => string[] | undefined;
-  /** The same SQL at the same offsets, with the strings and comments that midwatch's tokenizer reads. */
+  /** The same SQL at the same offsets, with strings and comments rewritten so that midwatch's tokenizer can read them. */
   portable: (sql: string) => string;
   /** A query from a log, with its tables' full names. Absent unless it is one SELECT that is safe to run again. */
   replayable: (sql: string, home: Omit<Relation, 'name'>) => string | undefined;
   /** A statement, with its semicolon, to run before timing a query. */
   disableResultCache?: string;
   literal: (text: string) => string;
-  /** The stored name that a word without quotes means. */
+  /** How the warehouse stores an unquoted identifier. */
   folded: (word: string) => string;
   /** A double, rounded to this many significant digits. */
   significant: (double: string, digits: number) => string;
-  /** The rows of one query less those of another, copy for copy. */
+  /** EXCEPT ALL: the rows of one query minus those of another, counting duplicates. */
   exceptAll: (rows: string, less: string, columns: string[]) => string;
   /** An integer that depends on each of these values, and on their order. */
   rowHash: (values: string[]) => string;
@@ -46,13 +46,13 @@ export interface Dialect {
   orNull: (expression: string, texts: string[]) => string;
   /** True where the expression would fail, and never NULL. */
   fails: (expression: string, texts: string[]) => string;
-  /** A value of any type as this one. Where it can, it gives NULL rather than failing. */
+  /** Casts a value of any type. Where the warehouse allows, a bad value gives NULL and not an error. */
   coerced: (value: string, type: string) => string;
   matchesWhole: (text: string, pattern: string) => string;
   replacedAll: (text: string, pattern: string, replacement: string) => string;
-  /** A date format in strftime's letters, as this warehouse writes it. */
+  /** Translates a strftime format to this warehouse's syntax. */
   dateFormat: (strftime: string) => string;
-  /** The timestamp that the first format to fit reads in the text, or NULL. `cased` spells the functions. */
+  /** Parses the text with the first format that fits, or gives NULL. `cased` sets the case of function names. */
   parsedTime: (text: string, formats: string[], cased?: (word: string) => string) => string;
   /** `format` is SQL. */
   formattedTime: (time: string, format: string, cased?: (word: string) => string) => string;

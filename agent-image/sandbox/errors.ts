@@ -16,7 +16,7 @@ export type ErrorKind =
   /** Another version of the engine might run the statement. */
   | 'version_dependent';
 
-/** How one warehouse words its errors. A pattern's first group is the name or the number. */
+/** One warehouse's error messages. A pattern's first group is the name or the number. */
 export interface ErrorPatterns {
   kinds: Partial<Record<ErrorKind, RegExp>>;
   missingColumn: RegExp[];

@@ -1,4 +1,4 @@
-// What a warehouse's folder gives the registry.
+// The interface that each warehouse's folder implements for the registry.
 import type { DbtInstallation } from '../../lib/dbt/installation.js';
 import type { Job } from '../job.js';
 import type { Adapter } from '../pipelines/dbt/adapter.js';
@@ -20,21 +20,21 @@ export interface Driver extends Omit<SqlLanguage, 'home'> {
 
 /** Where production's data is. */
 export interface Location {
-  /** Where an unqualified table is. */
+  /** The default database and schema. */
   home: Warehouse['home'];
-  /** What the generated dbt profile takes from here. */
+  /** Values for the generated dbt profile. */
   profile: Pick<Profile, 'schema'> & Partial<Profile>;
   /** It is a file that does not exist. */
   isMissing?: boolean;
   /** `dbt` is absent for a SQL folder. */
   openSandbox(job: Job, repository: Repository, dbt?: DbtInstallation): Promise<Sandbox>;
-  /** For `doctor`: opens it as a run would, and says what it found. */
+  /** For `doctor`: opens it as a run would, and returns lines to print. */
   check?(isDbt: boolean): Promise<string[]>;
 }
 
 export interface Sandbox extends WarehouseFeatures {
   warehouse: Warehouse;
-  /** How dbt reaches it. */
+  /** How dbt connects to it. */
   adapter(): Adapter;
   /** Adds what the sandbox must do around each build. */
   wrapPipeline(pipeline: Pipeline, base: Revision): Pipeline;

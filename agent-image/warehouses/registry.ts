@@ -7,7 +7,7 @@ import { snowflake } from './snowflake/driver.js';
 /** By the ids of lib/warehouses/registry.ts. */
 export const DRIVERS: Record<string, Driver> = { duckdb, snowflake };
 
-/** Reads the SQL of a check without data that names no warehouse. Nothing runs on it. */
+/** Parses SQL for `check --no-data` when no warehouse is configured. Nothing runs on it. */
 export const NEUTRAL_DRIVER = duckdb;
 
 export interface Located {
@@ -33,7 +33,7 @@ export async function locateProject(
   const given = locateSetting(settings);
   const target = await readProfile(settings, source, { isOptional: given !== undefined });
   if (!target) {
-    if (!given) throw new Error('A profile is optional only beside a warehouse setting.');
+    if (!given) throw new Error('A profile is optional only when a warehouse is set.');
     const profile = { name: 'default', target: failure.target ?? pipeline.target ?? 'default', threads: 1 };
     return { ...given, profile: { ...profile, ...given.location.profile } };
   }

@@ -66,7 +66,7 @@ test('a check names the readers and terms in DataHub, with data or without', asy
 
 test('a gap is listed, and counts for the verdict only where the change can hurt', async () => {
   const { env } = await startDatahub([{ urn: ORDERS, tags: ['critical'] }], { isPartial: true });
-  const unchecked = ['Who else reads orders: in its lineage, DataHub says that its lineage is partial.'];
+  const unchecked = ['Who else reads orders: in its lineage, DataHub returned partial lineage.'];
   const added = {
     ...model('id, amount, tax, 1 as one'),
     'new.sql': 'create or replace table fresh as select 1 as id',

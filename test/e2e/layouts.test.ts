@@ -61,7 +61,7 @@ it("measures a change to an external model, and leaves production's file alone",
   expect(readFileSync(file, 'utf8')).toBe(before);
 });
 
-it('passes a comment above chance, beside a disabled model and with a lock file that git ignores', async () => {
+it('passes a comment added to a non-deterministic model, beside a disabled model and with a lock file that git ignores', async () => {
   const project = dbtProject(
     {
       '.gitignore': `${LIBRARY['.gitignore']}dbt_packages/\npackage-lock.yml\n`,

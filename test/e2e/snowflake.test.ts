@@ -60,7 +60,7 @@ it('repairs a dynamic table whose source renamed a column', async () => {
   expect(repo.git('show', `${run.branch}:weights.sql`)).toBe(weights.replace('weight /', 'grams /'));
 });
 
-it('repairs a task whose MERGE meets placeholders, without emptying the tables that its files define', async () => {
+it('repairs a task whose MERGE fails on placeholders, without emptying the tables that its files define', async () => {
   const tables = [
     'create or replace table raw.readings (id int, level varchar)',
     'create or replace table levels (id int, level number(8, 2))',
@@ -85,7 +85,7 @@ it('repairs a task whose MERGE meets placeholders, without emptying the tables t
   );
 });
 
-it("reads a second spelling of dates with Snowflake's own functions", async () => {
+it("reads a second date format with Snowflake's own functions", async () => {
   const visits =
     "create or replace table visits as select id, to_date(day, 'YYYY-MM-DD') as day from raw.visits";
   await inDatabase(
@@ -145,7 +145,7 @@ it('asks a person about a change to masked values, which compare equal', async (
   expect(await check(repo.commit(people('email', 'abs(id)')))).toMatchObject({ verdict: 'warn', unchecked });
 });
 
-it('repairs a dbt project, and leads its hook and its hard-coded name to the sandbox', async () => {
+it('repairs a dbt project, and redirects its hook and its hard-coded name to the sandbox', async () => {
   await inDatabase(
     'depot',
     `create table raw.parcels as select * from (values ${values((n) => `${n}, ${(n * 31) % 97}, ${n % 7}`)}) as t (id, weight, zone)`,
@@ -198,7 +198,7 @@ it('repairs a dbt project, and leads its hook and its hard-coded name to the san
   expect(await server.admin('select n from raw.audit')).toEqual([['40']]);
 });
 
-it('does not blame a model when only dbt loses Snowflake', async () => {
+it('does not blame a model when only dbt loses its connection to Snowflake', async () => {
   const proxy = await faultProxy(server.url);
   // midwatch logs in first.
   proxy.fail(/login/, undefined, ...Array.from({ length: 100 }, (): Fault => 'cut before'));

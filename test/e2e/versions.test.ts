@@ -40,7 +40,7 @@ it.each([
     rows_before: 300,
     rows_after: 301,
   });
-  expect(run.stderr.includes('the sandbox reads none but seeds')).toBe(release === 'oldest');
+  expect(run.stderr.includes('the sandbox reads no files except seeds')).toBe(release === 'oldest');
   expect(run.stderr.includes('Copying all of')).toBe(release === 'oldest');
   const { stdout } = await midwatch(['doctor'], { cwd: configFor(project.dir), env: project.env });
   expect(stdout).toContain(`starts: dbt Core ${dbt}.`);
@@ -51,10 +51,10 @@ it.each([
 it('says which DuckDB is too old for the warehouse', async () => {
   const project = dbtProject({}, { dbt: DBTS.newest });
   const { code, stdout } = await midwatch(['doctor'], { cwd: configFor(project.dir) });
-  expect([code, stdout]).toEqual([1, expect.stringContaining('A newer DuckDB than this one, 1.5')]);
+  expect([code, stdout]).toEqual([1, expect.stringContaining('written by a DuckDB newer than 1.5')]);
 });
 
-it('runs a SQL folder on the major version that made its warehouse, or the one that it is told', async () => {
+it('runs a SQL folder on the major version that made its warehouse, or the one that MIDWATCH_DUCKDB sets', async () => {
   const { dir } = tempRepo({
     'shares.sql': 'create or replace table shares as select 10 // n as share from counts',
   });

@@ -4,7 +4,7 @@ import type { OutsideCatalog } from '../outside-catalog.js';
 import { distinctTables, Survey } from './survey.js';
 import { termsOf } from './terms.js';
 
-/** Readers and terms as DataHub knows them. Each question has a time limit of its own. */
+/** Finds outside readers and glossary terms in DataHub. Each call has its own time limit. */
 export function datahubCatalog(connection: Connection, dialect: Dialect): Required<OutsideCatalog> {
   return {
     readersOf: (tables, project) =>

@@ -1,5 +1,5 @@
 // Follows lineage down from one table. It goes a step at a time, so as to stop at the project's own models:
-// those are measured, and what lies behind them is judged by what really happens to them.
+// those are measured, and their readers are judged by the measured change.
 import type { LIMITS } from '../../../lib/clients/datahub/client.js';
 import { count } from '../../../lib/util/text.js';
 import type { OutsideRead } from '../outside-catalog.js';
@@ -15,7 +15,7 @@ export interface Graph {
 
 export interface Descent {
   found: (Pick<OutsideRead, 'columns' | 'isIndirect'> & { entity: Entity })[];
-  doubts: string[];
+  caveats: string[];
 }
 
 interface Step {
@@ -32,25 +32,25 @@ export async function descend(graph: Graph, urns: string[]): Promise<Descent> {
   const root: Step = { entity, parents: new Set() };
   const byUrn = new Map(urns.map((urn) => [urn, root]));
   const steps: Step[] = [];
-  const doubts = new Set<string>();
+  const caveats = new Set<string>();
   let level = [root];
   for (let down = 0; level.length > 0; down++) {
     const next: Step[] = [];
-    const questions = level.flatMap((parent) => parent.entity.urns.map((urn) => ({ parent, urn })));
-    const answers = await inBatches(questions, async ({ parent, urn }) => ({
+    const requests = level.flatMap((parent) => parent.entity.urns.map((urn) => ({ parent, urn })));
+    const answers = await inBatches(requests, async ({ parent, urn }) => ({
       parent,
       ...(await graph.childrenOf(urn)),
     }));
-    for (const { parent, entities, doubts: more } of answers) {
-      for (const doubt of more) doubts.add(doubt);
+    for (const { parent, entities, caveats: more } of answers) {
+      for (const caveat of more) caveats.add(caveat);
       for (const child of entities.filter((each) => !graph.isOwn(each))) {
         const known = child.urns.map((urn) => byUrn.get(urn)).find(Boolean);
         if (known) {
           if (known !== parent) known.parents.add(parent);
         } else if (down === depth) {
-          doubts.add(`lineage is followed for only ${count(depth, 'step')}`);
+          caveats.add(`lineage is followed for only ${count(depth, 'step')}`);
         } else if (steps.length + next.length === readers) {
-          doubts.add(`only ${count(readers, 'reader')} are followed`);
+          caveats.add(`only ${count(readers, 'reader')} are followed`);
         } else {
           const step = { entity: child, parents: new Set([parent]) };
           next.push(step);
@@ -67,7 +67,7 @@ export async function descend(graph: Graph, urns: string[]): Promise<Descent> {
     const columns = flow && [...new Set(flow.map(({ column }) => column))];
     return { entity: step.entity, columns, isIndirect: !step.parents.has(root) };
   });
-  return { found, doubts: [...doubts] };
+  return { found, caveats: [...caveats] };
 }
 
 /** No flow means any column. */
@@ -84,7 +84,7 @@ function flowsFrom(root: Step): (step: Step) => Flow | undefined {
   }
   function flowOf(step: Step): Flow | undefined {
     if (flows.has(step)) return flows.get(step);
-    // A cycle finds this, and so assumes every column.
+    // A cycle reads this placeholder, and so assumes every column.
     flows.set(step, undefined);
     const each = [...step.parents].map((parent) => through(parent, step.entity));
     if (each.every((flow) => flow !== undefined)) flows.set(step, compact(each.flat()));
@@ -93,7 +93,7 @@ function flowsFrom(root: Step): (step: Step) => Flow | undefined {
   return flowOf;
 }
 
-/** One entry for each column, or paths that part and meet again would multiply them. */
+/** One entry for each column, or paths that split and rejoin would multiply them. */
 function compact(flow: Flow): Flow {
   return [...new Set(flow.map(({ column }) => column))].map((column) => {
     const lists = flow.filter((each) => each.column === column).map(({ feeds = [] }) => feeds);

@@ -1,4 +1,4 @@
-// What DataHub holds one step downstream of something.
+// Fetches the entities directly downstream of a URN.
 import { z } from 'zod';
 import type { Datahub } from '../../../lib/clients/datahub/client.js';
 import { isDbt, partsOf } from '../../../lib/clients/datahub/datasets.js';
@@ -12,7 +12,7 @@ import {
   urnSchema,
 } from '../../../lib/clients/datahub/shapes.js';
 
-/** With its siblings. */
+/** A DataHub entity, merged with its siblings. */
 export interface Entity {
   urns: string[];
   name: string;
@@ -75,23 +75,23 @@ const DOWNSTREAM = {
 export interface Children {
   entities: Entity[];
   /** Why there may be more. */
-  doubts: string[];
+  caveats: string[];
 }
 
 export async function childrenOf(datahub: Datahub, urn: string): Promise<Children> {
-  const doubts = new Set<string>();
-  const { items, shortfall } = await datahub.all(async (place) => {
-    const { total, isPartial, searchResults } = (await datahub.ask(DOWNSTREAM, { urn, ...place }))
+  const caveats = new Set<string>();
+  const { items, shortfall } = await datahub.all(async (page) => {
+    const { total, isPartial, searchResults } = (await datahub.ask(DOWNSTREAM, { urn, ...page }))
       .searchAcrossLineage;
-    if (isPartial) doubts.add('DataHub says that its lineage is partial');
+    if (isPartial) caveats.add('DataHub returned partial lineage');
     if (searchResults.some(({ truncatedChildren }) => truncatedChildren))
-      doubts.add('DataHub truncated its lineage');
+      caveats.add('DataHub truncated its lineage');
     return { total, items: searchResults.map(({ entity }) => entity) };
   });
-  if (shortfall) doubts.add(shortfall);
+  if (shortfall) caveats.add(shortfall);
   return {
     entities: items.map((item) => entityOf(item, item.siblings?.siblings ?? [])),
-    doubts: [...doubts],
+    caveats: [...caveats],
   };
 }
 

@@ -9,7 +9,7 @@ import { codeTokens, is } from '../../sql/tokens.js';
 import { findDbtNodeId } from '../outside-catalog.js';
 
 const MAX_TEXT = 20_000;
-/** What these fill is in the lineage, unless it is the project's own. */
+/** Skipped: the tables that these write are in the lineage, or are the project's own. */
 const WRITES = ['create', 'insert', 'merge', 'update', 'delete', 'alter', 'drop', 'truncate'];
 
 const QUERIES = {
@@ -47,7 +47,7 @@ export interface SeenQuery {
   urn: string;
   user: string;
   columns?: string[];
-  /** Absent where it cannot be run again. */
+  /** Absent when it cannot be replayed. */
   sql?: string;
 }
 
@@ -57,14 +57,14 @@ export async function queriesOn(
   urns: string[],
   project: Node[],
   dialect: Dialect,
-): Promise<{ queries: SeenQuery[]; doubts: string[] }> {
+): Promise<{ queries: SeenQuery[]; caveats: string[] }> {
   const queries = new Map<string, SeenQuery>();
-  const doubts: string[] = [];
+  const caveats: string[] = [];
   for (const urn of urns) {
     const { items, shortfall } = await datahub.all(
-      async (place) => (await datahub.ask(QUERIES, { urn, ...place })).listQueries,
+      async (page) => (await datahub.ask(QUERIES, { urn, ...page })).listQueries,
     );
-    if (shortfall) doubts.push(shortfall);
+    if (shortfall) caveats.push(shortfall);
     for (const { urn: id, properties, subjects } of items) {
       const query_text = properties?.statement.value ?? '';
       const node = findDbtNodeId(query_text);
@@ -80,7 +80,7 @@ export async function queriesOn(
       });
     }
   }
-  return { queries: [...queries.values()], doubts };
+  return { queries: [...queries.values()], caveats };
 }
 
 function userOf(actor: string | null | undefined): string {
@@ -90,7 +90,7 @@ function userOf(actor: string | null | undefined): string {
 
 /** DataHub does not keep the schema that a query ran in, so the table's own is assumed. */
 function replayable(query_text: string, table: Relation, dialect: Dialect): string | undefined {
-  // A function in a schema is somebody's own, and can call out of the warehouse.
+  // A function in a schema is user-defined, and can call out of the warehouse.
   const calls = () => codeTokens(query_text).some((token, at, all) => is(token, '.') && is(all[at + 2], '('));
   if (query_text.length > MAX_TEXT || calls()) return undefined;
   return dialect.replayable(query_text, table);

@@ -38,7 +38,7 @@ export class Survey {
   }
 
   async run(tables: Relation[]): Promise<Readers> {
-    // Asked together and noted in order, so that the answer does not depend on timing.
+    // Fetched concurrently and recorded in order, so that the result does not depend on timing.
     for (const { table, result } of await inBatches(tables, async (table) => ({
       table,
       result: await attempt(() => this.ask(table)),
@@ -47,7 +47,7 @@ export class Survey {
       else this.note(table, result);
     }
     const amount = count(this.unreplayable.size, 'query', 'queries');
-    const unknown = `A replay of ${amount} from DataHub: too long, not one plain SELECT, or in need of bound values or a function.`;
+    const unknown = `A replay of ${amount} from DataHub: too long, not one plain SELECT, or using bind values or a function.`;
     return {
       readers: [...this.readers.values()],
       unknown: this.unreplayable.size > 0 ? [unknown] : [],
@@ -56,7 +56,7 @@ export class Survey {
     };
   }
 
-  /** Where several datasets match, the readers of each are taken for the table's. */
+  /** Where several datasets match, the readers of all of them count as the table's. */
   private async ask(table: Relation) {
     const { datahub } = this;
     const matches = await matchesOf(datahub, table);
@@ -76,11 +76,11 @@ export class Survey {
   private note(table: Relation, { matches, lineage, seen }: Awaited<ReturnType<Survey['ask']>>): void {
     const doubt = doubtAbout(matches);
     if (doubt) this.gaps.push({ table, why: doubt, isAbsent: matches.length === 0 });
-    const whys = [
-      ...lineage.doubts.map((why) => `in its lineage, ${why}`),
-      ...seen.doubts.map((why) => `in its queries, ${why}`),
+    const reasons = [
+      ...lineage.caveats.map((why) => `in its lineage, ${why}`),
+      ...seen.caveats.map((why) => `in its queries, ${why}`),
     ];
-    this.gaps.push(...[...new Set(whys)].map((why) => ({ table, why })));
+    this.gaps.push(...[...new Set(reasons)].map((why) => ({ table, why })));
     this.labels.push(...matches.map(({ owners, tags }) => ({ table, owners, tags })));
     for (const { entity, columns, isIndirect } of lineage.found) {
       const { urns, name, kind, owners, tags } = entity;
@@ -115,7 +115,7 @@ export class Survey {
   }
 
   private isOwn({ urns }: Entity): boolean {
-    // An ephemeral model has no table, and so no sibling: only dbt's dataset stands for it.
+    // An ephemeral model has no table, and so no sibling: it has only dbt's dataset.
     const isEphemeral = (urn: string) =>
       urns.length === 1 &&
       isDbt(urn) &&

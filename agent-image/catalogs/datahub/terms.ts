@@ -31,7 +31,7 @@ const GLOSSARY = {
   }),
 };
 
-// Ingestion links terms in the first place, and people in the second.
+// Ingestion links terms in `schemaMetadata`, and people link them in `editableSchemaMetadata`.
 const COLUMN_TERMS = {
   text: `query columnTerms($urn: String!) {
     dataset(urn: $urn) {
@@ -60,8 +60,8 @@ export async function termsOf(datahub: Datahub, names: string[], tables: Relatio
   };
 
   if (names.length > 0) {
-    const { items, shortfall } = await datahub.all(async (place) => {
-      const { total, searchResults } = (await datahub.ask(GLOSSARY, place)).searchAcrossEntities;
+    const { items, shortfall } = await datahub.all(async (page) => {
+      const { total, searchResults } = (await datahub.ask(GLOSSARY, page)).searchAcrossEntities;
       return { total, items: searchResults.map(({ entity }) => entity) };
     });
     if (shortfall) unknown.push(`DataHub's glossary: ${shortfall}.`);
@@ -82,14 +82,14 @@ export async function termsOf(datahub: Datahub, names: string[], tables: Relatio
   for (const [why, list] of failures) unknown.push(`The terms on the columns of ${list.join(', ')}: ${why}.`);
 
   const all = [...terms.values()];
-  const rivals = all.filter((term) =>
+  const conflicting = all.filter((term) =>
     all.some(
       ({ name, definition }) => termKey(name) === termKey(term.name) && definition !== term.definition,
     ),
   );
-  for (const { name } of new Map(rivals.map((term) => [termKey(term.name), term])).values())
+  for (const { name } of new Map(conflicting.map((term) => [termKey(term.name), term])).values())
     unknown.push(`The meaning of ${name}: several terms in DataHub have that name, and they differ.`);
-  return { terms: all.filter((term) => !rivals.includes(term)), unknown };
+  return { terms: all.filter((term) => !conflicting.includes(term)), unknown };
 }
 
 /** A table that DataHub lacks, or has twice, is reported with its readers. */

@@ -4,7 +4,7 @@ import type { Row } from '../../sandbox/warehouse.js';
 /** Runs a query on dbt's own connection. */
 export type Ask = (sql: string) => Promise<Row[]>;
 
-/** How dbt reaches a sandbox, and nothing else. */
+/** Connects dbt to a sandbox, and to nothing else. */
 export interface Adapter {
   dialect: Dialect;
   /** The generated profile's target. */
@@ -14,6 +14,6 @@ export interface Adapter {
   handOver(): Promise<void>;
   /** What dbt runs in place of one statement. `isFirst`: its connection is new. */
   admit?: (sql: string, isFirst: boolean, ask: Ask) => Promise<string[]>;
-  /** One of dbt's messages, as production would word it. It throws for an outage, which is no fault of a model. */
+  /** Puts production's names in one of dbt's messages. Throws on an outage, which is not a model's failure. */
   tidy(message: string): string;
 }

@@ -114,17 +114,18 @@ async function invoke(parts: Parts, revision: Revision, command: string[]): Prom
   for (const { unique_id, status, message } of ran ? runResultsSchema.parse(ran).results : []) {
     const result = { status: STATUSES[status] ?? 'fail', message: tidy(parts, message ?? '') };
     build.results.set(unique_id, result);
-    // A hook is no node of the graph.
+    // A hook is not a node of the graph.
     if (result.status === 'fail' && !build.graph.get(unique_id)) build.fatal ??= { error: result.message };
   }
   const isExplained = build.fatal || [...build.results.values()].some(({ status }) => status === 'fail');
   // An ephemeral model has no result, so its error is only printed.
-  const printed = /\w+ Error in .*(\n {2}.*)*/.exec(output)?.[0] ?? 'dbt failed, and named no model or test.';
+  const printed =
+    /\w+ Error in .*(\n {2}.*)*/.exec(output)?.[0] ?? 'dbt failed without naming a model or test.';
   if (code !== 0 && !isExplained) build.fatal = await faultIn(parts, printed, revision);
   return build;
 }
 
-/** Names the sandbox and nothing else: no secret, plugin or file system of the user's profile. */
+/** Points only at the sandbox. No secret, plugin or file system is copied from the user's profile. */
 async function writeProfile({ adapter, folder, profile }: Parts): Promise<void> {
   const output = { schema: profile.schema, threads: profile.threads, ...profile.extras, ...adapter.output };
   const profiles = { [profile.name]: { target: profile.target, outputs: { [profile.target]: output } } };
@@ -136,7 +137,7 @@ async function faultIn(parts: Parts, message: string, revision: Revision): Promi
   const error = tidy(parts, message);
   const { path } = parts.job.spec.pipeline;
   const files = [...(await parts.repository.files(revision)).keys()];
-  // A YAML error names its file from the models' folder, not from the project's.
+  // A YAML error names its file relative to the models' folder, not the project's.
   const named = Array.from(
     error.matchAll(/[^\s('"]+\.(?:sql|ya?ml|csv|py|md)\b/gi),
     ([name]) =>

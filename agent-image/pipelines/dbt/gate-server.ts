@@ -11,7 +11,7 @@ const rowsSchema = z.union([
   z.object({ error: z.string() }),
 ]);
 
-/** Tells worker.py what to run in place of each statement, until that ends. */
+/** Answers worker.py with what to run in place of each statement, until it exits. */
 export async function serveGate(
   channel: Duplex,
   adapter: () => Adapter | undefined,
@@ -21,7 +21,7 @@ export async function serveGate(
   const send = (message: object) => channel.write(`${JSON.stringify(message)}\n`);
 
   async function ask(sql: string) {
-    send({ ask: sql });
+    send({ query: sql });
     const answer = rowsSchema.parse(JSON.parse(String((await lines.next()).value)));
     if ('error' in answer) throw new SqlError(answer.error);
     return answer.rows;

@@ -140,7 +140,7 @@ function relationOf(entry: Entry, dialect: Dialect): Relation {
 /** For a source with an `external_location`, `relation_name` is the SQL that reads it. */
 function locationOf({ relation_name, config, meta: own, source_meta }: Entry): string | undefined {
   const isExternal = [config, meta.parse(config.meta), own, source_meta].some(
-    (place) => place.external_location,
+    (settings) => settings.external_location,
   );
   return (isExternal && relation_name) || undefined;
 }
@@ -167,8 +167,8 @@ const ownerSchema = z.union([
 ]);
 
 function ownerOf(entry: Entry): string | undefined {
-  const places = [meta.parse(entry.config.meta), entry.meta, entry.source_meta, entry];
-  return places.map(({ owner }) => ownerSchema.safeParse(owner).data).find(Boolean);
+  const holders = [meta.parse(entry.config.meta), entry.meta, entry.source_meta, entry];
+  return holders.map(({ owner }) => ownerSchema.safeParse(owner).data).find(Boolean);
 }
 
 function labelsOf(entry: Entry): Pick<Node, 'meta' | 'tags' | 'columns'> {
@@ -205,7 +205,7 @@ function rulesOf(entry: Entry, macros: unknown[]): Pick<Node, 'test' | 'guards' 
     data_type,
     constraints,
   ]);
-  const isWatched = /"count":\d/.test(JSON.stringify(freshness ?? null));
+  const hasFreshness = /"count":\d/.test(JSON.stringify(freshness ?? null));
   const assertion = [test_metadata?.name, args, settingsOf(entry), macros];
   const hooks = [config['pre-hook'], config['post-hook'], config.sql_header].flat().filter(Boolean);
   return {
@@ -219,7 +219,7 @@ function rulesOf(entry: Entry, macros: unknown[]): Pick<Node, 'test' | 'guards' 
         }
       : undefined,
     guards:
-      isContracted || isWatched
+      isContracted || hasFreshness
         ? JSON.stringify(isContracted ? [contract, constraints] : [freshness, loaded_at_field])
         : undefined,
     settings: JSON.stringify(settingsOf(entry)),

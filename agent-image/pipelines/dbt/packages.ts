@@ -7,7 +7,7 @@ import { handover, type Job } from '../../job.js';
 import { readProject, readYaml } from '../../repo/dbt-project.js';
 import { DbtWorker } from './worker.js';
 
-/** dbt counts the installed packages against it, and some projects keep it out of git. */
+/** dbt checks the installed packages against it, and some projects keep it out of git. */
 export const PACKAGE_LOCK = 'package-lock.yml';
 
 const wantsPackages = z.object({ packages: z.array(z.unknown()).min(1) });
@@ -22,7 +22,7 @@ export async function installPackages(job: Job, { mayCopy = true } = {}): Promis
   const { packages } = await readProject(project);
   if (isAbsolute(packages) || packages.split('/').includes('..')) {
     throw new UsageError(
-      `dbt_project.yml: "packages-install-path" leaves the project. Set it to a folder inside.`,
+      `dbt_project.yml: "packages-install-path" is outside the project. Set it to a folder inside.`,
     );
   }
   if (existsSync(join(project, packages))) return;
@@ -42,5 +42,5 @@ export async function installPackages(job: Job, { mayCopy = true } = {}): Promis
   const worker = await DbtWorker.open(job, join(job.workDir, 'dbt'));
   const { code, error } = await worker.invoke(project, ['deps']).finally(() => worker.close());
   if (code !== 0)
-    throw new UsageError(`\`dbt deps\` failed: ${error ?? ''}\nCorrect that, or run it in the checkout.`);
+    throw new UsageError(`\`dbt deps\` failed: ${error ?? ''}\nFix that, or run it in the checkout.`);
 }

@@ -78,7 +78,7 @@ export async function readProfile(
       );
     });
     return /\{[{%]/.test(rendered)
-      ? refuse(`"${key}" uses Jinja other than env_var. Write it out.`)
+      ? refuse(`"${key}" uses Jinja other than env_var. Use a literal value.`)
       : rendered;
   };
 
@@ -97,7 +97,7 @@ export async function readProfile(
   const profile = profileSchema.safeParse(profiles[name]).data;
   if (!profile) return refuse(`has no profile "${name}" with "outputs". Check "profile" in dbt_project.yml.`);
   const target = failure.target ?? pipeline.target ?? render('target', profile.target);
-  // A scheduler may have its own name for the target. The file's default is no stand-in: that is often `dev`.
+  // A scheduler may have its own name for the target. Never fall back on the file's default, which is often `dev`.
   const chosen = Object.hasOwn(profile.outputs, target) ? target : (pipeline.target ?? target);
   const parse: ProfileTarget['parse'] = (schema) => {
     const parsed = schema.safeParse(profile.outputs[chosen]);
@@ -107,7 +107,7 @@ export async function readProfile(
       Object.keys(profile.outputs).filter((other) => other !== chosen),
     );
     return refuse(
-      `profile "${name}" has no valid target "${chosen}".${advice || ` Check it with \`dbt debug\`, or set the pipeline's "target" to the one that stands for it.`}`,
+      `profile "${name}" has no valid target "${chosen}".${advice || ` Check it with \`dbt debug\`, or set the pipeline's "target" to the equivalent target in this file.`}`,
     );
   };
   const { type, schema, threads } = parse(outputSchema);

@@ -18,7 +18,7 @@ export function recordedSelection(job: Job): (command: Command) => Promise<Build
     flags = EVERYTHING;
   return async (command) => {
     const build = await command(flags);
-    // Only dbt can tell what a selector in selectors.yml comes to.
+    // Only dbt can resolve a selector in selectors.yml.
     if (flags === EVERYTHING || !LACKS_STATE.test(build.fatal?.error ?? '')) return build;
     const message = "The project's selector needs earlier dbt artifacts, so this run leaves it out";
     await job.report({ type: 'progress', message });

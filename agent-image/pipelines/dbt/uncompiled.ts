@@ -13,7 +13,7 @@ export function parentIn(call: string, parents: Node[]): Node | undefined {
   return parents.find((parent) => kind && sameName(parent.name, name));
 }
 
-/** Gives each model what can be told of its SQL without running its templates. A macro's call stays as it is. */
+/** Approximates each model's SQL without running its templates. Macro calls are left as they are. */
 export function withPlainSql(parsed: Graph): Graph {
   const done = new Map<string, Node>();
   for (const node of parsed.nodes) {
@@ -41,10 +41,10 @@ function plainSql(template: string, parents: Node[]): string {
     if (tag === 'else' && innermost) innermost.isSkipped = false;
     if (tag === 'endif') ifs.pop();
     const parent = parentIn(text, parents);
-    const isSilent = isLeftOut || /^\{(\{-?\s*config\s*\(|#)/.test(text);
+    const isRemoved = isLeftOut || /^\{(\{-?\s*config\s*\(|#)/.test(text);
     const table = parent && (parent.relation ? ansiName(parent.relation) : `(${parent.sql}\n)`);
-    if (isSilent || table)
-      splices.push({ start, end: start + text.length, text: isSilent ? '' : (table ?? '') });
+    if (isRemoved || table)
+      splices.push({ start, end: start + text.length, text: isRemoved ? '' : (table ?? '') });
   }
   return splice(template, splices);
 }

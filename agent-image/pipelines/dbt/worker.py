@@ -1,5 +1,5 @@
 """
-Runs dbt's commands in one process, a JSON request and answer to a line. dbt generates much of its own code on
+Runs dbt's commands in one process, with one JSON request or response per line. dbt generates much of its own code on
 first use, so even a fork for each command would spend most of a small build on that.
 """
 
@@ -17,21 +17,21 @@ gc.set_threshold(200_000)
 from dbt.cli.main import dbtRunner
 
 
-GATE_IN, GATE_OUT, GATE_TURN = open(3, "rb", closefd=False), open(3, "wb", closefd=False), threading.Lock()
+SQL_IN, SQL_OUT, SQL_LOCK = open(3, "rb", closefd=False), open(3, "wb", closefd=False), threading.Lock()
 
 
-def admitted(sql, error_type, is_first=False, rows_of=None):
-    """What the parent wants run in place of a statement. It may first ask for the rows of a query."""
+def admitted(sql, error_type, is_first=False, run_query=None):
+    """Asks the parent what to run in place of a statement. It may first request the rows of a query."""
     message = {"sql": sql, "is_first": is_first}
-    with GATE_TURN:
+    with SQL_LOCK:
         while True:
-            GATE_OUT.write(json.dumps(message).encode() + b"\n")
-            GATE_OUT.flush()
-            answer = json.loads(GATE_IN.readline())
-            if "ask" not in answer:
+            SQL_OUT.write(json.dumps(message).encode() + b"\n")
+            SQL_OUT.flush()
+            answer = json.loads(SQL_IN.readline())
+            if "query" not in answer:
                 break
             try:
-                message = {"rows": rows_of(answer["ask"])}
+                message = {"rows": run_query(answer["query"])}
             except Exception as error:
                 message = {"error": str(error)}
     if "error" in answer:
@@ -49,13 +49,13 @@ def load_hooks():
 
 
 def invoke(request):
-    """The answer: an exit code, and why dbt stopped if it did not get to the end."""
+    """Returns an exit code, and the error if dbt stopped early."""
     with open(request["log"], "wb") as log:
         os.dup2(log.fileno(), 1)
     os.environ.update(request["env"])
     os.chdir(request["cwd"])
-    if "gate" in request:
-        HOOKS[request["gate"]]["install_gate"](admitted)
+    if "intercept" in request:
+        HOOKS[request["intercept"]]["install_gate"](admitted)
     result = dbtRunner().invoke(request["args"])
     for hooks in HOOKS.values():
         if "release" in hooks:
@@ -67,7 +67,7 @@ def invoke(request):
 
 
 def listen(lines, requests):
-    """The lines end when the parent is gone, even by SIGKILL, which it cannot pass on."""
+    """Exits when stdin closes, which happens even if the parent is killed by SIGKILL."""
     for line in lines:
         requests.put(json.loads(line))
     os._exit(0)

@@ -17,14 +17,14 @@ const answerSchema = z.object({ code: z.number(), error: z.string().optional() }
 
 interface Invocation {
   code: number;
-  /** Why dbt stopped, when it did not get to the end. */
+  /** The error, when dbt stopped early. */
   error?: string;
-  /** What it printed, when it got to the end and something had failed. */
+  /** What it printed, when it finished with failures. */
   output?: string;
 }
 
 const OUTPUT = 'output.txt';
-/** dbt reads its options from these, and they would lead out of the sandbox or change what is built. */
+/** dbt reads its options from these, and they could point outside the sandbox or change what is built. */
 const DBT_OPTION =
   /^DBT_(ENGINE_)?(PROFILE|PROJECT_DIR|TARGET|LOG_|STATE|DEFER|FAVOR|FULL_REFRESH|EMPTY|WRITE_JSON)/;
 
@@ -32,7 +32,7 @@ const DBT_OPTION =
 export class DbtWorker {
   private python;
   private adapter?: Adapter;
-  /** What ends the run, although dbt took it for one statement's error. */
+  /** An error that ends the run, although dbt saw it only as a failed statement. */
   private failure?: Error;
 
   private constructor(
@@ -77,11 +77,11 @@ export class DbtWorker {
     const ending = new Promise<{ signal: string | null; stderr: string }>((resolve) =>
       child.on('close', (_, signal) => resolve({ signal, stderr })),
     );
-    const gate = child.stdio[3];
-    if (gate instanceof Duplex) {
-      gate.on('error', remember);
+    const channel = child.stdio[3];
+    if (channel instanceof Duplex) {
+      channel.on('error', remember);
       const fail = (error: UsageError) => (this.failure = error);
-      serveGate(gate, () => this.adapter, fail).catch(remember);
+      serveGate(channel, () => this.adapter, fail).catch(remember);
     }
     return { requests: child.stdin, answers, ending };
   }
@@ -92,9 +92,9 @@ export class DbtWorker {
     await mkdir(this.folder, { recursive: true });
     const quiet = ['--no-use-colors', '--log-level-file', 'none', '--log-path', this.folder];
     const { requests, answers, ending } = this.python;
-    const gate = adapter?.admit && adapter.output.type;
+    const intercept = adapter?.admit && adapter.output.type;
     requests.write(
-      `${JSON.stringify({ cwd, args: [...args, ...quiet], env: adapter?.secrets ?? {}, gate, log })}\n`,
+      `${JSON.stringify({ cwd, args: [...args, ...quiet], env: adapter?.secrets ?? {}, intercept, log })}\n`,
     );
     const answer = await answers.next();
     this.job.signal.throwIfAborted();

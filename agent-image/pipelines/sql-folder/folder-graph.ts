@@ -16,7 +16,7 @@ export interface Step {
   task?: string;
   /** The tasks that it runs after. */
   after?: string[];
-  /** What the file says about it that the sandbox does not run. */
+  /** The parts of its definition that the sandbox does not run. */
   unrun?: string;
 }
 
@@ -52,17 +52,17 @@ export function folderGraph({ path, steps, home, folded = String }: Folder): Gra
       const isTest = tables.size === 0 && TEST_FILE.test(posix.relative(path, file));
       return { ...script, ...step, text, isTest, tables: [...tables.values()] };
     })
-    // A query outside the tests is somebody's analysis.
+    // A query outside the tests is an ad hoc analysis.
     .filter(({ isQuery, isTest, task }) => isTest || task || !isQuery);
 
   const setup = scripts.filter(
     ({ tables, reads, isTest, task }) => !isTest && !task && tables.length + reads.length === 0,
   );
   const keyOf = (table: Relation) => ansiName(table).toLowerCase();
-  const writersOf = new Map<string, typeof scripts>();
+  const writersByTable = new Map<string, typeof scripts>();
   for (const script of scripts) {
     for (const key of new Set(script.tables.map(keyOf)))
-      writersOf.set(key, [...(writersOf.get(key) ?? []), script]);
+      writersByTable.set(key, [...(writersByTable.get(key) ?? []), script]);
   }
   const sources = new Map<string, Node>();
   const nodes = scripts.flatMap((script, index): Node[] => {
@@ -70,7 +70,7 @@ export function folderGraph({ path, steps, home, folded = String }: Folder): Gra
     const isOwn = (table: Relation) =>
       writes.some(({ parts, how }) => how !== 'define' && sameRelation(relationOf(parts), table));
     const parents = [...script.reads.map(relationOf), ...tables].flatMap((table) => {
-      const writers = writersOf.get(keyOf(table)) ?? [];
+      const writers = writersByTable.get(keyOf(table)) ?? [];
       if (isOwn(table))
         return writers.filter((other) => scripts.indexOf(other) < index).map((other) => other.id);
       if (writers.length > 0) return writers.map((other) => other.id);

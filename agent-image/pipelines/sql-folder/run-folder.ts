@@ -37,13 +37,13 @@ export async function loadFolder(
   for (const file of listed) {
     if (!isSqlFileOf(path, file)) continue;
     const text = await readFile(join(root, file), 'utf8').catch(() => '');
-    // UTF-16, read as UTF-8, spells no statement.
+    // UTF-16, read as UTF-8, contains no valid statement.
     if (text.trim() && !text.includes('\0')) files.set(file, withoutBom(text));
   }
   const steps = splitSteps?.(files, home) ?? [...files].map(([file, script]) => ({ id: file, file, script }));
   const graph = folderGraph({ path, steps, home, folded: dialect.folded });
   const cycle = graph.tangled.filter((node) => graph.upstream(graph.parentsOf(node)).includes(node));
-  const error = `These files read each other's tables in a circle: ${cycle.map(({ file }) => file).join(', ')}.`;
+  const error = `Circular dependency between these files: ${cycle.map(({ file }) => file).join(', ')}.`;
   return {
     steps,
     graph,

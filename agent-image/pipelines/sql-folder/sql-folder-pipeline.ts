@@ -21,8 +21,8 @@ export function sqlFolderPipeline(
     );
     const tasks = folder.graph.nodes.filter(({ task }) => task);
     if (tasks.length === 0) return folder;
-    const ownersOf = codeownersOf(await readCodeowners(repository.git, BASE_REF));
-    for (const task of tasks) task.owner = ownersOf(task.file)[0];
+    const findOwners = codeownersOf(await readCodeowners(repository.git, BASE_REF));
+    for (const task of tasks) task.owner = findOwners(task.file)[0];
     return folder;
   }
   return {

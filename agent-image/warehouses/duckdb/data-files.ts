@@ -1,5 +1,5 @@
 // The files that a pipeline's SQL reads and writes. DuckDB cannot allow a folder for reading alone, so SQL never
-// reaches production's own: a file outside git is copied on first use, and a file that SQL writes goes aside.
+// touches production's files: one outside git is copied on first use, and writes are redirected to the sandbox.
 import { constants, existsSync } from 'node:fs';
 import { copyFile, link, mkdir, realpath, rm, stat, symlink, utimes, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
@@ -17,15 +17,15 @@ import { seedInsert } from './seed-insert.js';
 import { canAllowFolders } from './settings.js';
 import { WrittenFiles } from './written-files.js';
 
-/** Each checkout removes this file, as it does the links to the copies. */
+/** A marker file. Each checkout deletes it along with the links to the copies, which must then be recreated. */
 const LINKED = '.midwatch-linked';
 const ADDRESS = /^[a-z][\w+.-]+:/i;
 
 export class DataFiles {
-  /** While it is set, the SQL that runs is the base commit's, and may read what it names. */
+  /** Set while the base commit's SQL runs. That SQL may read any file that it names. */
   isBase = false;
   readonly written: WrittenFiles;
-  /** Folders that SQL wrote to, and that production's checkout lacks. A script around dbt may make them. */
+  /** Folders that SQL wrote to but that production's checkout lacks. A wrapper script may create them. */
   readonly missingFolders = new Set<string>();
   private readonly folders: Folders;
   private readonly named = new Set<string>();
@@ -52,7 +52,7 @@ export class DataFiles {
     for (const output of statementsOf(sql).map(exportedFileOf)) if (output) this.named.add(unquoted(output));
   }
 
-  /** Copies them now. What cannot be had is left for the statement that reads it to report. */
+  /** Copies the files that this SQL reads. A failure is reported later, by the statement that reads the file. */
   async prepare(sql: string): Promise<void> {
     for (const path of pathsIn(sql)) await unlessSqlError(this.provide(path));
   }
@@ -61,12 +61,12 @@ export class DataFiles {
     return pathsIn(sql).every((path) => this.provided.has(path) || this.written.has(path));
   }
 
-  /** Whether production was searched for this path, as a message gives it. */
+  /** Whether production was searched for this path, as spelled in an error message. */
   hasSearched(path: string): boolean {
     return [...this.provided.values()].some((known) => known.path === path);
   }
 
-  /** The script as the sandbox runs it. */
+  /** Rewrites the script's file paths to the sandbox's. */
   async admit(script: string): Promise<string> {
     await this.linkAgain();
     this.written.unwritten.clear();
@@ -78,7 +78,7 @@ export class DataFiles {
     return splice(script, splices);
   }
 
-  /** Gives `define` one of production's views as the sandbox needs it, if that differs. It copies nothing. */
+  /** Calls `define` with a production view's SQL, if its file paths had to be rewritten. Copies nothing. */
   async redefine(sql: string, define: (sql: string) => Promise<unknown>): Promise<void> {
     const locations = new Map<string, Location>();
     for (const path of pathsIn(sql)) {
@@ -98,7 +98,7 @@ export class DataFiles {
     }
   }
 
-  /** A message with production's paths. */
+  /** Replaces the sandbox's paths in a message with production's. */
   asInProduction(message: string): string {
     const moved = [...this.provided.values()].filter(({ prefix }) => prefix);
     return moved
@@ -136,7 +136,7 @@ export class DataFiles {
     return this.written.placeToRead(path, () => this.provide(path));
   }
 
-  /** A write to a folder meets the files that production has there. */
+  /** A write that adds to a folder must see the files that production has there. */
   private async placeToWrite(path: string, options: Token[]): Promise<Location> {
     this.checkVersion(path);
     if (ADDRESS.test(path) || !this.named.has(path)) return this.written.placeToWrite(path);
@@ -180,7 +180,7 @@ export class DataFiles {
   private checkVersion(path: string): void {
     if (canAllowFolders(this.engine.version)) return;
     throw new SandboxLimit(
-      `DuckDB ${this.engine.version} cannot limit SQL to chosen files, so the sandbox keeps it from ${path}. Upgrade to DuckDB 1.2 or later.`,
+      `DuckDB ${this.engine.version} cannot limit SQL to chosen files, so the sandbox blocks access to ${path}. Upgrade to DuckDB 1.2 or later.`,
     );
   }
 
@@ -229,7 +229,7 @@ function optionsOf(statement: Token[], output: Token): Token[] {
   return statement.slice(statement.indexOf(output) + 1);
 }
 
-/** Makes a file, unless it is there. */
+/** Creates a file unless it exists. */
 async function place(file: string, make: () => Promise<void>): Promise<void> {
   if (existsSync(file)) return;
   await mkdir(dirname(file), { recursive: true });

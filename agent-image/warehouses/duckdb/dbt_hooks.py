@@ -35,25 +35,25 @@ def install_gate(admitted):
     from dbt.adapters.duckdb.environments.local import DuckDBCursorWrapper
     from dbt_common.exceptions import DbtRuntimeError
 
-    def prepared(wrapper, sql):
+    def rewritten(wrapper, sql):
         cursor = wrapper._cursor
         if not isinstance(sql, str):
             return sql
-        *first, statement = admitted(sql, DbtRuntimeError, rows_of=lambda query: cursor.execute(query).fetchall())
+        *first, statement = admitted(sql, DbtRuntimeError, run_query=lambda query: cursor.execute(query).fetchall())
         for script in first:
             cursor.execute(script)
         return statement
 
     execute = DuckDBCursorWrapper.execute
-    DuckDBCursorWrapper.execute = lambda wrapper, sql, bindings=None: execute(wrapper, prepared(wrapper, sql), bindings)
-    # A Python model's `ref` and `source` come this way. Its own `sql` is left alone: DuckDB looks for data frames
-    # among the variables of whoever calls that.
+    DuckDBCursorWrapper.execute = lambda wrapper, sql, bindings=None: execute(wrapper, rewritten(wrapper, sql), bindings)
+    # A Python model's `ref` and `source` call `query`. Its `sql` is not wrapped: DuckDB looks for data frames
+    # among the caller's variables.
     DuckDBCursorWrapper.query = lambda wrapper, sql, **options: wrapper._cursor.query(prepared(wrapper, sql), **options)
     guard_python_models()
 
 
 def guard_python_models():
-    """A model that exports a file would overwrite production's. It stops accidents: native code gets past it."""
+    """A model that exports a file would overwrite production's. This only stops accidents: native code bypasses it."""
     from dbt.adapters.duckdb.environments import Environment
     from dbt_common.exceptions import DbtRuntimeError
 
@@ -80,7 +80,7 @@ def guard_python_models():
         try:
             return run(cls, *args, **options)
         except DbtRuntimeError as error:
-            # Older adapters leave out the kind of error, which tells a missing file from a fault.
+            # Older adapters omit the exception type, which distinguishes a missing file from a bug.
             cause = error.__context__
             if isinstance(cause, OSError) and f"{type(cause).__name__}: " not in str(error):
                 raise DbtRuntimeError(f"Python model failed:\n{type(cause).__name__}: {cause}") from None

@@ -10,7 +10,7 @@ export class Definitions {
     this.unused.set(name.toLowerCase(), [...(this.unused.get(name.toLowerCase()) ?? []), sql]);
   }
 
-  /** All that this SQL may use, directly or not, and that nothing has used before. */
+  /** The definitions that this SQL may use, directly or not. Each is returned only once. */
   firstUsedBy(sql: string): string[] {
     const reached = [sql];
     for (const text of this.unused.size > 0 ? reached : []) {

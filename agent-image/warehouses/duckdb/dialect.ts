@@ -64,7 +64,7 @@ export const duckdbDialect: Dialect = {
   formattedTime: (time, format, cased = String) => `${cased('strftime')}(${time}, ${format})`,
 };
 
-/** TRY came in 1.3, where it can still crash the database. */
+/** TRY was added in 1.3, where it can still crash the database. */
 export function dialectOf(version: string): Dialect {
   if (isAtLeastVersion(version, '1.4')) return duckdbDialect;
   return {

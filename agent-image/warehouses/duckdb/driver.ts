@@ -27,7 +27,7 @@ export const duckdb: Driver = {
   dialect: duckdbDialect,
 
   locate(file) {
-    const caveat = 'There is no profiles.yml, so the default schema was taken to be `main`.';
+    const caveat = 'There is no profiles.yml, so the default schema is assumed to be `main`.';
     const setup = { main: databaseIn(file), attached: [], settings: [] };
     return { ...toLocation(setup, { schema: 'main', caveat }), isMissing: !existsSync(file) };
   },
@@ -42,12 +42,12 @@ export const duckdb: Driver = {
       const path = render(key, template);
       if (path === ':memory:') return { name: 'memory' };
       if (/^\w{2,}:/.test(path)) refuse(`"${key}" is not a local file, so it cannot be copied to a sandbox.`);
-      const places = folders.map((folder) => resolve(folder, path.replace(/^~(?=\/)/, homedir)));
-      const found = places.find((place) => without_data || existsSync(place));
+      const candidates = folders.map((folder) => resolve(folder, path.replace(/^~(?=\/)/, homedir)));
+      const found = candidates.find((file) => without_data || existsSync(file));
       return found
         ? databaseIn(found)
         : unavailable(
-            `"${key}" leads to ${places[0]}, which does not exist. Give the file with --warehouse.`,
+            `"${key}" points to ${candidates[0]}, which does not exist. Give the file with --warehouse.`,
           );
     };
     const attached = (target.attach ?? []).map(({ path, alias, type }) => {

@@ -46,7 +46,7 @@ interface Open {
   connection: Connection;
   seesCopies: boolean;
   unmirrored: Set<Catalog[]>;
-  /** The file tables that have been tried. */
+  /** The file tables whose views have been created, or attempted. */
   defined: Set<string>;
   /** How many paths could be read when it opened. */
   paths: number;
@@ -58,7 +58,7 @@ export class DuckdbWarehouse implements Warehouse {
   readonly home;
   readonly gate: Gate;
   readonly fileTables = new FileTables();
-  /** What the person who is watching should know of this sandbox. */
+  /** Progress messages about this sandbox's limits. */
   readonly remarks: string[] = [];
   private readonly databases: Database[];
   private locks: string[] = [];
@@ -78,7 +78,7 @@ export class DuckdbWarehouse implements Warehouse {
     this.gate = new Gate(engine.version, files, new SharedTables(this.home), this.home, setup.hasSearchPath);
   }
 
-  /** It takes over the engine, and closes it. */
+  /** The warehouse owns the engine, and closes it. */
   static async copy(setup: DuckdbSetup, places: Places, signal: AbortSignal, given?: Engine) {
     const engine = given ?? (await shippedEngine(setup.main.file, signal));
     const warehouse = new DuckdbWarehouse(setup, places, engine);
@@ -92,12 +92,12 @@ export class DuckdbWarehouse implements Warehouse {
     return warehouse;
   }
 
-  /** Views spell out their database's name, which DuckDB takes from the file's. */
+  /** Views contain their database's name, which DuckDB takes from the file's. */
   fileOf(side: Side, { name }: Database = this.setup.main): string {
     return join(this.places.folder, side, `${name.replaceAll('/', '_')}.duckdb`);
   }
 
-  /** What any connection to the sandbox runs first. After it, only the run's own files can be reached. */
+  /** The statements that every sandbox connection runs first. After them, only the run's own files are accessible. */
   lockdown(): { optional: string[]; required: string[] } {
     const { snapshots } = this.gate.shared;
     const attach = (database: Database) =>
@@ -157,14 +157,14 @@ export class DuckdbWarehouse implements Warehouse {
     return this.attempt(async () => {
       const ask = async (sql: string) => rowsOf(await this.connection(seesCopies, ''), sql);
       try {
-        // The gate can place a file only once the statement that writes it has run.
+        // A read of an exported file can be redirected only after the export has run.
         for (const part of splitAfterExports(script)) {
           const statements = await this.gate.admit(part, ask);
           const connection = await this.connection(seesCopies, part);
           for (const statement of statements) await connection.run(statement);
         }
       } catch (error) {
-        // The script may have died inside a transaction of its own.
+        // The script may have failed inside its own transaction.
         if (this.open) await unlessSqlError(this.open.connection.run('rollback'));
         throw error;
       }
@@ -191,7 +191,7 @@ export class DuckdbWarehouse implements Warehouse {
     return this.gate.limitIn(error);
   }
 
-  /** Another program can then write to the sandbox. The next query opens it again. */
+  /** Disconnects, so that another program can write to the sandbox. The next query reconnects. */
   handOver(): Promise<void> {
     return this.inTurn(() => this.disconnect());
   }
@@ -234,14 +234,14 @@ export class DuckdbWarehouse implements Warehouse {
     return this.inTurn(() =>
       work().catch(async (error: unknown) => {
         if (!(error instanceof SqlError)) throw error;
-        // DuckDB would refuse every later statement too.
+        // After such an error, every statement on this connection would fail.
         if (/^(INTERNAL|FATAL) Error/.test(error.message)) await this.disconnect();
         throw new SqlError(this.gate.asInProduction(error.message));
       }),
     );
   }
 
-  /** dbt has the sandbox between two connections. When it fills the disk, it may not even manage to say so. */
+  /** Also checks the disk: dbt runs between two connections, and may fill it without reporting that. */
   private async disconnect(): Promise<void> {
     await this.open?.connection.close();
     this.open = undefined;
@@ -286,7 +286,7 @@ export class DuckdbWarehouse implements Warehouse {
       if (seesCopies) await connection.run("set disabled_optimizers = 'common_subexpressions'");
       await connection.run(required.join(';'));
     } catch (error) {
-      // It is not locked.
+      // Never leave an unlocked connection open.
       await this.disconnect();
       throw error;
     }

@@ -31,7 +31,7 @@ export async function withConnection<T>(
   }
 }
 
-/** All the rows of a catalog query, with no NULL. */
+/** All the rows of a catalog query, with '' for NULL. */
 export async function rowsOf(connection: Connection, sql: string): Promise<string[][]> {
   const { rows } = await connection.query(sql, { rows: Number.MAX_SAFE_INTEGER - 1 });
   return rows.map((row) => row.map((cell) => cell ?? ''));

@@ -12,10 +12,10 @@ import { startWorker } from './worker-engine.js';
 
 const HERE = 'agent-image/warehouses/duckdb';
 
-/** The DuckDB that is installed beside dbt. */
+/** The DuckDB that is installed with dbt. */
 export async function dbtEngine({ python, engines }: DbtInstallation, signal: AbortSignal): Promise<Engine> {
   const { duckdb } = engines;
-  if (!duckdb) throw new UsageError(`${python} runs dbt, and has no DuckDB. Install dbt-duckdb there.`);
+  if (!duckdb) throw new UsageError(`${python} runs dbt but has no DuckDB. Install dbt-duckdb there.`);
   if (!isAtLeastVersion(duckdb, '1.1'))
     throw new UsageError(
       `${python} runs dbt with DuckDB ${duckdb}. midwatch needs 1.1 or later: upgrade it.`,
@@ -23,12 +23,12 @@ export async function dbtEngine({ python, engines }: DbtInstallation, signal: Ab
   return startWorker(python, join(packageRoot, HERE, 'worker.py'), signal);
 }
 
-/** The major version that created this warehouse, unless MIDWATCH_DUCKDB says that production has moved on. */
+/** The major version that created this warehouse, unless MIDWATCH_DUCKDB overrides it. */
 export async function shippedEngine(file: string | undefined, signal: AbortSignal): Promise<Engine> {
   const chosen = process.env.MIDWATCH_DUCKDB?.trim();
   if (chosen && !/^[12]$/.test(chosen))
     throw new UsageError(`MIDWATCH_DUCKDB is "${chosen}". Set it to production's major version: 1 or 2.`);
-  // The two libraries have one name, so a process can load only one of them.
+  // The two native libraries have the same name, so a process can load only one of them.
   if (Number(chosen || (file && (await creatorOf(file)))) >= 2)
     return startWorker(process.execPath, join(packageRoot, 'dist', HERE, 'worker.js'), signal);
 
@@ -37,7 +37,7 @@ export async function shippedEngine(file: string | undefined, signal: AbortSigna
   return { ...engine, version: String(row).replace(/^v/, '') };
 }
 
-/** A file's header names the release that created it. One that cannot be read is refused when it is copied. */
+/** A file's header names the release that created it. An unreadable file is reported later, when it is copied. */
 async function creatorOf(file: string): Promise<string | undefined> {
   const header = await text(createReadStream(file, { end: 127, encoding: 'latin1' })).catch(() => '');
   return /\0v(\d+)\.\d+\./.exec(header)?.[1];

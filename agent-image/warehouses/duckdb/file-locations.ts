@@ -1,4 +1,4 @@
-// Where a path in a pipeline's SQL leads in production, and where the sandbox has the same files.
+// Resolves a path in a pipeline's SQL to production's files, and to their copies in the sandbox.
 import { existsSync } from 'node:fs';
 import { mkdir, stat } from 'node:fs/promises';
 import { homedir } from 'node:os';
@@ -13,7 +13,7 @@ export interface Folders {
   checkout: string;
   /** The project's folder in it, where SQL runs. */
   project: string;
-  /** Copies of production's files lie under it, at their own absolute paths. */
+  /** Copies of production's files are stored under it, at their own absolute paths. */
   copies: string;
   /** Production's checkout, if it is on this machine. */
   origin?: { root: string; tracked: () => Promise<Set<string>> };
@@ -74,7 +74,7 @@ export async function locate(written: string, folders: Folders, engine: Engine):
   return { prefix: isAtLeastVersion(engine.version, '1.5') ? '' : `${project}/`, path, files };
 }
 
-/** Whether production is seen to have no folder for a file at this path. */
+/** Whether this path's folder is known to be missing in production. */
 export function lacksFolder(path: string, folders: Folders): boolean {
   if (!folders.origin || path.startsWith('~')) return false;
   const starts = [folders.project, ...workingFolders(folders)];
@@ -86,7 +86,7 @@ function workingFolders({ checkout, project, origin }: Folders): string[] {
   return origin ? [join(origin.root, relative(checkout, project)), origin.root] : [];
 }
 
-/** By DuckDB's own rules for a glob. A table format, such as Delta, names a folder. */
+/** Follows DuckDB's own glob rules. A table format, such as Delta, names a folder. */
 export async function filesAt(path: string, engine: Engine): Promise<string[]> {
   const entry = await stat(path).catch(() => undefined);
   const pattern = entry?.isDirectory() ? join(path, '**') : path;

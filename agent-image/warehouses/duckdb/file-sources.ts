@@ -1,4 +1,4 @@
-// Makes each file that a pipeline reads a source table of its graph, and says which files the sandbox may read.
+// Makes each file that a pipeline reads a source table of its graph, and registers the files that the sandbox may read.
 import { posix } from 'node:path';
 import { exportedFileOf, fileReadsIn, unquoted } from '../../sql/file-uses.js';
 import { ansiName, type Relation } from '../../sql/names.js';
@@ -78,11 +78,11 @@ function withFileTables(graph: Graph, { fileTables }: DuckdbWarehouse): Graph {
     });
     const sql = node.sql && declared.reduce(replacingRead, node.sql);
     const reads = undeclaredIn(sql);
-    const named = reads.map(({ source: { relation }, ...place }) => ({
-      ...place,
+    const named = reads.map(({ source: { relation }, ...span }) => ({
+      ...span,
       text: relation ? ansiName(relation) : '',
     }));
-    // By the template too, so that a node has the same parents before and after it is compiled.
+    // Also from the template, so that a node has the same parents before and after it is compiled.
     const parents = [...reads, ...undeclaredIn(node.template)].map(({ source }) => source.id);
     return {
       ...node,
@@ -94,7 +94,7 @@ function withFileTables(graph: Graph, { fileTables }: DuckdbWarehouse): Graph {
   return new Graph([...added.values(), ...nodes]);
 }
 
-/** Only where it stands for a table: a model may also pass a source's path to a function. */
+/** Only where it is read as a table: a model may also pass a source's path to a function. */
 function replacingRead(sql: string, { location, name }: { location: string; name: string }): string {
   const uses = codeTokens(sql).filter(
     ({ start }, at, tokens) =>
@@ -106,8 +106,8 @@ function replacingRead(sql: string, { location, name }: { location: string; name
   );
 }
 
-/** No table shows what a script's exports do, or its statements that the sandbox skips. */
+/** Adds a script's exports and the statements that the sandbox skips, since no table shows their effect. */
 function frameOf({ frame, script = '' }: Node): string | undefined {
-  const unseen = statementsOf(script).filter((tokens) => exportedFileOf(tokens) || isSkipped(tokens));
-  return [frame, ...unseen.flat().map(({ text }) => text)].join(' ').trim() || undefined;
+  const unmeasured = statementsOf(script).filter((tokens) => exportedFileOf(tokens) || isSkipped(tokens));
+  return [frame, ...unmeasured.flat().map(({ text }) => text)].join(' ').trim() || undefined;
 }

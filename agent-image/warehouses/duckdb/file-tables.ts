@@ -1,6 +1,6 @@
 import { ansiName, ansiQuote, type Relation } from '../../sql/names.js';
 
-/** The catalog that holds them. Production has no such thing, so only midwatch's own SQL names it. */
+/** The catalog of the file tables. Production does not have it, so only midwatch's own SQL names it. */
 export const FILE_CATALOG = 'midwatch_files';
 
 /** A view for each read of a file, so that lineage, the playbooks and the proof can treat it as a source table. */

@@ -7,7 +7,7 @@ import { orFullDisk } from '../../../lib/util/full-disk.js';
 
 const ATTEMPTS = 5;
 
-/** With its write-ahead log, without which the last commits are lost. */
+/** Also copies the write-ahead log, which holds the latest commits. */
 export async function copyDatabase(from: string, to: string): Promise<void> {
   try {
     await mkdir(dirname(to), { recursive: true });
@@ -24,8 +24,8 @@ export async function copyLiveDatabase(from: string, to: string): Promise<void> 
 }
 
 /**
- * Reads a database that may have a writer, and starts again if it changed. It takes no lock, since even a reader's
- * would fail production's next load. `read` gets the file's real path: the log lies beside that, not beside a link.
+ * Reads a database that may have a writer, and retries if it changed. It takes no lock, since even a read lock
+ * would fail production's next load. `read` gets the file's real path: the log is next to that, not to a symlink.
  */
 export async function whileUnchanged<T>(path: string, read: (file: string) => Promise<T>): Promise<T> {
   for (let attempt = 1; attempt <= ATTEMPTS; attempt++) {
@@ -33,7 +33,7 @@ export async function whileUnchanged<T>(path: string, read: (file: string) => Pr
     const before = await versionOf(file);
     const [outcome] = await Promise.allSettled([read(file)]);
     const after = await versionOf(file);
-    // A log that only grew was copied up to some point, and DuckDB replays the commits that are whole.
+    // A log that only grew was copied up to some point, and DuckDB replays the complete commits.
     if (after.id === before.id && after.logBytes >= before.logBytes) {
       if (outcome.status === 'rejected') throw outcome.reason;
       return outcome.value;

@@ -18,13 +18,13 @@ import { MISSING_BLOCK } from './snapshot.js';
 const READS_CATALOG = /\b(duckdb_(tables|views|columns)|sqlite_(master|schema)|pg_(class|tables|views))\b/i;
 
 /**
- * Sees each statement before the sandbox runs it, and supplies what it needs: rows and files. It also leaves out
- * settings that do not matter. It is not what keeps the sandbox closed. DuckDB's own lock does that.
+ * Intercepts each statement before the sandbox runs it, and supplies the rows and files that it needs. It also drops
+ * settings that do not matter. It is not the security boundary: DuckDB's locked configuration is.
  */
 export class Gate {
-  /** The profile's settings and extensions that DuckDB refused. */
+  /** The profile's settings and extensions that DuckDB rejected. */
   readonly skipped = new Set<string>();
-  /** Kept apart, since a view needs its files sooner than its rows. */
+  /** Tracked separately: a view needs its files when it is created, and its rows only when it is read. */
   private readonly forFiles = new Definitions();
   private readonly forRows = new Definitions();
   /** The extensions and settings whose statements were left out. */
@@ -39,7 +39,7 @@ export class Gate {
     private readonly hasSearchPath = false,
   ) {}
 
-  /** The connection is to a copy of production, and is not locked. Its views are led to the sandbox's files. */
+  /** The connection is to a copy of production, and is not locked. Its views are redirected to the sandbox's files. */
   async learnViews(connection: Connection): Promise<void> {
     const { views, macros } = await definitionsIn(connection);
     for (const [name = '', sql = ''] of [...views, ...macros]) {
@@ -53,13 +53,13 @@ export class Gate {
     }
   }
 
-  /** What to run in place of a script. The last is the script itself. */
+  /** The statements to run in place of a script. The last is the rewritten script. */
   async admit(script: string, ask: Ask): Promise<string[]> {
     if (script.toLowerCase().includes(SNAPSHOT))
-      throw new SandboxLimit(`the name ${SNAPSHOT} is midwatch's own.`);
+      throw new SandboxLimit(`the name ${SNAPSHOT} is reserved by midwatch.`);
     if (this.shared.snapshots.length > 0 && READS_CATALOG.test(script))
       this.unseen.add(
-        "What DuckDB's own catalog says of tables that the sandbox has not written, which are views here",
+        "DuckDB's catalog entries for tables that the sandbox has not written, which are views in the sandbox",
       );
     for (const tokens of statementsOf(script)) {
       const [sql, write] = [textOf(script, tokens), writeOf(tokens)];
@@ -89,10 +89,10 @@ export class Gate {
       ...Array.from(
         this.files.missingFolders,
         (folder) =>
-          `The folder ${folder} does not exist. The sandbox made its own to write to, and DuckDB makes none.`,
+          `The folder ${folder} does not exist. The sandbox created its own, but DuckDB does not create it in production.`,
       ),
       ...skipped.map(
-        (subject) => `The sandbox skips the statements about ${subject}, which the error names.`,
+        (subject) => `The sandbox skips the statements about ${subject}, which the error mentions.`,
       ),
     ];
   }
@@ -105,14 +105,14 @@ export class Gate {
   limitIn(error: string): string | undefined {
     const missing = /No files found that match the pattern "(.*)"/.exec(error)?.[1];
     if (missing !== undefined && !this.files.hasSearched(missing))
-      return `the sandbox has only the files whose paths are written out in SQL, and ${missing} is computed.`;
+      return `the sandbox copies only files with a literal path in SQL, and ${missing} is a computed path.`;
     if (missing !== undefined && !isAbsolute(missing) && this.hasSearchPath)
       return `the sandbox does not follow the profile's file_search_path, so it did not find ${missing}.`;
     const setting = /Cannot change configuration option "(\w+)"/.exec(error)?.[1];
     if (setting)
-      return `the sandbox's settings are locked, so SQL cannot set ${setting} on DuckDB ${this.version}. A dbt profile's "settings" can hold those that affect results.`;
+      return `the sandbox's settings are locked, so SQL cannot set ${setting} on DuckDB ${this.version}. Put settings that affect results under "settings" in the dbt profile.`;
     if (this.shared.snapshots.length > 0 && MISSING_BLOCK.test(error))
-      return 'it reads a table in a way that midwatch did not see, so its rows were not copied.';
+      return 'it reads a table in a way that midwatch did not detect, so its rows were not copied.';
     if (/but it exists in the \w+ extension|Extension ".*" not found|Missing Extension Error/.test(error))
       return `the sandbox loads only extensions that are installed and that the project names (${duckdbDialect.parseError(error).summary}).`;
     const unloaded = [...this.skipped].filter((statement) => statement.startsWith('load '));
@@ -144,7 +144,7 @@ export class Gate {
     const admitted = await this.files.admit(sql);
     if (admitted !== sql && readsFilenameUnasked(sql))
       this.unseen.add(
-        'The column `filename`, which holds the path of a copy here unless the read has filename = true',
+        "The column `filename`, which holds the path of the sandbox's copy unless the read has filename = true",
       );
     return admitted;
   }

@@ -15,7 +15,7 @@ export interface Catalog {
   alias: string;
 }
 
-/** It must come before the lockdown. `mirror` can wait until the copy is needed. */
+/** Must run before the lockdown. `mirror` can wait until the copy is needed. */
 export async function attach(session: Connection, { file, store, alias }: Catalog): Promise<void> {
   await session.run(
     `attach ${literal(file)} as ${ansiQuote(store)} (read_only); attach ':memory:' as ${ansiQuote(alias)}`,
@@ -23,8 +23,8 @@ export async function attach(session: Connection, { file, store, alias }: Catalo
 }
 
 /**
- * Shows copies of the warehouse beside the sandbox. A view in a copy names its database, and would read the
- * sandbox's tables. So each copy is seen through a catalog of views in which that name is replaced.
+ * Makes copies of the warehouse queryable next to the sandbox. A view in a copy names its database, and would read the
+ * sandbox's tables. So each copy is read through a catalog of views in which that name is replaced.
  */
 export async function mirror(session: Connection, catalogs: Catalog[], version: string): Promise<void> {
   let views: string[] = [];
@@ -40,9 +40,9 @@ export async function mirror(session: Connection, catalogs: Catalog[], version: 
     );
     const script: string[] = [];
     for (const [schema = '', name = '', definition] of rows) {
-      const place = `${ansiQuote(alias)}.${ansiQuote(schema)}`;
-      const create = `create view ${place}.${ansiQuote(name)}`;
-      script.push(`create schema if not exists ${place}`);
+      const schemaName = `${ansiQuote(alias)}.${ansiQuote(schema)}`;
+      const create = `create view ${schemaName}.${ansiQuote(name)}`;
+      script.push(`create schema if not exists ${schemaName}`);
       if (definition) {
         const sql = isAtLeastVersion(version, '1.3')
           ? definition
@@ -52,14 +52,14 @@ export async function mirror(session: Connection, catalogs: Catalog[], version: 
     }
     if (script.length > 0) await session.run(`begin; ${[...new Set(script)].join(';')}; commit`);
   }
-  // A view waits for those that it reads. One that no longer runs is left out.
+  // A view fails until the views that it reads exist, so repeat while there is progress. A broken view is left out.
   for (let waiting = Infinity; views.length < waiting;) {
     waiting = views.length;
-    const refused: string[] = [];
+    const failed: string[] = [];
     for (const view of views) {
-      if (!(await unlessSqlError(session.run(view).then(() => true)))) refused.push(view);
+      if (!(await unlessSqlError(session.run(view).then(() => true)))) failed.push(view);
     }
-    views = refused;
+    views = failed;
   }
 }
 

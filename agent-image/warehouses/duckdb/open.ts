@@ -40,7 +40,7 @@ export async function openSandbox(
   const remarks = canAllowFolders(engine.version)
     ? warehouse.remarks
     : [
-        `DuckDB ${engine.version} cannot limit SQL to chosen files, so the sandbox reads none but seeds`,
+        `DuckDB ${engine.version} cannot limit SQL to chosen files, so the sandbox reads no files except seeds`,
         ...warehouse.remarks,
       ];
   for (const message of remarks) await job.report({ type: 'progress', message });
@@ -91,7 +91,7 @@ function dbtAdapter(warehouse: DuckdbWarehouse): Adapter {
       path: warehouse.fileOf('sandbox'),
       config_options: { autoinstall_known_extensions: false, allow_persistent_secrets: false },
       plugins: [{ module: 'midwatch.lockdown', config: warehouse.lockdown() }],
-      // Two transactions could not both replace the view that stands for a shared table.
+      // Two transactions could not both replace a shared table's view.
       ...(gate.shared.snapshots.length > 0 && { threads: 1 }),
     },
     handOver: () => warehouse.handOver(),
@@ -100,7 +100,7 @@ function dbtAdapter(warehouse: DuckdbWarehouse): Adapter {
   };
 }
 
-/** In the base commit, or in whatever production's checkout is at. */
+/** The files tracked in the base commit, or in the commit that production has checked out. */
 async function trackedIn(root: string, repository: Repository): Promise<Set<string>> {
   const listed = await gitIn(root)('ls-files', '-z', '--recurse-submodules');
   return new Set([...(await repository.files(BASE_REF)).keys(), ...listed.split('\0')]);
@@ -121,7 +121,7 @@ async function extensionsLoadedBy({ git }: Repository, path: string): Promise<st
   return [...new Set(names)].filter((name) => !needsNetwork(name)).map((name) => `load ${ansiQuote(name)}`);
 }
 
-/** A table that is copied on its own is numbered anew. */
+/** A table that is copied on its own gets new rowids. */
 async function readerOfRowids(repository: Repository, path: string): Promise<string | undefined> {
   const found = await repository
     .git('grep', '-lziwI', 'rowid', BASE_REF, '--', pathspec(path))

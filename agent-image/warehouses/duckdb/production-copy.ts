@@ -22,7 +22,7 @@ export interface Database {
 export interface Sharing {
   /** The size from which a file's tables are shared by the sides, and not copied for each. */
   sharedFromBytes?: number;
-  /** Why this pipeline could tell a shared table from a real one. */
+  /** Why this pipeline cannot use shared tables, and needs whole copies. */
   whyWhole?: string;
 }
 
@@ -30,7 +30,7 @@ export function databaseIn(file: string): Database {
   return { name: basename(file).split('.').find(Boolean) ?? file, file };
 }
 
-/** It never opens production's file with DuckDB. Returns why a large file had to be copied whole, if it had. */
+/** Never opens production's file with DuckDB. Returns a message if a large file had to be copied whole. */
 export async function copyProduction(
   engine: Engine,
   { name, file }: Database,
@@ -43,10 +43,10 @@ export async function copyProduction(
   const { size } = await stat(file).catch((error: unknown) =>
     Promise.reject(unreadable(engine, file, error)),
   );
-  const obstacle =
+  const reason =
     size < sharedFromBytes ? undefined : (whyWhole ?? (await share(engine, { name, file }, copy, shared)));
-  if (size < sharedFromBytes || obstacle) await copyLiveDatabase(file, copy);
-  return obstacle && `Copying all of ${file} for each build, since ${obstacle}`;
+  if (size < sharedFromBytes || reason) await copyLiveDatabase(file, copy);
+  return reason && `Copying all of ${file} for each build, since ${reason}`;
 }
 
 /** The first connection also replays the log, so that the copy can be attached read-only. */
@@ -64,7 +64,7 @@ export async function withCopy<T>(
 
 async function share(engine: Engine, { name, file }: Required<Database>, copy: string, shared: SharedTables) {
   if (!isAtLeastVersion(engine.version, '1.2'))
-    return `DuckDB ${engine.version} cannot say where a table is stored`;
+    return `DuckDB ${engine.version} does not report where a table is stored`;
   const alias = `${SNAPSHOT}_${shared.snapshots.length}`;
   let snapshot: Snapshot | undefined;
   try {
@@ -81,7 +81,7 @@ async function share(engine: Engine, { name, file }: Required<Database>, copy: s
 function unreadable({ version }: Engine, file: string, error: unknown): UsageError {
   const reason = messageOf(error).replace(/\s+/g, ' ');
   const advice = /\bversion\b/i.test(reason)
-    ? `A newer DuckDB than this one, ${version}, wrote it. A dbt project runs on the DuckDB beside dbt: upgrade that, or set MIDWATCH_DBT to production's dbt. For a SQL folder, set MIDWATCH_DUCKDB=2, or upgrade midwatch.`
+    ? `It was written by a DuckDB newer than ${version}. A dbt project runs on the DuckDB installed with dbt: upgrade that, or set MIDWATCH_DBT to production's dbt. For a SQL folder, set MIDWATCH_DUCKDB=2, or upgrade midwatch.`
     : "Check the warehouse's path.";
   return new UsageError(`DuckDB cannot open ${file}: ${reason} ${advice}`);
 }

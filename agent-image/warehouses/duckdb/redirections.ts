@@ -1,4 +1,4 @@
-// Rewrites a statement's paths to the sandbox's, so that its results still show production's.
+// Rewrites a statement's paths to the sandbox's, while its results still show production's paths.
 import { join } from 'node:path';
 import { type FileRead, fileReadsIn, unquoted } from '../../sql/file-uses.js';
 import { literal } from '../../sql/names.js';
@@ -12,7 +12,7 @@ export function replacing({ start, text }: Token, { prefix, path }: Omit<Locatio
   return { start, end: start + text.length, text: literal(prefix + path) };
 }
 
-/** Each read, from its place in the sandbox. */
+/** The edits that point each file read at its copy in the sandbox. */
 export function redirections(sql: string, locations: Map<string, Location>): Splice[] {
   return fileReadsIn(sql).flatMap((read) => {
     const moved = read.paths.flatMap((token) => {
@@ -37,7 +37,7 @@ export function pathColumnOf(sql: string, { reader = '', start, end }: FileRead)
   return /\bfilename\s*:?=\s*'?(true|1)\b/i.test(sql.slice(start, end)) ? 'filename' : PATH_COLUMNS[reader];
 }
 
-/** How a path may start in the sandbox's results, and how it does in production's. DuckDB 2 resolves each `..`. */
+/** Pairs of path prefixes: in the sandbox's results, and in production's. DuckDB 2 resolves each `..`. */
 function spellingsOf({ prefix, path }: Omit<Location, 'files'>): [string, string][] {
   const up = /^(\.\.\/)+/.exec(path)?.[0];
   return up

@@ -39,9 +39,9 @@ async function restoreSteps(
   const schema = `midwatch_before_${runId.replace(/\W/g, '_')}`;
   const restore = new Restore(rewrites, schema);
 
-  const held = canRehearse && (await unlessSqlError(restore.rehearse(warehouse)));
-  const rehearsal = held
-    ? "Rehearsed in the sandbox: snapshot, overwrite and restore gave back production's rows."
+  const passed = canRehearse && (await unlessSqlError(restore.rehearse(warehouse)));
+  const rehearsal = passed
+    ? "Rehearsed in the sandbox: snapshot, overwrite and restore reproduced production's rows."
     : canRehearse
       ? `${REHEARSAL_FAILED}, so also back up the whole warehouse before deploying.`
       : OVER_BUDGET;
@@ -54,7 +54,7 @@ async function restoreSteps(
   const restoring = [
     'If the change has run, undo what it wrote.',
     created && `This drops ${created}, which production does not store today.`,
-    reshaped && `It creates ${reshaped} anew, without constraints or indexes.`,
+    reshaped && `It recreates ${reshaped}, without constraints or indexes.`,
     rehearsal,
   ];
   return [
@@ -91,7 +91,7 @@ class Restore {
     );
   }
 
-  /** Whether these very scripts bring production's rows back. The sandbox ends as it began, with the candidate. */
+  /** Whether these exact scripts restore production's rows. Afterwards the sandbox holds the candidate again. */
   async rehearse(warehouse: Warehouse): Promise<boolean> {
     return rehearseRestore(warehouse, this.rewrites, async () => {
       for (const script of this.snapshotScripts()) await warehouse.run(script);
@@ -100,7 +100,7 @@ class Restore {
     });
   }
 
-  /** Stands in for the first run of the change, with the rows that the sandbox has already built. */
+  /** Simulates the first run of the change, with the rows that the sandbox has already built. */
   private deployment(warehouse: Warehouse): string {
     return this.scripts(({ was, now }) => {
       if (was && now.isView) return [drop(was), `create view ${ansiName(now)} as select 1 as id`];

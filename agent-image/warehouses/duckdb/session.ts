@@ -14,11 +14,11 @@ export function loadApi(name: string): Promise<typeof DuckDB> {
   return import(name);
 }
 
-/** What to throw when DuckDB turns down a statement on this file. */
+/** The error to throw when a statement on this file fails. */
 export function refusalOf(error: unknown, file: string): Error {
   // As a SqlError it would count against the pipeline, or against the patch.
   if (saysDiskIsFull(error)) return new FullDisk(dirname(file));
-  // Here, before anything shortens or escapes it, a secret can still be recognised.
+  // Redact first: a secret cannot be recognised once the message is truncated or escaped.
   return new SqlError(redact(messageOf(error)).replace(/^Failed to extract statements: /, ''));
 }
 

@@ -6,7 +6,7 @@ import { spanOf, statementsOf, textOf } from '../../sql/script.js';
 import { identifierOf, is, splice, type Token } from '../../sql/tokens.js';
 import { type Connection, rowsOf } from './engine.js';
 
-/** They change how fast a query runs, and not what it gives. */
+/** They change how fast a query runs, but not its result. */
 const RESOURCES = /^(memory_limit|max_memory|(worker_)?threads|preserve_insertion_order)$/i;
 const RESULTS =
   /^(timezone|calendar|default_(collation|null_order|order)|null_order|integer_division|ieee_\w+|old_implicit_casting|order_by_\w+|scalar_subquery_\w+|error_on_\w+|preserve_\w+|lambda_syntax|max_expression_depth|pivot_limit)$/i;
@@ -15,7 +15,7 @@ const NOT_NEEDED =
   /^((max_)?temp_directory(_size)?|checkpoint_threshold|wal_autocheckpoint|(en|dis)able_(print_)?progress_bar\w*|enable_(object|http_metadata|external_file)_cache|auto(install|load)_known_extensions|(s3|http|azure)_\w+)$/i;
 const NETWORK_EXTENSION = /^(httpfs|https?|s3|aws|azure|motherduck|md|ui)$/i;
 
-/** The others may hold credentials or name places. */
+/** Whether the sandbox copies this setting. The others may hold credentials or paths. */
 export function isCarried(setting: string): boolean {
   return RESOURCES.test(setting) || RESULTS.test(setting);
 }
@@ -24,7 +24,7 @@ export function needsNetwork(extension: string): boolean {
   return NETWORK_EXTENSION.test(extension);
 }
 
-/** After these, SQL reaches no address and no file outside the folders, and cannot undo that. */
+/** After these, SQL can access neither the network nor files outside the folders, and cannot undo that. */
 export async function lockdownOf(
   connection: Connection,
   version: string,
@@ -58,7 +58,7 @@ export function withoutNeedlessSettings(script: string, version: string): string
   return splice(script, splices);
 }
 
-/** Whether no sandbox runs this statement. */
+/** Whether the sandbox always skips this statement. */
 export function isSkipped(tokens: Token[]): boolean {
   const [verb] = tokens;
   const name = subjectOf(tokens);

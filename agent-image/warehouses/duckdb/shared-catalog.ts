@@ -5,7 +5,7 @@ import { codeTokens, identifierOf, is, type Splice, type Token } from '../../sql
 
 /** Each snapshot is attached under this name and a number. */
 export const SNAPSHOT = 'midwatch_snapshot';
-/** Of a row of `duckdb_views()`: the view stands for a table. */
+/** A condition on `duckdb_views()`: the view is a shared table. */
 export const IS_SHARED = `sql like 'CREATE VIEW % AS SELECT * FROM ${SNAPSHOT}%'`;
 export const SHARED_VIEWS = `select database_name, schema_name, view_name, sql from duckdb_views() where ${IS_SHARED}`;
 

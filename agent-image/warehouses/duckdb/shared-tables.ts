@@ -1,5 +1,5 @@
 // In a large warehouse, every side of the sandbox shares production's tables: each is a view of a snapshot,
-// until a statement writes to it. The pipeline must not be able to tell.
+// until a statement writes to it. This must be invisible to the pipeline.
 import type { Ask } from '../../pipelines/dbt/adapter.js';
 import { SqlError } from '../../sandbox/warehouse.js';
 import { unquoted } from '../../sql/file-uses.js';
@@ -21,7 +21,7 @@ import { type Engine, IN_MEMORY, withConnection } from './engine.js';
 import { catalogSplices, readsConstraints, SHARED_VIEWS } from './shared-catalog.js';
 import type { Snapshot } from './snapshot.js';
 
-/** A table is built under its name and this, and then takes the view's place. */
+/** A table is built with this suffix on its name, and then replaces the view. */
 export const REPLACEMENT = '__midwatch_new';
 
 const READS_ANY_TABLE = /\bquery(_table)?\s*\(/i;
@@ -47,7 +47,7 @@ export class SharedTables {
 
   constructor(private readonly home: Omit<Relation, 'name'>) {}
 
-  /** Writes a database that has the snapshot's catalog, with a view for each table. It throws if that cannot be. */
+  /** Writes a database that has the snapshot's catalog, with a view for each table. Throws if that is not possible. */
   async add(engine: Engine, snapshot: Snapshot, file: string, database: string): Promise<void> {
     const inSnapshot = `where database_name = ${literal(snapshot.alias)}`;
     const rows = await snapshot.ask(`
@@ -93,7 +93,7 @@ export class SharedTables {
   async fill(sql: string): Promise<void> {
     if (this.snapshots.length === 0) return;
     const tokens = codeTokens(sql);
-    // Where a call names no table outright, the name is computed.
+    // Unless the argument is a string literal, the table's name is computed.
     const isComputed = tokens.some(
       (token, at) =>
         is(token, 'query', 'query_table') &&
@@ -107,7 +107,7 @@ export class SharedTables {
       for (const table of this.tables.get(name) ?? []) await table.snapshot.fill(table);
   }
 
-  /** What to run in place of one of the pipeline's scripts. The last of them is the script itself. */
+  /** The statements to run in place of one of the pipeline's scripts. The last is the rewritten script. */
   async admit(script: string, ask: Ask): Promise<string[]> {
     if (this.snapshots.length === 0) return [script];
     const statements = statementsOf(script);
@@ -151,7 +151,7 @@ export class SharedTables {
       .map(([name]) => [name]);
   }
 
-  /** Those that still stand for a table, and that one of these dotted names may mean. */
+  /** The shared tables that are still views, and that one of these dotted names may refer to. */
   private async viewsCalled(names: string[][], ask: Ask): Promise<SharedView[]> {
     const wanted = new Set(names.map((parts) => parts.at(-1)));
     const views = this.names
@@ -188,15 +188,15 @@ export class SharedTables {
       return asView;
     }
     if (!is(tokens[2], 'replace') || write.how !== 'table') return undefined;
-    // Built aside, since it may read the old table, and since that one must stay if it fails.
-    const aside = ansiName({ ...view, name: view.name + REPLACEMENT });
+    // Built under another name, since it may read the old table, which must also survive a failure.
+    const temporary = ansiName({ ...view, name: view.name + REPLACEMENT });
     const end = last.start + last.text.length;
     return [
-      { start: write.start, end: write.end, text: aside },
+      { start: write.start, end: write.end, text: temporary },
       {
         start: end,
         end,
-        text: `; drop view ${ansiName(view)}; alter table ${aside} rename to ${ansiQuote(view.name)}`,
+        text: `; drop view ${ansiName(view)}; alter table ${temporary} rename to ${ansiQuote(view.name)}`,
       },
     ];
   }
@@ -223,14 +223,14 @@ function canName(parts: string[], view: SharedView): boolean {
   );
 }
 
-/** The names in a statement for which a view will not do. */
+/** The names in a statement that must be real tables, not views. */
 function tablesNeededBy(tokens: Token[]): string[][] {
   const write = writeOf(tokens);
   const needsAll =
     is(tokens[0], 'comment', 'vacuum', 'analyze', 'explain', 'prepare') ||
     (is(tokens[0], 'create', 'drop') && !write && tokens.slice(1, 3).some((token) => is(token, 'index'))) ||
     tokens.some((token) => is(token, 'rowid', 'references'));
-  // Each dotted name, and its beginnings: a column's name starts with its table's.
+  // Each dotted name, and its prefixes: a column's name starts with its table's.
   const all = (needsAll ? tokens : []).flatMap((_, at) => {
     const parts = is(tokens[at - 1], '.') ? [] : (dottedNameAt(tokens, at)?.parts ?? []);
     return parts.map((_part, last) => parts.slice(0, last + 1));
@@ -238,7 +238,7 @@ function tablesNeededBy(tokens: Token[]): string[][] {
   return [...(write && write.how !== 'define' && !write.isTemporary ? [write.parts] : []), ...all];
 }
 
-/** The script that puts the table itself in its view's place. */
+/** The script that replaces the view with a real copy of the table. */
 function copyOf(view: SharedView): string {
   const [table = '', ...indexes] = view.table.definitions;
   const name = ansiName(view);

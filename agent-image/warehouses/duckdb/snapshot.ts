@@ -12,11 +12,11 @@ import { whileUnchanged } from './files.js';
 const HEADER_BYTES = 3 * 4096;
 const LARGEST_BLOCK_BYTES = 256 * 1024;
 const CHECKSUM_BYTES = 8;
-/** Each miss starts a query again. A table's blocks mostly lie together, so later misses also copy the next ones. */
+/** Each miss restarts the query. A table's blocks are mostly adjacent, so later misses also copy the next ones. */
 const MISSES_PER_BLOCK_AHEAD = 8;
 const BLOCKS_AT_ONCE = 256;
 
-/** How DuckDB says that it read a block which has not been copied. */
+/** DuckDB's error for a block that has not been copied. */
 export const MISSING_BLOCK = /does not match stored checksum \d+ in block at location (\d+)/;
 
 /**
@@ -25,7 +25,7 @@ export const MISSING_BLOCK = /does not match stored checksum \d+ in block at loc
  */
 export class Snapshot {
   private blockBytes = LARGEST_BLOCK_BYTES;
-  /** Of every block, when the snapshot was taken. They tell whether production has overwritten one since. */
+  /** Every block's checksum when the snapshot was taken, to detect a block that production has overwritten since. */
   private checksums?: Buffer;
   private readonly copied = new Set<number>();
   private readonly filled = new Set<string>();
@@ -71,7 +71,7 @@ export class Snapshot {
     this.filled.add(name);
   }
 
-  /** Runs a catalog query. DuckDB says where each block is that it misses. */
+  /** Runs a catalog query. On a missing block, it copies the block that the error names and runs the query again. */
   async ask(sql: string, what = 'its catalog'): Promise<string[][]> {
     for (let misses = 0; ; misses++) {
       try {

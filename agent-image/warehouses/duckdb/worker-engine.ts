@@ -31,7 +31,7 @@ const resultSchema = z.object({
   isCut: z.boolean(),
 });
 
-/** A DuckDB in another process, which says its version and then answers each request with a line of JSON. */
+/** A DuckDB in another process, which prints its version and then answers each request with a line of JSON. */
 export async function startWorker(program: string, script: string, signal: AbortSignal): Promise<Engine> {
   const env = { ...pickVariables(SYSTEM_VARIABLES), PYTHONUTF8: '1' };
   const child = spawn(program, [script], { env, signal, killSignal: 'SIGKILL' });
@@ -39,17 +39,19 @@ export async function startWorker(program: string, script: string, signal: Abort
   const remember = (problem: unknown) => (stderr = `${stderr}${String(problem)}`.slice(-1000));
   child.on('error', remember).stdin.on('error', remember);
   child.stderr.on('data', remember);
-  const ended = new Promise<string | null>((resolve) => child.on('close', (_, killer) => resolve(killer)));
+  const ended = new Promise<string | null>((resolve) =>
+    child.on('close', (_, killSignal) => resolve(killSignal)),
+  );
   const lines = createInterface({ input: child.stdout, signal })[Symbol.asyncIterator]();
 
   async function nextLine(): Promise<unknown> {
     const line = await lines.next();
     signal.throwIfAborted();
     if (!line.done) return JSON.parse(line.value);
-    const killer = await ended;
+    const killSignal = await ended;
     throw new UsageError(
-      killer
-        ? `DuckDB was killed by ${killer}. If the machine ran out of memory, give midwatch more.`
+      killSignal
+        ? `DuckDB was killed by ${killSignal}. If the machine ran out of memory, give midwatch more.`
         : `DuckDB stopped: ${stderr.trim()}\nCheck its installation, which ${program} runs.`,
     );
   }
@@ -76,7 +78,7 @@ export async function startWorker(program: string, script: string, signal: Abort
         query: async (sql, { rows = DEFAULT_ROWS, seconds } = {}) =>
           resultSchema.parse(await send(file, { do: 'query', id, sql, rows, seconds })),
         async close() {
-          // A worker that is gone holds nothing.
+          // A worker that has exited holds no lock.
           await send(file, { do: 'close', id }).catch(() => {});
         },
       };

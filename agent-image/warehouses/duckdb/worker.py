@@ -1,4 +1,4 @@
-"""Runs the DuckDB that is installed beside dbt, for worker-engine.ts. It does what session.ts does in Node."""
+"""Runs the DuckDB that is installed with dbt, for worker-engine.ts. It does what session.ts does in Node."""
 
 import json
 import os
@@ -51,7 +51,7 @@ def query(connection, request):
         connection.execute("rollback")
 
 
-def result_of(request):
+def handle(request):
     if request["do"] == "query":
         return query(connections[request["id"]], request)
     if request["do"] == "run":
@@ -67,7 +67,7 @@ def result_of(request):
 
 
 def listen(requests):
-    """The lines end when the parent is gone, even by SIGKILL, which it cannot pass on."""
+    """Exits when stdin closes, which happens even if the parent is killed by SIGKILL."""
     for line in sys.stdin:
         requests.put(json.loads(line))
     os._exit(0)
@@ -79,7 +79,7 @@ threading.Thread(target=listen, args=[requests], daemon=True).start()
 print(json.dumps({"version": duckdb.__version__}), file=answers, flush=True)
 while True:
     try:
-        answer = {"result": result_of(requests.get())}
+        answer = {"result": handle(requests.get())}
     except Exception as error:
         answer = {"error": str(error)}
     print(json.dumps(answer), file=answers, flush=True)

@@ -20,7 +20,7 @@ async function resultOf(line: string): Promise<unknown> {
 }
 
 console.log(JSON.stringify({ version: (await loadApi(PACKAGE)).version().replace(/^v/, '') }));
-// The lines end when the parent is gone. `exit` would wait for a running query.
+// stdin closes when the parent exits. `exit` would wait for a running query.
 const lines = createInterface({ input: process.stdin }).on('close', () =>
   process.kill(process.pid, 'SIGKILL'),
 );

@@ -56,20 +56,20 @@ export class WrittenFiles {
     const older = (await this.filesOf(under)).filter(([, name]) => !isReplaced(name));
     const root = await this.newRoot();
     for (const [file, name] of [...older, ...newer]) {
-      const place = join(root, start, name);
-      await mkdir(dirname(place), { recursive: true });
-      await rm(place, { force: true });
-      await link(file, place);
+      const linked = join(root, start, name);
+      await mkdir(dirname(linked), { recursive: true });
+      await rm(linked, { force: true });
+      await link(file, linked);
     }
     return this.locationUnder(root, path);
   }
 
-  /** Whether all that this path or glob can name was written. */
+  /** Whether everything that this path or glob can match was written in the sandbox. */
   has(path: string): boolean {
     return this.written().some(([target]) => isInside(resolve(this.project, path), target));
   }
 
-  /** A message without the roots. */
+  /** Removes the sandbox's roots from the paths in a message. */
   asInProduction(message: string): string {
     const [first = '', ...rest] = message.split(`${this.folder}/`);
     const paths = rest.map((text) => text.replace(/^\d+/, ''));

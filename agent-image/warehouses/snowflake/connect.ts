@@ -114,7 +114,7 @@ function dbtAdapter(warehouse: SnowflakeWarehouse, login: Login, database: strin
     admit: async (sql, isFirst) => [...(isFirst ? sessionSettings(login) : []), await warehouse.admit(sql)],
     tidy(message) {
       const lost = LOST_CONNECTION.exec(message)?.[0];
-      if (lost) throw new Outage(`Snowflake is out of dbt's reach: ${lost.trim()}`);
+      if (lost) throw new Outage(`dbt cannot reach Snowflake: ${lost.trim()}`);
       return warehouse.asInProduction(message);
     },
   };

@@ -12,7 +12,7 @@ import { statementsIn } from './sql/statements.js';
 
 const MAX_VIEW_DEPTH = 40;
 
-/** Brings into a layer what a statement names, when it first names it. */
+/** Copies a table or view into a layer when a statement first uses it. */
 export class Copies {
   readonly blindSpots = new Map<string, BlindSpot>();
   readonly inProduction: (place: Place) => Promise<StoredTable[]>;
@@ -49,8 +49,8 @@ export class Copies {
   }
 
   /**
-   * Where a layer's version of a relation is. `undefined`: there is none, here or in production. What will be
-   * written, or named in a view, `mustBeHere`. A table that is only read stays in the layer that has it.
+   * Where a layer's version of a relation is. `undefined`: there is none, here or in production. Set `mustBeHere` for
+   * one that will be written, or named in a view. A table that is only read stays in the layer that has it.
    */
   async locate(
     layer: Layer,
@@ -82,7 +82,7 @@ export class Copies {
     return here;
   }
 
-  /** Makes room for a statement that replaces a table or a view whole. False when the old one has to be here. */
+  /** Prepares for a statement that replaces a whole table or view. False when the old one must be copied first. */
   async expectReplacement(layer: Layer, relation: Relation, isView: boolean): Promise<boolean> {
     if (layer.held.has(ansiName(relation))) return layer.replaced.has(ansiName(relation));
     // Snowflake refuses to replace one kind with the other, and so must the sandbox.
@@ -129,7 +129,7 @@ export class Copies {
     );
   }
 
-  /** A cloned view would go on reading production, so it is defined again over the layer's own tables. */
+  /** A cloned view would go on reading production, so it is redefined over the layer's own tables. */
   private async redefine(
     layer: Layer,
     view: StoredTable,
@@ -144,12 +144,12 @@ export class Copies {
     const hidden = writer ? [] : (await this.governance.protectionOf(view)).blindSpots;
     const create = `create or replace view ${ansiName(await this.schemas.placeOf(layer, view))}`;
 
-    // Defining it again would shed its policies.
+    // Redefining it would drop its policies.
     if (plan.does !== 'query' || hidden.length > 0 || depth > MAX_VIEW_DEPTH) {
       for (const spot of hidden) this.note(spot);
       this.note({
         relation: view,
-        what: `What lies behind the view ${shortName(view)}, which is read from production`,
+        what: `The inputs of the view ${shortName(view)}, which is read from production`,
       });
       return this.execute(`${create} as select * from ${ansiName(view)}`);
     }

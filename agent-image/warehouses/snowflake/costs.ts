@@ -35,10 +35,10 @@ const totalsSchema = z.object({
 });
 type Totals = z.infer<typeof totalsSchema>;
 
-/** By node id. A model that is absent from a map is unknown, not free or unread. */
+/** `undefined` on failure, which is recorded as "`what` could not be read, so `loss`". */
 type Ask = <T>(what: string, loss: string, sql: string, row: z.ZodType<T>) => Promise<T[] | undefined>;
 
-/** What production's models have cost lately. It reads history and metadata, and clones nothing. */
+/** What production's models have cost lately. It reads only history and metadata, and clones nothing. */
 export async function snowflakeCosts(
   { session }: Pick<SnowflakeWarehouse, 'session'>,
   models: Node[],
@@ -49,7 +49,7 @@ export async function snowflakeCosts(
     session.records(sql, row, { seconds: SECONDS, signal }).catch((error: unknown) => {
       signal?.throwIfAborted();
       // An error's message could quote somebody's query.
-      const why = error instanceof SnowflakeError ? `error ${error.code}` : 'no answer';
+      const why = error instanceof SnowflakeError ? `error ${error.code}` : 'no response';
       unknown.push(`${what} could not be read (${why}), so ${loss}.`);
       return undefined;
     });
@@ -63,7 +63,7 @@ export async function snowflakeCosts(
   async function probe(view: View, { mayBeEmpty = false } = {}): Promise<boolean> {
     const what = `ACCOUNT_USAGE.${view}`;
     const rows = await ask(what, LOSSES[view], `select 1 from ${recent(view)} as v limit 1`, z.unknown());
-    // A view that records nothing must not pass for tables that nobody reads.
+    // An empty history must not be mistaken for tables that nobody reads.
     if (rows?.length === 0 && !mayBeEmpty) unknown.push(`${what} is empty, so ${LOSSES[view]}.`);
     if (rows?.length) readable.add(view);
     return readable.has(view);
@@ -128,7 +128,7 @@ async function readsOf(ask: Ask, models: Node[], names: Names): Promise<Map<stri
   const found = await ask('The history of reads', 'outside readers are unknown', readsQuery(names), row);
   if (!found) return new Map();
   const reads = new Map(found.map(({ name, queries }) => [name, queries]));
-  // History does not record a view that is read through another view, so no read of one proves nothing.
+  // History does not record a view that is read through another view, so a view with no reads may still be in use.
   return byId(
     models,
     (key, { materialization }) => reads.get(key) ?? (materialization === 'view' ? undefined : 0),
@@ -152,13 +152,14 @@ async function rowCounts(ask: Ask, models: Node[]): Promise<Map<string, number>>
   return byId(models, (key) => counts.get(key));
 }
 
+/** By node id. A model that is absent is unknown, not empty or unread. */
 function byId(
   models: Node[],
-  valueOf: (key: string, model: Node) => number | undefined,
+  findValue: (key: string, model: Node) => number | undefined,
 ): Map<string, number> {
   const values = new Map<string, number>();
   for (const model of models) {
-    const value = model.relation && valueOf(keyOf(model.relation), model);
+    const value = model.relation && findValue(keyOf(model.relation), model);
     if (value !== undefined) values.set(model.id, value);
   }
   return values;

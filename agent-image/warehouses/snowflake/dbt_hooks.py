@@ -4,7 +4,7 @@ import functools
 import os
 import weakref
 
-# Before the connector loads, or it probes the cloud metadata addresses.
+# Set before the connector loads, which would otherwise probe the cloud metadata addresses.
 os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
 os.environ["SF_TELEMETRY_DISABLE_CONNECTION_SHAPE"] = "true"
 
@@ -17,11 +17,11 @@ def install_gate(admitted):
     known, execute = weakref.WeakSet(), SnowflakeCursor.execute
     error_type = functools.partial(ProgrammingError, send_telemetry=False)
 
-    def gated(cursor, sql, *args, **options):
+    def intercepted(cursor, sql, *args, **options):
         *first, statement = admitted(sql, error_type, cursor.connection not in known)
         for setting in first:
             execute(cursor, setting)
         known.add(cursor.connection)
         return execute(cursor, statement, *args, **options)
 
-    SnowflakeCursor.execute = gated
+    SnowflakeCursor.execute = intercepted

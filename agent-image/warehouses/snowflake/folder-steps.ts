@@ -1,4 +1,4 @@
-// A Snowflake file defines things that production runs later. Its steps are what those things do when they run.
+// A Snowflake file can define tasks and dynamic tables, which production runs later. Each becomes a step.
 import { exactName } from '../../../lib/warehouses/snowflake/names.js';
 import type { Step } from '../../pipelines/sql-folder/folder-graph.js';
 import { ansiName, outermost } from '../../sql/names.js';
@@ -89,7 +89,7 @@ class Script {
     };
   }
 
-  /** The warehouse decides what becomes of it. */
+  /** Passes it on unchanged: the sandbox runs or rejects it. */
   private addOpaque(statement: string): void {
     const [here, home] = [this.place, this.home].map(
       ({ database, schema }) => `use schema ${exactName(database, schema)}`,
@@ -97,7 +97,7 @@ class Script {
     this.statements.push(here === home ? statement : [here, statement, home].join('\n;\n'));
   }
 
-  /** Writes out `IDENTIFIER($name)`, where the script has set that variable to plain text. */
+  /** Expands `IDENTIFIER($name)`, where the script has set that variable to plain text. */
   private withVariables(statement: string): string {
     const [, name, text] = /^set (\w+) = ('[^']*')$/.exec(spelling(statement)) ?? [];
     if (name && text) this.variables.set(name, text);

@@ -25,7 +25,7 @@ export interface Protection {
   blindSpots: BlindSpot[];
 }
 
-/** The masking and row access policies on production's tables, as far as the role can tell. */
+/** The masking and row access policies on production's tables, as far as the role can see them. */
 export class Governance {
   private policies?: Promise<z.infer<typeof policySchema>[] | undefined>;
 

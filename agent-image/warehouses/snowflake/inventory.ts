@@ -36,7 +36,7 @@ const columnSchema = z.object({
   column_default: z.string().nullable(),
 });
 
-/** What the role can see of schemas. */
+/** Lists the tables, views and streams that the role can see. */
 export class Inventory {
   constructor(
     private readonly session: Session,
@@ -105,12 +105,12 @@ export class Inventory {
   }
 }
 
-/** Asks once for each schema. */
-export function remembered<T>(ask: (place: Place) => Promise<T>): (place: Place) => Promise<T> {
+/** Memoizes a lookup by schema. */
+export function remembered<T>(load: (place: Place) => Promise<T>): (place: Place) => Promise<T> {
   const answers = new Map<string, Promise<T>>();
   return ({ database, schema }) => {
     const key = exactName(database, schema);
-    const answer = answers.get(key) ?? ask({ database, schema });
+    const answer = answers.get(key) ?? load({ database, schema });
     answers.set(key, answer);
     return answer;
   };

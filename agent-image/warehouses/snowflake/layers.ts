@@ -1,5 +1,5 @@
 // A sandbox is a stack of layers, each a few schemas of the sandbox database. A layer holds what was written
-// while it was on top, so keeping a build or starting afresh copies nothing.
+// while it was on top, so keeping a build or resetting copies nothing.
 import { exactName } from '../../../lib/warehouses/snowflake/names.js';
 import { ansiName, type Relation } from '../../sql/names.js';
 import type { Place } from './sql/references.js';
@@ -7,9 +7,9 @@ import type { Place } from './sql/references.js';
 export class Layer {
   /** By qualified name: what statements have created, changed or dropped here. */
   readonly written = new Map<string, Relation>();
-  /** Those, and what was brought here unchanged. */
+  /** `written`, plus what was copied here unchanged. */
   readonly held = new Set<string>();
-  /** What a statement set out to replace, and so was not brought here first. If that failed, the old one stands. */
+  /** What a statement was about to replace, and so was not copied first. If the statement failed, the old one applies. */
   readonly replaced = new Set<string>();
   /** Nothing is written to it any more. */
   isFrozen = false;
@@ -32,7 +32,7 @@ export class Layer {
 
 interface Schema {
   layer: Layer;
-  standsFor: Place;
+  original: Place;
   name: string;
 }
 
@@ -51,11 +51,11 @@ export class Schemas {
   async placeOf(layer: Layer, relation: Relation): Promise<Relation> {
     const { database, schema } = relation;
     let found = this.in(layer).find(
-      ({ standsFor }) => standsFor.database === database && standsFor.schema === schema,
+      ({ original }) => original.database === database && original.schema === schema,
     );
     if (!found) {
-      found = { layer, standsFor: { database, schema }, name: `${this.prefix}${++this.made}` };
-      // Recorded first, so that it is dropped even if the answer is lost.
+      found = { layer, original: { database, schema }, name: `${this.prefix}${++this.made}` };
+      // Recorded first, so that it is dropped even if the response is lost.
       this.schemas.push(found);
       await this.execute(`create transient schema if not exists ${exactName(this.database, found.name)}`);
     }
@@ -68,20 +68,20 @@ export class Schemas {
     return text.replace(
       new RegExp(`("?)${database}"?\\."?(${this.prefix}\\d+)"?`, 'g'),
       (whole, quote: string, name: string) => {
-        const place = this.schemas.find((schema) => schema.name === name)?.standsFor;
+        const place = this.schemas.find((schema) => schema.name === name)?.original;
         if (!place) return whole;
         return quote ? exactName(place.database, place.schema) : `${place.database}.${place.schema}`;
       },
     );
   }
 
-  /** Those of one layer, or all. */
+  /** Drops the schemas of one layer, or of all. */
   async drop(layer?: Layer, execute = this.execute): Promise<void> {
-    const doomed = layer ? this.in(layer) : this.schemas;
+    const dropped = layer ? this.in(layer) : this.schemas;
     await Promise.all(
-      doomed.map(({ name }) => execute(`drop schema if exists ${exactName(this.database, name)}`)),
+      dropped.map(({ name }) => execute(`drop schema if exists ${exactName(this.database, name)}`)),
     );
-    this.schemas = this.schemas.filter((schema) => !doomed.includes(schema));
+    this.schemas = this.schemas.filter((schema) => !dropped.includes(schema));
   }
 
   private in(layer: Layer): Schema[] {

@@ -1,6 +1,6 @@
-// The two aggregates that a scan asks of SNOWFLAKE.ACCOUNT_USAGE. No query's text leaves Snowflake.
+// The two aggregate queries that a scan runs on SNOWFLAKE.ACCOUNT_USAGE. No query's text leaves Snowflake.
 import { literal } from '../../../lib/warehouses/snowflake/names.js';
-import { WINDOW_DAYS } from './catalog/account-usage.js';
+import { NOT_OURS, WINDOW_DAYS } from './catalog/account-usage.js';
 
 export type View =
   | 'QUERY_HISTORY'
@@ -23,7 +23,7 @@ const TIMES: Record<View, string> = {
   TASK_HISTORY: 'scheduled_time',
   DYNAMIC_TABLE_REFRESH_HISTORY: 'data_timestamp',
 };
-/** A first-generation warehouse costs one credit an hour at the first size, and twice that at each next. */
+/** A first-generation warehouse costs one credit an hour at the smallest size, and each larger size doubles that. */
 const SIZES = [
   'X-SMALL',
   'SMALL',
@@ -34,7 +34,6 @@ const SIZES = [
 ];
 const RATE = `case upper(q.warehouse_size) ${SIZES.map((size, at) => `when '${size}' then ${2 ** at}`).join(' ')} else 0 end`;
 const NODE_ID = `nullif(regexp_substr(q.query_text, '"node_id": ?"([^"]+)"', 1, 1, 'e', 1), '')`;
-const NOT_OURS = `not contains(coalesce(q.query_tag, ''), '"app":"midwatch"')`;
 const OBJECT = `upper(replace(o.value:"objectName"::string, '"', ''))`;
 const NO_NAMES = `select '' as query_id, '' as name where false`;
 

@@ -35,7 +35,7 @@ export interface SnowflakeSetup {
 }
 
 /**
- * All SQL is written with production's names. Each statement is planned, and its names are led to the sandbox,
+ * All SQL is written with production's names. Each statement is planned, and its names are redirected to the sandbox,
  * before Snowflake sees it. The role, which can write nowhere else, is the backstop.
  */
 export class SnowflakeWarehouse implements Warehouse {
@@ -111,7 +111,7 @@ export class SnowflakeWarehouse implements Warehouse {
           else if (plan.does !== 'nothing') await this.execute(await this.allowed(plan, place, seesCopies));
         }
       } catch (error) {
-        // The script may have died inside a transaction of its own. In an outage, nothing waits long for that.
+        // The script may have failed inside its own transaction. In an outage, do not wait long for the rollback.
         const isOutage = error instanceof Outage;
         const limits = { signal: this.signal, seconds: isOutage ? DROP_SECONDS : undefined };
         await this.session.execute('rollback', limits).catch(() => {});
@@ -121,7 +121,7 @@ export class SnowflakeWarehouse implements Warehouse {
     });
   }
 
-  /** Call it before another program starts, so that it finds what the last one failed to replace. */
+  /** Call before another program starts, so that it sees the tables that the last one failed to replace. */
   settle(): Promise<void> {
     return this.whenSettled(async () => {});
   }
@@ -130,7 +130,7 @@ export class SnowflakeWarehouse implements Warehouse {
   admit(sql: string): Promise<string> {
     return this.inTurn(async () => {
       const [plan = { does: 'nothing' }, ...others] = statementsIn(sql).map(planOf);
-      if (others.length > 0) throw refusal('a request holds several statements');
+      if (others.length > 0) throw refusal('a request contains several statements');
       return this.allowed(plan, this.home, false);
     });
   }
@@ -155,7 +155,7 @@ export class SnowflakeWarehouse implements Warehouse {
   async close(): Promise<void> {
     await this.queue;
     const drop = (sql: string) => this.session.execute(sql, { seconds: DROP_SECONDS });
-    // Twice, since the driver waits longer than this before it takes a request for lost.
+    // Twice, since the driver waits longer than this before it treats a request as lost.
     await this.schemas.drop(undefined, (sql) => drop(sql).catch(() => drop(sql))).catch(() => {});
     await this.session.close();
   }
@@ -263,7 +263,7 @@ function upper({ database, schema, name }: Relation): Relation {
   return { database: database.toUpperCase(), schema: schema.toUpperCase(), name: name.toUpperCase() };
 }
 
-/** CREATE OR REPLACE makes a new table, with no past. */
+/** CREATE OR REPLACE makes a new table, with no history. */
 function canTravel({ isView, createdAt, retentionDays }: StoredTable, time: number): boolean {
   return !isView && createdAt < time && Date.now() - time < retentionDays * DAY_MS;
 }

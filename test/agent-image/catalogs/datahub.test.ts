@@ -87,7 +87,7 @@ test('a cycle ends, and assumes every column', async () => {
   expect(readsIn(await (await catalogOf(things)).ask())).toEqual({ a: 'any', b: 'any' });
 });
 
-test('every page is read, past the cache and through a passing fault', async () => {
+test('every page is read, bypassing the cache and retrying a transient error', async () => {
   const queries = Array.from({ length: 120 }, (_, at) => ({ sql: `select ${at} from orders` }));
   const things = [
     { urn: ORDERS, queries },
@@ -172,7 +172,7 @@ test('settings name the environment and the instance, and the token is no variab
   expect(isReservedVariable('DATAHUB_GMS_TOKEN')).toBe(true);
 });
 
-test('terms come by name and by column, and rivals are unknown', async () => {
+test('terms come by name and by column, and conflicting definitions are unknown', async () => {
   const term = (id: string, name: string) => ({
     urn: `urn:li:glossaryTerm:${id}`,
     name,
@@ -202,7 +202,7 @@ test('terms come by name and by column, and rivals are unknown', async () => {
   expect((await refused.catalog.termsOf(['Key'], [table])).unknown).toHaveLength(2);
 });
 
-test('beside another catalog, a reader that both know is one, and no gap is lost', async () => {
+test('with another catalog, a reader in both is merged, and no gap is lost', async () => {
   const things = [
     { urn: ORDERS },
     { urn: dataset('prod.bi.v'), upstream: [ORDERS], tags: ['critical'] },

@@ -78,7 +78,7 @@ it('leaves counts and other columns usable', async () => {
   ).toContain('"Leeds" | 1 | 1 | 0');
 });
 
-it('withholds every value but counts when told to', async () => {
+it('withholds every value but counts when configured to', async () => {
   const { ask, masker } = await shop('withhold');
   expect(await ask('select id, min(city), count(*) from raw group by 1')).toContain(
     '[withheld] | [withheld] | 1',

@@ -59,7 +59,7 @@ it.each([
   expect(Object.keys(scripts).map(parentsOf)).toEqual([isLinked ? ['b.sql'] : [], ['c.sql'], []]);
 });
 
-it('knows a table that is built aside by the name that it ends with', () => {
+it('uses the final name of a table that is built and then renamed', () => {
   const { nodes } = graphOf({
     'a.sql': 'create table report as from m.sales',
     'b.sql': 'create table m.next as from raw.x; drop table m.sales; alter table m.next rename to sales',

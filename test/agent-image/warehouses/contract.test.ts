@@ -127,7 +127,7 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
     expect((await errorFor("select cast('x' || id as int) from orders")).is('bad_value')).toBe(true);
   });
 
-  it('tells which rows an expression fails on, minding its guards', async () => {
+  it('finds the rows that an expression fails on, respecting its guards', async () => {
     const { warehouse, rows } = await open([
       "create table t as select * from (values ('1'), ('n/a'), ('x'), (null)) as t (v)",
     ]);
@@ -145,7 +145,7 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
     ]);
   });
 
-  it('finds placeholders and the spelling of dates', async () => {
+  it('finds placeholders and date formats', async () => {
     const { warehouse } = await open([]);
     const { literal, dateFormat, folded } = warehouse.dialect;
     const values = (...texts: string[]) =>

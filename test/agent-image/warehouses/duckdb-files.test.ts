@@ -25,7 +25,7 @@ async function open(release: Release, script = (_lake: string) => '') {
 }
 
 describe.each(RELEASES)('the sandbox on the %s DuckDB', (release) => {
-  it('stays closed, also to SQL that the gate does not understand', async () => {
+  it('stays locked down, even for SQL that the interceptor cannot parse', async () => {
     const { warehouse, lake, checkout } = await open(release);
     const other = join(lake, 'other.csv');
     const computed = (path: string) => `'${path.slice(0, 3)}' || '${path.slice(3)}'`;
@@ -45,7 +45,7 @@ describe.each(RELEASES)('the sandbox on the %s DuckDB', (release) => {
     expect(readFileSync(other, 'utf8')).toBe('x\n99\n');
   });
 
-  it('loads a committed seed, and goes on past settings that change no result', async () => {
+  it('loads a committed seed, and skips settings that change no result', async () => {
     const { warehouse, rows } = await open(release);
     await warehouse.run(`set memory_limit = '2GB'; pragma threads = 2; set temp_directory = '/nowhere';
       install httpfs; load httpfs; set s3_region = 'eu-west-1'; create or replace secret s (type s3, key_id 'a');
@@ -61,7 +61,7 @@ describe.each(RELEASES)('the sandbox on the %s DuckDB', (release) => {
   });
 });
 
-it('says that DuckDB 1.1 can be given no other file', async () => {
+it('reports that DuckDB 1.1 cannot read any other file', async () => {
   const { warehouse, files } = await open('oldest');
   files.isBase = true;
   await expect(warehouse.run("from '../in/1.csv'")).rejects.toThrow('Upgrade to DuckDB 1.2');
@@ -91,7 +91,7 @@ describe.each(RELEASES.filter((release) => release !== 'oldest'))('files on the 
     );
   });
 
-  it("keeps what SQL writes from production, and each side's apart", async () => {
+  it('keeps written files out of production, and separate for each side', async () => {
     const { warehouse, rows, files, lake } = await open(release);
     const path = join(lake, 'other.csv');
     files.isBase = true;
@@ -179,7 +179,7 @@ describe.each(RELEASES.filter((release) => release !== 'oldest'))('files on the 
     ]);
   });
 
-  it('tells a file that production lacks from one that the sandbox does', async () => {
+  it('distinguishes a file missing in production from one missing only in the sandbox', async () => {
     const { warehouse, files, root, checkout } = await open(release);
     files.isBase = true;
     const limitOf = async (sql: string) => {

@@ -75,7 +75,7 @@ const bulk = (name: string) =>
   `create table ${name} as select hash(i, '${name}') as h, repeat(md5(i::text), if(i % 50000 = 0, 9000, 1)) as s from range(300000) t (i);`;
 
 describe.each(['shipped 1', 'older', 'newest'] as const)('shared tables on the %s DuckDB', (release) => {
-  it('do whatever whole copies do', async () => {
+  it('behave like whole copies', async () => {
     const [{ warehouse: shared }, { warehouse: whole }] = [
       await open(release, SHOP),
       await open(release, SHOP, Infinity),

@@ -45,7 +45,7 @@ it('finds a table in any letter case, also one that was listed after a search', 
   expect(findTable(tables, wanted)).toBe(tables[1]);
 });
 
-it('lets go of the sandbox after a result that was cut short', async () => {
+it('unlocks the sandbox after a truncated result', async () => {
   const warehouse = await warehouseWith('create table t as from range(5000)');
   expect((await warehouse.query('from t', { rows: 50 })).isCut).toBe(true);
   await warehouse.handOver();
@@ -79,7 +79,7 @@ it('bounds a query in rows and time, and lets it write nothing', async () => {
   await expect(warehouse.run('from production.main.t')).rejects.toThrow('does not exist');
 });
 
-it('refuses a file that is no database', async () => {
+it('refuses a file that is not a database', async () => {
   const file = join(tempDir({ 'shop.duckdb': 'hello' }), 'shop.duckdb');
   await expect(copyOf(file)).rejects.toThrow(`DuckDB cannot open ${file}`);
 });

@@ -151,7 +151,7 @@ it("replays only plain SELECTs, and leaves out the project's own tests", async (
   expect(unknown).toContain('A replay of 3 observed queries');
 });
 
-it('says what was cut short', async () => {
+it('reports what was truncated', async () => {
   await record([
     ran('q-wide', 'WIDE', 'select * from orders', ['TRUNCATED'], { days_ago: 0.5 }),
     ran('q-huge', 'HUGE', 'select 1', [], {
@@ -177,17 +177,17 @@ it('falls back on the text of queries on Standard Edition, and says so', async (
   );
   const { users, unknown } = await readersOf();
   expect(users).toMatchObject([{ name: 'GRACE', reads: [{ table: ORDERS }], queries: [{ id: 'q-marts' }] }]);
-  expect(unknown).toMatch(/ACCESS_HISTORY gave nothing \(error 002003\).*Enterprise/);
+  expect(unknown).toMatch(/ACCESS_HISTORY is unavailable \(error 002003\).*Enterprise/);
 });
 
-it('takes neither an empty view nor a forbidden one for a table that nobody reads', async () => {
+it('does not mistake an empty or forbidden history view for a table that nobody reads', async () => {
   await record([]);
-  expect((await readersOf()).unknown).toContain('ACCESS_HISTORY gave nothing (it is empty)');
+  expect((await readersOf()).unknown).toContain('ACCESS_HISTORY is unavailable (it is empty)');
   await record([ran('q', 'GRACE', 'select id from orders', ['ID'])]);
-  expect((await readersOf({ ...ORDERS, name: "it's \\ odd?" })).unknown).not.toContain('gave nothing');
+  expect((await readersOf({ ...ORDERS, name: "it's \\ odd?" })).unknown).not.toContain('is unavailable');
   await server.admin('grant usage on warehouse midwatch to role public');
   const { unknown } = await readersOf(ORDERS, 'PUBLIC');
-  expect(unknown.match(/\w+(?= gave nothing)/g)).toEqual([
+  expect(unknown.match(/\w+(?= is unavailable)/g)).toEqual([
     'OBJECT_DEPENDENCIES',
     'ACCESS_HISTORY',
     'QUERY_HISTORY',

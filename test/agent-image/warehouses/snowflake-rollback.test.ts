@@ -28,7 +28,7 @@ function stepOf(steps: RollbackStep[], words: string): RollbackStep {
   return steps.find(({ text }) => text.includes(words)) ?? { text: '' };
 }
 
-it('gives scripts that bring the rows back, by Time Travel where it works and from a clone elsewhere', async () => {
+it('gives scripts that restore the rows, by Time Travel where it works and from a clone elsewhere', async () => {
   const files = (amount: string) => ({
     'kept.sql': `insert overwrite into kept ${from(amount)}`,
     'fleeting.sql': `insert overwrite into fleeting ${from(amount)}`,

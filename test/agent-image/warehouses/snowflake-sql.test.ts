@@ -84,7 +84,7 @@ it('splits a script where Snowflake does, whatever its texts and comments hold',
   fc.assert(property, { seed: 7, numRuns: 500 });
 });
 
-it('opens plain blocks, and leaves a transaction alone', () => {
+it('unwraps plain blocks, and leaves a transaction alone', () => {
   const script =
     'begin; execute immediate $$ begin select case when a then 1 end; delete from t; end; $$; commit';
   expect(statementsIn(script).flatMap(unwrapped)).toEqual([
@@ -137,7 +137,7 @@ it('keeps a block with declarations or control flow whole, so that no part of it
   expect([procedure, branching].map(marked)).toEqual(['nothing', 'refuse']);
 });
 
-it('writes out a name that the file keeps in a variable, until that is computed', () => {
+it('expands a name that is stored in a variable, unless it is computed', () => {
   const script =
     "set t = 'raw.a'; delete from identifier($T); set t = (select 'b'); delete from identifier($t)";
   const [step] = snowflakeSteps(new Map([['a.sql', script]]), { database: 'D', schema: 'S' });

@@ -46,7 +46,7 @@ it('clones only what is named, tags every statement, tries no write elsewhere, a
   expect(await sandboxes()).toEqual([]);
 });
 
-it('builds on the inputs that it first saw, though production moves on', async () => {
+it('builds on the inputs that it first saw, even if production changes', async () => {
   const { warehouse, production, rows } = await open(['create table t as select 1 as x']);
   expect(await rows('select x from t')).toEqual([['1']]);
   await production('update t set x = 2');
@@ -66,7 +66,7 @@ it('sweeps the schemas of runs that have expired, and no other', async () => {
   expect(new Set(await sandboxes())).toEqual(new Set([alive, 'RUNBOOKS']));
 });
 
-it('keeps a mask that a clone would shed, and reports what policies hide', async () => {
+it('keeps a mask that a clone would lose, and reports what policies hide', async () => {
   const { warehouse, production, rows, spots, schema } = await open([
     "create table people as select 1 as id, 'ada@example.com' as email",
     "create masking policy stars as (v varchar) returns varchar -> '***'",
@@ -87,7 +87,7 @@ it('keeps a mask that a clone would shed, and reports what policies hide', async
   );
 });
 
-it('never consumes a stream, and says that its rows went unseen', async () => {
+it('never consumes a stream, and reports its rows as not checked', async () => {
   const { warehouse, production, rows, spots } = await open([
     'create table t (x int)',
     'create table copied (x int)',

@@ -1,4 +1,4 @@
-// The questions put to SNOWFLAKE.ACCOUNT_USAGE. Every name is bound.
+// Queries on SNOWFLAKE.ACCOUNT_USAGE. Every name is passed as a bind variable.
 import { z } from 'zod';
 import { type Session, SnowflakeError } from '../../../../lib/warehouses/snowflake/session.js';
 import type { Relation } from '../../../sql/names.js';
@@ -13,7 +13,7 @@ const SECONDS = 120;
 const SINCE = `dateadd(day, -${WINDOW_DAYS}, current_timestamp())`;
 const QUERY = `q.role_name, q.query_type, q.database_name, q.schema_name, q.query_parameterized_hash as shape,
   iff(length(q.query_text) <= ${MAX_TEXT}, q.query_text, null) as query_text`;
-const NOT_OURS = `not contains(coalesce(q.query_tag, ''), '"app":"midwatch"')`;
+export const NOT_OURS = `not contains(coalesce(q.query_tag, ''), '"app":"midwatch"')`;
 /** The latest run of each query, by each user in each schema. */
 const latest = (of: string, time: string) => `qualify row_number() over (
     partition by ${of}.user_name, q.database_name, q.schema_name, coalesce(q.query_parameterized_hash, ${of}.query_id)
@@ -60,8 +60,8 @@ export type Access = z.infer<typeof accessSchema>;
 export interface Answer<T> {
   rows: T[];
   isCut: boolean;
-  /** Why there is no answer. */
-  refusal?: string;
+  /** Why the view could not be used. */
+  problem?: string;
 }
 
 /** A name without its quotes, which the views add only where it needs them. */
@@ -82,7 +82,7 @@ export class AccountUsage {
       `select distinct ${referenced} as referenced,
          referencing_database, referencing_schema, referencing_object_name, referencing_object_domain
        from snowflake.account_usage.object_dependencies
-       where ${referenced} in (${marks(keys)}) and referencing_database <> ? order by 2, 3, 4, 1`,
+       where ${referenced} in (${placeholders(keys)}) and referencing_database <> ? order by 2, 3, 4, 1`,
       dependencySchema,
       [...keys, exceptDatabase],
     );
@@ -98,19 +98,19 @@ export class AccountUsage {
          select h.query_id from snowflake.account_usage.access_history as h,
            lateral flatten(input => array_cat(h.direct_objects_accessed, h.base_objects_accessed)) as o
          where h.query_start_time >= ${SINCE}
-           and upper(replace(o.value:"objectName"::string, '"', '')) in (${marks([...keys, TRUNCATED])}))
+           and upper(replace(o.value:"objectName"::string, '"', '')) in (${placeholders([...keys, TRUNCATED])}))
        ${latest('a', 'a.query_start_time')}`,
       accessSchema,
       [...keys, TRUNCATED],
     );
-    if (answer.refusal || answer.rows.length > 0) return answer;
-    // A view that records nothing must not pass for a table that nobody reads.
+    if (answer.problem || answer.rows.length > 0) return answer;
+    // An empty history must not be mistaken for a table that nobody reads.
     const { rows } = await this.ask(
       `select query_id from snowflake.account_usage.access_history where query_start_time >= ${SINCE}`,
       z.unknown(),
       [],
     );
-    return rows.length > 0 ? answer : { ...answer, refusal: 'it is empty' };
+    return rows.length > 0 ? answer : { ...answer, problem: 'it is empty' };
   }
 
   /** For an edition without ACCESS_HISTORY: the SELECTs whose text holds one of these words. */
@@ -125,7 +125,7 @@ export class AccountUsage {
     );
   }
 
-  /** No error's message is kept, since one could quote a query. */
+  /** Error messages are dropped, since one could quote a query. */
   private async ask<T>(sql: string, schema: z.ZodType<T>, binds: string[]): Promise<Answer<T>> {
     const { session, signal } = this;
     try {
@@ -137,10 +137,10 @@ export class AccountUsage {
       return { rows: rows.slice(0, MAX_ROWS), isCut: rows.length > MAX_ROWS };
     } catch (error) {
       signal.throwIfAborted();
-      const refusal = error instanceof SnowflakeError ? `error ${error.code}` : 'no answer could be read';
-      return { rows: [], isCut: false, refusal };
+      const problem = error instanceof SnowflakeError ? `error ${error.code}` : 'no readable response';
+      return { rows: [], isCut: false, problem };
     }
   }
 }
 
-const marks = (values: string[]) => values.map(() => '?').join(', ');
+const placeholders = (values: string[]) => values.map(() => '?').join(', ');

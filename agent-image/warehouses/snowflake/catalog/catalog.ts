@@ -5,7 +5,7 @@ import type { OutsideCatalog, Readers } from '../../../catalogs/outside-catalog.
 import { AccountUsage, keyOf } from './account-usage.js';
 import { Survey } from './survey.js';
 
-/** Readers as Snowflake's history views know them. */
+/** Finds outside readers in Snowflake's history views. */
 export function snowflakeCatalog(session: Session, { spec, signal }: Job): OutsideCatalog {
   const usage = new AccountUsage(session, signal);
   const { sandbox_database } = accessSchema.parse(spec.pipeline.snowflake ?? {});

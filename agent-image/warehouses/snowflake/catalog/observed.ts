@@ -6,7 +6,7 @@ import { relationOf, renamed } from '../sql/references.js';
 import { statementsIn } from '../sql/statements.js';
 import type { Query } from './account-usage.js';
 
-/** `sql` is absent where it cannot be run again. Nothing, unless it is one SELECT. */
+/** `undefined` unless it is one SELECT. `sql` is absent when it cannot be replayed. */
 export function selectIn(
   query: Pick<Query, 'query_text' | 'query_type' | 'database_name' | 'schema_name'>,
 ): { tables: Relation[]; sql?: string } | undefined {
@@ -19,7 +19,7 @@ export function selectIn(
   return { tables, sql: canRun ? renamed(plan.sql, names) : undefined };
 }
 
-/** Bound values, which are not read, or a model that is paid for by the row. */
+/** It needs bind values, which midwatch does not read, or calls an AI function that is billed by the row. */
 function needsMore(sql: string): boolean {
   return codeTokens(sql).some(
     (token, at, tokens) =>

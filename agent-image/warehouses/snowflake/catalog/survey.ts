@@ -29,7 +29,7 @@ const HELPER_SUFFIX = /(__DBT_(TMP|BACKUP)|_MIDWATCH_(BACKUP|COPY)_)\w*$/;
 export class Survey {
   private readonly tables: Map<string, Relation>;
   private readonly own: Set<string>;
-  /** The outside views and dynamic tables, each with the tables that it leads to. */
+  /** The outside views and dynamic tables, each with the tables that it reads, directly or not. */
   private readonly dependents = new Map<string, Set<Relation>>();
   private readonly readers = new Map<string, OutsideReader>();
   /** By parameterized hash and schema. */
@@ -54,10 +54,10 @@ export class Survey {
     const needs = 'Enterprise Edition and the database role SNOWFLAKE.GOVERNANCE_VIEWER';
     const what = 'The columns that outside queries read, and the tables filled from these';
     for (const access of this.rowsOf(accesses, what, 'ACCESS_HISTORY', needs)) this.addAccess(access);
-    if (accesses.refusal) await this.searchTexts(keys);
+    if (accesses.problem) await this.searchTexts(keys);
     if (this.unreplayable.size > 0) {
       this.unknown.add(
-        `A replay of ${count(this.unreplayable.size, 'observed query', 'observed queries')}: too long, not one plain SELECT, or in need of bound values or a function.`,
+        `A replay of ${count(this.unreplayable.size, 'observed query', 'observed queries')}: too long, not one plain SELECT, or using bind values or a function.`,
       );
     }
     this.unknown.add(
@@ -89,7 +89,7 @@ export class Survey {
           grown.add(key);
           reader.reads.push({ table });
         }
-        // Reading it whole shows whether its definition still holds.
+        // Selecting all of it shows whether its definition still works.
         reader.isWhollyKnown = kind === 'view';
         if (reader.isWhollyKnown)
           reader.queries = [
@@ -116,7 +116,7 @@ export class Survey {
         const names = columns?.map(({ columnName }) => columnName);
         return table ? [{ table, columns: names?.includes(TRUNCATED) ? undefined : names }] : [];
       });
-    // The project's own views are measured, so only an outside one is looked through.
+    // The project's own views are measured, so only an outside view is resolved to its base tables.
     const views = direct.filter(
       ({ objectName, objectDomain }) => !/^table$/i.test(objectDomain) && !this.isOwn(keyOf(objectName)),
     );
@@ -194,12 +194,12 @@ export class Survey {
 
   private few(keys: string[]): string[] {
     if (keys.length > MAX_TABLES)
-      this.unknown.add(`Outside readers of all but ${MAX_TABLES} tables and views.`);
+      this.unknown.add(`Outside readers beyond the first ${MAX_TABLES} tables and views.`);
     return keys.slice(0, MAX_TABLES);
   }
 
-  private rowsOf<T>({ rows, isCut, refusal }: Answer<T>, what: string, view: string, needs: string): T[] {
-    if (refusal) this.unknown.add(`${what}: ${view} gave nothing (${refusal}). It needs ${needs}.`);
+  private rowsOf<T>({ rows, isCut, problem }: Answer<T>, what: string, view: string, needs: string): T[] {
+    if (problem) this.unknown.add(`${what}: ${view} is unavailable (${problem}). It needs ${needs}.`);
     if (isCut)
       this.unknown.add(`Further outside readers: only ${count(MAX_ROWS, 'row')} of ${view} are read.`);
     return rows;

@@ -26,7 +26,7 @@ export function recomputeSteps(
       before.nodes.some((node) => node.file === file && redefines(node)),
     );
     return emptying.length > 0
-      ? ` First take CREATE OR REPLACE TABLE out of ${listed([...new Set(emptying)].map(inProject))}: it would empty the table.`
+      ? ` First remove CREATE OR REPLACE TABLE from ${listed([...new Set(emptying)].map(inProject))}: it would empty the table.`
       : '';
   };
 

@@ -16,7 +16,7 @@ interface Statements {
   changes?: string[];
 }
 
-/** None replaces anything: run again after deploying, it would put the bad rows in place of the good. */
+/** No script uses OR REPLACE: run again after deploying, it would overwrite the good rows with the bad. */
 export class Scripts {
   constructor(private readonly runId: string) {}
 
@@ -26,7 +26,7 @@ export class Scripts {
     );
   }
 
-  /** `queryId` is that of the first write, for the tables that Time Travel brings back. */
+  /** `queryId` is that of the first write, for the tables that Time Travel restores. */
   restore(ways: Way[], queryId = QUERY_ID): string[] {
     return scriptsOf(
       ways.map(({ by, was, now }): Statements => {
@@ -47,13 +47,14 @@ export class Scripts {
     );
   }
 
-  /** In the table's own schema: a clone elsewhere sheds the masking that it inherits. */
+  /** In the table's own schema: a clone elsewhere loses the masking that it inherits. */
   private beside(table: StoredTable, purpose: 'BACKUP' | 'COPY'): string {
     const suffix = `_MIDWATCH_${purpose}_${this.runId.replace(/\W/g, '_').toUpperCase().slice(-64)}`;
     const letters = Array.from(table.name);
-    const room = MAX_NAME - suffix.length;
-    const mark = createHash('sha256').update(table.name).digest('hex').slice(0, 8).toUpperCase();
-    const stem = letters.length <= room ? table.name : letters.slice(0, room - mark.length).join('') + mark;
+    const maxLength = MAX_NAME - suffix.length;
+    const hash = createHash('sha256').update(table.name).digest('hex').slice(0, 8).toUpperCase();
+    const stem =
+      letters.length <= maxLength ? table.name : letters.slice(0, maxLength - hash.length).join('') + hash;
     return ansiName({ ...table, name: stem + suffix });
   }
 }

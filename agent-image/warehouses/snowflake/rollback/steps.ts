@@ -11,7 +11,7 @@ import { type Way, wayBack } from './ways.js';
 /** How long Snowflake remembers a query id. */
 const STATEMENT_DAYS = 14;
 const AFTER_SWAP =
-  "Run these scripts as the role that owns the tables, and stop at the first error: COPY GRANTS copies every grant but OWNERSHIP, and SWAP needs it on both. Afterwards the _MIDWATCH_COPY_ tables hold the change's rows: drop them, and any _MIDWATCH_BACKUP_ ones, once you are sure. A restored table is a new object, so create its streams again and resume its Automatic Clustering. Rows that others wrote to it meanwhile are undone too.";
+  "Run these scripts as the role that owns the tables, and stop at the first error: COPY GRANTS copies every grant but OWNERSHIP, and SWAP needs it on both. Afterwards the _MIDWATCH_COPY_ tables hold the change's rows: drop them, and any _MIDWATCH_BACKUP_ ones, once you have checked the result. A restored table is a new object, so recreate its streams and resume its Automatic Clustering. Rows that others wrote to it since the deployment are undone too.";
 
 export async function restoreSteps(
   warehouse: SnowflakeWarehouse,
@@ -29,7 +29,7 @@ export async function restoreSteps(
       ),
     );
   const scripts = new Scripts(runId);
-  const travelling = ways.filter((way) => way.by === 'time travel');
+  const timeTravel = ways.filter((way) => way.by === 'time travel');
   const cloned = ways.filter((way) => way.by === 'clone');
   const created = ways.filter((way) => way.by === 'drop');
   const dynamic = ways.filter((way) => way.by === 'definition');
@@ -43,7 +43,7 @@ export async function restoreSteps(
   }
 
   const reasons = grouped(cloned, ({ why }) => why).map(([why, names]) => `${names}: ${why}.`);
-  const deadlines = grouped(travelling, ({ was }) => count(was.retentionDays, 'day')).map(
+  const deadlines = grouped(timeTravel, ({ was }) => count(was.retentionDays, 'day')).map(
     ([days, names]) => `${days} after that write for ${names}`,
   );
   const restoring = [
@@ -52,18 +52,18 @@ export async function restoreSteps(
       `If the change has run, drop ${namesOf(created)}, which production does not store today.`,
     await rehearsalOf(
       [...cloned, ...created],
-      "after an overwrite, these statements gave back production's tables",
+      "after an overwrite, these statements restored production's tables",
     ),
   ];
-  const goingBack = [
-    `If the change has run, restore ${namesOf(travelling)} by Time Travel, with the recorded id for ${QUERY_ID}.`,
+  const timeTravelText = [
+    `If the change has run, restore ${namesOf(timeTravel)} by Time Travel, with the recorded id for ${QUERY_ID}.`,
     "Without it, write at(timestamp => '<time>'::timestamp_tz) for the BEFORE clause, with a time just before that write.",
-    travelling.some(({ was }) => was.retentionDays > STATEMENT_DAYS) &&
-      `After ${STATEMENT_DAYS} days only the time works.`,
+    timeTravel.some(({ was }) => was.retentionDays > STATEMENT_DAYS) &&
+      `After ${STATEMENT_DAYS} days only the timestamp form works.`,
     `Deadline: ${deadlines.join('; ')}. Then only Fail-safe remains: 7 days, through Snowflake Support.`,
     await rehearsalOf(
-      travelling,
-      "after a DELETE, BEFORE and SWAP gave back production's rows; the AT form was not run",
+      timeTravel,
+      "after a DELETE, BEFORE and SWAP restored production's rows; the AT form was not run",
     ),
   ];
   return [
@@ -77,13 +77,13 @@ export async function restoreSteps(
     ...toDo(
       'prepare',
       stepsOf(
-        `When deploying, record the query id and start time of the first write to ${namesOf(travelling)}, or of the backfill. A full refresh uses CREATE OR REPLACE and ends Time Travel. Before one, or to outlast the deadline, take these clones, and restore from them with no BEFORE clause.`,
-        scripts.snapshot(travelling),
+        `When deploying, record the query id and start time of the first write to ${namesOf(timeTravel)}, or of the backfill. A full refresh uses CREATE OR REPLACE and ends Time Travel. Before one, or to restore after the deadline, take these clones, and restore from them with no BEFORE clause.`,
+        scripts.snapshot(timeTravel),
       ),
     ),
-    ...stepsOf(sentences(goingBack), scripts.restore(travelling)),
+    ...stepsOf(sentences(timeTravelText), scripts.restore(timeTravel)),
     ...stepsOf(sentences(restoring), scripts.restore([...cloned, ...created])),
-    ...(cloned.length + travelling.length > 0 ? [{ text: AFTER_SWAP }] : []),
+    ...(cloned.length + timeTravel.length > 0 ? [{ text: AFTER_SWAP }] : []),
     ...dynamicSteps(scripts, dynamic),
   ];
 }
@@ -102,11 +102,11 @@ function dynamicSteps(scripts: Scripts, ways: Way[]): RollbackStep[] {
   const replaced = ways.filter(({ now }) => !now.isDynamic);
   return [
     ...stepsOf(
-      `If the change has run, drop ${namesOf(replaced)}, to make way for the dynamic table. Not rehearsed.`,
+      `If the change has run, drop ${namesOf(replaced)}, so that the dynamic table can be recreated. Not rehearsed.`,
       scripts.restore(replaced),
     ),
     {
-      text: `A dynamic table's rows follow from its query, so redeploy the old definition of ${namesOf(ways)}, as below. Not rehearsed: the sandbox builds a plain table in its place.`,
+      text: `A dynamic table's rows come from its query, so redeploy the old definition of ${namesOf(ways)}, as below. Not rehearsed: the sandbox builds a plain table in its place.`,
     },
   ];
 }

@@ -1,4 +1,4 @@
-// How each table can be brought back, from its kind, its retention and what writes it.
+// Chooses how to restore each table, from its kind, its retention and what writes it.
 import type { Graph, Node } from '../../../pipelines/graph.js';
 import { isStored, sameColumns } from '../../../proof/rollback-steps.js';
 import { sameRelation } from '../../../sql/names.js';
@@ -8,7 +8,7 @@ import type { StoredTable } from '../inventory.js';
 export type Way = { now: StoredTable } & (
   | { by: 'time travel'; was: StoredTable }
   | { by: 'clone'; was: StoredTable; why: string }
-  /** A dynamic table's rows follow from its definition. */
+  /** A dynamic table's rows come from its definition. */
   | { by: 'definition'; was: StoredTable }
   | { by: 'drop'; was?: StoredTable }
 );
@@ -20,7 +20,7 @@ export function wayBack(graph: Graph, was: StoredTable | undefined, built: Store
   if (was.isDynamic) return { by: 'definition', was, now };
   const isReplaced = !writers.every(writesRows) || graph.nodes.some((node) => redefines(node, was));
   const why = [
-    isReplaced && 'CREATE OR REPLACE, which its build can run, makes a new table with no past',
+    isReplaced && 'CREATE OR REPLACE, which its build can run, makes a new table with no history',
     !isReplaced && !sameColumns(was, now) && 'the columns change before the first write',
     was.retentionDays === 0 && 'the retention is 0 days',
     was.isTransient && 'a transient table has at most one day of history, and no Fail-safe',

@@ -1,4 +1,4 @@
-// What one statement would do in a sandbox. Only listed forms run: whatever else there is, or will be, is refused.
+// What one statement would do in a sandbox. It is an allowlist: any other form, present or future, is refused.
 import { clip } from '../../../../lib/util/text.js';
 import { closingOf, outermost } from '../../../sql/names.js';
 import { codeTokens, endOf, is, splice, type Splice, type Token } from '../../../sql/tokens.js';
@@ -17,7 +17,7 @@ export interface Run {
   sql: string;
   writes: Name[];
   reads: Name[];
-  /** What a `create` stands for. Dynamic tables and streams become plain tables, which never run on their own. */
+  /** What a `create` makes in production. Dynamic tables and streams become plain tables, which never run on their own. */
   makes?: 'table' | 'view' | 'dynamic table' | 'stream';
 }
 
@@ -44,7 +44,7 @@ export function emptyStream(name: string, table: string): string {
   return `create or replace transient table ${name} as select *, ${STREAM_COLUMNS} from ${table} limit 0`;
 }
 
-/** `statement` is one of `statementsIn`. */
+/** `statement` is one result of `splitScript`. */
 export function planOf(statement: string): Plan {
   const sql = withPlainNames(statement);
   const tokens = codeTokens(sql);
@@ -63,9 +63,9 @@ function hazardIn(tokens: Token[]): string | undefined {
     if ((at === 0 && is(token, 'call')) || (is(token, 'procedure') && is(previous, 'as') && is(next, '(')))
       return "calls a procedure, which can write with its owner's rights";
     if (is(token, 'identifier') && is(next, '('))
-      return 'computes a name, which cannot be led to the sandbox';
+      return 'uses a dynamic table name, which cannot be redirected to the sandbox';
     if (is(token, 'table') && is(next, '(') && is(tokens[at + 2], '$', ':', '?'))
-      return 'computes a name, which cannot be led to the sandbox';
+      return 'uses a dynamic table name, which cannot be redirected to the sandbox';
     if (/^"?system\$(?!typeof)/i.test(token.text) && is(next, '(')) return 'calls a system function';
     if ((is(token, 'nextval') && is(previous, '.')) || is(token, 'getnextval')) return 'advances a sequence';
     if (is(token, '@')) return 'uses a stage';
@@ -156,8 +156,12 @@ function creation(sql: string, tokens: Token[]): Run | undefined {
   // These are definitions, which production applies once and the sandbox at every build.
   const isReplaced = makes !== 'table' || says('replace');
   const isKept = !isReplaced && (isGuarded || says('alter'));
-  const life = says('temp', 'temporary', 'volatile') ? 'temporary ' : makes === 'view' ? '' : 'transient ';
-  const create = `create ${isReplaced ? 'or replace ' : ''}${life}${says('view') ? 'view' : 'table'} ${isKept ? 'if not exists ' : ''}`;
+  const lifetime = says('temp', 'temporary', 'volatile')
+    ? 'temporary '
+    : makes === 'view'
+      ? ''
+      : 'transient ';
+  const create = `create ${isReplaced ? 'or replace ' : ''}${lifetime}${says('view') ? 'view' : 'table'} ${isKept ? 'if not exists ' : ''}`;
   const options =
     makes === 'dynamic table' && as > 0
       ? { start: columnsEnd, end: tokens[as]?.start ?? 0, text: ' ' }

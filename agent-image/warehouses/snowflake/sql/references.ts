@@ -23,7 +23,7 @@ export function relationOf(parts: string[], place: Place): Relation {
   return { database, schema, name };
 }
 
-/** Writes out `IDENTIFIER('name')`, `TABLE('name')` and `database..name`. */
+/** Expands `IDENTIFIER('name')`, `TABLE('name')` and `database..name`. */
 export function withPlainNames(sql: string): string {
   const tokens = codeTokens(sql);
   const splices = tokens.flatMap((token, at): Splice[] => {
@@ -49,7 +49,7 @@ export function namesRead(sql: string): Name[] {
     .filter(({ parts }) => parts.length <= 3);
 }
 
-/** Puts other names in place of these. `schema.table.column` becomes `table.column`, since the schema is another. */
+/** Replaces these names. `schema.table.column` becomes `table.column`, since the schema changes. */
 export function renamed(sql: string, names: Map<Name, string>): string {
   const tokens = codeTokens(sql);
   const tables = [...names.keys()];
@@ -66,7 +66,7 @@ export function renamed(sql: string, names: Map<Name, string>): string {
   return splice(sql, [...qualifiers, ...[...names].map(([{ start, end }, text]) => ({ start, end, text }))]);
 }
 
-/** Where names are looked for after a USE. */
+/** The current database and schema after a USE. */
 export function placeAfter(
   { what, parts }: { what: 'database' | 'schema'; parts: string[] },
   place: Place,

@@ -34,7 +34,7 @@ function opensBlock(tokens: Token[], at: number): boolean {
   );
 }
 
-/** The statements inside a block or an EXECUTE IMMEDIATE that only runs them in order. Any other stands for itself. */
+/** The statements inside a block or an EXECUTE IMMEDIATE that only runs them in order. Any other is returned as is. */
 export function unwrapped(statement: string): string[] {
   const tokens = codeTokens(statement);
   const [first, second, third] = tokens;
