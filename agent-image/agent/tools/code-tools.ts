@@ -4,11 +4,12 @@ import { z } from 'zod';
 import { messageOf } from '../../../lib/util/errors.js';
 import { didYouMean } from '../../../lib/util/text.js';
 import { NOT_UTF8, protectedReason, refusalsOf } from '../../guard/index.js';
+import type { RowMasker } from '../../lineage/row-masker.js';
+import { parseDiff } from '../../repo/hunks.js';
 import { isSecretFile, pathspec } from '../../repo/repository.js';
 import type { Workspace } from '../../workspace.js';
 import type { Draft } from '../draft.js';
 import { defineTool, type Tool } from '../tool.js';
-import type { RowMasker } from '../../lineage/row-masker.js';
 import { firstOf, listingOf } from './listing.js';
 
 const MAX_FILE_BYTES = 1_000_000;
@@ -19,8 +20,8 @@ const path = z
   .string()
   .max(1000)
   .overwrite((text) => posix.normalize(text).replace(/(?<=.)\/$/, ''))
-  .refine((text) => !/^(\/|\.\.(\/|$))|\0/.test(text), 'must be inside the repository, from its root')
-  .describe("From the repository's root.");
+  .refine((text) => !/^(\/|\.\.(\/|$))|\0/.test(text), 'must be inside the repository, relative to its root')
+  .describe('Relative to the repository root.');
 
 export function codeTools(workspace: Workspace, draft: Draft, masker: RowMasker): Tool[] {
   const { repository, base, job } = workspace;
@@ -54,15 +55,14 @@ export function codeTools(workspace: Workspace, draft: Draft, masker: RowMasker)
     defineTool({
       name: 'list_files',
       description:
-        'Lists the files in a folder and below it. Where they are many, subfolders are only counted.',
+        'Lists the files in a folder, recursively. If there are many, subfolders show only a file count.',
       input: z.object({ folder: path.default('.') }),
       run: async ({ folder }) =>
         listingOf((await repository.files(draft.revision)).keys(), folder) || 'No files.',
     }),
     defineTool({
       name: 'search',
-      description:
-        'Finds lines in the repository that match an extended regular expression, in any letter case.',
+      description: 'Finds lines in the repository that match an extended regular expression, ignoring case.',
       input: z.object({ pattern: z.string().min(1).max(500), folder: path.default('.') }),
       async run({ pattern, folder }) {
         const found = await repository
@@ -88,15 +88,15 @@ export function codeTools(workspace: Workspace, draft: Draft, masker: RowMasker)
     }),
     defineTool({
       name: 'read_file',
-      description: `Reads a file with your edits in it, ${MAX_LINES} lines at a time.`,
+      description: `Reads a file, including your edits, ${MAX_LINES} lines at a time.`,
       input: z.object({ path, from_line: z.int().min(1).default(1) }),
       async run({ path: file, from_line }) {
         const { text, isExact } = await read(file);
         const lines = text.split(/\r?\n/);
         const end = from_line - 1 + MAX_LINES;
         const more = end < lines.length ? `\n[${lines.length - end} more lines, from line ${end + 1}]` : '';
-        const warning = isExact ? '' : `\n[Some letters are lost here: ${file} ${NOT_UTF8}]`;
-        return lines.slice(from_line - 1, end).join('\n') + more + warning || 'There is nothing there.';
+        const warning = isExact ? '' : `\n[Some characters are unreadable: ${file} ${NOT_UTF8}]`;
+        return lines.slice(from_line - 1, end).join('\n') + more + warning || 'No lines to show.';
       },
     }),
     defineTool({
@@ -121,20 +121,20 @@ export function codeTools(workspace: Workspace, draft: Draft, masker: RowMasker)
           ? ['show', '--first-parent', `${commit}^{commit}`]
           : ['diff', base, draft.revision];
         const diff = await repository.git(...range, '--no-renames', '--', pathspec(file));
-        const parts = diff.split(/^(?=diff --git )/m);
+        // Split first, so that the commit's header and the files that are shown stay as git printed them.
+        const parts = diff.split(/(?<=\n)(?=diff --git )/);
         return (
-          parts.filter((part) => isShown(/^diff --git .* "?b\/([^"\n]*)/.exec(part)?.[1] ?? '')).join('') ||
-          'No change.'
+          parts.filter((part) => parseDiff(part).every(({ file }) => isShown(file))).join('') || 'No change.'
         );
       },
     }),
     defineTool({
       name: 'edit_file',
       description:
-        'Replaces one exact piece of a file, and shows the change. Nothing is built until you call prove.',
+        'Replaces one exact string in a file, and shows the diff. Nothing is built until you call prove.',
       input: z.object({
         path,
-        old_text: z.string().min(1).describe('It must occur exactly once.'),
+        old_text: z.string().min(1).describe('Must occur exactly once.'),
         new_text: z.string(),
       }),
       async run({ path: file, old_text, new_text }) {
@@ -156,11 +156,11 @@ export function codeTools(workspace: Workspace, draft: Draft, masker: RowMasker)
     }),
     defineTool({
       name: 'discard_edits',
-      description: 'Drops all of your edits.',
+      description: 'Discards all of your edits.',
       input: z.object({}),
       async run() {
         draft.revision = base;
-        return 'The files are as in the base commit.';
+        return 'The files are reset to the base commit.';
       },
     }),
   ];

@@ -2,6 +2,7 @@ import { clip } from '../../../../lib/util/text.js';
 import { nameOfFault } from '../../../pipelines/pipeline.js';
 import { mayBeBadCommit } from '../../../proof/bad-commit.js';
 import { type Commit, describeCommit, suspectsOf, undone } from '../../../proof/breaking-commit.js';
+import { type Hunk, parseDiff } from '../../../repo/hunks.js';
 import type { Edits } from '../../../repo/repository.js';
 import type { ParsedError } from '../../../sandbox/errors.js';
 import { catchSqlError } from '../../../sandbox/warehouse.js';
@@ -12,22 +13,15 @@ import { nearestName, respelt, syntaxFixes, withJinjaFixed, withoutJinja, wordsI
 
 const MAX_HUNKS = 3;
 
-/** One run of lines that a commit replaced. */
-interface Hunk {
-  file: string;
-  removed: string;
-  added: string;
-}
-
 interface CommitFix {
   edits: Edits;
   what: string;
   changesNumbers?: boolean;
 }
 
-/** A recent commit broke the build. Its slip is mended if that is certain, and otherwise undone. */
+/** A recent commit broke the build. Fixes its mistake if the fix is certain, and otherwise reverts it. */
 export const badCommit: Playbook = {
-  name: 'slip',
+  name: 'slip', // Stored in `found_by`.
   async attempt(context) {
     const { workspace, build, fault, revision } = context;
     const [suspect] = await suspectsOf(workspace, build, fault);
@@ -53,14 +47,14 @@ export const badCommit: Playbook = {
         ]
       : [];
     const error = `${cause}: ${clip(context.error.summary, 300)}`;
-    const fixes: Fix[] = commitFixes.map(({ what, ...mend }) => ({
-      ...mend,
-      title: `Mend ${what.replaceAll('`', '')} in ${nameOfFault(fault)}`,
+    const fixes: Fix[] = commitFixes.map(({ what, ...fix }) => ({
+      ...fix,
+      title: `Fix ${what.replace(/^an? |`/g, '')} in ${nameOfFault(fault)}`,
       cause: `${cause}, with ${what}: ${clip(context.error.summary, 300)}`,
       evidence,
     }));
     if (!breaking) return fixes;
-    const next_step = `Ask ${breaking.author} whether the commit or what it broke is wrong.`;
+    const next_step = `Ask ${breaking.author} which is wrong: the commit, or the model or test that it broke.`;
     await context.learn({ root_cause: error, evidence, owner: breaking.author, next_step });
 
     const replaced =
@@ -83,7 +77,7 @@ export const badCommit: Playbook = {
       if (pieces.length === 2)
         fixes.push({
           edits: new Map([[file, pieces.join(removed)]]),
-          title: `Undo one change of ${breaking.id.slice(0, 7)} in ${file}`,
+          title: `Revert part of ${breaking.id.slice(0, 7)} in ${file}`,
           cause: error,
           evidence,
         });
@@ -105,23 +99,9 @@ async function hunksOf(
   { workspace: { repository } }: FailureContext,
   { id, parent, files }: Commit,
 ): Promise<Hunk[]> {
-  const hunks: Hunk[] = [];
   const kinds = ['sql', 'yml', 'yaml'].map((kind) => `:(icase)*.${kind}`);
   const diffs = await repository.compare(parent, id, ['--unified=0'], kinds);
-  for (const diff of diffs.split(/^(?=diff --git )/m)) {
-    const file = /^(?:--- a|\+\+\+ b)\/([^\t\n]+)/m.exec(diff)?.[1];
-    if (!file || !files.includes(file)) continue;
-    for (const body of diff.split(/^@@.*\n/m).slice(1)) {
-      const lines = (sign: string) =>
-        body
-          .split(/(?<=\n)/)
-          .filter((line) => line.startsWith(sign))
-          .map((line) => line.slice(1))
-          .join('');
-      hunks.push({ file, removed: lines('-'), added: lines('+') });
-    }
-  }
-  return hunks;
+  return parseDiff(diffs).flatMap(({ file, hunks }) => (files.includes(file) ? hunks : []));
 }
 
 /** The names that an error quotes or calls unknown. */
@@ -130,7 +110,7 @@ function namesIn(error: ParsedError): string[] {
   return quotedNames.flatMap((name) => name.split('.'));
 }
 
-/** A name that the commit brought, which nothing answers to, and which is nearly one that exists. */
+/** Finds a name added by the commit that does not exist, but is close to one that does. */
 async function typoFixes(context: FailureContext, hunks: Hunk[]): Promise<CommitFix[]> {
   const { repository } = context.workspace;
   const { error } = context;
@@ -164,7 +144,7 @@ async function typoFixes(context: FailureContext, hunks: Hunk[]): Promise<Commit
     const edits = new Map<string, string>();
     for (const { file } of breaking)
       edits.set(file, respelt((await repository.read(context.revision, file)) ?? '', typed, name));
-    return [{ edits, what: `\`${typed}\` for \`${name}\`` }];
+    return [{ edits, what: `a typo (\`${typed}\` for \`${name}\`)` }];
   }
   return [];
 }
@@ -181,7 +161,7 @@ async function findSyntaxFixes(context: FailureContext, hunks: Hunk[]): Promise<
   const lost = error.missingColumn;
   const passing = lost && node ? passedThrough(text, lost, context.inputHas(node, lost)) : text;
   if (passing !== text)
-    return [{ edits: new Map([[file, passing]]), what: `a subquery that leaves out \`${lost}\`` }];
+    return [{ edits: new Map([[file, passing]]), what: `a subquery that omits \`${lost}\`` }];
   const ungrouped = error.ungroupedColumn;
   const grouped = ungrouped ? groupedBy(text, ungrouped) : text;
   if (grouped !== text) {
@@ -195,7 +175,9 @@ async function findSyntaxFixes(context: FailureContext, hunks: Hunk[]): Promise<
   }
   if (!error.is('syntax')) {
     const closed = withJinjaFixed(text);
-    return closed === text ? [] : [{ edits: new Map([[file, closed]]), what: 'an unclosed template' }];
+    return closed === text
+      ? []
+      : [{ edits: new Map([[file, closed]]), what: 'an unclosed Jinja expression' }];
   }
 
   const parsing = new Map<string, CommitFix>();
@@ -206,7 +188,7 @@ async function findSyntaxFixes(context: FailureContext, hunks: Hunk[]): Promise<
     if (!context.workspace.warehouse.dialect.parseError(refusal).is('syntax'))
       parsing.set(mend.text.replace(/\s/g, ''), { edits: new Map([[file, mend.text]]), what: mend.what });
   }
-  // Two ways to make it parse are two meanings.
+  // If several edits make it parse, the intended one is unknown.
   return parsing.size === 1 ? [...parsing.values()] : [];
 }
 
