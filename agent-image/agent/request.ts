@@ -1,15 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import Anthropic, { APIConnectionError, APIError } from '@anthropic-ai/sdk';
+import { type Dispatcher, getGlobalDispatcher } from 'undici';
 import {
   isWorkspaceError,
   modelAccess,
   ModelAccessError,
   WORKSPACE_STEP,
 } from '../../lib/clients/anthropic/settings.js';
+import { deadlineOf } from '../../lib/contracts/run-spec.js';
 import { messageOf } from '../../lib/util/errors.js';
 import { Outage } from '../../lib/util/outage.js';
 import { PROXY_STEP, proxyStatusIn } from '../../lib/util/proxy.js';
-import { deadlineOf } from '../../lib/contracts/run-spec.js';
 import { count } from '../../lib/util/text.js';
 import { MAX_TIMER_MS } from '../../lib/util/time.js';
 import type { Job } from '../job.js';
@@ -21,20 +22,15 @@ const MAX_FAILURES_IN_A_ROW = 6;
 export interface Failure {
   kind: 'transient' | 'context' | 'fatal';
   error: Error;
-  /** The model may have worked on the request, and we cannot know for how long. */
+  /** The model may have started on the request, so its cost is unknown. */
   mayBeBilled: boolean;
   retryAfterMs?: number;
 }
 
-type Dispatcher = NonNullable<RequestInit['dispatcher']>;
-
-/** Node's fetch gives up after five silent minutes. This is its own dispatcher, without that limit. */
+/** The global dispatcher, which may be a proxy, without fetch's five-minute idle timeout. */
 const patientDispatcher: Pick<Dispatcher, 'dispatch'> = {
-  dispatch(options, handler) {
-    const shared = (version: number) =>
-      Reflect.get(globalThis, Symbol.for(`undici.globalDispatcher.${version}`)) as Dispatcher;
-    return (shared(2) ?? shared(1)).dispatch({ ...options, headersTimeout: 0, bodyTimeout: 0 }, handler);
-  },
+  dispatch: (options, handler) =>
+    getGlobalDispatcher().dispatch({ ...options, headersTimeout: 0, bodyTimeout: 0 }, handler),
 };
 
 export function connect(): Anthropic {
@@ -44,7 +40,7 @@ export function connect(): Anthropic {
     maxRetries: 0,
     timeout: IDLE_MS,
     streamIdleTimeout: IDLE_MS,
-    fetchOptions: { dispatcher: patientDispatcher as Dispatcher },
+    fetchOptions: { dispatcher: patientDispatcher as RequestInit['dispatcher'] },
   });
 }
 
@@ -99,7 +95,7 @@ function rejection(cause: APIError, model: string): Failure {
   return { ...failure, kind: isTransient ? 'transient' : 'fatal', retryAfterMs: retryAfter(headers) };
 }
 
-/** What a person must do, when the error is one that every run would meet. */
+/** What a person must do, for an error that affects every run. */
 function nextStep({ status, errorCode, message }: APIError, model: string): string | undefined {
   const isUnpaid = status === 400 && /credit balance|usage limits/i.test(message);
   if (status === 402 || isUnpaid || errorCode?.endsWith('spend_limit_reached')) {

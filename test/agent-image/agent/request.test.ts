@@ -1,5 +1,6 @@
+import { Agent, getGlobalDispatcher, setGlobalDispatcher } from 'undici';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { userText, type Reply } from '../../support/messages-server.js';
+import { type Reply, userText } from '../../support/messages-server.js';
 import { echo, FINISH, setUp } from './harness.js';
 
 const busy = (status: number, wait = '0'): Reply => ({ status, headers: { 'retry-after': wait } });
@@ -27,7 +28,7 @@ describe('retries', () => {
     expect(requests).toHaveLength(8);
   });
 
-  it('wait for as long as they are told', async () => {
+  it('wait for as long as retry-after says', async () => {
     const { run } = await setUp([{ status: 429, headers: { 'retry-after-ms': '200' } }, FINISH]);
     const start = performance.now();
     await run();
@@ -35,7 +36,7 @@ describe('retries', () => {
   });
 
   it.each(['reset', 'early end', 'error event'] as const)(
-    'follow a stream that breaks (%s), which stays charged at its worst',
+    'follow a stream that breaks (%s), which stays charged as the worst case',
     async (breaks) => {
       const { run } = await setUp([{ breaks }, FINISH]);
       const { ended, spent } = await run();
@@ -61,7 +62,7 @@ describe('retries', () => {
   );
 });
 
-describe('faults that every run would meet', () => {
+describe('errors that affect every run', () => {
   it.each<[Reply, string]>([
     [{ status: 401 }, 'Check ANTHROPIC_API_KEY'],
     [{ status: 402 }, 'spend limit'],
@@ -104,22 +105,19 @@ describe('a key that spans workspaces', () => {
     expect((await run()).ended).toBe('finished');
   });
 
-  it.each(['', 'analytics', 'wrkspc_02', 'Données ☃'])(
-    'is a fault of the deployment with "%s"',
-    async (id) => {
-      const { run } = await setUp([FINISH], { server });
-      vi.stubEnv('ANTHROPIC_WORKSPACE_ID', id);
-      await expect(run()).rejects.toMatchObject({
-        affectsEveryRun: true,
-        message: expect.stringContaining('Set ANTHROPIC_WORKSPACE_ID'),
-      });
-    },
-  );
+  it.each(['', 'analytics', 'wrkspc_02', 'Données ☃'])('is a configuration error with "%s"', async (id) => {
+    const { run } = await setUp([FINISH], { server });
+    vi.stubEnv('ANTHROPIC_WORKSPACE_ID', id);
+    await expect(run()).rejects.toMatchObject({
+      affectsEveryRun: true,
+      message: expect.stringContaining('Set ANTHROPIC_WORKSPACE_ID'),
+    });
+  });
 });
 
 describe('the deadline', () => {
   it.each<Reply>([{ hang: 'before headers' }, { hang: 'mid-stream' }, busy(429, '600')])(
-    'cuts %j',
+    'aborts %j',
     async (reply) => {
       const timeUp = new Error('time is up');
       const { run, controller, requests } = await setUp(() => {
@@ -139,15 +137,12 @@ describe('the deadline', () => {
     },
   );
 
-  it("is not forestalled by fetch's own limit on silence", async () => {
-    const { run, server } = await setUp([{ parts: FINISH, stallMs: 2500 }], { spec: { max_turns: 1 } });
-    // Shrink that limit from five minutes. Node creates its dispatcher on first use.
-    await fetch(server.url);
-    const slotOf = (version: number) => Symbol.for(`undici.globalDispatcher.${version}`);
-    const slot = slotOf(slotOf(2) in globalThis ? 2 : 1);
-    const original = Reflect.get(globalThis, slot) as object;
-    Reflect.set(globalThis, slot, Reflect.construct(original.constructor, [{ bodyTimeout: 100 }]));
-    onTestFinished(() => void Reflect.set(globalThis, slot, original));
+  it("is not pre-empted by fetch's idle timeout", async () => {
+    const { run } = await setUp([{ parts: FINISH, stallMs: 2500 }], { spec: { max_turns: 1 } });
+    // Shorten that timeout from five minutes.
+    const original = getGlobalDispatcher();
+    setGlobalDispatcher(new Agent({ bodyTimeout: 100 }));
+    onTestFinished(() => setGlobalDispatcher(original));
     expect((await run()).ended).toBe('finished');
   });
 });
