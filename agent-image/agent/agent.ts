@@ -1,18 +1,18 @@
 import { clip } from '../../lib/util/text.js';
-import type { Conclusion, Task } from './task.js';
+import { RowMasker } from '../lineage/row-masker.js';
 import type { Revision } from '../repo/repository.js';
 import { Draft } from './draft.js';
 import { converse } from './loop.js';
+import type { Conclusion, Task } from './task.js';
 import { codeTools } from './tools/code-tools.js';
 import { dataTools } from './tools/data-tools.js';
 import { FINISH, proofTools } from './tools/proof-tools.js';
-import { RowMasker } from '../lineage/row-masker.js';
 
 const ENDINGS = {
   finished: { outcome: 'capped', why: 'The agent reached its limit before it had a proven fix.' },
   turns: { outcome: 'capped', why: 'The agent used all of its turns (max_turns).' },
-  cost: { outcome: 'capped', why: 'The agent reached its limit on cost (max_cost_usd).' },
-  context: { outcome: 'capped', why: "The conversation filled the model's context." },
+  cost: { outcome: 'capped', why: 'The agent reached its cost limit (max_cost_usd).' },
+  context: { outcome: 'capped', why: "The conversation filled the model's context window." },
   refusal: { outcome: 'escalate', why: 'The model declined to work on this.' },
   silent: { outcome: 'escalate', why: 'The model stopped without a proven fix or a diagnosis.' },
 } as const;
@@ -37,15 +37,16 @@ export async function workWithAgent(
     ],
     finishTool: FINISH,
   });
-  // A diagnosis that the cap forced out is not a decision to escalate.
+  // A diagnosis forced by a cap is reported as capped, not as a decision to escalate.
   if (conclusion && (conclusion.outcome === 'pull_request' || !wasLastTurn)) {
     return { ...conclusion, diagnosis: { ...conclusion.diagnosis, found_by: model }, spent };
   }
   const { outcome, why } = ENDINGS[ended];
   const diagnosis = await task.learn({
     found_by: conclusion ? model : task.diagnosis.found_by,
-    tried: lastWords && !conclusion ? [`The model's last words, unverified: ${clip(lastWords, 1000)}`] : [],
-    next_step: `${why} ${task.diagnosis.next_step ?? 'Carry on from the transcript, or run it again with higher limits.'}`,
+    tried:
+      lastWords && !conclusion ? [`The model's last message (unverified): ${clip(lastWords, 1000)}`] : [],
+    next_step: `${why} ${task.diagnosis.next_step ?? 'Continue from the transcript, or run it again with higher limits.'}`,
   });
   return { outcome, diagnosis, spent };
 }

@@ -8,7 +8,7 @@ const SHORT_REPLY = 4_000;
 const SHORTEST_DIAGNOSIS = 1_000;
 /** Tokens for what is not counted beforehand: the API's own prompt for tools, and the last turn's notice. */
 const MARGIN = 1_000;
-/** Tokens of tool results that any turn but the last has room for. */
+/** Tokens reserved for tool results on every turn but the last. */
 const MIN_RESULTS = 4_000;
 
 export type Cap = 'turns' | 'cost';
@@ -34,7 +34,7 @@ export class Budget {
     this.spent = spec.spent;
   }
 
-  /** Until the API has counted it, content is taken at a token a byte, which no text exceeds. */
+  /** Assumes one token per byte, an upper bound, until the API reports the real count. */
   addToPrompt(content: unknown): void {
     this.promptTokens += Buffer.byteLength(JSON.stringify(content));
   }
@@ -55,7 +55,7 @@ export class Budget {
     return { promptTokens, maxTokens: Math.min(last, FULL_REPLY), lastBy: turnsLeft > 1 ? 'cost' : 'turns' };
   }
 
-  /** How many bytes the prompt can grow by, and still leave a last turn. */
+  /** How many bytes the prompt can grow by while a last turn is still affordable. */
   room(): number {
     const { output, cacheWrite, spare } = this.afterPrompt();
     return (spare - SHORT_REPLY * output) / cacheWrite;
@@ -74,12 +74,12 @@ export class Budget {
     this.promptTokens = promptTokensOf(usage) + usage.output_tokens + MARGIN;
   }
 
-  /** Takes that charge back, for a request that the model never saw. The turn stays spent. */
+  /** Refunds that charge for a request that never reached the model. The turn still counts. */
   refund(): void {
     this.spent = { ...this.spent, cost_usd: this.costBeforeTurn };
   }
 
-  /** Prices for a token, and what is left once the prompt is paid for, in millionths of a dollar. */
+  /** Prices per token, and the budget left after the prompt, in millionths of a dollar. */
   private afterPrompt() {
     // At the long-prompt price, since one large result can cross into it.
     const { output, cacheWrite } = priceOf(this.model, Infinity);

@@ -3,7 +3,7 @@ import type { ProofResult } from '../proof/prove.js';
 import type { Revision } from '../repo/repository.js';
 import type { Task } from './task.js';
 
-/** The agent's patch so far. A proof belongs to one revision, so an edit after it needs a new one. */
+/** The agent's patch so far. The proof is cached per revision, so any edit invalidates it. */
 export class Draft {
   /** From the latest build that parsed. */
   graph: Graph;

@@ -7,8 +7,8 @@ export type Message =
   { role: 'user'; content: Said[] } | { role: 'assistant'; content: Anthropic.ContentBlock[] };
 
 /**
- * A reply as the API takes it back. It can send an empty text block, which it refuses in a request.
- * Dropping one would move the thinking blocks after it and void their signatures, so that one becomes a space.
+ * Prepares a reply to be sent back: the API can return an empty text block, but rejects one in a request.
+ * Before a thinking block it becomes a space, since dropping it would invalidate that block's signature.
  */
 export function returnable(content: Anthropic.ContentBlock[]): Anthropic.ContentBlock[] {
   const lastThinking = content.findLastIndex(
@@ -21,8 +21,8 @@ export function returnable(content: Anthropic.ContentBlock[]): Anthropic.Content
 }
 
 /**
- * A copy with cache breakpoints on blocks, since not every platform takes one for the whole request.
- * One ends this request. Another ends the one before, since the API looks back only 20 blocks for it.
+ * A copy with cache breakpoints on blocks, since not every platform accepts one for the whole request.
+ * Marks the end of this request and of the previous one, since the API looks back only 20 blocks.
  */
 export function withBreakpoints(messages: Message[]): Anthropic.MessageParam[] {
   const marked = messages

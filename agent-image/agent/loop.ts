@@ -1,19 +1,19 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import { Outage } from '../../lib/util/outage.js';
 import type { Spend } from '../../lib/contracts/run-spec.js';
+import { Outage } from '../../lib/util/outage.js';
 import type { Job } from '../job.js';
 import { Budget, type Cap, type Turn } from './budget.js';
-import { CACHE, returnable, withBreakpoints, type Message } from './history.js';
+import { CACHE, type Message, returnable, withBreakpoints } from './history.js';
 import { describeUsage, modelId } from './models.js';
-import { backOff, connect, request, type Failure } from './request.js';
-import { declare, runCalls, sendable } from './tool-calls.js';
+import { backOff, connect, type Failure, request } from './request.js';
 import type { Tool } from './tool.js';
+import { declare, runCalls, sendable } from './tool-calls.js';
 
 export interface Conversation {
   system: string;
   briefing: string;
   tools: Tool[];
-  /** The tool that takes the diagnosis. */
+  /** The tool that submits the diagnosis. */
   finishTool: string;
 }
 
@@ -23,15 +23,15 @@ export interface ConversationResult {
   ended: Ending;
   spent: Spend;
   model: string;
-  /** The model's latest prose, or the reason for a refusal. */
+  /** The model's latest text, or its reason for refusing. */
   lastWords?: string;
-  /** The model had been told that no turn was left. */
+  /** The model was warned that this was its last turn. */
   wasLastTurn: boolean;
 }
 
 const MAX_NUDGES = 2;
 
-/** Lets the model work with the tools until it finishes or meets a cap. Faults and the deadline throw. */
+/** Runs the tool loop until the model finishes or reaches a cap. Throws on a fatal error or at the deadline. */
 export async function converse(job: Job, conversation: Conversation): Promise<ConversationResult> {
   const loop = new Loop(job, conversation);
   const ended = await loop.run();
@@ -47,7 +47,7 @@ class Loop {
 
   private readonly client = connect();
   private readonly prefix: { system: Anthropic.TextBlockParam[]; tools: Anthropic.Tool[] };
-  /** Append-only: an edit would void the cache and the signatures on thinking blocks. */
+  /** Append-only: an edit would invalidate the cache and the signatures on thinking blocks. */
   private readonly messages: Message[] = [];
   private hasAnswered = false;
   private failuresInARow = 0;
@@ -60,7 +60,7 @@ class Loop {
     this.model = modelId(job.spec.model);
     this.budget = new Budget(job.spec, this.model);
     this.prefix = {
-      // A breakpoint of its own lets every run of a workflow share the tools and the instructions.
+      // A separate breakpoint lets all runs of a workflow share the cached tools and instructions.
       system: [{ type: 'text', text: sendable(conversation.system), cache_control: CACHE }],
       tools: conversation.tools.map(declare),
     };
@@ -87,7 +87,7 @@ class Loop {
     }
   }
 
-  /** The worst case is stored before it is spent, so a stage that dies cannot lose count. */
+  /** Reports the worst-case cost before the request, so that a crash cannot lose it. */
   private async ask(turn: Turn): Promise<Anthropic.Message | Failure> {
     const { job, budget, model, messages } = this;
     job.signal.throwIfAborted();
@@ -108,7 +108,7 @@ class Loop {
     const retry = this.budget.nextTurn();
     if (typeof retry !== 'string') await backOff(this.job, failure, ++this.failuresInARow);
     else if (this.hasAnswered) await this.job.report({ type: 'progress', message: failure.error.message });
-    // A cap would send a person to raise limits that the model never got to use.
+    // The model never answered, so "capped" would wrongly suggest raising the limits.
     else throw new Outage(`${failure.error.message}. The run's limits allow no retry: try again later.`);
     return undefined;
   }
@@ -134,7 +134,7 @@ class Loop {
       case 'pause_turn':
         break;
       default:
-        // `max_tokens`, `schema_enforcement_failed` or a new one. Half an edit can still be valid input.
+        // `max_tokens`, `schema_enforcement_failed` or a new one. A truncated edit can still be valid input.
         if (turn.lastBy) return turn.lastBy;
         await this.say(
           `Your reply stopped early (${reply.stop_reason}) and was discarded: none of its tool calls ran. ` +
@@ -149,7 +149,7 @@ class Loop {
     if (turn.lastBy || reply.stop_reason === 'pause_turn') return turn.lastBy;
     if (++this.nudges > MAX_NUDGES) return 'silent';
     await this.say(
-      `Nobody reads prose here. Carry on with the tools, or call ${this.conversation.finishTool}.`,
+      `Nobody reads plain text replies. Continue with the tools, or call ${this.conversation.finishTool}.`,
     );
     return undefined;
   }

@@ -14,7 +14,7 @@ export type Conclusion = { diagnosis: Diagnosis; spent?: Spend } & (
   | { outcome: 'pull_request'; revision: Revision; proof: Proof }
 );
 
-/** What a patch is for: what is known so far, and what judges the patch. */
+/** The goal of a patch: holds the diagnosis so far, and proves candidates. */
 export abstract class Task {
   constructor(
     readonly workspace: Workspace,
@@ -27,7 +27,7 @@ export abstract class Task {
     return this.known;
   }
 
-  /** Builds and judges a patch that may run. */
+  /** Builds and judges a patch that has passed the patch rules. */
   protected abstract measure(revision: Revision): Promise<ProofResult>;
 
   async prove(revision: Revision): Promise<ProofResult> {
@@ -36,9 +36,7 @@ export abstract class Task {
     if (refusals.length > 0) return { proof: blocked('refused-patch', refusals) };
     if (job.spec.rejected_patches?.includes(patchIdOf(await repository.diff(base, revision))))
       return {
-        proof: blocked('rejected-patch', [
-          'A person closed or reverted a pull request with this very patch.',
-        ]),
+        proof: blocked('rejected-patch', ['A person closed or reverted a pull request with the same patch.']),
       };
     return this.measure(revision);
   }
@@ -48,7 +46,7 @@ export abstract class Task {
     return { outcome: 'pull_request', diagnosis: await this.learn(facts), revision, proof };
   }
 
-  /** Lists are added to, and the rest is replaced. It is stored at once, so that a cap loses nothing. */
+  /** Appends to the lists and replaces the other fields. Checkpoints at once, so that a cap loses nothing. */
   async learn({ evidence = [], tried = [], ...rest }: Partial<Diagnosis>): Promise<Diagnosis> {
     this.known = {
       ...this.known,

@@ -16,19 +16,19 @@ export function declare({ name, description, input }: Tool): Anthropic.Tool {
   return { name, description, input_schema: { ...schema, type: 'object' } };
 }
 
-/** Text that may go to the model. The trip through UTF-8 mends lone surrogates, which the API rejects. */
+/** Redacts secrets. The round trip through UTF-8 replaces lone surrogates, which the API rejects. */
 export function sendable(text: string): string {
   return Buffer.from(redact(text)).toString();
 }
 
 interface Limits {
-  /** Bytes that the results may take together. */
+  /** Total size allowed for the results. */
   room: number;
   /** Refuse every tool but this one. */
   only?: string;
 }
 
-/** Runs calls one after another, since a build must see the edit before it. Stops at one that finishes. */
+/** Runs calls in order, since a build must see earlier edits. Stops at a call that ends the conversation. */
 export async function runCalls(job: Job, tools: Tool[], calls: Anthropic.ToolUseBlock[], limits: Limits) {
   const share = Math.floor(limits.room / calls.length / MAX_BYTES_PER_CHAR);
   const limit = Math.max(MIN_RESULT_CHARS, Math.min(share, MAX_RESULT_CHARS));
@@ -63,11 +63,11 @@ async function run(
   return tool.run(parsed.data);
 }
 
-/** Redacts first: a secret that was cut in two would no longer be recognised. */
+/** Redacts first: a truncated secret would not be recognised. */
 function fit(result: string, limit: number): string {
   const text = sendable(result);
   if (text.length <= limit) return text.trim() ? text : '(no output)';
-  const note = `\n[Cut from ${text.length} characters. Ask for less.]`;
+  const note = `\n[Truncated from ${text.length} characters. Ask for less.]`;
   return clip(text, limit - note.length) + note;
 }
 

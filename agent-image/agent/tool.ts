@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 
-/** A tool's answer. `finished` ends the conversation. A thrown error goes back to the model as advice. */
+/** `finished` ends the conversation. A thrown error is returned to the model as an error result. */
 export type ToolResult = string | { finished: true };
 
 export interface Tool<Input = unknown> {

@@ -8,7 +8,7 @@ export function earlierOf({ job: { spec } }: Workspace): Earlier {
   return spec.earlier;
 }
 
-/** An ending with no patch. */
+/** Concludes the run without a patch. */
 export function ending(
   outcome: 'escalate' | 'nothing_to_do',
   facts: Pick<Diagnosis, 'title' | 'root_cause'> & Partial<Diagnosis>,

@@ -1,25 +1,25 @@
 import type { Earlier } from '../../lib/contracts/follow-up.js';
+import type { Conclusion, Task } from '../agent/task.js';
 import { realFaultsOf } from '../pipelines/pipeline.js';
 import { unreadEvidence } from '../pipelines/unread-files.js';
-import { Trim } from '../scan/trim.js';
-import { focusOf } from '../repair/triage/extent.js';
-import type { Conclusion, Task } from '../agent/task.js';
 import { RepairTask } from '../repair/repair-task.js';
+import { focusOf } from '../repair/triage/extent.js';
 import { notReproduced } from '../repair/triage/not-reproduced.js';
 import { notRun } from '../repair/triage/not-run.js';
 import { HEAD_REF, pathspec, type Revision } from '../repo/repository.js';
+import { Trim } from '../scan/trim.js';
 import type { Workspace } from '../workspace.js';
 import { earlierOf, ending } from './earlier.js';
 import { Reversal } from './reversal.js';
 
-/** Proves an open pull request again, on today's base and data, after doing what its reviewers ask. */
+/** Proves an open pull request again, on the current base and data, after applying review feedback. */
 export async function followUp(workspace: Workspace): Promise<Conclusion> {
   const { repository, base, job } = workspace;
   const earlier = earlierOf(workspace);
   const { feedback = [] } = job.spec;
   const merged = await repository.merged(base, HEAD_REF);
   if (merged && (await repository.changedFiles(base, merged)).length === 0)
-    return superseded(workspace, 'Its change is already there.');
+    return superseded(workspace, 'It already contains the change.');
   const task = await taskFor(workspace, earlier);
   if ('outcome' in task) return task;
   if (!merged) {
@@ -41,7 +41,7 @@ export async function followUp(workspace: Workspace): Promise<Conclusion> {
   return ending('escalate', {
     title: 'The pull request no longer passes its proof',
     root_cause: trial.proof.findings.map(({ message }) => message).join(' '),
-    next_step: 'Do not merge it as it is. Mend it on its branch, or close it.',
+    next_step: 'Do not merge it yet. Fix it on its branch, or close it.',
     reply,
   });
 }
@@ -54,7 +54,7 @@ async function taskFor(workspace: Workspace, { kind, node, title }: Earlier): Pr
     const trim = model && (await Trim.of(workspace, graph, model));
     if (typeof trim === 'object') return trim;
     return ending('escalate', {
-      title: 'It cannot be proven today',
+      title: 'The pull request cannot be proven now',
       root_cause: trim ?? `The base has no model ${node}.`,
     });
   }
@@ -100,7 +100,7 @@ async function answer(task: Task, start: Revision): Promise<Conclusion> {
     import('../repair/briefing.js'),
   ]);
   const opening =
-    `Your pull request for the pipeline ${job.spec.pipeline.id}, on ${warehouse.dialect.name}, has had a review. Its change is already in your edits, ` +
+    `Your pull request for the pipeline ${job.spec.pipeline.id}, on ${warehouse.dialect.name}, has been reviewed. Its change is already in your edits, ` +
     "with any commits that people have added: keep those. The sandbox holds the base's build. Do what the feedback asks, if the rules and the " +
     'proof allow it, and finish with pull_request, describing the whole change. If it only asks a question, or should not be done, edit nothing ' +
     'and finish the same way. Either way, answer it in `reply`.';

@@ -2,10 +2,10 @@ import type { Commit } from '../proof/breaking-commit.js';
 import type { Revision } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
 
-/** What a merged pull request did to the base branch: all from `parent` to `id`. */
+/** What a merged pull request changed on the base branch: the range `parent..id`. */
 export type MergedChange = Pick<Commit, 'id' | 'parent' | 'files'>;
 
-/** A merge and a squash are one commit on the branch. A rebase is as many as the pull request had. */
+/** A merge or a squash adds one commit to the branch. A rebase adds each commit of the pull request. */
 export async function mergedChangeOf(
   { repository, base, job }: Workspace,
   runId: string,
@@ -31,7 +31,7 @@ export async function mergedChangeOf(
   return id && parent ? { id, parent, files: await repository.changedFiles(parent, id) } : undefined;
 }
 
-/** The base without that change, and with all that came after it. Otherwise, the files in which the two collide. */
+/** Reverts the change on the base, keeping later commits. On a conflict, returns the conflicting files. */
 export async function without(
   { repository, base }: Workspace,
   { id, parent, files }: MergedChange,

@@ -6,7 +6,7 @@ import { mergedChangeOf, without } from './merged-change.js';
 import { recoveryOf } from './recovery.js';
 import { Reversal } from './reversal.js';
 
-/** Proposes to undo an earlier run's merged pull request, with what that takes besides the code. */
+/** Proposes to revert an earlier run's merged pull request, with the steps to recover the data. */
 export async function revert(workspace: Workspace): Promise<Conclusion> {
   const { repository, base, pipeline, job } = workspace;
   const earlier = earlierOf(workspace);
@@ -25,7 +25,7 @@ export async function revert(workspace: Workspace): Promise<Conclusion> {
   if (typeof revision === 'string' && (await repository.changedFiles(base, revision)).length === 0)
     return ending('nothing_to_do', {
       title: 'The fix is already reverted',
-      root_cause: `Nothing of ${range} is left.`,
+      root_cause: `None of the changes in ${range} remain.`,
     });
 
   const build = await pipeline.build(base);
@@ -33,17 +33,17 @@ export async function revert(workspace: Workspace): Promise<Conclusion> {
   if (typeof revision !== 'string') {
     return ending('escalate', {
       ...facts,
-      root_cause: `Later commits changed the same lines of ${revision.join(', ')}, so the fix cannot be undone alone.`,
+      root_cause: `Later commits changed the same lines of ${revision.join(', ')}, so the fix cannot be reverted cleanly.`,
       next_step: 'Revert it by hand, and resolve the conflicts.',
       command: `git diff ${change.id} ${change.parent} | git apply --3way`,
     });
   }
   const reasons = (job.spec.feedback ?? []).map(({ author, text }) => ` ${author}: ${text}`).join('');
-  const root_cause = `This undoes ${earlier.pull_request_url ?? `the fix of run ${earlier.run_id}`} (${range}).${reasons}`;
+  const root_cause = `This reverts ${earlier.pull_request_url ?? `the fix of run ${earlier.run_id}`} (${range}).${reasons}`;
   const task = new Reversal(workspace, build, {
     ...facts,
     root_cause,
-    evidence: [`The fix was for this: ${earlier.root_cause}`],
+    evidence: [`The original failure: ${earlier.root_cause}`],
     tried: [],
   });
   await workspace.say('Proving the revert');

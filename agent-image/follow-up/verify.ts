@@ -7,7 +7,7 @@ import { sameName } from '../sql/names.js';
 import type { Workspace } from '../workspace.js';
 import { earlierOf, ending } from './earlier.js';
 
-/** Data arrives between a proof and its deployment, so only a fall, or a jump, is news. */
+/** Rows are loaded between a proof and its deployment, so only a drop or a large increase is reported. */
 const ROWS = { least: 0.9, most: 2, few: 10 };
 
 /** Compares production, after a fix has run there, with what the fix's proof predicted. It builds nothing. */
@@ -36,14 +36,14 @@ export async function verify(workspace: Workspace): Promise<Conclusion> {
   }
   if (surprises.length === 0) {
     const root_cause =
-      'The tables that the fix reaches have the rows, columns and keys that its proof predicted.';
+      'The tables affected by the fix have the rows, columns and keys that its proof predicted.';
     return ending('nothing_to_do', { title: 'Production matches the proof', root_cause, evidence });
   }
   return ending('escalate', {
     title: 'Production differs from what the proof predicted',
     root_cause: surprises.join(' '),
     evidence,
-    next_step: 'Check that the merged code is what ran. If the fix is at fault, revert it.',
+    next_step: 'Check that the merged code is what ran. If the fix is wrong, revert it.',
   });
 }
 
@@ -55,7 +55,7 @@ function shapeSurprises(
   return [
     ...added_columns
       .filter((column) => !find(column))
-      .map((column) => `${name} lacks the new column ${column}.`),
+      .map((column) => `${name} is missing the new column ${column}.`),
     ...removed_columns.filter(find).map((column) => `${name} still has the column ${column}.`),
     ...retyped_columns
       .filter((column) => find(column.name)?.type !== column.to)
@@ -75,6 +75,6 @@ async function keySurprises(
   const groups = `select 1 from ${warehouse.nameOf('production', table)} group by ${key.map(warehouse.dialect.quote).join(', ')} having count(*) > 1`;
   const [repeated = 0] = await queryCounts(warehouse, `select count(*) from (${groups})`);
   return repeated > 0
-    ? [`${name} was unique on ${key.join(', ')} in the proof, and repeats ${count(repeated, 'value')} of it.`]
+    ? [`${name} was unique on ${key.join(', ')} in the proof, but has ${count(repeated, 'duplicate key')}.`]
     : [];
 }

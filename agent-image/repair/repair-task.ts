@@ -12,7 +12,7 @@ import { limitsOf, productionError } from './triage/not-run.js';
 
 const MAX_ERROR_LENGTH = 4000;
 
-/** A reproduced failure, and what has been learnt about it. Each rung of the ladder adds to it. */
+/** A reproduced failure, and its diagnosis. Triage, the playbooks and the agent each add to it. */
 export class RepairTask extends Task {
   readonly prover: Prover;
 
@@ -35,7 +35,7 @@ export class RepairTask extends Task {
       symptom: { node, file: fault.file, error: clip(fault.error, MAX_ERROR_LENGTH) },
       evidence: [
         recurrences &&
-          `This failure keeps coming back: ${count(recurrences, 'earlier incident')} in 30 days. It may need a lasting fix at its source.`,
+          `This failure keeps coming back: ${count(recurrences, 'earlier incident')} in 30 days. It may need a permanent fix at the source.`,
         production,
         workspace.pipeline.caveat,
         ...limitsOf(build),
@@ -49,7 +49,7 @@ export class RepairTask extends Task {
     this.prover = new Prover(workspace, build, (other) => !shareCause(dialect, build.graph, other, fault));
   }
 
-  /** A patch that was never seen to mend the failure is no fix, whatever kept it from running. */
+  /** Blocks a patch if a sandbox limit kept the failed node from running: the fix is then unproven. */
   protected async measure(revision: Revision): Promise<ProofResult> {
     const trial = await this.prover.prove(revision);
     const { build } = trial;
@@ -61,7 +61,7 @@ export class RepairTask extends Task {
     };
   }
 
-  /** The base's failure, or one that a fix has uncovered behind it. */
+  /** The context of the base's failure, or of a further failure that a fix has uncovered. */
   contextAt(revision = this.workspace.base, build = this.build, fault = this.fault): Promise<FailureContext> {
     const isFirst = revision === this.workspace.base;
     let isExplained = false;
@@ -69,7 +69,7 @@ export class RepairTask extends Task {
       isExplained ||= root_cause !== undefined;
       if (isFirst) return this.learn({ ...rest, ...(root_cause && { root_cause }), evidence, tried });
       return this.learn({
-        evidence: root_cause ? [`Behind that: ${root_cause}`, ...evidence] : evidence,
+        evidence: root_cause ? [`A further failure: ${root_cause}`, ...evidence] : evidence,
         tried,
       });
     };

@@ -41,7 +41,7 @@ const WORK: Record<NonNullable<RunSpec['mode']>, Work> = {
     load: async () => (await import('../follow-up/verify.js')).verify,
   },
   revert: {
-    message: 'Finding how far the fix has travelled',
+    message: 'Finding the tables affected by the fix',
     load: async () => (await import('../follow-up/revert.js')).revert,
   },
 };
@@ -93,10 +93,10 @@ async function climbLadder(workspace: Workspace): Promise<Conclusion> {
   await repairTask.learn({ evidence });
   await workspace.say(`Reproduced: ${nameOfFault(fault)} fails`);
   if (mode === 'recheck') return { outcome: 'escalate', diagnosis: repairTask.diagnosis };
-  // Only the agent can heed what an approver wrote.
+  // Only the agent can act on an approver's feedback.
   if (feedback?.length && process.env.ANTHROPIC_API_KEY) return askAgent(repairTask);
   if (feedback?.length)
-    await repairTask.learn({ evidence: ['With no model key, nothing could act on the feedback.'] });
+    await repairTask.learn({ evidence: ['The feedback was not applied, because there is no model key.'] });
   const context = await repairTask.contextAt();
   return (
     (await missingInput(repairTask)) ??
@@ -116,7 +116,7 @@ async function askAgent(repairTask: RepairTask): Promise<Conclusion> {
     return workWithAgent(repairTask, (masker) => briefingOf(repairTask, masker));
   }
   const advice =
-    'No playbook fits this failure. Look into it, or set ANTHROPIC_API_KEY so that the agent can.';
+    'No playbook fits this failure. Investigate it, or set ANTHROPIC_API_KEY so that the agent can.';
   return {
     outcome: 'escalate',
     diagnosis: await repairTask.learn({ next_step: repairTask.diagnosis.next_step ?? advice }),

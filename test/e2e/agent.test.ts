@@ -58,7 +58,7 @@ async function fixWith(script: Script | Part[][], args: string[] = []) {
   return { ...server, ...(await fix(example, args, { env: server.env })) };
 }
 
-it('carries a failure that needs judgement to a pull request', async () => {
+it('opens a pull request for a failure that no playbook fits', async () => {
   const { run, requests } = await fixWith([
     [
       query(
@@ -140,7 +140,7 @@ it('lets no tool and no edited model reach the key, an outside file or productio
     expect(JSON.stringify(requests) + transcript).not.toContain(secret);
 });
 
-it('goes on to the agent in the demo when there is a key', async () => {
+it('uses the agent in the demo when there is a key', async () => {
   const { env } = await serve([[edit(IN_FORCE, JOIN, 'marts/rides.sql'), finish('pull_request')]]);
   const { code, stdout } = await midwatch(['demo'], { env });
   expect(stdout).toContain('+    and r.ride_date >= s.valid_from');

@@ -102,9 +102,9 @@ describe('no playbook patches', () => {
       'raw.parcels.sent',
     ],
     [
-      'dates that read both ways',
+      'dates with an ambiguous day and month',
       "insert into raw.parcels values (900, 1, 1, '1', '03/04/2025')",
-      'second spelling',
+      'second format',
     ],
     [
       'two versions of a row',
@@ -117,7 +117,7 @@ describe('no playbook patches', () => {
   });
 });
 
-describe('a slip in a commit', () => {
+describe('a mistake in a commit', () => {
   const innocent = { 'stg.sql': `-- One row for each parcel.\n${STAGING}` };
   const withColumn = MART.replace('    weight,\n', '    price + 1 as gross,\n    weight,\n');
 
@@ -125,7 +125,7 @@ describe('a slip in a commit', () => {
     ['a missing comma', withColumn.replace('gross,', 'gross')],
     ['a mistyped column', withColumn.replace('price + 1', 'prise + 1')],
     ['a mistyped keyword', withColumn.replace('join raw', 'inner jion raw')],
-  ])('is mended, and the commit keeps its purpose: %s', async (_, broken) => {
+  ])('is fixed, and the intended change is kept: %s', async (_, broken) => {
     const { run, show } = await repaired('', [{ 'parcels.sql': broken }, innocent]);
     expect(run).toMatchObject({
       outcome: 'pull_request',
@@ -136,7 +136,7 @@ describe('a slip in a commit', () => {
     expect(show('stg.sql')).toBe(innocent['stg.sql']);
   });
 
-  it('is undone, and only its guilty hunk, when it cannot be mended', async () => {
+  it('has only its breaking hunk reverted when it cannot be fixed', async () => {
     const broken = `-- For billing.\n${MART.replace('    depot,', '    upper(lower(depot as depot ,,')}`;
     const { show } = await repaired('', [{ 'parcels.sql': broken }]);
     expect(show('parcels.sql')).toBe(`-- For billing.\n${MART}`);
@@ -147,12 +147,12 @@ describe('a slip in a commit', () => {
     expect(run.root_cause).toMatch(/renamed to `grams` in commit \w{7} \("Tidy up", by Ada Tester\)/);
   });
 
-  it('needs a person when undoing it drops what the commit meant to bring', async () => {
+  it('needs a person when reverting it drops the intended change', async () => {
     const { run } = await repaired('', [{ 'parcels.sql': withColumn.replace('price + 1', 'price + + * 1') }]);
     expect(run).toMatchObject({ outcome: 'pull_request', verdict: 'needs_human' });
   });
 
-  it('is left to its author when it builds, and only a test objects', async () => {
+  it('is escalated to its author when it builds and only a test fails', async () => {
     const { run } = await repaired('', [
       {
         'parcels.sql': MART.replace('from stg', 'from stg, (values (1), (2)) as legs (leg)')

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
-import { inWorkspace } from '../../agent-image/stages/check.js';
 import { faultsOf, nameOfFault } from '../../agent-image/pipelines/pipeline.js';
 import { reproduce } from '../../agent-image/repair/triage/reproduce.js';
+import { inWorkspace } from '../../agent-image/stages/check.js';
 import { specFor } from '../../cli/check.js';
 import type { Failure } from '../../lib/contracts/run-spec.js';
 import { runSql } from '../support/pipelines.js';
@@ -61,7 +61,7 @@ it('leaves out a default selector that needs state', async () => {
   expect(await reproduced([{}], { 'selectors.yml': selectors })).toEqual([WHOLE]);
 });
 
-it('does not put the default selector in the place of the one that the failed run named', async () => {
+it('does not replace the selector of the failed run with the default one', async () => {
   const selectors = 'selectors: [{name: usual, default: true, definition: shops}]\n';
   expect(await reproduced([{ selector: 'changed' }], { 'selectors.yml': selectors })).toEqual([WHOLE]);
 });

@@ -11,10 +11,10 @@ import { defineTool, type Tool } from '../tool.js';
 
 const LIMITS = { rows: 50, seconds: 30 };
 const MAX_CELL_LENGTH = 200;
-/** More nodes than this are only named. */
+/** Longer lists of nodes show names only. */
 const MAX_DETAILED = 25;
 const WHY_WITHHELD =
-  '[Values are withheld where they are private, or cannot be traced. Name each column in a plain SELECT, and measure with count_if(...).]';
+  '[Values are withheld if they are private or their lineage is unknown. Name each column in a plain SELECT, and measure with count_if(...).]';
 
 export function dataTools(warehouse: Warehouse, draft: Draft, masker: RowMasker): Tool[] {
   return [
@@ -56,16 +56,16 @@ export function dataTools(warehouse: Warehouse, draft: Draft, masker: RowMasker)
       name: 'query',
       description:
         `Runs one read-only SELECT, with no Jinja, for at most ${LIMITS.seconds} seconds and ${LIMITS.rows} rows. ` +
-        'schema.table is the sandbox, as the latest build left it. ' +
+        'schema.table is the sandbox, after the latest build. ' +
         `${warehouse.nameOf('production', { ...warehouse.home, schema: 'schema', name: 'table' }).replaceAll('"', '')} is production, ` +
-        'as its latest run left it. One query can join the two.',
+        'after its latest run. One query can join the two.',
       input: z.object({ sql: z.string().max(20_000) }),
       run: async ({ sql }) => formatRows(warehouse.dialect, await masker.query(sql, LIMITS)),
     }),
   ];
 }
 
-/** Text is quoted, so that an empty string, stray spaces and NULL can be told apart. */
+/** Text is quoted, so that an empty string, stray spaces and NULL look different. */
 export function formatRows({ parseType }: Dialect, { columns, rows, isCut, hidden }: MaskedResult): string {
   const cellOf = (cell: string | null, at: number) => {
     if (cell === null) return 'NULL';

@@ -6,7 +6,7 @@ export function firstOf(limit: number, lines: string[]): string[] {
   return lines.length > limit ? [...lines.slice(0, limit), `And ${lines.length - limit} more.`] : lines;
 }
 
-/** The files under a folder. Where they are many, the deepest folders are given as counts. */
+/** The files under a folder. If there are many, the deepest folders show only a file count. */
 export function listingOf(files: Iterable<string>, folder: string): string {
   const prefix = folder === '.' ? '' : `${folder}/`;
   const paths = [...files].flatMap((file) =>

@@ -3,13 +3,13 @@ import type { TableChange } from '../../../lib/contracts/proof.js';
 import { clip } from '../../../lib/util/text.js';
 import { faultsOf, nameOfFault } from '../../pipelines/pipeline.js';
 import type { ProofResult } from '../../proof/prove.js';
-import type { Conclusion, Task } from '../task.js';
 import type { Draft } from '../draft.js';
+import type { Conclusion, Task } from '../task.js';
 import { defineTool, type Tool } from '../tool.js';
 import { firstOf } from './listing.js';
 
 export const FINISH = 'finish';
-/** The first are about the patch itself, and the rest about what follows from it. */
+/** Findings about the patch itself come first, so truncation drops only downstream effects. */
 const MAX_FINDINGS = 25;
 const MAX_TABLES = 25;
 const MAX_TOTALS = 3;
@@ -18,7 +18,7 @@ export const MAX_FAULTS = 5;
 const finishSchema = z.object({
   outcome: z
     .enum(['pull_request', 'escalate'])
-    .describe('pull_request proposes your edits. escalate drops them: a person must act.'),
+    .describe('pull_request proposes your edits. escalate discards them: a person must act.'),
   title: z.string().min(1).max(200).describe('One line: what the patch does, or what is wrong.'),
   root_cause: z
     .string()
@@ -30,8 +30,8 @@ const finishSchema = z.object({
     .string()
     .max(1000)
     .optional()
-    .describe('What a person should do, beyond reviewing a patch. escalate needs one.'),
-  owner: z.string().max(200).optional().describe('Who must take that step, as the project names them.'),
+    .describe('What a person should do, beyond reviewing a patch. Required for escalate.'),
+  owner: z.string().max(200).optional().describe('Who must take that step, as named in the project.'),
   reply: z
     .string()
     .max(2000)
@@ -64,7 +64,7 @@ export function proofTools(task: Task, draft: Draft, conclude: (conclusion: Conc
           await task.learn({
             tried: [`The model proposed "${facts.title}", because: ${facts.root_cause}`],
           });
-          throw new Error(`No pull request. Mend the patch, or escalate.\n${describeProofResult(trial)}`);
+          throw new Error(`No pull request. Fix the patch, or escalate.\n${describeProofResult(trial)}`);
         }
         conclude(await task.propose(draft.revision, trial, facts));
         return { finished: true };

@@ -59,7 +59,7 @@ export const ambiguousColumn: Playbook = {
       new Map(rewrites),
     );
     const evidence = scores.map(
-      ({ label, detail }) => `\`${label}.${column}\` gives the last good ${detail}.`,
+      ({ label, detail }) => `\`${label}.${column}\` matches the last good values of ${detail}.`,
     );
     const winner = clearWinner(scores);
     const holders = context

@@ -8,11 +8,11 @@ import { type Read, readsAbove } from './first-read.js';
 
 type Pieces = Derivation['pieces'];
 
-/** Text that a conversion cannot read. */
+/** Text values that a cast or a date parser rejects. */
 export interface BadValues extends Read {
-  /** The same column where it is first read. */
+  /** The furthest upstream read of the same column. */
   top: Read;
-  /** SQL over the input table that is true for those rows. */
+  /** A condition on the input table that selects those rows. */
   where: string;
   rows: number;
   /** How many of them are not placeholders. */
@@ -23,7 +23,7 @@ export interface BadValues extends Read {
 
 const found = new WeakMap<FailureContext, Promise<BadValues | undefined>>();
 
-/** Runs each conversion on its own input. An error shows only the first bad value, and often the wrong place. */
+/** Runs each conversion on its own input. An error shows only the first bad value, and often the wrong line. */
 export function badValuesIn(context: FailureContext): Promise<BadValues | undefined> {
   const result = found.get(context) ?? search(context);
   found.set(context, result);
@@ -35,7 +35,7 @@ async function search(context: FailureContext): Promise<BadValues | undefined> {
   if (!fault.node || !context.error.is('bad_value')) return undefined;
   const { dialect } = workspace.warehouse;
   const lineage = await context.lineage();
-  // A view's conversion fails in whatever reads it.
+  // A conversion in a view fails in the model that reads the view.
   const runs = (node: Node) => node.id === fault.node?.id || node.materialization === 'view';
   for (const reader of lineage.graph
     .upstream([fault.node])
@@ -73,7 +73,7 @@ async function search(context: FailureContext): Promise<BadValues | undefined> {
   return undefined;
 }
 
-/** The whole expression, which may guard its casts. Failing that, each cast in it. */
+/** The whole expression, which may guard its casts. If it cannot run on one column alone, each cast in it. */
 function conversionsIn(pieces: Pieces): Pieces[] {
   const refs = pieces.filter((piece) => typeof piece === 'object');
   const isPlain =

@@ -11,7 +11,7 @@ import type { Fix, Playbook } from './playbook.js';
 
 const MAX_INTEGER = 2 ** 31 - 1;
 
-/** A column has a new type and the same values. A cast that loses nothing gives it back its old one. */
+/** A column has a new type and the same values. A lossless cast restores the old type. */
 export const changedType: Playbook = {
   name: 'changed-type',
   async attempt(context) {
@@ -43,7 +43,7 @@ export const changedType: Playbook = {
       return fixesOf(context, model, best.input, best.column, best.types);
     await context.learn({
       tried: [
-        `No one lossless cast of an input column clearly mends ${model.name}: ${error || context.error.summary}`,
+        `No single lossless cast of an input column clearly fixes ${model.name}: ${error || context.error.summary}`,
       ],
     });
     return [];
@@ -123,7 +123,7 @@ async function fixesOf(
   const name = `\`${shortName(top.input.table)}.${top.column}\``;
   const cause = `${name} now arrives as ${isText ? 'text' : column.type}, which ${model.name} cannot use.${await context.provenance(top.input)}`;
 
-  // A table that took the column as it was still has its old type.
+  // A production table that copied the column unchanged still has its old type.
   const lineage = await context.lineage();
   const reach = lineage.reach([{ table: top.input.node.id, column: top.column.toLowerCase() }]);
   const production = await warehouse.tables('production');
@@ -146,7 +146,7 @@ async function fixesOf(
           `${cased('cast')}(${withoutPlaceholders(warehouse.dialect, use, blanks, cased)} ${cased(`as ${type}`)})`,
       );
       const evidence = [
-        `All ${count(values, 'value')} of ${name} read as ${type}${blanks.length > 0 ? ', or are placeholders' : ''}.`,
+        `All ${count(values, 'value')} of ${name} convert to ${type}${blanks.length > 0 ? ', or are placeholders' : ''}.`,
       ];
       if (edits)
         fixes.push({

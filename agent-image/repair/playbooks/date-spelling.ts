@@ -6,7 +6,7 @@ import { badValuesIn } from './bad-values.js';
 import { wrapped } from './first-read.js';
 import type { Playbook } from './playbook.js';
 
-/** Some dates are written another way, and only one reading fits them all. */
+/** Some dates arrive in another format, and exactly one format parses them all. */
 export const dateSpelling: Playbook = {
   name: 'date-spelling',
   async attempt(context) {
@@ -22,7 +22,7 @@ export const dateSpelling: Playbook = {
     );
     if (!spellings) return [];
     const name = `\`${shortName(top.input.table)}.${top.column}\``;
-    const cause = `${name} has ${count(unexplained, 'date')} in a second spelling, which ${reader.name} cannot read.${await context.provenance(top.input, top.column === column ? where : undefined)}`;
+    const cause = `${name} has ${count(unexplained, 'date')} in a second format, which ${reader.name} cannot parse.${await context.provenance(top.input, top.column === column ? where : undefined)}`;
     const unsure = spellings.find((formats) => formats.length > 1);
     if (unsure) {
       const next_step = `Ask ${top.input.node.owner ?? 'its owner'} which of ${unsure.join(' and ')} is meant.`;
@@ -30,7 +30,7 @@ export const dateSpelling: Playbook = {
         root_cause: cause,
         owner: top.input.node.owner,
         next_step,
-        tried: [`The dates read as ${unsure.join(' and as ')}, with different results.`],
+        tried: [`The dates parse as ${unsure.join(' and as ')}, with different results.`],
       });
       return [];
     }
@@ -42,15 +42,15 @@ export const dateSpelling: Playbook = {
         dialect.parsedTime(use, formats, cased),
         withoutPlaceholders(dialect, use, blanks, cased),
       ];
-      // The old conversion still gets the last word, so that a spelling which it cannot read still fails loudly.
+      // Falls back on the old conversion, so that an unknown format still raises an error.
       if (format) return `${cased('coalesce')}(${dialect.formattedTime(parsed, format, cased)}, ${rest})`;
       return `${cased('coalesce')}(${parsed}, ${cased('cast')}(${rest} ${cased('as timestamp')}))`;
     });
     const evidence = [
-      `${formats.map((each) => `\`${each}\``).join(' and ')} reads all ${number(unexplained)} of them, and no other format does.`,
+      `${formats.map((each) => `\`${each}\``).join(' and ')} parses all ${number(unexplained)} of them, and no other format does.`,
     ];
     return edits
-      ? [{ edits, title: `Read a second spelling of ${column} in ${reader.name}`, cause, evidence }]
+      ? [{ edits, title: `Parse a second date format of ${column} in ${reader.name}`, cause, evidence }]
       : [];
   },
 };

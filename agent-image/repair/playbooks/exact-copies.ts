@@ -8,7 +8,7 @@ import { identifierOf, is, splice } from '../../sql/tokens.js';
 import { type FailureContext, type Input, namesOf } from './failure-context.js';
 import type { Playbook } from './playbook.js';
 
-/** A source holds some rows twice, with the same id and the same values. Dropping the copies loses nothing. */
+/** A source has duplicate rows, with the same id and the same values. Dropping them loses nothing. */
 export const exactCopies: Playbook = {
   name: 'exact-copies',
   async attempt(context) {
@@ -22,7 +22,7 @@ export const exactCopies: Playbook = {
       if (!copies) continue;
       const { rows, key, stamps, where } = copies;
       const table = shortName(source.table);
-      const cause = `\`${table}\` holds ${count(rows, 'exact duplicate row')}: they were loaded twice.${await context.provenance(source, where)}`;
+      const cause = `\`${table}\` has ${count(rows, 'exact duplicate row')}: they were loaded twice.${await context.provenance(source, where)}`;
       await context.learn({ root_cause: cause, owner: source.node.owner });
       const edits = new Map<string, string>();
       for (const reader of build.graph.childrenOf(source.node).filter(({ kind }) => kind === 'model')) {
@@ -32,9 +32,9 @@ export const exactCopies: Playbook = {
       }
       const apart = stamps.length > 0 ? `, apart from ${stamps.join(' and ')}` : '';
       const evidence = [
-        `Rows that share ${key.join(', ')} are equal in every column${apart}. Without the copies, ${key.join(', ')} is unique.`,
+        `Rows that share ${key.join(', ')} are equal in every column${apart}. Without the duplicates, ${key.join(', ')} is unique.`,
       ];
-      return [{ edits, title: `Drop exact copies of rows in ${table}`, cause, evidence }];
+      return [{ edits, title: `Drop exact duplicate rows from ${table}`, cause, evidence }];
     }
     return [];
   },
@@ -84,7 +84,7 @@ function withoutCopies(sql: string, uses: TableUse[], key: string[], stamps: str
     return splice(sql, [{ start: end, end, text: ` ${inStyleOf(sql, 'distinct')}` }]);
   }
   if (stamps.length === 0) return throughSubquery(sql, uses, inStyleOf(sql, 'distinct *'));
-  // The first load of each row stays, so that an incremental model does not take it again.
+  // Keeps each row's first load time, so that an incremental model does not load it again.
   const firsts = stamps.map(
     (stamp) =>
       `${inStyleOf(sql, 'min')}(${stamp}) ${inStyleOf(sql, 'over (partition by')} ${key.join(', ')}) ${inStyleOf(sql, 'as')} ${stamp}`,

@@ -22,15 +22,15 @@ interface Facts {
   revision: Revision;
   build: Build;
   fault: Fault;
-  /** Keeps what was found out, for whoever takes over if no playbook fits. */
+  /** Adds to the diagnosis, for the agent or a person to use if no playbook fits. */
   learn(facts: Partial<Diagnosis>): Promise<unknown>;
-  /** Whether a cause has been named. */
+  /** Whether a root cause has been recorded. */
   isExplained(): boolean;
-  /** The recent commit without which the fault is gone. */
+  /** The recent commit whose revert removes the fault. */
   findBreakingCommit(): Promise<Commit | undefined>;
 }
 
-/** A failed build, with the sandbox as it left it. */
+/** A failed build and its tables in the sandbox. */
 export type FailureContext = Awaited<ReturnType<typeof loadFailureContext>>;
 
 export async function loadFailureContext(facts: Facts) {
@@ -51,7 +51,7 @@ export async function loadFailureContext(facts: Facts) {
     tables,
     withTables,
     inputsOf,
-    /** Over the compiled project. */
+    /** Column lineage of the compiled project. */
     lineage: () =>
       (compiled ??= compiledGraph(workspace.pipeline, revision, build).then(
         (graph) => new Lineage(graph, tables),
@@ -66,7 +66,7 @@ export async function loadFailureContext(facts: Facts) {
           namesOf(node).includes(name) &&
           table.columns.some((each) => sameName(each.name, column)),
       ),
-    /** A column's name as SQL, in quotes only where it must be. */
+    /** A column's name as SQL, quoted only if necessary. */
     async spelt(name: string): Promise<string> {
       const { folded } = warehouse.dialect;
       const isPlain =
@@ -76,12 +76,12 @@ export async function loadFailureContext(facts: Facts) {
           queryCounts(warehouse, `select ${name} from (select 1 as ${warehouse.dialect.quote(name)})`),
         ));
       if (!isPlain) return warehouse.dialect.quote(name);
-      // Where names are stored in upper case, that says nothing about how the project writes them.
+      // A warehouse may store names in upper case however they are written, so follow the file's style.
       const file = (facts.fault.file && (await repository.read(revision, facts.fault.file))) || '';
       const isShouted = /\bFROM\s+[A-Z_.]+\b/.test(file);
       return folded(name.toLowerCase()) === name && !isShouted ? name.toLowerCase() : name;
     },
-    /** Who owns a table, and when the rows in question came, if it says. */
+    /** Sentences on who owns a table and when the rows matching `where` were loaded, if known. */
     async provenance({ node, table }: Input, where = 'true'): Promise<string> {
       const stamp = table.columns.find(
         ({ name, type }) => LOAD_TIME.test(name) && warehouse.dialect.parseType(type).kind === 'timestamp',
@@ -101,7 +101,7 @@ export async function loadFailureContext(facts: Facts) {
   };
 }
 
-/** What a file may call a table, in lower case. */
+/** The names by which SQL may refer to a table, in lower case. */
 export function namesOf({ name, relation }: Node): string[] {
   return [name.split('.').at(-1) ?? name, relation?.name ?? name].map((each) => each.toLowerCase());
 }

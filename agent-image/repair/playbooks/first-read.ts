@@ -1,8 +1,8 @@
 import type { Node } from '../../pipelines/graph.js';
+import type { Edits } from '../../repo/repository.js';
 import { inStyleOf, readsTable, replaceUses } from '../../sql/column-uses.js';
 import { sameName } from '../../sql/names.js';
-import type { Edits } from '../../repo/repository.js';
-import { type Input, partsOf, type FailureContext } from './failure-context.js';
+import { type FailureContext, type Input, partsOf } from './failure-context.js';
 
 /** A model that reads one column of one of its inputs. */
 export interface Read {
@@ -11,7 +11,7 @@ export interface Read {
   column: string;
 }
 
-/** The same read, and those above it through which the column comes unchanged. The one nearest its source is first. */
+/** This read and the upstream reads that pass the column through unchanged, nearest to the source first. */
 export async function readsAbove(context: FailureContext, read: Read): Promise<Read[]> {
   const lineage = await context.lineage();
   const model = lineage.graph.get(read.input.node.id);
@@ -25,7 +25,7 @@ export async function readsAbove(context: FailureContext, read: Read): Promise<R
     : [read];
 }
 
-/** Wraps each use of the column in the reader. `cased` writes keywords as the file does. */
+/** Wraps each use of the column in the reader. `cased` matches the file's keyword case. */
 export async function wrapped(
   context: FailureContext,
   { reader, input, column }: Read,

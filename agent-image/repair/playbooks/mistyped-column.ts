@@ -1,10 +1,10 @@
-import { commitThatWrote, describeCommit } from '../../proof/breaking-commit.js';
 import type { Node } from '../../pipelines/graph.js';
-import type { Fix } from './playbook.js';
-import { partsOf, type FailureContext } from './failure-context.js';
+import { commitThatWrote, describeCommit } from '../../proof/breaking-commit.js';
 import { respelt } from './bad-commit/fixes.js';
+import { type FailureContext, partsOf } from './failure-context.js';
+import type { Fix } from './playbook.js';
 
-/** The fix for a column that was never renamed: the model read `name`, until a commit wrote `typed` in its place. */
+/** Fixes a typo that looks like a rename: the model read `name` until a commit replaced it with `typed`. */
 export async function mistypedColumn(
   context: FailureContext,
   model: Node,
@@ -25,7 +25,7 @@ export async function mistypedColumn(
     if (!text.toLowerCase().split('\n').some(isRestored)) continue;
     return {
       edits: new Map([[part.file, respelt(text, typed, name)]]),
-      title: `Read ${name} again in ${model.name}`,
+      title: `Restore the column name ${name} in ${model.name}`,
       cause: `Commit ${describeCommit(commit)} changed \`${name}\` to \`${typed}\` in ${part.file}, and no input of ${model.name} has that column.`,
       evidence,
     };

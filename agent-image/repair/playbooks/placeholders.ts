@@ -1,11 +1,11 @@
 import { count } from '../../../lib/util/text.js';
-import { literal, shortName } from '../../sql/names.js';
 import { placeholdersIn, withoutPlaceholders } from '../../proof/values/placeholders.js';
+import { literal, shortName } from '../../sql/names.js';
 import { badValuesIn } from './bad-values.js';
 import { readsAbove, wrapped } from './first-read.js';
 import type { Fix, Playbook } from './playbook.js';
 
-/** A cast meets strings that stand for "no value", and nothing else that it cannot read. */
+/** A cast fails only on placeholder strings that mean "no value", such as 'N/A'. */
 export const placeholders: Playbook = {
   name: 'placeholders',
   async attempt(context) {
@@ -20,14 +20,14 @@ export const placeholders: Playbook = {
     );
     const listed = strings.map((text) => `\`${literal(text)}\``).join(' or ');
     const provenance = await context.provenance(top.input, top.column === column ? where : undefined);
-    const cause = `\`${shortName(top.input.table)}.${top.column}\` holds ${listed} in ${count(rows, 'row')}, which the cast in ${reader.name} cannot read.${provenance}`;
+    const cause = `\`${shortName(top.input.table)}.${top.column}\` has ${listed} in ${count(rows, 'row')}, which the cast in ${reader.name} cannot convert.${provenance}`;
     await context.learn({ root_cause: cause, owner: top.input.node.owner });
     const fixes: Fix[] = [];
     for (const read of await readsAbove(context, bad)) {
       const edits = await wrapped(context, read, (use, cased) =>
         withoutPlaceholders(warehouse.dialect, use, strings, cased),
       );
-      const evidence = [`Every value that the cast refuses is ${listed}.`];
+      const evidence = [`Every value that fails the cast is ${listed}.`];
       if (edits)
         fixes.push({
           edits,

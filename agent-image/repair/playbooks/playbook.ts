@@ -6,13 +6,13 @@ export interface Fix {
   title: string;
   cause: string;
   evidence: string[];
-  /** It lets a commit do what it set out to, so the numbers may change. */
+  /** The fix completes a commit's intended change, so the numbers may change. */
   changesNumbers?: boolean;
 }
 
 /** A deterministic fixer for one kind of failure. */
 export interface Playbook {
   name: string;
-  /** Ways to make one and the same fix, neatest first. None when it is not sure what the fix is. */
+  /** Equivalent variants of one fix, simplest first. Empty if the fix is uncertain. */
   attempt(context: FailureContext): Promise<Fix[]>;
 }

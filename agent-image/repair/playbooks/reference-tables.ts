@@ -8,18 +8,18 @@ import { trace } from '../../sql/trace.js';
 const SAMPLE_ROWS = 2000;
 const MAX_REFERENCE_TABLES = 5;
 
-/** A table that production built before the failure, and so knows the right values. */
+/** A table that production built before the failure, so it has the last good values. */
 export interface ReferenceTable {
   name: string;
   columns: string[];
   lastGood: Row[];
-  /** The columns that are computed from several rows, and so move with the night's new ones. */
+  /** Aggregate columns, which also change with rows loaded since the last successful run. */
   aggregates: string[];
   /** The same rows as the compiled project would build them after `rewrite`. `undefined` if it would fail. */
   rebuild(rewrite: (sql: string) => string): Promise<(Row | undefined)[] | undefined>;
 }
 
-/** The nearest stored tables at or below a failed model. `graph` is compiled. */
+/** The nearest stored tables at or downstream of a failed model. `graph` is compiled. */
 export async function findReferenceTables(
   warehouse: Warehouse,
   graph: Graph,
@@ -47,7 +47,7 @@ export async function findReferenceTables(
 }
 
 interface Path {
-  /** The models from the failed one to the witness, in order. */
+  /** The models from the failed one to the reference table, in order. */
   between: Node[];
   stored: string;
   key: string[];
@@ -94,7 +94,7 @@ async function reference(
   };
 }
 
-/** One query that does the work of a chain of models, so that trying a fix writes nothing and starts no dbt. */
+/** Inlines a chain of models into one query, so that trying a fix writes nothing and starts no dbt. */
 function inlined(models: Node[], rewrite: (sql: string) => string): string {
   const ctes = models.map(({ sql = '' }, position) => {
     const text = rewrite(sql);

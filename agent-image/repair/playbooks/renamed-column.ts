@@ -17,7 +17,7 @@ import { clearWinner, type Score, screen } from './score-candidates.js';
 const MAX_CANDIDATES = 60;
 const MAX_LOST_COLUMNS = 5;
 
-/** It stands for a new name, so that one compilation serves every candidate. */
+/** A placeholder for a new name, so that one compilation serves every candidate. */
 const slotOf = (at: number) => `midwatch_new_name_${at}`;
 
 /** Fills each slot with its column, or with NULL. */
@@ -28,7 +28,7 @@ function filled(sql: string, names: (string | undefined)[]): string {
   });
 }
 
-/** An input lost columns. Those that restore the last good values are their new names, whatever they are called. */
+/** An input lost columns. Finds each one's new name by value: the column that restores the last good values. */
 export const renamedColumn: Playbook = {
   name: 'renamed-column',
   async attempt(context) {
@@ -41,7 +41,7 @@ export const renamedColumn: Playbook = {
     const candidates = unreadColumns(graph.get(model.id)?.sql ?? '', inputs);
     const references = await findReferenceTables(context.workspace.warehouse, graph, model);
 
-    // A lost key leaves the other columns nothing to be tested with, so they get a second turn.
+    // The other columns cannot be scored until a missing key is found, so there is a second pass.
     const scores: Score[][] = lost.map(() => []);
     const winners = () => scores.map((each) => clearWinner(each)?.label);
     for (const at of [...lost.keys(), ...(lost.length > 1 ? lost.keys() : [])]) {
@@ -64,7 +64,8 @@ export const renamedColumn: Playbook = {
         .slice(0, 3)
         .filter(({ agreement }, rank) => rank < 2 || agreement > 0)
         .map(
-          ({ label, detail }) => `Reading \`${lost[at]}\` from \`${label}\` gives the last good ${detail}.`,
+          ({ label, detail }) =>
+            `Reading \`${lost[at]}\` from \`${label}\` matches the last good values of ${detail}.`,
         ),
     );
     const renames = winners().flatMap((name, at) => {
@@ -93,7 +94,7 @@ async function readerOf(context: FailureContext, column: string): Promise<Node |
   return undefined;
 }
 
-/** The model with a slot for each column that it has lost. The warehouse names them one at a time. */
+/** The model with a slot for each missing column. The warehouse reports them one at a time. */
 async function templateOf(context: FailureContext, model: Node, first: string) {
   const { repository, pipeline, warehouse } = context.workspace;
   const lost: string[] = [];
@@ -115,7 +116,7 @@ async function templateOf(context: FailureContext, model: Node, first: string) {
   }
 }
 
-/** The first file to read the column gives the old name back to the rest. */
+/** Aliases the slot to the old name in the first file that reads the column. */
 async function withSlot(
   context: FailureContext,
   model: Node,
@@ -129,7 +130,7 @@ async function withSlot(
     const joins = outline(text).scopes.filter(({ words }) =>
       words.some(({ clause, token }) => clause === 'using' && identifierOf(token) === lost.toLowerCase()),
     );
-    // USING needs the old name on both sides, so the table itself must give it.
+    // USING needs the old name on both sides, so the alias goes in a subquery on the table.
     const lacking = context
       .inputsOf(model)
       .flatMap(({ node }) => (namesOf(node).some(has) ? [] : usesOfTable(text, namesOf(node))));
@@ -149,7 +150,7 @@ async function withSlot(
   return undefined;
 }
 
-/** A column that the model already reads is not a lost one. */
+/** A column that the model already reads cannot be the renamed one. */
 function unreadColumns(sql: string, inputs: Input[]): Map<string, Input> {
   const uses = outline(sql).scopes.flatMap((scope) => scope.words.filter((word) => isColumnUse(word, scope)));
   const read = new Set(uses.map(({ token }) => identifierOf(token)));
@@ -180,7 +181,7 @@ async function fixesOf(
   const yaml = new Map<string, string>();
   const causes: string[] = [];
   for (const [at, { old, name, input }] of renames.entries()) {
-    // A star may have carried the new name here, and on to other readers.
+    // `select *` may have passed the new name down to this model and to others.
     const [top = { reader: model, input, column: name }] = await readsAbove(context, {
       reader: model,
       input,
@@ -234,13 +235,13 @@ async function explainLoss(
   const waiting = graph.downstream([model]).filter(({ kind }) => kind === 'model' || kind === 'exposure');
   const where = (sources.length > 0 ? sources : inputs).map(({ table }) => shortName(table)).join(' or ');
   await context.learn({
-    title: `The column ${lost} is gone`,
-    root_cause: `${model.name} reads the column \`${lost}\`, which is no longer in ${where}, and no other column clearly holds its last good values.`,
-    evidence: [...evidence, `Waiting on it: ${waiting.map(({ name }) => name).join(', ')}.`],
+    title: `The column ${lost} is missing`,
+    root_cause: `${model.name} reads the column \`${lost}\`, which is no longer in ${where}, and no other column clearly matches its last good values.`,
+    evidence: [...evidence, `Blocked downstream: ${waiting.map(({ name }) => name).join(', ')}.`],
     tried: [
-      `Looked for \`${lost}\` under a new name${evidence.length > 0 ? '' : ', with no candidate or no last good value to test one with'}.`,
+      `Looked for \`${lost}\` under a new name${evidence.length > 0 ? '' : ', but found no candidate, or no last good values to compare with'}.`,
     ],
     owner: owners.join(' or ') || undefined,
-    next_step: `Ask ${owners.join(' or ') || 'its owner'} to restore \`${lost}\` or to say what replaces it. A NULL or a stand-in would build green and be wrong.`,
+    next_step: `Ask ${owners.join(' or ') || 'its owner'} to restore \`${lost}\` or to say what replaces it. NULL or a substitute column would pass the build with wrong results.`,
   });
 }

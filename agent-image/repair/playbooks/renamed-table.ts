@@ -1,6 +1,6 @@
 import { count } from '../../../lib/util/text.js';
 import { repointSource } from '../../pipelines/dbt/source-yaml.js';
-import type { Node } from '../../pipelines/graph.js';
+import type { Graph, Node } from '../../pipelines/graph.js';
 import type { Edits } from '../../repo/repository.js';
 import { rowsIn } from '../../sandbox/table-set.js';
 import { findTable, type Table } from '../../sandbox/warehouse.js';
@@ -19,9 +19,16 @@ import type { Playbook } from './playbook.js';
 import { findReferenceTables } from './reference-tables.js';
 import { screen } from './score-candidates.js';
 
-/** Lower than for a column: the night's updates can show in no other column. */
+/** Lower than for a column: every column depends on the table, so recently updated rows cannot be excluded. */
 const SURE = 0.85;
 const MAX_CANDIDATES = 30;
+
+/** Unused tables with the same schema or the same name as a missing one. */
+export function findRenameCandidates(graph: Graph, tables: Table[], missing: Relation): Table[] {
+  return tables
+    .filter(({ schema, name }) => sameName(schema, missing.schema) || sameName(name, missing.name))
+    .filter((table) => !graph.nodes.some(({ relation }) => sameRelation(relation, table)));
+}
 
 function reading(sql: string, old: Relation, text: string): string {
   const uses = tablesRead(sql).filter(({ parts }) => canMean(parts, old));
@@ -37,7 +44,7 @@ function reading(sql: string, old: Relation, text: string): string {
   );
 }
 
-/** A source table is gone, and a table that nothing reads restores the last good values. */
+/** A source table is missing, and an unused table restores the last good values. */
 export const renamedTable: Playbook = {
   name: 'renamed-table',
   async attempt(context) {
@@ -48,11 +55,7 @@ export const renamedTable: Playbook = {
       .find(({ kind, relation }) => kind === 'source' && !findTable(tables, relation));
     const old = source?.relation;
     if (!source || !old) return [];
-    const unread = tables.filter(
-      (table) =>
-        (sameName(table.schema, old.schema) || sameName(table.name, old.name)) &&
-        !build.graph.nodes.some(({ relation }) => sameRelation(relation, table)),
-    );
+    const unread = findRenameCandidates(build.graph, tables, old);
     const candidates = new Map(unread.slice(0, MAX_CANDIDATES).map((table) => [shortName(table), table]));
     const references = await findReferenceTables(
       workspace.warehouse,
@@ -72,7 +75,9 @@ export const renamedTable: Playbook = {
       );
       const rows = (await rowsIn(workspace.warehouse, 'sandbox', table)) ?? 0;
       if (score)
-        evidence.push(`${label} has ${count(rows, 'row')}, and gives the last good ${score.detail}.`);
+        evidence.push(
+          `${label} has ${count(rows, 'row')}, and matches the last good values of ${score.detail}.`,
+        );
       if (score && score.agreement >= SURE) fitting.push({ table, rows });
     }
     const [best, second] = fitting
@@ -83,7 +88,7 @@ export const renamedTable: Playbook = {
     if (!best || !edits) {
       await context.learn({
         evidence,
-        tried: [`Looked for ${shortName(old)} under a new name: no one live table clearly holds its rows.`],
+        tried: [`Looked for ${shortName(old)} under a new name: no single live table clearly has its rows.`],
       });
       return [];
     }

@@ -29,7 +29,7 @@ const PLAYBOOKS: Playbook[] = [
   badCommit,
 ];
 const MAX_PROOFS = 10;
-/** A mechanical fix has none of these effects. One that does is a guess, and is not worth a reviewer's night. */
+/** A mechanical fix has none of these effects. A candidate that has one is a guess, and is rejected. */
 const REFUTING: Condition[] = [
   'changed_values',
   'lost_rows',
@@ -56,10 +56,10 @@ export async function runPlaybooks(
   const { workspace, prover } = repairTask;
   const { repository, base, job } = workspace;
   let proofs = 0;
-  /** What a person must do about a fix that could not even be tried. */
+  /** The next step for a fix that could not be tried. */
   let obstacle: string | undefined;
 
-  /** A fix in a submodule is proven like any other, to be handed to a person. */
+  /** A fix in a submodule is proven like any other, then escalated. */
   async function prove(revision: Revision): Promise<ProofResult> {
     const step = await stepForFix(workspace, await repository.changedFiles(base, revision));
     if (step) {
@@ -72,7 +72,7 @@ export async function runPlaybooks(
     return trial;
   }
 
-  /** Mending one fault can uncover the next, so this goes depth first. */
+  /** Fixing one fault can uncover the next, so the search is depth first. */
   async function search(context: FailureContext, earlier: CommitFix[]): Promise<Proven | undefined> {
     for (const playbook of PLAYBOOKS) {
       const proofsBefore = proofs;
@@ -98,7 +98,7 @@ export async function runPlaybooks(
           root_cause: hasMovedOn ? fix.cause : undefined,
           tried: [`${fix.title}. ${hasMovedOn ? 'Not enough' : 'Rejected'}: ${objection}`],
         });
-        // A playbook's other fixes are the same idea in other words, and a person has turned it down.
+        // A person rejected this fix, and the playbook's other fixes are only variants of it.
         if (tried.trial.proof.findings.some(({ rule }) => rule === 'rejected-patch')) break;
       }
       if (proofs > proofsBefore) await prover.restore(context.revision);
@@ -117,7 +117,7 @@ export async function runPlaybooks(
   const summary = summaryOf(proven.fixes);
   const next_step = await stepForFix(workspace, await repository.changedFiles(base, proven.revision));
   if (!next_step) return repairTask.propose(proven.revision, proven.trial, summary);
-  const tried = [`${summary.title}. Its proof gives ${proven.trial.proof.verdict}.`];
+  const tried = [`${summary.title}. Its verdict is ${proven.trial.proof.verdict}.`];
   return { outcome: 'escalate', diagnosis: await repairTask.learn({ ...summary, tried, next_step }) };
 }
 
@@ -128,7 +128,7 @@ function objectionTo({ proof, facts = [] }: ProofResult, { changesNumbers }: Fix
   )?.message;
 }
 
-/** A second column of the same model can fail in the same words, on another line. */
+/** A second column of the same model can fail with the same message, on another line. */
 function isSameFault({ workspace, fault, error }: FailureContext, other: Fault): boolean {
   if (other.node?.id !== fault.node?.id) return false;
   const { line, summary } = workspace.warehouse.dialect.parseError(other.error);

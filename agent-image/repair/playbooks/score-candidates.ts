@@ -9,18 +9,18 @@ export interface Score {
   label: string;
   /** 1 when it restores every last good value; 0 when it does no better than a constant. */
   agreement: number;
-  /** Where it was compared, in words. */
+  /** The columns compared and their matching row counts, as text. */
   detail: string;
 }
 
-/** One column of a witness, under each rewrite. */
+/** One column of a reference table, under each rewrite. */
 interface ColumnTest {
   name: string;
   isAggregate: boolean;
   rows: number;
   /** How many of them a constant would get right. */
   chance: number;
-  /** By label. */
+  /** The number of matching rows, by label. */
   agreed: Map<string, number>;
 }
 
@@ -28,13 +28,13 @@ const SURE = 0.9;
 const MARGIN = 0.02;
 /** Fewer values than this can agree by chance. */
 const MIN_EVIDENCE = 3;
-/** A column that agrees on fewer rows than this reads the clock, and says nothing about a row. */
+/** A column that matches on a smaller share of rows depends on the current time, and is ignored. */
 const STABLE_SHARE = 0.05;
 
 /**
  * Scores rewrites of the compiled SQL by how well they restore production's last good values, best first.
- * `control` blanks the expression in question, which shows the columns that depend on it. With `isPartial`
- * another fault is still in the SQL, so a column that no rewrite restores is put down to that.
+ * `control` nulls the expression under test, which reveals the columns that depend on it. With `isPartial`
+ * another fault is still in the SQL, so a column that no rewrite restores is ignored.
  */
 export async function screen(
   references: ReferenceTable[],
@@ -56,7 +56,7 @@ export async function screen(
       among.filter((row) => rows[row]?.[column] === lastGood[row]?.[column]);
     const depends = (column: number) =>
       [...rebuilt.values()].some((rows) => all.some((row) => rows[row]?.[column] !== blank[row]?.[column]));
-    // A row whose other columns changed overnight cannot be expected to agree.
+    // Skips rows whose other columns changed since the last successful run: they need not match.
     const quiet = [...columns.keys()]
       .filter((column) => !depends(column) && agreeing(blank, column, all).length > STABLE_SHARE * all.length)
       .reduce((rows, column) => agreeing(blank, column, rows), all);
@@ -77,7 +77,7 @@ export async function screen(
       });
     }
   }
-  // An aggregate also moves with the night's new rows, so it counts only where nothing else can tell.
+  // Aggregates also change with newly loaded rows, so they count only if other evidence is too weak.
   const byRow = tests.filter(({ isAggregate }) => !isAggregate);
   const counted = evidenceIn(byRow) < MIN_EVIDENCE ? tests : byRow;
   if (evidenceIn(counted) < MIN_EVIDENCE) return [];

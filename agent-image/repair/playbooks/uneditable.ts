@@ -1,4 +1,4 @@
-// What to tell a person when a fix lies where no patch can go.
+// Next steps for a fix that belongs in a submodule, which a patch cannot edit.
 import { isWithin } from '../../../lib/util/paths.js';
 import type { Fault } from '../../pipelines/pipeline.js';
 import { localPackages } from '../../repo/project-folders.js';
@@ -13,7 +13,7 @@ async function submoduleOf({ repository, base }: Workspace, files: string[]) {
 }
 
 const howTo = (path: string) =>
-  `midwatch does not edit a submodule. Fix it in that repository and move the pin of ${path}, or pin a commit that works.`;
+  `midwatch does not edit a submodule. Fix it in that repository and update the pinned commit of ${path}, or pin a commit that works.`;
 
 /** The next step for a fix that edits these files, if it belongs in a submodule. */
 export async function stepForFix(workspace: Workspace, files: string[]): Promise<string | undefined> {

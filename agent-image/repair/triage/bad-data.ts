@@ -7,7 +7,7 @@ import { badValuesIn } from '../playbooks/bad-values.js';
 import type { FailureContext, Input } from '../playbooks/failure-context.js';
 import { readsAbove } from '../playbooks/first-read.js';
 
-/** Says which rows are at fault and whose they are, when no playbook could mend them. */
+/** Reports the bad rows and their owner when no playbook found a fix. */
 export async function explainData(context: FailureContext): Promise<void> {
   const bad = await badValuesIn(context);
   const { node } = context.fault;
@@ -19,9 +19,9 @@ export async function explainData(context: FailureContext): Promise<void> {
     );
     const name = `\`${shortName(top.input.table)}.${top.column}\``;
     await blame(context, top.input, {
-      title: `${shortName(top.input.table)}.${top.column} holds values that cannot be read`,
-      root_cause: `${name} holds text that ${reader.name} cannot convert, in ${number(rows)} of ${count(all, 'row')}. It is not a placeholder or a date.${await context.provenance(top.input, top.column === column ? where : undefined)}`,
-      ask: 'what those values mean, or to send them again. Blanking or dropping them would build green and lose real data',
+      title: `${shortName(top.input.table)}.${top.column} has values that cannot be converted`,
+      root_cause: `${name} has text that ${reader.name} cannot convert, in ${number(rows)} of ${count(all, 'row')}. It is not a placeholder or a date.${await context.provenance(top.input, top.column === column ? where : undefined)}`,
+      ask: 'what those values mean, or to resend them. Nulling or dropping them would pass the build but lose real data',
     });
   } else if (node?.kind === 'test' && node.sql && !context.isExplained()) {
     await explainTest(context, node);
@@ -45,7 +45,7 @@ async function explainTest(context: FailureContext, test: Node): Promise<void> {
     top && origin !== subject ? ` It comes unchanged from \`${shortName(origin.table)}.${top.column}\`.` : '';
   const parent = kind === 'relationships' ? inputs.find((input) => input !== subject) : undefined;
   if (!parent || !top) {
-    const root_cause = `The test ${test.name} finds ${count(rows, 'offending row')} in ${place}.${from}${await context.provenance(origin)}`;
+    const root_cause = `The test ${test.name} finds ${count(rows, 'failing row')} in ${place}.${from}${await context.provenance(origin)}`;
     await context.learn({ root_cause });
     return;
   }
@@ -76,9 +76,9 @@ async function explainTest(context: FailureContext, test: Node): Promise<void> {
     `${warehouse.dialect.quote(top.column)} in (select from_field from (${test.sql}\n))`,
   );
   await blame(context, home, {
-    title: `${subject.node.name} points at rows that ${parent.node.name} lacks`,
+    title: `${subject.node.name} references rows missing from ${parent.node.name}`,
     root_cause: `${place} has ${count(rows, 'orphan row')}: ${count(keys, 'id')}${such} missing from ${parent.node.name} (${shortName(home.table)}).${from}${provenance}`,
-    ask: 'to load the missing rows, or to say what they are. Filtering the orphans or loosening the test would hide real records',
+    ask: 'to load the missing rows, or to explain them. Filtering the orphans or loosening the test would hide real records',
   });
 }
 

@@ -7,7 +7,7 @@ import type { Workspace } from '../../workspace.js';
 
 const MAX_LISTED = 500;
 
-/** What a fault is about: the model itself, or those that a test reads. */
+/** The failed model itself, or the models that a failed test reads. */
 function subjectsOf(graph: Graph, fault: Fault): Node[] {
   // The fault may be from another build of the project.
   const node = fault.node && (graph.get(fault.node.id) ?? fault.node);
@@ -16,8 +16,8 @@ function subjectsOf(graph: Graph, fault: Fault): Node[] {
 }
 
 /**
- * The fault that this run is for: the named node's, else that of what it reads, else the first. One that is the
- * sandbox's own counts only where it kept the named node from running, or no node is named.
+ * The fault to repair: the named node's, else an upstream one, else the first. A fault caused by a sandbox
+ * limit counts only if it kept the named node from running, or if no node is named.
  */
 export function focusOf(build: Build, named: string | undefined): Fault | undefined {
   const { graph } = build;
@@ -30,7 +30,7 @@ export function focusOf(build: Build, named: string | undefined): Fault | undefi
   const isReal = ({ limit }: Fault) => !limit;
   const hasPassed = /pass|warn/.test(build.results.get(node?.id ?? '')?.status ?? '');
   return (
-    // A unit test fails in the place of a model that does not run.
+    // A broken model also fails its unit test, so the model comes first.
     above.find((fault) => fault.node?.kind === 'model' && isReal(fault)) ??
     faults.find((fault) => node && fault.node === node) ??
     above.find(isReal) ??
@@ -40,14 +40,14 @@ export function focusOf(build: Build, named: string | undefined): Fault | undefi
   );
 }
 
-/** One is about what the other reads, or both miss the same thing in a shared input. */
+/** True if one fault is upstream of the other, or both have the same error and a shared input. */
 export function shareCause(dialect: Dialect, graph: Graph, a: Fault, b: Fault): boolean {
   if (!a.node || !b.node) return true;
   const [first = [], second = []] = [a, b].map((fault) => subjectsOf(graph, fault));
   const [aboveFirst = [], aboveSecond = []] = [first, second].map((nodes) => graph.upstream(nodes));
   if (first.some((node) => aboveSecond.includes(node)) || second.some((node) => aboveFirst.includes(node)))
     return true;
-  // Every failed test says the same.
+  // All failed tests have the same error text, so it cannot be compared.
   if (a.node.kind === 'test' || b.node.kind === 'test') return false;
   const [one, other] = [a, b]
     .map(({ error }) => dialect.parseError(error))
@@ -55,7 +55,7 @@ export function shareCause(dialect: Dialect, graph: Graph, a: Fault, b: Fault): 
   return one === other && aboveFirst.some((node) => aboveSecond.includes(node));
 }
 
-/** `after` is the build of a patch, which may mend more than it set out to. */
+/** `after` is the build of a patch, which may fix other faults too. */
 export function extentOf(
   { base: commit, warehouse: { dialect } }: Workspace,
   build: Build,

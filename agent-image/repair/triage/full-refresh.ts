@@ -10,7 +10,7 @@ import type { FailureContext } from '../playbooks/failure-context.js';
 import type { RepairTask } from '../repair-task.js';
 import { shareCause } from './extent.js';
 
-/** An incremental table no longer fits its own code. Rebuilding it is right only if that loses no history. */
+/** An incremental table does not match its code. A full refresh is safe only if it loses no history. */
 export async function fullRefresh(
   repairTask: RepairTask,
   context: FailureContext,
@@ -39,7 +39,7 @@ export async function fullRefresh(
     return remaining ? undefined : Promise.all(nodes.map((node) => historyCheck(repairTask, node)));
   });
   if (!checks) {
-    await repairTask.learn({ tried: [`A full refresh of ${names.join(', ')} does not mend it.`] });
+    await repairTask.learn({ tried: [`A full refresh of ${names.join(', ')} does not fix it.`] });
     return undefined;
   }
 
@@ -94,7 +94,7 @@ async function misfitOf(context: FailureContext, node: Node): Promise<string | u
     .map(({ name }) => `\`${name}\``);
   const subject = `The incremental table ${node.name}`;
   if (added.length > 0)
-    return `${subject} lacks ${added.join(', ')}, which its code now selects. An incremental run does not add columns.`;
+    return `${subject} is missing ${added.join(', ')}, which its code now selects. An incremental run does not add columns.`;
   if (dropped.length > 0)
     return `${subject} still has ${dropped.join(', ')}, which its code no longer selects.`;
   if (retyped.length > 0 && context.fault.node?.id === node.id)
@@ -103,7 +103,7 @@ async function misfitOf(context: FailureContext, node: Node): Promise<string | u
     diff(warehouse, stored(warehouse, 'sandbox', table), scratch, node.keys),
   );
   if (!found || found.duplicates.before === 0 || found.duplicates.after > 0) return undefined;
-  return `${subject} holds ${count(found.duplicates.before, 'duplicate row')} that its source does not, as after two overlapping runs.`;
+  return `${subject} has ${count(found.duplicates.before, 'duplicate row')} that its source does not. Two overlapping runs can cause this.`;
 }
 
 async function historyCheck({ workspace: { warehouse } }: RepairTask, node: Node) {
@@ -121,11 +121,11 @@ async function historyCheck({ workspace: { warehouse } }: RepairTask, node: Node
   const lost = Math.max(0, found.removed - found.duplicates.before);
   const changed =
     found.changed > 0
-      ? ` ${count(found.changed, 'row')} take the source's current values, in ${found.columns.map(({ column }) => column).join(', ')}.`
+      ? ` ${count(found.changed, 'row')} would change to the source's current values, in ${found.columns.map(({ column }) => column).join(', ')}.`
       : '';
   const kept = lost > 0 ? `would lose ${number(lost)} of` : 'keeps all of';
   return {
     isSafe: lost === 0,
-    message: `Rebuilt, ${node.name} ${kept} production's ${count(found.rowsBefore, 'row')}.${changed}`,
+    message: `After a full refresh, ${node.name} ${kept} production's ${count(found.rowsBefore, 'row')}.${changed}`,
   };
 }

@@ -2,10 +2,11 @@ import type { Conclusion } from '../../agent/task.js';
 import type { Node } from '../../pipelines/graph.js';
 import { nameOfFault } from '../../pipelines/pipeline.js';
 import { findTable } from '../../sandbox/warehouse.js';
-import { sameName, sameRelation, shortName } from '../../sql/names.js';
+import { shortName } from '../../sql/names.js';
+import { findRenameCandidates } from '../playbooks/renamed-table.js';
 import type { RepairTask } from '../repair-task.js';
 
-/** No patch can supply a table, a file or a permission. The sandbox's own limits never get here. */
+/** No patch can supply a table, a file or a permission. Faults caused by sandbox limits are handled earlier. */
 export async function missingInput(repairTask: RepairTask): Promise<Conclusion | undefined> {
   const { workspace, build, fault } = repairTask;
   const name = nameOfFault(fault);
@@ -13,7 +14,7 @@ export async function missingInput(repairTask: RepairTask): Promise<Conclusion |
   if (error.is('access_denied', 'missing_file')) {
     const diagnosis = await repairTask.learn({
       title: `${name} cannot read its input`,
-      root_cause: `${name} reads what is missing, or closed to it: ${error.summary}`,
+      root_cause: `${name} reads an input that is missing, or that it has no permission to read: ${error.summary}`,
       next_step: 'Restore the file or the access, or correct the path. Then run the pipeline again.',
     });
     return { outcome: 'escalate', diagnosis };
@@ -26,10 +27,7 @@ export async function missingInput(repairTask: RepairTask): Promise<Conclusion |
   const relation = source?.relation;
   if (!relation) return undefined;
   const table = shortName(relation);
-  const strangers = tables
-    .filter((other) => sameName(other.schema, relation.schema) || sameName(other.name, relation.name))
-    .filter((other) => !build.graph.nodes.some((node) => sameRelation(node.relation, other)))
-    .map(shortName);
+  const strangers = findRenameCandidates(build.graph, tables, relation).map(shortName);
   const unseen = workspace.hiddenTableNote ? `, ${workspace.hiddenTableNote}` : '';
   const waiting = build.graph.downstream([source]).filter((node) => node.kind === 'model');
   const diagnosis = await repairTask.learn({
@@ -37,14 +35,14 @@ export async function missingInput(repairTask: RepairTask): Promise<Conclusion |
     root_cause: `${name} reads ${table}, which does not exist in the warehouse${unseen}.`,
     evidence: [
       strangers.length > 0
-        ? `Tables beside it that the project does not read: ${strangers.join(', ')}.`
-        : `Every other table in ${relation.schema} is already in use, so none is ${relation.name} under a new name.`,
-      `Waiting on it: ${waiting.map((node) => node.name).join(', ')}.`,
+        ? `Unused tables with the same schema or name: ${strangers.join(', ')}.`
+        : `Every other table in ${relation.schema} is already in use, so ${relation.name} was not renamed to one of them.`,
+      `Blocked downstream: ${waiting.map((node) => node.name).join(', ')}.`,
     ],
     owner: source.owner,
-    next_step: `Ask ${source.owner ?? 'its owner'} to restore ${table}, then run the pipeline again. Do not stub it: an empty table would build green and be wrong.`,
+    next_step: `Ask ${source.owner ?? 'its owner'} to restore ${table}, then run the pipeline again. Do not stub it: an empty table would pass the build with wrong results.`,
   });
-  // A renamed table can be patched for, and so can a name that the last commit mistyped.
+  // A playbook can still fix a renamed table, or a name that the last commit mistyped.
   const { repository, base } = workspace;
   const [commit, parent] = (await repository.git('log', '-1', '--format=%H %P', `-S${relation.name}`, base))
     .trim()

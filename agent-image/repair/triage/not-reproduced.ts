@@ -34,7 +34,7 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
   const doubts = [
     caveats.find((caveat) => caveat.startsWith('Uncommitted changes')),
     productionError.is('out_of_memory') &&
-      "The sandbox's memory is not production's, so it may well run out again.",
+      'The sandbox and production have different memory limits, so it may run out of memory again.',
     pipeline.caveat,
     failure.flags && `The failed run used ${clip(failure.flags.join(' and '), 200)}, which this run did not.`,
     ...(warehouse.differences?.(failure.error ?? '') ?? []),
@@ -47,7 +47,7 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
     ...blindSpotsAbove(warehouse, graph, node ? [node] : graph.nodes).map(
       ({ what }) => `Not checked: ${what}.`,
     ),
-    node && !results.has(node.id) && `${name} was not among what ran.`,
+    node && !results.has(node.id) && `${name} did not run.`,
   ].filter(Boolean);
   if (doubts.length > 0) {
     const root_cause = `${failed}, but the committed code passes in the sandbox. ${doubts.join(' ')}`;
@@ -60,11 +60,11 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
   }
 
   const why = hasMoved
-    ? `The branch has moved on from ${failure.commit?.slice(0, 7)}, and its newest commit passes.`
-    : 'The same code passes now, so its inputs have changed since or the fault was transient.';
+    ? `The branch has new commits since ${failure.commit?.slice(0, 7)}, and its newest commit passes.`
+    : 'The same code passes now, so its inputs have changed or the failure was transient.';
   const unknown = pipeline.kind === 'dbt' && failure.vars === undefined;
   const limit = unknown
-    ? " The failed run's target, variables and selection are not all known, so defaults stood in."
+    ? " The failed run's target, variables and selection are not all known, so defaults were used."
     : '';
   const next_step = 'Run the pipeline again. No code needs to change.';
   const root_cause = [`${failed}. ${why}${limit}`, ...selectionCaveats(failure)].join(' ');

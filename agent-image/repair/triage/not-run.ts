@@ -8,13 +8,13 @@ import type { Workspace } from '../../workspace.js';
 
 const MAX_LISTED = 5;
 
-/** The sandbox could not run what failed. That says nothing of why production did. */
+/** A sandbox limit kept the failed node from running, so the cause in production is unknown. */
 export function notRun({ job, warehouse }: Workspace, build: Build, fault: Fault): Conclusion {
   const { failure } = job.spec;
   const node = failure.node ? build.graph.find(failure.node) : undefined;
   const name = node?.name ?? failure.node;
   const production =
-    productionError(warehouse.dialect, failure, name) ?? "Production's own error is not known.";
+    productionError(warehouse.dialect, failure, name) ?? 'The production error is not known.';
   const diagnosis = {
     title: `midwatch could not run ${nameOfFault(fault)}`,
     root_cause: `Not established. ${production} ${describeLimit(fault)} That is a limit of midwatch's sandbox, and not the cause of the failure.`,
@@ -22,7 +22,7 @@ export function notRun({ job, warehouse }: Workspace, build: Build, fault: Fault
     evidence: limitsOf(build).filter((limit) => !limit.endsWith(describeLimit(fault))),
     tried: [],
     found_by: 'triage',
-    next_step: "Start from production's own error. If you can lift the limit, run midwatch again.",
+    next_step: 'Start from the production error. If you can remove the limit, run midwatch again.',
   };
   return { outcome: 'escalate', diagnosis };
 }
@@ -34,7 +34,7 @@ export function productionError(dialect: Dialect, { error }: Failure, name = 'Th
   );
 }
 
-/** As evidence. */
+/** Evidence lines for the nodes that a sandbox limit kept from running. */
 export function limitsOf(build: Build): string[] {
   return faultsOf(build)
     .filter(({ limit }) => limit)

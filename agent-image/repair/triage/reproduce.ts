@@ -5,7 +5,7 @@ import { type Build, faultsOf, isSelected } from '../../pipelines/pipeline.js';
 import { resetSandbox } from '../../sandbox/table-set.js';
 import type { Workspace } from '../../workspace.js';
 
-/** Builds the base: only around the failures, if the failed run listed them all and that list still holds. */
+/** Builds the base: only around the failures, if the failed run listed them all and they still fail. */
 export async function reproduce(workspace: Workspace): Promise<Build> {
   const { pipeline, warehouse, base, job } = workspace;
   const { nodes = [], commit = base } = job.spec.failure;
@@ -27,7 +27,7 @@ export async function reproduce(workspace: Workspace): Promise<Build> {
   return pipeline.build(base);
 }
 
-/** If one of them passes now, the inputs have changed, and what passed then may fail. */
+/** If one of them passes now, the inputs have changed, and nodes that passed before may fail. */
 function failsAsListed(build: Build, nodes: string[]): boolean {
   const isStillBroken = (id: string) => /fail|skipped/.test(build.results.get(id)?.status ?? '');
   return faultsOf(build).length > 0 && nodes.every(isStillBroken);

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { costOf, modelId } from '../../../agent-image/agent/models.js';
-import { userText, type Script } from '../../support/messages-server.js';
+import { type Script, userText } from '../../support/messages-server.js';
 import { echo, FINISH, setUp } from './harness.js';
 
 describe('max_turns', () => {
@@ -11,7 +11,7 @@ describe('max_turns', () => {
     expect(echoed).toHaveLength(2);
   });
 
-  it('takes a diagnosis on the last turn, even when it is the first', async () => {
+  it('accepts a diagnosis on the last turn, even when it is the first', async () => {
     const { run, echoed } = await setUp([[echo('a'), ...FINISH]], { spec: { max_turns: 1 } });
     expect(await run()).toMatchObject({ ended: 'finished', wasLastTurn: true });
     expect(echoed).toEqual([]);
@@ -26,7 +26,7 @@ describe('max_turns', () => {
 });
 
 describe('max_cost_usd', () => {
-  /** Bills the most that it can: a token a byte, never a cache hit, and every output token allowed. */
+  /** Bills the worst case: one token per byte, never a cache hit, and every output token allowed. */
   const dearest: Script = (request) => {
     const flood = { tool: 'echo', input: { text: '語', times: 30_000 } };
     const bytes = Buffer.byteLength(JSON.stringify([request.system, request.tools]));
@@ -60,7 +60,7 @@ describe('max_cost_usd', () => {
 });
 
 describe('spend', () => {
-  it('is reported at its worst before a request and as billed after, on top of earlier attempts', async () => {
+  it('is reported as the worst case before a request and as billed after, on top of earlier attempts', async () => {
     const usage = { input_tokens: 1000, output_tokens: 100 };
     let beforeRequest: number[] = [];
     const { run, events } = await setUp(

@@ -15,7 +15,7 @@ it('counts the files of deep folders only where there are many', () => {
   expect(listingOf(FILES, 'seeds')).toBe('');
 });
 
-it('only names the models of a long lineage', () => {
+it('shows only names in a long lineage', () => {
   const model = (name: string): Node => {
     const parents = name === 'root' ? [] : ['root'];
     return { id: name, name, kind: 'model', file: `${name}.sql`, parents, fingerprint: '', keys: [] };

@@ -62,7 +62,7 @@ describe('a conversation', () => {
     expect((await run()).ended).toBe('finished');
   });
 
-  it('keeps thinking blocks in their places among blank text', async () => {
+  it('keeps the order of thinking blocks among blank text', async () => {
     const thinking = { thinking: true } as const;
     const reply = [{ text: '' }, thinking, { text: '\n\n' }, thinking, { text: '' }, echo('a')];
     const { run, requests } = await setUp([reply, FINISH]);
@@ -79,7 +79,7 @@ describe('a conversation', () => {
 });
 
 describe('stop reasons', () => {
-  it.each(['end_turn', 'stop_sequence'])('%s is nudged twice, and no more', async (stop_reason) => {
+  it.each(['end_turn', 'stop_sequence'])('%s gets two reminders, and no more', async (stop_reason) => {
     const { run, requests } = await setUp([{ parts: [{ text: 'All fixed!' }], stop_reason }]);
     expect(await run()).toMatchObject({ ended: 'silent', lastWords: 'All fixed!' });
     expect(requests).toHaveLength(3);
@@ -113,7 +113,7 @@ describe('stop reasons', () => {
     { parts: [echo('a')], stop_reason: 'model_context_window_exceeded' },
     { status: 400, message: 'prompt is too long: 1000001 tokens > 1000000 maximum' },
     { status: 413 },
-  ])('a full context ends it: %j', async (reply) => {
+  ])('a full context window ends the conversation: %j', async (reply) => {
     const { run } = await setUp([reply]);
     expect(await run()).toMatchObject({ ended: 'context', spent: { turns: 1 } });
   });

@@ -2,7 +2,7 @@ import Anthropic from '@anthropic-ai/sdk';
 import { expect, it, onTestFinished } from 'vitest';
 import { messagesServer } from '../../support/messages-server.js';
 
-/** A valid second request, for each case to spoil. A server that accepted anything would prove nothing. */
+/** A valid second request, for each case to break. A server that accepted anything would prove nothing. */
 async function secondTurn() {
   const server = await messagesServer(() => [{ tool: 'look' }]);
   onTestFinished(server.close);

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it, vi } from 'vitest';
 import { z } from 'zod';
-import { declare } from '../../../agent-image/agent/tool-calls.js';
 import type { Tool } from '../../../agent-image/agent/tool.js';
+import { declare } from '../../../agent-image/agent/tool-calls.js';
 import { toolResults, toolResultText } from '../../support/messages-server.js';
 import { echo, FINISH, setUp } from './harness.js';
 
@@ -37,7 +37,7 @@ it('returns bad input, unknown tools and thrown errors to the model', async () =
   ]);
 });
 
-it('keeps secrets from the model, even across the cut', async () => {
+it('keeps secrets from the model, even where a result is truncated', async () => {
   const secret = `hunter2-${'z'.repeat(200)}`;
   const extraTools = [
     tool('long', async () => 'x'.repeat(29_900) + secret + 'y'.repeat(500)),
@@ -54,7 +54,7 @@ it('keeps secrets from the model, even across the cut', async () => {
   expect(toolResultText(requests[1])).toContain('Ask for less');
 });
 
-it('mends text that was cut inside a character', async () => {
+it('replaces half of a surrogate pair', async () => {
   const extraTools = [tool('half', async () => '😀'.slice(0, 1))];
   const { run, requests } = await setUp([[{ tool: 'half' }], FINISH], { extraTools });
   await run();

@@ -1,9 +1,9 @@
-// A commit added a column in one place, and forgot another that it needs.
+// Fixes for a commit that added a column in one place, but not in another that needs it.
 import { isBareColumn, isColumnUse, outline, provides, sourcesFor } from '../../../sql/scopes.js';
 import { identifierOf, is, splice, type Splice } from '../../../sql/tokens.js';
 import { lineAt } from './fixes.js';
 
-/** A selected column that the GROUP BY leaves out is added to it, in the style that it has. */
+/** Adds a selected column to the GROUP BY, by name or by position to match the existing keys. */
 export function groupedBy(sql: string, column: string): string {
   const splices = outline(sql).scopes.flatMap(({ items, words }): Splice[] => {
     const position = items.findIndex(
@@ -19,14 +19,14 @@ export function groupedBy(sql: string, column: string): string {
     const end = last.start + last.text.length;
     if (last.kind !== 'number') return [{ start: end, end, text: `, ${written}` }];
     const ordinals = group.filter(({ kind }) => kind === 'number').map(({ text }) => Number(text));
-    // A column that was put among the keys has pushed the last of them out.
+    // A column inserted among the keys shifts the last key to the next position.
     const next = ordinals.includes(position + 1) ? Math.max(...ordinals) + 1 : position + 1;
     return [{ start: end, end, text: `, ${next}` }];
   });
   return splice(sql, splices);
 }
 
-/** A column that one branch of a union gained is added to the others, at the same place and under the same name. */
+/** Adds a column that is new in one branch of a union to the others, with the same position and name. */
 export function inEveryBranch(
   sql: string,
   isNew: (line: string) => boolean,
@@ -52,7 +52,7 @@ export function inEveryBranch(
       short.sources.length === 1 && short.words.some((word) => word.qualifier)
         ? `${short.sources[0]?.alias}.`
         : '';
-    // The new item is set off from the one before it as the next one is.
+    // Reuses the separator that follows the previous item.
     const end = last.start + last.text.length;
     const separator = /^\s*,\s*/.exec(sql.slice(end))?.[0] ?? ', ';
     splices.push({ start: end, end, text: separator + qualifier + name.text });
@@ -61,7 +61,7 @@ export function inEveryBranch(
   return { text: splice(sql, splices), column };
 }
 
-/** A column that is read from a CTE, whose one table has it, is added to that CTE's list. */
+/** Adds a column that is read from a CTE to the CTE's select list, if its only table has that column. */
 export function passedThrough(sql: string, column: string, tableHas: (table: string) => boolean): string {
   const name = column.toLowerCase();
   const splices = new Map<number, Splice>();

@@ -1,4 +1,4 @@
-// Small edits that may undo a slip of the keyboard. Each returns whole texts; the proof has the last word.
+// Small edits that may fix a typo. They are only candidates: the proof decides.
 import { distance } from 'fastest-levenshtein';
 import { isNearMiss } from '../../../proof/small-repair.js';
 import { codeTokens, is, splice, type Splice, tokenize } from '../../../sql/tokens.js';
@@ -11,7 +11,7 @@ const KEYWORDS =
 
 export const wordsIn = (text: string): string[] => text.match(WORD) ?? [];
 
-/** The one known name that is nearest to a mistyped one. */
+/** The known name nearest to a mistyped one, unless there is a tie. */
 export function nearestName(typed: string, known: string[]): string | undefined {
   const names = new Map(
     known
@@ -27,7 +27,7 @@ export function respelt(text: string, typed: string, name: string): string {
   return text.replace(WORD, (word) => (word.toLowerCase() === typed.toLowerCase() ? name : word));
 }
 
-/** With each template as a plain name, so that the warehouse can parse it. */
+/** Replaces each Jinja expression with a plain name, so that the warehouse can parse the SQL. */
 export function withoutJinja(sql: string): string {
   const stub = (text: string) => (/^\{\{(?!-?\s*config\b)/.test(text) ? 'jinja' : '');
   const templates = tokenize(sql).filter(({ kind, text }) => kind === 'jinja' || text.startsWith('{#'));
@@ -37,7 +37,7 @@ export function withoutJinja(sql: string): string {
   );
 }
 
-/** Texts with one comma, keyword or bracket more, fewer or mended, on or beside a new line. */
+/** Variants with one comma, keyword or bracket added, removed or corrected, on or next to a new line. */
 export function syntaxFixes(sql: string, isNew: (line: string) => boolean): { text: string; what: string }[] {
   const tokens = codeTokens(sql);
   const leadsWithCommas = (sql.match(/^\s*,/gm)?.length ?? 0) > (sql.match(/,\s*$/gm)?.length ?? 0);
@@ -72,7 +72,7 @@ export function syntaxFixes(sql: string, isNew: (line: string) => boolean): { te
   return commitFixes.map((mend) => ({ text: splice(sql, [mend]), what: mend.what }));
 }
 
-/** A template that lost a brace, a bracket or a quote. */
+/** Restores a missing brace, bracket or quote in a Jinja expression. */
 export function withJinjaFixed(sql: string): string {
   return sql
     .replace(/(\{\{[^{}\n]*)\}(?!\})/g, '$1}}')
