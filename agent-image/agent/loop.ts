@@ -6,8 +6,7 @@ import { Budget, type Cap, type Turn } from './budget.js';
 import { CACHE, type Message, returnable, withBreakpoints } from './history.js';
 import { describeUsage, modelId } from './models.js';
 import { backOff, connect, type Failure, request } from './request.js';
-import type { Tool } from './tool.js';
-import { declare, runCalls, sendable } from './tool-calls.js';
+import { declare, runCalls, sendable, type Tool } from './tool.js';
 
 export interface Conversation {
   system: string;

@@ -8,7 +8,7 @@ import type { Revision } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
 import { type FailureContext, loadFailureContext } from './playbooks/failure-context.js';
 import { extentOf, focusOf, shareCause } from './triage/extent.js';
-import { limitsOf, productionError } from './triage/not-run.js';
+import { limitsOf, productionError } from './triage/not-reproduced.js';
 
 const MAX_ERROR_LENGTH = 4000;
 

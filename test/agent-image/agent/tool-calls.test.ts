@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it, vi } from 'vitest';
 import { z } from 'zod';
-import type { Tool } from '../../../agent-image/agent/tool.js';
-import { declare } from '../../../agent-image/agent/tool-calls.js';
+import { declare, type Tool } from '../../../agent-image/agent/tool.js';
 import { toolResults, toolResultText } from '../../support/messages-server.js';
 import { echo, FINISH, setUp } from './harness.js';
 
