@@ -2,7 +2,7 @@ import { clip } from '../../lib/util/text.js';
 import { RowMasker } from '../lineage/row-masker.js';
 import type { Revision } from '../repo/repository.js';
 import { Draft } from './draft.js';
-import { converse } from './loop.js';
+import { runConversation } from './loop.js';
 import type { Conclusion, Task } from './task.js';
 import { codeTools } from './tools/code-tools.js';
 import { dataTools } from './tools/data-tools.js';
@@ -14,7 +14,7 @@ const ENDINGS = {
   cost: { outcome: 'capped', why: 'The agent reached its cost limit (max_cost_usd).' },
   context: { outcome: 'capped', why: "The conversation filled the model's context window." },
   refusal: { outcome: 'escalate', why: 'The model declined to work on this.' },
-  silent: { outcome: 'escalate', why: 'The model stopped without a proven fix or a diagnosis.' },
+  unfinished: { outcome: 'escalate', why: 'The model stopped without a proven fix or a diagnosis.' },
 } as const;
 
 export async function workWithAgent(
@@ -27,7 +27,7 @@ export async function workWithAgent(
   const draft = new Draft(task, start);
   const masker = new RowMasker(workspace, () => [task.build.graph, draft.graph]);
   let conclusion: Conclusion | undefined;
-  const { ended, spent, model, lastWords, wasLastTurn } = await converse(job, {
+  const { ended, spent, model, lastText, wasLastTurn } = await runConversation(job, {
     system: job.spec.instructions,
     briefing: await briefing(masker),
     tools: [
@@ -44,8 +44,7 @@ export async function workWithAgent(
   const { outcome, why } = ENDINGS[ended];
   const diagnosis = await task.learn({
     found_by: conclusion ? model : task.diagnosis.found_by,
-    tried:
-      lastWords && !conclusion ? [`The model's last message (unverified): ${clip(lastWords, 1000)}`] : [],
+    tried: lastText && !conclusion ? [`The model's last message (unverified): ${clip(lastText, 1000)}`] : [],
     next_step: `${why} ${task.diagnosis.next_step ?? 'Continue from the transcript, or run it again with higher limits.'}`,
   });
   return { outcome, diagnosis, spent };

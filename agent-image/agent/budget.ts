@@ -1,6 +1,6 @@
 import { priceOf } from '../../lib/clients/anthropic/prices.js';
 import type { RunSpec, Spend } from '../../lib/contracts/run-spec.js';
-import { costOf, promptTokensOf, type Usage } from './models.js';
+import { calculateCost, countPromptTokens, type TokenUsage } from './models.js';
 
 /** Limits on a reply, in tokens, thinking included. */
 const FULL_REPLY = 16_000;
@@ -17,7 +17,7 @@ export interface Turn {
   promptTokens: number;
   maxTokens: number;
   /** The cap that makes this turn the last, if one does. */
-  lastBy?: Cap;
+  finalCap?: Cap;
 }
 
 /** Counts turns and dollars, and only allows a request whose worst case fits under both caps. */
@@ -52,26 +52,33 @@ export class Budget {
       return { promptTokens, maxTokens: Math.min(ordinary, FULL_REPLY) };
     const last = Math.floor(spare / output);
     if (last < SHORTEST_DIAGNOSIS) return 'cost';
-    return { promptTokens, maxTokens: Math.min(last, FULL_REPLY), lastBy: turnsLeft > 1 ? 'cost' : 'turns' };
+    return {
+      promptTokens,
+      maxTokens: Math.min(last, FULL_REPLY),
+      finalCap: turnsLeft > 1 ? 'cost' : 'turns',
+    };
   }
 
   /** How many bytes the prompt can grow by while a last turn is still affordable. */
-  room(): number {
+  resultBytesLeft(): number {
     const { output, cacheWrite, spare } = this.afterPrompt();
     return (spare - SHORT_REPLY * output) / cacheWrite;
   }
 
   /** Charges the turn's worst case: nothing read from the cache, and the longest reply. */
-  charge({ promptTokens, maxTokens }: Turn): void {
+  chargeWorstCase({ promptTokens, maxTokens }: Turn): void {
     const worst = { input_tokens: 0, cache_creation_input_tokens: promptTokens, output_tokens: maxTokens };
     this.costBeforeTurn = this.spent.cost_usd;
-    this.spent = { turns: this.spent.turns + 1, cost_usd: this.costBeforeTurn + costOf(this.model, worst) };
+    this.spent = {
+      turns: this.spent.turns + 1,
+      cost_usd: this.costBeforeTurn + calculateCost(this.model, worst),
+    };
   }
 
   /** Replaces that charge with the real cost. */
-  settle(usage: Usage): void {
-    this.spent = { ...this.spent, cost_usd: this.costBeforeTurn + costOf(this.model, usage) };
-    this.promptTokens = promptTokensOf(usage) + usage.output_tokens + MARGIN;
+  chargeActual(usage: TokenUsage): void {
+    this.spent = { ...this.spent, cost_usd: this.costBeforeTurn + calculateCost(this.model, usage) };
+    this.promptTokens = countPromptTokens(usage) + usage.output_tokens + MARGIN;
   }
 
   /** Refunds that charge for a request that never reached the model. The turn still counts. */

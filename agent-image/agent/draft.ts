@@ -7,7 +7,7 @@ import type { Task } from './task.js';
 export class Draft {
   /** From the latest build that parsed. */
   graph: Graph;
-  private proven?: { revision: Revision; trial: ProofResult };
+  private proven?: { revision: Revision; result: ProofResult };
 
   constructor(
     private readonly task: Task,
@@ -19,15 +19,15 @@ export class Draft {
   async prove(): Promise<ProofResult> {
     const { revision } = this;
     const { workspace } = this.task;
-    if (this.proven?.revision === revision) return this.proven.trial;
+    if (this.proven?.revision === revision) return this.proven.result;
     const files = await workspace.repository.changedFiles(workspace.base, revision);
     if (files.length === 0) throw new Error('No file differs from the base commit. Edit first.');
-    const trial = await this.task.prove(revision);
-    this.proven = { revision, trial };
-    if (trial.build?.graph.nodes.length) this.graph = trial.build.graph;
-    const [reason] = trial.proof.findings.filter(({ verdict }) => verdict === 'block');
+    const result = await this.task.prove(revision);
+    this.proven = { revision, result };
+    if (result.build?.graph.nodes.length) this.graph = result.build.graph;
+    const [reason] = result.proof.findings.filter(({ verdict }) => verdict === 'block');
     if (reason)
       await this.task.learn({ tried: [`A patch to ${files.join(', ')} was blocked: ${reason.message}`] });
-    return trial;
+    return result;
   }
 }

@@ -3,10 +3,10 @@ import type { Spend } from '../../lib/contracts/run-spec.js';
 import { Outage } from '../../lib/util/outage.js';
 import type { Job } from '../job.js';
 import { Budget, type Cap, type Turn } from './budget.js';
-import { CACHE, type Message, returnable, withBreakpoints } from './history.js';
+import { CACHE, cleanReply, type HistoryMessage, withBreakpoints } from './history.js';
 import { describeUsage, modelId } from './models.js';
-import { backOff, connect, type Failure, request } from './request.js';
-import { declare, runCalls, sendable, type Tool } from './tool.js';
+import { backOff, createClient, request, type RequestFailure } from './request.js';
+import { declareTool, runCalls, sanitise, type Tool } from './tool.js';
 
 export interface Conversation {
   system: string;
@@ -16,41 +16,41 @@ export interface Conversation {
   finishTool: string;
 }
 
-type Ending = 'finished' | Cap | 'refusal' | 'context' | 'silent';
+type Ending = 'finished' | Cap | 'refusal' | 'context' | 'unfinished';
 
 export interface ConversationResult {
   ended: Ending;
   spent: Spend;
   model: string;
   /** The model's latest text, or its reason for refusing. */
-  lastWords?: string;
+  lastText?: string;
   /** The model was warned that this was its last turn. */
   wasLastTurn: boolean;
 }
 
-const MAX_NUDGES = 2;
+const MAX_REMINDERS = 2;
 
 /** Runs the tool loop until the model finishes or reaches a cap. Throws on a fatal error or at the deadline. */
-export async function converse(job: Job, conversation: Conversation): Promise<ConversationResult> {
+export async function runConversation(job: Job, conversation: Conversation): Promise<ConversationResult> {
   const loop = new Loop(job, conversation);
   const ended = await loop.run();
-  const { budget, model, lastWords, wasLastTurn } = loop;
-  return { ended, spent: budget.spent, model, lastWords, wasLastTurn };
+  const { budget, model, lastText, wasLastTurn } = loop;
+  return { ended, spent: budget.spent, model, lastText, wasLastTurn };
 }
 
 class Loop {
   readonly model: string;
   readonly budget: Budget;
-  lastWords?: string;
+  lastText?: string;
   wasLastTurn = false;
 
-  private readonly client = connect();
+  private readonly client = createClient();
   private readonly prefix: { system: Anthropic.TextBlockParam[]; tools: Anthropic.Tool[] };
   /** Append-only: an edit would invalidate the cache and the signatures on thinking blocks. */
-  private readonly messages: Message[] = [];
+  private readonly messages: HistoryMessage[] = [];
   private hasAnswered = false;
   private failuresInARow = 0;
-  private nudges = 0;
+  private reminders = 0;
 
   constructor(
     private readonly job: Job,
@@ -60,48 +60,48 @@ class Loop {
     this.budget = new Budget(job.spec, this.model);
     this.prefix = {
       // A separate breakpoint lets all runs of a workflow share the cached tools and instructions.
-      system: [{ type: 'text', text: sendable(conversation.system), cache_control: CACHE }],
-      tools: conversation.tools.map(declare),
+      system: [{ type: 'text', text: sanitise(conversation.system), cache_control: CACHE }],
+      tools: conversation.tools.map(declareTool),
     };
     this.budget.addToPrompt(this.prefix);
   }
 
   async run(): Promise<Ending> {
     const { system, briefing, finishTool } = this.conversation;
-    await this.job.report({ type: 'transcript', role: 'system', content: sendable(system) });
-    await this.say(sendable(briefing));
+    await this.job.report({ type: 'transcript', role: 'system', content: sanitise(system) });
+    await this.addUserMessage(sanitise(briefing));
     for (;;) {
       const turn = this.budget.nextTurn();
       if (typeof turn === 'string') return turn;
-      if (turn.lastBy && !this.wasLastTurn) {
+      if (turn.finalCap && !this.wasLastTurn) {
         this.wasLastTurn = true;
-        await this.say(
+        await this.addUserMessage(
           `This is your last turn. Call ${finishTool} now, with what you found, what you tried and ` +
             'what a person should do next. No other tool will run.',
         );
       }
-      const reply = await this.ask(turn);
-      const ending = 'error' in reply ? await this.recover(reply) : await this.act(reply, turn);
+      const reply = await this.requestReply(turn);
+      const ending = 'error' in reply ? await this.handleFailure(reply) : await this.handleReply(reply, turn);
       if (ending) return ending;
     }
   }
 
   /** Reports the worst-case cost before the request, so that a crash cannot lose it. */
-  private async ask(turn: Turn): Promise<Anthropic.Message | Failure> {
+  private async requestReply(turn: Turn): Promise<Anthropic.Message | RequestFailure> {
     const { job, budget, model, messages } = this;
     job.signal.throwIfAborted();
-    budget.charge(turn);
+    budget.chargeWorstCase(turn);
     await job.report({ type: 'spend', ...budget.spent });
     const params = { ...this.prefix, model, messages: withBreakpoints(messages), max_tokens: turn.maxTokens };
     const reply = await request(this.client, params, job.signal);
-    if (!('error' in reply)) budget.settle(reply.usage);
+    if (!('error' in reply)) budget.chargeActual(reply.usage);
     else if (!reply.mayBeBilled) budget.refund();
     await job.report({ type: 'spend', ...budget.spent });
     if (!('error' in reply)) await job.report({ type: 'progress', message: describeUsage(reply.usage) });
     return reply;
   }
 
-  private async recover(failure: Failure): Promise<Ending | undefined> {
+  private async handleFailure(failure: RequestFailure): Promise<Ending | undefined> {
     if (failure.kind === 'fatal') throw failure.error;
     if (failure.kind === 'context') return 'context';
     const retry = this.budget.nextTurn();
@@ -112,15 +112,15 @@ class Loop {
     return undefined;
   }
 
-  private async act(reply: Anthropic.Message, turn: Turn): Promise<Ending | undefined> {
+  private async handleReply(reply: Anthropic.Message, turn: Turn): Promise<Ending | undefined> {
     this.hasAnswered = true;
     this.failuresInARow = 0;
-    const content = returnable(reply.content);
+    const content = cleanReply(reply.content);
     await this.job.report({ type: 'transcript', role: 'assistant', content });
     const prose = content
       .flatMap((block) => (block.type === 'text' && block.text.trim() ? [block.text] : []))
       .join('\n');
-    this.lastWords = reply.stop_details?.explanation || prose || this.lastWords;
+    this.lastText = reply.stop_details?.explanation || prose || this.lastText;
 
     switch (reply.stop_reason) {
       case 'refusal':
@@ -134,8 +134,8 @@ class Loop {
         break;
       default:
         // `max_tokens`, `schema_enforcement_failed` or a new one. A truncated edit can still be valid input.
-        if (turn.lastBy) return turn.lastBy;
-        await this.say(
+        if (turn.finalCap) return turn.finalCap;
+        await this.addUserMessage(
           `Your reply stopped early (${reply.stop_reason}) and was discarded: none of its tool calls ran. ` +
             'Take a smaller step.',
         );
@@ -144,10 +144,10 @@ class Loop {
 
     if (content.length > 0) this.messages.push({ role: 'assistant', content });
     const calls = content.filter((block) => block.type === 'tool_use');
-    if (calls.length > 0) return (await this.useTools(calls, turn)) ? 'finished' : turn.lastBy;
-    if (turn.lastBy || reply.stop_reason === 'pause_turn') return turn.lastBy;
-    if (++this.nudges > MAX_NUDGES) return 'silent';
-    await this.say(
+    if (calls.length > 0) return (await this.useTools(calls, turn)) ? 'finished' : turn.finalCap;
+    if (turn.finalCap || reply.stop_reason === 'pause_turn') return turn.finalCap;
+    if (++this.reminders > MAX_REMINDERS) return 'unfinished';
+    await this.addUserMessage(
       `Nobody reads plain text replies. Continue with the tools, or call ${this.conversation.finishTool}.`,
     );
     return undefined;
@@ -155,13 +155,13 @@ class Loop {
 
   private async useTools(calls: Anthropic.ToolUseBlock[], turn: Turn): Promise<boolean> {
     const { tools, finishTool } = this.conversation;
-    const limits = { room: this.budget.room(), only: turn.lastBy && finishTool };
+    const limits = { maxBytes: this.budget.resultBytesLeft(), only: turn.finalCap && finishTool };
     const { results, finished } = await runCalls(this.job, tools, calls, limits);
-    if (results.length > 0) await this.say(results);
+    if (results.length > 0) await this.addUserMessage(results);
     return finished;
   }
 
-  private async say(content: string | Anthropic.ToolResultBlockParam[]): Promise<void> {
+  private async addUserMessage(content: string | Anthropic.ToolResultBlockParam[]): Promise<void> {
     this.messages.push({
       role: 'user',
       content: typeof content === 'string' ? [{ type: 'text', text: content }] : content,

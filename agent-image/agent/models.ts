@@ -13,21 +13,21 @@ export function modelId(name: string): string {
   return ALIASES.get(name) ?? name;
 }
 
-export type Usage = Pick<Anthropic.Usage, 'input_tokens' | 'output_tokens'> &
+export type TokenUsage = Pick<Anthropic.Usage, 'input_tokens' | 'output_tokens'> &
   Partial<Pick<Anthropic.Usage, 'cache_creation_input_tokens' | 'cache_read_input_tokens'>>;
 
-export function promptTokensOf(usage: Usage): number {
+export function countPromptTokens(usage: TokenUsage): number {
   return usage.input_tokens + (usage.cache_creation_input_tokens ?? 0) + (usage.cache_read_input_tokens ?? 0);
 }
 
-export function describeUsage(usage: Usage): string {
-  const input = promptTokensOf(usage);
+export function describeUsage(usage: TokenUsage): string {
+  const input = countPromptTokens(usage);
   const share = Math.round((100 * (usage.cache_read_input_tokens ?? 0)) / Math.max(input, 1));
   return `Used ${count(input, 'input token')}, ${share}% from the cache, and ${count(usage.output_tokens, 'output token')}`;
 }
 
-export function costOf(model: string, usage: Usage): number {
-  const { input, output, cacheRead, cacheWrite } = priceOf(model, promptTokensOf(usage));
+export function calculateCost(model: string, usage: TokenUsage): number {
+  const { input, output, cacheRead, cacheWrite } = priceOf(model, countPromptTokens(usage));
   const microUsd =
     usage.input_tokens * input +
     usage.output_tokens * output +

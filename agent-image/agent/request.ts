@@ -19,7 +19,7 @@ import type { Job } from '../job.js';
 const IDLE_MS = 11 * 60_000;
 const MAX_FAILURES_IN_A_ROW = 6;
 
-export interface Failure {
+export interface RequestFailure {
   kind: 'transient' | 'context' | 'fatal';
   error: Error;
   /** The model may have started on the request, so its cost is unknown. */
@@ -28,19 +28,19 @@ export interface Failure {
 }
 
 /** The global dispatcher, which may be a proxy, without fetch's five-minute idle timeout. */
-const patientDispatcher: Pick<Dispatcher, 'dispatch'> = {
+const noTimeoutDispatcher: Pick<Dispatcher, 'dispatch'> = {
   dispatch: (options, handler) =>
     getGlobalDispatcher().dispatch({ ...options, headersTimeout: 0, bodyTimeout: 0 }, handler),
 };
 
-export function connect(): Anthropic {
+export function createClient(): Anthropic {
   return new Anthropic({
     ...modelAccess(process.env),
     // The loop retries, so that each attempt is counted as a turn.
     maxRetries: 0,
     timeout: IDLE_MS,
     streamIdleTimeout: IDLE_MS,
-    fetchOptions: { dispatcher: patientDispatcher as RequestInit['dispatcher'] },
+    fetchOptions: { dispatcher: noTimeoutDispatcher as RequestInit['dispatcher'] },
   });
 }
 
@@ -49,18 +49,22 @@ export async function request(
   client: Anthropic,
   params: Anthropic.MessageStreamParams,
   signal: AbortSignal,
-): Promise<Anthropic.Message | Failure> {
+): Promise<Anthropic.Message | RequestFailure> {
   const stream = client.messages.stream(params, { signal });
   try {
     return await stream.finalMessage();
   } catch (cause) {
     signal.throwIfAborted();
-    if (cause instanceof APIError && cause.status) return rejection(cause, params.model);
+    if (cause instanceof APIError && cause.status) return classifyApiError(cause, params.model);
     const proxyStatus = proxyStatusIn(cause);
-    if (proxyStatus) return proxyRejection(proxyStatus);
+    if (proxyStatus) return classifyProxyError(proxyStatus);
     const error = new Error(`The request to the model failed: ${messageOf(cause)}`, { cause });
-    const wasCut = Boolean(stream.response) || cause instanceof APIConnectionError;
-    return { kind: wasCut ? 'transient' : 'fatal', error, mayBeBilled: wasCut && !neverConnected(cause) };
+    const wasInterrupted = Boolean(stream.response) || cause instanceof APIConnectionError;
+    return {
+      kind: wasInterrupted ? 'transient' : 'fatal',
+      error,
+      mayBeBilled: wasInterrupted && !neverConnected(cause),
+    };
   }
 }
 
@@ -73,26 +77,26 @@ function neverConnected(error: unknown): boolean {
 
 const isTransientStatus = (status: number) => status >= 500 || [408, 409, 429].includes(status);
 
-function proxyRejection(status: number): Failure {
-  const said = `The proxy answered ${status} to the request for the model`;
+function classifyProxyError(status: number): RequestFailure {
+  const summary = `The proxy answered ${status} to the request for the model`;
   return isTransientStatus(status)
-    ? { kind: 'transient', error: new Error(said), mayBeBilled: false }
-    : { kind: 'fatal', error: new ModelAccessError(`${said}. ${PROXY_STEP}`), mayBeBilled: false };
+    ? { kind: 'transient', error: new Error(summary), mayBeBilled: false }
+    : { kind: 'fatal', error: new ModelAccessError(`${summary}. ${PROXY_STEP}`), mayBeBilled: false };
 }
 
-function rejection(cause: APIError, model: string): Failure {
+function classifyApiError(cause: APIError, model: string): RequestFailure {
   const { status = 0, headers, message } = cause;
-  const said = `The model API answered ${message}`;
+  const summary = `The model API answered ${message}`;
   const step = nextStep(cause, model);
-  if (step) return { kind: 'fatal', error: new ModelAccessError(`${said}. ${step}`), mayBeBilled: false };
+  if (step) return { kind: 'fatal', error: new ModelAccessError(`${summary}. ${step}`), mayBeBilled: false };
 
-  const failure = { error: new Error(said, { cause }), mayBeBilled: false };
+  const failure = { error: new Error(summary, { cause }), mayBeBilled: false };
   if (status === 413 || (status === 400 && /prompt is too long|context (window|limit)/i.test(message))) {
     return { ...failure, kind: 'context' };
   }
   const advice = headers?.get('x-should-retry');
   const isTransient = advice ? advice === 'true' : isTransientStatus(status);
-  return { ...failure, kind: isTransient ? 'transient' : 'fatal', retryAfterMs: retryAfter(headers) };
+  return { ...failure, kind: isTransient ? 'transient' : 'fatal', retryAfterMs: parseRetryAfter(headers) };
 }
 
 /** What a person must do, for an error that affects every run. */
@@ -112,7 +116,7 @@ function nextStep({ status, errorCode, message }: APIError, model: string): stri
 }
 
 /** `retry-after` holds seconds or a date. */
-function retryAfter(headers: Headers | undefined): number | undefined {
+function parseRetryAfter(headers: Headers | undefined): number | undefined {
   const value = headers?.get('retry-after') ?? '';
   const waits = [
     Number.parseFloat(headers?.get('retry-after-ms') ?? ''),
@@ -124,7 +128,11 @@ function retryAfter(headers: Headers | undefined): number | undefined {
 }
 
 /** Waits before a retry, or throws when there should be none. */
-export async function backOff(job: Job, { error, retryAfterMs }: Failure, failures: number): Promise<void> {
+export async function backOff(
+  job: Job,
+  { error, retryAfterMs }: RequestFailure,
+  failures: number,
+): Promise<void> {
   if (failures >= MAX_FAILURES_IN_A_ROW) {
     throw new Outage(`${error.message}. That is ${failures} failures in a row: try again later.`);
   }

@@ -24,40 +24,40 @@ export function defineTool<Input>(tool: Tool<Input>): Tool {
   return tool;
 }
 
-export function declare({ name, description, input }: Tool): Anthropic.Tool {
+export function declareTool({ name, description, input }: Tool): Anthropic.Tool {
   const { $schema: _, ...schema } = z.toJSONSchema(input, { io: 'input' });
   if (schema.type !== 'object') throw new Error(`The input of the tool ${name} must be an object.`);
   return { name, description, input_schema: { ...schema, type: 'object' } };
 }
 
 /** Redacts secrets. The round trip through UTF-8 replaces lone surrogates, which the API rejects. */
-export function sendable(text: string): string {
+export function sanitise(text: string): string {
   return Buffer.from(redact(text)).toString();
 }
 
 interface Limits {
   /** Total size allowed for the results. */
-  room: number;
+  maxBytes: number;
   /** Refuse every tool but this one. */
   only?: string;
 }
 
 /** Runs calls in order, since a build must see earlier edits. Stops at a call that ends the conversation. */
 export async function runCalls(job: Job, tools: Tool[], calls: Anthropic.ToolUseBlock[], limits: Limits) {
-  const share = Math.floor(limits.room / calls.length / MAX_BYTES_PER_CHAR);
+  const share = Math.floor(limits.maxBytes / calls.length / MAX_BYTES_PER_CHAR);
   const limit = Math.max(MIN_RESULT_CHARS, Math.min(share, MAX_RESULT_CHARS));
   const results: Anthropic.ToolResultBlockParam[] = [];
   for (const call of calls) {
     job.signal.throwIfAborted();
-    await job.report({ type: 'progress', message: summarise(call) });
+    await job.report({ type: 'progress', message: summariseCall(call) });
     const block = { type: 'tool_result', tool_use_id: call.id } as const;
     try {
       const result = await run(tools, call, limits.only);
       if (typeof result !== 'string') return { results, finished: true };
-      results.push({ ...block, content: fit(result, limit) });
+      results.push({ ...block, content: formatResult(result, limit) });
     } catch (error) {
       job.signal.throwIfAborted();
-      results.push({ ...block, content: fit(messageOf(error), limit), is_error: true });
+      results.push({ ...block, content: formatResult(messageOf(error), limit), is_error: true });
     }
   }
   return { results, finished: false };
@@ -78,15 +78,15 @@ async function run(
 }
 
 /** Redacts first: a truncated secret would not be recognised. */
-function fit(result: string, limit: number): string {
-  const text = sendable(result);
+function formatResult(result: string, limit: number): string {
+  const text = sanitise(result);
   if (text.length <= limit) return text.trim() ? text : '(no output)';
   const note = `\n[Truncated from ${text.length} characters. Ask for less.]`;
   return clip(text, limit - note.length) + note;
 }
 
 /** The tool's name and first text argument, on one line. */
-function summarise({ name, input }: Anthropic.ToolUseBlock): string {
+function summariseCall({ name, input }: Anthropic.ToolUseBlock): string {
   const subject = Object.values(input ?? {}).find((value) => typeof value === 'string') ?? '';
   return clip(
     redact(`${name} ${subject}`)

@@ -3,13 +3,13 @@ import type { Diagnosis } from '../../lib/contracts/run-report.js';
 import type { Conclusion } from '../agent/task.js';
 import type { Workspace } from '../workspace.js';
 
-export function earlierOf({ job: { spec } }: Workspace): Earlier {
+export function requireEarlierRun({ job: { spec } }: Workspace): Earlier {
   if (!spec.earlier) throw new Error(`A run in ${spec.mode} mode needs the run that it follows.`);
   return spec.earlier;
 }
 
 /** Concludes the run without a patch. */
-export function ending(
+export function conclude(
   outcome: 'escalate' | 'nothing_to_do',
   facts: Pick<Diagnosis, 'title' | 'root_cause'> & Partial<Diagnosis>,
 ): Conclusion {

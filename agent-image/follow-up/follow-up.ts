@@ -3,26 +3,26 @@ import type { Conclusion, Task } from '../agent/task.js';
 import { realFaultsOf } from '../pipelines/pipeline.js';
 import { unreadEvidence } from '../pipelines/unread-files.js';
 import { RepairTask } from '../repair/repair-task.js';
-import { focusOf } from '../repair/triage/extent.js';
+import { findMainFault } from '../repair/triage/extent.js';
 import { notReproduced, notRun } from '../repair/triage/not-reproduced.js';
 import { HEAD_REF, pathspec, type Revision } from '../repo/repository.js';
 import { Trim } from '../scan/trim.js';
 import type { Workspace } from '../workspace.js';
-import { earlierOf, ending } from './earlier.js';
+import { conclude, requireEarlierRun } from './earlier.js';
 import { Reversal } from './reversal.js';
 
 /** Proves an open pull request again, on the current base and data, after applying review feedback. */
 export async function followUp(workspace: Workspace): Promise<Conclusion> {
   const { repository, base, job } = workspace;
-  const earlier = earlierOf(workspace);
+  const earlier = requireEarlierRun(workspace);
   const { feedback = [] } = job.spec;
   const merged = await repository.merged(base, HEAD_REF);
   if (merged && (await repository.changedFiles(base, merged)).length === 0)
-    return superseded(workspace, 'It already contains the change.');
-  const task = await taskFor(workspace, earlier);
+    return concludeSuperseded(workspace, 'It already contains the change.');
+  const task = await createTask(workspace, earlier);
   if ('outcome' in task) return task;
   if (!merged) {
-    return ending('escalate', {
+    return conclude('escalate', {
       title: 'The pull request conflicts with its base',
       root_cause: `Its branch no longer merges into ${base.slice(0, 7)}, so nothing was proven.`,
       next_step: 'Resolve the conflict on its branch, and midwatch will prove it again.',
@@ -31,28 +31,28 @@ export async function followUp(workspace: Workspace): Promise<Conclusion> {
 
   const { title, root_cause, evidence, recovery } = earlier;
   await task.learn({ title, root_cause, recovery, found_by: `run ${earlier.run_id}` });
-  if (feedback.length > 0 && process.env.ANTHROPIC_API_KEY) return answer(task, merged);
+  if (feedback.length > 0 && process.env.ANTHROPIC_API_KEY) return applyFeedback(task, merged);
   await workspace.say('Proving the pull request again');
-  const trial = await task.prove(merged);
+  const result = await task.prove(merged);
   const reply =
     feedback.length > 0 ? 'midwatch has no model key, so it could only prove the change again.' : undefined;
-  if (trial.proof.verdict !== 'block') return task.propose(merged, trial, { evidence, reply });
-  return ending('escalate', {
+  if (result.proof.verdict !== 'block') return task.propose(merged, result, { evidence, reply });
+  return conclude('escalate', {
     title: 'The pull request no longer passes its proof',
-    root_cause: trial.proof.findings.map(({ message }) => message).join(' '),
+    root_cause: result.proof.findings.map(({ message }) => message).join(' '),
     next_step: 'Do not merge it yet. Fix it on its branch, or close it.',
     reply,
   });
 }
 
-async function taskFor(workspace: Workspace, { kind, node, title }: Earlier): Promise<Task | Conclusion> {
+async function createTask(workspace: Workspace, { kind, node, title }: Earlier): Promise<Task | Conclusion> {
   const { pipeline, base } = workspace;
   if (kind === 'scan') {
     const { graph } = await pipeline.compile(base);
     const model = graph.find(node ?? '');
     const trim = model && (await Trim.of(workspace, graph, model));
     if (typeof trim === 'object') return trim;
-    return ending('escalate', {
+    return conclude('escalate', {
       title: 'The pull request cannot be proven now',
       root_cause: trim ?? `The base has no model ${node}.`,
     });
@@ -61,18 +61,19 @@ async function taskFor(workspace: Workspace, { kind, node, title }: Earlier): Pr
   if (kind === 'revert')
     return new Reversal(workspace, build, { title, root_cause: '', evidence: [], tried: [] });
   const fixed = build.graph.find(node ?? '');
-  const fault = build.results.get(fixed?.id ?? '')?.status === 'pass' ? undefined : focusOf(build, node);
+  const fault =
+    build.results.get(fixed?.id ?? '')?.status === 'pass' ? undefined : findMainFault(build, node);
   if (fault) return fault.limit ? notRun(workspace, build, fault) : new RepairTask(workspace, build, fault);
   await unreadEvidence(workspace, build, fault);
   const passed = notReproduced(workspace, build);
   const others = realFaultsOf(build).length > 0 ? ' Something else still fails.' : '';
   return passed.outcome === 'retry'
-    ? superseded(workspace, `${node ?? 'The pipeline'} passes there.${others}`)
+    ? concludeSuperseded(workspace, `${node ?? 'The pipeline'} passes there.${others}`)
     : passed;
 }
 
-async function superseded({ repository, base, job }: Workspace, why: string): Promise<Conclusion> {
-  const news = await repository.git(
+async function concludeSuperseded({ repository, base, job }: Workspace, why: string): Promise<Conclusion> {
+  const log = await repository.git(
     'log',
     '-5',
     '--format=%h ("%s", by %an)',
@@ -80,21 +81,21 @@ async function superseded({ repository, base, job }: Workspace, why: string): Pr
     '--',
     pathspec(job.spec.pipeline.path),
   );
-  const commits = news.split('\n').filter(Boolean);
+  const commits = log.split('\n').filter(Boolean);
   const since =
     commits.length > 0
       ? `New since it was opened: ${commits.join(', ')}.`
       : 'The code is the same, so the data has changed.';
-  return ending('nothing_to_do', {
+  return conclude('nothing_to_do', {
     title: 'The pull request is no longer needed',
     root_cause: `The base, at ${base.slice(0, 7)}, does not need this pull request. ${why} ${since}`,
   });
 }
 
-async function answer(task: Task, start: Revision): Promise<Conclusion> {
+async function applyFeedback(task: Task, start: Revision): Promise<Conclusion> {
   const { repository, base, warehouse, job } = task.workspace;
   await task.workspace.say('Starting the agent on the feedback');
-  const [{ workWithAgent }, { aboutEarlier, inSections }] = await Promise.all([
+  const [{ workWithAgent }, { earlierRunSections, inSections }] = await Promise.all([
     import('../agent/agent.js'),
     import('../repair/briefing.js'),
   ]);
@@ -104,6 +105,9 @@ async function answer(task: Task, start: Revision): Promise<Conclusion> {
     'proof allow it, and finish with pull_request, describing the whole change. If it only asks a question, or should not be done, edit nothing ' +
     'and finish the same way. Either way, answer it in `reply`.';
   const briefing = async () =>
-    inSections(opening, [...aboutEarlier(job.spec), ['The change', await repository.diff(base, start)]]);
+    inSections(opening, [
+      ...earlierRunSections(job.spec),
+      ['The change', await repository.diff(base, start)],
+    ]);
   return workWithAgent(task, briefing, start);
 }

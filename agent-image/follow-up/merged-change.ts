@@ -6,7 +6,7 @@ import type { Workspace } from '../workspace.js';
 export type MergedChange = Pick<Commit, 'id' | 'parent' | 'files'>;
 
 /** A merge or a squash adds one commit to the branch. A rebase adds each commit of the pull request. */
-export async function mergedChangeOf(
+export async function findMergedChange(
   { repository, base, job }: Workspace,
   runId: string,
 ): Promise<MergedChange | undefined> {
@@ -16,12 +16,12 @@ export async function mergedChangeOf(
     const [id = '', parents = '', subject] = line.split('\0');
     return { id, parents: parents.split(' ').filter(Boolean), subject };
   });
-  async function broughtIn(): Promise<string | undefined> {
+  async function findMergeCommit(): Promise<string | undefined> {
     const own = (await lines('log', '--format=%H', `--grep=^Midwatch-Run: ${runId}$`, base)).at(-1);
-    const holders = own ? [own, ...(await lines('rev-list', '--ancestry-path', `${own}..${base}`))] : [];
-    return history.findLast(({ id }) => holders.includes(id))?.id;
+    const descendants = own ? [own, ...(await lines('rev-list', '--ancestry-path', `${own}..${base}`))] : [];
+    return history.findLast(({ id }) => descendants.includes(id))?.id;
   }
-  const id = commit ?? (await broughtIn());
+  const id = commit ?? (await findMergeCommit());
   const at = history.findIndex((each) => each.id === id);
   const replayed = history.slice(at, at + subjects.length).toReversed();
   const isRebase = subjects.every(
@@ -32,12 +32,12 @@ export async function mergedChangeOf(
 }
 
 /** Reverts the change on the base, keeping later commits. On a conflict, returns the conflicting files. */
-export async function without(
+export async function revertChange(
   { repository, base }: Workspace,
   { id, parent, files }: MergedChange,
 ): Promise<Revision | string[]> {
   const edits = new Map<string, string | null>();
-  const collisions: string[] = [];
+  const conflicts: string[] = [];
   for (const file of files) {
     const [before, after, now] = await Promise.all(
       [parent, id, base].map((version) => repository.read(version, file)),
@@ -46,8 +46,8 @@ export async function without(
     const isMergeable = before !== undefined && after !== undefined && now !== undefined;
     const text =
       now === after ? (before ?? null) : isMergeable ? await repository.merge(now, after, before) : undefined;
-    if (text === undefined) collisions.push(file);
+    if (text === undefined) conflicts.push(file);
     else edits.set(file, text);
   }
-  return collisions.length > 0 ? collisions : repository.edit(base, edits);
+  return conflicts.length > 0 ? conflicts : repository.edit(base, edits);
 }

@@ -1,19 +1,19 @@
 import type { Conclusion } from '../agent/task.js';
 import { HISTORY_DEPTH } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
-import { earlierOf, ending } from './earlier.js';
-import { mergedChangeOf, without } from './merged-change.js';
+import { conclude, requireEarlierRun } from './earlier.js';
+import { findMergedChange, revertChange } from './merged-change.js';
 import { recoveryOf } from './recovery.js';
 import { Reversal } from './reversal.js';
 
 /** Proposes to revert an earlier run's merged pull request, with the steps to recover the data. */
 export async function revert(workspace: Workspace): Promise<Conclusion> {
   const { repository, base, pipeline, job } = workspace;
-  const earlier = earlierOf(workspace);
+  const earlier = requireEarlierRun(workspace);
   const title = `Revert "${earlier.title}"`;
-  const change = await mergedChangeOf(workspace, earlier.run_id);
+  const change = await findMergedChange(workspace, earlier.run_id);
   if (!change) {
-    return ending('escalate', {
+    return conclude('escalate', {
       title: 'There is no merged fix to revert',
       root_cause: `The fix of run ${earlier.run_id} is not in the last ${HISTORY_DEPTH} commits of ${job.spec.pipeline.branch ?? 'the branch'}.`,
       next_step:
@@ -21,9 +21,9 @@ export async function revert(workspace: Workspace): Promise<Conclusion> {
     });
   }
   const range = `${change.parent.slice(0, 7)}..${change.id.slice(0, 7)}`;
-  const revision = await without(workspace, change);
+  const revision = await revertChange(workspace, change);
   if (typeof revision === 'string' && (await repository.changedFiles(base, revision)).length === 0)
-    return ending('nothing_to_do', {
+    return conclude('nothing_to_do', {
       title: 'The fix is already reverted',
       root_cause: `None of the changes in ${range} remain.`,
     });
@@ -31,7 +31,7 @@ export async function revert(workspace: Workspace): Promise<Conclusion> {
   const build = await pipeline.build(base);
   const facts = { title, found_by: 'revert', recovery: await recoveryOf(workspace, build, earlier, change) };
   if (typeof revision !== 'string') {
-    return ending('escalate', {
+    return conclude('escalate', {
       ...facts,
       root_cause: `Later commits changed the same lines of ${revision.join(', ')}, so the fix cannot be reverted cleanly.`,
       next_step: 'Revert it by hand, and resolve the conflicts.',
@@ -47,11 +47,11 @@ export async function revert(workspace: Workspace): Promise<Conclusion> {
     tried: [],
   });
   await workspace.say('Proving the revert');
-  const trial = await task.prove(revision);
-  if (trial.proof.verdict !== 'block') return task.propose(revision, trial, {});
-  return ending('escalate', {
+  const result = await task.prove(revision);
+  if (result.proof.verdict !== 'block') return task.propose(revision, result, {});
+  return conclude('escalate', {
     ...facts,
-    root_cause: trial.proof.findings.map(({ message }) => message).join(' '),
+    root_cause: result.proof.findings.map(({ message }) => message).join(' '),
     next_step: `Revert ${range} by hand.`,
   });
 }

@@ -5,7 +5,7 @@ import { rowsIn } from '../sandbox/table-set.js';
 import { findTable, queryCounts, type Table, type Warehouse } from '../sandbox/warehouse.js';
 import { sameName } from '../sql/names.js';
 import type { Workspace } from '../workspace.js';
-import { earlierOf, ending } from './earlier.js';
+import { conclude, requireEarlierRun } from './earlier.js';
 
 /** Rows are loaded between a proof and its deployment, so only a drop or a large increase is reported. */
 const ROWS = { least: 0.9, most: 2, few: 10 };
@@ -15,8 +15,8 @@ export async function verify(workspace: Workspace): Promise<Conclusion> {
   const { warehouse, pipeline, base } = workspace;
   const { graph } = await pipeline.compile(base);
   const production = await warehouse.tables('production');
-  const [evidence, surprises]: [string[], string[]] = [[], []];
-  for (const predicted of earlierOf(workspace).proof?.tables ?? []) {
+  const [evidence, mismatches]: [string[], string[]] = [[], []];
+  for (const predicted of requireEarlierRun(workspace).proof?.tables ?? []) {
     const { name, rows_after } = predicted;
     const node = graph.find(name);
     if (rows_after === null || !node) {
@@ -26,28 +26,31 @@ export async function verify(workspace: Workspace): Promise<Conclusion> {
     const table = findTable(production, node.relation);
     const rows = await rowsIn(warehouse, 'production', table);
     if (!table || rows === null) {
-      surprises.push(`${name} is missing from production, or cannot be read.`);
+      mismatches.push(`${name} is missing from production, or cannot be read.`);
       continue;
     }
     const size = `${name} has ${count(rows, 'row')}, and the proof had ${number(rows_after)}.`;
     const isOff = rows < ROWS.least * rows_after || rows > ROWS.most * rows_after + ROWS.few;
-    (isOff ? surprises : evidence).push(size);
-    surprises.push(...shapeSurprises(table, predicted), ...(await keySurprises(warehouse, table, predicted)));
+    (isOff ? mismatches : evidence).push(size);
+    mismatches.push(
+      ...findSchemaMismatches(table, predicted),
+      ...(await findKeyMismatches(warehouse, table, predicted)),
+    );
   }
-  if (surprises.length === 0) {
+  if (mismatches.length === 0) {
     const root_cause =
       'The tables affected by the fix have the rows, columns and keys that its proof predicted.';
-    return ending('nothing_to_do', { title: 'Production matches the proof', root_cause, evidence });
+    return conclude('nothing_to_do', { title: 'Production matches the proof', root_cause, evidence });
   }
-  return ending('escalate', {
+  return conclude('escalate', {
     title: 'Production differs from what the proof predicted',
-    root_cause: surprises.join(' '),
+    root_cause: mismatches.join(' '),
     evidence,
     next_step: 'Check that the merged code is what ran. If the fix is wrong, revert it.',
   });
 }
 
-function shapeSurprises(
+function findSchemaMismatches(
   { columns }: Table,
   { name, added_columns, removed_columns, retyped_columns }: TableChange,
 ): string[] {
@@ -63,7 +66,7 @@ function shapeSurprises(
   ];
 }
 
-async function keySurprises(
+async function findKeyMismatches(
   warehouse: Warehouse,
   table: Table,
   { name, shared, duplicates }: TableChange,

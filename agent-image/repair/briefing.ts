@@ -3,7 +3,7 @@ import { codeBlock } from '../../lib/util/markdown.js';
 import { clip } from '../../lib/util/text.js';
 import { recentCommits } from '../agent/tools/code-tools.js';
 import { describeTable, formatRows, lineageOf } from '../agent/tools/data-tools.js';
-import { listingOf } from '../agent/tools/listing.js';
+import { formatListing } from '../agent/tools/listing.js';
 import { MAX_FAULTS } from '../agent/tools/proof-tools.js';
 import type { RowMasker } from '../lineage/row-masker.js';
 import { type Fault, nameOfFault, realFaultsOf } from '../pipelines/pipeline.js';
@@ -18,25 +18,25 @@ const FEEDBACK = 'Feedback from';
 type Section = [title: string, text: string | undefined];
 
 /** The first message: enough context to diagnose a simple failure without tool calls. */
-export async function briefingOf(repairTask: RepairTask, masker: RowMasker): Promise<string> {
+export async function buildBriefing(repairTask: RepairTask, masker: RowMasker): Promise<string> {
   const { workspace, build, fault, diagnosis } = repairTask;
   const { path, id } = workspace.job.spec.pipeline;
   const sections: Section[] = [
     ...realFaultsOf(build)
       .slice(0, MAX_FAULTS)
       .map((each): Section => [`Error in ${nameOfFault(each)}`, each.error]),
-    ...(await aboutFault(repairTask, fault, masker)),
+    ...(await loadFaultSections(repairTask, fault, masker)),
     ['What triage and the playbooks found', [...diagnosis.evidence, ...diagnosis.tried].join('\n')],
-    ...aboutEarlier(workspace.job.spec),
+    ...earlierRunSections(workspace.job.spec),
     ['Recent commits', await recentCommits(workspace, path, 8)],
-    ['Files', listingOf((await workspace.repository.files(workspace.base)).keys(), path)],
+    ['Files', formatListing((await workspace.repository.files(workspace.base)).keys(), path)],
   ];
   const kind = workspace.pipeline.kind === 'dbt' ? 'a dbt project' : 'a folder of SQL files';
   const opening = `The pipeline ${id}, ${kind} on ${workspace.warehouse.dialect.name}, failed. The failure is reproduced in the sandbox.`;
   return inSections(opening, sections);
 }
 
-export function aboutEarlier({ earlier, feedback = [] }: RunSpec): Section[] {
+export function earlierRunSections({ earlier, feedback = [] }: RunSpec): Section[] {
   const found = earlier && [earlier.title, earlier.root_cause, ...earlier.evidence, earlier.next_step ?? ''];
   return [
     ['What an earlier run found', found?.join('\n').trim()],
@@ -54,7 +54,7 @@ export function inSections(opening: string, sections: Section[]): string {
   ].join('\n\n');
 }
 
-async function aboutFault(
+async function loadFaultSections(
   { workspace, build: { graph } }: RepairTask,
   { node, file }: Fault,
   masker: RowMasker,
@@ -79,13 +79,13 @@ async function aboutFault(
   for (const { relation } of [...tables].slice(0, MAX_INPUTS)) {
     if (relation) schemas.push(await describeTable(warehouse, relation));
   }
-  const offending =
+  const failingRows =
     node.kind === 'test' &&
     node.sql &&
     (await unlessSqlError(masker.query(node.sql, { rows: 10, seconds: 10 })));
   return [
     ["The test's query", node.kind === 'test' ? node.sql?.replace(/\n\s*\n/g, '\n').trim() : undefined],
-    ['Rows that fail it', offending ? formatRows(workspace.warehouse.dialect, offending) : undefined],
+    ['Rows that fail it', failingRows ? formatRows(workspace.warehouse.dialect, failingRows) : undefined],
     ...(await Promise.all(
       [...new Set([...running].map((model) => model.file))].slice(0, MAX_INPUTS).map(source),
     )),

@@ -7,8 +7,8 @@ import { blocked, type ProofResult, Prover } from '../proof/prove.js';
 import type { Revision } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
 import { type FailureContext, loadFailureContext } from './playbooks/failure-context.js';
-import { extentOf, focusOf, shareCause } from './triage/extent.js';
-import { limitsOf, productionError } from './triage/not-reproduced.js';
+import { findExtent, findMainFault, shareCause } from './triage/extent.js';
+import { describeLimits, productionError } from './triage/not-reproduced.js';
 
 const MAX_ERROR_LENGTH = 4000;
 
@@ -25,8 +25,8 @@ export class RepairTask extends Task {
     const { recurrences, failure } = workspace.job.spec;
     const { dialect } = workspace.warehouse;
     const error = dialect.parseError(fault.error);
-    const isProductions = failure.error?.includes(error.summary);
-    const production = isProductions
+    const matchesProduction = failure.error?.includes(error.summary);
+    const production = matchesProduction
       ? undefined
       : productionError(dialect, failure, build.graph.find(failure.node ?? '')?.name ?? failure.node);
     super(workspace, build, {
@@ -38,23 +38,23 @@ export class RepairTask extends Task {
           `This failure keeps coming back: ${count(recurrences, 'earlier incident')} in 30 days. It may need a permanent fix at the source.`,
         production,
         workspace.pipeline.caveat,
-        ...limitsOf(build),
+        ...describeLimits(build),
         error.is('version_dependent') && workspace.engineNote,
       ].filter((line) => typeof line === 'string'),
       tried: [],
       owner: fault.node?.task && fault.node.owner,
       found_by: 'triage',
-      extent: extentOf(workspace, build, fault),
+      extent: findExtent(workspace, build, fault),
     });
     this.prover = new Prover(workspace, build, (other) => !shareCause(dialect, build.graph, other, fault));
   }
 
   /** Blocks a patch if a sandbox limit kept the failed node from running: the fix is then unproven. */
   protected async measure(revision: Revision): Promise<ProofResult> {
-    const trial = await this.prover.prove(revision);
-    const { build } = trial;
-    const limit = this.fault.node ? build && focusOf(build, this.fault.node.id) : build?.fatal;
-    if (!limit?.limit || trial.proof.verdict === 'block') return trial;
+    const result = await this.prover.prove(revision);
+    const { build } = result;
+    const limit = this.fault.node ? build && findMainFault(build, this.fault.node.id) : build?.fatal;
+    if (!limit?.limit || result.proof.verdict === 'block') return result;
     return {
       build,
       proof: blocked('not-proven', [`Nothing shows that it fixes the failure. ${describeLimit(limit)}`]),
@@ -62,7 +62,11 @@ export class RepairTask extends Task {
   }
 
   /** The context of the base's failure, or of a further failure that a fix has uncovered. */
-  contextAt(revision = this.workspace.base, build = this.build, fault = this.fault): Promise<FailureContext> {
+  loadContext(
+    revision = this.workspace.base,
+    build = this.build,
+    fault = this.fault,
+  ): Promise<FailureContext> {
     const isFirst = revision === this.workspace.base;
     let isExplained = false;
     const learn: FailureContext['learn'] = ({ root_cause, evidence = [], tried, ...rest }) => {
@@ -86,8 +90,8 @@ export class RepairTask extends Task {
     });
   }
 
-  override propose(revision: Revision, trial: ProofResult, facts: Partial<Diagnosis>): Promise<Conclusion> {
-    const extent = extentOf(this.workspace, this.build, this.fault, trial.build);
-    return super.propose(revision, trial, { next_step: undefined, owner: undefined, extent, ...facts });
+  override propose(revision: Revision, result: ProofResult, facts: Partial<Diagnosis>): Promise<Conclusion> {
+    const extent = findExtent(this.workspace, this.build, this.fault, result.build);
+    return super.propose(revision, result, { next_step: undefined, owner: undefined, extent, ...facts });
   }
 }

@@ -8,7 +8,7 @@ import { nameOfFault } from '../pipelines/pipeline.js';
 import { unreadEvidence } from '../pipelines/unread-files.js';
 import { runPlaybooks } from '../repair/playbooks/run-playbooks.js';
 import { RepairTask } from '../repair/repair-task.js';
-import { focusOf } from '../repair/triage/extent.js';
+import { findMainFault } from '../repair/triage/extent.js';
 import { fullRefresh } from '../repair/triage/full-refresh.js';
 import { missingInput } from '../repair/triage/missing-input.js';
 import { notReproduced, notRun } from '../repair/triage/not-reproduced.js';
@@ -17,19 +17,19 @@ import { HEAD_REF } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
 import { openWorkspace } from './open-workspace.js';
 
-interface Work {
+interface Mode {
   message: string;
   load: () => Promise<(workspace: Workspace) => Promise<Conclusion>>;
 }
 
-const LADDER: Work = {
+const REPAIR: Mode = {
   message: 'Reproducing the failure on a copy of the warehouse',
-  load: async () => climbLadder,
+  load: async () => repairFailure,
 };
-const WORK: Record<NonNullable<RunSpec['mode']>, Work> = {
-  repair: LADDER,
-  diagnose: LADDER,
-  recheck: LADDER,
+const MODES: Record<NonNullable<RunSpec['mode']>, Mode> = {
+  repair: REPAIR,
+  diagnose: REPAIR,
+  recheck: REPAIR,
   scan: { message: 'Looking for waste', load: async () => (await import('../scan/scan.js')).scan },
   follow_up: {
     message: 'Building the base again',
@@ -47,7 +47,7 @@ const WORK: Record<NonNullable<RunSpec['mode']>, Work> = {
 
 /** Ends the run, or leaves a proven patch for `publish`. */
 export async function repair(job: Job): Promise<void> {
-  const { message, load } = WORK[job.spec.mode ?? 'repair'];
+  const { message, load } = MODES[job.spec.mode ?? 'repair'];
   await job.report({ type: 'progress', message });
   const work = await load();
   const workspace = await openWorkspace(job);
@@ -80,10 +80,10 @@ export async function repair(job: Job): Promise<void> {
 }
 
 /** Cheapest first: triage, playbooks, the agent. */
-async function climbLadder(workspace: Workspace): Promise<Conclusion> {
+async function repairFailure(workspace: Workspace): Promise<Conclusion> {
   const build = await reproduce(workspace);
   const { failure, mode, feedback } = workspace.job.spec;
-  const fault = focusOf(build, failure.node);
+  const fault = findMainFault(build, failure.node);
   const evidence = await unreadEvidence(workspace, build, fault);
   if (!fault) return notReproduced(workspace, build);
   if (fault.limit) return notRun(workspace, build, fault);
@@ -96,7 +96,7 @@ async function climbLadder(workspace: Workspace): Promise<Conclusion> {
   if (feedback?.length && process.env.ANTHROPIC_API_KEY) return askAgent(repairTask);
   if (feedback?.length)
     await repairTask.learn({ evidence: ['The feedback was not applied, because there is no model key.'] });
-  const context = await repairTask.contextAt();
+  const context = await repairTask.loadContext();
   return (
     (await missingInput(repairTask)) ??
     (await fullRefresh(repairTask, context)) ??
@@ -108,11 +108,11 @@ async function climbLadder(workspace: Workspace): Promise<Conclusion> {
 async function askAgent(repairTask: RepairTask): Promise<Conclusion> {
   if (process.env.ANTHROPIC_API_KEY) {
     await repairTask.workspace.say('Starting the agent');
-    const [{ workWithAgent }, { briefingOf }] = await Promise.all([
+    const [{ workWithAgent }, { buildBriefing }] = await Promise.all([
       import('../agent/agent.js'),
       import('../repair/briefing.js'),
     ]);
-    return workWithAgent(repairTask, (masker) => briefingOf(repairTask, masker));
+    return workWithAgent(repairTask, (masker) => buildBriefing(repairTask, masker));
   }
   const advice =
     'No playbook fits this failure. Investigate it, or set ANTHROPIC_API_KEY so that the agent can.';

@@ -10,7 +10,7 @@ import { isSecretFile, pathspec } from '../../repo/repository.js';
 import type { Workspace } from '../../workspace.js';
 import type { Draft } from '../draft.js';
 import { defineTool, type Tool } from '../tool.js';
-import { firstOf, listingOf } from './listing.js';
+import { formatListing, truncateLines } from './listing.js';
 
 const MAX_FILE_BYTES = 1_000_000;
 const MAX_LINES = 500;
@@ -58,7 +58,7 @@ export function codeTools(workspace: Workspace, draft: Draft, masker: RowMasker)
         'Lists the files in a folder, recursively. If there are many, subfolders show only a file count.',
       input: z.object({ folder: path.default('.') }),
       run: async ({ folder }) =>
-        listingOf((await repository.files(draft.revision)).keys(), folder) || 'No files.',
+        formatListing((await repository.files(draft.revision)).keys(), folder) || 'No files.',
     }),
     defineTool({
       name: 'search',
@@ -83,7 +83,7 @@ export function codeTools(workspace: Workspace, draft: Draft, masker: RowMasker)
         const lines = [...found.matchAll(/^\w+:([^\0]+)\0(\d+)\0(.{0,300})/gm)]
           .filter(([, file = '']) => isShown(file))
           .map(([, file, line, text]) => `${file}:${line}: ${text}`);
-        return firstOf(MAX_MATCHES, lines).join('\n') || 'No match.';
+        return truncateLines(MAX_MATCHES, lines).join('\n') || 'No match.';
       },
     }),
     defineTool({

@@ -67,14 +67,14 @@ export function dataTools(warehouse: Warehouse, draft: Draft, masker: RowMasker)
 
 /** Text is quoted, so that an empty string, stray spaces and NULL look different. */
 export function formatRows({ parseType }: Dialect, { columns, rows, isCut, hidden }: MaskedResult): string {
-  const cellOf = (cell: string | null, at: number) => {
+  const formatCell = (cell: string | null, at: number) => {
     if (cell === null) return 'NULL';
     if (hidden[at]) return WITHHELD;
     return parseType(columns[at]?.type ?? '').kind === 'text'
       ? JSON.stringify(clip(cell, MAX_CELL_LENGTH))
       : clip(cell, MAX_CELL_LENGTH);
   };
-  const lines = [columns.map(({ name }) => name), ...rows.map((row) => row.map(cellOf))].map((cells) =>
+  const lines = [columns.map(({ name }) => name), ...rows.map((row) => row.map(formatCell))].map((cells) =>
     cells.join(' | '),
   );
   return [

@@ -2,12 +2,12 @@ import { count } from '../../../lib/util/text.js';
 
 const MAX_LINES = 100;
 
-export function firstOf(limit: number, lines: string[]): string[] {
+export function truncateLines(limit: number, lines: string[]): string[] {
   return lines.length > limit ? [...lines.slice(0, limit), `And ${lines.length - limit} more.`] : lines;
 }
 
 /** The files under a folder. If there are many, the deepest folders show only a file count. */
-export function listingOf(files: Iterable<string>, folder: string): string {
+export function formatListing(files: Iterable<string>, folder: string): string {
   const prefix = folder === '.' ? '' : `${folder}/`;
   const paths = [...files].flatMap((file) =>
     file.startsWith(prefix) ? [file.slice(prefix.length).split('/')] : [],

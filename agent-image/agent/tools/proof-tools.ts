@@ -6,7 +6,7 @@ import type { ProofResult } from '../../proof/prove.js';
 import type { Draft } from '../draft.js';
 import type { Conclusion, Task } from '../task.js';
 import { defineTool, type Tool } from '../tool.js';
-import { firstOf } from './listing.js';
+import { truncateLines } from './listing.js';
 
 export const FINISH = 'finish';
 /** Findings about the patch itself come first, so truncation drops only downstream effects. */
@@ -59,14 +59,14 @@ export function proofTools(task: Task, draft: Draft, conclude: (conclusion: Conc
           conclude({ outcome, diagnosis: await task.learn(facts) });
           return { finished: true };
         }
-        const trial = await draft.prove();
-        if (trial.proof.verdict === 'block') {
+        const result = await draft.prove();
+        if (result.proof.verdict === 'block') {
           await task.learn({
             tried: [`The model proposed "${facts.title}", because: ${facts.root_cause}`],
           });
-          throw new Error(`No pull request. Fix the patch, or escalate.\n${describeProofResult(trial)}`);
+          throw new Error(`No pull request. Fix the patch, or escalate.\n${describeProofResult(result)}`);
         }
-        conclude(await task.propose(draft.revision, trial, facts));
+        conclude(await task.propose(draft.revision, result, facts));
         return { finished: true };
       },
     }),
@@ -78,7 +78,7 @@ function describeProofResult({ proof, build, remark }: ProofResult): string {
   if (faults.length > 0) {
     return [
       'Verdict: block',
-      ...firstOf(
+      ...truncateLines(
         MAX_FAULTS,
         faults.map((fault) => `${nameOfFault(fault)} fails:\n${clip(fault.error, 2000)}`),
       ),
@@ -94,8 +94,8 @@ function describeProofResult({ proof, build, remark }: ProofResult): string {
     ...(proof.steps.length > 0
       ? [`${passed} of ${proof.steps.length} models and tests pass. Baseline: ${proof.baseline}.`]
       : []),
-    ...firstOf(MAX_FINDINGS, findings),
-    ...firstOf(MAX_TABLES, proof.tables.map(describeChange)),
+    ...truncateLines(MAX_FINDINGS, findings),
+    ...truncateLines(MAX_TABLES, proof.tables.map(describeChange)),
   ].join('\n');
 }
 

@@ -1,11 +1,11 @@
 import { replaceUses } from '../../sql/column-uses.js';
 import { shortName } from '../../sql/names.js';
 import { provides, type Scope } from '../../sql/scopes.js';
-import { partsOf } from './failure-context.js';
-import { readsAbove } from './first-read.js';
+import { inlinedModels } from './failure-context.js';
+import { findUpstreamReads } from './first-read.js';
 import type { Playbook } from './playbook.js';
 import { findReferenceTables } from './reference-tables.js';
-import { clearWinner, screen } from './score-candidates.js';
+import { clearWinner, scoreCandidates } from './score-candidates.js';
 
 const SLOT = 'midwatch_table';
 
@@ -26,8 +26,8 @@ export const ambiguousColumn: Playbook = {
       return true;
     }
     const template = new Map<string, string>();
-    for (const part of partsOf(context, model)) {
-      const text = await context.textOf(part);
+    for (const part of inlinedModels(context, model)) {
+      const text = await context.readSql(part);
       const edited = replaceUses(text, column, {
         applies,
         render: (_, name) => `${SLOT}.${name}`,
@@ -53,7 +53,7 @@ export const ambiguousColumn: Playbook = {
     );
     const blank = (sql: string) =>
       replaceUses(sql, column, { applies: (_, qualifier) => qualifier === SLOT, render: () => 'null' });
-    const scores = await screen(
+    const scores = await scoreCandidates(
       await findReferenceTables(workspace.warehouse, graph, model),
       blank,
       new Map(rewrites),
@@ -62,12 +62,12 @@ export const ambiguousColumn: Playbook = {
       ({ label, detail }) => `\`${label}.${column}\` matches the last good values of ${detail}.`,
     );
     const winner = clearWinner(scores);
-    const holders = context
-      .inputsOf(model)
+    const owningInputs = context
+      .inputTables(model)
       .filter(({ table }) => table.columns.some(({ name }) => name.toLowerCase() === column.toLowerCase()));
     const origins = [];
-    for (const input of holders)
-      origins.push((await readsAbove(context, { reader: model, input, column }))[0]?.input ?? input);
+    for (const input of owningInputs)
+      origins.push((await findUpstreamReads(context, { reader: model, input, column }))[0]?.input ?? input);
     const cause = `${model.name} reads \`${column}\` without naming its table, and both ${origins.map(({ table }) => shortName(table)).join(' and ')} now have such a column.`;
     if (!winner) {
       await context.learn({
@@ -80,7 +80,7 @@ export const ambiguousColumn: Playbook = {
     const written = [...template.values()]
       .flatMap((text) => text.match(/[\p{L}\p{N}_$]+/gu) ?? [])
       .find((word) => word.toLowerCase() === winner.label);
-    const alias = await context.spelt(workspace.warehouse.dialect.folded(written ?? winner.label));
+    const alias = await context.formatName(workspace.warehouse.dialect.folded(written ?? winner.label));
     const edits = new Map([...template].map(([file, text]) => [file, text.replaceAll(SLOT, () => alias)]));
     return [{ edits, title: `Read ${column} from ${alias} in ${model.name}`, cause, evidence }];
   },

@@ -4,14 +4,14 @@ import { isPlaceholder } from '../../proof/values/placeholders.js';
 import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { type Derivation, trace } from '../../sql/trace.js';
 import type { FailureContext } from './failure-context.js';
-import { type Read, readsAbove } from './first-read.js';
+import { type ColumnRead, findUpstreamReads } from './first-read.js';
 
 type Pieces = Derivation['pieces'];
 
 /** Text values that a cast or a date parser rejects. */
-export interface BadValues extends Read {
+export interface BadValues extends ColumnRead {
   /** The furthest upstream read of the same column. */
-  top: Read;
+  top: ColumnRead;
   /** A condition on the input table that selects those rows. */
   where: string;
   rows: number;
@@ -21,12 +21,12 @@ export interface BadValues extends Read {
   format?: string;
 }
 
-const found = new WeakMap<FailureContext, Promise<BadValues | undefined>>();
+const cache = new WeakMap<FailureContext, Promise<BadValues | undefined>>();
 
 /** Runs each conversion on its own input. An error shows only the first bad value, and often the wrong line. */
-export function badValuesIn(context: FailureContext): Promise<BadValues | undefined> {
-  const result = found.get(context) ?? search(context);
-  found.set(context, result);
+export function findBadValues(context: FailureContext): Promise<BadValues | undefined> {
+  const result = cache.get(context) ?? search(context);
+  cache.set(context, result);
   return result;
 }
 
@@ -42,10 +42,10 @@ async function search(context: FailureContext): Promise<BadValues | undefined> {
     .filter((node) => node.kind === 'model' && runs(node))) {
     const traced = trace(reader.sql ?? '', lineage.resolver(lineage.graph.inputsOf(reader)));
     for (const pieces of traced
-      ? [...traced.columns.values(), traced.rows].flatMap((part) => conversionsIn(part.pieces))
+      ? [...traced.columns.values(), traced.rows].flatMap((part) => findConversions(part.pieces))
       : []) {
       const [ref, ...others] = pieces.filter((piece) => typeof piece === 'object');
-      const input = context.inputsOf(reader).find(({ node }) => node.id === ref?.table);
+      const input = context.inputTables(reader).find(({ node }) => node.id === ref?.table);
       const column = input?.table.columns.find(
         ({ name, type }) => name.toLowerCase() === ref?.column && dialect.parseType(type).kind === 'text',
       )?.name;
@@ -59,7 +59,7 @@ async function search(context: FailureContext): Promise<BadValues | undefined> {
         (await unlessSqlError(queryCounts(workspace.warehouse, counts))) ?? [];
       if (rows === 0) continue;
       const read = { reader: context.build.graph.get(reader.id) ?? reader, input, column };
-      const [top = read] = await readsAbove(context, read);
+      const [top = read] = await findUpstreamReads(context, read);
       return {
         ...read,
         top,
@@ -74,7 +74,7 @@ async function search(context: FailureContext): Promise<BadValues | undefined> {
 }
 
 /** The whole expression, which may guard its casts. If it cannot run on one column alone, each cast in it. */
-function conversionsIn(pieces: Pieces): Pieces[] {
+function findConversions(pieces: Pieces): Pieces[] {
   const refs = pieces.filter((piece) => typeof piece === 'object');
   const isPlain =
     refs.every(({ column }) => column === refs[0]?.column) &&

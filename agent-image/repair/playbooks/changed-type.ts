@@ -6,8 +6,8 @@ import { type Column, countWhere, findQueryError, findTable, queryCounts } from 
 import { canMean, shortName, tablesRead } from '../../sql/names.js';
 import { codeTokens, identifierOf, splice } from '../../sql/tokens.js';
 import type { FailureContext, Input } from './failure-context.js';
-import { readsAbove, wrapped } from './first-read.js';
-import type { Fix, Playbook } from './playbook.js';
+import { findUpstreamReads, wrapColumnUses } from './first-read.js';
+import type { Playbook, PlaybookFix } from './playbook.js';
 
 const MAX_INTEGER = 2 ** 31 - 1;
 
@@ -24,10 +24,10 @@ export const changedType: Playbook = {
       dialect.parseError(await findQueryError(workspace.warehouse, query));
     const error = (await tryQuery(sql)).summary;
     const named = new Set(codeTokens(sql).map(identifierOf));
-    const helpful = [];
-    for (const input of context.inputsOf(model)) {
+    const candidates = [];
+    for (const input of context.inputTables(model)) {
       for (const column of input.table.columns.filter(({ name }) => named.has(name.toLowerCase()))) {
-        const types = await losslessTypes(context, input, column);
+        const types = await queryLosslessTypes(context, input, column);
         const tryCast = (type: string) => tryQuery(withCast(dialect, sql, input, column.name, type));
         const after = types[0] ? await tryCast(types[0]) : dialect.parseError(error);
         const isText = dialect.parseType(column.type).kind === 'text';
@@ -35,12 +35,12 @@ export const changedType: Playbook = {
         const hasMoved =
           after.is('type_mismatch') && isText && after.position !== (await tryCast(column.type)).position;
         if (!after.message || hasMoved)
-          helpful.push({ input, column, types, rank: Number(hasMoved) + 2 * Number(!isText) });
+          candidates.push({ input, column, types, rank: Number(hasMoved) + 2 * Number(!isText) });
       }
     }
-    const [best, second] = helpful.sort((a, b) => a.rank - b.rank);
+    const [best, second] = candidates.sort((a, b) => a.rank - b.rank);
     if (best && (best.rank !== second?.rank || best.rank === 1))
-      return fixesOf(context, model, best.input, best.column, best.types);
+      return buildFixes(context, model, best.input, best.column, best.types);
     await context.learn({
       tried: [
         `No single lossless cast of an input column clearly fixes ${model.name}: ${error || context.error.summary}`,
@@ -65,7 +65,7 @@ function withCast({ quote }: Dialect, sql: string, { table }: Input, column: str
 }
 
 /** The types that hold every value of the column, likeliest first. */
-async function losslessTypes(
+async function queryLosslessTypes(
   { workspace: { warehouse } }: FailureContext,
   { table }: Input,
   { name, type }: Column,
@@ -103,13 +103,13 @@ async function losslessTypes(
   return all > 0 ? (options.find((_, at) => passed[at] === all) ?? []) : [];
 }
 
-async function fixesOf(
+async function buildFixes(
   context: FailureContext,
   model: Node,
   input: Input,
   column: Column,
   types: string[],
-): Promise<Fix[]> {
+): Promise<PlaybookFix[]> {
   const { warehouse } = context.workspace;
   const from = warehouse.nameOf('sandbox', input.table);
   const isText = warehouse.dialect.parseType(column.type).kind === 'text';
@@ -118,16 +118,16 @@ async function fixesOf(
     warehouse,
     `select count(${warehouse.dialect.quote(column.name)}) from ${from}`,
   );
-  const reads = await readsAbove(context, { reader: model, input, column: column.name });
+  const reads = await findUpstreamReads(context, { reader: model, input, column: column.name });
   const [top = { input, column: column.name }] = reads;
   const name = `\`${shortName(top.input.table)}.${top.column}\``;
-  const cause = `${name} now arrives as ${isText ? 'text' : column.type}, which ${model.name} cannot use.${await context.provenance(top.input)}`;
+  const cause = `${name} now arrives as ${isText ? 'text' : column.type}, which ${model.name} cannot use.${await context.describeOrigin(top.input)}`;
 
   // A production table that copied the column unchanged still has its old type.
   const lineage = await context.lineage();
   const reach = lineage.reach([{ table: top.input.node.id, column: top.column.toLowerCase() }]);
   const production = await warehouse.tables('production');
-  const remembered = lineage.graph.nodes.flatMap((node) => {
+  const oldColumns = lineage.graph.nodes.flatMap((node) => {
     const old = findTable(production, node.relation)?.columns ?? [];
     return old.filter(
       (each) =>
@@ -136,10 +136,10 @@ async function fixesOf(
         each.name.toLowerCase() === column.name.toLowerCase(),
     );
   });
-  const fixes: Fix[] = [];
+  const fixes: PlaybookFix[] = [];
   for (const read of reads) {
-    for (const type of new Set([...remembered.slice(0, 1).map((old) => old.type.toLowerCase()), ...types])) {
-      const edits = await wrapped(
+    for (const type of new Set([...oldColumns.slice(0, 1).map((old) => old.type.toLowerCase()), ...types])) {
+      const edits = await wrapColumnUses(
         context,
         read,
         (use, cased) =>

@@ -2,15 +2,15 @@ import { count, number } from '../../../lib/util/text.js';
 import { dateSpellings } from '../../proof/values/dates.js';
 import { isPlaceholder, placeholdersIn, withoutPlaceholders } from '../../proof/values/placeholders.js';
 import { shortName } from '../../sql/names.js';
-import { badValuesIn } from './bad-values.js';
-import { wrapped } from './first-read.js';
+import { findBadValues } from './bad-values.js';
+import { wrapColumnUses } from './first-read.js';
 import type { Playbook } from './playbook.js';
 
 /** Some dates arrive in another format, and exactly one format parses them all. */
 export const dateSpelling: Playbook = {
   name: 'date-spelling',
   async attempt(context) {
-    const bad = await badValuesIn(context);
+    const bad = await findBadValues(context);
     if (!bad || bad.unexplained === 0 || !context.error.is('bad_date')) return [];
     const { warehouse } = context.workspace;
     const { dialect } = warehouse;
@@ -22,22 +22,22 @@ export const dateSpelling: Playbook = {
     );
     if (!spellings) return [];
     const name = `\`${shortName(top.input.table)}.${top.column}\``;
-    const cause = `${name} has ${count(unexplained, 'date')} in a second format, which ${reader.name} cannot parse.${await context.provenance(top.input, top.column === column ? where : undefined)}`;
-    const unsure = spellings.find((formats) => formats.length > 1);
-    if (unsure) {
-      const next_step = `Ask ${top.input.node.owner ?? 'its owner'} which of ${unsure.join(' and ')} is meant.`;
+    const cause = `${name} has ${count(unexplained, 'date')} in a second format, which ${reader.name} cannot parse.${await context.describeOrigin(top.input, top.column === column ? where : undefined)}`;
+    const ambiguous = spellings.find((formats) => formats.length > 1);
+    if (ambiguous) {
+      const next_step = `Ask ${top.input.node.owner ?? 'its owner'} which of ${ambiguous.join(' and ')} is meant.`;
       await context.learn({
         root_cause: cause,
         owner: top.input.node.owner,
         next_step,
-        tried: [`The dates parse as ${unsure.join(' and as ')}, with different results.`],
+        tried: [`The dates parse as ${ambiguous.join(' and as ')}, with different results.`],
       });
       return [];
     }
 
     const formats = spellings.flat();
     const blanks = await placeholdersIn(warehouse, failing, column);
-    const edits = await wrapped(context, bad, (use, cased) => {
+    const edits = await wrapColumnUses(context, bad, (use, cased) => {
       const [parsed, rest] = [
         dialect.parsedTime(use, formats, cased),
         withoutPlaceholders(dialect, use, blanks, cased),

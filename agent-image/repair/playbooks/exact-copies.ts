@@ -5,7 +5,7 @@ import { inStyleOf } from '../../sql/column-uses.js';
 import { shortName } from '../../sql/names.js';
 import { type TableUse, throughSubquery, usesOfTable } from '../../sql/table-uses.js';
 import { identifierOf, is, splice } from '../../sql/tokens.js';
-import { type FailureContext, type Input, namesOf } from './failure-context.js';
+import { type FailureContext, type Input, tableNames } from './failure-context.js';
 import type { Playbook } from './playbook.js';
 
 /** A source has duplicate rows, with the same id and the same values. Dropping them loses nothing. */
@@ -18,17 +18,20 @@ export const exactCopies: Playbook = {
     for (const source of context.withTables(
       build.graph.upstream([fault.node]).filter(({ kind }) => kind === 'source'),
     )) {
-      const copies = await copiesIn(context, source);
+      const copies = await findDuplicates(context, source);
       if (!copies) continue;
       const { rows, key, stamps, where } = copies;
       const table = shortName(source.table);
-      const cause = `\`${table}\` has ${count(rows, 'exact duplicate row')}: they were loaded twice.${await context.provenance(source, where)}`;
+      const cause = `\`${table}\` has ${count(rows, 'exact duplicate row')}: they were loaded twice.${await context.describeOrigin(source, where)}`;
       await context.learn({ root_cause: cause, owner: source.node.owner });
       const edits = new Map<string, string>();
       for (const reader of build.graph.childrenOf(source.node).filter(({ kind }) => kind === 'model')) {
-        const text = await context.textOf(reader);
+        const text = await context.readSql(reader);
         if (reader.file)
-          edits.set(reader.file, withoutCopies(text, usesOfTable(text, namesOf(source.node)), key, stamps));
+          edits.set(
+            reader.file,
+            dropDuplicates(text, usesOfTable(text, tableNames(source.node)), key, stamps),
+          );
       }
       const apart = stamps.length > 0 ? `, apart from ${stamps.join(' and ')}` : '';
       const evidence = [
@@ -40,7 +43,7 @@ export const exactCopies: Playbook = {
   },
 };
 
-async function copiesIn({ workspace: { warehouse } }: FailureContext, { node, table }: Input) {
+async function findDuplicates({ workspace: { warehouse } }: FailureContext, { node, table }: Input) {
   const from = warehouse.nameOf('sandbox', table);
   const loaders = table.columns
     .filter(
@@ -67,7 +70,7 @@ async function copiesIn({ workspace: { warehouse } }: FailureContext, { node, ta
   };
 }
 
-function withoutCopies(sql: string, uses: TableUse[], key: string[], stamps: string[]): string {
+function dropDuplicates(sql: string, uses: TableUse[], key: string[], stamps: string[]): string {
   const [{ scope } = { scope: undefined }, ...others] = uses;
   const select = scope?.words.find(({ token }) => is(token, 'select'));
   const names =

@@ -17,7 +17,7 @@ export interface Input {
   table: Table;
 }
 
-interface Facts {
+interface FailureInputs {
   workspace: Workspace;
   revision: Revision;
   build: Build;
@@ -33,7 +33,7 @@ interface Facts {
 /** A failed build and its tables in the sandbox. */
 export type FailureContext = Awaited<ReturnType<typeof loadFailureContext>>;
 
-export async function loadFailureContext(facts: Facts) {
+export async function loadFailureContext(facts: FailureInputs) {
   const { workspace, revision, build } = facts;
   const { warehouse, repository } = workspace;
   const tables = await warehouse.tables('sandbox');
@@ -43,31 +43,31 @@ export async function loadFailureContext(facts: Facts) {
       const table = findTable(tables, node.relation);
       return table ? [{ node, table }] : [];
     });
-  const inputsOf = (node: Node) => withTables(build.graph.inputsOf(node));
+  const inputTables = (node: Node) => withTables(build.graph.inputsOf(node));
 
   return {
     ...facts,
     error: warehouse.dialect.parseError(facts.fault.error),
     tables,
     withTables,
-    inputsOf,
+    inputTables,
     /** Column lineage of the compiled project. */
     lineage: () =>
       (compiled ??= compiledGraph(workspace.pipeline, revision, build).then(
         (graph) => new Lineage(graph, tables),
       )),
-    textOf: async ({ file }: Node) =>
+    readSql: async ({ file }: Node) =>
       (file && /\.sql$/i.test(file) && (await repository.read(revision, file))) || '',
     /** Whether the input that a file calls `name` has the column. `except` counts as not having it. */
     inputHas: (reader: Node, column: string, except?: Node) => (name: string) =>
-      inputsOf(reader).some(
+      inputTables(reader).some(
         ({ node, table }) =>
           node.id !== except?.id &&
-          namesOf(node).includes(name) &&
+          tableNames(node).includes(name) &&
           table.columns.some((each) => sameName(each.name, column)),
       ),
     /** A column's name as SQL, quoted only if necessary. */
-    async spelt(name: string): Promise<string> {
+    async formatName(name: string): Promise<string> {
       const { folded } = warehouse.dialect;
       const isPlain =
         /^[a-z_]\w*$/i.test(name) &&
@@ -78,11 +78,11 @@ export async function loadFailureContext(facts: Facts) {
       if (!isPlain) return warehouse.dialect.quote(name);
       // A warehouse may store names in upper case however they are written, so follow the file's style.
       const file = (facts.fault.file && (await repository.read(revision, facts.fault.file))) || '';
-      const isShouted = /\bFROM\s+[A-Z_.]+\b/.test(file);
-      return folded(name.toLowerCase()) === name && !isShouted ? name.toLowerCase() : name;
+      const isUpperCase = /\bFROM\s+[A-Z_.]+\b/.test(file);
+      return folded(name.toLowerCase()) === name && !isUpperCase ? name.toLowerCase() : name;
     },
     /** Sentences on who owns a table and when the rows matching `where` were loaded, if known. */
-    async provenance({ node, table }: Input, where = 'true'): Promise<string> {
+    async describeOrigin({ node, table }: Input, where = 'true'): Promise<string> {
       const stamp = table.columns.find(
         ({ name, type }) => LOAD_TIME.test(name) && warehouse.dialect.parseType(type).kind === 'timestamp',
       );
@@ -102,14 +102,14 @@ export async function loadFailureContext(facts: Facts) {
 }
 
 /** The names by which SQL may refer to a table, in lower case. */
-export function namesOf({ name, relation }: Node): string[] {
+export function tableNames({ name, relation }: Node): string[] {
   return [name.split('.').at(-1) ?? name, relation?.name ?? name].map((each) => each.toLowerCase());
 }
 
 /** The models whose files make up a node's query, in the order that they run. */
-export function partsOf({ build }: Pick<FailureContext, 'build'>, node: Node): Node[] {
+export function inlinedModels({ build }: Pick<FailureContext, 'build'>, node: Node): Node[] {
   const ephemeral = build.graph
     .parentsOf(node)
     .filter(({ materialization }) => materialization === 'ephemeral');
-  return [...ephemeral.flatMap((parent) => partsOf({ build }, parent)), node];
+  return [...ephemeral.flatMap((parent) => inlinedModels({ build }, parent)), node];
 }

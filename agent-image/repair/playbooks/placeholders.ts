@@ -1,15 +1,15 @@
 import { count } from '../../../lib/util/text.js';
 import { placeholdersIn, withoutPlaceholders } from '../../proof/values/placeholders.js';
 import { literal, shortName } from '../../sql/names.js';
-import { badValuesIn } from './bad-values.js';
-import { readsAbove, wrapped } from './first-read.js';
-import type { Fix, Playbook } from './playbook.js';
+import { findBadValues } from './bad-values.js';
+import { findUpstreamReads, wrapColumnUses } from './first-read.js';
+import type { Playbook, PlaybookFix } from './playbook.js';
 
 /** A cast fails only on placeholder strings that mean "no value", such as 'N/A'. */
 export const placeholders: Playbook = {
   name: 'placeholders',
   async attempt(context) {
-    const bad = await badValuesIn(context);
+    const bad = await findBadValues(context);
     if (!bad || bad.unexplained > 0) return [];
     const { warehouse } = context.workspace;
     const { input, column, top, rows, where, reader } = bad;
@@ -19,12 +19,12 @@ export const placeholders: Playbook = {
       column,
     );
     const listed = strings.map((text) => `\`${literal(text)}\``).join(' or ');
-    const provenance = await context.provenance(top.input, top.column === column ? where : undefined);
+    const provenance = await context.describeOrigin(top.input, top.column === column ? where : undefined);
     const cause = `\`${shortName(top.input.table)}.${top.column}\` has ${listed} in ${count(rows, 'row')}, which the cast in ${reader.name} cannot convert.${provenance}`;
     await context.learn({ root_cause: cause, owner: top.input.node.owner });
-    const fixes: Fix[] = [];
-    for (const read of await readsAbove(context, bad)) {
-      const edits = await wrapped(context, read, (use, cased) =>
+    const fixes: PlaybookFix[] = [];
+    for (const read of await findUpstreamReads(context, bad)) {
+      const edits = await wrapColumnUses(context, read, (use, cased) =>
         withoutPlaceholders(warehouse.dialect, use, strings, cased),
       );
       const evidence = [`Every value that fails the cast is ${listed}.`];

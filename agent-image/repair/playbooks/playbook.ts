@@ -1,7 +1,7 @@
 import type { Edits } from '../../repo/repository.js';
 import type { FailureContext } from './failure-context.js';
 
-export interface Fix {
+export interface PlaybookFix {
   edits: Edits;
   title: string;
   cause: string;
@@ -14,5 +14,5 @@ export interface Fix {
 export interface Playbook {
   name: string;
   /** Equivalent variants of one fix, simplest first. Empty if the fix is uncertain. */
-  attempt(context: FailureContext): Promise<Fix[]>;
+  attempt(context: FailureContext): Promise<PlaybookFix[]>;
 }

@@ -38,7 +38,7 @@ export async function findReferenceTables(
       const between = graph
         .upstream([node])
         .filter((other) => below.includes(other) && other.kind === 'model' && other.relation);
-      references.push(await reference(warehouse, { between, stored, key, columns: table.columns }));
+      references.push(await loadReferenceTable(warehouse, { between, stored, key, columns: table.columns }));
     } else {
       for (const child of graph.childrenOf(node)) frontier.add(child);
     }
@@ -46,7 +46,7 @@ export async function findReferenceTables(
   return references;
 }
 
-interface Path {
+interface ReferenceSpec {
   /** The models from the failed one to the reference table, in order. */
   between: Node[];
   stored: string;
@@ -54,14 +54,14 @@ interface Path {
   columns: Column[];
 }
 
-async function reference(
+async function loadReferenceTable(
   warehouse: Warehouse,
-  { between, stored, key, columns }: Path,
+  { between, stored, key, columns }: ReferenceSpec,
 ): Promise<ReferenceTable> {
   const { coerced, parseType, quote } = warehouse.dialect;
   const keyList = key.map(quote).join(', ');
   const sample = `select * from ${stored} order by hash(${keyList}), ${keyList} limit ${SAMPLE_ROWS}`;
-  const keyOfRow = (row: Row) => JSON.stringify(row.filter((_, at) => key.includes(columns[at]?.name ?? '')));
+  const rowKey = (row: Row) => JSON.stringify(row.filter((_, at) => key.includes(columns[at]?.name ?? '')));
   // The order of a sum changes a float's last digits.
   const rounded = (row: Row) =>
     row.map((cell, at) =>
@@ -73,7 +73,7 @@ async function reference(
     .filter(({ name }) => key.includes(name))
     .map((column) => `${cast(column)} is not distinct from good.${quote(column.name)}`);
 
-  const traced = trace(inlined(between, String), () => undefined)?.columns;
+  const traced = trace(inlineModels(between, String), () => undefined)?.columns;
 
   return {
     aggregates: columns.flatMap(({ name }) => (traced?.get(name.toLowerCase())?.isAggregate ? name : [])),
@@ -82,20 +82,20 @@ async function reference(
     lastGood,
     async rebuild(rewrite) {
       const result = await unlessSqlError(
-        warehouse.query(`select ${columns.map(cast).join(', ')} from (${inlined(between, rewrite)}) as rebuilt
+        warehouse.query(`select ${columns.map(cast).join(', ')} from (${inlineModels(between, rewrite)}) as rebuilt
           join (${sample}) as good on ${joined.join(' and ')}`),
       );
       if (!result) return undefined;
       const byKey = new Map<string, Row | undefined>();
       for (const row of result.rows.map(rounded))
-        byKey.set(keyOfRow(row), byKey.has(keyOfRow(row)) ? undefined : row);
-      return lastGood.map((row) => byKey.get(keyOfRow(row)));
+        byKey.set(rowKey(row), byKey.has(rowKey(row)) ? undefined : row);
+      return lastGood.map((row) => byKey.get(rowKey(row)));
     },
   };
 }
 
 /** Inlines a chain of models into one query, so that trying a fix writes nothing and starts no dbt. */
-function inlined(models: Node[], rewrite: (sql: string) => string): string {
+function inlineModels(models: Node[], rewrite: (sql: string) => string): string {
   const ctes = models.map(({ sql = '' }, position) => {
     const text = rewrite(sql);
     const splices = tablesRead(text).flatMap(({ parts, last, alias, start, end }) => {

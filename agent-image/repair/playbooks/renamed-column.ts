@@ -7,21 +7,21 @@ import { sameName, shortName } from '../../sql/names.js';
 import { isColumnUse, outline } from '../../sql/scopes.js';
 import { throughSubquery, usesOfTable } from '../../sql/table-uses.js';
 import { identifierOf } from '../../sql/tokens.js';
-import { type FailureContext, type Input, namesOf, partsOf } from './failure-context.js';
-import { readsAbove } from './first-read.js';
-import { mistypedColumn } from './mistyped-column.js';
-import type { Fix, Playbook } from './playbook.js';
+import { type FailureContext, inlinedModels, type Input, tableNames } from './failure-context.js';
+import { findUpstreamReads } from './first-read.js';
+import { fixMistypedColumn } from './mistyped-column.js';
+import type { Playbook, PlaybookFix } from './playbook.js';
 import { findReferenceTables } from './reference-tables.js';
-import { clearWinner, type Score, screen } from './score-candidates.js';
+import { clearWinner, type Score, scoreCandidates } from './score-candidates.js';
 
 const MAX_CANDIDATES = 60;
 const MAX_LOST_COLUMNS = 5;
 
 /** A placeholder for a new name, so that one compilation serves every candidate. */
-const slotOf = (at: number) => `midwatch_new_name_${at}`;
+const slotName = (at: number) => `midwatch_new_name_${at}`;
 
 /** Fills each slot with its column, or with NULL. */
-function filled(sql: string, names: (string | undefined)[]): string {
+function fillSlots(sql: string, names: (string | undefined)[]): string {
   return sql.replace(/((?:\w+|"[^"]+")\.)?midwatch_new_name_(\d)/g, (_, prefix = '', at: string) => {
     const name = names[Number(at)];
     return name === undefined ? 'null' : `${prefix}${name}`;
@@ -33,11 +33,11 @@ export const renamedColumn: Playbook = {
   name: 'renamed-column',
   async attempt(context) {
     const first = context.error.missingColumn;
-    const model = first && (await readerOf(context, first));
-    const template = first && model && (await templateOf(context, model, first));
+    const model = first && (await findReader(context, first));
+    const template = first && model && (await buildTemplate(context, model, first));
     if (!template) return [];
     const { lost, graph } = template;
-    const inputs = context.inputsOf(model);
+    const inputs = context.inputTables(model);
     const candidates = unreadColumns(graph.get(model.id)?.sql ?? '', inputs);
     const references = await findReferenceTables(context.workspace.warehouse, graph, model);
 
@@ -47,14 +47,14 @@ export const renamedColumn: Playbook = {
     for (const at of [...lost.keys(), ...(lost.length > 1 ? lost.keys() : [])]) {
       const known = winners();
       const trying = (name?: string) => (sql: string) =>
-        filled(
+        fillSlots(
           sql,
           known.with(at, name).map((each) => each && context.workspace.warehouse.dialect.quote(each)),
         );
       const rewrites = [...candidates.keys()]
         .filter((name) => !known.with(at, undefined).includes(name))
         .map((name) => [name, trying(name)] as const);
-      scores[at] = await screen(references, trying(), new Map(rewrites), {
+      scores[at] = await scoreCandidates(references, trying(), new Map(rewrites), {
         isPartial: known.with(at, '').includes(undefined),
       });
     }
@@ -73,34 +73,34 @@ export const renamedColumn: Playbook = {
       return name && input ? [{ old: lost[at] ?? '', name, input }] : [];
     });
     const [only] = lost.length === 1 ? renames : [];
-    const typo = only && (await mistypedColumn(context, model, only.old, only.name, evidence));
+    const typo = only && (await fixMistypedColumn(context, model, only.old, only.name, evidence));
     if (typo) return [typo];
-    if (renames.length === lost.length) return fixesOf(context, model, template.edits, renames, evidence);
-    await explainLoss(context, model, lost[winners().indexOf(undefined)] ?? first, evidence);
+    if (renames.length === lost.length) return buildFixes(context, model, template.edits, renames, evidence);
+    await explainMissingColumn(context, model, lost[winners().indexOf(undefined)] ?? first, evidence);
     return [];
   },
 };
 
 /** A source's own test can fail first, and stop the model from running at all. */
-async function readerOf(context: FailureContext, column: string): Promise<Node | undefined> {
+async function findReader(context: FailureContext, column: string): Promise<Node | undefined> {
   const { fault, build } = context;
   if (fault.node?.kind !== 'test') return fault.node;
   const sources = build.graph.parentsOf(fault.node).filter(({ kind }) => kind === 'source');
   for (const node of build.graph
     .downstream(sources)
     .filter(({ kind, relation }) => kind === 'model' && relation)) {
-    if (await withSlot(context, node, new Map(), column, slotOf(0))) return node;
+    if (await withSlot(context, node, new Map(), column, slotName(0))) return node;
   }
   return undefined;
 }
 
 /** The model with a slot for each missing column. The warehouse reports them one at a time. */
-async function templateOf(context: FailureContext, model: Node, first: string) {
+async function buildTemplate(context: FailureContext, model: Node, first: string) {
   const { repository, pipeline, warehouse } = context.workspace;
   const lost: string[] = [];
   let edits = new Map<string, string>();
   for (let column = first; ;) {
-    const more = await withSlot(context, model, edits, column, slotOf(lost.length));
+    const more = await withSlot(context, model, edits, column, slotName(lost.length));
     if (!more) return undefined;
     edits = more;
     lost.push(column);
@@ -109,7 +109,7 @@ async function templateOf(context: FailureContext, model: Node, first: string) {
       context.build.graph.downstream([model]),
     );
     const next = warehouse.dialect.parseError(
-      await findQueryError(warehouse, filled(graph.get(model.id)?.sql ?? '', [])),
+      await findQueryError(warehouse, fillSlots(graph.get(model.id)?.sql ?? '', [])),
     ).missingColumn;
     if (!next || lost.includes(next) || lost.length === MAX_LOST_COLUMNS) return { lost, edits, graph };
     column = next;
@@ -125,15 +125,15 @@ async function withSlot(
   slot: string,
 ) {
   const has = context.inputHas(model, lost);
-  for (const part of partsOf(context, model)) {
-    const text = edits.get(part.file ?? '') ?? (await context.textOf(part));
+  for (const part of inlinedModels(context, model)) {
+    const text = edits.get(part.file ?? '') ?? (await context.readSql(part));
     const joins = outline(text).scopes.filter(({ words }) =>
       words.some(({ clause, token }) => clause === 'using' && identifierOf(token) === lost.toLowerCase()),
     );
     // USING needs the old name on both sides, so the alias goes in a subquery on the table.
     const lacking = context
-      .inputsOf(model)
-      .flatMap(({ node }) => (namesOf(node).some(has) ? [] : usesOfTable(text, namesOf(node))));
+      .inputTables(model)
+      .flatMap(({ node }) => (tableNames(node).some(has) ? [] : usesOfTable(text, tableNames(node))));
     const joined = lacking.filter(({ scope }) =>
       joins.some(({ words }) => words[0]?.token.start === scope.words[0]?.token.start),
     );
@@ -142,7 +142,7 @@ async function withSlot(
         ? throughSubquery(
             text,
             joined,
-            `*, ${slot} ${inStyleOf(text, 'as')} ${await context.spelt(context.workspace.warehouse.dialect.folded(lost))}`,
+            `*, ${slot} ${inStyleOf(text, 'as')} ${await context.formatName(context.workspace.warehouse.dialect.folded(lost))}`,
           )
         : renameColumn(text, lost, slot, has);
     if (part.file && edited !== text) return new Map([...edits, [part.file, edited]]);
@@ -168,33 +168,33 @@ interface Rename {
   input: Input;
 }
 
-async function fixesOf(
+async function buildFixes(
   context: FailureContext,
   model: Node,
   template: Map<string, string>,
   renames: Rename[],
   evidence: string[],
-): Promise<Fix[]> {
-  const spellings = await Promise.all(renames.map(({ name }) => context.spelt(name)));
-  const inPlace = new Map([...template].map(([file, text]) => [file, filled(text, spellings)]));
+): Promise<PlaybookFix[]> {
+  const spellings = await Promise.all(renames.map(({ name }) => context.formatName(name)));
+  const inPlace = new Map([...template].map(([file, text]) => [file, fillSlots(text, spellings)]));
   const atSource = new Map<string, string>();
   const yaml = new Map<string, string>();
   const causes: string[] = [];
   for (const [at, { old, name, input }] of renames.entries()) {
     // `select *` may have passed the new name down to this model and to others.
-    const [top = { reader: model, input, column: name }] = await readsAbove(context, {
+    const [top = { reader: model, input, column: name }] = await findUpstreamReads(context, {
       reader: model,
       input,
       column: name,
     });
     const origin = top.column === name && top.input.node.kind === 'source' ? top : { reader: model, input };
     const { file, kind } = origin.input.node;
-    const text = atSource.get(origin.reader.file ?? '') ?? (await context.textOf(origin.reader));
-    const list = `* ${inStyleOf(text, 'rename')} (${spellings[at]} ${inStyleOf(text, 'as')} ${await context.spelt(context.workspace.warehouse.dialect.folded(old))})`;
+    const text = atSource.get(origin.reader.file ?? '') ?? (await context.readSql(origin.reader));
+    const list = `* ${inStyleOf(text, 'rename')} (${spellings[at]} ${inStyleOf(text, 'as')} ${await context.formatName(context.workspace.warehouse.dialect.folded(old))})`;
     if (origin.reader.file)
       atSource.set(
         origin.reader.file,
-        throughSubquery(text, usesOfTable(text, namesOf(origin.input.node)), list),
+        throughSubquery(text, usesOfTable(text, tableNames(origin.input.node)), list),
       );
     const declared =
       kind === 'source' &&
@@ -204,7 +204,7 @@ async function fixesOf(
     if (file && redeclared) yaml.set(file, redeclared);
     const commit = kind === 'model' && file && (await commitThatWrote(context.workspace, file, name));
     causes.push(
-      `\`${shortName(origin.input.table)}.${old}\` was renamed to \`${name}\`${commit ? ` in commit ${describeCommit(commit)}` : ''}, and ${model.name} still reads the old name.${await context.provenance(origin.input)}`,
+      `\`${shortName(origin.input.table)}.${old}\` was renamed to \`${name}\`${commit ? ` in commit ${describeCommit(commit)}` : ''}, and ${model.name} still reads the old name.${await context.describeOrigin(origin.input)}`,
     );
   }
   const title = `Read ${renames.map(({ old, name }) => `${old} from ${name}`).join(' and ')} in ${model.name}`;
@@ -216,7 +216,7 @@ async function fixesOf(
   }));
 }
 
-async function explainLoss(
+async function explainMissingColumn(
   context: FailureContext,
   model: Node,
   lost: string,
@@ -226,7 +226,7 @@ async function explainLoss(
   const before = await context.workspace.warehouse.tables('production');
   const hadIt = ({ table }: Input) =>
     before.some((old) => old.name === table.name && old.columns.some(({ name }) => sameName(name, lost)));
-  const inputs = context.inputsOf(model);
+  const inputs = context.inputTables(model);
   const suspects = inputs.some(hadIt) ? inputs.filter(hadIt) : inputs;
   const sources = context.withTables(
     graph.upstream(suspects.map(({ node }) => node)).filter(({ kind }) => kind === 'source'),

@@ -17,10 +17,10 @@ import { splice } from '../../sql/tokens.js';
 import type { FailureContext } from './failure-context.js';
 import type { Playbook } from './playbook.js';
 import { findReferenceTables } from './reference-tables.js';
-import { screen } from './score-candidates.js';
+import { scoreCandidates } from './score-candidates.js';
 
 /** Lower than for a column: every column depends on the table, so recently updated rows cannot be excluded. */
-const SURE = 0.85;
+const MIN_AGREEMENT = 0.85;
 const MAX_CANDIDATES = 30;
 
 /** Unused tables with the same schema or the same name as a missing one. */
@@ -30,7 +30,7 @@ export function findRenameCandidates(graph: Graph, tables: Table[], missing: Rel
     .filter((table) => !graph.nodes.some(({ relation }) => sameRelation(relation, table)));
 }
 
-function reading(sql: string, old: Relation, text: string): string {
+function replaceTable(sql: string, old: Relation, text: string): string {
   const uses = tablesRead(sql).filter(({ parts }) => canMean(parts, old));
   // Its columns may be qualified by the table's own name.
   const isQualifier = new RegExp(`\\b${old.name.replace(/\W/g, '.')}"?\\.`, 'i').test(sql);
@@ -66,11 +66,11 @@ export const renamedTable: Playbook = {
     const fitting: { table: Table; rows: number }[] = [];
     const evidence: string[] = [];
     for (const [label, table] of candidates) {
-      const rewrite = (sql: string) => reading(sql, old, workspace.warehouse.dialect.qualify(table));
-      const [score] = await screen(
+      const rewrite = (sql: string) => replaceTable(sql, old, workspace.warehouse.dialect.qualify(table));
+      const [score] = await scoreCandidates(
         references,
         (sql) =>
-          reading(sql, old, `(select * from ${workspace.warehouse.dialect.qualify(table)} where false)`),
+          replaceTable(sql, old, `(select * from ${workspace.warehouse.dialect.qualify(table)} where false)`),
         new Map([[label, rewrite]]),
       );
       const rows = (await rowsIn(workspace.warehouse, 'sandbox', table)) ?? 0;
@@ -78,13 +78,13 @@ export const renamedTable: Playbook = {
         evidence.push(
           `${label} has ${count(rows, 'row')}, and matches the last good values of ${score.detail}.`,
         );
-      if (score && score.agreement >= SURE) fitting.push({ table, rows });
+      if (score && score.agreement >= MIN_AGREEMENT) fitting.push({ table, rows });
     }
     const [best, second] = fitting
       .filter(({ table }) => !looksLikeCopy(table) || looksLikeCopy(old))
       .sort((a, b) => b.rows - a.rows);
     const edits =
-      best && best.rows !== second?.rows ? await repointed(context, source, old, best.table) : undefined;
+      best && best.rows !== second?.rows ? await repointReaders(context, source, old, best.table) : undefined;
     if (!best || !edits) {
       await context.learn({
         evidence,
@@ -92,12 +92,12 @@ export const renamedTable: Playbook = {
       });
       return [];
     }
-    const cause = `The table \`${shortName(old)}\` was renamed to \`${shortName(best.table)}\`.${await context.provenance({ node: source, table: best.table })}`;
+    const cause = `The table \`${shortName(old)}\` was renamed to \`${shortName(best.table)}\`.${await context.describeOrigin({ node: source, table: best.table })}`;
     return [{ edits, title: `Read ${shortName(old)} from ${shortName(best.table)}`, cause, evidence }];
   },
 };
 
-async function repointed(
+async function repointReaders(
   context: FailureContext,
   source: Node,
   old: Relation,
@@ -110,10 +110,10 @@ async function repointed(
     const edited = yaml && repointSource(yaml, source.name, table.name);
     return edited ? new Map([[source.file, edited]]) : undefined;
   }
-  const name = `${await context.spelt(table.schema)}.${await context.spelt(table.name)}`;
+  const name = `${await context.formatName(table.schema)}.${await context.formatName(table.name)}`;
   const edits = new Map<string, string>();
   for (const reader of context.build.graph.childrenOf(source)) {
-    if (reader.file) edits.set(reader.file, reading(await context.textOf(reader), old, name));
+    if (reader.file) edits.set(reader.file, replaceTable(await context.readSql(reader), old, name));
   }
   return edits;
 }

@@ -13,10 +13,10 @@ import { dateSpelling } from './date-spelling.js';
 import { exactCopies } from './exact-copies.js';
 import type { FailureContext } from './failure-context.js';
 import { placeholders } from './placeholders.js';
-import type { Fix, Playbook } from './playbook.js';
+import type { Playbook, PlaybookFix } from './playbook.js';
 import { renamedColumn } from './renamed-column.js';
 import { renamedTable } from './renamed-table.js';
-import { stepForFault, stepForFix } from './uneditable.js';
+import { submoduleFaultStep, submoduleFixStep } from './uneditable.js';
 
 const PLAYBOOKS: Playbook[] = [
   renamedColumn,
@@ -30,7 +30,7 @@ const PLAYBOOKS: Playbook[] = [
 ];
 const MAX_PROOFS = 10;
 /** A mechanical fix has none of these effects. A candidate that has one is a guess, and is rejected. */
-const REFUTING: Condition[] = [
+const DISQUALIFYING: Condition[] = [
   'changed_values',
   'lost_rows',
   'added_rows',
@@ -42,11 +42,11 @@ const REFUTING: Condition[] = [
   'edited_test',
 ];
 
-type CommitFix = Fix & { playbook: string };
+type AppliedFix = PlaybookFix & { playbook: string };
 interface Proven {
   revision: Revision;
-  trial: ProofResult;
-  fixes: CommitFix[];
+  result: ProofResult;
+  fixes: AppliedFix[];
 }
 
 export async function runPlaybooks(
@@ -61,19 +61,19 @@ export async function runPlaybooks(
 
   /** A fix in a submodule is proven like any other, then escalated. */
   async function prove(revision: Revision): Promise<ProofResult> {
-    const step = await stepForFix(workspace, await repository.changedFiles(base, revision));
+    const step = await submoduleFixStep(workspace, await repository.changedFiles(base, revision));
     if (step) {
       const [from, to] = [await repository.withSubmodules(base), await repository.withSubmodules(revision)];
       const refusals = await refusalsOf(repository.git, from, to, job.spec.pipeline.path);
       if (refusals.length === 0) return prover.prove(revision);
     }
-    const trial = await repairTask.prove(revision);
-    obstacle ??= trial.proof.findings.find(({ message }) => message.endsWith(NOT_UTF8))?.message;
-    return trial;
+    const result = await repairTask.prove(revision);
+    obstacle ??= result.proof.findings.find(({ message }) => message.endsWith(NOT_UTF8))?.message;
+    return result;
   }
 
   /** Fixing one fault can uncover the next, so the search is depth first. */
-  async function search(context: FailureContext, earlier: CommitFix[]): Promise<Proven | undefined> {
+  async function search(context: FailureContext, earlier: AppliedFix[]): Promise<Proven | undefined> {
     for (const playbook of PLAYBOOKS) {
       const proofsBefore = proofs;
       for (const fix of await playbook.attempt(context)) {
@@ -83,23 +83,23 @@ export async function runPlaybooks(
         await workspace.say(`Proving a fix: ${fix.title}`);
         const tried = {
           revision,
-          trial: await prove(revision),
+          result: await prove(revision),
           fixes: [...earlier, { ...fix, playbook: playbook.name }],
         };
-        const objection = objectionTo(tried.trial, fix);
-        const { build } = tried.trial;
+        const rejection = findRejectionReason(tried.result, fix);
+        const { build } = tried.result;
         const [next] = build ? realFaultsOf(build) : [];
-        const hasMovedOn = build && next && !faultsOf(build).some((fault) => isSameFault(context, fault));
-        const further = hasMovedOn
-          ? await search(await repairTask.contextAt(revision, build, next), tried.fixes)
+        const hasNewFault = build && next && !faultsOf(build).some((fault) => isSameFault(context, fault));
+        const further = hasNewFault
+          ? await search(await repairTask.loadContext(revision, build, next), tried.fixes)
           : undefined;
-        if (further || !objection) return further ?? tried;
+        if (further || !rejection) return further ?? tried;
         await context.learn({
-          root_cause: hasMovedOn ? fix.cause : undefined,
-          tried: [`${fix.title}. ${hasMovedOn ? 'Not enough' : 'Rejected'}: ${objection}`],
+          root_cause: hasNewFault ? fix.cause : undefined,
+          tried: [`${fix.title}. ${hasNewFault ? 'Not enough' : 'Rejected'}: ${rejection}`],
         });
         // A person rejected this fix, and the playbook's other fixes are only variants of it.
-        if (tried.trial.proof.findings.some(({ rule }) => rule === 'rejected-patch')) break;
+        if (tried.result.proof.findings.some(({ rule }) => rule === 'rejected-patch')) break;
       }
       if (proofs > proofsBefore) await prover.restore(context.revision);
     }
@@ -109,22 +109,25 @@ export async function runPlaybooks(
 
   const proven = await search(first, []);
   if (!proven) {
-    const step = obstacle ?? (await stepForFault(workspace, first.fault));
+    const step = obstacle ?? (await submoduleFaultStep(workspace, first.fault));
     if (step)
       await repairTask.learn({ next_step: [repairTask.diagnosis.next_step, step].filter(Boolean).join(' ') });
     return undefined;
   }
-  const summary = summaryOf(proven.fixes);
-  const next_step = await stepForFix(workspace, await repository.changedFiles(base, proven.revision));
-  if (!next_step) return repairTask.propose(proven.revision, proven.trial, summary);
-  const tried = [`${summary.title}. Its verdict is ${proven.trial.proof.verdict}.`];
+  const summary = summariseFixes(proven.fixes);
+  const next_step = await submoduleFixStep(workspace, await repository.changedFiles(base, proven.revision));
+  if (!next_step) return repairTask.propose(proven.revision, proven.result, summary);
+  const tried = [`${summary.title}. Its verdict is ${proven.result.proof.verdict}.`];
   return { outcome: 'escalate', diagnosis: await repairTask.learn({ ...summary, tried, next_step }) };
 }
 
-function objectionTo({ proof, facts = [] }: ProofResult, { changesNumbers }: Fix): string | undefined {
+function findRejectionReason(
+  { proof, facts = [] }: ProofResult,
+  { changesNumbers }: PlaybookFix,
+): string | undefined {
   return (
     proof.findings.find(({ verdict }) => verdict === 'block') ??
-    facts.find(({ condition }) => !changesNumbers && REFUTING.includes(condition))
+    facts.find(({ condition }) => !changesNumbers && DISQUALIFYING.includes(condition))
   )?.message;
 }
 
@@ -135,7 +138,7 @@ function isSameFault({ workspace, fault, error }: FailureContext, other: Fault):
   return line === error.line && ((other.node?.kind === 'test' && !line) || summary === error.summary);
 }
 
-function summaryOf(fixes: CommitFix[]) {
+function summariseFixes(fixes: AppliedFix[]) {
   const distinct = (texts: string[]) => [...new Set(texts)];
   return {
     title: distinct(fixes.map(({ title }) => title)).join('; '),

@@ -24,7 +24,7 @@ interface ColumnTest {
   agreed: Map<string, number>;
 }
 
-const SURE = 0.9;
+const MIN_AGREEMENT = 0.9;
 const MARGIN = 0.02;
 /** Fewer values than this can agree by chance. */
 const MIN_EVIDENCE = 3;
@@ -36,7 +36,7 @@ const STABLE_SHARE = 0.05;
  * `control` nulls the expression under test, which reveals the columns that depend on it. With `isPartial`
  * another fault is still in the SQL, so a column that no rewrite restores is ignored.
  */
-export async function screen(
+export async function scoreCandidates(
   references: ReferenceTable[],
   control: Rewrite,
   rewrites: Map<string, Rewrite>,
@@ -57,56 +57,65 @@ export async function screen(
     const depends = (column: number) =>
       [...rebuilt.values()].some((rows) => all.some((row) => rows[row]?.[column] !== blank[row]?.[column]));
     // Skips rows whose other columns changed since the last successful run: they need not match.
-    const quiet = [...columns.keys()]
+    const unchanged = [...columns.keys()]
       .filter((column) => !depends(column) && agreeing(blank, column, all).length > STABLE_SHARE * all.length)
       .reduce((rows, column) => agreeing(blank, column, rows), all);
 
     for (const column of [...columns.keys()].filter(depends)) {
       const chance = Math.max(
-        agreeing(blank, column, quiet).length,
-        commonest(quiet.map((row) => lastGood[row]?.[column])),
+        agreeing(blank, column, unchanged).length,
+        countMostCommon(unchanged.map((row) => lastGood[row]?.[column])),
       );
-      if (isPartial && [...rebuilt.values()].every((rows) => agreeing(rows, column, quiet).length <= chance))
+      if (
+        isPartial &&
+        [...rebuilt.values()].every((rows) => agreeing(rows, column, unchanged).length <= chance)
+      )
         continue;
       tests.push({
         name: `${name}.${columns[column]}`,
         isAggregate: reference.aggregates.includes(columns[column] ?? ''),
-        rows: quiet.length,
+        rows: unchanged.length,
         chance,
-        agreed: new Map([...rebuilt].map(([label, rows]) => [label, agreeing(rows, column, quiet).length])),
+        agreed: new Map(
+          [...rebuilt].map(([label, rows]) => [label, agreeing(rows, column, unchanged).length]),
+        ),
       });
     }
   }
   // Aggregates also change with newly loaded rows, so they count only if other evidence is too weak.
   const byRow = tests.filter(({ isAggregate }) => !isAggregate);
-  const counted = evidenceIn(byRow) < MIN_EVIDENCE ? tests : byRow;
-  if (evidenceIn(counted) < MIN_EVIDENCE) return [];
+  const counted = countInformativeRows(byRow) < MIN_EVIDENCE ? tests : byRow;
+  if (countInformativeRows(counted) < MIN_EVIDENCE) return [];
   return [...rewrites.keys()]
-    .map((label) => scoreOf(label, counted))
+    .map((label) => computeScore(label, counted))
     .sort((a, b) => b.agreement - a.agreement);
 }
 
-function evidenceIn(tests: ColumnTest[]): number {
+function countInformativeRows(tests: ColumnTest[]): number {
   return tests.reduce((sum, { rows, chance }) => sum + rows - chance, 0);
 }
 
-function scoreOf(label: string, tests: ColumnTest[]): Score {
-  const agreedIn = ({ agreed }: ColumnTest) => agreed.get(label) ?? 0;
-  const gained = tests.reduce((sum, test) => sum + Math.max(0, agreedIn(test) - test.chance), 0);
+function computeScore(label: string, tests: ColumnTest[]): Score {
+  const matches = ({ agreed }: ColumnTest) => agreed.get(label) ?? 0;
+  const gained = tests.reduce((sum, test) => sum + Math.max(0, matches(test) - test.chance), 0);
   const details = tests.map(
-    (test) => `${test.name} in ${number(agreedIn(test))} of ${number(test.rows)} rows`,
+    (test) => `${test.name} in ${number(matches(test))} of ${number(test.rows)} rows`,
   );
-  return { label, agreement: gained / evidenceIn(tests), detail: details.slice(0, 2).join(' and ') };
+  return {
+    label,
+    agreement: gained / countInformativeRows(tests),
+    detail: details.slice(0, 2).join(' and '),
+  };
 }
 
 /** The best score, if it is high and no other is as good. */
 export function clearWinner([best, second]: Score[]): Score | undefined {
-  return best && best.agreement >= SURE && best.agreement - (second?.agreement ?? 0) >= MARGIN
+  return best && best.agreement >= MIN_AGREEMENT && best.agreement - (second?.agreement ?? 0) >= MARGIN
     ? best
     : undefined;
 }
 
-function commonest(values: unknown[]): number {
+function countMostCommon(values: unknown[]): number {
   const counts = new Map<unknown, number>();
   for (const value of values) counts.set(value, (counts.get(value) ?? 0) + 1);
   return Math.max(0, ...counts.values());

@@ -5,7 +5,7 @@ import { localPackages } from '../../repo/project-folders.js';
 import type { Workspace } from '../../workspace.js';
 
 /** The innermost submodule that holds one of these files, with that file. */
-async function submoduleOf({ repository, base }: Workspace, files: string[]) {
+async function findSubmodule({ repository, base }: Workspace, files: string[]) {
   const submodules = (await repository.submodules(base)).toReversed();
   return files.flatMap((file) =>
     submodules.flatMap(({ path }) => (isWithin(file, path) ? [{ file, path }] : [])),
@@ -16,17 +16,20 @@ const howTo = (path: string) =>
   `midwatch does not edit a submodule. Fix it in that repository and update the pinned commit of ${path}, or pin a commit that works.`;
 
 /** The next step for a fix that edits these files, if it belongs in a submodule. */
-export async function stepForFix(workspace: Workspace, files: string[]): Promise<string | undefined> {
-  const found = await submoduleOf(workspace, files);
+export async function submoduleFixStep(workspace: Workspace, files: string[]): Promise<string | undefined> {
+  const found = await findSubmodule(workspace, files);
   return found && `The fix belongs in ${found.file}, in the submodule ${found.path}. ${howTo(found.path)}`;
 }
 
 /** The next step for a fault with no known fix, if its code is in a submodule. */
-export async function stepForFault(workspace: Workspace, { file, node }: Fault): Promise<string | undefined> {
+export async function submoduleFaultStep(
+  workspace: Workspace,
+  { file, node }: Fault,
+): Promise<string | undefined> {
   const { repository, base, job } = workspace;
   // A node of a dbt package has no file. Its id names the package.
   const packages = file ? [] : await localPackages(repository, base, job.spec.pipeline.path);
-  const place = file ?? packages.find(({ name }) => name && name === node?.id.split('.')[1])?.folder;
-  const found = await submoduleOf(workspace, place ? [place] : []);
+  const location = file ?? packages.find(({ name }) => name && name === node?.id.split('.')[1])?.folder;
+  const found = await findSubmodule(workspace, location ? [location] : []);
   return found && `${node?.name ?? file} is in the submodule ${found.path}. ${howTo(found.path)}`;
 }

@@ -3,13 +3,13 @@ import { privacyOf } from '../../lineage/privacy.js';
 import type { Node } from '../../pipelines/graph.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { shortName } from '../../sql/names.js';
-import { badValuesIn } from '../playbooks/bad-values.js';
+import { findBadValues } from '../playbooks/bad-values.js';
 import type { FailureContext, Input } from '../playbooks/failure-context.js';
-import { readsAbove } from '../playbooks/first-read.js';
+import { findUpstreamReads } from '../playbooks/first-read.js';
 
 /** Reports the bad rows and their owner when no playbook found a fix. */
 export async function explainData(context: FailureContext): Promise<void> {
-  const bad = await badValuesIn(context);
+  const bad = await findBadValues(context);
   const { node } = context.fault;
   if (bad && !context.isExplained()) {
     const { top, rows, where, reader, input, column } = bad;
@@ -18,9 +18,9 @@ export async function explainData(context: FailureContext): Promise<void> {
       `select count(*) from ${context.workspace.warehouse.nameOf('sandbox', input.table)}`,
     );
     const name = `\`${shortName(top.input.table)}.${top.column}\``;
-    await blame(context, top.input, {
+    await assignToOwner(context, top.input, {
       title: `${shortName(top.input.table)}.${top.column} has values that cannot be converted`,
-      root_cause: `${name} has text that ${reader.name} cannot convert, in ${number(rows)} of ${count(all, 'row')}. It is not a placeholder or a date.${await context.provenance(top.input, top.column === column ? where : undefined)}`,
+      root_cause: `${name} has text that ${reader.name} cannot convert, in ${number(rows)} of ${count(all, 'row')}. It is not a placeholder or a date.${await context.describeOrigin(top.input, top.column === column ? where : undefined)}`,
       ask: 'what those values mean, or to resend them. Nulling or dropping them would pass the build but lose real data',
     });
   } else if (node?.kind === 'test' && node.sql && !context.isExplained()) {
@@ -31,21 +31,21 @@ export async function explainData(context: FailureContext): Promise<void> {
 async function explainTest(context: FailureContext, test: Node): Promise<void> {
   const { warehouse } = context.workspace;
   const [rows] = (await unlessSqlError(queryCounts(warehouse, `select count(*) from (${test.sql}\n)`))) ?? [];
-  const inputs = context.inputsOf(test);
+  const inputs = context.inputTables(test);
   const { kind, column: tested, subject: id } = test.test ?? {};
   const subject = inputs.find(({ node }) => node.id === id) ?? inputs.at(-1);
   if (!rows || !subject) return;
   const column = tested?.replaceAll('"', '');
-  const [top] = column ? await readsAbove(context, { reader: test, input: subject, column }) : [];
+  const [top] = column ? await findUpstreamReads(context, { reader: test, input: subject, column }) : [];
   const origin = top?.input ?? subject;
-  const place = column
+  const location = column
     ? `\`${subject.node.name}.${column}\``
     : inputs.map(({ node }) => node.name).join(' and ');
   const from =
     top && origin !== subject ? ` It comes unchanged from \`${shortName(origin.table)}.${top.column}\`.` : '';
   const parent = kind === 'relationships' ? inputs.find((input) => input !== subject) : undefined;
   if (!parent || !top) {
-    const root_cause = `The test ${test.name} finds ${count(rows, 'failing row')} in ${place}.${from}${await context.provenance(origin)}`;
+    const root_cause = `The test ${test.name} finds ${count(rows, 'failing row')} in ${location}.${from}${await context.describeOrigin(origin)}`;
     await context.learn({ root_cause });
     return;
   }
@@ -55,7 +55,7 @@ async function explainTest(context: FailureContext, test: Node): Promise<void> {
     `select count(distinct from_field) from (${test.sql}\n)`,
   ).catch(() => []);
   const parentColumn = test.test?.parentColumn?.replaceAll('"', '') ?? '';
-  const [{ input: home } = { input: parent }] = await readsAbove(context, {
+  const [{ input: home } = { input: parent }] = await findUpstreamReads(context, {
     reader: test,
     input: parent,
     column: parentColumn,
@@ -70,19 +70,19 @@ async function explainTest(context: FailureContext, test: Node): Promise<void> {
         { rows: 3 },
       ),
     ));
-  const such = samples ? `, such as ${samples.rows.map(([id]) => clip(id ?? '', 40)).join(', ')},` : '';
-  const provenance = await context.provenance(
+  const examples = samples ? `, such as ${samples.rows.map(([id]) => clip(id ?? '', 40)).join(', ')},` : '';
+  const provenance = await context.describeOrigin(
     origin,
     `${warehouse.dialect.quote(top.column)} in (select from_field from (${test.sql}\n))`,
   );
-  await blame(context, home, {
+  await assignToOwner(context, home, {
     title: `${subject.node.name} references rows missing from ${parent.node.name}`,
-    root_cause: `${place} has ${count(rows, 'orphan row')}: ${count(keys, 'id')}${such} missing from ${parent.node.name} (${shortName(home.table)}).${from}${provenance}`,
+    root_cause: `${location} has ${count(rows, 'orphan row')}: ${count(keys, 'id')}${examples} missing from ${parent.node.name} (${shortName(home.table)}).${from}${provenance}`,
     ask: 'to load the missing rows, or to explain them. Filtering the orphans or loosening the test would hide real records',
   });
 }
 
-function blame(
+function assignToOwner(
   context: FailureContext,
   { node }: Input,
   { ask, ...facts }: { title: string; root_cause: string; ask: string },

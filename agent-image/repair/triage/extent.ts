@@ -8,7 +8,7 @@ import type { Workspace } from '../../workspace.js';
 const MAX_LISTED = 500;
 
 /** The failed model itself, or the models that a failed test reads. */
-function subjectsOf(graph: Graph, fault: Fault): Node[] {
+function faultSubjects(graph: Graph, fault: Fault): Node[] {
   // The fault may be from another build of the project.
   const node = fault.node && (graph.get(fault.node.id) ?? fault.node);
   if (!node) return [];
@@ -19,13 +19,13 @@ function subjectsOf(graph: Graph, fault: Fault): Node[] {
  * The fault to repair: the named node's, else an upstream one, else the first. A fault caused by a sandbox
  * limit counts only if it kept the named node from running, or if no node is named.
  */
-export function focusOf(build: Build, named: string | undefined): Fault | undefined {
+export function findMainFault(build: Build, named: string | undefined): Fault | undefined {
   const { graph } = build;
   const faults = faultsOf(build);
   const node = named === undefined ? undefined : graph.find(named);
   const upstream = graph.upstream(node ? [node] : []);
   const above = faults.filter((fault) =>
-    subjectsOf(graph, fault).some((subject) => upstream.includes(subject)),
+    faultSubjects(graph, fault).some((subject) => upstream.includes(subject)),
   );
   const isReal = ({ limit }: Fault) => !limit;
   const hasPassed = /pass|warn/.test(build.results.get(node?.id ?? '')?.status ?? '');
@@ -43,7 +43,7 @@ export function focusOf(build: Build, named: string | undefined): Fault | undefi
 /** True if one fault is upstream of the other, or both have the same error and a shared input. */
 export function shareCause(dialect: Dialect, graph: Graph, a: Fault, b: Fault): boolean {
   if (!a.node || !b.node) return true;
-  const [first = [], second = []] = [a, b].map((fault) => subjectsOf(graph, fault));
+  const [first = [], second = []] = [a, b].map((fault) => faultSubjects(graph, fault));
   const [aboveFirst = [], aboveSecond = []] = [first, second].map((nodes) => graph.upstream(nodes));
   if (first.some((node) => aboveSecond.includes(node)) || second.some((node) => aboveFirst.includes(node)))
     return true;
@@ -56,7 +56,7 @@ export function shareCause(dialect: Dialect, graph: Graph, a: Fault, b: Fault): 
 }
 
 /** `after` is the build of a patch, which may fix other faults too. */
-export function extentOf(
+export function findExtent(
   { base: commit, warehouse: { dialect } }: Workspace,
   build: Build,
   focus: Fault,
@@ -71,7 +71,7 @@ export function extentOf(
     if (!others.some((other) => shareCause(dialect, graph, other, fault))) others.push(fault);
   }
   const stale = graph
-    .downstream(covered.flatMap((fault) => subjectsOf(graph, fault)))
+    .downstream(covered.flatMap((fault) => faultSubjects(graph, fault)))
     .filter(({ kind, relation }) => kind === 'exposure' || (kind === 'model' && relation));
   return {
     commit,

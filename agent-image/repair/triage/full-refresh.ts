@@ -22,8 +22,8 @@ export async function fullRefresh(
   for (const node of build.graph
     .upstream([fault.node])
     .filter(({ materialization }) => materialization === 'incremental')) {
-    const misfit = await misfitOf(context, node);
-    if (misfit) stale.set(node, misfit);
+    const mismatch = await findMismatch(context, node);
+    if (mismatch) stale.set(node, mismatch);
   }
   if (stale.size === 0) return undefined;
 
@@ -77,7 +77,7 @@ export async function fullRefresh(
   return { outcome: 'operation', diagnosis };
 }
 
-async function misfitOf(context: FailureContext, node: Node): Promise<string | undefined> {
+async function findMismatch(context: FailureContext, node: Node): Promise<string | undefined> {
   const { warehouse } = context.workspace;
   const table = findTable(context.tables, node.relation);
   const sql = (await context.lineage()).graph.get(node.id)?.sql;

@@ -27,15 +27,15 @@ export async function missingInput(repairTask: RepairTask): Promise<Conclusion |
   const relation = source?.relation;
   if (!relation) return undefined;
   const table = shortName(relation);
-  const strangers = findRenameCandidates(build.graph, tables, relation).map(shortName);
+  const candidates = findRenameCandidates(build.graph, tables, relation).map(shortName);
   const unseen = workspace.hiddenTableNote ? `, ${workspace.hiddenTableNote}` : '';
   const waiting = build.graph.downstream([source]).filter((node) => node.kind === 'model');
   const diagnosis = await repairTask.learn({
     title: `The source table ${table} is missing`,
     root_cause: `${name} reads ${table}, which does not exist in the warehouse${unseen}.`,
     evidence: [
-      strangers.length > 0
-        ? `Unused tables with the same schema or name: ${strangers.join(', ')}.`
+      candidates.length > 0
+        ? `Unused tables with the same schema or name: ${candidates.join(', ')}.`
         : `Every other table in ${relation.schema} is already in use, so ${relation.name} was not renamed to one of them.`,
       `Blocked downstream: ${waiting.map((node) => node.name).join(', ')}.`,
     ],
@@ -48,5 +48,5 @@ export async function missingInput(repairTask: RepairTask): Promise<Conclusion |
     .trim()
     .split(' ');
   const mayBeBadCommit = commit === base && parent !== undefined;
-  return strangers.length > 0 || mayBeBadCommit ? undefined : { outcome: 'escalate', diagnosis };
+  return candidates.length > 0 || mayBeBadCommit ? undefined : { outcome: 'escalate', diagnosis };
 }

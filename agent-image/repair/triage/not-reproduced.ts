@@ -27,7 +27,7 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
     symptom: name && failure.error ? { node: name, file: node?.file, error: failure.error } : undefined,
     evidence: [
       `At commit ${base.slice(0, 7)}, on a copy of the warehouse as it is now, ${passed}.`,
-      ...limitsOf(build),
+      ...describeLimits(build),
       ...(workspace.engineNote ? [workspace.engineNote] : []),
     ],
     tried: [],
@@ -35,7 +35,7 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
   };
 
   const hasMoved = failure.commit !== undefined && !base.startsWith(failure.commit);
-  const doubts = [
+  const differences = [
     caveats.find((caveat) => caveat.startsWith('Uncommitted changes')),
     productionError.is('out_of_memory') &&
       'The sandbox and production have different memory limits, so it may run out of memory again.',
@@ -53,8 +53,8 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
     ),
     node && !results.has(node.id) && `${name} did not run.`,
   ].filter(Boolean);
-  if (doubts.length > 0) {
-    const root_cause = `${failed}, but the committed code passes in the sandbox. ${doubts.join(' ')}`;
+  if (differences.length > 0) {
+    const root_cause = `${failed}, but the committed code passes in the sandbox. ${differences.join(' ')}`;
     const next_step =
       'Check that the commit, target and selection are those of the failed run, and run midwatch again.';
     return {
@@ -89,7 +89,7 @@ export function notRun({ job, warehouse }: Workspace, build: Build, fault: Fault
     title: `midwatch could not run ${nameOfFault(fault)}`,
     root_cause: `Not established. ${production} ${describeLimit(fault)} That is a limit of midwatch's sandbox, and not the cause of the failure.`,
     symptom: name && failure.error ? { node: name, file: node?.file, error: failure.error } : undefined,
-    evidence: limitsOf(build).filter((limit) => !limit.endsWith(describeLimit(fault))),
+    evidence: describeLimits(build).filter((limit) => !limit.endsWith(describeLimit(fault))),
     tried: [],
     found_by: 'triage',
     next_step: 'Start from the production error. If you can remove the limit, run midwatch again.',
@@ -105,7 +105,7 @@ export function productionError(dialect: Dialect, { error }: Failure, name = 'Th
 }
 
 /** Evidence lines for the nodes that a sandbox limit kept from running. */
-export function limitsOf(build: Build): string[] {
+export function describeLimits(build: Build): string[] {
   return faultsOf(build)
     .filter(({ limit }) => limit)
     .slice(0, MAX_LISTED)

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { costOf, modelId } from '../../../agent-image/agent/models.js';
+import { calculateCost, modelId } from '../../../agent-image/agent/models.js';
 import { type Script, userText } from '../../support/messages-server.js';
 import { echo, FINISH, setUp } from './harness.js';
 
@@ -21,13 +21,13 @@ describe('max_turns', () => {
     const { run } = await setUp([{ parts: [{ text: 'A rename.' }], stop_reason }], {
       spec: { max_turns: 1 },
     });
-    expect(await run()).toMatchObject({ ended: 'turns', lastWords: 'A rename.' });
+    expect(await run()).toMatchObject({ ended: 'turns', lastText: 'A rename.' });
   });
 });
 
 describe('max_cost_usd', () => {
   /** Bills the worst case: one token per byte, never a cache hit, and every output token allowed. */
-  const dearest: Script = (request) => {
+  const mostExpensive: Script = (request) => {
     const flood = { tool: 'echo', input: { text: '語', times: 30_000 } };
     const bytes = Buffer.byteLength(JSON.stringify([request.system, request.tools]));
     const said = request.messages.filter(({ role }) => role === 'user').map(({ content }) => content);
@@ -48,7 +48,7 @@ describe('max_cost_usd', () => {
     ['haiku', 0.3],
     ['claude-unknown', 2],
   ])('holds for %s at $%d, and still leaves a diagnosis', async (model, max_cost_usd) => {
-    const { run, events } = await setUp(dearest, { spec: { model, max_cost_usd } });
+    const { run, events } = await setUp(mostExpensive, { spec: { model, max_cost_usd } });
     expect(await run()).toMatchObject({ ended: 'finished', wasLastTurn: true });
     for (const { cost_usd } of events('spend')) expect(cost_usd).toBeLessThanOrEqual(max_cost_usd);
   });
@@ -120,15 +120,15 @@ describe('models', () => {
     ['claude-sonnet-5-9', 10 + 50],
     ['claude-opus-5-5-fast', 10 + 50],
   ])('prices a million tokens each way on %s at $%d', (model, usd) => {
-    expect(costOf(model, { input_tokens: 1e6, output_tokens: 1e6 })).toBe(usd);
+    expect(calculateCost(model, { input_tokens: 1e6, output_tokens: 1e6 })).toBe(usd);
   });
 
   it('prices each kind of token, long prompts and unknown models', () => {
     const plain = { input_tokens: 1e6, output_tokens: 1e6 };
     const cached = { ...plain, cache_creation_input_tokens: 1e6, cache_read_input_tokens: 1e6 };
-    expect(costOf('claude-opus-5-5', cached)).toBeCloseTo(4 + 20 + 5 + 0.2);
-    expect(costOf('claude-x', plain)).toBe(60);
-    expect(costOf('claude-haiku-5-5', plain)).toBe(3);
-    expect(costOf('claude-haiku-5-5', { input_tokens: 1e5, output_tokens: 0 })).toBeCloseTo(0.01);
+    expect(calculateCost('claude-opus-5-5', cached)).toBeCloseTo(4 + 20 + 5 + 0.2);
+    expect(calculateCost('claude-x', plain)).toBe(60);
+    expect(calculateCost('claude-haiku-5-5', plain)).toBe(3);
+    expect(calculateCost('claude-haiku-5-5', { input_tokens: 1e5, output_tokens: 0 })).toBeCloseTo(0.01);
   });
 });

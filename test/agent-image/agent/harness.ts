@@ -1,6 +1,6 @@
 import { onTestFinished, vi } from 'vitest';
 import { z } from 'zod';
-import { converse, type Conversation } from '../../../agent-image/agent/loop.js';
+import { type Conversation, runConversation } from '../../../agent-image/agent/loop.js';
 import { defineTool, type Tool } from '../../../agent-image/agent/tool.js';
 import type { Job } from '../../../agent-image/job.js';
 import type { RunEvent } from '../../../lib/contracts/run-report.js';
@@ -91,6 +91,6 @@ export async function setUp(script: Script | Reply[], options: Options = {}) {
     echoed,
     events: <Type extends RunEvent['type']>(type: Type) =>
       events.filter((event): event is Extract<RunEvent, { type: Type }> => event.type === type),
-    run: () => converse(job, { ...conversation, ...options.conversation }),
+    run: () => runConversation(job, { ...conversation, ...options.conversation }),
   };
 }

@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { lineageOf } from '../../../agent-image/agent/tools/data-tools.js';
-import { listingOf } from '../../../agent-image/agent/tools/listing.js';
+import { formatListing } from '../../../agent-image/agent/tools/listing.js';
 import { Graph, type Node } from '../../../agent-image/pipelines/graph.js';
 
 const many = (size: number, name: (at: number) => string) =>
@@ -8,11 +8,11 @@ const many = (size: number, name: (at: number) => string) =>
 const FILES = ['README.md', 'models/a.sql', ...many(200, (at) => `models/marts/m${at}.sql`), 'models2/b.sql'];
 
 it('counts the files of deep folders only where there are many', () => {
-  expect(listingOf(FILES.slice(0, 3), '.')).toBe('README.md\nmodels/a.sql\nmodels/marts/m0.sql');
-  expect(listingOf(FILES, '.')).toBe('README.md\nmodels/a.sql\nmodels/marts/ (200 files)\nmodels2/b.sql');
-  expect(listingOf(FILES, 'models')).toBe('models/a.sql\nmodels/marts/ (200 files)');
-  expect(listingOf(FILES, 'models/marts').split('\n')).toHaveLength(200);
-  expect(listingOf(FILES, 'seeds')).toBe('');
+  expect(formatListing(FILES.slice(0, 3), '.')).toBe('README.md\nmodels/a.sql\nmodels/marts/m0.sql');
+  expect(formatListing(FILES, '.')).toBe('README.md\nmodels/a.sql\nmodels/marts/ (200 files)\nmodels2/b.sql');
+  expect(formatListing(FILES, 'models')).toBe('models/a.sql\nmodels/marts/ (200 files)');
+  expect(formatListing(FILES, 'models/marts').split('\n')).toHaveLength(200);
+  expect(formatListing(FILES, 'seeds')).toBe('');
 });
 
 it('shows only names in a long lineage', () => {

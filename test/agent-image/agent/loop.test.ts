@@ -10,7 +10,7 @@ describe('a conversation', () => {
       ended: 'finished',
       model: 'claude-opus-5-5',
       spent: { turns: 2 },
-      lastWords: 'Looking.',
+      lastText: 'Looking.',
       wasLastTurn: false,
     });
     expect(userText(requests[0])).toBe('It broke.');
@@ -66,7 +66,7 @@ describe('a conversation', () => {
     const thinking = { thinking: true } as const;
     const reply = [{ text: '' }, thinking, { text: '\n\n' }, thinking, { text: '' }, echo('a')];
     const { run, requests } = await setUp([reply, FINISH]);
-    expect(await run()).toMatchObject({ ended: 'finished', lastWords: undefined });
+    expect(await run()).toMatchObject({ ended: 'finished', lastText: undefined });
     expect(
       blocksOf(requests[1]?.messages[1]).map((block) => (block.type === 'text' ? block.text : block.type)),
     ).toEqual(['thinking', ' ', 'thinking', '\n\n', 'thinking', 'tool_use']);
@@ -81,7 +81,7 @@ describe('a conversation', () => {
 describe('stop reasons', () => {
   it.each(['end_turn', 'stop_sequence'])('%s gets two reminders, and no more', async (stop_reason) => {
     const { run, requests } = await setUp([{ parts: [{ text: 'All fixed!' }], stop_reason }]);
-    expect(await run()).toMatchObject({ ended: 'silent', lastWords: 'All fixed!' });
+    expect(await run()).toMatchObject({ ended: 'unfinished', lastText: 'All fixed!' });
     expect(requests).toHaveLength(3);
     expect(userText(requests[2])).toContain('call finish');
   });
@@ -105,7 +105,7 @@ describe('stop reasons', () => {
   it('refusal ends with its explanation', async () => {
     const stop_details = { type: 'refusal', category: 'cyber', explanation: 'Declined.' } as const;
     const { run, echoed } = await setUp([{ parts: [echo('a')], stop_reason: 'refusal', stop_details }]);
-    expect(await run()).toMatchObject({ ended: 'refusal', lastWords: 'Declined.' });
+    expect(await run()).toMatchObject({ ended: 'refusal', lastText: 'Declined.' });
     expect(echoed).toEqual([]);
   });
 

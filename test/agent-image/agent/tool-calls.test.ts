@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it, vi } from 'vitest';
 import { z } from 'zod';
-import { declare, type Tool } from '../../../agent-image/agent/tool.js';
+import { declareTool, type Tool } from '../../../agent-image/agent/tool.js';
 import { toolResults, toolResultText } from '../../support/messages-server.js';
 import { echo, FINISH, setUp } from './harness.js';
 
@@ -82,6 +82,6 @@ it('stops when the signal fires during a tool', async () => {
 it('declares fields with defaults as optional, and only objects as input', () => {
   const base = tool('t', async () => '');
   const input = z.object({ path: z.string(), from: z.number().default(1) });
-  expect(declare({ ...base, input }).input_schema.required).toEqual(['path']);
-  expect(() => declare({ ...base, input: z.string() })).toThrow('must be an object');
+  expect(declareTool({ ...base, input }).input_schema.required).toEqual(['path']);
+  expect(() => declareTool({ ...base, input: z.string() })).toThrow('must be an object');
 });

@@ -7,9 +7,16 @@ import type { Edits } from '../../../repo/repository.js';
 import type { ParsedError } from '../../../sandbox/errors.js';
 import { catchSqlError } from '../../../sandbox/warehouse.js';
 import type { FailureContext } from '../failure-context.js';
-import type { Fix, Playbook } from '../playbook.js';
+import type { Playbook, PlaybookFix } from '../playbook.js';
 import { groupedBy, inEveryBranch, passedThrough } from './completions.js';
-import { nearestName, respelt, syntaxFixes, withJinjaFixed, withoutJinja, wordsIn } from './fixes.js';
+import {
+  nearestName,
+  replaceWord,
+  splitWords,
+  syntaxVariants,
+  withJinjaFixed,
+  withoutJinja,
+} from './fixes.js';
 
 const MAX_HUNKS = 3;
 
@@ -27,16 +34,18 @@ export const badCommit: Playbook = {
     const [suspect] = await suspectsOf(workspace, build, fault);
     if (!suspect) return [];
     const lost = context.error.missingColumn?.toLowerCase();
-    const suspectHunks = await hunksOf(context, suspect);
-    const isRemoved = suspectHunks.some(({ removed }) => wordsIn(removed.toLowerCase()).includes(lost ?? ''));
+    const suspectHunks = await readHunks(context, suspect);
+    const isRemoved = suspectHunks.some(({ removed }) =>
+      splitWords(removed.toLowerCase()).includes(lost ?? ''),
+    );
     const mayUndo = mayBeBadCommit(context.error, undefined) || isRemoved;
     const breaking = mayUndo ? await context.findBreakingCommit() : undefined;
     const commit = breaking ?? suspect;
-    const hunks = commit.id === suspect.id ? suspectHunks : await hunksOf(context, commit);
+    const hunks = commit.id === suspect.id ? suspectHunks : await readHunks(context, commit);
     const commitFixes = [
-      ...(await typoFixes(context, hunks)),
+      ...(await findTypoFixes(context, hunks)),
       ...(await findSyntaxFixes(context, hunks)),
-      ...(await unionFixes(context, hunks)),
+      ...(await findUnionFixes(context, hunks)),
     ];
     if (!breaking && commitFixes.length === 0) return [];
 
@@ -47,7 +56,7 @@ export const badCommit: Playbook = {
         ]
       : [];
     const error = `${cause}: ${clip(context.error.summary, 300)}`;
-    const fixes: Fix[] = commitFixes.map(({ what, ...fix }) => ({
+    const fixes: PlaybookFix[] = commitFixes.map(({ what, ...fix }) => ({
       ...fix,
       title: `Fix ${what.replace(/^an? |`/g, '')} in ${nameOfFault(fault)}`,
       cause: `${cause}, with ${what}: ${clip(context.error.summary, 300)}`,
@@ -65,11 +74,11 @@ export const badCommit: Playbook = {
               added &&
               (!fault.node ||
                 /\.sql$/i.test(file) ||
-                namesIn(context.error).some((name) => (added + removed).includes(name))),
+                findErrorNames(context.error).some((name) => (added + removed).includes(name))),
           )
         : [];
     const mentions = ({ added, removed }: Hunk) =>
-      Number(namesIn(context.error).some((name) => wordsIn(added + removed).includes(name)));
+      Number(findErrorNames(context.error).some((name) => splitWords(added + removed).includes(name)));
     for (const { file, removed, added } of replaced
       .sort((a, b) => mentions(b) - mentions(a))
       .slice(0, MAX_HUNKS)) {
@@ -95,7 +104,7 @@ export const badCommit: Playbook = {
   },
 };
 
-async function hunksOf(
+async function readHunks(
   { workspace: { repository } }: FailureContext,
   { id, parent, files }: Commit,
 ): Promise<Hunk[]> {
@@ -105,13 +114,13 @@ async function hunksOf(
 }
 
 /** The names that an error quotes or calls unknown. */
-function namesIn(error: ParsedError): string[] {
+function findErrorNames(error: ParsedError): string[] {
   const quotedNames = error.summary.match(/(?<=['"`]|with name )[\w.]+/g) ?? [];
   return quotedNames.flatMap((name) => name.split('.'));
 }
 
 /** Finds a name added by the commit that does not exist, but is close to one that does. */
-async function typoFixes(context: FailureContext, hunks: Hunk[]): Promise<CommitFix[]> {
+async function findTypoFixes(context: FailureContext, hunks: Hunk[]): Promise<CommitFix[]> {
   const { repository } = context.workspace;
   const { error } = context;
   const files = [...(await repository.files(context.revision)).keys()];
@@ -128,22 +137,24 @@ async function typoFixes(context: FailureContext, hunks: Hunk[]): Promise<Commit
       context.workspace.job.spec.pipeline.path,
     )
     .catch(() => '');
-  const inputs = context.fault.node ? context.inputsOf(context.fault.node).map(({ table }) => table) : [];
-  const suggested = wordsIn(error.suggestions);
+  const inputs = context.fault.node ? context.inputTables(context.fault.node).map(({ table }) => table) : [];
+  const suggested = splitWords(error.suggestions);
   const known = error.missingColumn
     ? [...suggested, ...inputs.flatMap(({ columns }) => columns.map(({ name }) => name))]
-    : [...stems, ...wordsIn(declared), ...suggested, ...context.tables.map(({ name }) => name)];
+    : [...stems, ...splitWords(declared), ...suggested, ...context.tables.map(({ name }) => name)];
 
-  for (const typed of namesIn(error)
+  for (const typed of findErrorNames(error)
     .filter((name) => !known.includes(name))
     .toReversed()) {
-    const breaking = hunks.filter(({ added }) => wordsIn(added.toLowerCase()).includes(typed.toLowerCase()));
-    const replaced = breaking.flatMap(({ removed }) => wordsIn(removed));
+    const breaking = hunks.filter(({ added }) =>
+      splitWords(added.toLowerCase()).includes(typed.toLowerCase()),
+    );
+    const replaced = breaking.flatMap(({ removed }) => splitWords(removed));
     const name = nearestName(typed, known) ?? nearestName(typed, replaced);
     if (!name || breaking.length === 0) continue;
     const edits = new Map<string, string>();
     for (const { file } of breaking)
-      edits.set(file, respelt((await repository.read(context.revision, file)) ?? '', typed, name));
+      edits.set(file, replaceWord((await repository.read(context.revision, file)) ?? '', typed, name));
     return [{ edits, what: `a typo (\`${typed}\` for \`${name}\`)` }];
   }
   return [];
@@ -181,18 +192,21 @@ async function findSyntaxFixes(context: FailureContext, hunks: Hunk[]): Promise<
   }
 
   const parsing = new Map<string, CommitFix>();
-  for (const mend of syntaxFixes(text, isAddedBy(hunks, file))) {
-    const refusal = await catchSqlError(
-      context.workspace.warehouse.query(withoutJinja(mend.text), { rows: 0, seconds: 1 }),
+  for (const variant of syntaxVariants(text, isAddedBy(hunks, file))) {
+    const sqlError = await catchSqlError(
+      context.workspace.warehouse.query(withoutJinja(variant.text), { rows: 0, seconds: 1 }),
     );
-    if (!context.workspace.warehouse.dialect.parseError(refusal).is('syntax'))
-      parsing.set(mend.text.replace(/\s/g, ''), { edits: new Map([[file, mend.text]]), what: mend.what });
+    if (!context.workspace.warehouse.dialect.parseError(sqlError).is('syntax'))
+      parsing.set(variant.text.replace(/\s/g, ''), {
+        edits: new Map([[file, variant.text]]),
+        what: variant.what,
+      });
   }
   // If several edits make it parse, the intended one is unknown.
   return parsing.size === 1 ? [...parsing.values()] : [];
 }
 
-async function unionFixes(
+async function findUnionFixes(
   { workspace, revision, error }: FailureContext,
   hunks: Hunk[],
 ): Promise<CommitFix[]> {

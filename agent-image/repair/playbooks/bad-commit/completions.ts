@@ -70,7 +70,7 @@ export function passedThrough(sql: string, column: string, tableHas: (table: str
       (word) => identifierOf(word.token) === name && isColumnUse(word, scope),
     )) {
       const sources = sourcesFor(qualifier, scope);
-      const able = sources
+      const candidates = sources
         .flatMap(({ branches = [] }) => (branches.length === 1 ? branches : []))
         .filter(
           ({ sources: inner, words }) =>
@@ -78,7 +78,7 @@ export function passedThrough(sql: string, column: string, tableHas: (table: str
             inner.every((source) => provides(source, name, tableHas)) &&
             !words.some((word) => is(word.token, 'group', 'distinct')),
         );
-      const [last, previous] = able.length === 1 ? (able[0]?.items.toReversed() ?? []) : [];
+      const [last, previous] = candidates.length === 1 ? (candidates[0]?.items.toReversed() ?? []) : [];
       const [first, final] = [last?.tokens[0], last?.tokens.at(-1)];
       if (!first || !final || sources.some((source) => provides(source, name, tableHas))) continue;
       const before = previous?.tokens.at(-1);

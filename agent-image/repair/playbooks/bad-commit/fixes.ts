@@ -9,7 +9,7 @@ const KEYWORDS =
     ' ',
   );
 
-export const wordsIn = (text: string): string[] => text.match(WORD) ?? [];
+export const splitWords = (text: string): string[] => text.match(WORD) ?? [];
 
 /** The known name nearest to a mistyped one, unless there is a tie. */
 export function nearestName(typed: string, known: string[]): string | undefined {
@@ -23,7 +23,7 @@ export function nearestName(typed: string, known: string[]): string | undefined 
   return best !== undefined && (second === undefined || gap(second) > gap(best)) ? best : undefined;
 }
 
-export function respelt(text: string, typed: string, name: string): string {
+export function replaceWord(text: string, typed: string, name: string): string {
   return text.replace(WORD, (word) => (word.toLowerCase() === typed.toLowerCase() ? name : word));
 }
 
@@ -38,25 +38,28 @@ export function withoutJinja(sql: string): string {
 }
 
 /** Variants with one comma, keyword or bracket added, removed or corrected, on or next to a new line. */
-export function syntaxFixes(sql: string, isNew: (line: string) => boolean): { text: string; what: string }[] {
+export function syntaxVariants(
+  sql: string,
+  isNew: (line: string) => boolean,
+): { text: string; what: string }[] {
   const tokens = codeTokens(sql);
   const leadsWithCommas = (sql.match(/^\s*,/gm)?.length ?? 0) > (sql.match(/,\s*$/gm)?.length ?? 0);
-  const commitFixes: (Splice & { what: string })[] = [];
+  const edits: (Splice & { what: string })[] = [];
   for (const [at, token] of tokens.entries()) {
     const next = tokens[at + 1];
     const { start, text } = token;
     const end = start + text.length;
     if (!isNew(lineAt(sql, start)) && !(next && isNew(lineAt(sql, next.start)))) continue;
     const insert = (position: number, added: string, what: string) =>
-      commitFixes.push({ start: position, end: position, text: added, what });
+      edits.push({ start: position, end: position, text: added, what });
     if (is(token, ',', ')'))
-      commitFixes.push({ start, end, text: '', what: text === ',' ? 'a stray comma' : 'a stray bracket' });
+      edits.push({ start, end, text: '', what: text === ',' ? 'a stray comma' : 'a stray bracket' });
     const keyword =
       token.kind === 'word' &&
       !KEYWORDS.includes(text.toLowerCase()) &&
       nearestName(text.toLowerCase(), KEYWORDS);
     if (keyword)
-      commitFixes.push({
+      edits.push({
         start,
         end,
         text: text === text.toUpperCase() ? keyword.toUpperCase() : keyword,
@@ -69,7 +72,7 @@ export function syntaxFixes(sql: string, isNew: (line: string) => boolean): { te
     if (is(next, 'as') || endsLine) insert(end, ')', 'a missing bracket');
     if (is(next, 'as')) insert(end, next.text === 'AS' ? ' END' : ' end', 'a missing END');
   }
-  return commitFixes.map((mend) => ({ text: splice(sql, [mend]), what: mend.what }));
+  return edits.map((edit) => ({ text: splice(sql, [edit]), what: edit.what }));
 }
 
 /** Restores a missing brace, bracket or quote in a Jinja expression. */
