@@ -16,7 +16,7 @@ import { placeholders } from './placeholders.js';
 import type { Playbook, PlaybookFix } from './playbook.js';
 import { renamedColumn } from './renamed-column.js';
 import { renamedTable } from './renamed-table.js';
-import { submoduleFaultStep, submoduleFixStep } from './uneditable.js';
+import { submoduleFaultStep, submoduleFixStep } from './submodule-steps.js';
 
 const PLAYBOOKS: Playbook[] = [
   renamedColumn,
