@@ -4,6 +4,7 @@ import type { Node } from '../../pipelines/graph.js';
 import { faultsOf } from '../../pipelines/pipeline.js';
 import { datasetOf, diff } from '../../proof/diff/diff.js';
 import { pairsOf } from '../../proof/diff/pairing.js';
+import { shellWord } from '../../proof/rollback-steps.js';
 import { stored } from '../../sandbox/table-set.js';
 import { findTable, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { FailureContext } from '../playbooks/failure-context.js';
@@ -36,7 +37,7 @@ export async function fullRefresh(
     const [remaining] = faultsOf(await pipeline.build(base, { only })).filter((other) =>
       shareCause(warehouse.dialect, build.graph, other, fault),
     );
-    return remaining ? undefined : Promise.all(nodes.map((node) => historyCheck(repairTask, node)));
+    return remaining ? undefined : Promise.all(nodes.map((node) => checkHistory(repairTask, node)));
   });
   if (!checks) {
     await repairTask.learn({ tried: [`A full refresh of ${names.join(', ')} does not fix it.`] });
@@ -57,19 +58,16 @@ export async function fullRefresh(
     };
   }
   const { target = job.spec.pipeline.target, vars = {} } = job.spec.failure;
-  const word = (text: string) => (/^[\w.-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`);
   const flags = [
     ...(target ? ['--target', target] : []),
     ...(Object.keys(vars).length > 0 ? ['--vars', JSON.stringify(vars)] : []),
   ];
-  const safeguard = repairTask.workspace.rollback?.beforeFullRefresh?.(
-    nodes.flatMap(({ relation }) => relation ?? []),
-  );
+  const safeguard = workspace.rollback?.beforeFullRefresh?.(nodes.flatMap(({ relation }) => relation ?? []));
   const diagnosis = await repairTask.learn({
     ...facts,
     title: `Run a full refresh of ${names.join(', ')}`,
     evidence: ['In the sandbox, the unchanged code passes after this command.', ...facts.evidence],
-    command: ['dbt', 'run', '--full-refresh', '--select', ...names, ...flags].map(word).join(' '),
+    command: ['dbt', 'run', '--full-refresh', '--select', ...names, ...flags].map(shellWord).join(' '),
     next_step: [safeguard, 'Run the command, then the pipeline. No code needs to change.']
       .filter(Boolean)
       .join(' '),
@@ -106,7 +104,7 @@ async function findMismatch(context: FailureContext, node: Node): Promise<string
   return `${subject} has ${count(found.duplicates.before, 'duplicate row')} that its source does not. Two overlapping runs can cause this.`;
 }
 
-async function historyCheck({ workspace: { warehouse } }: RepairTask, node: Node) {
+async function checkHistory({ workspace: { warehouse } }: RepairTask, node: Node) {
   const [before, after] = [
     findTable(await warehouse.tables('production'), node.relation),
     findTable(await warehouse.tables('sandbox'), node.relation),
