@@ -2,17 +2,23 @@ import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { z } from 'zod';
 import type { Status } from '../../../lib/contracts/proof.js';
+import { replayable } from '../../../lib/dbt/selection.js';
 import type { Job } from '../../job.js';
 import type { Repository, Revision } from '../../repo/repository.js';
 import type { Node } from '../graph.js';
 import { withSqlFrom } from '../partial.js';
-import { type Build, fatalBuild, type Fault, type Pipeline } from '../pipeline.js';
+import {
+  type Build,
+  fatalBuild,
+  type Fault,
+  faultsOf,
+  isFailedAssertion,
+  type Pipeline,
+} from '../pipeline.js';
 import type { Adapter } from './adapter.js';
 import { graphOf } from './manifest.js';
 import { PACKAGE_LOCK } from './packages.js';
 import type { Profile } from './profile.js';
-import { recordedSelection } from './recorded-selection.js';
-import { modelsBehindUnitTests } from './unit-tests.js';
 import type { DbtWorker } from './worker.js';
 
 const runResultsSchema = z.object({
@@ -25,6 +31,11 @@ const STATUSES: Record<string, Status> = {
   warn: 'warn',
   skipped: 'skipped',
 };
+
+/** With no selection at all, dbt would apply the project's default selector. */
+const EVERYTHING = ['--select=fqn:*'];
+/** dbt's errors for `state:`, `result:` and `source_status:` with no artifacts. */
+const LACKS_STATE = /no comparison (manifest|run_results)|state comparison freshness results/i;
 
 interface Parts {
   job: Job;
@@ -154,4 +165,33 @@ function tidy({ adapter, repository }: Parts, message: string): string {
 async function readJson(file: string): Promise<unknown> {
   const text = await readFile(file, 'utf8').catch(() => undefined);
   return text && JSON.parse(text);
+}
+
+type Command = (flags: string[]) => Promise<Build>;
+
+/** Runs dbt commands on what the failed run selected, as far as that can be repeated. */
+function recordedSelection(job: Job): (command: Command) => Promise<Build> {
+  const { failure } = job.spec;
+  const { select = [], exclude = [] } = replayable(failure);
+  let flags = [...select.map((item) => `--select=${item}`), ...exclude.map((item) => `--exclude=${item}`)];
+  if (flags.length === 0 && (failure.select?.length || failure.exclude?.length || failure.selector))
+    flags = EVERYTHING;
+  return async (command) => {
+    const build = await command(flags);
+    // Only dbt can resolve a selector in selectors.yml.
+    if (flags === EVERYTHING || !LACKS_STATE.test(build.fatal?.error ?? '')) return build;
+    const message = "The project's selector needs earlier dbt artifacts, so this run leaves it out";
+    await job.report({ type: 'progress', message });
+    flags = EVERYTHING;
+    return command(flags);
+  };
+}
+
+/** dbt runs a model's unit tests first. When the model's own SQL is broken, they fail in its place and it is skipped. */
+function modelsBehindUnitTests(build: Build): Node[] {
+  const { graph, results } = build;
+  const models = faultsOf(build).flatMap((fault) =>
+    fault.node?.id.startsWith('unit_test.') && !isFailedAssertion(fault) ? graph.parentsOf(fault.node) : [],
+  );
+  return [...new Set(models)].filter(({ id }) => results.get(id)?.status === 'skipped');
 }

@@ -1,10 +1,13 @@
 import { existsSync } from 'node:fs';
-import { cp, readdir } from 'node:fs/promises';
-import { isAbsolute, join } from 'node:path';
+import { cp, readdir, realpath, rm, symlink } from 'node:fs/promises';
+import { isAbsolute, join, posix, relative } from 'node:path';
 import { z } from 'zod';
 import { UsageError } from '../../../lib/util/errors.js';
+import { isWithin } from '../../../lib/util/paths.js';
 import { handover, type Job } from '../../job.js';
 import { readProject, readYaml } from '../../repo/dbt-project.js';
+import { localPackages } from '../../repo/project-folders.js';
+import type { Repository, Revision } from '../../repo/repository.js';
 import { DbtWorker } from './worker.js';
 
 /** dbt checks the installed packages against it, and some projects keep it out of git. */
@@ -43,4 +46,23 @@ export async function installPackages(job: Job, { mayCopy = true } = {}): Promis
   const { code, error } = await worker.invoke(project, ['deps']).finally(() => worker.close());
   if (code !== 0)
     throw new UsageError(`\`dbt deps\` failed: ${error ?? ''}\nFix that, or run it in the checkout.`);
+}
+
+/**
+ * Makes each installed local package a link to its folder, as `dbt deps` does. A copy of the user's installation would
+ * stay the same whichever revision is built.
+ */
+export async function linkLocalPackages(repository: Repository, revision: Revision, path: string) {
+  const installed = posix.join(path, (await readProject(join(repository.tree, path))).packages);
+  const folder = await realpath(join(repository.tree, installed)).catch(() => undefined);
+  const isCommitted = [...(await repository.files(revision)).keys()].some((file) =>
+    isWithin(file, installed),
+  );
+  if (!folder || isCommitted) return;
+  const root = await realpath(repository.tree);
+  for (const { name, folder: source } of await localPackages(repository, revision, path)) {
+    if (!name || !existsSync(join(folder, name))) continue;
+    await rm(join(folder, name), { recursive: true });
+    await symlink(relative(folder, join(root, source)), join(folder, name));
+  }
 }

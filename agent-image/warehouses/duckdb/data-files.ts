@@ -5,15 +5,15 @@ import { copyFile, link, mkdir, realpath, rm, stat, symlink, utimes, writeFile }
 import { dirname, join, resolve } from 'node:path';
 import { messageOf } from '../../../lib/util/errors.js';
 import { orFullDisk } from '../../../lib/util/full-disk.js';
-import { exportedFileOf, fileReadsIn, unquoted } from '../../sql/file-uses.js';
-import { spanOf, statementsOf, textOf } from '../../sql/script.js';
-import { codeTokens, is, splice, type Splice, type Token } from '../../sql/tokens.js';
 import { isSecretFile } from '../../repo/repository.js';
 import { SandboxLimit, unlessSqlError } from '../../sandbox/warehouse.js';
-import type { Engine } from './engine.js';
+import { exportedFileOf, fileReadsIn, unquoted } from '../../sql/file-uses.js';
+import { literal } from '../../sql/names.js';
+import { spanOf, statementsOf, textOf } from '../../sql/script.js';
+import { codeTokens, is, splice, type Splice, type Token } from '../../sql/tokens.js';
+import { type Engine, IN_MEMORY, withConnection } from './engine.js';
 import { type Folders, lacksFolder, locate, type Location, staysInCheckout } from './file-locations.js';
 import { redirections, replacing } from './redirections.js';
-import { seedInsert } from './seed-insert.js';
 import { canAllowFolders } from './settings.js';
 import { WrittenFiles } from './written-files.js';
 
@@ -234,4 +234,24 @@ async function place(file: string, make: () => Promise<void>): Promise<void> {
   if (existsSync(file)) return;
   await mkdir(dirname(file), { recursive: true });
   await make();
+}
+
+/**
+ * `COPY table FROM file (options)` as an INSERT of values, for a DuckDB whose lock allows no file. A separate
+ * connection reads the file. `undefined` unless the options are only words and strings.
+ */
+async function seedInsert(engine: Engine, copy: Token[], file: string): Promise<string | undefined> {
+  const from = copy.findIndex((token) => is(token, 'from'));
+  const [table, options] = [copy.slice(1, from), copy.slice(from + 2)];
+  if (!options.every(({ text }) => /^(\w+|'[^']*'|[()[\],])$/.test(text))) return undefined;
+  const toSql = (tokens: Token[]) => tokens.map(({ text }) => text).join(' ');
+  const delimiter = options.find((_, at) => is(options[at - 1], 'delimiter'))?.text ?? "','";
+  const { rows } = await withConnection(engine, IN_MEMORY, async (connection) => {
+    await connection.run(`
+      create table seed as from read_csv(${literal(file)}, delim = ${delimiter}, header = true, all_varchar = true) limit 0;
+      copy seed from ${literal(file)} ${toSql(options)}`);
+    return connection.query('from seed', { rows: Number.MAX_SAFE_INTEGER - 1 });
+  });
+  const values = rows.map((row) => `(${row.map((cell) => (cell === null ? 'null' : literal(cell))).join()})`);
+  return rows.length > 0 ? `insert into ${toSql(table)} values ${values.join()}` : 'select 0';
 }

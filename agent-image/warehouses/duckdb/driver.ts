@@ -5,8 +5,9 @@ import { z } from 'zod';
 import { ansiQuote, literal } from '../../sql/names.js';
 import type { Driver, Location } from '../driver.js';
 import { duckdbDialect } from './dialect.js';
-import { type Database, databaseIn, type DuckdbSetup } from './duckdb-warehouse.js';
+import { databaseIn, type DuckdbSetup } from './duckdb-warehouse.js';
 import { checkSandbox, openSandbox } from './open.js';
+import type { Database } from './production-copy.js';
 import { isCarried, needsNetwork } from './settings.js';
 
 const settingsSchema = z.record(z.string(), z.unknown()).nullish();

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { FullDisk, isFull } from '../../../lib/util/full-disk.js';
 import { inTurns } from '../../../lib/util/turns.js';
 import { splitAfterExports } from '../../sql/file-uses.js';
@@ -28,7 +28,9 @@ import { lockdownOf } from './settings.js';
 import { IS_SHARED } from './shared-catalog.js';
 import { SharedTables } from './shared-tables.js';
 
-export { type Database, databaseIn } from './production-copy.js';
+export function databaseIn(file: string): Database {
+  return { name: basename(file).split('.').find(Boolean) ?? file, file };
+}
 
 export interface DuckdbSetup extends Sharing {
   main: Database;

@@ -1,11 +1,11 @@
 import { constants, existsSync } from 'node:fs';
 import { copyFile, mkdir, realpath, rm, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
+import pRetry from 'p-retry';
 import { UsageError } from '../../../lib/util/errors.js';
 import { orFullDisk } from '../../../lib/util/full-disk.js';
 
-const ATTEMPTS = 5;
+const RETRIES = { retries: 4, minTimeout: 200, maxTimeout: 800 };
 
 /** Also copies the write-ahead log, which holds the latest commits. */
 export async function copyDatabase(from: string, to: string): Promise<void> {
@@ -27,22 +27,21 @@ export async function copyLiveDatabase(from: string, to: string): Promise<void> 
  * Reads a database that may have a writer, and retries if it changed. It takes no lock, since even a read lock
  * would fail production's next load. `read` gets the file's real path: the log is next to that, not to a symlink.
  */
-export async function whileUnchanged<T>(path: string, read: (file: string) => Promise<T>): Promise<T> {
-  for (let attempt = 1; attempt <= ATTEMPTS; attempt++) {
+export function whileUnchanged<T>(path: string, read: (file: string) => Promise<T>): Promise<T> {
+  const changed = new UsageError(
+    `${path} keeps changing while it is copied. Wait for its writer to finish, or give --warehouse a snapshot of it.`,
+  );
+  async function attempt(): Promise<T> {
     const file = await realpath(path);
     const before = await versionOf(file);
     const [outcome] = await Promise.allSettled([read(file)]);
     const after = await versionOf(file);
     // A log that only grew was copied up to some point, and DuckDB replays the complete commits.
-    if (after.id === before.id && after.logBytes >= before.logBytes) {
-      if (outcome.status === 'rejected') throw outcome.reason;
-      return outcome.value;
-    }
-    await sleep(attempt * 200);
+    if (after.id !== before.id || after.logBytes < before.logBytes) throw changed;
+    if (outcome.status === 'rejected') throw outcome.reason;
+    return outcome.value;
   }
-  throw new UsageError(
-    `${path} keeps changing while it is copied. Wait for its writer to finish, or give --warehouse a snapshot of it.`,
-  );
+  return pRetry(attempt, { ...RETRIES, shouldRetry: ({ error }) => error === changed });
 }
 
 async function versionOf(file: string): Promise<{ id: string; logBytes: number }> {

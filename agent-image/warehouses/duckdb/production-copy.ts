@@ -1,6 +1,6 @@
 // Makes the `production` side: what every build starts from.
 import { mkdir, rm, stat } from 'node:fs/promises';
-import { basename, dirname } from 'node:path';
+import { dirname } from 'node:path';
 import { messageOf, UsageError } from '../../../lib/util/errors.js';
 import { isAtLeastVersion } from '../../../lib/util/versions.js';
 import { SqlError } from '../../sandbox/warehouse.js';
@@ -24,10 +24,6 @@ export interface Sharing {
   sharedFromBytes?: number;
   /** Why this pipeline cannot use shared tables, and needs whole copies. */
   whyWhole?: string;
-}
-
-export function databaseIn(file: string): Database {
-  return { name: basename(file).split('.').find(Boolean) ?? file, file };
 }
 
 /** Never opens production's file with DuckDB. Returns a message if a large file had to be copied whole. */

@@ -1,8 +1,10 @@
+import pRetry from 'p-retry';
 import { Outage } from '../../../lib/util/outage.js';
 import { exactName, literal } from '../../../lib/warehouses/snowflake/names.js';
 import { sandboxPrefix } from '../../../lib/warehouses/snowflake/sandboxes.js';
 import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
 import { DAY_MS } from '../../../lib/util/time.js';
+import { inTurns } from '../../../lib/util/turns.js';
 import { ansiName, type Relation, sameRelation, shortName } from '../../sql/names.js';
 import { type Plan, planOf, type Run } from './sql/plan.js';
 import { type Name, type Place, placeAfter, relationOf, renamed } from './sql/references.js';
@@ -48,7 +50,7 @@ export class SnowflakeWarehouse implements Warehouse {
   /** The schemas of production that `tables` lists. */
   private readonly places = new Map<string, Place>();
   private readonly spellings = new Map<string, Relation>();
-  private queue: Promise<unknown> = Promise.resolve();
+  private readonly enqueue = inTurns();
 
   constructor(
     readonly session: Session,
@@ -153,10 +155,11 @@ export class SnowflakeWarehouse implements Warehouse {
 
   /** It runs after the signal has fired, too. What it cannot drop is left to the sweeper. */
   async close(): Promise<void> {
-    await this.queue;
-    const drop = (sql: string) => this.session.execute(sql, { seconds: DROP_SECONDS });
+    await this.enqueue(async () => {});
     // Twice, since the driver waits longer than this before it treats a request as lost.
-    await this.schemas.drop(undefined, (sql) => drop(sql).catch(() => drop(sql))).catch(() => {});
+    const drop = (sql: string) =>
+      pRetry(() => this.session.execute(sql, { seconds: DROP_SECONDS }), { retries: 1, minTimeout: 0 });
+    await this.schemas.drop(undefined, drop).catch(() => {});
     await this.session.close();
   }
 
@@ -244,14 +247,12 @@ export class SnowflakeWarehouse implements Warehouse {
   }
 
   private inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.queue.then(work).catch((error: unknown) => {
+    return this.enqueue(work).catch((error: unknown) => {
       if (!(error instanceof SnowflakeError)) throw error;
       throw new SqlError(
         `Database Error\n${error.code} (${error.sqlState}): ${this.asInProduction(error.message)}`,
       );
     });
-    this.queue = result.catch(() => {});
-    return result;
   }
 }
 
