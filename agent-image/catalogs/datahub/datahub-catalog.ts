@@ -19,7 +19,7 @@ import {
   type Readers,
   type TableLabels,
 } from '../outside-catalog.js';
-import { descend, inBatches } from './descent.js';
+import { descend, inBatches } from './downstream.js';
 import { type Children, childrenOf, type Entity } from './entities.js';
 import { queriesOn, type SeenQuery } from './queries.js';
 import { termsOf } from './terms.js';

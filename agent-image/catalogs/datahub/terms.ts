@@ -6,7 +6,7 @@ import { columnOf, listOf, urnSchema } from '../../../lib/clients/datahub/shapes
 import { termKey } from '../glossary.js';
 import { type Relation, shortName } from '../../sql/names.js';
 import type { Term } from '../outside-catalog.js';
-import { inBatches } from './descent.js';
+import { inBatches } from './downstream.js';
 
 const TERM = 'fragment term on GlossaryTerm { urn hierarchicalName properties { name description } }';
 const termSchema = urnSchema.extend({

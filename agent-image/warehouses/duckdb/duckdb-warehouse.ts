@@ -21,7 +21,7 @@ import { shippedEngine } from './engines.js';
 import type { Folders } from './file-locations.js';
 import { FILE_CATALOG, FileTables } from './file-tables.js';
 import { copyDatabase } from './files.js';
-import { Gate } from './gate.js';
+import { Gate } from './interceptor.js';
 import { attach, type Catalog, mirror } from './mirror.js';
 import { copyProduction, type Database, type Sharing, withCopy } from './production-copy.js';
 import { lockdownOf } from './settings.js';

@@ -6,7 +6,7 @@ import type { Graph, Node } from '../../../pipelines/graph.js';
 import { listed, shellWord } from '../../../proof/rollback-steps.js';
 import type { RollbackContext } from '../../../workspace.js';
 import type { Place } from '../sql/references.js';
-import { isDynamic, redefines } from './ways.js';
+import { isDynamic, redefines } from './restore-plan.js';
 
 export function recomputeSteps(
   { database, schema }: Place,

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { literal } from '../../../../lib/warehouses/snowflake/names.js';
 import { ansiName } from '../../../sql/names.js';
 import type { StoredTable } from '../inventory.js';
-import type { Way } from './ways.js';
+import type { Way } from './restore-plan.js';
 
 const MAX_NAME = 255;
 /** So that each script fits in a pull request's description. */

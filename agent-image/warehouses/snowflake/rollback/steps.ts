@@ -13,7 +13,7 @@ import { ansiName, type Relation, sameRelation, shortName } from '../../../sql/n
 import type { Rewrite, RollbackContext } from '../../../workspace.js';
 import type { SnowflakeWarehouse } from '../snowflake-warehouse.js';
 import { drop, QUERY_ID, Scripts } from './scripts.js';
-import { type Way, wayBack } from './ways.js';
+import { type Way, wayBack } from './restore-plan.js';
 
 /** How long Snowflake remembers a query id. */
 const STATEMENT_DAYS = 14;
