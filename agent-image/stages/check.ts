@@ -7,8 +7,7 @@ import { UsageError } from '../../lib/util/errors.js';
 import { type Git, gitIn } from '../../lib/util/git.js';
 import { redactAll } from '../../lib/util/secrets.js';
 import { handover, type Job } from '../job.js';
-import { linkLocalPackages } from '../pipelines/dbt/local-packages.js';
-import { installPackages } from '../pipelines/dbt/packages.js';
+import { installPackages, linkLocalPackages } from '../pipelines/dbt/packages.js';
 import { checkChange } from '../proof/prove.js';
 import { checkWithoutData } from '../proof/without-data.js';
 import {

@@ -1,16 +1,15 @@
 import { existsSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
 import { isAbsolute, join } from 'node:path';
-import { messageOf, UsageError } from '../../lib/util/errors.js';
 import { githubToken } from '../../lib/clients/github/auth.js';
-import { remoteGitIn } from '../repo/remote-git.js';
+import { fetchesFromGithub } from '../../lib/contracts/run-spec.js';
+import { messageOf, UsageError } from '../../lib/util/errors.js';
 import { FullDisk } from '../../lib/util/full-disk.js';
 import { gitCredentials } from '../../lib/util/git.js';
 import { Outage } from '../../lib/util/outage.js';
-import { fetchesFromGithub } from '../../lib/contracts/run-spec.js';
 import { handover, type Job } from '../job.js';
-import { installPackages } from '../pipelines/dbt/packages.js';
-import { linkLocalPackages } from '../pipelines/dbt/local-packages.js';
+import { installPackages, linkLocalPackages } from '../pipelines/dbt/packages.js';
+import { remoteGitIn } from '../repo/remote-git.js';
 import { BASE_REF, HEAD_REF, HISTORY_DEPTH, Repository } from '../repo/repository.js';
 import { fetchSubmodules } from '../repo/submodules.js';
 

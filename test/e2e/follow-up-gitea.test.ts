@@ -196,6 +196,6 @@ it('does not propose a closed patch again', async () => {
   await expect.poll(() => JSON.stringify(slack.replies()), PATIENCE).toContain('closed unmerged');
   const again = await server.ended(await server.post({ ...FAILURE, commit: 'b'.repeat(40) }));
   expect(again.outcome).toBe('escalate');
-  expect(again.tried.join()).toContain('this very patch');
+  expect(again.tried.join()).toContain('with the same patch');
   expect(await pulls()).toHaveLength(1);
 });
