@@ -1,3 +1,5 @@
+import { WAREHOUSE_TYPES } from '../../lib/warehouses/registry.js';
+
 const words = (text: string) => new Set(text.trim().split(/\s+/));
 
 export const KEYWORDS = words('and or not in is if else true false none True False None');
@@ -29,11 +31,16 @@ export const RISKY_SETTING =
   /^\+?((pre|post)[-_]hooks?|on[-_]run[-_](start|end)|sql_header|query-comment|grants|plugin|language|imports|(external_)?location|external)$/i;
 export const MATERIALIZATIONS = words('view table incremental ephemeral');
 
+/** The prefixes of dbt's `adapter.dispatch`. A project may also be built with an adapter that midwatch lacks. */
+const ADAPTER_PREFIXES = [
+  ...words('default postgres redshift bigquery databricks spark'),
+  ...WAREHOUSE_TYPES.map(({ id }) => id),
+];
 /** dbt has hundreds of macros that a project can override by name. These patterns cover most of them. */
 const DBT_MACRO = new RegExp(
   '^(?:' +
     [
-      String.raw`(?:default|duckdb|snowflake|postgres|redshift|bigquery|databricks|spark)__\w+`,
+      String.raw`(?:${ADAPTER_PREFIXES.join('|')})__\w+`,
       String.raw`(?:alter|apply|assert|build|call|check|collect|copy|create|diff|drop|generate|get|incremental|list|load|make|materialization|materialized|merge|persist|process|py|refresh|rename|reset|resolve|run|set|should|snapshot|store|strategy|submit|support|sync|truncate|try|type|validate)_\w+`,
       String.raw`test_(?:unique|not_null|accepted_values|relationships)`,
       String.raw`\w+_(?:relations?|transaction|commit|hook|statement|backcompat|sql|javascript|constraints|constraint_types)`,
@@ -43,13 +50,12 @@ const DBT_MACRO = new RegExp(
     ')$',
 );
 const OTHER_DBT_MACROS = words(`
-  before_begin can_clone_table convert_datetime dates_in_range default_last_day duckdb_escape_comment
-  external_location flight_name format_columns format_row handle_existing_table information_schema_name
-  is_core_v2 location_exists may_be_foreign_key_target normalize_incremental_predicates
-  normalize_string_or_list partition_range post_snapshot register_upstream_external_models
-  render_write_options restore_foreign_key_dependents unsupported_volatility_warning write_to_file`);
+  before_begin can_clone_table convert_datetime dates_in_range default_last_day format_columns format_row
+  handle_existing_table information_schema_name is_core_v2 partition_range post_snapshot
+  unsupported_volatility_warning`);
+const ADAPTER_MACROS = new Set(WAREHOUSE_TYPES.flatMap(({ dbt }) => dbt.macros ?? []));
 
 export function isDbtName(name: string): boolean {
-  const taken = [VALUES, FUNCTIONS, PORTABLE_MACROS, EFFECTS, INTERNALS, OTHER_DBT_MACROS];
+  const taken = [VALUES, FUNCTIONS, PORTABLE_MACROS, EFFECTS, INTERNALS, OTHER_DBT_MACROS, ADAPTER_MACROS];
   return name === 'target' || taken.some((names) => names.has(name)) || DBT_MACRO.test(name);
 }

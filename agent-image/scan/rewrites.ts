@@ -5,11 +5,11 @@ import type { Trim } from './trim.js';
 
 /** Proves the automatic rewrites of one model's findings as one patch. Returns a string if the patch is rejected. */
 export async function proveRewrites(
-  trim: Trim,
+  task: Trim,
   text: string,
   findings: SmellFinding[],
 ): Promise<Conclusion | string> {
-  const { workspace, model } = trim;
+  const { workspace, model } = task;
   const rewrites = findings.flatMap(({ rewrite }) => rewrite ?? []);
   const guards = rewrites.flatMap(({ guard }) => guard ?? []);
   const existing = await workspace.repository.files(workspace.base);
@@ -26,12 +26,12 @@ export async function proveRewrites(
     ...guards.map(({ file, sql }) => [file, sql] as const),
   ]);
   const revision = await workspace.repository.edit(workspace.base, edits);
-  trim.needsGuard = guards.length > 0;
-  const result = await trim.prove(revision);
+  task.needsGuard = guards.length > 0;
+  const result = await task.prove(revision);
   if (result.proof.verdict === 'block') return result.proof.findings[0]?.message ?? '';
 
   const rules = [...new Set(findings.map(({ rule }) => rule))].join(', ');
-  return trim.propose(revision, result, {
+  return task.propose(revision, result, {
     title: `Remove unnecessary work from ${model.name}: ${rules}`,
     root_cause: findings.map(({ line, reason }) => `${model.name}, line ${line}: ${reason}`).join('\n\n'),
     evidence: [

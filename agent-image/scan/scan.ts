@@ -104,14 +104,14 @@ class RewriteAttempts {
 
   /** Tries all of a model's rewrites together, then each alone if that fails. */
   private async tryAutomatic(items: Item[]): Promise<Conclusion | undefined> {
-    const trim = await this.createTask(items);
-    if (!trim) return undefined;
+    const task = await this.createTask(items);
+    if (!task) return undefined;
     for (const batch of items.length > 1 ? [items, ...items.map((item) => [item])] : [items]) {
       if (this.proofs++ >= MAX_PROOFS) return undefined;
-      await this.workspace.say(`Proving ${count(batch.length, 'rewrite')} of ${trim.model.name}`);
+      await this.workspace.say(`Proving ${count(batch.length, 'rewrite')} of ${task.model.name}`);
       const text = this.source.files.get(batch[0]?.file ?? '') ?? '';
       const result = await proveRewrites(
-        trim,
+        task,
         text,
         batch.map(({ finding }) => finding),
       );
@@ -126,16 +126,16 @@ class RewriteAttempts {
       is_new && !finding.rewrite && finding.keepsRows !== 'never' && costAmount(cost) >= COSTLY;
     const first = process.env.ANTHROPIC_API_KEY ? this.items.find(needsAgent) : undefined;
     const items = this.items.filter((item) => first && item.node === first.node && needsAgent(item));
-    const trim = first && (await this.createTask(items));
-    if (!trim) return undefined;
+    const task = first && (await this.createTask(items));
+    if (!task) return undefined;
     const findings = items.map(({ finding }) => finding);
-    trim.needsGuard = findings.every(({ keepsRows }) => keepsRows === 'data');
-    await this.workspace.say(`Starting the agent on ${trim.model.name}`);
-    const [{ workWithAgent }, { buildScanBriefing: buildScanBriefing }] = await Promise.all([
+    task.needsGuard = findings.every(({ keepsRows }) => keepsRows === 'data');
+    await this.workspace.say(`Starting the agent on ${task.model.name}`);
+    const [{ workWithAgent }, { buildScanBriefing }] = await Promise.all([
       import('../agent/agent.js'),
       import('./briefing.js'),
     ]);
-    const conclusion = await workWithAgent(trim, () => buildScanBriefing(trim, findings, first.cost));
+    const conclusion = await workWithAgent(task, () => buildScanBriefing(task, findings, first.cost));
     this.spent = conclusion.spent;
     const { root_cause, next_step = '' } = conclusion.diagnosis;
     return recordResult(
@@ -148,12 +148,12 @@ class RewriteAttempts {
 
   private async createTask(items: Item[]): Promise<Trim | undefined> {
     const { node, cost }: { node?: Node; cost?: Cost } = items[0] ?? {};
-    const trim = node
+    const task = node
       ? await Trim.of(this.workspace, this.graph, node, cost, { scan: this.report })
       : 'The pipeline does not build this file.';
-    if (typeof trim !== 'string') return trim;
+    if (typeof task !== 'string') return task;
     this.proofs++;
-    recordResult(items, trim);
+    recordResult(items, task);
     return undefined;
   }
 }

@@ -1,10 +1,11 @@
+import { WAREHOUSE_TYPES } from '../../../../lib/warehouses/registry.js';
 import { snippet } from '../edits.js';
 import type { ProjectRelation } from '../project/project.js';
 import type { SmellRule } from '../rule.js';
 import type { FromTable } from '../syntax/tree.js';
 import { allTables } from '../syntax/walk.js';
 
-const SYSTEM = ['information_schema', 'snowflake', 'pg_catalog'];
+const SYSTEM = ['information_schema', ...WAREHOUSE_TYPES.flatMap(({ systemSchemas }) => systemSchemas)];
 
 export const hardCodedTable: SmellRule = {
   name: 'hard-coded-table',
