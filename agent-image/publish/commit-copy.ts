@@ -1,1 +1,0 @@
-export { moveLocalBranch } from './local-branch.js';

@@ -1,1 +1,0 @@
-export { postDigest } from './github.js';
