@@ -8,7 +8,7 @@ export function combined(...given: (OutsideCatalog | undefined)[]): OutsideCatal
     async readersOf(tables, project) {
       const answers = await Promise.all(catalogs.map((catalog) => catalog.readersOf(tables, project)));
       return {
-        readers: answers.map(({ readers }) => readers).reduce(merged),
+        readers: answers.map(({ readers }) => readers).reduce(mergeReaders),
         unknown: answers.flatMap(({ unknown }) => unknown),
         gaps: answers.flatMap(({ gaps = [] }) => gaps),
         labels: answers.flatMap(({ labels = [] }) => labels),
@@ -27,13 +27,13 @@ export function combined(...given: (OutsideCatalog | undefined)[]): OutsideCatal
 }
 
 /** Catalogs differ on what to call a table, and on the case of its name. */
-const keyOf = ({ name, kind }: OutsideReader) =>
+const readerKey = ({ name, kind }: OutsideReader) =>
   `${/^dataset$|(table|view)$/.test(kind) ? 'table' : kind} ${name.toLowerCase()}`;
 
-function merged(known: OutsideReader[], more: OutsideReader[]): OutsideReader[] {
+function mergeReaders(known: OutsideReader[], more: OutsideReader[]): OutsideReader[] {
   const rest = new Set(more);
   const both = known.map((reader) => {
-    const duplicate = [...rest].find((other) => keyOf(other) === keyOf(reader));
+    const duplicate = [...rest].find((other) => readerKey(other) === readerKey(reader));
     if (!duplicate) return reader;
     rest.delete(duplicate);
     const union = (a: string[] = [], b: string[] = []) => [...new Set([...a, ...b])];

@@ -29,7 +29,7 @@ export function hasPii({ nodes }: Pick<Graph, 'nodes'>): boolean {
 }
 
 /** The columns whose values can show in an expression: not those that it only counts or tests for NULL. */
-export function revealedBy({ pieces }: Derivation): Ref[] {
+export function findRevealedColumns({ pieces }: Derivation): Ref[] {
   const wordAt = (at: number) => {
     const piece = pieces[at];
     return typeof piece === 'string' ? piece : '';
@@ -57,7 +57,7 @@ export function personalColumns(lineage: Lineage): (node: Node, column: string) 
 
   const derivations = new Map<string, Map<string, Derivation> | undefined>();
   /** A partial trace will do: the failing model is the one that will be inspected. */
-  const derivationOf = (node: Node, column: string) => {
+  const findDerivation = (node: Node, column: string) => {
     if (!derivations.has(node.id))
       derivations.set(node.id, trace(node.sql ?? '', lineage.resolver(graph.inputsOf(node)))?.columns);
     return derivations.get(node.id)?.get(column);
@@ -69,10 +69,10 @@ export function personalColumns(lineage: Lineage): (node: Node, column: string) 
 
   for (const node of graph.nodes.toReversed()) {
     for (const column of personal.get(node.id) ?? []) {
-      const derivation = derivationOf(node, column);
+      const derivation = findDerivation(node, column);
       // Otherwise a customer's lifetime value would make every amount in the project personal.
       if (isPii(node) && derivation?.isAggregate) continue;
-      const traced = derivation ? revealedBy(derivation) : [];
+      const traced = derivation ? findRevealedColumns(derivation) : [];
       // The source may have renamed it, as from `email` to `email_address`.
       const origins =
         traced.length > 0
@@ -84,9 +84,9 @@ export function personalColumns(lineage: Lineage): (node: Node, column: string) 
   for (const node of tables) {
     const inputs = inputColumns(node).filter(isPersonal);
     for (const column of inputs.length > 0 ? lineage.columnsOf(node) : []) {
-      const derivation = derivationOf(node, column);
+      const derivation = findDerivation(node, column);
       const isFed = derivation
-        ? revealedBy(derivation).some(isPersonal)
+        ? findRevealedColumns(derivation).some(isPersonal)
         : inputs.some((input) => input.column === column);
       if (isFed) personal.get(node.id)?.add(column);
     }

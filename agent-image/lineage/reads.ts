@@ -57,12 +57,12 @@ export async function readsOf(
   inputs: Node[],
 ): Promise<Reads> {
   const errors: string[] = [];
-  const declared = declarationOf(catalog, consumer, errors);
-  const queries = await savedQueries(workspace, catalog, consumer, errors);
+  const declared = parseDeclaration(catalog, consumer, errors);
+  const queries = await loadSavedQueries(workspace, catalog, consumer, errors);
   const derived = new Map<Node, string[]>();
   const unsure = new Set<Node>();
   const learn = (sql: string) => {
-    const { tables, unknown, columns } = readBy(catalog, sql);
+    const { tables, unknown, columns } = traceReads(catalog, sql);
     for (const table of tables) {
       derived.set(table, [...(derived.get(table) ?? []), ...(columns?.get(table.id) ?? [])]);
       if (!columns) unsure.add(table);
@@ -102,7 +102,7 @@ function lookUp(catalog: Catalog, text: string): Catalog[number] | undefined {
   return catalog.findLast(({ node }) => sameName(node.name, name)) ?? tableNamed(catalog, name.split('.'));
 }
 
-function declarationOf(catalog: Catalog, { meta }: Node, errors: string[]): Map<Node, string[]> {
+function parseDeclaration(catalog: Catalog, { meta }: Node, errors: string[]): Map<Node, string[]> {
   const declared = new Map<Node, string[]>();
   const { data } = declarationSchema.safeParse(meta?.depends_on_columns ?? []);
   if (!data) errors.push('has a meta.depends_on_columns that does not map tables to lists of columns');
@@ -120,7 +120,7 @@ function declarationOf(catalog: Catalog, { meta }: Node, errors: string[]): Map<
   return declared;
 }
 
-async function savedQueries(
+async function loadSavedQueries(
   { repository, base, job }: Workspace,
   catalog: Catalog,
   { meta }: Node,
@@ -155,7 +155,7 @@ function plainSql(catalog: Catalog, source: string): string {
 }
 
 /** `columns`, by table id, is absent where the query cannot be traced. */
-function readBy(catalog: Catalog, sql: string) {
+function traceReads(catalog: Catalog, sql: string) {
   const names = tablesRead(sql).map(({ parts }) => parts);
   const known = names.flatMap((parts) => tableNamed(catalog, parts) ?? []);
   const unknown = names.filter((parts) => !tableNamed(catalog, parts)).map((parts) => parts.join('.'));

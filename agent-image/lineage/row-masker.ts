@@ -1,6 +1,6 @@
 // Masks the row values that the agent sees. It guards against accidents, not against deliberate evasion.
 import { withoutLiterals } from '../../lib/row-values.js';
-import { hasPii, personalColumns, revealedBy } from './labels.js';
+import { hasPii, personalColumns, findRevealedColumns } from './labels.js';
 import { withholdsRows } from './privacy.js';
 import type { Graph } from '../pipelines/graph.js';
 import { Lineage } from './lineage.js';
@@ -138,7 +138,7 @@ function hiddenColumns(sql: string, columns: Column[], tables: MaskedTable[]): b
     );
     return (
       isUnresolved ||
-      revealedBy(derivation).some(({ table, column }) => hiddenByTable.get(table)?.includes(column))
+      findRevealedColumns(derivation).some(({ table, column }) => hiddenByTable.get(table)?.includes(column))
     );
   });
 }

@@ -58,7 +58,7 @@ export class Graph {
   /** Each node comes after its parents. Those on or after a cycle come last. */
   readonly nodes: Node[];
   /** Nodes that cannot be ordered. */
-  readonly tangled: Node[];
+  readonly unordered: Node[];
   private readonly byId: Map<string, Node>;
   private readonly childrenById = new Map<string, Node[]>();
 
@@ -74,8 +74,8 @@ export class Graph {
         if (this.parentsOf(child).every((parent) => ordered.has(parent))) ordered.add(child);
       }
     }
-    this.tangled = nodes.filter((node) => !ordered.has(node));
-    this.nodes = [...ordered, ...this.tangled];
+    this.unordered = nodes.filter((node) => !ordered.has(node));
+    this.nodes = [...ordered, ...this.unordered];
   }
 
   get(id: string): Node | undefined {

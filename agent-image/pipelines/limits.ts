@@ -37,23 +37,23 @@ const DBT_LIMITS: [RegExp, (found: string) => string][] = [
 
 export function withLimits(pipeline: Pipeline, warehouse: Warehouse, production: Failure): Pipeline {
   const { parseError } = warehouse.dialect;
-  const limitIn = (error: string) =>
-    isLike(parseError(error), parseError(production.error ?? ''))
+  const findLimit = (error: string) =>
+    isSameError(parseError(error), parseError(production.error ?? ''))
       ? undefined
-      : reasonFor(parseError(error), warehouse);
-  function marked(build: Build): Build {
+      : explainLimit(parseError(error), warehouse);
+  function markLimits(build: Build): Build {
     for (const [id, result] of build.results)
       if (result.status === 'fail')
         result.limit =
-          limitIn(result.message) ?? pythonLimit(build, id, parseError(result.message), production);
-    if (build.fatal) build.fatal.limit = limitIn(build.fatal.error);
+          findLimit(result.message) ?? pythonLimit(build, id, parseError(result.message), production);
+    if (build.fatal) build.fatal.limit = findLimit(build.fatal.error);
     return build;
   }
   return {
     ...pipeline,
-    build: (...args) => pipeline.build(...args).then(marked),
-    compile: (...args) => pipeline.compile(...args).then(marked),
-    parse: (...args) => pipeline.parse(...args).then(marked),
+    build: (...args) => pipeline.build(...args).then(markLimits),
+    compile: (...args) => pipeline.compile(...args).then(markLimits),
+    parse: (...args) => pipeline.parse(...args).then(markLimits),
   };
 }
 
@@ -77,7 +77,7 @@ function pythonLimit(
 }
 
 /** If so, the sandbox has reproduced production's failure. */
-function isLike(error: ParsedError, production: ParsedError): boolean {
+function isSameError(error: ParsedError, production: ParsedError): boolean {
   // A Python traceback ends with the error.
   const keyLines = [error.summary, ...(error.message.match(/^\s*\w+Error: .*/gm) ?? [])];
   return (
@@ -88,7 +88,7 @@ function isLike(error: ParsedError, production: ParsedError): boolean {
   );
 }
 
-function reasonFor(error: ParsedError, warehouse: Warehouse): string | undefined {
+function explainLimit(error: ParsedError, warehouse: Warehouse): string | undefined {
   const own = warehouse.limitIn?.(error.message);
   if (own) return own;
   for (const [pattern, describe] of DBT_LIMITS) {

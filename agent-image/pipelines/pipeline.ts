@@ -2,7 +2,7 @@ import type { Status } from '../../lib/contracts/proof.js';
 import type { Revision } from '../repo/repository.js';
 import { Graph, type Node } from './graph.js';
 
-export interface Result {
+export interface BuildResult {
   status: Status;
   message: string;
   /** Set when a sandbox limit caused the failure: what the sandbox could not do. */
@@ -12,7 +12,7 @@ export interface Result {
 export interface Build {
   graph: Graph;
   /** By node id. A node that was not selected has none. */
-  results: Map<string, Result>;
+  results: Map<string, BuildResult>;
   /** What stopped the whole build, such as a file that does not parse. */
   fatal?: Fault;
   /** It left out some of what the failed run selected. */
@@ -26,7 +26,7 @@ export interface Fault {
   error: string;
   node?: Node;
   file?: string;
-  limit?: Result['limit'];
+  limit?: BuildResult['limit'];
 }
 
 export interface BuildOptions {

@@ -4,42 +4,45 @@ import { UsageError } from '../../lib/util/errors.js';
 import { isWithin } from '../../lib/util/paths.js';
 import { codeFolders } from '../repo/project-folders.js';
 import type { Revision } from '../repo/repository.js';
-import { type Place, unreadIn } from './unread.js';
+import { type ProjectContext, unreadIn } from './unread.js';
 import { type Build, type Fault, faultsOf, type Pipeline } from './pipeline.js';
 
 const DBT_FILE = /\.(sql|ya?ml|csv|md|py)$/i;
 
 /** Marks a node as skipped when it may have failed only because a file is unreadable. */
-export function withUnreadFiles(pipeline: Pipeline, place: Place): Pipeline {
+export function withUnreadFiles(pipeline: Pipeline, context: ProjectContext): Pipeline {
   /** Nodes that really fail at the base commit. A later, different failure does not count as a fix. */
   const broken = new Set<string>();
 
-  async function reviewed(revision: Revision, build: Build): Promise<Build> {
+  async function markUnreadable(revision: Revision, build: Build): Promise<Build> {
     const faults = faultsOf(build);
     if (faults.length === 0) return build;
-    const unread = await unreadIn(place, revision, build.graph);
+    const unread = await unreadIn(context, revision, build.graph);
     for (const { node, error } of faults) {
       const cause = unread.find((each) => each.mayCause(error, node));
       if (cause && !node) throw new UsageError(`${cause.message} Without it, nothing could be built.`);
       if (!node) continue;
-      if (!cause && revision === place.base) broken.add(node.id);
+      if (!cause && revision === context.base) broken.add(node.id);
       if (cause && broken.has(node.id))
         build.results.set(node.id, { status: 'fail', message: `${cause.message}\n${error}` });
       else if (cause) build.results.set(node.id, { status: 'skipped', message: cause.message });
     }
     if (/'utf-8' codec can't decode/.test(build.fatal?.error ?? ''))
-      build.fatal = (await undecodable(place, revision)) ?? build.fatal;
+      build.fatal = (await findUndecodable(context, revision)) ?? build.fatal;
     return build;
   }
   return {
     ...pipeline,
-    build: async (revision, options) => reviewed(revision, await pipeline.build(revision, options)),
-    compile: async (revision, only) => reviewed(revision, await pipeline.compile(revision, only)),
+    build: async (revision, options) => markUnreadable(revision, await pipeline.build(revision, options)),
+    compile: async (revision, only) => markUnreadable(revision, await pipeline.compile(revision, only)),
   };
 }
 
 /** dbt does not say which file it could not decode. */
-async function undecodable({ job, repository }: Place, revision: Revision): Promise<Fault | undefined> {
+async function findUndecodable(
+  { job, repository }: ProjectContext,
+  revision: Revision,
+): Promise<Fault | undefined> {
   const folders = await codeFolders(repository, revision, job.spec.pipeline.path);
   const candidates = [...(await repository.files(revision)).keys()].filter(
     (file) => DBT_FILE.test(file) && folders.some((folder) => isWithin(file, folder)),
@@ -55,7 +58,7 @@ async function undecodable({ job, repository }: Place, revision: Revision): Prom
  * nothing fails here, or the node that failed in production could not run.
  */
 export async function unreadEvidence(
-  workspace: Place,
+  workspace: ProjectContext,
   { graph, results }: Build,
   fault: Fault | undefined,
 ): Promise<string[]> {

@@ -10,12 +10,12 @@ import type { ParsedError } from '../sandbox/errors.js';
 import type { Warehouse } from '../sandbox/warehouse.js';
 import { codeTokens } from '../sql/tokens.js';
 import type { Graph, Node } from './graph.js';
-import { isSqlFileOf } from './sql-folder/run-folder.js';
+import { isPipelineSqlFile } from './sql-folder/run-folder.js';
 
 const LFS_POINTER = /^version https:\/\/git-lfs\.github\.com\/spec\/v1\r?\n(.*\r?\n)*oid sha256:/;
 const MAX_POINTER_BYTES = 200;
 
-export interface Unread {
+export interface UnreadableFile {
   path: string;
   /** Whole sentences, with the next step. */
   message: string;
@@ -27,7 +27,7 @@ export interface Unread {
   mayCause(error: string, node?: Node): boolean;
 }
 
-export interface Place {
+export interface ProjectContext {
   job: Job;
   repository: Repository;
   base: Revision;
@@ -35,22 +35,26 @@ export interface Place {
 }
 
 /** `graph` is the revision's. */
-export async function unreadIn(place: Place, revision: Revision, graph: Graph): Promise<Unread[]> {
-  const { job, repository } = place;
+export async function unreadIn(
+  context: ProjectContext,
+  revision: Revision,
+  graph: Graph,
+): Promise<UnreadableFile[]> {
+  const { job, repository } = context;
   const { path: project } = job.spec.pipeline;
   const isDbt = await isDbtProject(repository, revision, project);
   const missing = (await repository.submodules(revision)).filter(({ isPresent }) => !isPresent);
-  const pointers = await lfsPointersIn(repository, revision);
+  const pointers = await findLfsPointers(repository, revision);
   const folders =
     missing.length + pointers.length > 0 ? await codeFolders(repository, revision, project) : [];
   const isCode = (path: string) =>
     folders.some((folder) => overlaps(path, folder)) &&
-    (isDbt || !isWithin(path, project) || isSqlFileOf(project, `${path}/any.sql`));
+    (isDbt || !isWithin(path, project) || isPipelineSqlFile(project, `${path}/any.sql`));
 
-  function absent(path: string, message: string, names: string[], mayHoldCode: boolean): Unread {
-    const isNamedIn = (text = '') => names.some((name) => text.includes(name));
+  function absent(path: string, message: string, names: string[], mayHoldCode: boolean): UnreadableFile {
+    const mentionsFile = (text = '') => names.some((name) => text.includes(name));
     const users = graph.nodes.filter(
-      (node) => node.file === path || [node.sql, node.frame, node.fingerprint].some(isNamedIn),
+      (node) => node.file === path || [node.sql, node.frame, node.fingerprint].some(mentionsFile),
     );
     // A package's seed has no file.
     const seeds = graph.nodes.filter(
@@ -60,12 +64,12 @@ export async function unreadIn(place: Place, revision: Revision, graph: Graph): 
     const nodes = graph.downstream([...users, ...seeds]);
     const mayCause = (error: string, node?: Node) =>
       nodes.some(({ id }) => id === node?.id) ||
-      isNamedIn(error) ||
-      (mayHoldCode && isMissingObject(place, error));
+      mentionsFile(error) ||
+      (mayHoldCode && isMissingObject(context, error));
     return { path, message, mayHoldCode, nodes, mayCause };
   }
 
-  const unread: Unread[] = [];
+  const unread: UnreadableFile[] = [];
   for (const submodule of missing) {
     const { path } = submodule;
     const message = await describeMissing(job, submodule);
@@ -81,11 +85,11 @@ export async function unreadIn(place: Place, revision: Revision, graph: Graph): 
     );
   }
   // dbt refuses such a file in production too.
-  if (!isDbt) unread.push(...(await misreadSql(place, revision, graph)));
+  if (!isDbt) unread.push(...(await findNonUtf8Sql(context, revision, graph)));
   return unread;
 }
 
-async function lfsPointersIn(repository: Repository, revision: Revision): Promise<string[]> {
+async function findLfsPointers(repository: Repository, revision: Revision): Promise<string[]> {
   const small = [...(await repository.files(revision))].filter(([, { size }]) => size <= MAX_POINTER_BYTES);
   const contents = await repository.bytes(
     revision,
@@ -95,15 +99,19 @@ async function lfsPointersIn(repository: Repository, revision: Revision): Promis
 }
 
 /** Bytes that are not UTF-8 do no harm in a comment. Elsewhere, what runs is not what was written. */
-async function misreadSql(place: Place, revision: Revision, graph: Graph): Promise<Unread[]> {
-  const { job, repository, warehouse } = place;
+async function findNonUtf8Sql(
+  context: ProjectContext,
+  revision: Revision,
+  graph: Graph,
+): Promise<UnreadableFile[]> {
+  const { job, repository, warehouse } = context;
   const files = [...(await repository.files(revision)).keys()];
-  const scripts = files.filter((file) => isSqlFileOf(job.spec.pipeline.path, file));
-  return [...(await repository.bytes(revision, scripts))].flatMap(([path, bytes]): Unread[] => {
+  const scripts = files.filter((file) => isPipelineSqlFile(job.spec.pipeline.path, file));
+  return [...(await repository.bytes(revision, scripts))].flatMap(([path, bytes]): UnreadableFile[] => {
     const message = `midwatch could not read ${path}, since it is not UTF-8. Save it as UTF-8, and commit it.`;
     if (bytes.includes(0))
       return [
-        { path, message, mayHoldCode: true, nodes: [], mayCause: (error) => isMissingObject(place, error) },
+        { path, message, mayHoldCode: true, nodes: [], mayCause: (error) => isMissingObject(context, error) },
       ];
     if (isUtf8(bytes) || !codeTokens(bytes.toString()).some(({ text }) => text.includes('\uFFFD'))) return [];
     const nodes = graph.downstream(graph.nodes.filter(({ file }) => file === path));
@@ -117,6 +125,6 @@ async function misreadSql(place: Place, revision: Revision, graph: Graph): Promi
 }
 
 /** A table, a function or a type that unread SQL might have created. */
-function isMissingObject({ warehouse }: Place, error: string): boolean {
+function isMissingObject({ warehouse }: ProjectContext, error: string): boolean {
   return warehouse.dialect.parseError(error).is('missing_table', 'missing_object');
 }

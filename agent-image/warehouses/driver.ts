@@ -1,8 +1,8 @@
 // The interface that each warehouse's folder implements for the registry.
 import type { DbtInstallation } from '../../lib/dbt/installation.js';
 import type { Job } from '../job.js';
-import type { Adapter } from '../pipelines/dbt/adapter.js';
-import type { PipelineSettings, Profile, ProfileTarget } from '../pipelines/dbt/profile.js';
+import type { DbtAdapter } from '../pipelines/dbt/adapter.js';
+import type { PipelineSettings, SandboxProfile, ProfileTarget } from '../pipelines/dbt/profile.js';
 import type { Pipeline } from '../pipelines/pipeline.js';
 import type { SqlLanguage } from '../pipelines/sql-folder/run-folder.js';
 import type { Repository, Revision } from '../repo/repository.js';
@@ -11,19 +11,19 @@ import type { WarehouseFeatures } from '../workspace.js';
 
 export interface Driver extends Omit<SqlLanguage, 'home'> {
   /** From a pipeline's `warehouse` setting alone. Absent when that is not valid. */
-  locate(warehouse: string, settings: PipelineSettings): Location | undefined;
+  locate(warehouse: string, settings: PipelineSettings): WarehouseLocation | undefined;
   /** From a dbt profile's target. The pipeline's `warehouse`, if it has one, overrides it. */
-  locateTarget(target: ProfileTarget, settings: PipelineSettings): Location;
+  locateTarget(target: ProfileTarget, settings: PipelineSettings): WarehouseLocation;
   /** A target that `dbt parse` accepts, and that connects to nothing. */
-  offlineTarget(database: string, folder: string): Adapter['output'];
+  offlineTarget(database: string, folder: string): DbtAdapter['output'];
 }
 
 /** Where production's data is. */
-export interface Location {
+export interface WarehouseLocation {
   /** The default database and schema. */
   home: Warehouse['home'];
   /** Values for the generated dbt profile. */
-  profile: Pick<Profile, 'schema'> & Partial<Profile>;
+  profile: Pick<SandboxProfile, 'schema'> & Partial<SandboxProfile>;
   /** It is a file that does not exist. */
   isMissing?: boolean;
   /** `dbt` is absent for a SQL folder. */
@@ -35,7 +35,7 @@ export interface Location {
 export interface Sandbox extends WarehouseFeatures {
   warehouse: Warehouse;
   /** How dbt connects to it. */
-  adapter(): Adapter;
+  adapter(): DbtAdapter;
   /** Adds what the sandbox must do around each build. */
   wrapPipeline(pipeline: Pipeline, base: Revision): Pipeline;
 }

@@ -1,6 +1,11 @@
 import { findProfileType, findWarehouseType, WAREHOUSE_TYPES } from '../../lib/warehouses/registry.js';
-import { type PipelineSettings, type Profile, readProfile, type Source } from '../pipelines/dbt/profile.js';
-import type { Driver, Location } from './driver.js';
+import {
+  type PipelineSettings,
+  type SandboxProfile,
+  readProfile,
+  type CommitFiles,
+} from '../pipelines/dbt/profile.js';
+import type { Driver, WarehouseLocation } from './driver.js';
 import { duckdb } from './duckdb/driver.js';
 import { snowflake } from './snowflake/driver.js';
 
@@ -10,13 +15,13 @@ export const DRIVERS: Record<string, Driver> = { duckdb, snowflake };
 /** Parses SQL for `check --no-data` when no warehouse is configured. Nothing runs on it. */
 export const NEUTRAL_DRIVER = duckdb;
 
-export interface Located {
+export interface LocatedWarehouse {
   driver: Driver;
-  location: Location;
+  location: WarehouseLocation;
 }
 
 /** From the pipeline's `warehouse` setting. */
-export function locateSetting(settings: PipelineSettings): Located | undefined {
+export function locateSetting(settings: PipelineSettings): LocatedWarehouse | undefined {
   const { warehouse } = settings.pipeline;
   if (!warehouse) return undefined;
   const driver = DRIVERS[findWarehouseType(warehouse)?.id ?? ''];
@@ -27,8 +32,8 @@ export function locateSetting(settings: PipelineSettings): Located | undefined {
 /** From a dbt project's profile. A project that has none, as on dbt Cloud, uses the pipeline's `warehouse`. */
 export async function locateProject(
   settings: PipelineSettings,
-  source: Source,
-): Promise<Located & { profile: Profile }> {
+  source: CommitFiles,
+): Promise<LocatedWarehouse & { profile: SandboxProfile }> {
   const { pipeline, failure } = settings;
   const given = locateSetting(settings);
   const target = await readProfile(settings, source, { isOptional: given !== undefined });

@@ -22,7 +22,7 @@ const board = (name: string, column: string, rest: Partial<Thing> = {}): Thing =
   uses: [[ORDERS, column]],
   ...rest,
 });
-const rulesOf = ({ findings }: Proof) => findings.map(({ rule }) => rule);
+const ruleNames = ({ findings }: Proof) => findings.map(({ rule }) => rule);
 
 async function proposed(change: Files, env: NodeJS.ProcessEnv) {
   const { dir, warehouse, commit } = await sqlPipeline(model('id, amount, tax'), LOAD);
@@ -54,7 +54,7 @@ test('a check names the readers and terms in DataHub, with data or without', asy
       { name: 'Counts', impact: 'advisory' },
     ]);
     expect(JSON.stringify(proof.drift)).toContain('the term Sales Tax still means');
-    expect(rulesOf(proof)).not.toContain('catalog-gap');
+    expect(ruleNames(proof)).not.toContain('catalog-gap');
     const settings = { ...connection.settings, write_back: true };
     expect(await writeBack({ ...connection, settings, proof })).toMatchObject({
       ok: true,

@@ -25,18 +25,18 @@ it("gives production's error, and no cause, when what failed cannot run", async 
   const cwd = tempDir({
     'midwatch.json': JSON.stringify({ version: 1, pipelines: [{ id: 'p', repo: dir, warehouse }] }),
   });
-  const runFor = async (node: string) => {
+  const runWithFailedNode = async (node: string) => {
     const params = JSON.stringify({ pipeline_id: 'p', node, error: 'Conversion Error: bad rate' });
     return (await midwatch(['run', 'fix-broken-pipeline', params, '--json'], { cwd })).json<RunDocument>();
   };
-  expect(await runFor('fines')).toMatchObject({
+  expect(await runWithFailedNode('fines')).toMatchObject({
     outcome: 'escalate',
     symptom: { node: 'fines', error: 'Conversion Error: bad rate' },
     root_cause: expect.stringMatching(
       /^Not established\. fines failed in production with: Conversion Error: bad rate\. midwatch could not run rates: the sandbox has no network/,
     ),
   });
-  expect(await runFor('other')).toMatchObject({
+  expect(await runWithFailedNode('other')).toMatchObject({
     outcome: 'retry',
     evidence: expect.arrayContaining([expect.stringContaining('Not checked: midwatch could not run rates')]),
   });

@@ -7,7 +7,7 @@ import { DBTS, runOn } from '../support/duckdbs.js';
 import { fix, hashOf } from '../support/pipelines.js';
 import { tempDir, tempRepo } from '../support/repo.js';
 
-const configFor = (repo: string) =>
+const buildConfig = (repo: string) =>
   tempDir({ 'midwatch.json': JSON.stringify({ version: 1, pipelines: [{ id: 'p', repo }] }) });
 
 it.each([
@@ -42,7 +42,7 @@ it.each([
   });
   expect(run.stderr.includes('the sandbox reads no files except seeds')).toBe(release === 'oldest');
   expect(run.stderr.includes('Copying all of')).toBe(release === 'oldest');
-  const { stdout } = await midwatch(['doctor'], { cwd: configFor(project.dir), env: project.env });
+  const { stdout } = await midwatch(['doctor'], { cwd: buildConfig(project.dir), env: project.env });
   expect(stdout).toContain(`starts: dbt Core ${dbt}.`);
   expect(stdout).toContain(`Can read ${project.warehouse} with dbt's DuckDB ${duckdb}.`);
   expect(hashOf(project.warehouse)).toBe(before);
@@ -50,7 +50,7 @@ it.each([
 
 it('says which DuckDB is too old for the warehouse', async () => {
   const project = dbtProject({}, { dbt: DBTS.newest });
-  const { code, stdout } = await midwatch(['doctor'], { cwd: configFor(project.dir) });
+  const { code, stdout } = await midwatch(['doctor'], { cwd: buildConfig(project.dir) });
   expect([code, stdout]).toEqual([1, expect.stringContaining('written by a DuckDB newer than 1.5')]);
 });
 
@@ -93,7 +93,7 @@ it('refuses dbt 2 by name, as a Python package and as a binary', async () => {
     chmodSync(env.MIDWATCH_DBT, 0o755);
     const [run, doctor] = [
       await midwatch(['fix', dir, '--json'], { env }),
-      await midwatch(['doctor'], { cwd: configFor(dir), env }),
+      await midwatch(['doctor'], { cwd: buildConfig(dir), env }),
     ];
     expect([run.code, run.stdout]).toEqual([2, expect.stringContaining(said)]);
     expect([doctor.code, doctor.stdout]).toEqual([1, expect.stringContaining(said)]);

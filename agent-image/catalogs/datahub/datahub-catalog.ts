@@ -19,22 +19,22 @@ import {
   type Readers,
   type TableLabels,
 } from '../outside-catalog.js';
-import { descend, inBatches } from './downstream.js';
-import { type Children, childrenOf, type Entity } from './entities.js';
-import { queriesOn, type SeenQuery } from './queries.js';
-import { termsOf } from './terms.js';
+import { walkDownstream, inBatches } from './downstream.js';
+import { type Children, fetchChildren, type Entity } from './entities.js';
+import { fetchQueries, type RecordedQuery } from './queries.js';
+import { fetchTerms } from './terms.js';
 
 /** Finds outside readers and glossary terms in DataHub. Each call has its own time limit. */
 export function datahubCatalog(connection: Connection, dialect: Dialect): Required<OutsideCatalog> {
   return {
     readersOf: (tables, project) =>
-      new Survey(new Datahub(connection), project, dialect).run(distinctTables(tables)),
-    termsOf: (names, tables) => termsOf(new Datahub(connection), names, distinctTables(tables)),
+      new ReaderSearch(new Datahub(connection), project, dialect).run(distinctTables(tables)),
+    termsOf: (names, tables) => fetchTerms(new Datahub(connection), names, distinctTables(tables)),
   };
 }
 
 /** One search of DataHub for the readers of some tables. */
-class Survey {
+class ReaderSearch {
   /** The URNs that the project's models can have, in lower case. */
   private readonly own: Set<string>;
   private readonly children = new Map<string, Promise<Children>>();
@@ -59,10 +59,10 @@ class Survey {
     // Fetched concurrently and recorded in order, so that the result does not depend on timing.
     for (const { table, result } of await inBatches(tables, async (table) => ({
       table,
-      result: await attempt(() => this.ask(table)),
+      result: await attempt(() => this.fetchTable(table)),
     }))) {
       if (result instanceof DatahubError) this.gaps.push({ table, why: result.message });
-      else this.note(table, result);
+      else this.record(table, result);
     }
     const amount = count(this.unreplayable.size, 'query', 'queries');
     const unknown = `A replay of ${amount} from DataHub: too long, not one plain SELECT, or using bind values or a function.`;
@@ -75,23 +75,26 @@ class Survey {
   }
 
   /** Where several datasets match, the readers of all of them count as the table's. */
-  private async ask(table: Relation) {
+  private async fetchTable(table: Relation) {
     const { datahub } = this;
     const matches = await matchesOf(datahub, table);
     const urns = matches.flatMap((match) => match.urns);
     const graph = {
-      childrenOf: (urn: string) => this.childrenOf(urn),
+      loadChildren: (urn: string) => this.loadChildren(urn),
       isOwn: (entity: Entity) => this.isOwn(entity),
       limits: datahub.limits,
     };
     return {
       matches,
-      lineage: await descend(graph, urns),
-      seen: await queriesOn(datahub, table, urns, this.project, this.dialect),
+      lineage: await walkDownstream(graph, urns),
+      seen: await fetchQueries(datahub, table, urns, this.project, this.dialect),
     };
   }
 
-  private note(table: Relation, { matches, lineage, seen }: Awaited<ReturnType<Survey['ask']>>): void {
+  private record(
+    table: Relation,
+    { matches, lineage, seen }: Awaited<ReturnType<ReaderSearch['fetchTable']>>,
+  ): void {
     const doubt = doubtAbout(matches);
     if (doubt) this.gaps.push({ table, why: doubt, isAbsent: matches.length === 0 });
     const reasons = [
@@ -102,15 +105,20 @@ class Survey {
     this.labels.push(...matches.map(({ owners, tags }) => ({ table, owners, tags })));
     for (const { entity, columns, isIndirect } of lineage.found) {
       const { urns, name, kind, owners, tags } = entity;
-      const reader = this.reader(urns.toSorted().join(), { name, kind, owners, tags });
+      const reader = this.ensureReader(urns.toSorted().join(), { name, kind, owners, tags });
       reader.reads.push({ table, columns, isIndirect, mayReadMore: true });
     }
     for (const query of seen.queries) this.addQuery(table, query);
   }
 
-  private addQuery(table: Relation, { urn, user, columns, sql }: SeenQuery): void {
+  private addQuery(table: Relation, { urn, user, columns, sql }: RecordedQuery): void {
     const owners = user === 'unknown' ? [] : [user.includes('@') ? user : `user ${user}`];
-    const reader = this.reader(`user ${user}`, { name: user, kind: 'user', owners, isWhollyKnown: true });
+    const reader = this.ensureReader(`user ${user}`, {
+      name: user,
+      kind: 'user',
+      owners,
+      isWhollyKnown: true,
+    });
     reader.reads.push({ table, columns, mayReadMore: true });
     if (!sql) {
       reader.isWhollyKnown = false;
@@ -120,14 +128,14 @@ class Survey {
     }
   }
 
-  private reader(key: string, fields: Omit<OutsideReader, 'reads' | 'queries'>): OutsideReader {
+  private ensureReader(key: string, fields: Omit<OutsideReader, 'reads' | 'queries'>): OutsideReader {
     const reader = this.readers.get(key) ?? { ...fields, reads: [], queries: [] };
     this.readers.set(key, reader);
     return reader;
   }
 
-  private childrenOf(urn: string): Promise<Children> {
-    const answer = this.children.get(urn) ?? childrenOf(this.datahub, urn);
+  private loadChildren(urn: string): Promise<Children> {
+    const answer = this.children.get(urn) ?? fetchChildren(this.datahub, urn);
     this.children.set(urn, answer);
     return answer;
   }

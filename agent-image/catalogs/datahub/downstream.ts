@@ -7,13 +7,13 @@ import type { Children, Entity } from './entities.js';
 
 const AT_ONCE = 4;
 
-export interface Graph {
-  childrenOf(this: void, urn: string): Promise<Children>;
+export interface LineageSource {
+  loadChildren(this: void, urn: string): Promise<Children>;
   isOwn(entity: Entity): boolean;
   limits: Pick<typeof LIMITS, 'readers' | 'depth'>;
 }
 
-export interface Descent {
+export interface Downstream {
   found: (Pick<OutsideRead, 'columns' | 'isIndirect'> & { entity: Entity })[];
   caveats: string[];
 }
@@ -26,7 +26,7 @@ interface Step {
 /** The table's columns that reach an entity, and which of its own columns each one feeds. */
 type Flow = { column: string; feeds?: string[] }[];
 
-export async function descend(graph: Graph, urns: string[]): Promise<Descent> {
+export async function walkDownstream(graph: LineageSource, urns: string[]): Promise<Downstream> {
   const { readers, depth } = graph.limits;
   const entity = { urns, name: '', kind: '', owners: [], tags: [], uses: [] };
   const root: Step = { entity, parents: new Set() };
@@ -39,7 +39,7 @@ export async function descend(graph: Graph, urns: string[]): Promise<Descent> {
     const requests = level.flatMap((parent) => parent.entity.urns.map((urn) => ({ parent, urn })));
     const answers = await inBatches(requests, async ({ parent, urn }) => ({
       parent,
-      ...(await graph.childrenOf(urn)),
+      ...(await graph.loadChildren(urn)),
     }));
     for (const { parent, entities, caveats: more } of answers) {
       for (const caveat of more) caveats.add(caveat);
@@ -61,9 +61,9 @@ export async function descend(graph: Graph, urns: string[]): Promise<Descent> {
     steps.push(...next);
     level = next;
   }
-  const flowOf = flowsFrom(root);
+  const findFlow = flowsFrom(root);
   const found = steps.map((step) => {
-    const flow = flowOf(step);
+    const flow = findFlow(step);
     const columns = flow && [...new Set(flow.map(({ column }) => column))];
     return { entity: step.entity, columns, isIndirect: !step.parents.has(root) };
   });
@@ -76,13 +76,13 @@ function flowsFrom(root: Step): (step: Step) => Flow | undefined {
   function through(parent: Step, { uses }: Entity): Flow | undefined {
     const used = uses.filter(({ urn }) => parent.entity.urns.includes(urn));
     if (parent === root) return used.length > 0 ? used : undefined;
-    return flowOf(parent)?.flatMap(({ column, feeds }) => {
+    return findFlow(parent)?.flatMap(({ column, feeds }) => {
       if (used.length === 0 || !feeds?.length) return [{ column }];
       const onward = used.filter((use) => feeds.includes(use.column));
       return onward.length > 0 ? [{ column, feeds: onward.flatMap((use) => use.feeds) }] : [];
     });
   }
-  function flowOf(step: Step): Flow | undefined {
+  function findFlow(step: Step): Flow | undefined {
     if (flows.has(step)) return flows.get(step);
     // A cycle reads this placeholder, and so assumes every column.
     flows.set(step, undefined);
@@ -90,7 +90,7 @@ function flowsFrom(root: Step): (step: Step) => Flow | undefined {
     if (each.every((flow) => flow !== undefined)) flows.set(step, compact(each.flat()));
     return flows.get(step);
   }
-  return flowOf;
+  return findFlow;
 }
 
 /** One entry for each column, or paths that split and rejoin would multiply them. */

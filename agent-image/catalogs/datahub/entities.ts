@@ -78,7 +78,7 @@ export interface Children {
   caveats: string[];
 }
 
-export async function childrenOf(datahub: Datahub, urn: string): Promise<Children> {
+export async function fetchChildren(datahub: Datahub, urn: string): Promise<Children> {
   const caveats = new Set<string>();
   const { items, shortfall } = await datahub.all(async (page) => {
     const { total, isPartial, searchResults } = (await datahub.ask(DOWNSTREAM, { urn, ...page }))
@@ -90,12 +90,12 @@ export async function childrenOf(datahub: Datahub, urn: string): Promise<Childre
   });
   if (shortfall) caveats.add(shortfall);
   return {
-    entities: items.map((item) => entityOf(item, item.siblings?.siblings ?? [])),
+    entities: items.map((item) => toEntity(item, item.siblings?.siblings ?? [])),
     caveats: [...caveats],
   };
 }
 
-function entityOf(found: Member, siblings: Member[]): Entity {
+function toEntity(found: Member, siblings: Member[]): Entity {
   const members = [found, ...siblings];
   // People know a table by the warehouse's name for it.
   const { urn, type, name, properties, subTypes } = members.find((each) => !isDbt(each.urn)) ?? found;
@@ -105,11 +105,11 @@ function entityOf(found: Member, siblings: Member[]): Entity {
     name: partsOf(urn)?.name ?? properties?.name ?? name ?? urn,
     kind: kind.toLowerCase().replaceAll('_', ' '),
     ...labelsOf(members),
-    uses: members.flatMap(usesOf),
+    uses: members.flatMap(readColumnUses),
   };
 }
 
-function usesOf({ fineGrainedLineages, inputFields }: Member): Entity['uses'] {
+function readColumnUses({ fineGrainedLineages, inputFields }: Member): Entity['uses'] {
   const derived = fineGrainedLineages.flatMap(({ upstreams, downstreams }) => {
     const feeds = downstreams.map(({ path }) => columnOf(path));
     return upstreams.map(({ urn, path }) => ({ urn, column: columnOf(path), feeds }));

@@ -43,7 +43,7 @@ const QUERIES = {
   }),
 };
 
-export interface SeenQuery {
+export interface RecordedQuery {
   urn: string;
   user: string;
   columns?: string[];
@@ -51,14 +51,14 @@ export interface SeenQuery {
   sql?: string;
 }
 
-export async function queriesOn(
+export async function fetchQueries(
   datahub: Datahub,
   table: Relation,
   urns: string[],
   project: Node[],
   dialect: Dialect,
-): Promise<{ queries: SeenQuery[]; caveats: string[] }> {
-  const queries = new Map<string, SeenQuery>();
+): Promise<{ queries: RecordedQuery[]; caveats: string[] }> {
+  const queries = new Map<string, RecordedQuery>();
   const caveats: string[] = [];
   for (const urn of urns) {
     const { items, shortfall } = await datahub.all(
@@ -74,7 +74,7 @@ export async function queriesOn(
       );
       queries.set(id, {
         urn: id,
-        user: userOf(properties?.lastModified.actor),
+        user: parseUser(properties?.lastModified.actor),
         columns: columns.length > 0 ? columns : undefined,
         sql: replayable(query_text, table, dialect),
       });
@@ -83,7 +83,7 @@ export async function queriesOn(
   return { queries: [...queries.values()], caveats };
 }
 
-function userOf(actor: string | null | undefined): string {
+function parseUser(actor: string | null | undefined): string {
   const name = actor?.replace('urn:li:corpuser:', '') ?? '';
   return /^(_.*|unknown|)$/.test(name) ? 'unknown' : name;
 }

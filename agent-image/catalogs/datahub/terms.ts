@@ -48,15 +48,16 @@ const COLUMN_TERMS = {
 };
 
 type Published = z.infer<typeof termSchema>;
-const nameOf = ({ properties, hierarchicalName }: Published) => properties?.name ?? hierarchicalName;
+const termName = ({ properties, hierarchicalName }: Published) => properties?.name ?? hierarchicalName;
 
-export async function termsOf(datahub: Datahub, names: string[], tables: Relation[]) {
+export async function fetchTerms(datahub: Datahub, names: string[], tables: Relation[]) {
   const terms = new Map<string, Term>();
   const unknown: string[] = [];
   const add = (term: Published, columns: Term['columns']) => {
     const definition = term.properties?.description;
     const known = terms.get(term.urn)?.columns ?? [];
-    if (definition) terms.set(term.urn, { name: nameOf(term), definition, columns: [...known, ...columns] });
+    if (definition)
+      terms.set(term.urn, { name: termName(term), definition, columns: [...known, ...columns] });
   };
 
   if (names.length > 0) {
@@ -66,13 +67,13 @@ export async function termsOf(datahub: Datahub, names: string[], tables: Relatio
     });
     if (shortfall) unknown.push(`DataHub's glossary: ${shortfall}.`);
     const wanted = new Set(names.map(termKey));
-    for (const term of items) if (wanted.has(termKey(nameOf(term)))) add(term, []);
+    for (const term of items) if (wanted.has(termKey(termName(term)))) add(term, []);
   }
 
   const failures = new Map<string, string[]>();
   const answers = await inBatches(tables, async (table) => ({
     table,
-    links: await attempt(() => linksOn(datahub, table)),
+    links: await attempt(() => fetchColumnTerms(datahub, table)),
   }));
   for (const { table, links } of answers) {
     if (links instanceof DatahubError)
@@ -93,7 +94,7 @@ export async function termsOf(datahub: Datahub, names: string[], tables: Relatio
 }
 
 /** A table that DataHub lacks, or has twice, is reported with its readers. */
-async function linksOn(datahub: Datahub, table: Relation) {
+async function fetchColumnTerms(datahub: Datahub, table: Relation) {
   const links: { term: Published; column: string }[] = [];
   for (const urn of (await matchesOf(datahub, table)).flatMap(({ urns }) => urns)) {
     const { dataset } = await datahub.ask(COLUMN_TERMS, { urn });

@@ -15,10 +15,10 @@ import {
   isFailedAssertion,
   type Pipeline,
 } from '../pipeline.js';
-import type { Adapter } from './adapter.js';
-import { graphOf } from './manifest.js';
+import type { DbtAdapter } from './adapter.js';
+import { parseManifest } from './manifest.js';
 import { PACKAGE_LOCK } from './packages.js';
-import type { Profile } from './profile.js';
+import type { SandboxProfile } from './profile.js';
 import type { DbtWorker } from './worker.js';
 
 const runResultsSchema = z.object({
@@ -37,19 +37,19 @@ const EVERYTHING = ['--select=fqn:*'];
 /** dbt's errors for `state:`, `result:` and `source_status:` with no artifacts. */
 const LACKS_STATE = /no comparison (manifest|run_results)|state comparison freshness results/i;
 
-interface Parts {
+interface DbtContext {
   job: Job;
   repository: Repository;
-  adapter: Adapter;
+  adapter: DbtAdapter;
   worker: DbtWorker;
-  profile: Profile;
+  profile: SandboxProfile;
   /** For the generated profile and dbt's artifacts. It is outside the checkout. */
   folder: string;
   /** The installed packages' folder, inside the project's. */
   packages: string;
 }
 
-export function dbtPipeline(parts: Parts): Pipeline {
+export function dbtPipeline(parts: DbtContext): Pipeline {
   const onRecorded = recordedSelection(parts.job);
   const selecting = (nodes: Node[]) => [
     ...nodes.map(({ name }) => `--select=${name}`),
@@ -62,7 +62,7 @@ export function dbtPipeline(parts: Parts): Pipeline {
       const run = (command: string, flags: string[]) =>
         invoke(parts, revision, [command, ...flags, ...(fullRefresh ? ['--full-refresh'] : [])]);
       const build = await (only ? run('build', selecting(only)) : onRecorded((flags) => run('build', flags)));
-      const hidden = modelsBehindUnitTests(build);
+      const hidden = findModelsSkippedByUnitTests(build);
       if (hidden.length === 0) return build;
       const { graph, results } = await run('run', selecting(hidden));
       return {
@@ -90,7 +90,7 @@ export function dbtPipeline(parts: Parts): Pipeline {
   };
 }
 
-async function invoke(parts: Parts, revision: Revision, command: string[]): Promise<Build> {
+async function invoke(parts: DbtContext, revision: Revision, command: string[]): Promise<Build> {
   const { job, repository, adapter, worker, folder, packages } = parts;
   const { path } = job.spec.pipeline;
   const target = join(folder, 'target');
@@ -118,12 +118,12 @@ async function invoke(parts: Parts, revision: Revision, command: string[]): Prom
     output = '',
   } = await worker.invoke(join(repository.tree, path), [...command, ...flags, '--write-json'], adapter);
   const [manifest, ran] = await Promise.all(artifacts.map(readJson));
-  const fatal = error === undefined ? undefined : await faultIn(parts, error, revision);
+  const fatal = error === undefined ? undefined : await toFault(parts, error, revision);
   if (!manifest) return fatalBuild(fatal ?? { error: 'dbt wrote no manifest.' });
 
-  const build: Build = { graph: graphOf(manifest, path, adapter.dialect), results: new Map(), fatal };
+  const build: Build = { graph: parseManifest(manifest, path, adapter.dialect), results: new Map(), fatal };
   for (const { unique_id, status, message } of ran ? runResultsSchema.parse(ran).results : []) {
-    const result = { status: STATUSES[status] ?? 'fail', message: tidy(parts, message ?? '') };
+    const result = { status: STATUSES[status] ?? 'fail', message: cleanMessage(parts, message ?? '') };
     build.results.set(unique_id, result);
     // A hook is not a node of the graph.
     if (result.status === 'fail' && !build.graph.get(unique_id)) build.fatal ??= { error: result.message };
@@ -132,20 +132,20 @@ async function invoke(parts: Parts, revision: Revision, command: string[]): Prom
   // An ephemeral model has no result, so its error is only printed.
   const printed =
     /\w+ Error in .*(\n {2}.*)*/.exec(output)?.[0] ?? 'dbt failed without naming a model or test.';
-  if (code !== 0 && !isExplained) build.fatal = await faultIn(parts, printed, revision);
+  if (code !== 0 && !isExplained) build.fatal = await toFault(parts, printed, revision);
   return build;
 }
 
 /** Points only at the sandbox. No secret, plugin or file system is copied from the user's profile. */
-async function writeProfile({ adapter, folder, profile }: Parts): Promise<void> {
+async function writeProfile({ adapter, folder, profile }: DbtContext): Promise<void> {
   const output = { schema: profile.schema, threads: profile.threads, ...profile.extras, ...adapter.output };
   const profiles = { [profile.name]: { target: profile.target, outputs: { [profile.target]: output } } };
   await mkdir(folder, { recursive: true });
   await writeFile(join(folder, 'profiles.yml'), JSON.stringify(profiles));
 }
 
-async function faultIn(parts: Parts, message: string, revision: Revision): Promise<Fault> {
-  const error = tidy(parts, message);
+async function toFault(parts: DbtContext, message: string, revision: Revision): Promise<Fault> {
+  const error = cleanMessage(parts, message);
   const { path } = parts.job.spec.pipeline;
   const files = [...(await parts.repository.files(revision)).keys()];
   // A YAML error names its file relative to the models' folder, not the project's.
@@ -158,7 +158,7 @@ async function faultIn(parts: Parts, message: string, revision: Revision): Promi
   return { error, file: named.find(Boolean) };
 }
 
-function tidy({ adapter, repository }: Parts, message: string): string {
+function cleanMessage({ adapter, repository }: DbtContext, message: string): string {
   return adapter.tidy(message).replaceAll(`${repository.tree}/`, '').trim();
 }
 
@@ -188,7 +188,7 @@ function recordedSelection(job: Job): (command: Command) => Promise<Build> {
 }
 
 /** dbt runs a model's unit tests first. When the model's own SQL is broken, they fail in its place and it is skipped. */
-function modelsBehindUnitTests(build: Build): Node[] {
+function findModelsSkippedByUnitTests(build: Build): Node[] {
   const { graph, results } = build;
   const models = faultsOf(build).flatMap((fault) =>
     fault.node?.id.startsWith('unit_test.') && !isFailedAssertion(fault) ? graph.parentsOf(fault.node) : [],

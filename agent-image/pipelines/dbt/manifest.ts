@@ -81,7 +81,7 @@ const KINDS: Record<string, Node['kind']> = {
 const READS_PROJECT = /\{[{%][^}]*\bgraph\b|\binformation_schema\b/i;
 
 /** `path` is the project's folder in the repository. */
-export function graphOf(json: unknown, path: string, dialect: Dialect): Graph {
+export function parseManifest(json: unknown, path: string, dialect: Dialect): Graph {
   const manifest = manifestSchema.parse(json);
   const { nodes, sources, exposures, unit_tests } = manifest;
   // A full parse leaves a disabled model's tests among the nodes, and a partial one does not.
@@ -98,34 +98,34 @@ export function graphOf(json: unknown, path: string, dialect: Dialect): Graph {
       const isHook = entry.resource_type === 'operation';
       const isStored = kind === 'source' || (kind === 'model' && materialization !== 'ephemeral' && !isHook);
       const isOwn = entry.package_name === manifest.metadata.project_name;
-      const macros = macrosOf(entry, manifest);
+      const macros = findMacros(entry, manifest);
       const node = {
         id: entry.unique_id,
         name: entry.source_name ? `${entry.source_name}.${entry.name}` : entry.name,
         kind,
         parents: entry.depends_on.nodes,
         file: isOwn ? posix.join(path, entry.original_file_path) : undefined,
-        relation: isStored ? relationOf(entry, dialect) : undefined,
-        location: kind === 'source' ? locationOf(entry) : undefined,
+        relation: isStored ? readRelation(entry, dialect) : undefined,
+        location: kind === 'source' ? readExternalLocation(entry) : undefined,
         materialization,
-        frame: materialization === 'external' ? JSON.stringify(settingsOf(entry)) : undefined,
+        frame: materialization === 'external' ? JSON.stringify(readSettings(entry)) : undefined,
         sql: (entry.language === 'sql' && dialect.portable(entry.compiled_code ?? '')) || undefined,
         template: entry.language === 'sql' ? entry.raw_code : undefined,
-        macros: digestOf(macros),
+        macros: hashJson(macros),
         readsProject: [entry.raw_code, ...macros].some((text) => READS_PROJECT.test(text ?? '')),
-        fingerprint: fingerprintOf(entry, macros),
+        fingerprint: hashNode(entry, macros),
         keys: keys.get(entry.unique_id) ?? [],
-        owner: ownerOf(entry),
+        owner: readOwner(entry),
         description: entry.description || undefined,
-        ...labelsOf(entry),
-        ...rulesOf(entry, macros),
+        ...readLabels(entry),
+        ...readRules(entry, macros),
       };
       return [node];
     }),
   );
 }
 
-function relationOf(entry: Entry, dialect: Dialect): Relation {
+function readRelation(entry: Entry, dialect: Dialect): Relation {
   // Only `relation_name` shows which parts are in quotes, and so keep their case.
   const [database, schema, name] = dialect.parseName?.(entry.relation_name ?? '') ?? [];
   return database && schema && name
@@ -138,7 +138,7 @@ function relationOf(entry: Entry, dialect: Dialect): Relation {
 }
 
 /** For a source with an `external_location`, `relation_name` is the SQL that reads it. */
-function locationOf({ relation_name, config, meta: own, source_meta }: Entry): string | undefined {
+function readExternalLocation({ relation_name, config, meta: own, source_meta }: Entry): string | undefined {
   const isExternal = [config, meta.parse(config.meta), own, source_meta].some(
     (settings) => settings.external_location,
   );
@@ -166,12 +166,12 @@ const ownerSchema = z.union([
   z.object({ name: z.string() }).transform(({ name }) => name),
 ]);
 
-function ownerOf(entry: Entry): string | undefined {
+function readOwner(entry: Entry): string | undefined {
   const holders = [meta.parse(entry.config.meta), entry.meta, entry.source_meta, entry];
   return holders.map(({ owner }) => ownerSchema.safeParse(owner).data).find(Boolean);
 }
 
-function labelsOf(entry: Entry): Pick<Node, 'meta' | 'tags' | 'columns'> {
+function readLabels(entry: Entry): Pick<Node, 'meta' | 'tags' | 'columns'> {
   const { type, maturity } = entry;
   return {
     meta: {
@@ -192,11 +192,11 @@ function labelsOf(entry: Entry): Pick<Node, 'meta' | 'tags' | 'columns'> {
 
 const DESCRIPTIVE = ['meta', 'tags', 'docs', 'persist_docs', 'alias'];
 
-function settingsOf({ config }: Entry) {
+function readSettings({ config }: Entry) {
   return Object.entries(config).filter(([key]) => !DESCRIPTIVE.includes(key));
 }
 
-function rulesOf(entry: Entry, macros: unknown[]): Pick<Node, 'test' | 'guards' | 'settings' | 'hasHooks'> {
+function readRules(entry: Entry, macros: unknown[]): Pick<Node, 'test' | 'guards' | 'settings' | 'hasHooks'> {
   const { config, test_metadata, freshness, loaded_at_field, constraints } = entry;
   const { model: _model, column_name: _column, ...args } = test_metadata?.kwargs ?? {};
   const isContracted = meta.parse(config.contract).enforced === true;
@@ -206,7 +206,7 @@ function rulesOf(entry: Entry, macros: unknown[]): Pick<Node, 'test' | 'guards' 
     constraints,
   ]);
   const hasFreshness = /"count":\d/.test(JSON.stringify(freshness ?? null));
-  const assertion = [test_metadata?.name, args, settingsOf(entry), macros];
+  const assertion = [test_metadata?.name, args, readSettings(entry), macros];
   const hooks = [config['pre-hook'], config['post-hook'], config.sql_header].flat().filter(Boolean);
   return {
     test: test_metadata
@@ -222,13 +222,13 @@ function rulesOf(entry: Entry, macros: unknown[]): Pick<Node, 'test' | 'guards' 
       isContracted || hasFreshness
         ? JSON.stringify(isContracted ? [contract, constraints] : [freshness, loaded_at_field])
         : undefined,
-    settings: JSON.stringify(settingsOf(entry)),
+    settings: JSON.stringify(readSettings(entry)),
     hasHooks: hooks.length > 0 || entry.resource_type === 'operation',
   };
 }
 
 /** The project's and its packages' macros that a node calls, directly or not. */
-function macrosOf(entry: Entry, { macros, metadata }: Manifest) {
+function findMacros(entry: Entry, { macros, metadata }: Manifest) {
   const used = new Set(entry.depends_on.macros);
   for (const id of used) for (const inner of macros[id]?.depends_on.macros ?? []) used.add(inner);
   // dbt adds its own macros to a node only once it has run it.
@@ -238,12 +238,12 @@ function macrosOf(entry: Entry, { macros, metadata }: Manifest) {
 }
 
 /** Leaves out what only describes the node. */
-function fingerprintOf(entry: Entry, macros: unknown[]): string {
+function hashNode(entry: Entry, macros: unknown[]): string {
   const { raw_code, checksum, database, schema, alias, identifier, test_metadata, given, expect } = entry;
   const facts = [raw_code, checksum, database, schema, alias, identifier, test_metadata, given, expect];
-  return digestOf([facts, settingsOf(entry), macros]);
+  return hashJson([facts, readSettings(entry), macros]);
 }
 
-function digestOf(data: unknown): string {
+function hashJson(data: unknown): string {
   return createHash('sha256').update(JSON.stringify(data)).digest('hex');
 }

@@ -22,7 +22,7 @@ const ENV_VAR =
 export type PipelineSettings = Pick<RunSpec, 'pipeline' | 'failure' | 'without_data'>;
 
 /** What the generated profile keeps of the user's. Its user, role and credentials are never used. */
-export interface Profile {
+export interface SandboxProfile {
   name: string;
   target: string;
   schema: string;
@@ -35,7 +35,7 @@ export interface Profile {
 /** The chosen target of the user's profile, for its warehouse's driver to read. */
 export interface ProfileTarget {
   type: string;
-  profile: Pick<Profile, 'name' | 'target' | 'threads'>;
+  profile: Pick<SandboxProfile, 'name' | 'target' | 'threads'>;
   projectDir: string;
   /** Not yet rendered. */
   schema: string;
@@ -48,19 +48,19 @@ export interface ProfileTarget {
 }
 
 /** The base commit. `tree` is where it is checked out, and `read` takes a path from there. */
-export interface Source {
+export interface CommitFiles {
   tree: string;
   read: (path: string) => Promise<string | undefined>;
 }
 
-export function baseSource(repository: Repository): Source {
+export function baseSource(repository: Repository): CommitFiles {
   return { tree: repository.tree, read: (path) => repository.read(BASE_REF, path) };
 }
 
 /** What the sandbox takes from the user's profile. dbt itself never sees that file. */
 export async function readProfile(
   { pipeline, failure }: PipelineSettings,
-  { tree, read }: Source,
+  { tree, read }: CommitFiles,
   { isOptional }: { isOptional: boolean },
 ): Promise<ProfileTarget | undefined> {
   const file = join(pipeline.profiles_dir ?? pipeline.path, 'profiles.yml');

@@ -20,7 +20,7 @@ from dbt.cli.main import dbtRunner
 SQL_IN, SQL_OUT, SQL_LOCK = open(3, "rb", closefd=False), open(3, "wb", closefd=False), threading.Lock()
 
 
-def admitted(sql, error_type, is_first=False, run_query=None):
+def rewrite(sql, error_type, is_first=False, run_query=None):
     """Asks the parent what to run in place of a statement. It may first request the rows of a query."""
     message = {"sql": sql, "is_first": is_first}
     with SQL_LOCK:
@@ -40,7 +40,7 @@ def admitted(sql, error_type, is_first=False, run_query=None):
 
 
 def load_hooks():
-    """Each warehouse's dbt_hooks.py, by its folder's name. It has `install_gate(admitted)`, and may have `release()`."""
+    """Each warehouse's dbt_hooks.py, by its folder's name. It has `install_interceptor(rewrite)`, and may have `release()`."""
     files = (pathlib.Path(__file__).parents[2] / "warehouses").glob("*/dbt_hooks.py")
     hooks = {file: {"__name__": "midwatch.hooks"} for file in sorted(files)}
     for file, names in hooks.items():
@@ -55,7 +55,7 @@ def invoke(request):
     os.environ.update(request["env"])
     os.chdir(request["cwd"])
     if "intercept" in request:
-        HOOKS[request["intercept"]]["install_gate"](admitted)
+        HOOKS[request["intercept"]]["install_interceptor"](rewrite)
     result = dbtRunner().invoke(request["args"])
     for hooks in HOOKS.values():
         if "release" in hooks:

@@ -11,7 +11,7 @@ import { packageRoot } from '../../../lib/util/package-root.js';
 import { isReservedVariable, pickVariables } from '../../../lib/util/secrets.js';
 import type { Job } from '../../job.js';
 import { SqlError } from '../../sandbox/warehouse.js';
-import type { Adapter } from './adapter.js';
+import type { DbtAdapter } from './adapter.js';
 
 const answerSchema = z.object({ code: z.number(), error: z.string().optional() });
 
@@ -37,7 +37,7 @@ const DBT_OPTION =
 /** The user's own dbt, kept warm: starting it costs more than most builds. */
 export class DbtWorker {
   private python;
-  private adapter?: Adapter;
+  private adapter?: DbtAdapter;
   /** An error that ends the run, although dbt saw it only as a failed statement. */
   private failure?: Error;
 
@@ -87,18 +87,18 @@ export class DbtWorker {
     if (channel instanceof Duplex) {
       channel.on('error', remember);
       const fail = (error: UsageError) => (this.failure = error);
-      serveGate(channel, () => this.adapter, fail).catch(remember);
+      serveRewrites(channel, () => this.adapter, fail).catch(remember);
     }
     return { requests: child.stdin, answers, ending };
   }
 
-  async invoke(cwd: string, args: string[], adapter?: Adapter): Promise<Invocation> {
+  async invoke(cwd: string, args: string[], adapter?: DbtAdapter): Promise<Invocation> {
     this.adapter = adapter;
     const log = join(this.folder, OUTPUT);
     await mkdir(this.folder, { recursive: true });
     const quiet = ['--no-use-colors', '--log-level-file', 'none', '--log-path', this.folder];
     const { requests, answers, ending } = this.python;
-    const intercept = adapter?.admit && adapter.output.type;
+    const intercept = adapter?.rewrite && adapter.output.type;
     requests.write(
       `${JSON.stringify({ cwd, args: [...args, ...quiet], env: adapter?.secrets ?? {}, intercept, log })}\n`,
     );
@@ -127,15 +127,15 @@ export class DbtWorker {
 }
 
 /** Answers worker.py with what to run in place of each statement, until it exits. */
-async function serveGate(
+async function serveRewrites(
   channel: Duplex,
-  adapter: () => Adapter | undefined,
+  adapter: () => DbtAdapter | undefined,
   fail: (error: UsageError) => void,
 ): Promise<void> {
   const lines = createInterface({ input: channel })[Symbol.asyncIterator]();
   const send = (message: object) => channel.write(`${JSON.stringify(message)}\n`);
 
-  async function ask(sql: string) {
+  async function runQuery(sql: string) {
     send({ query: sql });
     const answer = rowsSchema.parse(JSON.parse(String((await lines.next()).value)));
     if ('error' in answer) throw new SqlError(answer.error);
@@ -145,7 +145,7 @@ async function serveGate(
   for await (const line of lines) {
     try {
       const { sql, is_first } = statementSchema.parse(JSON.parse(line));
-      const statements = await adapter()?.admit?.(sql, is_first, ask);
+      const statements = await adapter()?.rewrite?.(sql, is_first, runQuery);
       send(statements ? { statements } : { error: 'This command may not use a warehouse.' });
     } catch (error) {
       if (error instanceof UsageError) fail(error);

@@ -8,7 +8,7 @@ import { withFileOrder } from './file-order.js';
 export const TEST_FILE = /(^|\/)(tests?|checks?)\/|(^|\/)(test|assert)[_-][^/]*$|[._-]test\.sql$/i;
 
 /** What runs as one step: a file, or one task or dynamic table in it. */
-export interface Step {
+export interface FolderStep {
   id: string;
   /** From the repository's root. */
   file: string;
@@ -17,13 +17,13 @@ export interface Step {
   /** The tasks that it runs after. */
   after?: string[];
   /** The parts of its definition that the sandbox does not run. */
-  unrun?: string;
+  notRun?: string;
 }
 
 interface Folder {
   /** The project's folder in the repository. */
   path: string;
-  steps: Step[];
+  steps: FolderStep[];
   home: Warehouse['home'];
   /** How the warehouse stores a name. */
   folded?: (name: string) => string;
@@ -31,7 +31,7 @@ interface Folder {
 
 /** Orders files by the tables that they read and write. Those that write one table run in their tasks' order, else by name. */
 export function folderGraph({ path, steps, home, folded = String }: Folder): Graph {
-  const relationOf = (parts: string[]): Relation => {
+  const resolveRelation = (parts: string[]): Relation => {
     const [name = '', schema = home.schema, database = home.database] = parts
       .map((part) => folded(part))
       .toReversed();
@@ -48,7 +48,9 @@ export function folderGraph({ path, steps, home, folded = String }: Folder): Gra
       const kept = script.writes.filter(
         ({ how, isTemporary }) => how !== 'drop' && how !== 'define' && !isTemporary,
       );
-      const tables = new Map(kept.map(({ parts }) => [ansiName(relationOf(parts)), relationOf(parts)]));
+      const tables = new Map(
+        kept.map(({ parts }) => [ansiName(resolveRelation(parts)), resolveRelation(parts)]),
+      );
       const isTest = tables.size === 0 && TEST_FILE.test(posix.relative(path, file));
       return { ...script, ...step, text, isTest, tables: [...tables.values()] };
     })
@@ -58,19 +60,19 @@ export function folderGraph({ path, steps, home, folded = String }: Folder): Gra
   const setup = scripts.filter(
     ({ tables, reads, isTest, task }) => !isTest && !task && tables.length + reads.length === 0,
   );
-  const keyOf = (table: Relation) => ansiName(table).toLowerCase();
+  const tableKey = (table: Relation) => ansiName(table).toLowerCase();
   const writersByTable = new Map<string, typeof scripts>();
   for (const script of scripts) {
-    for (const key of new Set(script.tables.map(keyOf)))
+    for (const key of new Set(script.tables.map(tableKey)))
       writersByTable.set(key, [...(writersByTable.get(key) ?? []), script]);
   }
   const sources = new Map<string, Node>();
   const nodes = scripts.flatMap((script, index): Node[] => {
-    const { id, file, text, tables, writes, isTest, task, frame = '', unrun = '' } = script;
+    const { id, file, text, tables, writes, isTest, task, frame = '', notRun = '' } = script;
     const isOwn = (table: Relation) =>
-      writes.some(({ parts, how }) => how !== 'define' && sameRelation(relationOf(parts), table));
-    const parents = [...script.reads.map(relationOf), ...tables].flatMap((table) => {
-      const writers = writersByTable.get(keyOf(table)) ?? [];
+      writes.some(({ parts, how }) => how !== 'define' && sameRelation(resolveRelation(parts), table));
+    const parents = [...script.reads.map(resolveRelation), ...tables].flatMap((table) => {
+      const writers = writersByTable.get(tableKey(table)) ?? [];
       if (isOwn(table))
         return writers.filter((other) => scripts.indexOf(other) < index).map((other) => other.id);
       if (writers.length > 0) return writers.map((other) => other.id);
@@ -86,8 +88,10 @@ export function folderGraph({ path, steps, home, folded = String }: Folder): Gra
       });
       return [id];
     });
-    const materializationOf = (table: Relation) => {
-      const hows = writes.filter(({ parts }) => sameRelation(relationOf(parts), table)).map(({ how }) => how);
+    const inferMaterialization = (table: Relation) => {
+      const hows = writes
+        .filter(({ parts }) => sameRelation(resolveRelation(parts), table))
+        .map(({ how }) => how);
       if (hows.includes('view')) return 'view';
       return hows.includes('table') && !/\btable\s+if\s+not\s+exists\s+\S+\s+as\b/i.test(text)
         ? 'table'
@@ -104,13 +108,13 @@ export function folderGraph({ path, steps, home, folded = String }: Folder): Gra
       parents: [...parents, ...(setup.includes(script) ? [] : setup.map((other) => other.id))],
       file,
       relation,
-      materialization: relation && materializationOf(relation),
+      materialization: relation && inferMaterialization(relation),
       sql: script.query,
       script: text,
-      frame: frame + unrun || undefined,
+      frame: frame + notRun || undefined,
       task,
       after: script.after,
-      fingerprint: text + unrun,
+      fingerprint: text + notRun,
       keys: [],
     };
     // A file's other tables are compared too.
@@ -120,17 +124,17 @@ export function folderGraph({ path, steps, home, folded = String }: Folder): Gra
       name: table.name.toLowerCase(),
       parents: [id],
       relation: table,
-      materialization: materializationOf(table),
+      materialization: inferMaterialization(table),
     }));
     return [node, ...others];
   });
   return withFileOrder([...sources.values(), ...nodes]);
 }
 
-function inOrder(steps: Step[]): Step[] {
-  const ordered = new Set<Step>();
-  const seen = new Set<Step>();
-  function visit(step: Step): void {
+function inOrder(steps: FolderStep[]): FolderStep[] {
+  const ordered = new Set<FolderStep>();
+  const seen = new Set<FolderStep>();
+  function visit(step: FolderStep): void {
     if (seen.has(step)) return;
     seen.add(step);
     steps.filter(({ task }) => task && step.after?.includes(task)).forEach(visit);

@@ -3,27 +3,27 @@ import { join, posix } from 'node:path';
 import { count, withoutBom } from '../../../lib/util/text.js';
 import { SqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import type { Node } from '../graph.js';
-import type { Build, Result } from '../pipeline.js';
-import { folderGraph, type Step } from './folder-graph.js';
+import type { Build, BuildResult } from '../pipeline.js';
+import { folderGraph, type FolderStep } from './folder-graph.js';
 
-const FOREIGN = /(^|\/)(node_modules|target|\.[^/]+)\//;
+const IGNORED_FOLDERS = /(^|\/)(node_modules|target|\.[^/]+)\//;
 
 /** A build in which nothing has run yet. */
 interface Folder extends Build {
-  steps: Step[];
+  steps: FolderStep[];
 }
 type Database = Pick<Warehouse, 'run' | 'query'>;
 
 export interface SqlLanguage extends Pick<Warehouse, 'home' | 'dialect'> {
   /** For a warehouse whose files can define scheduled tasks. Otherwise each file is one step. */
-  splitSteps?: (files: Map<string, string>, home: Warehouse['home']) => Step[];
+  splitSteps?: (files: Map<string, string>, home: Warehouse['home']) => FolderStep[];
 }
 
 /** Whether the folder at `path` would run this file. */
-export function isSqlFileOf(path: string, file: string): boolean {
+export function isPipelineSqlFile(path: string, file: string): boolean {
   if (!/\.sql$/i.test(file)) return false;
   const inside = posix.relative(path, file);
-  return !inside.startsWith('../') && !FOREIGN.test(inside);
+  return !inside.startsWith('../') && !IGNORED_FOLDERS.test(inside);
 }
 
 /** Reads the SQL files under `path`. It and `listed` are relative to `root`. */
@@ -35,14 +35,14 @@ export async function loadFolder(
 ): Promise<Folder> {
   const files = new Map<string, string>();
   for (const file of listed) {
-    if (!isSqlFileOf(path, file)) continue;
+    if (!isPipelineSqlFile(path, file)) continue;
     const text = await readFile(join(root, file), 'utf8').catch(() => '');
     // UTF-16, read as UTF-8, contains no valid statement.
     if (text.trim() && !text.includes('\0')) files.set(file, withoutBom(text));
   }
   const steps = splitSteps?.(files, home) ?? [...files].map(([file, script]) => ({ id: file, file, script }));
   const graph = folderGraph({ path, steps, home, folded: dialect.folded });
-  const cycle = graph.tangled.filter((node) => graph.upstream(graph.parentsOf(node)).includes(node));
+  const cycle = graph.unordered.filter((node) => graph.upstream(graph.parentsOf(node)).includes(node));
   const error = `Circular dependency between these files: ${cycle.map(({ file }) => file).join(', ')}.`;
   return {
     steps,
@@ -70,7 +70,7 @@ export async function runFolder(folder: Folder, database: Database, only?: Node[
 }
 
 /** A file's other tables have no script of their own. */
-async function run(database: Database, node: Node, script: string | undefined): Promise<Result> {
+async function run(database: Database, node: Node, script: string | undefined): Promise<BuildResult> {
   try {
     if (node.kind === 'test' && node.sql) {
       const rows = Number((await database.query(`select count(*) from (${node.sql}\n)`)).rows[0]?.[0]);

@@ -12,14 +12,14 @@ import { literal } from '../../sql/names.js';
 import { spanOf, statementsOf, textOf } from '../../sql/script.js';
 import { codeTokens, is, splice, type Splice, type Token } from '../../sql/tokens.js';
 import { type Engine, IN_MEMORY, withConnection } from './engine.js';
-import { type Folders, lacksFolder, locate, type Location, staysInCheckout } from './file-locations.js';
-import { redirections, replacing } from './redirections.js';
+import { type Folders, lacksFolder, locate, type FileLocation, staysInCheckout } from './file-locations.js';
+import { redirectReads, replacePath } from './redirections.js';
 import { canAllowFolders } from './settings.js';
 import { WrittenFiles } from './written-files.js';
 
 /** A marker file. Each checkout deletes it along with the links to the copies, which must then be recreated. */
 const LINKED = '.midwatch-linked';
-const ADDRESS = /^[a-z][\w+.-]+:/i;
+const URL_SCHEME = /^[a-z][\w+.-]+:/i;
 
 export class DataFiles {
   /** Set while the base commit's SQL runs. That SQL may read any file that it names. */
@@ -29,7 +29,7 @@ export class DataFiles {
   readonly missingFolders = new Set<string>();
   private readonly folders: Folders;
   private readonly named = new Set<string>();
-  private readonly provided = new Map<string, Location>();
+  private readonly provided = new Map<string, FileLocation>();
 
   constructor(
     private readonly engine: Engine,
@@ -48,17 +48,17 @@ export class DataFiles {
 
   /** Lets any revision read the files that this SQL of the base commit names. */
   allow(sql: string): void {
-    for (const path of pathsIn(sql)) this.named.add(path);
+    for (const path of findPaths(sql)) this.named.add(path);
     for (const output of statementsOf(sql).map(exportedFileOf)) if (output) this.named.add(unquoted(output));
   }
 
   /** Copies the files that this SQL reads. A failure is reported later, by the statement that reads the file. */
   async prepare(sql: string): Promise<void> {
-    for (const path of pathsIn(sql)) await unlessSqlError(this.provide(path));
+    for (const path of findPaths(sql)) await unlessSqlError(this.provide(path));
   }
 
   isReady(sql: string): boolean {
-    return pathsIn(sql).every((path) => this.provided.has(path) || this.written.has(path));
+    return findPaths(sql).every((path) => this.provided.has(path) || this.written.has(path));
   }
 
   /** Whether production was searched for this path, as spelled in an error message. */
@@ -67,31 +67,31 @@ export class DataFiles {
   }
 
   /** Rewrites the script's file paths to the sandbox's. */
-  async admit(script: string): Promise<string> {
-    await this.linkAgain();
+  async rewrite(script: string): Promise<string> {
+    await this.relink();
     this.written.unwritten.clear();
     if (!/'|\.\w+"/.test(script)) return script;
     const splices: Splice[] = [];
     for (const tokens of statementsOf(script)) {
-      splices.push({ ...spanOf(tokens), text: await this.admitStatement(textOf(script, tokens)) });
+      splices.push({ ...spanOf(tokens), text: await this.rewriteStatement(textOf(script, tokens)) });
     }
     return splice(script, splices);
   }
 
   /** Calls `define` with a production view's SQL, if its file paths had to be rewritten. Copies nothing. */
   async redefine(sql: string, define: (sql: string) => Promise<unknown>): Promise<void> {
-    const locations = new Map<string, Location>();
-    for (const path of pathsIn(sql)) {
+    const locations = new Map<string, FileLocation>();
+    for (const path of findPaths(sql)) {
       const location = await unlessSqlError(this.locate(path));
       if (!location) return;
       locations.set(path, location);
     }
-    const redefined = splice(sql, redirections(sql, locations));
+    const redefined = splice(sql, redirectReads(sql, locations));
     if (redefined === sql) return;
     // DuckDB looks at a view's files when it creates the view.
     const files = [...locations.values()].flatMap((each) => each.files).filter(({ to }) => !existsSync(to));
     try {
-      for (const { from, to } of files) await place(to, () => symlink(from, to));
+      for (const { from, to } of files) await ensureFile(to, () => symlink(from, to));
       await define(redefined);
     } finally {
       await Promise.all(files.map(({ to }) => rm(to, { force: true })));
@@ -99,58 +99,61 @@ export class DataFiles {
   }
 
   /** Replaces the sandbox's paths in a message with production's. */
-  asInProduction(message: string): string {
+  toProductionNames(message: string): string {
     const moved = [...this.provided.values()].filter(({ prefix }) => prefix);
     return moved
       .reduce(
         (text, { prefix, path }) => text.replaceAll(prefix + path, () => path),
-        this.written.asInProduction(message),
+        this.written.toProductionNames(message),
       )
       .replaceAll(this.folders.copies, '');
   }
 
-  private async admitStatement(sql: string): Promise<string> {
+  private async rewriteStatement(sql: string): Promise<string> {
     const tokens = codeTokens(sql);
     if (this.isBase) this.allow(sql);
     const database = is(tokens[0], 'attach') && tokens.find(({ kind }) => kind === 'string');
-    if (database && !/^(:memory:.*)?$/.test(unquoted(database)) && !this.committed(unquoted(database))) {
+    if (database && !/^(:memory:.*)?$/.test(unquoted(database)) && !this.findCommitted(unquoted(database))) {
       throw new SandboxLimit(
         `the sandbox cannot ATTACH ${database.text}. It copies only the databases under "attach" in a dbt profile.`,
       );
     }
-    const paths = pathsIn(sql);
-    const seed = is(tokens[0], 'copy') && !canAllowFolders(this.engine.version) && this.committed(paths[0]);
-    const insert = seed && (await seedInsert(this.engine, tokens, seed));
+    const paths = findPaths(sql);
+    const seed =
+      is(tokens[0], 'copy') && !canAllowFolders(this.engine.version) && this.findCommitted(paths[0]);
+    const insert = seed && (await buildSeedInsert(this.engine, tokens, seed));
     if (insert) return insert;
 
-    const locations = new Map<string, Location>();
-    for (const path of paths) locations.set(path, await this.placeToRead(path));
-    const splices = redirections(sql, locations);
+    const locations = new Map<string, FileLocation>();
+    for (const path of paths) locations.set(path, await this.resolveRead(path));
+    const splices = redirectReads(sql, locations);
     const output = exportedFileOf(tokens);
     if (output)
-      splices.push(replacing(output, await this.placeToWrite(unquoted(output), optionsOf(tokens, output))));
+      splices.push(
+        replacePath(output, await this.resolveWrite(unquoted(output), exportOptions(tokens, output))),
+      );
     return splice(sql, splices);
   }
 
-  private placeToRead(path: string): Promise<Location> {
-    return this.written.placeToRead(path, () => this.provide(path));
+  private resolveRead(path: string): Promise<FileLocation> {
+    return this.written.resolveRead(path, () => this.provide(path));
   }
 
   /** A write that adds to a folder must see the files that production has there. */
-  private async placeToWrite(path: string, options: Token[]): Promise<Location> {
+  private async resolveWrite(path: string, options: Token[]): Promise<FileLocation> {
     this.checkVersion(path);
-    if (ADDRESS.test(path) || !this.named.has(path)) return this.written.placeToWrite(path);
+    if (URL_SCHEME.test(path) || !this.named.has(path)) return this.written.resolveWrite(path);
     if (!this.written.has(dirname(path)) && lacksFolder(path, this.folders))
       this.missingFolders.add(dirname(path));
     const says = (...words: string[]) => options.some((token) => is(token, ...words));
     const addsToFolder = says('partition_by', 'per_thread_output', 'file_size_bytes') && !says('overwrite');
-    return this.written.placeToWrite(
+    return this.written.resolveWrite(
       path,
-      addsToFolder ? await unlessSqlError(this.placeToRead(path)) : undefined,
+      addsToFolder ? await unlessSqlError(this.resolveRead(path)) : undefined,
     );
   }
 
-  private async provide(path: string): Promise<Location> {
+  private async provide(path: string): Promise<FileLocation> {
     const known = this.provided.get(path);
     if (known) return known;
     const location = await this.locate(path);
@@ -162,8 +165,8 @@ export class DataFiles {
     return location;
   }
 
-  private async locate(path: string): Promise<Location> {
-    if (ADDRESS.test(path))
+  private async locate(path: string): Promise<FileLocation> {
+    if (URL_SCHEME.test(path))
       throw new SandboxLimit(`the sandbox has no network, so it cannot read ${path.replace(/\?.*/, '')}.`);
     this.checkVersion(path);
     if (!staysInCheckout(path, this.folders)) this.checkNamed(path);
@@ -185,7 +188,7 @@ export class DataFiles {
   }
 
   /** The checkout's file at this path, if there is one. */
-  private committed(path = '/'): string | undefined {
+  private findCommitted(path = '/'): string | undefined {
     const file = resolve(this.folders.project, path);
     return staysInCheckout(path, this.folders) && existsSync(file) ? file : undefined;
   }
@@ -197,7 +200,7 @@ export class DataFiles {
       const entry = await stat(real);
       if (isSecretFile(real) || /^\/(proc|sys|dev)\//.test(real) || !entry.isFile())
         throw new Error('it is not a data file');
-      await place(copy, () => copyFile(real, copy, constants.COPYFILE_FICLONE));
+      await ensureFile(copy, () => copyFile(real, copy, constants.COPYFILE_FICLONE));
       await utimes(copy, entry.atime, entry.mtime);
     } catch (error) {
       const reason = await orFullDisk(error, this.folder);
@@ -206,14 +209,14 @@ export class DataFiles {
     }
   }
 
-  private async link({ files }: Location): Promise<void> {
+  private async link({ files }: FileLocation): Promise<void> {
     for (const { from, to, isTracked } of files) {
       const source = isTracked ? from : this.folders.copies + from;
-      if (existsSync(source)) await place(to, () => link(source, to));
+      if (existsSync(source)) await ensureFile(to, () => link(source, to));
     }
   }
 
-  private async linkAgain(): Promise<void> {
+  private async relink(): Promise<void> {
     const marker = join(this.folders.checkout, LINKED);
     if (this.provided.size === 0 || existsSync(marker)) return;
     for (const location of this.provided.values()) await this.link(location);
@@ -221,16 +224,16 @@ export class DataFiles {
   }
 }
 
-function pathsIn(sql: string): string[] {
+function findPaths(sql: string): string[] {
   return fileReadsIn(sql).flatMap(({ paths }) => paths.map(unquoted));
 }
 
-function optionsOf(statement: Token[], output: Token): Token[] {
+function exportOptions(statement: Token[], output: Token): Token[] {
   return statement.slice(statement.indexOf(output) + 1);
 }
 
 /** Creates a file unless it exists. */
-async function place(file: string, make: () => Promise<void>): Promise<void> {
+async function ensureFile(file: string, make: () => Promise<void>): Promise<void> {
   if (existsSync(file)) return;
   await mkdir(dirname(file), { recursive: true });
   await make();
@@ -240,7 +243,7 @@ async function place(file: string, make: () => Promise<void>): Promise<void> {
  * `COPY table FROM file (options)` as an INSERT of values, for a DuckDB whose lock allows no file. A separate
  * connection reads the file. `undefined` unless the options are only words and strings.
  */
-async function seedInsert(engine: Engine, copy: Token[], file: string): Promise<string | undefined> {
+async function buildSeedInsert(engine: Engine, copy: Token[], file: string): Promise<string | undefined> {
   const from = copy.findIndex((token) => is(token, 'from'));
   const [table, options] = [copy.slice(1, from), copy.slice(from + 2)];
   if (!options.every(({ text }) => /^(\w+|'[^']*'|[()[\],])$/.test(text))) return undefined;

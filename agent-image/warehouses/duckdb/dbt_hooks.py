@@ -31,21 +31,21 @@ def install_lockdown():
 
 
 @functools.cache
-def install_gate(admitted):
+def install_interceptor(rewrite):
     from dbt.adapters.duckdb.environments.local import DuckDBCursorWrapper
     from dbt_common.exceptions import DbtRuntimeError
 
-    def rewritten(wrapper, sql):
+    def intercept(wrapper, sql):
         cursor = wrapper._cursor
         if not isinstance(sql, str):
             return sql
-        *first, statement = admitted(sql, DbtRuntimeError, run_query=lambda query: cursor.execute(query).fetchall())
+        *first, statement = rewrite(sql, DbtRuntimeError, run_query=lambda query: cursor.execute(query).fetchall())
         for script in first:
             cursor.execute(script)
         return statement
 
     execute = DuckDBCursorWrapper.execute
-    DuckDBCursorWrapper.execute = lambda wrapper, sql, bindings=None: execute(wrapper, rewritten(wrapper, sql), bindings)
+    DuckDBCursorWrapper.execute = lambda wrapper, sql, bindings=None: execute(wrapper, intercept(wrapper, sql), bindings)
     # A Python model's `ref` and `source` call `query`. Its `sql` is not wrapped: DuckDB looks for data frames
     # among the caller's variables.
     DuckDBCursorWrapper.query = lambda wrapper, sql, **options: wrapper._cursor.query(prepared(wrapper, sql), **options)

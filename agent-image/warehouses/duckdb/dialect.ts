@@ -65,7 +65,7 @@ export const duckdbDialect: Dialect = {
 };
 
 /** TRY was added in 1.3, where it can still crash the database. */
-export function dialectOf(version: string): Dialect {
+export function selectDialect(version: string): Dialect {
   if (isAtLeastVersion(version, '1.4')) return duckdbDialect;
   return {
     ...duckdbDialect,

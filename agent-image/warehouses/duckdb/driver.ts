@@ -3,12 +3,12 @@ import { homedir } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
 import { z } from 'zod';
 import { ansiQuote, literal } from '../../sql/names.js';
-import type { Driver, Location } from '../driver.js';
+import type { Driver, WarehouseLocation } from '../driver.js';
 import { duckdbDialect } from './dialect.js';
 import { databaseIn, type DuckdbSetup } from './duckdb-warehouse.js';
 import { checkSandbox, openSandbox } from './open.js';
 import type { Database } from './production-copy.js';
-import { isCarried, needsNetwork } from './settings.js';
+import { isCopiedSetting, needsNetwork } from './settings.js';
 
 const settingsSchema = z.record(z.string(), z.unknown()).nullish();
 const targetSchema = z.object({
@@ -63,7 +63,7 @@ export const duckdb: Driver = {
         .filter((name) => !needsNetwork(name))
         .map((name) => `load ${ansiQuote(name)}`),
       ...Object.entries(options)
-        .filter(([key]) => isCarried(key))
+        .filter(([key]) => isCopiedSetting(key))
         .map(([key, value]) => `set global ${key} = ${literal(render(key, String(value)))}`),
     ];
     const main = pipeline.warehouse ? databaseIn(pipeline.warehouse) : findDatabase('path', target.path);
@@ -80,7 +80,7 @@ export const duckdb: Driver = {
   offlineTarget: (database, folder) => ({ type: 'duckdb', path: join(folder, `${database}.duckdb`) }),
 };
 
-function toLocation(setup: DuckdbSetup, profile: Location['profile']): Location {
+function toLocation(setup: DuckdbSetup, profile: WarehouseLocation['profile']): WarehouseLocation {
   return {
     home: { database: setup.main.name, schema: 'main' },
     profile,

@@ -15,16 +15,16 @@ import type {
 } from '../../sandbox/warehouse.js';
 import { KEPT_SIDES, catchSqlError, SqlError, unlessSqlError } from '../../sandbox/warehouse.js';
 import { DataFiles } from './data-files.js';
-import { dialectOf } from './dialect.js';
-import { type Connection, type Engine, rowsOf } from './engine.js';
+import { selectDialect } from './dialect.js';
+import { type DuckdbConnection, type Engine, queryRows } from './engine.js';
 import { shippedEngine } from './engines.js';
 import type { Folders } from './file-locations.js';
 import { FILE_CATALOG, FileTables } from './file-tables.js';
 import { copyDatabase } from './files.js';
-import { Gate } from './interceptor.js';
-import { attach, type Catalog, mirror } from './mirror.js';
-import { copyProduction, type Database, type Sharing, withCopy } from './production-copy.js';
-import { lockdownOf } from './settings.js';
+import { StatementInterceptor } from './interceptor.js';
+import { attach, type AttachedCopy, mirror } from './mirror.js';
+import { copyProduction, type Database, type SharingOptions, withCopy } from './production-copy.js';
+import { buildLockdown } from './settings.js';
 import { IS_SHARED } from './shared-catalog.js';
 import { SharedTables } from './shared-tables.js';
 
@@ -32,7 +32,7 @@ export function databaseIn(file: string): Database {
   return { name: basename(file).split('.').find(Boolean) ?? file, file };
 }
 
-export interface DuckdbSetup extends Sharing {
+export interface DuckdbSetup extends SharingOptions {
   main: Database;
   attached: Database[];
   /** Statements that configure a connection as production does. One that fails is skipped. */
@@ -42,12 +42,12 @@ export interface DuckdbSetup extends Sharing {
 }
 
 /** `folder` is where the copies go. */
-type Places = { folder: string } & Pick<Folders, 'checkout'> & Partial<Folders>;
+type SandboxFolders = { folder: string } & Pick<Folders, 'checkout'> & Partial<Folders>;
 
-interface Open {
-  connection: Connection;
+interface OpenConnection {
+  connection: DuckdbConnection;
   seesCopies: boolean;
-  unmirrored: Set<Catalog[]>;
+  unmirrored: Set<AttachedCopy[]>;
   /** The file tables whose views have been created, or attempted. */
   defined: Set<string>;
   /** How many paths could be read when it opened. */
@@ -58,32 +58,38 @@ interface Open {
 export class DuckdbWarehouse implements Warehouse {
   readonly dialect;
   readonly home;
-  readonly gate: Gate;
+  readonly interceptor: StatementInterceptor;
   readonly fileTables = new FileTables();
   /** Progress messages about this sandbox's limits. */
-  readonly remarks: string[] = [];
+  readonly notices: string[] = [];
   private readonly databases: Database[];
   private locks: string[] = [];
-  private open?: Open;
+  private open?: OpenConnection;
   /** One connection runs one statement at a time. */
   private readonly inTurn = inTurns();
 
   private constructor(
     private readonly setup: DuckdbSetup,
-    private readonly places: Places,
+    private readonly folders: SandboxFolders,
     readonly engine: Engine,
   ) {
     this.databases = [setup.main, ...setup.attached];
     this.home = { database: setup.main.name, schema: 'main' };
-    this.dialect = dialectOf(engine.version);
-    const files = new DataFiles(engine, join(places.folder, 'files'), places);
-    this.gate = new Gate(engine.version, files, new SharedTables(this.home), this.home, setup.hasSearchPath);
+    this.dialect = selectDialect(engine.version);
+    const files = new DataFiles(engine, join(folders.folder, 'files'), folders);
+    this.interceptor = new StatementInterceptor(
+      engine.version,
+      files,
+      new SharedTables(this.home),
+      this.home,
+      setup.hasSearchPath,
+    );
   }
 
   /** The warehouse owns the engine, and closes it. */
-  static async copy(setup: DuckdbSetup, places: Places, signal: AbortSignal, given?: Engine) {
+  static async copy(setup: DuckdbSetup, folders: SandboxFolders, signal: AbortSignal, given?: Engine) {
     const engine = given ?? (await shippedEngine(setup.main.file, signal));
-    const warehouse = new DuckdbWarehouse(setup, places, engine);
+    const warehouse = new DuckdbWarehouse(setup, folders, engine);
     try {
       for (const database of warehouse.databases) await warehouse.add(database);
       await warehouse.reset();
@@ -95,15 +101,15 @@ export class DuckdbWarehouse implements Warehouse {
   }
 
   /** Views contain their database's name, which DuckDB takes from the file's. */
-  fileOf(side: Side, { name }: Database = this.setup.main): string {
-    return join(this.places.folder, side, `${name.replaceAll('/', '_')}.duckdb`);
+  databaseFile(side: Side, { name }: Database = this.setup.main): string {
+    return join(this.folders.folder, side, `${name.replaceAll('/', '_')}.duckdb`);
   }
 
   /** The statements that every sandbox connection runs first. After them, only the run's own files are accessible. */
   lockdown(): { optional: string[]; required: string[] } {
-    const { snapshots } = this.gate.shared;
+    const { snapshots } = this.interceptor.shared;
     const attach = (database: Database) =>
-      `attach ${literal(this.fileOf('sandbox', database))} as ${ansiQuote(database.name)}`;
+      `attach ${literal(this.databaseFile('sandbox', database))} as ${ansiQuote(database.name)}`;
     // A snapshot gets a table's rows, and not its indexes.
     const noIndexes = ['set index_scan_percentage = 0', 'set index_scan_max_count = 0'];
     return {
@@ -117,19 +123,19 @@ export class DuckdbWarehouse implements Warehouse {
   }
 
   nameOf(side: Side, relation: Relation): string {
-    return ansiName({ ...relation, database: this.catalogOf(side, relation.database) });
+    return ansiName({ ...relation, database: this.catalogName(side, relation.database) });
   }
 
   async tables(side: Side): Promise<Table[]> {
     const tables: Table[] = [];
-    const hasFileTables = this.fileTables.definitions().length > 0 && existsSync(this.fileOf(side));
+    const hasFileTables = this.fileTables.definitions().length > 0 && existsSync(this.databaseFile(side));
     for (const database of [
       ...this.databases.map(({ name }) => name),
       ...(hasFileTables ? [FILE_CATALOG] : []),
     ]) {
-      const store = literal(this.storeOf(side, database));
+      const store = literal(this.storeName(side, database));
       const rows = await this.inTurn(async () =>
-        rowsOf(
+        queryRows(
           await this.connection(true, store),
           `select schema_name, table_name, table_oid in (select view_oid from duckdb_views() where not ${IS_SHARED}),
             column_name, data_type
@@ -149,19 +155,19 @@ export class DuckdbWarehouse implements Warehouse {
   }
 
   query(sql: string, limits?: QueryLimits): Promise<QueryResult> {
-    return this.attempt(async () => {
-      const admitted = await this.gate.admitQuery(sql);
-      return (await this.connection(true, sql)).query(admitted, limits);
+    return this.runExclusive(async () => {
+      const rewritten = await this.interceptor.rewriteQuery(sql);
+      return (await this.connection(true, sql)).query(rewritten, limits);
     });
   }
 
   run(script: string, { seesCopies = false } = {}): Promise<void> {
-    return this.attempt(async () => {
-      const ask = async (sql: string) => rowsOf(await this.connection(seesCopies, ''), sql);
+    return this.runExclusive(async () => {
+      const runQuery = async (sql: string) => queryRows(await this.connection(seesCopies, ''), sql);
       try {
         // A read of an exported file can be redirected only after the export has run.
         for (const part of splitAfterExports(script)) {
-          const statements = await this.gate.admit(part, ask);
+          const statements = await this.interceptor.rewrite(part, runQuery);
           const connection = await this.connection(seesCopies, part);
           for (const statement of statements) await connection.run(statement);
         }
@@ -182,15 +188,15 @@ export class DuckdbWarehouse implements Warehouse {
   }
 
   blindSpots(): BlindSpot[] {
-    return this.gate.blindSpots();
+    return this.interceptor.blindSpots();
   }
 
   differences(error: string): string[] {
-    return this.gate.differences(error);
+    return this.interceptor.differences(error);
   }
 
   limitIn(error: string): string | undefined {
-    return this.gate.limitIn(error);
+    return this.interceptor.explainLimit(error);
   }
 
   /** Disconnects, so that another program can write to the sandbox. The next query reconnects. */
@@ -203,23 +209,26 @@ export class DuckdbWarehouse implements Warehouse {
   }
 
   private async release(): Promise<void> {
-    for (const snapshot of this.gate.shared.snapshots) await snapshot.close();
+    for (const snapshot of this.interceptor.shared.snapshots) await snapshot.close();
     this.engine.close();
   }
 
   private async add(database: Database): Promise<void> {
-    const { engine, gate, setup, places } = this;
-    const copy = this.fileOf('production', database);
-    const remark = await copyProduction(engine, database, copy, gate.shared, setup);
-    if (remark) this.remarks.push(remark);
+    const { engine, interceptor, setup, folders } = this;
+    const copy = this.databaseFile('production', database);
+    const notice = await copyProduction(engine, database, copy, interceptor.shared, setup);
+    if (notice) this.notices.push(notice);
     await withCopy(engine, database, copy, async (connection) => {
       await connection.run('set autoload_known_extensions = false');
-      for (const { attachment } of gate.shared.snapshots) await connection.run(attachment);
+      for (const { attachment } of interceptor.shared.snapshots) await connection.run(attachment);
       for (const setting of setup.settings) {
-        if (await catchSqlError(connection.run(setting))) gate.skipped.add(setting);
+        if (await catchSqlError(connection.run(setting))) interceptor.skipped.add(setting);
       }
-      this.locks = await lockdownOf(connection, engine.version, [places.checkout, gate.files.folder]);
-      await gate.learnViews(connection);
+      this.locks = await buildLockdown(connection, engine.version, [
+        folders.checkout,
+        interceptor.files.folder,
+      ]);
+      await interceptor.registerViews(connection);
     });
   }
 
@@ -227,18 +236,18 @@ export class DuckdbWarehouse implements Warehouse {
     return this.inTurn(async () => {
       await this.disconnect();
       for (const database of this.databases)
-        await copyDatabase(this.fileOf(from, database), this.fileOf(to, database));
-      this.gate.files.written.copySide(from, to);
+        await copyDatabase(this.databaseFile(from, database), this.databaseFile(to, database));
+      this.interceptor.files.written.copySide(from, to);
     });
   }
 
-  private attempt<T>(work: () => Promise<T>): Promise<T> {
+  private runExclusive<T>(work: () => Promise<T>): Promise<T> {
     return this.inTurn(() =>
       work().catch(async (error: unknown) => {
         if (!(error instanceof SqlError)) throw error;
         // After such an error, every statement on this connection would fail.
         if (/^(INTERNAL|FATAL) Error/.test(error.message)) await this.disconnect();
-        throw new SqlError(this.gate.asInProduction(error.message));
+        throw new SqlError(this.interceptor.toProductionNames(error.message));
       }),
     );
   }
@@ -247,13 +256,13 @@ export class DuckdbWarehouse implements Warehouse {
   private async disconnect(): Promise<void> {
     await this.open?.connection.close();
     this.open = undefined;
-    if (await isFull(this.places.folder)) throw new FullDisk(this.places.folder);
+    if (await isFull(this.folders.folder)) throw new FullDisk(this.folders.folder);
   }
 
   /** A model never sees the copies: one that read them would pass here and fail in production. */
-  private async connection(seesCopies: boolean, sql: string): Promise<Connection> {
+  private async connection(seesCopies: boolean, sql: string): Promise<DuckdbConnection> {
     // A copy's view of a file could not be mirrored before the file was there.
-    const isStale = seesCopies && this.open?.paths !== this.gate.files.size;
+    const isStale = seesCopies && this.open?.paths !== this.interceptor.files.size;
     const open =
       this.open?.seesCopies === seesCopies && !isStale ? this.open : await this.connect(seesCopies);
     const { connection, unmirrored, defined } = open;
@@ -266,19 +275,27 @@ export class DuckdbWarehouse implements Warehouse {
     for (const { name, sql: definition } of text.includes(FILE_CATALOG)
       ? this.fileTables.definitions()
       : []) {
-      if (defined.has(name) || !this.gate.files.isReady(definition)) continue;
+      if (defined.has(name) || !this.interceptor.files.isReady(definition)) continue;
       defined.add(name);
-      await unlessSqlError(this.gate.files.admit(definition).then((admitted) => connection.run(admitted)));
+      await unlessSqlError(
+        this.interceptor.files.rewrite(definition).then((rewritten) => connection.run(rewritten)),
+      );
     }
     return connection;
   }
 
-  private async connect(seesCopies: boolean): Promise<Open> {
+  private async connect(seesCopies: boolean): Promise<OpenConnection> {
     await this.disconnect();
-    const connection = await this.engine.open(this.fileOf('sandbox'));
+    const connection = await this.engine.open(this.databaseFile('sandbox'));
     const sides = seesCopies ? (['production', ...KEPT_SIDES] as const) : [];
-    const unmirrored = new Set(sides.map((side) => this.catalogsOf(side)));
-    this.open = { connection, seesCopies, unmirrored, defined: new Set(), paths: this.gate.files.size };
+    const unmirrored = new Set(sides.map((side) => this.listCatalogs(side)));
+    this.open = {
+      connection,
+      seesCopies,
+      unmirrored,
+      defined: new Set(),
+      paths: this.interceptor.files.size,
+    };
     const { optional, required } = this.lockdown();
     try {
       for (const setting of optional) await unlessSqlError(connection.run(setting));
@@ -295,25 +312,25 @@ export class DuckdbWarehouse implements Warehouse {
     return this.open;
   }
 
-  private catalogsOf(side: Side): Catalog[] {
+  private listCatalogs(side: Side): AttachedCopy[] {
     return this.databases
-      .filter((database) => existsSync(this.fileOf(side, database)))
+      .filter((database) => existsSync(this.databaseFile(side, database)))
       .map((database) => ({
         original: database.name,
-        file: this.fileOf(side, database),
-        store: this.storeOf(side, database.name),
-        alias: this.catalogOf(side, database.name),
+        file: this.databaseFile(side, database),
+        store: this.storeName(side, database.name),
+        alias: this.catalogName(side, database.name),
       }));
   }
 
-  private catalogOf(side: Side, database: string): string {
+  private catalogName(side: Side, database: string): string {
     if (side === 'sandbox' || database === FILE_CATALOG) return database;
     const name = sameName(database, this.setup.main.name) ? side : `${side}_${database}`;
     return this.databases.some((other) => sameName(other.name, name)) ? `${name}_copy` : name;
   }
 
-  private storeOf(side: Side, database: string): string {
-    const catalog = this.catalogOf(side, database);
+  private storeName(side: Side, database: string): string {
+    const catalog = this.catalogName(side, database);
     return catalog === database ? database : `${catalog}__file`;
   }
 }

@@ -1,7 +1,7 @@
 import type { QueryLimits, QueryResult } from '../../sandbox/warehouse.js';
 
 /** One open DuckDB database. Its statements stop when the run does. */
-export interface Connection {
+export interface DuckdbConnection {
   run(script: string): Promise<void>;
   /** Runs one SELECT, which can write nothing. */
   query(sql: string, limits?: QueryLimits): Promise<QueryResult>;
@@ -12,7 +12,7 @@ export interface Connection {
 export interface Engine {
   /** Such as `1.5.6`. */
   readonly version: string;
-  open(file: string): Promise<Connection>;
+  open(file: string): Promise<DuckdbConnection>;
   close(): void;
 }
 
@@ -21,7 +21,7 @@ export const IN_MEMORY = ':memory:';
 export async function withConnection<T>(
   engine: Engine,
   file: string,
-  use: (connection: Connection) => Promise<T>,
+  use: (connection: DuckdbConnection) => Promise<T>,
 ): Promise<T> {
   const connection = await engine.open(file);
   try {
@@ -32,7 +32,7 @@ export async function withConnection<T>(
 }
 
 /** All the rows of a catalog query, with '' for NULL. */
-export async function rowsOf(connection: Connection, sql: string): Promise<string[][]> {
+export async function queryRows(connection: DuckdbConnection, sql: string): Promise<string[][]> {
   const { rows } = await connection.query(sql, { rows: Number.MAX_SAFE_INTEGER - 1 });
   return rows.map((row) => row.map((cell) => cell ?? ''));
 }

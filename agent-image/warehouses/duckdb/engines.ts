@@ -6,7 +6,7 @@ import type { DbtInstallation } from '../../../lib/dbt/installation.js';
 import { UsageError } from '../../../lib/util/errors.js';
 import { packageRoot } from '../../../lib/util/package-root.js';
 import { isAtLeastVersion } from '../../../lib/util/versions.js';
-import { type Engine, IN_MEMORY, rowsOf, withConnection } from './engine.js';
+import { type Engine, IN_MEMORY, queryRows, withConnection } from './engine.js';
 import { Session } from './session.js';
 import { startWorker } from './worker-engine.js';
 
@@ -29,16 +29,16 @@ export async function shippedEngine(file: string | undefined, signal: AbortSigna
   if (chosen && !/^[12]$/.test(chosen))
     throw new UsageError(`MIDWATCH_DUCKDB is "${chosen}". Set it to production's major version: 1 or 2.`);
   // The two native libraries have the same name, so a process can load only one of them.
-  if (Number(chosen || (file && (await creatorOf(file)))) >= 2)
+  if (Number(chosen || (file && (await readCreatorVersion(file)))) >= 2)
     return startWorker(process.execPath, join(packageRoot, 'dist', HERE, 'worker.js'), signal);
 
   const engine = { version: '', open: (path: string) => Session.open(path, signal), close() {} };
-  const [row] = await withConnection(engine, IN_MEMORY, (session) => rowsOf(session, 'select version()'));
+  const [row] = await withConnection(engine, IN_MEMORY, (session) => queryRows(session, 'select version()'));
   return { ...engine, version: String(row).replace(/^v/, '') };
 }
 
 /** A file's header names the release that created it. An unreadable file is reported later, when it is copied. */
-async function creatorOf(file: string): Promise<string | undefined> {
+async function readCreatorVersion(file: string): Promise<string | undefined> {
   const header = await text(createReadStream(file, { end: 127, encoding: 'latin1' })).catch(() => '');
   return /\0v(\d+)\.\d+\./.exec(header)?.[1];
 }

@@ -6,7 +6,7 @@ import { dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
 import { isAtLeastVersion } from '../../../lib/util/versions.js';
 import { literal } from '../../sql/names.js';
 import { SandboxLimit } from '../../sandbox/warehouse.js';
-import { type Engine, IN_MEMORY, rowsOf, withConnection } from './engine.js';
+import { type Engine, IN_MEMORY, queryRows, withConnection } from './engine.js';
 
 export interface Folders {
   /** The run's checkout. */
@@ -19,7 +19,7 @@ export interface Folders {
   origin?: { root: string; tracked: () => Promise<Set<string>> };
 }
 
-export interface Location {
+export interface FileLocation {
   /** The sandbox reads `prefix` and `path` joined, and production reads `path`. */
   prefix: string;
   path: string;
@@ -36,21 +36,21 @@ export function staysInCheckout(path: string, { checkout, project }: Folders): b
 }
 
 /** `written` is a path or a glob. */
-export async function locate(written: string, folders: Folders, engine: Engine): Promise<Location> {
+export async function locate(written: string, folders: Folders, engine: Engine): Promise<FileLocation> {
   const { checkout, project, copies, origin } = folders;
   const path = written.replace(/^~(?=\/)/, homedir);
   const staysInside = staysInCheckout(path, folders);
   if (isAbsolute(path) && staysInside) return { prefix: '', path, files: [] };
 
   const starts = isAbsolute(path) ? [''] : workingFolders(folders);
-  const found = await Promise.all(starts.map((start) => filesAt(join(start, path), engine)));
+  const found = await Promise.all(starts.map((start) => listFiles(join(start, path), engine)));
   const at = Math.max(
     found.findIndex((files) => files.length > 0),
     0,
   );
   const [start = '', matches = []] = [starts[at], found[at]];
   if (!origin && matches.length === 0) {
-    const committed = staysInside ? await filesAt(join(project, path), engine) : [];
+    const committed = staysInside ? await listFiles(join(project, path), engine) : [];
     if (committed.length === 0)
       throw new SandboxLimit(`${path} is not in git, and not on the machine that midwatch runs on.`);
   }
@@ -87,10 +87,10 @@ function workingFolders({ checkout, project, origin }: Folders): string[] {
 }
 
 /** Follows DuckDB's own glob rules. A table format, such as Delta, names a folder. */
-export async function filesAt(path: string, engine: Engine): Promise<string[]> {
+export async function listFiles(path: string, engine: Engine): Promise<string[]> {
   const entry = await stat(path).catch(() => undefined);
   const pattern = entry?.isDirectory() ? join(path, '**') : path;
   if (!/[*?[]/.test(pattern)) return entry ? [path] : [];
   const sql = `select file from glob(${literal(pattern)})`;
-  return (await withConnection(engine, IN_MEMORY, (connection) => rowsOf(connection, sql))).flat();
+  return (await withConnection(engine, IN_MEMORY, (connection) => queryRows(connection, sql))).flat();
 }

@@ -11,44 +11,44 @@ import { Graph, type Node } from '../../pipelines/graph.js';
 import type { Build, Pipeline } from '../../pipelines/pipeline.js';
 
 export function withFileSources(pipeline: Pipeline, warehouse: DuckdbWarehouse, base: Revision): Pipeline {
-  const { files } = warehouse.gate;
+  const { files } = warehouse.interceptor;
   let hasSeenBase = false;
 
-  async function through(revision: Revision, work: () => Promise<Build>): Promise<Build> {
-    if (revision !== base && !hasSeenBase) await through(base, () => pipeline.parse(base));
+  async function withFiles(revision: Revision, work: () => Promise<Build>): Promise<Build> {
+    if (revision !== base && !hasSeenBase) await withFiles(base, () => pipeline.parse(base));
     hasSeenBase = true;
     files.isBase = revision === base;
     const build = await work().finally(() => (files.isBase = false));
     const { graph, results } = build;
-    if (revision === base) graph.nodes.flatMap(textsOf).forEach((text) => files.allow(text));
+    if (revision === base) graph.nodes.flatMap(nodeTexts).forEach((text) => files.allow(text));
     // A model that was skipped is built next, and both sides must know its inputs' columns.
     const skipped = graph.nodes.filter(({ id }) => results.get(id)?.status === 'skipped');
-    for (const text of skipped.flatMap((node) => [node, ...graph.inputsOf(node)]).flatMap(textsOf))
+    for (const text of skipped.flatMap((node) => [node, ...graph.inputsOf(node)]).flatMap(nodeTexts))
       await files.prepare(text);
     return { ...build, graph: withFileTables(graph, warehouse) };
   }
 
   return {
     ...pipeline,
-    build: (revision, options) => through(revision, () => pipeline.build(revision, options)),
-    compile: (revision, only) => through(revision, () => pipeline.compile(revision, only)),
-    parse: (revision) => through(revision, () => pipeline.parse(revision)),
+    build: (revision, options) => withFiles(revision, () => pipeline.build(revision, options)),
+    compile: (revision, only) => withFiles(revision, () => pipeline.compile(revision, only)),
+    parse: (revision) => withFiles(revision, () => pipeline.parse(revision)),
   };
 }
 
-function textsOf({ location, sql, template, script }: Node): string[] {
+function nodeTexts({ location, sql, template, script }: Node): string[] {
   return [location && `from ${location}`, sql, template, script].filter((text) => text !== undefined);
 }
 
 /** Each node's SQL then names a view where it read a file. */
 function withFileTables(graph: Graph, { fileTables }: DuckdbWarehouse): Graph {
   const added = new Map<string, Node>();
-  const relationOf = ({ location, relation }: Node): Relation | undefined =>
-    location && relation ? fileTables.relationOf(location, relation) : relation;
+  const resolveRelation = ({ location, relation }: Node): Relation | undefined =>
+    location && relation ? fileTables.register(location, relation) : relation;
 
   /** A read that the project does not declare. */
-  function sourceOf(read: string, path: string): Node {
-    const relation = fileTables.relationOf(read, { schema: 'file', name: posix.normalize(path) });
+  function addSource(read: string, path: string): Node {
+    const relation = fileTables.register(read, { schema: 'file', name: posix.normalize(path) });
     const id = `source.${ansiName(relation)}`;
     const node: Node = {
       id,
@@ -63,30 +63,30 @@ function withFileTables(graph: Graph, { fileTables }: DuckdbWarehouse): Graph {
     return node;
   }
 
-  function undeclaredIn(sql = '') {
+  function findUndeclaredReads(sql = '') {
     return (/'|\.\w+"/.test(sql) ? fileReadsIn(sql) : []).flatMap(({ start, end, paths: [path] }) => {
       const read = sql.slice(start, end);
-      return path && !/\{[{%]/.test(read) ? [{ start, end, source: sourceOf(read, unquoted(path)) }] : [];
+      return path && !/\{[{%]/.test(read) ? [{ start, end, source: addSource(read, unquoted(path)) }] : [];
     });
   }
 
   const nodes = graph.nodes.map((node): Node => {
-    if (node.kind === 'source') return { ...node, relation: relationOf(node) };
+    if (node.kind === 'source') return { ...node, relation: resolveRelation(node) };
     const declared = graph.inputsOf(node).flatMap((input) => {
-      const relation = relationOf(input);
+      const relation = resolveRelation(input);
       return input.location && relation ? [{ location: input.location, name: ansiName(relation) }] : [];
     });
-    const sql = node.sql && declared.reduce(replacingRead, node.sql);
-    const reads = undeclaredIn(sql);
+    const sql = node.sql && declared.reduce(replaceRead, node.sql);
+    const reads = findUndeclaredReads(sql);
     const named = reads.map(({ source: { relation }, ...span }) => ({
       ...span,
       text: relation ? ansiName(relation) : '',
     }));
     // Also from the template, so that a node has the same parents before and after it is compiled.
-    const parents = [...reads, ...undeclaredIn(node.template)].map(({ source }) => source.id);
+    const parents = [...reads, ...findUndeclaredReads(node.template)].map(({ source }) => source.id);
     return {
       ...node,
-      frame: frameOf(node),
+      frame: buildFrame(node),
       sql: sql && splice(sql, named),
       parents: [...new Set([...node.parents, ...parents])],
     };
@@ -95,7 +95,7 @@ function withFileTables(graph: Graph, { fileTables }: DuckdbWarehouse): Graph {
 }
 
 /** Only where it is read as a table: a model may also pass a source's path to a function. */
-function replacingRead(sql: string, { location, name }: { location: string; name: string }): string {
+function replaceRead(sql: string, { location, name }: { location: string; name: string }): string {
   const uses = codeTokens(sql).filter(
     ({ start }, at, tokens) =>
       sql.startsWith(location, start) && /^(from|join|,)$/i.test(tokens[at - 1]?.text ?? ''),
@@ -107,7 +107,7 @@ function replacingRead(sql: string, { location, name }: { location: string; name
 }
 
 /** Adds a script's exports and the statements that the sandbox skips, since no table shows their effect. */
-function frameOf({ frame, script = '' }: Node): string | undefined {
+function buildFrame({ frame, script = '' }: Node): string | undefined {
   const unmeasured = statementsOf(script).filter((tokens) => exportedFileOf(tokens) || isSkipped(tokens));
   return [frame, ...unmeasured.flat().map(({ text }) => text)].join(' ').trim() || undefined;
 }

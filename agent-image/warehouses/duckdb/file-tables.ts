@@ -9,7 +9,7 @@ export class FileTables {
   private readonly relations = new Map<string, Relation>();
 
   /** Another read never gets the same name, or a change of file would look like no change. */
-  relationOf(read: string, { schema, name }: Omit<Relation, 'database'>): Relation {
+  register(read: string, { schema, name }: Omit<Relation, 'database'>): Relation {
     const known = this.relations.get(read);
     if (known) return known;
     const taken = new Set([...this.relations.values()].map((other) => ansiName(other).toLowerCase()));

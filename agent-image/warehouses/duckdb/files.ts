@@ -33,9 +33,9 @@ export function whileUnchanged<T>(path: string, read: (file: string) => Promise<
   );
   async function attempt(): Promise<T> {
     const file = await realpath(path);
-    const before = await versionOf(file);
+    const before = await readFileVersion(file);
     const [outcome] = await Promise.allSettled([read(file)]);
-    const after = await versionOf(file);
+    const after = await readFileVersion(file);
     // A log that only grew was copied up to some point, and DuckDB replays the complete commits.
     if (after.id !== before.id || after.logBytes < before.logBytes) throw changed;
     if (outcome.status === 'rejected') throw outcome.reason;
@@ -44,7 +44,7 @@ export function whileUnchanged<T>(path: string, read: (file: string) => Promise<
   return pRetry(attempt, { ...RETRIES, shouldRetry: ({ error }) => error === changed });
 }
 
-async function versionOf(file: string): Promise<{ id: string; logBytes: number }> {
+async function readFileVersion(file: string): Promise<{ id: string; logBytes: number }> {
   const [data, log] = await Promise.all(
     [file, `${file}.wal`].map((path) => stat(path).catch(() => undefined)),
   );

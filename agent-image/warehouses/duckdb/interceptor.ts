@@ -1,5 +1,5 @@
 import { isAbsolute } from 'node:path';
-import type { Ask } from '../../pipelines/dbt/adapter.js';
+import type { RunQuery } from '../../pipelines/dbt/adapter.js';
 import { type BlindSpot, SandboxLimit, unlessSqlError } from '../../sandbox/warehouse.js';
 import { fileReadsIn } from '../../sql/file-uses.js';
 import type { Relation } from '../../sql/names.js';
@@ -7,9 +7,9 @@ import { renamesAt, spanOf, statementsOf, textOf, writeOf } from '../../sql/scri
 import { codeTokens, identifierOf, is } from '../../sql/tokens.js';
 import type { DataFiles } from './data-files.js';
 import { duckdbDialect } from './dialect.js';
-import { type Connection, rowsOf } from './engine.js';
-import { pathColumnOf } from './redirections.js';
-import { isSkipped, subjectOf, withoutNeedlessSettings } from './settings.js';
+import { type DuckdbConnection, queryRows } from './engine.js';
+import { findPathColumn } from './redirections.js';
+import { isSkipped, findSubject, withoutNeedlessSettings } from './settings.js';
 import { SNAPSHOT } from './shared-catalog.js';
 import { REPLACEMENT, type SharedTables } from './shared-tables.js';
 import { MISSING_BLOCK } from './snapshot.js';
@@ -20,7 +20,7 @@ const READS_CATALOG = /\b(duckdb_(tables|views|columns)|sqlite_(master|schema)|p
  * Intercepts each statement before the sandbox runs it, and supplies the rows and files that it needs. It also drops
  * settings that do not matter. It is not the security boundary: DuckDB's locked configuration is.
  */
-export class Gate {
+export class StatementInterceptor {
   /** The profile's settings and extensions that DuckDB rejected. */
   readonly skipped = new Set<string>();
   /** Tracked separately: a view needs its files when it is created, and its rows only when it is read. */
@@ -28,7 +28,7 @@ export class Gate {
   private readonly forRows = new Definitions();
   /** The extensions and settings whose statements were left out. */
   private readonly skippedInSql = new Set<string>();
-  private readonly unseen = new Set<string>();
+  private readonly unchecked = new Set<string>();
 
   constructor(
     private readonly version: string,
@@ -39,8 +39,8 @@ export class Gate {
   ) {}
 
   /** The connection is to a copy of production, and is not locked. Its views are redirected to the sandbox's files. */
-  async learnViews(connection: Connection): Promise<void> {
-    const { views, macros } = await definitionsIn(connection);
+  async registerViews(connection: DuckdbConnection): Promise<void> {
+    const { views, macros } = await queryDefinitions(connection);
     for (const [name = '', sql = ''] of [...views, ...macros]) {
       this.files.allow(sql);
       for (const definitions of [this.forRows, this.forFiles]) definitions.add(name, sql);
@@ -53,33 +53,33 @@ export class Gate {
   }
 
   /** The statements to run in place of a script. The last is the rewritten script. */
-  async admit(script: string, ask: Ask): Promise<string[]> {
+  async rewrite(script: string, runQuery: RunQuery): Promise<string[]> {
     if (script.toLowerCase().includes(SNAPSHOT))
       throw new SandboxLimit(`the name ${SNAPSHOT} is reserved by midwatch.`);
     if (this.shared.snapshots.length > 0 && READS_CATALOG.test(script))
-      this.unseen.add(
+      this.unchecked.add(
         "DuckDB's catalog entries for tables that the sandbox has not written, which are views in the sandbox",
       );
     for (const tokens of statementsOf(script)) {
       const [sql, write] = [textOf(script, tokens), writeOf(tokens)];
       const isRename = write && renamesAt(tokens, write.next);
-      if (isSkipped(tokens)) this.skippedInSql.add(subjectOf(tokens).toLowerCase());
+      if (isSkipped(tokens)) this.skippedInSql.add(findSubject(tokens).toLowerCase());
       // These read no rows. Whatever reads their result will.
       if (write?.how === 'view') await this.defineView(write.parts.at(-1) ?? '', sql);
       else if (isRename) this.rename(write.last, identifierOf(tokens.at(-1)) ?? '');
       else if (write?.how === 'table') await this.supply(script.slice(write.end, spanOf(tokens).end));
       else if (write?.how !== 'drop') await this.supply(sql);
     }
-    return this.shared.admit(withoutNeedlessSettings(await this.withFiles(script), this.version), ask);
+    return this.shared.rewrite(withoutNeedlessSettings(await this.withFiles(script), this.version), runQuery);
   }
 
-  async admitQuery(sql: string): Promise<string> {
+  async rewriteQuery(sql: string): Promise<string> {
     await this.supply(sql);
     return this.withFiles(sql);
   }
 
   blindSpots(): BlindSpot[] {
-    return Array.from(this.unseen, (what) => ({ relation: { ...this.home, name: '' }, what }));
+    return Array.from(this.unchecked, (what) => ({ relation: { ...this.home, name: '' }, what }));
   }
 
   differences(error: string): string[] {
@@ -96,12 +96,12 @@ export class Gate {
     ];
   }
 
-  asInProduction(message: string): string {
-    return this.files.asInProduction(message).replaceAll(REPLACEMENT, '');
+  toProductionNames(message: string): string {
+    return this.files.toProductionNames(message).replaceAll(REPLACEMENT, '');
   }
 
   /** What the sandbox could not do, if that is why a statement failed. */
-  limitIn(error: string): string | undefined {
+  explainLimit(error: string): string | undefined {
     const missing = /No files found that match the pattern "(.*)"/.exec(error)?.[1];
     if (missing !== undefined && !this.files.hasSearched(missing))
       return `the sandbox copies only files with a literal path in SQL, and ${missing} is a computed path.`;
@@ -122,11 +122,11 @@ export class Gate {
 
   private async supply(sql: string): Promise<void> {
     await this.supplyFiles(sql);
-    for (const text of [sql, ...this.forRows.firstUsedBy(sql)]) await this.shared.fill(text);
+    for (const text of [sql, ...this.forRows.takeUsedBy(sql)]) await this.shared.fill(text);
   }
 
   private async supplyFiles(sql: string): Promise<void> {
-    for (const definition of this.forFiles.firstUsedBy(sql)) await this.files.prepare(definition);
+    for (const definition of this.forFiles.takeUsedBy(sql)) await this.files.prepare(definition);
   }
 
   /** DuckDB looks at the files behind a view when it creates it. */
@@ -140,20 +140,20 @@ export class Gate {
   }
 
   private async withFiles(sql: string): Promise<string> {
-    const admitted = await this.files.admit(sql);
-    if (admitted !== sql && readsFilenameUnasked(sql))
-      this.unseen.add(
+    const rewritten = await this.files.rewrite(sql);
+    if (rewritten !== sql && readsImplicitFilename(sql))
+      this.unchecked.add(
         "The column `filename`, which holds the path of the sandbox's copy unless the read has filename = true",
       );
-    return admitted;
+    return rewritten;
   }
 }
 
 /** Since 1.3, every read of a file has that column. */
-function readsFilenameUnasked(sql: string): boolean {
+function readsImplicitFilename(sql: string): boolean {
   return (
     codeTokens(sql).some((token) => is(token, 'filename')) &&
-    fileReadsIn(sql).some((read) => !pathColumnOf(sql, read))
+    fileReadsIn(sql).some((read) => !findPathColumn(sql, read))
   );
 }
 
@@ -167,7 +167,7 @@ class Definitions {
   }
 
   /** The definitions that this SQL may use, directly or not. Each is returned only once. */
-  firstUsedBy(sql: string): string[] {
+  takeUsedBy(sql: string): string[] {
     const reached = [sql];
     for (const text of this.unused.size > 0 ? reached : []) {
       const tokens = codeTokens(text);
@@ -184,11 +184,14 @@ class Definitions {
 }
 
 /** The name and the SQL of each, in the connection's own database. */
-async function definitionsIn(connection: Connection) {
+async function queryDefinitions(connection: DuckdbConnection) {
   const isOwn = 'where database_name = current_database() and not internal';
   return {
-    views: await rowsOf(connection, `select view_name, sql from duckdb_views() ${isOwn} order by view_oid`),
-    macros: await rowsOf(
+    views: await queryRows(
+      connection,
+      `select view_name, sql from duckdb_views() ${isOwn} order by view_oid`,
+    ),
+    macros: await queryRows(
       connection,
       `select function_name, macro_definition from duckdb_functions() ${isOwn}`,
     ),

@@ -2,10 +2,10 @@ import { isAtLeastVersion } from '../../../lib/util/versions.js';
 import { literal, ansiName, ansiQuote, sameName, tablesRead } from '../../sql/names.js';
 import { splice } from '../../sql/tokens.js';
 import { unlessSqlError } from '../../sandbox/warehouse.js';
-import { type Connection, rowsOf } from './engine.js';
+import { type DuckdbConnection, queryRows } from './engine.js';
 import { IS_SHARED } from './shared-catalog.js';
 
-export interface Catalog {
+export interface AttachedCopy {
   /** The name that the file's own views use for it. */
   original: string;
   file: string;
@@ -16,7 +16,7 @@ export interface Catalog {
 }
 
 /** Must run before the lockdown. `mirror` can wait until the copy is needed. */
-export async function attach(session: Connection, { file, store, alias }: Catalog): Promise<void> {
+export async function attach(session: DuckdbConnection, { file, store, alias }: AttachedCopy): Promise<void> {
   await session.run(
     `attach ${literal(file)} as ${ansiQuote(store)} (read_only); attach ':memory:' as ${ansiQuote(alias)}`,
   );
@@ -26,12 +26,16 @@ export async function attach(session: Connection, { file, store, alias }: Catalo
  * Makes copies of the warehouse queryable next to the sandbox. A view in a copy names its database, and would read the
  * sandbox's tables. So each copy is read through a catalog of views in which that name is replaced.
  */
-export async function mirror(session: Connection, catalogs: Catalog[], version: string): Promise<void> {
+export async function mirror(
+  session: DuckdbConnection,
+  catalogs: AttachedCopy[],
+  version: string,
+): Promise<void> {
   let views: string[] = [];
   for (const catalog of catalogs) {
     const { store, alias } = catalog;
     const inStore = `where database_name = ${literal(store)} and not internal`;
-    const rows = await rowsOf(
+    const rows = await queryRows(
       session,
       `
       select schema_name, table_name, null, table_oid from duckdb_tables() ${inStore}
@@ -47,7 +51,7 @@ export async function mirror(session: Connection, catalogs: Catalog[], version: 
         const sql = isAtLeastVersion(version, '1.3')
           ? definition
           : withFullNames(definition, catalog, schema, rows);
-        views.push(create + renamed(sql, catalogs).replace(VIEW_NAME, ''));
+        views.push(create + renameDatabases(sql, catalogs).replace(VIEW_NAME, ''));
       } else script.push(`${create} as from ${[store, schema, name].map(ansiQuote).join('.')}`);
     }
     if (script.length > 0) await session.run(`begin; ${[...new Set(script)].join(';')}; commit`);
@@ -68,7 +72,7 @@ const VIEW_NAME = /^CREATE VIEW (?:"(?:[^"]|"")*"|[^\s"])+/i;
 /** An old DuckDB looks for a view's tables in the session's database, which is the sandbox, and not in the view's. */
 function withFullNames(
   sql: string,
-  { original }: Catalog,
+  { original }: AttachedCopy,
   viewSchema: string,
   relations: string[][],
 ): string {
@@ -86,7 +90,7 @@ function withFullNames(
   return splice(sql, splices);
 }
 
-function renamed(sql: string, catalogs: Catalog[]): string {
+function renameDatabases(sql: string, catalogs: AttachedCopy[]): string {
   const splices = tablesRead(sql).flatMap(({ parts: [database = '', ...rest], start, end }) => {
     const catalog = rest.length === 2 && catalogs.find(({ original }) => sameName(original, database));
     return catalog ? [{ start, end, text: [catalog.alias, ...rest].map(ansiQuote).join('.') }] : [];

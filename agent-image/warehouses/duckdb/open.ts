@@ -5,7 +5,7 @@ import { type DbtInstallation, findDbt } from '../../../lib/dbt/installation.js'
 import { gitIn } from '../../../lib/util/git.js';
 import { count } from '../../../lib/util/text.js';
 import type { Job } from '../../job.js';
-import type { Adapter } from '../../pipelines/dbt/adapter.js';
+import type { DbtAdapter } from '../../pipelines/dbt/adapter.js';
 import { BASE_REF, pathspec, type Repository } from '../../repo/repository.js';
 import { ansiQuote } from '../../sql/names.js';
 import type { Sandbox } from '../driver.js';
@@ -27,23 +27,23 @@ export async function openSandbox(
   const engine = await (dbt ? dbtEngine(dbt, job.signal) : shippedEngine(setup.main.file, job.signal));
   const { repo, path } = job.spec.pipeline;
   let tracked: Promise<Set<string>> | undefined;
-  const origin = { root: repo, tracked: () => (tracked ??= trackedIn(repo, repository)) };
-  const places = {
+  const origin = { root: repo, tracked: () => (tracked ??= listTrackedFiles(repo, repository)) };
+  const folders = {
     folder: join(job.workDir, 'warehouse'),
     checkout: repository.tree,
     project: join(repository.tree, path),
     origin: isAbsolute(repo) && !(await isBare(repo)) ? origin : undefined,
   };
-  const settings = [...(await extensionsLoadedBy(repository, path)), ...setup.settings];
-  const whyWhole = await readerOfRowids(repository, path);
-  const warehouse = await DuckdbWarehouse.copy({ ...setup, settings, whyWhole }, places, job.signal, engine);
-  const remarks = canAllowFolders(engine.version)
-    ? warehouse.remarks
+  const settings = [...(await findExtensionLoads(repository, path)), ...setup.settings];
+  const whyWhole = await findRowidReader(repository, path);
+  const warehouse = await DuckdbWarehouse.copy({ ...setup, settings, whyWhole }, folders, job.signal, engine);
+  const notices = canAllowFolders(engine.version)
+    ? warehouse.notices
     : [
         `DuckDB ${engine.version} cannot limit SQL to chosen files, so the sandbox reads no files except seeds`,
-        ...warehouse.remarks,
+        ...warehouse.notices,
       ];
-  for (const message of remarks) await job.report({ type: 'progress', message });
+  for (const message of notices) await job.report({ type: 'progress', message });
   return {
     warehouse,
     adapter: () => dbtAdapter(warehouse),
@@ -75,33 +75,33 @@ export async function checkSandbox(setup: DuckdbSetup, isDbt: boolean): Promise<
     const whose = isDbt ? "dbt's" : "midwatch's own";
     return [
       `Can read ${files} with ${whose} DuckDB ${engine.version}: ${count(length, 'table or view', 'tables and views')}.`,
-      ...warehouse.remarks,
+      ...warehouse.notices,
     ];
   } finally {
     await rm(folder, { recursive: true, force: true });
   }
 }
 
-function dbtAdapter(warehouse: DuckdbWarehouse): Adapter {
-  const { gate, dialect } = warehouse;
+function dbtAdapter(warehouse: DuckdbWarehouse): DbtAdapter {
+  const { interceptor, dialect } = warehouse;
   return {
     dialect,
     output: {
       type: 'duckdb',
-      path: warehouse.fileOf('sandbox'),
+      path: warehouse.databaseFile('sandbox'),
       config_options: { autoinstall_known_extensions: false, allow_persistent_secrets: false },
       plugins: [{ module: 'midwatch.lockdown', config: warehouse.lockdown() }],
       // Two transactions could not both replace a shared table's view.
-      ...(gate.shared.snapshots.length > 0 && { threads: 1 }),
+      ...(interceptor.shared.snapshots.length > 0 && { threads: 1 }),
     },
     handOver: () => warehouse.handOver(),
-    admit: (sql, _isFirst, ask) => gate.admit(sql, ask),
-    tidy: (message) => gate.asInProduction(message),
+    rewrite: (sql, _isFirst, runQuery) => interceptor.rewrite(sql, runQuery),
+    tidy: (message) => interceptor.toProductionNames(message),
   };
 }
 
 /** The files tracked in the base commit, or in the commit that production has checked out. */
-async function trackedIn(root: string, repository: Repository): Promise<Set<string>> {
+async function listTrackedFiles(root: string, repository: Repository): Promise<Set<string>> {
   const listed = await gitIn(root)('ls-files', '-z', '--recurse-submodules');
   return new Set([...(await repository.files(BASE_REF)).keys(), ...listed.split('\0')]);
 }
@@ -111,7 +111,7 @@ async function isBare(repo: string): Promise<boolean> {
 }
 
 /** A hook's LOAD comes after the lock, where it works only for an extension that is loaded already. */
-async function extensionsLoadedBy({ git }: Repository, path: string): Promise<string[]> {
+async function findExtensionLoads({ git }: Repository, path: string): Promise<string[]> {
   const pattern = `(^|["';])[[:space:]-]*load[[:space:]]+'?[a-z_0-9]+'?[[:space:]]*($|[;"'])`;
   const lines = await git('grep', '-hoiIE', pattern, BASE_REF, '--', pathspec(path)).catch(() => '');
   const names = Array.from(
@@ -122,7 +122,7 @@ async function extensionsLoadedBy({ git }: Repository, path: string): Promise<st
 }
 
 /** A table that is copied on its own gets new rowids. */
-async function readerOfRowids(repository: Repository, path: string): Promise<string | undefined> {
+async function findRowidReader(repository: Repository, path: string): Promise<string | undefined> {
   const found = await repository
     .git('grep', '-lziwI', 'rowid', BASE_REF, '--', pathspec(path))
     .catch(() => '');

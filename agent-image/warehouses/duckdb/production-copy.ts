@@ -4,7 +4,7 @@ import { dirname } from 'node:path';
 import { messageOf, UsageError } from '../../../lib/util/errors.js';
 import { isAtLeastVersion } from '../../../lib/util/versions.js';
 import { SqlError } from '../../sandbox/warehouse.js';
-import { type Connection, type Engine, withConnection } from './engine.js';
+import { type DuckdbConnection, type Engine, withConnection } from './engine.js';
 import { copyLiveDatabase } from './files.js';
 import { SNAPSHOT } from './shared-catalog.js';
 import type { SharedTables } from './shared-tables.js';
@@ -19,7 +19,7 @@ export interface Database {
   file?: string;
 }
 
-export interface Sharing {
+export interface SharingOptions {
   /** The size from which a file's tables are shared by the sides, and not copied for each. */
   sharedFromBytes?: number;
   /** Why this pipeline cannot use shared tables, and needs whole copies. */
@@ -32,12 +32,12 @@ export async function copyProduction(
   { name, file }: Database,
   copy: string,
   shared: SharedTables,
-  { sharedFromBytes = SHARED_FROM_BYTES, whyWhole }: Sharing,
+  { sharedFromBytes = SHARED_FROM_BYTES, whyWhole }: SharingOptions,
 ): Promise<string | undefined> {
   await mkdir(dirname(copy), { recursive: true });
   if (!file) return undefined;
   const { size } = await stat(file).catch((error: unknown) =>
-    Promise.reject(unreadable(engine, file, error)),
+    Promise.reject(unreadableError(engine, file, error)),
   );
   const reason =
     size < sharedFromBytes ? undefined : (whyWhole ?? (await share(engine, { name, file }, copy, shared)));
@@ -50,11 +50,11 @@ export async function withCopy<T>(
   engine: Engine,
   { file }: Database,
   copy: string,
-  use: (connection: Connection) => Promise<T>,
+  use: (connection: DuckdbConnection) => Promise<T>,
 ): Promise<T> {
   return withConnection(engine, copy, use).catch((error: unknown) => {
     if (!(error instanceof SqlError)) throw error;
-    throw unreadable(engine, file ?? copy, messageOf(error).replaceAll(copy, file ?? copy));
+    throw unreadableError(engine, file ?? copy, messageOf(error).replaceAll(copy, file ?? copy));
   });
 }
 
@@ -74,7 +74,7 @@ async function share(engine: Engine, { name, file }: Required<Database>, copy: s
   }
 }
 
-function unreadable({ version }: Engine, file: string, error: unknown): UsageError {
+function unreadableError({ version }: Engine, file: string, error: unknown): UsageError {
   const reason = messageOf(error).replace(/\s+/g, ' ');
   const advice = /\bversion\b/i.test(reason)
     ? `It was written by a DuckDB newer than ${version}. A dbt project runs on the DuckDB installed with dbt: upgrade that, or set MIDWATCH_DBT to production's dbt. For a SQL folder, set MIDWATCH_DUCKDB=2, or upgrade midwatch.`

@@ -37,7 +37,7 @@ async function restoreSteps(
   rewrites: Rewrite[],
 ): Promise<RollbackStep[]> {
   const schema = `midwatch_before_${runId.replace(/\W/g, '_')}`;
-  const restore = new Restore(rewrites, schema);
+  const restore = new RestoreScripts(rewrites, schema);
 
   const passed = canRehearse && (await unlessSqlError(restore.rehearse(warehouse)));
   const rehearsal = passed
@@ -46,11 +46,11 @@ async function restoreSteps(
       ? `${REHEARSAL_FAILED}, so also back up the whole warehouse before deploying.`
       : OVER_BUDGET;
 
-  const namesOf = (chosen: (rewrite: Rewrite) => boolean) =>
+  const listNames = (chosen: (rewrite: Rewrite) => boolean) =>
     listed(rewrites.filter(chosen).map(({ now }) => shortName(now)));
-  const saved = namesOf(({ was }) => isStored(was));
-  const created = namesOf(({ was }) => !isStored(was));
-  const reshaped = namesOf(({ was, now }) => isStored(was) && (now.isView || !sameColumns(was, now)));
+  const saved = listNames(({ was }) => isStored(was));
+  const created = listNames(({ was }) => !isStored(was));
+  const reshaped = listNames(({ was, now }) => isStored(was) && (now.isView || !sameColumns(was, now)));
   const restoring = [
     'If the change has run, undo what it wrote.',
     created && `This drops ${created}, which production does not store today.`,
@@ -67,7 +67,7 @@ async function restoreSteps(
 }
 
 /** The scripts that save production's tables in `schema`, and put them back. */
-class Restore {
+class RestoreScripts {
   constructor(
     private readonly rewrites: Rewrite[],
     private readonly schema: string,
@@ -78,8 +78,8 @@ class Restore {
     return this.scripts(({ was }) =>
       isStored(was)
         ? [
-            createSchema(this.snapshotOf(was)),
-            `create table ${ansiName(this.snapshotOf(was))} as from ${ansiName(was)}`,
+            createSchema(this.snapshotTable(was)),
+            `create table ${ansiName(this.snapshotTable(was))} as from ${ansiName(was)}`,
           ]
         : [],
     );
@@ -87,7 +87,7 @@ class Restore {
 
   restoreScripts(): string[] {
     return this.scripts(({ was, now }) =>
-      isStored(was) ? replace(now, was, ansiName(this.snapshotOf(was))) : [drop(now)],
+      isStored(was) ? replace(now, was, ansiName(this.snapshotTable(was))) : [drop(now)],
     );
   }
 
@@ -108,11 +108,11 @@ class Restore {
     }).join('\n');
   }
 
-  private snapshotOf({ database, schema, name }: Relation): Relation {
+  private snapshotTable({ database, schema, name }: Relation): Relation {
     return { database, schema: this.schema, name: `${schema}__${name}` };
   }
 
-  private scripts(statementsOf: (rewrite: Rewrite) => string[]): string[] {
+  private scripts(toStatements: (rewrite: Rewrite) => string[]): string[] {
     const batches: Rewrite[][] = [];
     for (const rewrite of this.rewrites) {
       const batch = batches.findLast(([first]) => first?.now.database === rewrite.now.database);
@@ -120,7 +120,7 @@ class Restore {
       else batches.push([rewrite]);
     }
     return batches
-      .map((batch) => batch.flatMap(statementsOf))
+      .map((batch) => batch.flatMap(toStatements))
       .filter((statements) => statements.length > 0)
       .map((statements) => inTransaction(statements));
   }

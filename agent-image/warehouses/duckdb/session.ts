@@ -4,7 +4,7 @@ import { messageOf } from '../../../lib/util/errors.js';
 import { FullDisk, saysDiskIsFull } from '../../../lib/util/full-disk.js';
 import { redact } from '../../../lib/util/secrets.js';
 import { type QueryLimits, type QueryResult, SqlError } from '../../sandbox/warehouse.js';
-import type { Connection } from './engine.js';
+import type { DuckdbConnection } from './engine.js';
 
 export const DEFAULT_ROWS = 100_000;
 /** An interrupt that arrives between two steps of a query is lost, so it is repeated. */
@@ -15,7 +15,7 @@ export function loadApi(name: string): Promise<typeof DuckDB> {
 }
 
 /** The error to throw when a statement on this file fails. */
-export function refusalOf(error: unknown, file: string): Error {
+export function toStatementError(error: unknown, file: string): Error {
   // As a SqlError it would count against the pipeline, or against the patch.
   if (saysDiskIsFull(error)) return new FullDisk(dirname(file));
   // Redact first: a secret cannot be recognised once the message is truncated or escaped.
@@ -23,7 +23,7 @@ export function refusalOf(error: unknown, file: string): Error {
 }
 
 /** One DuckDB file, open in this process. Its statements stop when the signal fires. */
-export class Session implements Connection {
+export class Session implements DuckdbConnection {
   private constructor(
     private readonly api: typeof DuckDB,
     private readonly file: string,
@@ -38,7 +38,7 @@ export class Session implements Connection {
       autoinstall_known_extensions: 'false',
       allow_persistent_secrets: 'false',
     }).catch((error: unknown) => {
-      throw refusalOf(error, file);
+      throw toStatementError(error, file);
     });
     return new Session(api, file, instance, await instance.connect(), signal);
   }
@@ -97,7 +97,7 @@ export class Session implements Connection {
     } catch (error) {
       this.signal.throwIfAborted();
       if (Date.now() > deadline) throw new SqlError(`The query ran for over ${seconds} seconds.`);
-      throw refusalOf(error, this.file);
+      throw toStatementError(error, this.file);
     } finally {
       clearInterval(watch);
     }

@@ -4,7 +4,7 @@ import { unquoted } from '../../sql/file-uses.js';
 import { literal } from '../../sql/names.js';
 import { spanOf, statementsOf, textOf } from '../../sql/script.js';
 import { identifierOf, is, splice, type Token } from '../../sql/tokens.js';
-import { type Connection, rowsOf } from './engine.js';
+import { type DuckdbConnection, queryRows } from './engine.js';
 
 /** They change how fast a query runs, but not its result. */
 const RESOURCES = /^(memory_limit|max_memory|(worker_)?threads|preserve_insertion_order)$/i;
@@ -16,7 +16,7 @@ const NOT_NEEDED =
 const NETWORK_EXTENSION = /^(httpfs|https?|s3|aws|azure|motherduck|md|ui)$/i;
 
 /** Whether the sandbox copies this setting. The others may hold credentials or paths. */
-export function isCarried(setting: string): boolean {
+export function isCopiedSetting(setting: string): boolean {
   return RESOURCES.test(setting) || RESULTS.test(setting);
 }
 
@@ -25,13 +25,15 @@ export function needsNetwork(extension: string): boolean {
 }
 
 /** After these, SQL can access neither the network nor files outside the folders, and cannot undo that. */
-export async function lockdownOf(
-  connection: Connection,
+export async function buildLockdown(
+  connection: DuckdbConnection,
   version: string,
   folders: string[],
 ): Promise<string[]> {
   const list = (items: string[]) => `[${items.map(literal).join(', ')}]`;
-  const settings = (await rowsOf(connection, 'select name from duckdb_settings()')).flat().filter(isCarried);
+  const settings = (await queryRows(connection, 'select name from duckdb_settings()'))
+    .flat()
+    .filter(isCopiedSetting);
   return [
     ...(canAllowFolders(version) ? [`set allowed_directories = ${list(folders)}`] : []),
     ...(canAllowSettings(version) ? [`set allowed_configs = ${list(settings)}`] : []),
@@ -48,7 +50,7 @@ export function withoutNeedlessSettings(script: string, version: string): string
   if (!/\b(set|reset|pragma|install|load|secret)\b/i.test(script)) return script;
   const splices = statementsOf(script)
     .filter(
-      (tokens) => isSkipped(tokens) || (RESOURCES.test(settingIn(tokens)) && !canAllowSettings(version)),
+      (tokens) => isSkipped(tokens) || (RESOURCES.test(findSetting(tokens)) && !canAllowSettings(version)),
     )
     // Later errors keep their line numbers.
     .map((tokens) => ({
@@ -61,17 +63,17 @@ export function withoutNeedlessSettings(script: string, version: string): string
 /** Whether the sandbox always skips this statement. */
 export function isSkipped(tokens: Token[]): boolean {
   const [verb] = tokens;
-  const name = subjectOf(tokens);
+  const name = findSubject(tokens);
   if (is(verb, 'install') || (is(verb, 'force') && name === 'install')) return true;
   if (is(verb, 'load')) return needsNetwork(name);
-  return is(verb, 'create', 'drop') ? name === 'secret' : NOT_NEEDED.test(settingIn(tokens));
+  return is(verb, 'create', 'drop') ? name === 'secret' : NOT_NEEDED.test(findSetting(tokens));
 }
 
-function settingIn(tokens: Token[]): string {
-  return is(tokens[0], 'set', 'reset', 'pragma') ? subjectOf(tokens) : '';
+function findSetting(tokens: Token[]): string {
+  return is(tokens[0], 'set', 'reset', 'pragma') ? findSubject(tokens) : '';
 }
 
-export function subjectOf([, ...rest]: Token[]): string {
+export function findSubject([, ...rest]: Token[]): string {
   const subject = rest.find(
     (token) => !is(token, 'global', 'session', 'local', 'or', 'replace', 'persistent', 'temporary'),
   );

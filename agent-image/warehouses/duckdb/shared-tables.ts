@@ -1,6 +1,6 @@
 // In a large warehouse, every side of the sandbox shares production's tables: each is a view of a snapshot,
 // until a statement writes to it. This must be invisible to the pipeline.
-import type { Ask } from '../../pipelines/dbt/adapter.js';
+import type { RunQuery } from '../../pipelines/dbt/adapter.js';
 import { SqlError } from '../../sandbox/warehouse.js';
 import { unquoted } from '../../sql/file-uses.js';
 import {
@@ -50,7 +50,7 @@ export class SharedTables {
   /** Writes a database that has the snapshot's catalog, with a view for each table. Throws if that is not possible. */
   async add(engine: Engine, snapshot: Snapshot, file: string, database: string): Promise<void> {
     const inSnapshot = `where database_name = ${literal(snapshot.alias)}`;
-    const rows = await snapshot.ask(`
+    const rows = await snapshot.query(`
       select schema_name, table_name, sql, null from duckdb_tables() ${inSnapshot}
       union all select schema_name, table_name, sql, index_name from duckdb_indexes() ${inSnapshot}`);
     const indexes = rows.filter(([, , , index]) => index);
@@ -63,13 +63,13 @@ export class SharedTables {
     if (tables.some(({ definitions }) => /\bFOREIGN KEY\b/.test(definitions.join())))
       throw new SqlError('it has foreign keys, which cannot point at a view');
 
-    const [[format = ''] = []] = await snapshot.ask(
+    const [[format = ''] = []] = await snapshot.query(
       `select tags['storage_version'] from duckdb_databases() ${inSnapshot}`,
     );
     const release = /v[\d.]+\d/.exec(format)?.[0];
     const views = tables.map((table) => {
       const name = ansiName({ ...table, database });
-      return `drop table ${name}; create view ${name} as select * from ${nameOf(table)}`;
+      return `drop table ${name}; create view ${name} as select * from ${snapshotName(table)}`;
     });
     await withConnection(engine, IN_MEMORY, (connection) =>
       connection.run(`
@@ -101,14 +101,14 @@ export class SharedTables {
         !(tokens[at + 2]?.kind === 'string' && is(tokens[at + 3], ')')),
     );
     const strings = READS_ANY_TABLE.test(sql) ? tokens.filter(({ kind }) => kind === 'string') : [];
-    const names = [tokens, ...strings.map((string) => codeTokens(unquoted(string)))].flat().map(spelt);
+    const names = [tokens, ...strings.map((string) => codeTokens(unquoted(string)))].flat().map(tokenName);
     const wanted = isComputed ? [...this.tables.keys()] : new Set(names);
     for (const name of wanted)
       for (const table of this.tables.get(name) ?? []) await table.snapshot.fill(table);
   }
 
   /** The statements to run in place of one of the pipeline's scripts. The last is the rewritten script. */
-  async admit(script: string, ask: Ask): Promise<string[]> {
+  async rewrite(script: string, runQuery: RunQuery): Promise<string[]> {
     if (this.snapshots.length === 0) return [script];
     const statements = statementsOf(script);
     const first: string[] = [];
@@ -117,9 +117,9 @@ export class SharedTables {
       tokens,
       names: [...tablesNeededBy(tokens), ...this.constraintsReadBy(tokens)],
     }));
-    let views = await this.viewsCalled(
+    let views = await this.findViews(
       needs.flatMap(({ names }) => names),
-      ask,
+      runQuery,
     );
     for (const { tokens, names } of needs) {
       for (const view of views.filter((each) => names.some((parts) => canName(parts, each)))) {
@@ -128,7 +128,7 @@ export class SharedTables {
         if (shortcut) splices.push(...shortcut);
         else {
           await view.table.snapshot.fill(view.table);
-          first.push(copyOf(view));
+          first.push(buildCopyScript(view));
         }
       }
     }
@@ -141,7 +141,7 @@ export class SharedTables {
     const strings = tokens.filter(({ kind }) => kind === 'string').map(unquoted);
     const named = new Set([
       ...strings.map((string) => string.toLowerCase()),
-      ...[tokens, ...strings.map((string) => codeTokens(string))].flat().map(spelt),
+      ...[tokens, ...strings.map((string) => codeTokens(string))].flat().map(tokenName),
     ]);
     // dbt calls these for every table, and for the whole warehouse.
     const isRoutine = tokens.some((token) => is(token, 'duckdb_indexes', 'duckdb_constraints'));
@@ -152,20 +152,22 @@ export class SharedTables {
   }
 
   /** The shared tables that are still views, and that one of these dotted names may refer to. */
-  private async viewsCalled(names: string[][], ask: Ask): Promise<SharedView[]> {
+  private async findViews(names: string[][], runQuery: RunQuery): Promise<SharedView[]> {
     const wanted = new Set(names.map((parts) => parts.at(-1)));
     const views = this.names
       .filter(([name]) => wanted.has(name))
       .map(([, view]) => `lower(${literal(view)})`);
     if (views.length === 0) return [];
-    return (await ask(`${SHARED_VIEWS} and lower(view_name) in (${views.join(', ')})`)).flatMap((row) => {
-      const [database = '', schema = '', name = '', sql = ''] = row.map(String);
-      const parts = tablesRead(sql)[0]?.parts ?? [];
-      const table = this.tables
-        .get(parts.at(-1) ?? '')
-        ?.find((each) => canMean(parts, { ...each, database: each.snapshot.alias }));
-      return table ? [{ database, schema, name, table }] : [];
-    });
+    return (await runQuery(`${SHARED_VIEWS} and lower(view_name) in (${views.join(', ')})`)).flatMap(
+      (row) => {
+        const [database = '', schema = '', name = '', sql = ''] = row.map(String);
+        const parts = tablesRead(sql)[0]?.parts ?? [];
+        const table = this.tables
+          .get(parts.at(-1) ?? '')
+          ?.find((each) => canMean(parts, { ...each, database: each.snapshot.alias }));
+        return table ? [{ database, schema, name, table }] : [];
+      },
+    );
   }
 
   /** A table that is only dropped, replaced or renamed needs no rows of its own. */
@@ -184,7 +186,7 @@ export class SharedTables {
     if (write.how === 'drop') return asView;
     const isRename = renamesAt(tokens, write.next);
     if (isRename && script.length === 1 && view.table.definitions.length === 1) {
-      this.names.push([spelt(last), spelt(last)]);
+      this.names.push([tokenName(last), tokenName(last)]);
       return asView;
     }
     if (!is(tokens[2], 'replace') || write.how !== 'table') return undefined;
@@ -202,7 +204,7 @@ export class SharedTables {
   }
 }
 
-function nameOf({ snapshot, schema, name }: SharedTable): string {
+function snapshotName({ snapshot, schema, name }: SharedTable): string {
   return ansiName({ database: snapshot.alias, schema, name });
 }
 
@@ -210,16 +212,16 @@ function hasConstraints({ definitions }: SharedTable): boolean {
   return /\b(NOT NULL|DEFAULT|PRIMARY KEY|UNIQUE|CHECK|INDEX)\b/.test(definitions.join());
 }
 
-function spelt(token: Token): string {
+function tokenName(token: Token): string {
   return identifierOf(token) ?? '';
 }
 
 function canName(parts: string[], view: SharedView): boolean {
   const indexes = view.table.definitions.slice(1).map((sql) => codeTokens(sql));
-  const nameOfIndex = (tokens: Token[]) => tokens[tokens.findIndex((token) => is(token, 'on')) - 1];
+  const indexName = (tokens: Token[]) => tokens[tokens.findIndex((token) => is(token, 'on')) - 1];
   return (
     canMean(parts, view) ||
-    indexes.some((tokens) => sameName(identifierOf(nameOfIndex(tokens)) ?? '', parts.at(-1) ?? ''))
+    indexes.some((tokens) => sameName(identifierOf(indexName(tokens)) ?? '', parts.at(-1) ?? ''))
   );
 }
 
@@ -239,7 +241,7 @@ function tablesNeededBy(tokens: Token[]): string[][] {
 }
 
 /** The script that replaces the view with a real copy of the table. */
-function copyOf(view: SharedView): string {
+function buildCopyScript(view: SharedView): string {
   const [table = '', ...indexes] = view.table.definitions;
   const name = ansiName(view);
   const renamed = (sql: string, after: string) => {
@@ -247,17 +249,17 @@ function copyOf(view: SharedView): string {
     const old = dottedNameAt(tokens, tokens.findIndex((token) => is(token, after)) + 1);
     return old ? splice(sql, [{ ...old, text: name }]) : sql;
   };
-  const generated = generatedColumnsIn(codeTokens(table));
+  const generated = findGeneratedColumns(codeTokens(table));
   const columns = generated.length > 0 ? `* exclude (${generated.join(', ')})` : '*';
   return [
     `drop view ${name};`,
     renamed(table, 'table'),
-    `insert into ${name} by name select ${columns} from ${nameOf(view.table)};`,
+    `insert into ${name} by name select ${columns} from ${snapshotName(view.table)};`,
     ...indexes.map((index) => renamed(index, 'on')),
   ].join('\n');
 }
 
-function generatedColumnsIn(tokens: Token[]): string[] {
+function findGeneratedColumns(tokens: Token[]): string[] {
   const generated: string[] = [];
   const open = tokens.findIndex((token) => is(token, '('));
   for (let at = open + 1, column = at; at < tokens.length; at++) {

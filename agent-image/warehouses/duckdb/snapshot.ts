@@ -5,7 +5,7 @@ import { setImmediate } from 'node:timers/promises';
 import { messageOf, UsageError } from '../../../lib/util/errors.js';
 import { orFullDisk } from '../../../lib/util/full-disk.js';
 import { literal, ansiName, ansiQuote, type Relation, shortName } from '../../sql/names.js';
-import { type Connection, type Engine, IN_MEMORY, rowsOf } from './engine.js';
+import { type DuckdbConnection, type Engine, IN_MEMORY, queryRows } from './engine.js';
 import { whileUnchanged } from './files.js';
 
 /** A DuckDB file is three headers, and then blocks of one size. Each block starts with its checksum. */
@@ -30,7 +30,7 @@ export class Snapshot {
   private readonly copied = new Set<number>();
   private readonly filled = new Set<string>();
   /** Kept between tables, since attaching reads the whole catalog. */
-  private connection?: Connection;
+  private connection?: DuckdbConnection;
 
   private constructor(
     private readonly engine: Engine,
@@ -61,7 +61,7 @@ export class Snapshot {
     const name = ansiName({ ...table, database: this.alias });
     if (this.filled.has(name)) return;
     const what = shortName({ ...table, database: '' });
-    const blocks = await this.ask(
+    const blocks = await this.query(
       `select distinct unnest(list_append(additional_block_ids, block_id))
       from pragma_storage_info(${literal(name)}) order by 1`,
       what,
@@ -72,14 +72,14 @@ export class Snapshot {
   }
 
   /** Runs a catalog query. On a missing block, it copies the block that the error names and runs the query again. */
-  async ask(sql: string, what = 'its catalog'): Promise<string[][]> {
+  async query(sql: string, what = 'its catalog'): Promise<string[][]> {
     for (let misses = 0; ; misses++) {
       try {
         if (!this.connection) {
           this.connection = await this.engine.open(IN_MEMORY);
           await this.connection.run(this.attachment);
         }
-        return await rowsOf(this.connection, sql);
+        return await queryRows(this.connection, sql);
       } catch (error) {
         // A catalog that was half read cannot be relied on.
         if (!this.checksums) await this.close();
@@ -107,12 +107,12 @@ export class Snapshot {
     await mkdir(dirname(this.file), { recursive: true });
     await this.remove();
     this.withFiles('w', (from, to) => {
-      writeSync(to, bytesAt(from, 0, HEADER_BYTES));
+      writeSync(to, readBytes(from, 0, HEADER_BYTES));
       ftruncateSync(to, fstatSync(from).size);
     });
     if (existsSync(`${this.source}.wal`)) await copyFile(`${this.source}.wal`, `${this.file}.wal`);
     const alias = literal(this.alias);
-    const rows = await this.ask(
+    const rows = await this.query(
       `select block_id, block_size from pragma_metadata_info(${alias}), pragma_database_size() where database_name = ${alias}`,
     );
     this.blockBytes = Number(rows[0]?.[1] ?? this.blockBytes);
@@ -123,7 +123,7 @@ export class Snapshot {
     );
     const blocks = this.allBlocks();
     this.checksums = this.withFiles('r', (from) =>
-      Buffer.concat(blocks.map((block) => bytesAt(from, this.offsetOf(block), CHECKSUM_BYTES))),
+      Buffer.concat(blocks.map((block) => readBytes(from, this.blockOffset(block), CHECKSUM_BYTES))),
     );
   }
 
@@ -131,14 +131,14 @@ export class Snapshot {
     const missing = blocks.filter((block) => !this.copied.has(block));
     const buffer = Buffer.alloc(this.blockBytes);
     const copy = (from: number, to: number, block: number) => {
-      const length = readSync(from, buffer, 0, buffer.length, this.offsetOf(block));
+      const length = readSync(from, buffer, 0, buffer.length, this.blockOffset(block));
       const checksum = this.checksums?.subarray(block * CHECKSUM_BYTES, (block + 1) * CHECKSUM_BYTES);
       if (checksum && (length === 0 || !checksum.equals(buffer.subarray(0, CHECKSUM_BYTES)))) {
         throw new UsageError(
           `${this.source} was rewritten during the run, before midwatch had copied ${what}. Run midwatch again, or give --warehouse a snapshot of it.`,
         );
       }
-      writeSync(to, buffer, 0, length, this.offsetOf(block));
+      writeSync(to, buffer, 0, length, this.blockOffset(block));
       this.copied.add(block);
     };
     try {
@@ -158,7 +158,7 @@ export class Snapshot {
     return Array.from({ length: Math.ceil((size - HEADER_BYTES) / this.blockBytes) }, (_, block) => block);
   }
 
-  private offsetOf(block: number): number {
+  private blockOffset(block: number): number {
     return HEADER_BYTES + block * this.blockBytes;
   }
 
@@ -172,7 +172,7 @@ export class Snapshot {
   }
 }
 
-function bytesAt(file: number, offset: number, length: number): Buffer {
+function readBytes(file: number, offset: number, length: number): Buffer {
   const bytes = Buffer.alloc(length);
   readSync(file, bytes, 0, length, offset);
   return bytes;

@@ -6,7 +6,7 @@ import { SYSTEM_VARIABLES } from '../../../lib/util/git.js';
 import { pickVariables } from '../../../lib/util/secrets.js';
 import { inTurns } from '../../../lib/util/turns.js';
 import type { Engine } from './engine.js';
-import { DEFAULT_ROWS, refusalOf } from './session.js';
+import { DEFAULT_ROWS, toStatementError } from './session.js';
 
 /** One line to a worker. `id` names a connection. */
 export const requestSchema = z.discriminatedUnion('do', [
@@ -61,7 +61,7 @@ export async function startWorker(program: string, script: string, signal: Abort
     inTurn(async () => {
       child.stdin.write(`${JSON.stringify(request)}\n`);
       const { error, result } = answerSchema.parse(await nextLine());
-      if (error !== undefined) throw refusalOf(error, file);
+      if (error !== undefined) throw toStatementError(error, file);
       return result;
     });
 

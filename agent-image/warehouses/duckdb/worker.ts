@@ -9,7 +9,7 @@ const PACKAGE = 'duckdb-node-api-2';
 const sessions = new Map<number, Session>();
 const { signal } = new AbortController();
 
-async function resultOf(line: string): Promise<unknown> {
+async function handle(line: string): Promise<unknown> {
   const request = requestSchema.parse(JSON.parse(line));
   const session = sessions.get(request.id);
   if (request.do === 'run') return session?.run(request.sql);
@@ -25,7 +25,7 @@ const lines = createInterface({ input: process.stdin }).on('close', () =>
   process.kill(process.pid, 'SIGKILL'),
 );
 for await (const line of lines) {
-  const answer = await resultOf(line).then(
+  const answer = await handle(line).then(
     (result) => ({ result }),
     (error: unknown) => ({
       error: error instanceof FullDisk ? 'ENOSPC: the disk is full' : messageOf(error),

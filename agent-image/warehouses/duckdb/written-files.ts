@@ -3,7 +3,7 @@ import { copyFile, link, mkdir, rm } from 'node:fs/promises';
 import { dirname, isAbsolute, join, relative, resolve } from 'node:path';
 import { SandboxLimit, type Side } from '../../sandbox/warehouse.js';
 import type { Engine } from './engine.js';
-import { filesAt, isInside, type Location } from './file-locations.js';
+import { listFiles, isInside, type FileLocation } from './file-locations.js';
 
 const FROM_FIRST_PATTERN = /[^/]*[*?[].*/s;
 
@@ -25,12 +25,12 @@ export class WrittenFiles {
   ) {}
 
   /** `before` is where the sandbox has the folder that the write adds to. */
-  async placeToWrite(path: string, before?: Location): Promise<Location> {
+  async resolveWrite(path: string, before?: FileLocation): Promise<FileLocation> {
     const target = resolve(this.project, path);
     const root = await this.newRoot();
     await mkdir(dirname(root + target), { recursive: true });
     // Copies, since DuckDB overwrites a file in place.
-    for (const [file, name] of before ? await this.filesOf(before) : []) {
+    for (const [file, name] of before ? await this.listNamedFiles(before) : []) {
       await mkdir(dirname(join(root, target, name)), { recursive: true });
       await copyFile(file, join(root, target, name), constants.COPYFILE_FICLONE);
     }
@@ -41,7 +41,7 @@ export class WrittenFiles {
   }
 
   /** `original` gives the files that are there when nothing has been written. */
-  async placeToRead(path: string, original: () => Promise<Location>): Promise<Location> {
+  async resolveRead(path: string, original: () => Promise<FileLocation>): Promise<FileLocation> {
     const wanted = resolve(this.project, path);
     const start = resolve(wanted.replace(FROM_FIRST_PATTERN, ''));
     const written = this.written();
@@ -49,11 +49,11 @@ export class WrittenFiles {
     const parts = written.filter(([target]) => target !== start && isInside(target, start));
     const under = whole ? this.locationUnder(whole, path) : await original();
     const layers = parts.map(([, root]) => this.locationUnder(root, path));
-    const newer = (await Promise.all(layers.map((layer) => this.filesOf(layer)))).flat();
+    const newer = (await Promise.all(layers.map((layer) => this.listNamedFiles(layer)))).flat();
     if (newer.length === 0) return under;
 
     const isReplaced = (name: string) => parts.some(([target]) => isInside(join(start, name), target));
-    const older = (await this.filesOf(under)).filter(([, name]) => !isReplaced(name));
+    const older = (await this.listNamedFiles(under)).filter(([, name]) => !isReplaced(name));
     const root = await this.newRoot();
     for (const [file, name] of [...older, ...newer]) {
       const linked = join(root, start, name);
@@ -70,7 +70,7 @@ export class WrittenFiles {
   }
 
   /** Removes the sandbox's roots from the paths in a message. */
-  asInProduction(message: string): string {
+  toProductionNames(message: string): string {
     const [first = '', ...rest] = message.split(`${this.folder}/`);
     const paths = rest.map((text) => text.replace(/^\d+/, ''));
     const inProject = `${this.project}/`;
@@ -94,18 +94,18 @@ export class WrittenFiles {
     return root;
   }
 
-  private locationUnder(root: string, path: string): Location {
+  private locationUnder(root: string, path: string): FileLocation {
     return { prefix: isAbsolute(path) ? root : `${root}${this.project}/`, path, files: [] };
   }
 
   /** Each file, and its name below the folder or the glob's first pattern. */
-  private async filesOf({ prefix, path }: Location): Promise<[file: string, name: string][]> {
+  private async listNamedFiles({ prefix, path }: FileLocation): Promise<[file: string, name: string][]> {
     if ([...this.unwritten].some((root) => isInside(prefix, root)))
       throw new SandboxLimit(
         `the sandbox cannot list ${path} in the same hook or macro call that writes there.`,
       );
     const pattern = resolve(this.project, prefix + path);
     const start = pattern.replace(FROM_FIRST_PATTERN, '');
-    return (await filesAt(pattern, this.engine)).map((file) => [file, relative(start, file)]);
+    return (await listFiles(pattern, this.engine)).map((file) => [file, relative(start, file)]);
   }
 }

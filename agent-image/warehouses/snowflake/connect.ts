@@ -10,7 +10,7 @@ import {
   SnowflakeError,
 } from '../../../lib/warehouses/snowflake/session.js';
 import type { Job } from '../../job.js';
-import type { Adapter } from '../../pipelines/dbt/adapter.js';
+import type { DbtAdapter } from '../../pipelines/dbt/adapter.js';
 import type { Build } from '../../pipelines/pipeline.js';
 import type { Sandbox } from '../driver.js';
 import { snowflakeCatalog } from './catalog/catalog.js';
@@ -18,7 +18,7 @@ import { snowflakeCosts } from './costs.js';
 import { recomputeSteps } from './rollback/recompute.js';
 import { beforeFullRefresh, restoreSteps } from './rollback/steps.js';
 import { SnowflakeWarehouse } from './snowflake-warehouse.js';
-import type { Place } from './sql/references.js';
+import type { Namespace } from './sql/references.js';
 
 /** dbt hides such a variable from models and logs. */
 const KEY_VARIABLE = 'DBT_ENV_SECRET_MIDWATCH_KEY';
@@ -28,7 +28,7 @@ const LOST_CONNECTION = /^\s*(25000[1235]|25101[12]|290\d{3})\b.*/m;
 /** `database` is the home database as dbt's profile spells it. */
 export async function openSandbox(
   job: Job,
-  home: Place,
+  home: Namespace,
   database: string,
   account?: string,
 ): Promise<Sandbox> {
@@ -61,7 +61,7 @@ export async function openSandbox(
 }
 
 /** Logs in as midwatch's own user, whatever the project's profile says. */
-async function connect({ spec, signal }: Job, home: Place, knownAccount?: string) {
+async function connect({ spec, signal }: Job, home: Namespace, knownAccount?: string) {
   const access = accessSchema.parse(spec.pipeline.snowflake ?? {});
   const { account = knownAccount, sandbox_database, statement_seconds, ...names } = access;
   if (!account)
@@ -94,7 +94,7 @@ async function connect({ spec, signal }: Job, home: Place, knownAccount?: string
 }
 
 /** dbt works with production's names, so that its macros and hooks do too. Each statement is then redirected to the sandbox. */
-function dbtAdapter(warehouse: SnowflakeWarehouse, login: Login, database: string): Adapter {
+function dbtAdapter(warehouse: SnowflakeWarehouse, login: Login, database: string): DbtAdapter {
   const { account, user, role } = login;
   const url = login.url ? new URL(login.url) : undefined;
   return {
@@ -110,12 +110,15 @@ function dbtAdapter(warehouse: SnowflakeWarehouse, login: Login, database: strin
       ...(url && { host: url.hostname, port: Number(url.port) || 443, protocol: url.protocol.slice(0, -1) }),
     },
     secrets: { [KEY_VARIABLE]: login.privateKey },
-    handOver: () => warehouse.settle(),
-    admit: async (sql, isFirst) => [...(isFirst ? sessionSettings(login) : []), await warehouse.admit(sql)],
+    handOver: () => warehouse.handOver(),
+    rewrite: async (sql, isFirst) => [
+      ...(isFirst ? sessionSettings(login) : []),
+      await warehouse.rewrite(sql),
+    ],
     tidy(message) {
       const lost = LOST_CONNECTION.exec(message)?.[0];
       if (lost) throw new Outage(`dbt cannot reach Snowflake: ${lost.trim()}`);
-      return warehouse.asInProduction(message);
+      return warehouse.toProductionNames(message);
     },
   };
 }

@@ -4,44 +4,46 @@ import type { BlindSpot } from '../../sandbox/warehouse.js';
 import { ansiName, outermost, type Relation, shortName } from '../../sql/names.js';
 import { codeTokens, portable } from '../../sql/tokens.js';
 import { Governance } from './governance.js';
-import { Inventory, remembered, type StoredTable } from './inventory.js';
-import type { Layer, Schemas } from './layers.js';
-import { emptyStream, planOf } from './sql/plan.js';
-import { type Name, type Place, relationOf, renamed } from './sql/references.js';
-import { statementsIn } from './sql/statements.js';
+import { Inventory, memoize, type StoredTable } from './inventory.js';
+import type { SchemaLayer, SandboxSchemas } from './layers.js';
+import { emptyStream, planStatement } from './sql/plan.js';
+import { type NameReference, type Namespace, resolveRelation, replaceNames } from './sql/references.js';
+import { splitScript } from './sql/statements.js';
 
 const MAX_VIEW_DEPTH = 40;
 
 /** Copies a table or view into a layer when a statement first uses it. */
 export class Copies {
   readonly blindSpots = new Map<string, BlindSpot>();
-  readonly inProduction: (place: Place) => Promise<StoredTable[]>;
-  private readonly inFrozen: (place: Place) => Promise<StoredTable[]>;
-  private readonly viewsIn: (place: Place) => Promise<Map<string, string>>;
-  private readonly streamsIn: (place: Place) => Promise<Map<string, Relation>>;
+  readonly listProduction: (namespace: Namespace) => Promise<StoredTable[]>;
+  private readonly listFrozen: (namespace: Namespace) => Promise<StoredTable[]>;
+  private readonly listViews: (namespace: Namespace) => Promise<Map<string, string>>;
+  private readonly listStreams: (namespace: Namespace) => Promise<Map<string, Relation>>;
   private readonly inventory: Inventory;
   private readonly governance: Governance;
 
   constructor(
     private readonly session: Session,
-    private readonly schemas: Schemas,
+    private readonly schemas: SandboxSchemas,
     private readonly signal: AbortSignal,
   ) {
     this.inventory = new Inventory(session, signal);
     this.governance = new Governance(session, signal);
-    const tablesIn = remembered((place) => this.inventory.tablesIn(place));
-    this.inProduction = async (place) => (isSystem(place) ? [] : tablesIn(place));
-    this.inFrozen = tablesIn;
-    this.viewsIn = remembered((place) => this.inventory.viewsIn(place));
-    this.streamsIn = remembered((place) => this.inventory.streamsIn(place));
+    const listTables = memoize((namespace) => this.inventory.listTables(namespace));
+    this.listProduction = async (namespace) => (isSystem(namespace) ? [] : listTables(namespace));
+    this.listFrozen = listTables;
+    this.listViews = memoize((namespace) => this.inventory.listViews(namespace));
+    this.listStreams = memoize((namespace) => this.inventory.listStreams(namespace));
   }
 
   /** What was written to a layer and is still there, under production's names. */
-  async writtenTo(layer: Layer): Promise<StoredTable[]> {
-    const tablesIn = layer.isFrozen ? this.inFrozen : remembered((place) => this.inventory.tablesIn(place));
+  async listWritten(layer: SchemaLayer): Promise<StoredTable[]> {
+    const listTables = layer.isFrozen
+      ? this.listFrozen
+      : memoize((namespace) => this.inventory.listTables(namespace));
     const tables: StoredTable[] = [];
     for (const relation of layer.written.values()) {
-      const there = await tablesIn(await this.schemas.placeOf(layer, relation));
+      const there = await listTables(await this.schemas.resolve(layer, relation));
       const table = there.find(({ name }) => name === relation.name);
       if (table) tables.push({ ...table, ...relation });
     }
@@ -53,23 +55,25 @@ export class Copies {
    * one that will be written, or named in a view. A table that is only read stays in the layer that has it.
    */
   async locate(
-    layer: Layer,
+    layer: SchemaLayer,
     relation: Relation,
     mustBeHere: boolean,
     depth = 0,
   ): Promise<Relation | undefined> {
-    if (layer.held.has(ansiName(relation))) return this.schemas.placeOf(layer, relation);
-    const writer = layer.writerOf(relation);
+    if (layer.present.has(ansiName(relation))) return this.schemas.resolve(layer, relation);
+    const writer = layer.findWriter(relation);
     const table = await this.find(layer, relation);
     const stream =
-      table || writer || isSystem(relation) ? undefined : (await this.streamsIn(relation)).get(relation.name);
+      table || writer || isSystem(relation)
+        ? undefined
+        : (await this.listStreams(relation)).get(relation.name);
     if (!table && !writer && !stream) return undefined;
 
     const owner = writer ?? layer.stack[0] ?? layer;
     const isTable = table && !table.isView;
     const source = isTable && owner !== layer ? await this.locate(owner, relation, true) : undefined;
     if (source && (layer.isFrozen || !mustBeHere)) return source;
-    const here = await this.schemas.placeOf(layer, relation);
+    const here = await this.schemas.resolve(layer, relation);
     if (source)
       await this.execute(`create or replace transient table ${ansiName(here)} clone ${ansiName(source)}`);
     else if (isTable) await this.pin(table, here, layer.time);
@@ -78,13 +82,13 @@ export class Copies {
       this.noteStream(relation);
       await this.execute(emptyStream(ansiName(here), ansiName(stream)));
     }
-    layer.held.add(ansiName(relation));
+    layer.present.add(ansiName(relation));
     return here;
   }
 
   /** Prepares for a statement that replaces a whole table or view. False when the old one must be copied first. */
-  async expectReplacement(layer: Layer, relation: Relation, isView: boolean): Promise<boolean> {
-    if (layer.held.has(ansiName(relation))) return layer.replaced.has(ansiName(relation));
+  async expectReplacement(layer: SchemaLayer, relation: Relation, isView: boolean): Promise<boolean> {
+    if (layer.present.has(ansiName(relation))) return layer.replaced.has(ansiName(relation));
     // Snowflake refuses to replace one kind with the other, and so must the sandbox.
     if ((await this.find(layer, relation))?.isView === !isView) return false;
     layer.replaced.add(ansiName(relation));
@@ -92,12 +96,12 @@ export class Copies {
   }
 
   /** Forgets the replacements that did not happen. No statement may be under way. */
-  async settle(layer: Layer): Promise<void> {
+  async undoFailedReplacements(layer: SchemaLayer): Promise<void> {
     if (layer.replaced.size === 0) return;
-    const made = new Set((await this.writtenTo(layer)).map(ansiName));
+    const made = new Set((await this.listWritten(layer)).map(ansiName));
     for (const name of [...layer.replaced].filter((each) => !made.has(each))) {
       layer.written.delete(name);
-      layer.held.delete(name);
+      layer.present.delete(name);
     }
     layer.replaced.clear();
   }
@@ -109,15 +113,15 @@ export class Copies {
     });
   }
 
-  private async find(layer: Layer, relation: Relation): Promise<StoredTable | undefined> {
-    const writer = layer.writerOf(relation);
-    const tables = await (writer ? this.writtenTo(writer) : this.inProduction(relation));
+  private async find(layer: SchemaLayer, relation: Relation): Promise<StoredTable | undefined> {
+    const writer = layer.findWriter(relation);
+    const tables = await (writer ? this.listWritten(writer) : this.listProduction(relation));
     return tables.find((each) => ansiName(each) === ansiName(relation));
   }
 
   /** Production's table is cloned once, so that every build of a run has the same inputs. */
   private async pin(table: StoredTable, here: Relation, time: string | undefined): Promise<void> {
-    const { survivesClone, blindSpots } = await this.governance.protectionOf(table);
+    const { survivesClone, blindSpots } = await this.governance.queryProtection(table);
     for (const spot of blindSpots) this.note(spot);
     const create = `create or replace transient table ${ansiName(here)}`;
     const source = ansiName(table) + (time ? ` at(timestamp => ${literal(time)}::timestamp_tz)` : '');
@@ -131,18 +135,18 @@ export class Copies {
 
   /** A cloned view would go on reading production, so it is redefined over the layer's own tables. */
   private async redefine(
-    layer: Layer,
+    layer: SchemaLayer,
     view: StoredTable,
-    writer: Layer | undefined,
+    writer: SchemaLayer | undefined,
     depth: number,
   ): Promise<void> {
-    const home = writer ? await this.schemas.placeOf(writer, view) : view;
-    const ddl = this.schemas.asInProduction(portable((await this.viewsIn(home)).get(view.name) ?? ''));
+    const home = writer ? await this.schemas.resolve(writer, view) : view;
+    const ddl = this.schemas.toProductionNames(portable((await this.listViews(home)).get(view.name) ?? ''));
     const tokens = codeTokens(ddl);
     const body = tokens[outermost(tokens, 1, 'as') + 1]?.start;
-    const plan = planOf(statementsIn(body ? ddl.slice(body) : '')[0] ?? '');
-    const hidden = writer ? [] : (await this.governance.protectionOf(view)).blindSpots;
-    const create = `create or replace view ${ansiName(await this.schemas.placeOf(layer, view))}`;
+    const plan = planStatement(splitScript(body ? ddl.slice(body) : '')[0] ?? '');
+    const hidden = writer ? [] : (await this.governance.queryProtection(view)).blindSpots;
+    const create = `create or replace view ${ansiName(await this.schemas.resolve(layer, view))}`;
 
     // Redefining it would drop its policies.
     if (plan.does !== 'query' || hidden.length > 0 || depth > MAX_VIEW_DEPTH) {
@@ -153,13 +157,13 @@ export class Copies {
       });
       return this.execute(`${create} as select * from ${ansiName(view)}`);
     }
-    const names = new Map<Name, string>();
+    const names = new Map<NameReference, string>();
     for (const name of plan.reads) {
-      const relation = relationOf(name.parts, view);
+      const relation = resolveRelation(name.parts, view);
       names.set(name, ansiName((await this.locate(layer, relation, true, depth + 1)) ?? relation));
     }
     const columns = view.columns.map(({ name }) => exactName(name)).join(', ');
-    await this.execute(`${create} (${columns}) as ${renamed(plan.sql, names)}`);
+    await this.execute(`${create} (${columns}) as ${replaceNames(plan.sql, names)}`);
   }
 
   private note(spot: BlindSpot): void {
@@ -171,6 +175,6 @@ export class Copies {
   }
 }
 
-function isSystem({ database, schema }: Place): boolean {
+function isSystem({ database, schema }: Namespace): boolean {
   return database === 'SNOWFLAKE' || schema === 'INFORMATION_SCHEMA';
 }

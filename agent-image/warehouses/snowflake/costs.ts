@@ -5,8 +5,8 @@ import { exactName } from '../../../lib/warehouses/snowflake/names.js';
 import { SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
 import type { Node } from '../../pipelines/graph.js';
 import type { RecordedCosts } from '../../workspace.js';
-import { keyOf, WINDOW_DAYS } from './catalog/account-usage.js';
-import { costQuery, type Names, readsQuery, recent, type View } from './query-history.js';
+import { objectKey, WINDOW_DAYS } from './catalog/account-usage.js';
+import { costQuery, type ProjectNames, readsQuery, recent, type UsageView } from './query-history.js';
 import type { SnowflakeWarehouse } from './snowflake-warehouse.js';
 
 const SECONDS = 120;
@@ -14,7 +14,7 @@ const SECONDS = 120;
 const ESTIMATED_SHARE = 0.1;
 
 /** What is lost without each view. */
-const LOSSES: Record<View, string> = {
+const CONSEQUENCES: Record<UsageView, string> = {
   QUERY_HISTORY: 'no cost is known',
   QUERY_ATTRIBUTION_HISTORY: 'credits are estimated from time and warehouse size',
   ACCESS_HISTORY: "outside readers are unknown, and a dbt model's cost includes its development builds",
@@ -36,7 +36,7 @@ const totalsSchema = z.object({
 type Totals = z.infer<typeof totalsSchema>;
 
 /** `undefined` on failure, which is recorded as "`what` could not be read, so `loss`". */
-type Ask = <T>(what: string, loss: string, sql: string, row: z.ZodType<T>) => Promise<T[] | undefined>;
+type TryQuery = <T>(what: string, loss: string, sql: string, row: z.ZodType<T>) => Promise<T[] | undefined>;
 
 /** What production's models have cost lately. It reads only history and metadata, and clones nothing. */
 export async function snowflakeCosts(
@@ -45,7 +45,7 @@ export async function snowflakeCosts(
   signal?: AbortSignal,
 ): Promise<RecordedCosts> {
   const unknown: string[] = [];
-  const ask: Ask = (what, loss, sql, row) =>
+  const tryQuery: TryQuery = (what, loss, sql, row) =>
     session.records(sql, row, { seconds: SECONDS, signal }).catch((error: unknown) => {
       signal?.throwIfAborted();
       // An error's message could quote somebody's query.
@@ -53,23 +53,28 @@ export async function snowflakeCosts(
       unknown.push(`${what} could not be read (${why}), so ${loss}.`);
       return undefined;
     });
-  const names: Names = {
+  const names: ProjectNames = {
     nodes: models.map(({ id }) => id).filter((id) => /^(model|seed|snapshot)\.[^#/]+$/.test(id)),
-    tasks: models.flatMap(scheduledKeysOf),
-    tables: models.flatMap(({ relation }) => (relation ? [keyOf(relation)] : [])),
+    tasks: models.flatMap(scheduledKeys),
+    tables: models.flatMap(({ relation }) => (relation ? [objectKey(relation)] : [])),
   };
 
-  const readable = new Set<View>();
-  async function probe(view: View, { mayBeEmpty = false } = {}): Promise<boolean> {
+  const readable = new Set<UsageView>();
+  async function probe(view: UsageView, { mayBeEmpty = false } = {}): Promise<boolean> {
     const what = `ACCOUNT_USAGE.${view}`;
-    const rows = await ask(what, LOSSES[view], `select 1 from ${recent(view)} as v limit 1`, z.unknown());
+    const rows = await tryQuery(
+      what,
+      CONSEQUENCES[view],
+      `select 1 from ${recent(view)} as v limit 1`,
+      z.unknown(),
+    );
     // An empty history must not be mistaken for tables that nobody reads.
-    if (rows?.length === 0 && !mayBeEmpty) unknown.push(`${what} is empty, so ${LOSSES[view]}.`);
+    if (rows?.length === 0 && !mayBeEmpty) unknown.push(`${what} is empty, so ${CONSEQUENCES[view]}.`);
     if (rows?.length) readable.add(view);
     return readable.has(view);
   }
 
-  const rows = await rowCounts(ask, models);
+  const rows = await queryRowCounts(tryQuery, models);
   if (models.length === 0 || !(await probe('QUERY_HISTORY')))
     return { costs: new Map(), rows, outsideReads: new Map(), unknown };
   await probe('QUERY_ATTRIBUTION_HISTORY');
@@ -78,31 +83,31 @@ export async function snowflakeCosts(
     await probe('DYNAMIC_TABLE_REFRESH_HISTORY', { mayBeEmpty: true });
   }
   const outsideReads = (await probe('ACCESS_HISTORY'))
-    ? await readsOf(ask, models, names)
+    ? await queryReadCounts(tryQuery, models, names)
     : new Map<string, number>();
-  const totals = await ask(
+  const totals = await tryQuery(
     'The history of queries',
-    LOSSES.QUERY_HISTORY,
+    CONSEQUENCES.QUERY_HISTORY,
     costQuery(names, readable),
     totalsSchema,
   );
-  return { costs: costsOf(models, totals ?? []), rows, outsideReads, unknown };
+  return { costs: sumCosts(models, totals ?? []), rows, outsideReads, unknown };
 }
 
 /** Snowflake refreshes dbt's dynamic tables too, with no query comment. */
-function scheduledKeysOf({ task, relation, materialization }: Node): string[] {
-  if (task) return [keyOf(task)];
-  return relation && materialization === 'dynamic_table' ? [keyOf(relation)] : [];
+function scheduledKeys({ task, relation, materialization }: Node): string[] {
+  if (task) return [objectKey(task)];
+  return relation && materialization === 'dynamic_table' ? [objectKey(relation)] : [];
 }
 
-function costsOf(models: Node[], totals: Totals[]): Map<string, Cost> {
+function sumCosts(models: Node[], totals: Totals[]): Map<string, Cost> {
   const bySubject = new Map(totals.map((row) => [row.subject, row]));
   const costs = new Map<string, Cost>();
   for (const model of models) {
     const own = [
       `node ${model.id}`,
-      ...scheduledKeysOf(model).map((key) => `task ${key}`),
-      ...(model.relation ? [`table ${keyOf(model.relation)}`] : []),
+      ...scheduledKeys(model).map((key) => `task ${key}`),
+      ...(model.relation ? [`table ${objectKey(model.relation)}`] : []),
     ].flatMap((subject) => bySubject.get(subject) ?? []);
     if (own.length === 0) continue;
     const sum = (key: Exclude<keyof Totals, 'subject'>) => own.reduce((total, row) => total + row[key], 0);
@@ -123,9 +128,13 @@ function costsOf(models: Node[], totals: Totals[]): Map<string, Cost> {
   return costs;
 }
 
-async function readsOf(ask: Ask, models: Node[], names: Names): Promise<Map<string, number>> {
+async function queryReadCounts(
+  tryQuery: TryQuery,
+  models: Node[],
+  names: ProjectNames,
+): Promise<Map<string, number>> {
   const row = z.object({ name: z.string(), queries: amount });
-  const found = await ask('The history of reads', 'outside readers are unknown', readsQuery(names), row);
+  const found = await tryQuery('The history of reads', 'outside readers are unknown', readsQuery(names), row);
   if (!found) return new Map();
   const reads = new Map(found.map(({ name, queries }) => [name, queries]));
   // History does not record a view that is read through another view, so a view with no reads may still be in use.
@@ -135,19 +144,19 @@ async function readsOf(ask: Ask, models: Node[], names: Names): Promise<Map<stri
   );
 }
 
-async function rowCounts(ask: Ask, models: Node[]): Promise<Map<string, number>> {
+async function queryRowCounts(tryQuery: TryQuery, models: Node[]): Promise<Map<string, number>> {
   const counts = new Map<string, number>();
   const row = z.object({ table_schema: z.string(), table_name: z.string(), row_count: amount });
   for (const database of new Set(models.flatMap(({ relation }) => relation?.database ?? []))) {
     const sql = `select table_schema, table_name, row_count from ${exactName(database)}.information_schema.tables where row_count is not null`;
-    const tables = await ask(
+    const tables = await tryQuery(
       `${database}.INFORMATION_SCHEMA.TABLES`,
       'its tables have no known size',
       sql,
       row,
     );
     for (const { table_schema: schema, table_name: name, row_count } of tables ?? [])
-      counts.set(keyOf({ database, schema, name }), row_count);
+      counts.set(objectKey({ database, schema, name }), row_count);
   }
   return byId(models, (key) => counts.get(key));
 }
@@ -159,7 +168,7 @@ function byId(
 ): Map<string, number> {
   const values = new Map<string, number>();
   for (const model of models) {
-    const value = model.relation && findValue(keyOf(model.relation), model);
+    const value = model.relation && findValue(objectKey(model.relation), model);
     if (value !== undefined) values.set(model.id, value);
   }
   return values;

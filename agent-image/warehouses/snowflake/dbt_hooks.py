@@ -10,7 +10,7 @@ os.environ["SF_TELEMETRY_DISABLE_CONNECTION_SHAPE"] = "true"
 
 
 @functools.cache
-def install_gate(admitted):
+def install_interceptor(rewrite):
     from snowflake.connector.cursor import SnowflakeCursor
     from snowflake.connector.errors import ProgrammingError
 
@@ -18,7 +18,7 @@ def install_gate(admitted):
     error_type = functools.partial(ProgrammingError, send_telemetry=False)
 
     def intercepted(cursor, sql, *args, **options):
-        *first, statement = admitted(sql, error_type, cursor.connection not in known)
+        *first, statement = rewrite(sql, error_type, cursor.connection not in known)
         for setting in first:
             execute(cursor, setting)
         known.add(cursor.connection)

@@ -4,7 +4,7 @@ import { ParsedError } from '../../sandbox/errors.js';
 import { failureOf, orNull } from '../../sql/lenient.js';
 import { ansiName, ansiQuote } from '../../sql/names.js';
 import { portable } from '../../sql/tokens.js';
-import { selectIn } from './catalog/observed.js';
+import { parseSelect } from './catalog/observed.js';
 import { SNOWFLAKE_ERRORS } from './errors.js';
 
 const FORMAT_ELEMENTS: Record<string, string> = {
@@ -46,7 +46,7 @@ export const snowflakeDialect: Dialect = {
   parseName: partsOf,
   portable,
   replayable: (query_text, { database, schema }) =>
-    selectIn({ query_text, query_type: 'SELECT', database_name: database, schema_name: schema })?.sql,
+    parseSelect({ query_text, query_type: 'SELECT', database_name: database, schema_name: schema })?.sql,
   disableResultCache: 'alter session set use_cached_result = false;',
   literal,
   folded: (word) => word.toUpperCase(),

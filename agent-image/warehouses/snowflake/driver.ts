@@ -4,7 +4,7 @@ import type { Driver } from '../driver.js';
 import { openSandbox } from './connect.js';
 import { snowflakeDialect } from './dialect.js';
 import { snowflakeSteps } from './folder-steps.js';
-import type { Place } from './sql/references.js';
+import type { Namespace } from './sql/references.js';
 
 /** What dbt Cloud gives a job by default. */
 const CLOUD_THREADS = 4;
@@ -55,12 +55,12 @@ export const snowflake: Driver = {
 };
 
 /** `snowflake:DATABASE.SCHEMA`. */
-function parseSetting(warehouse: string): Place | undefined {
+function parseSetting(warehouse: string): Namespace | undefined {
   const [database, schema] = partsOf(warehouse.replace(/^\w+:/, '')) ?? [];
   return database && schema ? { database, schema } : undefined;
 }
 
 /** dbt writes a profile's names without quotes. */
-function asStored({ database, schema }: Place): Place {
+function asStored({ database, schema }: Namespace): Namespace {
   return { database: storedName(database), schema: storedName(schema) };
 }

@@ -34,10 +34,10 @@ export class Governance {
     private readonly signal: AbortSignal,
   ) {}
 
-  async protectionOf(relation: Relation): Promise<Protection> {
-    const policies = await (this.policies ??= this.ask(POLICIES, policySchema));
+  async queryProtection(relation: Relation): Promise<Protection> {
+    const policies = await (this.policies ??= this.tryQuery(POLICIES, policySchema));
     if (policies?.length === 0) return { survivesClone: true, blindSpots: [] };
-    const tags = await this.ask(
+    const tags = await this.tryQuery(
       `select tag_name, level, column_name from table(${exactName(relation.database)}.information_schema.tag_references_all_columns(${literal(ansiName(relation))}, 'table'))`,
       tagSchema,
     );
@@ -72,7 +72,7 @@ export class Governance {
     return { survivesClone: tags?.every(({ level }) => /^(TABLE|COLUMN)$/.test(level)) ?? false, blindSpots };
   }
 
-  private ask<T>(sql: string, schema: z.ZodType<T>): Promise<T[] | undefined> {
+  private tryQuery<T>(sql: string, schema: z.ZodType<T>): Promise<T[] | undefined> {
     return this.session
       .records(sql, schema, { signal: this.signal })
       .catch((error: unknown) => (error instanceof SnowflakeError ? undefined : Promise.reject(error)));

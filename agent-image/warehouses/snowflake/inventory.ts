@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { exactName, partsOf } from '../../../lib/warehouses/snowflake/names.js';
 import { type Session, SnowflakeError, typeName } from '../../../lib/warehouses/snowflake/session.js';
 import type { Relation } from '../../sql/names.js';
-import { type Place, relationOf } from './sql/references.js';
+import { type Namespace, resolveRelation } from './sql/references.js';
 import type { Table } from '../../sandbox/warehouse.js';
 
 /** A missing object and a forbidden one look alike. */
@@ -43,7 +43,7 @@ export class Inventory {
     private readonly signal: AbortSignal,
   ) {}
 
-  async tablesIn({ database, schema }: Place): Promise<StoredTable[]> {
+  async listTables({ database, schema }: Namespace): Promise<StoredTable[]> {
     const view = (name: string) => `${exactName(database)}.information_schema.${name}`;
     const rows = await this.records(
       `select t.table_name, t.table_type, t.is_transient, t.is_dynamic, t.retention_time,
@@ -77,7 +77,7 @@ export class Inventory {
   }
 
   /** Each view's CREATE statement. A secure view shows it only to its owner. */
-  async viewsIn({ database, schema }: Place): Promise<Map<string, string>> {
+  async listViews({ database, schema }: Namespace): Promise<Map<string, string>> {
     const views = await this.records(
       `show views in schema ${exactName(database, schema)}`,
       z.object({ name: z.string(), text: z.string().nullable() }),
@@ -86,13 +86,16 @@ export class Inventory {
   }
 
   /** The table that each stream follows. */
-  async streamsIn(place: Place): Promise<Map<string, Relation>> {
+  async listStreams(namespace: Namespace): Promise<Map<string, Relation>> {
     const streams = await this.records(
-      `show streams in schema ${exactName(place.database, place.schema)}`,
+      `show streams in schema ${exactName(namespace.database, namespace.schema)}`,
       z.object({ name: z.string(), table_name: z.string() }),
     );
     return new Map(
-      streams.map(({ name, table_name }) => [name, relationOf(partsOf(table_name) ?? [table_name], place)]),
+      streams.map(({ name, table_name }) => [
+        name,
+        resolveRelation(partsOf(table_name) ?? [table_name], namespace),
+      ]),
     );
   }
 
@@ -106,7 +109,7 @@ export class Inventory {
 }
 
 /** Memoizes a lookup by schema. */
-export function remembered<T>(load: (place: Place) => Promise<T>): (place: Place) => Promise<T> {
+export function memoize<T>(load: (namespace: Namespace) => Promise<T>): (namespace: Namespace) => Promise<T> {
   const answers = new Map<string, Promise<T>>();
   return ({ database, schema }) => {
     const key = exactName(database, schema);

@@ -2,13 +2,13 @@
 // while it was on top, so keeping a build or resetting copies nothing.
 import { exactName } from '../../../lib/warehouses/snowflake/names.js';
 import { ansiName, type Relation } from '../../sql/names.js';
-import type { Place } from './sql/references.js';
+import type { Namespace } from './sql/references.js';
 
-export class Layer {
+export class SchemaLayer {
   /** By qualified name: what statements have created, changed or dropped here. */
   readonly written = new Map<string, Relation>();
   /** `written`, plus what was copied here unchanged. */
-  readonly held = new Set<string>();
+  readonly present = new Set<string>();
   /** What a statement was about to replace, and so was not copied first. If the statement failed, the old one applies. */
   readonly replaced = new Set<string>();
   /** Nothing is written to it any more. */
@@ -16,28 +16,28 @@ export class Layer {
 
   /** The bottom layer has no parent. It shows production, as it was at `time` if there is one. */
   constructor(
-    readonly parent?: Layer,
+    readonly parent?: SchemaLayer,
     readonly time?: string,
   ) {}
 
   /** From the bottom up. */
-  get stack(): Layer[] {
+  get stack(): SchemaLayer[] {
     return [...(this.parent?.stack ?? []), this];
   }
 
-  writerOf(relation: Relation): Layer | undefined {
+  findWriter(relation: Relation): SchemaLayer | undefined {
     return this.stack.findLast(({ written }) => written.has(ansiName(relation)));
   }
 }
 
 interface Schema {
-  layer: Layer;
-  original: Place;
+  layer: SchemaLayer;
+  original: Namespace;
   name: string;
 }
 
 /** The sandbox's schemas: one for each schema of production that a layer needs. */
-export class Schemas {
+export class SandboxSchemas {
   private schemas: Schema[] = [];
   private made = 0;
 
@@ -48,9 +48,9 @@ export class Schemas {
   ) {}
 
   /** Where a layer keeps a relation. Its own name stays, since SQL may qualify a column with it. */
-  async placeOf(layer: Layer, relation: Relation): Promise<Relation> {
+  async resolve(layer: SchemaLayer, relation: Relation): Promise<Relation> {
     const { database, schema } = relation;
-    let found = this.in(layer).find(
+    let found = this.layerSchemas(layer).find(
       ({ original }) => original.database === database && original.schema === schema,
     );
     if (!found) {
@@ -63,28 +63,30 @@ export class Schemas {
   }
 
   /** Text with production's names in place of the sandbox's. */
-  asInProduction(text: string): string {
+  toProductionNames(text: string): string {
     const database = this.database.replaceAll('$', '\\$');
     return text.replace(
       new RegExp(`("?)${database}"?\\."?(${this.prefix}\\d+)"?`, 'g'),
       (whole, quote: string, name: string) => {
-        const place = this.schemas.find((schema) => schema.name === name)?.original;
-        if (!place) return whole;
-        return quote ? exactName(place.database, place.schema) : `${place.database}.${place.schema}`;
+        const namespace = this.schemas.find((schema) => schema.name === name)?.original;
+        if (!namespace) return whole;
+        return quote
+          ? exactName(namespace.database, namespace.schema)
+          : `${namespace.database}.${namespace.schema}`;
       },
     );
   }
 
   /** Drops the schemas of one layer, or of all. */
-  async drop(layer?: Layer, execute = this.execute): Promise<void> {
-    const dropped = layer ? this.in(layer) : this.schemas;
+  async drop(layer?: SchemaLayer, execute = this.execute): Promise<void> {
+    const dropped = layer ? this.layerSchemas(layer) : this.schemas;
     await Promise.all(
       dropped.map(({ name }) => execute(`drop schema if exists ${exactName(this.database, name)}`)),
     );
     this.schemas = this.schemas.filter((schema) => !dropped.includes(schema));
   }
 
-  private in(layer: Layer): Schema[] {
+  private layerSchemas(layer: SchemaLayer): Schema[] {
     return this.schemas.filter((schema) => schema.layer === layer);
   }
 }

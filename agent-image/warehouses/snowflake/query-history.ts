@@ -2,7 +2,7 @@
 import { literal } from '../../../lib/warehouses/snowflake/names.js';
 import { NOT_OURS, WINDOW_DAYS } from './catalog/account-usage.js';
 
-export type View =
+export type UsageView =
   | 'QUERY_HISTORY'
   | 'QUERY_ATTRIBUTION_HISTORY'
   | 'ACCESS_HISTORY'
@@ -10,13 +10,13 @@ export type View =
   | 'DYNAMIC_TABLE_REFRESH_HISTORY';
 
 /** dbt's unique ids, and the keys of tasks and tables. */
-export interface Names {
+export interface ProjectNames {
   nodes: string[];
   tasks: string[];
   tables: string[];
 }
 
-const TIMES: Record<View, string> = {
+const TIMES: Record<UsageView, string> = {
   QUERY_HISTORY: 'start_time',
   QUERY_ATTRIBUTION_HISTORY: 'start_time',
   ACCESS_HISTORY: 'query_start_time',
@@ -39,19 +39,19 @@ const NO_NAMES = `select '' as query_id, '' as name where false`;
 
 const list = (values: string[]) => `(${[...new Set(values)].map(literal).join(', ') || "''"})`;
 
-export function recent(view: View): string {
+export function recent(view: UsageView): string {
   return `(select * from snowflake.account_usage.${view} where ${TIMES[view]} >= dateadd(day, -${WINDOW_DAYS}, current_timestamp()))`;
 }
 
 /** The project's table that each query wrote, or '' when it wrote only others. */
-function written({ tables }: Names): string {
+function written({ tables }: ProjectNames): string {
   const table = `regexp_replace(${OBJECT}, '__DBT_TMP$', '')`;
   return `select h.query_id, max(iff(${table} in ${list(tables)}, ${table}, '')) as name
     from ${recent('ACCESS_HISTORY')} as h, lateral flatten(input => h.objects_modified) as o group by 1`;
 }
 
 /** One row for each `node ID`, `task KEY` and `table KEY` that had queries. */
-export function costQuery(names: Names, readable: Set<View>): string {
+export function costQuery(names: ProjectNames, readable: Set<UsageView>): string {
   const runs = (['TASK_HISTORY', 'DYNAMIC_TABLE_REFRESH_HISTORY'] as const)
     .filter((view) => readable.has(view))
     .map(
@@ -90,7 +90,7 @@ export function costQuery(names: Names, readable: Set<View>): string {
 }
 
 /** How many queries read each table, apart from midwatch's and the project's own builds and tests. */
-export function readsQuery(names: Names): string {
+export function readsQuery(names: ProjectNames): string {
   const packages = names.nodes.map((id) => id.split('.')[1] ?? '');
   return `with written as (${written(names)}),
     seen as (

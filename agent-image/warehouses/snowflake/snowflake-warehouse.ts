@@ -6,9 +6,15 @@ import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/
 import { DAY_MS } from '../../../lib/util/time.js';
 import { inTurns } from '../../../lib/util/turns.js';
 import { ansiName, type Relation, sameRelation, shortName } from '../../sql/names.js';
-import { type Plan, planOf, type Run } from './sql/plan.js';
-import { type Name, type Place, placeAfter, relationOf, renamed } from './sql/references.js';
-import { statementsIn, unwrapped } from './sql/statements.js';
+import { type StatementPlan, planStatement, type RunnablePlan } from './sql/plan.js';
+import {
+  type NameReference,
+  type Namespace,
+  schemaAfterUse,
+  resolveRelation,
+  replaceNames,
+} from './sql/references.js';
+import { splitScript, unwrapBlock } from './sql/statements.js';
 import type {
   BlindSpot,
   KeptSide,
@@ -21,14 +27,14 @@ import { SqlError } from '../../sandbox/warehouse.js';
 import { Copies } from './copies.js';
 import { snowflakeDialect } from './dialect.js';
 import type { StoredTable } from './inventory.js';
-import { Layer, Schemas } from './layers.js';
+import { SchemaLayer, SandboxSchemas } from './layers.js';
 
 const SIDE = /^MIDWATCH_(PRODUCTION|EARLIER|BASE|REVERTED|REPEAT|CANDIDATE)(?:__(.+))?$/;
 const TIMED_OUT = '000630';
 const DROP_SECONDS = 20;
 
 export interface SnowflakeSetup {
-  home: Place;
+  home: Namespace;
   sandboxDatabase: string;
   /** When the run must have ended. */
   deadline: number;
@@ -42,13 +48,13 @@ export interface SnowflakeSetup {
  */
 export class SnowflakeWarehouse implements Warehouse {
   readonly dialect = snowflakeDialect;
-  readonly home: Place;
-  private readonly schemas: Schemas;
+  readonly home: Namespace;
+  private readonly schemas: SandboxSchemas;
   private readonly copies: Copies;
-  private readonly sides = new Map<string, Layer>();
-  private top: Layer;
+  private readonly sides = new Map<string, SchemaLayer>();
+  private top: SchemaLayer;
   /** The schemas of production that `tables` lists. */
-  private readonly places = new Map<string, Place>();
+  private readonly namespaces = new Map<string, Namespace>();
   private readonly spellings = new Map<string, Relation>();
   private readonly enqueue = inTurns();
 
@@ -58,22 +64,22 @@ export class SnowflakeWarehouse implements Warehouse {
     private readonly signal: AbortSignal,
   ) {
     this.home = setup.home;
-    this.schemas = new Schemas(setup.sandboxDatabase, sandboxPrefix(setup.deadline), (sql) =>
+    this.schemas = new SandboxSchemas(setup.sandboxDatabase, sandboxPrefix(setup.deadline), (sql) =>
       this.execute(sql),
     );
     this.copies = new Copies(session, this.schemas, signal);
-    const production = new Layer();
+    const production = new SchemaLayer();
     this.sides.set('production', production);
-    if (setup.failedAt) this.sides.set('earlier', new Layer(undefined, setup.failedAt));
+    if (setup.failedAt) this.sides.set('earlier', new SchemaLayer(undefined, setup.failedAt));
     for (const layer of this.sides.values()) layer.isFrozen = true;
-    this.top = new Layer(production);
+    this.top = new SchemaLayer(production);
     this.include([setup.home]);
   }
 
   /** An account is too large to list, so only the schemas that the project names are. */
-  include(places: Place[]): void {
-    for (const { database, schema } of places)
-      this.places.set(exactName(database, schema), { database, schema });
+  include(namespaces: Namespace[]): void {
+    for (const { database, schema } of namespaces)
+      this.namespaces.set(exactName(database, schema), { database, schema });
   }
 
   nameOf(side: Side, relation: Relation): string {
@@ -84,7 +90,7 @@ export class SnowflakeWarehouse implements Warehouse {
   }
 
   tables(side: Side): Promise<StoredTable[]> {
-    return this.whenSettled(() => this.tablesOf(this.layerOf(side), [...this.places.values()]));
+    return this.afterCleanup(() => this.listTables(this.findLayer(side), [...this.namespaces.values()]));
   }
 
   blindSpots(): BlindSpot[] {
@@ -92,11 +98,11 @@ export class SnowflakeWarehouse implements Warehouse {
   }
 
   query(sql: string, limits: QueryLimits = {}): Promise<QueryResult> {
-    return this.whenSettled(async () => {
-      const [plan, ...others] = statementsIn(sql).map(planOf);
-      if (plan?.does === 'refuse') throw refusal(plan.why);
+    return this.afterCleanup(async () => {
+      const [plan, ...others] = splitScript(sql).map(planStatement);
+      if (plan?.does === 'refuse') throw permissionError(plan.why);
       if (plan?.does !== 'query' || others.length > 0) throw new SqlError('Give exactly one SELECT.');
-      const text = await this.inSandbox(plan, this.home, true);
+      const text = await this.redirect(plan, this.home, true);
       return this.session.execute(text, { ...limits, signal: this.signal }).catch((error: unknown) => {
         const isLate = error instanceof SnowflakeError && error.code === TIMED_OUT && limits.seconds;
         throw isLate ? new SqlError(`The query ran for over ${limits.seconds} seconds.`) : error;
@@ -106,50 +112,51 @@ export class SnowflakeWarehouse implements Warehouse {
 
   run(script: string, { seesCopies = false } = {}): Promise<void> {
     return this.inTurn(async () => {
-      let place = this.home;
+      let namespace = this.home;
       try {
-        for (const plan of statementsIn(script).flatMap(unwrapped).map(planOf)) {
-          if (plan.does === 'use') place = placeAfter(plan, place);
-          else if (plan.does !== 'nothing') await this.execute(await this.allowed(plan, place, seesCopies));
+        for (const plan of splitScript(script).flatMap(unwrapBlock).map(planStatement)) {
+          if (plan.does === 'use') namespace = schemaAfterUse(plan, namespace);
+          else if (plan.does !== 'nothing')
+            await this.execute(await this.toSandboxSql(plan, namespace, seesCopies));
         }
       } catch (error) {
         // The script may have failed inside its own transaction. In an outage, do not wait long for the rollback.
         const isOutage = error instanceof Outage;
         const limits = { signal: this.signal, seconds: isOutage ? DROP_SECONDS : undefined };
         await this.session.execute('rollback', limits).catch(() => {});
-        if (!isOutage) await this.copies.settle(this.top);
+        if (!isOutage) await this.copies.undoFailedReplacements(this.top);
         throw error;
       }
     });
   }
 
   /** Call before another program starts, so that it sees the tables that the last one failed to replace. */
-  settle(): Promise<void> {
-    return this.whenSettled(async () => {});
+  handOver(): Promise<void> {
+    return this.afterCleanup(async () => {});
   }
 
   /** What another program, logged in with the same role, may run in place of this statement. */
-  admit(sql: string): Promise<string> {
+  rewrite(sql: string): Promise<string> {
     return this.inTurn(async () => {
-      const [plan = { does: 'nothing' }, ...others] = statementsIn(sql).map(planOf);
-      if (others.length > 0) throw refusal('a request contains several statements');
-      return this.allowed(plan, this.home, false);
+      const [plan = { does: 'nothing' }, ...others] = splitScript(sql).map(planStatement);
+      if (others.length > 0) throw permissionError('a request contains several statements');
+      return this.toSandboxSql(plan, this.home, false);
     });
   }
 
   reset(from: Side = 'production'): Promise<void> {
     return this.inTurn(async () => {
       const discarded = this.top;
-      this.top = new Layer(this.layerOf(from));
+      this.top = new SchemaLayer(this.findLayer(from));
       await this.schemas.drop(discarded);
     });
   }
 
   keep(side: KeptSide): Promise<void> {
-    return this.whenSettled(async () => {
+    return this.afterCleanup(async () => {
       this.top.isFrozen = true;
       this.sides.set(side, this.top);
-      this.top = new Layer(this.top);
+      this.top = new SchemaLayer(this.top);
     });
   }
 
@@ -164,47 +171,52 @@ export class SnowflakeWarehouse implements Warehouse {
   }
 
   /** Text with production's names in place of the sandbox's. */
-  asInProduction(text: string): string {
-    return this.schemas.asInProduction(text);
+  toProductionNames(text: string): string {
+    return this.schemas.toProductionNames(text);
   }
 
-  private async allowed(plan: Plan, place: Place, seesCopies: boolean): Promise<string> {
-    if (plan.does === 'refuse') throw refusal(plan.why);
+  private async toSandboxSql(
+    plan: StatementPlan,
+    namespace: Namespace,
+    seesCopies: boolean,
+  ): Promise<string> {
+    if (plan.does === 'refuse') throw permissionError(plan.why);
     if (plan.does === 'nothing' || plan.does === 'use') return `select 'Skipped in the sandbox.' as "status"`;
-    if (plan.does !== 'list') return this.inSandbox(plan, place, seesCopies);
-    const listed = relationOf([...plan.parts, ''], place);
-    const tables = await this.tablesOf(this.top, [listed]);
-    return listing(
+    if (plan.does !== 'list') return this.redirect(plan, namespace, seesCopies);
+    const listed = resolveRelation([...plan.parts, ''], namespace);
+    const tables = await this.listTables(this.top, [listed]);
+    return showObjectsQuery(
       tables.filter(({ database, schema }) => database === listed.database && schema === listed.schema),
     );
   }
 
-  private async inSandbox(run: Run, place: Place, seesCopies: boolean): Promise<string> {
-    const relations = [...run.writes, ...run.reads].map(({ parts }) => relationOf(parts, place));
+  private async redirect(run: RunnablePlan, namespace: Namespace, seesCopies: boolean): Promise<string> {
+    const relations = [...run.writes, ...run.reads].map(({ parts }) => resolveRelation(parts, namespace));
     if (relations.some(({ database }) => database === this.setup.sandboxDatabase))
-      throw refusal(`a statement names the database ${this.setup.sandboxDatabase}`);
-    const targets = run.writes.map((name) => [name, relationOf(name.parts, place)] as const);
-    const names = new Map<Name, string>();
+      throw permissionError(`a statement names the database ${this.setup.sandboxDatabase}`);
+    const targets = run.writes.map((name) => [name, resolveRelation(name.parts, namespace)] as const);
+    const names = new Map<NameReference, string>();
     const view = run.makes === 'view' ? targets[0]?.[1] : undefined;
     // Reads come first, since a statement may read the table that it replaces.
     for (const name of run.reads) {
-      const written = relationOf(name.parts, view ?? place);
+      const written = resolveRelation(name.parts, view ?? namespace);
       const [, side, database = this.home.database] = (seesCopies && SIDE.exec(written.database)) || [];
       const layer = side ? this.sides.get(side.toLowerCase()) : this.top;
       const relation = side ? { ...written, database } : written;
       const found = layer && (await this.copies.locate(layer, relation, view !== undefined));
       if (found) this.include([relation]);
-      if (found || name.parts.length > 1 || place !== this.home) names.set(name, ansiName(found ?? written));
+      if (found || name.parts.length > 1 || namespace !== this.home)
+        names.set(name, ansiName(found ?? written));
     }
-    for (const [name, relation] of targets) names.set(name, ansiName(await this.writable(run, relation)));
-    return renamed(run.sql, names);
+    for (const [name, relation] of targets) names.set(name, ansiName(await this.prepareWrite(run, relation)));
+    return replaceNames(run.sql, names);
   }
 
-  private async writable({ sql, makes }: Run, relation: Relation): Promise<Relation> {
-    const isInsert = /^(insert|merge)\b/i.test(sql) && !this.top.writerOf(relation);
-    const old = isInsert ? await this.copies.inProduction(relation) : [];
+  private async prepareWrite({ sql, makes }: RunnablePlan, relation: Relation): Promise<Relation> {
+    const isInsert = /^(insert|merge)\b/i.test(sql) && !this.top.findWriter(relation);
+    const old = isInsert ? await this.copies.listProduction(relation) : [];
     if (old.some((table) => table.usesSequence && sameRelation(table, relation)))
-      throw refusal(`a clone of ${shortName(relation)} would advance production's sequence`);
+      throw permissionError(`a clone of ${shortName(relation)} would advance production's sequence`);
     const isReplaced =
       /^create or replace (transient table|view) /.test(sql) &&
       (await this.copies.expectReplacement(this.top, relation, makes === 'view'));
@@ -216,25 +228,25 @@ export class SnowflakeWarehouse implements Warehouse {
       });
     }
     if (makes === 'stream') this.copies.noteStream(relation);
-    this.top.held.add(ansiName(relation));
+    this.top.present.add(ansiName(relation));
     this.top.written.set(ansiName(relation), relation);
-    return this.schemas.placeOf(this.top, relation);
+    return this.schemas.resolve(this.top, relation);
   }
 
-  private async tablesOf(layer: Layer | undefined, places: Place[]): Promise<StoredTable[]> {
+  private async listTables(layer: SchemaLayer | undefined, namespaces: Namespace[]): Promise<StoredTable[]> {
     if (!layer) return [];
     const tables = new Map<string, StoredTable>();
-    for (const table of (await Promise.all(places.map(this.copies.inProduction))).flat())
+    for (const table of (await Promise.all(namespaces.map(this.copies.listProduction))).flat())
       if (!layer.time || canTravel(table, Date.parse(layer.time))) tables.set(ansiName(table), table);
     for (const each of layer.stack) {
       for (const name of each.written.keys()) tables.delete(name);
-      for (const table of await this.copies.writtenTo(each)) tables.set(ansiName(table), table);
+      for (const table of await this.copies.listWritten(each)) tables.set(ansiName(table), table);
     }
     for (const [name, table] of tables) this.spellings.set(name.toUpperCase(), table);
     return [...tables.values()];
   }
 
-  private layerOf(side: Side): Layer | undefined {
+  private findLayer(side: Side): SchemaLayer | undefined {
     return side === 'sandbox' ? this.top : this.sides.get(side);
   }
 
@@ -242,21 +254,21 @@ export class SnowflakeWarehouse implements Warehouse {
     return this.session.execute(sql, { rows: 0, signal: this.signal });
   }
 
-  private whenSettled<T>(work: () => Promise<T>): Promise<T> {
-    return this.inTurn(() => this.copies.settle(this.top).then(work));
+  private afterCleanup<T>(work: () => Promise<T>): Promise<T> {
+    return this.inTurn(() => this.copies.undoFailedReplacements(this.top).then(work));
   }
 
   private inTurn<T>(work: () => Promise<T>): Promise<T> {
     return this.enqueue(work).catch((error: unknown) => {
       if (!(error instanceof SnowflakeError)) throw error;
       throw new SqlError(
-        `Database Error\n${error.code} (${error.sqlState}): ${this.asInProduction(error.message)}`,
+        `Database Error\n${error.code} (${error.sqlState}): ${this.toProductionNames(error.message)}`,
       );
     });
   }
 }
 
-function refusal(why: string): SqlError {
+function permissionError(why: string): SqlError {
   return new SqlError(`Permission Error: ${why}.`);
 }
 
@@ -270,7 +282,7 @@ function canTravel({ isView, createdAt, retentionDays }: StoredTable, time: numb
 }
 
 /** SHOW OBJECTS, as dbt reads it. */
-function listing(tables: StoredTable[]): string {
+function showObjectsQuery(tables: StoredTable[]): string {
   const rows = [...tables, undefined].map((table) => {
     const { database = '', schema = '', name = '', isView } = table ?? {};
     return `(${[database, schema, name, isView ? 'VIEW' : 'TABLE'].map(literal).join(', ')})`;

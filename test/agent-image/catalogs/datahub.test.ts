@@ -28,13 +28,13 @@ const board = (name: string, upstream: string, rest: Partial<Thing> = {}): Thing
   upstream: [upstream],
   ...rest,
 });
-const readsIn = ({ readers }: Readers) =>
+const summarizeReads = ({ readers }: Readers) =>
   Object.fromEntries(readers.map(({ name, reads }) => [name, reads[0]?.columns?.join() ?? 'any']));
 
-async function catalogOf(things: Thing[], faults?: Faults, given: Partial<Connection> = {}) {
+async function openCatalog(things: Thing[], faults?: Faults, given: Partial<Connection> = {}) {
   const { connection } = await startDatahub(things, faults);
   const catalog = datahubCatalog({ ...connection, ...given }, duckdbDialect);
-  return { catalog, connection, ask: () => catalog.readersOf([table], project) };
+  return { catalog, connection, search: () => catalog.readersOf([table], project) };
 }
 
 test('it follows columns across systems, merges siblings and stops at the project', async () => {
@@ -43,7 +43,7 @@ test('it follows columns across systems, merges siblings and stops at the projec
     dataset('x.sales', 'dbt'),
     dataset('prod.main.daily'),
   ];
-  const { ask } = await catalogOf([
+  const { search } = await openCatalog([
     { urn: ORDERS, upstream: [MODEL] },
     { urn: MODEL, sibling: ORDERS, tags: ['dbt:certified'], owners: ['finance'] },
     { urn: daily, upstream: [ORDERS] },
@@ -62,8 +62,8 @@ test('it follows columns across systems, merges siblings and stops at the projec
     board('unmapped', twin),
     { urn: 'urn:li:mlModel:(x,churn,PROD)', name: 'churn', upstream: [MODEL] },
   ]);
-  const answer = await ask();
-  expect(readsIn(answer)).toEqual({
+  const answer = await search();
+  expect(summarizeReads(answer)).toEqual({
     sales: 'amount,id',
     revenue: 'amount',
     unmapped: 'amount,id',
@@ -84,7 +84,7 @@ test('a cycle ends, and assumes every column', async () => {
     { urn: a, upstream: [ORDERS, b], uses: [[ORDERS, 'id']] },
     { urn: b, upstream: [a] },
   ];
-  expect(readsIn(await (await catalogOf(things)).ask())).toEqual({ a: 'any', b: 'any' });
+  expect(summarizeReads(await (await openCatalog(things)).search())).toEqual({ a: 'any', b: 'any' });
 });
 
 test('every page is read, bypassing the cache and retrying a transient error', async () => {
@@ -93,10 +93,10 @@ test('every page is read, bypassing the cache and retrying a transient error', a
     { urn: ORDERS, queries },
     ...Array.from({ length: 12 }, (_, at) => board(`b${at}`, ORDERS)),
   ];
-  const { ask } = await catalogOf(things, { maxCount: 5, statuses: [503, 429] });
-  expect((await ask()).readers).toHaveLength(13);
+  const { search } = await openCatalog(things, { maxCount: 5, statuses: [503, 429] });
+  expect((await search()).readers).toHaveLength(13);
   things.push(board('made since', ORDERS));
-  const { readers, gaps } = await ask();
+  const { readers, gaps } = await search();
   expect([readers.length, readers.at(-1)?.queries.length, gaps]).toEqual([14, 120, []]);
 });
 
@@ -111,7 +111,7 @@ test('only plain SELECTs from outside the project are offered for replay', async
       'select util.send(id) from orders',
     ].map((sql) => ({ sql, user: 'bob' })),
   ];
-  const { readers, unknown } = await (await catalogOf([{ urn: ORDERS, queries }])).ask();
+  const { readers, unknown } = await (await openCatalog([{ urn: ORDERS, queries }])).search();
   expect(readers).toMatchObject([
     {
       name: 'ada',
@@ -151,7 +151,7 @@ test.each<[string, Faults, Partial<Connection>?, Thing[]?]>([
   ['in time', { hangs: true }, { limits: { requestSeconds: 0.05 } }],
   ['in time', {}, { limits: { totalSeconds: 0 } }],
 ])('a gap: %s', async (why, faults, given, things = USUAL) => {
-  const { gaps = [] } = await (await catalogOf(things, faults, given)).ask();
+  const { gaps = [] } = await (await openCatalog(things, faults, given)).search();
   expect(gaps[0]).toMatchObject({ table, why: expect.stringContaining(why) as string });
   expect(JSON.stringify(gaps)).not.toContain(TOKEN);
 });
@@ -189,7 +189,7 @@ test('terms come by name and by column, and conflicting definitions are unknown'
     paid,
     net,
   ];
-  const { catalog } = await catalogOf(things, { maxCount: 2 });
+  const { catalog } = await openCatalog(things, { maxCount: 2 });
   expect(await catalog.termsOf(['net_revenue', 'Churn'], [table])).toEqual({
     terms: [
       { name: 'Net Revenue', definition: 'Means net.', columns: [] },
@@ -198,7 +198,7 @@ test('terms come by name and by column, and conflicting definitions are unknown'
     ],
     unknown: [expect.stringContaining('several terms')],
   });
-  const refused = await catalogOf(things, {}, { env: {} });
+  const refused = await openCatalog(things, {}, { env: {} });
   expect((await refused.catalog.termsOf(['Key'], [table])).unknown).toHaveLength(2);
 });
 
@@ -208,7 +208,7 @@ test('with another catalog, a reader in both is merged, and no gap is lost', asy
     { urn: dataset('prod.bi.v'), upstream: [ORDERS], tags: ['critical'] },
     board('a', ORDERS),
   ];
-  const { catalog } = await catalogOf(things, { isPartial: true });
+  const { catalog } = await openCatalog(things, { isPartial: true });
   const view = { name: 'PROD.BI.V', kind: 'view', owners: ['role BI'], reads: [{ table }], queries: [] };
   const history = { readersOf: async () => ({ readers: [view], unknown: ['Old queries.'] }) };
   expect(await combined(history, undefined, catalog)?.readersOf([table], project)).toMatchObject({

@@ -29,7 +29,7 @@ async function shop(row_values?: 'withhold') {
   return {
     workspace,
     masker,
-    ask: (sql: string) => masker.query(sql, {}).then(formatRows, messageOf),
+    query: (sql: string) => masker.query(sql, {}).then(formatRows, messageOf),
     errorOf: (sql: string) => workspace.warehouse.query(sql).then(() => '', messageOf),
   };
 }
@@ -45,7 +45,7 @@ it('follows a label to the columns that feed it and that it feeds', async () => 
 });
 
 it('masks a personal column however it is selected', async () => {
-  const { ask, masker } = await shop();
+  const { query, masker } = await shop();
   for (const sql of [
     'from raw',
     'from backup',
@@ -63,27 +63,27 @@ it('masks a personal column however it is selected', async () => {
     'summarize people',
     'select cast(who as int) from raw',
   ])
-    expect(await ask(sql), sql).toMatch(/^(?![^]*zelda)[^]*\[withheld\]/i);
+    expect(await query(sql), sql).toMatch(/^(?![^]*zelda)[^]*\[withheld\]/i);
   expect(masker.hidesFile('seeds/raw.csv')).toBe(true);
   expect(masker.hidesFile('seeds/rates.csv')).toBe(false);
 });
 
 it('leaves counts and other columns usable', async () => {
-  const { ask } = await shop();
-  expect(await ask('from people')).toContain('4711 | [withheld] | "Leeds"');
+  const { query } = await shop();
+  expect(await query('from people')).toContain('4711 | [withheld] | "Leeds"');
   expect(
-    await ask(
+    await query(
       "select city, count(distinct who), count(*) filter (where who like 'Z%'), sum((who is null)::int) from raw group by 1",
     ),
   ).toContain('"Leeds" | 1 | 1 | 0');
 });
 
 it('withholds every value but counts when configured to', async () => {
-  const { ask, masker } = await shop('withhold');
-  expect(await ask('select id, min(city), count(*) from raw group by 1')).toContain(
+  const { query, masker } = await shop('withhold');
+  expect(await query('select id, min(city), count(*) from raw group by 1')).toContain(
     '[withheld] | [withheld] | 1',
   );
-  expect(await ask('select city::int from raw')).not.toContain('Leeds');
+  expect(await query('select city::int from raw')).not.toContain('Leeds');
   expect(masker.hidesFile('seeds/rates.csv')).toBe(true);
 });
 

@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { folderGraph } from '../../../agent-image/pipelines/sql-folder/folder-graph.js';
 
-const graphOf = (files: Record<string, string>) =>
+const buildGraph = (files: Record<string, string>) =>
   folderGraph({
     path: '.',
     steps: Object.entries(files).map(([file, script]) => ({ id: file, file, script })),
@@ -9,7 +9,7 @@ const graphOf = (files: Record<string, string>) =>
   });
 
 it('orders files by their tables, whatever their names', () => {
-  const graph = graphOf({
+  const graph = buildGraph({
     'a_report.sql': 'CREATE VIEW report AS SELECT * FROM "DB".Main.Log',
     'b10_more.sql': 'with n as (from raw.late) insert into log from n',
     'b2_log.sql':
@@ -36,8 +36,8 @@ it('orders files by their tables, whatever their names', () => {
 });
 
 it('finds files that read each other', () => {
-  const graph = graphOf({ 'a.sql': 'create table a as from b', 'b.sql': 'create table b as from a' });
-  expect(graph.tangled.map(({ file }) => file)).toEqual(['a.sql', 'b.sql']);
+  const graph = buildGraph({ 'a.sql': 'create table a as from b', 'b.sql': 'create table b as from a' });
+  expect(graph.unordered.map(({ file }) => file)).toEqual(['a.sql', 'b.sql']);
 });
 
 it.each([
@@ -55,12 +55,12 @@ it.each([
   };
   const steps = Object.entries(scripts).map(([file, script]) => ({ id: file, file, script }));
   const graph = folderGraph({ path: '.', steps, home: { database: 'shop', schema: 'main' } });
-  const parentsOf = (id) => graph.get(id).parents.filter((parent) => parent in scripts);
-  expect(Object.keys(scripts).map(parentsOf)).toEqual([isLinked ? ['b.sql'] : [], ['c.sql'], []]);
+  const listParents = (id) => graph.get(id).parents.filter((parent) => parent in scripts);
+  expect(Object.keys(scripts).map(listParents)).toEqual([isLinked ? ['b.sql'] : [], ['c.sql'], []]);
 });
 
 it('uses the final name of a table that is built and then renamed', () => {
-  const { nodes } = graphOf({
+  const { nodes } = buildGraph({
     'a.sql': 'create table report as from m.sales',
     'b.sql': 'create table m.next as from raw.x; drop table m.sales; alter table m.next rename to sales',
   });

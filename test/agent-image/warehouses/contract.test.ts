@@ -120,11 +120,11 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
 
   it('gives the playbooks typed errors', async () => {
     const { warehouse } = await open();
-    const errorFor = async (sql: string) =>
+    const catchError = async (sql: string) =>
       warehouse.dialect.parseError(await catchSqlError(warehouse.query(sql)));
-    expect((await errorFor('select o.price from orders as o')).missingColumn).toBe('price');
-    expect((await errorFor('select id from orders where (id = 1')).is('syntax')).toBe(true);
-    expect((await errorFor("select cast('x' || id as int) from orders")).is('bad_value')).toBe(true);
+    expect((await catchError('select o.price from orders as o')).missingColumn).toBe('price');
+    expect((await catchError('select id from orders where (id = 1')).is('syntax')).toBe(true);
+    expect((await catchError("select cast('x' || id as int) from orders")).is('bad_value')).toBe(true);
   });
 
   it('finds the rows that an expression fails on, respecting its guards', async () => {

@@ -21,7 +21,7 @@ async function open(release: Release, script = (_lake: string) => '') {
   const warehouse = await sandboxOn(release, file, { checkout, project, origin });
   onTestFinished(() => warehouse.close());
   const rows = async (sql: string) => (await warehouse.query(sql)).rows.flat();
-  return { warehouse, rows, lake, root, checkout, files: warehouse.gate.files };
+  return { warehouse, rows, lake, root, checkout, files: warehouse.interceptor.files };
 }
 
 describe.each(RELEASES)('the sandbox on the %s DuckDB', (release) => {
@@ -56,8 +56,8 @@ describe.each(RELEASES)('the sandbox on the %s DuckDB', (release) => {
     ]);
     expect(warehouse.differences('Connection reset')).toEqual([]);
     // So that an error's line number stays right.
-    const [admitted] = await warehouse.gate.admit('set\nthreads = 1;\nselect 1', async () => []);
-    expect(admitted.split('\n')[2]).toBe('select 1');
+    const [rewritten] = await warehouse.interceptor.rewrite('set\nthreads = 1;\nselect 1', async () => []);
+    expect(rewritten.split('\n')[2]).toBe('select 1');
   });
 });
 
@@ -182,20 +182,20 @@ describe.each(RELEASES.filter((release) => release !== 'oldest'))('files on the 
   it('distinguishes a file missing in production from one missing only in the sandbox', async () => {
     const { warehouse, files, root, checkout } = await open(release);
     files.isBase = true;
-    const limitOf = async (sql: string) => {
+    const findLimit = async (sql: string) => {
       const error = await catchSqlError(warehouse.run(sql));
       return warehouse.limitIn(error) ?? error;
     };
     mkdirSync(join(root, 'empty'));
-    expect(await limitOf("from '../empty/*.csv'")).toMatch(
+    expect(await findLimit("from '../empty/*.csv'")).toMatch(
       /^IO Error: No files found .* "\.\.\/empty\/\*\.csv"/,
     );
-    expect(await limitOf("from read_csv('../in/' || '1.csv')")).toMatch(/is computed|^Permission Error/);
-    expect(await limitOf("from 's3://bucket/a.csv?token=1'")).toMatch(
+    expect(await findLimit("from read_csv('../in/' || '1.csv')")).toMatch(/is computed|^Permission Error/);
+    expect(await findLimit("from 's3://bucket/a.csv?token=1'")).toMatch(
       /no network, so it cannot read s3:\/\/bucket\/a.csv\.$/,
     );
-    expect(await limitOf("from read_csv('.env')")).toContain('not a data file');
-    expect(await limitOf("attach 'other.duckdb'")).toContain('cannot ATTACH');
+    expect(await findLimit("from read_csv('.env')")).toContain('not a data file');
+    expect(await findLimit("attach 'other.duckdb'")).toContain('cannot ATTACH');
     expect(existsSync(join(checkout, 'dbt/.env'))).toBe(false);
   });
 });

@@ -52,7 +52,7 @@ const STATEMENTS = [
   "create or replace table e as select database, name from (show all tables) where name <> 'e'",
 ];
 
-async function contentsOf(warehouse: Warehouse, side: 'sandbox' | 'production') {
+async function dumpContents(warehouse: Warehouse, side: 'sandbox' | 'production') {
   const contents = [];
   for (const table of await warehouse.tables(side)) {
     const sql = `from ${warehouse.nameOf(side, table)} order by all`;
@@ -80,19 +80,21 @@ describe.each(['shipped 1', 'older', 'newest'] as const)('shared tables on the %
       await open(release, SHOP),
       await open(release, SHOP, Infinity),
     ];
-    expect([shared.gate.shared.snapshots.length, whole.gate.shared.snapshots.length]).toEqual([1, 0]);
-    const production = await contentsOf(whole, 'production');
-    const outcomeOf = async (warehouse: Warehouse, statements: string[]) => {
+    expect([shared.interceptor.shared.snapshots.length, whole.interceptor.shared.snapshots.length]).toEqual([
+      1, 0,
+    ]);
+    const production = await dumpContents(whole, 'production');
+    const tryStatements = async (warehouse: Warehouse, statements: string[]) => {
       await warehouse.reset();
       const errors = [];
       for (const sql of statements) errors.push((await catchSqlError(warehouse.run(sql))).split(':')[0]);
-      return [errors, await contentsOf(warehouse, 'sandbox')];
+      return [errors, await dumpContents(warehouse, 'sandbox')];
     };
     await fc.assert(
       fc.asyncProperty(
         fc.array(fc.constantFrom(...STATEMENTS), { minLength: 6, maxLength: 10 }),
         async (statements) => {
-          expect(await outcomeOf(shared, statements)).toEqual(await outcomeOf(whole, statements));
+          expect(await tryStatements(shared, statements)).toEqual(await tryStatements(whole, statements));
         },
       ),
       {
@@ -101,7 +103,7 @@ describe.each(['shipped 1', 'older', 'newest'] as const)('shared tables on the %
         examples: [[STATEMENTS], [STATEMENTS.toReversed()], ...STATEMENTS.slice(-8).map((sql) => [[sql]])],
       },
     );
-    expect(await contentsOf(shared, 'production')).toEqual(production);
+    expect(await dumpContents(shared, 'production')).toEqual(production);
   });
 
   it('take disk only for what is read, and once for all sides', async () => {
@@ -151,7 +153,7 @@ it('copies a warehouse with foreign keys whole, and says so', async () => {
     'shipped 1',
     'create table p (id int primary key); create table c (id int references p (id))',
   );
-  expect(warehouse.remarks).toEqual([expect.stringContaining('it has foreign keys')]);
+  expect(warehouse.notices).toEqual([expect.stringContaining('it has foreign keys')]);
   await expect(warehouse.run('insert into c values (1)')).rejects.toThrow('foreign key');
 });
 
@@ -163,5 +165,5 @@ it("includes the commits that are only in production's log", async () => {
   );
   const sql = 'select (select count(*) from k), (select id from k where id = -1), (select min(h) from x)';
   expect((await warehouse.query(sql)).rows).toEqual([['199991', '-1', '0']]);
-  expect(warehouse.remarks).toEqual([]);
+  expect(warehouse.notices).toEqual([]);
 });

@@ -10,7 +10,7 @@ import { tempDir } from '../../support/repo.js';
 
 const { signal } = new AbortController();
 
-async function copyOf(file: string) {
+async function openCopy(file: string) {
   const places = { folder: tempDir(), checkout: tempDir() };
   const warehouse = await DuckdbWarehouse.copy(
     { main: databaseIn(file), attached: [], settings: [] },
@@ -24,7 +24,7 @@ async function copyOf(file: string) {
 async function warehouseWith(script: string) {
   const file = join(tempDir(), 'shop.duckdb');
   await runSql(file, script);
-  return copyOf(file);
+  return openCopy(file);
 }
 
 it("shows production's views over production's tables, whatever the sandbox holds", async () => {
@@ -50,7 +50,12 @@ it('unlocks the sandbox after a truncated result', async () => {
   expect((await warehouse.query('from t', { rows: 50 })).isCut).toBe(true);
   await warehouse.handOver();
   const open = `await (await import('@duckdb/node-api')).DuckDBInstance.create(process.argv[1])`;
-  const other = spawnSync(process.execPath, ['--input-type=module', '-e', open, warehouse.fileOf('sandbox')]);
+  const other = spawnSync(process.execPath, [
+    '--input-type=module',
+    '-e',
+    open,
+    warehouse.databaseFile('sandbox'),
+  ]);
   expect([other.status, String(other.stderr)]).toEqual([0, '']);
 });
 
@@ -60,7 +65,7 @@ it("copies commits that are still in a live writer's log", async () => {
   onTestFinished(() => writer.close());
   await writer.run('create table t as select 170141183460469231731687303715884105727 as x');
   expect(existsSync(`${file}.wal`)).toBe(true);
-  expect((await (await copyOf(file)).query('from production.main.t')).rows).toEqual([
+  expect((await (await openCopy(file)).query('from production.main.t')).rows).toEqual([
     ['170141183460469231731687303715884105727'],
   ]);
 });
@@ -81,5 +86,5 @@ it('bounds a query in rows and time, and lets it write nothing', async () => {
 
 it('refuses a file that is not a database', async () => {
   const file = join(tempDir({ 'shop.duckdb': 'hello' }), 'shop.duckdb');
-  await expect(copyOf(file)).rejects.toThrow(`DuckDB cannot open ${file}`);
+  await expect(openCopy(file)).rejects.toThrow(`DuckDB cannot open ${file}`);
 });

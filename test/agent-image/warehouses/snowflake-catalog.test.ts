@@ -60,7 +60,7 @@ const record = (history: object[], edition = 'enterprise') =>
     `set stand-in edition = ${edition}`,
   ]);
 
-async function readersOf(table = ORDERS, role = 'MIDWATCH_REPAIR') {
+async function searchReaders(table = ORDERS, role = 'MIDWATCH_REPAIR') {
   const login = {
     ...server.adminLogin,
     user: 'MIDWATCH_REPAIR',
@@ -107,8 +107,8 @@ it("judges outside readers by their columns, replays their queries, and shows no
     ran('q-ancient', 'GONE', 'select note from orders', ['NOTE'], { days_ago: 31 }),
   ]);
   const proof = await checkOn(server, key, 'shop.marts', BASE, files('id, email, amount * 2 as amount'));
-  const told = proof.consumers?.map(({ name, kind, impact }) => `${name} ${kind} ${impact}`);
-  expect(told?.toSorted()).toEqual([
+  const impacts = proof.consumers?.map(({ name, kind, impact }) => `${name} ${kind} ${impact}`);
+  expect(impacts?.toSorted()).toEqual([
     'ALAN user safe',
     'BOARD user distorted',
     'GRACE user broken',
@@ -146,7 +146,7 @@ it("replays only plain SELECTs, and leaves out the project's own tests", async (
       'ID',
     ]),
   ]);
-  const { users, unknown } = await readersOf();
+  const { users, unknown } = await searchReaders();
   expect(users).toMatchObject([{ name: 'APP', queries: [] }]);
   expect(unknown).toContain('A replay of 3 observed queries');
 });
@@ -161,7 +161,7 @@ it('reports what was truncated', async () => {
     }),
     ...Array.from({ length: 1000 }, (_, at) => ran(`q${at}`, 'BUSY', 'select id from orders', ['ID'])),
   ]);
-  const { users, unknown } = await readersOf();
+  const { users, unknown } = await searchReaders();
   expect(users.find(({ name }) => name === 'WIDE')?.reads).toEqual([{ table: ORDERS, columns: undefined }]);
   expect(unknown).toContain('only 1,000 rows of ACCESS_HISTORY');
   expect(unknown).toContain('truncated their record');
@@ -175,18 +175,18 @@ it('falls back on the text of queries on Standard Edition, and says so', async (
     ],
     'standard',
   );
-  const { users, unknown } = await readersOf();
+  const { users, unknown } = await searchReaders();
   expect(users).toMatchObject([{ name: 'GRACE', reads: [{ table: ORDERS }], queries: [{ id: 'q-marts' }] }]);
   expect(unknown).toMatch(/ACCESS_HISTORY is unavailable \(error 002003\).*Enterprise/);
 });
 
 it('does not mistake an empty or forbidden history view for a table that nobody reads', async () => {
   await record([]);
-  expect((await readersOf()).unknown).toContain('ACCESS_HISTORY is unavailable (it is empty)');
+  expect((await searchReaders()).unknown).toContain('ACCESS_HISTORY is unavailable (it is empty)');
   await record([ran('q', 'GRACE', 'select id from orders', ['ID'])]);
-  expect((await readersOf({ ...ORDERS, name: "it's \\ odd?" })).unknown).not.toContain('is unavailable');
+  expect((await searchReaders({ ...ORDERS, name: "it's \\ odd?" })).unknown).not.toContain('is unavailable');
   await server.admin('grant usage on warehouse midwatch to role public');
-  const { unknown } = await readersOf(ORDERS, 'PUBLIC');
+  const { unknown } = await searchReaders(ORDERS, 'PUBLIC');
   expect(unknown.match(/\w+(?= is unavailable)/g)).toEqual([
     'OBJECT_DEPENDENCIES',
     'ACCESS_HISTORY',

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, it } from 'vitest';
-import { Scripts } from '../../../agent-image/warehouses/snowflake/rollback/scripts.js';
-import { statementsIn } from '../../../agent-image/warehouses/snowflake/sql/statements.js';
+import { RestoreScripts } from '../../../agent-image/warehouses/snowflake/rollback/scripts.js';
+import { splitScript } from '../../../agent-image/warehouses/snowflake/sql/statements.js';
 import type { RollbackStep } from '../../../lib/contracts/proof.js';
 import { checkOn } from '../../support/snowflake-check.js';
 import { grantRepairAccess, type Snowflake, startSnowflake } from '../../support/snowflake.js';
@@ -21,9 +21,9 @@ beforeAll(async () => {
 });
 afterAll(() => server.close());
 
-const run = (script = '') => server.admin(statementsIn(script));
+const run = (script = '') => server.admin(splitScript(script));
 const from = (amount: string) => `select id, ${amount} as amount from raw.orders`;
-function stepOf(steps: RollbackStep[], words: string): RollbackStep {
+function findStep(steps: RollbackStep[], words: string): RollbackStep {
   expect(steps.map(({ text }) => text).join('\n')).toContain(words);
   return steps.find(({ text }) => text.includes(words)) ?? { text: '' };
 }
@@ -48,17 +48,17 @@ it('gives scripts that restore the rows, by Time Travel where it works and from 
   const change = { ...files('amount * 2'), 'added.sql': `create or replace table added as ${from('1')}` };
   const { rollback } = await checkOn(server, key, 'shop.marts', files('amount'), change);
 
-  const snapshot = stepOf(rollback, 'Before deploying');
+  const snapshot = findStep(rollback, 'Before deploying');
   expect(snapshot.text).toContain('MARTS.FLEETING: a transient table');
   expect(snapshot.text).toContain('MARTS.FORGETFUL: the retention is 0 days');
   expect(snapshot.text).toContain('MARTS.REPLACED: CREATE OR REPLACE');
   expect(snapshot.text).not.toContain('KEPT');
-  stepOf(rollback, 'record the query id and start time of the first write to MARTS.KEPT');
-  const travel = stepOf(rollback, 'by Time Travel');
+  findStep(rollback, 'record the query id and start time of the first write to MARTS.KEPT');
+  const travel = findStep(rollback, 'by Time Travel');
   expect(travel.text).toMatch(/After 14 days.*30 days after that write.*Fail-safe.*Rehearsed in the sandbox/);
-  const restore = stepOf(rollback, 'from the clones');
+  const restore = findStep(rollback, 'from the clones');
   expect(restore.text).toContain('Rehearsed in the sandbox');
-  expect(stepOf(rollback, 'Recompute on').command).toContain('snow sql --database SHOP --schema MARTS');
+  expect(findStep(rollback, 'Recompute on').command).toContain('snow sql --database SHOP --schema MARTS');
   expect(JSON.stringify(rollback)).not.toMatch(/duckdb/i);
 
   const names = ['kept', 'fleeting', 'forgetful', 'replaced'];
@@ -102,32 +102,32 @@ it("restores a task's table at a time, runs its graph from the root, and redeplo
     files('amount')['live.sql'],
   ]);
   const { rollback } = await checkOn(server, key, 'shop.timed', files('amount'), files('amount + 1'));
-  stepOf(rollback, 'redeploy the old definition of TIMED.LIVE');
-  expect(stepOf(rollback, 'Redeploy the old definitions').command).toMatch(
+  findStep(rollback, 'redeploy the old definition of TIMED.LIVE');
+  expect(findStep(rollback, 'Redeploy the old definitions').command).toMatch(
     /-f live\.sql &&\n.*-f load\.sql$/,
   );
-  const { command = '' } = stepOf(rollback, 'Recompute on');
+  const { command = '' } = findStep(rollback, 'Recompute on');
   expect(command).toContain('execute task "SHOP"."TIMED"."NIGHTLY" await');
   expect(command).toContain('alter dynamic table "SHOP"."TIMED"."LIVE" refresh');
 
   const time = new Date().toISOString();
   await server.admin(load('amount + 1'));
-  const travel = stepOf(rollback, 'by Time Travel');
+  const travel = findStep(rollback, 'by Time Travel');
   const clause = /at\(timestamp .*?\)/.exec(travel.text)?.[0].replace('<time>', time) ?? '';
   await run(travel.command?.replace("before(statement => '<query id>')", clause));
   expect(await server.admin('select sum(amount) from loaded')).toEqual([['60']]);
 });
 
 it('keeps the clones of the longest names apart, and each script short enough to show', () => {
-  const ways = Array.from({ length: 12 }, (_, at) => {
+  const plans = Array.from({ length: 12 }, (_, at) => {
     const name = 'T'.repeat(253) + String(at).padStart(2, '0');
     const kind = { isView: false, isTransient: false, isDynamic: false, usesSequence: false };
     const was = { database: 'D', schema: 'S', name, columns: [], retentionDays: 1, createdAt: 0, ...kind };
     return { by: 'clone' as const, why: '', was, now: was };
   });
-  const scripts = new Scripts('run-1').restore(ways);
+  const scripts = new RestoreScripts('run-1').restore(plans);
   const names = new Set(scripts.join().match(/(?<=")T\w+/g));
-  expect(names.size).toBe(3 * ways.length);
+  expect(names.size).toBe(3 * plans.length);
   expect(Math.max(...[...names].map((name) => name.length))).toBe(255);
   expect(Math.max(...scripts.map((script) => script.length))).toBeLessThan(4000);
 });

@@ -3,18 +3,18 @@ import { expect, it } from 'vitest';
 import { folderGraph } from '../../../agent-image/pipelines/sql-folder/folder-graph.js';
 import { portable } from '../../../agent-image/sql/tokens.js';
 import { snowflakeSteps } from '../../../agent-image/warehouses/snowflake/folder-steps.js';
-import { planOf } from '../../../agent-image/warehouses/snowflake/sql/plan.js';
-import { renamed } from '../../../agent-image/warehouses/snowflake/sql/references.js';
-import { statementsIn, unwrapped } from '../../../agent-image/warehouses/snowflake/sql/statements.js';
+import { planStatement } from '../../../agent-image/warehouses/snowflake/sql/plan.js';
+import { replaceNames } from '../../../agent-image/warehouses/snowflake/sql/references.js';
+import { splitScript, unwrapBlock } from '../../../agent-image/warehouses/snowflake/sql/statements.js';
 import { literal } from '../../../lib/warehouses/snowflake/names.js';
 
 /** The statement with each name that it writes as W(name), and each that it reads as R(name). */
 function marked(sql: string): string {
-  const plan = planOf(statementsIn(sql)[0] ?? '');
+  const plan = planStatement(splitScript(sql)[0] ?? '');
   if (!('sql' in plan)) return plan.does;
   const marks = (mark: string, names: typeof plan.reads) =>
     names.map((name) => [name, `${mark}(${name.parts.join('.')})`] as const);
-  return renamed(plan.sql, new Map([...marks('W', plan.writes), ...marks('R', plan.reads)]));
+  return replaceNames(plan.sql, new Map([...marks('W', plan.writes), ...marks('R', plan.reads)]));
 }
 
 it.each([
@@ -79,7 +79,7 @@ it('splits a script where Snowflake does, whatever its texts and comments hold',
     const escaped = `'${value.replace(/['\\]/g, '\\$&')}'`;
     const script = `select ${escaped} // ${comment.replaceAll('\n', '')}\n; select ${literal(value)};`;
     expect(portable(script)).toHaveLength(script.length);
-    expect(statementsIn(script)).toEqual([`select ${literal(value)}`, `select ${literal(value)}`]);
+    expect(splitScript(script)).toEqual([`select ${literal(value)}`, `select ${literal(value)}`]);
   });
   fc.assert(property, { seed: 7, numRuns: 500 });
 });
@@ -87,7 +87,7 @@ it('splits a script where Snowflake does, whatever its texts and comments hold',
 it('unwraps plain blocks, and leaves a transaction alone', () => {
   const script =
     'begin; execute immediate $$ begin select case when a then 1 end; delete from t; end; $$; commit';
-  expect(statementsIn(script).flatMap(unwrapped)).toEqual([
+  expect(splitScript(script).flatMap(unwrapBlock)).toEqual([
     'begin',
     'select case when a then 1 end',
     'delete from t',
@@ -133,7 +133,7 @@ it('keeps a block with declarations or control flow whole, so that no part of it
     'create procedure p() returns int as declare a int; b int; begin delete from t; return a; end';
   const branching = 'begin delete from t; if (a) then delete from u; end if; end';
   const script = `${procedure}; ${branching}; begin delete from v; return 'done'; end`;
-  expect(statementsIn(script).flatMap(unwrapped)).toEqual([procedure, branching, 'delete from v']);
+  expect(splitScript(script).flatMap(unwrapBlock)).toEqual([procedure, branching, 'delete from v']);
   expect([procedure, branching].map(marked)).toEqual(['nothing', 'refuse']);
 });
 
@@ -142,7 +142,7 @@ it('expands a name that is stored in a variable, unless it is computed', () => {
     "set t = 'raw.a'; delete from identifier($T); set t = (select 'b'); delete from identifier($t)";
   const [step] = snowflakeSteps(new Map([['a.sql', script]]), { database: 'D', schema: 'S' });
   expect(
-    statementsIn(step?.script ?? '')
+    splitScript(step?.script ?? '')
       .map(marked)
       .filter((each) => !each.startsWith('set')),
   ).toEqual(['delete from W(RAW.A)', 'refuse']);

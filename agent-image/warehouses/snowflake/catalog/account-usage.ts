@@ -54,10 +54,10 @@ const dependencySchema = z.object({
   referencing_object_name: z.string(),
   referencing_object_domain: z.string(),
 });
-export type Query = z.infer<typeof querySchema>;
-export type Access = z.infer<typeof accessSchema>;
+export type HistoryQuery = z.infer<typeof querySchema>;
+export type AccessRecord = z.infer<typeof accessSchema>;
 
-export interface Answer<T> {
+export interface UsageResult<T> {
   rows: T[];
   isCut: boolean;
   /** Why the view could not be used. */
@@ -65,7 +65,7 @@ export interface Answer<T> {
 }
 
 /** A name without its quotes, which the views add only where it needs them. */
-export function keyOf(name: Relation | string): string {
+export function objectKey(name: Relation | string): string {
   const dotted = typeof name === 'string' ? name : [name.database, name.schema, name.name].join('.');
   return dotted.replaceAll('"', '').toUpperCase();
 }
@@ -76,9 +76,9 @@ export class AccountUsage {
     private readonly signal: AbortSignal,
   ) {}
 
-  dependenciesOn(keys: string[], exceptDatabase: string) {
+  queryDependencies(keys: string[], exceptDatabase: string) {
     const referenced = `upper(replace(referenced_database || '.' || referenced_schema || '.' || referenced_object_name, '"', ''))`;
-    return this.ask(
+    return this.query(
       `select distinct ${referenced} as referenced,
          referencing_database, referencing_schema, referencing_object_name, referencing_object_domain
        from snowflake.account_usage.object_dependencies
@@ -88,8 +88,8 @@ export class AccountUsage {
     );
   }
 
-  async accessesOf(keys: string[]): Promise<Answer<Access>> {
-    const answer = await this.ask(
+  async queryAccesses(keys: string[]): Promise<UsageResult<AccessRecord>> {
+    const answer = await this.query(
       `select a.query_id, a.user_name, ${QUERY}, a.direct_objects_accessed as direct,
          a.base_objects_accessed as base, a.objects_modified as modified
        from snowflake.account_usage.access_history as a
@@ -105,7 +105,7 @@ export class AccountUsage {
     );
     if (answer.problem || answer.rows.length > 0) return answer;
     // An empty history must not be mistaken for a table that nobody reads.
-    const { rows } = await this.ask(
+    const { rows } = await this.query(
       `select query_id from snowflake.account_usage.access_history where query_start_time >= ${SINCE}`,
       z.unknown(),
       [],
@@ -114,8 +114,8 @@ export class AccountUsage {
   }
 
   /** For an edition without ACCESS_HISTORY: the SELECTs whose text holds one of these words. */
-  selectsMentioning(words: string[]): Promise<Answer<Query>> {
-    return this.ask(
+  querySelects(words: string[]): Promise<UsageResult<HistoryQuery>> {
+    return this.query(
       `select q.query_id, q.user_name, ${QUERY} from snowflake.account_usage.query_history as q
        where q.start_time >= ${SINCE} and q.query_type = 'SELECT' and upper(q.execution_status) = 'SUCCESS'
          and ${NOT_OURS} and (${words.map(() => 'contains(upper(q.query_text), ?)').join(' or ')})
@@ -126,7 +126,7 @@ export class AccountUsage {
   }
 
   /** Error messages are dropped, since one could quote a query. */
-  private async ask<T>(sql: string, schema: z.ZodType<T>, binds: string[]): Promise<Answer<T>> {
+  private async query<T>(sql: string, schema: z.ZodType<T>, binds: string[]): Promise<UsageResult<T>> {
     const { session, signal } = this;
     try {
       const rows = await session.records(`${sql} limit ${MAX_ROWS + 1}`, schema, {

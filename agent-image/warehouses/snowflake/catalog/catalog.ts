@@ -14,16 +14,16 @@ import type { Job } from '../../../job.js';
 import type { Node } from '../../../pipelines/graph.js';
 import { ansiName, type Relation } from '../../../sql/names.js';
 import {
-  type Access,
+  type AccessRecord,
   AccountUsage,
-  type Answer,
-  keyOf,
+  type UsageResult,
+  objectKey,
   MAX_ROWS,
-  type Query,
+  type HistoryQuery,
   TRUNCATED,
   WINDOW_DAYS,
 } from './account-usage.js';
-import { selectIn } from './observed.js';
+import { parseSelect } from './observed.js';
 
 const MAX_TABLES = 500;
 const MAX_DEPTH = 5;
@@ -39,8 +39,8 @@ export function snowflakeCatalog(session: Session, { spec, signal }: Job): Outsi
   return {
     async readersOf(tables, project) {
       if (tables.length === 0) return { readers: [], unknown: [] };
-      const key = JSON.stringify([...new Set(tables.map(keyOf))].toSorted());
-      const answer = answers.get(key) ?? new Survey(usage, tables, project).run(sandbox_database);
+      const key = JSON.stringify([...new Set(tables.map(objectKey))].toSorted());
+      const answer = answers.get(key) ?? new ReaderSearch(usage, tables, project).run(sandbox_database);
       answers.set(key, answer);
       return answer;
     },
@@ -48,7 +48,7 @@ export function snowflakeCatalog(session: Session, { spec, signal }: Job): Outsi
 }
 
 /** One search for the readers of some tables. */
-class Survey {
+class ReaderSearch {
   private readonly tables: Map<string, Relation>;
   private readonly own: Set<string>;
   /** The outside views and dynamic tables, each with the tables that it reads, directly or not. */
@@ -64,17 +64,17 @@ class Survey {
     tables: Relation[],
     private readonly project: Node[],
   ) {
-    this.tables = new Map(tables.map((table) => [keyOf(table), table]));
-    this.own = new Set(listBuiltRelations(project).map(keyOf));
+    this.tables = new Map(tables.map((table) => [objectKey(table), table]));
+    this.own = new Set(listBuiltRelations(project).map(objectKey));
   }
 
   async run(sandboxDatabase: string): Promise<Readers> {
     await this.followDependencies(sandboxDatabase);
-    const keys = this.few([...this.tables.keys(), ...this.dependents.keys()]);
-    const accesses = await this.usage.accessesOf(keys);
+    const keys = this.capKeys([...this.tables.keys(), ...this.dependents.keys()]);
+    const accesses = await this.usage.queryAccesses(keys);
     const needs = 'Enterprise Edition and the database role SNOWFLAKE.GOVERNANCE_VIEWER';
     const what = 'The columns that outside queries read, and the tables filled from these';
-    for (const access of this.rowsOf(accesses, what, 'ACCESS_HISTORY', needs)) this.addAccess(access);
+    for (const access of this.takeRows(accesses, what, 'ACCESS_HISTORY', needs)) this.addAccess(access);
     if (accesses.problem) await this.searchTexts(keys);
     if (this.unreplayable.size > 0) {
       this.unknown.add(
@@ -90,22 +90,22 @@ class Survey {
   private async followDependencies(sandboxDatabase: string): Promise<void> {
     let keys = [...this.tables.keys()];
     for (let depth = 0; depth < MAX_DEPTH && keys.length > 0; depth++) {
-      const answer = await this.usage.dependenciesOn(this.few(keys), sandboxDatabase);
+      const answer = await this.usage.queryDependencies(this.capKeys(keys), sandboxDatabase);
       const needs = 'the database role SNOWFLAKE.OBJECT_VIEWER';
       const grown = new Set<string>();
-      for (const row of this.rowsOf(answer, 'Views outside the project', 'OBJECT_DEPENDENCIES', needs)) {
+      for (const row of this.takeRows(answer, 'Views outside the project', 'OBJECT_DEPENDENCIES', needs)) {
         const {
           referencing_database: database,
           referencing_schema: schema,
           referencing_object_name: name,
         } = row;
-        const key = keyOf({ database, schema, name });
+        const key = objectKey({ database, schema, name });
         if (this.isOwn(key)) continue;
         const kind = row.referencing_object_domain.toLowerCase();
-        const reader = this.reader([database, schema, name].join('.'), kind);
+        const reader = this.ensureReader([database, schema, name].join('.'), kind);
         const tables = this.dependents.get(key) ?? new Set();
         this.dependents.set(key, tables);
-        for (const table of this.behind(row.referenced).filter((each) => !tables.has(each))) {
+        for (const table of this.baseTables(row.referenced).filter((each) => !tables.has(each))) {
           tables.add(table);
           grown.add(key);
           reader.reads.push({ table });
@@ -122,55 +122,55 @@ class Survey {
     if (keys.length > 0) this.unknown.add(`Outside views more than ${MAX_DEPTH} steps from the change.`);
   }
 
-  private addAccess(access: Access): void {
+  private addAccess(access: AccessRecord): void {
     const { direct, base, modified } = access;
     // OBJECT_DEPENDENCIES has already named the dynamic table.
-    if (this.isProjects(access) || access.query_type?.startsWith('REFRESH_DYNAMIC')) return;
-    const targets = modified.filter(({ objectName }) => !this.isOwn(keyOf(objectName)));
+    if (this.isProjectQuery(access) || access.query_type?.startsWith('REFRESH_DYNAMIC')) return;
+    const targets = modified.filter(({ objectName }) => !this.isOwn(objectKey(objectName)));
     if (modified.length > 0 && targets.length === 0) return;
     if ([...direct, ...base].some(({ objectName }) => objectName === TRUNCATED))
       this.unknown.add('Queries so large that Snowflake truncated their record in ACCESS_HISTORY.');
 
-    const readsIn = (objects: Access['direct']) =>
+    const toReads = (objects: AccessRecord['direct']) =>
       objects.flatMap(({ objectName, columns }): OutsideRead[] => {
-        const table = this.tables.get(keyOf(objectName));
+        const table = this.tables.get(objectKey(objectName));
         const names = columns?.map(({ columnName }) => columnName);
         return table ? [{ table, columns: names?.includes(TRUNCATED) ? undefined : names }] : [];
       });
     // The project's own views are measured, so only an outside view is resolved to its base tables.
     const views = direct.filter(
-      ({ objectName, objectDomain }) => !/^table$/i.test(objectDomain) && !this.isOwn(keyOf(objectName)),
+      ({ objectName, objectDomain }) => !/^table$/i.test(objectDomain) && !this.isOwn(objectKey(objectName)),
     );
-    const beneath = views.length > 0 ? readsIn(base) : [];
+    const beneath = views.length > 0 ? toReads(base) : [];
     const unlisted = direct
-      .flatMap(({ objectName }) => [...(this.dependents.get(keyOf(objectName)) ?? [])])
+      .flatMap(({ objectName }) => [...(this.dependents.get(objectKey(objectName)) ?? [])])
       .filter((table) => !beneath.some((read) => read.table === table));
     const indirect = [...beneath, ...unlisted.map((table) => ({ table }))];
-    const reads = [...readsIn(direct), ...indirect.map((read) => ({ ...read, isIndirect: true }))];
+    const reads = [...toReads(direct), ...indirect.map((read) => ({ ...read, isIndirect: true }))];
     const filled = targets.filter(({ objectDomain }) => /table$/i.test(objectDomain));
     for (const { objectName } of filled) this.add(access, reads, objectName, 'table');
     // A function can call out of Snowflake, or write.
     const calls = [...direct, ...base].some(({ objectDomain }) => /function|procedure/i.test(objectDomain));
-    if (filled.length === 0) this.addUser(access, reads, calls ? undefined : selectIn(access)?.sql);
+    if (filled.length === 0) this.addUser(access, reads, calls ? undefined : parseSelect(access)?.sql);
   }
 
   private async searchTexts(keys: string[]): Promise<void> {
-    const answer = await this.usage.selectsMentioning([
+    const answer = await this.usage.querySelects([
       ...new Set(keys.map((key) => key.split('.').at(-1) ?? key)),
     ]);
     const needs = 'the database role SNOWFLAKE.GOVERNANCE_VIEWER';
-    for (const query of this.rowsOf(answer, 'Queries from outside the project', 'QUERY_HISTORY', needs)) {
-      if (this.isProjects(query)) continue;
-      const select = selectIn(query);
+    for (const query of this.takeRows(answer, 'Queries from outside the project', 'QUERY_HISTORY', needs)) {
+      if (this.isProjectQuery(query)) continue;
+      const select = parseSelect(query);
       if (!select) this.unreplayable.add(query.shape ?? query.query_id);
       const reads = (select?.tables ?? [])
-        .flatMap((each) => this.behind(keyOf(each)))
+        .flatMap((each) => this.baseTables(objectKey(each)))
         .map((table) => ({ table }));
       this.addUser(query, reads, select?.sql);
     }
   }
 
-  private addUser(query: Query, reads: OutsideRead[], sql: string | undefined): void {
+  private addUser(query: HistoryQuery, reads: OutsideRead[], sql: string | undefined): void {
     const reader = this.add(query, reads, query.user_name ?? 'unknown', 'user');
     if (!reader) return;
     if (!sql) return void this.unreplayable.add(query.shape ?? query.query_id);
@@ -181,25 +181,25 @@ class Survey {
   }
 
   private add(
-    { role_name }: Query,
+    { role_name }: HistoryQuery,
     reads: OutsideRead[],
     name: string,
     kind: string,
   ): OutsideReader | undefined {
     if (reads.length === 0) return undefined;
-    const reader = this.reader(name, kind);
+    const reader = this.ensureReader(name, kind);
     reader.reads.push(...reads);
     if (role_name) reader.owners = [...new Set([...reader.owners, `role ${role_name}`])];
     return reader;
   }
 
-  private reader(name: string, kind: string): OutsideReader {
+  private ensureReader(name: string, kind: string): OutsideReader {
     const reader = this.readers.get(`${kind} ${name}`) ?? { name, kind, owners: [], reads: [], queries: [] };
     this.readers.set(`${kind} ${name}`, reader);
     return reader;
   }
 
-  private behind(key: string): Relation[] {
+  private baseTables(key: string): Relation[] {
     const table = this.tables.get(key);
     return table ? [table] : [...(this.dependents.get(key) ?? [])];
   }
@@ -208,18 +208,23 @@ class Survey {
     return this.own.has(key) || this.own.has(key.replace(HELPER_SUFFIX, ''));
   }
 
-  private isProjects(query: Query): boolean {
+  private isProjectQuery(query: HistoryQuery): boolean {
     const node = findDbtNodeId(query.query_text);
     return this.project.some(({ id }) => id === node);
   }
 
-  private few(keys: string[]): string[] {
+  private capKeys(keys: string[]): string[] {
     if (keys.length > MAX_TABLES)
       this.unknown.add(`Outside readers beyond the first ${MAX_TABLES} tables and views.`);
     return keys.slice(0, MAX_TABLES);
   }
 
-  private rowsOf<T>({ rows, isCut, problem }: Answer<T>, what: string, view: string, needs: string): T[] {
+  private takeRows<T>(
+    { rows, isCut, problem }: UsageResult<T>,
+    what: string,
+    view: string,
+    needs: string,
+  ): T[] {
     if (problem) this.unknown.add(`${what}: ${view} is unavailable (${problem}). It needs ${needs}.`);
     if (isCut)
       this.unknown.add(`Further outside readers: only ${count(MAX_ROWS, 'row')} of ${view} are read.`);

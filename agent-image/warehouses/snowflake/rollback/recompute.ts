@@ -5,11 +5,11 @@ import { exactName } from '../../../../lib/warehouses/snowflake/names.js';
 import type { Graph, Node } from '../../../pipelines/graph.js';
 import { listed, shellWord } from '../../../proof/rollback-steps.js';
 import type { RollbackContext } from '../../../workspace.js';
-import type { Place } from '../sql/references.js';
+import type { Namespace } from '../sql/references.js';
 import { isDynamic, redefines } from './restore-plan.js';
 
 export function recomputeSteps(
-  { database, schema }: Place,
+  { database, schema }: Namespace,
   { path, before, after }: RollbackContext,
   stale: Node[],
   text: string,
@@ -42,8 +42,8 @@ export function recomputeSteps(
     if (!node.task) return node.file && files.includes(node.file) ? runFile(node.file) : [];
     return runSql(
       isDynamic(node)
-        ? `alter dynamic table ${nameOf(node.task)} refresh`
-        : `execute task ${nameOf(rootOf(before, node.task))} await`,
+        ? `alter dynamic table ${taskName(node.task)} refresh`
+        : `execute task ${taskName(findRootTask(before, node.task))} await`,
     );
   });
   const graphs = stale.some((node) => node.task && !isDynamic(node))
@@ -52,7 +52,7 @@ export function recomputeSteps(
   return [
     ...step(
       `Redeploy the old definitions from the project's folder. Suspend a task graph's root first, and resume its tasks afterwards: a replaced task starts suspended.${warning(edited)}`,
-      [...added.map((task) => runSql(`drop task if exists ${nameOf(task)}`)), ...edited.map(runFile)],
+      [...added.map((task) => runSql(`drop task if exists ${taskName(task)}`)), ...edited.map(runFile)],
     ),
     ...step(
       `${text} This uses Snowflake CLI's default connection, and was not rehearsed.${graphs}${warning(files)}`,
@@ -63,11 +63,11 @@ export function recomputeSteps(
 }
 
 /** EXECUTE TASK refuses a child task. */
-function rootOf({ nodes }: Graph, task: string): string {
+function findRootTask({ nodes }: Graph, task: string): string {
   const path = new Set([task]);
   for (const name of path) path.add(nodes.find((node) => node.task === name)?.after?.[0] ?? name);
   return [...path].at(-1) ?? task;
 }
 
-const nameOf = (task: string) => exactName(...task.split('.'));
+const taskName = (task: string) => exactName(...task.split('.'));
 const option = (name: string) => shellWord(/^[A-Z_][A-Z\d_$]*$/.test(name) ? name : exactName(name));

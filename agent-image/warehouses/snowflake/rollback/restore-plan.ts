@@ -5,7 +5,7 @@ import { sameRelation } from '../../../sql/names.js';
 import type { StoredTable } from '../inventory.js';
 
 /** `now.isDynamic` is as production would have it: the sandbox builds a plain table in its place. */
-export type Way = { now: StoredTable } & (
+export type RestorePlan = { now: StoredTable } & (
   | { by: 'time travel'; was: StoredTable }
   | { by: 'clone'; was: StoredTable; why: string }
   /** A dynamic table's rows come from its definition. */
@@ -13,7 +13,7 @@ export type Way = { now: StoredTable } & (
   | { by: 'drop'; was?: StoredTable }
 );
 
-export function wayBack(graph: Graph, was: StoredTable | undefined, built: StoredTable): Way {
+export function planRestore(graph: Graph, was: StoredTable | undefined, built: StoredTable): RestorePlan {
   const writers = graph.nodes.filter(({ relation }) => sameRelation(relation, built));
   const now = { ...built, isDynamic: writers.some(isDynamic) };
   if (!was || !isStored(was)) return { by: 'drop', was, now };

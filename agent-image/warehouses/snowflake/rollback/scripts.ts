@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { literal } from '../../../../lib/warehouses/snowflake/names.js';
 import { ansiName } from '../../../sql/names.js';
 import type { StoredTable } from '../inventory.js';
-import type { Way } from './restore-plan.js';
+import type { RestorePlan } from './restore-plan.js';
 
 const MAX_NAME = 255;
 /** So that each script fits in a pull request's description. */
@@ -17,24 +17,26 @@ interface Statements {
 }
 
 /** No script uses OR REPLACE: run again after deploying, it would overwrite the good rows with the bad. */
-export class Scripts {
+export class RestoreScripts {
   constructor(private readonly runId: string) {}
 
-  snapshot(ways: Way[]): string[] {
-    return scriptsOf(
-      ways.map(({ was }) => ({ clones: was && [clone(was, this.beside(was, 'BACKUP'), ansiName(was))] })),
+  snapshot(plans: RestorePlan[]): string[] {
+    return batchScripts(
+      plans.map(({ was }) => ({
+        clones: was && [clone(was, this.siblingName(was, 'BACKUP'), ansiName(was))],
+      })),
     );
   }
 
   /** `queryId` is that of the first write, for the tables that Time Travel restores. */
-  restore(ways: Way[], queryId = QUERY_ID): string[] {
-    return scriptsOf(
-      ways.map(({ by, was, now }): Statements => {
+  restore(plans: RestorePlan[], queryId = QUERY_ID): string[] {
+    return batchScripts(
+      plans.map(({ by, was, now }): Statements => {
         if (by === 'drop' || by === 'definition') return { changes: [drop(now)] };
-        const copy = this.beside(was, 'COPY');
+        const copy = this.siblingName(was, 'COPY');
         const source =
           by === 'clone'
-            ? this.beside(was, 'BACKUP')
+            ? this.siblingName(was, 'BACKUP')
             : `${ansiName(was)} before(statement => ${literal(queryId)})`;
         return {
           clones: [clone(was, copy, source)],
@@ -48,7 +50,7 @@ export class Scripts {
   }
 
   /** In the table's own schema: a clone elsewhere loses the masking that it inherits. */
-  private beside(table: StoredTable, purpose: 'BACKUP' | 'COPY'): string {
+  private siblingName(table: StoredTable, purpose: 'BACKUP' | 'COPY'): string {
     const suffix = `_MIDWATCH_${purpose}_${this.runId.replace(/\W/g, '_').toUpperCase().slice(-64)}`;
     const letters = Array.from(table.name);
     const maxLength = MAX_NAME - suffix.length;
@@ -68,16 +70,16 @@ function clone({ isTransient }: StoredTable, name: string, source: string): stri
   return `create ${isTransient ? 'transient ' : ''}table ${name} clone ${source} copy grants`;
 }
 
-function scriptsOf(tables: Statements[]): string[] {
-  const textOf = (batch: Statements[]) =>
+function batchScripts(tables: Statements[]): string[] {
+  const toScript = (batch: Statements[]) =>
     [...batch.flatMap(({ clones = [] }) => clones), ...batch.flatMap(({ changes = [] }) => changes)]
       .map((statement) => `${statement};`)
       .join('\n');
   const batches: Statements[][] = [];
   for (const table of tables) {
     const batch = batches.at(-1);
-    if (batch && textOf([...batch, table]).length <= MAX_SCRIPT) batch.push(table);
+    if (batch && toScript([...batch, table]).length <= MAX_SCRIPT) batch.push(table);
     else batches.push([table]);
   }
-  return batches.map(textOf);
+  return batches.map(toScript);
 }

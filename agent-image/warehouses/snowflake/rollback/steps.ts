@@ -12,8 +12,8 @@ import type { Warehouse } from '../../../sandbox/warehouse.js';
 import { ansiName, type Relation, sameRelation, shortName } from '../../../sql/names.js';
 import type { Rewrite, RollbackContext } from '../../../workspace.js';
 import type { SnowflakeWarehouse } from '../snowflake-warehouse.js';
-import { drop, QUERY_ID, Scripts } from './scripts.js';
-import { type Way, wayBack } from './restore-plan.js';
+import { drop, QUERY_ID, RestoreScripts } from './scripts.js';
+import { type RestorePlan, planRestore } from './restore-plan.js';
 
 /** How long Snowflake remembers a query id. */
 const STATEMENT_DAYS = 14;
@@ -26,22 +26,22 @@ export async function restoreSteps(
   rewrites: Rewrite[],
 ): Promise<RollbackStep[]> {
   const production = await warehouse.tables('production');
-  const ways = (await warehouse.tables('sandbox'))
+  const plans = (await warehouse.tables('sandbox'))
     .filter((table) => rewrites.some(({ now }) => sameRelation(now, table)))
     .map((now) =>
-      wayBack(
+      planRestore(
         after,
         production.find((table) => sameRelation(table, now)),
         now,
       ),
     );
-  const scripts = new Scripts(runId);
-  const timeTravel = ways.filter((way) => way.by === 'time travel');
-  const cloned = ways.filter((way) => way.by === 'clone');
-  const created = ways.filter((way) => way.by === 'drop');
-  const dynamic = ways.filter((way) => way.by === 'definition');
+  const scripts = new RestoreScripts(runId);
+  const timeTravel = plans.filter((plan) => plan.by === 'time travel');
+  const cloned = plans.filter((plan) => plan.by === 'clone');
+  const created = plans.filter((plan) => plan.by === 'drop');
+  const dynamic = plans.filter((plan) => plan.by === 'definition');
 
-  async function rehearsalOf(some: Way[], passed: string): Promise<string> {
+  async function describeRehearsal(some: RestorePlan[], passed: string): Promise<string> {
     if (some.length === 0) return '';
     if (!canRehearse) return OVER_BUDGET;
     return (await rehearse(warehouse, scripts, some))
@@ -54,21 +54,21 @@ export async function restoreSteps(
     ([days, names]) => `${days} after that write for ${names}`,
   );
   const restoring = [
-    cloned.length > 0 && `If the change has run, restore ${namesOf(cloned)} from the clones.`,
+    cloned.length > 0 && `If the change has run, restore ${listNames(cloned)} from the clones.`,
     created.length > 0 &&
-      `If the change has run, drop ${namesOf(created)}, which production does not store today.`,
-    await rehearsalOf(
+      `If the change has run, drop ${listNames(created)}, which production does not store today.`,
+    await describeRehearsal(
       [...cloned, ...created],
       "after an overwrite, these statements restored production's tables",
     ),
   ];
   const timeTravelText = [
-    `If the change has run, restore ${namesOf(timeTravel)} by Time Travel, with the recorded id for ${QUERY_ID}.`,
+    `If the change has run, restore ${listNames(timeTravel)} by Time Travel, with the recorded id for ${QUERY_ID}.`,
     "Without it, write at(timestamp => '<time>'::timestamp_tz) for the BEFORE clause, with a time just before that write.",
     timeTravel.some(({ was }) => was.retentionDays > STATEMENT_DAYS) &&
       `After ${STATEMENT_DAYS} days only the timestamp form works.`,
     `Deadline: ${deadlines.join('; ')}. Then only Fail-safe remains: 7 days, through Snowflake Support.`,
-    await rehearsalOf(
+    await describeRehearsal(
       timeTravel,
       "after a DELETE, BEFORE and SWAP restored production's rows; the AT form was not run",
     ),
@@ -84,7 +84,7 @@ export async function restoreSteps(
     ...toDo(
       'prepare',
       stepsOf(
-        `When deploying, record the query id and start time of the first write to ${namesOf(timeTravel)}, or of the backfill. A full refresh uses CREATE OR REPLACE and ends Time Travel. Before one, or to restore after the deadline, take these clones, and restore from them with no BEFORE clause.`,
+        `When deploying, record the query id and start time of the first write to ${listNames(timeTravel)}, or of the backfill. A full refresh uses CREATE OR REPLACE and ends Time Travel. Before one, or to restore after the deadline, take these clones, and restore from them with no BEFORE clause.`,
         scripts.snapshot(timeTravel),
       ),
     ),
@@ -104,49 +104,53 @@ export function beforeFullRefresh(tables: Relation[]): string {
   return `Time Travel cannot undo it, so first take a clone: ${clones.join(' ')}`;
 }
 
-function dynamicSteps(scripts: Scripts, ways: Way[]): RollbackStep[] {
-  if (ways.length === 0) return [];
-  const replaced = ways.filter(({ now }) => !now.isDynamic);
+function dynamicSteps(scripts: RestoreScripts, plans: RestorePlan[]): RollbackStep[] {
+  if (plans.length === 0) return [];
+  const replaced = plans.filter(({ now }) => !now.isDynamic);
   return [
     ...stepsOf(
-      `If the change has run, drop ${namesOf(replaced)}, so that the dynamic table can be recreated. Not rehearsed.`,
+      `If the change has run, drop ${listNames(replaced)}, so that the dynamic table can be recreated. Not rehearsed.`,
       scripts.restore(replaced),
     ),
     {
-      text: `A dynamic table's rows come from its query, so redeploy the old definition of ${namesOf(ways)}, as below. Not rehearsed: the sandbox builds a plain table in its place.`,
+      text: `A dynamic table's rows come from its query, so redeploy the old definition of ${listNames(plans)}, as below. Not rehearsed: the sandbox builds a plain table in its place.`,
     },
   ];
 }
 
-const namesOf = (ways: Way[]) => listed(ways.map(({ now }) => shortName(now)));
+const listNames = (plans: RestorePlan[]) => listed(plans.map(({ now }) => shortName(now)));
 const sentences = (parts: (string | false)[]) => parts.filter(Boolean).join(' ');
 
 /** Each label, with the tables that have it. */
-function grouped<T extends Way>(ways: T[], labelOf: (way: T) => string): [string, string][] {
-  return [...new Set(ways.map(labelOf))].map((label) => [
+function grouped<T extends RestorePlan>(plans: T[], toLabel: (plan: T) => string): [string, string][] {
+  return [...new Set(plans.map(toLabel))].map((label) => [
     label,
-    namesOf(ways.filter((way) => labelOf(way) === label)),
+    listNames(plans.filter((plan) => toLabel(plan) === label)),
   ]);
 }
 
 /** Whether these exact scripts restore production's rows. Afterwards the sandbox holds the candidate again. */
-async function rehearse(warehouse: Warehouse, scripts: Scripts, ways: Way[]): Promise<boolean> {
-  return rehearseRestore(warehouse, ways, async () => {
-    for (const script of scripts.snapshot(ways.filter(({ by }) => by === 'clone')))
+async function rehearse(
+  warehouse: Warehouse,
+  scripts: RestoreScripts,
+  plans: RestorePlan[],
+): Promise<boolean> {
+  return rehearseRestore(warehouse, plans, async () => {
+    for (const script of scripts.snapshot(plans.filter(({ by }) => by === 'clone')))
       await warehouse.run(script);
     // One at a time, since a table has no history from before it entered the sandbox.
-    for (const way of ways) {
-      await warehouse.run(deployment(warehouse, way), { seesCopies: true });
+    for (const plan of plans) {
+      await warehouse.run(deployment(warehouse, plan), { seesCopies: true });
       const lastQuery =
-        way.by === 'time travel' ? await warehouse.query('select last_query_id()') : undefined;
-      for (const script of scripts.restore([way], lastQuery?.rows[0]?.[0] ?? undefined))
+        plan.by === 'time travel' ? await warehouse.query('select last_query_id()') : undefined;
+      for (const script of scripts.restore([plan], lastQuery?.rows[0]?.[0] ?? undefined))
         await warehouse.run(script);
     }
   });
 }
 
 /** Simulates the first run of the change. */
-function deployment(warehouse: Warehouse, { by, was, now }: Way): string {
+function deployment(warehouse: Warehouse, { by, was, now }: RestorePlan): string {
   const name = ansiName(now);
   // The sandbox keeps no history unless asked. The table is emptied, so that a restore that does nothing fails.
   if (by === 'time travel') {

@@ -2,21 +2,21 @@
 import { clip } from '../../../../lib/util/text.js';
 import { closingOf, outermost } from '../../../sql/names.js';
 import { codeTokens, endOf, is, splice, type Splice, type Token } from '../../../sql/tokens.js';
-import { type Name, nameAt, namesRead, withPlainNames } from './references.js';
+import { type NameReference, nameAt, findNamesRead, withPlainNames } from './references.js';
 
-export type Plan =
+export type StatementPlan =
   | { does: 'refuse'; why: string }
   /** It changes no row, such as a GRANT. */
   | { does: 'nothing' }
   | { does: 'use'; what: 'database' | 'schema'; parts: string[] }
   | { does: 'list'; parts: string[] }
-  | Run;
+  | RunnablePlan;
 
-export interface Run {
+export interface RunnablePlan {
   does: 'query' | 'change' | 'create';
   sql: string;
-  writes: Name[];
-  reads: Name[];
+  writes: NameReference[];
+  reads: NameReference[];
   /** What a `create` makes in production. Dynamic tables and streams become plain tables, which never run on their own. */
   makes?: 'table' | 'view' | 'dynamic table' | 'stream';
 }
@@ -45,19 +45,19 @@ export function emptyStream(name: string, table: string): string {
 }
 
 /** `statement` is one result of `splitScript`. */
-export function planOf(statement: string): Plan {
+export function planStatement(statement: string): StatementPlan {
   const sql = withPlainNames(statement);
   const tokens = codeTokens(sql);
-  const head = wordsOf(tokens.slice(0, 8));
+  const head = joinWords(tokens.slice(0, 8));
   if (NO_EFFECT.test(head)) return { does: 'nothing' };
-  const why = hazardIn(tokens) ?? 'is not a statement that the sandbox can run';
-  const plan = hazardIn(tokens) ? undefined : formOf(sql, tokens, head);
+  const why = findHazard(tokens) ?? 'is not a statement that the sandbox can run';
+  const plan = findHazard(tokens) ? undefined : planAllowedForm(sql, tokens, head);
   return plan ?? { does: 'refuse', why: `\`${clip(sql.replace(/\s+/g, ' '), 80)}\` ${why}` };
 }
 
-const wordsOf = (tokens: Token[]) => tokens.map(({ text }) => text.toLowerCase()).join(' ');
+const joinWords = (tokens: Token[]) => tokens.map(({ text }) => text.toLowerCase()).join(' ');
 
-function hazardIn(tokens: Token[]): string | undefined {
+function findHazard(tokens: Token[]): string | undefined {
   for (const [at, token] of tokens.entries()) {
     const [previous, next] = [tokens[at - 1], tokens[at + 1]];
     if ((at === 0 && is(token, 'call')) || (is(token, 'procedure') && is(previous, 'as') && is(next, '(')))
@@ -75,9 +75,12 @@ function hazardIn(tokens: Token[]): string | undefined {
   return undefined;
 }
 
-function formOf(sql: string, tokens: Token[], head: string): Plan | undefined {
-  const run = (does: Run['does'], writes: (Name | undefined)[] = [], reads: (Name | undefined)[] = []) =>
-    runOf(does, sql, writes, reads);
+function planAllowedForm(sql: string, tokens: Token[], head: string): StatementPlan | undefined {
+  const run = (
+    does: RunnablePlan['does'],
+    writes: (NameReference | undefined)[] = [],
+    reads: (NameReference | undefined)[] = [],
+  ) => buildPlan(does, sql, writes, reads);
   const after = (at: number, ...fillers: string[]) => {
     while (is(tokens[at], ...fillers)) at++;
     return nameAt(tokens, at);
@@ -106,13 +109,13 @@ function formOf(sql: string, tokens: Token[], head: string): Plan | undefined {
   }
   if (verb === 'update' || head.startsWith('delete from ')) return run('change', [after(1, 'from')]);
   if (verb === 'truncate') return run('change', [after(1, 'table', 'if', 'exists')]);
-  if (verb === 'create') return creation(sql, tokens);
+  if (verb === 'create') return planCreate(sql, tokens);
   if (/^(alter|drop) (dynamic|materialized) /.test(head) && tokens[1])
-    return planOf(splice(sql, [{ start: tokens[1].start, end: endOf(tokens[1]), text: '' }]));
+    return planStatement(splice(sql, [{ start: tokens[1].start, end: endOf(tokens[1]), text: '' }]));
   if (/^(alter|drop) stream /.test(head)) return { does: 'nothing' };
   if (!/^(alter|drop) (table|view) /.test(head)) return undefined;
   const name = after(2, 'if', 'exists');
-  const rest = wordsOf(tokens.slice(name?.next));
+  const rest = joinWords(tokens.slice(name?.next));
   if (verb === 'alter' && NO_EFFECT_ON_ROWS.test(rest)) return { does: 'nothing' };
   const isPair = name && /^(rename to|swap with) /.test(rest);
   return run('change', isPair ? [name, nameAt(tokens, name.next + 2)] : [name]);
@@ -123,15 +126,20 @@ function writesAfterCtes(tokens: Token[]): boolean {
   return at >= 0 && !is(tokens[at], 'select');
 }
 
-function runOf(does: Run['does'], sql: string, writes: (Name | undefined)[], more: (Name | undefined)[]) {
-  const known = (names: (Name | undefined)[]) => names.filter((name) => name !== undefined);
+function buildPlan(
+  does: RunnablePlan['does'],
+  sql: string,
+  writes: (NameReference | undefined)[],
+  more: (NameReference | undefined)[],
+) {
+  const known = (names: (NameReference | undefined)[]) => names.filter((name) => name !== undefined);
   if ([...writes, ...more].some((name) => !name || name.parts.length > 3)) return undefined;
-  const isWritten = (name: Name) => writes.some((written) => written?.start === name.start);
-  const reads = [...namesRead(sql), ...known(more)].filter((name) => !isWritten(name));
+  const isWritten = (name: NameReference) => writes.some((written) => written?.start === name.start);
+  const reads = [...findNamesRead(sql), ...known(more)].filter((name) => !isWritten(name));
   return { does, sql, writes: known(writes), reads };
 }
 
-function creation(sql: string, tokens: Token[]): Run | undefined {
+function planCreate(sql: string, tokens: Token[]): RunnablePlan | undefined {
   let at = is(tokens[1], 'or') ? 3 : 1;
   while (is(tokens[at], ...MODIFIERS)) at++;
   const head = tokens.slice(0, at + 1);
@@ -146,7 +154,7 @@ function creation(sql: string, tokens: Token[]): Run | undefined {
     while (is(tokens[on], 'table', 'view', 'dynamic', 'external')) on++;
     const table = on > 0 && nameAt(tokens, on);
     return table
-      ? plainCreation(emptyStream(written, sql.slice(table.start, table.end)), 'stream')
+      ? planPlainCreate(emptyStream(written, sql.slice(table.start, table.end)), 'stream')
       : undefined;
   }
   const makes = says('view') ? 'view' : says('dynamic') ? 'dynamic table' : 'table';
@@ -168,25 +176,25 @@ function creation(sql: string, tokens: Token[]): Run | undefined {
       : undefined;
   const splices = [
     { start: 0, end: name.start, text: create },
-    ...governanceIn(definition).filter(({ start }) => !options || start < options.start),
+    ...removeGovernance(definition).filter(({ start }) => !options || start < options.start),
     ...(options ? [options] : []),
   ];
-  return plainCreation(splice(sql, splices), makes);
+  return planPlainCreate(splice(sql, splices), makes);
 }
 
-function plainCreation(sql: string, makes: Run['makes']): Run | undefined {
+function planPlainCreate(sql: string, makes: RunnablePlan['makes']): RunnablePlan | undefined {
   const tokens = codeTokens(sql);
   const at = tokens.findIndex((token) => is(token, 'table', 'view'));
   const name = nameAt(tokens, at + (is(tokens[at + 1], 'if') ? 4 : 1));
   const source = name && is(tokens[name.next], 'clone', 'like') ? [nameAt(tokens, name.next + 1)] : [];
-  const run = runOf('create', sql, [name], source);
+  const run = buildPlan('create', sql, [name], source);
   return run && { ...run, makes };
 }
 
 /** Policies and tags, which the role may not apply. */
-function governanceIn(tokens: Token[]): Splice[] {
+function removeGovernance(tokens: Token[]): Splice[] {
   return tokens.flatMap((token, at) => {
-    const words = wordsOf(tokens.slice(at, at + 3));
+    const words = joinWords(tokens.slice(at, at + 3));
     const length = words.startsWith('masking policy') ? 2 : words === 'row access policy' ? 3 : 0;
     if (length === 0 && !words.startsWith('tag (')) return [];
     let next = length > 0 ? (nameAt(tokens, at + length)?.next ?? at + length) : at + 1;

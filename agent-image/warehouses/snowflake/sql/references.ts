@@ -3,23 +3,24 @@ import { dottedNameAt, type Relation, tablesRead } from '../../../sql/names.js';
 import { codeTokens, endOf, is, splice, type Splice, type Token } from '../../../sql/tokens.js';
 
 /** A dotted name in a statement. `parts` are as Snowflake stores them. */
-export interface Name {
+export interface NameReference {
   parts: string[];
   start: number;
   end: number;
   next: number;
 }
 
-export type Place = Omit<Relation, 'name'>;
+/** A database and a schema. */
+export type Namespace = Omit<Relation, 'name'>;
 
-export function nameAt(tokens: Token[], index: number): Name | undefined {
+export function nameAt(tokens: Token[], index: number): NameReference | undefined {
   const name = dottedNameAt(tokens, index);
   const parts = tokens.slice(index, name?.next).filter((_, at) => at % 2 === 0);
   return name && { ...name, parts: parts.map(({ text }) => storedName(text)) };
 }
 
-export function relationOf(parts: string[], place: Place): Relation {
-  const [name = '', schema = place.schema, database = place.database] = parts.toReversed();
+export function resolveRelation(parts: string[], namespace: Namespace): Relation {
+  const [name = '', schema = namespace.schema, database = namespace.database] = parts.toReversed();
   return { database, schema, name };
 }
 
@@ -36,7 +37,7 @@ export function withPlainNames(sql: string): string {
   return splice(sql, splices);
 }
 
-export function namesRead(sql: string): Name[] {
+export function findNamesRead(sql: string): NameReference[] {
   const tokens = codeTokens(sql);
   const starts = new Set(tablesRead(sql).map(({ start }) => start));
   const isRead = (token: Token, at: number) =>
@@ -50,7 +51,7 @@ export function namesRead(sql: string): Name[] {
 }
 
 /** Replaces these names. `schema.table.column` becomes `table.column`, since the schema changes. */
-export function renamed(sql: string, names: Map<Name, string>): string {
+export function replaceNames(sql: string, names: Map<NameReference, string>): string {
   const tokens = codeTokens(sql);
   const tables = [...names.keys()];
   const qualifiers = tokens.flatMap((token, at): Splice[] => {
@@ -58,7 +59,7 @@ export function renamed(sql: string, names: Map<Name, string>): string {
     const name = isTable || is(tokens[at - 1], '.', ':') ? undefined : nameAt(tokens, at);
     if (!name || is(tokens[name.next], '(')) return [];
     const table = is(tokens[name.next], '.') ? name.parts : name.parts.slice(0, -1);
-    const isMeant = ({ parts }: Name) =>
+    const isMeant = ({ parts }: NameReference) =>
       parts.slice(-2).every((part, from, all) => part === table.at(from - all.length));
     const end = tokens[at + 2 * (table.length - 1)]?.start ?? 0;
     return table.length > 1 && tables.some(isMeant) ? [{ start: token.start, end, text: '' }] : [];
@@ -67,10 +68,13 @@ export function renamed(sql: string, names: Map<Name, string>): string {
 }
 
 /** The current database and schema after a USE. */
-export function placeAfter(
+export function schemaAfterUse(
   { what, parts }: { what: 'database' | 'schema'; parts: string[] },
-  place: Place,
-): Place {
-  const { database, schema } = relationOf([...parts, ...(what === 'schema' ? [] : ['PUBLIC']), ''], place);
+  namespace: Namespace,
+): Namespace {
+  const { database, schema } = resolveRelation(
+    [...parts, ...(what === 'schema' ? [] : ['PUBLIC']), ''],
+    namespace,
+  );
   return { database, schema };
 }

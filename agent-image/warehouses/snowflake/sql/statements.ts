@@ -3,7 +3,7 @@ import { codeTokens, is, portable, textOf, type Token } from '../../../sql/token
 const SCRIPTING = /^(let|if|case|for|while|repeat|loop|return|exception|declare|raise)\b/i;
 
 /** The statements of a script, without their semicolons. A BEGIN ... END block stays whole. */
-export function statementsIn(script: string): string[] {
+export function splitScript(script: string): string[] {
   const sql = portable(script);
   const tokens = codeTokens(sql);
   const statements: Token[][] = [[]];
@@ -35,13 +35,13 @@ function opensBlock(tokens: Token[], at: number): boolean {
 }
 
 /** The statements inside a block or an EXECUTE IMMEDIATE that only runs them in order. Any other is returned as is. */
-export function unwrapped(statement: string): string[] {
+export function unwrapBlock(statement: string): string[] {
   const tokens = codeTokens(statement);
   const [first, second, third] = tokens;
   if (is(first, 'execute') && is(second, 'immediate') && third?.text.startsWith('$$') && tokens.length === 3)
-    return statementsIn(third.text.slice(2, -2)).flatMap(unwrapped);
+    return splitScript(third.text.slice(2, -2)).flatMap(unwrapBlock);
   if (!opensBlock(tokens, 0) || !is(tokens.at(-1), 'end')) return [statement];
-  const inner = statementsIn(textOf(statement, tokens.slice(1, -1))).flatMap(unwrapped);
+  const inner = splitScript(textOf(statement, tokens.slice(1, -1))).flatMap(unwrapBlock);
   if (/^return\s+'[^']*'$/i.test(inner.at(-1) ?? '')) inner.pop();
   return inner.some((each) => SCRIPTING.test(each)) ? [statement] : inner;
 }
