@@ -29,7 +29,8 @@ async function shop(row_values?: 'withhold') {
   return {
     workspace,
     masker,
-    query: (sql: string) => masker.query(sql, {}).then(formatRows, messageOf),
+    query: (sql: string) =>
+      masker.query(sql, {}).then((result) => formatRows(workspace.warehouse.dialect, result), messageOf),
     errorOf: (sql: string) => workspace.warehouse.query(sql).then(() => '', messageOf),
   };
 }
