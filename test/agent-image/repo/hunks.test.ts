@@ -1,3 +1,5 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { parseDiff } from '../../../agent-image/repo/hunks.js';
 import { type Files, tempRepo } from '../../support/repo.js';
@@ -5,7 +7,9 @@ import { type Files, tempRepo } from '../../support/repo.js';
 function parseChange(before: Files, after: Files) {
   const repo = tempRepo(before);
   repo.commit(after, 'Change');
-  return parseDiff(repo.git('show', '--no-renames', '--unified=0'));
+  // Through a file, because `repo.git` trims its output.
+  repo.git('show', '--no-renames', '--unified=0', '--output=patch');
+  return parseDiff(readFileSync(join(repo.dir, 'patch'), 'utf8'));
 }
 
 it.each(['a b/c d.sql', 'say "hi".sql', 'tab\t.sql', 'données.sql'])('reads the path %j', (file) => {
