@@ -1,4 +1,5 @@
 // Source edits that keep the file's formatting.
+import { hasJinjaGap } from './analysis/certainty.js';
 import { type Splice, tokenize } from '../../sql/tokens.js';
 import type { Model } from './project/project.js';
 import type { Span } from './syntax/tree.js';
@@ -35,9 +36,8 @@ export function removeSpan({ text }: Model, span: Span): Splice {
 
 /** Whether removing the span would lose a comment or Jinja other than a table's name. */
 export function hasCommentOrJinja(model: Model, span: Span): boolean {
-  const hasGap = model.gaps.some(({ start, end }) => start < span.end && span.start < end);
   return (
-    hasGap ||
+    hasJinjaGap(model, span) ||
     tokenize(textAt(model, span)).some(({ kind, text }) => kind === 'comment' || text.startsWith('{%'))
   );
 }

@@ -3,15 +3,14 @@ import { posix } from 'node:path';
 import { createContext, Script } from 'node:vm';
 import { codeTokens } from '../../sql/tokens.js';
 import { textAt } from './edits.js';
-import type { ModelStats, SmellFinding, Findings, ProjectFiles } from './findings.js';
+import type { Findings, ModelStats, ProjectFiles, SmellFinding } from './findings.js';
 import { readDbtProject } from './project/dbt.js';
 import { readFolderProject } from './project/folder.js';
-import type { Model, ScannedProject } from './project/project.js';
-import type { Inlined } from './project/macros.js';
+import type { Inlined, Model, ScannedProject } from './project/project.js';
 import type { Hit } from './rule.js';
 import { RULES } from './rules/index.js';
 import { parseSuppressions } from './suppression.js';
-import { lineAt, describeParseError } from './syntax/parse.js';
+import { describeParseError, lineAt } from './syntax/parse.js';
 import { overlaps } from './syntax/tree.js';
 import { walkBodies } from './syntax/walk.js';
 

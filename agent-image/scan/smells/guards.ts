@@ -4,7 +4,15 @@ import { textAt } from './edits.js';
 import type { Model } from './project/project.js';
 import { parseRef } from './syntax/template.js';
 import { type Body, type Cte, type FromTable, within } from './syntax/tree.js';
-import { walkBodies, findColumns, unwrap, allExprs, findSelects, allTables } from './syntax/walk.js';
+import {
+  allExprs,
+  allTables,
+  findColumns,
+  findCtes,
+  findSelects,
+  findTables,
+  unwrap,
+} from './syntax/walk.js';
 
 export interface Guard {
   /** The test's opening comment. It is part of the patch id, so rewording it would offer a rejected patch again. */
@@ -63,20 +71,19 @@ export function buildGuard(
 
 /** `undefined` when `reads` cannot be copied to another file. */
 function findNeededCtes(model: Model, reads: Body | FromTable[]): Cte[] | undefined {
-  const all = walkBodies(model.query).flatMap((body) => (body.kind === 'query' ? body.ctes : []));
-  const tablesUnder = (body: Body) => findSelects(body).flatMap(allTables);
+  const all = findCtes(model.query);
   const bodies = Array.isArray(reads)
     ? reads.flatMap(({ kind, query }) => (kind === 'query' && query ? [query] : []))
     : [reads];
   if (bodies.some(isCorrelated)) return undefined;
   const needed = new Set<Cte>();
-  const tables = [...(Array.isArray(reads) ? reads : []), ...bodies.flatMap(tablesUnder)];
+  const tables = [...(Array.isArray(reads) ? reads : []), ...bodies.flatMap(findTables)];
   for (const table of tables) {
     if (table.kind === 'name' && model.resolve(table)?.materialized === 'temporary') return undefined;
     if (table.kind !== 'cte') continue;
     const cte = all.find(({ query }) => query === table.query);
     if (!cte) return undefined;
-    if (!needed.has(cte)) tables.push(...tablesUnder(cte.query));
+    if (!needed.has(cte)) tables.push(...findTables(cte.query));
     needed.add(cte);
   }
   const isInside = (cte: Cte) => [...bodies, ...needed].some((other) => other !== cte && within(cte, other));

@@ -1,5 +1,5 @@
 import { portable, tokenize } from '../../sql/tokens.js';
-import { lineAt, findUnreadableReason } from './syntax/parse.js';
+import { findUnreadableReason, lineAt } from './syntax/parse.js';
 
 export interface Suppression {
   rule: string;

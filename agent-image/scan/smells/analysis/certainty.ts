@@ -3,6 +3,9 @@ import type { Model } from '../project/project.js';
 import { type Body, overlaps, type Span, within } from '../syntax/tree.js';
 import { findSelects } from '../syntax/walk.js';
 
+export const hasUnknownJinja = ({ gaps }: Model) => gaps.some(({ kind }) => kind === 'unknown');
+export const hasJinjaGap = ({ gaps }: Model, span: Span) => gaps.some((gap) => overlaps(gap, span));
+
 /** All the SQL in the span was parsed, though some values may be unknown. */
 export function isCertain({ gaps }: Model, span: Span): boolean {
   const isAround = (gap: Span) => within(span, gap) && gap.start < span.start;

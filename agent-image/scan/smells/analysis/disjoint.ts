@@ -1,7 +1,7 @@
 import type { Model } from '../project/project.js';
 import type { Body, Expr } from '../syntax/tree.js';
-import { unwrap, isOperator, isSameExpr, splitTerms } from '../syntax/walk.js';
-import { isCertain } from './certainty.js';
+import { isOperator, isSameExpr, splitTerms, unwrap } from '../syntax/walk.js';
+import { hasJinjaGap, isCertain } from './certainty.js';
 import { bodyBehind, isOptional, type Output, resolveOutputs, traceColumn } from './lineage.js';
 
 /** Something that holds for a column in every row: `=` one of `values`, `<` the value, `is null`. */
@@ -58,8 +58,7 @@ function findBounds(output: Output, model: Model): Bound[] {
     if (select.group?.style === 'sets' || !isCertain(model, { start: select.start, end: expr.end })) break;
     const value = literalValue(expr);
     if (value !== undefined) bounds.push({ operator: '=', values: [value] });
-    const isFixed =
-      select.where && !model.gaps.some(({ start, end }) => start < select.end && select.start < end);
+    const isFixed = select.where && !hasJinjaGap(model, select);
     for (const term of isFixed ? splitTerms(select.where) : []) {
       const [subject, ...operands] = term.args;
       if (term.kind !== 'operator' || !isSameExpr(subject, expr)) continue;

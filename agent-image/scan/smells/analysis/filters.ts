@@ -1,7 +1,7 @@
 import type { Model } from '../project/project.js';
 import type { RuleContext } from '../rule.js';
 import type { Body, Expr, Select } from '../syntax/tree.js';
-import { isOperator, walkExpr, findSelects, allTables, splitTerms } from '../syntax/walk.js';
+import { findTables, isOperator, splitTerms, walkExpr } from '../syntax/walk.js';
 import { traceColumn } from './lineage.js';
 
 /** From this many rows, reading a whole table is worth avoiding. */
@@ -46,9 +46,7 @@ export function isStored(column: Expr, select: Select, model: Model): boolean {
 }
 
 export function readsItself(body: Body, model: Model): boolean {
-  return findSelects(body)
-    .flatMap(allTables)
-    .some((table) => model.resolve(table) === model.relation);
+  return findTables(body).some((table) => model.resolve(table) === model.relation);
 }
 
 /** The filters that keep only what is newer than something in the model's own table. */

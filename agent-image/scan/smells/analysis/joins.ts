@@ -1,15 +1,17 @@
 import type { Model } from '../project/project.js';
 import type { RuleContext } from '../rule.js';
-import { type Body, type Expr, type Select, type FromTable, within } from '../syntax/tree.js';
+import { type Body, type Expr, type FromTable, type Select, within } from '../syntax/tree.js';
 import {
-  findColumns,
-  unwrap,
   allExprs,
-  isOperator,
-  walkExpr,
+  findColumns,
+  findOrder,
   findSelects,
-  allTables,
+  findTables,
+  isOperator,
   splitTerms,
+  unwrap,
+  walkExpr,
+  walkSelect,
 } from '../syntax/walk.js';
 import { isCertain, withTrailer } from './certainty.js';
 import { uniqueness } from './keys.js';
@@ -114,10 +116,8 @@ export function resolveColumns(table: FromTable, model: Model): string[] | undef
 
 /** Whether anything but its own condition may use a joined table's columns. */
 export function mayBeUsed({ select, table, join }: Joined, { model, bodies }: RuleContext): boolean {
-  const order = bodies.flatMap((body) =>
-    body.kind === 'query' && body.body === select ? (body.order ?? []) : [],
-  );
-  const end = order[0]?.end ?? select.end;
+  const order = findOrder(select, bodies);
+  const end = order?.end ?? select.end;
   if (!isCertain(model, withTrailer(model, { start: select.start, end }))) return true;
   const own = resolveColumns(table, model);
   const elsewhere = select.tables.flatMap((other) =>
@@ -130,18 +130,14 @@ export function mayBeUsed({ select, table, join }: Joined, { model, bodies }: Ru
   if (later.some((other) => other.join?.type.includes('natural') || other.join?.using?.some(mayOwn)))
     return true;
 
-  const exprs = [...allExprs(select), ...order.flatMap(({ keys }) => keys)].filter(
-    (expr) => expr !== join.on,
-  );
+  const exprs = [...allExprs(select), ...(order?.keys ?? [])].filter((expr) => expr !== join.on);
   const inner = findSelects(select).filter((each) => each !== select && !within(each, join));
   const counted = new Set(
     exprs.flatMap(walkExpr).flatMap(({ name, args }) => (name === 'count' ? args : [])),
   );
   const alias = table.alias;
   if (!alias && table.kind === 'macro') return true;
-  const aliases = findSelects(select)
-    .flatMap(allTables)
-    .map((each) => each.alias);
+  const aliases = findTables(select).map((each) => each.alias);
   const isOtherTable = (qualifier: string) => qualifier !== alias && aliases.includes(qualifier);
   const uses = (part: Expr, isOuter: boolean) => {
     if (part.kind === 'macro')
@@ -155,9 +151,6 @@ export function mayBeUsed({ select, table, join }: Joined, { model, bodies }: Ru
   };
   return (
     exprs.flatMap(walkExpr).some((part) => uses(part, true)) ||
-    inner
-      .flatMap(allExprs)
-      .flatMap(walkExpr)
-      .some((part) => uses(part, false))
+    inner.flatMap(walkSelect).some((part) => uses(part, false))
   );
 }

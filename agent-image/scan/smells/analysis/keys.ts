@@ -1,16 +1,16 @@
 // Whether a query can return duplicates. Each answer depends only on the query's inputs, so that rewrites compose.
 import type { Model } from '../project/project.js';
-import type { Body, Expr, SelectItem, Select, FromTable } from '../syntax/tree.js';
-import { findColumns, unwrap, isOperator, walkExpr, isSameExpr, splitTerms } from '../syntax/walk.js';
-import { hasCertainShape } from './certainty.js';
+import type { Body, Expr, FromTable, Select, SelectItem } from '../syntax/tree.js';
+import { findColumns, isOperator, isSameExpr, splitTerms, unwrap, walkExpr } from '../syntax/walk.js';
+import { hasCertainShape, hasJinjaGap } from './certainty.js';
 import {
   bodyBehind,
   hasAggregate,
   isConstant,
   isNonDeterministic,
   outputNames,
-  stepBack,
   resolveTable,
+  stepBack,
 } from './lineage.js';
 
 export interface Uniqueness {
@@ -211,7 +211,7 @@ function keepsFirstOfEach(
   const step = side && stepBack(side, select);
   const inner = step?.table === table ? step.output?.select : undefined;
   // Other filters may be conditional, but uniqueness depends on this one.
-  const isOptional = model.gaps.some(({ start, end }) => start < term.end && term.start < end);
+  const isOptional = hasJinjaGap(model, term);
   if (!inner || isOptional || !hasCertainShape(model, inner)) return false;
   const isPassed = (key: Expr) =>
     inner.items.some(

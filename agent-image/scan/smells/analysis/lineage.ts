@@ -1,5 +1,5 @@
 import { isAggregateName } from '../../../sql/aggregates.js';
-import type { Body, Expr, Select, FromTable } from '../syntax/tree.js';
+import type { Body, Expr, FromTable, Select } from '../syntax/tree.js';
 import { unwrap, walkExpr } from '../syntax/walk.js';
 
 /** An output column, and the SELECT that computes it or takes it from a table. */
@@ -14,6 +14,7 @@ const VOLATILE =
 
 const isAggregate = ({ kind, name, over }: Expr) => kind === 'call' && !over && isAggregateName(name);
 export const hasAggregate = (expr: Expr | undefined) => walkExpr(expr).some(isAggregate);
+export const readsAcrossRows = (expr: Expr) => walkExpr(expr).some((part) => part.over || isAggregate(part));
 
 /** It differs from call to call, or makes more than one row or column. */
 export function isNonDeterministic(expr: Expr): boolean {

@@ -1,10 +1,10 @@
-import { tagsOf } from '../../../sql/jinja-tags.js';
-import { parseModel, findUnreadableReason } from '../syntax/parse.js';
+import { splitAt, type Tag, tagsOf } from '../../../sql/jinja-tags.js';
+import { splice } from '../../../sql/tokens.js';
+import { findUnreadableReason, parseModel } from '../syntax/parse.js';
 import { calleeName, parseRef } from '../syntax/template.js';
 import type { FromTable } from '../syntax/tree.js';
-import { findSelects, allTables } from '../syntax/walk.js';
-import { inlineMacro, type Macro } from './macros.js';
-import { type Model, type ProjectRelation, createRelation } from './project.js';
+import { findTables } from '../syntax/walk.js';
+import { createRelation, type Inlined, type Model, type ProjectRelation } from './project.js';
 
 export interface ModelLookup {
   /** By a model's name, or by `source.table`. */
@@ -12,7 +12,7 @@ export interface ModelLookup {
   macros: Map<string, Macro>;
 }
 
-/** The model in a file, or why it cannot be read. */
+/** The model in a file, or why it cannot be read. A model that only calls a project macro has it inlined. */
 export function parseDbtModel(
   file: string,
   text: string,
@@ -50,12 +50,51 @@ function parseText(
     return relations.get(name);
   };
   // Without an alias, columns are qualified by the name that the `ref` renders as.
-  for (const table of findSelects(parsed.query).flatMap(allTables))
-    table.alias ??= resolve(table)?.location.table || undefined;
+  for (const table of findTables(parsed.query)) table.alias ??= resolve(table)?.location.table || undefined;
   const { start, end } = tags.find((tag) => calleeName(tag) === 'config') ?? {
     ...parsed.query,
     end: parsed.query.start,
   };
   const isWhole = ['table', 'view', 'ephemeral', 'dynamic_table'].includes(relation.materialized);
   return { ...parsed, relation, file, text, head: { start, end }, isWhole, resolve };
+}
+
+export interface Macro {
+  parameters: string[];
+  body: string;
+}
+
+export function parseMacros(text: string, tags: Tag[]): [string, Macro][] {
+  return tags.flatMap(({ statement, tokens: [name = '', ...rest], end }, at): [string, Macro][] => {
+    const close = statement === 'macro' && tags.slice(at).find((tag) => tag.statement === 'endmacro');
+    if (!close) return [];
+    const parameters = splitAt(',', rest.slice(1, -1)).map(([parameter = '']) => parameter);
+    return [[name, { parameters, body: text.slice(end, close.start) }]];
+  });
+}
+
+/** The text with the macro's body in place of its call. Only a bare `{{ parameter }}` is substituted. */
+function inlineMacro(
+  text: string,
+  tags: Tag[],
+  macros: Map<string, Macro>,
+): { text: string; inlined: Inlined } | undefined {
+  const call = tags.find((tag) => tag.statement === '' && macros.has(calleeName(tag)));
+  const macro = call && macros.get(calleeName(call));
+  if (!call || !macro) return undefined;
+  const values = new Map(
+    splitAt(',', call.tokens.slice(2, -1)).map((arg, at) =>
+      arg[1] === '=' ? [arg[0], arg.slice(2)] : [macro.parameters[at], arg],
+    ),
+  );
+  const uses = tagsOf(macro.body).flatMap(({ statement, tokens, start, end }) => {
+    const value = statement === '' && tokens.length === 1 ? values.get(tokens[0]) : undefined;
+    return value ? [{ start, end, text: `{{ ${value.join(' ')} }}` }] : [];
+  });
+  const body = `${splice(macro.body, uses)}\n`;
+  const { start, end } = call;
+  return {
+    text: splice(text, [{ start, end, text: body }]),
+    inlined: { macro: calleeName(call), start, end: start + body.length, length: end - start },
+  };
 }

@@ -4,11 +4,10 @@ import { isString, splitAt, tagsOf } from '../../../sql/jinja-tags.js';
 import { outputNames } from '../analysis/lineage.js';
 import type { ProjectFiles } from '../findings.js';
 import { findUnreadableReason } from '../syntax/parse.js';
-import { parseDbtModel } from './dbt-model.js';
-import { type Macro, parseMacros } from './macros.js';
-import { type Model, type ScannedProject, type ProjectRelation, createRelation } from './project.js';
-import { type Entry, declaredKeys, parseSchemaFile, parseYaml } from './schema-files.js';
-import { parseConfigCalls, ignoredRules, layersAlong, mergeLayers } from './settings.js';
+import { type Macro, parseDbtModel, parseMacros } from './dbt-model.js';
+import { createRelation, type Model, type ProjectRelation, type ScannedProject } from './project.js';
+import { declaredKeys, type Entry, parseSchemaFile, parseYaml } from './schema-files.js';
+import { ignoredRules, layersAlong, mergeLayers, parseConfigCalls } from './settings.js';
 
 const folders = z.array(z.string()).nonempty().optional().catch(undefined);
 const projectSchema = z.object({

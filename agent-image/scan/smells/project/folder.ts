@@ -4,9 +4,9 @@ import { outputNames } from '../analysis/lineage.js';
 import type { ProjectFiles } from '../findings.js';
 import { describeParseError, findUnreadableReason } from '../syntax/parse.js';
 import type { FromTable } from '../syntax/tree.js';
-import { findSelects, allTables } from '../syntax/walk.js';
-import { type Model, type ScannedProject, type ProjectRelation, createRelation } from './project.js';
-import { type ScriptStatement, parseStatements } from './statements.js';
+import { findTables } from '../syntax/walk.js';
+import { createRelation, type Model, type ProjectRelation, type ScannedProject } from './project.js';
+import { parseStatements, type ScriptStatement } from './statements.js';
 
 export function readFolderProject({ path, files }: ProjectFiles): ScannedProject {
   const byName = new Map<string, ProjectRelation[]>();
@@ -63,7 +63,7 @@ export function readFolderProject({ path, files }: ProjectFiles): ScannedProject
 
   for (const model of scripts.flatMap(({ read }) => (typeof read === 'string' ? [] : read))) {
     model.isWhole &&= writers.get(model.relation) === 1;
-    for (const parent of new Set(findSelects(model.query).flatMap(allTables).map(resolve))) {
+    for (const parent of new Set(findTables(model.query).map(resolve))) {
       if (!parent || parent === model.relation) continue;
       parent.readers.push(model.file);
       model.relation.parents.push(parent);

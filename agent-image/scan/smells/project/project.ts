@@ -1,6 +1,5 @@
 import type { Parsed } from '../syntax/parse.js';
-import type { Expr, Span, FromTable } from '../syntax/tree.js';
-import type { Inlined } from './macros.js';
+import type { Expr, FromTable, Span } from '../syntax/tree.js';
 
 /** Columns that a test declares unique together. */
 interface DeclaredKey {
@@ -30,6 +29,13 @@ export interface ProjectRelation {
 }
 
 export const COMPUTED = Symbol('computed');
+
+/** The position of a macro's body in the expanded text. */
+export interface Inlined extends Span {
+  macro: string;
+  /** The length of the call that it replaces. */
+  length: number;
+}
 
 /** A query that fills a relation. A file in a SQL folder may hold several. */
 export interface Model extends Parsed {

@@ -1,9 +1,9 @@
 import { isCertain, withTrailer } from '../analysis/certainty.js';
-import { hasTinySide, type Joined, findJoins, tableLabel, mayBeUsed } from '../analysis/joins.js';
+import { findJoins, hasTinySide, type Joined, mayBeUsed, tableLabel } from '../analysis/joins.js';
 import { matchesOnce } from '../analysis/keys.js';
-import { hasAggregate, resolveTable } from '../analysis/lineage.js';
+import { readsAcrossRows, resolveTable } from '../analysis/lineage.js';
 import type { SmellRule } from '../rule.js';
-import { walkExpr } from '../syntax/walk.js';
+import { findOrder, walkExpr } from '../syntax/walk.js';
 
 export const explodingJoin: SmellRule = {
   name: 'exploding-join',
@@ -28,9 +28,7 @@ export const explodingJoin: SmellRule = {
         };
         continue;
       }
-      const counts = select.items.some(
-        ({ expr }) => hasAggregate(expr) || walkExpr(expr).some(({ over }) => over),
-      );
+      const counts = select.items.some(({ expr }) => readsAcrossRows(expr));
       if (
         at.type !== 'inner' ||
         !select.distinct ||
@@ -40,10 +38,8 @@ export const explodingJoin: SmellRule = {
       )
         continue;
       const withoutFilter = { ...select, where: undefined };
-      const isSorted = context.bodies.some(
-        (body) => body.kind === 'query' && body.body === select && body.order,
-      );
-      if (isSorted || mayBeUsed({ ...joined, select: withoutFilter }, context)) continue;
+      if (findOrder(select, context.bodies) || mayBeUsed({ ...joined, select: withoutFilter }, context))
+        continue;
       yield {
         at,
         reason: `${name} only filters here: none of its columns is selected. The join makes a row for each match, and DISTINCT has to remove the duplicates.`,

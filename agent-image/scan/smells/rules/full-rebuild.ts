@@ -1,10 +1,10 @@
 import { isCertain } from '../analysis/certainty.js';
 import { LARGE_ROWS, looksLikeTime } from '../analysis/filters.js';
-import { hasAggregate } from '../analysis/lineage.js';
+import { readsAcrossRows } from '../analysis/lineage.js';
 import type { Model, ProjectRelation } from '../project/project.js';
 import type { SmellRule } from '../rule.js';
 import type { Body } from '../syntax/tree.js';
-import { allExprs, walkExpr } from '../syntax/walk.js';
+import { allExprs } from '../syntax/walk.js';
 
 export const fullRebuild: SmellRule = {
   name: 'full-rebuild',
@@ -38,9 +38,7 @@ function findCopiedRelation(body: Body, model: Model): ProjectRelation | undefin
   if (body.kind === 'query') return body.isLimited ? undefined : findCopiedRelation(body.body, model);
   if (body.kind !== 'select' || body.where || body.group || body.distinct || body.qualify) return undefined;
   const [first, ...joined] = body.tables;
-  const looksAcrossRows = allExprs(body).some(
-    (expr) => hasAggregate(expr) || walkExpr(expr).some(({ over }) => over),
-  );
+  const looksAcrossRows = allExprs(body).some(readsAcrossRows);
   if (!first || first.isReshaped || looksAcrossRows || joined.some(({ join }) => join?.type !== 'left'))
     return undefined;
   return first.query ? findCopiedRelation(first.query, model) : model.resolve(first);

@@ -1,5 +1,5 @@
 import { DAY_MS } from '../../../../lib/util/time.js';
-import { type WhereFilter, findFilters, isStored, looksLikeTime } from '../analysis/filters.js';
+import { findFilters, isStored, looksLikeTime, type WhereFilter } from '../analysis/filters.js';
 import { hasCommentOrJinja, matchCase, snippet, textAt } from '../edits.js';
 import { buildGuard } from '../guards.js';
 import type { Model } from '../project/project.js';

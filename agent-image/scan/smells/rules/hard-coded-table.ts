@@ -1,28 +1,25 @@
+import { hasUnknownJinja } from '../analysis/certainty.js';
 import { WAREHOUSE_TYPES } from '../../../../lib/warehouses/registry.js';
 import { snippet } from '../edits.js';
 import type { ProjectRelation } from '../project/project.js';
 import type { SmellRule } from '../rule.js';
 import type { FromTable } from '../syntax/tree.js';
-import { allTables } from '../syntax/walk.js';
+import { allTables, findCtes } from '../syntax/walk.js';
 
 const SYSTEM = ['information_schema', ...WAREHOUSE_TYPES.flatMap(({ systemSchemas }) => systemSchemas)];
 
 export const hardCodedTable: SmellRule = {
   name: 'hard-coded-table',
   summary: 'A dbt model hard-codes a table name instead of using `ref` or `source`.',
-  *find({ model, project, selects, bodies }) {
+  *find({ model, project, selects }) {
     if (project.kind !== 'dbt') return;
     // Some warehouses let a CTE read itself without RECURSIVE.
-    const notTables = [
-      'dual',
-      ...bodies.flatMap((body) => (body.kind === 'query' ? body.ctes.map(({ name }) => name) : [])),
-    ];
+    const notTables = ['dual', ...findCtes(model.query).map(({ name }) => name)];
     const uses = new Map<string, FromTable[]>();
     for (const table of selects.flatMap(allTables).toSorted((a, b) => a.start - b.start)) {
       // A bare name may be a CTE that a macro or another branch defines.
       const isBare =
-        table.parts.length === 1 &&
-        (notTables.includes(table.parts.join()) || model.gaps.some(({ kind }) => kind === 'unknown'));
+        table.parts.length === 1 && (notTables.includes(table.parts.join()) || hasUnknownJinja(model));
       if (table.kind !== 'name' || isBare || table.parts.slice(0, -1).some((part) => SYSTEM.includes(part)))
         continue;
       uses.set(table.parts.join('.'), [...(uses.get(table.parts.join('.')) ?? []), table]);
@@ -34,7 +31,7 @@ export const hardCodedTable: SmellRule = {
       // A `ref` to itself or to a model downstream would be a cycle.
       const intended =
         match && others.length === 0 && !descendsFrom(match, model.relation) ? match : undefined;
-      const keepsName = intended && model.gaps.every(({ kind }) => kind !== 'unknown');
+      const keepsName = intended && !hasUnknownJinja(model);
       const usual =
         match === model.relation
           ? 'Use `{{ this }}`.'

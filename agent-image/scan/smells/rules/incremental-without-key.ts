@@ -1,7 +1,8 @@
+import { hasUnknownJinja } from '../analysis/certainty.js';
 import { findWatermarks } from '../analysis/filters.js';
 import { snippet } from '../edits.js';
 import type { RuleContext, SmellRule } from '../rule.js';
-import { findColumns, walkExpr, allTables } from '../syntax/walk.js';
+import { allTables, findColumns, walkExpr } from '../syntax/walk.js';
 
 export const incrementalWithoutKey: SmellRule = {
   name: 'incremental-without-key',
@@ -30,8 +31,7 @@ function explainDuplicates(context: RuleContext): string | undefined {
   const watermarks = findWatermarks(context);
   const ownReads = selects.flatMap(allTables).filter((table) => model.resolve(table) === model.relation);
   // Any other read of its own table may be what prevents duplicates.
-  if (ownReads.length > watermarks.length || model.gaps.some(({ kind }) => kind === 'unknown'))
-    return undefined;
+  if (ownReads.length > watermarks.length || hasUnknownJinja(model)) return undefined;
   if (model.incremental.length === 0 && selects.every(({ where }) => !where))
     return 'Nothing filters its input, so each run adds every row again.';
   for (const { term, subject, operator, bound, query } of watermarks) {

@@ -3,7 +3,7 @@ import { joinColumns } from '../analysis/keys.js';
 import { bodyBehind, resolveTable } from '../analysis/lineage.js';
 import type { SmellRule } from '../rule.js';
 import type { FromTable } from '../syntax/tree.js';
-import { unwrap, isOperator } from '../syntax/walk.js';
+import { isOperator, unwrap } from '../syntax/walk.js';
 
 export const latestRowJoin: SmellRule = {
   name: 'latest-row-join',

@@ -2,7 +2,7 @@ import { isCertain, withTrailer } from '../analysis/certainty.js';
 import { hasCommentOrJinja, removeSpan } from '../edits.js';
 import type { RuleContext, SmellRule } from '../rule.js';
 import { type Body, type Expr, type QueryNode, within } from '../syntax/tree.js';
-import { walkBodies, unwrap, allExprs, walkExpr, allTables } from '../syntax/walk.js';
+import { allTables, findCtes, unwrap, walkBodies, walkSelect } from '../syntax/walk.js';
 
 const USES_INPUT_ORDER =
   /^(listagg|string_agg|group_concat|array_?agg|array_unique_agg|list|json_group_\w+|first|last|any_value|arbitrary|seq[1248]|nextval|array)$/;
@@ -19,9 +19,7 @@ export const needlessOrderBy: SmellRule = {
       // TOP and DISTINCT ON pick their rows by the sort.
       if (core.kind === 'select' && core.others.length > 0) continue;
       if (!isCertain(model, withTrailer(model, query.order)) || isOrderUsed(query, context)) continue;
-      const cte = bodies
-        .flatMap((body) => (body.kind === 'query' ? body.ctes : []))
-        .find((each) => each.query === query);
+      const cte = findCtes(model.query).find((each) => each.query === query);
       yield {
         at: query.order,
         about: query,
@@ -60,7 +58,7 @@ function isOrderUsed(sorted: QueryNode, { model, bodies, selects }: RuleContext)
     for (const select of selects) {
       if (allTables(select).some(({ query }) => query === body))
         carry(select, select.tables.length === 1 && !select.group && !select.distinct);
-      const calls = within(body, select) ? allExprs(select).flatMap(walkExpr) : [];
+      const calls = within(body, select) ? walkSelect(select) : [];
       if (calls.some((call) => isSensitive(call) && call.args.some(({ query }) => query === body)))
         return true;
     }
@@ -75,10 +73,7 @@ function isOrderUsed(sorted: QueryNode, { model, bodies, selects }: RuleContext)
     [...reached].some((body) => {
       if (own.includes(body)) return false;
       if (body.kind === 'query') return body.isLimited;
-      return (
-        body.kind === 'select' &&
-        (body.others.length > 0 || allExprs(body).flatMap(walkExpr).some(isSensitive))
-      );
+      return body.kind === 'select' && (body.others.length > 0 || walkSelect(body).some(isSensitive));
     })
   );
 }

@@ -8,7 +8,7 @@ import { buildUniquenessGuard } from '../guards.js';
 import type { Model } from '../project/project.js';
 import type { Hit, SmellRule } from '../rule.js';
 import type { Body, Compound } from '../syntax/tree.js';
-import { findSelects, allTables } from '../syntax/walk.js';
+import { findTables } from '../syntax/walk.js';
 
 /** Every pair of branches is compared. */
 const MAX_BRANCHES = 100;
@@ -31,12 +31,7 @@ export function checkUnion(compound: Compound, model: Model): Hit[] {
   if (!at || !last || branches.length > MAX_BRANCHES || !unions.every((each) => isCertain(model, each)))
     return [];
   // In a recursive CTE, UNION is what ends a cycle.
-  if (
-    findSelects(compound)
-      .flatMap(allTables)
-      .some(({ kind, query }) => kind === 'cte' && !query)
-  )
-    return [];
+  if (findTables(compound).some(({ kind, query }) => kind === 'cte' && !query)) return [];
   // A loop's branches were read once, and may run many times.
   if (
     model.gaps.some(

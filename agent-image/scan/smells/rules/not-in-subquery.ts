@@ -1,17 +1,17 @@
 import { isCertain } from '../analysis/certainty.js';
-import { matchCase, hasCommentOrJinja, snippet, textAt } from '../edits.js';
-import { isCorrelated, buildGuard } from '../guards.js';
+import { hasCommentOrJinja, matchCase, snippet, textAt } from '../edits.js';
+import { buildGuard, isCorrelated } from '../guards.js';
 import type { Model } from '../project/project.js';
 import type { Hit, SmellRule } from '../rule.js';
 import type { Expr, Select } from '../syntax/tree.js';
-import { allExprs, isOperator, walkExpr, splitTerms } from '../syntax/walk.js';
+import { isOperator, splitTerms, walkSelect } from '../syntax/walk.js';
 
 export const notInSubquery: SmellRule = {
   name: 'not-in-subquery',
   summary: 'NOT IN with a subquery has to allow for NULLs, and matches nothing once there is one.',
   *find({ model, selects }) {
     for (const select of selects)
-      for (const term of allExprs(select).flatMap(walkExpr)) {
+      for (const term of walkSelect(select)) {
         const negated = isOperator(term, 'not') && isOperator(term.args[0], 'in') ? term.args[0] : undefined;
         const [value, list] = (isOperator(term, 'not in') ? term : negated)?.args ?? [];
         if (!value || !list?.query) continue;

@@ -1,4 +1,4 @@
-import { hasTinySide, findJoins, tableLabel, linksTables, mayHaveKey } from '../analysis/joins.js';
+import { findJoins, hasTinySide, linksTables, mayHaveKey, tableLabel } from '../analysis/joins.js';
 import type { SmellRule } from '../rule.js';
 import { isSameExpr, splitTerms } from '../syntax/walk.js';
 

@@ -5,7 +5,7 @@ import { isConstant } from '../analysis/lineage.js';
 import { hasCommentOrJinja, removeSpan } from '../edits.js';
 import { buildUniquenessGuard } from '../guards.js';
 import type { SmellRule } from '../rule.js';
-import { isSameExpr } from '../syntax/walk.js';
+import { findOrder, isSameExpr } from '../syntax/walk.js';
 
 export const redundantGroupBy: SmellRule = {
   name: 'redundant-group-by',
@@ -20,8 +20,7 @@ export const redundantGroupBy: SmellRule = {
         expr.kind === 'column' ||
         isConstant(expr) ||
         (at.style === 'keys' && keys.some((key) => isSameExpr(key, expr)));
-      const isSorted = bodies.some((body) => body.kind === 'query' && body.body === select && body.order);
-      if (!items.every(isKey) || isSorted) continue;
+      if (!items.every(isKey) || findOrder(select, bodies)) continue;
       const shownKeys = items.filter(({ expr }) => keys.some((key) => isSameExpr(key, expr)));
       const proof = inputUniqueness(select, shownKeys, { model });
       if (!proof) continue;

@@ -2,7 +2,7 @@ import { findFilters, isStored, LARGE_ROWS, looksLikeTime, readsItself } from '.
 import { traceColumn } from '../analysis/lineage.js';
 import { isCorrelated } from '../guards.js';
 import type { SmellRule } from '../rule.js';
-import { walkExpr, findSelects, allTables } from '../syntax/walk.js';
+import { findTables, walkExpr } from '../syntax/walk.js';
 
 export const subqueryBound: SmellRule = {
   name: 'subquery-bound',
@@ -13,7 +13,7 @@ export const subqueryBound: SmellRule = {
       const query = walkExpr(bound).find((part) => part.query)?.query;
       if (!query || !operator.startsWith('>') || !looksLikeTime(subject.name) || isCorrelated(query))
         continue;
-      const tables = findSelects(query).flatMap(allTables);
+      const tables = findTables(query);
       if (!isStored(subject, select, model) || tables.length === 0) continue;
       const table = traceColumn(subject, select).at(-1)?.table;
       const rows = facts.rows?.get((table && model.resolve(table)?.name) ?? '');

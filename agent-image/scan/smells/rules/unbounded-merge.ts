@@ -1,6 +1,6 @@
-import { LARGE_ROWS, looksLikeTime, findWatermarks } from '../analysis/filters.js';
+import { findWatermarks, LARGE_ROWS, looksLikeTime } from '../analysis/filters.js';
 import { snippet } from '../edits.js';
-import type { RuleContext, Hit, SmellRule } from '../rule.js';
+import type { Hit, RuleContext, SmellRule } from '../rule.js';
 import { findColumns, isOperator, splitTerms } from '../syntax/walk.js';
 
 const CAVEAT =

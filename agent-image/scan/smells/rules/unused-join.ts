@@ -1,7 +1,7 @@
-import { type Joined, findJoins, tableLabel, mayBeUsed } from '../analysis/joins.js';
+import { findJoins, type Joined, mayBeUsed, tableLabel } from '../analysis/joins.js';
 import { joinColumns, matchesOnce } from '../analysis/keys.js';
 import { hasCommentOrJinja, removeSpan, textAt } from '../edits.js';
-import { type Guard, buildGuard } from '../guards.js';
+import { buildGuard, type Guard } from '../guards.js';
 import type { Model } from '../project/project.js';
 import type { SmellRule } from '../rule.js';
 

@@ -1,7 +1,7 @@
 import { isCertain } from '../analysis/certainty.js';
 import { resolveColumns, tableLabel } from '../analysis/joins.js';
 import type { SmellRule } from '../rule.js';
-import { findColumns, unwrap, allExprs, walkExpr } from '../syntax/walk.js';
+import { allExprs, findColumns, findCtes, unwrap, walkExpr } from '../syntax/walk.js';
 
 /** With fewer unused columns than this, naming the rest saves little. */
 const MIN_UNUSED = 8;
@@ -9,8 +9,8 @@ const MIN_UNUSED = 8;
 export const wideStarCte: SmellRule = {
   name: 'wide-star-cte',
   summary: 'A `select *` CTE is read more than once, by queries that name their columns.',
-  *find({ model, bodies, selects }) {
-    for (const cte of bodies.flatMap((body) => (body.kind === 'query' ? body.ctes : []))) {
+  *find({ model, selects }) {
+    for (const cte of findCtes(model.query)) {
       const core = unwrap(cte.query);
       if (core.kind !== 'select' || core.distinct || core.tables.length !== 1) continue;
       const [[from], star] = [

@@ -1,7 +1,7 @@
 import { type Tag, tagsOf } from '../../../sql/jinja-tags.js';
 import { codeTokens, portable } from '../../../sql/tokens.js';
 import { cursorOver } from './queries.js';
-import { render, type Rendering, ParseError } from './template.js';
+import { ParseError, render, type Rendering } from './template.js';
 import type { QueryNode } from './tree.js';
 import { findSelects } from './walk.js';
 

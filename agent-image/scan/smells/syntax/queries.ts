@@ -1,9 +1,9 @@
 import { identifierOf, type Token } from '../../../sql/tokens.js';
 import { Cursor, RESERVED } from './cursor.js';
-import { expression, open, sortKeys, parseWindow } from './expressions.js';
+import { expression, open, parseWindow, sortKeys } from './expressions.js';
 import { fromClause, parseRows } from './tables.js';
 import { MASK } from './template.js';
-import type { Body, Compound, Cte, Expr, SelectItem, QueryNode, Select } from './tree.js';
+import type { Body, Compound, Cte, Expr, QueryNode, Select, SelectItem } from './tree.js';
 
 export function cursorOver(tokens: Token[]): Cursor {
   return new Cursor(tokens, (c) => c.nested(() => parseQuery(c)));

@@ -1,4 +1,4 @@
-import type { Body, Expr, QueryNode, Select, FromTable } from './tree.js';
+import type { Body, Expr, FromTable, QueryNode, Select } from './tree.js';
 
 /** An expression and all its parts, without entering subqueries. */
 export function walkExpr(expr: Expr | undefined): Expr[] {
@@ -59,6 +59,15 @@ export function walkBodies(root: Body): Body[] {
 
 export function findSelects(root: Body): Select[] {
   return walkBodies(root).filter((body) => body.kind === 'select');
+}
+
+export const findTables = (root: Body) => findSelects(root).flatMap(allTables);
+export const findCtes = (root: Body) => walkBodies(root).flatMap((body) => ('ctes' in body ? body.ctes : []));
+export const walkSelect = (select: Select) => allExprs(select).flatMap(walkExpr);
+
+/** The ORDER BY that applies directly to a SELECT. */
+export function findOrder(select: Select, bodies: Body[]): QueryNode['order'] {
+  return bodies.find((body): body is QueryNode => body.kind === 'query' && body.body === select)?.order;
 }
 
 /** What is inside any brackets and WITH. */
