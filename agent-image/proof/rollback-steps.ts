@@ -1,5 +1,6 @@
 // What the rollback notes of every warehouse share.
 import type { RollbackStep } from '../../lib/contracts/proof.js';
+import type { RunSpec } from '../../lib/contracts/run-spec.js';
 import { preserveSandbox, resetSandbox } from '../sandbox/table-set.js';
 import { findTable, type Side, type Table, unlessSqlError, type Warehouse } from '../sandbox/warehouse.js';
 import type { Rewrite } from '../workspace.js';
@@ -28,6 +29,16 @@ export function listed(names: string[]): string {
 
 export function shellWord(text: string): string {
   return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}
+
+/** A dbt command for a person to run, with the failed run's target and variables. */
+export function formatDbtCommand(args: string[], { pipeline, failure }: RunSpec): string {
+  const { target = pipeline.target, vars = {} } = failure;
+  const flags = [
+    ...(target ? ['--target', target] : []),
+    ...(Object.keys(vars).length > 0 ? ['--vars', JSON.stringify(vars)] : []),
+  ];
+  return ['dbt', ...args, ...flags].map(shellWord).join(' ');
 }
 
 export function isStored(table: Table | undefined): table is Table & { isView: false } {

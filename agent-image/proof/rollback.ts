@@ -5,7 +5,7 @@ import { findTable } from '../sandbox/warehouse.js';
 import type { Rewrite, Rollback, RollbackContext } from '../workspace.js';
 import type { Effect, Evidence } from './evidence.js';
 import { loadPolicy } from './policy.js';
-import { isStored, listed, shellWord, toDo } from './rollback-steps.js';
+import { formatDbtCommand, isStored, listed, toDo } from './rollback-steps.js';
 
 /** What to do besides reverting the commit. The sandbox holds the candidate's build before and after. */
 export async function rollbackOf(evidence: Evidence): Promise<RollbackStep[]> {
@@ -66,15 +66,9 @@ function recomputeSteps(
   const warning = isRepair ? ' The old code will fail again until its cause is mended.' : '';
   if (stale.length === 0) return [{ text: `Run the whole pipeline on the reverted code.${warning}` }];
   const text = `Recompute on the reverted code, from the project's folder, in this order: ${namesIn(stale)}.${warning}`;
-  const { pipeline, failure } = workspace.job.spec;
   if (workspace.pipeline.kind === 'sql') return rollback.recomputeSteps(context, stale, text);
-  const target = failure.target ?? pipeline.target;
-  const words = [
-    ...stale.map(({ name }) => name),
-    ...(target ? ['--target', target] : []),
-    ...(Object.keys(failure.vars ?? {}).length > 0 ? ['--vars', JSON.stringify(failure.vars)] : []),
-  ];
-  return [{ text, command: `dbt build --select ${words.map(shellWord).join(' ')}` }];
+  const names = stale.map(({ name }) => name);
+  return [{ text, command: formatDbtCommand(['build', '--select', ...names], workspace.job.spec) }];
 }
 
 /** A run replaces a table, but only adds to these. */

@@ -27,6 +27,8 @@ export interface ErrorPatterns {
   position: (message: string) => string | undefined;
   /** The part that lists similar names. */
   suggestions?: RegExp;
+  /** Matches each name in a message, for a warehouse that does not quote them all. Global. */
+  names?: RegExp;
   /** A reported name, as a file would probably spell it. */
   asWritten?: (name: string, message: string) => string;
   /** For an error whose first line is not enough. */
@@ -71,6 +73,12 @@ export class ParsedError {
 
   get position(): string | undefined {
     return this.patterns.position(this.message);
+  }
+
+  /** The names in the summary, split at their dots. */
+  get names(): string[] {
+    const names = this.summary.match(this.patterns.names ?? /(?<=['"`])[\w.]+/g) ?? [];
+    return names.flatMap((name) => name.split('.'));
   }
 
   get suggestions(): string {

@@ -20,7 +20,7 @@ function engineOf(release: Release) {
     return shippedEngine(undefined, signal).finally(() => vi.stubEnv('MIDWATCH_DUCKDB', undefined));
   }
   const program = DBTS[release];
-  return dbtEngine({ program, python: join(dirname(program), 'python'), duckdb: '1.1' }, signal);
+  return dbtEngine({ program, python: join(dirname(program), 'python'), engines: { duckdb: '1.1' } }, signal);
 }
 
 /** Runs a script on a file as production would, and then a query. */

@@ -4,7 +4,7 @@ import type { Node } from '../../pipelines/graph.js';
 import { faultsOf } from '../../pipelines/pipeline.js';
 import { datasetOf, diff } from '../../proof/diff/diff.js';
 import { pairsOf } from '../../proof/diff/pairing.js';
-import { shellWord } from '../../proof/rollback-steps.js';
+import { formatDbtCommand } from '../../proof/rollback-steps.js';
 import { stored } from '../../sandbox/table-set.js';
 import { findTable, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { FailureContext } from '../playbooks/failure-context.js';
@@ -57,17 +57,12 @@ export async function fullRefresh(
       }),
     };
   }
-  const { target = job.spec.pipeline.target, vars = {} } = job.spec.failure;
-  const flags = [
-    ...(target ? ['--target', target] : []),
-    ...(Object.keys(vars).length > 0 ? ['--vars', JSON.stringify(vars)] : []),
-  ];
   const safeguard = workspace.rollback?.beforeFullRefresh?.(nodes.flatMap(({ relation }) => relation ?? []));
   const diagnosis = await repairTask.learn({
     ...facts,
     title: `Run a full refresh of ${names.join(', ')}`,
     evidence: ['In the sandbox, the unchanged code passes after this command.', ...facts.evidence],
-    command: ['dbt', 'run', '--full-refresh', '--select', ...names, ...flags].map(shellWord).join(' '),
+    command: formatDbtCommand(['run', '--full-refresh', '--select', ...names], job.spec),
     next_step: [safeguard, 'Run the command, then the pipeline. No code needs to change.']
       .filter(Boolean)
       .join(' '),

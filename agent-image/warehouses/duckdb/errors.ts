@@ -28,5 +28,6 @@ export const DUCKDB_ERRORS: ErrorPatterns = {
   ungroupedColumn: [/column "([^"]+)" must appear in the GROUP BY/],
   line: /\bLINE (\d+)/,
   position: (message) => /LINE \d+:.*\n *\^/.exec(message)?.[0].replace(/:.*\n/, ''),
+  names: /(?<=['"`]|with name )[\w.]+/g,
   suggestions: /(?:Did you mean|Candidate bindings:).*/,
 };

@@ -16,8 +16,8 @@ const built = (file: string) => pathToFileURL(join(packageRoot, 'dist', 'agent-i
 async function launch(body: string, request: Partial<RunRequest> = {}) {
   const program = `
     import { spawn } from 'node:child_process';
-    import { ipcChannel } from '${built('ipc-channel.js')}';
-    import { runStage } from '${built('run-stage.js')}';
+    import { ipcChannel } from '${built('stages/ipc-channel.js')}';
+    import { runStage } from '${built('stages/run-stage.js')}';
     const stage = process.argv[2];
     const run = async (job) => {
       const say = (data) => job.report({ type: 'progress', message: JSON.stringify(data) });

@@ -4,7 +4,6 @@ import { mayBeBadCommit } from '../../../proof/bad-commit.js';
 import { type Commit, describeCommit, suspectsOf, undone } from '../../../proof/breaking-commit.js';
 import { type Hunk, parseDiff } from '../../../repo/hunks.js';
 import type { Edits } from '../../../repo/repository.js';
-import type { ParsedError } from '../../../sandbox/errors.js';
 import { catchSqlError } from '../../../sandbox/warehouse.js';
 import type { FailureContext } from '../failure-context.js';
 import type { Playbook, PlaybookFix } from '../playbook.js';
@@ -74,11 +73,11 @@ export const badCommit: Playbook = {
               added &&
               (!fault.node ||
                 /\.sql$/i.test(file) ||
-                findErrorNames(context.error).some((name) => (added + removed).includes(name))),
+                context.error.names.some((name) => (added + removed).includes(name))),
           )
         : [];
     const mentions = ({ added, removed }: Hunk) =>
-      Number(findErrorNames(context.error).some((name) => splitWords(added + removed).includes(name)));
+      Number(context.error.names.some((name) => splitWords(added + removed).includes(name)));
     for (const { file, removed, added } of replaced
       .sort((a, b) => mentions(b) - mentions(a))
       .slice(0, MAX_HUNKS)) {
@@ -113,12 +112,6 @@ async function readHunks(
   return parseDiff(diffs).flatMap(({ file, hunks }) => (files.includes(file) ? hunks : []));
 }
 
-/** The names that an error quotes or calls unknown. */
-function findErrorNames(error: ParsedError): string[] {
-  const quotedNames = error.summary.match(/(?<=['"`]|with name )[\w.]+/g) ?? [];
-  return quotedNames.flatMap((name) => name.split('.'));
-}
-
 /** Finds a name added by the commit that does not exist, but is close to one that does. */
 async function findTypoFixes(context: FailureContext, hunks: Hunk[]): Promise<CommitFix[]> {
   const { repository } = context.workspace;
@@ -143,9 +136,7 @@ async function findTypoFixes(context: FailureContext, hunks: Hunk[]): Promise<Co
     ? [...suggested, ...inputs.flatMap(({ columns }) => columns.map(({ name }) => name))]
     : [...stems, ...splitWords(declared), ...suggested, ...context.tables.map(({ name }) => name)];
 
-  for (const typed of findErrorNames(error)
-    .filter((name) => !known.includes(name))
-    .toReversed()) {
+  for (const typed of error.names.filter((name) => !known.includes(name)).toReversed()) {
     const breaking = hunks.filter(({ added }) =>
       splitWords(added.toLowerCase()).includes(typed.toLowerCase()),
     );
