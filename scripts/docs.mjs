@@ -137,11 +137,12 @@ async function buildConfigurationBlocks(schemas) {
 function describeQuery(parameters = []) {
   const names = parameters
     .filter((parameter) => parameter.in === 'query')
-    .map(({ name, schema }) =>
-      schema.default === undefined
-        ? code(name)
-        : `${code(name)} (default ${schema.default}, at most ${schema.maximum})`,
-    );
+    .map(({ name, schema: { default: value, maximum } }) => {
+      const notes = [value !== undefined && `default ${code(value)}`, maximum && `at most ${maximum}`].filter(
+        Boolean,
+      );
+      return notes.length > 0 ? `${code(name)} (${notes.join(', ')})` : code(name);
+    });
   return names.length > 0 && `Query: ${names.join(', ')}`;
 }
 
