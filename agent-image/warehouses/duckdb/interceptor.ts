@@ -104,7 +104,7 @@ export class StatementInterceptor {
   explainLimit(error: string): string | undefined {
     const missing = /No files found that match the pattern "(.*)"/.exec(error)?.[1];
     if (missing !== undefined && !this.files.hasSearched(missing))
-      return `the sandbox copies only files with a literal path in SQL, and ${missing} is a computed path.`;
+      return `the sandbox copies only files with a literal path in SQL, and ${missing} is computed.`;
     if (missing !== undefined && !isAbsolute(missing) && this.hasSearchPath)
       return `the sandbox does not follow the profile's file_search_path, so it did not find ${missing}.`;
     const setting = /Cannot change configuration option "(\w+)"/.exec(error)?.[1];

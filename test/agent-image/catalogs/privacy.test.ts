@@ -31,7 +31,7 @@ async function shop(row_values?: 'withhold') {
     masker,
     query: (sql: string) =>
       masker.query(sql, {}).then((result) => formatRows(workspace.warehouse.dialect, result), messageOf),
-    errorOf: (sql: string) => workspace.warehouse.query(sql).then(() => '', messageOf),
+    catchError: (sql: string) => workspace.warehouse.query(sql).then(() => '', messageOf),
   };
 }
 
@@ -89,15 +89,15 @@ it('withholds every value but counts when configured to', async () => {
 });
 
 it("masks a build's error only when it quotes a personal value", async () => {
-  const { workspace, errorOf } = await shop();
-  const masked = async (sql: string) => maskError(workspace, graph, await errorOf(sql));
+  const { workspace, catchError } = await shop();
+  const masked = async (sql: string) => maskError(workspace, graph, await catchError(sql));
   expect(await masked('select upper(who)::int from raw')).not.toMatch(/zelda|quill/i);
   expect(await masked('select left(who, 5)::date from raw')).not.toMatch(/zelda/i);
   expect(await masked('select city::int from raw')).toContain("'Leeds'");
 });
 
 it("takes the values out of the warehouse's errors, and leaves the names", async () => {
-  const { workspace, errorOf } = await shop();
+  const { workspace, catchError } = await shop();
   const duplicate = 'create table k (id int primary key); insert into k select id from raw, range(2)';
   const errors = [await workspace.warehouse.run(duplicate).then(() => '', messageOf)];
   for (const value of [
@@ -109,9 +109,9 @@ it("takes the values out of the warehouse's errors, and leaves the names", async
     'error(who)',
     'who::json',
   ])
-    errors.push(await errorOf(`select ${value} from raw`));
+    errors.push(await catchError(`select ${value} from raw`));
   for (const error of errors)
     expect(withoutLiterals(error)).toMatch(/^(?![^]*(Zelda|Quill|4711))[\w ]+ Error: /);
-  for (const error of [await errorOf('select nome from raw'), 'Got 3 results, configured to fail if != 0'])
+  for (const error of [await catchError('select nome from raw'), 'Got 3 results, configured to fail if != 0'])
     expect(withoutLiterals(error)).toBe(error);
 });

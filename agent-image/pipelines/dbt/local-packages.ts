@@ -1,1 +1,0 @@
-export { linkLocalPackages } from './packages.js';
