@@ -143,7 +143,10 @@ test('`midwatch demo --serve` shows its runs with no key, until it is stopped', 
   await vi.waitUntil(() => output.stdout.includes('Ctrl-C') || child.exitCode !== null, { timeout: 120_000 });
   expect(child.exitCode, output.stderr).toBeNull();
   const url = /runs are at (\S+)/.exec(output.stdout)?.[1] ?? '';
-  expect(await (await fetch(url)).text()).toMatch(/Needs a person[^]*Merged/);
+  const list = await (await fetch(url)).text();
+  expect(list).toMatch(/Needs a person[^]*Merged/);
+  const fix = /Merged[^]*?href="\/runs\/(\w+)"/.exec(list)?.[1];
+  expect(await (await fetch(`${url}/${fix}`)).text()).toMatch(/id="diff"[^]*<del>[^]*<ins>/);
   child.kill('SIGINT');
   expect((await done).code).toBe(0);
 });
