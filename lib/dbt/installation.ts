@@ -30,7 +30,6 @@ export interface DbtInstallation {
   core?: string;
   /** The versions of the embedded engines there, by Python package. */
   engines: Record<string, string>;
-  duckdb?: string;
 }
 
 /** Refuses dbt 2, whose own engine would run statements that midwatch never sees. */
@@ -46,7 +45,7 @@ export async function findDbt(env = process.env): Promise<DbtInstallation> {
   });
   const unsupported = [dbt, core].find((version) => version && isAtLeastVersion(version, '2'));
   if (unsupported) throw new UsageError(`${program} is dbt 2 (${unsupported}). ${DBT_ADVICE}`);
-  return { program, python, core, engines, ...engines };
+  return { program, python, core, engines };
 }
 
 async function findProgram(env: NodeJS.ProcessEnv) {

@@ -12,7 +12,6 @@ import { checkGit } from './checks/git.js';
 import { checkGithub } from './checks/github.js';
 import { checkSlack } from './checks/slack.js';
 import { checkStore } from './checks/store.js';
-import { WAREHOUSE_CHECKS } from '../warehouses/registry.js';
 
 const listChecks = (warehouseChecks: Record<string, Check>): Record<string, Check> => ({
   config: checkConfig,
@@ -33,7 +32,7 @@ export type Result = CheckResult & { check: string };
 export async function examine(
   configPath: string | undefined,
   options: Omit<Deployment, 'config' | 'pipelines'>,
-  warehouseChecks: Record<string, Check> = WAREHOUSE_CHECKS,
+  warehouseChecks: Record<string, Check>,
 ): Promise<Result[]> {
   const config = await loadConfig(configPath).catch(messageOf);
   const results =

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { openWarehouse } from '../../../agent-image/warehouses/duckdb/doctor.js';
+import { openWarehouse } from '../../../agent-image/stages/check-warehouse.js';
 import { modelId } from '../../../agent-image/agent/models.js';
 import { loadConfig } from '../../../orchestrator/config/config.js';
 import { checkAnthropic } from '../../../orchestrator/doctor/checks/anthropic.js';
