@@ -20,11 +20,11 @@ const tables = (rows) => `
   create table shuffled as from after order by hash(id);
   checkpoint`;
 
-async function timesFor(rows) {
+async function timeDiffs(rows) {
   rmSync(FILE, { force: true });
   const session = await Session.open(FILE, new AbortController().signal);
   await session.run(tables(rows));
-  // As the proof's own connection has it.
+  // The same setting as the proof's connection.
   await session.run("set disabled_optimizers = 'common_subexpressions'");
   const warehouse = { dialect: duckdbDialect, query: (sql) => session.query(sql) };
   const [before, after, shuffled] = [
@@ -58,8 +58,8 @@ function reladiff(columns) {
   );
 }
 
-const small = await timesFor(1e6);
-const { times, columns } = await timesFor(1e7);
+const small = await timeDiffs(1e6);
+const { times, columns } = await timeDiffs(1e7);
 atMost(4, 'diff of 10M rows, to hashing both tables', times[0], times[1]);
 atMost(4, 'the same with one side shuffled', times[2], times[3]);
 atMost(1.5, 'the same, to ten diffs of 1M rows', times[0], 10 * small.times[0]);

@@ -3,16 +3,16 @@ import type { RollbackStep } from '../../lib/contracts/proof.js';
 import { count } from '../../lib/util/text.js';
 import type { Node } from '../pipelines/graph.js';
 import type { Build } from '../pipelines/pipeline.js';
-import { rowsIn, stored } from '../proof/comparison.js';
 import { diff, isSame } from '../proof/diff/diff.js';
-import { findTable, unlessSqlError } from '../sandbox/warehouse.js';
 import { pathspec } from '../repo/repository.js';
+import { loadTables, type TableSet } from '../sandbox/table-set.js';
+import { unlessSqlError } from '../sandbox/warehouse.js';
 import type { Workspace } from '../workspace.js';
 import type { MergedChange } from './merged-change.js';
 
 const MAX_COMPARED = 50;
 
-/** What a revert leaves to do. The sandbox must hold `build`, which has the fix. */
+/** The steps that remain after a revert. `build` has just run, and includes the fix. */
 export async function recoveryOf(
   workspace: Workspace,
   build: Build,
@@ -34,50 +34,57 @@ export async function recoveryOf(
       .filter(({ kind, owner }) => kind === 'exposure' || (kind === 'model' && owner))
       .map(({ name, owner = '' }) => [name, owner] as const),
   ]);
-  const told = [...readers].map(([name, owner]) => `${name} (${owner || 'no owner'})`);
+  const toNotify = [...readers].map(([name, owner]) => `${name} (${owner || 'no owner'})`);
   const { owner } = workspace.job.spec.pipeline;
+  const production = await loadTables(workspace.warehouse, 'production');
   return [
-    { text: await travelOf(workspace, build, models) },
-    ...(await laterWrites(workspace, earlier, models, change)).map((text) => ({ text })),
+    { text: await describeDeployment(workspace, production, build, models) },
+    ...(await describeLaterWrites(workspace, production, earlier, models, change)).map((text) => ({ text })),
     ...rollback.filter(({ purpose }) => purpose === 'restore'),
     {
       text: `Recompute, in this order: ${models.map(({ name }) => name).join(', ') || 'the whole pipeline'}.`,
     },
     ...rollback.filter(({ purpose }) => purpose === 'recompute'),
     {
-      text: `Tell ${[owner ?? "the pipeline's owner", ...told].join(', and those who rely on ')}. No restore recalls what was exported.`,
+      text: `Notify ${[owner ?? "the pipeline's owner", ...toNotify].join(', and the users of ')}. A restore cannot undo exports.`,
     },
   ];
 }
 
-async function travelOf({ warehouse, job }: Workspace, { results }: Build, models: Node[]): Promise<string> {
-  const [production, sandbox] = [await warehouse.tables('production'), await warehouse.tables('sandbox')];
+async function describeDeployment(
+  { warehouse, job }: Workspace,
+  production: TableSet,
+  { results }: Build,
+  models: Node[],
+): Promise<string> {
+  const sandbox = await loadTables(warehouse, 'sandbox');
   const [same, other]: [string[], string[]] = [[], []];
   for (const node of models.slice(0, MAX_COMPARED)) {
-    const [live, built] = [findTable(production, node.relation), findTable(sandbox, node.relation)];
+    const [live, built] = [production.find(node.relation), sandbox.find(node.relation)];
     if (!live || !built || results.get(node.id)?.status !== 'pass') continue;
     const found = await unlessSqlError(
-      diff(warehouse, stored(warehouse, 'production', live), stored(warehouse, 'sandbox', built), node.keys),
+      diff(warehouse, production.dataset(live), sandbox.dataset(built), node.keys),
     );
     (found && isSame(found) ? same : other).push(node.name);
   }
   const runs = job.spec.merge?.production_runs;
   return [
-    'How far the fix has travelled:',
+    'Deployment status of the fix:',
     runs === undefined
       ? 'no production run is on record.'
       : `production has reported ${count(runs, 'run')} since the merge.`,
-    same.length > 0 && `Production holds exactly what the fixed code builds in ${same.join(', ')}.`,
+    same.length > 0 && `Production matches the fixed code's output in ${same.join(', ')}.`,
     other.length > 0 &&
-      `It holds something else in ${other.join(', ')}: the fix has not run there, or the inputs have moved since.`,
+      `It differs in ${other.join(', ')}: the fix has not run there, or the inputs have changed since.`,
   ]
     .filter(Boolean)
     .join(' ');
 }
 
-/** A restore goes back to before the fix, so it takes everything since with it. */
-async function laterWrites(
-  { warehouse, repository, base, job }: Workspace,
+/** A restore goes back to before the fix, so it also loses every later write. */
+async function describeLaterWrites(
+  { repository, base, job }: Workspace,
+  production: TableSet,
   earlier: Earlier,
   models: Node[],
   { id }: MergedChange,
@@ -87,7 +94,7 @@ async function laterWrites(
     const rows =
       materialization === 'view'
         ? null
-        : await rowsIn(warehouse, 'production', models.find((node) => node.name === name)?.relation);
+        : await production.countRows(models.find((node) => node.name === name)?.relation);
     if (rows !== null && rows_after !== null && rows > rows_after)
       grown.push(`${count(rows - rows_after, 'row')} in ${name}`);
   }
@@ -99,7 +106,7 @@ async function laterWrites(
       ? await repository.git('log', '-10', '--format=%h ("%s", by %an)', `${id}..${base}`, '--', ...files)
       : '';
   return [
-    `A restore undoes every write since the fix was deployed${losses.length > 0 ? `, including ${losses.join(', ')}` : ''}. Recomputing brings back only what the inputs still hold.`,
+    `A restore undoes every write since the fix was deployed${losses.length > 0 ? `, including ${losses.join(', ')}` : ''}. Recomputing brings back only what the inputs still have.`,
     ...(commits
       ? [`These later commits stay, and may rely on the fix: ${commits.trim().split('\n').join(', ')}.`]
       : []),

@@ -6,7 +6,7 @@ import { Prover, type ProofResult } from '../proof/prove.js';
 import type { Revision } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
 
-/** Undoing a fix often brings its failure back. That is for a person to weigh, and no reason to withhold the revert. */
+/** Reverting a fix often brings its failure back. That needs a person's review, but does not block the revert. */
 export class Reversal extends Task {
   private readonly prover: Prover;
 
@@ -16,15 +16,15 @@ export class Reversal extends Task {
   }
 
   protected async measure(revision: Revision): Promise<ProofResult> {
-    const trial = await this.prover.prove(revision);
-    const findings = trial.proof.findings.map((finding) =>
+    const result = await this.prover.prove(revision);
+    const findings = result.proof.findings.map((finding) =>
       finding.verdict === 'block'
         ? { ...finding, verdict: 'needs_human' as const, message: `With the revert, ${finding.message}` }
         : finding,
     );
     return {
-      ...trial,
-      proof: { ...trial.proof, findings, verdict: worstOf(findings.map(({ verdict }) => verdict)) },
+      ...result,
+      proof: { ...result.proof, findings, verdict: worstOf(findings.map(({ verdict }) => verdict)) },
     };
   }
 }

@@ -14,12 +14,12 @@ export interface Commit {
   files: string[];
 }
 
-/** In words, for a diagnosis. */
+/** Its short id, subject and author. */
 export function describeCommit({ id, author, subject }: Commit): string {
   return `${id.slice(0, 7)} ("${subject}", by ${author})`;
 }
 
-async function commitsIn(
+async function loadCommits(
   { repository, base }: Workspace,
   path: string,
   ...filters: string[]
@@ -45,16 +45,16 @@ async function commitsIn(
   });
 }
 
-/** The latest commit to put this text into the file, or take it out. */
+/** The latest commit that added this text to the file, or removed it. */
 export async function commitThatWrote(
   workspace: Workspace,
   file: string,
   text: string,
 ): Promise<Commit | undefined> {
-  return (await commitsIn(workspace, file, `-S${text}`))[0];
+  return (await loadCommits(workspace, file, `-S${text}`))[0];
 }
 
-/** A commit that moves a submodule's pin changes the files inside, where both pinned commits are here to compare. */
+/** A commit that moves a submodule's pin changes the files inside, if both pinned commits were fetched. */
 async function withMovedPins(repository: Repository, base: Revision, commit: Commit): Promise<Commit> {
   const moved = (await repository.submodules(base)).filter(({ path }) => commit.files.includes(path));
   if (moved.length === 0) return commit;
@@ -69,7 +69,7 @@ async function withMovedPins(repository: Repository, base: Revision, commit: Com
 
 /** The recent commits most likely to have caused a fault, likeliest first. */
 export async function suspectsOf(workspace: Workspace, build: Build, fault: Fault): Promise<Commit[]> {
-  const commits = await commitsIn(workspace, workspace.job.spec.pipeline.path);
+  const commits = await loadCommits(workspace, workspace.job.spec.pipeline.path);
   const upstream = build.graph.upstream(fault.node ? [fault.node] : []).map(({ file }) => file);
   const isModel = (file: string) =>
     build.graph.nodes.some((node) => node.file === file && node.kind === 'model');
@@ -79,7 +79,7 @@ export async function suspectsOf(workspace: Workspace, build: Build, fault: Faul
   for (const logged of commits) {
     const commit = await withMovedPins(workspace.repository, workspace.base, logged);
     const code = commit.files.filter((file) => /\.(sql|ya?ml|csv|py)$/i.test(file));
-    // A macro or a setting can break any model. Another model can break only what reads it.
+    // A macro or a setting can break any model. Another model can break only those downstream.
     const nearness = Math.max(
       0,
       ...code.map((file) => (file === fault.file ? 3 : upstream.includes(file) ? 2 : isModel(file) ? 0 : 1)),
@@ -98,7 +98,7 @@ export async function suspectsOf(workspace: Workspace, build: Build, fault: Faul
     .map(({ commit }) => commit);
 }
 
-/** The revision without one commit, and with all that came after it. Where those collide, the file goes back whole. */
+/** Reverts one commit and keeps the later ones. On a conflict, the whole file goes back to before that commit. */
 export async function undone(
   { repository }: Workspace,
   revision: Revision,
@@ -111,7 +111,7 @@ export async function undone(
     );
     const isMergeable = before !== undefined && after !== undefined && now !== undefined;
     const text = isMergeable ? await repository.merge(now, after, before) : undefined;
-    // A file that was not UTF-8 would come back with letters lost.
+    // A file that was not UTF-8 would lose characters.
     const isLossy = (text ?? before)?.includes('\uFFFD') && !now?.includes('\uFFFD');
     if (!isLossy) edits.set(file, text ?? before ?? null);
   }

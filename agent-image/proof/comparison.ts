@@ -1,92 +1,60 @@
 import type { TableChange } from '../../lib/contracts/proof.js';
 import type { Node } from '../pipelines/graph.js';
-import { rowsIn, stored } from '../sandbox/table-set.js';
+import { rowsIn, stored, type TableSet } from '../sandbox/table-set.js';
+import { type Column, unlessSqlError } from '../sandbox/warehouse.js';
 import { sameName } from '../sql/names.js';
-import {
-  type Column,
-  findTable,
-  type Table,
-  unlessSqlError,
-  type Warehouse,
-} from '../sandbox/warehouse.js';
-import type { Baseline } from './baseline.js';
-import type { Candidate } from './candidate.js';
+import type { ProofContext } from './context.js';
 import { datasetOf, type Diff, diff, isSame } from './diff/diff.js';
 import { pairsOf } from './diff/pairing.js';
-import { segmentOf, totalsOf } from './diff/summary.js';
-
-/** What every part of a measurement works from. */
-export interface ProofContext {
-  warehouse: Warehouse;
-  baseline: Baseline;
-  candidate: Candidate;
-  production: Table[];
-  earlier: Table[];
-  /** Whether a table is small enough for the policy's budget. */
-  fits: (rows: number) => boolean;
-  mayShow: (node: Node, column: string) => boolean;
-}
+import { findSegment, queryTotals } from './diff/summary.js';
 
 export interface Comparison {
   node: Node;
   change: TableChange;
-  /** Both sides were built from the same inputs, so every difference is the change's. */
+  /** Both sides were built from the same inputs, so the change caused every difference. */
   isExact: boolean;
   diff?: Diff;
 }
 
 export { rowsIn, stored };
 
-/** Production's table against the candidate's. An incremental one is rebuilt, since its old rows agree by default. */
-export async function againstProduction(
-  bench: ProofContext,
+/** Production's table against the candidate's. An incremental one is rebuilt, since its old rows would always match. */
+export async function diffWithProduction(
+  context: ProofContext,
   node: Node,
-  side: 'production' | 'earlier' = 'production',
+  production: TableSet = context.production,
 ): Promise<Diff | undefined> {
-  const { warehouse, candidate, fits } = bench;
-  const [before, after] = [findTable(bench[side], node.relation), findTable(candidate.tables, node.relation)];
-  if (!before || before.isView || !after || !fits((await rowsIn(warehouse, side, before)) ?? 0))
+  const { warehouse, candidate, budget } = context;
+  const [before, after] = [production.find(node.relation), candidate.find(node.relation)];
+  if (!before || before.isView || !after || ((await production.countRows(before)) ?? 0) > budget.max_rows)
     return undefined;
   const rebuilt =
     node.materialization === 'incremental' &&
     node.sql &&
     (await unlessSqlError(datasetOf(warehouse, node.sql)));
   return unlessSqlError(
-    diff(
-      warehouse,
-      stored(warehouse, side, before),
-      rebuilt || stored(warehouse, 'sandbox', after),
-      node.keys,
-    ),
+    diff(warehouse, production.dataset(before), rebuilt || candidate.dataset(after), node.keys),
   );
 }
 
-/** Compares one table with the best baseline that there is for it. */
-export async function compare(bench: ProofContext, node: Node, unstable: string[] = []): Promise<Comparison> {
-  const { warehouse, baseline, candidate, fits } = bench;
-  const [before, after] = [
-    findTable(baseline.tables, node.relation),
-    findTable(candidate.tables, node.relation),
-  ];
-  const [rows_before, rows_after] = [
-    await rowsIn(warehouse, baseline.side, before),
-    await rowsIn(warehouse, 'sandbox', after),
-  ];
-  const isFresh =
-    baseline.fresh.has(node.id) && before && after && fits(Math.max(rows_before ?? 0, rows_after ?? 0));
+/** Compares one table with the baseline's, or with production's if the baseline did not build it. */
+export async function compare(
+  context: ProofContext,
+  node: Node,
+  unstable: string[] = [],
+): Promise<Comparison> {
+  const { warehouse, baseline, candidate, budget } = context;
+  const [before, after] = [baseline.find(node.relation), candidate.find(node.relation)];
+  const [rows_before, rows_after] = [await baseline.countRows(before), await candidate.countRows(after)];
+  const isInBudget = Math.max(rows_before ?? 0, rows_after ?? 0) <= budget.max_rows;
   // A view can be built and still fail when it is read.
-  const exact = isFresh
-    ? await unlessSqlError(
-        diff(
-          warehouse,
-          stored(warehouse, baseline.side, before),
-          stored(warehouse, 'sandbox', after),
-          node.keys,
-          unstable,
-        ),
-      )
-    : undefined;
-  const found = exact ?? (await againstProduction(bench, node));
+  const exact =
+    baseline.built.has(node.id) && before && after && isInBudget
+      ? await unlessSqlError(
+          diff(warehouse, baseline.dataset(before), candidate.dataset(after), node.keys, unstable),
+        )
+      : undefined;
+  const found = exact ?? (await diffWithProduction(context, node));
 
   const [old, now] = [before?.columns ?? [], after?.columns ?? []];
   const missing = (from: Column[], others: Column[]) =>
@@ -104,11 +72,12 @@ export async function compare(bench: ProofContext, node: Node, unstable: string[
     ),
     unstable: unstable.length > 0 ? unstable : undefined,
   };
-  if (found) Object.assign(change, await described(bench, node, found, exact ? baseline.side : 'production'));
+  if (found)
+    Object.assign(change, await summarizeDiff(context, node, found, exact ? baseline.side : 'production'));
   return { node, change, isExact: exact !== undefined, diff: found };
 }
 
-async function described(
+async function summarizeDiff(
   { warehouse, mayShow }: ProofContext,
   node: Node,
   found: Diff,
@@ -123,12 +92,12 @@ async function described(
     shared: { key, rows: rowsBefore - removed, changed: columns },
     duplicates: duplicates.before + duplicates.after > 0 ? { key, ...duplicates } : undefined,
     totals: isChanged
-      ? (await totalsOf(warehouse, found))?.filter(({ column }) => mayShow(node, column))
+      ? (await queryTotals(warehouse, found))?.filter(({ column }) => mayShow(node, column))
       : undefined,
-    // Against older data, it would only find the night's rows.
+    // Against older data, it would only find the newly loaded rows.
     segment:
       isChanged && baseline !== 'production'
-        ? await segmentOf(warehouse, found, (column) => mayShow(node, column))
+        ? await findSegment(warehouse, found, (column) => mayShow(node, column))
         : undefined,
   };
 }

@@ -2,12 +2,11 @@ import { UsageError } from '../../lib/util/errors.js';
 import { didYouMean } from '../../lib/util/text.js';
 import { Lineage, ROWS } from '../lineage/lineage.js';
 import { readsOf } from '../lineage/reads.js';
-import type { Graph } from '../pipelines/graph.js';
 import { sameRelation } from '../sql/names.js';
 import type { Workspace } from '../workspace.js';
-import { lineageFromCode } from './without-data.js';
+import { inferLineage } from './without-data.js';
 
-export async function compiledProject({ warehouse, pipeline, base }: Workspace) {
+export async function compileProject({ warehouse, pipeline, base }: Workspace) {
   const build = await pipeline.compile(base);
   if (build.fatal)
     throw new UsageError(
@@ -16,19 +15,20 @@ export async function compiledProject({ warehouse, pipeline, base }: Workspace) 
   return build;
 }
 
-/** Everything that reads a table, or that one of its columns reaches. */
+/** The models and consumers downstream of a table, or of one of its columns. */
 export async function downstreamOf(workspace: Workspace, name: string, column?: string) {
   const { warehouse, job, catalog } = workspace;
-  const build = await compiledProject(workspace);
+  const build = await compileProject(workspace);
   const { graph } = build;
   const lineage = job.spec.without_data
-    ? lineageFromCode(build, build)
+    ? inferLineage(build, build)
     : new Lineage(graph, await warehouse.tables('production'));
-  const node = graph.find(name) ?? refuse(`There is no ${name}.`, name, namesIn(graph));
+  const names = graph.nodes.filter(({ kind }) => kind !== 'test').map((each) => each.name);
+  const node = graph.find(name) ?? failUnknown(`There is no ${name}.`, name, names);
   const known = lineage.columnsOf(node);
   const wanted = column?.toLowerCase();
   if (wanted && known.length > 0 && !known.includes(wanted))
-    refuse(
+    failUnknown(
       job.spec.without_data
         ? `The code names no column ${column} of ${node.name}.`
         : `${node.name} has no column ${column}.`,
@@ -89,10 +89,6 @@ export async function downstreamOf(workspace: Workspace, name: string, column?: 
   return { name: node.name, column: wanted, models, consumers, unchecked };
 }
 
-function namesIn({ nodes }: Graph): string[] {
-  return nodes.filter(({ kind }) => kind !== 'test').map(({ name }) => name);
-}
-
-function refuse(problem: string, typed: string, known: string[]): never {
+function failUnknown(problem: string, typed: string, known: string[]): never {
   throw new UsageError(problem + didYouMean(typed, known));
 }

@@ -1,17 +1,18 @@
 import type { TableChange } from '../../lib/contracts/proof.js';
-import type { Graph, Node } from '../pipelines/graph.js';
-import type { Revision } from '../repo/repository.js';
-import type { Workspace } from '../workspace.js';
 import type { Lineage } from '../lineage/lineage.js';
+import type { Node } from '../pipelines/graph.js';
+import type { Revision } from '../repo/repository.js';
+import type { TableSet } from '../sandbox/table-set.js';
+import type { Workspace } from '../workspace.js';
 
-/** What a policy's rules can ask about. */
+/** The conditions that a policy's rules can match. */
 export const CONDITIONS = {
   new_duplicate_keys: 'A key that was unique now repeats.',
-  lost_rows: 'Rows no longer arrive, and they are not exact copies of rows that do.',
+  lost_rows: 'Rows are lost, and they are not exact copies of remaining rows.',
   added_rows: 'The change adds rows.',
   changed_values: 'The change alters values.',
   new_nulls: 'Values become NULL, or a column that had no NULL gains some.',
-  masked_values: 'Real values are blanked, or a constant stands in for them.',
+  masked_values: 'Real values are replaced by NULL or a constant.',
   lost_columns: 'A table that people read loses a column.',
   added_columns: 'A table gains a column.',
   retyped_column: "A column's type changes.",
@@ -29,10 +30,10 @@ export const CONDITIONS = {
   unchecked_build: 'With no warehouse, the change was not built.',
   redefined_term: "A glossary term's definition is changed or removed.",
   unstated_redefinition: "A column's values change, and the term or description that defines it does not.",
-  still_fails: 'A model or test still fails, for a cause that the change does not reach.',
-  edited_policy: 'The change edits the policy. The old one judged it.',
+  still_fails: 'A model or test still fails, for a cause unrelated to the change.',
+  edited_policy: 'The change edits the policy. The verdict uses the old one.',
   broken_consumer: "A consumer's column is gone, or its saved query no longer runs.",
-  catalog_gap: 'The catalog could not tell in full who reads what the change alters, or what it means.',
+  catalog_gap: 'The catalog could not list all readers or glossary terms of the changed tables.',
   unowned_consumer: 'An affected consumer has no owner.',
   contradicted_declaration: "A consumer's own queries read a column that it does not declare.",
 } as const;
@@ -41,37 +42,47 @@ export type Condition = keyof typeof CONDITIONS;
 /** One thing that was measured. The policy decides what it means. */
 export interface Fact {
   condition: Condition;
-  /** A whole sentence, with its numbers. */
+  /** A full sentence, with the numbers. */
   message: string;
   node?: Node;
   column?: string;
-  /** How many rows it concerns. */
+  /** How many rows are affected. */
   rows?: number;
 }
 
-/** What the change itself does to one table. The night's new and updated rows are not in it. */
+/** What the change itself does to one table. Excludes rows loaded since the last successful run. */
 export interface Effect {
   node: Node;
   change: TableChange;
-  /** In lower case: columns whose values or type it alters, or may alter unseen. */
+  /** In lower case: columns whose values or type change, or may change where nothing was compared. */
   columns: string[];
-  /** It adds or removes rows, or may do so unseen. */
+  /** Rows are added or removed, or may be where nothing was compared. */
   altersRows: boolean;
 }
 
-/** A candidate that builds, measured. The sandbox holds its build; the `base` side holds the base commit's. */
-export interface Evidence {
+/** Everything that was measured about one change. `assembleProof` turns it into a proof. */
+export interface MeasuredChange {
   workspace: Workspace;
-  /** The project before the change. Empty when neither the base nor any stand-in for it parses. */
-  before: Graph;
-  oldLineage: Lineage;
-  /** The candidate, and its lineage. */
+  /** The project before the change. Its graph is empty when no baseline parses. */
+  before: Lineage;
+  /** The project after the change, its revision and its tables. */
+  after: Lineage;
   revision: Revision;
-  lineage: Lineage;
-  /** The change mends something that failed. */
+  sandbox: TableSet;
+  /** The change fixes something that failed. */
   isRepair: boolean;
-  /** One for each table or view that the change reaches, in build order. */
+  /** One for each affected table or view, in build order. */
   effects: Effect[];
-  /** Incremental tables that hold rows which a full rebuild would not, with how many. */
+  /** By incremental model's id: how many of its rows a full refresh would lose. */
   history: Map<string, number>;
+  facts: Fact[];
+  /** What the change was compared with, in words. */
+  baseline: string;
+}
+
+/** The messages of the facts that say something was not checked. */
+export function listUnchecked(facts: Fact[]): string[] {
+  return facts
+    .filter(({ condition }) => /^(unchecked_values|unstable_columns|unseen_inputs)$/.test(condition))
+    .map(({ message }) => message);
 }

@@ -1,42 +1,42 @@
 import { count } from '../../lib/util/text.js';
+import { type Reach, ROWS } from '../lineage/lineage.js';
 import type { Node } from '../pipelines/graph.js';
+import { unlessSqlError } from '../sandbox/warehouse.js';
 import { canMean, tablesRead } from '../sql/names.js';
 import { splice } from '../sql/tokens.js';
-import { findTable, type Side, type Table, unlessSqlError } from '../sandbox/warehouse.js';
-import { type ProofContext, rowsIn, stored } from './comparison.js';
+import type { Baseline, Candidate, ProofContext } from './context.js';
 import { datasetOf, diff } from './diff/diff.js';
 import type { Fact } from './evidence.js';
-import { type Reach, ROWS } from '../lineage/lineage.js';
 
-/** An incremental table as its run left it, against the same model built from scratch. */
-async function staleness(
-  { warehouse, fits }: ProofContext,
-  side: Side,
-  tables: Table[],
-  node: Node | undefined,
+/** Compares an incremental table with the same model built from scratch. */
+async function diffWithFullRefresh(
+  { warehouse, budget }: ProofContext,
+  side: Baseline | Candidate,
+  id: string,
 ) {
-  const table = findTable(tables, node?.relation);
-  if (!node?.sql || !table || !fits((await rowsIn(warehouse, side, table)) ?? 0)) return undefined;
+  const node = side.lineage.graph.get(id);
+  const table = side.find(node?.relation);
+  if (!node?.sql || !table || ((await side.countRows(table)) ?? 0) > budget.max_rows) return undefined;
   const splices = tablesRead(node.sql).flatMap(({ parts, start, end }) => {
-    const read = tables.find((other) => canMean(parts, other));
-    return read ? [{ start, end, text: warehouse.nameOf(side, read) }] : [];
+    const read = side.tables.find((other) => canMean(parts, other));
+    return read ? [{ start, end, text: side.sqlName(read) }] : [];
   });
   const scratch = await unlessSqlError(datasetOf(warehouse, splice(node.sql, splices)));
-  return scratch && unlessSqlError(diff(warehouse, stored(warehouse, side, table), scratch, node.keys));
+  return scratch && unlessSqlError(diff(warehouse, side.dataset(table), scratch, node.keys));
 }
 
-/** Rows that were already stale under the old code are not the change's doing. */
+/** Rows that were already stale under the old code are not caused by the change. */
 export async function incrementalFacts(
-  bench: ProofContext,
+  context: ProofContext,
   node: Node,
   reach: Reach,
 ): Promise<{ facts: Fact[]; history: number }> {
-  const { baseline, candidate } = bench;
-  const now = await staleness(bench, 'sandbox', candidate.tables, node);
+  const { baseline, candidate } = context;
+  const now = await diffWithFullRefresh(context, candidate, node.id);
   if (!now) return { facts: [], history: 0 };
   const old = baseline.lineage.graph.get(node.id);
-  const before = baseline.fresh.has(node.id)
-    ? await staleness(bench, baseline.side, baseline.tables, old)
+  const before = baseline.built.has(node.id)
+    ? await diffWithFullRefresh(context, baseline, node.id)
     : undefined;
   const isEdited = old?.fingerprint !== node.fingerprint;
   const isNew = (column: string) => !baseline.lineage.columnsOf(node).includes(column.toLowerCase());

@@ -21,7 +21,7 @@ const budgetSchema = z.strictObject({
 });
 
 function policyWith<Schema extends z.ZodType>(when: Schema) {
-  // oxlint-disable-next-line unicorn/no-thenable -- `then` is the file's word, and holds no function.
+  // oxlint-disable-next-line unicorn/no-thenable -- `then` is the policy file's key, not a function.
   const rule = z.strictObject({ name: z.string().min(1), when, then: verdictSchema });
   return z.strictObject({
     version: z.literal(1).describe("The version of this file's format."),
@@ -62,10 +62,10 @@ export function policyJsonSchema(): z.core.JSONSchema.JSONSchema {
   });
 }
 
-/** dbt properties, Kubernetes and merge bots use the same file name. When in doubt it is ours, and is refused. */
+/** dbt properties, Kubernetes and merge bots use the same file name. A file that may be a policy is treated as one. */
 export function isSomethingElse(text: string): boolean {
   const { contents } = parseDocument(withoutBom(text));
-  // UTF-16, read as UTF-8, spells no key and no condition.
+  // In UTF-16 read as UTF-8, no key or condition would match.
   if (text.includes('\0')) return false;
   if (!isMap(contents) || NAMES.some((name) => text.includes(name))) return false;
   const keys = contents.items.map(({ key }) => String(key)).filter((key) => key !== 'version');
@@ -97,25 +97,25 @@ export function parsePolicy(source: string, sourceName: string): PolicyFile {
     );
   }
   const result = policySchema.safeParse(data);
-  // A filter with a letter that was lost would never match.
+  // A filter with an undecodable character would never match.
   if (JSON.stringify(result.data?.rules.map(({ when }) => when) ?? '').includes('\uFFFD'))
     throw refuse(text.indexOf('\uFFFD'), NOT_UTF8);
   if (result.success) return result.data;
   if (pasted) throw refusal(sourceName, text, [pasted]);
   const problems = explain(policySchema, data).map((mistake) => ({
-    offset: offsetOf(document, mistake),
+    offset: findOffset(document, mistake),
     message: `${pathName(mistake.path)} ${mistake.message}`,
   }));
   throw refusal(sourceName, text, problems);
 }
 
-/** For a missing key, its parent's. */
-function offsetOf(document: Document, { path, isKey }: Explanation): number {
+/** A missing key gets its parent's offset. */
+function findOffset(document: Document, { path, isKey }: Explanation): number {
   const parent = document.getIn(path.slice(0, -1), true);
   const node =
     isKey && isMap(parent)
       ? parent.items.find(({ key }) => isScalar(key) && String(key.value) === path.at(-1))?.key
       : document.getIn(path, true);
   if (isNode(node) && node.range) return node.range[0];
-  return path.length > 0 ? offsetOf(document, { path: path.slice(0, -1), message: '' }) : 0;
+  return path.length > 0 ? findOffset(document, { path: path.slice(0, -1), message: '' }) : 0;
 }

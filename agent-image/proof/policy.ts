@@ -2,13 +2,13 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { UsageError } from '../../lib/util/errors.js';
 import { packageRoot } from '../../lib/util/package-root.js';
-import { type Finding, type Proof, worstOf } from '../../lib/contracts/proof.js';
+import { type Proof, worstOf } from '../../lib/contracts/proof.js';
 import { type Measured, ruleFor } from '../../lib/contracts/rules.js';
 import { isCertified, isPii, personalColumns } from '../lineage/labels.js';
 import type { Labels, Node } from '../pipelines/graph.js';
 import { sameName, shortName } from '../sql/names.js';
 import type { Workspace } from '../workspace.js';
-import type { Evidence, Fact } from './evidence.js';
+import type { Fact, MeasuredChange } from './evidence.js';
 import { parsePolicy, policiesAmong, type PolicyFile } from './policy-file.js';
 
 export interface Policy extends Pick<PolicyFile, 'rules' | 'budget'> {
@@ -16,7 +16,7 @@ export interface Policy extends Pick<PolicyFile, 'rules' | 'budget'> {
   file?: string;
 }
 
-/** From the base commit, so that a change cannot weaken its own judge. */
+/** From the base commit, so that a change cannot weaken the policy that applies to it. */
 export async function loadPolicy({ repository, base, job }: Workspace): Promise<Policy> {
   async function read(file: string): Promise<string> {
     const text = await repository.read(base, file);
@@ -34,49 +34,45 @@ export async function defaultPolicy(): Promise<Policy> {
   return parsePolicy(await readFile(file, 'utf8'), file);
 }
 
-/** One finding for each fact that a rule matches. */
-export function judge({ rules }: Policy, facts: Fact[], evidence: Evidence): Finding[] {
-  return measuredOf(facts, evidence).flatMap((measured, at) => {
+/** One finding for each fact that a rule matches, the verdict, and what is needed to reproduce that verdict. */
+export function applyPolicy(
+  { rules }: Policy,
+  facts: Fact[],
+  project: Pick<MeasuredChange, 'before' | 'after'>,
+): Pick<Proof, 'verdict' | 'findings' | 'grounds'> {
+  const labelled = labelFacts(facts, project);
+  const findings = labelled.flatMap((measured, at) => {
     const rule = ruleFor(rules, measured);
     return rule ? [{ rule: rule.name, verdict: rule.then, message: facts[at]?.message ?? '' }] : [];
   });
+  const verdict = worstOf(findings.map((finding) => finding.verdict));
+  return { verdict, findings, grounds: { rules, facts: labelled } };
 }
 
-/** The findings, the verdict, and all that it takes to reach that verdict again. */
-export function judgement(
-  policy: Policy,
-  facts: Fact[],
-  evidence: Evidence,
-): Pick<Proof, 'verdict' | 'findings' | 'grounds'> {
-  const findings = judge(policy, facts, evidence);
-  const grounds = { rules: policy.rules, facts: measuredOf(facts, evidence) };
-  return { verdict: worstOf(findings.map(({ verdict }) => verdict)), findings, grounds };
-}
-
-function measuredOf(facts: Fact[], { before, lineage }: Evidence): Measured[] {
-  const personal = personalColumns(lineage);
+function labelFacts(facts: Fact[], { before, after }: Pick<MeasuredChange, 'before' | 'after'>): Measured[] {
+  const personal = personalColumns(after);
   return facts.map(({ condition, column, rows, node: own }) => {
-    // A change cannot escape a rule by taking a label off.
-    const nodes = [own, ...[before, lineage.graph].map((graph) => graph.get(own?.id ?? ''))].filter(
+    // A change cannot escape a rule by removing a label.
+    const nodes = [own, ...[before, after].map(({ graph }) => graph.get(own?.id ?? ''))].filter(
       (node) => node !== undefined,
     );
-    const all = (listOf: (node: Node) => string[]) => [...new Set(nodes.flatMap(listOf))];
+    const all = (list: (node: Node) => string[]) => [...new Set(nodes.flatMap(list))];
     const isPersonal = (node: Node) =>
-      (column ? [column] : lineage.columnsOf(node)).some(
-        (each) => personal(node, each) || isPii(labelsOf(node, each)),
+      (column ? [column] : after.columnsOf(node)).some(
+        (each) => personal(node, each) || isPii(columnLabels(node, each)),
       );
     return {
       condition,
       column,
       rows,
       names: all(({ name, relation }) => (relation ? [name, relation.name, shortName(relation)] : [name])),
-      tags: all((node) => [...(node.tags ?? []), ...(labelsOf(node, column).tags ?? [])]),
+      tags: all((node) => [...(node.tags ?? []), ...(columnLabels(node, column).tags ?? [])]),
       is_certified: nodes.some((node) => isCertified(node)),
       is_pii: nodes.some(isPersonal),
     };
   });
 }
 
-function labelsOf({ columns = [] }: Node, column = ''): Partial<Labels> {
+function columnLabels({ columns = [] }: Node, column = ''): Partial<Labels> {
   return columns.find(({ name }) => sameName(name, column)) ?? {};
 }

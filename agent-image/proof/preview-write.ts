@@ -1,31 +1,32 @@
-import { type Verdict, worstOf } from '../../lib/contracts/proof.js';
+import type { Verdict } from '../../lib/contracts/proof.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { count } from '../../lib/util/text.js';
 import { folderSqlRefusals } from '../guard/sql.js';
 import { privacyOf } from '../lineage/privacy.js';
 import { maskError } from '../lineage/private-errors.js';
 import type { Node } from '../pipelines/graph.js';
+import { type Dataset, tableSet } from '../sandbox/table-set.js';
 import { catchSqlError, queryCounts, type Table, type Warehouse } from '../sandbox/warehouse.js';
 import { canMean, outermost, sameRelation, shortName } from '../sql/names.js';
 import { readScript } from '../sql/script.js';
 import { codeTokens, is, tokenize } from '../sql/tokens.js';
 import type { Workspace } from '../workspace.js';
-import { keepBaseline } from './baseline.js';
+import { assembleProof } from './assemble.js';
 import { blindSpotsAbove } from './blind-spots.js';
-import { compare, type ProofContext } from './comparison.js';
-import { assessConsumers } from './consumers/blast-radius.js';
+import { saveBaseline } from './builder.js';
+import { compare } from './comparison.js';
+import type { Candidate, ProofContext } from './context.js';
 import type { Diff } from './diff/diff.js';
-import type { Dataset } from './diff/pairing.js';
-import { compiledProject } from './downstream.js';
-import type { Evidence, Fact } from './evidence.js';
-import { judge, loadPolicy } from './policy.js';
+import { compileProject } from './downstream.js';
+import type { Fact, MeasuredChange } from './evidence.js';
+import { loadPolicy } from './policy.js';
 import { duplicateFacts, valueFacts } from './table-facts.js';
 
 const DML = ['insert', 'update', 'delete', 'merge'];
 const NEXT_STEPS: Record<Verdict, string> = {
-  pass: 'No rule objects. Nothing has been written to production: run the statement there yourself if you mean to.',
+  pass: 'All checks passed. Nothing has been written to production: to apply the statement, run it there yourself.',
   warn: 'Read the findings first. Nothing has been written to production.',
-  needs_human: "Do not run it yet. Show these findings to the table's owner, and get their yes.",
+  needs_human: "Do not run it yet. Show these findings to the table's owner, and get their approval.",
   block: 'Do not run it. Change the statement, and preview it again.',
 };
 
@@ -33,11 +34,11 @@ const NEXT_STEPS: Record<Verdict, string> = {
 export async function previewWrite(workspace: Workspace, text: string) {
   const { warehouse, base } = workspace;
   const sql = warehouse.dialect.portable(text);
-  const target = targetOf(sql);
-  const build = await compiledProject(workspace);
-  const baseline = await keepBaseline(workspace, 'base', base, build);
+  const target = parseTarget(sql);
+  const build = await compileProject(workspace);
+  const baseline = await saveBaseline(workspace, 'base', base, build);
   const { lineage, tables } = baseline;
-  const table = tableNamed(workspace, tables, target);
+  const table = resolveTable(workspace, tables, target);
   const node: Node = lineage.graph.nodes.findLast(({ relation }) => sameRelation(relation, table)) ?? {
     id: shortName(table),
     name: shortName(table),
@@ -54,17 +55,29 @@ export async function previewWrite(workspace: Workspace, text: string) {
     );
 
   const policy = await loadPolicy(workspace);
-  baseline.fresh.add(node.id);
-  const bench: ProofContext = {
+  baseline.built.add(node.id);
+  const candidate: Candidate = {
+    ...tableSet(warehouse, 'sandbox', tables),
+    revision: base,
+    build,
+    lineage,
+    changedFiles: [],
+    altersOnlyComments: false,
+    neverBuilt: [],
+    remaining: [],
+    faults: [],
+    fixed: [],
+  };
+  const context: ProofContext = {
     warehouse,
     baseline,
-    candidate: { revision: base, build, lineage, tables, absent: [], remaining: [], faults: [], fixed: [] },
-    production: tables,
-    earlier: [],
-    fits: (rows) => rows <= policy.budget.max_rows,
+    candidate,
+    production: tableSet(warehouse, 'production', tables),
+    earlier: tableSet(warehouse, 'earlier', []),
+    budget: policy.budget,
     mayShow: privacyOf(workspace, lineage).mayShow,
   };
-  const comparison = await compare(bench, node);
+  const comparison = await compare(context, node);
   const { change, diff } = comparison;
   const effect = {
     node,
@@ -72,52 +85,53 @@ export async function previewWrite(workspace: Workspace, text: string) {
     columns: diff?.columns.map(({ column }) => column.toLowerCase()) ?? [],
     altersRows: !diff || diff.added + diff.removed > 0,
   };
-  const evidence: Evidence = {
-    workspace,
-    before: lineage.graph,
-    oldLineage: lineage,
-    lineage,
-    revision: base,
-    isRepair: false,
-    effects: [effect],
-    history: new Map(),
-  };
-  const gaps = [
-    ...(comparison.isExact ? [] : [`The values in ${node.name}: it is over the policy's max_rows.`]),
+  const unchecked = [
+    ...(comparison.isExact
+      ? []
+      : [`Values in ${node.name} were not compared: it is over the policy's max_rows.`]),
     ...blindSpotsAbove(warehouse, lineage.graph, lineage.graph.nodes).map(({ what }) => `${what}.`),
   ];
-  const radius = await assessConsumers(evidence);
   const facts = [
     ...valueFacts(comparison),
     ...duplicateFacts(comparison, false).map((fact): Fact =>
-      // The guess may be half of the real key, as with one day of rates that a second day joins.
+      // An inferred key may be only part of the real one, as when a table of daily rates holds a single day.
       diff?.isKeyDeclared
         ? fact
         : { ...fact, condition: 'added_rows', message: `${fact.message} That key is a guess.` },
     ),
-    ...(diff ? await fineFacts(warehouse, node, diff) : []),
-    ...gaps.map((message): Fact => ({ condition: 'unchecked_values', node, message })),
-    ...radius.facts,
+    ...(diff ? await exactValueFacts(warehouse, node, diff) : []),
+    ...unchecked.map((message): Fact => ({ condition: 'unchecked_values', node, message })),
   ];
-  const findings = judge(policy, facts, evidence);
-  const verdict = worstOf(findings.map((finding) => finding.verdict));
+  const measured: MeasuredChange = {
+    workspace,
+    before: lineage,
+    after: lineage,
+    revision: base,
+    sandbox: candidate,
+    isRepair: false,
+    effects: [effect],
+    history: new Map(),
+    facts,
+    baseline: 'the table before the write',
+  };
+  const proof = await assembleProof(measured, policy, { unchecked, isWrite: true });
   const overwritten =
     node.materialization === 'table'
       ? ` The pipeline's next run rebuilds ${node.name}, which undoes it.`
       : '';
   return {
-    verdict,
-    next_step: NEXT_STEPS[verdict] + overwritten,
+    verdict: proof.verdict,
+    next_step: NEXT_STEPS[proof.verdict] + overwritten,
     diff: change,
-    findings,
+    findings: proof.findings,
     owner: node.owner,
-    consumers: radius.consumers,
-    unchecked: [...gaps, ...radius.unchecked],
+    consumers: proof.consumers,
+    unchecked: proof.unchecked,
   };
 }
 
-/** The diff forgives a float's last digits and follows a column's collation. A write means even those changes. */
-async function fineFacts(
+/** The diff ignores a float's last digits and follows a column's collation. For a write, those changes count too. */
+async function exactValueFacts(
   warehouse: Warehouse,
   node: Node,
   { pairing, changed, removed }: Diff,
@@ -126,18 +140,18 @@ async function fineFacts(
   const values = pairing.pairs.map(
     ({ name }, at) => `md5(cast(${warehouse.dialect.quote(name)} as varchar)) as ${names[at]}`,
   );
-  const rowsOf = ({ from }: Dataset) => `select ${values.join(', ')} from ${from} as dataset`;
-  const gone = warehouse.dialect.exceptAll(rowsOf(pairing.before), rowsOf(pairing.after), names);
+  const selectHashes = ({ from }: Dataset) => `select ${values.join(', ')} from ${from} as dataset`;
+  const gone = warehouse.dialect.exceptAll(selectHashes(pairing.before), selectHashes(pairing.after), names);
   const [all = 0] = await queryCounts(warehouse, `select count(*) from (${gone})`);
   const rows = all - changed - removed;
   const message = `${node.name} changes in ${count(rows, 'row')} that the diff counts as equal, in a float's last digits or under a collation.`;
   return rows > 0 ? [{ condition: 'changed_values', node, rows, message }] : [];
 }
 
-/** The table that the statement writes. The sandbox would hold anything else too, but could not show what it did. */
-function targetOf(sql: string): string[] {
+/** The table that the statement writes. Other statements are refused, since their effect could not be shown. */
+function parseTarget(sql: string): string[] {
   const tokens = codeTokens(sql);
-  // They would hide from us text that the warehouse runs.
+  // The tokenizer would skip text that the warehouse runs.
   if (tokenize(sql).some(({ kind, text }) => kind === 'jinja' || text.startsWith('{#')))
     throw new UsageError('Give plain SQL, with no Jinja.');
   if (tokens.slice(0, -1).some((token) => is(token, ';')))
@@ -151,18 +165,18 @@ function targetOf(sql: string): string[] {
       .length > 1
   )
     throw new UsageError('Give a statement that writes one table.');
-  const [refusal] = folderSqlRefusals('', sql);
-  if (refusal) throw new UsageError(`The statement ${refusal}.`);
+  const [problem] = folderSqlRefusals('', sql);
+  if (problem) throw new UsageError(`The statement ${problem}.`);
   return write.parts;
 }
 
-function tableNamed({ warehouse }: Workspace, tables: Table[], parts: string[]): Table {
+function resolveTable({ warehouse }: Workspace, tables: Table[], parts: string[]): Table {
   const [name = '', schema = warehouse.home.schema, database = warehouse.home.database] = parts.toReversed();
   const table = tables.find((each) => sameRelation(each, { database, schema, name }));
   if (table?.isView) throw new UsageError(`${parts.join('.')} is a view. Write to the table that it reads.`);
   if (table) return table;
   const near = tables.find((each) => !each.isView && canMean([name], each));
   throw new UsageError(
-    `${parts.join('.')} is no table of the clone.${near ? ` Did you mean ${shortName(near)}?` : ''}`,
+    `${parts.join('.')} is not a table in the clone.${near ? ` Did you mean ${shortName(near)}?` : ''}`,
   );
 }

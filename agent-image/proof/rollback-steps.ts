@@ -1,4 +1,4 @@
-// What the rollback notes of every warehouse share.
+// Helpers for each warehouse's rollback steps.
 import type { RollbackStep } from '../../lib/contracts/proof.js';
 import type { RunSpec } from '../../lib/contracts/run-spec.js';
 import { preserveSandbox, resetSandbox } from '../sandbox/table-set.js';
@@ -17,7 +17,7 @@ export function stepsOf(text: string, scripts: string[]): RollbackStep[] {
   }));
 }
 
-/** Those that have a purpose keep it. */
+/** A step that already has a purpose keeps it. */
 export function toDo(purpose: RollbackStep['purpose'], steps: RollbackStep[]): RollbackStep[] {
   return steps.map((step) => ({ purpose, ...step }));
 }
@@ -69,13 +69,13 @@ export async function isRestored(warehouse: Warehouse, rewrites: Rewrite[]): Pro
       continue;
     }
     const columns = was.columns.map(({ name }) => warehouse.dialect.quote(name)).join(', ');
-    const digestOf = async (side: Side) =>
+    const queryChecksum = async (side: Side) =>
       String(
         (await warehouse.query(`select count(*), sum(hash(${columns})) from ${warehouse.nameOf(side, was)}`))
           .rows,
       );
     if (!restored || !sameColumns(restored, was)) return false;
-    if ((await digestOf('sandbox')) !== (await digestOf('production'))) return false;
+    if ((await queryChecksum('sandbox')) !== (await queryChecksum('production'))) return false;
   }
   return true;
 }

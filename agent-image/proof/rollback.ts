@@ -1,36 +1,35 @@
 import type { RollbackStep } from '../../lib/contracts/proof.js';
 import { count } from '../../lib/util/text.js';
 import type { Node } from '../pipelines/graph.js';
-import { findTable } from '../sandbox/warehouse.js';
+import { loadTables } from '../sandbox/table-set.js';
 import type { Rewrite, Rollback, RollbackContext } from '../workspace.js';
-import type { Effect, Evidence } from './evidence.js';
-import { loadPolicy } from './policy.js';
+import type { Effect, MeasuredChange } from './evidence.js';
+import type { Policy } from './policy.js';
 import { formatDbtCommand, isStored, listed, toDo } from './rollback-steps.js';
 
-/** What to do besides reverting the commit. The sandbox holds the candidate's build before and after. */
-export async function rollbackOf(evidence: Evidence): Promise<RollbackStep[]> {
-  const { workspace, effects, isRepair, before, lineage } = evidence;
+/** What to do besides reverting the commit. */
+export async function planRollback(measured: MeasuredChange, { budget }: Policy): Promise<RollbackStep[]> {
+  const { workspace, effects, isRepair, sandbox } = measured;
+  const [before, after] = [measured.before.graph, measured.after.graph];
   const { rollback, job } = workspace;
   if (!rollback) return [];
-  const removed = before.nodes.filter(({ id, kind }) => kind === 'model' && !lineage.graph.get(id));
-  if (!isRepair && removed.length === 0 && !effects.some(alters))
+  const removed = before.nodes.filter(({ id, kind }) => kind === 'model' && !after.get(id));
+  if (!isRepair && removed.length === 0 && !effects.some(altersTable))
     return [{ text: 'The change alters no row or column, so there is no data to restore or recompute.' }];
 
-  const production = await workspace.warehouse.tables('production');
-  const sandbox = await workspace.warehouse.tables('sandbox');
+  const production = await loadTables(workspace.warehouse, 'production');
   const rewrites = effects.flatMap(({ node }): Rewrite[] => {
-    const [was, now] = [findTable(production, node.relation), findTable(sandbox, node.relation)];
+    const [was, now] = [production.find(node.relation), sandbox.find(node.relation)];
     return now && (isStored(was) || isStored(now)) ? [{ was, now }] : [];
   });
   const stale = before
     .downstream([...effects.map(({ node }) => node), ...removed])
     .filter(({ kind, relation }) => kind === 'model' && relation);
-  const { budget } = await loadPolicy(workspace);
   const context: RollbackContext = {
     runId: job.spec.run_id,
     path: job.spec.pipeline.path,
     before,
-    after: lineage.graph,
+    after,
     canRehearse:
       rewrites.length <= budget.max_tables &&
       effects.every(
@@ -44,60 +43,66 @@ export async function rollbackOf(evidence: Evidence): Promise<RollbackStep[]> {
   return [
     ...toDo('restore', restoring),
     ...toDo('recompute', [
-      ...recomputeSteps(evidence, rollback, context, stale),
-      ...historySteps(evidence, rollback, stale),
+      ...recomputeSteps(measured, rollback, context, stale),
+      ...historySteps(measured, rollback, stale),
     ]),
-    ...costSteps(evidence, rewrites, stale),
+    ...costSteps(measured, rewrites, stale),
   ];
 }
 
-function alters({ columns, altersRows, change }: Effect): boolean {
+function altersTable({ columns, altersRows, change }: Effect): boolean {
   const { added_columns, removed_columns, retyped_columns, rows_before } = change;
   const lists = [columns, added_columns, removed_columns, retyped_columns];
   return altersRows || rows_before === null || lists.some((list) => list.length > 0);
 }
 
 function recomputeSteps(
-  { workspace, isRepair }: Evidence,
+  { workspace, isRepair }: MeasuredChange,
   rollback: Rollback,
   context: RollbackContext,
   stale: Node[],
 ): RollbackStep[] {
-  const warning = isRepair ? ' The old code will fail again until its cause is mended.' : '';
+  const warning = isRepair ? ' The old code will fail again until its cause is fixed.' : '';
   if (stale.length === 0) return [{ text: `Run the whole pipeline on the reverted code.${warning}` }];
-  const text = `Recompute on the reverted code, from the project's folder, in this order: ${namesIn(stale)}.${warning}`;
+  const text = `Recompute on the reverted code, from the project's folder, in this order: ${listNodes(stale)}.${warning}`;
   if (workspace.pipeline.kind === 'sql') return rollback.recomputeSteps(context, stale, text);
   const names = stale.map(({ name }) => name);
   return [{ text, command: formatDbtCommand(['build', '--select', ...names], workspace.job.spec) }];
 }
 
-/** A run replaces a table, but only adds to these. */
-function historySteps({ history, lineage }: Evidence, { restores }: Rollback, stale: Node[]): RollbackStep[] {
+/** A run replaces a plain table, but only appends to incremental models and snapshots. */
+function historySteps(
+  { history, after }: MeasuredChange,
+  { restores }: Rollback,
+  stale: Node[],
+): RollbackStep[] {
   const growing = stale.filter(({ materialization = '' }) =>
     /^(incremental|snapshot)$/.test(materialization),
   );
   const losses = [...history]
     .filter(([, rows]) => rows > 0)
-    .map(([id, rows]) => `${count(rows, 'row')} of ${lineage.graph.get(id)?.name ?? id}`);
+    .map(([id, rows]) => `${count(rows, 'row')} of ${after.graph.get(id)?.name ?? id}`);
 
   const sentences = [
     growing.length > 0 &&
-      `Recomputing alone does not remove what the change wrote to ${namesIn(growing)}: restore the ${restores} first.`,
+      `Recomputing alone does not remove what the change wrote to ${listNodes(growing)}: restore the ${restores} first.`,
     losses.length > 0 &&
-      `Do not run a full refresh: it would lose ${listed(losses)} that the inputs no longer hold.`,
+      `Do not run a full refresh: it would lose ${listed(losses)} that the inputs no longer have.`,
   ].filter(Boolean);
   return sentences.length > 0 ? [{ text: sentences.join(' ') }] : [];
 }
 
 function costSteps(
-  { effects, lineage, isRepair }: Evidence,
+  { effects, after, isRepair }: MeasuredChange,
   rewrites: Rewrite[],
   stale: Node[],
 ): RollbackStep[] {
-  const { graph } = lineage;
+  const { graph } = after;
   const reached = new Set(effects.map(({ node }) => node.id));
-  const altered = new Set(effects.filter((effect) => isRepair || alters(effect)).map(({ node }) => node.id));
-  // What lay beyond the proof's budget has no effect, and may have changed.
+  const altered = new Set(
+    effects.filter((effect) => isRepair || altersTable(effect)).map(({ node }) => node.id),
+  );
+  // A table beyond the proof's budget was not measured, and may have changed.
   const suspect = graph
     .downstream([...altered].flatMap((id) => graph.get(id) ?? []))
     .filter(({ id }) => altered.has(id) || !reached.has(id));
@@ -110,15 +115,15 @@ function costSteps(
   const recomputing = stale.length > 0 ? count(stale.length, 'model') : 'the pipeline';
   const consumed =
     readers.length > 0
-      ? `refreshing ${listed(readers)} and telling their readers`
+      ? `refreshing ${listed(readers)} and notifying their users`
       : 'finding who read the tables, since the project declares no exposure on them';
   return [
     { text: 'Cost if it has not run yet: the revert alone.' },
     { text: `Cost once it has run: the revert${restoring} and recomputing ${recomputing}.` },
-    { text: `Cost once its data was used: all that, and ${consumed}. No restore recalls what was exported.` },
+    { text: `Cost once its data was used: all that, and ${consumed}. A restore cannot undo exports.` },
   ];
 }
 
-function namesIn(nodes: Node[]): string {
+function listNodes(nodes: Node[]): string {
   return listed(nodes.map(({ name }) => name));
 }

@@ -17,7 +17,7 @@ export function isNearMiss(a: string, b: string): boolean {
   );
 }
 
-/** Whether a patch does no more than mend a slip of the keyboard. */
+/** Whether a patch only fixes a typo, and of which kind. */
 export async function smallRepairOf(
   repository: Repository,
   from: Revision,
@@ -30,18 +30,20 @@ export async function smallRepairOf(
   const hunks = [...body.matchAll(/(?:^-(.*)\n)(?:^\+(.*)\n)?|^\+(.*)\n/gm)];
   let repair: SmallRepair = 'syntax';
   for (const [, removed = '', replacing = '', inserted = ''] of hunks) {
-    const [gone = [], come = []] = [removed, replacing + inserted].map((text) =>
+    const [removedWords = [], addedWords = []] = [removed, replacing + inserted].map((text) =>
       (text.match(/\w+|\S/g) ?? []).filter((word) => !SYNTAX.test(word)),
     );
-    if (gone.length + come.length > 0) repair = 'spelling';
-    const [old = [], now = []] = [gone, come].map((list) => list.filter((word) => !BRACKETS.test(word)));
+    if (removedWords.length + addedWords.length > 0) repair = 'spelling';
+    const [old = [], now = []] = [removedWords, addedWords].map((list) =>
+      list.filter((word) => !BRACKETS.test(word)),
+    );
     const isTypo = (word: string, at: number) => !/^\d/.test(word) && isNearMiss(word, now[at] ?? '');
     if (old.length !== now.length || !old.every(isTypo)) return undefined;
   }
   return hunks.length <= MAX_HUNKS ? repair : undefined;
 }
 
-/** The columns and constants that a file had and the patched one lacks. Undoing a tidy-up loses none. */
+/** The columns and constants that a file had and the patched one lacks. Reverting a refactor loses none. */
 export function droppedFrom(before: string, after: string): string[] {
   const [old = [], now = []] = [before, after].map((sql) => [
     ...outline(sql).scopes.flatMap(({ items }) => items.flatMap(({ name }) => name ?? [])),

@@ -4,10 +4,8 @@ import type { Graph, Node } from '../pipelines/graph.js';
 import type { Dialect } from '../sandbox/dialect.js';
 import { sameName } from '../sql/names.js';
 import { codeTokens, identifierOf } from '../sql/tokens.js';
-import type { Baseline } from './baseline.js';
 import type { Comparison } from './comparison.js';
 import type { Fact } from './evidence.js';
-import type { Versions } from './origins/origins.js';
 
 /** A finer grain repeats most keys. A join that fans out by mistake repeats few. */
 const NEW_GRAIN_SHARE = 0.5;
@@ -33,7 +31,7 @@ export function valueFacts({ node, diff, change }: Comparison): Fact[] {
       condition: 'added_rows',
       node,
       rows: diff.added,
-      message: `${name} gains ${count(diff.added, 'row')}, on ${number(diff.rowsBefore)}.`,
+      message: `${name} gains ${count(diff.added, 'row')}; it had ${number(diff.rowsBefore)}.`,
     });
   for (const { column, rows, nulled } of diff.columns) {
     const total = totals.find((each) => each.column === column);
@@ -57,7 +55,7 @@ export function valueFacts({ node, diff, change }: Comparison): Fact[] {
   return facts;
 }
 
-/** A key that was only inferred may have been unique by chance, or be meant to give way to a finer one. */
+/** An inferred key may have been unique by chance, or the change may intend a finer grain. */
 export function duplicateFacts({ node, diff, change, isExact }: Comparison, isRepair: boolean): Fact[] {
   if (!diff || diff.duplicates.before > 0 || diff.duplicates.after === 0) return [];
   const rows = diff.duplicates.after;
@@ -77,18 +75,18 @@ function isInternal(graph: Graph, node: Node): boolean {
 
 export function schemaFacts(
   { parseType }: Dialect,
-  { baseline, candidate }: Versions & { baseline: Pick<Baseline, 'side' | 'fresh'> },
+  before: Graph,
+  after: Graph,
   { node, change }: Pick<Comparison, 'node' | 'change'>,
-  isRepair: boolean,
+  { mayHaveBadInputs = false } = {},
 ): Fact[] {
   const { name } = node;
-  const old = baseline.lineage.graph.get(node.id);
-  const internal =
-    isInternal(candidate.lineage.graph, node) && (!old || isInternal(baseline.lineage.graph, old));
+  const old = before.get(node.id);
+  const internal = isInternal(after, node) && (!old || isInternal(before, old));
   // Its readers still build, and are compared themselves.
   if (internal && node.materialization === 'view') return [];
-  // It was built from the very inputs that broke its readers, so its shape is no standard.
-  const builtFromBadInputs = internal && isRepair && baseline.side === 'base' && baseline.fresh.has(node.id);
+  // The baseline built this table from the bad input, so its schema is not a valid baseline.
+  const builtFromBadInputs = internal && mayHaveBadInputs;
   const isNamed = (column: string) =>
     codeTokens(old?.sql ?? '').some((token) => sameName(identifierOf(token) ?? '', column));
   const lost = change.removed_columns.filter(

@@ -1,99 +1,90 @@
-// What can be told of a change from the two commits alone.
+// Checks a change from its two commits alone, with no warehouse.
 import type { Proof, TableChange } from '../../lib/contracts/proof.js';
 import { count } from '../../lib/util/text.js';
 import { Lineage, ROWS } from '../lineage/lineage.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import type { Build } from '../pipelines/pipeline.js';
 import type { Revision } from '../repo/repository.js';
+import { loadTables } from '../sandbox/table-set.js';
 import type { Table } from '../sandbox/warehouse.js';
 import { isColumnUse, outline } from '../sql/scopes.js';
 import { identifierOf } from '../sql/tokens.js';
 import { trace } from '../sql/trace.js';
 import { describeFault, type Workspace } from '../workspace.js';
-import { reachedBy } from './candidate.js';
-import { assessConsumers } from './consumers/blast-radius.js';
-import { driftOf } from './drift/drift.js';
-import type { Effect, Evidence, Fact } from './evidence.js';
-import { guardFacts } from './guard-facts.js';
-import { type Origin, originsIn, startOf, type Versions } from './origins/origins.js';
-import { judgement, loadPolicy } from './policy.js';
-import { blocked, editedPolicy } from './prove.js';
+import { assembleProof } from './assemble.js';
+import { findAffected } from './code-changes.js';
+import { type Effect, type Fact, listUnchecked, type MeasuredChange } from './evidence.js';
+import { unreadFacts } from './not-checked.js';
+import { findOrigins, type Origin, traceOrigins } from './origins/origins.js';
+import { loadPolicy } from './policy.js';
+import { editedPolicyFacts, projectFacts } from './project-facts.js';
+import { blocked } from './prove.js';
 import { schemaFacts } from './table-facts.js';
-import { unreadFacts } from './unread-facts.js';
 
 const NO_DATA = 'Data went unchecked: with no warehouse, nothing was built, tested or compared.';
+const NOT_BUILT: Fact = {
+  condition: 'unchecked_build',
+  message: 'Nothing was built, so the change may not run.',
+};
 
 export async function checkWithoutData(workspace: Workspace, head: Revision): Promise<Proof> {
-  const { pipeline, base, repository } = workspace;
+  const { pipeline, base, repository, warehouse } = workspace;
   await workspace.say('Reading both commits, without data');
-  const [before, after] = [await pipeline.compile(base), await pipeline.compile(head)];
-  if (after.fatal) return blocked('build-fails', [describeFault(workspace, after.fatal)]);
-  const [old, lineage] = [lineageFromCode(before, after), lineageFromCode(after, before)];
-  const versions = {
-    baseline: { lineage: old, side: 'base' as const, fresh: new Set<string>() },
-    candidate: { lineage },
-  };
-  const affected = reachedBy(old.graph, lineage.graph).filter(
+  const [old, now] = [await pipeline.compile(base), await pipeline.compile(head)];
+  if (now.fatal) return blocked('build-fails', [describeFault(workspace, now.fatal)]);
+  const [before, after] = [inferLineage(old, now), inferLineage(now, old)];
+  const affected = findAffected(before.graph, after.graph).filter(
     ({ kind, relation }) => kind === 'model' && relation,
   );
-  const origins = affected.flatMap((node) => [...originsIn(versions, node), ...behindMacros(versions, node)]);
-  // A column that is new has no values to alter.
+  const origins = affected.flatMap((node) => [
+    ...findOrigins(before, after, node),
+    ...findMacroOrigins(before, after, node),
+  ]);
+  // A new column has no values to alter.
   const isOld = ({ node, column }: Origin) =>
-    old.graph.get(node.id) && (column === ROWS || old.columnsOf(node).includes(column));
-  const reach = lineage.reach(origins.filter(isOld).flatMap((origin) => startOf(versions, origin)));
+    before.graph.get(node.id) && (column === ROWS || before.columnsOf(node).includes(column));
+  const reach = traceOrigins(after, origins.filter(isOld));
   const effects = affected.map((node): Effect => {
     const reached = [...(reach.get(node.id)?.keys() ?? [])];
-    const columns = reached.filter((column) => old.columnsOf(node).includes(column));
-    return { node, change: changeOf(versions, node), columns, altersRows: reached.includes(ROWS) };
+    const columns = reached.filter((column) => before.columnsOf(node).includes(column));
+    return { node, change: compareColumns(before, after, node), columns, altersRows: reached.includes(ROWS) };
   });
 
-  const evidence: Evidence = {
+  const policy = await loadPolicy(workspace);
+  const altered = effects.filter(({ columns, altersRows }) => altersRows || columns.length > 0);
+  const measured: MeasuredChange = {
     workspace,
-    before: old.graph,
-    oldLineage: old,
+    before,
+    after,
     revision: head,
-    lineage,
+    sandbox: await loadTables(warehouse, 'sandbox'),
     isRepair: false,
     effects,
     history: new Map(),
-  };
-  const policy = await loadPolicy(workspace);
-  const { facts: consumerFacts, unchecked, stage: _stage, ...radius } = await assessConsumers(evidence);
-  const { drift, facts: driftFacts, unknown } = await driftOf(evidence, origins);
-  const altered = effects.filter(({ columns, altersRows }) => altersRows || columns.length > 0);
-  const unread = await unreadFacts(evidence);
-  const facts: Fact[] = [
-    ...unread,
-    ...effects.flatMap((effect) => [
-      ...schemaFacts(workspace.warehouse.dialect, versions, effect, false),
-      ...lostInputs(evidence, effect.node),
-    ]),
-    ...altered.slice(0, 1).map(({ node }): Fact => ({
-      condition: 'unchecked_values',
-      node,
-      message: `The change can alter values in ${count(altered.length, 'table')}, starting with ${node.name}. No data was compared.`,
-    })),
-    ...(affected.length > 0
-      ? [{ condition: 'unchecked_build' as const, message: 'Nothing was built, so the change may not run.' }]
-      : []),
-    ...guardFacts(old.graph, lineage.graph, lineage),
-    ...editedPolicy(policy, await repository.changedFiles(base, head)),
-  ];
-  return {
-    ...judgement(policy, [...facts, ...driftFacts, ...consumerFacts], evidence),
-    unchecked: [NO_DATA, ...unread.map(({ message }) => message), ...unchecked, ...unknown],
     baseline: "the base commit's code",
-    without_data: true,
-    steps: [],
-    tables: effects.map(({ change }) => change),
-    drift,
-    ...radius,
-    rollback: [],
+    facts: [
+      ...effects.flatMap((effect) => [
+        ...schemaFacts(warehouse.dialect, before.graph, after.graph, effect),
+        ...lostInputFacts(after, effects, effect.node),
+      ]),
+      ...altered.slice(0, 1).map(({ node }): Fact => ({
+        condition: 'unchecked_values',
+        node,
+        message: `The change can alter values in ${count(altered.length, 'table')}, starting with ${node.name}. No data was compared.`,
+      })),
+      ...(affected.length > 0 ? [NOT_BUILT] : []),
+      ...projectFacts(before.graph, after.graph, after),
+      ...editedPolicyFacts(policy, await repository.changedFiles(base, head)),
+    ],
   };
+  const unread = await unreadFacts(measured);
+  measured.facts.unshift(...unread);
+  const unchecked = [NO_DATA, ...listUnchecked(unread)];
+  return { ...(await assembleProof(measured, policy, { unchecked, origins })), without_data: true };
 }
 
-/** A source is taken to have the columns that are documented, or that its readers name in either version. */
-export function lineageFromCode({ graph }: Build, other: Build): Lineage {
+/** A source is assumed to have the columns that are documented, or that its readers name in either version. */
+export function inferLineage({ graph }: Build, other: Build): Lineage {
   const tables: Table[] = [];
   const lineage = new Lineage(graph, tables);
   for (const node of graph.nodes) {
@@ -101,19 +92,19 @@ export function lineageFromCode({ graph }: Build, other: Build): Lineage {
       node.sql && node.kind === 'model' && trace(node.sql, lineage.resolver(graph.inputsOf(node)));
     const names = traced
       ? [...traced.columns.keys()]
-      : [graph, other.graph].flatMap((each) => namedColumns(each, node));
+      : [graph, other.graph].flatMap((each) => findNamedColumns(each, node));
     const columns = [...new Set(names)].map((name) => ({ name, type: '' }));
     if (node.relation) tables.push({ ...node.relation, isView: node.materialization === 'view', columns });
   }
   return lineage;
 }
 
-function namedColumns(graph: Graph, { id }: Node): string[] {
+function findNamedColumns(graph: Graph, { id }: Node): string[] {
   const node = graph.get(id);
   const scopes = graph.nodes
     .filter((reader) => node && reader.kind === 'model' && graph.inputsOf(reader).includes(node))
     .flatMap(({ sql = '' }) => outline(sql).scopes);
-  const made = new Set(
+  const aliases = new Set(
     scopes.flatMap(({ items }) =>
       items.flatMap(({ name, tokens }) =>
         tokens.length > 3 || (tokens.length > 1 && tokens.at(-2)?.text !== '.') ? [name] : [],
@@ -123,26 +114,26 @@ function namedColumns(graph: Graph, { id }: Node): string[] {
   const used = scopes.flatMap((scope) =>
     scope.words.flatMap((word) => {
       const name = isColumnUse(word, scope) ? identifierOf(word.token) : undefined;
-      // What a CTE has named is not the source's, unless it is read straight from a table.
-      return name && (!made.has(name) || scope.sources.some(({ branches }) => !branches)) ? [name] : [];
+      // A CTE's alias is not a source column, unless this scope reads a table directly.
+      return name && (!aliases.has(name) || scope.sources.some(({ branches }) => !branches)) ? [name] : [];
     }),
   );
   return [...(node?.columns ?? []).map(({ name }) => name.toLowerCase()), ...used];
 }
 
-/** A macro is not expanded here, so a change to one counts wherever the model calls any. */
-function behindMacros({ baseline, candidate }: Versions, node: Node): Origin[] {
-  const old = baseline.lineage.graph.get(node.id);
+/** Macros are not expanded here, so a changed macro counts for every column that calls one. */
+function findMacroOrigins(before: Lineage, after: Lineage, node: Node): Origin[] {
+  const old = before.graph.get(node.id);
   if (!old || old.macros === node.macros) return [];
-  const calls = [...(candidate.lineage.traceOf(node)?.columns ?? [])].filter(([, { pieces }]) =>
+  const calls = [...(after.traceOf(node)?.columns ?? [])].filter(([, { pieces }]) =>
     pieces.some((piece) => typeof piece === 'string' && piece.startsWith('{')),
   );
   return (calls.length > 0 ? calls.map(([column]) => column) : [ROWS]).map((column) => ({ node, column }));
 }
 
-function changeOf({ baseline, candidate }: Versions, node: Node): TableChange {
-  const old = baseline.lineage.graph.get(node.id);
-  const [was, now] = [old ? baseline.lineage.columnsOf(old) : [], candidate.lineage.columnsOf(node)];
+function compareColumns(before: Lineage, after: Lineage, node: Node): TableChange {
+  const old = before.graph.get(node.id);
+  const [was, now] = [old ? before.columnsOf(old) : [], after.columnsOf(node)];
   const except = (names: string[], others: string[]) =>
     old ? names.filter((name) => !others.includes(name)) : [];
   return {
@@ -158,7 +149,7 @@ function changeOf({ baseline, candidate }: Versions, node: Node): TableChange {
 }
 
 /** With data, the build would fail. Here the name is left unresolved in the trace. */
-function lostInputs({ lineage, effects }: Evidence, node: Node): Fact[] {
+function lostInputFacts(lineage: Lineage, effects: Effect[], node: Node): Fact[] {
   const traced = lineage.traceOf(node);
   const words = new Set(
     (traced ? [...traced.columns.values(), traced.rows] : []).flatMap(({ pieces }) => pieces),

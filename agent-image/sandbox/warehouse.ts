@@ -1,7 +1,7 @@
 import { type Relation, sameRelation } from '../sql/names.js';
 import type { Dialect } from './dialect.js';
 
-/** Builds that were kept: of the base commit, of it with a guilty commit undone, of either a second time, and of a patch. */
+/** Saved builds: the base commit, the base with the breaking commit reverted, a second build of either, and a patch. */
 export const KEPT_SIDES = ['base', 'reverted', 'repeat', 'candidate'] as const;
 export type KeptSide = (typeof KEPT_SIDES)[number];
 /**
@@ -35,10 +35,10 @@ export interface QueryLimits {
   seconds?: number;
 }
 
-/** The warehouse turned a statement down, or it ran out of time. */
+/** The warehouse rejected a statement, or it timed out. */
 export class SqlError extends Error {}
 
-/** The sandbox will not run a statement that production may. */
+/** The sandbox refuses a statement that production may allow. */
 export class SandboxLimit extends SqlError {
   constructor(reason: string) {
     super(`Permission Error: ${reason}`);
@@ -64,17 +64,17 @@ export interface Warehouse {
   query(sql: string, limits?: QueryLimits): Promise<QueryResult>;
   /** Runs a script in the sandbox. Only midwatch's own scripts may ask to read the other sides. */
   run(script: string, options?: { seesCopies?: boolean }): Promise<void>;
-  /** Makes the sandbox a fresh copy of production, or of a kept build. */
+  /** Makes the sandbox a fresh copy of production, or of a saved build. */
   reset(from?: 'production' | KeptSide): Promise<void>;
-  /** Keeps a read-only copy of the sandbox as it is now. */
+  /** Saves a read-only copy of the sandbox. Call it and `reset` through table-set.ts. */
   keep(side: KeptSide): Promise<void>;
   /** Among the tables that have been read so far. */
   blindSpots(): BlindSpot[];
-  /** What the sandbox supplied or skipped, so that it could pass where production fails with this error. */
+  /** How the sandbox differs from production in ways that could hide this error. */
   differences?(error: string): string[];
   /** What this sandbox could not do, if that is why a statement failed. Limits that all sandboxes have are left out. */
   limitIn?(error: string): string | undefined;
-  /** Lets go of all that it holds. */
+  /** Releases connections and drops the sandbox's resources. */
   close(): Promise<void>;
 }
 
@@ -96,7 +96,7 @@ export function warehouseWithoutData(dialect: Dialect, home: Warehouse['home']):
   };
 }
 
-/** A list of tables only ever grows, so `size` tells how much of it is indexed. */
+/** A list of tables only ever grows, so `size` is how many of them are indexed. */
 const indexes = new WeakMap<Table[], { size: number; byName: Map<string, Table[]> }>();
 
 export function findTable(tables: Table[], relation: Relation | undefined): Table | undefined {
@@ -109,7 +109,7 @@ export function findTable(tables: Table[], relation: Relation | undefined): Tabl
   return relation && byName.get(relation.name.toLowerCase())?.find((table) => sameRelation(table, relation));
 }
 
-/** For a probe whose refusal is itself an answer. */
+/** `undefined` on a SQL error, for a query that is allowed to fail. */
 export async function unlessSqlError<T>(probe: Promise<T>): Promise<T | undefined> {
   try {
     return await probe;
@@ -119,12 +119,12 @@ export async function unlessSqlError<T>(probe: Promise<T>): Promise<T | undefine
   }
 }
 
-/** Why the warehouse refuses a query, without running it. Empty when it does not. */
+/** A query's SQL error, found without running it. Empty when it is valid. */
 export function findQueryError(warehouse: Warehouse, sql: string): Promise<string> {
   return catchSqlError(warehouse.query(`select * from (${sql}\n) limit 0`));
 }
 
-/** The message that a probe is refused with. Empty when it is not. */
+/** The SQL error's message. Empty on success. */
 export function catchSqlError(probe: Promise<unknown>): Promise<string> {
   return probe.then(
     () => '',
@@ -140,4 +140,19 @@ export function countWhere(condition: string): string {
 export async function queryCounts(warehouse: Warehouse, sql: string): Promise<number[]> {
   const { rows } = await warehouse.query(sql);
   return (rows[0] ?? []).map(Number);
+}
+
+/** Evaluates groups of named aggregates in one pass over `from`, and returns the numbers under the same names. */
+export async function queryNamedCounts<const Groups extends Record<string, string>[]>(
+  warehouse: Warehouse,
+  from: string,
+  groups: Groups,
+) {
+  const values = await queryCounts(
+    warehouse,
+    `select ${groups.flatMap(Object.values).join(', ')} from ${from}`,
+  );
+  const read = (group: object) =>
+    Object.fromEntries(Object.keys(group).map((name) => [name, values.shift() ?? 0]));
+  return groups.map(read) as { [At in keyof Groups]: Record<keyof Groups[At], number> };
 }

@@ -30,17 +30,17 @@ export interface Change {
   head: string;
 }
 
-/** `head` against its merge base with `base`, so that what others have merged since is not blamed on it. */
+/** `head` against its merge base with `base`, so that commits merged since do not count as part of the change. */
 export async function changeBetween(git: Git, refs: Change): Promise<Change> {
-  const commitOf = async (option: keyof Change) => {
+  const resolveCommit = async (option: keyof Change) => {
     const name = refs[option];
     const commit = await git('rev-parse', '--verify', '--end-of-options', `${name}^{commit}`).catch(() => '');
     if (/^[\da-f]+\n?$/.test(commit)) return commit.trim();
     throw new UsageError(
-      `--${option} "${name}" names no commit in this checkout. Check it, or fetch it first.`,
+      `--${option} "${name}" is not a commit in this checkout. Check it, or fetch it first.`,
     );
   };
-  const [base, head] = [await commitOf('base'), await commitOf('head')];
+  const [base, head] = [await resolveCommit('base'), await resolveCommit('head')];
   const fork = await git('merge-base', base, head).catch(() => {
     throw new UsageError(
       `"${refs.base}" and "${refs.head}" share no history. In a shallow clone, run \`git fetch --unshallow\`.`,
@@ -57,7 +57,7 @@ export function proofOf(workspace: Workspace, head: Revision): Promise<Proof> {
   return (workspace.job.spec.without_data ? checkWithoutData : checkChange)(workspace, head);
 }
 
-/** Lends a sandbox for a change in a local checkout, which is only read. It leaves nothing behind. */
+/** Runs `work` in a temporary workspace for a change in a local checkout, which is only read. */
 export async function inWorkspace<T>(
   task: Omit<Job, 'workDir'>,
   change: Change,
@@ -65,7 +65,7 @@ export async function inWorkspace<T>(
 ): Promise<T> {
   const cwd = process.cwd();
   const workDir = await mkdtemp(join(tmpdir(), 'midwatch-check-'));
-  // Ends dbt however this ends, also before there is a pipeline to close.
+  // Stops dbt on every exit, even before there is a pipeline to close.
   const ended = new AbortController();
   const job = { ...task, workDir, signal: AbortSignal.any([task.signal, ended.signal]) };
   try {
@@ -78,7 +78,7 @@ export async function inWorkspace<T>(
   } finally {
     ended.abort();
     process.chdir(cwd);
-    // A dying dbt may still write a file.
+    // dbt may still write a file while it exits.
     await rm(workDir, { recursive: true, force: true, maxRetries: 5 });
   }
 }
@@ -97,7 +97,7 @@ async function fetchChange(job: Job, { base, head }: Change): Promise<void> {
   await repository.checkOut(head);
   const project = join(tree, path);
   if (!existsSync(project)) throw new UsageError(`--head has no folder ${path}. Check DIR and --head.`);
-  // It becomes the working folder, so it must outlast a base that lacks the project.
+  // It becomes the working folder, so it must survive checking out a base that lacks the project.
   await writeFile(join(project, KEEP_FILE), '', { flag: 'wx' });
   if (!existsSync(join(project, 'dbt_project.yml'))) return;
   // The checkout's installed packages are those of its own commit.

@@ -1,11 +1,11 @@
 import type { Proof } from '../../lib/contracts/proof.js';
-import { proofOf } from './check.js';
 import { refusalsOf } from '../guard/index.js';
 import { blocked } from '../proof/prove.js';
 import type { Edits } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
+import { proofOf } from './check.js';
 
-/** Proves a commit with these edits on top. They come from an agent, so they are held to the rules for a patch. */
+/** Proves a commit with these edits on top. They come from an agent, so the patch rules apply. */
 export async function proveDraft(workspace: Workspace, head: string, edits: Edits): Promise<Proof> {
   const { repository, job } = workspace;
   const revision = await repository.edit(head, edits);

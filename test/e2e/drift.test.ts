@@ -13,7 +13,7 @@ const DRIFT = [
   'The term Active Customer is redefined as "Has ordered in the last 30 days.". The base has "Has ordered in the last 90 days.".',
   'orders.revenue is computed in a new way, and the term Net Revenue still means "What a customer paid less refunds.".',
 ];
-const messagesOf = ({ drift = [] }: Proof) => drift.map(({ message }) => message);
+const driftMessages = ({ drift = [] }: Proof) => drift.map(({ message }) => message);
 const check = async (dir: string, ...args: string[]) =>
   (await midwatch(['check', dir, '--base', 'main', '--json', ...args])).json<Proof>();
 
@@ -27,7 +27,7 @@ it('reports the same drift and consumers with no warehouse, and says that data w
   const proof = await check(project.dir, '--no-data').finally(() =>
     renameSync(`${project.warehouse}.away`, project.warehouse),
   );
-  expect(messagesOf(proof)).toEqual(DRIFT);
+  expect(driftMessages(proof)).toEqual(DRIFT);
   expect(proof).toMatchObject({ verdict: 'needs_human', without_data: true, replay: [] });
   expect(proof.unchecked[0]).toContain('Data went unchecked');
   expect(proof.consumers).toEqual(
@@ -38,10 +38,10 @@ it('reports the same drift and consumers with no warehouse, and says that data w
   );
 });
 
-it('names a rename, a quiet redefinition and a glossary edit, and offers views that merge and restore each result', async () => {
+it('reports a rename, an undocumented redefinition and a glossary edit, and offers views that merge and restore each result', async () => {
   const patch = join(tempDir(), 'compat.patch');
   const proof = await check(project.dir, '--compat', patch);
-  expect(messagesOf(proof)).toEqual(DRIFT);
+  expect(driftMessages(proof)).toEqual(DRIFT);
   expect(proof.compat?.views.map(({ name }) => name).sort()).toEqual([
     'customers_compat',
     'daily_legacy',
@@ -109,7 +109,7 @@ it('sees without data that a model still reads a column which is gone', async ()
   expect(proof.findings.map(({ message }) => message)).toContain('u still reads t.b, which is gone.');
 });
 
-it('does not take a file that makes no table for a table read in place of another', async () => {
+it('does not mistake a file that creates no table for a substituted input', async () => {
   const script = 'create table mart.t as select a from s';
   const dir = changed({ '0.sql': 'create schema mart', 't.sql': script }, { 't.sql': `-- Why.\n${script}` });
   const stale = join(tempDir({ 'old.patch': 'An older patch' }), 'old.patch');

@@ -50,7 +50,7 @@ async function prove(
 
   return inWorkspace(task, change, async (opened) => {
     let launches: string[] = [];
-    const noting =
+    const recording =
       <Args extends unknown[]>(name: string, launch: (...args: Args) => ReturnType<Pipeline['parse']>) =>
       async (...args: Args) => {
         const build = await launch(...args);
@@ -60,16 +60,16 @@ async function prove(
       };
     const pipeline: Pipeline = {
       ...opened.pipeline,
-      build: noting('build', opened.pipeline.build),
-      compile: noting('compile', opened.pipeline.compile),
+      build: recording('build', opened.pipeline.build),
+      compile: recording('compile', opened.pipeline.compile),
       list: isWhole ? async () => fatalBuild({ error: '' }) : opened.pipeline.list,
       // With no graph beforehand, everything is built.
-      parse: isWhole ? async () => fatalBuild({ error: '' }) : noting('parse', opened.pipeline.parse),
+      parse: isWhole ? async () => fatalBuild({ error: '' }) : recording('parse', opened.pipeline.parse),
     };
     const workspace: Workspace = { ...opened, pipeline };
     const build = await reproduce(workspace);
     const repairTask = new RepairTask(workspace, build, faultsOf(build)[0] ?? { error: 'Nothing failed.' });
-    const trials = [];
+    const results = [];
     for (const patch of patches) {
       const { proof } = await repairTask.prover.prove(
         await workspace.repository.edit(base, new Map(Object.entries(patch))),
@@ -77,10 +77,10 @@ async function prove(
       const { verdict, findings, unchecked } = proof;
       const tables = proof.tables.toSorted((a, b) => a.name.localeCompare(b.name));
       const messages = findings.map(({ message }) => message).sort();
-      trials.push({ launches, baseline: proof.baseline, judged: { verdict, messages, unchecked, tables } });
+      results.push({ launches, baseline: proof.baseline, judged: { verdict, messages, unchecked, tables } });
       launches = [];
     }
-    return trials;
+    return results;
   });
 }
 
@@ -92,8 +92,8 @@ async function compared(files: Files, ...patches: Record<string, string>[]) {
   return partial;
 }
 
-const builds = (trial?: { launches: string[] }) =>
-  (trial?.launches ?? []).filter((each) => each.startsWith('build'));
+const builds = (result?: { launches: string[] }) =>
+  (result?.launches ?? []).filter((each) => each.startsWith('build'));
 
 it('builds what the failure and the change reach, and more as a change reaches further', async () => {
   const [near, tested, upstream, variable] = await compared(
@@ -110,7 +110,7 @@ it('builds what the failure and the change reach, and more as a change reaches f
     'parse',
     'build takings total',
   ]);
-  expect(near?.baseline).toContain('2 models and tests that neither the failure nor the change reaches');
+  expect(near?.baseline).toContain('2 models and tests unaffected by the failure and the change');
   expect(tested?.judged.verdict).toBe('block');
   expect(builds(upstream)).toEqual(Array(2).fill('build sales sibling takings total'));
   expect(upstream?.judged.messages.join()).toContain('sibling.gross');
@@ -119,13 +119,13 @@ it('builds what the failure and the change reach, and more as a change reaches f
 });
 
 it("runs an incremental model over production's rows, and not over the base's", async () => {
-  const incidentStore = `{{ config(materialized='incremental') }} select id, price from {{ ref('sales') }}
+  const incremental = `{{ config(materialized='incremental') }} select id, price from {{ ref('sales') }}
     {% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}`;
-  const [trial] = await compared(
-    { 'models/ledger.sql': incidentStore },
+  const [result] = await compared(
+    { 'models/ledger.sql': incremental },
     { ...FIXED, 'models/sales.sql': SALES.replace('price', 'price + 1 as price') },
   );
-  expect(trial?.judged.tables.find(({ name }) => name === 'ledger')?.rows?.changed).toBe(10);
+  expect(result?.judged.tables.find(({ name }) => name === 'ledger')?.rows?.changed).toBe(10);
 });
 
 it("stays within the job's selection, also when a change reaches further", async () => {
@@ -135,8 +135,8 @@ it("stays within the job's selection, also when a change reaches further", async
     'models/ledger.sql': 'select nothing',
     'models/takings.sql': `${TAKINGS} where id in (select id from {{ ref('ledger') }})`,
   };
-  const mended = { 'models/takings.sql': files['models/takings.sql'].replace('prise', 'price') };
-  const patches = [mended, { ...mended, 'models/sales.sql': SALES.replace('price', 'price + 1 as price') }];
+  const fixed = { 'models/takings.sql': files['models/takings.sql'].replace('prise', 'price') };
+  const patches = [fixed, { ...fixed, 'models/sales.sql': SALES.replace('price', 'price + 1 as price') }];
   const select = ['sales takings+ listed shops'];
   const partial = await prove(files, ['takings'], patches, false, select);
   const whole = await prove(files, ['takings'], patches, true, select);
@@ -149,23 +149,23 @@ it("stays within the job's selection, also when a change reaches further", async
 
 it('builds everything for a reader that declares nothing', async () => {
   const reader = "-- depends_on: {{ ref('shops') }}\nselect count(id) as n from main.takings";
-  const [trial] = await prove({ 'models/reader.sql': reader }, ['takings'], [FIXED]);
-  expect(builds(trial).at(-1)).toBe('build reader sales shops sibling takings total');
+  const [result] = await prove({ 'models/reader.sql': reader }, ['takings'], [FIXED]);
+  expect(builds(result).at(-1)).toBe('build reader sales shops sibling takings total');
 });
 
 it('builds a model that reads the graph again, and everything when the recorded failure does not show', async () => {
   const listing =
     "select '{{ graph.nodes['model.depot.takings'].description if execute }}' as about, 1 as id";
   const described = SOURCES + TESTS.replace('name: takings', 'name: takings, description: Cash');
-  const [trial] = await prove(
+  const [result] = await prove(
     { 'models/listing.sql': listing },
     ['shops'],
     [{ ...FIXED, 'models/schema.yml': described }],
   );
-  expect(builds(trial)).toEqual([
+  expect(builds(result)).toEqual([
     'build shops',
     'build listing sales shops sibling takings total',
     'build listing takings total',
   ]);
-  expect(trial?.judged.messages.join()).toContain('listing.about');
+  expect(result?.judged.messages.join()).toContain('listing.about');
 });

@@ -10,7 +10,7 @@ const LOAD = `create table raw.sales as
 const SALES =
   'create or replace table sales as select id, price, cast(units as int) as units from raw.sales where not is_test';
 /** New rows, and updates that show in another column. */
-const NIGHT = `insert into raw.sales select * replace (id + 1000 as id) from raw.sales where id < 30;
+const NEW_LOAD = `insert into raw.sales select * replace (id + 1000 as id) from raw.sales where id < 30;
   update raw.sales set price = price + 1, units = '99' where id between 41 and 49`;
 
 async function check(pipeline: Repo & { warehouse: string }, files: Files) {
@@ -58,12 +58,12 @@ describe('a repair that builds green', () => {
       'unchecked-values',
     ],
   ])('after `%s`, with `%s` made `%s`, is %s', async (drift, old, text, verdict, rule) => {
-    const pipeline = await sqlPipeline({ 'sales.sql': SALES }, LOAD, `${NIGHT}; ${drift}`);
+    const pipeline = await sqlPipeline({ 'sales.sql': SALES }, LOAD, `${NEW_LOAD}; ${drift}`);
     const proof = await check(pipeline, { 'sales.sql': SALES.replace(old, text) });
     expect([proof.verdict, proof.rules]).toEqual([verdict, expect.arrayContaining([rule])]);
   });
 
-  it('may drop exact copies, and not versions, nor the test', async () => {
+  it('may drop exact copies, but not other versions of a row, and may not edit the test', async () => {
     const test = { 'tests/once.sql': 'select id from sales group by id having count(*) > 1' };
     const pipeline = await sqlPipeline(
       { 'sales.sql': SALES },
@@ -86,7 +86,7 @@ describe('a repair that builds green', () => {
   });
 });
 
-it('does not blame a refactor for the clock or for chance', async () => {
+it('ignores non-deterministic columns in a refactor', async () => {
   const sql = SALES.replace('id,', 'id, now() as built_at, random() as sample,');
   const pipeline = await sqlPipeline({ 'sales.sql': sql }, LOAD);
   const proof = await check(pipeline, { 'sales.sql': sql.replace('not is_test', 'is_test = false') });
@@ -108,7 +108,7 @@ describe('an incremental dbt model', () => {
     const warehouse = `${tempDir()}/prod.duckdb`;
     await runSql(
       warehouse,
-      `create schema raw; ${LOAD}; create table sales as select id, price from raw.sales; ${NIGHT.split(';')[0]}; ${drift}`,
+      `create schema raw; ${LOAD}; create table sales as select id, price from raw.sales; ${NEW_LOAD.split(';')[0]}; ${drift}`,
     );
     const repo = tempRepo({
       'dbt_project.yml': 'name: till\nprofile: till\n',

@@ -7,82 +7,82 @@ import { readProject } from '../../repo/dbt-project.js';
 import { findQueryError, findTable } from '../../sandbox/warehouse.js';
 import { tablesRead } from '../../sql/names.js';
 import { describeFault } from '../../workspace.js';
-import { named } from '../consumers/impact.js';
-import { areSame, replayInstead, type Stage } from '../consumers/replay.js';
-import type { Drifts } from '../drift/drift.js';
-import type { Evidence } from '../evidence.js';
-import { type Mapping, mappingsOf } from './intents.js';
-import { filesOf, viewNameOf } from './views.js';
+import { queryLabel } from '../consumers/impact.js';
+import { areSame, replayOnViews, type Replayer } from '../consumers/replay.js';
+import type { Renames } from '../drift/drift.js';
+import type { MeasuredChange } from '../evidence.js';
+import { planViews, viewName, type ViewPlan, writeViewFiles } from './views.js';
 
-/** Views that give the consumers which a change breaks their old results. The sandbox must hold the change's build. */
-export async function compatOf(
-  evidence: Evidence,
-  drifts: Drifts,
-  stage: Stage,
+/** Builds views that restore the old results of the consumers that a change breaks. */
+export async function buildCompatViews(
+  measured: MeasuredChange,
+  renames: Renames,
+  replayer: Replayer,
   consumers: Consumer[],
 ): Promise<Compat | undefined> {
-  const { workspace, lineage, revision } = evidence;
-  const hurt = stage.replayed.filter(({ replay }) => /^(broken|changed)$/.test(replay.outcome));
+  const { workspace, before, after, revision } = measured;
+  const impacted = replayer.replayed.filter(({ replay }) => /^(broken|changed)$/.test(replay.outcome));
   const unmapped = consumers
     .filter(
       ({ name, kind, impact }) =>
-        impact === 'broken' && kind !== 'model' && !hurt.some(({ replay }) => replay.consumer === name),
+        impact === 'broken' && kind !== 'model' && !impacted.some(({ replay }) => replay.consumer === name),
     )
-    .map(({ name }) => `${name} has no query on record, so no view can be proven for it.`);
-  const mappings = mappingsOf(evidence, drifts);
-  const tablesOf = (sql: string) =>
-    tablesRead(sql).flatMap(({ parts }) => tableNamed(stage.catalog, parts)?.node ?? []);
+    .map(({ name }) => `${name} has no recorded query, so no view can be proven for it.`);
+  const plans = planViews(measured, renames);
+  const findTables = (sql: string) =>
+    tablesRead(sql).flatMap(({ parts }) => tableNamed(replayer.catalog, parts)?.node ?? []);
   const needed = new Set(
-    hurt.flatMap(({ query }) => tablesOf(query.sql)).filter((node) => mappings.has(node)),
+    impacted.flatMap(({ query }) => findTables(query.sql)).filter((node) => plans.has(node)),
   );
   for (const node of needed) {
-    const mapping = mappings.get(node);
-    if (typeof mapping === 'string') unmapped.push(mapping);
-    if (typeof mapping !== 'object' || mapping.intent.kind === 'rename') continue;
-    for (const { id } of evidence.before.inputsOf(mapping.old)) {
-      const input = lineage.graph.get(id);
-      if (input && mappings.has(input)) needed.add(input);
+    const plan = plans.get(node);
+    if (typeof plan === 'string') unmapped.push(plan);
+    if (typeof plan !== 'object' || plan.intent.kind === 'rename') continue;
+    for (const { id } of before.graph.inputsOf(plan.old)) {
+      const input = after.graph.get(id);
+      if (input && plans.has(input)) needed.add(input);
     }
   }
-  const chosen = [...mappings].flatMap(([node, mapping]) =>
-    needed.has(node) && typeof mapping === 'object' ? [mapping] : [],
+  const chosen = [...plans].flatMap(([node, plan]) =>
+    needed.has(node) && typeof plan === 'object' ? [plan] : [],
   );
-  const files = await filesFor(evidence, chosen, unmapped);
-  const built = files.size > 0 ? await build(evidence, files, unmapped) : undefined;
+  const files = await writeFiles(measured, chosen, unmapped);
+  const built = files.size > 0 ? await buildViews(measured, files, unmapped) : undefined;
 
-  const viewOf = (node: Node) => {
-    const mapping = chosen.find((each) => each.node.id === node.id);
-    return mapping && built?.graph.find(viewNameOf(mapping))?.relation;
+  const findView = (node: Node) => {
+    const plan = chosen.find((each) => each.node.id === node.id);
+    return plan && built?.graph.find(viewName(plan))?.relation;
   };
   const replay: Compat['replay'] = [];
-  for (const { query, replay: was } of hurt) {
+  for (const { query, replay: was } of impacted) {
     const { consumer, base, candidate } = was;
-    const result = built && (await replayInstead(stage, query, viewOf));
+    const result = built && (await replayOnViews(replayer, query, findView));
     const is_restored = Boolean(base?.status === 'ran' && result && areSame(base, result));
     if (result && base)
       replay.push({ consumer, query: query.name, base, candidate, compat: result, is_restored });
-    if (!is_restored) unmapped.push(`No view gives the ${named(query.name)} of ${consumer} its old result.`);
+    if (!is_restored)
+      unmapped.push(`No view restores the old result of the ${queryLabel(query.name)} of ${consumer}.`);
   }
   if (!built || !replay.some(({ is_restored }) => is_restored))
     return unmapped.length > 0 ? { views: [], replay, unmapped } : undefined;
-  const views = chosen.map((mapping) => ({ name: viewNameOf(mapping), intent: mapping.intent }));
+  const views = chosen.map((plan) => ({ name: viewName(plan), intent: plan.intent }));
   return { views, replay, unmapped, patch: await workspace.repository.diff(revision, built.revision) };
 }
 
-async function filesFor(
-  evidence: Evidence,
-  chosen: Mapping[],
+async function writeFiles(
+  measured: MeasuredChange,
+  chosen: ViewPlan[],
   unmapped: string[],
 ): Promise<Map<string, string>> {
-  const { warehouse, repository, job } = evidence.workspace;
+  const { warehouse, repository, job } = measured.workspace;
   const { path } = job.spec.pipeline;
   const tables = await warehouse.tables('base');
   const plain = new Set<string>();
-  const names = chosen.flatMap((mapping) => [
-    ...[mapping.node.name, viewNameOf(mapping)].map(warehouse.dialect.folded),
-    mapping.node.relation?.schema ?? '',
-    ...(findTable(tables, mapping.old.relation)?.columns ?? []).map(({ name }) => name),
-    ...(evidence.effects.find(({ node }) => node === mapping.node)?.change.added_columns ?? []),
+  const names = chosen.flatMap((plan) => [
+    ...[plan.node.name, viewName(plan)].map(warehouse.dialect.folded),
+    plan.node.relation?.schema ?? '',
+    ...(findTable(tables, plan.old.relation)?.columns ?? []).map(({ name }) => name),
+    ...(measured.effects.find(({ node }) => node === plan.node)?.change.added_columns ?? []),
   ]);
   for (const name of new Set(names)) {
     const bare = name.toLowerCase();
@@ -96,23 +96,29 @@ async function filesFor(
   }
   const testFolder = posix.join(path, (await readProject(posix.join(repository.tree, path))).tests);
   const files = new Map(
-    chosen.flatMap((mapping) => {
-      const columns = findTable(tables, mapping.old.relation)?.columns ?? [];
-      const others = chosen.filter((other) => other !== mapping);
+    chosen.flatMap((plan) => {
+      const columns = findTable(tables, plan.old.relation)?.columns ?? [];
+      const others = chosen.filter((other) => other !== plan);
       return [
-        ...filesOf(mapping, { evidence, others, columns, testFolder, isPlain: (name) => plain.has(name) }),
+        ...writeViewFiles(plan, {
+          measured,
+          others,
+          columns,
+          testFolder,
+          isPlain: (name) => plain.has(name),
+        }),
       ];
     }),
   );
-  const existing = await repository.files(evidence.revision);
+  const existing = await repository.files(measured.revision);
   const taken = [...files.keys()].filter((file) => existing.has(file));
   if (taken.length === 0) return files;
   unmapped.push(`The change already has ${taken.join(', ')}, so no view was written.`);
   return new Map();
 }
 
-async function build(
-  { workspace, revision: head }: Evidence,
+async function buildViews(
+  { workspace, revision: head }: MeasuredChange,
   files: Map<string, string>,
   unmapped: string[],
 ) {

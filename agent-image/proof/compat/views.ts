@@ -1,22 +1,66 @@
-// The files of one compatibility view. The same intent always gives the same text.
+// Plans compatibility views and writes their files. The same intent always gives the same text.
 import { posix } from 'node:path';
+import type { Intent } from '../../../lib/contracts/proof.js';
 import { parentIn } from '../../pipelines/dbt/uncompiled.js';
 import type { Node } from '../../pipelines/graph.js';
 import type { Column } from '../../sandbox/warehouse.js';
 import { canMean, tablesRead } from '../../sql/names.js';
 import { splice, tokenize } from '../../sql/tokens.js';
-import type { Evidence } from '../evidence.js';
-import type { Mapping } from './intents.js';
+import type { Renames } from '../drift/drift.js';
+import type { Effect, MeasuredChange } from '../evidence.js';
 
-export function viewNameOf({ node, intent }: Mapping): string {
+/** A table whose old readers need a view, and what the change does to it. */
+export interface ViewPlan {
+  node: Node;
+  /** In the base commit. */
+  old: Node;
+  intent: Intent;
+}
+
+/** One for each table whose old columns or values are gone. A string says why no view can replace it. */
+export function planViews(
+  { effects, before }: MeasuredChange,
+  renames: Renames,
+): Map<Node, ViewPlan | string> {
+  const plans = new Map<Node, ViewPlan | string>();
+  for (const effect of effects) {
+    const { node } = effect;
+    const old = before.graph.get(node.id);
+    const intent = old && inferIntent(effect, renames.get(node.id) ?? new Map<string, string>());
+    if (old && intent)
+      plans.set(node, (intent.kind === 'redefinition' && explainNoView(old)) || { node, old, intent });
+  }
+  return plans;
+}
+
+function inferIntent(
+  { node, change, columns, altersRows }: Effect,
+  renames: Map<string, string>,
+): Intent | undefined {
+  const lost = change.removed_columns.map((name) => name.toLowerCase()).filter((name) => !renames.has(name));
+  if (altersRows || columns.length + lost.length > 0)
+    return { kind: 'redefinition', model: node.name, columns: [...columns, ...lost] };
+  return renames.size > 0
+    ? { kind: 'rename', model: node.name, renames: [...renames].map(([from, to]) => ({ from, to })) }
+    : undefined;
+}
+
+/** The old logic is kept as a view, so it must be a plain query. */
+function explainNoView({ name, materialization = '', sql, hasHooks, file }: Node): string | undefined {
+  if (!/^(table|view)$/.test(materialization))
+    return `${name} is ${materialization}, so no view can give its old rows.`;
+  return !sql || hasHooks || !file ? `${name} is not a single query in this project.` : undefined;
+}
+
+export function viewName({ node, intent }: ViewPlan): string {
   return `${node.name}_${intent.kind === 'rename' ? 'compat' : 'legacy'}`;
 }
 
-interface Surroundings {
-  evidence: Evidence;
-  /** The views that stand in for this one's inputs. */
-  others: Mapping[];
-  /** The table's, as the base builds it. */
+interface ViewContext {
+  measured: MeasuredChange;
+  /** The other views, which may replace this one's inputs. */
+  others: ViewPlan[];
+  /** The table's columns in the base. */
   columns: Column[];
   testFolder: string;
   /** Whether a column's name needs no quotes. */
@@ -24,43 +68,41 @@ interface Surroundings {
 }
 
 /** The view and its test, by path. */
-export function filesOf(mapping: Mapping, around: Surroundings): Map<string, string> {
-  const { node, intent } = mapping;
-  const { evidence, columns, testFolder, isPlain } = around;
-  const isDbt = evidence.workspace.pipeline.kind === 'dbt';
-  const name = viewNameOf(mapping);
-  const spelt = (column: string) =>
-    isPlain(column) ? column.toLowerCase() : evidence.workspace.warehouse.dialect.quote(column);
+export function writeViewFiles(plan: ViewPlan, context: ViewContext): Map<string, string> {
+  const { node, intent } = plan;
+  const { measured, columns, testFolder, isPlain } = context;
+  const isDbt = measured.workspace.pipeline.kind === 'dbt';
+  const name = viewName(plan);
+  const identifier = (column: string) =>
+    isPlain(column) ? column.toLowerCase() : measured.workspace.warehouse.dialect.quote(column);
   const refer = (model: string, { relation }: Node) =>
     isDbt
       ? `{{ ref('${model}') }}`
-      : `${spelt(relation?.schema ?? '')}.${spelt(evidence.workspace.warehouse.dialect.folded(model))}`;
+      : `${identifier(relation?.schema ?? '')}.${identifier(measured.workspace.warehouse.dialect.folded(model))}`;
   const [view, table] = [refer(name, node), refer(node.name, node)];
 
   const renamed = (column: string) =>
     intent.kind === 'rename'
       ? intent.renames.find(({ from }) => from === column.toLowerCase())?.to
       : undefined;
-  const stored = (lower: string) =>
-    evidence.effects
+  const storedName = (lower: string) =>
+    measured.effects
       .find((each) => each.node === node)
       ?.change.added_columns.find((column) => column.toLowerCase() === lower) ?? lower;
   const list = columns.map(({ name: column }) => {
     const to = renamed(column);
-    return `    ${to ? `${spelt(stored(to))} as ` : ''}${spelt(column)}`;
+    return `    ${to ? `${identifier(storedName(to))} as ` : ''}${identifier(column)}`;
   });
   const query =
-    intent.kind === 'rename'
-      ? `select\n${list.join(',\n')}\nfrom ${table}`
-      : oldQuery(mapping, around, refer);
-  const purpose = `-- ${node.name} with its old ${intent.kind === 'rename' ? 'column names' : 'logic'}, for readers that have yet to move.`;
+    intent.kind === 'rename' ? `select\n${list.join(',\n')}\nfrom ${table}` : oldQuery(plan, context, refer);
+  const purpose = `-- ${node.name} with its old ${intent.kind === 'rename' ? 'column names' : 'logic'}, for readers that have not migrated yet.`;
   // The last config wins, so it follows any that the old query has.
   const sql = isDbt
     ? `${purpose}\n${query.trim()}\n\n{{ config(materialized='view', alias='${name}') }}\n`
     : `${purpose}\ncreate or replace view ${view} as\n${query.trim()};\n`;
 
-  const { shared, duplicates } = evidence.effects.find((each) => each.node === node)?.change ?? {};
-  const key = (duplicates?.before ? [] : (shared?.key ?? [])).map(spelt).join(', ');
+  const { shared, duplicates } = measured.effects.find((each) => each.node === node)?.change ?? {};
+  const key = (duplicates?.before ? [] : (shared?.key ?? [])).map(identifier).join(', ');
   const test =
     intent.kind === 'rename'
       ? `-- It has a row for each of ${node.name}.\nselect 1 as differs where (select count(*) from ${view}) <> (select count(*) from ${table})`
@@ -73,24 +115,24 @@ export function filesOf(mapping: Mapping, around: Surroundings): Map<string, str
   ]);
 }
 
-/** The base's own text, reading the stand-in of each input that has changed too. */
+/** The base's SQL, with each changed input replaced by its view. */
 function oldQuery(
-  { old }: Mapping,
-  { evidence, others }: Surroundings,
+  { old }: ViewPlan,
+  { measured, others }: ViewContext,
   refer: (model: string, node: Node) => string,
 ): string {
-  const standIn = (other: Mapping) => refer(viewNameOf(other), other.node);
+  const viewReference = (other: ViewPlan) => refer(viewName(other), other.node);
   if (old.template === undefined) {
     const splices = tablesRead(old.sql ?? '').flatMap(({ parts, last, alias, start, end }) => {
       const other = others.find(({ old: { relation } }) => relation && canMean(parts, relation));
-      return other ? [{ start, end, text: standIn(other) + (alias ? '' : ` as ${last}`) }] : [];
+      return other ? [{ start, end, text: viewReference(other) + (alias ? '' : ` as ${last}`) }] : [];
     });
     return splice(old.sql ?? '', splices);
   }
   const splices = tokenize(old.template).flatMap(({ text, start }) => {
-    const parent = parentIn(text, evidence.before.parentsOf(old));
+    const parent = parentIn(text, measured.before.graph.parentsOf(old));
     const other = others.find(({ node }) => node.id === parent?.id);
-    return other ? [{ start, end: start + text.length, text: standIn(other) }] : [];
+    return other ? [{ start, end: start + text.length, text: viewReference(other) }] : [];
   });
   return splice(old.template, splices);
 }

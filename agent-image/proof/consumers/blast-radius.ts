@@ -3,28 +3,28 @@ import { hasLabel, isCertified } from '../../lineage/labels.js';
 import { type Catalog, type Reads, readsOf } from '../../lineage/reads.js';
 import type { Node } from '../../pipelines/graph.js';
 import { codeownersOf, readCodeowners } from '../../repo/codeowners.js';
-import { findTable, type Table } from '../../sandbox/warehouse.js';
+import { loadTables, type TableSet } from '../../sandbox/table-set.js';
 import { sameRelation } from '../../sql/names.js';
-import type { Evidence, Fact } from '../evidence.js';
+import type { Fact, MeasuredChange } from '../evidence.js';
 import {
   altersData,
-  effectOn,
+  findEffect,
   isGone,
-  type Judgement,
-  judgeModel,
-  judgeRead,
-  judgeReplay,
-  named,
-  worstJudgement,
+  type Assessment,
+  assessModel,
+  assessRead,
+  assessReplay,
+  queryLabel,
+  worstAssessment,
 } from './impact.js';
-import { assessOutsiders } from './outside-readers.js';
-import { replayOf, type Stage } from './replay.js';
+import { assessOutsideReaders } from './outside-readers.js';
+import { replayQuery, type Replayer } from './replay.js';
 
 const MAX_REPLAYS = 50;
 const MANY_CONSUMERS = 10;
 
 export interface BlastRadius {
-  stage: Stage;
+  replayer: Replayer;
   consumers: Consumer[];
   replay: Replay[];
   severity: Severity;
@@ -33,22 +33,31 @@ export interface BlastRadius {
   unchecked: string[];
 }
 
-/** `node` is as the base commit has it, so that a change cannot edit its own consumers out of the way. */
-type Assessed = Judgement & Reads & { node: Node; owners: string[] };
+/** `node` is from the base commit, so that a change cannot hide a consumer by editing it. */
+type AssessedConsumer = Assessment & Reads & { node: Node; owners: string[] };
 
-/** Who reads what the change reaches, and what it does to them. */
-export async function assessConsumers(evidence: Evidence): Promise<BlastRadius> {
-  const { workspace, before, lineage, effects, isRepair } = evidence;
+/** Finds the consumers of the affected tables, and the impact on each. */
+export async function assessConsumers(measured: MeasuredChange): Promise<BlastRadius> {
+  const { workspace, effects, isRepair, sandbox } = measured;
   const { warehouse, repository, base } = workspace;
-  const { graph } = lineage;
-  const gone = before.nodes.filter((node) => isGone(evidence, node));
-  const reached = [...effects.map(({ node }) => node), ...gone];
-  const baseTables = await warehouse.tables('base');
-  const catalog = catalogOf(evidence, [baseTables, await warehouse.tables('production')]);
-  const hasBase = baseTables.length > 0;
-  const stage: Stage = { warehouse, catalog, hasBase, isComparable: hasBase && !isRepair, replayed: [] };
+  const [before, graph] = [measured.before.graph, measured.after.graph];
+  const gone = before.nodes.filter((node) => isGone(measured, node));
+  const affected = [...effects.map(({ node }) => node), ...gone];
+  const baseTables = await loadTables(warehouse, 'base');
+  const production = await loadTables(warehouse, 'production');
+  const catalog = buildCatalog(measured, [baseTables, production]);
+  const hasBase = baseTables.tables.length > 0;
+  const replayer: Replayer = {
+    warehouse,
+    catalog,
+    production,
+    base: hasBase ? baseTables : undefined,
+    sandbox,
+    isComparable: hasBase && !isRepair,
+    replayed: [],
+  };
   const result: BlastRadius = {
-    stage,
+    replayer,
     consumers: [],
     replay: [],
     severity: 'LOW',
@@ -56,14 +65,14 @@ export async function assessConsumers(evidence: Evidence): Promise<BlastRadius> 
     facts: [],
     unchecked: [],
   };
-  if (reached.length === 0) return result;
+  if (affected.length === 0) return result;
 
   const codeowners = codeownersOf(await readCodeowners(repository.git, base));
-  const below = graph.downstream(reached.flatMap((node) => graph.childrenOf(node)));
+  const downstream = graph.downstream(affected.flatMap((node) => graph.childrenOf(node)));
   const exposures = [...graph.nodes, ...before.nodes].filter(({ kind }) => kind === 'exposure');
-  const models = below.filter(({ kind, relation }) => kind === 'model' && relation);
+  const models = downstream.filter(({ kind, relation }) => kind === 'model' && relation);
 
-  const assessed: Assessed[] = [];
+  const assessed: AssessedConsumer[] = [];
   for (const [id, latest] of new Map([...exposures, ...models].map((node) => [node.id, node]))) {
     const node = before.get(id) ?? latest;
     const isModel = node.kind === 'model';
@@ -73,76 +82,77 @@ export async function assessConsumers(evidence: Evidence): Promise<BlastRadius> 
     const reads = await readsOf(workspace, catalog, node, inputs);
     // A consumer that the change itself adds has no files in the base commit.
     if (before.nodes.length > 0 && !before.get(id)) reads.errors = [];
-    const judgements = isModel
-      ? [judgeModel(evidence, latest)]
-      : reads.reads.flatMap((read) => judgeRead(evidence, read) ?? []);
+    const assessments = isModel
+      ? [assessModel(measured, latest)]
+      : reads.reads.flatMap((read) => assessRead(measured, read) ?? []);
     const replays =
-      judgements.length > 0 && !workspace.job.spec.without_data
-        ? await replayAll(evidence, stage, node, reads, result)
+      assessments.length > 0 && !workspace.job.spec.without_data
+        ? await replayAll(measured, replayer, node, reads, result)
         : [];
-    const judgement = worstJudgement([
-      ...doubtsAbout(reads, judgements.length > 0),
-      ...judgements.map((each) => (isModel ? each : eased(each, reads, replays))),
-      ...replays.flatMap((replay) => judgeReplay(replay) ?? []),
+    const assessment = worstAssessment([
+      ...assessDeclarations(reads, assessments.length > 0),
+      ...assessments.map((each) => (isModel ? each : downgradeIfSame(each, reads, replays))),
+      ...replays.flatMap((replay) => assessReplay(replay) ?? []),
     ]);
     const owners = node.owner ? [node.owner] : codeowners(node.file);
-    if (judgement) assessed.push({ ...judgement, ...reads, node, owners });
+    if (assessment) assessed.push({ ...assessment, ...reads, node, owners });
   }
 
-  const { labels, gaps, ...outsiders } = await assessOutsiders(
-    evidence,
-    stage,
-    [...reached, ...models],
+  const { labels, gaps, ...outside } = await assessOutsideReaders(
+    measured,
+    replayer,
+    [...affected, ...models],
     result,
   );
-  const labelsOn = ({ relation }: Node) => labels.filter(({ table }) => sameRelation(table, relation));
+  const findLabels = ({ relation }: Node) => labels.filter(({ table }) => sameRelation(table, relation));
   const tagged = (node: Node): Node => ({
     ...node,
-    tags: [...(node.tags ?? []), ...labelsOn(node).flatMap(({ tags }) => tags)],
+    tags: [...(node.tags ?? []), ...findLabels(node).flatMap(({ tags }) => tags)],
   });
   for (const each of assessed) {
-    each.owners = [...new Set([...each.owners, ...labelsOn(each.node).flatMap(({ owners }) => owners)])];
+    each.owners = [...new Set([...each.owners, ...findLabels(each.node).flatMap(({ owners }) => owners)])];
     each.node = tagged(each.node);
   }
-  for (const outsider of outsiders.assessed)
-    assessed.push({ ...outsider, reads: [], queries: [], errors: [], undeclared: [] });
+  for (const reader of outside.assessed)
+    assessed.push({ ...reader, reads: [], queries: [], errors: [], undeclared: [] });
 
-  const hurt = assessed.filter(({ impact }) => impact === 'broken' || impact === 'distorted');
+  const impacted = assessed.filter(({ impact }) => impact === 'broken' || impact === 'distorted');
   const altered = [...effects.filter(altersData).map(({ node }) => node), ...gone];
   const altersNothing =
-    altered.length + hurt.length === 0 && effects.every(({ change }) => change.removed_columns.length === 0);
+    altered.length + impacted.length === 0 &&
+    effects.every(({ change }) => change.removed_columns.length === 0);
   const isLeaf = (node: Node) => graph.childrenOf(node).every(({ kind }) => kind === 'test');
-  const unowned = hurt.filter(({ node, owners }) => owners.length === 0 && isLeaf(node));
-  // GitHub cannot ask an email address, so the file's code owners are asked as well.
-  const reviewersFor = ({ node, owners }: Assessed) =>
+  const unowned = impacted.filter(({ node, owners }) => owners.length === 0 && isLeaf(node));
+  // GitHub cannot request a review from an email address, so the file's code owners are added.
+  const findReviewers = ({ node, owners }: AssessedConsumer) =>
     node.owner?.startsWith('@') ? owners : [...owners, ...codeowners(node.file)];
   return {
-    stage,
+    replayer,
     consumers: assessed
-      .map(consumerOf)
+      .map(toConsumer)
       .toSorted((a, b) => IMPACTS.indexOf(a.impact) - IMPACTS.indexOf(b.impact)),
     replay: result.replay,
-    severity: severityOf(
-      hurt,
+    severity: rateSeverity(
+      impacted,
       altered.map((node) => tagged(before.get(node.id) ?? node)),
     ),
-    reviewers: [...new Set(hurt.flatMap(reviewersFor))],
+    reviewers: [...new Set(impacted.flatMap(findReviewers))],
     facts: [
-      ...(altersNothing ? [] : [...assessed.flatMap(factsAbout), ...unowned.map(unownedFact)]),
+      ...(altersNothing ? [] : [...assessed.flatMap(consumerFacts), ...unowned.map(unownedFact)]),
       ...gaps.facts,
     ],
     unchecked: [...gaps.lines, ...(altersNothing ? [] : result.unchecked)],
   };
 }
 
-function catalogOf({ before, oldLineage, lineage }: Evidence, earlier: Table[][]): Catalog {
-  const now = lineage.graph.nodes.filter(({ relation }) => relation);
+function buildCatalog({ before, after }: MeasuredChange, earlier: TableSet[]): Catalog {
+  const now = after.graph.nodes.filter(({ relation }) => relation);
   const isReplaced = ({ relation }: Node) => now.some((node) => sameRelation(node.relation, relation));
-  return [...before.nodes.filter((node) => node.relation && !isReplaced(node)), ...now].map((node) => {
-    const had = earlier.flatMap((tables) => findTable(tables, node.relation)?.columns ?? []);
+  return [...before.graph.nodes.filter((node) => node.relation && !isReplaced(node)), ...now].map((node) => {
+    const had = earlier.flatMap((tables) => tables.find(node.relation)?.columns ?? []);
     const columns = [
-      ...lineage.columnsOf(node),
-      ...oldLineage.columnsOf(node),
+      ...after.columnsOf(node),
+      ...before.columnsOf(node),
       ...had.map(({ name }) => name.toLowerCase()),
     ];
     return { node, columns: [...new Set(columns)] };
@@ -150,25 +160,25 @@ function catalogOf({ before, oldLineage, lineage }: Evidence, earlier: Table[][]
 }
 
 async function replayAll(
-  evidence: Evidence,
-  stage: Stage,
+  measured: MeasuredChange,
+  replayer: Replayer,
   { name }: Node,
   { queries, reads }: Reads,
   into: Pick<BlastRadius, 'replay' | 'unchecked'>,
 ): Promise<Replay[]> {
   const readsUnstable = reads.some(({ table, evidence: how, columns }) =>
-    effectOn(evidence, table)?.change.unstable?.some(
+    findEffect(measured, table)?.change.unstable?.some(
       (column) => how === 'worst_case' || columns.includes(column.toLowerCase()),
     ),
   );
   const start = into.replay.length;
   for (const query of queries) {
-    const subject = `The saved ${named(query.name)} of ${name}`;
+    const subject = `The saved ${queryLabel(query.name)} of ${name}`;
     if (into.replay.length === MAX_REPLAYS) {
       into.unchecked.push(`${subject}: only ${MAX_REPLAYS} queries are replayed.`);
       continue;
     }
-    const replay = await replayOf(stage, name, query);
+    const replay = await replayQuery(replayer, name, query);
     if (replay.outcome === 'changed' && readsUnstable) replay.outcome = 'runs';
     if (replay.outcome === 'timed_out') into.unchecked.push(`${subject}: it ran out of time.`);
     if (replay.outcome === 'still_fails') into.unchecked.push(`${subject}: it fails without the change too.`);
@@ -177,35 +187,35 @@ async function replayAll(
   return into.replay.slice(start);
 }
 
-/** A consumer whose every query gives what it gave before is not distorted yet. */
-function eased(judgement: Judgement, { queries }: Reads, replays: Replay[]): Judgement {
+/** If all of a consumer's queries return the same results, the impact is only advisory. */
+function downgradeIfSame(assessment: Assessment, { queries }: Reads, replays: Replay[]): Assessment {
   const areSame = replays.filter(({ outcome }) => outcome === 'same').length === queries.length;
-  return judgement.impact === 'distorted' && judgement.evidence === 'derived' && areSame
+  return assessment.impact === 'distorted' && assessment.evidence === 'derived' && areSame
     ? {
-        ...judgement,
+        ...assessment,
         impact: 'advisory',
-        reason: `${judgement.reason} Its saved queries give the same results.`,
+        reason: `${assessment.reason} Its saved queries give the same results.`,
       }
-    : judgement;
+    : assessment;
 }
 
-/** An error counts even where the change seems not to reach: a mistyped table may be one that it does. */
-function doubtsAbout({ errors, undeclared }: Reads, isReached: boolean): Judgement[] {
-  const doubts = errors.map((error): Judgement => ({
+/** An error counts even for a consumer that seems unaffected: the mistyped table may be an affected one. */
+function assessDeclarations({ errors, undeclared }: Reads, isAffected: boolean): Assessment[] {
+  const assessments = errors.map((error): Assessment => ({
     impact: 'advisory',
     evidence: 'worst_case',
     reason: `It ${error}.`,
   }));
-  if (isReached && undeclared.length > 0) {
+  if (isAffected && undeclared.length > 0) {
     const reason = `Its own queries read ${undeclared.join(', ')}, which it does not declare.`;
-    doubts.push({ impact: 'advisory', evidence: 'derived', reason });
+    assessments.push({ impact: 'advisory', evidence: 'derived', reason });
   }
-  return doubts;
+  return assessments;
 }
 
-function factsAbout({ node, isProvenBreak, reason, errors, undeclared }: Assessed): Fact[] {
+function consumerFacts({ node, isProvenBreak, reason, errors, undeclared }: AssessedConsumer): Fact[] {
   const contradictions = [
-    ...errors.map((error) => `${node.name} ${error}, so what the change does to it is not known.`),
+    ...errors.map((error) => `${node.name} ${error}, so the change's impact on it is unknown.`),
     ...(undeclared.length > 0
       ? [`The queries of ${node.name} read ${undeclared.join(', ')}, which it does not declare.`]
       : []),
@@ -218,15 +228,15 @@ function factsAbout({ node, isProvenBreak, reason, errors, undeclared }: Assesse
   ];
 }
 
-function unownedFact({ node, impact }: Assessed): Fact {
+function unownedFact({ node, impact }: AssessedConsumer): Fact {
   return {
     condition: 'unowned_consumer',
     node,
-    message: `${node.name} is ${impact}, and has no owner to tell.`,
+    message: `${impact === 'broken' ? `${node.name} breaks` : `Values in ${node.name} change`}, and it has no owner.`,
   };
 }
 
-function consumerOf({ node, impact, evidence, reason, owners }: Assessed): Consumer {
+function toConsumer({ node, impact, evidence, reason, owners }: AssessedConsumer): Consumer {
   const type = node.kind === 'exposure' ? node.meta?.type : undefined;
   const tags = [...new Set([...(node.tags ?? []), ...(isCertified(node) ? ['certified'] : [])])];
   return {
@@ -245,10 +255,10 @@ function isImportant(node: Node): boolean {
 }
 
 /** The rubric in docs/proof.md#severity. */
-function severityOf(hurt: Assessed[], altered: Node[]): Severity {
-  const broken = hurt.filter(({ impact }) => impact === 'broken').map(({ node }) => node);
+function rateSeverity(impacted: AssessedConsumer[], altered: Node[]): Severity {
+  const broken = impacted.filter(({ impact }) => impact === 'broken').map(({ node }) => node);
   if (broken.some(isImportant)) return 'CRITICAL';
-  const touched = [...hurt.map(({ node }) => node), ...altered];
-  if (broken.length > 0 || hurt.length >= MANY_CONSUMERS || touched.some(isImportant)) return 'HIGH';
+  const touched = [...impacted.map(({ node }) => node), ...altered];
+  if (broken.length > 0 || impacted.length >= MANY_CONSUMERS || touched.some(isImportant)) return 'HIGH';
   return touched.length > 0 ? 'MEDIUM' : 'LOW';
 }

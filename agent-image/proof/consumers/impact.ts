@@ -1,24 +1,24 @@
 import { type Consumer, IMPACTS, type Replay } from '../../../lib/contracts/proof.js';
 import type { Node } from '../../pipelines/graph.js';
-import type { Effect, Evidence } from '../evidence.js';
+import type { Effect, MeasuredChange } from '../evidence.js';
 import { sameRelation } from '../../sql/names.js';
 import type { Read } from '../../lineage/reads.js';
 
-export interface Judgement extends Pick<Consumer, 'impact' | 'evidence' | 'reason'> {
-  /** A break that is known, and not only assumed. */
+export interface Assessment extends Pick<Consumer, 'impact' | 'evidence' | 'reason'> {
+  /** The break was shown, not just assumed. */
   isProvenBreak?: boolean;
 }
 
 const lower = (names: string[]) => names.map((name) => name.toLowerCase());
 const WEAKEST_FIRST: Consumer['evidence'][] = ['worst_case', 'derived', 'declared'];
 
-export function effectOn({ effects }: Evidence, { relation }: Node): Effect | undefined {
+export function findEffect({ effects }: MeasuredChange, { relation }: Node): Effect | undefined {
   return effects.findLast(({ node }) => sameRelation(node.relation, relation));
 }
 
-/** Its table may linger in the warehouse, but nothing builds it any more. */
-export function isGone({ lineage }: Evidence, { kind, relation }: Node): boolean {
-  const isBuilt = lineage.graph.nodes.some((node) => sameRelation(node.relation, relation));
+/** Its table may remain in the warehouse, but nothing builds it any more. */
+export function isGone({ after }: MeasuredChange, { kind, relation }: Node): boolean {
+  const isBuilt = after.graph.nodes.some((node) => sameRelation(node.relation, relation));
   return kind === 'model' && relation !== undefined && !isBuilt;
 }
 
@@ -27,79 +27,92 @@ export function altersData({ columns, altersRows }: Effect): boolean {
 }
 
 /** The worst impact. Among equals, `safe` is only as good as its weakest evidence. */
-export function worstJudgement(judgements: Judgement[]): Judgement | undefined {
-  const rank = ({ impact, evidence, isProvenBreak }: Judgement) =>
+export function worstAssessment(assessments: Assessment[]): Assessment | undefined {
+  const rank = ({ impact, evidence, isProvenBreak }: Assessment) =>
     10 * IMPACTS.indexOf(impact) -
     5 * Number(isProvenBreak ?? false) +
     WEAKEST_FIRST.indexOf(evidence) * (impact === 'safe' ? 1 : -1);
-  return judgements.toSorted((a, b) => rank(a) - rank(b))[0];
+  return assessments.toSorted((a, b) => rank(a) - rank(b))[0];
 }
 
-/** A model was rebuilt, so what happens to it is measured. */
-export function judgeModel(evidence: Evidence, node: Node): Judgement {
-  const effect = effectOn(evidence, node);
+/** A model was rebuilt, so its impact is measured. */
+export function assessModel(measured: MeasuredChange, node: Node): Assessment {
+  const effect = findEffect(measured, node);
   if (!effect) return { impact: 'advisory', evidence: 'worst_case', reason: 'It was not compared.' };
   const { change, columns, altersRows } = effect;
-  const how = change.rows || evidence.lineage.traceOf(node) ? 'derived' : 'worst_case';
+  const evidence = change.rows || measured.after.traceOf(node) ? 'derived' : 'worst_case';
   if (altersData(effect)) {
     const what = [...(altersRows ? ['its rows'] : []), ...columns].join(', ');
-    return { impact: 'distorted', evidence: how, reason: `The change can alter ${what}.` };
+    return { impact: 'distorted', evidence, reason: `The change can alter ${what}.` };
   }
   return change.added_columns.length + change.removed_columns.length + change.retyped_columns.length > 0
-    ? { impact: 'advisory', evidence: how, reason: 'Its columns or their types differ.' }
-    : { impact: 'safe', evidence: how, reason: 'The change alters none of its values.' };
+    ? { impact: 'advisory', evidence, reason: 'Its columns or their types differ.' }
+    : { impact: 'safe', evidence, reason: 'The change alters none of its values.' };
 }
 
-/** Nothing when the change does not reach the table. */
-export function judgeRead(all: Evidence, { table, evidence, columns }: Read): Judgement | undefined {
-  if (isGone(all, table)) {
+/** `undefined` when the change does not affect the table. */
+export function assessRead(
+  measured: MeasuredChange,
+  { table, evidence, columns }: Read,
+): Assessment | undefined {
+  if (isGone(measured, table)) {
     return { impact: 'broken', evidence, reason: `${table.name} is no longer built.`, isProvenBreak: true };
   }
-  const effect = effectOn(all, table);
+  const effect = findEffect(measured, table);
   if (!effect) {
-    const isBelow = all.lineage.graph
+    const isDownstream = measured.after.graph
       .upstream([table])
-      .some(({ id }) => all.effects.some((other) => other.node.id === id && altersData(other)));
-    return isBelow ? { impact: 'advisory', evidence, reason: `${table.name} was not compared.` } : undefined;
+      .some(({ id }) => measured.effects.some((other) => other.node.id === id && altersData(other)));
+    return isDownstream
+      ? { impact: 'advisory', evidence, reason: `${table.name} was not compared.` }
+      : undefined;
   }
   const isAssumed = evidence === 'worst_case';
   const read = (names: string[]) => lower(names).filter((name) => isAssumed || columns.includes(name));
-  const judged = (impact: Judgement['impact'], names: string[], what: string): Judgement => ({
+  const assess = (impact: Assessment['impact'], names: string[], what: string): Assessment => ({
     impact,
     evidence,
     reason: `It ${isAssumed ? 'may read' : 'reads'} ${names.map((name) => `${table.name}.${name}`).join(', ')}, ${what}.`,
   });
   const { removed_columns, retyped_columns, added_columns } = effect.change;
   const removed = read(removed_columns);
-  // In a repair, it may be the source that took the column away.
-  const isOwnDoing = !all.isRepair || removed.some((name) => effect.columns.includes(name));
-  if (removed.length > 0 && (!isAssumed || isOwnDoing))
-    return { ...judged('broken', removed, 'which the table loses'), isProvenBreak: !isAssumed };
+  // In a repair, the source may have dropped the column.
+  const isCausedByChange = !measured.isRepair || removed.some((name) => effect.columns.includes(name));
+  if (removed.length > 0 && (!isAssumed || isCausedByChange))
+    return { ...assess('broken', removed, 'which the table loses'), isProvenBreak: !isAssumed };
   if (effect.altersRows)
     return { impact: 'distorted', evidence, reason: `The change can add or remove rows of ${table.name}.` };
   if (read(effect.columns).length > 0)
-    return judged('distorted', read(effect.columns), 'which the change can alter');
-  if (removed.length > 0) return judged('advisory', removed, 'which the table loses');
+    return assess('distorted', read(effect.columns), 'which the change can alter');
+  if (removed.length > 0) return assess('advisory', removed, 'which the table loses');
   const retyped = read(retyped_columns.map(({ name }) => name));
-  if (retyped.length > 0) return judged('advisory', retyped, 'whose type changes');
-  if (read(added_columns).length > 0) return judged('advisory', read(added_columns), 'which the table gains');
+  if (retyped.length > 0) return assess('advisory', retyped, 'whose type changes');
+  if (read(added_columns).length > 0) return assess('advisory', read(added_columns), 'which the table gains');
   return { impact: 'safe', evidence, reason: 'The change alters nothing that it reads.' };
 }
 
-export function judgeReplay({ query, outcome }: Replay, kind = 'saved'): Judgement | undefined {
+export function assessReplay({ query, outcome }: Replay, kind = 'saved'): Assessment | undefined {
   const evidence = 'derived';
   if (outcome === 'broken')
     return {
       impact: 'broken',
       evidence,
-      reason: `Its ${kind} ${named(query)} no longer runs.`,
+      reason: `Its ${kind} ${queryLabel(query)} no longer runs.`,
       isProvenBreak: true,
     };
   if (outcome === 'changed')
-    return { impact: 'distorted', evidence, reason: `Its ${kind} ${named(query)} gives another result.` };
+    return {
+      impact: 'distorted',
+      evidence,
+      reason: `Its ${kind} ${queryLabel(query)} returns a different result.`,
+    };
   if (outcome === 'still_fails' || outcome === 'timed_out')
-    return { impact: 'advisory', evidence, reason: `Its ${kind} ${named(query)} could not be replayed.` };
+    return {
+      impact: 'advisory',
+      evidence,
+      reason: `Its ${kind} ${queryLabel(query)} could not be replayed.`,
+    };
   return undefined;
 }
 
-export const named = (query: string) => (/^query \d+$/.test(query) ? query : `query ${query}`);
+export const queryLabel = (query: string) => (/^query \d+$/.test(query) ? query : `query ${query}`);

@@ -1,30 +1,37 @@
-// What a change does to the readers that an outside catalog knows.
+// What a change does to the readers that are listed in an outside catalog.
 import { IMPACTS, type Replay } from '../../../lib/contracts/proof.js';
 import { count } from '../../../lib/util/text.js';
+import type { Gap, OutsideRead, OutsideReader, TableLabels } from '../../catalogs/outside-catalog.js';
 import type { Node } from '../../pipelines/graph.js';
-import type { Evidence, Fact } from '../evidence.js';
+import type { MeasuredChange, Fact } from '../evidence.js';
 import { sameRelation } from '../../sql/names.js';
 import type { BlindSpot } from '../../sandbox/warehouse.js';
-import { judgeGaps } from './gaps.js';
-import { altersData, effectOn, type Judgement, judgeRead, judgeReplay, worstJudgement } from './impact.js';
-import type { OutsideRead, OutsideReader, TableLabels } from '../../catalogs/outside-catalog.js';
-import { replayOf, type Stage } from './replay.js';
+import {
+  altersData,
+  findEffect,
+  type Assessment,
+  assessRead,
+  assessReplay,
+  worstAssessment,
+} from './impact.js';
+import { replayQuery, type Replayer } from './replay.js';
 
 const MAX_REPLAYS = 20;
+const MAX_NAMED = 5;
 
-export interface Outsiders {
-  assessed: (Judgement & { node: Node; owners: string[] })[];
+export interface OutsideReaders {
+  assessed: (Assessment & { node: Node; owners: string[] })[];
   labels: TableLabels[];
   gaps: { lines: string[]; facts: Fact[] };
 }
 
-export async function assessOutsiders(
-  evidence: Evidence,
-  stage: Stage,
-  reached: Node[],
+export async function assessOutsideReaders(
+  measured: MeasuredChange,
+  replayer: Replayer,
+  affected: Node[],
   into: { replay: Replay[]; unchecked: string[] },
-): Promise<Outsiders> {
-  const { workspace, before, lineage } = evidence;
+): Promise<OutsideReaders> {
+  const { workspace, before, after } = measured;
   if (!workspace.catalog) return { assessed: [], labels: [], gaps: { lines: [], facts: [] } };
   const {
     readers,
@@ -32,22 +39,22 @@ export async function assessOutsiders(
     gaps = [],
     labels = [],
   } = await workspace.catalog.readersOf(
-    reached.flatMap(({ relation }) => relation ?? []),
-    [...before.nodes, ...lineage.graph.nodes],
+    affected.flatMap(({ relation }) => relation ?? []),
+    [...before.graph.nodes, ...after.graph.nodes],
   );
   into.unchecked.push(...unknown);
-  const nodeOf = ({ table }: OutsideRead) => reached.find(({ relation }) => sameRelation(relation, table));
-  const judged = readers
+  const findNode = ({ table }: OutsideRead) => affected.find(({ relation }) => sameRelation(relation, table));
+  const ranked = readers
     .flatMap((reader) => {
-      const judgement = worstJudgement(
-        reader.reads.flatMap((read) => judge(evidence, nodeOf(read), read) ?? []),
+      const assessment = worstAssessment(
+        reader.reads.flatMap((read) => assessOutsideRead(measured, findNode(read), read) ?? []),
       );
-      return judgement ? [{ reader, judgement }] : [];
+      return assessment ? [{ reader, assessment }] : [];
     })
-    .toSorted((a, b) => IMPACTS.indexOf(a.judgement.impact) - IMPACTS.indexOf(b.judgement.impact));
+    .toSorted((a, b) => IMPACTS.indexOf(a.assessment.impact) - IMPACTS.indexOf(b.assessment.impact));
   const readsUnstable = (read: OutsideRead) => {
-    const node = nodeOf(read);
-    const unstable = (node && effectOn(evidence, node)?.change.unstable) ?? [];
+    const node = findNode(read);
+    const unstable = (node && findEffect(measured, node)?.change.unstable) ?? [];
     return unstable.some(
       (name) => read.columns?.some((other) => other.toLowerCase() === name.toLowerCase()) ?? true,
     );
@@ -55,78 +62,82 @@ export async function assessOutsiders(
 
   const replays = new Map<string, Replay>();
   const skipped = new Set<string>();
-  for (const { reader } of workspace.job.spec.without_data ? [] : judged) {
+  for (const { reader } of workspace.job.spec.without_data ? [] : ranked) {
     for (const { id, sql } of reader.queries.filter((query) => !replays.has(query.id))) {
       if (replays.size === MAX_REPLAYS) {
         skipped.add(id);
         continue;
       }
-      const replay = await replayOf(stage, reader.name, { name: id, sql, isObserved: true });
+      const replay = await replayQuery(replayer, reader.name, { name: id, sql, isObserved: true });
       if (replay.outcome === 'changed' && reader.reads.some(readsUnstable)) replay.outcome = 'runs';
       replays.set(id, replay);
     }
   }
   into.replay.push(...replays.values());
-  // What hides the project's own tables is told with the values that it hides.
-  const hidden = (replays.size > 0 ? stage.warehouse.blindSpots() : []).filter(
-    ({ relation }) => !stage.catalog.some(({ node }) => sameRelation(node.relation, relation)),
+  // Blind spots in the project's own tables are reported by `blindSpotFacts`.
+  const hidden = (replays.size > 0 ? replayer.warehouse.blindSpots() : []).filter(
+    ({ relation }) => !replayer.catalog.some(({ node }) => sameRelation(node.relation, relation)),
   );
-  into.unchecked.push(...gapsIn([...replays.values()], skipped.size, hidden));
+  into.unchecked.push(...describeUnreplayed([...replays.values()], skipped.size, hidden));
 
-  // The same result earns no milder impact: the query may next run with other values.
-  const assessed = judged.map(({ reader, judgement }) => {
+  // An unchanged result does not lower the impact: the query may run with other parameters next time.
+  const assessed = ranked.map(({ reader, assessment }) => {
     const replayed = reader.queries.flatMap(({ id }) => replays.get(id) ?? []);
     const ran = replayed.filter(({ candidate }) => candidate.status === 'ran');
     const stillRuns = reader.isWhollyKnown && hidden.length === 0 && ran.length === reader.queries.length;
-    const isCleared = stillRuns && judgement.impact === 'broken' && !judgement.isProvenBreak;
+    const isCleared = stillRuns && assessment.impact === 'broken' && !assessment.isProvenBreak;
     const all = [
       isCleared
-        ? cleared(
-            evidence,
-            reader.reads.flatMap((read) => nodeOf(read) ?? []),
+        ? downgradeBreak(
+            measured,
+            reader.reads.flatMap((read) => findNode(read) ?? []),
           )
-        : judgement,
-      ...replayed.flatMap((replay) => judgeReplay(replay, 'observed') ?? []),
+        : assessment,
+      ...replayed.flatMap((replay) => assessReplay(replay, 'observed') ?? []),
     ];
-    return { ...(worstJudgement(all) ?? judgement), node: asExposure(reader), owners: reader.owners };
+    return { ...(worstAssessment(all) ?? assessment), node: asExposure(reader), owners: reader.owners };
   });
-  return { assessed, labels, gaps: judgeGaps(evidence, reached, gaps) };
+  return { assessed, labels, gaps: assessGaps(measured, affected, gaps) };
 }
 
 /** A break was only assumed, and the replay shows that there is none. */
-function cleared(all: Evidence, tables: Node[]): Judgement {
-  const isAltered = tables.flatMap((table) => effectOn(all, table) ?? []).some(altersData);
+function downgradeBreak(measured: MeasuredChange, tables: Node[]): Assessment {
+  const isAltered = tables.flatMap((table) => findEffect(measured, table) ?? []).some(altersData);
   const evidence = 'worst_case';
   return isAltered
     ? { impact: 'distorted', evidence, reason: 'It still runs, on data that the change can alter.' }
     : { impact: 'advisory', evidence, reason: 'It still runs, on a table that loses a column.' };
 }
 
-function judge(evidence: Evidence, table: Node | undefined, read: OutsideRead): Judgement | undefined {
+function assessOutsideRead(
+  measured: MeasuredChange,
+  table: Node | undefined,
+  read: OutsideRead,
+): Assessment | undefined {
   const { columns, isIndirect, mayReadMore } = read;
-  const judgement =
+  const assessment =
     table &&
-    judgeRead(evidence, {
+    assessRead(measured, {
       table,
       evidence: columns ? 'derived' : 'worst_case',
       columns: (columns ?? []).map((name) => name.toLowerCase()),
     });
-  if (table && judgement?.impact === 'safe' && mayReadMore) {
-    const worst = judge(evidence, table, { table: read.table })?.impact;
-    const reason = `Its column lineage avoids what changes in ${table.name}, but does not show filters and joins.`;
-    if (worst === 'broken' || worst === 'distorted') return { ...judgement, impact: 'advisory', reason };
+  if (table && assessment?.impact === 'safe' && mayReadMore) {
+    const worst = assessOutsideRead(measured, table, { table: read.table })?.impact;
+    const reason = `Its column lineage includes nothing that changes in ${table.name}, but does not show filters and joins.`;
+    if (worst === 'broken' || worst === 'distorted') return { ...assessment, impact: 'advisory', reason };
   }
-  return judgement && isIndirect ? { ...judgement, isProvenBreak: false } : judgement;
+  return assessment && isIndirect ? { ...assessment, isProvenBreak: false } : assessment;
 }
 
-function gapsIn(replays: Replay[], skipped: number, hidden: BlindSpot[]): string[] {
-  const whys: Partial<Record<Replay['outcome'], string>> = {
+function describeUnreplayed(replays: Replay[], skipped: number, hidden: BlindSpot[]): string[] {
+  const reasons: Partial<Record<Replay['outcome'], string>> = {
     timed_out: 'it ran out of time',
     still_fails: 'in the sandbox it fails without the change too',
   };
   return [
     ...replays.flatMap(({ consumer, query, outcome }) =>
-      whys[outcome] ? `The observed query ${query} of ${consumer}: ${whys[outcome]}.` : [],
+      reasons[outcome] ? `The observed query ${query} of ${consumer}: ${reasons[outcome]}.` : [],
     ),
     ...(skipped > 0
       ? [
@@ -140,4 +151,46 @@ function gapsIn(replays: Replay[], skipped: number, hidden: BlindSpot[]): string
 function asExposure({ name, kind, tags }: OutsideReader): Node {
   const id = `outside.${kind}.${name}`;
   return { id, name, kind: 'exposure', meta: { type: kind }, tags, parents: [], fingerprint: '', keys: [] };
+}
+
+/** Reports the tables whose readers the catalog could not fully list. */
+export function assessGaps(
+  measured: MeasuredChange,
+  affected: Node[],
+  gaps: Gap[],
+): { lines: string[]; facts: Fact[] } {
+  const { before } = measured;
+  const isNew = ({ relation }: Node) =>
+    before.graph.nodes.length > 0 &&
+    !before.graph.nodes.some((node) => sameRelation(node.relation, relation));
+  const byCause = new Map<string, Node[]>();
+  for (const { table, why, isAbsent } of gaps) {
+    const node = affected.find(({ relation }) => sameRelation(relation, table));
+    // No catalog can list a table that the change itself adds.
+    if (node && !(isAbsent && isNew(node))) byCause.set(why, [...(byCause.get(why) ?? []), node]);
+  }
+  const causes = [...byCause];
+  return {
+    lines: causes.map(([why, nodes]) => `Who else reads ${listNodes(nodes)}: ${why}.`),
+    facts: causes.flatMap(([why, nodes]): Fact[] => {
+      const altered = nodes.filter((node) => !isNew(node) && mayAffectReaders(measured, node));
+      const message = `The change can alter ${listNodes(altered)}, whose readers are not all known: ${why}.`;
+      return altered.length > 0 ? [{ condition: 'catalog_gap', node: altered[0], message }] : [];
+    }),
+  };
+}
+
+/** Assumes a reader of every column. An added column is harmless. */
+function mayAffectReaders(measured: MeasuredChange, table: Node): boolean {
+  const impact = assessRead(measured, { table, evidence: 'worst_case', columns: [] })?.impact;
+  const change = findEffect(measured, table)?.change;
+  if (impact === 'advisory' && change)
+    return change.removed_columns.length + change.retyped_columns.length > 0;
+  return impact !== undefined && impact !== 'safe';
+}
+
+function listNodes(nodes: Node[]): string {
+  const names = nodes.slice(0, MAX_NAMED).map(({ name }) => name);
+  const rest = nodes.length - names.length;
+  return names.join(', ') + (rest > 0 ? ` and ${count(rest, 'more table')}` : '');
 }

@@ -1,65 +1,69 @@
 import type { Replay, ReplayResult } from '../../../lib/contracts/proof.js';
 import { type Catalog, type SavedQuery, tableNamed } from '../../lineage/reads.js';
 import type { Node } from '../../pipelines/graph.js';
-import { type Side, SqlError, type Warehouse } from '../../sandbox/warehouse.js';
+import type { TableSet } from '../../sandbox/table-set.js';
+import { SqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import { type Relation, tablesRead } from '../../sql/names.js';
 import { splice } from '../../sql/tokens.js';
 
 const LIMITS = { rows: 1, seconds: 10 };
 
-type StandIn = (table: Node) => Relation | undefined;
+type FindView = (table: Node) => Relation | undefined;
 
-export interface Stage {
+/** What consumers' queries are replayed on. */
+export interface Replayer {
   warehouse: Warehouse;
   catalog: Catalog;
-  hasBase: boolean;
-  /** The `base` side was built whole, from the same inputs as the sandbox. */
+  production: TableSet;
+  base?: TableSet;
+  sandbox: TableSet;
+  /** The base was built in full, from the same inputs as the sandbox. */
   isComparable: boolean;
-  /** What has been replayed on it. */
+  /** The replays so far. */
   replayed: { query: SavedQuery; replay: Replay }[];
 }
 
-export async function replayOf(stage: Stage, consumer: string, query: SavedQuery): Promise<Replay> {
-  const run = (side: Side) => resultOf(stage.warehouse, onSide(stage, side, query));
-  const production = await run('production');
-  const base = stage.hasBase ? await run('base') : undefined;
-  const candidate = await run('sandbox');
+export async function replayQuery(replayer: Replayer, consumer: string, query: SavedQuery): Promise<Replay> {
+  const run = (side: TableSet) => hashResult(replayer.warehouse, redirect(replayer, side, query));
+  const production = await run(replayer.production);
+  const base = replayer.base && (await run(replayer.base));
+  const candidate = await run(replayer.sandbox);
 
-  async function outcomeOf(): Promise<Replay['outcome']> {
-    const earlier = stage.isComparable ? [base] : [base, production];
+  async function findOutcome(): Promise<Replay['outcome']> {
+    const earlier = replayer.isComparable ? [base] : [base, production];
     const didRun = earlier.some((result) => result?.status === 'ran');
     if (candidate.status === 'timed_out') return 'timed_out';
     if (candidate.status === 'failed') return didRun ? 'broken' : 'still_fails';
     if ((base ?? production).status === 'failed') return 'restored';
-    if (!stage.isComparable || base?.status !== 'ran') return 'runs';
+    if (!replayer.base || !replayer.isComparable || base?.status !== 'ran') return 'runs';
     if (areSame(base, candidate)) return 'same';
-    // A query that reads the clock, or draws a sample, differs even from itself.
-    return areSame(base, await run('base')) ? 'changed' : 'runs';
+    // A query that reads the clock, or samples rows, differs between two runs.
+    return areSame(base, await run(replayer.base)) ? 'changed' : 'runs';
   }
-  const told = (result: ReplayResult) => (query.isObserved ? withoutColumnNames(result) : result);
+  const reported = (result: ReplayResult) => (query.isObserved ? withoutColumnNames(result) : result);
   const replay: Replay = {
     consumer,
     query: query.name,
-    production: told(production),
-    base: base && told(base),
-    candidate: told(candidate),
-    outcome: await outcomeOf(),
+    production: reported(production),
+    base: base && reported(base),
+    candidate: reported(candidate),
+    outcome: await findOutcome(),
   };
-  stage.replayed.push({ query, replay });
+  replayer.replayed.push({ query, replay });
   return replay;
 }
 
-/** The query in the sandbox, reading a stand-in for each table that has one. */
-export async function replayInstead(
-  stage: Stage,
+/** Runs the query in the sandbox, on the compatibility view of each table that has one. */
+export async function replayOnViews(
+  replayer: Replayer,
   query: SavedQuery,
-  standInFor: StandIn,
+  findView: FindView,
 ): Promise<ReplayResult> {
-  const result = await resultOf(stage.warehouse, onSide(stage, 'sandbox', query, standInFor));
+  const result = await hashResult(replayer.warehouse, redirect(replayer, replayer.sandbox, query, findView));
   return query.isObserved ? withoutColumnNames(result) : result;
 }
 
-/** A column with no alias is named after its expression, literals and all. */
+/** A column with no alias is named after its expression, which can include literals. */
 function withoutColumnNames(result: ReplayResult): ReplayResult {
   if (result.status !== 'ran') return result;
   return { ...result, columns: result.columns.map(({ type }, at) => ({ name: `column ${at + 1}`, type })) };
@@ -67,26 +71,26 @@ function withoutColumnNames(result: ReplayResult): ReplayResult {
 
 export const areSame = (a: ReplayResult, b: ReplayResult) => JSON.stringify(a) === JSON.stringify(b);
 
-function onSide(
-  { warehouse, catalog }: Stage,
-  side: Side,
+function redirect(
+  { catalog }: Replayer,
+  side: TableSet,
   { sql, isObserved }: SavedQuery,
-  standInFor?: StandIn,
+  findView?: FindView,
 ): string {
   const splices = tablesRead(sql).flatMap(({ parts, last, alias, start, end }) => {
     const [database = '', schema = '', name] = parts;
     // An outside view must read this side's tables too.
     const outside = isObserved && name ? { database, schema, name } : undefined;
     const node = tableNamed(catalog, parts)?.node;
-    const relation = (node && standInFor?.(node)) ?? node?.relation ?? outside;
+    const relation = (node && findView?.(node)) ?? node?.relation ?? outside;
     const naming = alias ? '' : ` as ${last}`;
-    return relation ? [{ start, end, text: warehouse.nameOf(side, relation) + naming }] : [];
+    return relation ? [{ start, end, text: side.sqlName(relation) + naming }] : [];
   });
   return splice(sql, splices);
 }
 
 /** The warehouse does the hashing, so no row leaves it. A sum ignores order, and still counts duplicates. */
-async function resultOf(warehouse: Warehouse, sql: string): Promise<ReplayResult> {
+async function hashResult(warehouse: Warehouse, sql: string): Promise<ReplayResult> {
   const { parseType, quote, significant } = warehouse.dialect;
   const from = `(\n${sql}\n) as saved`;
   try {

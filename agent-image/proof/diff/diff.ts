@@ -1,8 +1,9 @@
-import { sameName } from '../../sql/names.js';
+import type { Dataset } from '../../sandbox/table-set.js';
 import type { Warehouse } from '../../sandbox/warehouse.js';
+import { sameName } from '../../sql/names.js';
 import { keyOf } from './keys.js';
-import { type Dataset, type Pair, pairsOf } from './pairing.js';
-import { ifUnique, type Tally, withRepeats } from './tally.js';
+import { type Pair, pairsOf } from './pairing.js';
+import { tallyIfUnique, type Tally, tallyWithDuplicates } from './tally.js';
 
 export interface Diff extends Tally {
   isKeyDeclared: boolean;
@@ -24,24 +25,24 @@ export async function diff(
     ({ name }) => !ignored.some((other) => sameName(other, name)),
   );
   if (pairs.length === 0) return undefined;
-  const spelled = declared.map((key) =>
+  const resolved = declared.map((key) =>
     key.map((part) => pairs.find(({ name }) => sameName(name, part))?.name ?? ''),
   );
-  const declaredKey = spelled.find((key) => !key.includes(''));
+  const declaredKey = resolved.find((key) => !key.includes(''));
   const columns = pairs.map((pair) => pair.before);
   const key =
     declaredKey ??
     (await keyOf(warehouse, before.from, columns, [])) ??
-    (await idAfter(warehouse, after, pairs)) ??
+    (await findIdAfter(warehouse, after, pairs)) ??
     [];
 
   const pairing = { dialect: warehouse.dialect, before, after, pairs, key, isUnique: true };
-  const found = (await ifUnique(warehouse, pairing)) ?? (await withRepeats(warehouse, pairing));
+  const found = (await tallyIfUnique(warehouse, pairing)) ?? (await tallyWithDuplicates(warehouse, pairing));
   return { ...found, isKeyDeclared: declaredKey !== undefined };
 }
 
-/** An id that is unique only after the change, spelt as it was before. */
-async function idAfter(
+/** An id that is unique only after the change, under its old name. */
+async function findIdAfter(
   warehouse: Warehouse,
   { from }: Dataset,
   pairs: Pair[],

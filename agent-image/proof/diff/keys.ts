@@ -21,7 +21,7 @@ function canBeKey({ kind, scale, isSum }: DataType): boolean {
   return !scale && !isSum && !['float', 'nested', 'enum'].includes(kind);
 }
 
-/** Columns that tell a table's rows apart: a declared key if it holds, else the likeliest that does. */
+/** Finds a unique key: a declared one if it is unique, else the likeliest columns that are. */
 export async function keyOf(
   warehouse: Warehouse,
   table: string,
@@ -33,10 +33,10 @@ export async function keyOf(
   const names = columns.filter(({ type }) => canBeKey(parseType(type))).map(({ name }) => name);
   const ids = names.filter(isIdName);
   const prefixes = (list: string[]) => list.slice(0, MAX_KEY_COLUMNS).map((_, at) => list.slice(0, at + 1));
-  const spelled = (key: string[]) =>
+  const resolve = (key: string[]) =>
     key.flatMap((part) => columns.find(({ name }) => sameName(name, part))?.name ?? []);
   const candidates = [
-    ...declared.filter((key) => spelled(key).length === key.length).map(spelled),
+    ...declared.filter((key) => resolve(key).length === key.length).map(resolve),
     ...ids.slice(0, MAX_KEY_COLUMNS).map((id) => [id]),
     // A table's grain tends to be its first columns.
     ...prefixes(idsOnly ? [] : names),

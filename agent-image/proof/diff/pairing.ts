@@ -1,12 +1,7 @@
 import { type Dialect, isNumber } from '../../sandbox/dialect.js';
+import type { Dataset } from '../../sandbox/table-set.js';
 import type { Column } from '../../sandbox/warehouse.js';
 import { sameName } from '../../sql/names.js';
-
-/** A table's name, or a query in brackets. */
-export interface Dataset {
-  from: string;
-  columns: Column[];
-}
 
 /** A column that both sides have. */
 export interface Pair {
@@ -24,7 +19,7 @@ export function pairsOf(before: Column[], after: Column[]): Pair[] {
 }
 
 /** The digits of a float that survive a different order of summing. Absent for other types. */
-function digitsOf({ parseType }: Dialect, { before, after }: Pair): number | undefined {
+function stableDigits({ parseType }: Dialect, { before, after }: Pair): number | undefined {
   const types = [before.type, after.type].map(parseType);
   if (!types.every(isNumber) || !types.some(({ kind }) => kind === 'float')) return undefined;
   return types.some(({ isSingle }) => isSingle) ? 6 : 11;
@@ -33,7 +28,7 @@ function digitsOf({ parseType }: Dialect, { before, after }: Pair): number | und
 /** A value in a form that both sides share, whatever their types. */
 function comparable(dialect: Dialect, pair: Pair, side: 'before' | 'after', isRounded: boolean): string {
   const value = dialect.quote(pair[side].name);
-  const digits = digitsOf(dialect, pair);
+  const digits = stableDigits(dialect, pair);
   if (digits) {
     const double = `cast(${value} as double)`;
     return isRounded ? dialect.significant(double, digits) : double;
@@ -49,9 +44,9 @@ function comparable(dialect: Dialect, pair: Pair, side: 'before' | 'after', isRo
 
 function differs(dialect: Dialect, pair: Pair, at: number): string {
   const [a, b] = [`a.c${at}`, `b.c${at}`];
-  const digits = digitsOf(dialect, pair);
+  const digits = stableDigits(dialect, pair);
   if (!digits) return `${a} is distinct from ${b}`;
-  // NaN is greater than every number, so this also tells the finite ones.
+  // NaN is greater than every number, so the first test also excludes NaN and infinity.
   const isClose = `abs(${a} - ${b}) < 1e308 and abs(${a} - ${b}) <= 1e-${digits} * greatest(abs(${a}), abs(${b}), 1e-1)`;
   return `${a} is distinct from ${b} and not coalesce(${isClose}, false)`;
 }

@@ -11,8 +11,8 @@ const CONCENTRATED = 0.9;
 const AT_MOST_OF_TABLE = 0.75;
 const MIN_SEGMENT_ROWS = 3;
 
-/** The sums of the measures that can have moved. */
-export async function totalsOf(
+/** The sums of the measures that may have changed. */
+export async function queryTotals(
   warehouse: Warehouse,
   { pairing, added, removed, columns }: Diff,
 ): Promise<TableChange['totals']> {
@@ -46,7 +46,7 @@ export async function totalsOf(
 }
 
 /** The value of another column that the differing rows share. `mayShow` keeps personal data out of it. */
-export async function segmentOf(
+export async function findSegment(
   warehouse: Warehouse,
   found: Diff,
   mayShow: (column: string) => boolean,

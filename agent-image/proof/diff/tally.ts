@@ -22,10 +22,10 @@ export interface Tally {
 }
 
 /**
- * One join, on the assumption that the key is unique. Its own counts show whether that held, which spares
- * grouping both sides, the larger half of the work. `undefined` when it did not.
+ * One join, on the assumption that the key is unique. Its own counts show whether that held, which avoids
+ * grouping both sides, the most costly step. `undefined` when it did not.
  */
-export async function ifUnique(warehouse: Warehouse, pairing: Pairing): Promise<Tally | undefined> {
+export async function tallyIfUnique(warehouse: Warehouse, pairing: Pairing): Promise<Tally | undefined> {
   const { before, after, pairs, key } = pairing;
   if (key.length === 0) return undefined;
   const [rowsBefore = 0, rowsAfter = 0] = await queryCounts(
@@ -49,17 +49,17 @@ export async function ifUnique(warehouse: Warehouse, pairing: Pairing): Promise<
 }
 
 /** For a key that repeats, or none. */
-export async function withRepeats(warehouse: Warehouse, assumed: Pairing): Promise<Tally> {
+export async function tallyWithDuplicates(warehouse: Warehouse, assumed: Pairing): Promise<Tally> {
   const pairing = { ...assumed, isUnique: false };
   const { pairs, key } = pairing;
   const grouped = pairs.filter(({ name }) => key.length === 0 || key.includes(name));
-  const sizeOf = (side: 'before' | 'after') =>
+  const countCopies = (side: 'before' | 'after') =>
     queryCounts(
       warehouse,
       `select coalesce(sum(copies), 0), coalesce(sum(copies - 1), 0) from (select count(*) as copies from ${pairing[side].from} as dataset group by ${grouped.map((pair) => warehouse.dialect.quote(pair[side].name)).join(', ')})`,
     );
-  const [rowsBefore = 0, before = 0] = await sizeOf('before');
-  const [rowsAfter = 0, after = 0] = await sizeOf('after');
+  const [rowsBefore = 0, before = 0] = await countCopies('before');
+  const [rowsAfter = 0, after = 0] = await countCopies('after');
   const { added, removed, changed, columns } = await countPairs(warehouse, pairing);
   return { pairing, added, removed, changed, columns, rowsBefore, rowsAfter, duplicates: { before, after } };
 }

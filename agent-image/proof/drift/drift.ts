@@ -1,41 +1,40 @@
-// What a change does to the code's shape, logic and meaning. It compares expressions, so layout and comments are no change.
+// Changes to the code's schema, logic and meaning. Expressions are compared, so layout and comments are ignored.
 import { isDeepStrictEqual } from 'node:util';
 import type { Drift } from '../../../lib/contracts/proof.js';
 import { clip } from '../../../lib/util/text.js';
-import type { Node } from '../../pipelines/graph.js';
-import type { Effect, Evidence, Fact } from '../evidence.js';
+import type { Effect, MeasuredChange, Fact } from '../evidence.js';
 import { ROWS } from '../../lineage/lineage.js';
-import { type Origin, originsIn } from '../origins/origins.js';
+import { type Origin, findOrigins } from '../origins/origins.js';
 import type { Derivation } from '../../sql/trace.js';
-import { meaningDrift } from './meaning.js';
+import { findMeaningDrift } from './meaning.js';
 
 const MAX_EXPRESSION = 160;
 
 /** By node id: each renamed column's new name, by its old one. All are in lower case. */
-type Renames = Map<string, Map<string, string>>;
+export type Renames = Map<string, Map<string, string>>;
 
-export interface Drifts {
+export interface DriftReport {
   drift: Drift[];
   facts: Fact[];
-  unknown: string[];
+  unchecked: string[];
   renames: Renames;
-  /** The models whose own logic changed. */
-  redefined: Set<Node>;
 }
 
-export async function driftOf(evidence: Evidence, found?: Origin[]): Promise<Drifts> {
-  const { effects, oldLineage, lineage, before } = evidence;
-  const versions = { baseline: { lineage: oldLineage }, candidate: { lineage } };
+export async function findDrift(measured: MeasuredChange, found?: Origin[]): Promise<DriftReport> {
+  const { effects } = measured;
+  const before = measured.before.graph;
   const known = effects.filter(({ node }) => before.get(node.id));
   const renames: Renames = new Map();
-  for (const effect of known) renames.set(effect.node.id, renamesIn(evidence, effect, renames));
-  const origins = (found ?? known.flatMap(({ node }) => originsIn(versions, node))).filter(
+  for (const effect of known) renames.set(effect.node.id, findRenames(measured, effect, renames));
+  const origins = (
+    found ?? known.flatMap(({ node }) => findOrigins(measured.before, measured.after, node))
+  ).filter(
     ({ node, column, before: was, after }) =>
       before.get(node.id) && (was && after ? !isSameLogic(was, after, renames) : column === ROWS || !after),
   );
-  const meaning = await meaningDrift(evidence, origins);
+  const meaning = await findMeaningDrift(measured, origins);
   const gone = before.nodes.filter(
-    ({ id, kind, relation }) => kind === 'model' && relation && !lineage.graph.get(id),
+    ({ id, kind, relation }) => kind === 'model' && relation && !measured.after.graph.get(id),
   );
   return {
     ...meaning,
@@ -46,12 +45,11 @@ export async function driftOf(evidence: Evidence, found?: Origin[]): Promise<Dri
       ...meaning.drift,
     ],
     renames,
-    redefined: new Set(origins.map(({ node }) => node)),
   };
 }
 
-function renamesIn({ oldLineage, lineage, before }: Evidence, { node, change }: Effect, upstream: Renames) {
-  const [was, now] = [oldLineage.traceOf(before.get(node.id) ?? node), lineage.traceOf(node)];
+function findRenames({ before, after }: MeasuredChange, { node, change }: Effect, upstream: Renames) {
+  const [was, now] = [before.traceOf(before.graph.get(node.id) ?? node), after.traceOf(node)];
   const renames = new Map<string, string>();
   for (const old of change.removed_columns.map((name) => name.toLowerCase())) {
     const logic = was?.columns.get(old);
@@ -63,7 +61,7 @@ function renamesIn({ oldLineage, lineage, before }: Evidence, { node, change }: 
   return renames;
 }
 
-/** Following a column to its new name is no new logic. */
+/** Reading a renamed column under its new name is the same logic. */
 function isSameLogic(
   before: Derivation | undefined,
   after: Derivation | undefined,
@@ -99,13 +97,14 @@ function schemaDrift({ change }: Effect, renames = new Map<string, string>()): D
 }
 
 function logicDrift({ node: { name: model }, column, before, after }: Origin): Drift {
-  const [was, now] = before && after ? around(textOf(before), textOf(after)) : [];
+  const [was, now] =
+    before && after ? clipToDifference(formatExpression(before), formatExpression(after)) : [];
   const how = was === now ? '' : `, from \`${was}\` to \`${now}\``;
   return column === ROWS
     ? {
         kind: 'logic',
         model,
-        message: `${model} ${before ? `picks its rows in a new way${how}` : 'changes in a way that cannot be put down to a column'}.`,
+        message: `${model} ${before ? `selects its rows differently${how}` : 'changes in a way that cannot be traced to a column'}.`,
       }
     : {
         kind: 'logic',
@@ -115,7 +114,7 @@ function logicDrift({ node: { name: model }, column, before, after }: Origin): D
       };
 }
 
-function textOf({ pieces }: Derivation): string {
+function formatExpression({ pieces }: Derivation): string {
   const words = pieces.map((piece) =>
     typeof piece === 'string' ? piece : piece.column === ROWS ? '…' : piece.column,
   );
@@ -125,8 +124,8 @@ function textOf({ pieces }: Derivation): string {
     .replace(/\s+/g, ' ');
 }
 
-/** Both texts from a little before where they part. */
-function around(a: string, b: string): string[] {
+/** Both texts, starting shortly before their first difference. */
+function clipToDifference(a: string, b: string): string[] {
   let shared = 0;
   while (shared < a.length && a[shared] === b[shared]) shared++;
   const from = Math.max(a.length, b.length) > MAX_EXPRESSION ? Math.max(0, shared - MAX_EXPRESSION / 4) : 0;

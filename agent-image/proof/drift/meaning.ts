@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { Drift } from '../../../lib/contracts/proof.js';
 import { clip } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
-import type { Evidence, Fact } from '../evidence.js';
+import type { MeasuredChange, Fact } from '../evidence.js';
 import type { Origin } from '../origins/origins.js';
 import { sameName, sameRelation } from '../../sql/names.js';
 import { glossaryAt, termKey } from '../../catalogs/glossary.js';
@@ -13,30 +13,30 @@ const namesSchema = z.union([z.string().transform((name) => [name]), z.array(z.s
 const tidy = (text = '') => text.replace(/\s+/g, ' ').trim();
 const quote = (text: string) => `"${clip(tidy(text), MAX_QUOTED)}"`;
 
-/** Definitions that the change edits, and formulas that it changes under a definition that it leaves. */
-export async function meaningDrift(
-  evidence: Evidence,
+/** Finds edited definitions, and changed formulas whose definition was not updated. */
+export async function findMeaningDrift(
+  measured: MeasuredChange,
   origins: Origin[],
-): Promise<{ drift: Drift[]; facts: Fact[]; unknown: string[] }> {
-  const { workspace, effects, isRepair, before, revision } = evidence;
+): Promise<{ drift: Drift[]; facts: Fact[]; unchecked: string[] }> {
+  const { workspace, effects, isRepair, before, revision } = measured;
   const { repository, base, catalog } = workspace;
   const [old, now] = [await glossaryAt(repository, base), await glossaryAt(repository, revision)];
   const edited = [...new Set([...old.terms.keys(), ...now.terms.keys()])].filter(
     (key) => tidy(old.terms.get(key)?.definition) !== tidy(now.terms.get(key)?.definition),
   );
-  // A repair's changes are judged against the last good values, which is what their definitions describe.
+  // A repair's changes are compared with the last good values, which the definitions describe.
   const altered = isRepair ? [] : effects.filter(({ columns }) => columns.length > 0);
-  const nameOf = (key: string) => (now.terms.get(key) ?? old.terms.get(key))?.name ?? key;
-  const asked = edited.length + altered.length > 0;
+  const termName = (key: string) => (now.terms.get(key) ?? old.terms.get(key))?.name ?? key;
+  const needsCatalog = edited.length + altered.length > 0;
   const { terms = [], unknown = [] } =
-    (asked &&
+    (needsCatalog &&
       (await catalog?.termsOf?.(
-        edited.map(nameOf),
+        edited.map(termName),
         altered.flatMap(({ node }) => node.relation ?? []),
       ))) ||
     {};
   const published = new Map(terms.map((term) => [termKey(term.name), term]));
-  const result = { drift: [] as Drift[], facts: [] as Fact[], unknown: [...unknown, ...now.problems] };
+  const result = { drift: [] as Drift[], facts: [] as Fact[], unchecked: [...unknown, ...now.problems] };
   for (const line of unknown) result.facts.push({ condition: 'catalog_gap', message: line });
   const note = (condition: Fact['condition'], message: string, node?: Node, column?: string) => {
     result.drift.push({ kind: 'meaning', model: node?.name, column, message });
@@ -44,20 +44,20 @@ export async function meaningDrift(
   };
 
   for (const key of edited) {
-    const [standing, proposed] = [published.get(key) ?? old.terms.get(key), now.terms.get(key)];
-    if (!standing || tidy(standing.definition) === tidy(proposed?.definition)) continue;
-    const was = `${published.has(key) ? 'The catalog' : 'The base'} has ${quote(standing.definition)}`;
+    const [current, proposed] = [published.get(key) ?? old.terms.get(key), now.terms.get(key)];
+    if (!current || tidy(current.definition) === tidy(proposed?.definition)) continue;
+    const was = `${published.has(key) ? 'The catalog' : 'The base'} has ${quote(current.definition)}`;
     note(
       'redefined_term',
       proposed
-        ? `The term ${nameOf(key)} is redefined as ${quote(proposed.definition)}. ${was}.`
-        : `The term ${nameOf(key)} ${now.problems.length > 0 ? 'can no longer be read' : 'is removed'}. ${was}.`,
+        ? `The term ${termName(key)} is redefined as ${quote(proposed.definition)}. ${was}.`
+        : `The term ${termName(key)} ${now.problems.length > 0 ? 'can no longer be read' : 'is removed'}. ${was}.`,
     );
   }
 
   for (const { node, columns } of altered) {
     for (const column of columns) {
-      const [was, labels] = [before.get(node.id), node].map((each) =>
+      const [was, labels] = [before.graph.get(node.id), node].map((each) =>
         each?.columns?.find(({ name }) => sameName(name, column)),
       );
       const linked = terms.filter((term) =>
@@ -73,13 +73,13 @@ export async function meaningDrift(
       const isOwn = origins.some((origin) => origin.node === node && origin.column === column);
       const description =
         isOwn && tidy(was?.description) === tidy(labels?.description) && labels?.description;
-      const standing = term
+      const unchanged = term
         ? !edited.includes(key) && `the term ${term.name} still means ${quote(term.definition)}`
         : description && `its description still says ${quote(description)}`;
-      if (standing)
+      if (unchanged)
         note(
           'unstated_redefinition',
-          `${node.name}.${column} is computed in a new way, and ${standing}.`,
+          `${node.name}.${column} is computed in a new way, and ${unchanged}.`,
           node,
           column,
         );

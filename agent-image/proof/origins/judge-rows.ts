@@ -1,20 +1,20 @@
 import { count, number } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
-import { findTable, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
+import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { looksLikeCopy, sameName, sameRelation, shortName } from '../../sql/names.js';
-import { type ProofContext, rowsIn } from '../comparison.js';
+import type { ProofContext } from '../context.js';
 import type { Diff } from '../diff/diff.js';
 import { keyOf } from '../diff/keys.js';
 import { projection } from '../diff/pairing.js';
 import type { Condition, Fact } from '../evidence.js';
-import { CONDITION_OF } from './judge-column.js';
+import { RESULT_CONDITIONS } from './judge-column.js';
 import type { LastGoodChecks } from './last-good-check.js';
-import { isRebinding, type Origin, startOf } from './origins.js';
+import { isRebinding, type Origin, traceOrigins } from './origins.js';
 
 /** `local` is the model's old query against its new one, on the same inputs, where the old one runs. */
 export async function judgeRows(
-  bench: ProofContext,
-  witnesses: LastGoodChecks,
+  context: ProofContext,
+  lastGood: LastGoodChecks,
   origin: Origin,
   local: Diff | undefined,
   edited: Node[],
@@ -23,38 +23,38 @@ export async function judgeRows(
   const fact = (condition: Condition, message: string, rows?: number): Fact[] => [
     { condition, node, rows, message },
   ];
-  const { says, detail } = await witnesses.ask(
-    bench.candidate.lineage.reach(startOf(bench, origin)),
+  const { result, detail } = await lastGood.compare(
+    traceOrigins(context.candidate.lineage, [origin]),
     substitute ? 'table' : 'column',
   );
   if (isRebinding(origin, { ignoringCasts: true })) {
     if (substitute?.relation && looksLikeCopy(substitute.relation)) {
       return fact(
-        says === 'differs' ? 'changed_values' : 'unchecked_values',
+        result === 'differs' ? 'changed_values' : 'unchecked_values',
         `${node.name} now reads ${shortName(substitute.relation)}, which is named like a backup. ${detail}`,
       );
     }
-    const fuller = substitute && says === 'agrees' && (await fullerTwinOf(bench, substitute));
-    if (fuller)
+    const larger = substitute && result === 'agrees' && (await findLargerLookalike(context, substitute));
+    if (larger)
       return fact(
         'unchecked_values',
-        `Whether ${node.name} reads the live table: ${fuller} has the same columns and more rows.`,
+        `${node.name} may not read the live table: ${larger} has the same columns and more rows.`,
       );
     return fact(
-      CONDITION_OF[says],
-      `${node.name} picks its rows by the same logic, from another ${substitute ? 'table' : 'column'}. ${detail}`,
+      RESULT_CONDITIONS[result],
+      `${node.name} selects its rows with the same logic, from a different ${substitute ? 'table' : 'column'}. ${detail}`,
     );
   }
   if (!local)
     return fact(
-      says === 'differs' ? 'changed_values' : 'unchecked_values',
-      `${node.name} picks its rows in a new way, and the old way does not run. ${detail}`,
+      result === 'differs' ? 'changed_values' : 'unchecked_values',
+      `${node.name} selects its rows differently, and the old query does not run. ${detail}`,
     );
 
   const { added, removed, changed, pairing, rowsBefore } = local;
   const [old, now] = [projection(pairing, 'before'), projection(pairing, 'after')];
   const [distinctLost = 0] = await queryCounts(
-    bench.warehouse,
+    context.warehouse,
     `select count(*) from (${old} except ${now})`,
   );
   if (added + changed > 0)
@@ -66,8 +66,8 @@ export async function judgeRows(
   if (distinctLost > 0) {
     const kind =
       local.duplicates.before > local.duplicates.after
-        ? 'are other versions of a row that stays, not exact copies'
-        : 'have no copy that stays';
+        ? 'are other versions of a remaining row, not exact copies'
+        : 'are not copies of a remaining row';
     return fact(
       'lost_rows',
       `${node.name} drops ${number(removed)} of ${count(rowsBefore, 'row')}, and ${number(distinctLost)} of them ${kind}. ${detail}`,
@@ -77,63 +77,56 @@ export async function judgeRows(
 
   const dropped = `${node.name} drops ${count(removed, 'exact copy', 'exact copies')}`;
   // Two equal rows with no id may be two real events.
-  const key = await keyOf(bench.warehouse, pairing.after.from, pairing.after.columns, node.keys, {
+  const key = await keyOf(context.warehouse, pairing.after.from, pairing.after.columns, node.keys, {
     idsOnly: true,
   });
   if (!key)
-    return fact(
-      'lost_rows',
-      `${dropped}, but has no id to show that they are the same thing twice.`,
-      removed,
-    );
-  const exposed = await readerOfCopies(bench, node, edited);
+    return fact('lost_rows', `${dropped}, but has no id to show that they are true duplicates.`, removed);
+  const exposed = await findDuplicateReader(context, node, edited);
   if (exposed) return fact('unchecked_values', `${dropped}, but ${exposed}.`, removed);
-  if (says === 'differs') return fact('changed_values', `${dropped}. ${detail}`, removed);
+  if (result === 'differs') return fact('changed_values', `${dropped}. ${detail}`, removed);
   return fact('accounted_change', `${dropped}, and keeps one row for each ${key.join(', ')}.`, removed);
 }
 
-/** A backup agrees with the last good values as well as the live table does. */
-async function fullerTwinOf(
-  { warehouse, candidate }: ProofContext,
-  chosen: Node,
-): Promise<string | undefined> {
-  const table = findTable(candidate.tables, chosen.relation);
-  const rows = (await rowsIn(warehouse, 'sandbox', table)) ?? 0;
+/** A backup matches the last good values just as the live table does. */
+async function findLargerLookalike({ candidate }: ProofContext, chosen: Node): Promise<string | undefined> {
+  const table = candidate.find(chosen.relation);
+  const rows = (await candidate.countRows(table)) ?? 0;
   for (const other of candidate.tables) {
-    const isTwin = table?.columns.every(({ name }) =>
+    const hasSameColumns = table?.columns.every(({ name }) =>
       other.columns.some((column) => sameName(column.name, name)),
     );
     const isUnused = !candidate.lineage.graph.nodes.some(({ relation }) => sameRelation(relation, other));
-    if (isTwin && isUnused && ((await rowsIn(warehouse, 'sandbox', other)) ?? 0) > rows)
+    if (hasSameColumns && isUnused && ((await candidate.countRows(other)) ?? 0) > rows)
       return shortName(other);
   }
   return undefined;
 }
 
-/** Copies that are dropped too far downstream still reach whatever else reads them, or sums them on the way. */
-async function readerOfCopies(
+/** Duplicates that are removed too far downstream still affect their other readers, and any aggregate in between. */
+async function findDuplicateReader(
   { warehouse, candidate }: ProofContext,
   node: Node,
   edited: Node[],
 ): Promise<string | undefined> {
   const { lineage } = candidate;
-  const above = lineage.graph.upstream([node]).filter((other) => other !== node);
+  const upstream = lineage.graph.upstream([node]).filter((other) => other !== node);
   const sums = (model: Node) =>
     [...(lineage.traceOf(model)?.columns.values() ?? [])].some(({ isAggregate }) => isAggregate);
-  for (const input of above) {
-    const table = findTable(candidate.tables, input.relation);
+  for (const input of upstream) {
+    const table = candidate.find(input.relation);
     const readers = lineage.graph.nodes.filter(
       (other) => other.kind === 'model' && other.relation && lineage.graph.inputsOf(other).includes(input),
     );
     const reader = readers.find(
-      (other) => !edited.includes(other) && (!above.includes(other) || sums(other)),
+      (other) => !edited.includes(other) && (!upstream.includes(other) || sums(other)),
     );
     // A loader stamps each copy with its own time.
     const columns = table?.columns
       .filter(({ name }) => !name.startsWith('_'))
       .map(({ name }) => warehouse.dialect.quote(name));
     if (!table || !reader || !columns?.length) continue;
-    const copies = `select 1 from ${warehouse.nameOf('sandbox', table)} group by ${columns.join(', ')} having count(*) > 1`;
+    const copies = `select 1 from ${candidate.sqlName(table)} group by ${columns.join(', ')} having count(*) > 1`;
     const [repeated = 0] =
       (await unlessSqlError(queryCounts(warehouse, `select count(*) from (${copies})`))) ?? [];
     if (repeated > 0) return `${reader.name} still reads the copies in ${input.name}`;

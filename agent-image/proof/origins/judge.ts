@@ -1,19 +1,20 @@
 import { type Reach, ROWS } from '../../lineage/lineage.js';
 import type { Node } from '../../pipelines/graph.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
-import { isSameSql } from '../candidate.js';
-import type { Comparison, ProofContext } from '../comparison.js';
+import { isSameSql } from '../code-changes.js';
+import type { Comparison } from '../comparison.js';
+import type { ProofContext } from '../context.js';
 import { datasetOf, diff, type Diff, isSame } from '../diff/diff.js';
 import type { Fact } from '../evidence.js';
 import { judgeColumn } from './judge-column.js';
 import { judgeRows } from './judge-rows.js';
 import { LastGoodChecks } from './last-good-check.js';
-import { type Origin, startOf } from './origins.js';
+import { type Origin, traceOrigins } from './origins.js';
 
-export interface Judgement {
+export interface RepairReview {
   facts: Fact[];
   /** The origins that nothing confirms or accounts for. */
-  doubtful: Origin[];
+  unconfirmed: Origin[];
 }
 
 /**
@@ -21,18 +22,18 @@ export interface Judgement {
  * instead be confirmed by the last good values, or accounted for row by row.
  */
 export async function judgeOrigins(
-  bench: ProofContext,
+  context: ProofContext,
   comparisons: Comparison[],
   origins: Origin[],
   reach: Reach,
-): Promise<Judgement> {
-  const { baseline, candidate } = bench;
-  const witnesses = new LastGoodChecks(bench, reach);
-  const judgement: Judgement = { facts: [], doubtful: [] };
+): Promise<RepairReview> {
+  const { baseline, candidate } = context;
+  const lastGood = new LastGoodChecks(context, reach);
+  const review: RepairReview = { facts: [], unconfirmed: [] };
   const record = (origin: Origin, facts: Fact[]) => {
-    judgement.facts.push(...facts);
+    review.facts.push(...facts);
     if (facts.some(({ condition }) => !/^(confirmed_repair|accounted_change)$/.test(condition)))
-      judgement.doubtful.push(origin);
+      review.unconfirmed.push(origin);
   };
   const edited = origins.filter(({ column }) => column === ROWS).map(({ node }) => node);
 
@@ -41,37 +42,37 @@ export async function judgeOrigins(
     const columns = own.filter(({ column }) => column !== ROWS);
     const isUnchanged = isExact && exact && isSame(exact);
     for (const origin of columns.filter(({ before }) => !isUnchanged || !before))
-      record(origin, await judgeColumn(bench, witnesses, origin));
+      record(origin, await judgeColumn(context, lastGood, origin));
 
     const old = baseline.lineage.graph.get(node.id);
     const rows = own.find(({ column }) => column === ROWS);
     if (isUnchanged || (!rows && old && isSameSql(old, node))) continue;
-    // Also where the lineage saw no new rows: it only suggests.
-    const local = await sideBySide(bench, old, node, [
+    // Also when the lineage found no change to the rows, since it can miss one.
+    const local = await diffQueries(context, old, node, [
       ...columns.map(({ column }) => column),
       ...(change.unstable ?? []),
     ]);
     const origin = rows ?? { node, column: ROWS };
     if (local ? !isSame(local) : rows)
-      record(origin, await judgeRows(bench, witnesses, origin, local, edited));
+      record(origin, await judgeRows(context, lastGood, origin, local, edited));
   }
-  // Something made it build. If the lineage cannot say what, nothing has been checked.
+  // If no origin explains why a model builds again, nothing about it has been checked.
   for (const { node } of candidate.fixed) {
-    const above = candidate.lineage.graph.upstream(node?.kind === 'model' ? [node] : []);
-    const model = above.find(({ id }) => id === node?.id);
-    if (!model || judgement.facts.some((fact) => above.some(({ id }) => id === fact.node?.id))) continue;
+    const upstream = candidate.lineage.graph.upstream(node?.kind === 'model' ? [node] : []);
+    const model = upstream.find(({ id }) => id === node?.id);
+    if (!model || review.facts.some((fact) => upstream.some(({ id }) => id === fact.node?.id))) continue;
     const origin = { node: model, column: ROWS };
-    const { says, detail } = await witnesses.ask(candidate.lineage.reach(startOf(bench, origin)), 'column');
+    const { result, detail } = await lastGood.compare(traceOrigins(candidate.lineage, [origin]), 'column');
     const message = `${model.name} builds again, and no change to its logic explains why. ${detail}`;
     record(origin, [
-      { condition: says === 'differs' ? 'changed_values' : 'unchecked_values', node: model, message },
+      { condition: result === 'differs' ? 'changed_values' : 'unchecked_values', node: model, message },
     ]);
   }
-  return judgement;
+  return review;
 }
 
-/** The old query is asked only for the columns that are not in question, so it often runs despite its fault. */
-async function sideBySide(
+/** Compares the old and new query on the unchanged columns only, so the old one often runs despite its fault. */
+async function diffQueries(
   { warehouse }: ProofContext,
   old: Node | undefined,
   node: Node,
@@ -86,18 +87,11 @@ async function sideBySide(
   const whole = await unlessSqlError(diff(warehouse, before, after, node.keys, ignored));
   if (whole) return whole;
 
-  // A column whose code is the same fails on the rows that a new filter drops. Only a loss can be seen so.
+  // An unchanged column may fail on the rows that a new filter drops. Without it, only lost rows can be detected.
   const failing: string[] = [];
   for (const { name } of before.columns) {
-    if (
-      !(await unlessSqlError(
-        queryCounts(
-          warehouse,
-          `select max(hash(${warehouse.dialect.quote(name)})) from ${before.from} as dataset`,
-        ),
-      ))
-    )
-      failing.push(name);
+    const probe = `select max(hash(${warehouse.dialect.quote(name)})) from ${before.from} as dataset`;
+    if (!(await unlessSqlError(queryCounts(warehouse, probe)))) failing.push(name);
   }
   const rest = await unlessSqlError(diff(warehouse, before, after, node.keys, [...ignored, ...failing]));
   return rest && rest.removed > rest.duplicates.before ? rest : undefined;

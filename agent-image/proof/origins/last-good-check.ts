@@ -2,26 +2,28 @@ import { count, number } from '../../../lib/util/text.js';
 import { type Reach, ROWS } from '../../lineage/lineage.js';
 import type { Node } from '../../pipelines/graph.js';
 import type { DataType } from '../../sandbox/dialect.js';
-import { countWhere, findTable, queryCounts } from '../../sandbox/warehouse.js';
-import { againstProduction, type ProofContext } from '../comparison.js';
+import type { TableSet } from '../../sandbox/table-set.js';
+import { countWhere, queryNamedCounts } from '../../sandbox/warehouse.js';
+import { diffWithProduction } from '../comparison.js';
+import type { ProofContext } from '../context.js';
 import type { Diff } from '../diff/diff.js';
 import { pairedRows } from '../diff/pairing.js';
 
 const MAX_REFERENCE_TABLES = 4;
 /** A column that differs in more rows than this reads the clock. */
 const CLOCK_SHARE = 0.95;
-/** How many rows the night itself may have changed, without a sign of it in another column. */
-const DRIFT = { least: 0.01, most: 0.05, wholeTable: 0.1 };
+/** The share of rows that ordinary loads may have updated without changing any other column. */
+const CHURN = { least: 0.01, most: 0.05, wholeTable: 0.1 };
 /** In a small table, one update is already more than that. */
 const FEW = { rows: 2, share: 0.05 };
 
-/** How many rows may differ: none, those of a night in one column, or those of a night in a whole table. */
+/** How many rows may differ: none, the usual churn of one column, or that of a whole table. */
 export type Tolerance = 'none' | 'column' | 'table';
 
-/** What production's last good values say of one origin. */
+/** The result of comparing one origin with production's last good values. */
 export interface LastGoodComparison {
-  /** `silent`: there are no such values. */
-  says: 'agrees' | 'differs' | 'silent';
+  /** `no_baseline`: production has no last good values for it. */
+  result: 'agrees' | 'differs' | 'no_baseline';
   /** A sentence with the numbers. */
   detail: string;
   /** The column held NULLs before. */
@@ -31,16 +33,16 @@ export interface LastGoodComparison {
 export class LastGoodChecks {
   private readonly diffs = new Map<Node, Diff | undefined>();
 
-  /** `everything` is the reach of all origins. A column outside it changes only with the night's data. */
+  /** `allReach` is the reach of all origins. A column outside it changes only with newly loaded rows. */
   constructor(
-    private readonly bench: ProofContext,
-    private readonly everything: Reach,
+    private readonly context: ProofContext,
+    private readonly allReach: Reach,
   ) {}
 
-  /** Unless the tolerance is `none`, NULLs may also be filled in, as in any night. */
-  async ask(reach: Reach, tolerance: Tolerance): Promise<LastGoodComparison> {
-    const { graph } = this.bench.candidate.lineage;
-    const nodes = graph.nodes.filter((node) => reach.has(node.id) && this.lastGoodSideOf(node));
+  /** Unless the tolerance is `none`, NULLs may also be filled in, as any load may do. */
+  async compare(reach: Reach, tolerance: Tolerance): Promise<LastGoodComparison> {
+    const { graph } = this.context.candidate.lineage;
+    const nodes = graph.nodes.filter((node) => reach.has(node.id) && this.findLastGood(node));
     for (const route of ['value', 'aggregate', 'control']) {
       const found: { node: Node; columns: string[]; diff: Diff }[] = [];
       for (const node of nodes) {
@@ -48,7 +50,7 @@ export class LastGoodChecks {
           by === route ? [column] : [],
         );
         const diff =
-          columns.length > 0 && found.length < MAX_REFERENCE_TABLES ? await this.diffOf(node) : undefined;
+          columns.length > 0 && found.length < MAX_REFERENCE_TABLES ? await this.loadDiff(node) : undefined;
         if (diff?.pairing.isUnique && diff.rowsBefore > 0) found.push({ node, columns, diff });
       }
       // An incremental table keeps values that its source has since updated. A sum moves with any new row.
@@ -56,42 +58,49 @@ export class LastGoodChecks {
       const best = (rebuilt.length > 0 ? rebuilt : found).sort(
         (a, b) => b.diff.rowsBefore - a.diff.rowsBefore,
       );
-      const heard: LastGoodComparison[] = [];
+      const results: LastGoodComparison[] = [];
       for (const { node, columns, diff } of route === 'value' ? best : best.slice(0, 1)) {
-        heard.push(
-          ...(await this.hear(node, diff, columns, Boolean(reach.get(node.id)?.has(ROWS)), tolerance)),
+        results.push(
+          ...(await this.compareTable(
+            node,
+            diff,
+            columns,
+            Boolean(reach.get(node.id)?.has(ROWS)),
+            tolerance,
+          )),
         );
       }
-      const testimony =
-        heard.find(({ says }) => says === 'differs') ?? heard.find(({ says }) => says === 'agrees');
-      if (testimony)
-        return { ...testimony, hadNulls: route === 'value' && heard.some(({ hadNulls }) => hadNulls) };
+      const decisive =
+        results.find(({ result }) => result === 'differs') ??
+        results.find(({ result }) => result === 'agrees');
+      if (decisive)
+        return { ...decisive, hadNulls: route === 'value' && results.some(({ hadNulls }) => hadNulls) };
     }
     return {
-      says: 'silent',
+      result: 'no_baseline',
       detail: 'Production has no last good values to compare it with.',
       hadNulls: false,
     };
   }
 
-  /** The failed run overwrote what still builds, and only Time Travel has those tables as they were. */
-  private lastGoodSideOf({ id, relation }: Node): 'production' | 'earlier' | undefined {
-    const { baseline, production, earlier } = this.bench;
-    if (baseline.build.results.get(id)?.status === 'pass') return findTable(earlier, relation) && 'earlier';
-    return findTable(production, relation)?.isView === false ? 'production' : undefined;
+  /** The failed run overwrote the tables that still build, so only Time Travel has their last good values. */
+  private findLastGood({ id, relation }: Node): TableSet | undefined {
+    const { baseline, production, earlier } = this.context;
+    if (baseline.build.results.get(id)?.status === 'pass') return earlier.find(relation) && earlier;
+    return production.find(relation)?.isView === false ? production : undefined;
   }
 
-  private async diffOf(node: Node): Promise<Diff | undefined> {
+  private async loadDiff(node: Node): Promise<Diff | undefined> {
     if (!this.diffs.has(node))
-      this.diffs.set(node, await againstProduction(this.bench, node, this.lastGoodSideOf(node)));
+      this.diffs.set(node, await diffWithProduction(this.context, node, this.findLastGood(node)));
     return this.diffs.get(node);
   }
 
-  private async hear(
+  private async compareTable(
     node: Node,
     diff: Diff,
     columns: string[],
-    picksRows: boolean,
+    selectsRows: boolean,
     tolerance: Tolerance,
   ): Promise<LastGoodComparison[]> {
     const { pairing, rowsBefore, removed } = diff;
@@ -102,61 +111,74 @@ export class LastGoodChecks {
       ([, { name }]) =>
         shared === 0 || differing(name) < CLOCK_SHARE * shared || !this.readsClock(node, name),
     );
-    const signs = pairs.filter(
+    const unaffected = pairs.filter(
       ([, { name }]) =>
-        differing(name) < CLOCK_SHARE * shared && !this.everything.get(node.id)?.has(name.toLowerCase()),
+        differing(name) < CLOCK_SHARE * shared && !this.allReach.get(node.id)?.has(name.toLowerCase()),
     );
-    const quiet = ['in_a', 'in_b', ...signs.map(([at]) => `not d${at}`)].join(' and ');
-    const asked = pairs.filter(([, { name }]) => columns.includes(name.toLowerCase()));
-    const conditions = asked.flatMap(([at]) => [
-      `${quiet} and not d${at} and a${at} is not null`,
-      `${quiet} and d${at} and b${at} is not null${isStrict ? '' : ` and a${at} is not null`}`,
-      `${quiet} and d${at} and b${at} is null`,
-      `in_a and a${at} is null`,
-      `not in_a and b${at} is null`,
-    ]);
-    const all = [quiet, this.amongOldRows(diff), ...conditions].map(countWhere).join(', ');
-    const [quietRows = 0, intruders = 0, ...counts] = await queryCounts(
-      this.bench.warehouse,
-      `select ${all} from ${pairedRows(pairing)}`,
+    const isOtherwiseUnchanged = ['in_a', 'in_b', ...unaffected.map(([at]) => `not d${at}`)].join(' and ');
+    const checked = pairs.filter(([, { name }]) => columns.includes(name.toLowerCase()));
+    const perColumn = checked.map(([at]) => ({
+      agreed: countWhere(`${isOtherwiseUnchanged} and not d${at} and a${at} is not null`),
+      altered: countWhere(
+        `${isOtherwiseUnchanged} and d${at} and b${at} is not null${isStrict ? '' : ` and a${at} is not null`}`,
+      ),
+      nulled: countWhere(`${isOtherwiseUnchanged} and d${at} and b${at} is null`),
+      oldNulls: countWhere(`in_a and a${at} is null`),
+      newNulls: countWhere(`not in_a and b${at} is null`),
+    }));
+    const [{ unchangedRows, addedOldRows }, ...columnCounts] = await queryNamedCounts(
+      this.context.warehouse,
+      pairedRows(pairing),
+      [
+        {
+          unchangedRows: countWhere(isOtherwiseUnchanged),
+          addedOldRows: countWhere(this.isAddedOldRow(diff)),
+        },
+        ...perColumn,
+      ],
     );
-    const seen = Math.min(DRIFT.most, Math.max(DRIFT.least, 1 - quietRows / Math.max(1, shared)));
-    const drift = Math.max(seen, Math.min(FEW.share, FEW.rows / rowsBefore));
-    const differs = (detail: string): LastGoodComparison[] => [{ says: 'differs', detail, hadNulls: false }];
-    const isKeyAsked = pairing.key.some((name) => columns.includes(name.toLowerCase()));
-    if ((picksRows || isKeyAsked) && removed > drift * rowsBefore)
-      return differs(`${node.name} lacks ${number(removed)} of production's ${count(rowsBefore, 'row')}.`);
-    if (picksRows && intruders > drift * rowsBefore)
-      return differs(`${node.name} gains ${count(intruders, 'old row')} that production left out.`);
+    const seen = Math.min(CHURN.most, Math.max(CHURN.least, 1 - unchangedRows / Math.max(1, shared)));
+    const churn = Math.max(seen, Math.min(FEW.share, FEW.rows / rowsBefore));
+    const differs = (detail: string): LastGoodComparison[] => [
+      { result: 'differs', detail, hadNulls: false },
+    ];
+    const isKeyChecked = pairing.key.some((name) => columns.includes(name.toLowerCase()));
+    if ((selectsRows || isKeyChecked) && removed > churn * rowsBefore)
+      return differs(
+        `${node.name} is missing ${number(removed)} of production's ${count(rowsBefore, 'row')}.`,
+      );
+    if (selectsRows && addedOldRows > churn * rowsBefore)
+      return differs(`${node.name} gains ${count(addedOldRows, 'old row')} that production left out.`);
 
-    if (asked.length === 0 && picksRows) {
+    if (checked.length === 0 && selectsRows) {
       const detail = `${node.name} keeps ${number(shared)} of production's ${count(rowsBefore, 'row')}, and gains only new ones.`;
-      return [{ says: 'agrees', detail, hadNulls: false }];
+      return [{ result: 'agrees', detail, hadNulls: false }];
     }
-    return asked.flatMap(([, { name }], position): LastGoodComparison[] => {
-      const [agreed = 0, altered = 0, nulled = 0, oldNulls = 0, newNulls = 0] = counts.slice(5 * position);
-      const column = `${node.name}.${name}`;
-      const among = `${count(quietRows, 'row')} that show no other change overnight`;
-      if (nulled > 0) return differs(`${column} becomes NULL in ${number(nulled)} of the ${among}.`);
-      if (altered > { none: 0, column: drift, table: DRIFT.wholeTable }[tolerance] * quietRows)
-        return differs(`${column} differs from its last good value in ${number(altered)} of the ${among}.`);
-      if (oldNulls === 0 && newNulls > 0)
-        return differs(`${column} was never NULL, and is in ${count(newNulls, 'new row')}.`);
-      const detail = `${column} keeps its last good value${this.lastGoodSideOf(node) === 'earlier' ? ', read by Time Travel,' : ''} in ${(quietRows - altered).toLocaleString('en-US')} of the ${among}.`;
-      return agreed > 0 ? [{ says: 'agrees', detail, hadNulls: oldNulls > 0 }] : [];
-    });
+    return columnCounts.flatMap(
+      ({ agreed, altered, nulled, oldNulls, newNulls }, at): LastGoodComparison[] => {
+        const column = `${node.name}.${checked[at]?.[1].name}`;
+        const among = count(unchangedRows, 'otherwise unchanged row');
+        if (nulled > 0) return differs(`${column} becomes NULL in ${number(nulled)} of ${among}.`);
+        if (altered > { none: 0, column: churn, table: CHURN.wholeTable }[tolerance] * unchangedRows)
+          return differs(`${column} differs from its last good value in ${number(altered)} of ${among}.`);
+        if (oldNulls === 0 && newNulls > 0)
+          return differs(`${column} was never NULL, but is NULL in ${count(newNulls, 'new row')}.`);
+        const detail = `${column} keeps its last good value${this.findLastGood(node)?.side === 'earlier' ? ', read by Time Travel,' : ''} in ${number(unchangedRows - altered)} of ${among}.`;
+        return agreed > 0 ? [{ result: 'agrees', detail, hadNulls: oldNulls > 0 }] : [];
+      },
+    );
   }
 
-  /** Its value comes from no column, so it cannot speak for or against the change. */
+  /** Its value comes from no column, so it is no evidence for or against the change. */
   private readsClock(node: Node, column: string): boolean {
-    const pieces = this.bench.candidate.lineage.traceOf(node)?.columns.get(column.toLowerCase())?.pieces;
+    const pieces = this.context.candidate.lineage.traceOf(node)?.columns.get(column.toLowerCase())?.pieces;
     return (
       pieces !== undefined && pieces.every((piece) => typeof piece === 'string') && !pieces.includes('count')
     );
   }
 
-  /** A night's rows come after the old ones, when a counter or a date is part of the key. */
-  private amongOldRows({ pairing: { dialect, pairs, key, before } }: Diff): string {
+  /** SQL for an added row that is not newly loaded. New rows sort last when the key has a counter or a date. */
+  private isAddedOldRow({ pairing: { dialect, pairs, key, before } }: Diff): string {
     const isOrdered = ({ kind, scale }: DataType) =>
       kind === 'date' || kind === 'timestamp' || (key.length === 1 && scale === 0);
     const at = pairs.findIndex(

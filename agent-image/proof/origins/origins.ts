@@ -1,23 +1,17 @@
-// An origin is a place where the change does something new: one column's expression, or the choice of a
+// An origin is a changed expression: the logic of one column, or the logic that selects a
 // model's rows. All other differences follow from the origins.
 import { isDeepStrictEqual } from 'node:util';
+import { type Lineage, type Reach, ROWS } from '../../lineage/lineage.js';
 import type { Node } from '../../pipelines/graph.js';
 import { sameRelation } from '../../sql/names.js';
 import { dependenciesOf, type Derivation, type Ref, refsOf, type Resolver, trace } from '../../sql/trace.js';
-import { isSameSql } from '../candidate.js';
-import { type Lineage, ROWS } from '../../lineage/lineage.js';
-
-/** The code before a change and after it. */
-export interface Versions {
-  baseline: { lineage: Lineage };
-  candidate: { lineage: Lineage };
-}
+import { isSameSql } from '../code-changes.js';
 
 export interface Origin {
   node: Node;
   /** In lower case, or ROWS. */
   column: string;
-  /** Absent when the SQL cannot be followed. */
+  /** Absent when the SQL cannot be traced. */
   before?: Derivation;
   after?: Derivation;
   /** For ROWS: a table that is read in place of another. */
@@ -25,12 +19,12 @@ export interface Origin {
 }
 
 /** Read from the code alone. An origin may turn out to change nothing. */
-export function originsIn({ baseline, candidate }: Versions, node: Node): Origin[] {
-  const old = baseline.lineage.graph.get(node.id);
+export function findOrigins(baseline: Lineage, candidate: Lineage, node: Node): Origin[] {
+  const old = baseline.graph.get(node.id);
   const whole = [{ node, column: ROWS }];
   if (!old?.sql || !node.sql) return old?.fingerprint === node.fingerprint ? [] : whole;
 
-  const [oldInputs, inputs] = [baseline.lineage.graph.inputsOf(old), candidate.lineage.graph.inputsOf(node)];
+  const [oldInputs, inputs] = [baseline.graph.inputsOf(old), candidate.graph.inputsOf(node)];
   const except = (nodes: Node[], others: Node[]) =>
     nodes.filter(
       ({ relation }) => relation && !others.some((other) => sameRelation(other.relation, relation)),
@@ -38,15 +32,15 @@ export function originsIn({ baseline, candidate }: Versions, node: Node): Origin
   const [dropped, taken] = [except(oldInputs, inputs), except(inputs, oldInputs)];
   const substitute = dropped.length === 1 && taken.length === 1 ? taken[0] : undefined;
   const resolve: Resolver = (parts) => {
-    const found = baseline.lineage.resolver(oldInputs)(parts);
+    const found = baseline.resolver(oldInputs)(parts);
     return substitute && found?.id === dropped[0]?.id
-      ? { id: substitute.id, columns: candidate.lineage.columnsOf(substitute) }
+      ? { id: substitute.id, columns: candidate.columnsOf(substitute) }
       : found;
   };
-  const [before, after] = [trace(old.sql, resolve), candidate.lineage.traceOf(node)];
+  const [before, after] = [trace(old.sql, resolve), candidate.traceOf(node)];
   if (!before || !after) return isSameSql(old, node) ? [] : whole;
 
-  // dbt may have written its own clock into the SQL, so a template that is the same counts only through its names.
+  // dbt may write the run time into the SQL, so string literals are ignored when the SQL is otherwise the same.
   const namesOnly = ({ pieces }: Derivation) =>
     pieces.filter((piece) => typeof piece !== 'string' || !piece.startsWith("'"));
   const isSame = (a: Derivation, b: Derivation) =>
@@ -64,24 +58,28 @@ export function originsIn({ baseline, candidate }: Versions, node: Node): Origin
   return [...rows, ...columns];
 }
 
-/** Where an origin's effect starts. */
-export function startOf({ candidate }: Versions, origin: Origin): Ref[] {
+/** The columns that these origins can alter, in their own models and downstream. */
+export function traceOrigins(candidate: Lineage, origins: Origin[]): Reach {
+  return candidate.reach(origins.flatMap((origin) => findAlteredColumns(candidate, origin)));
+}
+
+function findAlteredColumns(candidate: Lineage, origin: Origin): Ref[] {
   const { node, column, before, after, substitute } = origin;
   const at = (names: string[]) => names.map((name) => ({ table: node.id, column: name }));
   if (column !== ROWS) return at([column]);
-  const columns = candidate.lineage.traceOf(node)?.columns;
+  const columns = candidate.traceOf(node)?.columns;
   const picksAmongRows = after?.pieces.some(
     (piece) => typeof piece === 'string' && /^(qualify|over|distinct|limit)$/.test(piece),
   );
-  // Other rows can mean other values in every column. Another join key or filter reaches only what depends on it.
+  // Different rows can change every column. A different join key or filter affects only the columns that depend on it.
   if (!before || !after || !columns || picksAmongRows || !isRebinding(origin, { ignoringCasts: true })) {
-    return at([ROWS, ...candidate.lineage.columnsOf(node)]);
+    return at([ROWS, ...candidate.columnsOf(node)]);
   }
-  const timesIn = (part: Derivation, ref: Ref) =>
+  const countUses = (part: Derivation, ref: Ref) =>
     refsOf(part).filter((other) => isDeepStrictEqual(other, ref)).length;
   const isCast = !isRebinding(origin);
   const isNew = (ref: Ref) =>
-    ref.table === substitute?.id || timesIn(after, ref) > (isCast ? 0 : timesIn(before, ref));
+    ref.table === substitute?.id || countUses(after, ref) > (isCast ? 0 : countUses(before, ref));
   return at([
     ROWS,
     ...[...columns].flatMap(([name, part]) => (dependenciesOf(part).some(isNew) ? [name] : [])),
@@ -90,7 +88,7 @@ export function startOf({ candidate }: Versions, origin: Origin): Ref[] {
 
 const CONSTANT = /^(null|true|false|[\d'])/;
 
-/** The logic is the same, and only the columns that it reads are others. */
+/** The logic is the same, but it reads different columns. */
 export function isRebinding({ before, after }: Origin, { ignoringCasts = false } = {}): boolean {
   if (!before || !after) return false;
   const [old = [], now = []] = [before, after].map(({ pieces }) =>
@@ -106,7 +104,7 @@ export function isRebinding({ before, after }: Origin, { ignoringCasts = false }
   );
 }
 
-/** Without brackets too, which a cast brings. */
+/** Also removes brackets, since a cast adds them. */
 function withoutCasts(pieces: Derivation['pieces']): Derivation['pieces'] {
   const kept: Derivation['pieces'] = [];
   for (let at = 0; at < pieces.length; at++) {

@@ -3,7 +3,7 @@ import type { Dialect } from '../../sandbox/dialect.js';
 import { countWhere, type Warehouse } from '../../sandbox/warehouse.js';
 
 const ORDERS = ['%d %m %Y', '%m %d %Y', '%Y %m %d', '%d %m %y', '%m %d %y', '%d %b %Y', '%d %b %y'];
-const WRITTEN = [
+const OTHER_FORMATS = [
   '%d %b %Y',
   '%d %B %Y',
   '%b %d %Y',
@@ -15,7 +15,7 @@ const WRITTEN = [
 ];
 const DAYS = [
   ...['/', '-', '.'].flatMap((mark) => ORDERS.map((order) => order.replaceAll(' ', mark))),
-  ...WRITTEN,
+  ...OTHER_FORMATS,
 ];
 const TIMES = [
   ' %H:%M:%S',
@@ -29,23 +29,23 @@ const TIMES = [
 ];
 const MAX_SHAPES = 4;
 
-/** SQL for what text looks like, whatever its digits and letters. */
-export function shapeOf({ replacedAll }: Dialect, text: string): string {
+/** SQL that reduces text to its pattern: `9` for each run of digits, `a` for each run of letters. */
+export function textPattern({ replacedAll }: Dialect, text: string): string {
   return replacedAll(replacedAll(text, '[0-9]+', '9'), '[A-Za-z]+', 'a');
 }
 
 /**
- * For each way in which the values of `query` (one column, `v`) are written, the formats that read them all as
- * dates. Formats that read them alike count as one, so two mean that the values cannot tell day from month.
+ * For each pattern among the values of `query` (one column, `v`), the date formats that parse them all. Formats
+ * that give the same dates count as one, so two formats mean that day and month are ambiguous.
  */
 export async function dateSpellings(warehouse: Warehouse, query: string): Promise<string[][] | undefined> {
   const { dialect } = warehouse;
   const { rows, isCut } = await warehouse.query(
-    `select distinct ${shapeOf(dialect, 'v')} from (${query}) order by 1`,
+    `select distinct ${textPattern(dialect, 'v')} from (${query}) order by 1`,
     { rows: MAX_SHAPES },
   );
   if (isCut) return undefined;
-  const spellings: string[][] = [];
+  const found: string[][] = [];
   for (const shape of rows.map(([cell]) => cell ?? '')) {
     const formats = (
       shape.includes(':') || !shape.includes('9', 1)
@@ -59,16 +59,16 @@ export async function dateSpellings(warehouse: Warehouse, query: string): Promis
     );
     const [results = []] = (
       await warehouse.query(
-        `select ${measures.join(', ')} from (select distinct v from (${query})) where ${shapeOf(dialect, 'v')} = ${dialect.literal(shape)}`,
+        `select ${measures.join(', ')} from (select distinct v from (${query})) where ${textPattern(dialect, 'v')} = ${dialect.literal(shape)}`,
       )
     ).rows;
     const fitting = formats.filter(
       (_, at) => results[at] !== null && results.indexOf(results[at] ?? null) === at,
     );
     if (fitting.length === 0) return undefined;
-    spellings.push(fitting);
+    found.push(fitting);
   }
-  return spellings;
+  return found;
 }
 
 /** The date format in an expression, as it is written. */

@@ -1,7 +1,7 @@
 import type { Dialect } from '../../sandbox/dialect.js';
 import type { Warehouse } from '../../sandbox/warehouse.js';
 
-/** Ways of writing "there is no value". Anything else that fails to parse may be a real value, garbled. */
+/** Ways of writing "there is no value". Anything else that fails to parse may be a corrupted real value. */
 const WORDS = `n/a, na, n.a., n.a, #n/a, <na>, null, (null), <null>, \\n, none, (none), nil, nan, nat, unknown, (unknown),
   unk, undefined, missing, empty, (empty), blank, (blank), tbd, tba, tbc, pending, no data, not available,
   not applicable, not set, not known, not provided, not recorded, not measured, not given, unavailable`;
@@ -21,7 +21,7 @@ export async function placeholdersIn(warehouse: Warehouse, table: string, column
   return rows.map(([value]) => value ?? '');
 }
 
-/** SQL that reads exactly these strings as NULL, so that any other surprise still fails. */
+/** SQL that reads exactly these strings as NULL, so that any other bad value still fails. */
 export function withoutPlaceholders(
   { literal }: Dialect,
   value: string,

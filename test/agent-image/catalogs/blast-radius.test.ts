@@ -3,6 +3,7 @@ import { assessConsumers } from '../../../agent-image/proof/consumers/blast-radi
 import { Graph, type Node } from '../../../agent-image/pipelines/graph.js';
 import type { Effect } from '../../../agent-image/proof/evidence.js';
 import { Lineage } from '../../../agent-image/lineage/lineage.js';
+import { loadTables } from '../../../agent-image/sandbox/table-set.js';
 import type { TableChange } from '../../../lib/contracts/proof.js';
 import type { Files } from '../../support/repo.js';
 import { buildScript, node, workspaceWith } from './project.js';
@@ -51,17 +52,19 @@ async function assess(consumers: Node[], { sql, columns = [], altersRows = false
         ...change.table,
       },
     }));
-  const lineage = new Lineage(graph, await workspace.warehouse.tables('sandbox'));
+  const sandbox = await loadTables(workspace.warehouse, 'sandbox');
   const isRepair = change.isRepair ?? false;
   const found = await assessConsumers({
     workspace,
-    before,
-    oldLineage: new Lineage(before, []),
+    before: new Lineage(before, []),
+    after: new Lineage(graph, sandbox.tables),
     revision: '',
-    lineage,
+    sandbox,
     isRepair,
     effects,
     history: new Map(),
+    facts: [],
+    baseline: '',
   });
   return {
     ...found,
@@ -83,7 +86,7 @@ const READERS = [
   exposure('silent'),
 ];
 
-it('tells by column who a change in values distorts', async () => {
+it('finds, by column, the consumers whose values change', async () => {
   const found = await assess(READERS, DISCOUNT);
   expect(found.impacts).toEqual({
     money: 'distorted declared',
@@ -114,7 +117,7 @@ it.each([
   expect(found).toMatchObject({ impacts: { money: 'broken declared' }, severity: 'CRITICAL' });
 });
 
-it('breaks the readers of a deleted model, though its table lingers', async () => {
+it('breaks the readers of a deleted model, though its table remains', async () => {
   expect((await assess([exposure('silent')], {})).conditions).toEqual(['broken_consumer silent']);
 });
 
@@ -134,14 +137,14 @@ it('trusts no declaration that is contradicted or unknown', async () => {
   expect(found.consumers.filter(({ impact }) => impact === 'safe')).toEqual([]);
 });
 
-it.each([false, true])('is silent on a change that alters nothing (repair: %s)', async (isRepair) => {
+it.each([false, true])('reports nothing for a change that alters nothing (repair: %s)', async (isRepair) => {
   const clock = exposure('clock', { queries: ['select random() from orders'] }, { owner: undefined });
   const found = await assess([...READERS, ...MISTAKEN, clock], { ...REFACTOR, isRepair });
   expect(found).toMatchObject({ severity: 'LOW', facts: [], unchecked: [], reviewers: [] });
   expect(found.replay[0]?.outcome).toBe(isRepair ? 'runs' : 'same');
 });
 
-it('finds owners in CODEOWNERS, and misses them only on leaves', async () => {
+it('finds owners in CODEOWNERS, and reports a missing owner only for leaf models', async () => {
   const model = (name: string, parent: string) =>
     node('model', name, { parents: [parent], sql: `select * from ${parent}`, file: `models/${name}.sql` });
   const found = await assess([model('middle', 'orders'), model('leaf', 'middle'), model('owned', 'middle')], {

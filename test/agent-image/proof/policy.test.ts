@@ -3,16 +3,17 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { Lineage } from '../../../agent-image/lineage/lineage.js';
 import { Graph, type Node } from '../../../agent-image/pipelines/graph.js';
-import { CONDITIONS, type Evidence, type Fact } from '../../../agent-image/proof/evidence.js';
-import { defaultPolicy, judge, type Policy } from '../../../agent-image/proof/policy.js';
+import { CONDITIONS, type Fact } from '../../../agent-image/proof/evidence.js';
+import { applyPolicy, defaultPolicy, type Policy } from '../../../agent-image/proof/policy.js';
 import { isSomethingElse, parsePolicy, policyJsonSchema } from '../../../agent-image/proof/policy-file.js';
 import { packageRoot } from '../../../lib/util/package-root.js';
 import { midwatch } from '../../support/cli.js';
 import { tempDir } from '../../support/repo.js';
 
 const read = (path: string) => readFileSync(join(packageRoot, path), 'utf8');
-const textOf = (...rules: string[]) => `version: 1\nrules:\n${rules.map((rule) => `  - ${rule}\n`).join('')}`;
-const policyOf = (...rules: string[]) => parsePolicy(textOf(...rules), 'policy.yml');
+const policyText = (...rules: string[]) =>
+  `version: 1\nrules:\n${rules.map((rule) => `  - ${rule}\n`).join('')}`;
+const makePolicy = (...rules: string[]) => parsePolicy(policyText(...rules), 'policy.yml');
 
 const plain: Node = {
   id: 'orders',
@@ -28,10 +29,10 @@ const labelled: Node = {
   columns: [{ name: 'email', meta: { pii: true }, tags: [] }],
 };
 
-function rulesFor(policy: Policy, fact: Partial<Fact>, now = plain, was = now): string[] {
-  const evidence = { before: new Graph([was]), lineage: new Lineage(new Graph([now]), []) } as Evidence;
+function matchRules(policy: Policy, fact: Partial<Fact>, now = plain, was = now): string[] {
+  const project = { before: new Lineage(new Graph([was]), []), after: new Lineage(new Graph([now]), []) };
   const facts: Fact[] = [{ condition: 'changed_values', message: 'It changed.', node: now, ...fact }];
-  return judge(policy, facts, evidence).map(({ rule, verdict }) => `${rule} ${verdict}`);
+  return applyPolicy(policy, facts, project).findings.map(({ rule, verdict }) => `${rule} ${verdict}`);
 }
 
 test.each(Object.keys(CONDITIONS))('%s has a general default rule', async (condition) => {
@@ -42,26 +43,26 @@ test('the JSON Schema is what `npm run docs` writes', () => {
   expect(JSON.parse(read('workflows/schemas/policy.schema.json'))).toEqual(policyJsonSchema());
 });
 
-test('the worst matching rule wins, and a fact that none matches gives nothing', () => {
-  const policy = policyOf(
+test('the worst matching rule wins, and a fact that no rule matches gives no finding', () => {
+  const policy = makePolicy(
     '{ name: any, when: changed_values, then: warn }',
     '{ name: many, when: { condition: changed_values, more_than: 10 }, then: block }',
     '{ name: note, when: changed_values, then: pass }',
   );
-  expect(rulesFor(policy, { rows: 10 })).toEqual(['any warn']);
-  expect(rulesFor(policy, { rows: 11 })).toEqual(['many block']);
-  expect(rulesFor(policy, { rows: undefined })).toEqual(['many block']);
-  expect(rulesFor(policy, { condition: 'lost_rows' })).toEqual([]);
+  expect(matchRules(policy, { rows: 10 })).toEqual(['any warn']);
+  expect(matchRules(policy, { rows: 11 })).toEqual(['many block']);
+  expect(matchRules(policy, { rows: undefined })).toEqual(['many block']);
+  expect(matchRules(policy, { condition: 'lost_rows' })).toEqual([]);
 });
 
 test.each(['certified: true', 'pii: true', 'tag: finance'])(
   '%s holds when the change drops the label',
   (key) => {
-    const policy = policyOf(`{ name: strict, when: { condition: changed_values, ${key} }, then: block }`);
+    const policy = makePolicy(`{ name: strict, when: { condition: changed_values, ${key} }, then: block }`);
     const fact = { column: 'EMAIL' };
-    expect(rulesFor(policy, fact, plain)).toEqual([]);
-    expect(rulesFor(policy, fact, labelled, plain)).toEqual(['strict block']);
-    expect(rulesFor(policy, fact, plain, labelled)).toEqual(['strict block']);
+    expect(matchRules(policy, fact, plain)).toEqual([]);
+    expect(matchRules(policy, fact, labelled, plain)).toEqual(['strict block']);
+    expect(matchRules(policy, fact, plain, labelled)).toEqual(['strict block']);
   },
 );
 
@@ -71,10 +72,10 @@ test.each([
   ['orders', 0],
   ['fct.orders', 0],
 ])('table: %s', (pattern, matches) => {
-  const policy = policyOf(
+  const policy = makePolicy(
     `{ name: a, when: { condition: changed_values, table: "${pattern}" }, then: warn }`,
   );
-  expect(rulesFor(policy, {})).toHaveLength(matches);
+  expect(matchRules(policy, {})).toHaveLength(matches);
 });
 
 test.each([
@@ -82,10 +83,13 @@ test.each([
   ['version: 1\nrules: []', /^policy.yml:2:8: rules must not be empty/],
   ['version: 2\nrules: []', /^policy.yml:1:10: version must be 1/],
   ['version: 1\nrules: [', /^policy.yml:2:\d+: is not valid YAML/],
-  [textOf('{ name: a, when: lost_row, then: warn }'), /^policy.yml:3:22: .*Did you mean "lost_rows"/],
-  [textOf('{ name: a, when: lost_rows, then: blok }'), /^policy.yml:3:\d+: .*Did you mean "block"/],
-  [textOf('{ name: a, when: { condition: lost_rows, tags: x }, then: warn }'), /:3:46: .*Did you mean "tag"/],
-  [textOf('{ name: a, then: warn }'), /^policy.yml:3:5: rules\[0\].when is missing/],
+  [policyText('{ name: a, when: lost_row, then: warn }'), /^policy.yml:3:22: .*Did you mean "lost_rows"/],
+  [policyText('{ name: a, when: lost_rows, then: blok }'), /^policy.yml:3:\d+: .*Did you mean "block"/],
+  [
+    policyText('{ name: a, when: { condition: lost_rows, tags: x }, then: warn }'),
+    /:3:46: .*Did you mean "tag"/,
+  ],
+  [policyText('{ name: a, then: warn }'), /^policy.yml:3:5: rules\[0\].when is missing/],
 ])('refuses %j', (text, message) => {
   expect(isSomethingElse(text)).toBe(false);
   expect(() => parsePolicy(text, 'policy.yml')).toThrow(message);
@@ -101,7 +105,7 @@ test.each([
 });
 
 test('`midwatch validate` checks the policy beside it', async () => {
-  const cwd = tempDir({ 'policy.yml': textOf('{ name: a, when: lost_row, then: warn }') });
+  const cwd = tempDir({ 'policy.yml': policyText('{ name: a, when: lost_row, then: warn }') });
   const { code, stderr } = await midwatch(['validate'], { cwd });
   expect(code).toBe(2);
   expect(stderr).toContain('policy.yml:3:22');

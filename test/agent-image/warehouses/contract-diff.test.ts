@@ -1,14 +1,14 @@
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { datasetOf, diff } from '../../../agent-image/proof/diff/diff.js';
-import { segmentOf, totalsOf } from '../../../agent-image/proof/diff/summary.js';
+import { findSegment, queryTotals } from '../../../agent-image/proof/diff/summary.js';
 import type { Warehouse } from '../../../agent-image/sandbox/warehouse.js';
 import { type Engine, ENGINES } from '../../support/engines.js';
 
 type Row = (number | null)[];
 const cell = fc.option(fc.nat(3), { freq: 4 });
 const rows = fc.array(fc.tuple(cell, cell, cell), { maxLength: 7 });
-const sqlOf = (list: Row[], type: string, columns = 'k, x, y') =>
+const toSql = (list: Row[], type: string, columns = 'k, x, y') =>
   `select ${columns} from (select k::int k, x::${type} x, y::${type} y from (values (0, 0, 0, false)${list.map((row) => `, (${row.map(String).join()}, true)`).join('')}) t (k, x, y, kept) where kept)`;
 const range = (size: number) => `(values ${Array.from({ length: size }, (_, n) => `(${n})`).join()}) t (n)`;
 
@@ -65,7 +65,7 @@ describe.each(ENGINES)('the diff on %s', (name, start) => {
         const [before = [], after = []] = [a, b].map((list) =>
           isUnique ? [...new Map(list.map((row) => [row[0], row])).values()] : list,
         );
-        const found = await compare(sqlOf(before, typeA), sqlOf(after, typeB, 'y as "y", k, x'));
+        const found = await compare(toSql(before, typeA), toSql(after, typeB, 'y as "y", k, x'));
         expect(found).toMatchObject({
           ...naive(before, after),
           rowsBefore: before.length,
@@ -139,7 +139,7 @@ describe.each(ENGINES)('the diff on %s', (name, start) => {
     expect(found.pairing.key).toEqual(key.map(warehouse.dialect.folded));
   });
 
-  it('compares as multisets when nothing is a key, whatever the order of a sum did to a float', async () => {
+  it('compares as multisets when nothing is a key, ignoring float rounding from the order of a sum', async () => {
     const values = (list: string) => `select v::double v from (values ${list}) t (v)`;
     const found = await compare(
       values('(0.3), (0.3), (2.5)'),
@@ -155,7 +155,7 @@ describe.each(ENGINES)('the diff on %s', (name, start) => {
       `select n k, 0 net, ${big} big from ${range(3)}`,
       `select n k, n net, ${big} big from ${range(4)}`,
     );
-    expect(await totalsOf(warehouse, found)).toEqual([
+    expect(await queryTotals(warehouse, found)).toEqual([
       { column: warehouse.dialect.folded('net'), before: '0', after: '6' },
       { column: warehouse.dialect.folded('big'), before: '3e+38', after: '4e+38' },
     ]);
@@ -166,12 +166,12 @@ describe.each(ENGINES)('the diff on %s', (name, start) => {
     const sales = (price: string) =>
       `select n k, case n % 3 when 0 then 'EU' when 1 then 'US' else ${warehouse.dialect.literal(value)} end region, 'EUR' currency, ${price} price from ${range(30)}`;
     const found = await compare(sales('10'), sales('case when n % 3 = 2 then 9 else 10 end'));
-    expect(await segmentOf(warehouse, found, () => true)).toEqual({
+    expect(await findSegment(warehouse, found, () => true)).toEqual({
       column: region,
       value,
       rows: 10,
       of: 10,
     });
-    expect(await segmentOf(warehouse, found, (column) => column !== region)).toBeUndefined();
+    expect(await findSegment(warehouse, found, (column) => column !== region)).toBeUndefined();
   });
 });

@@ -1,27 +1,27 @@
-// What a change reaches in a dbt project, told before anything is built.
+// Decides, before building, which part of a dbt project a change affects and whether building only that is safe.
 import { posix } from 'node:path';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { isRunnable } from '../pipelines/pipeline.js';
 import { canMean, sameRelation, tablesRead } from '../sql/names.js';
 import type { Revision } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
-import type { Baseline } from './baseline.js';
+import type { Baseline } from './context.js';
 
-/** These can change any model's SQL, and leave its node as it was. */
+/** These can change any model's SQL, without changing its node. */
 const PROJECT_FILE = /^(dbt_project|packages|package-lock|dependencies|selectors|vars|catalogs)\.ya?ml$/i;
 
-export interface Reached {
+export interface BuildScope {
   graph: Graph;
-  /** What the change edits or adds, and all that reads it. */
+  /** The edited and added nodes, and everything downstream. */
   nodes: Node[];
 }
 
-/** `undefined` when only building everything would tell, as after an edit to a macro, a variable or a data file. */
-export async function reachedFrom(
+/** `undefined` when everything must be built, as after an edit to a macro, a variable or a data file. */
+export async function findBuildScope(
   { repository, pipeline }: Workspace,
   base: Baseline,
   revision: Revision,
-): Promise<Reached | undefined> {
+): Promise<BuildScope | undefined> {
   if (pipeline.kind !== 'dbt' || base.build.fatal) return undefined;
   const files = await repository.changedFiles(base.revision, revision);
   const sqlFiles = files.filter((file) => /\.sql$/i.test(file));
@@ -35,20 +35,20 @@ export async function reachedFrom(
   const hasMoved = ({ id, relation }: Node) => relation && !sameRelation(relation, graph.get(id)?.relation);
   if (fatal || !sqlFiles.every((file) => known.has(file)) || before.nodes.some(hasMoved)) return undefined;
   const edited = graph.nodes.filter(
-    (node) => node.readsProject || summaryOf(node) !== summaryOf(before.get(node.id)),
+    (node) => node.readsProject || serializeNode(node) !== serializeNode(before.get(node.id)),
   );
   return { graph, nodes: graph.downstream(edited) };
 }
 
-/** A macro can read any property of its model, so more counts here than in a fingerprint. */
-function summaryOf(node: Node | undefined): string {
+/** A macro can read any property of its model, so this covers more than the fingerprint. */
+function serializeNode(node: Node | undefined): string {
   const described = node?.kind === 'source' ? [] : [node?.description, node?.columns, node?.tags];
   return JSON.stringify([node?.fingerprint, node?.parents.toSorted(), node?.guards, node?.meta, described]);
 }
 
-/** Building it over the base's build gives what building it over production would. */
+/** Whether building it on top of the base's build gives the same result as on production. */
 export function isRepeatable(base: Baseline, { id, kind, materialization, hasHooks }: Node): boolean {
-  const hasRun = base.fresh.has(id) || base.build.results.get(id)?.status === 'fail';
+  const hasRun = base.built.has(id) || base.build.results.get(id)?.status === 'fail';
   const isReplacedWhole = materialization === 'table' || materialization === 'view';
   return kind === 'test' || !hasRun || (isReplacedWhole && !hasHooks && !base.build.graph.get(id)?.hasHooks);
 }
@@ -56,7 +56,7 @@ export function isRepeatable(base: Baseline, { id, kind, materialization, hasHoo
 /** Whether any node names one of these tables without declaring it, as in a hook or through `this`. */
 export function hasHiddenReader(graph: Graph, nodes: Node[]): boolean {
   const tables = nodes.filter((node) => node.kind === 'model' && isRunnable(node));
-  const mentionedIn = (text: string) => {
+  const findMentions = (text: string) => {
     const words = new Set(text.toLowerCase().match(/[\p{L}\p{N}_$]+/gu));
     return tables.filter(({ relation }) => {
       const name = relation?.name.toLowerCase() ?? '';
@@ -65,9 +65,10 @@ export function hasHiddenReader(graph: Graph, nodes: Node[]): boolean {
   };
   return graph.nodes.some((node) => {
     const { sql = '', hasHooks, settings = '', template = '', relation } = node;
-    if (hasHooks && mentionedIn(relation ? settings : template).some(({ id }) => id !== node.id)) return true;
+    if (hasHooks && findMentions(relation ? settings : template).some(({ id }) => id !== node.id))
+      return true;
     const declared = new Set(graph.inputsOf(node).map(({ id }) => id));
-    const undeclared = mentionedIn(sql).filter(({ id }) => !declared.has(id));
+    const undeclared = findMentions(sql).filter(({ id }) => !declared.has(id));
     return (
       undeclared.length > 0 &&
       tablesRead(sql).some(({ parts }) =>

@@ -1,50 +1,57 @@
+// Facts about changes to the project other than its queries: tests, contracts, labels, hooks and the policy.
 import { isCertified } from '../lineage/labels.js';
+import type { Lineage } from '../lineage/lineage.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { sameName, sameRelation } from '../sql/names.js';
-import { isSameSql } from './candidate.js';
+import { isSameSql } from './code-changes.js';
 import type { Fact } from './evidence.js';
-import type { Lineage } from '../lineage/lineage.js';
+import type { Policy } from './policy.js';
 
-/** Whatever weakens what judges the pipeline, however it was done: both graphs are as dbt resolved them. */
-export function guardFacts(before: Graph, after: Graph, lineage: Lineage): Fact[] {
-  const newcomers = after.nodes.filter(({ id }) => !before.get(id));
-  /** A source that was declared again under another name, for the same readers. */
-  const successorOf = (old: Node): Node | undefined => {
+export function editedPolicyFacts({ file }: Policy, changed: string[]): Fact[] {
+  const message = `The change edits ${file}. The verdict uses the old policy.`;
+  return file && changed.includes(file) ? [{ condition: 'edited_policy', message }] : [];
+}
+
+/** Compares the graphs as dbt resolved them, so a weakened test is found however it was weakened. */
+export function projectFacts(before: Graph, after: Graph, lineage: Lineage): Fact[] {
+  const added = after.nodes.filter(({ id }) => !before.get(id));
+  /** The same node, or a source that was declared under a new name for the same readers. */
+  const findSuccessor = (old: Node): Node | undefined => {
     const readers = before.childrenOf(old).filter(({ kind }) => kind === 'model');
-    const takesOver = (node: Node) =>
+    const hasSameReader = (node: Node) =>
       node.kind === 'source' &&
       after.childrenOf(node).some(({ id }) => readers.some((reader) => reader.id === id));
-    return after.get(old.id) ?? (old.kind === 'source' ? newcomers.find(takesOver) : undefined);
+    return after.get(old.id) ?? (old.kind === 'source' ? added.find(hasSameReader) : undefined);
   };
 
   function hasMoved(old: Node): boolean {
-    const subjects = before.parentsOf(old).flatMap((parent) => successorOf(parent) ?? []);
+    const subjects = before.parentsOf(old).flatMap((parent) => findSuccessor(parent) ?? []);
     const column = old.test?.column?.replaceAll('"', '');
     const isGone =
       column !== undefined &&
       !subjects.some((subject) => lineage.columnsOf(subject).includes(column.toLowerCase()));
-    const twin = newcomers.find(
+    const renamed = added.find(
       (node) =>
         node.test?.assertion === old.test?.assertion &&
         node.test &&
         String(node.parents.toSorted()) === String(subjects.map(({ id }) => id).sort()) &&
         (isGone || sameName(node.test.column ?? '', old.test?.column ?? '')),
     );
-    if (twin) newcomers.splice(newcomers.indexOf(twin), 1);
-    return twin !== undefined;
+    if (renamed) added.splice(added.indexOf(renamed), 1);
+    return renamed !== undefined;
   }
 
-  /** A test's SQL holds the names of its tables, and the whole of an ephemeral model. */
-  const isMovedByInputs = (old: Node): boolean =>
+  /** A test's SQL includes its tables' names, and the full SQL of any ephemeral model. */
+  const hasChangedInputs = (old: Node): boolean =>
     before.parentsOf(old).some((parent) => {
       const now = after.get(parent.id);
       return parent.relation
         ? !sameRelation(parent.relation, now?.relation)
-        : parent.fingerprint !== now?.fingerprint || isMovedByInputs(parent);
+        : parent.fingerprint !== now?.fingerprint || hasChangedInputs(parent);
     });
 
   const facts = before.nodes.flatMap((old): Fact[] => {
-    const now = successorOf(old);
+    const now = findSuccessor(old);
     const edited = (message: string): Fact[] => [{ condition: 'edited_test', node: now ?? old, message }];
     if (old.kind === 'test') {
       if (!now)
@@ -52,14 +59,14 @@ export function guardFacts(before: Graph, after: Graph, lineage: Lineage): Fact[
           ? [
               {
                 condition: 'moved_test',
-                message: `The test ${old.name} follows a new name, and asserts the same.`,
+                message: `The test ${old.name} is moved to a renamed table or column, and asserts the same.`,
               },
             ]
           : edited(
               `The test ${old.name} is removed, disabled or replaced by one that asserts something else.`,
             );
       // A variable can loosen a test whose text stays the same.
-      const isRewritten = !old.test && old.sql && now.sql && !isSameSql(old, now) && !isMovedByInputs(old);
+      const isRewritten = !old.test && old.sql && now.sql && !isSameSql(old, now) && !hasChangedInputs(old);
       return old.fingerprint !== now.fingerprint || isRewritten
         ? edited(`The test ${old.name} is changed.`)
         : [];
@@ -87,21 +94,21 @@ export function guardFacts(before: Graph, after: Graph, lineage: Lineage): Fact[
     const old = before.get(id);
     return hasHooks && (relation ? old?.settings !== settings : old?.fingerprint !== fingerprint);
   });
-  const reframed = [
+  const changedOutsideQuery = [
     ...after.nodes.filter(({ id, frame }) => before.get(id)?.frame !== frame),
     ...before.nodes.filter(({ id, frame, relation }) => frame && !relation && !after.get(id)),
   ];
   return [
     ...facts,
-    ...reframed.map((node): Fact => ({
+    ...changedOutsideQuery.map((node): Fact => ({
       condition: 'unchecked_values',
       node,
-      message: `What the change to ${node.name} does outside its query, such as to a schedule, a grant, an exported file or a MERGE's clauses.`,
+      message: `${node.name} changes outside its query, such as in a schedule, a grant, an exported file or a MERGE's clauses. That was not checked.`,
     })),
     ...hooked.map((node): Fact => ({
       condition: 'unchecked_values',
       node,
-      message: `What the changed hooks or settings of ${node.name} do beyond its own table.`,
+      message: `The hooks or settings of ${node.name} change. Their effect on other tables was not checked.`,
     })),
   ];
 }

@@ -1,0 +1,126 @@
+// Facts about what a proof could not build, read or compare.
+import { posix } from 'node:path';
+import { isWithin } from '../../lib/util/paths.js';
+import type { Reach } from '../lineage/lineage.js';
+import { describeLimit } from '../pipelines/limits.js';
+import { faultsOf } from '../pipelines/pipeline.js';
+import { unreadIn } from '../pipelines/unread.js';
+import { findAffected } from './code-changes.js';
+import type { Comparison } from './comparison.js';
+import type { ProofContext } from './context.js';
+import type { Fact, MeasuredChange } from './evidence.js';
+import type { Origin } from './origins/origins.js';
+
+const MAX_NAMED = 5;
+const SETUP_FILE = /^(profiles|packages|package-lock|dependencies)\.yml$/;
+
+/** Affected models outside the failed run's selection, which this warehouse cannot build. */
+export function neverBuiltFacts({ candidate: { neverBuilt } }: ProofContext): Fact[] {
+  const names = neverBuilt
+    .slice(0, MAX_NAMED)
+    .map(({ name }) => name)
+    .join(', ');
+  const more = neverBuilt.length > MAX_NAMED ? ` and ${neverBuilt.length - MAX_NAMED} more` : '';
+  const message = `The change also affects ${names}${more}, which the failed run did not select, and whose inputs this warehouse does not have.`;
+  return neverBuilt.length > 0 ? [{ condition: 'unseen_inputs', message }] : [];
+}
+
+/** Both sides are built with one profile and one set of packages, so a change to these files shows in no table. */
+export function setupFacts(changed: string[], project: string): Fact[] {
+  return changed
+    .filter(
+      (file) => posix.dirname(file) === posix.normalize(project) && SETUP_FILE.test(posix.basename(file)),
+    )
+    .map((file) => ({
+      condition: 'unchecked_values',
+      message: `The change to ${file} was not checked: both sides were built with the same profile and packages.`,
+    }));
+}
+
+/** Nodes that the sandbox could not run, if the change affects them or anything downstream. */
+export function limitFacts({ baseline, candidate }: ProofContext, isOnlyComments: boolean): Fact[] {
+  const { graph } = candidate.lineage;
+  const limited = faultsOf(candidate.build).filter(({ limit }) => limit);
+  if (limited.length === 0) return [];
+  const fixed = graph.downstream(candidate.fixed.flatMap(({ node }) => node ?? []));
+  const affected = new Set([...findAffected(baseline.lineage.graph, graph), ...fixed]);
+  return limited.flatMap((fault): Fact[] => {
+    const { node } = fault;
+    const isNew = !baseline.build.results.get(node?.id ?? '')?.limit;
+    const unbuilt = graph.downstream(
+      node?.kind === 'test' ? [node, ...graph.parentsOf(node)] : node ? [node] : [],
+    );
+    if (!isNew && !unbuilt.some((each) => affected.has(each))) return [];
+    const condition = isOnlyComments ? 'unseen_inputs' : 'unchecked_values';
+    return [
+      { condition, node, message: `${describeLimit(fault)} It and the models downstream were not compared.` },
+    ];
+  });
+}
+
+/** An affected table that has no baseline on the same inputs. A new table has no values to alter. */
+export function notComparedFacts(
+  { baseline }: ProofContext,
+  { node, isExact }: Comparison,
+  reach: Reach,
+): Fact[] {
+  if (isExact || !reach.has(node.id) || !baseline.find(node.relation)) return [];
+  const why = baseline.built.has(node.id)
+    ? "it is over the policy's max_rows, or has no column to compare"
+    : 'the baseline did not build it';
+  return [
+    { condition: 'unchecked_values', node, message: `Values in ${node.name} were not compared: ${why}.` },
+  ];
+}
+
+/** Columns that differ between builds, and a table that cannot be read. */
+export function unstableFacts({ node, change }: Comparison, origins: Origin[]): Fact[] {
+  const { unstable = [], rows_after } = change;
+  const isEdited = (column: string) =>
+    origins.some((origin) => origin.node === node && origin.column === column.toLowerCase());
+  const facts = unstable.filter(isEdited).map((column): Fact => ({
+    condition: 'unchecked_values',
+    node,
+    column,
+    message: `The new logic of ${node.name}.${column} was not checked: its values differ at every build.`,
+  }));
+  if (unstable.length > 0)
+    facts.push({
+      condition: 'unstable_columns',
+      node,
+      message: `${node.name}: ${unstable.join(', ')} differed between two builds of the baseline.`,
+    });
+  if (rows_after === null)
+    facts.push({ condition: 'unchecked_values', node, message: `${node.name} builds, but cannot be read.` });
+  return facts;
+}
+
+/** Files that midwatch could not read, before or after the change, and that may matter to it. */
+export async function unreadFacts({
+  workspace,
+  before,
+  after,
+  revision,
+  effects,
+}: MeasuredChange): Promise<Fact[]> {
+  const { repository, base } = workspace;
+  const unread = [
+    ...(await unreadIn(workspace, base, before.graph)),
+    ...(await unreadIn(workspace, revision, after.graph)),
+  ];
+  if (unread.length === 0) return [];
+  const changed = await repository.changedFiles(base, revision);
+  const affected = new Set(after.graph.downstream(effects.map(({ node }) => node)).map(({ id }) => id));
+  const facts = new Map<string, Fact>();
+  for (const { path, message, mayHoldCode, nodes } of unread) {
+    const isChanged = changed.some((file) => isWithin(file, path));
+    const node = nodes.find(({ id }) => affected.has(id));
+    if (node || (mayHoldCode && affected.size > 0) || (isChanged && (mayHoldCode || nodes.length > 0))) {
+      const warning = 'What the change does there was not checked.';
+      facts.set(path, { condition: 'unchecked_values', node, message: `${warning} ${message}` });
+    } else if ((mayHoldCode || isChanged) && !facts.has(path)) {
+      facts.set(path, { condition: 'unseen_inputs', message });
+    }
+  }
+  return [...facts.values()];
+}
