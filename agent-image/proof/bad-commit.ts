@@ -1,11 +1,12 @@
 // The fix for a bad commit is compared with the project without that commit.
 import { count } from '../../lib/util/text.js';
+import type { Node } from '../pipelines/graph.js';
 import { isFailedAssertion } from '../pipelines/pipeline.js';
 import type { ParsedError } from '../sandbox/errors.js';
 import { describeCommit } from './breaking-commit.js';
 import { diffWithProduction } from './comparison.js';
 import type { Baseline, ProofContext } from './context.js';
-import type { Fact, MeasuredChange } from './evidence.js';
+import type { Condition, Fact, MeasuredChange } from './evidence.js';
 import { projectFacts } from './project-facts.js';
 import { droppedFrom, type SmallRepair } from './small-repair.js';
 
@@ -25,7 +26,7 @@ export async function badCommitFacts(
   onBase: MeasuredChange,
   repair: SmallRepair | undefined,
 ): Promise<Fact[]> {
-  const { baseline, candidate, production } = context;
+  const { baseline, candidate } = context;
   const { workspace } = measured;
   const { breaking } = baseline;
   if (!breaking) return measured.facts;
@@ -41,30 +42,20 @@ export async function badCommitFacts(
   }
 
   const facts = [...measured.facts, ...onBase.facts.filter(({ condition }) => condition === 'lost_columns')];
+  const add = (condition: Condition, message: string, node?: Node, rows?: number) =>
+    facts.push({ condition, message, node, rows });
   for (const { node, change } of repair ? [] : measured.effects) {
     const isNew = !baseline.lineage.graph.get(node.id);
-    const unseen = isNew ? [node.name] : change.added_columns.map((column) => `${node.name}.${column}`);
-    if (unseen.length > 0)
-      facts.push({
-        condition: 'unchecked_values',
-        node,
-        message: `Values in ${unseen.join(', ')} were not checked: they are new, and the patch does more than fix a typo.`,
-      });
+    const added = isNew ? [node.name] : change.added_columns.map((column) => `${node.name}.${column}`);
+    const message = `Values in ${added.join(', ')} were not checked: they are new, and the patch does more than fix a typo.`;
+    if (added.length > 0) add('unchecked_values', message, node);
   }
-  for (const { node } of measured.effects.filter((each) => production.find(each.node.relation))) {
+  for (const { node } of measured.effects) {
     const isLastGood = base.build.results.get(node.id)?.status !== 'pass' && node.materialization === 'table';
-    const {
-      removed = 0,
-      rowsBefore = 0,
-      pairing,
-    } = (isLastGood && (await diffWithProduction(context, node))) || {};
-    if (pairing?.isUnique && removed > TOLERATED_LOSS * rowsBefore) {
-      facts.push({
-        condition: 'lost_rows',
-        node,
-        rows: removed,
-        message: `${node.name} is missing ${count(removed, 'row')} that production has.`,
-      });
+    const diff = isLastGood ? await diffWithProduction(context, node) : undefined;
+    if (diff?.pairing.isUnique && diff.removed > TOLERATED_LOSS * diff.rowsBefore) {
+      const message = `${node.name} is missing ${count(diff.removed, 'row')} that production has.`;
+      add('lost_rows', message, node, diff.removed);
     }
   }
   if (repair) return facts;
@@ -74,14 +65,11 @@ export async function badCommitFacts(
   const isYaml = (file: string) => /\.(ya?ml|md)$/i.test(file);
   const differing = await workspace.repository.changedFiles(baseline.revision, candidate.revision);
   const patched = candidate.changedFiles;
-  for (const file of base.build.fatal
-    ? patched.filter((each) => isYaml(each) && differing.includes(each))
-    : []) {
-    facts.push({
-      condition: 'edited_test',
-      message: `The base does not parse, so the tests in ${file} cannot be compared with their old version.`,
-    });
-  }
+  for (const file of patched.filter((each) => base.build.fatal && isYaml(each) && differing.includes(each)))
+    add(
+      'edited_test',
+      `The base does not parse, so the tests in ${file} cannot be compared with the old ones.`,
+    );
   // Reverting also removes the intended change, so the author must confirm.
   for (const file of patched.filter((each) => breaking.files.includes(each))) {
     const [before = '', after = ''] = await Promise.all(
@@ -91,20 +79,13 @@ export async function badCommitFacts(
     const isDocumented = breaking.files.some(isYaml) && !differing.includes(file);
     if (dropped.length === 0 && !isDocumented) continue;
     const what = dropped.length > 0 ? dropped.slice(0, 5).join(', ') : 'the edit';
-    facts.push({
-      condition: 'unchecked_values',
-      message: `${file} loses ${what}, added by ${commit}. Ask the author whether it is still needed.`,
-    });
+    add('unchecked_values', `${file} loses ${what}, added by ${commit}. Ask its author if it is needed.`);
   }
   // When a commit builds, the test may be what is wrong. Only new duplicates and NULLs are never intended.
   const isClearlyWrong = candidate.fixed.every(({ node }) =>
     /^(unique|not_null)/.test(node?.test?.kind ?? ''),
   );
-  if (candidate.fixed.every(isFailedAssertion) && (!isClearlyWrong || breaking.files.some(isYaml))) {
-    facts.push({
-      condition: 'changed_values',
-      message: `The patch undoes ${commit}, which may have been deliberate.`,
-    });
-  }
+  if (candidate.fixed.every(isFailedAssertion) && (!isClearlyWrong || breaking.files.some(isYaml)))
+    add('changed_values', `The patch undoes ${commit}, which may have been deliberate.`);
   return facts;
 }

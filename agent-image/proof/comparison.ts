@@ -1,12 +1,14 @@
 import type { TableChange } from '../../lib/contracts/proof.js';
 import type { Node } from '../pipelines/graph.js';
-import { rowsIn, stored, type TableSet } from '../sandbox/table-set.js';
+import type { TableSet } from '../sandbox/table-set.js';
 import { type Column, unlessSqlError } from '../sandbox/warehouse.js';
 import { sameName } from '../sql/names.js';
 import type { ProofContext } from './context.js';
 import { datasetOf, type Diff, diff, isSame } from './diff/diff.js';
 import { pairsOf } from './diff/pairing.js';
 import { findSegment, queryTotals } from './diff/summary.js';
+
+type ComparedTables = Omit<ProofContext, 'candidate' | 'earlier'> & { candidate: TableSet };
 
 export interface Comparison {
   node: Node;
@@ -16,11 +18,9 @@ export interface Comparison {
   diff?: Diff;
 }
 
-export { rowsIn, stored };
-
 /** Production's table against the candidate's. An incremental one is rebuilt, since its old rows would always match. */
 export async function diffWithProduction(
-  context: ProofContext,
+  context: ComparedTables,
   node: Node,
   production: TableSet = context.production,
 ): Promise<Diff | undefined> {
@@ -39,7 +39,7 @@ export async function diffWithProduction(
 
 /** Compares one table with the baseline's, or with production's if the baseline did not build it. */
 export async function compare(
-  context: ProofContext,
+  context: ComparedTables,
   node: Node,
   unstable: string[] = [],
 ): Promise<Comparison> {
@@ -78,7 +78,7 @@ export async function compare(
 }
 
 async function summarizeDiff(
-  { warehouse, mayShow }: ProofContext,
+  { warehouse, mayShow }: ComparedTables,
   node: Node,
   found: Diff,
   baseline: TableChange['baseline'],

@@ -43,33 +43,19 @@ export async function incrementalFacts(
   const matters = (column: string) =>
     before !== undefined || isNew(column) || reach.get(node.id)?.has(column.toLowerCase());
 
-  const facts: Fact[] = now.columns
-    .filter(
-      ({ column, rows }) =>
-        matters(column) && rows > (before?.columns.find((other) => other.column === column)?.rows ?? 0),
-    )
-    .map(({ column, rows }) => ({
-      condition: 'needs_backfill',
-      node,
-      column,
-      rows,
-      message: `After an incremental run, ${node.name}.${column} differs from a full rebuild in ${count(rows, 'row')}.`,
-    }));
+  const facts: Fact[] = [];
+  const add = (rows: number, what: string, column?: string) => {
+    const message = `After an incremental run, ${what}.`;
+    if (rows > 0) facts.push({ condition: 'needs_backfill', node, column, rows, message });
+  };
+  for (const { column, rows } of now.columns) {
+    const staleBefore = before?.columns.find((other) => other.column === column)?.rows ?? 0;
+    if (matters(column) && rows > staleBefore)
+      add(rows, `${node.name}.${column} differs from a full rebuild in ${count(rows, 'row')}`, column);
+  }
   const missing = isEdited || reach.get(node.id)?.has(ROWS) ? now.added - (before?.added ?? 0) : 0;
-  if (missing > 0)
-    facts.push({
-      condition: 'needs_backfill',
-      node,
-      rows: missing,
-      message: `After an incremental run, ${node.name} lacks ${count(missing, 'row')} that a full rebuild has.`,
-    });
+  add(missing, `${node.name} is missing ${count(missing, 'row')} that a full rebuild has`);
   const surplus = before ? now.removed - before.removed : now.duplicates.before - now.duplicates.after;
-  if (surplus > 0)
-    facts.push({
-      condition: 'needs_backfill',
-      node,
-      rows: surplus,
-      message: `After an incremental run, ${node.name} keeps ${count(surplus, 'row')} that the new code would not produce.`,
-    });
+  add(surplus, `${node.name} keeps ${count(surplus, 'row')} that the new code would not produce`);
   return { facts, history: now.removed };
 }

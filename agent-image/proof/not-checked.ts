@@ -10,18 +10,15 @@ import type { Comparison } from './comparison.js';
 import type { ProofContext } from './context.js';
 import type { Fact, MeasuredChange } from './evidence.js';
 import type { Origin } from './origins/origins.js';
+import { listed } from './rollback-steps.js';
 
 const MAX_NAMED = 5;
 const SETUP_FILE = /^(profiles|packages|package-lock|dependencies)\.yml$/;
 
 /** Affected models outside the failed run's selection, which this warehouse cannot build. */
 export function neverBuiltFacts({ candidate: { neverBuilt } }: ProofContext): Fact[] {
-  const names = neverBuilt
-    .slice(0, MAX_NAMED)
-    .map(({ name }) => name)
-    .join(', ');
-  const more = neverBuilt.length > MAX_NAMED ? ` and ${neverBuilt.length - MAX_NAMED} more` : '';
-  const message = `The change also affects ${names}${more}, which the failed run did not select, and whose inputs this warehouse does not have.`;
+  const names = neverBuilt.map(({ name }) => name);
+  const message = `The change also affects ${listed(names, MAX_NAMED)}, which the failed run did not select, and whose inputs this warehouse does not have.`;
   return neverBuilt.length > 0 ? [{ condition: 'unseen_inputs', message }] : [];
 }
 

@@ -15,7 +15,6 @@ import { assembleProof } from './assemble.js';
 import { blindSpotsAbove } from './blind-spots.js';
 import { saveBaseline } from './builder.js';
 import { compare } from './comparison.js';
-import type { Candidate, ProofContext } from './context.js';
 import type { Diff } from './diff/diff.js';
 import { compileProject } from './downstream.js';
 import type { Fact, MeasuredChange } from './evidence.js';
@@ -56,24 +55,12 @@ export async function previewWrite(workspace: Workspace, text: string) {
 
   const policy = await loadPolicy(workspace);
   baseline.built.add(node.id);
-  const candidate: Candidate = {
-    ...tableSet(warehouse, 'sandbox', tables),
-    revision: base,
-    build,
-    lineage,
-    changedFiles: [],
-    altersOnlyComments: false,
-    neverBuilt: [],
-    remaining: [],
-    faults: [],
-    fixed: [],
-  };
-  const context: ProofContext = {
+  const candidate = tableSet(warehouse, 'sandbox', tables);
+  const context = {
     warehouse,
     baseline,
     candidate,
     production: tableSet(warehouse, 'production', tables),
-    earlier: tableSet(warehouse, 'earlier', []),
     budget: policy.budget,
     mayShow: privacyOf(workspace, lineage).mayShow,
   };

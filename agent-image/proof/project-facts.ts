@@ -53,35 +53,26 @@ export function projectFacts(before: Graph, after: Graph, lineage: Lineage): Fac
   const facts = before.nodes.flatMap((old): Fact[] => {
     const now = findSuccessor(old);
     const edited = (message: string): Fact[] => [{ condition: 'edited_test', node: now ?? old, message }];
+    if (!now) {
+      if (old.kind === 'test' && hasMoved(old)) {
+        const message = `The test ${old.name} is moved to a renamed table or column, and asserts the same.`;
+        return [{ condition: 'moved_test', message }];
+      }
+      if (old.kind === 'test')
+        return edited(
+          `The test ${old.name} is removed, disabled or replaced by one that asserts something else.`,
+        );
+      if (old.kind === 'exposure') return edited(`The exposure ${old.name} is removed.`);
+      const message = `The model ${old.name} is removed or disabled.`;
+      return old.kind === 'model' && old.relation ? [{ condition: 'removed_model', node: old, message }] : [];
+    }
     if (old.kind === 'test') {
-      if (!now)
-        return hasMoved(old)
-          ? [
-              {
-                condition: 'moved_test',
-                message: `The test ${old.name} is moved to a renamed table or column, and asserts the same.`,
-              },
-            ]
-          : edited(
-              `The test ${old.name} is removed, disabled or replaced by one that asserts something else.`,
-            );
       // A variable can loosen a test whose text stays the same.
       const isRewritten = !old.test && old.sql && now.sql && !isSameSql(old, now) && !hasChangedInputs(old);
       return old.fingerprint !== now.fingerprint || isRewritten
         ? edited(`The test ${old.name} is changed.`)
         : [];
     }
-    if (!now && old.kind === 'exposure') return edited(`The exposure ${old.name} is removed.`);
-    if (!now)
-      return old.kind === 'model' && old.relation
-        ? [
-            {
-              condition: 'removed_model',
-              node: old,
-              message: `The model ${old.name} is removed or disabled.`,
-            },
-          ]
-        : [];
     if (old.guards && old.guards !== now.guards)
       return edited(
         `The ${old.kind === 'source' ? 'freshness rule' : 'contract'} of ${old.name} is changed or removed.`,

@@ -22,9 +22,9 @@ export function toDo(purpose: RollbackStep['purpose'], steps: RollbackStep[]): R
   return steps.map((step) => ({ purpose, ...step }));
 }
 
-export function listed(names: string[]): string {
-  const more = names.length - MAX_NAMED;
-  return names.slice(0, MAX_NAMED).join(', ') + (more > 0 ? ` and ${more} more` : '');
+export function listed(names: string[], max = MAX_NAMED): string {
+  const more = names.length - max;
+  return names.slice(0, max).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }
 
 export function shellWord(text: string): string {
@@ -60,7 +60,7 @@ export function rehearseRestore(
 }
 
 /** Whether the sandbox holds production's rows again, and nothing that the change created. */
-export async function isRestored(warehouse: Warehouse, rewrites: Rewrite[]): Promise<boolean> {
+async function isRestored(warehouse: Warehouse, rewrites: Rewrite[]): Promise<boolean> {
   const tables = await warehouse.tables('sandbox');
   for (const { was, now } of rewrites) {
     const restored = findTable(tables, now);

@@ -5,7 +5,7 @@ import type { Dialect } from '../sandbox/dialect.js';
 import { sameName } from '../sql/names.js';
 import { codeTokens, identifierOf } from '../sql/tokens.js';
 import type { Comparison } from './comparison.js';
-import type { Fact } from './evidence.js';
+import type { Condition, Fact } from './evidence.js';
 
 /** A finer grain repeats most keys. A join that fans out by mistake repeats few. */
 const NEW_GRAIN_SHARE = 0.5;
@@ -19,38 +19,17 @@ export function valueFacts({ node, diff, change }: Comparison): Fact[] {
     ? ` ${segment.rows === segment.of ? 'All' : `${number(segment.rows)} of the`} ${count(segment.of, 'changed row')} have ${segment.column} = ${segment.value}.`
     : '';
   const facts: Fact[] = [];
-  if (diff.removed > 0)
-    facts.push({
-      condition: 'lost_rows',
-      node,
-      rows: diff.removed,
-      message: `${name} loses ${number(diff.removed)} of its ${count(diff.rowsBefore, 'row')}.`,
-    });
-  if (diff.added > 0)
-    facts.push({
-      condition: 'added_rows',
-      node,
-      rows: diff.added,
-      message: `${name} gains ${count(diff.added, 'row')}; it had ${number(diff.rowsBefore)}.`,
-    });
+  const add = (condition: Condition, rows: number, message: string, column?: string) => {
+    if (rows > 0) facts.push({ condition, node, column, rows, message });
+  };
+  const { added, removed, rowsBefore } = diff;
+  add('lost_rows', removed, `${name} loses ${number(removed)} of its ${count(rowsBefore, 'row')}.`);
+  add('added_rows', added, `${name} gains ${count(added, 'row')}; it had ${number(rowsBefore)}.`);
   for (const { column, rows, nulled } of diff.columns) {
     const total = totals.find((each) => each.column === column);
-    const moved = total ? `, and its total goes from ${total.before} to ${total.after}` : '';
-    facts.push({
-      condition: 'changed_values',
-      node,
-      column,
-      rows,
-      message: `${name}.${column} changes in ${count(rows, 'row')}${moved}.${where}`,
-    });
-    if (nulled > 0)
-      facts.push({
-        condition: 'new_nulls',
-        node,
-        column,
-        rows: nulled,
-        message: `${name}.${column} becomes NULL in ${count(nulled, 'row')}.`,
-      });
+    const sums = total ? `, and its total goes from ${total.before} to ${total.after}` : '';
+    add('changed_values', rows, `${name}.${column} changes in ${count(rows, 'row')}${sums}.${where}`, column);
+    add('new_nulls', nulled, `${name}.${column} becomes NULL in ${count(nulled, 'row')}.`, column);
   }
   return facts;
 }
@@ -92,24 +71,22 @@ export function schemaFacts(
   const lost = change.removed_columns.filter(
     (column) => !builtFromBadInputs || (isNamed(column) && change.added_columns.length === 0),
   );
+  const fact = (condition: Condition, column: string, message: string) => ({
+    condition,
+    node,
+    column,
+    message,
+  });
   return [
-    ...lost.map((column): Fact => ({
-      condition: 'lost_columns',
-      node,
-      column,
-      message: `${name} loses the column ${column}.`,
-    })),
-    ...change.added_columns.map((column): Fact => ({
-      condition: 'added_columns',
-      node,
-      column,
-      message: `${name} gains the column ${column}.`,
-    })),
+    ...lost.map((column) => fact('lost_columns', column, `${name} loses the column ${column}.`)),
+    ...change.added_columns.map((column) =>
+      fact('added_columns', column, `${name} gains the column ${column}.`),
+    ),
     ...(builtFromBadInputs ? [] : change.retyped_columns).map(({ name: column, from, to }): Fact => {
       const { scale } = parseType(from);
       const condition =
         scale !== undefined && scale === parseType(to).scale ? 'widened_column' : 'retyped_column';
-      return { condition, node, column, message: `${name}.${column} changes from ${from} to ${to}.` };
+      return fact(condition, column, `${name}.${column} changes from ${from} to ${to}.`);
     }),
   ];
 }

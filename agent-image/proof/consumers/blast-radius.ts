@@ -55,17 +55,10 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
     sandbox,
     isComparable: hasBase && !isRepair,
     replayed: [],
-  };
-  const result: BlastRadius = {
-    replayer,
-    consumers: [],
-    replay: [],
-    severity: 'LOW',
-    reviewers: [],
-    facts: [],
     unchecked: [],
   };
-  if (affected.length === 0) return result;
+  if (affected.length === 0)
+    return { replayer, consumers: [], replay: [], severity: 'LOW', reviewers: [], facts: [], unchecked: [] };
 
   const codeowners = codeownersOf(await readCodeowners(repository.git, base));
   const downstream = graph.downstream(affected.flatMap((node) => graph.childrenOf(node)));
@@ -87,7 +80,7 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
       : reads.reads.flatMap((read) => assessRead(measured, read) ?? []);
     const replays =
       assessments.length > 0 && !workspace.job.spec.without_data
-        ? await replayAll(measured, replayer, node, reads, result)
+        ? await replayAll(measured, replayer, node, reads)
         : [];
     const assessment = worstAssessment([
       ...assessDeclarations(reads, assessments.length > 0),
@@ -98,12 +91,10 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
     if (assessment) assessed.push({ ...assessment, ...reads, node, owners });
   }
 
-  const { labels, gaps, ...outside } = await assessOutsideReaders(
-    measured,
-    replayer,
-    [...affected, ...models],
-    result,
-  );
+  const { labels, gaps, ...outside } = await assessOutsideReaders(measured, replayer, [
+    ...affected,
+    ...models,
+  ]);
   const findLabels = ({ relation }: Node) => labels.filter(({ table }) => sameRelation(table, relation));
   const tagged = (node: Node): Node => ({
     ...node,
@@ -131,7 +122,7 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
     consumers: assessed
       .map(toConsumer)
       .toSorted((a, b) => IMPACTS.indexOf(a.impact) - IMPACTS.indexOf(b.impact)),
-    replay: result.replay,
+    replay: replayer.replayed.map(({ replay }) => replay),
     severity: rateSeverity(
       impacted,
       altered.map((node) => tagged(before.get(node.id) ?? node)),
@@ -141,7 +132,7 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
       ...(altersNothing ? [] : [...assessed.flatMap(consumerFacts), ...unowned.map(unownedFact)]),
       ...gaps.facts,
     ],
-    unchecked: [...gaps.lines, ...(altersNothing ? [] : result.unchecked)],
+    unchecked: [...gaps.lines, ...(altersNothing ? [] : replayer.unchecked)],
   };
 }
 
@@ -164,39 +155,34 @@ async function replayAll(
   replayer: Replayer,
   { name }: Node,
   { queries, reads }: Reads,
-  into: Pick<BlastRadius, 'replay' | 'unchecked'>,
 ): Promise<Replay[]> {
   const readsUnstable = reads.some(({ table, evidence: how, columns }) =>
     findEffect(measured, table)?.change.unstable?.some(
       (column) => how === 'worst_case' || columns.includes(column.toLowerCase()),
     ),
   );
-  const start = into.replay.length;
+  const { replayed, unchecked } = replayer;
+  const replays: Replay[] = [];
   for (const query of queries) {
     const subject = `The saved ${queryLabel(query.name)} of ${name}`;
-    if (into.replay.length === MAX_REPLAYS) {
-      into.unchecked.push(`${subject}: only ${MAX_REPLAYS} queries are replayed.`);
+    if (replayed.length === MAX_REPLAYS) {
+      unchecked.push(`${subject}: only ${MAX_REPLAYS} queries are replayed.`);
       continue;
     }
-    const replay = await replayQuery(replayer, name, query);
-    if (replay.outcome === 'changed' && readsUnstable) replay.outcome = 'runs';
-    if (replay.outcome === 'timed_out') into.unchecked.push(`${subject}: it ran out of time.`);
-    if (replay.outcome === 'still_fails') into.unchecked.push(`${subject}: it fails without the change too.`);
-    into.replay.push(replay);
+    const replay = await replayQuery(replayer, name, query, readsUnstable);
+    if (replay.outcome === 'timed_out') unchecked.push(`${subject}: it ran out of time.`);
+    if (replay.outcome === 'still_fails') unchecked.push(`${subject}: it fails without the change too.`);
+    replays.push(replay);
   }
-  return into.replay.slice(start);
+  return replays;
 }
 
 /** If all of a consumer's queries return the same results, the impact is only advisory. */
 function downgradeIfSame(assessment: Assessment, { queries }: Reads, replays: Replay[]): Assessment {
   const areSame = replays.filter(({ outcome }) => outcome === 'same').length === queries.length;
-  return assessment.impact === 'distorted' && assessment.evidence === 'derived' && areSame
-    ? {
-        ...assessment,
-        impact: 'advisory',
-        reason: `${assessment.reason} Its saved queries give the same results.`,
-      }
-    : assessment;
+  const isDerivedChange = assessment.impact === 'distorted' && assessment.evidence === 'derived';
+  const reason = `${assessment.reason} Its saved queries give the same results.`;
+  return isDerivedChange && areSame ? { ...assessment, impact: 'advisory', reason } : assessment;
 }
 
 /** An error counts even for a consumer that seems unaffected: the mistyped table may be an affected one. */
@@ -229,25 +215,15 @@ function consumerFacts({ node, isProvenBreak, reason, errors, undeclared }: Asse
 }
 
 function unownedFact({ node, impact }: AssessedConsumer): Fact {
-  return {
-    condition: 'unowned_consumer',
-    node,
-    message: `${impact === 'broken' ? `${node.name} breaks` : `Values in ${node.name} change`}, and it has no owner.`,
-  };
+  const what = impact === 'broken' ? `${node.name} breaks` : `Values in ${node.name} change`;
+  return { condition: 'unowned_consumer', node, message: `${what}, and it has no owner.` };
 }
 
 function toConsumer({ node, impact, evidence, reason, owners }: AssessedConsumer): Consumer {
   const type = node.kind === 'exposure' ? node.meta?.type : undefined;
   const tags = [...new Set([...(node.tags ?? []), ...(isCertified(node) ? ['certified'] : [])])];
-  return {
-    name: node.name,
-    kind: typeof type === 'string' ? type : node.kind,
-    impact,
-    evidence,
-    reason,
-    owners,
-    tags,
-  };
+  const kind = typeof type === 'string' ? type : node.kind;
+  return { name: node.name, kind, impact, evidence, reason, owners, tags };
 }
 
 function isImportant(node: Node): boolean {

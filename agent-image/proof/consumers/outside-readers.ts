@@ -19,7 +19,7 @@ import { replayQuery, type Replayer } from './replay.js';
 const MAX_REPLAYS = 20;
 const MAX_NAMED = 5;
 
-export interface OutsideReaders {
+interface OutsideReaders {
   assessed: (Assessment & { node: Node; owners: string[] })[];
   labels: TableLabels[];
   gaps: { lines: string[]; facts: Fact[] };
@@ -29,7 +29,6 @@ export async function assessOutsideReaders(
   measured: MeasuredChange,
   replayer: Replayer,
   affected: Node[],
-  into: { replay: Replay[]; unchecked: string[] },
 ): Promise<OutsideReaders> {
   const { workspace, before, after } = measured;
   if (!workspace.catalog) return { assessed: [], labels: [], gaps: { lines: [], facts: [] } };
@@ -42,7 +41,7 @@ export async function assessOutsideReaders(
     affected.flatMap(({ relation }) => relation ?? []),
     [...before.graph.nodes, ...after.graph.nodes],
   );
-  into.unchecked.push(...unknown);
+  replayer.unchecked.push(...unknown);
   const findNode = ({ table }: OutsideRead) => affected.find(({ relation }) => sameRelation(relation, table));
   const ranked = readers
     .flatMap((reader) => {
@@ -68,17 +67,15 @@ export async function assessOutsideReaders(
         skipped.add(id);
         continue;
       }
-      const replay = await replayQuery(replayer, reader.name, { name: id, sql, isObserved: true });
-      if (replay.outcome === 'changed' && reader.reads.some(readsUnstable)) replay.outcome = 'runs';
-      replays.set(id, replay);
+      const query = { name: id, sql, isObserved: true };
+      replays.set(id, await replayQuery(replayer, reader.name, query, reader.reads.some(readsUnstable)));
     }
   }
-  into.replay.push(...replays.values());
   // Blind spots in the project's own tables are reported by `blindSpotFacts`.
   const hidden = (replays.size > 0 ? replayer.warehouse.blindSpots() : []).filter(
     ({ relation }) => !replayer.catalog.some(({ node }) => sameRelation(node.relation, relation)),
   );
-  into.unchecked.push(...describeUnreplayed([...replays.values()], skipped.size, hidden));
+  replayer.unchecked.push(...describeUnreplayed([...replays.values()], skipped.size, hidden));
 
   // An unchanged result does not lower the impact: the query may run with other parameters next time.
   const assessed = ranked.map(({ reader, assessment }) => {
@@ -86,13 +83,9 @@ export async function assessOutsideReaders(
     const ran = replayed.filter(({ candidate }) => candidate.status === 'ran');
     const stillRuns = reader.isWhollyKnown && hidden.length === 0 && ran.length === reader.queries.length;
     const isCleared = stillRuns && assessment.impact === 'broken' && !assessment.isProvenBreak;
+    const tables = reader.reads.flatMap((read) => findNode(read) ?? []);
     const all = [
-      isCleared
-        ? downgradeBreak(
-            measured,
-            reader.reads.flatMap((read) => findNode(read) ?? []),
-          )
-        : assessment,
+      isCleared ? downgradeBreak(measured, tables) : assessment,
       ...replayed.flatMap((replay) => assessReplay(replay, 'observed') ?? []),
     ];
     return { ...(worstAssessment(all) ?? assessment), node: asExposure(reader), owners: reader.owners };
@@ -154,11 +147,7 @@ function asExposure({ name, kind, tags }: OutsideReader): Node {
 }
 
 /** Reports the tables whose readers the catalog could not fully list. */
-export function assessGaps(
-  measured: MeasuredChange,
-  affected: Node[],
-  gaps: Gap[],
-): { lines: string[]; facts: Fact[] } {
+function assessGaps(measured: MeasuredChange, affected: Node[], gaps: Gap[]): OutsideReaders['gaps'] {
   const { before } = measured;
   const isNew = ({ relation }: Node) =>
     before.graph.nodes.length > 0 &&

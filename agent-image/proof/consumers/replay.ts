@@ -21,9 +21,16 @@ export interface Replayer {
   isComparable: boolean;
   /** The replays so far. */
   replayed: { query: SavedQuery; replay: Replay }[];
+  /** What could not be replayed or listed, a sentence each. */
+  unchecked: string[];
 }
 
-export async function replayQuery(replayer: Replayer, consumer: string, query: SavedQuery): Promise<Replay> {
+export async function replayQuery(
+  replayer: Replayer,
+  consumer: string,
+  query: SavedQuery,
+  readsUnstable: boolean,
+): Promise<Replay> {
   const run = (side: TableSet) => hashResult(replayer.warehouse, redirect(replayer, side, query));
   const production = await run(replayer.production);
   const base = replayer.base && (await run(replayer.base));
@@ -38,7 +45,7 @@ export async function replayQuery(replayer: Replayer, consumer: string, query: S
     if (!replayer.base || !replayer.isComparable || base?.status !== 'ran') return 'runs';
     if (areSame(base, candidate)) return 'same';
     // A query that reads the clock, or samples rows, differs between two runs.
-    return areSame(base, await run(replayer.base)) ? 'changed' : 'runs';
+    return areSame(base, await run(replayer.base)) && !readsUnstable ? 'changed' : 'runs';
   }
   const reported = (result: ReplayResult) => (query.isObserved ? withoutColumnNames(result) : result);
   const replay: Replay = {

@@ -100,18 +100,14 @@ function logicDrift({ node: { name: model }, column, before, after }: Origin): D
   const [was, now] =
     before && after ? clipToDifference(formatExpression(before), formatExpression(after)) : [];
   const how = was === now ? '' : `, from \`${was}\` to \`${now}\``;
-  return column === ROWS
-    ? {
-        kind: 'logic',
-        model,
-        message: `${model} ${before ? `selects its rows differently${how}` : 'changes in a way that cannot be traced to a column'}.`,
-      }
-    : {
-        kind: 'logic',
-        model,
-        column,
-        message: `The logic of ${model}.${column} changes${before ? how : ', in a macro'}.`,
-      };
+  if (column === ROWS) {
+    const what = before
+      ? `selects its rows differently${how}`
+      : 'changes in a way that cannot be traced to a column';
+    return { kind: 'logic', model, message: `${model} ${what}.` };
+  }
+  const message = `The logic of ${model}.${column} changes${before ? how : ', in a macro'}.`;
+  return { kind: 'logic', model, column, message };
 }
 
 function formatExpression({ pieces }: Derivation): string {

@@ -76,13 +76,9 @@ export async function findMeaningDrift(
       const unchanged = term
         ? !edited.includes(key) && `the term ${term.name} still means ${quote(term.definition)}`
         : description && `its description still says ${quote(description)}`;
-      if (unchanged)
-        note(
-          'unstated_redefinition',
-          `${node.name}.${column} is computed in a new way, and ${unchanged}.`,
-          node,
-          column,
-        );
+      if (!unchanged) continue;
+      const message = `${node.name}.${column} is computed in a new way, and ${unchanged}.`;
+      note('unstated_redefinition', message, node, column);
     }
   }
   return result;

@@ -4,16 +4,10 @@ import type { ProofContext } from '../context.js';
 import type { Condition, Fact } from '../evidence.js';
 import { auditValues } from './value-audit.js';
 import { isRebinding, type Origin, traceOrigins } from './origins.js';
-import type { LastGoodComparison, Tolerance, LastGoodChecks } from './last-good-check.js';
+import { type LastGoodChecks, withoutConfirmation } from './last-good-check.js';
 
 /** At this share of its rows, a column has changed as a whole, so a match on the old rows also confirms the new ones. */
 const WHOLE_COLUMN = 0.9;
-
-export const RESULT_CONDITIONS: Record<LastGoodComparison['result'], Condition> = {
-  agrees: 'confirmed_repair',
-  differs: 'changed_values',
-  no_baseline: 'unchecked_values',
-};
 
 /** What a new expression does to a column, in a pipeline whose old code fails. */
 export async function judgeColumn(
@@ -26,8 +20,6 @@ export async function judgeColumn(
   const fact = (condition: Condition, message: string, rows?: number): Fact[] => [
     { condition, node, column, rows, message },
   ];
-  const reach = traceOrigins(context.candidate.lineage, [origin]);
-  const compare = (tolerance: Tolerance) => lastGood.compare(reach, tolerance);
   if (!after) return fact('unchecked_values', `The change to ${name} was not checked.`);
   if (refsOf(after).length === 0 && !after.isAggregate)
     return fact('masked_values', `${name} reads no column: it is the same in every row.`);
@@ -37,19 +29,19 @@ export async function judgeColumn(
     const isRestored = context.production
       .find(node.relation)
       ?.columns.some((old) => old.name.toLowerCase() === column);
-    const comparison = isRestored ? await compare('column') : undefined;
-    return comparison?.result === 'differs' ? fact('changed_values', comparison.detail) : [];
+    const comparison = isRestored ? await lastGood.compare(origin, 'column') : undefined;
+    return comparison?.condition === 'changed_values' ? fact('changed_values', comparison.detail) : [];
   }
   if (isRebinding(origin)) {
-    const { result, detail } = await compare('column');
+    const { condition, detail } = await lastGood.compare(origin, 'column');
+    const { lineage } = context.candidate;
     const isUnread =
-      reach.size === 1 &&
-      context.candidate.lineage.graph.childrenOf(node).some(({ kind }) => kind === 'model');
-    const condition = result === 'no_baseline' && isUnread ? 'accounted_change' : RESULT_CONDITIONS[result];
-    return fact(
-      condition,
-      `${name} applies the same logic to a different column. ${isUnread && result === 'no_baseline' ? 'No model reads it.' : detail}`,
-    );
+      traceOrigins(lineage, [origin]).size === 1 &&
+      lineage.graph.childrenOf(node).some(({ kind }) => kind === 'model');
+    const subject = `${name} applies the same logic to a different column.`;
+    return condition === 'unchecked_values' && isUnread
+      ? fact('accounted_change', `${subject} No model reads it.`)
+      : fact(condition, `${subject} ${detail}`);
   }
 
   const listInputs = (part: typeof after) =>
@@ -57,11 +49,11 @@ export async function judgeColumn(
   const audit =
     listInputs(before) === listInputs(after) ? await auditValues(context, before, after) : undefined;
   if (audit?.changed === 0) return [];
-  const { result, detail, hadNulls } = await compare('none');
-  const unproven = result === 'differs' ? 'changed_values' : 'unchecked_values';
+  const { condition, detail, hadNulls } = await lastGood.compare(origin, 'none');
+  const unproven = withoutConfirmation(condition);
   if (!audit) {
     if (isRebinding(origin, { ignoringCasts: true }))
-      return fact(RESULT_CONDITIONS[result], `${name} has the same logic, with a cast. ${detail}`);
+      return fact(condition, `${name} has the same logic, with a cast. ${detail}`);
     return fact(unproven, `${name} has new logic, which could not be checked on new rows. ${detail}`);
   }
 
@@ -85,7 +77,7 @@ export async function judgeColumn(
       placeholders,
     );
   }
-  if (result === 'differs')
+  if (condition === 'changed_values')
     return fact(
       'changed_values',
       `${name} is computed differently in ${count(changed, 'row')}. ${detail}`,
@@ -105,7 +97,7 @@ export async function judgeColumn(
   }
   if (changed >= WHOLE_COLUMN * values && audit.oddShapes <= 1) {
     return fact(
-      RESULT_CONDITIONS[result],
+      condition,
       `${name} converts all ${count(values, 'value')} of ${input}, and none becomes NULL. ${detail}`,
     );
   }

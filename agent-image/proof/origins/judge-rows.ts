@@ -7,9 +7,8 @@ import type { Diff } from '../diff/diff.js';
 import { keyOf } from '../diff/keys.js';
 import { projection } from '../diff/pairing.js';
 import type { Condition, Fact } from '../evidence.js';
-import { RESULT_CONDITIONS } from './judge-column.js';
-import type { LastGoodChecks } from './last-good-check.js';
-import { isRebinding, type Origin, traceOrigins } from './origins.js';
+import { type LastGoodChecks, withoutConfirmation } from './last-good-check.js';
+import { isRebinding, type Origin } from './origins.js';
 
 /** `local` is the model's old query against its new one, on the same inputs, where the old one runs. */
 export async function judgeRows(
@@ -23,31 +22,29 @@ export async function judgeRows(
   const fact = (condition: Condition, message: string, rows?: number): Fact[] => [
     { condition, node, rows, message },
   ];
-  const { result, detail } = await lastGood.compare(
-    traceOrigins(context.candidate.lineage, [origin]),
-    substitute ? 'table' : 'column',
-  );
+  const { condition, detail } = await lastGood.compare(origin, substitute ? 'table' : 'column');
   if (isRebinding(origin, { ignoringCasts: true })) {
     if (substitute?.relation && looksLikeCopy(substitute.relation)) {
       return fact(
-        result === 'differs' ? 'changed_values' : 'unchecked_values',
+        withoutConfirmation(condition),
         `${node.name} now reads ${shortName(substitute.relation)}, which is named like a backup. ${detail}`,
       );
     }
-    const larger = substitute && result === 'agrees' && (await findLargerLookalike(context, substitute));
+    const larger =
+      substitute && condition === 'confirmed_repair' && (await findLargerLookalike(context, substitute));
     if (larger)
       return fact(
         'unchecked_values',
         `${node.name} may not read the live table: ${larger} has the same columns and more rows.`,
       );
     return fact(
-      RESULT_CONDITIONS[result],
+      condition,
       `${node.name} selects its rows with the same logic, from a different ${substitute ? 'table' : 'column'}. ${detail}`,
     );
   }
   if (!local)
     return fact(
-      result === 'differs' ? 'changed_values' : 'unchecked_values',
+      withoutConfirmation(condition),
       `${node.name} selects its rows differently, and the old query does not run. ${detail}`,
     );
 
@@ -84,7 +81,7 @@ export async function judgeRows(
     return fact('lost_rows', `${dropped}, but has no id to show that they are true duplicates.`, removed);
   const exposed = await findDuplicateReader(context, node, edited);
   if (exposed) return fact('unchecked_values', `${dropped}, but ${exposed}.`, removed);
-  if (result === 'differs') return fact('changed_values', `${dropped}. ${detail}`, removed);
+  if (condition === 'changed_values') return fact(condition, `${dropped}. ${detail}`, removed);
   return fact('accounted_change', `${dropped}, and keeps one row for each ${key.join(', ')}.`, removed);
 }
 

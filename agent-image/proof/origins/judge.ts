@@ -8,8 +8,8 @@ import { datasetOf, diff, type Diff, isSame } from '../diff/diff.js';
 import type { Fact } from '../evidence.js';
 import { judgeColumn } from './judge-column.js';
 import { judgeRows } from './judge-rows.js';
-import { LastGoodChecks } from './last-good-check.js';
-import { type Origin, traceOrigins } from './origins.js';
+import { LastGoodChecks, withoutConfirmation } from './last-good-check.js';
+import type { Origin } from './origins.js';
 
 export interface RepairReview {
   facts: Fact[];
@@ -62,11 +62,9 @@ export async function judgeOrigins(
     const model = upstream.find(({ id }) => id === node?.id);
     if (!model || review.facts.some((fact) => upstream.some(({ id }) => id === fact.node?.id))) continue;
     const origin = { node: model, column: ROWS };
-    const { result, detail } = await lastGood.compare(traceOrigins(candidate.lineage, [origin]), 'column');
+    const { condition, detail } = await lastGood.compare(origin, 'column');
     const message = `${model.name} builds again, and no change to its logic explains why. ${detail}`;
-    record(origin, [
-      { condition: result === 'differs' ? 'changed_values' : 'unchecked_values', node: model, message },
-    ]);
+    record(origin, [{ condition: withoutConfirmation(condition), node: model, message }]);
   }
   return review;
 }

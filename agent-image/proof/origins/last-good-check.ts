@@ -8,6 +8,8 @@ import { diffWithProduction } from '../comparison.js';
 import type { ProofContext } from '../context.js';
 import type { Diff } from '../diff/diff.js';
 import { pairedRows } from '../diff/pairing.js';
+import type { Condition } from '../evidence.js';
+import { type Origin, traceOrigins } from './origins.js';
 
 const MAX_REFERENCE_TABLES = 4;
 /** A column that differs in more rows than this reads the clock. */
@@ -22,12 +24,17 @@ export type Tolerance = 'none' | 'column' | 'table';
 
 /** The result of comparing one origin with production's last good values. */
 export interface LastGoodComparison {
-  /** `no_baseline`: production has no last good values for it. */
-  result: 'agrees' | 'differs' | 'no_baseline';
+  /** They match, they differ, or production has none. */
+  condition: 'confirmed_repair' | 'changed_values' | 'unchecked_values';
   /** A sentence with the numbers. */
   detail: string;
   /** The column held NULLs before. */
   hadNulls: boolean;
+}
+
+/** For a change that a match on the old rows cannot confirm. */
+export function withoutConfirmation(condition: LastGoodComparison['condition']): Condition {
+  return condition === 'confirmed_repair' ? 'unchecked_values' : condition;
 }
 
 export class LastGoodChecks {
@@ -40,9 +47,10 @@ export class LastGoodChecks {
   ) {}
 
   /** Unless the tolerance is `none`, NULLs may also be filled in, as any load may do. */
-  async compare(reach: Reach, tolerance: Tolerance): Promise<LastGoodComparison> {
-    const { graph } = this.context.candidate.lineage;
-    const nodes = graph.nodes.filter((node) => reach.has(node.id) && this.findLastGood(node));
+  async compare(origin: Origin, tolerance: Tolerance): Promise<LastGoodComparison> {
+    const { lineage } = this.context.candidate;
+    const reach = traceOrigins(lineage, [origin]);
+    const nodes = lineage.graph.nodes.filter((node) => reach.has(node.id) && this.findLastGood(node));
     for (const route of ['value', 'aggregate', 'control']) {
       const found: { node: Node; columns: string[]; diff: Diff }[] = [];
       for (const node of nodes) {
@@ -70,14 +78,12 @@ export class LastGoodChecks {
           )),
         );
       }
-      const decisive =
-        results.find(({ result }) => result === 'differs') ??
-        results.find(({ result }) => result === 'agrees');
+      const decisive = results.find(({ condition }) => condition === 'changed_values') ?? results[0];
       if (decisive)
         return { ...decisive, hadNulls: route === 'value' && results.some(({ hadNulls }) => hadNulls) };
     }
     return {
-      result: 'no_baseline',
+      condition: 'unchecked_values',
       detail: 'Production has no last good values to compare it with.',
       hadNulls: false,
     };
@@ -140,7 +146,7 @@ export class LastGoodChecks {
     const seen = Math.min(CHURN.most, Math.max(CHURN.least, 1 - unchangedRows / Math.max(1, shared)));
     const churn = Math.max(seen, Math.min(FEW.share, FEW.rows / rowsBefore));
     const differs = (detail: string): LastGoodComparison[] => [
-      { result: 'differs', detail, hadNulls: false },
+      { condition: 'changed_values', detail, hadNulls: false },
     ];
     const isKeyChecked = pairing.key.some((name) => columns.includes(name.toLowerCase()));
     if ((selectsRows || isKeyChecked) && removed > churn * rowsBefore)
@@ -152,7 +158,7 @@ export class LastGoodChecks {
 
     if (checked.length === 0 && selectsRows) {
       const detail = `${node.name} keeps ${number(shared)} of production's ${count(rowsBefore, 'row')}, and gains only new ones.`;
-      return [{ result: 'agrees', detail, hadNulls: false }];
+      return [{ condition: 'confirmed_repair', detail, hadNulls: false }];
     }
     return columnCounts.flatMap(
       ({ agreed, altered, nulled, oldNulls, newNulls }, at): LastGoodComparison[] => {
@@ -164,7 +170,7 @@ export class LastGoodChecks {
         if (oldNulls === 0 && newNulls > 0)
           return differs(`${column} was never NULL, but is NULL in ${count(newNulls, 'new row')}.`);
         const detail = `${column} keeps its last good value${this.findLastGood(node)?.side === 'earlier' ? ', read by Time Travel,' : ''} in ${number(unchangedRows - altered)} of ${among}.`;
-        return agreed > 0 ? [{ result: 'agrees', detail, hadNulls: oldNulls > 0 }] : [];
+        return agreed > 0 ? [{ condition: 'confirmed_repair', detail, hadNulls: oldNulls > 0 }] : [];
       },
     );
   }
