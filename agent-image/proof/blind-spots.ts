@@ -1,7 +1,7 @@
 import { type Reach, ROWS } from '../lineage/lineage.js';
 import type { Graph, Node } from '../pipelines/graph.js';
-import { sameRelation } from '../sql/names.js';
 import type { BlindSpot, Warehouse } from '../sandbox/warehouse.js';
+import { sameRelation } from '../sql/names.js';
 import type { ProofContext } from './context.js';
 import type { Fact } from './evidence.js';
 

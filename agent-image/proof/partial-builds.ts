@@ -2,8 +2,8 @@
 import { posix } from 'node:path';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { isRunnable } from '../pipelines/pipeline.js';
-import { canMean, sameRelation, tablesRead } from '../sql/names.js';
 import type { Revision } from '../repo/repository.js';
+import { canMean, sameRelation, tablesRead } from '../sql/names.js';
 import type { Workspace } from '../workspace.js';
 import type { Baseline } from './context.js';
 

@@ -1,9 +1,9 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { UsageError } from '../../lib/util/errors.js';
-import { packageRoot } from '../../lib/util/package-root.js';
 import { type Proof, worstOf } from '../../lib/contracts/proof.js';
 import { type Measured, ruleFor } from '../../lib/contracts/rules.js';
+import { UsageError } from '../../lib/util/errors.js';
+import { packageRoot } from '../../lib/util/package-root.js';
 import { isCertified, isPii, personalColumns } from '../lineage/labels.js';
 import type { Labels, Node } from '../pipelines/graph.js';
 import { sameName, shortName } from '../sql/names.js';

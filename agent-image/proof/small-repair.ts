@@ -1,7 +1,7 @@
 import { distance } from 'fastest-levenshtein';
+import type { Repository, Revision } from '../repo/repository.js';
 import { outline } from '../sql/scopes.js';
 import { codeTokens } from '../sql/tokens.js';
-import type { Repository, Revision } from '../repo/repository.js';
 
 /** `syntax` cannot change what the author meant. `spelling`, which includes brackets, can if it is wrong. */
 export type SmallRepair = 'syntax' | 'spelling';

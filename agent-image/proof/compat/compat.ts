@@ -8,7 +8,7 @@ import { findQueryError, findTable } from '../../sandbox/warehouse.js';
 import { tablesRead } from '../../sql/names.js';
 import { describeFault } from '../../workspace.js';
 import { queryLabel } from '../consumers/impact.js';
-import { areSame, replayOnViews, type Replayer } from '../consumers/replay.js';
+import { areSame, type Replayer, replayOnViews } from '../consumers/replay.js';
 import type { Renames } from '../drift/drift.js';
 import type { MeasuredChange } from '../evidence.js';
 import { planViews, viewName, type ViewPlan, writeViewFiles } from './views.js';

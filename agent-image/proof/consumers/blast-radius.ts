@@ -8,17 +8,17 @@ import { sameRelation } from '../../sql/names.js';
 import type { Fact, MeasuredChange } from '../evidence.js';
 import {
   altersData,
-  findEffect,
-  isGone,
   type Assessment,
   assessModel,
   assessRead,
   assessReplay,
+  findEffect,
+  isGone,
   queryLabel,
   worstAssessment,
 } from './impact.js';
 import { assessOutsideReaders } from './outside-readers.js';
-import { replayQuery, type Replayer } from './replay.js';
+import { type Replayer, replayQuery } from './replay.js';
 
 const MAX_REPLAYS = 50;
 const MANY_CONSUMERS = 10;

@@ -1,8 +1,8 @@
 import { type Consumer, IMPACTS, type Replay } from '../../../lib/contracts/proof.js';
-import type { Node } from '../../pipelines/graph.js';
-import type { Effect, MeasuredChange } from '../evidence.js';
-import { sameRelation } from '../../sql/names.js';
 import type { Read } from '../../lineage/reads.js';
+import type { Node } from '../../pipelines/graph.js';
+import { sameRelation } from '../../sql/names.js';
+import type { Effect, MeasuredChange } from '../evidence.js';
 
 export interface Assessment extends Pick<Consumer, 'impact' | 'evidence' | 'reason'> {
   /** The break was shown, not just assumed. */

@@ -3,18 +3,18 @@ import { IMPACTS, type Replay } from '../../../lib/contracts/proof.js';
 import { count } from '../../../lib/util/text.js';
 import type { Gap, OutsideRead, OutsideReader, TableLabels } from '../../catalogs/outside-catalog.js';
 import type { Node } from '../../pipelines/graph.js';
-import type { MeasuredChange, Fact } from '../evidence.js';
-import { sameRelation } from '../../sql/names.js';
 import type { BlindSpot } from '../../sandbox/warehouse.js';
+import { sameRelation } from '../../sql/names.js';
+import type { Fact, MeasuredChange } from '../evidence.js';
 import {
   altersData,
-  findEffect,
   type Assessment,
   assessRead,
   assessReplay,
+  findEffect,
   worstAssessment,
 } from './impact.js';
-import { replayQuery, type Replayer } from './replay.js';
+import { type Replayer, replayQuery } from './replay.js';
 
 const MAX_REPLAYS = 20;
 const MAX_NAMED = 5;

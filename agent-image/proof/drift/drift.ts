@@ -2,10 +2,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Drift } from '../../../lib/contracts/proof.js';
 import { clip } from '../../../lib/util/text.js';
-import type { Effect, MeasuredChange, Fact } from '../evidence.js';
 import { ROWS } from '../../lineage/lineage.js';
-import { type Origin, findOrigins } from '../origins/origins.js';
 import type { Derivation } from '../../sql/trace.js';
+import type { Effect, Fact, MeasuredChange } from '../evidence.js';
+import { findOrigins, type Origin } from '../origins/origins.js';
 import { findMeaningDrift } from './meaning.js';
 
 const MAX_EXPRESSION = 160;

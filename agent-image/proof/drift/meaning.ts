@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import type { Drift } from '../../../lib/contracts/proof.js';
 import { clip } from '../../../lib/util/text.js';
-import type { Node } from '../../pipelines/graph.js';
-import type { MeasuredChange, Fact } from '../evidence.js';
-import type { Origin } from '../origins/origins.js';
-import { sameName, sameRelation } from '../../sql/names.js';
 import { glossaryAt, termKey } from '../../catalogs/glossary.js';
+import type { Node } from '../../pipelines/graph.js';
+import { sameName, sameRelation } from '../../sql/names.js';
+import type { Fact, MeasuredChange } from '../evidence.js';
+import type { Origin } from '../origins/origins.js';
 
 const MAX_QUOTED = 300;
 const namesSchema = z.union([z.string().transform((name) => [name]), z.array(z.string())]).catch([]);

@@ -2,9 +2,9 @@ import { count } from '../../../lib/util/text.js';
 import { refsOf } from '../../sql/trace.js';
 import type { ProofContext } from '../context.js';
 import type { Condition, Fact } from '../evidence.js';
-import { auditValues } from './value-audit.js';
-import { isRebinding, type Origin, traceOrigins } from './origins.js';
 import { type LastGoodChecks, withoutConfirmation } from './last-good-check.js';
+import { isRebinding, type Origin, traceOrigins } from './origins.js';
+import { auditValues } from './value-audit.js';
 
 /** At this share of its rows, a column has changed as a whole, so a match on the old rows also confirms the new ones. */
 const WHOLE_COLUMN = 0.9;

@@ -1,6 +1,6 @@
-import type { Derivation } from '../../sql/trace.js';
 import type { Dialect } from '../../sandbox/dialect.js';
 import { countWhere, type Warehouse } from '../../sandbox/warehouse.js';
+import type { Derivation } from '../../sql/trace.js';
 
 const ORDERS = ['%d %m %Y', '%m %d %Y', '%Y %m %d', '%d %m %y', '%m %d %y', '%d %b %Y', '%d %b %y'];
 const OTHER_FORMATS = [
