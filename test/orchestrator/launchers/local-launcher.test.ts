@@ -10,7 +10,7 @@ import { isAlive } from '../../support/processes.js';
 import { tempDir } from '../../support/repo.js';
 import { DIAGNOSIS, REQUEST, tempStore } from '../../support/runs.js';
 
-const built = (file: string) => pathToFileURL(join(packageRoot, 'dist', 'agent-image', 'stages', file)).href;
+const built = (file: string) => pathToFileURL(join(packageRoot, 'dist', 'agent-image', file)).href;
 
 /** Runs `body` as every stage, in real processes that speak the real protocol. */
 async function launch(body: string, request: Partial<RunRequest> = {}) {
