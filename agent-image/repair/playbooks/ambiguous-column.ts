@@ -13,7 +13,8 @@ const SLOT = 'midwatch_table';
 export const ambiguousColumn: Playbook = {
   name: 'ambiguous-column',
   async attempt(context) {
-    const { workspace, fault, revision } = context;
+    const { workspace, fault } = context;
+    const { quote, folded } = workspace.warehouse.dialect;
     const column = context.error.ambiguousColumn;
     const model = fault.node;
     if (!column || model?.kind !== 'model') return [];
@@ -37,19 +38,9 @@ export const ambiguousColumn: Playbook = {
     }
     if (template.size === 0) return [];
 
-    const { graph } = await workspace.pipeline.compile(
-      await workspace.repository.edit(revision, template),
-      context.build.graph.downstream([model]),
-    );
+    const { graph } = await context.compileWith(template, model);
     const rewrites = [...aliases].map(
-      (alias) =>
-        [
-          alias,
-          (sql: string) =>
-            sql.replaceAll(SLOT, () =>
-              workspace.warehouse.dialect.quote(workspace.warehouse.dialect.folded(alias)),
-            ),
-        ] as const,
+      (alias) => [alias, (sql: string) => sql.replaceAll(SLOT, () => quote(folded(alias)))] as const,
     );
     const blank = (sql: string) =>
       replaceUses(sql, column, { applies: (_, qualifier) => qualifier === SLOT, render: () => 'null' });
@@ -67,7 +58,7 @@ export const ambiguousColumn: Playbook = {
       .filter(({ table }) => table.columns.some(({ name }) => name.toLowerCase() === column.toLowerCase()));
     const origins = [];
     for (const input of owningInputs)
-      origins.push((await findUpstreamReads(context, { reader: model, input, column }))[0]?.input ?? input);
+      origins.push((await findUpstreamReads(context, { reader: model, input, column }))[0].input);
     const cause = `${model.name} reads \`${column}\` without naming its table, and both ${origins.map(({ table }) => shortName(table)).join(' and ')} now have such a column.`;
     if (!winner) {
       await context.learn({
@@ -80,7 +71,7 @@ export const ambiguousColumn: Playbook = {
     const written = [...template.values()]
       .flatMap((text) => text.match(/[\p{L}\p{N}_$]+/gu) ?? [])
       .find((word) => word.toLowerCase() === winner.label);
-    const alias = await context.formatName(workspace.warehouse.dialect.folded(written ?? winner.label));
+    const alias = await context.formatName(folded(written ?? winner.label));
     const edits = new Map([...template].map(([file, text]) => [file, text.replaceAll(SLOT, () => alias)]));
     return [{ edits, title: `Read ${column} from ${alias} in ${model.name}`, cause, evidence }];
   },

@@ -2,6 +2,7 @@ import type { Node } from '../../pipelines/graph.js';
 import { dateFormatIn } from '../../proof/values/dates.js';
 import { isPlaceholder } from '../../proof/values/placeholders.js';
 import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
+import { shortName } from '../../sql/names.js';
 import { type Derivation, trace } from '../../sql/trace.js';
 import type { FailureContext } from './failure-context.js';
 import { type ColumnRead, findUpstreamReads } from './first-read.js';
@@ -12,8 +13,12 @@ type Pieces = Derivation['pieces'];
 export interface BadValues extends ColumnRead {
   /** The furthest upstream read of the same column. */
   top: ColumnRead;
-  /** A condition on the input table that selects those rows. */
-  where: string;
+  /** Its name there, as `schema.table.column`. */
+  name: string;
+  /** A subquery for the input's rows that fail. */
+  failing: string;
+  /** Sentences on who owns those rows and when they were loaded. */
+  describeOrigin: () => Promise<string>;
   rows: number;
   /** How many of them are not placeholders. */
   unexplained: number;
@@ -54,16 +59,19 @@ async function search(context: FailureContext): Promise<BadValues | undefined> {
         pieces.map((piece) => (typeof piece === 'string' ? piece : dialect.quote(column))).join(' '),
         [dialect.quote(column)],
       );
-      const counts = `select count(*), ${countWhere(`not ${isPlaceholder(dialect, dialect.quote(column))}`)} from ${workspace.warehouse.nameOf('sandbox', input.table)} where ${where}`;
+      const from = `${workspace.warehouse.nameOf('sandbox', input.table)} where ${where}`;
+      const counts = `select count(*), ${countWhere(`not ${isPlaceholder(dialect, dialect.quote(column))}`)} from ${from}`;
       const [rows = 0, unexplained = 0] =
         (await unlessSqlError(queryCounts(workspace.warehouse, counts))) ?? [];
       if (rows === 0) continue;
       const read = { reader: context.build.graph.get(reader.id) ?? reader, input, column };
-      const [top = read] = await findUpstreamReads(context, read);
+      const [top] = await findUpstreamReads(context, read);
       return {
         ...read,
         top,
-        where,
+        name: `${shortName(top.input.table)}.${top.column}`,
+        failing: `(select * from ${from})`,
+        describeOrigin: () => context.describeOrigin(top.input, top.column === column ? where : undefined),
         rows,
         unexplained,
         format: dateFormatIn(pieces),

@@ -119,7 +119,7 @@ async function buildFixes(
     `select count(${warehouse.dialect.quote(column.name)}) from ${from}`,
   );
   const reads = await findUpstreamReads(context, { reader: model, input, column: column.name });
-  const [top = { input, column: column.name }] = reads;
+  const [top] = reads;
   const name = `\`${shortName(top.input.table)}.${top.column}\``;
   const cause = `${name} now arrives as ${isText ? 'text' : column.type}, which ${model.name} cannot use.${await context.describeOrigin(top.input)}`;
 
@@ -148,13 +148,8 @@ async function buildFixes(
       const evidence = [
         `All ${count(values, 'value')} of ${name} convert to ${type}${blanks.length > 0 ? ', or are placeholders' : ''}.`,
       ];
-      if (edits)
-        fixes.push({
-          edits,
-          title: `Cast ${read.column} to ${type} in ${read.reader.name}`,
-          cause,
-          evidence,
-        });
+      const title = `Cast ${read.column} to ${type} in ${read.reader.name}`;
+      if (edits) fixes.push({ edits, title, cause, evidence });
     }
   }
   return fixes;

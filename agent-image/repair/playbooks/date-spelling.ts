@@ -1,7 +1,6 @@
 import { count, number } from '../../../lib/util/text.js';
 import { dateSpellings } from '../../proof/values/dates.js';
 import { isPlaceholder, placeholdersIn, withoutPlaceholders } from '../../proof/values/placeholders.js';
-import { shortName } from '../../sql/names.js';
 import { findBadValues } from './bad-values.js';
 import { wrapColumnUses } from './first-read.js';
 import type { Playbook } from './playbook.js';
@@ -14,15 +13,13 @@ export const dateSpelling: Playbook = {
     if (!bad || bad.unexplained === 0 || !context.error.is('bad_date')) return [];
     const { warehouse } = context.workspace;
     const { dialect } = warehouse;
-    const { input, column, top, where, unexplained, reader, format } = bad;
-    const failing = `(select * from ${warehouse.nameOf('sandbox', input.table)} where ${where})`;
+    const { name, column, top, failing, unexplained, reader, format } = bad;
     const spellings = await dateSpellings(
       warehouse,
       `select ${dialect.quote(column)} as v from ${failing} where not ${isPlaceholder(dialect, dialect.quote(column))}`,
     );
     if (!spellings) return [];
-    const name = `\`${shortName(top.input.table)}.${top.column}\``;
-    const cause = `${name} has ${count(unexplained, 'date')} in a second format, which ${reader.name} cannot parse.${await context.describeOrigin(top.input, top.column === column ? where : undefined)}`;
+    const cause = `\`${name}\` has ${count(unexplained, 'date')} in a second format, which ${reader.name} cannot parse.${await bad.describeOrigin()}`;
     const ambiguous = spellings.find((formats) => formats.length > 1);
     if (ambiguous) {
       const next_step = `Ask ${top.input.node.owner ?? 'its owner'} which of ${ambiguous.join(' and ')} is meant.`;

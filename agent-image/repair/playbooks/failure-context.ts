@@ -4,7 +4,7 @@ import type { Node } from '../../pipelines/graph.js';
 import { compiledGraph } from '../../pipelines/partial.js';
 import type { Build, Fault } from '../../pipelines/pipeline.js';
 import type { Commit } from '../../proof/breaking-commit.js';
-import type { Revision } from '../../repo/repository.js';
+import type { Edits, Revision } from '../../repo/repository.js';
 import { findTable, queryCounts, type Table, unlessSqlError } from '../../sandbox/warehouse.js';
 import { sameName } from '../../sql/names.js';
 import type { Workspace } from '../../workspace.js';
@@ -43,6 +43,7 @@ export async function loadFailureContext(facts: FailureInputs) {
       const table = findTable(tables, node.relation);
       return table ? [{ node, table }] : [];
     });
+  const readFile = async (file: string) => (await repository.read(revision, file)) ?? '';
   const inputTables = (node: Node) => withTables(build.graph.inputsOf(node));
 
   return {
@@ -56,8 +57,11 @@ export async function loadFailureContext(facts: FailureInputs) {
       (compiled ??= compiledGraph(workspace.pipeline, revision, build).then(
         (graph) => new Lineage(graph, tables),
       )),
-    readSql: async ({ file }: Node) =>
-      (file && /\.sql$/i.test(file) && (await repository.read(revision, file))) || '',
+    readFile,
+    readSql: async ({ file }: Node) => (file && /\.sql$/i.test(file) ? readFile(file) : ''),
+    /** Compiles a model and those downstream of it, with these edits. */
+    compileWith: async (edits: Edits, model: Node) =>
+      workspace.pipeline.compile(await repository.edit(revision, edits), build.graph.downstream([model])),
     /** Whether the input that a file calls `name` has the column. `except` counts as not having it. */
     inputHas: (reader: Node, column: string, except?: Node) => (name: string) =>
       inputTables(reader).some(
@@ -77,7 +81,7 @@ export async function loadFailureContext(facts: FailureInputs) {
         ));
       if (!isPlain) return warehouse.dialect.quote(name);
       // A warehouse may store names in upper case however they are written, so follow the file's style.
-      const file = (facts.fault.file && (await repository.read(revision, facts.fault.file))) || '';
+      const file = facts.fault.file ? await readFile(facts.fault.file) : '';
       const isUpperCase = /\bFROM\s+[A-Z_.]+\b/.test(file);
       return folded(name.toLowerCase()) === name && !isUpperCase ? name.toLowerCase() : name;
     },

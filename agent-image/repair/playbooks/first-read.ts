@@ -11,8 +11,10 @@ export interface ColumnRead {
   column: string;
 }
 
+type Reads = [ColumnRead, ...ColumnRead[]];
+
 /** This read and the upstream reads that pass the column through unchanged, nearest to the source first. */
-export async function findUpstreamReads(context: FailureContext, read: ColumnRead): Promise<ColumnRead[]> {
+export async function findUpstreamReads(context: FailureContext, read: ColumnRead): Promise<Reads> {
   const lineage = await context.lineage();
   const model = lineage.graph.get(read.input.node.id);
   const pieces = model && lineage.traceOf(model)?.columns.get(read.column.toLowerCase())?.pieces;

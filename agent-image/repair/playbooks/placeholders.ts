@@ -1,6 +1,6 @@
 import { count } from '../../../lib/util/text.js';
 import { placeholdersIn, withoutPlaceholders } from '../../proof/values/placeholders.js';
-import { literal, shortName } from '../../sql/names.js';
+import { literal } from '../../sql/names.js';
 import { findBadValues } from './bad-values.js';
 import { findUpstreamReads, wrapColumnUses } from './first-read.js';
 import type { Playbook, PlaybookFix } from './playbook.js';
@@ -12,15 +12,10 @@ export const placeholders: Playbook = {
     const bad = await findBadValues(context);
     if (!bad || bad.unexplained > 0) return [];
     const { warehouse } = context.workspace;
-    const { input, column, top, rows, where, reader } = bad;
-    const strings = await placeholdersIn(
-      warehouse,
-      `(select * from ${warehouse.nameOf('sandbox', input.table)} where ${where})`,
-      column,
-    );
+    const { name, column, top, rows, failing, reader } = bad;
+    const strings = await placeholdersIn(warehouse, failing, column);
     const listed = strings.map((text) => `\`${literal(text)}\``).join(' or ');
-    const provenance = await context.describeOrigin(top.input, top.column === column ? where : undefined);
-    const cause = `\`${shortName(top.input.table)}.${top.column}\` has ${listed} in ${count(rows, 'row')}, which the cast in ${reader.name} cannot convert.${provenance}`;
+    const cause = `\`${name}\` has ${listed} in ${count(rows, 'row')}, which the cast in ${reader.name} cannot convert.${await bad.describeOrigin()}`;
     await context.learn({ root_cause: cause, owner: top.input.node.owner });
     const fixes: PlaybookFix[] = [];
     for (const read of await findUpstreamReads(context, bad)) {
@@ -28,13 +23,8 @@ export const placeholders: Playbook = {
         withoutPlaceholders(warehouse.dialect, use, strings, cased),
       );
       const evidence = [`Every value that fails the cast is ${listed}.`];
-      if (edits)
-        fixes.push({
-          edits,
-          title: `Read placeholders in ${read.column} as NULL in ${read.reader.name}`,
-          cause,
-          evidence,
-        });
+      const title = `Read placeholders in ${read.column} as NULL in ${read.reader.name}`;
+      if (edits) fixes.push({ edits, title, cause, evidence });
     }
     return fixes;
   },

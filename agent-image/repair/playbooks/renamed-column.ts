@@ -96,7 +96,7 @@ async function findReader(context: FailureContext, column: string): Promise<Node
 
 /** The model with a slot for each missing column. The warehouse reports them one at a time. */
 async function buildTemplate(context: FailureContext, model: Node, first: string) {
-  const { repository, pipeline, warehouse } = context.workspace;
+  const { warehouse } = context.workspace;
   const lost: string[] = [];
   let edits = new Map<string, string>();
   for (let column = first; ;) {
@@ -104,10 +104,7 @@ async function buildTemplate(context: FailureContext, model: Node, first: string
     if (!more) return undefined;
     edits = more;
     lost.push(column);
-    const { graph } = await pipeline.compile(
-      await repository.edit(context.revision, edits),
-      context.build.graph.downstream([model]),
-    );
+    const { graph } = await context.compileWith(edits, model);
     const next = warehouse.dialect.parseError(
       await findQueryError(warehouse, fillSlots(graph.get(model.id)?.sql ?? '', [])),
     ).missingColumn;
@@ -182,11 +179,7 @@ async function buildFixes(
   const causes: string[] = [];
   for (const [at, { old, name, input }] of renames.entries()) {
     // `select *` may have passed the new name down to this model and to others.
-    const [top = { reader: model, input, column: name }] = await findUpstreamReads(context, {
-      reader: model,
-      input,
-      column: name,
-    });
+    const [top] = await findUpstreamReads(context, { reader: model, input, column: name });
     const origin = top.column === name && top.input.node.kind === 'source' ? top : { reader: model, input };
     const { file, kind } = origin.input.node;
     const text = atSource.get(origin.reader.file ?? '') ?? (await context.readSql(origin.reader));
@@ -196,10 +189,7 @@ async function buildFixes(
         origin.reader.file,
         throughSubquery(text, usesOfTable(text, tableNames(origin.input.node)), list),
       );
-    const declared =
-      kind === 'source' &&
-      file &&
-      (yaml.get(file) ?? (await context.workspace.repository.read(context.revision, file)));
+    const declared = kind === 'source' && file && (yaml.get(file) ?? (await context.readFile(file)));
     const redeclared = declared && renameSourceColumn(declared, origin.input.node.name, old, name);
     if (file && redeclared) yaml.set(file, redeclared);
     const commit = kind === 'model' && file && (await commitThatWrote(context.workspace, file, name));

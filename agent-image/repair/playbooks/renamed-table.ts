@@ -66,13 +66,10 @@ export const renamedTable: Playbook = {
     const fitting: { table: Table; rows: number }[] = [];
     const evidence: string[] = [];
     for (const [label, table] of candidates) {
-      const rewrite = (sql: string) => replaceTable(sql, old, workspace.warehouse.dialect.qualify(table));
-      const [score] = await scoreCandidates(
-        references,
-        (sql) =>
-          replaceTable(sql, old, `(select * from ${workspace.warehouse.dialect.qualify(table)} where false)`),
-        new Map([[label, rewrite]]),
-      );
+      const name = workspace.warehouse.dialect.qualify(table);
+      const rewrite = (sql: string) => replaceTable(sql, old, name);
+      const control = (sql: string) => replaceTable(sql, old, `(select * from ${name} where false)`);
+      const [score] = await scoreCandidates(references, control, new Map([[label, rewrite]]));
       const rows = (await rowsIn(workspace.warehouse, 'sandbox', table)) ?? 0;
       if (score)
         evidence.push(
@@ -104,9 +101,7 @@ async function repointReaders(
   table: Table,
 ): Promise<Edits | undefined> {
   if (source.file) {
-    const yaml =
-      sameName(table.schema, old.schema) &&
-      (await context.workspace.repository.read(context.revision, source.file));
+    const yaml = sameName(table.schema, old.schema) && (await context.readFile(source.file));
     const edited = yaml && repointSource(yaml, source.name, table.name);
     return edited ? new Map([[source.file, edited]]) : undefined;
   }

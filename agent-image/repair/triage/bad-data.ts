@@ -12,15 +12,14 @@ export async function explainData(context: FailureContext): Promise<void> {
   const bad = await findBadValues(context);
   const { node } = context.fault;
   if (bad && !context.isExplained()) {
-    const { top, rows, where, reader, input, column } = bad;
+    const { name, top, rows, reader, input } = bad;
     const [all = 0] = await queryCounts(
       context.workspace.warehouse,
       `select count(*) from ${context.workspace.warehouse.nameOf('sandbox', input.table)}`,
     );
-    const name = `\`${shortName(top.input.table)}.${top.column}\``;
     await assignToOwner(context, top.input, {
-      title: `${shortName(top.input.table)}.${top.column} has values that cannot be converted`,
-      root_cause: `${name} has text that ${reader.name} cannot convert, in ${number(rows)} of ${count(all, 'row')}. It is not a placeholder or a date.${await context.describeOrigin(top.input, top.column === column ? where : undefined)}`,
+      title: `${name} has values that cannot be converted`,
+      root_cause: `\`${name}\` has text that ${reader.name} cannot convert, in ${number(rows)} of ${count(all, 'row')}. It is not a placeholder or a date.${await bad.describeOrigin()}`,
       ask: 'what those values mean, or to resend them. Nulling or dropping them would pass the build but lose real data',
     });
   } else if (node?.kind === 'test' && node.sql && !context.isExplained()) {
@@ -55,20 +54,13 @@ async function explainTest(context: FailureContext, test: Node): Promise<void> {
     `select count(distinct from_field) from (${test.sql}\n)`,
   ).catch(() => []);
   const parentColumn = test.test?.parentColumn?.replaceAll('"', '') ?? '';
-  const [{ input: home } = { input: parent }] = await findUpstreamReads(context, {
-    reader: test,
-    input: parent,
-    column: parentColumn,
-  });
+  const parentRead = { reader: test, input: parent, column: parentColumn };
+  const [{ input: home }] = await findUpstreamReads(context, parentRead);
   const mayShow = privacyOf(context.workspace, await context.lineage()).mayShow(subject.node, column ?? '');
   const samples =
     mayShow &&
     (await unlessSqlError(
-      warehouse.query(
-        `select distinct from_field from (${test.sql}
-) order by 1`,
-        { rows: 3 },
-      ),
+      warehouse.query(`select distinct from_field from (${test.sql}\n) order by 1`, { rows: 3 }),
     ));
   const examples = samples ? `, such as ${samples.rows.map(([id]) => clip(id ?? '', 40)).join(', ')},` : '';
   const provenance = await context.describeOrigin(

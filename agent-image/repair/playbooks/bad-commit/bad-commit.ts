@@ -81,7 +81,7 @@ export const badCommit: Playbook = {
     for (const { file, removed, added } of replaced
       .sort((a, b) => mentions(b) - mentions(a))
       .slice(0, MAX_HUNKS)) {
-      const pieces = (await workspace.repository.read(revision, file))?.split(added) ?? [];
+      const pieces = (await context.readFile(file)).split(added);
       if (pieces.length === 2)
         fixes.push({
           edits: new Map([[file, pieces.join(removed)]]),
@@ -144,70 +144,47 @@ async function findTypoFixes(context: FailureContext, hunks: Hunk[]): Promise<Co
     const name = nearestName(typed, known) ?? nearestName(typed, replaced);
     if (!name || breaking.length === 0) continue;
     const edits = new Map<string, string>();
-    for (const { file } of breaking)
-      edits.set(file, replaceWord((await repository.read(context.revision, file)) ?? '', typed, name));
+    for (const { file } of breaking) edits.set(file, replaceWord(await context.readFile(file), typed, name));
     return [{ edits, what: `a typo (\`${typed}\` for \`${name}\`)` }];
   }
   return [];
 }
 
 async function findSyntaxFixes(context: FailureContext, hunks: Hunk[]): Promise<CommitFix[]> {
-  const {
-    error,
-    fault: { file },
-  } = context;
-  const text =
-    file?.toLowerCase().endsWith('.sql') && (await context.workspace.repository.read(context.revision, file));
+  const { error, fault, workspace } = context;
+  const { file, node } = fault;
+  const text = file?.toLowerCase().endsWith('.sql') && (await context.readFile(file));
   if (!file || !text) return [];
-  const { node } = context.fault;
+  const toFix = (edited: string, what: string): CommitFix => ({ edits: new Map([[file, edited]]), what });
   const lost = error.missingColumn;
   const passing = lost && node ? passedThrough(text, lost, context.inputHas(node, lost)) : text;
-  if (passing !== text)
-    return [{ edits: new Map([[file, passing]]), what: `a subquery that omits \`${lost}\`` }];
+  if (passing !== text) return [toFix(passing, `a subquery that omits \`${lost}\``)];
   const ungrouped = error.ungroupedColumn;
   const grouped = ungrouped ? groupedBy(text, ungrouped) : text;
-  if (grouped !== text) {
-    return [
-      {
-        edits: new Map([[file, grouped]]),
-        what: `a GROUP BY without \`${ungrouped}\``,
-        changesNumbers: true,
-      },
-    ];
-  }
+  if (grouped !== text)
+    return [{ ...toFix(grouped, `a GROUP BY without \`${ungrouped}\``), changesNumbers: true }];
   if (!error.is('syntax')) {
     const closed = withJinjaFixed(text);
-    return closed === text
-      ? []
-      : [{ edits: new Map([[file, closed]]), what: 'an unclosed Jinja expression' }];
+    return closed === text ? [] : [toFix(closed, 'an unclosed Jinja expression')];
   }
 
   const parsing = new Map<string, CommitFix>();
   for (const variant of syntaxVariants(text, isAddedBy(hunks, file))) {
     const sqlError = await catchSqlError(
-      context.workspace.warehouse.query(withoutJinja(variant.text), { rows: 0, seconds: 1 }),
+      workspace.warehouse.query(withoutJinja(variant.text), { rows: 0, seconds: 1 }),
     );
-    if (!context.workspace.warehouse.dialect.parseError(sqlError).is('syntax'))
-      parsing.set(variant.text.replace(/\s/g, ''), {
-        edits: new Map([[file, variant.text]]),
-        what: variant.what,
-      });
+    if (!workspace.warehouse.dialect.parseError(sqlError).is('syntax'))
+      parsing.set(variant.text.replace(/\s/g, ''), toFix(variant.text, variant.what));
   }
   // If several edits make it parse, the intended one is unknown.
   return parsing.size === 1 ? [...parsing.values()] : [];
 }
 
-async function findUnionFixes(
-  { workspace, revision, error }: FailureContext,
-  hunks: Hunk[],
-): Promise<CommitFix[]> {
-  if (!error.is('union_column_count')) return [];
+async function findUnionFixes(context: FailureContext, hunks: Hunk[]): Promise<CommitFix[]> {
+  if (!context.error.is('union_column_count')) return [];
   const commitFixes: CommitFix[] = [];
   for (const file of new Set(hunks.map((hunk) => hunk.file))) {
-    const { text, column } = inEveryBranch(
-      (await workspace.repository.read(revision, file)) ?? '',
-      isAddedBy(hunks, file),
-    );
+    const { text, column } = inEveryBranch(await context.readFile(file), isAddedBy(hunks, file));
     if (column)
       commitFixes.push({
         edits: new Map([[file, text]]),
