@@ -86,8 +86,8 @@ test('the base need not have the project', async () => {
 });
 
 test.each([
-  [['--base', 'nowhere'], '--base "nowhere" names no commit'],
-  [['--head', 'main:orders.sql'], '--head "main:orders.sql" names no commit'],
+  [['--base', 'nowhere'], '--base "nowhere" is not a commit'],
+  [['--head', 'main:orders.sql'], '--head "main:orders.sql" is not a commit'],
   [['--markdown', '--json'], 'cannot be used with'],
 ])('%j is a usage error', async (more, message) => {
   const { code, stderr } = await midwatch([...(await proposed(DOUBLED)).args, ...more]);

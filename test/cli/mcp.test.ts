@@ -95,7 +95,7 @@ it.each([
   ['delete from sales {# ; drop table totals #}', 'no Jinja'],
   ["delete from sales /* /* */ ' */; drop table totals --'", 'inside a comment'],
   ["insert into sales select * from read_csv('rows.csv')", 'reads outside'],
-  ['delete from production.main.sales', 'no table of the clone'],
+  ['delete from production.main.sales', 'not a table in the clone'],
   ['insert into sales select * from production.main.sales', 'does not exist'],
 ])('refuses %s', async (sql, why) => {
   expect(await call('preview_write', { sql })).toContain(why);

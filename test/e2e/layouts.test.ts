@@ -117,7 +117,7 @@ it('repairs a slice of a project whose other models this warehouse has never had
   project.build(false, ...select);
   const run = await project.fix();
   expect(run).toMatchObject({ outcome: 'pull_request', verdict: 'warn' });
-  expect(run.proof?.unchecked).toEqual([expect.stringContaining('also reaches deliveries')]);
+  expect(run.proof?.unchecked).toEqual([expect.stringContaining('also affects deliveries')]);
 });
 
 it('needs no profile for a dbt Cloud project, and keeps the name of its target', async () => {

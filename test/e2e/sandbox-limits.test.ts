@@ -101,7 +101,7 @@ it('passes a comment beside an older failure, and never a change to the profile'
     await project.check({ 'profiles.yml': LIBRARY['profiles.yml'].replace('prod.duckdb', 'other.duckdb') }),
   ).toMatchObject({
     verdict: 'needs_human',
-    unchecked: [expect.stringContaining('What the change to profiles.yml does')],
+    unchecked: [expect.stringContaining('The change to profiles.yml was not checked')],
   });
 });
 
