@@ -1,4 +1,4 @@
-import { type Relation, sameName, shortName } from '../sql/names.js';
+import { ansiName, type Relation, sameName, shortName } from '../sql/names.js';
 
 export interface Node {
   id: string;
@@ -52,6 +52,12 @@ export interface Labels {
   description?: string;
   meta: Record<string, unknown>;
   tags: string[];
+}
+
+/** A table that the code reads but does not declare. */
+export function sourceNode(name: string, relation: Relation): Node {
+  const id = `source.${ansiName(relation)}`;
+  return { id, name, kind: 'source', relation, parents: [], fingerprint: '', keys: [] };
 }
 
 export class Graph {

@@ -91,10 +91,8 @@ class ReaderSearch {
     };
   }
 
-  private record(
-    table: Relation,
-    { matches, lineage, seen }: Awaited<ReturnType<ReaderSearch['fetchTable']>>,
-  ): void {
+  private record(table: Relation, found: Awaited<ReturnType<ReaderSearch['fetchTable']>>): void {
+    const { matches, lineage, seen } = found;
     const doubt = doubtAbout(matches);
     if (doubt) this.gaps.push({ table, why: doubt, isAbsent: matches.length === 0 });
     const reasons = [
@@ -113,12 +111,8 @@ class ReaderSearch {
 
   private addQuery(table: Relation, { urn, user, columns, sql }: RecordedQuery): void {
     const owners = user === 'unknown' ? [] : [user.includes('@') ? user : `user ${user}`];
-    const reader = this.ensureReader(`user ${user}`, {
-      name: user,
-      kind: 'user',
-      owners,
-      isWhollyKnown: true,
-    });
+    const fields = { name: user, kind: 'user', owners, isWhollyKnown: true };
+    const reader = this.ensureReader(`user ${user}`, fields);
     reader.reads.push({ table, columns, mayReadMore: true });
     if (!sql) {
       reader.isWhollyKnown = false;

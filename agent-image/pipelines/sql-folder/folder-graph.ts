@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import { ansiName, type Relation, sameName, sameRelation, shortName } from '../../sql/names.js';
 import type { Warehouse } from '../../sandbox/warehouse.js';
-import type { Graph, Node } from '../graph.js';
+import { type Graph, type Node, sourceNode } from '../graph.js';
 import { readScript } from '../../sql/script.js';
 import { withFileOrder } from './file-order.js';
 
@@ -31,7 +31,7 @@ interface Folder {
 
 /** Orders files by the tables that they read and write. Those that write one table run in their tasks' order, else by name. */
 export function folderGraph({ path, steps, home, folded = String }: Folder): Graph {
-  const resolveRelation = (parts: string[]): Relation => {
+  const toRelation = (parts: string[]): Relation => {
     const [name = '', schema = home.schema, database = home.database] = parts
       .map((part) => folded(part))
       .toReversed();
@@ -48,9 +48,7 @@ export function folderGraph({ path, steps, home, folded = String }: Folder): Gra
       const kept = script.writes.filter(
         ({ how, isTemporary }) => how !== 'drop' && how !== 'define' && !isTemporary,
       );
-      const tables = new Map(
-        kept.map(({ parts }) => [ansiName(resolveRelation(parts)), resolveRelation(parts)]),
-      );
+      const tables = new Map(kept.map(({ parts }) => [ansiName(toRelation(parts)), toRelation(parts)]));
       const isTest = tables.size === 0 && TEST_FILE.test(posix.relative(path, file));
       return { ...script, ...step, text, isTest, tables: [...tables.values()] };
     })
@@ -70,28 +68,18 @@ export function folderGraph({ path, steps, home, folded = String }: Folder): Gra
   const nodes = scripts.flatMap((script, index): Node[] => {
     const { id, file, text, tables, writes, isTest, task, frame = '', notRun = '' } = script;
     const isOwn = (table: Relation) =>
-      writes.some(({ parts, how }) => how !== 'define' && sameRelation(resolveRelation(parts), table));
-    const parents = [...script.reads.map(resolveRelation), ...tables].flatMap((table) => {
+      writes.some(({ parts, how }) => how !== 'define' && sameRelation(toRelation(parts), table));
+    const parents = [...script.reads.map(toRelation), ...tables].flatMap((table) => {
       const writers = writersByTable.get(tableKey(table)) ?? [];
       if (isOwn(table))
         return writers.filter((other) => scripts.indexOf(other) < index).map((other) => other.id);
       if (writers.length > 0) return writers.map((other) => other.id);
-      const id = `source.${ansiName(table)}`;
-      sources.set(id, {
-        id,
-        name: shortName(table).toLowerCase(),
-        kind: 'source',
-        relation: table,
-        parents: [],
-        fingerprint: '',
-        keys: [],
-      });
-      return [id];
+      const source = sourceNode(shortName(table).toLowerCase(), table);
+      sources.set(source.id, source);
+      return [source.id];
     });
     const inferMaterialization = (table: Relation) => {
-      const hows = writes
-        .filter(({ parts }) => sameRelation(resolveRelation(parts), table))
-        .map(({ how }) => how);
+      const hows = writes.filter(({ parts }) => sameRelation(toRelation(parts), table)).map(({ how }) => how);
       if (hows.includes('view')) return 'view';
       return hows.includes('table') && !/\btable\s+if\s+not\s+exists\s+\S+\s+as\b/i.test(text)
         ? 'table'

@@ -128,10 +128,10 @@ export class DataFiles {
     for (const path of paths) locations.set(path, await this.resolveRead(path));
     const splices = redirectReads(sql, locations);
     const output = exportedFileOf(tokens);
-    if (output)
-      splices.push(
-        replacePath(output, await this.resolveWrite(unquoted(output), exportOptions(tokens, output))),
-      );
+    if (output) {
+      const options = tokens.slice(tokens.indexOf(output) + 1);
+      splices.push(replacePath(output, await this.resolveWrite(unquoted(output), options)));
+    }
     return splice(sql, splices);
   }
 
@@ -226,10 +226,6 @@ export class DataFiles {
 
 function findPaths(sql: string): string[] {
   return fileReadsIn(sql).flatMap(({ paths }) => paths.map(unquoted));
-}
-
-function exportOptions(statement: Token[], output: Token): Token[] {
-  return statement.slice(statement.indexOf(output) + 1);
 }
 
 /** Creates a file unless it exists. */

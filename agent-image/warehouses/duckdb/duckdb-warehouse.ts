@@ -21,7 +21,7 @@ import { shippedEngine } from './engines.js';
 import type { Folders } from './file-locations.js';
 import { FILE_CATALOG, FileTables } from './file-tables.js';
 import { copyDatabase } from './files.js';
-import { StatementInterceptor } from './interceptor.js';
+import { Interceptor } from './interceptor.js';
 import { attach, type AttachedCopy, mirror } from './mirror.js';
 import { copyProduction, type Database, type SharingOptions, withCopy } from './production-copy.js';
 import { buildLockdown } from './settings.js';
@@ -58,7 +58,7 @@ interface OpenConnection {
 export class DuckdbWarehouse implements Warehouse {
   readonly dialect;
   readonly home;
-  readonly interceptor: StatementInterceptor;
+  readonly interceptor: Interceptor;
   readonly fileTables = new FileTables();
   /** Progress messages about this sandbox's limits. */
   readonly notices: string[] = [];
@@ -77,13 +77,8 @@ export class DuckdbWarehouse implements Warehouse {
     this.home = { database: setup.main.name, schema: 'main' };
     this.dialect = selectDialect(engine.version);
     const files = new DataFiles(engine, join(folders.folder, 'files'), folders);
-    this.interceptor = new StatementInterceptor(
-      engine.version,
-      files,
-      new SharedTables(this.home),
-      this.home,
-      setup.hasSearchPath,
-    );
+    const shared = new SharedTables(this.home);
+    this.interceptor = new Interceptor(engine.version, files, shared, this.home, setup.hasSearchPath);
   }
 
   /** The warehouse owns the engine, and closes it. */
@@ -129,10 +124,8 @@ export class DuckdbWarehouse implements Warehouse {
   async tables(side: Side): Promise<Table[]> {
     const tables: Table[] = [];
     const hasFileTables = this.fileTables.definitions().length > 0 && existsSync(this.databaseFile(side));
-    for (const database of [
-      ...this.databases.map(({ name }) => name),
-      ...(hasFileTables ? [FILE_CATALOG] : []),
-    ]) {
+    const names = this.databases.map(({ name }) => name);
+    for (const database of hasFileTables ? [...names, FILE_CATALOG] : names) {
       const store = literal(this.storeName(side, database));
       const rows = await this.inTurn(async () =>
         queryRows(
@@ -224,10 +217,8 @@ export class DuckdbWarehouse implements Warehouse {
       for (const setting of setup.settings) {
         if (await catchSqlError(connection.run(setting))) interceptor.skipped.add(setting);
       }
-      this.locks = await buildLockdown(connection, engine.version, [
-        folders.checkout,
-        interceptor.files.folder,
-      ]);
+      const allowed = [folders.checkout, interceptor.files.folder];
+      this.locks = await buildLockdown(connection, engine.version, allowed);
       await interceptor.registerViews(connection);
     });
   }
@@ -272,14 +263,12 @@ export class DuckdbWarehouse implements Warehouse {
       unmirrored.delete(catalogs);
       await mirror(connection, catalogs, this.engine.version);
     }
-    for (const { name, sql: definition } of text.includes(FILE_CATALOG)
-      ? this.fileTables.definitions()
-      : []) {
-      if (defined.has(name) || !this.interceptor.files.isReady(definition)) continue;
+    if (!text.includes(FILE_CATALOG)) return connection;
+    const { files } = this.interceptor;
+    for (const { name, sql: definition } of this.fileTables.definitions()) {
+      if (defined.has(name) || !files.isReady(definition)) continue;
       defined.add(name);
-      await unlessSqlError(
-        this.interceptor.files.rewrite(definition).then((rewritten) => connection.run(rewritten)),
-      );
+      await unlessSqlError(files.rewrite(definition).then((rewritten) => connection.run(rewritten)));
     }
     return connection;
   }
@@ -289,13 +278,8 @@ export class DuckdbWarehouse implements Warehouse {
     const connection = await this.engine.open(this.databaseFile('sandbox'));
     const sides = seesCopies ? (['production', ...KEPT_SIDES] as const) : [];
     const unmirrored = new Set(sides.map((side) => this.listCatalogs(side)));
-    this.open = {
-      connection,
-      seesCopies,
-      unmirrored,
-      defined: new Set(),
-      paths: this.interceptor.files.size,
-    };
+    const paths = this.interceptor.files.size;
+    this.open = { connection, seesCopies, unmirrored, defined: new Set(), paths };
     const { optional, required } = this.lockdown();
     try {
       for (const setting of optional) await unlessSqlError(connection.run(setting));

@@ -7,7 +7,7 @@ import { codeTokens, splice } from '../../sql/tokens.js';
 import type { DuckdbWarehouse } from './duckdb-warehouse.js';
 import { isSkipped } from './settings.js';
 import type { Revision } from '../../repo/repository.js';
-import { Graph, type Node } from '../../pipelines/graph.js';
+import { Graph, type Node, sourceNode } from '../../pipelines/graph.js';
 import type { Build, Pipeline } from '../../pipelines/pipeline.js';
 
 export function withFileSources(pipeline: Pipeline, warehouse: DuckdbWarehouse, base: Revision): Pipeline {
@@ -49,17 +49,8 @@ function withFileTables(graph: Graph, { fileTables }: DuckdbWarehouse): Graph {
   /** A read that the project does not declare. */
   function addSource(read: string, path: string): Node {
     const relation = fileTables.register(read, { schema: 'file', name: posix.normalize(path) });
-    const id = `source.${ansiName(relation)}`;
-    const node: Node = {
-      id,
-      name: relation.name,
-      kind: 'source',
-      relation,
-      parents: [],
-      fingerprint: '',
-      keys: [],
-    };
-    added.set(id, node);
+    const node = sourceNode(relation.name, relation);
+    added.set(node.id, node);
     return node;
   }
 

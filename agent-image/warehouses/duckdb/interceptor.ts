@@ -20,7 +20,7 @@ const READS_CATALOG = /\b(duckdb_(tables|views|columns)|sqlite_(master|schema)|p
  * Intercepts each statement before the sandbox runs it, and supplies the rows and files that it needs. It also drops
  * settings that do not matter. It is not the security boundary: DuckDB's locked configuration is.
  */
-export class StatementInterceptor {
+export class Interceptor {
   /** The profile's settings and extensions that DuckDB rejected. */
   readonly skipped = new Set<string>();
   /** Tracked separately: a view needs its files when it is created, and its rows only when it is read. */
@@ -185,15 +185,10 @@ class Definitions {
 
 /** The name and the SQL of each, in the connection's own database. */
 async function queryDefinitions(connection: DuckdbConnection) {
+  const query = (sql: string) => queryRows(connection, sql);
   const isOwn = 'where database_name = current_database() and not internal';
   return {
-    views: await queryRows(
-      connection,
-      `select view_name, sql from duckdb_views() ${isOwn} order by view_oid`,
-    ),
-    macros: await queryRows(
-      connection,
-      `select function_name, macro_definition from duckdb_functions() ${isOwn}`,
-    ),
+    views: await query(`select view_name, sql from duckdb_views() ${isOwn} order by view_oid`),
+    macros: await query(`select function_name, macro_definition from duckdb_functions() ${isOwn}`),
   };
 }

@@ -37,12 +37,11 @@ export async function openSandbox(
   const settings = [...(await findExtensionLoads(repository, path)), ...setup.settings];
   const whyWhole = await findRowidReader(repository, path);
   const warehouse = await DuckdbWarehouse.copy({ ...setup, settings, whyWhole }, folders, job.signal, engine);
-  const notices = canAllowFolders(engine.version)
-    ? warehouse.notices
-    : [
-        `DuckDB ${engine.version} cannot limit SQL to chosen files, so the sandbox reads no files except seeds`,
-        ...warehouse.notices,
-      ];
+  const notices = [...warehouse.notices];
+  if (!canAllowFolders(engine.version))
+    notices.unshift(
+      `DuckDB ${engine.version} cannot limit SQL to chosen files, so the sandbox reads no files except seeds`,
+    );
   for (const message of notices) await job.report({ type: 'progress', message });
   return {
     warehouse,
@@ -62,12 +61,8 @@ export async function checkSandbox(setup: DuckdbSetup, isDbt: boolean): Promise<
     : await shippedEngine(setup.main.file, signal);
   const folder = await mkdtemp(join(tmpdir(), 'midwatch-doctor-'));
   try {
-    const warehouse = await DuckdbWarehouse.copy(
-      setup,
-      { folder, checkout: join(folder, 'tree') },
-      signal,
-      engine,
-    );
+    const folders = { folder, checkout: join(folder, 'tree') };
+    const warehouse = await DuckdbWarehouse.copy(setup, folders, signal, engine);
     const { length } = await warehouse.tables('production').finally(() => warehouse.close());
     const files = [setup.main, ...setup.attached]
       .map(({ file }) => file ?? 'an empty database')

@@ -31,9 +31,8 @@ export async function buildLockdown(
   folders: string[],
 ): Promise<string[]> {
   const list = (items: string[]) => `[${items.map(literal).join(', ')}]`;
-  const settings = (await queryRows(connection, 'select name from duckdb_settings()'))
-    .flat()
-    .filter(isCopiedSetting);
+  const rows = await queryRows(connection, 'select name from duckdb_settings()');
+  const settings = rows.flat().filter(isCopiedSetting);
   return [
     ...(canAllowFolders(version) ? [`set allowed_directories = ${list(folders)}`] : []),
     ...(canAllowSettings(version) ? [`set allowed_configs = ${list(settings)}`] : []),

@@ -158,16 +158,15 @@ export class SharedTables {
       .filter(([name]) => wanted.has(name))
       .map(([, view]) => `lower(${literal(view)})`);
     if (views.length === 0) return [];
-    return (await runQuery(`${SHARED_VIEWS} and lower(view_name) in (${views.join(', ')})`)).flatMap(
-      (row) => {
-        const [database = '', schema = '', name = '', sql = ''] = row.map(String);
-        const parts = tablesRead(sql)[0]?.parts ?? [];
-        const table = this.tables
-          .get(parts.at(-1) ?? '')
-          ?.find((each) => canMean(parts, { ...each, database: each.snapshot.alias }));
-        return table ? [{ database, schema, name, table }] : [];
-      },
-    );
+    const rows = await runQuery(`${SHARED_VIEWS} and lower(view_name) in (${views.join(', ')})`);
+    return rows.flatMap((row) => {
+      const [database = '', schema = '', name = '', sql = ''] = row.map(String);
+      const parts = tablesRead(sql)[0]?.parts ?? [];
+      const table = this.tables
+        .get(parts.at(-1) ?? '')
+        ?.find((each) => canMean(parts, { ...each, database: each.snapshot.alias }));
+      return table ? [{ database, schema, name, table }] : [];
+    });
   }
 
   /** A table that is only dropped, replaced or renamed needs no rows of its own. */

@@ -62,12 +62,8 @@ export async function snowflakeCosts(
   const readable = new Set<UsageView>();
   async function probe(view: UsageView, { mayBeEmpty = false } = {}): Promise<boolean> {
     const what = `ACCOUNT_USAGE.${view}`;
-    const rows = await tryQuery(
-      what,
-      CONSEQUENCES[view],
-      `select 1 from ${recent(view)} as v limit 1`,
-      z.unknown(),
-    );
+    const sql = `select 1 from ${recent(view)} as v limit 1`;
+    const rows = await tryQuery(what, CONSEQUENCES[view], sql, z.unknown());
     // An empty history must not be mistaken for tables that nobody reads.
     if (rows?.length === 0 && !mayBeEmpty) unknown.push(`${what} is empty, so ${CONSEQUENCES[view]}.`);
     if (rows?.length) readable.add(view);
@@ -85,12 +81,8 @@ export async function snowflakeCosts(
   const outsideReads = (await probe('ACCESS_HISTORY'))
     ? await queryReadCounts(tryQuery, models, names)
     : new Map<string, number>();
-  const totals = await tryQuery(
-    'The history of queries',
-    CONSEQUENCES.QUERY_HISTORY,
-    costQuery(names, readable),
-    totalsSchema,
-  );
+  const sql = costQuery(names, readable);
+  const totals = await tryQuery('The history of queries', CONSEQUENCES.QUERY_HISTORY, sql, totalsSchema);
   return { costs: sumCosts(models, totals ?? []), rows, outsideReads, unknown };
 }
 
@@ -149,12 +141,8 @@ async function queryRowCounts(tryQuery: TryQuery, models: Node[]): Promise<Map<s
   const row = z.object({ table_schema: z.string(), table_name: z.string(), row_count: amount });
   for (const database of new Set(models.flatMap(({ relation }) => relation?.database ?? []))) {
     const sql = `select table_schema, table_name, row_count from ${exactName(database)}.information_schema.tables where row_count is not null`;
-    const tables = await tryQuery(
-      `${database}.INFORMATION_SCHEMA.TABLES`,
-      'its tables have no known size',
-      sql,
-      row,
-    );
+    const what = `${database}.INFORMATION_SCHEMA.TABLES`;
+    const tables = await tryQuery(what, 'its tables have no known size', sql, row);
     for (const { table_schema: schema, table_name: name, row_count } of tables ?? [])
       counts.set(objectKey({ database, schema, name }), row_count);
   }

@@ -91,12 +91,8 @@ export class Inventory {
       `show streams in schema ${exactName(namespace.database, namespace.schema)}`,
       z.object({ name: z.string(), table_name: z.string() }),
     );
-    return new Map(
-      streams.map(({ name, table_name }) => [
-        name,
-        resolveRelation(partsOf(table_name) ?? [table_name], namespace),
-      ]),
-    );
+    const resolve = (table: string) => resolveRelation(partsOf(table) ?? [table], namespace);
+    return new Map(streams.map(({ name, table_name }) => [name, resolve(table_name)]));
   }
 
   private records<T>(sql: string, schema: z.ZodType<T>, binds?: string[]): Promise<T[]> {

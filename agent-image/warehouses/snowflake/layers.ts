@@ -70,9 +70,8 @@ export class SandboxSchemas {
       (whole, quote: string, name: string) => {
         const namespace = this.schemas.find((schema) => schema.name === name)?.original;
         if (!namespace) return whole;
-        return quote
-          ? exactName(namespace.database, namespace.schema)
-          : `${namespace.database}.${namespace.schema}`;
+        const parts = [namespace.database, namespace.schema];
+        return quote ? exactName(...parts) : parts.join('.');
       },
     );
   }

@@ -94,11 +94,8 @@ class ReaderSearch {
       const needs = 'the database role SNOWFLAKE.OBJECT_VIEWER';
       const grown = new Set<string>();
       for (const row of this.takeRows(answer, 'Views outside the project', 'OBJECT_DEPENDENCIES', needs)) {
-        const {
-          referencing_database: database,
-          referencing_schema: schema,
-          referencing_object_name: name,
-        } = row;
+        const { referencing_database: database, referencing_schema: schema } = row;
+        const name = row.referencing_object_name;
         const key = objectKey({ database, schema, name });
         if (this.isOwn(key)) continue;
         const kind = row.referencing_object_domain.toLowerCase();

@@ -13,7 +13,8 @@ export type RestorePlan = { now: StoredTable } & (
   | { by: 'drop'; was?: StoredTable }
 );
 
-export function planRestore(graph: Graph, was: StoredTable | undefined, built: StoredTable): RestorePlan {
+export function planRestore(graph: Graph, production: StoredTable[], built: StoredTable): RestorePlan {
+  const was = production.find((table) => sameRelation(table, built));
   const writers = graph.nodes.filter(({ relation }) => sameRelation(relation, built));
   const now = { ...built, isDynamic: writers.some(isDynamic) };
   if (!was || !isStored(was)) return { by: 'drop', was, now };

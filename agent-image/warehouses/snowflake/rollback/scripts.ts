@@ -21,11 +21,8 @@ export class RestoreScripts {
   constructor(private readonly runId: string) {}
 
   snapshot(plans: RestorePlan[]): string[] {
-    return batchScripts(
-      plans.map(({ was }) => ({
-        clones: was && [clone(was, this.siblingName(was, 'BACKUP'), ansiName(was))],
-      })),
-    );
+    const backUp = (table: StoredTable) => clone(table, this.siblingName(table, 'BACKUP'), ansiName(table));
+    return batchScripts(plans.map(({ was }) => ({ clones: was && [backUp(was)] })));
   }
 
   /** `queryId` is that of the first write, for the tables that Time Travel restores. */

@@ -28,13 +28,7 @@ export async function restoreSteps(
   const production = await warehouse.tables('production');
   const plans = (await warehouse.tables('sandbox'))
     .filter((table) => rewrites.some(({ now }) => sameRelation(now, table)))
-    .map((now) =>
-      planRestore(
-        after,
-        production.find((table) => sameRelation(table, now)),
-        now,
-      ),
-    );
+    .map((now) => planRestore(after, production, now));
   const scripts = new RestoreScripts(runId);
   const timeTravel = plans.filter((plan) => plan.by === 'time travel');
   const cloned = plans.filter((plan) => plan.by === 'clone');
@@ -130,11 +124,7 @@ function grouped<T extends RestorePlan>(plans: T[], toLabel: (plan: T) => string
 }
 
 /** Whether these exact scripts restore production's rows. Afterwards the sandbox holds the candidate again. */
-async function rehearse(
-  warehouse: Warehouse,
-  scripts: RestoreScripts,
-  plans: RestorePlan[],
-): Promise<boolean> {
+function rehearse(warehouse: Warehouse, scripts: RestoreScripts, plans: RestorePlan[]): Promise<boolean> {
   return rehearseRestore(warehouse, plans, async () => {
     for (const script of scripts.snapshot(plans.filter(({ by }) => by === 'clone')))
       await warehouse.run(script);

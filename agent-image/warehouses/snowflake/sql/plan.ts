@@ -21,6 +21,9 @@ export interface RunnablePlan {
   makes?: 'table' | 'view' | 'dynamic table' | 'stream';
 }
 
+/** `undefined` for a name that could not be read. */
+type Names = (NameReference | undefined)[];
+
 const NO_EFFECT = new RegExp(
   [
     '(grant|revoke|comment)( |$)',
@@ -76,11 +79,8 @@ function findHazard(tokens: Token[]): string | undefined {
 }
 
 function planAllowedForm(sql: string, tokens: Token[], head: string): StatementPlan | undefined {
-  const run = (
-    does: RunnablePlan['does'],
-    writes: (NameReference | undefined)[] = [],
-    reads: (NameReference | undefined)[] = [],
-  ) => buildPlan(does, sql, writes, reads);
+  const run = (does: RunnablePlan['does'], writes: Names = [], reads: Names = []) =>
+    buildPlan(does, sql, writes, reads);
   const after = (at: number, ...fillers: string[]) => {
     while (is(tokens[at], ...fillers)) at++;
     return nameAt(tokens, at);
@@ -126,13 +126,8 @@ function writesAfterCtes(tokens: Token[]): boolean {
   return at >= 0 && !is(tokens[at], 'select');
 }
 
-function buildPlan(
-  does: RunnablePlan['does'],
-  sql: string,
-  writes: (NameReference | undefined)[],
-  more: (NameReference | undefined)[],
-) {
-  const known = (names: (NameReference | undefined)[]) => names.filter((name) => name !== undefined);
+function buildPlan(does: RunnablePlan['does'], sql: string, writes: Names, more: Names) {
+  const known = (names: Names) => names.filter((name) => name !== undefined);
   if ([...writes, ...more].some((name) => !name || name.parts.length > 3)) return undefined;
   const isWritten = (name: NameReference) => writes.some((written) => written?.start === name.start);
   const reads = [...findNamesRead(sql), ...known(more)].filter((name) => !isWritten(name));

@@ -72,9 +72,7 @@ export function schemaAfterUse(
   { what, parts }: { what: 'database' | 'schema'; parts: string[] },
   namespace: Namespace,
 ): Namespace {
-  const { database, schema } = resolveRelation(
-    [...parts, ...(what === 'schema' ? [] : ['PUBLIC']), ''],
-    namespace,
-  );
+  const schemaParts = what === 'schema' ? parts : [...parts, 'PUBLIC'];
+  const { database, schema } = resolveRelation([...schemaParts, ''], namespace);
   return { database, schema };
 }
