@@ -1,13 +1,11 @@
 // Reads dbt's JSON files, which can be far larger than what midwatch needs of them, in bounded memory.
-import { createReadStream } from 'node:fs';
 import { readFile, stat } from 'node:fs/promises';
-import { pipeline } from 'node:stream';
 import { none } from 'stream-chain/defs.js';
 import { Assembler } from 'stream-json/core/assembler.js';
 import { jsonParser, type Token } from 'stream-json/core/parser.js';
 import { z } from 'zod';
 import { createMessageLimiter, lenient, statusSchema } from '../../lib/dbt/artifacts.js';
-import { createDecoder, decodeText } from './text-file.js';
+import { decodeText, streamText } from './text-file.js';
 
 /** A file up to this size is read whole. */
 export const SMALL_FILE_BYTES = 5_000_000;
@@ -80,12 +78,6 @@ export class JsonShortener {
   }
 }
 
-export async function streamText(file: string): Promise<AsyncIterable<string>> {
-  const decoder = await createDecoder();
-  // An error reaches the caller through the decoder.
-  return pipeline(createReadStream(file), decoder, () => {});
-}
-
 /** The JSON of a run_results.json or a manifest.json. In a large one, each node keeps only its result. */
 export async function readArtifact(file: string): Promise<string> {
   if ((await stat(file)).size <= SMALL_FILE_BYTES) return decodeText(await readFile(file));
@@ -94,7 +86,7 @@ export async function readArtifact(file: string): Promise<string> {
     const node = nodeSchema.safeParse(value).data;
     return node ? limitMessage(node) : value;
   });
-  for await (const chunk of await streamText(file)) {
+  for await (const chunk of streamText(file)) {
     shortener.write(chunk);
     if (shortener.problem) break;
   }

@@ -1,11 +1,10 @@
+import { createReadStream } from 'node:fs';
 import { readFile, stat } from 'node:fs/promises';
-import type { Transform } from 'node:stream';
-import { text as collectText } from 'node:stream/consumers';
+import { buffer } from 'node:stream/consumers';
 import { messageOf, UsageError } from '../../lib/util/errors.js';
 
 export const MAX_BYTES = 2_000_000;
-/** How much the decoder looks at to choose the encoding. It takes almost a second per megabyte. */
-const SAMPLE_BYTES = 256_000;
+const UNICODE = ['utf-8', 'utf-16', 'utf-16-le', 'utf-16-be'];
 
 export function tooLarge(name: string): UsageError {
   return new UsageError(`${name}: is over the limit of ${MAX_BYTES / 1e6} MB. Is it the right file?`);
@@ -26,14 +25,24 @@ export async function readText(file: string): Promise<string> {
   return text.replace(/\r\n?/g, '\n');
 }
 
-/** Turns UTF-8, UTF-16 with a BOM, or Windows-1252 into text with no BOM. */
-export async function createDecoder(): Promise<Transform> {
-  const { default: Decoder } = await import('autodetect-decoder-stream');
-  return new Decoder({ consumeSize: SAMPLE_BYTES });
+/** The text has no BOM. The libraries load on first use, which keeps `--help` fast. */
+export async function decodeText(bytes: Buffer): Promise<string> {
+  const { default: iconv } = await import('iconv-lite');
+  return iconv.decode(bytes, await detectEncoding(bytes, [...UNICODE, 'windows-1252']));
 }
 
-export async function decodeText(bytes: Buffer): Promise<string> {
-  const decoder = await createDecoder();
-  decoder.write(bytes.subarray(0, SAMPLE_BYTES));
-  return collectText(decoder.end(bytes.subarray(SAMPLE_BYTES)));
+/** For a file that is too large to hold, and whose start must therefore decide. */
+export async function* streamText(file: string): AsyncIterable<string> {
+  const { default: iconv } = await import('iconv-lite');
+  const decoder = iconv.getDecoder(
+    await detectEncoding(await buffer(createReadStream(file, { end: 4095 })), UNICODE),
+  );
+  for await (const chunk of createReadStream(file)) yield decoder.write(chunk as Buffer);
+}
+
+async function detectEncoding(bytes: Buffer, includeEncodings: string[]): Promise<string> {
+  const { chardet } = await import('jschardet');
+  const options = { includeEncodings, noMatchEncoding: 'utf-8', maxBytes: bytes.length + 1 };
+  // Text with colour codes counts as binary, and iconv finds UTF-16's byte order more reliably.
+  return chardet.detect(bytes, options).encoding?.replace(/-[lb]e$/, '') ?? 'utf-8';
 }

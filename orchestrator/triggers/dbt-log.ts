@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { createMessageLimiter, hasFailed, lenient, type NodeResult } from '../../lib/dbt/artifacts.js';
-import { JsonShortener, MAX_STRING_LENGTH, streamText } from '../config/dbt-files.js';
+import { JsonShortener, MAX_STRING_LENGTH } from '../config/dbt-files.js';
+import { streamText } from '../config/text-file.js';
 import type { DbtRun } from './dbt-run.js';
 
 const text = lenient(z.string().min(1));
@@ -93,7 +94,7 @@ export async function readLogFile(file: string): Promise<DbtRun | undefined> {
     reader.read([longLine ? (longLine.end() ?? '') : line]);
     [line, longLine] = ['', undefined];
   }
-  for await (const chunk of await streamText(file)) {
+  for await (const chunk of streamText(file)) {
     for (const [index, part] of chunk.split(/[\r\n]/).entries()) {
       if (index > 0) endLine();
       if (longLine) longLine.write(part);

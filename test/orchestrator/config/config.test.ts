@@ -143,6 +143,7 @@ describe('instructions', () => {
     ['UTF-8 with a BOM', Buffer.from(`\uFEFF${text}`)],
     ['UTF-16', Buffer.from(`\uFEFF${text}`, 'utf16le')],
     ['big-endian UTF-16', Buffer.from(`\uFEFF${text}`, 'utf16le').swap16()],
+    ['big-endian UTF-16 without a BOM', Buffer.from(text, 'utf16le').swap16()],
     ['Windows-1252', Buffer.from(text, 'latin1')],
   ])('reads %s', async (_name, bytes) => expect(await render(bytes)).toBe('Café 50\nend'));
 
@@ -155,8 +156,14 @@ describe('instructions', () => {
     },
   );
 
-  test('asks for UTF-8 when UTF-16 has no BOM', () =>
-    expect(render(Buffer.from(text, 'utf16le').swap16())).rejects.toThrow('Save it as UTF-8'));
+  test.each(['Größe', 'ação', 'a ~{b~}', '\x1b[31mERROR\x1b[0m'])(
+    'does not take %j for another encoding',
+    async (word) => {
+      const line = `The column ${word} is missing.`;
+      for (const encoding of ['utf8', 'latin1', 'utf16le'])
+        expect(await render(Buffer.from(line, encoding))).toBe(line);
+    },
+  );
 
   test.each([
     ['a\n ${ownr}', 'my.md:2:2: ${ownr} is not a known variable. Did you mean "owner"?'],
