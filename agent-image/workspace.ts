@@ -3,7 +3,7 @@ import type { Cost } from '../lib/contracts/scan.js';
 import type { OutsideCatalog } from './catalogs/outside-catalog.js';
 import type { Job } from './job.js';
 import type { Graph, Node } from './pipelines/graph.js';
-import { type Fault, nameOfFault, type Pipeline } from './pipelines/pipeline.js';
+import { type Fault, faultName, type Pipeline } from './pipelines/pipeline.js';
 import type { Repository, Revision } from './repo/repository.js';
 import type { Table, Warehouse } from './sandbox/warehouse.js';
 import type { Relation } from './sql/names.js';
@@ -75,5 +75,5 @@ export interface Rollback {
 
 /** "orders fails: …", in one line. */
 export function describeFault({ warehouse }: Workspace, fault: Fault): string {
-  return `${nameOfFault(fault)} fails: ${warehouse.dialect.parseError(fault.error).summary}`;
+  return `${faultName(fault)} fails: ${warehouse.dialect.parseError(fault.error).summary}`;
 }

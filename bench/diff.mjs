@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { datasetOf, diff } from '../dist/agent-image/proof/diff/diff.js';
-import { Session } from '../dist/agent-image/warehouses/duckdb/session.js';
+import { queryDataset, diff } from '../dist/agent-image/proof/diff/diff.js';
+import { DuckdbSession } from '../dist/agent-image/warehouses/duckdb/session.js';
 import { duckdbDialect } from '../dist/agent-image/warehouses/duckdb/dialect.js';
 import { atMost, medians, root, run, secondsOf } from './measure.mjs';
 
@@ -22,15 +22,15 @@ const tables = (rows) => `
 
 async function timeDiffs(rows) {
   rmSync(FILE, { force: true });
-  const session = await Session.open(FILE, new AbortController().signal);
+  const session = await DuckdbSession.open(FILE, new AbortController().signal);
   await session.run(tables(rows));
   // The same setting as the proof's connection.
   await session.run("set disabled_optimizers = 'common_subexpressions'");
   const warehouse = { dialect: duckdbDialect, query: (sql) => session.query(sql) };
   const [before, after, shuffled] = [
-    await datasetOf(warehouse, 'from before'),
-    await datasetOf(warehouse, 'from after'),
-    await datasetOf(warehouse, 'from shuffled'),
+    await queryDataset(warehouse, 'from before'),
+    await queryDataset(warehouse, 'from after'),
+    await queryDataset(warehouse, 'from shuffled'),
   ];
   const hash = `hash(${before.columns.map(({ name }) => name).join(', ')})`;
   const against = (other) => [

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { sql } from 'kysely';
-import { loadConfig, workflowNamed } from '../dist/orchestrator/config/config.js';
+import { loadConfig, getWorkflow } from '../dist/orchestrator/config/config.js';
 import { createService } from '../dist/orchestrator/service.js';
 import { openStore } from '../dist/orchestrator/store/open-store.js';
 import { atMost, secondsOf, verdict } from './measure.mjs';
@@ -19,7 +19,7 @@ writeFileSync(
 const config = await loadConfig();
 // With a channel, each trigger also queues an update of its incident's message. Nothing delivers it.
 const notifications = { slack: '#alerts' };
-config.workflows.push({ ...workflowNamed(config, 'fix-broken-pipeline'), name: 'notified', notifications });
+config.workflows.push({ ...getWorkflow(config, 'fix-broken-pipeline'), name: 'notified', notifications });
 const WORKFLOWS = 2;
 const buildTrigger = (at) => ({
   source: 'api',

@@ -7,7 +7,7 @@ import { pathToFileURL } from 'node:url';
 const count = Number(process.argv[2] ?? 3000);
 const build = resolve(process.argv[3] ?? join(import.meta.dirname, '../dist'));
 const load = (file) => import(pathToFileURL(join(build, 'agent-image/scan/smells', file)).href);
-const [{ findSmells }, { sourcesIn }] = await Promise.all([load('find.js'), load('source.js')]);
+const [{ findSmells }, { readProjects }] = await Promise.all([load('find.js'), load('source.js')]);
 
 let seed = 1;
 const below = (limit) => (seed = (seed * 48271) % 2147483647) % limit;
@@ -99,7 +99,7 @@ try {
     write(`${file}.yml`, schema(at));
   }
   const started = performance.now();
-  const { analysed, findings, unparsed } = findSmells((await sourcesIn(dir))[0]);
+  const { analysed, findings, unparsed } = findSmells((await readProjects(dir))[0]);
   const seconds = (performance.now() - started) / 1000;
   const megabytes = process.resourceUsage().maxRSS / 1024;
   console.log(`${analysed} of ${count} models (${(bytes / 1e6).toFixed(1)} MB), ${findings.length} findings`);

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { Command } from 'commander';
 import { UsageError } from '../lib/util/errors.js';
-import { Declined } from '../orchestrator/chains/chains.js';
+import { DecisionError } from '../orchestrator/chains/chains.js';
 import { loadConfig } from '../orchestrator/config/config.js';
 import { parseJson } from '../orchestrator/config/json-file.js';
 import { chainDocument } from '../orchestrator/server/chain-routes.js';
@@ -52,7 +52,7 @@ async function approve(runId: string, options: Options): Promise<void> {
     return chains
       .decide(id, decision)
       .catch((error: unknown) =>
-        Promise.reject(error instanceof Declined ? new UsageError(error.message) : error),
+        Promise.reject(error instanceof DecisionError ? new UsageError(error.message) : error),
       );
   });
   if (chain.state === 'continued') conclude(await runNext(chain, config, options), options);

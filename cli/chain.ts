@@ -1,9 +1,9 @@
 import { UsageError } from '../lib/util/errors.js';
-import { approversOf, type Chain } from '../orchestrator/chains/chain.js';
+import { type Chain, listApprovers } from '../orchestrator/chains/chain.js';
 import { Chains } from '../orchestrator/chains/chains.js';
 import type { Config } from '../orchestrator/config/config.js';
-import type { EndedRun } from '../orchestrator/store/run.js';
 import { openStore } from '../orchestrator/store/open-store.js';
+import type { EndedRun } from '../orchestrator/store/run.js';
 import { execute } from './execute.js';
 import type { RunOptions } from './run-options.js';
 import { printable } from './terminal.js';
@@ -25,13 +25,15 @@ export async function followChain(run: EndedRun, config: Config, options: RunOpt
   if (chain?.state === 'continued') return runNext(chain, config, options);
   const waiting =
     chain?.state === 'waiting' &&
-    `${chain.step?.workflow} waits for ${approversOf(chain).join(' or ')} until ${chain.expires_at}: midwatch approve ${run.id}`;
+    `${chain.step?.workflow} waits for ${listApprovers(chain).join(' or ')} until ${chain.expires_at}: midwatch approve ${run.id}`;
   if (waiting || chain?.reason) console.error(printable(waiting || (chain?.reason ?? '')));
   return run;
 }
 
 export async function runNext(chain: Chain, config: Config, options: RunOptions): Promise<EndedRun> {
-  const { request, refusal } = await withChains(config, options, (chains) => chains.nextInvocation(chain));
+  const { request, configError: refusal } = await withChains(config, options, (chains) =>
+    chains.nextInvocation(chain),
+  );
   if (refusal) throw new UsageError(refusal);
   return followChain(await execute(request, config.limits), config, options);
 }

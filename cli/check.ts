@@ -1,26 +1,26 @@
 import { writeFile } from 'node:fs/promises';
 import { Command, Option } from 'commander';
-import { type Change, changeBetween, checkCommits } from '../agent-image/stages/check.js';
+import { type Change, checkCommits, resolveChange } from '../agent-image/stages/check.js';
 import { isAtLeast, type Proof } from '../lib/contracts/proof.js';
 import {
   appendEvent,
+  buildProofRecord,
   canonicalJson,
   patchDigest,
   type ProofRecord,
-  recordOf,
 } from '../lib/contracts/record/record.js';
 import type { RunEvent } from '../lib/contracts/run-report.js';
 import type { RunSpec } from '../lib/contracts/run-spec.js';
-import { messageOf, UsageError } from '../lib/util/errors.js';
+import { errorMessage, UsageError } from '../lib/util/errors.js';
 import { redact } from '../lib/util/secrets.js';
 import { count } from '../lib/util/text.js';
 import { openCheckout } from '../orchestrator/config/checkout.js';
 import { loadConfig } from '../orchestrator/config/config.js';
-import { directoryRequest } from '../orchestrator/dispatch/requests.js';
 import { uncommittedCaveats } from '../orchestrator/config/working-tree.js';
-import { printProof, formatProofMarkdown } from './print-proof.js';
-import { onInterrupt, print, printJson, progressPrinter } from './terminal.js';
+import { buildDirectoryRequest } from '../orchestrator/dispatch/requests.js';
+import { formatProofMarkdown, printProof } from './print-proof.js';
 import { type RunOptions, withProjectOptions } from './run-options.js';
+import { onInterrupt, print, printJson, progressPrinter } from './terminal.js';
 
 const EXAMPLES = `
 Examples:
@@ -58,7 +58,7 @@ export function checkCommand(): Command {
 async function saveRecord(file: string, record: ProofRecord): Promise<void> {
   await writeFile(file, canonicalJson(record)).catch((error: unknown) => {
     throw new UsageError(
-      `Cannot write ${file}: ${messageOf(error)}. Give --proof a file in a folder that exists.`,
+      `Cannot write ${file}: ${errorMessage(error)}. Give --proof a file in a folder that exists.`,
     );
   });
 }
@@ -76,8 +76,8 @@ export async function checkDirectory(
   options: CheckOptions,
 ): Promise<Change & { proof: Proof; record: ProofRecord }> {
   const checkout = await openCheckout(dir);
-  const change = await changeBetween(checkout.git, options);
-  const spec = await specFor(dir, change, options);
+  const change = await resolveChange(checkout.git, options);
+  const spec = await buildCheckSpec(dir, change, options);
   const progress = progressPrinter();
   progress(`Checking ${change.head.slice(0, 7)} against ${change.base.slice(0, 7)} in ${spec.pipeline.id}`);
   if (change.base === change.head) progress(`"${options.head}" has no commit that "${options.base}" lacks.`);
@@ -94,7 +94,7 @@ export async function checkDirectory(
     const proof = await checkCommits({ spec, signal: stop.signal, report }, change);
     const subject = { pipeline_id: spec.pipeline.id, run_id: null };
     const patch = { sha256: await patchDigest(checkout.git, change.base, change.head) };
-    const started = recordOf(
+    const started = buildProofRecord(
       { subject, commits: change, patch, proof },
       { type: 'started', at: spec.started_at },
     );
@@ -109,8 +109,8 @@ export async function checkDirectory(
   }
 }
 
-export async function specFor(dir: string, change: Change, options: RunOptions): Promise<RunSpec> {
-  const request = await directoryRequest(await loadConfig(options.config), dir, options);
+export async function buildCheckSpec(dir: string, change: Change, options: RunOptions): Promise<RunSpec> {
+  const request = await buildDirectoryRequest(await loadConfig(options.config), dir, options);
   return {
     ...request,
     version: 1,

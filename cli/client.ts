@@ -1,7 +1,7 @@
 import { Option } from 'commander';
 import pRetry, { AbortError } from 'p-retry';
 import type { z } from 'zod';
-import { messageOf, UsageError } from '../lib/util/errors.js';
+import { errorMessage, UsageError } from '../lib/util/errors.js';
 import { errorSchema } from '../orchestrator/triggers/request-schemas.js';
 import { printable } from './terminal.js';
 
@@ -33,7 +33,7 @@ export function postWithRetries<T>(request: ServerRequest<T>, retries: number): 
   const attempt = (attemptNumber: number) =>
     post(request).catch((error: unknown) => {
       if (error instanceof UsageError) throw new AbortError(error);
-      const why = `The request to ${request.url.origin} failed: ${messageOf((error as Error).cause ?? error)}.`;
+      const why = `The request to ${request.url.origin} failed: ${errorMessage((error as Error).cause ?? error)}.`;
       if (attemptNumber <= retries) console.error(printable(`${why} Trying again.`));
       throw new Error(`${why} Check that \`midwatch serve\` runs there.`);
     });

@@ -2,10 +2,15 @@ import { Command } from 'commander';
 import { modelId } from '../agent-image/agent/models.js';
 import { clip, count } from '../lib/util/text.js';
 import { CONFIG_FILE } from '../orchestrator/config/config.js';
-import type { Result } from '../orchestrator/doctor/doctor.js';
+import type { NamedCheckResult } from '../orchestrator/doctor/doctor.js';
 import { printable, printJson, type Style, styled } from './terminal.js';
 
-const STYLES: Record<Result['status'], Style> = { ok: 'green', skip: 'dim', warn: 'yellow', fail: 'red' };
+const STYLES: Record<NamedCheckResult['status'], Style> = {
+  ok: 'green',
+  skip: 'dim',
+  warn: 'yellow',
+  fail: 'red',
+};
 const INDENT = ' '.repeat(17);
 
 export function doctorCommand(): Command {
@@ -14,13 +19,14 @@ export function doctorCommand(): Command {
     .option('--send-test', "send a test alert to each workflow's Slack channel and email addresses")
     .option('--json', 'print one JSON document')
     .action(async (options: { config?: string; sendTest?: boolean; json?: boolean }) => {
-      const { examine } = await import('../orchestrator/doctor/doctor.js');
+      const { runDoctor: examine } = await import('../orchestrator/doctor/doctor.js');
       const { openWarehouse } = await import('../agent-image/stages/check-warehouse.js');
       const { WAREHOUSE_CHECKS } = await import('../orchestrator/warehouses/registry.js');
       const sendTest = options.sendTest ?? false;
       const context = { env: process.env, modelId, openWarehouse, sendTest };
       const checks = await examine(options.config, context, WAREHOUSE_CHECKS);
-      const total = (status: Result['status']) => checks.filter((check) => check.status === status).length;
+      const total = (status: NamedCheckResult['status']) =>
+        checks.filter((check) => check.status === status).length;
       if (total('fail') > 0) process.exitCode = 1;
       if (options.json) return printJson({ ok: total('fail') === 0, checks });
 
@@ -29,7 +35,7 @@ export function doctorCommand(): Command {
     });
 }
 
-function row({ check, status, message, next_step }: Result): string {
+function row({ check, status, message, next_step }: NamedCheckResult): string {
   const text = printable(clip(message.trim(), 2000) + (next_step ? `\nNext: ${next_step}` : ''));
   return `${styled(STYLES[status], status.padEnd(6))}${check.padEnd(11)}${text.replaceAll('\n', `\n${INDENT}`)}`;
 }

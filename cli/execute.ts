@@ -7,13 +7,12 @@ import { withLocalDispatcher } from '../orchestrator/dispatch/local-dispatcher.j
 import { submitOnce } from '../orchestrator/pull-requests/revert.js';
 import { runWithScanHistory } from '../orchestrator/scans/manual.js';
 import { addRejectedPatches } from '../orchestrator/store/pull-requests.js';
-import { pullRequestFile, runDocument } from '../orchestrator/store/run-document.js';
 import type { EndedRun, RunRequest } from '../orchestrator/store/run.js';
+import { pullRequestFile, runDocument } from '../orchestrator/store/run-document.js';
 import type { StoreContext } from '../orchestrator/store/transaction.js';
 import { printRun } from './print.js';
-import { onInterrupt, progressPrinter } from './progress.js';
 import type { RunOptions } from './run-options.js';
-import { printJson } from './terminal.js';
+import { onInterrupt, printJson, progressPrinter } from './terminal.js';
 
 /** Runs the request on this machine, with progress on stderr, until nothing of its Job is left. */
 export async function execute(request: RunRequest, limits: DispatchLimits): Promise<EndedRun> {
@@ -55,10 +54,10 @@ export async function execute(request: RunRequest, limits: DispatchLimits): Prom
 export function conclude(run: EndedRun, { json, failOn }: RunOptions): void {
   if (json) printJson(runDocument(run));
   else printRun(run);
-  process.exitCode = exitCodeOf(run, failOn);
+  process.exitCode = chooseExitCode(run, failOn);
 }
 
-export function exitCodeOf({ report }: EndedRun, failOn?: Verdict): number {
+export function chooseExitCode({ report }: EndedRun, failOn?: Verdict): number {
   if (report.stopped?.reason === 'usage') return 2;
   if (report.outcome === 'capped' || report.outcome === 'failed') return 1;
   return failOn && report.verdict && isAtLeast(report.verdict, failOn) ? 1 : 0;

@@ -1,6 +1,6 @@
 import { Command } from 'commander';
 import { loadConfig } from '../orchestrator/config/config.js';
-import { directoryRequest } from '../orchestrator/dispatch/requests.js';
+import { buildDirectoryRequest } from '../orchestrator/dispatch/requests.js';
 import type { EndedRun } from '../orchestrator/store/run.js';
 import { conclude, execute } from './execute.js';
 import { type RunOptions, withRunOptions } from './run-options.js';
@@ -21,5 +21,5 @@ export function fixCommand(): Command {
 /** Repairs the project in `dir` as it is committed, with progress on stderr. */
 export async function fixDirectory(dir: string, options: RunOptions = {}): Promise<EndedRun> {
   const config = await loadConfig(options.config);
-  return execute(await directoryRequest(config, dir, options), config.limits);
+  return execute(await buildDirectoryRequest(config, dir, options), config.limits);
 }

@@ -1,9 +1,9 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
-import { messageOf, UsageError } from '../lib/util/errors.js';
-import { packageVersion } from '../lib/util/versions.js';
+import { errorMessage, UsageError } from '../lib/util/errors.js';
 import { useProxy } from '../lib/util/proxy.js';
 import { redact } from '../lib/util/secrets.js';
+import { packageVersion } from '../lib/util/versions.js';
 import { COMMANDS } from './commands.js';
 import { printable, printJson } from './terminal.js';
 
@@ -33,7 +33,7 @@ function fail(error: unknown, asJson: boolean): void {
   const isPrinted = error instanceof CommanderError;
   if (isPrinted && error.exitCode === 0) return;
   const isHelp = isPrinted && error.code === 'commander.help';
-  const message = isHelp ? 'A command is missing.' : redact(messageOf(error)).replace(/^error: /, '');
+  const message = isHelp ? 'A command is missing.' : redact(errorMessage(error)).replace(/^error: /, '');
   if (!isPrinted) console.error(printable(`error: ${message}`));
   if (process.env.MIDWATCH_DEBUG && error instanceof Error)
     console.error(printable(redact(error.stack ?? '')));

@@ -1,12 +1,12 @@
 import { Command } from 'commander';
 import { UsageError } from '../lib/util/errors.js';
-import { gitIn } from '../lib/util/git.js';
+import { openGit } from '../lib/util/git.js';
 import { count } from '../lib/util/text.js';
+import { buildDigest } from '../orchestrator/triggers/dbt-digest.js';
+import { toTriggerPayloads } from '../orchestrator/triggers/dbt-run.js';
 import { triggersAcceptedSchema } from '../orchestrator/triggers/request-schemas.js';
-import { digestOf } from '../orchestrator/triggers/dbt-digest.js';
-import { readingsOf } from '../orchestrator/triggers/dbt-run.js';
 import { postWithRetries, serverUrl, urlOption } from './client.js';
-import { toNumber } from './run-options.js';
+import { parseNumber } from './run-options.js';
 import { print, printJson } from './terminal.js';
 
 const EXAMPLE = `
@@ -32,7 +32,7 @@ export function reportCommand(): Command {
     .option(
       '--exit-code <N>',
       "dbt's exit code; any but 0 is reported as a failure, even if the files are stale or missing",
-      toNumber,
+      parseNumber,
     )
     .option('--pipeline-id <ID>', "the pipeline that ran (default: the dbt project's name)")
     .option('--workflow <NAME>', 'the workflow that a failure starts (default: fix-broken-pipeline)')
@@ -40,7 +40,7 @@ export function reportCommand(): Command {
     .option(
       '--retries <N>',
       'retries while the server is unavailable; five take about 30 seconds',
-      toNumber,
+      parseNumber,
       5,
     )
     .option('--json', 'print one JSON document')
@@ -54,8 +54,8 @@ async function report(path: string, options: Options): Promise<void> {
   if (!Number.isSafeInteger(retries) || retries < 0)
     throw new UsageError('--retries must be a whole number of 0 or more.');
   const url = serverUrl(options.url, '/v1/triggers/dbt');
-  const { run, projectDir, projectName } = await digestOf(path, exitCode);
-  const [reading] = readingsOf(run);
+  const { run, projectDir, projectName } = await buildDigest(path, exitCode);
+  const [reading] = toTriggerPayloads(run);
   if (!reading) {
     if (options.json) return printJson({ status: null, failures: [], run_ids: [] });
     return print('Nothing to report: the last dbt command built and tested nothing.');
@@ -81,7 +81,7 @@ async function report(path: string, options: Options): Promise<void> {
 
 /** A scheduler's image often has no git, or no .git. */
 function readHeadCommit(dir: string): Promise<string | undefined> {
-  return gitIn(dir)('rev-parse', '--verify', 'HEAD').then(
+  return openGit(dir)('rev-parse', '--verify', 'HEAD').then(
     (output) => output.trim(),
     () => undefined,
   );

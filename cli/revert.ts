@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { type Config, loadConfig, type Workflow, workflowNamed } from '../orchestrator/config/config.js';
+import { type Config, getWorkflow, loadConfig, type Workflow } from '../orchestrator/config/config.js';
 import { withLocalDispatcher } from '../orchestrator/dispatch/local-dispatcher.js';
 import {
   AlreadyReverted,
@@ -9,7 +9,7 @@ import {
 import { runDocument } from '../orchestrator/store/run-document.js';
 import { conclude, execute } from './execute.js';
 import { printRun } from './print.js';
-import { type RunOptions, toNumber } from './run-options.js';
+import { parseNumber, type RunOptions } from './run-options.js';
 import { findRun } from './runs.js';
 import { printJson } from './terminal.js';
 
@@ -23,7 +23,7 @@ export function revertCommand(): Command {
     .argument('<RUN>', "the run's id, or a unique prefix of it")
     .option('--publish', 'push the branch and open the pull request on GitHub')
     .option('--reason <TEXT>', 'why, for the pull request')
-    .option('--timeout-minutes <N>', "the longest the run may take (default: the workflow's)", toNumber)
+    .option('--timeout-minutes <N>', "the longest the run may take (default: the workflow's)", parseNumber)
     .option(
       '--config <PATH>',
       'midwatch.json or its folder (default: $MIDWATCH_CONFIG, then ./midwatch.json)',
@@ -34,7 +34,7 @@ export function revertCommand(): Command {
       const config = await loadConfig(options.config);
       await revertRun(
         config,
-        workflowNamed(config, REVERT_WORKFLOW),
+        getWorkflow(config, REVERT_WORKFLOW),
         { run_id, reason: options.reason },
         options,
       );

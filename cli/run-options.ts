@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { parse } from 'yaml';
-import { VERDICTS, type Verdict } from '../lib/contracts/proof.js';
+import { type Verdict, VERDICTS } from '../lib/contracts/proof.js';
 import { failureSchema } from '../lib/contracts/run-spec.js';
 import { WAREHOUSE_FORMATS } from '../lib/warehouses/registry.js';
 import type { Overrides } from '../orchestrator/dispatch/requests.js';
@@ -19,7 +19,7 @@ export const CONFIG_OPTION = [
 /** The options of every command that starts a run. */
 export function withRunOptions(command: Command): Command {
   return withProjectOptions(command)
-    .option('--max-turns <N>', "the maximum number of model requests (default: the workflow's)", toNumber)
+    .option('--max-turns <N>', "the maximum number of model requests (default: the workflow's)", parseNumber)
     .option('--publish', 'push the branch and open the pull request on GitHub');
 }
 
@@ -37,7 +37,7 @@ export function withProjectOptions(command: Command, failOn?: Verdict): Command 
 /** The options of every command that builds a project. */
 export function withWarehouseOptions(command: Command): Command {
   return command
-    .option('--timeout-minutes <N>', "the longest the run may take (default: the workflow's)", toNumber)
+    .option('--timeout-minutes <N>', "the longest the run may take (default: the workflow's)", parseNumber)
     .option(
       '--warehouse <FILE>',
       `production's warehouse: ${WAREHOUSE_FORMATS}; a folder of SQL files needs it`,
@@ -51,7 +51,7 @@ export function withWarehouseOptions(command: Command): Command {
     .option(...CONFIG_OPTION);
 }
 
-export function toNumber(text: string): number {
+export function parseNumber(text: string): number {
   if (!/^-?(\d+\.?\d*|\.\d+)$/.test(text.trim()))
     throw new InvalidArgumentError('Give a number, such as 10.');
   return Number(text);

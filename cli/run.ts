@@ -1,14 +1,14 @@
 import { Command } from 'commander';
 import { UsageError } from '../lib/util/errors.js';
-import { type Config, loadConfig, type Workflow, workflowNamed } from '../orchestrator/config/config.js';
+import { type Config, getWorkflow, loadConfig, type Workflow } from '../orchestrator/config/config.js';
 import { parseJson } from '../orchestrator/config/json-file.js';
-import { paramsSchema, workflowRequest } from '../orchestrator/dispatch/requests.js';
+import { buildWorkflowRequest, paramsSchema } from '../orchestrator/dispatch/requests.js';
 import { revertParamsSchema } from '../orchestrator/incidents/trigger.js';
-import { pipelineIdsFor } from '../orchestrator/scans/projects.js';
-import { runDocument } from '../orchestrator/store/run-document.js';
+import { listPipelineIds } from '../orchestrator/scans/projects.js';
 import type { EndedRun } from '../orchestrator/store/run.js';
+import { runDocument } from '../orchestrator/store/run-document.js';
 import { followChain } from './chain.js';
-import { conclude, execute, exitCodeOf } from './execute.js';
+import { chooseExitCode, conclude, execute } from './execute.js';
 import { printRun } from './print.js';
 import { revertRun } from './revert.js';
 import { type RunOptions, withRunOptions } from './run-options.js';
@@ -26,12 +26,12 @@ export function runCommand(): Command {
     .addHelpText('after', EXAMPLES)
     .action(async (name: string, json: string, options: RunOptions) => {
       const config = await loadConfig(options.config);
-      const workflow = workflowNamed(config, name);
+      const workflow = getWorkflow(config, name);
       if (workflow.kind === 'revert')
         return revertRun(config, workflow, parseJson(json, revertParamsSchema, 'PARAMS_JSON'), options);
       if (workflow.kind === 'scan' && /^\s*\{\s*\}\s*$/.test(json))
         return scanEvery(config, workflow, options);
-      const request = await workflowRequest(
+      const request = await buildWorkflowRequest(
         config,
         name,
         parseJson(json, paramsSchema, 'PARAMS_JSON'),
@@ -44,8 +44,8 @@ export function runCommand(): Command {
 /** One project after another. As over HTTP, the JSON is the first run's, with all of them added. */
 async function scanEvery(config: Config, workflow: Workflow, options: RunOptions): Promise<void> {
   const requests = await Promise.all(
-    pipelineIdsFor(config, workflow).map((pipeline_id) =>
-      workflowRequest(config, workflow.name, { pipeline_id }, options),
+    listPipelineIds(config, workflow).map((pipeline_id) =>
+      buildWorkflowRequest(config, workflow.name, { pipeline_id }, options),
     ),
   );
   if (requests.length === 0)
@@ -61,5 +61,5 @@ async function scanEvery(config: Config, workflow: Workflow, options: RunOptions
   }
   const documents = runs.map(runDocument);
   if (options.json) printJson({ ...documents[0], runs: documents });
-  process.exitCode = Math.max(...runs.map((run) => exitCodeOf(run, options.failOn)));
+  process.exitCode = Math.max(...runs.map((run) => chooseExitCode(run, options.failOn)));
 }

@@ -4,14 +4,13 @@ import { UsageError } from '../lib/util/errors.js';
 import { clip } from '../lib/util/text.js';
 import { withLocalDispatcher } from '../orchestrator/dispatch/local-dispatcher.js';
 import { formatContent } from '../orchestrator/server/transcript.js';
+import type { Run } from '../orchestrator/store/run.js';
 import { runDocument, runSummary } from '../orchestrator/store/run-document.js';
 import { loadProofRecord } from '../orchestrator/store/run-record.js';
 import type { RunStore } from '../orchestrator/store/run-store.js';
-import type { Run } from '../orchestrator/store/run.js';
 import { printRun } from './print.js';
-import { toNumber } from './run-options.js';
-import { printTable } from './table.js';
-import { dollars, print, printJson, styled } from './terminal.js';
+import { parseNumber } from './run-options.js';
+import { dollars, print, printJson, printTable, styled } from './terminal.js';
 
 const ID = ['<ID>', "the run's id, or a unique prefix of it"] as const;
 const JSON_OPTION = ['--json', 'print one JSON document'] as const;
@@ -21,7 +20,7 @@ export function runsCommand(): Command {
   runs
     .command('list')
     .description('list runs, newest first')
-    .option('--limit <N>', 'the most runs to list', toNumber, 20)
+    .option('--limit <N>', 'the most runs to list', parseNumber, 20)
     .option(...JSON_OPTION)
     .action(list);
   runs

@@ -34,7 +34,8 @@ async function scan(dir: string, options: ScanOptions): Promise<void> {
   }
   if (options.sarif) throw new UsageError('--sarif needs --findings-only. Add it, or use --json.');
   const { loadConfig } = await import('../orchestrator/config/config.js');
-  const { directoryRequest, SCAN_WORKFLOW } = await import('../orchestrator/dispatch/requests.js');
+  const { buildDirectoryRequest: directoryRequest, SCAN_WORKFLOW } =
+    await import('../orchestrator/dispatch/requests.js');
   const { conclude, execute } = await import('./execute.js');
   const config = await loadConfig(options.config);
   const request = await directoryRequest(config, dir, options, SCAN_WORKFLOW);

@@ -4,9 +4,9 @@ import { Command, InvalidArgumentError } from 'commander';
 import { UsageError } from '../lib/util/errors.js';
 import { jsonLog as log } from '../lib/util/log.js';
 import { openCheckout } from '../orchestrator/config/checkout.js';
-import { type Config, CONFIG_FILE, entryFor, loadConfig } from '../orchestrator/config/config.js';
-import { discoverPipelines, pipelineIn } from '../orchestrator/config/discover.js';
-import { launcherFor } from '../orchestrator/launchers/choose.js';
+import { type Config, CONFIG_FILE, findPipelineEntry, loadConfig } from '../orchestrator/config/config.js';
+import { discoverPipeline, discoverPipelines } from '../orchestrator/config/discover.js';
+import { chooseLauncher } from '../orchestrator/launchers/choose.js';
 import { createMounts } from '../orchestrator/server/routes.js';
 import { listen } from '../orchestrator/server/server.js';
 import { pages } from '../orchestrator/server/web/pages.js';
@@ -25,7 +25,7 @@ interface ServeOptions {
 export function serveCommand(): Command {
   return new Command('serve')
     .argument('[DIR]', `a folder with ${CONFIG_FILE}, or a checkout whose projects are the pipelines`)
-    .option('--port <N>', 'the port; 0 takes a free one', portOf, 8080)
+    .option('--port <N>', 'the port; 0 takes a free one', parsePort, 8080)
     .option('--host <ADDRESS>', 'the address; any but loopback needs MIDWATCH_TOKEN', '127.0.0.1')
     .option('--config <PATH>', `${CONFIG_FILE} or its folder`)
     .option('--warehouse <FILE>', "with DIR: production's DuckDB file, or snowflake:DATABASE.SCHEMA")
@@ -33,7 +33,7 @@ export function serveCommand(): Command {
     .action(serve);
 }
 
-export function portOf(text: string): number {
+export function parsePort(text: string): number {
   if (/^\d{1,5}$/.test(text) && Number(text) < 2 ** 16) return Number(text);
   throw new InvalidArgumentError('Give a number from 0 to 65535.');
 }
@@ -53,7 +53,7 @@ async function serve(dir: string | undefined, options: ServeOptions): Promise<vo
       config,
       overrides,
       log,
-      launcher: await launcherFor(config, tokenFor),
+      launcher: await chooseLauncher(config, tokenFor),
     });
     const server = await listen({
       dispatcherApi: service.dispatcherApi,
@@ -83,7 +83,8 @@ async function loadServeConfig(dir: string | undefined, options: ServeOptions): 
   if (dir !== undefined && !hasOwnFile) {
     const { root } = await openCheckout(dir);
     for (const { id, path } of await discoverPipelines(dir)) {
-      if (!entryFor(config, id)) config.pipelines.push(await pipelineIn(config, join(root, path), options));
+      if (!findPipelineEntry(config, id))
+        config.pipelines.push(await discoverPipeline(config, join(root, path), options));
     }
   }
   if (config.pipelines.length > 0) return config;

@@ -1,19 +1,19 @@
 import { Command, InvalidArgumentError } from 'commander';
 import { UsageError } from '../lib/util/errors.js';
-import { DISPATCHER_KEY, privateKeyIn, REPAIR_KEY } from '../lib/warehouses/snowflake/access.js';
-import { partsOf } from '../lib/warehouses/snowflake/names.js';
-import { sweep } from '../lib/warehouses/snowflake/sandboxes.js';
-import { Session } from '../lib/warehouses/snowflake/session.js';
 import { count } from '../lib/util/text.js';
+import { DISPATCHER_KEY, readPrivateKey, REPAIR_KEY } from '../lib/warehouses/snowflake/access.js';
+import { parseQualifiedName } from '../lib/warehouses/snowflake/names.js';
+import { dropExpiredSandboxes } from '../lib/warehouses/snowflake/sandboxes.js';
+import { Session } from '../lib/warehouses/snowflake/session.js';
 import { loadConfig } from '../orchestrator/config/config.js';
 import {
-  accountOf,
   hasKey,
   logIn,
   productionDatabases,
-  settingsOf,
+  requireAccount,
+  snowflakeSettings,
 } from '../orchestrator/warehouses/snowflake/account.js';
-import { apply, publicKeysIn } from '../orchestrator/warehouses/snowflake/setup/apply.js';
+import { apply, readPublicKeys } from '../orchestrator/warehouses/snowflake/setup/apply.js';
 import { setupStatements } from '../orchestrator/warehouses/snowflake/setup/setup.js';
 import { script } from '../orchestrator/warehouses/snowflake/setup/statement.js';
 import { sweepAsDispatcher } from '../orchestrator/warehouses/snowflake/sweeper.js';
@@ -55,7 +55,7 @@ export function snowflakeCommand(): Command {
 }
 
 function addSchema(text: string, earlier: string[][] = []): string[][] {
-  const parts = partsOf(text);
+  const parts = parseQualifiedName(text);
   if (parts?.length === 2) return [...earlier, parts];
   throw new InvalidArgumentError('Give DATABASE.SCHEMA.');
 }
@@ -70,7 +70,7 @@ async function setup(flags: SetupFlags): Promise<void> {
   const { env } = process;
   const warn = (text: string) => console.error(printable(`warning: ${text}`));
   const config = await loadConfig(flags.config);
-  const publicKeys = await publicKeysIn(env);
+  const publicKeys = await readPublicKeys(env);
   const token = flags.apply ? env.MIDWATCH_TOKEN?.trim() : undefined;
   const push = flags.push === undefined ? undefined : { url: pushUrl(flags.push), token };
   const statements = setupStatements(config, { publicKeys, push, callFrom: flags.callFrom });
@@ -94,10 +94,10 @@ async function setup(flags: SetupFlags): Promise<void> {
   }
   if (push && !token) warn('MIDWATCH_TOKEN is not set, so the secret keeps its value.');
   const session = await Session.open({
-    ...accountOf(settingsOf(config)),
+    ...requireAccount(snowflakeSettings(config)),
     user: flags.user,
     role: 'ACCOUNTADMIN',
-    privateKey: await privateKeyIn(ADMIN_KEY, env),
+    privateKey: await readPrivateKey(ADMIN_KEY, env),
     tag: { stage: 'setup' },
     statementSeconds: 3600,
   });
@@ -110,12 +110,12 @@ async function setup(flags: SetupFlags): Promise<void> {
 
 /** Uses whichever key is set. The repair user's comes first, since it needs no running warehouse. */
 async function sweepNow(flags: { config?: string; json?: boolean }): Promise<void> {
-  const settings = settingsOf(await loadConfig(flags.config));
+  const settings = snowflakeSettings(await loadConfig(flags.config));
   const as = hasKey(REPAIR_KEY, process.env) ? 'repair' : 'dispatcher';
   const session = await logIn(settings, as, process.env);
   const sweeping =
     as === 'repair'
-      ? sweep(session, settings.sandbox_database, Date.now())
+      ? dropExpiredSandboxes(session, settings.sandbox_database, Date.now())
       : sweepAsDispatcher(session, settings, Date.now());
   const dropped = await sweeping.finally(() => session.close());
   if (flags.json) printJson({ dropped });

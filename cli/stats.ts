@@ -1,7 +1,7 @@
 import { Command, Option } from 'commander';
 import { pullRequestsCsv, rowsCsv } from '../orchestrator/server/scorecard/csv.js';
-import { type Period, PERIODS, parseSince } from '../orchestrator/server/scorecard/periods.js';
-import { type Scorecard, buildScorecard } from '../orchestrator/server/scorecard/scorecard.js';
+import { parseSince, type Period, PERIODS } from '../orchestrator/server/scorecard/periods.js';
+import { buildScorecard, type Scorecard } from '../orchestrator/server/scorecard/scorecard.js';
 import {
   describeTotals,
   PULL_REQUEST_HEADS,
@@ -10,8 +10,7 @@ import {
   tallyCells,
 } from '../orchestrator/server/scorecard/tables.js';
 import { openStore } from '../orchestrator/store/open-store.js';
-import { printTable } from './table.js';
-import { print, printJson } from './terminal.js';
+import { print, printJson, printTable } from './terminal.js';
 
 const LATEST_PULL_REQUESTS = 10;
 

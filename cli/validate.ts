@@ -1,8 +1,8 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { isAbsolute, join, posix, resolve } from 'node:path';
 import { Command } from 'commander';
-import { parsePolicy, policiesAmong } from '../agent-image/proof/policy-file.js';
-import { allOrRefuse } from '../lib/util/problems.js';
+import { findPolicies, parsePolicy } from '../agent-image/proof/policy-file.js';
+import { allOrMergeErrors } from '../lib/util/problems.js';
 import { count } from '../lib/util/text.js';
 import { checkPipelines } from '../orchestrator/config/check.js';
 import { type Config, CONFIG_FILE, loadConfig } from '../orchestrator/config/config.js';
@@ -51,8 +51,8 @@ async function checkPolicies({ pipelines }: Config): Promise<string[]> {
       (await readdir(join(root, folder)).catch(() => [])).map((name) => posix.join(folder, name));
     const files = [...new Set([...(await listFolder(path)), ...(await listFolder('.'))])];
     const read = (file: string) => readFile(join(root, file), 'utf8');
-    for await (const { file, text } of policiesAmong(files, path, read)) texts.set(join(root, file), text);
+    for await (const { file, text } of findPolicies(files, path, read)) texts.set(join(root, file), text);
   }
-  await allOrRefuse([...texts].map(async ([file, text]) => parsePolicy(text, file)));
+  await allOrMergeErrors([...texts].map(async ([file, text]) => parsePolicy(text, file)));
   return [...texts.keys()];
 }

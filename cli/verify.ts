@@ -1,11 +1,11 @@
 import { readFile, stat } from 'node:fs/promises';
 import { Command, InvalidArgumentError } from 'commander';
 import { patchDigest, type ProofRecord, recordSchema } from '../lib/contracts/record/record.js';
-import { alterationsIn } from '../lib/contracts/record/verify.js';
-import { messageOf, UsageError } from '../lib/util/errors.js';
-import { gitIn } from '../lib/util/git.js';
+import { findAlterations } from '../lib/contracts/record/verify.js';
+import { errorMessage, UsageError } from '../lib/util/errors.js';
+import { openGit } from '../lib/util/git.js';
 import { decodeText } from '../orchestrator/config/text-file.js';
-import { jsonOf } from '../orchestrator/http/body.js';
+import { parseJsonBody } from '../orchestrator/http/body.js';
 import { print, printJson } from './terminal.js';
 
 const MAX_BYTES = 20_000_000;
@@ -42,7 +42,7 @@ async function verify(file: string, options: Options): Promise<void> {
   const record = recordSchema.safeParse(data).data;
   const altered = problem
     ? [problem]
-    : [...alterationsIn(data), ...(record ? await findMismatches(record, options) : [])];
+    : [...findAlterations(data), ...(record ? await findMismatches(record, options) : [])];
   const unchecked =
     options.repo && record && !(record.commits.base && record.commits.head) ? [NO_COMMITS] : [];
   if (options.json)
@@ -77,12 +77,12 @@ async function readRecordFile(file: string): Promise<{ data?: unknown; problem?:
     .then(({ size }) => (size > MAX_BYTES ? Promise.reject(new Error('it is over 20 MB')) : readFile(file)))
     .catch((error: unknown) => {
       throw new UsageError(
-        `Cannot read ${file}: ${messageOf(error)}. Give a file that \`midwatch check --proof\` saved.`,
+        `Cannot read ${file}: ${errorMessage(error)}. Give a file that \`midwatch check --proof\` saved.`,
       );
     });
   try {
     const text = await decodeText(bytes);
-    const data = jsonOf(text);
+    const data = parseJsonBody(text);
     // With a duplicate key, a reader may see one value while the digest covers the other.
     const countKeys = (json: string) =>
       json.match(/"(?:[^"\\]|\\.)*"\s*:?/g)?.filter((token) => token.endsWith(':')).length;
@@ -90,7 +90,7 @@ async function readRecordFile(file: string): Promise<{ data?: unknown; problem?:
       ? { data }
       : { problem: 'It has a duplicate key.' };
   } catch (error) {
-    return { problem: messageOf(error).replace(/^The body/, 'It') };
+    return { problem: errorMessage(error).replace(/^The body/, 'It') };
   }
 }
 
@@ -104,7 +104,7 @@ async function findMismatches(
     problems.push(`digest is ${digest}, and no event matches --digest.`);
   if (options.repo && commits.base && commits.head) {
     const actual = await Promise.resolve(options.repo)
-      .then((dir) => patchDigest(gitIn(dir), commits.base ?? '', commits.head ?? ''))
+      .then((dir) => patchDigest(openGit(dir), commits.base ?? '', commits.head ?? ''))
       .catch(() => {
         throw new UsageError(
           `${options.repo} is not a checkout that has ${commits.base} and ${commits.head}. Check the path, or fetch them.`,

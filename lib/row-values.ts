@@ -39,7 +39,7 @@ export function withoutLiterals(error: string): string {
 }
 
 /** Masks what can be recognised without the warehouse: an email address counts as personal. */
-export function tellableError(error: string, rowValues: PipelineSpec['row_values']): string {
+export function maskErrorValues(error: string, rowValues: PipelineSpec['row_values']): string {
   const isPersonal = isAboutData(error) && error.search(ADDRESS) >= 0;
   return rowValues === 'withhold' || isPersonal ? withoutLiterals(error) : mask(error, WHOLE_ROWS);
 }

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Kysely } from 'kysely';
-import { messageOf } from '../lib/util/errors.js';
+import { errorMessage } from '../lib/util/errors.js';
 import type { Log } from '../lib/util/log.js';
 import { Chains } from './chains/chains.js';
 import type { Config } from './config/config.js';
@@ -75,7 +75,7 @@ export function createService({ db, config, overrides, launcher, log, now = Date
 
   let lastError = { message: '', at: 0 };
   function onError(error: unknown): void {
-    const message = messageOf(error);
+    const message = errorMessage(error);
     if (message === lastError.message && now() - lastError.at < REPEAT_ERROR_AFTER_MS) return;
     lastError = { message, at: now() };
     log('error', message);

@@ -1,4 +1,4 @@
-import { priceOf } from '../../lib/clients/anthropic/prices.js';
+import { findPrice } from '../../lib/clients/anthropic/prices.js';
 import type { RunSpec, Spend } from '../../lib/contracts/run-spec.js';
 import { calculateCost, countPromptTokens, type TokenUsage } from './models.js';
 
@@ -89,7 +89,7 @@ export class Budget {
   /** Prices per token, and the budget left after the prompt, in millionths of a dollar. */
   private afterPrompt() {
     // At the long-prompt price, since one large result can cross into it.
-    const { output, cacheWrite } = priceOf(this.model, Infinity);
+    const { output, cacheWrite } = findPrice(this.model, Infinity);
     const left = (this.spec.max_cost_usd - this.spent.cost_usd) * 1e6;
     return { output, cacheWrite, spare: left - this.promptTokens * cacheWrite };
   }

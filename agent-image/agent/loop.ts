@@ -1,6 +1,6 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import type { Spend } from '../../lib/contracts/run-spec.js';
-import { Outage } from '../../lib/util/outage.js';
+import { Outage } from '../../lib/util/errors.js';
 import type { Job } from '../job.js';
 import { Budget, type Cap, type Turn } from './budget.js';
 import { CACHE, cleanReply, type HistoryMessage, withBreakpoints } from './history.js';

@@ -1,5 +1,5 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import { priceOf } from '../../lib/clients/anthropic/prices.js';
+import { findPrice } from '../../lib/clients/anthropic/prices.js';
 import { count } from '../../lib/util/text.js';
 
 const ALIASES = new Map([
@@ -27,7 +27,7 @@ export function describeUsage(usage: TokenUsage): string {
 }
 
 export function calculateCost(model: string, usage: TokenUsage): number {
-  const { input, output, cacheRead, cacheWrite } = priceOf(model, countPromptTokens(usage));
+  const { input, output, cacheRead, cacheWrite } = findPrice(model, countPromptTokens(usage));
   const microUsd =
     usage.input_tokens * input +
     usage.output_tokens * output +

@@ -7,10 +7,9 @@ import {
   ModelAccessError,
   WORKSPACE_STEP,
 } from '../../lib/clients/anthropic/settings.js';
-import { deadlineOf } from '../../lib/contracts/run-spec.js';
-import { messageOf } from '../../lib/util/errors.js';
-import { Outage } from '../../lib/util/outage.js';
-import { PROXY_STEP, proxyStatusIn } from '../../lib/util/proxy.js';
+import { runDeadline } from '../../lib/contracts/run-spec.js';
+import { errorMessage, Outage } from '../../lib/util/errors.js';
+import { findProxyStatus, PROXY_STEP } from '../../lib/util/proxy.js';
 import { count } from '../../lib/util/text.js';
 import { MAX_TIMER_MS } from '../../lib/util/time.js';
 import type { Job } from '../job.js';
@@ -56,9 +55,9 @@ export async function request(
   } catch (cause) {
     signal.throwIfAborted();
     if (cause instanceof APIError && cause.status) return classifyApiError(cause, params.model);
-    const proxyStatus = proxyStatusIn(cause);
+    const proxyStatus = findProxyStatus(cause);
     if (proxyStatus) return classifyProxyError(proxyStatus);
-    const error = new Error(`The request to the model failed: ${messageOf(cause)}`, { cause });
+    const error = new Error(`The request to the model failed: ${errorMessage(cause)}`, { cause });
     const wasInterrupted = Boolean(stream.response) || cause instanceof APIConnectionError;
     return {
       kind: wasInterrupted ? 'transient' : 'fatal',
@@ -139,7 +138,7 @@ export async function backOff(
   // Jitter keeps runs that failed together from retrying together.
   const waitMs = retryAfterMs ?? 1000 * 2 ** failures * (0.5 + Math.random() / 2);
   const wait = count(Math.ceil(waitMs / 1000), 'second');
-  if (Date.now() + waitMs >= deadlineOf(job.spec)) {
+  if (Date.now() + waitMs >= runDeadline(job.spec)) {
     throw new Outage(
       `${error.message}. A retry in ${wait} would be past the run's time limit: try again later.`,
     );

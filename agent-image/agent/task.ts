@@ -1,10 +1,10 @@
-import { patchIdOf } from '../../lib/contracts/follow-up.js';
+import { hashPatch } from '../../lib/contracts/follow-up.js';
 import type { Proof } from '../../lib/contracts/proof.js';
 import type { Diagnosis, Outcome } from '../../lib/contracts/run-report.js';
 import type { Spend } from '../../lib/contracts/run-spec.js';
-import { refusalsOf } from '../guard/index.js';
+import { checkPatchRules } from '../guard/index.js';
 import type { Build } from '../pipelines/pipeline.js';
-import { blocked, type ProofResult } from '../proof/prove.js';
+import { blockedProof, type ProofResult } from '../proof/prove.js';
 import type { Revision } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
 
@@ -32,11 +32,13 @@ export abstract class Task {
 
   async prove(revision: Revision): Promise<ProofResult> {
     const { repository, base, job } = this.workspace;
-    const refusals = await refusalsOf(repository.git, base, revision, job.spec.pipeline.path);
-    if (refusals.length > 0) return { proof: blocked('refused-patch', refusals) };
-    if (job.spec.rejected_patches?.includes(patchIdOf(await repository.diff(base, revision))))
+    const refusals = await checkPatchRules(repository.git, base, revision, job.spec.pipeline.path);
+    if (refusals.length > 0) return { proof: blockedProof('refused-patch', refusals) };
+    if (job.spec.rejected_patches?.includes(hashPatch(await repository.diff(base, revision))))
       return {
-        proof: blocked('rejected-patch', ['A person closed or reverted a pull request with the same patch.']),
+        proof: blockedProof('rejected-patch', [
+          'A person closed or reverted a pull request with the same patch.',
+        ]),
       };
     return this.measure(revision);
   }

@@ -1,6 +1,6 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { z } from 'zod';
-import { messageOf } from '../../lib/util/errors.js';
+import { errorMessage } from '../../lib/util/errors.js';
 import { redact } from '../../lib/util/secrets.js';
 import { clip, didYouMean } from '../../lib/util/text.js';
 import type { Job } from '../job.js';
@@ -57,7 +57,7 @@ export async function runCalls(job: Job, tools: Tool[], calls: Anthropic.ToolUse
       results.push({ ...block, content: formatResult(result, limit) });
     } catch (error) {
       job.signal.throwIfAborted();
-      results.push({ ...block, content: formatResult(messageOf(error), limit), is_error: true });
+      results.push({ ...block, content: formatResult(errorMessage(error), limit), is_error: true });
     }
   }
   return { results, finished: false };

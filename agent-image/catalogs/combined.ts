@@ -1,12 +1,12 @@
 import type { OutsideCatalog, OutsideReader } from './outside-catalog.js';
 
 /** Queries every catalog. A gap in one stays a gap, whatever the others return. */
-export function combined(...given: (OutsideCatalog | undefined)[]): OutsideCatalog | undefined {
+export function combineCatalogs(...given: (OutsideCatalog | undefined)[]): OutsideCatalog | undefined {
   const catalogs = given.filter((catalog) => catalog !== undefined);
   if (catalogs.length < 2) return catalogs[0];
   return {
-    async readersOf(tables, project) {
-      const answers = await Promise.all(catalogs.map((catalog) => catalog.readersOf(tables, project)));
+    async findReaders(tables, project) {
+      const answers = await Promise.all(catalogs.map((catalog) => catalog.findReaders(tables, project)));
       return {
         readers: answers.map(({ readers }) => readers).reduce(mergeReaders),
         unknown: answers.flatMap(({ unknown }) => unknown),
@@ -14,9 +14,9 @@ export function combined(...given: (OutsideCatalog | undefined)[]): OutsideCatal
         labels: answers.flatMap(({ labels = [] }) => labels),
       };
     },
-    async termsOf(names, tables) {
+    async findTerms(names, tables) {
       const answers = await Promise.all(
-        catalogs.flatMap((catalog) => catalog.termsOf?.(names, tables) ?? []),
+        catalogs.flatMap((catalog) => catalog.findTerms?.(names, tables) ?? []),
       );
       return {
         terms: answers.flatMap(({ terms }) => terms),

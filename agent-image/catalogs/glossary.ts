@@ -28,7 +28,7 @@ export function termKey(name: string): string {
   return name.toLowerCase().replace(/[^\p{L}\p{N}]/gu, '');
 }
 
-export async function glossaryAt(
+export async function loadGlossary(
   repository: Pick<Repository, 'files' | 'read'>,
   revision: Revision,
 ): Promise<Glossary> {

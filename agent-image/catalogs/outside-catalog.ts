@@ -4,9 +4,9 @@ import type { Relation } from '../sql/names.js';
 /** Finds readers of tables that the repository does not declare. */
 export interface OutsideCatalog {
   /** `project` is left out of the answer. A catalog that cannot answer says so in `unknown`, and does not throw. */
-  readersOf(tables: Relation[], project: Node[]): Promise<Readers>;
+  findReaders(tables: Relation[], project: Node[]): Promise<Readers>;
   /** The glossary terms with these names, and those on these tables' columns. */
-  termsOf?(names: string[], tables: Relation[]): Promise<{ terms: Term[]; unknown: string[] }>;
+  findTerms?(names: string[], tables: Relation[]): Promise<{ terms: Term[]; unknown: string[] }>;
 }
 
 export interface Term {
@@ -20,11 +20,11 @@ export interface Readers {
   /** What it could not check. Each is a line under "Not checked". */
   unknown: string[];
   /** Tables whose readers it should have listed in full, but could not. These count for the verdict. */
-  gaps?: Gap[];
+  gaps?: CatalogGap[];
   labels?: TableLabels[];
 }
 
-export interface Gap {
+export interface CatalogGap {
   table: Relation;
   /** A clause, such as "DataHub could not be reached". */
   why: string;
@@ -45,13 +45,13 @@ export interface OutsideReader {
   kind: string;
   owners: string[];
   tags?: string[];
-  reads: OutsideRead[];
+  reads: OutsideTableRead[];
   queries: ObservedQuery[];
   /** `queries` is everything that it runs, so it is not broken if they all succeed. */
   isWhollyKnown?: boolean;
 }
 
-export interface OutsideRead {
+export interface OutsideTableRead {
   table: Relation;
   /** Absent: any of them. */
   columns?: string[];

@@ -1,15 +1,15 @@
-import type { Earlier } from '../../lib/contracts/follow-up.js';
+import type { EarlierRun } from '../../lib/contracts/follow-up.js';
 import type { Conclusion, Task } from '../agent/task.js';
-import { realFaultsOf } from '../pipelines/pipeline.js';
-import { unreadEvidence } from '../pipelines/unread-files.js';
+import { listRealFaults } from '../pipelines/pipeline.js';
+import { describeUnreadableFiles } from '../pipelines/unread-files.js';
 import { RepairTask } from '../repair/repair-task.js';
 import { findMainFault } from '../repair/triage/extent.js';
 import { notReproduced, notRun } from '../repair/triage/not-reproduced.js';
 import { HEAD_REF, pathspec, type Revision } from '../repo/repository.js';
-import { Trim } from '../scan/trim.js';
+import { RewriteTask } from '../scan/trim.js';
 import type { Workspace } from '../workspace.js';
 import { conclude, requireEarlierRun } from './earlier.js';
-import { Reversal } from './reversal.js';
+import { RevertTask } from './reversal.js';
 
 /** Proves an open pull request again, on the current base and data, after applying review feedback. */
 export async function followUp(workspace: Workspace): Promise<Conclusion> {
@@ -45,12 +45,15 @@ export async function followUp(workspace: Workspace): Promise<Conclusion> {
   });
 }
 
-async function createTask(workspace: Workspace, { kind, node, title }: Earlier): Promise<Task | Conclusion> {
+async function createTask(
+  workspace: Workspace,
+  { kind, node, title }: EarlierRun,
+): Promise<Task | Conclusion> {
   const { pipeline, base } = workspace;
   if (kind === 'scan') {
     const { graph } = await pipeline.compile(base);
     const model = graph.find(node ?? '');
-    const trim = model && (await Trim.of(workspace, graph, model));
+    const trim = model && (await RewriteTask.create(workspace, graph, model));
     if (typeof trim === 'object') return trim;
     return conclude('escalate', {
       title: 'The pull request cannot be proven now',
@@ -59,14 +62,14 @@ async function createTask(workspace: Workspace, { kind, node, title }: Earlier):
   }
   const build = await pipeline.build(base);
   if (kind === 'revert')
-    return new Reversal(workspace, build, { title, root_cause: '', evidence: [], tried: [] });
+    return new RevertTask(workspace, build, { title, root_cause: '', evidence: [], tried: [] });
   const fixed = build.graph.find(node ?? '');
   const fault =
     build.results.get(fixed?.id ?? '')?.status === 'pass' ? undefined : findMainFault(build, node);
   if (fault) return fault.limit ? notRun(workspace, build, fault) : new RepairTask(workspace, build, fault);
-  await unreadEvidence(workspace, build, fault);
+  await describeUnreadableFiles(workspace, build, fault);
   const passed = notReproduced(workspace, build);
-  const others = realFaultsOf(build).length > 0 ? ' Something else still fails.' : '';
+  const others = listRealFaults(build).length > 0 ? ' Something else still fails.' : '';
   return passed.outcome === 'retry'
     ? concludeSuperseded(workspace, `${node ?? 'The pipeline'} passes there.${others}`)
     : passed;
@@ -95,7 +98,7 @@ async function concludeSuperseded({ repository, base, job }: Workspace, why: str
 async function applyFeedback(task: Task, start: Revision): Promise<Conclusion> {
   const { repository, base, warehouse, job } = task.workspace;
   await task.workspace.say('Starting the agent on the feedback');
-  const [{ workWithAgent }, { earlierRunSections, inSections }] = await Promise.all([
+  const [{ workWithAgent }, { earlierRunSections, formatBriefing: inSections }] = await Promise.all([
     import('../agent/agent.js'),
     import('../repair/briefing.js'),
   ]);

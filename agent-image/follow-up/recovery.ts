@@ -1,4 +1,4 @@
-import type { Earlier } from '../../lib/contracts/follow-up.js';
+import type { EarlierRun } from '../../lib/contracts/follow-up.js';
 import type { RollbackStep } from '../../lib/contracts/proof.js';
 import { count } from '../../lib/util/text.js';
 import type { Node } from '../pipelines/graph.js';
@@ -13,10 +13,10 @@ import type { MergedChange } from './merged-change.js';
 const MAX_COMPARED = 50;
 
 /** The steps that remain after a revert. `build` has just run, and includes the fix. */
-export async function recoveryOf(
+export async function planRecovery(
   workspace: Workspace,
   build: Build,
-  earlier: Earlier,
+  earlier: EarlierRun,
   change: MergedChange,
 ): Promise<RollbackStep[]> {
   const { graph } = build;
@@ -85,7 +85,7 @@ async function describeDeployment(
 async function describeLaterWrites(
   { repository, base, job }: Workspace,
   production: TableSet,
-  earlier: Earlier,
+  earlier: EarlierRun,
   models: Node[],
   { id }: MergedChange,
 ): Promise<string[]> {

@@ -1,13 +1,13 @@
-import { worstOf } from '../../lib/contracts/proof.js';
+import { worstVerdict } from '../../lib/contracts/proof.js';
 import type { Diagnosis } from '../../lib/contracts/run-report.js';
 import { Task } from '../agent/task.js';
 import type { Build } from '../pipelines/pipeline.js';
-import { Prover, type ProofResult } from '../proof/prove.js';
+import { type ProofResult, Prover } from '../proof/prove.js';
 import type { Revision } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
 
 /** Reverting a fix often brings its failure back. That needs a person's review, but does not block the revert. */
-export class Reversal extends Task {
+export class RevertTask extends Task {
   private readonly prover: Prover;
 
   constructor(workspace: Workspace, build: Build, diagnosis: Diagnosis) {
@@ -24,7 +24,7 @@ export class Reversal extends Task {
     );
     return {
       ...result,
-      proof: { ...result.proof, findings, verdict: worstOf(findings.map(({ verdict }) => verdict)) },
+      proof: { ...result.proof, findings, verdict: worstVerdict(findings.map(({ verdict }) => verdict)) },
     };
   }
 }

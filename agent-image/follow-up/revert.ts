@@ -3,8 +3,8 @@ import { HISTORY_DEPTH } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
 import { conclude, requireEarlierRun } from './earlier.js';
 import { findMergedChange, revertChange } from './merged-change.js';
-import { recoveryOf } from './recovery.js';
-import { Reversal } from './reversal.js';
+import { planRecovery } from './recovery.js';
+import { RevertTask } from './reversal.js';
 
 /** Proposes to revert an earlier run's merged pull request, with the steps to recover the data. */
 export async function revert(workspace: Workspace): Promise<Conclusion> {
@@ -29,7 +29,11 @@ export async function revert(workspace: Workspace): Promise<Conclusion> {
     });
 
   const build = await pipeline.build(base);
-  const facts = { title, found_by: 'revert', recovery: await recoveryOf(workspace, build, earlier, change) };
+  const facts = {
+    title,
+    found_by: 'revert',
+    recovery: await planRecovery(workspace, build, earlier, change),
+  };
   if (typeof revision !== 'string') {
     return conclude('escalate', {
       ...facts,
@@ -40,7 +44,7 @@ export async function revert(workspace: Workspace): Promise<Conclusion> {
   }
   const reasons = (job.spec.feedback ?? []).map(({ author, text }) => ` ${author}: ${text}`).join('');
   const root_cause = `This reverts ${earlier.pull_request_url ?? `the fix of run ${earlier.run_id}`} (${range}).${reasons}`;
-  const task = new Reversal(workspace, build, {
+  const task = new RevertTask(workspace, build, {
     ...facts,
     root_cause,
     evidence: [`The original failure: ${earlier.root_cause}`],

@@ -1,7 +1,7 @@
 import type { TableChange } from '../../lib/contracts/proof.js';
 import { count, number } from '../../lib/util/text.js';
 import type { Conclusion } from '../agent/task.js';
-import { rowsIn } from '../sandbox/table-set.js';
+import { countTableRows } from '../sandbox/table-set.js';
 import { findTable, queryCounts, type Table, type Warehouse } from '../sandbox/warehouse.js';
 import { sameName } from '../sql/names.js';
 import type { Workspace } from '../workspace.js';
@@ -24,7 +24,7 @@ export async function verify(workspace: Workspace): Promise<Conclusion> {
       continue;
     }
     const table = findTable(production, node.relation);
-    const rows = await rowsIn(warehouse, 'production', table);
+    const rows = await countTableRows(warehouse, 'production', table);
     if (!table || rows === null) {
       mismatches.push(`${name} is missing from production, or cannot be read.`);
       continue;
@@ -75,7 +75,7 @@ async function findKeyMismatches(
     shared?.key.flatMap((part) => table.columns.find((column) => sameName(column.name, part))?.name ?? []) ??
     [];
   if (key.length === 0 || key.length !== shared?.key.length || duplicates?.after) return [];
-  const groups = `select 1 from ${warehouse.nameOf('production', table)} group by ${key.map(warehouse.dialect.quote).join(', ')} having count(*) > 1`;
+  const groups = `select 1 from ${warehouse.sqlName('production', table)} group by ${key.map(warehouse.dialect.quote).join(', ')} having count(*) > 1`;
   const [repeated = 0] = await queryCounts(warehouse, `select count(*) from (${groups})`);
   return repeated > 0
     ? [`${name} was unique on ${key.join(', ')} in the proof, but has ${count(repeated, 'duplicate key')}.`]

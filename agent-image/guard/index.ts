@@ -3,10 +3,10 @@ import { posix } from 'node:path';
 import type { Git } from '../../lib/util/git.js';
 import { isWithin } from '../../lib/util/paths.js';
 import { INTERNALS, isDbtName } from './dbt-names.js';
-import type { ProjectMacros } from './jinja-expressions.js';
 import { checkJinja, findMacroNames } from './jinja.js';
+import type { ProjectMacros } from './jinja-expressions.js';
 import { isPolicyPath, protectedReason } from './paths.js';
-import { checkDbtSql, folderSqlRefusals } from './sql.js';
+import { checkDbtSql, checkFolderSql } from './sql.js';
 import { checkYaml } from './yaml.js';
 
 export { protectedReason };
@@ -28,7 +28,7 @@ interface Edit {
 }
 
 /** The patch rules that the change from `base` to `tree` breaks, one sentence each. Empty if it is allowed. */
-export async function refusalsOf(
+export async function checkPatchRules(
   git: Git,
   base: string,
   tree: string,
@@ -96,7 +96,7 @@ function checkMode(path: string, oldMode: string, mode: string): string | undefi
 }
 
 function checkSqlFolderEdit({ path, before, after }: Edit): string[] {
-  return /\.sql$/i.test(path) ? folderSqlRefusals(before, after) : [];
+  return /\.sql$/i.test(path) ? checkFolderSql(before, after) : [];
 }
 
 async function buildDbtCheck(git: Git, base: string, prefix: string, edits: Edit[]) {

@@ -1,14 +1,14 @@
 import { clip } from '../../lib/util/text.js';
+import { isName, isSetBlock, isString, parseTags, splitAt, type Tag } from '../sql/jinja-tags.js';
 import { added } from './added.js';
 import { EFFECTS, FUNCTIONS, INTERNALS, isDbtName, RISKY_SETTING } from './dbt-names.js';
 import {
-  HIDDEN_CODE,
   findForbidden,
   findForbiddenInSetting,
-  type ProjectMacros,
+  HIDDEN_CODE,
   type JinjaScope,
+  type ProjectMacros,
 } from './jinja-expressions.js';
-import { isName, isSetBlock, isString, splitAt, tagsOf, type Tag } from '../sql/jinja-tags.js';
 import { WRITING } from './sql.js';
 
 const DEFINITIONS = ['macro', 'test', 'data_test'];
@@ -24,7 +24,7 @@ const VERB = /^(attach|detach|call|copy|delete|drop|export|install|load|pragma|s
 
 /** The macros that a file defines, under dbt's names for them. */
 export function findMacroNames(source: string): string[] {
-  return tagsOf(source).flatMap((tag) => (DEFINITIONS.includes(tag.statement) ? [macroName(tag)] : []));
+  return parseTags(source).flatMap((tag) => (DEFINITIONS.includes(tag.statement) ? [macroName(tag)] : []));
 }
 
 function macroName({ statement, tokens: [name = ''] }: Tag): string {
@@ -68,7 +68,7 @@ export function checkJinja(before: string, after: string, library: ProjectMacros
 
 /** Tags, with `config()` split by argument: a setting can then be added next to an existing hook. */
 function splitTags(source: string): Tag[] {
-  return tagsOf(source).flatMap((tag) => {
+  return parseTags(source).flatMap((tag) => {
     const [name, open, ...rest] = tag.tokens;
     if (tag.statement || name !== 'config' || open !== '(' || rest.pop() !== ')') return [tag];
     return splitAt(',', rest)

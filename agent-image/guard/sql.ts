@@ -1,8 +1,8 @@
 import { clip } from '../../lib/util/text.js';
-import { outsideReadsIn } from '../sql/file-uses.js';
-import { codeTokens, identifierOf, is, tokenize, type Token } from '../sql/tokens.js';
-import { added } from './added.js';
+import { findOutsideReads } from '../sql/file-uses.js';
 import { flatten } from '../sql/jinja-tags.js';
+import { codeTokens, is, toIdentifier, type Token, tokenize } from '../sql/tokens.js';
+import { added } from './added.js';
 
 /** How a statement in a SQL folder may start. */
 const ALLOWED_START =
@@ -20,7 +20,7 @@ const joinTokens = (tokens: Token[]) => tokens.map((token) => token.text).join('
 const quote = (text: string) => `\`${clip(text.replace(/\s+/g, ' ').trim(), 80)}\``;
 
 /** Here and below, each message follows the file's path. */
-export function folderSqlRefusals(before: string, after: string): string[] {
+export function checkFolderSql(before: string, after: string): string[] {
   // These files are not rendered, so the warehouse runs whatever is inside a Jinja comment.
   const [old = '', sql = ''] = [before, after].map((text) => text.replace(/\{(?=[{%#])/g, '{ '));
   return [
@@ -69,7 +69,7 @@ function unusualStatements(sql: string): string[] {
 
 function semicolons(sql: string): string[] {
   return codeTokens(sql).flatMap((token, index, tokens) =>
-    is(token, ';') ? [identifierOf(tokens[index + 1]) ?? ''] : [],
+    is(token, ';') ? [toIdentifier(tokens[index + 1]) ?? ''] : [],
   );
 }
 
@@ -81,7 +81,7 @@ function nestedComments(sql: string): string[] {
 
 /** Each read with its file argument, so that an existing read may change its options but not its file. */
 function fileReads(sql: string): string[] {
-  return outsideReadsIn(sql).map(({ reader, argument }) =>
+  return findOutsideReads(sql).map(({ reader, argument }) =>
     reader ? `${reader}(${joinTokens(argument)})` : `from ${joinTokens(argument)}`,
   );
 }

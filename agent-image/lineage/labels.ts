@@ -1,6 +1,6 @@
 import type { Graph, Labels, Node } from '../pipelines/graph.js';
-import type { Lineage } from './lineage.js';
 import { type Derivation, type Ref, trace } from '../sql/trace.js';
+import type { Lineage } from './lineage.js';
 
 /** Functions that reveal a count or a type, but not the values. */
 const COUNTING = /^(count\w*|approx_count_distinct|filter|typeof)$/;
@@ -45,13 +45,13 @@ export function findRevealedColumns({ pieces }: Derivation): Ref[] {
 }
 
 /** Columns that are labelled PII, those that feed them, and all that any of these feed. */
-export function personalColumns(lineage: Lineage): (node: Node, column: string) => boolean {
+export function findPersonalColumns(lineage: Lineage): (node: Node, column: string) => boolean {
   const { graph } = lineage;
   const tables = graph.nodes.filter(({ relation }) => relation);
   const personal = new Map<string, Set<string>>();
   for (const node of graph.nodes) {
     const labelled = (node.columns ?? []).filter(isPii).map(({ name }) => name.toLowerCase());
-    personal.set(node.id, new Set(isPii(node) ? [...lineage.columnsOf(node), ...labelled] : labelled));
+    personal.set(node.id, new Set(isPii(node) ? [...lineage.getColumns(node), ...labelled] : labelled));
   }
   const isPersonal = ({ table, column }: Ref) => personal.get(table)?.has(column) ?? false;
 
@@ -59,13 +59,13 @@ export function personalColumns(lineage: Lineage): (node: Node, column: string) 
   /** A partial trace will do: the failing model is the one that will be inspected. */
   const findDerivation = (node: Node, column: string) => {
     if (!derivations.has(node.id))
-      derivations.set(node.id, trace(node.sql ?? '', lineage.resolver(graph.inputsOf(node)))?.columns);
+      derivations.set(node.id, trace(node.sql ?? '', lineage.resolver(graph.getInputs(node)))?.columns);
     return derivations.get(node.id)?.get(column);
   };
   const inputColumns = (node: Node) =>
     graph
-      .inputsOf(node)
-      .flatMap((input) => lineage.columnsOf(input).map((column) => ({ table: input.id, column })));
+      .getInputs(node)
+      .flatMap((input) => lineage.getColumns(input).map((column) => ({ table: input.id, column })));
 
   for (const node of graph.nodes.toReversed()) {
     for (const column of personal.get(node.id) ?? []) {
@@ -83,7 +83,7 @@ export function personalColumns(lineage: Lineage): (node: Node, column: string) 
   }
   for (const node of tables) {
     const inputs = inputColumns(node).filter(isPersonal);
-    for (const column of inputs.length > 0 ? lineage.columnsOf(node) : []) {
+    for (const column of inputs.length > 0 ? lineage.getColumns(node) : []) {
       const derivation = findDerivation(node, column);
       const isFed = derivation
         ? findRevealedColumns(derivation).some(isPersonal)

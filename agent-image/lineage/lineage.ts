@@ -1,7 +1,7 @@
 import type { Graph, Node } from '../pipelines/graph.js';
-import { canMean } from '../sql/names.js';
-import { dependenciesOf, type Ref, refsOf, type Resolver, trace, type Trace } from '../sql/trace.js';
 import { findTable, type Table } from '../sandbox/warehouse.js';
+import { canMean } from '../sql/names.js';
+import { allDependencies, directRefs, type Ref, type Resolver, trace, type Trace } from '../sql/trace.js';
 
 /** A pseudo-column for a table's set of rows. */
 export const ROWS = '*';
@@ -22,7 +22,7 @@ export class Lineage {
     private readonly tables: Table[],
   ) {}
 
-  columnsOf(node: Node): string[] {
+  getColumns(node: Node): string[] {
     return findTable(this.tables, node.relation)?.columns.map(({ name }) => name.toLowerCase()) ?? [];
   }
 
@@ -30,16 +30,16 @@ export class Lineage {
   resolver(nodes: Node[], fallbackColumns: string[] = []): Resolver {
     return (parts) => {
       const node = nodes.findLast(({ relation }) => relation && canMean(parts, relation));
-      const columns = node ? this.columnsOf(node) : [];
+      const columns = node ? this.getColumns(node) : [];
       return node && { id: node.id, columns: columns.length > 0 ? columns : fallbackColumns };
     };
   }
 
   /** Only when it accounts for exactly the columns that the table has. */
-  traceOf(node: Node): Trace | undefined {
+  getTrace(node: Node): Trace | undefined {
     if (!this.traces.has(node.id)) {
-      const found = node.sql ? trace(node.sql, this.resolver(this.graph.inputsOf(node))) : undefined;
-      const columns = this.columnsOf(node);
+      const found = node.sql ? trace(node.sql, this.resolver(this.graph.getInputs(node))) : undefined;
+      const columns = this.getColumns(node);
       const isWhole =
         found?.columns.size === columns.length && columns.every((name) => found.columns.has(name));
       this.traces.set(node.id, isWhole ? found : undefined);
@@ -58,15 +58,15 @@ export class Lineage {
     for (const { table, column } of start) mark(table, column, 'value');
 
     for (const node of this.graph.downstream(start.flatMap(({ table }) => this.graph.get(table) ?? []))) {
-      if (!node.relation || !this.graph.inputsOf(node).some(({ id }) => reach.has(id))) continue;
-      const found = this.traceOf(node);
+      if (!node.relation || !this.graph.getInputs(node).some(({ id }) => reach.has(id))) continue;
+      const found = this.getTrace(node);
       if (!found) {
-        for (const column of [ROWS, ...this.columnsOf(node)]) mark(node.id, column, 'control');
+        for (const column of [ROWS, ...this.getColumns(node)]) mark(node.id, column, 'control');
         continue;
       }
-      if (dependenciesOf(found.rows).some(routeTo)) mark(node.id, ROWS, 'control');
+      if (allDependencies(found.rows).some(routeTo)) mark(node.id, ROWS, 'control');
       for (const [column, part] of found.columns) {
-        const read = nearest(refsOf(part).map(routeTo));
+        const read = nearest(directRefs(part).map(routeTo));
         if (read) mark(node.id, column, read === 'value' && part.isAggregate ? 'aggregate' : read);
         else if (part.controls.some(routeTo)) mark(node.id, column, 'control');
       }

@@ -1,7 +1,7 @@
 import type { Node } from '../pipelines/graph.js';
-import type { Lineage } from './lineage.js';
 import type { Workspace } from '../workspace.js';
-import { personalColumns } from './labels.js';
+import { findPersonalColumns } from './labels.js';
+import type { Lineage } from './lineage.js';
 
 export interface Privacy {
   /** Whether a value from this column may be quoted. */
@@ -12,8 +12,8 @@ export function withholdsRows({ job }: Pick<Workspace, 'job'>): boolean {
   return job.spec.pipeline.row_values === 'withhold';
 }
 
-export function privacyOf(workspace: Pick<Workspace, 'job'>, lineage: Lineage): Privacy {
+export function buildPrivacy(workspace: Pick<Workspace, 'job'>, lineage: Lineage): Privacy {
   if (withholdsRows(workspace)) return { mayShow: () => false };
-  const isPersonal = personalColumns(lineage);
+  const isPersonal = findPersonalColumns(lineage);
   return { mayShow: (node, column) => !isPersonal(node, column) };
 }

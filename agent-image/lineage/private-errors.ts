@@ -1,10 +1,10 @@
-import { tellableError, withoutLiterals } from '../../lib/row-values.js';
+import { maskErrorValues, withoutLiterals } from '../../lib/row-values.js';
 import type { Job } from '../job.js';
 import type { Graph } from '../pipelines/graph.js';
 import { compiledGraph } from '../pipelines/partial.js';
 import type { Pipeline } from '../pipelines/pipeline.js';
 import { findTable, unlessSqlError, type Warehouse } from '../sandbox/warehouse.js';
-import { hasPii, personalColumns } from './labels.js';
+import { findPersonalColumns, hasPii } from './labels.js';
 import { Lineage } from './lineage.js';
 
 const LIMITS = { rows: 200, seconds: 10 };
@@ -34,12 +34,12 @@ export async function maskError(
   graph: Graph,
   raw: string,
 ): Promise<string> {
-  const error = tellableError(raw, job.spec.pipeline.row_values);
+  const error = maskErrorValues(raw, job.spec.pipeline.row_values);
   const bare = withoutLiterals(error);
   if (error !== raw || bare === error || !hasPii(graph)) return error;
 
   const tables = await warehouse.tables('sandbox');
-  const isPersonal = personalColumns(new Lineage(graph, tables));
+  const isPersonal = findPersonalColumns(new Lineage(graph, tables));
   const text = error.toLowerCase();
   // A model may have split the value, or changed its case.
   const pieces = [...text.matchAll(/(?<!\w)(['"])(.+?)\1(?!\w)/g)]
@@ -59,14 +59,14 @@ export async function maskError(
     // A model's view holds nothing of its own, and may be what fails.
     if (!table || (table.isView && node.kind !== 'source')) continue;
     for (const { name } of table.columns.filter((column) => isPersonal(node, column.name))) {
-      const values = `select lower(trim(cast(${warehouse.dialect.quote(name)} as varchar))) as v from ${warehouse.nameOf('sandbox', table)}`;
+      const values = `select lower(trim(cast(${warehouse.dialect.quote(name)} as varchar))) as v from ${warehouse.sqlName('sandbox', table)}`;
       const found = await unlessSqlError(
         warehouse.query(
           `select distinct v from (${values}) where length(v) >= ${MIN_LENGTH} and (${matches})`,
           LIMITS,
         ),
       );
-      if (!found || found.isCut || found.rows.some(([value]) => isQuoted(value ?? ''))) return bare;
+      if (!found || found.isTruncated || found.rows.some(([value]) => isQuoted(value ?? ''))) return bare;
     }
   }
   return error;

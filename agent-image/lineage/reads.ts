@@ -3,14 +3,14 @@ import { posix } from 'node:path';
 import { z } from 'zod';
 import type { Consumer } from '../../lib/contracts/proof.js';
 import type { Node } from '../pipelines/graph.js';
-import { canMean, ansiName, sameName, tablesRead } from '../sql/names.js';
-import { codeTokens, is, splice } from '../sql/tokens.js';
-import { dependenciesOf, type Derivation, trace } from '../sql/trace.js';
 import { isSecretFile } from '../repo/repository.js';
+import { ansiName, canMean, sameName, tablesRead } from '../sql/names.js';
+import { codeTokens, is, splice } from '../sql/tokens.js';
+import { allDependencies, type Derivation, trace } from '../sql/trace.js';
 import type { Workspace } from '../workspace.js';
 
 /** The project's tables before and after the change, each with every column that either version has. */
-export type Catalog = { node: Node; columns: string[] }[];
+export type ProjectTables = { node: Node; columns: string[] }[];
 
 export interface SavedQuery {
   name: string;
@@ -19,15 +19,15 @@ export interface SavedQuery {
   isObserved?: boolean;
 }
 
-export interface Read {
+export interface ConsumerRead {
   table: Node;
   evidence: Consumer['evidence'];
   /** Empty in the worst case. */
   columns: string[];
 }
 
-export interface Reads {
-  reads: Read[];
+export interface ConsumerReads {
+  reads: ConsumerRead[];
   queries: SavedQuery[];
   /** What could not be parsed, so the consumer may read anything. Each is printed after the consumer's name. */
   errors: string[];
@@ -50,12 +50,12 @@ const queriesSchema = z.union([
 const CALL = /^(?:\{\{-?\s*)?(ref|source)\s*\(([^)]*)\)\s*(?:-?\}\})?$/;
 
 /** `inputs` are the tables that the project says it depends on. */
-export async function readsOf(
+export async function findConsumerReads(
   workspace: Workspace,
-  catalog: Catalog,
+  catalog: ProjectTables,
   consumer: Node,
   inputs: Node[],
-): Promise<Reads> {
+): Promise<ConsumerReads> {
   const errors: string[] = [];
   const declared = parseDeclaration(catalog, consumer, errors);
   const queries = await loadSavedQueries(workspace, catalog, consumer, errors);
@@ -80,29 +80,35 @@ export async function readsOf(
       .filter(() => declared.has(table) || !inputs.includes(table))
       .map((column) => `${table.name}.${column}`),
   );
-  const reads = [...new Set([...inputs, ...declared.keys(), ...derived.keys()])].map((table): Read => {
-    const columns = [...new Set([...(declared.get(table) ?? []), ...(derived.get(table) ?? [])])];
-    if (declared.get(table)?.length === columns.length) return { table, evidence: 'declared', columns };
-    const isSure = derived.has(table) && !unsure.has(table);
-    return isSure ? { table, evidence: 'derived', columns } : { table, evidence: 'worst_case', columns: [] };
-  });
+  const reads = [...new Set([...inputs, ...declared.keys(), ...derived.keys()])].map(
+    (table): ConsumerRead => {
+      const columns = [...new Set([...(declared.get(table) ?? []), ...(derived.get(table) ?? [])])];
+      if (declared.get(table)?.length === columns.length) return { table, evidence: 'declared', columns };
+      const isSure = derived.has(table) && !unsure.has(table);
+      return isSure
+        ? { table, evidence: 'derived', columns }
+        : { table, evidence: 'worst_case', columns: [] };
+    },
+  );
   return { reads, queries, errors, undeclared };
 }
 
 /** A model wins over a source of the same name. */
-export function tableNamed(catalog: Catalog, parts: string[]): Catalog[number] | undefined {
+export function findProjectTable(catalog: ProjectTables, parts: string[]): ProjectTables[number] | undefined {
   return catalog.findLast(({ node }) => node.relation && canMean(parts, node.relation));
 }
 
 /** By `ref()`, `source()`, the node's name or the table's. */
-function lookUp(catalog: Catalog, text: string): Catalog[number] | undefined {
+function lookUp(catalog: ProjectTables, text: string): ProjectTables[number] | undefined {
   const [, call, args = ''] = CALL.exec(text.trim()) ?? [];
   const words = [...args.matchAll(/['"]([^'"]+)['"]/g)].map(([, word]) => word);
   const name = call ? words.slice(call === 'ref' ? -1 : 0).join('.') : text;
-  return catalog.findLast(({ node }) => sameName(node.name, name)) ?? tableNamed(catalog, name.split('.'));
+  return (
+    catalog.findLast(({ node }) => sameName(node.name, name)) ?? findProjectTable(catalog, name.split('.'))
+  );
 }
 
-function parseDeclaration(catalog: Catalog, { meta }: Node, errors: string[]): Map<Node, string[]> {
+function parseDeclaration(catalog: ProjectTables, { meta }: Node, errors: string[]): Map<Node, string[]> {
   const declared = new Map<Node, string[]>();
   const { data } = declarationSchema.safeParse(meta?.depends_on_columns ?? []);
   if (!data) errors.push('has a meta.depends_on_columns that does not map tables to lists of columns');
@@ -122,7 +128,7 @@ function parseDeclaration(catalog: Catalog, { meta }: Node, errors: string[]): M
 
 async function loadSavedQueries(
   { repository, base, job }: Workspace,
-  catalog: Catalog,
+  catalog: ProjectTables,
   { meta }: Node,
   errors: string[],
 ): Promise<SavedQuery[]> {
@@ -140,7 +146,7 @@ async function loadSavedQueries(
 }
 
 /** Without `ref()`, `source()`, comments in Jinja or a last semicolon. No template is run. */
-function plainSql(catalog: Catalog, source: string): string {
+function plainSql(catalog: ProjectTables, source: string): string {
   const sql = source.replaceAll(/\{#[^]*?#\}/g, '');
   const tokens = codeTokens(sql);
   const splices = tokens.flatMap((token, at) => {
@@ -155,12 +161,12 @@ function plainSql(catalog: Catalog, source: string): string {
 }
 
 /** `columns`, by table id, is absent where the query cannot be traced. */
-function traceReads(catalog: Catalog, sql: string) {
+function traceReads(catalog: ProjectTables, sql: string) {
   const names = tablesRead(sql).map(({ parts }) => parts);
-  const known = names.flatMap((parts) => tableNamed(catalog, parts) ?? []);
-  const unknown = names.filter((parts) => !tableNamed(catalog, parts)).map((parts) => parts.join('.'));
+  const known = names.flatMap((parts) => findProjectTable(catalog, parts) ?? []);
+  const unknown = names.filter((parts) => !findProjectTable(catalog, parts)).map((parts) => parts.join('.'));
   const found = trace(sql, (parts) => {
-    const table = tableNamed(catalog, parts);
+    const table = findProjectTable(catalog, parts);
     return table && { id: table.node.id, columns: table.columns };
   });
   const parts = found ? [...found.columns.values(), found.rows] : [];
@@ -169,7 +175,7 @@ function traceReads(catalog: Catalog, sql: string) {
   const isUnresolved = ({ pieces }: Derivation) =>
     pieces.some((piece) => typeof piece === 'string' && suspects.has(piece.replaceAll('"', '')));
   const columns = new Map<string, string[]>();
-  for (const { table, column } of parts.flatMap(dependenciesOf))
+  for (const { table, column } of parts.flatMap(allDependencies))
     if (column !== '*') columns.set(table, [...(columns.get(table) ?? []), column]);
   const isSure =
     parts.length > 1 && !parts.some(isUnresolved) && known.every((table) => table.columns.length > 0);

@@ -1,13 +1,6 @@
 // Masks the row values that the agent sees. It guards against accidents, not against deliberate evasion.
 import { withoutLiterals } from '../../lib/row-values.js';
-import { hasPii, personalColumns, findRevealedColumns } from './labels.js';
-import { withholdsRows } from './privacy.js';
 import type { Graph } from '../pipelines/graph.js';
-import { Lineage } from './lineage.js';
-import { canMean, ansiName, sameRelation, tablesRead } from '../sql/names.js';
-import { outline } from '../sql/scopes.js';
-import { codeTokens, is } from '../sql/tokens.js';
-import { trace } from '../sql/trace.js';
 import {
   type Column,
   type QueryLimits,
@@ -15,7 +8,14 @@ import {
   SqlError,
   type Table,
 } from '../sandbox/warehouse.js';
+import { ansiName, canMean, sameRelation, tablesRead } from '../sql/names.js';
+import { outline } from '../sql/scopes.js';
+import { codeTokens, is } from '../sql/tokens.js';
+import { trace } from '../sql/trace.js';
 import type { Workspace } from '../workspace.js';
+import { findPersonalColumns, findRevealedColumns, hasPii } from './labels.js';
+import { Lineage } from './lineage.js';
+import { withholdsRows } from './privacy.js';
 
 const DATA_FILE = /\.(csv|tsv|jsonl|ndjson|parquet)$/i;
 /** These generate columns that cannot be traced. */
@@ -72,7 +72,7 @@ export class RowMasker {
     if (!hidesAll && graphs.length === 0) return [];
     const sides = [await warehouse.tables('sandbox'), await warehouse.tables('production')];
     const classifiers = graphs.flatMap((graph) =>
-      sides.map((side) => ({ graph, isPersonal: personalColumns(new Lineage(graph, side)) })),
+      sides.map((side) => ({ graph, isPersonal: findPersonalColumns(new Lineage(graph, side)) })),
     );
     const labelled = sides.flat().map((table) => {
       const nodes = classifiers.flatMap(({ graph, isPersonal }) =>

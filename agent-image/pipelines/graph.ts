@@ -72,12 +72,12 @@ export class Graph {
     this.byId = new Map(nodes.map((node) => [node.id, node]));
     for (const node of nodes) this.childrenById.set(node.id, []);
     for (const node of nodes) {
-      for (const parent of this.parentsOf(node)) this.childrenOf(parent).push(node);
+      for (const parent of this.getParents(node)) this.getChildren(parent).push(node);
     }
-    const ordered = new Set(nodes.filter((node) => this.parentsOf(node).length === 0));
+    const ordered = new Set(nodes.filter((node) => this.getParents(node).length === 0));
     for (const node of ordered) {
-      for (const child of this.childrenOf(node)) {
-        if (this.parentsOf(child).every((parent) => ordered.has(parent))) ordered.add(child);
+      for (const child of this.getChildren(node)) {
+        if (this.getParents(child).every((parent) => ordered.has(parent))) ordered.add(child);
       }
     }
     this.unordered = nodes.filter((node) => !ordered.has(node));
@@ -104,28 +104,28 @@ export class Graph {
     return found.find((node) => node.kind === 'model') ?? found[0];
   }
 
-  parentsOf(node: Node): Node[] {
+  getParents(node: Node): Node[] {
     return [...new Set(node.parents)].flatMap((id) => this.byId.get(id) ?? []);
   }
 
-  childrenOf(node: Node): Node[] {
+  getChildren(node: Node): Node[] {
     return this.childrenById.get(node.id) ?? [];
   }
 
   /** These nodes and all that read them, in order. */
   downstream(from: Node[]): Node[] {
-    return this.reach(from, (node) => this.childrenOf(node));
+    return this.reach(from, (node) => this.getChildren(node));
   }
 
   /** These nodes and all that they read, in order. */
   upstream(from: Node[]): Node[] {
-    return this.reach(from, (node) => this.parentsOf(node));
+    return this.reach(from, (node) => this.getParents(node));
   }
 
   /** The tables and views that a node's query names: an ephemeral parent is written into it. */
-  inputsOf(node: Node): Node[] {
-    const inputs = this.parentsOf(node).flatMap((parent) =>
-      parent.materialization === 'ephemeral' ? this.inputsOf(parent) : [parent],
+  getInputs(node: Node): Node[] {
+    const inputs = this.getParents(node).flatMap((parent) =>
+      parent.materialization === 'ephemeral' ? this.getInputs(parent) : [parent],
     );
     return [...new Set(inputs)];
   }

@@ -2,7 +2,7 @@
 import type { Failure } from '../../lib/contracts/run-spec.js';
 import type { ParsedError } from '../sandbox/errors.js';
 import type { Warehouse } from '../sandbox/warehouse.js';
-import { type Build, type Fault, nameOfFault, type Pipeline } from './pipeline.js';
+import { type Build, type Fault, faultName, type Pipeline } from './pipeline.js';
 
 /** dbt's errors for something that production has and the sandbox lacks, each with its explanation. */
 const DBT_LIMITS: [RegExp, (found: string) => string][] = [
@@ -58,7 +58,7 @@ export function withLimits(pipeline: Pipeline, warehouse: Warehouse, production:
 }
 
 export function describeLimit(fault: Fault): string {
-  return `midwatch could not run ${nameOfFault(fault)}: ${fault.limit}`;
+  return `midwatch could not run ${faultName(fault)}: ${fault.limit}`;
 }
 
 /** A Python model can read anything, and what it lacks here can show as any error. */
@@ -89,7 +89,7 @@ function isSameError(error: ParsedError, production: ParsedError): boolean {
 }
 
 function explainLimit(error: ParsedError, warehouse: Warehouse): string | undefined {
-  const own = warehouse.limitIn?.(error.message);
+  const own = warehouse.findLimit?.(error.message);
   if (own) return own;
   for (const [pattern, describe] of DBT_LIMITS) {
     const found = pattern.exec(error.message)?.[1];

@@ -5,10 +5,10 @@ import { type Build, isRunnable, type Pipeline } from './pipeline.js';
 
 /** These nodes and their readers, everything upstream of those, and the tests that read nothing else. */
 export function regionAround(graph: Graph, nodes: Node[]): Node[] {
-  const subjects = nodes.flatMap((node) => (node.kind === 'test' ? graph.parentsOf(node) : node));
+  const subjects = nodes.flatMap((node) => (node.kind === 'test' ? graph.getParents(node) : node));
   const region = new Set(graph.upstream(graph.downstream([...nodes, ...subjects])));
   const isTestOfIt = (node: Node) =>
-    node.kind === 'test' && graph.parentsOf(node).every((parent) => region.has(parent));
+    node.kind === 'test' && graph.getParents(node).every((parent) => region.has(parent));
   return graph.nodes.filter((node) => isRunnable(node) && (region.has(node) || isTestOfIt(node)));
 }
 

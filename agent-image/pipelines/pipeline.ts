@@ -1,9 +1,9 @@
-import type { Status } from '../../lib/contracts/proof.js';
+import type { StepStatus } from '../../lib/contracts/proof.js';
 import type { Revision } from '../repo/repository.js';
 import { Graph, type Node } from './graph.js';
 
 export interface BuildResult {
-  status: Status;
+  status: StepStatus;
   message: string;
   /** Set when a sandbox limit caused the failure: what the sandbox could not do. */
   limit?: string;
@@ -53,7 +53,7 @@ export interface Pipeline {
 }
 
 /** The pipeline, building only these nodes unless a build selects others. */
-export function within(pipeline: Pipeline, nodes: Node[]): Pipeline {
+export function restrictTo(pipeline: Pipeline, nodes: Node[]): Pipeline {
   const only = nodes.filter(({ kind }) => kind === 'model' || kind === 'test');
   return { ...pipeline, build: (revision, options) => pipeline.build(revision, { only, ...options }) };
 }
@@ -72,7 +72,7 @@ export function fatalBuild(fatal: Fault): Build {
 }
 
 /** In build order, so the first is the likeliest cause of the rest. */
-export function faultsOf({ graph, results, fatal }: Build): Fault[] {
+export function listFaults({ graph, results, fatal }: Build): Fault[] {
   const failed = graph.nodes.flatMap((node) => {
     const result = results.get(node.id);
     return result?.status === 'fail'
@@ -83,11 +83,11 @@ export function faultsOf({ graph, results, fatal }: Build): Fault[] {
 }
 
 /** Excludes those caused by a sandbox limit. */
-export function realFaultsOf(build: Build): Fault[] {
-  return faultsOf(build).filter(({ limit }) => !limit);
+export function listRealFaults(build: Build): Fault[] {
+  return listFaults(build).filter(({ limit }) => !limit);
 }
 
-export function nameOfFault({ node, file }: Fault): string {
+export function faultName({ node, file }: Fault): string {
   return node?.name ?? file ?? 'the project';
 }
 

@@ -4,20 +4,20 @@ import { UsageError } from '../../lib/util/errors.js';
 import { isWithin } from '../../lib/util/paths.js';
 import { codeFolders } from '../repo/project-folders.js';
 import type { Revision } from '../repo/repository.js';
-import { type ProjectContext, unreadIn } from './unread.js';
-import { type Build, type Fault, faultsOf, type Pipeline } from './pipeline.js';
+import { type Build, type Fault, listFaults, type Pipeline } from './pipeline.js';
+import { findUnreadableFiles, type ProjectContext } from './unread.js';
 
 const DBT_FILE = /\.(sql|ya?ml|csv|md|py)$/i;
 
 /** Marks a node as skipped when it may have failed only because a file is unreadable. */
-export function withUnreadFiles(pipeline: Pipeline, context: ProjectContext): Pipeline {
+export function withUnreadableFiles(pipeline: Pipeline, context: ProjectContext): Pipeline {
   /** Nodes that really fail at the base commit. A later, different failure does not count as a fix. */
   const broken = new Set<string>();
 
   async function markUnreadable(revision: Revision, build: Build): Promise<Build> {
-    const faults = faultsOf(build);
+    const faults = listFaults(build);
     if (faults.length === 0) return build;
-    const unread = await unreadIn(context, revision, build.graph);
+    const unread = await findUnreadableFiles(context, revision, build.graph);
     for (const { node, error } of faults) {
       const cause = unread.find((each) => each.mayCause(error, node));
       if (cause && !node) throw new UsageError(`${cause.message} Without it, nothing could be built.`);
@@ -57,13 +57,13 @@ async function findUndecodable(
  * The files that the base build lacked, as evidence to report with `fault`. Throws when the run cannot continue:
  * nothing fails here, or the node that failed in production could not run.
  */
-export async function unreadEvidence(
+export async function describeUnreadableFiles(
   workspace: ProjectContext,
   { graph, results }: Build,
   fault: Fault | undefined,
 ): Promise<string[]> {
   const reported = new Set([...results.values()].map(({ message }) => message));
-  const unread = (await unreadIn(workspace, workspace.base, graph)).filter(
+  const unread = (await findUnreadableFiles(workspace, workspace.base, graph)).filter(
     ({ mayHoldCode, nodes, message }) => mayHoldCode || nodes.length > 0 || reported.has(message),
   );
   const failed = graph.find(workspace.job.spec.failure.node ?? '');

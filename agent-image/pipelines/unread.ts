@@ -35,7 +35,7 @@ export interface ProjectContext {
 }
 
 /** `graph` is the revision's. */
-export async function unreadIn(
+export async function findUnreadableFiles(
   context: ProjectContext,
   revision: Revision,
   graph: Graph,

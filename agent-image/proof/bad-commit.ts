@@ -8,7 +8,7 @@ import { diffWithProduction } from './comparison.js';
 import type { Baseline, ProofContext } from './context.js';
 import type { Condition, Fact, MeasuredChange } from './evidence.js';
 import { projectFacts } from './project-facts.js';
-import { droppedFrom, type SmallRepair } from './small-repair.js';
+import { findDroppedNames, type SmallRepair } from './small-repair.js';
 
 /** Sources delete a few rows between any two runs. */
 const TOLERATED_LOSS = 0.01;
@@ -75,7 +75,7 @@ export async function badCommitFacts(
     const [before = '', after = ''] = await Promise.all(
       [workspace.base, candidate.revision].map((revision) => workspace.repository.read(revision, file)),
     );
-    const dropped = isYaml(file) ? [] : droppedFrom(before, after);
+    const dropped = isYaml(file) ? [] : findDroppedNames(before, after);
     const isDocumented = breaking.files.some(isYaml) && !differing.includes(file);
     if (dropped.length === 0 && !isDocumented) continue;
     const what = dropped.length > 0 ? dropped.slice(0, 5).join(', ') : 'the edit';

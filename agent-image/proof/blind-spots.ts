@@ -6,7 +6,7 @@ import type { ProofContext } from './context.js';
 import type { Fact } from './evidence.js';
 
 /** The blind spots in these nodes or upstream. One outside the graph is read through a view, so it may feed any node. */
-export function blindSpotsAbove(
+export function findUpstreamBlindSpots(
   warehouse: Warehouse,
   graph: Graph,
   nodes: Node[],
@@ -27,8 +27,8 @@ export function blindSpotFacts(
   affected: Node[],
   reach: Reach,
 ): Fact[] {
-  return blindSpotsAbove(warehouse, lineage.graph, affected).map(({ node, column, what }) => {
-    const columns = column ? [column.toLowerCase()] : [ROWS, ...(node ? lineage.columnsOf(node) : [])];
+  return findUpstreamBlindSpots(warehouse, lineage.graph, affected).map(({ node, column, what }) => {
+    const columns = column ? [column.toLowerCase()] : [ROWS, ...(node ? lineage.getColumns(node) : [])];
     const hidden = node && lineage.reach(columns.map((name) => ({ table: node.id, column: name })));
     const overlaps = ([id, changed]: [string, Map<string, unknown>]) =>
       !hidden || [...changed.keys()].some((name) => hidden.get(id)?.has(name));

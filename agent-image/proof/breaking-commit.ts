@@ -46,7 +46,7 @@ async function loadCommits(
 }
 
 /** The latest commit that added this text to the file, or removed it. */
-export async function commitThatWrote(
+export async function findCommitThatWrote(
   workspace: Workspace,
   file: string,
   text: string,
@@ -68,7 +68,11 @@ async function withMovedPins(repository: Repository, base: Revision, commit: Com
 }
 
 /** The recent commits most likely to have caused a fault, likeliest first. */
-export async function suspectsOf(workspace: Workspace, build: Build, fault: Fault): Promise<Commit[]> {
+export async function findSuspectCommits(
+  workspace: Workspace,
+  build: Build,
+  fault: Fault,
+): Promise<Commit[]> {
   const commits = await loadCommits(workspace, workspace.job.spec.pipeline.path);
   const upstream = build.graph.upstream(fault.node ? [fault.node] : []).map(({ file }) => file);
   const isModel = (file: string) =>
@@ -99,7 +103,7 @@ export async function suspectsOf(workspace: Workspace, build: Build, fault: Faul
 }
 
 /** Reverts one commit and keeps the later ones. On a conflict, the whole file goes back to before that commit. */
-export async function undone(
+export async function revertCommit(
   { repository }: Workspace,
   revision: Revision,
   { id, parent, files }: Commit,

@@ -1,11 +1,11 @@
 import { Lineage } from '../lineage/lineage.js';
 import type { Node } from '../pipelines/graph.js';
 import { buildPart, compiledGraph, regionAround, withSqlFrom } from '../pipelines/partial.js';
-import { type Build, type Fault, faultsOf, isRunnable, isSelected } from '../pipelines/pipeline.js';
+import { type Build, type Fault, isRunnable, isSelected, listFaults } from '../pipelines/pipeline.js';
 import type { Revision } from '../repo/repository.js';
 import { keepSandbox, preserveSandbox, resetSandbox, watchSandbox } from '../sandbox/table-set.js';
 import type { Workspace } from '../workspace.js';
-import { suspectsOf, undone } from './breaking-commit.js';
+import { findSuspectCommits, revertCommit } from './breaking-commit.js';
 import type { Baseline } from './context.js';
 import { type BuildScope, findBuildScope, hasHiddenReader, isRepeatable } from './partial-builds.js';
 
@@ -71,13 +71,13 @@ export class Builder {
 
   private async revertSuspects(fault: Fault): Promise<Baseline | undefined> {
     const { workspace } = this;
-    for (const breaking of await suspectsOf(workspace, this.baseBuild, fault)) {
-      const revision = await undone(workspace, workspace.base, breaking);
+    for (const breaking of await findSuspectCommits(workspace, this.baseBuild, fault)) {
+      const revision = await revertCommit(workspace, workspace.base, breaking);
       const build = await this.build(revision);
-      const mayRemain = faultsOf(this.baseBuild)
+      const mayRemain = listFaults(this.baseBuild)
         .filter((other) => other.node?.id !== fault.node?.id && (other.limit || this.isUnrelated(other)))
         .map(({ node }) => node?.id);
-      const isFixed = faultsOf(build).every(({ node }) => node && mayRemain.includes(node.id));
+      const isFixed = listFaults(build).every(({ node }) => node && mayRemain.includes(node.id));
       if (isFixed) return { ...(await saveBaseline(workspace, 'reverted', revision, build)), breaking };
     }
     return undefined;

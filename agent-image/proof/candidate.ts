@@ -1,7 +1,7 @@
 import { Lineage } from '../lineage/lineage.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { compiledGraph } from '../pipelines/partial.js';
-import { type Build, type Fault, faultsOf, isRunnable, realFaultsOf } from '../pipelines/pipeline.js';
+import { type Build, type Fault, isRunnable, listFaults, listRealFaults } from '../pipelines/pipeline.js';
 import type { Revision } from '../repo/repository.js';
 import { loadTables, type TableSet } from '../sandbox/table-set.js';
 import type { Workspace } from '../workspace.js';
@@ -17,7 +17,7 @@ export async function completeCandidate(
   isUnrelated: (fault: Fault) => boolean,
 ): Promise<Candidate> {
   const { warehouse, pipeline, repository } = workspace;
-  const old = realFaultsOf(base.build);
+  const old = listRealFaults(base.build);
   const mayRemain = (fault: Fault, affected: Node[]) =>
     old.some((other) => other.node && other.node.id === fault.node?.id && isUnrelated(other)) &&
     !affected.some(({ id }) => id === fault.node?.id);
@@ -25,7 +25,7 @@ export async function completeCandidate(
   let { graph } = build;
   let affected: Node[] = [];
   let neverBuilt: Node[] = [];
-  if (!build.fatal && realFaultsOf(build).every((fault) => mayRemain(fault, []))) {
+  if (!build.fatal && listRealFaults(build).every((fault) => mayRemain(fault, []))) {
     graph = await compiledGraph(pipeline, revision, build);
     affected = findAffected(base.lineage.graph, graph);
     // The failed run's selection may leave out some affected nodes.
@@ -39,8 +39,8 @@ export async function completeCandidate(
   }
   const changedFiles = await repository.changedFiles(base.revision, revision);
   const sandbox = await loadTables(warehouse, 'sandbox');
-  const all = realFaultsOf(build);
-  const unbuilt = graph.downstream(faultsOf(build).flatMap(({ node, limit }) => (limit && node) || []));
+  const all = listRealFaults(build);
+  const unbuilt = graph.downstream(listFaults(build).flatMap(({ node, limit }) => (limit && node) || []));
   return {
     ...sandbox,
     revision,
@@ -64,7 +64,7 @@ function findUnbuildable(graph: Graph, unbuilt: Node[], sandbox: TableSet): Node
   const isNeverBuilt = (input: Node) =>
     input.kind === 'model' && hasNoTable(input) && !unbuilt.includes(input);
   const waiting = graph.downstream(
-    unbuilt.filter((node) => hasNoTable(node) && graph.inputsOf(node).some(isNeverBuilt)),
+    unbuilt.filter((node) => hasNoTable(node) && graph.getInputs(node).some(isNeverBuilt)),
   );
   return unbuilt.filter((node) => waiting.includes(node));
 }

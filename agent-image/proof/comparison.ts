@@ -4,8 +4,8 @@ import type { TableSet } from '../sandbox/table-set.js';
 import { type Column, unlessSqlError } from '../sandbox/warehouse.js';
 import { sameName } from '../sql/names.js';
 import type { ProofContext } from './context.js';
-import { datasetOf, type Diff, diff, isSame } from './diff/diff.js';
-import { pairsOf } from './diff/pairing.js';
+import { diff, type Diff, isSame, queryDataset } from './diff/diff.js';
+import { pairColumns } from './diff/pairing.js';
 import { findSegment, queryTotals } from './diff/summary.js';
 
 type ComparedTables = Omit<ProofContext, 'candidate' | 'earlier'> & { candidate: TableSet };
@@ -31,7 +31,7 @@ export async function diffWithProduction(
   const rebuilt =
     node.materialization === 'incremental' &&
     node.sql &&
-    (await unlessSqlError(datasetOf(warehouse, node.sql)));
+    (await unlessSqlError(queryDataset(warehouse, node.sql)));
   return unlessSqlError(
     diff(warehouse, production.dataset(before), rebuilt || candidate.dataset(after), node.keys),
   );
@@ -67,7 +67,7 @@ export async function compare(
     rows_after,
     added_columns: before ? missing(now, old) : [],
     removed_columns: missing(old, now),
-    retyped_columns: pairsOf(old, now).flatMap(({ name, before: from, after: to }) =>
+    retyped_columns: pairColumns(old, now).flatMap(({ name, before: from, after: to }) =>
       from.type === to.type ? [] : [{ name, from: from.type, to: to.type }],
     ),
     unstable: unstable.length > 0 ? unstable : undefined,

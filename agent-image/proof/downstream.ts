@@ -1,7 +1,7 @@
 import { UsageError } from '../../lib/util/errors.js';
 import { didYouMean } from '../../lib/util/text.js';
 import { Lineage, ROWS } from '../lineage/lineage.js';
-import { readsOf } from '../lineage/reads.js';
+import { findConsumerReads } from '../lineage/reads.js';
 import { sameRelation } from '../sql/names.js';
 import type { Workspace } from '../workspace.js';
 import { inferLineage } from './without-data.js';
@@ -16,7 +16,7 @@ export async function compileProject({ warehouse, pipeline, base }: Workspace) {
 }
 
 /** The models and consumers downstream of a table, or of one of its columns. */
-export async function downstreamOf(workspace: Workspace, name: string, column?: string) {
+export async function findDownstream(workspace: Workspace, name: string, column?: string) {
   const { warehouse, job, catalog } = workspace;
   const build = await compileProject(workspace);
   const { graph } = build;
@@ -25,7 +25,7 @@ export async function downstreamOf(workspace: Workspace, name: string, column?: 
     : new Lineage(graph, await warehouse.tables('production'));
   const names = graph.nodes.filter(({ kind }) => kind !== 'test').map((each) => each.name);
   const node = graph.find(name) ?? failUnknown(`There is no ${name}.`, name, names);
-  const known = lineage.columnsOf(node);
+  const known = lineage.getColumns(node);
   const wanted = column?.toLowerCase();
   if (wanted && known.length > 0 && !known.includes(wanted))
     failUnknown(
@@ -44,10 +44,10 @@ export async function downstreamOf(workspace: Workspace, name: string, column?: 
 
   const all = graph.nodes
     .filter(({ relation }) => relation)
-    .map((each) => ({ node: each, columns: lineage.columnsOf(each) }));
+    .map((each) => ({ node: each, columns: lineage.getColumns(each) }));
   const consumers = [];
   for (const exposure of graph.nodes.filter(({ kind }) => kind === 'exposure')) {
-    const { reads } = await readsOf(workspace, all, exposure, graph.inputsOf(exposure));
+    const { reads } = await findConsumerReads(workspace, all, exposure, graph.getInputs(exposure));
     const hit = reads.find(({ table, evidence, columns }) =>
       isReached(table.id, evidence === 'worst_case' ? undefined : columns),
     );
@@ -60,7 +60,7 @@ export async function downstreamOf(workspace: Workspace, name: string, column?: 
       });
   }
   const { readers = [], unknown = [] } =
-    (await catalog?.readersOf(
+    (await catalog?.findReaders(
       tables.flatMap(({ relation }) => relation ?? []),
       graph.nodes,
     )) ?? {};

@@ -5,7 +5,7 @@ import { unlessSqlError } from '../sandbox/warehouse.js';
 import { canMean, tablesRead } from '../sql/names.js';
 import { splice } from '../sql/tokens.js';
 import type { Baseline, Candidate, ProofContext } from './context.js';
-import { datasetOf, diff } from './diff/diff.js';
+import { diff, queryDataset } from './diff/diff.js';
 import type { Fact } from './evidence.js';
 
 /** Compares an incremental table with the same model built from scratch. */
@@ -21,7 +21,7 @@ async function diffWithFullRefresh(
     const read = side.tables.find((other) => canMean(parts, other));
     return read ? [{ start, end, text: side.sqlName(read) }] : [];
   });
-  const scratch = await unlessSqlError(datasetOf(warehouse, splice(node.sql, splices)));
+  const scratch = await unlessSqlError(queryDataset(warehouse, splice(node.sql, splices)));
   return scratch && unlessSqlError(diff(warehouse, side.dataset(table), scratch, node.keys));
 }
 
@@ -39,7 +39,7 @@ export async function incrementalFacts(
     ? await diffWithFullRefresh(context, baseline, node.id)
     : undefined;
   const isEdited = old?.fingerprint !== node.fingerprint;
-  const isNew = (column: string) => !baseline.lineage.columnsOf(node).includes(column.toLowerCase());
+  const isNew = (column: string) => !baseline.lineage.getColumns(node).includes(column.toLowerCase());
   const matters = (column: string) =>
     before !== undefined || isNew(column) || reach.get(node.id)?.has(column.toLowerCase());
 

@@ -3,14 +3,14 @@ import { posix } from 'node:path';
 import { isWithin } from '../../lib/util/paths.js';
 import type { Reach } from '../lineage/lineage.js';
 import { describeLimit } from '../pipelines/limits.js';
-import { faultsOf } from '../pipelines/pipeline.js';
-import { unreadIn } from '../pipelines/unread.js';
+import { listFaults } from '../pipelines/pipeline.js';
+import { findUnreadableFiles } from '../pipelines/unread.js';
 import { findAffected } from './code-changes.js';
 import type { Comparison } from './comparison.js';
 import type { ProofContext } from './context.js';
 import type { Fact, MeasuredChange } from './evidence.js';
 import type { Origin } from './origins/origins.js';
-import { listed } from './rollback-steps.js';
+import { formatNames } from './rollback-steps.js';
 
 const MAX_NAMED = 5;
 const SETUP_FILE = /^(profiles|packages|package-lock|dependencies)\.yml$/;
@@ -18,7 +18,7 @@ const SETUP_FILE = /^(profiles|packages|package-lock|dependencies)\.yml$/;
 /** Affected models outside the failed run's selection, which this warehouse cannot build. */
 export function neverBuiltFacts({ candidate: { neverBuilt } }: ProofContext): Fact[] {
   const names = neverBuilt.map(({ name }) => name);
-  const message = `The change also affects ${listed(names, MAX_NAMED)}, which the failed run did not select, and whose inputs this warehouse does not have.`;
+  const message = `The change also affects ${formatNames(names, MAX_NAMED)}, which the failed run did not select, and whose inputs this warehouse does not have.`;
   return neverBuilt.length > 0 ? [{ condition: 'unseen_inputs', message }] : [];
 }
 
@@ -37,7 +37,7 @@ export function setupFacts(changed: string[], project: string): Fact[] {
 /** Nodes that the sandbox could not run, if the change affects them or anything downstream. */
 export function limitFacts({ baseline, candidate }: ProofContext, isOnlyComments: boolean): Fact[] {
   const { graph } = candidate.lineage;
-  const limited = faultsOf(candidate.build).filter(({ limit }) => limit);
+  const limited = listFaults(candidate.build).filter(({ limit }) => limit);
   if (limited.length === 0) return [];
   const fixed = graph.downstream(candidate.fixed.flatMap(({ node }) => node ?? []));
   const affected = new Set([...findAffected(baseline.lineage.graph, graph), ...fixed]);
@@ -45,7 +45,7 @@ export function limitFacts({ baseline, candidate }: ProofContext, isOnlyComments
     const { node } = fault;
     const isNew = !baseline.build.results.get(node?.id ?? '')?.limit;
     const unbuilt = graph.downstream(
-      node?.kind === 'test' ? [node, ...graph.parentsOf(node)] : node ? [node] : [],
+      node?.kind === 'test' ? [node, ...graph.getParents(node)] : node ? [node] : [],
     );
     if (!isNew && !unbuilt.some((each) => affected.has(each))) return [];
     const condition = isOnlyComments ? 'unseen_inputs' : 'unchecked_values';
@@ -102,8 +102,8 @@ export async function unreadFacts({
 }: MeasuredChange): Promise<Fact[]> {
   const { repository, base } = workspace;
   const unread = [
-    ...(await unreadIn(workspace, base, before.graph)),
-    ...(await unreadIn(workspace, revision, after.graph)),
+    ...(await findUnreadableFiles(workspace, base, before.graph)),
+    ...(await findUnreadableFiles(workspace, revision, after.graph)),
   ];
   if (unread.length === 0) return [];
   const changed = await repository.changedFiles(base, revision);

@@ -67,7 +67,7 @@ export function hasHiddenReader(graph: Graph, nodes: Node[]): boolean {
     const { sql = '', hasHooks, settings = '', template = '', relation } = node;
     if (hasHooks && findMentions(relation ? settings : template).some(({ id }) => id !== node.id))
       return true;
-    const declared = new Set(graph.inputsOf(node).map(({ id }) => id));
+    const declared = new Set(graph.getInputs(node).map(({ id }) => id));
     const undeclared = findMentions(sql).filter(({ id }) => !declared.has(id));
     return (
       undeclared.length > 0 &&

@@ -2,9 +2,9 @@ import { type Document, isMap, isNode, isScalar, parseDocument } from 'yaml';
 import { z } from 'zod';
 import { verdictSchema } from '../../lib/contracts/proof.js';
 import { filtersShape } from '../../lib/contracts/rules.js';
-import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { errorMessage, UsageError } from '../../lib/util/errors.js';
 import { explain, type Explanation, pathName } from '../../lib/util/explain.js';
-import { pasteProblem, refusal } from '../../lib/util/problems.js';
+import { buildUsageError, findPasteProblem } from '../../lib/util/problems.js';
 import { didYouMean, withoutBom } from '../../lib/util/text.js';
 import { policyPaths } from '../guard/paths.js';
 import { type Condition, CONDITIONS } from './evidence.js';
@@ -37,7 +37,7 @@ const policySchema = policyWith(
 export type PolicyFile = z.output<typeof policySchema>;
 
 /** The policies among `files`, nearest first, in any letter case. */
-export async function* policiesAmong(
+export async function* findPolicies(
   files: string[],
   project: string,
   read: (file: string) => Promise<string>,
@@ -45,7 +45,7 @@ export async function* policiesAmong(
   for (const path of policyPaths(project)) {
     const named = files.filter((file) => file.toLowerCase() === path);
     const found = await Promise.all(named.map(async (file) => ({ file, text: await read(file) })));
-    const policies = found.filter(({ text }) => !isSomethingElse(text));
+    const policies = found.filter(({ text }) => !belongsToOtherTool(text));
     if (policies.length > 1) {
       const names = policies.map(({ file }) => file).join(' and ');
       throw new UsageError(`${names} differ only in letter case, so either could be the policy. Keep one.`);
@@ -63,7 +63,7 @@ export function policyJsonSchema(): z.core.JSONSchema.JSONSchema {
 }
 
 /** dbt properties, Kubernetes and merge bots use the same file name. A file that may be a policy is treated as one. */
-export function isSomethingElse(text: string): boolean {
+export function belongsToOtherTool(text: string): boolean {
   const { contents } = parseDocument(withoutBom(text));
   // In UTF-16 read as UTF-8, no key or condition would match.
   if (text.includes('\0')) return false;
@@ -76,19 +76,20 @@ export function isSomethingElse(text: string): boolean {
 /** It throws one UsageError with every problem, each with its line. */
 export function parsePolicy(source: string, sourceName: string): PolicyFile {
   const text = withoutBom(source).replace(/\r\n?/g, '\n');
-  const refuse = (offset: number, message: string) => refusal(sourceName, text, [{ offset, message }]);
+  const refuse = (offset: number, message: string) =>
+    buildUsageError(sourceName, text, [{ offset, message }]);
   if (text.includes('\0')) throw refuse(0, NOT_UTF8);
-  const pasted = pasteProblem(text);
+  const pasted = findPasteProblem(text);
   const document = parseDocument(text, { prettyErrors: false, merge: true });
   const [error] = document.errors;
-  if (error && pasted) throw refusal(sourceName, text, [pasted]);
+  if (error && pasted) throw buildUsageError(sourceName, text, [pasted]);
   if (error) throw refuse(error.pos[0], `is not valid YAML. ${error.message}.`);
 
   let data: unknown;
   try {
     data = document.toJS();
   } catch (cause) {
-    throw refuse(0, `is not valid YAML. ${messageOf(cause)}.`);
+    throw refuse(0, `is not valid YAML. ${errorMessage(cause)}.`);
   }
   if (data === null) {
     throw refuse(
@@ -101,12 +102,12 @@ export function parsePolicy(source: string, sourceName: string): PolicyFile {
   if (JSON.stringify(result.data?.rules.map(({ when }) => when) ?? '').includes('\uFFFD'))
     throw refuse(text.indexOf('\uFFFD'), NOT_UTF8);
   if (result.success) return result.data;
-  if (pasted) throw refusal(sourceName, text, [pasted]);
+  if (pasted) throw buildUsageError(sourceName, text, [pasted]);
   const problems = explain(policySchema, data).map((mistake) => ({
     offset: findOffset(document, mistake),
     message: `${pathName(mistake.path)} ${mistake.message}`,
   }));
-  throw refusal(sourceName, text, problems);
+  throw buildUsageError(sourceName, text, problems);
 }
 
 /** A missing key gets its parent's offset. */

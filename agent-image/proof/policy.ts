@@ -1,15 +1,15 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { type Proof, worstOf } from '../../lib/contracts/proof.js';
-import { type Measured, ruleFor } from '../../lib/contracts/rules.js';
+import { type Proof, worstVerdict } from '../../lib/contracts/proof.js';
+import { findMatchingRule, type MeasuredFact } from '../../lib/contracts/rules.js';
 import { UsageError } from '../../lib/util/errors.js';
-import { packageRoot } from '../../lib/util/package-root.js';
-import { isCertified, isPii, personalColumns } from '../lineage/labels.js';
+import { packageRoot } from '../../lib/util/paths.js';
+import { findPersonalColumns, isCertified, isPii } from '../lineage/labels.js';
 import type { Labels, Node } from '../pipelines/graph.js';
 import { sameName, shortName } from '../sql/names.js';
 import type { Workspace } from '../workspace.js';
 import type { Fact, MeasuredChange } from './evidence.js';
-import { parsePolicy, policiesAmong, type PolicyFile } from './policy-file.js';
+import { findPolicies, parsePolicy, type PolicyFile } from './policy-file.js';
 
 export interface Policy extends Pick<PolicyFile, 'rules' | 'budget'> {
   /** From the repository's root. Absent for the shipped policy. */
@@ -24,7 +24,7 @@ export async function loadPolicy({ repository, base, job }: Workspace): Promise<
     return text;
   }
   const files = [...(await repository.files(base)).keys()];
-  for await (const { file, text } of policiesAmong(files, job.spec.pipeline.path, read))
+  for await (const { file, text } of findPolicies(files, job.spec.pipeline.path, read))
     return { ...parsePolicy(text, file), file };
   return defaultPolicy();
 }
@@ -42,15 +42,18 @@ export function applyPolicy(
 ): Pick<Proof, 'verdict' | 'findings' | 'grounds'> {
   const labelled = labelFacts(facts, project);
   const findings = labelled.flatMap((measured, at) => {
-    const rule = ruleFor(rules, measured);
+    const rule = findMatchingRule(rules, measured);
     return rule ? [{ rule: rule.name, verdict: rule.then, message: facts[at]?.message ?? '' }] : [];
   });
-  const verdict = worstOf(findings.map((finding) => finding.verdict));
+  const verdict = worstVerdict(findings.map((finding) => finding.verdict));
   return { verdict, findings, grounds: { rules, facts: labelled } };
 }
 
-function labelFacts(facts: Fact[], { before, after }: Pick<MeasuredChange, 'before' | 'after'>): Measured[] {
-  const personal = personalColumns(after);
+function labelFacts(
+  facts: Fact[],
+  { before, after }: Pick<MeasuredChange, 'before' | 'after'>,
+): MeasuredFact[] {
+  const personal = findPersonalColumns(after);
   return facts.map(({ condition, column, rows, node: own }) => {
     // A change cannot escape a rule by removing a label.
     const nodes = [own, ...[before, after].map(({ graph }) => graph.get(own?.id ?? ''))].filter(
@@ -58,7 +61,7 @@ function labelFacts(facts: Fact[], { before, after }: Pick<MeasuredChange, 'befo
     );
     const all = (list: (node: Node) => string[]) => [...new Set(nodes.flatMap(list))];
     const isPersonal = (node: Node) =>
-      (column ? [column] : after.columnsOf(node)).some(
+      (column ? [column] : after.getColumns(node)).some(
         (each) => personal(node, each) || isPii(columnLabels(node, each)),
       );
     return {

@@ -1,8 +1,8 @@
 import type { Verdict } from '../../lib/contracts/proof.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { count } from '../../lib/util/text.js';
-import { folderSqlRefusals } from '../guard/sql.js';
-import { privacyOf } from '../lineage/privacy.js';
+import { checkFolderSql } from '../guard/sql.js';
+import { buildPrivacy } from '../lineage/privacy.js';
 import { maskError } from '../lineage/private-errors.js';
 import type { Node } from '../pipelines/graph.js';
 import { type Dataset, tableSet } from '../sandbox/table-set.js';
@@ -12,7 +12,7 @@ import { readScript } from '../sql/script.js';
 import { codeTokens, is, tokenize } from '../sql/tokens.js';
 import type { Workspace } from '../workspace.js';
 import { assembleProof } from './assemble.js';
-import { blindSpotsAbove } from './blind-spots.js';
+import { findUpstreamBlindSpots } from './blind-spots.js';
 import { saveBaseline } from './builder.js';
 import { compare } from './comparison.js';
 import type { Diff } from './diff/diff.js';
@@ -62,7 +62,7 @@ export async function previewWrite(workspace: Workspace, text: string) {
     candidate,
     production: tableSet(warehouse, 'production', tables),
     budget: policy.budget,
-    mayShow: privacyOf(workspace, lineage).mayShow,
+    mayShow: buildPrivacy(workspace, lineage).mayShow,
   };
   const comparison = await compare(context, node);
   const { change, diff } = comparison;
@@ -76,7 +76,7 @@ export async function previewWrite(workspace: Workspace, text: string) {
     ...(comparison.isExact
       ? []
       : [`Values in ${node.name} were not compared: it is over the policy's max_rows.`]),
-    ...blindSpotsAbove(warehouse, lineage.graph, lineage.graph.nodes).map(({ what }) => `${what}.`),
+    ...findUpstreamBlindSpots(warehouse, lineage.graph, lineage.graph.nodes).map(({ what }) => `${what}.`),
   ];
   const facts = [
     ...valueFacts(comparison),
@@ -152,7 +152,7 @@ function parseTarget(sql: string): string[] {
       .length > 1
   )
     throw new UsageError('Give a statement that writes one table.');
-  const [problem] = folderSqlRefusals('', sql);
+  const [problem] = checkFolderSql('', sql);
   if (problem) throw new UsageError(`The statement ${problem}.`);
   return write.parts;
 }

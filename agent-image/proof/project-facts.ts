@@ -17,19 +17,19 @@ export function projectFacts(before: Graph, after: Graph, lineage: Lineage): Fac
   const added = after.nodes.filter(({ id }) => !before.get(id));
   /** The same node, or a source that was declared under a new name for the same readers. */
   const findSuccessor = (old: Node): Node | undefined => {
-    const readers = before.childrenOf(old).filter(({ kind }) => kind === 'model');
+    const readers = before.getChildren(old).filter(({ kind }) => kind === 'model');
     const hasSameReader = (node: Node) =>
       node.kind === 'source' &&
-      after.childrenOf(node).some(({ id }) => readers.some((reader) => reader.id === id));
+      after.getChildren(node).some(({ id }) => readers.some((reader) => reader.id === id));
     return after.get(old.id) ?? (old.kind === 'source' ? added.find(hasSameReader) : undefined);
   };
 
   function hasMoved(old: Node): boolean {
-    const subjects = before.parentsOf(old).flatMap((parent) => findSuccessor(parent) ?? []);
+    const subjects = before.getParents(old).flatMap((parent) => findSuccessor(parent) ?? []);
     const column = old.test?.column?.replaceAll('"', '');
     const isGone =
       column !== undefined &&
-      !subjects.some((subject) => lineage.columnsOf(subject).includes(column.toLowerCase()));
+      !subjects.some((subject) => lineage.getColumns(subject).includes(column.toLowerCase()));
     const renamed = added.find(
       (node) =>
         node.test?.assertion === old.test?.assertion &&
@@ -43,7 +43,7 @@ export function projectFacts(before: Graph, after: Graph, lineage: Lineage): Fac
 
   /** A test's SQL includes its tables' names, and the full SQL of any ephemeral model. */
   const hasChangedInputs = (old: Node): boolean =>
-    before.parentsOf(old).some((parent) => {
+    before.getParents(old).some((parent) => {
       const now = after.get(parent.id);
       return parent.relation
         ? !sameRelation(parent.relation, now?.relation)

@@ -1,5 +1,5 @@
 import { type Finding, isAtLeast, type Proof } from '../../lib/contracts/proof.js';
-import { privacyOf } from '../lineage/privacy.js';
+import { buildPrivacy } from '../lineage/privacy.js';
 import { describeLimit } from '../pipelines/limits.js';
 import { type Build, type Fault, isFailedAssertion } from '../pipelines/pipeline.js';
 import type { Revision } from '../repo/repository.js';
@@ -15,7 +15,7 @@ import { measure } from './measure.js';
 import { setupFacts, unreadFacts } from './not-checked.js';
 import { applyPolicy, loadPolicy, type Policy } from './policy.js';
 import { editedPolicyFacts, projectFacts } from './project-facts.js';
-import { smallRepairOf } from './small-repair.js';
+import { classifySmallRepair } from './small-repair.js';
 
 export interface ProofResult {
   proof: Proof;
@@ -48,7 +48,7 @@ export class Prover extends Builder {
     const steps = compareSteps(base.build, build);
     const describe = (fault: Fault) => describeFault(workspace, fault);
     if (candidate.faults.length > 0)
-      return { build, proof: { ...blocked('build-fails', candidate.faults.map(describe)), steps } };
+      return { build, proof: { ...blockedProof('build-fails', candidate.faults.map(describe)), steps } };
     if (build.fatal) return { build, proof: { ...notBuilt(describeLimit(build.fatal)), steps } };
 
     const measured = await this.measureCandidate(policy, base, candidate);
@@ -81,7 +81,7 @@ export class Prover extends Builder {
       production: await loadTables(warehouse, 'production'),
       earlier: await loadTables(warehouse, 'earlier'),
       budget: policy.budget,
-      mayShow: privacyOf(workspace, candidate.lineage).mayShow,
+      mayShow: buildPrivacy(workspace, candidate.lineage).mayShow,
     };
     const verdict = (measured: MeasuredChange) => applyPolicy(policy, measured.facts, measured).verdict;
 
@@ -90,7 +90,7 @@ export class Prover extends Builder {
     const [fault] = candidate.fixed;
     if (!fault || !(base.build.fatal || isAtLeast(verdict(onBase), 'needs_human'))) return first;
 
-    const repair = await smallRepairOf(repository, workspace.base, candidate.revision);
+    const repair = await classifySmallRepair(repository, workspace.base, candidate.revision);
     const mayRevert = mayBeBadCommit(warehouse.dialect.parseError(fault.error), repair);
     const reverted = mayRevert ? await this.withoutBreakingCommit(fault) : undefined;
     if (!reverted || (await this.baseline()) !== base) return first;
@@ -121,7 +121,7 @@ function codeFacts(workspace: Workspace, policy: Policy, base: Baseline, candida
 }
 
 /** The proof of a candidate that was not measured. No policy can let it through. */
-export function blocked(rule: string, messages: string[]): Proof {
+export function blockedProof(rule: string, messages: string[]): Proof {
   const findings = messages.map((message): Finding => ({ rule, verdict: 'block', message }));
   return { verdict: 'block', findings, unchecked: [], baseline: 'none', steps: [], tables: [], rollback: [] };
 }
@@ -130,7 +130,7 @@ export function blocked(rule: string, messages: string[]): Proof {
 function notBuilt(limit: string): Proof {
   const message = `${limit} Nothing was compared.`;
   const findings: Finding[] = [{ rule: 'not-checked', verdict: 'needs_human', message }];
-  return { ...blocked('', []), verdict: 'needs_human', findings, unchecked: [message] };
+  return { ...blockedProof('', []), verdict: 'needs_human', findings, unchecked: [message] };
 }
 
 function compareSteps(before: Build, { graph, results }: Build): Proof['steps'] {

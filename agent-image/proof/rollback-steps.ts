@@ -10,7 +10,7 @@ const MAX_NAMED = 20;
 export const REHEARSAL_FAILED = 'Not proven: its rehearsal in the sandbox failed';
 export const OVER_BUDGET = "Not rehearsed: the tables exceed the policy's budget.";
 
-export function stepsOf(text: string, scripts: string[]): RollbackStep[] {
+export function scriptSteps(text: string, scripts: string[]): RollbackStep[] {
   return scripts.map((command, at) => ({
     text: at === 0 ? text : `The same, part ${at + 1} of ${scripts.length}.`,
     command,
@@ -18,16 +18,16 @@ export function stepsOf(text: string, scripts: string[]): RollbackStep[] {
 }
 
 /** A step that already has a purpose keeps it. */
-export function toDo(purpose: RollbackStep['purpose'], steps: RollbackStep[]): RollbackStep[] {
+export function withPurpose(purpose: RollbackStep['purpose'], steps: RollbackStep[]): RollbackStep[] {
   return steps.map((step) => ({ purpose, ...step }));
 }
 
-export function listed(names: string[], max = MAX_NAMED): string {
+export function formatNames(names: string[], max = MAX_NAMED): string {
   const more = names.length - max;
   return names.slice(0, max).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }
 
-export function shellWord(text: string): string {
+export function shellQuote(text: string): string {
   return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 }
 
@@ -38,7 +38,7 @@ export function formatDbtCommand(args: string[], { pipeline, failure }: RunSpec)
     ...(target ? ['--target', target] : []),
     ...(Object.keys(vars).length > 0 ? ['--vars', JSON.stringify(vars)] : []),
   ];
-  return ['dbt', ...args, ...flags].map(shellWord).join(' ');
+  return ['dbt', ...args, ...flags].map(shellQuote).join(' ');
 }
 
 export function isStored(table: Table | undefined): table is Table & { isView: false } {
@@ -71,7 +71,7 @@ async function isRestored(warehouse: Warehouse, rewrites: Rewrite[]): Promise<bo
     const columns = was.columns.map(({ name }) => warehouse.dialect.quote(name)).join(', ');
     const queryChecksum = async (side: Side) =>
       String(
-        (await warehouse.query(`select count(*), sum(hash(${columns})) from ${warehouse.nameOf(side, was)}`))
+        (await warehouse.query(`select count(*), sum(hash(${columns})) from ${warehouse.sqlName(side, was)}`))
           .rows,
       );
     if (!restored || !sameColumns(restored, was)) return false;

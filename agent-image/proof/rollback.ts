@@ -5,7 +5,7 @@ import { loadTables } from '../sandbox/table-set.js';
 import type { Rewrite, Rollback, RollbackContext } from '../workspace.js';
 import type { Effect, MeasuredChange } from './evidence.js';
 import type { Policy } from './policy.js';
-import { formatDbtCommand, isStored, listed, toDo } from './rollback-steps.js';
+import { formatDbtCommand, formatNames, isStored, withPurpose } from './rollback-steps.js';
 
 /** What to do besides reverting the commit. */
 export async function planRollback(measured: MeasuredChange, { budget }: Policy): Promise<RollbackStep[]> {
@@ -41,8 +41,8 @@ export async function planRollback(measured: MeasuredChange, { budget }: Policy)
       ? await rollback.restoreSteps(context, rewrites)
       : [{ text: 'The change rewrites no stored table, so there is no data to restore.' }];
   return [
-    ...toDo('restore', restoring),
-    ...toDo('recompute', [
+    ...withPurpose('restore', restoring),
+    ...withPurpose('recompute', [
       ...recomputeSteps(measured, rollback, context, stale),
       ...historySteps(measured, rollback, stale),
     ]),
@@ -87,7 +87,7 @@ function historySteps(
     growing.length > 0 &&
       `Recomputing alone does not remove what the change wrote to ${listNodes(growing)}: restore the ${restores} first.`,
     losses.length > 0 &&
-      `Do not run a full refresh: it would lose ${listed(losses)} that the inputs no longer have.`,
+      `Do not run a full refresh: it would lose ${formatNames(losses)} that the inputs no longer have.`,
   ].filter(Boolean);
   return sentences.length > 0 ? [{ text: sentences.join(' ') }] : [];
 }
@@ -108,14 +108,14 @@ function costSteps(
     .filter(({ id }) => altered.has(id) || !reached.has(id));
   const readers = graph.nodes
     .filter(
-      (node) => node.kind === 'exposure' && graph.inputsOf(node).some((input) => suspect.includes(input)),
+      (node) => node.kind === 'exposure' && graph.getInputs(node).some((input) => suspect.includes(input)),
     )
     .map(({ name, owner }) => `${name} (${owner ?? 'no owner'})`);
   const restoring = rewrites.length > 0 ? `, restoring ${count(rewrites.length, 'table')}` : '';
   const recomputing = stale.length > 0 ? count(stale.length, 'model') : 'the pipeline';
   const consumed =
     readers.length > 0
-      ? `refreshing ${listed(readers)} and notifying their users`
+      ? `refreshing ${formatNames(readers)} and notifying their users`
       : 'finding who read the tables, since the project declares no exposure on them';
   return [
     { text: 'Cost if it has not run yet: the revert alone.' },
@@ -125,5 +125,5 @@ function costSteps(
 }
 
 function listNodes(nodes: Node[]): string {
-  return listed(nodes.map(({ name }) => name));
+  return formatNames(nodes.map(({ name }) => name));
 }

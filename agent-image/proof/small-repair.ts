@@ -18,7 +18,7 @@ export function isNearMiss(a: string, b: string): boolean {
 }
 
 /** Whether a patch only fixes a typo, and of which kind. */
-export async function smallRepairOf(
+export async function classifySmallRepair(
   repository: Repository,
   from: Revision,
   to: Revision,
@@ -44,7 +44,7 @@ export async function smallRepairOf(
 }
 
 /** The columns and constants that a file had and the patched one lacks. Reverting a refactor loses none. */
-export function droppedFrom(before: string, after: string): string[] {
+export function findDroppedNames(before: string, after: string): string[] {
   const [old = [], now = []] = [before, after].map((sql) => [
     ...outline(sql).scopes.flatMap(({ items }) => items.flatMap(({ name }) => name ?? [])),
     ...codeTokens(sql).flatMap(({ kind, text }) => (kind === 'number' || kind === 'string' ? [text] : [])),

@@ -3,7 +3,7 @@ import { isCertified } from '../lineage/labels.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import type { Dialect } from '../sandbox/dialect.js';
 import { sameName } from '../sql/names.js';
-import { codeTokens, identifierOf } from '../sql/tokens.js';
+import { codeTokens, toIdentifier } from '../sql/tokens.js';
 import type { Comparison } from './comparison.js';
 import type { Condition, Fact } from './evidence.js';
 
@@ -48,7 +48,7 @@ export function duplicateFacts({ node, diff, change, isExact }: Comparison, isRe
 
 /** Only other models read it. */
 function isInternal(graph: Graph, node: Node): boolean {
-  const readers = graph.childrenOf(node).filter(({ kind }) => kind !== 'test');
+  const readers = graph.getChildren(node).filter(({ kind }) => kind !== 'test');
   return readers.length > 0 && readers.every(({ kind }) => kind === 'model') && !isCertified(node);
 }
 
@@ -67,7 +67,7 @@ export function schemaFacts(
   // The baseline built this table from the bad input, so its schema is not a valid baseline.
   const builtFromBadInputs = internal && mayHaveBadInputs;
   const isNamed = (column: string) =>
-    codeTokens(old?.sql ?? '').some((token) => sameName(identifierOf(token) ?? '', column));
+    codeTokens(old?.sql ?? '').some((token) => sameName(toIdentifier(token) ?? '', column));
   const lost = change.removed_columns.filter(
     (column) => !builtFromBadInputs || (isNamed(column) && change.added_columns.length === 0),
   );

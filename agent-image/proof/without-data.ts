@@ -8,7 +8,7 @@ import type { Revision } from '../repo/repository.js';
 import { loadTables } from '../sandbox/table-set.js';
 import type { Table } from '../sandbox/warehouse.js';
 import { isColumnUse, outline } from '../sql/scopes.js';
-import { identifierOf } from '../sql/tokens.js';
+import { toIdentifier } from '../sql/tokens.js';
 import { trace } from '../sql/trace.js';
 import { describeFault, type Workspace } from '../workspace.js';
 import { assembleProof } from './assemble.js';
@@ -18,7 +18,7 @@ import { unreadFacts } from './not-checked.js';
 import { findOrigins, type Origin, traceOrigins } from './origins/origins.js';
 import { loadPolicy } from './policy.js';
 import { editedPolicyFacts, projectFacts } from './project-facts.js';
-import { blocked } from './prove.js';
+import { blockedProof } from './prove.js';
 import { schemaFacts } from './table-facts.js';
 
 const NO_DATA = 'Data went unchecked: with no warehouse, nothing was built, tested or compared.';
@@ -31,7 +31,7 @@ export async function checkWithoutData(workspace: Workspace, head: Revision): Pr
   const { pipeline, base, repository, warehouse } = workspace;
   await workspace.say('Reading both commits, without data');
   const [old, now] = [await pipeline.compile(base), await pipeline.compile(head)];
-  if (now.fatal) return blocked('build-fails', [describeFault(workspace, now.fatal)]);
+  if (now.fatal) return blockedProof('build-fails', [describeFault(workspace, now.fatal)]);
   const [before, after] = [inferLineage(old, now), inferLineage(now, old)];
   const affected = findAffected(before.graph, after.graph).filter(
     ({ kind, relation }) => kind === 'model' && relation,
@@ -42,11 +42,11 @@ export async function checkWithoutData(workspace: Workspace, head: Revision): Pr
   ]);
   // A new column has no values to alter.
   const isOld = ({ node, column }: Origin) =>
-    before.graph.get(node.id) && (column === ROWS || before.columnsOf(node).includes(column));
+    before.graph.get(node.id) && (column === ROWS || before.getColumns(node).includes(column));
   const reach = traceOrigins(after, origins.filter(isOld));
   const effects = affected.map((node): Effect => {
     const reached = [...(reach.get(node.id)?.keys() ?? [])];
-    const columns = reached.filter((column) => before.columnsOf(node).includes(column));
+    const columns = reached.filter((column) => before.getColumns(node).includes(column));
     return { node, change: compareColumns(before, after, node), columns, altersRows: reached.includes(ROWS) };
   });
 
@@ -89,7 +89,7 @@ export function inferLineage({ graph }: Build, other: Build): Lineage {
   const lineage = new Lineage(graph, tables);
   for (const node of graph.nodes) {
     const traced =
-      node.sql && node.kind === 'model' && trace(node.sql, lineage.resolver(graph.inputsOf(node)));
+      node.sql && node.kind === 'model' && trace(node.sql, lineage.resolver(graph.getInputs(node)));
     const names = traced
       ? [...traced.columns.keys()]
       : [graph, other.graph].flatMap((each) => findNamedColumns(each, node));
@@ -102,7 +102,7 @@ export function inferLineage({ graph }: Build, other: Build): Lineage {
 function findNamedColumns(graph: Graph, { id }: Node): string[] {
   const node = graph.get(id);
   const scopes = graph.nodes
-    .filter((reader) => node && reader.kind === 'model' && graph.inputsOf(reader).includes(node))
+    .filter((reader) => node && reader.kind === 'model' && graph.getInputs(reader).includes(node))
     .flatMap(({ sql = '' }) => outline(sql).scopes);
   const aliases = new Set(
     scopes.flatMap(({ items }) =>
@@ -113,7 +113,7 @@ function findNamedColumns(graph: Graph, { id }: Node): string[] {
   );
   const used = scopes.flatMap((scope) =>
     scope.words.flatMap((word) => {
-      const name = isColumnUse(word, scope) ? identifierOf(word.token) : undefined;
+      const name = isColumnUse(word, scope) ? toIdentifier(word.token) : undefined;
       // A CTE's alias is not a source column, unless this scope reads a table directly.
       return name && (!aliases.has(name) || scope.sources.some(({ branches }) => !branches)) ? [name] : [];
     }),
@@ -125,7 +125,7 @@ function findNamedColumns(graph: Graph, { id }: Node): string[] {
 function findMacroOrigins(before: Lineage, after: Lineage, node: Node): Origin[] {
   const old = before.graph.get(node.id);
   if (!old || old.macros === node.macros) return [];
-  const calls = [...(after.traceOf(node)?.columns ?? [])].filter(([, { pieces }]) =>
+  const calls = [...(after.getTrace(node)?.columns ?? [])].filter(([, { pieces }]) =>
     pieces.some((piece) => typeof piece === 'string' && piece.startsWith('{')),
   );
   return (calls.length > 0 ? calls.map(([column]) => column) : [ROWS]).map((column) => ({ node, column }));
@@ -133,7 +133,7 @@ function findMacroOrigins(before: Lineage, after: Lineage, node: Node): Origin[]
 
 function compareColumns(before: Lineage, after: Lineage, node: Node): TableChange {
   const old = before.graph.get(node.id);
-  const [was, now] = [old ? before.columnsOf(old) : [], after.columnsOf(node)];
+  const [was, now] = [old ? before.getColumns(old) : [], after.getColumns(node)];
   const except = (names: string[], others: string[]) =>
     old ? names.filter((name) => !others.includes(name)) : [];
   return {
@@ -150,12 +150,12 @@ function compareColumns(before: Lineage, after: Lineage, node: Node): TableChang
 
 /** With data, the build would fail. Here the name is left unresolved in the trace. */
 function lostInputFacts(lineage: Lineage, effects: Effect[], node: Node): Fact[] {
-  const traced = lineage.traceOf(node);
+  const traced = lineage.getTrace(node);
   const words = new Set(
     (traced ? [...traced.columns.values(), traced.rows] : []).flatMap(({ pieces }) => pieces),
   );
   return effects
-    .filter((effect) => lineage.graph.inputsOf(node).includes(effect.node))
+    .filter((effect) => lineage.graph.getInputs(node).includes(effect.node))
     .flatMap(({ change }) =>
       change.removed_columns
         .filter((column) => words.has(column))

@@ -1,7 +1,8 @@
-import { blocks, plainLine, prose, quote } from '../../lib/util/markdown.js';
 import type { Diagnosis, Proposal } from '../../lib/contracts/run-report.js';
 import { describeCost, type Saving } from '../../lib/contracts/scan.js';
+import { blocks, plainLine, prose, quote } from '../../lib/util/markdown.js';
 import { clip, count } from '../../lib/util/text.js';
+import { MarkdownBudget } from './markdown-budget.js';
 import {
   blastRadius,
   headline,
@@ -12,7 +13,6 @@ import {
   testResults,
   verdictHeading,
 } from './proof-sections.js';
-import { MarkdownBudget } from './markdown-budget.js';
 
 /** GitHub's limit for a pull request's body. */
 export const MAX_BODY = 65_536;
@@ -28,7 +28,7 @@ const SIZES = [
 ];
 const TIGHTEST = { budget: new MarkdownBudget(3, 150), diff: 4000 };
 
-export interface Fix extends Pick<Proposal, 'diagnosis' | 'proof' | 'spent' | 'base_commit'> {
+export interface PullRequestContent extends Pick<Proposal, 'diagnosis' | 'proof' | 'spent' | 'base_commit'> {
   runId: string;
   /** The run's page. */
   url?: string;
@@ -40,12 +40,12 @@ export interface Fix extends Pick<Proposal, 'diagnosis' | 'proof' | 'spent' | 'b
   seconds: number;
 }
 
-export function titleOf({ title }: Diagnosis): string {
+export function pullRequestTitle({ title }: Diagnosis): string {
   return clip(plainLine(title), MAX_TITLE) || 'Fix the failing pipeline';
 }
 
 /** For a fix that is on a branch, so its diff can safely be truncated. */
-export function pullRequestBody(fix: Fix): string {
+export function pullRequestBody(fix: PullRequestContent): string {
   for (const { budget, diff } of SIZES) {
     const body = render(fix, budget, diff);
     if (body.length <= MAX_BODY) return body;
@@ -54,11 +54,11 @@ export function pullRequestBody(fix: Fix): string {
 }
 
 /** For a fix that is not on a branch: the diff in the body is the only copy. */
-export function bodyWithWholeDiff(fix: Fix): string {
+export function bodyWithWholeDiff(fix: PullRequestContent): string {
   return render(fix, new MarkdownBudget(), Infinity);
 }
 
-function render(fix: Fix, budget: MarkdownBudget, diffLimit: number): string {
+function render(fix: PullRequestContent, budget: MarkdownBudget, diffLimit: number): string {
   const { diagnosis } = fix;
   const proof = { ...fix.proof, unchecked: [...new Set([...fix.proof.unchecked, ...fix.caveats])] };
   const author = diagnosis.found_by ? budget.name(diagnosis.found_by) : 'midwatch';
@@ -66,7 +66,9 @@ function render(fix: Fix, budget: MarkdownBudget, diffLimit: number): string {
   return `${blocks(
     verdictHeading(proof),
     `Summary by ${author}:`,
-    quote(blocks(`**${prose(titleOf(diagnosis))}**`, prose(clip(diagnosis.root_cause, MAX_SUMMARY)))),
+    quote(
+      blocks(`**${prose(pullRequestTitle(diagnosis))}**`, prose(clip(diagnosis.root_cause, MAX_SUMMARY))),
+    ),
     headline(proof),
     motivation(diagnosis, budget),
     '### Root cause',
@@ -135,7 +137,7 @@ function rootCause({ root_cause, evidence, tried, next_step }: Diagnosis, budget
 }
 
 function footer(
-  { runId, url, base_commit, spent, seconds }: Fix,
+  { runId, url, base_commit, spent, seconds }: PullRequestContent,
   author: string,
   budget: MarkdownBudget,
 ): string {

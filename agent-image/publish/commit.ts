@@ -1,19 +1,19 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { messageOf } from '../../lib/util/errors.js';
+import { patchDigest } from '../../lib/contracts/record/record.js';
+import type { Proposal } from '../../lib/contracts/run-report.js';
+import { runBranchName, type RunSpec } from '../../lib/contracts/run-spec.js';
+import { errorMessage } from '../../lib/util/errors.js';
 import { type Git, mergedTree } from '../../lib/util/git.js';
 import { plainLine } from '../../lib/util/markdown.js';
-import { patchDigest } from '../../lib/contracts/record/patch.js';
-import type { Proposal } from '../../lib/contracts/run-report.js';
-import { branchOf, type RunSpec } from '../../lib/contracts/run-spec.js';
 import { redact } from '../../lib/util/secrets.js';
 import { clip } from '../../lib/util/text.js';
-import { refusalsOf } from '../guard/index.js';
-import { titleOf } from './body.js';
-import { MAX_PATCH_BYTES, Refusal } from './proposal.js';
-import { isAncestor, type BareRepo } from './workspace.js';
+import { checkPatchRules } from '../guard/index.js';
+import { pullRequestTitle } from './body.js';
+import { MAX_PATCH_BYTES, RejectedFix } from './proposal.js';
+import { type BareRepo, isAncestor } from './workspace.js';
 
-export interface Commit {
+export interface FixCommit {
   id: string;
   base: string;
   branch: string;
@@ -34,28 +34,32 @@ export async function commitPatch(
   spec: RunSpec,
   { base_commit: base, head_commit: head, diagnosis }: Proposal,
   patch: Buffer,
-): Promise<Commit> {
+): Promise<FixCommit> {
   const patchFile = join(dir, 'fix.patch');
   await writeFile(patchFile, patch);
   await git('read-tree', base);
   await git('apply', '--cached', '--whitespace=nowarn', patchFile).catch((error: unknown) => {
-    throw new Refusal(`The patch does not apply: ${messageOf(error)}`);
+    throw new RejectedFix(`The patch does not apply: ${errorMessage(error)}`);
   });
   const tree = (await git('write-tree')).trim();
   const diff = await git('diff-tree', '-r', '--patch', '--text', base, tree);
-  if (!diff) throw new Refusal('The patch changes nothing.');
+  if (!diff) throw new RejectedFix('The patch changes nothing.');
   // A binary patch is compressed, so check the expanded size too.
-  if (diff.length > 2 * MAX_PATCH_BYTES) throw new Refusal('The patch expands to more than 2 MB.');
-  const violations = await refusalsOf(git, base, tree, spec.pipeline.path);
-  if (violations.length > 0) throw new Refusal(violations.join(' '));
+  if (diff.length > 2 * MAX_PATCH_BYTES) throw new RejectedFix('The patch expands to more than 2 MB.');
+  const violations = await checkPatchRules(git, base, tree, spec.pipeline.path);
+  if (violations.length > 0) throw new RejectedFix(violations.join(' '));
   const additions = diff
     .split('\n')
     .flatMap((line) => (line.startsWith('+') ? [line.slice(1)] : []))
     .join('\n');
-  if (redact(additions) !== additions) throw new Refusal('The patch contains what looks like a secret.');
+  if (redact(additions) !== additions) throw new RejectedFix('The patch contains what looks like a secret.');
 
   const trailer = `Midwatch-Run: ${spec.run_id}`;
-  const paragraphs = [titleOf(diagnosis), wrap(clip(plainLine(diagnosis.root_cause), 2000)), trailer];
+  const paragraphs = [
+    pullRequestTitle(diagnosis),
+    wrap(clip(plainLine(diagnosis.root_cause), 2000)),
+    trailer,
+  ];
   const message = `${paragraphs.filter(Boolean).join('\n\n')}\n`;
   const messageFile = join(dir, 'message.txt');
   await writeFile(messageFile, message);
@@ -67,7 +71,7 @@ export async function commitPatch(
       : (
           await git('commit-tree', ...parents.flatMap((parent) => ['-p', parent]), '-F', messageFile, tree)
         ).trim();
-  const branch = spec.pull_request_branch ?? branchOf(spec.run_id);
+  const branch = spec.pull_request_branch ?? runBranchName(spec.run_id);
   await git('update-ref', `refs/heads/${branch}`, id);
   const paths = (await git('diff-tree', '-r', '-z', '--name-only', base, tree)).split('\0').filter(Boolean);
   return {
@@ -88,7 +92,7 @@ export async function commitPatch(
  * Finds the commit, or a signed copy, in the history of `tip`. GitHub gives each signed copy a new date,
  * and so a new id. A copy is matched by its trailer, tree and parents.
  */
-export async function findCopy(git: Git, tip: string, { trailer, tree, parents }: Commit) {
+export async function findCopy(git: Git, tip: string, { trailer, tree, parents }: FixCommit) {
   const log = await git(
     'rev-list',
     '--no-commit-header',

@@ -1,5 +1,4 @@
 // Drift, the consumers that it reaches, and compatibility views for them, as Markdown.
-import { blocks, table } from '../../lib/util/markdown.js';
 import {
   type Consumer,
   describeImpact,
@@ -10,6 +9,7 @@ import {
   type Replay,
   type ReplayResult,
 } from '../../lib/contracts/proof.js';
+import { blocks, table } from '../../lib/util/markdown.js';
 import { count } from '../../lib/util/text.js';
 import { MarkdownBudget } from './markdown-budget.js';
 
@@ -55,7 +55,7 @@ export function blastRadius({ consumers = [], replay = [] }: Proof, budget = new
   const safe = consumers.filter(({ impact }) => impact === 'safe');
   return blocks(
     '### Blast radius',
-    rowBudget.some(
+    rowBudget.truncateList(
       consumers.filter(({ impact }) => impact !== 'safe'),
       (shown) =>
         table(
@@ -72,7 +72,7 @@ export function blastRadius({ consumers = [], replay = [] }: Proof, budget = new
     safe.length > 0 &&
       `Safe: ${budget.inline(safe, ({ name, evidence }) => `${budget.name(name)} (${EVIDENCE_LABELS[evidence]})`)}.`,
     replay.length > 0 && "Saved queries were replayed. Production's results use older data.",
-    rowBudget.some(replay, (shown) =>
+    rowBudget.truncateList(replay, (shown) =>
       table(
         ['Query', 'Production', 'Base commit', 'With the change', 'Result'],
         shown.map(({ consumer, query, production, base, candidate, outcome }) => [
@@ -91,7 +91,7 @@ function describeResult(result: ReplayResult | undefined): string {
   return `${count(result.rows, 'row')}, ${count(result.columns.length, 'column')}`;
 }
 
-export function whatDrifts({ drift = [] }: Proof, budget = new MarkdownBudget()): string {
+export function driftSection({ drift = [] }: Proof, budget = new MarkdownBudget()): string {
   const groups = Object.entries(DRIFT_LABELS).map(([kind, label]) => {
     const ofKind = drift.filter((each) => each.kind === kind);
     return (
@@ -111,7 +111,7 @@ export function compatibility({ compat }: Proof, budget = new MarkdownBudget()):
   return blocks(
     '### Compatibility views',
     budget.list(views, ({ name, intent }) => `${budget.name(name)} ${describeIntent(intent, budget)}.`),
-    budget.some(replay, (shown) =>
+    budget.truncateList(replay, (shown) =>
       table(
         ['Consumer', 'Query', 'Base commit', 'With the change', 'With the view', 'Old result'],
         shown.map(({ consumer, query, is_restored, ...results }) => [

@@ -1,17 +1,16 @@
-import { UsageError } from '../../lib/util/errors.js';
 import { githubToken, isApp, teamReviewToken } from '../../lib/clients/github/auth.js';
 import { githubClient } from '../../lib/clients/github/client.js';
-import { githubPulls, type Pull } from '../../lib/clients/github/pulls.js';
-import type { Git } from '../../lib/util/git.js';
+import { githubPulls, type ListedPullRequest } from '../../lib/clients/github/pulls.js';
 import { postStatus } from '../../lib/clients/github/status.js';
-import { Outage } from '../../lib/util/outage.js';
 import type { ProofRecord } from '../../lib/contracts/record/record.js';
-import { type GithubRepo, pageOf } from '../../lib/contracts/run-spec.js';
+import { type GithubRepo, runPageUrl } from '../../lib/contracts/run-spec.js';
+import { Outage, UsageError } from '../../lib/util/errors.js';
+import type { Git } from '../../lib/util/git.js';
 import type { Job } from '../job.js';
-import { type Commit, findCopy } from './commit.js';
+import { chooseReviewers, readCodeowners } from '../repo/codeowners.js';
+import { findCopy, type FixCommit } from './commit.js';
 import { advanceBranch, createBranch, fetchRef, type GithubRemote } from './remote-branch.js';
-import { readCodeowners, reviewersOf } from '../repo/codeowners.js';
-import { branchHolds, FETCHED_HEAD } from './workspace.js';
+import { branchContains, FETCHED_HEAD } from './workspace.js';
 
 /** GitHub's limit for one pull request. */
 const MAX_REVIEWERS = 15;
@@ -28,11 +27,11 @@ export interface Destination extends GithubRemote {
 export async function ensurePullRequest(
   job: Job,
   destination: Destination,
-  commit: Commit,
+  commit: FixCommit,
   affectedOwners: string[] = [],
 ): Promise<string> {
   const { workspace, repo, token, onPushed, text } = destination;
-  const git = workspace.signedIn(token);
+  const git = workspace.withToken(token);
   const pulls = githubPulls(repo, token, job.signal);
   // Checked first, so that the deleted branch of a closed pull request is not pushed again.
   const existing = await pulls.find(commit.branch);
@@ -52,12 +51,12 @@ export async function ensurePullRequest(
   const { pipeline } = job.spec;
   const base = pipeline.branch ?? (await fetchDefaultBranch(git, repo));
   // Pushing would also publish the fix's ancestors, which may be someone's private work.
-  if (!(await branchHolds(git, repo.git_url, base, commit.base))) {
+  if (!(await branchContains(git, repo.git_url, base, commit.base))) {
     throw new UsageError(
       `The fix builds on ${commit.base.slice(0, 10)}, which is not on ${base} of ${repo.owner}/${repo.repo}. Push ${base} first.`,
     );
   }
-  const reviewers = reviewersOf(
+  const reviewers = chooseReviewers(
     pipeline.owner,
     await readCodeowners(git, commit.base),
     commit.paths,
@@ -72,7 +71,7 @@ export async function ensurePullRequest(
 async function requestReviews(
   job: Job,
   { repo, token }: GithubRemote,
-  pull: Pull,
+  pull: ListedPullRequest,
   reviewers: string[],
 ): Promise<void> {
   const names = reviewers.filter((name) => name !== pull.user?.login.toLowerCase()).slice(0, MAX_REVIEWERS);
@@ -97,7 +96,7 @@ async function requestReviews(
 export async function updatePullRequest(
   job: Job,
   destination: Destination,
-  commit: Commit,
+  commit: FixCommit,
   head: string,
 ): Promise<string> {
   const { repo, token, onPushed, text } = destination;
@@ -129,7 +128,7 @@ export async function postDigest(job: Job, { commits, verdict, digest }: ProofRe
       context: 'midwatch/proof',
       state: STATES[verdict],
       description: `${verdict}. sha256:${digest}`,
-      target_url: pageOf(spec.run_id, spec),
+      target_url: runPageUrl(spec.run_id, spec),
     });
   } catch (error) {
     const reason =

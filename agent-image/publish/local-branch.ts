@@ -1,16 +1,16 @@
 import { freeBranchName } from '../../lib/contracts/branch-names.js';
-import { type Git, gitIn } from '../../lib/util/git.js';
-import { type Commit, findCopy } from './commit.js';
+import { type Git, openGit } from '../../lib/util/git.js';
+import { findCopy, type FixCommit } from './commit.js';
 import type { BareRepo } from './workspace.js';
 
 /** Adds the commit's branch to the user's checkout, and changes nothing else there. Returns the branch's name. */
 export async function addLocalBranch(
   checkout: string,
   workspace: BareRepo,
-  commit: Commit,
+  commit: FixCommit,
   signal: AbortSignal,
 ) {
-  const git = gitIn(checkout, { signal });
+  const git = openGit(checkout, { signal });
   // A remote's branches count too, so that the new one can be pushed there.
   const refs = await git('for-each-ref', '--format=%(refname)', 'refs/heads', 'refs/remotes');
   const branch = freeBranchName(
@@ -39,11 +39,11 @@ export async function addLocalBranch(
 export async function moveLocalBranch(
   checkout: string,
   workspace: BareRepo,
-  commit: Commit,
+  commit: FixCommit,
   copy: string,
   signal: AbortSignal,
 ): Promise<void> {
-  const git = gitIn(checkout, { signal });
+  const git = openGit(checkout, { signal });
   const ref = `refs/heads/${commit.branch}`;
   await workspace.git('update-ref', 'refs/signed', copy);
   await fetchObjects(git, workspace, 'refs/signed');

@@ -29,11 +29,11 @@ export class MarkdownBudget {
   }
 
   list<T>(items: T[], render: (item: T) => string, arrange = bullets): string {
-    return this.some(items, (shown) => arrange(shown.map(render)));
+    return this.truncateList(items, (shown) => arrange(shown.map(render)));
   }
 
   /** Renders the first items, and counts the rest. */
-  some<T>(items: T[], render: (shown: T[]) => string): string {
+  truncateList<T>(items: T[], render: (shown: T[]) => string): string {
     const missing = items.length - this.items;
     return blocks(
       items.length > 0 && render(items.slice(0, this.items)),

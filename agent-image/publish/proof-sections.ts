@@ -1,13 +1,19 @@
 // A Proof as Markdown, for a pull request or any other report.
+import {
+  describeStepStatus,
+  type Proof,
+  type StepStatus,
+  type Verdict,
+  VERDICTS,
+} from '../../lib/contracts/proof.js';
+import { FINDING_LABELS } from '../../lib/contracts/verdict.js';
 import { blocks, bullets, codeBlock, numbered, table } from '../../lib/util/markdown.js';
-import { type Proof, type Status, type Verdict, VERDICTS, wordFor } from '../../lib/contracts/proof.js';
 import { count, number } from '../../lib/util/text.js';
-import { FINDING_WORDS } from '../../lib/contracts/verdict.js';
 import { severityLine } from './consumer-sections.js';
 import { MarkdownBudget } from './markdown-budget.js';
 import { hasColumnChanges, valueLines } from './table-sections.js';
 
-export { blastRadius, compatibility, whatDrifts } from './consumer-sections.js';
+export { blastRadius, compatibility, driftSection as whatDrifts } from './consumer-sections.js';
 export { tablesAffected } from './table-sections.js';
 
 const VERDICT_LABELS: Record<Verdict, string> = {
@@ -68,11 +74,12 @@ export function testResults(proof: Proof, budget = new MarkdownBudget()): string
     ({ message }, at) => at < HEADLINE_FINDINGS && message.length <= HEADLINE_LENGTH,
   );
   const rest = worstFirst(proof).filter((finding) => !inHeadline.includes(finding));
-  const label = (status: Status | null) => (status === 'fail' ? `**${wordFor(status)}**` : wordFor(status));
+  const label = (status: StepStatus | null) =>
+    status === 'fail' ? `**${describeStepStatus(status)}**` : describeStepStatus(status);
   return blocks(
     '### Test results',
     proof.steps.length === 0 && 'No model or test ran.',
-    new MarkdownBudget(Math.min(budget.items, 30)).some(notable, (shown) =>
+    new MarkdownBudget(Math.min(budget.items, 30)).truncateList(notable, (shown) =>
       table(
         ['Name', 'Kind', 'Before', 'After'],
         shown.map((step) => [budget.name(step.name), step.kind, label(step.before), label(step.after)]),
@@ -119,7 +126,7 @@ function findingList(findings: Proof['findings'], budget: MarkdownBudget): strin
   return budget.list(
     findings,
     ({ verdict, message, rule }) =>
-      `**${FINDING_WORDS[verdict]}:** ${budget.prose(message)} (${budget.name(rule)})`,
+      `**${FINDING_LABELS[verdict]}:** ${budget.prose(message)} (${budget.name(rule)})`,
   );
 }
 

@@ -1,7 +1,7 @@
 import { lstat, readFile } from 'node:fs/promises';
 import { z } from 'zod';
-import { worstOf } from '../../lib/contracts/proof.js';
-import { proposalSchema, type Proposal } from '../../lib/contracts/run-report.js';
+import { worstVerdict } from '../../lib/contracts/proof.js';
+import { type Proposal, proposalSchema } from '../../lib/contracts/run-report.js';
 import { redactAll } from '../../lib/util/secrets.js';
 import { handover } from '../job.js';
 
@@ -9,7 +9,7 @@ export const MAX_PATCH_BYTES = 1_000_000;
 const MAX_PROPOSAL_BYTES = 20_000_000;
 
 /** The fix itself is invalid. Unlike a fix that only failed to publish, it is left out of the report. */
-export class Refusal extends Error {
+export class RejectedFix extends Error {
   constructor(reason: string) {
     super(`The fix was rejected. ${reason}`);
   }
@@ -23,13 +23,13 @@ export async function readProposal(
   const json = await readPlainFile(files.proposal, 'proposal', MAX_PROPOSAL_BYTES);
   if (!json) return undefined;
   const { data, error } = proposalSchema.safeParse(parseJson(json));
-  if (error) throw new Refusal(`The proposal is malformed: ${z.prettifyError(error)}`);
+  if (error) throw new RejectedFix(`The proposal is malformed: ${z.prettifyError(error)}`);
   const patch = await readPlainFile(files.patch, 'patch', MAX_PATCH_BYTES);
-  if (!patch?.length) throw new Refusal('It has no patch.');
+  if (!patch?.length) throw new RejectedFix('It has no patch.');
 
   const { diagnosis, proof } = redactAll(data);
-  const verdict = worstOf([proof.verdict, ...proof.findings.map((finding) => finding.verdict)]);
-  if (verdict === 'block') throw new Refusal('The proof blocks it.');
+  const verdict = worstVerdict([proof.verdict, ...proof.findings.map((finding) => finding.verdict)]);
+  if (verdict === 'block') throw new RejectedFix('The proof blocks it.');
   return { proposal: { ...data, diagnosis, proof: { ...proof, verdict } }, patch };
 }
 
@@ -39,8 +39,8 @@ async function readPlainFile(path: string, what: string, limit: number): Promise
     if (error.code !== 'ENOENT') throw error;
   });
   if (!stats) return undefined;
-  if (!stats.isFile()) throw new Refusal(`The ${what} is not a regular file.`);
-  if (stats.size > limit) throw new Refusal(`The ${what} is over ${limit / 1e6} MB.`);
+  if (!stats.isFile()) throw new RejectedFix(`The ${what} is not a regular file.`);
+  if (stats.size > limit) throw new RejectedFix(`The ${what} is over ${limit / 1e6} MB.`);
   return readFile(path);
 }
 
@@ -48,6 +48,6 @@ function parseJson(json: Buffer): unknown {
   try {
     return JSON.parse(json.toString());
   } catch {
-    throw new Refusal('The proposal is not JSON.');
+    throw new RejectedFix('The proposal is not JSON.');
   }
 }

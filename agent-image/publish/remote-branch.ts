@@ -1,12 +1,11 @@
-import { messageOf, UsageError } from '../../lib/util/errors.js';
 import { isApp } from '../../lib/clients/github/auth.js';
 import { type FileChange, fileModeSchema, githubCommits } from '../../lib/clients/github/commits.js';
-import { readBlobs } from '../../lib/util/git.js';
-import { Outage } from '../../lib/util/outage.js';
 import type { GithubRepo } from '../../lib/contracts/run-spec.js';
+import { errorMessage, Outage, UsageError } from '../../lib/util/errors.js';
+import { readBlobs } from '../../lib/util/git.js';
 import type { Job } from '../job.js';
-import { type Commit, findCopy } from './commit.js';
-import { FETCHED_HEAD, movedError, type BareRepo } from './workspace.js';
+import { findCopy, type FixCommit } from './commit.js';
+import { type BareRepo, FETCHED_HEAD, movedError } from './workspace.js';
 
 /** The error for an unsigned commit, on GitHub and on Gitea. */
 const UNSIGNED = /must have (verified|valid) signatures|protected from unverified commit/i;
@@ -20,7 +19,7 @@ export interface GithubRemote {
 }
 
 /** Pushes the commit to a new branch, and returns the pushed id. Idempotent. */
-export async function createBranch(job: Job, remote: GithubRemote, commit: Commit): Promise<string> {
+export async function createBranch(job: Job, remote: GithubRemote, commit: FixCommit): Promise<string> {
   try {
     return await pushCommit(job, remote, commit);
   } catch (error) {
@@ -36,7 +35,7 @@ export async function createBranch(job: Job, remote: GithubRemote, commit: Commi
 export async function advanceBranch(
   job: Job,
   remote: GithubRemote,
-  commit: Commit,
+  commit: FixCommit,
   head: string,
 ): Promise<string> {
   const { git } = remote.workspace;
@@ -59,14 +58,14 @@ export async function advanceBranch(
 
 /** Fetches `ref` into FETCHED_HEAD. */
 export async function fetchRef({ workspace, repo, token }: GithubRemote, ref: string): Promise<void> {
-  await workspace.signedIn(token)('fetch', '--no-tags', '--', repo.git_url, `+${ref}:${FETCHED_HEAD}`);
+  await workspace.withToken(token)('fetch', '--no-tags', '--', repo.git_url, `+${ref}:${FETCHED_HEAD}`);
 }
 
 /** Moves the branch from `from` to the commit or its signed copy. Without `from` it may only create the branch. */
 async function pushCommit(
   job: Job,
   { workspace, repo, token }: GithubRemote,
-  commit: Commit,
+  commit: FixCommit,
   from?: string,
 ): Promise<string> {
   const { id, branch } = commit;
@@ -78,7 +77,7 @@ async function pushCommit(
   try {
     if (copy) await (from ? api.advanceBranch(branch, from, copy) : api.createBranch(branch, copy));
     else
-      await workspace.signedIn(token)(
+      await workspace.withToken(token)(
         'push',
         `--force-with-lease=${ref}:${from ?? ''}`,
         repo.git_url,
@@ -86,7 +85,7 @@ async function pushCommit(
       );
     return copy ?? id;
   } catch (error) {
-    if (!UNSIGNED.test(messageOf(error))) throw error;
+    if (!UNSIGNED.test(errorMessage(error))) throw error;
     const step = copy
       ? 'Have an administrator turn on web commit signing'
       : isApp(process.env)
@@ -103,7 +102,7 @@ async function pushCommit(
 /** The API rejects some files that git accepts, such as very large ones. */
 async function fallBackToUnsigned(job: Job, error: unknown): Promise<undefined> {
   if (error instanceof Outage || job.signal.aborted) throw error;
-  const message = `Pushing the commit unsigned, since GitHub's API could not create it: ${messageOf(error)}`;
+  const message = `Pushing the commit unsigned, since GitHub's API could not create it: ${errorMessage(error)}`;
   await job.report({ type: 'progress', message });
   return undefined;
 }
@@ -112,7 +111,7 @@ async function fallBackToUnsigned(job: Job, error: unknown): Promise<undefined> 
 async function createSignedCopy(
   api: ReturnType<typeof githubCommits>,
   workspace: BareRepo,
-  commit: Commit,
+  commit: FixCommit,
 ): Promise<string> {
   const baseTree = (await workspace.git('rev-parse', `${commit.base}^{tree}`)).trim();
   const tree = await api.createTree(baseTree, await readFileChanges(workspace, commit));
@@ -121,7 +120,7 @@ async function createSignedCopy(
   return api.createCommit(commit.message, tree, commit.parents);
 }
 
-async function readFileChanges({ dir, git }: BareRepo, { base, tree }: Commit): Promise<FileChange[]> {
+async function readFileChanges({ dir, git }: BareRepo, { base, tree }: FixCommit): Promise<FileChange[]> {
   const listing = await git('diff-tree', '-r', '-z', '--no-renames', base, tree);
   const changes: FileChange[] = [];
   for (const [, oldMode, mode, blob = '', status, path = ''] of listing.matchAll(CHANGE)) {

@@ -1,6 +1,6 @@
 // What differs in each table, as Markdown.
-import { blocks, table } from '../../lib/util/markdown.js';
 import type { Proof, TableChange } from '../../lib/contracts/proof.js';
+import { blocks, table } from '../../lib/util/markdown.js';
 import { count, number } from '../../lib/util/text.js';
 import { MarkdownBudget } from './markdown-budget.js';
 
@@ -52,7 +52,7 @@ export function tablesAffected({ tables, baseline }: Proof, budget = new Markdow
   return blocks(
     '### Tables affected',
     tables.length === 0 ? 'None.' : `Baseline: ${budget.prose(baseline)}`,
-    budget.some(tables, (shown) =>
+    budget.truncateList(tables, (shown) =>
       table(
         ['Table', 'Rows', 'Columns', 'Values'],
         shown.map((change) => [

@@ -1,7 +1,7 @@
 import { freeBranchName } from '../../lib/contracts/branch-names.js';
-import { remoteGitIn } from '../repo/remote-git.js';
-import { gitCredentials, type Git } from '../../lib/util/git.js';
 import { fetchesFromGithub, type RunSpec } from '../../lib/contracts/run-spec.js';
+import { type Git, gitCredentials } from '../../lib/util/git.js';
+import { remoteGitIn } from '../repo/remote-git.js';
 
 const AUTHOR = { name: 'midwatch', email: 'midwatch@midwatch.invalid' };
 export const FETCHED_HEAD = 'refs/fetched-head';
@@ -11,10 +11,10 @@ export interface BareRepo {
   dir: string;
   git: Git;
   /** `git` with a token, which is sent only to the pipeline's GitHub host. */
-  signedIn(token: string | undefined): Git;
+  withToken(token: string | undefined): Git;
 }
 
-export async function createWorkspace(
+export async function createBareRepo(
   dir: string,
   { started_at, github }: RunSpec,
   baseCommit: string,
@@ -34,23 +34,23 @@ export async function createWorkspace(
     });
   const git = signedIn();
   await git('init', '--bare', `--object-format=${baseCommit.length === 64 ? 'sha256' : 'sha1'}`);
-  return { dir, git, signedIn };
+  return { dir, git, withToken: signedIn };
 }
 
 /** Where to read the pipeline's code. A token works only over HTTP, whatever URL the pipeline has. */
-export function sourceOf(spec: RunSpec, token?: string): string {
+export function fetchUrl(spec: RunSpec, token?: string): string {
   return spec.github && token && fetchesFromGithub(spec) ? spec.github.git_url : spec.pipeline.repo;
 }
 
 /** Fetches the branch (HEAD by default), and checks whether the commit is in its history. */
-export async function branchHolds(git: Git, repo: string, branch: string | undefined, commit: string) {
+export async function branchContains(git: Git, repo: string, branch: string | undefined, commit: string) {
   const source = branch === undefined ? 'HEAD' : `refs/heads/${branch}`;
   await git('fetch', '--no-tags', '--update-shallow', '--', repo, `+${source}:refs/fetched`);
   return isAncestor(git, commit, 'refs/fetched');
 }
 
 /** A name for the new branch that does not clash with the branches of `repo`. */
-export async function freeBranchOn(git: Git, repo: string, branch: string): Promise<string> {
+export async function findFreeBranchName(git: Git, repo: string, branch: string): Promise<string> {
   const refs = await git('ls-remote', '--heads', '--', repo);
   return freeBranchName(branch, refs.replace(/^\w+\trefs\/heads\//gm, '').split('\n'));
 }

@@ -2,8 +2,8 @@ import type { Diagnosis } from '../../lib/contracts/run-report.js';
 import { clip, count } from '../../lib/util/text.js';
 import { type Conclusion, Task } from '../agent/task.js';
 import { describeLimit } from '../pipelines/limits.js';
-import { type Build, type Fault, nameOfFault } from '../pipelines/pipeline.js';
-import { blocked, type ProofResult, Prover } from '../proof/prove.js';
+import { type Build, type Fault, faultName } from '../pipelines/pipeline.js';
+import { blockedProof, type ProofResult, Prover } from '../proof/prove.js';
 import type { Revision } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
 import { type FailureContext, loadFailureContext } from './playbooks/failure-context.js';
@@ -21,7 +21,7 @@ export class RepairTask extends Task {
     build: Build,
     readonly fault: Fault,
   ) {
-    const node = nameOfFault(fault);
+    const node = faultName(fault);
     const { recurrences, failure } = workspace.job.spec;
     const { dialect } = workspace.warehouse;
     const error = dialect.parseError(fault.error);
@@ -57,7 +57,7 @@ export class RepairTask extends Task {
     if (!limit?.limit || result.proof.verdict === 'block') return result;
     return {
       build,
-      proof: blocked('not-proven', [`Nothing shows that it fixes the failure. ${describeLimit(limit)}`]),
+      proof: blockedProof('not-proven', [`Nothing shows that it fixes the failure. ${describeLimit(limit)}`]),
     };
   }
 

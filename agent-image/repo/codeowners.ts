@@ -15,13 +15,13 @@ export async function readCodeowners(git: Git, base: string): Promise<string> {
 }
 
 /** A file's owners, as CODEOWNERS spells them. */
-export function codeownersOf(codeowners: string): (path: string | undefined) => string[] {
-  const rules = withoutBom(codeowners).split('\n').flatMap(ruleOf);
+export function parseCodeowners(codeowners: string): (path: string | undefined) => string[] {
+  const rules = withoutBom(codeowners).split('\n').flatMap(parseRule);
   return (path) => rules.findLast((rule) => path && rule.matches(path))?.owners ?? [];
 }
 
 /** `login` and `org/team` names. The API cannot request a review from an email address. */
-export function reviewersOf(
+export function chooseReviewers(
   owner: string | undefined,
   codeowners: string,
   paths: string[],
@@ -29,7 +29,7 @@ export function reviewersOf(
 ): string[] {
   // A consumer's owner may be a plain name, such as Finance, that is also an unrelated user's login.
   const handles = affected.filter((name) => name.startsWith('@'));
-  const owners = paths.flatMap(codeownersOf(codeowners));
+  const owners = paths.flatMap(parseCodeowners(codeowners));
   return [
     ...new Set(
       [owner ?? '', ...owners, ...handles].flatMap((name) => HANDLE.exec(name)?.[1]?.toLowerCase() ?? []),
@@ -38,7 +38,7 @@ export function reviewersOf(
 }
 
 /** No rule for a comment, or for a line that GitHub skips as invalid. */
-function ruleOf(line: string) {
+function parseRule(line: string) {
   const [pattern, ...owners] = line.replace(/(^|\s)#[^]*/, '').match(/(?:\\ |\S)+/g) ?? [];
   if (!pattern || /^!|\[.*\]/.test(pattern) || !owners.every((owner) => OWNER.test(owner))) return [];
   const matcher = ignore({ ignorecase: false, allowRelativePaths: true }).add(pattern);

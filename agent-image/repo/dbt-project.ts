@@ -17,11 +17,11 @@ const projectSchema = z
   .catch({});
 
 export async function readProject(dir: string) {
-  return projectOf(await readFile(join(dir, 'dbt_project.yml'), 'utf8').catch(() => ''));
+  return parseProject(await readFile(join(dir, 'dbt_project.yml'), 'utf8').catch(() => ''));
 }
 
 /** Reads what it can: a broken dbt_project.yml may be the very failure to repair. */
-export function projectOf(text: string | undefined) {
+export function parseProject(text: string | undefined) {
   const project = projectSchema.parse(parseYaml(text));
   return {
     profile: project.profile,

@@ -22,7 +22,7 @@ const packagesSchema = z.array(z.object({ local: z.string() }).optional().catch(
 
 const joined = (...parts: string[]) => posix.join(...parts).replace(/\/$/, '');
 
-async function settingsIn(repository: Repository, revision: Revision, folder: string, name: string) {
+async function readSettings(repository: Repository, revision: Revision, folder: string, name: string) {
   return settingsSchema.parse(parseYaml(await repository.read(revision, posix.join(folder, name))));
 }
 
@@ -35,14 +35,14 @@ export async function localPackages(repository: Repository, revision: Revision, 
   const folders = new Set([path]);
   for (const folder of folders) {
     for (const list of ['packages.yml', 'dependencies.yml']) {
-      const { packages } = await settingsIn(repository, revision, folder, list);
+      const { packages } = await readSettings(repository, revision, folder, list);
       for (const entry of packagesSchema.parse(packages))
         if (entry && !posix.isAbsolute(entry.local)) folders.add(joined(folder, entry.local));
     }
   }
   return Promise.all(
     [...folders].slice(1).map(async (folder) => {
-      const { name } = await settingsIn(repository, revision, folder, 'dbt_project.yml');
+      const { name } = await readSettings(repository, revision, folder, 'dbt_project.yml');
       return { folder, name: z.string().regex(/^\w+$/).safeParse(name).data };
     }),
   );
@@ -54,7 +54,7 @@ export async function codeFolders(repository: Repository, revision: Revision, pa
   const folders = new Set(isDbt ? [] : [joined(path)]);
   const packages = isDbt ? await localPackages(repository, revision, path) : [];
   for (const project of isDbt ? [path, ...packages.map(({ folder }) => folder)] : []) {
-    const settings = await settingsIn(repository, revision, project, 'dbt_project.yml');
+    const settings = await readSettings(repository, revision, project, 'dbt_project.yml');
     folders.add(joined(project, 'dbt_project.yml'));
     for (const [key, usual] of Object.entries(DBT_PATHS)) {
       // Jinja can name any folder.

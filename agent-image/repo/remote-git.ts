@@ -1,7 +1,6 @@
 import pRetry, { type RetryContext } from 'p-retry';
-import { messageOf } from '../../lib/util/errors.js';
-import { type Git, gitIn, type GitOptions } from '../../lib/util/git.js';
-import { Outage } from '../../lib/util/outage.js';
+import { errorMessage, Outage } from '../../lib/util/errors.js';
+import { type Git, type GitOptions, openGit } from '../../lib/util/git.js';
 
 const RETRIES = { retries: 2, minTimeout: 1000, factor: 4 };
 const SILENT_SECONDS = '60';
@@ -29,15 +28,15 @@ export function remoteGitIn(dir: string, { env, signal }: GitOptions = {}): Git 
     GIT_HTTP_LOW_SPEED_LIMIT: '1',
     GIT_HTTP_LOW_SPEED_TIME: process.env.GIT_HTTP_LOW_SPEED_TIME ?? SILENT_SECONDS,
   };
-  const git = gitIn(dir, { env: { ...stallLimits, ...env, LC_ALL: 'C' }, signal });
+  const git = openGit(dir, { env: { ...stallLimits, ...env, LC_ALL: 'C' }, signal });
   return (command, ...args) => {
     const isTransient = (error: unknown) =>
-      /^(fetch|push|ls-remote)$/.test(command) && TRANSIENT.test(messageOf(error));
+      /^(fetch|push|ls-remote)$/.test(command) && TRANSIENT.test(errorMessage(error));
     const shouldRetry = ({ error }: RetryContext) => isTransient(error);
     return pRetry(() => git(command, ...args), { ...RETRIES, shouldRetry, signal }).catch(
       (error: unknown) => {
         throw isTransient(error)
-          ? new Outage(`git ${command} failed ${RETRIES.retries + 1} times: ${messageOf(error)}`)
+          ? new Outage(`git ${command} failed ${RETRIES.retries + 1} times: ${errorMessage(error)}`)
           : error;
       },
     );

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { realpath, rm, writeFile } from 'node:fs/promises';
 import { join, posix, sep } from 'node:path';
 import { FullDisk } from '../../lib/util/full-disk.js';
-import { type Git, gitIn, type GitOptions, mergedTree, readBlobs } from '../../lib/util/git.js';
+import { type Git, type GitOptions, mergedTree, openGit, readBlobs } from '../../lib/util/git.js';
 import { isWithin } from '../../lib/util/paths.js';
 import { handover, type Job } from '../job.js';
 
@@ -82,7 +82,7 @@ export class Repository {
 
   constructor(private readonly job: Job) {
     ({ gitDir: this.gitDir, tree: this.tree } = handover(job.workDir));
-    this.git = gitIn(this.tree, this.gitOptions());
+    this.git = openGit(this.tree, this.gitOptions());
   }
 
   async base(): Promise<Revision> {
@@ -138,7 +138,7 @@ export class Repository {
   /** Any file can be edited for a candidate. The patch rules refuse one that is in a submodule, or is not UTF-8. */
   async edit(revision: Revision, edits: Edits): Promise<Revision> {
     const scratch = join(this.gitDir, randomUUID());
-    const git = await this.indexOf(revision);
+    const git = await this.withOwnIndex(revision);
     for (const submodule of await this.submodules(revision)) {
       if (submodule.parent === '.' && [...edits.keys()].some((path) => isWithin(path, submodule.path)))
         await this.makeFolder(git, submodule);
@@ -220,11 +220,11 @@ export class Repository {
     }
     if (pins.size === 0) return { tree: revision, files, submodules: [] };
 
-    const git = await this.indexOf(revision);
+    const git = await this.withOwnIndex(revision);
     const submodules: Submodule[] = [];
     for (const [path, commit] of pins) {
       // git also refuses to read a tree with a path such as `..` or `.git`.
-      const inner = await this.indexOf(commit).then(
+      const inner = await this.withOwnIndex(commit).then(
         () => this.listing(commit),
         (error: unknown) => {
           this.job.signal.throwIfAborted();
@@ -247,8 +247,8 @@ export class Repository {
   }
 
   /** git, with an index of its own that holds the revision. */
-  private async indexOf(revision: Revision): Promise<Git> {
-    const git = gitIn(
+  private async withOwnIndex(revision: Revision): Promise<Git> {
+    const git = openGit(
       this.tree,
       this.gitOptions({ GIT_INDEX_FILE: join(this.gitDir, `${randomUUID()}.index`) }),
     );

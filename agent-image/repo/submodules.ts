@@ -3,9 +3,9 @@ import { existsSync } from 'node:fs';
 import { copyFile, mkdtemp, readFile, writeFile } from 'node:fs/promises';
 import { isAbsolute, join, posix } from 'node:path';
 import { z } from 'zod';
-import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { errorMessage, UsageError } from '../../lib/util/errors.js';
 import { FullDisk } from '../../lib/util/full-disk.js';
-import { gitCredentials, gitIn } from '../../lib/util/git.js';
+import { gitCredentials, openGit } from '../../lib/util/git.js';
 import { isWithin } from '../../lib/util/paths.js';
 import { redact } from '../../lib/util/secrets.js';
 import { clip } from '../../lib/util/text.js';
@@ -44,15 +44,17 @@ export async function fetchSubmodules(job: Job, revisions: Revision[], remote?: 
     if ((await repository.submodules(revision)).length === 0) continue;
     const checkout = isAbsolute(repo) ? repo : undefined;
     const origins = new Map<string, Origin>([
-      ['.', { checkout, gitDirs: await gitDirsOf(checkout), url: remote?.url }],
+      ['.', { checkout, gitDirs: await findGitDirs(checkout), url: remote?.url }],
     ]);
     // Each one can add more: a submodule of its own, or a dbt package that names another.
     for (;;) {
-      const wanted = (await wantedIn(repository, revision, project)).filter(({ path }) => !origins.has(path));
+      const wanted = (await findWanted(repository, revision, project)).filter(
+        ({ path }) => !origins.has(path),
+      );
       if (wanted.length === 0) break;
       for (const submodule of wanted) {
         const parent = origins.get(submodule.parent) ?? { gitDirs: [] };
-        const origin = await originOf(job, repository, revision, submodule, parent, remote?.token);
+        const origin = await findOrigin(job, repository, revision, submodule, parent, remote?.token);
         origins.set(submodule.path, origin);
         const reason = submodule.isPresent ? undefined : await fetchCommit(job, submodule, origin, remote);
         if (reason) reasons.set(submodule.path, reason);
@@ -72,7 +74,7 @@ export async function describeMissing(job: Job, { path, commit }: Submodule): Pr
 }
 
 /** The submodules that are in the project, hold some of its code, or are named in one of its files. */
-async function wantedIn(repository: Repository, revision: Revision, project: string): Promise<Submodule[]> {
+async function findWanted(repository: Repository, revision: Revision, project: string): Promise<Submodule[]> {
   const folders = [project, ...(await codeFolders(repository, revision, project))];
   const tree = await repository.withSubmodules(revision);
   const isNamed = (path: string) =>
@@ -103,7 +105,7 @@ async function requireNeeded(job: Job, repository: Repository, revision: Revisio
     );
 }
 
-async function originOf(
+async function findOrigin(
   job: Job,
   repository: Repository,
   revision: Revision,
@@ -112,7 +114,7 @@ async function originOf(
   token: string | undefined,
 ): Promise<Origin & { isRefused: boolean }> {
   const inner = posix.relative(folder, path);
-  const { name, url: given } = await declarationOf(repository, revision, folder, inner);
+  const { name, url: given } = await readDeclaration(repository, revision, folder, inner);
   const checkout = parent.checkout && join(parent.checkout, inner);
   // It stays there after `git submodule deinit`, and while the checkout is on a branch without it.
   const stored = name.split('/').includes('..')
@@ -120,12 +122,12 @@ async function originOf(
     : parent.gitDirs.map((dir) => join(dir, 'modules', name));
   const gitHost = token && job.spec.github?.git_url;
   const url = parent.url && given ? submoduleUrl(given, parent.url, gitHost) : undefined;
-  const gitDirs = [...new Set([...(await gitDirsOf(checkout)), ...stored])];
+  const gitDirs = [...new Set([...(await findGitDirs(checkout)), ...stored])];
   return { checkout, gitDirs, url, isRefused: !url && !parent.checkout };
 }
 
 /** The entry in the .gitmodules of `folder` for the submodule at `inner`. */
-async function declarationOf(repository: Repository, revision: Revision, folder: string, inner: string) {
+async function readDeclaration(repository: Repository, revision: Revision, folder: string, inner: string) {
   const file = (await repository.files(revision)).get(posix.join(folder, '.gitmodules'));
   const listing = file
     ? await repository.git('config', '-z', '--no-includes', `--blob=${file.blob}`, '--list').catch(() => '')
@@ -136,10 +138,10 @@ async function declarationOf(repository: Repository, revision: Revision, folder:
 }
 
 /** A checkout's git folder and, in a linked worktree, the main one. None for a folder that is no checkout's root. */
-async function gitDirsOf(checkout: string | undefined): Promise<string[]> {
+async function findGitDirs(checkout: string | undefined): Promise<string[]> {
   if (!checkout) return [];
   const options = [`--git-dir=${join(checkout, '.git')}`, 'rev-parse', '--path-format=absolute'];
-  const listing = await gitIn('/')(...options, '--git-dir', '--git-common-dir').catch(() => '');
+  const listing = await openGit('/')(...options, '--git-dir', '--git-common-dir').catch(() => '');
   return listing.split('\n').filter(Boolean);
 }
 
@@ -155,7 +157,7 @@ async function fetchCommit(
   const git = remoteGitIn(handover(job.workDir).gitDir, { env, signal: job.signal });
   let failure = '';
   for (const place of [...gitDirs.filter((dir) => existsSync(join(dir, 'objects'))), ...(url ? [url] : [])]) {
-    const source = place === url ? url : await readerOf(place, job.workDir);
+    const source = place === url ? url : await createReader(place, job.workDir);
     try {
       const options = ['--no-tags', '--no-recurse-submodules', `--depth=${HISTORY_DEPTH}`];
       await git('fetch', ...options, '--', source, `${commit}:refs/midwatch/submodules/${commit}`);
@@ -163,7 +165,7 @@ async function fetchCommit(
     } catch (error) {
       job.signal.throwIfAborted();
       if (error instanceof FullDisk) throw error;
-      failure = clip(redact(messageOf(error)).split('\n')[0] ?? '', 300);
+      failure = clip(redact(errorMessage(error)).split('\n')[0] ?? '', 300);
     }
   }
   if (url)
@@ -177,9 +179,9 @@ async function fetchCommit(
  * A new repository in `scratch` that reads the objects of `gitDir`, to fetch from. git refuses to serve a submodule's
  * own repository once its working folder is gone, as after `git rm`.
  */
-async function readerOf(gitDir: string, scratch: string): Promise<string> {
+async function createReader(gitDir: string, scratch: string): Promise<string> {
   const reader = await mkdtemp(join(scratch, 'reader-'));
-  await gitIn(reader)('init', '--bare');
+  await openGit(reader)('init', '--bare');
   await writeFile(join(reader, 'objects/info/alternates'), `${join(gitDir, 'objects')}\n`);
   if (existsSync(join(gitDir, 'shallow'))) await copyFile(join(gitDir, 'shallow'), join(reader, 'shallow'));
   return reader;

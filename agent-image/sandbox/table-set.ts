@@ -49,9 +49,9 @@ export function tableSet<S extends Side>(warehouse: Warehouse, side: S, tables: 
     side,
     tables,
     find: (relation) => findTable(tables, relation),
-    sqlName: (relation) => warehouse.nameOf(checkedSide(), relation),
-    dataset: (table) => stored(warehouse, checkedSide(), table),
-    countRows: (relation) => rowsIn(warehouse, checkedSide(), relation),
+    sqlName: (relation) => warehouse.sqlName(checkedSide(), relation),
+    dataset: (table) => tableDataset(warehouse, checkedSide(), table),
+    countRows: (relation) => countTableRows(warehouse, checkedSide(), relation),
   };
 }
 
@@ -83,16 +83,16 @@ export async function preserveSandbox<T>(warehouse: Warehouse, work: () => Promi
   }
 }
 
-export function stored(warehouse: Warehouse, side: Side, table: Table): Dataset {
-  return { from: warehouse.nameOf(side, table), columns: table.columns };
+export function tableDataset(warehouse: Warehouse, side: Side, table: Table): Dataset {
+  return { from: warehouse.sqlName(side, table), columns: table.columns };
 }
 
-export async function rowsIn(
+export async function countTableRows(
   warehouse: Warehouse,
   side: Side,
   relation: Relation | undefined,
 ): Promise<number | null> {
-  const sql = relation && `select count(*) from ${warehouse.nameOf(side, relation)}`;
+  const sql = relation && `select count(*) from ${warehouse.sqlName(side, relation)}`;
   const counts = sql ? await unlessSqlError(queryCounts(warehouse, sql)) : undefined;
   return counts?.[0] ?? null;
 }

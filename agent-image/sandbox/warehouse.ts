@@ -27,7 +27,7 @@ export interface QueryResult {
   columns: Column[];
   rows: Row[];
   /** There were more rows than the limit. */
-  isCut: boolean;
+  isTruncated: boolean;
 }
 
 export interface QueryLimits {
@@ -58,7 +58,7 @@ export interface Warehouse {
   /** Where an unqualified table is. */
   readonly home: Omit<Relation, 'name'>;
   /** How a query names one side's copy of a relation. */
-  nameOf(side: Side, relation: Relation): string;
+  sqlName(side: Side, relation: Relation): string;
   tables(side: Side): Promise<Table[]>;
   /** Runs one SELECT. It can see every side, and write to none. */
   query(sql: string, limits?: QueryLimits): Promise<QueryResult>;
@@ -73,7 +73,7 @@ export interface Warehouse {
   /** How the sandbox differs from production in ways that could hide this error. */
   differences?(error: string): string[];
   /** What this sandbox could not do, if that is why a statement failed. Limits that all sandboxes have are left out. */
-  limitIn?(error: string): string | undefined;
+  findLimit?(error: string): string | undefined;
   /** Releases connections and drops the sandbox's resources. */
   close(): Promise<void>;
 }
@@ -85,7 +85,7 @@ export function warehouseWithoutData(dialect: Dialect, home: Warehouse['home']):
   return {
     dialect,
     home,
-    nameOf: (_side, relation) => dialect.qualify(relation),
+    sqlName: (_side, relation) => dialect.qualify(relation),
     tables: async () => [],
     query: refuse,
     run: refuse,

@@ -1,6 +1,6 @@
 import type { Cost } from '../../lib/contracts/scan.js';
 import type { Graph, Node } from '../pipelines/graph.js';
-import { rowsIn } from '../sandbox/table-set.js';
+import { countTableRows } from '../sandbox/table-set.js';
 import { unlessSqlError } from '../sandbox/warehouse.js';
 import type { Workspace } from '../workspace.js';
 import type { ModelStats } from './smells/findings.js';
@@ -32,7 +32,7 @@ export async function loadUsage({ warehouse, queryCosts }: Workspace, graph: Gra
 
   const rows = new Map<string, number>();
   for (const { id, relation } of models) {
-    const counted = await rowsIn(warehouse, 'sandbox', relation);
+    const counted = await countTableRows(warehouse, 'sandbox', relation);
     if (counted !== null) rows.set(id, counted);
   }
   async function measureCosts(wanted: Node[]): Promise<Map<string, Cost>> {

@@ -4,7 +4,7 @@ import type { ProofResult } from '../proof/prove.js';
 import { findTable, type Warehouse } from '../sandbox/warehouse.js';
 
 /** The reasons why a rewrite's outputs are not proven identical. It uses the facts too, since a policy can be lax. */
-export async function objectionsTo(
+export async function findOutputDifferences(
   { proof, facts = [] }: ProofResult,
   warehouse: Warehouse,
 ): Promise<string[]> {

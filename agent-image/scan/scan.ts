@@ -3,14 +3,14 @@ import type { Cost, ScanReport } from '../../lib/contracts/scan.js';
 import { clip, count } from '../../lib/util/text.js';
 import type { Conclusion } from '../agent/task.js';
 import type { Graph, Node } from '../pipelines/graph.js';
-import { unreadIn } from '../pipelines/unread.js';
+import { findUnreadableFiles } from '../pipelines/unread.js';
 import { splice } from '../sql/tokens.js';
 import type { Workspace } from '../workspace.js';
 import { costAmount, loadUsage } from './costs.js';
 import { findSmells } from './smells/find.js';
-import type { SmellFinding, Findings, ProjectFiles } from './smells/findings.js';
+import type { ProjectFiles, SmellFinding, SmellReport } from './smells/findings.js';
 import { readProjectAt } from './smells/source.js';
-import { Trim } from './trim.js';
+import { RewriteTask } from './trim.js';
 
 const MAX_PROOFS = 6;
 /** In credits, or in seconds for one run. A cheaper model is not worth the agent's turns. */
@@ -43,7 +43,7 @@ export async function scan(workspace: Workspace): Promise<Conclusion> {
     : undefined;
   for (const item of items) item.cost = costs?.get(item.node?.id ?? '');
   items.sort((a, b) => costAmount(b.cost) - costAmount(a.cost));
-  const unread = await unreadIn(workspace, base, graph);
+  const unread = await findUnreadableFiles(workspace, base, graph);
   const evidence = [
     ...usage.unknown,
     ...unread.flatMap(({ mayHoldCode, nodes, message }) =>
@@ -146,10 +146,10 @@ class RewriteAttempts {
     );
   }
 
-  private async createTask(items: Item[]): Promise<Trim | undefined> {
+  private async createTask(items: Item[]): Promise<RewriteTask | undefined> {
     const { node, cost }: { node?: Node; cost?: Cost } = items[0] ?? {};
     const task = node
-      ? await Trim.of(this.workspace, this.graph, node, cost, { scan: this.report })
+      ? await RewriteTask.create(this.workspace, this.graph, node, cost, { scan: this.report })
       : 'The pipeline does not build this file.';
     if (typeof task !== 'string') return task;
     this.proofs++;
@@ -160,7 +160,7 @@ class RewriteAttempts {
 
 /** Proves the automatic rewrites of one model's findings as one patch. Returns a string if the patch is rejected. */
 async function proveRewrites(
-  task: Trim,
+  task: RewriteTask,
   text: string,
   findings: SmellFinding[],
 ): Promise<Conclusion | string> {
@@ -208,7 +208,7 @@ function recordResult(items: Item[], result: Conclusion | string): Conclusion | 
 }
 
 function summariseScan(
-  { analysed, unparsed, suppressed }: Findings,
+  { analysed, unparsed, suppressed }: SmellReport,
   items: Item[],
   evidence: string[],
 ): Diagnosis {

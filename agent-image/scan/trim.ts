@@ -4,17 +4,17 @@ import { type Conclusion, Task } from '../agent/task.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { describeLimit } from '../pipelines/limits.js';
 import { compiledGraph } from '../pipelines/partial.js';
-import { type Build, faultsOf, nameOfFault, within } from '../pipelines/pipeline.js';
-import { blocked, type ProofResult, Prover } from '../proof/prove.js';
+import { type Build, faultName, listFaults, restrictTo } from '../pipelines/pipeline.js';
+import { blockedProof, type ProofResult, Prover } from '../proof/prove.js';
 import type { Revision } from '../repo/repository.js';
 import { resetSandbox } from '../sandbox/table-set.js';
 import { unlessSqlError } from '../sandbox/warehouse.js';
 import type { Workspace } from '../workspace.js';
-import { objectionsTo } from './sameness.js';
+import { findOutputDifferences } from './sameness.js';
 import { timeBoth } from './timing.js';
 
 /** An attempt to make one model cheaper. A rewrite passes only if its outputs are identical. */
-export class Trim extends Task {
+export class RewriteTask extends Task {
   /** The patch must add a test, since the rewrite relies on a property of the data. */
   needsGuard = false;
   private readonly prover: Prover;
@@ -38,27 +38,27 @@ export class Trim extends Task {
   }
 
   /** Builds only the model and what is downstream of it. Returns a string if no rewrite can be proven. */
-  static async of(
+  static async create(
     whole: Workspace,
     graph: Graph,
     model: Node,
     cost?: Cost,
     known: Partial<Diagnosis> = {},
-  ): Promise<Trim | string> {
-    const workspace = { ...whole, pipeline: within(whole.pipeline, graph.downstream([model])) };
+  ): Promise<RewriteTask | string> {
+    const workspace = { ...whole, pipeline: restrictTo(whole.pipeline, graph.downstream([model])) };
     await resetSandbox(workspace.warehouse);
     const build = await workspace.pipeline.build(workspace.base);
-    const [fault] = faultsOf(build);
+    const [fault] = listFaults(build);
     if (fault?.limit) return `${describeLimit(fault)} So no rewrite can be proven.`;
-    if (fault) return `${nameOfFault(fault)} already fails, so no rewrite can be proven.`;
-    return new Trim(workspace, build, model, cost, known);
+    if (fault) return `${faultName(fault)} already fails, so no rewrite can be proven.`;
+    return new RewriteTask(workspace, build, model, cost, known);
   }
 
   protected async measure(revision: Revision): Promise<ProofResult> {
     const { warehouse } = this.workspace;
     const result = await this.prover.prove(revision);
     const { proof, build } = result;
-    const objections = await objectionsTo(result, warehouse);
+    const objections = await findOutputDifferences(result, warehouse);
     const isGuarded = proof.steps.some(
       ({ kind, before, after }) => kind === 'test' && !before && after === 'pass',
     );
@@ -66,14 +66,14 @@ export class Trim extends Task {
       objections.push(
         'The rewrite relies on a property of the current data. Add a test that fails if that changes.',
       );
-    if (objections.length > 0 || !build) return { build, proof: blocked('not-identical', objections) };
+    if (objections.length > 0 || !build) return { build, proof: blockedProof('not-identical', objections) };
 
     const saving = await this.measureSaving(revision, build, proof.tables[0]?.name);
     this.savings.set(revision, saving);
-    if (!saving) return { build, proof: blocked('not-measured', ['Its cost could not be measured.']) };
+    if (!saving) return { build, proof: blockedProof('not-measured', ['Its cost could not be measured.']) };
     const times = `${saving.seconds_before.toFixed(3)} s before and ${saving.seconds_after.toFixed(3)} s after`;
     if (!saving.is_within_noise && saving.seconds_after > saving.seconds_before)
-      return { build, proof: blocked('slower', [`It is slower: ${times}.`]) };
+      return { build, proof: blockedProof('slower', [`It is slower: ${times}.`]) };
     return {
       ...result,
       remark: `The outputs are identical. It takes ${times}${saving.is_within_noise ? ', which is within noise' : ''}.`,

@@ -1,5 +1,13 @@
-import { isBareColumn, isColumnUse, outline, provides, type Scope, sourcesFor, type Word } from './scopes.js';
-import { identifierOf, is, splice, type Splice, type Token } from './tokens.js';
+import {
+  isBareColumn,
+  isColumnUse,
+  outline,
+  provides,
+  type Scope,
+  visibleSources,
+  type Word,
+} from './scopes.js';
+import { is, splice, type Splice, toIdentifier, type Token } from './tokens.js';
 
 const JINJA_STRING = /(?<!\b(?:ref|source|var)\s*\([^()]*)(['"])(?:(?!\1).)*\1/g;
 
@@ -22,13 +30,13 @@ export function replaceUses(sql: string, column: string, replacement: Replacemen
     for (const [at, word] of scope.words.entries()) {
       const { token, qualifier, clause } = word;
       if (token.kind === 'jinja' && clause !== 'from')
-        splices.push(...usesInJinja(token, name, scope, replacement));
-      if (identifierOf(token) !== name || !isColumnUse(word, scope) || clause === 'using') continue;
+        splices.push(...replaceInJinja(token, name, scope, replacement));
+      if (toIdentifier(token) !== name || !isColumnUse(word, scope) || clause === 'using') continue;
       if (!replacement.applies(scope, qualifier) || (!replacement.isName && isListedName(word, scope)))
         continue;
       const start = (qualifier ? scope.words[at - 2]?.token.start : undefined) ?? token.start;
       const isOutput = scope.items.some(({ tokens }) => tokens.at(-1) === token && isBareColumn(tokens));
-      const alias = isOutput && !replacement.keepsName ? ` ${inStyleOf(sql, 'as')} ${token.text}` : '';
+      const alias = isOutput && !replacement.keepsName ? ` ${matchKeywordCase(sql, 'as')} ${token.text}` : '';
       splices.push({
         start,
         end: token.start + token.text.length,
@@ -48,7 +56,12 @@ function isListedName(word: Word, { items }: Scope): boolean {
   return verb !== undefined && !is(verb.token, 'replace');
 }
 
-function usesInJinja({ text, start }: Token, name: string, scope: Scope, replacement: Replacement): Splice[] {
+function replaceInJinja(
+  { text, start }: Token,
+  name: string,
+  scope: Scope,
+  replacement: Replacement,
+): Splice[] {
   return [...text.matchAll(JINJA_STRING)].flatMap(({ 0: string, 1: quote = '', index }) => {
     const body = string.slice(1, -1);
     const edited = body.replace(
@@ -76,7 +89,7 @@ function usesInJinja({ text, start }: Token, name: string, scope: Scope, replace
 /** True of a use that reads the column from a table, and not from a CTE that defines it or a table that `otherHas` it. */
 export function readsTable(column: string, otherHas: (table: string) => boolean): Replacement['applies'] {
   return (scope, qualifier) =>
-    !sourcesFor(qualifier, scope).some((source) => provides(source, column.toLowerCase(), otherHas));
+    !visibleSources(qualifier, scope).some((source) => provides(source, column.toLowerCase(), otherHas));
 }
 
 /** Reads `replacement` wherever the SQL reads a column that its table has lost. */
@@ -94,6 +107,6 @@ export function renameColumn(
 }
 
 /** Keywords in the letter case that the file writes its own in. */
-export function inStyleOf(sql: string, keywords: string): string {
+export function matchKeywordCase(sql: string, keywords: string): string {
   return /\b(SELECT|FROM)\b/.test(sql) ? keywords.toUpperCase() : keywords;
 }

@@ -1,7 +1,7 @@
 // Where SQL reads and writes files. A path that is computed is not found.
-import { closingOf } from './names.js';
-import { spanOf, statementsOf } from './script.js';
-import { codeTokens, identifierOf, is, type Token } from './tokens.js';
+import { findClosingBracket } from './names.js';
+import { splitStatements, tokenSpan } from './script.js';
+import { codeTokens, is, toIdentifier, type Token } from './tokens.js';
 
 const READER =
   /^(read_\w+|\w+_(scan|attach)|(parquet|iceberg|postgres|mysql|sqlite)_\w+|st_read\w*|sniff_csv|glob|getenv|query|query_table|json_execute_serialized_sql)$/;
@@ -26,7 +26,7 @@ export interface FileRead extends OutsideRead {
   end: number;
 }
 
-export function outsideReadsIn(sql: string): OutsideRead[] {
+export function findOutsideReads(sql: string): OutsideRead[] {
   const tokens = codeTokens(sql);
   /** For each open bracket, whether a table can come next. */
   const inFrom = [false];
@@ -37,9 +37,9 @@ export function outsideReadsIn(sql: string): OutsideRead[] {
     else if (is(token, 'from', 'select', 'where', 'group', 'order', 'having', 'qualify', ';')) {
       inFrom.splice(-1, 1, is(token, 'from') && !is(previous, 'distinct'));
     }
-    const reader = identifierOf(token) ?? '';
+    const reader = toIdentifier(token) ?? '';
     if (READER.test(reader) && is(tokens[index + 1], '(')) {
-      const call = tokens.slice(index, closingOf(tokens, index + 1) + 1);
+      const call = tokens.slice(index, findClosingBracket(tokens, index + 1) + 1);
       return [{ reader, argument: firstArgument(call), tokens: call }];
     }
     const isTable =
@@ -50,8 +50,8 @@ export function outsideReadsIn(sql: string): OutsideRead[] {
 }
 
 /** The reads whose paths are written out. */
-export function fileReadsIn(sql: string): FileRead[] {
-  return outsideReadsIn(sql).flatMap((read) => {
+export function findFileReads(sql: string): FileRead[] {
+  return findOutsideReads(sql).flatMap((read) => {
     const paths = read.argument.filter((token) => !is(token, '[', ']', ','));
     const [first, last] = [read.tokens[0], read.tokens.at(-1)];
     return first &&
@@ -65,9 +65,9 @@ export function fileReadsIn(sql: string): FileRead[] {
 }
 
 /** The file or folder that one statement writes, as in COPY TO. */
-export function exportedFileOf(statement: Token[]): Token | undefined {
+export function findExportedFile(statement: Token[]): Token | undefined {
   if (!is(statement[0], 'copy', 'export')) return undefined;
-  const after = is(statement[1], '(') ? closingOf(statement, 1) : 0;
+  const after = is(statement[1], '(') ? findClosingBracket(statement, 1) : 0;
   return statement.find(
     (token, at) => at > after && isQuoted(token) && is(statement[at - 1], 'to', 'database'),
   );
@@ -75,10 +75,10 @@ export function exportedFileOf(statement: Token[]): Token | undefined {
 
 /** Each part keeps its line numbers. */
 export function splitAfterExports(script: string): string[] {
-  const statements = statementsOf(script);
+  const statements = splitStatements(script);
   const starts = statements
-    .filter((_, at) => exportedFileOf(statements[at - 1] ?? []))
-    .map((tokens) => spanOf(tokens).start);
+    .filter((_, at) => findExportedFile(statements[at - 1] ?? []))
+    .map((tokens) => tokenSpan(tokens).start);
   return [0, ...starts].map(
     (start, at) => script.slice(0, start).replace(/[^\n]/g, '') + script.slice(start, starts[at]),
   );

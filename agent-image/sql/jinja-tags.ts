@@ -23,7 +23,7 @@ function matchAt(pattern: RegExp, source: string, index: number): RegExpExecArra
 }
 
 /** Every tag that Jinja would run, in order. It accepts any text. */
-export function tagsOf(source: string): Tag[] {
+export function parseTags(source: string): Tag[] {
   const tags: Tag[] = [];
   for (let found = matchAt(OPENING, source, 0); found;) {
     const inert = matchAt(INERT, source, found.index)?.[0];
@@ -80,7 +80,7 @@ export function splitAt(separator: string, tokens: string[]): string[][] {
 export function flatten(source: string): string {
   let sql = '';
   let from = 0;
-  for (const { tokens, start, end } of tagsOf(source)) {
+  for (const { tokens, start, end } of parseTags(source)) {
     const strings = tokens.filter(isString).map((token) => token.slice(1, -1).replace(/\\(['"])/g, '$1'));
     sql += source.slice(from, start) + strings.join(' ').replace(/\\[nr]/g, '\n');
     from = end;

@@ -1,5 +1,5 @@
 // Emulates TRY(expression) for the failures that conversions cause, on warehouses that lack it.
-import { closingOf, outermost } from './names.js';
+import { findClosingBracket, outermost } from './names.js';
 import { codeTokens, is, type Token } from './tokens.js';
 
 const CONVERTS =
@@ -11,7 +11,7 @@ const MAKES_TEXT =
 const PASSES_ON = /^(|nullif|coalesce|nvl|ifnull)$/;
 const COMPARES = [...OPERATORS, '=', '<', '>', '<=', '>=', '<>', '!='];
 
-interface Reading {
+interface SafeExpression {
   /** The expression, with NULL where a conversion would fail. */
   value: string;
   /** Conditions, one of which holds where it would. */
@@ -25,15 +25,15 @@ export function orNull(sql: string, texts: string[]): string {
   return read(codeTokens(sql), texts).value;
 }
 
-export function failureOf(sql: string, texts: string[]): string {
-  return anyOf(read(codeTokens(sql), texts).failures);
+export function failureCondition(sql: string, texts: string[]): string {
+  return anyCondition(read(codeTokens(sql), texts).failures);
 }
 
-const anyOf = (conditions: string[]) => `coalesce(${conditions.join(' or ') || 'false'}, false)`;
-const NOTHING: Reading = { value: '', failures: [] };
+const anyCondition = (conditions: string[]) => `coalesce(${conditions.join(' or ') || 'false'}, false)`;
+const NOTHING: SafeExpression = { value: '', failures: [] };
 
-function read(tokens: Token[], texts: string[]): Reading {
-  const terms: Reading[] = [];
+function read(tokens: Token[], texts: string[]): SafeExpression {
+  const terms: SafeExpression[] = [];
   for (let at = 0; at < tokens.length; at++) {
     const token = tokens[at];
     const isCall = token?.kind === 'word' && is(tokens[at + 1], '(') && !is(token, ...OPERATORS);
@@ -43,10 +43,10 @@ function read(tokens: Token[], texts: string[]): Reading {
       at = end;
     } else if (isCall || is(token, '(')) {
       const open = isCall ? at + 1 : at;
-      at = closingOf(tokens, open);
+      at = findClosingBracket(tokens, open);
       terms.push(call(isCall ? token.text.toLowerCase() : '', tokens.slice(open + 1, at), texts));
     } else if (is(token, '::')) {
-      const end = is(tokens[at + 2], '(') ? closingOf(tokens, at + 2) : at + 1;
+      const end = is(tokens[at + 2], '(') ? findClosingBracket(tokens, at + 2) : at + 1;
       terms.push(cast(terms.pop() ?? NOTHING, tokens.slice(at + 1, end + 1)));
       at = end;
     } else if (is(token, ':', '.')) {
@@ -66,7 +66,7 @@ function read(tokens: Token[], texts: string[]): Reading {
   };
 }
 
-function call(name: string, inside: Token[], texts: string[]): Reading {
+function call(name: string, inside: Token[], texts: string[]): SafeExpression {
   const as = name === 'cast' ? outermost(inside, 0, 'as') : -1;
   if (as > 0) return cast(read(inside.slice(0, as), texts), inside.slice(as + 1));
   const all = split(inside, ',').map((part) => read(part, texts));
@@ -78,18 +78,18 @@ function call(name: string, inside: Token[], texts: string[]): Reading {
     return converted(first, `try_${name === 'date' ? 'to_date' : name}(${list})`);
   const value = `${name}(${list})`;
   if (name === 'iff' || name === 'if') {
-    const chosen = `${name}(${first.value}, ${rest.map(({ failures }) => anyOf(failures)).join(', ')})`;
+    const chosen = `${name}(${first.value}, ${rest.map(({ failures }) => anyCondition(failures)).join(', ')})`;
     return { value, failures: [...first.failures, chosen], isText: areTexts(rest) };
   }
   const isText = MAKES_TEXT.test(name) || (PASSES_ON.test(name) && areTexts(all));
   return { value, failures: all.flatMap(({ failures }) => failures), isText };
 }
 
-function areTexts(readings: Reading[]): boolean {
+function areTexts(readings: SafeExpression[]): boolean {
   return readings.filter(({ value }) => !/^null$/i.test(value)).every(({ isText }) => isText);
 }
 
-function cast(input: Reading, tokens: Token[]): Reading {
+function cast(input: SafeExpression, tokens: Token[]): SafeExpression {
   const type = tokens.map(({ text }) => text).join(' ');
   if (input.isText && FALLIBLE_TYPE.test(type))
     return converted(input, `try_cast(${input.value} as ${type})`);
@@ -97,22 +97,22 @@ function cast(input: Reading, tokens: Token[]): Reading {
   return { value: `cast(${input.value} as ${type})`, failures: input.failures, isText };
 }
 
-function converted(input: Reading, value: string): Reading {
+function converted(input: SafeExpression, value: string): SafeExpression {
   return { value, failures: [...input.failures, `((${input.value}) is not null and ${value} is null)`] };
 }
 
 /** Only the branch that is taken can fail. */
-function branches(tokens: Token[], texts: string[]): Reading {
+function branches(tokens: Token[], texts: string[]): SafeExpression {
   const words = ['when', 'then', 'else'];
-  const keywords = ['case', ...separatorsIn(tokens, words).map((at) => tokens[at]?.text.toLowerCase())];
+  const keywords = ['case', ...findSeparators(tokens, words).map((at) => tokens[at]?.text.toLowerCase())];
   const parts = split(tokens, ...words).map((part) => read(part, texts));
   const results = parts.filter((_, at) => /then|else/.test(keywords[at] ?? ''));
-  const spelt = (resultOf: (part: Reading) => string) =>
+  const spelt = (resultOf: (part: SafeExpression) => string) =>
     `${parts.map((part, at) => `${keywords[at]} ${results.includes(part) ? resultOf(part) : part.value}`).join(' ')} end`;
   const tests = parts.filter((part) => !results.includes(part));
   return {
     value: spelt(({ value }) => value),
-    failures: [...tests.flatMap(({ failures }) => failures), spelt(({ failures }) => anyOf(failures))],
+    failures: [...tests.flatMap(({ failures }) => failures), spelt(({ failures }) => anyCondition(failures))],
     isText: areTexts(results),
   };
 }
@@ -125,10 +125,10 @@ function endOfCase(tokens: Token[], start: number): number {
   return end < 0 ? tokens.length : end;
 }
 
-function separatorsIn(tokens: Token[], words: string[]): number[] {
+function findSeparators(tokens: Token[], words: string[]): number[] {
   const found: number[] = [];
   for (let at = 0; at < tokens.length; at++) {
-    if (is(tokens[at], '(')) at = closingOf(tokens, at);
+    if (is(tokens[at], '(')) at = findClosingBracket(tokens, at);
     else if (is(tokens[at], 'case')) at = endOfCase(tokens, at);
     else if (is(tokens[at], ...words)) found.push(at);
   }
@@ -136,6 +136,6 @@ function separatorsIn(tokens: Token[], words: string[]): number[] {
 }
 
 function split(tokens: Token[], ...words: string[]): Token[][] {
-  const ends = [...separatorsIn(tokens, words), tokens.length];
+  const ends = [...findSeparators(tokens, words), tokens.length];
   return ends.map((end, at) => tokens.slice((ends[at - 1] ?? -1) + 1, end));
 }

@@ -1,4 +1,4 @@
-import { codeTokens, identifierOf, is, type Token } from './tokens.js';
+import { codeTokens, is, toIdentifier, type Token } from './tokens.js';
 
 export interface Relation {
   database: string;
@@ -56,7 +56,7 @@ export function dottedNameAt(tokens: Token[], index: number): DottedName | undef
   const name: DottedName = { parts: [], last: '', start: tokens[index]?.start ?? 0, end: 0, next: index };
   for (let at = index; ; at += 2) {
     const token = tokens[at];
-    const part = identifierOf(token);
+    const part = toIdentifier(token);
     if (!token || part === undefined) break;
     name.parts.push(part);
     name.last = token.text;
@@ -86,8 +86,8 @@ function isClauseWord(token: Token | undefined): boolean {
 
 /** The alias that starts at this token, with or without AS. */
 export function aliasAt(tokens: Token[], index: number): string | undefined {
-  if (is(tokens[index], 'as')) return identifierOf(tokens[index + 1]);
-  return isClauseWord(tokens[index]) ? undefined : identifierOf(tokens[index]);
+  if (is(tokens[index], 'as')) return toIdentifier(tokens[index + 1]);
+  return isClauseWord(tokens[index]) ? undefined : toIdentifier(tokens[index]);
 }
 
 export interface TableReference extends DottedName {
@@ -146,19 +146,19 @@ function cteNames(tokens: Token[]): Map<string, number> {
   const names = new Map<string, number>();
   const isRecursive = tokens.some((token) => is(token, 'recursive'));
   for (const [index, token] of tokens.entries()) {
-    const name = identifierOf(token);
+    const name = toIdentifier(token);
     if (!name || !is(tokens[index - 1], 'with', 'recursive', ',') || names.has(name)) continue;
-    let at = is(tokens[index + 1], '(') ? closingOf(tokens, index + 1) + 1 : index + 1;
+    let at = is(tokens[index + 1], '(') ? findClosingBracket(tokens, index + 1) + 1 : index + 1;
     if (!is(tokens[at], 'as')) continue;
     do at++;
     while (is(tokens[at], 'not', 'materialized'));
-    if (is(tokens[at], '(')) names.set(name, isRecursive ? index : closingOf(tokens, at));
+    if (is(tokens[at], '(')) names.set(name, isRecursive ? index : findClosingBracket(tokens, at));
   }
   return names;
 }
 
 /** The index of the bracket that closes the one at `open`, or the number of tokens. */
-export function closingOf(tokens: Token[], open: number): number {
+export function findClosingBracket(tokens: Token[], open: number): number {
   let depth = 0;
   for (let index = open; index < tokens.length; index++) {
     if (is(tokens[index], '(')) depth++;
@@ -170,7 +170,7 @@ export function closingOf(tokens: Token[], open: number): number {
 /** The index of the first of these words outside all brackets, or -1. */
 export function outermost(tokens: Token[], from: number, ...words: string[]): number {
   for (let at = from; at < tokens.length; at++) {
-    if (is(tokens[at], '(')) at = closingOf(tokens, at);
+    if (is(tokens[at], '(')) at = findClosingBracket(tokens, at);
     else if (is(tokens[at], ...words)) return at;
   }
   return -1;

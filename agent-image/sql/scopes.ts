@@ -1,12 +1,12 @@
-import { aliasAt, closingOf, dottedNameAt } from './names.js';
-import { codeTokens, identifierOf, is, type Token } from './tokens.js';
+import { aliasAt, dottedNameAt, findClosingBracket } from './names.js';
+import { codeTokens, is, toIdentifier, type Token } from './tokens.js';
 
 /** One SELECT. This is an outline, not a syntax tree: it accepts any text, Jinja included. */
 export interface Scope {
   /** Its own tokens, without those of its subqueries. */
   words: Word[];
   items: Item[];
-  sources: Source[];
+  sources: FromItem[];
   /** What joins it to the SELECT before it, such as `union all`. */
   joiner: string;
   /** The query around a subquery. */
@@ -35,7 +35,7 @@ export interface Item {
   isStar: boolean;
 }
 
-export interface Source {
+export interface FromItem {
   /** The last part of the table's name, or the last quoted name in a `ref` or `source` call. */
   name: string;
   /** The whole name, part by part. */
@@ -90,7 +90,7 @@ export function outline(sql: string): Outline {
       const isTop = brackets.length === 0;
       const startsSource = isTop && clause === 'from' && is(before, 'from', 'join', ',', 'lateral');
       if (is(token, '(') && opensQuery(tokens, at, !scope || startsSource)) {
-        const close = Math.min(closingOf(tokens, at), to);
+        const close = Math.min(findClosingBracket(tokens, at), to);
         const inner = query(at + 1, close, ctes, depth + 1, startsSource ? outer : (scope ?? outer));
         if (!scope && cte) ctes.set(cte, inner);
         else if (!scope) branches.push(...inner);
@@ -113,7 +113,7 @@ export function outline(sql: string): Outline {
           scope = undefined;
         if (is(token, 'select') && scope?.items.length) scope = undefined;
         if (!scope && is(before, 'with', 'recursive', ',') && !is(token, 'recursive'))
-          cte = identifierOf(token);
+          cte = toIdentifier(token);
         if (!scope && is(token, 'select', 'from')) {
           scope = { words: [], items: [], sources: [], joiner: joiner.trim(), outer };
           joiner = '';
@@ -131,7 +131,7 @@ export function outline(sql: string): Outline {
         joiner += ` ${token.text.toLowerCase()}`;
       if (!scope) continue;
 
-      const qualifier = is(before, '.') ? identifierOf(tokens[at - 2]) : undefined;
+      const qualifier = is(before, '.') ? toIdentifier(tokens[at - 2]) : undefined;
       const word = { token, before, after, qualifier, clause, isNested: !isTop };
       if (startsSource && !is(token, 'lateral')) scope.sources.push(sourceAt(tokens, at, token, ctes));
       const startsItem = clause === 'select' && isTop && is(token, 'select', ',');
@@ -167,12 +167,12 @@ function opensQuery(tokens: Token[], open: number, mayNest: boolean): boolean {
   return is(tokens[at], 'select', 'with', 'from');
 }
 
-function sourceAt(tokens: Token[], at: number, token: Token, ctes: Ctes): Source {
+function sourceAt(tokens: Token[], at: number, token: Token, ctes: Ctes): FromItem {
   const dotted = dottedNameAt(tokens, at);
   const inJinja = [...token.text.matchAll(/['"]([^'"]+)['"]/g)].at(-1)?.[1]?.toLowerCase();
   const name = dotted?.parts.at(-1) ?? inJinja ?? '';
   const next = dotted?.next ?? at + 1;
-  const alias = aliasAt(tokens, is(tokens[next], '(') ? closingOf(tokens, next) + 1 : next) ?? name;
+  const alias = aliasAt(tokens, is(tokens[next], '(') ? findClosingBracket(tokens, next) + 1 : next) ?? name;
   return {
     name,
     parts: is(tokens[next], '(') ? [] : (dotted?.parts ?? []),
@@ -189,7 +189,7 @@ function named({ words, tokens }: Item): Item {
   const isOperand = previous?.kind === 'symbol' && !is(previous, ')', ']', '}') && !isBareColumn(tokens);
   const isKeyword =
     (is(last, 'end', 'null', 'true', 'false') && !is(previous, 'as')) || is(previous, 'and', 'or', 'not');
-  return { words, tokens, isStar, name: isStar || isOperand || isKeyword ? undefined : identifierOf(last) };
+  return { words, tokens, isStar, name: isStar || isOperand || isKeyword ? undefined : toIdentifier(last) };
 }
 
 /** `total` or `o.total`, with no alias. */
@@ -199,30 +199,30 @@ export function isBareColumn(tokens: Token[]): boolean {
 
 /** Whether a word can name a column: it is no alias, function, qualifier or table. */
 export function isColumnUse({ token, before, after, clause }: Word, scope: Scope): boolean {
-  if (!identifierOf(token) || clause === 'from' || is(before, 'as', '::') || is(after, '(', '.'))
+  if (!toIdentifier(token) || clause === 'from' || is(before, 'as', '::') || is(after, '(', '.'))
     return false;
   return !scope.items.some(({ tokens, name }) => name && tokens.at(-1) === token && !isBareColumn(tokens));
 }
 
 /** The sources that a word may be read from, innermost first. */
-export function sourcesFor(qualifier: string | undefined, scope: Scope | undefined): Source[] {
+export function visibleSources(qualifier: string | undefined, scope: Scope | undefined): FromItem[] {
   if (!scope) return [];
   const own = scope.sources.filter(({ alias }) => qualifier === undefined || alias === qualifier);
-  return own.length > 0 ? own : sourcesFor(qualifier, scope.outer);
+  return own.length > 0 ? own : visibleSources(qualifier, scope.outer);
 }
 
 /** Whether a source has this column. `tableHas` answers for the real tables. */
-export function provides(source: Source, column: string, tableHas: (table: string) => boolean): boolean {
+export function provides(source: FromItem, column: string, tableHas: (table: string) => boolean): boolean {
   const scope = source.branches?.[0];
   if (!scope) return tableHas(source.name);
   return scope.items.some(({ tokens, name, isStar }) => {
     if (!isStar) return name === column;
     const mention = tokens.findLastIndex(
-      (token, at) => identifierOf(token) === column && !is(tokens[at + 1], '.'),
+      (token, at) => toIdentifier(token) === column && !is(tokens[at + 1], '.'),
     );
     // After a star, a name is either given with AS or taken away.
     if (mention >= 0) return is(tokens[mention - 1], 'as');
-    const qualifier = is(tokens[1], '.') ? identifierOf(tokens[0]) : undefined;
-    return sourcesFor(qualifier, scope).some((inner) => provides(inner, column, tableHas));
+    const qualifier = is(tokens[1], '.') ? toIdentifier(tokens[0]) : undefined;
+    return visibleSources(qualifier, scope).some((inner) => provides(inner, column, tableHas));
   });
 }

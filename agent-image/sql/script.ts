@@ -1,5 +1,5 @@
-import { closingOf, type DottedName, dottedNameAt, tablesRead } from './names.js';
-import { codeTokens, identifierOf, is, type Token } from './tokens.js';
+import { type DottedName, dottedNameAt, findClosingBracket, tablesRead } from './names.js';
+import { codeTokens, is, toIdentifier, type Token } from './tokens.js';
 
 interface Write {
   parts: string[];
@@ -37,9 +37,9 @@ const FILLERS = [
 
 /** What a SQL file reads and writes. It accepts any text: the warehouse checks the syntax. */
 export function readScript(sql: string): Script {
-  const statements = statementsOf(sql);
+  const statements = splitStatements(sql);
   const all = statements.flatMap((tokens) => {
-    const write = writeOf(tokens);
+    const write = findWrite(tokens);
     return write ? [{ ...write, tokens }] : [];
   });
   // A table that is built under another name and then renamed is known by its last name.
@@ -50,12 +50,12 @@ export function readScript(sql: string): Script {
       const isOwn = all
         .slice(0, at)
         .some((other) => is(other.tokens[0], 'create') && other.parts.join() === parts.join());
-      if (isRename && isOwn) lastNames.set(parts.join(), parts.with(-1, identifierOf(tokens.at(-1)) ?? ''));
+      if (isRename && isOwn) lastNames.set(parts.join(), parts.with(-1, toIdentifier(tokens.at(-1)) ?? ''));
       return !(isRename && isOwn);
     })
     .map((write) => ({ ...write, parts: lastNames.get(write.parts.join()) ?? write.parts }));
   const [only, ...others] = written.filter(({ how }) => how !== 'drop' && how !== 'define');
-  const filling = only && others.length === 0 ? queryIn(only.tokens, only.next) : undefined;
+  const filling = only && others.length === 0 ? findQuery(only.tokens, only.next) : undefined;
   const [first] = statements;
   const isQuery = statements.length === 1 && !only && is(first?.[0], 'select', 'with', 'from', '(');
   const body = filling ?? (isQuery ? first : undefined);
@@ -80,21 +80,21 @@ function tableExportedBy(tokens: Token[]): DottedName[] {
 }
 
 /** The query that gives a statement its rows. The table's name ends before `next`. */
-function queryIn(tokens: Token[], next: number): Token[] | undefined {
+function findQuery(tokens: Token[], next: number): Token[] | undefined {
   if (is(tokens[0], 'create')) return is(tokens[next], 'as') ? tokens.slice(next + 1) : undefined;
   const startsQuery = (at: number) => is(tokens[at], 'select', 'with');
   if (is(tokens[0], 'merge')) {
     const open = tokens.findIndex((token) => is(token, 'using')) + 1;
     return is(tokens[open], '(') && startsQuery(open + 1)
-      ? tokens.slice(open + 1, closingOf(tokens, open))
+      ? tokens.slice(open + 1, findClosingBracket(tokens, open))
       : undefined;
   }
-  const start = is(tokens[next], '(') ? closingOf(tokens, next) + 1 : next;
+  const start = is(tokens[next], '(') ? findClosingBracket(tokens, next) + 1 : next;
   const isPlain = is(tokens[0], 'insert') && !tokens.some((token) => is(token, 'conflict', 'returning'));
   return isPlain && startsQuery(start) ? tokens.slice(start) : undefined;
 }
 
-export function statementsOf(sql: string): Token[][] {
+export function splitStatements(sql: string): Token[][] {
   const statements: Token[][] = [[]];
   for (const token of codeTokens(sql)) {
     if (is(token, ';')) statements.push([]);
@@ -104,7 +104,7 @@ export function statementsOf(sql: string): Token[][] {
 }
 
 /** The table that one statement writes. */
-export function writeOf(tokens: Token[]): (Write & DottedName) | undefined {
+export function findWrite(tokens: Token[]): (Write & DottedName) | undefined {
   let at = is(tokens[0], 'with') ? verbAfterCtes(tokens) : 0;
   const verb = tokens[at];
   if (!is(verb, 'create', 'drop', ...CHANGES)) return undefined;
@@ -116,7 +116,9 @@ export function writeOf(tokens: Token[]): (Write & DottedName) | undefined {
   if (is(verb, 'copy') && is(tokens[name.next], 'to')) return undefined;
   const created = says('view') ? 'view' : 'table';
   const isDefinition =
-    says('exists') && is(tokens[name.next], '(') && !is(tokens[closingOf(tokens, name.next) + 1], 'as');
+    says('exists') &&
+    is(tokens[name.next], '(') &&
+    !is(tokens[findClosingBracket(tokens, name.next) + 1], 'as');
   const changed = says('overwrite') ? 'table' : 'change';
   const how = is(verb, 'create') ? (isDefinition ? 'define' : created) : is(verb, 'drop') ? 'drop' : changed;
   return { ...name, how, isTemporary: says('temp', 'temporary') };
@@ -136,12 +138,12 @@ function verbAfterCtes(tokens: Token[]): number {
 }
 
 /** Where these tokens are in their source. */
-export function spanOf(tokens: Token[]): { start: number; end: number } {
+export function tokenSpan(tokens: Token[]): { start: number; end: number } {
   const last = tokens.at(-1);
   return { start: tokens[0]?.start ?? 0, end: last ? last.start + last.text.length : 0 };
 }
 
 export function textOf(sql: string, tokens: Token[]): string {
-  const { start, end } = spanOf(tokens);
+  const { start, end } = tokenSpan(tokens);
   return sql.slice(start, end);
 }

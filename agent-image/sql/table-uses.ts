@@ -1,4 +1,4 @@
-import { inStyleOf } from './column-uses.js';
+import { matchKeywordCase } from './column-uses.js';
 import { aliasAt, dottedNameAt } from './names.js';
 import { outline, type Scope } from './scopes.js';
 import { codeTokens, splice } from './tokens.js';
@@ -37,7 +37,7 @@ export function usesOfTable(sql: string, names: string[]): TableUse[] {
 
 /** Reads the table through `select LIST from it`. It works however the query uses the table. */
 export function throughSubquery(sql: string, uses: TableUse[], list: string): string {
-  const [select, from, as] = ['select', 'from', 'as'].map((word) => inStyleOf(sql, word));
+  const [select, from, as] = ['select', 'from', 'as'].map((word) => matchKeywordCase(sql, word));
   const splices = uses.map(({ text, start, end, name, hasAlias }) => {
     const alias = hasAlias || !/^\w+$/.test(name) ? '' : ` ${as} ${name}`;
     return { start, end, text: `(${select} ${list} ${from} ${text})${alias}` };

@@ -40,7 +40,7 @@ export function codeTokens(source: string): Token[] {
 }
 
 /** The identifier that a token spells, in lower case. */
-export function identifierOf(token: Token | undefined): string | undefined {
+export function toIdentifier(token: Token | undefined): string | undefined {
   if (token?.kind === 'word') return token.text.toLowerCase();
   if (token?.kind === 'quoted') return token.text.slice(1, -1).replaceAll('""', '"').toLowerCase();
   return undefined;
@@ -67,12 +67,12 @@ export function splice(source: string, splices: Splice[]): string {
     );
 }
 
-export function endOf(token: Token | undefined): number {
+export function tokenEnd(token: Token | undefined): number {
   return token ? token.start + token.text.length : 0;
 }
 
-export function textOf(sql: string, tokens: Token[]): string {
-  return sql.slice(tokens[0]?.start ?? 0, endOf(tokens.at(-1)));
+export function sourceText(sql: string, tokens: Token[]): string {
+  return sql.slice(tokens[0]?.start ?? 0, tokenEnd(tokens.at(-1)));
 }
 
 const PIECE =

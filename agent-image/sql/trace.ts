@@ -1,9 +1,9 @@
 // Column lineage inside one query. It is a suggestion: what it cannot follow shows as a plain word or a
 // missing column, and callers then fall back to the whole table.
 import { isAggregateName } from './aggregates.js';
-import { closingOf } from './names.js';
-import { isBareColumn, type Item, outline, type Scope, type Source, type Word } from './scopes.js';
-import { identifierOf, is } from './tokens.js';
+import { findClosingBracket } from './names.js';
+import { type FromItem, isBareColumn, type Item, outline, type Scope, type Word } from './scopes.js';
+import { is, toIdentifier } from './tokens.js';
 
 /** A column of one of the query's tables. `*` stands for the table's set of rows. */
 export interface Ref {
@@ -48,9 +48,10 @@ const JOIN_WORDS = [
 /** Chains of CTEs can double an expression at each step. */
 const MAX_PIECES = 20_000;
 
-export const refsOf = ({ pieces }: Derivation): Ref[] => pieces.filter((piece) => typeof piece !== 'string');
-export const dependenciesOf = (derivation: Derivation): Ref[] =>
-  distinct([...refsOf(derivation), ...derivation.controls]);
+export const directRefs = ({ pieces }: Derivation): Ref[] =>
+  pieces.filter((piece) => typeof piece !== 'string');
+export const allDependencies = (derivation: Derivation): Ref[] =>
+  distinct([...directRefs(derivation), ...derivation.controls]);
 
 function distinct(refs: Ref[]): Ref[] {
   return [...new Map(refs.map((ref) => [`${ref.table}\0${ref.column}`, ref])).values()];
@@ -73,10 +74,10 @@ const bracketed = (part: Derivation) =>
 
 export function trace(sql: string, resolve: Resolver): Trace | undefined {
   const traces = new Map<Scope, Trace>();
-  const sourceTraces = new Map<Source, Trace>();
+  const sourceTraces = new Map<FromItem, Trace>();
 
-  function ofBranches(branches: Scope[]): Trace {
-    const all = branches.map(ofScope);
+  function traceBranches(branches: Scope[]): Trace {
+    const all = branches.map(traceScope);
     const [first, ...rest] = all;
     if (!first || rest.length === 0) return first ?? { columns: new Map(), rows: plain() };
     const byName = branches.some(({ joiner }) => joiner.includes('name'));
@@ -91,20 +92,20 @@ export function trace(sql: string, resolve: Resolver): Trace | undefined {
     const rows = all.flatMap((branch, at) => [plain(branches[at]?.joiner ?? ''), branch.rows]);
     return {
       columns: new Map(columns),
-      rows: joined(rows, compares ? columns.flatMap(([, part]) => dependenciesOf(part)) : []),
+      rows: joined(rows, compares ? columns.flatMap(([, part]) => allDependencies(part)) : []),
     };
   }
 
-  function ofSource(source: Source): Trace {
+  function traceSource(source: FromItem): Trace {
     const table = source.branches ? undefined : resolve(source.parts);
-    const columnOf = (name: string) =>
+    const tableColumn = (name: string) =>
       [name.toLowerCase(), plain({ table: table?.id ?? '', column: name.toLowerCase() })] as const;
     const found =
       sourceTraces.get(source) ??
       (source.branches
-        ? ofBranches(source.branches)
+        ? traceBranches(source.branches)
         : {
-            columns: new Map(table?.columns.map(columnOf)),
+            columns: new Map(table?.columns.map(tableColumn)),
             rows: plain(table ? { table: table.id, column: '*' } : source.name),
           });
     sourceTraces.set(source, found);
@@ -112,8 +113,8 @@ export function trace(sql: string, resolve: Resolver): Trace | undefined {
   }
 
   /** A joined table's column also depends on how it was joined. */
-  function columnsOf(scope: Scope, source: Source): Map<string, Derivation> {
-    const { columns, rows } = ofSource(source);
+  function traceColumns(scope: Scope, source: FromItem): Map<string, Derivation> {
+    const { columns, rows } = traceSource(source);
     const position = scope.sources.indexOf(source);
     if (position === 0) return columns;
     const end = scope.sources[position + 1]?.token.start ?? Infinity;
@@ -124,25 +125,25 @@ export function trace(sql: string, resolve: Resolver): Trace | undefined {
     const keys = condition.flatMap((word) =>
       scope.sources.flatMap((other) =>
         (word.qualifier ?? other.alias) === other.alias
-          ? (ofSource(other).columns.get(identifierOf(word.token) ?? '') ?? [])
+          ? (traceSource(other).columns.get(toIdentifier(word.token) ?? '') ?? [])
           : [],
       ),
     );
-    const controls = [rows, ...keys].flatMap(dependenciesOf);
+    const controls = [rows, ...keys].flatMap(allDependencies);
     return new Map([...columns].map(([name, part]) => [name, joined([part], controls)]));
   }
 
-  function ofScope(scope: Scope): Trace {
+  function traceScope(scope: Scope): Trace {
     const known = traces.get(scope);
     if (known) return known;
     const columns = new Map<string, Derivation>();
     const sources = scope.sources.map((source) => ({
       alias: source.alias,
-      columns: columnsOf(scope, source),
+      columns: traceColumns(scope, source),
     }));
     const isMerged = (name: string) =>
       scope.words.some(
-        ({ token, clause }) => (clause === 'using' && identifierOf(token) === name) || is(token, 'natural'),
+        ({ token, clause }) => (clause === 'using' && toIdentifier(token) === name) || is(token, 'natural'),
       );
 
     function lookUp({ qualifier }: Word, name: string): Derivation | undefined {
@@ -153,20 +154,22 @@ export function trace(sql: string, resolve: Resolver): Trace | undefined {
       const outer = scope.outer?.sources.filter(({ alias }) => (qualifier ?? alias) === alias);
       return (
         (qualifier ? undefined : columns.get(name)) ??
-        outer?.map((source) => ofSource(source).columns.get(name)).find(Boolean)
+        outer?.map((source) => traceSource(source).columns.get(name)).find(Boolean)
       );
     }
 
     /** USING as the ON that it stands for. */
     function asCondition({ token }: Word): Derivation {
-      const name = identifierOf(token);
+      const name = toIdentifier(token);
       if (is(token, 'using', ',')) return plain(name ? 'on' : 'and');
       if (name === undefined) return plain();
       const right = scope.sources.findLastIndex((source) => source.token.start < token.start);
-      const sideOf = (side: typeof sources) =>
+      const traceSide = (side: typeof sources) =>
         side.map(({ columns }) => columns.get(name)).find(Boolean) ?? plain(name);
       return joined(
-        [sideOf(sources.slice(0, right)), plain('='), sideOf(sources.slice(right, right + 1))].map(bracketed),
+        [traceSide(sources.slice(0, right)), plain('='), traceSide(sources.slice(right, right + 1))].map(
+          bracketed,
+        ),
       );
     }
 
@@ -175,16 +178,16 @@ export function trace(sql: string, resolve: Resolver): Trace | undefined {
         [scope, scope.outer].some((each) => each?.sources.some(({ alias }) => alias === name));
       const parts = words.map((word): Derivation => {
         const { token, before, after, subquery } = word;
-        const name = identifierOf(token);
+        const name = toIdentifier(token);
         if (word.clause === 'using') return asCondition(word);
         if (subquery) {
-          const inner = ofBranches(subquery);
+          const inner = traceBranches(subquery);
           return {
             ...joined([plain('(', 'select'), ...inner.columns.values(), inner.rows, plain(')')]),
             isAggregate: true,
           };
         }
-        if ((isAlias(name) && is(after, '.')) || (is(token, '.') && isAlias(identifierOf(before))))
+        if ((isAlias(name) && is(after, '.')) || (is(token, '.') && isAlias(toIdentifier(before))))
           return plain();
         if (name === undefined) return plain(token.text);
         if (is(after, '(')) return { ...plain(name), isAggregate: isAggregateName(name) || name === 'over' };
@@ -207,25 +210,25 @@ export function trace(sql: string, resolve: Resolver): Trace | undefined {
     });
     const groups = isDistinct || scope.words.some(({ clause }) => clause === 'group');
     const keys = groups ? [...columns.values()].filter((part) => isDistinct || !part.isAggregate) : [];
-    const inputs = scope.sources.map((source) => ofSource(source).rows);
+    const inputs = scope.sources.map((source) => traceSource(source).rows);
     const rows = joined(
       [
         ...(isDistinct || clauses.length > 0 ? [plain(isDistinct ? 'distinct' : 'select')] : []),
         ...inputs,
         expression(clauses),
       ],
-      keys.flatMap(dependenciesOf),
+      keys.flatMap(allDependencies),
     );
     const hasUnknownSource = sources.some((source) => source.columns.size === 0);
     for (const [name, part] of columns) {
-      if (part.isAggregate || hasUnknownSource) columns.set(name, joined([part], dependenciesOf(rows)));
+      if (part.isAggregate || hasUnknownSource) columns.set(name, joined([part], allDependencies(rows)));
     }
     traces.set(scope, { columns, rows });
     return { columns, rows };
   }
 
   try {
-    return ofBranches(outline(sql).result);
+    return traceBranches(outline(sql).result);
   } catch (error) {
     if (error instanceof RangeError) return undefined;
     throw error;
@@ -243,17 +246,17 @@ function starred(
   sources: { alias: string; columns: Map<string, Derivation> }[],
   expression: (words: Word[]) => Derivation,
 ): Map<string, Derivation> {
-  const qualifier = is(tokens[1], '.') ? identifierOf(tokens[0]) : undefined;
+  const qualifier = is(tokens[1], '.') ? toIdentifier(tokens[0]) : undefined;
   let columns = new Map<string, Derivation>();
   for (const source of sources.filter(({ alias }) => (qualifier ?? alias) === alias)) {
     for (const [name, part] of source.columns) if (!columns.has(name)) columns.set(name, part);
   }
   for (let at = qualifier ? 3 : 1; at < tokens.length;) {
-    const verb = identifierOf(tokens[at]);
+    const verb = toIdentifier(tokens[at]);
     const isList = is(tokens[at + 1], '(');
-    const end = isList ? closingOf(tokens, at + 1) : at + (verb === 'exclude' ? 2 : tokens.length);
+    const end = isList ? findClosingBracket(tokens, at + 1) : at + (verb === 'exclude' ? 2 : tokens.length);
     for (const entry of splitAtCommas(words.slice(at + (isList ? 2 : 1), end))) {
-      const [first, last = ''] = [entry[0], entry.at(-1)].map((word) => identifierOf(word?.token));
+      const [first, last = ''] = [entry[0], entry.at(-1)].map((word) => toIdentifier(word?.token));
       if (verb === 'replace') columns.set(last, expression(entry.slice(0, -2)));
       else if (verb === 'rename')
         columns = new Map([...columns].map(([name, part]) => [name === first ? last : name, part]));

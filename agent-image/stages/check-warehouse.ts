@@ -1,6 +1,6 @@
 import { isAbsolute, posix } from 'node:path';
 import type { PipelineSpec } from '../../lib/contracts/run-spec.js';
-import { gitIn } from '../../lib/util/git.js';
+import { openGit } from '../../lib/util/git.js';
 import { locateProject, locateSetting } from '../warehouses/registry.js';
 
 /** For `doctor`: opens a pipeline's warehouse as a run would, and says what it found. */
@@ -11,7 +11,8 @@ export async function openWarehouse(pipeline: PipelineSpec): Promise<string[]> {
   if (given && !given.check) return [];
   // A remote repository is not fetched, so only its settings are known.
   if (!isAbsolute(repo)) return (await given?.check?.(Boolean(profiles_dir || target))) ?? [];
-  const read = (file: string) => gitIn(repo)('cat-file', 'blob', `${branch}:${file}`).catch(() => undefined);
+  const read = (file: string) =>
+    openGit(repo)('cat-file', 'blob', `${branch}:${file}`).catch(() => undefined);
   const isDbt = (await read(posix.join(path, 'dbt_project.yml'))) !== undefined;
   const location = isDbt ? (await locateProject(settings, { tree: repo, read })).location : given;
   return (await location?.check?.(isDbt)) ?? [];

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join, posix } from 'node:path';
 import type { Proof } from '../../lib/contracts/proof.js';
 import { UsageError } from '../../lib/util/errors.js';
-import { type Git, gitIn } from '../../lib/util/git.js';
+import { type Git, openGit } from '../../lib/util/git.js';
 import { redactAll } from '../../lib/util/secrets.js';
 import { handover, type Job } from '../job.js';
 import { installPackages, linkLocalPackages } from '../pipelines/dbt/packages.js';
@@ -31,7 +31,7 @@ export interface Change {
 }
 
 /** `head` against its merge base with `base`, so that commits merged since do not count as part of the change. */
-export async function changeBetween(git: Git, refs: Change): Promise<Change> {
+export async function resolveChange(git: Git, refs: Change): Promise<Change> {
   const resolveCommit = async (option: keyof Change) => {
     const name = refs[option];
     const commit = await git('rev-parse', '--verify', '--end-of-options', `${name}^{commit}`).catch(() => '');
@@ -50,15 +50,15 @@ export async function changeBetween(git: Git, refs: Change): Promise<Change> {
 }
 
 export function checkCommits(task: Omit<Job, 'workDir'>, change: Change): Promise<Proof> {
-  return inWorkspace(task, change, (workspace) => proofOf(workspace, change.head));
+  return withWorkspace(task, change, (workspace) => proveChange(workspace, change.head));
 }
 
-export function proofOf(workspace: Workspace, head: Revision): Promise<Proof> {
+export function proveChange(workspace: Workspace, head: Revision): Promise<Proof> {
   return (workspace.job.spec.without_data ? checkWithoutData : checkChange)(workspace, head);
 }
 
 /** Runs `work` in a temporary workspace for a change in a local checkout, which is only read. */
-export async function inWorkspace<T>(
+export async function withWorkspace<T>(
   task: Omit<Job, 'workDir'>,
   change: Change,
   work: (workspace: Workspace) => Promise<T>,
@@ -87,7 +87,7 @@ async function fetchChange(job: Job, { base, head }: Change): Promise<void> {
   const { repo, path } = job.spec.pipeline;
   const { gitDir, tree } = handover(job.workDir);
   await Promise.all([mkdir(gitDir), mkdir(tree)]);
-  const git = gitIn(gitDir, { signal: job.signal });
+  const git = openGit(gitDir, { signal: job.signal });
   await git('init', '--bare');
   const refs = [`${base}:${BASE_REF}`, `${head}:${HEAD_REF}`];
   await git('fetch', '--no-tags', `--depth=${HISTORY_DEPTH}`, '--', repo, ...refs);
@@ -102,7 +102,7 @@ async function fetchChange(job: Job, { base, head }: Change): Promise<void> {
   if (!existsSync(join(project, 'dbt_project.yml'))) return;
   // The checkout's installed packages are those of its own commit.
   const lists = PACKAGE_LISTS.map((name) => `:(literal)${posix.join(path, name)}`);
-  const differing = await gitIn(repo)('diff-tree', '-r', '--name-only', 'HEAD', head, '--', ...lists);
+  const differing = await openGit(repo)('diff-tree', '-r', '--name-only', 'HEAD', head, '--', ...lists);
   await installPackages(job, { mayCopy: differing === '' });
   await linkLocalPackages(repository, head, path);
 }

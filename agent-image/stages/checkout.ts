@@ -3,10 +3,9 @@ import { mkdir, rm } from 'node:fs/promises';
 import { isAbsolute, join } from 'node:path';
 import { githubToken } from '../../lib/clients/github/auth.js';
 import { fetchesFromGithub } from '../../lib/contracts/run-spec.js';
-import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { errorMessage, Outage, UsageError } from '../../lib/util/errors.js';
 import { FullDisk } from '../../lib/util/full-disk.js';
 import { gitCredentials } from '../../lib/util/git.js';
-import { Outage } from '../../lib/util/outage.js';
 import { handover, type Job } from '../job.js';
 import { installPackages, linkLocalPackages } from '../pipelines/dbt/packages.js';
 import { remoteGitIn } from '../repo/remote-git.js';
@@ -36,7 +35,7 @@ export async function checkout(job: Job): Promise<void> {
     job.signal.throwIfAborted();
     if (error instanceof Outage || error instanceof FullDisk) throw error;
     throw new UsageError(
-      `Cannot fetch ${pipeline.branch ?? 'HEAD'} from ${url}: ${messageOf(error)}\nCheck the pipeline's "repo" and "branch", and the token's access.`,
+      `Cannot fetch ${pipeline.branch ?? 'HEAD'} from ${url}: ${errorMessage(error)}\nCheck the pipeline's "repo" and "branch", and the token's access.`,
     );
   });
 

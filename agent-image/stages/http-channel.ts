@@ -1,7 +1,7 @@
 import pRetry, { AbortError } from 'p-retry';
 import { z } from 'zod';
 import { assignmentSchema, POD_HEADER } from '../../lib/contracts/stage-protocol.js';
-import { messageOf } from '../../lib/util/errors.js';
+import { errorMessage } from '../../lib/util/errors.js';
 import type { Channel } from './run-stage.js';
 
 const envSchema = z.object({
@@ -30,7 +30,7 @@ export async function httpChannel(stage: string): Promise<Channel | undefined> {
     const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
     const { status, text } = await fetch(url, { method: 'POST', headers, body: JSON.stringify(body), signal })
       .then(async (response) => ({ status: response.status, text: await response.text() }))
-      .catch((error: Error) => ({ status: 503, text: messageOf(error.cause ?? error) }));
+      .catch((error: Error) => ({ status: 503, text: errorMessage(error.cause ?? error) }));
     if (status < 300) return text;
     if (status === GONE) return undefined;
     const error = new Error(`The dispatcher at ${url} gave ${status}: ${text}`);

@@ -2,18 +2,18 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { UsageError } from '../../lib/util/errors.js';
 import { WAREHOUSE_FORMATS } from '../../lib/warehouses/registry.js';
-import { combined } from '../catalogs/combined.js';
+import { combineCatalogs } from '../catalogs/combined.js';
 import { datahubCatalog } from '../catalogs/datahub/datahub-catalog.js';
 import type { Job } from '../job.js';
 import { withPrivateErrors } from '../lineage/private-errors.js';
 import { dbtPipeline } from '../pipelines/dbt/dbt-pipeline.js';
-import { baseSource } from '../pipelines/dbt/profile.js';
+import { baseFiles } from '../pipelines/dbt/profile.js';
 import { withPlainSql } from '../pipelines/dbt/uncompiled.js';
 import { DbtWorker } from '../pipelines/dbt/worker.js';
 import { withLimits } from '../pipelines/limits.js';
 import type { Pipeline } from '../pipelines/pipeline.js';
 import { sqlFolderPipeline } from '../pipelines/sql-folder/sql-folder-pipeline.js';
-import { withUnreadFiles } from '../pipelines/unread-files.js';
+import { withUnreadableFiles } from '../pipelines/unread-files.js';
 import { readProject } from '../repo/dbt-project.js';
 import { Repository } from '../repo/repository.js';
 import { warehouseWithoutData } from '../sandbox/warehouse.js';
@@ -46,8 +46,8 @@ export async function openWorkspace(job: Job): Promise<Workspace> {
     repository,
     base,
     warehouse,
-    pipeline: withUnreadFiles(pipeline, { job, repository, base, warehouse }),
-    catalog: combined(
+    pipeline: withUnreadableFiles(pipeline, { job, repository, base, warehouse }),
+    catalog: combineCatalogs(
       opened.catalog,
       datahub && datahubCatalog({ settings: datahub, signal: job.signal }, warehouse.dialect),
     ),
@@ -83,7 +83,7 @@ async function startDbt(job: Job, repository: Repository) {
 async function openDbt(job: Job, repository: Repository): Promise<Opened> {
   // First, so that Python loads while the warehouse is copied.
   const dbt = await startDbt(job, repository);
-  const { location, profile } = await locateProject(job.spec, baseSource(repository));
+  const { location, profile } = await locateProject(job.spec, baseFiles(repository));
   const sandbox = await location.openSandbox(job, repository, dbt.worker.dbt);
   return { ...sandbox, pipeline: dbtPipeline({ ...dbt, profile, adapter: sandbox.adapter() }) };
 }
@@ -91,7 +91,7 @@ async function openDbt(job: Job, repository: Repository): Promise<Opened> {
 /** `dbt parse` connects to nothing, so any target will do whose adapter is installed. The project's own is tried first. */
 async function parseDbt(job: Job, repository: Repository): Promise<Opened> {
   const dbt = await startDbt(job, repository);
-  const known = await locateProject(job.spec, baseSource(repository)).catch((error: unknown) =>
+  const known = await locateProject(job.spec, baseFiles(repository)).catch((error: unknown) =>
     error instanceof UsageError ? undefined : Promise.reject(error),
   );
   const { driver = NEUTRAL_DRIVER, location: { home } = { home: UNKNOWN_HOME } } = known ?? {};

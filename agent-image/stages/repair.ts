@@ -4,8 +4,8 @@ import type { RunSpec } from '../../lib/contracts/run-spec.js';
 import { redactAll } from '../../lib/util/secrets.js';
 import type { Conclusion } from '../agent/task.js';
 import { handover, type Job } from '../job.js';
-import { nameOfFault } from '../pipelines/pipeline.js';
-import { unreadEvidence } from '../pipelines/unread-files.js';
+import { faultName } from '../pipelines/pipeline.js';
+import { describeUnreadableFiles } from '../pipelines/unread-files.js';
 import { runPlaybooks } from '../repair/playbooks/run-playbooks.js';
 import { RepairTask } from '../repair/repair-task.js';
 import { findMainFault } from '../repair/triage/extent.js';
@@ -84,13 +84,13 @@ async function repairFailure(workspace: Workspace): Promise<Conclusion> {
   const build = await reproduce(workspace);
   const { failure, mode, feedback } = workspace.job.spec;
   const fault = findMainFault(build, failure.node);
-  const evidence = await unreadEvidence(workspace, build, fault);
+  const evidence = await describeUnreadableFiles(workspace, build, fault);
   if (!fault) return notReproduced(workspace, build);
   if (fault.limit) return notRun(workspace, build, fault);
 
   const repairTask = new RepairTask(workspace, build, fault);
   await repairTask.learn({ evidence });
-  await workspace.say(`Reproduced: ${nameOfFault(fault)} fails`);
+  await workspace.say(`Reproduced: ${faultName(fault)} fails`);
   if (mode === 'recheck') return { outcome: 'escalate', diagnosis: repairTask.diagnosis };
   // Only the agent can act on an approver's feedback.
   if (feedback?.length && process.env.ANTHROPIC_API_KEY) return askAgent(repairTask);

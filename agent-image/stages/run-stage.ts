@@ -1,5 +1,10 @@
 import type { RunEvent, Stage } from '../../lib/contracts/run-report.js';
-import { type Assignment, deadlineStop, errorStop, stopTimeOf } from '../../lib/contracts/stage-protocol.js';
+import {
+  type Assignment,
+  deadlineStop,
+  errorStop,
+  stageDeadline,
+} from '../../lib/contracts/stage-protocol.js';
 import { orFullDisk } from '../../lib/util/full-disk.js';
 import { redactAll } from '../../lib/util/secrets.js';
 import { MAX_TIMER_MS } from '../../lib/util/time.js';
@@ -21,7 +26,7 @@ export async function runStage(channel: Channel, loaders: StageLoaders): Promise
   const { signal } = controller;
   const cancel = () => controller.abort(new Error('The run was stopped.'));
   const timeUp = new DOMException(deadlineStop(spec, stage).message, 'TimeoutError');
-  setTimeout(() => controller.abort(timeUp), Math.min(stopTimeOf(spec, stage) - Date.now(), MAX_TIMER_MS));
+  setTimeout(() => controller.abort(timeUp), Math.min(stageDeadline(spec, stage) - Date.now(), MAX_TIMER_MS));
   process.on('SIGTERM', cancel);
 
   // It throws if the event is not stored, so that a turn that was not counted is not spent.

@@ -1,13 +1,13 @@
 import { Command } from 'commander';
-import { messageOf, UsageError } from '../../lib/util/errors.js';
 import { githubChecks } from '../../lib/clients/github/checks.js';
+import { errorMessage, UsageError } from '../../lib/util/errors.js';
 import { redact } from '../../lib/util/secrets.js';
 import { openCheckout } from '../../orchestrator/config/checkout.js';
 import { readEvent } from './event.js';
 import { exportCredentials, readInputs } from './inputs.js';
-import { type ActionContext, judge } from './judge.js';
-import { PullRequestWriter } from './pull-request.js';
+import { type ActionContext, checkPullRequest } from './judge.js';
 import { publish } from './publish.js';
+import { PullRequestWriter } from './pull-request.js';
 import { failureMarkdown } from './report.js';
 import { Runner } from './runner.js';
 import { writeToDatahub } from './write-back.js';
@@ -23,7 +23,7 @@ export function actionCommand(): Command {
       process.exitCode = await run(context);
     } catch (error) {
       process.exitCode = error instanceof UsageError ? 2 : 1;
-      await reportFailure(redact(messageOf(error), env), runner, context);
+      await reportFailure(redact(errorMessage(error), env), runner, context);
     } finally {
       runner.close();
     }
@@ -56,14 +56,14 @@ async function run(context: ActionContext): Promise<number> {
       await runner.summarise('The pull request is closed, so midwatch checked nothing.');
       return 0;
     }
-    const result = await judge(context, current.merged_at);
+    const result = await checkPullRequest(context, current.merged_at);
     await publish(context, result);
     return (await writeToDatahub(context, result, current)) ? 0 : 1;
   }
 
   // First, so that a withdrawn approval does not stay green while the check runs.
   await pullRequest.setStatus({ state: 'pending', description: 'Checking.' });
-  const result = await judge(context);
+  const result = await checkPullRequest(context);
   await publish(context, result);
   if (inputs['write-back'] && !(await pullRequest.isOutdated())) await writeToDatahub(context, result);
   if (result.failure) runner.annotate('error', result.failure);

@@ -1,5 +1,5 @@
-import { messageOf } from '../../lib/util/errors.js';
-import { type Git, gitCredentials, gitIn } from '../../lib/util/git.js';
+import { errorMessage } from '../../lib/util/errors.js';
+import { type Git, gitCredentials, openGit } from '../../lib/util/git.js';
 import type { PullRequestEvent } from './event.js';
 
 const DEPTHS = ['--depth=100', '--depth=1000'];
@@ -7,14 +7,14 @@ const DEPTHS = ['--depth=100', '--depth=1000'];
 /** actions/checkout fetches only the merge commit. This fetches the base and the head, back to their merge base. */
 export async function fetchCommits(root: string, event: PullRequestEvent, token: string): Promise<void> {
   const [base, head] = [event.base.sha, event.head.sha];
-  const git = gitIn(root, { env: buildCredentials(event.github.git_url, token) });
+  const git = openGit(root, { env: buildCredentials(event.github.git_url, token) });
   for (const depth of [...DEPTHS, '--unshallow']) {
     const isShallow = (await git('rev-parse', '--is-shallow-repository')).trim() === 'true';
     if (await hasMergeBase(git, base, head, isShallow)) return;
     const options = ['--no-tags', '--no-recurse-submodules', ...(isShallow ? [depth] : [])];
     await git('fetch', ...options, 'origin', base, head).catch((error: unknown) => {
       throw new Error(
-        `Cannot fetch the pull request's commits. The job needs "contents: read". ${messageOf(error)}`,
+        `Cannot fetch the pull request's commits. The job needs "contents: read". ${errorMessage(error)}`,
       );
     });
   }

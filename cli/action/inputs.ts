@@ -1,8 +1,8 @@
 import { parse } from 'yaml';
 import { z } from 'zod';
-import { UsageError } from '../../lib/util/errors.js';
 import { severitySchema, verdictSchema } from '../../lib/contracts/proof.js';
 import { failureSchema } from '../../lib/contracts/run-spec.js';
+import { UsageError } from '../../lib/util/errors.js';
 
 const text = z.string().optional();
 const choice = <const T extends readonly string[]>(values: T) =>
@@ -55,7 +55,7 @@ export const inputsSchema = z.object({
 export type Inputs = z.output<typeof inputsSchema>;
 
 /** The MIDWATCH_ prefix is reserved, so no pipeline can read an input. */
-export function variableOf(input: string): string {
+export function inputVariable(input: string): string {
   return `MIDWATCH_INPUT_${input.toUpperCase().replaceAll('-', '_')}`;
 }
 
@@ -68,7 +68,7 @@ export function exportCredentials(inputs: Inputs): void {
 export function readInputs(env: NodeJS.ProcessEnv): Inputs {
   const given = Object.keys(inputsSchema.shape).map((name) => [
     name,
-    env[variableOf(name)]?.trim() || undefined,
+    env[inputVariable(name)]?.trim() || undefined,
   ]);
   const { data, error } = inputsSchema.safeParse(Object.fromEntries(given));
   if (data) return data;

@@ -1,6 +1,6 @@
-import { UsageError } from '../../lib/util/errors.js';
 import type { GithubChecks } from '../../lib/clients/github/checks.js';
 import { appendEvent, type ProofRecord } from '../../lib/contracts/record/record.js';
+import { UsageError } from '../../lib/util/errors.js';
 import { redact } from '../../lib/util/secrets.js';
 import {
   awaitsApproval,
@@ -30,10 +30,13 @@ export interface ActionContext {
   pullRequest: PullRequestWriter;
 }
 
-export type CheckResult = Awaited<ReturnType<typeof judge>>;
+export type CheckResult = Awaited<ReturnType<typeof checkPullRequest>>;
 
 /** Measures again on every event, including a review: a verdict cached in a comment could be edited. */
-export async function judge({ env, event, inputs, root, github }: ActionContext, mergedAt?: string | null) {
+export async function checkPullRequest(
+  { env, event, inputs, root, github }: ActionContext,
+  mergedAt?: string | null,
+) {
   await fetchCommits(root, event, inputs['github-token']);
   const measured = await measure(inputs, event);
   const { proof, notes } = measured;

@@ -2,7 +2,7 @@ import { NoWarehouse } from '../../lib/util/errors.js';
 import { SYSTEM_VARIABLES } from '../../lib/util/git.js';
 import { isReservedVariable } from '../../lib/util/secrets.js';
 import { loadConfig } from '../../orchestrator/config/config.js';
-import { pipelineIn } from '../../orchestrator/config/discover.js';
+import { discoverPipeline } from '../../orchestrator/config/discover.js';
 import { checkDirectory } from '../check.js';
 import type { PullRequestEvent } from './event.js';
 import type { Inputs } from './inputs.js';
@@ -25,7 +25,7 @@ export async function measure(inputs: Inputs, event: PullRequestEvent): Promise<
     timeoutMinutes: inputs['timeout-minutes'],
   };
   const config = await loadConfig(inputs.config);
-  const { variables } = await pipelineIn(config, inputs.project, { ...options, data: false });
+  const { variables } = await discoverPipeline(config, inputs.project, { ...options, data: false });
   const withheld = narrowEnvironment(inputs.variables).filter((name) => variables.includes(name));
   const notes = withheld.map(
     (name) => `The project reads \`${name}\`, which was withheld: the input \`variables\` does not list it.`,

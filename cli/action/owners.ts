@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 import { promisify } from 'node:util';
 import { z } from 'zod';
 import { UsageError } from '../../lib/util/errors.js';
-import { gitIn, SYSTEM_VARIABLES } from '../../lib/util/git.js';
+import { openGit, SYSTEM_VARIABLES } from '../../lib/util/git.js';
 import { pickVariables } from '../../lib/util/secrets.js';
 import { parseJson } from '../../orchestrator/config/json-file.js';
 import { decodeText } from '../../orchestrator/config/text-file.js';
@@ -43,7 +43,7 @@ export async function parseOwners(bytes: Buffer, file: string): Promise<Owners> 
 export async function readOwners(root: string, base: string, file: string): Promise<Owners> {
   const path = posix.normalize(file);
   const object = `${base}:${path}`;
-  const type = await gitIn(root)('cat-file', '-t', object).catch(() => '');
+  const type = await openGit(root)('cat-file', '-t', object).catch(() => '');
   if (type.trim() !== 'blob') throw new UsageError(`The base commit has no ${path}.`);
   // As bytes, since Windows may have saved it as UTF-16.
   const options = { cwd: root, env: pickVariables(SYSTEM_VARIABLES), encoding: 'buffer' } as const;

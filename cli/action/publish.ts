@@ -1,8 +1,8 @@
 import { mkdtemp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { MAX_BODY } from '../../agent-image/publish/body.js';
-import { messageOf } from '../../lib/util/errors.js';
 import { canonicalJson } from '../../lib/contracts/record/record.js';
+import { errorMessage } from '../../lib/util/errors.js';
 import { redactAll } from '../../lib/util/secrets.js';
 import type { ActionContext, CheckResult } from './judge.js';
 import { MARKER_LENGTH } from './pull-request.js';
@@ -53,7 +53,7 @@ function buildSlackAlert({ env, inputs, event, name, runner }: ActionContext, pr
       await tellSlack({ channel, env: { ...env, SLACK_BOT_TOKEN: token } }, name, event, proof);
       return true;
     } catch (error) {
-      runner.annotate('warning', `The Slack notification failed. ${messageOf(error)}`);
+      runner.annotate('warning', `The Slack notification failed. ${errorMessage(error)}`);
       return false;
     }
   };

@@ -1,7 +1,7 @@
-import { messageOf } from '../../lib/util/errors.js';
 import type { Comment, CommitStatus, GithubChecks } from '../../lib/clients/github/checks.js';
 import { isForbidden } from '../../lib/clients/github/watch.js';
-import { tagOf } from '../../orchestrator/notify/notifier.js';
+import { errorMessage } from '../../lib/util/errors.js';
+import { hashTag } from '../../orchestrator/notify/notifier.js';
 import type { PullRequestEvent } from './event.js';
 import type { Runner } from './runner.js';
 
@@ -29,7 +29,7 @@ export class PullRequestWriter {
     private readonly runner: Runner,
     private readonly options: Options,
   ) {
-    this.tag = tagOf(options.name);
+    this.tag = hashTag(options.name);
     this.mayWrite = !event.isFork;
   }
 
@@ -88,7 +88,7 @@ export class PullRequestWriter {
     return (error: unknown): undefined => {
       if (!isForbidden(error)) throw error;
       const advice = `Give the job "${permission}: write". The job summary has the report.`;
-      this.runner.annotate('warning', `GitHub refused: ${messageOf(error)}. ${advice}`);
+      this.runner.annotate('warning', `GitHub refused: ${errorMessage(error)}. ${advice}`);
     };
   }
 }

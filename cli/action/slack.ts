@@ -1,5 +1,5 @@
 import { describeImpact, type Proof } from '../../lib/contracts/proof.js';
-import { tagOf } from '../../orchestrator/notify/notifier.js';
+import { hashTag } from '../../orchestrator/notify/notifier.js';
 import { partsMessage } from '../../orchestrator/notify/slack/blocks.js';
 import { slackClient } from '../../orchestrator/notify/slack/client.js';
 import { findTagged, postTagged } from '../../orchestrator/notify/slack/tagged.js';
@@ -21,7 +21,7 @@ export async function notifySlack(
   proof: Proof,
 ) {
   const client = slackClient(env);
-  const tag = tagOf(name, event.html_url, event.head.sha);
+  const tag = hashTag(name, event.html_url, event.head.sha);
   // The comment records what was sent. This covers a run that could not write the comment, if the bot can read history.
   if (await findTagged(client, { channel }, tag, Date.now() - LOOK_BACK_MS).catch(() => undefined)) return;
 

@@ -1,7 +1,7 @@
 import { MarkdownBudget } from '../../agent-image/publish/markdown-budget.js';
-import { datahubOf } from '../../lib/contracts/datahub-settings.js';
 import { writeBack } from '../../lib/clients/datahub/write-back.js';
-import type { PullNow } from '../../lib/clients/github/checks.js';
+import type { CurrentPullRequest } from '../../lib/clients/github/checks.js';
+import { resolveDatahubSettings } from '../../lib/contracts/datahub-settings.js';
 import { blocks } from '../../lib/util/markdown.js';
 import { loadConfig } from '../../orchestrator/config/config.js';
 import type { ActionContext, CheckResult } from './judge.js';
@@ -10,11 +10,11 @@ import type { ActionContext, CheckResult } from './judge.js';
 export async function writeToDatahub(
   { event, inputs, runner }: ActionContext,
   result: CheckResult,
-  merged?: PullNow,
+  merged?: CurrentPullRequest,
 ) {
   // A fork has no token, and must not write to the catalog without one.
   if (event.isFork) return true;
-  const settings = datahubOf((await loadConfig(inputs.config)).datahub);
+  const settings = resolveDatahubSettings((await loadConfig(inputs.config)).datahub);
   if (!settings) {
     runner.annotate('warning', 'write-back is true, but there is no DataHub URL. Set DATAHUB_GMS_URL.');
     return false;

@@ -7,12 +7,12 @@ import { Command, Option } from 'commander';
 import { packageRoot } from '../../lib/util/paths.js';
 import type { EndedRun } from '../../orchestrator/store/run.js';
 import { fixDirectory } from '../fix.js';
-import { printProof } from '../print-proof.js';
 import { printRun } from '../print.js';
-import { portOf } from '../serve.js';
+import { printProof } from '../print-proof.js';
+import { parsePort } from '../serve.js';
 import { printable } from '../terminal.js';
 import type { Example } from './example.js';
-import { noteMerge, serveDemo } from './serve.js';
+import { recordDemoMerge, serveDemo } from './serve.js';
 
 /** The folders of examples/shop/changes. */
 const CHANGES = ['discount', 'fan-out', 'refactor'];
@@ -33,7 +33,7 @@ export function demoCommand(): Command {
       ),
     )
     .addOption(new Option('--serve', "then show the demo's runs on the web pages").conflicts('check'))
-    .option('--port <N>', 'with --serve: the port; 0 picks a free one', portOf, 0)
+    .option('--port <N>', 'with --serve: the port; 0 picks a free one', parsePort, 0)
     .action(async (options: DemoOptions) => {
       const folder = await mkdtemp(join(tmpdir(), 'midwatch-demo-'));
       process.env.MIDWATCH_HOME = join(folder, 'state');
@@ -119,7 +119,7 @@ async function breakAndRepair(example: Example, change: string): Promise<void> {
 
   heading('A person merges it');
   await example.git('merge', '--ff-only', branch);
-  await noteMerge(run.id);
+  await recordDemoMerge(run.id);
   await expectGreen(example);
 }
 

@@ -2,12 +2,12 @@
 import type { Build } from '../../agent-image/pipelines/pipeline.js';
 import { loadFolder, runFolder } from '../../agent-image/pipelines/sql-folder/run-folder.js';
 import { duckdbDialect } from '../../agent-image/warehouses/duckdb/dialect.js';
-import { Session } from '../../agent-image/warehouses/duckdb/session.js';
+import { DuckdbSession } from '../../agent-image/warehouses/duckdb/session.js';
 
-export type { Session };
+export type { DuckdbSession as Session };
 
-export async function withSession<T>(file: string, use: (session: Session) => Promise<T>): Promise<T> {
-  const session = await Session.open(file, new AbortController().signal);
+export async function withSession<T>(file: string, use: (session: DuckdbSession) => Promise<T>): Promise<T> {
+  const session = await DuckdbSession.open(file, new AbortController().signal);
   return use(session).finally(() => session.close());
 }
 

@@ -1,10 +1,10 @@
 import { spawnSync } from 'node:child_process';
 import { mkdir, readdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { faultsOf, nameOfFault } from '../../agent-image/pipelines/pipeline.js';
+import { faultName, listFaults } from '../../agent-image/pipelines/pipeline.js';
 import { UsageError } from '../../lib/util/errors.js';
-import { type Git, gitIn } from '../../lib/util/git.js';
-import { packageRoot } from '../../lib/util/package-root.js';
+import { type Git, openGit } from '../../lib/util/git.js';
+import { packageRoot } from '../../lib/util/paths.js';
 import { runSqlFolder, type Session, withSession } from './duckdb.js';
 
 const EXAMPLES = join(packageRoot, 'examples');
@@ -32,7 +32,7 @@ export class Example {
     private readonly source: string,
   ) {
     this.warehouse = join(dir, 'warehouse.duckdb');
-    this.git = gitIn(dir, { env: { ...AUTHOR, ...COMMITTER } });
+    this.git = openGit(dir, { env: { ...AUTHOR, ...COMMITTER } });
   }
 
   static async create(dir: string, kind: 'sql' | 'dbt', name = 'bike-hire'): Promise<Example> {
@@ -69,7 +69,7 @@ export class Example {
       this.dir,
       (await this.git('ls-files')).trim().split('\n'),
     );
-    return faultsOf(build).map((fault) => `${nameOfFault(fault)}: ${fault.error}`);
+    return listFaults(build).map((fault) => `${faultName(fault)}: ${fault.error}`);
   }
 
   private runDbt(): string[] {

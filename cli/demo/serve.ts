@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { loadConfig } from '../../orchestrator/config/config.js';
-import { launcherFor } from '../../orchestrator/launchers/choose.js';
+import { chooseLauncher } from '../../orchestrator/launchers/choose.js';
 import { listen } from '../../orchestrator/server/server.js';
 import { pages } from '../../orchestrator/server/web/pages.js';
 import { createService } from '../../orchestrator/service.js';
@@ -17,7 +17,7 @@ export async function serveDemo(folder: string, port: number): Promise<void> {
   const log = () => {};
   const db = await openStore();
   try {
-    const launcher = await launcherFor(config, await openJobTokens(db));
+    const launcher = await chooseLauncher(config, await openJobTokens(db));
     const { dispatcherApi } = createService({ db, config, overrides: {}, log, launcher });
     const server = await listen({
       dispatcherApi,
@@ -38,7 +38,7 @@ export async function serveDemo(folder: string, port: number): Promise<void> {
 }
 
 /** The demo has no GitHub to poll, so it records its own merge. */
-export async function noteMerge(run_id: string): Promise<void> {
+export async function recordDemoMerge(run_id: string): Promise<void> {
   const db = await openStore();
   const merge = { state: 'merged', closed_at: new Date().toISOString() } as const;
   await upsertPullRequest(db, run_id, merge).finally(() => db.destroy());

@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import { Command } from 'commander';
 import { packageVersion } from '../../lib/util/versions.js';
 import { loadConfig } from '../../orchestrator/config/config.js';
-import { pipelineIn } from '../../orchestrator/config/discover.js';
+import { discoverPipeline } from '../../orchestrator/config/discover.js';
 import { type RunOptions, withWarehouseOptions } from '../run-options.js';
 
 export function mcpCommand(): Command {
@@ -12,7 +12,7 @@ export function mcpCommand(): Command {
     .option('--no-data', 'open no warehouse, and report only what the code shows')
     .action(async (dir: string, options: RunOptions) => {
       // Fail on bad options at startup, not at the first call.
-      await pipelineIn(await loadConfig(options.config), dir, options);
+      await discoverPipeline(await loadConfig(options.config), dir, options);
       const [{ mcpServer }, { StdioServerTransport }] = await Promise.all([
         import('./server.js'),
         import('@modelcontextprotocol/sdk/server/stdio.js'),

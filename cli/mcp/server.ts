@@ -1,16 +1,16 @@
 import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { z } from 'zod';
-import { changeBetween, inWorkspace } from '../../agent-image/stages/check.js';
-import { downstreamOf } from '../../agent-image/proof/downstream.js';
-import { proveDraft } from '../../agent-image/stages/draft-change.js';
+import { findDownstream } from '../../agent-image/proof/downstream.js';
 import { previewWrite } from '../../agent-image/proof/preview-write.js';
+import { resolveChange, withWorkspace } from '../../agent-image/stages/check.js';
+import { proveDraft } from '../../agent-image/stages/draft-change.js';
 import type { Workspace } from '../../agent-image/workspace.js';
-import { messageOf, UsageError } from '../../lib/util/errors.js';
 import type { Verdict } from '../../lib/contracts/proof.js';
+import { errorMessage, UsageError } from '../../lib/util/errors.js';
 import { redact } from '../../lib/util/secrets.js';
 import { openCheckout } from '../../orchestrator/config/checkout.js';
-import { specFor } from '../check.js';
+import { buildCheckSpec } from '../check.js';
 import type { RunOptions } from '../run-options.js';
 import { uncommittedEdits } from './uncommitted.js';
 
@@ -47,7 +47,7 @@ export function mcpServer(dir: string, options: RunOptions, version: string, sto
         structuredContent: data,
       }),
       (error: unknown): CallToolResult => ({
-        content: [{ type: 'text', text: redact(messageOf(error)) }],
+        content: [{ type: 'text', text: redact(errorMessage(error)) }],
         isError: true,
       }),
     );
@@ -60,10 +60,10 @@ export function mcpServer(dir: string, options: RunOptions, version: string, sto
     cancel: AbortSignal,
     work: (workspace: Workspace, head: string) => Promise<T>,
   ) {
-    const change = await changeBetween((await openCheckout(dir)).git, { base, head });
-    const spec = await specFor(dir, change, options);
+    const change = await resolveChange((await openCheckout(dir)).git, { base, head });
+    const spec = await buildCheckSpec(dir, change, options);
     const signal = AbortSignal.any([stop, cancel, AbortSignal.timeout(spec.timeout_minutes * 60_000)]);
-    return inWorkspace({ spec, signal, report: async () => {} }, change, (workspace) =>
+    return withWorkspace({ spec, signal, report: async () => {} }, change, (workspace) =>
       work(workspace, change.head),
     );
   }
@@ -88,7 +88,7 @@ export function mcpServer(dir: string, options: RunOptions, version: string, sto
     },
     ({ name, column }, { signal }) =>
       enqueue(() =>
-        inSandbox({ base: 'HEAD' }, signal, (workspace) => downstreamOf(workspace, name, column)),
+        inSandbox({ base: 'HEAD' }, signal, (workspace) => findDownstream(workspace, name, column)),
       ),
   );
   server.registerTool(

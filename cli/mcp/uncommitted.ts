@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { type Edits, isSecretFile, pathspec } from '../../agent-image/repo/repository.js';
 import { UsageError } from '../../lib/util/errors.js';
 import type { Checkout } from '../../orchestrator/config/checkout.js';
-import { isForeign } from '../../orchestrator/config/projects.js';
+import { isNotUserCode } from '../../orchestrator/config/projects.js';
 
 const MAX_FILES = 500;
 const MAX_BYTES = 1_000_000;
@@ -20,7 +20,7 @@ export async function uncommittedEdits({ git, root }: Checkout, path: string): P
       (file) =>
         /\.(sql|ya?ml|csv|py|md)$/i.test(file) &&
         !isSecretFile(file) &&
-        !isForeign(file) &&
+        !isNotUserCode(file) &&
         !/(^|\/)\./.test(file),
     );
   if (files.length > MAX_FILES)

@@ -34,7 +34,7 @@ export const datahubSchema = datahubConfigSchema.extend({
 export type DatahubSettings = z.output<typeof datahubSchema>;
 
 /** `undefined` when no address is given. An empty variable counts as unset. */
-export function datahubOf(
+export function resolveDatahubSettings(
   config: z.input<typeof datahubConfigSchema> = {},
   env = process.env,
 ): DatahubSettings | undefined {

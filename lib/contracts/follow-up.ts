@@ -21,7 +21,7 @@ const earlierRunSchema = z.object({
   recovery: z.array(rollbackStepSchema).optional(),
   proof: proofSchema.pick({ tables: true, rollback: true, consumers: true }).optional(),
 });
-export type Earlier = z.infer<typeof earlierRunSchema>;
+export type EarlierRun = z.infer<typeof earlierRunSchema>;
 
 /** A comment from a reviewer with write access, or from an approver. */
 export const feedbackSchema = z.object({ author: z.string(), text: z.string() });
@@ -38,7 +38,7 @@ export const mergeSchema = z.object({
   production_runs: z.int().optional(),
 });
 
-export const aftercareShape = {
+export const followUpShape = {
   earlier: earlierRunSchema.optional(),
   feedback: z.array(feedbackSchema).optional(),
   /** With `follow_up`: the branch of the pull request to update. */
@@ -50,7 +50,7 @@ export const aftercareShape = {
 };
 
 /** Identifies a set of edits, ignoring line numbers, whitespace and letter case. */
-export function patchIdOf(diff: string): string {
+export function hashPatch(diff: string): string {
   const lines = diff.split('\n').filter((line) => /^[+-]/.test(line));
   return createHash('sha256').update(lines.join('').replace(/\s+/g, '').toLowerCase()).digest('hex');
 }

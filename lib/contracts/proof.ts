@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { measuredSchema, ruleSchema } from './rules.js';
+import { measuredFactSchema, ruleSchema } from './rules.js';
 import { verdictSchema } from './verdict.js';
 
 export * from './verdict.js';
@@ -8,7 +8,7 @@ const findingSchema = z.object({ rule: z.string(), verdict: verdictSchema, messa
 export type Finding = z.infer<typeof findingSchema>;
 
 const stepStatusSchema = z.enum(['pass', 'warn', 'fail', 'skipped']);
-export type Status = z.infer<typeof stepStatusSchema>;
+export type StepStatus = z.infer<typeof stepStatusSchema>;
 
 /** One model or test in the sandbox, before and after the patch. `null`: it did not exist, or never ran. */
 const stepSchema = z.object({
@@ -154,7 +154,7 @@ export const proofSchema = z.object({
   /** What to do after reverting the commit. */
   rollback: z.array(rollbackStepSchema),
   /** The rules and the measurements that gave the verdict. Absent when the change was rejected before it was measured. */
-  grounds: z.object({ rules: z.array(ruleSchema), facts: z.array(measuredSchema) }).optional(),
+  grounds: z.object({ rules: z.array(ruleSchema), facts: z.array(measuredFactSchema) }).optional(),
   /** Only the code of the two commits was read. */
   without_data: z.boolean().optional(),
   drift: z.array(driftSchema).optional(),
@@ -172,6 +172,6 @@ export function describeImpact(impact: Consumer['impact']): string {
   return impact === 'distorted' ? 'values change' : impact;
 }
 
-export function wordFor(status: Status | null): string {
+export function describeStepStatus(status: StepStatus | null): string {
   return status ? { pass: 'passed', warn: 'warned', fail: 'failed', skipped: 'skipped' }[status] : 'not run';
 }

@@ -1,6 +1,6 @@
 // Matches a policy's rules against a measurement. The proof uses it, and `midwatch verify` repeats it.
 import { z } from 'zod';
-import { verdictSchema, worstOf } from './verdict.js';
+import { verdictSchema, worstVerdict } from './verdict.js';
 
 export const filtersShape = {
   certified: z.boolean().optional().describe('The table is certified, before the change or after it.'),
@@ -22,7 +22,7 @@ export const ruleSchema = z.strictObject({
 export type Rule = z.infer<typeof ruleSchema>;
 
 /** The fields of one measurement that a rule can match. It holds no row values. */
-export const measuredSchema = z.strictObject({
+export const measuredFactSchema = z.strictObject({
   condition: z.string(),
   /** The table's names. */
   names: z.array(z.string()),
@@ -32,32 +32,33 @@ export const measuredSchema = z.strictObject({
   is_certified: z.boolean(),
   is_pii: z.boolean(),
 });
-export type Measured = z.infer<typeof measuredSchema>;
+export type MeasuredFact = z.infer<typeof measuredFactSchema>;
 
 /** The worst rule that matches. Among equals, the first. */
-export function ruleFor(rules: Rule[], measured: Measured): Rule | undefined {
+export function findMatchingRule(rules: Rule[], measured: MeasuredFact): Rule | undefined {
   const matching = rules.filter(({ when }) => matches(when, measured));
-  const verdict = worstOf(matching.map((rule) => rule.then));
+  const verdict = worstVerdict(matching.map((rule) => rule.then));
   return matching.find(({ then }) => then === verdict);
 }
 
 function matches(
   { condition, certified, pii, tag, table, more_than }: Rule['when'],
-  measured: Measured,
+  measured: MeasuredFact,
 ): boolean {
   return (
     condition === measured.condition &&
     (certified === undefined || certified === measured.is_certified) &&
     (pii === undefined || pii === measured.is_pii) &&
     (tag === undefined || measured.tags.some((other) => other.toLowerCase() === tag.toLowerCase())) &&
-    (table === undefined || measured.names.some((name) => fits(name.toLowerCase(), table.toLowerCase()))) &&
+    (table === undefined ||
+      measured.names.some((name) => matchesGlob(name.toLowerCase(), table.toLowerCase()))) &&
     // An unknown row count exceeds every threshold.
     (more_than === undefined || (measured.rows ?? Infinity) > more_than)
   );
 }
 
 /** `*` matches any text. Not a regular expression, since several stars would backtrack on a long name. */
-export function fits(name: string, pattern: string): boolean {
+export function matchesGlob(name: string, pattern: string): boolean {
   const [prefix = '', ...middle] = pattern.split('*');
   const suffix = middle.pop();
   if (suffix === undefined) return name === pattern;

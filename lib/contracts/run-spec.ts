@@ -1,9 +1,9 @@
 import { isAbsolute } from 'node:path';
 import { z } from 'zod';
-import { aftercareShape } from './follow-up.js';
-import { datahubSchema } from './datahub-settings.js';
-import { scanSpecSchema } from './scan.js';
 import { warehouseAccessShape } from '../warehouses/registry.js';
+import { datahubSchema } from './datahub-settings.js';
+import { followUpShape } from './follow-up.js';
+import { scanSpecSchema } from './scan.js';
 
 /** What a trigger says about the failed invocation. All of it is a hint: the Job reproduces the failure. */
 export const failureSchema = z.object({
@@ -93,7 +93,7 @@ export const runSpecSchema = z.object({
   mode: z.enum(['repair', 'diagnose', 'recheck', 'scan', 'follow_up', 'verify', 'revert']).optional(),
   /** Absent: there are no earlier findings, and a pull request may be opened. */
   scan: scanSpecSchema.optional(),
-  ...aftercareShape,
+  ...followUpShape,
   /** For a check: open no warehouse, and read only the code. */
   without_data: z.boolean().optional(),
   /** Where people reach `midwatch serve`. A run's page is at `/runs/ID` under it. */
@@ -104,15 +104,15 @@ export const runSpecSchema = z.object({
 });
 export type RunSpec = z.infer<typeof runSpecSchema>;
 
-export function deadlineOf(spec: Pick<RunSpec, 'started_at' | 'timeout_minutes'>): number {
+export function runDeadline(spec: Pick<RunSpec, 'started_at' | 'timeout_minutes'>): number {
   return Date.parse(spec.started_at) + spec.timeout_minutes * 60_000;
 }
 
-export function pageOf(runId: string, { public_url }: Pick<RunSpec, 'public_url'>): string | undefined {
+export function runPageUrl(runId: string, { public_url }: Pick<RunSpec, 'public_url'>): string | undefined {
   return public_url && `${public_url.replace(/\/+$/, '')}/runs/${runId}`;
 }
 
-export function branchOf(runId: string): string {
+export function runBranchName(runId: string): string {
   return `midwatch/${runId}`;
 }
 

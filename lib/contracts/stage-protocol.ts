@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { messageOf, Outage, UsageError } from '../util/errors.js';
-import { runEventSchema, stageSchema, type Stage, type Stop } from './run-report.js';
-import { deadlineOf, runSpecSchema, type RunSpec } from './run-spec.js';
+import { errorMessage, Outage, UsageError } from '../util/errors.js';
+import { runEventSchema, type Stage, stageSchema, type Stop } from './run-report.js';
+import { runDeadline, type RunSpec, runSpecSchema } from './run-spec.js';
 
 /** The first message that a stage receives. */
 export const assignmentSchema = z.object({ stage: stageSchema, spec: runSpecSchema, work_dir: z.string() });
@@ -20,8 +20,8 @@ export type Receipt = z.infer<typeof receiptSchema>;
 const PUBLISH_GRACE_MS = 30_000;
 
 /** When a stage's signal fires. */
-export function stopTimeOf(spec: RunSpec, stage: Stage): number {
-  return deadlineOf(spec) + (stage === 'publish' ? PUBLISH_GRACE_MS : 0);
+export function stageDeadline(spec: RunSpec, stage: Stage): number {
+  return runDeadline(spec) + (stage === 'publish' ? PUBLISH_GRACE_MS : 0);
 }
 
 export function deadlineStop(spec: RunSpec, stage: Stage): Stop {
@@ -30,7 +30,7 @@ export function deadlineStop(spec: RunSpec, stage: Stage): Stop {
 }
 
 export function errorStop(error: unknown, stage: Stage): Stop {
-  const message = messageOf(error);
+  const message = errorMessage(error);
   if (error instanceof Error && 'affectsEveryRun' in error && error.affectsEveryRun === true) {
     return { reason: 'deployment', message };
   }

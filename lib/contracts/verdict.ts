@@ -6,7 +6,7 @@ export const verdictSchema = z.enum(VERDICTS);
 export type Verdict = z.infer<typeof verdictSchema>;
 
 /** A finding's label, wherever it is shown. */
-export const FINDING_WORDS: Record<Verdict, string> = {
+export const FINDING_LABELS: Record<Verdict, string> = {
   pass: 'Note',
   warn: 'Warning',
   needs_human: 'Needs a decision',
@@ -17,6 +17,6 @@ export function isAtLeast(verdict: Verdict, level: Verdict): boolean {
   return VERDICTS.indexOf(verdict) >= VERDICTS.indexOf(level);
 }
 
-export function worstOf(verdicts: Verdict[]): Verdict {
+export function worstVerdict(verdicts: Verdict[]): Verdict {
   return VERDICTS.findLast((verdict) => verdicts.includes(verdict)) ?? 'pass';
 }

@@ -4,7 +4,7 @@ import { open } from 'node:fs/promises';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { z } from 'zod';
-import { messageOf, UsageError } from '../util/errors.js';
+import { errorMessage, UsageError } from '../util/errors.js';
 import { SYSTEM_VARIABLES } from '../util/git.js';
 import { pickVariables } from '../util/secrets.js';
 import { isAtLeastVersion } from '../util/versions.js';
@@ -40,7 +40,7 @@ export async function findDbt(env = process.env): Promise<DbtInstallation> {
     'dbt-core': core,
     ...engines
   } = await readVersions(python, env).catch((error: unknown) => {
-    const reason = messageOf(error).split('\n').findLast(Boolean);
+    const reason = errorMessage(error).split('\n').findLast(Boolean);
     throw new UsageError(`${program} does not start: ${reason}\n${DBT_ADVICE}`);
   });
   const unsupported = [dbt, core].find((version) => version && isAtLeastVersion(version, '2'));

@@ -18,7 +18,7 @@ function findStatefulCriteria({ select = [], exclude = [] }: Selection): string[
 }
 
 /** The selection without what needs state. It selects all that the original did, and perhaps more. */
-export function replayable(selection: Selection): Selection {
+export function toReplayableSelection(selection: Selection): Selection {
   if (findStatefulCriteria(selection).length === 0)
     return { select: selection.select, exclude: selection.exclude };
   const select = parseUnion(selection.select).map((term) => term.filter((each) => !needsState(each)));

@@ -4,7 +4,7 @@ export class UsageError extends Error {}
 /** No warehouse or credentials are configured. The code can still be checked without data. */
 export class NoWarehouse extends UsageError {}
 
-export function messageOf(error: unknown): string {
+export function errorMessage(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 

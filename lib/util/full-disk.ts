@@ -1,5 +1,5 @@
 import { statfs } from 'node:fs/promises';
-import { messageOf, UsageError } from './errors.js';
+import { errorMessage, UsageError } from './errors.js';
 
 /** With less than this, a write that failed without a reason is blamed on the disk. */
 const MIN_FREE_BYTES = 64_000;
@@ -19,14 +19,14 @@ export class FullDisk extends UsageError {
   }
 }
 
-export function saysDiskIsFull(error: unknown): boolean {
-  return NO_SPACE.some((pattern) => pattern.test(messageOf(error)));
+export function isDiskFullError(error: unknown): boolean {
+  return NO_SPACE.some((pattern) => pattern.test(errorMessage(error)));
 }
 
 /** A FullDisk if that is why the work in `folder` failed, and else the error itself. */
 export async function orFullDisk(error: unknown, folder: string): Promise<unknown> {
   if (error instanceof FullDisk) return error;
-  return saysDiskIsFull(error) || (await isFull(folder)) ? new FullDisk(folder) : error;
+  return isDiskFullError(error) || (await isFull(folder)) ? new FullDisk(folder) : error;
 }
 
 export function isFull(folder: string): Promise<boolean> {

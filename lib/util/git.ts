@@ -1,7 +1,7 @@
 import { devNull } from 'node:os';
 import { simpleGit } from 'simple-git';
-import { messageOf } from './errors.js';
-import { orFullDisk, saysDiskIsFull } from './full-disk.js';
+import { errorMessage } from './errors.js';
+import { isDiskFullError, orFullDisk } from './full-disk.js';
 import { PROXY_VARIABLES } from './proxy.js';
 import { pickVariables } from './secrets.js';
 
@@ -21,12 +21,13 @@ export interface GitOptions {
 }
 
 /** Runs git in `dir` without the user's configuration or any hook. It throws on a non-zero exit. */
-export function gitIn(dir: string, options: GitOptions = {}): Git {
+export function openGit(dir: string, options: GitOptions = {}): Git {
   const client = createClient(dir, options);
   return (...args) =>
     client.raw(args).catch(async (error: unknown) => {
       // Often git does not say why it could not write.
-      const isWrite = saysDiskIsFull(error) || /^(error|fatal): .*unable to write/m.test(messageOf(error));
+      const isWrite =
+        isDiskFullError(error) || /^(error|fatal): .*unable to write/m.test(errorMessage(error));
       throw isWrite ? await orFullDisk(error, dir) : error;
     });
 }
@@ -81,6 +82,6 @@ export function gitCredentials(url: string, token: string | undefined): Record<s
 export function mergedTree(git: Git, ours: string, theirs: string): Promise<string | undefined> {
   return git('merge-tree', '--write-tree', '--no-messages', ours, theirs).then(
     (tree) => tree.trim(),
-    (error: unknown) => (messageOf(error) === 'git exited with 1' ? undefined : Promise.reject(error)),
+    (error: unknown) => (errorMessage(error) === 'git exited with 1' ? undefined : Promise.reject(error)),
   );
 }

@@ -9,7 +9,7 @@ export interface Problem {
 }
 
 /** One line for each problem, as `file:line:column: message`, which editors and terminals can follow. */
-export function refusal(sourceName: string, text: string, problems: Problem[]): UsageError {
+export function buildUsageError(sourceName: string, text: string, problems: Problem[]): UsageError {
   const listed = problems.toSorted((a, b) => a.offset - b.offset).slice(0, MAX_LISTED);
   const lines = listed.map(({ offset, message }) => {
     const before = text.slice(0, offset).split(/\r\n?|\n/);
@@ -21,7 +21,7 @@ export function refusal(sourceName: string, text: string, problems: Problem[]): 
 }
 
 /** Finds leftovers from pasting out of a chat or a web page, which a parser's error would not identify. */
-export function pasteProblem(text: string): Problem | undefined {
+export function findPasteProblem(text: string): Problem | undefined {
   const found = /^```|(?<=^ *|^[^#"'\n]*[:-])\u00A0/m.exec(text);
   if (!found) return undefined;
   const message =
@@ -32,7 +32,7 @@ export function pasteProblem(text: string): Problem | undefined {
 }
 
 /** Like `Promise.all`, but with the problems of every file in one error. */
-export async function allOrRefuse<T extends readonly unknown[] | []>(tasks: T) {
+export async function allOrMergeErrors<T extends readonly unknown[] | []>(tasks: T) {
   const errors = (await Promise.allSettled<readonly unknown[]>(tasks)).flatMap((result): unknown[] =>
     result.status === 'rejected' ? [result.reason] : [],
   );

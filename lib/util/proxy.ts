@@ -21,10 +21,10 @@ export const PROXY_STEP =
   'Check the login in HTTPS_PROXY or HTTP_PROXY, and that the proxy allows this host.';
 
 /** The HTTP status with which a proxy rejected a request. `fetch` gives it only in the message of a cause. */
-export function proxyStatusIn(error: unknown): number | undefined {
+export function findProxyStatus(error: unknown): number | undefined {
   if (!(error instanceof Error)) return undefined;
   const status = /^Proxy (?:response|Authentication Required) \((\d{3})\)/.exec(error.message)?.[1];
-  return status ? Number(status) : proxyStatusIn(error.cause);
+  return status ? Number(status) : findProxyStatus(error.cause);
 }
 
 /** As in git, the lower-case name wins. */

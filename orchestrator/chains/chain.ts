@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { pageOf } from '../../lib/contracts/run-spec.js';
+import { runPageUrl } from '../../lib/contracts/run-spec.js';
 import type { Step } from '../config/next-schema.js';
 import { type ChainRow, findChainRow, saveChainRow } from '../store/chains.js';
 import type { Incident } from '../store/incident-store.js';
@@ -46,7 +46,7 @@ export async function findChain(tx: Transaction, runId: string): Promise<Chain |
   return row && loadChain(tx, row);
 }
 
-export function approversOf({ step, run }: Chain): string[] {
+export function listApprovers({ step, run }: Chain): string[] {
   return step?.approvers?.length ? step.approvers : [run.request.pipeline.owner ?? []].flat();
 }
 
@@ -68,15 +68,15 @@ export async function saveChain(tx: Transaction, chain: Chain): Promise<Chain> {
     {
       kind: 'approval',
       id: `approval ${run.id}`,
-      audience: { ...audience, email: [...(audience.email ?? []), ...approversOf(chain)] },
+      audience: { ...audience, email: [...(audience.email ?? []), ...listApprovers(chain)] },
       pipeline_id: run.request.pipeline.id,
       run_id: run.id,
-      url: pageOf(run.id, run.request),
+      url: runPageUrl(run.id, run.request),
       root_cause: run.report.root_cause,
       patch: run.report.patch,
       next: step.workflow,
       needs_feedback: step.after === 'feedback',
-      approvers: approversOf(chain),
+      approvers: listApprovers(chain),
       expires_at,
       fate: state === 'waiting' ? undefined : describeDecision(chain),
       feedback: facts.feedback,

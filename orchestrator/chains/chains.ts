@@ -10,7 +10,7 @@ import { listDueChains, listWaitingChains } from '../store/chains.js';
 import { summarizeRun } from '../store/run.js';
 import { iso } from '../store/tables.js';
 import { type StoreContext, type Transaction, withLock } from '../store/transaction.js';
-import { approversOf, type Chain, describeDecision, findChain, loadChain, saveChain } from './chain.js';
+import { type Chain, describeDecision, findChain, listApprovers, loadChain, saveChain } from './chain.js';
 
 export interface Decision {
   /** The person, as the list of approvers names them. */
@@ -20,7 +20,7 @@ export interface Decision {
 }
 
 /** A decision that is not accepted. Nothing has changed. */
-export class Declined extends Error {
+export class DecisionError extends Error {
   constructor(
     readonly why: 'unknown' | 'not_approver' | 'not_waiting' | 'needs_feedback',
     message: string,
@@ -69,18 +69,18 @@ export class Chains {
     return withLock(this.stores, async (tx) => {
       const found = await findChain(tx, runId);
       if (!found?.step?.after)
-        throw new Declined('unknown', `Run ${runId} waits for nobody. Check that this is its whole id.`);
+        throw new DecisionError('unknown', `Run ${runId} waits for nobody. Check that this is its whole id.`);
       const chain = await this.transition(tx, found);
-      const approvers = approversOf(chain);
+      const approvers = listApprovers(chain);
       if (!approvers.some((approver) => approver.toLowerCase() === by.trim().toLowerCase()))
-        throw new Declined('not_approver', `Only ${approvers.join(', ')} may decide on run ${runId}.`);
+        throw new DecisionError('not_approver', `Only ${approvers.join(', ')} may decide on run ${runId}.`);
       if (chain.state !== 'waiting')
-        throw new Declined('not_waiting', `Run ${runId} no longer waits: ${describeDecision(chain)}`);
+        throw new DecisionError('not_waiting', `Run ${runId} no longer waits: ${describeDecision(chain)}`);
       const text = feedback?.trim() ? redact(feedback.trim()) : undefined;
       const decided = { ...chain, decided_by: by.trim(), feedback: text };
       if (decision === 'reject') return saveChain(tx, { ...decided, state: 'rejected' });
       if (found.step.after === 'feedback' && !text)
-        throw new Declined(
+        throw new DecisionError(
           'needs_feedback',
           `Run ${runId} needs your feedback. Say what the next run should do.`,
         );
@@ -118,7 +118,7 @@ export class Chains {
       return (expires_at ?? '') <= tx.time ? saveChain(tx, { ...chain, state: 'expired' }) : chain;
     if (!step.after) return this.continue(tx, chain);
     const until = { expires_at: iso(tx.now + step.expires_hours * HOUR_MS) };
-    if (approversOf(chain).length > 0) return saveChain(tx, { ...chain, ...until, state: 'waiting' });
+    if (listApprovers(chain).length > 0) return saveChain(tx, { ...chain, ...until, state: 'waiting' });
     const reason = 'Nobody can approve it. Give the pipeline an "owner", or the step "approvers".';
     return saveChain(tx, { ...chain, ...until, state: 'ended', reason });
   }
@@ -138,7 +138,7 @@ async function queueNext(
 ): Promise<string | undefined> {
   if (invocation.request.mode === 'scan') return queueScan(tx, invocation, 'request');
   if (!incident || incident.closed) return (await groupFailures(tx, invocation, []))[0]?.run_id;
-  const options = { configError: invocation.refusal };
+  const options = { configError: invocation.configError };
   const run_id = await queueRun(tx, invocation.request, { incident_id: incident.id }, options);
   await tx.incidents.save({ ...incident, run_id, is_busy: true, last_alert_at: tx.time });
   return run_id;

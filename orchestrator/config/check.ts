@@ -1,22 +1,24 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { PipelineSpec } from '../../lib/contracts/run-spec.js';
+import { allOrMergeErrors } from '../../lib/util/problems.js';
 import { isWarehouseFile } from '../../lib/warehouses/registry.js';
-import { type Config, pipelineFor } from './config.js';
+import { type Config, resolvePipeline } from './config.js';
 import { isRemote } from './locations.js';
-import { allOrRefuse } from '../../lib/util/problems.js';
 
 /**
  * Refuses a pipeline that no workflow can run. Files and variables missing on this machine are only warnings,
  * since a config is often checked on another machine than the one that runs it.
  */
 export async function checkPipelines(config: Config): Promise<string[]> {
-  const pipelines = await allOrRefuse(config.pipelines.map(({ id }) => resolveUnderAnyWorkflow(config, id)));
+  const pipelines = await allOrMergeErrors(
+    config.pipelines.map(({ id }) => resolveUnderAnyWorkflow(config, id)),
+  );
   return pipelines.flatMap((pipeline) => listMissing(pipeline).map((text) => `${pipeline.id}: ${text}`));
 }
 
 function resolveUnderAnyWorkflow(config: Config, id: string): Promise<PipelineSpec> {
-  const attempts = config.workflows.map(async (workflow) => pipelineFor(config, workflow, id));
+  const attempts = config.workflows.map(async (workflow) => resolvePipeline(config, workflow, id));
   return Promise.any(attempts).catch((error: AggregateError) => Promise.reject(error.errors[0]));
 }
 

@@ -1,7 +1,7 @@
 import { realpath, stat } from 'node:fs/promises';
 import { relative } from 'node:path';
-import { messageOf, UsageError } from '../../lib/util/errors.js';
-import { type Git, gitIn } from '../../lib/util/git.js';
+import { errorMessage, UsageError } from '../../lib/util/errors.js';
+import { type Git, openGit } from '../../lib/util/git.js';
 import { withoutCredential } from './locations.js';
 
 /** A user's git checkout, as committed: a run starts from a commit, so nothing else counts. */
@@ -21,15 +21,15 @@ export async function openCheckout(dir: string): Promise<Checkout> {
   if (!stats?.isDirectory()) {
     throw new UsageError(`${dir} is not a folder. Give the folder of a dbt project or of SQL files.`);
   }
-  const top = await gitIn(dir)('rev-parse', '--show-toplevel').catch((error: unknown) => {
+  const top = await openGit(dir)('rev-parse', '--show-toplevel').catch((error: unknown) => {
     throw new UsageError(
-      /not a git repository|work tree/i.test(messageOf(error))
+      /not a git repository|work tree/i.test(errorMessage(error))
         ? `${dir} is not in a git checkout. Clone the project's repository, or run \`git init\` and commit.`
-        : `git cannot read ${dir}: ${messageOf(error)}`,
+        : `git cannot read ${dir}: ${errorMessage(error)}`,
     );
   });
   const root = await realpath(top.replace(/\n$/, ''));
-  const git = gitIn(root);
+  const git = openGit(root);
   const optional = (...args: string[]) =>
     git(...args).then(
       (output) => output.trim() || undefined,

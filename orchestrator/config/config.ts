@@ -1,17 +1,17 @@
 import { existsSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import type { z } from 'zod';
-import { datahubOf } from '../../lib/contracts/datahub-settings.js';
-import { UsageError } from '../../lib/util/errors.js';
-import { fits } from '../../lib/contracts/rules.js';
+import { resolveDatahubSettings } from '../../lib/contracts/datahub-settings.js';
+import { matchesGlob } from '../../lib/contracts/rules.js';
 import type { PipelineSpec } from '../../lib/contracts/run-spec.js';
-import { clip, didYouMean } from '../../lib/util/text.js';
+import { UsageError } from '../../lib/util/errors.js';
 import { explain } from '../../lib/util/explain.js';
+import { allOrMergeErrors } from '../../lib/util/problems.js';
+import { clip, didYouMean } from '../../lib/util/text.js';
 import { fillTemplate } from './instructions.js';
 import { parseJson } from './json-file.js';
 import { PROFILES_MOUNT } from './kubernetes-schema.js';
 import { isSameRepo, resolvePath, resolveRepo, resolveWarehouse } from './locations.js';
-import { allOrRefuse } from '../../lib/util/problems.js';
 import { limitsSchema, type PipelineEntry, settingsSchema } from './schemas.js';
 import { readText } from './text-file.js';
 import { buildWarehouseAccess, withWarehouseVariables } from './warehouse-settings.js';
@@ -33,7 +33,7 @@ export interface Config extends Settings {
 /** `path` is midwatch.json or its folder. With no file anywhere, only the shipped workflows are known. */
 export async function loadConfig(path?: string): Promise<Config> {
   const file = findFile(path);
-  const [settings, workflows] = await allOrRefuse([
+  const [settings, workflows] = await allOrMergeErrors([
     file ? readSettings(file) : settingsSchema.parse({ version: 1 }),
     loadWorkflows(file && dirname(file)),
   ]);
@@ -63,7 +63,7 @@ async function readSettings(file: string): Promise<Settings> {
   return settings;
 }
 
-export function workflowNamed(config: Config, name: string): Workflow {
+export function getWorkflow(config: Config, name: string): Workflow {
   const workflow = config.workflows.find((candidate) => candidate.name === name.toLowerCase());
   if (workflow) return workflow;
   const names = config.workflows.map((candidate) => candidate.name);
@@ -72,16 +72,16 @@ export function workflowNamed(config: Config, name: string): Workflow {
 }
 
 /** The entry with this id in any letter case, else the first whose pattern matches it. */
-export function entryFor(config: Config, id: string): PipelineEntry | undefined {
+export function findPipelineEntry(config: Config, id: string): PipelineEntry | undefined {
   const wanted = id.toLowerCase();
   return (
     config.pipelines.find((entry) => entry.id.toLowerCase() === wanted) ??
-    config.pipelines.find((entry) => fits(wanted, entry.id.toLowerCase()))
+    config.pipelines.find((entry) => matchesGlob(wanted, entry.id.toLowerCase()))
   );
 }
 
-export function pipelineFor(config: Config, workflow: Workflow, id: string): PipelineSpec {
-  const entry = entryFor(config, id);
+export function resolvePipeline(config: Config, workflow: Workflow, id: string): PipelineSpec {
+  const entry = findPipelineEntry(config, id);
   if (!entry) {
     const ids = config.pipelines.map((pipeline) => pipeline.id);
     const advice = config.file
@@ -95,7 +95,7 @@ export function pipelineFor(config: Config, workflow: Workflow, id: string): Pip
     id: entry.id.includes('*') ? id : entry.id,
     owner: entry.owner ?? workflow.owner,
     ...buildWarehouseAccess(config, entry),
-    datahub: datahubOf(config.datahub),
+    datahub: resolveDatahubSettings(config.datahub),
     variables: entry.variables ?? [],
     profiles_dir: entry.kubernetes?.profiles_secret ? PROFILES_MOUNT : entry.profiles_dir,
   };

@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { join, posix } from 'node:path';
 import { parseDocument } from 'yaml';
 import { z } from 'zod';
-import { messageOf, NoWarehouse, UsageError } from '../../lib/util/errors.js';
+import { errorMessage, NoWarehouse, UsageError } from '../../lib/util/errors.js';
 import { isReservedVariable } from '../../lib/util/secrets.js';
 import { didYouMean } from '../../lib/util/text.js';
 import { findProfileType, WAREHOUSE_TYPES } from '../../lib/warehouses/registry.js';
@@ -91,7 +91,7 @@ export async function findVariables(checkout: Checkout, path: string, profile?: 
   const code = await checkout
     .git('grep', '-h', '-I', '-A1', '-F', 'env_var', tree, '--', ...files, `:(exclude)${PROFILES}`)
     .catch((error: unknown) => {
-      if (messageOf(error) === 'git exited with 1') return '';
+      if (errorMessage(error) === 'git exited with 1') return '';
       throw error;
     });
   const names = new Set(parseVariableNames(`${code}\n${JSON.stringify(profile?.settings)}`));

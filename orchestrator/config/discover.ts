@@ -1,15 +1,15 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { datahubOf } from '../../lib/contracts/datahub-settings.js';
+import { resolveDatahubSettings } from '../../lib/contracts/datahub-settings.js';
+import type { PipelineSpec } from '../../lib/contracts/run-spec.js';
 import { NoWarehouse, UsageError } from '../../lib/util/errors.js';
 import { isWithin } from '../../lib/util/paths.js';
-import type { PipelineSpec } from '../../lib/contracts/run-spec.js';
 import { findWarehouseType, WAREHOUSE_FORMATS } from '../../lib/warehouses/registry.js';
 import { type Checkout, openCheckout } from './checkout.js';
-import { type Config, entryFor } from './config.js';
-import { findProfile, NoProfile, findVariables } from './dbt-project.js';
+import { type Config, findPipelineEntry } from './config.js';
+import { findProfile, findVariables, NoProfile } from './dbt-project.js';
 import { isSameRepo, resolveWarehouse } from './locations.js';
-import { type Project, findProjects } from './projects.js';
+import { findProjects, type Project } from './projects.js';
 import { buildWarehouseAccess } from './warehouse-settings.js';
 
 /** The committed dbt projects and SQL folders at or under `dir`; else the one that `dir` is inside. */
@@ -30,7 +30,7 @@ export function noProjectError(dir: string): UsageError {
 }
 
 /** The pipeline in `dir`. Flags override the config, and the config overrides dbt's own variables. */
-export async function pipelineIn(
+export async function discoverPipeline(
   config: Config,
   dir: string,
   flags: { warehouse?: string; profilesDir?: string; target?: string; data?: boolean } = {},
@@ -39,7 +39,8 @@ export async function pipelineIn(
   const { id, kind, path } = await findOnlyProject(checkout, dir);
   const isHere = (repo = '') => repo === checkout.root || isSameRepo(repo, checkout.remote ?? checkout.root);
   const here = config.pipelines.filter((entry) => entry.path === path && isHere(entry.repo));
-  const entry = entryFor({ ...config, pipelines: here }, id) ?? here[0] ?? entryFor(config, id);
+  const entry =
+    findPipelineEntry({ ...config, pipelines: here }, id) ?? here[0] ?? findPipelineEntry(config, id);
 
   const warehouse = flags.warehouse ? resolveWarehouse('.', flags.warehouse) : entry?.warehouse;
   const needsData = flags.data !== false;
@@ -67,7 +68,7 @@ export async function pipelineIn(
     row_values: entry?.row_values,
     warehouse,
     ...buildWarehouseAccess(config, entry),
-    datahub: datahubOf(config.datahub),
+    datahub: resolveDatahubSettings(config.datahub),
   };
   if (kind === 'sql') return { ...pipeline, variables: entry?.variables ?? [] };
 

@@ -1,7 +1,7 @@
 import { mkdirSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
-import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { errorMessage, UsageError } from '../../lib/util/errors.js';
 
 /** A folder of midwatch's state, created if missing. It is private, since transcripts quote production's rows. */
 export function stateFolder(name = ''): string {
@@ -12,7 +12,7 @@ export function stateFolder(name = ''): string {
     mkdirSync(folder, { recursive: true, mode: 0o700 });
   } catch (error) {
     throw new UsageError(
-      `Cannot keep state in ${folder} (${messageOf(error)}). Set MIDWATCH_HOME to a writable folder.`,
+      `Cannot keep state in ${folder} (${errorMessage(error)}). Set MIDWATCH_HOME to a writable folder.`,
     );
   }
   return folder;

@@ -1,6 +1,6 @@
 import { UsageError } from '../../lib/util/errors.js';
+import { buildUsageError } from '../../lib/util/problems.js';
 import { clip, didYouMean } from '../../lib/util/text.js';
-import { refusal } from '../../lib/util/problems.js';
 import { readText } from './text-file.js';
 
 export const VARIABLES = [
@@ -26,7 +26,7 @@ export async function readTemplate(file: string): Promise<string> {
       ` Use one of ${VARIABLES.join(', ')}, or write $\${ for a literal \${.`;
     return [{ offset, message: `\${${clip(name, 60)}} is not a known variable.${advice}` }];
   });
-  if (problems.length > 0) throw refusal(file, text, problems);
+  if (problems.length > 0) throw buildUsageError(file, text, problems);
   return text.trim();
 }
 

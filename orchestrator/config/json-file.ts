@@ -1,9 +1,9 @@
 import { getNodeValue, type Node, parseTree, printParseErrorCode, visit } from 'jsonc-parser';
 import { z } from 'zod';
 import { UsageError } from '../../lib/util/errors.js';
-import { withoutBom } from '../../lib/util/text.js';
 import { explain, type Explanation, pathName } from '../../lib/util/explain.js';
-import { pasteProblem, type Problem, refusal } from '../../lib/util/problems.js';
+import { buildUsageError, findPasteProblem, type Problem } from '../../lib/util/problems.js';
+import { withoutBom } from '../../lib/util/text.js';
 import { MAX_BYTES, tooLarge } from './text-file.js';
 
 const MAX_DEPTH = 32;
@@ -54,7 +54,7 @@ export function parseJson<Schema extends z.ZodType>(
     offset: locate(mistake),
     message: `${pathName(mistake.path)} ${mistake.message}`,
   }));
-  throw refusal(sourceName, text, [...problems, ...mistakes]);
+  throw buildUsageError(sourceName, text, [...problems, ...mistakes]);
 }
 
 /** Returns the repeated keys. Throws at the first syntax error, since it causes most of the later ones. */
@@ -62,7 +62,7 @@ function checkSyntax(text: string, sourceName: string): Problem[] {
   const problems: Problem[] = [];
   const open: Map<string, number>[] = [];
   const stop = (offset: number, message: string) => {
-    throw refusal(sourceName, text, [...problems, { offset, message }]);
+    throw buildUsageError(sourceName, text, [...problems, { offset, message }]);
   };
   const begin = (offset: number) => {
     if (open.push(new Map()) > MAX_DEPTH)
@@ -83,7 +83,7 @@ function checkSyntax(text: string, sourceName: string): Problem[] {
         problems.push({ offset, message });
       },
       onError(code, offset) {
-        const pasted = pasteProblem(text);
+        const pasted = findPasteProblem(text);
         const advice = SYNTAX_ADVICE[printParseErrorCode(code)] ?? 'Check this value.';
         stop(offset, pasted?.offset === offset ? pasted.message : `is not valid JSON. ${advice}`);
       },

@@ -1,7 +1,7 @@
 import { homedir } from 'node:os';
 import { resolve } from 'node:path';
+import { parseGithubRemote } from '../../lib/clients/github/repo.js';
 import { UsageError } from '../../lib/util/errors.js';
-import { githubRepoOf } from '../../lib/clients/github/repo.js';
 import { findLocationProblem, isWarehouseFile } from '../../lib/warehouses/registry.js';
 
 /** `scheme://...` or `git@host:path`. A host of one letter would be a Windows drive. */
@@ -33,6 +33,6 @@ export function resolveRepo(base: string, repo: string): string {
 
 /** The SSH and HTTPS addresses of a repository are the same one, with or without `.git`, in any case. */
 export function isSameRepo(a: string, b: string): boolean {
-  const [first, second] = [a, b].map((repo) => githubRepoOf(repo)?.git_url.toLowerCase() ?? repo);
+  const [first, second] = [a, b].map((repo) => parseGithubRemote(repo)?.git_url.toLowerCase() ?? repo);
   return first === second;
 }

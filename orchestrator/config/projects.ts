@@ -16,12 +16,12 @@ const NOT_USER_CODE =
 /** Folders that are one part of a SQL pipeline, not a pipeline of their own. */
 const SUBFOLDER = /(^|\/)(tests?|models|staging|intermediate|marts)\/.*/i;
 
-export function isForeign(file: string): boolean {
+export function isNotUserCode(file: string): boolean {
   return NOT_USER_CODE.test(file);
 }
 
 export async function findProjects(checkout: Checkout): Promise<Project[]> {
-  const files = checkout.files.filter((file) => !isForeign(file));
+  const files = checkout.files.filter((file) => !isNotUserCode(file));
   const folderName = (path: string) => basename(join(checkout.root, path));
   const dbtPaths = files
     .filter((file) => basename(file) === 'dbt_project.yml')

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { datahubConfigSchema } from '../../lib/contracts/datahub-settings.js';
 import { isReservedVariable } from '../../lib/util/secrets.js';
 import { findLocationProblem, WAREHOUSE_FORMATS } from '../../lib/warehouses/registry.js';
-import { intervalOf } from './interval.js';
+import { parseInterval } from './interval.js';
 import { textSchema as text } from './json-file.js';
 import { kubernetesSchema, pipelineKubernetesSchema } from './kubernetes-schema.js';
 import { withoutCredential } from './locations.js';
@@ -79,7 +79,7 @@ export const workflowSchema = z.strictObject({
   mode: mode.optional(),
   schedule: text
     .refine(
-      (value) => value === 'off' || intervalOf(value),
+      (value) => value === 'off' || parseInterval(value),
       'must be "off", or an interval such as "12 hours", "90 minutes" or "7 days".',
     )
     .optional()

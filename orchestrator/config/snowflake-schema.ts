@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { UsageError } from '../../lib/util/errors.js';
 import { explain } from '../../lib/util/explain.js';
 import { type Access, accessSchema, plainNameSchema } from '../../lib/warehouses/snowflake/access.js';
-import { partsOf } from '../../lib/warehouses/snowflake/names.js';
+import { parseQualifiedName } from '../../lib/warehouses/snowflake/names.js';
 import { textSchema } from './json-file.js';
 
 export const snowflakeSchema = accessSchema.extend({
@@ -23,7 +23,10 @@ export const snowflakeSchema = accessSchema.extend({
       z
         .string()
         .trim()
-        .refine((name) => partsOf(name)?.length === 1, 'must be the name of one database, such as "RAW".'),
+        .refine(
+          (name) => parseQualifiedName(name)?.length === 1,
+          'must be the name of one database, such as "RAW".',
+        ),
     )
     .default([])
     .describe('The databases that pipelines use, besides those in each pipeline\'s "warehouse" or "tasks".'),

@@ -1,15 +1,15 @@
 import { writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { isAbsolute, join, relative, resolve } from 'node:path';
-import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { errorMessage, UsageError } from '../../lib/util/errors.js';
 import { isWithin } from '../../lib/util/paths.js';
 import { WAREHOUSE_FORMATS } from '../../lib/warehouses/registry.js';
 import { type Checkout, openCheckout } from './checkout.js';
 import { CONFIG_FILE } from './config.js';
-import { findWarehouseFile, findProfile, findVariables } from './dbt-project.js';
-import { noProjectError, findProjectsAtFolder } from './discover.js';
+import { findProfile, findVariables, findWarehouseFile } from './dbt-project.js';
+import { findProjectsAtFolder, noProjectError } from './discover.js';
 import { isRemote } from './locations.js';
-import { type Project } from './projects.js';
+import type { Project } from './projects.js';
 import type { PipelineEntry } from './schemas.js';
 
 interface Starter {
@@ -54,7 +54,7 @@ export async function writeStarter(dir: string): Promise<Starter> {
 async function readDbtSettings(checkout: Checkout, { path }: Project, note: (text: string) => void) {
   const profile = await findProfile(checkout, path).catch((error: unknown) => {
     if (!(error instanceof UsageError)) throw error;
-    note(`set "profiles_dir". ${messageOf(error).replace(/(?<=\.) [A-Z].*--profiles-dir.*/, '')}`);
+    note(`set "profiles_dir". ${errorMessage(error).replace(/(?<=\.) [A-Z].*--profiles-dir.*/, '')}`);
     return undefined;
   });
   const variables = await findVariables(checkout, path, profile);

@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { readFile, stat } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
-import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { errorMessage, UsageError } from '../../lib/util/errors.js';
 
 export const MAX_BYTES = 2_000_000;
 const UNICODE = ['utf-8', 'utf-16', 'utf-16-le', 'utf-16-be'];
@@ -14,7 +14,7 @@ export function tooLarge(name: string): UsageError {
 export async function readText(file: string): Promise<string> {
   const unreadable = (error: unknown): never => {
     throw new UsageError(
-      `${file}: cannot be read (${messageOf(error)}). Check the path and its permissions.`,
+      `${file}: cannot be read (${errorMessage(error)}). Check the path and its permissions.`,
     );
   };
   const stats = await stat(file).catch(unreadable);

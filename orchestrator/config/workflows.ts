@@ -2,13 +2,13 @@ import { existsSync, readdirSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { z } from 'zod';
 import { UsageError } from '../../lib/util/errors.js';
-import { packageRoot } from '../../lib/util/package-root.js';
+import { packageRoot } from '../../lib/util/paths.js';
+import { allOrMergeErrors } from '../../lib/util/problems.js';
 import { didYouMean } from '../../lib/util/text.js';
 import { checkChains } from './cycles.js';
 import { readTemplate } from './instructions.js';
 import { parseJson } from './json-file.js';
 import { resolvePath, resolveRepo } from './locations.js';
-import { allOrRefuse } from '../../lib/util/problems.js';
 import { workflowSchema } from './schemas.js';
 import { readText } from './text-file.js';
 
@@ -26,7 +26,9 @@ export async function loadWorkflows(userDir: string | undefined): Promise<Workfl
     const name = basename(file).slice(0, -'.json'.length).toLowerCase();
     files.set(name, [...(files.get(name) ?? []), file]);
   }
-  const workflows = await allOrRefuse([...files].map(([name, layers]) => loadWorkflow(name, layers, roots)));
+  const workflows = await allOrMergeErrors(
+    [...files].map(([name, layers]) => loadWorkflow(name, layers, roots)),
+  );
   checkChains(workflows);
   return workflows;
 }
@@ -47,7 +49,7 @@ async function loadWorkflow(name: string, layers: string[], roots: string[]): Pr
       `${layers.at(-1)}: only a scan can have a "schedule". Remove it, or set "kind" to "scan".`,
     );
 
-  const templates = await allOrRefuse(
+  const templates = await allOrMergeErrors(
     workflow.instructions.flatMap((path) => findFile(path, roots) ?? []).map(readTemplate),
   );
   const repos = workflow.repos?.map((repo) => ({ ...repo, url: resolveRepo(roots[0] ?? '', repo.url) }));

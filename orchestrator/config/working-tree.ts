@@ -1,13 +1,13 @@
 import { existsSync } from 'node:fs';
 import { join, posix, resolve } from 'node:path';
-import { isRunResults, parseRecordedFailure } from '../../lib/dbt/artifacts.js';
-import { gitIn } from '../../lib/util/git.js';
 import type { Failure, PipelineSpec } from '../../lib/contracts/run-spec.js';
+import { isRunResults, parseRecordedFailure } from '../../lib/dbt/artifacts.js';
+import { openGit } from '../../lib/util/git.js';
 import { count } from '../../lib/util/text.js';
 import type { Checkout } from './checkout.js';
-import { readDbtProject } from './dbt-project.js';
-import { isForeign } from './projects.js';
 import { readArtifact } from './dbt-files.js';
+import { readDbtProject } from './dbt-project.js';
+import { isNotUserCode } from './projects.js';
 
 /** A warehouse or a log that changes beside the code is not a change to the pipeline. */
 const SOURCE_FILE = /(^|\/)[^./][^/]*\.(sql|ya?ml|csv|py|jinja)$/i;
@@ -39,12 +39,12 @@ async function listUncommitted(
     '--untracked-files=all',
     '--ignore-submodules=none',
   ];
-  const status = await gitIn(join(root, folder))('status', ...options, '--', `:(literal)${path}`);
+  const status = await openGit(join(root, folder))('status', ...options, '--', `:(literal)${path}`);
   const files: string[] = [];
   for (const entry of status.split('\0').filter((each) => each !== `? ${mayBeUntracked}`)) {
     const file = posix.join(folder, entry.replace(STATUS_FIELDS, ''));
     const submodule = /^1 .. S(.)(..)/.exec(entry);
-    if (isForeign(submodule ? `${file}/` : file)) continue;
+    if (isNotUserCode(submodule ? `${file}/` : file)) continue;
     if (!submodule) files.push(...(SOURCE_FILE.test(file) ? [file] : []));
     else if (submodule[1] === 'C' || submodule[2] === '..') files.push(`the submodule ${file}`);
     else files.push(...(await listUncommitted(root, file)));
@@ -53,7 +53,7 @@ async function listUncommitted(
 }
 
 /** The failure that dbt last recorded in this checkout, with caveats. */
-export async function lastFailure(
+export async function readLastFailure(
   checkout: Checkout,
   { path }: PipelineSpec,
 ): Promise<{ failure: Failure; caveats: string[] }> {

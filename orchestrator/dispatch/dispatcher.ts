@@ -7,12 +7,12 @@
 import pRetry from 'p-retry';
 import type { RunEvent, Stage } from '../../lib/contracts/run-report.js';
 import type { RunSpec } from '../../lib/contracts/run-spec.js';
-import { deadlineStop, stopTimeOf } from '../../lib/contracts/stage-protocol.js';
-import { Outage } from '../../lib/util/outage.js';
+import { deadlineStop, stageDeadline } from '../../lib/contracts/stage-protocol.js';
+import { Outage } from '../../lib/util/errors.js';
 import type { JobListener, Launcher } from '../launchers/launcher.js';
 import { Lease } from '../store/lease.js';
+import { buildRunSpec, type EndedRun, type Run, type RunningRun, type RunRequest } from '../store/run.js';
 import type { RunStore } from '../store/run-store.js';
-import { type EndedRun, type Run, type RunningRun, type RunRequest, specOf } from '../store/run.js';
 import type { RunQueue } from './queue.js';
 import { redactEvent } from './redacted-event.js';
 
@@ -139,13 +139,13 @@ export class Dispatcher implements JobListener {
   }
 
   private async letGo(id: string): Promise<void> {
-    await this.launcher.letGo(id);
+    await this.launcher.release(id);
     this.launched.delete(id);
   }
 
   private async supervise(run: RunningRun): Promise<void> {
     this.launched.add(run.id);
-    const spec = specOf(run);
+    const spec = buildRunSpec(run);
     // A pod that has reported shows that the launch worked, even if its response was lost.
     const wasLaunched = Boolean(run.launched_at ?? run.pod);
     if (!wasLaunched && (await this.launch(spec))) return;
@@ -156,7 +156,7 @@ export class Dispatcher implements JobListener {
       await this.launch(spec);
     } else if (job.state === 'exited') {
       await this.store.stop(run.id, job.stop, this.mayRequeue);
-    } else if (this.now() > stopTimeOf(spec, job.stage) + REPORT_GRACE_MS) {
+    } else if (this.now() > stageDeadline(spec, job.stage) + REPORT_GRACE_MS) {
       const { reason, message } = deadlineStop(spec, job.stage);
       await this.store.stop(run.id, { reason, message: [message, job.obstacle].filter(Boolean).join(' ') });
     }

@@ -1,27 +1,27 @@
 import { z } from 'zod';
-import { githubRepoOf } from '../../lib/clients/github/repo.js';
+import { parseGithubRemote } from '../../lib/clients/github/repo.js';
 import {
-  failureSchema,
   type Failure,
+  failureSchema,
   type GithubRepo,
   type PipelineSpec,
 } from '../../lib/contracts/run-spec.js';
 import { selectionCaveats } from '../../lib/dbt/selection.js';
-import { tellableError } from '../../lib/row-values.js';
+import { maskErrorValues } from '../../lib/row-values.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { redact } from '../../lib/util/secrets.js';
 import { type Checkout, openCheckout } from '../config/checkout.js';
 import {
   type Config,
-  pipelineFor,
+  getWorkflow,
   renderInstructions,
+  resolvePipeline,
   withLimits,
   type Workflow,
-  workflowNamed,
 } from '../config/config.js';
-import { pipelineIn } from '../config/discover.js';
+import { discoverPipeline } from '../config/discover.js';
 import { isRemote, resolvePath, resolveWarehouse } from '../config/locations.js';
-import { lastFailure, uncommittedCaveats } from '../config/working-tree.js';
+import { readLastFailure, uncommittedCaveats } from '../config/working-tree.js';
 import type { RunRequest } from '../store/run.js';
 
 export const FIX_WORKFLOW = 'fix-broken-pipeline';
@@ -58,18 +58,18 @@ interface RequestInput {
 }
 
 /** The repair or the scan of the project in `dir`, as it is committed. */
-export async function directoryRequest(
+export async function buildDirectoryRequest(
   config: Config,
   dir: string,
   overrides: Overrides,
   name = FIX_WORKFLOW,
 ): Promise<RunRequest> {
-  const workflow = workflowNamed(config, name);
+  const workflow = getWorkflow(config, name);
   const checkout = await openCheckout(dir);
-  const pipeline = await pipelineIn(config, dir, overrides);
+  const pipeline = await discoverPipeline(config, dir, overrides);
   const [uncommitted, { failure, caveats }] = await Promise.all([
     uncommittedCaveats(checkout, pipeline),
-    workflow.kind === 'scan' ? { failure: {}, caveats: [] } : lastFailure(checkout, pipeline),
+    workflow.kind === 'scan' ? { failure: {}, caveats: [] } : readLastFailure(checkout, pipeline),
   ]);
   return buildRequest(config, workflow, overrides, {
     pipeline: { ...pipeline, owner: pipeline.owner ?? workflow.owner },
@@ -80,14 +80,14 @@ export async function directoryRequest(
 }
 
 /** A run of the named workflow on a configured pipeline. */
-export async function workflowRequest(
+export async function buildWorkflowRequest(
   config: Config,
   name: string,
   { pipeline_id, ...failure }: Failure & { pipeline_id: string },
   overrides: Overrides,
 ): Promise<RunRequest> {
-  const workflow = workflowNamed(config, name);
-  const pipeline = pipelineFor(config, workflow, pipeline_id);
+  const workflow = getWorkflow(config, name);
+  const pipeline = resolvePipeline(config, workflow, pipeline_id);
   if (overrides.warehouse) pipeline.warehouse = resolveWarehouse('.', overrides.warehouse);
   if (overrides.profilesDir) pipeline.profiles_dir = resolvePath('.', overrides.profilesDir);
   if (overrides.target) pipeline.target = overrides.target;
@@ -115,7 +115,7 @@ function buildRequest(config: Config, base: Workflow, overrides: Overrides, inpu
     max_turns: overrides.maxTurns,
     timeout_minutes: overrides.timeoutMinutes,
   });
-  const github = remote ? githubRepoOf(remote, config.github_api_url) : undefined;
+  const github = remote ? parseGithubRemote(remote, config.github_api_url) : undefined;
   if (publish) checkCanPublish(pipeline, github, overrides);
   return {
     workflow: workflow.name,
@@ -127,7 +127,7 @@ function buildRequest(config: Config, base: Workflow, overrides: Overrides, inpu
     pipeline,
     failure: {
       ...failure,
-      error: failure.error && tellableError(failure.error, pipeline.row_values),
+      error: failure.error && maskErrorValues(failure.error, pipeline.row_values),
       target,
       vars,
     },

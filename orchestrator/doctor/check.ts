@@ -1,5 +1,5 @@
-import { messageOf } from '../../lib/util/errors.js';
 import type { PipelineSpec } from '../../lib/contracts/run-spec.js';
+import { errorMessage } from '../../lib/util/errors.js';
 import type { Config } from '../config/config.js';
 
 export const CHECK_TIMEOUT_MS = 30_000;
@@ -42,7 +42,7 @@ export const fail = (message: string, next_step: string): CheckResult => ({
 
 /** For `.catch`: the error as a failure. */
 export function failure(subject: string, nextStep: string): (error: unknown) => CheckResult {
-  return (error) => fail(`${subject}: ${messageOf(error)}`, nextStep);
+  return (error) => fail(`${subject}: ${errorMessage(error)}`, nextStep);
 }
 
 /** Hundreds of pipelines may share one repository and branch. */

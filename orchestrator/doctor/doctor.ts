@@ -1,8 +1,8 @@
-import { messageOf, UsageError } from '../../lib/util/errors.js';
 import type { PipelineSpec } from '../../lib/contracts/run-spec.js';
+import { errorMessage, UsageError } from '../../lib/util/errors.js';
 import { redactAll } from '../../lib/util/secrets.js';
-import { loadConfig, pipelineFor, type Config } from '../config/config.js';
-import { fail, type Check, type Deployment, type CheckResult } from './check.js';
+import { type Config, loadConfig, resolvePipeline } from '../config/config.js';
+import { type Check, type CheckResult, type Deployment, fail } from './check.js';
 import { checkAnthropic } from './checks/anthropic.js';
 import { checkConfig } from './checks/config.js';
 import { checkDatahub } from './checks/datahub.js';
@@ -26,15 +26,15 @@ const listChecks = (warehouseChecks: Record<string, Check>): Record<string, Chec
   email: checkEmail,
 });
 
-export type Result = CheckResult & { check: string };
+export type NamedCheckResult = CheckResult & { check: string };
 
 /** Runs every check, whatever the others find. */
-export async function examine(
+export async function runDoctor(
   configPath: string | undefined,
   options: Omit<Deployment, 'config' | 'pipelines'>,
   warehouseChecks: Record<string, Check>,
-): Promise<Result[]> {
-  const config = await loadConfig(configPath).catch(messageOf);
+): Promise<NamedCheckResult[]> {
+  const config = await loadConfig(configPath).catch(errorMessage);
   const results =
     typeof config === 'string'
       ? [{ check: 'config', ...fail(config, 'Correct it. The other checks need the configuration.') }]
@@ -46,13 +46,13 @@ export async function examine(
   return redactAll(results, options.env);
 }
 
-async function runAll(checks: Record<string, Check>, deployment: Deployment): Promise<Result[]> {
+async function runAll(checks: Record<string, Check>, deployment: Deployment): Promise<NamedCheckResult[]> {
   const running = Object.entries(checks).map(async ([check, run]) => {
     const findings: CheckResult[] = [];
     try {
       for await (const finding of run(deployment)) findings.push(finding);
     } catch (error) {
-      findings.push(fail(messageOf(error), 'Correct it, then run `midwatch doctor` again.'));
+      findings.push(fail(errorMessage(error), 'Correct it, then run `midwatch doctor` again.'));
     }
     return findings.map((finding) => ({ check, ...finding }));
   });
@@ -63,7 +63,7 @@ function resolveAllPipelines(config: Config): PipelineSpec[] {
   return config.pipelines.flatMap(({ id }) =>
     config.workflows.flatMap((workflow) => {
       try {
-        return [pipelineFor(config, workflow, id)];
+        return [resolvePipeline(config, workflow, id)];
       } catch (error) {
         // The config check reports a pipeline that no workflow can run.
         if (error instanceof UsageError) return [];

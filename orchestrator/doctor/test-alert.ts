@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import type { Audience } from '../notify/notice.js';
 import type { Notifier } from '../notify/notifier.js';
+import type { Audience } from '../store/notice.js';
 
 /** Bypasses the outbox, so that a failure shows here and nothing is left to be sent later. */
 export async function sendTestAlert(notifier: Notifier, audience: Audience): Promise<void> {

@@ -13,13 +13,13 @@ export function isLoopback(host: string): boolean {
   return /^(localhost|::1|\[::1\])$/i.test(host) || (isIPv4(host) && host.startsWith('127.'));
 }
 
-export function bearerOf(c: Context): string | undefined {
+export function readBearerToken(c: Context): string | undefined {
   return /^Bearer +(.+)$/i.exec(c.req.header('authorization') ?? '')?.[1];
 }
 
 export function bearer(token: string | undefined): MiddlewareHandler {
   return (c, next) => {
-    const given = bearerOf(c);
+    const given = readBearerToken(c);
     if (!token || (given && isSameSecret(given, token))) return next();
     c.header('WWW-Authenticate', 'Bearer');
     throw new HttpError(

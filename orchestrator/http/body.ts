@@ -43,10 +43,10 @@ function gunzip(bytes: Buffer): Buffer {
 }
 
 export async function jsonBody<T extends z.ZodType>(c: Context, schema: T): Promise<z.output<T>> {
-  return checked(schema, jsonOf(await decodeText(await readBody(c))));
+  return validateInput(schema, parseJsonBody(await decodeText(await readBody(c))));
 }
 
-export function jsonOf(text: string): unknown {
+export function parseJsonBody(text: string): unknown {
   if (!text.trim()) throw new HttpError(400, 'The body is empty.');
   if (isTooDeep(text)) throw new HttpError(400, `The JSON is nested more than ${MAX_DEPTH} levels deep.`);
   try {
@@ -68,7 +68,7 @@ function isTooDeep(text: string): boolean {
   }
 }
 
-export function checked<T extends z.ZodType>(schema: T, data: unknown): z.output<T> {
+export function validateInput<T extends z.ZodType>(schema: T, data: unknown): z.output<T> {
   const result = schema.safeParse(data);
   if (result.success) return result.data;
   const problems = explain(schema, data).slice(0, MAX_PROBLEMS);

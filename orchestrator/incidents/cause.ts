@@ -17,7 +17,7 @@ const NOISE: [RegExp, string][] = [
   [/\s+/g, ' '],
 ];
 
-export function normalisedError(error = ''): string {
+export function normalizeError(error = ''): string {
   const text = stripVTControlCharacters(error.slice(0, 4000)).toLowerCase();
   return NOISE.reduce((rest, [noise, replacement]) => rest.replace(noise, replacement), text)
     .trim()
@@ -34,7 +34,7 @@ export function nodeName(node: string): string {
 }
 
 export function toCause({ node, error, upstream = [] }: FailedNode): Cause {
-  return { node: nodeName(node), error: normalisedError(error), upstream: upstream.map(nodeName) };
+  return { node: nodeName(node), error: normalizeError(error), upstream: upstream.map(nodeName) };
 }
 
 export function isSameCause(a: Cause, b: Cause): boolean {

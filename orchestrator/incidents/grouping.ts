@@ -19,11 +19,11 @@ export async function groupFailures(
   failures: FailedNode[],
 ): Promise<Incident[]> {
   const open = (await tx.incidents.listOpen(invocation.scope)).filter(
-    ({ is_refused }) => Boolean(is_refused) === Boolean(invocation.refusal),
+    ({ is_refused }) => Boolean(is_refused) === Boolean(invocation.configError),
   );
   const touched = new Set<Incident>();
   // Roots first, so that an incident is named after its cause and not after a downstream failure.
-  const named = invocation.refusal
+  const named = invocation.configError
     ? []
     : failures.toSorted((a, b) => (a.upstream?.length ?? 0) - (b.upstream?.length ?? 0));
   for (const failure of named.length > 0 ? named : [undefined]) {
@@ -108,7 +108,7 @@ function openIncident(
   oldCommits: string[],
 ): Promise<Incident> {
   const { scope, request, audience, conclusion } = invocation;
-  const configError = invocation.refusal;
+  const configError = invocation.configError;
   const cause = failed && toCause(failed);
   const failure = {
     ...request.failure,

@@ -1,6 +1,6 @@
 import { UsageError } from '../../lib/util/errors.js';
-import { type Config, workflowNamed } from '../config/config.js';
-import { type Overrides, workflowRequest } from '../dispatch/requests.js';
+import { type Config, getWorkflow } from '../config/config.js';
+import { buildWorkflowRequest, type Overrides } from '../dispatch/requests.js';
 import { hashScope } from '../store/incident-store.js';
 import type { Audience } from '../store/notice.js';
 import type { RunRequest } from '../store/run.js';
@@ -16,7 +16,7 @@ export interface PipelineInvocation {
   audience: Audience;
   at?: string;
   /** Why the pipeline cannot be run, such as that nobody configured it. */
-  refusal?: string;
+  configError?: string;
   conclusion?: Conclusion;
 }
 
@@ -28,11 +28,11 @@ export async function toPipelineInvocation(
   const { pipeline_id, invocation, error, at, conclusion } = trigger;
   // Never an earlier run's list, as a chain would pass on.
   const nodes = trigger.is_complete ? trigger.failures.map(({ node }) => node) : undefined;
-  const workflow = workflowNamed(config, trigger.workflow);
+  const workflow = getWorkflow(config, trigger.workflow);
   const scope = hashScope(workflow.name, pipeline_id);
   const audience = { ...workflow.notifications, owner: workflow.owner };
   try {
-    const request = await workflowRequest(
+    const request = await buildWorkflowRequest(
       config,
       workflow.name,
       { pipeline_id, ...invocation, error, nodes },
@@ -59,6 +59,6 @@ export async function toPipelineInvocation(
       publish: false,
       mode: workflow.kind === 'scan' ? 'scan' : undefined,
     };
-    return { scope, at, request, audience, refusal: problem.message };
+    return { scope, at, request, audience, configError: problem.message };
   }
 }

@@ -4,7 +4,7 @@ import type { JobTokens } from '../store/job-tokens.js';
 import type { JobListener, Launcher } from './launcher.js';
 import { LocalLauncher } from './local/local-launcher.js';
 
-export async function launcherFor(
+export async function chooseLauncher(
   config: Config,
   tokenFor: JobTokens,
 ): Promise<(listener: JobListener) => Launcher> {

@@ -24,6 +24,6 @@ export class RateLimited extends Error {
 }
 
 /** A short, stable name that is safe in any header or id. */
-export function tagOf(...parts: unknown[]): string {
+export function hashTag(...parts: unknown[]): string {
   return createHash('sha256').update(JSON.stringify(parts)).digest('hex').slice(0, 32);
 }

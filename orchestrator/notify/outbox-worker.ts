@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Kysely } from 'kysely';
-import { messageOf } from '../../lib/util/errors.js';
+import { errorMessage } from '../../lib/util/errors.js';
 import type { Log } from '../../lib/util/log.js';
 import { redact, redactAll } from '../../lib/util/secrets.js';
 import { clip } from '../../lib/util/text.js';
@@ -8,7 +8,7 @@ import { backoff } from '../store/backoff.js';
 import { noticeSchema } from '../store/notice.js';
 import { type Channel, hasDue, type LeasedNotice, leaseNextNotice } from '../store/outbox.js';
 import type { Tables } from '../store/tables.js';
-import { RateLimited, type Notifier } from './notifier.js';
+import { type Notifier, RateLimited } from './notifier.js';
 
 const POLL_MS = 250;
 const FIRST_RETRY_MS = 1000;
@@ -87,7 +87,7 @@ export class OutboxWorker {
       }
     } catch (error) {
       state.pausedUntil = this.now() + FIRST_RETRY_MS;
-      log('error', 'Cannot use the outbox.', { channel: state.channel, error: messageOf(error) });
+      log('error', 'Cannot use the outbox.', { channel: state.channel, error: errorMessage(error) });
     }
   }
 
@@ -109,7 +109,7 @@ export class OutboxWorker {
       log('warn', 'A notice was not delivered, and will be tried again.', {
         channel: state.channel,
         notice_id: leased.row.notice_id,
-        error: clip(redact(messageOf(error), env), 1000),
+        error: clip(redact(errorMessage(error), env), 1000),
         retry_at: new Date(retryAt).toISOString(),
       });
       await leased.fail(retryAt);

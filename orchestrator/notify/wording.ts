@@ -2,7 +2,7 @@ import { describeImpact } from '../../lib/contracts/proof.js';
 import type { Outcome } from '../../lib/contracts/run-report.js';
 import { describeCost } from '../../lib/contracts/scan.js';
 import { clip, count, stripControls } from '../../lib/util/text.js';
-import type { ApprovalNotice, IncidentNotice, Notice, ScanNotice, Update } from './notice.js';
+import type { ApprovalNotice, IncidentNotice, Notice, ScanNotice, Update } from '../store/notice.js';
 
 /** Plain text, never empty. The limits here keep a whole message within Slack's size limits. */
 export interface Part {
@@ -46,7 +46,7 @@ const CLOSINGS = {
 const MAX_LISTED = 8;
 const MAX_COMMAND = 1500;
 
-export function summaryOf(notice: Notice): Summary {
+export function summariseNotice(notice: Notice): Summary {
   if (notice.kind === 'scan') return summariseScan(notice);
   if (notice.kind === 'approval') return summariseApproval(notice);
   if (notice.kind === 'alert') {

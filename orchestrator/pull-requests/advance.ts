@@ -1,5 +1,5 @@
 // Applies a snapshot: it changes the pull request's state, notifies its thread, and may queue a run.
-import type { ForgePull } from '../../lib/clients/github/watch.js';
+import type { GithubPullRequest } from '../../lib/clients/github/watch.js';
 import { findPullRequest, type PullRequest, savePullRequest, WATCH_MS } from '../store/pull-requests.js';
 import type { Transaction } from '../store/transaction.js';
 import { followUpIfDue } from './follow-ups.js';
@@ -48,7 +48,7 @@ async function recordDiscussion(
   });
 }
 
-async function onOpen(tx: Transaction, pr: PullRequest, found: ForgePull): Promise<void> {
+async function onOpen(tx: Transaction, pr: PullRequest, found: GithubPullRequest): Promise<void> {
   // A person's commit may have made it worth keeping.
   if (pr.closing && pr.closing.head !== found.head.sha) pr.closing = undefined;
   if (pr.phase === 'open') return;
@@ -64,7 +64,7 @@ async function onOpen(tx: Transaction, pr: PullRequest, found: ForgePull): Promi
   await notify(tx, pr, update, pr.kind === 'revert' ? {} : { pull_request: undefined });
 }
 
-async function onClosed(tx: Transaction, pr: PullRequest, found: ForgePull): Promise<void> {
+async function onClosed(tx: Transaction, pr: PullRequest, found: GithubPullRequest): Promise<void> {
   if (pr.state !== 'open') return;
   const isOld = await markEnded(tx, pr, pr.closing ? 'superseded' : 'closed', found.closed_at);
   if (isOld) return;
@@ -77,7 +77,7 @@ async function onClosed(tx: Transaction, pr: PullRequest, found: ForgePull): Pro
   await notify(tx, pr, { ...update, text }, { pull_request: 'closed' });
 }
 
-async function onMerged(tx: Transaction, pr: PullRequest, found: ForgePull): Promise<void> {
+async function onMerged(tx: Transaction, pr: PullRequest, found: GithubPullRequest): Promise<void> {
   const isOld = await markEnded(tx, pr, 'merged', found.merged_at);
   if (pr.kind === 'revert') return onReverted(tx, pr);
   if (isOld) return;

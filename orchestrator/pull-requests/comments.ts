@@ -1,6 +1,6 @@
 // The comments that midwatch leaves on its pull requests. All of a report's text is untrusted.
 import { randomUUID } from 'node:crypto';
-import { pageOf } from '../../lib/contracts/run-spec.js';
+import { runPageUrl } from '../../lib/contracts/run-spec.js';
 import { blocks, code, prose, quote } from '../../lib/util/markdown.js';
 import { clip, count } from '../../lib/util/text.js';
 import type { PullRequest } from '../store/pull-requests.js';
@@ -20,7 +20,7 @@ function formatReply(
   { id, request, report, spent }: EndedRun,
   ...parts: (string | false | undefined)[]
 ): string {
-  const page = pageOf(id, request);
+  const page = runPageUrl(id, request);
   const footer = `midwatch run ${code(id)}, ${count(spent.turns, 'turn')}${page ? `: <${page}>` : '.'}`;
   return blocks(...quoteFeedback(request.feedback), clipped(report.reply), ...parts, footer);
 }

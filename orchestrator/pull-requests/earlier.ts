@@ -1,7 +1,7 @@
-import type { Earlier } from '../../lib/contracts/follow-up.js';
+import type { EarlierRun } from '../../lib/contracts/follow-up.js';
 import type { PullRequest } from '../store/pull-requests.js';
-import type { RunStore } from '../store/run-store.js';
 import { type EndedRun, type RunRequest, summarizeRun } from '../store/run.js';
+import type { RunStore } from '../store/run-store.js';
 
 export async function loadEndedRun(runs: RunStore, id: string): Promise<EndedRun> {
   const run = await runs.get(id);
@@ -14,7 +14,7 @@ export async function describeEarlierRun(
   runs: RunStore,
   original: EndedRun,
   pr?: PullRequest,
-): Promise<Earlier> {
+): Promise<EarlierRun> {
   const first = summarizeRun(original);
   const { title, root_cause, evidence, proof } = pr
     ? summarizeRun(await loadEndedRun(runs, pr.proof_run_id))

@@ -1,5 +1,5 @@
 // Which comments and reviews ask midwatch for something. Only users whose write access GitHub confirms count.
-import type { ForgeComment, ForgeReview, ForgeUser, GithubWatch } from '../../lib/clients/github/watch.js';
+import type { GithubComment, GithubReview, GithubUser, GithubWatch } from '../../lib/clients/github/watch.js';
 import { redact } from '../../lib/util/secrets.js';
 import { clip } from '../../lib/util/text.js';
 import type { PullRequest } from '../store/pull-requests.js';
@@ -75,7 +75,7 @@ export async function readDiscussion(client: GithubWatch, pr: PullRequest): Prom
 async function readReviewText(
   client: GithubWatch,
   pr: PullRequest,
-  review: ForgeReview,
+  review: GithubReview,
 ): Promise<string | undefined> {
   if (review.dismissed || review.state === 'DISMISSED') return undefined;
   const isWhole = CHANGE_REQUESTS.includes(review.state) || COMMAND.test(review.body ?? '');
@@ -90,7 +90,7 @@ async function readReviewText(
   return [body, ...inline].filter(Boolean).join('\n\n') || stripCommand('');
 }
 
-function isCommand({ body, created_at, updated_at }: ForgeComment): boolean {
+function isCommand({ body, created_at, updated_at }: GithubComment): boolean {
   return COMMAND.test(body ?? '') && Date.parse(updated_at) - Date.parse(created_at) <= EDIT_SLACK_MS;
 }
 
@@ -99,6 +99,6 @@ function stripCommand(body: string | null | undefined): string {
 }
 
 /** Gitea's own actors have negative ids. */
-function humanLogin(user: ForgeUser): string | undefined {
+function humanLogin(user: GithubUser): string | undefined {
   return user && user.id > 0 && user.type !== 'Bot' && !user.login.endsWith('[bot]') ? user.login : undefined;
 }

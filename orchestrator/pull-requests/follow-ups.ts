@@ -1,6 +1,6 @@
 // One run at a time proves an open pull request again: for feedback at once, and for new commits after a quiet period.
 import { isDeepStrictEqual } from 'node:util';
-import { branchOf } from '../../lib/contracts/run-spec.js';
+import { runBranchName } from '../../lib/contracts/run-spec.js';
 import { DAY_MS } from '../../lib/util/time.js';
 import type { DispatchLimits } from '../config/schemas.js';
 import { queueRun } from '../dispatch/queue.js';
@@ -46,7 +46,7 @@ export async function followUpIfDue(tx: Transaction, pr: PullRequest, basis: Pro
       max_turns: Math.min(request.max_turns, limits.feedback_turns),
       max_cost_usd: Math.min(request.max_cost_usd, limits.usd_per_day),
       earlier: await describeEarlierRun(tx.runs, original, pr),
-      pull_request_branch: original.report.branch ?? branchOf(original.id),
+      pull_request_branch: original.report.branch ?? runBranchName(original.id),
       feedback: feedback.length > 0 ? feedback : undefined,
     },
     pr.destination,

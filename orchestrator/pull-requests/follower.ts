@@ -1,5 +1,5 @@
 import type { GithubWatch } from '../../lib/clients/github/watch.js';
-import { messageOf } from '../../lib/util/errors.js';
+import { errorMessage } from '../../lib/util/errors.js';
 import type { Log } from '../../lib/util/log.js';
 import { redact } from '../../lib/util/secrets.js';
 import { DAY_MS, HOUR_MS } from '../../lib/util/time.js';
@@ -65,7 +65,7 @@ export class Follower {
       const client = await this.clients.get(github);
       const snapshot = await fetchSnapshot(client, leased.pr, (branch) => {
         const key = `${github.git_url} ${branch}`;
-        const tip = tips.get(key) ?? client.tipOf(branch);
+        const tip = tips.get(key) ?? client.readBranchTip(branch);
         tips.set(key, tip);
         return tip;
       });
@@ -73,7 +73,7 @@ export class Follower {
       await this.writeToGithub(client, leased);
     } catch (error) {
       if (this.signal?.aborted || error instanceof LeaseLost) return;
-      this.log('warn', 'Cannot follow a pull request', { run_id, error: messageOf(error) });
+      this.log('warn', 'Cannot follow a pull request', { run_id, error: errorMessage(error) });
       await leased.update((pr, tx) => recordFailure(tx, pr, error));
     }
   }
@@ -110,7 +110,7 @@ async function recordFailure(tx: Transaction, pr: PullRequest, error: unknown): 
   const since = pr.seen_at ?? (await tx.runs.get(pr.run_id)).created_at;
   if (Date.parse(since) + GIVE_UP_MS < tx.now) Object.assign(pr, { phase: null, comments: [] });
   if (pr.failures !== MAX_QUIET_FAILURES) return;
-  const text = `midwatch cannot read the pull request, and keeps trying: ${redact(messageOf(error))}`;
+  const text = `midwatch cannot read the pull request, and keeps trying: ${redact(errorMessage(error))}`;
   await notify(tx, pr, { id: `${pr.run_id}-cannot-read`, text, url: pr.url });
 }
 

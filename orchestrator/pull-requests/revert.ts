@@ -1,6 +1,5 @@
 import type { Kysely } from 'kysely';
-import { UsageError } from '../../lib/util/errors.js';
-import { Outage } from '../../lib/util/outage.js';
+import { Outage, UsageError } from '../../lib/util/errors.js';
 import { clip } from '../../lib/util/text.js';
 import { type Config, renderInstructions, withLimits, type Workflow } from '../config/config.js';
 import { isSameRepo } from '../config/locations.js';
@@ -15,8 +14,8 @@ import {
   parsePullRequestNumber,
   type PullRequest,
 } from '../store/pull-requests.js';
-import { RunStore } from '../store/run-store.js';
 import type { EndedRun, Run, RunRequest } from '../store/run.js';
+import { RunStore } from '../store/run-store.js';
 import type { Tables } from '../store/tables.js';
 import { type StoreContext, type Transaction, withLock } from '../store/transaction.js';
 import { describeEarlierRun, inheritRequest } from './earlier.js';

@@ -1,6 +1,6 @@
 // All the reading that one poll does. It happens outside any transaction, since GitHub can be slow.
 import type { z } from 'zod';
-import type { ForgePull, GithubWatch } from '../../lib/clients/github/watch.js';
+import type { GithubPullRequest, GithubWatch } from '../../lib/clients/github/watch.js';
 import { mergeSchema } from '../../lib/contracts/follow-up.js';
 import type { PullRequest } from '../store/pull-requests.js';
 import { type Discussion, readDiscussion } from './feedback.js';
@@ -9,7 +9,7 @@ type Merge = z.infer<typeof mergeSchema>;
 
 export interface PullRequestSnapshot {
   /** Absent once it is known to be merged, since that cannot change. */
-  found?: ForgePull;
+  found?: GithubPullRequest;
   /** The tip of the base branch, while it is open. */
   base?: string;
   read?: PullRequest['read'];
@@ -22,7 +22,7 @@ export interface PullRequestSnapshot {
 export async function fetchSnapshot(
   client: GithubWatch,
   pr: PullRequest,
-  fetchTip: GithubWatch['tipOf'],
+  fetchTip: GithubWatch['readBranchTip'],
 ): Promise<PullRequestSnapshot> {
   const snapshot: PullRequestSnapshot = { containsMerge: new Map(), merge: pr.merge };
   if (pr.state !== 'merged') {
@@ -39,12 +39,16 @@ export async function fetchSnapshot(
   const merged = snapshot.merge.commit;
   for (const { commit, has_fix } of pr.results) {
     if (commit && has_fix === undefined && !snapshot.containsMerge.has(commit))
-      snapshot.containsMerge.set(commit, merged ? await client.holds(commit, merged) : undefined);
+      snapshot.containsMerge.set(commit, merged ? await client.containsCommit(commit, merged) : undefined);
   }
   return snapshot;
 }
 
-export async function fetchMerge(client: GithubWatch, number: number, found: ForgePull): Promise<Merge> {
+export async function fetchMerge(
+  client: GithubWatch,
+  number: number,
+  found: GithubPullRequest,
+): Promise<Merge> {
   const commit = mergeSchema.shape.commit.safeParse(found.merge_commit_sha).data;
   return { commit, subjects: await client.subjects(number) };
 }

@@ -1,4 +1,4 @@
-import { messageOf } from '../../lib/util/errors.js';
+import { errorMessage } from '../../lib/util/errors.js';
 import { markStalePullRequests } from '../incidents/housekeeping.js';
 import { GithubClients } from '../pull-requests/github-clients.js';
 import { parsePullRequestNumber } from '../store/pull-requests.js';
@@ -18,7 +18,7 @@ export async function runWithScanHistory(
   if (request.mode !== 'scan' || !request.publish) return run(request);
   await markStalePullRequests(stores, (one) =>
     isOpenOnGithub(one).catch((error: unknown) => {
-      say(`Cannot read a pull request: ${messageOf(error)}`);
+      say(`Cannot read a pull request: ${errorMessage(error)}`);
       return undefined;
     }),
   );

@@ -1,13 +1,13 @@
 import type { PipelineSpec } from '../../lib/contracts/run-spec.js';
 import { UsageError } from '../../lib/util/errors.js';
-import { type Config, pipelineFor, type Workflow } from '../config/config.js';
+import { type Config, resolvePipeline, type Workflow } from '../config/config.js';
 import { isSameRepo } from '../config/locations.js';
 
 /**
  * The pipelines that a request with no parameters runs. A scan reads code, so it takes one for each project:
  * the first with a plain id, else the first pattern. Any other workflow takes every plain id.
  */
-export function pipelineIdsFor(config: Config, workflow: Workflow): string[] {
+export function listPipelineIds(config: Config, workflow: Workflow): string[] {
   const allowed = config.pipelines.flatMap(({ id }) => allowedPipeline(config, workflow, id) ?? []);
   const plain = allowed.filter(({ id }) => !id.includes('*'));
   if (workflow.kind !== 'scan') return plain.map(({ id }) => id);
@@ -23,7 +23,7 @@ export function pipelineIdsFor(config: Config, workflow: Workflow): string[] {
 /** A workflow's `repos` may leave a pipeline out. */
 function allowedPipeline(config: Config, workflow: Workflow, id: string): PipelineSpec | undefined {
   try {
-    return pipelineFor(config, workflow, id);
+    return resolvePipeline(config, workflow, id);
   } catch (error) {
     if (error instanceof UsageError) return undefined;
     throw error;

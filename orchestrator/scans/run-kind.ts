@@ -6,7 +6,7 @@ import { type PipelineInvocation, SCAN_SHARE } from '../incidents/invocation.js'
 import { enqueueNotice } from '../store/outbox.js';
 import { addRejectedPatches, followPullRequest } from '../store/pull-requests.js';
 import type { Destination, EndedRun, RunRequest } from '../store/run.js';
-import { findScan, saveScanRequest, saveScanProblem } from '../store/scans.js';
+import { findScan, saveScanProblem, saveScanRequest } from '../store/scans.js';
 import { hashParts, type Tables } from '../store/tables.js';
 import type { Transaction } from '../store/transaction.js';
 import { addKnownFindings, hashProject, hasProposed, saveFindings } from './findings.js';
@@ -45,7 +45,7 @@ export async function queueScan(
   const scan = { ...request, failure: { target: request.failure.target, vars: request.failure.vars } };
   const run_id = latest?.is_pending
     ? latest.id
-    : await queueRun(tx, scan, { audience }, { configError: invocation.refusal });
+    : await queueRun(tx, scan, { audience }, { configError: invocation.configError });
   await saveScanRequest(tx.db, { scope, asked_at: tx.time, asked_by, run_id });
   return run_id;
 }

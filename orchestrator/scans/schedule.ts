@@ -1,10 +1,10 @@
 import type { Config } from '../config/config.js';
-import { intervalOf } from '../config/interval.js';
+import { parseInterval } from '../config/interval.js';
 import type { Overrides } from '../dispatch/requests.js';
 import { toPipelineInvocation } from '../incidents/invocation.js';
 import { findScan, saveScanRequest } from '../store/scans.js';
 import { type StoreContext, type Transaction, withLock } from '../store/transaction.js';
-import { pipelineIdsFor } from './projects.js';
+import { listPipelineIds } from './projects.js';
 import { hashScanScope, queueScan } from './run-kind.js';
 
 /** After anyone else's request the schedule waits a little longer, so that an external scheduler with the same interval always wins. */
@@ -19,9 +19,9 @@ export async function queueDueScans(
   // The chart's CronJob is the schedule there.
   if (config.kubernetes) return;
   for (const workflow of config.workflows) {
-    const everyMs = intervalOf(workflow.schedule ?? '');
+    const everyMs = parseInterval(workflow.schedule ?? '');
     if (!everyMs) continue;
-    for (const pipeline_id of pipelineIdsFor(config, workflow)) {
+    for (const pipeline_id of listPipelineIds(config, workflow)) {
       const invocation = await toPipelineInvocation(config, overrides, {
         workflow: workflow.name,
         pipeline_id,

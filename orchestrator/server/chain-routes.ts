@@ -1,7 +1,7 @@
 import { Hono } from 'hono';
 import { z } from 'zod';
-import { approversOf, type Chain } from '../chains/chain.js';
-import { type Chains, Declined } from '../chains/chains.js';
+import { type Chain, listApprovers } from '../chains/chain.js';
+import { type Chains, DecisionError } from '../chains/chains.js';
 import { bearer } from '../http/auth.js';
 import { jsonBody, readBody } from '../http/body.js';
 import { describeOperation } from '../http/describe-operation.js';
@@ -42,7 +42,7 @@ export function chainDocument(chain: Chain) {
     title,
     state,
     next: step?.workflow,
-    approvers: approversOf(chain),
+    approvers: listApprovers(chain),
     expires_at,
     next_run_id,
   };
@@ -62,7 +62,7 @@ export function chainRoutes(stores: StoreContext, chains: Chains, env: NodeJS.Pr
       .slice(0, 60)
       .replace(/[^\da-z]/g, '_');
     const chain = await chains.decide(id, decision).catch((error: unknown) => {
-      throw error instanceof Declined ? new HttpError(STATUSES[error.why], error.message) : error;
+      throw error instanceof DecisionError ? new HttpError(STATUSES[error.why], error.message) : error;
     });
     return c.json(chainDocument(chain));
   });

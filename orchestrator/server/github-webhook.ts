@@ -3,7 +3,7 @@ import { createHmac } from 'node:crypto';
 import { Hono } from 'hono';
 import { z } from 'zod';
 import { isSameSecret } from '../http/auth.js';
-import { jsonOf, readBody } from '../http/body.js';
+import { parseJsonBody, readBody } from '../http/body.js';
 import { describeOperation } from '../http/describe-operation.js';
 import { HttpError } from '../http/http-error.js';
 import { hashName, pollSoon } from '../store/pull-requests.js';
@@ -35,7 +35,7 @@ export function webhookRoutes({ db, now }: StoreContext, env: NodeJS.ProcessEnv)
 
     const text = bytes.toString();
     const json = text.startsWith('payload=') ? (new URLSearchParams(text).get('payload') ?? '') : text;
-    const event = eventSchema.safeParse(jsonOf(json)).data;
+    const event = eventSchema.safeParse(parseJsonBody(json)).data;
     const number = (event?.pull_request ?? event?.issue)?.number;
     if (event && (number || event.ref?.startsWith('refs/heads/'))) {
       const repo = hashName(event.repository.full_name);

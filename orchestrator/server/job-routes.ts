@@ -2,15 +2,15 @@ import { type Context, Hono } from 'hono';
 import { z } from 'zod';
 import { runEventSchema, stageSchema } from '../../lib/contracts/run-report.js';
 import { type Assignment, POD_HEADER } from '../../lib/contracts/stage-protocol.js';
-import type { JobListener } from '../launchers/launcher.js';
-import { WORK_MOUNT } from '../launchers/kubernetes/job-manifest.js';
-import { specOf } from '../store/run.js';
-import type { JobTokens } from '../store/job-tokens.js';
-import type { RunStore } from '../store/run-store.js';
 import { isSameSecret } from '../http/auth.js';
 import { jsonBody } from '../http/body.js';
 import { describeOperation } from '../http/describe-operation.js';
 import { HttpError } from '../http/http-error.js';
+import { WORK_MOUNT } from '../launchers/kubernetes/job-manifest.js';
+import type { JobListener } from '../launchers/launcher.js';
+import type { JobTokens } from '../store/job-tokens.js';
+import { buildRunSpec } from '../store/run.js';
+import type { RunStore } from '../store/run-store.js';
 
 const parameters = {
   path: z.object({ id: z.string(), stage: stageSchema }),
@@ -44,7 +44,7 @@ export function jobRoutes(store: RunStore, listener: JobListener, tokenFor: JobT
     const pod = c.req.header(POD_HEADER);
     if (!pod) throw new HttpError(400, `Send the pod's uid in ${POD_HEADER}.`);
     // Kubernetes may start a Job's pod twice. Only the latest may spend.
-    if (mayTakeOver && stage === 'checkout') await store.handToPod(id, pod);
+    if (mayTakeOver && stage === 'checkout') await store.assignPod(id, pod);
     const run = await store.find(id);
     if (run?.state !== 'running') throw new HttpError(410, 'The run is not running.');
     if (run.pod !== pod) throw new HttpError(409, 'Another pod has taken this run.');
@@ -54,7 +54,7 @@ export function jobRoutes(store: RunStore, listener: JobListener, tokenFor: JobT
   return new Hono()
     .post('/:id/:stage/start', startStage, async (c) => {
       const { run, stage } = await authorize(c, { mayTakeOver: true });
-      return c.json({ stage, spec: specOf(run), work_dir: WORK_MOUNT } satisfies Assignment);
+      return c.json({ stage, spec: buildRunSpec(run), work_dir: WORK_MOUNT } satisfies Assignment);
     })
     .post('/:id/:stage/events', reportEvent, async (c) => {
       const { run, stage } = await authorize(c);

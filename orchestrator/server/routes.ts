@@ -1,29 +1,29 @@
 import { createHash } from 'node:crypto';
 import { type Context, Hono } from 'hono';
 import { z } from 'zod';
-import { messageOf, UsageError } from '../../lib/util/errors.js';
-import { saysDiskIsFull } from '../../lib/util/full-disk.js';
+import { errorMessage, UsageError } from '../../lib/util/errors.js';
+import { isDiskFullError } from '../../lib/util/full-disk.js';
 import type { Log } from '../../lib/util/log.js';
 import { clip } from '../../lib/util/text.js';
-import { type Config, workflowNamed } from '../config/config.js';
+import { type Config, getWorkflow } from '../config/config.js';
 import { decodeText } from '../config/text-file.js';
-import { runDocument, runSummary } from '../store/run-document.js';
-import { isForEveryPipeline, requestTriggers } from '../triggers/generic.js';
-import type { Source } from '../triggers/source.js';
-import { SOURCES } from '../triggers/sources.js';
-import { revertParamsSchema, type Trigger } from '../incidents/trigger.js';
 import { bearer } from '../http/auth.js';
-import { checked, jsonOf, readBody } from '../http/body.js';
-import { type DispatcherApi, KeyReusedError } from '../incidents/dispatcher-api.js';
-import { type Counters, metricsText } from './metrics.js';
+import { parseJsonBody, readBody, validateInput } from '../http/body.js';
 import { describeOperation } from '../http/describe-operation.js';
+import { HttpError } from '../http/http-error.js';
+import { type DispatcherApi, KeyReusedError } from '../incidents/dispatcher-api.js';
+import { revertParamsSchema, type Trigger } from '../incidents/trigger.js';
 import type { JobListener } from '../launchers/launcher.js';
 import type { JobTokens } from '../store/job-tokens.js';
+import { runDocument, runSummary } from '../store/run-document.js';
+import { isForEveryPipeline, requestTriggers } from '../triggers/generic.js';
+import * as schemas from '../triggers/request-schemas.js';
+import type { TriggerSource } from '../triggers/source.js';
+import { SOURCES } from '../triggers/sources.js';
 import { chainRoutes } from './chain-routes.js';
 import { webhookRoutes } from './github-webhook.js';
 import { jobRoutes } from './job-routes.js';
-import { HttpError } from '../http/http-error.js';
-import * as schemas from '../triggers/request-schemas.js';
+import { type Counters, metricsText } from './metrics.js';
 
 export interface Services {
   dispatcherApi: DispatcherApi;
@@ -100,8 +100,8 @@ export function routes(
     return run_ids;
   }
 
-  async function receive(c: Context, source: Source) {
-    const query = checked(schemas.triggerQuerySchema, c.req.query());
+  async function receive(c: Context, source: TriggerSource) {
+    const query = validateInput(schemas.triggerQuerySchema, c.req.query());
     const workflow = workflowName(config, query.workflow);
     const bytes = await readBody(c);
     source.verify?.(bytes, c.req.header('authorization'), env);
@@ -123,8 +123,8 @@ export function routes(
 
   app.post('/v1/workflows/:name/runs', startRuns, auth, async (c) => {
     const workflow = workflowName(config, c.req.param('name'));
-    const key = checked(schemas.runHeadersSchema, c.req.header())['idempotency-key'];
-    const params = jsonOf(await decodeText(await readBody(c)));
+    const key = validateInput(schemas.runHeadersSchema, c.req.header())['idempotency-key'];
+    const params = parseJsonBody(await decodeText(await readBody(c)));
     const run_ids: string[] = [];
     for (const trigger of requestTriggers(config, workflow, params, key))
       run_ids.push(...(await accept(trigger)));
@@ -148,7 +148,7 @@ export function routes(
   }
 
   app.get('/v1/runs', listRuns, auth, async (c) => {
-    const { limit, before } = checked(schemas.pageQuerySchema, c.req.query());
+    const { limit, before } = validateInput(schemas.pageQuerySchema, c.req.query());
     const found = await dispatcherApi.runs({ limit: limit + 1, before }).catch(storeFailed);
     const next = found.length > limit ? found[limit - 1]?.id : null;
     return c.json({ runs: found.slice(0, limit).map(runSummary), next });
@@ -168,7 +168,7 @@ export function routes(
   });
   app.get('/metrics', metrics, async (c) => {
     const stats = await dispatcherApi.stats().catch((error: unknown) => {
-      log('error', 'Cannot read statistics from the store', { error: messageOf(error) });
+      log('error', 'Cannot read statistics from the store', { error: errorMessage(error) });
       return undefined;
     });
     return c.text(metricsText(stats, counters), 200, { 'Content-Type': 'text/plain; version=0.0.4' });
@@ -178,9 +178,9 @@ export function routes(
 
 function workflowName(config: Config, typed: string): string {
   try {
-    return workflowNamed(config, typed).name;
+    return getWorkflow(config, typed).name;
   } catch (error) {
-    throw new HttpError(404, messageOf(error));
+    throw new HttpError(404, errorMessage(error));
   }
 }
 
@@ -189,7 +189,7 @@ function storeFailed(cause: unknown): never {
   if (cause instanceof KeyReusedError) {
     throw new HttpError(422, 'This Idempotency-Key was used with other parameters. Send a new key.');
   }
-  const why = saysDiskIsFull(cause)
+  const why = isDiskFullError(cause)
     ? "The store's disk is full: free some space under MIDWATCH_HOME."
     : 'The store is not available.';
   throw new HttpError(503, `${why} Send the request again.`, { cause });

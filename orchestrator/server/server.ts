@@ -4,12 +4,12 @@ import type { AddressInfo } from 'node:net';
 import { getRequestListener } from '@hono/node-server';
 import { type Context, Hono } from 'hono';
 import { routePath } from 'hono/route';
-import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { errorMessage, UsageError } from '../../lib/util/errors.js';
 import { redact } from '../../lib/util/secrets.js';
 import { clip, didYouMean } from '../../lib/util/text.js';
 import { isLoopback, localCallersOnly } from '../http/auth.js';
-import { Counter } from './metrics.js';
 import { HttpError } from '../http/http-error.js';
+import { Counter } from './metrics.js';
 import { createApi } from './openapi.js';
 import { routes, type Services } from './routes.js';
 
@@ -46,7 +46,7 @@ export async function listen(options: ListenOptions): Promise<{ url: string; clo
     throw new UsageError(
       (error as NodeJS.ErrnoException).code === 'EADDRINUSE'
         ? `Port ${port} is in use on ${host}. Stop what listens there, or give another --port.`
-        : `Cannot listen on ${host}, port ${port}: ${messageOf(error)}`,
+        : `Cannot listen on ${host}, port ${port}: ${errorMessage(error)}`,
     );
   }
   const bound = server.address() as AddressInfo;
@@ -74,7 +74,7 @@ function createApp(options: ListenOptions, token: string | undefined, isClosing:
     if (isClosing()) c.header('Connection', 'close');
     counters.requests.add({ route: routePath(c, -1), status });
     if (status < 400 && PROBES.includes(path)) return;
-    const error = c.error && clip(messageOf(c.error.cause ?? c.error), 1000);
+    const error = c.error && clip(errorMessage(c.error.cause ?? c.error), 1000);
     const ms = Math.round(performance.now() - start);
     const level = status >= 500 ? 'error' : status >= 400 ? 'warn' : 'info';
     options.log(level, 'request', { method, path: clip(path, 200), status, ms, error });

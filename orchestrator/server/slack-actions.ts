@@ -1,10 +1,10 @@
 import { createHash, createHmac } from 'node:crypto';
 import { z } from 'zod';
-import { approversOf } from '../chains/chain.js';
-import { type Chains, Declined } from '../chains/chains.js';
+import { listApprovers } from '../chains/chain.js';
+import { type Chains, DecisionError } from '../chains/chains.js';
 import { MAX_FEEDBACK } from '../config/next-schema.js';
 import { isSameSecret } from '../http/auth.js';
-import { jsonOf } from '../http/body.js';
+import { parseJsonBody } from '../http/body.js';
 import { HttpError } from '../http/http-error.js';
 import { FEEDBACK_INPUT } from '../notify/slack/blocks.js';
 import { listPendingClicks, markClickHandled, saveClick } from '../store/chains.js';
@@ -57,7 +57,7 @@ export async function receiveClick(
     throw new HttpError(401, 'The request is over five minutes old, or this clock is wrong.');
 
   const text = new URLSearchParams(body.toString()).get('payload');
-  const payload = payloadSchema.safeParse(text && jsonOf(text)).data;
+  const payload = payloadSchema.safeParse(text && parseJsonBody(text)).data;
   if (!payload) return;
   const [{ action_id, value }] = payload.actions;
   const feedback = payload.state?.values[FEEDBACK_INPUT]?.[FEEDBACK_INPUT]?.value ?? undefined;
@@ -89,17 +89,17 @@ async function applyClick(
   chains: Chains,
   env: NodeJS.ProcessEnv,
 ): Promise<void> {
-  const [{ slackClient }, { nameAmong }] = await Promise.all([
+  const [{ slackClient }, { findMemberName: nameAmong }] = await Promise.all([
     import('../notify/slack/client.js'),
     import('../notify/slack/directory.js'),
   ]);
   const client = slackClient(env);
   const chain = await chains.find(run_id);
-  const by = (await nameAmong(client, chain ? approversOf(chain) : [], user)) ?? user;
+  const by = (await nameAmong(client, chain ? listApprovers(chain) : [], user)) ?? user;
   try {
     await chains.decide(run_id, { ...decision, by });
   } catch (error) {
-    if (!(error instanceof Declined)) throw error;
+    if (!(error instanceof DecisionError)) throw error;
     const blocks = [{ type: 'section', text: { type: 'plain_text', text: error.message.slice(0, 3000) } }];
     await client.chat
       .postEphemeral({ channel, user, text: 'Your decision was not accepted.', blocks })

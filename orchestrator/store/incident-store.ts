@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { type Kysely, sql } from 'kysely';
 import { z } from 'zod';
 import { isAtLeast } from '../../lib/contracts/proof.js';
-import { failureSchema, pageOf } from '../../lib/contracts/run-spec.js';
+import { failureSchema, runPageUrl } from '../../lib/contracts/run-spec.js';
 import { DAY_MS } from '../../lib/util/time.js';
 import type { DispatchLimits } from '../config/schemas.js';
 import {
@@ -15,8 +15,8 @@ import {
   updateSchema,
 } from './notice.js';
 import { enqueueNotices, listChannels } from './outbox.js';
-import { RunStore } from './run-store.js';
 import type { Destination, Run } from './run.js';
+import { RunStore } from './run-store.js';
 import { hashParts, iso, type Tables } from './tables.js';
 
 const RECURRENCE_MS = 30 * DAY_MS;
@@ -203,7 +203,7 @@ function buildNotice(incident: Incident, run: Run): IncidentNotice {
     error: failure.error ?? report?.symptom?.error,
     count: alerts,
     run_id,
-    url: pageOf(run_id, run.request),
+    url: runPageUrl(run_id, run.request),
     waiting: run.state === 'queued' ? run.waiting : undefined,
     report: report && noticeReportSchema.parse(report),
     findings: findings.map(({ message }) => message),

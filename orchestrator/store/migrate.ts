@@ -1,5 +1,5 @@
-import { Migrator, type Kysely } from 'kysely';
-import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { type Kysely, Migrator } from 'kysely';
+import { errorMessage, UsageError } from '../../lib/util/errors.js';
 import * as runs from './migrations/001-runs.js';
 import * as incidents from './migrations/002-incidents.js';
 import * as outbox from './migrations/003-outbox.js';
@@ -37,6 +37,6 @@ export async function migrate(db: Kysely<Tables>): Promise<void> {
   const provider = { getMigrations: () => Promise.resolve(MIGRATIONS) };
   const { error } = await new Migrator({ db, provider }).migrateToLatest();
   if (!error) return;
-  if (!/previously executed migration .* is missing/.test(messageOf(error))) throw error;
+  if (!/previously executed migration .* is missing/.test(errorMessage(error))) throw error;
   throw new UsageError('The store was written by a newer midwatch. Upgrade midwatch.');
 }

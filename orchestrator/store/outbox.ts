@@ -1,4 +1,4 @@
-import { sql, type Kysely } from 'kysely';
+import { type Kysely, sql } from 'kysely';
 import { z } from 'zod';
 import { isUnleased, Lease, NO_LEASE } from './lease.js';
 import { type Audience, type Notice, noticeSchema } from './notice.js';
@@ -9,7 +9,7 @@ const emailSchema = z.email();
 export type Channel = Tables['outbox']['channel'];
 
 /** The listed addresses, and the owner when that is one. */
-export function recipientsOf({ email = [], owner = '' }: Audience): string[] {
+export function listEmailRecipients({ email = [], owner = '' }: Audience): string[] {
   const addresses = [...email, owner].filter((address) => address && emailSchema.safeParse(address).success);
   return [...new Map(addresses.map((address) => [address.toLowerCase(), address])).values()];
 }
@@ -17,7 +17,7 @@ export function recipientsOf({ email = [], owner = '' }: Audience): string[] {
 export function listChannels(audience: Audience): Channel[] {
   const channels: Channel[] = [];
   if (audience.slack) channels.push('slack');
-  if (recipientsOf(audience).length > 0) channels.push('email');
+  if (listEmailRecipients(audience).length > 0) channels.push('email');
   return channels;
 }
 
@@ -62,7 +62,7 @@ export async function enqueueNotices(db: Kysely<Tables>, notices: Notice[], now:
     .execute();
 }
 
-export async function undeliveredCount(db: Kysely<Tables>): Promise<number> {
+export async function countUndelivered(db: Kysely<Tables>): Promise<number> {
   const { count } = await db
     .selectFrom('outbox')
     .select((row) => row.fn.countAll().as('count'))

@@ -1,7 +1,6 @@
 import type { PostgresPool, PostgresPoolClient } from 'kysely';
 import pg from 'pg';
-import { messageOf } from '../../lib/util/errors.js';
-import { Outage } from '../../lib/util/outage.js';
+import { errorMessage, Outage } from '../../lib/util/errors.js';
 
 /** SQLSTATEs: a broken connection, a shutdown or restart, too many connections, an idle session that was ended. */
 const UNAVAILABLE = /^(08|57P0[1235]|53300|25P03)/;
@@ -40,5 +39,5 @@ function wrapClient(client: pg.PoolClient): PostgresPoolClient {
 function toOutage(error: unknown): Outage | undefined {
   const code = error instanceof pg.DatabaseError ? (error.code ?? '') : undefined;
   if (code !== undefined && code !== READ_ONLY && !UNAVAILABLE.test(code)) return undefined;
-  return new Outage(`The PostgreSQL store is unavailable: ${messageOf(error)}`, { cause: error });
+  return new Outage(`The PostgreSQL store is unavailable: ${errorMessage(error)}`, { cause: error });
 }

@@ -1,7 +1,6 @@
 import { Kysely, PostgresDialect, sql } from 'kysely';
 import pg from 'pg';
-import { messageOf, UsageError } from '../../lib/util/errors.js';
-import { Outage } from '../../lib/util/outage.js';
+import { errorMessage, Outage, UsageError } from '../../lib/util/errors.js';
 import { redact } from '../../lib/util/secrets.js';
 import { migrate } from './migrate.js';
 import { wrapPool } from './postgres-pool.js';
@@ -31,7 +30,7 @@ export async function openPostgres(url: string): Promise<Kysely<Tables>> {
     await db.destroy();
     if (error instanceof UsageError) throw error;
     throw new UsageError(
-      `Cannot open the PostgreSQL store: ${redact(messageOf(error instanceof Outage ? error.cause : error))}\nCheck MIDWATCH_DATABASE_URL.`,
+      `Cannot open the PostgreSQL store: ${redact(errorMessage(error instanceof Outage ? error.cause : error))}\nCheck MIDWATCH_DATABASE_URL.`,
     );
   }
 }

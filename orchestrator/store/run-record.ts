@@ -1,9 +1,9 @@
 import type { Kysely } from 'kysely';
 import {
   appendEvent,
+  buildProofRecord,
   type ProofRecord,
   type RecordEvent,
-  recordOf,
 } from '../../lib/contracts/record/record.js';
 import type { EndedRun } from './run.js';
 import type { Tables } from './tables.js';
@@ -27,5 +27,8 @@ export async function loadProofRecord(db: Kysely<Tables>, run: EndedRun): Promis
     ...(pr?.closed_at ? [{ type: pr.state, at: pr.closed_at }] : []),
     ...(pr?.reverted_at ? [{ type: 'reverted', at: pr.reverted_at }] : []),
   ];
-  return later.reduce(appendEvent, report.record ?? recordOf(judged, { type: 'requested', at: created_at }));
+  return later.reduce(
+    appendEvent,
+    report.record ?? buildProofRecord(judged, { type: 'requested', at: created_at }),
+  );
 }

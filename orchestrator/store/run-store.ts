@@ -1,9 +1,9 @@
 import type { Kysely, Updateable } from 'kysely';
 import {
-  runEventSchema,
   type Diff,
   type Report,
   type RunEvent,
+  runEventSchema,
   type Stage,
   type Stop,
 } from '../../lib/contracts/run-report.js';
@@ -76,7 +76,7 @@ export class RunStore {
     await this.whileRunning(id, { launched_at: iso(this.now()) });
   }
 
-  async handToPod(id: string, pod: string): Promise<void> {
+  async assignPod(id: string, pod: string): Promise<void> {
     await this.whileRunning(id, { pod });
   }
 

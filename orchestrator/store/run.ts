@@ -1,8 +1,8 @@
 import { randomInt } from 'node:crypto';
 import type { z } from 'zod';
-import type { Earlier } from '../../lib/contracts/follow-up.js';
+import type { EarlierRun } from '../../lib/contracts/follow-up.js';
 import type { Diagnosis, Report, Stop } from '../../lib/contracts/run-report.js';
-import { runSpecSchema, type RunSpec, type Spend } from '../../lib/contracts/run-spec.js';
+import { type RunSpec, runSpecSchema, type Spend } from '../../lib/contracts/run-spec.js';
 import { nextSchema } from '../config/next-schema.js';
 import type { Audience } from './notice.js';
 
@@ -49,12 +49,12 @@ export function newRunId(now: number): string {
   );
 }
 
-export function specOf({ id, request, started_at, spent }: RunningRun): RunSpec {
+export function buildRunSpec({ id, request, started_at, spent }: RunningRun): RunSpec {
   return { version: 1, run_id: id, ...request, started_at, spent };
 }
 
 /** What a later run is given about this one. */
-export function summarizeRun({ id, request: { mode }, report }: EndedRun): Earlier {
+export function summarizeRun({ id, request: { mode }, report }: EndedRun): EarlierRun {
   const { title, root_cause, evidence, next_step, patch, pull_request_url, proof } = report;
   return {
     run_id: id,

@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Kysely, SqliteDialect } from 'kysely';
 import Database from 'libsql';
-import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { errorMessage, UsageError } from '../../lib/util/errors.js';
 import { FullDisk, isFull } from '../../lib/util/full-disk.js';
 import { migrate } from './migrate.js';
 import { wrapConnection } from './sqlite-connection.js';
@@ -30,7 +30,7 @@ export async function openSqlite(file: string): Promise<Kysely<Tables>> {
     database?.close();
     if (await isFull(dirname(file))) throw new FullDisk(dirname(file));
     throw new UsageError(
-      `Cannot open ${file}: ${messageOf(error)}\nTo start an empty store, set MIDWATCH_HOME to another folder.`,
+      `Cannot open ${file}: ${errorMessage(error)}\nTo start an empty store, set MIDWATCH_HOME to another folder.`,
     );
   }
 }
@@ -50,7 +50,7 @@ async function useWal(database: Database.Database): Promise<void> {
       database.exec('pragma journal_mode = wal');
       return;
     } catch (error) {
-      if (!messageOf(error).includes('locked') || Date.now() > giveUpAt) throw error;
+      if (!errorMessage(error).includes('locked') || Date.now() > giveUpAt) throw error;
       await sleep(20);
     }
   }

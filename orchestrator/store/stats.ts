@@ -1,4 +1,4 @@
-import { undeliveredCount } from './outbox.js';
+import { countUndelivered } from './outbox.js';
 import { countOpenPullRequests } from './pull-requests.js';
 import { readBreaker, sumSpentToday } from './queue.js';
 import { IS_LISTED_RUN } from './tables.js';
@@ -26,6 +26,6 @@ export async function queryStats({ db, now }: StoreContext) {
     oldest_queued_seconds: oldest ? (now() - Date.parse(oldest.created_at)) / 1000 : 0,
     spent_today_usd: await sumSpentToday(db, now()),
     breaker_open: (await readBreaker(db)).fault !== null,
-    undelivered_notices: await undeliveredCount(db),
+    undelivered_notices: await countUndelivered(db),
   };
 }

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { checked, jsonOf } from '../http/body.js';
-import { type TriggerPayload, type Source, parseTime } from './source.js';
+import { parseJsonBody, validateInput } from '../http/body.js';
+import { parseTime, type TriggerPayload, type TriggerSource } from './source.js';
 
 const texts = z.record(z.string(), z.string());
 const alertSchema = z.object({
@@ -13,7 +13,7 @@ const alertSchema = z.object({
 });
 const schema = z.object({ alerts: z.array(alertSchema) });
 
-export const alertmanager: Source = {
+export const alertmanager: TriggerSource = {
   name: 'alertmanager',
   paths: ['/v1/triggers/alertmanager'],
   summary: "Receive Alertmanager's webhook",
@@ -22,7 +22,7 @@ export const alertmanager: Source = {
   schema,
   read(body) {
     // Resolved first: they must not close an incident that another alert still reports.
-    const readings = checked(schema, jsonOf(body)).alerts.map(parseAlert);
+    const readings = validateInput(schema, parseJsonBody(body)).alerts.map(parseAlert);
     const firing = readings.filter(({ status }) => status === 'failed');
     const failing = new Set(firing.map(({ pipeline_id }) => pipeline_id));
     const resolved = readings.filter(

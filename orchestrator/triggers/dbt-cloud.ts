@@ -1,12 +1,12 @@
 import { createHmac } from 'node:crypto';
 import { z } from 'zod';
 import { lenient } from '../../lib/dbt/artifacts.js';
-import { messageOf } from '../../lib/util/errors.js';
+import { errorMessage } from '../../lib/util/errors.js';
 import { isSameSecret } from '../http/auth.js';
-import { checked, jsonOf } from '../http/body.js';
+import { parseJsonBody, validateInput } from '../http/body.js';
 import { HttpError } from '../http/http-error.js';
-import { dbtRunSchema, parentMapSchema, readingsOf } from './dbt-run.js';
-import { type TriggerPayload, type Source, type SourceContext, parseTime } from './source.js';
+import { dbtRunSchema, parentMapSchema, toTriggerPayloads } from './dbt-run.js';
+import { parseTime, type SourceContext, type TriggerPayload, type TriggerSource } from './source.js';
 
 /** dbt Cloud waits 10 seconds for an answer, and switches off a webhook that keeps missing that. */
 const FETCH_MS = 6000;
@@ -33,7 +33,7 @@ const runSchema = z.object({
   }),
 });
 
-export const dbtCloud: Source = {
+export const dbtCloud: TriggerSource = {
   name: 'dbt-cloud',
   paths: ['/v1/triggers/dbt-cloud'],
   summary: "Receive dbt Cloud's webhook",
@@ -49,7 +49,7 @@ export const dbtCloud: Source = {
     throw new HttpError(401, "Authorization is not the body's signature under MIDWATCH_DBT_CLOUD_SECRET.");
   },
   async read(body, context) {
-    const { accountId, eventType, timestamp, data } = checked(schema, jsonOf(body));
+    const { accountId, eventType, timestamp, data } = validateInput(schema, parseJsonBody(body));
     const { jobId, runId, runStatus, runStatusCode } = data;
     const hasFailed = eventType === 'job.run.errored' || runStatusCode === ERRORED || runStatus === 'Errored';
     if (!hasFailed && runStatusCode !== SUCCESS && runStatus !== 'Success') return [];
@@ -84,9 +84,9 @@ async function fetchDetails(
       const response = await fetch(`${base}/${path}/${rest}`, request);
       const text = await response.text();
       if (!response.ok) throw new Error(`HTTP ${response.status}`);
-      return checked(shape, JSON.parse(text));
+      return validateInput(shape, JSON.parse(text));
     } catch (error) {
-      log('warn', 'dbt Cloud did not answer', { path: `${path}/${rest}`, error: messageOf(error) });
+      log('warn', 'dbt Cloud did not answer', { path: `${path}/${rest}`, error: errorMessage(error) });
       return undefined;
     }
   }
@@ -99,7 +99,7 @@ async function fetchDetails(
     get(`artifacts/run_results.json${query}`, dbtRunSchema),
     get(`artifacts/manifest.json${query}`, z.object({ parent_map: parentMapSchema })),
   ]);
-  const [reading] = run ? readingsOf({ ...run, ...manifest }) : [];
+  const [reading] = run ? toTriggerPayloads({ ...run, ...manifest }) : [];
   // Results with no failure belong to another step.
   if (reading?.status !== 'failed') return { invocation: { commit } };
   return { ...reading, invocation: { ...reading.invocation, commit } };

@@ -6,14 +6,14 @@ import { stripVTControlCharacters } from 'node:util';
 import { parseDocument } from 'yaml';
 import { z } from 'zod';
 import { hasFailed, lenient, MAX_ERROR_LENGTH } from '../../lib/dbt/artifacts.js';
-import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { errorMessage, UsageError } from '../../lib/util/errors.js';
 import { redact, redactAll } from '../../lib/util/secrets.js';
 import { clip } from '../../lib/util/text.js';
-import { readText } from '../config/text-file.js';
-import { checked, jsonOf } from '../http/body.js';
 import { readArtifact, SMALL_FILE_BYTES } from '../config/dbt-files.js';
-import { readLogFile, parseLog } from './dbt-log.js';
-import { findAncestors, type DbtRun, dbtRunSchema, parentMapSchema } from './dbt-run.js';
+import { readText } from '../config/text-file.js';
+import { parseJsonBody, validateInput } from '../http/body.js';
+import { parseLog, readLogFile } from './dbt-log.js';
+import { type DbtRun, dbtRunSchema, findAncestors, parentMapSchema } from './dbt-run.js';
 
 /** Over all messages, to stay under the server's limit however many nodes fail. */
 const MAX_MESSAGES_LENGTH = 1_000_000;
@@ -32,7 +32,7 @@ export interface Digest {
 }
 
 /** Summarises a target folder, a run_results.json or a JSON log for the `dbt` source, without secrets. */
-export async function digestOf(path: string, exitCode: number | undefined): Promise<Digest> {
+export async function buildDigest(path: string, exitCode: number | undefined): Promise<Digest> {
   const isFolder = statSync(path, { throwIfNoEntry: false })?.isDirectory();
   const file = resolve(path, isFolder ? 'run_results.json' : '');
   const projectDir = findProjectAbove(dirname(file));
@@ -57,18 +57,18 @@ async function readRun(
   exitCode: number | undefined,
 ): Promise<{ recorded?: DbtRun; isLog?: boolean }> {
   try {
-    return { recorded: checked(dbtRunSchema, jsonOf(await readArtifact(file))) };
+    return { recorded: validateInput(dbtRunSchema, parseJsonBody(await readArtifact(file))) };
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
     if (code === 'ENOENT') return {};
     if (code)
       throw new UsageError(
-        `${file} cannot be read (${messageOf(error)}). Check the path and its permissions.`,
+        `${file} cannot be read (${errorMessage(error)}). Check the path and its permissions.`,
       );
     const recorded = await readLogFile(file);
     // A killed dbt may leave half a file, and that failure must still be reported.
     if (recorded || exitCode) return { recorded, isLog: Boolean(recorded) };
-    const why = messageOf(error)
+    const why = errorMessage(error)
       .replace(/^The body/, 'it')
       .replace(/\.?$/, '.');
     throw new UsageError(

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import {
   commandSchema,
+  findUnusualFlags,
   hasBuilt,
   hasFailed,
   isNode,
@@ -9,9 +10,8 @@ import {
   NOT_RUN,
   PASSED,
   statusSchema,
-  findUnusualFlags,
 } from '../../lib/dbt/artifacts.js';
-import { type TriggerPayload, parseTime } from './source.js';
+import { parseTime, type TriggerPayload } from './source.js';
 
 /** Each failure may get a run, and each run stores the list. A digest drops failures only far above this. */
 const MAX_LISTED_FAILURES = 100;
@@ -46,7 +46,7 @@ export const dbtRunSchema = z.object({
 export type DbtRun = z.output<typeof dbtRunSchema>;
 
 /** Nothing for a command that neither failed nor built. */
-export function readingsOf(run: DbtRun): TriggerPayload[] {
+export function toTriggerPayloads(run: DbtRun): TriggerPayload[] {
   const { metadata, args = {}, results, parent_map } = run;
   const failed = results.filter(hasFailed);
   const nodes = failed.filter(({ unique_id }) => isNode(unique_id));

@@ -1,11 +1,11 @@
 import type { z } from 'zod';
-import { type Config, workflowNamed } from '../config/config.js';
-import { checked } from '../http/body.js';
-import { HttpError } from '../http/http-error.js';
-import { runParamsSchema } from './request-schemas.js';
+import { type Config, getWorkflow } from '../config/config.js';
 import { FIX_WORKFLOW } from '../dispatch/requests.js';
-import { pipelineIdsFor } from '../scans/projects.js';
+import { validateInput } from '../http/body.js';
+import { HttpError } from '../http/http-error.js';
 import { revertParamsSchema, type Trigger } from '../incidents/trigger.js';
+import { listPipelineIds } from '../scans/projects.js';
+import { runParamsSchema } from './request-schemas.js';
 
 /** A request with no parameters is for every pipeline. A repair must name the one that failed. */
 export function isForEveryPipeline(workflow: string, params: unknown): boolean {
@@ -14,14 +14,14 @@ export function isForEveryPipeline(workflow: string, params: unknown): boolean {
 
 /** The triggers for a request to run a workflow, whether it came over HTTP or from the warehouse. */
 export function requestTriggers(config: Config, workflow: string, params: unknown, key?: string): Trigger[] {
-  const found = workflowNamed(config, workflow);
+  const found = getWorkflow(config, workflow);
   if (found.kind === 'revert') {
     const blank = genericTrigger(workflow, { pipeline_id: '', status: 'failed' }, key);
-    return [{ ...blank, revert: checked(revertParamsSchema, params) }];
+    return [{ ...blank, revert: validateInput(revertParamsSchema, params) }];
   }
   if (!isForEveryPipeline(workflow, params))
-    return [genericTrigger(workflow, checked(runParamsSchema, params), key)];
-  const ids = pipelineIdsFor(config, found);
+    return [genericTrigger(workflow, validateInput(runParamsSchema, params), key)];
+  const ids = listPipelineIds(config, found);
   if (ids.length === 0)
     throw new HttpError(
       400,

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
-import { tellableError } from '../../lib/row-values.js';
+import { maskErrorValues } from '../../lib/row-values.js';
 import { redact } from '../../lib/util/secrets.js';
 import { clip } from '../../lib/util/text.js';
-import { type Config, entryFor, workflowNamed } from '../config/config.js';
+import { type Config, findPipelineEntry, getWorkflow } from '../config/config.js';
 import type { Overrides } from '../dispatch/requests.js';
 import { type DispatcherApi, KeyReusedError } from '../incidents/dispatcher-api.js';
 import { groupFailures } from '../incidents/grouping.js';
@@ -36,7 +36,7 @@ export function createIntake(
     const id = trigger.key ? hashParts(trigger.source, trigger.workflow, trigger.key) : randomUUID();
     const body = JSON.stringify(trigger);
     const { pipeline_id } = trigger;
-    const scope = hashScope(workflowNamed(config, trigger.workflow).name, pipeline_id);
+    const scope = hashScope(getWorkflow(config, trigger.workflow).name, pipeline_id);
     return inBatch({ trigger_id: id, pipeline_id, scope }, async (tx) => {
       const earlier = tx.findTrigger(id);
       if (earlier) {
@@ -59,7 +59,7 @@ async function prepare(
   trigger: Trigger,
 ): Promise<(tx: BatchTransaction, id: string) => Promise<string[]>> {
   if (trigger.revert) {
-    const params = { ...trigger.revert, workflow: workflowNamed(config, trigger.workflow) };
+    const params = { ...trigger.revert, workflow: getWorkflow(config, trigger.workflow) };
     const publish = overrides.publish && config.mode !== 'diagnose';
     const request = await buildRevertRequest(stores.db, config, params, { ...overrides, publish });
     return async (tx) => [await queueRevert(tx, config, request)];
@@ -87,9 +87,9 @@ async function closeEarlierRequests({ incidents }: Transaction, scope: string): 
 
 function sanitizeTrigger(config: Config, trigger: Trigger): Trigger {
   const name = (text: string) => clip(text.replace(/\p{Cc}/gu, ' ').trim(), 500);
-  const rowValues = entryFor(config, name(trigger.pipeline_id))?.row_values;
+  const rowValues = findPipelineEntry(config, name(trigger.pipeline_id))?.row_values;
   const cleanError = (error?: string) =>
-    error && tellableError(clip(redact(error.slice(0, MAX_REDACTED_LENGTH)), MAX_ERROR_LENGTH), rowValues);
+    error && maskErrorValues(clip(redact(error.slice(0, MAX_REDACTED_LENGTH)), MAX_ERROR_LENGTH), rowValues);
   return {
     ...trigger,
     pipeline_id: name(trigger.pipeline_id),

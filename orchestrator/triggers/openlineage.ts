@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { isNode, lenient } from '../../lib/dbt/artifacts.js';
-import { checked, jsonOf } from '../http/body.js';
-import { type TriggerPayload, type Source, parseTime } from './source.js';
+import { parseJsonBody, validateInput } from '../http/body.js';
+import { parseTime, type TriggerPayload, type TriggerSource } from './source.js';
 
 const name = z.string().min(1);
 const link = z.object({ run: z.object({ runId: name }), job: z.object({ name }) });
@@ -25,7 +25,7 @@ const DBT_COMMAND = /^dbt-run-(?=.)/;
 /** A parent's message when a child failed. It adds nothing. */
 const SUMMARY = /^Command `dbt [\w -]+` failed at /;
 
-export const openLineage: Source = {
+export const openLineage: TriggerSource = {
   name: 'openlineage',
   // Clients add `api/v1/lineage` to the URL that they are given.
   paths: ['/v1/triggers/openlineage', '/v1/triggers/openlineage/api/v1/lineage', '/api/v1/lineage'],
@@ -33,10 +33,10 @@ export const openLineage: Source = {
   description: "The body is a run event, or a list of them. The pipeline is the top job's name.",
   schema,
   read(body) {
-    const data = jsonOf(body);
-    return (Array.isArray(data) ? checked(z.array(schema), data) : [checked(schema, data)]).flatMap(
-      parseEvent,
-    );
+    const data = parseJsonBody(body);
+    return (
+      Array.isArray(data) ? validateInput(z.array(schema), data) : [validateInput(schema, data)]
+    ).flatMap(parseEvent);
   },
 };
 

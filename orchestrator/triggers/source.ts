@@ -11,7 +11,7 @@ export interface SourceContext {
 }
 
 /** A system that reports on pipelines in a format of its own. */
-export interface Source {
+export interface TriggerSource {
   name: string;
   paths: string[];
   /** With `description` and `schema`, for the OpenAPI document. */

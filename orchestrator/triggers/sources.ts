@@ -1,7 +1,7 @@
 import { alertmanager } from './alertmanager.js';
-import { dbtCloud } from './dbt-cloud.js';
 import { dbt } from './dbt.js';
+import { dbtCloud } from './dbt-cloud.js';
 import { openLineage } from './openlineage.js';
-import type { Source } from './source.js';
+import type { TriggerSource } from './source.js';
 
-export const SOURCES: Source[] = [dbt, dbtCloud, openLineage, alertmanager];
+export const SOURCES: TriggerSource[] = [dbt, dbtCloud, openLineage, alertmanager];

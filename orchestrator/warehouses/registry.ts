@@ -1,6 +1,6 @@
 import type { Check } from '../doctor/check.js';
 import { checkDuckdb } from './duckdb/doctor.js';
-import type { Watch } from './snowflake/failures.js';
+import type { WatchContext } from './snowflake/failures.js';
 import { snowflake } from './snowflake/index.js';
 
 /** Polls a warehouse in the background. `run` returns when aborted, or early if the store is down: call it again. */
@@ -12,7 +12,7 @@ interface WarehouseSupport {
   /** For `midwatch doctor`, by the name that it prints. */
   checks: Record<string, Check>;
   /** Returns nothing when the warehouse is not configured. */
-  createWatcher?(watch: Watch, env: NodeJS.ProcessEnv): WarehouseWatcher | undefined;
+  createWatcher?(watch: WatchContext, env: NodeJS.ProcessEnv): WarehouseWatcher | undefined;
 }
 
 const WAREHOUSES: WarehouseSupport[] = [{ checks: { warehouse: checkDuckdb } }, snowflake];
@@ -21,6 +21,6 @@ export const WAREHOUSE_CHECKS = Object.fromEntries(
   WAREHOUSES.flatMap(({ checks }) => Object.entries(checks)),
 );
 
-export function createWatchers(watch: Watch, env: NodeJS.ProcessEnv): WarehouseWatcher[] {
+export function createWatchers(watch: WatchContext, env: NodeJS.ProcessEnv): WarehouseWatcher[] {
   return WAREHOUSES.flatMap((warehouse) => warehouse.createWatcher?.(watch, env) ?? []);
 }

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { exitCodeOf } from '../../cli/execute.js';
+import { chooseExitCode } from '../../cli/execute.js';
 import type { Report, RunEvent } from '../../lib/contracts/run-report.js';
 import type { EndedRun } from '../../orchestrator/store/run.js';
 import { midwatch } from '../support/cli.js';
@@ -64,5 +64,5 @@ test.each<[Partial<Report>, number]>([
   [{ outcome: 'failed' }, 1],
   [{ outcome: 'failed', stopped: { reason: 'usage', message: '' } }, 2],
 ])('with --fail-on warn, %j exits with %i', (report, code) => {
-  expect(exitCodeOf({ report } as EndedRun, 'warn')).toBe(code);
+  expect(chooseExitCode({ report } as EndedRun, 'warn')).toBe(code);
 });

@@ -2,7 +2,7 @@ import { chmodSync, copyFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, vi } from 'vitest';
 import type { Example } from '../../cli/demo/example.js';
-import { packageRoot } from '../../lib/util/package-root.js';
+import { packageRoot } from '../../lib/util/paths.js';
 import { type Gitea, startGitea } from '../support/gitea.js';
 import { messagesServer, type Script } from '../support/messages-server.js';
 import { brokenExample, type RunDocument } from '../support/pipelines.js';

@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { COMMANDS } from '../../cli/commands.js';
 import { outcomeSchema } from '../../lib/contracts/run-report.js';
 import { packageRoot } from '../../lib/util/paths.js';
-import { literalIn, PAGES, rowsOf } from './manual.js';
+import { findRows, PAGES, parseLiteral } from './manual.js';
 
 function listSubcommands(command: Command, name: string): [string, Command][] {
   if (command.commands.length === 0) return [[name, command]];
@@ -23,7 +23,7 @@ test('the generated references are up to date', () => {
 });
 
 test('the table of outcomes has each one', () => {
-  expect(rowsOf('docs/commands.md', 'Outcome').map((row) => literalIn(row.Outcome))).toEqual(
+  expect(findRows('docs/commands.md', 'Outcome').map((row) => parseLiteral(row.Outcome))).toEqual(
     outcomeSchema.options,
   );
 });

@@ -1,14 +1,14 @@
 import { expect, test } from 'vitest';
 import { parse, parseDocument, visit } from 'yaml';
 import { z } from 'zod';
-import { glossaryAt } from '../../agent-image/catalogs/glossary.js';
+import { loadGlossary } from '../../agent-image/catalogs/glossary.js';
 import { parsePolicy } from '../../agent-image/proof/policy-file.js';
 import { inputsSchema } from '../../cli/action/inputs.js';
 import { parseOwners } from '../../cli/action/owners.js';
 import { parseJson } from '../../orchestrator/config/json-file.js';
 import { settingsSchema, workflowSchema } from '../../orchestrator/config/schemas.js';
-import { runParamsSchema } from '../../orchestrator/triggers/request-schemas.js';
 import { revertParamsSchema } from '../../orchestrator/incidents/trigger.js';
+import { runParamsSchema } from '../../orchestrator/triggers/request-schemas.js';
 import { PAGES, read } from './manual.js';
 
 const override = workflowSchema.partial();
@@ -43,7 +43,7 @@ function checkGithubWorkflow(text: string): void {
 async function checkGlossary(text: string): Promise<void> {
   const files = new Map([['glossary.yml', { mode: '100644', size: text.length }]]);
   const repository = { files: () => Promise.resolve(files), read: () => Promise.resolve(text) };
-  const { terms, problems } = await glossaryAt(repository, 'HEAD');
+  const { terms, problems } = await loadGlossary(repository, 'HEAD');
   expect(problems).toEqual([]);
   expect(terms.size).toBeGreaterThan(0);
 }

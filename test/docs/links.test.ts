@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
-import { packageRoot } from '../../lib/util/package-root.js';
+import { packageRoot } from '../../lib/util/paths.js';
 import { PAGES } from './manual.js';
 
 function linkResolves(from: string, link: string): boolean {

@@ -76,23 +76,23 @@ function buildAnchor(heading: string, taken: string[]): string {
 }
 
 /** The rows of each table on a page that starts with this column. */
-export function rowsOf(file: string, column: string): (Row & { heading: string })[] {
+export function findRows(file: string, column: string): (Row & { heading: string })[] {
   return (PAGES.find((page) => page.file === file)?.tables ?? [])
     .filter(({ rows }) => Object.keys(rows[0] ?? {})[0] === column)
     .flatMap(({ heading, rows }) => rows.map((row) => ({ ...row, heading })));
 }
 
-export function codeIn(cell = ''): string[] {
+export function findCodeSpans(cell = ''): string[] {
   return [...cell.matchAll(/`([^`]+)`/g)].map(([, code = '']) => code);
 }
 
 /** A cell may shorten `a.b`, `a.c` to `a.b`, `.c`. */
-export function keysIn(cell = ''): string[] {
-  const [first = '', ...rest] = codeIn(cell);
+export function parseKeys(cell = ''): string[] {
+  const [first = '', ...rest] = findCodeSpans(cell);
   return [first, ...rest.map((key) => (key.startsWith('.') ? first.replace(/\.[^.]+$/, key) : key))];
 }
 
 /** A default that is code and nothing else is a value. Prose says what happens without one. */
-export function literalIn(cell = ''): string | undefined {
+export function parseLiteral(cell = ''): string | undefined {
   return /^`([^`]+)`$/.exec(cell)?.[1];
 }

@@ -7,7 +7,7 @@ import { parsePolicy, policyJsonSchema } from '../../agent-image/proof/policy-fi
 import { RULES } from '../../agent-image/scan/smells/rules/index.js';
 import { inputsSchema } from '../../cli/action/inputs.js';
 import { packageRoot } from '../../lib/util/paths.js';
-import { codeIn, keysIn, literalIn, read, rowsOf } from './manual.js';
+import { findCodeSpans, findRows, parseKeys, parseLiteral, read } from './manual.js';
 
 type Schema = z.core.JSONSchema.JSONSchema;
 
@@ -62,21 +62,21 @@ const POLICY_SECTIONS: Record<string, string> = {
 function parseDefault(cell = ''): unknown {
   if (cell === 'Required') return cell;
   if (/^[\d,]+$/.test(cell)) return Number(cell.replaceAll(',', ''));
-  return parse(literalIn(cell) ?? '') ?? undefined;
+  return parse(parseLiteral(cell) ?? '') ?? undefined;
 }
 
 const byPath = (a: { path: string }, b: { path: string }) => a.path.localeCompare(b.path);
 
 test('each key of policy.yml is listed once, with its default and choices', () => {
-  const documented = rowsOf('docs/policy.md', 'Key').flatMap((row) =>
-    keysIn(row.Key).map((key) => ({ path: `${POLICY_SECTIONS[row.heading]}${key}`, row })),
+  const documented = findRows('docs/policy.md', 'Key').flatMap((row) =>
+    parseKeys(row.Key).map((key) => ({ path: `${POLICY_SECTIONS[row.heading]}${key}`, row })),
   );
   expect(
     documented.map(({ path, row }) => ({ path, fallback: parseDefault(row.Default) })).toSorted(byPath),
   ).toEqual(POLICY_KEYS.map(({ path, fallback }) => ({ path, fallback })).toSorted(byPath));
   for (const { path, choices } of POLICY_KEYS) {
     const { row } = documented.find((each) => each.path === path) ?? {};
-    expect(codeIn(row?.Meaning), path).toEqual(expect.arrayContaining(choices));
+    expect(findCodeSpans(row?.Meaning), path).toEqual(expect.arrayContaining(choices));
   }
 });
 
@@ -86,8 +86,8 @@ test("each condition is listed once, with the default policy's verdict", () => {
   const real = Object.keys(CONDITIONS).map(
     (condition) => `${condition} ${general.find(({ when }) => when.condition === condition)?.then}`,
   );
-  const documented = rowsOf('docs/policy.md', 'Condition').map(
-    (row) => `${literalIn(row.Condition)} ${literalIn(row.Default)}`,
+  const documented = findRows('docs/policy.md', 'Condition').map(
+    (row) => `${parseLiteral(row.Condition)} ${parseLiteral(row.Default)}`,
   );
   expect(documented.toSorted()).toEqual(real.toSorted());
 });
@@ -101,7 +101,9 @@ test('the environment has each variable that the source reads, and no other', ()
     { cwd: packageRoot, encoding: 'utf8' },
   );
   const used = source.match(/(?<=\benv\.)(MIDWATCH|GITHUB|SLACK|SMTP|ANTHROPIC|DATAHUB|DBT)_[A-Z_]+/g) ?? [];
-  const documented = rowsOf('docs/configuration.md', 'Variable').flatMap((row) => codeIn(row.Variable));
+  const documented = findRows('docs/configuration.md', 'Variable').flatMap((row) =>
+    findCodeSpans(row.Variable),
+  );
   expect(used.filter((name) => !internal.test(name) && !documented.includes(name))).toEqual([]);
   // The source puts these two names together.
   const composed = ['MIDWATCH_SNOWFLAKE_URL', 'GITHUB_APP_PRIVATE_KEY_FILE'];
@@ -110,8 +112,8 @@ test('the environment has each variable that the source reads, and no other', ()
 
 test("the Action's inputs are listed, with their defaults", () => {
   const defaults: Record<string, unknown> = inputsSchema.parse({ 'github-token': 'token' });
-  const documented = rowsOf('docs/integrations.md', 'Input').flatMap((row) =>
-    codeIn(row.Input).map((name) => ({ name, value: literalIn(row.Default) })),
+  const documented = findRows('docs/integrations.md', 'Input').flatMap((row) =>
+    findCodeSpans(row.Input).map((name) => ({ name, value: parseLiteral(row.Default) })),
   );
   expect(documented.map(({ name }) => name).toSorted()).toEqual(Object.keys(inputsSchema.shape).toSorted());
   for (const { name, value } of documented) if (value) expect(String(defaults[name]), name).toBe(value);
@@ -124,11 +126,11 @@ test("the chart's values are listed", () => {
   const real = Object.entries(values).flatMap(([name, value]) =>
     open.includes(name) ? [name] : Object.keys(value).map((key) => `${name}.${key}`),
   );
-  const documented = rowsOf('docs/kubernetes.md', 'Value').flatMap((row) => keysIn(row.Value));
+  const documented = findRows('docs/kubernetes.md', 'Value').flatMap((row) => parseKeys(row.Value));
   expect(documented.map((key) => key.replace(/\."?NAME.*/, '')).toSorted()).toEqual(real.toSorted());
 });
 
 test('the rules of the scan are listed', () => {
-  const documented = rowsOf('docs/scan.md', 'Rule').flatMap((row) => codeIn(row.Rule));
+  const documented = findRows('docs/scan.md', 'Rule').flatMap((row) => findCodeSpans(row.Rule));
   expect(documented.toSorted()).toEqual(RULES.map(({ name }) => name).toSorted());
 });

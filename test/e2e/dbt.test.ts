@@ -2,8 +2,8 @@ import { execFileSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it, vi } from 'vitest';
-import { inWorkspace } from '../../agent-image/stages/check.js';
-import { specFor } from '../../cli/check.js';
+import { withWorkspace } from '../../agent-image/stages/check.js';
+import { buildCheckSpec } from '../../cli/check.js';
 import { midwatch, startMidwatch } from '../support/cli.js';
 import { hashOf, type RunDocument, runSql } from '../support/pipelines.js';
 import { type Files, tempDir, tempRepo } from '../support/repo.js';
@@ -129,9 +129,9 @@ it('goes on with a new dbt when one is killed', async () => {
   const repo = project({ 'models/a.sql': 'select 1 as one' });
   const base = repo.git('rev-parse', 'HEAD').trim();
   const change = { base, head: base };
-  const spec = await specFor(repo.dir, change, {});
+  const spec = await buildCheckSpec(repo.dir, change, {});
   const task = { spec, signal: new AbortController().signal, report: async () => {} };
-  const outcomes = await inWorkspace(task, change, async ({ pipeline }) => {
+  const outcomes = await withWorkspace(task, change, async ({ pipeline }) => {
     const children = execFileSync('pgrep', ['-P', String(process.pid), '-f', 'dbt/worker.py'], {
       encoding: 'utf8',
     });

@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
-import { inWorkspace } from '../../agent-image/stages/check.js';
-import { fatalBuild, faultsOf, type Pipeline } from '../../agent-image/pipelines/pipeline.js';
+import { fatalBuild, listFaults, type Pipeline } from '../../agent-image/pipelines/pipeline.js';
 import { RepairTask } from '../../agent-image/repair/repair-task.js';
 import { reproduce } from '../../agent-image/repair/triage/reproduce.js';
+import { withWorkspace } from '../../agent-image/stages/check.js';
 import type { Workspace } from '../../agent-image/workspace.js';
-import { specFor } from '../../cli/check.js';
+import { buildCheckSpec } from '../../cli/check.js';
 import { runSql } from '../support/pipelines.js';
 import { type Files, tempDir, tempRepo } from '../support/repo.js';
 
@@ -45,10 +45,10 @@ async function prove(
   const base = repo.git('rev-parse', 'HEAD').trim();
   const change = { base, head: base };
   const nodes = failed.map((name) => `model.depot.${name}`);
-  const spec = { ...(await specFor(repo.dir, change, {})), run_id: 'run', failure: { nodes, select } };
+  const spec = { ...(await buildCheckSpec(repo.dir, change, {})), run_id: 'run', failure: { nodes, select } };
   const task = { spec, signal: new AbortController().signal, report: async () => {} };
 
-  return inWorkspace(task, change, async (opened) => {
+  return withWorkspace(task, change, async (opened) => {
     let launches: string[] = [];
     const recording =
       <Args extends unknown[]>(name: string, launch: (...args: Args) => ReturnType<Pipeline['parse']>) =>
@@ -68,7 +68,7 @@ async function prove(
     };
     const workspace: Workspace = { ...opened, pipeline };
     const build = await reproduce(workspace);
-    const repairTask = new RepairTask(workspace, build, faultsOf(build)[0] ?? { error: 'Nothing failed.' });
+    const repairTask = new RepairTask(workspace, build, listFaults(build)[0] ?? { error: 'Nothing failed.' });
     const results = [];
     for (const patch of patches) {
       const { proof } = await repairTask.prover.prove(

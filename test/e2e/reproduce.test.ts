@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
-import { faultsOf, nameOfFault } from '../../agent-image/pipelines/pipeline.js';
+import { faultName, listFaults } from '../../agent-image/pipelines/pipeline.js';
 import { reproduce } from '../../agent-image/repair/triage/reproduce.js';
-import { inWorkspace } from '../../agent-image/stages/check.js';
-import { specFor } from '../../cli/check.js';
+import { withWorkspace } from '../../agent-image/stages/check.js';
+import { buildCheckSpec } from '../../cli/check.js';
 import type { Failure } from '../../lib/contracts/run-spec.js';
 import { runSql } from '../support/pipelines.js';
 import { type Files, tempDir, tempRepo } from '../support/repo.js';
@@ -26,16 +26,16 @@ async function reproduced(failures: Failure[], files: Files = {}) {
   });
   const base = repo.git('rev-parse', 'HEAD').trim();
   const change = { base, head: base };
-  const spec = { ...(await specFor(repo.dir, change, {})), run_id: 'run', failure: failures[0] ?? {} };
+  const spec = { ...(await buildCheckSpec(repo.dir, change, {})), run_id: 'run', failure: failures[0] ?? {} };
   const task = { spec, signal: new AbortController().signal, report: async () => {} };
-  return inWorkspace(task, change, async (workspace) => {
+  return withWorkspace(task, change, async (workspace) => {
     const found = [];
     for (const failure of failures) {
       workspace.job.spec.failure = { ...failure, commit: failure.commit?.replace('BASE', base.slice(0, 8)) };
       await workspace.warehouse.reset();
       const build = await reproduce(workspace);
       const built = [...build.results.keys()].map((id) => id.replace('model.depot.', '')).sort();
-      found.push({ built, faults: faultsOf(build).map(nameOfFault).sort() });
+      found.push({ built, faults: listFaults(build).map(faultName).sort() });
     }
     return found;
   });

@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, it } from 'vitest';
-import { packageRoot } from '../../lib/util/package-root.js';
+import { packageRoot } from '../../lib/util/paths.js';
 import { midwatch, startMidwatch } from '../support/cli.js';
 import { type Fault, faultProxy } from '../support/fault-proxy.js';
 import type { RunDocument } from '../support/pipelines.js';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { replayable, selectionCaveats } from '../../lib/dbt/selection.js';
+import { selectionCaveats, toReplayableSelection } from '../../lib/dbt/selection.js';
 
 test.each([
   [{ select: ['state:modified+'] }, {}],
@@ -9,12 +9,12 @@ test.each([
   [{ select: ['orders+'], exclude: ['state:old'] }, { select: ['orders+'] }],
   [{ exclude: ['tag:a,result:success tag:b'] }, { exclude: ['tag:b'] }],
 ])('%j is repeated as %j, with a caveat', (recorded, expected) => {
-  expect(replayable(recorded)).toEqual(expected);
+  expect(toReplayableSelection(recorded)).toEqual(expected);
   expect(selectionCaveats(recorded)).toEqual([expect.stringContaining('which this run left out')]);
 });
 
 test('leaves alone what only looks like a method that needs state', () => {
   const recorded = { select: ['state+ tag:state:ny', 'config.meta.result:x'], exclude: ['source:state'] };
-  expect(replayable(recorded)).toEqual(recorded);
+  expect(toReplayableSelection(recorded)).toEqual(recorded);
   expect(selectionCaveats(recorded)).toEqual([]);
 });

@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { githubToken } from '../../lib/clients/github/auth.js';
 import { githubPulls } from '../../lib/clients/github/pulls.js';
-import { githubRepoOf } from '../../lib/clients/github/repo.js';
+import { parseGithubRemote } from '../../lib/clients/github/repo.js';
 import { APP_ID, secondaryLimit, startGithub, TOKEN } from '../support/github-server.js';
 
 const pull = { head: 'midwatch/run1', base: 'main', title: 'Fix', body: 'Why' };
@@ -68,5 +68,5 @@ it.each([
   ['ssh://git@git.example.com:2222/acme/analytics.git', 'https://git.example.com/api/v3'],
   ['/srv/acme/analytics', undefined],
 ])('finds the API for %s', (url, api) => {
-  expect(githubRepoOf(url)?.api_url).toBe(api);
+  expect(parseGithubRemote(url)?.api_url).toBe(api);
 });

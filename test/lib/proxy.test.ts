@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { packageRoot } from '../../lib/util/paths.js';
-import type { Result } from '../../orchestrator/doctor/doctor.js';
+import type { NamedCheckResult } from '../../orchestrator/doctor/doctor.js';
 import { midwatch } from '../support/cli.js';
 import { startDatahub } from '../support/datahub-server.js';
 import { behindProxy, startForwardProxy } from '../support/forward-proxy.js';
@@ -47,7 +47,8 @@ async function doctor(env: NodeJS.ProcessEnv, settings = {}) {
     cwd,
     env: { MIDWATCH_DBT: join(cwd, 'none'), ...env },
   });
-  return (name: string) => result.json<{ checks: Result[] }>().checks.find(({ check }) => check === name);
+  return (name: string) =>
+    result.json<{ checks: NamedCheckResult[] }>().checks.find(({ check }) => check === name);
 }
 
 test("each service's client goes through the proxy, HTTPS by a tunnel and HTTP without one", async () => {

@@ -4,12 +4,12 @@ import fc from 'fast-check';
 import { beforeAll, expect, it } from 'vitest';
 import {
   appendEvent,
+  buildProofRecord,
   canonicalJson,
-  digestOf,
+  hashCanonicalJson,
   type ProofRecord,
-  recordOf,
 } from '../../lib/contracts/record/record.js';
-import { alterationsIn } from '../../lib/contracts/record/verify.js';
+import { findAlterations } from '../../lib/contracts/record/verify.js';
 import { midwatch } from '../support/cli.js';
 import { fix, sqlPipeline } from '../support/pipelines.js';
 import { tempDir } from '../support/repo.js';
@@ -89,15 +89,24 @@ it('catches any other value in each field in turn, its removal, and an addition 
     ].filter((variant) => canonicalJson(variant) !== canonicalJson(record));
     // An altered digest shows in its own part, and in the chain.
     const named = new RegExp(path[0] === 'digests' ? 'digest' : path.length === 1 ? '.' : String(path[0]));
-    for (const variant of variants) expect(alterationsIn(variant).join(' '), path.join('.')).toMatch(named);
+    for (const variant of variants) expect(findAlterations(variant).join(' '), path.join('.')).toMatch(named);
   }
 });
 
 it('catches a forger who recomputes every digest, by the verdict or else by the digest on the status', async () => {
   const resealed = (change: Partial<ProofRecord>) => {
     const parts = { ...record, ...change };
-    const digests = { ...record.digests, verdict: digestOf(parts.verdict), policy: digestOf(parts.policy) };
-    return record.events.reduce(appendEvent, { ...parts, digests, events: [], digest: digestOf(digests) });
+    const digests = {
+      ...record.digests,
+      verdict: hashCanonicalJson(parts.verdict),
+      policy: hashCanonicalJson(parts.policy),
+    };
+    return record.events.reduce(appendEvent, {
+      ...parts,
+      digests,
+      events: [],
+      digest: hashCanonicalJson(digests),
+    });
   };
   const forged = join(tempDir(), 'forged.json');
   const verify = (text: string, ...args: string[]) => (
@@ -132,10 +141,10 @@ it('gives block for a change that was rejected unmeasured, and no verdict for a 
     rollback: [],
   };
   for (const each of [
-    recordOf({ ...judged, proof }, { type: 'started', at: '' }),
-    recordOf(judged, { type: 'started', at: '' }),
+    buildProofRecord({ ...judged, proof }, { type: 'started', at: '' }),
+    buildProofRecord(judged, { type: 'started', at: '' }),
   ])
-    expect(alterationsIn(JSON.parse(canonicalJson(each)))).toEqual([]);
+    expect(findAlterations(JSON.parse(canonicalJson(each)))).toEqual([]);
 });
 
 it('says that --repo checked nothing when the record has no head commit', async () => {
@@ -144,7 +153,7 @@ it('says that --repo checked nothing when the record has no head commit', async 
     commits: { base: record.commits.base, head: null },
     patch: { sha256: null },
   };
-  const cwd = tempDir({ 'run.json': canonicalJson(recordOf(judged, { type: 'started', at: '' })) });
+  const cwd = tempDir({ 'run.json': canonicalJson(buildProofRecord(judged, { type: 'started', at: '' })) });
   const verify = (...flags: string[]) => midwatch(['verify', 'run.json', '--repo', '.', ...flags], { cwd });
   expect((await verify()).stdout).toContain('Nothing was compared with --repo');
   expect((await verify('--json')).json()).toMatchObject({ is_intact: true, unchecked: [expect.any(String)] });

@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import type { Report } from '../../lib/contracts/run-report.js';
 import type { SmellStatus } from '../../lib/contracts/scan.js';
 import { runHousekeeping } from '../../orchestrator/incidents/housekeeping.js';
-import { summaryOf } from '../../orchestrator/notify/wording.js';
+import { summariseNotice } from '../../orchestrator/notify/wording.js';
 import { runWithScanHistory } from '../../orchestrator/scans/manual.js';
 import { queueDueScans } from '../../orchestrator/scans/schedule.js';
 import { noticeSchema } from '../../orchestrator/store/notice.js';
@@ -63,7 +63,7 @@ describe.each(STORES)('on %s', (store) => {
       ...found('pull_request', { a: 'proposed', b: 'waiting', ...advice }),
       branch: 'midwatch/1',
     });
-    const [digest] = (await notices()).map((notice) => summaryOf(noticeSchema.parse(notice)));
+    const [digest] = (await notices()).map((notice) => summariseNotice(noticeSchema.parse(notice)));
     expect(digest?.title).toBe('Scan of etl-shop: 7 new findings, a rewrite to review');
     expect(digest?.parts).toEqual(
       expect.arrayContaining([

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { variableOf } from '../../cli/action/inputs.js';
+import { inputVariable } from '../../cli/action/inputs.js';
 import { midwatch } from './cli.js';
 import { startPullServer } from './github-pull-server.js';
 import { TOKEN } from './github-server.js';
@@ -69,7 +69,7 @@ export async function pullRequestOf(origin: Repo, defaults: RunOptions['inputs']
         GITHUB_SERVER_URL: github.url,
         GITHUB_RUN_ID: '99',
         RUNNER_TEMP: temp,
-        ...Object.fromEntries(inputs.map(([name, value]) => [variableOf(name), value])),
+        ...Object.fromEntries(inputs.map(([name, value]) => [inputVariable(name), value])),
         ...rest.env,
       },
     });

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
-import { packageRoot } from '../../lib/util/package-root.js';
+import { packageRoot } from '../../lib/util/paths.js';
 import { tempDir } from './repo.js';
 
 export interface CliOptions {

@@ -1,8 +1,8 @@
 import { dirname, join } from 'node:path';
 import { vi } from 'vitest';
-import { databaseIn, DuckdbWarehouse } from '../../agent-image/warehouses/duckdb/duckdb-warehouse.js';
+import { DuckdbWarehouse, toDatabase } from '../../agent-image/warehouses/duckdb/duckdb-warehouse.js';
 import { withConnection } from '../../agent-image/warehouses/duckdb/engine.js';
-import { dbtEngine, shippedEngine } from '../../agent-image/warehouses/duckdb/engines.js';
+import { startDbtEngine, startShippedEngine } from '../../agent-image/warehouses/duckdb/engines.js';
 import type { Folders } from '../../agent-image/warehouses/duckdb/file-locations.js';
 import { tempDir } from './repo.js';
 
@@ -17,10 +17,13 @@ export type Release = (typeof RELEASES)[number];
 function engineOf(release: Release) {
   if (release === 'shipped 1' || release === 'shipped 2') {
     vi.stubEnv('MIDWATCH_DUCKDB', release.at(-1));
-    return shippedEngine(undefined, signal).finally(() => vi.stubEnv('MIDWATCH_DUCKDB', undefined));
+    return startShippedEngine(undefined, signal).finally(() => vi.stubEnv('MIDWATCH_DUCKDB', undefined));
   }
   const program = DBTS[release];
-  return dbtEngine({ program, python: join(dirname(program), 'python'), engines: { duckdb: '1.1' } }, signal);
+  return startDbtEngine(
+    { program, python: join(dirname(program), 'python'), engines: { duckdb: '1.1' } },
+    signal,
+  );
 }
 
 /** Runs a script on a file as production would, and then a query. */
@@ -42,7 +45,7 @@ export async function sandboxOn(
   file: string,
   { sharedFromBytes, ...places }: Options = {},
 ) {
-  const setup = { main: databaseIn(file), attached: [], settings: [], sharedFromBytes };
+  const setup = { main: toDatabase(file), attached: [], settings: [], sharedFromBytes };
   const all = { folder: tempDir(), checkout: tempDir(), ...places };
   return DuckdbWarehouse.copy(setup, all, signal, await engineOf(release));
 }

@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
-import { SnowflakeWarehouse } from '../../agent-image/warehouses/snowflake/snowflake-warehouse.js';
 import type { Warehouse } from '../../agent-image/sandbox/warehouse.js';
-import { privateKeyIn } from '../../lib/warehouses/snowflake/access.js';
+import { SnowflakeWarehouse } from '../../agent-image/warehouses/snowflake/snowflake-warehouse.js';
+import { readPrivateKey } from '../../lib/warehouses/snowflake/access.js';
 import { type Login, Session } from '../../lib/warehouses/snowflake/session.js';
 import { type Release, runOn, sandboxOn } from './duckdbs.js';
 import { tempDir } from './repo.js';
@@ -86,7 +86,7 @@ async function live(): Promise<Engine> {
   const loginOf = async (user: string, key: string) => ({
     account: TEST_SNOWFLAKE_ACCOUNT,
     user,
-    privateKey: await privateKeyIn(key),
+    privateKey: await readPrivateKey(key),
     warehouse: 'MIDWATCH',
     tag: { run: 'contract' },
     statementSeconds: 120,

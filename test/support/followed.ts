@@ -5,7 +5,7 @@ import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
 import type { Report } from '../../lib/contracts/run-report.js';
-import { FIX_WORKFLOW, workflowRequest } from '../../orchestrator/dispatch/requests.js';
+import { buildWorkflowRequest, FIX_WORKFLOW } from '../../orchestrator/dispatch/requests.js';
 import { runHousekeeping } from '../../orchestrator/incidents/housekeeping.js';
 import { Follower } from '../../orchestrator/pull-requests/follower.js';
 import { type IncidentNotice, noticeSchema } from '../../orchestrator/store/notice.js';
@@ -131,7 +131,7 @@ export async function followed(store = 'SQLite', limits: object = {}, { isManual
   }
   const id = isManual
     ? await service.dispatcher.submit(
-        await workflowRequest(config, FIX_WORKFLOW, { pipeline_id: 'etl-shop' }, {}),
+        await buildWorkflowRequest(config, FIX_WORKFLOW, { pipeline_id: 'etl-shop' }, {}),
       )
     : await send({ ...FAILURE, invocation: { commit: sha('a') } });
   await tick();

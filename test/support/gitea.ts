@@ -4,8 +4,8 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { vi } from 'vitest';
-import { packageRoot } from '../../lib/util/package-root.js';
 import type { GithubRepo } from '../../lib/contracts/run-spec.js';
+import { packageRoot } from '../../lib/util/paths.js';
 import { freePort } from './ports.js';
 import { tempDir, writeFiles } from './repo.js';
 

@@ -2,7 +2,7 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
-import { packageRoot } from '../../lib/util/package-root.js';
+import { packageRoot } from '../../lib/util/paths.js';
 import { chromiumPath } from './chromium.js';
 import { postgresFolder, startPostgres } from './postgres.js';
 

@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import type { Earlier } from '../../lib/contracts/follow-up.js';
+import type { EarlierRun } from '../../lib/contracts/follow-up.js';
 import { type Report, truncateDiff } from '../../lib/contracts/run-report.js';
 import { openStore } from '../../orchestrator/store/open-store.js';
 import type { PullRequestRow } from '../../orchestrator/store/pull-requests.js';
-import { RunStore } from '../../orchestrator/store/run-store.js';
 import type { RunRequest } from '../../orchestrator/store/run.js';
+import { RunStore } from '../../orchestrator/store/run-store.js';
 import { openSqlite } from '../../orchestrator/store/sqlite.js';
 import { iso } from '../../orchestrator/store/tables.js';
 import { newDatabase } from './postgres.js';
@@ -45,7 +45,7 @@ export async function history(kind = 'SQLite') {
         .values({ id: incident_id, scope: '', cause: incident_id, last_alert_at: iso(clock.now), facts })
         .execute();
     }
-    const before: Earlier | undefined = earlier
+    const before: EarlierRun | undefined = earlier
       ? { ...DIAGNOSIS, run_id: earlier, kind: 'repair' }
       : undefined;
     const id = await store.create(

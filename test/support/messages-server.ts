@@ -5,8 +5,8 @@ import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type Anthropic from '@anthropic-ai/sdk';
-import { messageOf } from '../../lib/util/errors.js';
-import { blocksOf, brokenRule, expectedBack, type Exchange, type MessagesRequest } from './messages-rules.js';
+import { errorMessage } from '../../lib/util/errors.js';
+import { blocksOf, brokenRule, type Exchange, expectedBack, type MessagesRequest } from './messages-rules.js';
 
 export type { MessagesRequest };
 export type Part = { text: string } | { thinking: true } | { tool: string; input?: unknown };
@@ -122,7 +122,7 @@ export async function messagesServer(
   const server = createServer((incoming, response) => {
     serve(incoming, response).catch((error: unknown) => {
       if (response.headersSent) response.destroy();
-      else refuse(response, { status: 400, message: `The test's script threw: ${messageOf(error)}` });
+      else refuse(response, { status: 400, message: `The test's script threw: ${errorMessage(error)}` });
     });
   });
   await once(server.listen(0, host), 'listening');

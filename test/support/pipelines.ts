@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { Session } from '../../agent-image/warehouses/duckdb/session.js';
+import { DuckdbSession } from '../../agent-image/warehouses/duckdb/session.js';
 import { Example } from '../../cli/demo/example.js';
 import type { Report } from '../../lib/contracts/run-report.js';
 import { type CliOptions, midwatch } from './cli.js';
@@ -20,7 +20,7 @@ export async function brokenExample(kind: 'sql' | 'dbt', change: string) {
 }
 
 export async function runSql(file: string, script: string, query?: string) {
-  const session = await Session.open(file, new AbortController().signal);
+  const session = await DuckdbSession.open(file, new AbortController().signal);
   try {
     if (script) await session.run(script);
     return query ? (await session.query(query)).rows : [];

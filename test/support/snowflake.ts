@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { packageRoot } from '../../lib/util/package-root.js';
+import { packageRoot } from '../../lib/util/paths.js';
 import { type Login, Session } from '../../lib/warehouses/snowflake/session.js';
 
 const PYTHON = join(packageRoot, '.cache', 'snowflake', 'bin', 'python');

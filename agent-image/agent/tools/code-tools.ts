@@ -1,9 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import { posix } from 'node:path';
 import { z } from 'zod';
-import { messageOf } from '../../../lib/util/errors.js';
+import { errorMessage } from '../../../lib/util/errors.js';
 import { didYouMean } from '../../../lib/util/text.js';
-import { NOT_UTF8, protectedReason, refusalsOf } from '../../guard/index.js';
+import { checkPatchRules, NOT_UTF8, protectedReason } from '../../guard/index.js';
 import type { RowMasker } from '../../lineage/row-masker.js';
 import { parseDiff } from '../../repo/hunks.js';
 import { isSecretFile, pathspec } from '../../repo/repository.js';
@@ -43,7 +43,7 @@ export function codeTools(workspace: Workspace, draft: Draft, masker: RowMasker)
     const reason = protectedReason(file);
     if (reason) throw new Error(reason);
     const revision = await repository.edit(draft.revision, new Map([[file, text]]));
-    const refusals = await refusalsOf(repository.git, base, revision, job.spec.pipeline.path);
+    const refusals = await checkPatchRules(repository.git, base, revision, job.spec.pipeline.path);
     if (refusals.length > 0) throw new Error(`Not applied. ${refusals.join(' ')}`);
     const diff = await repository.diff(draft.revision, revision);
     draft.revision = revision;
@@ -77,7 +77,7 @@ export function codeTools(workspace: Workspace, draft: Draft, masker: RowMasker)
             pathspec(folder),
           )
           .catch((error: unknown) => {
-            if (messageOf(error) === 'git exited with 1') return '';
+            if (errorMessage(error) === 'git exited with 1') return '';
             throw error;
           });
         const lines = [...found.matchAll(/^\w+:([^\0]+)\0(\d+)\0(.{0,300})/gm)]

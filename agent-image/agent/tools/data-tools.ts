@@ -25,7 +25,7 @@ export function dataTools(warehouse: Warehouse, draft: Draft, masker: RowMasker)
       input: z.object({ name: z.string() }),
       async run({ name }) {
         const node = draft.graph.find(name);
-        if (node) return lineageOf(draft.graph, node);
+        if (node) return describeLineage(draft.graph, node);
         if (draft.graph.nodes.length === 0)
           throw new Error('The project does not parse, so there is no lineage yet.');
         throw new Error(
@@ -57,7 +57,7 @@ export function dataTools(warehouse: Warehouse, draft: Draft, masker: RowMasker)
       description:
         `Runs one read-only SELECT, with no Jinja, for at most ${LIMITS.seconds} seconds and ${LIMITS.rows} rows. ` +
         'schema.table is the sandbox, after the latest build. ' +
-        `${warehouse.nameOf('production', { ...warehouse.home, schema: 'schema', name: 'table' }).replaceAll('"', '')} is production, ` +
+        `${warehouse.sqlName('production', { ...warehouse.home, schema: 'schema', name: 'table' }).replaceAll('"', '')} is production, ` +
         'after its latest run. One query can join the two.',
       input: z.object({ sql: z.string().max(20_000) }),
       run: async ({ sql }) => formatRows(warehouse.dialect, await masker.query(sql, LIMITS)),
@@ -66,7 +66,10 @@ export function dataTools(warehouse: Warehouse, draft: Draft, masker: RowMasker)
 }
 
 /** Text is quoted, so that an empty string, stray spaces and NULL look different. */
-export function formatRows({ parseType }: Dialect, { columns, rows, isCut, hidden }: MaskedResult): string {
+export function formatRows(
+  { parseType }: Dialect,
+  { columns, rows, isTruncated, hidden }: MaskedResult,
+): string {
   const formatCell = (cell: string | null, at: number) => {
     if (cell === null) return 'NULL';
     if (hidden[at]) return WITHHELD;
@@ -79,7 +82,7 @@ export function formatRows({ parseType }: Dialect, { columns, rows, isCut, hidde
   );
   return [
     ...lines,
-    isCut ? `[The first ${rows.length} rows. There are more.]` : `[${rows.length} rows]`,
+    isTruncated ? `[The first ${rows.length} rows. There are more.]` : `[${rows.length} rows]`,
     ...(hidden.includes(true) ? [WHY_WITHHELD] : []),
   ].join('\n');
 }
@@ -89,7 +92,7 @@ export async function describeTable(warehouse: Warehouse, relation: Relation): P
   let previous = '';
   for (const side of ['sandbox', 'production'] as const) {
     const table = findTable(await warehouse.tables(side), relation);
-    const counting = `select count(*) from ${warehouse.nameOf(side, relation)}`;
+    const counting = `select count(*) from ${warehouse.sqlName(side, relation)}`;
     const [rows] = (table && (await unlessSqlError(queryCounts(warehouse, counting)))) ?? [];
     const columns = table?.columns.map(({ name, type }) => `${name} ${type}`).join(', ') ?? '';
     const state = `${table?.isView ? 'view' : 'table'}, ${rows === undefined ? 'does not run' : `${rows} rows`}`;
@@ -101,7 +104,7 @@ export async function describeTable(warehouse: Warehouse, relation: Relation): P
   return lines.join('\n');
 }
 
-export function lineageOf(graph: Graph, node: Node): string {
+export function describeLineage(graph: Graph, node: Node): string {
   const label = ({ name, kind, materialization, relation, file, owner }: Node) =>
     `${name} (${[materialization ?? kind, relation && shortName(relation), file, owner && `owner ${owner}`].filter(Boolean).join(', ')})`;
   const list = (title: string, nodes: Node[]) => {
@@ -116,7 +119,7 @@ export function lineageOf(graph: Graph, node: Node): string {
     list('Upstream', others(graph.upstream([node]))),
     list(
       'Tests',
-      graph.childrenOf(node).filter(({ kind }) => kind === 'test'),
+      graph.getChildren(node).filter(({ kind }) => kind === 'test'),
     ),
     list('Downstream', others(graph.downstream([node]))),
   ]

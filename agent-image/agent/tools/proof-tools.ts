@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { TableChange } from '../../../lib/contracts/proof.js';
 import { clip } from '../../../lib/util/text.js';
-import { faultsOf, nameOfFault } from '../../pipelines/pipeline.js';
+import { faultName, listFaults } from '../../pipelines/pipeline.js';
 import type { ProofResult } from '../../proof/prove.js';
 import type { Draft } from '../draft.js';
 import type { Conclusion, Task } from '../task.js';
@@ -74,13 +74,13 @@ export function proofTools(task: Task, draft: Draft, conclude: (conclusion: Conc
 }
 
 function describeProofResult({ proof, build, remark }: ProofResult): string {
-  const faults = build && proof.verdict === 'block' ? faultsOf(build) : [];
+  const faults = build && proof.verdict === 'block' ? listFaults(build) : [];
   if (faults.length > 0) {
     return [
       'Verdict: block',
       ...truncateLines(
         MAX_FAULTS,
-        faults.map((fault) => `${nameOfFault(fault)} fails:\n${clip(fault.error, 2000)}`),
+        faults.map((fault) => `${faultName(fault)} fails:\n${clip(fault.error, 2000)}`),
       ),
     ].join('\n');
   }

@@ -1,35 +1,35 @@
 import { attempt, type Connection, Datahub, DatahubError } from '../../../lib/clients/datahub/client.js';
 import {
+  buildUrns,
+  describeAmbiguity,
   dotted,
-  doubtAbout,
+  findMatches,
   isDbt,
-  matchesOf,
-  partsOf,
-  urnsFor,
+  parseUrn,
 } from '../../../lib/clients/datahub/datasets.js';
 import { count } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
 import type { Dialect } from '../../sandbox/dialect.js';
 import type { Relation } from '../../sql/names.js';
 import {
-  type Gap,
+  type CatalogGap,
   listBuiltRelations,
   type OutsideCatalog,
   type OutsideReader,
   type Readers,
   type TableLabels,
 } from '../outside-catalog.js';
-import { walkDownstream, inBatches } from './downstream.js';
-import { type Children, fetchChildren, type Entity } from './entities.js';
+import { inBatches, walkDownstream } from './downstream.js';
+import { type Children, type Entity, fetchChildren } from './entities.js';
 import { fetchQueries, type RecordedQuery } from './queries.js';
 import { fetchTerms } from './terms.js';
 
 /** Finds outside readers and glossary terms in DataHub. Each call has its own time limit. */
 export function datahubCatalog(connection: Connection, dialect: Dialect): Required<OutsideCatalog> {
   return {
-    readersOf: (tables, project) =>
+    findReaders: (tables, project) =>
       new ReaderSearch(new Datahub(connection), project, dialect).run(distinctTables(tables)),
-    termsOf: (names, tables) => fetchTerms(new Datahub(connection), names, distinctTables(tables)),
+    findTerms: (names, tables) => fetchTerms(new Datahub(connection), names, distinctTables(tables)),
   };
 }
 
@@ -40,7 +40,7 @@ class ReaderSearch {
   private readonly children = new Map<string, Promise<Children>>();
   private readonly readers = new Map<string, OutsideReader>();
   private readonly unreplayable = new Set<string>();
-  private readonly gaps: Gap[] = [];
+  private readonly gaps: CatalogGap[] = [];
   private readonly labels: TableLabels[] = [];
 
   constructor(
@@ -50,7 +50,7 @@ class ReaderSearch {
   ) {
     this.own = new Set(
       listBuiltRelations(project)
-        .flatMap((table) => urnsFor(datahub.settings, table))
+        .flatMap((table) => buildUrns(datahub.settings, table))
         .map((urn) => urn.toLowerCase()),
     );
   }
@@ -77,7 +77,7 @@ class ReaderSearch {
   /** Where several datasets match, the readers of all of them count as the table's. */
   private async fetchTable(table: Relation) {
     const { datahub } = this;
-    const matches = await matchesOf(datahub, table);
+    const matches = await findMatches(datahub, table);
     const urns = matches.flatMap((match) => match.urns);
     const graph = {
       loadChildren: (urn: string) => this.loadChildren(urn),
@@ -93,7 +93,7 @@ class ReaderSearch {
 
   private record(table: Relation, found: Awaited<ReturnType<ReaderSearch['fetchTable']>>): void {
     const { matches, lineage, seen } = found;
-    const doubt = doubtAbout(matches);
+    const doubt = describeAmbiguity(matches);
     if (doubt) this.gaps.push({ table, why: doubt, isAbsent: matches.length === 0 });
     const reasons = [
       ...lineage.caveats.map((why) => `in its lineage, ${why}`),
@@ -142,7 +142,7 @@ class ReaderSearch {
       this.project.some(
         ({ name, materialization }) =>
           materialization === 'ephemeral' &&
-          partsOf(urn)?.name.toLowerCase().endsWith(`.${name.toLowerCase()}`),
+          parseUrn(urn)?.name.toLowerCase().endsWith(`.${name.toLowerCase()}`),
       );
     return urns.some(
       (urn) => this.own.has(urn.toLowerCase().replace(/__dbt_(tmp|backup)\w*/, '')) || isEphemeral(urn),

@@ -2,7 +2,7 @@
 // those are measured, and their readers are judged by the measured change.
 import type { LIMITS } from '../../../lib/clients/datahub/client.js';
 import { count } from '../../../lib/util/text.js';
-import type { OutsideRead } from '../outside-catalog.js';
+import type { OutsideTableRead } from '../outside-catalog.js';
 import type { Children, Entity } from './entities.js';
 
 const AT_ONCE = 4;
@@ -14,7 +14,7 @@ export interface LineageSource {
 }
 
 export interface Downstream {
-  found: (Pick<OutsideRead, 'columns' | 'isIndirect'> & { entity: Entity })[];
+  found: (Pick<OutsideTableRead, 'columns' | 'isIndirect'> & { entity: Entity })[];
   caveats: string[];
 }
 

@@ -1,14 +1,14 @@
 // Fetches the entities directly downstream of a URN.
 import { z } from 'zod';
 import type { Datahub } from '../../../lib/clients/datahub/client.js';
-import { isDbt, partsOf } from '../../../lib/clients/datahub/datasets.js';
+import { isDbt, parseUrn } from '../../../lib/clients/datahub/datasets.js';
 import {
-  columnOf,
   LABELS,
-  labelsOf,
   labelsShape,
-  listOf,
+  listSchema,
+  mergeLabels,
   namedSchema,
+  parseColumnName,
   urnSchema,
 } from '../../../lib/clients/datahub/shapes.js';
 
@@ -23,15 +23,15 @@ export interface Entity {
   uses: { urn: string; column: string; feeds: string[] }[];
 }
 
-const fieldsSchema = listOf(urnSchema.extend({ path: z.string() }));
+const fieldsSchema = listSchema(urnSchema.extend({ path: z.string() }));
 const memberSchema = urnSchema.extend({
   type: z.string(),
   name: z.string().optional(),
   properties: namedSchema,
-  subTypes: z.object({ typeNames: listOf(z.string()) }).nullish(),
+  subTypes: z.object({ typeNames: listSchema(z.string()) }).nullish(),
   ...labelsShape,
-  fineGrainedLineages: listOf(z.object({ upstreams: fieldsSchema, downstreams: fieldsSchema })),
-  inputFields: z.object({ fields: listOf(z.object({ schemaFieldUrn: z.string().nullish() })) }).nullish(),
+  fineGrainedLineages: listSchema(z.object({ upstreams: fieldsSchema, downstreams: fieldsSchema })),
+  inputFields: z.object({ fields: listSchema(z.object({ schemaFieldUrn: z.string().nullish() })) }).nullish(),
 });
 type Member = z.infer<typeof memberSchema>;
 
@@ -65,7 +65,9 @@ const DOWNSTREAM = {
       searchResults: z.array(
         z.object({
           truncatedChildren: z.boolean(),
-          entity: memberSchema.extend({ siblings: z.object({ siblings: listOf(memberSchema) }).nullish() }),
+          entity: memberSchema.extend({
+            siblings: z.object({ siblings: listSchema(memberSchema) }).nullish(),
+          }),
         }),
       ),
     }),
@@ -102,22 +104,22 @@ function toEntity(found: Member, siblings: Member[]): Entity {
   const kind = (type === 'DATASET' && subTypes?.typeNames[0]) || type;
   return {
     urns: [...new Set(members.map((each) => each.urn))],
-    name: partsOf(urn)?.name ?? properties?.name ?? name ?? urn,
+    name: parseUrn(urn)?.name ?? properties?.name ?? name ?? urn,
     kind: kind.toLowerCase().replaceAll('_', ' '),
-    ...labelsOf(members),
+    ...mergeLabels(members),
     uses: members.flatMap(readColumnUses),
   };
 }
 
 function readColumnUses({ fineGrainedLineages, inputFields }: Member): Entity['uses'] {
   const derived = fineGrainedLineages.flatMap(({ upstreams, downstreams }) => {
-    const feeds = downstreams.map(({ path }) => columnOf(path));
-    return upstreams.map(({ urn, path }) => ({ urn, column: columnOf(path), feeds }));
+    const feeds = downstreams.map(({ path }) => parseColumnName(path));
+    return upstreams.map(({ urn, path }) => ({ urn, column: parseColumnName(path), feeds }));
   });
   const shown = (inputFields?.fields ?? []).flatMap(({ schemaFieldUrn }) => {
     const [, urn, path] =
       /^urn:li:schemaField:\((urn:li:dataset:\(.+\)),(.+)\)$/.exec(schemaFieldUrn ?? '') ?? [];
-    return urn && path ? [{ urn, column: columnOf(path), feeds: [] }] : [];
+    return urn && path ? [{ urn, column: parseColumnName(path), feeds: [] }] : [];
   });
   return [...derived, ...shown];
 }

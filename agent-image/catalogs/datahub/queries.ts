@@ -1,7 +1,7 @@
 // The queries that DataHub has seen on a table, or that people have saved there.
 import { z } from 'zod';
 import type { Datahub } from '../../../lib/clients/datahub/client.js';
-import { columnOf, listOf, urnSchema } from '../../../lib/clients/datahub/shapes.js';
+import { listSchema, parseColumnName, urnSchema } from '../../../lib/clients/datahub/shapes.js';
 import type { Node } from '../../pipelines/graph.js';
 import type { Dialect } from '../../sandbox/dialect.js';
 import type { Relation } from '../../sql/names.js';
@@ -34,7 +34,7 @@ const QUERIES = {
               lastModified: z.object({ actor: z.string().nullish() }),
             })
             .nullish(),
-          subjects: listOf(
+          subjects: listSchema(
             z.object({ dataset: urnSchema, schemaField: z.object({ fieldPath: z.string() }).nullish() }),
           ),
         }),
@@ -70,7 +70,7 @@ export async function fetchQueries(
       const node = findDbtNodeId(query_text);
       if (project.some((each) => each.id === node) || is(codeTokens(query_text)[0], ...WRITES)) continue;
       const columns = subjects.flatMap(({ dataset, schemaField }) =>
-        schemaField && urns.includes(dataset.urn) ? [columnOf(schemaField.fieldPath)] : [],
+        schemaField && urns.includes(dataset.urn) ? [parseColumnName(schemaField.fieldPath)] : [],
       );
       queries.set(id, {
         urn: id,

@@ -1,10 +1,10 @@
 // The business glossary, as DataHub publishes it.
 import { z } from 'zod';
 import { attempt, type Datahub, DatahubError } from '../../../lib/clients/datahub/client.js';
-import { matchesOf } from '../../../lib/clients/datahub/datasets.js';
-import { columnOf, listOf, urnSchema } from '../../../lib/clients/datahub/shapes.js';
-import { termKey } from '../glossary.js';
+import { findMatches } from '../../../lib/clients/datahub/datasets.js';
+import { listSchema, parseColumnName, urnSchema } from '../../../lib/clients/datahub/shapes.js';
 import { type Relation, shortName } from '../../sql/names.js';
+import { termKey } from '../glossary.js';
 import type { Term } from '../outside-catalog.js';
 import { inBatches } from './downstream.js';
 
@@ -13,7 +13,7 @@ const termSchema = urnSchema.extend({
   hierarchicalName: z.string(),
   properties: z.object({ name: z.string(), description: z.string().nullish() }).nullish(),
 });
-const termsSchema = z.object({ terms: listOf(z.object({ term: termSchema })) }).nullish();
+const termsSchema = z.object({ terms: listSchema(z.object({ term: termSchema })) }).nullish();
 const fieldSchema = z.object({ fieldPath: z.string(), glossaryTerms: termsSchema });
 
 // A search by name would miss `net_revenue` for "Net Revenue", so all are read.
@@ -41,8 +41,8 @@ const COLUMN_TERMS = {
   } ${TERM}`,
   answer: z.object({
     dataset: z.object({
-      schemaMetadata: z.object({ fields: listOf(fieldSchema) }).nullable(),
-      editableSchemaMetadata: z.object({ fields: listOf(fieldSchema) }).nullable(),
+      schemaMetadata: z.object({ fields: listSchema(fieldSchema) }).nullable(),
+      editableSchemaMetadata: z.object({ fields: listSchema(fieldSchema) }).nullable(),
     }),
   }),
 };
@@ -96,10 +96,12 @@ export async function fetchTerms(datahub: Datahub, names: string[], tables: Rela
 /** A table that DataHub lacks, or has twice, is reported with its readers. */
 async function fetchColumnTerms(datahub: Datahub, table: Relation) {
   const links: { term: Published; column: string }[] = [];
-  for (const urn of (await matchesOf(datahub, table)).flatMap(({ urns }) => urns)) {
+  for (const urn of (await findMatches(datahub, table)).flatMap(({ urns }) => urns)) {
     const { dataset } = await datahub.ask(COLUMN_TERMS, { urn });
     for (const { fieldPath, glossaryTerms } of Object.values(dataset).flatMap((part) => part?.fields ?? []))
-      links.push(...(glossaryTerms?.terms ?? []).map(({ term }) => ({ term, column: columnOf(fieldPath) })));
+      links.push(
+        ...(glossaryTerms?.terms ?? []).map(({ term }) => ({ term, column: parseColumnName(fieldPath) })),
+      );
   }
   return links;
 }

@@ -1,8 +1,8 @@
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { z } from 'zod';
-import type { Status } from '../../../lib/contracts/proof.js';
-import { replayable } from '../../../lib/dbt/selection.js';
+import type { StepStatus } from '../../../lib/contracts/proof.js';
+import { toReplayableSelection } from '../../../lib/dbt/selection.js';
 import type { Job } from '../../job.js';
 import type { Repository, Revision } from '../../repo/repository.js';
 import type { Node } from '../graph.js';
@@ -11,8 +11,8 @@ import {
   type Build,
   fatalBuild,
   type Fault,
-  faultsOf,
   isFailedAssertion,
+  listFaults,
   type Pipeline,
 } from '../pipeline.js';
 import type { DbtAdapter } from './adapter.js';
@@ -24,7 +24,7 @@ import type { DbtWorker } from './worker.js';
 const runResultsSchema = z.object({
   results: z.array(z.object({ unique_id: z.string(), status: z.string(), message: z.string().nullish() })),
 });
-const STATUSES: Record<string, Status> = {
+const STATUSES: Record<string, StepStatus> = {
   success: 'pass',
   pass: 'pass',
   'no-op': 'pass',
@@ -172,7 +172,7 @@ type Command = (flags: string[]) => Promise<Build>;
 /** Runs dbt commands on what the failed run selected, as far as that can be repeated. */
 function recordedSelection(job: Job): (command: Command) => Promise<Build> {
   const { failure } = job.spec;
-  const { select = [], exclude = [] } = replayable(failure);
+  const { select = [], exclude = [] } = toReplayableSelection(failure);
   let flags = [...select.map((item) => `--select=${item}`), ...exclude.map((item) => `--exclude=${item}`)];
   if (flags.length === 0 && (failure.select?.length || failure.exclude?.length || failure.selector))
     flags = EVERYTHING;
@@ -190,8 +190,8 @@ function recordedSelection(job: Job): (command: Command) => Promise<Build> {
 /** dbt runs a model's unit tests first. When the model's own SQL is broken, they fail in its place and it is skipped. */
 function findModelsSkippedByUnitTests(build: Build): Node[] {
   const { graph, results } = build;
-  const models = faultsOf(build).flatMap((fault) =>
-    fault.node?.id.startsWith('unit_test.') && !isFailedAssertion(fault) ? graph.parentsOf(fault.node) : [],
+  const models = listFaults(build).flatMap((fault) =>
+    fault.node?.id.startsWith('unit_test.') && !isFailedAssertion(fault) ? graph.getParents(fault.node) : [],
   );
   return [...new Set(models)].filter(({ id }) => results.get(id)?.status === 'skipped');
 }

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { RunSpec } from '../../../lib/contracts/run-spec.js';
 import { NoWarehouse, UsageError } from '../../../lib/util/errors.js';
 import { didYouMean } from '../../../lib/util/text.js';
-import { parseYaml, projectOf, readYaml } from '../../repo/dbt-project.js';
+import { parseProject, parseYaml, readYaml } from '../../repo/dbt-project.js';
 import { BASE_REF, type Repository } from '../../repo/repository.js';
 
 const profileSchema = z.object({
@@ -53,7 +53,7 @@ export interface CommitFiles {
   read: (path: string) => Promise<string | undefined>;
 }
 
-export function baseSource(repository: Repository): CommitFiles {
+export function baseFiles(repository: Repository): CommitFiles {
   return { tree: repository.tree, read: (path) => repository.read(BASE_REF, path) };
 }
 
@@ -82,7 +82,7 @@ export async function readProfile(
       : rendered;
   };
 
-  const project = projectOf(await read(posix.join(pipeline.path, 'dbt_project.yml')));
+  const project = parseProject(await read(posix.join(pipeline.path, 'dbt_project.yml')));
   const committed = pipeline.profiles_dir ? undefined : await read(file);
   if (!pipeline.profiles_dir && committed === undefined && isOptional) return undefined;
   const yaml = pipeline.profiles_dir ? await readYaml(file) : parseYaml(committed);

@@ -3,7 +3,7 @@ import { splice, type Splice, tokenize } from '../../sql/tokens.js';
 import { Graph, type Node } from '../graph.js';
 
 /** The parent that a `ref` or `source` call names. */
-export function parentIn(call: string, parents: Node[]): Node | undefined {
+export function findCalledParent(call: string, parents: Node[]): Node | undefined {
   const [, kind, args = ''] = /^\{\{-?\s*(ref|source)\s*\(([^)]*)\)\s*-?\}\}$/.exec(call) ?? [];
   const words = Array.from(
     args.replace(/\b(v|version)\s*=.*/, '').matchAll(/['"]([^'"]+)['"]/g),
@@ -40,7 +40,7 @@ function plainSql(template: string, parents: Node[]): string {
     const isLeftOut = ifs.some(({ isSkipped }) => isSkipped) || (tag && innermost?.isIncremental);
     if (tag === 'else' && innermost) innermost.isSkipped = false;
     if (tag === 'endif') ifs.pop();
-    const parent = parentIn(text, parents);
+    const parent = findCalledParent(text, parents);
     const isRemoved = isLeftOut || /^\{(\{-?\s*config\s*\(|#)/.test(text);
     const table = parent && (parent.relation ? ansiName(parent.relation) : `(${parent.sql}\n)`);
     if (isRemoved || table)

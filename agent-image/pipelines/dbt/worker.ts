@@ -5,9 +5,9 @@ import { createInterface } from 'node:readline';
 import { Duplex } from 'node:stream';
 import { z } from 'zod';
 import { DBT_ADVICE, type DbtInstallation, findDbt } from '../../../lib/dbt/installation.js';
-import { messageOf, UsageError } from '../../../lib/util/errors.js';
+import { errorMessage, UsageError } from '../../../lib/util/errors.js';
 import { SYSTEM_VARIABLES } from '../../../lib/util/git.js';
-import { packageRoot } from '../../../lib/util/package-root.js';
+import { packageRoot } from '../../../lib/util/paths.js';
 import { isReservedVariable, pickVariables } from '../../../lib/util/secrets.js';
 import type { Job } from '../../job.js';
 import { SqlError } from '../../sandbox/warehouse.js';
@@ -149,7 +149,7 @@ async function serveRewrites(
       send(statements ? { statements } : { error: 'This command may not use a warehouse.' });
     } catch (error) {
       if (error instanceof UsageError) fail(error);
-      send({ error: messageOf(error).replace(/^Database Error\n/, '') });
+      send({ error: errorMessage(error).replace(/^Database Error\n/, '') });
     }
   }
 }

@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
-import { exportedFileOf, fileReadsIn, unquoted } from '../../sql/file-uses.js';
-import { statementsOf } from '../../sql/script.js';
+import { findExportedFile, findFileReads, unquoted } from '../../sql/file-uses.js';
+import { splitStatements } from '../../sql/script.js';
 import { Graph, type Node } from '../graph.js';
 
 /** A script that reads a file runs after those that write it, unless they need the script's own tables. */
@@ -8,14 +8,14 @@ export function withFileOrder(nodes: Node[]): Graph {
   let graph = new Graph(nodes);
   const outputs = nodes.flatMap(({ id, script = '' }) =>
     /\b(copy|export)\b/i.test(script)
-      ? statementsOf(script).flatMap((tokens) => {
-          const output = exportedFileOf(tokens);
+      ? splitStatements(script).flatMap((tokens) => {
+          const output = findExportedFile(tokens);
           return output ? [{ id, path: unquoted(output) }] : [];
         })
       : [],
   );
   for (const reader of outputs.length > 0 ? nodes : []) {
-    const read = fileReadsIn(reader.script ?? '').flatMap(({ paths }) => paths.map(unquoted));
+    const read = findFileReads(reader.script ?? '').flatMap(({ paths }) => paths.map(unquoted));
     const writers = outputs.filter(({ path }) => read.some((pattern) => mayName(pattern, path)));
     if (writers.length === 0) continue;
     const later = graph.downstream([reader]);

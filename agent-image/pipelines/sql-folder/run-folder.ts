@@ -42,7 +42,7 @@ export async function loadFolder(
   }
   const steps = splitSteps?.(files, home) ?? [...files].map(([file, script]) => ({ id: file, file, script }));
   const graph = folderGraph({ path, steps, home, folded: dialect.folded });
-  const cycle = graph.unordered.filter((node) => graph.upstream(graph.parentsOf(node)).includes(node));
+  const cycle = graph.unordered.filter((node) => graph.upstream(graph.getParents(node)).includes(node));
   const error = `Circular dependency between these files: ${cycle.map(({ file }) => file).join(', ')}.`;
   return {
     steps,

@@ -1,4 +1,4 @@
-import { codeownersOf, readCodeowners } from '../../repo/codeowners.js';
+import { parseCodeowners, readCodeowners } from '../../repo/codeowners.js';
 import { BASE_REF, type Repository, type Revision } from '../../repo/repository.js';
 import type { Warehouse } from '../../sandbox/warehouse.js';
 import type { Pipeline } from '../pipeline.js';
@@ -21,7 +21,7 @@ export function sqlFolderPipeline(
     );
     const tasks = folder.graph.nodes.filter(({ task }) => task);
     if (tasks.length === 0) return folder;
-    const findOwners = codeownersOf(await readCodeowners(repository.git, BASE_REF));
+    const findOwners = parseCodeowners(await readCodeowners(repository.git, BASE_REF));
     for (const task of tasks) task.owner = findOwners(task.file)[0];
     return folder;
   }

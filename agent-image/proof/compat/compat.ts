@@ -1,8 +1,8 @@
 import { posix } from 'node:path';
 import type { Compat, Consumer } from '../../../lib/contracts/proof.js';
-import { tableNamed } from '../../lineage/reads.js';
+import { findProjectTable } from '../../lineage/reads.js';
 import type { Node } from '../../pipelines/graph.js';
-import { faultsOf } from '../../pipelines/pipeline.js';
+import { listFaults } from '../../pipelines/pipeline.js';
 import { readProject } from '../../repo/dbt-project.js';
 import { findQueryError, findTable } from '../../sandbox/warehouse.js';
 import { tablesRead } from '../../sql/names.js';
@@ -30,7 +30,7 @@ export async function buildCompatViews(
     .map(({ name }) => `${name} has no recorded query, so no view can be proven for it.`);
   const plans = planViews(measured, renames);
   const findTables = (sql: string) =>
-    tablesRead(sql).flatMap(({ parts }) => tableNamed(replayer.catalog, parts)?.node ?? []);
+    tablesRead(sql).flatMap(({ parts }) => findProjectTable(replayer.catalog, parts)?.node ?? []);
   const needed = new Set(
     impacted.flatMap(({ query }) => findTables(query.sql)).filter((node) => plans.has(node)),
   );
@@ -38,7 +38,7 @@ export async function buildCompatViews(
     const plan = plans.get(node);
     if (typeof plan === 'string') unmapped.push(plan);
     if (typeof plan !== 'object' || plan.intent.kind === 'rename') continue;
-    for (const { id } of before.graph.inputsOf(plan.old)) {
+    for (const { id } of before.graph.getInputs(plan.old)) {
       const input = after.graph.get(id);
       if (input && plans.has(input)) needed.add(input);
     }
@@ -128,7 +128,7 @@ async function buildViews(
   const compiled = await pipeline.compile(revision);
   const only = compiled.graph.nodes.filter(({ file }) => file && files.has(file));
   const built = compiled.fatal ? compiled : await pipeline.build(revision, { only });
-  const faults = faultsOf(built);
+  const faults = listFaults(built);
   unmapped.push(...faults.map((fault) => `The generated ${describeFault(workspace, fault)}`));
   return faults.length > 0 ? undefined : { revision, graph: built.graph };
 }

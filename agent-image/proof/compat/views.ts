@@ -1,7 +1,7 @@
 // Plans compatibility views and writes their files. The same intent always gives the same text.
 import { posix } from 'node:path';
 import type { Intent } from '../../../lib/contracts/proof.js';
-import { parentIn } from '../../pipelines/dbt/uncompiled.js';
+import { findCalledParent } from '../../pipelines/dbt/uncompiled.js';
 import type { Node } from '../../pipelines/graph.js';
 import type { Column } from '../../sandbox/warehouse.js';
 import { canMean, tablesRead } from '../../sql/names.js';
@@ -130,7 +130,7 @@ function oldQuery(
     return splice(old.sql ?? '', splices);
   }
   const splices = tokenize(old.template).flatMap(({ text, start }) => {
-    const parent = parentIn(text, measured.before.graph.parentsOf(old));
+    const parent = findCalledParent(text, measured.before.graph.getParents(old));
     const other = others.find(({ node }) => node.id === parent?.id);
     return other ? [{ start, end: start + text.length, text: viewReference(other) }] : [];
   });

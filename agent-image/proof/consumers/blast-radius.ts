@@ -1,8 +1,8 @@
 import { type Consumer, IMPACTS, type Replay, type Severity } from '../../../lib/contracts/proof.js';
 import { hasLabel, isCertified } from '../../lineage/labels.js';
-import { type Catalog, type Reads, readsOf } from '../../lineage/reads.js';
+import { type ConsumerReads, findConsumerReads, type ProjectTables } from '../../lineage/reads.js';
 import type { Node } from '../../pipelines/graph.js';
-import { codeownersOf, readCodeowners } from '../../repo/codeowners.js';
+import { parseCodeowners, readCodeowners } from '../../repo/codeowners.js';
 import { loadTables, type TableSet } from '../../sandbox/table-set.js';
 import { sameRelation } from '../../sql/names.js';
 import type { Fact, MeasuredChange } from '../evidence.js';
@@ -34,7 +34,7 @@ export interface BlastRadius {
 }
 
 /** `node` is from the base commit, so that a change cannot hide a consumer by editing it. */
-type AssessedConsumer = Assessment & Reads & { node: Node; owners: string[] };
+type AssessedConsumer = Assessment & ConsumerReads & { node: Node; owners: string[] };
 
 /** Finds the consumers of the affected tables, and the impact on each. */
 export async function assessConsumers(measured: MeasuredChange): Promise<BlastRadius> {
@@ -60,8 +60,8 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
   if (affected.length === 0)
     return { replayer, consumers: [], replay: [], severity: 'LOW', reviewers: [], facts: [], unchecked: [] };
 
-  const codeowners = codeownersOf(await readCodeowners(repository.git, base));
-  const downstream = graph.downstream(affected.flatMap((node) => graph.childrenOf(node)));
+  const codeowners = parseCodeowners(await readCodeowners(repository.git, base));
+  const downstream = graph.downstream(affected.flatMap((node) => graph.getChildren(node)));
   const exposures = [...graph.nodes, ...before.nodes].filter(({ kind }) => kind === 'exposure');
   const models = downstream.filter(({ kind, relation }) => kind === 'model' && relation);
 
@@ -69,10 +69,10 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
   for (const [id, latest] of new Map([...exposures, ...models].map((node) => [node.id, node]))) {
     const node = before.get(id) ?? latest;
     const isModel = node.kind === 'model';
-    const inputs = [...before.inputsOf(node), ...graph.inputsOf(graph.get(id) ?? node)].flatMap(
+    const inputs = [...before.getInputs(node), ...graph.getInputs(graph.get(id) ?? node)].flatMap(
       ({ relation }) => catalog.find((table) => sameRelation(table.node.relation, relation))?.node ?? [],
     );
-    const reads = await readsOf(workspace, catalog, node, inputs);
+    const reads = await findConsumerReads(workspace, catalog, node, inputs);
     // A consumer that the change itself adds has no files in the base commit.
     if (before.nodes.length > 0 && !before.get(id)) reads.errors = [];
     const assessments = isModel
@@ -112,7 +112,7 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
   const altersNothing =
     altered.length + impacted.length === 0 &&
     effects.every(({ change }) => change.removed_columns.length === 0);
-  const isLeaf = (node: Node) => graph.childrenOf(node).every(({ kind }) => kind === 'test');
+  const isLeaf = (node: Node) => graph.getChildren(node).every(({ kind }) => kind === 'test');
   const unowned = impacted.filter(({ node, owners }) => owners.length === 0 && isLeaf(node));
   // GitHub cannot request a review from an email address, so the file's code owners are added.
   const findReviewers = ({ node, owners }: AssessedConsumer) =>
@@ -136,14 +136,14 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
   };
 }
 
-function buildCatalog({ before, after }: MeasuredChange, earlier: TableSet[]): Catalog {
+function buildCatalog({ before, after }: MeasuredChange, earlier: TableSet[]): ProjectTables {
   const now = after.graph.nodes.filter(({ relation }) => relation);
   const isReplaced = ({ relation }: Node) => now.some((node) => sameRelation(node.relation, relation));
   return [...before.graph.nodes.filter((node) => node.relation && !isReplaced(node)), ...now].map((node) => {
     const had = earlier.flatMap((tables) => tables.find(node.relation)?.columns ?? []);
     const columns = [
-      ...after.columnsOf(node),
-      ...before.columnsOf(node),
+      ...after.getColumns(node),
+      ...before.getColumns(node),
       ...had.map(({ name }) => name.toLowerCase()),
     ];
     return { node, columns: [...new Set(columns)] };
@@ -154,7 +154,7 @@ async function replayAll(
   measured: MeasuredChange,
   replayer: Replayer,
   { name }: Node,
-  { queries, reads }: Reads,
+  { queries, reads }: ConsumerReads,
 ): Promise<Replay[]> {
   const readsUnstable = reads.some(({ table, evidence: how, columns }) =>
     findEffect(measured, table)?.change.unstable?.some(
@@ -178,7 +178,7 @@ async function replayAll(
 }
 
 /** If all of a consumer's queries return the same results, the impact is only advisory. */
-function downgradeIfSame(assessment: Assessment, { queries }: Reads, replays: Replay[]): Assessment {
+function downgradeIfSame(assessment: Assessment, { queries }: ConsumerReads, replays: Replay[]): Assessment {
   const areSame = replays.filter(({ outcome }) => outcome === 'same').length === queries.length;
   const isDerivedChange = assessment.impact === 'distorted' && assessment.evidence === 'derived';
   const reason = `${assessment.reason} Its saved queries give the same results.`;
@@ -186,7 +186,7 @@ function downgradeIfSame(assessment: Assessment, { queries }: Reads, replays: Re
 }
 
 /** An error counts even for a consumer that seems unaffected: the mistyped table may be an affected one. */
-function assessDeclarations({ errors, undeclared }: Reads, isAffected: boolean): Assessment[] {
+function assessDeclarations({ errors, undeclared }: ConsumerReads, isAffected: boolean): Assessment[] {
   const assessments = errors.map((error): Assessment => ({
     impact: 'advisory',
     evidence: 'worst_case',

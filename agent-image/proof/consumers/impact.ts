@@ -1,5 +1,5 @@
 import { type Consumer, IMPACTS, type Replay } from '../../../lib/contracts/proof.js';
-import type { Read } from '../../lineage/reads.js';
+import type { ConsumerRead } from '../../lineage/reads.js';
 import type { Node } from '../../pipelines/graph.js';
 import { sameRelation } from '../../sql/names.js';
 import type { Effect, MeasuredChange } from '../evidence.js';
@@ -40,7 +40,7 @@ export function assessModel(measured: MeasuredChange, node: Node): Assessment {
   const effect = findEffect(measured, node);
   if (!effect) return { impact: 'advisory', evidence: 'worst_case', reason: 'It was not compared.' };
   const { change, columns, altersRows } = effect;
-  const evidence = change.rows || measured.after.traceOf(node) ? 'derived' : 'worst_case';
+  const evidence = change.rows || measured.after.getTrace(node) ? 'derived' : 'worst_case';
   if (altersData(effect)) {
     const what = [...(altersRows ? ['its rows'] : []), ...columns].join(', ');
     return { impact: 'distorted', evidence, reason: `The change can alter ${what}.` };
@@ -53,7 +53,7 @@ export function assessModel(measured: MeasuredChange, node: Node): Assessment {
 /** `undefined` when the change does not affect the table. */
 export function assessRead(
   measured: MeasuredChange,
-  { table, evidence, columns }: Read,
+  { table, evidence, columns }: ConsumerRead,
 ): Assessment | undefined {
   if (isGone(measured, table)) {
     return { impact: 'broken', evidence, reason: `${table.name} is no longer built.`, isProvenBreak: true };

@@ -1,7 +1,12 @@
 // What a change does to the readers that are listed in an outside catalog.
 import { IMPACTS, type Replay } from '../../../lib/contracts/proof.js';
 import { count } from '../../../lib/util/text.js';
-import type { Gap, OutsideRead, OutsideReader, TableLabels } from '../../catalogs/outside-catalog.js';
+import type {
+  CatalogGap,
+  OutsideReader,
+  OutsideTableRead,
+  TableLabels,
+} from '../../catalogs/outside-catalog.js';
 import type { Node } from '../../pipelines/graph.js';
 import type { BlindSpot } from '../../sandbox/warehouse.js';
 import { sameRelation } from '../../sql/names.js';
@@ -37,12 +42,13 @@ export async function assessOutsideReaders(
     unknown,
     gaps = [],
     labels = [],
-  } = await workspace.catalog.readersOf(
+  } = await workspace.catalog.findReaders(
     affected.flatMap(({ relation }) => relation ?? []),
     [...before.graph.nodes, ...after.graph.nodes],
   );
   replayer.unchecked.push(...unknown);
-  const findNode = ({ table }: OutsideRead) => affected.find(({ relation }) => sameRelation(relation, table));
+  const findNode = ({ table }: OutsideTableRead) =>
+    affected.find(({ relation }) => sameRelation(relation, table));
   const ranked = readers
     .flatMap((reader) => {
       const assessment = worstAssessment(
@@ -51,7 +57,7 @@ export async function assessOutsideReaders(
       return assessment ? [{ reader, assessment }] : [];
     })
     .toSorted((a, b) => IMPACTS.indexOf(a.assessment.impact) - IMPACTS.indexOf(b.assessment.impact));
-  const readsUnstable = (read: OutsideRead) => {
+  const readsUnstable = (read: OutsideTableRead) => {
     const node = findNode(read);
     const unstable = (node && findEffect(measured, node)?.change.unstable) ?? [];
     return unstable.some(
@@ -105,7 +111,7 @@ function downgradeBreak(measured: MeasuredChange, tables: Node[]): Assessment {
 function assessOutsideRead(
   measured: MeasuredChange,
   table: Node | undefined,
-  read: OutsideRead,
+  read: OutsideTableRead,
 ): Assessment | undefined {
   const { columns, isIndirect, mayReadMore } = read;
   const assessment =
@@ -147,7 +153,7 @@ function asExposure({ name, kind, tags }: OutsideReader): Node {
 }
 
 /** Reports the tables whose readers the catalog could not fully list. */
-function assessGaps(measured: MeasuredChange, affected: Node[], gaps: Gap[]): OutsideReaders['gaps'] {
+function assessGaps(measured: MeasuredChange, affected: Node[], gaps: CatalogGap[]): OutsideReaders['gaps'] {
   const { before } = measured;
   const isNew = ({ relation }: Node) =>
     before.graph.nodes.length > 0 &&

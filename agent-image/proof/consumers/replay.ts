@@ -1,5 +1,5 @@
 import type { Replay, ReplayResult } from '../../../lib/contracts/proof.js';
-import { type Catalog, type SavedQuery, tableNamed } from '../../lineage/reads.js';
+import { findProjectTable, type ProjectTables, type SavedQuery } from '../../lineage/reads.js';
 import type { Node } from '../../pipelines/graph.js';
 import type { TableSet } from '../../sandbox/table-set.js';
 import { SqlError, type Warehouse } from '../../sandbox/warehouse.js';
@@ -13,7 +13,7 @@ type FindView = (table: Node) => Relation | undefined;
 /** What consumers' queries are replayed on. */
 export interface Replayer {
   warehouse: Warehouse;
-  catalog: Catalog;
+  catalog: ProjectTables;
   production: TableSet;
   base?: TableSet;
   sandbox: TableSet;
@@ -88,7 +88,7 @@ function redirect(
     const [database = '', schema = '', name] = parts;
     // An outside view must read this side's tables too.
     const outside = isObserved && name ? { database, schema, name } : undefined;
-    const node = tableNamed(catalog, parts)?.node;
+    const node = findProjectTable(catalog, parts)?.node;
     const relation = (node && findView?.(node)) ?? node?.relation ?? outside;
     const naming = alias ? '' : ` as ${last}`;
     return relation ? [{ start, end, text: side.sqlName(relation) + naming }] : [];

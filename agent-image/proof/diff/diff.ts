@@ -1,8 +1,8 @@
 import type { Dataset } from '../../sandbox/table-set.js';
 import { countWhere, queryCounts, type Warehouse } from '../../sandbox/warehouse.js';
 import { sameName } from '../../sql/names.js';
-import { keyOf } from './keys.js';
-import { type Pair, pairedRows, type Pairing, pairsOf } from './pairing.js';
+import { findUniqueKey } from './keys.js';
+import { type Pair, pairColumns, pairedRows, type Pairing } from './pairing.js';
 
 interface ColumnDiff {
   column: string;
@@ -40,7 +40,7 @@ export async function diff(
   declared: string[][] = [],
   ignored: string[] = [],
 ): Promise<Diff | undefined> {
-  const pairs = pairsOf(before.columns, after.columns).filter(
+  const pairs = pairColumns(before.columns, after.columns).filter(
     ({ name }) => !ignored.some((other) => sameName(other, name)),
   );
   if (pairs.length === 0) return undefined;
@@ -51,7 +51,7 @@ export async function diff(
   const columns = pairs.map((pair) => pair.before);
   const key =
     declaredKey ??
-    (await keyOf(warehouse, before.from, columns, [])) ??
+    (await findUniqueKey(warehouse, before.from, columns, [])) ??
     (await findIdAfter(warehouse, after, pairs)) ??
     [];
 
@@ -67,12 +67,12 @@ async function findIdAfter(
   pairs: Pair[],
 ): Promise<string[] | undefined> {
   const columns = pairs.map(({ before, after }) => ({ name: after.name, type: before.type }));
-  const key = await keyOf(warehouse, from, columns, [], { idsOnly: true });
+  const key = await findUniqueKey(warehouse, from, columns, [], { idsOnly: true });
   return key?.flatMap((part) => pairs.find(({ after }) => after.name === part)?.name ?? []);
 }
 
 /** A query as a dataset. It throws if the query does not bind. */
-export async function datasetOf(warehouse: Warehouse, sql: string): Promise<Dataset> {
+export async function queryDataset(warehouse: Warehouse, sql: string): Promise<Dataset> {
   const from = `(\n${sql}\n)`;
   return { from, columns: (await warehouse.query(`select * from ${from} as dataset limit 0`)).columns };
 }

@@ -22,7 +22,7 @@ function canBeKey({ kind, scale, isSum }: DataType): boolean {
 }
 
 /** Finds a unique key: a declared one if it is unique, else the likeliest columns that are. */
-export async function keyOf(
+export async function findUniqueKey(
   warehouse: Warehouse,
   table: string,
   columns: Column[],

@@ -11,7 +11,7 @@ export interface Pair {
 }
 
 /** By name, in any order and letter case. */
-export function pairsOf(before: Column[], after: Column[]): Pair[] {
+export function pairColumns(before: Column[], after: Column[]): Pair[] {
   return before.flatMap((column) => {
     const match = after.find(({ name }) => sameName(name, column.name));
     return match ? [{ name: column.name, before: column, after: match }] : [];

@@ -49,7 +49,7 @@ export async function findDrift(measured: MeasuredChange, found?: Origin[]): Pro
 }
 
 function findRenames({ before, after }: MeasuredChange, { node, change }: Effect, upstream: Renames) {
-  const [was, now] = [before.traceOf(before.graph.get(node.id) ?? node), after.traceOf(node)];
+  const [was, now] = [before.getTrace(before.graph.get(node.id) ?? node), after.getTrace(node)];
   const renames = new Map<string, string>();
   for (const old of change.removed_columns.map((name) => name.toLowerCase())) {
     const logic = was?.columns.get(old);

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Drift } from '../../../lib/contracts/proof.js';
 import { clip } from '../../../lib/util/text.js';
-import { glossaryAt, termKey } from '../../catalogs/glossary.js';
+import { loadGlossary, termKey } from '../../catalogs/glossary.js';
 import type { Node } from '../../pipelines/graph.js';
 import { sameName, sameRelation } from '../../sql/names.js';
 import type { Fact, MeasuredChange } from '../evidence.js';
@@ -20,7 +20,7 @@ export async function findMeaningDrift(
 ): Promise<{ drift: Drift[]; facts: Fact[]; unchecked: string[] }> {
   const { workspace, effects, isRepair, before, revision } = measured;
   const { repository, base, catalog } = workspace;
-  const [old, now] = [await glossaryAt(repository, base), await glossaryAt(repository, revision)];
+  const [old, now] = [await loadGlossary(repository, base), await loadGlossary(repository, revision)];
   const edited = [...new Set([...old.terms.keys(), ...now.terms.keys()])].filter(
     (key) => tidy(old.terms.get(key)?.definition) !== tidy(now.terms.get(key)?.definition),
   );
@@ -30,7 +30,7 @@ export async function findMeaningDrift(
   const needsCatalog = edited.length + altered.length > 0;
   const { terms = [], unknown = [] } =
     (needsCatalog &&
-      (await catalog?.termsOf?.(
+      (await catalog?.findTerms?.(
         edited.map(termName),
         altered.flatMap(({ node }) => node.relation ?? []),
       ))) ||

@@ -1,5 +1,5 @@
 import { count } from '../../../lib/util/text.js';
-import { refsOf } from '../../sql/trace.js';
+import { directRefs } from '../../sql/trace.js';
 import type { ProofContext } from '../context.js';
 import type { Condition, Fact } from '../evidence.js';
 import { type LastGoodChecks, withoutConfirmation } from './last-good-check.js';
@@ -21,7 +21,7 @@ export async function judgeColumn(
     { condition, node, column, rows, message },
   ];
   if (!after) return fact('unchecked_values', `The change to ${name} was not checked.`);
-  if (refsOf(after).length === 0 && !after.isAggregate)
+  if (directRefs(after).length === 0 && !after.isAggregate)
     return fact('masked_values', `${name} reads no column: it is the same in every row.`);
 
   if (!before) {
@@ -37,7 +37,7 @@ export async function judgeColumn(
     const { lineage } = context.candidate;
     const isUnread =
       traceOrigins(lineage, [origin]).size === 1 &&
-      lineage.graph.childrenOf(node).some(({ kind }) => kind === 'model');
+      lineage.graph.getChildren(node).some(({ kind }) => kind === 'model');
     const subject = `${name} applies the same logic to a different column.`;
     return condition === 'unchecked_values' && isUnread
       ? fact('accounted_change', `${subject} No model reads it.`)
@@ -45,7 +45,7 @@ export async function judgeColumn(
   }
 
   const listInputs = (part: typeof after) =>
-    String([...new Set(refsOf(part).map((ref) => ref.table + ref.column))].sort());
+    String([...new Set(directRefs(part).map((ref) => ref.table + ref.column))].sort());
   const audit =
     listInputs(before) === listInputs(after) ? await auditValues(context, before, after) : undefined;
   if (audit?.changed === 0) return [];

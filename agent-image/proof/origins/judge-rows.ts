@@ -4,7 +4,7 @@ import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { looksLikeCopy, sameName, sameRelation, shortName } from '../../sql/names.js';
 import type { ProofContext } from '../context.js';
 import type { Diff } from '../diff/diff.js';
-import { keyOf } from '../diff/keys.js';
+import { findUniqueKey } from '../diff/keys.js';
 import { projection } from '../diff/pairing.js';
 import type { Condition, Fact } from '../evidence.js';
 import { type LastGoodChecks, withoutConfirmation } from './last-good-check.js';
@@ -74,7 +74,7 @@ export async function judgeRows(
 
   const dropped = `${node.name} drops ${count(removed, 'exact copy', 'exact copies')}`;
   // Two equal rows with no id may be two real events.
-  const key = await keyOf(context.warehouse, pairing.after.from, pairing.after.columns, node.keys, {
+  const key = await findUniqueKey(context.warehouse, pairing.after.from, pairing.after.columns, node.keys, {
     idsOnly: true,
   });
   if (!key)
@@ -109,11 +109,11 @@ async function findDuplicateReader(
   const { lineage } = candidate;
   const upstream = lineage.graph.upstream([node]).filter((other) => other !== node);
   const sums = (model: Node) =>
-    [...(lineage.traceOf(model)?.columns.values() ?? [])].some(({ isAggregate }) => isAggregate);
+    [...(lineage.getTrace(model)?.columns.values() ?? [])].some(({ isAggregate }) => isAggregate);
   for (const input of upstream) {
     const table = candidate.find(input.relation);
     const readers = lineage.graph.nodes.filter(
-      (other) => other.kind === 'model' && other.relation && lineage.graph.inputsOf(other).includes(input),
+      (other) => other.kind === 'model' && other.relation && lineage.graph.getInputs(other).includes(input),
     );
     const reader = readers.find(
       (other) => !edited.includes(other) && (!upstream.includes(other) || sums(other)),

@@ -4,7 +4,7 @@ import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { isSameSql } from '../code-changes.js';
 import type { Comparison } from '../comparison.js';
 import type { ProofContext } from '../context.js';
-import { datasetOf, diff, type Diff, isSame } from '../diff/diff.js';
+import { diff, type Diff, isSame, queryDataset } from '../diff/diff.js';
 import type { Fact } from '../evidence.js';
 import { judgeColumn } from './judge-column.js';
 import { judgeRows } from './judge-rows.js';
@@ -78,8 +78,8 @@ async function diffQueries(
 ): Promise<Diff | undefined> {
   if (!old?.sql || !node.sql) return undefined;
   const [before, after] = [
-    await unlessSqlError(datasetOf(warehouse, old.sql)),
-    await unlessSqlError(datasetOf(warehouse, node.sql)),
+    await unlessSqlError(queryDataset(warehouse, old.sql)),
+    await unlessSqlError(queryDataset(warehouse, node.sql)),
   ];
   if (!before || !after) return undefined;
   const whole = await unlessSqlError(diff(warehouse, before, after, node.keys, ignored));

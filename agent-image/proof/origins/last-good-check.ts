@@ -177,7 +177,7 @@ export class LastGoodChecks {
 
   /** Its value comes from no column, so it is no evidence for or against the change. */
   private readsClock(node: Node, column: string): boolean {
-    const pieces = this.context.candidate.lineage.traceOf(node)?.columns.get(column.toLowerCase())?.pieces;
+    const pieces = this.context.candidate.lineage.getTrace(node)?.columns.get(column.toLowerCase())?.pieces;
     return (
       pieces !== undefined && pieces.every((piece) => typeof piece === 'string') && !pieces.includes('count')
     );

@@ -4,7 +4,14 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Lineage, type Reach, ROWS } from '../../lineage/lineage.js';
 import type { Node } from '../../pipelines/graph.js';
 import { sameRelation } from '../../sql/names.js';
-import { dependenciesOf, type Derivation, type Ref, refsOf, type Resolver, trace } from '../../sql/trace.js';
+import {
+  allDependencies,
+  type Derivation,
+  directRefs,
+  type Ref,
+  type Resolver,
+  trace,
+} from '../../sql/trace.js';
 import { isSameSql } from '../code-changes.js';
 
 export interface Origin {
@@ -24,7 +31,7 @@ export function findOrigins(baseline: Lineage, candidate: Lineage, node: Node): 
   const whole = [{ node, column: ROWS }];
   if (!old?.sql || !node.sql) return old?.fingerprint === node.fingerprint ? [] : whole;
 
-  const [oldInputs, inputs] = [baseline.graph.inputsOf(old), candidate.graph.inputsOf(node)];
+  const [oldInputs, inputs] = [baseline.graph.getInputs(old), candidate.graph.getInputs(node)];
   const except = (nodes: Node[], others: Node[]) =>
     nodes.filter(
       ({ relation }) => relation && !others.some((other) => sameRelation(other.relation, relation)),
@@ -34,10 +41,10 @@ export function findOrigins(baseline: Lineage, candidate: Lineage, node: Node): 
   const resolve: Resolver = (parts) => {
     const found = baseline.resolver(oldInputs)(parts);
     return substitute && found?.id === dropped[0]?.id
-      ? { id: substitute.id, columns: candidate.columnsOf(substitute) }
+      ? { id: substitute.id, columns: candidate.getColumns(substitute) }
       : found;
   };
-  const [before, after] = [trace(old.sql, resolve), candidate.traceOf(node)];
+  const [before, after] = [trace(old.sql, resolve), candidate.getTrace(node)];
   if (!before || !after) return isSameSql(old, node) ? [] : whole;
 
   // dbt may write the run time into the SQL, so string literals are ignored when the SQL is otherwise the same.
@@ -67,22 +74,22 @@ function findAlteredColumns(candidate: Lineage, origin: Origin): Ref[] {
   const { node, column, before, after, substitute } = origin;
   const at = (names: string[]) => names.map((name) => ({ table: node.id, column: name }));
   if (column !== ROWS) return at([column]);
-  const columns = candidate.traceOf(node)?.columns;
+  const columns = candidate.getTrace(node)?.columns;
   const picksAmongRows = after?.pieces.some(
     (piece) => typeof piece === 'string' && /^(qualify|over|distinct|limit)$/.test(piece),
   );
   // Different rows can change every column. A different join key or filter affects only the columns that depend on it.
   if (!before || !after || !columns || picksAmongRows || !isRebinding(origin, { ignoringCasts: true })) {
-    return at([ROWS, ...candidate.columnsOf(node)]);
+    return at([ROWS, ...candidate.getColumns(node)]);
   }
   const countUses = (part: Derivation, ref: Ref) =>
-    refsOf(part).filter((other) => isDeepStrictEqual(other, ref)).length;
+    directRefs(part).filter((other) => isDeepStrictEqual(other, ref)).length;
   const isCast = !isRebinding(origin);
   const isNew = (ref: Ref) =>
     ref.table === substitute?.id || countUses(after, ref) > (isCast ? 0 : countUses(before, ref));
   return at([
     ROWS,
-    ...[...columns].flatMap(([name, part]) => (dependenciesOf(part).some(isNew) ? [name] : [])),
+    ...[...columns].flatMap(([name, part]) => (allDependencies(part).some(isNew) ? [name] : [])),
   ]);
 }
 

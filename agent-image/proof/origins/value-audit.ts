@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Column, countWhere, queryNamedCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { Derivation, Ref } from '../../sql/trace.js';
 import type { ProofContext } from '../context.js';
-import { dateFormatIn, dateSpellings, textPattern } from '../values/dates.js';
+import { detectDateFormats, findFormatLiteral, textPattern } from '../values/dates.js';
 import { isPlaceholder } from '../values/placeholders.js';
 
 type Pieces = Derivation['pieces'];
@@ -92,10 +92,13 @@ async function evaluate(
   const [text] = texts.length === 1 ? texts : [];
   const found =
     text && oldType
-      ? await dateSpellings(warehouse, `select ${text} as v from ${from} where ${isValue} and ${fails(old)}`)
+      ? await detectDateFormats(
+          warehouse,
+          `select ${text} as v from ${from} where ${isValue} and ${fails(old)}`,
+        )
       : undefined;
   const dateFormats = found?.every((formats) => formats.length === 1) ? found.flat() : [];
-  const oldFormat = dateFormatIn(before) ?? dialect.literal(dialect.dateFormat('%Y-%m-%d %H:%M:%S.%f'));
+  const oldFormat = findFormatLiteral(before) ?? dialect.literal(dialect.dateFormat('%Y-%m-%d %H:%M:%S.%f'));
   const reformatted = dateFormats.map((format) =>
     dialect.formattedTime(dialect.parsedTime(text ?? '', [format]), oldFormat),
   );

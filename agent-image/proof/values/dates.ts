@@ -38,13 +38,16 @@ export function textPattern({ replacedAll }: Dialect, text: string): string {
  * For each pattern among the values of `query` (one column, `v`), the date formats that parse them all. Formats
  * that give the same dates count as one, so two formats mean that day and month are ambiguous.
  */
-export async function dateSpellings(warehouse: Warehouse, query: string): Promise<string[][] | undefined> {
+export async function detectDateFormats(
+  warehouse: Warehouse,
+  query: string,
+): Promise<string[][] | undefined> {
   const { dialect } = warehouse;
-  const { rows, isCut } = await warehouse.query(
+  const { rows, isTruncated } = await warehouse.query(
     `select distinct ${textPattern(dialect, 'v')} from (${query}) order by 1`,
     { rows: MAX_SHAPES },
   );
-  if (isCut) return undefined;
+  if (isTruncated) return undefined;
   const found: string[][] = [];
   for (const shape of rows.map(([cell]) => cell ?? '')) {
     const formats = (
@@ -72,6 +75,6 @@ export async function dateSpellings(warehouse: Warehouse, query: string): Promis
 }
 
 /** The date format in an expression, as it is written. */
-export function dateFormatIn(pieces: Derivation['pieces']): string | undefined {
+export function findFormatLiteral(pieces: Derivation['pieces']): string | undefined {
   return pieces.filter((piece) => typeof piece === 'string').find((piece) => /^'.*(%[Yy]|YY|yy)/.test(piece));
 }

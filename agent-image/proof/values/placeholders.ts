@@ -14,7 +14,11 @@ export function isPlaceholder({ literal }: Dialect, text: string): string {
 }
 
 /** The placeholders that a column holds. */
-export async function placeholdersIn(warehouse: Warehouse, table: string, column: string): Promise<string[]> {
+export async function queryPlaceholders(
+  warehouse: Warehouse,
+  table: string,
+  column: string,
+): Promise<string[]> {
   const { rows } = await warehouse.query(
     `select distinct ${warehouse.dialect.quote(column)} from ${table} where ${isPlaceholder(warehouse.dialect, warehouse.dialect.quote(column))} order by 1`,
   );

@@ -1,5 +1,5 @@
 import type { Node } from '../../pipelines/graph.js';
-import { dateFormatIn } from '../../proof/values/dates.js';
+import { findFormatLiteral } from '../../proof/values/dates.js';
 import { isPlaceholder } from '../../proof/values/placeholders.js';
 import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { shortName } from '../../sql/names.js';
@@ -45,7 +45,7 @@ async function search(context: FailureContext): Promise<BadValues | undefined> {
   for (const reader of lineage.graph
     .upstream([fault.node])
     .filter((node) => node.kind === 'model' && runs(node))) {
-    const traced = trace(reader.sql ?? '', lineage.resolver(lineage.graph.inputsOf(reader)));
+    const traced = trace(reader.sql ?? '', lineage.resolver(lineage.graph.getInputs(reader)));
     for (const pieces of traced
       ? [...traced.columns.values(), traced.rows].flatMap((part) => findConversions(part.pieces))
       : []) {
@@ -59,7 +59,7 @@ async function search(context: FailureContext): Promise<BadValues | undefined> {
         pieces.map((piece) => (typeof piece === 'string' ? piece : dialect.quote(column))).join(' '),
         [dialect.quote(column)],
       );
-      const from = `${workspace.warehouse.nameOf('sandbox', input.table)} where ${where}`;
+      const from = `${workspace.warehouse.sqlName('sandbox', input.table)} where ${where}`;
       const counts = `select count(*), ${countWhere(`not ${isPlaceholder(dialect, dialect.quote(column))}`)} from ${from}`;
       const [rows = 0, unexplained = 0] =
         (await unlessSqlError(queryCounts(workspace.warehouse, counts))) ?? [];
@@ -74,7 +74,7 @@ async function search(context: FailureContext): Promise<BadValues | undefined> {
         describeOrigin: () => context.describeOrigin(top.input, top.column === column ? where : undefined),
         rows,
         unexplained,
-        format: dateFormatIn(pieces),
+        format: findFormatLiteral(pieces),
       };
     }
   }

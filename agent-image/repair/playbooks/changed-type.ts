@@ -1,10 +1,10 @@
 import { count } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
-import { isPlaceholder, placeholdersIn, withoutPlaceholders } from '../../proof/values/placeholders.js';
+import { isPlaceholder, queryPlaceholders, withoutPlaceholders } from '../../proof/values/placeholders.js';
 import type { Dialect } from '../../sandbox/dialect.js';
 import { type Column, countWhere, findQueryError, findTable, queryCounts } from '../../sandbox/warehouse.js';
 import { canMean, shortName, tablesRead } from '../../sql/names.js';
-import { codeTokens, identifierOf, splice } from '../../sql/tokens.js';
+import { codeTokens, splice, toIdentifier } from '../../sql/tokens.js';
 import type { FailureContext, Input } from './failure-context.js';
 import { findUpstreamReads, wrapColumnUses } from './first-read.js';
 import type { Playbook, PlaybookFix } from './playbook.js';
@@ -23,7 +23,7 @@ export const changedType: Playbook = {
     const tryQuery = async (query: string) =>
       dialect.parseError(await findQueryError(workspace.warehouse, query));
     const error = (await tryQuery(sql)).summary;
-    const named = new Set(codeTokens(sql).map(identifierOf));
+    const named = new Set(codeTokens(sql).map(toIdentifier));
     const candidates = [];
     for (const input of context.inputTables(model)) {
       for (const column of input.table.columns.filter(({ name }) => named.has(name.toLowerCase()))) {
@@ -91,7 +91,7 @@ async function queryLosslessTypes(
   ];
   const [all = 0, largest = 0, scale = 0, ...passed] = await queryCounts(
     warehouse,
-    `select ${measures.join(', ')} from ${warehouse.nameOf('sandbox', table)} where not ${isPlaceholder(warehouse.dialect, quote(name))}`,
+    `select ${measures.join(', ')} from ${warehouse.sqlName('sandbox', table)} where not ${isPlaceholder(warehouse.dialect, quote(name))}`,
   );
   const options = [
     [...(largest <= MAX_INTEGER ? ['integer'] : []), 'bigint'],
@@ -111,9 +111,9 @@ async function buildFixes(
   types: string[],
 ): Promise<PlaybookFix[]> {
   const { warehouse } = context.workspace;
-  const from = warehouse.nameOf('sandbox', input.table);
+  const from = warehouse.sqlName('sandbox', input.table);
   const isText = warehouse.dialect.parseType(column.type).kind === 'text';
-  const blanks = isText ? await placeholdersIn(warehouse, from, column.name) : [];
+  const blanks = isText ? await queryPlaceholders(warehouse, from, column.name) : [];
   const [values = 0] = await queryCounts(
     warehouse,
     `select count(${warehouse.dialect.quote(column.name)}) from ${from}`,

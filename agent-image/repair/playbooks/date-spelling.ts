@@ -1,6 +1,6 @@
 import { count, number } from '../../../lib/util/text.js';
-import { dateSpellings } from '../../proof/values/dates.js';
-import { isPlaceholder, placeholdersIn, withoutPlaceholders } from '../../proof/values/placeholders.js';
+import { detectDateFormats } from '../../proof/values/dates.js';
+import { isPlaceholder, queryPlaceholders, withoutPlaceholders } from '../../proof/values/placeholders.js';
 import { findBadValues } from './bad-values.js';
 import { wrapColumnUses } from './first-read.js';
 import type { Playbook } from './playbook.js';
@@ -14,7 +14,7 @@ export const dateSpelling: Playbook = {
     const { warehouse } = context.workspace;
     const { dialect } = warehouse;
     const { name, column, top, failing, unexplained, reader, format } = bad;
-    const spellings = await dateSpellings(
+    const spellings = await detectDateFormats(
       warehouse,
       `select ${dialect.quote(column)} as v from ${failing} where not ${isPlaceholder(dialect, dialect.quote(column))}`,
     );
@@ -33,7 +33,7 @@ export const dateSpelling: Playbook = {
     }
 
     const formats = spellings.flat();
-    const blanks = await placeholdersIn(warehouse, failing, column);
+    const blanks = await queryPlaceholders(warehouse, failing, column);
     const edits = await wrapColumnUses(context, bad, (use, cased) => {
       const [parsed, rest] = [
         dialect.parsedTime(use, formats, cased),

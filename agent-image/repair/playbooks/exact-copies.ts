@@ -1,10 +1,10 @@
 import { count } from '../../../lib/util/text.js';
-import { keyOf } from '../../proof/diff/keys.js';
+import { findUniqueKey } from '../../proof/diff/keys.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
-import { inStyleOf } from '../../sql/column-uses.js';
+import { matchKeywordCase } from '../../sql/column-uses.js';
 import { shortName } from '../../sql/names.js';
 import { type TableUse, throughSubquery, usesOfTable } from '../../sql/table-uses.js';
-import { identifierOf, is, splice } from '../../sql/tokens.js';
+import { is, splice, toIdentifier } from '../../sql/tokens.js';
 import { type FailureContext, type Input, tableNames } from './failure-context.js';
 import type { Playbook } from './playbook.js';
 
@@ -25,7 +25,7 @@ export const exactCopies: Playbook = {
       const cause = `\`${table}\` has ${count(rows, 'exact duplicate row')}: they were loaded twice.${await context.describeOrigin(source, where)}`;
       await context.learn({ root_cause: cause, owner: source.node.owner });
       const edits = new Map<string, string>();
-      for (const reader of build.graph.childrenOf(source.node).filter(({ kind }) => kind === 'model')) {
+      for (const reader of build.graph.getChildren(source.node).filter(({ kind }) => kind === 'model')) {
         const text = await context.readSql(reader);
         if (reader.file)
           edits.set(
@@ -44,7 +44,7 @@ export const exactCopies: Playbook = {
 };
 
 async function findDuplicates({ workspace: { warehouse } }: FailureContext, { node, table }: Input) {
-  const from = warehouse.nameOf('sandbox', table);
+  const from = warehouse.sqlName('sandbox', table);
   const loaders = table.columns
     .filter(
       ({ name, type }) => name.startsWith('_') && warehouse.dialect.parseType(type).kind === 'timestamp',
@@ -59,7 +59,7 @@ async function findDuplicates({ workspace: { warehouse } }: FailureContext, { no
     (await unlessSqlError(queryCounts(warehouse, `select ${sizes.join(', ')}`))) ?? [];
   // Two equal rows with no id may be two real events.
   const key =
-    all > kept ? await keyOf(warehouse, distinct, columns, node.keys, { idsOnly: true }) : undefined;
+    all > kept ? await findUniqueKey(warehouse, distinct, columns, node.keys, { idsOnly: true }) : undefined;
   if (!key) return undefined;
   const list = key.map(warehouse.dialect.quote).join(', ');
   return {
@@ -74,7 +74,7 @@ function dropDuplicates(sql: string, uses: TableUse[], key: string[], stamps: st
   const [{ scope } = { scope: undefined }, ...others] = uses;
   const select = scope?.words.find(({ token }) => is(token, 'select'));
   const names =
-    scope?.items.flatMap(({ tokens, isStar }) => (isStar ? ['*'] : tokens.map(identifierOf))) ?? [];
+    scope?.items.flatMap(({ tokens, isStar }) => (isStar ? ['*'] : tokens.map(toIdentifier))) ?? [];
   const keepsKey = names.includes('*')
     ? stamps.length === 0
     : key.every((part) => names.includes(part.toLowerCase())) &&
@@ -84,13 +84,13 @@ function dropDuplicates(sql: string, uses: TableUse[], key: string[], stamps: st
     !scope.words.some(({ token }) => is(token, 'group', 'over', 'distinct', 'limit', 'count', 'sum'));
   if (select && others.length === 0 && isRowByRow && keepsKey) {
     const end = select.token.start + select.token.text.length;
-    return splice(sql, [{ start: end, end, text: ` ${inStyleOf(sql, 'distinct')}` }]);
+    return splice(sql, [{ start: end, end, text: ` ${matchKeywordCase(sql, 'distinct')}` }]);
   }
-  if (stamps.length === 0) return throughSubquery(sql, uses, inStyleOf(sql, 'distinct *'));
+  if (stamps.length === 0) return throughSubquery(sql, uses, matchKeywordCase(sql, 'distinct *'));
   // Keeps each row's first load time, so that an incremental model does not load it again.
   const firsts = stamps.map(
     (stamp) =>
-      `${inStyleOf(sql, 'min')}(${stamp}) ${inStyleOf(sql, 'over (partition by')} ${key.join(', ')}) ${inStyleOf(sql, 'as')} ${stamp}`,
+      `${matchKeywordCase(sql, 'min')}(${stamp}) ${matchKeywordCase(sql, 'over (partition by')} ${key.join(', ')}) ${matchKeywordCase(sql, 'as')} ${stamp}`,
   );
-  return throughSubquery(sql, uses, `${inStyleOf(sql, 'distinct * replace')} (${firsts.join(', ')})`);
+  return throughSubquery(sql, uses, `${matchKeywordCase(sql, 'distinct * replace')} (${firsts.join(', ')})`);
 }

@@ -44,7 +44,7 @@ export async function loadFailureContext(facts: FailureInputs) {
       return table ? [{ node, table }] : [];
     });
   const readFile = async (file: string) => (await repository.read(revision, file)) ?? '';
-  const inputTables = (node: Node) => withTables(build.graph.inputsOf(node));
+  const inputTables = (node: Node) => withTables(build.graph.getInputs(node));
 
   return {
     ...facts,
@@ -92,7 +92,7 @@ export async function loadFailureContext(facts: FailureInputs) {
       );
       const range =
         stamp &&
-        `select min(${warehouse.dialect.quote(stamp.name)}), max(${warehouse.dialect.quote(stamp.name)}) from ${warehouse.nameOf('sandbox', table)} where ${where}`;
+        `select min(${warehouse.dialect.quote(stamp.name)}), max(${warehouse.dialect.quote(stamp.name)}) from ${warehouse.sqlName('sandbox', table)} where ${where}`;
       const [first, last] = (range && (await unlessSqlError(warehouse.query(range)))?.rows[0]) || [];
       const when =
         where === 'true'
@@ -113,7 +113,7 @@ export function tableNames({ name, relation }: Node): string[] {
 /** The models whose files make up a node's query, in the order that they run. */
 export function inlinedModels({ build }: Pick<FailureContext, 'build'>, node: Node): Node[] {
   const ephemeral = build.graph
-    .parentsOf(node)
+    .getParents(node)
     .filter(({ materialization }) => materialization === 'ephemeral');
   return [...ephemeral.flatMap((parent) => inlinedModels({ build }, parent)), node];
 }

@@ -1,6 +1,6 @@
 import type { Node } from '../../pipelines/graph.js';
 import type { Edits } from '../../repo/repository.js';
-import { inStyleOf, readsTable, replaceUses } from '../../sql/column-uses.js';
+import { matchKeywordCase, readsTable, replaceUses } from '../../sql/column-uses.js';
 import { sameName } from '../../sql/names.js';
 import { type FailureContext, inlinedModels, type Input } from './failure-context.js';
 
@@ -17,7 +17,7 @@ type Reads = [ColumnRead, ...ColumnRead[]];
 export async function findUpstreamReads(context: FailureContext, read: ColumnRead): Promise<Reads> {
   const lineage = await context.lineage();
   const model = lineage.graph.get(read.input.node.id);
-  const pieces = model && lineage.traceOf(model)?.columns.get(read.column.toLowerCase())?.pieces;
+  const pieces = model && lineage.getTrace(model)?.columns.get(read.column.toLowerCase())?.pieces;
   const [ref] = pieces?.length === 1 ? pieces : [];
   const input =
     typeof ref === 'object' && context.inputTables(read.input.node).find(({ node }) => node.id === ref.table);
@@ -38,7 +38,7 @@ export async function wrapColumnUses(
     const applies = readsTable(column, context.inputHas(reader, column, input.node));
     const edited = replaceUses(text, column, {
       applies,
-      render: (prefix, name) => wrap(prefix + name, (keywords) => inStyleOf(text, keywords)),
+      render: (prefix, name) => wrap(prefix + name, (keywords) => matchKeywordCase(text, keywords)),
     });
     if (part.file && edited !== text) return new Map([[part.file, edited]]);
   }

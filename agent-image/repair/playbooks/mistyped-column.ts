@@ -1,5 +1,5 @@
 import type { Node } from '../../pipelines/graph.js';
-import { commitThatWrote, describeCommit } from '../../proof/breaking-commit.js';
+import { describeCommit, findCommitThatWrote } from '../../proof/breaking-commit.js';
 import { replaceWord } from './bad-commit/fixes.js';
 import { type FailureContext, inlinedModels } from './failure-context.js';
 import type { PlaybookFix } from './playbook.js';
@@ -15,7 +15,7 @@ export async function fixMistypedColumn(
   const { workspace } = context;
   for (const part of inlinedModels(context, model)) {
     const text = await context.readSql(part);
-    const commit = part.file && text && (await commitThatWrote(workspace, part.file, typed));
+    const commit = part.file && text && (await findCommitThatWrote(workspace, part.file, typed));
     if (!part.file || !commit) continue;
     const before = new Set(
       (await workspace.repository.read(commit.parent, part.file))?.toLowerCase().split('\n'),

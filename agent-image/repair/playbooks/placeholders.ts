@@ -1,5 +1,5 @@
 import { count } from '../../../lib/util/text.js';
-import { placeholdersIn, withoutPlaceholders } from '../../proof/values/placeholders.js';
+import { queryPlaceholders, withoutPlaceholders } from '../../proof/values/placeholders.js';
 import { literal } from '../../sql/names.js';
 import { findBadValues } from './bad-values.js';
 import { findUpstreamReads, wrapColumnUses } from './first-read.js';
@@ -13,7 +13,7 @@ export const placeholders: Playbook = {
     if (!bad || bad.unexplained > 0) return [];
     const { warehouse } = context.workspace;
     const { name, column, top, rows, failing, reader } = bad;
-    const strings = await placeholdersIn(warehouse, failing, column);
+    const strings = await queryPlaceholders(warehouse, failing, column);
     const listed = strings.map((text) => `\`${literal(text)}\``).join(' or ');
     const cause = `\`${name}\` has ${listed} in ${count(rows, 'row')}, which the cast in ${reader.name} cannot convert.${await bad.describeOrigin()}`;
     await context.learn({ root_cause: cause, owner: top.input.node.owner });

@@ -1,5 +1,5 @@
 import type { Graph, Node } from '../../pipelines/graph.js';
-import { keyOf } from '../../proof/diff/keys.js';
+import { findUniqueKey } from '../../proof/diff/keys.js';
 import { type Column, findTable, type Row, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import { canMean, tablesRead } from '../../sql/names.js';
 import { splice } from '../../sql/tokens.js';
@@ -32,15 +32,15 @@ export async function findReferenceTables(
   for (const node of frontier) {
     if (references.length === MAX_REFERENCE_TABLES) break;
     const table = findTable(production, node.relation);
-    const stored = table && !table.isView && node.sql ? warehouse.nameOf('production', table) : undefined;
-    const key = stored && table && (await keyOf(warehouse, stored, table.columns, node.keys));
+    const stored = table && !table.isView && node.sql ? warehouse.sqlName('production', table) : undefined;
+    const key = stored && table && (await findUniqueKey(warehouse, stored, table.columns, node.keys));
     if (stored && table && key) {
       const between = graph
         .upstream([node])
         .filter((other) => below.includes(other) && other.kind === 'model' && other.relation);
       references.push(await loadReferenceTable(warehouse, { between, stored, key, columns: table.columns }));
     } else {
-      for (const child of graph.childrenOf(node)) frontier.add(child);
+      for (const child of graph.getChildren(node)) frontier.add(child);
     }
   }
   return references;

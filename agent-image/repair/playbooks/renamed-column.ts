@@ -1,12 +1,12 @@
 import { renameSourceColumn } from '../../pipelines/dbt/source-yaml.js';
 import type { Node } from '../../pipelines/graph.js';
-import { commitThatWrote, describeCommit } from '../../proof/breaking-commit.js';
+import { describeCommit, findCommitThatWrote } from '../../proof/breaking-commit.js';
 import { findQueryError } from '../../sandbox/warehouse.js';
-import { inStyleOf, renameColumn } from '../../sql/column-uses.js';
+import { matchKeywordCase, renameColumn } from '../../sql/column-uses.js';
 import { sameName, shortName } from '../../sql/names.js';
 import { isColumnUse, outline } from '../../sql/scopes.js';
 import { throughSubquery, usesOfTable } from '../../sql/table-uses.js';
-import { identifierOf } from '../../sql/tokens.js';
+import { toIdentifier } from '../../sql/tokens.js';
 import { type FailureContext, inlinedModels, type Input, tableNames } from './failure-context.js';
 import { findUpstreamReads } from './first-read.js';
 import { fixMistypedColumn } from './mistyped-column.js';
@@ -85,7 +85,7 @@ export const renamedColumn: Playbook = {
 async function findReader(context: FailureContext, column: string): Promise<Node | undefined> {
   const { fault, build } = context;
   if (fault.node?.kind !== 'test') return fault.node;
-  const sources = build.graph.parentsOf(fault.node).filter(({ kind }) => kind === 'source');
+  const sources = build.graph.getParents(fault.node).filter(({ kind }) => kind === 'source');
   for (const node of build.graph
     .downstream(sources)
     .filter(({ kind, relation }) => kind === 'model' && relation)) {
@@ -125,7 +125,7 @@ async function withSlot(
   for (const part of inlinedModels(context, model)) {
     const text = edits.get(part.file ?? '') ?? (await context.readSql(part));
     const joins = outline(text).scopes.filter(({ words }) =>
-      words.some(({ clause, token }) => clause === 'using' && identifierOf(token) === lost.toLowerCase()),
+      words.some(({ clause, token }) => clause === 'using' && toIdentifier(token) === lost.toLowerCase()),
     );
     // USING needs the old name on both sides, so the alias goes in a subquery on the table.
     const lacking = context
@@ -139,7 +139,7 @@ async function withSlot(
         ? throughSubquery(
             text,
             joined,
-            `*, ${slot} ${inStyleOf(text, 'as')} ${await context.formatName(context.workspace.warehouse.dialect.folded(lost))}`,
+            `*, ${slot} ${matchKeywordCase(text, 'as')} ${await context.formatName(context.workspace.warehouse.dialect.folded(lost))}`,
           )
         : renameColumn(text, lost, slot, has);
     if (part.file && edited !== text) return new Map([...edits, [part.file, edited]]);
@@ -150,7 +150,7 @@ async function withSlot(
 /** A column that the model already reads cannot be the renamed one. */
 function unreadColumns(sql: string, inputs: Input[]): Map<string, Input> {
   const uses = outline(sql).scopes.flatMap((scope) => scope.words.filter((word) => isColumnUse(word, scope)));
-  const read = new Set(uses.map(({ token }) => identifierOf(token)));
+  const read = new Set(uses.map(({ token }) => toIdentifier(token)));
   const unread = inputs.flatMap((input) =>
     input.table.columns
       .filter(({ name }) => !read.has(name.toLowerCase()))
@@ -183,7 +183,7 @@ async function buildFixes(
     const origin = top.column === name && top.input.node.kind === 'source' ? top : { reader: model, input };
     const { file, kind } = origin.input.node;
     const text = atSource.get(origin.reader.file ?? '') ?? (await context.readSql(origin.reader));
-    const list = `* ${inStyleOf(text, 'rename')} (${spellings[at]} ${inStyleOf(text, 'as')} ${await context.formatName(context.workspace.warehouse.dialect.folded(old))})`;
+    const list = `* ${matchKeywordCase(text, 'rename')} (${spellings[at]} ${matchKeywordCase(text, 'as')} ${await context.formatName(context.workspace.warehouse.dialect.folded(old))})`;
     if (origin.reader.file)
       atSource.set(
         origin.reader.file,
@@ -192,7 +192,7 @@ async function buildFixes(
     const declared = kind === 'source' && file && (yaml.get(file) ?? (await context.readFile(file)));
     const redeclared = declared && renameSourceColumn(declared, origin.input.node.name, old, name);
     if (file && redeclared) yaml.set(file, redeclared);
-    const commit = kind === 'model' && file && (await commitThatWrote(context.workspace, file, name));
+    const commit = kind === 'model' && file && (await findCommitThatWrote(context.workspace, file, name));
     causes.push(
       `\`${shortName(origin.input.table)}.${old}\` was renamed to \`${name}\`${commit ? ` in commit ${describeCommit(commit)}` : ''}, and ${model.name} still reads the old name.${await context.describeOrigin(origin.input)}`,
     );

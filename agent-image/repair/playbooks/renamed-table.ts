@@ -2,7 +2,7 @@ import { count } from '../../../lib/util/text.js';
 import { repointSource } from '../../pipelines/dbt/source-yaml.js';
 import type { Graph, Node } from '../../pipelines/graph.js';
 import type { Edits } from '../../repo/repository.js';
-import { rowsIn } from '../../sandbox/table-set.js';
+import { countTableRows } from '../../sandbox/table-set.js';
 import { findTable, type Table } from '../../sandbox/warehouse.js';
 import {
   canMean,
@@ -51,7 +51,7 @@ export const renamedTable: Playbook = {
     const { fault, build, tables, workspace } = context;
     if (!fault.node || !context.error.is('missing_table')) return [];
     const source = build.graph
-      .inputsOf(fault.node)
+      .getInputs(fault.node)
       .find(({ kind, relation }) => kind === 'source' && !findTable(tables, relation));
     const old = source?.relation;
     if (!source || !old) return [];
@@ -70,7 +70,7 @@ export const renamedTable: Playbook = {
       const rewrite = (sql: string) => replaceTable(sql, old, name);
       const control = (sql: string) => replaceTable(sql, old, `(select * from ${name} where false)`);
       const [score] = await scoreCandidates(references, control, new Map([[label, rewrite]]));
-      const rows = (await rowsIn(workspace.warehouse, 'sandbox', table)) ?? 0;
+      const rows = (await countTableRows(workspace.warehouse, 'sandbox', table)) ?? 0;
       if (score)
         evidence.push(
           `${label} has ${count(rows, 'row')}, and matches the last good values of ${score.detail}.`,
@@ -107,7 +107,7 @@ async function repointReaders(
   }
   const name = `${await context.formatName(table.schema)}.${await context.formatName(table.name)}`;
   const edits = new Map<string, string>();
-  for (const reader of context.build.graph.childrenOf(source)) {
+  for (const reader of context.build.graph.getChildren(source)) {
     if (reader.file) edits.set(reader.file, replaceTable(await context.readSql(reader), old, name));
   }
   return edits;

@@ -1,6 +1,6 @@
 import type { Conclusion } from '../../agent/task.js';
-import { NOT_UTF8, refusalsOf } from '../../guard/index.js';
-import { type Fault, faultsOf, realFaultsOf } from '../../pipelines/pipeline.js';
+import { checkPatchRules, NOT_UTF8 } from '../../guard/index.js';
+import { type Fault, listFaults, listRealFaults } from '../../pipelines/pipeline.js';
 import type { Condition } from '../../proof/evidence.js';
 import type { ProofResult } from '../../proof/prove.js';
 import type { Revision } from '../../repo/repository.js';
@@ -64,7 +64,7 @@ export async function runPlaybooks(
     const step = await submoduleFixStep(workspace, await repository.changedFiles(base, revision));
     if (step) {
       const [from, to] = [await repository.withSubmodules(base), await repository.withSubmodules(revision)];
-      const refusals = await refusalsOf(repository.git, from, to, job.spec.pipeline.path);
+      const refusals = await checkPatchRules(repository.git, from, to, job.spec.pipeline.path);
       if (refusals.length === 0) return prover.prove(revision);
     }
     const result = await repairTask.prove(revision);
@@ -88,8 +88,8 @@ export async function runPlaybooks(
         };
         const rejection = findRejectionReason(tried.result, fix);
         const { build } = tried.result;
-        const [next] = build ? realFaultsOf(build) : [];
-        const hasNewFault = build && next && !faultsOf(build).some((fault) => isSameFault(context, fault));
+        const [next] = build ? listRealFaults(build) : [];
+        const hasNewFault = build && next && !listFaults(build).some((fault) => isSameFault(context, fault));
         const further = hasNewFault
           ? await search(await repairTask.loadContext(revision, build, next), tried.fixes)
           : undefined;

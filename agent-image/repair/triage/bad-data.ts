@@ -1,5 +1,5 @@
 import { clip, count, number } from '../../../lib/util/text.js';
-import { privacyOf } from '../../lineage/privacy.js';
+import { buildPrivacy } from '../../lineage/privacy.js';
 import type { Node } from '../../pipelines/graph.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { shortName } from '../../sql/names.js';
@@ -15,7 +15,7 @@ export async function explainData(context: FailureContext): Promise<void> {
     const { name, top, rows, reader, input } = bad;
     const [all = 0] = await queryCounts(
       context.workspace.warehouse,
-      `select count(*) from ${context.workspace.warehouse.nameOf('sandbox', input.table)}`,
+      `select count(*) from ${context.workspace.warehouse.sqlName('sandbox', input.table)}`,
     );
     await assignToOwner(context, top.input, {
       title: `${name} has values that cannot be converted`,
@@ -56,7 +56,10 @@ async function explainTest(context: FailureContext, test: Node): Promise<void> {
   const parentColumn = test.test?.parentColumn?.replaceAll('"', '') ?? '';
   const parentRead = { reader: test, input: parent, column: parentColumn };
   const [{ input: home }] = await findUpstreamReads(context, parentRead);
-  const mayShow = privacyOf(context.workspace, await context.lineage()).mayShow(subject.node, column ?? '');
+  const mayShow = buildPrivacy(context.workspace, await context.lineage()).mayShow(
+    subject.node,
+    column ?? '',
+  );
   const samples =
     mayShow &&
     (await unlessSqlError(

@@ -1,7 +1,7 @@
 import type { Diagnosis } from '../../../lib/contracts/run-report.js';
 import { clip } from '../../../lib/util/text.js';
 import type { Graph, Node } from '../../pipelines/graph.js';
-import { type Build, type Fault, faultsOf, nameOfFault, realFaultsOf } from '../../pipelines/pipeline.js';
+import { type Build, type Fault, faultName, listFaults, listRealFaults } from '../../pipelines/pipeline.js';
 import type { Dialect } from '../../sandbox/dialect.js';
 import type { Workspace } from '../../workspace.js';
 
@@ -12,7 +12,7 @@ function faultSubjects(graph: Graph, fault: Fault): Node[] {
   // The fault may be from another build of the project.
   const node = fault.node && (graph.get(fault.node.id) ?? fault.node);
   if (!node) return [];
-  return node.kind === 'test' ? graph.parentsOf(node) : [node];
+  return node.kind === 'test' ? graph.getParents(node) : [node];
 }
 
 /**
@@ -21,7 +21,7 @@ function faultSubjects(graph: Graph, fault: Fault): Node[] {
  */
 export function findMainFault(build: Build, named: string | undefined): Fault | undefined {
   const { graph } = build;
-  const faults = faultsOf(build);
+  const faults = listFaults(build);
   const node = named === undefined ? undefined : graph.find(named);
   const upstream = graph.upstream(node ? [node] : []);
   const above = faults.filter((fault) =>
@@ -64,7 +64,7 @@ export function findExtent(
 ): NonNullable<Diagnosis['extent']> {
   const { graph } = build;
   const isFixed = ({ node }: Fault) => node && after && after.results.get(node.id)?.status !== 'fail';
-  const faults = realFaultsOf(build);
+  const faults = listRealFaults(build);
   const covered = faults.filter((fault) => shareCause(dialect, graph, fault, focus) || isFixed(fault));
   const others: Fault[] = [];
   for (const fault of faults.filter((each) => !covered.includes(each))) {
@@ -76,9 +76,9 @@ export function findExtent(
   return {
     commit,
     stale: stale.slice(0, MAX_LISTED).map(({ name, kind, owner }) => ({ name, kind, owner })),
-    covers: covered.slice(0, MAX_LISTED).map(nameOfFault),
+    covers: covered.slice(0, MAX_LISTED).map(faultName),
     others: others
       .slice(0, MAX_LISTED)
-      .map((fault) => ({ node: nameOfFault(fault), error: clip(fault.error, 4000) })),
+      .map((fault) => ({ node: faultName(fault), error: clip(fault.error, 4000) })),
   };
 }

@@ -1,11 +1,11 @@
 import { count, number } from '../../../lib/util/text.js';
 import type { Conclusion } from '../../agent/task.js';
 import type { Node } from '../../pipelines/graph.js';
-import { faultsOf } from '../../pipelines/pipeline.js';
-import { datasetOf, diff } from '../../proof/diff/diff.js';
-import { pairsOf } from '../../proof/diff/pairing.js';
+import { listFaults } from '../../pipelines/pipeline.js';
+import { diff, queryDataset } from '../../proof/diff/diff.js';
+import { pairColumns } from '../../proof/diff/pairing.js';
 import { formatDbtCommand } from '../../proof/rollback-steps.js';
-import { stored } from '../../sandbox/table-set.js';
+import { tableDataset } from '../../sandbox/table-set.js';
 import { findTable, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { FailureContext } from '../playbooks/failure-context.js';
 import type { RepairTask } from '../repair-task.js';
@@ -34,7 +34,7 @@ export async function fullRefresh(
   const checks = await prover.tryOnBase(async () => {
     await pipeline.build(base, { only: nodes, fullRefresh: true });
     const only = build.isPartial ? build.graph.nodes.filter(({ id }) => build.results.has(id)) : undefined;
-    const [remaining] = faultsOf(await pipeline.build(base, { only })).filter((other) =>
+    const [remaining] = listFaults(await pipeline.build(base, { only })).filter((other) =>
       shareCause(warehouse.dialect, build.graph, other, fault),
     );
     return remaining ? undefined : Promise.all(nodes.map((node) => checkHistory(repairTask, node)));
@@ -74,9 +74,9 @@ async function findMismatch(context: FailureContext, node: Node): Promise<string
   const { warehouse } = context.workspace;
   const table = findTable(context.tables, node.relation);
   const sql = (await context.lineage()).graph.get(node.id)?.sql;
-  const scratch = table && sql && (await unlessSqlError(datasetOf(warehouse, sql)));
+  const scratch = table && sql && (await unlessSqlError(queryDataset(warehouse, sql)));
   if (!table || !scratch) return undefined;
-  const pairs = pairsOf(table.columns, scratch.columns);
+  const pairs = pairColumns(table.columns, scratch.columns);
   const [added = [], dropped = []] = [scratch.columns, table.columns].map((columns) =>
     columns
       .filter((column) => !pairs.some(({ before, after }) => column === before || column === after))
@@ -93,7 +93,7 @@ async function findMismatch(context: FailureContext, node: Node): Promise<string
   if (retyped.length > 0 && context.fault.node?.id === node.id)
     return `${subject} has an old type for ${retyped.join(', ')}.`;
   const found = await unlessSqlError(
-    diff(warehouse, stored(warehouse, 'sandbox', table), scratch, node.keys),
+    diff(warehouse, tableDataset(warehouse, 'sandbox', table), scratch, node.keys),
   );
   if (!found || found.duplicates.before === 0 || found.duplicates.after > 0) return undefined;
   return `${subject} has ${count(found.duplicates.before, 'duplicate row')} that its source does not. Two overlapping runs can cause this.`;
@@ -105,11 +105,13 @@ async function checkHistory({ workspace: { warehouse } }: RepairTask, node: Node
     findTable(await warehouse.tables('sandbox'), node.relation),
   ];
   const distinct = before && {
-    from: `(select distinct * from ${warehouse.nameOf('production', before)})`,
+    from: `(select distinct * from ${warehouse.sqlName('production', before)})`,
     columns: before.columns,
   };
   const found =
-    distinct && after && (await diff(warehouse, distinct, stored(warehouse, 'sandbox', after), node.keys));
+    distinct &&
+    after &&
+    (await diff(warehouse, distinct, tableDataset(warehouse, 'sandbox', after), node.keys));
   if (!found) return { isSafe: false, message: `${node.name} could not be compared with production.` };
   const lost = Math.max(0, found.removed - found.duplicates.before);
   const changed =

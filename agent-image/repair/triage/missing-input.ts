@@ -1,6 +1,6 @@
 import type { Conclusion } from '../../agent/task.js';
 import type { Node } from '../../pipelines/graph.js';
-import { nameOfFault } from '../../pipelines/pipeline.js';
+import { faultName } from '../../pipelines/pipeline.js';
 import { findTable } from '../../sandbox/warehouse.js';
 import { shortName } from '../../sql/names.js';
 import { findRenameCandidates } from '../playbooks/renamed-table.js';
@@ -9,7 +9,7 @@ import type { RepairTask } from '../repair-task.js';
 /** No patch can supply a table, a file or a permission. Faults caused by sandbox limits are handled earlier. */
 export async function missingInput(repairTask: RepairTask): Promise<Conclusion | undefined> {
   const { workspace, build, fault } = repairTask;
-  const name = nameOfFault(fault);
+  const name = faultName(fault);
   const error = workspace.warehouse.dialect.parseError(fault.error);
   if (error.is('access_denied', 'missing_file')) {
     const diagnosis = await repairTask.learn({
@@ -23,7 +23,7 @@ export async function missingInput(repairTask: RepairTask): Promise<Conclusion |
 
   const tables = await workspace.warehouse.tables('production');
   const isMissing = (node: Node) => node.kind === 'source' && !findTable(tables, node.relation);
-  const source = build.graph.inputsOf(fault.node).find(isMissing);
+  const source = build.graph.getInputs(fault.node).find(isMissing);
   const relation = source?.relation;
   if (!relation) return undefined;
   const table = shortName(relation);

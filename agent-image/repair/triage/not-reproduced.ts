@@ -4,8 +4,8 @@ import { selectionCaveats } from '../../../lib/dbt/selection.js';
 import { clip, count } from '../../../lib/util/text.js';
 import type { Conclusion } from '../../agent/task.js';
 import { describeLimit } from '../../pipelines/limits.js';
-import { type Build, type Fault, faultsOf, nameOfFault } from '../../pipelines/pipeline.js';
-import { blindSpotsAbove } from '../../proof/blind-spots.js';
+import { type Build, type Fault, faultName, listFaults } from '../../pipelines/pipeline.js';
+import { findUpstreamBlindSpots } from '../../proof/blind-spots.js';
 import type { Dialect } from '../../sandbox/dialect.js';
 import type { Workspace } from '../../workspace.js';
 
@@ -48,7 +48,7 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
       !node &&
       !hasMoved &&
       `The commit has no ${name}, or it is disabled. Check that git tracks its file.`,
-    ...blindSpotsAbove(warehouse, graph, node ? [node] : graph.nodes).map(
+    ...findUpstreamBlindSpots(warehouse, graph, node ? [node] : graph.nodes).map(
       ({ what }) => `Not checked: ${what}.`,
     ),
     node && !results.has(node.id) && `${name} did not run.`,
@@ -86,7 +86,7 @@ export function notRun({ job, warehouse }: Workspace, build: Build, fault: Fault
   const production =
     productionError(warehouse.dialect, failure, name) ?? 'The production error is not known.';
   const diagnosis = {
-    title: `midwatch could not run ${nameOfFault(fault)}`,
+    title: `midwatch could not run ${faultName(fault)}`,
     root_cause: `Not established. ${production} ${describeLimit(fault)} That is a limit of midwatch's sandbox, and not the cause of the failure.`,
     symptom: name && failure.error ? { node: name, file: node?.file, error: failure.error } : undefined,
     evidence: describeLimits(build).filter((limit) => !limit.endsWith(describeLimit(fault))),
@@ -106,7 +106,7 @@ export function productionError(dialect: Dialect, { error }: Failure, name = 'Th
 
 /** Evidence lines for the nodes that a sandbox limit kept from running. */
 export function describeLimits(build: Build): string[] {
-  return faultsOf(build)
+  return listFaults(build)
     .filter(({ limit }) => limit)
     .slice(0, MAX_LISTED)
     .map((fault) => `Not checked: ${describeLimit(fault)}`);

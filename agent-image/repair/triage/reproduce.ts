@@ -1,7 +1,7 @@
-import { replayable } from '../../../lib/dbt/selection.js';
+import { toReplayableSelection } from '../../../lib/dbt/selection.js';
 import type { Node } from '../../pipelines/graph.js';
 import { buildPart, regionAround } from '../../pipelines/partial.js';
-import { type Build, faultsOf, isSelected } from '../../pipelines/pipeline.js';
+import { type Build, isSelected, listFaults } from '../../pipelines/pipeline.js';
 import { resetSandbox } from '../../sandbox/table-set.js';
 import type { Workspace } from '../../workspace.js';
 
@@ -9,7 +9,7 @@ import type { Workspace } from '../../workspace.js';
 export async function reproduce(workspace: Workspace): Promise<Build> {
   const { pipeline, warehouse, base, job } = workspace;
   const { nodes = [], commit = base } = job.spec.failure;
-  const { select, exclude } = replayable(job.spec.failure);
+  const { select, exclude } = toReplayableSelection(job.spec.failure);
   const hasMoved = !base.startsWith(commit.toLowerCase());
   if (nodes.length === 0 || hasMoved) return pipeline.build(base);
 
@@ -30,5 +30,5 @@ export async function reproduce(workspace: Workspace): Promise<Build> {
 /** If one of them passes now, the inputs have changed, and nodes that passed before may fail. */
 function failsAsListed(build: Build, nodes: string[]): boolean {
   const isStillBroken = (id: string) => /fail|skipped/.test(build.results.get(id)?.status ?? '');
-  return faultsOf(build).length > 0 && nodes.every(isStillBroken);
+  return listFaults(build).length > 0 && nodes.every(isStillBroken);
 }

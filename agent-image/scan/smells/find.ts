@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 import { createContext, Script } from 'node:vm';
 import { codeTokens } from '../../sql/tokens.js';
 import { textAt } from './edits.js';
-import type { Findings, ModelStats, ProjectFiles, SmellFinding } from './findings.js';
+import type { ModelStats, ProjectFiles, SmellFinding, SmellReport } from './findings.js';
 import { readDbtProject } from './project/dbt.js';
 import { readFolderProject } from './project/folder.js';
 import type { Inlined, Model, ScannedProject } from './project/project.js';
@@ -24,10 +24,10 @@ export const UNKNOWN_RULE = {
 };
 
 /** Static analysis: nothing in the project is run. */
-export function findSmells(source: ProjectFiles, facts: ModelStats = {}): Findings {
+export function findSmells(source: ProjectFiles, facts: ModelStats = {}): SmellReport {
   const isDbt = source.files.has(posix.join(source.path, 'dbt_project.yml'));
   const project = isDbt ? readDbtProject(source) : readFolderProject(source);
-  const result: Findings = { findings: [], analysed: 0, unparsed: [...project.errors], suppressed: 0 };
+  const result: SmellReport = { findings: [], analysed: 0, unparsed: [...project.errors], suppressed: 0 };
   const named: { file: string; rule: string; line?: number }[] = [...project.ignores];
   const comments = new Map(
     [...source.files]

@@ -30,7 +30,7 @@ export interface SmellFinding extends Smell {
   keepsRows: 'always' | 'data' | 'never';
 }
 
-export interface Findings {
+export interface SmellReport {
   findings: SmellFinding[];
   analysed: number;
   unparsed: { file: string; reason: string }[];

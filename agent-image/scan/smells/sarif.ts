@@ -1,9 +1,9 @@
 import { UNKNOWN_RULE } from './find.js';
-import type { Findings } from './findings.js';
+import type { SmellReport } from './findings.js';
 import { RULES } from './rules/index.js';
 
 /** SARIF 2.1.0, for code-scanning services. */
-export function sarifOf({ findings, unparsed, analysed, suppressed }: Findings) {
+export function buildSarif({ findings, unparsed, analysed, suppressed }: SmellReport) {
   const rules = [...RULES, UNKNOWN_RULE];
   const results = findings.map(({ id, rule, file, line, reason, remedy }) => ({
     ruleId: rule,

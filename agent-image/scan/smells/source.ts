@@ -49,7 +49,7 @@ export async function readProjectAt(
 }
 
 /** Each dbt project in a working tree, and the SQL outside them as one folder. Paths are from `dir`. */
-export async function sourcesIn(dir: string): Promise<ProjectFiles[]> {
+export async function readProjects(dir: string): Promise<ProjectFiles[]> {
   const loose: ProjectFiles = { path: '.', files: new Map() };
   const sources = [loose];
   async function visit(folder: string, outer: ProjectFiles): Promise<void> {

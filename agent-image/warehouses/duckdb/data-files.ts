@@ -3,16 +3,16 @@
 import { constants, existsSync } from 'node:fs';
 import { copyFile, link, mkdir, realpath, rm, stat, symlink, utimes, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
-import { messageOf } from '../../../lib/util/errors.js';
+import { errorMessage } from '../../../lib/util/errors.js';
 import { orFullDisk } from '../../../lib/util/full-disk.js';
 import { isSecretFile } from '../../repo/repository.js';
 import { SandboxLimit, unlessSqlError } from '../../sandbox/warehouse.js';
-import { exportedFileOf, fileReadsIn, unquoted } from '../../sql/file-uses.js';
+import { findExportedFile, findFileReads, unquoted } from '../../sql/file-uses.js';
 import { literal } from '../../sql/names.js';
-import { spanOf, statementsOf, textOf } from '../../sql/script.js';
+import { splitStatements, textOf, tokenSpan } from '../../sql/script.js';
 import { codeTokens, is, splice, type Splice, type Token } from '../../sql/tokens.js';
 import { type Engine, IN_MEMORY, withConnection } from './engine.js';
-import { type Folders, lacksFolder, locate, type FileLocation, staysInCheckout } from './file-locations.js';
+import { type FileLocation, type Folders, lacksFolder, locate, staysInCheckout } from './file-locations.js';
 import { redirectReads, replacePath } from './redirections.js';
 import { canAllowFolders } from './settings.js';
 import { WrittenFiles } from './written-files.js';
@@ -49,7 +49,8 @@ export class DataFiles {
   /** Lets any revision read the files that this SQL of the base commit names. */
   allow(sql: string): void {
     for (const path of findPaths(sql)) this.named.add(path);
-    for (const output of statementsOf(sql).map(exportedFileOf)) if (output) this.named.add(unquoted(output));
+    for (const output of splitStatements(sql).map(findExportedFile))
+      if (output) this.named.add(unquoted(output));
   }
 
   /** Copies the files that this SQL reads. A failure is reported later, by the statement that reads the file. */
@@ -72,8 +73,8 @@ export class DataFiles {
     this.written.unwritten.clear();
     if (!/'|\.\w+"/.test(script)) return script;
     const splices: Splice[] = [];
-    for (const tokens of statementsOf(script)) {
-      splices.push({ ...spanOf(tokens), text: await this.rewriteStatement(textOf(script, tokens)) });
+    for (const tokens of splitStatements(script)) {
+      splices.push({ ...tokenSpan(tokens), text: await this.rewriteStatement(textOf(script, tokens)) });
     }
     return splice(script, splices);
   }
@@ -127,7 +128,7 @@ export class DataFiles {
     const locations = new Map<string, FileLocation>();
     for (const path of paths) locations.set(path, await this.resolveRead(path));
     const splices = redirectReads(sql, locations);
-    const output = exportedFileOf(tokens);
+    const output = findExportedFile(tokens);
     if (output) {
       const options = tokens.slice(tokens.indexOf(output) + 1);
       splices.push(replacePath(output, await this.resolveWrite(unquoted(output), options)));
@@ -205,7 +206,7 @@ export class DataFiles {
     } catch (error) {
       const reason = await orFullDisk(error, this.folder);
       if (reason !== error) throw reason;
-      throw new SandboxLimit(`${file} cannot be copied to the sandbox: ${messageOf(error)}.`);
+      throw new SandboxLimit(`${file} cannot be copied to the sandbox: ${errorMessage(error)}.`);
     }
   }
 
@@ -225,7 +226,7 @@ export class DataFiles {
 }
 
 function findPaths(sql: string): string[] {
-  return fileReadsIn(sql).flatMap(({ paths }) => paths.map(unquoted));
+  return findFileReads(sql).flatMap(({ paths }) => paths.map(unquoted));
 }
 
 /** Creates a file unless it exists. */

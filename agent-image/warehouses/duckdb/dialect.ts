@@ -1,9 +1,9 @@
 import { isAtLeastVersion } from '../../../lib/util/versions.js';
 import type { DataType, Dialect } from '../../sandbox/dialect.js';
 import { ParsedError } from '../../sandbox/errors.js';
-import { failureOf, orNull } from '../../sql/lenient.js';
+import { failureCondition, orNull } from '../../sql/lenient.js';
 import { ansiName, ansiQuote, literal, outermost, tablesRead } from '../../sql/names.js';
-import { codeTokens, is, splice, textOf, type Token } from '../../sql/tokens.js';
+import { codeTokens, is, sourceText, splice, type Token } from '../../sql/tokens.js';
 import { DUCKDB_ERRORS } from './errors.js';
 
 const TYPES: [RegExp, DataType][] = [
@@ -37,7 +37,7 @@ export const duckdbDialect: Dialect = {
     const isUnsafe = (token: Token) => is(token, ';', '?', 'nextval') || token.text.startsWith('$');
     if (!is(tokens[0], 'select', 'with', '(') || tokens.some(isUnsafe)) return undefined;
     if (outermost(tokens, 0, 'insert', 'update', 'delete', 'merge') >= 0) return undefined;
-    const sql = textOf(text, tokens);
+    const sql = sourceText(text, tokens);
     const names = tablesRead(sql).map(({ parts, start, end }) => {
       const [name = '', schema = home.schema, database = home.database] = parts.toReversed();
       return { start, end, text: ansiName({ database, schema, name }) };
@@ -70,6 +70,6 @@ export function selectDialect(version: string): Dialect {
   return {
     ...duckdbDialect,
     orNull: (expression, texts) => `(${orNull(expression, texts)})`,
-    fails: failureOf,
+    fails: failureCondition,
   };
 }

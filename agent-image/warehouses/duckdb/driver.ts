@@ -5,7 +5,7 @@ import { z } from 'zod';
 import { ansiQuote, literal } from '../../sql/names.js';
 import type { Driver, WarehouseLocation } from '../driver.js';
 import { duckdbDialect } from './dialect.js';
-import { databaseIn, type DuckdbSetup } from './duckdb-warehouse.js';
+import { type DuckdbSetup, toDatabase } from './duckdb-warehouse.js';
 import { checkSandbox, openSandbox } from './open.js';
 import type { Database } from './production-copy.js';
 import { isCopiedSetting, needsNetwork } from './settings.js';
@@ -29,7 +29,7 @@ export const duckdb: Driver = {
 
   locate(file) {
     const caveat = 'There is no profiles.yml, so the default schema is assumed to be `main`.';
-    const setup = { main: databaseIn(file), attached: [], settings: [] };
+    const setup = { main: toDatabase(file), attached: [], settings: [] };
     return { ...toLocation(setup, { schema: 'main', caveat }), isMissing: !existsSync(file) };
   },
 
@@ -46,7 +46,7 @@ export const duckdb: Driver = {
       const candidates = folders.map((folder) => resolve(folder, path.replace(/^~(?=\/)/, homedir)));
       const found = candidates.find((file) => without_data || existsSync(file));
       return found
-        ? databaseIn(found)
+        ? toDatabase(found)
         : unavailable(
             `"${key}" points to ${candidates[0]}, which does not exist. Give the file with --warehouse.`,
           );
@@ -66,7 +66,7 @@ export const duckdb: Driver = {
         .filter(([key]) => isCopiedSetting(key))
         .map(([key, value]) => `set global ${key} = ${literal(render(key, String(value)))}`),
     ];
-    const main = pipeline.warehouse ? databaseIn(pipeline.warehouse) : findDatabase('path', target.path);
+    const main = pipeline.warehouse ? toDatabase(pipeline.warehouse) : findDatabase('path', target.path);
     const root = target.external_root;
     return toLocation(
       { main, attached, settings, hasSearchPath: 'file_search_path' in options },

@@ -2,22 +2,25 @@ import { existsSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { FullDisk, isFull } from '../../../lib/util/full-disk.js';
 import { inTurns } from '../../../lib/util/turns.js';
-import { splitAfterExports } from '../../sql/file-uses.js';
-import { literal, ansiName, ansiQuote, type Relation, sameName, sameRelation } from '../../sql/names.js';
-import type {
-  BlindSpot,
-  KeptSide,
-  QueryLimits,
-  QueryResult,
-  Side,
-  Table,
-  Warehouse,
+import {
+  type BlindSpot,
+  catchSqlError,
+  KEPT_SIDES,
+  type KeptSide,
+  type QueryLimits,
+  type QueryResult,
+  type Side,
+  SqlError,
+  type Table,
+  unlessSqlError,
+  type Warehouse,
 } from '../../sandbox/warehouse.js';
-import { KEPT_SIDES, catchSqlError, SqlError, unlessSqlError } from '../../sandbox/warehouse.js';
+import { splitAfterExports } from '../../sql/file-uses.js';
+import { ansiName, ansiQuote, literal, type Relation, sameName, sameRelation } from '../../sql/names.js';
 import { DataFiles } from './data-files.js';
 import { selectDialect } from './dialect.js';
 import { type DuckdbConnection, type Engine, queryRows } from './engine.js';
-import { shippedEngine } from './engines.js';
+import { startShippedEngine } from './engines.js';
 import type { Folders } from './file-locations.js';
 import { FILE_CATALOG, FileTables } from './file-tables.js';
 import { copyDatabase } from './files.js';
@@ -28,7 +31,7 @@ import { buildLockdown } from './settings.js';
 import { IS_SHARED } from './shared-catalog.js';
 import { SharedTables } from './shared-tables.js';
 
-export function databaseIn(file: string): Database {
+export function toDatabase(file: string): Database {
   return { name: basename(file).split('.').find(Boolean) ?? file, file };
 }
 
@@ -83,7 +86,7 @@ export class DuckdbWarehouse implements Warehouse {
 
   /** The warehouse owns the engine, and closes it. */
   static async copy(setup: DuckdbSetup, folders: SandboxFolders, signal: AbortSignal, given?: Engine) {
-    const engine = given ?? (await shippedEngine(setup.main.file, signal));
+    const engine = given ?? (await startShippedEngine(setup.main.file, signal));
     const warehouse = new DuckdbWarehouse(setup, folders, engine);
     try {
       for (const database of warehouse.databases) await warehouse.add(database);
@@ -117,7 +120,7 @@ export class DuckdbWarehouse implements Warehouse {
     };
   }
 
-  nameOf(side: Side, relation: Relation): string {
+  sqlName(side: Side, relation: Relation): string {
     return ansiName({ ...relation, database: this.catalogName(side, relation.database) });
   }
 
@@ -188,7 +191,7 @@ export class DuckdbWarehouse implements Warehouse {
     return this.interceptor.differences(error);
   }
 
-  limitIn(error: string): string | undefined {
+  findLimit(error: string): string | undefined {
     return this.interceptor.explainLimit(error);
   }
 

@@ -4,16 +4,19 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import type { DbtInstallation } from '../../../lib/dbt/installation.js';
 import { UsageError } from '../../../lib/util/errors.js';
-import { packageRoot } from '../../../lib/util/package-root.js';
+import { packageRoot } from '../../../lib/util/paths.js';
 import { isAtLeastVersion } from '../../../lib/util/versions.js';
 import { type Engine, IN_MEMORY, queryRows, withConnection } from './engine.js';
-import { Session } from './session.js';
+import { DuckdbSession } from './session.js';
 import { startWorker } from './worker-engine.js';
 
 const HERE = 'agent-image/warehouses/duckdb';
 
 /** The DuckDB that is installed with dbt. */
-export async function dbtEngine({ python, engines }: DbtInstallation, signal: AbortSignal): Promise<Engine> {
+export async function startDbtEngine(
+  { python, engines }: DbtInstallation,
+  signal: AbortSignal,
+): Promise<Engine> {
   const { duckdb } = engines;
   if (!duckdb) throw new UsageError(`${python} runs dbt but has no DuckDB. Install dbt-duckdb there.`);
   if (!isAtLeastVersion(duckdb, '1.1'))
@@ -24,7 +27,7 @@ export async function dbtEngine({ python, engines }: DbtInstallation, signal: Ab
 }
 
 /** The major version that created this warehouse, unless MIDWATCH_DUCKDB overrides it. */
-export async function shippedEngine(file: string | undefined, signal: AbortSignal): Promise<Engine> {
+export async function startShippedEngine(file: string | undefined, signal: AbortSignal): Promise<Engine> {
   const chosen = process.env.MIDWATCH_DUCKDB?.trim();
   if (chosen && !/^[12]$/.test(chosen))
     throw new UsageError(`MIDWATCH_DUCKDB is "${chosen}". Set it to production's major version: 1 or 2.`);
@@ -32,7 +35,7 @@ export async function shippedEngine(file: string | undefined, signal: AbortSigna
   if (Number(chosen || (file && (await readCreatorVersion(file)))) >= 2)
     return startWorker(process.execPath, join(packageRoot, 'dist', HERE, 'worker.js'), signal);
 
-  const engine = { version: '', open: (path: string) => Session.open(path, signal), close() {} };
+  const engine = { version: '', open: (path: string) => DuckdbSession.open(path, signal), close() {} };
   const [row] = await withConnection(engine, IN_MEMORY, (session) => queryRows(session, 'select version()'));
   return { ...engine, version: String(row).replace(/^v/, '') };
 }

@@ -1,14 +1,14 @@
 // Makes each file that a pipeline reads a source table of its graph, and registers the files that the sandbox may read.
 import { posix } from 'node:path';
-import { exportedFileOf, fileReadsIn, unquoted } from '../../sql/file-uses.js';
+import { Graph, type Node, sourceNode } from '../../pipelines/graph.js';
+import type { Build, Pipeline } from '../../pipelines/pipeline.js';
+import type { Revision } from '../../repo/repository.js';
+import { findExportedFile, findFileReads, unquoted } from '../../sql/file-uses.js';
 import { ansiName, type Relation } from '../../sql/names.js';
-import { statementsOf } from '../../sql/script.js';
+import { splitStatements } from '../../sql/script.js';
 import { codeTokens, splice } from '../../sql/tokens.js';
 import type { DuckdbWarehouse } from './duckdb-warehouse.js';
 import { isSkipped } from './settings.js';
-import type { Revision } from '../../repo/repository.js';
-import { Graph, type Node, sourceNode } from '../../pipelines/graph.js';
-import type { Build, Pipeline } from '../../pipelines/pipeline.js';
 
 export function withFileSources(pipeline: Pipeline, warehouse: DuckdbWarehouse, base: Revision): Pipeline {
   const { files } = warehouse.interceptor;
@@ -23,7 +23,7 @@ export function withFileSources(pipeline: Pipeline, warehouse: DuckdbWarehouse, 
     if (revision === base) graph.nodes.flatMap(nodeTexts).forEach((text) => files.allow(text));
     // A model that was skipped is built next, and both sides must know its inputs' columns.
     const skipped = graph.nodes.filter(({ id }) => results.get(id)?.status === 'skipped');
-    for (const text of skipped.flatMap((node) => [node, ...graph.inputsOf(node)]).flatMap(nodeTexts))
+    for (const text of skipped.flatMap((node) => [node, ...graph.getInputs(node)]).flatMap(nodeTexts))
       await files.prepare(text);
     return { ...build, graph: withFileTables(graph, warehouse) };
   }
@@ -55,7 +55,7 @@ function withFileTables(graph: Graph, { fileTables }: DuckdbWarehouse): Graph {
   }
 
   function findUndeclaredReads(sql = '') {
-    return (/'|\.\w+"/.test(sql) ? fileReadsIn(sql) : []).flatMap(({ start, end, paths: [path] }) => {
+    return (/'|\.\w+"/.test(sql) ? findFileReads(sql) : []).flatMap(({ start, end, paths: [path] }) => {
       const read = sql.slice(start, end);
       return path && !/\{[{%]/.test(read) ? [{ start, end, source: addSource(read, unquoted(path)) }] : [];
     });
@@ -63,7 +63,7 @@ function withFileTables(graph: Graph, { fileTables }: DuckdbWarehouse): Graph {
 
   const nodes = graph.nodes.map((node): Node => {
     if (node.kind === 'source') return { ...node, relation: resolveRelation(node) };
-    const declared = graph.inputsOf(node).flatMap((input) => {
+    const declared = graph.getInputs(node).flatMap((input) => {
       const relation = resolveRelation(input);
       return input.location && relation ? [{ location: input.location, name: ansiName(relation) }] : [];
     });
@@ -99,6 +99,8 @@ function replaceRead(sql: string, { location, name }: { location: string; name: 
 
 /** Adds a script's exports and the statements that the sandbox skips, since no table shows their effect. */
 function buildFrame({ frame, script = '' }: Node): string | undefined {
-  const unmeasured = statementsOf(script).filter((tokens) => exportedFileOf(tokens) || isSkipped(tokens));
+  const unmeasured = splitStatements(script).filter(
+    (tokens) => findExportedFile(tokens) || isSkipped(tokens),
+  );
   return [frame, ...unmeasured.flat().map(({ text }) => text)].join(' ').trim() || undefined;
 }

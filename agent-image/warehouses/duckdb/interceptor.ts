@@ -1,15 +1,15 @@
 import { isAbsolute } from 'node:path';
 import type { RunQuery } from '../../pipelines/dbt/adapter.js';
 import { type BlindSpot, SandboxLimit, unlessSqlError } from '../../sandbox/warehouse.js';
-import { fileReadsIn } from '../../sql/file-uses.js';
+import { findFileReads } from '../../sql/file-uses.js';
 import type { Relation } from '../../sql/names.js';
-import { renamesAt, spanOf, statementsOf, textOf, writeOf } from '../../sql/script.js';
-import { codeTokens, identifierOf, is } from '../../sql/tokens.js';
+import { findWrite, renamesAt, splitStatements, textOf, tokenSpan } from '../../sql/script.js';
+import { codeTokens, is, toIdentifier } from '../../sql/tokens.js';
 import type { DataFiles } from './data-files.js';
 import { duckdbDialect } from './dialect.js';
 import { type DuckdbConnection, queryRows } from './engine.js';
 import { findPathColumn } from './redirections.js';
-import { isSkipped, findSubject, withoutNeedlessSettings } from './settings.js';
+import { findSubject, isSkipped, withoutNeedlessSettings } from './settings.js';
 import { SNAPSHOT } from './shared-catalog.js';
 import { REPLACEMENT, type SharedTables } from './shared-tables.js';
 import { MISSING_BLOCK } from './snapshot.js';
@@ -60,14 +60,14 @@ export class Interceptor {
       this.unchecked.add(
         "DuckDB's catalog entries for tables that the sandbox has not written, which are views in the sandbox",
       );
-    for (const tokens of statementsOf(script)) {
-      const [sql, write] = [textOf(script, tokens), writeOf(tokens)];
+    for (const tokens of splitStatements(script)) {
+      const [sql, write] = [textOf(script, tokens), findWrite(tokens)];
       const isRename = write && renamesAt(tokens, write.next);
       if (isSkipped(tokens)) this.skippedInSql.add(findSubject(tokens).toLowerCase());
       // These read no rows. Whatever reads their result will.
       if (write?.how === 'view') await this.defineView(write.parts.at(-1) ?? '', sql);
-      else if (isRename) this.rename(write.last, identifierOf(tokens.at(-1)) ?? '');
-      else if (write?.how === 'table') await this.supply(script.slice(write.end, spanOf(tokens).end));
+      else if (isRename) this.rename(write.last, toIdentifier(tokens.at(-1)) ?? '');
+      else if (write?.how === 'table') await this.supply(script.slice(write.end, tokenSpan(tokens).end));
       else if (write?.how !== 'drop') await this.supply(sql);
     }
     return this.shared.rewrite(withoutNeedlessSettings(await this.withFiles(script), this.version), runQuery);
@@ -153,7 +153,7 @@ export class Interceptor {
 function readsImplicitFilename(sql: string): boolean {
   return (
     codeTokens(sql).some((token) => is(token, 'filename')) &&
-    fileReadsIn(sql).some((read) => !findPathColumn(sql, read))
+    findFileReads(sql).some((read) => !findPathColumn(sql, read))
   );
 }
 
@@ -174,7 +174,7 @@ class Definitions {
       for (const [at, token] of tokens.entries()) {
         // A string may name one too, as in query_table. A catalog query that compares with a name reads nothing.
         if (token.kind === 'string' && is(tokens[at - 1], '=') && is(tokens[at - 2], 'table_name')) continue;
-        const name = identifierOf(token) ?? /(\w+)"?'$/.exec(token.text)?.[1]?.toLowerCase() ?? '';
+        const name = toIdentifier(token) ?? /(\w+)"?'$/.exec(token.text)?.[1]?.toLowerCase() ?? '';
         reached.push(...(this.unused.get(name) ?? []));
         this.unused.delete(name);
       }

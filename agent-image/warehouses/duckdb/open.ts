@@ -2,7 +2,7 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { isAbsolute, join } from 'node:path';
 import { type DbtInstallation, findDbt } from '../../../lib/dbt/installation.js';
-import { gitIn } from '../../../lib/util/git.js';
+import { openGit } from '../../../lib/util/git.js';
 import { count } from '../../../lib/util/text.js';
 import type { Job } from '../../job.js';
 import type { DbtAdapter } from '../../pipelines/dbt/adapter.js';
@@ -10,7 +10,7 @@ import { BASE_REF, pathspec, type Repository } from '../../repo/repository.js';
 import { ansiQuote } from '../../sql/names.js';
 import type { Sandbox } from '../driver.js';
 import { type DuckdbSetup, DuckdbWarehouse } from './duckdb-warehouse.js';
-import { dbtEngine, shippedEngine } from './engines.js';
+import { startDbtEngine, startShippedEngine } from './engines.js';
 import { withFileSources } from './file-sources.js';
 import { duckdbRollback } from './rollback.js';
 import { canAllowFolders, needsNetwork } from './settings.js';
@@ -24,7 +24,9 @@ export async function openSandbox(
   repository: Repository,
   dbt?: DbtInstallation,
 ): Promise<Sandbox> {
-  const engine = await (dbt ? dbtEngine(dbt, job.signal) : shippedEngine(setup.main.file, job.signal));
+  const engine = await (dbt
+    ? startDbtEngine(dbt, job.signal)
+    : startShippedEngine(setup.main.file, job.signal));
   const { repo, path } = job.spec.pipeline;
   let tracked: Promise<Set<string>> | undefined;
   const origin = { root: repo, tracked: () => (tracked ??= listTrackedFiles(repo, repository)) };
@@ -57,8 +59,8 @@ export async function openSandbox(
 export async function checkSandbox(setup: DuckdbSetup, isDbt: boolean): Promise<string[]> {
   const signal = AbortSignal.timeout(CHECK_TIMEOUT_MS);
   const engine = isDbt
-    ? await dbtEngine(await findDbt(), signal)
-    : await shippedEngine(setup.main.file, signal);
+    ? await startDbtEngine(await findDbt(), signal)
+    : await startShippedEngine(setup.main.file, signal);
   const folder = await mkdtemp(join(tmpdir(), 'midwatch-doctor-'));
   try {
     const folders = { folder, checkout: join(folder, 'tree') };
@@ -97,12 +99,12 @@ function dbtAdapter(warehouse: DuckdbWarehouse): DbtAdapter {
 
 /** The files tracked in the base commit, or in the commit that production has checked out. */
 async function listTrackedFiles(root: string, repository: Repository): Promise<Set<string>> {
-  const listed = await gitIn(root)('ls-files', '-z', '--recurse-submodules');
+  const listed = await openGit(root)('ls-files', '-z', '--recurse-submodules');
   return new Set([...(await repository.files(BASE_REF)).keys(), ...listed.split('\0')]);
 }
 
 async function isBare(repo: string): Promise<boolean> {
-  return (await gitIn(repo)('rev-parse', '--is-bare-repository')).trim() === 'true';
+  return (await openGit(repo)('rev-parse', '--is-bare-repository')).trim() === 'true';
 }
 
 /** A hook's LOAD comes after the lock, where it works only for an extension that is loaded already. */

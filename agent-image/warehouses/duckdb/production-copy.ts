@@ -1,7 +1,7 @@
 // Makes the `production` side: what every build starts from.
 import { mkdir, rm, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { messageOf, UsageError } from '../../../lib/util/errors.js';
+import { errorMessage, UsageError } from '../../../lib/util/errors.js';
 import { isAtLeastVersion } from '../../../lib/util/versions.js';
 import { SqlError } from '../../sandbox/warehouse.js';
 import { type DuckdbConnection, type Engine, withConnection } from './engine.js';
@@ -54,7 +54,7 @@ export async function withCopy<T>(
 ): Promise<T> {
   return withConnection(engine, copy, use).catch((error: unknown) => {
     if (!(error instanceof SqlError)) throw error;
-    throw unreadableError(engine, file ?? copy, messageOf(error).replaceAll(copy, file ?? copy));
+    throw unreadableError(engine, file ?? copy, errorMessage(error).replaceAll(copy, file ?? copy));
   });
 }
 
@@ -75,7 +75,7 @@ async function share(engine: Engine, { name, file }: Required<Database>, copy: s
 }
 
 function unreadableError({ version }: Engine, file: string, error: unknown): UsageError {
-  const reason = messageOf(error).replace(/\s+/g, ' ');
+  const reason = errorMessage(error).replace(/\s+/g, ' ');
   const advice = /\bversion\b/i.test(reason)
     ? `It was written by a DuckDB newer than ${version}. A dbt project runs on the DuckDB installed with dbt: upgrade that, or set MIDWATCH_DBT to production's dbt. For a SQL folder, set MIDWATCH_DUCKDB=2, or upgrade midwatch.`
     : "Check the warehouse's path.";

@@ -1,6 +1,6 @@
 // Rewrites a statement's paths to the sandbox's, while its results still show production's paths.
 import { join } from 'node:path';
-import { type FileRead, fileReadsIn, unquoted } from '../../sql/file-uses.js';
+import { type FileRead, findFileReads, unquoted } from '../../sql/file-uses.js';
 import { literal } from '../../sql/names.js';
 import { splice, type Splice, type Token } from '../../sql/tokens.js';
 import type { FileLocation } from './file-locations.js';
@@ -14,7 +14,7 @@ export function replacePath({ start, text }: Token, { prefix, path }: Omit<FileL
 
 /** The edits that point each file read at its copy in the sandbox. */
 export function redirectReads(sql: string, locations: Map<string, FileLocation>): Splice[] {
-  return fileReadsIn(sql).flatMap((read) => {
+  return findFileReads(sql).flatMap((read) => {
     const moved = read.paths.flatMap((token) => {
       const { prefix = '', path = unquoted(token) } = locations.get(unquoted(token)) ?? {};
       return prefix + path === unquoted(token)

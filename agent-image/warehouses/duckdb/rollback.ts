@@ -2,15 +2,15 @@
 import { posix } from 'node:path';
 import type { RollbackStep } from '../../../lib/contracts/proof.js';
 import {
+  formatNames,
   isStored,
-  listed,
   OVER_BUDGET,
   REHEARSAL_FAILED,
   rehearseRestore,
   sameColumns,
-  shellWord,
-  stepsOf,
-  toDo,
+  scriptSteps,
+  shellQuote,
+  withPurpose,
 } from '../../proof/rollback-steps.js';
 import { type Table, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import { ansiName, ansiQuote, type Relation, shortName } from '../../sql/names.js';
@@ -25,7 +25,7 @@ export function duckdbRollback(warehouse: Warehouse): Rollback {
     restoreSteps: (context, rewrites) => restoreSteps(warehouse, context, rewrites),
     recomputeSteps({ path }, stale, text) {
       const files = new Set(stale.flatMap(({ file }) => (file ? posix.relative(path, file) : [])));
-      const runs = [...files].map((file) => `duckdb -bail "\${WAREHOUSE:?}" < ${shellWord(file)}`);
+      const runs = [...files].map((file) => `duckdb -bail "\${WAREHOUSE:?}" < ${shellQuote(file)}`);
       return [{ text: `${text} Set WAREHOUSE to the DuckDB file.`, command: runs.join(' &&\n') }];
     },
   };
@@ -47,7 +47,7 @@ async function restoreSteps(
       : OVER_BUDGET;
 
   const listNames = (chosen: (rewrite: Rewrite) => boolean) =>
-    listed(rewrites.filter(chosen).map(({ now }) => shortName(now)));
+    formatNames(rewrites.filter(chosen).map(({ now }) => shortName(now)));
   const saved = listNames(({ was }) => isStored(was));
   const created = listNames(({ was }) => !isStored(was));
   const reshaped = listNames(({ was, now }) => isStored(was) && (now.isView || !sameColumns(was, now)));
@@ -58,11 +58,14 @@ async function restoreSteps(
     rehearsal,
   ];
   return [
-    ...toDo(
+    ...withPurpose(
       'prepare',
-      stepsOf(`Before deploying, snapshot what the change rewrites: ${saved}.`, restore.snapshotScripts()),
+      scriptSteps(
+        `Before deploying, snapshot what the change rewrites: ${saved}.`,
+        restore.snapshotScripts(),
+      ),
     ),
-    ...stepsOf(restoring.filter(Boolean).join(' '), restore.restoreScripts()),
+    ...scriptSteps(restoring.filter(Boolean).join(' '), restore.restoreScripts()),
   ];
 }
 
@@ -104,7 +107,7 @@ class RestoreScripts {
   private deployment(warehouse: Warehouse): string {
     return this.scripts(({ was, now }) => {
       if (was && now.isView) return [drop(was), `create view ${ansiName(now)} as select 1 as id`];
-      return [createSchema(now), ...replace(was, now, warehouse.nameOf('candidate', now))];
+      return [createSchema(now), ...replace(was, now, warehouse.sqlName('candidate', now))];
     }).join('\n');
   }
 

@@ -1,7 +1,7 @@
 import { dirname } from 'node:path';
 import type * as DuckDB from '@duckdb/node-api';
-import { messageOf } from '../../../lib/util/errors.js';
-import { FullDisk, saysDiskIsFull } from '../../../lib/util/full-disk.js';
+import { errorMessage } from '../../../lib/util/errors.js';
+import { FullDisk, isDiskFullError } from '../../../lib/util/full-disk.js';
 import { redact } from '../../../lib/util/secrets.js';
 import { type QueryLimits, type QueryResult, SqlError } from '../../sandbox/warehouse.js';
 import type { DuckdbConnection } from './engine.js';
@@ -17,13 +17,13 @@ export function loadApi(name: string): Promise<typeof DuckDB> {
 /** The error to throw when a statement on this file fails. */
 export function toStatementError(error: unknown, file: string): Error {
   // As a SqlError it would count against the pipeline, or against the patch.
-  if (saysDiskIsFull(error)) return new FullDisk(dirname(file));
+  if (isDiskFullError(error)) return new FullDisk(dirname(file));
   // Redact first: a secret cannot be recognised once the message is truncated or escaped.
-  return new SqlError(redact(messageOf(error)).replace(/^Failed to extract statements: /, ''));
+  return new SqlError(redact(errorMessage(error)).replace(/^Failed to extract statements: /, ''));
 }
 
 /** One DuckDB file, open in this process. Its statements stop when the signal fires. */
-export class Session implements DuckdbConnection {
+export class DuckdbSession implements DuckdbConnection {
   private constructor(
     private readonly api: typeof DuckDB,
     private readonly file: string,
@@ -32,7 +32,11 @@ export class Session implements DuckdbConnection {
     private readonly signal: AbortSignal,
   ) {}
 
-  static async open(file: string, signal: AbortSignal, packageName = '@duckdb/node-api'): Promise<Session> {
+  static async open(
+    file: string,
+    signal: AbortSignal,
+    packageName = '@duckdb/node-api',
+  ): Promise<DuckdbSession> {
     const api = await loadApi(packageName);
     const instance = await api.DuckDBInstance.create(file, {
       autoinstall_known_extensions: 'false',
@@ -40,7 +44,7 @@ export class Session implements DuckdbConnection {
     }).catch((error: unknown) => {
       throw toStatementError(error, file);
     });
-    return new Session(api, file, instance, await instance.connect(), signal);
+    return new DuckdbSession(api, file, instance, await instance.connect(), signal);
   }
 
   async run(script: string): Promise<void> {
@@ -69,7 +73,7 @@ export class Session implements DuckdbConnection {
             rows: values
               .slice(0, rows)
               .map((row) => row.map((cell) => (cell === null ? null : String(cell)))),
-            isCut: values.length > rows,
+            isTruncated: values.length > rows,
           };
         } finally {
           // So does a statement that is left open.

@@ -2,8 +2,8 @@
 import { isAtLeastVersion } from '../../../lib/util/versions.js';
 import { unquoted } from '../../sql/file-uses.js';
 import { literal } from '../../sql/names.js';
-import { spanOf, statementsOf, textOf } from '../../sql/script.js';
-import { identifierOf, is, splice, type Token } from '../../sql/tokens.js';
+import { splitStatements, textOf, tokenSpan } from '../../sql/script.js';
+import { is, splice, toIdentifier, type Token } from '../../sql/tokens.js';
 import { type DuckdbConnection, queryRows } from './engine.js';
 
 /** They change how fast a query runs, but not its result. */
@@ -47,13 +47,13 @@ const canAllowSettings = (version: string) => isAtLeastVersion(version, '1.5');
 /** The script without the statements that the lock would refuse, and that no result depends on. */
 export function withoutNeedlessSettings(script: string, version: string): string {
   if (!/\b(set|reset|pragma|install|load|secret)\b/i.test(script)) return script;
-  const splices = statementsOf(script)
+  const splices = splitStatements(script)
     .filter(
       (tokens) => isSkipped(tokens) || (RESOURCES.test(findSetting(tokens)) && !canAllowSettings(version)),
     )
     // Later errors keep their line numbers.
     .map((tokens) => ({
-      ...spanOf(tokens),
+      ...tokenSpan(tokens),
       text: `select 1${textOf(script, tokens).replace(/[^\n]/g, '')}`,
     }));
   return splice(script, splices);
@@ -76,5 +76,5 @@ export function findSubject([, ...rest]: Token[]): string {
   const subject = rest.find(
     (token) => !is(token, 'global', 'session', 'local', 'or', 'replace', 'persistent', 'temporary'),
   );
-  return subject?.kind === 'string' ? unquoted(subject) : (identifierOf(subject) ?? '');
+  return subject?.kind === 'string' ? unquoted(subject) : (toIdentifier(subject) ?? '');
 }

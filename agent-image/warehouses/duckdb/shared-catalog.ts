@@ -1,7 +1,7 @@
 // What SQL sees when it asks the catalog about a shared table, which is a view until it is written.
 import { ansiQuote, tablesRead } from '../../sql/names.js';
-import { spanOf } from '../../sql/script.js';
-import { codeTokens, identifierOf, is, type Splice, type Token } from '../../sql/tokens.js';
+import { tokenSpan } from '../../sql/script.js';
+import { codeTokens, is, type Splice, toIdentifier, type Token } from '../../sql/tokens.js';
 
 /** Each snapshot is attached under this name and a number. */
 export const SNAPSHOT = 'midwatch_snapshot';
@@ -14,7 +14,7 @@ const SHOWS_CONSTRAINTS =
 
 /** Whether a statement asks for keys, defaults or indexes, which a view does not have. */
 export function readsConstraints(tokens: Token[]): boolean {
-  const names = tokens.map((token) => identifierOf(token) ?? '');
+  const names = tokens.map((token) => toIdentifier(token) ?? '');
   return (
     names.some((name) => SHOWS_CONSTRAINTS.test(name)) ||
     (tokens.some((token) => is(token, 'describe')) &&
@@ -28,7 +28,7 @@ export function catalogSplices(script: string): Splice[] {
   const listings = tokens.flatMap((token, at) => {
     const words = tokens.slice(at, at + (is(tokens[at + 2], 'tables') ? 3 : 2));
     return is(token, 'show') && is(tokens[at + 1], 'all')
-      ? [{ ...spanOf(words), text: `from (show all tables) where ${isOwn('database')}` }]
+      ? [{ ...tokenSpan(words), text: `from (show all tables) where ${isOwn('database')}` }]
       : [];
   });
   return [...listings, ...schemaSplices(script)];

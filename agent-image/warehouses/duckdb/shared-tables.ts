@@ -7,16 +7,16 @@ import {
   ansiName,
   ansiQuote,
   canMean,
-  closingOf,
   dottedNameAt,
+  findClosingBracket,
   literal,
   type Relation,
   sameName,
   sameRelation,
   tablesRead,
 } from '../../sql/names.js';
-import { renamesAt, statementsOf, writeOf } from '../../sql/script.js';
-import { codeTokens, identifierOf, is, splice, type Splice, type Token } from '../../sql/tokens.js';
+import { findWrite, renamesAt, splitStatements } from '../../sql/script.js';
+import { codeTokens, is, splice, type Splice, toIdentifier, type Token } from '../../sql/tokens.js';
 import { type Engine, IN_MEMORY, withConnection } from './engine.js';
 import { catalogSplices, readsConstraints, SHARED_VIEWS } from './shared-catalog.js';
 import type { Snapshot } from './snapshot.js';
@@ -110,7 +110,7 @@ export class SharedTables {
   /** The statements to run in place of one of the pipeline's scripts. The last is the rewritten script. */
   async rewrite(script: string, runQuery: RunQuery): Promise<string[]> {
     if (this.snapshots.length === 0) return [script];
-    const statements = statementsOf(script);
+    const statements = splitStatements(script);
     const first: string[] = [];
     const splices = catalogSplices(script);
     const needs = statements.map((tokens) => ({
@@ -171,7 +171,7 @@ export class SharedTables {
 
   /** A table that is only dropped, replaced or renamed needs no rows of its own. */
   private withoutCopying(view: SharedView, tokens: Token[], script: Token[][]): Splice[] | undefined {
-    const write = writeOf(tokens);
+    const write = findWrite(tokens);
     const [name = '', schema = this.home.schema, database = this.home.database] =
       write?.parts.toReversed() ?? [];
     const mayMeanAnother = script
@@ -212,7 +212,7 @@ function hasConstraints({ definitions }: SharedTable): boolean {
 }
 
 function tokenName(token: Token): string {
-  return identifierOf(token) ?? '';
+  return toIdentifier(token) ?? '';
 }
 
 function canName(parts: string[], view: SharedView): boolean {
@@ -220,13 +220,13 @@ function canName(parts: string[], view: SharedView): boolean {
   const indexName = (tokens: Token[]) => tokens[tokens.findIndex((token) => is(token, 'on')) - 1];
   return (
     canMean(parts, view) ||
-    indexes.some((tokens) => sameName(identifierOf(indexName(tokens)) ?? '', parts.at(-1) ?? ''))
+    indexes.some((tokens) => sameName(toIdentifier(indexName(tokens)) ?? '', parts.at(-1) ?? ''))
   );
 }
 
 /** The names in a statement that must be real tables, not views. */
 function tablesNeededBy(tokens: Token[]): string[][] {
-  const write = writeOf(tokens);
+  const write = findWrite(tokens);
   const needsAll =
     is(tokens[0], 'comment', 'vacuum', 'analyze', 'explain', 'prepare') ||
     (is(tokens[0], 'create', 'drop') && !write && tokens.slice(1, 3).some((token) => is(token, 'index'))) ||
@@ -262,7 +262,7 @@ function findGeneratedColumns(tokens: Token[]): string[] {
   const generated: string[] = [];
   const open = tokens.findIndex((token) => is(token, '('));
   for (let at = open + 1, column = at; at < tokens.length; at++) {
-    if (is(tokens[at], '(')) at = closingOf(tokens, at);
+    if (is(tokens[at], '(')) at = findClosingBracket(tokens, at);
     else if (is(tokens[at], ',')) column = at + 1;
     else if (is(tokens[at], 'always')) generated.push(tokens[column]?.text ?? '');
   }

@@ -2,9 +2,9 @@ import { closeSync, existsSync, fstatSync, ftruncateSync, openSync, readSync, wr
 import { copyFile, mkdir, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
-import { messageOf, UsageError } from '../../../lib/util/errors.js';
+import { errorMessage, UsageError } from '../../../lib/util/errors.js';
 import { orFullDisk } from '../../../lib/util/full-disk.js';
-import { literal, ansiName, ansiQuote, type Relation, shortName } from '../../sql/names.js';
+import { ansiName, ansiQuote, literal, type Relation, shortName } from '../../sql/names.js';
 import { type DuckdbConnection, type Engine, IN_MEMORY, queryRows } from './engine.js';
 import { whileUnchanged } from './files.js';
 
@@ -84,7 +84,7 @@ export class Snapshot {
         // A catalog that was half read cannot be relied on.
         if (!this.checksums) await this.close();
         const block = Math.floor(
-          (Number(MISSING_BLOCK.exec(messageOf(error))?.[1]) - HEADER_BYTES) / this.blockBytes,
+          (Number(MISSING_BLOCK.exec(errorMessage(error))?.[1]) - HEADER_BYTES) / this.blockBytes,
         );
         if (!this.allBlocks().includes(block) || this.copied.has(block)) throw error;
         const length = 1 + Math.floor(misses / MISSES_PER_BLOCK_AHEAD);

@@ -28,7 +28,7 @@ const answerSchema = z.object({ error: z.string().optional(), result: z.unknown(
 const resultSchema = z.object({
   columns: z.array(z.object({ name: z.string(), type: z.string() })),
   rows: z.array(z.array(z.string().nullable())),
-  isCut: z.boolean(),
+  isTruncated: z.boolean(),
 });
 
 /** A DuckDB in another process, which prints its version and then answers each request with a line of JSON. */

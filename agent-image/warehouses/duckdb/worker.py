@@ -22,7 +22,7 @@ def select(connection, sql, rows):
     columns = [{"name": name, "type": str(type)} for name, type in zip(relation.columns, relation.types)]
     texts = ", ".join(f"cast(#{at + 1} as varchar)" for at in range(len(columns)))
     values = relation.project(texts).limit(rows + 1).fetchall()
-    return {"columns": columns, "rows": values[:rows], "isCut": len(values) > rows}
+    return {"columns": columns, "rows": values[:rows], "isTruncated": len(values) > rows}
 
 
 def query(connection, request):

@@ -1,12 +1,12 @@
 // Runs midwatch's own DuckDB 2 for worker-engine.ts.
 import { createInterface } from 'node:readline';
-import { messageOf } from '../../../lib/util/errors.js';
+import { errorMessage } from '../../../lib/util/errors.js';
 import { FullDisk } from '../../../lib/util/full-disk.js';
-import { loadApi, Session } from './session.js';
+import { DuckdbSession, loadApi } from './session.js';
 import { requestSchema } from './worker-engine.js';
 
 const PACKAGE = 'duckdb-node-api-2';
-const sessions = new Map<number, Session>();
+const sessions = new Map<number, DuckdbSession>();
 const { signal } = new AbortController();
 
 async function handle(line: string): Promise<unknown> {
@@ -14,7 +14,8 @@ async function handle(line: string): Promise<unknown> {
   const session = sessions.get(request.id);
   if (request.do === 'run') return session?.run(request.sql);
   if (request.do === 'query') return session?.query(request.sql, request);
-  if (request.do === 'open') sessions.set(request.id, await Session.open(request.file, signal, PACKAGE));
+  if (request.do === 'open')
+    sessions.set(request.id, await DuckdbSession.open(request.file, signal, PACKAGE));
   else if (sessions.delete(request.id)) session?.close();
   return undefined;
 }
@@ -28,7 +29,7 @@ for await (const line of lines) {
   const answer = await handle(line).then(
     (result) => ({ result }),
     (error: unknown) => ({
-      error: error instanceof FullDisk ? 'ENOSPC: the disk is full' : messageOf(error),
+      error: error instanceof FullDisk ? 'ENOSPC: the disk is full' : errorMessage(error),
     }),
   );
   console.log(JSON.stringify(answer));

@@ -1,8 +1,7 @@
-import { deadlineOf } from '../../../lib/contracts/run-spec.js';
-import { messageOf, NoWarehouse, UsageError } from '../../../lib/util/errors.js';
-import { Outage } from '../../../lib/util/outage.js';
-import { accessSchema, privateKeyIn, REPAIR_KEY } from '../../../lib/warehouses/snowflake/access.js';
-import { sweep } from '../../../lib/warehouses/snowflake/sandboxes.js';
+import { runDeadline } from '../../../lib/contracts/run-spec.js';
+import { errorMessage, NoWarehouse, Outage, UsageError } from '../../../lib/util/errors.js';
+import { accessSchema, readPrivateKey, REPAIR_KEY } from '../../../lib/warehouses/snowflake/access.js';
+import { dropExpiredSandboxes } from '../../../lib/warehouses/snowflake/sandboxes.js';
 import {
   type Login,
   Session,
@@ -72,22 +71,22 @@ async function connect({ spec, signal }: Job, home: Namespace, knownAccount?: st
     ...names,
     ...home,
     account,
-    privateKey: await privateKeyIn(REPAIR_KEY),
+    privateKey: await readPrivateKey(REPAIR_KEY),
     tag: { run: spec.run_id, pipeline: spec.pipeline.id.slice(0, 200) },
     statementSeconds: statement_seconds,
   };
   const session = await Session.open(login, signal);
-  await sweep(session, sandbox_database, Date.now(), signal).catch(async (error: unknown) => {
+  await dropExpiredSandboxes(session, sandbox_database, Date.now(), signal).catch(async (error: unknown) => {
     await session.close();
     if (!(error instanceof SnowflakeError)) throw error;
     throw new UsageError(
-      `The role ${access.role} cannot use the database ${sandbox_database}: ${messageOf(error)}\nRun \`midwatch snowflake setup\`, then \`midwatch doctor\`.`,
+      `The role ${access.role} cannot use the database ${sandbox_database}: ${errorMessage(error)}\nRun \`midwatch snowflake setup\`, then \`midwatch doctor\`.`,
     );
   });
   const setup = {
     home,
     sandboxDatabase: sandbox_database,
-    deadline: deadlineOf(spec),
+    deadline: runDeadline(spec),
     failedAt: spec.failure.started_at,
   };
   return { login, warehouse: new SnowflakeWarehouse(session, setup, signal) };

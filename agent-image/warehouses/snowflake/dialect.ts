@@ -1,7 +1,7 @@
-import { literal, partsOf } from '../../../lib/warehouses/snowflake/names.js';
+import { literal, parseQualifiedName } from '../../../lib/warehouses/snowflake/names.js';
 import type { DataType, Dialect } from '../../sandbox/dialect.js';
 import { ParsedError } from '../../sandbox/errors.js';
-import { failureOf, orNull } from '../../sql/lenient.js';
+import { failureCondition, orNull } from '../../sql/lenient.js';
 import { ansiName, ansiQuote } from '../../sql/names.js';
 import { portable } from '../../sql/tokens.js';
 import { parseSelect } from './catalog/observed.js';
@@ -43,7 +43,7 @@ export const snowflakeDialect: Dialect = {
     return { kind: KINDS[type] ?? (type.startsWith('TIMESTAMP') ? 'timestamp' : 'other') };
   },
   parseError: (message) => new ParsedError(SNOWFLAKE_ERRORS, message),
-  parseName: partsOf,
+  parseName: parseQualifiedName,
   portable,
   replayable: (query_text, { database, schema }) =>
     parseSelect({ query_text, query_type: 'SELECT', database_name: database, schema_name: schema })?.sql,
@@ -64,7 +64,7 @@ export const snowflakeDialect: Dialect = {
   },
   rowHash: (values) => `hash(${values.join(', ')})`,
   orNull: (expression, texts) => `(${orNull(expression, texts)})`,
-  fails: failureOf,
+  fails: failureCondition,
   // TRY_CAST takes only text.
   coerced: (value, type) => `cast(${value} as ${type})`,
   matchesWhole: (text, pattern) => `regexp_like(${text}, ${literal(pattern)})`,

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { partsOf, storedName } from '../../../lib/warehouses/snowflake/names.js';
+import { parseQualifiedName, storedName } from '../../../lib/warehouses/snowflake/names.js';
 import type { Driver } from '../driver.js';
 import { openSandbox } from './connect.js';
 import { snowflakeDialect } from './dialect.js';
@@ -56,7 +56,7 @@ export const snowflake: Driver = {
 
 /** `snowflake:DATABASE.SCHEMA`. */
 function parseSetting(warehouse: string): Namespace | undefined {
-  const [database, schema] = partsOf(warehouse.replace(/^\w+:/, '')) ?? [];
+  const [database, schema] = parseQualifiedName(warehouse.replace(/^\w+:/, '')) ?? [];
   return database && schema ? { database, schema } : undefined;
 }
 

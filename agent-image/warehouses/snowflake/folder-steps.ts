@@ -2,9 +2,9 @@
 import { exactName } from '../../../lib/warehouses/snowflake/names.js';
 import type { FolderStep } from '../../pipelines/sql-folder/folder-graph.js';
 import { ansiName, outermost } from '../../sql/names.js';
-import { codeTokens, is, textOf } from '../../sql/tokens.js';
+import { codeTokens, is, sourceText } from '../../sql/tokens.js';
 import { planStatement } from './sql/plan.js';
-import { nameAt, type Namespace, schemaAfterUse, resolveRelation, replaceNames } from './sql/references.js';
+import { nameAt, type Namespace, replaceNames, resolveRelation, schemaAfterUse } from './sql/references.js';
 import { splitScript, unwrapBlock } from './sql/statements.js';
 
 /** CREATE TABLE with a list of columns, which is how a table is first deployed. */
@@ -126,7 +126,7 @@ function isDynamic(statement: string): boolean {
 
 function statementHeader(statement: string): string {
   const tokens = codeTokens(statement);
-  return textOf(statement, tokens.slice(0, outermost(tokens, 0, 'as')));
+  return sourceText(statement, tokens.slice(0, outermost(tokens, 0, 'as')));
 }
 
 function parseTask(statement: string, namespace: Namespace) {
@@ -148,6 +148,8 @@ function parseTask(statement: string, namespace: Namespace) {
     if (name) after.push(fullName(name.parts));
     mark = name?.next ?? -1;
   }
-  const [header, body] = [tokens.slice(0, as), tokens.slice(as + 1)].map((part) => textOf(statement, part));
+  const [header, body] = [tokens.slice(0, as), tokens.slice(as + 1)].map((part) =>
+    sourceText(statement, part),
+  );
   return { name: fullName(named.parts), namespace: task, after, header, body };
 }

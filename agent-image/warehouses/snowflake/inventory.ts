@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { exactName, partsOf } from '../../../lib/warehouses/snowflake/names.js';
+import { exactName, parseQualifiedName } from '../../../lib/warehouses/snowflake/names.js';
 import { type Session, SnowflakeError, typeName } from '../../../lib/warehouses/snowflake/session.js';
+import type { Table } from '../../sandbox/warehouse.js';
 import type { Relation } from '../../sql/names.js';
 import { type Namespace, resolveRelation } from './sql/references.js';
-import type { Table } from '../../sandbox/warehouse.js';
 
 /** A missing object and a forbidden one look alike. */
 const NOT_THERE = ['002003', '002043'];
@@ -91,7 +91,7 @@ export class Inventory {
       `show streams in schema ${exactName(namespace.database, namespace.schema)}`,
       z.object({ name: z.string(), table_name: z.string() }),
     );
-    const resolve = (table: string) => resolveRelation(partsOf(table) ?? [table], namespace);
+    const resolve = (table: string) => resolveRelation(parseQualifiedName(table) ?? [table], namespace);
     return new Map(streams.map(({ name, table_name }) => [name, resolve(table_name)]));
   }
 

@@ -1,33 +1,33 @@
 import pRetry from 'p-retry';
-import { Outage } from '../../../lib/util/outage.js';
+import { Outage } from '../../../lib/util/errors.js';
+import { DAY_MS } from '../../../lib/util/time.js';
+import { inTurns } from '../../../lib/util/turns.js';
 import { exactName, literal } from '../../../lib/warehouses/snowflake/names.js';
 import { sandboxPrefix } from '../../../lib/warehouses/snowflake/sandboxes.js';
 import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
-import { DAY_MS } from '../../../lib/util/time.js';
-import { inTurns } from '../../../lib/util/turns.js';
-import { ansiName, type Relation, sameRelation, shortName } from '../../sql/names.js';
-import { type StatementPlan, planStatement, type RunnablePlan } from './sql/plan.js';
 import {
-  type NameReference,
-  type Namespace,
-  schemaAfterUse,
-  resolveRelation,
-  replaceNames,
-} from './sql/references.js';
-import { splitScript, unwrapBlock } from './sql/statements.js';
-import type {
-  BlindSpot,
-  KeptSide,
-  QueryLimits,
-  QueryResult,
-  Side,
-  Warehouse,
+  type BlindSpot,
+  type KeptSide,
+  type QueryLimits,
+  type QueryResult,
+  type Side,
+  SqlError,
+  type Warehouse,
 } from '../../sandbox/warehouse.js';
-import { SqlError } from '../../sandbox/warehouse.js';
+import { ansiName, type Relation, sameRelation, shortName } from '../../sql/names.js';
 import { Copies } from './copies.js';
 import { snowflakeDialect } from './dialect.js';
 import type { StoredTable } from './inventory.js';
-import { SchemaLayer, SandboxSchemas } from './layers.js';
+import { SandboxSchemas, SchemaLayer } from './layers.js';
+import { planStatement, type RunnablePlan, type StatementPlan } from './sql/plan.js';
+import {
+  type NameReference,
+  type Namespace,
+  replaceNames,
+  resolveRelation,
+  schemaAfterUse,
+} from './sql/references.js';
+import { splitScript, unwrapBlock } from './sql/statements.js';
 
 const SIDE = /^MIDWATCH_(PRODUCTION|EARLIER|BASE|REVERTED|REPEAT|CANDIDATE)(?:__(.+))?$/;
 const TIMED_OUT = '000630';
@@ -82,7 +82,7 @@ export class SnowflakeWarehouse implements Warehouse {
       this.namespaces.set(exactName(database, schema), { database, schema });
   }
 
-  nameOf(side: Side, relation: Relation): string {
+  sqlName(side: Side, relation: Relation): string {
     const { database, schema, name } =
       this.spellings.get(ansiName(relation).toUpperCase()) ?? upper(relation);
     const suffix = database === this.home.database ? '' : `__${database}`;

@@ -49,7 +49,7 @@ export function isPriced(model: string): boolean {
   return PRICES.has(normaliseModelName(model));
 }
 
-export function priceOf(model: string, promptTokens: number): Price {
+export function findPrice(model: string, promptTokens: number): Price {
   const name = normaliseModelName(model);
   const longPrice = promptTokens > LONG_PROMPT_TOKENS ? LONG_PROMPT_PRICES.get(name) : undefined;
   return longPrice ?? PRICES.get(name) ?? FALLBACK_PRICE;

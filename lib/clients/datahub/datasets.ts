@@ -1,9 +1,9 @@
 // Finds a warehouse table's datasets in DataHub.
 import { z } from 'zod';
-import type { Datahub } from './client.js';
 import type { DatahubSettings } from '../../contracts/datahub-settings.js';
 import { DATAHUB_PLATFORMS } from '../../warehouses/registry.js';
-import { LABELS, labelsOf, labelsShape, listOf, urnSchema } from './shapes.js';
+import type { Datahub } from './client.js';
+import { LABELS, labelsShape, listSchema, mergeLabels, urnSchema } from './shapes.js';
 
 export interface TableName {
   database: string;
@@ -30,21 +30,21 @@ const DATASETS = {
   }
   fragment known on Dataset { exists status { removed } ${LABELS} }`,
   answer: z.object({
-    entities: listOf(
-      datasetSchema.extend({ siblings: z.object({ siblings: listOf(datasetSchema) }).nullish() }),
+    entities: listSchema(
+      datasetSchema.extend({ siblings: z.object({ siblings: listSchema(datasetSchema) }).nullish() }),
     ),
   }),
 };
 
 export const dotted = ({ database, schema, name }: TableName) => [database, schema, name].join('.');
 
-export function partsOf(urn: string): { platform: string; name: string } | undefined {
+export function parseUrn(urn: string): { platform: string; name: string } | undefined {
   const [, platform, name] = /^urn:li:dataset:\(urn:li:dataPlatform:([^,]+),(.+),\w+\)$/.exec(urn) ?? [];
   return platform && name ? { platform, name } : undefined;
 }
 
 /** URNs are case-sensitive, and each ingestion has its own setting for case. */
-export function urnsFor({ platform, platform_instance, env }: DatahubSettings, table: TableName): string[] {
+export function buildUrns({ platform, platform_instance, env }: DatahubSettings, table: TableName): string[] {
   const prefix = platform_instance ? `${platform_instance}.` : '';
   const name = dotted(table);
   const names = new Set([
@@ -62,8 +62,8 @@ export function urnsFor({ platform, platform_instance, env }: DatahubSettings, t
 const percentEncode = (character: string) => `%${character.charCodeAt(0).toString(16).toUpperCase()}`;
 
 /** Normally one match. Siblings count as one. */
-export async function matchesOf(datahub: Datahub, table: TableName): Promise<Match[]> {
-  const { entities } = await datahub.ask(DATASETS, { urns: urnsFor(datahub.settings, table) });
+export async function findMatches(datahub: Datahub, table: TableName): Promise<Match[]> {
+  const { entities } = await datahub.ask(DATASETS, { urns: buildUrns(datahub.settings, table) });
   // DataHub returns an entity for any well-formed URN, even one that does not exist.
   const isLive = ({ exists, status }: z.infer<typeof datasetSchema>) => exists === true && !status?.removed;
   let groups: z.infer<typeof datasetSchema>[][] = [];
@@ -74,14 +74,14 @@ export async function matchesOf(datahub: Datahub, table: TableName): Promise<Mat
   }
   return groups.map((group) => ({
     urns: [...new Set(group.map(({ urn }) => urn))].toSorted((a, b) => Number(isDbt(a)) - Number(isDbt(b))),
-    ...labelsOf(group),
+    ...mergeLabels(group),
   }));
 }
 
-export const isDbt = (urn: string) => partsOf(urn)?.platform === 'dbt';
+export const isDbt = (urn: string) => parseUrn(urn)?.platform === 'dbt';
 
 /** Why there is not exactly one match. */
-export function doubtAbout(matches: Match[]): string | undefined {
+export function describeAmbiguity(matches: Match[]): string | undefined {
   if (matches.length === 1) return undefined;
   return matches.length === 0
     ? 'DataHub does not know the table'

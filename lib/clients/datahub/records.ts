@@ -1,6 +1,6 @@
 // The operations that write to DataHub, and those that read back what they wrote.
 import { z } from 'zod';
-import { listOf, urnSchema } from './shapes.js';
+import { listSchema, urnSchema } from './shapes.js';
 
 export const RECORDS = {
   text: `query records($urn: String!) {
@@ -10,7 +10,7 @@ export const RECORDS = {
     dataset: z.object({
       contract: urnSchema.extend({ status: z.object({ state: z.string() }).nullish() }).nullable(),
       institutionalMemory: z
-        .object({ elements: listOf(z.object({ url: z.string(), label: z.string() })) })
+        .object({ elements: listSchema(z.object({ url: z.string(), label: z.string() })) })
         .nullable(),
     }),
   }),
@@ -24,7 +24,7 @@ export const ASSERTIONS = {
     dataset: z.object({
       assertions: z.object({
         total: z.number(),
-        items: listOf(urnSchema.extend({ info: z.object({ type: z.string() }).nullish() })),
+        items: listSchema(urnSchema.extend({ info: z.object({ type: z.string() }).nullish() })),
       }),
     }),
   }),

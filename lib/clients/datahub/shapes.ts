@@ -2,7 +2,7 @@
 import { z } from 'zod';
 
 /** DataHub gives null for a list that is empty, and may leave nulls in one. */
-export function listOf<T>(item: z.ZodType<T>) {
+export function listSchema<T>(item: z.ZodType<T>) {
   return z
     .array(item.nullable())
     .nullish()
@@ -38,17 +38,17 @@ const tagSchema = urnSchema
 
 export const labelsShape = {
   ownership: z
-    .object({ owners: listOf(z.object({ owner: ownerSchema })) })
+    .object({ owners: listSchema(z.object({ owner: ownerSchema })) })
     .nullish()
     .transform((ownership) => ownership?.owners.map(({ owner }) => owner) ?? []),
   tags: z
-    .object({ tags: listOf(z.object({ tag: tagSchema })) })
+    .object({ tags: listSchema(z.object({ tag: tagSchema })) })
     .nullish()
     .transform((tags) => tags?.tags.map(({ tag }) => tag) ?? []),
 };
 
 /** Siblings are one dataset, whose owners and tags may be on any of them. */
-export function labelsOf(siblings: { ownership: string[]; tags: string[] }[]) {
+export function mergeLabels(siblings: { ownership: string[]; tags: string[] }[]) {
   return {
     owners: [...new Set(siblings.flatMap(({ ownership }) => ownership))],
     tags: [...new Set(siblings.flatMap(({ tags }) => tags))],
@@ -56,7 +56,7 @@ export function labelsOf(siblings: { ownership: string[]; tags: string[] }[]) {
 }
 
 /** The top-level column of a field path, in either of DataHub's encodings. */
-export function columnOf(fieldPath: string): string {
+export function parseColumnName(fieldPath: string): string {
   const plain = fieldPath.replace(/\[[^\]]*\]\.?/g, '').replace(/%2[89C]/g, decodeURIComponent);
   return (plain.split('.')[0] ?? plain).toLowerCase();
 }

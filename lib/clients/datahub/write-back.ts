@@ -1,10 +1,10 @@
 // Writes contracts and merge decisions to DataHub, and reads each record back.
 import { createHash } from 'node:crypto';
+import type { DatahubSettings } from '../../contracts/datahub-settings.js';
 import type { Proof, TableChange } from '../../contracts/proof.js';
 import { attempt, type Connection, Datahub, DatahubError } from './client.js';
-import { dotted, doubtAbout, type Match, matchesOf } from './datasets.js';
+import { describeAmbiguity, dotted, findMatches, type Match } from './datasets.js';
 import { ADD_LINK, ASSERTIONS, PROPOSE_CONTRACT, RECORDS } from './records.js';
-import type { DatahubSettings } from '../../contracts/datahub-settings.js';
 
 const READ_BACK_RETRIES = 4;
 
@@ -76,9 +76,9 @@ function isAffected({ rows, rows_before, rows_after, ...change }: TableChange): 
 
 async function findOnlyMatch(datahub: Datahub, relation: TableChange['relation']): Promise<Match> {
   if (!relation) throw new DatahubError('the proof does not say which table it is');
-  const matches = await matchesOf(datahub, relation);
+  const matches = await findMatches(datahub, relation);
   if (matches[0] && matches.length === 1) return matches[0];
-  throw new DatahubError(doubtAbout(matches));
+  throw new DatahubError(describeAmbiguity(matches));
 }
 
 /** An upsert replaces a contract whole, so one that exists is left alone, in whatever state. */

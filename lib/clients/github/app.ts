@@ -1,8 +1,8 @@
 import { readFile } from 'node:fs/promises';
 import { createAppAuth } from '@octokit/auth-app';
 import { z } from 'zod';
-import { messageOf, Outage, UsageError } from '../../util/errors.js';
 import type { GithubRepo } from '../../contracts/run-spec.js';
+import { errorMessage, Outage, UsageError } from '../../util/errors.js';
 import { withoutBom } from '../../util/text.js';
 import { githubClient } from './client.js';
 
@@ -36,7 +36,7 @@ export async function installationToken(
   } catch (error) {
     if (error instanceof Outage) throw error;
     throw new Error(
-      `GitHub App ${appId} could not get a token for ${owner}/${repo}: ${messageOf(error)}\n` +
+      `GitHub App ${appId} could not get a token for ${owner}/${repo}: ${errorMessage(error)}\n` +
         'Check that the key belongs to this App, and that the App is installed on the repository with ' +
         `${access} access to ${Object.keys(PERMISSIONS[access]).join(' and ')}.`,
       { cause: error },
@@ -64,7 +64,7 @@ async function signIn(appId: string, env: NodeJS.ProcessEnv): Promise<string> {
     return (await createAppAuth({ appId, privateKey })({ type: 'app' })).token;
   } catch (error) {
     throw new UsageError(
-      `Cannot use GITHUB_APP_PRIVATE_KEY${inline ? '' : '_FILE'}: ${messageOf(error)}\n` +
+      `Cannot use GITHUB_APP_PRIVATE_KEY${inline ? '' : '_FILE'}: ${errorMessage(error)}\n` +
         'It must be the whole .pem file that GitHub generated for the App.',
     );
   }

@@ -34,7 +34,7 @@ const pullSchema = z.object({
   head: z.object({ sha: z.string() }),
   base: z.object({ ref: z.string() }),
 });
-export type PullNow = z.infer<typeof pullSchema>;
+export type CurrentPullRequest = z.infer<typeof pullSchema>;
 
 export type GithubChecks = ReturnType<typeof githubChecks>;
 

@@ -2,7 +2,7 @@ import { retry } from '@octokit/plugin-retry';
 import { throttling } from '@octokit/plugin-throttling';
 import { Octokit } from '@octokit/rest';
 import { z } from 'zod';
-import { messageOf, Outage } from '../../util/errors.js';
+import { errorMessage, Outage } from '../../util/errors.js';
 import { clip } from '../../util/text.js';
 
 /** An exhausted hourly quota can mean waiting most of an hour. An error is more useful than a timeout. */
@@ -29,7 +29,7 @@ export function githubClient(apiUrl: string, token: string, signal?: AbortSignal
     request: { fetch: githubFetch(signal) },
   });
   client.hook.error('request', (error, options) => {
-    const status = statusOf(error) ?? 0;
+    const status = httpStatus(error) ?? 0;
     // GitHub also returns 403 for an exhausted quota.
     const isLimit = status === 429 || (status === 403 && /rate limit/i.test(error.message));
     if (status < 500 && !isLimit) throw error;
@@ -37,7 +37,7 @@ export function githubClient(apiUrl: string, token: string, signal?: AbortSignal
     // Octokit gives a request that got no answer the status 500.
     const how = 'response' in error && error.response ? `answered ${status} to` : 'did not answer';
     const what = `${method} ${new URL(url).pathname}`;
-    throw new Outage(`GitHub ${how} ${what}: ${clip(messageOf(error), 500)}`, { cause: error });
+    throw new Outage(`GitHub ${how} ${what}: ${clip(errorMessage(error), 500)}`, { cause: error });
   });
   // The plugins sleep between attempts without watching any signal.
   if (signal)
@@ -57,7 +57,7 @@ function unlessAborted<T>(signal: AbortSignal, work: () => Promise<T>): Promise<
 }
 
 /** The HTTP status of a request that GitHub rejected. An outage has none. */
-export function statusOf(error: unknown): number | undefined {
+export function httpStatus(error: unknown): number | undefined {
   return z.object({ status: z.number() }).safeParse(error).data?.status;
 }
 

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { Outage } from '../../util/errors.js';
 import type { GithubRepo } from '../../contracts/run-spec.js';
-import { githubClient, statusOf } from './client.js';
+import { Outage } from '../../util/errors.js';
+import { githubClient, httpStatus } from './client.js';
 
 const sideSchema = z.object({
   ref: z.string(),
@@ -16,7 +16,7 @@ const pullSchema = z.object({
   head: sideSchema,
   base: sideSchema,
 });
-export type Pull = z.infer<typeof pullSchema>;
+export type ListedPullRequest = z.infer<typeof pullSchema>;
 
 /** One repository's pull requests. */
 export function githubPulls({ api_url, owner, repo }: GithubRepo, token: string, signal?: AbortSignal) {
@@ -24,7 +24,7 @@ export function githubPulls({ api_url, owner, repo }: GithubRepo, token: string,
   const { pulls } = client.rest;
 
   /** Closed ones count too: a fix that was rejected must not be proposed again. */
-  async function find(branch: string): Promise<Pull | undefined> {
+  async function find(branch: string): Promise<ListedPullRequest | undefined> {
     const query = { owner, repo, head: `${owner}:${branch}`, state: 'all', per_page: 100 } as const;
     for await (const { data } of client.paginate.iterator(pulls.list, query)) {
       // Gitea ignores the `head` filter, and keeps a deleted branch's name only as the label.
@@ -37,12 +37,17 @@ export function githubPulls({ api_url, owner, repo }: GithubRepo, token: string,
     return undefined;
   }
 
-  async function open(pull: { head: string; base: string; title: string; body: string }): Promise<Pull> {
+  async function open(pull: {
+    head: string;
+    base: string;
+    title: string;
+    body: string;
+  }): Promise<ListedPullRequest> {
     try {
       return pullSchema.parse((await pulls.create({ owner, repo, ...pull })).data);
     } catch (error) {
       // A duplicate of this Job, or an attempt whose reply was lost, may have opened it. Gitea returns 409 for that.
-      const mayExist = error instanceof Outage || [409, 422].includes(statusOf(error) ?? 0);
+      const mayExist = error instanceof Outage || [409, 422].includes(httpStatus(error) ?? 0);
       const existing = mayExist && (await find(pull.head));
       if (existing) return existing;
       throw error;
@@ -50,7 +55,7 @@ export function githubPulls({ api_url, owner, repo }: GithubRepo, token: string,
   }
 
   /** Takes `login` and `org/team` names, and returns those that could not be asked. It never throws. */
-  async function requestReviews(pull: Pull, names: string[]): Promise<string[]> {
+  async function requestReviews(pull: ListedPullRequest, names: string[]): Promise<string[]> {
     if (names.length === 0) return [];
     try {
       await pulls.requestReviewers({
@@ -63,14 +68,14 @@ export function githubPulls({ api_url, owner, repo }: GithubRepo, token: string,
       return [];
     } catch (error) {
       // One bad name fails the whole request, so the others are asked one by one.
-      if (names.length === 1 || ![404, 422].includes(statusOf(error) ?? 0)) return names;
+      if (names.length === 1 || ![404, 422].includes(httpStatus(error) ?? 0)) return names;
       const failed: string[] = [];
       for (const name of names) failed.push(...(await requestReviews(pull, [name])));
       return failed;
     }
   }
 
-  async function update({ number }: Pull, text: { title: string; body: string }): Promise<void> {
+  async function update({ number }: ListedPullRequest, text: { title: string; body: string }): Promise<void> {
     await pulls.update({ owner, repo, pull_number: number, ...text });
   }
 

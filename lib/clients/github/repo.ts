@@ -11,7 +11,7 @@ const MAX_URL_LENGTH = 2000;
  * Where a git remote is on GitHub, or `undefined` for a local path or a URL that names no repository.
  * An unknown host is assumed to be GitHub Enterprise Server.
  */
-export function githubRepoOf(remoteUrl: string, apiUrl?: string): GithubRepo | undefined {
+export function parseGithubRemote(remoteUrl: string, apiUrl?: string): GithubRepo | undefined {
   if (remoteUrl.length > MAX_URL_LENGTH) return undefined;
   const remote = URL.parse(remoteUrl.trim().replace(SCP_STYLE, 'ssh://$1/$2'));
   if (!remote?.hostname || !PROTOCOLS.includes(remote.protocol)) return undefined;

@@ -1,7 +1,7 @@
 import type { Octokit } from '@octokit/rest';
 import { z } from 'zod';
 import type { GithubRepo } from '../../contracts/run-spec.js';
-import { githubClient, statusOf } from './client.js';
+import { githubClient, httpStatus } from './client.js';
 
 const PAGE = 50;
 const MAX_PAGES = 20;
@@ -10,7 +10,7 @@ const MAX_CACHED = 500;
 /** Gitea gives times in its own zone. */
 const time = z.string().transform((text) => new Date(text).toISOString());
 const userSchema = z.object({ id: z.number(), login: z.string(), type: z.string().optional() }).nullish();
-export type ForgeUser = z.infer<typeof userSchema>;
+export type GithubUser = z.infer<typeof userSchema>;
 
 const pullSchema = z.object({
   state: z.enum(['open', 'closed']),
@@ -23,7 +23,7 @@ const pullSchema = z.object({
   head: z.object({ sha: z.string() }),
   base: z.object({ ref: z.string() }),
 });
-export type ForgePull = z.infer<typeof pullSchema>;
+export type GithubPullRequest = z.infer<typeof pullSchema>;
 
 const commentSchema = z.object({
   id: z.number(),
@@ -34,7 +34,7 @@ const commentSchema = z.object({
   path: z.string().optional(),
   diff_hunk: z.string().optional(),
 });
-export type ForgeComment = z.infer<typeof commentSchema>;
+export type GithubComment = z.infer<typeof commentSchema>;
 
 const reviewSchema = z.object({
   id: z.number(),
@@ -44,7 +44,7 @@ const reviewSchema = z.object({
   submitted_at: time.nullish(),
   dismissed: z.boolean().optional(),
 });
-export type ForgeReview = z.infer<typeof reviewSchema>;
+export type GithubReview = z.infer<typeof reviewSchema>;
 
 const commitSchema = z.object({
   sha: z.string(),
@@ -54,7 +54,7 @@ const commitSchema = z.object({
 
 /** The token lacks a permission, so trying again will not help. */
 export function isForbidden(error: unknown): boolean {
-  return [403, 404].includes(statusOf(error) ?? 0);
+  return [403, 404].includes(httpStatus(error) ?? 0);
 }
 
 export type GithubWatch = ReturnType<typeof githubWatch>;
@@ -85,7 +85,7 @@ export function githubWatch({ api_url, owner, repo }: GithubRepo, token: string,
     inlineComments: (number: number, review: number) =>
       list(`/pulls/${number}/reviews/${review}/comments`, commentSchema),
 
-    async tipOf(branch: string): Promise<string> {
+    async readBranchTip(branch: string): Promise<string> {
       const { commit } = z
         .object({ commit: z.object({ sha: z.string().optional(), id: z.string().optional() }) })
         .parse(await get(`${root}/branches/${encodeURIComponent(branch)}`));
@@ -103,14 +103,14 @@ export function githubWatch({ api_url, owner, repo }: GithubRepo, token: string,
     },
 
     /** Whether `ancestor` is in the history of `commit`. `undefined`: GitHub does not know that commit. */
-    async holds(commit: string, ancestor: string): Promise<boolean | undefined> {
+    async containsCommit(commit: string, ancestor: string): Promise<boolean | undefined> {
       if (!/^[0-9a-f]{7,64}$/i.test(commit)) return undefined;
       if (ancestor.startsWith(commit.toLowerCase())) return true;
       try {
         const compared = await get(`${root}/compare/${commit}...${ancestor}?per_page=1`);
         return z.object({ total_commits: z.number() }).parse(compared).total_commits === 0;
       } catch (error) {
-        if (isForbidden(error) || statusOf(error) === 422) return undefined;
+        if (isForbidden(error) || httpStatus(error) === 422) return undefined;
         throw error;
       }
     },
@@ -123,7 +123,7 @@ export function githubWatch({ api_url, owner, repo }: GithubRepo, token: string,
         return ['write', 'admin', 'owner'].includes(permission);
       } catch (error) {
         if (!isForbidden(error)) throw error;
-        return statusOf(error) === 404 ? false : undefined;
+        return httpStatus(error) === 404 ? false : undefined;
       }
     },
 
@@ -151,7 +151,7 @@ function cachedGet(client: Octokit) {
       if (response.headers.etag) cache.set(url, { etag: response.headers.etag, data });
       return data;
     } catch (error) {
-      if (known && statusOf(error) === 304) return known.data;
+      if (known && httpStatus(error) === 304) return known.data;
       throw error;
     }
   };

@@ -2,10 +2,10 @@
 import { createHash } from 'node:crypto';
 import canonicalize from 'canonicalize';
 import { z } from 'zod';
-import type { Proof } from '../proof.js';
-import { measuredSchema, ruleSchema } from '../rules.js';
-import { verdictSchema } from '../verdict.js';
 import type { Git } from '../../util/git.js';
+import type { Proof } from '../proof.js';
+import { measuredFactSchema, ruleSchema } from '../rules.js';
+import { verdictSchema } from '../verdict.js';
 
 export const PARTS = ['subject', 'commits', 'patch', 'policy', 'evidence', 'verdict'] as const;
 
@@ -29,7 +29,7 @@ export const recordSchema = z.strictObject({
   patch: z.strictObject({ sha256: z.string().nullable() }),
   policy: z.array(ruleSchema),
   evidence: z.strictObject({
-    facts: z.array(measuredSchema),
+    facts: z.array(measuredFactSchema),
     /** Why the change was rejected before it was measured. */
     refusals: z.array(z.string()),
     /** A revert is never blocked, since it is expected to bring a failure back. */
@@ -55,15 +55,15 @@ export function sha256(text: string): string {
   return createHash('sha256').update(text).digest('hex');
 }
 
-export const digestOf = (data: unknown) => sha256(canonicalJson(data));
+export const hashCanonicalJson = (data: unknown) => sha256(canonicalJson(data));
 
-export interface Judged extends Pick<ProofRecord, 'subject' | 'commits' | 'patch'> {
+export interface RecordInput extends Pick<ProofRecord, 'subject' | 'commits' | 'patch'> {
   proof?: Proof;
   isRevert?: boolean;
 }
 
-export function recordOf(
-  { subject, commits, patch, proof, isRevert = false }: Judged,
+export function buildProofRecord(
+  { subject, commits, patch, proof, isRevert = false }: RecordInput,
   first: RecordEvent,
 ): ProofRecord {
   const { rules = [], facts = [] } = proof?.grounds ?? {};
@@ -78,9 +78,12 @@ export function recordOf(
     verdict: proof?.verdict ?? null,
   };
   const digests = recordSchema.shape.digests.parse(
-    Object.fromEntries(PARTS.map((part) => [part, digestOf(parts[part])])),
+    Object.fromEntries(PARTS.map((part) => [part, hashCanonicalJson(parts[part])])),
   );
-  return appendEvent({ version: 1, ...parts, digests, events: [], digest: digestOf(digests) }, first);
+  return appendEvent(
+    { version: 1, ...parts, digests, events: [], digest: hashCanonicalJson(digests) },
+    first,
+  );
 }
 
 /** Messages, totals and segments are left out, since each can show a row's value. */
@@ -114,7 +117,7 @@ export function appendEvent(record: ProofRecord, { type, at, detail = {} }: Reco
     value === undefined ? [] : [[key, value] as const],
   );
   const event = { type, at, detail: Object.fromEntries(known), previous: record.digest };
-  const digest = digestOf(event);
+  const digest = hashCanonicalJson(event);
   return { ...record, events: [...record.events, { ...event, digest }], digest };
 }
 

@@ -1,22 +1,23 @@
 import { explain, pathName } from '../../util/explain.js';
-import { ruleFor } from '../rules.js';
-import { type Verdict, worstOf } from '../verdict.js';
-import { digestOf, PARTS, type ProofRecord, recordSchema } from './record.js';
+import { findMatchingRule } from '../rules.js';
+import { type Verdict, worstVerdict } from '../verdict.js';
+import { hashCanonicalJson, PARTS, type ProofRecord, recordSchema } from './record.js';
 
 /** One sentence for each sign of tampering. */
-export function alterationsIn(data: unknown): string[] {
+export function findAlterations(data: unknown): string[] {
   const record = recordSchema.safeParse(data).data;
   if (!record) return explain(recordSchema, data).map(({ path, message }) => `${pathName(path)} ${message}`);
   const { digests, events } = record;
-  const problems = PARTS.filter((part) => digestOf(record[part]) !== digests[part]).map(
+  const problems = PARTS.filter((part) => hashCanonicalJson(record[part]) !== digests[part]).map(
     (part) => `${part} does not match its digest.`,
   );
   // Parsing drops a few keys, such as `__proto__`.
-  if (digestOf(data) !== digestOf(record)) problems.push('It contains data that is not part of a record.');
+  if (hashCanonicalJson(data) !== hashCanonicalJson(record))
+    problems.push('It contains data that is not part of a record.');
 
-  let expected = digestOf(digests);
+  let expected = hashCanonicalJson(digests);
   for (const [at, { digest, ...event }] of events.entries()) {
-    if (digestOf(event) !== digest) problems.push(`events[${at}] does not match its digest.`);
+    if (hashCanonicalJson(event) !== digest) problems.push(`events[${at}] does not match its digest.`);
     else if (event.previous !== expected)
       problems.push(`events[${at}] does not follow ${at === 0 ? 'digests' : `events[${at - 1}]`}.`);
     expected = digest;
@@ -35,6 +36,8 @@ function recomputeVerdict({
 }: ProofRecord): Verdict | null {
   if (measurements === null) return null;
   const verdict =
-    refusals.length > 0 ? 'block' : worstOf(facts.flatMap((fact) => ruleFor(policy, fact)?.then ?? []));
+    refusals.length > 0
+      ? 'block'
+      : worstVerdict(facts.flatMap((fact) => findMatchingRule(policy, fact)?.then ?? []));
   return is_revert && verdict === 'block' ? 'needs_human' : verdict;
 }

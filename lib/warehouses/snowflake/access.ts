@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { z } from 'zod';
-import { messageOf, NoWarehouse, UsageError } from '../../util/errors.js';
-import { partsOf } from './names.js';
+import { errorMessage, NoWarehouse, UsageError } from '../../util/errors.js';
+import { parseQualifiedName } from './names.js';
 
 /** A name that needs no quotes, as Snowflake stores it. */
 export const plainNameSchema = z
@@ -60,7 +60,7 @@ export function keyVariables(name: string): string[] {
 }
 
 /** The private key in a variable or in the file that it names, as unencrypted PKCS #8. */
-export async function privateKeyIn(name: string, env = process.env): Promise<string> {
+export async function readPrivateKey(name: string, env = process.env): Promise<string> {
   const file = env[`${name}_FILE`]?.trim();
   const text = env[name]?.trim();
   if (!text && !file) {
@@ -76,7 +76,7 @@ export async function privateKeyIn(name: string, env = process.env): Promise<str
       .toString();
   } catch (error) {
     throw new UsageError(
-      `${text ? name : file} is not a private key that can be read (${messageOf(error)}). Give a PEM key, with ${name}_PASSPHRASE if it is encrypted.`,
+      `${text ? name : file} is not a private key that can be read (${errorMessage(error)}). Give a PEM key, with ${name}_PASSPHRASE if it is encrypted.`,
     );
   }
 }
@@ -88,6 +88,6 @@ export function isOnSnowflake(warehouse: string | undefined): boolean {
 /** The stored names in `snowflake:DATABASE.SCHEMA`. `undefined` for anything else. */
 export function parseLocation(warehouse = ''): { database: string; schema: string } | undefined {
   const [database, schema, ...rest] =
-    (isOnSnowflake(warehouse) && partsOf(warehouse.replace(/^\w+:/, ''))) || [];
+    (isOnSnowflake(warehouse) && parseQualifiedName(warehouse.replace(/^\w+:/, ''))) || [];
   return database && schema && rest.length === 0 ? { database, schema } : undefined;
 }

@@ -12,7 +12,7 @@ export function exactName(...parts: string[]): string {
 }
 
 /** The stored names in a qualified name. `undefined` when it is not valid. */
-export function partsOf(name: string): string[] | undefined {
+export function parseQualifiedName(name: string): string[] | undefined {
   if (!new RegExp(String.raw`^\s*${PART}(?:\s*\.\s*${PART})*\s*$`).test(name)) return undefined;
   return Array.from(name.matchAll(new RegExp(PART, 'g')), ([part]) => storedName(part));
 }

@@ -27,7 +27,7 @@ export async function listExpiredSandboxes(
 }
 
 /** Drops the schemas of runs that died, and returns their names. It needs no running warehouse. */
-export async function sweep(
+export async function dropExpiredSandboxes(
   session: Session,
   database: string,
   now: number,

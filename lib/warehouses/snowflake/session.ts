@@ -1,8 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Column as SdkColumn, Connection, FileAndStageBindStatement, RowStatement } from 'snowflake-sdk';
 import { z } from 'zod';
-import { messageOf } from '../../util/errors.js';
-import { Outage } from '../../util/outage.js';
+import { errorMessage, Outage } from '../../util/errors.js';
 import { literal } from './names.js';
 
 const DEFAULT_ROWS = 100_000;
@@ -32,7 +31,7 @@ export interface StatementResult {
   columns: { name: string; type: string }[];
   /** Values are text, so that no number loses a digit. */
   rows: (string | null)[][];
-  isCut: boolean;
+  isTruncated: boolean;
   queryId: string;
 }
 
@@ -91,7 +90,7 @@ export class Session {
       (error: unknown) => {
         signal?.throwIfAborted();
         const Problem = error instanceof Outage || isNetworkError(error) ? Outage : Error;
-        throw new Problem(`Cannot log in to Snowflake account ${account} as ${user}: ${messageOf(error)}`);
+        throw new Problem(`Cannot log in to Snowflake account ${account} as ${user}: ${errorMessage(error)}`);
       },
     );
     const session = new Session(connection, statementSeconds);
@@ -142,14 +141,15 @@ export class Session {
       if (sqlError) throw new SnowflakeError(sqlError.message, sqlError.code, sqlError.sqlState);
       statement?.cancel(() => {});
       if (!isNetworkError(error)) throw error;
-      throw new Outage(`Snowflake is out of reach: ${messageOf(error)}`, { cause: error });
+      throw new Outage(`Snowflake is out of reach: ${errorMessage(error)}`, { cause: error });
     });
   }
 
   /** Each row by its columns' names, in lower case. */
   async records<T>(sql: string, schema: z.ZodType<T>, options?: StatementOptions): Promise<T[]> {
-    const { columns, rows, isCut } = await this.execute(sql, options);
-    if (isCut && !options?.rows) throw new Error(`Snowflake returned over ${DEFAULT_ROWS} rows for: ${sql}`);
+    const { columns, rows, isTruncated } = await this.execute(sql, options);
+    if (isTruncated && !options?.rows)
+      throw new Error(`Snowflake returned over ${DEFAULT_ROWS} rows for: ${sql}`);
     return rows.map((row) =>
       schema.parse(Object.fromEntries(columns.map(({ name }, at) => [name.toLowerCase(), row[at]]))),
     );
@@ -204,7 +204,7 @@ async function readResult(
     for await (const row of statement.streamRows({ start: 0, end: wanted - 1 }) as AsyncIterable<unknown[]>)
       rows.push(row.map((cell, at) => formatCell(cell, columns[at]?.type)));
   }
-  return { columns, rows, isCut: total > limit, queryId: statement.getQueryId() };
+  return { columns, rows, isTruncated: total > limit, queryId: statement.getQueryId() };
 }
 
 function formatCell(cell: unknown, type: string | undefined): string | null {

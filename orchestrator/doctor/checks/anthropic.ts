@@ -2,15 +2,15 @@ import type { Anthropic } from '@anthropic-ai/sdk';
 import { z } from 'zod';
 import { FALLBACK_PRICE, isPriced } from '../../../lib/clients/anthropic/prices.js';
 import { isWorkspaceError, modelAccess, WORKSPACE_STEP } from '../../../lib/clients/anthropic/settings.js';
-import { PROXY_STEP, proxyStatusIn } from '../../../lib/util/proxy.js';
+import { findProxyStatus, PROXY_STEP } from '../../../lib/util/proxy.js';
 import { clip } from '../../../lib/util/text.js';
 import {
   CHECK_TIMEOUT_MS,
+  type CheckResult,
+  type CheckResults,
   type Deployment,
   distinct,
   fail,
-  type CheckResult,
-  type CheckResults,
   ok,
   warn,
 } from '../check.js';
@@ -61,7 +61,7 @@ async function checkModel(client: Anthropic, model: string, isGateway: boolean):
     );
   }
   if (!apiError) return ok(`The key works, and ${model} is available.`);
-  const proxyStatus = proxyStatusIn(apiError.cause);
+  const proxyStatus = findProxyStatus(apiError.cause);
   if (proxyStatus) return fail(`${model}: The proxy answered ${proxyStatus}.`, PROXY_STEP);
   if (!isUnsupported(apiError)) return fail(`${model}: ${apiError.message}`, adviseNextStep(apiError));
   return warn(

@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { attempt, Datahub, DatahubError } from '../../../lib/clients/datahub/client.js';
-import { datahubOf, TOKEN_VARIABLE } from '../../../lib/contracts/datahub-settings.js';
+import { resolveDatahubSettings, TOKEN_VARIABLE } from '../../../lib/contracts/datahub-settings.js';
 import { count } from '../../../lib/util/text.js';
 import { DATAHUB_PLATFORMS } from '../../../lib/warehouses/registry.js';
-import { CHECK_TIMEOUT_MS, type Deployment, fail, type CheckResults, ok, skip, warn } from '../check.js';
+import { CHECK_TIMEOUT_MS, type CheckResults, type Deployment, fail, ok, skip, warn } from '../check.js';
 
 const COUNT_DATASETS = {
   text: `query census($filters: [FacetFilterInput!]) {
@@ -18,7 +18,7 @@ const COUNT_DATASETS = {
 
 /** Only reads, so it cannot tell whether the token may write back. */
 export async function* checkDatahub({ config, env }: Deployment): CheckResults {
-  const settings = datahubOf(config.datahub, env);
+  const settings = resolveDatahubSettings(config.datahub, env);
   if (!settings) return yield skip('DataHub is not configured.');
   if (!env[TOKEN_VARIABLE]?.trim()) {
     return yield warn(

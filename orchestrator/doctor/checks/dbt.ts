@@ -2,15 +2,15 @@ import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { DBT_ADVICE, findDbt } from '../../../lib/dbt/installation.js';
-import { messageOf } from '../../../lib/util/errors.js';
-import { SYSTEM_VARIABLES } from '../../../lib/util/git.js';
 import type { PipelineSpec } from '../../../lib/contracts/run-spec.js';
+import { DBT_ADVICE, findDbt } from '../../../lib/dbt/installation.js';
+import { errorMessage } from '../../../lib/util/errors.js';
+import { SYSTEM_VARIABLES } from '../../../lib/util/git.js';
 import { pickVariables } from '../../../lib/util/secrets.js';
 import { isAtLeastVersion } from '../../../lib/util/versions.js';
 import { WAREHOUSE_TYPES } from '../../../lib/warehouses/registry.js';
 import { isRemote } from '../../config/locations.js';
-import { fail, ok, skip, warn, type Deployment, type CheckResults } from '../check.js';
+import { type CheckResults, type Deployment, fail, ok, skip, warn } from '../check.js';
 
 const START_TIMEOUT_MS = 120_000;
 
@@ -27,13 +27,13 @@ export async function* checkDbt({ pipelines, env }: Deployment): CheckResults {
       env: { ...pickVariables(SYSTEM_VARIABLES, env), DO_NOT_TRACK: '1' },
       timeout: START_TIMEOUT_MS,
     }).catch((error: unknown) => {
-      throw new Error(`${dbt.program} does not start: ${messageOf(error)}`);
+      throw new Error(`${dbt.program} does not start: ${errorMessage(error)}`);
     });
     const found = `${dbt.program} starts: dbt Core ${core || 'of an unknown version'}${engines.join('')}.`;
     const isSupported = isAtLeastVersion(core, '1.8') && !isAtLeastVersion(core, '1.13');
     yield isSupported ? ok(found) : warn(`${found} midwatch is not tested against that dbt.`, DBT_ADVICE);
   } catch (error) {
-    yield (isNeeded ? fail : warn)(messageOf(error).replace(DBT_ADVICE, '').trim(), DBT_ADVICE);
+    yield (isNeeded ? fail : warn)(errorMessage(error).replace(DBT_ADVICE, '').trim(), DBT_ADVICE);
   }
 }
 

@@ -1,11 +1,13 @@
-import { recipientsOf } from '../../store/outbox.js';
-import { distinct, fail, failure, ok, skip, warn, type Deployment, type CheckResults } from '../check.js';
+import { listEmailRecipients } from '../../store/outbox.js';
+import { type CheckResults, type Deployment, distinct, fail, failure, ok, skip, warn } from '../check.js';
 import { sendTestAlert } from '../test-alert.js';
 
 export async function* checkEmail({ config, pipelines, env, sendTest }: Deployment): CheckResults {
   const { workflows } = config;
   const listed = distinct(workflows.flatMap(({ notifications }) => notifications?.email ?? []));
-  const owners = distinct([...workflows, ...pipelines].flatMap(({ owner }) => recipientsOf({ owner })));
+  const owners = distinct(
+    [...workflows, ...pipelines].flatMap(({ owner }) => listEmailRecipients({ owner })),
+  );
   if (!env.SMTP_URL?.trim()) {
     const nextStep = 'Set SMTP_URL and MIDWATCH_EMAIL_FROM.';
     if (listed.length > 0) return yield fail(`No email can be sent to ${listed.join(', ')}.`, nextStep);
@@ -13,7 +15,7 @@ export async function* checkEmail({ config, pipelines, env, sendTest }: Deployme
       ? warn('Owners get no email.', nextStep)
       : skip('No workflow names an address.');
   }
-  const { senderOf, smtpTransport } = await import('../../notify/email/transport.js');
+  const { readSender: senderOf, smtpTransport } = await import('../../notify/email/transport.js');
   const { from } = senderOf(env);
   const verified = await smtpTransport(env)
     .verify()
@@ -29,7 +31,7 @@ export async function* checkEmail({ config, pipelines, env, sendTest }: Deployme
 
   // Not to each pipeline's owner, of whom there may be hundreds.
   const addresses = distinct(
-    workflows.flatMap(({ notifications, owner }) => recipientsOf({ ...notifications, owner })),
+    workflows.flatMap(({ notifications, owner }) => listEmailRecipients({ ...notifications, owner })),
   );
   if (addresses.length === 0)
     yield warn('There is nobody to send a test to.', 'Set "notifications.email" in a workflow.');

@@ -1,17 +1,17 @@
 import { tmpdir } from 'node:os';
 import { githubToken } from '../../../lib/clients/github/auth.js';
-import { githubRepoOf } from '../../../lib/clients/github/repo.js';
-import { gitCredentials, gitIn } from '../../../lib/util/git.js';
+import { parseGithubRemote } from '../../../lib/clients/github/repo.js';
+import { gitCredentials, openGit } from '../../../lib/util/git.js';
 import { isRemote } from '../../config/locations.js';
 import {
-  distinctBranches,
   CHECK_TIMEOUT_MS,
+  type CheckResults,
+  type Deployment,
+  distinctBranches,
   fail,
   failure,
   ok,
   warn,
-  type Deployment,
-  type CheckResults,
 } from '../check.js';
 
 /** Connects to each repository as the checkout stage does. */
@@ -25,7 +25,7 @@ export async function* checkGit(deployment: Deployment): CheckResults {
 
 async function checkRead({ config, env }: Deployment, repo: string, branch?: string) {
   const signal = AbortSignal.timeout(CHECK_TIMEOUT_MS);
-  const github = isRemote(repo) ? githubRepoOf(repo, config.github_api_url) : undefined;
+  const github = isRemote(repo) ? parseGithubRemote(repo, config.github_api_url) : undefined;
   const token = github && (await githubToken(github, 'read', env, signal));
   const usesAgent = env.SSH_AUTH_SOCK && !/^(https?|git):/i.test(repo);
   if (isRemote(repo) && !repo.startsWith('file:') && !token && !usesAgent) {
@@ -34,7 +34,7 @@ async function checkRead({ config, env }: Deployment, repo: string, branch?: str
       'Unless it is public, set GITHUB_READ_TOKEN.',
     );
   }
-  const git = gitIn(tmpdir(), { env: github && gitCredentials(github.git_url, token), signal });
+  const git = openGit(tmpdir(), { env: github && gitCredentials(github.git_url, token), signal });
   const url = token && github ? github.git_url : repo;
   const found = await git('ls-remote', '--', url, branch ? `refs/heads/${branch}` : 'HEAD');
   return found.trim()

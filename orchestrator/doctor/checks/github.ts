@@ -1,20 +1,20 @@
 import type { Octokit } from '@octokit/rest';
 import { z } from 'zod';
 import { githubToken, isApp, teamReviewToken } from '../../../lib/clients/github/auth.js';
-import { githubRepoOf } from '../../../lib/clients/github/repo.js';
-import { branchOf, type GithubRepo } from '../../../lib/contracts/run-spec.js';
+import { parseGithubRemote } from '../../../lib/clients/github/repo.js';
+import { type GithubRepo, runBranchName } from '../../../lib/contracts/run-spec.js';
 import { isRemote } from '../../config/locations.js';
 import {
-  distinctBranches,
   CHECK_TIMEOUT_MS,
+  type CheckResult,
+  type CheckResults,
+  type Deployment,
+  distinctBranches,
   fail,
   failure,
   ok,
   skip,
   warn,
-  type Deployment,
-  type CheckResult,
-  type CheckResults,
 } from '../check.js';
 
 const GRANT = "Give the token write access to this repository's contents and pull requests.";
@@ -26,7 +26,7 @@ export async function* checkGithub({ config, pipelines, env }: Deployment): Chec
     return yield skip('In diagnose mode nothing is pushed.');
   }
   for (const { repo, branch } of remotes) {
-    const github = githubRepoOf(repo, config.github_api_url);
+    const github = parseGithubRemote(repo, config.github_api_url);
     const hasTeam = pipelines.some(
       (each) => each.repo === repo && /^@?[\w-]+\/[\w.-]+$/.test(each.owner ?? ''),
     );
@@ -85,12 +85,12 @@ async function* checkSignatures(
   const { protectionRequiresSignatures, rulesetRequiresSignatures } =
     await import('../../../lib/clients/github/rules.js');
   const base = { owner, repo, branch };
-  const onPush = await rulesetRequiresSignatures(client, { ...base, branch: branchOf('doctor') });
+  const onPush = await rulesetRequiresSignatures(client, { ...base, branch: runBranchName('doctor') });
   const isRequired =
     onPush ||
     (await rulesetRequiresSignatures(client, base)) ||
     (isProtected && (await protectionRequiresSignatures(client, base)));
-  const where = `${onPush ? branchOf('*') : branch} of ${owner}/${repo}`;
+  const where = `${onPush ? runBranchName('*') : branch} of ${owner}/${repo}`;
   if (isRequired === undefined) return yield skip(`Could not read whether ${where} requires signed commits.`);
   if (!isRequired) return;
   const rule = `${where} requires signed commits`;

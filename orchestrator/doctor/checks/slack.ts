@@ -1,5 +1,5 @@
 import type { WebClient } from '@slack/web-api';
-import { distinct, fail, failure, ok, skip, warn, type Deployment, type CheckResults } from '../check.js';
+import { type CheckResults, type Deployment, distinct, fail, failure, ok, skip, warn } from '../check.js';
 import { sendTestAlert } from '../test-alert.js';
 
 const REINSTALL = 'Add it to the Slack app, and reinstall the app.';
@@ -63,7 +63,7 @@ async function checkChannel(client: WebClient, name: string, scopes: string[]) {
 }
 
 async function checkMention(client: WebClient, who: string) {
-  const { mentionOf } = await import('../../notify/slack/directory.js');
+  const { findMention: mentionOf } = await import('../../notify/slack/directory.js');
   if (await mentionOf(client, who).catch(() => undefined)) return ok(`${who} can be mentioned.`);
   return warn(
     `${who} cannot be mentioned, so nobody is notified of an outcome.`,

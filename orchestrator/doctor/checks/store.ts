@@ -2,8 +2,8 @@ import { isFull } from '../../../lib/util/full-disk.js';
 import { count } from '../../../lib/util/text.js';
 import { stateFolder } from '../../config/home.js';
 import { openStore } from '../../store/open-store.js';
-import { undeliveredCount } from '../../store/outbox.js';
-import { fail, failure, ok, warn, type Deployment, type CheckResults } from '../check.js';
+import { countUndelivered } from '../../store/outbox.js';
+import { type CheckResults, type Deployment, fail, failure, ok, warn } from '../check.js';
 
 export async function* checkStore({ env }: Deployment): CheckResults {
   const [name, nextStep] = env.MIDWATCH_DATABASE_URL?.trim()
@@ -17,7 +17,7 @@ export async function* checkStore({ env }: Deployment): CheckResults {
       return;
     }
     const db = await openStore();
-    const waiting = await undeliveredCount(db).finally(() => db.destroy());
+    const waiting = await countUndelivered(db).finally(() => db.destroy());
     yield ok(`The ${name} store opens, and its schema is current.`);
     if (waiting > 0) {
       yield warn(

@@ -1,7 +1,6 @@
 import { ApiException, type ConfigurationOptions, Observable } from '@kubernetes/client-node';
 import { z } from 'zod';
-import { messageOf } from '../../../lib/util/errors.js';
-import { Outage } from '../../../lib/util/outage.js';
+import { errorMessage, Outage } from '../../../lib/util/errors.js';
 import { clip } from '../../../lib/util/text.js';
 
 const REQUEST_TIMEOUT_MS = 10_000;
@@ -20,7 +19,7 @@ export class ApiCalls {
     } catch (cause) {
       if (signal.aborted) throw new Outage('The API server did not answer.');
       if (!(cause instanceof ApiException))
-        throw new Outage(`The API server is out of reach: ${messageOf(cause)}`);
+        throw new Outage(`The API server is out of reach: ${errorMessage(cause)}`);
       if (cause.code === expected) return undefined;
       const message = `The API server answered ${cause.code}: ${clip(parseErrorMessage(cause.body), 1000)}`;
       if (cause.code !== 429 && cause.code < 500) throw new Error(message);

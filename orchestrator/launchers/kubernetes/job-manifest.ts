@@ -1,11 +1,11 @@
 import type { V1Container, V1EnvVar, V1Job, V1Volume, V1VolumeMount } from '@kubernetes/client-node';
 import { MODEL_VARIABLES } from '../../../lib/clients/anthropic/settings.js';
 import { PUSH_VARIABLES } from '../../../lib/clients/github/auth.js';
-import { PROXY_VARIABLES } from '../../../lib/util/proxy.js';
 import type { Stage } from '../../../lib/contracts/run-report.js';
 import type { RunSpec } from '../../../lib/contracts/run-spec.js';
+import { stageDeadline } from '../../../lib/contracts/stage-protocol.js';
+import { PROXY_VARIABLES } from '../../../lib/util/proxy.js';
 import { WAREHOUSE_TYPES } from '../../../lib/warehouses/registry.js';
-import { stopTimeOf } from '../../../lib/contracts/stage-protocol.js';
 import {
   type KubernetesSettings,
   type PipelineKubernetes,
@@ -86,7 +86,7 @@ export function jobManifest(plan: JobPlan, now: number): V1Job {
       },
       podReplacementPolicy: 'Failed',
       activeDeadlineSeconds:
-        Math.max(0, Math.ceil((stopTimeOf(spec, 'publish') - now) / 1000)) + DEADLINE_SLACK_SECONDS,
+        Math.max(0, Math.ceil((stageDeadline(spec, 'publish') - now) / 1000)) + DEADLINE_SLACK_SECONDS,
       ttlSecondsAfterFinished: TTL_SECONDS,
       template: {
         metadata,

@@ -1,9 +1,8 @@
 import { BatchV1Api, CoreV1Api, KubeConfig, type V1Pod } from '@kubernetes/client-node';
-import { messageOf, UsageError } from '../../../lib/util/errors.js';
-import { Outage } from '../../../lib/util/outage.js';
 import type { RunSpec } from '../../../lib/contracts/run-spec.js';
 import { errorStop } from '../../../lib/contracts/stage-protocol.js';
-import { type Config, entryFor } from '../../config/config.js';
+import { errorMessage, Outage, UsageError } from '../../../lib/util/errors.js';
+import { type Config, findPipelineEntry } from '../../config/config.js';
 import type { KubernetesSettings } from '../../config/kubernetes-schema.js';
 import type { JobTokens } from '../../store/job-tokens.js';
 import type { JobStatus, Launcher } from '../launcher.js';
@@ -40,7 +39,7 @@ export class KubernetesLauncher implements Launcher {
   async ensure(spec: RunSpec): Promise<boolean> {
     if (this.recentStatus(spec.run_id)) return false;
     const { settings, tokenFor } = this;
-    const pipeline = entryFor(this.config, spec.pipeline.id)?.kubernetes ?? {};
+    const pipeline = findPipelineEntry(this.config, spec.pipeline.id)?.kubernetes ?? {};
     const body = jobManifest({ spec, settings, pipeline, tokenFor }, Date.now());
     try {
       const job = { namespace: settings.namespace, body };
@@ -48,7 +47,7 @@ export class KubernetesLauncher implements Launcher {
       return true;
     } catch (error) {
       // A quota may free up, and an API server come back.
-      const obstacle = `Kubernetes did not accept the Job. ${messageOf(error)}`;
+      const obstacle = `Kubernetes did not accept the Job. ${errorMessage(error)}`;
       const Problem = error instanceof Outage ? Outage : UsageError;
       const status: JobStatus = this.isOverdue(new Date(spec.started_at))
         ? { state: 'exited', stop: errorStop(new Problem(obstacle), 'checkout') }
@@ -65,7 +64,7 @@ export class KubernetesLauncher implements Launcher {
     const status = await this.fetchStatus(runId).catch((error: unknown): JobStatus => ({
       state: 'running',
       stage: 'publish',
-      obstacle: `Cannot read the Job from Kubernetes. ${messageOf(error)}`,
+      obstacle: `Cannot read the Job from Kubernetes. ${errorMessage(error)}`,
     }));
     if (status.state !== 'absent') this.statuses.set(runId, { at: Date.now(), status });
     return status;
@@ -81,14 +80,14 @@ export class KubernetesLauncher implements Launcher {
       await this.calls.make((options) => this.batch.deleteNamespacedJob(job, options), 404);
     } catch (cause) {
       const { since = Date.now() } = failed ?? {};
-      const error = new Error(`Cannot delete the Job ${name}. ${messageOf(cause)}`);
+      const error = new Error(`Cannot delete the Job ${name}. ${errorMessage(cause)}`);
       this.failedRemovals.set(runId, { since, at: Date.now(), error });
       if (Date.now() - since < REMOVE_FOR_MS) throw error;
     }
-    await this.letGo(runId);
+    await this.release(runId);
   }
 
-  async letGo(runId: string): Promise<void> {
+  async release(runId: string): Promise<void> {
     this.statuses.delete(runId);
     this.failedRemovals.delete(runId);
   }

@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { orFullDisk } from '../../../lib/util/full-disk.js';
-import { packageRoot } from '../../../lib/util/package-root.js';
-import { STAGES, type RunEvent, type Stage, type Stop } from '../../../lib/contracts/run-report.js';
+import { type RunEvent, type Stage, STAGES, type Stop } from '../../../lib/contracts/run-report.js';
 import type { RunSpec } from '../../../lib/contracts/run-spec.js';
-import { redactAll } from '../../../lib/util/secrets.js';
 import { errorStop } from '../../../lib/contracts/stage-protocol.js';
+import { orFullDisk } from '../../../lib/util/full-disk.js';
+import { packageRoot } from '../../../lib/util/paths.js';
+import { redactAll } from '../../../lib/util/secrets.js';
 import type { JobListener, JobStatus, Launcher } from '../launcher.js';
 import { stageEnvironment } from './environment.js';
 import { runStageProcess } from './stage-process.js';
@@ -46,11 +46,11 @@ export class LocalLauncher implements Launcher {
   }
 
   async remove(runId: string): Promise<void> {
-    await this.letGo(runId);
+    await this.release(runId);
     await this.removeScratch(runId);
   }
 
-  async letGo(runId: string): Promise<void> {
+  async release(runId: string): Promise<void> {
     const job = this.jobs.get(runId);
     job?.controller.abort();
     await job?.exited;

@@ -1,17 +1,17 @@
 import { z } from 'zod';
 import type { Log } from '../../../lib/util/log.js';
-import { recipientsOf } from '../../store/outbox.js';
-import type { Notice } from '../notice.js';
-import { tagOf, type Delivery, type Notifier } from '../notifier.js';
+import type { Notice } from '../../store/notice.js';
+import { listEmailRecipients } from '../../store/outbox.js';
+import { type Delivery, hashTag, type Notifier } from '../notifier.js';
 import {
   formatDetail,
+  formatUpdate,
   hasOutcomeToReport,
   isHighSeverity,
-  formatUpdate,
-  summaryOf,
   type Part,
+  summariseNotice,
 } from '../wording.js';
-import { senderOf, smtpTransport } from './transport.js';
+import { readSender, smtpTransport } from './transport.js';
 
 const memorySchema = z.object({
   /** Oldest first. `settled` are the addresses that accepted it, or rejected it permanently. */
@@ -41,19 +41,19 @@ export class EmailNotifier implements Notifier {
     private readonly log: Log,
   ) {
     this.transport = smtpTransport(env);
-    this.sender = senderOf(env);
+    this.sender = readSender(env);
   }
 
   async deliver({ notice, memory, remember }: Delivery): Promise<undefined> {
     const { sent } = memorySchema.parse(memory);
-    const messageId = (key: string) => `<${tagOf(notice.id, key)}@${this.sender.domain}>`;
+    const messageId = (key: string) => `<${hashTag(notice.id, key)}@${this.sender.domain}>`;
     for (const { key, subject, text } of buildEmails(notice)) {
       const known = sent.find((one) => one.key === key);
       if (known?.done) continue;
       const record = known ?? { key, subject, settled: [], done: false };
       if (!known) sent.push(record);
       const first = sent[0] === record ? undefined : sent[0];
-      const to = recipientsOf(notice.audience).filter((address) => !record.settled.includes(address));
+      const to = listEmailRecipients(notice.audience).filter((address) => !record.settled.includes(address));
       const deferred = await this.send(to, {
         text,
         messageId: messageId(key),
@@ -99,7 +99,7 @@ function buildEmails(notice: Notice): Email[] {
 }
 
 function buildEmail(key: string, notice: Notice, detail: Part[] = []): Email {
-  const { title, parts, footer } = summaryOf(notice);
+  const { title, parts, footer } = summariseNotice(notice);
   const sections = [...parts, ...detail].map(({ label, text }) => `${label}\n${text.replace(/^/gm, '  ')}`);
   const subject = notice.kind === 'alert' ? title : `[midwatch] ${title}`;
   return { key, subject, text: `${[title, ...sections, footer].join('\n\n')}\n` };

@@ -17,7 +17,7 @@ export function smtpTransport(env: NodeJS.ProcessEnv) {
   return createTransport(parsed.href);
 }
 
-export function senderOf(env: NodeJS.ProcessEnv): { from: string; domain: string } {
+export function readSender(env: NodeJS.ProcessEnv): { from: string; domain: string } {
   const from = env.MIDWATCH_EMAIL_FROM?.trim() ?? '';
   const domain = /[^\s<]@([\w.-]+)>?$/.exec(from)?.[1];
   if (!domain)

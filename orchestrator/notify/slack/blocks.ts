@@ -1,13 +1,13 @@
 import type { KnownBlock } from '@slack/web-api';
 import { MAX_FEEDBACK } from '../../config/next-schema.js';
-import type { ApprovalNotice, IncidentNotice, Notice, Update } from '../notice.js';
+import type { ApprovalNotice, IncidentNotice, Notice, Update } from '../../store/notice.js';
 import {
   formatDetail,
+  formatUpdate,
   isHighSeverity,
   line,
-  formatUpdate,
-  summaryOf,
   type Part,
+  summariseNotice,
   type Summary,
 } from '../wording.js';
 
@@ -24,7 +24,7 @@ export interface Message {
 
 /** `mention` is trusted Slack markup. All other text goes where Slack parses nothing, or is escaped. */
 export function headMessage(notice: Notice, mention?: string): Message {
-  const { title, parts, footer } = summaryOf(notice);
+  const { title, parts, footer } = summariseNotice(notice);
   return {
     text: [mention, escape(title)].filter(Boolean).join(' '),
     blocks: [
@@ -50,7 +50,7 @@ export function partsMessage({ title, parts, footer }: Summary): Message {
 }
 
 export function detailMessage(notice: IncidentNotice, mention?: string): Message {
-  const { title } = summaryOf(notice);
+  const { title } = summariseNotice(notice);
   return {
     text: [mention, escape(title)].filter(Boolean).join(' '),
     blocks: [

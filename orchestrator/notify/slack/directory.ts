@@ -27,7 +27,7 @@ export async function findChannel(client: WebClient, given: string) {
 }
 
 /** The markup that notifies an email address's user, or a user group by its handle. */
-export async function mentionOf(client: WebClient, who: string): Promise<string | undefined> {
+export async function findMention(client: WebClient, who: string): Promise<string | undefined> {
   if (MEMBER_ID.test(who)) return `<@${who}>`;
   if (z.email().safeParse(who).success) {
     const { user } = await client.users.lookupByEmail({ email: who });
@@ -39,13 +39,13 @@ export async function mentionOf(client: WebClient, who: string): Promise<string 
 }
 
 /** Which of these email addresses and member ids belongs to this member. */
-export async function nameAmong(
+export async function findMemberName(
   client: WebClient,
   names: string[],
   member: string,
 ): Promise<string | undefined> {
   for (const name of names.filter((each) => MEMBER_ID.test(each) || z.email().safeParse(each).success)) {
-    const mention = await mentionOf(client, name).catch((error) =>
+    const mention = await findMention(client, name).catch((error) =>
       slackErrorCode(error) ? undefined : Promise.reject(error),
     );
     if (mention === `<@${member}>`) return name;

@@ -1,13 +1,13 @@
 import { WebAPIRateLimitedError, type WebClient } from '@slack/web-api';
 import { z } from 'zod';
 import type { Log } from '../../../lib/util/log.js';
-import type { Notice } from '../notice.js';
-import { RateLimited, tagOf, type Delivery, type Notifier } from '../notifier.js';
+import type { Notice } from '../../store/notice.js';
+import { type Delivery, hashTag, type Notifier, RateLimited } from '../notifier.js';
 import { hasOutcomeToReport } from '../wording.js';
-import { detailMessage, headMessage, nameOnly, updateMessage, type Message } from './blocks.js';
-import { slackErrorCode, slackClient } from './client.js';
-import { mentionOf } from './directory.js';
-import { findTagged, postedSchema, postTagged, type PostTarget, type Posted } from './tagged.js';
+import { detailMessage, headMessage, type Message, nameOnly, updateMessage } from './blocks.js';
+import { slackClient, slackErrorCode } from './client.js';
+import { findMention } from './directory.js';
+import { findTagged, type Posted, postedSchema, postTagged, type PostTarget } from './tagged.js';
 
 /** The minimum delay before an edit that changes only the count. */
 const COUNT_EDIT_MS = 5000;
@@ -60,9 +60,9 @@ export class SlackNotifier implements Notifier {
   private async ensureHead(thread: Thread): Promise<number | undefined> {
     const { notice, memory } = thread;
     const target = { channel: notice.audience.slack ?? '' };
-    const tag = tagOf(notice.id);
+    const tag = hashTag(notice.id);
     const count = notice.kind === 'incident' ? notice.count : 1;
-    const digest = tagOf(headMessage(notice.kind === 'incident' ? { ...notice, count: 1 } : notice));
+    const digest = hashTag(headMessage(notice.kind === 'incident' ? { ...notice, count: 1 } : notice));
     if (memory.shown?.digest === digest) {
       if (memory.shown.count === count) return undefined;
       if (this.now() < memory.shown.at + COUNT_EDIT_MS) return memory.shown.at + COUNT_EDIT_MS;
@@ -88,7 +88,7 @@ export class SlackNotifier implements Notifier {
     const { notice, memory } = thread;
     if (!memory.head || !hasOutcomeToReport(notice) || memory.replied === notice.run_id) return;
     const target = { channel: memory.head.channel, thread_ts: memory.head.ts };
-    const tag = tagOf(notice.id, notice.run_id);
+    const tag = hashTag(notice.id, notice.run_id);
     if (!(await this.recover(thread, target, tag))) {
       const mention = notice.closed === 'success' ? undefined : await this.mention(notice);
       await this.post(thread, target, tag, detailMessage(notice, mention));
@@ -102,7 +102,7 @@ export class SlackNotifier implements Notifier {
     const target = { channel: memory.head.channel, thread_ts: memory.head.ts };
     for (const update of notice.updates ?? []) {
       if (memory.told?.includes(update.id)) continue;
-      const tag = tagOf(notice.id, 'update', update.id);
+      const tag = hashTag(notice.id, 'update', update.id);
       if (!(await this.recover(thread, target, tag))) {
         const mention = update.is_urgent ? await this.mention(notice) : undefined;
         await this.post(thread, target, tag, updateMessage(update, mention));
@@ -151,7 +151,7 @@ export class SlackNotifier implements Notifier {
     const { on_call, owner } = notice.audience;
     const who = notice.kind === 'approval' ? notice.approvers[0] : (on_call ?? owner);
     if (!who) return undefined;
-    const mention = await mentionOf(this.client, who).catch((error: unknown) => {
+    const mention = await findMention(this.client, who).catch((error: unknown) => {
       if (!slackErrorCode(error)) throw error;
       this.log('warn', `Cannot mention ${who} in Slack.`, { error: slackErrorCode(error) });
       return undefined;

@@ -3,7 +3,7 @@ import { createHmac } from 'node:crypto';
 import type { Context } from 'hono';
 import { deleteCookie, getCookie, setCookie } from 'hono/cookie';
 import { html } from 'hono/html';
-import { bearerOf, isLoopback, isSameSecret } from '../../http/auth.js';
+import { isLoopback, isSameSecret, readBearerToken } from '../../http/auth.js';
 import { HttpError } from '../../http/http-error.js';
 import type { Page } from './layout.js';
 import { mark } from './parts.js';
@@ -24,7 +24,7 @@ export function hasSession(c: Context, token: string, now: number): boolean {
 }
 
 export function hasBearer(c: Context, token: string): boolean {
-  return isSameSecret(bearerOf(c) ?? '', token);
+  return isSameSecret(readBearerToken(c) ?? '', token);
 }
 
 export function startSession(c: Context, token: string, base: string, now: number): void {

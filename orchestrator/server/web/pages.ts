@@ -7,7 +7,7 @@ import type { z } from 'zod';
 import { UsageError } from '../../../lib/util/errors.js';
 import { clip, count } from '../../../lib/util/text.js';
 import { isSameSecret } from '../../http/auth.js';
-import { checked, readBody } from '../../http/body.js';
+import { readBody, validateInput } from '../../http/body.js';
 import { HttpError } from '../../http/http-error.js';
 import { findRuns, loadRunView, queryPageVersion, runFilterSchema } from '../../store/run-views.js';
 import type { Tables } from '../../store/tables.js';
@@ -120,7 +120,7 @@ export function pages({ db, publicUrl, now = Date.now }: PagesOptions, token: st
 
 /** A form sends its empty fields too. */
 function parseQuery<T extends z.ZodType>(c: Context, schema: T): z.output<T> {
-  return checked(
+  return validateInput(
     schema,
     Object.fromEntries(Object.entries(c.req.query()).filter(([, value]) => value.trim())),
   );

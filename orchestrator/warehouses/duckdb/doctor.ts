@@ -1,16 +1,16 @@
-import { messageOf } from '../../../lib/util/errors.js';
 import type { PipelineSpec } from '../../../lib/contracts/run-spec.js';
+import { errorMessage } from '../../../lib/util/errors.js';
 import { count } from '../../../lib/util/text.js';
 import { isRemote } from '../../config/locations.js';
 import {
+  type CheckResult,
+  type CheckResults,
+  type Deployment,
   distinct,
   fail,
-  type CheckResult,
   ok,
   skip,
   warn,
-  type Deployment,
-  type CheckResults,
 } from '../../doctor/check.js';
 
 const NEXT_STEP = `Point the pipeline's "warehouse", or its dbt profile, at production's DuckDB file, and let this user read it.`;
@@ -21,7 +21,7 @@ export async function* checkDuckdb({ pipelines, openWarehouse }: Deployment): Ch
     JSON.stringify([warehouse ?? [repo, path], profiles_dir, target]);
   for (const pipeline of new Map(pipelines.map((each) => [warehouseKey(each), each])).values()) {
     yield* await openWarehouse(pipeline).then(toFindings, (error: unknown) => [
-      fail(`${pipeline.id}: ${messageOf(error)}`, NEXT_STEP),
+      fail(`${pipeline.id}: ${errorMessage(error)}`, NEXT_STEP),
     ]);
   }
   const unknown = distinct(

@@ -2,17 +2,17 @@ import { UsageError } from '../../../lib/util/errors.js';
 import {
   DISPATCHER_KEY,
   parseLocation,
-  privateKeyIn,
+  readPrivateKey,
   REPAIR_KEY,
 } from '../../../lib/warehouses/snowflake/access.js';
-import { exactName, partsOf } from '../../../lib/warehouses/snowflake/names.js';
+import { exactName, parseQualifiedName } from '../../../lib/warehouses/snowflake/names.js';
 import { Session } from '../../../lib/warehouses/snowflake/session.js';
 import type { Config } from '../../config/config.js';
-import { type SnowflakeSettings, snowflakeSchema } from '../../config/snowflake-schema.js';
+import { snowflakeSchema, type SnowflakeSettings } from '../../config/snowflake-schema.js';
 
 const DISPATCHER_STATEMENT_SECONDS = 120;
 
-export function settingsOf(config: Config): SnowflakeSettings {
+export function snowflakeSettings(config: Config): SnowflakeSettings {
   return config.snowflake ?? snowflakeSchema.parse({});
 }
 
@@ -20,7 +20,7 @@ export function hasKey(name: string, env: NodeJS.ProcessEnv): boolean {
   return Boolean(env[name]?.trim() || env[`${name}_FILE`]?.trim());
 }
 
-export function accountOf({ account, url }: SnowflakeSettings): { account: string; url?: string } {
+export function requireAccount({ account, url }: SnowflakeSettings): { account: string; url?: string } {
   if (account) return { account, url };
   throw new UsageError(
     'The Snowflake account is not known. Set "snowflake.account" in midwatch.json, or MIDWATCH_SNOWFLAKE_ACCOUNT.',
@@ -38,10 +38,10 @@ export async function logIn(
       ? [settings.user, settings.role, REPAIR_KEY]
       : [settings.dispatcher_user, settings.dispatcher_role, DISPATCHER_KEY];
   const login = {
-    ...accountOf(settings),
+    ...requireAccount(settings),
     user,
     role,
-    privateKey: await privateKeyIn(key, env),
+    privateKey: await readPrivateKey(key, env),
     warehouse: settings.warehouse,
     tag: { stage: 'dispatcher' },
     statementSeconds: DISPATCHER_STATEMENT_SECONDS,
@@ -62,17 +62,17 @@ export function ownName({ database }: SnowflakeSettings, name: string): string {
 /** Their stored names. */
 export function productionDatabases(config: Config): string[] {
   const named = [
-    ...settingsOf(config).production_databases,
+    ...snowflakeSettings(config).production_databases,
     ...config.pipelines.flatMap(({ tasks = [] }) => tasks.map((pattern) => pattern.split('.')[0] ?? '')),
   ];
   const databases = [
     ...config.pipelines.map(({ warehouse }) => parseLocation(warehouse)?.database),
-    ...named.map((name) => partsOf(name)?.[0]),
+    ...named.map((name) => parseQualifiedName(name)?.[0]),
   ];
   return [...new Set(databases.filter((name) => name !== undefined))];
 }
 
 export function virtualWarehouses(config: Config): string[] {
   const own = config.pipelines.flatMap(({ snowflake_warehouse }) => snowflake_warehouse ?? []);
-  return [...new Set([settingsOf(config).warehouse, ...own])];
+  return [...new Set([snowflakeSettings(config).warehouse, ...own])];
 }

@@ -1,7 +1,7 @@
 // Finds what a user could write, by reading its grants. No write is ever tried.
 import { z } from 'zod';
-import { messageOf } from '../../../lib/util/errors.js';
-import { partsOf } from '../../../lib/warehouses/snowflake/names.js';
+import { errorMessage } from '../../../lib/util/errors.js';
+import { parseQualifiedName } from '../../../lib/warehouses/snowflake/names.js';
 import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
 import { formatName } from './account.js';
 
@@ -34,7 +34,7 @@ export async function queryGrants(session: Session, user: string, role: string) 
       const sql = `show ${isFuture ? 'future ' : ''}grants to ${holder}`;
       const rows = await session.records(sql, grantSchema, { rows: MAX_GRANTS }).catch((error: unknown) => {
         if (!(error instanceof SnowflakeError)) throw error;
-        unread.push(`${sql}: ${messageOf(error)}`);
+        unread.push(`${sql}: ${errorMessage(error)}`);
         return [];
       });
       if (rows.length >= MAX_GRANTS) unread.push(`${sql}: too many rows.`);
@@ -44,7 +44,7 @@ export async function queryGrants(session: Session, user: string, role: string) 
         const grant = { privilege: row.privilege ?? 'USAGE', on, name, holder, isFuture };
         grants.push(grant);
         if (on.endsWith('ROLE') && grant.privilege === 'USAGE' && !isBuiltIn(grant))
-          holders.add(`${on} ${formatName(...(partsOf(name) ?? [name]))}`);
+          holders.add(`${on} ${formatName(...(parseQualifiedName(name) ?? [name]))}`);
       }
     }
   }
@@ -55,7 +55,7 @@ export async function queryGrants(session: Session, user: string, role: string) 
 export function grantDatabase({ on, name }: Grant): string | undefined {
   if (on !== 'DATABASE' && !name.includes('.')) return undefined;
   const first = /^(?:"(?:[^"]|"")+"|[^.]+)/.exec(name)?.[0] ?? '';
-  return partsOf(first)?.[0] ?? first;
+  return parseQualifiedName(first)?.[0] ?? first;
 }
 
 /** Snowflake's own roles and samples, which every account gives to PUBLIC. Some of its roles are listed without a database. */

@@ -1,23 +1,30 @@
 import { z } from 'zod';
+import { count } from '../../../lib/util/text.js';
 import { DISPATCHER_KEY, isOnSnowflake, REPAIR_KEY } from '../../../lib/warehouses/snowflake/access.js';
 import { exactName } from '../../../lib/warehouses/snowflake/names.js';
 import { sandboxPrefix } from '../../../lib/warehouses/snowflake/sandboxes.js';
 import type { Session } from '../../../lib/warehouses/snowflake/session.js';
-import { count } from '../../../lib/util/text.js';
 import type { Config } from '../../config/config.js';
-import { hasKey, logIn, ownName, productionDatabases, settingsOf, virtualWarehouses } from './account.js';
-import { grantDatabase, describeGrant, type Grant, queryGrants, classifyRisk } from './audit.js';
-import { listing, watchesHistory } from './watched.js';
 import {
   CHECK_TIMEOUT_MS,
+  type CheckResults,
   type Deployment,
   fail,
   failure,
-  type CheckResults,
   ok,
   skip,
   warn,
 } from '../../doctor/check.js';
+import {
+  hasKey,
+  logIn,
+  ownName,
+  productionDatabases,
+  snowflakeSettings,
+  virtualWarehouses,
+} from './account.js';
+import { classifyRisk, describeGrant, type Grant, grantDatabase, queryGrants } from './audit.js';
+import { listObjects, watchesHistory } from './watched.js';
 
 const SET_UP = 'Run `midwatch snowflake setup` again.';
 const MAX_LISTED = 10;
@@ -42,7 +49,7 @@ export async function* checkSnowflake({ config, env }: Deployment): CheckResults
     }
     let session: Session | undefined;
     try {
-      session = await logIn(settingsOf(config), as, env, AbortSignal.timeout(CHECK_TIMEOUT_MS));
+      session = await logIn(snowflakeSettings(config), as, env, AbortSignal.timeout(CHECK_TIMEOUT_MS));
       yield* check(session, config);
     } catch (error) {
       yield failure(
@@ -71,7 +78,7 @@ function findMissingGrants(grants: Grant[], privilege: string, on: string, names
 }
 
 async function* checkRepair(session: Session, config: Config): CheckResults {
-  const { user, role, sandbox_database } = settingsOf(config);
+  const { user, role, sandbox_database } = snowflakeSettings(config);
   const { grants, unread } = await queryGrants(session, user, role);
   const withRisk = (risk: string) =>
     grants.filter((grant) => classifyRisk(grant, sandbox_database) === risk).map(describeGrant);
@@ -144,7 +151,7 @@ async function* checkSecondaryRoles(
 }
 
 async function* checkDispatcher(session: Session, config: Config): CheckResults {
-  const settings = settingsOf(config);
+  const settings = snowflakeSettings(config);
   const { dispatcher_user: user, dispatcher_role: role } = settings;
   const { grants } = await queryGrants(session, user, role);
   const missing = [
@@ -173,8 +180,8 @@ async function* checkDispatcher(session: Session, config: Config): CheckResults 
     );
 
   if (!watchesHistory(config) || settings.history_minutes === 0) return;
-  const tasks = await listing(session, config, 'task');
-  const tables = await listing(session, config, 'dynamic table');
+  const tasks = await listObjects(session, config, 'task');
+  const tables = await listObjects(session, config, 'dynamic table');
   yield tasks.watched + tables.watched > 0
     ? ok(`It watches ${count(tasks.watched, 'task')} and ${count(tables.watched, 'dynamic table')}.`)
     : warn(

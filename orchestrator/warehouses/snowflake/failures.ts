@@ -9,13 +9,13 @@ import type { Conclusion, Trigger } from '../../incidents/trigger.js';
 import { hashScope, listOpenIncidents } from '../../store/incident-store.js';
 import { iso } from '../../store/tables.js';
 import type { StoreContext } from '../../store/transaction.js';
-import { settingsOf } from './account.js';
-import { dynamicUpstream, endOf, type Execution, hasFailed } from './history.js';
+import { snowflakeSettings } from './account.js';
+import { endTime, type Execution, hasFailed, queryDynamicUpstream } from './history.js';
 import { isRetryable, retry } from './retries.js';
-import { errorOf, triage } from './triage.js';
-import { type Listed, pipelineOf } from './watched.js';
+import { formatError, triage } from './triage.js';
+import { findOwningPipeline, type ListedObject } from './watched.js';
 
-export interface Watch {
+export interface WatchContext {
   config: Config;
   stores: StoreContext;
   dispatcherApi: DispatcherApi;
@@ -27,28 +27,28 @@ export interface HistoryWindow {
   executions: Execution[];
   /** What ended before this has been reported, or came before midwatch. */
   newFrom: number;
-  objects: Listed[];
+  objects: ListedObject[];
 }
 
 export async function reportExecutions(
-  watch: Watch,
+  watch: WatchContext,
   session: Session,
   window: HistoryWindow,
   signal?: AbortSignal,
 ) {
   const { config, dispatcherApi } = watch;
-  const recent = window.executions.filter((execution) => endOf(execution) >= window.newFrom);
+  const recent = window.executions.filter((execution) => endTime(execution) >= window.newFrom);
   const lastSuccess = new Map(
     recent.filter(({ state }) => state === 'SUCCEEDED').map((execution) => [execution.node, execution]),
   );
   const hasRecovered = (execution: Execution) =>
-    endOf(lastSuccess.get(execution.node) ?? execution) > endOf(execution);
+    endTime(lastSuccess.get(execution.node) ?? execution) > endTime(execution);
   const failing = await loadFailingNodes(watch, window.objects);
   const skipped = recent.filter(({ state }) => state === 'UPSTREAM_FAILED');
 
   for (const execution of recent) {
     signal?.throwIfAborted();
-    const pipeline = pipelineOf(config, execution);
+    const pipeline = findOwningPipeline(config, execution);
     if (!pipeline) continue;
     if (hasFailed(execution)) {
       const conclusion = hasRecovered(execution)
@@ -59,7 +59,7 @@ export async function reportExecutions(
         failures: [
           {
             node: execution.node,
-            error: errorOf(execution),
+            error: formatError(execution),
             upstream: failedBefore(execution, window.executions),
           },
         ],
@@ -79,13 +79,13 @@ export async function reportExecutions(
 
   // After the causes, since a skipped table's row can carry an earlier time than theirs.
   if (skipped.length === 0) return;
-  const listUpstream = await dynamicUpstream(session, signal);
+  const listUpstream = await queryDynamicUpstream(session, signal);
   for (const table of skipped.filter((execution) => !hasRecovered(execution))) {
     signal?.throwIfAborted();
     const upstream = listUpstream(table.node);
     const cause = upstream.findLast((node) => failing.has(nodeName(node)));
-    const isFixed = upstream.some((node) => endOf(lastSuccess.get(node) ?? table) > endOf(table));
-    const pipeline = cause ? failing.get(nodeName(cause)) : pipelineOf(config, table);
+    const isFixed = upstream.some((node) => endTime(lastSuccess.get(node) ?? table) > endTime(table));
+    const pipeline = cause ? failing.get(nodeName(cause)) : findOwningPipeline(config, table);
     if (!pipeline || (!cause && isFixed)) continue;
     const failure = { node: table.node, error: 'Not refreshed, because an upstream dynamic table failed.' };
     await dispatcherApi.accept({
@@ -103,16 +103,19 @@ function toTrigger(execution: Execution, pipeline_id: string): Trigger {
     pipeline_id,
     status: 'failed',
     key: execution.key,
-    at: iso(endOf(execution)),
+    at: iso(endTime(execution)),
     failures: [],
     invocation: { started_at: iso(execution.run_id || execution.scheduled_ms) },
   };
 }
 
 /** The pipeline of each node that is the cause of an open incident. */
-async function loadFailingNodes({ config, stores }: Watch, objects: Listed[]): Promise<Map<string, string>> {
+async function loadFailingNodes(
+  { config, stores }: WatchContext,
+  objects: ListedObject[],
+): Promise<Map<string, string>> {
   const failing = new Map<string, string>();
-  for (const pipeline of new Set(objects.flatMap((object) => pipelineOf(config, object) ?? []))) {
+  for (const pipeline of new Set(objects.flatMap((object) => findOwningPipeline(config, object) ?? []))) {
     for (const { causes } of await listOpenIncidents(stores.db, [hashScope(FIX_WORKFLOW, pipeline)]))
       for (const { node } of causes) failing.set(node, pipeline);
   }
@@ -125,16 +128,16 @@ function failedBefore(execution: Execution, all: Execution[]): string[] {
   return all
     .filter((other) => other.graph_run_group_id === execution.graph_run_group_id && hasFailed(other))
     .filter((other) => other.attempt_number === execution.attempt_number && other.node !== execution.node)
-    .filter((other) => endOf(other) <= execution.scheduled_ms)
+    .filter((other) => endTime(other) <= execution.scheduled_ms)
     .map(({ node }) => node);
 }
 
-function findRoot({ root_task_id }: Execution, objects: Listed[]): string | undefined {
+function findRoot({ root_task_id }: Execution, objects: ListedObject[]): string | undefined {
   return objects.find(({ id }) => id && id === root_task_id)?.node;
 }
 
 async function concludeFailure(
-  { config, stores }: Watch,
+  { config, stores }: WatchContext,
   session: Session,
   failed: Execution,
   { executions, objects }: HistoryWindow,
@@ -145,7 +148,7 @@ async function concludeFailure(
   );
   const root = findRoot(failed, objects);
   if (conclusion?.outcome !== 'retry' || !root) return conclusion;
-  const limit = settingsOf(config).task_retries;
+  const limit = snowflakeSettings(config).task_retries;
   if (limit === 0 || !isRetryable(failed, executions))
     return { ...conclusion, command: `EXECUTE TASK ${root} RETRY LAST;` };
   const done = await retry(session, stores, { root, failed, limit });
@@ -171,7 +174,7 @@ function upstreamConclusion({ node }: Execution, upstream: string[]): Conclusion
 }
 
 /** It comes after many failures, long after the incident opened. No fix works until someone resumes the task. */
-function suspensionAlert(execution: Execution, objects: Listed[]): Trigger['alert'] {
+function suspensionAlert(execution: Execution, objects: ListedObject[]): Trigger['alert'] {
   if (execution.state !== 'FAILED_AND_AUTO_SUSPENDED') return undefined;
   const root = findRoot(execution, objects) ?? execution.node;
   return {

@@ -2,9 +2,9 @@ import { z } from 'zod';
 import type { Session } from '../../../lib/warehouses/snowflake/session.js';
 import { readPollState, savePollState } from '../../store/polls.js';
 import { iso } from '../../store/tables.js';
-import { reportExecutions, type Watch } from './failures.js';
-import { clockOf, executionsIn, isUnfinished, type Kind } from './history.js';
-import { listing, pipelineOf } from './watched.js';
+import { reportExecutions, type WatchContext } from './failures.js';
+import { type ExecutionKind, isUnfinished, queryClock, queryExecutions } from './history.js';
+import { findOwningPipeline, listObjects } from './watched.js';
 
 const MINUTE_MS = 60_000;
 /** Rows can appear a little late. A trigger's key makes one that is read twice count once. */
@@ -29,17 +29,17 @@ export function firstCursor(now: number): Cursor {
 
 /** Reports what has ended since the stored cursor. `false` when there was nothing to wake the warehouse for. */
 export async function pollHistory(
-  watch: Watch,
+  watch: WatchContext,
   session: Session,
-  { name, kind }: { name: string; kind: Kind },
+  { name, kind }: { name: string; kind: ExecutionKind },
   signal?: AbortSignal,
 ): Promise<boolean> {
   const { config, stores, log } = watch;
-  const { objects, watched, isCut } = await listing(session, config, kind, signal);
-  if (watched === 0 && !isCut) return false;
+  const { objects, watched, isTruncated } = await listObjects(session, config, kind, signal);
+  if (watched === 0 && !isTruncated) return false;
 
   const cursor = cursorSchema.parse(await readPollState(stores.db, name));
-  const to = await clockOf(session, signal);
+  const to = await queryClock(session, signal);
   if (cursor.read_to < to - KEPT_MS)
     log('warn', 'Snowflake no longer has some history that was never read', {
       kind,
@@ -51,12 +51,12 @@ export async function pollHistory(
       kind,
       at: iso(time),
     });
-  const executions = await executionsIn(session, kind, { from, to, onOverflow }, signal);
+  const executions = await queryExecutions(session, kind, { from, to, onOverflow }, signal);
 
   const newFrom = Math.max(cursor.since, cursor.read_to - OVERLAP_MS);
   await reportExecutions(watch, session, { executions, newFrom, objects }, signal);
   const read_from = executions
-    .filter((one) => isUnfinished(one) && pipelineOf(config, one))
+    .filter((one) => isUnfinished(one) && findOwningPipeline(config, one))
     .reduce((earliest, { scheduled_ms }) => Math.min(earliest, scheduled_ms - 1), to - OVERLAP_MS);
   // Last, so that a crash reads the same window again.
   await savePollState(stores.db, name, { since: cursor.since, read_to: to, read_from });

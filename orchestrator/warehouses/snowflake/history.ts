@@ -1,12 +1,12 @@
 // Reads task history and dynamic-table refresh history into one shape. All of it needs a running warehouse.
 import { z } from 'zod';
-import { partsOf } from '../../../lib/warehouses/snowflake/names.js';
+import { parseQualifiedName } from '../../../lib/warehouses/snowflake/names.js';
 import type { Session } from '../../../lib/warehouses/snowflake/session.js';
 import { formatName } from './account.js';
 
 const RESULT_LIMIT = 10_000;
 
-export type Kind = 'task' | 'dynamic table';
+export type ExecutionKind = 'task' | 'dynamic table';
 
 const text = z.string().nullable();
 const time = z.coerce.number().nullable();
@@ -31,7 +31,7 @@ const rowSchema = z.object({
 
 /** One run of a task, or one refresh. */
 export type Execution = z.infer<typeof rowSchema> & {
-  kind: Kind;
+  kind: ExecutionKind;
   /** DATABASE.SCHEMA.NAME */
   node: string;
   /** Equal for the duplicate rows that Snowflake can return. */
@@ -42,7 +42,7 @@ const epoch = (column: string) => `date_part(epoch_millisecond, ${column})`;
 const at = (ms: number) => `to_timestamp_ltz(${ms}, 3)`;
 
 // No WHERE: the row limit applies first, and only a full page shows that it was reached.
-const QUERIES: Record<Kind, (from: number, to: number) => string> = {
+const QUERIES: Record<ExecutionKind, (from: number, to: number) => string> = {
   task: (from, to) => `select database_name, schema_name, name, state, error_code as code,
   left(error_message, 4000) as message, query_id, iff(error_code is null, null, left(query_text, 4000)) as query_text,
   ${epoch('scheduled_time')} as scheduled_ms, ${epoch('completed_time')} as completed_ms,
@@ -57,7 +57,7 @@ from table(snowflake.information_schema.dynamic_table_refresh_history(
 };
 
 /** Snowflake's clock, so that a dispatcher's clock skew cannot leave a gap. */
-export async function clockOf(session: Session, signal?: AbortSignal): Promise<number> {
+export async function queryClock(session: Session, signal?: AbortSignal): Promise<number> {
   const { rows } = await session.execute(`select ${epoch('current_timestamp()')}`, { signal });
   return z.coerce.number().positive().parse(rows[0]?.[0]);
 }
@@ -70,9 +70,9 @@ export interface Window {
 }
 
 /** Halves the window until each part fits the row limit. */
-export async function executionsIn(
+export async function queryExecutions(
   session: Session,
-  kind: Kind,
+  kind: ExecutionKind,
   { from, to, onOverflow }: Window,
   signal?: AbortSignal,
 ): Promise<Execution[]> {
@@ -99,11 +99,11 @@ export async function executionsIn(
     }
   }
   await read(from, to);
-  return [...found.values()].sort((a, b) => endOf(a) - endOf(b));
+  return [...found.values()].sort((a, b) => endTime(a) - endTime(b));
 }
 
 /** A refresh that never ran has no end. */
-export function endOf({ completed_ms, scheduled_ms }: Execution): number {
+export function endTime({ completed_ms, scheduled_ms }: Execution): number {
   return completed_ms ?? scheduled_ms;
 }
 
@@ -116,7 +116,7 @@ export function isUnfinished({ state }: Execution): boolean {
 }
 
 /** For each dynamic table, all that it reads through other dynamic tables, nearest first. */
-export async function dynamicUpstream(
+export async function queryDynamicUpstream(
   session: Session,
   signal?: AbortSignal,
 ): Promise<(node: string) => string[]> {
@@ -126,7 +126,7 @@ export async function dynamicUpstream(
     z.object({ qualified_name: z.string(), inputs: text }),
     { signal },
   );
-  const nodeName = (name: string) => formatName(...(partsOf(name) ?? [name]));
+  const nodeName = (name: string) => formatName(...(parseQualifiedName(name) ?? [name]));
   const inputs = new Map(
     rows.map((row) => [
       nodeName(row.qualified_name),

@@ -1,10 +1,10 @@
 import { DISPATCHER_KEY } from '../../../lib/warehouses/snowflake/access.js';
 import { hasKey } from './account.js';
 import { checkSnowflake } from './doctor.js';
-import type { Watch } from './failures.js';
+import type { WatchContext } from './failures.js';
 import { Watcher } from './watcher.js';
 
-function createWatcher(watch: Watch, env: NodeJS.ProcessEnv): Watcher | undefined {
+function createWatcher(watch: WatchContext, env: NodeJS.ProcessEnv): Watcher | undefined {
   const { config, log } = watch;
   const isKeySet = hasKey(DISPATCHER_KEY, env);
   if (isKeySet && config.snowflake?.account) return new Watcher(watch, env);

@@ -1,15 +1,15 @@
 import { z } from 'zod';
 import { UsageError } from '../../../lib/util/errors.js';
 import { redact } from '../../../lib/util/secrets.js';
-import type { Session } from '../../../lib/warehouses/snowflake/session.js';
 import { clip } from '../../../lib/util/text.js';
-import { type Config, workflowNamed } from '../../config/config.js';
-import { checked, jsonOf } from '../../http/body.js';
-import type { DispatcherApi } from '../../incidents/dispatcher-api.js';
+import type { Session } from '../../../lib/warehouses/snowflake/session.js';
+import { type Config, getWorkflow } from '../../config/config.js';
+import { parseJsonBody, validateInput } from '../../http/body.js';
 import { HttpError } from '../../http/http-error.js';
-import { requestTriggers } from '../../triggers/generic.js';
+import type { DispatcherApi } from '../../incidents/dispatcher-api.js';
 import type { Trigger } from '../../incidents/trigger.js';
-import { ownName, settingsOf } from './account.js';
+import { requestTriggers } from '../../triggers/generic.js';
+import { ownName, snowflakeSettings } from './account.js';
 
 const PAGE = 500;
 const MAX_PARAMS_LENGTH = 100_000;
@@ -48,7 +48,7 @@ export class RequestTable {
   ) {}
 
   /** Makes the next poll read the rows, even if the table looks the same. */
-  distrust(): void {
+  invalidate(): void {
     this.lastSize = undefined;
   }
 
@@ -76,13 +76,13 @@ from ${this.table} where ${IS_OPEN} order by status desc, requested_at limit ${P
   }
 
   private get table(): string {
-    return ownName(settingsOf(this.config), 'REQUESTS');
+    return ownName(snowflakeSettings(this.config), 'REQUESTS');
   }
 
   /** SHOW needs no running warehouse. */
   private async querySize(session: Session, signal?: AbortSignal): Promise<string> {
     const [size] = await session.records(
-      `show tables like 'REQUESTS' in schema ${settingsOf(this.config).database}.PUBLIC`,
+      `show tables like 'REQUESTS' in schema ${snowflakeSettings(this.config).database}.PUBLIC`,
       z.object({ rows: z.string().nullable(), bytes: z.string().nullable() }),
       { signal },
     );
@@ -123,8 +123,8 @@ where ${IS_OPEN} and ${HANDLE} = ?`,
   private buildTriggers({ handle, workflow, params }: Row): Trigger[] {
     if ((params?.length ?? 0) > MAX_PARAMS_LENGTH)
       throw new UsageError(`The parameters are over ${MAX_PARAMS_LENGTH} characters.`);
-    const { name } = workflowNamed(this.config, workflow?.trim() ?? '');
-    const given = checked(z.record(z.string(), z.unknown()), jsonOf(params?.trim() || '{}'));
+    const { name } = getWorkflow(this.config, workflow?.trim() ?? '');
+    const given = validateInput(z.record(z.string(), z.unknown()), parseJsonBody(params?.trim() || '{}'));
     return requestTriggers(this.config, name, given, handle).map((trigger) => ({
       ...trigger,
       source: 'snowflake-request',

@@ -1,4 +1,4 @@
-import { messageOf } from '../../../lib/util/errors.js';
+import { errorMessage } from '../../../lib/util/errors.js';
 import { count } from '../../../lib/util/text.js';
 import { DAY_MS } from '../../../lib/util/time.js';
 import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
@@ -45,6 +45,6 @@ export async function retry(
     return `midwatch re-ran ${root} from the task that failed.`;
   } catch (error) {
     if (!(error instanceof SnowflakeError)) throw error;
-    return `Snowflake refused to re-run ${root}: ${messageOf(error)}`;
+    return `Snowflake refused to re-run ${root}: ${errorMessage(error)}`;
   }
 }

@@ -1,9 +1,9 @@
 // Diagnoses the failures whose error is enough, so that they need no Job.
-import { partsOf } from '../../../lib/warehouses/snowflake/names.js';
+import { parseQualifiedName } from '../../../lib/warehouses/snowflake/names.js';
 import type { Conclusion } from '../../incidents/trigger.js';
 import { formatName } from './account.js';
 import type { Execution } from './history.js';
-import type { Listed } from './watched.js';
+import type { ListedObject } from './watched.js';
 
 /** The histories give no SQLSTATE. */
 const SQL_STATES: Record<string, string> = {
@@ -28,7 +28,7 @@ function errorCode({ code }: Execution): string {
   return code && /^\d+$/.test(code) ? code.padStart(6, '0') : (code ?? '');
 }
 
-export function errorOf(failed: Execution): string {
+export function formatError(failed: Execution): string {
   const code = errorCode(failed);
   const state = SQL_STATES[code];
   const message = failed.message?.trim() || `The ${failed.kind} failed, and Snowflake gave no message.`;
@@ -39,7 +39,7 @@ interface Rule {
   codes: string[];
   /** For an error that a procedure has wrapped in a code of its own. */
   message: RegExp;
-  conclude(failed: Execution, object: Listed | undefined): Conclusion;
+  conclude(failed: Execution, object: ListedObject | undefined): Conclusion;
 }
 
 const transient = (title: string, root_cause: string) => (failed: Execution) => ({
@@ -101,7 +101,7 @@ const RULES: Rule[] = [
   },
 ];
 
-export function triage(failed: Execution, object?: Listed): Conclusion | undefined {
+export function triage(failed: Execution, object?: ListedObject): Conclusion | undefined {
   const code = errorCode(failed);
   // A row value may hold any text, so only the message before the first value is matched.
   const [beforeValues = ''] = (failed.message ?? '').split(
@@ -112,7 +112,7 @@ export function triage(failed: Execution, object?: Listed): Conclusion | undefin
   return rule?.conclude(failed, object);
 }
 
-function needsGrant(failed: Execution, object: Listed | undefined, privilege: string): Conclusion {
+function needsGrant(failed: Execution, object: ListedObject | undefined, privilege: string): Conclusion {
   const role = object?.owner ? formatName(object.owner) : '<ITS OWNER>';
   return {
     outcome: 'escalate',
@@ -127,7 +127,7 @@ function needsGrant(failed: Execution, object: Listed | undefined, privilege: st
 
 /** A person will paste it, so nothing but a name is taken from a message. */
 function extractName(pattern: RegExp, { message }: Execution): string | undefined {
-  const parts = partsOf(pattern.exec(message ?? '')?.[1] ?? '');
+  const parts = parseQualifiedName(pattern.exec(message ?? '')?.[1] ?? '');
   return parts && formatName(...parts);
 }
 
@@ -152,7 +152,7 @@ function inferMissingPrivilege(failed: Execution): string {
   const action = verb.toUpperCase();
   const creation = action === 'CREATE' && created && `CREATE ${created.toUpperCase().replace(/\s+/, ' ')}`;
   // A message gives only the last part of a name. The rest is the statement's, or the task's own.
-  const written = partsOf(target) ?? [];
+  const written = parseQualifiedName(target) ?? [];
   const full = [
     ...[failed.database_name ?? '', failed.schema_name ?? ''].slice(0, 3 - written.length),
     ...written,

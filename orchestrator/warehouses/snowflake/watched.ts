@@ -1,11 +1,11 @@
 // Which tasks and dynamic tables belong to which pipeline.
 import { z } from 'zod';
-import { fits } from '../../../lib/contracts/rules.js';
+import { matchesGlob } from '../../../lib/contracts/rules.js';
 import { parseLocation } from '../../../lib/warehouses/snowflake/access.js';
 import type { Session } from '../../../lib/warehouses/snowflake/session.js';
 import type { Config } from '../../config/config.js';
-import { formatName, settingsOf } from './account.js';
-import type { Kind } from './history.js';
+import { formatName, snowflakeSettings } from './account.js';
+import type { ExecutionKind } from './history.js';
 
 /** The most rows that SHOW returns. */
 const SHOW_LIMIT = 10_000;
@@ -23,7 +23,7 @@ export function watchesHistory({ pipelines }: Config): boolean {
 /** A busy account has many more runs than tasks. */
 const pipelineCache = new WeakMap<Config, Map<string, string | undefined>>();
 
-export function pipelineOf(config: Config, object: Named): string | undefined {
+export function findOwningPipeline(config: Config, object: Named): string | undefined {
   const known = pipelineCache.get(config) ?? new Map<string, string | undefined>();
   pipelineCache.set(config, known);
   const key = JSON.stringify([object.database_name, object.schema_name, object.name]);
@@ -33,13 +33,13 @@ export function pipelineOf(config: Config, object: Named): string | undefined {
 
 /** The pipeline whose `tasks` match, else the one whose `warehouse` is its schema. midwatch's own have none. */
 function findPipeline(config: Config, { database_name, schema_name, name }: Named): string | undefined {
-  const { database, sandbox_database } = settingsOf(config);
+  const { database, sandbox_database } = snowflakeSettings(config);
   if (!database_name || !schema_name || [database, sandbox_database].includes(database_name))
     return undefined;
   // The scan task, wherever a user has created it.
   if (name === 'MIDWATCH_SCAN') return undefined;
   const full = `${database_name}.${schema_name}.${name}`.toLowerCase();
-  const isMatch = (pattern: string) => fits(full, pattern);
+  const isMatch = (pattern: string) => matchesGlob(full, pattern);
   const entry =
     config.pipelines.find(({ tasks }) =>
       tasks?.some((pattern) => isMatch(pattern.replaceAll('"', '').toLowerCase())),
@@ -60,20 +60,20 @@ const objectSchema = z.object({
   owner: z.string().nullish(),
   warehouse: z.string().nullish(),
 });
-export type Listed = z.infer<typeof objectSchema> & { node: string };
+export type ListedObject = z.infer<typeof objectSchema> & { node: string };
 
 export interface Listing {
-  objects: Listed[];
+  objects: ListedObject[];
   watched: number;
   /** SHOW reached its limit, so there may be more. */
-  isCut: boolean;
+  isTruncated: boolean;
 }
 
 /** It needs no running warehouse. */
-export async function listing(
+export async function listObjects(
   session: Session,
   config: Config,
-  kind: Kind,
+  kind: ExecutionKind,
   signal?: AbortSignal,
 ): Promise<Listing> {
   const rows = await session.records(`show ${kind}s in account limit ${SHOW_LIMIT}`, objectSchema, {
@@ -81,7 +81,7 @@ export async function listing(
   });
   return {
     objects: rows.map((row) => ({ ...row, node: formatName(row.database_name, row.schema_name, row.name) })),
-    watched: rows.filter((row) => pipelineOf(config, row)).length,
-    isCut: rows.length >= SHOW_LIMIT,
+    watched: rows.filter((row) => findOwningPipeline(config, row)).length,
+    isTruncated: rows.length >= SHOW_LIMIT,
   };
 }

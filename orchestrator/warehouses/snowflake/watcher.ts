@@ -1,19 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../../../lib/util/errors.js';
+import { errorMessage } from '../../../lib/util/errors.js';
 import { redact } from '../../../lib/util/secrets.js';
 import { HOUR_MS } from '../../../lib/util/time.js';
 import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
-import { workflowNamed } from '../../config/config.js';
+import { getWorkflow } from '../../config/config.js';
 import { FIX_WORKFLOW } from '../../dispatch/requests.js';
 import { backoff } from '../../store/backoff.js';
 import { enqueueNotice } from '../../store/outbox.js';
 import { claimPoll, ensurePoll } from '../../store/polls.js';
 import { iso } from '../../store/tables.js';
 import { withLock } from '../../store/transaction.js';
-import { logIn, settingsOf } from './account.js';
-import type { Watch } from './failures.js';
+import { logIn, snowflakeSettings } from './account.js';
+import type { WatchContext } from './failures.js';
+import type { ExecutionKind } from './history.js';
 import { firstCursor, pollHistory } from './history-poll.js';
-import type { Kind } from './history.js';
 import { RequestTable } from './requests.js';
 import { sweepAsDispatcher } from './sweeper.js';
 import { watchesHistory } from './watched.js';
@@ -22,7 +22,7 @@ import { watchesHistory } from './watched.js';
 const CLAIM_EVERY_MS = 10_000;
 const MAX_BACKOFF_MS = 15 * 60_000;
 const FAILURES_BEFORE_ALERT = 3;
-const KINDS: Kind[] = ['task', 'dynamic table'];
+const KINDS: ExecutionKind[] = ['task', 'dynamic table'];
 
 /** The dispatcher's polls of one account, over one session. */
 export class Watcher {
@@ -30,7 +30,7 @@ export class Watcher {
   private readonly requests: RequestTable;
 
   constructor(
-    private readonly watch: Watch,
+    private readonly watch: WatchContext,
     private readonly env: NodeJS.ProcessEnv,
   ) {
     this.requests = new RequestTable(watch.config, watch.dispatcherApi);
@@ -38,7 +38,7 @@ export class Watcher {
 
   async run(signal: AbortSignal): Promise<void> {
     const { config, log } = this.watch;
-    const { account, request_seconds, history_minutes } = settingsOf(config);
+    const { account, request_seconds, history_minutes } = snowflakeSettings(config);
     const historyMs = watchesHistory(config) ? history_minutes * 60_000 : 0;
     await this.start();
     log('info', 'Watching Snowflake', { account, request_seconds, history_minutes: historyMs / 60_000 });
@@ -66,7 +66,7 @@ export class Watcher {
       const poll = { name: this.pollName(kind), kind };
       await this.withSession((session) => pollHistory(this.watch, session, poll, signal), signal).then(
         // The warehouse is awake, so it costs little to read the requests in full.
-        (hasWoken) => hasWoken && this.requests.distrust(),
+        (hasWoken) => hasWoken && this.requests.invalidate(),
         (error: unknown) => problems.push(error),
       );
     }
@@ -75,7 +75,8 @@ export class Watcher {
 
   async sweep(signal?: AbortSignal): Promise<void> {
     const { config, stores, log } = this.watch;
-    const sweep = (session: Session) => sweepAsDispatcher(session, settingsOf(config), stores.now(), signal);
+    const sweep = (session: Session) =>
+      sweepAsDispatcher(session, snowflakeSettings(config), stores.now(), signal);
     const schemas = await this.withSession(sweep, signal);
     if (schemas.length > 0) log('info', 'Dropped expired sandboxes', { schemas });
   }
@@ -87,12 +88,17 @@ export class Watcher {
   }
 
   private pollName(poll: string): string {
-    return `snowflake/${settingsOf(this.watch.config).account?.toLowerCase()}/${poll}`;
+    return `snowflake/${snowflakeSettings(this.watch.config).account?.toLowerCase()}/${poll}`;
   }
 
   /** A session can expire or break. The poll after that logs in again. */
   private async withSession<T>(work: (session: Session) => Promise<T>, signal?: AbortSignal): Promise<T> {
-    const opening = (this.session ??= logIn(settingsOf(this.watch.config), 'dispatcher', this.env, signal));
+    const opening = (this.session ??= logIn(
+      snowflakeSettings(this.watch.config),
+      'dispatcher',
+      this.env,
+      signal,
+    ));
     try {
       return await work(await opening);
     } catch (error) {
@@ -122,7 +128,7 @@ export class Watcher {
         }
       } catch (error) {
         if (signal.aborted) return;
-        log('error', `Cannot poll Snowflake's ${name}`, { error: messageOf(error) });
+        log('error', `Cannot poll Snowflake's ${name}`, { error: errorMessage(error) });
         if (++failures >= FAILURES_BEFORE_ALERT) await this.alert(name, error).catch(() => {});
       }
       const backoffMs = backoff(pauseMs, failures, Math.max(pauseMs, MAX_BACKOFF_MS));
@@ -132,7 +138,7 @@ export class Watcher {
 
   /** Silence would look like healthy pipelines. One message a day for each poll. */
   private alert(name: string, error: unknown): Promise<void> {
-    const { notifications, owner } = workflowNamed(this.watch.config, FIX_WORKFLOW);
+    const { notifications, owner } = getWorkflow(this.watch.config, FIX_WORKFLOW);
     return withLock(this.watch.stores, ({ db, now }) =>
       enqueueNotice(
         db,
@@ -141,7 +147,7 @@ export class Watcher {
           id: `snowflake-${name}-${iso(now).slice(0, 10)}`,
           audience: { ...notifications, owner },
           title: `Cannot poll Snowflake's ${name}`,
-          text: `${redact(messageOf(error))}\nmidwatch keeps trying, and catches up when it can. Run \`midwatch doctor\`.`,
+          text: `${redact(errorMessage(error))}\nmidwatch keeps trying, and catches up when it can. Run \`midwatch doctor\`.`,
         },
         now,
       ),

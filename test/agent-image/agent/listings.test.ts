@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { lineageOf } from '../../../agent-image/agent/tools/data-tools.js';
+import { describeLineage } from '../../../agent-image/agent/tools/data-tools.js';
 import { formatListing } from '../../../agent-image/agent/tools/listing.js';
 import { Graph, type Node } from '../../../agent-image/pipelines/graph.js';
 
@@ -22,7 +22,7 @@ it('shows only names in a long lineage', () => {
   };
   const lineage = (size: number) => {
     const graph = new Graph(['root', ...many(size, (at) => `m${at}`)].map(model));
-    return lineageOf(graph, graph.get('root') ?? model('absent'));
+    return describeLineage(graph, graph.get('root') ?? model('absent'));
   };
   expect(lineage(2)).toContain('Downstream:\n  m0 (model, m0.sql)\n  m1 (model, m1.sql)');
   expect(lineage(30)).toMatch(/Downstream:\n {2}m0, m1, .*, m29$/);

@@ -1,11 +1,11 @@
 import { expect, test } from 'vitest';
-import { combined } from '../../../agent-image/catalogs/combined.js';
+import { combineCatalogs } from '../../../agent-image/catalogs/combined.js';
 import { datahubCatalog } from '../../../agent-image/catalogs/datahub/datahub-catalog.js';
 import type { Readers } from '../../../agent-image/catalogs/outside-catalog.js';
 import type { Node } from '../../../agent-image/pipelines/graph.js';
 import { duckdbDialect } from '../../../agent-image/warehouses/duckdb/dialect.js';
 import type { Connection } from '../../../lib/clients/datahub/client.js';
-import { datahubOf } from '../../../lib/contracts/datahub-settings.js';
+import { resolveDatahubSettings } from '../../../lib/contracts/datahub-settings.js';
 import { isReservedVariable } from '../../../lib/util/secrets.js';
 import { type Faults, startDatahub, TOKEN } from '../../support/datahub-server.js';
 import { dataset, type Thing } from '../../support/datahub-things.js';
@@ -34,7 +34,7 @@ const summarizeReads = ({ readers }: Readers) =>
 async function openCatalog(things: Thing[], faults?: Faults, given: Partial<Connection> = {}) {
   const { connection } = await startDatahub(things, faults);
   const catalog = datahubCatalog({ ...connection, ...given }, duckdbDialect);
-  return { catalog, connection, search: () => catalog.readersOf([table], project) };
+  return { catalog, connection, search: () => catalog.findReaders([table], project) };
 }
 
 test('it follows columns across systems, merges siblings and stops at the project', async () => {
@@ -159,14 +159,17 @@ test.each<[string, Faults, Partial<Connection>?, Thing[]?]>([
 test('settings name the environment and the instance, and the token is no variable for dbt', async () => {
   const urn = dataset('EU.prod.main.orders', 'snowflake', 'QA');
   const { connection, env } = await startDatahub([{ urn }, board('a', urn)]);
-  const settings = datahubOf({ url: 'https://other.invalid', env: 'qa', platform_instance: 'EU' }, env);
+  const settings = resolveDatahubSettings(
+    { url: 'https://other.invalid', env: 'qa', platform_instance: 'EU' },
+    env,
+  );
   expect(settings?.url).toBe(env.DATAHUB_GMS_URL);
   const answer =
     settings &&
-    (await datahubCatalog({ ...connection, settings }, duckdbDialect).readersOf([table], project));
+    (await datahubCatalog({ ...connection, settings }, duckdbDialect).findReaders([table], project));
   expect(answer).toMatchObject({ readers: [{ name: 'a' }], gaps: [] });
-  expect(datahubOf({}, { DATAHUB_GMS_URL: '' })).toBeUndefined();
-  expect(() => datahubOf({}, { DATAHUB_GMS_URL: 'https://me:secret@other.invalid' })).toThrow(
+  expect(resolveDatahubSettings({}, { DATAHUB_GMS_URL: '' })).toBeUndefined();
+  expect(() => resolveDatahubSettings({}, { DATAHUB_GMS_URL: 'https://me:secret@other.invalid' })).toThrow(
     'no credential',
   );
   expect(isReservedVariable('DATAHUB_GMS_TOKEN')).toBe(true);
@@ -190,7 +193,7 @@ test('terms come by name and by column, and conflicting definitions are unknown'
     net,
   ];
   const { catalog } = await openCatalog(things, { maxCount: 2 });
-  expect(await catalog.termsOf(['net_revenue', 'Churn'], [table])).toEqual({
+  expect(await catalog.findTerms(['net_revenue', 'Churn'], [table])).toEqual({
     terms: [
       { name: 'Net Revenue', definition: 'Means net.', columns: [] },
       { name: 'Key', definition: 'Means key.', columns: [{ table, column: 'id' }] },
@@ -199,7 +202,7 @@ test('terms come by name and by column, and conflicting definitions are unknown'
     unknown: [expect.stringContaining('several terms')],
   });
   const refused = await openCatalog(things, {}, { env: {} });
-  expect((await refused.catalog.termsOf(['Key'], [table])).unknown).toHaveLength(2);
+  expect((await refused.catalog.findTerms(['Key'], [table])).unknown).toHaveLength(2);
 });
 
 test('with another catalog, a reader in both is merged, and no gap is lost', async () => {
@@ -211,7 +214,7 @@ test('with another catalog, a reader in both is merged, and no gap is lost', asy
   const { catalog } = await openCatalog(things, { isPartial: true });
   const view = { name: 'PROD.BI.V', kind: 'view', owners: ['role BI'], reads: [{ table }], queries: [] };
   const history = { readersOf: async () => ({ readers: [view], unknown: ['Old queries.'] }) };
-  expect(await combined(history, undefined, catalog)?.readersOf([table], project)).toMatchObject({
+  expect(await combineCatalogs(history, undefined, catalog)?.findReaders([table], project)).toMatchObject({
     readers: [{ name: 'PROD.BI.V', owners: ['role BI'], tags: ['critical'] }, { name: 'a' }],
     unknown: ['Old queries.'],
     gaps: [{ table }],

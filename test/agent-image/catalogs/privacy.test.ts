@@ -1,12 +1,12 @@
 import { expect, it } from 'vitest';
 import { formatRows } from '../../../agent-image/agent/tools/data-tools.js';
-import { RowMasker } from '../../../agent-image/lineage/row-masker.js';
-import { privacyOf } from '../../../agent-image/lineage/privacy.js';
-import { maskError } from '../../../agent-image/lineage/private-errors.js';
-import { Graph } from '../../../agent-image/pipelines/graph.js';
 import { Lineage } from '../../../agent-image/lineage/lineage.js';
-import { messageOf } from '../../../lib/util/errors.js';
+import { buildPrivacy } from '../../../agent-image/lineage/privacy.js';
+import { maskError } from '../../../agent-image/lineage/private-errors.js';
+import { RowMasker } from '../../../agent-image/lineage/row-masker.js';
+import { Graph } from '../../../agent-image/pipelines/graph.js';
 import { withoutLiterals } from '../../../lib/row-values.js';
+import { errorMessage } from '../../../lib/util/errors.js';
 import { buildScript, node, workspaceWith } from './project.js';
 
 const LOAD = `create table raw as select 4711 as id, 'Zelda O''Quill' as who, 'Leeds' as city; create table backup as from raw;`;
@@ -30,17 +30,17 @@ async function shop(row_values?: 'withhold') {
     workspace,
     masker,
     query: (sql: string) =>
-      masker.query(sql, {}).then((result) => formatRows(workspace.warehouse.dialect, result), messageOf),
-    catchError: (sql: string) => workspace.warehouse.query(sql).then(() => '', messageOf),
+      masker.query(sql, {}).then((result) => formatRows(workspace.warehouse.dialect, result), errorMessage),
+    catchError: (sql: string) => workspace.warehouse.query(sql).then(() => '', errorMessage),
   };
 }
 
 it('follows a label to the columns that feed it and that it feeds', async () => {
   const { workspace } = await shop();
   const lineage = new Lineage(graph, await workspace.warehouse.tables('sandbox'));
-  const { mayShow } = privacyOf(workspace, lineage);
+  const { mayShow } = buildPrivacy(workspace, lineage);
   const hidden = graph.nodes.flatMap((each) =>
-    lineage.columnsOf(each).filter((name) => !mayShow(each, name)),
+    lineage.getColumns(each).filter((name) => !mayShow(each, name)),
   );
   expect(hidden).toEqual(['who', 'full_name', 'last']);
 });
@@ -99,7 +99,7 @@ it("masks a build's error only when it quotes a personal value", async () => {
 it("takes the values out of the warehouse's errors, and leaves the names", async () => {
   const { workspace, catchError } = await shop();
   const duplicate = 'create table k (id int primary key); insert into k select id from raw, range(2)';
-  const errors = [await workspace.warehouse.run(duplicate).then(() => '', messageOf)];
+  const errors = [await workspace.warehouse.run(duplicate).then(() => '', errorMessage)];
   for (const value of [
     'who::int',
     'who::date',

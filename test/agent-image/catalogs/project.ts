@@ -2,8 +2,8 @@ import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import type { Job } from '../../../agent-image/job.js';
 import type { Node } from '../../../agent-image/pipelines/graph.js';
-import { databaseIn, DuckdbWarehouse } from '../../../agent-image/warehouses/duckdb/duckdb-warehouse.js';
 import { Repository } from '../../../agent-image/repo/repository.js';
+import { DuckdbWarehouse, toDatabase } from '../../../agent-image/warehouses/duckdb/duckdb-warehouse.js';
 import type { Workspace } from '../../../agent-image/workspace.js';
 import type { PipelineSpec } from '../../../lib/contracts/run-spec.js';
 import { runSql } from '../../support/pipelines.js';
@@ -22,7 +22,7 @@ export async function workspaceWith(script: string, files: Files = {}, pipeline:
   const { signal } = new AbortController();
   const file = join(tempDir(), 'shop.duckdb');
   await runSql(file, script);
-  const setup = { main: databaseIn(file), attached: [], settings: [] };
+  const setup = { main: toDatabase(file), attached: [], settings: [] };
   const warehouse = await DuckdbWarehouse.copy(setup, { folder: tempDir(), checkout: tempDir() }, signal);
   onTestFinished(() => warehouse.close());
 

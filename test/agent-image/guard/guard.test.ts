@@ -1,9 +1,9 @@
 import { chmodSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
-import { protectedReason, refusalsOf } from '../../../agent-image/guard/index.js';
-import { gitIn } from '../../../lib/util/git.js';
-import { tempRepo, type Files, type Repo } from '../../support/repo.js';
+import { checkPatchRules, protectedReason } from '../../../agent-image/guard/index.js';
+import { openGit } from '../../../lib/util/git.js';
+import { type Files, type Repo, tempRepo } from '../../support/repo.js';
 
 const PROJECT = {
   'dbt/dbt_project.yml': "name: 'shop'\n",
@@ -18,7 +18,7 @@ function violations(changes: Files, path = 'dbt', prepare?: (repo: Repo) => void
   const repo = tempRepo(PROJECT);
   prepare?.(repo);
   repo.commit(changes);
-  return refusalsOf(gitIn(repo.dir), 'HEAD~', 'HEAD^{tree}', path);
+  return checkPatchRules(openGit(repo.dir), 'HEAD~', 'HEAD^{tree}', path);
 }
 
 it.each(

@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
-import { checkDbtSql, folderSqlRefusals } from '../../../agent-image/guard/sql.js';
+import { checkDbtSql, checkFolderSql } from '../../../agent-image/guard/sql.js';
 
-describe.each([checkDbtSql, folderSqlRefusals])('%o', (violations) => {
+describe.each([checkDbtSql, checkFolderSql])('%o', (violations) => {
   it.each([
     "select split_part(a, ';', 1) as load, copy from t -- renamed; use the new name",
     "select a is distinct from 'b.csv', 'c.csv' from t where a in ('d.csv', 'e.csv')",
@@ -48,10 +48,10 @@ it.each([
   'create or replace persistent secret a (type s3)',
   'select {# ; load httpfs; #}',
 ])('refuses %s in a SQL folder', (sql) => {
-  expect(folderSqlRefusals('select 1;', `select 1; ${sql};`)).not.toEqual([]);
+  expect(checkFolderSql('select 1;', `select 1; ${sql};`)).not.toEqual([]);
 });
 
 it('lets a SQL folder keep its settings and build its tables', () => {
   const after = 'set threads = 1;\nbegin; update a set b = 1; insert into a (select 2); commit;';
-  expect(folderSqlRefusals('set threads = 1; select 1', after)).toEqual([]);
+  expect(checkFolderSql('set threads = 1; select 1', after)).toEqual([]);
 });

@@ -5,8 +5,8 @@ import { Lineage } from '../../../agent-image/lineage/lineage.js';
 import { Graph, type Node } from '../../../agent-image/pipelines/graph.js';
 import { CONDITIONS, type Fact } from '../../../agent-image/proof/evidence.js';
 import { applyPolicy, defaultPolicy, type Policy } from '../../../agent-image/proof/policy.js';
-import { isSomethingElse, parsePolicy, policyJsonSchema } from '../../../agent-image/proof/policy-file.js';
-import { packageRoot } from '../../../lib/util/package-root.js';
+import { belongsToOtherTool, parsePolicy, policyJsonSchema } from '../../../agent-image/proof/policy-file.js';
+import { packageRoot } from '../../../lib/util/paths.js';
 import { midwatch } from '../../support/cli.js';
 import { tempDir } from '../../support/repo.js';
 
@@ -91,7 +91,7 @@ test.each([
   ],
   [policyText('{ name: a, then: warn }'), /^policy.yml:3:5: rules\[0\].when is missing/],
 ])('refuses %j', (text, message) => {
-  expect(isSomethingElse(text)).toBe(false);
+  expect(belongsToOtherTool(text)).toBe(false);
   expect(() => parsePolicy(text, 'policy.yml')).toThrow(message);
 });
 
@@ -101,7 +101,7 @@ test.each([
   ['version: 1\nrule: []', false],
   ['checks:\n  - { when: lost_rows }', false],
 ])("whether %j is another tool's file", (text, expected) => {
-  expect(isSomethingElse(text)).toBe(expected);
+  expect(belongsToOtherTool(text)).toBe(expected);
 });
 
 test('`midwatch validate` checks the policy beside it', async () => {

@@ -1,6 +1,6 @@
 import MarkdownIt from 'markdown-it';
 import { expect, it } from 'vitest';
-import { MAX_BODY, pullRequestBody, type Fix } from '../../../agent-image/publish/body.js';
+import { MAX_BODY, pullRequestBody, type PullRequestContent } from '../../../agent-image/publish/body.js';
 import { diagnosis, proof } from '../../support/proposal.js';
 
 const SECTIONS = [
@@ -12,7 +12,7 @@ const SECTIONS = [
   'Rollback',
   'Not checked',
 ];
-const fix: Fix = {
+const fix: PullRequestContent = {
   diagnosis,
   proof,
   runId: 'run1',

@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
-import { readCodeowners, reviewersOf } from '../../../agent-image/repo/codeowners.js';
-import { gitIn } from '../../../lib/util/git.js';
+import { chooseReviewers, readCodeowners } from '../../../agent-image/repo/codeowners.js';
+import { openGit } from '../../../lib/util/git.js';
 import { tempRepo } from '../../support/repo.js';
 
 const CODEOWNERS = [
@@ -23,17 +23,17 @@ it.each([
   ['docs/a.md', ['writer']],
   ['docs/deep/a.md', ['everyone']],
 ])('gives %s to the last line that matches', (path, owners) => {
-  expect(reviewersOf(undefined, CODEOWNERS, [path])).toEqual(owners);
+  expect(chooseReviewers(undefined, CODEOWNERS, [path])).toEqual(owners);
 });
 
 it("puts the pipeline's owner first, unless that is an email address", () => {
-  expect(reviewersOf('@ada', '* @grace @ada', ['a.sql'])).toEqual(['ada', 'grace']);
-  expect(reviewersOf('data@example.com', '', ['a.sql'])).toEqual([]);
+  expect(chooseReviewers('@ada', '* @grace @ada', ['a.sql'])).toEqual(['ada', 'grace']);
+  expect(chooseReviewers('data@example.com', '', ['a.sql'])).toEqual([]);
 });
 
 it('reads the first CODEOWNERS that the base commit holds', async () => {
   const repo = tempRepo({ CODEOWNERS: 'root', 'docs/CODEOWNERS': 'docs' });
   repo.commit({ '.github/CODEOWNERS': 'github' });
-  expect(await readCodeowners(gitIn(repo.dir), 'HEAD')).toBe('github');
-  expect(await readCodeowners(gitIn(repo.dir), 'HEAD~')).toBe('root');
+  expect(await readCodeowners(openGit(repo.dir), 'HEAD')).toBe('github');
+  expect(await readCodeowners(openGit(repo.dir), 'HEAD~')).toBe('root');
 });

@@ -1,8 +1,8 @@
 import { expect, it } from 'vitest';
-import { refusalsOf } from '../../../agent-image/guard/index.js';
-import { smallRepairOf } from '../../../agent-image/proof/small-repair.js';
-import { checkout } from '../../../agent-image/stages/checkout.js';
+import { checkPatchRules } from '../../../agent-image/guard/index.js';
+import { classifySmallRepair } from '../../../agent-image/proof/small-repair.js';
 import { Repository } from '../../../agent-image/repo/repository.js';
+import { checkout } from '../../../agent-image/stages/checkout.js';
 import { tempDir, tempRepo } from '../../support/repo.js';
 import { REQUEST } from '../../support/runs.js';
 
@@ -34,15 +34,15 @@ async function checkedOut() {
 
 it("lets the guard see the project's own macros", async () => {
   const { repository, base, edit } = await checkedOut();
-  expect(await refusalsOf(repository.git, base, await edit("'price'", "'cast(price as int)'"), '.')).toEqual(
-    [],
-  );
+  expect(
+    await checkPatchRules(repository.git, base, await edit("'price'", "'cast(price as int)'"), '.'),
+  ).toEqual([]);
 });
 
 it('tells the mending of a slip from a change of meaning', async () => {
   const { repository, base, edit } = await checkedOut();
   const repairOf = async (old: string, text: string) =>
-    smallRepairOf(repository, base, await edit(old, text));
+    classifySmallRepair(repository, base, await edit(old, text));
   expect(await repairOf('id\n', 'id,\n')).toBe('syntax');
   expect(await repairOf('ordres', 'orders')).toBe('spelling');
   for (const [old, text] of [

@@ -1,11 +1,11 @@
 import { existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, expect, it, vi } from 'vitest';
-import { refusalsOf } from '../../../agent-image/guard/index.js';
-import { checkout } from '../../../agent-image/stages/checkout.js';
+import { checkPatchRules } from '../../../agent-image/guard/index.js';
 import { Repository } from '../../../agent-image/repo/repository.js';
 import { submoduleUrl } from '../../../agent-image/repo/submodule-url.js';
 import { describeMissing } from '../../../agent-image/repo/submodules.js';
+import { checkout } from '../../../agent-image/stages/checkout.js';
 import { startGitServer } from '../../support/git-server.js';
 import { dbtProject } from '../../support/projects.js';
 import { addSubmodule, type Repo, tempDir, tempRepo } from '../../support/repo.js';
@@ -65,7 +65,7 @@ it("takes nested submodules from a checkout's own repositories, at their pins", 
     false,
   ]);
   const edited = await repository.edit(base, new Map([['my marts/inner/deep.sql', 'select 4']]));
-  expect(await refusalsOf(repository.git, base, edited, '.')).toEqual([
+  expect(await checkPatchRules(repository.git, base, edited, '.')).toEqual([
     expect.stringMatching(/^my marts is a submodule/),
   ]);
 

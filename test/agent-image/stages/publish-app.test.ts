@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { afterEach, expect, it, vi } from 'vitest';
-import { gitIn } from '../../../lib/util/git.js';
-import { patchDigest } from '../../../lib/contracts/record/patch.js';
+import { patchDigest } from '../../../lib/contracts/record/record.js';
+import { openGit } from '../../../lib/util/git.js';
 import { fastClock } from '../../support/fast-clock.js';
 import { APP_ID, startGithub, TOKEN } from '../../support/github-server.js';
 import { BRANCH, brokenRepo, FIXED, MODEL, proposed, published } from '../../support/proposal.js';
-import { tempDir, type Files } from '../../support/repo.js';
+import { type Files, tempDir } from '../../support/repo.js';
 
 // Octokit spaces its writes a second apart.
 fastClock(20);
@@ -72,7 +72,7 @@ it('has GitHub sign a commit with the very files that were proven, and records t
   expect(isSigned()).toBe(true);
   expect(remote('ls-tree', BRANCH, MODEL)).toMatch(/^100755/);
   expect(remote('ls-tree', BRANCH, 'models/old.sql')).toBe('');
-  expect(report?.record?.patch.sha256).toBe(await patchDigest(gitIn(gitDir), 'main', BRANCH));
+  expect(report?.record?.patch.sha256).toBe(await patchDigest(openGit(gitDir), 'main', BRANCH));
   expect(server.pulls[0]?.body).toContain(report?.record?.digest);
   expect([server.statuses, repo.git('rev-parse', BRANCH)]).toEqual([[tip()], tip()]);
 });

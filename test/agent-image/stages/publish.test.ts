@@ -2,7 +2,7 @@ import { chmodSync, existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { afterEach, describe, expect, it, vi } from 'vitest';
-import { aftercareShape } from '../../../lib/contracts/follow-up.js';
+import { followUpShape } from '../../../lib/contracts/follow-up.js';
 import { secondaryLimit, startGithub, TOKEN } from '../../support/github-server.js';
 import {
   BRANCH,
@@ -198,7 +198,7 @@ describe('to GitHub', () => {
       expect(report).toMatchObject({ outcome: 'pull_request', branch });
     expect(server.pulls).toMatchObject([{ head: branch }]);
     expect(repo.git('-C', remote, 'show', `${branch}:${MODEL}`)).toBe(FIXED.trim());
-    expect(aftercareShape.pull_request_branch.parse(branch)).toBe(branch);
+    expect(followUpShape.pull_request_branch.parse(branch)).toBe(branch);
   });
 
   it('does not publish commits that the user has not pushed', async () => {

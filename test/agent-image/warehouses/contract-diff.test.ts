@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { datasetOf, diff } from '../../../agent-image/proof/diff/diff.js';
+import { diff, queryDataset } from '../../../agent-image/proof/diff/diff.js';
 import { findSegment, queryTotals } from '../../../agent-image/proof/diff/summary.js';
 import type { Warehouse } from '../../../agent-image/sandbox/warehouse.js';
 import { type Engine, ENGINES } from '../../support/engines.js';
@@ -45,8 +45,8 @@ describe.each(ENGINES)('the diff on %s', (name, start) => {
   async function compare(before: string, after: string, keys: string[][] = [['k']]) {
     const found = await diff(
       warehouse,
-      await datasetOf(warehouse, before),
-      await datasetOf(warehouse, after),
+      await queryDataset(warehouse, before),
+      await queryDataset(warehouse, after),
       keys,
     );
     if (!found) throw new Error('No column is shared.');

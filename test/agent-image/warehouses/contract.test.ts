@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
-import { dateSpellings } from '../../../agent-image/proof/values/dates.js';
-import { placeholdersIn } from '../../../agent-image/proof/values/placeholders.js';
+import { detectDateFormats } from '../../../agent-image/proof/values/dates.js';
+import { queryPlaceholders } from '../../../agent-image/proof/values/placeholders.js';
 import { catchSqlError, type Side } from '../../../agent-image/sandbox/warehouse.js';
 import { type Engine, ENGINES } from '../../support/engines.js';
 
@@ -21,7 +21,7 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
     const { warehouse, production } = await engine.open(statements);
     onTestFinished(() => warehouse.close());
     const rows = async (sql: string) => (await warehouse.query(sql)).rows;
-    const on = (side: Side, name: string) => warehouse.nameOf(side, { ...warehouse.home, name });
+    const on = (side: Side, name: string) => warehouse.sqlName(side, { ...warehouse.home, name });
     return { warehouse, production, rows, on };
   }
 
@@ -114,7 +114,7 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
       await warehouse.query('select 1 union all select 1 union all select 1', { rows: 2 }),
     ).toMatchObject({
       rows: [['1'], ['1']],
-      isCut: true,
+      isTruncated: true,
     });
   });
 
@@ -150,11 +150,11 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
     const { literal, dateFormat, folded } = warehouse.dialect;
     const values = (...texts: string[]) =>
       `select v from (values ${texts.map((text) => `(${literal(text)})`).join()}) as t (v)`;
-    expect(await placeholdersIn(warehouse, `(${values('\\N', 'N/A', '7')})`, folded('v'))).toEqual([
+    expect(await queryPlaceholders(warehouse, `(${values('\\N', 'N/A', '7')})`, folded('v'))).toEqual([
       'N/A',
       '\\N',
     ]);
-    expect(await dateSpellings(warehouse, values('31/01/2026', '02/03/2026'))).toEqual([
+    expect(await detectDateFormats(warehouse, values('31/01/2026', '02/03/2026'))).toEqual([
       [dateFormat('%d/%m/%Y')],
     ]);
   });

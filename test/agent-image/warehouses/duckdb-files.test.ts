@@ -184,7 +184,7 @@ describe.each(RELEASES.filter((release) => release !== 'oldest'))('files on the 
     files.isBase = true;
     const findLimit = async (sql: string) => {
       const error = await catchSqlError(warehouse.run(sql));
-      return warehouse.limitIn(error) ?? error;
+      return warehouse.findLimit(error) ?? error;
     };
     mkdirSync(join(root, 'empty'));
     expect(await findLimit("from '../empty/*.csv'")).toMatch(

@@ -55,7 +55,7 @@ const STATEMENTS = [
 async function dumpContents(warehouse: Warehouse, side: 'sandbox' | 'production') {
   const contents = [];
   for (const table of await warehouse.tables(side)) {
-    const sql = `from ${warehouse.nameOf(side, table)} order by all`;
+    const sql = `from ${warehouse.sqlName(side, table)} order by all`;
     contents.push([table, table.name === 'broken' ? [] : (await warehouse.query(sql)).rows]);
   }
   return contents;

@@ -2,9 +2,9 @@ import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
-import { databaseIn, DuckdbWarehouse } from '../../../agent-image/warehouses/duckdb/duckdb-warehouse.js';
-import { Session } from '../../../agent-image/warehouses/duckdb/session.js';
 import { findTable } from '../../../agent-image/sandbox/warehouse.js';
+import { DuckdbWarehouse, toDatabase } from '../../../agent-image/warehouses/duckdb/duckdb-warehouse.js';
+import { DuckdbSession } from '../../../agent-image/warehouses/duckdb/session.js';
 import { runSql } from '../../support/pipelines.js';
 import { tempDir } from '../../support/repo.js';
 
@@ -13,7 +13,7 @@ const { signal } = new AbortController();
 async function openCopy(file: string) {
   const places = { folder: tempDir(), checkout: tempDir() };
   const warehouse = await DuckdbWarehouse.copy(
-    { main: databaseIn(file), attached: [], settings: [] },
+    { main: toDatabase(file), attached: [], settings: [] },
     places,
     signal,
   );
@@ -47,7 +47,7 @@ it('finds a table in any letter case, also one that was listed after a search', 
 
 it('unlocks the sandbox after a truncated result', async () => {
   const warehouse = await warehouseWith('create table t as from range(5000)');
-  expect((await warehouse.query('from t', { rows: 50 })).isCut).toBe(true);
+  expect((await warehouse.query('from t', { rows: 50 })).isTruncated).toBe(true);
   await warehouse.handOver();
   const open = `await (await import('@duckdb/node-api')).DuckDBInstance.create(process.argv[1])`;
   const other = spawnSync(process.execPath, [
@@ -61,7 +61,7 @@ it('unlocks the sandbox after a truncated result', async () => {
 
 it("copies commits that are still in a live writer's log", async () => {
   const file = join(tempDir(), 'shop.duckdb');
-  const writer = await Session.open(file, signal);
+  const writer = await DuckdbSession.open(file, signal);
   onTestFinished(() => writer.close());
   await writer.run('create table t as select 170141183460469231731687303715884105727 as x');
   expect(existsSync(`${file}.wal`)).toBe(true);
@@ -74,7 +74,7 @@ it('bounds a query in rows and time, and lets it write nothing', async () => {
   const warehouse = await warehouseWith('create sequence s; create table t (x int)');
   expect(await warehouse.query('from range(1e12::bigint)', { rows: 2 })).toMatchObject({
     rows: [['0'], ['1']],
-    isCut: true,
+    isTruncated: true,
   });
   await expect(
     warehouse.query('select sum(hash(range)) from range(1e15::bigint)', { seconds: 0.1 }),

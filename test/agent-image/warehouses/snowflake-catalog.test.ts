@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, expect, it } from 'vitest';
-import { snowflakeCatalog } from '../../../agent-image/warehouses/snowflake/catalog/catalog.js';
 import type { Job } from '../../../agent-image/job.js';
+import { snowflakeCatalog } from '../../../agent-image/warehouses/snowflake/catalog/catalog.js';
 import { literal } from '../../../lib/warehouses/snowflake/names.js';
 import { Session } from '../../../lib/warehouses/snowflake/session.js';
-import { checkOn } from '../../support/snowflake-check.js';
 import { grantRepairAccess, type Snowflake, startSnowflake } from '../../support/snowflake.js';
+import { checkOn } from '../../support/snowflake-check.js';
 import { node } from '../catalogs/project.js';
 
 const SECRET = 'ada@example.com';
@@ -71,7 +71,7 @@ async function searchReaders(table = ORDERS, role = 'MIDWATCH_REPAIR') {
   const session = await Session.open(login);
   const job = { spec: { pipeline: {} }, signal: new AbortController().signal } as Job;
   const project = [node('model', 'orders', { relation: ORDERS }), node('test', 'test.shop.unique_id')];
-  const { readers, unknown } = await snowflakeCatalog(session, job).readersOf([table], project);
+  const { readers, unknown } = await snowflakeCatalog(session, job).findReaders([table], project);
   await session.close();
   return { users: readers.filter(({ kind }) => kind === 'user'), unknown: unknown.join('\n') };
 }

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
-import { sandboxPrefix, sweep } from '../../../lib/warehouses/snowflake/sandboxes.js';
+import { dropExpiredSandboxes, sandboxPrefix } from '../../../lib/warehouses/snowflake/sandboxes.js';
 import { Session } from '../../../lib/warehouses/snowflake/session.js';
 import { standIn } from '../../support/engines.js';
 
@@ -62,7 +62,7 @@ it('sweeps the schemas of runs that have expired, and no other', async () => {
   onTestFinished(() => session.close());
   for (const name of [dead, alive, 'RUNBOOKS'])
     await session.execute(`create schema midwatch_sandbox.${name}`);
-  expect(await sweep(session, 'MIDWATCH_SANDBOX', Date.now())).toEqual([dead]);
+  expect(await dropExpiredSandboxes(session, 'MIDWATCH_SANDBOX', Date.now())).toEqual([dead]);
   expect(new Set(await sandboxes())).toEqual(new Set([alive, 'RUNBOOKS']));
 });
 
@@ -111,7 +111,7 @@ it('shows tables as they were before the failed run, where Time Travel can', asy
   expect(earlier.map(({ name }) => name)).toEqual(['MERGED']);
   expect(
     await rows(
-      `select x, (select x from merged) from ${warehouse.nameOf('earlier', { ...warehouse.home, name: 'merged' })}`,
+      `select x, (select x from merged) from ${warehouse.sqlName('earlier', { ...warehouse.home, name: 'merged' })}`,
     ),
   ).toEqual([['1', '2']]);
 });

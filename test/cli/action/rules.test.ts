@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { buildCommitStatus, findRequiredApprovals, isApproved } from '../../../cli/action/approval.js';
-import { inputsSchema, variableOf } from '../../../cli/action/inputs.js';
+import { inputsSchema, inputVariable } from '../../../cli/action/inputs.js';
 import { findApproverIds, parseOwners } from '../../../cli/action/owners.js';
 import { reportMarkdown } from '../../../cli/action/report.js';
 import type { Review } from '../../../lib/clients/github/checks.js';
@@ -109,7 +109,7 @@ test('action.yml passes each input through the environment, and the docs list ea
   const names = Object.keys(inputsSchema.shape);
   expect(Object.keys(action.inputs)).toEqual(names);
   expect(action.runs.steps.at(-1)?.env).toEqual(
-    Object.fromEntries(names.map((name) => [variableOf(name), `\${{ inputs.${name} }}`])),
+    Object.fromEntries(names.map((name) => [inputVariable(name), `\${{ inputs.${name} }}`])),
   );
   for (const { run } of action.runs.steps) expect(run).not.toContain('${{');
   for (const name of [...names, ...Object.keys(action.outputs)]) {

@@ -2,9 +2,9 @@ import { randomBytes } from 'node:crypto';
 import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
-import { saysDiskIsFull } from '../../../lib/util/full-disk.js';
-import { type RunDocument, runSql } from '../../support/pipelines.js';
+import { isDiskFullError } from '../../../lib/util/full-disk.js';
 import { mockDbt } from '../../support/mock-dbt.js';
+import { type RunDocument, runSql } from '../../support/pipelines.js';
 import { dbtProject } from '../../support/projects.js';
 import { tempDir, tempRepo } from '../../support/repo.js';
 import { PATIENCE } from '../../support/served.js';
@@ -112,5 +112,5 @@ test.each([
   "Conversion Error: Could not convert string 'No space left on device' to INT32",
   'remote: fatal: write error: No space left on device',
 ])("is not this machine's when it is only quoted: %s", (message) => {
-  expect(saysDiskIsFull(new Error(message))).toBe(false);
+  expect(isDiskFullError(new Error(message))).toBe(false);
 });

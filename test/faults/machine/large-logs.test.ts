@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { openCheckout } from '../../../orchestrator/config/checkout.js';
 import { JsonShortener, readArtifact } from '../../../orchestrator/config/dbt-files.js';
-import { lastFailure } from '../../../orchestrator/config/working-tree.js';
+import { readLastFailure } from '../../../orchestrator/config/working-tree.js';
 import { midwatch } from '../../support/cli.js';
 import { startApi } from '../../support/http.js';
 import { dbtProject } from '../../support/projects.js';
@@ -81,7 +81,7 @@ test('fix reads the failure and its target beside a huge message', async () => {
   const repo = tempRepo(dbtProject());
   repo.write({ 'target/run_results.json': '' });
   write(join(repo.dir, 'target/run_results.json'), ONE_MESSAGE);
-  const { failure } = await lastFailure(await openCheckout(repo.dir), { ...REQUEST.pipeline, path: '.' });
+  const { failure } = await readLastFailure(await openCheckout(repo.dir), { ...REQUEST.pipeline, path: '.' });
   expect(failure).toMatchObject({ target: 'prod', error: expect.stringMatching(`^${ERROR}x+…$`) });
   expect((await readArtifact(join(repo.dir, 'target/run_results.json'))).length).toBeLessThan(100_000);
 });

@@ -4,7 +4,7 @@ import { appendFileSync, readdirSync, rmSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { copyLiveDatabase } from '../../../agent-image/warehouses/duckdb/files.js';
-import { packageRoot } from '../../../lib/util/package-root.js';
+import { packageRoot } from '../../../lib/util/paths.js';
 import { midwatch } from '../../support/cli.js';
 import { runSql } from '../../support/pipelines.js';
 import { tempDir } from '../../support/repo.js';

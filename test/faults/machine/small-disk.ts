@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
-import { packageRoot } from '../../../lib/util/package-root.js';
+import { packageRoot } from '../../../lib/util/paths.js';
 import { tempDir } from '../../support/repo.js';
 
 const MOUNT = ['-rm', 'sh', '-c', 'mount -t tmpfs -o size="$1" tmpfs "$0" && echo && exec cat'];

@@ -1,11 +1,11 @@
 // Files as editors, shells and chat windows save them.
 import { expect, test } from 'vitest';
-import { isSomethingElse, parsePolicy } from '../../../agent-image/proof/policy-file.js';
+import { belongsToOtherTool, parsePolicy } from '../../../agent-image/proof/policy-file.js';
 import { openCheckout } from '../../../orchestrator/config/checkout.js';
 import { loadConfig } from '../../../orchestrator/config/config.js';
-import { digestOf } from '../../../orchestrator/triggers/dbt-digest.js';
-import { readingsOf } from '../../../orchestrator/triggers/dbt-run.js';
-import { lastFailure } from '../../../orchestrator/config/working-tree.js';
+import { readLastFailure } from '../../../orchestrator/config/working-tree.js';
+import { buildDigest } from '../../../orchestrator/triggers/dbt-digest.js';
+import { toTriggerPayloads } from '../../../orchestrator/triggers/dbt-run.js';
 import { dbtProject } from '../../support/projects.js';
 import { tempDir, tempRepo } from '../../support/repo.js';
 import { REQUEST } from '../../support/runs.js';
@@ -25,7 +25,7 @@ const runResults = (status: string, args: object = {}) =>
 async function readAsFix(results: string | Buffer) {
   const repo = tempRepo(dbtProject());
   repo.write({ 'target/run_results.json': results });
-  return lastFailure(await openCheckout(repo.dir), { ...REQUEST.pipeline, path: '.' });
+  return readLastFailure(await openCheckout(repo.dir), { ...REQUEST.pipeline, path: '.' });
 }
 
 test.each([
@@ -49,11 +49,11 @@ test.each([
   ['crashed', { passed: ['model.shop.a'] }],
   ['no-op', { status: 'succeeded', passed: undefined }],
 ])('report reads a status of %s without guessing', async (status, reading) => {
-  const { run } = await digestOf(
+  const { run } = await buildDigest(
     tempDir({ 'run_results.json': runResults(status, { which: 'Build' }) }),
     undefined,
   );
-  expect(readingsOf(run)).toMatchObject([reading]);
+  expect(toTriggerPayloads(run)).toMatchObject([reading]);
 });
 
 test.each([
@@ -62,7 +62,7 @@ test.each([
   [POLICY.replace(': 1', ':\u00A01'), 'policy.yml:1:9: holds a no-break space'],
   [fenced(POLICY), 'policy.yml:1:1: is in a Markdown code block'],
 ])('a policy is refused with its cause: %#', (text, message) => {
-  expect(isSomethingElse(text)).toBe(false);
+  expect(belongsToOtherTool(text)).toBe(false);
   expect(() => parsePolicy(text, 'policy.yml')).toThrow(message);
 });
 

@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { githubToken } from '../../../lib/clients/github/auth.js';
 import { githubPulls } from '../../../lib/clients/github/pulls.js';
-import { Outage } from '../../../lib/util/outage.js';
+import { Outage } from '../../../lib/util/errors.js';
 import { fastClock } from '../../support/fast-clock.js';
 import { type Fault, faultProxy, FAULTS } from '../../support/fault-proxy.js';
 import { APP_ID, startGithub, TOKEN } from '../../support/github-server.js';

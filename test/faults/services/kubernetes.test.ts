@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { afterEach, expect, it, vi } from 'vitest';
-import { messageOf } from '../../../lib/util/errors.js';
+import { errorMessage } from '../../../lib/util/errors.js';
 import { kubernetesSchema } from '../../../orchestrator/config/kubernetes-schema.js';
 import { KubernetesLauncher } from '../../../orchestrator/launchers/kubernetes/kubernetes-launcher.js';
 import { openSqlite } from '../../../orchestrator/store/sqlite.js';
@@ -47,7 +47,7 @@ async function behindProxy() {
     after: async (...pauses: number[]) => {
       for (const seconds of pauses) {
         vi.advanceTimersByTime(seconds * 1000);
-        await service.dispatcher.reconcile().catch((error: unknown) => errors.push(messageOf(error)));
+        await service.dispatcher.reconcile().catch((error: unknown) => errors.push(errorMessage(error)));
       }
     },
     finish: () =>
@@ -111,7 +111,7 @@ it('lets a pod that reports work on, though the API server is gone', async () =>
   proxy.fail(/POST/, 'cut after');
   await after(0);
   proxy.keepFailing(/./, 'cut before');
-  await store.handToPod(id, 'a-pod');
+  await store.assignPod(id, 'a-pod');
   await after(SETTINGS.start_timeout_seconds + 1, 0);
   expect(await finish()).toBe(true);
 });

@@ -1,5 +1,5 @@
 import { expect, it, vi } from 'vitest';
-import { Outage } from '../../../lib/util/outage.js';
+import { Outage } from '../../../lib/util/errors.js';
 import { FINISH, setUp } from '../../agent-image/agent/harness.js';
 import { fastClock } from '../../support/fast-clock.js';
 import { type Fault, faultProxy } from '../../support/fault-proxy.js';

@@ -1,12 +1,12 @@
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import type { RunEvent } from '../../../lib/contracts/run-report.js';
-import { messageOf } from '../../../lib/util/errors.js';
+import { errorMessage } from '../../../lib/util/errors.js';
 import { DISPATCHER_KEY } from '../../../lib/warehouses/snowflake/access.js';
 import type { Launcher } from '../../../orchestrator/launchers/launcher.js';
 import { openStore } from '../../../orchestrator/store/open-store.js';
 import { fastClock } from '../../support/fast-clock.js';
-import { postgresProxy, type WireFault } from '../../support/postgres-proxy.js';
 import { newDatabase, onPostgres, STORES } from '../../support/postgres.js';
+import { postgresProxy, type WireFault } from '../../support/postgres-proxy.js';
 import { DIAGNOSIS, REQUEST } from '../../support/runs.js';
 import { alert } from '../../support/service.js';
 import { replicaOn } from './harness.js';
@@ -31,7 +31,7 @@ async function behindProxy(settings = {}) {
     },
     inspect: async (id) => (jobs.has(id) ? { state: 'running', stage: 'repair' } : { state: 'absent' }),
     remove: async (id) => void jobs.delete(id),
-    letGo: async () => {},
+    release: async () => {},
   };
   const limits = { failover_seconds: 120 };
   const service = await replicaOn(await openStore(proxy.url), () => () => launcher, { limits, ...settings });
@@ -54,7 +54,7 @@ describe.runIf(STORES.includes('PostgreSQL'))('PostgreSQL', () => {
       await behindProxy();
     async function through(step: () => Promise<unknown>): Promise<string> {
       proxy.fail(statement, fault === 'shutdown' ? () => shutDown('idle in transaction') : fault);
-      const said = await step().then(() => 'done', messageOf);
+      const said = await step().then(() => 'done', errorMessage);
       expect(proxy.isPending()).toBe(false);
       return said;
     }
@@ -92,7 +92,7 @@ describe.runIf(STORES.includes('PostgreSQL'))('PostgreSQL', () => {
     await shutDown();
     const [ended, stored] = [dispatcher.runToEnd(id), dispatcher.report(id, 'repair', FINISHED)];
     await expect
-      .poll(() => dispatcherApi.ping().catch(messageOf))
+      .poll(() => dispatcherApi.ping().catch(errorMessage))
       .toMatch(`${UNAVAILABLE}too many connections`);
     await onPostgres(`alter role ${name} connection limit -1`);
     expect([await stored, (await ended).report.outcome]).toEqual([true, 'retry']);

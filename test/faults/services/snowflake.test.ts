@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, it, vi } from 'vitest';
 import { connect } from '../../../agent-image/warehouses/snowflake/connect.js';
-import { Outage } from '../../../lib/util/outage.js';
+import { Outage } from '../../../lib/util/errors.js';
 import { accessSchema, REPAIR_KEY } from '../../../lib/warehouses/snowflake/access.js';
 import { fastClock } from '../../support/fast-clock.js';
 import { type Fault, faultProxy, FAULTS } from '../../support/fault-proxy.js';

@@ -1,13 +1,13 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { packageRoot } from '../../../lib/util/package-root.js';
+import { packageRoot } from '../../../lib/util/paths.js';
 import {
+  getWorkflow,
   loadConfig,
-  pipelineFor,
   renderInstructions,
+  resolvePipeline,
   withLimits,
-  workflowNamed,
 } from '../../../orchestrator/config/config.js';
 import { jsonSchemas } from '../../../orchestrator/config/schemas.js';
 import { type Files, tempDir } from '../../support/repo.js';
@@ -22,8 +22,8 @@ async function load(pipelines: object[], workflow: object = {}, files: Files = {
     ...files,
   });
   const config = await loadConfig(dir);
-  const fix = workflowNamed(config, FIX);
-  return { dir, config, fix, pipeline: (id: string) => pipelineFor(config, fix, id) };
+  const fix = getWorkflow(config, FIX);
+  return { dir, config, fix, pipeline: (id: string) => resolvePipeline(config, fix, id) };
 }
 
 test.each(Object.entries(jsonSchemas()))('%s is what `npm run docs` writes', (name, schema) => {

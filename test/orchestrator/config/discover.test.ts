@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { loadConfig } from '../../../orchestrator/config/config.js';
-import { discoverPipelines, pipelineIn } from '../../../orchestrator/config/discover.js';
+import { discoverPipeline, discoverPipelines } from '../../../orchestrator/config/discover.js';
 import { dbtProject } from '../../support/projects.js';
 import { tempDir, tempRepo } from '../../support/repo.js';
 
-const find = async (dir: string, flags = {}) => pipelineIn(await loadConfig(), dir, flags);
+const find = async (dir: string, flags = {}) => discoverPipeline(await loadConfig(), dir, flags);
 
 beforeEach(() => void vi.stubEnv('HOME', tempDir()));
 afterEach(() => void vi.unstubAllEnvs());
@@ -66,8 +66,8 @@ test('uses the config entry with the same repository and path, and flags overrid
   repo.git('remote', 'add', 'origin', 'git@github.com:acme/shop.git');
   const pipelines = [{ id: '12345', repo: 'https://github.com/acme/shop', owner: 'ada', target: 'prod' }];
   const config = await loadConfig(tempDir({ 'midwatch.json': JSON.stringify({ version: 1, pipelines }) }));
-  expect(await pipelineIn(config, repo.dir)).toMatchObject({ owner: 'ada', target: 'prod' });
-  expect(await pipelineIn(config, repo.dir, { target: 'ci' })).toMatchObject({ target: 'ci' });
+  expect(await discoverPipeline(config, repo.dir)).toMatchObject({ owner: 'ada', target: 'prod' });
+  expect(await discoverPipeline(config, repo.dir, { target: 'ci' })).toMatchObject({ target: 'ci' });
 });
 
 test('says what is wrong with a folder that cannot be repaired', async () => {

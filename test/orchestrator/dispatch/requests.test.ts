@@ -3,15 +3,15 @@ import { join } from 'node:path';
 import { afterEach, expect, test, vi } from 'vitest';
 import { loadConfig } from '../../../orchestrator/config/config.js';
 import {
-  directoryRequest,
+  buildDirectoryRequest,
+  buildWorkflowRequest,
   type Overrides,
-  workflowRequest,
 } from '../../../orchestrator/dispatch/requests.js';
 import { dbtProject } from '../../support/projects.js';
 import { tempDir, tempRepo } from '../../support/repo.js';
 
 const request = async (dir: string, overrides: Overrides = {}) =>
-  directoryRequest(await loadConfig(), dir, overrides);
+  buildDirectoryRequest(await loadConfig(), dir, overrides);
 
 function failedProject(args: object, generated_at = '2100-01-01T00:00:00Z') {
   const repo = tempRepo(dbtProject('shop', 'dbt'));
@@ -80,7 +80,7 @@ test("a workflow's request holds its parameters, with secrets redacted", async (
   const settings = { version: 1, pipelines: [{ id: '123', repo: 'https://github.com/acme/shop' }] };
   const config = await loadConfig(tempDir({ 'midwatch.json': JSON.stringify(settings) }));
   const params = { pipeline_id: '123', error: `bad ghp_${'a'.repeat(36)}`, target: 'prod' };
-  expect(await workflowRequest(config, 'fix-broken-pipeline', params, { maxTurns: 3 })).toMatchObject({
+  expect(await buildWorkflowRequest(config, 'fix-broken-pipeline', params, { maxTurns: 3 })).toMatchObject({
     max_turns: 3,
     failure: { error: 'bad [redacted]', target: 'prod' },
     github: { owner: 'acme', repo: 'shop' },

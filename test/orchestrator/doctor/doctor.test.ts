@@ -1,17 +1,17 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { openWarehouse } from '../../../agent-image/stages/check-warehouse.js';
 import { modelId } from '../../../agent-image/agent/models.js';
+import { openWarehouse } from '../../../agent-image/stages/check-warehouse.js';
 import { loadConfig } from '../../../orchestrator/config/config.js';
 import { checkAnthropic } from '../../../orchestrator/doctor/checks/anthropic.js';
-import { examine, type Result } from '../../../orchestrator/doctor/doctor.js';
+import { type NamedCheckResult, runDoctor } from '../../../orchestrator/doctor/doctor.js';
 import { WAREHOUSE_CHECKS } from '../../../orchestrator/warehouses/registry.js';
 import { midwatch } from '../../support/cli.js';
 import { APP_ID, startGithub, TOKEN } from '../../support/github-server.js';
 import { messagesServer } from '../../support/messages-server.js';
+import { runSql } from '../../support/pipelines.js';
 import { tempDir, tempRepo } from '../../support/repo.js';
 import { startSlack, USER } from '../../support/slack-server.js';
-import { runSql } from '../../support/pipelines.js';
 import { startSmtp } from '../../support/smtp-server.js';
 
 const notifications = { slack: '#data-eng-alerts', on_call: USER.email, email: ['team@example.com'] };
@@ -25,7 +25,7 @@ function writeConfig({ pipelines = [] as object[], workflow = {}, settings = {} 
 
 /** One check's findings, as lines. */
 async function doctor(dir: string, env: NodeJS.ProcessEnv, sendTest = false) {
-  const results = await examine(dir, { env, modelId, openWarehouse, sendTest }, WAREHOUSE_CHECKS);
+  const results = await runDoctor(dir, { env, modelId, openWarehouse, sendTest }, WAREHOUSE_CHECKS);
   for (const { status, next_step } of results) if (status === 'fail') expect(next_step).toBeTruthy();
   return (name: string) =>
     results.flatMap((one) => (one.check === name ? [`${one.status} ${one.message}`] : [])).join('\n');
@@ -43,7 +43,7 @@ test('a healthy deployment passes, spends no tokens, and sends only when asked',
   const env = { ...slack.env, ...smtp.env, ANTHROPIC_API_KEY: api.key, ANTHROPIC_BASE_URL: api.url };
 
   const quiet = await midwatch(['doctor', '--json'], { cwd: dir, env });
-  const { checks } = quiet.json<{ checks: Result[] }>();
+  const { checks } = quiet.json<{ checks: NamedCheckResult[] }>();
   expect(checks.filter(({ status }) => status !== 'ok')).toMatchObject([
     { check: 'snowflake', status: 'skip' },
     { check: 'datahub', status: 'skip' },

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { normalisedError } from '../../../orchestrator/incidents/cause.js';
+import { normalizeError } from '../../../orchestrator/incidents/cause.js';
 import { KeyReusedError } from '../../../orchestrator/incidents/dispatcher-api.js';
 import { runHousekeeping } from '../../../orchestrator/incidents/housekeeping.js';
 import { STORES } from '../../support/postgres.js';
@@ -25,7 +25,7 @@ it.each([
   ["invalid identifier 'EMAIL'", "invalid identifier 'PHONE'", false],
   ['Referenced column "line_1" not found', 'Referenced column "line_2" not found', false],
 ])('%j and %j are one error: %s', (a, b, isSame) => {
-  expect(normalisedError(a) === normalisedError(b)).toBe(isSame);
+  expect(normalizeError(a) === normalizeError(b)).toBe(isSame);
 });
 
 describe.each(STORES)('on %s', (store) => {

@@ -2,7 +2,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
-import { packageRoot } from '../../../lib/util/package-root.js';
+import { packageRoot } from '../../../lib/util/paths.js';
 import { Dispatcher } from '../../../orchestrator/dispatch/dispatcher.js';
 import { LocalLauncher } from '../../../orchestrator/launchers/local/local-launcher.js';
 import type { RunRequest } from '../../../orchestrator/store/run.js';

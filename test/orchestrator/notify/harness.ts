@@ -3,7 +3,7 @@ import { onTestFinished } from 'vitest';
 import { OutboxWorker } from '../../../orchestrator/notify/outbox-worker.js';
 import type { IncidentNotice, Notice } from '../../../orchestrator/store/notice.js';
 import { openStore } from '../../../orchestrator/store/open-store.js';
-import { enqueueNotice, undeliveredCount } from '../../../orchestrator/store/outbox.js';
+import { countUndelivered, enqueueNotice } from '../../../orchestrator/store/outbox.js';
 import { openSqlite } from '../../../orchestrator/store/sqlite.js';
 import { newDatabase } from '../../support/postgres.js';
 import { tempDir } from '../../support/repo.js';
@@ -61,7 +61,7 @@ export async function outbox(env: NodeJS.ProcessEnv, store = 'SQLite') {
     outboxWorker,
     replica,
     enqueue,
-    undelivered: () => undeliveredCount(db),
+    undelivered: () => countUndelivered(db),
     send: (notice: Notice) => enqueue(notice).then(() => outboxWorker.deliverDue()),
     after(ms: number) {
       clock.now += ms;

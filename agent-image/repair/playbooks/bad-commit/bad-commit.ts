@@ -1,7 +1,12 @@
 import { clip } from '../../../../lib/util/text.js';
-import { nameOfFault } from '../../../pipelines/pipeline.js';
+import { faultName } from '../../../pipelines/pipeline.js';
 import { mayBeBadCommit } from '../../../proof/bad-commit.js';
-import { type Commit, describeCommit, suspectsOf, undone } from '../../../proof/breaking-commit.js';
+import {
+  type Commit,
+  describeCommit,
+  findSuspectCommits,
+  revertCommit,
+} from '../../../proof/breaking-commit.js';
 import { type Hunk, parseDiff } from '../../../repo/hunks.js';
 import type { Edits } from '../../../repo/repository.js';
 import { catchSqlError } from '../../../sandbox/warehouse.js';
@@ -30,7 +35,7 @@ export const badCommit: Playbook = {
   name: 'slip', // Stored in `found_by`.
   async attempt(context) {
     const { workspace, build, fault, revision } = context;
-    const [suspect] = await suspectsOf(workspace, build, fault);
+    const [suspect] = await findSuspectCommits(workspace, build, fault);
     if (!suspect) return [];
     const lost = context.error.missingColumn?.toLowerCase();
     const suspectHunks = await readHunks(context, suspect);
@@ -48,7 +53,7 @@ export const badCommit: Playbook = {
     ];
     if (!breaking && commitFixes.length === 0) return [];
 
-    const cause = `Commit ${describeCommit(commit)} broke ${nameOfFault(fault)}, in ${clip(commit.files.join(', '), 300)}`;
+    const cause = `Commit ${describeCommit(commit)} broke ${faultName(fault)}, in ${clip(commit.files.join(', '), 300)}`;
     const evidence = breaking
       ? [
           `Without commit ${describeCommit(breaking)} the project builds, though that may only remove what fails.`,
@@ -57,7 +62,7 @@ export const badCommit: Playbook = {
     const error = `${cause}: ${clip(context.error.summary, 300)}`;
     const fixes: PlaybookFix[] = commitFixes.map(({ what, ...fix }) => ({
       ...fix,
-      title: `Fix ${what.replace(/^an? |`/g, '')} in ${nameOfFault(fault)}`,
+      title: `Fix ${what.replace(/^an? |`/g, '')} in ${faultName(fault)}`,
       cause: `${cause}, with ${what}: ${clip(context.error.summary, 300)}`,
       evidence,
     }));
@@ -90,7 +95,7 @@ export const badCommit: Playbook = {
           evidence,
         });
     }
-    const whole = await undone(workspace, revision, breaking);
+    const whole = await revertCommit(workspace, revision, breaking);
     const texts = await Promise.all(
       breaking.files.map(
         async (file) => [file, (await workspace.repository.read(whole, file)) ?? null] as const,

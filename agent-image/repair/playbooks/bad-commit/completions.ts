@@ -1,20 +1,20 @@
 // Fixes for a commit that added a column in one place, but not in another that needs it.
-import { isBareColumn, isColumnUse, outline, provides, sourcesFor } from '../../../sql/scopes.js';
-import { identifierOf, is, splice, type Splice } from '../../../sql/tokens.js';
+import { isBareColumn, isColumnUse, outline, provides, visibleSources } from '../../../sql/scopes.js';
+import { is, splice, type Splice, toIdentifier } from '../../../sql/tokens.js';
 import { lineAt } from './fixes.js';
 
 /** Adds a selected column to the GROUP BY, by name or by position to match the existing keys. */
 export function groupedBy(sql: string, column: string): string {
   const splices = outline(sql).scopes.flatMap(({ items, words }): Splice[] => {
     const position = items.findIndex(
-      ({ tokens }) => isBareColumn(tokens) && identifierOf(tokens.at(-1)) === column.toLowerCase(),
+      ({ tokens }) => isBareColumn(tokens) && toIdentifier(tokens.at(-1)) === column.toLowerCase(),
     );
     const group = words
       .filter(({ clause, token }) => clause === 'group' && !is(token, ';'))
       .map(({ token }) => token);
     const last = group.at(-1);
     const written = items[position]?.tokens.map(({ text }) => text).join('');
-    const isListed = group.some((token) => is(token, 'all') || identifierOf(token) === column.toLowerCase());
+    const isListed = group.some((token) => is(token, 'all') || toIdentifier(token) === column.toLowerCase());
     if (!last || !written || isListed) return [];
     const end = last.start + last.text.length;
     if (last.kind !== 'number') return [{ start: end, end, text: `, ${written}` }];
@@ -67,9 +67,9 @@ export function passedThrough(sql: string, column: string, tableHas: (table: str
   const splices = new Map<number, Splice>();
   for (const scope of outline(sql).scopes) {
     for (const { token, qualifier } of scope.words.filter(
-      (word) => identifierOf(word.token) === name && isColumnUse(word, scope),
+      (word) => toIdentifier(word.token) === name && isColumnUse(word, scope),
     )) {
-      const sources = sourcesFor(qualifier, scope);
+      const sources = visibleSources(qualifier, scope);
       const candidates = sources
         .flatMap(({ branches = [] }) => (branches.length === 1 ? branches : []))
         .filter(

@@ -1,4 +1,4 @@
-import { splitAt, type Tag, tagsOf } from '../../../sql/jinja-tags.js';
+import { parseTags, splitAt, type Tag } from '../../../sql/jinja-tags.js';
 import { splice } from '../../../sql/tokens.js';
 import { findUnreadableReason, parseModel } from '../syntax/parse.js';
 import { calleeName, parseRef } from '../syntax/template.js';
@@ -23,7 +23,7 @@ export function parseDbtModel(
   const expanded =
     typeof read === 'string' &&
     !findUnreadableReason(text) &&
-    inlineMacro(text, tagsOf(text), library.macros);
+    inlineMacro(text, parseTags(text), library.macros);
   if (!expanded) return read;
   const through = parseText(file, expanded.text, relation, library);
   return typeof through === 'string' ? read : { ...through, inlined: expanded.inlined };
@@ -35,7 +35,7 @@ function parseText(
   relation: ProjectRelation,
   { relations }: ModelLookup,
 ): Model | string {
-  const tags = tagsOf(text);
+  const tags = parseTags(text);
   const parsed = parseModel(text, tags);
   if (typeof parsed === 'string') return parsed;
   const byEnd = new Map(tags.map((tag) => [tag.end, tag]));
@@ -87,7 +87,7 @@ function inlineMacro(
       arg[1] === '=' ? [arg[0], arg.slice(2)] : [macro.parameters[at], arg],
     ),
   );
-  const uses = tagsOf(macro.body).flatMap(({ statement, tokens, start, end }) => {
+  const uses = parseTags(macro.body).flatMap(({ statement, tokens, start, end }) => {
     const value = statement === '' && tokens.length === 1 ? values.get(tokens[0]) : undefined;
     return value ? [{ start, end, text: `{{ ${value.join(' ')} }}` }] : [];
   });

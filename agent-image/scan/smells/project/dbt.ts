@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import { z } from 'zod';
-import { isString, splitAt, tagsOf } from '../../../sql/jinja-tags.js';
+import { isString, parseTags, splitAt } from '../../../sql/jinja-tags.js';
 import { outputNames } from '../analysis/lineage.js';
 import type { ProjectFiles } from '../findings.js';
 import { findUnreadableReason } from '../syntax/parse.js';
@@ -86,7 +86,7 @@ export function readDbtProject({ path, files }: ProjectFiles): ScannedProject {
   const readers = new Map<string, ProjectRelation>();
   for (const file of own.filter((each) => /\.sql$/i.test(each))) {
     const text = files.get(file) ?? '';
-    const tags = findUnreadableReason(text) ? [] : tagsOf(text);
+    const tags = findUnreadableReason(text) ? [] : parseTags(text);
     const prefix = under(file, modelPaths);
     if (prefix !== undefined || !under(file, testPaths))
       mentions.push([file, tags.flatMap(({ tokens }) => tokens)]);

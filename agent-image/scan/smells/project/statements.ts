@@ -1,5 +1,5 @@
 // The queries in a file of a SQL folder, with their positions.
-import { tagsOf } from '../../../sql/jinja-tags.js';
+import { parseTags } from '../../../sql/jinja-tags.js';
 import { codeTokens, is, type Token } from '../../../sql/tokens.js';
 import { type Cursor, words } from '../syntax/cursor.js';
 import { expression } from '../syntax/expressions.js';
@@ -28,7 +28,7 @@ const OTHER_VERBS = words(`
   pivot unpivot summarize reset`);
 
 export function parseStatements(text: string): { statements: ScriptStatement[]; gaps: JinjaGap[] } {
-  const tags = tagsOf(text);
+  const tags = parseTags(text);
   // Migration tools template these files too, but `{{` may also be part of some JSON.
   const { sql, gaps } = tags.every(({ closed }) => closed)
     ? render(text, true, tags)

@@ -1,5 +1,5 @@
 import { clip } from '../../../../lib/util/text.js';
-import { identifierOf, type Token } from '../../../sql/tokens.js';
+import { toIdentifier, type Token } from '../../../sql/tokens.js';
 import { MASK, ParseError } from './template.js';
 import type { QueryNode, Span } from './tree.js';
 
@@ -71,7 +71,7 @@ export class Cursor {
   }
 
   name(): string {
-    const name = identifierOf(this.token()) ?? this.fail('a name');
+    const name = toIdentifier(this.token()) ?? this.fail('a name');
     this.at++;
     return name;
   }
@@ -97,7 +97,7 @@ export class Cursor {
       if (!this.token()) this.fail('`)`');
       depth += Number(this.sees('(')) - Number(this.sees(')'));
     }
-    return this.tokens.slice(from + 1, this.at - 1).map((token) => identifierOf(token) ?? token.text);
+    return this.tokens.slice(from + 1, this.at - 1).map((token) => toIdentifier(token) ?? token.text);
   }
 
   seesQuery(ahead = 0): boolean {

@@ -1,4 +1,4 @@
-import { type Tag, tagsOf } from '../../../sql/jinja-tags.js';
+import { parseTags, type Tag } from '../../../sql/jinja-tags.js';
 import { codeTokens, portable } from '../../../sql/tokens.js';
 import { cursorOver } from './queries.js';
 import { ParseError, render, type Rendering } from './template.js';
@@ -57,7 +57,7 @@ export function parseModel(text: string, tags?: Tag[]): Parsed | string {
   if (reason) return reason;
   for (const assumed of [true, false]) {
     try {
-      const { sql, gaps, incremental } = render(text, assumed, tags ?? tagsOf(text));
+      const { sql, gaps, incremental } = render(text, assumed, tags ?? parseTags(text));
       return inEitherDialect(sql, (each) => {
         const cursor = cursorOver(codeTokens(each));
         if (!cursor.token()) throw new ParseError('it contains no SQL', 0);

@@ -1,4 +1,4 @@
-import { identifierOf, type Token } from '../../../sql/tokens.js';
+import { toIdentifier, type Token } from '../../../sql/tokens.js';
 import { Cursor, RESERVED } from './cursor.js';
 import { expression, open, parseWindow, sortKeys } from './expressions.js';
 import { fromClause, parseRows } from './tables.js';
@@ -138,7 +138,7 @@ function parseItem(c: Cursor): SelectItem {
   const startsItem = expr.kind === 'macro' && ['.', '(', 'as', '::'].includes(c.key(1));
   let name = expr.kind === 'column' ? expr.name : undefined;
   if (c.take('as') || (seesName(c) && !c.seesMacro() && !startsItem)) {
-    name = identifierOf(c.token()) ?? (c.token()?.kind === 'string' ? undefined : c.fail('a name'));
+    name = toIdentifier(c.token()) ?? (c.token()?.kind === 'string' ? undefined : c.fail('a name'));
     c.at++;
   }
   return { expr, name: name?.includes(MASK) ? undefined : name, start, end: c.end };

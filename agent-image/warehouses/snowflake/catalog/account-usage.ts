@@ -59,7 +59,7 @@ export type AccessRecord = z.infer<typeof accessSchema>;
 
 export interface UsageResult<T> {
   rows: T[];
-  isCut: boolean;
+  isTruncated: boolean;
   /** Why the view could not be used. */
   problem?: string;
 }
@@ -134,11 +134,11 @@ export class AccountUsage {
         seconds: SECONDS,
         signal,
       });
-      return { rows: rows.slice(0, MAX_ROWS), isCut: rows.length > MAX_ROWS };
+      return { rows: rows.slice(0, MAX_ROWS), isTruncated: rows.length > MAX_ROWS };
     } catch (error) {
       signal.throwIfAborted();
       const problem = error instanceof SnowflakeError ? `error ${error.code}` : 'no readable response';
-      return { rows: [], isCut: false, problem };
+      return { rows: [], isTruncated: false, problem };
     }
   }
 }

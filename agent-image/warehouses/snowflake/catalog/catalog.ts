@@ -6,8 +6,8 @@ import {
   listBuiltRelations,
   type ObservedQuery,
   type OutsideCatalog,
-  type OutsideRead,
   type OutsideReader,
+  type OutsideTableRead,
   type Readers,
 } from '../../../catalogs/outside-catalog.js';
 import type { Job } from '../../../job.js';
@@ -16,11 +16,11 @@ import { ansiName, type Relation } from '../../../sql/names.js';
 import {
   type AccessRecord,
   AccountUsage,
-  type UsageResult,
-  objectKey,
-  MAX_ROWS,
   type HistoryQuery,
+  MAX_ROWS,
+  objectKey,
   TRUNCATED,
+  type UsageResult,
   WINDOW_DAYS,
 } from './account-usage.js';
 import { parseSelect } from './observed.js';
@@ -37,7 +37,7 @@ export function snowflakeCatalog(session: Session, { spec, signal }: Job): Outsi
   // The views are slow, and a run's candidates mostly reach the same tables.
   const answers = new Map<string, Promise<Readers>>();
   return {
-    async readersOf(tables, project) {
+    async findReaders(tables, project) {
       if (tables.length === 0) return { readers: [], unknown: [] };
       const key = JSON.stringify([...new Set(tables.map(objectKey))].toSorted());
       const answer = answers.get(key) ?? new ReaderSearch(usage, tables, project).run(sandbox_database);
@@ -129,7 +129,7 @@ class ReaderSearch {
       this.unknown.add('Queries so large that Snowflake truncated their record in ACCESS_HISTORY.');
 
     const toReads = (objects: AccessRecord['direct']) =>
-      objects.flatMap(({ objectName, columns }): OutsideRead[] => {
+      objects.flatMap(({ objectName, columns }): OutsideTableRead[] => {
         const table = this.tables.get(objectKey(objectName));
         const names = columns?.map(({ columnName }) => columnName);
         return table ? [{ table, columns: names?.includes(TRUNCATED) ? undefined : names }] : [];
@@ -167,7 +167,7 @@ class ReaderSearch {
     }
   }
 
-  private addUser(query: HistoryQuery, reads: OutsideRead[], sql: string | undefined): void {
+  private addUser(query: HistoryQuery, reads: OutsideTableRead[], sql: string | undefined): void {
     const reader = this.add(query, reads, query.user_name ?? 'unknown', 'user');
     if (!reader) return;
     if (!sql) return void this.unreplayable.add(query.shape ?? query.query_id);
@@ -179,7 +179,7 @@ class ReaderSearch {
 
   private add(
     { role_name }: HistoryQuery,
-    reads: OutsideRead[],
+    reads: OutsideTableRead[],
     name: string,
     kind: string,
   ): OutsideReader | undefined {
@@ -217,13 +217,13 @@ class ReaderSearch {
   }
 
   private takeRows<T>(
-    { rows, isCut, problem }: UsageResult<T>,
+    { rows, isTruncated, problem }: UsageResult<T>,
     what: string,
     view: string,
     needs: string,
   ): T[] {
     if (problem) this.unknown.add(`${what}: ${view} is unavailable (${problem}). It needs ${needs}.`);
-    if (isCut)
+    if (isTruncated)
       this.unknown.add(`Further outside readers: only ${count(MAX_ROWS, 'row')} of ${view} are read.`);
     return rows;
   }

@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 import type { RollbackStep } from '../../../../lib/contracts/proof.js';
 import { exactName } from '../../../../lib/warehouses/snowflake/names.js';
 import type { Graph, Node } from '../../../pipelines/graph.js';
-import { listed, shellWord } from '../../../proof/rollback-steps.js';
+import { formatNames, shellQuote } from '../../../proof/rollback-steps.js';
 import type { RollbackContext } from '../../../workspace.js';
 import type { Namespace } from '../sql/references.js';
 import { isDynamic, redefines } from './restore-plan.js';
@@ -17,8 +17,8 @@ export function recomputeSteps(
   // Snowflake CLI would take an ampersand in the SQL for a variable.
   const snow = `snow sql --database ${option(database)} --schema ${option(schema)} --enable-templating NONE`;
   const inProject = (file: string) => posix.relative(path, file);
-  const runFile = (file: string) => `${snow} -f ${shellWord(inProject(file))}`;
-  const runSql = (sql: string) => `${snow} -q ${shellWord(sql)}`;
+  const runFile = (file: string) => `${snow} -f ${shellQuote(inProject(file))}`;
+  const runSql = (sql: string) => `${snow} -q ${shellQuote(sql)}`;
   const step = (words: string, commands: string[]) =>
     commands.length > 0 ? [{ text: words, command: [...new Set(commands)].join(' &&\n') }] : [];
   const warning = (files: string[]) => {
@@ -26,7 +26,7 @@ export function recomputeSteps(
       before.nodes.some((node) => node.file === file && redefines(node)),
     );
     return emptying.length > 0
-      ? ` First remove CREATE OR REPLACE TABLE from ${listed([...new Set(emptying)].map(inProject))}: it would empty the table.`
+      ? ` First remove CREATE OR REPLACE TABLE from ${formatNames([...new Set(emptying)].map(inProject))}: it would empty the table.`
       : '';
   };
 
@@ -70,4 +70,4 @@ function findRootTask({ nodes }: Graph, task: string): string {
 }
 
 const taskName = (task: string) => exactName(...task.split('.'));
-const option = (name: string) => shellWord(/^[A-Z_][A-Z\d_$]*$/.test(name) ? name : exactName(name));
+const option = (name: string) => shellQuote(/^[A-Z_][A-Z\d_$]*$/.test(name) ? name : exactName(name));

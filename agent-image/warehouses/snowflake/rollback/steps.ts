@@ -1,19 +1,19 @@
 import type { RollbackStep } from '../../../../lib/contracts/proof.js';
 import { count } from '../../../../lib/util/text.js';
 import {
-  listed,
+  formatNames,
   OVER_BUDGET,
   REHEARSAL_FAILED,
   rehearseRestore,
-  stepsOf,
-  toDo,
+  scriptSteps,
+  withPurpose,
 } from '../../../proof/rollback-steps.js';
 import type { Warehouse } from '../../../sandbox/warehouse.js';
 import { ansiName, type Relation, sameRelation, shortName } from '../../../sql/names.js';
 import type { Rewrite, RollbackContext } from '../../../workspace.js';
 import type { SnowflakeWarehouse } from '../snowflake-warehouse.js';
+import { planRestore, type RestorePlan } from './restore-plan.js';
 import { drop, QUERY_ID, RestoreScripts } from './scripts.js';
-import { type RestorePlan, planRestore } from './restore-plan.js';
 
 /** How long Snowflake remembers a query id. */
 const STATEMENT_DAYS = 14;
@@ -68,22 +68,22 @@ export async function restoreSteps(
     ),
   ];
   return [
-    ...toDo(
+    ...withPurpose(
       'prepare',
-      stepsOf(
+      scriptSteps(
         `Before deploying, take these zero-copy clones, since Time Travel cannot be relied on. ${reasons.join(' ')}`,
         scripts.snapshot(cloned),
       ),
     ),
-    ...toDo(
+    ...withPurpose(
       'prepare',
-      stepsOf(
+      scriptSteps(
         `When deploying, record the query id and start time of the first write to ${listNames(timeTravel)}, or of the backfill. A full refresh uses CREATE OR REPLACE and ends Time Travel. Before one, or to restore after the deadline, take these clones, and restore from them with no BEFORE clause.`,
         scripts.snapshot(timeTravel),
       ),
     ),
-    ...stepsOf(sentences(timeTravelText), scripts.restore(timeTravel)),
-    ...stepsOf(sentences(restoring), scripts.restore([...cloned, ...created])),
+    ...scriptSteps(sentences(timeTravelText), scripts.restore(timeTravel)),
+    ...scriptSteps(sentences(restoring), scripts.restore([...cloned, ...created])),
     ...(cloned.length + timeTravel.length > 0 ? [{ text: AFTER_SWAP }] : []),
     ...dynamicSteps(scripts, dynamic),
   ];
@@ -102,7 +102,7 @@ function dynamicSteps(scripts: RestoreScripts, plans: RestorePlan[]): RollbackSt
   if (plans.length === 0) return [];
   const replaced = plans.filter(({ now }) => !now.isDynamic);
   return [
-    ...stepsOf(
+    ...scriptSteps(
       `If the change has run, drop ${listNames(replaced)}, so that the dynamic table can be recreated. Not rehearsed.`,
       scripts.restore(replaced),
     ),
@@ -112,7 +112,7 @@ function dynamicSteps(scripts: RestoreScripts, plans: RestorePlan[]): RollbackSt
   ];
 }
 
-const listNames = (plans: RestorePlan[]) => listed(plans.map(({ now }) => shortName(now)));
+const listNames = (plans: RestorePlan[]) => formatNames(plans.map(({ now }) => shortName(now)));
 const sentences = (parts: (string | false)[]) => parts.filter(Boolean).join(' ');
 
 /** Each label, with the tables that have it. */
@@ -144,11 +144,11 @@ function deployment(warehouse: Warehouse, { by, was, now }: RestorePlan): string
   const name = ansiName(now);
   // The sandbox keeps no history unless asked. The table is emptied, so that a restore that does nothing fails.
   if (by === 'time travel') {
-    return `create or replace transient table ${name} data_retention_time_in_days = 1 as select * from ${warehouse.nameOf('production', was)};
+    return `create or replace transient table ${name} data_retention_time_in_days = 1 as select * from ${warehouse.sqlName('production', was)};
       delete from ${name}`;
   }
   const create = now.isView
     ? `create view ${name} as select 1 as id`
-    : `create transient table ${name} as select * from ${warehouse.nameOf('candidate', now)} limit 0`;
+    : `create transient table ${name} as select * from ${warehouse.sqlName('candidate', now)} limit 0`;
   return [...(was ? [drop(was)] : []), create].join(';\n');
 }

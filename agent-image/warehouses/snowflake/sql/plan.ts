@@ -1,8 +1,8 @@
 // What one statement would do in a sandbox. It is an allowlist: any other form, present or future, is refused.
 import { clip } from '../../../../lib/util/text.js';
-import { closingOf, outermost } from '../../../sql/names.js';
-import { codeTokens, endOf, is, splice, type Splice, type Token } from '../../../sql/tokens.js';
-import { type NameReference, nameAt, findNamesRead, withPlainNames } from './references.js';
+import { findClosingBracket, outermost } from '../../../sql/names.js';
+import { codeTokens, is, splice, type Splice, type Token, tokenEnd } from '../../../sql/tokens.js';
+import { findNamesRead, nameAt, type NameReference, withPlainNames } from './references.js';
 
 export type StatementPlan =
   | { does: 'refuse'; why: string }
@@ -111,7 +111,7 @@ function planAllowedForm(sql: string, tokens: Token[], head: string): StatementP
   if (verb === 'truncate') return run('change', [after(1, 'table', 'if', 'exists')]);
   if (verb === 'create') return planCreate(sql, tokens);
   if (/^(alter|drop) (dynamic|materialized) /.test(head) && tokens[1])
-    return planStatement(splice(sql, [{ start: tokens[1].start, end: endOf(tokens[1]), text: '' }]));
+    return planStatement(splice(sql, [{ start: tokens[1].start, end: tokenEnd(tokens[1]), text: '' }]));
   if (/^(alter|drop) stream /.test(head)) return { does: 'nothing' };
   if (!/^(alter|drop) (table|view) /.test(head)) return undefined;
   const name = after(2, 'if', 'exists');
@@ -155,7 +155,9 @@ function planCreate(sql: string, tokens: Token[]): RunnablePlan | undefined {
   const makes = says('view') ? 'view' : says('dynamic') ? 'dynamic table' : 'table';
   const as = outermost(tokens, name.next, 'as');
   const definition = tokens.slice(name.next, as < 0 ? undefined : as);
-  const columnsEnd = is(definition[0], '(') ? endOf(definition[closingOf(definition, 0)]) : name.end;
+  const columnsEnd = is(definition[0], '(')
+    ? tokenEnd(definition[findClosingBracket(definition, 0)])
+    : name.end;
   // These are definitions, which production applies once and the sandbox at every build.
   const isReplaced = makes !== 'table' || says('replace');
   const isKept = !isReplaced && (isGuarded || says('alter'));
@@ -194,8 +196,8 @@ function removeGovernance(tokens: Token[]): Splice[] {
     if (length === 0 && !words.startsWith('tag (')) return [];
     let next = length > 0 ? (nameAt(tokens, at + length)?.next ?? at + length) : at + 1;
     if (is(tokens[next], 'using', 'on')) next++;
-    if (is(tokens[next], '(')) next = closingOf(tokens, next) + 1;
+    if (is(tokens[next], '(')) next = findClosingBracket(tokens, next) + 1;
     const first = is(tokens[at - 1], 'with') ? tokens[at - 1] : token;
-    return [{ start: first?.start ?? 0, end: endOf(tokens[next - 1]), text: '' }];
+    return [{ start: first?.start ?? 0, end: tokenEnd(tokens[next - 1]), text: '' }];
   });
 }

@@ -1,6 +1,6 @@
-import { partsOf, storedName } from '../../../../lib/warehouses/snowflake/names.js';
+import { parseQualifiedName, storedName } from '../../../../lib/warehouses/snowflake/names.js';
 import { dottedNameAt, type Relation, tablesRead } from '../../../sql/names.js';
-import { codeTokens, endOf, is, splice, type Splice, type Token } from '../../../sql/tokens.js';
+import { codeTokens, is, splice, type Splice, type Token, tokenEnd } from '../../../sql/tokens.js';
 
 /** A dotted name in a statement. `parts` are as Snowflake stores them. */
 export interface NameReference {
@@ -29,10 +29,11 @@ export function withPlainNames(sql: string): string {
   const tokens = codeTokens(sql);
   const splices = tokens.flatMap((token, at): Splice[] => {
     const [next, text, close] = tokens.slice(at + 1, at + 4);
-    if (is(token, '.') && is(next, '.')) return [{ start: token.start, end: endOf(token), text: '.PUBLIC' }];
+    if (is(token, '.') && is(next, '.'))
+      return [{ start: token.start, end: tokenEnd(token), text: '.PUBLIC' }];
     const isCall = is(token, 'identifier', 'table') && is(next, '(') && is(close, ')');
     const name = isCall && text?.kind === 'string' ? text.text.slice(1, -1) : '';
-    return partsOf(name) ? [{ start: token.start, end: endOf(close), text: name }] : [];
+    return parseQualifiedName(name) ? [{ start: token.start, end: tokenEnd(close), text: name }] : [];
   });
   return splice(sql, splices);
 }

@@ -1,4 +1,4 @@
-import { codeTokens, is, portable, textOf, type Token } from '../../../sql/tokens.js';
+import { codeTokens, is, portable, sourceText, type Token } from '../../../sql/tokens.js';
 
 const SCRIPTING = /^(let|if|case|for|while|repeat|loop|return|exception|declare|raise)\b/i;
 
@@ -19,7 +19,7 @@ export function splitScript(script: string): string[] {
     if (depth === 0 && !isDeclaring && is(token, ';')) statements.push([]);
     else statements.at(-1)?.push(token);
   }
-  return statements.filter((each) => each.length > 0).map((each) => textOf(sql, each));
+  return statements.filter((each) => each.length > 0).map((each) => sourceText(sql, each));
 }
 
 function startsStatement(tokens: Token[], at: number): boolean {
@@ -41,7 +41,7 @@ export function unwrapBlock(statement: string): string[] {
   if (is(first, 'execute') && is(second, 'immediate') && third?.text.startsWith('$$') && tokens.length === 3)
     return splitScript(third.text.slice(2, -2)).flatMap(unwrapBlock);
   if (!opensBlock(tokens, 0) || !is(tokens.at(-1), 'end')) return [statement];
-  const inner = splitScript(textOf(statement, tokens.slice(1, -1))).flatMap(unwrapBlock);
+  const inner = splitScript(sourceText(statement, tokens.slice(1, -1))).flatMap(unwrapBlock);
   if (/^return\s+'[^']*'$/i.test(inner.at(-1) ?? '')) inner.pop();
   return inner.some((each) => SCRIPTING.test(each)) ? [statement] : inner;
 }

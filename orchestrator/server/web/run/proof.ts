@@ -1,6 +1,11 @@
 import { html } from 'hono/html';
-import { type Proof, type RollbackStep, type TableChange, wordFor } from '../../../../lib/contracts/proof.js';
-import { FINDING_WORDS } from '../../../../lib/contracts/verdict.js';
+import {
+  describeStepStatus,
+  type Proof,
+  type RollbackStep,
+  type TableChange,
+} from '../../../../lib/contracts/proof.js';
+import { FINDING_LABELS } from '../../../../lib/contracts/verdict.js';
 import { count, number } from '../../../../lib/util/text.js';
 import { command, type Content, facts, headed, list, mark, note, section, words } from '../parts.js';
 import { VERDICTS } from '../status.js';
@@ -84,7 +89,7 @@ export function checks(proof: Proof | undefined, caveats: string[]): Content {
     list(
       proof?.findings,
       ({ verdict, message }) => [
-        mark(verdict === 'pass' ? 'plain' : VERDICTS[verdict][0], FINDING_WORDS[verdict]),
+        mark(verdict === 'pass' ? 'plain' : VERDICTS[verdict][0], FINDING_LABELS[verdict]),
         ' ',
         words(message),
       ],
@@ -93,7 +98,8 @@ export function checks(proof: Proof | undefined, caveats: string[]): Content {
     list(
       notable,
       ({ name, kind, before, after }) =>
-        html`<code>${name}</code> (${kind}): ${wordFor(before)} → <b>${wordFor(after)}</b>`,
+        html`<code>${name}</code> (${kind}): ${describeStepStatus(before)} →
+          <b>${describeStepStatus(after)}</b>`,
     ),
     note(
       all.length > notable.length && `${number(all.length - notable.length)} passed both before and after.`,

@@ -1,16 +1,16 @@
 import { createPublicKey } from 'node:crypto';
-import { messageOf } from '../../../../lib/util/errors.js';
-import { DISPATCHER_KEY, privateKeyIn, REPAIR_KEY } from '../../../../lib/warehouses/snowflake/access.js';
+import { errorMessage } from '../../../../lib/util/errors.js';
+import { DISPATCHER_KEY, readPrivateKey, REPAIR_KEY } from '../../../../lib/warehouses/snowflake/access.js';
 import { type Session, SnowflakeError } from '../../../../lib/warehouses/snowflake/session.js';
 import { hasKey } from '../account.js';
 import type { SetupOptions } from './setup.js';
 import type { Statement } from './statement.js';
 
 /** The public halves of the private keys that are set here. */
-export async function publicKeysIn(env: NodeJS.ProcessEnv): Promise<SetupOptions['publicKeys']> {
+export async function readPublicKeys(env: NodeJS.ProcessEnv): Promise<SetupOptions['publicKeys']> {
   const publicKey = async (name: string) =>
     hasKey(name, env)
-      ? createPublicKey(await privateKeyIn(name, env))
+      ? createPublicKey(await readPrivateKey(name, env))
           .export({ type: 'spki', format: 'der' })
           .toString('base64')
       : undefined;
@@ -24,7 +24,7 @@ export async function apply(session: Session, statements: Statement[]): Promise<
     try {
       await session.execute(sql);
     } catch (error) {
-      const problem = `${sql.split(/\n|(?<=SECRET_STRING)/)[0]}\n${messageOf(error)}`;
+      const problem = `${sql.split(/\n|(?<=SECRET_STRING)/)[0]}\n${errorMessage(error)}`;
       if (isOptional && error instanceof SnowflakeError) refused.push(problem);
       else {
         throw new Error(

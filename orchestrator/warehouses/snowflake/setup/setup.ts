@@ -2,7 +2,13 @@ import { UsageError } from '../../../../lib/util/errors.js';
 import { literal } from '../../../../lib/warehouses/snowflake/names.js';
 import type { Config } from '../../../config/config.js';
 import type { SnowflakeSettings } from '../../../config/snowflake-schema.js';
-import { formatName, ownName, productionDatabases, settingsOf, virtualWarehouses } from '../account.js';
+import {
+  formatName,
+  ownName,
+  productionDatabases,
+  snowflakeSettings,
+  virtualWarehouses,
+} from '../account.js';
 import { dropSandbox, forwarder, requestTable, runWorkflow } from './procedures.js';
 import { externalAccess, type Push, pushProcedures } from './push.js';
 import { section, type Statement } from './statement.js';
@@ -17,7 +23,7 @@ export interface SetupOptions {
 
 /** All that midwatch needs in an account. Nothing that holds state is replaced, so it can be run again. */
 export function setupStatements(config: Config, options: SetupOptions): Statement[] {
-  const settings = settingsOf(config);
+  const settings = snowflakeSettings(config);
   const production = productionDatabases(config);
   checkDistinctNames(settings, production);
   const databases = production.map((name) => formatName(name));

@@ -2,10 +2,10 @@ import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { readProjectAt } from '../../../../agent-image/scan/smells/source.js';
 import { Repository } from '../../../../agent-image/repo/repository.js';
+import { readProjectAt } from '../../../../agent-image/scan/smells/source.js';
 import { printFindings } from '../../../../cli/scan-findings.js';
-import { gitIn } from '../../../../lib/util/git.js';
+import { openGit } from '../../../../lib/util/git.js';
 import { tempDir, tempRepo } from '../../../support/repo.js';
 import { dbtFiles, scan, scanModel, withRefs } from './projects.js';
 
@@ -130,7 +130,7 @@ test('a revision is read exactly, without links, secrets or other folders', asyn
   symlinkSync('profiles.yml', join(repo.dir, 'p[1]/link.yml'));
   const revision = repo.commit({});
   const repository = Object.assign(Object.create(Repository.prototype) as Repository, {
-    git: gitIn(repo.dir),
+    git: openGit(repo.dir),
     listings: new Map(),
   });
   expect(Object.fromEntries((await readProjectAt(repository, revision, 'p[1]')).files)).toEqual(files);

@@ -1,8 +1,8 @@
 import { DuckDBInstance } from '@duckdb/node-api';
 import { expect, test } from 'vitest';
-import { refusalsOf } from '../../../../agent-image/guard/index.js';
+import { checkPatchRules } from '../../../../agent-image/guard/index.js';
 import { splice } from '../../../../agent-image/sql/tokens.js';
-import { gitIn } from '../../../../lib/util/git.js';
+import { openGit } from '../../../../lib/util/git.js';
 import { tempRepo } from '../../../support/repo.js';
 import { dbtFiles, scan, scanModel, withRefs } from './projects.js';
 
@@ -88,7 +88,7 @@ test.each(CASES)('%s keeps the rows of %s', async (rule, sql, breaking) => {
     const repo = tempRepo(dbtFiles({ 'models/m.sql': before }));
     const base = repo.git('rev-parse', 'HEAD');
     const head = repo.commit({ 'models/m.sql': after, [guard.file]: guard.sql });
-    expect(await refusalsOf(gitIn(repo.dir), base, head, '.')).toEqual([]);
+    expect(await checkPatchRules(openGit(repo.dir), base, head, '.')).toEqual([]);
   }
   if (breaking) {
     await db.run(breaking);

@@ -1,9 +1,9 @@
 import { afterEach, expect, test, vi } from 'vitest';
-import { loadConfig, pipelineFor, workflowNamed } from '../../../../orchestrator/config/config.js';
-import { pipelineIn } from '../../../../orchestrator/config/discover.js';
-import { stageEnvironment } from '../../../../orchestrator/launchers/local/environment.js';
 import { STAGES } from '../../../../lib/contracts/run-report.js';
-import { tempRepo, tempDir } from '../../../support/repo.js';
+import { getWorkflow, loadConfig, resolvePipeline } from '../../../../orchestrator/config/config.js';
+import { discoverPipeline } from '../../../../orchestrator/config/discover.js';
+import { stageEnvironment } from '../../../../orchestrator/launchers/local/environment.js';
+import { tempDir, tempRepo } from '../../../support/repo.js';
 import { REQUEST } from '../../../support/runs.js';
 import { REPO } from './harness.js';
 
@@ -24,7 +24,7 @@ test("a Job gets the schema and the pipeline's warehouse, and none of the dispat
     { warehouse: 'snowflake:prod."Shop"', snowflake_warehouse: 'big' },
     { account: 'o-a' },
   );
-  const pipeline = pipelineFor(config, workflowNamed(config, 'fix-broken-pipeline'), 'a');
+  const pipeline = resolvePipeline(config, getWorkflow(config, 'fix-broken-pipeline'), 'a');
   expect(pipeline).toMatchObject({
     warehouse: 'snowflake:prod."Shop"',
     snowflake: { account: 'o-a', warehouse: 'BIG' },
@@ -41,7 +41,7 @@ test("only repair gets the key, and no stage gets the profile's own", async () =
     'dbt_project.yml': 'name: shop\nprofile: shop',
     'profiles.yml': `shop: {outputs: {dev: {type: snowflake, database: "{{ env_var('SF_DB') }}", password: "{{ env_var('SF_PASS') }}", private_key: "{{ env_var('SF_PEM') }}"}}}`,
   });
-  const pipeline = await pipelineIn(await loadConfig(), dir);
+  const pipeline = await discoverPipeline(await loadConfig(), dir);
   expect(pipeline).toMatchObject({ variables: ['SF_DB'], snowflake: { account: 'o-a' } });
   const spec = {
     ...REQUEST,

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { tellableError } from '../../../../lib/row-values.js';
-import { normalisedError } from '../../../../orchestrator/incidents/cause.js';
+import { maskErrorValues } from '../../../../lib/row-values.js';
+import { normalizeError } from '../../../../orchestrator/incidents/cause.js';
 import type { Execution } from '../../../../orchestrator/warehouses/snowflake/history.js';
 import { triage } from '../../../../orchestrator/warehouses/snowflake/triage.js';
 
@@ -14,19 +14,21 @@ const DATA_ERRORS = [
 
 test.each(DATA_ERRORS.map((error) => [error('…'), error] as const))('%s', (_, error) => {
   for (const value of ['Zelda', "O'Zelda", 'one\nZelda\nthree'])
-    expect(tellableError(error(value), 'withhold')).toMatch(/^100\d{3}\b(?![^]*Zelda)/);
-  expect(tellableError(error('zelda@example.com'), 'mask_pii')).not.toContain('zelda');
-  expect(normalisedError(error('a'))).toBe(normalisedError(error('b c')));
+    expect(maskErrorValues(error(value), 'withhold')).toMatch(/^100\d{3}\b(?![^]*Zelda)/);
+  expect(maskErrorValues(error('zelda@example.com'), 'mask_pii')).not.toContain('zelda');
+  expect(normalizeError(error('a'))).toBe(normalizeError(error('b c')));
 });
 
 test('a whole row is always masked, and a name never is', () => {
-  expect(tellableError('Duplicate row detected\nRow Values: [1, "Zelda"]', undefined)).not.toContain('Zelda');
+  expect(maskErrorValues('Duplicate row detected\nRow Values: [1, "Zelda"]', undefined)).not.toContain(
+    'Zelda',
+  );
   const error = "000904 (42000): SQL compilation error: error line 1 at position 7\ninvalid identifier 'X'";
-  expect(tellableError(error, 'withhold')).toBe(error);
+  expect(maskErrorValues(error, 'withhold')).toBe(error);
   const wrapped =
     "Uncaught exception of type 'STATEMENT_ERROR' on line 3 at position 2 : SQL compilation error: error line 9 at position 1\ninvalid identifier 'X'";
-  expect(normalisedError(wrapped)).toBe(normalisedError(error));
-  expect(normalisedError(error.replace("'X'", "'Y'"))).not.toBe(normalisedError(error));
+  expect(normalizeError(wrapped)).toBe(normalizeError(error));
+  expect(normalizeError(error.replace("'X'", "'Y'"))).not.toBe(normalizeError(error));
 });
 
 function triaged(code: string, message: string, query_text = '') {

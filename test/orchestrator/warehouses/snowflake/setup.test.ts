@@ -3,14 +3,14 @@ import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { sandboxPrefix } from '../../../../lib/warehouses/snowflake/sandboxes.js';
 import { loadConfig } from '../../../../orchestrator/config/config.js';
+import { logIn, snowflakeSettings } from '../../../../orchestrator/warehouses/snowflake/account.js';
 import { checkSnowflake } from '../../../../orchestrator/warehouses/snowflake/doctor.js';
-import { logIn, settingsOf } from '../../../../orchestrator/warehouses/snowflake/account.js';
 import { pushProcedures } from '../../../../orchestrator/warehouses/snowflake/setup/push.js';
 import { midwatch } from '../../../support/cli.js';
 import { startApi, TOKEN } from '../../../support/http.js';
 import { tempDir } from '../../../support/repo.js';
-import { applySetup } from '../../../support/snowflake-setup.js';
 import { type Snowflake, startSnowflake } from '../../../support/snowflake.js';
+import { applySetup } from '../../../support/snowflake-setup.js';
 import { REPO, SCAN_WORKFLOW } from './harness.js';
 
 const pipelines = [
@@ -39,7 +39,7 @@ beforeAll(async () => {
 afterAll(() => server.close());
 
 async function session(as: 'repair' | 'dispatcher') {
-  const opened = await logIn(settingsOf(await loadConfig(folder())), as, setup.env);
+  const opened = await logIn(snowflakeSettings(await loadConfig(folder())), as, setup.env);
   onTestFinished(() => opened.close());
   return opened;
 }
@@ -184,7 +184,8 @@ test('the push set-up applies, and its handlers call the real HTTP API', async (
   await setup.apply('--push', 'https://midwatch.example.com');
   const config = await loadConfig(folder());
   const api = await startApi({ config });
-  const [, handlers] = pushProcedures(settingsOf(config), { url: new URL(api.url) })[0]?.split('$$') ?? [];
+  const [, handlers] =
+    pushProcedures(snowflakeSettings(config), { url: new URL(api.url) })[0]?.split('$$') ?? [];
   const cwd = tempDir({
     '_snowflake.py': `def get_generic_secret_string(name): return "${TOKEN}"`,
     'main.py': `${handlers}

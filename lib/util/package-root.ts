@@ -1,2 +1,0 @@
-export * from './paths.js';
-export * from './versions.js';

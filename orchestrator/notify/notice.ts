@@ -1,1 +1,0 @@
-export * from '../store/notice.js';
