@@ -6,11 +6,11 @@ import { loadConfig } from '../orchestrator/config/config.js';
 import { parseJson } from '../orchestrator/config/json-file.js';
 import { chainDocument } from '../orchestrator/server/chain-routes.js';
 import { approvalSchema, decisionSchema } from '../orchestrator/triggers/request-schemas.js';
-import { runNext, withChains } from './chain.js';
-import { postWithRetries, serverUrl, urlOption } from './client.js';
-import { conclude } from './execute.js';
-import { type RunOptions, withRunOptions } from './run-options.js';
-import { print, printJson } from './terminal.js';
+import { runNext, withChains } from './shared/chain.js';
+import { postWithRetries, serverUrl, urlOption } from './shared/client.js';
+import { conclude } from './shared/execute.js';
+import { type RunOptions, withRunOptions } from './shared/options.js';
+import { print, printJson } from './shared/terminal.js';
 
 interface Options extends RunOptions {
   as?: string;

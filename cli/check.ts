@@ -17,10 +17,10 @@ import { count } from '../lib/util/text.js';
 import { openCheckout } from '../orchestrator/config/checkout.js';
 import { loadConfig } from '../orchestrator/config/config.js';
 import { uncommittedCaveats } from '../orchestrator/config/working-tree.js';
-import { buildDirectoryRequest } from '../orchestrator/dispatch/requests.js';
-import { formatProofMarkdown, printProof } from './print-proof.js';
-import { type RunOptions, withProjectOptions } from './run-options.js';
-import { onInterrupt, print, printJson, progressPrinter } from './terminal.js';
+import { buildDirectoryRequest } from '../orchestrator/incidents/requests.js';
+import { type RunOptions, withProjectOptions } from './shared/options.js';
+import { formatProofMarkdown, printProof } from './shared/print-proof.js';
+import { onInterrupt, print, printJson, progressPrinter } from './shared/terminal.js';
 
 const EXAMPLES = `
 Examples:

@@ -3,7 +3,7 @@ import { modelId } from '../agent-image/agent/models.js';
 import { clip, count } from '../lib/util/text.js';
 import { CONFIG_FILE } from '../orchestrator/config/config.js';
 import type { NamedCheckResult } from '../orchestrator/doctor/doctor.js';
-import { printable, printJson, type Style, styled } from './terminal.js';
+import { printable, printJson, type Style, styled } from './shared/terminal.js';
 
 const STYLES: Record<NamedCheckResult['status'], Style> = {
   ok: 'green',

@@ -1,9 +1,9 @@
 import { Command } from 'commander';
 import { loadConfig } from '../orchestrator/config/config.js';
-import { buildDirectoryRequest } from '../orchestrator/dispatch/requests.js';
+import { buildDirectoryRequest } from '../orchestrator/incidents/requests.js';
 import type { EndedRun } from '../orchestrator/store/run.js';
-import { conclude, execute } from './execute.js';
-import { type RunOptions, withRunOptions } from './run-options.js';
+import { conclude, execute } from './shared/execute.js';
+import { type RunOptions, withRunOptions } from './shared/options.js';
 
 const EXAMPLES = `
 Examples:

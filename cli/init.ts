@@ -1,7 +1,7 @@
 import { Command } from 'commander';
 import { count } from '../lib/util/text.js';
 import { writeStarter } from '../orchestrator/config/starter.js';
-import { print, printJson } from './terminal.js';
+import { print, printJson } from './shared/terminal.js';
 
 export function initCommand(): Command {
   return new Command('init')

@@ -5,7 +5,7 @@ import { useProxy } from '../lib/util/proxy.js';
 import { redact } from '../lib/util/secrets.js';
 import { packageVersion } from '../lib/util/versions.js';
 import { COMMANDS } from './commands.js';
-import { printable, printJson } from './terminal.js';
+import { printable, printJson } from './shared/terminal.js';
 
 async function main(args: string[]): Promise<void> {
   const version = packageVersion();

@@ -5,9 +5,9 @@ import { count } from '../lib/util/text.js';
 import { buildDigest } from '../orchestrator/triggers/dbt-digest.js';
 import { toTriggerPayloads } from '../orchestrator/triggers/dbt-run.js';
 import { triggersAcceptedSchema } from '../orchestrator/triggers/request-schemas.js';
-import { postWithRetries, serverUrl, urlOption } from './client.js';
-import { parseNumber } from './run-options.js';
-import { print, printJson } from './terminal.js';
+import { postWithRetries, serverUrl, urlOption } from './shared/client.js';
+import { parseNumber } from './shared/options.js';
+import { print, printJson } from './shared/terminal.js';
 
 const EXAMPLE = `
 Example:

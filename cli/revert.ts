@@ -7,11 +7,11 @@ import {
   REVERT_WORKFLOW,
 } from '../orchestrator/pull-requests/revert.js';
 import { runDocument } from '../orchestrator/store/run-document.js';
-import { conclude, execute } from './execute.js';
-import { printRun } from './print.js';
-import { parseNumber, type RunOptions } from './run-options.js';
 import { findRun } from './runs.js';
-import { printJson } from './terminal.js';
+import { conclude, execute } from './shared/execute.js';
+import { parseNumber, type RunOptions } from './shared/options.js';
+import { printRun } from './shared/print-run.js';
+import { printJson } from './shared/terminal.js';
 
 const EXAMPLES = `
 Examples:

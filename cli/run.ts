@@ -2,17 +2,17 @@ import { Command } from 'commander';
 import { UsageError } from '../lib/util/errors.js';
 import { type Config, getWorkflow, loadConfig, type Workflow } from '../orchestrator/config/config.js';
 import { parseJson } from '../orchestrator/config/json-file.js';
-import { buildWorkflowRequest, paramsSchema } from '../orchestrator/dispatch/requests.js';
+import { buildWorkflowRequest, paramsSchema } from '../orchestrator/incidents/requests.js';
 import { revertParamsSchema } from '../orchestrator/incidents/trigger.js';
 import { listPipelineIds } from '../orchestrator/scans/projects.js';
 import type { EndedRun } from '../orchestrator/store/run.js';
 import { runDocument } from '../orchestrator/store/run-document.js';
-import { followChain } from './chain.js';
-import { chooseExitCode, conclude, execute } from './execute.js';
-import { printRun } from './print.js';
 import { revertRun } from './revert.js';
-import { type RunOptions, withRunOptions } from './run-options.js';
-import { printJson } from './terminal.js';
+import { followChain } from './shared/chain.js';
+import { chooseExitCode, conclude, execute } from './shared/execute.js';
+import { type RunOptions, withRunOptions } from './shared/options.js';
+import { printRun } from './shared/print-run.js';
+import { printJson } from './shared/terminal.js';
 
 const EXAMPLES = `
 Examples:

@@ -8,9 +8,9 @@ import type { Run } from '../orchestrator/store/run.js';
 import { runDocument, runSummary } from '../orchestrator/store/run-document.js';
 import { loadProofRecord } from '../orchestrator/store/run-record.js';
 import type { RunStore } from '../orchestrator/store/run-store.js';
-import { printRun } from './print.js';
-import { parseNumber } from './run-options.js';
-import { dollars, print, printJson, printTable, styled } from './terminal.js';
+import { parseNumber } from './shared/options.js';
+import { printRun } from './shared/print-run.js';
+import { dollars, print, printJson, printTable, styled } from './shared/terminal.js';
 
 const ID = ['<ID>', "the run's id, or a unique prefix of it"] as const;
 const JSON_OPTION = ['--json', 'print one JSON document'] as const;

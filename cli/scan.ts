@@ -1,6 +1,6 @@
 import { Command, Option } from 'commander';
 import { UsageError } from '../lib/util/errors.js';
-import { type RunOptions, withRunOptions } from './run-options.js';
+import { type RunOptions, withRunOptions } from './shared/options.js';
 
 interface ScanOptions extends RunOptions {
   findingsOnly?: boolean;
@@ -28,15 +28,15 @@ export function scanCommand(): Command {
 
 async function scan(dir: string, options: ScanOptions): Promise<void> {
   if (options.findingsOnly) {
-    const { printFindings } = await import('./scan-findings.js');
+    const { printFindings } = await import('./shared/print-findings.js');
     await printFindings(dir, { format: options.sarif ? 'sarif' : options.json ? 'json' : 'text' });
     return;
   }
   if (options.sarif) throw new UsageError('--sarif needs --findings-only. Add it, or use --json.');
   const { loadConfig } = await import('../orchestrator/config/config.js');
   const { buildDirectoryRequest: directoryRequest, SCAN_WORKFLOW } =
-    await import('../orchestrator/dispatch/requests.js');
-  const { conclude, execute } = await import('./execute.js');
+    await import('../orchestrator/incidents/requests.js');
+  const { conclude, execute } = await import('./shared/execute.js');
   const config = await loadConfig(options.config);
   const request = await directoryRequest(config, dir, options, SCAN_WORKFLOW);
   conclude(await execute(request, config.limits), options);

@@ -17,8 +17,8 @@ import { apply, readPublicKeys } from '../orchestrator/warehouses/snowflake/setu
 import { setupStatements } from '../orchestrator/warehouses/snowflake/setup/setup.js';
 import { script } from '../orchestrator/warehouses/snowflake/setup/statement.js';
 import { sweepAsDispatcher } from '../orchestrator/warehouses/snowflake/sweeper.js';
-import { CONFIG_OPTION } from './run-options.js';
-import { print, printable, printJson } from './terminal.js';
+import { CONFIG_OPTION } from './shared/options.js';
+import { print, printable, printJson } from './shared/terminal.js';
 
 const ADMIN_KEY = 'MIDWATCH_SNOWFLAKE_ADMIN_KEY';
 

@@ -10,7 +10,7 @@ import {
   tallyCells,
 } from '../orchestrator/server/scorecard/tables.js';
 import { openStore } from '../orchestrator/store/open-store.js';
-import { print, printJson, printTable } from './terminal.js';
+import { print, printJson, printTable } from './shared/terminal.js';
 
 const LATEST_PULL_REQUESTS = 10;
 

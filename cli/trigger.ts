@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { Command } from 'commander';
 import { z } from 'zod';
-import { postWithRetries, serverUrl, urlOption } from './client.js';
-import { print, printJson } from './terminal.js';
+import { postWithRetries, serverUrl, urlOption } from './shared/client.js';
+import { print, printJson } from './shared/terminal.js';
 
 const RETRIES = 7;
 const schema = z.looseObject({ run_id: z.string().nullable(), run_ids: z.array(z.string()).optional() });

@@ -6,7 +6,7 @@ import { allOrMergeErrors } from '../lib/util/problems.js';
 import { count } from '../lib/util/text.js';
 import { checkPipelines } from '../orchestrator/config/check.js';
 import { type Config, CONFIG_FILE, loadConfig } from '../orchestrator/config/config.js';
-import { printJson } from './terminal.js';
+import { printJson } from './shared/terminal.js';
 
 export function validateCommand(): Command {
   return new Command('validate')

@@ -6,7 +6,7 @@ import { errorMessage, UsageError } from '../lib/util/errors.js';
 import { openGit } from '../lib/util/git.js';
 import { decodeText } from '../orchestrator/config/text-file.js';
 import { parseJsonBody } from '../orchestrator/http/body.js';
-import { print, printJson } from './terminal.js';
+import { print, printJson } from './shared/terminal.js';
 
 const MAX_BYTES = 20_000_000;
 const NO_COMMITS =

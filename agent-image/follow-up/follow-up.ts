@@ -1,12 +1,12 @@
 import type { EarlierRun } from '../../lib/contracts/follow-up.js';
 import type { Conclusion, Task } from '../agent/task.js';
 import { listRealFaults } from '../pipelines/pipeline.js';
-import { describeUnreadableFiles } from '../pipelines/unread-files.js';
+import { describeUnreadableFiles } from '../pipelines/unreadable-builds.js';
 import { RepairTask } from '../repair/repair-task.js';
 import { findMainFault } from '../repair/triage/extent.js';
 import { notReproduced, notRun } from '../repair/triage/not-reproduced.js';
 import { HEAD_REF, pathspec, type Revision } from '../repo/repository.js';
-import { RewriteTask } from '../scan/trim.js';
+import { RewriteTask } from '../scan/rewrite-task.js';
 import type { Workspace } from '../workspace.js';
 import { conclude, requireEarlierRun } from './earlier.js';
 import { RevertTask } from './reversal.js';

@@ -4,7 +4,7 @@ import { isWithin } from '../../lib/util/paths.js';
 import type { Reach } from '../lineage/lineage.js';
 import { describeLimit } from '../pipelines/limits.js';
 import { listFaults } from '../pipelines/pipeline.js';
-import { findUnreadableFiles } from '../pipelines/unread.js';
+import { findUnreadableFiles } from '../pipelines/unreadable-files.js';
 import { findAffected } from './code-changes.js';
 import type { Comparison } from './comparison.js';
 import type { ProofContext } from './context.js';

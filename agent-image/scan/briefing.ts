@@ -1,8 +1,8 @@
 import { type Cost, describeCost } from '../../lib/contracts/scan.js';
 import { describeLineage, describeTable } from '../agent/tools/data-tools.js';
 import { formatBriefing } from '../repair/briefing.js';
+import type { RewriteTask } from './rewrite-task.js';
 import type { SmellFinding } from './smells/findings.js';
-import type { RewriteTask } from './trim.js';
 
 const MAX_INPUTS = 16;
 

@@ -3,14 +3,14 @@ import type { Cost, ScanReport } from '../../lib/contracts/scan.js';
 import { clip, count } from '../../lib/util/text.js';
 import type { Conclusion } from '../agent/task.js';
 import type { Graph, Node } from '../pipelines/graph.js';
-import { findUnreadableFiles } from '../pipelines/unread.js';
+import { findUnreadableFiles } from '../pipelines/unreadable-files.js';
 import { splice } from '../sql/tokens.js';
 import type { Workspace } from '../workspace.js';
 import { costAmount, loadUsage } from './costs.js';
+import { RewriteTask } from './rewrite-task.js';
 import { findSmells } from './smells/find.js';
 import type { ProjectFiles, SmellFinding, SmellReport } from './smells/findings.js';
 import { readProjectAt } from './smells/source.js';
-import { RewriteTask } from './trim.js';
 
 const MAX_PROOFS = 6;
 /** In credits, or in seconds for one run. A cheaper model is not worth the agent's turns. */

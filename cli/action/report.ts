@@ -1,7 +1,7 @@
 import { MarkdownBudget } from '../../agent-image/publish/markdown-budget.js';
-import { blocks, quote } from '../../lib/util/markdown.js';
 import type { Proof } from '../../lib/contracts/proof.js';
-import { proofSections } from '../print-proof.js';
+import { blocks, quote } from '../../lib/util/markdown.js';
+import { proofSections } from '../shared/print-proof.js';
 import { isApproved, type RequiredApproval } from './approval.js';
 
 /** Tried in order until the report fits. Every section is kept at every size. */

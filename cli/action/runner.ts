@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { appendFile } from 'node:fs/promises';
 import { redact } from '../../lib/util/secrets.js';
-import { printable } from '../terminal.js';
+import { printable } from '../shared/terminal.js';
 
 /** Writes to the Actions runner. Workflow commands are disabled until `close`, so that log text cannot inject one. */
 export class Runner {

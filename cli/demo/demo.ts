@@ -7,10 +7,10 @@ import { Command, Option } from 'commander';
 import { packageRoot } from '../../lib/util/paths.js';
 import type { EndedRun } from '../../orchestrator/store/run.js';
 import { fixDirectory } from '../fix.js';
-import { printRun } from '../print.js';
-import { printProof } from '../print-proof.js';
 import { parsePort } from '../serve.js';
-import { printable } from '../terminal.js';
+import { printProof } from '../shared/print-proof.js';
+import { printRun } from '../shared/print-run.js';
+import { printable } from '../shared/terminal.js';
 import type { Example } from './example.js';
 import { recordDemoMerge, serveDemo } from './serve.js';
 

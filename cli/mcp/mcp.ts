@@ -4,7 +4,7 @@ import { Command } from 'commander';
 import { packageVersion } from '../../lib/util/versions.js';
 import { loadConfig } from '../../orchestrator/config/config.js';
 import { discoverPipeline } from '../../orchestrator/config/discover.js';
-import { type RunOptions, withWarehouseOptions } from '../run-options.js';
+import { type RunOptions, withWarehouseOptions } from '../shared/options.js';
 
 export function mcpCommand(): Command {
   return withWarehouseOptions(new Command('mcp'))

@@ -11,7 +11,7 @@ import { errorMessage, UsageError } from '../../lib/util/errors.js';
 import { redact } from '../../lib/util/secrets.js';
 import { openCheckout } from '../../orchestrator/config/checkout.js';
 import { buildCheckSpec } from '../check.js';
-import type { RunOptions } from '../run-options.js';
+import type { RunOptions } from '../shared/options.js';
 import { uncommittedEdits } from './uncommitted.js';
 
 const INSTRUCTIONS =

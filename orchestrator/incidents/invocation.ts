@@ -1,9 +1,9 @@
 import { UsageError } from '../../lib/util/errors.js';
 import { type Config, getWorkflow } from '../config/config.js';
-import { buildWorkflowRequest, type Overrides } from '../dispatch/requests.js';
 import { hashScope } from '../store/incident-store.js';
 import type { Audience } from '../store/notice.js';
 import type { RunRequest } from '../store/run.js';
+import { buildWorkflowRequest, type Overrides } from './requests.js';
 import type { Conclusion, Trigger } from './trigger.js';
 
 /** Scans may use this share of the day's budget and of the concurrency slots. The rest is kept for repairs. */

@@ -5,7 +5,7 @@ import { type Config, renderInstructions, withLimits, type Workflow } from '../c
 import { isSameRepo } from '../config/locations.js';
 import type { Dispatcher } from '../dispatch/dispatcher.js';
 import { queueRun } from '../dispatch/queue.js';
-import { checkCanPublish, type Overrides } from '../dispatch/requests.js';
+import { checkCanPublish, type Overrides } from '../incidents/requests.js';
 import { triggerSchema } from '../incidents/trigger.js';
 import { listTriggersSince } from '../store/intake-batch.js';
 import {

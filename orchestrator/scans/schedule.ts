@@ -1,7 +1,7 @@
 import type { Config } from '../config/config.js';
 import { parseInterval } from '../config/interval.js';
-import type { Overrides } from '../dispatch/requests.js';
 import { toPipelineInvocation } from '../incidents/invocation.js';
+import type { Overrides } from '../incidents/requests.js';
 import { findScan, saveScanRequest } from '../store/scans.js';
 import { type StoreContext, type Transaction, withLock } from '../store/transaction.js';
 import { listPipelineIds } from './projects.js';

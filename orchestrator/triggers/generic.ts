@@ -1,8 +1,8 @@
 import type { z } from 'zod';
 import { type Config, getWorkflow } from '../config/config.js';
-import { FIX_WORKFLOW } from '../dispatch/requests.js';
 import { validateInput } from '../http/body.js';
 import { HttpError } from '../http/http-error.js';
+import { FIX_WORKFLOW } from '../incidents/requests.js';
 import { revertParamsSchema, type Trigger } from '../incidents/trigger.js';
 import { listPipelineIds } from '../scans/projects.js';
 import { runParamsSchema } from './request-schemas.js';

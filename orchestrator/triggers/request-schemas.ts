@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { outcomeSchema, reportSchema } from '../../lib/contracts/run-report.js';
 import { spendSchema } from '../../lib/contracts/run-spec.js';
 import { MAX_FEEDBACK } from '../config/next-schema.js';
-import { paramsSchema } from '../dispatch/requests.js';
+import { paramsSchema } from '../incidents/requests.js';
 import { triggerSchema } from '../incidents/trigger.js';
 
 const params = paramsSchema.shape;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { chooseExitCode } from '../../cli/execute.js';
+import { chooseExitCode } from '../../cli/shared/execute.js';
 import type { Report, RunEvent } from '../../lib/contracts/run-report.js';
 import type { EndedRun } from '../../orchestrator/store/run.js';
 import { midwatch } from '../support/cli.js';

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { formatScan } from '../../cli/print.js';
+import { formatScan } from '../../cli/shared/print-run.js';
 import { midwatch } from '../support/cli.js';
 import { type RunDocument, sqlPipeline } from '../support/pipelines.js';
 import { tempDir } from '../support/repo.js';

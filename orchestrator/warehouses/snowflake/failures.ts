@@ -2,9 +2,9 @@
 import type { Log } from '../../../lib/util/log.js';
 import type { Session } from '../../../lib/warehouses/snowflake/session.js';
 import type { Config } from '../../config/config.js';
-import { FIX_WORKFLOW } from '../../dispatch/requests.js';
 import { nodeName } from '../../incidents/cause.js';
 import type { DispatcherApi } from '../../incidents/dispatcher-api.js';
+import { FIX_WORKFLOW } from '../../incidents/requests.js';
 import type { Conclusion, Trigger } from '../../incidents/trigger.js';
 import { hashScope, listOpenIncidents } from '../../store/incident-store.js';
 import { iso } from '../../store/tables.js';

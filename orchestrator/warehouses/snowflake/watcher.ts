@@ -4,7 +4,7 @@ import { redact } from '../../../lib/util/secrets.js';
 import { HOUR_MS } from '../../../lib/util/time.js';
 import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
 import { getWorkflow } from '../../config/config.js';
-import { FIX_WORKFLOW } from '../../dispatch/requests.js';
+import { FIX_WORKFLOW } from '../../incidents/requests.js';
 import { backoff } from '../../store/backoff.js';
 import { enqueueNotice } from '../../store/outbox.js';
 import { claimPoll, ensurePoll } from '../../store/polls.js';

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Repository } from '../../../../agent-image/repo/repository.js';
 import { readProjectAt } from '../../../../agent-image/scan/smells/source.js';
-import { printFindings } from '../../../../cli/scan-findings.js';
+import { printFindings } from '../../../../cli/shared/print-findings.js';
 import { openGit } from '../../../../lib/util/git.js';
 import { tempDir, tempRepo } from '../../../support/repo.js';
 import { dbtFiles, scan, scanModel, withRefs } from './projects.js';

@@ -6,7 +6,7 @@ import {
   buildDirectoryRequest,
   buildWorkflowRequest,
   type Overrides,
-} from '../../../orchestrator/dispatch/requests.js';
+} from '../../../orchestrator/incidents/requests.js';
 import { dbtProject } from '../../support/projects.js';
 import { tempDir, tempRepo } from '../../support/repo.js';
 

@@ -1,9 +1,9 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { parse } from 'yaml';
-import { type Verdict, VERDICTS } from '../lib/contracts/proof.js';
-import { failureSchema } from '../lib/contracts/run-spec.js';
-import { WAREHOUSE_FORMATS } from '../lib/warehouses/registry.js';
-import type { Overrides } from '../orchestrator/dispatch/requests.js';
+import { type Verdict, VERDICTS } from '../../lib/contracts/proof.js';
+import { failureSchema } from '../../lib/contracts/run-spec.js';
+import { WAREHOUSE_FORMATS } from '../../lib/warehouses/registry.js';
+import type { Overrides } from '../../orchestrator/incidents/requests.js';
 
 export interface RunOptions extends Overrides {
   config?: string;

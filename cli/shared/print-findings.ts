@@ -1,10 +1,10 @@
 import { stat } from 'node:fs/promises';
-import { findSmells } from '../agent-image/scan/smells/find.js';
-import type { SmellReport } from '../agent-image/scan/smells/findings.js';
-import { buildSarif } from '../agent-image/scan/smells/sarif.js';
-import { readProjects } from '../agent-image/scan/smells/source.js';
-import { UsageError } from '../lib/util/errors.js';
-import { count } from '../lib/util/text.js';
+import { findSmells } from '../../agent-image/scan/smells/find.js';
+import type { SmellReport } from '../../agent-image/scan/smells/findings.js';
+import { buildSarif } from '../../agent-image/scan/smells/sarif.js';
+import { readProjects } from '../../agent-image/scan/smells/source.js';
+import { UsageError } from '../../lib/util/errors.js';
+import { count } from '../../lib/util/text.js';
 import { oneLine, print, printJson, styled } from './terminal.js';
 
 /** Reads every project in the working tree at `dir`. Paths are printed from there. */

@@ -1,8 +1,8 @@
-import type { Diagnosis, Outcome, Report } from '../lib/contracts/run-report.js';
-import { describeCost, type ScanReport } from '../lib/contracts/scan.js';
-import { clip, count } from '../lib/util/text.js';
-import type { Run } from '../orchestrator/store/run.js';
-import { pullRequestFile } from '../orchestrator/store/run-document.js';
+import type { Diagnosis, Outcome, Report } from '../../lib/contracts/run-report.js';
+import { describeCost, type ScanReport } from '../../lib/contracts/scan.js';
+import { clip, count } from '../../lib/util/text.js';
+import type { Run } from '../../orchestrator/store/run.js';
+import { pullRequestFile } from '../../orchestrator/store/run-document.js';
 import { dollars, duration, oneLine, printable, type Style, styled } from './terminal.js';
 
 const HEADLINES: Record<Outcome | 'queued' | 'running', [string, Style]> = {

@@ -1,5 +1,5 @@
 import { styleText } from 'node:util';
-import { clip, CONTROLS, stripControls } from '../lib/util/text.js';
+import { clip, CONTROLS, stripControls } from '../../lib/util/text.js';
 
 export type Style = Parameters<typeof styleText>[0];
 

@@ -1,17 +1,17 @@
 import { writeFile } from 'node:fs/promises';
-import { isAtLeast, type Verdict } from '../lib/contracts/proof.js';
-import type { RunEvent } from '../lib/contracts/run-report.js';
-import type { DispatchLimits } from '../orchestrator/config/schemas.js';
-import type { Dispatcher } from '../orchestrator/dispatch/dispatcher.js';
-import { withLocalDispatcher } from '../orchestrator/dispatch/local-dispatcher.js';
-import { submitOnce } from '../orchestrator/pull-requests/revert.js';
-import { runWithScanHistory } from '../orchestrator/scans/manual.js';
-import { addRejectedPatches } from '../orchestrator/store/pull-requests.js';
-import type { EndedRun, RunRequest } from '../orchestrator/store/run.js';
-import { pullRequestFile, runDocument } from '../orchestrator/store/run-document.js';
-import type { StoreContext } from '../orchestrator/store/transaction.js';
-import { printRun } from './print.js';
-import type { RunOptions } from './run-options.js';
+import { isAtLeast, type Verdict } from '../../lib/contracts/proof.js';
+import type { RunEvent } from '../../lib/contracts/run-report.js';
+import type { DispatchLimits } from '../../orchestrator/config/schemas.js';
+import type { Dispatcher } from '../../orchestrator/dispatch/dispatcher.js';
+import { withLocalDispatcher } from '../../orchestrator/dispatch/local-dispatcher.js';
+import { submitOnce } from '../../orchestrator/pull-requests/revert.js';
+import { runWithScanHistory } from '../../orchestrator/scans/manual.js';
+import { addRejectedPatches } from '../../orchestrator/store/pull-requests.js';
+import type { EndedRun, RunRequest } from '../../orchestrator/store/run.js';
+import { pullRequestFile, runDocument } from '../../orchestrator/store/run-document.js';
+import type { StoreContext } from '../../orchestrator/store/transaction.js';
+import type { RunOptions } from './options.js';
+import { printRun } from './print-run.js';
 import { onInterrupt, printJson, progressPrinter } from './terminal.js';
 
 /** Runs the request on this machine, with progress on stderr, until nothing of its Job is left. */

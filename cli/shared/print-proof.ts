@@ -1,3 +1,4 @@
+import type { MarkdownBudget } from '../../agent-image/publish/markdown-budget.js';
 import {
   blastRadius,
   compatibility,
@@ -8,9 +9,7 @@ import {
   testResults,
   verdictHeading,
   whatDrifts,
-} from '../agent-image/publish/proof-sections.js';
-import type { MarkdownBudget } from '../agent-image/publish/markdown-budget.js';
-import { blocks } from '../lib/util/markdown.js';
+} from '../../agent-image/publish/proof-sections.js';
 import {
   type Compat,
   type Consumer,
@@ -19,9 +18,10 @@ import {
   type TableChange,
   type Verdict,
   VERDICTS,
-} from '../lib/contracts/proof.js';
-import { count, number } from '../lib/util/text.js';
-import { type Field, formatFields } from './print.js';
+} from '../../lib/contracts/proof.js';
+import { blocks } from '../../lib/util/markdown.js';
+import { count, number } from '../../lib/util/text.js';
+import { type Field, formatFields } from './print-run.js';
 import { type Style, styled } from './terminal.js';
 
 const COLOURS: Record<Verdict, Style> = {

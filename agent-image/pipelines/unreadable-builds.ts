@@ -5,7 +5,7 @@ import { isWithin } from '../../lib/util/paths.js';
 import { codeFolders } from '../repo/project-folders.js';
 import type { Revision } from '../repo/repository.js';
 import { type Build, type Fault, listFaults, type Pipeline } from './pipeline.js';
-import { findUnreadableFiles, type ProjectContext } from './unread.js';
+import { findUnreadableFiles, type ProjectContext } from './unreadable-files.js';
 
 const DBT_FILE = /\.(sql|ya?ml|csv|md|py)$/i;
 

@@ -1,11 +1,11 @@
-import { UsageError } from '../lib/util/errors.js';
-import { type Chain, listApprovers } from '../orchestrator/chains/chain.js';
-import { Chains } from '../orchestrator/chains/chains.js';
-import type { Config } from '../orchestrator/config/config.js';
-import { openStore } from '../orchestrator/store/open-store.js';
-import type { EndedRun } from '../orchestrator/store/run.js';
+import { UsageError } from '../../lib/util/errors.js';
+import { type Chain, listApprovers } from '../../orchestrator/chains/chain.js';
+import { Chains } from '../../orchestrator/chains/chains.js';
+import type { Config } from '../../orchestrator/config/config.js';
+import { openStore } from '../../orchestrator/store/open-store.js';
+import type { EndedRun } from '../../orchestrator/store/run.js';
 import { execute } from './execute.js';
-import type { RunOptions } from './run-options.js';
+import type { RunOptions } from './options.js';
 import { printable } from './terminal.js';
 
 export async function withChains<T>(
