@@ -1,8 +1,8 @@
 import { Command } from 'commander';
 import { modelId } from '../agent-image/agent/models.js';
 import { clip, count } from '../lib/util/text.js';
-import { CONFIG_FILE } from '../orchestrator/config/config.js';
 import type { NamedCheckResult } from '../orchestrator/doctor/doctor.js';
+import { CONFIG_OPTION } from './shared/options.js';
 import { printable, printJson, type Style, styled } from './shared/terminal.js';
 
 const STYLES: Record<NamedCheckResult['status'], Style> = {
@@ -15,7 +15,7 @@ const INDENT = ' '.repeat(17);
 
 export function doctorCommand(): Command {
   return new Command('doctor')
-    .option('--config <PATH>', `${CONFIG_FILE} or its folder`)
+    .option(...CONFIG_OPTION)
     .option('--send-test', "send a test alert to each workflow's Slack channel and email addresses")
     .option('--json', 'print one JSON document')
     .action(async (options: { config?: string; sendTest?: boolean; json?: boolean }) => {

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
 import { UsageError } from '../lib/util/errors.js';
 import { jsonLog as log } from '../lib/util/log.js';
+import { WAREHOUSE_FORMATS } from '../lib/warehouses/registry.js';
 import { openCheckout } from '../orchestrator/config/checkout.js';
 import { type Config, CONFIG_FILE, findPipelineEntry, loadConfig } from '../orchestrator/config/config.js';
 import { discoverPipeline, discoverPipelines } from '../orchestrator/config/discover.js';
@@ -13,6 +14,7 @@ import { pages } from '../orchestrator/server/web/pages.js';
 import { createService } from '../orchestrator/service.js';
 import { openJobTokens } from '../orchestrator/store/job-tokens.js';
 import { openStore } from '../orchestrator/store/open-store.js';
+import { CONFIG_OPTION } from './shared/options.js';
 
 interface ServeOptions {
   port: number;
@@ -27,8 +29,8 @@ export function serveCommand(): Command {
     .argument('[DIR]', `a folder with ${CONFIG_FILE}, or a checkout whose projects are the pipelines`)
     .option('--port <N>', 'the port; 0 takes a free one', parsePort, 8080)
     .option('--host <ADDRESS>', 'the address; any but loopback needs MIDWATCH_TOKEN', '127.0.0.1')
-    .option('--config <PATH>', `${CONFIG_FILE} or its folder`)
-    .option('--warehouse <FILE>', "with DIR: production's DuckDB file, or snowflake:DATABASE.SCHEMA")
+    .option(...CONFIG_OPTION)
+    .option('--warehouse <FILE>', `with DIR: production's warehouse: ${WAREHOUSE_FORMATS}`)
     .option('--publish', 'push fixes and open pull requests on GitHub')
     .action(serve);
 }

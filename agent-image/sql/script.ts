@@ -1,5 +1,5 @@
 import { type DottedName, dottedNameAt, findClosingBracket, tablesRead } from './names.js';
-import { codeTokens, is, toIdentifier, type Token } from './tokens.js';
+import { codeTokens, is, sourceText, toIdentifier, type Token } from './tokens.js';
 
 interface Write {
   parts: string[];
@@ -69,7 +69,7 @@ export function readScript(sql: string): Script {
       ({ parts }) => lastNames.get(parts.join()) ?? parts,
     ),
     isQuery,
-    query: (body && textOf(sql, body)) || undefined,
+    query: (body && sourceText(sql, body)) || undefined,
     frame: around.map(({ text }) => text.toLowerCase()).join(' ') || undefined,
   };
 }
@@ -141,9 +141,4 @@ function verbAfterCtes(tokens: Token[]): number {
 export function tokenSpan(tokens: Token[]): { start: number; end: number } {
   const last = tokens.at(-1);
   return { start: tokens[0]?.start ?? 0, end: last ? last.start + last.text.length : 0 };
-}
-
-export function textOf(sql: string, tokens: Token[]): string {
-  const { start, end } = tokenSpan(tokens);
-  return sql.slice(start, end);
 }

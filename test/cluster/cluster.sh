@@ -4,7 +4,7 @@
 #
 #   cluster.sh packages           install Debian's packages: the container runtime and the builder
 #   cluster.sh tools              install Kubernetes and Helm
-#   cluster.sh base               build localhost/node-debian:dev, a stand-in for node:*-bookworm-slim
+#   cluster.sh base               build localhost/node-debian:dev, a mock for node:*-bookworm-slim
 #   cluster.sh build TAG ARGS...  `buildah bud ARGS...`; the layers are kept between clusters
 #   cluster.sh up                 start an empty cluster
 #   cluster.sh load TAG           copy a built image into the cluster

@@ -19,7 +19,7 @@ const FIX: Part[] = [
 ];
 
 /**
- * A failure that only the agent mends. The model answers once, then thinks until `answer` is called,
+ * A failure that only the agent fixes. The model answers once, then thinks until `answer` is called,
  * which holds the pod in `repair` for as long as a test needs.
  */
 export async function slowModel() {

@@ -15,7 +15,7 @@ export const CHART = join(packageRoot, 'helm');
 const TOKEN = 'a-token-for-the-tests';
 
 export interface Plan {
-  /** By default, the SQL folder with a renamed column, which a playbook mends. */
+  /** By default, the SQL folder with a renamed column, which a playbook fixes. */
   example?: Pick<Example, 'warehouse'> & { git: (...args: string[]) => unknown };
   /** Without it there is no model key. */
   script?: Script;

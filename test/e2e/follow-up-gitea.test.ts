@@ -180,10 +180,10 @@ it("keeps a person's commit when it proves again, and closes its pull request wh
   await expect.poll(async () => (await pull(1)).body, PATIENCE).toContain('-- Checked.');
   expect(pipeline.git('rev-parse', fetched(run.branch))).toBe(theirs);
 
-  push('main', { 'parcels.sql': ORIGINAL.replace('weight', 'grams weight') }, 'Mend it by hand');
+  push('main', { 'parcels.sql': ORIGINAL.replace('weight', 'grams weight') }, 'Fix it by hand');
   await expect.poll(async () => (await pull(1)).state, PATIENCE).toBe('closed');
   expect(await answers()).toEqual([
-    expect.stringMatching(/does not need this pull request[^]*Mend it by hand/),
+    expect.stringMatching(/does not need this pull request[^]*Fix it by hand/),
   ]);
   await expect.poll(async () => (await stats()).total.repairs.superseded, PATIENCE).toBe(1);
 });

@@ -11,7 +11,7 @@ export interface Pull {
 }
 
 /** A mock of GitHub's API that opens pull requests and shows them, with no discussion, until the test ends. */
-export async function startGithub(pulls: Pull[], readBranchTip: (branch: string) => string) {
+export async function startGithub(pulls: Pull[], tipOf: (branch: string) => string) {
   function present(pull: Pull) {
     const merged = pull.merge_commit_sha !== undefined;
     const now = new Date().toISOString();
@@ -28,10 +28,10 @@ export async function startGithub(pulls: Pull[], readBranchTip: (branch: string)
 
   function answer(route: string, body: { head: string }): unknown {
     if (route === 'GET ') return { default_branch: 'main' };
-    if (route === 'GET /branches/main') return { commit: { sha: readBranchTip('main') } };
+    if (route === 'GET /branches/main') return { commit: { sha: tipOf('main') } };
     if (route === 'GET /pulls') return pulls.map(present);
     if (route === 'POST /pulls') {
-      const pull = { number: pulls.length + 1, head: { ref: body.head, sha: readBranchTip(body.head) } };
+      const pull = { number: pulls.length + 1, head: { ref: body.head, sha: tipOf(body.head) } };
       pulls.push(pull);
       return present(pull);
     }

@@ -64,7 +64,7 @@ async function snowflakeEngine(owner: Login, repair: Login, database: string): P
   };
 }
 
-export async function standIn() {
+export async function mocked() {
   const server = await startSnowflake();
   await server.admin('create database shop');
   const privateKey = await grantRepairAccess(server, ['SHOP']);
@@ -104,6 +104,6 @@ export const ENGINES: [string, () => Promise<Engine>][] = [
   ["dbt's oldest DuckDB", () => duckdb('oldest')],
   ["dbt's older DuckDB, with shared tables", () => duckdb('older', 0)],
   ["dbt's newest DuckDB", () => duckdb('newest')],
-  ['the Snowflake stand-in', standIn],
+  ['the Snowflake mock', mocked],
 ];
 if (process.env.TEST_SNOWFLAKE_ACCOUNT) ENGINES.push(['a live Snowflake account', live]);

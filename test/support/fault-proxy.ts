@@ -63,9 +63,9 @@ export async function faultProxy(target: string, onHang = () => {}) {
     requests,
     /** The next requests that match meet these, one each. `undefined` lets one through. */
     fail: (route: RegExp, ...faults: (Fault | undefined)[]) => void plans.set(route, () => faults.shift()),
-    /** Every request that matches meets it, until `mend`. */
+    /** Every request that matches meets it, until `recover`. */
     keepFailing: (route: RegExp, fault: Fault) => void plans.set(route, () => fault),
-    mend: () => plans.clear(),
+    recover: () => plans.clear(),
     injected: () => injected,
     /** Hung connections that their client has not closed. */
     hung: () => hung.size,

@@ -25,7 +25,7 @@ const created = (sha: string) => ({ status: 201, body: { sha } });
 export function gitData(dir: string, signedBranches?: RegExp) {
   const run = (args: string[], input?: string | Buffer) =>
     execFileSync('git', args, { cwd: dir, input, encoding: 'utf8', stdio: 'pipe' }).trim();
-  const readBranchTip = (ref: string) => run(['for-each-ref', '--format=%(objectname)', ref]);
+  const tipOf = (ref: string) => run(['for-each-ref', '--format=%(objectname)', ref]);
   let time = 1_800_000_000;
 
   if (dir && signedBranches) {
@@ -76,9 +76,9 @@ export function gitData(dir: string, signedBranches?: RegExp) {
       );
     }
     if (route === 'POST refs')
-      return readBranchTip(ref) ? refused('Reference already exists') : moveRef(ref, sha, 201);
+      return tipOf(ref) ? refused('Reference already exists') : moveRef(ref, sha, 201);
     const name = route.replace(/^(GET ref|PATCH refs)\//, 'refs/');
-    const tip = name !== route && readBranchTip(name);
+    const tip = name !== route && tipOf(name);
     if (!tip) return { status: 404, body: { message: 'Not Found' } };
     if (route.startsWith('GET')) return { status: 200, body: { object: { sha: tip } } };
     const isForwards = run(['merge-base', tip, sha]) === tip;

@@ -36,7 +36,7 @@ afterAll(async () => {
   await server.close();
 });
 
-describe('the Snowflake stand-in', () => {
+describe('the Snowflake mock', () => {
   it.each([
     ['12345678901234567890123456789012.345678::number(38,6)', '12345678901234567890123456789012.345678'],
     ['1 / 3', '0.333333'],

@@ -39,7 +39,7 @@ export function newKeyPair(): { privateKey: string; publicKey: string } {
 /** A new, empty account on loopback. `snowflake/__init__.py` says how to extend it. */
 export async function startSnowflake() {
   if (!existsSync(PYTHON))
-    throw new Error('The Snowflake stand-in is not installed. Run `node scripts/dbt-env.mjs snowflake`.');
+    throw new Error('The Snowflake mock is not installed. Run `node scripts/dbt-env.mjs snowflake`.');
   const { privateKey, publicKey } = newKeyPair();
   // By its full name, since the connector that fakesnow imports is called `snowflake` too.
   const child = spawn(PYTHON, ['-m', 'support.snowflake', publicKey], {
@@ -49,7 +49,7 @@ export async function startSnowflake() {
   });
   const exited = once(child, 'exit');
   const port = await Promise.race([once(child.stdout, 'data').then(String), exited.then(() => undefined)]);
-  if (!port) throw new Error('The Snowflake stand-in did not start. Its error is above.');
+  if (!port) throw new Error('The Snowflake mock did not start. Its error is above.');
   const url = `http://127.0.0.1:${port.trim()}`;
   const adminLogin: Login = {
     account: ACCOUNT,

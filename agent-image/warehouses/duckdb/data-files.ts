@@ -9,8 +9,8 @@ import { isSecretFile } from '../../repo/repository.js';
 import { SandboxLimit, unlessSqlError } from '../../sandbox/warehouse.js';
 import { findExportedFile, findFileReads, unquoted } from '../../sql/file-uses.js';
 import { literal } from '../../sql/names.js';
-import { splitStatements, textOf, tokenSpan } from '../../sql/script.js';
-import { codeTokens, is, splice, type Splice, type Token } from '../../sql/tokens.js';
+import { splitStatements, tokenSpan } from '../../sql/script.js';
+import { codeTokens, is, sourceText, splice, type Splice, type Token } from '../../sql/tokens.js';
 import { type Engine, IN_MEMORY, withConnection } from './engine.js';
 import { type FileLocation, type Folders, lacksFolder, locate, staysInCheckout } from './file-locations.js';
 import { redirectReads, replacePath } from './redirections.js';
@@ -74,7 +74,7 @@ export class DataFiles {
     if (!/'|\.\w+"/.test(script)) return script;
     const splices: Splice[] = [];
     for (const tokens of splitStatements(script)) {
-      splices.push({ ...tokenSpan(tokens), text: await this.rewriteStatement(textOf(script, tokens)) });
+      splices.push({ ...tokenSpan(tokens), text: await this.rewriteStatement(sourceText(script, tokens)) });
     }
     return splice(script, splices);
   }

@@ -3,8 +3,8 @@ import type { RunQuery } from '../../pipelines/dbt/adapter.js';
 import { type BlindSpot, SandboxLimit, unlessSqlError } from '../../sandbox/warehouse.js';
 import { findFileReads } from '../../sql/file-uses.js';
 import type { Relation } from '../../sql/names.js';
-import { findWrite, renamesAt, splitStatements, textOf, tokenSpan } from '../../sql/script.js';
-import { codeTokens, is, toIdentifier } from '../../sql/tokens.js';
+import { findWrite, renamesAt, splitStatements, tokenSpan } from '../../sql/script.js';
+import { codeTokens, is, sourceText, toIdentifier } from '../../sql/tokens.js';
 import type { DataFiles } from './data-files.js';
 import { duckdbDialect } from './dialect.js';
 import { type DuckdbConnection, queryRows } from './engine.js';
@@ -61,7 +61,7 @@ export class Interceptor {
         "DuckDB's catalog entries for tables that the sandbox has not written, which are views in the sandbox",
       );
     for (const tokens of splitStatements(script)) {
-      const [sql, write] = [textOf(script, tokens), findWrite(tokens)];
+      const [sql, write] = [sourceText(script, tokens), findWrite(tokens)];
       const isRename = write && renamesAt(tokens, write.next);
       if (isSkipped(tokens)) this.skippedInSql.add(findSubject(tokens).toLowerCase());
       // These read no rows. Whatever reads their result will.

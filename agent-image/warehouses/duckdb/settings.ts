@@ -2,8 +2,8 @@
 import { isAtLeastVersion } from '../../../lib/util/versions.js';
 import { unquoted } from '../../sql/file-uses.js';
 import { literal } from '../../sql/names.js';
-import { splitStatements, textOf, tokenSpan } from '../../sql/script.js';
-import { is, splice, toIdentifier, type Token } from '../../sql/tokens.js';
+import { splitStatements, tokenSpan } from '../../sql/script.js';
+import { is, sourceText, splice, toIdentifier, type Token } from '../../sql/tokens.js';
 import { type DuckdbConnection, queryRows } from './engine.js';
 
 /** They change how fast a query runs, but not its result. */
@@ -54,7 +54,7 @@ export function withoutNeedlessSettings(script: string, version: string): string
     // Later errors keep their line numbers.
     .map((tokens) => ({
       ...tokenSpan(tokens),
-      text: `select 1${textOf(script, tokens).replace(/[^\n]/g, '')}`,
+      text: `select 1${sourceText(script, tokens).replace(/[^\n]/g, '')}`,
     }));
   return splice(script, splices);
 }

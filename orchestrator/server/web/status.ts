@@ -1,8 +1,8 @@
 // A run's status, in words.
 import type { Verdict } from '../../../lib/contracts/proof.js';
 import type { Diagnosis, Outcome, Report } from '../../../lib/contracts/run-report.js';
-import type { RunFilter, RunStatus } from '../../store/run-views.js';
 import type { Run } from '../../store/run.js';
+import type { RunFilter, RunStatus } from '../../store/run-views.js';
 import type { Tone } from './parts.js';
 
 export type Status = [Tone, string];
@@ -12,9 +12,9 @@ export const STATUSES: Record<Outcome | 'queued' | 'running' | 'waiting', Status
   queued: ['plain', 'Queued'],
   waiting: ['warn', 'Awaits approval'],
   pull_request: ['good', 'Pull request'],
-  escalate: ['warn', 'Needs a person'],
-  operation: ['warn', 'A command to run'],
-  retry: ['warn', 'Run it again'],
+  escalate: ['warn', 'Escalated'],
+  operation: ['warn', 'Manual command needed'],
+  retry: ['warn', 'Retry the pipeline'],
   advice: ['plain', 'Advice'],
   nothing_to_do: ['good', 'Nothing to do'],
   capped: ['bad', 'Stopped at a limit'],

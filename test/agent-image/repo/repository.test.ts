@@ -39,7 +39,7 @@ it("lets the guard see the project's own macros", async () => {
   ).toEqual([]);
 });
 
-it('tells the mending of a slip from a change of meaning', async () => {
+it('distinguishes a typo fix from a change of meaning', async () => {
   const { repository, base, edit } = await checkedOut();
   const repairOf = async (old: string, text: string) =>
     classifySmallRepair(repository, base, await edit(old, text));

@@ -55,10 +55,7 @@ function ran(id: string, user: string, sql: string, columns: string[], rest = {}
   };
 }
 const record = (history: object[], edition = 'enterprise') =>
-  server.admin([
-    `set stand-in history = ${literal(JSON.stringify(history))}`,
-    `set stand-in edition = ${edition}`,
-  ]);
+  server.admin([`set mock history = ${literal(JSON.stringify(history))}`, `set mock edition = ${edition}`]);
 
 async function searchReaders(table = ORDERS, role = 'MIDWATCH_REPAIR') {
   const login = {

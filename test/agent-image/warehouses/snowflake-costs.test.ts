@@ -50,7 +50,7 @@ beforeAll(async () => {
   await server.admin([
     'create schema shop.marts',
     'create table orders as select * from (values (1), (2)) as t (id)',
-    `set stand-in history = ${literal(JSON.stringify(HISTORY))}`,
+    `set mock history = ${literal(JSON.stringify(HISTORY))}`,
   ]);
 });
 afterAll(() => server.close());
@@ -92,7 +92,7 @@ it("charges production's queries to models, tasks and dynamic tables, and counts
 it('names each view that it cannot read, and uses the rest', async () => {
   const { costs, reads, unknown } = await costsAfter(
     'revoke database role snowflake.usage_viewer from role midwatch_repair',
-    'set stand-in edition = standard',
+    'set mock edition = standard',
   );
   expect(unknown.map((sentence) => sentence.split(' ')[0])).toEqual(
     ['TASK_HISTORY', 'DYNAMIC_TABLE_REFRESH_HISTORY', 'ACCESS_HISTORY'].map(

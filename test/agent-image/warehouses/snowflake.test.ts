@@ -1,11 +1,11 @@
 import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
 import { dropExpiredSandboxes, sandboxPrefix } from '../../../lib/warehouses/snowflake/sandboxes.js';
 import { Session } from '../../../lib/warehouses/snowflake/session.js';
-import { standIn } from '../../support/engines.js';
+import { mocked } from '../../support/engines.js';
 
-let engine: Awaited<ReturnType<typeof standIn>>;
+let engine: Awaited<ReturnType<typeof mocked>>;
 beforeAll(async () => {
-  engine = await standIn();
+  engine = await mocked();
 });
 afterAll(() => engine.close());
 

@@ -24,7 +24,7 @@ function countedGit() {
   return { env: { PATH: bin + delimiter + process.env.PATH }, calls: () => readFileSync(log).length };
 }
 
-test('a slip in a commit of 1,000 files is mended, and checked, with few git calls', async () => {
+test('a typo in a commit of 1,000 files is fixed, and checked, with few git calls', async () => {
   const pipeline = await brokenParcels(notes('Heavy'));
   await runSql(pipeline.warehouse, FIXED);
   const good = pipeline.commit({ 'parcels.sql': FIXED });

@@ -4,7 +4,7 @@ import type { Files } from '../../support/repo.js';
 export const PARCELS = 'create or replace table parcels as select id, weight from raw.parcels\n';
 export const FIXED = PARCELS.replace('weight', 'grams as weight');
 
-/** A SQL folder that a renamed column has broken, and that a playbook mends. */
+/** A SQL folder that a renamed column has broken, and that a playbook fixes. */
 export async function brokenParcels(extra: Files = {}) {
   const pipeline = await sqlPipeline(
     { 'parcels.sql': PARCELS },

@@ -26,7 +26,7 @@ it.each(FAULTS)('opens one pull request, and finds it again, through a %s of eac
   await expect.poll(proxy.hung).toBe(0);
 });
 
-it('finds the pull request that its last try opened unheard', async () => {
+it('finds the pull request that an earlier attempt opened before its response was lost', async () => {
   const { proxy, pulls } = await behindProxy();
   proxy.fail(/POST/, '503', '503', 'cut after');
   expect(await pulls.open(PULL)).toMatchObject({ number: 1 });

@@ -40,7 +40,7 @@ async function behindProxy() {
   return { proxy, open };
 }
 
-/** The stand-in is another process, which a clock that ran fast all the time would make late. */
+/** The mock is another process, which a clock that ran fast all the time would make late. */
 async function quickly<T>(work: Promise<T>): Promise<T> {
   clock.setSpeed(200);
   return work.finally(() => clock.setSpeed(1));
@@ -80,7 +80,7 @@ it.each<Fault>(['429', 'hang mid-body', 'cut mid-body'])(
     const error = await quickly(warehouse.run('insert into t values (3)').catch((thrown: unknown) => thrown));
     expect(error).toBeInstanceOf(Outage);
     expect(String(error)).toMatch(/Snowflake (is out of reach|did not answer)/);
-    proxy.mend();
+    proxy.recover();
     await warehouse.close();
     expect(await sandboxes()).toEqual([]);
   },

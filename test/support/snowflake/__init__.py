@@ -1,4 +1,4 @@
-"""A stand-in for one Snowflake account, which the real drivers reach over the wire.
+"""A mock for one Snowflake account, which the real drivers reach over the wire.
 
 fakesnow and sqlglot translate expressions, and DuckDB computes them. Names, privileges and history live in this
 package's own catalog: a table is a numbered DuckDB table, and a view is expanded each time that it is read.

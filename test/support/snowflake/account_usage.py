@@ -10,7 +10,7 @@ from .catalog import now
 from .results import status, table_of
 
 
-@hooks.statement(r"set stand-in history = (?P<rows>{string})")
+@hooks.statement(r"set mock history = (?P<rows>{string})")
 def set_history(call, match):
     """A JSON array. Each object has columns of any view, in lower case, and may have `days_ago`.
 
@@ -20,7 +20,7 @@ def set_history(call, match):
     return status()
 
 
-@hooks.statement(r"set stand-in edition = (?P<edition>standard|enterprise)")
+@hooks.statement(r"set mock edition = (?P<edition>standard|enterprise)")
 def set_edition(call, match):
     call.session.account.props["edition"] = match["edition"].upper()
     return status()

@@ -161,7 +161,7 @@ def in_snowflake_terms(words):
 
 def internal(error):
     """The cause goes to the test's output, where the product cannot come to rely on it."""
-    print(f"The Snowflake stand-in has no rule for: {error}", file=sys.stderr, flush=True)
+    print(f"The Snowflake mock has no rule for: {error}", file=sys.stderr, flush=True)
     return SnowflakeError("000603", "XX000", "SQL execution internal error:\nProcessing aborted.")
 
 

@@ -141,7 +141,7 @@ def visible_role(session, name):
 def show_to_role(call, match):
     account, role = call.session.account, visible_role(call.session, match[1])
     rows = [row for target in [account, *account.below()] for row in rows_of(target) if row[5] == role]
-    # The stand-in's way of letting everyone name the shared database.
+    # The mock's way of letting everyone name the shared database.
     return table_of(HEADER, [row for row in rows if row[1:4] != ("USAGE", "DATABASE", "SNOWFLAKE")])
 
 

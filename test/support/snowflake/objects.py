@@ -116,7 +116,7 @@ def check_retention(target, props):
 def create_plain(call, match):
     session, kind = call.session, kind_of(match["kind"])
     if re.match(r"\s*clone\b", match["rest"], re.I):
-        raise errors.unsupported(f"{kind} CLONE in the stand-in")
+        raise errors.unsupported(f"{kind} CLONE in the mock")
     rest = re.sub(r"(?i)\bwith\s+managed\s+access\b", "", match["rest"])
     if not (made := prepare(session, kind, match, **settings(call, kind, rest))):
         return exists(match)

@@ -92,7 +92,7 @@ def call_procedure(call, match):
         raise errors.compilation("002140", "42601", f"Unknown function {match['name'].upper()}")
     access.require(session, found, "USAGE")
     if found.props["is_python"]:
-        raise errors.unsupported("Python handlers in the stand-in")
+        raise errors.unsupported("Python handlers in the mock")
     given, args = [arg for arg in text.split(match["args"]) if arg], found.props["args"]
     sources = given + [default for _, default in args[len(given) :]]
     if len(given) > len(args) or None in sources:

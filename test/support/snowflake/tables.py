@@ -67,7 +67,7 @@ def definition(session, source):
             session.duck(f"create sequence {(sequence := new_data())}")
             rules += f" default nextval('{sequence}')"
     if re.search(r"\b(masking\s+policy|tag\s*\()", text.masked(source), re.I):
-        raise errors.unsupported("a policy or tag in a column's definition: use ALTER TABLE with the stand-in")
+        raise errors.unsupported("a policy or tag in a column's definition: use ALTER TABLE with the mock")
     return f"{text.column(node.name)} {kind}{rules}"
 
 

@@ -31,7 +31,7 @@ def moment(session, when):
 
 def version_at(session, table, when):
     if table.kind not in ("TABLE", "DYNAMIC TABLE"):
-        raise errors.unsupported(f"Time Travel on a {table.kind.lower()} in the stand-in")
+        raise errors.unsupported(f"Time Travel on a {table.kind.lower()} in the mock")
     point, name = moment(session, when), table.name
     if when.this.upper() == "BEFORE":
         point -= datetime.timedelta(microseconds=1)

@@ -1,26 +1,26 @@
 import { html } from 'hono/html';
 import { describeCost, type Saving, type ScanReport } from '../../../../lib/contracts/scan.js';
 import { clip, count } from '../../../../lib/util/text.js';
-import type { RunView } from '../../../store/run-views.js';
 import type { Run } from '../../../store/run.js';
+import type { RunView } from '../../../store/run-views.js';
 import { money, span } from '../../scorecard/tables.js';
 import type { Page } from '../layout.js';
 import {
   block,
   type Content,
   facts,
+  formatQuery,
   headed,
   list,
   note,
   outsideLink,
   paragraph,
-  formatQuery,
   section,
   when,
   words,
 } from '../parts.js';
 import { runLine } from '../runs-page.js';
-import { latestFindings, describeKind, describeStatus, describeRun } from '../status.js';
+import { describeKind, describeRun, describeStatus, latestFindings } from '../status.js';
 import { blastRadius } from './blast-radius.js';
 import { diff } from './diff.js';
 import { timeline, transcript } from './events.js';
@@ -57,7 +57,7 @@ export function runPage(base: string, view: RunView, version: string | undefined
     ]),
     verdict(view),
     html`<nav id="contents" class="contents" aria-label="On this page">${contents}</nav>`,
-    steps('recovery', 'Besides merging this revert', found?.recovery),
+    steps('recovery', 'Recovery steps besides this revert', found?.recovery),
     section('diagnosis', isLive ? 'Diagnosis so far' : 'Diagnosis', ...diagnosis(run)),
     change,
     found?.saving && saving(found.saving),

@@ -10,7 +10,11 @@ import { count, number } from '../../../../lib/util/text.js';
 import { command, type Content, facts, headed, list, mark, note, section, words } from '../parts.js';
 import { VERDICTS } from '../status.js';
 
-const BASELINES = { base: 'the base commit', reverted: 'the last code that built', production: 'production' };
+const BASELINES = {
+  base: 'the base commit',
+  reverted: 'the last commit that builds',
+  production: 'production',
+};
 export function dataDiff({ tables, baseline }: Proof): Content {
   return section(
     'data',
