@@ -6,11 +6,10 @@ import { openCheckout } from '../../orchestrator/config/checkout.js';
 import { readEvent } from './event.js';
 import { exportCredentials, readInputs } from './inputs.js';
 import { type ActionContext, checkPullRequest } from './judge.js';
-import { publish } from './publish.js';
+import { publish, writeToDatahub } from './publish.js';
 import { PullRequestWriter } from './pull-request.js';
 import { failureMarkdown } from './report.js';
 import { Runner } from './runner.js';
-import { writeToDatahub } from './write-back.js';
 
 export function actionCommand(): Command {
   return new Command('action').action(async () => {
@@ -37,10 +36,7 @@ async function loadContext(env: NodeJS.ProcessEnv, runner: Runner): Promise<Acti
   const { root, folder } = await openCheckout(inputs.project);
   const name = inputs.name ?? (folder === '.' ? 'midwatch' : `midwatch/${folder}`);
   const github = githubChecks(event.github, inputs['github-token'], event.number);
-  const pullRequest = new PullRequestWriter(github, event, runner, {
-    name,
-    author: inputs['comment-author'],
-  });
+  const pullRequest = new PullRequestWriter(github, event, runner, name, inputs['comment-author']);
   return { env, runner, event, inputs, root, name, github, pullRequest };
 }
 

@@ -1,7 +1,7 @@
 import type { CommitStatus, Review } from '../../lib/clients/github/checks.js';
 import { isAtLeast, type Proof, severitySchema } from '../../lib/contracts/proof.js';
-import { findApproverIds, type Owners } from './owners.js';
 import type { Inputs } from './inputs.js';
+import { findApproverIds, type Owners } from './owners.js';
 
 /** The review states that change a reviewer's decision. A comment does not. */
 const DECISIVE = ['APPROVED', 'CHANGES_REQUESTED', 'DISMISSED'];
@@ -55,14 +55,11 @@ export function isApproved(needs: RequiredApproval[]): boolean {
   return needs.length > 0 && needs.every(({ approval }) => approval);
 }
 
-function whyUncounted(
-  { user, state, commit_id }: Decision,
-  { head, author }: ReviewedChange,
-): string | undefined {
-  if (user.id === author) return 'opened this pull request';
+function whyUncounted({ user, state, commit_id }: Decision, change: ReviewedChange): string | undefined {
+  if (user.id === change.author) return 'opened this pull request';
   if (state === 'CHANGES_REQUESTED') return 'requested changes';
   if (state !== 'APPROVED') return 'had their review dismissed';
-  return commit_id === head ? undefined : 'approved another commit';
+  return commit_id === change.head ? undefined : 'approved another commit';
 }
 
 /** Ordered by submission time, since a review gets its id when its draft is created. */
@@ -90,10 +87,8 @@ function findReachedThreshold({ verdict, severity }: Assessment, thresholds: Thr
 
 /** Owners can approve any change that is held, but not one with the verdict `block`. */
 export function awaitsApproval(proof: Assessment, thresholds: Thresholds): boolean {
-  return (
-    proof.verdict !== 'block' &&
-    (proof.verdict === 'needs_human' || !!findReachedThreshold(proof, thresholds))
-  );
+  if (proof.verdict === 'block') return false;
+  return proof.verdict === 'needs_human' || !!findReachedThreshold(proof, thresholds);
 }
 
 /** The commit's status, and why the job fails if it does. */

@@ -1,8 +1,7 @@
-import { parse } from 'yaml';
 import { z } from 'zod';
 import { severitySchema, verdictSchema } from '../../lib/contracts/proof.js';
-import { failureSchema } from '../../lib/contracts/run-spec.js';
 import { UsageError } from '../../lib/util/errors.js';
+import { parseVars } from '../shared/options.js';
 
 const text = z.string().optional();
 const choice = <const T extends readonly string[]>(values: T) =>
@@ -13,7 +12,7 @@ const choice = <const T extends readonly string[]>(values: T) =>
 
 const vars = z.string().transform((yaml, context) => {
   try {
-    return failureSchema.shape.vars.parse(parse(yaml, { logLevel: 'error' }));
+    return parseVars(yaml);
   } catch {
     context.addIssue('must be names and values as YAML or JSON, such as {day: 2026-01-31}');
     return z.NEVER;
@@ -66,13 +65,10 @@ export function exportCredentials(inputs: Inputs): void {
 }
 
 export function readInputs(env: NodeJS.ProcessEnv): Inputs {
-  const given = Object.keys(inputsSchema.shape).map((name) => [
-    name,
-    env[inputVariable(name)]?.trim() || undefined,
-  ]);
+  const names = Object.keys(inputsSchema.shape);
+  const given = names.map((name) => [name, env[inputVariable(name)]?.trim() || undefined]);
   const { data, error } = inputsSchema.safeParse(Object.fromEntries(given));
   if (data) return data;
-  throw new UsageError(
-    error.issues.map(({ path, message }) => `The input "${String(path[0])}" ${message}.`).join('\n'),
-  );
+  const problems = error.issues.map(({ path, message }) => `The input "${String(path[0])}" ${message}.`);
+  throw new UsageError(problems.join('\n'));
 }

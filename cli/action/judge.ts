@@ -8,7 +8,6 @@ import {
   findRequiredApprovals,
   type RequiredApproval,
 } from './approval.js';
-import { fetchCommits } from './commits.js';
 import type { PullRequestEvent } from './event.js';
 import type { Inputs } from './inputs.js';
 import { measure } from './measure.js';
@@ -33,12 +32,9 @@ export interface ActionContext {
 export type CheckResult = Awaited<ReturnType<typeof checkPullRequest>>;
 
 /** Measures again on every event, including a review: a verdict cached in a comment could be edited. */
-export async function checkPullRequest(
-  { env, event, inputs, root, github }: ActionContext,
-  mergedAt?: string | null,
-) {
-  await fetchCommits(root, event, inputs['github-token']);
-  const measured = await measure(inputs, event);
+export async function checkPullRequest(context: ActionContext, mergedAt?: string | null) {
+  const { env, event, inputs, root, github } = context;
+  const measured = await measure(context);
   const { proof, notes } = measured;
 
   let needs: RequiredApproval[] = [];

@@ -1,19 +1,21 @@
-import { NoWarehouse } from '../../lib/util/errors.js';
-import { SYSTEM_VARIABLES } from '../../lib/util/git.js';
+import { errorMessage, NoWarehouse } from '../../lib/util/errors.js';
+import { type Git, gitCredentials, openGit, SYSTEM_VARIABLES } from '../../lib/util/git.js';
 import { isReservedVariable } from '../../lib/util/secrets.js';
 import { loadConfig } from '../../orchestrator/config/config.js';
 import { discoverPipeline } from '../../orchestrator/config/discover.js';
 import { checkDirectory } from '../check.js';
 import type { PullRequestEvent } from './event.js';
-import type { Inputs } from './inputs.js';
+import type { ActionContext } from './judge.js';
 
+const DEPTHS = ['--depth=100', '--depth=1000', '--unshallow'];
 /** The check itself reads these. */
 const SETTINGS = /^(DBT_(PROFILES_DIR|TARGET|TARGET_PATH)$|DATAHUB_)/;
 
-export type MeasuredChange = Awaited<ReturnType<typeof checkDirectory>> & { notes: string[] };
+type CheckWithNotes = Awaited<ReturnType<typeof checkDirectory>> & { notes: string[] };
 
 /** Checks the change, with data if a warehouse is available. `notes` list what the check had to skip. */
-export async function measure(inputs: Inputs, event: PullRequestEvent): Promise<MeasuredChange> {
+export async function measure({ root, inputs, event }: ActionContext): Promise<CheckWithNotes> {
+  await fetchCommits(root, event, inputs['github-token']);
   const options = {
     base: event.base.sha,
     head: event.head.sha,
@@ -58,4 +60,39 @@ function narrowEnvironment(listed: string[]): string[] {
   const withheld = names.filter((name) => process.env[name] && !isKept(name));
   for (const name of [...empty, ...withheld]) delete process.env[name];
   return withheld;
+}
+
+/** actions/checkout fetches only the merge commit. This fetches the base and the head, back to their merge base. */
+async function fetchCommits(root: string, event: PullRequestEvent, token: string): Promise<void> {
+  const [base, head] = [event.base.sha, event.head.sha];
+  const git = openGit(root, { env: buildCredentials(event.github.git_url, token) });
+  for (const depth of DEPTHS) {
+    const isShallow = (await git('rev-parse', '--is-shallow-repository')).trim() === 'true';
+    if (await hasMergeBase(git, base, head, isShallow)) return;
+    const options = ['--no-tags', '--no-recurse-submodules', ...(isShallow ? [depth] : [])];
+    await git('fetch', ...options, 'origin', base, head).catch((error: unknown) => {
+      const advice = 'The job needs "contents: read".';
+      throw new Error(`Cannot fetch the pull request's commits. ${advice} ${errorMessage(error)}`);
+    });
+  }
+}
+
+/** A merge base can be trusted only if neither side's own history is truncated. */
+function hasMergeBase(git: Git, base: string, head: string, isShallow: boolean): Promise<boolean> {
+  return git('rev-list', '--max-parents=0', `${base}...${head}`).then(
+    (roots) => !isShallow || roots.trim() === '',
+    () => false,
+  );
+}
+
+/** An empty value first drops the header that actions/checkout may have left: GitHub refuses two. */
+function buildCredentials(url: string, token: string): Record<string, string> {
+  const { GIT_CONFIG_KEY_0: key = '', GIT_CONFIG_VALUE_0: header = '' } = gitCredentials(url, token);
+  return {
+    GIT_CONFIG_COUNT: '2',
+    GIT_CONFIG_KEY_0: key,
+    GIT_CONFIG_VALUE_0: '',
+    GIT_CONFIG_KEY_1: key,
+    GIT_CONFIG_VALUE_1: header,
+  };
 }

@@ -1,9 +1,15 @@
 import { mkdtemp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { MAX_BODY } from '../../agent-image/publish/body.js';
+import { MarkdownBudget } from '../../agent-image/publish/markdown-budget.js';
+import { writeBack } from '../../lib/clients/datahub/write-back.js';
+import type { CurrentPullRequest } from '../../lib/clients/github/checks.js';
+import { resolveDatahubSettings } from '../../lib/contracts/datahub-settings.js';
 import { canonicalJson } from '../../lib/contracts/record/record.js';
 import { errorMessage } from '../../lib/util/errors.js';
+import { blocks } from '../../lib/util/markdown.js';
 import { redactAll } from '../../lib/util/secrets.js';
+import { loadConfig } from '../../orchestrator/config/config.js';
 import type { ActionContext, CheckResult } from './judge.js';
 import { MARKER_LENGTH } from './pull-request.js';
 import { reportMarkdown } from './report.js';
@@ -34,27 +40,58 @@ export async function publish(context: ActionContext, result: CheckResult): Prom
     'compat-file': proof.compat?.patch && (await save('compat.patch', proof.compat.patch)),
   });
 
-  const url = await pullRequest.comment(
-    reportMarkdown(report, MAX_BODY - MARKER_LENGTH),
-    buildSlackAlert(context, proof),
-  );
+  const markdown = reportMarkdown(report, MAX_BODY - MARKER_LENGTH);
+  const url = await pullRequest.comment(markdown, buildSlackAlert(context, proof));
   await runner.setOutputs({ 'comment-url': url });
   await pullRequest.setStatus(status, url);
 }
 
 /** A Slack error does not fail the check. The next run tries again. */
-function buildSlackAlert({ env, inputs, event, name, runner }: ActionContext, proof: CheckResult['proof']) {
-  const { 'slack-token': token, 'slack-channel': channel } = inputs;
+function buildSlackAlert(context: ActionContext, proof: CheckResult['proof']) {
+  const { 'slack-token': token, 'slack-channel': channel } = context.inputs;
   if (!(token ?? channel) || (proof.severity !== 'HIGH' && proof.severity !== 'CRITICAL')) return undefined;
   return async (): Promise<boolean> => {
     try {
       if (!token || !channel) throw new Error('Set both slack-token and slack-channel.');
-      const { notifySlack: tellSlack } = await import('./slack.js');
-      await tellSlack({ channel, env: { ...env, SLACK_BOT_TOKEN: token } }, name, event, proof);
+      const { notifySlack } = await import('./slack.js');
+      await notifySlack(context, proof, channel, token);
       return true;
     } catch (error) {
-      runner.annotate('warning', `The Slack notification failed. ${errorMessage(error)}`);
+      context.runner.annotate('warning', `The Slack notification failed. ${errorMessage(error)}`);
       return false;
     }
   };
+}
+
+/** Proposes contracts; with `merged`, also records the decision. Returns whether every record was written. */
+export async function writeToDatahub(
+  { event, inputs, runner }: ActionContext,
+  result: CheckResult,
+  merged?: CurrentPullRequest,
+) {
+  // A fork has no token, and must not write to the catalog without one.
+  if (event.isFork) return true;
+  const settings = resolveDatahubSettings((await loadConfig(inputs.config)).datahub);
+  if (!settings) {
+    runner.annotate('warning', 'write-back is true, but there is no DataHub URL. Set DATAHUB_GMS_URL.');
+    return false;
+  }
+  const approvers = result.needs.flatMap(({ approval }) =>
+    approval && result.isReleased ? `${approval.user.login} (${approval.user.id})` : [],
+  );
+  const { ok, records } = await writeBack({
+    settings: { ...settings, write_back: true },
+    proof: result.proof,
+    merge: merged && {
+      pull_request_url: event.html_url,
+      commit: merged.merge_commit_sha ?? result.head,
+      approver: [...new Set(approvers)].join(', ') || undefined,
+      proof_digest: result.record.digest,
+    },
+  });
+  const budget = new MarkdownBudget(20, 300);
+  const list = budget.list(records, ({ message }) => budget.prose(message));
+  await runner.summarise(`\n${blocks('### DataHub', list || 'There was nothing to write.')}`);
+  if (!ok) runner.annotate('warning', "Some records were not written to DataHub. See the job's summary.");
+  return ok;
 }

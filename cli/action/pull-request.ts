@@ -11,13 +11,6 @@ const MAX_NOTIFIED = 20;
 /** The characters of a comment that are reserved for the marker. */
 export const MARKER_LENGTH = 1500;
 
-interface Options {
-  /** Distinguishes this check from others on the same pull request. */
-  name: string;
-  /** The comment's author, for a token that cannot look up its own login. */
-  author: string;
-}
-
 /** One check's comment and status. A read-only token causes only a warning, since the job summary has the report. */
 export class PullRequestWriter {
   private readonly tag: string;
@@ -27,9 +20,12 @@ export class PullRequestWriter {
     private readonly github: GithubChecks,
     private readonly event: PullRequestEvent,
     private readonly runner: Runner,
-    private readonly options: Options,
+    /** Distinguishes this check from others on the same pull request. */
+    private readonly name: string,
+    /** The comment's author, for a token that cannot look up its own login. */
+    private readonly author: string,
   ) {
-    this.tag = hashTag(options.name);
+    this.tag = hashTag(name);
     this.mayWrite = !event.isFork;
   }
 
@@ -42,7 +38,7 @@ export class PullRequestWriter {
     const { isForDefaultBranch, base, head } = this.event;
     if (!this.mayWrite) return;
     // A status belongs to a commit. An approval by another branch's owners must not unlock the default branch.
-    const context = isForDefaultBranch ? this.options.name : `${this.options.name} (into ${base.ref})`;
+    const context = isForDefaultBranch ? this.name : `${this.name} (into ${base.ref})`;
     await this.github.setStatus(head.sha, context, status, url).catch(this.warnIfForbidden('statuses'));
   }
 
@@ -55,7 +51,7 @@ export class PullRequestWriter {
   /** Writes the comment, and returns its URL. `notify` is called unless it has already succeeded for this commit. */
   async comment(markdown: string, notify?: () => Promise<boolean>): Promise<string | undefined> {
     if (!this.mayWrite) return undefined;
-    const author = (await this.github.login()) ?? this.options.author;
+    const author = (await this.github.login()) ?? this.author;
     const earlier = (await this.github.comments()).find((comment) => this.isOurs(comment, author));
     const notified = (MARKER.exec(earlier?.body ?? '')?.[2] ?? '').split(',').filter(Boolean);
     const head = this.event.head.sha;
@@ -65,9 +61,8 @@ export class PullRequestWriter {
     if (notify && (await this.isOutdated())) return this.skipOutdated();
 
     const body = `<!-- midwatch ${this.tag} told:${notified.slice(-MAX_NOTIFIED).join(',')} -->\n${markdown}`;
-    const saved = await this.github
-      .saveComment(body, earlier?.id)
-      .catch(this.warnIfForbidden('pull-requests'));
+    const warn = this.warnIfForbidden('pull-requests');
+    const saved = await this.github.saveComment(body, earlier?.id).catch(warn);
     if (saved && !this.isOurs(saved, author)) {
       const advice = `Set the input comment-author to ${saved.user?.login}, or each run will add a comment.`;
       this.runner.annotate('warning', advice);

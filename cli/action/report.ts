@@ -14,7 +14,7 @@ const BUDGETS = [
 ];
 const TIGHTEST = new MarkdownBudget(2, 100);
 
-export interface CheckReport {
+interface CheckReport {
   proof: Proof;
   base: string;
   head: string;
@@ -40,10 +40,8 @@ export function failureMarkdown(message: string, head?: string): string {
   return blocks(`## No verdict: midwatch could not check ${subject}`, budget.codeBlock(message));
 }
 
-function render(
-  { proof, base, head, digest, needs, notes, runUrl }: CheckReport,
-  budget: MarkdownBudget,
-): string {
+function render(report: CheckReport, budget: MarkdownBudget): string {
+  const { proof, base, head, digest, needs, notes, runUrl } = report;
   const [heading, headline, ...rest] = proofSections(proof, budget);
   const [from, to] = [base, head].map((commit) => budget.name(commit.slice(0, 10)));
   return blocks(
@@ -69,14 +67,10 @@ function approvalSection(needs: RequiredApproval[], budget: MarkdownBudget): str
   );
 }
 
-function approvalLine(
-  { owner, isDefault, ids, approval, uncounted }: RequiredApproval,
-  budget: MarkdownBudget,
-): string {
-  const who =
-    owner === undefined
-      ? 'A default approver'
-      : `${isDefault ? 'A default approver, for ' : ''}${budget.name(owner)}`;
+function approvalLine(need: RequiredApproval, budget: MarkdownBudget): string {
+  const { owner, isDefault, ids, approval, uncounted } = need;
+  const prefix = isDefault ? 'A default approver, for ' : '';
+  const who = owner === undefined ? 'A default approver' : prefix + budget.name(owner);
   if (approval) return `${who}: approved by ${budget.name(approval.user.login)}.`;
   const state = ids.length > 0 ? 'waiting' : 'the owners file lists no approver other than the author';
   const reasons = budget.inline(uncounted, ({ login, why }) => `${budget.name(login)} ${why}`);

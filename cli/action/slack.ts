@@ -4,23 +4,14 @@ import { partsMessage } from '../../orchestrator/notify/slack/blocks.js';
 import { slackClient } from '../../orchestrator/notify/slack/client.js';
 import { findTagged, postTagged } from '../../orchestrator/notify/slack/tagged.js';
 import { line, type Part } from '../../orchestrator/notify/wording.js';
-import type { PullRequestEvent } from './event.js';
+import type { ActionContext } from './judge.js';
 
 const MAX_LINES = 5;
 const LOOK_BACK_MS = 24 * 3600_000;
 
-interface Destination {
-  channel: string;
-  env: NodeJS.ProcessEnv;
-}
-
-export async function notifySlack(
-  { channel, env }: Destination,
-  name: string,
-  event: PullRequestEvent,
-  proof: Proof,
-) {
-  const client = slackClient(env);
+export async function notifySlack(context: ActionContext, proof: Proof, channel: string, token: string) {
+  const { env, name, event } = context;
+  const client = slackClient({ ...env, SLACK_BOT_TOKEN: token });
   const tag = hashTag(name, event.html_url, event.head.sha);
   // The comment records what was sent. This covers a run that could not write the comment, if the bot can read history.
   if (await findTagged(client, { channel }, tag, Date.now() - LOOK_BACK_MS).catch(() => undefined)) return;

@@ -57,7 +57,7 @@ export function parseNumber(text: string): number {
   return Number(text);
 }
 
-function parseVars(text: string): RunOptions['vars'] {
+export function parseVars(text: string): RunOptions['vars'] {
   try {
     return failureSchema.shape.vars.parse(parse(text, { logLevel: 'error' }));
   } catch {
