@@ -6,9 +6,8 @@ import { loadConfig } from '../orchestrator/config/config.js';
 import { parseJson } from '../orchestrator/config/json-file.js';
 import { chainDocument } from '../orchestrator/server/chain-routes.js';
 import { approvalSchema, decisionSchema } from '../orchestrator/triggers/request-schemas.js';
-import { runNext, withChains } from './shared/chain.js';
 import { postWithRetries, serverUrl, urlOption } from './shared/client.js';
-import { conclude } from './shared/execute.js';
+import { conclude, runNext, withChains } from './shared/execute.js';
 import { type RunOptions, withRunOptions } from './shared/options.js';
 import { print, printJson } from './shared/terminal.js';
 
@@ -49,11 +48,9 @@ async function approve(runId: string, options: Options): Promise<void> {
       throw new UsageError(
         `Run ${id} belongs to \`midwatch serve\`. Set MIDWATCH_URL or --url to its address.`,
       );
-    return chains
-      .decide(id, decision)
-      .catch((error: unknown) =>
-        Promise.reject(error instanceof DecisionError ? new UsageError(error.message) : error),
-      );
+    return chains.decide(id, decision).catch((error: unknown) => {
+      throw error instanceof DecisionError ? new UsageError(error.message) : error;
+    });
   });
   if (chain.state === 'continued') conclude(await runNext(chain, config, options), options);
   else printDecision(chainDocument(chain), options);

@@ -12,6 +12,7 @@ import {
 import type { RunEvent } from '../lib/contracts/run-report.js';
 import type { RunSpec } from '../lib/contracts/run-spec.js';
 import { errorMessage, UsageError } from '../lib/util/errors.js';
+import { blocks } from '../lib/util/markdown.js';
 import { redact } from '../lib/util/secrets.js';
 import { count } from '../lib/util/text.js';
 import { openCheckout } from '../orchestrator/config/checkout.js';
@@ -19,7 +20,7 @@ import { loadConfig } from '../orchestrator/config/config.js';
 import { uncommittedCaveats } from '../orchestrator/config/working-tree.js';
 import { buildDirectoryRequest } from '../orchestrator/incidents/requests.js';
 import { type RunOptions, withProjectOptions } from './shared/options.js';
-import { formatProofMarkdown, printProof } from './shared/print-proof.js';
+import { printProof, proofSections } from './shared/print-proof.js';
 import { onInterrupt, print, printJson, progressPrinter } from './shared/terminal.js';
 
 const EXAMPLES = `
@@ -47,7 +48,7 @@ export function checkCommand(): Command {
       if (options.compat) await saveCompat(options.compat, proof);
       if (options.json)
         printJson({ ...proof, base_commit: change.base, head_commit: change.head, digest: record.digest });
-      else if (options.markdown) print(formatProofMarkdown(proof));
+      else if (options.markdown) print(blocks(...proofSections(proof)));
       else printProof(proof);
       if (options.proof)
         console.error(`Saved the record as ${options.proof}. Its digest is ${record.digest}.`);
@@ -57,9 +58,8 @@ export function checkCommand(): Command {
 
 async function saveRecord(file: string, record: ProofRecord): Promise<void> {
   await writeFile(file, canonicalJson(record)).catch((error: unknown) => {
-    throw new UsageError(
-      `Cannot write ${file}: ${errorMessage(error)}. Give --proof a file in a folder that exists.`,
-    );
+    const advice = 'Give --proof a file in a folder that exists.';
+    throw new UsageError(`Cannot write ${file}: ${errorMessage(error)}. ${advice}`);
   });
 }
 
@@ -94,15 +94,10 @@ export async function checkDirectory(
     const proof = await checkCommits({ spec, signal: stop.signal, report }, change);
     const subject = { pipeline_id: spec.pipeline.id, run_id: null };
     const patch = { sha256: await patchDigest(checkout.git, change.base, change.head) };
-    const started = buildProofRecord(
-      { subject, commits: change, patch, proof },
-      { type: 'started', at: spec.started_at },
-    );
-    return {
-      ...change,
-      proof,
-      record: appendEvent(started, { type: 'judged', at: new Date().toISOString() }),
-    };
+    const parts = { subject, commits: change, patch, proof };
+    const started = buildProofRecord(parts, { type: 'started', at: spec.started_at });
+    const record = appendEvent(started, { type: 'judged', at: new Date().toISOString() });
+    return { ...change, proof, record };
   } finally {
     clearTimeout(timer);
     stopListening();

@@ -5,12 +5,9 @@ import type { NamedCheckResult } from '../orchestrator/doctor/doctor.js';
 import { CONFIG_OPTION } from './shared/options.js';
 import { printable, printJson, type Style, styled } from './shared/terminal.js';
 
-const STYLES: Record<NamedCheckResult['status'], Style> = {
-  ok: 'green',
-  skip: 'dim',
-  warn: 'yellow',
-  fail: 'red',
-};
+type Status = NamedCheckResult['status'];
+
+const STYLES: Record<Status, Style> = { ok: 'green', skip: 'dim', warn: 'yellow', fail: 'red' };
 const INDENT = ' '.repeat(17);
 
 export function doctorCommand(): Command {
@@ -19,14 +16,13 @@ export function doctorCommand(): Command {
     .option('--send-test', "send a test alert to each workflow's Slack channel and email addresses")
     .option('--json', 'print one JSON document')
     .action(async (options: { config?: string; sendTest?: boolean; json?: boolean }) => {
-      const { runDoctor: examine } = await import('../orchestrator/doctor/doctor.js');
+      const { runDoctor } = await import('../orchestrator/doctor/doctor.js');
       const { openWarehouse } = await import('../agent-image/stages/check-warehouse.js');
       const { WAREHOUSE_CHECKS } = await import('../orchestrator/warehouses/registry.js');
       const sendTest = options.sendTest ?? false;
       const context = { env: process.env, modelId, openWarehouse, sendTest };
-      const checks = await examine(options.config, context, WAREHOUSE_CHECKS);
-      const total = (status: NamedCheckResult['status']) =>
-        checks.filter((check) => check.status === status).length;
+      const checks = await runDoctor(options.config, context, WAREHOUSE_CHECKS);
+      const total = (status: Status) => checks.filter((check) => check.status === status).length;
       if (total('fail') > 0) process.exitCode = 1;
       if (options.json) return printJson({ ok: total('fail') === 0, checks });
 

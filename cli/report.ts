@@ -68,10 +68,8 @@ async function report(path: string, options: Options): Promise<void> {
     if (value) url.searchParams.set(name, value);
   }
 
-  const { run_ids } = await postWithRetries(
-    { url, body: JSON.stringify(run), schema: triggersAcceptedSchema },
-    retries,
-  );
+  const request = { url, body: JSON.stringify(run), schema: triggersAcceptedSchema };
+  const { run_ids } = await postWithRetries(request, retries);
   const { status, failures } = reading;
   if (options.json)
     return printJson({ pipeline_id, status, failures: failures.map(({ node }) => node), run_ids });

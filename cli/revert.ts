@@ -9,7 +9,7 @@ import {
 import { runDocument } from '../orchestrator/store/run-document.js';
 import { findRun } from './runs.js';
 import { conclude, execute } from './shared/execute.js';
-import { parseNumber, type RunOptions } from './shared/options.js';
+import { CONFIG_OPTION, parseNumber, type RunOptions } from './shared/options.js';
 import { printRun } from './shared/print-run.js';
 import { printJson } from './shared/terminal.js';
 
@@ -24,20 +24,13 @@ export function revertCommand(): Command {
     .option('--publish', 'push the branch and open the pull request on GitHub')
     .option('--reason <TEXT>', 'why, for the pull request')
     .option('--timeout-minutes <N>', "the longest the run may take (default: the workflow's)", parseNumber)
-    .option(
-      '--config <PATH>',
-      'midwatch.json or its folder (default: $MIDWATCH_CONFIG, then ./midwatch.json)',
-    )
+    .option(...CONFIG_OPTION)
     .option('--json', 'print one JSON document')
     .addHelpText('after', EXAMPLES)
     .action(async (run_id: string, options: RunOptions & { reason?: string }) => {
       const config = await loadConfig(options.config);
-      await revertRun(
-        config,
-        getWorkflow(config, REVERT_WORKFLOW),
-        { run_id, reason: options.reason },
-        options,
-      );
+      const workflow = getWorkflow(config, REVERT_WORKFLOW);
+      await revertRun(config, workflow, { run_id, reason: options.reason }, options);
     });
 }
 

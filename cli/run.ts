@@ -8,8 +8,7 @@ import { listPipelineIds } from '../orchestrator/scans/projects.js';
 import type { EndedRun } from '../orchestrator/store/run.js';
 import { runDocument } from '../orchestrator/store/run-document.js';
 import { revertRun } from './revert.js';
-import { followChain } from './shared/chain.js';
-import { chooseExitCode, conclude, execute } from './shared/execute.js';
+import { chooseExitCode, conclude, execute, followChain } from './shared/execute.js';
 import { type RunOptions, withRunOptions } from './shared/options.js';
 import { printRun } from './shared/print-run.js';
 import { printJson } from './shared/terminal.js';
@@ -31,12 +30,8 @@ export function runCommand(): Command {
         return revertRun(config, workflow, parseJson(json, revertParamsSchema, 'PARAMS_JSON'), options);
       if (workflow.kind === 'scan' && /^\s*\{\s*\}\s*$/.test(json))
         return scanEvery(config, workflow, options);
-      const request = await buildWorkflowRequest(
-        config,
-        name,
-        parseJson(json, paramsSchema, 'PARAMS_JSON'),
-        options,
-      );
+      const params = parseJson(json, paramsSchema, 'PARAMS_JSON');
+      const request = await buildWorkflowRequest(config, name, params, options);
       conclude(await followChain(await execute(request, config.limits), config, options), options);
     });
 }

@@ -29,15 +29,13 @@ export function scanCommand(): Command {
 async function scan(dir: string, options: ScanOptions): Promise<void> {
   if (options.findingsOnly) {
     const { printFindings } = await import('./shared/print-findings.js');
-    await printFindings(dir, { format: options.sarif ? 'sarif' : options.json ? 'json' : 'text' });
-    return;
+    return printFindings(dir, { format: options.sarif ? 'sarif' : options.json ? 'json' : 'text' });
   }
   if (options.sarif) throw new UsageError('--sarif needs --findings-only. Add it, or use --json.');
   const { loadConfig } = await import('../orchestrator/config/config.js');
-  const { buildDirectoryRequest: directoryRequest, SCAN_WORKFLOW } =
-    await import('../orchestrator/incidents/requests.js');
+  const { buildDirectoryRequest, SCAN_WORKFLOW } = await import('../orchestrator/incidents/requests.js');
   const { conclude, execute } = await import('./shared/execute.js');
   const config = await loadConfig(options.config);
-  const request = await directoryRequest(config, dir, options, SCAN_WORKFLOW);
+  const request = await buildDirectoryRequest(config, dir, options, SCAN_WORKFLOW);
   conclude(await execute(request, config.limits), options);
 }

@@ -50,13 +50,8 @@ async function serve(dir: string | undefined, options: ServeOptions): Promise<vo
   try {
     const tokenFor = await openJobTokens(db);
     const overrides = { publish, runsInCluster: Boolean(config.kubernetes) };
-    const service = createService({
-      db,
-      config,
-      overrides,
-      log,
-      launcher: await chooseLauncher(config, tokenFor),
-    });
+    const launcher = await chooseLauncher(config, tokenFor);
+    const service = createService({ db, config, overrides, log, launcher });
     const server = await listen({
       dispatcherApi: service.dispatcherApi,
       config,
@@ -67,11 +62,8 @@ async function serve(dir: string | undefined, options: ServeOptions): Promise<vo
       mounts: createMounts(service, tokenFor, process.env),
       pages: (token) => pages({ db, publicUrl: config.public_url }, token),
     });
-    log('info', 'Listening', {
-      url: server.url,
-      pipelines: config.pipelines.length,
-      publish: Boolean(publish),
-    });
+    const pipelines = config.pipelines.length;
+    log('info', 'Listening', { url: server.url, pipelines, publish: Boolean(publish) });
     await service.run(stopping.signal).finally(() => server.close());
     log('info', 'Stopped');
   } finally {

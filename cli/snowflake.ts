@@ -103,9 +103,8 @@ async function setup(flags: SetupFlags): Promise<void> {
   });
   const skipped = await apply(session, statements).finally(() => session.close());
   skipped.forEach((problem) => warn(`Skipped ${problem}`));
-  print(
-    `Ran ${count(statements.length - skipped.length, 'statement')}. Check the result with \`midwatch doctor\`.`,
-  );
+  const ran = count(statements.length - skipped.length, 'statement');
+  print(`Ran ${ran}. Check the result with \`midwatch doctor\`.`);
 }
 
 /** Uses whichever key is set. The repair user's comes first, since it needs no running warehouse. */

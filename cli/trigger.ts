@@ -7,6 +7,8 @@ import { print, printJson } from './shared/terminal.js';
 const RETRIES = 7;
 const schema = z.looseObject({ run_id: z.string().nullable(), run_ids: z.array(z.string()).optional() });
 
+type Options = { url?: string; key?: string; json?: boolean };
+
 export function triggerCommand(): Command {
   return new Command('trigger')
     .argument('<WORKFLOW>', "the workflow's name")
@@ -14,20 +16,13 @@ export function triggerCommand(): Command {
     .addOption(urlOption())
     .option('--key <KEY>', 'an idempotency key: calls with the same key count once')
     .option('--json', 'print one JSON document')
-    .action(
-      async (workflow: string, body: string, options: { url?: string; key?: string; json?: boolean }) => {
-        const url = serverUrl(options.url, `/v1/workflows/${encodeURIComponent(workflow)}/runs`);
-        const accepted = await postWithRetries(
-          { url, body, key: options.key ?? randomUUID(), schema },
-          RETRIES,
-        );
-        if (options.json) printJson(accepted);
-        else
-          print(
-            accepted.run_id
-              ? `Run ${accepted.run_ids?.join(', ') ?? accepted.run_id}`
-              : 'Accepted. No run was started.',
-          );
-      },
-    );
+    .action(trigger);
+}
+
+async function trigger(workflow: string, body: string, options: Options): Promise<void> {
+  const url = serverUrl(options.url, `/v1/workflows/${encodeURIComponent(workflow)}/runs`);
+  const accepted = await postWithRetries({ url, body, key: options.key ?? randomUUID(), schema }, RETRIES);
+  if (options.json) return printJson(accepted);
+  const { run_id, run_ids } = accepted;
+  print(run_id ? `Run ${run_ids?.join(', ') ?? run_id}` : 'Accepted. No run was started.');
 }

@@ -12,31 +12,26 @@ export function validateCommand(): Command {
   return new Command('validate')
     .argument('[CONFIG]', `${CONFIG_FILE} or its folder (default: $MIDWATCH_CONFIG, then ./${CONFIG_FILE})`)
     .option('--json', 'print one JSON document')
-    .action(async (path: string | undefined, { json }: { json?: boolean }) => {
-      const result = await validate(path);
-      if (json) return printJson({ valid: true, ...result });
-
-      const { file, pipelines, workflows, policies, warnings } = result;
-      const listed = `${count(workflows.length, 'workflow')} (${workflows.join(', ')})`;
-      for (const warning of warnings) console.error(`warning: ${warning}`);
-      console.log(
-        file
-          ? `${file} is valid: ${count(pipelines.length, 'pipeline')}, ${listed}.`
-          : `No ${CONFIG_FILE} here; \`midwatch init\` writes one. Shipped and valid: ${listed}.`,
-      );
-      for (const policy of policies) console.log(`${policy} is a valid policy.`);
-    });
+    .action(validate);
 }
 
-async function validate(path: string | undefined) {
+async function validate(path: string | undefined, { json }: { json?: boolean }): Promise<void> {
   const config = await loadConfig(path);
-  return {
-    file: config.file ?? null,
-    pipelines: config.pipelines.map(({ id }) => id),
-    workflows: config.workflows.map(({ name }) => name),
-    policies: await checkPolicies(config),
-    warnings: await checkPipelines(config),
-  };
+  const file = config.file ?? null;
+  const pipelines = config.pipelines.map(({ id }) => id);
+  const workflows = config.workflows.map(({ name }) => name);
+  const policies = await checkPolicies(config);
+  const warnings = await checkPipelines(config);
+  if (json) return printJson({ valid: true, file, pipelines, workflows, policies, warnings });
+
+  const listed = `${count(workflows.length, 'workflow')} (${workflows.join(', ')})`;
+  for (const warning of warnings) console.error(`warning: ${warning}`);
+  console.log(
+    file
+      ? `${file} is valid: ${count(pipelines.length, 'pipeline')}, ${listed}.`
+      : `No ${CONFIG_FILE} here; \`midwatch init\` writes one. Shipped and valid: ${listed}.`,
+  );
+  for (const policy of policies) console.log(`${policy} is a valid policy.`);
 }
 
 /** Reads this folder's and the local pipelines' policies from disk, to catch a mistake before it is committed. */

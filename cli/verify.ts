@@ -45,23 +45,13 @@ async function verify(file: string, options: Options): Promise<void> {
     : [...findAlterations(data), ...(record ? await findMismatches(record, options) : [])];
   const unchecked =
     options.repo && record && !(record.commits.base && record.commits.head) ? [NO_COMMITS] : [];
-  if (options.json)
-    printJson({
-      is_intact: altered.length === 0,
-      altered,
-      unchecked,
-      verdict: record?.verdict,
-      digest: record?.digest,
-    });
+  const { verdict, digest } = record ?? {};
+  if (options.json) printJson({ is_intact: altered.length === 0, altered, unchecked, verdict, digest });
   else if (altered.length > 0) print([`${file} was altered:`, ...altered].join('\n  '));
-  else if (record)
-    print(
-      [
-        `Intact. Verdict: ${record.verdict ?? 'none'}. Digest: ${record.digest}`,
-        describeDigestMatch(record, options.digest),
-        ...unchecked,
-      ].join('\n'),
-    );
+  else if (record) {
+    const summary = `Intact. Verdict: ${verdict ?? 'none'}. Digest: ${digest}`;
+    print([summary, describeDigestMatch(record, options.digest), ...unchecked].join('\n'));
+  }
   process.exitCode = altered.length > 0 ? 1 : 0;
 }
 
@@ -76,9 +66,8 @@ async function readRecordFile(file: string): Promise<{ data?: unknown; problem?:
   const bytes = await stat(file)
     .then(({ size }) => (size > MAX_BYTES ? Promise.reject(new Error('it is over 20 MB')) : readFile(file)))
     .catch((error: unknown) => {
-      throw new UsageError(
-        `Cannot read ${file}: ${errorMessage(error)}. Give a file that \`midwatch check --proof\` saved.`,
-      );
+      const advice = 'Give a file that `midwatch check --proof` saved.';
+      throw new UsageError(`Cannot read ${file}: ${errorMessage(error)}. ${advice}`);
     });
   try {
     const text = await decodeText(bytes);
@@ -86,18 +75,15 @@ async function readRecordFile(file: string): Promise<{ data?: unknown; problem?:
     // With a duplicate key, a reader may see one value while the digest covers the other.
     const countKeys = (json: string) =>
       json.match(/"(?:[^"\\]|\\.)*"\s*:?/g)?.filter((token) => token.endsWith(':')).length;
-    return countKeys(text) === countKeys(JSON.stringify(data))
-      ? { data }
-      : { problem: 'It has a duplicate key.' };
+    if (countKeys(text) !== countKeys(JSON.stringify(data))) return { problem: 'It has a duplicate key.' };
+    return { data };
   } catch (error) {
     return { problem: errorMessage(error).replace(/^The body/, 'It') };
   }
 }
 
-async function findMismatches(
-  { digest, events, commits, patch }: ProofRecord,
-  options: Options,
-): Promise<string[]> {
+async function findMismatches(record: ProofRecord, options: Options): Promise<string[]> {
+  const { digest, events, commits, patch } = record;
   const problems: string[] = [];
   // Events may have been appended after the status was posted.
   if (options.digest && !events.some((event) => event.digest === options.digest))

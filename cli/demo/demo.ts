@@ -25,13 +25,10 @@ interface DemoOptions {
 }
 
 export function demoCommand(): Command {
+  const check = new Option('--check <CHANGE>', 'check a change to the dbt project in examples/shop instead');
   return new Command('demo')
     .option('--dbt', 'use a dbt project instead of plain SQL files')
-    .addOption(
-      new Option('--check <CHANGE>', 'check a change to the dbt project in examples/shop instead').choices(
-        CHANGES,
-      ),
-    )
+    .addOption(check.choices(CHANGES))
     .addOption(new Option('--serve', "then show the demo's runs on the web pages").conflicts('check'))
     .option('--port <N>', 'with --serve: the port; 0 picks a free one', parsePort, 0)
     .action(async (options: DemoOptions) => {
@@ -73,11 +70,8 @@ async function demo(dir: string, kind: 'sql' | 'dbt', isServed = false): Promise
   heading('The upstream app renames a column, and adds another with a more similar name');
   await breakAndRepair(example, 'rename-fare');
   const hasKey = Boolean(process.env.ANTHROPIC_API_KEY);
-  if (!hasKey && !isServed) {
-    return console.log(
-      '\nWith ANTHROPIC_API_KEY set, the demo goes on to a failure that only the agent can fix.',
-    );
-  }
+  const hint = '\nWith ANTHROPIC_API_KEY set, the demo goes on to a failure that only the agent can fix.';
+  if (!hasKey && !isServed) return console.log(hint);
   heading('Next, a station changes district, and a join fans out');
   if (hasKey) return breakAndRepair(example, 'move-station');
   // With no key this one ends in a diagnosis, which gives the pages a second kind of run.

@@ -64,24 +64,16 @@ export class Example {
   /** Runs the pipeline on its real warehouse, and returns the errors. */
   async runInProduction(): Promise<string[]> {
     if (this.kind === 'dbt') return this.runDbt();
-    const build = await runSqlFolder(
-      this.warehouse,
-      this.dir,
-      (await this.git('ls-files')).trim().split('\n'),
-    );
+    const files = (await this.git('ls-files')).trim().split('\n');
+    const build = await runSqlFolder(this.warehouse, this.dir, files);
     return listFaults(build).map((fault) => `${faultName(fault)}: ${fault.error}`);
   }
 
   private runDbt(): string[] {
-    const { status, stdout, error } = spawnSync(
-      process.env.MIDWATCH_DBT || 'dbt',
-      ['build', '--quiet', '--no-use-colors', '--profiles-dir', '.'],
-      {
-        cwd: this.dir,
-        encoding: 'utf8',
-        env: { PATH: process.env.PATH, HOME: process.env.HOME, DO_NOT_TRACK: '1' },
-      },
-    );
+    const program = process.env.MIDWATCH_DBT || 'dbt';
+    const args = ['build', '--quiet', '--no-use-colors', '--profiles-dir', '.'];
+    const env = { PATH: process.env.PATH, HOME: process.env.HOME, DO_NOT_TRACK: '1' };
+    const { status, stdout, error } = spawnSync(program, args, { cwd: this.dir, encoding: 'utf8', env });
     if (error)
       throw new UsageError(`dbt did not start (${error.message}). Install dbt-duckdb, or set MIDWATCH_DBT.`);
     return status === 0 ? [] : [stdout.trim()];

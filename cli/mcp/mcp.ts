@@ -13,10 +13,8 @@ export function mcpCommand(): Command {
     .action(async (dir: string, options: RunOptions) => {
       // Fail on bad options at startup, not at the first call.
       await discoverPipeline(await loadConfig(options.config), dir, options);
-      const [{ mcpServer }, { StdioServerTransport }] = await Promise.all([
-        import('./server.js'),
-        import('@modelcontextprotocol/sdk/server/stdio.js'),
-      ]);
+      const { mcpServer } = await import('./server.js');
+      const { StdioServerTransport } = await import('@modelcontextprotocol/sdk/server/stdio.js');
       const stopping = new AbortController();
       const { server, idle } = mcpServer(resolve(dir), options, packageVersion(), stopping.signal);
       await server.connect(new StdioServerTransport());

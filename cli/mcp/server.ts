@@ -1,18 +1,26 @@
+import { lstat, readFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { z } from 'zod';
 import { findDownstream } from '../../agent-image/proof/downstream.js';
 import { previewWrite } from '../../agent-image/proof/preview-write.js';
+import { type Edits, isSecretFile, pathspec } from '../../agent-image/repo/repository.js';
 import { resolveChange, withWorkspace } from '../../agent-image/stages/check.js';
 import { proveDraft } from '../../agent-image/stages/draft-change.js';
 import type { Workspace } from '../../agent-image/workspace.js';
 import type { Verdict } from '../../lib/contracts/proof.js';
 import { errorMessage, UsageError } from '../../lib/util/errors.js';
 import { redact } from '../../lib/util/secrets.js';
-import { openCheckout } from '../../orchestrator/config/checkout.js';
+import { type Checkout, openCheckout } from '../../orchestrator/config/checkout.js';
+import { isNotUserCode } from '../../orchestrator/config/projects.js';
 import { buildCheckSpec } from '../check.js';
 import type { RunOptions } from '../shared/options.js';
-import { uncommittedEdits } from './uncommitted.js';
+
+const MAX_FILES = 500;
+const MAX_BYTES = 1_000_000;
+const SOURCE_FILE = /\.(sql|ya?ml|csv|py|md)$/i;
+const HIDDEN_PATH = /(^|\/)\./;
 
 const INSTRUCTIONS =
   'Measures what a change would do to the data, on a throw-away copy of the warehouse. No tool writes to production or ' +
@@ -63,9 +71,8 @@ export function mcpServer(dir: string, options: RunOptions, version: string, sto
     const change = await resolveChange((await openCheckout(dir)).git, { base, head });
     const spec = await buildCheckSpec(dir, change, options);
     const signal = AbortSignal.any([stop, cancel, AbortSignal.timeout(spec.timeout_minutes * 60_000)]);
-    return withWorkspace({ spec, signal, report: async () => {} }, change, (workspace) =>
-      work(workspace, change.head),
-    );
+    const job = { spec, signal, report: async () => {} };
+    return withWorkspace(job, change, (workspace) => work(workspace, change.head));
   }
 
   const proveChange = (refs: Refs, cancel: AbortSignal) =>
@@ -103,17 +110,8 @@ export function mcpServer(dir: string, options: RunOptions, version: string, sto
       enqueue(async () => {
         const { verdict, severity, findings, drift, tables, consumers, compat, unchecked } =
           await proveChange(refs, signal);
-        return {
-          verdict,
-          next_step: NEXT_STEPS[verdict],
-          severity,
-          findings,
-          drift,
-          tables,
-          consumers,
-          compat,
-          unchecked,
-        };
+        const measured = { severity, findings, drift, tables, consumers, compat, unchecked };
+        return { verdict, next_step: NEXT_STEPS[verdict], ...measured };
       }),
   );
   server.registerTool(
@@ -150,4 +148,26 @@ export function mcpServer(dir: string, options: RunOptions, version: string, sto
       }),
   );
   return { server, idle: () => queue };
+}
+
+/** The project's files that differ from HEAD or are new, as they are on disk. */
+async function uncommittedEdits({ git, root }: Checkout, path: string): Promise<Edits> {
+  const listings = await Promise.all([
+    git('diff', '--name-only', '--no-renames', '-z', 'HEAD', '--', pathspec(path)),
+    git('ls-files', '--others', '--exclude-standard', '-z', '--', pathspec(path)),
+  ]);
+  const files = listings
+    .flatMap((listing) => listing.split('\0'))
+    .filter((file) => SOURCE_FILE.test(file) && !HIDDEN_PATH.test(file))
+    .filter((file) => !isSecretFile(file) && !isNotUserCode(file));
+  if (files.length > MAX_FILES)
+    throw new UsageError(`Over ${MAX_FILES} files are uncommitted. Commit them, and give "head".`);
+  const edits = new Map<string, string | null>();
+  for (const file of files) {
+    const stats = await lstat(join(root, file)).catch(() => undefined);
+    if (stats && (!stats.isFile() || stats.size > MAX_BYTES))
+      throw new UsageError(`${file} is a link, or over 1 MB. Commit it, and give "head".`);
+    edits.set(file, stats ? await readFile(join(root, file), 'utf8') : null);
+  }
+  return edits;
 }

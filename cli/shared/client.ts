@@ -15,9 +15,8 @@ interface ServerRequest<T> {
 }
 
 export function urlOption(): Option {
-  return new Option('--url <URL>', 'the URL of `midwatch serve`, called with $MIDWATCH_TOKEN').env(
-    'MIDWATCH_URL',
-  );
+  const description = 'the URL of `midwatch serve`, called with $MIDWATCH_TOKEN';
+  return new Option('--url <URL>', description).env('MIDWATCH_URL');
 }
 
 export function serverUrl(base: string | undefined, path: string): URL {

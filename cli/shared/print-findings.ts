@@ -8,10 +8,7 @@ import { count } from '../../lib/util/text.js';
 import { oneLine, print, printJson, styled } from './terminal.js';
 
 /** Reads every project in the working tree at `dir`. Paths are printed from there. */
-export async function printFindings(
-  dir: string,
-  { format }: { format: 'text' | 'json' | 'sarif' },
-): Promise<void> {
+export async function printFindings(dir: string, { format }: { format: 'text' | 'json' | 'sarif' }) {
   if (!(await stat(dir).catch(() => undefined))?.isDirectory())
     throw new UsageError(`${dir} is not a folder.`);
   const all = (await readProjects(dir)).map((source) => findSmells(source));

@@ -16,24 +16,13 @@ import {
   describeImpact,
   type Proof,
   type TableChange,
-  type Verdict,
   VERDICTS,
 } from '../../lib/contracts/proof.js';
-import { blocks } from '../../lib/util/markdown.js';
 import { count, number } from '../../lib/util/text.js';
 import { type Field, formatFields } from './print-run.js';
-import { type Style, styled } from './terminal.js';
+import { styled } from './terminal.js';
 
-const COLOURS: Record<Verdict, Style> = {
-  pass: 'green',
-  warn: 'yellow',
-  needs_human: 'yellow',
-  block: 'red',
-};
-
-export function formatProofMarkdown(proof: Proof): string {
-  return blocks(...proofSections(proof));
-}
+const COLOURS = { pass: 'green', warn: 'yellow', needs_human: 'yellow', block: 'red' } as const;
 
 /** The verdict and the headline, then the detail, truncated to fit `budget`. */
 export function proofSections(proof: Proof, budget?: MarkdownBudget): string[] {
@@ -71,15 +60,14 @@ function tableLine({ name, rows_before, rows_after, rows, segment, totals = [] }
     .filter(([, amount]) => amount > 0)
     .map(([how, amount]) => `${number(amount)} ${how}`);
   const sizes = [...new Set([size(rows_before), size(rows_after)])].join(' → ');
-  return [
-    `${name}: ${sizes}, ${rows ? differences.join(', ') || 'no differences' : 'values not compared'}`,
-    ...(segment
-      ? [
-          `${number(segment.rows)} of ${count(segment.of, 'differing row')} have ${segment.column} = ${segment.value}`,
-        ]
-      : []),
-    ...totals.map(({ column, before, after }) => `sum of ${column}: ${before} → ${after}`),
-  ].join('\n');
+  const comparison = rows ? differences.join(', ') || 'no differences' : 'values not compared';
+  const lines = [`${name}: ${sizes}, ${comparison}`];
+  if (segment) {
+    const share = `${number(segment.rows)} of ${count(segment.of, 'differing row')}`;
+    lines.push(`${share} have ${segment.column} = ${segment.value}`);
+  }
+  for (const { column, before, after } of totals) lines.push(`sum of ${column}: ${before} → ${after}`);
+  return lines.join('\n');
 }
 
 function compatLines({ views, replay, unmapped, patch }: Compat): string[] {

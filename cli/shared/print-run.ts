@@ -28,13 +28,11 @@ export function printRun(run: Run, { pullRequest = false } = {}): void {
   const diagnosis = report ?? run.checkpoint;
   const [headline, colour] = HEADLINES[run.state === 'ended' ? run.report.outcome : run.state];
   const body = pullRequest ? report?.pull_request_body : undefined;
+  const title = diagnosis && styled('bold', oneLine(diagnosis.title));
+  const fields = [...diagnosisFields(diagnosis), ...proofFields(run, report)];
   const sections = [
-    [styled(colour, headline), diagnosis && styled('bold', oneLine(diagnosis.title))]
-      .filter(Boolean)
-      .join(': '),
-    body
-      ? printable(body).trim()
-      : formatFields([...diagnosisFields(diagnosis), ...proofFields(run, report)]),
+    [styled(colour, headline), title].filter(Boolean).join(': '),
+    body ? printable(body).trim() : formatFields(fields),
     diagnosis?.scan && formatScan(diagnosis.scan),
     formatFields(actionFields(run, report)),
     styled('dim', footer(run, diagnosis)),

@@ -41,13 +41,8 @@ export function printTable(table: string[][]): void {
     (most, row) => row.map((cell, i) => Math.max(most[i] ?? 0, cell.length)),
     [],
   );
-  for (const row of rows)
-    print(
-      row
-        .map((cell, i) => cell.padEnd(widths[i] ?? 0))
-        .join('  ')
-        .trimEnd(),
-    );
+  const pad = (cell: string, i: number) => cell.padEnd(widths[i] ?? 0);
+  for (const row of rows) print(row.map(pad).join('  ').trimEnd());
 }
 
 const INTERRUPTS = { SIGINT: 'Ctrl-C', SIGTERM: 'SIGTERM', SIGHUP: 'SIGHUP (terminal closed)' };
