@@ -1,7 +1,7 @@
 import { githubToken, isApp, teamReviewToken } from '../../lib/clients/github/auth.js';
+import { postStatus } from '../../lib/clients/github/checks.js';
 import { githubClient } from '../../lib/clients/github/client.js';
 import { githubPulls, type ListedPullRequest } from '../../lib/clients/github/pulls.js';
-import { postStatus } from '../../lib/clients/github/status.js';
 import type { ProofRecord } from '../../lib/contracts/record/record.js';
 import { type GithubRepo, runPageUrl } from '../../lib/contracts/run-spec.js';
 import { Outage, UsageError } from '../../lib/util/errors.js';

@@ -1,5 +1,5 @@
 import type { Comment, CommitStatus, GithubChecks } from '../../lib/clients/github/checks.js';
-import { isForbidden } from '../../lib/clients/github/watch.js';
+import { isForbidden } from '../../lib/clients/github/client.js';
 import { errorMessage } from '../../lib/util/errors.js';
 import { hashTag } from '../../orchestrator/notify/notifier.js';
 import type { PullRequestEvent } from './event.js';

@@ -19,7 +19,7 @@ export const ruleSchema = z.strictObject({
   // oxlint-disable-next-line unicorn/no-thenable -- `then` is the policy file's key, not a function.
   then: verdictSchema,
 });
-export type Rule = z.infer<typeof ruleSchema>;
+type Rule = z.infer<typeof ruleSchema>;
 
 /** The fields of one measurement that a rule can match. It holds no row values. */
 export const measuredFactSchema = z.strictObject({
@@ -41,10 +41,8 @@ export function findMatchingRule(rules: Rule[], measured: MeasuredFact): Rule | 
   return matching.find(({ then }) => then === verdict);
 }
 
-function matches(
-  { condition, certified, pii, tag, table, more_than }: Rule['when'],
-  measured: MeasuredFact,
-): boolean {
+function matches(when: Rule['when'], measured: MeasuredFact): boolean {
+  const { condition, certified, pii, tag, table, more_than } = when;
   return (
     condition === measured.condition &&
     (certified === undefined || certified === measured.is_certified) &&

@@ -88,10 +88,8 @@ const MAX_DIFF_LENGTH = 60_000;
 /** Keeps whole lines, unless the first is already too long. */
 export function truncateDiff(text: string): Diff {
   if (text.length <= MAX_DIFF_LENGTH) return { text, is_truncated: false };
-  return {
-    text: text.slice(0, text.lastIndexOf('\n', MAX_DIFF_LENGTH) + 1 || MAX_DIFF_LENGTH),
-    is_truncated: true,
-  };
+  const end = text.lastIndexOf('\n', MAX_DIFF_LENGTH) + 1 || MAX_DIFF_LENGTH;
+  return { text: text.slice(0, end), is_truncated: true };
 }
 
 const commitId = z.string().regex(/^[0-9a-f]{40,64}$/);

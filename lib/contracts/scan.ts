@@ -91,10 +91,8 @@ export function describeCost(cost: Cost): string {
 }
 
 function formatNumber(value: number): string {
-  return value.toLocaleString(
-    'en-US',
-    value < 100 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 0 },
-  );
+  const precision = value < 100 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 0 };
+  return value.toLocaleString('en-US', precision);
 }
 
 function formatBytes(bytes: number): string {

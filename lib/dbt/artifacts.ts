@@ -14,16 +14,9 @@ const MAX_MESSAGES_LENGTH = 10_000_000;
 
 /** dbt versions differ in what they record, so a field that does not parse is left out. */
 export const lenient = <T extends z.ZodType>(schema: T) => schema.optional().catch(undefined);
+const nonEmpty = z.string().min(1);
 /** Old versions record one string. */
-const selection = lenient(
-  z.union([
-    z.array(z.string()).min(1),
-    z
-      .string()
-      .min(1)
-      .transform((one) => [one]),
-  ]),
-);
+const selection = lenient(z.union([z.array(z.string()).min(1), nonEmpty.transform((one) => [one])]));
 export type NodeResult = { unique_id: string; status: string; message?: string };
 export const statusSchema = z.string().trim().toLowerCase();
 export const hasFailed = ({ status }: { status: string }) => FAILED.includes(status);
@@ -41,7 +34,7 @@ export const isNode = (id: string) => /^(model|test|unit_test|seed|snapshot|func
 /** The arguments that say how much a command ran. */
 export const commandSchema = z.object({
   which: lenient(z.string().trim().toLowerCase().min(1)),
-  invocation_command: lenient(z.string().min(1)),
+  invocation_command: lenient(nonEmpty),
   empty: lenient(z.boolean()),
   fail_fast: lenient(z.boolean()),
   full_refresh: lenient(z.boolean()),
@@ -55,11 +48,8 @@ const CHANGES_WHAT_FAILS =
   /(?<=\s)--(full-refresh|warn-error(-options)?|empty|sample|event-time-start)(?![\w-])/g;
 
 /** The parts of a command that can make it fail where a plain `dbt build` passes. */
-export function findUnusualFlags({
-  which,
-  invocation_command = '',
-  ...command
-}: Command): string[] | undefined {
+export function findUnusualFlags(command: Command): string[] | undefined {
+  const { which, invocation_command = '' } = command;
   const flags = new Set([
     ...(which === 'run-operation' ? [which] : []),
     ...(['full_refresh', 'warn_error', 'empty'] as const).flatMap((name) =>
@@ -83,17 +73,17 @@ const runResultsSchema = z.object({
   metadata: lenient(z.object({ generated_at: z.string() })),
   args: lenient(
     commandSchema.extend({
-      target: lenient(z.string().min(1)),
+      target: lenient(nonEmpty),
       vars: lenient(z.record(z.string(), z.json())).prefault({}),
       select: selection,
       exclude: selection,
-      selector: lenient(z.string().min(1)),
+      selector: lenient(nonEmpty),
     }),
   ),
   results: z.array(z.object({ unique_id: z.string(), status: statusSchema, message: lenient(z.string()) })),
 });
 
-export interface RecordedFailure {
+interface RecordedFailure {
   /** `vars` is set, if only to `{}`, whenever the invocation was recorded. */
   failure: Failure;
   /** The name of the YAML selector that chose the nodes. */
@@ -111,20 +101,9 @@ export function parseRecordedFailure(text: string): RecordedFailure | undefined 
   const { target, vars, select, exclude, selector } = args ?? {};
   const nodes = listsEveryFailure(args ?? {}, results) ? all.map(({ unique_id }) => unique_id) : undefined;
   const error = failed.message && clip(redact(failed.message), MAX_ERROR_LENGTH);
-  return {
-    failure: {
-      node: failed.unique_id,
-      nodes,
-      error,
-      target,
-      vars,
-      select,
-      exclude,
-      flags: findUnusualFlags(args ?? {}),
-    },
-    selector,
-    at: Date.parse(metadata?.generated_at ?? ''),
-  };
+  const flags = findUnusualFlags(args ?? {});
+  const failure = { node: failed.unique_id, nodes, error, target, vars, select, exclude, flags };
+  return { failure, selector, at: Date.parse(metadata?.generated_at ?? '') };
 }
 
 export function isRunResults(text: string): boolean {

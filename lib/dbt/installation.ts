@@ -35,14 +35,11 @@ export interface DbtInstallation {
 /** Refuses dbt 2, whose own engine would run statements that midwatch never sees. */
 export async function findDbt(env = process.env): Promise<DbtInstallation> {
   const { program, python } = await findProgram(env);
-  const {
-    dbt,
-    'dbt-core': core,
-    ...engines
-  } = await readVersions(python, env).catch((error: unknown) => {
+  const versions = await readVersions(python, env).catch((error: unknown) => {
     const reason = errorMessage(error).split('\n').findLast(Boolean);
     throw new UsageError(`${program} does not start: ${reason}\n${DBT_ADVICE}`);
   });
+  const { dbt, 'dbt-core': core, ...engines } = versions;
   const unsupported = [dbt, core].find((version) => version && isAtLeastVersion(version, '2'));
   if (unsupported) throw new UsageError(`${program} is dbt 2 (${unsupported}). ${DBT_ADVICE}`);
   return { program, python, core, engines };
@@ -51,9 +48,8 @@ export async function findDbt(env = process.env): Promise<DbtInstallation> {
 async function findProgram(env: NodeJS.ProcessEnv) {
   const name = env.MIDWATCH_DBT || 'dbt';
   const folders = (env.PATH ?? '').split(delimiter);
-  const program = (name.includes('/') ? [resolve(name)] : folders.map((dir) => resolve(dir, name))).find(
-    existsSync,
-  );
+  const candidates = name.includes('/') ? [resolve(name)] : folders.map((dir) => resolve(dir, name));
+  const program = candidates.find(existsSync);
   if (!program) throw new UsageError(`This is a dbt project, and "${name}" was not found. ${DBT_ADVICE}`);
   const handle = await open(program);
   const { buffer } = await handle.read(Buffer.alloc(1000), 0, 1000, 0).finally(() => handle.close());

@@ -52,16 +52,9 @@ function childSchema(node: JsonSchema, key: PropertyKey): JsonSchema {
 function describeIssue(issue: z.core.$ZodIssue, node: JsonSchema): string {
   const { code, input } = issue;
   const wanted = describeExpected(node);
-  const isSize = code === 'too_small' || code === 'too_big';
-  if (
-    isSize &&
-    issue.origin !== 'number' &&
-    input !== undefined &&
-    code === 'too_small' &&
-    issue.minimum === 1
-  ) {
+  if (code === 'too_small' && issue.origin !== 'number' && issue.minimum === 1 && input !== undefined)
     return 'must not be empty.';
-  }
+  const isSize = code === 'too_small' || code === 'too_big';
   const isMismatch =
     code === 'invalid_type' || code === 'invalid_value' || (isSize && typeof input === 'number');
   if (!wanted || !isMismatch) return issue.message;

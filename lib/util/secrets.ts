@@ -25,19 +25,14 @@ const SECRET_SHAPES = [
 export function redact(text: string, env: NodeJS.ProcessEnv = process.env): string {
   // Reading a value of `process.env` is slow, and `Object.keys` reads them all.
   const values = Object.getOwnPropertyNames(env)
-    .flatMap((name) =>
-      SECRET_NAME.test(name) && !name.endsWith('_FILE')
-        ? listEncodings(env[name]?.trim() ?? '')
-        : URL_NAMES.includes(name)
-          ? extractPasswords(env[name] ?? '')
-          : [],
-    )
+    .flatMap((name) => {
+      if (SECRET_NAME.test(name) && !name.endsWith('_FILE')) return listEncodings(env[name]?.trim() ?? '');
+      return URL_NAMES.includes(name) ? extractPasswords(env[name] ?? '') : [];
+    })
     .filter((value) => value.length >= MIN_SECRET_LENGTH)
     .sort((a, b) => b.length - a.length);
-  return [...values, ...SECRET_SHAPES].reduce<string>(
-    (rest, secret) => rest.replaceAll(secret, '[redacted]'),
-    text,
-  );
+  const secrets = [...values, ...SECRET_SHAPES];
+  return secrets.reduce<string>((rest, secret) => rest.replaceAll(secret, '[redacted]'), text);
 }
 
 /** The secret raw, URL-encoded and JSON-escaped, since an error may quote any of them. */

@@ -122,7 +122,7 @@ async function notifyIfForbidden(
   try {
     await work;
   } catch (error) {
-    const { isForbidden } = await import('../../lib/clients/github/watch.js');
+    const { isForbidden } = await import('../../lib/clients/github/client.js');
     if (!isForbidden(error)) throw error;
     const why = verb === 'close' ? ', which its base no longer needs' : '';
     await leased.update((pr, tx) =>

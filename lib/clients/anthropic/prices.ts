@@ -1,13 +1,5 @@
-/** USD per million tokens. */
-export interface Price {
-  input: number;
-  output: number;
-  cacheRead: number;
-  /** For the five-minute cache. No input token costs more. */
-  cacheWrite: number;
-}
-
-function price(input: number, output: number, cacheRead = input / 10): Price {
+/** USD per million tokens. `cacheWrite` is for the five-minute cache, and no input token costs more. */
+function price(input: number, output: number, cacheRead = input / 10) {
   return { input, output, cacheRead, cacheWrite: input * 1.25 };
 }
 
@@ -49,7 +41,7 @@ export function isPriced(model: string): boolean {
   return PRICES.has(normaliseModelName(model));
 }
 
-export function findPrice(model: string, promptTokens: number): Price {
+export function findPrice(model: string, promptTokens: number) {
   const name = normaliseModelName(model);
   const longPrice = promptTokens > LONG_PROMPT_TOKENS ? LONG_PROMPT_PRICES.get(name) : undefined;
   return longPrice ?? PRICES.get(name) ?? FALLBACK_PRICE;

@@ -1,8 +1,8 @@
 import pRetry from 'p-retry';
 import { z } from 'zod';
+import { type DatahubSettings, TOKEN_VARIABLE } from '../../contracts/datahub-settings.js';
 import { redact } from '../../util/secrets.js';
 import { clip } from '../../util/text.js';
-import { type DatahubSettings, TOKEN_VARIABLE } from '../../contracts/datahub-settings.js';
 
 export const LIMITS = {
   /** DataHub gives up on a lineage search after 50 s. */
@@ -27,14 +27,9 @@ export interface Connection {
   limits?: Partial<typeof LIMITS>;
 }
 
-export interface Operation<T> {
+interface Operation<T> {
   text: string;
   answer: z.ZodType<T>;
-}
-
-export interface Page<T> {
-  total: number;
-  items: T[];
 }
 
 /** DataHub gave no usable response. The message is a clause, such as "DataHub answered HTTP 500". */
@@ -84,7 +79,7 @@ export class Datahub {
 
   /** Every page. `shortfall` says why the list is incomplete; what was read until then is kept. */
   async all<T extends { urn: string }>(
-    readPage: (range: { start: number; count: number }) => Promise<Page<T>>,
+    readPage: (range: { start: number; count: number }) => Promise<{ total: number; items: T[] }>,
   ): Promise<{ items: T[]; shortfall?: string }> {
     const { pageSize, items: maxItems } = this.limits;
     // Pages can shift while they are read. A repeated item must not hide a skipped one.

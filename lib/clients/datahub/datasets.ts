@@ -1,15 +1,12 @@
 // Finds a warehouse table's datasets in DataHub.
 import { z } from 'zod';
 import type { DatahubSettings } from '../../contracts/datahub-settings.js';
+import type { TableChange } from '../../contracts/proof.js';
 import { DATAHUB_PLATFORMS } from '../../warehouses/registry.js';
 import type { Datahub } from './client.js';
 import { LABELS, labelsShape, listSchema, mergeLabels, urnSchema } from './shapes.js';
 
-export interface TableName {
-  database: string;
-  schema: string;
-  name: string;
-}
+type TableName = NonNullable<TableChange['relation']>;
 
 export interface Match {
   /** The warehouse's own dataset comes first, then its siblings. */
@@ -51,11 +48,9 @@ export function buildUrns({ platform, platform_instance, env }: DatahubSettings,
     ...[name.toLowerCase(), name, name.toUpperCase()].map((spelling) => prefix + spelling),
     (prefix + name).toLowerCase(),
   ]);
+  const encoded = [...names].map((spelling) => spelling.replace(/[(),]/g, percentEncode));
   return [...(platform ? [platform] : DATAHUB_PLATFORMS), 'dbt'].flatMap((each) =>
-    [...names].map(
-      (spelling) =>
-        `urn:li:dataset:(urn:li:dataPlatform:${each},${spelling.replace(/[(),]/g, percentEncode)},${env})`,
-    ),
+    encoded.map((spelling) => `urn:li:dataset:(urn:li:dataPlatform:${each},${spelling},${env})`),
   );
 }
 

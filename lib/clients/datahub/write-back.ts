@@ -1,12 +1,51 @@
 // Writes contracts and merge decisions to DataHub, and reads each record back.
 import { createHash } from 'node:crypto';
+import { z } from 'zod';
 import type { DatahubSettings } from '../../contracts/datahub-settings.js';
 import type { Proof, TableChange } from '../../contracts/proof.js';
 import { attempt, type Connection, Datahub, DatahubError } from './client.js';
 import { describeAmbiguity, dotted, findMatches, type Match } from './datasets.js';
-import { ADD_LINK, ASSERTIONS, PROPOSE_CONTRACT, RECORDS } from './records.js';
+import { listSchema, urnSchema } from './shapes.js';
 
 const READ_BACK_RETRIES = 4;
+
+const RECORDS = {
+  text: `query records($urn: String!) {
+    dataset(urn: $urn) { contract { urn status { state } } institutionalMemory { elements { url label } } }
+  }`,
+  answer: z.object({
+    dataset: z.object({
+      contract: urnSchema.extend({ status: z.object({ state: z.string() }).nullish() }).nullable(),
+      institutionalMemory: z
+        .object({ elements: listSchema(z.object({ url: z.string(), label: z.string() })) })
+        .nullable(),
+    }),
+  }),
+};
+
+const ASSERTIONS = {
+  text: `query assertions($urn: String!, $start: Int!, $count: Int!) {
+    dataset(urn: $urn) { assertions(start: $start, count: $count) { total items: assertions { urn info { type } } } }
+  }`,
+  answer: z.object({
+    dataset: z.object({
+      assertions: z.object({
+        total: z.number(),
+        items: listSchema(urnSchema.extend({ info: z.object({ type: z.string() }).nullish() })),
+      }),
+    }),
+  }),
+};
+
+const PROPOSE_CONTRACT = {
+  text: `mutation proposeContract($input: UpsertDataContractInput!) { upsertDataContract(input: $input) { urn } }`,
+  answer: z.object({ upsertDataContract: urnSchema }),
+};
+
+const ADD_LINK = {
+  text: `mutation addLink($input: AddLinkInput!) { addLink(input: $input) }`,
+  answer: z.object({ addLink: z.boolean().nullable() }),
+};
 
 export interface WriteBackInput extends Omit<Connection, 'settings'> {
   /** Nothing is sent unless `write_back` is true. */
@@ -33,7 +72,7 @@ interface Written {
   message: string;
 }
 
-export interface WriteBackResult {
+interface WriteBackResult {
   /** False when any record is `unconfirmed` or `failed`. */
   ok: boolean;
   records: Written[];
@@ -42,12 +81,8 @@ export interface WriteBackResult {
 type WriteResult = [status: Written['status'], what: string];
 
 /** Safe to repeat. DataHub errors are returned in the result, not thrown. */
-export async function writeBack({
-  settings,
-  proof,
-  merge,
-  ...rest
-}: WriteBackInput): Promise<WriteBackResult> {
+export async function writeBack(input: WriteBackInput): Promise<WriteBackResult> {
+  const { settings, proof, merge, ...rest } = input;
   const records: Written[] = [];
   // A blocked change is not going to ship, so it proposes nothing.
   if (!settings?.write_back || (proof.verdict === 'block' && !merge)) return { ok: true, records };

@@ -52,10 +52,10 @@ async function tokenIfGranted(
 ) {
   if (!isApp(env)) return undefined;
   const { installationToken } = await import('./app.js');
-  const { httpStatus: statusOf } = await import('./client.js');
+  const { httpStatus } = await import('./client.js');
   return installationToken(repo, access, env, signal).catch((error: unknown) => {
     // 422 is an App without one of the permissions.
-    if (error instanceof Error && statusOf(error.cause) === 422) return undefined;
+    if (error instanceof Error && httpStatus(error.cause) === 422) return undefined;
     throw error;
   });
 }

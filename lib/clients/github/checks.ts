@@ -1,10 +1,10 @@
+import type { Octokit } from '@octokit/rest';
 import { z } from 'zod';
 import type { GithubRepo } from '../../contracts/run-spec.js';
-import { githubClient } from './client.js';
-import { type CommitStatus, postStatus } from './status.js';
-import { isForbidden } from './watch.js';
+import { clip } from '../../util/text.js';
+import { githubClient, isForbidden } from './client.js';
 
-export type { CommitStatus };
+const MAX_DESCRIPTION = 140;
 
 /** `null`: the account has been deleted. */
 const userSchema = z.object({ id: z.int(), login: z.string() }).nullable();
@@ -73,4 +73,20 @@ export function githubChecks(github: GithubRepo, token: string, number: number) 
     setStatus: (sha: string, context: string, status: CommitStatus, target_url: string) =>
       postStatus(client, github, { ...status, sha, context, target_url }),
   };
+}
+
+export interface CommitStatus {
+  state: 'pending' | 'success' | 'failure' | 'error';
+  description: string;
+}
+
+/** It is safe to repeat: a commit shows only the latest status of each context. */
+export async function postStatus(
+  client: Octokit,
+  { owner, repo }: GithubRepo,
+  status: CommitStatus & { sha: string; context: string; target_url?: string },
+): Promise<void> {
+  // GitHub refuses four-byte characters here.
+  const description = clip(status.description.replace(/[^\0-\uFFFF]/gu, ''), MAX_DESCRIPTION);
+  await client.rest.repos.createCommitStatus({ owner, repo, ...status, description });
 }

@@ -61,6 +61,11 @@ export function httpStatus(error: unknown): number | undefined {
   return z.object({ status: z.number() }).safeParse(error).data?.status;
 }
 
+/** The token lacks a permission, so trying again will not help. */
+export function isForbidden(error: unknown): boolean {
+  return [403, 404].includes(httpStatus(error) ?? 0);
+}
+
 /** The `fetch` that Octokit is given. It resolves only with a complete response. */
 function githubFetch(signal?: AbortSignal) {
   return async (url: string, init: RequestInit): Promise<Response> => {

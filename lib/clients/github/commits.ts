@@ -23,12 +23,8 @@ export function githubCommits({ api_url, owner, repo }: GithubRepo, token: strin
       const tree = [];
       for (const { path, mode, content } of changes) {
         const blob = content && { owner, repo, content: content.toString('base64'), encoding: 'base64' };
-        tree.push({
-          path,
-          mode,
-          type: 'blob' as const,
-          sha: blob ? parseSha(await git.createBlob(blob)) : null,
-        });
+        const sha = blob ? parseSha(await git.createBlob(blob)) : null;
+        tree.push({ path, mode, type: 'blob' as const, sha });
       }
       return parseSha(await git.createTree({ owner, repo, base_tree, tree }));
     },

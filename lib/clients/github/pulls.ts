@@ -18,6 +18,8 @@ const pullSchema = z.object({
 });
 export type ListedPullRequest = z.infer<typeof pullSchema>;
 
+type Description = { title: string; body: string };
+
 /** One repository's pull requests. */
 export function githubPulls({ api_url, owner, repo }: GithubRepo, token: string, signal?: AbortSignal) {
   const client = githubClient(api_url, token, signal);
@@ -37,12 +39,7 @@ export function githubPulls({ api_url, owner, repo }: GithubRepo, token: string,
     return undefined;
   }
 
-  async function open(pull: {
-    head: string;
-    base: string;
-    title: string;
-    body: string;
-  }): Promise<ListedPullRequest> {
+  async function open(pull: Description & { head: string; base: string }): Promise<ListedPullRequest> {
     try {
       return pullSchema.parse((await pulls.create({ owner, repo, ...pull })).data);
     } catch (error) {
@@ -75,7 +72,7 @@ export function githubPulls({ api_url, owner, repo }: GithubRepo, token: string,
     }
   }
 
-  async function update({ number }: ListedPullRequest, text: { title: string; body: string }): Promise<void> {
+  async function update({ number }: ListedPullRequest, text: Description): Promise<void> {
     await pulls.update({ owner, repo, pull_number: number, ...text });
   }
 

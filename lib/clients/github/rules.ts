@@ -1,7 +1,7 @@
 import type { Octokit } from '@octokit/rest';
 import { z } from 'zod';
 import { Outage } from '../../util/errors.js';
-import { isForbidden } from './watch.js';
+import { isForbidden } from './client.js';
 
 interface Branch {
   owner: string;
@@ -9,6 +9,7 @@ interface Branch {
   branch: string;
 }
 
+const rulesSchema = z.array(z.object({ type: z.string() }));
 const VIEWER_RULE = `query ($owner: String!, $repo: String!, $ref: String!) {
   repository(owner: $owner, name: $repo) { ref(qualifiedName: $ref) { refUpdateRule { requiresSignatures } } }
 }`;
@@ -22,10 +23,7 @@ const viewerRuleSchema = z.object({
 export async function rulesetRequiresSignatures(client: Octokit, branch: Branch): Promise<boolean> {
   try {
     const rules = await client.paginate(client.rest.repos.getBranchRules, { ...branch, per_page: 100 });
-    return z
-      .array(z.object({ type: z.string() }))
-      .parse(rules)
-      .some(({ type }) => type === 'required_signatures');
+    return rulesSchema.parse(rules).some(({ type }) => type === 'required_signatures');
   } catch (error) {
     // Read access is enough here, so this is a plan or a server without rulesets.
     if (isForbidden(error)) return false;

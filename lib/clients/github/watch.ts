@@ -1,7 +1,7 @@
 import type { Octokit } from '@octokit/rest';
 import { z } from 'zod';
 import type { GithubRepo } from '../../contracts/run-spec.js';
-import { githubClient, httpStatus } from './client.js';
+import { githubClient, httpStatus, isForbidden } from './client.js';
 
 const PAGE = 50;
 const MAX_PAGES = 20;
@@ -51,11 +51,6 @@ const commitSchema = z.object({
   parents: z.array(z.object({ sha: z.string() })),
   commit: z.object({ message: z.string() }),
 });
-
-/** The token lacks a permission, so trying again will not help. */
-export function isForbidden(error: unknown): boolean {
-  return [403, 404].includes(httpStatus(error) ?? 0);
-}
 
 export type GithubWatch = ReturnType<typeof githubWatch>;
 

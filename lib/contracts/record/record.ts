@@ -51,21 +51,19 @@ export function canonicalJson(data: unknown): string {
   return canonicalize(data) ?? 'null';
 }
 
-export function sha256(text: string): string {
+function sha256(text: string): string {
   return createHash('sha256').update(text).digest('hex');
 }
 
 export const hashCanonicalJson = (data: unknown) => sha256(canonicalJson(data));
 
-export interface RecordInput extends Pick<ProofRecord, 'subject' | 'commits' | 'patch'> {
+interface RecordInput extends Pick<ProofRecord, 'subject' | 'commits' | 'patch'> {
   proof?: Proof;
   isRevert?: boolean;
 }
 
-export function buildProofRecord(
-  { subject, commits, patch, proof, isRevert = false }: RecordInput,
-  first: RecordEvent,
-): ProofRecord {
+export function buildProofRecord(input: RecordInput, first: RecordEvent): ProofRecord {
+  const { subject, commits, patch, proof, isRevert = false } = input;
   const { rules = [], facts = [] } = proof?.grounds ?? {};
   const refusals = proof && !proof.grounds ? proof.findings.map(({ rule }) => rule) : [];
   const measurements = z.json().parse(JSON.parse(canonicalJson(proof && pickMeasurements(proof))));
@@ -80,22 +78,13 @@ export function buildProofRecord(
   const digests = recordSchema.shape.digests.parse(
     Object.fromEntries(PARTS.map((part) => [part, hashCanonicalJson(parts[part])])),
   );
-  return appendEvent(
-    { version: 1, ...parts, digests, events: [], digest: hashCanonicalJson(digests) },
-    first,
-  );
+  const digest = hashCanonicalJson(digests);
+  return appendEvent({ version: 1, ...parts, digests, events: [], digest }, first);
 }
 
 /** Messages, totals and segments are left out, since each can show a row's value. */
-function pickMeasurements({
-  steps,
-  tables,
-  consumers = [],
-  replay = [],
-  severity,
-  without_data = false,
-  unchecked,
-}: Proof) {
+function pickMeasurements(proof: Proof) {
+  const { steps, tables, consumers = [], replay = [], severity, without_data = false, unchecked } = proof;
   return {
     without_data,
     severity,
@@ -123,7 +112,6 @@ export function appendEvent(record: ProofRecord, { type, at, detail = {} }: Reco
 
 /** Hashes the changed paths, modes and object ids, which do not depend on git's version or settings. */
 export async function patchDigest(git: Git, from: string, to: string): Promise<string> {
-  return sha256(
-    await git('diff-tree', '-r', '-z', '--no-renames', '--no-abbrev', '--end-of-options', from, to),
-  );
+  const flags = ['-r', '-z', '--no-renames', '--no-abbrev'];
+  return sha256(await git('diff-tree', ...flags, '--end-of-options', from, to));
 }

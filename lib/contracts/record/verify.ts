@@ -30,14 +30,10 @@ export function findAlterations(data: unknown): string[] {
   return problems;
 }
 
-function recomputeVerdict({
-  policy,
-  evidence: { facts, refusals, is_revert, measurements },
-}: ProofRecord): Verdict | null {
+function recomputeVerdict({ policy, evidence }: ProofRecord): Verdict | null {
+  const { facts, refusals, is_revert, measurements } = evidence;
   if (measurements === null) return null;
-  const verdict =
-    refusals.length > 0
-      ? 'block'
-      : worstVerdict(facts.flatMap((fact) => findMatchingRule(policy, fact)?.then ?? []));
+  const matched = facts.flatMap((fact) => findMatchingRule(policy, fact)?.then ?? []);
+  const verdict = refusals.length > 0 ? 'block' : worstVerdict(matched);
   return is_revert && verdict === 'block' ? 'needs_human' : verdict;
 }

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { Column as SdkColumn, Connection, FileAndStageBindStatement, RowStatement } from 'snowflake-sdk';
+import type { Connection, FileAndStageBindStatement, RowStatement } from 'snowflake-sdk';
 import { z } from 'zod';
 import { errorMessage, Outage } from '../../util/errors.js';
 import { literal } from './names.js';
@@ -10,6 +10,8 @@ const CLOSE_MS = 5000;
 const MAX_SENDS = 3;
 /** Snowflake's own timeout gives the better message, so it gets this long to arrive. */
 const TIMEOUT_GRACE_MS = 5000;
+
+type Statement = RowStatement | FileAndStageBindStatement;
 
 export interface Login {
   account: string;
@@ -26,7 +28,7 @@ export interface Login {
   statementSeconds: number;
 }
 
-export interface StatementResult {
+interface StatementResult {
   /** Types have their standard names, such as DECIMAL and VARCHAR, wherever Snowflake accepts those. */
   columns: { name: string; type: string }[];
   /** Values are text, so that no number loses a digit. */
@@ -35,7 +37,7 @@ export interface StatementResult {
   queryId: string;
 }
 
-export interface StatementOptions {
+interface StatementOptions {
   binds?: (string | number | null)[];
   rows?: number;
   seconds?: number;
@@ -104,12 +106,10 @@ export class Session {
   }
 
   /** Runs one statement. */
-  async execute(
-    sql: string,
-    { binds, rows = DEFAULT_ROWS, seconds, signal }: StatementOptions = {},
-  ): Promise<StatementResult> {
+  async execute(sql: string, options: StatementOptions = {}): Promise<StatementResult> {
+    const { binds, rows = DEFAULT_ROWS, seconds, signal } = options;
     signal?.throwIfAborted();
-    let statement: RowStatement | FileAndStageBindStatement | undefined;
+    let statement: Statement | undefined;
     const limitMs = (seconds ?? this.seconds) * 1000 + TIMEOUT_GRACE_MS;
     const request = {
       // Snowflake runs a statement once for each id, however often it is sent.
@@ -189,13 +189,10 @@ function isNetworkError(error: unknown): boolean {
   return error instanceof Error && /^(Network|RequestFailed)Error$/.test(error.name);
 }
 
-async function readResult(
-  statement: RowStatement | FileAndStageBindStatement,
-  limit: number,
-): Promise<StatementResult> {
+async function readResult(statement: Statement, limit: number): Promise<StatementResult> {
   const columns = (statement.getColumns() ?? []).map((column) => ({
     name: column.getName(),
-    type: typeOfColumn(column),
+    type: typeName(column.getType(), column.getPrecision(), column.getScale()),
   }));
   const total = statement.getNumRows();
   const rows: StatementResult['rows'] = [];
@@ -211,10 +208,6 @@ function formatCell(cell: unknown, type: string | undefined): string | null {
   if (cell === null || cell === undefined) return null;
   const text = typeof cell === 'string' ? cell : JSON.stringify(cell);
   return type === 'BOOLEAN' ? text.toLowerCase() : text;
-}
-
-function typeOfColumn(column: SdkColumn): string {
-  return typeName(column.getType(), column.getPrecision(), column.getScale());
 }
 
 /** From the name that a result or INFORMATION_SCHEMA gives. A text's length is left out. */
