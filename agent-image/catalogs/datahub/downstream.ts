@@ -1,22 +1,13 @@
 // Follows lineage down from one table. It goes a step at a time, so as to stop at the project's own models:
 // those are measured, and their readers are judged by the measured change.
-import type { LIMITS } from '../../../lib/clients/datahub/client.js';
+import type { Datahub } from '../../../lib/clients/datahub/client.js';
+import { buildUrns, isDbt, parseUrn } from '../../../lib/clients/datahub/datasets.js';
 import { count } from '../../../lib/util/text.js';
-import type { OutsideTableRead } from '../outside-catalog.js';
-import type { Children, Entity } from './entities.js';
+import type { Node } from '../../pipelines/graph.js';
+import { listBuiltRelations } from '../outside-catalog.js';
+import { type Children, type Entity, fetchChildren } from './entities.js';
 
 const AT_ONCE = 4;
-
-export interface LineageSource {
-  loadChildren(this: void, urn: string): Promise<Children>;
-  isOwn(entity: Entity): boolean;
-  limits: Pick<typeof LIMITS, 'readers' | 'depth'>;
-}
-
-export interface Downstream {
-  found: (Pick<OutsideTableRead, 'columns' | 'isIndirect'> & { entity: Entity })[];
-  caveats: string[];
-}
 
 interface Step {
   entity: Entity;
@@ -26,7 +17,28 @@ interface Step {
 /** The table's columns that reach an entity, and which of its own columns each one feeds. */
 type Flow = { column: string; feeds?: string[] }[];
 
-export async function walkDownstream(graph: LineageSource, urns: string[]): Promise<Downstream> {
+/** What the walks of one search share. Each URN's children are fetched once. */
+export function lineageSource(datahub: Datahub, project: Node[]) {
+  const children = new Map<string, Promise<Children>>();
+  function loadChildren(urn: string): Promise<Children> {
+    const answer = children.get(urn) ?? fetchChildren(datahub, urn);
+    children.set(urn, answer);
+    return answer;
+  }
+
+  const ownUrns = listBuiltRelations(project).flatMap((table) => buildUrns(datahub.settings, table));
+  const own = new Set(ownUrns.map((urn) => urn.toLowerCase()));
+  const ephemeral = project.filter(({ materialization }) => materialization === 'ephemeral');
+  // An ephemeral model has no table, and so no sibling: it has only dbt's dataset.
+  const isEphemeral = (urn: string) =>
+    isDbt(urn) &&
+    ephemeral.some(({ name }) => parseUrn(urn)?.name.toLowerCase().endsWith(`.${name.toLowerCase()}`));
+  const isBuilt = (urn: string) => own.has(urn.toLowerCase().replace(/__dbt_(tmp|backup)\w*/, ''));
+  const isOwn = ({ urns }: Entity) => urns.some(isBuilt) || (urns.length === 1 && urns.some(isEphemeral));
+  return { loadChildren, isOwn, limits: datahub.limits };
+}
+
+export async function walkDownstream(graph: ReturnType<typeof lineageSource>, urns: string[]) {
   const { readers, depth } = graph.limits;
   const entity = { urns, name: '', kind: '', owners: [], tags: [], uses: [] };
   const root: Step = { entity, parents: new Set() };
@@ -37,11 +49,8 @@ export async function walkDownstream(graph: LineageSource, urns: string[]): Prom
   for (let down = 0; level.length > 0; down++) {
     const next: Step[] = [];
     const requests = level.flatMap((parent) => parent.entity.urns.map((urn) => ({ parent, urn })));
-    const answers = await inBatches(requests, async ({ parent, urn }) => ({
-      parent,
-      ...(await graph.loadChildren(urn)),
-    }));
-    for (const { parent, entities, caveats: more } of answers) {
+    const answers = await inBatches(requests, ({ urn }) => graph.loadChildren(urn));
+    for (const [{ parent }, { entities, caveats: more }] of answers) {
       for (const caveat of more) caveats.add(caveat);
       for (const child of entities.filter((each) => !graph.isOwn(each))) {
         const known = child.urns.map((urn) => byUrn.get(urn)).find(Boolean);
@@ -103,9 +112,11 @@ function compact(flow: Flow): Flow {
   });
 }
 
-export async function inBatches<T, R>(items: T[], work: (item: T) => Promise<R>): Promise<R[]> {
-  const results: R[] = [];
+/** Each item with its result, in order. */
+export async function inBatches<T, R>(items: T[], work: (item: T) => Promise<R>): Promise<[T, R][]> {
+  const withResult = async (item: T): Promise<[T, R]> => [item, await work(item)];
+  const results: [T, R][] = [];
   for (let at = 0; at < items.length; at += AT_ONCE)
-    results.push(...(await Promise.all(items.slice(at, at + AT_ONCE).map(work))));
+    results.push(...(await Promise.all(items.slice(at, at + AT_ONCE).map(withResult))));
   return results;
 }

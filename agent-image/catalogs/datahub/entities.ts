@@ -34,6 +34,9 @@ const memberSchema = urnSchema.extend({
   inputFields: z.object({ fields: listSchema(z.object({ schemaFieldUrn: z.string().nullish() })) }).nullish(),
 });
 type Member = z.infer<typeof memberSchema>;
+const entitySchema = memberSchema.extend({
+  siblings: z.object({ siblings: listSchema(memberSchema) }).nullish(),
+});
 
 const INPUTS = 'properties { name } inputFields { fields { schemaFieldUrn } }';
 const DOWNSTREAM = {
@@ -62,14 +65,7 @@ const DOWNSTREAM = {
     searchAcrossLineage: z.object({
       total: z.number(),
       isPartial: z.boolean().nullable(),
-      searchResults: z.array(
-        z.object({
-          truncatedChildren: z.boolean(),
-          entity: memberSchema.extend({
-            siblings: z.object({ siblings: listSchema(memberSchema) }).nullish(),
-          }),
-        }),
-      ),
+      searchResults: z.array(z.object({ truncatedChildren: z.boolean(), entity: entitySchema })),
     }),
   }),
 };
@@ -91,14 +87,11 @@ export async function fetchChildren(datahub: Datahub, urn: string): Promise<Chil
     return { total, items: searchResults.map(({ entity }) => entity) };
   });
   if (shortfall) caveats.add(shortfall);
-  return {
-    entities: items.map((item) => toEntity(item, item.siblings?.siblings ?? [])),
-    caveats: [...caveats],
-  };
+  return { entities: items.map(toEntity), caveats: [...caveats] };
 }
 
-function toEntity(found: Member, siblings: Member[]): Entity {
-  const members = [found, ...siblings];
+function toEntity(found: z.infer<typeof entitySchema>): Entity {
+  const members: Member[] = [found, ...(found.siblings?.siblings ?? [])];
   // People know a table by the warehouse's name for it.
   const { urn, type, name, properties, subTypes } = members.find((each) => !isDbt(each.urn)) ?? found;
   const kind = (type === 'DATASET' && subTypes?.typeNames[0]) || type;

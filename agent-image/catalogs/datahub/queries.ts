@@ -12,6 +12,19 @@ const MAX_TEXT = 20_000;
 /** Skipped: the tables that these write are in the lineage, or are the project's own. */
 const WRITES = ['create', 'insert', 'merge', 'update', 'delete', 'alter', 'drop', 'truncate'];
 
+const propertiesSchema = z.object({
+  statement: z.object({ value: z.string() }),
+  lastModified: z.object({ actor: z.string().nullish() }),
+});
+const subjectSchema = z.object({
+  dataset: urnSchema,
+  schemaField: z.object({ fieldPath: z.string() }).nullish(),
+});
+const querySchema = urnSchema.extend({
+  properties: propertiesSchema.nullish(),
+  subjects: listSchema(subjectSchema),
+});
+
 const QUERIES = {
   text: `query queries($urn: String!, $start: Int!, $count: Int!) {
     listQueries(input: { datasetUrn: $urn, start: $start, count: $count }) {
@@ -23,24 +36,7 @@ const QUERIES = {
       }
     }
   }`,
-  answer: z.object({
-    listQueries: z.object({
-      total: z.number(),
-      items: z.array(
-        urnSchema.extend({
-          properties: z
-            .object({
-              statement: z.object({ value: z.string() }),
-              lastModified: z.object({ actor: z.string().nullish() }),
-            })
-            .nullish(),
-          subjects: listSchema(
-            z.object({ dataset: urnSchema, schemaField: z.object({ fieldPath: z.string() }).nullish() }),
-          ),
-        }),
-      ),
-    }),
-  }),
+  answer: z.object({ listQueries: z.object({ total: z.number(), items: z.array(querySchema) }) }),
 };
 
 export interface RecordedQuery {
@@ -66,9 +62,9 @@ export async function fetchQueries(
     );
     if (shortfall) caveats.push(shortfall);
     for (const { urn: id, properties, subjects } of items) {
-      const query_text = properties?.statement.value ?? '';
-      const node = findDbtNodeId(query_text);
-      if (project.some((each) => each.id === node) || is(codeTokens(query_text)[0], ...WRITES)) continue;
+      const text = properties?.statement.value ?? '';
+      const node = findDbtNodeId(text);
+      if (project.some((each) => each.id === node) || is(codeTokens(text)[0], ...WRITES)) continue;
       const columns = subjects.flatMap(({ dataset, schemaField }) =>
         schemaField && urns.includes(dataset.urn) ? [parseColumnName(schemaField.fieldPath)] : [],
       );
@@ -76,7 +72,7 @@ export async function fetchQueries(
         urn: id,
         user: parseUser(properties?.lastModified.actor),
         columns: columns.length > 0 ? columns : undefined,
-        sql: replayable(query_text, table, dialect),
+        sql: replayable(text, table, dialect),
       });
     }
   }
@@ -89,9 +85,9 @@ function parseUser(actor: string | null | undefined): string {
 }
 
 /** DataHub does not keep the schema that a query ran in, so the table's own is assumed. */
-function replayable(query_text: string, table: Relation, dialect: Dialect): string | undefined {
+function replayable(text: string, table: Relation, dialect: Dialect): string | undefined {
   // A function in a schema is user-defined, and can call out of the warehouse.
-  const calls = () => codeTokens(query_text).some((token, at, all) => is(token, '.') && is(all[at + 2], '('));
-  if (query_text.length > MAX_TEXT || calls()) return undefined;
-  return dialect.replayable(query_text, table);
+  const calls = () => codeTokens(text).some((token, at, all) => is(token, '.') && is(all[at + 2], '('));
+  if (text.length > MAX_TEXT || calls()) return undefined;
+  return dialect.replayable(text, table);
 }

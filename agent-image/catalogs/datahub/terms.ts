@@ -71,11 +71,8 @@ export async function fetchTerms(datahub: Datahub, names: string[], tables: Rela
   }
 
   const failures = new Map<string, string[]>();
-  const answers = await inBatches(tables, async (table) => ({
-    table,
-    links: await attempt(() => fetchColumnTerms(datahub, table)),
-  }));
-  for (const { table, links } of answers) {
+  const answers = await inBatches(tables, (table) => attempt(() => fetchColumnTerms(datahub, table)));
+  for (const [table, links] of answers) {
     if (links instanceof DatahubError)
       failures.set(links.message, [...(failures.get(links.message) ?? []), shortName(table)]);
     else for (const { term, column } of links) add(term, [{ table, column }]);
@@ -83,11 +80,9 @@ export async function fetchTerms(datahub: Datahub, names: string[], tables: Rela
   for (const [why, list] of failures) unknown.push(`The terms on the columns of ${list.join(', ')}: ${why}.`);
 
   const all = [...terms.values()];
-  const conflicting = all.filter((term) =>
-    all.some(
-      ({ name, definition }) => termKey(name) === termKey(term.name) && definition !== term.definition,
-    ),
-  );
+  const conflicts = (a: Term, b: Term) =>
+    termKey(a.name) === termKey(b.name) && a.definition !== b.definition;
+  const conflicting = all.filter((term) => all.some((other) => conflicts(term, other)));
   for (const { name } of new Map(conflicting.map((term) => [termKey(term.name), term])).values())
     unknown.push(`The meaning of ${name}: several terms in DataHub have that name, and they differ.`);
   return { terms: all.filter((term) => !conflicting.includes(term)), unknown };
@@ -99,9 +94,8 @@ async function fetchColumnTerms(datahub: Datahub, table: Relation) {
   for (const urn of (await findMatches(datahub, table)).flatMap(({ urns }) => urns)) {
     const { dataset } = await datahub.ask(COLUMN_TERMS, { urn });
     for (const { fieldPath, glossaryTerms } of Object.values(dataset).flatMap((part) => part?.fields ?? []))
-      links.push(
-        ...(glossaryTerms?.terms ?? []).map(({ term }) => ({ term, column: parseColumnName(fieldPath) })),
-      );
+      for (const { term } of glossaryTerms?.terms ?? [])
+        links.push({ term, column: parseColumnName(fieldPath) });
   }
   return links;
 }
