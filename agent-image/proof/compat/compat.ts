@@ -77,39 +77,24 @@ async function writeFiles(
   const { warehouse, repository, job } = measured.workspace;
   const { path } = job.spec.pipeline;
   const tables = await warehouse.tables('base');
+  const findColumns = (plan: ViewPlan) => findTable(tables, plan.old.relation)?.columns ?? [];
   const plain = new Set<string>();
   const names = chosen.flatMap((plan) => [
     ...[plan.node.name, viewName(plan)].map(warehouse.dialect.folded),
     plan.node.relation?.schema ?? '',
-    ...(findTable(tables, plan.old.relation)?.columns ?? []).map(({ name }) => name),
-    ...(measured.effects.find(({ node }) => node === plan.node)?.change.added_columns ?? []),
+    ...findColumns(plan).map(({ name }) => name),
+    ...plan.change.added_columns,
   ]);
   for (const name of new Set(names)) {
     const bare = name.toLowerCase();
     const mayBeBare = /^[a-z_]\w*$/.test(bare) && warehouse.dialect.folded(bare) === name;
     // A reserved word needs its quotes.
-    if (
-      mayBeBare &&
-      !(await findQueryError(warehouse, `select ${bare} from (select 1 as ${warehouse.dialect.quote(name)})`))
-    )
-      plain.add(name);
+    const probe = `select ${bare} from (select 1 as ${warehouse.dialect.quote(name)})`;
+    if (mayBeBare && !(await findQueryError(warehouse, probe))) plain.add(name);
   }
   const testFolder = posix.join(path, (await readProject(posix.join(repository.tree, path))).tests);
-  const files = new Map(
-    chosen.flatMap((plan) => {
-      const columns = findTable(tables, plan.old.relation)?.columns ?? [];
-      const others = chosen.filter((other) => other !== plan);
-      return [
-        ...writeViewFiles(plan, {
-          measured,
-          others,
-          columns,
-          testFolder,
-          isPlain: (name) => plain.has(name),
-        }),
-      ];
-    }),
-  );
+  const context = { measured, chosen, testFolder, plain };
+  const files = new Map(chosen.flatMap((plan) => writeViewFiles(plan, findColumns(plan), context)));
   const existing = await repository.files(measured.revision);
   const taken = [...files.keys()].filter((file) => existing.has(file));
   if (taken.length === 0) return files;
@@ -117,14 +102,11 @@ async function writeFiles(
   return new Map();
 }
 
-async function buildViews(
-  { workspace, revision: head }: MeasuredChange,
-  files: Map<string, string>,
-  unmapped: string[],
-) {
+async function buildViews(measured: MeasuredChange, files: Map<string, string>, unmapped: string[]) {
+  const { workspace } = measured;
   const { repository, pipeline } = workspace;
   await workspace.say('Building compatibility views, and replaying their readers');
-  const revision = await repository.edit(head, files);
+  const revision = await repository.edit(measured.revision, files);
   const compiled = await pipeline.compile(revision);
   const only = compiled.graph.nodes.filter(({ file }) => file && files.has(file));
   const built = compiled.fatal ? compiled : await pipeline.build(revision, { only });

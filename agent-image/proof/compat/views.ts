@@ -10,8 +10,7 @@ import type { Renames } from '../drift/drift.js';
 import type { Effect, MeasuredChange } from '../evidence.js';
 
 /** A table whose old readers need a view, and what the change does to it. */
-export interface ViewPlan {
-  node: Node;
+export interface ViewPlan extends Pick<Effect, 'node' | 'change'> {
   /** In the base commit. */
   old: Node;
   intent: Intent;
@@ -24,11 +23,14 @@ export function planViews(
 ): Map<Node, ViewPlan | string> {
   const plans = new Map<Node, ViewPlan | string>();
   for (const effect of effects) {
-    const { node } = effect;
+    const { node, change } = effect;
     const old = before.graph.get(node.id);
     const intent = old && inferIntent(effect, renames.get(node.id) ?? new Map<string, string>());
     if (old && intent)
-      plans.set(node, (intent.kind === 'redefinition' && explainNoView(old)) || { node, old, intent });
+      plans.set(
+        node,
+        (intent.kind === 'redefinition' && explainNoView(old)) || { node, change, old, intent },
+      );
   }
   return plans;
 }
@@ -58,27 +60,23 @@ export function viewName({ node, intent }: ViewPlan): string {
 
 interface ViewContext {
   measured: MeasuredChange;
-  /** The other views, which may replace this one's inputs. */
-  others: ViewPlan[];
-  /** The table's columns in the base. */
-  columns: Column[];
+  /** All the views. One may replace another's input. */
+  chosen: ViewPlan[];
   testFolder: string;
-  /** Whether a column's name needs no quotes. */
-  isPlain: (name: string) => boolean;
+  /** The names that need no quotes. */
+  plain: Set<string>;
 }
 
-/** The view and its test, by path. */
-export function writeViewFiles(plan: ViewPlan, context: ViewContext): Map<string, string> {
-  const { node, intent } = plan;
-  const { measured, columns, testFolder, isPlain } = context;
+/** The view and its test, each with its path. `columns` are the table's in the base. */
+export function writeViewFiles(plan: ViewPlan, columns: Column[], context: ViewContext): [string, string][] {
+  const { node, intent, change } = plan;
+  const { measured, testFolder, plain } = context;
+  const { quote, folded } = measured.workspace.warehouse.dialect;
   const isDbt = measured.workspace.pipeline.kind === 'dbt';
   const name = viewName(plan);
-  const identifier = (column: string) =>
-    isPlain(column) ? column.toLowerCase() : measured.workspace.warehouse.dialect.quote(column);
+  const identifier = (column: string) => (plain.has(column) ? column.toLowerCase() : quote(column));
   const refer = (model: string, { relation }: Node) =>
-    isDbt
-      ? `{{ ref('${model}') }}`
-      : `${identifier(relation?.schema ?? '')}.${identifier(measured.workspace.warehouse.dialect.folded(model))}`;
+    isDbt ? `{{ ref('${model}') }}` : `${identifier(relation?.schema ?? '')}.${identifier(folded(model))}`;
   const [view, table] = [refer(name, node), refer(node.name, node)];
 
   const renamed = (column: string) =>
@@ -86,9 +84,7 @@ export function writeViewFiles(plan: ViewPlan, context: ViewContext): Map<string
       ? intent.renames.find(({ from }) => from === column.toLowerCase())?.to
       : undefined;
   const storedName = (lower: string) =>
-    measured.effects
-      .find((each) => each.node === node)
-      ?.change.added_columns.find((column) => column.toLowerCase() === lower) ?? lower;
+    change.added_columns.find((column) => column.toLowerCase() === lower) ?? lower;
   const list = columns.map(({ name: column }) => {
     const to = renamed(column);
     return `    ${to ? `${identifier(storedName(to))} as ` : ''}${identifier(column)}`;
@@ -101,7 +97,7 @@ export function writeViewFiles(plan: ViewPlan, context: ViewContext): Map<string
     ? `${purpose}\n${query.trim()}\n\n{{ config(materialized='view', alias='${name}') }}\n`
     : `${purpose}\ncreate or replace view ${view} as\n${query.trim()};\n`;
 
-  const { shared, duplicates } = measured.effects.find((each) => each.node === node)?.change ?? {};
+  const { shared, duplicates } = change;
   const key = (duplicates?.before ? [] : (shared?.key ?? [])).map(identifier).join(', ');
   const test =
     intent.kind === 'rename'
@@ -109,18 +105,20 @@ export function writeViewFiles(plan: ViewPlan, context: ViewContext): Map<string
       : key
         ? `-- It keeps the old grain.\nselect ${key} from ${view} group by ${key} having count(*) > 1`
         : `-- It is not empty.\nselect count(*) as total from ${view} having count(*) = 0`;
-  return new Map([
+  return [
     [posix.join(posix.dirname(node.file ?? ''), `${name}.sql`), sql],
     [posix.join(testFolder, `assert_${name}.sql`), `${test}\n`],
-  ]);
+  ];
 }
 
 /** The base's SQL, with each changed input replaced by its view. */
 function oldQuery(
-  { old }: ViewPlan,
-  { measured, others }: ViewContext,
+  plan: ViewPlan,
+  { measured, chosen }: ViewContext,
   refer: (model: string, node: Node) => string,
 ): string {
+  const { old } = plan;
+  const others = chosen.filter((other) => other !== plan);
   const viewReference = (other: ViewPlan) => refer(viewName(other), other.node);
   if (old.template === undefined) {
     const splices = tablesRead(old.sql ?? '').flatMap(({ parts, last, alias, start, end }) => {
