@@ -16,7 +16,7 @@ const termSchema = z.object({
 /** The shape of DataHub's business glossary file. */
 const groupSchema = z.object({ terms: z.array(termSchema).nullish(), nodes: z.array(z.unknown()).nullish() });
 
-export interface Glossary {
+interface Glossary {
   /** By `termKey`. */
   terms: Map<string, { name: string; definition: string }>;
   /** The files that could not be read, and why. */

@@ -49,10 +49,8 @@ export async function maskError(
   const isQuoted = (value: string) =>
     words(text).includes(words(value)) || pieces.some((piece) => value.includes(piece));
   const { literal } = warehouse.dialect;
-  const matches = [
-    `contains(${literal(text)}, v)`,
-    ...pieces.map((piece) => `contains(v, ${literal(piece)})`),
-  ].join(' or ');
+  const pieceTests = pieces.map((piece) => `contains(v, ${literal(piece)})`);
+  const matches = [`contains(${literal(text)}, v)`, ...pieceTests].join(' or ');
 
   for (const node of graph.nodes) {
     const table = findTable(tables, node.relation);
@@ -60,12 +58,8 @@ export async function maskError(
     if (!table || (table.isView && node.kind !== 'source')) continue;
     for (const { name } of table.columns.filter((column) => isPersonal(node, column.name))) {
       const values = `select lower(trim(cast(${warehouse.dialect.quote(name)} as varchar))) as v from ${warehouse.sqlName('sandbox', table)}`;
-      const found = await unlessSqlError(
-        warehouse.query(
-          `select distinct v from (${values}) where length(v) >= ${MIN_LENGTH} and (${matches})`,
-          LIMITS,
-        ),
-      );
+      const sql = `select distinct v from (${values}) where length(v) >= ${MIN_LENGTH} and (${matches})`;
+      const found = await unlessSqlError(warehouse.query(sql, LIMITS));
       if (!found || found.isTruncated || found.rows.some(([value]) => isQuoted(value ?? ''))) return bare;
     }
   }

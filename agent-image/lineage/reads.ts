@@ -62,8 +62,8 @@ export async function findConsumerReads(
   const derived = new Map<Node, string[]>();
   const unsure = new Set<Node>();
   const learn = (sql: string) => {
-    const { tables, unknown, columns } = traceReads(catalog, sql);
-    for (const table of tables) {
+    const { known, unknown, columns } = traceReads(catalog, sql);
+    for (const { node: table } of known) {
       derived.set(table, [...(derived.get(table) ?? []), ...(columns?.get(table.id) ?? [])]);
       if (!columns) unsure.add(table);
     }
@@ -80,16 +80,13 @@ export async function findConsumerReads(
       .filter(() => declared.has(table) || !inputs.includes(table))
       .map((column) => `${table.name}.${column}`),
   );
-  const reads = [...new Set([...inputs, ...declared.keys(), ...derived.keys()])].map(
-    (table): ConsumerRead => {
-      const columns = [...new Set([...(declared.get(table) ?? []), ...(derived.get(table) ?? [])])];
-      if (declared.get(table)?.length === columns.length) return { table, evidence: 'declared', columns };
-      const isSure = derived.has(table) && !unsure.has(table);
-      return isSure
-        ? { table, evidence: 'derived', columns }
-        : { table, evidence: 'worst_case', columns: [] };
-    },
-  );
+  const tables = [...new Set([...inputs, ...declared.keys(), ...derived.keys()])];
+  const reads = tables.map((table): ConsumerRead => {
+    const columns = [...new Set([...(declared.get(table) ?? []), ...(derived.get(table) ?? [])])];
+    if (declared.get(table)?.length === columns.length) return { table, evidence: 'declared', columns };
+    const isSure = derived.has(table) && !unsure.has(table);
+    return isSure ? { table, evidence: 'derived', columns } : { table, evidence: 'worst_case', columns: [] };
+  });
   return { reads, queries, errors, undeclared };
 }
 
@@ -179,9 +176,5 @@ function traceReads(catalog: ProjectTables, sql: string) {
     if (column !== '*') columns.set(table, [...(columns.get(table) ?? []), column]);
   const isSure =
     parts.length > 1 && !parts.some(isUnresolved) && known.every((table) => table.columns.length > 0);
-  return {
-    tables: known.map(({ node }) => node),
-    unknown: [...new Set(unknown)],
-    columns: isSure ? columns : undefined,
-  };
+  return { known, unknown: [...new Set(unknown)], columns: isSure ? columns : undefined };
 }

@@ -75,16 +75,14 @@ export class RowMasker {
       sides.map((side) => ({ graph, isPersonal: findPersonalColumns(new Lineage(graph, side)) })),
     );
     const labelled = sides.flat().map((table) => {
-      const nodes = classifiers.flatMap(({ graph, isPersonal }) =>
+      const checks = classifiers.flatMap(({ graph, isPersonal }) =>
         graph.nodes
           .filter(({ relation }) => sameRelation(relation, table))
-          .map((node) => ({ node, isPersonal })),
+          .map((node) => (column: string) => isPersonal(node, column)),
       );
       const names = table.columns.map(({ name }) => name.toLowerCase());
-      const hidden = names.filter(
-        (name) => hidesAll || nodes.some(({ node, isPersonal }) => isPersonal(node, name)),
-      );
-      return { ...table, names, hidden, isKnown: nodes.length > 0 };
+      const hidden = names.filter((name) => hidesAll || checks.some((isPersonal) => isPersonal(name)));
+      return { ...table, names, hidden, isKnown: checks.length > 0 };
     });
     // A table outside the project, such as a backup, is masked by column name.
     const personal = new Set(labelled.flatMap(({ hidden }) => hidden));
@@ -113,10 +111,8 @@ function hiddenColumns(sql: string, columns: Column[], tables: MaskedTable[]): b
       /^(midwatch_)?production/i.test(parts[0] ?? '') ? -1 : 0,
     );
     if (!table) return undefined;
-    hiddenByTable.set(
-      ansiName(table),
-      candidates.flatMap(({ hidden }) => hidden),
-    );
+    const hidden = candidates.flatMap((each) => each.hidden);
+    hiddenByTable.set(ansiName(table), hidden);
     return { id: ansiName(table), columns: table.columns.map(({ name }) => name.toLowerCase()) };
   });
   if (!found || isOpaque) return columns.map(() => true);

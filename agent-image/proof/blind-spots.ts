@@ -6,18 +6,13 @@ import type { ProofContext } from './context.js';
 import type { Fact } from './evidence.js';
 
 /** The blind spots in these nodes or upstream. One outside the graph is read through a view, so it may feed any node. */
-export function findUpstreamBlindSpots(
-  warehouse: Warehouse,
-  graph: Graph,
-  nodes: Node[],
-): (BlindSpot & { node?: Node })[] {
+export function findUpstreamBlindSpots(warehouse: Warehouse, graph: Graph, nodes: Node[]) {
   const upstream = graph.upstream(nodes);
+  const findNode = (spot: BlindSpot) =>
+    graph.nodes.find(({ relation }) => sameRelation(relation, spot.relation));
   return warehouse
     .blindSpots()
-    .map((spot) => ({
-      ...spot,
-      node: graph.nodes.find(({ relation }) => sameRelation(relation, spot.relation)),
-    }))
+    .map((spot) => ({ ...spot, node: findNode(spot) }))
     .filter(({ node }) => (node ? upstream.includes(node) : upstream.length > 0));
 }
 
@@ -32,11 +27,7 @@ export function blindSpotFacts(
     const hidden = node && lineage.reach(columns.map((name) => ({ table: node.id, column: name })));
     const overlaps = ([id, changed]: [string, Map<string, unknown>]) =>
       !hidden || [...changed.keys()].some((name) => hidden.get(id)?.has(name));
-    return {
-      condition: [...reach].some(overlaps) ? 'unchecked_values' : 'unseen_inputs',
-      node,
-      column,
-      message: `${what}.`,
-    };
+    const condition = [...reach].some(overlaps) ? 'unchecked_values' : 'unseen_inputs';
+    return { condition, node, column, message: `${what}.` };
   });
 }

@@ -19,25 +19,10 @@ export function describeCommit({ id, author, subject }: Commit): string {
   return `${id.slice(0, 7)} ("${subject}", by ${author})`;
 }
 
-async function loadCommits(
-  { repository, base }: Workspace,
-  path: string,
-  ...filters: string[]
-): Promise<Commit[]> {
+async function loadCommits({ repository, base }: Workspace, path: string, ...filters: string[]) {
+  const options = [`-${RECENT_COMMITS}`, '--first-parent', '-m', '--no-renames', '--name-only'];
   const format = '--format=%x01%H%x00%P%x00%an%x00%s';
-  const log = await repository.git(
-    'log',
-    `-${RECENT_COMMITS}`,
-    '--first-parent',
-    '-m',
-    '--no-renames',
-    '--name-only',
-    format,
-    ...filters,
-    base,
-    '--',
-    pathspec(path),
-  );
+  const log = await repository.git('log', ...options, format, ...filters, base, '--', pathspec(path));
   return log.split('\u0001').flatMap((entry): Commit[] => {
     const [heading = '', ...files] = entry.split('\n').filter(Boolean);
     const [id = '', parents = '', author = '', subject = ''] = heading.split('\0');
@@ -89,11 +74,8 @@ export async function findSuspectCommits(
       ...code.map((file) => (file === fault.file ? 3 : upstream.includes(file) ? 2 : isModel(file) ? 0 : 1)),
     );
     if (nearness === 0) continue;
-    const changed =
-      (await workspace.repository.diff(commit.parent, commit.id))
-        .toLowerCase()
-        .match(/^[+-].*/gm)
-        ?.join('\n') ?? '';
+    const diff = await workspace.repository.diff(commit.parent, commit.id);
+    const changed = (diff.toLowerCase().match(/^[+-].*/gm) ?? []).join('\n');
     ranked.push({ commit, rank: nearness + (words.some((word) => changed.includes(word)) ? 2 : 0) });
   }
   return ranked

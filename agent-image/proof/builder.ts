@@ -93,11 +93,8 @@ export class Builder {
       .filter((node) => isSelected(this.baseBuild, node) && !results.has(node.id));
     if (missing.length === 0) return;
     const wanted = new Set(regionAround(before, missing));
-    await this.extendBase(
-      before.nodes.filter(
-        (node) => isSelected(this.baseBuild, node) && (wanted.has(node) || results.has(node.id)),
-      ),
-    );
+    const selected = before.nodes.filter((node) => isSelected(this.baseBuild, node));
+    await this.extendBase(selected.filter((node) => wanted.has(node) || results.has(node.id)));
   }
 
   private async extendBase(to?: Node[]): Promise<void> {
@@ -140,14 +137,9 @@ export class Builder {
       isPartial,
     };
     // A name can select more than its node, such as a folder.
-    const isSound =
-      !isOverBase ||
-      graph.nodes.every(
-        (node) => !isRunnable(node) || !part.results.has(node.id) || isRepeatable(base, node),
-      );
-    return isSound && !hasHiddenReader(await compiledGraph(pipeline, revision, build), toRebuild)
-      ? build
-      : undefined;
+    const ran = graph.nodes.filter((node) => isRunnable(node) && part.results.has(node.id));
+    if (isOverBase && !ran.every((node) => isRepeatable(base, node))) return undefined;
+    return hasHiddenReader(await compiledGraph(pipeline, revision, build), toRebuild) ? undefined : build;
   }
 }
 

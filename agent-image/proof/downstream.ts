@@ -8,11 +8,9 @@ import { inferLineage } from './without-data.js';
 
 export async function compileProject({ warehouse, pipeline, base }: Workspace) {
   const build = await pipeline.compile(base);
-  if (build.fatal)
-    throw new UsageError(
-      `The project does not compile: ${warehouse.dialect.parseError(build.fatal.error).summary}`,
-    );
-  return build;
+  if (!build.fatal) return build;
+  const { summary } = warehouse.dialect.parseError(build.fatal.error);
+  throw new UsageError(`The project does not compile: ${summary}`);
 }
 
 /** The models and consumers downstream of a table, or of one of its columns. */
@@ -24,17 +22,16 @@ export async function findDownstream(workspace: Workspace, name: string, column?
     ? inferLineage(build, build)
     : new Lineage(graph, await warehouse.tables('production'));
   const names = graph.nodes.filter(({ kind }) => kind !== 'test').map((each) => each.name);
-  const node = graph.find(name) ?? failUnknown(`There is no ${name}.`, name, names);
+  const node = graph.find(name);
+  if (!node) throw new UsageError(`There is no ${name}.${didYouMean(name, names)}`);
   const known = lineage.getColumns(node);
   const wanted = column?.toLowerCase();
-  if (wanted && known.length > 0 && !known.includes(wanted))
-    failUnknown(
-      job.spec.without_data
-        ? `The code names no column ${column} of ${node.name}.`
-        : `${node.name} has no column ${column}.`,
-      wanted,
-      known,
-    );
+  if (wanted && known.length > 0 && !known.includes(wanted)) {
+    const problem = job.spec.without_data
+      ? `The code names no column ${column} of ${node.name}.`
+      : `${node.name} has no column ${column}.`;
+    throw new UsageError(problem + didYouMean(wanted, known));
+  }
   const reach = lineage.reach(
     (wanted ? [wanted] : [ROWS, ...known]).map((each) => ({ table: node.id, column: each })),
   );
@@ -51,19 +48,12 @@ export async function findDownstream(workspace: Workspace, name: string, column?
     const hit = reads.find(({ table, evidence, columns }) =>
       isReached(table.id, evidence === 'worst_case' ? undefined : columns),
     );
+    const owners = [exposure.owner ?? []].flat();
     if (hit)
-      consumers.push({
-        name: exposure.name,
-        kind: exposure.meta?.type,
-        owners: [exposure.owner ?? []].flat(),
-        evidence: hit.evidence,
-      });
+      consumers.push({ name: exposure.name, kind: exposure.meta?.type, owners, evidence: hit.evidence });
   }
-  const { readers = [], unknown = [] } =
-    (await catalog?.findReaders(
-      tables.flatMap(({ relation }) => relation ?? []),
-      graph.nodes,
-    )) ?? {};
+  const relations = tables.flatMap(({ relation }) => relation ?? []);
+  const { readers = [], unknown = [] } = (await catalog?.findReaders(relations, graph.nodes)) ?? {};
   for (const { name: reader, kind, owners, reads } of readers) {
     const hit = reads.find((read) =>
       tables.some(({ id, relation }) => sameRelation(relation, read.table) && isReached(id, read.columns)),
@@ -73,22 +63,12 @@ export async function findDownstream(workspace: Workspace, name: string, column?
   const models = tables
     .filter((each) => each !== node)
     .map(({ id, name: model, file, owner, materialization }) => {
-      const columns = [...(reach.get(id)?.keys() ?? [])];
-      return {
-        name: model,
-        file,
-        owner,
-        materialization,
-        columns: columns.filter((each) => each !== ROWS),
-        may_change_rows: columns.includes(ROWS),
-      };
+      const reached = [...(reach.get(id)?.keys() ?? [])];
+      const columns = reached.filter((each) => each !== ROWS);
+      return { name: model, file, owner, materialization, columns, may_change_rows: reached.includes(ROWS) };
     });
   const unchecked = catalog
     ? unknown
     : ['Readers that the project does not declare: no catalog is configured.'];
   return { name: node.name, column: wanted, models, consumers, unchecked };
-}
-
-function failUnknown(problem: string, typed: string, known: string[]): never {
-  throw new UsageError(problem + didYouMean(typed, known));
 }

@@ -80,6 +80,10 @@ export interface MeasuredChange {
   baseline: string;
 }
 
+export function uncheckedFact(message: string, node?: Node, column?: string): Fact {
+  return { condition: 'unchecked_values', node, column, message };
+}
+
 /** The messages of the facts that say something was not checked. */
 export function listUnchecked(facts: Fact[]): string[] {
   return facts

@@ -7,7 +7,7 @@ import { describeCommit } from './breaking-commit.js';
 import { findAffected } from './code-changes.js';
 import { compare, type Comparison } from './comparison.js';
 import type { Baseline, ProofContext } from './context.js';
-import type { Effect, Fact, MeasuredChange } from './evidence.js';
+import { type Effect, type Fact, type MeasuredChange, uncheckedFact } from './evidence.js';
 import { incrementalFacts } from './incremental.js';
 import { limitFacts, neverBuiltFacts, notComparedFacts, unstableFacts } from './not-checked.js';
 import { judgeOrigins } from './origins/judge.js';
@@ -64,11 +64,8 @@ export async function measure(
     ]),
   ];
   const beyond = affected.slice(budget.max_tables).filter(({ id }) => reach.has(id));
-  if (beyond.length > 0)
-    facts.push({
-      condition: 'unchecked_values',
-      message: `Values in ${count(beyond.length, 'table')} beyond the policy's max_tables were not compared.`,
-    });
+  const message = `Values in ${count(beyond.length, 'table')} beyond the policy's max_tables were not compared.`;
+  if (beyond.length > 0) facts.push(uncheckedFact(message));
 
   const history = new Map<string, number>();
   for (const { node } of comparisons.filter((each) => each.node.materialization === 'incremental')) {
@@ -94,24 +91,15 @@ export async function measure(
 
 function toEffect({ node, change, diff, isExact }: Comparison, counts: boolean, unconfirmed: Reach): Effect {
   if (!counts) return { node, change, columns: [], altersRows: false };
-  const reached = [...(unconfirmed.get(node.id)?.keys() ?? [])];
-  if (!isExact || !diff)
-    return {
-      node,
-      change,
-      columns: reached.filter((column) => column !== ROWS),
-      altersRows: reached.includes(ROWS),
-    };
-  const columns = [
-    ...diff.columns.map(({ column }) => column),
-    ...change.retyped_columns.map(({ name }) => name),
-  ];
-  return {
-    node,
-    change,
-    columns: [...new Set(columns.map((name) => name.toLowerCase()))],
-    altersRows: diff.added + diff.removed > 0,
-  };
+  if (!isExact || !diff) {
+    const reached = [...(unconfirmed.get(node.id)?.keys() ?? [])];
+    const columns = reached.filter((column) => column !== ROWS);
+    return { node, change, columns, altersRows: reached.includes(ROWS) };
+  }
+  const changed = diff.columns.map(({ column }) => column.toLowerCase());
+  const retyped = change.retyped_columns.map(({ name }) => name.toLowerCase());
+  const columns = [...new Set([...changed, ...retyped])];
+  return { node, change, columns, altersRows: diff.added + diff.removed > 0 };
 }
 
 function describeBaseline({ breaking }: Baseline, effects: Effect[]): string {

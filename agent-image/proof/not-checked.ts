@@ -8,7 +8,7 @@ import { findUnreadableFiles } from '../pipelines/unreadable-files.js';
 import { findAffected } from './code-changes.js';
 import type { Comparison } from './comparison.js';
 import type { ProofContext } from './context.js';
-import type { Fact, MeasuredChange } from './evidence.js';
+import { type Fact, type MeasuredChange, uncheckedFact } from './evidence.js';
 import type { Origin } from './origins/origins.js';
 import { formatNames } from './rollback-steps.js';
 
@@ -24,14 +24,12 @@ export function neverBuiltFacts({ candidate: { neverBuilt } }: ProofContext): Fa
 
 /** Both sides are built with one profile and one set of packages, so a change to these files shows in no table. */
 export function setupFacts(changed: string[], project: string): Fact[] {
+  const isSetup = (file: string) =>
+    posix.dirname(file) === posix.normalize(project) && SETUP_FILE.test(posix.basename(file));
+  const why = 'both sides were built with the same profile and packages';
   return changed
-    .filter(
-      (file) => posix.dirname(file) === posix.normalize(project) && SETUP_FILE.test(posix.basename(file)),
-    )
-    .map((file) => ({
-      condition: 'unchecked_values',
-      message: `The change to ${file} was not checked: both sides were built with the same profile and packages.`,
-    }));
+    .filter(isSetup)
+    .map((file) => uncheckedFact(`The change to ${file} was not checked: ${why}.`));
 }
 
 /** Nodes that the sandbox could not run, if the change affects them or anything downstream. */
@@ -49,9 +47,8 @@ export function limitFacts({ baseline, candidate }: ProofContext, isOnlyComments
     );
     if (!isNew && !unbuilt.some((each) => affected.has(each))) return [];
     const condition = isOnlyComments ? 'unseen_inputs' : 'unchecked_values';
-    return [
-      { condition, node, message: `${describeLimit(fault)} It and the models downstream were not compared.` },
-    ];
+    const message = `${describeLimit(fault)} It and the models downstream were not compared.`;
+    return [{ condition, node, message }];
   });
 }
 
@@ -65,9 +62,7 @@ export function notComparedFacts(
   const why = baseline.built.has(node.id)
     ? "it is over the policy's max_rows, or has no column to compare"
     : 'the baseline did not build it';
-  return [
-    { condition: 'unchecked_values', node, message: `Values in ${node.name} were not compared: ${why}.` },
-  ];
+  return [uncheckedFact(`Values in ${node.name} were not compared: ${why}.`, node)];
 }
 
 /** Columns that differ between builds, and a table that cannot be read. */
@@ -75,31 +70,19 @@ export function unstableFacts({ node, change }: Comparison, origins: Origin[]): 
   const { unstable = [], rows_after } = change;
   const isEdited = (column: string) =>
     origins.some((origin) => origin.node === node && origin.column === column.toLowerCase());
-  const facts = unstable.filter(isEdited).map((column): Fact => ({
-    condition: 'unchecked_values',
-    node,
-    column,
-    message: `The new logic of ${node.name}.${column} was not checked: its values differ at every build.`,
-  }));
-  if (unstable.length > 0)
-    facts.push({
-      condition: 'unstable_columns',
-      node,
-      message: `${node.name}: ${unstable.join(', ')} differed between two builds of the baseline.`,
-    });
-  if (rows_after === null)
-    facts.push({ condition: 'unchecked_values', node, message: `${node.name} builds, but cannot be read.` });
+  const facts = unstable.filter(isEdited).map((column) => {
+    const message = `The new logic of ${node.name}.${column} was not checked: its values differ at every build.`;
+    return uncheckedFact(message, node, column);
+  });
+  const message = `${node.name}: ${unstable.join(', ')} differed between two builds of the baseline.`;
+  if (unstable.length > 0) facts.push({ condition: 'unstable_columns', node, message });
+  if (rows_after === null) facts.push(uncheckedFact(`${node.name} builds, but cannot be read.`, node));
   return facts;
 }
 
 /** Files that midwatch could not read, before or after the change, and that may matter to it. */
-export async function unreadFacts({
-  workspace,
-  before,
-  after,
-  revision,
-  effects,
-}: MeasuredChange): Promise<Fact[]> {
+export async function unreadFacts(measured: MeasuredChange): Promise<Fact[]> {
+  const { workspace, before, after, revision, effects } = measured;
   const { repository, base } = workspace;
   const unread = [
     ...(await findUnreadableFiles(workspace, base, before.graph)),
@@ -113,8 +96,7 @@ export async function unreadFacts({
     const isChanged = changed.some((file) => isWithin(file, path));
     const node = nodes.find(({ id }) => affected.has(id));
     if (node || (mayHoldCode && affected.size > 0) || (isChanged && (mayHoldCode || nodes.length > 0))) {
-      const warning = 'What the change does there was not checked.';
-      facts.set(path, { condition: 'unchecked_values', node, message: `${warning} ${message}` });
+      facts.set(path, uncheckedFact(`What the change does there was not checked. ${message}`, node));
     } else if ((mayHoldCode || isChanged) && !facts.has(path)) {
       facts.set(path, { condition: 'unseen_inputs', message });
     }

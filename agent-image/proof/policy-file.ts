@@ -11,6 +11,7 @@ import { type Condition, CONDITIONS } from './evidence.js';
 
 const NAMES = Object.keys(CONDITIONS) as Condition[];
 const NOT_UTF8 = 'is not UTF-8. Save it as UTF-8.';
+const EMPTY = 'is empty, so it would let every change pass. Add rules, or delete it to get the default.';
 const conditionSchema = z.enum(NAMES);
 
 const whenSchema = z.strictObject({ condition: conditionSchema, ...filtersShape });
@@ -56,10 +57,8 @@ export async function* findPolicies(
 
 /** For editors. */
 export function policyJsonSchema(): z.core.JSONSchema.JSONSchema {
-  return z.toJSONSchema(policyWith(z.union([conditionSchema, whenSchema])), {
-    io: 'input',
-    target: 'draft-7',
-  });
+  const schema = policyWith(z.union([conditionSchema, whenSchema]));
+  return z.toJSONSchema(schema, { io: 'input', target: 'draft-7' });
 }
 
 /** dbt properties, Kubernetes and merge bots use the same file name. A file that may be a policy is treated as one. */
@@ -91,12 +90,7 @@ export function parsePolicy(source: string, sourceName: string): PolicyFile {
   } catch (cause) {
     throw refuse(0, `is not valid YAML. ${errorMessage(cause)}.`);
   }
-  if (data === null) {
-    throw refuse(
-      0,
-      'is empty, so it would let every change pass. Add rules, or delete it to get the default.',
-    );
-  }
+  if (data === null) throw refuse(0, EMPTY);
   const result = policySchema.safeParse(data);
   // A filter with an undecodable character would never match.
   if (JSON.stringify(result.data?.rules.map(({ when }) => when) ?? '').includes('\uFFFD'))

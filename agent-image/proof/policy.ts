@@ -11,6 +11,8 @@ import type { Workspace } from '../workspace.js';
 import type { Fact, MeasuredChange } from './evidence.js';
 import { findPolicies, parsePolicy, type PolicyFile } from './policy-file.js';
 
+type Lineages = Pick<MeasuredChange, 'before' | 'after'>;
+
 export interface Policy extends Pick<PolicyFile, 'rules' | 'budget'> {
   /** From the repository's root. Absent for the shipped policy. */
   file?: string;
@@ -38,7 +40,7 @@ export async function defaultPolicy(): Promise<Policy> {
 export function applyPolicy(
   { rules }: Policy,
   facts: Fact[],
-  project: Pick<MeasuredChange, 'before' | 'after'>,
+  project: Lineages,
 ): Pick<Proof, 'verdict' | 'findings' | 'grounds'> {
   const labelled = labelFacts(facts, project);
   const findings = labelled.flatMap((measured, at) => {
@@ -49,10 +51,7 @@ export function applyPolicy(
   return { verdict, findings, grounds: { rules, facts: labelled } };
 }
 
-function labelFacts(
-  facts: Fact[],
-  { before, after }: Pick<MeasuredChange, 'before' | 'after'>,
-): MeasuredFact[] {
+function labelFacts(facts: Fact[], { before, after }: Lineages): MeasuredFact[] {
   const personal = findPersonalColumns(after);
   return facts.map(({ condition, column, rows, node: own }) => {
     // A change cannot escape a rule by removing a label.

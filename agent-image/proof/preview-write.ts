@@ -4,12 +4,12 @@ import { count } from '../../lib/util/text.js';
 import { checkFolderSql } from '../guard/sql.js';
 import { buildPrivacy } from '../lineage/privacy.js';
 import { maskError } from '../lineage/private-errors.js';
-import type { Node } from '../pipelines/graph.js';
+import { type Node, sourceNode } from '../pipelines/graph.js';
 import { type Dataset, tableSet } from '../sandbox/table-set.js';
 import { catchSqlError, queryCounts, type Table, type Warehouse } from '../sandbox/warehouse.js';
 import { canMean, outermost, sameRelation, shortName } from '../sql/names.js';
 import { readScript } from '../sql/script.js';
-import { codeTokens, is, tokenize } from '../sql/tokens.js';
+import { codeTokens, is, type Token, tokenize } from '../sql/tokens.js';
 import type { Workspace } from '../workspace.js';
 import { assembleProof } from './assemble.js';
 import { findUpstreamBlindSpots } from './blind-spots.js';
@@ -17,7 +17,7 @@ import { saveBaseline } from './builder.js';
 import { compare } from './comparison.js';
 import type { Diff } from './diff/diff.js';
 import { compileProject } from './downstream.js';
-import type { Fact, MeasuredChange } from './evidence.js';
+import { type Fact, type MeasuredChange, uncheckedFact } from './evidence.js';
 import { loadPolicy } from './policy.js';
 import { duplicateFacts, valueFacts } from './table-facts.js';
 
@@ -38,20 +38,13 @@ export async function previewWrite(workspace: Workspace, text: string) {
   const baseline = await saveBaseline(workspace, 'base', base, build);
   const { lineage, tables } = baseline;
   const table = resolveTable(workspace, tables, target);
-  const node: Node = lineage.graph.nodes.findLast(({ relation }) => sameRelation(relation, table)) ?? {
-    id: shortName(table),
-    name: shortName(table),
-    kind: 'source',
-    relation: table,
-    parents: [],
-    fingerprint: '',
-    keys: [],
-  };
+  const undeclared = { ...sourceNode(shortName(table), table), id: shortName(table) };
+  const node = lineage.graph.nodes.findLast(({ relation }) => sameRelation(relation, table)) ?? undeclared;
   const error = await catchSqlError(warehouse.run(sql));
-  if (error)
-    throw new UsageError(
-      `The statement fails on the clone: ${await maskError(workspace, lineage.graph, error)}`,
-    );
+  if (error) {
+    const masked = await maskError(workspace, lineage.graph, error);
+    throw new UsageError(`The statement fails on the clone: ${masked}`);
+  }
 
   const policy = await loadPolicy(workspace);
   baseline.built.add(node.id);
@@ -66,18 +59,12 @@ export async function previewWrite(workspace: Workspace, text: string) {
   };
   const comparison = await compare(context, node);
   const { change, diff } = comparison;
-  const effect = {
-    node,
-    change,
-    columns: diff?.columns.map(({ column }) => column.toLowerCase()) ?? [],
-    altersRows: !diff || diff.added + diff.removed > 0,
-  };
-  const unchecked = [
-    ...(comparison.isExact
-      ? []
-      : [`Values in ${node.name} were not compared: it is over the policy's max_rows.`]),
-    ...findUpstreamBlindSpots(warehouse, lineage.graph, lineage.graph.nodes).map(({ what }) => `${what}.`),
-  ];
+  const columns = diff?.columns.map(({ column }) => column.toLowerCase()) ?? [];
+  const effect = { node, change, columns, altersRows: !diff || diff.added + diff.removed > 0 };
+  const blindSpots = findUpstreamBlindSpots(warehouse, lineage.graph, lineage.graph.nodes);
+  const unchecked = blindSpots.map(({ what }) => `${what}.`);
+  if (!comparison.isExact)
+    unchecked.unshift(`Values in ${node.name} were not compared: it is over the policy's max_rows.`);
   const facts = [
     ...valueFacts(comparison),
     ...duplicateFacts(comparison, false).map((fact): Fact =>
@@ -87,7 +74,7 @@ export async function previewWrite(workspace: Workspace, text: string) {
         : { ...fact, condition: 'added_rows', message: `${fact.message} That key is a guess.` },
     ),
     ...(diff ? await exactValueFacts(warehouse, node, diff) : []),
-    ...unchecked.map((message): Fact => ({ condition: 'unchecked_values', node, message })),
+    ...unchecked.map((message) => uncheckedFact(message, node)),
   ];
   const measured: MeasuredChange = {
     workspace,
@@ -147,11 +134,9 @@ function parseTarget(sql: string): string[] {
   const [write] = readScript(sql).writes;
   if (!is(verb, ...DML) || !write)
     throw new UsageError('Give an INSERT, UPDATE, DELETE or MERGE. DDL and other statements are refused.');
-  if (
-    tokens.filter((token, at) => is(token, 'into', 'delete', 'update') && !is(tokens[at - 1], 'then', 'do'))
-      .length > 1
-  )
-    throw new UsageError('Give a statement that writes one table.');
+  const isWrite = (token: Token, at: number) =>
+    is(token, 'into', 'delete', 'update') && !is(tokens[at - 1], 'then', 'do');
+  if (tokens.filter(isWrite).length > 1) throw new UsageError('Give a statement that writes one table.');
   const [problem] = checkFolderSql('', sql);
   if (problem) throw new UsageError(`The statement ${problem}.`);
   return write.parts;
@@ -163,7 +148,6 @@ function resolveTable({ warehouse }: Workspace, tables: Table[], parts: string[]
   if (table?.isView) throw new UsageError(`${parts.join('.')} is a view. Write to the table that it reads.`);
   if (table) return table;
   const near = tables.find((each) => !each.isView && canMean([name], each));
-  throw new UsageError(
-    `${parts.join('.')} is not a table in the clone.${near ? ` Did you mean ${shortName(near)}?` : ''}`,
-  );
+  const hint = near ? ` Did you mean ${shortName(near)}?` : '';
+  throw new UsageError(`${parts.join('.')} is not a table in the clone.${hint}`);
 }

@@ -4,7 +4,7 @@ import type { Lineage } from '../lineage/lineage.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { sameName, sameRelation } from '../sql/names.js';
 import { isSameSql } from './code-changes.js';
-import type { Fact } from './evidence.js';
+import { type Fact, uncheckedFact } from './evidence.js';
 import type { Policy } from './policy.js';
 
 export function editedPolicyFacts({ file }: Policy, changed: string[]): Fact[] {
@@ -69,14 +69,12 @@ export function projectFacts(before: Graph, after: Graph, lineage: Lineage): Fac
     if (old.kind === 'test') {
       // A variable can loosen a test whose text stays the same.
       const isRewritten = !old.test && old.sql && now.sql && !isSameSql(old, now) && !hasChangedInputs(old);
-      return old.fingerprint !== now.fingerprint || isRewritten
-        ? edited(`The test ${old.name} is changed.`)
-        : [];
+      const isChanged = old.fingerprint !== now.fingerprint || isRewritten;
+      return isChanged ? edited(`The test ${old.name} is changed.`) : [];
     }
+    const guard = old.kind === 'source' ? 'freshness rule' : 'contract';
     if (old.guards && old.guards !== now.guards)
-      return edited(
-        `The ${old.kind === 'source' ? 'freshness rule' : 'contract'} of ${old.name} is changed or removed.`,
-      );
+      return edited(`The ${guard} of ${old.name} is changed or removed.`);
     return isCertified(old) && !isCertified(now) ? edited(`${old.name} is no longer certified.`) : [];
   });
 
@@ -89,17 +87,13 @@ export function projectFacts(before: Graph, after: Graph, lineage: Lineage): Fac
     ...after.nodes.filter(({ id, frame }) => before.get(id)?.frame !== frame),
     ...before.nodes.filter(({ id, frame, relation }) => frame && !relation && !after.get(id)),
   ];
-  return [
-    ...facts,
-    ...changedOutsideQuery.map((node): Fact => ({
-      condition: 'unchecked_values',
-      node,
-      message: `${node.name} changes outside its query, such as in a schedule, a grant, an exported file or a MERGE's clauses. That was not checked.`,
-    })),
-    ...hooked.map((node): Fact => ({
-      condition: 'unchecked_values',
-      node,
-      message: `The hooks or settings of ${node.name} change. Their effect on other tables was not checked.`,
-    })),
-  ];
+  for (const node of changedOutsideQuery) {
+    const message = `${node.name} changes outside its query, such as in a schedule, a grant, an exported file or a MERGE's clauses. That was not checked.`;
+    facts.push(uncheckedFact(message, node));
+  }
+  for (const node of hooked) {
+    const message = `The hooks or settings of ${node.name} change. Their effect on other tables was not checked.`;
+    facts.push(uncheckedFact(message, node));
+  }
+  return facts;
 }

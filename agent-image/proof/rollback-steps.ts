@@ -69,11 +69,10 @@ async function isRestored(warehouse: Warehouse, rewrites: Rewrite[]): Promise<bo
       continue;
     }
     const columns = was.columns.map(({ name }) => warehouse.dialect.quote(name)).join(', ');
-    const queryChecksum = async (side: Side) =>
-      String(
-        (await warehouse.query(`select count(*), sum(hash(${columns})) from ${warehouse.sqlName(side, was)}`))
-          .rows,
-      );
+    const queryChecksum = async (side: Side) => {
+      const sql = `select count(*), sum(hash(${columns})) from ${warehouse.sqlName(side, was)}`;
+      return String((await warehouse.query(sql)).rows);
+    };
     if (!restored || !sameColumns(restored, was)) return false;
     if ((await queryChecksum('sandbox')) !== (await queryChecksum('production'))) return false;
   }

@@ -25,16 +25,14 @@ export async function planRollback(measured: MeasuredChange, { budget }: Policy)
   const stale = before
     .downstream([...effects.map(({ node }) => node), ...removed])
     .filter(({ kind, relation }) => kind === 'model' && relation);
+  const isInBudget = ({ change }: Effect) =>
+    Math.max(change.rows_before ?? 0, change.rows_after ?? 0) <= budget.max_rows;
   const context: RollbackContext = {
     runId: job.spec.run_id,
     path: job.spec.pipeline.path,
     before,
     after,
-    canRehearse:
-      rewrites.length <= budget.max_tables &&
-      effects.every(
-        ({ change }) => Math.max(change.rows_before ?? 0, change.rows_after ?? 0) <= budget.max_rows,
-      ),
+    canRehearse: rewrites.length <= budget.max_tables && effects.every(isInBudget),
   };
   const restoring =
     rewrites.length > 0
@@ -71,11 +69,7 @@ function recomputeSteps(
 }
 
 /** A run replaces a plain table, but only appends to incremental models and snapshots. */
-function historySteps(
-  { history, after }: MeasuredChange,
-  { restores }: Rollback,
-  stale: Node[],
-): RollbackStep[] {
+function historySteps({ history, after }: MeasuredChange, { restores }: Rollback, stale: Node[]) {
   const growing = stale.filter(({ materialization = '' }) =>
     /^(incremental|snapshot)$/.test(materialization),
   );
@@ -92,11 +86,7 @@ function historySteps(
   return sentences.length > 0 ? [{ text: sentences.join(' ') }] : [];
 }
 
-function costSteps(
-  { effects, after, isRepair }: MeasuredChange,
-  rewrites: Rewrite[],
-  stale: Node[],
-): RollbackStep[] {
+function costSteps({ effects, after, isRepair }: MeasuredChange, rewrites: Rewrite[], stale: Node[]) {
   const { graph } = after;
   const reached = new Set(effects.map(({ node }) => node.id));
   const altered = new Set(

@@ -71,22 +71,17 @@ export function schemaFacts(
   const lost = change.removed_columns.filter(
     (column) => !builtFromBadInputs || (isNamed(column) && change.added_columns.length === 0),
   );
-  const fact = (condition: Condition, column: string, message: string) => ({
-    condition,
-    node,
-    column,
-    message,
-  });
-  return [
-    ...lost.map((column) => fact('lost_columns', column, `${name} loses the column ${column}.`)),
-    ...change.added_columns.map((column) =>
-      fact('added_columns', column, `${name} gains the column ${column}.`),
-    ),
-    ...(builtFromBadInputs ? [] : change.retyped_columns).map(({ name: column, from, to }): Fact => {
-      const { scale } = parseType(from);
-      const condition =
-        scale !== undefined && scale === parseType(to).scale ? 'widened_column' : 'retyped_column';
-      return fact(condition, column, `${name}.${column} changes from ${from} to ${to}.`);
-    }),
-  ];
+  const facts: Fact[] = [];
+  const add = (condition: Condition, column: string, message: string) =>
+    facts.push({ condition, node, column, message });
+  for (const column of lost) add('lost_columns', column, `${name} loses the column ${column}.`);
+  for (const column of change.added_columns)
+    add('added_columns', column, `${name} gains the column ${column}.`);
+  for (const { name: column, from, to } of builtFromBadInputs ? [] : change.retyped_columns) {
+    const { scale } = parseType(from);
+    const condition =
+      scale !== undefined && scale === parseType(to).scale ? 'widened_column' : 'retyped_column';
+    add(condition, column, `${name}.${column} changes from ${from} to ${to}.`);
+  }
+  return facts;
 }

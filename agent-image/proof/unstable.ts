@@ -51,15 +51,10 @@ async function findUnstableColumns(
 ): Promise<string[]> {
   const table = baseline.find(node.relation);
   if (!table) return [];
-  const diffBuilds = (columns = table.columns) =>
-    unlessSqlError(
-      diff(
-        warehouse,
-        baseline.dataset({ ...table, columns }),
-        repeat.dataset({ ...table, columns }),
-        node.keys,
-      ),
-    );
+  const diffBuilds = (columns = table.columns) => {
+    const part = { ...table, columns };
+    return unlessSqlError(diff(warehouse, baseline.dataset(part), repeat.dataset(part), node.keys));
+  };
   const whole = await diffBuilds();
   if (!whole || whole.added + whole.removed === 0) return whole?.columns.map(({ column }) => column) ?? [];
   // The key itself is unstable, or there is none.

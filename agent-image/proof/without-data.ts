@@ -13,6 +13,7 @@ import { trace } from '../sql/trace.js';
 import { describeFault, type Workspace } from '../workspace.js';
 import { assembleProof } from './assemble.js';
 import { findAffected } from './code-changes.js';
+import { altersData } from './consumers/impact.js';
 import { type Effect, type Fact, listUnchecked, type MeasuredChange } from './evidence.js';
 import { unreadFacts } from './not-checked.js';
 import { findOrigins, type Origin, traceOrigins } from './origins/origins.js';
@@ -51,7 +52,7 @@ export async function checkWithoutData(workspace: Workspace, head: Revision): Pr
   });
 
   const policy = await loadPolicy(workspace);
-  const altered = effects.filter(({ columns, altersRows }) => altersRows || columns.length > 0);
+  const altered = effects.filter(altersData);
   const measured: MeasuredChange = {
     workspace,
     before,
@@ -154,16 +155,11 @@ function lostInputFacts(lineage: Lineage, effects: Effect[], node: Node): Fact[]
   const words = new Set(
     (traced ? [...traced.columns.values(), traced.rows] : []).flatMap(({ pieces }) => pieces),
   );
-  return effects
-    .filter((effect) => lineage.graph.getInputs(node).includes(effect.node))
-    .flatMap(({ change }) =>
-      change.removed_columns
-        .filter((column) => words.has(column))
-        .map((column) => `${change.name}.${column}`),
-    )
-    .map((column) => ({
-      condition: 'broken_consumer',
-      node,
-      message: `${node.name} still reads ${column}, which is gone.`,
-    }));
+  const inputs = effects.filter((effect) => lineage.graph.getInputs(node).includes(effect.node));
+  return inputs.flatMap(({ change }) =>
+    change.removed_columns.flatMap((column): Fact[] => {
+      const message = `${node.name} still reads ${change.name}.${column}, which is gone.`;
+      return words.has(column) ? [{ condition: 'broken_consumer', node, message }] : [];
+    }),
+  );
 }

@@ -23,7 +23,7 @@ import { type Replayer, replayQuery } from './replay.js';
 const MAX_REPLAYS = 50;
 const MANY_CONSUMERS = 10;
 
-export interface BlastRadius {
+interface BlastRadius {
   replayer: Replayer;
   consumers: Consumer[];
   replay: Replay[];
@@ -91,10 +91,8 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
     if (assessment) assessed.push({ ...assessment, ...reads, node, owners });
   }
 
-  const { labels, gaps, ...outside } = await assessOutsideReaders(measured, replayer, [
-    ...affected,
-    ...models,
-  ]);
+  const reached = [...affected, ...models];
+  const { labels, gaps, ...outside } = await assessOutsideReaders(measured, replayer, reached);
   const findLabels = ({ relation }: Node) => labels.filter(({ table }) => sameRelation(table, relation));
   const tagged = (node: Node): Node => ({
     ...node,
@@ -109,6 +107,7 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
 
   const impacted = assessed.filter(({ impact }) => impact === 'broken' || impact === 'distorted');
   const altered = [...effects.filter(altersData).map(({ node }) => node), ...gone];
+  const alteredWithTags = altered.map((node) => tagged(before.get(node.id) ?? node));
   const altersNothing =
     altered.length + impacted.length === 0 &&
     effects.every(({ change }) => change.removed_columns.length === 0);
@@ -123,10 +122,7 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
       .map(toConsumer)
       .toSorted((a, b) => IMPACTS.indexOf(a.impact) - IMPACTS.indexOf(b.impact)),
     replay: replayer.replayed.map(({ replay }) => replay),
-    severity: rateSeverity(
-      impacted,
-      altered.map((node) => tagged(before.get(node.id) ?? node)),
-    ),
+    severity: rateSeverity(impacted, alteredWithTags),
     reviewers: [...new Set(impacted.flatMap(findReviewers))],
     facts: [
       ...(altersNothing ? [] : [...assessed.flatMap(consumerFacts), ...unowned.map(unownedFact)]),
@@ -140,12 +136,10 @@ function buildCatalog({ before, after }: MeasuredChange, earlier: TableSet[]): P
   const now = after.graph.nodes.filter(({ relation }) => relation);
   const isReplaced = ({ relation }: Node) => now.some((node) => sameRelation(node.relation, relation));
   return [...before.graph.nodes.filter((node) => node.relation && !isReplaced(node)), ...now].map((node) => {
-    const had = earlier.flatMap((tables) => tables.find(node.relation)?.columns ?? []);
-    const columns = [
-      ...after.getColumns(node),
-      ...before.getColumns(node),
-      ...had.map(({ name }) => name.toLowerCase()),
-    ];
+    const had = earlier
+      .flatMap((side) => side.find(node.relation)?.columns ?? [])
+      .map(({ name }) => name.toLowerCase());
+    const columns = [...after.getColumns(node), ...before.getColumns(node), ...had];
     return { node, columns: [...new Set(columns)] };
   });
 }
@@ -200,18 +194,12 @@ function assessDeclarations({ errors, undeclared }: ConsumerReads, isAffected: b
 }
 
 function consumerFacts({ node, isProvenBreak, reason, errors, undeclared }: AssessedConsumer): Fact[] {
-  const contradictions = [
-    ...errors.map((error) => `${node.name} ${error}, so the change's impact on it is unknown.`),
-    ...(undeclared.length > 0
-      ? [`The queries of ${node.name} read ${undeclared.join(', ')}, which it does not declare.`]
-      : []),
-  ];
-  return [
-    ...(isProvenBreak
-      ? [{ condition: 'broken_consumer', node, message: `${node.name} breaks. ${reason}` } as const]
-      : []),
-    ...contradictions.map((message) => ({ condition: 'contradicted_declaration', node, message }) as const),
-  ];
+  const messages = errors.map((error) => `${node.name} ${error}, so the change's impact on it is unknown.`);
+  if (undeclared.length > 0)
+    messages.push(`The queries of ${node.name} read ${undeclared.join(', ')}, which it does not declare.`);
+  const facts = messages.map((message): Fact => ({ condition: 'contradicted_declaration', node, message }));
+  const broken: Fact = { condition: 'broken_consumer', node, message: `${node.name} breaks. ${reason}` };
+  return isProvenBreak ? [broken, ...facts] : facts;
 }
 
 function unownedFact({ node, impact }: AssessedConsumer): Fact {

@@ -63,9 +63,8 @@ export function assessRead(
     const isDownstream = measured.after.graph
       .upstream([table])
       .some(({ id }) => measured.effects.some((other) => other.node.id === id && altersData(other)));
-    return isDownstream
-      ? { impact: 'advisory', evidence, reason: `${table.name} was not compared.` }
-      : undefined;
+    const reason = `${table.name} was not compared.`;
+    return isDownstream ? { impact: 'advisory', evidence, reason } : undefined;
   }
   const isAssumed = evidence === 'worst_case';
   const read = (names: string[]) => lower(names).filter((name) => isAssumed || columns.includes(name));
@@ -93,25 +92,13 @@ export function assessRead(
 
 export function assessReplay({ query, outcome }: Replay, kind = 'saved'): Assessment | undefined {
   const evidence = 'derived';
+  const subject = `Its ${kind} ${queryLabel(query)}`;
   if (outcome === 'broken')
-    return {
-      impact: 'broken',
-      evidence,
-      reason: `Its ${kind} ${queryLabel(query)} no longer runs.`,
-      isProvenBreak: true,
-    };
+    return { impact: 'broken', evidence, reason: `${subject} no longer runs.`, isProvenBreak: true };
   if (outcome === 'changed')
-    return {
-      impact: 'distorted',
-      evidence,
-      reason: `Its ${kind} ${queryLabel(query)} returns a different result.`,
-    };
+    return { impact: 'distorted', evidence, reason: `${subject} returns a different result.` };
   if (outcome === 'still_fails' || outcome === 'timed_out')
-    return {
-      impact: 'advisory',
-      evidence,
-      reason: `Its ${kind} ${queryLabel(query)} could not be replayed.`,
-    };
+    return { impact: 'advisory', evidence, reason: `${subject} could not be replayed.` };
   return undefined;
 }
 

@@ -9,7 +9,7 @@ import type {
 } from '../../catalogs/outside-catalog.js';
 import type { Node } from '../../pipelines/graph.js';
 import type { BlindSpot } from '../../sandbox/warehouse.js';
-import { sameRelation } from '../../sql/names.js';
+import { sameName, sameRelation } from '../../sql/names.js';
 import type { Fact, MeasuredChange } from '../evidence.js';
 import {
   altersData,
@@ -36,16 +36,11 @@ export async function assessOutsideReaders(
   affected: Node[],
 ): Promise<OutsideReaders> {
   const { workspace, before, after } = measured;
-  if (!workspace.catalog) return { assessed: [], labels: [], gaps: { lines: [], facts: [] } };
-  const {
-    readers,
-    unknown,
-    gaps = [],
-    labels = [],
-  } = await workspace.catalog.findReaders(
-    affected.flatMap(({ relation }) => relation ?? []),
-    [...before.graph.nodes, ...after.graph.nodes],
-  );
+  const { catalog, job } = workspace;
+  if (!catalog) return { assessed: [], labels: [], gaps: { lines: [], facts: [] } };
+  const relations = affected.flatMap(({ relation }) => relation ?? []);
+  const project = [...before.graph.nodes, ...after.graph.nodes];
+  const { readers, unknown, gaps = [], labels = [] } = await catalog.findReaders(relations, project);
   replayer.unchecked.push(...unknown);
   const findNode = ({ table }: OutsideTableRead) =>
     affected.find(({ relation }) => sameRelation(relation, table));
@@ -60,14 +55,12 @@ export async function assessOutsideReaders(
   const readsUnstable = (read: OutsideTableRead) => {
     const node = findNode(read);
     const unstable = (node && findEffect(measured, node)?.change.unstable) ?? [];
-    return unstable.some(
-      (name) => read.columns?.some((other) => other.toLowerCase() === name.toLowerCase()) ?? true,
-    );
+    return unstable.some((name) => read.columns?.some((other) => sameName(other, name)) ?? true);
   };
 
   const replays = new Map<string, Replay>();
   const skipped = new Set<string>();
-  for (const { reader } of workspace.job.spec.without_data ? [] : ranked) {
+  for (const { reader } of job.spec.without_data ? [] : ranked) {
     for (const { id, sql } of reader.queries.filter((query) => !replays.has(query.id))) {
       if (replays.size === MAX_REPLAYS) {
         skipped.add(id);
@@ -113,15 +106,12 @@ function assessOutsideRead(
   table: Node | undefined,
   read: OutsideTableRead,
 ): Assessment | undefined {
-  const { columns, isIndirect, mayReadMore } = read;
-  const assessment =
-    table &&
-    assessRead(measured, {
-      table,
-      evidence: columns ? 'derived' : 'worst_case',
-      columns: (columns ?? []).map((name) => name.toLowerCase()),
-    });
-  if (table && assessment?.impact === 'safe' && mayReadMore) {
+  if (!table) return undefined;
+  const { isIndirect, mayReadMore } = read;
+  const columns = (read.columns ?? []).map((name) => name.toLowerCase());
+  const evidence = read.columns ? 'derived' : 'worst_case';
+  const assessment = assessRead(measured, { table, evidence, columns });
+  if (assessment?.impact === 'safe' && mayReadMore) {
     const worst = assessOutsideRead(measured, table, { table: read.table })?.impact;
     const reason = `Its column lineage includes nothing that changes in ${table.name}, but does not show filters and joins.`;
     if (worst === 'broken' || worst === 'distorted') return { ...assessment, impact: 'advisory', reason };
@@ -134,17 +124,12 @@ function describeUnreplayed(replays: Replay[], skipped: number, hidden: BlindSpo
     timed_out: 'it ran out of time',
     still_fails: 'in the sandbox it fails without the change too',
   };
-  return [
-    ...replays.flatMap(({ consumer, query, outcome }) =>
-      reasons[outcome] ? `The observed query ${query} of ${consumer}: ${reasons[outcome]}.` : [],
-    ),
-    ...(skipped > 0
-      ? [
-          `${count(skipped, 'more observed query', 'more observed queries')}: only ${MAX_REPLAYS} are replayed.`,
-        ]
-      : []),
-    ...hidden.map(({ what }) => `${what}, for the observed queries.`),
-  ];
+  const lines = replays.flatMap(({ consumer, query, outcome }) =>
+    reasons[outcome] ? `The observed query ${query} of ${consumer}: ${reasons[outcome]}.` : [],
+  );
+  const more = count(skipped, 'more observed query', 'more observed queries');
+  if (skipped > 0) lines.push(`${more}: only ${MAX_REPLAYS} are replayed.`);
+  return [...lines, ...hidden.map(({ what }) => `${what}, for the observed queries.`)];
 }
 
 function asExposure({ name, kind, tags }: OutsideReader): Node {
@@ -154,10 +139,9 @@ function asExposure({ name, kind, tags }: OutsideReader): Node {
 
 /** Reports the tables whose readers the catalog could not fully list. */
 function assessGaps(measured: MeasuredChange, affected: Node[], gaps: CatalogGap[]): OutsideReaders['gaps'] {
-  const { before } = measured;
+  const old = measured.before.graph.nodes;
   const isNew = ({ relation }: Node) =>
-    before.graph.nodes.length > 0 &&
-    !before.graph.nodes.some((node) => sameRelation(node.relation, relation));
+    old.length > 0 && !old.some((node) => sameRelation(node.relation, relation));
   const byCause = new Map<string, Node[]>();
   for (const { table, why, isAbsent } of gaps) {
     const node = affected.find(({ relation }) => sameRelation(relation, table));

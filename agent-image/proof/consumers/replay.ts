@@ -47,13 +47,12 @@ export async function replayQuery(
     // A query that reads the clock, or samples rows, differs between two runs.
     return areSame(base, await run(replayer.base)) && !readsUnstable ? 'changed' : 'runs';
   }
-  const reported = (result: ReplayResult) => (query.isObserved ? withoutColumnNames(result) : result);
   const replay: Replay = {
     consumer,
     query: query.name,
-    production: reported(production),
-    base: base && reported(base),
-    candidate: reported(candidate),
+    production: toReported(query, production),
+    base: base && toReported(query, base),
+    candidate: toReported(query, candidate),
     outcome: await findOutcome(),
   };
   replayer.replayed.push({ query, replay });
@@ -67,12 +66,12 @@ export async function replayOnViews(
   findView: FindView,
 ): Promise<ReplayResult> {
   const result = await hashResult(replayer.warehouse, redirect(replayer, replayer.sandbox, query, findView));
-  return query.isObserved ? withoutColumnNames(result) : result;
+  return toReported(query, result);
 }
 
-/** A column with no alias is named after its expression, which can include literals. */
-function withoutColumnNames(result: ReplayResult): ReplayResult {
-  if (result.status !== 'ran') return result;
+/** Hides an observed query's column names: one with no alias is named after its expression, which can include literals. */
+function toReported({ isObserved }: SavedQuery, result: ReplayResult): ReplayResult {
+  if (!isObserved || result.status !== 'ran') return result;
   return { ...result, columns: result.columns.map(({ type }, at) => ({ name: `column ${at + 1}`, type })) };
 }
 

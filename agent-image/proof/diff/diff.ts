@@ -11,8 +11,9 @@ interface ColumnDiff {
   nulled: number;
 }
 
-interface Tally {
+export interface Diff {
   pairing: Pairing;
+  isKeyDeclared: boolean;
   rowsBefore: number;
   rowsAfter: number;
   added: number;
@@ -24,9 +25,7 @@ interface Tally {
   duplicates: { before: number; after: number };
 }
 
-export interface Diff extends Tally {
-  isKeyDeclared: boolean;
-}
+type Tally = Omit<Diff, 'isKeyDeclared'>;
 
 export function isSame({ added, removed, changed }: Diff): boolean {
   return added + removed + changed === 0;
@@ -61,11 +60,7 @@ export async function diff(
 }
 
 /** An id that is unique only after the change, under its old name. */
-async function findIdAfter(
-  warehouse: Warehouse,
-  { from }: Dataset,
-  pairs: Pair[],
-): Promise<string[] | undefined> {
+async function findIdAfter(warehouse: Warehouse, { from }: Dataset, pairs: Pair[]) {
   const columns = pairs.map(({ before, after }) => ({ name: after.name, type: before.type }));
   const key = await findUniqueKey(warehouse, from, columns, [], { idsOnly: true });
   return key?.flatMap((part) => pairs.find(({ after }) => after.name === part)?.name ?? []);

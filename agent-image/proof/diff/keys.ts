@@ -3,18 +3,13 @@ import { type Column, queryCounts, type Warehouse } from '../../sandbox/warehous
 import { sameName } from '../../sql/names.js';
 
 const MAX_KEY_COLUMNS = 5;
+const ID_WORD = /(^|[_ ])(id|key|sk|pk|uuid|no|nr|num|number|code|ref)$/i;
+const ORDINARY_WORD = /(paid|valid|void|liquid|fluid|solid|hybrid|android|rapid|humid|acid|bid)$/i;
 
 export function isIdName(name: string): boolean {
-  if (
-    /(^|[_ ])(id|key|sk|pk|uuid|no|nr|num|number|code|ref)$/i.test(name) ||
-    /[a-z](Id|ID|Key|No)$/.test(name)
-  )
-    return true;
+  if (ID_WORD.test(name) || /[a-z](Id|ID|Key|No)$/.test(name)) return true;
   // As in `orderid`, and not as in `paid`.
-  return (
-    /[a-z]{3}(id|key)$/i.test(name) &&
-    !/(paid|valid|void|liquid|fluid|solid|hybrid|android|rapid|humid|acid|bid)$/i.test(name)
-  );
+  return /[a-z]{3}(id|key)$/i.test(name) && !ORDINARY_WORD.test(name);
 }
 
 function canBeKey({ kind, scale, isSum }: DataType): boolean {

@@ -79,10 +79,8 @@ export function pairedRows(pairing: Pairing): string {
   const all = pairs.map((_, at) => `c${at}`);
   // Rows that share a key are matched in order. With no key, none is.
   const numbered = (rows: string, sign: string) => {
-    const position =
-      keys.length > 0
-        ? `row_number() over (partition by ${keys.join(', ')} order by ${all.join(', ')})`
-        : `${sign}1`;
+    const rowNumber = `row_number() over (partition by ${keys.join(', ')} order by ${all.join(', ')})`;
+    const position = keys.length > 0 ? rowNumber : `${sign}1`;
     return `select *, ${isUnique ? '1' : position} as nth from (${rows})`;
   };
   const a = numbered(isUnique ? old : dialect.exceptAll(old, now, all), '-');

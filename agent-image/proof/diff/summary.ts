@@ -75,10 +75,7 @@ export async function findSegment(
     `with differing as (select ${values.join(', ')} from ${pairedRows(pairing)} where ${which}) select * from (${tops.join(' union all ')}) order by 1`,
   );
 
-  let best: { segment: TableChange['segment']; share: number } = {
-    segment: undefined,
-    share: AT_MOST_OF_TABLE,
-  };
+  let best: { segment?: TableChange['segment']; share: number } = { share: AT_MOST_OF_TABLE };
   const [table, size] = rowsAfter >= rowsBefore ? [pairing.after, rowsAfter] : [pairing.before, rowsBefore];
   for (const [at, value, count] of rows) {
     const column = pairing.pairs[Number(at)]?.name;

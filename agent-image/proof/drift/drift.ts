@@ -4,7 +4,7 @@ import type { Drift } from '../../../lib/contracts/proof.js';
 import { clip } from '../../../lib/util/text.js';
 import { ROWS } from '../../lineage/lineage.js';
 import type { Derivation } from '../../sql/trace.js';
-import type { Effect, Fact, MeasuredChange } from '../evidence.js';
+import type { Effect, MeasuredChange } from '../evidence.js';
 import { findOrigins, type Origin } from '../origins/origins.js';
 import { findMeaningDrift } from './meaning.js';
 
@@ -13,22 +13,14 @@ const MAX_EXPRESSION = 160;
 /** By node id: each renamed column's new name, by its old one. All are in lower case. */
 export type Renames = Map<string, Map<string, string>>;
 
-export interface DriftReport {
-  drift: Drift[];
-  facts: Fact[];
-  unchecked: string[];
-  renames: Renames;
-}
-
-export async function findDrift(measured: MeasuredChange, found?: Origin[]): Promise<DriftReport> {
+export async function findDrift(measured: MeasuredChange, found?: Origin[]) {
   const { effects } = measured;
   const before = measured.before.graph;
   const known = effects.filter(({ node }) => before.get(node.id));
   const renames: Renames = new Map();
   for (const effect of known) renames.set(effect.node.id, findRenames(measured, effect, renames));
-  const origins = (
-    found ?? known.flatMap(({ node }) => findOrigins(measured.before, measured.after, node))
-  ).filter(
+  const all = found ?? known.flatMap(({ node }) => findOrigins(measured.before, measured.after, node));
+  const origins = all.filter(
     ({ node, column, before: was, after }) =>
       before.get(node.id) && (was && after ? !isSameLogic(was, after, renames) : column === ROWS || !after),
   );
@@ -36,16 +28,13 @@ export async function findDrift(measured: MeasuredChange, found?: Origin[]): Pro
   const gone = before.nodes.filter(
     ({ id, kind, relation }) => kind === 'model' && relation && !measured.after.graph.get(id),
   );
-  return {
-    ...meaning,
-    drift: [
-      ...gone.map(({ name }): Drift => ({ kind: 'schema', model: name, message: `${name} is removed.` })),
-      ...known.flatMap((effect) => schemaDrift(effect, renames.get(effect.node.id))),
-      ...origins.map(logicDrift),
-      ...meaning.drift,
-    ],
-    renames,
-  };
+  const drift = [
+    ...gone.map(({ name }): Drift => ({ kind: 'schema', model: name, message: `${name} is removed.` })),
+    ...known.flatMap((effect) => schemaDrift(effect, renames.get(effect.node.id))),
+    ...origins.map(logicDrift),
+    ...meaning.drift,
+  ];
+  return { ...meaning, drift, renames };
 }
 
 function findRenames({ before, after }: MeasuredChange, { node, change }: Effect, upstream: Renames) {

@@ -14,10 +14,7 @@ const tidy = (text = '') => text.replace(/\s+/g, ' ').trim();
 const quote = (text: string) => `"${clip(tidy(text), MAX_QUOTED)}"`;
 
 /** Finds edited definitions, and changed formulas whose definition was not updated. */
-export async function findMeaningDrift(
-  measured: MeasuredChange,
-  origins: Origin[],
-): Promise<{ drift: Drift[]; facts: Fact[]; unchecked: string[] }> {
+export async function findMeaningDrift(measured: MeasuredChange, origins: Origin[]) {
   const { workspace, effects, isRepair, before, revision } = measured;
   const { repository, base, catalog } = workspace;
   const [old, now] = [await loadGlossary(repository, base), await loadGlossary(repository, revision)];
@@ -28,13 +25,9 @@ export async function findMeaningDrift(
   const altered = isRepair ? [] : effects.filter(({ columns }) => columns.length > 0);
   const termName = (key: string) => (now.terms.get(key) ?? old.terms.get(key))?.name ?? key;
   const needsCatalog = edited.length + altered.length > 0;
-  const { terms = [], unknown = [] } =
-    (needsCatalog &&
-      (await catalog?.findTerms?.(
-        edited.map(termName),
-        altered.flatMap(({ node }) => node.relation ?? []),
-      ))) ||
-    {};
+  const tables = altered.flatMap(({ node }) => node.relation ?? []);
+  const answer = needsCatalog ? await catalog?.findTerms?.(edited.map(termName), tables) : undefined;
+  const { terms = [], unknown = [] } = answer ?? {};
   const published = new Map(terms.map((term) => [termKey(term.name), term]));
   const result = { drift: [] as Drift[], facts: [] as Fact[], unchecked: [...unknown, ...now.problems] };
   for (const line of unknown) result.facts.push({ condition: 'catalog_gap', message: line });
@@ -47,12 +40,9 @@ export async function findMeaningDrift(
     const [current, proposed] = [published.get(key) ?? old.terms.get(key), now.terms.get(key)];
     if (!current || tidy(current.definition) === tidy(proposed?.definition)) continue;
     const was = `${published.has(key) ? 'The catalog' : 'The base'} has ${quote(current.definition)}`;
-    note(
-      'redefined_term',
-      proposed
-        ? `The term ${termName(key)} is redefined as ${quote(proposed.definition)}. ${was}.`
-        : `The term ${termName(key)} ${now.problems.length > 0 ? 'can no longer be read' : 'is removed'}. ${was}.`,
-    );
+    const absence = now.problems.length > 0 ? 'can no longer be read' : 'is removed';
+    const what = proposed ? `is redefined as ${quote(proposed.definition)}` : absence;
+    note('redefined_term', `The term ${termName(key)} ${what}. ${was}.`);
   }
 
   for (const { node, columns } of altered) {

@@ -58,52 +58,35 @@ export async function judgeColumn(
   }
 
   const { input, values, changed, blanked, invented, placeholders, nulls, dateFormats } = audit;
-  if (blanked > 0)
-    return fact(
-      'masked_values',
-      `${name} is NULL for ${count(blanked, 'row')} whose input (${input}) is a real value, not a placeholder.`,
-      blanked,
-    );
-  if (invented > 0)
-    return fact(
-      'masked_values',
-      `${name} has a value for ${count(invented, 'row')} where ${input} has none.`,
-      invented,
-    );
-  if (placeholders > 0 && nulls === 0 && !hadNulls) {
-    return fact(
-      'new_nulls',
-      `${input} was never NULL, so its ${count(placeholders, 'placeholder')} may be real values that failed to load.`,
-      placeholders,
-    );
+  if (blanked > 0) {
+    const message = `${name} is NULL for ${count(blanked, 'row')} whose input (${input}) is a real value, not a placeholder.`;
+    return fact('masked_values', message, blanked);
   }
-  if (condition === 'changed_values')
-    return fact(
-      'changed_values',
-      `${name} is computed differently in ${count(changed, 'row')}. ${detail}`,
-      changed,
-    );
+  if (invented > 0) {
+    const message = `${name} has a value for ${count(invented, 'row')} where ${input} has none.`;
+    return fact('masked_values', message, invented);
+  }
+  if (placeholders > 0 && nulls === 0 && !hadNulls) {
+    const message = `${input} was never NULL, so its ${count(placeholders, 'placeholder')} may be real values that failed to load.`;
+    return fact('new_nulls', message, placeholders);
+  }
+  if (condition === 'changed_values') {
+    const message = `${name} is computed differently in ${count(changed, 'row')}. ${detail}`;
+    return fact('changed_values', message, changed);
+  }
   if (audit.isExplained) {
     const conversions = [
       placeholders > 0 && `${count(placeholders, 'placeholder')} as NULL`,
       dateFormats.length > 0 &&
         `${count(changed - placeholders, 'date')} as ${dateFormats.join(' or ')}, the only format that fits them all`,
     ];
-    return fact(
-      'accounted_change',
-      `${name} reads ${conversions.filter(Boolean).join(', and ')}. All other rows of ${input} are unchanged.`,
-      changed,
-    );
+    const message = `${name} reads ${conversions.filter(Boolean).join(', and ')}. All other rows of ${input} are unchanged.`;
+    return fact('accounted_change', message, changed);
   }
   if (changed >= WHOLE_COLUMN * values && audit.oddShapes <= 1) {
-    return fact(
-      condition,
-      `${name} converts all ${count(values, 'value')} of ${input}, and none becomes NULL. ${detail}`,
-    );
+    const message = `${name} converts all ${count(values, 'value')} of ${input}, and none becomes NULL. ${detail}`;
+    return fact(condition, message);
   }
-  return fact(
-    unproven,
-    `${name} converts ${count(changed, 'row')} of ${input} differently, and midwatch could not confirm the new values. The other rows are unchanged.`,
-    changed,
-  );
+  const message = `${name} converts ${count(changed, 'row')} of ${input} differently, and midwatch could not confirm the new values. The other rows are unchanged.`;
+  return fact(unproven, message, changed);
 }

@@ -18,6 +18,7 @@ export async function judgeRows(
   local: Diff | undefined,
   edited: Node[],
 ): Promise<Fact[]> {
+  const { warehouse } = context;
   const { node, substitute } = origin;
   const fact = (condition: Condition, message: string, rows?: number): Fact[] => [
     { condition, node, rows, message },
@@ -25,58 +26,43 @@ export async function judgeRows(
   const { condition, detail } = await lastGood.compare(origin, substitute ? 'table' : 'column');
   if (isRebinding(origin, { ignoringCasts: true })) {
     if (substitute?.relation && looksLikeCopy(substitute.relation)) {
-      return fact(
-        withoutConfirmation(condition),
-        `${node.name} now reads ${shortName(substitute.relation)}, which is named like a backup. ${detail}`,
-      );
+      const message = `${node.name} now reads ${shortName(substitute.relation)}, which is named like a backup. ${detail}`;
+      return fact(withoutConfirmation(condition), message);
     }
     const larger =
       substitute && condition === 'confirmed_repair' && (await findLargerLookalike(context, substitute));
-    if (larger)
-      return fact(
-        'unchecked_values',
-        `${node.name} may not read the live table: ${larger} has the same columns and more rows.`,
-      );
-    return fact(
-      condition,
-      `${node.name} selects its rows with the same logic, from a different ${substitute ? 'table' : 'column'}. ${detail}`,
-    );
+    if (larger) {
+      const message = `${node.name} may not read the live table: ${larger} has the same columns and more rows.`;
+      return fact('unchecked_values', message);
+    }
+    const message = `${node.name} selects its rows with the same logic, from a different ${substitute ? 'table' : 'column'}. ${detail}`;
+    return fact(condition, message);
   }
-  if (!local)
-    return fact(
-      withoutConfirmation(condition),
-      `${node.name} selects its rows differently, and the old query does not run. ${detail}`,
-    );
+  if (!local) {
+    const message = `${node.name} selects its rows differently, and the old query does not run. ${detail}`;
+    return fact(withoutConfirmation(condition), message);
+  }
 
   const { added, removed, changed, pairing, rowsBefore } = local;
   const [old, now] = [projection(pairing, 'before'), projection(pairing, 'after')];
-  const [distinctLost = 0] = await queryCounts(
-    context.warehouse,
-    `select count(*) from (${old} except ${now})`,
-  );
-  if (added + changed > 0)
-    return fact(
-      added > 0 ? 'added_rows' : 'changed_values',
-      `On the same inputs, ${node.name} gains ${count(added, 'row')}, loses ${removed} and changes ${changed}. ${detail}`,
-      added + changed,
-    );
+  const [distinctLost = 0] = await queryCounts(warehouse, `select count(*) from (${old} except ${now})`);
+  if (added + changed > 0) {
+    const message = `On the same inputs, ${node.name} gains ${count(added, 'row')}, loses ${removed} and changes ${changed}. ${detail}`;
+    return fact(added > 0 ? 'added_rows' : 'changed_values', message, added + changed);
+  }
   if (distinctLost > 0) {
     const kind =
       local.duplicates.before > local.duplicates.after
         ? 'are other versions of a remaining row, not exact copies'
         : 'are not copies of a remaining row';
-    return fact(
-      'lost_rows',
-      `${node.name} drops ${number(removed)} of ${count(rowsBefore, 'row')}, and ${number(distinctLost)} of them ${kind}. ${detail}`,
-      distinctLost,
-    );
+    const message = `${node.name} drops ${number(removed)} of ${count(rowsBefore, 'row')}, and ${number(distinctLost)} of them ${kind}. ${detail}`;
+    return fact('lost_rows', message, distinctLost);
   }
 
   const dropped = `${node.name} drops ${count(removed, 'exact copy', 'exact copies')}`;
+  const { after } = pairing;
   // Two equal rows with no id may be two real events.
-  const key = await findUniqueKey(context.warehouse, pairing.after.from, pairing.after.columns, node.keys, {
-    idsOnly: true,
-  });
+  const key = await findUniqueKey(warehouse, after.from, after.columns, node.keys, { idsOnly: true });
   if (!key)
     return fact('lost_rows', `${dropped}, but has no id to show that they are true duplicates.`, removed);
   const exposed = await findDuplicateReader(context, node, edited);

@@ -11,7 +11,7 @@ import { judgeRows } from './judge-rows.js';
 import { LastGoodChecks, withoutConfirmation } from './last-good-check.js';
 import type { Origin } from './origins.js';
 
-export interface RepairReview {
+interface RepairReview {
   facts: Fact[];
   /** The origins that nothing confirms or accounts for. */
   unconfirmed: Origin[];
@@ -48,10 +48,8 @@ export async function judgeOrigins(
     const rows = own.find(({ column }) => column === ROWS);
     if (isUnchanged || (!rows && old && isSameSql(old, node))) continue;
     // Also when the lineage found no change to the rows, since it can miss one.
-    const local = await diffQueries(context, old, node, [
-      ...columns.map(({ column }) => column),
-      ...(change.unstable ?? []),
-    ]);
+    const ignored = [...columns.map(({ column }) => column), ...(change.unstable ?? [])];
+    const local = await diffQueries(context, old, node, ignored);
     const origin = rows ?? { node, column: ROWS };
     if (local ? !isSame(local) : rows)
       record(origin, await judgeRows(context, lastGood, origin, local, edited));
@@ -77,10 +75,8 @@ async function diffQueries(
   ignored: string[],
 ): Promise<Diff | undefined> {
   if (!old?.sql || !node.sql) return undefined;
-  const [before, after] = [
-    await unlessSqlError(queryDataset(warehouse, old.sql)),
-    await unlessSqlError(queryDataset(warehouse, node.sql)),
-  ];
+  const before = await unlessSqlError(queryDataset(warehouse, old.sql));
+  const after = await unlessSqlError(queryDataset(warehouse, node.sql));
   if (!before || !after) return undefined;
   const whole = await unlessSqlError(diff(warehouse, before, after, node.keys, ignored));
   if (whole) return whole;

@@ -20,10 +20,10 @@ const CHURN = { least: 0.01, most: 0.05, wholeTable: 0.1 };
 const FEW = { rows: 2, share: 0.05 };
 
 /** How many rows may differ: none, the usual churn of one column, or that of a whole table. */
-export type Tolerance = 'none' | 'column' | 'table';
+type Tolerance = 'none' | 'column' | 'table';
 
 /** The result of comparing one origin with production's last good values. */
-export interface LastGoodComparison {
+interface LastGoodComparison {
   /** They match, they differ, or production has none. */
   condition: 'confirmed_repair' | 'changed_values' | 'unchecked_values';
   /** A sentence with the numbers. */
@@ -68,25 +68,15 @@ export class LastGoodChecks {
       );
       const results: LastGoodComparison[] = [];
       for (const { node, columns, diff } of route === 'value' ? best : best.slice(0, 1)) {
-        results.push(
-          ...(await this.compareTable(
-            node,
-            diff,
-            columns,
-            Boolean(reach.get(node.id)?.has(ROWS)),
-            tolerance,
-          )),
-        );
+        const selectsRows = Boolean(reach.get(node.id)?.has(ROWS));
+        results.push(...(await this.compareTable(node, diff, columns, selectsRows, tolerance)));
       }
       const decisive = results.find(({ condition }) => condition === 'changed_values') ?? results[0];
       if (decisive)
         return { ...decisive, hadNulls: route === 'value' && results.some(({ hadNulls }) => hadNulls) };
     }
-    return {
-      condition: 'unchecked_values',
-      detail: 'Production has no last good values to compare it with.',
-      hadNulls: false,
-    };
+    const detail = 'Production has no last good values to compare it with.';
+    return { condition: 'unchecked_values', detail, hadNulls: false };
   }
 
   /** The failed run overwrote the tables that still build, so only Time Travel has their last good values. */
@@ -132,16 +122,14 @@ export class LastGoodChecks {
       oldNulls: countWhere(`in_a and a${at} is null`),
       newNulls: countWhere(`not in_a and b${at} is null`),
     }));
+    const perTable = {
+      unchangedRows: countWhere(isOtherwiseUnchanged),
+      addedOldRows: countWhere(this.isAddedOldRow(diff)),
+    };
     const [{ unchangedRows, addedOldRows }, ...columnCounts] = await queryNamedCounts(
       this.context.warehouse,
       pairedRows(pairing),
-      [
-        {
-          unchangedRows: countWhere(isOtherwiseUnchanged),
-          addedOldRows: countWhere(this.isAddedOldRow(diff)),
-        },
-        ...perColumn,
-      ],
+      [perTable, ...perColumn],
     );
     const seen = Math.min(CHURN.most, Math.max(CHURN.least, 1 - unchangedRows / Math.max(1, shared)));
     const churn = Math.max(seen, Math.min(FEW.share, FEW.rows / rowsBefore));
@@ -160,19 +148,17 @@ export class LastGoodChecks {
       const detail = `${node.name} keeps ${number(shared)} of production's ${count(rowsBefore, 'row')}, and gains only new ones.`;
       return [{ condition: 'confirmed_repair', detail, hadNulls: false }];
     }
-    return columnCounts.flatMap(
-      ({ agreed, altered, nulled, oldNulls, newNulls }, at): LastGoodComparison[] => {
-        const column = `${node.name}.${checked[at]?.[1].name}`;
-        const among = count(unchangedRows, 'otherwise unchanged row');
-        if (nulled > 0) return differs(`${column} becomes NULL in ${number(nulled)} of ${among}.`);
-        if (altered > { none: 0, column: churn, table: CHURN.wholeTable }[tolerance] * unchangedRows)
-          return differs(`${column} differs from its last good value in ${number(altered)} of ${among}.`);
-        if (oldNulls === 0 && newNulls > 0)
-          return differs(`${column} was never NULL, but is NULL in ${count(newNulls, 'new row')}.`);
-        const detail = `${column} keeps its last good value${this.findLastGood(node)?.side === 'earlier' ? ', read by Time Travel,' : ''} in ${number(unchangedRows - altered)} of ${among}.`;
-        return agreed > 0 ? [{ condition: 'confirmed_repair', detail, hadNulls: oldNulls > 0 }] : [];
-      },
-    );
+    return columnCounts.flatMap<LastGoodComparison>(({ agreed, altered, nulled, oldNulls, newNulls }, at) => {
+      const column = `${node.name}.${checked[at]?.[1].name}`;
+      const among = count(unchangedRows, 'otherwise unchanged row');
+      if (nulled > 0) return differs(`${column} becomes NULL in ${number(nulled)} of ${among}.`);
+      if (altered > { none: 0, column: churn, table: CHURN.wholeTable }[tolerance] * unchangedRows)
+        return differs(`${column} differs from its last good value in ${number(altered)} of ${among}.`);
+      if (oldNulls === 0 && newNulls > 0)
+        return differs(`${column} was never NULL, but is NULL in ${count(newNulls, 'new row')}.`);
+      const detail = `${column} keeps its last good value${this.findLastGood(node)?.side === 'earlier' ? ', read by Time Travel,' : ''} in ${number(unchangedRows - altered)} of ${among}.`;
+      return agreed > 0 ? [{ condition: 'confirmed_repair', detail, hadNulls: oldNulls > 0 }] : [];
+    });
   }
 
   /** Its value comes from no column, so it is no evidence for or against the change. */

@@ -58,11 +58,8 @@ export function findOrigins(baseline: Lineage, candidate: Lineage, node: Node): 
     const was = before.columns.get(column);
     return was && isSame(was, part) ? [] : [{ node, column, before: was, after: part }];
   });
-  const rows =
-    isSame(before.rows, after.rows) && !substitute
-      ? []
-      : [{ node, column: ROWS, before: before.rows, after: after.rows, substitute }];
-  return [...rows, ...columns];
+  if (isSame(before.rows, after.rows) && !substitute) return columns;
+  return [{ node, column: ROWS, before: before.rows, after: after.rows, substitute }, ...columns];
 }
 
 /** The columns that these origins can alter, in their own models and downstream. */
@@ -87,10 +84,8 @@ function findAlteredColumns(candidate: Lineage, origin: Origin): Ref[] {
   const isCast = !isRebinding(origin);
   const isNew = (ref: Ref) =>
     ref.table === substitute?.id || countUses(after, ref) > (isCast ? 0 : countUses(before, ref));
-  return at([
-    ROWS,
-    ...[...columns].flatMap(([name, part]) => (allDependencies(part).some(isNew) ? [name] : [])),
-  ]);
+  const dependent = [...columns].filter(([, part]) => allDependencies(part).some(isNew));
+  return at([ROWS, ...dependent.map(([name]) => name)]);
 }
 
 const CONSTANT = /^(null|true|false|[\d'])/;

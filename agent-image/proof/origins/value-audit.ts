@@ -9,7 +9,7 @@ import { isPlaceholder } from '../values/placeholders.js';
 
 type Pieces = Derivation['pieces'];
 
-export interface ValueAudit {
+interface ValueAudit {
   /** The table and columns that it reads, in words. */
   input: string;
   /** Rows with a real value to read. */
@@ -90,13 +90,8 @@ async function evaluate(
   const isValue = `(not ${hasPlaceholder} and not ${isNull})`;
 
   const [text] = texts.length === 1 ? texts : [];
-  const found =
-    text && oldType
-      ? await detectDateFormats(
-          warehouse,
-          `select ${text} as v from ${from} where ${isValue} and ${fails(old)}`,
-        )
-      : undefined;
+  const unparsed = () => `select ${text} as v from ${from} where ${isValue} and ${fails(old)}`;
+  const found = text && oldType ? await detectDateFormats(warehouse, unparsed()) : undefined;
   const dateFormats = found?.every((formats) => formats.length === 1) ? found.flat() : [];
   const oldFormat = findFormatLiteral(before) ?? dialect.literal(dialect.dateFormat('%Y-%m-%d %H:%M:%S.%f'));
   const reformatted = dateFormats.map((format) =>

@@ -27,6 +27,7 @@ const TIMES = [
   '%H%M%S',
   'T%H%M%S',
 ];
+const DAYS_WITH_TIMES = DAYS.flatMap((day) => ['', ...TIMES].map((time) => day + time));
 const MAX_SHAPES = 4;
 
 /** SQL that reduces text to its pattern: `9` for each run of digits, `a` for each run of letters. */
@@ -50,21 +51,15 @@ export async function detectDateFormats(
   if (isTruncated) return undefined;
   const found: string[][] = [];
   for (const shape of rows.map(([cell]) => cell ?? '')) {
-    const formats = (
-      shape.includes(':') || !shape.includes('9', 1)
-        ? DAYS.flatMap((day) => ['', ...TIMES].map((time) => day + time))
-        : DAYS
-    ).map(dialect.dateFormat);
+    const mayHaveTime = shape.includes(':') || !shape.includes('9', 1);
+    const formats = (mayHaveTime ? DAYS_WITH_TIMES : DAYS).map(dialect.dateFormat);
     const read = (format: string) => dialect.parsedTime('v', [format]);
     const measures = formats.map(
       (format) =>
         `case when ${countWhere(`year(${read(format)}) between 1900 and 2200`)} = count(*) then sum(hash(v, ${read(format)})) end`,
     );
-    const [results = []] = (
-      await warehouse.query(
-        `select ${measures.join(', ')} from (select distinct v from (${query})) where ${textPattern(dialect, 'v')} = ${dialect.literal(shape)}`,
-      )
-    ).rows;
+    const sql = `select ${measures.join(', ')} from (select distinct v from (${query})) where ${textPattern(dialect, 'v')} = ${dialect.literal(shape)}`;
+    const [results = []] = (await warehouse.query(sql)).rows;
     const fitting = formats.filter(
       (_, at) => results[at] !== null && results.indexOf(results[at] ?? null) === at,
     );
