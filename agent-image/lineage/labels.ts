@@ -1,5 +1,6 @@
 import type { Graph, Labels, Node } from '../pipelines/graph.js';
 import { type Derivation, type Ref, trace } from '../sql/trace.js';
+import type { Workspace } from '../workspace.js';
 import type { Lineage } from './lineage.js';
 
 /** Functions that reveal a count or a type, but not the values. */
@@ -92,4 +93,15 @@ export function findPersonalColumns(lineage: Lineage): (node: Node, column: stri
     }
   }
   return (node, column) => isPii(node) || isPersonal({ table: node.id, column: column.toLowerCase() });
+}
+
+export function withholdsRows({ job }: Pick<Workspace, 'job'>): boolean {
+  return job.spec.pipeline.row_values === 'withhold';
+}
+
+/** The columns whose values may be quoted. */
+export function findShowableColumns(workspace: Pick<Workspace, 'job'>, lineage: Lineage) {
+  if (withholdsRows(workspace)) return () => false;
+  const isPersonal = findPersonalColumns(lineage);
+  return (node: Node, column: string) => !isPersonal(node, column);
 }

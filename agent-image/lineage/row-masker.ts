@@ -13,9 +13,8 @@ import { outline } from '../sql/scopes.js';
 import { codeTokens, is } from '../sql/tokens.js';
 import { trace } from '../sql/trace.js';
 import type { Workspace } from '../workspace.js';
-import { findPersonalColumns, findRevealedColumns, hasPii } from './labels.js';
+import { findPersonalColumns, findRevealedColumns, hasPii, withholdsRows } from './labels.js';
 import { Lineage } from './lineage.js';
-import { withholdsRows } from './privacy.js';
 
 const DATA_FILE = /\.(csv|tsv|jsonl|ndjson|parquet)$/i;
 /** These generate columns that cannot be traced. */

@@ -1,7 +1,7 @@
 import type { Proof } from '../../lib/contracts/proof.js';
-import { buildCompatViews } from './compat/compat.js';
+import { buildCompatViews } from './compat.js';
 import { assessConsumers } from './consumers/blast-radius.js';
-import { findDrift } from './drift/drift.js';
+import { findDrift } from './drift.js';
 import type { MeasuredChange } from './evidence.js';
 import type { Origin } from './origins/origins.js';
 import { applyPolicy, type Policy } from './policy.js';

@@ -2,18 +2,22 @@ import { count } from '../../lib/util/text.js';
 import { type Reach, ROWS } from '../lineage/lineage.js';
 import { type Build, isRunnable } from '../pipelines/pipeline.js';
 import type { Workspace } from '../workspace.js';
-import { blindSpotFacts } from './blind-spots.js';
 import { describeCommit } from './breaking-commit.js';
 import { findAffected } from './code-changes.js';
-import { compare, type Comparison } from './comparison.js';
+import { compare, type Comparison, mayDifferByChance, withoutUnstable } from './comparison.js';
 import type { Baseline, ProofContext } from './context.js';
 import { type Effect, type Fact, type MeasuredChange, uncheckedFact } from './evidence.js';
 import { incrementalFacts } from './incremental.js';
-import { limitFacts, neverBuiltFacts, notComparedFacts, unstableFacts } from './not-checked.js';
+import {
+  blindSpotFacts,
+  limitFacts,
+  neverBuiltFacts,
+  notComparedFacts,
+  unstableFacts,
+} from './not-checked.js';
 import { judgeOrigins } from './origins/judge.js';
 import { findOrigins, traceOrigins } from './origins/origins.js';
 import { duplicateFacts, schemaFacts, valueFacts } from './table-facts.js';
-import { mayDifferByChance, withoutUnstable } from './unstable.js';
 
 /** Measures what the candidate does to the data. The context's baseline is `base`, or `base` with a commit reverted. */
 export async function measure(

@@ -1,10 +1,13 @@
 // Facts about what a proof could not build, read or compare.
 import { posix } from 'node:path';
 import { isWithin } from '../../lib/util/paths.js';
-import type { Reach } from '../lineage/lineage.js';
+import { type Reach, ROWS } from '../lineage/lineage.js';
+import type { Graph, Node } from '../pipelines/graph.js';
 import { describeLimit } from '../pipelines/limits.js';
 import { listFaults } from '../pipelines/pipeline.js';
 import { findUnreadableFiles } from '../pipelines/unreadable-files.js';
+import type { BlindSpot, Warehouse } from '../sandbox/warehouse.js';
+import { sameRelation } from '../sql/names.js';
 import { findAffected } from './code-changes.js';
 import type { Comparison } from './comparison.js';
 import type { ProofContext } from './context.js';
@@ -102,4 +105,31 @@ export async function unreadFacts(measured: MeasuredChange): Promise<Fact[]> {
     }
   }
   return [...facts.values()];
+}
+
+/** The blind spots in these nodes or upstream. One outside the graph is read through a view, so it may feed any node. */
+export function findUpstreamBlindSpots(warehouse: Warehouse, graph: Graph, nodes: Node[]) {
+  const upstream = graph.upstream(nodes);
+  const findNode = (spot: BlindSpot) =>
+    graph.nodes.find(({ relation }) => sameRelation(relation, spot.relation));
+  return warehouse
+    .blindSpots()
+    .map((spot) => ({ ...spot, node: findNode(spot) }))
+    .filter(({ node }) => (node ? upstream.includes(node) : upstream.length > 0));
+}
+
+/** Masked values and hidden rows are the same on both sides, so a match proves nothing. */
+export function blindSpotFacts(
+  { warehouse, candidate: { lineage } }: ProofContext,
+  affected: Node[],
+  reach: Reach,
+): Fact[] {
+  return findUpstreamBlindSpots(warehouse, lineage.graph, affected).map(({ node, column, what }) => {
+    const columns = column ? [column.toLowerCase()] : [ROWS, ...(node ? lineage.getColumns(node) : [])];
+    const hidden = node && lineage.reach(columns.map((name) => ({ table: node.id, column: name })));
+    const overlaps = ([id, changed]: [string, Map<string, unknown>]) =>
+      !hidden || [...changed.keys()].some((name) => hidden.get(id)?.has(name));
+    const condition = [...reach].some(overlaps) ? 'unchecked_values' : 'unseen_inputs';
+    return { condition, node, column, message: `${what}.` };
+  });
 }

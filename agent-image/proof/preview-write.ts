@@ -2,7 +2,7 @@ import type { Verdict } from '../../lib/contracts/proof.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { count } from '../../lib/util/text.js';
 import { checkFolderSql } from '../guard/sql.js';
-import { buildPrivacy } from '../lineage/privacy.js';
+import { findShowableColumns } from '../lineage/labels.js';
 import { maskError } from '../lineage/private-errors.js';
 import { type Node, sourceNode } from '../pipelines/graph.js';
 import { type Dataset, tableSet } from '../sandbox/table-set.js';
@@ -12,12 +12,12 @@ import { readScript } from '../sql/script.js';
 import { codeTokens, is, type Token, tokenize } from '../sql/tokens.js';
 import type { Workspace } from '../workspace.js';
 import { assembleProof } from './assemble.js';
-import { findUpstreamBlindSpots } from './blind-spots.js';
 import { saveBaseline } from './builder.js';
 import { compare } from './comparison.js';
 import type { Diff } from './diff/diff.js';
 import { compileProject } from './downstream.js';
 import { type Fact, type MeasuredChange, uncheckedFact } from './evidence.js';
+import { findUpstreamBlindSpots } from './not-checked.js';
 import { loadPolicy } from './policy.js';
 import { duplicateFacts, valueFacts } from './table-facts.js';
 
@@ -55,7 +55,7 @@ export async function previewWrite(workspace: Workspace, text: string) {
     candidate,
     production: tableSet(warehouse, 'production', tables),
     budget: policy.budget,
-    mayShow: buildPrivacy(workspace, lineage).mayShow,
+    mayShow: findShowableColumns(workspace, lineage),
   };
   const comparison = await compare(context, node);
   const { change, diff } = comparison;

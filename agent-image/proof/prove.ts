@@ -1,5 +1,5 @@
 import { type Finding, isAtLeast, type Proof } from '../../lib/contracts/proof.js';
-import { buildPrivacy } from '../lineage/privacy.js';
+import { findShowableColumns } from '../lineage/labels.js';
 import { describeLimit } from '../pipelines/limits.js';
 import { type Build, type Fault, isFailedAssertion } from '../pipelines/pipeline.js';
 import type { Revision } from '../repo/repository.js';
@@ -81,7 +81,7 @@ export class Prover extends Builder {
       production: await loadTables(warehouse, 'production'),
       earlier: await loadTables(warehouse, 'earlier'),
       budget: policy.budget,
-      mayShow: buildPrivacy(workspace, candidate.lineage).mayShow,
+      mayShow: findShowableColumns(workspace, candidate.lineage),
     };
     const verdict = (measured: MeasuredChange) => applyPolicy(policy, measured.facts, measured).verdict;
 

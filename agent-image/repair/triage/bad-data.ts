@@ -1,5 +1,5 @@
 import { clip, count, number } from '../../../lib/util/text.js';
-import { buildPrivacy } from '../../lineage/privacy.js';
+import { findShowableColumns } from '../../lineage/labels.js';
 import type { Node } from '../../pipelines/graph.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { shortName } from '../../sql/names.js';
@@ -56,12 +56,9 @@ async function explainTest(context: FailureContext, test: Node): Promise<void> {
   const parentColumn = test.test?.parentColumn?.replaceAll('"', '') ?? '';
   const parentRead = { reader: test, input: parent, column: parentColumn };
   const [{ input: home }] = await findUpstreamReads(context, parentRead);
-  const mayShow = buildPrivacy(context.workspace, await context.lineage()).mayShow(
-    subject.node,
-    column ?? '',
-  );
+  const mayShow = findShowableColumns(context.workspace, await context.lineage());
   const samples =
-    mayShow &&
+    mayShow(subject.node, column ?? '') &&
     (await unlessSqlError(
       warehouse.query(`select distinct from_field from (${test.sql}\n) order by 1`, { rows: 3 }),
     ));

@@ -5,7 +5,7 @@ import { clip, count } from '../../../lib/util/text.js';
 import type { Conclusion } from '../../agent/task.js';
 import { describeLimit } from '../../pipelines/limits.js';
 import { type Build, type Fault, faultName, listFaults } from '../../pipelines/pipeline.js';
-import { findUpstreamBlindSpots } from '../../proof/blind-spots.js';
+import { findUpstreamBlindSpots } from '../../proof/not-checked.js';
 import type { Dialect } from '../../sandbox/dialect.js';
 import type { Workspace } from '../../workspace.js';
 

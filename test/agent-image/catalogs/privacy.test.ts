@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { formatRows } from '../../../agent-image/agent/tools/data-tools.js';
+import { findShowableColumns } from '../../../agent-image/lineage/labels.js';
 import { Lineage } from '../../../agent-image/lineage/lineage.js';
-import { buildPrivacy } from '../../../agent-image/lineage/privacy.js';
 import { maskError } from '../../../agent-image/lineage/private-errors.js';
 import { RowMasker } from '../../../agent-image/lineage/row-masker.js';
 import { Graph } from '../../../agent-image/pipelines/graph.js';
@@ -38,7 +38,7 @@ async function shop(row_values?: 'withhold') {
 it('follows a label to the columns that feed it and that it feeds', async () => {
   const { workspace } = await shop();
   const lineage = new Lineage(graph, await workspace.warehouse.tables('sandbox'));
-  const { mayShow } = buildPrivacy(workspace, lineage);
+  const mayShow = findShowableColumns(workspace, lineage);
   const hidden = graph.nodes.flatMap((each) =>
     lineage.getColumns(each).filter((name) => !mayShow(each, name)),
   );
