@@ -60,7 +60,7 @@ export async function openSandbox(
 }
 
 /** Logs in as midwatch's own user, whatever the project's profile says. */
-async function connect({ spec, signal }: Job, home: Namespace, knownAccount?: string) {
+export async function connect({ spec, signal }: Job, home: Namespace, knownAccount?: string) {
   const access = accessSchema.parse(spec.pipeline.snowflake ?? {});
   const { account = knownAccount, sandbox_database, statement_seconds, ...names } = access;
   if (!account)
