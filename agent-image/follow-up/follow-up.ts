@@ -1,7 +1,7 @@
 import type { EarlierRun } from '../../lib/contracts/follow-up.js';
 import type { Conclusion, Task } from '../agent/task.js';
 import { listRealFaults } from '../pipelines/pipeline.js';
-import { describeUnreadableFiles } from '../pipelines/unreadable-builds.js';
+import { describeUnreadableFiles } from '../pipelines/unreadable-files.js';
 import { RepairTask } from '../repair/repair-task.js';
 import { findMainFault } from '../repair/triage/extent.js';
 import { notReproduced, notRun } from '../repair/triage/not-reproduced.js';

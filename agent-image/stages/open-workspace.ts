@@ -13,7 +13,7 @@ import { DbtWorker } from '../pipelines/dbt/worker.js';
 import { withLimits } from '../pipelines/limits.js';
 import type { Pipeline } from '../pipelines/pipeline.js';
 import { sqlFolderPipeline } from '../pipelines/sql-folder/sql-folder-pipeline.js';
-import { withUnreadableFiles } from '../pipelines/unreadable-builds.js';
+import { withUnreadableFiles } from '../pipelines/unreadable-files.js';
 import { readProject } from '../repo/dbt-project.js';
 import { Repository } from '../repo/repository.js';
 import { warehouseWithoutData } from '../sandbox/warehouse.js';

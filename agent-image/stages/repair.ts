@@ -5,7 +5,7 @@ import { redactAll } from '../../lib/util/secrets.js';
 import type { Conclusion } from '../agent/task.js';
 import { handover, type Job } from '../job.js';
 import { faultName } from '../pipelines/pipeline.js';
-import { describeUnreadableFiles } from '../pipelines/unreadable-builds.js';
+import { describeUnreadableFiles } from '../pipelines/unreadable-files.js';
 import { runPlaybooks } from '../repair/playbooks/run-playbooks.js';
 import { RepairTask } from '../repair/repair-task.js';
 import { findMainFault } from '../repair/triage/extent.js';

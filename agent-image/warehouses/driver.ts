@@ -1,8 +1,8 @@
 // The interface that each warehouse's folder implements for the registry.
 import type { DbtInstallation } from '../../lib/dbt/installation.js';
 import type { Job } from '../job.js';
-import type { DbtAdapter } from '../pipelines/dbt/adapter.js';
-import type { PipelineSettings, SandboxProfile, ProfileTarget } from '../pipelines/dbt/profile.js';
+import type { PipelineSettings, ProfileTarget, SandboxProfile } from '../pipelines/dbt/profile.js';
+import type { DbtAdapter } from '../pipelines/dbt/worker.js';
 import type { Pipeline } from '../pipelines/pipeline.js';
 import type { SqlLanguage } from '../pipelines/sql-folder/run-folder.js';
 import type { Repository, Revision } from '../repo/repository.js';

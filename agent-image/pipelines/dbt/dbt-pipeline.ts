@@ -15,11 +15,10 @@ import {
   listFaults,
   type Pipeline,
 } from '../pipeline.js';
-import type { DbtAdapter } from './adapter.js';
 import { parseManifest } from './manifest.js';
 import { PACKAGE_LOCK } from './packages.js';
 import type { SandboxProfile } from './profile.js';
-import type { DbtWorker } from './worker.js';
+import type { DbtAdapter, DbtWorker } from './worker.js';
 
 const runResultsSchema = z.object({
   results: z.array(z.object({ unique_id: z.string(), status: z.string(), message: z.string().nullish() })),

@@ -12,8 +12,15 @@ import { literal } from '../../sql/names.js';
 import { splitStatements, tokenSpan } from '../../sql/script.js';
 import { codeTokens, is, sourceText, splice, type Splice, type Token } from '../../sql/tokens.js';
 import { type Engine, IN_MEMORY, withConnection } from './engine.js';
-import { type FileLocation, type Folders, lacksFolder, locate, staysInCheckout } from './file-locations.js';
-import { redirectReads, replacePath } from './redirections.js';
+import {
+  type FileLocation,
+  type Folders,
+  lacksFolder,
+  locate,
+  redirectReads,
+  replacePath,
+  staysInCheckout,
+} from './file-locations.js';
 import { canAllowFolders } from './settings.js';
 import { WrittenFiles } from './written-files.js';
 

@@ -22,7 +22,7 @@ import { selectDialect } from './dialect.js';
 import { type DuckdbConnection, type Engine, queryRows } from './engine.js';
 import { startShippedEngine } from './engines.js';
 import type { Folders } from './file-locations.js';
-import { FILE_CATALOG, FileTables } from './file-tables.js';
+import { FILE_CATALOG, FileTables } from './file-sources.js';
 import { copyDatabase } from './files.js';
 import { Interceptor } from './interceptor.js';
 import { attach, type AttachedCopy, mirror } from './mirror.js';

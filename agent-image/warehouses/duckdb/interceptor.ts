@@ -1,5 +1,5 @@
 import { isAbsolute } from 'node:path';
-import type { RunQuery } from '../../pipelines/dbt/adapter.js';
+import type { RunQuery } from '../../pipelines/dbt/worker.js';
 import { type BlindSpot, SandboxLimit, unlessSqlError } from '../../sandbox/warehouse.js';
 import { findFileReads } from '../../sql/file-uses.js';
 import type { Relation } from '../../sql/names.js';
@@ -8,7 +8,7 @@ import { codeTokens, is, sourceText, toIdentifier } from '../../sql/tokens.js';
 import type { DataFiles } from './data-files.js';
 import { duckdbDialect } from './dialect.js';
 import { type DuckdbConnection, queryRows } from './engine.js';
-import { findPathColumn } from './redirections.js';
+import { findPathColumn } from './file-locations.js';
 import { findSubject, isSkipped, withoutNeedlessSettings } from './settings.js';
 import { SNAPSHOT } from './shared-catalog.js';
 import { REPLACEMENT, type SharedTables } from './shared-tables.js';

@@ -1,6 +1,6 @@
 // In a large warehouse, every side of the sandbox shares production's tables: each is a view of a snapshot,
 // until a statement writes to it. This must be invisible to the pipeline.
-import type { RunQuery } from '../../pipelines/dbt/adapter.js';
+import type { RunQuery } from '../../pipelines/dbt/worker.js';
 import { SqlError } from '../../sandbox/warehouse.js';
 import { unquoted } from '../../sql/file-uses.js';
 import {

@@ -1,4 +1,4 @@
-"""Runs the DuckDB that is installed with dbt, for worker-engine.ts. It does what session.ts does in Node."""
+"""Runs the DuckDB that is installed with dbt, for engines.ts. It does what session.ts does in Node."""
 
 import json
 import os

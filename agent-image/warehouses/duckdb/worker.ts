@@ -1,9 +1,9 @@
-// Runs midwatch's own DuckDB 2 for worker-engine.ts.
+// Runs midwatch's own DuckDB 2 for engines.ts.
 import { createInterface } from 'node:readline';
 import { errorMessage } from '../../../lib/util/errors.js';
 import { FullDisk } from '../../../lib/util/full-disk.js';
+import { requestSchema } from './engines.js';
 import { DuckdbSession, loadApi } from './session.js';
-import { requestSchema } from './worker-engine.js';
 
 const PACKAGE = 'duckdb-node-api-2';
 const sessions = new Map<number, DuckdbSession>();

@@ -1,13 +1,34 @@
 import { z } from 'zod';
+import { runDeadline } from '../../../lib/contracts/run-spec.js';
+import { errorMessage, NoWarehouse, Outage, UsageError } from '../../../lib/util/errors.js';
+import { accessSchema, readPrivateKey, REPAIR_KEY } from '../../../lib/warehouses/snowflake/access.js';
 import { parseQualifiedName, storedName } from '../../../lib/warehouses/snowflake/names.js';
-import type { Driver } from '../driver.js';
-import { openSandbox } from './connect.js';
+import { dropExpiredSandboxes } from '../../../lib/warehouses/snowflake/sandboxes.js';
+import {
+  type Login,
+  Session,
+  sessionSettings,
+  SnowflakeError,
+} from '../../../lib/warehouses/snowflake/session.js';
+import type { Job } from '../../job.js';
+import type { DbtAdapter } from '../../pipelines/dbt/worker.js';
+import type { Build } from '../../pipelines/pipeline.js';
+import type { Driver, Sandbox } from '../driver.js';
+import { snowflakeCatalog } from './catalog/catalog.js';
+import { snowflakeCosts } from './costs.js';
 import { snowflakeDialect } from './dialect.js';
 import { snowflakeSteps } from './folder-steps.js';
+import { recomputeSteps } from './rollback/recompute.js';
+import { beforeFullRefresh, restoreSteps } from './rollback/steps.js';
+import { SnowflakeWarehouse } from './snowflake-warehouse.js';
 import type { Namespace } from './sql/references.js';
 
 /** What dbt Cloud gives a job by default. */
 const CLOUD_THREADS = 4;
+/** dbt hides such a variable from models and logs. */
+const KEY_VARIABLE = 'DBT_ENV_SECRET_MIDWATCH_KEY';
+/** The codes of the Python connector for a connection or a request that failed, and for an HTTP status. */
+const LOST_CONNECTION = /^\s*(25000[1235]|25101[12]|290\d{3})\b.*/m;
 
 const targetSchema = z.object({ account: z.string().optional(), database: z.string().optional() });
 
@@ -63,4 +84,97 @@ function parseSetting(warehouse: string): Namespace | undefined {
 /** dbt writes a profile's names without quotes. */
 function asStored({ database, schema }: Namespace): Namespace {
   return { database: storedName(database), schema: storedName(schema) };
+}
+
+/** `database` is the home database as dbt's profile spells it. */
+async function openSandbox(job: Job, home: Namespace, database: string, account?: string): Promise<Sandbox> {
+  const { warehouse, login } = await connect(job, home, account);
+  // Also the schemas of nodes that never got to run.
+  const includeSchemas = (build: Build) => {
+    warehouse.include(build.graph.nodes.flatMap(({ relation }) => relation ?? []));
+    return build;
+  };
+  return {
+    warehouse,
+    adapter: () => dbtAdapter(warehouse, login, database),
+    wrapPipeline: (pipeline) => ({
+      ...pipeline,
+      build: (...args) => pipeline.build(...args).then(includeSchemas),
+      compile: (...args) => pipeline.compile(...args).then(includeSchemas),
+    }),
+    rollback: {
+      restores: 'rows',
+      restoreSteps: (context, rewrites) => restoreSteps(warehouse, context, rewrites),
+      recomputeSteps: (context, stale, text) => recomputeSteps(home, context, stale, text),
+      beforeFullRefresh,
+    },
+    catalog: snowflakeCatalog(warehouse.session, job),
+    queryCosts: (models) => snowflakeCosts(warehouse, models, job.signal),
+    hiddenTableNote:
+      "or which midwatch's role may not read, such as a stream that the project does not create",
+    hasTasks: true,
+  };
+}
+
+/** Logs in as midwatch's own user, whatever the project's profile says. */
+export async function connect({ spec, signal }: Job, home: Namespace, knownAccount?: string) {
+  const access = accessSchema.parse(spec.pipeline.snowflake ?? {});
+  const { account = knownAccount, sandbox_database, statement_seconds, ...names } = access;
+  if (!account)
+    throw new NoWarehouse(
+      'No Snowflake account is given. Set MIDWATCH_SNOWFLAKE_ACCOUNT, or "snowflake.account" in midwatch.json.',
+    );
+  const login: Login = {
+    ...names,
+    ...home,
+    account,
+    privateKey: await readPrivateKey(REPAIR_KEY),
+    tag: { run: spec.run_id, pipeline: spec.pipeline.id.slice(0, 200) },
+    statementSeconds: statement_seconds,
+  };
+  const session = await Session.open(login, signal);
+  await dropExpiredSandboxes(session, sandbox_database, Date.now(), signal).catch(async (error: unknown) => {
+    await session.close();
+    if (!(error instanceof SnowflakeError)) throw error;
+    throw new UsageError(
+      `The role ${access.role} cannot use the database ${sandbox_database}: ${errorMessage(error)}\nRun \`midwatch snowflake setup\`, then \`midwatch doctor\`.`,
+    );
+  });
+  const setup = {
+    home,
+    sandboxDatabase: sandbox_database,
+    deadline: runDeadline(spec),
+    failedAt: spec.failure.started_at,
+  };
+  return { login, warehouse: new SnowflakeWarehouse(session, setup, signal) };
+}
+
+/** dbt works with production's names, so that its macros and hooks do too. Each statement is then redirected to the sandbox. */
+function dbtAdapter(warehouse: SnowflakeWarehouse, login: Login, database: string): DbtAdapter {
+  const { account, user, role } = login;
+  const url = login.url ? new URL(login.url) : undefined;
+  return {
+    dialect: warehouse.dialect,
+    output: {
+      type: 'snowflake',
+      account,
+      user,
+      role,
+      warehouse: login.warehouse,
+      database,
+      private_key: `{{ env_var('${KEY_VARIABLE}') }}`,
+      ...(url && { host: url.hostname, port: Number(url.port) || 443, protocol: url.protocol.slice(0, -1) }),
+    },
+    secrets: { [KEY_VARIABLE]: login.privateKey },
+    handOver: () => warehouse.handOver(),
+    rewrite: async (sql, isFirst) => [
+      ...(isFirst ? sessionSettings(login) : []),
+      await warehouse.rewrite(sql),
+    ],
+    tidy(message) {
+      const lost = LOST_CONNECTION.exec(message)?.[0];
+      if (lost) throw new Outage(`dbt cannot reach Snowflake: ${lost.trim()}`);
+      return warehouse.toProductionNames(message);
+    },
+  };
 }

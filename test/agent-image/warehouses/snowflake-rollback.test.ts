@@ -1,9 +1,9 @@
 import { afterAll, beforeAll, expect, it } from 'vitest';
-import { RestoreScripts } from '../../../agent-image/warehouses/snowflake/rollback/scripts.js';
+import { RestoreScripts } from '../../../agent-image/warehouses/snowflake/rollback/restore-plan.js';
 import { splitScript } from '../../../agent-image/warehouses/snowflake/sql/statements.js';
 import type { RollbackStep } from '../../../lib/contracts/proof.js';
-import { checkOn } from '../../support/snowflake-check.js';
 import { grantRepairAccess, type Snowflake, startSnowflake } from '../../support/snowflake.js';
+import { checkOn } from '../../support/snowflake-check.js';
 
 let server: Snowflake;
 let key: string;

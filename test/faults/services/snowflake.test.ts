@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, it, vi } from 'vitest';
-import { connect } from '../../../agent-image/warehouses/snowflake/connect.js';
+import { connect } from '../../../agent-image/warehouses/snowflake/driver.js';
 import { Outage } from '../../../lib/util/errors.js';
 import { accessSchema, REPAIR_KEY } from '../../../lib/warehouses/snowflake/access.js';
 import { fastClock } from '../../support/fast-clock.js';

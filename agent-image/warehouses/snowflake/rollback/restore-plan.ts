@@ -1,8 +1,16 @@
-// Chooses how to restore each table, from its kind, its retention and what writes it.
+// Chooses how to restore each table, from its kind, its retention and what writes it, and writes the scripts.
+import { createHash } from 'node:crypto';
+import { literal } from '../../../../lib/warehouses/snowflake/names.js';
 import type { Graph, Node } from '../../../pipelines/graph.js';
 import { isStored, sameColumns } from '../../../proof/rollback-steps.js';
-import { sameRelation } from '../../../sql/names.js';
+import { ansiName, sameRelation } from '../../../sql/names.js';
 import type { StoredTable } from '../inventory.js';
+
+const MAX_NAME = 255;
+/** So that each script fits in a pull request's description. */
+const MAX_SCRIPT = 3500;
+
+export const QUERY_ID = '<query id>';
 
 /** `now.isDynamic` is as production would have it: the sandbox builds a plain table in its place. */
 export type RestorePlan = { now: StoredTable } & (
@@ -44,4 +52,75 @@ export function redefines({ frame = '' }: Node, table?: { name: string }): boole
 
 function writesRows({ materialization = '', frame = '' }: Node): boolean {
   return /^(incremental|snapshot)$/.test(materialization) || frame.startsWith('insert overwrite ');
+}
+
+/** DDL commits at once, so a script makes all its clones before it touches a table that people read. */
+interface Statements {
+  clones?: string[];
+  changes?: string[];
+}
+
+/** No script uses OR REPLACE: run again after deploying, it would overwrite the good rows with the bad. */
+export class RestoreScripts {
+  constructor(private readonly runId: string) {}
+
+  snapshot(plans: RestorePlan[]): string[] {
+    const backUp = (table: StoredTable) => clone(table, this.siblingName(table, 'BACKUP'), ansiName(table));
+    return batchScripts(plans.map(({ was }) => ({ clones: was && [backUp(was)] })));
+  }
+
+  /** `queryId` is that of the first write, for the tables that Time Travel restores. */
+  restore(plans: RestorePlan[], queryId = QUERY_ID): string[] {
+    return batchScripts(
+      plans.map(({ by, was, now }): Statements => {
+        if (by === 'drop' || by === 'definition') return { changes: [drop(now)] };
+        const copy = this.siblingName(was, 'COPY');
+        const source =
+          by === 'clone'
+            ? this.siblingName(was, 'BACKUP')
+            : `${ansiName(was)} before(statement => ${literal(queryId)})`;
+        return {
+          clones: [clone(was, copy, source)],
+          changes:
+            now.isView || now.isDynamic
+              ? [drop(now), `alter table ${copy} rename to ${ansiName(was)}`]
+              : [`alter table ${ansiName(was)} swap with ${copy}`],
+        };
+      }),
+    );
+  }
+
+  /** In the table's own schema: a clone elsewhere loses the masking that it inherits. */
+  private siblingName(table: StoredTable, purpose: 'BACKUP' | 'COPY'): string {
+    const suffix = `_MIDWATCH_${purpose}_${this.runId.replace(/\W/g, '_').toUpperCase().slice(-64)}`;
+    const letters = Array.from(table.name);
+    const maxLength = MAX_NAME - suffix.length;
+    const hash = createHash('sha256').update(table.name).digest('hex').slice(0, 8).toUpperCase();
+    const stem =
+      letters.length <= maxLength ? table.name : letters.slice(0, maxLength - hash.length).join('') + hash;
+    return ansiName({ ...table, name: stem + suffix });
+  }
+}
+
+export function drop(table: StoredTable): string {
+  return `drop ${table.isView ? 'view' : table.isDynamic ? 'dynamic table' : 'table'} if exists ${ansiName(table)}`;
+}
+
+/** A transient table cannot be cloned to a permanent one, and a permanent one must keep its Fail-safe. */
+function clone({ isTransient }: StoredTable, name: string, source: string): string {
+  return `create ${isTransient ? 'transient ' : ''}table ${name} clone ${source} copy grants`;
+}
+
+function batchScripts(tables: Statements[]): string[] {
+  const toScript = (batch: Statements[]) =>
+    [...batch.flatMap(({ clones = [] }) => clones), ...batch.flatMap(({ changes = [] }) => changes)]
+      .map((statement) => `${statement};`)
+      .join('\n');
+  const batches: Statements[][] = [];
+  for (const table of tables) {
+    const batch = batches.at(-1);
+    if (batch && toScript([...batch, table]).length <= MAX_SCRIPT) batch.push(table);
+    else batches.push([table]);
+  }
+  return batches.map(toScript);
 }

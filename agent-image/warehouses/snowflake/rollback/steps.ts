@@ -12,8 +12,7 @@ import type { Warehouse } from '../../../sandbox/warehouse.js';
 import { ansiName, type Relation, sameRelation, shortName } from '../../../sql/names.js';
 import type { Rewrite, RollbackContext } from '../../../workspace.js';
 import type { SnowflakeWarehouse } from '../snowflake-warehouse.js';
-import { planRestore, type RestorePlan } from './restore-plan.js';
-import { drop, QUERY_ID, RestoreScripts } from './scripts.js';
+import { drop, planRestore, QUERY_ID, type RestorePlan, RestoreScripts } from './restore-plan.js';
 
 /** How long Snowflake remembers a query id. */
 const STATEMENT_DAYS = 14;
