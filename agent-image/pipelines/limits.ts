@@ -2,7 +2,7 @@
 import type { Failure } from '../../lib/contracts/run-spec.js';
 import type { ParsedError } from '../sandbox/errors.js';
 import type { Warehouse } from '../sandbox/warehouse.js';
-import { type Build, type Fault, faultName, type Pipeline } from './pipeline.js';
+import { type Build, type Fault, faultName, type Pipeline, wrapBuilds } from './pipeline.js';
 
 /** dbt's errors for something that production has and the sandbox lacks, each with its explanation. */
 const DBT_LIMITS: [RegExp, (found: string) => string][] = [
@@ -49,12 +49,7 @@ export function withLimits(pipeline: Pipeline, warehouse: Warehouse, production:
     if (build.fatal) build.fatal.limit = findLimit(build.fatal.error);
     return build;
   }
-  return {
-    ...pipeline,
-    build: (...args) => pipeline.build(...args).then(markLimits),
-    compile: (...args) => pipeline.compile(...args).then(markLimits),
-    parse: (...args) => pipeline.parse(...args).then(markLimits),
-  };
+  return wrapBuilds(pipeline, (run) => run().then(markLimits));
 }
 
 export function describeLimit(fault: Fault): string {

@@ -58,6 +58,19 @@ export function restrictTo(pipeline: Pipeline, nodes: Node[]): Pipeline {
   return { ...pipeline, build: (revision, options) => pipeline.build(revision, { only, ...options }) };
 }
 
+/** The pipeline, with `wrap` around each call of `build`, `compile` and `parse`. */
+export function wrapBuilds(
+  pipeline: Pipeline,
+  wrap: (run: () => Promise<Build>, revision: Revision) => Promise<Build>,
+): Pipeline {
+  return {
+    ...pipeline,
+    build: (revision, options) => wrap(() => pipeline.build(revision, options), revision),
+    compile: (revision, only) => wrap(() => pipeline.compile(revision, only), revision),
+    parse: (revision) => wrap(() => pipeline.parse(revision), revision),
+  };
+}
+
 /** Whether a build gives it a result. */
 export function isRunnable({ kind, relation }: Node): boolean {
   return kind === 'test' || (kind === 'model' && relation !== undefined);

@@ -12,7 +12,7 @@ import type { ParsedError } from '../sandbox/errors.js';
 import type { Warehouse } from '../sandbox/warehouse.js';
 import { codeTokens } from '../sql/tokens.js';
 import type { Graph, Node } from './graph.js';
-import { type Build, type Fault, listFaults, type Pipeline } from './pipeline.js';
+import { type Build, type Fault, listFaults, type Pipeline, wrapBuilds } from './pipeline.js';
 import { isPipelineSqlFile } from './sql-folder/run-folder.js';
 
 const LFS_POINTER = /^version https:\/\/git-lfs\.github\.com\/spec\/v1\r?\n(.*\r?\n)*oid sha256:/;
@@ -138,7 +138,8 @@ export function withUnreadableFiles(pipeline: Pipeline, context: ProjectContext)
   /** Nodes that really fail at the base commit. A later, different failure does not count as a fix. */
   const broken = new Set<string>();
 
-  async function markUnreadable(revision: Revision, build: Build): Promise<Build> {
+  async function markUnreadable(run: () => Promise<Build>, revision: Revision): Promise<Build> {
+    const build = await run();
     const faults = listFaults(build);
     if (faults.length === 0) return build;
     const unread = await findUnreadableFiles(context, revision, build.graph);
@@ -155,11 +156,7 @@ export function withUnreadableFiles(pipeline: Pipeline, context: ProjectContext)
       build.fatal = (await findUndecodable(context, revision)) ?? build.fatal;
     return build;
   }
-  return {
-    ...pipeline,
-    build: async (revision, options) => markUnreadable(revision, await pipeline.build(revision, options)),
-    compile: async (revision, only) => markUnreadable(revision, await pipeline.compile(revision, only)),
-  };
+  return { ...wrapBuilds(pipeline, markUnreadable), parse: pipeline.parse };
 }
 
 /** dbt does not say which file it could not decode. */

@@ -1,9 +1,9 @@
 import { findProfileType, findWarehouseType, WAREHOUSE_TYPES } from '../../lib/warehouses/registry.js';
 import {
-  type PipelineSettings,
-  type SandboxProfile,
-  readProfile,
   type CommitFiles,
+  type PipelineSettings,
+  readProfile,
+  type SandboxProfile,
 } from '../pipelines/dbt/profile.js';
 import type { Driver, WarehouseLocation } from './driver.js';
 import { duckdb } from './duckdb/driver.js';
@@ -15,7 +15,7 @@ export const DRIVERS: Record<string, Driver> = { duckdb, snowflake };
 /** Parses SQL for `check --no-data` when no warehouse is configured. Nothing runs on it. */
 export const NEUTRAL_DRIVER = duckdb;
 
-export interface LocatedWarehouse {
+interface LocatedWarehouse {
   driver: Driver;
   location: WarehouseLocation;
 }

@@ -103,8 +103,7 @@ export class DbtWorker {
     const channel = child.stdio[3];
     if (channel instanceof Duplex) {
       channel.on('error', remember);
-      const fail = (error: UsageError) => (this.failure = error);
-      serveRewrites(channel, () => this.adapter, fail).catch(remember);
+      this.serveRewrites(channel).catch(remember);
     }
     return { requests: child.stdin, answers, ending };
   }
@@ -141,32 +140,28 @@ export class DbtWorker {
   close(): void {
     this.python.requests.end();
   }
-}
 
-/** Answers worker.py with what to run in place of each statement, until it exits. */
-async function serveRewrites(
-  channel: Duplex,
-  adapter: () => DbtAdapter | undefined,
-  fail: (error: UsageError) => void,
-): Promise<void> {
-  const lines = createInterface({ input: channel })[Symbol.asyncIterator]();
-  const send = (message: object) => channel.write(`${JSON.stringify(message)}\n`);
+  /** Answers worker.py with what to run in place of each statement, until it exits. */
+  private async serveRewrites(channel: Duplex): Promise<void> {
+    const lines = createInterface({ input: channel })[Symbol.asyncIterator]();
+    const send = (message: object) => channel.write(`${JSON.stringify(message)}\n`);
 
-  async function runQuery(sql: string) {
-    send({ query: sql });
-    const answer = rowsSchema.parse(JSON.parse(String((await lines.next()).value)));
-    if ('error' in answer) throw new SqlError(answer.error);
-    return answer.rows;
-  }
+    async function runQuery(sql: string) {
+      send({ query: sql });
+      const answer = rowsSchema.parse(JSON.parse(String((await lines.next()).value)));
+      if ('error' in answer) throw new SqlError(answer.error);
+      return answer.rows;
+    }
 
-  for await (const line of lines) {
-    try {
-      const { sql, is_first } = statementSchema.parse(JSON.parse(line));
-      const statements = await adapter()?.rewrite?.(sql, is_first, runQuery);
-      send(statements ? { statements } : { error: 'This command may not use a warehouse.' });
-    } catch (error) {
-      if (error instanceof UsageError) fail(error);
-      send({ error: errorMessage(error).replace(/^Database Error\n/, '') });
+    for await (const line of lines) {
+      try {
+        const { sql, is_first } = statementSchema.parse(JSON.parse(line));
+        const statements = await this.adapter?.rewrite?.(sql, is_first, runQuery);
+        send(statements ? { statements } : { error: 'This command may not use a warehouse.' });
+      } catch (error) {
+        if (error instanceof UsageError) this.failure = error;
+        send({ error: errorMessage(error).replace(/^Database Error\n/, '') });
+      }
     }
   }
 }

@@ -1,7 +1,7 @@
 // Makes each file that a pipeline reads a source table of its graph, and registers the files that the sandbox may read.
 import { posix } from 'node:path';
 import { Graph, type Node, sourceNode } from '../../pipelines/graph.js';
-import type { Build, Pipeline } from '../../pipelines/pipeline.js';
+import { type Build, type Pipeline, wrapBuilds } from '../../pipelines/pipeline.js';
 import type { Revision } from '../../repo/repository.js';
 import { findExportedFile, findFileReads, unquoted } from '../../sql/file-uses.js';
 import { ansiName, ansiQuote, type Relation } from '../../sql/names.js';
@@ -43,8 +43,8 @@ export function withFileSources(pipeline: Pipeline, warehouse: DuckdbWarehouse, 
   const { files } = warehouse.interceptor;
   let hasSeenBase = false;
 
-  async function withFiles(revision: Revision, work: () => Promise<Build>): Promise<Build> {
-    if (revision !== base && !hasSeenBase) await withFiles(base, () => pipeline.parse(base));
+  async function withFiles(work: () => Promise<Build>, revision: Revision): Promise<Build> {
+    if (revision !== base && !hasSeenBase) await withFiles(() => pipeline.parse(base), base);
     hasSeenBase = true;
     files.isBase = revision === base;
     const build = await work().finally(() => (files.isBase = false));
@@ -57,12 +57,7 @@ export function withFileSources(pipeline: Pipeline, warehouse: DuckdbWarehouse, 
     return { ...build, graph: withFileTables(graph, warehouse) };
   }
 
-  return {
-    ...pipeline,
-    build: (revision, options) => withFiles(revision, () => pipeline.build(revision, options)),
-    compile: (revision, only) => withFiles(revision, () => pipeline.compile(revision, only)),
-    parse: (revision) => withFiles(revision, () => pipeline.parse(revision)),
-  };
+  return wrapBuilds(pipeline, withFiles);
 }
 
 function nodeTexts({ location, sql, template, script }: Node): string[] {

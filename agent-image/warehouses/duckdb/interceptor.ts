@@ -40,10 +40,13 @@ export class Interceptor {
 
   /** The connection is to a copy of production, and is not locked. Its views are redirected to the sandbox's files. */
   async registerViews(connection: DuckdbConnection): Promise<void> {
-    const { views, macros } = await queryDefinitions(connection);
+    const query = (sql: string) => queryRows(connection, sql);
+    const isOwn = 'where database_name = current_database() and not internal';
+    const views = await query(`select view_name, sql from duckdb_views() ${isOwn} order by view_oid`);
+    const macros = await query(`select function_name, macro_definition from duckdb_functions() ${isOwn}`);
     for (const [name = '', sql = ''] of [...views, ...macros]) {
       this.files.allow(sql);
-      for (const definitions of [this.forRows, this.forFiles]) definitions.add(name, sql);
+      this.define(name, sql);
     }
     for (const [, view = ''] of views) {
       await this.files.redefine(view, (sql) =>
@@ -66,7 +69,7 @@ export class Interceptor {
       if (isSkipped(tokens)) this.skippedInSql.add(findSubject(tokens).toLowerCase());
       // These read no rows. Whatever reads their result will.
       if (write?.how === 'view') await this.defineView(write.parts.at(-1) ?? '', sql);
-      else if (isRename) this.rename(write.last, toIdentifier(tokens.at(-1)) ?? '');
+      else if (isRename) this.define(toIdentifier(tokens.at(-1)) ?? '', write.last);
       else if (write?.how === 'table') await this.supply(script.slice(write.end, tokenSpan(tokens).end));
       else if (write?.how !== 'drop') await this.supply(sql);
     }
@@ -135,8 +138,8 @@ export class Interceptor {
     this.forRows.add(name, sql);
   }
 
-  private rename(old: string, name: string): void {
-    for (const definitions of [this.forRows, this.forFiles]) definitions.add(name, old);
+  private define(name: string, sql: string): void {
+    for (const definitions of [this.forRows, this.forFiles]) definitions.add(name, sql);
   }
 
   private async withFiles(sql: string): Promise<string> {
@@ -181,14 +184,4 @@ class Definitions {
     }
     return reached.slice(1);
   }
-}
-
-/** The name and the SQL of each, in the connection's own database. */
-async function queryDefinitions(connection: DuckdbConnection) {
-  const query = (sql: string) => queryRows(connection, sql);
-  const isOwn = 'where database_name = current_database() and not internal';
-  return {
-    views: await query(`select view_name, sql from duckdb_views() ${isOwn} order by view_oid`),
-    macros: await query(`select function_name, macro_definition from duckdb_functions() ${isOwn}`),
-  };
 }

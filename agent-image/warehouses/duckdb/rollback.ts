@@ -36,10 +36,27 @@ async function restoreSteps(
   { runId, canRehearse }: RollbackContext,
   rewrites: Rewrite[],
 ): Promise<RollbackStep[]> {
-  const schema = `midwatch_before_${runId.replace(/\W/g, '_')}`;
-  const restore = new RestoreScripts(rewrites, schema);
+  const snapshotTable = ({ database, schema, name }: Relation): Relation => ({
+    database,
+    schema: `midwatch_before_${runId.replace(/\W/g, '_')}`,
+    name: `${schema}__${name}`,
+  });
+  // They fail if the snapshot exists: run again after deploying, they would replace the good rows with the bad.
+  const snapshotScripts = batchScripts(rewrites, ({ was }) => {
+    if (!isStored(was)) return [];
+    const snapshot = snapshotTable(was);
+    return [createSchema(snapshot), `create table ${ansiName(snapshot)} as from ${ansiName(was)}`];
+  });
+  const restoreScripts = batchScripts(rewrites, ({ was, now }) =>
+    isStored(was) ? replace(now, was, ansiName(snapshotTable(was))) : [drop(now)],
+  );
 
-  const passed = canRehearse && (await unlessSqlError(restore.rehearse(warehouse)));
+  async function play(): Promise<void> {
+    for (const script of snapshotScripts) await warehouse.run(script);
+    await warehouse.run(deployment(warehouse, rewrites), { seesCopies: true });
+    for (const script of restoreScripts) await warehouse.run(script);
+  }
+  const passed = canRehearse && (await unlessSqlError(rehearseRestore(warehouse, rewrites, play)));
   const rehearsal = passed
     ? "Rehearsed in the sandbox: snapshot, overwrite and restore reproduced production's rows."
     : canRehearse
@@ -57,81 +74,33 @@ async function restoreSteps(
     reshaped && `It recreates ${reshaped}, without constraints or indexes.`,
     rehearsal,
   ];
+  const preparing = `Before deploying, snapshot what the change rewrites: ${saved}.`;
   return [
-    ...withPurpose(
-      'prepare',
-      scriptSteps(
-        `Before deploying, snapshot what the change rewrites: ${saved}.`,
-        restore.snapshotScripts(),
-      ),
-    ),
-    ...scriptSteps(restoring.filter(Boolean).join(' '), restore.restoreScripts()),
+    ...withPurpose('prepare', scriptSteps(preparing, snapshotScripts)),
+    ...scriptSteps(restoring.filter(Boolean).join(' '), restoreScripts),
   ];
 }
 
-/** The scripts that save production's tables in `schema`, and put them back. */
-class RestoreScripts {
-  constructor(
-    private readonly rewrites: Rewrite[],
-    private readonly schema: string,
-  ) {}
-
-  /** They fail if the snapshot exists: run again after deploying, they would replace the good rows with the bad. */
-  snapshotScripts(): string[] {
-    return this.scripts(({ was }) =>
-      isStored(was)
-        ? [
-            createSchema(this.snapshotTable(was)),
-            `create table ${ansiName(this.snapshotTable(was))} as from ${ansiName(was)}`,
-          ]
-        : [],
-    );
-  }
-
-  restoreScripts(): string[] {
-    return this.scripts(({ was, now }) =>
-      isStored(was) ? replace(now, was, ansiName(this.snapshotTable(was))) : [drop(now)],
-    );
-  }
-
-  /** Whether these exact scripts restore production's rows. Afterwards the sandbox holds the candidate again. */
-  async rehearse(warehouse: Warehouse): Promise<boolean> {
-    return rehearseRestore(warehouse, this.rewrites, async () => {
-      for (const script of this.snapshotScripts()) await warehouse.run(script);
-      await warehouse.run(this.deployment(warehouse), { seesCopies: true });
-      for (const script of this.restoreScripts()) await warehouse.run(script);
-    });
-  }
-
-  /** Simulates the first run of the change, with the rows that the sandbox has already built. */
-  private deployment(warehouse: Warehouse): string {
-    return this.scripts(({ was, now }) => {
-      if (was && now.isView) return [drop(was), `create view ${ansiName(now)} as select 1 as id`];
-      return [createSchema(now), ...replace(was, now, warehouse.sqlName('candidate', now))];
-    }).join('\n');
-  }
-
-  private snapshotTable({ database, schema, name }: Relation): Relation {
-    return { database, schema: this.schema, name: `${schema}__${name}` };
-  }
-
-  private scripts(toStatements: (rewrite: Rewrite) => string[]): string[] {
-    const batches: Rewrite[][] = [];
-    for (const rewrite of this.rewrites) {
-      const batch = batches.findLast(([first]) => first?.now.database === rewrite.now.database);
-      if (batch && batch.length < TABLES_PER_SCRIPT) batch.push(rewrite);
-      else batches.push([rewrite]);
-    }
-    return batches
-      .map((batch) => batch.flatMap(toStatements))
-      .filter((statements) => statements.length > 0)
-      .map((statements) => inTransaction(statements));
-  }
+/** Simulates the first run of the change, with the rows that the sandbox has already built. */
+function deployment(warehouse: Warehouse, rewrites: Rewrite[]): string {
+  return batchScripts(rewrites, ({ was, now }) => {
+    if (was && now.isView) return [drop(was), `create view ${ansiName(now)} as select 1 as id`];
+    return [createSchema(now), ...replace(was, now, warehouse.sqlName('candidate', now))];
+  }).join('\n');
 }
 
-/** A transaction may write to only one database. */
-function inTransaction(statements: string[]): string {
-  return ['begin', ...new Set(statements), 'commit'].map((line) => `${line};`).join('\n');
+/** Each script is one transaction, which may write to only one database. */
+function batchScripts(rewrites: Rewrite[], toStatements: (rewrite: Rewrite) => string[]): string[] {
+  const batches: Rewrite[][] = [];
+  for (const rewrite of rewrites) {
+    const batch = batches.findLast(([first]) => first?.now.database === rewrite.now.database);
+    if (batch && batch.length < TABLES_PER_SCRIPT) batch.push(rewrite);
+    else batches.push([rewrite]);
+  }
+  return batches
+    .map((batch) => batch.flatMap(toStatements))
+    .filter((statements) => statements.length > 0)
+    .map((statements) => ['begin', ...new Set(statements), 'commit'].map((line) => `${line};`).join('\n'));
 }
 
 /** Turns `current` into `wanted`, with the rows that `source` names. */

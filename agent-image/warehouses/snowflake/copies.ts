@@ -5,9 +5,9 @@ import { ansiName, outermost, type Relation, shortName } from '../../sql/names.j
 import { codeTokens, portable } from '../../sql/tokens.js';
 import { Governance } from './governance.js';
 import { Inventory, memoize, type StoredTable } from './inventory.js';
-import type { SchemaLayer, SandboxSchemas } from './layers.js';
+import type { SandboxSchemas, SchemaLayer } from './layers.js';
 import { emptyStream, planStatement } from './sql/plan.js';
-import { type NameReference, type Namespace, resolveRelation, replaceNames } from './sql/references.js';
+import { type NameReference, type Namespace, replaceNames, resolveRelation } from './sql/references.js';
 import { splitScript } from './sql/statements.js';
 
 const MAX_VIEW_DEPTH = 40;
@@ -15,10 +15,9 @@ const MAX_VIEW_DEPTH = 40;
 /** Copies a table or view into a layer when a statement first uses it. */
 export class Copies {
   readonly blindSpots = new Map<string, BlindSpot>();
-  readonly listProduction: (namespace: Namespace) => Promise<StoredTable[]>;
-  private readonly listFrozen: (namespace: Namespace) => Promise<StoredTable[]>;
-  private readonly listViews: (namespace: Namespace) => Promise<Map<string, string>>;
-  private readonly listStreams: (namespace: Namespace) => Promise<Map<string, Relation>>;
+  private readonly listFrozen = memoize((namespace) => this.inventory.listTables(namespace));
+  private readonly listViews = memoize((namespace) => this.inventory.listViews(namespace));
+  private readonly listStreams = memoize((namespace) => this.inventory.listStreams(namespace));
   private readonly inventory: Inventory;
   private readonly governance: Governance;
 
@@ -29,11 +28,10 @@ export class Copies {
   ) {
     this.inventory = new Inventory(session, signal);
     this.governance = new Governance(session, signal);
-    const listTables = memoize((namespace) => this.inventory.listTables(namespace));
-    this.listProduction = async (namespace) => (isSystem(namespace) ? [] : listTables(namespace));
-    this.listFrozen = listTables;
-    this.listViews = memoize((namespace) => this.inventory.listViews(namespace));
-    this.listStreams = memoize((namespace) => this.inventory.listStreams(namespace));
+  }
+
+  async listProduction(namespace: Namespace): Promise<StoredTable[]> {
+    return isSystem(namespace) ? [] : this.listFrozen(namespace);
   }
 
   /** What was written to a layer and is still there, under production's names. */

@@ -3,22 +3,14 @@ import { z } from 'zod';
 import type { Cost } from '../../../lib/contracts/scan.js';
 import { HOUR_MS } from '../../../lib/util/time.js';
 import { exactName, literal } from '../../../lib/warehouses/snowflake/names.js';
-import { SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
+import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
 import type { Node } from '../../pipelines/graph.js';
 import type { RecordedCosts } from '../../workspace.js';
 import { NOT_OURS, objectKey, WINDOW_DAYS } from './catalog/account-usage.js';
-import type { SnowflakeWarehouse } from './snowflake-warehouse.js';
 
 const SECONDS = 120;
 /** Attribution lags by hours and skips short queries, so some of nearly every total is estimated. */
 const ESTIMATED_SHARE = 0.1;
-
-type UsageView =
-  | 'QUERY_HISTORY'
-  | 'QUERY_ATTRIBUTION_HISTORY'
-  | 'ACCESS_HISTORY'
-  | 'TASK_HISTORY'
-  | 'DYNAMIC_TABLE_REFRESH_HISTORY';
 
 /** dbt's unique ids, and the keys of tasks and tables. */
 interface ProjectNames {
@@ -27,22 +19,17 @@ interface ProjectNames {
   tables: string[];
 }
 
-const TIMES: Record<UsageView, string> = {
+const TIMES = {
   QUERY_HISTORY: 'start_time',
   QUERY_ATTRIBUTION_HISTORY: 'start_time',
   ACCESS_HISTORY: 'query_start_time',
   TASK_HISTORY: 'scheduled_time',
   DYNAMIC_TABLE_REFRESH_HISTORY: 'data_timestamp',
 };
+type UsageView = keyof typeof TIMES;
+
 /** A first-generation warehouse costs one credit an hour at the smallest size, and each larger size doubles that. */
-const SIZES = [
-  'X-SMALL',
-  'SMALL',
-  'MEDIUM',
-  'LARGE',
-  'X-LARGE',
-  ...[2, 3, 4, 5, 6].map((n) => `${n}X-LARGE`),
-];
+const SIZES = 'X-SMALL SMALL MEDIUM LARGE X-LARGE 2X-LARGE 3X-LARGE 4X-LARGE 5X-LARGE 6X-LARGE'.split(' ');
 const RATE = `case upper(q.warehouse_size) ${SIZES.map((size, at) => `when '${size}' then ${2 ** at}`).join(' ')} else 0 end`;
 const NODE_ID = `nullif(regexp_substr(q.query_text, '"node_id": ?"([^"]+)"', 1, 1, 'e', 1), '')`;
 const OBJECT = `upper(replace(o.value:"objectName"::string, '"', ''))`;
@@ -75,7 +62,7 @@ type TryQuery = <T>(what: string, loss: string, sql: string, row: z.ZodType<T>) 
 
 /** What production's models have cost lately. It reads only history and metadata, and clones nothing. */
 export async function snowflakeCosts(
-  { session }: Pick<SnowflakeWarehouse, 'session'>,
+  { session }: { session: Session },
   models: Node[],
   signal?: AbortSignal,
 ): Promise<RecordedCosts> {

@@ -12,7 +12,7 @@ import {
 } from '../../../lib/warehouses/snowflake/session.js';
 import type { Job } from '../../job.js';
 import type { DbtAdapter } from '../../pipelines/dbt/worker.js';
-import type { Build } from '../../pipelines/pipeline.js';
+import { type Build, wrapBuilds } from '../../pipelines/pipeline.js';
 import type { Driver, Sandbox } from '../driver.js';
 import { snowflakeCatalog } from './catalog/catalog.js';
 import { snowflakeCosts } from './costs.js';
@@ -90,18 +90,15 @@ function asStored({ database, schema }: Namespace): Namespace {
 async function openSandbox(job: Job, home: Namespace, database: string, account?: string): Promise<Sandbox> {
   const { warehouse, login } = await connect(job, home, account);
   // Also the schemas of nodes that never got to run.
-  const includeSchemas = (build: Build) => {
+  const includeSchemas = async (run: () => Promise<Build>) => {
+    const build = await run();
     warehouse.include(build.graph.nodes.flatMap(({ relation }) => relation ?? []));
     return build;
   };
   return {
     warehouse,
     adapter: () => dbtAdapter(warehouse, login, database),
-    wrapPipeline: (pipeline) => ({
-      ...pipeline,
-      build: (...args) => pipeline.build(...args).then(includeSchemas),
-      compile: (...args) => pipeline.compile(...args).then(includeSchemas),
-    }),
+    wrapPipeline: (pipeline) => ({ ...wrapBuilds(pipeline, includeSchemas), parse: pipeline.parse }),
     rollback: {
       restores: 'rows',
       restoreSteps: (context, rewrites) => restoreSteps(warehouse, context, rewrites),

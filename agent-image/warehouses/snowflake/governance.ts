@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { exactName, literal } from '../../../lib/warehouses/snowflake/names.js';
 import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
-import { ansiName, type Relation, shortName } from '../../sql/names.js';
 import type { BlindSpot } from '../../sandbox/warehouse.js';
+import { ansiName, type Relation, shortName } from '../../sql/names.js';
 
 const POLICIES = `select policy_kind, ref_database_name, ref_schema_name, ref_entity_name, ref_entity_domain,
   ref_column_name, tag_name from snowflake.account_usage.policy_references
@@ -19,7 +19,7 @@ const policySchema = z.object({
 });
 const tagSchema = z.object({ tag_name: z.string(), level: z.string(), column_name: text });
 
-export interface Protection {
+interface Protection {
   /** A clone keeps what is set on the table itself, and not what it inherits from its schema or database. */
   survivesClone: boolean;
   blindSpots: BlindSpot[];

@@ -33,7 +33,7 @@ const SIDE = /^MIDWATCH_(PRODUCTION|EARLIER|BASE|REVERTED|REPEAT|CANDIDATE)(?:__
 const TIMED_OUT = '000630';
 const DROP_SECONDS = 20;
 
-export interface SnowflakeSetup {
+interface SnowflakeSetup {
   home: Namespace;
   sandboxDatabase: string;
   /** When the run must have ended. */
@@ -236,7 +236,8 @@ export class SnowflakeWarehouse implements Warehouse {
   private async listTables(layer: SchemaLayer | undefined, namespaces: Namespace[]): Promise<StoredTable[]> {
     if (!layer) return [];
     const tables = new Map<string, StoredTable>();
-    for (const table of (await Promise.all(namespaces.map(this.copies.listProduction))).flat())
+    const production = await Promise.all(namespaces.map((each) => this.copies.listProduction(each)));
+    for (const table of production.flat())
       if (!layer.time || canTravel(table, Date.parse(layer.time))) tables.set(ansiName(table), table);
     for (const each of layer.stack) {
       for (const name of each.written.keys()) tables.delete(name);
