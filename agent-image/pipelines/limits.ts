@@ -92,9 +92,8 @@ function explainLimit(error: ParsedError, warehouse: Warehouse): string | undefi
   }
   if (error.is('out_of_memory')) return 'the sandbox ran out of memory.';
   if (!error.is('access_denied')) return undefined;
-  const denial = (
-    error.message.split('\n').find((line) => warehouse.dialect.parseError(line).is('access_denied')) ?? ''
-  ).trim();
+  const isDenial = (line: string) => warehouse.dialect.parseError(line).is('access_denied');
+  const denial = error.message.split('\n').find(isDenial)?.trim() ?? '';
   // midwatch's own permission errors are whole sentences.
   return (
     /Permission Error: ((?!Cannot |Scanning |File system ).*\.)$/.exec(denial)?.[1] ??

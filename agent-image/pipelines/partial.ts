@@ -29,6 +29,7 @@ export function withSqlFrom(graph: Graph, other: Graph, takes: (node: Node) => b
   );
 }
 
+const STORED_QUERY = /^((dynamic_)?table|view|incremental)$/;
 const compiled = new WeakMap<Build, Promise<Graph>>();
 
 /**
@@ -45,14 +46,9 @@ async function compile(pipeline: Pipeline, revision: Revision, graph: Graph): Pr
   const lacksSql = ({ kind, materialization, sql }: Node) =>
     kind === 'model' && (materialization === 'incremental' || !sql);
   const lacking = graph.nodes.filter(lacksSql);
-  if (
-    !lacking.some(({ materialization = '' }) => /^((dynamic_)?table|view|incremental)$/.test(materialization))
-  )
-    return graph;
+  if (!lacking.some(({ materialization = '' }) => STORED_QUERY.test(materialization))) return graph;
   // Each name that is selected costs a pass over the project.
-  const rest = await pipeline.compile(
-    revision,
-    lacking.length * 2 < graph.nodes.length ? lacking : undefined,
-  );
+  const only = lacking.length * 2 < graph.nodes.length ? lacking : undefined;
+  const rest = await pipeline.compile(revision, only);
   return rest.fatal ? graph : withSqlFrom(graph, rest.graph, lacksSql);
 }

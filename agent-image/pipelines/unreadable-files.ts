@@ -84,9 +84,8 @@ export async function findUnreadableFiles(
     const folder = posix.relative(project, posix.dirname(path));
     // As in read_csv('data/*.csv').
     const patterns = folder ? [`${folder}/*`] : [`'*${posix.extname(path)}`];
-    unread.push(
-      absent(path, message, [posix.basename(path), ...patterns], /\.sql$/i.test(path) && isCode(path)),
-    );
+    const mayHoldCode = /\.sql$/i.test(path) && isCode(path);
+    unread.push(absent(path, message, [posix.basename(path), ...patterns], mayHoldCode));
   }
   // dbt refuses such a file in production too.
   if (!isDbt) unread.push(...(await findNonUtf8Sql(context, revision, graph)));
@@ -95,10 +94,8 @@ export async function findUnreadableFiles(
 
 async function findLfsPointers(repository: Repository, revision: Revision): Promise<string[]> {
   const small = [...(await repository.files(revision))].filter(([, { size }]) => size <= MAX_POINTER_BYTES);
-  const contents = await repository.bytes(
-    revision,
-    small.map(([path]) => path),
-  );
+  const paths = small.map(([path]) => path);
+  const contents = await repository.bytes(revision, paths);
   return [...contents].flatMap(([path, bytes]) => (LFS_POINTER.test(bytes.toString()) ? [path] : []));
 }
 
@@ -113,10 +110,8 @@ async function findNonUtf8Sql(
   const scripts = files.filter((file) => isPipelineSqlFile(job.spec.pipeline.path, file));
   return [...(await repository.bytes(revision, scripts))].flatMap(([path, bytes]): UnreadableFile[] => {
     const message = `midwatch could not read ${path}, since it is not UTF-8. Save it as UTF-8, and commit it.`;
-    if (bytes.includes(0))
-      return [
-        { path, message, mayHoldCode: true, nodes: [], mayCause: (error) => isMissingObject(context, error) },
-      ];
+    const lacksObject = (error: string) => isMissingObject(context, error);
+    if (bytes.includes(0)) return [{ path, message, mayHoldCode: true, nodes: [], mayCause: lacksObject }];
     if (isUtf8(bytes) || !codeTokens(bytes.toString()).some(({ text }) => text.includes('\uFFFD'))) return [];
     const nodes = graph.downstream(graph.nodes.filter(({ file }) => file === path));
     // A name in plain ASCII was read as it was written.

@@ -94,11 +94,9 @@ async function invoke(parts: DbtContext, revision: Revision, command: string[]):
   const { path } = job.spec.pipeline;
   const target = join(folder, 'target');
   const artifacts = ['manifest.json', 'run_results.json'].map((name) => join(target, name));
+  const installed = [packages, PACKAGE_LOCK].map((name) => posix.join(path, name));
   await Promise.all([
-    repository.checkOut(
-      revision,
-      [packages, PACKAGE_LOCK].map((name) => posix.join(path, name)),
-    ),
+    repository.checkOut(revision, installed),
     adapter.handOver(),
     writeProfile(parts),
     ...artifacts.map((file) => rm(file, { force: true })),
@@ -111,11 +109,8 @@ async function invoke(parts: DbtContext, revision: Revision, command: string[]):
     vars: JSON.stringify(job.spec.failure.vars ?? {}),
   };
   const flags = Object.entries(options).map(([name, value]) => `--${name}=${value}`);
-  const {
-    code,
-    error,
-    output = '',
-  } = await worker.invoke(join(repository.tree, path), [...command, ...flags, '--write-json'], adapter);
+  const args = [...command, ...flags, '--write-json'];
+  const { code, error, output = '' } = await worker.invoke(join(repository.tree, path), args, adapter);
   const [manifest, ran] = await Promise.all(artifacts.map(readJson));
   const fatal = error === undefined ? undefined : await toFault(parts, error, revision);
   if (!manifest) return fatalBuild(fatal ?? { error: 'dbt wrote no manifest.' });
@@ -148,13 +143,10 @@ async function toFault(parts: DbtContext, message: string, revision: Revision): 
   const { path } = parts.job.spec.pipeline;
   const files = [...(await parts.repository.files(revision)).keys()];
   // A YAML error names its file relative to the models' folder, not the project's.
-  const named = Array.from(
-    error.matchAll(/[^\s('"]+\.(?:sql|ya?ml|csv|py|md)\b/gi),
-    ([name]) =>
-      files.find((file) => file === posix.join(path, name)) ??
-      files.find((file) => file.endsWith(`/${name}`)),
-  );
-  return { error, file: named.find(Boolean) };
+  const findFile = (name: string) =>
+    files.find((file) => file === posix.join(path, name)) ?? files.find((file) => file.endsWith(`/${name}`));
+  const names = error.match(/[^\s('"]+\.(?:sql|ya?ml|csv|py|md)\b/gi) ?? [];
+  return { error, file: names.map(findFile).find(Boolean) };
 }
 
 function cleanMessage({ adapter, repository }: DbtContext, message: string): string {

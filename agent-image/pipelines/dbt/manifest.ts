@@ -91,7 +91,7 @@ export function parseManifest(json: unknown, path: string, dialect: Dialect): Gr
   const keys = declaredKeys(all);
 
   return new Graph(
-    all.flatMap((entry): Node[] => {
+    all.flatMap((entry): Node | [] => {
       const kind = KINDS[entry.resource_type];
       if (!kind) return [];
       const materialization = kind === 'model' ? String(entry.config.materialized) : undefined;
@@ -99,7 +99,7 @@ export function parseManifest(json: unknown, path: string, dialect: Dialect): Gr
       const isStored = kind === 'source' || (kind === 'model' && materialization !== 'ephemeral' && !isHook);
       const isOwn = entry.package_name === manifest.metadata.project_name;
       const macros = findMacros(entry, manifest);
-      const node = {
+      return {
         id: entry.unique_id,
         name: entry.source_name ? `${entry.source_name}.${entry.name}` : entry.name,
         kind,
@@ -120,7 +120,6 @@ export function parseManifest(json: unknown, path: string, dialect: Dialect): Gr
         ...readLabels(entry),
         ...readRules(entry, macros),
       };
-      return [node];
     }),
   );
 }
@@ -128,20 +127,15 @@ export function parseManifest(json: unknown, path: string, dialect: Dialect): Gr
 function readRelation(entry: Entry, dialect: Dialect): Relation {
   // Only `relation_name` shows which parts are in quotes, and so keep their case.
   const [database, schema, name] = dialect.parseName?.(entry.relation_name ?? '') ?? [];
-  return database && schema && name
-    ? { database, schema, name }
-    : {
-        database: entry.database ?? '',
-        schema: entry.schema ?? '',
-        name: entry.identifier ?? entry.alias ?? entry.name,
-      };
+  if (database && schema && name) return { database, schema, name };
+  const table = entry.identifier ?? entry.alias ?? entry.name;
+  return { database: entry.database ?? '', schema: entry.schema ?? '', name: table };
 }
 
 /** For a source with an `external_location`, `relation_name` is the SQL that reads it. */
 function readExternalLocation({ relation_name, config, meta: own, source_meta }: Entry): string | undefined {
-  const isExternal = [config, meta.parse(config.meta), own, source_meta].some(
-    (settings) => settings.external_location,
-  );
+  const holders = [config, meta.parse(config.meta), own, source_meta];
+  const isExternal = holders.some((settings) => settings.external_location);
   return (isExternal && relation_name) || undefined;
 }
 
@@ -200,11 +194,8 @@ function readRules(entry: Entry, macros: unknown[]): Pick<Node, 'test' | 'guards
   const { config, test_metadata, freshness, loaded_at_field, constraints } = entry;
   const { model: _model, column_name: _column, ...args } = test_metadata?.kwargs ?? {};
   const isContracted = meta.parse(config.contract).enforced === true;
-  const contract = Object.values(entry.columns).map(({ name, data_type, constraints }) => [
-    name,
-    data_type,
-    constraints,
-  ]);
+  const columns = Object.values(entry.columns);
+  const contract = columns.map(({ name, data_type, constraints }) => [name, data_type, constraints]);
   const hasFreshness = /"count":\d/.test(JSON.stringify(freshness ?? null));
   const assertion = [test_metadata?.name, args, readSettings(entry), macros];
   const hooks = [config['pre-hook'], config['post-hook'], config.sql_header].flat().filter(Boolean);

@@ -73,9 +73,8 @@ export async function readProfile(
   const render = (key: string, text: string): string => {
     const rendered = text.replace(ENV_VAR, (_call, _quote, name: string, _other, fallback?: string) => {
       const value = (pipeline.variables.includes(name) ? process.env[name] : undefined) ?? fallback;
-      return (
-        value ?? unavailable(`"${key}" reads ${name}. Set it, and list it in the pipeline's "variables".`)
-      );
+      if (value !== undefined) return value;
+      return unavailable(`"${key}" reads ${name}. Set it, and list it in the pipeline's "variables".`);
     });
     return /\{[{%]/.test(rendered)
       ? refuse(`"${key}" uses Jinja other than env_var. Use a literal value.`)
@@ -102,10 +101,8 @@ export async function readProfile(
   const parse: ProfileTarget['parse'] = (schema) => {
     const parsed = schema.safeParse(profile.outputs[chosen]);
     if (parsed.success) return parsed.data;
-    const advice = didYouMean(
-      chosen,
-      Object.keys(profile.outputs).filter((other) => other !== chosen),
-    );
+    const otherTargets = Object.keys(profile.outputs).filter((other) => other !== chosen);
+    const advice = didYouMean(chosen, otherTargets);
     return refuse(
       `profile "${name}" has no valid target "${chosen}".${advice || ` Check it with \`dbt debug\`, or set the pipeline's "target" to the equivalent target in this file.`}`,
     );

@@ -5,21 +5,15 @@ import { splice } from '../../sql/tokens.js';
 
 function entryNamed(parent: unknown, list: string, name: string): YAMLMap | undefined {
   const entries = isMap(parent) ? parent.get(list) : undefined;
-  return isSeq(entries)
-    ? entries.items
-        .filter(isMap)
-        .find((entry) => sameName(String(entry.get('name')).replaceAll('"', ''), name))
-    : undefined;
+  const maps = isSeq(entries) ? entries.items.filter(isMap) : [];
+  return maps.find((entry) => sameName(String(entry.get('name')).replaceAll('"', ''), name));
 }
 
 /** `source` is `SOURCE.TABLE`. */
 function tableEntry(yaml: string, source: string): YAMLMap | undefined {
   const [group = '', ...table] = source.split('.');
-  return entryNamed(
-    entryNamed(parseDocument(yaml, { logLevel: 'silent' }).contents, 'sources', group),
-    'tables',
-    table.join('.'),
-  );
+  const { contents } = parseDocument(yaml, { logLevel: 'silent' });
+  return entryNamed(entryNamed(contents, 'sources', group), 'tables', table.join('.'));
 }
 
 const scalar = (text: string) => (/^[a-z_]\w*$/i.test(text) ? text : JSON.stringify(text));
@@ -35,9 +29,8 @@ export function renameSourceColumn(
   name: string,
 ): string | undefined {
   const value = entryNamed(tableEntry(yaml, source), 'columns', old)?.get('name', true);
-  return isScalar(value)
-    ? withValue(yaml, value, scalar(/^\w+$/.test(name) ? name : `"${name}"`))
-    : undefined;
+  if (!isScalar(value)) return undefined;
+  return withValue(yaml, value, scalar(/^\w+$/.test(name) ? name : `"${name}"`));
 }
 
 /** Points a source at another table. Its name, and so its tests and every `source()` call, stay. */
@@ -50,7 +43,6 @@ export function repointSource(yaml: string, source: string, table: string): stri
   if (entry.flow) return splice(yaml, [{ start: name.range[1], end: name.range[1], text: `, ${setting}` }]);
   const indent = ' '.repeat(entry.range[0] - yaml.lastIndexOf('\n', entry.range[0]) - 1);
   const end = name.range[1] + yaml.slice(name.range[1]).search(/\r?\n|$/);
-  return splice(yaml, [
-    { start: end, end, text: `${yaml.includes('\r\n') ? '\r\n' : '\n'}${indent}${setting}` },
-  ]);
+  const newline = yaml.includes('\r\n') ? '\r\n' : '\n';
+  return splice(yaml, [{ start: end, end, text: newline + indent + setting }]);
 }

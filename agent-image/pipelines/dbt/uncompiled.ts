@@ -5,10 +5,8 @@ import { Graph, type Node } from '../graph.js';
 /** The parent that a `ref` or `source` call names. */
 export function findCalledParent(call: string, parents: Node[]): Node | undefined {
   const [, kind, args = ''] = /^\{\{-?\s*(ref|source)\s*\(([^)]*)\)\s*-?\}\}$/.exec(call) ?? [];
-  const words = Array.from(
-    args.replace(/\b(v|version)\s*=.*/, '').matchAll(/['"]([^'"]+)['"]/g),
-    ([, word]) => word,
-  );
+  const withoutVersion = args.replace(/\b(v|version)\s*=.*/, '');
+  const words = Array.from(withoutVersion.matchAll(/['"]([^'"]+)['"]/g), ([, word]) => word);
   const name = words.slice(kind === 'ref' ? -1 : 0).join('.');
   return parents.find((parent) => kind && sameName(parent.name, name));
 }

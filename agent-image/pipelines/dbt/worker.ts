@@ -115,9 +115,8 @@ export class DbtWorker {
     const quiet = ['--no-use-colors', '--log-level-file', 'none', '--log-path', this.folder];
     const { requests, answers, ending } = this.python;
     const intercept = adapter?.rewrite && adapter.output.type;
-    requests.write(
-      `${JSON.stringify({ cwd, args: [...args, ...quiet], env: adapter?.secrets ?? {}, intercept, log })}\n`,
-    );
+    const request = { cwd, args: [...args, ...quiet], env: adapter?.secrets ?? {}, intercept, log };
+    requests.write(`${JSON.stringify(request)}\n`);
     const answer = await answers.next();
     this.job.signal.throwIfAborted();
     if (this.failure) throw this.failure;

@@ -32,14 +32,10 @@ interface Folder {
 /** Orders files by the tables that they read and write. Those that write one table run in their tasks' order, else by name. */
 export function folderGraph({ path, steps, home, folded = String }: Folder): Graph {
   const toRelation = (parts: string[]): Relation => {
-    const [name = '', schema = home.schema, database = home.database] = parts
-      .map((part) => folded(part))
-      .toReversed();
-    return {
-      database,
-      schema: parts.length === 2 && sameName(schema, database) ? home.schema : schema,
-      name,
-    };
+    const stored = parts.map((part) => folded(part));
+    const [name = '', schema = home.schema, database = home.database] = stored.toReversed();
+    const omitsSchema = parts.length === 2 && sameName(schema, database);
+    return { database, schema: omitsSchema ? home.schema : schema, name };
   };
   const scripts = inOrder(steps)
     .map((step) => {
@@ -135,14 +131,11 @@ function inOrder(steps: FolderStep[]): FolderStep[] {
 /** A script that reads a file runs after those that write it, unless they need the script's own tables. */
 function withFileOrder(nodes: Node[]): Graph {
   let graph = new Graph(nodes);
-  const outputs = nodes.flatMap(({ id, script = '' }) =>
-    /\b(copy|export)\b/i.test(script)
-      ? splitStatements(script).flatMap((tokens) => {
-          const output = findExportedFile(tokens);
-          return output ? [{ id, path: unquoted(output) }] : [];
-        })
-      : [],
-  );
+  const outputs = nodes.flatMap(({ id, script = '' }) => {
+    if (!/\b(copy|export)\b/i.test(script)) return [];
+    const files = splitStatements(script).flatMap((tokens) => findExportedFile(tokens) ?? []);
+    return files.map((file) => ({ id, path: unquoted(file) }));
+  });
   for (const reader of outputs.length > 0 ? nodes : []) {
     const read = findFileReads(reader.script ?? '').flatMap(({ paths }) => paths.map(unquoted));
     const writers = outputs.filter(({ path }) => read.some((pattern) => mayName(pattern, path)));

@@ -44,12 +44,8 @@ export async function loadFolder(
   const graph = folderGraph({ path, steps, home, folded: dialect.folded });
   const cycle = graph.unordered.filter((node) => graph.upstream(graph.getParents(node)).includes(node));
   const error = `Circular dependency between these files: ${cycle.map(({ file }) => file).join(', ')}.`;
-  return {
-    steps,
-    graph,
-    results: new Map(),
-    fatal: cycle.length > 0 ? { error, file: cycle[0]?.file } : undefined,
-  };
+  const fatal = cycle.length > 0 ? { error, file: cycle[0]?.file } : undefined;
+  return { steps, graph, results: new Map(), fatal };
 }
 
 /** Runs the models in order, then the tests. */
@@ -60,10 +56,8 @@ export async function runFolder(folder: Folder, database: Database, only?: Node[
   for (const kind of ['model', 'test']) {
     for (const node of selected.filter((other) => other.kind === kind)) {
       const isBlocked = node.parents.some((id) => /fail|skipped/.test(results.get(id)?.status ?? ''));
-      results.set(
-        node.id,
-        isBlocked ? { status: 'skipped', message: '' } : await run(database, node, scripts.get(node.id)),
-      );
+      if (isBlocked) results.set(node.id, { status: 'skipped', message: '' });
+      else results.set(node.id, await run(database, node, scripts.get(node.id)));
     }
   }
   return folder;

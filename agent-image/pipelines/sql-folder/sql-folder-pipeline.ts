@@ -13,12 +13,8 @@ export function sqlFolderPipeline(
   const language = { home: warehouse.home, dialect: warehouse.dialect, splitSteps };
   async function compile(revision: Revision) {
     await repository.checkOut(revision);
-    const folder = await loadFolder(
-      repository.tree,
-      path,
-      [...(await repository.files(revision)).keys()],
-      language,
-    );
+    const files = [...(await repository.files(revision)).keys()];
+    const folder = await loadFolder(repository.tree, path, files, language);
     const tasks = folder.graph.nodes.filter(({ task }) => task);
     if (tasks.length === 0) return folder;
     const findOwners = parseCodeowners(await readCodeowners(repository.git, BASE_REF));

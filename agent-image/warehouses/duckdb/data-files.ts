@@ -108,13 +108,10 @@ export class DataFiles {
 
   /** Replaces the sandbox's paths in a message with production's. */
   toProductionNames(message: string): string {
-    const moved = [...this.provided.values()].filter(({ prefix }) => prefix);
-    return moved
-      .reduce(
-        (text, { prefix, path }) => text.replaceAll(prefix + path, () => path),
-        this.written.toProductionNames(message),
-      )
-      .replaceAll(this.folders.copies, '');
+    let text = this.written.toProductionNames(message);
+    for (const { prefix, path } of this.provided.values())
+      if (prefix) text = text.replaceAll(prefix + path, () => path);
+    return text.replaceAll(this.folders.copies, '');
   }
 
   private async rewriteStatement(sql: string): Promise<string> {
@@ -155,10 +152,8 @@ export class DataFiles {
       this.missingFolders.add(dirname(path));
     const says = (...words: string[]) => options.some((token) => is(token, ...words));
     const addsToFolder = says('partition_by', 'per_thread_output', 'file_size_bytes') && !says('overwrite');
-    return this.written.resolveWrite(
-      path,
-      addsToFolder ? await unlessSqlError(this.resolveRead(path)) : undefined,
-    );
+    const before = addsToFolder ? await unlessSqlError(this.resolveRead(path)) : undefined;
+    return this.written.resolveWrite(path, before);
   }
 
   private async provide(path: string): Promise<FileLocation> {

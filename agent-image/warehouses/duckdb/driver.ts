@@ -79,13 +79,9 @@ export const duckdb: Driver = {
     ];
     const main = pipeline.warehouse ? toDatabase(pipeline.warehouse) : findDatabase('path', target.path);
     const root = target.external_root;
-    return toLocation(
-      { main, attached, settings, hasSearchPath: 'file_search_path' in options },
-      {
-        extras: root ? { external_root: render('external_root', root) } : undefined,
-        schema: render('schema', schema),
-      },
-    );
+    const extras = root ? { external_root: render('external_root', root) } : undefined;
+    const setup = { main, attached, settings, hasSearchPath: 'file_search_path' in options };
+    return toLocation(setup, { extras, schema: render('schema', schema) });
   },
 
   offlineTarget: (database, folder) => ({ type: 'duckdb', path: join(folder, `${database}.duckdb`) }),
@@ -149,12 +145,10 @@ async function checkSandbox(setup: DuckdbSetup, isDbt: boolean): Promise<string[
     const folders = { folder, checkout: join(folder, 'tree') };
     const warehouse = await DuckdbWarehouse.copy(setup, folders, signal, engine);
     const { length } = await warehouse.tables('production').finally(() => warehouse.close());
-    const files = [setup.main, ...setup.attached]
-      .map(({ file }) => file ?? 'an empty database')
-      .join(' and ');
+    const files = [setup.main, ...setup.attached].map(({ file }) => file ?? 'an empty database');
     const whose = isDbt ? "dbt's" : "midwatch's own";
     return [
-      `Can read ${files} with ${whose} DuckDB ${engine.version}: ${count(length, 'table or view', 'tables and views')}.`,
+      `Can read ${files.join(' and ')} with ${whose} DuckDB ${engine.version}: ${count(length, 'table or view', 'tables and views')}.`,
       ...warehouse.notices,
     ];
   } finally {
@@ -194,10 +188,8 @@ async function isBare(repo: string): Promise<boolean> {
 async function findExtensionLoads({ git }: Repository, path: string): Promise<string[]> {
   const pattern = `(^|["';])[[:space:]-]*load[[:space:]]+'?[a-z_0-9]+'?[[:space:]]*($|[;"'])`;
   const lines = await git('grep', '-hoiIE', pattern, BASE_REF, '--', pathspec(path)).catch(() => '');
-  const names = Array.from(
-    lines.toLowerCase().matchAll(/(?<!--\s*)load\s+'?(\w+)/g),
-    ([, name = '']) => name,
-  );
+  const loads = lines.toLowerCase().matchAll(/(?<!--\s*)load\s+'?(\w+)/g);
+  const names = Array.from(loads, ([, name = '']) => name);
   return [...new Set(names)].filter((name) => !needsNetwork(name)).map((name) => `load ${ansiQuote(name)}`);
 }
 

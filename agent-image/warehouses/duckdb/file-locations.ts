@@ -50,10 +50,8 @@ export async function locate(written: string, folders: Folders, engine: Engine):
 
   const starts = isAbsolute(path) ? [''] : workingFolders(folders);
   const found = await Promise.all(starts.map((start) => listFiles(join(start, path), engine)));
-  const at = Math.max(
-    found.findIndex((files) => files.length > 0),
-    0,
-  );
+  const firstFound = found.findIndex((files) => files.length > 0);
+  const at = Math.max(firstFound, 0);
   const [start = '', matches = []] = [starts[at], found[at]];
   if (!origin && matches.length === 0) {
     const committed = staysInside ? await listFiles(join(project, path), engine) : [];
@@ -69,11 +67,9 @@ export async function locate(written: string, folders: Folders, engine: Engine):
   const tracked = (matches.length > 0 && (await origin?.tracked())) || new Set();
   const files = matches.flatMap((match) => {
     const name = relative(origin?.root ?? '', match);
-    const [isTracked, own, to] = [
-      tracked.has(name),
-      join(checkout, name),
-      join(project, relative(start, match)),
-    ];
+    const isTracked = tracked.has(name);
+    const own = join(checkout, name);
+    const to = join(project, relative(start, match));
     return isTracked && own === to ? [] : [{ from: isTracked ? own : match, to, isTracked }];
   });
   // Before 1.5, the lock compares a path as it is written with the folders that it allows.
@@ -110,9 +106,8 @@ export function redirectReads(sql: string, locations: Map<string, FileLocation>)
   return findFileReads(sql).flatMap((read) => {
     const moved = read.paths.flatMap((token) => {
       const { prefix = '', path = unquoted(token) } = locations.get(unquoted(token)) ?? {};
-      return prefix + path === unquoted(token)
-        ? []
-        : [{ prefix, path, ...replacePath(token, { prefix, path }) }];
+      if (prefix + path === unquoted(token)) return [];
+      return [{ prefix, path, ...replacePath(token, { prefix, path }) }];
     });
     const column = findPathColumn(sql, read);
     if (!column || moved.length === 0) return moved;
@@ -133,10 +128,6 @@ export function findPathColumn(sql: string, { reader = '', start, end }: FileRea
 /** Pairs of path prefixes: in the sandbox's results, and in production's. DuckDB 2 resolves each `..`. */
 function prefixPairs({ prefix, path }: Omit<FileLocation, 'files'>): [string, string][] {
   const up = /^(\.\.\/)+/.exec(path)?.[0];
-  return up
-    ? [
-        [prefix, ''],
-        [join(prefix, up), up],
-      ]
-    : [[prefix, '']];
+  const pairs: [string, string][] = [[prefix, '']];
+  return up ? [...pairs, [join(prefix, up), up]] : pairs;
 }

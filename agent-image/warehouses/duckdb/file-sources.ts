@@ -70,18 +70,15 @@ function withFileTables(graph: Graph, { fileTables }: DuckdbWarehouse): Graph {
   const resolveRelation = ({ location, relation }: Node): Relation | undefined =>
     location && relation ? fileTables.register(location, relation) : relation;
 
-  /** A read that the project does not declare. */
-  function addSource(read: string, path: string): Node {
-    const relation = fileTables.register(read, { schema: 'file', name: posix.normalize(path) });
-    const node = sourceNode(relation.name, relation);
-    added.set(node.id, node);
-    return node;
-  }
-
-  function findUndeclaredReads(sql = '') {
+  /** Adds a source for each read that the project does not declare. */
+  function addUndeclaredReads(sql = '') {
     return (/'|\.\w+"/.test(sql) ? findFileReads(sql) : []).flatMap(({ start, end, paths: [path] }) => {
       const read = sql.slice(start, end);
-      return path && !/\{[{%]/.test(read) ? [{ start, end, source: addSource(read, unquoted(path)) }] : [];
+      if (!path || /\{[{%]/.test(read)) return [];
+      const relation = fileTables.register(read, { schema: 'file', name: posix.normalize(unquoted(path)) });
+      const source = sourceNode(relation.name, relation);
+      added.set(source.id, source);
+      return [{ start, end, text: ansiName(relation), source }];
     });
   }
 
@@ -92,17 +89,13 @@ function withFileTables(graph: Graph, { fileTables }: DuckdbWarehouse): Graph {
       return input.location && relation ? [{ location: input.location, name: ansiName(relation) }] : [];
     });
     const sql = node.sql && declared.reduce(replaceRead, node.sql);
-    const reads = findUndeclaredReads(sql);
-    const named = reads.map(({ source: { relation }, ...span }) => ({
-      ...span,
-      text: relation ? ansiName(relation) : '',
-    }));
+    const reads = addUndeclaredReads(sql);
     // Also from the template, so that a node has the same parents before and after it is compiled.
-    const parents = [...reads, ...findUndeclaredReads(node.template)].map(({ source }) => source.id);
+    const parents = [...reads, ...addUndeclaredReads(node.template)].map(({ source }) => source.id);
     return {
       ...node,
       frame: buildFrame(node),
-      sql: sql && splice(sql, named),
+      sql: sql && splice(sql, reads),
       parents: [...new Set([...node.parents, ...parents])],
     };
   });
@@ -115,10 +108,8 @@ function replaceRead(sql: string, { location, name }: { location: string; name: 
     ({ start }, at, tokens) =>
       sql.startsWith(location, start) && /^(from|join|,)$/i.test(tokens[at - 1]?.text ?? ''),
   );
-  return splice(
-    sql,
-    uses.map(({ start }) => ({ start, end: start + location.length, text: name })),
-  );
+  const splices = uses.map(({ start }) => ({ start, end: start + location.length, text: name }));
+  return splice(sql, splices);
 }
 
 /** Adds a script's exports and the statements that the sandbox skips, since no table shows their effect. */

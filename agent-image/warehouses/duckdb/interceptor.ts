@@ -138,6 +138,7 @@ export class Interceptor {
     this.forRows.add(name, sql);
   }
 
+  /** `sql` is a view's or a macro's definition, or the old name of a renamed table. */
   private define(name: string, sql: string): void {
     for (const definitions of [this.forRows, this.forFiles]) definitions.add(name, sql);
   }

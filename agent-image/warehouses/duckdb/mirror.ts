@@ -1,7 +1,7 @@
 import { isAtLeastVersion } from '../../../lib/util/versions.js';
-import { literal, ansiName, ansiQuote, sameName, tablesRead } from '../../sql/names.js';
-import { splice } from '../../sql/tokens.js';
 import { unlessSqlError } from '../../sandbox/warehouse.js';
+import { ansiName, ansiQuote, literal, sameName, tablesRead } from '../../sql/names.js';
+import { splice } from '../../sql/tokens.js';
 import { type DuckdbConnection, queryRows } from './engine.js';
 import { IS_SHARED } from './shared-catalog.js';
 
@@ -32,8 +32,7 @@ export async function mirror(
   version: string,
 ): Promise<void> {
   let views: string[] = [];
-  for (const catalog of catalogs) {
-    const { store, alias } = catalog;
+  for (const { original, store, alias } of catalogs) {
     const inStore = `where database_name = ${literal(store)} and not internal`;
     const rows = await queryRows(
       session,
@@ -50,7 +49,7 @@ export async function mirror(
       if (definition) {
         const sql = isAtLeastVersion(version, '1.3')
           ? definition
-          : withFullNames(definition, catalog, schema, rows);
+          : withFullNames(definition, original, schema, rows);
         views.push(create + renameDatabases(sql, catalogs).replace(VIEW_NAME, ''));
       } else script.push(`${create} as from ${[store, schema, name].map(ansiQuote).join('.')}`);
     }
@@ -70,12 +69,7 @@ export async function mirror(
 const VIEW_NAME = /^CREATE VIEW (?:"(?:[^"]|"")*"|[^\s"])+/i;
 
 /** An old DuckDB looks for a view's tables in the session's database, which is the sandbox, and not in the view's. */
-function withFullNames(
-  sql: string,
-  { original }: AttachedCopy,
-  viewSchema: string,
-  relations: string[][],
-): string {
+function withFullNames(sql: string, original: string, viewSchema: string, relations: string[][]): string {
   const splices = tablesRead(sql).flatMap(({ parts, start, end }) => {
     const [name = '', first] = parts.toReversed();
     const schemas =
@@ -83,9 +77,8 @@ function withFullNames(
     const schema = schemas.find((each) =>
       relations.some(([s = '', n = '']) => sameName(s, each) && sameName(n, name)),
     );
-    return schema && parts.length < 3
-      ? [{ start, end, text: ansiName({ database: original, schema, name }) }]
-      : [];
+    if (!schema || parts.length >= 3) return [];
+    return [{ start, end, text: ansiName({ database: original, schema, name }) }];
   });
   return splice(sql, splices);
 }

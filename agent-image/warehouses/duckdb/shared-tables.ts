@@ -117,10 +117,8 @@ export class SharedTables {
       tokens,
       names: [...tablesNeededBy(tokens), ...this.constraintsReadBy(tokens)],
     }));
-    let views = await this.findViews(
-      needs.flatMap(({ names }) => names),
-      runQuery,
-    );
+    const needed = needs.flatMap(({ names }) => names);
+    let views = await this.findViews(needed, runQuery);
     for (const { tokens, names } of needs) {
       for (const view of views.filter((each) => names.some((parts) => canName(parts, each)))) {
         views = views.filter((other) => other !== view);
@@ -192,13 +190,10 @@ export class SharedTables {
     // Built under another name, since it may read the old table, which must also survive a failure.
     const temporary = ansiName({ ...view, name: view.name + REPLACEMENT });
     const end = last.start + last.text.length;
+    const swap = `; drop view ${ansiName(view)}; alter table ${temporary} rename to ${ansiQuote(view.name)}`;
     return [
       { start: write.start, end: write.end, text: temporary },
-      {
-        start: end,
-        end,
-        text: `; drop view ${ansiName(view)}; alter table ${temporary} rename to ${ansiQuote(view.name)}`,
-      },
+      { start: end, end, text: swap },
     ];
   }
 }

@@ -83,9 +83,8 @@ export class Snapshot {
       } catch (error) {
         // A catalog that was half read cannot be relied on.
         if (!this.checksums) await this.close();
-        const block = Math.floor(
-          (Number(MISSING_BLOCK.exec(errorMessage(error))?.[1]) - HEADER_BYTES) / this.blockBytes,
-        );
+        const offset = Number(MISSING_BLOCK.exec(errorMessage(error))?.[1]);
+        const block = Math.floor((offset - HEADER_BYTES) / this.blockBytes);
         if (!this.allBlocks().includes(block) || this.copied.has(block)) throw error;
         const length = 1 + Math.floor(misses / MISSES_PER_BLOCK_AHEAD);
         await this.copyBlocks(this.allBlocks().slice(block, block + length), what);
@@ -117,10 +116,8 @@ export class Snapshot {
     );
     this.blockBytes = Number(rows[0]?.[1] ?? this.blockBytes);
     if (this.blockBytes !== LARGEST_BLOCK_BYTES) this.copied.clear();
-    await this.copyBlocks(
-      rows.map(([id]) => Number(id)),
-      'its catalog',
-    );
+    const catalogBlocks = rows.map(([id]) => Number(id));
+    await this.copyBlocks(catalogBlocks, 'its catalog');
     const blocks = this.allBlocks();
     this.checksums = this.withFiles('r', (from) =>
       Buffer.concat(blocks.map((block) => readBytes(from, this.blockOffset(block), CHECKSUM_BYTES))),

@@ -3,7 +3,7 @@ import { copyFile, link, mkdir, rm } from 'node:fs/promises';
 import { dirname, isAbsolute, join, relative, resolve } from 'node:path';
 import { SandboxLimit, type Side } from '../../sandbox/warehouse.js';
 import type { Engine } from './engine.js';
-import { listFiles, isInside, type FileLocation } from './file-locations.js';
+import { type FileLocation, isInside, listFiles } from './file-locations.js';
 
 const FROM_FIRST_PATTERN = /[^/]*[*?[].*/s;
 
@@ -74,9 +74,8 @@ export class WrittenFiles {
     const [first = '', ...rest] = message.split(`${this.folder}/`);
     const paths = rest.map((text) => text.replace(/^\d+/, ''));
     const inProject = `${this.project}/`;
-    return (
-      first + paths.map((text) => (text.startsWith(inProject) ? text.slice(inProject.length) : text)).join('')
-    );
+    const shortened = paths.map((text) => (text.startsWith(inProject) ? text.slice(inProject.length) : text));
+    return first + shortened.join('');
   }
 
   copySide(from: Side, to: Side): void {

@@ -105,10 +105,8 @@ export class Copies {
   }
 
   noteStream(relation: Relation): void {
-    this.note({
-      relation,
-      what: `The unconsumed rows of the stream ${shortName(relation)}, which is empty in the sandbox`,
-    });
+    const what = `The unconsumed rows of the stream ${shortName(relation)}, which is empty in the sandbox`;
+    this.note({ relation, what });
   }
 
   private async find(layer: SchemaLayer, relation: Relation): Promise<StoredTable | undefined> {
@@ -120,7 +118,7 @@ export class Copies {
   /** Production's table is cloned once, so that every build of a run has the same inputs. */
   private async pin(table: StoredTable, here: Relation, time: string | undefined): Promise<void> {
     const { survivesClone, blindSpots } = await this.governance.queryProtection(table);
-    for (const spot of blindSpots) this.note(spot);
+    this.note(...blindSpots);
     const create = `create or replace transient table ${ansiName(here)}`;
     const source = ansiName(table) + (time ? ` at(timestamp => ${literal(time)}::timestamp_tz)` : '');
     // A copy holds the values as the role sees them. Shared and external tables cannot be cloned either.
@@ -148,11 +146,8 @@ export class Copies {
 
     // Redefining it would drop its policies.
     if (plan.does !== 'query' || hidden.length > 0 || depth > MAX_VIEW_DEPTH) {
-      for (const spot of hidden) this.note(spot);
-      this.note({
-        relation: view,
-        what: `The inputs of the view ${shortName(view)}, which is read from production`,
-      });
+      const what = `The inputs of the view ${shortName(view)}, which is read from production`;
+      this.note(...hidden, { relation: view, what });
       return this.execute(`${create} as select * from ${ansiName(view)}`);
     }
     const names = new Map<NameReference, string>();
@@ -164,8 +159,8 @@ export class Copies {
     await this.execute(`${create} (${columns}) as ${replaceNames(plan.sql, names)}`);
   }
 
-  private note(spot: BlindSpot): void {
-    this.blindSpots.set(spot.what, spot);
+  private note(...spots: BlindSpot[]): void {
+    for (const spot of spots) this.blindSpots.set(spot.what, spot);
   }
 
   private async execute(sql: string): Promise<void> {

@@ -152,10 +152,7 @@ async function queryReadCounts(
   if (!found) return new Map();
   const reads = new Map(found.map(({ name, queries }) => [name, queries]));
   // History does not record a view that is read through another view, so a view with no reads may still be in use.
-  return byId(
-    models,
-    (key, { materialization }) => reads.get(key) ?? (materialization === 'view' ? undefined : 0),
-  );
+  return byId(models, (key, model) => reads.get(key) ?? (model.materialization === 'view' ? undefined : 0));
 }
 
 async function queryRowCounts(tryQuery: TryQuery, models: Node[]): Promise<Map<string, number>> {
@@ -172,10 +169,7 @@ async function queryRowCounts(tryQuery: TryQuery, models: Node[]): Promise<Map<s
 }
 
 /** By node id. A model that is absent is unknown, not empty or unread. */
-function byId(
-  models: Node[],
-  findValue: (key: string, model: Node) => number | undefined,
-): Map<string, number> {
+function byId(models: Node[], findValue: (key: string, model: Node) => number | undefined) {
   const values = new Map<string, number>();
   for (const model of models) {
     const value = model.relation && findValue(objectKey(model.relation), model);

@@ -38,22 +38,19 @@ export const snowflake: Driver = {
 
   locate(warehouse) {
     const home = parseSetting(warehouse);
-    return (
-      home && {
-        home,
-        profile: { schema: home.schema, threads: CLOUD_THREADS },
-        openSandbox: (job, _repository, dbt) => openSandbox(job, dbt ? asStored(home) : home, home.database),
-      }
-    );
+    if (!home) return undefined;
+    return {
+      home,
+      profile: { schema: home.schema, threads: CLOUD_THREADS },
+      openSandbox: (job, _repository, dbt) => openSandbox(job, dbt ? asStored(home) : home, home.database),
+    };
   },
 
   locateTarget({ parse, render, refuse, profile, schema }, { pipeline, without_data }) {
     const target = parse(targetSchema);
+    const noDatabase = `target "${profile.target}" has no "database". Add it.`;
     const home = parseSetting(pipeline.warehouse ?? '') ?? {
-      database: render(
-        'database',
-        target.database ?? refuse(`target "${profile.target}" has no "database". Add it.`),
-      ),
+      database: render('database', target.database ?? refuse(noDatabase)),
       schema: render('schema', schema),
     };
     const account =

@@ -119,9 +119,8 @@ function normalize(sql: string): string {
 }
 
 function isDynamic(statement: string): boolean {
-  return /^create (or (replace|alter) )?(transient )?dynamic table /.test(
-    normalize(statement.slice(0, 2000)),
-  );
+  const head = normalize(statement.slice(0, 2000));
+  return /^create (or (replace|alter) )?(transient )?dynamic table /.test(head);
 }
 
 function statementHeader(statement: string): string {
@@ -148,8 +147,7 @@ function parseTask(statement: string, namespace: Namespace) {
     if (name) after.push(fullName(name.parts));
     mark = name?.next ?? -1;
   }
-  const [header, body] = [tokens.slice(0, as), tokens.slice(as + 1)].map((part) =>
-    sourceText(statement, part),
-  );
+  const header = sourceText(statement, tokens.slice(0, as));
+  const body = sourceText(statement, tokens.slice(as + 1));
   return { name: fullName(named.parts), namespace: task, after, header, body };
 }

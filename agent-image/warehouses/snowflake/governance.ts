@@ -63,11 +63,8 @@ export class Governance {
     }));
     if (own.some((each) => each.policy_kind === 'ROW_ACCESS_POLICY'))
       blindSpots.push({ relation, what: `The rows that a row access policy hides in ${name}` });
-    if (!policies || !tags)
-      blindSpots.push({
-        relation,
-        what: `Whether a policy hides values or rows in ${name}, which the role cannot look up`,
-      });
+    const unknown = `Whether a policy hides values or rows in ${name}, which the role cannot look up`;
+    if (!policies || !tags) blindSpots.push({ relation, what: unknown });
     // The list of policies lags by up to two hours, so any inherited tag counts.
     return { survivesClone: tags?.every(({ level }) => /^(TABLE|COLUMN)$/.test(level)) ?? false, blindSpots };
   }

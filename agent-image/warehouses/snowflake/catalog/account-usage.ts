@@ -21,17 +21,12 @@ const latest = (of: string, time: string) => `qualify row_number() over (
   order by ${time} desc`;
 
 const text = z.string().nullable();
-const objectsSchema = text
-  .transform((json): unknown => JSON.parse(json ?? '[]'))
-  .pipe(
-    z.array(
-      z.object({
-        objectName: z.string().default(''),
-        objectDomain: z.string().default(''),
-        columns: z.array(z.object({ columnName: z.string().default(TRUNCATED) })).optional(),
-      }),
-    ),
-  );
+const objectSchema = z.object({
+  objectName: z.string().default(''),
+  objectDomain: z.string().default(''),
+  columns: z.array(z.object({ columnName: z.string().default(TRUNCATED) })).optional(),
+});
+const objectsSchema = text.transform((json): unknown => JSON.parse(json ?? '[]')).pipe(z.array(objectSchema));
 const querySchema = z.object({
   query_id: z.string(),
   user_name: text,
@@ -127,16 +122,12 @@ export class AccountUsage {
 
   /** Error messages are dropped, since one could quote a query. */
   private async query<T>(sql: string, schema: z.ZodType<T>, binds: string[]): Promise<UsageResult<T>> {
-    const { session, signal } = this;
+    const options = { binds, seconds: SECONDS, signal: this.signal };
     try {
-      const rows = await session.records(`${sql} limit ${MAX_ROWS + 1}`, schema, {
-        binds,
-        seconds: SECONDS,
-        signal,
-      });
+      const rows = await this.session.records(`${sql} limit ${MAX_ROWS + 1}`, schema, options);
       return { rows: rows.slice(0, MAX_ROWS), isTruncated: rows.length > MAX_ROWS };
     } catch (error) {
-      signal.throwIfAborted();
+      this.signal.throwIfAborted();
       const problem = error instanceof SnowflakeError ? `error ${error.code}` : 'no readable response';
       return { rows: [], isTruncated: false, problem };
     }

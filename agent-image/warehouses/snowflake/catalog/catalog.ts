@@ -109,10 +109,8 @@ class ReaderSearch {
         }
         // Selecting all of it shows whether its definition still works.
         reader.isWhollyKnown = kind === 'view';
-        if (reader.isWhollyKnown)
-          reader.queries = [
-            { id: `all of ${reader.name}`, sql: `select * from ${ansiName({ database, schema, name })}` },
-          ];
+        const sql = `select * from ${ansiName({ database, schema, name })}`;
+        if (reader.isWhollyKnown) reader.queries = [{ id: `all of ${reader.name}`, sql }];
       }
       keys = [...grown];
     }
@@ -152,9 +150,8 @@ class ReaderSearch {
   }
 
   private async searchTexts(keys: string[]): Promise<void> {
-    const answer = await this.usage.querySelects([
-      ...new Set(keys.map((key) => key.split('.').at(-1) ?? key)),
-    ]);
+    const names = new Set(keys.map((key) => key.split('.').at(-1) ?? key));
+    const answer = await this.usage.querySelects([...names]);
     const needs = 'the database role SNOWFLAKE.GOVERNANCE_VIEWER';
     for (const query of this.takeRows(answer, 'Queries from outside the project', 'QUERY_HISTORY', needs)) {
       if (this.isProjectQuery(query)) continue;
@@ -177,12 +174,7 @@ class ReaderSearch {
     reader.queries.push(observed);
   }
 
-  private add(
-    { role_name }: HistoryQuery,
-    reads: OutsideTableRead[],
-    name: string,
-    kind: string,
-  ): OutsideReader | undefined {
+  private add({ role_name }: HistoryQuery, reads: OutsideTableRead[], name: string, kind: string) {
     if (reads.length === 0) return undefined;
     const reader = this.ensureReader(name, kind);
     reader.reads.push(...reads);
@@ -216,12 +208,8 @@ class ReaderSearch {
     return keys.slice(0, MAX_TABLES);
   }
 
-  private takeRows<T>(
-    { rows, isTruncated, problem }: UsageResult<T>,
-    what: string,
-    view: string,
-    needs: string,
-  ): T[] {
+  private takeRows<T>(result: UsageResult<T>, what: string, view: string, needs: string): T[] {
+    const { rows, isTruncated, problem } = result;
     if (problem) this.unknown.add(`${what}: ${view} is unavailable (${problem}). It needs ${needs}.`);
     if (isTruncated)
       this.unknown.add(`Further outside readers: only ${count(MAX_ROWS, 'row')} of ${view} are read.`);

@@ -22,11 +22,10 @@ export function recomputeSteps(
   const step = (words: string, commands: string[]) =>
     commands.length > 0 ? [{ text: words, command: [...new Set(commands)].join(' &&\n') }] : [];
   const warning = (files: string[]) => {
-    const emptying = files.filter((file) =>
-      before.nodes.some((node) => node.file === file && redefines(node)),
-    );
+    const isEmptying = (file: string) => before.nodes.some((node) => node.file === file && redefines(node));
+    const emptying = [...new Set(files)].filter(isEmptying);
     return emptying.length > 0
-      ? ` First remove CREATE OR REPLACE TABLE from ${formatNames([...new Set(emptying)].map(inProject))}: it would empty the table.`
+      ? ` First remove CREATE OR REPLACE TABLE from ${formatNames(emptying.map(inProject))}: it would empty the table.`
       : '';
   };
 

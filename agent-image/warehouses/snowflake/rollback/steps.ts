@@ -42,6 +42,8 @@ export async function restoreSteps(
       : `${REHEARSAL_FAILED}, so try it on a clone of the database before deploying.`;
   }
 
+  const snapshotSteps = (text: string, some: RestorePlan[]) =>
+    withPurpose('prepare', scriptSteps(text, scripts.snapshot(some)));
   const reasons = grouped(cloned, ({ why }) => why).map(([why, names]) => `${names}: ${why}.`);
   const deadlines = grouped(timeTravel, ({ was }) => count(was.retentionDays, 'day')).map(
     ([days, names]) => `${days} after that write for ${names}`,
@@ -67,19 +69,13 @@ export async function restoreSteps(
     ),
   ];
   return [
-    ...withPurpose(
-      'prepare',
-      scriptSteps(
-        `Before deploying, take these zero-copy clones, since Time Travel cannot be relied on. ${reasons.join(' ')}`,
-        scripts.snapshot(cloned),
-      ),
+    ...snapshotSteps(
+      `Before deploying, take these zero-copy clones, since Time Travel cannot be relied on. ${reasons.join(' ')}`,
+      cloned,
     ),
-    ...withPurpose(
-      'prepare',
-      scriptSteps(
-        `When deploying, record the query id and start time of the first write to ${listNames(timeTravel)}, or of the backfill. A full refresh uses CREATE OR REPLACE and ends Time Travel. Before one, or to restore after the deadline, take these clones, and restore from them with no BEFORE clause.`,
-        scripts.snapshot(timeTravel),
-      ),
+    ...snapshotSteps(
+      `When deploying, record the query id and start time of the first write to ${listNames(timeTravel)}, or of the backfill. A full refresh uses CREATE OR REPLACE and ends Time Travel. Before one, or to restore after the deadline, take these clones, and restore from them with no BEFORE clause.`,
+      timeTravel,
     ),
     ...scriptSteps(sentences(timeTravelText), scripts.restore(timeTravel)),
     ...scriptSteps(sentences(restoring), scripts.restore([...cloned, ...created])),
@@ -116,10 +112,8 @@ const sentences = (parts: (string | false)[]) => parts.filter(Boolean).join(' ')
 
 /** Each label, with the tables that have it. */
 function grouped<T extends RestorePlan>(plans: T[], toLabel: (plan: T) => string): [string, string][] {
-  return [...new Set(plans.map(toLabel))].map((label) => [
-    label,
-    listNames(plans.filter((plan) => toLabel(plan) === label)),
-  ]);
+  const labels = [...new Set(plans.map(toLabel))];
+  return labels.map((label) => [label, listNames(plans.filter((plan) => toLabel(plan) === label))]);
 }
 
 /** Whether these exact scripts restore production's rows. Afterwards the sandbox holds the candidate again. */

@@ -92,13 +92,8 @@ function planAllowedForm(sql: string, tokens: Token[], head: string): StatementP
   if (/^desc(ribe)? (table|view) /.test(head)) return run('change', [], [after(2)]);
   if (verb === 'use') {
     const parts = after(1, 'database', 'schema')?.parts;
-    return (
-      parts && {
-        does: 'use',
-        what: is(tokens[1], 'schema') || parts.length > 1 ? 'schema' : 'database',
-        parts,
-      }
-    );
+    if (!parts) return undefined;
+    return { does: 'use', what: is(tokens[1], 'schema') || parts.length > 1 ? 'schema' : 'database', parts };
   }
   const listed = head.startsWith('show objects in ') ? after(3, 'schema') : undefined;
   if (listed) return { does: 'list', parts: listed.parts };
@@ -148,9 +143,8 @@ function planCreate(sql: string, tokens: Token[]): RunnablePlan | undefined {
     let on = outermost(tokens, name.next, 'on') + 1;
     while (is(tokens[on], 'table', 'view', 'dynamic', 'external')) on++;
     const table = on > 0 && nameAt(tokens, on);
-    return table
-      ? planPlainCreate(emptyStream(written, sql.slice(table.start, table.end)), 'stream')
-      : undefined;
+    if (!table) return undefined;
+    return planPlainCreate(emptyStream(written, sql.slice(table.start, table.end)), 'stream');
   }
   const makes = says('view') ? 'view' : says('dynamic') ? 'dynamic table' : 'table';
   const as = outermost(tokens, name.next, 'as');
@@ -161,11 +155,8 @@ function planCreate(sql: string, tokens: Token[]): RunnablePlan | undefined {
   // These are definitions, which production applies once and the sandbox at every build.
   const isReplaced = makes !== 'table' || says('replace');
   const isKept = !isReplaced && (isGuarded || says('alter'));
-  const lifetime = says('temp', 'temporary', 'volatile')
-    ? 'temporary '
-    : makes === 'view'
-      ? ''
-      : 'transient ';
+  const defaultLifetime = makes === 'view' ? '' : 'transient ';
+  const lifetime = says('temp', 'temporary', 'volatile') ? 'temporary ' : defaultLifetime;
   const create = `create ${isReplaced ? 'or replace ' : ''}${lifetime}${says('view') ? 'view' : 'table'} ${isKept ? 'if not exists ' : ''}`;
   const options =
     makes === 'dynamic table' && as > 0
