@@ -48,7 +48,7 @@ def install_interceptor(rewrite):
     DuckDBCursorWrapper.execute = lambda wrapper, sql, bindings=None: execute(wrapper, intercept(wrapper, sql), bindings)
     # A Python model's `ref` and `source` call `query`. Its `sql` is not wrapped: DuckDB looks for data frames
     # among the caller's variables.
-    DuckDBCursorWrapper.query = lambda wrapper, sql, **options: wrapper._cursor.query(prepared(wrapper, sql), **options)
+    DuckDBCursorWrapper.query = lambda wrapper, sql, **options: wrapper._cursor.query(intercept(wrapper, sql), **options)
     guard_python_models()
 
 
