@@ -17,15 +17,13 @@ export async function buildScanBriefing(
   for (const { relation } of [node, ...build.graph.getInputs(node)].slice(0, MAX_INPUTS))
     if (relation) tables.push(await describeTable(warehouse, relation));
   const kind = pipeline.kind === 'dbt' ? 'a dbt project' : 'a folder of SQL files';
+  const listed = findings.map(
+    ({ line, rule, reason, remedy }) => `Line ${line}, ${rule}: ${reason} ${remedy}`,
+  );
   return formatBriefing(
     `A scan of ${job.spec.pipeline.id}, ${kind} on ${warehouse.dialect.name}, found waste in ${model.name}.`,
     [
-      [
-        'Findings',
-        findings
-          .map(({ line, rule, reason, remedy }) => `Line ${line}, ${rule}: ${reason} ${remedy}`)
-          .join('\n'),
-      ],
+      ['Findings', listed.join('\n')],
       ['Cost', cost && describeCost(cost)],
       [`File ${model.file}`, await repository.read(base, model.file ?? '')],
       ['Tables', tables.join('\n')],

@@ -9,7 +9,7 @@ import { timeQuery } from './timing.js';
 const MAX_TIMED = 100;
 
 /** Row counts, reads and costs of a project's models, from the warehouse. */
-export interface ModelUsage {
+interface ModelUsage {
   facts: ModelStats;
   /** What could not be measured, one sentence each. */
   unknown: string[];
@@ -23,11 +23,8 @@ export async function loadUsage({ warehouse, queryCosts }: Workspace, graph: Gra
     new Map([...values].map(([id, value]) => [graph.get(id)?.name.toLowerCase() ?? id, value]));
   if (queryCosts) {
     const { costs, rows, outsideReads, unknown } = await queryCosts(models);
-    return {
-      facts: { rows: byName(rows), outsideReads: byName(outsideReads) },
-      unknown,
-      measureCosts: async () => costs,
-    };
+    const facts = { rows: byName(rows), outsideReads: byName(outsideReads) };
+    return { facts, unknown, measureCosts: async () => costs };
   }
 
   const rows = new Map<string, number>();

@@ -22,11 +22,8 @@ type Item = ScanReport['findings'][number] & { finding: SmellFinding; node?: Nod
 export async function scan(workspace: Workspace): Promise<Conclusion> {
   const { job, repository, base, pipeline } = workspace;
   const { known = {}, may_open = true } = job.spec.scan ?? {};
-  const source = await readProjectAt(
-    repository,
-    await repository.withSubmodules(base),
-    job.spec.pipeline.path,
-  );
+  const revision = await repository.withSubmodules(base);
+  const source = await readProjectAt(repository, revision, job.spec.pipeline.path);
   const { graph, fatal } = await pipeline.compile(base);
   const usage = await loadUsage(workspace, graph);
   const found = findSmells(source, usage.facts);
@@ -43,18 +40,13 @@ export async function scan(workspace: Workspace): Promise<Conclusion> {
     : undefined;
   for (const item of items) item.cost = costs?.get(item.node?.id ?? '');
   items.sort((a, b) => costAmount(b.cost) - costAmount(a.cost));
-  const unread = await findUnreadableFiles(workspace, base, graph);
-  const evidence = [
-    ...usage.unknown,
-    ...unread.flatMap(({ mayHoldCode, nodes, message }) =>
-      mayHoldCode || nodes.length > 0 ? [message] : [],
-    ),
-    ...(fatal
-      ? [
-          `The project does not compile, so nothing was proven: ${workspace.warehouse.dialect.parseError(fatal.error).summary}`,
-        ]
-      : []),
-  ];
+  const evidence = [...usage.unknown];
+  for (const { mayHoldCode, nodes, message } of await findUnreadableFiles(workspace, base, graph))
+    if (mayHoldCode || nodes.length > 0) evidence.push(message);
+  if (fatal) {
+    const { summary } = workspace.warehouse.dialect.parseError(fatal.error);
+    evidence.push(`The project does not compile, so nothing was proven: ${summary}`);
+  }
   const diagnosis = summariseScan(found, items, evidence);
   await job.report({ type: 'checkpoint', diagnosis });
 
@@ -63,11 +55,8 @@ export async function scan(workspace: Workspace): Promise<Conclusion> {
   const summary = summariseScan(found, items, evidence);
   const { spent } = attempts;
   if (conclusion) return { ...conclusion, diagnosis: { ...conclusion.diagnosis, scan: summary.scan }, spent };
-  return {
-    outcome: items.some(({ is_new }) => is_new) ? 'advice' : 'nothing_to_do',
-    diagnosis: summary,
-    spent,
-  };
+  const outcome = items.some(({ is_new }) => is_new) ? 'advice' : 'nothing_to_do';
+  return { outcome, diagnosis: summary, spent };
 }
 
 function findModel({ nodes }: Graph, { file, model }: SmellFinding): Node | undefined {
@@ -109,12 +98,7 @@ class RewriteAttempts {
     for (const batch of items.length > 1 ? [items, ...items.map((item) => [item])] : [items]) {
       if (this.proofs++ >= MAX_PROOFS) return undefined;
       await this.workspace.say(`Proving ${count(batch.length, 'rewrite')} of ${task.model.name}`);
-      const text = this.source.files.get(batch[0]?.file ?? '') ?? '';
-      const result = await proveRewrites(
-        task,
-        text,
-        batch.map(({ finding }) => finding),
-      );
+      const result = await proveRewrites(task, this.source, batch);
       if (typeof result !== 'string') return recordResult(batch, result);
       if (batch.length === 1) recordResult(batch, `The rewrite was tried and rejected: ${result}`);
     }
@@ -137,13 +121,9 @@ class RewriteAttempts {
     ]);
     const conclusion = await workWithAgent(task, () => buildScanBriefing(task, findings, first.cost));
     this.spent = conclusion.spent;
+    if (conclusion.outcome === 'pull_request') return recordResult(items, conclusion);
     const { root_cause, next_step = '' } = conclusion.diagnosis;
-    return recordResult(
-      items,
-      conclusion.outcome === 'pull_request'
-        ? conclusion
-        : `The agent proposed no rewrite. ${root_cause} ${next_step}`,
-    );
+    return recordResult(items, `The agent proposed no rewrite. ${root_cause} ${next_step}`);
   }
 
   private async createTask(items: Item[]): Promise<RewriteTask | undefined> {
@@ -161,25 +141,20 @@ class RewriteAttempts {
 /** Proves the automatic rewrites of one model's findings as one patch. Returns a string if the patch is rejected. */
 async function proveRewrites(
   task: RewriteTask,
-  text: string,
-  findings: SmellFinding[],
+  source: ProjectFiles,
+  items: Item[],
 ): Promise<Conclusion | string> {
   const { workspace, model } = task;
+  const findings = items.map(({ finding }) => finding);
   const rewrites = findings.flatMap(({ rewrite }) => rewrite ?? []);
   const guards = rewrites.flatMap(({ guard }) => guard ?? []);
   const existing = await workspace.repository.files(workspace.base);
   const taken = guards.find(({ file }) => existing.has(file));
   if (taken) return `The new test would overwrite ${taken.file}.`;
-  const edits = new Map([
-    [
-      findings[0]?.file ?? '',
-      splice(
-        text,
-        rewrites.flatMap(({ splices }) => splices),
-      ),
-    ],
-    ...guards.map(({ file, sql }) => [file, sql] as const),
-  ]);
+  const path = findings[0]?.file ?? '';
+  const splices = rewrites.flatMap((rewrite) => rewrite.splices);
+  const edits = new Map([[path, splice(source.files.get(path) ?? '', splices)]]);
+  for (const { file, sql } of guards) edits.set(file, sql);
   const revision = await workspace.repository.edit(workspace.base, edits);
   task.needsGuard = guards.length > 0;
   const result = await task.prove(revision);
@@ -207,11 +182,8 @@ function recordResult(items: Item[], result: Conclusion | string): Conclusion | 
   return isNote ? undefined : result;
 }
 
-function summariseScan(
-  { analysed, unparsed, suppressed }: SmellReport,
-  items: Item[],
-  evidence: string[],
-): Diagnosis {
+function summariseScan(found: SmellReport, items: Item[], evidence: string[]): Diagnosis {
+  const { analysed, unparsed, suppressed } = found;
   const findings = items.map(({ finding: _finding, node: _node, ...rest }) => rest);
   const fresh = findings.filter(({ is_new }) => is_new);
   const [top] = fresh;
