@@ -7,7 +7,7 @@ import type { ModelStats, ProjectFiles, SmellFinding, SmellReport } from './find
 import { readDbtProject } from './project/dbt.js';
 import { readFolderProject } from './project/folder.js';
 import type { Inlined, Model, ScannedProject } from './project/project.js';
-import type { Hit } from './rule.js';
+import type { Hit, RuleContext } from './rule.js';
 import { RULES } from './rules/index.js';
 import { parseSuppressions } from './suppression.js';
 import { describeParseError, lineAt } from './syntax/parse.js';
@@ -23,12 +23,14 @@ export const UNKNOWN_RULE = {
   summary: 'A suppression names an unknown rule, so it has no effect.',
 };
 
+type NamedRule = { file: string; rule: string; line?: number };
+
 /** Static analysis: nothing in the project is run. */
 export function findSmells(source: ProjectFiles, facts: ModelStats = {}): SmellReport {
   const isDbt = source.files.has(posix.join(source.path, 'dbt_project.yml'));
   const project = isDbt ? readDbtProject(source) : readFolderProject(source);
   const result: SmellReport = { findings: [], analysed: 0, unparsed: [...project.errors], suppressed: 0 };
-  const named: { file: string; rule: string; line?: number }[] = [...project.ignores];
+  const named: NamedRule[] = [...project.ignores];
   const comments = new Map(
     [...source.files]
       .filter(([file]) => /\.sql$/i.test(file))
@@ -82,13 +84,8 @@ function runRules(models: Model[], project: ScannedProject, facts: ModelStats): 
   const seen = new Map<string, number>();
   return models.flatMap((model) => {
     const bodies = walkBodies(model.query);
-    const context = {
-      model,
-      project,
-      facts,
-      bodies,
-      selects: bodies.filter((body) => body.kind === 'select'),
-    };
+    const selects = bodies.filter((body) => body.kind === 'select');
+    const context = { model, project, facts, bodies, selects };
     return RULES.flatMap((rule) =>
       [...rule.find(context)]
         .toSorted((a, b) => a.at.start - b.at.start)
@@ -96,7 +93,7 @@ function runRules(models: Model[], project: ScannedProject, facts: ModelStats): 
           const code = hash(rule.name, model.file, ...normaliseTokens(textAt(model, hit.about ?? hit.at)));
           // The same code may be in a file twice.
           seen.set(code, (seen.get(code) ?? 0) + 1);
-          return buildFinding(hit, hash(code, String(seen.get(code))), rule.name, model, project);
+          return buildFinding(hit, hash(code, String(seen.get(code))), rule.name, context);
         }),
     );
   });
@@ -114,43 +111,23 @@ function hash(...parts: string[]): string {
   return createHash('sha256').update(parts.join('\0')).digest('hex').slice(0, 16);
 }
 
-function buildFinding(
-  hit: Hit,
-  id: string,
-  rule: string,
-  model: Model,
-  project: ScannedProject,
-): SmellFinding {
+function buildFinding(hit: Hit, id: string, rule: string, { model, project }: RuleContext): SmellFinding {
   const { file, text, relation } = model;
   const { reason, remedy, keepsRows, splices, guard } = hit;
-  const finding = {
-    id,
-    rule,
-    model: relation.name,
-    file,
-    line: lineAt(text, hit.at.start),
-    reason,
-    remedy,
-    keepsRows,
-  };
+  const line = lineAt(text, hit.at.start);
+  const finding = { id, rule, model: relation.name, file, line, reason, remedy, keepsRows };
   if (model.inlined) return pointAtMacroCall(finding, hit, model.inlined, project.texts.get(file) ?? '');
   if (!splices) return finding;
   if (!guard) return { ...finding, rewrite: { splices } };
   const name = `assert_${relation.name}_${rule}_${id.slice(0, 6)}`.replace(/\W+/g, '_');
   const sql = `-- ${guard.comment}.\n${guard.sql}\n`.replaceAll('\n', text.includes('\r\n') ? '\r\n' : '\n');
-  return {
-    ...finding,
-    rewrite: { splices, guard: { file: posix.join(project.testFolder, `${name}.sql`), sql } },
-  };
+  const testFile = posix.join(project.testFolder, `${name}.sql`);
+  return { ...finding, rewrite: { splices, guard: { file: testFile, sql } } };
 }
 
 /** Points at the call. There is no rewrite, since other models share the macro. */
-function pointAtMacroCall(
-  finding: SmellFinding,
-  { at }: Hit,
-  { macro, start, end, length }: Inlined,
-  text: string,
-): SmellFinding {
+function pointAtMacroCall(finding: SmellFinding, { at }: Hit, inlined: Inlined, text: string): SmellFinding {
+  const { macro, start, end, length } = inlined;
   if (at.start < start) return finding;
   if (at.start >= end) return { ...finding, line: lineAt(text, at.start - end + start + length) };
   return { ...finding, line: lineAt(text, start), reason: `In the macro \`${macro}\`: ${finding.reason}` };
@@ -167,10 +144,7 @@ function dropOverlappingRewrites(findings: SmellFinding[]): SmellFinding[] {
   });
 }
 
-function unknownRule(
-  { file, rule, line }: { file: string; rule: string; line?: number },
-  source: ProjectFiles,
-): SmellFinding {
+function unknownRule({ file, rule, line }: NamedRule, source: ProjectFiles): SmellFinding {
   const text = source.files.get(file) ?? '';
   return {
     id: hash(UNKNOWN_RULE.name, file, rule),

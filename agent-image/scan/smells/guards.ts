@@ -1,5 +1,7 @@
 // A guard is a singular test. It returns rows if the data loses the property that a rewrite relies on.
 import { parseTags } from '../../sql/jinja-tags.js';
+import { splice, type Splice } from '../../sql/tokens.js';
+import { bodyBehind } from './analysis/lineage.js';
 import { textAt } from './edits.js';
 import type { Model } from './project/project.js';
 import { parseRef } from './syntax/template.js';
@@ -20,11 +22,11 @@ export interface Guard {
   sql: string;
 }
 
-/** Fails when `rows`, the new text of `body`, has a duplicate row. */
+/** Fails when `body` has a duplicate row once the splices are applied. */
 export function buildUniquenessGuard(
   model: Model,
   body: Body,
-  rows: string,
+  splices: Splice[],
   comment: string,
 ): Guard | undefined {
   const check = [
@@ -36,6 +38,7 @@ export function buildUniquenessGuard(
   // Test the model itself where possible: copied logic could drift from it.
   if (model.isWhole && isResult(model.query, body))
     return { comment, sql: `with guarded as (\n    select * from ${model.relation.spelling}\n)\n\n${check}` };
+  const rows = splice(model.text.slice(0, body.end), splices).slice(body.start);
   return buildGuard(model, body, rows, check, comment);
 }
 
@@ -44,14 +47,8 @@ function isResult(root: Body, body: Body): boolean {
   if (root === body || root.kind !== 'select') return root === body;
   const [[table, ...joined], [star, ...others]] = [root.tables, allExprs(root)];
   const isBare = star?.kind === 'star' && !star.detail && joined.length + others.length === 0;
-  return (
-    isBare &&
-    !root.distinct &&
-    !root.group &&
-    !!table?.query &&
-    !table.isReshaped &&
-    isResult(table.query, body)
-  );
+  const inner = bodyBehind(table);
+  return isBare && !root.distinct && !root.group && !!inner && isResult(inner, body);
 }
 
 /** Runs `check` on a CTE named `guarded`, which holds `rows`. The CTEs that `reads` needs are copied. */

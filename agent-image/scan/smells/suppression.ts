@@ -1,7 +1,7 @@
 import { portable, tokenize } from '../../sql/tokens.js';
 import { findUnreadableReason, lineAt } from './syntax/parse.js';
 
-export interface Suppression {
+interface Suppression {
   rule: string;
   /** Where the comment is. */
   line: number;
@@ -27,11 +27,7 @@ export function parseSuppressions(text: string): Suppression[] {
     while (ahead <= at || tokens[ahead]?.kind === 'comment') ahead++;
     const next = tokens[ahead];
     const covers = scope ? undefined : followsCode || !next ? line : lineAt(text, next.start);
-    return rules.split(',').map((rule) => ({
-      rule: rule.trim().toLowerCase(),
-      line,
-      covers,
-      isForProject: scope?.toLowerCase() === '-project',
-    }));
+    const isForProject = scope?.toLowerCase() === '-project';
+    return rules.split(',').map((rule) => ({ rule: rule.trim().toLowerCase(), line, covers, isForProject }));
   });
 }

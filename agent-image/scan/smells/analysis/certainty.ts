@@ -32,12 +32,7 @@ export function hasCertainShape(model: Model, body: Body): boolean {
 /** Extends the span over the Jinja right after it, which may add a clause. */
 export function withTrailer({ gaps, text }: Model, { start, end }: Span): Span {
   const next = gaps.filter((gap) => gap.start >= end).toSorted((a, b) => a.start - b.start)[0];
-  const isAdjacent =
-    next &&
-    next.start - end < 2000 &&
-    text
-      .slice(end, next.start)
-      .replace(/--.*|\/\*[^]*?\*\/|\{#[^]*?#\}/g, '')
-      .trim() === '';
-  return { start, end: isAdjacent ? next.end : end };
+  if (!next || next.start - end >= 2000) return { start, end };
+  const between = text.slice(end, next.start).replace(/--.*|\/\*[^]*?\*\/|\{#[^]*?#\}/g, '');
+  return { start, end: between.trim() === '' ? next.end : end };
 }

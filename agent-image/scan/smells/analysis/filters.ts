@@ -25,13 +25,10 @@ const MIRRORED: Record<string, string> = { '=': '=', '<': '>', '<=': '>=', '>': 
 export function findFilters({ selects }: RuleContext): WhereFilter[] {
   return selects.flatMap((select) =>
     splitTerms(select.where).flatMap((term) => {
-      const {
-        name,
-        args: [a, b],
-      } = term;
+      const [a, b] = term.args;
       if (!a || !b || !isOperator(term, 'between', 'in', ...Object.keys(MIRRORED))) return [];
-      const mirrored = MIRRORED[name];
-      const asWritten = { select, term, subject: a, operator: name, bound: b };
+      const mirrored = MIRRORED[term.name];
+      const asWritten = { select, term, subject: a, operator: term.name, bound: b };
       return mirrored ? [asWritten, { select, term, subject: b, operator: mirrored, bound: a }] : [asWritten];
     }),
   );

@@ -30,24 +30,11 @@ export function findJoins({ model, selects }: RuleContext): Joined[] {
   return selects.flatMap((select) =>
     select.tables.flatMap((table) => {
       const { join, kind, isReshaped } = table;
-      if (
-        !join ||
-        isReshaped ||
-        kind === 'call' ||
-        kind === 'nested' ||
-        /asof|natural|positional/.test(join.type)
-      )
-        return [];
-      if (!isCertain(model, withTrailer(model, join))) return [];
+      if (!join || isReshaped || kind === 'call' || kind === 'nested') return [];
+      if (/asof|natural|positional/.test(join.type) || !isCertain(model, withTrailer(model, join))) return [];
       const isInner = ['inner', 'cross', ','].includes(join.type);
-      return [
-        {
-          select,
-          table,
-          join,
-          conditions: [...splitTerms(join.on), ...(isInner ? splitTerms(select.where) : [])],
-        },
-      ];
+      const conditions = [...splitTerms(join.on), ...(isInner ? splitTerms(select.where) : [])];
+      return [{ select, table, join, conditions }];
     }),
   );
 }
@@ -72,12 +59,8 @@ export function mayHaveKey({ select, table, join, conditions }: Joined): boolean
   const isKey = (term: Expr) => {
     const [a, b] = term.args;
     const isEquality = isOperator(term, '=', 'is not distinct from') || term.name === 'equal_null';
-    return (
-      isEquality &&
-      a &&
-      b &&
-      ((readsFrom(a, true) && readsFrom(b, false)) || (readsFrom(a, false) && readsFrom(b, true)))
-    );
+    if (!isEquality || !a || !b) return false;
+    return (readsFrom(a, true) && readsFrom(b, false)) || (readsFrom(a, false) && readsFrom(b, true));
   };
   return !!join.using || [...conditions, ...splitTerms(select.where)].some(isKey);
 }
@@ -102,14 +85,12 @@ export function hasTinySide({ select, table }: Joined, model: Model): boolean {
 }
 
 export function resolveColumns(table: FromTable, model: Model): string[] | undefined {
-  const core = table.query && unwrap(table.query);
-  const [from, ...joined] = core?.kind === 'select' ? core.tables : [];
-  const isImport =
-    core?.kind === 'select' &&
-    joined.length === 0 &&
-    core.items.every(({ expr }) => expr.kind === 'star' && !expr.detail);
   if (table.isReshaped) return undefined;
-  if (isImport && from) return resolveColumns(from, model);
+  const core = table.query && unwrap(table.query);
+  if (core?.kind === 'select' && core.items.every(({ expr }) => expr.kind === 'star' && !expr.detail)) {
+    const [from, ...joined] = core.tables;
+    if (from && joined.length === 0) return resolveColumns(from, model);
+  }
   const names = outputNames(table.query) ?? model.resolve(table)?.columns?.();
   return names?.every((name) => name !== undefined) ? names : undefined;
 }
@@ -131,10 +112,9 @@ export function mayBeUsed({ select, table, join }: Joined, { model, bodies }: Ru
     return true;
 
   const exprs = [...allExprs(select), ...(order?.keys ?? [])].filter((expr) => expr !== join.on);
+  const parts = exprs.flatMap(walkExpr);
   const inner = findSelects(select).filter((each) => each !== select && !within(each, join));
-  const counted = new Set(
-    exprs.flatMap(walkExpr).flatMap(({ name, args }) => (name === 'count' ? args : [])),
-  );
+  const counted = new Set(parts.flatMap(({ name, args }) => (name === 'count' ? args : [])));
   const alias = table.alias;
   if (!alias && table.kind === 'macro') return true;
   const aliases = findTables(select).map((each) => each.alias);
@@ -150,7 +130,6 @@ export function mayBeUsed({ select, table, join }: Joined, { model, bodies }: Ru
       : mayOwn(part.name) || part.name === alias;
   };
   return (
-    exprs.flatMap(walkExpr).some((part) => uses(part, true)) ||
-    inner.flatMap(walkSelect).some((part) => uses(part, false))
+    parts.some((part) => uses(part, true)) || inner.flatMap(walkSelect).some((part) => uses(part, false))
   );
 }

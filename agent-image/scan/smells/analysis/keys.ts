@@ -13,7 +13,7 @@ import {
   stepBack,
 } from './lineage.js';
 
-export interface Uniqueness {
+interface Uniqueness {
   /** `code` holds for any data; `test` for as long as one of the project's tests passes. */
   by: 'code' | 'test';
   /** A clause, such as "its GROUP BY leaves one row for each key". */
@@ -43,12 +43,8 @@ function computeUniqueness(body: Body, question: UniquenessCheck): Uniqueness | 
   const { model, columns } = question;
   if (!hasCertainShape(model, body)) return undefined;
   const isWholeRow = !columns || outputNames(body)?.every((name) => name && columns.includes(name));
-  if (body.kind === 'compound') {
-    const removesDuplicates = body.operators.at(-1)?.name === 'union';
-    return removesDuplicates && isWholeRow
-      ? { by: 'code', why: 'a UNION has removed duplicates' }
-      : undefined;
-  }
+  if (body.kind === 'compound' && body.operators.at(-1)?.name === 'union' && isWholeRow)
+    return { by: 'code', why: 'a UNION has removed duplicates' };
   if (body.kind !== 'select') return undefined;
   if (body.distinct && isWholeRow) return { by: 'code', why: 'an earlier DISTINCT has removed duplicates' };
   return withoutDistinct(body, question);
@@ -96,13 +92,12 @@ export function inputUniqueness(
   const passed = chosen.flatMap(({ expr }) => (isOwn(expr) ? [expr.name] : []));
   const starred = hasStar ? columns?.filter((name) => !select.items.some((item) => item.name === name)) : [];
   const inner = starred && [...passed, ...starred];
-  const numbered = splitTerms(select.where).some((term) =>
-    keepsFirstOfEach(term, select, first, inner, model),
-  );
+  const inputQuestion = { model, columns: inner, ignoresNulls };
+  const numbered = splitTerms(select.where).some((term) => keepsFirstOfEach(term, select, inputQuestion));
   const proofs = [
     numbered
       ? ({ by: 'code', why: 'a filter on ROW_NUMBER keeps one row for each key' } as const)
-      : tableUniqueness(first, { model, columns: inner, ignoresNulls }),
+      : tableUniqueness(first, inputQuestion),
     ...joined.map((table) =>
       /^(left|inner)$/.test(table.join?.type ?? '') ? matchesOnce(table, select, model) : undefined,
     ),
@@ -120,12 +115,9 @@ function tableUniqueness(table: FromTable, question: UniquenessCheck): Uniquenes
     (each) =>
       (ignoresNulls || !each.allowsNulls) && each.columns.every((name) => columns?.includes(name) ?? true),
   );
-  return (
-    key && {
-      by: 'test',
-      why: `a test checks that \`${key.columns.join(', ')}\` is unique in \`${relation?.name}\``,
-    }
-  );
+  if (!key) return undefined;
+  const why = `a test checks that \`${key.columns.join(', ')}\` is unique in \`${relation?.name}\``;
+  return { by: 'test', why };
 }
 
 /** The joined table's columns that its condition sets equal to a value from outside that table. */
@@ -200,16 +192,11 @@ function firstOfEach(term: Expr, select: Select): Expr[] | undefined {
   );
 }
 
-function keepsFirstOfEach(
-  term: Expr,
-  select: Select,
-  table: FromTable,
-  columns: string[] | undefined,
-  model: Model,
-): boolean {
+/** Whether the filter keeps one row of the first table for each key. */
+function keepsFirstOfEach(term: Expr, select: Select, { model, columns }: UniquenessCheck): boolean {
   const side = equalsOne(term);
   const step = side && stepBack(side, select);
-  const inner = step?.table === table ? step.output?.select : undefined;
+  const inner = step?.table === select.tables[0] ? step?.output?.select : undefined;
   // Other filters may be conditional, but uniqueness depends on this one.
   const isOptional = hasJinjaGap(model, term);
   if (!inner || isOptional || !hasCertainShape(model, inner)) return false;

@@ -3,7 +3,7 @@ import { findJoins, hasTinySide, type Joined, mayBeUsed, tableLabel } from '../a
 import { matchesOnce } from '../analysis/keys.js';
 import { readsAcrossRows, resolveTable } from '../analysis/lineage.js';
 import type { SmellRule } from '../rule.js';
-import { findOrder, walkExpr } from '../syntax/walk.js';
+import { findColumns, findOrder, walkExpr } from '../syntax/walk.js';
 
 export const explodingJoin: SmellRule = {
   name: 'exploding-join',
@@ -15,8 +15,7 @@ export const explodingJoin: SmellRule = {
       if (hasTinySide(joined, model) || !isCertain(model, withTrailer(model, select))) continue;
       const name = tableLabel(table, model);
       // CROSS JOIN and ON TRUE show that it is intended, unless the pairs are then thrown away.
-      const isDeclared =
-        at.type === 'cross' || (at.on && walkExpr(at.on).every(({ kind }) => kind !== 'column'));
+      const isDeclared = at.type === 'cross' || (at.on && findColumns(at.on).length === 0);
       if (isUnconditional(joined) && (!isDeclared || select.distinct)) {
         yield {
           at,
@@ -28,14 +27,8 @@ export const explodingJoin: SmellRule = {
         };
         continue;
       }
-      const counts = select.items.some(({ expr }) => readsAcrossRows(expr));
-      if (
-        at.type !== 'inner' ||
-        !select.distinct ||
-        counts ||
-        select.group ||
-        matchesOnce(table, select, model)
-      )
+      if (at.type !== 'inner' || !select.distinct || select.group) continue;
+      if (select.items.some(({ expr }) => readsAcrossRows(expr)) || matchesOnce(table, select, model))
         continue;
       const withoutFilter = { ...select, where: undefined };
       if (findOrder(select, context.bodies) || mayBeUsed({ ...joined, select: withoutFilter }, context))
@@ -59,11 +52,9 @@ function isUnconditional({ select, table, join }: Joined): boolean {
   return (
     !join.type.match(/semi|anti/) &&
     comparisons.every((term) => {
-      const parts = walkExpr(term);
-      if (parts.some(({ kind, name }) => kind === 'query' || (kind === 'macro' && !name))) return false;
-      const owners = parts
-        .filter(({ kind }) => kind === 'column')
-        .map((column) => resolveTable(column, select));
+      if (walkExpr(term).some(({ kind, name }) => kind === 'query' || (kind === 'macro' && !name)))
+        return false;
+      const owners = findColumns(term).map((column) => resolveTable(column, select));
       return (
         owners.length < 2 ||
         owners.every((owner) => owner === table) ||

@@ -23,11 +23,8 @@ export const fullRebuild: SmellRule = {
       project.kind === 'dbt' && isCertain(model, about) ? findCopiedRelation(about, model) : undefined;
     // Only large tables are clustered, so `cluster_by` is evidence of size.
     const clustering = [parent?.config.cluster_by].flat();
-    if (
-      parent?.materialized !== 'incremental' ||
-      !clustering.some((key) => typeof key === 'string' && looksLikeTime(key))
-    )
-      return;
+    if (parent?.materialized !== 'incremental') return;
+    if (!clustering.some((key) => typeof key === 'string' && looksLikeTime(key))) return;
     const reason = `Every run copies all of \`${parent.name}\` row for row, though that table is large enough to be incremental and clustered.`;
     yield { at, about, reason, remedy, keepsRows: 'data' };
   },

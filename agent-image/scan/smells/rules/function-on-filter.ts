@@ -1,11 +1,11 @@
 import { DAY_MS } from '../../../../lib/util/time.js';
 import { findFilters, isStored, looksLikeTime, type WhereFilter } from '../analysis/filters.js';
+import { resolveTable } from '../analysis/lineage.js';
 import { hasCommentOrJinja, matchCase, snippet, textAt } from '../edits.js';
 import { buildGuard } from '../guards.js';
 import type { Model } from '../project/project.js';
 import type { Hit, SmellRule } from '../rule.js';
 import type { Expr } from '../syntax/tree.js';
-import { resolveTable } from '../analysis/lineage.js';
 import { findColumns, isOperator, walkExpr } from '../syntax/walk.js';
 
 const AS_TEXT = /^(to_char|to_varchar|strftime|left|substr|substring)$/;
@@ -79,13 +79,8 @@ function buildRewrite(
   const rows = `select (${textAt(model, term)}) as by_function, (${text}) as by_range from ${textAt(model, table)}`;
   const comment =
     'The range replaces a function, and the two can part for text or for values with their own time zone';
-  const guard = buildGuard(
-    model,
-    [table],
-    rows,
-    'select * from guarded where by_function is distinct from by_range',
-    comment,
-  );
+  const check = 'select * from guarded where by_function is distinct from by_range';
+  const guard = buildGuard(model, [table], rows, check, comment);
   // `where(...)` may have had no space before its bracket.
   const space = /\w/.test(model.text[term.start - 1] ?? '') ? ' ' : '';
   return guard && text ? { guard, splices: [{ start: term.start, end: term.end, text: space + text }] } : {};

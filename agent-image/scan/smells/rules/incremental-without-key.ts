@@ -35,14 +35,9 @@ function explainDuplicates(context: RuleContext): string | undefined {
   if (model.incremental.length === 0 && selects.every(({ where }) => !where))
     return 'Nothing filters its input, so each run adds every row again.';
   for (const { term, subject, operator, bound, query } of watermarks) {
-    const looksBack = [
-      bound,
-      ...(query.kind === 'query' && query.body.kind === 'select'
-        ? query.body.items.map(({ expr }) => expr)
-        : []),
-    ]
-      .flatMap(walkExpr)
-      .some(({ name }) => name === '-' || name === 'unary -');
+    const items = query.kind === 'query' && query.body.kind === 'select' ? query.body.items : [];
+    const parts = [bound, ...items.map(({ expr }) => expr)].flatMap(walkExpr);
+    const looksBack = parts.some(({ name }) => name === '-' || name === 'unary -');
     if (operator === '>=' || looksBack)
       return `${snippet(model, term)} also selects rows that were already loaded.`;
     const changed = findColumns(subject).find(({ name }) => /updat|modif|chang/.test(name));

@@ -67,13 +67,10 @@ function isOrderUsed(sorted: QueryNode, { model, bodies, selects }: RuleContext)
   if (inOrder.has(model.query)) return true;
   const own = walkBodies(sorted);
   // A macro may read the CTE by name, in any way.
-  const isHidden = model.gaps.some(({ kind, start }) => kind === 'unknown' && start > sorted.end);
-  return (
-    isHidden ||
-    [...reached].some((body) => {
-      if (own.includes(body)) return false;
-      if (body.kind === 'query') return body.isLimited;
-      return body.kind === 'select' && (body.others.length > 0 || walkSelect(body).some(isSensitive));
-    })
-  );
+  if (model.gaps.some(({ kind, start }) => kind === 'unknown' && start > sorted.end)) return true;
+  return [...reached].some((body) => {
+    if (own.includes(body)) return false;
+    if (body.kind === 'query') return body.isLimited;
+    return body.kind === 'select' && (body.others.length > 0 || walkSelect(body).some(isSensitive));
+  });
 }

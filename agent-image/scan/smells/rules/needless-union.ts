@@ -1,4 +1,3 @@
-import { splice } from '../../../sql/tokens.js';
 import { isCertain } from '../analysis/certainty.js';
 import { separatingColumn } from '../analysis/disjoint.js';
 import { uniqueness } from '../analysis/keys.js';
@@ -7,7 +6,7 @@ import { matchCase } from '../edits.js';
 import { buildUniquenessGuard } from '../guards.js';
 import type { Model } from '../project/project.js';
 import type { Hit, SmellRule } from '../rule.js';
-import type { Body, Compound } from '../syntax/tree.js';
+import { type Body, type Compound, within } from '../syntax/tree.js';
 import { findTables } from '../syntax/walk.js';
 
 /** Every pair of branches is compared. */
@@ -33,13 +32,8 @@ export function checkUnion(compound: Compound, model: Model): Hit[] {
   // In a recursive CTE, UNION is what ends a cycle.
   if (findTables(compound).some(({ kind, query }) => kind === 'cte' && !query)) return [];
   // A loop's branches were read once, and may run many times.
-  if (
-    model.gaps.some(
-      ({ kind, start, end }) =>
-        kind === 'unknown' && [...unions, ...branches].some((each) => start <= each.start && each.end <= end),
-    )
-  )
-    return [];
+  const unknown = model.gaps.filter(({ kind }) => kind === 'unknown');
+  if (unknown.some((gap) => [...unions, ...branches].some((each) => within(each, gap)))) return [];
 
   const columns = branches.flatMap((a, index) =>
     branches.slice(index + 1).map((b) => separatingColumn(a, b, model)),
@@ -54,43 +48,22 @@ export function checkUnion(compound: Compound, model: Model): Hit[] {
   const differ = `Its branches always differ in ${[...new Set(columns)].map((name) => `\`${name}\``).join(' or ')}`;
   const about = { start: compound.start, end: last.end };
   if (isDisjoint && proofs.every((proof) => proof?.by === 'code')) {
-    const reason = `This UNION looks for duplicates that cannot exist. ${differ}, and neither has duplicates of its own.`;
-    return [
-      {
-        at,
-        about,
-        reason: branches.length > 2 ? reason.replace('neither', 'none') : reason,
-        remedy: 'Use UNION ALL.',
-        keepsRows: 'always',
-        splices,
-      },
-    ];
+    const forTwo = `This UNION looks for duplicates that cannot exist. ${differ}, and neither has duplicates of its own.`;
+    const reason = branches.length > 2 ? forTwo.replace('neither', 'none') : forTwo;
+    return [{ at, about, reason, remedy: 'Use UNION ALL.', keepsRows: 'always', splices }];
   }
   const tests = new Set(proofs.map((proof) => (proof?.by === 'test' ? proof.why : undefined)));
   const hasOwnKeys = !tests.has(undefined) && tests.size === branches.length && branches.every(isWide);
   if (!isDisjoint && !hasOwnKeys) return [];
 
-  const rows = splice(model.text.slice(0, last.end), splices).slice(compound.start);
   const covered = last === compound.branches.at(-1) ? compound : { ...compound, ...about, branches };
-  const guard = buildUniquenessGuard(
-    model,
-    covered,
-    rows,
-    'UNION ALL gives the same rows as UNION only while no row repeats',
-  );
-  return [
-    {
-      at,
-      about,
-      reason: isDisjoint
-        ? `This UNION may be unnecessary. ${differ}, so it can only remove duplicates within one branch.`
-        : 'This UNION may be unnecessary. Each branch selects the unique key of a different table, so it can only remove a row that is identical in two tables.',
-      remedy: 'If there are no duplicates, use UNION ALL, with a test that fails if one appears.',
-      keepsRows: 'data',
-      splices: guard && splices,
-      guard,
-    },
-  ];
+  const comment = 'UNION ALL gives the same rows as UNION only while no row repeats';
+  const guard = buildUniquenessGuard(model, covered, splices, comment);
+  const reason = isDisjoint
+    ? `This UNION may be unnecessary. ${differ}, so it can only remove duplicates within one branch.`
+    : 'This UNION may be unnecessary. Each branch selects the unique key of a different table, so it can only remove a row that is identical in two tables.';
+  const remedy = 'If there are no duplicates, use UNION ALL, with a test that fails if one appears.';
+  return [{ at, about, reason, remedy, keepsRows: 'data', splices: guard && splices, guard }];
 }
 
 /** A union of a key or two is usually there to merge them. */

@@ -20,23 +20,19 @@ export const notInSubquery: SmellRule = {
           reason: `${snippet(model, value)} is tested with NOT IN and a subquery. That needs a costlier anti-join that allows for NULLs, and matches no rows if the subquery returns a NULL.`,
           remedy: 'Use NOT EXISTS, which gives the same rows while neither side is NULL.',
           keepsRows: 'data',
-          ...(negated ? {} : buildRewrite(term, value, list, select, model)),
+          ...(negated ? {} : buildRewrite(term, select, model)),
         };
       }
   },
 };
 
-function buildRewrite(
-  term: Expr,
-  value: Expr,
-  list: Expr,
-  select: Select,
-  model: Model,
-): Pick<Hit, 'splices' | 'guard'> {
+function buildRewrite(term: Expr, select: Select, model: Model): Pick<Hit, 'splices' | 'guard'> {
+  const [value, list] = term.args;
+  if (!value || !list?.query) return {};
   const terms = splitTerms(select.where);
   const [first, last] = [select.tables[0], select.tables.at(-1)];
   const opening = { start: value.start, end: list.start };
-  if (!first || !last || !list.query || value.kind !== 'column' || !terms.includes(term)) return {};
+  if (!first || !last || value.kind !== 'column' || !terms.includes(term)) return {};
   if (isCorrelated(list.query) || hasCommentOrJinja(model, opening) || !isCertain(model, select)) return {};
 
   const [column, subquery] = [textAt(model, value), textAt(model, list)];

@@ -27,12 +27,8 @@ export const nullWatermark: SmellRule = {
 
 function isNullWhenEmpty({ kind, name, args, query }: Expr): boolean {
   const core = query && unwrap(query);
-  if (core)
-    return (
-      core.kind === 'select' &&
-      core.tables.length === 1 &&
-      !core.tables[0]?.query &&
-      core.items.some(({ expr }) => isNullWhenEmpty(expr))
-    );
-  return (kind === 'call' && name === 'max') || (PASSES_NULL.test(name) && args.some(isNullWhenEmpty));
+  if (!core)
+    return (kind === 'call' && name === 'max') || (PASSES_NULL.test(name) && args.some(isNullWhenEmpty));
+  if (core.kind !== 'select' || core.tables.length !== 1 || core.tables[0]?.query) return false;
+  return core.items.some(({ expr }) => isNullWhenEmpty(expr));
 }

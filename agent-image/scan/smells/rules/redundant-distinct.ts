@@ -1,4 +1,3 @@
-import { splice } from '../../../sql/tokens.js';
 import { hasCertainShape, isCertain } from '../analysis/certainty.js';
 import { withoutDistinct } from '../analysis/keys.js';
 import { removeSpan } from '../edits.js';
@@ -29,13 +28,8 @@ export const redundantDistinct: SmellRule = {
           keepsRows: 'always',
         };
       else if (proof) {
-        const rows = splice(model.text.slice(0, select.end), hit.splices).slice(select.start);
-        const guard = buildUniquenessGuard(
-          model,
-          select,
-          rows,
-          'Without DISTINCT the rows are the same only while none repeats',
-        );
+        const comment = 'Without DISTINCT the rows are the same only while none repeats';
+        const guard = buildUniquenessGuard(model, select, hit.splices, comment);
         yield { ...hit, reason, keepsRows: 'data', splices: guard && hit.splices, guard };
       }
     }

@@ -1,4 +1,3 @@
-import { splice } from '../../../sql/tokens.js';
 import { hasCertainShape } from '../analysis/certainty.js';
 import { groupKeys, inputUniqueness } from '../analysis/keys.js';
 import { isConstant } from '../analysis/lineage.js';
@@ -31,13 +30,8 @@ export const redundantGroupBy: SmellRule = {
         yield { ...hit, keepsRows: 'always', splices };
         continue;
       }
-      const rows = splice(model.text.slice(0, select.end), splices ?? []).slice(select.start);
-      const guard = buildUniquenessGuard(
-        model,
-        select,
-        rows,
-        'Without GROUP BY the rows are the same only while none repeats',
-      );
+      const comment = 'Without GROUP BY the rows are the same only while none repeats';
+      const guard = buildUniquenessGuard(model, select, splices ?? [], comment);
       yield { ...hit, keepsRows: 'data', splices: guard && splices, guard };
     }
   },

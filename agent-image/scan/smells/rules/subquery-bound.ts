@@ -2,6 +2,7 @@ import { findFilters, isStored, LARGE_ROWS, looksLikeTime, readsItself } from '.
 import { traceColumn } from '../analysis/lineage.js';
 import { isCorrelated } from '../guards.js';
 import type { SmellRule } from '../rule.js';
+import { within } from '../syntax/tree.js';
 import { findTables, walkExpr } from '../syntax/walk.js';
 
 export const subqueryBound: SmellRule = {
@@ -18,9 +19,7 @@ export const subqueryBound: SmellRule = {
       const table = traceColumn(subject, select).at(-1)?.table;
       const rows = facts.rows?.get((table && model.resolve(table)?.name) ?? '');
       // dbt's usual watermark is everywhere, so it is reported only where the table is known to be large.
-      const isUsual =
-        readsItself(query, model) ||
-        model.incremental.some(({ start, end }) => start <= term.start && term.end <= end);
+      const isUsual = readsItself(query, model) || model.incremental.some((span) => within(term, span));
       if (rows === undefined ? isUsual : rows < LARGE_ROWS) continue;
       yield {
         at: term,

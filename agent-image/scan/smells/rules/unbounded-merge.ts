@@ -23,52 +23,29 @@ function checkMergeStatement({ model }: RuleContext): Hit[] {
   const isKeyMatch = splitTerms(on).every((term) => {
     const columns = findColumns(term);
     const own = columns.filter(({ qualifier }) => qualifier === alias);
-    return (
-      isOperator(term, '=') &&
-      own.length === 1 &&
-      columns.length === 2 &&
-      !columns.some(({ name }) => looksLikeTime(name))
-    );
+    if (columns.some(({ name }) => looksLikeTime(name))) return false;
+    return isOperator(term, '=') && own.length === 1 && columns.length === 2;
   });
   if (!on || !isKeyMatch) return [];
   const reason = `The MERGE matches on ${snippet(model, on)} alone, so nothing limits which part of \`${model.relation.name}\` is searched.`;
-  return [
-    {
-      at: on,
-      reason,
-      remedy: `If the target is large, add a condition on its time column. ${CAVEAT}`,
-      keepsRows: 'data',
-    },
-  ];
+  const remedy = `If the target is large, add a condition on its time column. ${CAVEAT}`;
+  return [{ at: on, reason, remedy, keepsRows: 'data' }];
 }
 
 function checkIncrementalModel(context: RuleContext, isLarge: boolean): Hit[] {
   const { relation, head } = context.model;
-  const {
-    unique_key: key,
-    incremental_strategy: strategy = 'merge',
-    incremental_predicates,
-    predicates,
-  } = relation.config;
-  const keys = [key].flat();
-  if (relation.materialized !== 'incremental' || incremental_predicates || predicates) return [];
+  const { unique_key, incremental_strategy: strategy = 'merge', ...config } = relation.config;
+  const keys = [unique_key].flat();
+  if (relation.materialized !== 'incremental' || config.incremental_predicates || config.predicates)
+    return [];
   if (strategy !== 'merge' && strategy !== 'delete+insert') return [];
   // A warehouse can prune the target by the range of a key that the table is ordered by.
-  const clustering = [relation.config.cluster_by].flat();
-  if (
-    !keys.every(
-      (each) => typeof each === 'string' && !looksLikeTime(each.toLowerCase()) && !clustering.includes(each),
-    )
-  )
-    return [];
+  const clustering = [config.cluster_by].flat();
+  const isUnordered = (key: unknown) =>
+    typeof key === 'string' && !looksLikeTime(key.toLowerCase()) && !clustering.includes(key);
+  if (!keys.every(isUnordered)) return [];
   if (keys.length === 0 || (!isLarge && findWatermarks(context).length === 0)) return [];
   const reason = `Each run matches its new rows on \`${keys.join(', ')}\`, with no \`incremental_predicates\` to limit which part of the table is searched.`;
-  return [
-    {
-      at: head,
-      reason,
-      remedy: `${isLarge ? 'Add' : 'If the table is large, add'} \`incremental_predicates\` on its time column. ${CAVEAT}`,
-      keepsRows: 'data',
-    },
-  ];
+  const remedy = `${isLarge ? 'Add' : 'If the table is large, add'} \`incremental_predicates\` on its time column. ${CAVEAT}`;
+  return [{ at: head, reason, remedy, keepsRows: 'data' }];
 }

@@ -16,37 +16,25 @@ export const unusedJoin: SmellRule = {
       const proof = matchesOnce(table, select, model);
       const unused = `No column of ${tableLabel(table, model)} is used outside this LEFT JOIN`;
       const splices = hasCommentOrJinja(model, at) ? undefined : [removeSpan(model, at)];
-      const guard = proof ? undefined : buildKeyGuard(joined, model);
-      yield proof
-        ? {
-            at,
-            reason: `${unused}, and it matches at most one row: ${proof.why}.`,
-            remedy: 'Remove the join.',
-            keepsRows: proof.by === 'code' ? 'always' : 'data',
-            splices,
-          }
-        : {
-            at,
-            reason: `${unused}, so it can only duplicate rows.`,
-            remedy: 'If it matches at most one row, remove it, with a test that its key is unique.',
-            keepsRows: 'data',
-            splices: guard && splices,
-            guard,
-          };
+      if (proof) {
+        const reason = `${unused}, and it matches at most one row: ${proof.why}.`;
+        const keepsRows = proof.by === 'code' ? 'always' : 'data';
+        yield { at, reason, remedy: 'Remove the join.', keepsRows, splices };
+      } else {
+        const guard = buildKeyGuard(joined, model);
+        const reason = `${unused}, so it can only duplicate rows.`;
+        const remedy = 'If it matches at most one row, remove it, with a test that its key is unique.';
+        yield { at, reason, remedy, keepsRows: 'data', splices: guard && splices, guard };
+      }
     }
   },
 };
 
 function buildKeyGuard({ select, table, join }: Joined, model: Model): Guard | undefined {
   const columns = joinColumns(table, select);
+  const condition = textAt(model, { start: table.end, end: join.end });
   // Quoted names have lost their case by now.
-  if (
-    columns.length === 0 ||
-    textAt(model, join)
-      .slice(table.end - join.start)
-      .includes('"')
-  )
-    return undefined;
+  if (columns.length === 0 || condition.includes('"')) return undefined;
   const key = columns.join(', ');
   const check = [
     `select ${key}, count(*) as copies`,

@@ -10,12 +10,8 @@ export const viewChain: SmellRule = {
     const chain = relation.materialized === 'view' ? chainUnder(relation) : [];
     if (chain.length < LONG_CHAIN) return;
     // One finding for a chain, at its top.
-    if (
-      project.relations.some(
-        ({ materialized, parents }) => materialized === 'view' && parents.includes(relation),
-      )
-    )
-      return;
+    const views = project.relations.filter(({ materialized }) => materialized === 'view');
+    if (views.some(({ parents }) => parents.includes(relation))) return;
     yield {
       at: head,
       about: query,

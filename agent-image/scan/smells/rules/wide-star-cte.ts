@@ -13,10 +13,8 @@ export const wideStarCte: SmellRule = {
     for (const cte of findCtes(model.query)) {
       const core = unwrap(cte.query);
       if (core.kind !== 'select' || core.distinct || core.tables.length !== 1) continue;
-      const [[from], star] = [
-        core.tables,
-        core.items.find(({ expr }) => expr.kind === 'star' && !expr.detail),
-      ];
+      const [from] = core.tables;
+      const star = core.items.find(({ expr }) => expr.kind === 'star' && !expr.detail);
       const relation = from && model.resolve(from);
       if (!star || !from || (relation ? relation.kind === 'seed' : from.kind !== 'name')) continue;
       const reads = selects.flatMap((select) =>
@@ -33,13 +31,10 @@ export const wideStarCte: SmellRule = {
         );
       if (reads.length < 2 || !reads.every(namesItsColumns)) continue;
 
-      const mentioned = new Set([
-        ...[core, ...reads.map(({ select }) => select)]
-          .flatMap(allExprs)
-          .flatMap(findColumns)
-          .map(({ name }) => name),
-        ...reads.flatMap(({ select }) => select.tables.flatMap(({ join }) => join?.using ?? [])),
-      ]);
+      const readers = reads.map(({ select }) => select);
+      const columns = [core, ...readers].flatMap(allExprs).flatMap(findColumns);
+      const using = readers.flatMap(({ tables }) => tables.flatMap(({ join }) => join?.using ?? []));
+      const mentioned = new Set([...columns.map(({ name }) => name), ...using]);
       const all = resolveColumns(from, model);
       const unused = all?.filter((name) => !mentioned.has(name)).length;
       if (unused !== undefined && unused < MIN_UNUSED) continue;
