@@ -1,6 +1,5 @@
 import { WAREHOUSE_TYPES } from '../../lib/warehouses/registry.js';
-
-const words = (text: string) => new Set(text.trim().split(/\s+/));
+import { words } from '../sql/tokens.js';
 
 export const KEYWORDS = words('and or not in is if else true false none True False None');
 export const VALUES = words('this loop execute run_started_at invocation_id');

@@ -119,11 +119,8 @@ function findForbiddenInTag(tag: Tag, scope: JinjaScope): string | undefined {
   if (statement === SETTING) return findForbiddenInSetting(tokens, scope);
   if (['', 'if', 'elif', 'else', 'do'].includes(statement)) return findForbidden(tokens, scope);
   if (statement === 'docs' || statement.startsWith('end')) return undefined;
-  if (statement === 'set') {
-    return isSetBlock(tag)
-      ? findForbidden(tokens.slice(1), scope)
-      : findForbidden(tokens.slice(tokens.indexOf('=')), scope);
-  }
+  if (isSetBlock(tag)) return findForbidden(tokens.slice(1), scope);
+  if (statement === 'set') return findForbidden(tokens.slice(tokens.indexOf('=')), scope);
   if (statement === 'for') {
     const [items = [], ...filter] = splitAt('if', tokens.slice(tokens.indexOf('in')));
     const hasVariable = (name: string) => boundNames(tag).includes(name) || scope.hasVariable(name);

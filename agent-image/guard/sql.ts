@@ -1,6 +1,7 @@
 import { clip } from '../../lib/util/text.js';
 import { findOutsideReads } from '../sql/file-uses.js';
 import { flatten } from '../sql/jinja-tags.js';
+import { splitStatements } from '../sql/script.js';
 import { codeTokens, is, toIdentifier, type Token, tokenize } from '../sql/tokens.js';
 import { added } from './added.js';
 
@@ -57,14 +58,9 @@ function checkAnySql(before: string, after: string): string[] {
 }
 
 function unusualStatements(sql: string): string[] {
-  const statements: Token[][] = [[]];
-  for (const token of codeTokens(sql)) {
-    if (is(token, ';')) statements.push([]);
-    else statements.at(-1)?.push(token);
-  }
-  return statements
+  return splitStatements(sql)
     .map(joinTokens)
-    .filter((text) => text && (!ALLOWED_START.test(text) || PRIVILEGED.test(text) || CALLS.test(text)));
+    .filter((text) => !ALLOWED_START.test(text) || PRIVILEGED.test(text) || CALLS.test(text));
 }
 
 function semicolons(sql: string): string[] {

@@ -7,7 +7,7 @@ import {
   visibleSources,
   type Word,
 } from './scopes.js';
-import { is, splice, type Splice, toIdentifier, type Token } from './tokens.js';
+import { is, splice, type Splice, toIdentifier, type Token, tokenEnd } from './tokens.js';
 
 const JINJA_STRING = /(?<!\b(?:ref|source|var)\s*\([^()]*)(['"])(?:(?!\1).)*\1/g;
 
@@ -37,11 +37,8 @@ export function replaceUses(sql: string, column: string, replacement: Replacemen
       const start = (qualifier ? scope.words[at - 2]?.token.start : undefined) ?? token.start;
       const isOutput = scope.items.some(({ tokens }) => tokens.at(-1) === token && isBareColumn(tokens));
       const alias = isOutput && !replacement.keepsName ? ` ${matchKeywordCase(sql, 'as')} ${token.text}` : '';
-      splices.push({
-        start,
-        end: token.start + token.text.length,
-        text: replacement.render(sql.slice(start, token.start), token.text) + alias,
-      });
+      const text = replacement.render(sql.slice(start, token.start), token.text) + alias;
+      splices.push({ start, end: tokenEnd(token), text });
     }
   }
   return splice(sql, splices);
@@ -56,13 +53,8 @@ function isListedName(word: Word, { items }: Scope): boolean {
   return verb !== undefined && !is(verb.token, 'replace');
 }
 
-function replaceInJinja(
-  { text, start }: Token,
-  name: string,
-  scope: Scope,
-  replacement: Replacement,
-): Splice[] {
-  return [...text.matchAll(JINJA_STRING)].flatMap(({ 0: string, 1: quote = '', index }) => {
+function replaceInJinja(token: Token, name: string, scope: Scope, replacement: Replacement): Splice[] {
+  return [...token.text.matchAll(JINJA_STRING)].flatMap(({ 0: string, 1: quote = '', index }) => {
     const body = string.slice(1, -1);
     const edited = body.replace(
       /(?:(\w+)\.)?("[^"]+"|[\p{L}\p{N}_$]+)/gu,
@@ -76,13 +68,8 @@ function replaceInJinja(
     if (edited === body) return [];
     const other = quote === "'" ? '"' : "'";
     const mark = edited.includes(quote) && !edited.includes(other) ? other : quote;
-    return [
-      {
-        start: start + index,
-        end: start + index + string.length,
-        text: mark + edited.replaceAll(mark, `\\${mark}`) + mark,
-      },
-    ];
+    const start = token.start + index;
+    return [{ start, end: start + string.length, text: mark + edited.replaceAll(mark, `\\${mark}`) + mark }];
   });
 }
 

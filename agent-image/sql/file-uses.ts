@@ -10,7 +10,7 @@ const TAKES_NO_PATH =
 const FILE_NAME = /:\/\/|\.(csv|tsv|parquet|json|jsonl|ndjson|xlsx|txt|db|duckdb|gz|zst)\W*$/i;
 
 /** A read of something other than a table. */
-export interface OutsideRead {
+interface OutsideRead {
   /** The table function. Absent in `from 'file.csv'`. */
   reader?: string;
   /** What names the file. */
@@ -53,14 +53,8 @@ export function findOutsideReads(sql: string): OutsideRead[] {
 export function findFileReads(sql: string): FileRead[] {
   return findOutsideReads(sql).flatMap((read) => {
     const paths = read.argument.filter((token) => !is(token, '[', ']', ','));
-    const [first, last] = [read.tokens[0], read.tokens.at(-1)];
-    return first &&
-      last &&
-      paths.length > 0 &&
-      paths.every(isQuoted) &&
-      !TAKES_NO_PATH.test(read.reader ?? '')
-      ? [{ ...read, paths, start: first.start, end: last.start + last.text.length }]
-      : [];
+    const isWrittenOut = paths.length > 0 && paths.every(isQuoted) && !TAKES_NO_PATH.test(read.reader ?? '');
+    return isWrittenOut ? [{ ...read, paths, ...tokenSpan(read.tokens) }] : [];
   });
 }
 

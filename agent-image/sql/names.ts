@@ -90,23 +90,12 @@ export function aliasAt(tokens: Token[], index: number): string | undefined {
   return isClauseWord(tokens[index]) ? undefined : toIdentifier(tokens[index]);
 }
 
-export interface TableReference extends DottedName {
+interface TableReference extends DottedName {
   alias?: string;
 }
 
 const FUNCTIONS_WITH_FROM = ['extract', 'substring', 'trim', 'overlay'];
-const QUERY_STARTS = [
-  'select',
-  'with',
-  'from',
-  'values',
-  'pivot',
-  'unpivot',
-  'describe',
-  'summarize',
-  'show',
-  'table',
-];
+const QUERY_STARTS = 'select with from values pivot unpivot describe summarize show table'.split(' ');
 const AFTER_FROM = ['where', 'group', 'having', 'qualify', 'window', 'order', 'limit', 'select', 'set', ';'];
 
 /** The tables that plain SQL reads: what follows FROM and JOIN, without functions and its own CTEs. */
@@ -174,4 +163,12 @@ export function outermost(tokens: Token[], from: number, ...words: string[]): nu
     else if (is(tokens[at], ...words)) return at;
   }
   return -1;
+}
+
+const AGGREGATE =
+  /^(count(_?if|_star)?|f?sum|avg|mean|product|min|max|m(in|ax)_by|arg_?m(in|ax)\w*|median|mode|any_value|\w*agg|list|first|last|group_concat|(bool|bit)_(and|or|xor)|stddev\w*|var(iance\w*|_pop|_samp)|corr|covar_\w+|regr_\w+|(approx|quantile|percentile|hll)\w*|kurtosis|skew)$/;
+
+/** Whether a function, named in lower case, is an aggregate on any supported warehouse. */
+export function isAggregateName(name: string): boolean {
+  return AGGREGATE.test(name);
 }

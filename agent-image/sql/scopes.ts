@@ -46,30 +46,12 @@ export interface FromItem {
   branches?: Scope[];
 }
 
-export interface Outline {
-  scopes: Scope[];
-  /** The SELECTs that make the result. */
-  result: Scope[];
-}
-
-const CLAUSES = [
-  'select',
-  'from',
-  'where',
-  'group',
-  'having',
-  'qualify',
-  'window',
-  'order',
-  'limit',
-  'on',
-  'using',
-  'set',
-];
+const CLAUSES = 'select from where group having qualify window order limit on using set'.split(' ');
 const MAX_DEPTH = 100;
 type Ctes = ReadonlyMap<string, Scope[]>;
 
-export function outline(sql: string): Outline {
+/** Every SELECT, and in `result` those that make the result. */
+export function outline(sql: string): { scopes: Scope[]; result: Scope[] } {
   const tokens = codeTokens(sql).filter(({ text }) => !/^\{%|^\{\{-?\s*config\b/.test(text));
   const scopes: Scope[] = [];
 
@@ -94,15 +76,10 @@ export function outline(sql: string): Outline {
         const inner = query(at + 1, close, ctes, depth + 1, startsSource ? outer : (scope ?? outer));
         if (!scope && cte) ctes.set(cte, inner);
         else if (!scope) branches.push(...inner);
-        else if (startsSource)
-          scope.sources.push({
-            name: '',
-            parts: [],
-            alias: aliasAt(tokens, close + 1) ?? '',
-            token,
-            branches: inner,
-          });
-        else add(scope, { token, clause, isNested: true, subquery: inner }, tokens[close] ?? token);
+        else if (startsSource) {
+          const alias = aliasAt(tokens, close + 1) ?? '';
+          scope.sources.push({ name: '', parts: [], alias, token, branches: inner });
+        } else add(scope, { token, clause, isNested: true, subquery: inner }, tokens[close] ?? token);
         cte = undefined;
         at = close;
         continue;
@@ -172,14 +149,10 @@ function sourceAt(tokens: Token[], at: number, token: Token, ctes: Ctes): FromIt
   const inJinja = [...token.text.matchAll(/['"]([^'"]+)['"]/g)].at(-1)?.[1]?.toLowerCase();
   const name = dotted?.parts.at(-1) ?? inJinja ?? '';
   const next = dotted?.next ?? at + 1;
-  const alias = aliasAt(tokens, is(tokens[next], '(') ? findClosingBracket(tokens, next) + 1 : next) ?? name;
-  return {
-    name,
-    parts: is(tokens[next], '(') ? [] : (dotted?.parts ?? []),
-    alias,
-    token,
-    branches: dotted?.parts.length === 1 ? ctes.get(name) : undefined,
-  };
+  const isCall = is(tokens[next], '(');
+  const alias = aliasAt(tokens, isCall ? findClosingBracket(tokens, next) + 1 : next) ?? name;
+  const branches = dotted?.parts.length === 1 ? ctes.get(name) : undefined;
+  return { name, parts: isCall ? [] : (dotted?.parts ?? []), alias, token, branches };
 }
 
 function named({ words, tokens }: Item): Item {

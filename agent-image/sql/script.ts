@@ -1,5 +1,5 @@
 import { type DottedName, dottedNameAt, findClosingBracket, tablesRead } from './names.js';
-import { codeTokens, is, sourceText, toIdentifier, type Token } from './tokens.js';
+import { codeTokens, is, sourceText, toIdentifier, type Token, tokenEnd } from './tokens.js';
 
 interface Write {
   parts: string[];
@@ -8,7 +8,7 @@ interface Write {
   isTemporary: boolean;
 }
 
-export interface Script {
+interface Script {
   writes: Write[];
   reads: string[][];
   /** The whole file is one query. */
@@ -20,20 +20,7 @@ export interface Script {
 }
 
 const CHANGES = ['insert', 'merge', 'update', 'delete', 'truncate', 'alter', 'copy'];
-const FILLERS = [
-  'or',
-  'replace',
-  'ignore',
-  'overwrite',
-  'temp',
-  'temporary',
-  'transient',
-  'into',
-  'from',
-  'if',
-  'not',
-  'exists',
-];
+const FILLERS = 'or replace ignore overwrite temp temporary transient into from if not exists'.split(' ');
 
 /** What a SQL file reads and writes. It accepts any text: the warehouse checks the syntax. */
 export function readScript(sql: string): Script {
@@ -139,6 +126,5 @@ function verbAfterCtes(tokens: Token[]): number {
 
 /** Where these tokens are in their source. */
 export function tokenSpan(tokens: Token[]): { start: number; end: number } {
-  const last = tokens.at(-1);
-  return { start: tokens[0]?.start ?? 0, end: last ? last.start + last.text.length : 0 };
+  return { start: tokens[0]?.start ?? 0, end: tokenEnd(tokens.at(-1)) };
 }

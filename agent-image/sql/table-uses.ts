@@ -1,7 +1,7 @@
 import { matchKeywordCase } from './column-uses.js';
 import { aliasAt, dottedNameAt } from './names.js';
 import { outline, type Scope } from './scopes.js';
-import { codeTokens, splice } from './tokens.js';
+import { codeTokens, splice, tokenEnd } from './tokens.js';
 
 /** One place where a file reads a table. */
 export interface TableUse {
@@ -21,16 +21,11 @@ export function usesOfTable(sql: string, names: string[]): TableUse[] {
     scope.sources
       .filter(({ name, branches }) => !branches && names.includes(name))
       .map(({ name, token }) => {
-        const at = tokens.findIndex(({ start }) => start === token.start);
-        const { end = token.start + token.text.length, next = at + 1 } = dottedNameAt(tokens, at) ?? {};
-        return {
-          scope,
-          text: sql.slice(token.start, end),
-          start: token.start,
-          end,
-          name,
-          hasAlias: aliasAt(tokens, next) !== undefined,
-        };
+        const { start } = token;
+        const at = tokens.findIndex((each) => each.start === start);
+        const { end = tokenEnd(token), next = at + 1 } = dottedNameAt(tokens, at) ?? {};
+        const hasAlias = aliasAt(tokens, next) !== undefined;
+        return { scope, text: sql.slice(start, end), start, end, name, hasAlias };
       }),
   );
 }

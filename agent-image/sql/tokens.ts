@@ -51,6 +51,8 @@ export function is(token: Token | undefined, ...texts: string[]): boolean {
   return (token?.kind === 'word' || token?.kind === 'symbol') && texts.includes(token.text.toLowerCase());
 }
 
+export const words = (text: string) => new Set(text.trim().split(/\s+/));
+
 export interface Splice {
   start: number;
   end: number;

@@ -1,7 +1,6 @@
 // Column lineage inside one query. It is a suggestion: what it cannot follow shows as a plain word or a
 // missing column, and callers then fall back to the whole table.
-import { isAggregateName } from './aggregates.js';
-import { findClosingBracket } from './names.js';
+import { findClosingBracket, isAggregateName } from './names.js';
 import { type FromItem, isBareColumn, type Item, outline, type Scope, type Word } from './scopes.js';
 import { is, toIdentifier } from './tokens.js';
 
@@ -29,22 +28,8 @@ export interface Trace {
 
 export type Resolver = (parts: string[]) => { id: string; columns: string[] } | undefined;
 
-const JOIN_WORDS = [
-  'join',
-  'left',
-  'right',
-  'full',
-  'cross',
-  'natural',
-  'asof',
-  'semi',
-  'anti',
-  'positional',
-  ',',
-  'pivot',
-  'unpivot',
-  'tablesample',
-];
+const JOIN_WORDS =
+  'join left right full cross natural asof semi anti positional , pivot unpivot tablesample'.split(' ');
 /** Chains of CTEs can double an expression at each step. */
 const MAX_PIECES = 20_000;
 
@@ -90,10 +75,8 @@ export function trace(sql: string, resolve: Resolver): Trace | undefined {
     // Any operator but UNION ALL compares whole rows.
     const compares = branches.slice(1).some(({ joiner }) => !joiner.startsWith('union all'));
     const rows = all.flatMap((branch, at) => [plain(branches[at]?.joiner ?? ''), branch.rows]);
-    return {
-      columns: new Map(columns),
-      rows: joined(rows, compares ? columns.flatMap(([, part]) => allDependencies(part)) : []),
-    };
+    const controls = compares ? columns.flatMap(([, part]) => allDependencies(part)) : [];
+    return { columns: new Map(columns), rows: joined(rows, controls) };
   }
 
   function traceSource(source: FromItem): Trace {
@@ -166,11 +149,8 @@ export function trace(sql: string, resolve: Resolver): Trace | undefined {
       const right = scope.sources.findLastIndex((source) => source.token.start < token.start);
       const traceSide = (side: typeof sources) =>
         side.map(({ columns }) => columns.get(name)).find(Boolean) ?? plain(name);
-      return joined(
-        [traceSide(sources.slice(0, right)), plain('='), traceSide(sources.slice(right, right + 1))].map(
-          bracketed,
-        ),
-      );
+      const [earlier, later] = [sources.slice(0, right), sources.slice(right, right + 1)];
+      return joined([traceSide(earlier), plain('='), traceSide(later)].map(bracketed));
     }
 
     function expression(words: Word[]): Derivation {
@@ -182,10 +162,8 @@ export function trace(sql: string, resolve: Resolver): Trace | undefined {
         if (word.clause === 'using') return asCondition(word);
         if (subquery) {
           const inner = traceBranches(subquery);
-          return {
-            ...joined([plain('(', 'select'), ...inner.columns.values(), inner.rows, plain(')')]),
-            isAggregate: true,
-          };
+          const whole = joined([plain('(', 'select'), ...inner.columns.values(), inner.rows, plain(')')]);
+          return { ...whole, isAggregate: true };
         }
         if ((isAlias(name) && is(after, '.')) || (is(token, '.') && isAlias(toIdentifier(before))))
           return plain();
@@ -211,14 +189,8 @@ export function trace(sql: string, resolve: Resolver): Trace | undefined {
     const groups = isDistinct || scope.words.some(({ clause }) => clause === 'group');
     const keys = groups ? [...columns.values()].filter((part) => isDistinct || !part.isAggregate) : [];
     const inputs = scope.sources.map((source) => traceSource(source).rows);
-    const rows = joined(
-      [
-        ...(isDistinct || clauses.length > 0 ? [plain(isDistinct ? 'distinct' : 'select')] : []),
-        ...inputs,
-        expression(clauses),
-      ],
-      keys.flatMap(allDependencies),
-    );
+    const verb = isDistinct || clauses.length > 0 ? [plain(isDistinct ? 'distinct' : 'select')] : [];
+    const rows = joined([...verb, ...inputs, expression(clauses)], keys.flatMap(allDependencies));
     const hasUnknownSource = sources.some((source) => source.columns.size === 0);
     for (const [name, part] of columns) {
       if (part.isAggregate || hasUnknownSource) columns.set(name, joined([part], allDependencies(rows)));

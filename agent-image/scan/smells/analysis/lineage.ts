@@ -1,4 +1,4 @@
-import { isAggregateName } from '../../../sql/aggregates.js';
+import { isAggregateName } from '../../../sql/names.js';
 import type { Body, Expr, FromTable, Select } from '../syntax/tree.js';
 import { unwrap, walkExpr } from '../syntax/walk.js';
 
@@ -84,10 +84,8 @@ export function stepBack(expr: Expr, select: Select): { table: FromTable; output
   if (item) return { table, output: { name: item.name, expr: item.expr, select: inner } };
   const [star, ...others] = inner.items.filter((each) => each.expr.kind === 'star');
   if (!star || star.expr.detail || others.length > 0) return undefined;
-  return {
-    table,
-    output: { name: expr.name, expr: { ...expr, qualifier: star.expr.qualifier }, select: inner },
-  };
+  const column = { ...expr, qualifier: star.expr.qualifier };
+  return { table, output: { name: expr.name, expr: column, select: inner } };
 }
 
 /** Every step from an expression back to where it is computed or stored. */

@@ -6,35 +6,22 @@ import type { FromTable } from '../syntax/tree.js';
 import { findTables } from '../syntax/walk.js';
 import { createRelation, type Inlined, type Model, type ProjectRelation } from './project.js';
 
-export interface ModelLookup {
+interface ModelFile extends Pick<Model, 'file' | 'text' | 'relation'> {
   /** By a model's name, or by `source.table`. */
   relations: Map<string, ProjectRelation>;
-  macros: Map<string, Macro>;
 }
 
 /** The model in a file, or why it cannot be read. A model that only calls a project macro has it inlined. */
-export function parseDbtModel(
-  file: string,
-  text: string,
-  relation: ProjectRelation,
-  library: ModelLookup,
-): Model | string {
-  const read = findUnreadableReason(text) ?? parseText(file, text, relation, library);
-  const expanded =
-    typeof read === 'string' &&
-    !findUnreadableReason(text) &&
-    inlineMacro(text, parseTags(text), library.macros);
+export function parseDbtModel(source: ModelFile, macros: Map<string, Macro>): Model | string {
+  const read = findUnreadableReason(source.text) ?? parseText(source);
+  if (typeof read !== 'string' || findUnreadableReason(source.text)) return read;
+  const expanded = inlineMacro(source.text, macros);
   if (!expanded) return read;
-  const through = parseText(file, expanded.text, relation, library);
+  const through = parseText({ ...source, text: expanded.text });
   return typeof through === 'string' ? read : { ...through, inlined: expanded.inlined };
 }
 
-function parseText(
-  file: string,
-  text: string,
-  relation: ProjectRelation,
-  { relations }: ModelLookup,
-): Model | string {
+function parseText({ file, text, relation, relations }: ModelFile): Model | string {
   const tags = parseTags(text);
   const parsed = parseModel(text, tags);
   if (typeof parsed === 'string') return parsed;
@@ -51,10 +38,8 @@ function parseText(
   };
   // Without an alias, columns are qualified by the name that the `ref` renders as.
   for (const table of findTables(parsed.query)) table.alias ??= resolve(table)?.location.table || undefined;
-  const { start, end } = tags.find((tag) => calleeName(tag) === 'config') ?? {
-    ...parsed.query,
-    end: parsed.query.start,
-  };
+  const config = tags.find((tag) => calleeName(tag) === 'config');
+  const { start, end } = config ?? { start: parsed.query.start, end: parsed.query.start };
   const isWhole = ['table', 'view', 'ephemeral', 'dynamic_table'].includes(relation.materialized);
   return { ...parsed, relation, file, text, head: { start, end }, isWhole, resolve };
 }
@@ -76,10 +61,9 @@ export function parseMacros(text: string, tags: Tag[]): [string, Macro][] {
 /** The text with the macro's body in place of its call. Only a bare `{{ parameter }}` is substituted. */
 function inlineMacro(
   text: string,
-  tags: Tag[],
   macros: Map<string, Macro>,
 ): { text: string; inlined: Inlined } | undefined {
-  const call = tags.find((tag) => tag.statement === '' && macros.has(calleeName(tag)));
+  const call = parseTags(text).find((tag) => tag.statement === '' && macros.has(calleeName(tag)));
   const macro = call && macros.get(calleeName(call));
   if (!call || !macro) return undefined;
   const values = new Map(

@@ -6,7 +6,7 @@ import type { ProjectFiles } from '../findings.js';
 import { findUnreadableReason } from '../syntax/parse.js';
 import { type Macro, parseDbtModel, parseMacros } from './dbt-model.js';
 import { createRelation, type Model, type ProjectRelation, type ScannedProject } from './project.js';
-import { declaredKeys, type Entry, parseSchemaFile, parseYaml } from './schema-files.js';
+import { declaredKeys, type Entry, fileSchema, parseYaml } from './schema-files.js';
 import { ignoredRules, layersAlong, mergeLayers, parseConfigCalls } from './settings.js';
 
 const folders = z.array(z.string()).nonempty().optional().catch(undefined);
@@ -50,24 +50,16 @@ export function readDbtProject({ path, files }: ProjectFiles): ScannedProject {
   const mentions: [reader: string, tokens: string[]][] = [];
   for (const file of own.filter((each) => /\.ya?ml$/i.test(each) && under(each, schemaPaths))) {
     const settings = yamlAt(file);
-    const schema = parseSchemaFile(settings);
-    const outside = JSON.stringify([
-      settings.exposures,
-      settings.semantic_models,
-      settings.metrics,
-      settings.snapshots,
-    ]);
+    const schema = fileSchema.parse(settings);
+    const { exposures, semantic_models, metrics, snapshots } = settings;
+    const outside = JSON.stringify([exposures, semantic_models, metrics, snapshots]);
     mentions.push([file, outside.replaceAll('\\"', "'").match(/'[\w-]*'|\w+|[(),=]/g) ?? []]);
     for (const entry of schema.models) entries.set(entry.name, { ...entry, file });
     for (const kind of ['seed', 'snapshot'] as const)
-      for (const entry of schema[`${kind}s`])
-        known.set(
-          entry.name,
-          createRelation(entry.name, kind, {
-            ...declaredKeys(entry),
-            spelling: `{{ ref('${entry.name}') }}`,
-          }),
-        );
+      for (const entry of schema[`${kind}s`]) {
+        const spelling = `{{ ref('${entry.name}') }}`;
+        known.set(entry.name, createRelation(entry.name, kind, { keys: declaredKeys(entry), spelling }));
+      }
     for (const source of schema.sources)
       for (const table of source.tables) {
         const name = `${source.name}.${table.name}`.toLowerCase();
@@ -77,7 +69,7 @@ export function readDbtProject({ path, files }: ProjectFiles): ScannedProject {
           table: table.identifier ?? table.name.toLowerCase(),
         };
         const spelling = `{{ source('${source.name}', '${table.name}') }}`;
-        known.set(name, createRelation(name, 'source', { ...declaredKeys(table), location, spelling }));
+        known.set(name, createRelation(name, 'source', { keys: declaredKeys(table), location, spelling }));
       }
   }
 
@@ -109,7 +101,7 @@ export function readDbtProject({ path, files }: ProjectFiles): ScannedProject {
     ignores.push(...ignored);
     const word = (value: unknown) => (typeof value === 'string' ? value.toLowerCase() : undefined);
     const relation = createRelation(name, 'model', {
-      ...declaredKeys(entry),
+      keys: declaredKeys(entry),
       config,
       spelling: `{{ ref('${written}') }}`,
       materialized: word(config.materialized ?? 'view') ?? 'unknown',
@@ -120,17 +112,13 @@ export function readDbtProject({ path, files }: ProjectFiles): ScannedProject {
       },
     });
     const read = () => {
-      const model = parseDbtModel(file, text, relation, { relations: known, macros });
+      const model = parseDbtModel({ file, text, relation, relations: known }, macros);
       return typeof model === 'string' ? model : [model];
     };
     relation.columns = once(() => modelColumns(read()));
     known.set(name, relation);
     readers.set(file, relation);
-    models.push({
-      file,
-      ignored: ignored.map(({ rule }) => rule),
-      read,
-    });
+    models.push({ file, ignored: ignored.map(({ rule }) => rule), read });
   }
 
   if (own.every((file) => !under(file, modelPaths)) && errors.length === 0)
@@ -145,12 +133,11 @@ export function readDbtProject({ path, files }: ProjectFiles): ScannedProject {
       parent.readers.push(file);
       reader?.parents.push(parent);
     }
-  const testFolder = testPaths[0] ?? '';
   return {
     kind: 'dbt',
     files: models,
     relations: [...known.values()],
-    testFolder,
+    testFolder: testPaths[0] ?? '',
     texts: files,
     hasComputedRefs,
     errors,

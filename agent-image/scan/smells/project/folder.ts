@@ -19,11 +19,8 @@ export function readFolderProject({ path, files }: ProjectFiles): ScannedProject
     return others.length === 0 ? only : undefined;
   };
   const writers = new Map<ProjectRelation, number>();
-  function registerRelation(
-    { target, materialized, query }: ScriptStatement,
-    file: string,
-    text: string,
-  ): ProjectRelation {
+  function registerRelation(statement: ScriptStatement, file: string, text: string): ProjectRelation {
+    const { target, materialized, query } = statement;
     if (!target) return createRelation(posix.parse(file).name.toLowerCase(), 'model', { materialized });
     const [table = '', schema] = target.parts.toReversed();
     const [known] = candidates(target.parts.toReversed());

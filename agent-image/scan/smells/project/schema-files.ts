@@ -25,7 +25,7 @@ const entrySchema = z.object({
   meta: settingsSchema,
   columns: lenientList(z.object(tested)),
 });
-const fileSchema = z.object({
+export const fileSchema = z.object({
   models: lenientList(entrySchema),
   seeds: lenientList(entrySchema),
   snapshots: lenientList(entrySchema),
@@ -40,18 +40,14 @@ const fileSchema = z.object({
 });
 
 export type Entry = z.infer<typeof entrySchema>;
-export type SchemaFile = z.infer<typeof fileSchema>;
 
 /** A YAML file's settings, or why it cannot be read. */
 export function parseYaml(text: string): Settings | string {
   try {
     const reason = findUnreadableReason(text);
     if (reason) return reason;
-    const document = parseDocument(text.replace(/\r\n?/g, '\n'), {
-      merge: true,
-      uniqueKeys: false,
-      logLevel: 'silent',
-    });
+    const source = text.replace(/\r\n?/g, '\n');
+    const document = parseDocument(source, { merge: true, uniqueKeys: false, logLevel: 'silent' });
     const [error] = document.errors;
     if (error) return `line ${error.linePos?.[0].line ?? 1}: it is not valid YAML`;
     return settingsSchema.parse(document.toJS({ maxAliasCount: 10_000 }));
@@ -60,23 +56,18 @@ export function parseYaml(text: string): Settings | string {
   }
 }
 
-export function parseSchemaFile(settings: Settings): SchemaFile {
-  return fileSchema.parse(settings);
-}
-
 /** The unique keys that the entry's tests enforce. */
-export function declaredKeys(entry: Entry | undefined): Pick<ProjectRelation, 'keys'> {
+export function declaredKeys(entry: Entry | undefined): ProjectRelation['keys'] {
   const tests = entry
     ? [...parseTests(entry), ...entry.columns.flatMap((column) => parseTests(column, column.name))]
     : [];
   const notNull = tests.filter(({ test }) => test === 'not_null').flatMap(({ columns }) => columns);
-  const keys = tests
+  return tests
     .filter(({ test, columns }) => /^unique(_combination_of_columns)?$/.test(test) && columns.length > 0)
     .map(({ test, columns }) => ({
       columns,
       allowsNulls: test === 'unique' && !columns.every((column) => notNull.includes(column)),
     }));
-  return { keys };
 }
 
 function parseTests({ tests, data_tests }: Pick<Entry, 'tests' | 'data_tests'>, column?: string) {

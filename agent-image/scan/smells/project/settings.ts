@@ -27,12 +27,8 @@ export function layersAlong(tree: unknown, path: string[]): Settings[] {
 
 export function mergeLayers(layers: Settings[]): Settings {
   const entries = layers.flatMap((layer) => Object.entries(layer));
-  return Object.fromEntries(
-    entries.map(([key, value]) => [
-      key,
-      typeof value === 'string' && /\{[{%]/.test(value) ? COMPUTED : value,
-    ]),
-  );
+  const hasJinja = (value: unknown) => typeof value === 'string' && /\{[{%]/.test(value);
+  return Object.fromEntries(entries.map(([key, value]) => [key, hasJinja(value) ? COMPUTED : value]));
 }
 
 export function parseConfigCalls(tags: Tag[]): Settings[] {

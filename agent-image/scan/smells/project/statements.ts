@@ -1,13 +1,13 @@
 // The queries in a file of a SQL folder, with their positions.
 import { parseTags } from '../../../sql/jinja-tags.js';
-import { codeTokens, is, type Token } from '../../../sql/tokens.js';
-import { type Cursor, words } from '../syntax/cursor.js';
+import { codeTokens, is, type Token, words } from '../../../sql/tokens.js';
+import type { Cursor } from '../syntax/cursor.js';
 import { expression } from '../syntax/expressions.js';
 import { inEitherDialect } from '../syntax/parse.js';
-import { cursorOver } from '../syntax/queries.js';
+import { cursorOver, impliedStar } from '../syntax/queries.js';
 import { parseTable } from '../syntax/tables.js';
 import { type JinjaGap, render } from '../syntax/template.js';
-import type { QueryNode, Span } from '../syntax/tree.js';
+import type { QueryNode, Select, Span } from '../syntax/tree.js';
 import type { Model } from './project.js';
 
 export interface ScriptStatement extends Pick<Model, 'merge' | 'task'> {
@@ -50,20 +50,10 @@ function parseScript(tokens: Token[], outerTask?: Model['task']): ScriptStatemen
     else if (seesCreate(c, 'procedure')) skipTo(c, ';');
     else {
       if (c.sees('end') && (c.key(1) === ';' || !c.token(1))) blocks = Math.max(blocks - 1, 0);
-      if (c.take('declare')) skipPast(c, 'begin');
-      const inner =
-        script &&
-        codeTokens(script.text.slice(2, -2)).map((token) => ({
-          ...token,
-          start: token.start + script.start + 2,
-        }));
-      const read = inner
-        ? parseScript(inner, task)
-        : c.sees('begin')
-          ? undefined
-          : parseStatement(c).map((each) => ({ ...each, task }));
-      if (!read) continue;
-      statements.push(...read);
+      if (c.take('declare')) while (c.token() && !c.sees('begin')) c.at++;
+      if (script) statements.push(...parseScript(tokensInside(script), task));
+      else if (c.sees('begin')) continue;
+      else statements.push(...parseStatement(c).map((each) => ({ ...each, task })));
       skipTo(c, ';');
       if (blocks === 0) task = outerTask;
     }
@@ -71,8 +61,9 @@ function parseScript(tokens: Token[], outerTask?: Model['task']): ScriptStatemen
   return statements;
 }
 
-function skipPast(c: Cursor, key: string): void {
-  while (c.token() && !c.sees(key)) c.at++;
+/** The tokens between `$$` and `$$`, with their offsets in the file. */
+function tokensInside({ text, start }: Token): Token[] {
+  return codeTokens(text.slice(2, -2)).map((token) => ({ ...token, start: token.start + start + 2 }));
 }
 
 /** Stays inside the statement and outside brackets. */
@@ -119,9 +110,8 @@ function parseStatement(c: Cursor): ScriptStatement[] {
     const target = parseTarget(c);
     if (c.sees('(') && !c.opensQuery()) c.skipBrackets();
     c.take('by', 'name');
-    return [
-      { materialized, target, query: c.sees('values') || c.sees('default') ? undefined : wholeQuery(c) },
-    ];
+    const query = c.sees('values') || c.sees('default') ? undefined : wholeQuery(c);
+    return [{ materialized, target, query }];
   }
   if (c.take('merge', 'into')) return [parseMerge(c)];
   if (c.take('update') || c.take('delete', 'from'))
@@ -153,15 +143,10 @@ function parseCreate(c: Cursor): ScriptStatement[] {
   const isTemporary = modifiers.some((word) => word.startsWith('temp') || word === 'volatile');
   const isRefreshed = modifiers.includes('dynamic') || modifiers.includes('materialized');
   const query = kind !== 'stream' && skipTo(c, 'as', true) ? wholeQuery(c) : undefined;
+  if (isTemporary) return [{ materialized: 'temporary', target, query }];
+  if (isRefreshed) return [{ materialized: 'dynamic_table', target, query }];
   const isFilledLater = kind === 'table' && (isOnce || !query);
-  const materialized = isTemporary
-    ? 'temporary'
-    : isRefreshed
-      ? 'dynamic_table'
-      : isFilledLater
-        ? 'incremental'
-        : kind;
-  return [{ materialized, target, query }];
+  return [{ materialized: isFilledLater ? 'incremental' : kind, target, query }];
 }
 
 function parseMerge(c: Cursor): ScriptStatement {
@@ -172,16 +157,14 @@ function parseMerge(c: Cursor): ScriptStatement {
   const table = parseTable(c);
   const merge = c.take('on') ? { alias, on: expression(c) } : undefined;
   const { start, end } = table;
-  const star = { expr: { kind: 'star' as const, name: '*', args: [], start, end: start }, start, end: start };
-  const body = { kind: 'select' as const, items: [star], tables: [table], others: [], start, end };
-  const query: QueryNode = table.query ?? {
-    kind: 'query',
-    ctes: [],
-    isRecursive: false,
-    isLimited: false,
-    body,
+  const body: Select = {
+    kind: 'select',
+    items: [impliedStar(start)],
+    tables: [table],
+    others: [],
     start,
     end,
   };
-  return { materialized: 'incremental', target, query, merge };
+  const query: QueryNode = { kind: 'query', ctes: [], isLimited: false, body, start, end };
+  return { materialized: 'incremental', target, query: table.query ?? query, merge };
 }

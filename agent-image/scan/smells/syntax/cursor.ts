@@ -1,11 +1,9 @@
 import { clip } from '../../../../lib/util/text.js';
-import { toIdentifier, type Token } from '../../../sql/tokens.js';
+import { toIdentifier, type Token, tokenEnd, words } from '../../../sql/tokens.js';
 import { MASK, ParseError } from './template.js';
 import type { QueryNode, Span } from './tree.js';
 
 const MAX_DEPTH = 200;
-
-export const words = (text: string) => new Set(text.trim().split(/\s+/));
 
 /** Never a bare column or alias. */
 export const RESERVED = words(`
@@ -47,8 +45,7 @@ export class Cursor {
 
   /** The end of the last token taken. */
   get end(): number {
-    const last = this.token(-1);
-    return last ? last.start + last.text.length : 0;
+    return tokenEnd(this.token(-1));
   }
 
   sees(...sequence: string[]): boolean {

@@ -1,4 +1,5 @@
-import { type Cursor, RESERVED, words } from './cursor.js';
+import { words } from '../../../sql/tokens.js';
+import { type Cursor, RESERVED } from './cursor.js';
 import { MASK } from './template.js';
 import type { Expr } from './tree.js';
 
@@ -121,7 +122,7 @@ function primary(c: Cursor): Expr {
     return { ...node(c, start, 'query', ''), query };
   }
   if (c.take('(')) {
-    const members = c.sees(')') ? [] : c.list(() => open(c));
+    const members = c.sees(')') ? [] : openList(c);
     c.expect(')');
     const [only] = members;
     return only && members.length === 1
@@ -158,6 +159,8 @@ export function open(c: Cursor): Expr {
   while (c.skipMacros()) if (c.takeAny('and', 'or')) parts.push(expression(c));
   return parts[0] && parts.length === 1 ? parts[0] : node(c, start, 'operator', 'templated', parts);
 }
+
+export const openList = (c: Cursor): Expr[] => c.list(() => open(c));
 
 function named(c: Cursor, start: number): Expr {
   const parts = [c.name()];
@@ -236,11 +239,8 @@ function parseArguments(c: Cursor, name: string): Pick<Expr, 'args' | 'isDistinc
 
 function call(c: Cursor, start: number, name: string): Expr {
   const { args, isDistinct, detail } = parseArguments(c, name);
-  const expr: Expr = {
-    ...node(c, start, name === 'cast' ? 'operator' : 'call', name, args),
-    isDistinct,
-    detail,
-  };
+  const kind = name === 'cast' ? 'operator' : 'call';
+  const expr: Expr = { ...node(c, start, kind, name, args), isDistinct, detail };
   for (;;) {
     if (c.take('within', 'group')) {
       args.push(...parseWindow(c).order);
@@ -262,7 +262,7 @@ export function parseWindow(c: Cursor): NonNullable<Expr['over']> {
   if (!c.take('(')) return { partition: borrowed(), order: [] };
   const isOwn = ['partition', 'order', 'rows', 'range', 'groups', ')'].includes(c.key());
   const partition = isOwn ? [] : borrowed();
-  if (c.take('partition', 'by')) partition.push(...c.list(() => open(c)));
+  if (c.take('partition', 'by')) partition.push(...openList(c));
   const order = c.take('order', 'by') ? sortKeys(c) : [];
   if (c.takeAny('rows', 'range', 'groups'))
     while (c.token() && !c.sees(')'))

@@ -1,4 +1,4 @@
-import { parseTags, type Tag } from '../../../sql/jinja-tags.js';
+import type { Tag } from '../../../sql/jinja-tags.js';
 import { codeTokens, portable } from '../../../sql/tokens.js';
 import { cursorOver } from './queries.js';
 import { ParseError, render, type Rendering } from './template.js';
@@ -52,12 +52,12 @@ export function inEitherDialect<T>(sql: string, read: (sql: string) => T): T {
 }
 
 /** A dbt model's tree, or why it has none. It never throws. */
-export function parseModel(text: string, tags?: Tag[]): Parsed | string {
+export function parseModel(text: string, tags: Tag[]): Parsed | string {
   let reason = findUnreadableReason(text);
   if (reason) return reason;
   for (const assumed of [true, false]) {
     try {
-      const { sql, gaps, incremental } = render(text, assumed, tags ?? parseTags(text));
+      const { sql, gaps, incremental } = render(text, assumed, tags);
       return inEitherDialect(sql, (each) => {
         const cursor = cursorOver(codeTokens(each));
         if (!cursor.token()) throw new ParseError('it contains no SQL', 0);

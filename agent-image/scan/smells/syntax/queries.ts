@@ -1,7 +1,7 @@
 import { toIdentifier, type Token } from '../../../sql/tokens.js';
 import { Cursor, RESERVED } from './cursor.js';
-import { expression, open, parseWindow, sortKeys } from './expressions.js';
-import { fromClause, parseRows } from './tables.js';
+import { expression, open, openList, parseWindow, sortKeys } from './expressions.js';
+import { fromClause } from './tables.js';
 import { MASK } from './template.js';
 import type { Body, Compound, Cte, Expr, QueryNode, Select, SelectItem } from './tree.js';
 
@@ -16,17 +16,8 @@ function parseQuery(c: Cursor): QueryNode {
   while (c.seesMacro() && (c.seesMacro(1) || c.seesQuery(1))) c.skipMacros();
   // A macro may have written WITH and the first CTEs.
   const hasCtes = c.take('with') || (c.seesMacro() && (c.key(1) === ',' || c.key(2) === 'as'));
-  const isRecursive = hasCtes && c.take('recursive');
-  const ctes = hasCtes ? parseCtes(c, scope, isRecursive) : [];
-  const query: QueryNode = {
-    kind: 'query',
-    ctes,
-    isRecursive,
-    body: parseBody(c),
-    isLimited: false,
-    start,
-    end: 0,
-  };
+  const ctes = hasCtes ? parseCtes(c, scope) : [];
+  const query: QueryNode = { kind: 'query', ctes, body: parseBody(c), isLimited: false, start, end: 0 };
   const orderStart = c.start;
   if (c.take('order', 'by')) query.order = { keys: sortKeys(c), start: orderStart, end: c.end };
   while (c.takeAny('limit', 'offset', 'fetch')) {
@@ -42,7 +33,8 @@ function parseQuery(c: Cursor): QueryNode {
   return query;
 }
 
-function parseCtes(c: Cursor, scope: Map<string, QueryNode | undefined>, isRecursive: boolean): Cte[] {
+function parseCtes(c: Cursor, scope: Map<string, QueryNode | undefined>): Cte[] {
+  const isRecursive = c.take('recursive');
   const ctes: Cte[] = [];
   do {
     if (c.key(1) !== 'as') c.skipMacros();
@@ -64,29 +56,26 @@ function parseCtes(c: Cursor, scope: Map<string, QueryNode | undefined>, isRecur
 
 function parseBody(c: Cursor): Body {
   const first = parseBranch(c);
-  const compound: Compound = {
-    kind: 'compound',
-    branches: [first],
-    operators: [],
-    start: first.start,
-    end: 0,
-  };
+  const branches = [first];
+  const operators: Compound['operators'] = [];
   for (;;) {
     const start = c.start;
     const verb = c.takeAny('union', 'except', 'minus', 'intersect');
-    if (!verb) return compound.operators.length > 0 ? { ...compound, end: c.end } : first;
+    if (!verb) break;
     const name = c.takeAny('all', 'distinct') === 'all' ? `${verb} all` : verb;
     const end = c.end;
-    compound.operators.push({ name: c.take('by', 'name') ? `${name} by name` : name, start, end });
-    compound.branches.push(parseBranch(c));
+    operators.push({ name: c.take('by', 'name') ? `${name} by name` : name, start, end });
+    branches.push(parseBranch(c));
   }
+  if (operators.length === 0) return first;
+  return { kind: 'compound', branches, operators, start: first.start, end: c.end };
 }
 
 function parseBranch(c: Cursor): Body {
   const start = c.start;
   if (c.sees('(')) return { ...c.subquery(), start, end: c.end };
   if (c.sees('with')) return c.readQuery(c);
-  if (c.take('values')) return { kind: 'opaque', exprs: parseRows(c), start, end: c.end };
+  if (c.take('values')) return { kind: 'opaque', exprs: openList(c), start, end: c.end };
   if (c.skipMacros() && !c.sees('select')) return { kind: 'opaque', exprs: [], start, end: c.end };
   const select: Select = { kind: 'select', items: [], tables: [], others: [], start, end: 0 };
   // Some dialects let FROM come first, and SELECT be left out.
@@ -94,11 +83,15 @@ function parseBranch(c: Cursor): Body {
   if (isFromFirst) select.tables = fromClause(c);
   if (c.take('select')) readItems(c, select);
   else if (!isFromFirst) c.fail('SELECT');
-  else select.items = [{ expr: { kind: 'star', name: '*', args: [], start, end: start }, start, end: start }];
+  else select.items = [impliedStar(start)];
   if (!isFromFirst && c.take('from')) select.tables = fromClause(c);
   readClauses(c, select);
   select.end = c.end;
   return select;
+}
+
+export function impliedStar(start: number): SelectItem {
+  return { expr: { kind: 'star', name: '*', args: [], start, end: start }, start, end: start };
 }
 
 function readItems(c: Cursor, select: Select): void {
@@ -122,7 +115,7 @@ function readItems(c: Cursor, select: Select): void {
 
 function distinctOn(c: Cursor): Expr[] {
   c.expect('(');
-  const keys = c.list(() => open(c));
+  const keys = openList(c);
   c.expect(')');
   return keys;
 }
@@ -151,7 +144,7 @@ function readClauses(c: Cursor, select: Select): void {
     else if (!select.group && c.take('group', 'by')) select.group = { ...parseGroupBy(c), start, end: c.end };
     else if (!select.having && c.take('having')) select.having = open(c);
     else if (!select.qualify && c.take('qualify')) select.qualify = open(c);
-    else if (c.take('start', 'with') || c.take('connect', 'by')) select.others.push(...c.list(() => open(c)));
+    else if (c.take('start', 'with') || c.take('connect', 'by')) select.others.push(...openList(c));
     else if (c.take('window')) select.others.push(...c.list(() => namedWindow(c)).flat());
     else if (c.seesMacro(-1) && c.takeAny('and', 'or', ',')) select.others.push(open(c));
     else if (!c.skipMacros()) return;

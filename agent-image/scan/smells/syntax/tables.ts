@@ -1,7 +1,8 @@
-import { type Cursor, RESERVED, words } from './cursor.js';
-import { expression, open } from './expressions.js';
+import { words } from '../../../sql/tokens.js';
+import { type Cursor, RESERVED } from './cursor.js';
+import { expression, open, openList } from './expressions.js';
 import { MASK } from './template.js';
-import type { Expr, FromTable } from './tree.js';
+import type { FromTable } from './tree.js';
 
 const JOIN_WORDS = words('inner left right full outer cross natural asof semi anti positional');
 const RESHAPERS = words('pivot unpivot sample tablesample at before changes match_recognize');
@@ -72,7 +73,7 @@ function parseRelation(c: Cursor): Partial<FromTable> & Pick<FromTable, 'kind'> 
     c.expect(')');
     return { kind: 'nested', inner };
   }
-  if (c.take('values')) return { kind: 'call', args: parseRows(c) };
+  if (c.take('values')) return { kind: 'call', args: openList(c) };
   if (c.token()?.kind === 'string') return { kind: 'call', args: [expression(c)] };
   if (c.take('@')) {
     while (c.token()?.start === c.end && !c.sees(')')) c.at++;
@@ -91,8 +92,4 @@ function parseRelation(c: Cursor): Partial<FromTable> & Pick<FromTable, 'kind'> 
   const [name = ''] = parts;
   const scope = parts.length === 1 ? c.ctes.findLast((ctes) => ctes.has(name)) : undefined;
   return scope ? { kind: 'cte', parts, query: scope.get(name) } : { kind: 'name', parts };
-}
-
-export function parseRows(c: Cursor): Expr[] {
-  return c.list(() => open(c));
 }

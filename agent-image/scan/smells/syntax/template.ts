@@ -1,5 +1,5 @@
 // Jinja is never run. It is blanked or masked in place, so every offset in the SQL is an offset in the file.
-import { isSetBlock, isString, parseTags, splitAt, type Tag } from '../../../sql/jinja-tags.js';
+import { isSetBlock, isString, splitAt, type Tag } from '../../../sql/jinja-tags.js';
 import type { Span } from './tree.js';
 
 /** A letter that no SQL uses, so that `{{ name }}_total` is read as one word. */
@@ -39,7 +39,7 @@ export function parseRef(tag: Tag | undefined): { by: 'ref' | 'source'; names: s
 }
 
 /** One possible rendering of the template: each loop runs once, and each unknown condition is `assumed`. */
-export function render(text: string, assumed: boolean, tags = parseTags(text)): Rendering {
+export function render(text: string, assumed: boolean, tags: Tag[]): Rendering {
   const gaps: JinjaGap[] = [];
   const incremental: Span[] = [];
   const open: { tag: Tag; isOn: boolean; wasOn: boolean; hasElse: boolean; since?: number }[] = [];

@@ -79,7 +79,6 @@ export interface Cte extends Span {
 export interface QueryNode extends Span {
   kind: 'query';
   ctes: Cte[];
-  isRecursive: boolean;
   body: Body;
   order?: Clause;
   isLimited: boolean;
