@@ -63,25 +63,21 @@ export async function saveChain(tx: Transaction, chain: Chain): Promise<Chain> {
   await saveChainRow(tx.db, { run_id: run.id, state, expires_at, facts: JSON.stringify(facts) });
   if (!run.destination || !step?.after || !expires_at) return chain;
   const audience = await tx.incidents.loadAudience(run.destination);
-  await enqueueNotice(
-    tx.db,
-    {
-      kind: 'approval',
-      id: `approval ${run.id}`,
-      audience: { ...audience, email: [...(audience.email ?? []), ...listApprovers(chain)] },
-      pipeline_id: run.request.pipeline.id,
-      run_id: run.id,
-      url: runPageUrl(run.id, run.request),
-      root_cause: run.report.root_cause,
-      patch: run.report.patch,
-      next: step.workflow,
-      needs_feedback: step.after === 'feedback',
-      approvers: listApprovers(chain),
-      expires_at,
-      fate: state === 'waiting' ? undefined : describeDecision(chain),
-      feedback: facts.feedback,
-    },
-    tx.now,
-  );
+  await enqueueNotice(tx, {
+    kind: 'approval',
+    id: `approval ${run.id}`,
+    audience: { ...audience, email: [...(audience.email ?? []), ...listApprovers(chain)] },
+    pipeline_id: run.request.pipeline.id,
+    run_id: run.id,
+    url: runPageUrl(run.id, run.request),
+    root_cause: run.report.root_cause,
+    patch: run.report.patch,
+    next: step.workflow,
+    needs_feedback: step.after === 'feedback',
+    approvers: listApprovers(chain),
+    expires_at,
+    fate: state === 'waiting' ? undefined : describeDecision(chain),
+    feedback: facts.feedback,
+  });
   return chain;
 }

@@ -17,7 +17,7 @@ export async function tripBreaker(tx: Transaction, fault: string, destination: D
   const audience = await tx.incidents.loadAudience(destination);
   const text = `${fault}\nFailures wait in the queue. midwatch tries one of them every 10 minutes, and when it restarts.`;
   const title = 'midwatch has paused its runs';
-  await enqueueNotice(db, { kind: 'alert', id: `breaker-${now}`, audience, title, text }, now);
+  await enqueueNotice(tx, { kind: 'alert', id: `breaker-${now}`, audience, title, text });
 }
 
 /** A run that started after the fault, and did not hit it, shows that it is gone. */

@@ -3,7 +3,7 @@ import { type Config, getWorkflow } from '../config/config.js';
 import { hashScope } from '../store/incident-store.js';
 import type { Audience } from '../store/notice.js';
 import type { RunRequest } from '../store/run.js';
-import { buildWorkflowRequest, type Overrides } from './requests.js';
+import { buildWorkflowRequest, type Overrides, pickModelSettings } from './requests.js';
 import type { Conclusion, Trigger } from './trigger.js';
 
 /** Scans may use this share of the day's budget and of the concurrency slots. The rest is kept for repairs. */
@@ -32,12 +32,8 @@ export async function toPipelineInvocation(
   const scope = hashScope(workflow.name, pipeline_id);
   const audience = { ...workflow.notifications, owner: workflow.owner };
   try {
-    const request = await buildWorkflowRequest(
-      config,
-      workflow.name,
-      { pipeline_id, ...invocation, error, nodes },
-      overrides,
-    );
+    const params = { pipeline_id, ...invocation, error, nodes };
+    const request = await buildWorkflowRequest(config, workflow.name, params, overrides);
     // A run that may cost more than a day's budget could never start.
     const budget = config.limits.usd_per_day * (workflow.kind === 'scan' ? SCAN_SHARE : 1);
     request.max_cost_usd = Math.min(request.max_cost_usd, budget);
@@ -45,14 +41,10 @@ export async function toPipelineInvocation(
   } catch (problem) {
     if (!(problem instanceof UsageError)) throw problem;
     // Senders disable a webhook that returns errors, so this is an incident, with a run that ends at once.
-    const { name, model, max_turns, max_cost_usd, timeout_minutes } = workflow;
     const request: RunRequest = {
-      workflow: name,
+      workflow: workflow.name,
       instructions: '',
-      model,
-      max_turns,
-      max_cost_usd,
-      timeout_minutes,
+      ...pickModelSettings(workflow),
       pipeline: { id: pipeline_id, repo: '', path: '.', variables: [] },
       failure: { error: error ?? trigger.failures[0]?.error },
       caveats: [],

@@ -120,10 +120,7 @@ function buildRequest(config: Config, base: Workflow, overrides: Overrides, inpu
   return {
     workflow: workflow.name,
     instructions: renderInstructions(workflow, pipeline),
-    model: workflow.model,
-    max_turns: workflow.max_turns,
-    max_cost_usd: workflow.max_cost_usd,
-    timeout_minutes: workflow.timeout_minutes,
+    ...pickModelSettings(workflow),
     pipeline,
     failure: {
       ...failure,
@@ -140,6 +137,10 @@ function buildRequest(config: Config, base: Workflow, overrides: Overrides, inpu
       ? { mode: 'scan', scan: { known: {}, may_open: !diagnose } }
       : { mode: diagnose }),
   };
+}
+
+export function pickModelSettings({ model, max_turns, max_cost_usd, timeout_minutes }: Workflow) {
+  return { model, max_turns, max_cost_usd, timeout_minutes };
 }
 
 /** Before the run, so that no time or money goes into a fix that cannot be delivered. */

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Failure } from '../../lib/contracts/run-spec.js';
 import type { Incident } from '../store/incident-store.js';
 import type { Transaction } from '../store/transaction.js';
 import { nodeName } from './cause.js';
@@ -17,20 +18,20 @@ export async function closeFixedIncidents(tx: Transaction, scope: string, trigge
   }
 }
 
-function showsFixed(
-  { status, at, invocation }: Trigger,
-  passed: Set<string> | undefined,
-  incident: Incident,
-): boolean {
+function showsFixed(trigger: Trigger, passed: Set<string> | undefined, incident: Incident): boolean {
+  const { status, at, invocation } = trigger;
   const { failure, failed_at, causes } = incident;
   const isOlder = at !== undefined && failed_at !== undefined && Date.parse(at) < Date.parse(failed_at);
-  const isOtherTarget = invocation.target && failure.target && invocation.target !== failure.target;
-  if (isOlder || isOtherTarget) return false;
+  if (isOlder || isOtherTarget(invocation, failure)) return false;
   if (passed && causes.length > 0) return causes.some(({ node }) => passed.has(node));
-  const isWhole = !invocation.select && !invocation.exclude;
-  const isRepeat = isDeepStrictEqual(
-    [invocation.select, invocation.exclude],
-    [failure.select, failure.exclude],
-  );
-  return status === 'succeeded' && (isWhole || isRepeat);
+  return status === 'succeeded' && coversSelection(invocation, failure);
+}
+
+export function isOtherTarget({ target }: Trigger['invocation'], failure: Failure): boolean {
+  return Boolean(target && failure.target && target !== failure.target);
+}
+
+/** It ran the whole pipeline, or the same selection as the failure. */
+export function coversSelection({ select, exclude }: Trigger['invocation'], failure: Failure): boolean {
+  return (!select && !exclude) || isDeepStrictEqual([select, exclude], [failure.select, failure.exclude]);
 }

@@ -1,6 +1,7 @@
 // Production's reports are kept from before the merge is known, since a poll can be later than a deployment.
-import { isDeepStrictEqual } from 'node:util';
+import type { Failure } from '../../lib/contracts/run-spec.js';
 import { isSameCause, nodeName, toCause } from '../incidents/cause.js';
+import { coversSelection, isOtherTarget } from '../incidents/successes.js';
 import type { Trigger } from '../incidents/trigger.js';
 import {
   listWatching,
@@ -9,7 +10,6 @@ import {
   type PullRequest,
   savePullRequest,
 } from '../store/pull-requests.js';
-import type { EndedRun } from '../store/run.js';
 import { iso } from '../store/tables.js';
 import type { Transaction } from '../store/transaction.js';
 import { loadEndedRun } from './earlier.js';
@@ -37,14 +37,15 @@ async function toProductionResult(
 ): Promise<ProductionResult | undefined> {
   const { status, failures, invocation } = trigger;
   const original = await loadEndedRun(tx.runs, pr.run_id);
-  const { target } = original.request.failure;
-  if (invocation.target && target && invocation.target !== target) return undefined;
+  const { failure } = original.request;
+  if (isOtherTarget(invocation, failure)) return undefined;
   const { symptom, extent } = original.report;
   const { steps = [], tables = [] } = (await loadEndedRun(tx.runs, pr.proof_run_id)).report.proof ?? {};
 
   const { incident_id } = pr.destination;
   const causes = incident_id ? (await tx.incidents.get(incident_id)).causes : [];
   const fixed = [...causes, ...(symptom ? [toCause(symptom)] : [])];
+  const fixedNodes = fixed.map(({ node }) => node);
   const failed = failures.filter(({ is_victim }) => !is_victim).map(toCause);
   const same = failed.filter((cause) =>
     fixed.some((old) => isSameCause(old, cause) || (old.node === cause.node && !cause.error)),
@@ -53,21 +54,14 @@ async function toProductionResult(
   const expected = steps.filter(({ after }) => after === 'fail').map(({ name }) => nodeName(name));
   const reached = [...[...steps, ...tables].map(({ name }) => name), ...(extent?.covers ?? [])]
     .map(nodeName)
-    .concat(fixed.map(({ node }) => node))
+    .concat(fixedNodes)
     .filter((node) => !expected.includes(node));
   const failing = failed.filter((cause) => !same.includes(cause) && reached.includes(cause.node));
   const namesNoNode = status === 'failed' && failures.length === 0;
   const persists = pr.kind === 'repair' && (namesNoNode || same.length > 0);
   const isBad = persists || failing.length > 0;
-  const own = fixed.map(({ node }) => node);
-  const passed = isBad
-    ? undefined
-    : classifyPass(
-        trigger,
-        original,
-        own,
-        tables.map(({ name }) => nodeName(name)),
-      );
+  const tableNodes = tables.map(({ name }) => nodeName(name));
+  const passed = isBad ? undefined : classifyPass(trigger, failure, fixedNodes, tableNodes);
   if (!isBad && !passed) return undefined;
   return {
     at: iso(Math.min(Date.parse(invocation.started_at ?? trigger.at ?? tx.time), tx.now)),
@@ -79,19 +73,10 @@ async function toProductionResult(
   };
 }
 
-function classifyPass(
-  trigger: Trigger,
-  { request }: EndedRun,
-  fixed: string[],
-  tables: string[],
-): ProductionResult['passed'] {
-  const { status, invocation } = trigger;
-  const passed = new Set(trigger.passed?.map(nodeName));
-  if (trigger.passed) {
-    if (!(fixed.length > 0 ? fixed : tables).some((node) => passed.has(node))) return undefined;
-    return tables.every((node) => passed.has(node)) ? 'all' : 'part';
-  }
-  const selection = [invocation.select, invocation.exclude];
-  const isRepeat = isDeepStrictEqual(selection, [request.failure.select, request.failure.exclude]);
-  return status === 'succeeded' && (isRepeat || !selection.some(Boolean)) ? 'all' : undefined;
+function classifyPass(trigger: Trigger, failure: Failure, fixed: string[], tables: string[]) {
+  if (!trigger.passed)
+    return trigger.status === 'succeeded' && coversSelection(trigger.invocation, failure) ? 'all' : undefined;
+  const passed = new Set(trigger.passed.map(nodeName));
+  if (!(fixed.length > 0 ? fixed : tables).some((node) => passed.has(node))) return undefined;
+  return tables.every((node) => passed.has(node)) ? 'all' : 'part';
 }

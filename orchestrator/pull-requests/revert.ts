@@ -5,7 +5,7 @@ import { type Config, renderInstructions, withLimits, type Workflow } from '../c
 import { isSameRepo } from '../config/locations.js';
 import type { Dispatcher } from '../dispatch/dispatcher.js';
 import { queueRun } from '../dispatch/queue.js';
-import { checkCanPublish, type Overrides } from '../incidents/requests.js';
+import { checkCanPublish, type Overrides, pickModelSettings } from '../incidents/requests.js';
 import { triggerSchema } from '../incidents/trigger.js';
 import { listTriggersSince } from '../store/intake-batch.js';
 import {
@@ -51,14 +51,10 @@ export async function buildRevertRequest(
   if (publish) checkCanPublish(pipeline, github, overrides);
   const pr = await findPullRequest(db, original.id);
   const { merge = { subjects: [] }, at } = await findMerge(original, pr);
-  const { name, model, max_turns, max_cost_usd, timeout_minutes } = workflow;
   return {
     ...inheritRequest(original),
-    workflow: name,
-    model,
-    max_turns,
-    max_cost_usd,
-    timeout_minutes,
+    workflow: workflow.name,
+    ...pickModelSettings(workflow),
     instructions: renderInstructions(workflow, pipeline),
     failure: { target: failure.target, vars: failure.vars },
     publish,

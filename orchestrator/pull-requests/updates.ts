@@ -28,9 +28,11 @@ export async function notify(
   pr.sent_alerts = sent;
   const { pipeline } = (await tx.runs.get(pr.run_id)).request;
   const text = [update.text, update.url, update.command].filter(Boolean).join('\n');
-  await enqueueNotice(
-    tx.db,
-    { kind: 'alert', id: update.id, audience, title: `${pipeline.id}: ${title}`, text },
-    tx.now,
-  );
+  await enqueueNotice(tx, {
+    kind: 'alert',
+    id: update.id,
+    audience,
+    title: `${pipeline.id}: ${title}`,
+    text,
+  });
 }

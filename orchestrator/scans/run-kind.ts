@@ -71,24 +71,20 @@ async function queueDigest(tx: Transaction, run: EndedRun, destination: Destinat
   await saveScanProblem(tx.db, scope, problem);
   const fresh = report.scan?.findings.filter(({ is_new }) => is_new) ?? [];
   if (report.outcome === 'nothing_to_do' || !(isNewProblem || hasProposed(run) || fresh.length > 0)) return;
-  await enqueueNotice(
-    tx.db,
-    {
-      kind: 'scan',
-      id: `scan ${run.id}`,
-      audience: await tx.incidents.loadAudience(destination),
-      pipeline_id: request.pipeline.id,
-      run_id: run.id,
-      findings: fresh.slice(0, MAX_LISTED),
-      new_count: fresh.length,
-      unparsed_count: report.scan?.unparsed.length ?? 0,
-      proposal: hasProposed(run)
-        ? { title: report.title, url: report.pull_request_url, branch: report.branch }
-        : undefined,
-      problem: problem
-        ? { text: report.stopped?.message ?? report.root_cause, next_step: report.next_step }
-        : undefined,
-    },
-    tx.now,
-  );
+  await enqueueNotice(tx, {
+    kind: 'scan',
+    id: `scan ${run.id}`,
+    audience: await tx.incidents.loadAudience(destination),
+    pipeline_id: request.pipeline.id,
+    run_id: run.id,
+    findings: fresh.slice(0, MAX_LISTED),
+    new_count: fresh.length,
+    unparsed_count: report.scan?.unparsed.length ?? 0,
+    proposal: hasProposed(run)
+      ? { title: report.title, url: report.pull_request_url, branch: report.branch }
+      : undefined,
+    problem: problem
+      ? { text: report.stopped?.message ?? report.root_cause, next_step: report.next_step }
+      : undefined,
+  });
 }

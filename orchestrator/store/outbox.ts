@@ -22,8 +22,8 @@ export function listChannels(audience: Audience): Channel[] {
 }
 
 /** Call it in the transaction that makes the notice true. An unchanged notice changes nothing. */
-export function enqueueNotice(db: Kysely<Tables>, notice: Notice, now: number): Promise<void> {
-  return enqueueNotices(db, [notice], now);
+export function enqueueNotice(tx: { db: Kysely<Tables>; now: number }, notice: Notice): Promise<void> {
+  return enqueueNotices(tx.db, [notice], tx.now);
 }
 
 /** As `enqueueNotice`, in one statement. No two may have the same id. */

@@ -58,26 +58,21 @@ export class RunStore {
   }
 
   async start(id: string, lease?: Lease, request?: RunRequest): Promise<void> {
-    await this.db
-      .updateTable('runs')
-      .set({
-        state: 'running',
-        started_at: iso(this.now()),
-        waiting: null,
-        ...(request && { request: JSON.stringify(request) }),
-        ...lease?.columns(),
-      })
-      .where('id', '=', id)
-      .where('state', '=', 'queued')
-      .execute();
+    await this.updateInState(id, 'queued', {
+      state: 'running',
+      started_at: iso(this.now()),
+      waiting: null,
+      ...(request && { request: JSON.stringify(request) }),
+      ...lease?.columns(),
+    });
   }
 
   async markLaunched(id: string): Promise<void> {
-    await this.whileRunning(id, { launched_at: iso(this.now()) });
+    await this.updateInState(id, 'running', { launched_at: iso(this.now()) });
   }
 
   async assignPod(id: string, pod: string): Promise<void> {
-    await this.whileRunning(id, { pod });
+    await this.updateInState(id, 'running', { pod });
   }
 
   /** Stores a stage's event and applies it to the run. `false` when the run is not running. */
@@ -110,12 +105,7 @@ export class RunStore {
 
   /** Ends a queued run that needs no Job. */
   async conclude(id: string, report: Report): Promise<void> {
-    await this.db
-      .updateTable('runs')
-      .set(this.ending(report))
-      .where('id', '=', id)
-      .where('state', '=', 'queued')
-      .execute();
+    await this.updateInState(id, 'queued', this.ending(report));
   }
 
   async get(id: string): Promise<Run> {
@@ -195,13 +185,8 @@ export class RunStore {
     await this.db.updateTable('runs').set(NO_LEASE).where('id', '=', id).where(lease.isHeld()).execute();
   }
 
-  private whileRunning(id: string, change: Change) {
-    return this.db
-      .updateTable('runs')
-      .set(change)
-      .where('id', '=', id)
-      .where('state', '=', 'running')
-      .execute();
+  private updateInState(id: string, state: Run['state'], change: Change) {
+    return this.db.updateTable('runs').set(change).where('id', '=', id).where('state', '=', state).execute();
   }
 
   private runs() {

@@ -68,7 +68,7 @@ async function prepare(
   const { audience, request, scope } = invocation;
   const wantsRun = trigger.status === 'failed';
   return async (tx, id) => {
-    if (trigger.alert) await enqueueNotice(tx.db, { kind: 'alert', id, audience, ...trigger.alert }, tx.now);
+    if (trigger.alert) await enqueueNotice(tx, { kind: 'alert', id, audience, ...trigger.alert });
     if (request.mode === 'scan') return wantsRun ? [await queueScan(tx, invocation, 'request')] : [];
     if (trigger.is_fresh) await closeEarlierRequests(tx, scope);
     if (tx.isWatched(trigger.pipeline_id)) await recordProductionResult(tx, trigger);

@@ -1,4 +1,4 @@
-import type { KnownBlock } from '@slack/web-api';
+import type { KnownBlock, RichTextBlock } from '@slack/web-api';
 import { MAX_FEEDBACK } from '../../config/next-schema.js';
 import type { ApprovalNotice, IncidentNotice, Notice, Update } from '../../store/notice.js';
 import {
@@ -24,27 +24,19 @@ export interface Message {
 
 /** `mention` is trusted Slack markup. All other text goes where Slack parses nothing, or is escaped. */
 export function headMessage(notice: Notice, mention?: string): Message {
-  const { title, parts, footer } = summariseNotice(notice);
-  return {
-    text: [mention, escape(title)].filter(Boolean).join(' '),
-    blocks: [
-      { type: 'header', text: plain(title) },
-      ...(mention ? [markup(mention)] : []),
-      ...parts.map(formatPart),
-      ...(notice.kind === 'approval' && !notice.fate ? approvalControls(notice) : []),
-      { type: 'context', elements: [plain(footer)] },
-    ],
-  };
+  const controls = notice.kind === 'approval' && !notice.fate ? approvalControls(notice) : [];
+  return partsMessage(summariseNotice(notice), mention, controls);
 }
 
-/** A standalone message with no mention. */
-export function partsMessage({ title, parts, footer }: Summary): Message {
+export function partsMessage(summary: Summary, mention?: string, controls: KnownBlock[] = []): Message {
   return {
-    text: escape(title),
+    text: [mention, escape(summary.title)].filter(Boolean).join(' '),
     blocks: [
-      { type: 'header', text: plain(title) },
-      ...parts.map(formatPart),
-      { type: 'context', elements: [plain(footer)] },
+      { type: 'header', text: plain(summary.title) },
+      ...(mention ? [markup(mention)] : []),
+      ...summary.parts.map(formatPart),
+      ...controls,
+      { type: 'context', elements: [plain(summary.footer)] },
     ],
   };
 }
@@ -100,22 +92,16 @@ export function nameOnly(who: string): string {
 }
 
 function formatPart({ label, text, style }: Part): KnownBlock {
-  const heading = {
-    type: 'text',
-    text: style === 'code' ? label : `${label}\n`,
-    style: { bold: true },
-  } as const;
+  const heading = { type: 'text', text: label, style: { bold: true } } as const;
   const body = style === 'link' ? ({ type: 'link', url: text } as const) : ({ type: 'text', text } as const);
-  return {
-    type: 'rich_text',
-    elements:
-      style === 'code'
-        ? [
-            { type: 'rich_text_section', elements: [heading] },
-            { type: 'rich_text_preformatted', elements: [body] },
-          ]
-        : [{ type: 'rich_text_section', elements: [heading, body] }],
-  };
+  const elements: RichTextBlock['elements'] =
+    style === 'code'
+      ? [
+          { type: 'rich_text_section', elements: [heading] },
+          { type: 'rich_text_preformatted', elements: [body] },
+        ]
+      : [{ type: 'rich_text_section', elements: [{ ...heading, text: `${label}\n` }, body] }];
+  return { type: 'rich_text', elements };
 }
 
 function markup(text: string): KnownBlock {

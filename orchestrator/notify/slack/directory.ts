@@ -19,11 +19,7 @@ export async function findChannel(client: WebClient, given: string) {
     } while (cursor);
     return undefined;
   };
-  const found = await search('public_channel');
-  return (
-    found ??
-    search('private_channel').catch((error) => (slackErrorCode(error) ? undefined : Promise.reject(error)))
-  );
+  return (await search('public_channel')) ?? search('private_channel').catch(ignoreRefusal);
 }
 
 /** The markup that notifies an email address's user, or a user group by its handle. */
@@ -39,16 +35,14 @@ export async function findMention(client: WebClient, who: string): Promise<strin
 }
 
 /** Which of these email addresses and member ids belongs to this member. */
-export async function findMemberName(
-  client: WebClient,
-  names: string[],
-  member: string,
-): Promise<string | undefined> {
+export async function findMemberName(client: WebClient, names: string[], member: string) {
   for (const name of names.filter((each) => MEMBER_ID.test(each) || z.email().safeParse(each).success)) {
-    const mention = await findMention(client, name).catch((error) =>
-      slackErrorCode(error) ? undefined : Promise.reject(error),
-    );
+    const mention = await findMention(client, name).catch(ignoreRefusal);
     if (mention === `<@${member}>`) return name;
   }
   return undefined;
+}
+
+function ignoreRefusal(error: unknown): undefined {
+  if (!slackErrorCode(error)) throw error;
 }

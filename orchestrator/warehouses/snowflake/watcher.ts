@@ -8,7 +8,6 @@ import { FIX_WORKFLOW } from '../../incidents/requests.js';
 import { backoff } from '../../store/backoff.js';
 import { enqueueNotice } from '../../store/outbox.js';
 import { claimPoll, ensurePoll } from '../../store/polls.js';
-import { iso } from '../../store/tables.js';
 import { withLock } from '../../store/transaction.js';
 import { logIn, snowflakeSettings } from './account.js';
 import type { WatchContext } from './failures.js';
@@ -139,18 +138,14 @@ export class Watcher {
   /** Silence would look like healthy pipelines. One message a day for each poll. */
   private alert(name: string, error: unknown): Promise<void> {
     const { notifications, owner } = getWorkflow(this.watch.config, FIX_WORKFLOW);
-    return withLock(this.watch.stores, ({ db, now }) =>
-      enqueueNotice(
-        db,
-        {
-          kind: 'alert',
-          id: `snowflake-${name}-${iso(now).slice(0, 10)}`,
-          audience: { ...notifications, owner },
-          title: `Cannot poll Snowflake's ${name}`,
-          text: `${redact(errorMessage(error))}\nmidwatch keeps trying, and catches up when it can. Run \`midwatch doctor\`.`,
-        },
-        now,
-      ),
+    return withLock(this.watch.stores, (tx) =>
+      enqueueNotice(tx, {
+        kind: 'alert',
+        id: `snowflake-${name}-${tx.time.slice(0, 10)}`,
+        audience: { ...notifications, owner },
+        title: `Cannot poll Snowflake's ${name}`,
+        text: `${redact(errorMessage(error))}\nmidwatch keeps trying, and catches up when it can. Run \`midwatch doctor\`.`,
+      }),
     );
   }
 }

@@ -53,7 +53,7 @@ export async function outbox(env: NodeJS.ProcessEnv, store = 'SQLite') {
   const log = (...line: unknown[]) => void logs.push(JSON.stringify(line));
   const replica = () => new OutboxWorker({ db, log, env, leaseMs: 30_000, now: () => clock.now });
   const outboxWorker = replica();
-  const enqueue = (notice: Notice) => enqueueNotice(db, notice, clock.now);
+  const enqueue = (notice: Notice) => enqueueNotice({ db, now: clock.now }, notice);
   return {
     db,
     clock,
