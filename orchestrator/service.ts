@@ -35,7 +35,7 @@ const REPEAT_ERROR_AFTER_MS = 60_000;
 
 const RUN_KINDS = { ...INCIDENT_KINDS, ...PULL_REQUEST_KINDS, scan: SCAN_KIND };
 
-export interface ServiceOptions {
+interface ServiceOptions {
   db: Kysely<Tables>;
   config: Config;
   overrides: Overrides;

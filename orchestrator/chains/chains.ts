@@ -12,7 +12,7 @@ import { iso } from '../store/tables.js';
 import { type StoreContext, type Transaction, withLock } from '../store/transaction.js';
 import { type Chain, describeDecision, findChain, listApprovers, loadChain, saveChain } from './chain.js';
 
-export interface Decision {
+interface Decision {
   /** The person, as the list of approvers names them. */
   by: string;
   decision: 'approve' | 'reject';

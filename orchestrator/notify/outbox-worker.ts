@@ -6,7 +6,7 @@ import { redact, redactAll } from '../../lib/util/secrets.js';
 import { clip } from '../../lib/util/text.js';
 import { backoff } from '../store/backoff.js';
 import { noticeSchema } from '../store/notice.js';
-import { type Channel, hasDue, type LeasedNotice, leaseNextNotice } from '../store/outbox.js';
+import { type Channel, findDueNotice, type LeasedNotice, leaseNextNotice } from '../store/outbox.js';
 import type { Tables } from '../store/tables.js';
 import { type Notifier, RateLimited } from './notifier.js';
 
@@ -23,13 +23,17 @@ interface Options {
   now?: () => number;
 }
 
-interface ChannelSetup {
+interface ChannelState {
   channel: Channel;
   needs: string[];
   open(env: NodeJS.ProcessEnv, log: Log, now: () => number): Promise<Notifier>;
+  notifier?: Notifier;
+  pausedUntil?: number;
+  hasWarned?: boolean;
+  work?: Promise<void>;
 }
 
-const CHANNELS: ChannelSetup[] = [
+const CHANNELS: ChannelState[] = [
   {
     channel: 'slack',
     needs: ['SLACK_BOT_TOKEN'],
@@ -43,16 +47,9 @@ const CHANNELS: ChannelSetup[] = [
   },
 ];
 
-interface ChannelState extends ChannelSetup {
-  notifier?: Notifier;
-  pausedUntil?: number;
-  hasWarned?: boolean;
-  work?: Promise<void>;
-}
-
 /** Empties the outbox. Any number of replicas may each run one. */
 export class OutboxWorker {
-  private readonly channels: ChannelState[] = CHANNELS.map((setup) => ({ ...setup }));
+  private readonly channels = CHANNELS.map((setup) => ({ ...setup }));
   private readonly now: () => number;
 
   constructor(private readonly options: Options) {
@@ -76,7 +73,7 @@ export class OutboxWorker {
     try {
       const missing = state.needs.filter((name) => !env[name]?.trim());
       if (missing.length > 0) {
-        if (state.hasWarned || !(await hasDue(db, state.channel, this.now()))) return;
+        if (state.hasWarned || !(await findDueNotice(db, state.channel, this.now()))) return;
         state.hasWarned = true;
         return log('warn', `Notices for ${state.channel} wait in the outbox. Set ${missing.join(' and ')}.`);
       }

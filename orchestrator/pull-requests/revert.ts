@@ -27,7 +27,7 @@ import { findDestination } from './tracking.js';
 export const REVERT_WORKFLOW = 'revert-fix';
 const GITHUB_TIMEOUT_MS = 20_000;
 
-export interface RevertParams {
+interface RevertParams {
   workflow: Workflow;
   run_id: string;
   reason?: string;
@@ -107,7 +107,7 @@ async function countProductionRuns(db: Kysely<Tables>, pipelineId: string, since
 }
 
 /** The revert that a repeated request gets: one that is in progress, or whose pull request is open or merged. */
-export async function findExistingRevert(db: Kysely<Tables>, request: RunRequest): Promise<Run | undefined> {
+async function findExistingRevert(db: Kysely<Tables>, request: RunRequest): Promise<Run | undefined> {
   const reverts = await listLiveReverts(db, request.earlier?.run_id ?? '');
   return reverts.find((other) => other.request.publish || !request.publish);
 }

@@ -1,11 +1,8 @@
 // All the reading that one poll does. It happens outside any transaction, since GitHub can be slow.
-import type { z } from 'zod';
 import type { GithubPullRequest, GithubWatch } from '../../lib/clients/github/watch.js';
 import { mergeSchema } from '../../lib/contracts/follow-up.js';
 import type { PullRequest } from '../store/pull-requests.js';
 import { type Discussion, readDiscussion } from './feedback.js';
-
-type Merge = z.infer<typeof mergeSchema>;
 
 export interface PullRequestSnapshot {
   /** Absent once it is known to be merged, since that cannot change. */
@@ -14,7 +11,7 @@ export interface PullRequestSnapshot {
   base?: string;
   read?: PullRequest['read'];
   discussion?: Discussion;
-  merge?: Merge;
+  merge?: PullRequest['merge'];
   /** For the commits that production has reported: whether each contains the merge, if GitHub knows. */
   containsMerge: Map<string, boolean | undefined>;
 }
@@ -44,11 +41,7 @@ export async function fetchSnapshot(
   return snapshot;
 }
 
-export async function fetchMerge(
-  client: GithubWatch,
-  number: number,
-  found: GithubPullRequest,
-): Promise<Merge> {
+export async function fetchMerge(client: GithubWatch, number: number, found: GithubPullRequest) {
   const commit = mergeSchema.shape.commit.safeParse(found.merge_commit_sha).data;
   return { commit, subjects: await client.subjects(number) };
 }

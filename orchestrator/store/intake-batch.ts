@@ -11,13 +11,6 @@ const MAX_BATCH = 50;
 /** One trigger can open any number of incidents, and a statement takes only so many values. */
 const MAX_UNWRITTEN = 50;
 
-/** What to prefetch for one trigger. */
-interface TriggerKeys {
-  trigger_id: string;
-  pipeline_id: string;
-  scope: string;
-}
-
 export interface BatchTransaction extends Transaction {
   /** An earlier delivery of the trigger, perhaps in this batch. */
   findTrigger(id: string): Tables['triggers'] | undefined;
@@ -27,7 +20,8 @@ export interface BatchTransaction extends Transaction {
 }
 
 interface Entry {
-  keys: TriggerKeys;
+  /** What to prefetch for one trigger. */
+  keys: { trigger_id: string; pipeline_id: string; scope: string };
   /** Does the work, and returns a function that resolves its caller. */
   write: (tx: BatchTransaction) => Promise<() => void>;
   reject: (error: unknown) => void;
@@ -65,7 +59,7 @@ export function createBatcher(stores: StoreContext) {
     isWriting = false;
   }
 
-  return <T>(keys: TriggerKeys, work: (tx: BatchTransaction) => Promise<T>) =>
+  return <T>(keys: Entry['keys'], work: (tx: BatchTransaction) => Promise<T>) =>
     new Promise<T>((resolve, reject) => {
       queue.push({ keys, write: (tx) => work(tx).then((result) => () => resolve(result)), reject });
       if (!isWriting) void drain();

@@ -71,10 +71,6 @@ export async function countUndelivered(db: Kysely<Tables>): Promise<number> {
   return Number(count);
 }
 
-export async function hasDue(db: Kysely<Tables>, channel: Channel, now: number): Promise<boolean> {
-  return (await nextDue(db, channel, now)) !== undefined;
-}
-
 /** Leases the row that has waited longest. Of several replicas, one gets it. */
 export async function leaseNextNotice(
   db: Kysely<Tables>,
@@ -83,7 +79,7 @@ export async function leaseNextNotice(
   leaseMs: number,
 ) {
   for (;;) {
-    const next = await nextDue(db, channel, now());
+    const next = await findDueNotice(db, channel, now());
     if (!next) return undefined;
     const lease = new Lease('outbox', leaseMs, now, sql`notice_id = ${next.notice_id}`);
     const row = await db
@@ -93,45 +89,34 @@ export async function leaseNextNotice(
       .where(isDue(channel, now()))
       .returningAll()
       .executeTakeFirst();
-    if (row) return new LeasedNotice(db, row, lease);
+    if (row) return wrapLeased(db, row, lease);
   }
 }
 
-export class LeasedNotice {
-  constructor(
-    private readonly db: Kysely<Tables>,
-    readonly row: Tables['outbox'],
-    readonly lease: Lease,
-  ) {}
+export type LeasedNotice = ReturnType<typeof wrapLeased>;
 
-  async remember(memory: object): Promise<void> {
-    const { numUpdatedRows } = await this.held()
-      .set({ memory: JSON.stringify(memory) })
-      .executeTakeFirst();
-    if (!numUpdatedRows) throw new Error('Another dispatcher has taken this notice over.');
-  }
-
-  /** Done, or done until `againAt`. A version that arrived meanwhile stays due. */
-  async finish(againAt?: number): Promise<void> {
-    const again = againAt === undefined ? null : iso(againAt);
-    const due_at = sql<string | null>`case when version = ${this.row.version} then ${again} else due_at end`;
-    await this.held()
-      .set({ due_at, failures: 0, ...NO_LEASE })
-      .execute();
-  }
-
-  async fail(retryAt: number): Promise<void> {
-    await this.held()
-      .set({ due_at: iso(retryAt), failures: this.row.failures + 1, ...NO_LEASE })
-      .execute();
-  }
-
-  private held() {
-    return this.db.updateTable('outbox').where(this.lease.isHeld());
-  }
+function wrapLeased(db: Kysely<Tables>, row: Tables['outbox'], lease: Lease) {
+  const held = db.updateTable('outbox').where(lease.isHeld());
+  return {
+    row,
+    lease,
+    async remember(memory: object): Promise<void> {
+      const { numUpdatedRows } = await held.set({ memory: JSON.stringify(memory) }).executeTakeFirst();
+      if (!numUpdatedRows) throw new Error('Another dispatcher has taken this notice over.');
+    },
+    /** Done, or done until `againAt`. A version that arrived meanwhile stays due. */
+    async finish(againAt?: number): Promise<void> {
+      const again = againAt === undefined ? null : iso(againAt);
+      const due_at = sql<string | null>`case when version = ${row.version} then ${again} else due_at end`;
+      await held.set({ due_at, failures: 0, ...NO_LEASE }).execute();
+    },
+    async fail(retryAt: number): Promise<void> {
+      await held.set({ due_at: iso(retryAt), failures: row.failures + 1, ...NO_LEASE }).execute();
+    },
+  };
 }
 
-function nextDue(db: Kysely<Tables>, channel: Channel, now: number) {
+export function findDueNotice(db: Kysely<Tables>, channel: Channel, now: number) {
   const due = db.selectFrom('outbox').select('notice_id').where(isDue(channel, now));
   return due.orderBy('due_at').limit(1).executeTakeFirst();
 }

@@ -42,7 +42,7 @@ export async function sumSpentToday(db: Kysely<Tables>, now: number): Promise<nu
 export function readBreaker(db: Kysely<Tables>) {
   return db.selectFrom('dispatch').select(['fault', 'fault_since', 'probe_at']).executeTakeFirstOrThrow();
 }
-export type Breaker = Awaited<ReturnType<typeof readBreaker>>;
+type Breaker = Awaited<ReturnType<typeof readBreaker>>;
 
 export async function updateBreaker(db: Kysely<Tables>, change: Partial<Breaker>): Promise<void> {
   await db.updateTable('dispatch').set(change).execute();

@@ -12,6 +12,8 @@ export type BriefRun = Awaited<ReturnType<typeof readHistory>>[number];
 
 /** Oldest first. */
 export function readHistory(db: Kysely<Tables>, { pipeline, since = '' }: HistoryFilter) {
+  // As in grouping, pipeline ids are case-insensitive.
+  const isPipeline = sql<boolean>`lower(pipeline_id) = lower(${pipeline?.replaceAll('\0', '')})`;
   return db
     .selectFrom('runs')
     .leftJoin('incidents', 'incidents.id', 'runs.incident_id')
@@ -21,15 +23,10 @@ export function readHistory(db: Kysely<Tables>, { pipeline, since = '' }: Histor
     .select(['pr.state as pr_state', 'pr.closed_at', 'pr.first_review_at', 'pr.reverted_at'])
     .where('created_at', '>=', since)
     .where(IS_LISTED_RUN)
-    .$if(pipeline !== undefined, (query) => query.where(isPipeline(pipeline ?? '')))
+    .$if(pipeline !== undefined, (query) => query.where(isPipeline))
     .orderBy('created_at')
     .orderBy('runs.id')
     .execute();
-}
-
-/** As in grouping, pipeline ids are case-insensitive. */
-function isPipeline(id: string) {
-  return sql<boolean>`lower(pipeline_id) = lower(${id.replaceAll('\0', '')})`;
 }
 
 function selectAlertCount(db: Kysely<Tables>) {

@@ -40,7 +40,7 @@ export function jobName(runId: string): string {
   return `midwatch-${runId}`;
 }
 
-export interface JobPlan {
+interface JobPlan {
   spec: RunSpec;
   settings: KubernetesSettings;
   pipeline: PipelineKubernetes;

@@ -8,7 +8,7 @@ import type { JobStatus } from '../launcher.js';
 const PERMANENT_ERRORS = ['ErrImageNeverPull', 'InvalidImageName'];
 const STARTING = ['PodInitializing', 'ContainerCreating'];
 
-export interface Observation {
+interface Observation {
   job: V1Job;
   /** The Job's own pods, oldest first. */
   pods: V1Pod[];

@@ -8,7 +8,6 @@ import { orFullDisk } from '../../../lib/util/full-disk.js';
 import { packageRoot } from '../../../lib/util/paths.js';
 import { redactAll } from '../../../lib/util/secrets.js';
 import type { JobListener, JobStatus, Launcher } from '../launcher.js';
-import { stageEnvironment } from './environment.js';
 import { runStageProcess } from './stage-process.js';
 
 interface LocalJob {
@@ -77,14 +76,7 @@ export class LocalLauncher implements Launcher {
       for (const stage of STAGES) {
         if (hasEnded) break;
         job.stage = stage;
-        const env = await stageEnvironment(stage, spec, signal);
-        await runStageProcess({
-          program: this.program,
-          assignment: { stage, spec, work_dir },
-          env,
-          signal,
-          report,
-        });
+        await runStageProcess(this.program, { stage, spec, work_dir }, signal, report);
       }
       return { reason: 'fault', message: 'The last stage ended without a report.' };
     } catch (error) {

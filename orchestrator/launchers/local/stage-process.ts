@@ -1,9 +1,10 @@
-import { fork, type ChildProcess } from 'node:child_process';
+import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { RunEvent } from '../../../lib/contracts/run-report.js';
+import { type Assignment, envelopeSchema, type Receipt } from '../../../lib/contracts/stage-protocol.js';
 import { redact } from '../../../lib/util/secrets.js';
-import { envelopeSchema, type Assignment, type Receipt } from '../../../lib/contracts/stage-protocol.js';
+import { stageEnvironment } from './environment.js';
 
 /** Between SIGTERM, which lets git remove its lock files, and SIGKILL. */
 const TERM_GRACE_MS = 1500;
@@ -11,22 +12,16 @@ const TERM_GRACE_MS = 1500;
 const KEPT_STDERR = 64_000;
 const SHOWN_STDERR = 2000;
 
-interface StageProcess {
-  program: string;
-  assignment: Assignment;
-  env: Record<string, string>;
-  signal: AbortSignal;
-  report: (event: RunEvent) => Promise<boolean>;
-}
+type ReportEvent = (event: RunEvent) => Promise<boolean>;
 
 /** Runs one stage in its own process group, none of which outlives it. Throws unless it exits with 0. */
-export async function runStageProcess({
-  program,
-  assignment,
-  env,
-  signal,
-  report,
-}: StageProcess): Promise<void> {
+export async function runStageProcess(
+  program: string,
+  assignment: Assignment,
+  signal: AbortSignal,
+  report: ReportEvent,
+): Promise<void> {
+  const env = await stageEnvironment(assignment.stage, assignment.spec, signal);
   signal.throwIfAborted();
   // Without an empty execArgv, the dispatcher's own --env-file would hand every secret to every stage.
   const child = fork(program, [assignment.stage], {
@@ -67,7 +62,7 @@ export async function runStageProcess({
 }
 
 /** Stores events in order, acknowledging each. The returned function waits for those received so far. */
-function relayEvents(child: ChildProcess, report: StageProcess['report']): () => Promise<void> {
+function relayEvents(child: ChildProcess, report: ReportEvent): () => Promise<void> {
   let queue = Promise.resolve();
   child.on('message', (message) => {
     queue = queue.then(async () => {

@@ -25,12 +25,6 @@ const rejectionsSchema = z.object({
   rejectedErrors: z.array(z.object({ recipient: z.string(), responseCode: z.number() })).default([]),
 });
 
-interface Email {
-  key: string;
-  subject: string;
-  text: string;
-}
-
 /** Plain text. SMTP has no way to check what was accepted, so a crash may repeat a mail, under the same Message-ID. */
 export class EmailNotifier implements Notifier {
   private readonly transport;
@@ -84,21 +78,18 @@ export class EmailNotifier implements Notifier {
 }
 
 /** Every email that this notice needs, in order. */
-function buildEmails(notice: Notice): Email[] {
+function buildEmails(notice: Notice) {
   if (notice.kind !== 'incident') return [buildEmail(notice.kind, notice)];
-  const emails: Email[] = [];
-  if (hasOutcomeToReport(notice)) {
-    emails.push(
-      buildEmail(`outcome ${notice.run_id}`, { ...notice, closed: undefined }, formatDetail(notice)),
-    );
-  }
+  const emails = hasOutcomeToReport(notice)
+    ? [buildEmail(`outcome ${notice.run_id}`, { ...notice, closed: undefined }, formatDetail(notice))]
+    : [];
   for (const update of notice.updates ?? [])
     if (update.is_urgent) emails.push(buildEmail(`update ${update.id}`, notice, formatUpdate(update)));
   if (notice.closed === 'success') emails.push(buildEmail('resolved', notice));
   return emails;
 }
 
-function buildEmail(key: string, notice: Notice, detail: Part[] = []): Email {
+function buildEmail(key: string, notice: Notice, detail: Part[] = []) {
   const { title, parts, footer } = summariseNotice(notice);
   const sections = [...parts, ...detail].map(({ label, text }) => `${label}\n${text.replace(/^/gm, '  ')}`);
   const subject = notice.kind === 'alert' ? title : `[midwatch] ${title}`;
