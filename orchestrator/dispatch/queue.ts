@@ -121,10 +121,7 @@ export class RunQueue {
       if (breaker.fault && (kind.obeysBreaker ?? usesModel) && !mayProbe)
         return 'midwatch has paused its runs, for a fault that each would hit.';
 
-      const committedUsd = [...active, run].reduce(
-        (sum, other) => sum + reserved(other),
-        spent - ROUNDING_USD,
-      );
+      const committedUsd = [...active, run].reduce((sum, one) => sum + reserved(one), spent - ROUNDING_USD);
       if (reserved(run) > 0 && committedUsd > limits.usd_per_day)
         return `It could exceed the day's budget of ${limits.usd_per_day} USD.`;
 
@@ -137,10 +134,8 @@ export class RunQueue {
       if (reason) return reason;
 
       const rivals = kind.isBackground ? active : foreground;
-      if (
-        rivals.filter(({ pipeline_id }) => pipeline_id === run.pipeline_id).length >= limits.runs_per_pipeline
-      )
-        return 'Another run is working on this pipeline.';
+      const onPipeline = rivals.filter(({ pipeline_id }) => pipeline_id === run.pipeline_id);
+      if (onPipeline.length >= limits.runs_per_pipeline) return 'Another run is working on this pipeline.';
       return active.length >= limits.concurrent_runs
         ? `The limit of ${count(limits.concurrent_runs, 'run')} at once is reached.`
         : undefined;

@@ -28,11 +28,9 @@ export async function groupFailures(
     : failures.toSorted((a, b) => (a.upstream?.length ?? 0) - (b.upstream?.length ?? 0));
   for (const failure of named.length > 0 ? named : [undefined]) {
     const cause = failure && toCause(failure);
-    const known =
-      cause &&
-      open.find((incident) =>
-        [...incident.causes, ...incident.guesses].some((other) => isSameCause(other, cause)),
-      );
+    const hasCause = ({ causes, guesses }: Incident) =>
+      cause && [...causes, ...guesses].some((other) => isSameCause(other, cause));
+    const known = open.find(hasCause);
     const found = known ?? open.find((incident) => !cause || mayExplain(incident, cause));
     const incident =
       (await replaceIfNotTransient(tx, invocation, known, failure)) ??
@@ -107,14 +105,10 @@ function openIncident(
   failed: FailedNode | undefined,
   oldCommits: string[],
 ): Promise<Incident> {
-  const { scope, request, audience, conclusion } = invocation;
-  const configError = invocation.configError;
+  const { scope, request, audience, conclusion, configError } = invocation;
   const cause = failed && toCause(failed);
-  const failure = {
-    ...request.failure,
-    node: failed?.node,
-    error: failed ? failed.error : request.failure.error,
-  };
+  const { error } = failed ?? request.failure;
+  const failure = { ...request.failure, node: failed?.node, error };
   const hash = hashParts(cause?.node, cause?.error, Boolean(configError));
   return tx.incidents.insert(scope, hash, async (incident_id) => {
     const recurrences = cause && (await tx.incidents.countRecurrences(scope, hash));

@@ -56,18 +56,12 @@ async function updateIncident(tx: Transaction, run: EndedRun): Promise<void> {
 }
 
 /** A run covers the alerts that came before it started. One that built only the first alert's nodes covers no other. */
-function coversEveryAlert(
-  { request, started_at, ended_at }: EndedRun,
-  { doubted_at = '', alerts }: Incident,
-): boolean {
-  return request.failure.nodes ? alerts <= 1 : doubted_at <= (started_at ?? ended_at);
+function coversEveryAlert(run: EndedRun, { doubted_at = '', alerts }: Incident): boolean {
+  return run.request.failure.nodes ? alerts <= 1 : doubted_at <= (run.started_at ?? run.ended_at);
 }
 
-async function applyFindings(
-  tx: Transaction,
-  incident: Incident,
-  { symptom, extent }: Report,
-): Promise<void> {
+async function applyFindings(tx: Transaction, incident: Incident, report: Report): Promise<void> {
+  const { symptom, extent } = report;
   if (!symptom || !extent) return;
   const found = toCause(symptom);
   incident.causes = appendCapped(incident.causes, found);
@@ -91,21 +85,14 @@ async function applyFindings(
 }
 
 /** Gives a run of its own to each failure that the sandbox showed and no open incident explains. */
-async function openHiddenCauses(
-  tx: Transaction,
-  incident: Incident,
-  { report, request }: EndedRun,
-): Promise<void> {
-  const { symptom, extent } = report;
+async function openHiddenCauses(tx: Transaction, incident: Incident, run: EndedRun): Promise<void> {
+  const { symptom, extent } = run.report;
   if (!symptom || !extent) return;
   const first = await tx.runs.get(incident.run_id);
-  const commit = request.mode === 'recheck' ? extent.commit : undefined;
+  const commit = run.request.mode === 'recheck' ? extent.commit : undefined;
   const failure = { ...first.request.failure, commit, nodes: undefined };
-  const invocation = {
-    scope: incident.scope,
-    audience: incident.audience,
-    request: { ...first.request, failure },
-  };
+  const { scope, audience } = incident;
+  const invocation = { scope, audience, request: { ...first.request, failure } };
   for (const failed of [symptom, ...extent.others]) {
     const cause = toCause(failed);
     const open = await tx.incidents.listOpen(incident.scope);
@@ -117,10 +104,8 @@ async function openHiddenCauses(
         const guesses = other.guesses.filter(({ node }) => node === cause.node);
         if (guesses.length === 0) continue;
         owner.guesses.push(...guesses);
-        await tx.incidents.save({
-          ...other,
-          guesses: other.guesses.filter((guess) => !guesses.includes(guess)),
-        });
+        const rest = other.guesses.filter((guess) => !guesses.includes(guess));
+        await tx.incidents.save({ ...other, guesses: rest });
       }
       owner.alerts = 1;
     }

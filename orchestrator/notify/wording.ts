@@ -55,11 +55,9 @@ export function summariseNotice(notice: Notice): Summary {
   }
   const { report, closed } = notice;
   const subject = [notice.pipeline_id, notice.node ?? report?.symptom?.node].filter(Boolean).join(' / ');
+  const prefix = isHighSeverity(notice) ? `[${notice.severity}] ` : '';
   return {
-    title: line(
-      `${isHighSeverity(notice) ? `[${notice.severity}] ` : ''}${describeState(notice)}: ${subject}`,
-      150,
-    ),
+    title: line(`${prefix}${describeState(notice)}: ${subject}`, 150),
     parts: [
       ...part('Status', describeStatus(notice), 500),
       ...formatConclusion(notice),
@@ -110,22 +108,17 @@ function describeStatus({ closed, report, waiting, pull_request, updates }: Inci
 
 function formatConclusion({ report, error, severity, affected }: IncidentNotice): Part[] {
   if (!report) return part('Error', error, 500, 'code');
+  const { root_cause, stopped } = report;
+  const consumers = affected?.map(({ name, impact, owners }) => {
+    const ownership = owners.length > 0 ? `owned by ${owners.join(', ')}` : 'no owner';
+    return `${line(name, 100)} (${describeImpact(impact)}, ${ownership})`;
+  });
   return [
-    ...part('Cause', report.root_cause, 2000),
-    ...part(
-      'Stopped',
-      report.stopped?.message === report.root_cause ? undefined : report.stopped?.message,
-      2000,
-    ),
+    ...part('Cause', root_cause, 2000),
+    ...part('Stopped', stopped?.message === root_cause ? undefined : stopped?.message, 2000),
     ...part('Verdict', report.verdict, 50),
     ...part('Severity', severity, 50),
-    ...list(
-      'Affected by the fix',
-      affected?.map(
-        ({ name, impact, owners }) =>
-          `${line(name, 100)} (${describeImpact(impact)}, ${owners.length > 0 ? `owned by ${owners.join(', ')}` : 'no owner'})`,
-      ),
-    ),
+    ...list('Affected by the fix', consumers),
     ...formatPullRequest(report.pull_request_url, report.branch),
   ];
 }
@@ -136,9 +129,8 @@ function formatPullRequest(address?: string, branch?: string): Part[] {
 
 function link(label: string, address = ''): Part[] {
   const url = URL.parse(address);
-  return url && /^https?:$/.test(url.protocol) && url.href.length <= 1000
-    ? part(label, url.href, 1000, 'link')
-    : [];
+  if (!url || !/^https?:$/.test(url.protocol) || url.href.length > 1000) return [];
+  return part(label, url.href, 1000, 'link');
 }
 
 export function formatUpdate({ text, url, command }: Update): Part[] {
@@ -151,19 +143,12 @@ export function formatUpdate({ text, url, command }: Update): Part[] {
 
 function summariseApproval(notice: ApprovalNotice): Summary {
   const { fate, next, run_id, approvers, expires_at, needs_feedback } = notice;
+  const until = expires_at.slice(0, 16).replace('T', ' ');
+  const command = `midwatch approve ${run_id}${needs_feedback ? " --feedback '...'" : ''}`;
   const request = [
     ...part('Suggested fix', notice.patch, 3000, 'code'),
-    ...part(
-      'Approvers',
-      `${approvers.join(', ')}, until ${expires_at.slice(0, 16).replace('T', ' ')} UTC`,
-      1000,
-    ),
-    ...part(
-      'Approve from a terminal',
-      `midwatch approve ${run_id}${needs_feedback ? " --feedback '...'" : ''}`,
-      200,
-      'code',
-    ),
+    ...part('Approvers', `${approvers.join(', ')}, until ${until} UTC`, 1000),
+    ...part('Approve from a terminal', command, 200, 'code'),
   ];
   return {
     title: line(`${fate ? 'No longer waiting' : 'Approval needed'}: ${next} on ${notice.pipeline_id}`, 150),
@@ -186,14 +171,12 @@ function summariseScan(notice: ScanNotice): Summary {
     problem && 'could not finish',
   ];
   const rest = new_count - findings.length;
+  const stopped =
+    problem && `${clip(problem.text, 1500)}\nYou will not be notified again until a scan succeeds.`;
   return {
     title: line(`Scan of ${line(notice.pipeline_id, 80)}: ${headlines.filter(Boolean).join(', ')}`, 150),
     parts: [
-      ...part(
-        'Stopped',
-        problem && `${clip(problem.text, 1500)}\nYou will not be notified again until a scan succeeds.`,
-        2000,
-      ),
+      ...part('Stopped', stopped, 2000),
       ...part('Next step', problem?.next_step, 1000),
       ...part('Rewrite', proposal?.title, 300),
       ...formatPullRequest(proposal?.url, proposal?.branch),
@@ -214,14 +197,10 @@ function formatActions({ report, audience, run_id }: IncidentNotice): Part[] {
   );
   // A truncated command could do something else.
   const isTooLong = (report?.command?.length ?? 0) > MAX_COMMAND;
+  const command = isTooLong ? `midwatch runs show ${run_id} # prints the command` : report?.command;
   return [
     ...part('Next step', report?.next_step, 1000),
-    ...part(
-      'Command',
-      isTooLong ? `midwatch runs show ${run_id} # prints the command` : report?.command,
-      MAX_COMMAND,
-      'code',
-    ),
+    ...part('Command', command, MAX_COMMAND, 'code'),
     ...list('Stale downstream', stale),
     ...part('Owner', report?.owner ?? audience.owner, 200),
   ];

@@ -28,11 +28,8 @@ export async function applySnapshot(
   if (pr.state === 'merged') await evaluateProduction(tx, pr, containsMerge);
 }
 
-async function recordDiscussion(
-  tx: Transaction,
-  pr: PullRequest,
-  { found, read, discussion }: PullRequestSnapshot,
-) {
+async function recordDiscussion(tx: Transaction, pr: PullRequest, snapshot: PullRequestSnapshot) {
+  const { found, read, discussion } = snapshot;
   pr.read = read ?? pr.read;
   if (!discussion) return;
   pr.seen.push(...discussion.seen);
@@ -56,11 +53,8 @@ async function onOpen(tx: Transaction, pr: PullRequest, found: GithubPullRequest
   Object.assign(pr, { state: 'open', phase: 'open', closed_at: null, is_stale: 0 });
   if (!wasClosed) return;
   Object.assign(pr, { closing: undefined, is_kept: true });
-  const update = {
-    id: `${pr.run_id}-reopened-${tx.now}`,
-    text: 'The pull request was reopened.',
-    url: pr.url,
-  };
+  const text = 'The pull request was reopened.';
+  const update = { id: `${pr.run_id}-reopened-${tx.now}`, text, url: pr.url };
   await notify(tx, pr, update, pr.kind === 'revert' ? {} : { pull_request: undefined });
 }
 
@@ -97,12 +91,7 @@ async function onReverted(tx: Transaction, revert: PullRequest): Promise<void> {
 }
 
 /** Returns whether it ended too long ago to notify anyone, as one that was tracked late may have. */
-async function markEnded(
-  tx: Transaction,
-  pr: PullRequest,
-  state: PullRequest['state'],
-  at: string | null | undefined,
-) {
+async function markEnded(tx: Transaction, pr: PullRequest, state: PullRequest['state'], at?: string | null) {
   const closed_at = at ?? tx.time;
   Object.assign(pr, { state, closed_at, phase: null, feedback: [], moved: undefined });
   if (pr.busy_run_id)

@@ -16,10 +16,8 @@ function quoteFeedback(feedback: PullRequest['feedback'] = []): string[] {
   return feedback.map(({ author, text }) => quote(`${code(author)}: ${clipped(text, 200)}`));
 }
 
-function formatReply(
-  { id, request, report, spent }: EndedRun,
-  ...parts: (string | false | undefined)[]
-): string {
+function formatReply(run: EndedRun, ...parts: (string | false | undefined)[]): string {
+  const { id, request, report, spent } = run;
   const page = runPageUrl(id, request);
   const footer = `midwatch run ${code(id)}, ${count(spent.turns, 'turn')}${page ? `: <${page}>` : '.'}`;
   return blocks(...quoteFeedback(request.feedback), clipped(report.reply), ...parts, footer);
@@ -28,18 +26,13 @@ function formatReply(
 export function updatedComment(run: EndedRun, isEdited: boolean): string {
   const { verdict = 'unknown', base_commit = '', head_commit = '' } = run.report;
   const proof = `${code(head_commit.slice(0, 7))} is proven against ${code(base_commit.slice(0, 7))}, with the verdict ${code(verdict)}.`;
-  return formatReply(
-    run,
-    `${isEdited ? 'The change is updated.' : 'The code is unchanged.'} ${proof} The description has the new proof.`,
-  );
+  const change = isEdited ? 'The change is updated.' : 'The code is unchanged.';
+  return formatReply(run, `${change} ${proof} The description has the new proof.`);
 }
 
 export function supersededComment(run: EndedRun, willClose: boolean): string {
-  return formatReply(
-    run,
-    clipped(run.report.root_cause),
-    willClose && 'So midwatch is closing it. Reopen it if you still want it.',
-  );
+  const closing = willClose && 'So midwatch is closing it. Reopen it if you still want it.';
+  return formatReply(run, clipped(run.report.root_cause), closing);
 }
 
 export function untouchedComment(run: EndedRun): string {

@@ -15,22 +15,11 @@ export async function describeEarlierRun(
   original: EndedRun,
   pr?: PullRequest,
 ): Promise<EarlierRun> {
-  const first = summarizeRun(original);
-  const { title, root_cause, evidence, proof } = pr
-    ? summarizeRun(await loadEndedRun(runs, pr.proof_run_id))
-    : first;
-  const { run_id, kind, node = original.request.failure.node, pull_request_url } = first;
-  return {
-    run_id,
-    kind,
-    title,
-    root_cause,
-    evidence,
-    node,
-    pull_request_url,
-    recovery: original.report.recovery,
-    proof,
-  };
+  const latest = pr ? await loadEndedRun(runs, pr.proof_run_id) : original;
+  const { title, root_cause, evidence, proof } = summarizeRun(latest);
+  const { run_id, kind, node = original.request.failure.node, pull_request_url } = summarizeRun(original);
+  const { recovery } = original.report;
+  return { run_id, kind, title, root_cause, evidence, node, pull_request_url, recovery, proof };
 }
 
 /** What a later run keeps of the original's request. What was true only of that moment is left out. */

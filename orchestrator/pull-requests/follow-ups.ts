@@ -6,7 +6,7 @@ import type { DispatchLimits } from '../config/schemas.js';
 import { queueRun } from '../dispatch/queue.js';
 import { backoff } from '../store/backoff.js';
 import type { ProofBasis, PullRequest } from '../store/pull-requests.js';
-import type { EndedRun } from '../store/run.js';
+import type { EndedRun, RunRequest } from '../store/run.js';
 import type { Transaction } from '../store/transaction.js';
 import {
   overLimitComment,
@@ -38,20 +38,16 @@ export async function followUpIfDue(tx: Transaction, pr: PullRequest, basis: Pro
 
   const original = await loadEndedRun(tx.runs, pr.run_id);
   const request = inheritRequest(original);
-  pr.busy_run_id = await queueRun(
-    tx,
-    {
-      ...request,
-      mode: 'follow_up',
-      max_turns: Math.min(request.max_turns, limits.feedback_turns),
-      max_cost_usd: Math.min(request.max_cost_usd, limits.usd_per_day),
-      earlier: await describeEarlierRun(tx.runs, original, pr),
-      pull_request_branch: original.report.branch ?? runBranchName(original.id),
-      feedback: feedback.length > 0 ? feedback : undefined,
-    },
-    pr.destination,
-    { usesModel: feedback.length > 0 },
-  );
+  const followUp: RunRequest = {
+    ...request,
+    mode: 'follow_up',
+    max_turns: Math.min(request.max_turns, limits.feedback_turns),
+    max_cost_usd: Math.min(request.max_cost_usd, limits.usd_per_day),
+    earlier: await describeEarlierRun(tx.runs, original, pr),
+    pull_request_branch: original.report.branch ?? runBranchName(original.id),
+    feedback: feedback.length > 0 ? feedback : undefined,
+  };
+  pr.busy_run_id = await queueRun(tx, followUp, pr.destination, { usesModel: feedback.length > 0 });
   if (feedback.length > 0) pr.feedback_runs += 1;
   else Object.assign(pr, { reproofs: pr.reproofs + 1, reproved_at: now });
   // Set now, so that a follow-up that fails is not tried again for the same commits.

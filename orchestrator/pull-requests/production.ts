@@ -55,19 +55,15 @@ export async function evaluateProduction(
   pr.phase = null;
 }
 
-function describeProblem(
-  { results }: PullRequest,
-  { persists, failing }: ProductionResult,
-): string | undefined {
+function describeProblem(pr: PullRequest, { persists, failing }: ProductionResult): string | undefined {
   if (persists) return 'The pipeline still fails after the merge.';
-  const before = results.filter(({ has_fix }) => !has_fix);
+  const before = pr.results.filter(({ has_fix }) => !has_fix);
   const old = before
     .slice(before.findLastIndex(({ passed }) => passed === 'all') + 1)
     .flatMap((one) => one.failing);
   const fresh = failing.filter((node) => !old.includes(node));
-  return fresh.length > 0
-    ? `Since the merge, something that the fix reaches newly fails: ${fresh.join(', ')}.`
-    : undefined;
+  if (fresh.length === 0) return undefined;
+  return `Since the merge, something that the fix reaches newly fails: ${fresh.join(', ')}.`;
 }
 
 async function queueVerification(tx: Transaction, pr: PullRequest): Promise<void> {

@@ -29,12 +29,10 @@ function updatePullRequestWith(
 async function recordRevert(tx: Transaction, run: EndedRun, destination: Destination): Promise<void> {
   const { outcome, title, root_cause, next_step, command, pull_request_url, stopped } = run.report;
   if (pull_request_url) return trackPullRequest(tx, run, destination);
+  const refusal = `No revert was opened. ${stopped?.message ?? root_cause} ${next_step ?? ''}`.trim();
   const update =
     outcome === 'pull_request'
       ? { text: 'A revert is proven, and was not published.', command: `midwatch runs show ${run.id}` }
-      : {
-          text: `No revert was opened. ${stopped?.message ?? root_cause} ${next_step ?? ''}`.trim(),
-          command,
-        };
+      : { text: refusal, command };
   await notify(tx, { run_id: run.id, destination, sent_alerts: [] }, { id: run.id, title, ...update });
 }

@@ -19,12 +19,8 @@ export async function trackPullRequest(
 ): Promise<void> {
   if (!(await followPullRequest(tx, run, destination)) || run.request.mode !== 'revert') return;
   const text = 'A pull request that reverts the fix is open.';
-  const update = {
-    id: run.id,
-    title: 'a revert is ready for review',
-    text,
-    url: run.report.pull_request_url,
-  };
+  const title = 'a revert is ready for review';
+  const update = { id: run.id, title, text, url: run.report.pull_request_url };
   await notify(tx, { run_id: run.id, destination, sent_alerts: [] }, update);
 }
 

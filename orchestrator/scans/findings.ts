@@ -42,12 +42,8 @@ export async function saveFindings(db: Kysely<Tables>, run: EndedRun): Promise<v
   const next = new Map(kept.map((row) => [row.id, row]));
   for (const { id, file, status } of scan.findings) {
     if (next.get(id)?.status === 'proposed') continue;
-    next.set(id, {
-      project,
-      id,
-      file,
-      status: status === 'proposed' && !hasProposed(run) ? 'waiting' : status,
-    });
+    const isUnsent = status === 'proposed' && !hasProposed(run);
+    next.set(id, { project, id, file, status: isUnsent ? 'waiting' : status });
   }
   await replaceFindings(db, project, [...next.values()]);
 }

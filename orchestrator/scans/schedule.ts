@@ -22,12 +22,8 @@ export async function queueDueScans(
     const everyMs = parseInterval(workflow.schedule ?? '');
     if (!everyMs) continue;
     for (const pipeline_id of listPipelineIds(config, workflow)) {
-      const invocation = await toPipelineInvocation(config, overrides, {
-        workflow: workflow.name,
-        pipeline_id,
-        failures: [],
-        invocation: {},
-      });
+      const trigger = { workflow: workflow.name, pipeline_id, failures: [], invocation: {} };
+      const invocation = await toPipelineInvocation(config, overrides, trigger);
       await withLock(stores, async (tx) => {
         if (await isDue(tx, hashScanScope(invocation.request), everyMs))
           await queueScan(tx, invocation, 'schedule');
@@ -39,10 +35,8 @@ export async function queueDueScans(
 /** A new project's clock starts now: starting `serve` must not start work that nobody asked for. */
 async function isDue({ db, now, time }: Transaction, scope: string, everyMs: number): Promise<boolean> {
   const last = await findScan(db, scope);
-  if (last)
-    return (
-      now >= Date.parse(last.asked_at) + everyMs * (last.asked_by === 'schedule' ? 1 : EXTERNAL_TICK_MARGIN)
-    );
+  const margin = last?.asked_by === 'schedule' ? 1 : EXTERNAL_TICK_MARGIN;
+  if (last) return now >= Date.parse(last.asked_at) + everyMs * margin;
   await saveScanRequest(db, { scope, asked_at: time, asked_by: 'schedule', run_id: null });
   return false;
 }

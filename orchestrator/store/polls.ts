@@ -34,11 +34,8 @@ export async function readPollState(db: Kysely<Tables>, name: string): Promise<u
 }
 
 export async function savePollState(db: Kysely<Tables>, name: string, state: unknown): Promise<void> {
-  await db
-    .updateTable('polls')
-    .set({ state: JSON.stringify(state) })
-    .where('name', '=', name)
-    .execute();
+  const json = JSON.stringify(state);
+  await db.updateTable('polls').set({ state: json }).where('name', '=', name).execute();
 }
 
 /** Deletes the retries from before `since`, and returns the task's others. */

@@ -326,10 +326,8 @@ export async function withDuePullRequest(
   const held = db.updateTable('pull_requests').where(lease.isHeld());
   try {
     await lease.keepDuring(db, async () => {
-      await held
-        .set({ poll_at: await poll(leased) })
-        .where('poll_at', '=', planned)
-        .execute();
+      const poll_at = await poll(leased);
+      await held.set({ poll_at }).where('poll_at', '=', planned).execute();
     });
   } finally {
     await held.set(NO_LEASE).execute();

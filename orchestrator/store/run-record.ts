@@ -27,8 +27,6 @@ export async function loadProofRecord(db: Kysely<Tables>, run: EndedRun): Promis
     ...(pr?.closed_at ? [{ type: pr.state, at: pr.closed_at }] : []),
     ...(pr?.reverted_at ? [{ type: 'reverted', at: pr.reverted_at }] : []),
   ];
-  return later.reduce(
-    appendEvent,
-    report.record ?? buildProofRecord(judged, { type: 'requested', at: created_at }),
-  );
+  const record = report.record ?? buildProofRecord(judged, { type: 'requested', at: created_at });
+  return later.reduce(appendEvent, record);
 }

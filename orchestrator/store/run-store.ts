@@ -123,22 +123,14 @@ export class RunStore {
   }
 
   async find(id: string): Promise<Run | undefined> {
-    const row = /^[0-9a-z]+$/.test(id)
-      ? await this.runs().where('id', '=', id).executeTakeFirst()
-      : undefined;
+    if (!/^[0-9a-z]+$/.test(id)) return undefined;
+    const row = await this.runs().where('id', '=', id).executeTakeFirst();
     return row && parseRun(row);
   }
 
   /** Newest first, from just below the id `before`. With `idPrefix`, unlisted runs are found too. */
-  async list({
-    limit,
-    idPrefix = '',
-    before,
-  }: {
-    limit: number;
-    idPrefix?: string;
-    before?: string;
-  }): Promise<Run[]> {
+  async list(page: { limit: number; idPrefix?: string; before?: string }): Promise<Run[]> {
+    const { limit, idPrefix = '', before } = page;
     if (!/^[0-9a-z]*$/.test(idPrefix + (before ?? ''))) return [];
     let query = idPrefix ? this.runs().where('id', 'like', `${idPrefix}%`) : this.runs().where(IS_LISTED_RUN);
     if (before) query = query.where('id', '<', before);
@@ -146,12 +138,8 @@ export class RunStore {
   }
 
   async events(id: string): Promise<StoredEvent[]> {
-    const rows = await this.db
-      .selectFrom('run_events')
-      .selectAll()
-      .where('run_id', '=', id)
-      .orderBy('seq')
-      .execute();
+    const own = this.db.selectFrom('run_events').selectAll().where('run_id', '=', id);
+    const rows = await own.orderBy('seq').execute();
     return rows.map(({ at, stage, event }) => ({
       at,
       stage,

@@ -2,8 +2,8 @@
 import { type Kysely, type Selectable, sql } from 'kysely';
 import { z } from 'zod';
 import { type Diff, diffSchema, outcomeSchema } from '../../lib/contracts/run-report.js';
-import { RunStore, type StoredEvent } from './run-store.js';
 import type { Run } from './run.js';
+import { RunStore, type StoredEvent } from './run-store.js';
 import { IS_LISTED_RUN, parseRun, type Tables } from './tables.js';
 
 export const PAGE_SIZE = 30;
@@ -35,19 +35,13 @@ export interface RunView extends RunStatus {
 }
 
 /** Newest first, with one more than a page holds if there is one. */
-export async function findRuns(
-  db: Kysely<Tables>,
-  { pipeline, status, kind, before }: RunFilter,
-): Promise<RunStatus[]> {
+export async function findRuns(db: Kysely<Tables>, filter: RunFilter): Promise<RunStatus[]> {
+  const { pipeline, status, kind, before } = filter;
+  const waiting = db.selectFrom('chains').select('run_id').where('chains.state', '=', 'waiting');
   let query = db.selectFrom('runs').select('id').where(IS_LISTED_RUN);
   if (kind) query = query.where('mode', '=', kind);
   if (status === 'queued' || status === 'running') query = query.where('state', '=', status);
-  else if (status === 'waiting')
-    query = query.where(
-      'id',
-      'in',
-      db.selectFrom('chains').select('run_id').where('chains.state', '=', 'waiting'),
-    );
+  else if (status === 'waiting') query = query.where('id', 'in', waiting);
   else if (status) query = query.where('outcome', '=', status);
   if (pipeline) {
     const pattern = `%${pipeline.replaceAll('\0', '').replace(/[!%_]/g, '!$&')}%`;

@@ -41,12 +41,8 @@ export type Run = (RunBase & { state: 'queued' }) | RunningRun | EndedRun;
 
 /** Sorts by time, and is valid in a branch name and in a Kubernetes name. */
 export function newRunId(now: number): string {
-  return (
-    now.toString(36).padStart(8, '0') +
-    randomInt(36 ** 5)
-      .toString(36)
-      .padStart(5, '0')
-  );
+  const suffix = randomInt(36 ** 5);
+  return now.toString(36).padStart(8, '0') + suffix.toString(36).padStart(5, '0');
 }
 
 export function buildRunSpec({ id, request, started_at, spent }: RunningRun): RunSpec {

@@ -1,4 +1,9 @@
-import { ApiException, type ConfigurationOptions, Observable } from '@kubernetes/client-node';
+import {
+  ApiException,
+  type ConfigurationOptions,
+  Observable,
+  type RequestContext,
+} from '@kubernetes/client-node';
 import { z } from 'zod';
 import { errorMessage, Outage } from '../../../lib/util/errors.js';
 import { clip } from '../../../lib/util/text.js';
@@ -34,17 +39,11 @@ export class ApiCalls {
 /** A request that is not aborted would keep its connection, and might still arrive. */
 function withSignal(signal: AbortSignal): ConfigurationOptions {
   const pass = <T>(value: T) => new Observable(Promise.resolve(value));
-  return {
-    middleware: [
-      {
-        pre(request) {
-          request.setSignal(signal);
-          return pass(request);
-        },
-        post: pass,
-      },
-    ],
-  };
+  function pre(request: RequestContext) {
+    request.setSignal(signal);
+    return pass(request);
+  }
+  return { middleware: [{ pre, post: pass }] };
 }
 
 function parseErrorMessage(body: unknown): string {

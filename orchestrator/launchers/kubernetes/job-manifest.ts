@@ -71,10 +71,8 @@ export function jobManifest(plan: JobPlan, now: number): V1Job {
     data.push({ name: 'profiles', mountPath: PROFILES_MOUNT, readOnly: true });
   }
   if (warehouse_claim) {
-    volumes.push({
-      name: 'warehouse',
-      persistentVolumeClaim: { claimName: warehouse_claim, readOnly: true },
-    });
+    const claim = { claimName: warehouse_claim, readOnly: true };
+    volumes.push({ name: 'warehouse', persistentVolumeClaim: claim });
     data.push({ name: 'warehouse', mountPath: WAREHOUSE_MOUNT, readOnly: true });
   }
   return {

@@ -45,10 +45,8 @@ export function deriveJobStatus(observation: Observation, isOverdue: boolean): J
     const crashed = containers.find(({ state }) => state?.terminated?.exitCode);
     const { exitCode, message = '' } = crashed?.state?.terminated ?? {};
     const detail = crashed ? ` The ${crashed.name} stage exited with ${exitCode}. ${message}` : '';
-    return exited(
-      ending.reason === 'DeadlineExceeded' ? 'deadline' : 'fault',
-      `The Job failed: ${ending.message}.${detail}`,
-    );
+    const reason = ending.reason === 'DeadlineExceeded' ? 'deadline' : 'fault';
+    return exited(reason, `The Job failed: ${ending.message}.${detail}`);
   }
 
   const current = containers.find(({ state }) => !state?.terminated);
@@ -62,10 +60,7 @@ function listContainers(pod: V1Pod | undefined): V1ContainerStatus[] {
   return [...(pod?.status?.initContainerStatuses ?? []), ...(pod?.status?.containerStatuses ?? [])];
 }
 
-function findObstacle(
-  { job, pods, warning }: Observation,
-  current: V1ContainerStatus | undefined,
-): string | undefined {
+function findObstacle({ job, pods, warning }: Observation, current?: V1ContainerStatus): string | undefined {
   const pod = pods.at(-1);
   if (job.spec?.suspend) return undefined;
   if (!pod) return `Kubernetes made no pod for the Job. ${warning ?? ''}`.trim();

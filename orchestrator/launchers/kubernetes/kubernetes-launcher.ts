@@ -116,10 +116,8 @@ export class KubernetesLauncher implements Launcher {
   }
 
   private async fetchLatestWarning(uid: string | undefined): Promise<string | undefined> {
-    const query = {
-      namespace: this.settings.namespace,
-      fieldSelector: `involvedObject.uid=${uid},type=Warning`,
-    };
+    const { namespace } = this.settings;
+    const query = { namespace, fieldSelector: `involvedObject.uid=${uid},type=Warning` };
     const events = await this.calls.make((options) => this.core.listNamespacedEvent(query, options));
     return events?.items.at(-1)?.message;
   }
