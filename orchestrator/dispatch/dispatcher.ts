@@ -9,12 +9,12 @@ import type { RunEvent, Stage } from '../../lib/contracts/run-report.js';
 import type { RunSpec } from '../../lib/contracts/run-spec.js';
 import { deadlineStop, stageDeadline } from '../../lib/contracts/stage-protocol.js';
 import { Outage } from '../../lib/util/errors.js';
+import { redactAll } from '../../lib/util/secrets.js';
 import type { JobListener, Launcher } from '../launchers/launcher.js';
 import { Lease } from '../store/lease.js';
 import { buildRunSpec, type EndedRun, type Run, type RunningRun, type RunRequest } from '../store/run.js';
 import type { RunStore } from '../store/run-store.js';
 import type { RunQueue } from './queue.js';
-import { redactEvent } from './redacted-event.js';
 
 const LEASE_MS = 30_000;
 const RENEWALS_PER_LEASE = 6;
@@ -22,6 +22,9 @@ const RENEWALS_PER_LEASE = 6;
 const POLL_MS = 250;
 /** After its signal fires, a stage has this long to report what it found. */
 const REPORT_GRACE_MS = 3000;
+/** Where an event can quote an error or a row. Names stay: a weak password may equal a branch's or a table's. */
+const PROSE =
+  /^(message|error|content|title|root_cause|evidence|tried|next_step|reply|unchecked|pull_request_body|diff)$/;
 
 export interface DispatcherOptions {
   store: RunStore;
@@ -190,4 +193,13 @@ export class Dispatcher implements JobListener {
       };
     });
   }
+}
+
+/** A stage can redact only the secrets that it holds. This redacts the dispatcher's too. */
+function redactEvent(event: RunEvent): RunEvent {
+  const json = JSON.stringify(event, function (this: object, key, value: unknown) {
+    // A record's `evidence` is under its digest, and quotes no value.
+    return PROSE.test(key) && value !== undefined && !('digests' in this) ? redactAll(value) : value;
+  });
+  return JSON.parse(json) as RunEvent;
 }

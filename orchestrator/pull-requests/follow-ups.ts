@@ -1,6 +1,9 @@
 // One run at a time proves an open pull request again: for feedback at once, and for new commits after a quiet period.
+import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { runBranchName } from '../../lib/contracts/run-spec.js';
+import { runBranchName, runPageUrl } from '../../lib/contracts/run-spec.js';
+import { blocks, code, prose, quote } from '../../lib/util/markdown.js';
+import { clip, count } from '../../lib/util/text.js';
 import { DAY_MS } from '../../lib/util/time.js';
 import type { DispatchLimits } from '../config/schemas.js';
 import { queueRun } from '../dispatch/queue.js';
@@ -8,18 +11,12 @@ import { backoff } from '../store/backoff.js';
 import type { ProofBasis, PullRequest } from '../store/pull-requests.js';
 import type { EndedRun, RunRequest } from '../store/run.js';
 import type { Transaction } from '../store/transaction.js';
-import {
-  overLimitComment,
-  queueComment,
-  supersededComment,
-  untouchedComment,
-  updatedComment,
-} from './comments.js';
 import { describeEarlierRun, inheritRequest, loadEndedRun } from './earlier.js';
 import { notify } from './updates.js';
 
 /** If commits keep arriving, it waits at most this many quiet periods. */
 const MAX_QUIET_PERIODS = 12;
+const clipped = (text: string | undefined, limit = 4000) => text && prose(clip(text, limit));
 
 export async function followUpIfDue(tx: Transaction, pr: PullRequest, basis: ProofBasis): Promise<void> {
   const { limits, now } = tx;
@@ -95,4 +92,51 @@ async function recordNewProof(tx: Transaction, pr: PullRequest, run: EndedRun): 
   queueComment(pr, updatedComment(run, isEdited && run.request.feedback !== undefined));
   const why = run.request.feedback ? 'answered the review' : 'proved the pull request again';
   await notify(tx, pr, { id: run.id, text: `midwatch ${why}. The verdict is ${verdict}.`, url: pr.url });
+}
+
+// The comments that midwatch leaves on its pull requests. All of a report's text is untrusted.
+
+function queueComment(pr: PullRequest, body: string): void {
+  pr.comments.push({ key: randomUUID(), body });
+}
+
+function quoteFeedback(feedback: PullRequest['feedback'] = []): string[] {
+  return feedback.map(({ author, text }) => quote(`${code(author)}: ${clipped(text, 200)}`));
+}
+
+function formatReply(run: EndedRun, ...parts: (string | false | undefined)[]): string {
+  const { id, request, report, spent } = run;
+  const page = runPageUrl(id, request);
+  const footer = `midwatch run ${code(id)}, ${count(spent.turns, 'turn')}${page ? `: <${page}>` : '.'}`;
+  return blocks(...quoteFeedback(request.feedback), clipped(report.reply), ...parts, footer);
+}
+
+function updatedComment(run: EndedRun, isEdited: boolean): string {
+  const { verdict = 'unknown', base_commit = '', head_commit = '' } = run.report;
+  const proof = `${code(head_commit.slice(0, 7))} is proven against ${code(base_commit.slice(0, 7))}, with the verdict ${code(verdict)}.`;
+  const change = isEdited ? 'The change is updated.' : 'The code is unchanged.';
+  return formatReply(run, `${change} ${proof} The description has the new proof.`);
+}
+
+function supersededComment(run: EndedRun, willClose: boolean): string {
+  const closing = willClose && 'So midwatch is closing it. Reopen it if you still want it.';
+  return formatReply(run, clipped(run.report.root_cause), closing);
+}
+
+function untouchedComment(run: EndedRun): string {
+  const { title, root_cause, next_step, stopped } = run.report;
+  return formatReply(
+    run,
+    `**${clipped(title, 300)}**`,
+    clipped(stopped?.message ?? root_cause),
+    'midwatch left the pull request as it was, so the proof in its description may be out of date.',
+    clipped(next_step),
+  );
+}
+
+function overLimitComment(feedback: PullRequest['feedback'], limit: number): string {
+  return blocks(
+    ...quoteFeedback(feedback),
+    `midwatch acts on feedback at most ${count(limit, 'time')} for one pull request (\`limits.feedback_runs\`), so it has not acted on this. Push to the branch, and it will prove your change.`,
+  );
 }

@@ -21,8 +21,7 @@ import { applySnapshot } from './advance.js';
 import { commentMarker } from './feedback.js';
 import { GithubClients } from './github-clients.js';
 import { fetchSnapshot } from './snapshot.js';
-import { trackManualRuns } from './tracking.js';
-import { notify } from './updates.js';
+import { notify, trackManualRuns } from './updates.js';
 
 const GIVE_UP_MS = 30 * DAY_MS;
 const MAX_QUIET_FAILURES = 5;

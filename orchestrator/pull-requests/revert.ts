@@ -22,7 +22,7 @@ import { describeEarlierRun, inheritRequest } from './earlier.js';
 import { sanitizeFeedback } from './feedback.js';
 import { GithubClients } from './github-clients.js';
 import { fetchMerge } from './snapshot.js';
-import { findDestination } from './tracking.js';
+import { findDestination } from './updates.js';
 
 export const REVERT_WORKFLOW = 'revert-fix';
 const GITHUB_TIMEOUT_MS = 20_000;

@@ -4,8 +4,7 @@ import type { Destination, EndedRun } from '../store/run.js';
 import type { Transaction } from '../store/transaction.js';
 import { recordFollowUp } from './follow-ups.js';
 import { recordVerification } from './production.js';
-import { trackPullRequest } from './tracking.js';
-import { notify } from './updates.js';
+import { notify, trackPullRequest } from './updates.js';
 
 /** Runs about an earlier run's pull request. They share that run's destination. */
 export const PULL_REQUEST_KINDS = {

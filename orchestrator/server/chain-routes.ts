@@ -1,7 +1,6 @@
 import { Hono } from 'hono';
 import { z } from 'zod';
-import { type Chain, listApprovers } from '../chains/chain.js';
-import { type Chains, DecisionError } from '../chains/chains.js';
+import { type Chain, type Chains, DecisionError, listApprovers } from '../chains/chains.js';
 import { bearer } from '../http/auth.js';
 import { jsonBody, readBody } from '../http/body.js';
 import { describeOperation } from '../http/describe-operation.js';

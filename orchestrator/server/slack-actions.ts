@@ -1,7 +1,6 @@
 import { createHash, createHmac } from 'node:crypto';
 import { z } from 'zod';
-import { listApprovers } from '../chains/chain.js';
-import { type Chains, DecisionError } from '../chains/chains.js';
+import { type Chains, DecisionError, listApprovers } from '../chains/chains.js';
 import { MAX_FEEDBACK } from '../config/next-schema.js';
 import { isSameSecret } from '../http/auth.js';
 import { parseJsonBody } from '../http/body.js';
@@ -89,13 +88,10 @@ async function applyClick(
   chains: Chains,
   env: NodeJS.ProcessEnv,
 ): Promise<void> {
-  const [{ slackClient }, { findMemberName: nameAmong }] = await Promise.all([
-    import('../notify/slack/client.js'),
-    import('../notify/slack/directory.js'),
-  ]);
+  const { findMemberName, slackClient } = await import('../notify/slack/client.js');
   const client = slackClient(env);
   const chain = await chains.find(run_id);
-  const by = (await nameAmong(client, chain ? listApprovers(chain) : [], user)) ?? user;
+  const by = (await findMemberName(client, chain ? listApprovers(chain) : [], user)) ?? user;
   try {
     await chains.decide(run_id, { ...decision, by });
   } catch (error) {

@@ -10,7 +10,7 @@ import { toPipelineInvocation } from '../incidents/invocation.js';
 import type { Overrides } from '../incidents/requests.js';
 import { closeFixedIncidents } from '../incidents/successes.js';
 import type { Trigger } from '../incidents/trigger.js';
-import { recordProductionResult } from '../pull-requests/results.js';
+import { recordProductionResult } from '../pull-requests/production.js';
 import { buildRevertRequest, queueRevert } from '../pull-requests/revert.js';
 import { queueScan } from '../scans/run-kind.js';
 import { hashScope } from '../store/incident-store.js';

@@ -3,7 +3,7 @@ import type { Report } from '../../lib/contracts/run-report.js';
 import type { SmellStatus } from '../../lib/contracts/scan.js';
 import { runHousekeeping } from '../../orchestrator/incidents/housekeeping.js';
 import { summariseNotice } from '../../orchestrator/notify/wording.js';
-import { runWithScanHistory } from '../../orchestrator/scans/manual.js';
+import { runWithScanHistory } from '../../orchestrator/scans/findings.js';
 import { queueDueScans } from '../../orchestrator/scans/schedule.js';
 import { noticeSchema } from '../../orchestrator/store/notice.js';
 import { requestTriggers } from '../../orchestrator/triggers/generic.js';

@@ -15,8 +15,8 @@ export async function* checkEmail({ config, pipelines, env, sendTest }: Deployme
       ? warn('Owners get no email.', nextStep)
       : skip('No workflow names an address.');
   }
-  const { readSender: senderOf, smtpTransport } = await import('../../notify/email/transport.js');
-  const { from } = senderOf(env);
+  const { EmailNotifier, readSender, smtpTransport } = await import('../../notify/email/email-notifier.js');
+  const { from } = readSender(env);
   const verified = await smtpTransport(env)
     .verify()
     .then(
@@ -35,7 +35,6 @@ export async function* checkEmail({ config, pipelines, env, sendTest }: Deployme
   );
   if (addresses.length === 0)
     yield warn('There is nobody to send a test to.', 'Set "notifications.email" in a workflow.');
-  const { EmailNotifier } = await import('../../notify/email/email-notifier.js');
   for (const address of addresses) {
     yield await sendTestAlert(new EmailNotifier(env, () => {}), { email: [address] }).then(
       () => ok(`Sent a test alert to ${address}.`),

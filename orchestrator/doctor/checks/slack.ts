@@ -49,7 +49,7 @@ async function checkChannel(client: WebClient, name: string, scopes: string[]) {
   if (!scopes.includes('channels:read') && !scopes.includes('groups:read')) {
     return warn(`Cannot look ${name} up without channels:read, so a crash may repeat a message.`, REINSTALL);
   }
-  const channel = await (await import('../../notify/slack/directory.js')).findChannel(client, name);
+  const channel = await (await import('../../notify/slack/client.js')).findChannel(client, name);
   if (!channel || channel.is_archived) return fail(`${name} was not found, or is archived.`, INVITE);
   if (!channel.is_member) {
     return scopes.includes('chat:write.public')
@@ -63,8 +63,8 @@ async function checkChannel(client: WebClient, name: string, scopes: string[]) {
 }
 
 async function checkMention(client: WebClient, who: string) {
-  const { findMention: mentionOf } = await import('../../notify/slack/directory.js');
-  if (await mentionOf(client, who).catch(() => undefined)) return ok(`${who} can be mentioned.`);
+  const { findMention } = await import('../../notify/slack/client.js');
+  if (await findMention(client, who).catch(() => undefined)) return ok(`${who} can be mentioned.`);
   return warn(
     `${who} cannot be mentioned, so nobody is notified of an outcome.`,
     `Set "on_call" to a member's email address (scope users:read.email) or a group's handle (usergroups:read).`,

@@ -1,10 +1,14 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { RunEvent } from '../../../lib/contracts/run-report.js';
+import { MODEL_VARIABLES } from '../../../lib/clients/anthropic/settings.js';
+import { githubToken, PUSH_VARIABLES } from '../../../lib/clients/github/auth.js';
+import type { RunEvent, Stage } from '../../../lib/contracts/run-report.js';
+import { fetchesFromGithub, type RunSpec } from '../../../lib/contracts/run-spec.js';
 import { type Assignment, envelopeSchema, type Receipt } from '../../../lib/contracts/stage-protocol.js';
-import { redact } from '../../../lib/util/secrets.js';
-import { stageEnvironment } from './environment.js';
+import { SYSTEM_VARIABLES } from '../../../lib/util/git.js';
+import { isReservedVariable, pickVariables, redact } from '../../../lib/util/secrets.js';
+import { WAREHOUSE_TYPES } from '../../../lib/warehouses/registry.js';
 
 /** Between SIGTERM, which lets git remove its lock files, and SIGKILL. */
 const TERM_GRACE_MS = 1500;
@@ -93,4 +97,28 @@ function signalGroup({ pid }: ChildProcess, signal: NodeJS.Signals): void {
 function describeExit({ exitCode, signalCode }: ChildProcess): string {
   if (signalCode === 'SIGKILL') return 'it was killed by SIGKILL, perhaps for lack of memory.';
   return signalCode ? `it was killed by ${signalCode}.` : `it exited with code ${exitCode}.`;
+}
+
+/** A stage's whole environment. It inherits nothing, so that each stage holds only its own secrets. */
+export async function stageEnvironment(
+  stage: Stage,
+  spec: RunSpec,
+  signal: AbortSignal,
+): Promise<Record<string, string>> {
+  const forDbt = ['MIDWATCH_DBT', ...spec.pipeline.variables.filter((name) => !isReservedVariable(name))];
+  const names = {
+    checkout: [...forDbt, 'SSH_AUTH_SOCK'],
+    repair: [
+      ...forDbt,
+      ...MODEL_VARIABLES,
+      'DATAHUB_GMS_TOKEN',
+      ...WAREHOUSE_TYPES.flatMap(({ secrets, variables }) => [...secrets, ...variables]),
+    ],
+    publish: ['SSH_AUTH_SOCK', ...(spec.publish ? PUSH_VARIABLES : [])],
+  };
+  const env = pickVariables([...SYSTEM_VARIABLES, ...names[stage]]);
+  const onlyFetches = stage === 'checkout' || (stage === 'publish' && !spec.publish);
+  if (!onlyFetches || !spec.github || !fetchesFromGithub(spec)) return env;
+  const token = await githubToken(spec.github, 'read', process.env, signal);
+  return token ? { ...env, GITHUB_READ_TOKEN: token } : env;
 }

@@ -1,8 +1,10 @@
+import { createTransport } from 'nodemailer';
 import { z } from 'zod';
+import { UsageError } from '../../../lib/util/errors.js';
 import type { Log } from '../../../lib/util/log.js';
 import type { Notice } from '../../store/notice.js';
 import { listEmailRecipients } from '../../store/outbox.js';
-import { type Delivery, hashTag, type Notifier } from '../notifier.js';
+import { type Delivery, hashTag, type Notifier, SEND_TIMEOUT_MS } from '../notifier.js';
 import {
   formatDetail,
   formatUpdate,
@@ -11,7 +13,6 @@ import {
   type Part,
   summariseNotice,
 } from '../wording.js';
-import { readSender, smtpTransport } from './transport.js';
 
 const memorySchema = z.object({
   /** Oldest first. `settled` are the addresses that accepted it, or rejected it permanently. */
@@ -94,4 +95,29 @@ function buildEmail(key: string, notice: Notice, detail: Part[] = []) {
   const sections = [...parts, ...detail].map(({ label, text }) => `${label}\n${text.replace(/^/gm, '  ')}`);
   const subject = notice.kind === 'alert' ? title : `[midwatch] ${title}`;
   return { key, subject, text: `${[title, ...sections, footer].join('\n\n')}\n` };
+}
+
+/** One connection for each message. The URL's query may set nodemailer's options, such as `requireTLS`. */
+export function smtpTransport(env: NodeJS.ProcessEnv) {
+  const url = env.SMTP_URL?.trim() ?? '';
+  const parsed = URL.parse(url);
+  if (!parsed?.hostname || !/^smtps?:$/.test(parsed.protocol)) {
+    throw new UsageError(
+      'SMTP_URL must look like smtp://HOST:587 or smtps://HOST:465, with any login percent-encoded.',
+    );
+  }
+  for (const name of ['connectionTimeout', 'greetingTimeout', 'socketTimeout', 'dnsTimeout']) {
+    if (!parsed.searchParams.has(name)) parsed.searchParams.set(name, String(SEND_TIMEOUT_MS));
+  }
+  return createTransport(parsed.href);
+}
+
+export function readSender(env: NodeJS.ProcessEnv): { from: string; domain: string } {
+  const from = env.MIDWATCH_EMAIL_FROM?.trim() ?? '';
+  const domain = /[^\s<]@([\w.-]+)>?$/.exec(from)?.[1];
+  if (!domain)
+    throw new UsageError(
+      'MIDWATCH_EMAIL_FROM must be the address to send from, such as midwatch@example.com.',
+    );
+  return { from, domain };
 }

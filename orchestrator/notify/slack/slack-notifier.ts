@@ -5,8 +5,7 @@ import type { Notice } from '../../store/notice.js';
 import { type Delivery, hashTag, type Notifier, RateLimited } from '../notifier.js';
 import { hasOutcomeToReport } from '../wording.js';
 import { detailMessage, headMessage, type Message, nameOnly, updateMessage } from './blocks.js';
-import { slackClient, slackErrorCode } from './client.js';
-import { findMention } from './directory.js';
+import { findMention, slackClient, slackErrorCode } from './client.js';
 import { findTagged, type Posted, postedSchema, postTagged, type PostTarget } from './tagged.js';
 
 /** The minimum delay before an edit that changes only the count. */

@@ -1,7 +1,7 @@
 import type { WebClient } from '@slack/web-api';
 import { z } from 'zod';
 import type { Message } from './blocks.js';
-import { CHANNEL_ID, findChannel } from './directory.js';
+import { CHANNEL_ID, findChannel } from './client.js';
 
 /** The allowed clock skew between this machine and Slack. */
 const SKEW_MS = 300_000;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { smtpTransport } from '../../../orchestrator/notify/email/transport.js';
+import { smtpTransport } from '../../../orchestrator/notify/email/email-notifier.js';
 import { startSmtp } from '../../support/smtp-server.js';
 import { EMAIL, incident, outbox, REPORT } from './harness.js';
 

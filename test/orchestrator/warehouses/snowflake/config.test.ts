@@ -2,7 +2,7 @@ import { afterEach, expect, test, vi } from 'vitest';
 import { STAGES } from '../../../../lib/contracts/run-report.js';
 import { getWorkflow, loadConfig, resolvePipeline } from '../../../../orchestrator/config/config.js';
 import { discoverPipeline } from '../../../../orchestrator/config/discover.js';
-import { stageEnvironment } from '../../../../orchestrator/launchers/local/environment.js';
+import { stageEnvironment } from '../../../../orchestrator/launchers/local/stage-process.js';
 import { tempDir, tempRepo } from '../../../support/repo.js';
 import { REQUEST } from '../../../support/runs.js';
 import { REPO } from './harness.js';
