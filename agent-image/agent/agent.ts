@@ -1,9 +1,8 @@
 import { clip } from '../../lib/util/text.js';
 import { RowMasker } from '../lineage/row-masker.js';
 import type { Revision } from '../repo/repository.js';
-import { Draft } from './draft.js';
 import { runConversation } from './loop.js';
-import type { Conclusion, Task } from './task.js';
+import { type Conclusion, Draft, type Task } from './task.js';
 import { codeTools } from './tools/code-tools.js';
 import { dataTools } from './tools/data-tools.js';
 import { FINISH, proofTools } from './tools/proof-tools.js';

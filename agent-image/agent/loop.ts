@@ -3,9 +3,17 @@ import type { Spend } from '../../lib/contracts/run-spec.js';
 import { Outage } from '../../lib/util/errors.js';
 import type { Job } from '../job.js';
 import { Budget, type Cap, type Turn } from './budget.js';
-import { CACHE, cleanReply, type HistoryMessage, withBreakpoints } from './history.js';
 import { describeUsage, modelId } from './models.js';
-import { backOff, createClient, request, type RequestFailure } from './request.js';
+import {
+  backOff,
+  CACHE,
+  cleanReply,
+  createClient,
+  type HistoryMessage,
+  request,
+  type RequestFailure,
+  withBreakpoints,
+} from './request.js';
 import { declareTool, runCalls, sanitise, type Tool } from './tool.js';
 
 export interface Conversation {

@@ -4,12 +4,12 @@ import { listRealFaults } from '../pipelines/pipeline.js';
 import { describeUnreadableFiles } from '../pipelines/unreadable-files.js';
 import { RepairTask } from '../repair/repair-task.js';
 import { findMainFault } from '../repair/triage/extent.js';
-import { notReproduced, notRun } from '../repair/triage/not-reproduced.js';
+import { notReproduced, notRun } from '../repair/triage/reproduce.js';
 import { HEAD_REF, pathspec, type Revision } from '../repo/repository.js';
 import { RewriteTask } from '../scan/rewrite-task.js';
 import type { Workspace } from '../workspace.js';
 import { conclude, requireEarlierRun } from './earlier.js';
-import { RevertTask } from './reversal.js';
+import { RevertTask } from './revert.js';
 
 /** Proves an open pull request again, on the current base and data, after applying review feedback. */
 export async function followUp(workspace: Workspace): Promise<Conclusion> {

@@ -3,14 +3,17 @@ import type { RollbackStep } from '../../lib/contracts/proof.js';
 import { count } from '../../lib/util/text.js';
 import type { Node } from '../pipelines/graph.js';
 import type { Build } from '../pipelines/pipeline.js';
+import type { Commit } from '../proof/breaking-commit.js';
 import { diff, isSame } from '../proof/diff/diff.js';
 import { pathspec } from '../repo/repository.js';
 import { loadTables, type TableSet } from '../sandbox/table-set.js';
 import { unlessSqlError } from '../sandbox/warehouse.js';
 import type { Workspace } from '../workspace.js';
-import type { MergedChange } from './merged-change.js';
 
 const MAX_COMPARED = 50;
+
+/** What a merged pull request changed on the base branch: the range `parent..id`. */
+export type MergedChange = Pick<Commit, 'id' | 'parent' | 'files'>;
 
 /** The steps that remain after a revert. `build` has just run, and includes the fix. */
 export async function planRecovery(

@@ -1,10 +1,12 @@
-import type { Conclusion } from '../agent/task.js';
-import { HISTORY_DEPTH } from '../repo/repository.js';
+import { worstVerdict } from '../../lib/contracts/proof.js';
+import type { Diagnosis } from '../../lib/contracts/run-report.js';
+import { type Conclusion, Task } from '../agent/task.js';
+import type { Build } from '../pipelines/pipeline.js';
+import { type ProofResult, Prover } from '../proof/prove.js';
+import { HISTORY_DEPTH, type Revision } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
 import { conclude, requireEarlierRun } from './earlier.js';
-import { findMergedChange, revertChange } from './merged-change.js';
-import { planRecovery } from './recovery.js';
-import { RevertTask } from './reversal.js';
+import { type MergedChange, planRecovery } from './recovery.js';
 
 /** Proposes to revert an earlier run's merged pull request, with the steps to recover the data. */
 export async function revert(workspace: Workspace): Promise<Conclusion> {
@@ -58,4 +60,74 @@ export async function revert(workspace: Workspace): Promise<Conclusion> {
     root_cause: result.proof.findings.map(({ message }) => message).join(' '),
     next_step: `Revert ${range} by hand.`,
   });
+}
+
+/** Reverting a fix often brings its failure back. That needs a person's review, but does not block the revert. */
+export class RevertTask extends Task {
+  private readonly prover: Prover;
+
+  constructor(workspace: Workspace, build: Build, diagnosis: Diagnosis) {
+    super(workspace, build, diagnosis);
+    this.prover = new Prover(workspace, build, () => true);
+  }
+
+  protected async measure(revision: Revision): Promise<ProofResult> {
+    const result = await this.prover.prove(revision);
+    const findings = result.proof.findings.map((finding) =>
+      finding.verdict === 'block'
+        ? { ...finding, verdict: 'needs_human' as const, message: `With the revert, ${finding.message}` }
+        : finding,
+    );
+    return {
+      ...result,
+      proof: { ...result.proof, findings, verdict: worstVerdict(findings.map(({ verdict }) => verdict)) },
+    };
+  }
+}
+
+/** A merge or a squash adds one commit to the branch. A rebase adds each commit of the pull request. */
+async function findMergedChange(
+  { repository, base, job }: Workspace,
+  runId: string,
+): Promise<MergedChange | undefined> {
+  const { commit, subjects = [] } = job.spec.merge ?? {};
+  const lines = async (...args: string[]) => (await repository.git(...args)).split('\n').filter(Boolean);
+  const history = (await lines('log', '--first-parent', '--format=%H%x00%P%x00%s', base)).map((line) => {
+    const [id = '', parents = '', subject] = line.split('\0');
+    return { id, parents: parents.split(' ').filter(Boolean), subject };
+  });
+  async function findMergeCommit(): Promise<string | undefined> {
+    const own = (await lines('log', '--format=%H', `--grep=^Midwatch-Run: ${runId}$`, base)).at(-1);
+    const descendants = own ? [own, ...(await lines('rev-list', '--ancestry-path', `${own}..${base}`))] : [];
+    return history.findLast(({ id }) => descendants.includes(id))?.id;
+  }
+  const id = commit ?? (await findMergeCommit());
+  const at = history.findIndex((each) => each.id === id);
+  const replayed = history.slice(at, at + subjects.length).toReversed();
+  const isRebase = subjects.every(
+    (subject, nth) => replayed[nth]?.subject === subject && replayed[nth].parents.length === 1,
+  );
+  const parent = at < 0 ? undefined : ((isRebase && replayed[0]) || history[at])?.parents[0];
+  return id && parent ? { id, parent, files: await repository.changedFiles(parent, id) } : undefined;
+}
+
+/** Reverts the change on the base, keeping later commits. On a conflict, returns the conflicting files. */
+async function revertChange(
+  { repository, base }: Workspace,
+  { id, parent, files }: MergedChange,
+): Promise<Revision | string[]> {
+  const edits = new Map<string, string | null>();
+  const conflicts: string[] = [];
+  for (const file of files) {
+    const [before, after, now] = await Promise.all(
+      [parent, id, base].map((version) => repository.read(version, file)),
+    );
+    if (now === before) continue;
+    const isMergeable = before !== undefined && after !== undefined && now !== undefined;
+    const text =
+      now === after ? (before ?? null) : isMergeable ? await repository.merge(now, after, before) : undefined;
+    if (text === undefined) conflicts.push(file);
+    else edits.set(file, text);
+  }
+  return conflicts.length > 0 ? conflicts : repository.edit(base, edits);
 }

@@ -6,9 +6,9 @@ import { type Build, type Fault, faultName } from '../pipelines/pipeline.js';
 import { blockedProof, type ProofResult, Prover } from '../proof/prove.js';
 import type { Revision } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
-import { type FailureContext, loadFailureContext } from './playbooks/failure-context.js';
+import { type FailureContext, loadFailureContext } from './playbooks/playbook.js';
 import { findExtent, findMainFault, shareCause } from './triage/extent.js';
-import { describeLimits, productionError } from './triage/not-reproduced.js';
+import { describeLimits, productionError } from './triage/reproduce.js';
 
 const MAX_ERROR_LENGTH = 4000;
 

@@ -8,7 +8,7 @@ import type { RowMasker } from '../../lineage/row-masker.js';
 import { parseDiff } from '../../repo/hunks.js';
 import { isSecretFile, pathspec } from '../../repo/repository.js';
 import type { Workspace } from '../../workspace.js';
-import type { Draft } from '../draft.js';
+import type { Draft } from '../task.js';
 import { defineTool, type Tool } from '../tool.js';
 import { formatListing, truncateLines } from './listing.js';
 

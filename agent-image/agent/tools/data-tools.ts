@@ -6,7 +6,7 @@ import type { Graph, Node } from '../../pipelines/graph.js';
 import type { Dialect } from '../../sandbox/dialect.js';
 import { findTable, queryCounts, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import { canMean, type Relation, shortName } from '../../sql/names.js';
-import type { Draft } from '../draft.js';
+import type { Draft } from '../task.js';
 import { defineTool, type Tool } from '../tool.js';
 
 const LIMITS = { rows: 50, seconds: 30 };

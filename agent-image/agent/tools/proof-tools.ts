@@ -3,8 +3,7 @@ import type { TableChange } from '../../../lib/contracts/proof.js';
 import { clip } from '../../../lib/util/text.js';
 import { faultName, listFaults } from '../../pipelines/pipeline.js';
 import type { ProofResult } from '../../proof/prove.js';
-import type { Draft } from '../draft.js';
-import type { Conclusion, Task } from '../task.js';
+import type { Conclusion, Draft, Task } from '../task.js';
 import { defineTool, type Tool } from '../tool.js';
 import { truncateLines } from './listing.js';
 

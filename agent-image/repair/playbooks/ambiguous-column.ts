@@ -1,11 +1,9 @@
 import { replaceUses } from '../../sql/column-uses.js';
 import { shortName } from '../../sql/names.js';
 import { provides, type Scope } from '../../sql/scopes.js';
-import { inlinedModels } from './failure-context.js';
 import { findUpstreamReads } from './first-read.js';
-import type { Playbook } from './playbook.js';
-import { findReferenceTables } from './reference-tables.js';
-import { clearWinner, scoreCandidates } from './score-candidates.js';
+import { inlinedModels, type Playbook } from './playbook.js';
+import { clearWinner, findReferenceTables, scoreCandidates } from './score-candidates.js';
 
 const SLOT = 'midwatch_table';
 

@@ -4,8 +4,8 @@ import { isPlaceholder } from '../../proof/values/placeholders.js';
 import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { shortName } from '../../sql/names.js';
 import { type Derivation, trace } from '../../sql/trace.js';
-import type { FailureContext } from './failure-context.js';
 import { type ColumnRead, findUpstreamReads } from './first-read.js';
+import type { FailureContext } from './playbook.js';
 
 type Pieces = Derivation['pieces'];
 

@@ -5,9 +5,8 @@ import type { Dialect } from '../../sandbox/dialect.js';
 import { type Column, countWhere, findQueryError, findTable, queryCounts } from '../../sandbox/warehouse.js';
 import { canMean, shortName, tablesRead } from '../../sql/names.js';
 import { codeTokens, splice, toIdentifier } from '../../sql/tokens.js';
-import type { FailureContext, Input } from './failure-context.js';
 import { findUpstreamReads, wrapColumnUses } from './first-read.js';
-import type { Playbook, PlaybookFix } from './playbook.js';
+import type { FailureContext, Input, Playbook, PlaybookFix } from './playbook.js';
 
 const MAX_INTEGER = 2 ** 31 - 1;
 

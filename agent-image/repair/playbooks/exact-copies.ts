@@ -5,8 +5,7 @@ import { matchKeywordCase } from '../../sql/column-uses.js';
 import { shortName } from '../../sql/names.js';
 import { type TableUse, throughSubquery, usesOfTable } from '../../sql/table-uses.js';
 import { is, splice, toIdentifier } from '../../sql/tokens.js';
-import { type FailureContext, type Input, tableNames } from './failure-context.js';
-import type { Playbook } from './playbook.js';
+import { type FailureContext, type Input, type Playbook, tableNames } from './playbook.js';
 
 /** A source has duplicate rows, with the same id and the same values. Dropping them loses nothing. */
 export const exactCopies: Playbook = {

@@ -2,7 +2,7 @@ import type { Node } from '../../pipelines/graph.js';
 import type { Edits } from '../../repo/repository.js';
 import { matchKeywordCase, readsTable, replaceUses } from '../../sql/column-uses.js';
 import { sameName } from '../../sql/names.js';
-import { type FailureContext, inlinedModels, type Input } from './failure-context.js';
+import { type FailureContext, inlinedModels, type Input } from './playbook.js';
 
 /** A model that reads one column of one of its inputs. */
 export interface ColumnRead {

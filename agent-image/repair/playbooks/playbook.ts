@@ -1,5 +1,17 @@
-import type { Edits } from '../../repo/repository.js';
-import type { FailureContext } from './failure-context.js';
+// What a playbook is given, and what it returns.
+import type { Diagnosis } from '../../../lib/contracts/run-report.js';
+import { Lineage } from '../../lineage/lineage.js';
+import type { Node } from '../../pipelines/graph.js';
+import { compiledGraph } from '../../pipelines/partial.js';
+import type { Build, Fault } from '../../pipelines/pipeline.js';
+import type { Commit } from '../../proof/breaking-commit.js';
+import type { Edits, Revision } from '../../repo/repository.js';
+import { findTable, queryCounts, type Table, unlessSqlError } from '../../sandbox/warehouse.js';
+import { sameName } from '../../sql/names.js';
+import type { Workspace } from '../../workspace.js';
+
+const LOAD_TIME =
+  /^_?(\w+_)?(loaded|synced|ingested|extracted|emitted|inserted)(_at|_ts|_time)?$|^_?load_(ts|time|timestamp)$/i;
 
 export interface PlaybookFix {
   edits: Edits;
@@ -15,4 +27,110 @@ export interface Playbook {
   name: string;
   /** Equivalent variants of one fix, simplest first. Empty if the fix is uncertain. */
   attempt(context: FailureContext): Promise<PlaybookFix[]>;
+}
+
+export interface Input {
+  node: Node;
+  table: Table;
+}
+
+interface FailureInputs {
+  workspace: Workspace;
+  revision: Revision;
+  build: Build;
+  fault: Fault;
+  /** Adds to the diagnosis, for the agent or a person to use if no playbook fits. */
+  learn(facts: Partial<Diagnosis>): Promise<unknown>;
+  /** Whether a root cause has been recorded. */
+  isExplained(): boolean;
+  /** The recent commit whose revert removes the fault. */
+  findBreakingCommit(): Promise<Commit | undefined>;
+}
+
+/** A failed build and its tables in the sandbox. */
+export type FailureContext = Awaited<ReturnType<typeof loadFailureContext>>;
+
+export async function loadFailureContext(facts: FailureInputs) {
+  const { workspace, revision, build } = facts;
+  const { warehouse, repository } = workspace;
+  const tables = await warehouse.tables('sandbox');
+  let compiled: Promise<Lineage> | undefined;
+  const withTables = (nodes: Node[]): Input[] =>
+    nodes.flatMap((node) => {
+      const table = findTable(tables, node.relation);
+      return table ? [{ node, table }] : [];
+    });
+  const readFile = async (file: string) => (await repository.read(revision, file)) ?? '';
+  const inputTables = (node: Node) => withTables(build.graph.getInputs(node));
+
+  return {
+    ...facts,
+    error: warehouse.dialect.parseError(facts.fault.error),
+    tables,
+    withTables,
+    inputTables,
+    /** Column lineage of the compiled project. */
+    lineage: () =>
+      (compiled ??= compiledGraph(workspace.pipeline, revision, build).then(
+        (graph) => new Lineage(graph, tables),
+      )),
+    readFile,
+    readSql: async ({ file }: Node) => (file && /\.sql$/i.test(file) ? readFile(file) : ''),
+    /** Compiles a model and those downstream of it, with these edits. */
+    compileWith: async (edits: Edits, model: Node) =>
+      workspace.pipeline.compile(await repository.edit(revision, edits), build.graph.downstream([model])),
+    /** Whether the input that a file calls `name` has the column. `except` counts as not having it. */
+    inputHas: (reader: Node, column: string, except?: Node) => (name: string) =>
+      inputTables(reader).some(
+        ({ node, table }) =>
+          node.id !== except?.id &&
+          tableNames(node).includes(name) &&
+          table.columns.some((each) => sameName(each.name, column)),
+      ),
+    /** A column's name as SQL, quoted only if necessary. */
+    async formatName(name: string): Promise<string> {
+      const { folded } = warehouse.dialect;
+      const isPlain =
+        /^[a-z_]\w*$/i.test(name) &&
+        folded(name) === name &&
+        (await unlessSqlError(
+          queryCounts(warehouse, `select ${name} from (select 1 as ${warehouse.dialect.quote(name)})`),
+        ));
+      if (!isPlain) return warehouse.dialect.quote(name);
+      // A warehouse may store names in upper case however they are written, so follow the file's style.
+      const file = facts.fault.file ? await readFile(facts.fault.file) : '';
+      const isUpperCase = /\bFROM\s+[A-Z_.]+\b/.test(file);
+      return folded(name.toLowerCase()) === name && !isUpperCase ? name.toLowerCase() : name;
+    },
+    /** Sentences on who owns a table and when the rows matching `where` were loaded, if known. */
+    async describeOrigin({ node, table }: Input, where = 'true'): Promise<string> {
+      const stamp = table.columns.find(
+        ({ name, type }) => LOAD_TIME.test(name) && warehouse.dialect.parseType(type).kind === 'timestamp',
+      );
+      const range =
+        stamp &&
+        `select min(${warehouse.dialect.quote(stamp.name)}), max(${warehouse.dialect.quote(stamp.name)}) from ${warehouse.sqlName('sandbox', table)} where ${where}`;
+      const [first, last] = (range && (await unlessSqlError(warehouse.query(range)))?.rows[0]) || [];
+      const when =
+        where === 'true'
+          ? `It was last loaded at ${last}.`
+          : `Those rows were loaded ${first === last ? `at ${last}` : `between ${first} and ${last}`}.`;
+      return [node.owner && ` The table belongs to ${node.owner}.`, last && ` ${when}`]
+        .filter(Boolean)
+        .join('');
+    },
+  };
+}
+
+/** The names by which SQL may refer to a table, in lower case. */
+export function tableNames({ name, relation }: Node): string[] {
+  return [name.split('.').at(-1) ?? name, relation?.name ?? name].map((each) => each.toLowerCase());
+}
+
+/** The models whose files make up a node's query, in the order that they run. */
+export function inlinedModels({ build }: Pick<FailureContext, 'build'>, node: Node): Node[] {
+  const ephemeral = build.graph
+    .getParents(node)
+    .filter(({ materialization }) => materialization === 'ephemeral');
+  return [...ephemeral.flatMap((parent) => inlinedModels({ build }, parent)), node];
 }

@@ -7,12 +7,17 @@ import { sameName, shortName } from '../../sql/names.js';
 import { isColumnUse, outline } from '../../sql/scopes.js';
 import { throughSubquery, usesOfTable } from '../../sql/table-uses.js';
 import { toIdentifier } from '../../sql/tokens.js';
-import { type FailureContext, inlinedModels, type Input, tableNames } from './failure-context.js';
+import { replaceWord } from './bad-commit/fixes.js';
 import { findUpstreamReads } from './first-read.js';
-import { fixMistypedColumn } from './mistyped-column.js';
-import type { Playbook, PlaybookFix } from './playbook.js';
-import { findReferenceTables } from './reference-tables.js';
-import { clearWinner, type Score, scoreCandidates } from './score-candidates.js';
+import {
+  type FailureContext,
+  inlinedModels,
+  type Input,
+  type Playbook,
+  type PlaybookFix,
+  tableNames,
+} from './playbook.js';
+import { clearWinner, findReferenceTables, type Score, scoreCandidates } from './score-candidates.js';
 
 const MAX_CANDIDATES = 60;
 const MAX_LOST_COLUMNS = 5;
@@ -157,6 +162,35 @@ function unreadColumns(sql: string, inputs: Input[]): Map<string, Input> {
       .map(({ name }) => [name, input] as const),
   );
   return new Map(unread.slice(0, MAX_CANDIDATES));
+}
+
+/** Fixes a typo that looks like a rename: the model read `name` until a commit replaced it with `typed`. */
+async function fixMistypedColumn(
+  context: FailureContext,
+  model: Node,
+  typed: string,
+  name: string,
+  evidence: string[],
+): Promise<PlaybookFix | undefined> {
+  const { workspace } = context;
+  for (const part of inlinedModels(context, model)) {
+    const text = await context.readSql(part);
+    const commit = part.file && text && (await findCommitThatWrote(workspace, part.file, typed));
+    if (!part.file || !commit) continue;
+    const before = new Set(
+      (await workspace.repository.read(commit.parent, part.file))?.toLowerCase().split('\n'),
+    );
+    const isRestored = (line: string) =>
+      !before.has(line) && before.has(replaceWord(line, typed, name).toLowerCase());
+    if (!text.toLowerCase().split('\n').some(isRestored)) continue;
+    return {
+      edits: new Map([[part.file, replaceWord(text, typed, name)]]),
+      title: `Restore the column name ${name} in ${model.name}`,
+      cause: `Commit ${describeCommit(commit)} changed \`${name}\` to \`${typed}\` in ${part.file}, and no input of ${model.name} has that column.`,
+      evidence,
+    };
+  }
+  return undefined;
 }
 
 interface Rename {

@@ -14,10 +14,8 @@ import {
   tablesRead,
 } from '../../sql/names.js';
 import { splice } from '../../sql/tokens.js';
-import type { FailureContext } from './failure-context.js';
-import type { Playbook } from './playbook.js';
-import { findReferenceTables } from './reference-tables.js';
-import { scoreCandidates } from './score-candidates.js';
+import type { FailureContext, Playbook } from './playbook.js';
+import { findReferenceTables, scoreCandidates } from './score-candidates.js';
 
 /** Lower than for a column: every column depends on the table, so recently updated rows cannot be excluded. */
 const MIN_AGREEMENT = 0.85;

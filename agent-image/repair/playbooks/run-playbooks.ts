@@ -1,9 +1,12 @@
+import { isWithin } from '../../../lib/util/paths.js';
 import type { Conclusion } from '../../agent/task.js';
 import { checkPatchRules, NOT_UTF8 } from '../../guard/index.js';
 import { type Fault, listFaults, listRealFaults } from '../../pipelines/pipeline.js';
 import type { Condition } from '../../proof/evidence.js';
 import type { ProofResult } from '../../proof/prove.js';
+import { localPackages } from '../../repo/project-folders.js';
 import type { Revision } from '../../repo/repository.js';
+import type { Workspace } from '../../workspace.js';
 import type { RepairTask } from '../repair-task.js';
 import { explainData } from '../triage/bad-data.js';
 import { ambiguousColumn } from './ambiguous-column.js';
@@ -11,12 +14,10 @@ import { badCommit } from './bad-commit/bad-commit.js';
 import { changedType } from './changed-type.js';
 import { dateSpelling } from './date-spelling.js';
 import { exactCopies } from './exact-copies.js';
-import type { FailureContext } from './failure-context.js';
 import { placeholders } from './placeholders.js';
-import type { Playbook, PlaybookFix } from './playbook.js';
+import type { FailureContext, Playbook, PlaybookFix } from './playbook.js';
 import { renamedColumn } from './renamed-column.js';
 import { renamedTable } from './renamed-table.js';
-import { submoduleFaultStep, submoduleFixStep } from './submodule-steps.js';
 
 const PLAYBOOKS: Playbook[] = [
   renamedColumn,
@@ -146,4 +147,31 @@ function summariseFixes(fixes: AppliedFix[]) {
     evidence: fixes.flatMap(({ evidence }) => evidence),
     found_by: `playbook ${distinct(fixes.map(({ playbook }) => playbook)).join(', ')}`,
   };
+}
+
+/** The innermost submodule that holds one of these files, with that file. */
+async function findSubmodule({ repository, base }: Workspace, files: string[]) {
+  const submodules = (await repository.submodules(base)).toReversed();
+  return files.flatMap((file) =>
+    submodules.flatMap(({ path }) => (isWithin(file, path) ? [{ file, path }] : [])),
+  )[0];
+}
+
+const howTo = (path: string) =>
+  `midwatch does not edit a submodule. Fix it in that repository and update the pinned commit of ${path}, or pin a commit that works.`;
+
+/** The next step for a fix that edits these files, if it belongs in a submodule, which a patch cannot edit. */
+async function submoduleFixStep(workspace: Workspace, files: string[]): Promise<string | undefined> {
+  const found = await findSubmodule(workspace, files);
+  return found && `The fix belongs in ${found.file}, in the submodule ${found.path}. ${howTo(found.path)}`;
+}
+
+/** The next step for a fault with no known fix, if its code is in a submodule. */
+async function submoduleFaultStep(workspace: Workspace, { file, node }: Fault): Promise<string | undefined> {
+  const { repository, base, job } = workspace;
+  // A node of a dbt package has no file. Its id names the package.
+  const packages = file ? [] : await localPackages(repository, base, job.spec.pipeline.path);
+  const location = file ?? packages.find(({ name }) => name && name === node?.id.split('.')[1])?.folder;
+  const found = await findSubmodule(workspace, location ? [location] : []);
+  return found && `${node?.name ?? file} is in the submodule ${found.path}. ${howTo(found.path)}`;
 }

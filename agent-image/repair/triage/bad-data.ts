@@ -4,8 +4,8 @@ import type { Node } from '../../pipelines/graph.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { shortName } from '../../sql/names.js';
 import { findBadValues } from '../playbooks/bad-values.js';
-import type { FailureContext, Input } from '../playbooks/failure-context.js';
 import { findUpstreamReads } from '../playbooks/first-read.js';
+import type { FailureContext, Input } from '../playbooks/playbook.js';
 
 /** Reports the bad rows and their owner when no playbook found a fix. */
 export async function explainData(context: FailureContext): Promise<void> {

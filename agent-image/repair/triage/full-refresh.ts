@@ -7,7 +7,7 @@ import { pairColumns } from '../../proof/diff/pairing.js';
 import { formatDbtCommand } from '../../proof/rollback-steps.js';
 import { tableDataset } from '../../sandbox/table-set.js';
 import { findTable, unlessSqlError } from '../../sandbox/warehouse.js';
-import type { FailureContext } from '../playbooks/failure-context.js';
+import type { FailureContext } from '../playbooks/playbook.js';
 import type { RepairTask } from '../repair-task.js';
 import { shareCause } from './extent.js';
 

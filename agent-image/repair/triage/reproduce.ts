@@ -1,9 +1,18 @@
-import { toReplayableSelection } from '../../../lib/dbt/selection.js';
+import type { Failure } from '../../../lib/contracts/run-spec.js';
+import { isNode } from '../../../lib/dbt/artifacts.js';
+import { selectionCaveats, toReplayableSelection } from '../../../lib/dbt/selection.js';
+import { clip, count } from '../../../lib/util/text.js';
+import type { Conclusion } from '../../agent/task.js';
 import type { Node } from '../../pipelines/graph.js';
+import { describeLimit } from '../../pipelines/limits.js';
 import { buildPart, regionAround } from '../../pipelines/partial.js';
-import { type Build, isSelected, listFaults } from '../../pipelines/pipeline.js';
+import { type Build, type Fault, faultName, isSelected, listFaults } from '../../pipelines/pipeline.js';
+import { findUpstreamBlindSpots } from '../../proof/not-checked.js';
+import type { Dialect } from '../../sandbox/dialect.js';
 import { resetSandbox } from '../../sandbox/table-set.js';
 import type { Workspace } from '../../workspace.js';
+
+const MAX_LISTED = 5;
 
 /** Builds the base: only around the failures, if the failed run listed them all and they still fail. */
 export async function reproduce(workspace: Workspace): Promise<Build> {
@@ -31,4 +40,105 @@ export async function reproduce(workspace: Workspace): Promise<Build> {
 function failsAsListed(build: Build, nodes: string[]): boolean {
   const isStillBroken = (id: string) => /fail|skipped/.test(build.results.get(id)?.status ?? '');
   return listFaults(build).length > 0 && nodes.every(isStillBroken);
+}
+
+/** Unchanged code passed. That means "retry" only if it is the code that failed, and the failed node ran. */
+export function notReproduced(workspace: Workspace, build: Build): Conclusion {
+  const { job, base, pipeline, warehouse } = workspace;
+  const { graph, results } = build;
+  const { failure, caveats } = job.spec;
+  const node = failure.node ? graph.find(failure.node) : undefined;
+  const name = node?.name ?? failure.node;
+  const productionError = warehouse.dialect.parseError(failure.error ?? '');
+  const failed = name
+    ? `${name} failed${failure.error ? ` (${clip(productionError.summary, 300)})` : ''}`
+    : 'The failed run left no record';
+  const passed = `${count([...results.values()].filter(({ status }) => /pass|warn/.test(status)).length, 'model or test', 'models and tests')} passed`;
+  const diagnosis = {
+    symptom: name && failure.error ? { node: name, file: node?.file, error: failure.error } : undefined,
+    evidence: [
+      `At commit ${base.slice(0, 7)}, on a copy of the warehouse as it is now, ${passed}.`,
+      ...describeLimits(build),
+      ...(workspace.engineNote ? [workspace.engineNote] : []),
+    ],
+    tried: [],
+    found_by: 'triage',
+  };
+
+  const hasMoved = failure.commit !== undefined && !base.startsWith(failure.commit);
+  const differences = [
+    caveats.find((caveat) => caveat.startsWith('Uncommitted changes')),
+    productionError.is('out_of_memory') &&
+      'The sandbox and production have different memory limits, so it may run out of memory again.',
+    pipeline.caveat,
+    failure.flags && `The failed run used ${clip(failure.flags.join(' and '), 200)}, which this run did not.`,
+    ...(warehouse.differences?.(failure.error ?? '') ?? []),
+    results.size === 0 && 'Nothing was selected, so nothing ran.',
+    workspace.hasTasks && name && !node && `No file of the pipeline defines ${name}.`,
+    isNode(failure.node ?? '') &&
+      !node &&
+      !hasMoved &&
+      `The commit has no ${name}, or it is disabled. Check that git tracks its file.`,
+    ...findUpstreamBlindSpots(warehouse, graph, node ? [node] : graph.nodes).map(
+      ({ what }) => `Not checked: ${what}.`,
+    ),
+    node && !results.has(node.id) && `${name} did not run.`,
+  ].filter(Boolean);
+  if (differences.length > 0) {
+    const root_cause = `${failed}, but the committed code passes in the sandbox. ${differences.join(' ')}`;
+    const next_step =
+      'Check that the commit, target and selection are those of the failed run, and run midwatch again.';
+    return {
+      outcome: 'escalate',
+      diagnosis: { ...diagnosis, title: 'Could not reproduce the failure', root_cause, next_step },
+    };
+  }
+
+  const why = hasMoved
+    ? `The branch has new commits since ${failure.commit?.slice(0, 7)}, and its newest commit passes.`
+    : 'The same code passes now, so its inputs have changed or the failure was transient.';
+  const unknown = pipeline.kind === 'dbt' && failure.vars === undefined;
+  const limit = unknown
+    ? " The failed run's target, variables and selection are not all known, so defaults were used."
+    : '';
+  const next_step = 'Run the pipeline again. No code needs to change.';
+  const root_cause = [`${failed}. ${why}${limit}`, ...selectionCaveats(failure)].join(' ');
+  return {
+    outcome: 'retry',
+    diagnosis: { ...diagnosis, title: 'Passes now: run it again', root_cause, next_step },
+  };
+}
+
+/** A sandbox limit kept the failed node from running, so the cause in production is unknown. */
+export function notRun({ job, warehouse }: Workspace, build: Build, fault: Fault): Conclusion {
+  const { failure } = job.spec;
+  const node = failure.node ? build.graph.find(failure.node) : undefined;
+  const name = node?.name ?? failure.node;
+  const production =
+    productionError(warehouse.dialect, failure, name) ?? 'The production error is not known.';
+  const diagnosis = {
+    title: `midwatch could not run ${faultName(fault)}`,
+    root_cause: `Not established. ${production} ${describeLimit(fault)} That is a limit of midwatch's sandbox, and not the cause of the failure.`,
+    symptom: name && failure.error ? { node: name, file: node?.file, error: failure.error } : undefined,
+    evidence: describeLimits(build).filter((limit) => !limit.endsWith(describeLimit(fault))),
+    tried: [],
+    found_by: 'triage',
+    next_step: 'Start from the production error. If you can remove the limit, run midwatch again.',
+  };
+  return { outcome: 'escalate', diagnosis };
+}
+
+export function productionError(dialect: Dialect, { error }: Failure, name = 'The run'): string | undefined {
+  return (
+    error &&
+    `${name} failed in production with: ${clip(dialect.parseError(error).summary, 500).replace(/(?<![.!?])$/, '.')}`
+  );
+}
+
+/** Evidence lines for the nodes that a sandbox limit kept from running. */
+export function describeLimits(build: Build): string[] {
+  return listFaults(build)
+    .filter(({ limit }) => limit)
+    .slice(0, MAX_LISTED)
+    .map((fault) => `Not checked: ${describeLimit(fault)}`);
 }

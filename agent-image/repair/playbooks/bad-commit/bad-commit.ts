@@ -10,8 +10,7 @@ import {
 import { type Hunk, parseDiff } from '../../../repo/hunks.js';
 import type { Edits } from '../../../repo/repository.js';
 import { catchSqlError } from '../../../sandbox/warehouse.js';
-import type { FailureContext } from '../failure-context.js';
-import type { Playbook, PlaybookFix } from '../playbook.js';
+import type { FailureContext, Playbook, PlaybookFix } from '../playbook.js';
 import { groupedBy, inEveryBranch, passedThrough } from './completions.js';
 import {
   nearestName,
