@@ -52,11 +52,8 @@ export class Budget {
       return { promptTokens, maxTokens: Math.min(ordinary, FULL_REPLY) };
     const last = Math.floor(spare / output);
     if (last < SHORTEST_DIAGNOSIS) return 'cost';
-    return {
-      promptTokens,
-      maxTokens: Math.min(last, FULL_REPLY),
-      finalCap: turnsLeft > 1 ? 'cost' : 'turns',
-    };
+    const finalCap = turnsLeft > 1 ? 'cost' : 'turns';
+    return { promptTokens, maxTokens: Math.min(last, FULL_REPLY), finalCap };
   }
 
   /** How many bytes the prompt can grow by while a last turn is still affordable. */
@@ -69,10 +66,8 @@ export class Budget {
   chargeWorstCase({ promptTokens, maxTokens }: Turn): void {
     const worst = { input_tokens: 0, cache_creation_input_tokens: promptTokens, output_tokens: maxTokens };
     this.costBeforeTurn = this.spent.cost_usd;
-    this.spent = {
-      turns: this.spent.turns + 1,
-      cost_usd: this.costBeforeTurn + calculateCost(this.model, worst),
-    };
+    const cost_usd = this.costBeforeTurn + calculateCost(this.model, worst);
+    this.spent = { turns: this.spent.turns + 1, cost_usd };
   }
 
   /** Replaces that charge with the real cost. */

@@ -1,5 +1,4 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import type { Spend } from '../../lib/contracts/run-spec.js';
 import { Outage } from '../../lib/util/errors.js';
 import type { Job } from '../job.js';
 import { Budget, type Cap, type Turn } from './budget.js';
@@ -26,20 +25,10 @@ export interface Conversation {
 
 type Ending = 'finished' | Cap | 'refusal' | 'context' | 'unfinished';
 
-export interface ConversationResult {
-  ended: Ending;
-  spent: Spend;
-  model: string;
-  /** The model's latest text, or its reason for refusing. */
-  lastText?: string;
-  /** The model was warned that this was its last turn. */
-  wasLastTurn: boolean;
-}
-
 const MAX_REMINDERS = 2;
 
 /** Runs the tool loop until the model finishes or reaches a cap. Throws on a fatal error or at the deadline. */
-export async function runConversation(job: Job, conversation: Conversation): Promise<ConversationResult> {
+export async function runConversation(job: Job, conversation: Conversation) {
   const loop = new Loop(job, conversation);
   const ended = await loop.run();
   const { budget, model, lastText, wasLastTurn } = loop;
@@ -49,7 +38,9 @@ export async function runConversation(job: Job, conversation: Conversation): Pro
 class Loop {
   readonly model: string;
   readonly budget: Budget;
+  /** The model's latest text, or its reason for refusing. */
   lastText?: string;
+  /** The model was warned that this was its last turn. */
   wasLastTurn = false;
 
   private readonly client = createClient();
@@ -170,10 +161,8 @@ class Loop {
   }
 
   private async addUserMessage(content: string | Anthropic.ToolResultBlockParam[]): Promise<void> {
-    this.messages.push({
-      role: 'user',
-      content: typeof content === 'string' ? [{ type: 'text', text: content }] : content,
-    });
+    const blocks = typeof content === 'string' ? [{ type: 'text' as const, text: content }] : content;
+    this.messages.push({ role: 'user', content: blocks });
     this.budget.addToPrompt(content);
     await this.job.report({ type: 'transcript', role: 'user', content });
   }

@@ -100,11 +100,8 @@ export async function request(
     if (proxyStatus) return classifyProxyError(proxyStatus);
     const error = new Error(`The request to the model failed: ${errorMessage(cause)}`, { cause });
     const wasInterrupted = Boolean(stream.response) || cause instanceof APIConnectionError;
-    return {
-      kind: wasInterrupted ? 'transient' : 'fatal',
-      error,
-      mayBeBilled: wasInterrupted && !neverConnected(cause),
-    };
+    const mayBeBilled = wasInterrupted && !neverConnected(cause);
+    return { kind: wasInterrupted ? 'transient' : 'fatal', error, mayBeBilled };
   }
 }
 

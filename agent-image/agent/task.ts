@@ -21,12 +21,8 @@ export abstract class Task {
     readonly workspace: Workspace,
     /** The base commit's build in the sandbox. */
     readonly build: Build,
-    private known: Diagnosis,
+    public diagnosis: Diagnosis,
   ) {}
-
-  get diagnosis(): Diagnosis {
-    return this.known;
-  }
 
   /** Builds and judges a patch that has passed the patch rules. */
   protected abstract measure(revision: Revision): Promise<ProofResult>;
@@ -35,12 +31,10 @@ export abstract class Task {
     const { repository, base, job } = this.workspace;
     const refusals = await checkPatchRules(repository.git, base, revision, job.spec.pipeline.path);
     if (refusals.length > 0) return { proof: blockedProof('refused-patch', refusals) };
-    if (job.spec.rejected_patches?.includes(hashPatch(await repository.diff(base, revision))))
-      return {
-        proof: blockedProof('rejected-patch', [
-          'A person closed or reverted a pull request with the same patch.',
-        ]),
-      };
+    if (job.spec.rejected_patches?.includes(hashPatch(await repository.diff(base, revision)))) {
+      const reason = 'A person closed or reverted a pull request with the same patch.';
+      return { proof: blockedProof('rejected-patch', [reason]) };
+    }
     return this.measure(revision);
   }
 
@@ -49,16 +43,20 @@ export abstract class Task {
     return { outcome: 'pull_request', diagnosis: await this.learn(facts), revision, proof };
   }
 
+  async escalate(facts: Partial<Diagnosis>): Promise<Conclusion> {
+    return { outcome: 'escalate', diagnosis: await this.learn(facts) };
+  }
+
   /** Appends to the lists and replaces the other fields. Checkpoints at once, so that a cap loses nothing. */
   async learn({ evidence = [], tried = [], ...rest }: Partial<Diagnosis>): Promise<Diagnosis> {
-    this.known = {
-      ...this.known,
+    this.diagnosis = {
+      ...this.diagnosis,
       ...rest,
-      evidence: [...new Set([...this.known.evidence, ...evidence])],
-      tried: [...new Set([...this.known.tried, ...tried])],
+      evidence: [...new Set([...this.diagnosis.evidence, ...evidence])],
+      tried: [...new Set([...this.diagnosis.tried, ...tried])],
     };
-    await this.workspace.job.report({ type: 'checkpoint', diagnosis: this.known });
-    return this.known;
+    await this.workspace.job.report({ type: 'checkpoint', diagnosis: this.diagnosis });
+    return this.diagnosis;
   }
 }
 

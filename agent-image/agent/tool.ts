@@ -63,11 +63,7 @@ export async function runCalls(job: Job, tools: Tool[], calls: Anthropic.ToolUse
   return { results, finished: false };
 }
 
-async function run(
-  tools: Tool[],
-  { name, input }: Anthropic.ToolUseBlock,
-  only?: string,
-): Promise<ToolResult> {
+async function run(tools: Tool[], { name, input }: Anthropic.ToolUseBlock, only?: string) {
   if (only && name !== only) throw new Error(`Not run: only ${only} may be called on the last turn.`);
   const tool = tools.find((candidate) => candidate.name === name);
   const names = tools.map((known) => known.name);
@@ -88,10 +84,6 @@ function formatResult(result: string, limit: number): string {
 /** The tool's name and first text argument, on one line. */
 function summariseCall({ name, input }: Anthropic.ToolUseBlock): string {
   const subject = Object.values(input ?? {}).find((value) => typeof value === 'string') ?? '';
-  return clip(
-    redact(`${name} ${subject}`)
-      .replaceAll(/[\s\p{C}]+/gu, ' ')
-      .trim(),
-    100,
-  );
+  const line = redact(`${name} ${subject}`).replaceAll(/[\s\p{C}]+/gu, ' ');
+  return clip(line.trim(), 100);
 }

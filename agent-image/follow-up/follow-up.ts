@@ -45,10 +45,8 @@ export async function followUp(workspace: Workspace): Promise<Conclusion> {
   });
 }
 
-async function createTask(
-  workspace: Workspace,
-  { kind, node, title }: EarlierRun,
-): Promise<Task | Conclusion> {
+async function createTask(workspace: Workspace, earlier: EarlierRun): Promise<Task | Conclusion> {
+  const { kind, node, title } = earlier;
   const { pipeline, base } = workspace;
   if (kind === 'scan') {
     const { graph } = await pipeline.compile(base);
@@ -76,14 +74,8 @@ async function createTask(
 }
 
 async function concludeSuperseded({ repository, base, job }: Workspace, why: string): Promise<Conclusion> {
-  const log = await repository.git(
-    'log',
-    '-5',
-    '--format=%h ("%s", by %an)',
-    `${HEAD_REF}..${base}`,
-    '--',
-    pathspec(job.spec.pipeline.path),
-  );
+  const range = [`${HEAD_REF}..${base}`, '--', pathspec(job.spec.pipeline.path)];
+  const log = await repository.git('log', '-5', '--format=%h ("%s", by %an)', ...range);
   const commits = log.split('\n').filter(Boolean);
   const since =
     commits.length > 0
@@ -98,17 +90,15 @@ async function concludeSuperseded({ repository, base, job }: Workspace, why: str
 async function applyFeedback(task: Task, start: Revision): Promise<Conclusion> {
   const { repository, base, warehouse, job } = task.workspace;
   await task.workspace.say('Starting the agent on the feedback');
-  const [{ workWithAgent }, { earlierRunSections, formatBriefing: inSections }] = await Promise.all([
-    import('../agent/agent.js'),
-    import('../repair/briefing.js'),
-  ]);
+  const { workWithAgent } = await import('../agent/agent.js');
+  const { earlierRunSections, formatBriefing } = await import('../repair/briefing.js');
   const opening =
     `Your pull request for the pipeline ${job.spec.pipeline.id}, on ${warehouse.dialect.name}, has been reviewed. Its change is already in your edits, ` +
     "with any commits that people have added: keep those. The sandbox holds the base's build. Do what the feedback asks, if the rules and the " +
     'proof allow it, and finish with pull_request, describing the whole change. If it only asks a question, or should not be done, edit nothing ' +
     'and finish the same way. Either way, answer it in `reply`.';
   const briefing = async () =>
-    inSections(opening, [
+    formatBriefing(opening, [
       ...earlierRunSections(job.spec),
       ['The change', await repository.diff(base, start)],
     ]);

@@ -40,13 +40,12 @@ export async function planRecovery(
   const toNotify = [...readers].map(([name, owner]) => `${name} (${owner || 'no owner'})`);
   const { owner } = workspace.job.spec.pipeline;
   const production = await loadTables(workspace.warehouse, 'production');
+  const order = models.map(({ name }) => name).join(', ') || 'the whole pipeline';
   return [
     { text: await describeDeployment(workspace, production, build, models) },
     ...(await describeLaterWrites(workspace, production, earlier, models, change)).map((text) => ({ text })),
     ...rollback.filter(({ purpose }) => purpose === 'restore'),
-    {
-      text: `Recompute, in this order: ${models.map(({ name }) => name).join(', ') || 'the whole pipeline'}.`,
-    },
+    { text: `Recompute, in this order: ${order}.` },
     ...rollback.filter(({ purpose }) => purpose === 'recompute'),
     {
       text: `Notify ${[owner ?? "the pipeline's owner", ...toNotify].join(', and the users of ')}. A restore cannot undo exports.`,
@@ -94,10 +93,8 @@ async function describeLaterWrites(
 ): Promise<string[]> {
   const grown: string[] = [];
   for (const { name, rows_after, materialization } of earlier.proof?.tables.slice(0, MAX_COMPARED) ?? []) {
-    const rows =
-      materialization === 'view'
-        ? null
-        : await production.countRows(models.find((node) => node.name === name)?.relation);
+    if (materialization === 'view') continue;
+    const rows = await production.countRows(models.find((node) => node.name === name)?.relation);
     if (rows !== null && rows_after !== null && rows > rows_after)
       grown.push(`${count(rows - rows_after, 'row')} in ${name}`);
   }

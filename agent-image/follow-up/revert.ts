@@ -1,7 +1,5 @@
 import { worstVerdict } from '../../lib/contracts/proof.js';
-import type { Diagnosis } from '../../lib/contracts/run-report.js';
 import { type Conclusion, Task } from '../agent/task.js';
-import type { Build } from '../pipelines/pipeline.js';
 import { type ProofResult, Prover } from '../proof/prove.js';
 import { HISTORY_DEPTH, type Revision } from '../repo/repository.js';
 import type { Workspace } from '../workspace.js';
@@ -12,7 +10,6 @@ import { type MergedChange, planRecovery } from './recovery.js';
 export async function revert(workspace: Workspace): Promise<Conclusion> {
   const { repository, base, pipeline, job } = workspace;
   const earlier = requireEarlierRun(workspace);
-  const title = `Revert "${earlier.title}"`;
   const change = await findMergedChange(workspace, earlier.run_id);
   if (!change) {
     return conclude('escalate', {
@@ -31,11 +28,8 @@ export async function revert(workspace: Workspace): Promise<Conclusion> {
     });
 
   const build = await pipeline.build(base);
-  const facts = {
-    title,
-    found_by: 'revert',
-    recovery: await planRecovery(workspace, build, earlier, change),
-  };
+  const recovery = await planRecovery(workspace, build, earlier, change);
+  const facts = { title: `Revert "${earlier.title}"`, found_by: 'revert', recovery };
   if (typeof revision !== 'string') {
     return conclude('escalate', {
       ...facts,
@@ -46,12 +40,8 @@ export async function revert(workspace: Workspace): Promise<Conclusion> {
   }
   const reasons = (job.spec.feedback ?? []).map(({ author, text }) => ` ${author}: ${text}`).join('');
   const root_cause = `This reverts ${earlier.pull_request_url ?? `the fix of run ${earlier.run_id}`} (${range}).${reasons}`;
-  const task = new RevertTask(workspace, build, {
-    ...facts,
-    root_cause,
-    evidence: [`The original failure: ${earlier.root_cause}`],
-    tried: [],
-  });
+  const evidence = [`The original failure: ${earlier.root_cause}`];
+  const task = new RevertTask(workspace, build, { ...facts, root_cause, evidence, tried: [] });
   await workspace.say('Proving the revert');
   const result = await task.prove(revision);
   if (result.proof.verdict !== 'block') return task.propose(revision, result, {});
@@ -64,12 +54,7 @@ export async function revert(workspace: Workspace): Promise<Conclusion> {
 
 /** Reverting a fix often brings its failure back. That needs a person's review, but does not block the revert. */
 export class RevertTask extends Task {
-  private readonly prover: Prover;
-
-  constructor(workspace: Workspace, build: Build, diagnosis: Diagnosis) {
-    super(workspace, build, diagnosis);
-    this.prover = new Prover(workspace, build, () => true);
-  }
+  private readonly prover = new Prover(this.workspace, this.build, () => true);
 
   protected async measure(revision: Revision): Promise<ProofResult> {
     const result = await this.prover.prove(revision);
@@ -78,18 +63,13 @@ export class RevertTask extends Task {
         ? { ...finding, verdict: 'needs_human' as const, message: `With the revert, ${finding.message}` }
         : finding,
     );
-    return {
-      ...result,
-      proof: { ...result.proof, findings, verdict: worstVerdict(findings.map(({ verdict }) => verdict)) },
-    };
+    const verdict = worstVerdict(findings.map((finding) => finding.verdict));
+    return { ...result, proof: { ...result.proof, findings, verdict } };
   }
 }
 
 /** A merge or a squash adds one commit to the branch. A rebase adds each commit of the pull request. */
-async function findMergedChange(
-  { repository, base, job }: Workspace,
-  runId: string,
-): Promise<MergedChange | undefined> {
+async function findMergedChange({ repository, base, job }: Workspace, runId: string) {
   const { commit, subjects = [] } = job.spec.merge ?? {};
   const lines = async (...args: string[]) => (await repository.git(...args)).split('\n').filter(Boolean);
   const history = (await lines('log', '--first-parent', '--format=%H%x00%P%x00%s', base)).map((line) => {

@@ -50,11 +50,11 @@ export async function verify(workspace: Workspace): Promise<Conclusion> {
   });
 }
 
-function findSchemaMismatches(
-  { columns }: Table,
-  { name, added_columns, removed_columns, retyped_columns }: TableChange,
-): string[] {
-  const find = (wanted: string) => columns.find((column) => sameName(column.name, wanted));
+const findColumn = ({ columns }: Table, name: string) => columns.find((each) => sameName(each.name, name));
+
+function findSchemaMismatches(table: Table, change: TableChange): string[] {
+  const { name, added_columns, removed_columns, retyped_columns } = change;
+  const find = (column: string) => findColumn(table, column);
   return [
     ...added_columns
       .filter((column) => !find(column))
@@ -66,14 +66,9 @@ function findSchemaMismatches(
   ];
 }
 
-async function findKeyMismatches(
-  warehouse: Warehouse,
-  table: Table,
-  { name, shared, duplicates }: TableChange,
-): Promise<string[]> {
-  const key =
-    shared?.key.flatMap((part) => table.columns.find((column) => sameName(column.name, part))?.name ?? []) ??
-    [];
+async function findKeyMismatches(warehouse: Warehouse, table: Table, change: TableChange): Promise<string[]> {
+  const { name, shared, duplicates } = change;
+  const key = shared?.key.flatMap((part) => findColumn(table, part)?.name ?? []) ?? [];
   if (key.length === 0 || key.length !== shared?.key.length || duplicates?.after) return [];
   const groups = `select 1 from ${warehouse.sqlName('production', table)} group by ${key.map(warehouse.dialect.quote).join(', ')} having count(*) > 1`;
   const [repeated = 0] = await queryCounts(warehouse, `select count(*) from (${groups})`);

@@ -83,12 +83,11 @@ async function loadFaultSections(
     node.kind === 'test' &&
     node.sql &&
     (await unlessSqlError(masker.query(node.sql, { rows: 10, seconds: 10 })));
+  const files = [...new Set([...running].map((model) => model.file))].slice(0, MAX_INPUTS);
   return [
     ["The test's query", node.kind === 'test' ? node.sql?.replace(/\n\s*\n/g, '\n').trim() : undefined],
-    ['Rows that fail it', failingRows ? formatRows(workspace.warehouse.dialect, failingRows) : undefined],
-    ...(await Promise.all(
-      [...new Set([...running].map((model) => model.file))].slice(0, MAX_INPUTS).map(source),
-    )),
+    ['Rows that fail it', failingRows ? formatRows(warehouse.dialect, failingRows) : undefined],
+    ...(await Promise.all(files.map(source))),
     ['Tables', schemas.join('\n')],
     ['Lineage', subjects.map((subject) => describeLineage(graph, subject)).join('\n\n')],
   ];

@@ -55,10 +55,8 @@ export class RepairTask extends Task {
     const { build } = result;
     const limit = this.fault.node ? build && findMainFault(build, this.fault.node.id) : build?.fatal;
     if (!limit?.limit || result.proof.verdict === 'block') return result;
-    return {
-      build,
-      proof: blockedProof('not-proven', [`Nothing shows that it fixes the failure. ${describeLimit(limit)}`]),
-    };
+    const reason = `Nothing shows that it fixes the failure. ${describeLimit(limit)}`;
+    return { build, proof: blockedProof('not-proven', [reason]) };
   }
 
   /** The context of the base's failure, or of a further failure that a fix has uncovered. */
@@ -72,20 +70,17 @@ export class RepairTask extends Task {
     const learn: FailureContext['learn'] = ({ root_cause, evidence = [], tried, ...rest }) => {
       isExplained ||= root_cause !== undefined;
       if (isFirst) return this.learn({ ...rest, ...(root_cause && { root_cause }), evidence, tried });
-      return this.learn({
-        evidence: root_cause ? [`A further failure: ${root_cause}`, ...evidence] : evidence,
-        tried,
-      });
+      const further = root_cause ? [`A further failure: ${root_cause}`] : [];
+      return this.learn({ evidence: [...further, ...evidence], tried });
     };
-    const findBreakingCommit = async () =>
-      isFirst ? (await this.prover.withoutBreakingCommit(fault))?.breaking : undefined;
     return loadFailureContext({
       workspace: this.workspace,
       revision,
       build,
       fault,
       learn,
-      findBreakingCommit,
+      findBreakingCommit: async () =>
+        isFirst ? (await this.prover.withoutBreakingCommit(fault))?.breaking : undefined,
       isExplained: () => isExplained,
     });
   }

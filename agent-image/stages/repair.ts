@@ -61,14 +61,8 @@ export async function repair(job: Job): Promise<void> {
   if (job.spec.mode === 'diagnose') {
     const next_step =
       'midwatch is in diagnose mode, so it opened no pull request. Apply its patch by hand if you agree.';
-    const report = {
-      ...diagnosis,
-      outcome: 'escalate',
-      next_step,
-      patch,
-      proof,
-      verdict: proof.verdict,
-    } as const;
+    const { verdict } = proof;
+    const report = { ...diagnosis, outcome: 'escalate', next_step, patch, proof, verdict } as const;
     return job.report({ type: 'finished', report });
   }
   const head_commit = job.spec.pull_request_branch && (await repository.git('rev-parse', HEAD_REF)).trim();
@@ -107,16 +101,11 @@ async function repairFailure(workspace: Workspace): Promise<Conclusion> {
 async function askAgent(repairTask: RepairTask): Promise<Conclusion> {
   if (process.env.ANTHROPIC_API_KEY) {
     await repairTask.workspace.say('Starting the agent');
-    const [{ workWithAgent }, { buildBriefing }] = await Promise.all([
-      import('../agent/agent.js'),
-      import('../repair/briefing.js'),
-    ]);
+    const { workWithAgent } = await import('../agent/agent.js');
+    const { buildBriefing } = await import('../repair/briefing.js');
     return workWithAgent(repairTask, (masker) => buildBriefing(repairTask, masker));
   }
   const advice =
     'No playbook fits this failure. Investigate it, or set ANTHROPIC_API_KEY so that the agent can.';
-  return {
-    outcome: 'escalate',
-    diagnosis: await repairTask.learn({ next_step: repairTask.diagnosis.next_step ?? advice }),
-  };
+  return repairTask.escalate({ next_step: repairTask.diagnosis.next_step ?? advice });
 }

@@ -22,6 +22,7 @@ const path = z
   .overwrite((text) => posix.normalize(text).replace(/(?<=.)\/$/, ''))
   .refine((text) => !/^(\/|\.\.(\/|$))|\0/.test(text), 'must be inside the repository, relative to its root')
   .describe('Relative to the repository root.');
+const commitId = z.string().regex(/^[0-9a-f]{4,64}$/);
 
 export function codeTools(workspace: Workspace, draft: Draft, masker: RowMasker): Tool[] {
   const { repository, base, job } = workspace;
@@ -65,17 +66,9 @@ export function codeTools(workspace: Workspace, draft: Draft, masker: RowMasker)
       description: 'Finds lines in the repository that match an extended regular expression, ignoring case.',
       input: z.object({ pattern: z.string().min(1).max(500), folder: path.default('.') }),
       async run({ pattern, folder }) {
+        const tree = await repository.withSubmodules(draft.revision);
         const found = await repository
-          .git(
-            'grep',
-            '-nzIiE',
-            `--max-count=${MAX_MATCHES}`,
-            '-e',
-            pattern,
-            await repository.withSubmodules(draft.revision),
-            '--',
-            pathspec(folder),
-          )
+          .git('grep', '-nzIiE', `--max-count=${MAX_MATCHES}`, '-e', pattern, tree, '--', pathspec(folder))
           .catch((error: unknown) => {
             if (errorMessage(error) === 'git exited with 1') return '';
             throw error;
@@ -109,13 +102,7 @@ export function codeTools(workspace: Workspace, draft: Draft, masker: RowMasker)
     defineTool({
       name: 'git_diff',
       description: "Shows one commit's message and diff. With no commit, it shows your own edits.",
-      input: z.object({
-        commit: z
-          .string()
-          .regex(/^[0-9a-f]{4,64}$/)
-          .optional(),
-        path: path.default('.'),
-      }),
+      input: z.object({ commit: commitId.optional(), path: path.default('.') }),
       async run({ commit, path: file }) {
         const range = commit
           ? ['show', '--first-parent', `${commit}^{commit}`]
@@ -171,15 +158,8 @@ export async function recentCommits(
   file: string,
   limit: number,
 ): Promise<string> {
-  const log = await repository.git(
-    'log',
-    `-${limit}`,
-    '--format=%x00%h %aI %an: %s',
-    '--name-only',
-    base,
-    '--',
-    pathspec(file),
-  );
+  const options = [`-${limit}`, '--format=%x00%h %aI %an: %s', '--name-only'];
+  const log = await repository.git('log', ...options, base, '--', pathspec(file));
   const commits = log
     .split('\0')
     .slice(1)

@@ -26,14 +26,9 @@ export function dataTools(warehouse: Warehouse, draft: Draft, masker: RowMasker)
       async run({ name }) {
         const node = draft.graph.find(name);
         if (node) return describeLineage(draft.graph, node);
-        if (draft.graph.nodes.length === 0)
-          throw new Error('The project does not parse, so there is no lineage yet.');
-        throw new Error(
-          `There is no ${name}.${didYouMean(
-            name,
-            draft.graph.nodes.map((other) => other.name),
-          )}`,
-        );
+        const names = draft.graph.nodes.map((other) => other.name);
+        if (names.length === 0) throw new Error('The project does not parse, so there is no lineage yet.');
+        throw new Error(`There is no ${name}.${didYouMean(name, names)}`);
       },
     }),
     defineTool({
@@ -73,15 +68,12 @@ export function formatRows(
   const formatCell = (cell: string | null, at: number) => {
     if (cell === null) return 'NULL';
     if (hidden[at]) return WITHHELD;
-    return parseType(columns[at]?.type ?? '').kind === 'text'
-      ? JSON.stringify(clip(cell, MAX_CELL_LENGTH))
-      : clip(cell, MAX_CELL_LENGTH);
+    const text = clip(cell, MAX_CELL_LENGTH);
+    return parseType(columns[at]?.type ?? '').kind === 'text' ? JSON.stringify(text) : text;
   };
-  const lines = [columns.map(({ name }) => name), ...rows.map((row) => row.map(formatCell))].map((cells) =>
-    cells.join(' | '),
-  );
   return [
-    ...lines,
+    columns.map(({ name }) => name).join(' | '),
+    ...rows.map((row) => row.map(formatCell).join(' | ')),
     isTruncated ? `[The first ${rows.length} rows. There are more.]` : `[${rows.length} rows]`,
     ...(hidden.includes(true) ? [WHY_WITHHELD] : []),
   ].join('\n');
@@ -113,14 +105,12 @@ export function describeLineage(graph: Graph, node: Node): string {
     return nodes.length > 0 && `${title}:\n${lines.map((line) => `  ${line}`).join('\n')}`;
   };
   const others = (nodes: Node[]) => nodes.filter((other) => other !== node && other.kind !== 'test');
+  const tests = graph.getChildren(node).filter(({ kind }) => kind === 'test');
   return [
     label(node),
     node.description,
     list('Upstream', others(graph.upstream([node]))),
-    list(
-      'Tests',
-      graph.getChildren(node).filter(({ kind }) => kind === 'test'),
-    ),
+    list('Tests', tests),
     list('Downstream', others(graph.downstream([node]))),
   ]
     .filter(Boolean)

@@ -55,14 +55,12 @@ export function proofTools(task: Task, draft: Draft, conclude: (conclusion: Conc
       async run({ outcome, ...facts }) {
         if (outcome === 'escalate') {
           if (!facts.next_step) throw new Error('escalate needs a next_step.');
-          conclude({ outcome, diagnosis: await task.learn(facts) });
+          conclude(await task.escalate(facts));
           return { finished: true };
         }
         const result = await draft.prove();
         if (result.proof.verdict === 'block') {
-          await task.learn({
-            tried: [`The model proposed "${facts.title}", because: ${facts.root_cause}`],
-          });
+          await task.learn({ tried: [`The model proposed "${facts.title}", because: ${facts.root_cause}`] });
           throw new Error(`No pull request. Fix the patch, or escalate.\n${describeProofResult(result)}`);
         }
         conclude(await task.propose(draft.revision, result, facts));
@@ -75,13 +73,8 @@ export function proofTools(task: Task, draft: Draft, conclude: (conclusion: Conc
 function describeProofResult({ proof, build, remark }: ProofResult): string {
   const faults = build && proof.verdict === 'block' ? listFaults(build) : [];
   if (faults.length > 0) {
-    return [
-      'Verdict: block',
-      ...truncateLines(
-        MAX_FAULTS,
-        faults.map((fault) => `${faultName(fault)} fails:\n${clip(fault.error, 2000)}`),
-      ),
-    ].join('\n');
+    const errors = faults.map((fault) => `${faultName(fault)} fails:\n${clip(fault.error, 2000)}`);
+    return ['Verdict: block', ...truncateLines(MAX_FAULTS, errors)].join('\n');
   }
   const passed = proof.steps.filter(({ after }) => after === 'pass' || after === 'warn').length;
   const findings = proof.findings.map(
@@ -98,14 +91,8 @@ function describeProofResult({ proof, build, remark }: ProofResult): string {
   ].join('\n');
 }
 
-function describeChange({
-  name,
-  materialization,
-  rows_before,
-  rows_after,
-  shared,
-  totals = [],
-}: TableChange): string {
+function describeChange(change: TableChange): string {
+  const { name, materialization, rows_before, rows_after, shared, totals = [] } = change;
   const matched = shared?.key.length ? `; ${shared.rows} matched by ${shared.key.join(', ')}` : '';
   const sums = totals
     .slice(0, MAX_TOTALS)

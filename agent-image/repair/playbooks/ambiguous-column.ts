@@ -27,11 +27,8 @@ export const ambiguousColumn: Playbook = {
     const template = new Map<string, string>();
     for (const part of inlinedModels(context, model)) {
       const text = await context.readSql(part);
-      const edited = replaceUses(text, column, {
-        applies,
-        render: (_, name) => `${SLOT}.${name}`,
-        keepsName: true,
-      });
+      const render = (_: string, name: string) => `${SLOT}.${name}`;
+      const edited = replaceUses(text, column, { applies, render, keepsName: true });
       if (part.file && edited !== text) template.set(part.file, edited);
     }
     if (template.size === 0) return [];
@@ -42,11 +39,8 @@ export const ambiguousColumn: Playbook = {
     );
     const blank = (sql: string) =>
       replaceUses(sql, column, { applies: (_, qualifier) => qualifier === SLOT, render: () => 'null' });
-    const scores = await scoreCandidates(
-      await findReferenceTables(workspace.warehouse, graph, model),
-      blank,
-      new Map(rewrites),
-    );
+    const references = await findReferenceTables(workspace.warehouse, graph, model);
+    const scores = await scoreCandidates(references, blank, new Map(rewrites));
     const evidence = scores.map(
       ({ label, detail }) => `\`${label}.${column}\` matches the last good values of ${detail}.`,
     );
@@ -59,11 +53,8 @@ export const ambiguousColumn: Playbook = {
       origins.push((await findUpstreamReads(context, { reader: model, input, column }))[0].input);
     const cause = `${model.name} reads \`${column}\` without naming its table, and both ${origins.map(({ table }) => shortName(table)).join(' and ')} now have such a column.`;
     if (!winner) {
-      await context.learn({
-        root_cause: cause,
-        evidence,
-        tried: [`Tried \`${column}\` from each table: none clearly restores the last good values.`],
-      });
+      const tried = [`Tried \`${column}\` from each table: none clearly restores the last good values.`];
+      await context.learn({ root_cause: cause, evidence, tried });
       return [];
     }
     const written = [...template.values()]

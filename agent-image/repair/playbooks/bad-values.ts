@@ -10,7 +10,7 @@ import type { FailureContext } from './playbook.js';
 type Pieces = Derivation['pieces'];
 
 /** Text values that a cast or a date parser rejects. */
-export interface BadValues extends ColumnRead {
+interface BadValues extends ColumnRead {
   /** The furthest upstream read of the same column. */
   top: ColumnRead;
   /** Its name there, as `schema.table.column`. */
@@ -36,33 +36,30 @@ export function findBadValues(context: FailureContext): Promise<BadValues | unde
 }
 
 async function search(context: FailureContext): Promise<BadValues | undefined> {
-  const { fault, workspace } = context;
+  const { fault } = context;
+  const { warehouse } = context.workspace;
   if (!fault.node || !context.error.is('bad_value')) return undefined;
-  const { dialect } = workspace.warehouse;
+  const { dialect } = warehouse;
   const lineage = await context.lineage();
   // A conversion in a view fails in the model that reads the view.
   const runs = (node: Node) => node.id === fault.node?.id || node.materialization === 'view';
-  for (const reader of lineage.graph
-    .upstream([fault.node])
-    .filter((node) => node.kind === 'model' && runs(node))) {
+  for (const reader of lineage.graph.upstream([fault.node])) {
+    if (reader.kind !== 'model' || !runs(reader)) continue;
     const traced = trace(reader.sql ?? '', lineage.resolver(lineage.graph.getInputs(reader)));
-    for (const pieces of traced
-      ? [...traced.columns.values(), traced.rows].flatMap((part) => findConversions(part.pieces))
-      : []) {
+    const parts = traced ? [...traced.columns.values(), traced.rows] : [];
+    for (const pieces of parts.flatMap((part) => findConversions(part.pieces))) {
       const [ref, ...others] = pieces.filter((piece) => typeof piece === 'object');
       const input = context.inputTables(reader).find(({ node }) => node.id === ref?.table);
       const column = input?.table.columns.find(
         ({ name, type }) => name.toLowerCase() === ref?.column && dialect.parseType(type).kind === 'text',
       )?.name;
       if (!input || !column || others.some((other) => other.column !== ref?.column)) continue;
-      const where = dialect.fails(
-        pieces.map((piece) => (typeof piece === 'string' ? piece : dialect.quote(column))).join(' '),
-        [dialect.quote(column)],
-      );
-      const from = `${workspace.warehouse.sqlName('sandbox', input.table)} where ${where}`;
-      const counts = `select count(*), ${countWhere(`not ${isPlaceholder(dialect, dialect.quote(column))}`)} from ${from}`;
-      const [rows = 0, unexplained = 0] =
-        (await unlessSqlError(queryCounts(workspace.warehouse, counts))) ?? [];
+      const quoted = dialect.quote(column);
+      const conversion = pieces.map((piece) => (typeof piece === 'string' ? piece : quoted)).join(' ');
+      const where = dialect.fails(conversion, [quoted]);
+      const from = `${warehouse.sqlName('sandbox', input.table)} where ${where}`;
+      const counts = `select count(*), ${countWhere(`not ${isPlaceholder(dialect, quoted)}`)} from ${from}`;
+      const [rows = 0, unexplained = 0] = (await unlessSqlError(queryCounts(warehouse, counts))) ?? [];
       if (rows === 0) continue;
       const read = { reader: context.build.graph.get(reader.id) ?? reader, input, column };
       const [top] = await findUpstreamReads(context, read);
@@ -86,8 +83,8 @@ function findConversions(pieces: Pieces): Pieces[] {
   const refs = pieces.filter((piece) => typeof piece === 'object');
   const isPlain =
     refs.every(({ column }) => column === refs[0]?.column) &&
-    !pieces.some((piece) =>
-      /^(select|distinct|over|sum|min|max|avg|count)$/.test(typeof piece === 'string' ? piece : ''),
+    !pieces.some(
+      (piece) => typeof piece === 'string' && /^(select|distinct|over|sum|min|max|avg|count)$/.test(piece),
     );
   if (isPlain) return [pieces];
   const closing = (open: number) => {

@@ -38,13 +38,9 @@ export const changedType: Playbook = {
       }
     }
     const [best, second] = candidates.sort((a, b) => a.rank - b.rank);
-    if (best && (best.rank !== second?.rank || best.rank === 1))
-      return buildFixes(context, model, best.input, best.column, best.types);
-    await context.learn({
-      tried: [
-        `No single lossless cast of an input column clearly fixes ${model.name}: ${error || context.error.summary}`,
-      ],
-    });
+    if (best && (best.rank !== second?.rank || best.rank === 1)) return buildFixes(context, model, best);
+    const tried = `No single lossless cast of an input column clearly fixes ${model.name}: ${error || context.error.summary}`;
+    await context.learn({ tried: [tried] });
     return [];
   },
 };
@@ -54,11 +50,8 @@ function withCast({ quote }: Dialect, sql: string, { table }: Input, column: str
     .filter(({ parts }) => canMean(parts, table))
     .map(({ start, end, alias }) => {
       const cast = `${type.toLowerCase() === 'varchar' ? 'cast' : 'try_cast'}(${quote(column)} as ${type}) as ${quote(column)}`;
-      return {
-        start,
-        end,
-        text: `(select * replace (${cast}) from ${sql.slice(start, end)})${alias ? '' : ` as ${quote(table.name)}`}`,
-      };
+      const subquery = `(select * replace (${cast}) from ${sql.slice(start, end)})`;
+      return { start, end, text: alias ? subquery : `${subquery} as ${quote(table.name)}` };
     });
   return splice(sql, splices);
 }
@@ -105,17 +98,16 @@ async function queryLosslessTypes(
 async function buildFixes(
   context: FailureContext,
   model: Node,
-  input: Input,
-  column: Column,
-  types: string[],
+  { input, column, types }: { input: Input; column: Column; types: string[] },
 ): Promise<PlaybookFix[]> {
   const { warehouse } = context.workspace;
+  const { dialect } = warehouse;
   const from = warehouse.sqlName('sandbox', input.table);
-  const isText = warehouse.dialect.parseType(column.type).kind === 'text';
+  const isText = dialect.parseType(column.type).kind === 'text';
   const blanks = isText ? await queryPlaceholders(warehouse, from, column.name) : [];
   const [values = 0] = await queryCounts(
     warehouse,
-    `select count(${warehouse.dialect.quote(column.name)}) from ${from}`,
+    `select count(${dialect.quote(column.name)}) from ${from}`,
   );
   const reads = await findUpstreamReads(context, { reader: model, input, column: column.name });
   const [top] = reads;
@@ -138,12 +130,10 @@ async function buildFixes(
   const fixes: PlaybookFix[] = [];
   for (const read of reads) {
     for (const type of new Set([...oldColumns.slice(0, 1).map((old) => old.type.toLowerCase()), ...types])) {
-      const edits = await wrapColumnUses(
-        context,
-        read,
-        (use, cased) =>
-          `${cased('cast')}(${withoutPlaceholders(warehouse.dialect, use, blanks, cased)} ${cased(`as ${type}`)})`,
-      );
+      const edits = await wrapColumnUses(context, read, (use, cased) => {
+        const value = withoutPlaceholders(dialect, use, blanks, cased);
+        return `${cased('cast')}(${value} ${cased(`as ${type}`)})`;
+      });
       const evidence = [
         `All ${count(values, 'value')} of ${name} convert to ${type}${blanks.length > 0 ? ', or are placeholders' : ''}.`,
       ];

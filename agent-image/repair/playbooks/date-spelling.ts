@@ -22,23 +22,18 @@ export const dateSpelling: Playbook = {
     const cause = `\`${name}\` has ${count(unexplained, 'date')} in a second format, which ${reader.name} cannot parse.${await bad.describeOrigin()}`;
     const ambiguous = spellings.find((formats) => formats.length > 1);
     if (ambiguous) {
-      const next_step = `Ask ${top.input.node.owner ?? 'its owner'} which of ${ambiguous.join(' and ')} is meant.`;
-      await context.learn({
-        root_cause: cause,
-        owner: top.input.node.owner,
-        next_step,
-        tried: [`The dates parse as ${ambiguous.join(' and as ')}, with different results.`],
-      });
+      const { owner } = top.input.node;
+      const next_step = `Ask ${owner ?? 'its owner'} which of ${ambiguous.join(' and ')} is meant.`;
+      const tried = [`The dates parse as ${ambiguous.join(' and as ')}, with different results.`];
+      await context.learn({ root_cause: cause, owner, next_step, tried });
       return [];
     }
 
     const formats = spellings.flat();
     const blanks = await queryPlaceholders(warehouse, failing, column);
     const edits = await wrapColumnUses(context, bad, (use, cased) => {
-      const [parsed, rest] = [
-        dialect.parsedTime(use, formats, cased),
-        withoutPlaceholders(dialect, use, blanks, cased),
-      ];
+      const parsed = dialect.parsedTime(use, formats, cased);
+      const rest = withoutPlaceholders(dialect, use, blanks, cased);
       // Falls back on the old conversion, so that an unknown format still raises an error.
       if (format) return `${cased('coalesce')}(${dialect.formattedTime(parsed, format, cased)}, ${rest})`;
       return `${cased('coalesce')}(${parsed}, ${cased('cast')}(${rest} ${cased('as timestamp')}))`;
@@ -46,8 +41,7 @@ export const dateSpelling: Playbook = {
     const evidence = [
       `${formats.map((each) => `\`${each}\``).join(' and ')} parses all ${number(unexplained)} of them, and no other format does.`,
     ];
-    return edits
-      ? [{ edits, title: `Parse a second date format of ${column} in ${reader.name}`, cause, evidence }]
-      : [];
+    const title = `Parse a second date format of ${column} in ${reader.name}`;
+    return edits ? [{ edits, title, cause, evidence }] : [];
   },
 };

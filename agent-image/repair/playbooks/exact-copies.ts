@@ -3,8 +3,8 @@ import { findUniqueKey } from '../../proof/diff/keys.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { matchKeywordCase } from '../../sql/column-uses.js';
 import { shortName } from '../../sql/names.js';
-import { type TableUse, throughSubquery, usesOfTable } from '../../sql/table-uses.js';
-import { is, splice, toIdentifier } from '../../sql/tokens.js';
+import { throughSubquery, usesOfTable } from '../../sql/table-uses.js';
+import { is, splice, toIdentifier, tokenEnd } from '../../sql/tokens.js';
 import { type FailureContext, type Input, type Playbook, tableNames } from './playbook.js';
 
 /** A source has duplicate rows, with the same id and the same values. Dropping them loses nothing. */
@@ -14,9 +14,8 @@ export const exactCopies: Playbook = {
     const { fault, build } = context;
     const isRepeat = fault.node?.kind === 'test' || context.error.is('duplicate_rows');
     if (!fault.node || !isRepeat) return [];
-    for (const source of context.withTables(
-      build.graph.upstream([fault.node]).filter(({ kind }) => kind === 'source'),
-    )) {
+    const sources = build.graph.upstream([fault.node]).filter(({ kind }) => kind === 'source');
+    for (const source of context.withTables(sources)) {
       const copies = await findDuplicates(context, source);
       if (!copies) continue;
       const { rows, key, stamps, where } = copies;
@@ -26,11 +25,7 @@ export const exactCopies: Playbook = {
       const edits = new Map<string, string>();
       for (const reader of build.graph.getChildren(source.node).filter(({ kind }) => kind === 'model')) {
         const text = await context.readSql(reader);
-        if (reader.file)
-          edits.set(
-            reader.file,
-            dropDuplicates(text, usesOfTable(text, tableNames(source.node)), key, stamps),
-          );
+        if (reader.file) edits.set(reader.file, dropDuplicates(text, source, key, stamps));
       }
       const apart = stamps.length > 0 ? `, apart from ${stamps.join(' and ')}` : '';
       const evidence = [
@@ -69,8 +64,10 @@ async function findDuplicates({ workspace: { warehouse } }: FailureContext, { no
   };
 }
 
-function dropDuplicates(sql: string, uses: TableUse[], key: string[], stamps: string[]): string {
-  const [{ scope } = { scope: undefined }, ...others] = uses;
+function dropDuplicates(sql: string, { node }: Input, key: string[], stamps: string[]): string {
+  const uses = usesOfTable(sql, tableNames(node));
+  const cased = (keywords: string) => matchKeywordCase(sql, keywords);
+  const scope = uses[0]?.scope;
   const select = scope?.words.find(({ token }) => is(token, 'select'));
   const names =
     scope?.items.flatMap(({ tokens, isStar }) => (isStar ? ['*'] : tokens.map(toIdentifier))) ?? [];
@@ -81,15 +78,13 @@ function dropDuplicates(sql: string, uses: TableUse[], key: string[], stamps: st
   const isRowByRow =
     scope?.sources.length === 1 &&
     !scope.words.some(({ token }) => is(token, 'group', 'over', 'distinct', 'limit', 'count', 'sum'));
-  if (select && others.length === 0 && isRowByRow && keepsKey) {
-    const end = select.token.start + select.token.text.length;
-    return splice(sql, [{ start: end, end, text: ` ${matchKeywordCase(sql, 'distinct')}` }]);
+  if (select && uses.length === 1 && isRowByRow && keepsKey) {
+    const end = tokenEnd(select.token);
+    return splice(sql, [{ start: end, end, text: ` ${cased('distinct')}` }]);
   }
-  if (stamps.length === 0) return throughSubquery(sql, uses, matchKeywordCase(sql, 'distinct *'));
+  if (stamps.length === 0) return throughSubquery(sql, uses, cased('distinct *'));
   // Keeps each row's first load time, so that an incremental model does not load it again.
-  const firsts = stamps.map(
-    (stamp) =>
-      `${matchKeywordCase(sql, 'min')}(${stamp}) ${matchKeywordCase(sql, 'over (partition by')} ${key.join(', ')}) ${matchKeywordCase(sql, 'as')} ${stamp}`,
-  );
-  return throughSubquery(sql, uses, `${matchKeywordCase(sql, 'distinct * replace')} (${firsts.join(', ')})`);
+  const window = `${cased('over (partition by')} ${key.join(', ')})`;
+  const firsts = stamps.map((stamp) => `${cased('min')}(${stamp}) ${window} ${cased('as')} ${stamp}`);
+  return throughSubquery(sql, uses, `${cased('distinct * replace')} (${firsts.join(', ')})`);
 }

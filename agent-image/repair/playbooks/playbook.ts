@@ -53,6 +53,7 @@ export type FailureContext = Awaited<ReturnType<typeof loadFailureContext>>;
 export async function loadFailureContext(facts: FailureInputs) {
   const { workspace, revision, build } = facts;
   const { warehouse, repository } = workspace;
+  const { folded, parseType, quote } = warehouse.dialect;
   const tables = await warehouse.tables('sandbox');
   let compiled: Promise<Lineage> | undefined;
   const withTables = (nodes: Node[]): Input[] =>
@@ -89,14 +90,11 @@ export async function loadFailureContext(facts: FailureInputs) {
       ),
     /** A column's name as SQL, quoted only if necessary. */
     async formatName(name: string): Promise<string> {
-      const { folded } = warehouse.dialect;
       const isPlain =
         /^[a-z_]\w*$/i.test(name) &&
         folded(name) === name &&
-        (await unlessSqlError(
-          queryCounts(warehouse, `select ${name} from (select 1 as ${warehouse.dialect.quote(name)})`),
-        ));
-      if (!isPlain) return warehouse.dialect.quote(name);
+        (await unlessSqlError(queryCounts(warehouse, `select ${name} from (select 1 as ${quote(name)})`)));
+      if (!isPlain) return quote(name);
       // A warehouse may store names in upper case however they are written, so follow the file's style.
       const file = facts.fault.file ? await readFile(facts.fault.file) : '';
       const isUpperCase = /\bFROM\s+[A-Z_.]+\b/.test(file);
@@ -105,19 +103,17 @@ export async function loadFailureContext(facts: FailureInputs) {
     /** Sentences on who owns a table and when the rows matching `where` were loaded, if known. */
     async describeOrigin({ node, table }: Input, where = 'true'): Promise<string> {
       const stamp = table.columns.find(
-        ({ name, type }) => LOAD_TIME.test(name) && warehouse.dialect.parseType(type).kind === 'timestamp',
+        ({ name, type }) => LOAD_TIME.test(name) && parseType(type).kind === 'timestamp',
       );
       const range =
         stamp &&
-        `select min(${warehouse.dialect.quote(stamp.name)}), max(${warehouse.dialect.quote(stamp.name)}) from ${warehouse.sqlName('sandbox', table)} where ${where}`;
+        `select min(${quote(stamp.name)}), max(${quote(stamp.name)}) from ${warehouse.sqlName('sandbox', table)} where ${where}`;
       const [first, last] = (range && (await unlessSqlError(warehouse.query(range)))?.rows[0]) || [];
       const when =
         where === 'true'
           ? `It was last loaded at ${last}.`
           : `Those rows were loaded ${first === last ? `at ${last}` : `between ${first} and ${last}`}.`;
-      return [node.owner && ` The table belongs to ${node.owner}.`, last && ` ${when}`]
-        .filter(Boolean)
-        .join('');
+      return (node.owner ? ` The table belongs to ${node.owner}.` : '') + (last ? ` ${when}` : '');
     },
   };
 }

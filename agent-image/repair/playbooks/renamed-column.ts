@@ -19,6 +19,8 @@ import {
 } from './playbook.js';
 import { clearWinner, findReferenceTables, type Score, scoreCandidates } from './score-candidates.js';
 
+type Texts = Map<string, string>;
+
 const MAX_CANDIDATES = 60;
 const MAX_LOST_COLUMNS = 5;
 
@@ -44,24 +46,23 @@ export const renamedColumn: Playbook = {
     const { lost, graph } = template;
     const inputs = context.inputTables(model);
     const candidates = unreadColumns(graph.get(model.id)?.sql ?? '', inputs);
-    const references = await findReferenceTables(context.workspace.warehouse, graph, model);
+    const { warehouse } = context.workspace;
+    const references = await findReferenceTables(warehouse, graph, model);
 
     // The other columns cannot be scored until a missing key is found, so there is a second pass.
     const scores: Score[][] = lost.map(() => []);
     const winners = () => scores.map((each) => clearWinner(each)?.label);
     for (const at of [...lost.keys(), ...(lost.length > 1 ? lost.keys() : [])]) {
       const known = winners();
-      const trying = (name?: string) => (sql: string) =>
-        fillSlots(
-          sql,
-          known.with(at, name).map((each) => each && context.workspace.warehouse.dialect.quote(each)),
-        );
+      const trying = (name?: string) => {
+        const names = known.with(at, name).map((each) => each && warehouse.dialect.quote(each));
+        return (sql: string) => fillSlots(sql, names);
+      };
       const rewrites = [...candidates.keys()]
         .filter((name) => !known.with(at, undefined).includes(name))
         .map((name) => [name, trying(name)] as const);
-      scores[at] = await scoreCandidates(references, trying(), new Map(rewrites), {
-        isPartial: known.with(at, '').includes(undefined),
-      });
+      const isPartial = known.with(at, '').includes(undefined);
+      scores[at] = await scoreCandidates(references, trying(), new Map(rewrites), { isPartial });
     }
 
     const evidence = scores.flatMap((each, at) =>
@@ -78,7 +79,7 @@ export const renamedColumn: Playbook = {
       return name && input ? [{ old: lost[at] ?? '', name, input }] : [];
     });
     const [only] = lost.length === 1 ? renames : [];
-    const typo = only && (await fixMistypedColumn(context, model, only.old, only.name, evidence));
+    const typo = only && (await fixMistypedColumn(context, model, only, evidence));
     if (typo) return [typo];
     if (renames.length === lost.length) return buildFixes(context, model, template.edits, renames, evidence);
     await explainMissingColumn(context, model, lost[winners().indexOf(undefined)] ?? first, evidence);
@@ -91,9 +92,8 @@ async function findReader(context: FailureContext, column: string): Promise<Node
   const { fault, build } = context;
   if (fault.node?.kind !== 'test') return fault.node;
   const sources = build.graph.getParents(fault.node).filter(({ kind }) => kind === 'source');
-  for (const node of build.graph
-    .downstream(sources)
-    .filter(({ kind, relation }) => kind === 'model' && relation)) {
+  for (const node of build.graph.downstream(sources)) {
+    if (node.kind !== 'model' || !node.relation) continue;
     if (await withSlot(context, node, new Map(), column, slotName(0))) return node;
   }
   return undefined;
@@ -119,13 +119,7 @@ async function buildTemplate(context: FailureContext, model: Node, first: string
 }
 
 /** Aliases the slot to the old name in the first file that reads the column. */
-async function withSlot(
-  context: FailureContext,
-  model: Node,
-  edits: Map<string, string>,
-  lost: string,
-  slot: string,
-) {
+async function withSlot(context: FailureContext, model: Node, edits: Texts, lost: string, slot: string) {
   const has = context.inputHas(model, lost);
   for (const part of inlinedModels(context, model)) {
     const text = edits.get(part.file ?? '') ?? (await context.readSql(part));
@@ -168,8 +162,7 @@ function unreadColumns(sql: string, inputs: Input[]): Map<string, Input> {
 async function fixMistypedColumn(
   context: FailureContext,
   model: Node,
-  typed: string,
-  name: string,
+  { old: typed, name }: Rename,
   evidence: string[],
 ): Promise<PlaybookFix | undefined> {
   const { workspace } = context;
@@ -202,7 +195,7 @@ interface Rename {
 async function buildFixes(
   context: FailureContext,
   model: Node,
-  template: Map<string, string>,
+  template: Texts,
   renames: Rename[],
   evidence: string[],
 ): Promise<PlaybookFix[]> {
@@ -218,11 +211,8 @@ async function buildFixes(
     const { file, kind } = origin.input.node;
     const text = atSource.get(origin.reader.file ?? '') ?? (await context.readSql(origin.reader));
     const list = `* ${matchKeywordCase(text, 'rename')} (${spellings[at]} ${matchKeywordCase(text, 'as')} ${await context.formatName(context.workspace.warehouse.dialect.folded(old))})`;
-    if (origin.reader.file)
-      atSource.set(
-        origin.reader.file,
-        throughSubquery(text, usesOfTable(text, tableNames(origin.input.node)), list),
-      );
+    const uses = usesOfTable(text, tableNames(origin.input.node));
+    if (origin.reader.file) atSource.set(origin.reader.file, throughSubquery(text, uses, list));
     const declared = kind === 'source' && file && (yaml.get(file) ?? (await context.readFile(file)));
     const redeclared = declared && renameSourceColumn(declared, origin.input.node.name, old, name);
     if (file && redeclared) yaml.set(file, redeclared);
@@ -240,12 +230,7 @@ async function buildFixes(
   }));
 }
 
-async function explainMissingColumn(
-  context: FailureContext,
-  model: Node,
-  lost: string,
-  evidence: string[],
-): Promise<void> {
+async function explainMissingColumn(context: FailureContext, model: Node, lost: string, evidence: string[]) {
   const { graph } = context.build;
   const before = await context.workspace.warehouse.tables('production');
   const hadIt = ({ table }: Input) =>

@@ -1,7 +1,6 @@
 import { count } from '../../../lib/util/text.js';
 import { repointSource } from '../../pipelines/dbt/source-yaml.js';
 import type { Graph, Node } from '../../pipelines/graph.js';
-import type { Edits } from '../../repo/repository.js';
 import { countTableRows } from '../../sandbox/table-set.js';
 import { findTable, type Table } from '../../sandbox/warehouse.js';
 import {
@@ -32,14 +31,12 @@ function replaceTable(sql: string, old: Relation, text: string): string {
   const uses = tablesRead(sql).filter(({ parts }) => canMean(parts, old));
   // Its columns may be qualified by the table's own name.
   const isQualifier = new RegExp(`\\b${old.name.replace(/\W/g, '.')}"?\\.`, 'i').test(sql);
-  return splice(
-    sql,
-    uses.map(({ start, end, alias, last }) => ({
-      start,
-      end,
-      text: alias || !isQualifier ? text : `${text} as ${last}`,
-    })),
-  );
+  const splices = uses.map(({ start, end, alias, last }) => ({
+    start,
+    end,
+    text: alias || !isQualifier ? text : `${text} as ${last}`,
+  }));
+  return splice(sql, splices);
 }
 
 /** A source table is missing, and an unused table restores the last good values. */
@@ -55,11 +52,8 @@ export const renamedTable: Playbook = {
     if (!source || !old) return [];
     const unread = findRenameCandidates(build.graph, tables, old);
     const candidates = new Map(unread.slice(0, MAX_CANDIDATES).map((table) => [shortName(table), table]));
-    const references = await findReferenceTables(
-      workspace.warehouse,
-      (await context.lineage()).graph,
-      source,
-    );
+    const { graph } = await context.lineage();
+    const references = await findReferenceTables(workspace.warehouse, graph, source);
 
     const fitting: { table: Table; rows: number }[] = [];
     const evidence: string[] = [];
@@ -69,11 +63,11 @@ export const renamedTable: Playbook = {
       const control = (sql: string) => replaceTable(sql, old, `(select * from ${name} where false)`);
       const [score] = await scoreCandidates(references, control, new Map([[label, rewrite]]));
       const rows = (await countTableRows(workspace.warehouse, 'sandbox', table)) ?? 0;
-      if (score)
-        evidence.push(
-          `${label} has ${count(rows, 'row')}, and matches the last good values of ${score.detail}.`,
-        );
-      if (score && score.agreement >= MIN_AGREEMENT) fitting.push({ table, rows });
+      if (!score) continue;
+      evidence.push(
+        `${label} has ${count(rows, 'row')}, and matches the last good values of ${score.detail}.`,
+      );
+      if (score.agreement >= MIN_AGREEMENT) fitting.push({ table, rows });
     }
     const [best, second] = fitting
       .filter(({ table }) => !looksLikeCopy(table) || looksLikeCopy(old))
@@ -92,12 +86,7 @@ export const renamedTable: Playbook = {
   },
 };
 
-async function repointReaders(
-  context: FailureContext,
-  source: Node,
-  old: Relation,
-  table: Table,
-): Promise<Edits | undefined> {
+async function repointReaders(context: FailureContext, source: Node, old: Relation, table: Table) {
   if (source.file) {
     const yaml = sameName(table.schema, old.schema) && (await context.readFile(source.file));
     const edited = yaml && repointSource(yaml, source.name, table.name);

@@ -82,25 +82,22 @@ export async function runPlaybooks(
         if (proofs >= MAX_PROOFS) return undefined;
         proofs++;
         await workspace.say(`Proving a fix: ${fix.title}`);
-        const tried = {
-          revision,
-          result: await prove(revision),
-          fixes: [...earlier, { ...fix, playbook: playbook.name }],
-        };
-        const rejection = findRejectionReason(tried.result, fix);
-        const { build } = tried.result;
+        const result = await prove(revision);
+        const fixes = [...earlier, { ...fix, playbook: playbook.name }];
+        const rejection = findRejectionReason(result, fix);
+        const { build } = result;
         const [next] = build ? listRealFaults(build) : [];
         const hasNewFault = build && next && !listFaults(build).some((fault) => isSameFault(context, fault));
         const further = hasNewFault
-          ? await search(await repairTask.loadContext(revision, build, next), tried.fixes)
+          ? await search(await repairTask.loadContext(revision, build, next), fixes)
           : undefined;
-        if (further || !rejection) return further ?? tried;
+        if (further || !rejection) return further ?? { revision, result, fixes };
         await context.learn({
           root_cause: hasNewFault ? fix.cause : undefined,
           tried: [`${fix.title}. ${hasNewFault ? 'Not enough' : 'Rejected'}: ${rejection}`],
         });
         // A person rejected this fix, and the playbook's other fixes are only variants of it.
-        if (tried.result.proof.findings.some(({ rule }) => rule === 'rejected-patch')) break;
+        if (result.proof.findings.some(({ rule }) => rule === 'rejected-patch')) break;
       }
       if (proofs > proofsBefore) await prover.restore(context.revision);
     }
@@ -119,13 +116,10 @@ export async function runPlaybooks(
   const next_step = await submoduleFixStep(workspace, await repository.changedFiles(base, proven.revision));
   if (!next_step) return repairTask.propose(proven.revision, proven.result, summary);
   const tried = [`${summary.title}. Its verdict is ${proven.result.proof.verdict}.`];
-  return { outcome: 'escalate', diagnosis: await repairTask.learn({ ...summary, tried, next_step }) };
+  return repairTask.escalate({ ...summary, tried, next_step });
 }
 
-function findRejectionReason(
-  { proof, facts = [] }: ProofResult,
-  { changesNumbers }: PlaybookFix,
-): string | undefined {
+function findRejectionReason({ proof, facts = [] }: ProofResult, { changesNumbers }: PlaybookFix) {
   return (
     proof.findings.find(({ verdict }) => verdict === 'block') ??
     facts.find(({ condition }) => !changesNumbers && DISQUALIFYING.includes(condition))

@@ -1,7 +1,14 @@
 import { number } from '../../../lib/util/text.js';
 import type { Graph, Node } from '../../pipelines/graph.js';
 import { findUniqueKey } from '../../proof/diff/keys.js';
-import { type Column, findTable, type Row, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
+import {
+  type Column,
+  findTable,
+  type Row,
+  type Table,
+  unlessSqlError,
+  type Warehouse,
+} from '../../sandbox/warehouse.js';
 import { canMean, tablesRead } from '../../sql/names.js';
 import { splice } from '../../sql/tokens.js';
 import { trace } from '../../sql/trace.js';
@@ -83,19 +90,16 @@ export async function scoreCandidates(
         agreeing(blank, column, unchanged).length,
         countMostCommon(unchanged.map((row) => lastGood[row]?.[column])),
       );
-      if (
-        isPartial &&
-        [...rebuilt.values()].every((rows) => agreeing(rows, column, unchanged).length <= chance)
-      )
-        continue;
+      const agreed = new Map(
+        [...rebuilt].map(([label, rows]) => [label, agreeing(rows, column, unchanged).length]),
+      );
+      if (isPartial && [...agreed.values()].every((matches) => matches <= chance)) continue;
       tests.push({
         name: `${name}.${columns[column]}`,
         isAggregate: reference.aggregates.includes(columns[column] ?? ''),
         rows: unchanged.length,
         chance,
-        agreed: new Map(
-          [...rebuilt].map(([label, rows]) => [label, agreeing(rows, column, unchanged).length]),
-        ),
+        agreed,
       });
     }
   }
@@ -118,11 +122,8 @@ function computeScore(label: string, tests: ColumnTest[]): Score {
   const details = tests.map(
     (test) => `${test.name} in ${number(matches(test))} of ${number(test.rows)} rows`,
   );
-  return {
-    label,
-    agreement: gained / countInformativeRows(tests),
-    detail: details.slice(0, 2).join(' and '),
-  };
+  const agreement = gained / countInformativeRows(tests);
+  return { label, agreement, detail: details.slice(0, 2).join(' and ') };
 }
 
 /** The best score, if it is high and no other is as good. */
@@ -151,13 +152,13 @@ export async function findReferenceTables(
   for (const node of frontier) {
     if (references.length === MAX_REFERENCE_TABLES) break;
     const table = findTable(production, node.relation);
-    const stored = table && !table.isView && node.sql ? warehouse.sqlName('production', table) : undefined;
-    const key = stored && table && (await findUniqueKey(warehouse, stored, table.columns, node.keys));
-    if (stored && table && key) {
+    const stored = table && !table.isView && node.sql && warehouse.sqlName('production', table);
+    const key = stored && (await findUniqueKey(warehouse, stored, table.columns, node.keys));
+    if (key) {
       const between = graph
         .upstream([node])
         .filter((other) => below.includes(other) && other.kind === 'model' && other.relation);
-      references.push(await loadReferenceTable(warehouse, { between, stored, key, columns: table.columns }));
+      references.push(await loadReferenceTable(warehouse, between, table, key));
     } else {
       for (const child of graph.getChildren(node)) frontier.add(child);
     }
@@ -165,18 +166,15 @@ export async function findReferenceTables(
   return references;
 }
 
-interface ReferenceSpec {
-  /** The models from the failed one to the reference table, in order. */
-  between: Node[];
-  stored: string;
-  key: string[];
-  columns: Column[];
-}
-
+/** `between` is the models from the failed one to the reference table, in order. */
 async function loadReferenceTable(
   warehouse: Warehouse,
-  { between, stored, key, columns }: ReferenceSpec,
+  between: Node[],
+  table: Table,
+  key: string[],
 ): Promise<ReferenceTable> {
+  const { columns } = table;
+  const stored = warehouse.sqlName('production', table);
   const { coerced, parseType, quote } = warehouse.dialect;
   const keyList = key.map(quote).join(', ');
   const sample = `select * from ${stored} order by hash(${keyList}), ${keyList} limit ${SAMPLE_ROWS}`;

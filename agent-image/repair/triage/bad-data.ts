@@ -13,10 +13,9 @@ export async function explainData(context: FailureContext): Promise<void> {
   const { node } = context.fault;
   if (bad && !context.isExplained()) {
     const { name, top, rows, reader, input } = bad;
-    const [all = 0] = await queryCounts(
-      context.workspace.warehouse,
-      `select count(*) from ${context.workspace.warehouse.sqlName('sandbox', input.table)}`,
-    );
+    const { warehouse } = context.workspace;
+    const table = warehouse.sqlName('sandbox', input.table);
+    const [all = 0] = await queryCounts(warehouse, `select count(*) from ${table}`);
     await assignToOwner(context, top.input, {
       title: `${name} has values that cannot be converted`,
       root_cause: `\`${name}\` has text that ${reader.name} cannot convert, in ${number(rows)} of ${count(all, 'row')}. It is not a placeholder or a date.${await bad.describeOrigin()}`,
@@ -29,7 +28,8 @@ export async function explainData(context: FailureContext): Promise<void> {
 
 async function explainTest(context: FailureContext, test: Node): Promise<void> {
   const { warehouse } = context.workspace;
-  const [rows] = (await unlessSqlError(queryCounts(warehouse, `select count(*) from (${test.sql}\n)`))) ?? [];
+  const failing = `(${test.sql}\n)`;
+  const [rows] = (await unlessSqlError(queryCounts(warehouse, `select count(*) from ${failing}`))) ?? [];
   const inputs = context.inputTables(test);
   const { kind, column: tested, subject: id } = test.test ?? {};
   const subject = inputs.find(({ node }) => node.id === id) ?? inputs.at(-1);
@@ -49,24 +49,18 @@ async function explainTest(context: FailureContext, test: Node): Promise<void> {
     return;
   }
 
-  const [keys = 0] = await queryCounts(
-    warehouse,
-    `select count(distinct from_field) from (${test.sql}\n)`,
-  ).catch(() => []);
+  const counting = `select count(distinct from_field) from ${failing}`;
+  const [keys = 0] = await queryCounts(warehouse, counting).catch(() => []);
   const parentColumn = test.test?.parentColumn?.replaceAll('"', '') ?? '';
   const parentRead = { reader: test, input: parent, column: parentColumn };
   const [{ input: home }] = await findUpstreamReads(context, parentRead);
   const mayShow = findShowableColumns(context.workspace, await context.lineage());
+  const sampling = `select distinct from_field from ${failing} order by 1`;
   const samples =
-    mayShow(subject.node, column ?? '') &&
-    (await unlessSqlError(
-      warehouse.query(`select distinct from_field from (${test.sql}\n) order by 1`, { rows: 3 }),
-    ));
+    mayShow(subject.node, column ?? '') && (await unlessSqlError(warehouse.query(sampling, { rows: 3 })));
   const examples = samples ? `, such as ${samples.rows.map(([id]) => clip(id ?? '', 40)).join(', ')},` : '';
-  const provenance = await context.describeOrigin(
-    origin,
-    `${warehouse.dialect.quote(top.column)} in (select from_field from (${test.sql}\n))`,
-  );
+  const isOrphan = `${warehouse.dialect.quote(top.column)} in (select from_field from ${failing})`;
+  const provenance = await context.describeOrigin(origin, isOrphan);
   await assignToOwner(context, home, {
     title: `${subject.node.name} references rows missing from ${parent.node.name}`,
     root_cause: `${location} has ${count(rows, 'orphan row')}: ${count(keys, 'id')}${examples} missing from ${parent.node.name} (${shortName(home.table)}).${from}${provenance}`,
@@ -79,9 +73,6 @@ function assignToOwner(
   { node }: Input,
   { ask, ...facts }: { title: string; root_cause: string; ask: string },
 ) {
-  return context.learn({
-    ...facts,
-    owner: node.owner,
-    next_step: `Ask ${node.owner ?? "the table's owner"} ${ask}.`,
-  });
+  const { owner } = node;
+  return context.learn({ ...facts, owner, next_step: `Ask ${owner ?? "the table's owner"} ${ask}.` });
 }

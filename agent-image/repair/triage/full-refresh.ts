@@ -20,9 +20,8 @@ export async function fullRefresh(
   const { warehouse, pipeline, base, job } = workspace;
   if (!fault.node || pipeline.kind !== 'dbt') return undefined;
   const stale = new Map<Node, string>();
-  for (const node of build.graph
-    .upstream([fault.node])
-    .filter(({ materialization }) => materialization === 'incremental')) {
+  for (const node of build.graph.upstream([fault.node])) {
+    if (node.materialization !== 'incremental') continue;
     const mismatch = await findMismatch(context, node);
     if (mismatch) stale.set(node, mismatch);
   }
@@ -48,14 +47,7 @@ export async function fullRefresh(
   if (checks.some(({ isSafe }) => !isSafe)) {
     const next_step =
       'Do not run a full refresh: it would lose history that the source no longer holds. Alter the table and backfill it instead.';
-    return {
-      outcome: 'escalate',
-      diagnosis: await repairTask.learn({
-        ...facts,
-        title: `${names.join(', ')} needs a backfill`,
-        next_step,
-      }),
-    };
+    return repairTask.escalate({ ...facts, title: `${names.join(', ')} needs a backfill`, next_step });
   }
   const safeguard = workspace.rollback?.beforeFullRefresh?.(nodes.flatMap(({ relation }) => relation ?? []));
   const diagnosis = await repairTask.learn({
@@ -100,18 +92,14 @@ async function findMismatch(context: FailureContext, node: Node): Promise<string
 }
 
 async function checkHistory({ workspace: { warehouse } }: RepairTask, node: Node) {
-  const [before, after] = [
-    findTable(await warehouse.tables('production'), node.relation),
-    findTable(await warehouse.tables('sandbox'), node.relation),
-  ];
+  const before = findTable(await warehouse.tables('production'), node.relation);
+  const after = findTable(await warehouse.tables('sandbox'), node.relation);
   const distinct = before && {
     from: `(select distinct * from ${warehouse.sqlName('production', before)})`,
     columns: before.columns,
   };
-  const found =
-    distinct &&
-    after &&
-    (await diff(warehouse, distinct, tableDataset(warehouse, 'sandbox', after), node.keys));
+  const rebuilt = after && tableDataset(warehouse, 'sandbox', after);
+  const found = distinct && rebuilt && (await diff(warehouse, distinct, rebuilt, node.keys));
   if (!found) return { isSafe: false, message: `${node.name} could not be compared with production.` };
   const lost = Math.max(0, found.removed - found.duplicates.before);
   const changed =

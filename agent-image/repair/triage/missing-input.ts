@@ -12,12 +12,11 @@ export async function missingInput(repairTask: RepairTask): Promise<Conclusion |
   const name = faultName(fault);
   const error = workspace.warehouse.dialect.parseError(fault.error);
   if (error.is('access_denied', 'missing_file')) {
-    const diagnosis = await repairTask.learn({
+    return repairTask.escalate({
       title: `${name} cannot read its input`,
       root_cause: `${name} reads an input that is missing, or that it has no permission to read: ${error.summary}`,
       next_step: 'Restore the file or the access, or correct the path. Then run the pipeline again.',
     });
-    return { outcome: 'escalate', diagnosis };
   }
   if (!fault.node || !error.is('missing_table')) return undefined;
 
@@ -44,9 +43,8 @@ export async function missingInput(repairTask: RepairTask): Promise<Conclusion |
   });
   // A playbook can still fix a renamed table, or a name that the last commit mistyped.
   const { repository, base } = workspace;
-  const [commit, parent] = (await repository.git('log', '-1', '--format=%H %P', `-S${relation.name}`, base))
-    .trim()
-    .split(' ');
+  const lastChange = await repository.git('log', '-1', '--format=%H %P', `-S${relation.name}`, base);
+  const [commit, parent] = lastChange.trim().split(' ');
   const mayBeBadCommit = commit === base && parent !== undefined;
   return candidates.length > 0 || mayBeBadCommit ? undefined : { outcome: 'escalate', diagnosis };
 }

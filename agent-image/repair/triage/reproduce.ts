@@ -88,10 +88,8 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
     const root_cause = `${failed}, but the committed code passes in the sandbox. ${differences.join(' ')}`;
     const next_step =
       'Check that the commit, target and selection are those of the failed run, and run midwatch again.';
-    return {
-      outcome: 'escalate',
-      diagnosis: { ...diagnosis, title: 'Could not reproduce the failure', root_cause, next_step },
-    };
+    const title = 'Could not reproduce the failure';
+    return { outcome: 'escalate', diagnosis: { ...diagnosis, title, root_cause, next_step } };
   }
 
   const why = hasMoved
@@ -103,10 +101,8 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
     : '';
   const next_step = 'Run the pipeline again. No code needs to change.';
   const root_cause = [`${failed}. ${why}${limit}`, ...selectionCaveats(failure)].join(' ');
-  return {
-    outcome: 'retry',
-    diagnosis: { ...diagnosis, title: 'Passes now: run it again', root_cause, next_step },
-  };
+  const title = 'Passes now: run it again';
+  return { outcome: 'retry', diagnosis: { ...diagnosis, title, root_cause, next_step } };
 }
 
 /** A sandbox limit kept the failed node from running, so the cause in production is unknown. */
@@ -129,10 +125,8 @@ export function notRun({ job, warehouse }: Workspace, build: Build, fault: Fault
 }
 
 export function productionError(dialect: Dialect, { error }: Failure, name = 'The run'): string | undefined {
-  return (
-    error &&
-    `${name} failed in production with: ${clip(dialect.parseError(error).summary, 500).replace(/(?<![.!?])$/, '.')}`
-  );
+  const summary = error && clip(dialect.parseError(error).summary, 500).replace(/(?<![.!?])$/, '.');
+  return summary && `${name} failed in production with: ${summary}`;
 }
 
 /** Evidence lines for the nodes that a sandbox limit kept from running. */

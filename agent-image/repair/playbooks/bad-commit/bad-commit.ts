@@ -23,6 +23,8 @@ import {
 
 const MAX_HUNKS = 3;
 
+const hasWord = (text: string, word: string) => splitWords(text.toLowerCase()).includes(word.toLowerCase());
+
 interface CommitFix {
   edits: Edits;
   what: string;
@@ -36,11 +38,8 @@ export const badCommit: Playbook = {
     const { workspace, build, fault, revision } = context;
     const [suspect] = await findSuspectCommits(workspace, build, fault);
     if (!suspect) return [];
-    const lost = context.error.missingColumn?.toLowerCase();
     const suspectHunks = await readHunks(context, suspect);
-    const isRemoved = suspectHunks.some(({ removed }) =>
-      splitWords(removed.toLowerCase()).includes(lost ?? ''),
-    );
+    const isRemoved = suspectHunks.some(({ removed }) => hasWord(removed, context.error.missingColumn ?? ''));
     const mayUndo = mayBeBadCommit(context.error, undefined) || isRemoved;
     const breaking = mayUndo ? await context.findBreakingCommit() : undefined;
     const commit = breaking ?? suspect;
@@ -69,22 +68,15 @@ export const badCommit: Playbook = {
     const next_step = `Ask ${breaking.author} which is wrong: the commit, or the model or test that it broke.`;
     await context.learn({ root_cause: error, evidence, owner: breaking.author, next_step });
 
+    const { names } = context.error;
+    const mayBeCause = ({ file, removed, added }: Hunk) =>
+      !fault.node || /\.sql$/i.test(file) || names.some((name) => (added + removed).includes(name));
     const replaced =
-      hunks.length > 1
-        ? hunks.filter(
-            ({ file, removed, added }) =>
-              removed &&
-              added &&
-              (!fault.node ||
-                /\.sql$/i.test(file) ||
-                context.error.names.some((name) => (added + removed).includes(name))),
-          )
-        : [];
+      hunks.length > 1 ? hunks.filter((hunk) => hunk.removed && hunk.added && mayBeCause(hunk)) : [];
     const mentions = ({ added, removed }: Hunk) =>
-      Number(context.error.names.some((name) => splitWords(added + removed).includes(name)));
-    for (const { file, removed, added } of replaced
-      .sort((a, b) => mentions(b) - mentions(a))
-      .slice(0, MAX_HUNKS)) {
+      Number(names.some((name) => splitWords(added + removed).includes(name)));
+    replaced.sort((a, b) => mentions(b) - mentions(a));
+    for (const { file, removed, added } of replaced.slice(0, MAX_HUNKS)) {
       const pieces = (await context.readFile(file)).split(added);
       if (pieces.length === 2)
         fixes.push({
@@ -100,39 +92,28 @@ export const badCommit: Playbook = {
         async (file) => [file, (await workspace.repository.read(whole, file)) ?? null] as const,
       ),
     );
-    return [
-      ...fixes,
-      { edits: new Map(texts), title: `Revert "${breaking.subject}"`, cause: error, evidence },
-    ];
+    fixes.push({ edits: new Map(texts), title: `Revert "${breaking.subject}"`, cause: error, evidence });
+    return fixes;
   },
 };
 
-async function readHunks(
-  { workspace: { repository } }: FailureContext,
-  { id, parent, files }: Commit,
-): Promise<Hunk[]> {
+async function readHunks({ workspace }: FailureContext, { id, parent, files }: Commit): Promise<Hunk[]> {
   const kinds = ['sql', 'yml', 'yaml'].map((kind) => `:(icase)*.${kind}`);
-  const diffs = await repository.compare(parent, id, ['--unified=0'], kinds);
+  const diffs = await workspace.repository.compare(parent, id, ['--unified=0'], kinds);
   return parseDiff(diffs).flatMap(({ file, hunks }) => (files.includes(file) ? hunks : []));
 }
 
 /** Finds a name added by the commit that does not exist, but is close to one that does. */
 async function findTypoFixes(context: FailureContext, hunks: Hunk[]): Promise<CommitFix[]> {
-  const { repository } = context.workspace;
-  const { error } = context;
-  const files = [...(await repository.files(context.revision)).keys()];
+  const { repository, job } = context.workspace;
+  const { error, revision } = context;
+  const files = [...(await repository.files(revision)).keys()];
   const stems = files
     .filter((file) => /\.(sql|csv|py)$/i.test(file))
     .map((file) => /([^/]+)\.\w+$/.exec(file)?.[1] ?? '');
+  const declaration = '(macro|name:) +[A-Za-z0-9_]+|^ +[A-Za-z0-9_]+:';
   const declared = await repository
-    .git(
-      'grep',
-      '-hoE',
-      '(macro|name:) +[A-Za-z0-9_]+|^ +[A-Za-z0-9_]+:',
-      context.revision,
-      '--',
-      context.workspace.job.spec.pipeline.path,
-    )
+    .git('grep', '-hoE', declaration, revision, '--', job.spec.pipeline.path)
     .catch(() => '');
   const inputs = context.fault.node ? context.inputTables(context.fault.node).map(({ table }) => table) : [];
   const suggested = splitWords(error.suggestions);
@@ -141,9 +122,7 @@ async function findTypoFixes(context: FailureContext, hunks: Hunk[]): Promise<Co
     : [...stems, ...splitWords(declared), ...suggested, ...context.tables.map(({ name }) => name)];
 
   for (const typed of error.names.filter((name) => !known.includes(name)).toReversed()) {
-    const breaking = hunks.filter(({ added }) =>
-      splitWords(added.toLowerCase()).includes(typed.toLowerCase()),
-    );
+    const breaking = hunks.filter(({ added }) => hasWord(added, typed));
     const replaced = breaking.flatMap(({ removed }) => splitWords(removed));
     const name = nearestName(typed, known) ?? nearestName(typed, replaced);
     if (!name || breaking.length === 0) continue;
@@ -189,11 +168,8 @@ async function findUnionFixes(context: FailureContext, hunks: Hunk[]): Promise<C
   const commitFixes: CommitFix[] = [];
   for (const file of new Set(hunks.map((hunk) => hunk.file))) {
     const { text, column } = inEveryBranch(await context.readFile(file), isAddedBy(hunks, file));
-    if (column)
-      commitFixes.push({
-        edits: new Map([[file, text]]),
-        what: `\`${column}\` in only one branch of a union`,
-      });
+    const edits = new Map([[file, text]]);
+    if (column) commitFixes.push({ edits, what: `\`${column}\` in only one branch of a union` });
   }
   return commitFixes;
 }

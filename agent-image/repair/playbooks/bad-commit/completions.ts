@@ -1,6 +1,6 @@
 // Fixes for a commit that added a column in one place, but not in another that needs it.
 import { isBareColumn, isColumnUse, outline, provides, visibleSources } from '../../../sql/scopes.js';
-import { is, splice, type Splice, toIdentifier } from '../../../sql/tokens.js';
+import { is, splice, type Splice, toIdentifier, tokenEnd } from '../../../sql/tokens.js';
 import { lineAt } from './fixes.js';
 
 /** Adds a selected column to the GROUP BY, by name or by position to match the existing keys. */
@@ -16,7 +16,7 @@ export function groupedBy(sql: string, column: string): string {
     const written = items[position]?.tokens.map(({ text }) => text).join('');
     const isListed = group.some((token) => is(token, 'all') || toIdentifier(token) === column.toLowerCase());
     if (!last || !written || isListed) return [];
-    const end = last.start + last.text.length;
+    const end = tokenEnd(last);
     if (last.kind !== 'number') return [{ start: end, end, text: `, ${written}` }];
     const ordinals = group.filter(({ kind }) => kind === 'number').map(({ text }) => Number(text));
     // A column inserted among the keys shifts the last key to the next position.
@@ -40,20 +40,20 @@ export function inEveryBranch(
       .findLast(
         ({ outer, items }) => outer === later.outer && Math.abs(items.length - later.items.length) === 1,
       );
-    const [short, long] = [earlier ?? later, later].sort((a, b) => a.items.length - b.items.length);
-    const position =
-      long?.items.findIndex(
-        ({ tokens }) => isBareColumn(tokens) && isNew(lineAt(sql, tokens[0]?.start ?? 0)),
-      ) ?? -1;
-    const [name, previous] = [long?.items[position]?.tokens.at(-1), short?.items[position - 1]?.tokens];
-    const last = previous?.at(-1);
-    if (!earlier || !name || !last || !short) continue;
+    if (!earlier) continue;
+    const [short, long] = earlier.items.length < later.items.length ? [earlier, later] : [later, earlier];
+    const position = long.items.findIndex(
+      ({ tokens }) => isBareColumn(tokens) && isNew(lineAt(sql, tokens[0]?.start ?? 0)),
+    );
+    const name = long.items[position]?.tokens.at(-1);
+    const last = short.items[position - 1]?.tokens.at(-1);
+    if (!name || !last) continue;
     const qualifier =
       short.sources.length === 1 && short.words.some((word) => word.qualifier)
         ? `${short.sources[0]?.alias}.`
         : '';
     // Reuses the separator that follows the previous item.
-    const end = last.start + last.text.length;
+    const end = tokenEnd(last);
     const separator = /^\s*,\s*/.exec(sql.slice(end))?.[0] ?? ', ';
     splices.push({ start: end, end, text: separator + qualifier + name.text });
     column = name.text;
@@ -66,9 +66,8 @@ export function passedThrough(sql: string, column: string, tableHas: (table: str
   const name = column.toLowerCase();
   const splices = new Map<number, Splice>();
   for (const scope of outline(sql).scopes) {
-    for (const { token, qualifier } of scope.words.filter(
-      (word) => toIdentifier(word.token) === name && isColumnUse(word, scope),
-    )) {
+    const uses = scope.words.filter((word) => toIdentifier(word.token) === name && isColumnUse(word, scope));
+    for (const { token, qualifier } of uses) {
       const sources = visibleSources(qualifier, scope);
       const candidates = sources
         .flatMap(({ branches = [] }) => (branches.length === 1 ? branches : []))
@@ -82,13 +81,10 @@ export function passedThrough(sql: string, column: string, tableHas: (table: str
       const [first, final] = [last?.tokens[0], last?.tokens.at(-1)];
       if (!first || !final || sources.some((source) => provides(source, name, tableHas))) continue;
       const before = previous?.tokens.at(-1);
-      const separator = before ? sql.slice(before.start + before.text.length, first.start) : ', ';
-      const end = final.start + final.text.length;
-      splices.set(end, {
-        start: end,
-        end,
-        text: (/^\s*,\s*$/.test(separator) ? separator : ', ') + token.text,
-      });
+      const separator = before ? sql.slice(tokenEnd(before), first.start) : ', ';
+      const end = tokenEnd(final);
+      const text = (/^\s*,\s*$/.test(separator) ? separator : ', ') + token.text;
+      splices.set(end, { start: end, end, text });
     }
   }
   return splice(sql, [...splices.values()]);

@@ -13,11 +13,8 @@ export const splitWords = (text: string): string[] => text.match(WORD) ?? [];
 
 /** The known name nearest to a mistyped one, unless there is a tie. */
 export function nearestName(typed: string, known: string[]): string | undefined {
-  const names = new Map(
-    known
-      .filter((name) => name !== typed && isNearMiss(typed, name))
-      .map((name) => [name.toLowerCase(), name]),
-  );
+  const near = known.filter((name) => name !== typed && isNearMiss(typed, name));
+  const names = new Map(near.map((name) => [name.toLowerCase(), name]));
   const gap = (name: string) => distance(typed.toLowerCase(), name.toLowerCase());
   const [best, second] = [...names.values()].sort((a, b) => gap(a) - gap(b));
   return best !== undefined && (second === undefined || gap(second) > gap(best)) ? best : undefined;
@@ -31,10 +28,8 @@ export function replaceWord(text: string, typed: string, name: string): string {
 export function withoutJinja(sql: string): string {
   const stub = (text: string) => (/^\{\{(?!-?\s*config\b)/.test(text) ? 'jinja' : '');
   const templates = tokenize(sql).filter(({ kind, text }) => kind === 'jinja' || text.startsWith('{#'));
-  return splice(
-    sql,
-    templates.map(({ text, start }) => ({ start, end: start + text.length, text: stub(text) })),
-  );
+  const stubs = templates.map(({ text, start }) => ({ start, end: start + text.length, text: stub(text) }));
+  return splice(sql, stubs);
 }
 
 /** Variants with one comma, keyword or bracket added, removed or corrected, on or next to a new line. */
@@ -58,13 +53,10 @@ export function syntaxVariants(
       token.kind === 'word' &&
       !KEYWORDS.includes(text.toLowerCase()) &&
       nearestName(text.toLowerCase(), KEYWORDS);
-    if (keyword)
-      edits.push({
-        start,
-        end,
-        text: text === text.toUpperCase() ? keyword.toUpperCase() : keyword,
-        what: `the mistyped keyword \`${text}\``,
-      });
+    if (keyword) {
+      const cased = text === text.toUpperCase() ? keyword.toUpperCase() : keyword;
+      edits.push({ start, end, text: cased, what: `the mistyped keyword \`${text}\`` });
+    }
     if (!next) continue;
     const endsLine = sql.slice(end, next.start).includes('\n');
     if (endsLine && !is(token, ',') && !is(next, ','))
