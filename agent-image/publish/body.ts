@@ -62,13 +62,12 @@ function render(fix: PullRequestContent, budget: MarkdownBudget, diffLimit: numb
   const { diagnosis } = fix;
   const proof = { ...fix.proof, unchecked: [...new Set([...fix.proof.unchecked, ...fix.caveats])] };
   const author = diagnosis.found_by ? budget.name(diagnosis.found_by) : 'midwatch';
+  const title = prose(pullRequestTitle(diagnosis));
   const details = rootCause(diagnosis, budget);
   return `${blocks(
     verdictHeading(proof),
     `Summary by ${author}:`,
-    quote(
-      blocks(`**${prose(pullRequestTitle(diagnosis))}**`, prose(clip(diagnosis.root_cause, MAX_SUMMARY))),
-    ),
+    quote(blocks(`**${title}**`, prose(clip(diagnosis.root_cause, MAX_SUMMARY)))),
     headline(proof),
     motivation(diagnosis, budget),
     '### Root cause',
@@ -98,11 +97,8 @@ function motivation(diagnosis: Diagnosis, budget: MarkdownBudget): string {
 function symptom({ symptom }: Diagnosis, budget: MarkdownBudget): string {
   if (!symptom) return blocks('### Symptom', 'No error was recorded.');
   const file = symptom.file ? ` in ${budget.name(symptom.file)}` : '';
-  return blocks(
-    '### Symptom',
-    `${budget.name(symptom.node)}${file} failed:`,
-    budget.codeBlock(symptom.error),
-  );
+  const failed = `${budget.name(symptom.node)}${file} failed:`;
+  return blocks('### Symptom', failed, budget.codeBlock(symptom.error));
 }
 
 function cost(saving: Saving, budget: MarkdownBudget): string {
@@ -120,11 +116,7 @@ function cost(saving: Saving, budget: MarkdownBudget): string {
 
 function rootCause({ root_cause, evidence, tried, next_step }: Diagnosis, budget: MarkdownBudget): string {
   const labelled = (label: string, items: string[]) =>
-    items.length > 0 &&
-    blocks(
-      label,
-      budget.list(items, (item) => budget.prose(item)),
-    );
+    items.length > 0 && blocks(label, budget.list(items, budget.prose));
   return blocks(
     // A short root cause is already in the summary.
     ...clip(root_cause.length > MAX_SUMMARY ? root_cause : '', budget.characters)
@@ -136,11 +128,8 @@ function rootCause({ root_cause, evidence, tried, next_step }: Diagnosis, budget
   );
 }
 
-function footer(
-  { runId, url, base_commit, spent, seconds }: PullRequestContent,
-  author: string,
-  budget: MarkdownBudget,
-): string {
+function footer(fix: PullRequestContent, author: string, budget: MarkdownBudget): string {
+  const { runId, url, base_commit, spent, seconds } = fix;
   const elapsed = Math.max(1, Math.round(seconds));
   return [
     `Found by ${author}`,

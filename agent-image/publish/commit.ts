@@ -55,37 +55,20 @@ export async function commitPatch(
   if (redact(additions) !== additions) throw new RejectedFix('The patch contains what looks like a secret.');
 
   const trailer = `Midwatch-Run: ${spec.run_id}`;
-  const paragraphs = [
-    pullRequestTitle(diagnosis),
-    wrap(clip(plainLine(diagnosis.root_cause), 2000)),
-    trailer,
-  ];
-  const message = `${paragraphs.filter(Boolean).join('\n\n')}\n`;
+  const body = wrap(clip(plainLine(diagnosis.root_cause), 2000));
+  const message = `${[pullRequestTitle(diagnosis), body, trailer].filter(Boolean).join('\n\n')}\n`;
   const messageFile = join(dir, 'message.txt');
   await writeFile(messageFile, message);
   // A follow-up builds on the branch's head, and adds no commit if there is nothing to change.
   const parents = !head ? [base] : (await isAncestor(git, base, head)) ? [head] : [head, base];
-  const id =
-    head && tree === (await mergedTree(git, base, head))
-      ? head
-      : (
-          await git('commit-tree', ...parents.flatMap((parent) => ['-p', parent]), '-F', messageFile, tree)
-        ).trim();
+  const isUnchanged = head && tree === (await mergedTree(git, base, head));
+  const options = [...parents.flatMap((parent) => ['-p', parent]), '-F', messageFile];
+  const id = isUnchanged ? head : (await git('commit-tree', ...options, tree)).trim();
   const branch = spec.pull_request_branch ?? runBranchName(spec.run_id);
   await git('update-ref', `refs/heads/${branch}`, id);
   const paths = (await git('diff-tree', '-r', '-z', '--name-only', base, tree)).split('\0').filter(Boolean);
-  return {
-    id,
-    base,
-    branch,
-    tree,
-    parents,
-    message,
-    trailer,
-    diff,
-    paths,
-    patchDigest: await patchDigest(git, base, tree),
-  };
+  const digest = await patchDigest(git, base, tree);
+  return { id, base, branch, tree, parents, message, trailer, diff, paths, patchDigest: digest };
 }
 
 /**
@@ -93,17 +76,8 @@ export async function commitPatch(
  * and so a new id. A copy is matched by its trailer, tree and parents.
  */
 export async function findCopy(git: Git, tip: string, { trailer, tree, parents }: FixCommit) {
-  const log = await git(
-    'rev-list',
-    '--no-commit-header',
-    '--format=%H %T %P',
-    '--fixed-strings',
-    `--grep=${trailer}`,
-    tip,
-    '--not',
-    ...parents,
-    '--',
-  );
+  const options = ['--no-commit-header', '--format=%H %T %P', '--fixed-strings', `--grep=${trailer}`];
+  const log = await git('rev-list', ...options, tip, '--not', ...parents, '--');
   const line = log.split('\n').find((each) => each.endsWith(` ${tree} ${parents.join(' ')}`));
   return line?.split(' ')[0];
 }

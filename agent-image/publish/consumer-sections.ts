@@ -39,7 +39,7 @@ export function severityLine({ severity, consumers = [], reviewers = [] }: Proof
     return amount > 0 ? [`${amount} ${impact === 'distorted' ? 'with changed values' : impact}`] : [];
   });
   const budget = new MarkdownBudget(4, 60);
-  const owners = budget.inline(reviewers, (name) => budget.name(name));
+  const owners = budget.inline(reviewers, budget.name);
   const affected =
     consumers.length > 0
       ? `${count(consumers.length, 'consumer')}: ${tallies.join(', ')}`
@@ -50,7 +50,6 @@ export function severityLine({ severity, consumers = [], reviewers = [] }: Proof
 /** Empty when there are no known consumers. */
 export function blastRadius({ consumers = [], replay = [] }: Proof, budget = new MarkdownBudget()): string {
   if (consumers.length === 0) return '';
-  const names = (items: string[]) => budget.inline(items, (name) => budget.name(name));
   const rowBudget = new MarkdownBudget(Math.min(budget.items, MAX_CONSUMERS));
   const safe = consumers.filter(({ impact }) => impact === 'safe');
   return blocks(
@@ -64,8 +63,8 @@ export function blastRadius({ consumers = [], replay = [] }: Proof, budget = new
             `${budget.name(name)} (${budget.prose(kind)})`,
             `${impact === 'advisory' ? impact : `**${describeImpact(impact)}**`} (${EVIDENCE_LABELS[evidence]})`,
             budget.prose(reason),
-            names(owners) || 'none',
-            names(tags),
+            budget.inline(owners, budget.name) || 'none',
+            budget.inline(tags, budget.name),
           ]),
         ),
     ),
@@ -92,15 +91,11 @@ function describeResult(result: ReplayResult | undefined): string {
 }
 
 export function driftSection({ drift = [] }: Proof, budget = new MarkdownBudget()): string {
+  const listBudget = new MarkdownBudget(Math.min(budget.items, 20));
   const groups = Object.entries(DRIFT_LABELS).map(([kind, label]) => {
     const ofKind = drift.filter((each) => each.kind === kind);
-    return (
-      ofKind.length > 0 &&
-      blocks(
-        `**${label}**`,
-        new MarkdownBudget(Math.min(budget.items, 20)).list(ofKind, ({ message }) => budget.prose(message)),
-      )
-    );
+    const list = listBudget.list(ofKind, ({ message }) => budget.prose(message));
+    return ofKind.length > 0 && blocks(`**${label}**`, list);
   });
   return drift.length > 0 ? blocks('### Drift', ...groups) : '';
 }
@@ -122,11 +117,7 @@ export function compatibility({ compat }: Proof, budget = new MarkdownBudget()):
         ]),
       ),
     ),
-    unmapped.length > 0 &&
-      blocks(
-        'To do by hand:',
-        budget.list(unmapped, (text) => budget.prose(text)),
-      ),
+    unmapped.length > 0 && blocks('To do by hand:', budget.list(unmapped, budget.prose)),
     patch && 'Add these files with `git apply`, and point each consumer at the view instead of the table:',
     patch && budget.codeBlock(patch, 'diff', Math.min(budget.characters, MAX_PATCH)),
   );

@@ -16,7 +16,7 @@ import { branchContains, FETCHED_HEAD } from './workspace.js';
 const MAX_REVIEWERS = 15;
 const STATES = { pass: 'success', warn: 'success', needs_human: 'pending', block: 'failure' } as const;
 
-export interface Destination extends GithubRemote {
+interface Destination extends GithubRemote {
   /** Called once the commit is on GitHub, even if a later step fails. A signed copy has a different id. */
   onPushed: (id: string) => Promise<void>;
   /** Called after `onPushed`, since the digest in the body covers the commit id. */
@@ -42,10 +42,8 @@ export async function ensurePullRequest(
       const copy = await findCopy(git, FETCHED_HEAD, commit);
       if (copy) await onPushed(copy);
     }
-    await job.report({
-      type: 'progress',
-      message: 'This run already has a pull request, which was not changed',
-    });
+    const message = 'This run already has a pull request, which was not changed';
+    await job.report({ type: 'progress', message });
     return existing.html_url;
   }
   const { pipeline } = job.spec;
@@ -56,24 +54,16 @@ export async function ensurePullRequest(
       `The fix builds on ${commit.base.slice(0, 10)}, which is not on ${base} of ${repo.owner}/${repo.repo}. Push ${base} first.`,
     );
   }
-  const reviewers = chooseReviewers(
-    pipeline.owner,
-    await readCodeowners(git, commit.base),
-    commit.paths,
-    affectedOwners,
-  );
+  const codeowners = await readCodeowners(git, commit.base);
+  const reviewers = chooseReviewers(pipeline.owner, codeowners, commit.paths, affectedOwners);
   await onPushed(await createBranch(job, destination, commit));
   const pull = await pulls.open({ ...text(), head: commit.branch, base });
   await requestReviews(job, destination, pull, reviewers);
   return pull.html_url;
 }
 
-async function requestReviews(
-  job: Job,
-  { repo, token }: GithubRemote,
-  pull: ListedPullRequest,
-  reviewers: string[],
-): Promise<void> {
+async function requestReviews(job: Job, remote: GithubRemote, pull: ListedPullRequest, reviewers: string[]) {
+  const { repo, token } = remote;
   const names = reviewers.filter((name) => name !== pull.user?.login.toLowerCase()).slice(0, MAX_REVIEWERS);
   const isTeam = (name: string) => name.includes('/');
   // The pull request is open, so nothing here may fail the run. Either token works for users.
@@ -86,10 +76,8 @@ async function requestReviews(
     failed.some(isTeam) && !teamToken
       ? ". Requesting a team's review needs read access to the organisation's members"
       : '';
-  await job.report({
-    type: 'progress',
-    message: `Could not request a review from ${failed.join(', ')}${hint}`,
-  });
+  const message = `Could not request a review from ${failed.join(', ')}${hint}`;
+  await job.report({ type: 'progress', message });
 }
 
 /** Adds the commit to an open pull request, and updates its description. Fast-forward only. */
@@ -110,9 +98,8 @@ export async function updatePullRequest(
 }
 
 async function fetchDefaultBranch(git: Git, { git_url, owner, repo }: GithubRepo): Promise<string> {
-  const branch = /^ref: refs\/heads\/(.+)\tHEAD$/m.exec(
-    await git('ls-remote', '--symref', git_url, 'HEAD'),
-  )?.[1];
+  const listing = await git('ls-remote', '--symref', git_url, 'HEAD');
+  const branch = /^ref: refs\/heads\/(.+)\tHEAD$/m.exec(listing)?.[1];
   if (!branch) throw new UsageError(`${owner}/${repo} has no default branch. Set the pipeline's branch.`);
   return branch;
 }
@@ -133,9 +120,7 @@ export async function postDigest(job: Job, { commits, verdict, digest }: ProofRe
   } catch (error) {
     const reason =
       error instanceof Outage ? error.message : 'The token needs write access to commit statuses';
-    await job.report({
-      type: 'progress',
-      message: `Could not post the proof digest as a commit status. ${reason}`,
-    });
+    const message = `Could not post the proof digest as a commit status. ${reason}`;
+    await job.report({ type: 'progress', message });
   }
 }

@@ -13,10 +13,8 @@ export async function addLocalBranch(
   const git = openGit(checkout, { signal });
   // A remote's branches count too, so that the new one can be pushed there.
   const refs = await git('for-each-ref', '--format=%(refname)', 'refs/heads', 'refs/remotes');
-  const branch = freeBranchName(
-    commit.branch,
-    refs.replace(/^refs\/(heads|remotes\/[^/]+)\//gm, '').split('\n'),
-  );
+  const taken = refs.replace(/^refs\/(heads|remotes\/[^/]+)\//gm, '').split('\n');
+  const branch = freeBranchName(commit.branch, taken);
   const ref = `refs/heads/${branch}`;
   const exists = async () => (await git('for-each-ref', ref)) !== '';
   if (!(await exists())) {

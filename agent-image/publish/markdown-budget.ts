@@ -11,13 +11,9 @@ export class MarkdownBudget {
     readonly characters = 4000,
   ) {}
 
-  prose(text: string): string {
-    return prose(clip(text, this.characters));
-  }
+  readonly prose = (text: string): string => prose(clip(text, this.characters));
 
-  name(text: string): string {
-    return code(clip(text, Math.min(this.characters, MAX_NAME)));
-  }
+  readonly name = (text: string): string => code(clip(text, Math.min(this.characters, MAX_NAME)));
 
   /** Whole lines only, with a note of how many are missing. */
   codeBlock(text: string, language?: string, limit = this.characters): string {

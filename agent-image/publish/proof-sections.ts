@@ -108,10 +108,7 @@ export function stepList(steps: Proof['rollback'], budget: MarkdownBudget): stri
 }
 
 export function notChecked({ unchecked }: Proof, budget = new MarkdownBudget()): string {
-  return blocks(
-    '### Not checked',
-    budget.list(unchecked, (text) => budget.prose(text)) || 'No checks were skipped.',
-  );
+  return blocks('### Not checked', budget.list(unchecked, budget.prose) || 'No checks were skipped.');
 }
 
 function worstFirst({ findings }: Proof): Proof['findings'] {

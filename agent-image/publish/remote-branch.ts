@@ -62,27 +62,18 @@ export async function fetchRef({ workspace, repo, token }: GithubRemote, ref: st
 }
 
 /** Moves the branch from `from` to the commit or its signed copy. Without `from` it may only create the branch. */
-async function pushCommit(
-  job: Job,
-  { workspace, repo, token }: GithubRemote,
-  commit: FixCommit,
-  from?: string,
-): Promise<string> {
+async function pushCommit(job: Job, remote: GithubRemote, commit: FixCommit, from?: string): Promise<string> {
+  const { workspace, repo, token } = remote;
   const { id, branch } = commit;
   const api = githubCommits(repo, token, job.signal);
   const copy = isApp(process.env)
     ? await createSignedCopy(api, workspace, commit).catch((error: unknown) => fallBackToUnsigned(job, error))
     : undefined;
   const ref = `refs/heads/${branch}`;
+  const lease = `--force-with-lease=${ref}:${from ?? ''}`;
   try {
     if (copy) await (from ? api.advanceBranch(branch, from, copy) : api.createBranch(branch, copy));
-    else
-      await workspace.withToken(token)(
-        'push',
-        `--force-with-lease=${ref}:${from ?? ''}`,
-        repo.git_url,
-        `${id}:${ref}`,
-      );
+    else await workspace.withToken(token)('push', lease, repo.git_url, `${id}:${ref}`);
     return copy ?? id;
   } catch (error) {
     if (!UNSIGNED.test(errorMessage(error))) throw error;
@@ -124,15 +115,9 @@ async function readFileChanges({ dir, git }: BareRepo, { base, tree }: FixCommit
   const listing = await git('diff-tree', '-r', '-z', '--no-renames', base, tree);
   const changes: FileChange[] = [];
   for (const [, oldMode, mode, blob = '', status, path = ''] of listing.matchAll(CHANGE)) {
-    changes.push(
-      status === 'D'
-        ? { path, mode: fileModeSchema.parse(oldMode) }
-        : {
-            path,
-            mode: fileModeSchema.parse(mode),
-            content: Buffer.concat(await readBlobs(dir, [blob], {})),
-          },
-    );
+    const change = { path, mode: fileModeSchema.parse(status === 'D' ? oldMode : mode) };
+    if (status === 'D') changes.push(change);
+    else changes.push({ ...change, content: Buffer.concat(await readBlobs(dir, [blob], {})) });
   }
   return changes;
 }

@@ -21,11 +21,9 @@ export function valueLines({ tables }: Proof): string[] {
   const sum = (pick: (change: TableChange) => number | undefined) =>
     compared.reduce((total, change) => total + (pick(change) ?? 0), 0);
   const changed = sum(({ shared }) => shared?.changed.reduce((total, { rows }) => total + rows, 0));
-  const [matched, added, removed] = [
-    sum(({ shared }) => shared?.rows),
-    sum(({ rows }) => rows?.added),
-    sum(({ rows }) => rows?.removed),
-  ];
+  const matched = sum(({ shared }) => shared?.rows);
+  const added = sum(({ rows }) => rows?.added);
+  const removed = sum(({ rows }) => rows?.removed);
   const differences = [
     matched > 0 && `${count(changed, 'value')} changed in ${count(matched, 'row')} matched with the baseline`,
     added > 0 && `${count(added, 'row')} added`,
@@ -77,7 +75,7 @@ function differsFromProduction({ baseline, rows, shared }: TableChange): boolean
 
 function tableNotes(change: TableChange, budget: MarkdownBudget): string[] {
   const { duplicates, totals = [], unstable = [] } = change;
-  const names = (items: string[]) => budget.inline(items, (name) => budget.name(name));
+  const names = (items: string[]) => budget.inline(items, budget.name);
   // Grouped as text: converting to a number would lose precision.
   const total = (sum: string) =>
     budget.prose(sum.replace(/\d+/, (whole) => whole.slice(0, 60).replace(/\B(?=(\d{3})+$)/g, ',')));
@@ -130,6 +128,6 @@ function valueChanges({ shared, rows: whole }: TableChange, budget: MarkdownBudg
     ({ column, rows, nulled }) =>
       `${budget.name(column)} differs in ${number(rows)}${nulled > 0 ? ` (**${number(nulled)} now NULL**)` : ''}`,
   );
-  const key = budget.inline(shared.key, (name) => budget.name(name));
+  const key = budget.inline(shared.key, budget.name);
   return `${count(shared.rows, 'row')} matched${key && ` on ${key}`}: ${changes || 'same'}`;
 }

@@ -1,5 +1,5 @@
 import { freeBranchName } from '../../lib/contracts/branch-names.js';
-import { fetchesFromGithub, type RunSpec } from '../../lib/contracts/run-spec.js';
+import type { RunSpec } from '../../lib/contracts/run-spec.js';
 import { type Git, gitCredentials } from '../../lib/util/git.js';
 import { remoteGitIn } from '../repo/remote-git.js';
 
@@ -35,11 +35,6 @@ export async function createBareRepo(
   const git = signedIn();
   await git('init', '--bare', `--object-format=${baseCommit.length === 64 ? 'sha256' : 'sha1'}`);
   return { dir, git, withToken: signedIn };
-}
-
-/** Where to read the pipeline's code. A token works only over HTTP, whatever URL the pipeline has. */
-export function fetchUrl(spec: RunSpec, token?: string): string {
-  return spec.github && token && fetchesFromGithub(spec) ? spec.github.git_url : spec.pipeline.repo;
 }
 
 /** Fetches the branch (HEAD by default), and checks whether the commit is in its history. */

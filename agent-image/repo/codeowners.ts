@@ -30,11 +30,8 @@ export function chooseReviewers(
   // A consumer's owner may be a plain name, such as Finance, that is also an unrelated user's login.
   const handles = affected.filter((name) => name.startsWith('@'));
   const owners = paths.flatMap(parseCodeowners(codeowners));
-  return [
-    ...new Set(
-      [owner ?? '', ...owners, ...handles].flatMap((name) => HANDLE.exec(name)?.[1]?.toLowerCase() ?? []),
-    ),
-  ];
+  const names = [owner ?? '', ...owners, ...handles];
+  return [...new Set(names.flatMap((name) => HANDLE.exec(name)?.[1]?.toLowerCase() ?? []))];
 }
 
 /** No rule for a comment, or for a line that GitHub skips as invalid. */

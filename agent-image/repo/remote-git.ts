@@ -32,13 +32,10 @@ export function remoteGitIn(dir: string, { env, signal }: GitOptions = {}): Git 
   return (command, ...args) => {
     const isTransient = (error: unknown) =>
       /^(fetch|push|ls-remote)$/.test(command) && TRANSIENT.test(errorMessage(error));
-    const shouldRetry = ({ error }: RetryContext) => isTransient(error);
-    return pRetry(() => git(command, ...args), { ...RETRIES, shouldRetry, signal }).catch(
-      (error: unknown) => {
-        throw isTransient(error)
-          ? new Outage(`git ${command} failed ${RETRIES.retries + 1} times: ${errorMessage(error)}`)
-          : error;
-      },
-    );
+    const options = { ...RETRIES, shouldRetry: ({ error }: RetryContext) => isTransient(error), signal };
+    return pRetry(() => git(command, ...args), options).catch((error: unknown) => {
+      if (!isTransient(error)) throw error;
+      throw new Outage(`git ${command} failed ${RETRIES.retries + 1} times: ${errorMessage(error)}`);
+    });
   };
 }

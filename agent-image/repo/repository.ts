@@ -189,12 +189,8 @@ export class Repository {
   /** Makes `tree` hold this revision and the folders in `keep`, without secret files or links that point outside. */
   async checkOut(revision: Revision, keep: string[] = []): Promise<void> {
     await this.git('read-tree', '--reset', '-u', await this.withSubmodules(revision));
-    await this.git(
-      'clean',
-      '-ffdxq',
-      `--exclude=${KEEP_FILE}`,
-      ...keep.map((folder) => `--exclude=${posix.join('/', folder)}`),
-    );
+    const kept = [KEEP_FILE, ...keep.map((folder) => posix.join('/', folder))];
+    await this.git('clean', '-ffdxq', ...kept.map((pattern) => `--exclude=${pattern}`));
     const root = await realpath(this.tree);
     for (const [path, { mode }] of await this.files(revision)) {
       const file = join(root, path);
@@ -236,22 +232,16 @@ export class Repository {
       if (!inner) continue;
       await this.makeFolder(git, submodule);
       for (const [file, entry] of inner.files) files.set(`${path}/${file}`, entry);
-      for (const nested of inner.submodules)
-        submodules.push({
-          ...nested,
-          path: `${path}/${nested.path}`,
-          parent: posix.join(path, nested.parent),
-        });
+      for (const each of inner.submodules)
+        submodules.push({ ...each, path: `${path}/${each.path}`, parent: posix.join(path, each.parent) });
     }
     return { tree: (await git('write-tree')).trim(), files, submodules };
   }
 
   /** git, with an index of its own that holds the revision. */
   private async withOwnIndex(revision: Revision): Promise<Git> {
-    const git = openGit(
-      this.tree,
-      this.gitOptions({ GIT_INDEX_FILE: join(this.gitDir, `${randomUUID()}.index`) }),
-    );
+    const index = join(this.gitDir, `${randomUUID()}.index`);
+    const git = openGit(this.tree, this.gitOptions({ GIT_INDEX_FILE: index }));
     await git('read-tree', revision);
     return git;
   }

@@ -28,7 +28,7 @@ interface Origin {
 }
 
 /** The address that the repository itself was fetched from, with the git host's token if there is one. */
-export interface Remote {
+interface Remote {
   url: string;
   token?: string;
 }
@@ -49,9 +49,8 @@ export async function fetchSubmodules(job: Job, revisions: Revision[], remote?: 
     ]);
     // Each one can add more: a submodule of its own, or a dbt package that names another.
     for (;;) {
-      const wanted = (await findWanted(repository, revision, project)).filter(
-        ({ path }) => !origins.has(path),
-      );
+      const all = await findWanted(repository, revision, project);
+      const wanted = all.filter(({ path }) => !origins.has(path));
       if (wanted.length === 0) break;
       for (const submodule of wanted) {
         const parent = origins.get(submodule.parent) ?? { gitDirs: [] };

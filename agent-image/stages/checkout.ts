@@ -23,10 +23,8 @@ export async function checkout(job: Job): Promise<void> {
   const isRemote = github && fetchesFromGithub(job.spec);
   const token = isRemote ? await githubToken(github, 'read', process.env, job.signal) : undefined;
   const url = token && github ? github.git_url : pipeline.repo;
-  const git = remoteGitIn(gitDir, {
-    env: github && gitCredentials(github.git_url, token),
-    signal: job.signal,
-  });
+  const env = github && gitCredentials(github.git_url, token);
+  const git = remoteGitIn(gitDir, { env, signal: job.signal });
   await git('init', '--bare');
   const branch = pipeline.branch ? `refs/heads/${pipeline.branch}` : 'HEAD';
   const head = job.spec.pull_request_branch;

@@ -40,10 +40,8 @@ export async function httpChannel(stage: string): Promise<Channel | undefined> {
   function post(path: string, body: unknown) {
     const giveUpAt = Date.now() + RETRY_FOR_MS;
     const shouldRetry = () => Date.now() <= giveUpAt;
-    return pRetry(() => postOnce(`${env.MIDWATCH_JOB_URL}/${stage}/${path}`, body), {
-      ...EVERY_SECOND,
-      shouldRetry,
-    });
+    const url = `${env.MIDWATCH_JOB_URL}/${stage}/${path}`;
+    return pRetry(() => postOnce(url, body), { ...EVERY_SECOND, shouldRetry });
   }
 
   const assignment = await post('start', {});

@@ -27,11 +27,8 @@ type Opened = Omit<Sandbox, 'adapter' | 'wrapPipeline'> & Partial<Sandbox> & { p
 const UNKNOWN_HOME = { database: 'warehouse', schema: 'main' };
 
 export async function openWorkspace(job: Job): Promise<Workspace> {
-  const {
-    pipeline: { path, datahub },
-    failure,
-    without_data,
-  } = job.spec;
+  const { failure, without_data } = job.spec;
+  const { path, datahub } = job.spec.pipeline;
   const repository = new Repository(job);
   // SQL names data files from its project's folder.
   process.chdir(join(repository.tree, path));
@@ -96,12 +93,8 @@ async function parseDbt(job: Job, repository: Repository): Promise<Opened> {
   );
   const { driver = NEUTRAL_DRIVER, location: { home } = { home: UNKNOWN_HOME } } = known ?? {};
   const target = job.spec.pipeline.target ?? 'prod';
-  const profile = known?.profile ?? {
-    name: dbt.profileName ?? 'default',
-    target,
-    schema: home.schema,
-    threads: 1,
-  };
+  const name = dbt.profileName ?? 'default';
+  const profile = known?.profile ?? { name, target, schema: home.schema, threads: 1 };
   const pipelines = [...new Set([driver, ...Object.values(DRIVERS)])].map((each) => {
     const output = each.offlineTarget(home.database, dbt.folder);
     const adapter = { dialect: each.dialect, output, handOver: async () => {}, tidy: String };

@@ -9,22 +9,11 @@ import { deadlineStop, errorStop } from '../../lib/contracts/stage-protocol.js';
 import { errorMessage, UsageError } from '../../lib/util/errors.js';
 import { redact } from '../../lib/util/secrets.js';
 import type { Job } from '../job.js';
-import {
-  bodyWithWholeDiff,
-  pullRequestBody,
-  type PullRequestContent,
-  pullRequestTitle,
-} from '../publish/body.js';
+import { bodyWithWholeDiff, pullRequestBody, pullRequestTitle } from '../publish/body.js';
 import { commitPatch, type FixCommit } from '../publish/commit.js';
 import { addLocalBranch, moveLocalBranch } from '../publish/local-branch.js';
 import { readProposal, RejectedFix } from '../publish/proposal.js';
-import {
-  branchContains,
-  createBareRepo,
-  fetchHead,
-  fetchUrl,
-  findFreeBranchName,
-} from '../publish/workspace.js';
+import { branchContains, createBareRepo, fetchHead, findFreeBranchName } from '../publish/workspace.js';
 
 /** How far a fix has got. It is filled in step by step, so that a failure still reports the rest. */
 interface Delivery {
@@ -74,24 +63,21 @@ export async function publish(job: Job): Promise<void> {
 async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer, delivery: Delivery) {
   const { spec, signal } = job;
   const { pipeline, github } = spec;
+  const { base_commit: base, head_commit: head } = proposal;
   const isLocal = isAbsolute(pipeline.repo) && !fetchesFromGithub(spec);
   const signIn = async () =>
     github && githubToken(github, spec.publish ? 'write' : 'read', process.env, signal);
   // A local fix gets its branch before anything can go wrong with GitHub.
   const earlyToken = isLocal ? undefined : await signIn();
-  const workspace = await createBareRepo(dir, spec, proposal.base_commit, signal);
-  const source = fetchUrl(spec, earlyToken);
-  if (
-    !(await branchContains(workspace.withToken(earlyToken), source, pipeline.branch, proposal.base_commit))
-  ) {
-    throw new RejectedFix(
-      `Its base, ${proposal.base_commit.slice(0, 10)}, is not on ${pipeline.branch ?? 'HEAD'}.`,
-    );
-  }
-  const head = proposal.head_commit;
+  const workspace = await createBareRepo(dir, spec, base, signal);
+  const git = workspace.withToken(earlyToken);
+  // A token works only over HTTP, whatever URL the pipeline has.
+  const source = github && earlyToken && fetchesFromGithub(spec) ? github.git_url : pipeline.repo;
+  if (!(await branchContains(git, source, pipeline.branch, base)))
+    throw new RejectedFix(`Its base, ${base.slice(0, 10)}, is not on ${pipeline.branch ?? 'HEAD'}.`);
   if (Boolean(head) !== Boolean(spec.pull_request_branch))
     throw new RejectedFix('It is for another pull request.');
-  if (head) await fetchHead(workspace.withToken(earlyToken), source, spec.pull_request_branch ?? '', head);
+  if (head) await fetchHead(git, source, spec.pull_request_branch ?? '', head);
   const commit = await commitPatch(workspace, spec, proposal, patch);
   delivery.diff = commit.diff;
   delivery.head = commit.id;
@@ -118,12 +104,10 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
     await workspace
       .withToken(token)('fetch', '--no-tags', '--', github.git_url, id)
       .then(() => moveLocalBranch(pipeline.repo, workspace, local, id, signal))
-      .catch((error: unknown) =>
-        job.report({
-          type: 'progress',
-          message: `The local branch keeps the unsigned commit: ${errorMessage(error)}`,
-        }),
-      );
+      .catch((error: unknown) => {
+        const message = `The local branch keeps the unsigned commit: ${errorMessage(error)}`;
+        return job.report({ type: 'progress', message });
+      });
   };
   const text = () => ({
     title: pullRequestTitle(proposal.diagnosis),
@@ -139,28 +123,16 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
 }
 
 /** It uses the run's own time, so that publishing again gives the same digest. */
-function buildFixRecord(
-  { spec }: Job,
-  { proof }: Proposal,
-  { base, id, patchDigest }: FixCommit,
-): ProofRecord {
+function buildFixRecord({ spec }: Job, { proof }: Proposal, { base, id, patchDigest }: FixCommit) {
   const subject = { pipeline_id: spec.pipeline.id, run_id: spec.run_id };
   const isRevert = spec.mode === 'revert' || (spec.mode === 'follow_up' && spec.earlier?.kind === 'revert');
   const judged = { subject, commits: { base, head: id }, patch: { sha256: patchDigest }, proof, isRevert };
-  return buildProofRecord(judged, {
-    type: 'started',
-    at: spec.started_at,
-    detail: { workflow: spec.workflow },
-  });
+  const detail = { workflow: spec.workflow };
+  return buildProofRecord(judged, { type: 'started', at: spec.started_at, detail });
 }
 
 /** The body goes to GitHub without passing through `report`, so its text is redacted here. */
-function redactedFix(
-  { spec }: Job,
-  proposal: Proposal,
-  diff: string,
-  record?: ProofRecord,
-): PullRequestContent {
+function redactedFix({ spec }: Job, proposal: Proposal, diff: string, record?: ProofRecord) {
   return {
     ...proposal,
     runId: spec.run_id,

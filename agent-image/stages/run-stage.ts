@@ -17,7 +17,7 @@ export interface Channel {
   send(event: RunEvent): Promise<boolean>;
 }
 
-export type StageLoaders = Record<Stage, () => Promise<(job: Job) => Promise<void>>>;
+type StageLoaders = Record<Stage, () => Promise<(job: Job) => Promise<void>>>;
 
 /** Runs the stage that the channel names, and returns the process's exit code. */
 export async function runStage(channel: Channel, loaders: StageLoaders): Promise<number> {
