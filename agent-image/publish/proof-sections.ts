@@ -13,7 +13,7 @@ import { severityLine } from './consumer-sections.js';
 import { MarkdownBudget } from './markdown-budget.js';
 import { hasColumnChanges, valueLines } from './table-sections.js';
 
-export { blastRadius, compatibility, driftSection as whatDrifts } from './consumer-sections.js';
+export { blastRadius, compatibility, driftSection } from './consumer-sections.js';
 export { tablesAffected } from './table-sections.js';
 
 const VERDICT_LABELS: Record<Verdict, string> = {

@@ -5,7 +5,7 @@ import { type Git, type GitOptions, openGit } from '../../lib/util/git.js';
 const RETRIES = { retries: 2, minTimeout: 1000, factor: 4 };
 const SILENT_SECONDS = '60';
 
-/** Git has one exit code forevery failure, so only its message shows that one is temporary. */
+/** Git has one exit code for every failure, so only its message shows that one is temporary. */
 const TRANSIENT = new RegExp(
   [
     /(returned error:|RPC failed; HTTP) (408|429|5\d\d)|RPC failed; curl/,
@@ -19,7 +19,7 @@ const TRANSIENT = new RegExp(
 );
 
 /**
- * As `gitIn`, but a stalled transfer times out, and a failed one is retried.
+ * As `openGit`, but a stalled transfer times out, and a failed one is retried.
  * If a push succeeded but its response was lost, the retry does nothing.
  */
 export function remoteGitIn(dir: string, { env, signal }: GitOptions = {}): Git {

@@ -2,13 +2,13 @@ import type { MarkdownBudget } from '../../agent-image/publish/markdown-budget.j
 import {
   blastRadius,
   compatibility,
+  driftSection,
   headline,
   notChecked,
   rollback,
   tablesAffected,
   testResults,
   verdictHeading,
-  whatDrifts,
 } from '../../agent-image/publish/proof-sections.js';
 import {
   type Compat,
@@ -29,7 +29,7 @@ export function proofSections(proof: Proof, budget?: MarkdownBudget): string[] {
   const measured = proof.without_data
     ? [testResults, blastRadius]
     : [testResults, tablesAffected, blastRadius, compatibility, rollback];
-  const detail = [whatDrifts, ...measured, notChecked].map((section) => section(proof, budget));
+  const detail = [driftSection, ...measured, notChecked].map((section) => section(proof, budget));
   return [verdictHeading(proof), headline(proof), ...detail];
 }
 
