@@ -55,7 +55,7 @@ export function tallyCells({ failures, alerts, triaged, repairs, medians }: Tall
   ];
 }
 
-export const PULL_REQUEST_HEADS = ['Pipeline', 'CaseKind', 'Opened (UTC)', 'State', ...MEASURE_HEADS];
+export const PULL_REQUEST_HEADS = ['Pipeline', 'Kind', 'Opened (UTC)', 'State', ...MEASURE_HEADS];
 
 export function pullRequestCells(pr: PullRequestScore): string[] {
   return [

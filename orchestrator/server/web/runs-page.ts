@@ -19,7 +19,7 @@ export function runsPage(base: string, filter: RunFilter, found: RunStatus[]): P
     <form class="fields" action="${base}/runs" role="search">
       ${input('Pipeline', 'pipeline', filter.pipeline)}
       ${select('Status', 'status', { '': 'Any', ...STATUS_OPTIONS }, filter.status)}
-      ${select('CaseKind', 'kind', { '': 'Any', ...KINDS }, filter.kind)}
+      ${select('Kind', 'kind', { '': 'Any', ...KINDS }, filter.kind)}
       <button>Filter</button>
     </form>
     ${list(shown, (status) => runLine(base, status), 'rows') ?? note(empty)}
