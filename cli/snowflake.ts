@@ -13,9 +13,8 @@ import {
   requireAccount,
   snowflakeSettings,
 } from '../orchestrator/warehouses/snowflake/account.js';
-import { apply, readPublicKeys } from '../orchestrator/warehouses/snowflake/setup/apply.js';
-import { setupStatements } from '../orchestrator/warehouses/snowflake/setup/setup.js';
-import { script } from '../orchestrator/warehouses/snowflake/setup/statement.js';
+import { readPublicKeys, setupStatements } from '../orchestrator/warehouses/snowflake/setup/setup.js';
+import { apply, script } from '../orchestrator/warehouses/snowflake/setup/statement.js';
 import { sweepAsDispatcher } from '../orchestrator/warehouses/snowflake/sweeper.js';
 import { CONFIG_OPTION } from './shared/options.js';
 import { print, printable, printJson } from './shared/terminal.js';

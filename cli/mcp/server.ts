@@ -13,7 +13,7 @@ import type { Verdict } from '../../lib/contracts/proof.js';
 import { errorMessage, UsageError } from '../../lib/util/errors.js';
 import { redact } from '../../lib/util/secrets.js';
 import { type Checkout, openCheckout } from '../../orchestrator/config/checkout.js';
-import { isNotUserCode } from '../../orchestrator/config/projects.js';
+import { isNotUserCode } from '../../orchestrator/config/discover.js';
 import { buildCheckSpec } from '../check.js';
 import type { RunOptions } from '../shared/options.js';
 

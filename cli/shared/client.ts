@@ -2,7 +2,7 @@ import { Option } from 'commander';
 import pRetry, { AbortError } from 'p-retry';
 import type { z } from 'zod';
 import { errorMessage, UsageError } from '../../lib/util/errors.js';
-import { errorSchema } from '../../orchestrator/triggers/request-schemas.js';
+import { errorSchema } from '../../orchestrator/http/http-error.js';
 import { printable } from './terminal.js';
 
 const TIMEOUT_MS = 15_000;

@@ -39,7 +39,7 @@ export async function readDbtProject(checkout: Checkout, path: string) {
 
 export class NoProfile extends NoWarehouse {}
 
-export interface Profile {
+interface Profile {
   /** Absent when profiles.yml is committed in the project's folder. */
   dir?: string;
   settings: unknown;

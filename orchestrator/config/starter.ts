@@ -7,9 +7,8 @@ import { WAREHOUSE_FORMATS } from '../../lib/warehouses/registry.js';
 import { type Checkout, openCheckout } from './checkout.js';
 import { CONFIG_FILE } from './config.js';
 import { findProfile, findVariables, findWarehouseFile } from './dbt-project.js';
-import { findProjectsAtFolder, noProjectError } from './discover.js';
+import { findProjectsAtFolder, noProjectError, type Project } from './discover.js';
 import { isRemote } from './locations.js';
-import type { Project } from './projects.js';
 import type { PipelineEntry } from './schemas.js';
 
 interface Starter {

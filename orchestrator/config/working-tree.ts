@@ -7,7 +7,7 @@ import { count } from '../../lib/util/text.js';
 import type { Checkout } from './checkout.js';
 import { readArtifact } from './dbt-files.js';
 import { readDbtProject } from './dbt-project.js';
-import { isNotUserCode } from './projects.js';
+import { isNotUserCode } from './discover.js';
 
 /** A warehouse or a log that changes beside the code is not a change to the pipeline. */
 const SOURCE_FILE = /(^|\/)[^./][^/]*\.(sql|ya?ml|csv|py|jinja)$/i;

@@ -24,7 +24,7 @@ const manifestSchema = z.object({
   parent_map: parentMapSchema,
 });
 
-export interface Digest {
+interface Digest {
   run: DbtRun;
   /** The folder of dbt_project.yml, if there is one above the results. */
   projectDir?: string;

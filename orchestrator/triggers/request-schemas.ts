@@ -53,7 +53,6 @@ export const triggerQuerySchema = z.strictObject({
   commit: z.string().optional().describe('The commit that ran, which most payloads leave out.'),
 });
 
-export { errorSchema } from '../http/http-error.js';
 export const runAcceptedSchema = z.object({
   run_id: runId.nullable().describe('Null for a success.'),
   run_ids: z.array(runId).optional().describe('With no parameters: one for each pipeline.'),

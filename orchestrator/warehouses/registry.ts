@@ -4,7 +4,7 @@ import type { WatchContext } from './snowflake/failures.js';
 import { snowflake } from './snowflake/index.js';
 
 /** Polls a warehouse in the background. `run` returns when aborted, or early if the store is down: call it again. */
-export interface WarehouseWatcher {
+interface WarehouseWatcher {
   run(signal: AbortSignal): Promise<void>;
 }
 

@@ -5,7 +5,7 @@ import { LIVE_SCRIPT } from './live-script.js';
 import type { Html } from './parts.js';
 import { STYLE } from './style.js';
 
-export interface Site {
+interface Site {
   /** The path of `public_url`, with no slash at its end. Every link starts with it. */
   base: string;
   isSignedIn: boolean;

@@ -28,7 +28,7 @@ import { runPage } from './run/page.js';
 import { runsPage } from './runs-page.js';
 import { scorecardPage, scorecardQuerySchema } from './scorecard-page.js';
 
-export interface PagesOptions {
+interface PagesOptions {
   db: Kysely<Tables>;
   publicUrl?: string;
   now?: () => number;

@@ -1,7 +1,7 @@
 import { html } from 'hono/html';
 import type { Html } from './parts.js';
 
-export interface Bar {
+interface Bar {
   label: string;
   /** Stacked from the axis up. Empty when unknown, which is not 0. */
   parts: number[];

@@ -5,7 +5,7 @@ import type { Run } from '../../store/run.js';
 import type { RunFilter, RunStatus } from '../../store/run-views.js';
 import type { Tone } from './parts.js';
 
-export type Status = [Tone, string];
+type Status = [Tone, string];
 
 export const STATUSES: Record<Outcome | 'queued' | 'running' | 'waiting', Status> = {
   running: ['plain', 'Running'],

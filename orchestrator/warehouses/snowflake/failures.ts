@@ -22,7 +22,7 @@ export interface WatchContext {
   log: Log;
 }
 
-export interface HistoryWindow {
+interface HistoryWindow {
   /** In the order in which they ended. */
   executions: Execution[];
   /** What ended before this has been reported, or came before midwatch. */

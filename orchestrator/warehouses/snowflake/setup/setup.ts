@@ -1,9 +1,12 @@
+import { createPublicKey } from 'node:crypto';
 import { UsageError } from '../../../../lib/util/errors.js';
+import { DISPATCHER_KEY, readPrivateKey, REPAIR_KEY } from '../../../../lib/warehouses/snowflake/access.js';
 import { literal } from '../../../../lib/warehouses/snowflake/names.js';
 import type { Config } from '../../../config/config.js';
 import type { SnowflakeSettings } from '../../../config/snowflake-schema.js';
 import {
   formatName,
+  hasKey,
   ownName,
   productionDatabases,
   snowflakeSettings,
@@ -19,6 +22,17 @@ export interface SetupOptions {
   push?: Push;
   /** Other schemas, as stored names, in which an unqualified RUN_WORKFLOW should resolve. */
   callFrom?: string[][];
+}
+
+/** The public halves of the private keys that are set here. */
+export async function readPublicKeys(env: NodeJS.ProcessEnv): Promise<SetupOptions['publicKeys']> {
+  const publicKey = async (name: string) =>
+    hasKey(name, env)
+      ? createPublicKey(await readPrivateKey(name, env))
+          .export({ type: 'spki', format: 'der' })
+          .toString('base64')
+      : undefined;
+  return { repair: await publicKey(REPAIR_KEY), dispatcher: await publicKey(DISPATCHER_KEY) };
 }
 
 /** All that midwatch needs in an account. Nothing that holds state is replaced, so it can be run again. */
