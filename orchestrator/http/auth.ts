@@ -22,12 +22,8 @@ export function bearer(token: string | undefined): MiddlewareHandler {
     const given = readBearerToken(c);
     if (!token || (given && isSameSecret(given, token))) return next();
     c.header('WWW-Authenticate', 'Bearer');
-    throw new HttpError(
-      401,
-      given
-        ? "The token is not this server's MIDWATCH_TOKEN."
-        : 'Send "Authorization: Bearer MIDWATCH_TOKEN".',
-    );
+    if (given) throw new HttpError(401, "The token is not this server's MIDWATCH_TOKEN.");
+    throw new HttpError(401, 'Send "Authorization: Bearer MIDWATCH_TOKEN".');
   };
 }
 

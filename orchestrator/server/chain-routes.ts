@@ -2,7 +2,7 @@ import { Hono } from 'hono';
 import { z } from 'zod';
 import { type Chain, type Chains, DecisionError, listApprovers } from '../chains/chains.js';
 import { bearer } from '../http/auth.js';
-import { jsonBody, readBody } from '../http/body.js';
+import { jsonBody } from '../http/body.js';
 import { describeOperation } from '../http/describe-operation.js';
 import { HttpError } from '../http/http-error.js';
 import type { StoreContext } from '../store/transaction.js';
@@ -34,11 +34,10 @@ const STATUSES = { unknown: 404, not_approver: 403, not_waiting: 409, needs_feed
 
 export function chainDocument(chain: Chain) {
   const { run, step, state, expires_at, next_run_id = null } = chain;
-  const { title } = run.report;
   return {
     run_id: run.id,
     pipeline_id: run.request.pipeline.id,
-    title,
+    title: run.report.title,
     state,
     next: step?.workflow,
     approvers: listApprovers(chain),
@@ -55,25 +54,15 @@ export function chainRoutes(stores: StoreContext, chains: Chains, env: NodeJS.Pr
   );
   app.post('/approvals/:id', decideApproval, auth, async (c) => {
     const decision = await jsonBody(c, decisionSchema);
-    const id = c.req
-      .param('id')
-      .toLowerCase()
-      .slice(0, 60)
-      .replace(/[^\da-z]/g, '_');
+    const typed = c.req.param('id').toLowerCase();
+    const id = typed.slice(0, 60).replace(/[^\da-z]/g, '_');
     const chain = await chains.decide(id, decision).catch((error: unknown) => {
       throw error instanceof DecisionError ? new HttpError(STATUSES[error.why], error.message) : error;
     });
     return c.json(chainDocument(chain));
   });
   app.post('/slack/actions', slackAction, async (c) => {
-    const [timestamp, signature] = ['x-slack-request-timestamp', 'x-slack-signature'].map((name) =>
-      c.req.header(name),
-    );
-    await receiveClick(
-      stores,
-      { body: await readBody(c), timestamp, signature },
-      env.SLACK_SIGNING_SECRET?.trim(),
-    );
+    await receiveClick(c, stores, env);
     return c.body(null, 200);
   });
   return app;

@@ -86,11 +86,8 @@ const readiness = describeProbe('Check readiness', 'Answers 200 while the store 
 const metrics = describeProbe('Read metrics', "In Prometheus's text format. No metric names a pipeline.");
 
 /** Each route names its own authentication, so that none leaks onto an app mounted beside these. */
-export function routes(
-  { dispatcherApi, config, log, env }: Services,
-  token: string | undefined,
-  counters: Counters,
-) {
+export function routes(services: Services, token: string | undefined, counters: Counters) {
+  const { dispatcherApi, config, log, env } = services;
   const app = new Hono();
   const auth = bearer(token);
 

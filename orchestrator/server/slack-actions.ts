@@ -1,9 +1,10 @@
 import { createHash, createHmac } from 'node:crypto';
+import type { Context } from 'hono';
 import { z } from 'zod';
 import { type Chains, DecisionError, listApprovers } from '../chains/chains.js';
 import { MAX_FEEDBACK } from '../config/next-schema.js';
 import { isSameSecret } from '../http/auth.js';
-import { parseJsonBody } from '../http/body.js';
+import { parseJsonBody, readBody } from '../http/body.js';
 import { HttpError } from '../http/http-error.js';
 import { FEEDBACK_INPUT } from '../notify/slack/blocks.js';
 import { listPendingClicks, markClickHandled, saveClick } from '../store/chains.js';
@@ -36,19 +37,12 @@ const clickSchema = z.object({
 });
 type Click = z.infer<typeof clickSchema>;
 
-export interface SignedRequest {
-  body: Buffer;
-  timestamp?: string;
-  signature?: string;
-}
-
 /** Only stores the click, since Slack wants its answer within three seconds. */
-export async function receiveClick(
-  { db, now }: StoreContext,
-  request: SignedRequest,
-  secret: string | undefined,
-): Promise<void> {
-  const { body, timestamp = '', signature = '' } = request;
+export async function receiveClick(c: Context, { db, now }: StoreContext, env: NodeJS.ProcessEnv) {
+  const body = await readBody(c);
+  const timestamp = c.req.header('x-slack-request-timestamp') ?? '';
+  const signature = c.req.header('x-slack-signature') ?? '';
+  const secret = env.SLACK_SIGNING_SECRET?.trim();
   if (!secret) throw new HttpError(401, 'Set SLACK_SIGNING_SECRET to take clicks from Slack.');
   const expected = createHmac('sha256', secret).update(`v0:${timestamp}:`).update(body).digest('hex');
   if (!isSameSecret(signature, `v0=${expected}`)) throw new HttpError(401, "The signature is not Slack's.");
@@ -58,15 +52,9 @@ export async function receiveClick(
   const text = new URLSearchParams(body.toString()).get('payload');
   const payload = payloadSchema.safeParse(text && parseJsonBody(text)).data;
   if (!payload) return;
-  const [{ action_id, value }] = payload.actions;
+  const [{ action_id: decision, value: run_id }] = payload.actions;
   const feedback = payload.state?.values[FEEDBACK_INPUT]?.[FEEDBACK_INPUT]?.value ?? undefined;
-  const click: Click = {
-    user: payload.user.id,
-    channel: payload.channel.id,
-    run_id: value,
-    decision: action_id,
-    feedback,
-  };
+  const click: Click = { user: payload.user.id, channel: payload.channel.id, run_id, decision, feedback };
   const id = createHash('sha256').update(body).digest('hex');
   await saveClick(db, { id, received_at: iso(now()), action: JSON.stringify(click) });
 }

@@ -66,17 +66,8 @@ export function groupIntoCases(runs: BriefRun[]): Case[] {
   return cases;
 }
 
-function newCase({ pipeline_id, created_at, alerts }: BriefRun, kind: CaseKind): Case {
-  return {
-    kind,
-    pipeline_id,
-    began_at: created_at,
-    alerts: alerts ?? 0,
-    outcome: null,
-    turns: 0,
-    cost_usd: 0,
-    prs: [],
-  };
+function newCase({ pipeline_id, created_at: began_at, alerts }: BriefRun, kind: CaseKind): Case {
+  return { kind, pipeline_id, began_at, alerts: alerts ?? 0, outcome: null, turns: 0, cost_usd: 0, prs: [] };
 }
 
 function addFollowUp({ prs }: Case, run: BriefRun): void {

@@ -5,11 +5,13 @@ import { MEASURES, PULL_REQUEST_COUNTS, type Row } from './scorecard.js';
 type Cell = string | number | boolean | null;
 type Column<T> = [name: string, toCell: (row: T) => Cell];
 
+/** A column that holds the field of its own name. */
+function fieldColumn<Name extends string>(name: Name): Column<Record<Name, Cell>> {
+  return [name, (row) => row[name]];
+}
+
 const ROW_COLUMNS: Column<Row>[] = [
-  ...(['period', 'pipeline_id', 'failures', 'alerts', 'triaged'] as const).map((name): Column<Row> => [
-    name,
-    (row) => row[name],
-  ]),
+  ...(['period', 'pipeline_id', 'failures', 'alerts', 'triaged'] as const).map(fieldColumn),
   ...outcomeSchema.options.map((name): Column<Row> => [`outcome_${name}`, (row) => row.outcomes[name]]),
   ...(['repairs', 'scans', 'reverts'] as const).flatMap((kind) =>
     PULL_REQUEST_COUNTS.map((state): Column<Row> => [`${kind}_${state}`, (row) => row[kind][state]]),
@@ -18,22 +20,14 @@ const ROW_COLUMNS: Column<Row>[] = [
     [`median_${name}`, (row) => row.medians[name].median],
     [`n_${name}`, (row) => row.medians[name].n],
   ]),
-  ['spent_usd', (row) => row.spent_usd],
+  fieldColumn('spent_usd'),
 ];
 
-const PULL_REQUEST_COLUMNS = (
-  [
-    'run_id',
-    'pipeline_id',
-    'kind',
-    'opened_at',
-    'state',
-    'merged',
-    'reverted',
-    'follow_ups',
-    ...MEASURES,
-  ] as const
-).map((name): Column<PullRequestScore> => [name, (pr) => pr[name]]);
+const PULL_REQUEST_COLUMNS: Column<PullRequestScore>[] = [
+  ...(['run_id', 'pipeline_id', 'kind', 'opened_at'] as const).map(fieldColumn),
+  ...(['state', 'merged', 'reverted', 'follow_ups'] as const).map(fieldColumn),
+  ...MEASURES.map(fieldColumn),
+];
 
 export const rowsCsv = (rows: Row[]) => csv(ROW_COLUMNS, rows);
 export const pullRequestsCsv = (prs: PullRequestScore[]) => csv(PULL_REQUEST_COLUMNS, prs);

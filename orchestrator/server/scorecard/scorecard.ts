@@ -2,7 +2,7 @@ import type { Kysely } from 'kysely';
 import { type Outcome, outcomeSchema } from '../../../lib/contracts/run-report.js';
 import { type HistoryFilter, readHistory } from '../../store/run-history.js';
 import type { Tables } from '../../store/tables.js';
-import { type Case, groupIntoCases, type CaseKind, type PullRequestScore, rounded } from './cases.js';
+import { type Case, type CaseKind, groupIntoCases, type PullRequestScore, rounded } from './cases.js';
 import { type Period, toPeriod } from './periods.js';
 
 export const MEASURES = [
@@ -127,10 +127,8 @@ function countStates(prs: PullRequestScore[]): StateCounts {
 function computeMedian(values: (number | null)[]): Median {
   const known = values.filter((value) => value !== null).sort((a, b) => a - b);
   const [low, high] = [known[(known.length - 1) >> 1], known[known.length >> 1]];
-  return {
-    median: low === undefined || high === undefined ? null : rounded((low + high) / 2),
-    n: known.length,
-  };
+  const median = low === undefined || high === undefined ? null : rounded((low + high) / 2);
+  return { median, n: known.length };
 }
 
 function buildRecord<K extends string, V>(keys: readonly K[], getValue: (key: K) => V): Record<K, V> {

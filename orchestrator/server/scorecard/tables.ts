@@ -1,7 +1,7 @@
 // The scorecard in words, for the terminal and the page alike. What is unknown is blank.
 import { number } from '../../../lib/util/text.js';
 import type { PullRequestScore } from './cases.js';
-import { type StateCounts, type Measure, MEASURES, type Tally } from './scorecard.js';
+import { type Measure, MEASURES, type StateCounts, type Tally } from './scorecard.js';
 
 export const MEASURE_WORDS: Record<Measure, { label: string; format: (value: number) => string }> = {
   seconds_to_pr: { label: 'Time to PR', format: span },
@@ -71,13 +71,8 @@ export function pullRequestCells(pr: PullRequestScore): string[] {
 }
 
 /** What the columns leave out. */
-export function describeTotals({
-  outcomes,
-  repairs,
-  scans,
-  reverts,
-  spent_usd,
-}: Tally): [label: string, text: string][] {
+export function describeTotals(tally: Tally): [label: string, text: string][] {
+  const { outcomes, repairs, scans, reverts, spent_usd } = tally;
   const states = ({ opened, ...rest }: StateCounts) =>
     opened === 0 ? 'none' : `${number(opened)} opened: ${formatCounts(rest)}`;
   return [

@@ -3,7 +3,7 @@ import { createHmac } from 'node:crypto';
 import type { Context } from 'hono';
 import { deleteCookie, getCookie, setCookie } from 'hono/cookie';
 import { html } from 'hono/html';
-import { isLoopback, isSameSecret, readBearerToken } from '../../http/auth.js';
+import { isLoopback, isSameSecret } from '../../http/auth.js';
 import { HttpError } from '../../http/http-error.js';
 import type { Page } from './layout.js';
 import { mark } from './parts.js';
@@ -21,10 +21,6 @@ export function hasSession(c: Context, token: string, now: number): boolean {
   const cookie = getCookie(c, COOKIE) ?? '';
   const expiry = Number.parseInt(cookie);
   return expiry > now && isSameSecret(cookie, sessionUntil(expiry, token));
-}
-
-export function hasBearer(c: Context, token: string): boolean {
-  return isSameSecret(readBearerToken(c) ?? '', token);
 }
 
 export function startSession(c: Context, token: string, base: string, now: number): void {

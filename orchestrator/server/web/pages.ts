@@ -6,22 +6,14 @@ import type { Kysely } from 'kysely';
 import type { z } from 'zod';
 import { UsageError } from '../../../lib/util/errors.js';
 import { clip, count } from '../../../lib/util/text.js';
-import { isSameSecret } from '../../http/auth.js';
+import { isSameSecret, readBearerToken } from '../../http/auth.js';
 import { readBody, validateInput } from '../../http/body.js';
 import { HttpError } from '../../http/http-error.js';
 import { findRuns, loadRunView, queryPageVersion, runFilterSchema } from '../../store/run-views.js';
 import type { Tables } from '../../store/tables.js';
 import { parseSince } from '../scorecard/periods.js';
 import { buildScorecard } from '../scorecard/scorecard.js';
-import {
-  endSession,
-  hasBearer,
-  hasSession,
-  loginPage,
-  refuseOtherSites,
-  returnPath,
-  startSession,
-} from './access.js';
+import { endSession, hasSession, loginPage, refuseOtherSites, returnPath, startSession } from './access.js';
 import { LoginAttempts } from './attempts.js';
 import { HEADERS, type Page, render } from './layout.js';
 import { runPage } from './run/page.js';
@@ -50,7 +42,7 @@ export function pages({ db, publicUrl, now = Date.now }: PagesOptions, token: st
   };
   const readers: MiddlewareHandler = async (c, next) => {
     refuseOtherSites(c, token);
-    if (!token || isSignedIn(c) || hasBearer(c, token)) return next();
+    if (!token || isSignedIn(c) || isSameSecret(readBearerToken(c) ?? '', token)) return next();
     const { pathname, search } = new URL(c.req.url);
     const path = pathname.startsWith(`${base}/`) ? pathname.slice(base.length) : pathname;
     return send(c, loginPage(base, returnPath(path + search)), 401);
@@ -104,15 +96,9 @@ export function pages({ db, publicUrl, now = Date.now }: PagesOptions, token: st
       const status = error instanceof HttpError ? error.status : error instanceof UsageError ? 400 : 500;
       const title = 'This page cannot be shown';
       const why = status === 500 ? 'midwatch failed. Its log says why.' : error.message;
-      return send(
-        c,
-        {
-          title,
-          body: html`<h1>${title}</h1>
-            <p>${why}</p>`,
-        },
-        status,
-      );
+      const body = html`<h1>${title}</h1>
+        <p>${why}</p>`;
+      return send(c, { title, body }, status);
     });
   // A proxy may strip the prefix, or pass it on.
   return base ? new Hono().route(base, app).route('/', app) : app;
@@ -120,8 +106,6 @@ export function pages({ db, publicUrl, now = Date.now }: PagesOptions, token: st
 
 /** A form sends its empty fields too. */
 function parseQuery<T extends z.ZodType>(c: Context, schema: T): z.output<T> {
-  return validateInput(
-    schema,
-    Object.fromEntries(Object.entries(c.req.query()).filter(([, value]) => value.trim())),
-  );
+  const filled = Object.entries(c.req.query()).filter(([, value]) => value.trim());
+  return validateInput(schema, Object.fromEntries(filled));
 }

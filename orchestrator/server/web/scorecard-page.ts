@@ -4,8 +4,8 @@ import { count, number } from '../../../lib/util/text.js';
 import { periodAfter, PERIODS } from '../scorecard/periods.js';
 import type { Measure, Scorecard, Tally } from '../scorecard/scorecard.js';
 import {
-  MEASURE_WORDS,
   describeTotals,
+  MEASURE_WORDS,
   PULL_REQUEST_HEADS,
   pullRequestCells,
   TALLY_HEADS,
@@ -15,11 +15,11 @@ import type { Page } from './layout.js';
 import {
   type Content,
   facts,
+  formatQuery,
   type Html,
   input,
   more,
   note,
-  formatQuery,
   section,
   select,
   table,
@@ -52,48 +52,33 @@ export function scorecardPage(base: string, query: Query, card: Scorecard): Page
 
 function figures(base: string, query: Query, card: Scorecard): Content {
   const { total, periods, pipelines, pull_requests } = card;
-  const limited = <T>(label: string, heads: string[], rows: T[], toCells: (row: T) => Content[]) => [
-    table(label, heads, rows.slice(0, MAX_ROWS).map(toCells)),
-    more(rows.length - MAX_ROWS, ELSEWHERE),
+  const periodCells = (row: (typeof periods)[number]) => [row.period, ...tallyCells(row)];
+  const pipelineCells = (row: (typeof pipelines)[number]) => [
+    html`<a href="${base}/scorecard${formatQuery({ ...query, pipeline: row.pipeline_id })}"
+      >${row.pipeline_id}</a
+    >`,
+    ...tallyCells(row),
   ];
+  const runCells = (pr: (typeof pull_requests)[number]) => [
+    html`<a href="${base}/runs/${pr.run_id}">${pr.run_id}</a>`,
+    ...pullRequestCells(pr),
+  ];
+  const mostFailing = pipelines.toSorted((a, b) => b.failures - a.failures);
   return [
     tiles(total),
     note('These are about repairs. Each result counts in the period of its failure. Blank is unknown.'),
     section('plots', 'Over time', plots(card)),
     section('totals', 'Totals', facts(describeTotals(total))),
-    section(
-      'periods',
-      'By period',
-      limited('By period', ['Period', ...TALLY_HEADS], periods.toReversed(), (row) => [
-        row.period,
-        ...tallyCells(row),
-      ]),
-    ),
-    section(
-      'pipelines',
-      'By pipeline',
-      limited(
-        'By pipeline',
-        ['Pipeline', ...TALLY_HEADS],
-        pipelines.toSorted((a, b) => b.failures - a.failures),
-        (row) => [
-          html`<a href="${base}/scorecard${formatQuery({ ...query, pipeline: row.pipeline_id })}"
-            >${row.pipeline_id}</a
-          >`,
-          ...tallyCells(row),
-        ],
-      ),
-    ),
+    tableSection('periods', 'By period', ['Period', ...TALLY_HEADS], periods.toReversed(), periodCells),
+    tableSection('pipelines', 'By pipeline', ['Pipeline', ...TALLY_HEADS], mostFailing, pipelineCells),
     pull_requests.length > 0 &&
-      section(
-        'pulls',
-        'Pull requests',
-        limited('Pull requests', ['Run', ...PULL_REQUEST_HEADS], pull_requests, (pr) => [
-          html`<a href="${base}/runs/${pr.run_id}">${pr.run_id}</a>`,
-          ...pullRequestCells(pr),
-        ]),
-      ),
+      tableSection('pulls', 'Pull requests', ['Run', ...PULL_REQUEST_HEADS], pull_requests, runCells),
   ];
+}
+
+function tableSection<T>(id: string, name: string, heads: string[], rows: T[], cells: (row: T) => Content[]) {
+  const shown = rows.slice(0, MAX_ROWS).map(cells);
+  return section(id, name, table(name, heads, shown), more(rows.length - MAX_ROWS, ELSEWHERE));
 }
 
 function tiles({ failures, alerts, triaged, repairs, medians }: Tally): Html {
@@ -110,18 +95,13 @@ function tiles({ failures, alerts, triaged, repairs, medians }: Tally): Html {
       : tile(label, format(value), `median of ${count(n, 'PR')}`);
   };
   const known = repairs.opened - repairs.unknown;
+  const mergedBasis = `of ${count(known, 'PR')}; ${number(repairs.reverted)} reverted`;
   return html`<dl class="tiles">
     ${[
       tile('Failures', number(failures), alerts > 0 ? `from ${count(alerts, 'alert')}` : 'with no alert'),
       tile('Triaged', number(triaged), `of ${count(failures, 'failure')}`),
       tile('PRs opened', number(repairs.opened), `of ${number(triaged)} triaged`),
-      known === 0
-        ? tile('Merged', '', 'not known yet')
-        : tile(
-            'Merged',
-            number(repairs.merged),
-            `of ${count(known, 'PR')}; ${number(repairs.reverted)} reverted`,
-          ),
+      known === 0 ? tile('Merged', '', 'not known yet') : tile('Merged', number(repairs.merged), mergedBasis),
       (['seconds_to_pr', 'review_seconds', 'turns', 'cost_usd'] as const).map(median),
     ]}
   </dl>`;
@@ -135,11 +115,8 @@ function plots({ periods, by }: Scorecard): Html {
     labels.push(at);
   const shown = labels.slice(-MAX_BARS).map((label) => ({ label, tally: tallies.get(label) }));
   const failures = shown.map(({ label, tally }) => {
-    const [all, opened, merged] = [
-      tally?.failures ?? 0,
-      tally?.repairs.opened ?? 0,
-      tally?.repairs.merged ?? 0,
-    ];
+    const all = tally?.failures ?? 0;
+    const { opened = 0, merged = 0 } = tally?.repairs ?? {};
     return {
       label,
       parts: [merged, opened - merged, Math.max(0, all - opened)],

@@ -37,6 +37,10 @@ export function blastRadius({ proof, extent, symptom }: Diagnosis & { proof?: Pr
   const sources = proof ? proof.tables.map(({ name }) => name) : [symptom?.node ?? 'the pipeline'];
   if (readers.length === 0 && (!proof || sources.length === 0)) return undefined;
   const heading = proof ? `The change reaches ${count(sources.length, 'table')}` : 'What failed';
+  const replayed = list(
+    proof?.replay,
+    ({ consumer, query, outcome }) => html`${consumer}, ${query}: <b>${outcome.replace('_', ' ')}</b>`,
+  );
   return section(
     'blast-radius',
     'Blast radius',
@@ -52,13 +56,7 @@ export function blastRadius({ proof, extent, symptom }: Diagnosis & { proof?: Pr
           ${note(details && words(details))}`,
       'rows',
     ),
-    headed(
-      'Saved queries, replayed',
-      list(
-        proof?.replay,
-        ({ consumer, query, outcome }) => html`${consumer}, ${query}: <b>${outcome.replace('_', ' ')}</b>`,
-      ),
-    ),
+    headed('Saved queries, replayed', replayed),
   );
 }
 

@@ -1,8 +1,8 @@
 import { html } from 'hono/html';
 import type { RunEvent } from '../../../../lib/contracts/run-report.js';
 import { clip, count } from '../../../../lib/util/text.js';
-import type { StoredEvent } from '../../../store/run-store.js';
 import type { Run } from '../../../store/run.js';
+import type { StoredEvent } from '../../../store/run-store.js';
 import { formatContent } from '../../transcript.js';
 import { block, type Content, note, section, words } from '../parts.js';
 import { STATUSES } from '../status.js';
@@ -43,11 +43,8 @@ export function transcript(run: Run, events: StoredEvent[]): Content {
   );
   if (messages.length === 0) {
     const isPruned = run.state === 'ended' && run.spent.turns > 0;
-    return section(
-      'transcript',
-      'Transcript',
-      note(isPruned ? 'It is no longer kept.' : 'This run has not asked the model anything.'),
-    );
+    const why = isPruned ? 'It is no longer kept.' : 'This run has not asked the model anything.';
+    return section('transcript', 'Transcript', note(why));
   }
   return html`<section id="transcript">
     <details>

@@ -37,6 +37,8 @@ export function runPage(base: string, view: RunView, version: string | undefined
   const data = found?.proof && dataDiff(found.proof);
   const readers = found && blastRadius(found);
   const rollback = steps('rollback', 'Rollback', found?.proof?.rollback);
+  const relatedRuns = list(related, (other) => runLine(base, other), 'rows');
+  const pipelineLink = html`<a href="${base}/runs${formatQuery({ pipeline })}">${pipeline}</a>`;
   // On a phone the page is many screens long.
   const jump = (id: string, text: string) => html`<a href="#${id}">${text}</a>`;
   const contents = [
@@ -48,13 +50,7 @@ export function runPage(base: string, view: RunView, version: string | undefined
   ];
   const body = html`${[
     html`<h1>${words(clip(describeRun(run), 300))}</h1>`,
-    note([
-      describeKind(run),
-      ' · ',
-      html`<a href="${base}/runs${formatQuery({ pipeline })}">${pipeline}</a>`,
-      ' · ',
-      when(run.created_at),
-    ]),
+    note([describeKind(run), ' · ', pipelineLink, ' · ', when(run.created_at)]),
     verdict(view),
     html`<nav id="contents" class="contents" aria-label="On this page">${contents}</nav>`,
     steps('recovery', 'Recovery steps besides this revert', found?.recovery),
@@ -67,11 +63,7 @@ export function runPage(base: string, view: RunView, version: string | undefined
     rollback,
     found?.scan && scan(found.scan),
     pullRequest(view),
-    section(
-      'related',
-      'Related runs',
-      list(related, (other) => runLine(base, other), 'rows'),
-    ),
+    section('related', 'Related runs', relatedRuns),
     timeline(run, events),
     spend(run),
     transcript(run, events),
@@ -84,69 +76,55 @@ function diagnosis(run: Run): Content[] {
   const { failure, feedback } = run.request;
   const symptom = found?.symptom ?? failure;
   const location = [symptom.node, found?.symptom?.file].filter(Boolean).join(' in ');
+  const comments = list(feedback, ({ author, text }) => [html`<b>${author}</b>`, paragraph(text)]);
+  const others = list(found?.extent?.others, ({ node, error }) => [node, block(error)]);
   return [
     paragraph(found?.root_cause),
     note(found?.found_by && `Found by ${found.found_by}.`),
     headed(location ? `Error in ${clip(location, 300)}` : 'Error', block(symptom.error)),
-    headed(
-      'Feedback',
-      list(feedback, ({ author, text }) => [html`<b>${author}</b>`, paragraph(text)]),
-    ),
+    headed('Feedback', comments),
     headed('Reply', paragraph(found?.reply)),
     headed('Evidence', list(found?.evidence, words)),
     headed('Tried', list(found?.tried, words)),
-    headed(
-      'Failing for another cause',
-      list(found?.extent?.others, ({ node, error }) => [node, block(error)]),
-    ),
+    headed('Failing for another cause', others),
   ];
 }
 
 function saving({ model, seconds_before, seconds_after, runs, is_within_noise, cost }: Saving): Content {
   const time = (seconds: number) => `${Number(seconds.toPrecision(3))} s`;
+  const measured = `${time(seconds_before)} → ${time(seconds_after)}, each the median of ${count(runs, 'run')}`;
   return section(
     'saving',
     'Saving',
     facts([
       ['Model', model],
-      [
-        'In the sandbox',
-        `${time(seconds_before)} → ${time(seconds_after)}, each the median of ${count(runs, 'run')}${is_within_noise ? '. That is within noise.' : ''}`,
-      ],
+      ['In the sandbox', is_within_noise ? `${measured}. That is within noise.` : measured],
       ['In production', cost?.unit === 'credits' && describeCost(cost)],
     ]),
   );
 }
 
 function scan({ analysed, suppressed, unparsed, findings }: ScanReport): Content {
-  return section(
-    'scan',
-    'Scan findings',
-    note(`${count(findings.length, 'finding')} in ${count(analysed, 'model')}; ${suppressed} suppressed.`),
-    list(
-      findings,
-      (finding) => [
-        html`<p><b>${finding.rule}</b> · <code>${finding.file}:${finding.line}</code></p>`,
-        [finding.reason, finding.remedy, finding.note].map(paragraph),
-        note(
-          [finding.is_new && 'new', finding.status, finding.cost && describeCost(finding.cost)]
-            .filter(Boolean)
-            .join(' · '),
-        ),
-      ],
-      'rows',
-    ),
-    headed(
-      'Not parsed',
-      list(unparsed, ({ file, reason }) => `${file}: ${reason}`),
-    ),
-  );
+  const summary = `${count(findings.length, 'finding')} in ${count(analysed, 'model')}; ${suppressed} suppressed.`;
+  const notParsed = list(unparsed, ({ file, reason }) => `${file}: ${reason}`);
+  const rows = list(findings, scanFinding, 'rows');
+  return section('scan', 'Scan findings', note(summary), rows, headed('Not parsed', notParsed));
+}
+
+function scanFinding(finding: ScanReport['findings'][number]): Content {
+  const labels = [finding.is_new && 'new', finding.status, finding.cost && describeCost(finding.cost)];
+  return [
+    html`<p><b>${finding.rule}</b> · <code>${finding.file}:${finding.line}</code></p>`,
+    [finding.reason, finding.remedy, finding.note].map(paragraph),
+    note(labels.filter(Boolean).join(' · ')),
+  ];
 }
 
 function pullRequest({ run, pr }: RunView): Content {
   if (run.state !== 'ended' || run.report.outcome !== 'pull_request') return undefined;
   const { pull_request_url: url, branch } = run.report;
   const isUpdate = run.request.mode === 'follow_up';
+  const state = pr && (pr.number || pr.state !== 'open') ? pr.state : 'open, as far as midwatch knows';
   return section(
     'pull-request',
     'Pull request',
@@ -155,10 +133,7 @@ function pullRequest({ run, pr }: RunView): Content {
       ['Branch', branch && html`<code>${branch}</code>`],
       [isUpdate ? 'Updated' : 'Opened', when(run.ended_at)],
       ['First review', pr?.first_review_at && when(pr.first_review_at)],
-      [
-        'State',
-        !isUpdate && (pr && (pr.number || pr.state !== 'open') ? pr.state : 'open, as far as midwatch knows'),
-      ],
+      ['State', !isUpdate && state],
       [pr?.state === 'merged' ? 'Merged' : 'Closed', pr?.closed_at && when(pr.closed_at)],
       ['Reverted', pr?.reverted_at && when(pr.reverted_at)],
     ]),
@@ -167,6 +142,8 @@ function pullRequest({ run, pr }: RunView): Content {
 
 function spend(run: Run): Content {
   const { spent, request, started_at } = run;
+  const took =
+    run.state === 'ended' && started_at && span((Date.parse(run.ended_at) - Date.parse(started_at)) / 1000);
   return section(
     'cost',
     'Turns and cost',
@@ -174,12 +151,7 @@ function spend(run: Run): Content {
       ['Turns', `${spent.turns} of at most ${request.max_turns}`],
       ['Cost', `${money(spent.cost_usd)} of at most ${money(request.max_cost_usd)}`],
       ['Model', spent.turns > 0 && request.model],
-      [
-        'Took',
-        run.state === 'ended' &&
-          started_at &&
-          span((Date.parse(run.ended_at) - Date.parse(started_at)) / 1000),
-      ],
+      ['Took', took],
       ['Workflow', request.workflow],
       ['Run', html`<code>${run.id}</code>`],
     ]),

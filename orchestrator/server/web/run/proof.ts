@@ -87,35 +87,28 @@ function lines(items: Content[]): Content {
 export function checks(proof: Proof | undefined, caveats: string[]): Content {
   const all = proof?.steps ?? [];
   const notable = all.filter(({ before, after }) => before !== 'pass' || after !== 'pass');
+  const passed = all.length - notable.length;
   return section(
     'checks',
     'Checks',
-    list(
-      proof?.findings,
-      ({ verdict, message }) => [
-        mark(verdict === 'pass' ? 'plain' : VERDICTS[verdict][0], FINDING_LABELS[verdict]),
-        ' ',
-        words(message),
-      ],
-      'rows',
-    ),
+    list(proof?.findings, finding, 'rows'),
     list(
       notable,
       ({ name, kind, before, after }) =>
         html`<code>${name}</code> (${kind}): ${describeStepStatus(before)} →
           <b>${describeStepStatus(after)}</b>`,
     ),
-    note(
-      all.length > notable.length && `${number(all.length - notable.length)} passed both before and after.`,
-    ),
+    note(passed > 0 && `${number(passed)} passed both before and after.`),
     headed('Not checked', list([...new Set([...(proof?.unchecked ?? []), ...caveats])], words)),
   );
 }
 
+function finding({ verdict, message }: Proof['findings'][number]): Content {
+  const tone = verdict === 'pass' ? 'plain' : VERDICTS[verdict][0];
+  return [mark(tone, FINDING_LABELS[verdict]), ' ', words(message)];
+}
+
 export function steps(id: string, heading: string, items: RollbackStep[] | undefined): Content {
-  return section(
-    id,
-    heading,
-    list(items, (step) => [words(step.text), command(step.command)], 'steps'),
-  );
+  const shown = list(items, (step) => [words(step.text), command(step.command)], 'steps');
+  return section(id, heading, shown);
 }

@@ -14,7 +14,7 @@ import {
   when,
   words,
 } from '../parts.js';
-import { latestFindings, describeStatus, VERDICTS } from '../status.js';
+import { describeStatus, latestFindings, VERDICTS } from '../status.js';
 
 const MAX_FINDINGS = 3;
 
@@ -28,11 +28,8 @@ export function verdict(view: RunView): Html {
     .toSorted((a, b) => ORDER.indexOf(b.verdict) - ORDER.indexOf(a.verdict));
   const rest = findings.length - MAX_FINDINGS;
   const owner = latestFindings(run)?.owner ?? run.request.pipeline.owner;
-  const link = outsideLink(
-    report?.pull_request_url ?? run.request.earlier?.pull_request_url,
-    'Open the pull request',
-    'button',
-  );
+  const url = report?.pull_request_url ?? run.request.earlier?.pull_request_url;
+  const link = outsideLink(url, 'Open the pull request', 'button');
   return html`<section id="verdict" class="verdict ${tone}">
     <h2>${mark(tone, status)}</h2>
     ${[
@@ -62,24 +59,16 @@ function nextStep({ run, pr, chain, events }: RunView): Content {
   }
   const { report } = run;
   if (chain?.state === 'waiting') {
-    return [
-      next([
-        'An approver decides whether it continues',
-        chain.expires_at && [', by ', when(chain.expires_at)],
-        '.',
-      ]),
-      command(`midwatch approve ${run.id}`),
-    ];
+    const deadline = chain.expires_at && [', by ', when(chain.expires_at)];
+    const decision = next(['An approver decides whether it continues', deadline, '.']);
+    return [decision, command(`midwatch approve ${run.id}`)];
   }
   if (chain?.state === 'continued') return html`<p>It continued in <a href="#related">another run</a>.</p>`;
   if (pr?.reverted_at) return next("Follow the revert's steps to restore the data.");
-  if (pr?.phase === 'worse')
-    return [next('Consider undoing it. This proposes a revert:'), command(`midwatch revert ${run.id}`)];
+  const revert = command(`midwatch revert ${run.id}`);
+  if (pr?.phase === 'worse') return [next('Consider undoing it. This proposes a revert:'), revert];
   if (pr?.state === 'merged')
-    return [
-      next('Nothing, unless it made things worse. This proposes a revert:'),
-      command(`midwatch revert ${run.id}`),
-    ];
+    return [next('Nothing, unless it made things worse. This proposes a revert:'), revert];
   if (pr?.state === 'closed')
     return next('This patch will not be proposed again. If the problem remains, it needs a person.');
   if (pr?.state === 'superseded') return next('Nothing: the base branch no longer needs this change.');
