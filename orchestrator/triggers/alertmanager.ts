@@ -47,10 +47,6 @@ function parseAlert(alert: z.output<typeof alertSchema>): TriggerPayload {
     return { ...reading, status: 'succeeded', at: parseTime(endsAt), passed: node ? [node] : undefined };
   }
   const error = [alertname, annotations?.summary, annotations?.description].filter(Boolean).join(': ');
-  return {
-    ...reading,
-    status: 'failed',
-    at: parseTime(startsAt),
-    ...(node ? { failures: [{ node, error }] } : { error }),
-  };
+  const failure = node ? { failures: [{ node, error }] } : { error };
+  return { ...reading, status: 'failed', at: parseTime(startsAt), ...failure };
 }

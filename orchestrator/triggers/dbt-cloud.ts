@@ -54,18 +54,10 @@ export const dbtCloud: TriggerSource = {
     const hasFailed = eventType === 'job.run.errored' || runStatusCode === ERRORED || runStatus === 'Errored';
     if (!hasFailed && runStatusCode !== SUCCESS && runStatus !== 'Success') return [];
     const path = `api/v2/accounts/${accountId}/runs/${runId}`;
-    return [
-      {
-        failures: [],
-        invocation: {},
-        ...(await fetchDetails(path, hasFailed, context)),
-        pipeline_id: String(jobId),
-        status: hasFailed ? 'failed' : 'succeeded',
-        // The run's key, not the event's, so that "errored" and "completed" count once.
-        key: path,
-        at: parseTime(timestamp),
-      },
-    ];
+    const details = { failures: [], invocation: {}, ...(await fetchDetails(path, hasFailed, context)) };
+    const status = hasFailed ? 'failed' : 'succeeded';
+    // The run's key, not the event's, so that "errored" and "completed" count once.
+    return [{ ...details, pipeline_id: String(jobId), status, key: path, at: parseTime(timestamp) }];
   },
 };
 

@@ -105,13 +105,8 @@ async function readTail(file: string): Promise<string> {
 }
 
 function trimRun(run: DbtRun, parents: Record<string, string[]> | undefined): DbtRun {
-  const results =
-    run.results.length > MAX_RESULTS
-      ? [...run.results.filter(hasFailed), ...run.results.filter((result) => !hasFailed(result))].slice(
-          0,
-          MAX_RESULTS,
-        )
-      : run.results;
+  const failuresFirst = run.results.toSorted((a, b) => Number(hasFailed(b)) - Number(hasFailed(a)));
+  const results = run.results.length > MAX_RESULTS ? failuresFirst.slice(0, MAX_RESULTS) : run.results;
   const failed = results.filter(hasFailed).map(({ unique_id }) => unique_id);
   const limit = Math.min(MAX_ERROR_LENGTH, Math.ceil(MAX_MESSAGES_LENGTH / failed.length));
   const safe = (text: string | undefined) => text && clip(redact(text), limit);

@@ -43,55 +43,38 @@ interface Invocation {
   limitMessage: ReturnType<typeof createMessageLimiter>;
 }
 
-/** Follows dbt's JSON log, at any log level, without keeping it. Other lines are skipped. */
-class LogReader {
-  /** In the order of their latest events. */
-  private readonly invocations: Invocation[] = [];
+/**
+ * Follows dbt's JSON log, at any log level, without keeping it. Other lines are skipped.
+ * `invocations` stays in the order of their latest events.
+ */
+function readLine(invocations: Invocation[], line: string): void {
+  const event = parseEvent(line);
+  if (!event) return;
+  const { info, data } = event;
+  const at = invocations.findLastIndex(({ last }) => last.invocation_id === info.invocation_id);
+  const [known] = at < 0 ? [] : invocations.splice(at, 1);
+  const { firstEvents = new Map(), results = new Map(), limitMessage = createMessageLimiter() } = known ?? {};
+  invocations.push({ last: info, firstEvents, results, limitMessage });
+  if (invocations.length > MAX_INVOCATIONS) invocations.shift();
 
-  read(lines: string[]): void {
-    for (const event of lines.flatMap(parseEvents)) {
-      const { firstEvents, results, limitMessage } = this.trackInvocation(event.info);
-      if (INVOCATION_EVENTS.includes(event.info.name) && !firstEvents.has(event.info.name))
-        firstEvents.set(event.info.name, event.data);
-      const result = toNodeResult(event);
-      if (result) results.set(result.unique_id, limitMessage(result));
-    }
-  }
-
-  /** The last invocation. */
-  run(): DbtRun | undefined {
-    const invocation = this.invocations.at(-1);
-    return invocation && buildRun(invocation);
-  }
-
-  private trackInvocation(last: Event['info']): Invocation {
-    const at = this.invocations.findLastIndex((each) => each.last.invocation_id === last.invocation_id);
-    const [known] = at < 0 ? [] : this.invocations.splice(at, 1);
-    const invocation = known ?? {
-      last,
-      firstEvents: new Map(),
-      results: new Map(),
-      limitMessage: createMessageLimiter(),
-    };
-    invocation.last = last;
-    if (this.invocations.push(invocation) > MAX_INVOCATIONS) this.invocations.shift();
-    return invocation;
-  }
+  if (INVOCATION_EVENTS.includes(info.name) && !firstEvents.has(info.name)) firstEvents.set(info.name, data);
+  const result = toNodeResult(event);
+  if (result) results.set(result.unique_id, limitMessage(result));
 }
 
 export function parseLog(log: string): DbtRun | undefined {
-  const reader = new LogReader();
-  reader.read(log.split(/[\r\n]+/));
-  return reader.run();
+  const invocations: Invocation[] = [];
+  for (const line of log.split(/[\r\n]+/)) readLine(invocations, line);
+  return buildLastRun(invocations);
 }
 
 /** Memory does not grow with the file, or with one line. */
 export async function readLogFile(file: string): Promise<DbtRun | undefined> {
-  const reader = new LogReader();
+  const invocations: Invocation[] = [];
   let line = '';
   let longLine: JsonShortener | undefined;
   function endLine(): void {
-    reader.read([longLine ? (longLine.end() ?? '') : line]);
+    readLine(invocations, longLine ? (longLine.end() ?? '') : line);
     [line, longLine] = ['', undefined];
   }
   for await (const chunk of streamText(file)) {
@@ -105,39 +88,40 @@ export async function readLogFile(file: string): Promise<DbtRun | undefined> {
     }
   }
   endLine();
-  return reader.run();
+  return buildLastRun(invocations);
 }
 
-function buildRun({ last, firstEvents, results: byId }: Invocation): DbtRun {
-  const firstEvent = (name: string) => firstEvents.get(name);
-  const results = [...byId.values()];
-  const hasEnded = END_EVENTS.some(firstEvent);
-  const unexplained = results.some(hasFailed)
-    ? undefined
-    : firstEvent('CommandCompleted')?.success === false || firstEvent('RunResultError')
-      ? (firstEvent('RunResultError')?.msg ?? 'dbt failed outside any model or test.')
-      : undefined;
-  const isTruncated = !hasEnded && firstEvent('LogStartLine') && !results.some(hasFailed);
+function buildLastRun(invocations: Invocation[]): DbtRun | undefined {
+  const invocation = invocations.at(-1);
+  if (!invocation) return undefined;
+  const { last, firstEvents } = invocation;
+  const results = [...invocation.results.values()];
   return {
     metadata: { invocation_id: last.invocation_id, generated_at: last.ts },
     args: {
-      target: firstEvent('ConcurrencyLine')?.target_name,
-      ...parseCommand(firstEvent('MainReportArgs')?.args?.invocation_command),
+      target: firstEvents.get('ConcurrencyLine')?.target_name,
+      ...parseCommand(firstEvents.get('MainReportArgs')?.args?.invocation_command),
     },
     results,
-    error:
-      firstEvent('MainEncounteredError')?.exc ??
-      (isTruncated ? "dbt's log stops in the middle of the run." : unexplained),
+    error: firstEvents.get('MainEncounteredError')?.exc ?? findErrorOutsideNodes(firstEvents, results),
   };
 }
 
-function parseEvents(line: string): Event[] {
+function findErrorOutsideNodes(events: Invocation['firstEvents'], results: NodeResult[]): string | undefined {
+  if (results.some(hasFailed)) return undefined;
+  const hasEnded = END_EVENTS.some((name) => events.has(name));
+  if (!hasEnded && events.has('LogStartLine')) return "dbt's log stops in the middle of the run.";
+  if (events.get('CommandCompleted')?.success !== false && !events.has('RunResultError')) return undefined;
+  return events.get('RunResultError')?.msg ?? 'dbt failed outside any model or test.';
+}
+
+function parseEvent(line: string): Event | undefined {
   const start = line.search(EVENT_START);
-  if (start < 0 || !line.includes('"invocation_id"')) return [];
+  if (start < 0 || !line.includes('"invocation_id"')) return undefined;
   try {
-    return [eventSchema.parse(JSON.parse(line.slice(start)))];
+    return eventSchema.parse(JSON.parse(line.slice(start)));
   } catch {
-    return [];
+    return undefined;
   }
 }
 
@@ -154,12 +138,8 @@ function toNodeResult({ info, data }: Event): NodeResult | undefined {
 /** The logged command has lost its quotes: a selection survives that, and `--vars` does not. */
 function parseCommand(command: string | undefined): DbtRun['args'] {
   if (!command) return {};
-  const flags = command.split(/\s(?=-)/).map((flag) =>
-    flag
-      .trim()
-      .split(/^([\w-]+)=|\s+/)
-      .filter(Boolean),
-  );
+  const splitFlag = (flag: string) => flag.trim().split(/^([\w-]+)=|\s+/);
+  const flags = command.split(/\s(?=-)/).map((flag) => splitFlag(flag).filter(Boolean));
   const has = (name: string) => flags.some(([flag]) => flag === name);
   const flagValues = (...names: string[]) => {
     const values = flags.flatMap(([flag = '', ...rest]) => (names.includes(flag) ? rest : []));

@@ -51,11 +51,8 @@ export function toTriggerPayloads(run: DbtRun): TriggerPayload[] {
   const failed = results.filter(hasFailed);
   const nodes = failed.filter(({ unique_id }) => isNode(unique_id));
   const others = failed.filter(({ unique_id }) => !isNode(unique_id));
-  const errors = [
-    run.error,
-    ...others.map(({ unique_id, status, message }) => `${unique_id}: ${message ?? status}`),
-  ];
-  const error = errors.filter(Boolean).join('\n') || undefined;
+  const otherErrors = others.map(({ unique_id, status, message }) => `${unique_id}: ${message ?? status}`);
+  const error = [run.error, ...otherErrors].filter(Boolean).join('\n') || undefined;
   const status = error || failed.length > 0 ? 'failed' : 'succeeded';
 
   const passed = results.flatMap((result) =>
@@ -70,6 +67,7 @@ export function toTriggerPayloads(run: DbtRun): TriggerPayload[] {
     upstream: parent_map && findAncestors([unique_id], parent_map, limit),
   }));
   const { target, vars, select = args.models, exclude, selector = args.selector_name } = args;
+  const flags = findUnusualFlags(args);
   return [
     {
       pipeline_id: inferProject(run),
@@ -80,14 +78,7 @@ export function toTriggerPayloads(run: DbtRun): TriggerPayload[] {
       is_complete: isComplete(run) || undefined,
       error,
       passed: status === 'succeeded' && isWholeProject(run) ? undefined : passed,
-      invocation: {
-        target,
-        vars,
-        select: toList(select),
-        exclude: toList(exclude),
-        selector,
-        flags: findUnusualFlags(args),
-      },
+      invocation: { target, vars, select: toList(select), exclude: toList(exclude), selector, flags },
     },
   ];
 }

@@ -1,6 +1,6 @@
 import { parseJsonBody, validateInput } from '../http/body.js';
 import { parseLog } from './dbt-log.js';
-import { type DbtRun, dbtRunSchema, toTriggerPayloads } from './dbt-run.js';
+import { dbtRunSchema, toTriggerPayloads } from './dbt-run.js';
 import type { TriggerSource } from './source.js';
 
 export const dbt: TriggerSource = {
@@ -10,9 +10,5 @@ export const dbt: TriggerSource = {
   description:
     "The body is dbt's `run_results.json`, or the output of `dbt --log-format json`. The pipeline is the project's name.",
   schema: dbtRunSchema,
-  read: (body) => toTriggerPayloads(parseDbtRun(body)),
+  read: (body) => toTriggerPayloads(parseLog(body) ?? validateInput(dbtRunSchema, parseJsonBody(body))),
 };
-
-function parseDbtRun(text: string): DbtRun {
-  return parseLog(text) ?? validateInput(dbtRunSchema, parseJsonBody(text));
-}

@@ -90,14 +90,12 @@ function sanitizeTrigger(config: Config, trigger: Trigger): Trigger {
   const rowValues = findPipelineEntry(config, name(trigger.pipeline_id))?.row_values;
   const cleanError = (error?: string) =>
     error && maskErrorValues(clip(redact(error.slice(0, MAX_REDACTED_LENGTH)), MAX_ERROR_LENGTH), rowValues);
+  const { revert } = trigger;
   return {
     ...trigger,
     pipeline_id: name(trigger.pipeline_id),
     error: cleanError(trigger.error),
-    revert: trigger.revert && {
-      ...trigger.revert,
-      reason: trigger.revert.reason && redact(trigger.revert.reason),
-    },
+    revert: revert && { ...revert, reason: revert.reason && redact(revert.reason) },
     failures: trigger.failures.map((failure) => ({
       ...failure,
       node: name(failure.node),

@@ -34,9 +34,8 @@ export const openLineage: TriggerSource = {
   schema,
   read(body) {
     const data = parseJsonBody(body);
-    return (
-      Array.isArray(data) ? validateInput(z.array(schema), data) : [validateInput(schema, data)]
-    ).flatMap(parseEvent);
+    const events = Array.isArray(data) ? validateInput(z.array(schema), data) : [validateInput(schema, data)];
+    return events.flatMap(parseEvent);
   },
 };
 
@@ -66,12 +65,6 @@ function parseEvent({ eventTime, eventType, run, job }: z.output<typeof schema>)
   }
   // A task and the jobs above it share a key, so they are one trigger, with the first one's error.
   const parts = [parent && !isDbt && job.name, !SUMMARY.test(message ?? '') && message];
-  return [
-    {
-      ...reading,
-      status: 'failed',
-      key: top.run.runId,
-      error: parts.filter(Boolean).join(': ') || undefined,
-    },
-  ];
+  const error = parts.filter(Boolean).join(': ') || undefined;
+  return [{ ...reading, status: 'failed', key: top.run.runId, error }];
 }
