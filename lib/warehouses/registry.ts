@@ -13,7 +13,7 @@ export const WAREHOUSE_FORMATS = WAREHOUSE_TYPES.map(({ location }) => location.
 
 export const DATAHUB_PLATFORMS = WAREHOUSE_TYPES.map(({ datahubPlatform }) => datahubPlatform);
 
-/** The type that a `warehouse` setting names. The last match wins, so that a scheme wins over a file's extension. */
+/** The type that a `warehouse` setting names. The last match wins, so that a scheme wins over a path. */
 export function findWarehouseType(warehouse: string): WarehouseType | undefined {
   return WAREHOUSE_TYPES.findLast(({ location }) => location.matches(warehouse));
 }
@@ -25,8 +25,7 @@ export function findProfileType(type: unknown): WarehouseType | undefined {
 
 /** What is wrong with a `warehouse` setting. */
 export function findLocationProblem(warehouse: string): string | undefined {
-  const type = findWarehouseType(warehouse);
-  return type ? type.location.findProblem?.(warehouse) : `must be ${WAREHOUSE_FORMATS}.`;
+  return findWarehouseType(warehouse)?.location.findProblem?.(warehouse);
 }
 
 export function isWarehouseFile(warehouse: string): boolean {

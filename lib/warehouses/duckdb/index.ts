@@ -1,15 +1,13 @@
 import type { WarehouseType } from '../warehouse-type.js';
 
-/** One letter would be a Windows drive. */
-const SCHEME = /^[a-z][\w+]+:/i;
-
 export const duckdb: WarehouseType = {
   id: 'duckdb',
   name: 'DuckDB',
   location: {
     format: 'a DuckDB file',
     isFile: true,
-    matches: (warehouse) => !SCHEME.test(warehouse) || warehouse.endsWith('.duckdb'),
+    // Any text can be a path, even one with a colon.
+    matches: () => true,
   },
   secrets: [],
   variables: ['MIDWATCH_DUCKDB'],

@@ -79,9 +79,9 @@ test('says what is wrong with a folder that cannot be repaired', async () => {
   await expect(find(sql, { warehouse: sql })).rejects.toThrow('There is no DuckDB file');
 });
 
-test('a warehouse of an unknown kind is not taken for a file', async () => {
+test('a warehouse file may have a colon in its name', async () => {
   const { dir } = tempRepo({ 'a.sql': 'select 1' });
-  await expect(find(dir, { warehouse: 'oracle:prod' })).rejects.toThrow(
-    '--warehouse must be a DuckDB file or snowflake:DATABASE.SCHEMA.',
+  await expect(find(dir, { warehouse: 'prod:2026.db' })).rejects.toThrow(
+    /There is no DuckDB file.*\/prod:2026\.db/,
   );
 });
