@@ -30,13 +30,11 @@ function listMissing({ repo, path, warehouse, profiles_dir, variables }: Pipelin
     profiles_dir: profiles_dir && join(profiles_dir, 'profiles.yml'),
   };
   const isSql = folder && existsSync(folder) && !existsSync(join(folder, 'dbt_project.yml'));
-  return [
-    ...Object.entries(files).flatMap(([key, file]) =>
-      file && !existsSync(file) ? [`${file} does not exist here. Check "${key}".`] : [],
-    ),
-    ...(isSql && !warehouse
-      ? [`${folder} has no dbt_project.yml. A folder of SQL files needs "warehouse".`]
-      : []),
-    ...variables.filter((name) => process.env[name] === undefined).map((name) => `${name} is not set here.`),
-  ];
+  const warnings = Object.entries(files).flatMap(([key, file]) =>
+    file && !existsSync(file) ? [`${file} does not exist here. Check "${key}".`] : [],
+  );
+  if (isSql && !warehouse)
+    warnings.push(`${folder} has no dbt_project.yml. A folder of SQL files needs "warehouse".`);
+  const unset = variables.filter((name) => process.env[name] === undefined);
+  return [...warnings, ...unset.map((name) => `${name} is not set here.`)];
 }

@@ -98,12 +98,8 @@ export async function discoverPipeline(
     );
   }
   const type = warehouse ? findWarehouseType(warehouse) : undefined;
-  if (
-    needsData &&
-    warehouse &&
-    type?.location.isFile &&
-    (!existsSync(warehouse) || existsSync(`${warehouse}/`))
-  ) {
+  const isMissing = (file: string) => !existsSync(file) || existsSync(`${file}/`);
+  if (needsData && warehouse && type?.location.isFile && isMissing(warehouse)) {
     const source = flags.warehouse ? '--warehouse' : `"warehouse" in ${config.file}`;
     throw new UsageError(`There is no ${type.name} file at ${warehouse}. Check ${source}.`);
   }

@@ -76,10 +76,7 @@ export const kubernetesSchema = z.strictObject({
   tolerations: z.array(tolerationSchema).optional().describe("The pod's tolerations."),
   runtime_class: name.optional().describe("The pod's runtimeClassName."),
   resources: resources
-    .prefault({
-      requests: { cpu: '250m', memory: '512Mi' },
-      limits: { cpu: '2', memory: '4Gi' },
-    })
+    .prefault({ requests: { cpu: '250m', memory: '512Mi' }, limits: { cpu: '2', memory: '4Gi' } })
     .describe('Requests and limits for each container.'),
   scratch_size: quantity.prefault('20Gi').describe('The disk space for the checkout and the sandbox.'),
   start_timeout_seconds: z

@@ -29,16 +29,12 @@ export type Check = (deployment: Deployment) => CheckResults;
 
 export const ok = (message: string): CheckResult => ({ status: 'ok', message });
 export const skip = (message: string): CheckResult => ({ status: 'skip', message });
-export const warn = (message: string, next_step: string): CheckResult => ({
-  status: 'warn',
-  message,
-  next_step,
-});
-export const fail = (message: string, next_step: string): CheckResult => ({
-  status: 'fail',
-  message,
-  next_step,
-});
+export function warn(message: string, next_step: string): CheckResult {
+  return { status: 'warn', message, next_step };
+}
+export function fail(message: string, next_step: string): CheckResult {
+  return { status: 'fail', message, next_step };
+}
 
 /** For `.catch`: the error as a failure. */
 export function failure(subject: string, nextStep: string): (error: unknown) => CheckResult {

@@ -13,19 +13,6 @@ import { checkGithub } from './checks/github.js';
 import { checkSlack } from './checks/slack.js';
 import { checkStore } from './checks/store.js';
 
-const listChecks = (warehouseChecks: Record<string, Check>): Record<string, Check> => ({
-  config: checkConfig,
-  store: checkStore,
-  git: checkGit,
-  dbt: checkDbt,
-  ...warehouseChecks,
-  datahub: checkDatahub,
-  anthropic: checkAnthropic,
-  github: checkGithub,
-  slack: checkSlack,
-  email: checkEmail,
-});
-
 export type NamedCheckResult = CheckResult & { check: string };
 
 /** Runs every check, whatever the others find. */
@@ -35,18 +22,23 @@ export async function runDoctor(
   warehouseChecks: Record<string, Check>,
 ): Promise<NamedCheckResult[]> {
   const config = await loadConfig(configPath).catch(errorMessage);
-  const results =
-    typeof config === 'string'
-      ? [{ check: 'config', ...fail(config, 'Correct it. The other checks need the configuration.') }]
-      : await runAll(listChecks(warehouseChecks), {
-          ...options,
-          config,
-          pipelines: resolveAllPipelines(config),
-        });
-  return redactAll(results, options.env);
-}
-
-async function runAll(checks: Record<string, Check>, deployment: Deployment): Promise<NamedCheckResult[]> {
+  if (typeof config === 'string') {
+    const invalid = fail(config, 'Correct it. The other checks need the configuration.');
+    return redactAll([{ check: 'config', ...invalid }], options.env);
+  }
+  const deployment = { ...options, config, pipelines: resolveAllPipelines(config) };
+  const checks: Record<string, Check> = {
+    config: checkConfig,
+    store: checkStore,
+    git: checkGit,
+    dbt: checkDbt,
+    ...warehouseChecks,
+    datahub: checkDatahub,
+    anthropic: checkAnthropic,
+    github: checkGithub,
+    slack: checkSlack,
+    email: checkEmail,
+  };
   const running = Object.entries(checks).map(async ([check, run]) => {
     const findings: CheckResult[] = [];
     try {
@@ -56,7 +48,7 @@ async function runAll(checks: Record<string, Check>, deployment: Deployment): Pr
     }
     return findings.map((finding) => ({ check, ...finding }));
   });
-  return (await Promise.all(running)).flat();
+  return redactAll((await Promise.all(running)).flat(), options.env);
 }
 
 function resolveAllPipelines(config: Config): PipelineSpec[] {

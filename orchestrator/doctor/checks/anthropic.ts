@@ -4,16 +4,7 @@ import { FALLBACK_PRICE, isPriced } from '../../../lib/clients/anthropic/prices.
 import { isWorkspaceError, modelAccess, WORKSPACE_STEP } from '../../../lib/clients/anthropic/settings.js';
 import { findProxyStatus, PROXY_STEP } from '../../../lib/util/proxy.js';
 import { clip } from '../../../lib/util/text.js';
-import {
-  CHECK_TIMEOUT_MS,
-  type CheckResult,
-  type CheckResults,
-  type Deployment,
-  distinct,
-  fail,
-  ok,
-  warn,
-} from '../check.js';
+import { CHECK_TIMEOUT_MS, type CheckResults, type Deployment, distinct, fail, ok, warn } from '../check.js';
 
 /** What gateways answer for a route that they do not serve. */
 const UNSUPPORTED = [400, 403, 404, 405, 501];
@@ -28,10 +19,8 @@ type ApiError = z.infer<typeof apiErrorSchema>;
 /** Looks each model up, which spends no tokens. */
 export async function* checkAnthropic({ config, env, modelId }: Deployment): CheckResults {
   if (!env.ANTHROPIC_API_KEY?.trim()) {
-    return yield warn(
-      'There is no key, so what the playbooks cannot fix is escalated.',
-      'Set ANTHROPIC_API_KEY.',
-    );
+    const problem = 'There is no key, so what the playbooks cannot fix is escalated.';
+    return yield warn(problem, 'Set ANTHROPIC_API_KEY.');
   }
   const access = modelAccess(env);
   const { Anthropic } = await import('@anthropic-ai/sdk');
@@ -47,7 +36,7 @@ export async function* checkAnthropic({ config, env, modelId }: Deployment): Che
   }
 }
 
-async function checkModel(client: Anthropic, model: string, isGateway: boolean): Promise<CheckResult> {
+async function checkModel(client: Anthropic, model: string, isGateway: boolean) {
   const isUnsupported = (apiError: ApiError) =>
     isGateway &&
     UNSUPPORTED.includes(apiError.status ?? 0) &&

@@ -2,6 +2,9 @@ import { listEmailRecipients } from '../../store/outbox.js';
 import { type CheckResults, type Deployment, distinct, fail, failure, ok, skip, warn } from '../check.js';
 import { sendTestAlert } from '../test-alert.js';
 
+const CHECK_SERVER = 'Check the host, port and login in SMTP_URL. Port 465 needs smtps://.';
+const CHECK_ADDRESS = 'Check the address, and that the server lets MIDWATCH_EMAIL_FROM send.';
+
 export async function* checkEmail({ config, pipelines, env, sendTest }: Deployment): CheckResults {
   const { workflows } = config;
   const listed = distinct(workflows.flatMap(({ notifications }) => notifications?.email ?? []));
@@ -21,10 +24,7 @@ export async function* checkEmail({ config, pipelines, env, sendTest }: Deployme
     .verify()
     .then(
       () => ok(`The mail server accepts SMTP_URL. Mail is from ${from}.`),
-      failure(
-        'Cannot use the mail server',
-        'Check the host, port and login in SMTP_URL. Port 465 needs smtps://.',
-      ),
+      failure('Cannot use the mail server', CHECK_SERVER),
     );
   yield verified;
   if (!sendTest || verified.status !== 'ok') return;
@@ -38,10 +38,7 @@ export async function* checkEmail({ config, pipelines, env, sendTest }: Deployme
   for (const address of addresses) {
     yield await sendTestAlert(new EmailNotifier(env, () => {}), { email: [address] }).then(
       () => ok(`Sent a test alert to ${address}.`),
-      failure(
-        `Cannot send to ${address}`,
-        'Check the address, and that the server lets MIDWATCH_EMAIL_FROM send.',
-      ),
+      failure(`Cannot send to ${address}`, CHECK_ADDRESS),
     );
   }
 }

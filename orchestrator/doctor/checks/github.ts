@@ -57,9 +57,8 @@ async function* checkRepo(
   const { githubClient } = await import('../../../lib/clients/github/client.js');
   const client = githubClient(github.api_url, token, signal);
   const { repos } = client.rest;
-  const { default_branch } = z
-    .object({ default_branch: z.string() })
-    .parse((await repos.get({ owner, repo })).data);
+  const { data: repository } = await repos.get({ owner, repo });
+  const { default_branch } = z.object({ default_branch: z.string() }).parse(repository);
   yield (await canPush(github, token, signal))
     ? ok(`The token can push to ${name}.`)
     : fail(`The token cannot push to ${name}.`, GRANT);

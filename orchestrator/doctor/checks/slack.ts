@@ -22,10 +22,8 @@ export async function* checkSlack({ config, env, sendTest }: Deployment): CheckR
     scopes = response_metadata?.scopes ?? [];
     yield ok(`Signed in to ${team} as ${user}.`);
   } catch (error) {
-    return yield failure(
-      'Cannot sign in',
-      "Set SLACK_BOT_TOKEN to the app's bot token, and check the network.",
-    )(error);
+    const nextStep = "Set SLACK_BOT_TOKEN to the app's bot token, and check the network.";
+    return yield failure('Cannot sign in', nextStep)(error);
   }
   if (!scopes.includes('chat:write')) yield fail('The scope chat:write is missing.', REINSTALL);
   if (channels.length === 0)
