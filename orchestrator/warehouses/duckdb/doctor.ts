@@ -2,16 +2,7 @@ import type { PipelineSpec } from '../../../lib/contracts/run-spec.js';
 import { errorMessage } from '../../../lib/util/errors.js';
 import { count } from '../../../lib/util/text.js';
 import { isRemote } from '../../config/locations.js';
-import {
-  type CheckResult,
-  type CheckResults,
-  type Deployment,
-  distinct,
-  fail,
-  ok,
-  skip,
-  warn,
-} from '../../doctor/check.js';
+import { type CheckResults, type Deployment, distinct, fail, ok, skip, warn } from '../../doctor/check.js';
 
 const NEXT_STEP = `Point the pipeline's "warehouse", or its dbt profile, at production's DuckDB file, and let this user read it.`;
 
@@ -33,7 +24,7 @@ export async function* checkDuckdb({ pipelines, openWarehouse }: Deployment): Ch
     );
 }
 
-function toFindings([opened, ...warnings]: string[]): CheckResult[] {
+function toFindings([opened, ...warnings]: string[]) {
   const advice = 'Nothing, if the disk has space for six copies.';
   return opened ? [ok(opened), ...warnings.map((warning) => warn(`${warning}.`, advice))] : [];
 }

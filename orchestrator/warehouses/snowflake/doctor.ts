@@ -52,10 +52,8 @@ export async function* checkSnowflake({ config, env }: Deployment): CheckResults
       session = await logIn(snowflakeSettings(config), as, env, AbortSignal.timeout(CHECK_TIMEOUT_MS));
       yield* check(session, config);
     } catch (error) {
-      yield failure(
-        `The ${as} user`,
-        `Check ${key}. \`midwatch snowflake setup\` gives the user that key.`,
-      )(error);
+      const nextStep = `Check ${key}. \`midwatch snowflake setup\` gives the user that key.`;
+      yield failure(`The ${as} user`, nextStep)(error);
     } finally {
       await session?.close();
     }
@@ -80,12 +78,12 @@ function findMissingGrants(grants: Grant[], privilege: string, on: string, names
 async function* checkRepair(session: Session, config: Config): CheckResults {
   const { user, role, sandbox_database } = snowflakeSettings(config);
   const { grants, unread } = await queryGrants(session, user, role);
-  const withRisk = (risk: string) =>
-    grants.filter((grant) => classifyRisk(grant, sandbox_database) === risk).map(describeGrant);
-  const [writes, unknown] = [withRisk('write'), withRisk('unknown')];
-  if (writes.length > 0) {
+  const listWithRisk = (risk: string) =>
+    formatList(grants.filter((grant) => classifyRisk(grant, sandbox_database) === risk).map(describeGrant));
+  const [writes, unknown] = [listWithRisk('write'), listWithRisk('unknown')];
+  if (writes) {
     yield fail(
-      `${user} can write outside ${sandbox_database}:${formatList(writes)}`,
+      `${user} can write outside ${sandbox_database}:${writes}`,
       "Revoke these. A procedure can write with its owner's rights, and a write that reads a stream consumes it.",
     );
   } else if (unread.length > 0) {
@@ -98,12 +96,9 @@ async function* checkRepair(session: Session, config: Config): CheckResults {
       `${user} logs in, and none of its ${count(grants.length, 'grant')} can write outside ${sandbox_database}.`,
     );
   }
-  if (unknown.length > 0)
-    yield warn(
-      `${user} has privileges that it does not need:${formatList(unknown)}`,
-      'Revoke those that you can.',
-    );
-  yield* checkSecondaryRoles(session, user, role, grants);
+  if (unknown)
+    yield warn(`${user} has privileges that it does not need:${unknown}`, 'Revoke those that you can.');
+  yield* checkSecondaryRoles(session, config, grants);
 
   const missing = [
     ...findMissingGrants(grants, 'USAGE', 'DATABASE', productionDatabases(config)),
@@ -121,12 +116,8 @@ async function* checkRepair(session: Session, config: Config): CheckResults {
     );
 }
 
-async function* checkSecondaryRoles(
-  session: Session,
-  user: string,
-  role: string,
-  grants: Grant[],
-): CheckResults {
+async function* checkSecondaryRoles(session: Session, config: Config, grants: Grant[]): CheckResults {
+  const { user, role } = snowflakeSettings(config);
   const others = grants.filter(
     ({ holder, on, name }) => holder.startsWith('USER') && on === 'ROLE' && name !== role,
   );
@@ -154,30 +145,24 @@ async function* checkDispatcher(session: Session, config: Config): CheckResults 
   const settings = snowflakeSettings(config);
   const { dispatcher_user: user, dispatcher_role: role } = settings;
   const { grants } = await queryGrants(session, user, role);
+  const databases = [settings.sandbox_database, ...productionDatabases(config)];
   const missing = [
     ...['SELECT', 'UPDATE'].flatMap((privilege) =>
       findMissingGrants(grants, privilege, 'TABLE', [ownName(settings, 'REQUESTS')]),
     ),
     ...findMissingGrants(grants, 'USAGE', 'WAREHOUSE', [settings.warehouse]),
-    ...findMissingGrants(grants, 'USAGE', 'DATABASE', [
-      settings.sandbox_database,
-      ...productionDatabases(config),
-    ]),
+    ...findMissingGrants(grants, 'USAGE', 'DATABASE', databases),
   ];
   yield missing.length > 0
     ? fail(`${role} lacks:${formatList(missing)}`, SET_UP)
     : ok(`${user} logs in, and can read requests.`);
 
-  const guarded = [settings.sandbox_database, ...productionDatabases(config)];
-  const reads = grants.filter(
-    (grant) =>
-      ['SELECT', 'OWNERSHIP'].includes(grant.privilege) && guarded.includes(grantDatabase(grant) ?? ''),
-  );
+  const reads = grants
+    .filter(({ privilege }) => ['SELECT', 'OWNERSHIP'].includes(privilege))
+    .filter((grant) => databases.includes(grantDatabase(grant) ?? ''))
+    .map(describeGrant);
   if (reads.length > 0)
-    yield warn(
-      `${user} can read production:${formatList(reads.map(describeGrant))}`,
-      'Revoke these. It needs none.',
-    );
+    yield warn(`${user} can read production:${formatList(reads)}`, 'Revoke these. It needs none.');
 
   if (!watchesHistory(config) || settings.history_minutes === 0) return;
   const tasks = await listObjects(session, config, 'task');

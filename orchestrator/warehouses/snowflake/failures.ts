@@ -54,26 +54,18 @@ export async function reportExecutions(
       const conclusion = hasRecovered(execution)
         ? recoveredConclusion(execution)
         : await concludeFailure(watch, session, execution, window);
+      const upstream = failedBefore(execution, window.executions);
       await dispatcherApi.accept({
         ...toTrigger(execution, pipeline),
-        failures: [
-          {
-            node: execution.node,
-            error: formatError(execution),
-            upstream: failedBefore(execution, window.executions),
-          },
-        ],
+        failures: [{ node: execution.node, error: formatError(execution), upstream }],
         conclusion,
         alert: hasRecovered(execution) ? undefined : suspensionAlert(execution, window.objects),
       });
       failing.set(nodeName(execution.node), pipeline);
     } else if (execution === lastSuccess.get(execution.node) && failing.delete(nodeName(execution.node))) {
       // Only a success that closes something is stored: an account can have thousands an hour.
-      await dispatcherApi.accept({
-        ...toTrigger(execution, pipeline),
-        status: 'succeeded',
-        passed: [execution.node],
-      });
+      const passed = [execution.node];
+      await dispatcherApi.accept({ ...toTrigger(execution, pipeline), status: 'succeeded', passed });
     }
   }
 
@@ -142,10 +134,8 @@ async function concludeFailure(
   failed: Execution,
   { executions, objects }: HistoryWindow,
 ): Promise<Conclusion | undefined> {
-  const conclusion = triage(
-    failed,
-    objects.find(({ node }) => node === failed.node),
-  );
+  const object = objects.find(({ node }) => node === failed.node);
+  const conclusion = triage(failed, object);
   const root = findRoot(failed, objects);
   if (conclusion?.outcome !== 'retry' || !root) return conclusion;
   const limit = snowflakeSettings(config).task_retries;

@@ -62,7 +62,7 @@ export async function queryClock(session: Session, signal?: AbortSignal): Promis
   return z.coerce.number().positive().parse(rows[0]?.[0]);
 }
 
-export interface Window {
+interface Window {
   from: number;
   to: number;
   /** Over the row limit within one instant, so some rows cannot be read. */
@@ -89,12 +89,8 @@ export async function queryExecutions(
       // Without USAGE on its schema, a task has no full name.
       if (!row.database_name || !row.schema_name) continue;
       const node = formatName(row.database_name, row.schema_name, row.name);
-      const key = JSON.stringify([
-        node,
-        row.graph_run_group_id ?? row.scheduled_ms,
-        row.attempt_number,
-        row.state,
-      ]);
+      const run = row.graph_run_group_id ?? row.scheduled_ms;
+      const key = JSON.stringify([node, run, row.attempt_number, row.state]);
       found.set(key, { ...row, kind, node, key });
     }
   }

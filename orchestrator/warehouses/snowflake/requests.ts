@@ -110,12 +110,8 @@ where ${IS_OPEN} and ${HANDLE} = ?`,
       for (const trigger of this.buildTriggers(row))
         ids.push(...(await this.dispatcherApi.accept(trigger)).run_ids);
     } catch (error) {
-      if (error instanceof UsageError || error instanceof HttpError)
-        return {
-          status: 'rejected',
-          detail: error.message.replace(/^The body/, 'The text of the parameters'),
-        };
-      throw error;
+      if (!(error instanceof UsageError || error instanceof HttpError)) throw error;
+      return { status: 'rejected', detail: error.message.replace(/^The body/, 'The text of the parameters') };
     }
     return this.readProgress(ids);
   }
@@ -125,10 +121,8 @@ where ${IS_OPEN} and ${HANDLE} = ?`,
       throw new UsageError(`The parameters are over ${MAX_PARAMS_LENGTH} characters.`);
     const { name } = getWorkflow(this.config, workflow?.trim() ?? '');
     const given = validateInput(z.record(z.string(), z.unknown()), parseJsonBody(params?.trim() || '{}'));
-    return requestTriggers(this.config, name, given, handle).map((trigger) => ({
-      ...trigger,
-      source: 'snowflake-request',
-    }));
+    const triggers = requestTriggers(this.config, name, given, handle);
+    return triggers.map((trigger) => ({ ...trigger, source: 'snowflake-request' }));
   }
 
   /** Callers may read less of production than a run can, so no finding is written here. */

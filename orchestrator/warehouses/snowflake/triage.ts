@@ -87,12 +87,10 @@ const RULES: Rule[] = [
   {
     codes: ['000606'],
     message: /No active warehouse selected|USAGE privilege on the task's warehouse must be granted/,
-    conclude: (failed, object) =>
-      needsGrant(
-        failed,
-        object,
-        `USAGE ON WAREHOUSE ${object?.warehouse ? formatName(object.warehouse) : '<WAREHOUSE>'}`,
-      ),
+    conclude(failed, object) {
+      const warehouse = object?.warehouse ? formatName(object.warehouse) : '<WAREHOUSE>';
+      return needsGrant(failed, object, `USAGE ON WAREHOUSE ${warehouse}`);
+    },
   },
   {
     codes: ['003001'],
@@ -133,15 +131,12 @@ function extractName(pattern: RegExp, { message }: Execution): string | undefine
 
 /** As Snowflake names it, or else as the task's own statement implies. */
 function inferMissingPrivilege(failed: Execution): string {
-  const [, privilege, on] =
-    /must have ([A-Z ]{1,40}) granted on ([A-Z ]{1,30}?) \S+$/m.exec(failed.message ?? '') ?? [];
+  const message = failed.message ?? '';
+  const [, privilege, on] = /must have ([A-Z ]{1,40}) granted on ([A-Z ]{1,30}?) \S+$/m.exec(message) ?? [];
   const named = extractName(/ granted on [A-Z ]+ (\S+?)\.?$/m, failed);
   if (privilege && named) return `${privilege} ON ${on} ${named}`;
 
-  const kind = /operate on ([a-z_ ]{1,30}) '/i
-    .exec(failed.message ?? '')?.[1]
-    ?.toUpperCase()
-    .replaceAll('_', ' ');
+  const kind = /operate on ([a-z_ ]{1,30}) '/i.exec(message)?.[1]?.toUpperCase().replaceAll('_', ' ');
   const name = extractName(/operate on [\w ]+ '([^']+)'/i, failed);
   if (!kind || !name) return '<PRIVILEGE> ON <OBJECT>';
   const sql = (failed.query_text ?? '').replace(/--.*|\/\*[^]*?\*\/|'(?:[^'\\]|\\.)*'/g, ' ').trim();
@@ -153,10 +148,8 @@ function inferMissingPrivilege(failed: Execution): string {
   const creation = action === 'CREATE' && created && `CREATE ${created.toUpperCase().replace(/\s+/, ' ')}`;
   // A message gives only the last part of a name. The rest is the statement's, or the task's own.
   const written = parseQualifiedName(target) ?? [];
-  const full = [
-    ...[failed.database_name ?? '', failed.schema_name ?? ''].slice(0, 3 - written.length),
-    ...written,
-  ];
+  const location = [failed.database_name ?? '', failed.schema_name ?? ''];
+  const full = [...location.slice(0, 3 - written.length), ...written];
   const depth = { DATABASE: 1, SCHEMA: 2 }[kind] ?? 3;
   const isTarget = written.length > 0 && formatName(full[depth - 1] ?? '') === name.split('.').at(-1);
   if (kind === 'ACCOUNT') return '<PRIVILEGE> ON ACCOUNT';

@@ -39,11 +39,9 @@ function findPipeline(config: Config, { database_name, schema_name, name }: Name
   // The scan task, wherever a user has created it.
   if (name === 'MIDWATCH_SCAN') return undefined;
   const full = `${database_name}.${schema_name}.${name}`.toLowerCase();
-  const isMatch = (pattern: string) => matchesGlob(full, pattern);
+  const isMatch = (pattern: string) => matchesGlob(full, pattern.replaceAll('"', '').toLowerCase());
   const entry =
-    config.pipelines.find(({ tasks }) =>
-      tasks?.some((pattern) => isMatch(pattern.replaceAll('"', '').toLowerCase())),
-    ) ??
+    config.pipelines.find(({ tasks }) => tasks?.some(isMatch)) ??
     config.pipelines.find(({ tasks, warehouse }) => {
       const location = tasks ? undefined : parseLocation(warehouse);
       return location?.database === database_name && location.schema === schema_name;
@@ -62,26 +60,19 @@ const objectSchema = z.object({
 });
 export type ListedObject = z.infer<typeof objectSchema> & { node: string };
 
-export interface Listing {
-  objects: ListedObject[];
-  watched: number;
-  /** SHOW reached its limit, so there may be more. */
-  isTruncated: boolean;
-}
-
 /** It needs no running warehouse. */
 export async function listObjects(
   session: Session,
   config: Config,
   kind: ExecutionKind,
   signal?: AbortSignal,
-): Promise<Listing> {
-  const rows = await session.records(`show ${kind}s in account limit ${SHOW_LIMIT}`, objectSchema, {
-    signal,
-  });
+) {
+  const sql = `show ${kind}s in account limit ${SHOW_LIMIT}`;
+  const rows = await session.records(sql, objectSchema, { signal });
   return {
     objects: rows.map((row) => ({ ...row, node: formatName(row.database_name, row.schema_name, row.name) })),
     watched: rows.filter((row) => findOwningPipeline(config, row)).length,
+    /** SHOW reached its limit, so there may be more. */
     isTruncated: rows.length >= SHOW_LIMIT,
   };
 }

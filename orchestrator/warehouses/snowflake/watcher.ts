@@ -92,12 +92,8 @@ export class Watcher {
 
   /** A session can expire or break. The poll after that logs in again. */
   private async withSession<T>(work: (session: Session) => Promise<T>, signal?: AbortSignal): Promise<T> {
-    const opening = (this.session ??= logIn(
-      snowflakeSettings(this.watch.config),
-      'dispatcher',
-      this.env,
-      signal,
-    ));
+    const settings = snowflakeSettings(this.watch.config);
+    const opening = (this.session ??= logIn(settings, 'dispatcher', this.env, signal));
     try {
       return await work(await opening);
     } catch (error) {

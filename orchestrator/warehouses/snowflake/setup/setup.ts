@@ -81,7 +81,7 @@ function checkDistinctNames(settings: SnowflakeSettings, production: string[]): 
 }
 
 function identities(settings: SnowflakeSettings, { publicKeys }: SetupOptions): Statement[] {
-  const { role, dispatcher_role, caller_role, warehouse } = settings;
+  const { role, dispatcher_user, dispatcher_role, caller_role, warehouse } = settings;
   const owner = ownerRole(settings);
   function serviceUser(purpose: string, user: string, only: string, key: string | undefined) {
     const setKey = (value: string) => `ALTER USER ${user} SET RSA_PUBLIC_KEY = ${literal(value)}`;
@@ -101,12 +101,7 @@ function identities(settings: SnowflakeSettings, { publicKeys }: SetupOptions): 
       ...[owner, dispatcher_role, caller_role].map((name) => `GRANT ROLE ${name} TO ROLE SYSADMIN`),
     ),
     ...serviceUser('The user that runs log in as.', settings.user, role, publicKeys.repair),
-    ...serviceUser(
-      "The dispatcher's user.",
-      settings.dispatcher_user,
-      dispatcher_role,
-      publicKeys.dispatcher,
-    ),
+    ...serviceUser("The dispatcher's user.", dispatcher_user, dispatcher_role, publicKeys.dispatcher),
   ];
 }
 
@@ -196,12 +191,9 @@ function entryPoint(settings: SnowflakeSettings, { push, callFrom = [] }: SetupO
     ...callFrom
       .map((parts) => formatName(...parts))
       .filter((other) => other !== schema)
-      .flatMap((other) =>
-        section(
-          'RUN_WORKFLOW from another schema.',
-          forwarder(settings, other),
-          mayCall(`${other}.${signature}`, caller_role),
-        ),
-      ),
+      .flatMap((other) => {
+        const grant = mayCall(`${other}.${signature}`, caller_role);
+        return section('RUN_WORKFLOW from another schema.', forwarder(settings, other), grant);
+      }),
   ];
 }

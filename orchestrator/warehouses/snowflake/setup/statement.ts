@@ -28,13 +28,9 @@ export async function apply(session: Session, statements: Statement[]): Promise<
       await session.execute(sql);
     } catch (error) {
       const problem = `${sql.split(/\n|(?<=SECRET_STRING)/)[0]}\n${errorMessage(error)}`;
+      const message = `Statement ${at + 1} of ${statements.length} failed: ${problem}\nCorrect that, and run the set-up again.`;
       if (isOptional && error instanceof SnowflakeError) refused.push(problem);
-      else {
-        throw new Error(
-          `Statement ${at + 1} of ${statements.length} failed: ${problem}\nCorrect that, and run the set-up again.`,
-          { cause: error },
-        );
-      }
+      else throw new Error(message, { cause: error });
     }
   }
   return refused;

@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { startMidwatch } from '../../../support/cli.js';
 import { tempDir } from '../../../support/repo.js';
-import { applySetup, recordTaskRun, type TaskRun } from '../../../support/snowflake-setup.js';
 import { type Snowflake, startSnowflake } from '../../../support/snowflake.js';
+import { applySetup, recordTaskRun, type TaskRun } from '../../../support/snowflake-setup.js';
 import { REPO, watching } from './harness.js';
 
 const HOUR = 3_600_000;
@@ -94,7 +94,12 @@ test.each(['SQLite', 'PostgreSQL'])(
     await server.admin(`insert into midwatch.public.requests (id, workflow, params, requested_at)
     select 'late', 'fix-broken-pipeline', '{"pipeline_id": "nope"}', dateadd(hour, -1, current_timestamp())`);
     await (await service.start()).pollRequests();
-    expect((await readStatus(id))[0]).toEqual(['ended', 'pull_request', pull_request_url, expect.any(String)]);
+    expect((await readStatus(id))[0]).toEqual([
+      'ended',
+      'pull_request',
+      pull_request_url,
+      expect.any(String),
+    ]);
     expect(await readStatus('late')).toEqual([
       ['ended', 'failed', null, expect.stringContaining('no pipeline "nope"')],
     ]);
