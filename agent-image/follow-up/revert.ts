@@ -40,7 +40,7 @@ export async function revert(workspace: Workspace): Promise<Conclusion> {
   }
   const reasons = (job.spec.feedback ?? []).map(({ author, text }) => ` ${author}: ${text}`).join('');
   const root_cause = `This reverts ${earlier.pull_request_url ?? `the fix of run ${earlier.run_id}`} (${range}).${reasons}`;
-  const evidence = [`The original failure: ${earlier.root_cause}`];
+  const evidence = [`The reason for the fix: ${earlier.root_cause}`];
   const task = new RevertTask(workspace, build, { ...facts, root_cause, evidence, tried: [] });
   await workspace.say('Proving the revert');
   const result = await task.prove(revision);

@@ -50,7 +50,7 @@ export interface Fact {
   rows?: number;
 }
 
-/** What the change itself does to one table. Excludes rows loaded since the last successful run. */
+/** What the change itself does to one table. Excludes rows added or updated since the last successful run. */
 export interface Effect {
   node: Node;
   change: TableChange;

@@ -6,7 +6,7 @@ import { MarkdownBudget } from './markdown-budget.js';
 
 const BASELINE_LABELS = {
   base: 'the base commit',
-  reverted: 'the last commit that builds',
+  reverted: 'the base without the breaking commit',
   production: 'production',
 };
 
@@ -32,7 +32,7 @@ export function valueLines({ tables }: Proof): string[] {
   const where =
     compared.length < tables.length ? `, in ${compared.length} of the ${tables.length} tables` : '';
   const newRowsNote = compared.some(differsFromProduction)
-    ? ' Includes rows loaded since the last successful run.'
+    ? ' Includes rows added or updated since the last successful run.'
     : '';
   const budget = new MarkdownBudget(1, 100);
   const segmented = compared.find(({ segment, baseline }) => segment && baseline !== 'production');
@@ -64,7 +64,7 @@ export function tablesAffected({ tables, baseline }: Proof, budget = new Markdow
     ),
     budget.list(details, String),
     tables.some(differsFromProduction) &&
-      'Production was built from older inputs, so its differences include rows loaded since the last successful run as well as the effect of this change.',
+      'Production was built from older inputs, so its differences include rows added or updated since the last successful run as well as the effect of this change.',
   );
 }
 

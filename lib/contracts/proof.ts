@@ -39,7 +39,7 @@ const tableChangeSchema = z.object({
       changed: z.array(z.object({ column: z.string(), rows: z.number(), nulled: z.number() })),
     })
     .optional(),
-  /** `production` was built from older inputs, so its differences include rows loaded since the last successful run. */
+  /** `production` was built from older inputs, so its differences include rows added or updated since the last successful run. */
   baseline: z.enum(['base', 'reverted', 'production']).optional(),
   /** With no key, a changed row counts as one removed and one added. Absent when values were not compared. */
   rows: z.object({ added: z.number(), removed: z.number(), changed: z.number() }).optional(),

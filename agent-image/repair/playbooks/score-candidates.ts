@@ -29,7 +29,7 @@ interface ReferenceTable {
   name: string;
   columns: string[];
   lastGood: Row[];
-  /** Aggregate columns, which also change with rows loaded since the last successful run. */
+  /** Aggregate columns, which also change with rows added or updated since the last successful run. */
   aggregates: string[];
   /** The same rows as the compiled project would build them after `rewrite`. `undefined` if it would fail. */
   rebuild(rewrite: Rewrite): Promise<Rows | undefined>;

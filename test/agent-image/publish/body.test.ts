@@ -156,7 +156,7 @@ it('shows the diff, the consumers and the replay, each only once', () => {
   });
   const screen = body.slice(0, body.indexOf('### '));
   expect(screen).toContain('all 6,666 changed rows have `region = APAC`');
-  expect(screen).toContain('Includes rows loaded since the last successful run');
+  expect(screen).toContain('Includes rows added or updated since the last successful run');
   expect(screen).toContain(
     'Severity HIGH. 1 consumer: 1 with changed values. Owners affected: `@acme/finance`.',
   );

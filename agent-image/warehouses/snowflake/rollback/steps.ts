@@ -17,7 +17,7 @@ import { drop, planRestore, QUERY_ID, type RestorePlan, RestoreScripts } from '.
 /** How long Snowflake remembers a query id. */
 const STATEMENT_DAYS = 14;
 const AFTER_SWAP =
-  "Run these scripts as the role that owns the tables, and stop at the first error: COPY GRANTS copies every grant but OWNERSHIP, and SWAP needs it on both. Afterwards the _MIDWATCH_COPY_ tables hold the change's rows: drop them, and any _MIDWATCH_BACKUP_ ones, once you have checked the result. A restored table is a new object, so recreate its streams and resume its Automatic Clustering. Rows that others wrote to it since the deployment are undone too.";
+  "Run these scripts as the role that owns the tables, and stop at the first error: COPY GRANTS copies every grant but OWNERSHIP, and SWAP needs it on both. Afterwards the _MIDWATCH_COPY_ tables hold the change's rows: drop them, and any _MIDWATCH_BACKUP_ ones, once you have checked the result. A restored table is a new object, so recreate its streams and resume its Automatic Clustering. Rows that others wrote to it since the clone or the restore point are undone too.";
 
 export async function restoreSteps(
   warehouse: SnowflakeWarehouse,

@@ -12,7 +12,7 @@ import { VERDICTS } from '../status.js';
 
 const BASELINES = {
   base: 'the base commit',
-  reverted: 'the last commit that builds',
+  reverted: 'the base without the breaking commit',
   production: 'production',
 };
 export function dataDiff({ tables, baseline }: Proof): Content {
@@ -23,7 +23,7 @@ export function dataDiff({ tables, baseline }: Proof): Content {
     list(tables, tableChange, 'rows'),
     note(
       tables.some((table) => table.baseline === 'production') &&
-        'Production was built from older inputs, so differences against it include rows loaded since the last successful run.',
+        'Production was built from older inputs, so differences against it include rows added or updated since the last successful run.',
     ),
   );
 }
