@@ -172,7 +172,7 @@ function summariseScan(notice: ScanNotice): Summary {
   ];
   const rest = new_count - findings.length;
   const stopped =
-    problem && `${clip(problem.text, 1500)}\nYou will not be notified again until a scan succeeds.`;
+    problem && `${clip(problem.text, 1500)}\nThis problem is reported only once, until a scan succeeds.`;
   return {
     title: line(`Scan of ${line(notice.pipeline_id, 80)}: ${headlines.filter(Boolean).join(', ')}`, 150),
     parts: [
