@@ -28,7 +28,6 @@ export async function readText(file: string): Promise<string> {
 /** The text has no BOM. The libraries load on first use, which keeps `--help` fast. */
 export async function decodeText(bytes: Buffer): Promise<string> {
   const { default: iconv } = await import('iconv-lite');
-  // Without `ascii`, plain text would load the detector's language models.
   return iconv.decode(bytes, await detectEncoding(bytes, [...UNICODE, 'ascii', 'windows-1252']));
 }
 
