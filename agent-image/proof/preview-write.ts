@@ -23,7 +23,7 @@ import { duplicateFacts, valueFacts } from './table-facts.js';
 
 const DML = ['insert', 'update', 'delete', 'merge'];
 const NEXT_STEPS: Record<Verdict, string> = {
-  pass: 'All checks passed. Nothing has been written to production: to apply the statement, run it there yourself.',
+  pass: 'No check found a problem. Nothing has been written to production: to apply the statement, run it there yourself.',
   warn: 'Read the findings first. Nothing has been written to production.',
   needs_human: "Do not run it yet. Show these findings to the table's owner, and get their approval.",
   block: 'Do not run it. Change the statement, and preview it again.',

@@ -17,7 +17,7 @@ export { blastRadius, compatibility, driftSection } from './consumer-sections.js
 export { tablesAffected } from './table-sections.js';
 
 const VERDICT_LABELS: Record<Verdict, string> = {
-  pass: 'All checks passed',
+  pass: 'Passed: no check found a problem',
   warn: 'Passed with warnings: read them before merging',
   needs_human: 'Needs a decision: the checks cannot determine whether this is right',
   block: 'Blocked: do not merge this change',

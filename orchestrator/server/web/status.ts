@@ -31,7 +31,7 @@ export const KINDS: Record<NonNullable<RunFilter['kind']>, string> = {
 };
 
 export const VERDICTS: Record<Verdict, Status> = {
-  pass: ['good', 'All checks passed'],
+  pass: ['good', 'Passed: no check found a problem'],
   warn: ['warn', 'Passed with warnings: read them before merging'],
   needs_human: ['warn', 'Needs a decision: the checks cannot determine whether this is right'],
   block: ['bad', 'Blocked: do not merge this change'],
