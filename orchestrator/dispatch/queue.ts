@@ -10,7 +10,7 @@ import {
   sumSpentToday,
   updatePendingRun,
 } from '../store/queue.js';
-import type { Destination, Run, RunRequest } from '../store/run.js';
+import { type Destination, getRunMode, type Run, type RunRequest } from '../store/run.js';
 import { type StoreContext, type Transaction, withLock } from '../store/transaction.js';
 import { resetBreaker, tripBreaker } from './breaker.js';
 import type { RunKinds } from './run-kind.js';
@@ -55,8 +55,9 @@ export class RunQueue {
   }
 
   /** A deployment fault says nothing about the pipeline, so such a run goes back to the queue until that is fixed. */
-  obeysBreaker({ destination, request, uses_model = false }: Run): boolean {
-    return destination !== undefined && (this.kinds[request.mode ?? 'repair'].obeysBreaker ?? uses_model);
+  obeysBreaker(run: Run): boolean {
+    const { destination, uses_model = false } = run;
+    return destination !== undefined && (this.kinds[getRunMode(run)].obeysBreaker ?? uses_model);
   }
 
   /** Most of the time there is nothing to do, and looking takes no lock. */

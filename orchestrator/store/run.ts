@@ -12,6 +12,7 @@ export const runRequestSchema = runSpecSchema
   .extend({ next: nextSchema.optional() });
 export type RunRequest = z.infer<typeof runRequestSchema>;
 export type RunMode = NonNullable<RunRequest['mode']>;
+export const getRunMode = ({ request }: Run): RunMode => request.mode ?? 'repair';
 
 /** Where notifications go: to an incident's thread, or straight to an audience. */
 export type Destination =
