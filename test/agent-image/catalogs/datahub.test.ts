@@ -213,7 +213,7 @@ test('with another catalog, a reader in both is merged, and no gap is lost', asy
   ];
   const { catalog } = await openCatalog(things, { isPartial: true });
   const view = { name: 'PROD.BI.V', kind: 'view', owners: ['role BI'], reads: [{ table }], queries: [] };
-  const history = { readersOf: async () => ({ readers: [view], unknown: ['Old queries.'] }) };
+  const history = { findReaders: async () => ({ readers: [view], unknown: ['Old queries.'] }) };
   expect(await combineCatalogs(history, undefined, catalog)?.findReaders([table], project)).toMatchObject({
     readers: [{ name: 'PROD.BI.V', owners: ['role BI'], tags: ['critical'] }, { name: 'a' }],
     unknown: ['Old queries.'],
