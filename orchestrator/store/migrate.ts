@@ -1,5 +1,8 @@
 import { type Kysely, Migrator } from 'kysely';
 import { errorMessage, UsageError } from '../../lib/util/errors.js';
+import { convertPlaceholders } from './migrations/011-runs-without-incidents.js';
+import { convertPullRequestCounts } from './migrations/012-pull-request-limits.js';
+import { convertReports } from './migrations/013-run-diffs.js';
 import type { Tables } from './tables.js';
 
 /** Append only: a released migration never changes. */
@@ -26,4 +29,9 @@ export async function migrate(db: Kysely<Tables>): Promise<void> {
   if (!error) return;
   if (!/previously executed migration .* is missing/.test(errorMessage(error))) throw error;
   throw new UsageError('The store was written by a newer midwatch. Upgrade midwatch.');
+}
+
+/** A dispatcher or a Job of version 0.1.0 may still write after the migration, as in a rolling upgrade. */
+export async function convertOldRows({ db }: { db: Kysely<Tables> }): Promise<void> {
+  for (const convert of [convertPlaceholders, convertPullRequestCounts, convertReports]) await convert(db);
 }

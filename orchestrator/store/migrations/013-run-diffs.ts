@@ -1,6 +1,7 @@
 import { type Kysely, sql } from 'kysely';
 import { z } from 'zod';
 
+const LACKS_DIFF = sql`outcome = 'pull_request' and diff is null`;
 /** Each fenced block in turn, so that an error which quotes a diff is skipped whole. */
 const FENCED = /^(`{3,})(\w*)\n([^]*?)\n\1$(\n\n_Cut to fit)?/gm;
 const reportSchema = z.object({
@@ -8,16 +9,20 @@ const reportSchema = z.object({
   pull_request_body: z.string().optional(),
 });
 
-/** Version 0.1.0 kept a pull request's URL only in the report, and its diff only in the Markdown description. */
 export async function up(db: Kysely<unknown>): Promise<void> {
   for (const name of ['pull_request_url', 'diff'])
     await db.schema.alterTable('runs').addColumn(name, 'text').execute();
   await sql`create index runs_with_pull_request on runs (id) where pull_request_url is not null`.execute(db);
+  await sql`create index runs_without_diff on runs (id) where ${LACKS_DIFF}`.execute(db);
+  await convertReports(db, sql`outcome in ('pull_request', 'capped', 'failed')`);
+}
 
+/** Version 0.1.0 kept a pull request's URL only in the report, and its diff only in the Markdown description. */
+export async function convertReports<Schema>(db: Kysely<Schema>, which = LACKS_DIFF): Promise<void> {
   let after = '';
   for (;;) {
     const page = sql<{ id: string; report: string }>`select id, report from runs
-      where id > ${after} and outcome in ('pull_request', 'capped', 'failed') order by id limit 100`;
+      where id > ${after} and ${which} order by id limit 100`;
     const { rows } = await page.execute(db);
     if (rows.length === 0) return;
     for (const { id, report } of rows) {

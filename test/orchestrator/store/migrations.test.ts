@@ -3,7 +3,11 @@ import { describe, expect, it } from 'vitest';
 import { runHousekeeping } from '../../../orchestrator/incidents/housekeeping.js';
 import { migrate } from '../../../orchestrator/store/migrate.js';
 import { up } from '../../../orchestrator/store/migrations/010-recurrences.js';
-import { getPullRequest, listUnfollowedRuns } from '../../../orchestrator/store/pull-requests.js';
+import {
+  getPullRequest,
+  listUnfollowedRuns,
+  upsertPullRequest,
+} from '../../../orchestrator/store/pull-requests.js';
 import { loadRunView } from '../../../orchestrator/store/run-views.js';
 import { iso, type Tables } from '../../../orchestrator/store/tables.js';
 import { FAILURE, followed, OPENED, sha } from '../../support/followed.js';
@@ -21,8 +25,20 @@ it.each(STORES)('indexes the closed incidents that %s already holds', async (nam
   expect((await store.get(await send({ failures }))).request.recurrences).toBe(1);
 });
 
-/** Rewrites the store as version 0.1.0 would have left it, then migrates it. */
-async function upgradeFromRelease(db: Kysely<Tables>): Promise<void> {
+const ADDED_COLUMNS = {
+  runs: ['audience', 'pull_request_url', 'diff'],
+  pull_requests: ['audience', 'sent_alerts', 'counts_against', 'is_stale'],
+  scans: ['run_id'],
+};
+const ADDED_INDEXES = [
+  'placeholder_incidents',
+  'pull_requests_by_state',
+  'runs_with_pull_request',
+  'runs_without_diff',
+];
+
+/** Rewrites the rows as version 0.1.0 would have written them. */
+async function rewriteAsRelease(db: Kysely<Tables>): Promise<void> {
   const scans = await db.selectFrom('scans').selectAll().execute();
   for (const table of ['runs', 'pull_requests'] as const) {
     const key = table === 'runs' ? 'id' : 'run_id';
@@ -47,26 +63,40 @@ async function upgradeFromRelease(db: Kysely<Tables>): Promise<void> {
       await db.updateTable(table).set({ incident_id: id }).where(key, '=', run_id).execute();
     }
   }
-  const added = {
-    runs: ['audience', 'pull_request_url', 'diff'],
-    pull_requests: ['audience', 'sent_alerts', 'counts_against', 'is_stale'],
-    scans: ['run_id'],
-  };
-  for (const statement of [
+  await execute(db, [
     "update runs set pull_request = 'open' where id in (select run_id from pull_requests where counts_against is not null)",
     'delete from pull_requests where number is null',
-    'drop index pull_requests_by_state',
-    'drop index runs_with_pull_request',
-    ...Object.entries(added).flatMap(([table, names]) =>
-      names.map((name) => `alter table ${table} drop column ${name}`),
-    ),
-    "delete from kysely_migration where name > '011'",
-  ])
-    await sql.raw(statement).execute(db);
-  await migrate(db);
+    ...forAddedColumns((table, name) => `update ${table} set ${name} = ${name === 'is_stale' ? 0 : null}`),
+  ]);
 }
 
-describe.each(STORES)('a %s store from version 0.1.0', (name) => {
+const forAddedColumns = (build) =>
+  Object.entries(ADDED_COLUMNS).flatMap(([table, names]) => names.map((name) => build(table, name)));
+
+async function execute(db, statements) {
+  for (const statement of statements) await sql.raw(statement).execute(db);
+}
+
+const UPGRADES = {
+  async before({ db }) {
+    await rewriteAsRelease(db);
+    await execute(db, [
+      ...ADDED_INDEXES.map((name) => `drop index ${name}`),
+      ...forAddedColumns((table, name) => `alter table ${table} drop column ${name}`),
+      "delete from kysely_migration where name > '011'",
+    ]);
+    await migrate(db);
+  },
+  async after(stores) {
+    await rewriteAsRelease(stores.db);
+    await runHousekeeping(stores);
+  },
+};
+const CASES = STORES.flatMap((name) => Object.keys(UPGRADES).map((when) => [name, when]));
+
+describe.each(CASES)('rows that version 0.1.0 wrote to %s %s the migration', (name, when) => {
+  const upgradeFromRelease = UPGRADES[when];
+
   it('finishes its running scan, starts its queued one, and joins each', async () => {
     const pipelines = ['a', 'b'].map((path) => ({
       id: path,
@@ -81,7 +111,7 @@ describe.each(STORES)('a %s store from version 0.1.0', (name) => {
     );
     const scan = (pipeline_id: string) => send({ workflow: 'code-smells', pipeline_id });
     const [running, queued] = [await scan('a'), await scan('b')];
-    await upgradeFromRelease(stores.db);
+    await upgradeFromRelease(stores);
 
     expect([await scan('a'), await scan('b'), ...jobs.keys()]).toEqual([running, queued, running]);
     await finish(running, { outcome: 'pull_request', branch: 'midwatch/a' });
@@ -101,7 +131,7 @@ describe.each(STORES)('a %s store from version 0.1.0', (name) => {
     github.say('ada', '/midwatch Rename it.');
     await wait();
     expect(job()?.mode).toBe('follow_up');
-    await upgradeFromRelease(stores.db);
+    await upgradeFromRelease(stores);
 
     await end(OPENED);
     expect((await getPullRequest(stores.db, id)).sent_alerts).toEqual([{ id: 'old' }]);
@@ -127,11 +157,15 @@ describe.each(STORES)('a %s store from version 0.1.0', (name) => {
       pull_request_body: '```diff\n+c\n```\n\n_Cut to fit: 9 more lines._',
     });
     await stores.db.updateTable('pull_requests').set({ number: null }).execute();
-    await upgradeFromRelease(stores.db);
+    await upgradeFromRelease(stores);
 
     expect((await dispatcherApi.stats()).open_pull_requests).toBe(2);
     expect((await loadRunView(stores.db, local))?.diff).toEqual({ text: '-a\n+b', is_truncated: false });
     expect((await loadRunView(stores.db, published))?.diff).toEqual({ text: '+c', is_truncated: true });
     expect(await listUnfollowedRuns(stores.db)).toMatchObject([{ id: published }]);
+
+    await upsertPullRequest(stores.db, local, { is_stale: 1 });
+    await runHousekeeping(stores);
+    expect((await dispatcherApi.stats()).open_pull_requests).toBe(1);
   });
 });
