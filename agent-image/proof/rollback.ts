@@ -106,11 +106,11 @@ function costSteps({ effects, after, isRepair }: MeasuredChange, rewrites: Rewri
   const consumed =
     readers.length > 0
       ? `refreshing ${formatNames(readers)} and notifying their users`
-      : 'finding who read the tables, since the project declares no exposure on them';
+      : 'finding out who read the tables (the project declares no exposure for them)';
   return [
     { text: 'Cost if it has not run yet: the revert alone.' },
     { text: `Cost once it has run: the revert${restoring} and recomputing ${recomputing}.` },
-    { text: `Cost once its data was used: all that, and ${consumed}. A restore cannot undo exports.` },
+    { text: `Cost once its data was used: the same, plus ${consumed}. A restore cannot undo exports.` },
   ];
 }
 

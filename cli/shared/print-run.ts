@@ -9,7 +9,7 @@ const HEADLINES: Record<Outcome | 'queued' | 'running', [string, Style]> = {
   pull_request: ['Fix proposed', 'green'],
   retry: ['Retry the pipeline', 'green'],
   operation: ['Manual command needed', 'yellow'],
-  escalate: ['Escalated', 'yellow'],
+  escalate: ['Action needed', 'yellow'],
   advice: ['Advice', 'green'],
   nothing_to_do: ['Nothing to do', 'green'],
   capped: ['Stopped at a limit', 'red'],

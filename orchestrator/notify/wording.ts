@@ -21,7 +21,7 @@ const OUTCOMES: Record<Outcome, string> = {
   pull_request: 'Fix ready for review',
   retry: 'Retry the pipeline',
   operation: 'Manual command needed',
-  escalate: 'Escalated',
+  escalate: 'Action needed',
   advice: 'Advice',
   nothing_to_do: 'Nothing to do',
   capped: 'Stopped at a limit',

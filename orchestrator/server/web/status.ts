@@ -12,7 +12,7 @@ export const STATUSES: Record<Outcome | 'queued' | 'running' | 'waiting', Status
   queued: ['plain', 'Queued'],
   waiting: ['warn', 'Awaits approval'],
   pull_request: ['good', 'Pull request'],
-  escalate: ['warn', 'Escalated'],
+  escalate: ['warn', 'Action needed'],
   operation: ['warn', 'Manual command needed'],
   retry: ['warn', 'Retry the pipeline'],
   advice: ['plain', 'Advice'],

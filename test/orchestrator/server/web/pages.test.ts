@@ -144,7 +144,7 @@ test('`midwatch demo --serve` shows its runs with no key, until it is stopped', 
   expect(child.exitCode, output.stderr).toBeNull();
   const url = /runs are at (\S+)/.exec(output.stdout)?.[1] ?? '';
   const list = await (await fetch(url)).text();
-  expect(list).toMatch(/Escalated[^]*Merged/);
+  expect(list).toMatch(/Action needed[^]*Merged/);
   const fix = /Merged[^]*?href="\/runs\/(\w+)"/.exec(list)?.[1];
   expect(await (await fetch(`${url}/${fix}`)).text()).toMatch(/id="diff"[^]*<del>[^]*<ins>/);
   child.kill('SIGINT');
