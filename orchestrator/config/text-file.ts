@@ -31,13 +31,13 @@ export async function decodeText(bytes: Buffer): Promise<string> {
   return iconv.decode(bytes, await detectEncoding(bytes, [...UNICODE, 'ascii', 'windows-1252']));
 }
 
-/** For a file that is too large to hold, and whose start must therefore decide. */
-export async function* streamText(file: string): AsyncIterable<string> {
+/** For a file that is too large to hold, and whose first bytes must therefore decide. */
+export async function* streamText(file: string, start = 0): AsyncIterable<string> {
   const { default: iconv } = await import('iconv-lite');
   const decoder = iconv.getDecoder(
     await detectEncoding(await buffer(createReadStream(file, { end: 4095 })), UNICODE),
   );
-  for await (const chunk of createReadStream(file)) yield decoder.write(chunk as Buffer);
+  for await (const chunk of createReadStream(file, { start })) yield decoder.write(chunk as Buffer);
 }
 
 async function detectEncoding(bytes: Buffer, includeEncodings: string[]): Promise<string> {

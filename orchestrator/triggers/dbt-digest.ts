@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { createReadStream, existsSync, statSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { text as collectText } from 'node:stream/consumers';
 import { stripVTControlCharacters } from 'node:util';
@@ -10,7 +10,7 @@ import { errorMessage, UsageError } from '../../lib/util/errors.js';
 import { redact, redactAll } from '../../lib/util/secrets.js';
 import { clip } from '../../lib/util/text.js';
 import { readArtifact, SMALL_FILE_BYTES } from '../config/dbt-files.js';
-import { readText } from '../config/text-file.js';
+import { readText, streamText } from '../config/text-file.js';
 import { parseJsonBody, validateInput } from '../http/body.js';
 import { parseLog, readLogFile } from './dbt-log.js';
 import { type DbtRun, dbtRunSchema, findAncestors, parentMapSchema } from './dbt-run.js';
@@ -101,7 +101,7 @@ async function findCrash(logFile: string, resultsFile: string): Promise<DbtRun |
 
 /** The end of dbt's own log, where it says why it stopped. */
 async function readTail(file: string): Promise<string> {
-  return collectText(createReadStream(file, { start: Math.max(0, statSync(file).size - SMALL_FILE_BYTES) }));
+  return collectText(streamText(file, Math.max(0, statSync(file).size - SMALL_FILE_BYTES)));
 }
 
 function trimRun(run: DbtRun, parents: Record<string, string[]> | undefined): DbtRun {

@@ -8,5 +8,6 @@ export async function* checkConfig({ config }: Deployment): CheckResults {
   yield config.file
     ? ok(`${config.file} is valid, with ${count(config.pipelines.length, 'pipeline')}.`)
     : warn(`There is no ${CONFIG_FILE}, so no pipeline is checked.`, 'Write one with `midwatch init`.');
-  for (const warning of warnings) yield warn(warning, `Correct ${CONFIG_FILE}, or provide what is missing where midwatch runs.`);
+  for (const warning of warnings)
+    yield warn(warning, `Correct ${CONFIG_FILE}, or provide what is missing where midwatch runs.`);
 }

@@ -77,6 +77,14 @@ test('report finds a crash at the end of a huge dbt.log', async () => {
   expect(api.dispatcherApi.triggers).toMatchObject([{ error: ERROR }]);
 });
 
+test.each([0, 10])('report finds a crash after %i MB of a dbt.log in UTF-16', async (megabytes) => {
+  const api = await startApi();
+  const log = `\uFEFF${MEGABYTE.repeat(megabytes)}\n02:00:00 [error] [Main]: Encountered an error:\n${ERROR}`;
+  const cwd = tempDir({ ...dbtProject(), 'logs/dbt.log': Buffer.from(log, 'utf16le') });
+  await midwatch(['report', 'target', '--exit-code', '2'], { cwd, env: api.env });
+  expect(api.dispatcherApi.triggers).toMatchObject([{ error: ERROR }]);
+});
+
 test('fix reads the failure and its target beside a huge message', async () => {
   const repo = tempRepo(dbtProject());
   repo.write({ 'target/run_results.json': '' });
