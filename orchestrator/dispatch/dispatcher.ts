@@ -1,7 +1,8 @@
-// From a trigger to its Job:
-// 1. Intake stores the trigger and calls `queueRun` (queue.ts), in one transaction.
+// From a trigger to its Job (../service.ts wires these together):
+// 1. Intake (../triggers/intake.ts) stores the trigger and calls `queueRun` (queue.ts), in one transaction.
 // 2. `reconcile` calls `RunQueue.advance`, which starts the runs that the limits allow and leases them to this dispatcher.
-// 3. `supervise` calls `Launcher.ensure` (launchers/), which creates the Job. Its stages send events to `report`.
+// 3. `supervise` calls `Launcher.ensure` (launchers/), which creates the Job. Its stages send events to `report`:
+//    a pod through ../server/routes.ts, a child process through its launcher.
 // 4. When the run has ended, `cleanUp` removes the Job, and the next `advance` gives the result to its kind (run-kind.ts).
 // A manual run enters at `submit` instead, and skips the queue.
 import pRetry from 'p-retry';
@@ -89,7 +90,7 @@ export class Dispatcher implements JobListener {
     // Another dispatcher took these while this one was unresponsive.
     const lost = [...this.launched].filter((id) => !held.some((run) => run.id === id));
     const steps = await Promise.allSettled([
-      ...lost.map((id) => this.letGo(id)),
+      ...lost.map((id) => this.detach(id)),
       ...held.map((run) => this.reconcileRun(run)),
     ]);
     for (const step of steps) if (step.status === 'rejected') throw step.reason;
@@ -101,7 +102,7 @@ export class Dispatcher implements JobListener {
       await this.reconcile().catch(onError);
       await this.pause();
     }
-    await Promise.all([...this.launched].map((id) => this.letGo(id)));
+    await Promise.all([...this.launched].map((id) => this.detach(id)));
     await this.store.renew(this.lease, 0).catch(onError);
   }
 
@@ -141,8 +142,8 @@ export class Dispatcher implements JobListener {
     await this.reconcileRun(await this.store.get(run.id));
   }
 
-  private async letGo(id: string): Promise<void> {
-    await this.launcher.release(id);
+  private async detach(id: string): Promise<void> {
+    await this.launcher.detach(id);
     this.launched.delete(id);
   }
 

@@ -94,7 +94,7 @@ export class RunQueue {
     const priority = ({ mode }: PendingRun) => this.kinds[mode].priority ?? 0;
     for (const next of queued.toSorted((a, b) => priority(b) - priority(a))) {
       const waiting = reasonToWait(next, active);
-      if (waiting === next.waiting) continue;
+      if (waiting && waiting === next.waiting) continue;
       const kind = this.kinds[next.mode];
       const run = await tx.runs.get(next.id);
       if (waiting) {

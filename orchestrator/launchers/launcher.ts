@@ -18,7 +18,7 @@ export interface Launcher {
   /** Stops the Job and deletes its scratch space, whichever dispatcher started it. */
   remove(runId: string): Promise<void>;
   /** Leaves the run to another dispatcher. A Job that cannot outlive this one stops. */
-  release(runId: string): Promise<void>;
+  detach(runId: string): Promise<void>;
 }
 
 /** What a launcher, or an HTTP route that Jobs report to, needs from the dispatcher. */

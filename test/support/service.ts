@@ -48,7 +48,7 @@ export async function deployment(store: string, settings: object = {}, replicaCo
     },
     inspect: async (id) => (jobs.has(id) ? { state: 'running', stage: 'repair' } : { state: 'absent' }),
     remove: async (id) => void jobs.delete(id),
-    release: async () => {},
+    detach: async () => {},
   });
   async function replica() {
     const db = await (url ? openStore(url) : openSqlite(join(folder, 'midwatch.db')));

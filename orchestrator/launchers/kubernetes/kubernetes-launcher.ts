@@ -63,7 +63,7 @@ export class KubernetesLauncher implements Launcher {
     // The dispatcher must still enforce a run's deadline while the API server is down.
     const status = await this.fetchStatus(runId).catch((error: unknown): JobStatus => ({
       state: 'running',
-      stage: 'publish',
+      stage: 'publish', // Unknown, so the latest deadline applies.
       obstacle: `Cannot read the Job from Kubernetes. ${errorMessage(error)}`,
     }));
     if (status.state !== 'absent') this.statuses.set(runId, { at: Date.now(), status });
@@ -84,10 +84,10 @@ export class KubernetesLauncher implements Launcher {
       this.failedRemovals.set(runId, { since, at: Date.now(), error });
       if (Date.now() - since < REMOVE_FOR_MS) throw error;
     }
-    await this.release(runId);
+    await this.detach(runId);
   }
 
-  async release(runId: string): Promise<void> {
+  async detach(runId: string): Promise<void> {
     this.statuses.delete(runId);
     this.failedRemovals.delete(runId);
   }

@@ -45,11 +45,11 @@ export class LocalLauncher implements Launcher {
   }
 
   async remove(runId: string): Promise<void> {
-    await this.release(runId);
+    await this.detach(runId);
     await this.removeScratch(runId);
   }
 
-  async release(runId: string): Promise<void> {
+  async detach(runId: string): Promise<void> {
     const job = this.jobs.get(runId);
     job?.controller.abort();
     await job?.exited;

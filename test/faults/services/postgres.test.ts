@@ -31,7 +31,7 @@ async function behindProxy(settings = {}) {
     },
     inspect: async (id) => (jobs.has(id) ? { state: 'running', stage: 'repair' } : { state: 'absent' }),
     remove: async (id) => void jobs.delete(id),
-    release: async () => {},
+    detach: async () => {},
   };
   const limits = { failover_seconds: 120 };
   const service = await replicaOn(await openStore(proxy.url), () => () => launcher, { limits, ...settings });

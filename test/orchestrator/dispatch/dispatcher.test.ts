@@ -19,7 +19,7 @@ async function started() {
     },
     inspect: async (id) => jobs.get(id) ?? { state: 'absent' },
     remove: async (id) => void jobs.delete(id),
-    release: async () => {},
+    detach: async () => {},
   };
   const another = () => new Dispatcher({ store, launcher: () => launcher, now });
   const dispatcher = another();
