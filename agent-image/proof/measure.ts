@@ -117,7 +117,7 @@ function describeBaseline({ breaking }: Baseline, effects: Effect[]): string {
 function describePartialBuild({ graph, results, isPartial }: Build): string {
   const left = graph.nodes.filter((node) => isRunnable(node) && !results.has(node.id)).length;
   return isPartial && left > 0
-    ? `; ${count(left, 'model or test', 'models and tests')} unaffected by the failure and the change did not run`
+    ? `; the build skipped ${count(left, 'unrelated model or test', 'unrelated models and tests')}`
     : '';
 }
 

@@ -26,7 +26,10 @@ export async function buildBriefing(repairTask: RepairTask, masker: RowMasker): 
       .slice(0, MAX_FAULTS)
       .map((each): Section => [`Error in ${faultName(each)}`, each.error]),
     ...(await loadFaultSections(repairTask, fault, masker)),
-    ['What triage and the playbooks found', [...diagnosis.evidence, ...diagnosis.tried].join('\n')],
+    [
+      'What automatic checks found, and fixes that were tried but not applied',
+      [...diagnosis.evidence, ...diagnosis.tried].join('\n'),
+    ],
     ...earlierRunSections(workspace.job.spec),
     ['Recent commits', await recentCommits(workspace, path, 8)],
     ['Files', formatListing((await workspace.repository.files(workspace.base)).keys(), path)],

@@ -76,7 +76,7 @@ it('opens a pull request for a failure that no playbook fits', async () => {
   for (const fact of ['unique_rides_ride_id', JOIN, 'valid_until DATE', 'Add notes'])
     expect(userText(requests[0])).toContain(fact);
   expect(toolResults(requests[1]).map(({ text }) => text)).toEqual([
-    'kept\n60\n[1 rows]',
+    'kept\n60\n[1 row]',
     expect.stringContaining('daily_takings (table'),
     expect.stringContaining('models/schema.yml:12:'),
     expect.stringContaining('midwatch demo: Add notes'),

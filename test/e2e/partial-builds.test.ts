@@ -110,7 +110,7 @@ it('builds what the failure and the change reach, and more as a change reaches f
     'parse',
     'build takings total',
   ]);
-  expect(near?.baseline).toContain('2 models and tests unaffected by the failure and the change');
+  expect(near?.baseline).toContain('skipped 2 unrelated models and tests');
   expect(tested?.judged.verdict).toBe('block');
   expect(builds(upstream)).toEqual(Array(2).fill('build sales sibling takings total'));
   expect(upstream?.judged.messages.join()).toContain('sibling.gross');

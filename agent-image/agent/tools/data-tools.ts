@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { WITHHELD } from '../../../lib/row-values.js';
-import { clip, didYouMean } from '../../../lib/util/text.js';
+import { clip, count, didYouMean } from '../../../lib/util/text.js';
 import type { MaskedResult, RowMasker } from '../../lineage/row-masker.js';
 import type { Graph, Node } from '../../pipelines/graph.js';
 import type { Dialect } from '../../sandbox/dialect.js';
@@ -74,7 +74,7 @@ export function formatRows(
   return [
     columns.map(({ name }) => name).join(' | '),
     ...rows.map((row) => row.map(formatCell).join(' | ')),
-    isTruncated ? `[The first ${rows.length} rows. There are more.]` : `[${rows.length} rows]`,
+    isTruncated ? `[The first ${rows.length} rows. There are more.]` : `[${count(rows.length, 'row')}]`,
     ...(hidden.includes(true) ? [WHY_WITHHELD] : []),
   ].join('\n');
 }

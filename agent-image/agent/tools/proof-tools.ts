@@ -93,7 +93,9 @@ function describeProofResult({ proof, build, remark }: ProofResult): string {
 
 function describeChange(change: TableChange): string {
   const { name, materialization, rows_before, rows_after, shared, totals = [] } = change;
-  const matched = shared?.key.length ? `; ${shared.rows} matched by ${shared.key.join(', ')}` : '';
+  const matched = shared?.key.length
+    ? `; ${shared.rows} have their ${shared.key.join(', ')} on both sides`
+    : '';
   const sums = totals
     .slice(0, MAX_TOTALS)
     .map(({ column, before, after }) => `; sum of ${column} ${before} to ${after}`);

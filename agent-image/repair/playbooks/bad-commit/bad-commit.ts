@@ -54,7 +54,7 @@ export const badCommit: Playbook = {
     const cause = `Commit ${describeCommit(commit)} broke ${faultName(fault)}, in ${clip(commit.files.join(', '), 300)}`;
     const evidence = breaking
       ? [
-          `Without commit ${describeCommit(breaking)} the project builds, though that may only remove what fails.`,
+          `Without commit ${describeCommit(breaking)} the project builds, but reverting it may only remove the failing model or test.`,
         ]
       : [];
     const error = `${cause}: ${clip(context.error.summary, 300)}`;
