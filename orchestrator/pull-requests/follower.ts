@@ -11,10 +11,9 @@ import {
   LeaseLost,
   listDuePolls,
   pollSoon,
-  type PullRequest,
-  WATCH_MS,
   withDuePullRequest,
-} from '../store/pull-requests.js';
+} from '../store/pull-request-polls.js';
+import { type PullRequest, WATCH_MS } from '../store/pull-requests.js';
 import { iso } from '../store/tables.js';
 import type { StoreContext, Transaction } from '../store/transaction.js';
 import { applySnapshot } from './advance.js';

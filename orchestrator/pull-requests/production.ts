@@ -5,14 +5,9 @@ import { queueRun } from '../dispatch/queue.js';
 import { isSameCause, nodeName, toCause } from '../incidents/cause.js';
 import { coversSelection, isOtherTarget } from '../incidents/successes.js';
 import type { Trigger } from '../incidents/trigger.js';
-import {
-  listWatching,
-  pollSoon,
-  type ProductionResult,
-  type PullRequest,
-  savePullRequest,
-  WATCH_MS,
-} from '../store/pull-requests.js';
+import type { ProductionResult } from '../store/pull-request-facts.js';
+import { pollSoon } from '../store/pull-request-polls.js';
+import { listWatching, type PullRequest, savePullRequest, WATCH_MS } from '../store/pull-requests.js';
 import type { EndedRun } from '../store/run.js';
 import { iso } from '../store/tables.js';
 import type { Transaction } from '../store/transaction.js';

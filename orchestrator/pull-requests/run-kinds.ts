@@ -1,5 +1,6 @@
 import type { RunKind, RunKinds } from '../dispatch/run-kind.js';
-import { getPullRequest, pollSoon, type PullRequest, savePullRequest } from '../store/pull-requests.js';
+import { pollSoon } from '../store/pull-request-polls.js';
+import { getPullRequest, type PullRequest, savePullRequest } from '../store/pull-requests.js';
 import type { Destination, EndedRun } from '../store/run.js';
 import type { Transaction } from '../store/transaction.js';
 import { recordFollowUp } from './follow-ups.js';

@@ -6,7 +6,8 @@ import { isSameSecret } from '../http/auth.js';
 import { parseJsonBody, readBody } from '../http/body.js';
 import { describeOperation } from '../http/describe-operation.js';
 import { HttpError } from '../http/http-error.js';
-import { hashName, pollSoon } from '../store/pull-requests.js';
+import { pollSoon } from '../store/pull-request-polls.js';
+import { hashName } from '../store/pull-requests.js';
 import type { StoreContext } from '../store/transaction.js';
 
 const numbered = z.object({ number: z.int32() }).nullish();

@@ -1,10 +1,8 @@
 // The state of each pull request. Change a followed one only inside `withLock`.
 import { type Kysely, type Selectable, sql } from 'kysely';
 import { z } from 'zod';
-import { feedbackSchema, mergeSchema } from '../../lib/contracts/follow-up.js';
-import { githubRepoSchema } from '../../lib/contracts/run-spec.js';
 import { DAY_MS } from '../../lib/util/time.js';
-import { isUnleased, Lease, NO_LEASE } from './lease.js';
+import { factsSchema } from './pull-request-facts.js';
 import {
   type Destination,
   type EndedRun,
@@ -13,84 +11,20 @@ import {
   type RunRequest,
   summarizeRun,
 } from './run.js';
-import { destinationColumns, hashParts, iso, parseDestination, parseRun, type Tables } from './tables.js';
-import { type StoreContext, type Transaction, withLock } from './transaction.js';
+import { destinationColumns, hashParts, parseDestination, parseRun, type Tables } from './tables.js';
+import type { Transaction } from './transaction.js';
 
 /** How long a merged pull request waits for production, and a closed one is watched for reopening. */
 export const WATCH_MS = 7 * DAY_MS;
-/** A burst of webhooks or alerts becomes one poll. */
-const DEBOUNCE_MS = 1000;
 const MAX_REJECTED = 200;
 const IS_COUNTED = sql<boolean>`pull_requests.state = 'open' and counts_against is not null and is_stale = 0`;
-
-/** The commits that a proof is valid for. `has_passed`: production has passed without the pull request. */
-const basisSchema = z.object({ base: z.string(), head: z.string(), has_passed: z.boolean() });
-export type ProofBasis = z.infer<typeof basisSchema>;
-
-/** One report from production, as far as it concerns this pull request. */
-const resultSchema = z.object({
-  /** When that run began, or the closest time that its source gives. */
-  at: z.string(),
-  received_at: z.string(),
-  commit: z.string().optional(),
-  /** Whether it ran the merged code. Absent until that has been looked up. */
-  has_fix: z.boolean().optional(),
-  /** `part`: some of what the fix reaches may not have run yet. */
-  passed: z.enum(['all', 'part']).optional(),
-  /** The failure that the fix was for, or one that names no node. */
-  persists: z.boolean(),
-  /** The nodes that the fix reaches and that failed otherwise. */
-  failing: z.array(z.string()),
-});
-export type ProductionResult = z.infer<typeof resultSchema>;
-
-const factsSchema = z.object({
-  kind: z.enum(['repair', 'scan', 'revert']),
-  github: githubRepoSchema,
-  url: z.string(),
-  /** The run whose proof its description shows. */
-  proof_run_id: z.string(),
-  patch_ids: z.array(z.string()),
-  /** The last successful poll, and how many have failed since. */
-  seen_at: z.string().optional(),
-  failures: z.number().default(0),
-
-  /** The follow-up or verification whose result is not recorded yet. */
-  busy_run_id: z.string().optional(),
-  proven: basisSchema.optional(),
-  has_passed: z.boolean().default(false),
-  moved: z.object({ to: basisSchema, first_at: z.number(), last_at: z.number() }).optional(),
-  reproofs: z.number().default(0),
-  reproved_at: z.number().default(0),
-  /** Why the last follow-up left it as it was. */
-  trouble: z.string().optional(),
-
-  /** Its update time and comment count at the last read of its comments, and whether two reads in a row saw that. */
-  read: z.object({ stamp: z.string(), is_settled: z.boolean() }).optional(),
-  seen: z.array(z.string()).default([]),
-  feedback: z.array(feedbackSchema).default([]),
-  feedback_runs: z.number().default(0),
-  /** Comments to post. The key is random, so that nobody can fake the marker of a posted one. */
-  comments: z.array(z.object({ key: z.string(), body: z.string() })).default([]),
-  /** midwatch has decided to close it, as long as this is its head. */
-  closing: z.object({ head: z.string(), is_done: z.boolean() }).optional(),
-  /** A person reopened it, so midwatch never closes it again. */
-  is_kept: z.boolean().optional(),
-
-  merge: mergeSchema.optional(),
-  results: z.array(resultSchema).default([]),
-  /** Results received until then have been acted on. */
-  judged_at: z.string().optional(),
-  verifications: z.number().default(0),
-  resolved_at: z.string().optional(),
-});
 
 const sentAlertsSchema = z.array(z.object({ id: z.string() }));
 
 export type PullRequestRow = Selectable<Tables['pull_requests']>;
 export type PullRequest = ReturnType<typeof parsePullRequest>;
 
-function parsePullRequest(row: PullRequestRow) {
+export function parsePullRequest(row: PullRequestRow) {
   const { run_id, state, phase, closed_at, first_review_at, reverted_at, is_stale } = row;
   const status = { run_id, state, phase, closed_at, first_review_at, reverted_at, is_stale };
   return {
@@ -259,77 +193,4 @@ export async function addRejectedPatches(db: Kysely<Tables>, request: RunRequest
     .map(parsePullRequest)
     .flatMap(({ kind, patch_ids }) => (kind === 'revert' ? [] : patch_ids));
   return patches.length > 0 ? { ...request, rejected_patches: [...new Set(patches)] } : request;
-}
-
-/** Brings the next poll of the matching pull requests forward. It never delays one. */
-export async function pollSoon(
-  db: Kysely<Tables>,
-  now: number,
-  match: { run_id: string } | { repo: string; number: number } | { repo: string; phase: 'open' },
-): Promise<void> {
-  const soon = iso(now + DEBOUNCE_MS);
-  await db
-    .updateTable('pull_requests')
-    .set({ poll_at: soon })
-    .where((eb) => eb.and(match))
-    .where((eb) => eb.or([eb('poll_at', 'is', null), eb('poll_at', '>', soon)]))
-    .execute();
-}
-
-export function listDuePolls(db: Kysely<Tables>, now: number): Promise<{ run_id: string }[]> {
-  return db
-    .selectFrom('pull_requests')
-    .select('run_id')
-    .where('poll_at', '<=', iso(now))
-    .orderBy('poll_at')
-    .execute();
-}
-
-/** Another replica has taken the pull request over, so what this one read is out of date. */
-export class LeaseLost extends Error {}
-
-export interface LeasedPullRequest {
-  pr: PullRequest;
-  /** The only way to write it. Throws LeaseLost. */
-  update(work: (pr: PullRequest, tx: Transaction) => Promise<unknown> | void): Promise<void>;
-}
-
-/** Of several replicas, one runs `poll`, which returns when to poll next. A `pollSoon` made meanwhile wins. */
-export async function withDuePullRequest(
-  stores: StoreContext,
-  id: string,
-  poll: (leased: LeasedPullRequest) => Promise<string | null>,
-): Promise<void> {
-  const { db, limits, now } = stores;
-  const lease = new Lease('pull_requests', limits.failover_seconds * 1000, now, sql`run_id = ${id}`);
-  const planned = iso(now() + limits.pull_request_poll_seconds * 1000);
-  const row = await db
-    .updateTable('pull_requests')
-    .set({ ...lease.columns(), poll_at: planned })
-    .where('run_id', '=', id)
-    .where('poll_at', '<=', iso(now()))
-    .where(isUnleased(now()))
-    .returningAll()
-    .executeTakeFirst();
-  if (!row) return;
-  const leased: LeasedPullRequest = {
-    pr: parsePullRequest(row),
-    update: (work) =>
-      withLock(stores, async (tx) => {
-        if (!(await lease.renew(tx.db))) throw new LeaseLost();
-        const pr = await getPullRequest(tx.db, id);
-        await work(pr, tx);
-        await savePullRequest(tx.db, pr);
-        leased.pr = pr;
-      }),
-  };
-  const held = db.updateTable('pull_requests').where(lease.isHeld());
-  try {
-    await lease.keepDuring(db, async () => {
-      const poll_at = await poll(leased);
-      await held.set({ poll_at }).where('poll_at', '=', planned).execute();
-    });
-  } finally {
-    await held.set(NO_LEASE).execute();
-  }
 }
