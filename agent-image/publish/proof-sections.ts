@@ -1,12 +1,6 @@
 // A Proof as Markdown, for a pull request or any other report.
-import {
-  describeStepStatus,
-  type Proof,
-  type StepStatus,
-  type Verdict,
-  VERDICTS,
-} from '../../lib/contracts/proof.js';
-import { FINDING_LABELS } from '../../lib/contracts/verdict.js';
+import { describeStepStatus, type Proof, type StepStatus, VERDICTS } from '../../lib/contracts/proof.js';
+import { FINDING_LABELS, VERDICT_LABELS } from '../../lib/contracts/verdict.js';
 import { blocks, bullets, codeBlock, numbered, table } from '../../lib/util/markdown.js';
 import { count, number } from '../../lib/util/text.js';
 import { severityLine } from './consumer-sections.js';
@@ -16,12 +10,6 @@ import { hasColumnChanges, valueLines } from './table-sections.js';
 export { blastRadius, compatibility, driftSection } from './consumer-sections.js';
 export { tablesAffected } from './table-sections.js';
 
-const VERDICT_LABELS: Record<Verdict, string> = {
-  pass: 'Passed: no check found a problem',
-  warn: 'Passed with warnings: read them before merging',
-  needs_human: 'Needs a decision: the checks cannot determine whether this is right',
-  block: 'Blocked: do not merge this change',
-};
 const HEADLINE_FINDINGS = 3;
 const HEADLINE_LENGTH = 300;
 

@@ -5,6 +5,14 @@ export const VERDICTS = ['pass', 'warn', 'needs_human', 'block'] as const;
 export const verdictSchema = z.enum(VERDICTS);
 export type Verdict = z.infer<typeof verdictSchema>;
 
+/** A proof's label, in a pull request and on a run's page. */
+export const VERDICT_LABELS: Record<Verdict, string> = {
+  pass: 'Passed: no check found a problem',
+  warn: 'Passed with warnings: read them before merging',
+  needs_human: 'Needs a decision: the checks cannot determine whether this is right',
+  block: 'Blocked: do not merge this change',
+};
+
 /** A finding's label, wherever it is shown. */
 export const FINDING_LABELS: Record<Verdict, string> = {
   pass: 'Note',

@@ -1,7 +1,7 @@
 // A run's status, in words.
 import type { Verdict } from '../../../lib/contracts/proof.js';
 import type { Diagnosis, Outcome, Report } from '../../../lib/contracts/run-report.js';
-import type { Run } from '../../store/run.js';
+import { getRunMode, type Run } from '../../store/run.js';
 import type { RunFilter, RunStatus } from '../../store/run-views.js';
 import type { Tone } from './parts.js';
 
@@ -30,11 +30,11 @@ export const KINDS: Record<NonNullable<RunFilter['kind']>, string> = {
   revert: 'Revert',
 };
 
-export const VERDICTS: Record<Verdict, Status> = {
-  pass: ['good', 'Passed: no check found a problem'],
-  warn: ['warn', 'Passed with warnings: read them before merging'],
-  needs_human: ['warn', 'Needs a decision: the checks cannot determine whether this is right'],
-  block: ['bad', 'Blocked: do not merge this change'],
+export const VERDICT_TONES: Record<Verdict, Tone> = {
+  pass: 'good',
+  warn: 'warn',
+  needs_human: 'warn',
+  block: 'bad',
 };
 
 const CLOSED_STATUSES: Record<'merged' | 'closed' | 'superseded', Status> = {
@@ -52,7 +52,7 @@ export function describeStatus({ run, pr, chain }: RunStatus): Status {
   if (pr && pr.state !== 'open') return CLOSED_STATUSES[pr.state];
   const { outcome, verdict } = run.report;
   if (outcome !== 'pull_request') return STATUSES[outcome];
-  if (run.request.mode === 'follow_up') return [VERDICTS[verdict ?? 'pass'][0], 'Pull request updated'];
+  if (run.request.mode === 'follow_up') return [VERDICT_TONES[verdict ?? 'pass'], 'Pull request updated'];
   if (verdict === 'needs_human') return ['warn', 'Ready for a decision'];
   return verdict === 'warn' ? ['warn', 'Ready for review, with warnings'] : ['good', 'Ready for review'];
 }
@@ -62,7 +62,8 @@ export function latestFindings(run: Run): (Diagnosis & Partial<Report>) | undefi
   return run.state === 'ended' ? run.report : run.checkpoint;
 }
 
-export function describeKind({ request: { mode = 'repair' } }: Run): string {
+export function describeKind(run: Run): string {
+  const mode = getRunMode(run);
   return mode === 'recheck' ? 'Recheck' : KINDS[mode];
 }
 

@@ -8,7 +8,7 @@ import {
 import { FINDING_LABELS } from '../../../../lib/contracts/verdict.js';
 import { count, number } from '../../../../lib/util/text.js';
 import { command, type Content, facts, headed, list, mark, note, section, words } from '../parts.js';
-import { VERDICTS } from '../status.js';
+import { VERDICT_TONES } from '../status.js';
 
 const BASELINES = {
   base: 'the base commit',
@@ -104,7 +104,7 @@ export function checks(proof: Proof | undefined, caveats: string[]): Content {
 }
 
 function finding({ verdict, message }: Proof['findings'][number]): Content {
-  const tone = verdict === 'pass' ? 'plain' : VERDICTS[verdict][0];
+  const tone = verdict === 'pass' ? 'plain' : VERDICT_TONES[verdict];
   return [mark(tone, FINDING_LABELS[verdict]), ' ', words(message)];
 }
 

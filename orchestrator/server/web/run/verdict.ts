@@ -1,5 +1,5 @@
 import { html } from 'hono/html';
-import { isAtLeast, VERDICTS as ORDER } from '../../../../lib/contracts/proof.js';
+import { isAtLeast, VERDICT_LABELS, VERDICTS } from '../../../../lib/contracts/proof.js';
 import { count } from '../../../../lib/util/text.js';
 import type { RunView } from '../../../store/run-views.js';
 import {
@@ -14,7 +14,7 @@ import {
   when,
   words,
 } from '../parts.js';
-import { describeStatus, latestFindings, VERDICTS } from '../status.js';
+import { describeStatus, latestFindings } from '../status.js';
 
 const MAX_FINDINGS = 3;
 
@@ -25,7 +25,7 @@ export function verdict(view: RunView): Html {
   const report = run.state === 'ended' ? run.report : undefined;
   const findings = (report?.proof?.findings ?? [])
     .filter((finding) => isAtLeast(finding.verdict, 'warn'))
-    .toSorted((a, b) => ORDER.indexOf(b.verdict) - ORDER.indexOf(a.verdict));
+    .toSorted((a, b) => VERDICTS.indexOf(b.verdict) - VERDICTS.indexOf(a.verdict));
   const rest = findings.length - MAX_FINDINGS;
   const owner = latestFindings(run)?.owner ?? run.request.pipeline.owner;
   const url = report?.pull_request_url ?? run.request.earlier?.pull_request_url;
@@ -34,7 +34,7 @@ export function verdict(view: RunView): Html {
     <h2>${mark(tone, status)}</h2>
     ${[
       paragraph(
-        report?.verdict && `${view.pr?.closed_at ? 'At the time: ' : ''}${VERDICTS[report.verdict][1]}.`,
+        report?.verdict && `${view.pr?.closed_at ? 'At the time: ' : ''}${VERDICT_LABELS[report.verdict]}.`,
       ),
       paragraph(report?.stopped?.message !== report?.root_cause && report?.stopped?.message),
       list(findings.slice(0, MAX_FINDINGS), ({ message }) => words(message)),
