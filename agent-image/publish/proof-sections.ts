@@ -1,6 +1,6 @@
 // A Proof as Markdown, for a pull request or any other report.
-import { describeStepStatus, type Proof, type StepStatus, VERDICTS } from '../../lib/contracts/proof.js';
-import { FINDING_LABELS, VERDICT_LABELS } from '../../lib/contracts/verdict.js';
+import { describeStepStatus, type Proof, type StepStatus } from '../../lib/contracts/proof.js';
+import { FINDING_LABELS, sortWorstFirst, VERDICT_LABELS } from '../../lib/contracts/verdict.js';
 import { blocks, bullets, codeBlock, numbered, table } from '../../lib/util/markdown.js';
 import { count, number } from '../../lib/util/text.js';
 import { severityLine } from './consumer-sections.js';
@@ -61,7 +61,7 @@ export function testResults(proof: Proof, budget = new MarkdownBudget()): string
   const inHeadline = nonPassingFindings(proof).filter(
     ({ message }, at) => at < HEADLINE_FINDINGS && message.length <= HEADLINE_LENGTH,
   );
-  const rest = worstFirst(proof).filter((finding) => !inHeadline.includes(finding));
+  const rest = sortWorstFirst(proof.findings).filter((finding) => !inHeadline.includes(finding));
   const label = (status: StepStatus | null) =>
     status === 'fail' ? `**${describeStepStatus(status)}**` : describeStepStatus(status);
   return blocks(
@@ -99,12 +99,8 @@ export function notChecked({ unchecked }: Proof, budget = new MarkdownBudget()):
   return blocks('### Not checked', budget.list(unchecked, budget.prose) || 'No checks were skipped.');
 }
 
-function worstFirst({ findings }: Proof): Proof['findings'] {
-  return findings.toSorted((a, b) => VERDICTS.indexOf(b.verdict) - VERDICTS.indexOf(a.verdict));
-}
-
 function nonPassingFindings(proof: Proof): Proof['findings'] {
-  return worstFirst(proof).filter(({ verdict }) => verdict !== 'pass');
+  return sortWorstFirst(proof.findings).filter(({ verdict }) => verdict !== 'pass');
 }
 
 function findingList(findings: Proof['findings'], budget: MarkdownBudget): string {

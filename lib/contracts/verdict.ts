@@ -28,3 +28,7 @@ export function isAtLeast(verdict: Verdict, level: Verdict): boolean {
 export function worstVerdict(verdicts: Verdict[]): Verdict {
   return VERDICTS.findLast((verdict) => verdicts.includes(verdict)) ?? 'pass';
 }
+
+export function sortWorstFirst<T extends { verdict: Verdict }>(findings: T[]): T[] {
+  return findings.toSorted((a, b) => VERDICTS.indexOf(b.verdict) - VERDICTS.indexOf(a.verdict));
+}

@@ -1,5 +1,5 @@
 import { html } from 'hono/html';
-import { isAtLeast, VERDICT_LABELS, VERDICTS } from '../../../../lib/contracts/proof.js';
+import { isAtLeast, sortWorstFirst, VERDICT_LABELS } from '../../../../lib/contracts/verdict.js';
 import { count } from '../../../../lib/util/text.js';
 import type { RunView } from '../../../store/run-views.js';
 import {
@@ -23,9 +23,9 @@ export function verdict(view: RunView): Html {
   const { run } = view;
   const [tone, status] = describeStatus(view);
   const report = run.state === 'ended' ? run.report : undefined;
-  const findings = (report?.proof?.findings ?? [])
-    .filter((finding) => isAtLeast(finding.verdict, 'warn'))
-    .toSorted((a, b) => VERDICTS.indexOf(b.verdict) - VERDICTS.indexOf(a.verdict));
+  const findings = sortWorstFirst(report?.proof?.findings ?? []).filter((finding) =>
+    isAtLeast(finding.verdict, 'warn'),
+  );
   const rest = findings.length - MAX_FINDINGS;
   const owner = latestFindings(run)?.owner ?? run.request.pipeline.owner;
   const url = report?.pull_request_url ?? run.request.earlier?.pull_request_url;
