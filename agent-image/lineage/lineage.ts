@@ -1,6 +1,7 @@
 import type { Graph, Node } from '../pipelines/graph.js';
 import { findTable, type Table } from '../sandbox/warehouse.js';
 import { canMean } from '../sql/names.js';
+import type { Grammar } from '../sql/parser.js';
 import { allDependencies, directRefs, type Ref, type Resolver, trace, type Trace } from '../sql/trace.js';
 
 /** A pseudo-column for a table's set of rows. */
@@ -20,6 +21,7 @@ export class Lineage {
   constructor(
     readonly graph: Graph,
     private readonly tables: Table[],
+    readonly grammar: Grammar,
   ) {}
 
   getColumns(node: Node): string[] {
@@ -33,6 +35,11 @@ export class Lineage {
       const columns = node ? this.getColumns(node) : [];
       return node && { id: node.id, columns: columns.length > 0 ? columns : fallbackColumns };
     };
+  }
+
+  /** Traces any query in this project's dialect. */
+  trace(sql: string, resolve: Resolver): Trace | undefined {
+    return trace(sql, resolve);
   }
 
   /** Only when it accounts for exactly the columns that the table has. */

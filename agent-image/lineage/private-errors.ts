@@ -39,7 +39,7 @@ export async function maskError(
   if (error !== raw || bare === error || !hasPii(graph)) return error;
 
   const tables = await warehouse.tables('sandbox');
-  const isPersonal = findPersonalColumns(new Lineage(graph, tables));
+  const isPersonal = findPersonalColumns(new Lineage(graph, tables, warehouse.dialect.grammar));
   const text = error.toLowerCase();
   // A model may have split the value, or changed its case.
   const pieces = [...text.matchAll(/(?<!\w)(['"])(.+?)\1(?!\w)/g)]

@@ -71,7 +71,10 @@ export class RowMasker {
     if (!hidesAll && graphs.length === 0) return [];
     const sides = [await warehouse.tables('sandbox'), await warehouse.tables('production')];
     const classifiers = graphs.flatMap((graph) =>
-      sides.map((side) => ({ graph, isPersonal: findPersonalColumns(new Lineage(graph, side)) })),
+      sides.map((side) => ({
+        graph,
+        isPersonal: findPersonalColumns(new Lineage(graph, side, warehouse.dialect.grammar)),
+      })),
     );
     const labelled = sides.flat().map((table) => {
       const checks = classifiers.flatMap(({ graph, isPersonal }) =>

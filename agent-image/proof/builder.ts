@@ -161,5 +161,11 @@ export async function saveBaseline(
   // The copy bypasses the compile cache, since building the skipped models may have changed their columns.
   const compiled = await compiledGraph(pipeline, revision, rest.length > 0 ? { ...build } : build);
   const saved = await keepSandbox(warehouse, side);
-  return { ...saved, revision, build, built, lineage: new Lineage(compiled, saved.tables) };
+  return {
+    ...saved,
+    revision,
+    build,
+    built,
+    lineage: new Lineage(compiled, saved.tables, warehouse.dialect.grammar),
+  };
 }

@@ -45,7 +45,7 @@ export async function completeCandidate(
     ...sandbox,
     revision,
     build,
-    lineage: new Lineage(graph, sandbox.tables),
+    lineage: new Lineage(graph, sandbox.tables, warehouse.dialect.grammar),
     changedFiles,
     altersOnlyComments: altersOnlyComments(base.lineage.graph, graph, changedFiles),
     neverBuilt: neverBuilt.filter(({ kind }) => kind === 'model'),

@@ -19,8 +19,8 @@ export async function findDownstream(workspace: Workspace, name: string, column?
   const build = await compileProject(workspace);
   const { graph } = build;
   const lineage = job.spec.without_data
-    ? inferLineage(build, build)
-    : new Lineage(graph, await warehouse.tables('production'));
+    ? inferLineage(build, build, warehouse.dialect.grammar)
+    : new Lineage(graph, await warehouse.tables('production'), warehouse.dialect.grammar);
   const names = graph.nodes.filter(({ kind }) => kind !== 'test').map((each) => each.name);
   const node = graph.find(name);
   if (!node) throw new UsageError(`There is no ${name}.${didYouMean(name, names)}`);

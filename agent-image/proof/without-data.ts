@@ -7,9 +7,9 @@ import type { Build } from '../pipelines/pipeline.js';
 import type { Revision } from '../repo/repository.js';
 import { loadTables } from '../sandbox/table-set.js';
 import type { Table } from '../sandbox/warehouse.js';
+import type { Grammar } from '../sql/parser.js';
 import { isColumnUse, outline } from '../sql/scopes.js';
 import { toIdentifier } from '../sql/tokens.js';
-import { trace } from '../sql/trace.js';
 import { describeFault, type Workspace } from '../workspace.js';
 import { assembleProof } from './assemble.js';
 import { findAffected } from './code-changes.js';
@@ -33,7 +33,8 @@ export async function checkWithoutData(workspace: Workspace, head: Revision): Pr
   await workspace.say('Reading both commits, without data');
   const [old, now] = [await pipeline.compile(base), await pipeline.compile(head)];
   if (now.fatal) return blockedProof('build-fails', [describeFault(workspace, now.fatal)]);
-  const [before, after] = [inferLineage(old, now), inferLineage(now, old)];
+  const { grammar } = warehouse.dialect;
+  const [before, after] = [inferLineage(old, now, grammar), inferLineage(now, old, grammar)];
   const affected = findAffected(before.graph, after.graph).filter(
     ({ kind, relation }) => kind === 'model' && relation,
   );
@@ -85,12 +86,12 @@ export async function checkWithoutData(workspace: Workspace, head: Revision): Pr
 }
 
 /** A source is assumed to have the columns that are documented, or that its readers name in either version. */
-export function inferLineage({ graph }: Build, other: Build): Lineage {
+export function inferLineage({ graph }: Build, other: Build, grammar: Grammar): Lineage {
   const tables: Table[] = [];
-  const lineage = new Lineage(graph, tables);
+  const lineage = new Lineage(graph, tables, grammar);
   for (const node of graph.nodes) {
     const traced =
-      node.sql && node.kind === 'model' && trace(node.sql, lineage.resolver(graph.getInputs(node)));
+      node.sql && node.kind === 'model' && lineage.trace(node.sql, lineage.resolver(graph.getInputs(node)));
     const names = traced
       ? [...traced.columns.keys()]
       : [graph, other.graph].flatMap((each) => findNamedColumns(each, node));

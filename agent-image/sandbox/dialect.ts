@@ -1,4 +1,5 @@
 import type { Relation } from '../sql/names.js';
+import type { Grammar } from '../sql/parser.js';
 import type { ParsedError } from './errors.js';
 
 /** What a warehouse's type name means. */
@@ -20,6 +21,7 @@ export function isNumber({ kind }: DataType): boolean {
 export interface Dialect {
   /** For people and the agent. No code branches on it. */
   readonly name: string;
+  readonly grammar: Grammar;
   quote: (identifier: string) => string;
   /** A table's full name, quoted. */
   qualify: (relation: Relation) => string;

@@ -17,6 +17,8 @@ export interface Derivation {
   controls: Ref[];
   /** It is computed from several rows. */
   isAggregate: boolean;
+  /** Part of it was not understood, so `controls` has every column and the rows of every table that the query reads. */
+  isUnknown?: boolean;
 }
 
 export interface Trace {

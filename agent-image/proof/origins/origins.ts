@@ -4,14 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Lineage, type Reach, ROWS } from '../../lineage/lineage.js';
 import type { Node } from '../../pipelines/graph.js';
 import { sameRelation } from '../../sql/names.js';
-import {
-  allDependencies,
-  type Derivation,
-  directRefs,
-  type Ref,
-  type Resolver,
-  trace,
-} from '../../sql/trace.js';
+import { allDependencies, type Derivation, directRefs, type Ref, type Resolver } from '../../sql/trace.js';
 import { isSameSql } from '../code-changes.js';
 
 export interface Origin {
@@ -44,7 +37,7 @@ export function findOrigins(baseline: Lineage, candidate: Lineage, node: Node): 
       ? { id: substitute.id, columns: candidate.getColumns(substitute) }
       : found;
   };
-  const [before, after] = [trace(old.sql, resolve), candidate.getTrace(node)];
+  const [before, after] = [baseline.trace(old.sql, resolve), candidate.getTrace(node)];
   if (!before || !after) return isSameSql(old, node) ? [] : whole;
 
   // dbt may write the run time into the SQL, so string literals are ignored when the SQL is otherwise the same.

@@ -73,7 +73,7 @@ export async function loadFailureContext(facts: FailureInputs) {
     /** Column lineage of the compiled project. */
     lineage: () =>
       (compiled ??= compiledGraph(workspace.pipeline, revision, build).then(
-        (graph) => new Lineage(graph, tables),
+        (graph) => new Lineage(graph, tables, warehouse.dialect.grammar),
       )),
     readFile,
     readSql: async ({ file }: Node) => (file && /\.sql$/i.test(file) ? readFile(file) : ''),

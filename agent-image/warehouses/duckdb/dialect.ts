@@ -53,6 +53,7 @@ const TYPES: [RegExp, DataType][] = [
 
 export const duckdbDialect: Dialect = {
   name: 'DuckDB',
+  grammar: 'duckdb',
   quote: ansiQuote,
   qualify: ansiName,
   parseType(type) {

@@ -64,6 +64,7 @@ const KINDS: Record<string, DataType['kind']> = {
 
 export const snowflakeDialect: Dialect = {
   name: 'Snowflake',
+  grammar: 'snowflake',
   quote: ansiQuote,
   qualify: ansiName,
   parseType(type) {

@@ -56,8 +56,8 @@ async function assess(consumers: Node[], { sql, columns = [], altersRows = false
   const isRepair = change.isRepair ?? false;
   const found = await assessConsumers({
     workspace,
-    before: new Lineage(before, []),
-    after: new Lineage(graph, sandbox.tables),
+    before: new Lineage(before, [], 'duckdb'),
+    after: new Lineage(graph, sandbox.tables, 'duckdb'),
     revision: '',
     sandbox,
     isRepair,

@@ -37,7 +37,7 @@ async function shop(row_values?: 'withhold') {
 
 it('follows a label to the columns that feed it and that it feeds', async () => {
   const { workspace } = await shop();
-  const lineage = new Lineage(graph, await workspace.warehouse.tables('sandbox'));
+  const lineage = new Lineage(graph, await workspace.warehouse.tables('sandbox'), 'duckdb');
   const mayShow = findShowableColumns(workspace, lineage);
   const hidden = graph.nodes.flatMap((each) =>
     lineage.getColumns(each).filter((name) => !mayShow(each, name)),

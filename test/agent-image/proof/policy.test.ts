@@ -30,7 +30,10 @@ const labelled: Node = {
 };
 
 function matchRules(policy: Policy, fact: Partial<Fact>, now = plain, was = now): string[] {
-  const project = { before: new Lineage(new Graph([was]), []), after: new Lineage(new Graph([now]), []) };
+  const project = {
+    before: new Lineage(new Graph([was]), [], 'duckdb'),
+    after: new Lineage(new Graph([now]), [], 'duckdb'),
+  };
   const facts: Fact[] = [{ condition: 'changed_values', message: 'It changed.', node: now, ...fact }];
   return applyPolicy(policy, facts, project).findings.map(({ rule, verdict }) => `${rule} ${verdict}`);
 }
