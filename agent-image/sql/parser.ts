@@ -1,11 +1,47 @@
-// The only file that calls the SQL parser.
-import { type ast, type Dialect, parse } from '@polyglot-sql/sdk';
+// The SQL library's trees, with positions as JavaScript counts them.
+import type { ast } from '@polyglot-sql/sdk';
+import { callPolyglot } from './polyglot.js';
+import { TextCache } from './text-cache.js';
 
 /** The parser's name for a warehouse's SQL. */
 export type Grammar = 'duckdb' | 'snowflake' | 'postgresql' | 'bigquery' | 'databricks';
 
-/** A tree for each statement. `undefined` when the parser cannot read the text, which a warehouse may still run. */
+/** UTF-16 offsets in the source. */
+export interface Span {
+  start: number;
+  end: number;
+}
+
+/** A tree takes up to a hundred times the memory of its text. */
+const MAX_PARSED_LENGTH = 1_000_000;
+
+const trees = new TextCache<ast.Expression[] | undefined>();
+
+/**
+ * A tree for each statement, with spans in UTF-16 offsets. Callers share the trees, and must not change them.
+ *
+ * `undefined` when the parser cannot read the text, which a warehouse may still run. That includes more than a million
+ * characters, about 15 nested subqueries, 25 nested calls, or a chain of 500 operators or unions.
+ */
 export function parseStatements(sql: string, grammar: Grammar): ast.Expression[] | undefined {
-  const result = parse(sql, grammar as Dialect);
-  return result.success ? result.ast : undefined;
+  if (sql.length > MAX_PARSED_LENGTH) return undefined;
+  return trees.get(grammar, sql, () => {
+    const { ast: json } = JSON.parse(callPolyglot('parse', sql, grammar) ?? '{}') as { ast?: string | null };
+    return json ? (JSON.parse(json, toUtf16Spans(sql)) as ast.Expression[]) : undefined;
+  });
+}
+
+/** The library counts code points. Returns a JSON reviver, or nothing where the two counts agree. */
+function toUtf16Spans(sql: string) {
+  if (!/[\u{10000}-\u{10FFFF}]/u.test(sql)) return undefined;
+  const offsets = Array.from(sql.matchAll(/[^]/gu), ({ index }) => index);
+  const convert = (offset: number) => offsets[offset] ?? sql.length;
+  return (key: string, value: unknown) =>
+    key === 'span' && isSpan(value)
+      ? { ...value, start: convert(value.start), end: convert(value.end) }
+      : value;
+}
+
+function isSpan(value: unknown): value is Span {
+  return typeof value === 'object' && value !== null && 'start' in value && 'end' in value;
 }
