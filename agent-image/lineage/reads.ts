@@ -5,6 +5,7 @@ import type { Consumer } from '../../lib/contracts/proof.js';
 import type { Node } from '../pipelines/graph.js';
 import { isSecretFile } from '../repo/repository.js';
 import { ansiName, canMean, sameName, tablesRead } from '../sql/names.js';
+import { parseTableCall } from '../sql/table-calls.js';
 import { codeTokens, is, splice } from '../sql/tokens.js';
 import { allDependencies, type Derivation, trace } from '../sql/trace.js';
 import type { Workspace } from '../workspace.js';
@@ -47,7 +48,6 @@ const queriesSchema = z.union([
   z.record(z.string(), z.string()).transform((named) => Object.entries(named)),
   z.array(z.string()).transform((texts) => texts.map((text) => ['', text] as const)),
 ]);
-const CALL = /^(?:\{\{-?\s*)?(ref|source)\s*\(([^)]*)\)\s*(?:-?\}\})?$/;
 
 /** `inputs` are the tables that the project says it depends on. */
 export async function findConsumerReads(
@@ -97,9 +97,7 @@ export function findProjectTable(catalog: ProjectTables, parts: string[]): Proje
 
 /** By `ref()`, `source()`, the node's name or the table's. */
 function lookUp(catalog: ProjectTables, text: string): ProjectTables[number] | undefined {
-  const [, call, args = ''] = CALL.exec(text.trim()) ?? [];
-  const words = [...args.matchAll(/['"]([^'"]+)['"]/g)].map(([, word]) => word);
-  const name = call ? words.slice(call === 'ref' ? -1 : 0).join('.') : text;
+  const name = parseTableCall(text)?.name ?? text;
   return (
     catalog.findLast(({ node }) => sameName(node.name, name)) ?? findProjectTable(catalog, name.split('.'))
   );
@@ -149,10 +147,10 @@ function plainSql(catalog: ProjectTables, source: string): string {
   const splices = tokens.flatMap((token, at) => {
     const span = { start: token.start, end: token.start + token.text.length };
     if (is(token, ';') && at === tokens.length - 1) return [{ ...span, text: '' }];
-    const [, , args] = (token.kind === 'jinja' && CALL.exec(token.text)) || [];
-    if (args === undefined) return [];
+    const call = token.kind === 'jinja' && parseTableCall(token.text);
+    if (!call) return [];
     const relation = lookUp(catalog, token.text)?.node.relation;
-    return [{ ...span, text: relation ? ansiName(relation) : (args.match(/\w+/g) ?? []).join('.') }];
+    return [{ ...span, text: relation ? ansiName(relation) : call.args.join('.') }];
   });
   return splice(sql, splices);
 }

@@ -64,6 +64,12 @@ export const isSetBlock = ({ statement, tokens }: Tag) => statement === 'set' &&
 export const isString = (token = '') => /^['"][^]/.test(token);
 export const isName = (token = '') => /^[a-z_]\w*$/i.test(token);
 
+/** `dbt_utils.star` in `{{ dbt_utils.star(...) }}`. */
+export function calleeName({ tokens }: Tag): string {
+  const open = tokens.indexOf('(');
+  return (open < 0 ? tokens : tokens.slice(0, open)).join('');
+}
+
 /** Splits at each separator that is outside all brackets. */
 export function splitAt(separator: string, tokens: string[]): string[][] {
   const parts: string[][] = [[]];

@@ -1,10 +1,10 @@
 // A guard is a singular test. It returns rows if the data loses the property that a rewrite relies on.
 import { parseTags } from '../../sql/jinja-tags.js';
+import { tableCallIn } from '../../sql/table-calls.js';
 import { splice, type Splice } from '../../sql/tokens.js';
 import { bodyBehind } from './analysis/lineage.js';
 import { textAt } from './edits.js';
 import type { Model } from './project/project.js';
-import { parseRef } from './syntax/template.js';
 import { type Body, type Cte, type FromTable, within } from './syntax/tree.js';
 import {
   allExprs,
@@ -63,7 +63,7 @@ export function buildGuard(
   if (!ctes || new Set([...ctes.map(({ name }) => name), 'guarded']).size <= ctes.length) return undefined;
   const definitions = [...ctes.map((cte) => textAt(model, cte)), `guarded as (\n    ${rows}\n)`];
   const sql = `with ${definitions.join(',\n\n')}\n\n${check}`.replaceAll('\r\n', '\n');
-  return parseTags(sql).every((tag) => parseRef(tag)) ? { comment, sql } : undefined;
+  return parseTags(sql).every((tag) => tableCallIn(tag)) ? { comment, sql } : undefined;
 }
 
 /** `undefined` when `reads` cannot be copied to another file. */

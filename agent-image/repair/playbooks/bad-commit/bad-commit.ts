@@ -7,19 +7,13 @@ import {
   findSuspectCommits,
   revertCommit,
 } from '../../../proof/breaking-commit.js';
+import { maskJinja, withPlainNames } from '../../../sql/jinja-mask.js';
 import { type Hunk, parseDiff } from '../../../repo/hunks.js';
 import type { Edits } from '../../../repo/repository.js';
 import { catchSqlError } from '../../../sandbox/warehouse.js';
 import type { FailureContext, Playbook, PlaybookFix } from '../playbook.js';
 import { groupedBy, inEveryBranch, passedThrough } from './completions.js';
-import {
-  nearestName,
-  replaceWord,
-  splitWords,
-  syntaxVariants,
-  withJinjaFixed,
-  withoutJinja,
-} from './fixes.js';
+import { nearestName, replaceWord, splitWords, syntaxVariants, withJinjaFixed } from './fixes.js';
 
 const MAX_HUNKS = 3;
 
@@ -154,7 +148,7 @@ async function findSyntaxFixes(context: FailureContext, hunks: Hunk[]): Promise<
   const parsing = new Map<string, CommitFix>();
   for (const variant of syntaxVariants(text, isAddedBy(hunks, file))) {
     const sqlError = await catchSqlError(
-      workspace.warehouse.query(withoutJinja(variant.text), { rows: 0, seconds: 1 }),
+      workspace.warehouse.query(withPlainNames(maskJinja(variant.text)), { rows: 0, seconds: 1 }),
     );
     if (!workspace.warehouse.dialect.parseError(sqlError).is('syntax'))
       parsing.set(variant.text.replace(/\s/g, ''), toFix(variant.text, variant.what));

@@ -1,7 +1,7 @@
 // Small edits that may fix a typo. They are only candidates: the proof decides.
 import { distance } from 'fastest-levenshtein';
 import { isNearMiss } from '../../../proof/small-repair.js';
-import { codeTokens, is, splice, type Splice, tokenize } from '../../../sql/tokens.js';
+import { codeTokens, is, splice, type Splice } from '../../../sql/tokens.js';
 
 const WORD = /[\p{L}_][\p{L}\p{N}_$]*/gu;
 const KEYWORDS =
@@ -22,14 +22,6 @@ export function nearestName(typed: string, known: string[]): string | undefined 
 
 export function replaceWord(text: string, typed: string, name: string): string {
   return text.replace(WORD, (word) => (word.toLowerCase() === typed.toLowerCase() ? name : word));
-}
-
-/** Replaces each Jinja expression with a plain name, so that the warehouse can parse the SQL. */
-export function withoutJinja(sql: string): string {
-  const stub = (text: string) => (/^\{\{(?!-?\s*config\b)/.test(text) ? 'jinja' : '');
-  const templates = tokenize(sql).filter(({ kind, text }) => kind === 'jinja' || text.startsWith('{#'));
-  const stubs = templates.map(({ text, start }) => ({ start, end: start + text.length, text: stub(text) }));
-  return splice(sql, stubs);
 }
 
 /** Variants with one comma, keyword or bracket added, removed or corrected, on or next to a new line. */

@@ -1,7 +1,7 @@
-import { parseTags, splitAt, type Tag } from '../../../sql/jinja-tags.js';
+import { calleeName, parseTags, splitAt, type Tag } from '../../../sql/jinja-tags.js';
+import { tableCallIn } from '../../../sql/table-calls.js';
 import { splice } from '../../../sql/tokens.js';
 import { findUnreadableReason, parseModel } from '../syntax/parse.js';
-import { calleeName, parseRef } from '../syntax/template.js';
 import type { FromTable } from '../syntax/tree.js';
 import { findTables } from '../syntax/walk.js';
 import { createRelation, type Inlined, type Model, type ProjectRelation } from './project.js';
@@ -29,7 +29,9 @@ function parseText({ file, text, relation, relations }: ModelFile): Model | stri
   const resolve = ({ kind, at }: FromTable) => {
     const tag = kind === 'macro' ? byEnd.get(at.end) : undefined;
     if (!tag || tag.start > at.start) return undefined;
-    const name = parseRef(tag)?.names.join('.');
+    const call = tableCallIn(tag);
+    // A package's model, or one version of a model, may differ from the project's model of that name.
+    const name = call && [...call.args, call.version ?? []].flat().join('.').toLowerCase();
     if (!name) return calleeName(tag) === 'this' ? relation : undefined;
     // An unknown name is a package's model, or a seed without a schema file.
     if (!relations.has(name))

@@ -1,6 +1,7 @@
 import { posix } from 'node:path';
 import { z } from 'zod';
-import { isString, parseTags, splitAt } from '../../../sql/jinja-tags.js';
+import { parseTags } from '../../../sql/jinja-tags.js';
+import { findTableCalls } from '../../../sql/table-calls.js';
 import { outputNames } from '../analysis/lineage.js';
 import type { ProjectFiles } from '../findings.js';
 import { findUnreadableReason } from '../syntax/parse.js';
@@ -126,9 +127,9 @@ export function readDbtProject({ path, files }: ProjectFiles): ScannedProject {
 
   let hasComputedRefs = false;
   for (const [file, tokens] of mentions)
-    for (const name of findRefNames(tokens)) {
-      hasComputedRefs ||= name === undefined;
-      const [parent, reader] = [known.get(name ?? ''), readers.get(file)];
+    for (const { by, name } of findTableCalls(tokens)) {
+      hasComputedRefs ||= by === 'ref' && name === undefined;
+      const [parent, reader] = [known.get(name?.toLowerCase() ?? ''), readers.get(file)];
       if (!parent || parent === reader || parent.readers.at(-1) === file) continue;
       parent.readers.push(file);
       reader?.parents.push(parent);
@@ -154,18 +155,4 @@ function modelColumns(read: Model[] | string): (string | undefined)[] | undefine
   const [model] = typeof read === 'string' ? [] : read;
   // A loop or a branch may add columns.
   return model?.gaps.every(({ kind }) => kind !== 'unknown') ? outputNames(model.query) : undefined;
-}
-
-/** What each `ref` and `source` call names; `undefined` for a `ref` that is computed. */
-function* findRefNames(tokens: string[]): Generator<string | undefined> {
-  for (const [at, token] of tokens.entries()) {
-    if ((token !== 'ref' && token !== 'source') || tokens[at + 1] !== '(') continue;
-    const args = splitAt(',', tokens.slice(at + 2, tokens.indexOf(')', at))).filter(
-      (arg) => arg.length > 0 && arg[1] !== '=',
-    );
-    const names = args.map(([name = '']) => name.slice(1, -1).toLowerCase());
-    if (args.every((arg) => arg.length === 1 && isString(arg[0])))
-      yield token === 'ref' ? names.at(-1) : names.join('.');
-    else if (token === 'ref') yield undefined;
-  }
 }

@@ -1,7 +1,6 @@
 // dbt's settings for one model come from dbt_project.yml, a schema file and the model's own `config()`.
 import { z } from 'zod';
-import { isString, splitAt, type Tag } from '../../../sql/jinja-tags.js';
-import { calleeName } from '../syntax/template.js';
+import { calleeName, isString, splitAt, type Tag } from '../../../sql/jinja-tags.js';
 import { COMPUTED } from './project.js';
 
 export type Settings = Record<string, unknown>;

@@ -1,4 +1,5 @@
 // The queries in a file of a SQL folder, with their positions.
+import { type JinjaGap, maskJinja } from '../../../sql/jinja-mask.js';
 import { parseTags } from '../../../sql/jinja-tags.js';
 import { codeTokens, is, type Token, words } from '../../../sql/tokens.js';
 import type { Cursor } from '../syntax/cursor.js';
@@ -6,8 +7,7 @@ import { expression } from '../syntax/expressions.js';
 import { inEitherDialect } from '../syntax/parse.js';
 import { cursorOver, impliedStar } from '../syntax/queries.js';
 import { parseTable } from '../syntax/tables.js';
-import { type JinjaGap, render } from '../syntax/template.js';
-import type { QueryNode, Select, Span } from '../syntax/tree.js';
+import { ParseError, type QueryNode, type Select, type Span } from '../syntax/tree.js';
 import type { Model } from './project.js';
 
 export interface ScriptStatement extends Pick<Model, 'merge' | 'task'> {
@@ -30,9 +30,8 @@ const OTHER_VERBS = words(`
 export function parseStatements(text: string): { statements: ScriptStatement[]; gaps: JinjaGap[] } {
   const tags = parseTags(text);
   // Migration tools template these files too, but `{{` may also be part of some JSON.
-  const { sql, gaps } = tags.every(({ closed }) => closed)
-    ? render(text, true, tags)
-    : { sql: text, gaps: [] };
+  const { sql, gaps, error } = maskJinja(text, { tags: tags.every(({ closed }) => closed) ? tags : [] });
+  if (error) throw new ParseError(error.message, error.at);
   return { gaps, statements: inEitherDialect(sql, (each) => parseScript(codeTokens(each))) };
 }
 

@@ -1,7 +1,7 @@
 import { clip } from '../../../../lib/util/text.js';
+import { MASK } from '../../../sql/jinja-mask.js';
 import { toIdentifier, type Token, tokenEnd, words } from '../../../sql/tokens.js';
-import { MASK, ParseError } from './template.js';
-import type { QueryNode, Span } from './tree.js';
+import { ParseError, type QueryNode, type Span } from './tree.js';
 
 const MAX_DEPTH = 200;
 

@@ -1,6 +1,6 @@
+import { MASK } from '../../../sql/jinja-mask.js';
 import { words } from '../../../sql/tokens.js';
 import { type Cursor, RESERVED } from './cursor.js';
-import { MASK } from './template.js';
 import type { Expr } from './tree.js';
 
 const [OR, AND, NOT, COMPARISON, SUM, PRODUCT, SIGN] = [1, 2, 3, 4, 5, 6, 7];

@@ -1,13 +1,13 @@
+import { type Masked, maskJinja } from '../../../sql/jinja-mask.js';
 import type { Tag } from '../../../sql/jinja-tags.js';
 import { codeTokens, portable } from '../../../sql/tokens.js';
 import { cursorOver } from './queries.js';
-import { ParseError, render, type Rendering } from './template.js';
-import type { QueryNode } from './tree.js';
+import { ParseError, type QueryNode } from './tree.js';
 import { findSelects } from './walk.js';
 
 export const MAX_CHARACTERS = 1_000_000;
 
-export interface Parsed extends Omit<Rendering, 'sql'> {
+export interface Parsed extends Pick<Masked, 'gaps' | 'incremental'> {
   query: QueryNode;
 }
 
@@ -57,7 +57,8 @@ export function parseModel(text: string, tags: Tag[]): Parsed | string {
   if (reason) return reason;
   for (const assumed of [true, false]) {
     try {
-      const { sql, gaps, incremental } = render(text, assumed, tags);
+      const { sql, gaps, incremental, error } = maskJinja(text, { assumed, tags });
+      if (error) throw new ParseError(error.message, error.at);
       return inEitherDialect(sql, (each) => {
         const cursor = cursorOver(codeTokens(each));
         if (!cursor.token()) throw new ParseError('it contains no SQL', 0);
@@ -69,8 +70,8 @@ export function parseModel(text: string, tags: Tag[]): Parsed | string {
         const skipped = cursor.skipped.map((span) => ({ ...span, kind: 'unknown' as const }));
         return { query, gaps: [...gaps, ...skipped], incremental };
       });
-    } catch (error) {
-      reason ??= describeParseError(error, text);
+    } catch (failure) {
+      reason ??= describeParseError(failure, text);
     }
   }
   return reason ?? '';

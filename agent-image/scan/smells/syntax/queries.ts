@@ -1,8 +1,8 @@
+import { MASK } from '../../../sql/jinja-mask.js';
 import { toIdentifier, type Token } from '../../../sql/tokens.js';
 import { Cursor, RESERVED } from './cursor.js';
 import { expression, open, openList, parseWindow, sortKeys } from './expressions.js';
 import { fromClause } from './tables.js';
-import { MASK } from './template.js';
 import type { Body, Compound, Cte, Expr, QueryNode, Select, SelectItem } from './tree.js';
 
 export function cursorOver(tokens: Token[]): Cursor {

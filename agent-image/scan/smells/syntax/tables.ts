@@ -1,7 +1,7 @@
+import { MASK } from '../../../sql/jinja-mask.js';
 import { words } from '../../../sql/tokens.js';
 import { type Cursor, RESERVED } from './cursor.js';
 import { expression, open, openList } from './expressions.js';
-import { MASK } from './template.js';
 import type { FromTable } from './tree.js';
 
 const JOIN_WORDS = words('inner left right full outer cross natural asof semi anti positional');
