@@ -40,7 +40,7 @@ export function parseTags(source: string): Tag[] {
   return tags;
 }
 
-function tagAt(source: string, start: number): Tag {
+export function tagAt(source: string, start: number): Tag {
   const isOutput = source[start + 1] === '{';
   const tokens: string[] = [];
   let end = start + (/[-+]/.test(source[start + 2] ?? '') ? 3 : 2);

@@ -1,49 +1,29 @@
-type TokenKind = 'word' | 'quoted' | 'string' | 'number' | 'jinja' | 'comment' | 'symbol';
+import { lex, type Token } from './lexer.js';
+import type { Grammar, Span } from './parser.js';
+import { TextCache } from './text-cache.js';
 
-export interface Token {
-  kind: TokenKind;
-  text: string;
-  /** UTF-16 offset in the source, so that edits can leave the rest of a file alone. */
-  start: number;
-}
+export type { Token };
 
-const JINJA_BODY = String.raw`(?:'(?:\\[^]|[^'\\])*'|"(?:\\[^]|[^"\\])*"|[^'"])*?`;
-const PATTERNS: [TokenKind, RegExp][] = [
-  ['comment', /--[^\r\n]*|\/\*[^]*?(?:\*\/|$)|\{#[^]*?(?:#\}|$)/y],
-  ['jinja', new RegExp(String.raw`\{\{${JINJA_BODY}\}\}|\{%${JINJA_BODY}%\}`, 'y')],
-  ['string', /[eE]'(?:\\[^]|''|[^'\\])*'?|'[^']*(?:''[^']*)*'?|(\$(?:[A-Za-z_]\w*)?\$)[^]*?(?:\1|$)/y],
-  ['quoted', /"[^"]*(?:""[^"]*)*"?/y],
-  ['number', /\d[\d_]*(?:\.\d*)?(?:e[+-]?\d+)?/iy],
-  ['word', /[\p{L}_][\p{L}\p{N}_$]*/uy],
-  ['symbol', /::|->>?|=>|:=|\/\/|<=|>=|<>|!=|\|\||[^]/uy],
-];
+const lexed = new TextCache<Token[]>();
 
 /** Splits SQL, with or without Jinja, into tokens. It accepts any text; only white space is left out. */
-export function tokenize(source: string): Token[] {
-  const tokens: Token[] = [];
-  const nextToken = /\S/g;
-  for (let found = nextToken.exec(source); found; found = nextToken.exec(source)) {
-    for (const [kind, pattern] of PATTERNS) {
-      pattern.lastIndex = found.index;
-      const text = pattern.exec(source)?.[0];
-      if (!text) continue;
-      tokens.push({ kind, text, start: found.index });
-      nextToken.lastIndex = found.index + text.length;
-      break;
-    }
-  }
-  return tokens;
+export function tokenize(source: string, grammar: Grammar = 'duckdb'): Token[] {
+  return [...lexed.get(grammar, source, () => lex(source, grammar))];
 }
 
-export function codeTokens(source: string): Token[] {
-  return tokenize(source).filter((token) => token.kind !== 'comment');
+export function codeTokens(source: string, grammar: Grammar = 'duckdb'): Token[] {
+  return tokenize(source, grammar).filter((token) => token.kind !== 'comment');
 }
 
 /** The identifier that a token spells, in lower case. */
 export function toIdentifier(token: Token | undefined): string | undefined {
   if (token?.kind === 'word') return token.text.toLowerCase();
-  if (token?.kind === 'quoted') return token.text.slice(1, -1).replaceAll('""', '"').toLowerCase();
-  return undefined;
+  if (token?.kind !== 'quoted') return undefined;
+  const quote = token.text.charAt(0);
+  return token.text
+    .slice(1, -1)
+    .replaceAll(quote + quote, quote)
+    .toLowerCase();
 }
 
 /** Whether the token is one of these keywords or symbols. */
@@ -71,6 +51,11 @@ export function splice(source: string, splices: Splice[]): string {
 
 export function tokenEnd(token: Token | undefined): number {
   return token ? token.start + token.text.length : 0;
+}
+
+/** Where these tokens are in their source. */
+export function tokenSpan(tokens: Token[]): Span {
+  return { start: tokens[0]?.start ?? 0, end: tokenEnd(tokens.at(-1)) };
 }
 
 export function sourceText(sql: string, tokens: Token[]): string {
