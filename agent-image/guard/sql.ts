@@ -1,7 +1,7 @@
 import { clip } from '../../lib/util/text.js';
 import { findOutsideReads } from '../sql/file-uses.js';
 import { flatten } from '../sql/jinja-tags.js';
-import { splitStatements } from '../sql/script.js';
+import { splitStatements } from '../sql/statements/index.js';
 import { codeTokens, is, toIdentifier, type Token, tokenize } from '../sql/tokens.js';
 import { added } from './added.js';
 
@@ -58,7 +58,7 @@ function checkAnySql(before: string, after: string): string[] {
 }
 
 function unusualStatements(sql: string): string[] {
-  return splitStatements(sql)
+  return splitStatements(sql, 'duckdb')
     .map(joinTokens)
     .filter((text) => !ALLOWED_START.test(text) || PRIVILEGED.test(text) || CALLS.test(text));
 }

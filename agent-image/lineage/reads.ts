@@ -4,7 +4,9 @@ import { z } from 'zod';
 import type { Consumer } from '../../lib/contracts/proof.js';
 import type { Node } from '../pipelines/graph.js';
 import { isSecretFile } from '../repo/repository.js';
-import { ansiName, canMean, sameName, tablesRead } from '../sql/names.js';
+import { ansiName, canMean, sameName } from '../sql/names.js';
+import type { Grammar } from '../sql/parser.js';
+import { tablesRead } from '../sql/statements/index.js';
 import { parseTableCall } from '../sql/table-calls.js';
 import { codeTokens, is, splice } from '../sql/tokens.js';
 import { allDependencies, type Derivation, trace } from '../sql/trace.js';
@@ -62,7 +64,7 @@ export async function findConsumerReads(
   const derived = new Map<Node, string[]>();
   const unsure = new Set<Node>();
   const learn = (sql: string) => {
-    const { known, unknown, columns } = traceReads(catalog, sql);
+    const { known, unknown, columns } = traceReads(catalog, sql, workspace.warehouse.dialect.grammar);
     for (const { node: table } of known) {
       derived.set(table, [...(derived.get(table) ?? []), ...(columns?.get(table.id) ?? [])]);
       if (!columns) unsure.add(table);
@@ -156,8 +158,8 @@ function plainSql(catalog: ProjectTables, source: string): string {
 }
 
 /** `columns`, by table id, is absent where the query cannot be traced. */
-function traceReads(catalog: ProjectTables, sql: string) {
-  const names = tablesRead(sql).map(({ parts }) => parts);
+function traceReads(catalog: ProjectTables, sql: string, grammar: Grammar) {
+  const names = tablesRead(sql, grammar).map(({ parts }) => parts);
   const known = names.flatMap((parts) => findProjectTable(catalog, parts) ?? []);
   const unknown = names.filter((parts) => !findProjectTable(catalog, parts)).map((parts) => parts.join('.'));
   const found = trace(sql, (parts) => {

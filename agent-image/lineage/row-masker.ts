@@ -8,8 +8,10 @@ import {
   SqlError,
   type Table,
 } from '../sandbox/warehouse.js';
-import { ansiName, canMean, sameRelation, tablesRead } from '../sql/names.js';
+import { ansiName, canMean, sameRelation } from '../sql/names.js';
+import type { Grammar } from '../sql/parser.js';
 import { outline } from '../sql/scopes.js';
+import { tablesRead } from '../sql/statements/index.js';
 import { codeTokens, is } from '../sql/tokens.js';
 import { trace } from '../sql/trace.js';
 import type { Workspace } from '../workspace.js';
@@ -59,7 +61,9 @@ export class RowMasker {
     const result = await this.workspace.warehouse.query(sql, limits).catch((error: unknown) => {
       throw isGuarded && error instanceof SqlError ? new SqlError(withoutLiterals(error.message)) : error;
     });
-    const hidden = isGuarded ? hiddenColumns(sql, result.columns, tables) : result.columns.map(() => false);
+    const hidden = isGuarded
+      ? hiddenColumns(sql, result.columns, tables, this.workspace.warehouse.dialect.grammar)
+      : result.columns.map(() => false);
     const rows = result.rows.map((row) => row.map((cell, at) => (hidden[at] && cell !== null ? '' : cell)));
     return { ...result, rows, hidden };
   }
@@ -95,14 +99,14 @@ export class RowMasker {
 }
 
 /** Every column but those that can be traced to something harmless. */
-function hiddenColumns(sql: string, columns: Column[], tables: MaskedTable[]): boolean[] {
+function hiddenColumns(sql: string, columns: Column[], tables: MaskedTable[], grammar: Grammar): boolean[] {
   // The first of three parts names a side, such as production.
   const meant = (parts: string[]) =>
     tables.filter((table) => canMean(parts.slice(-2), table) || canMean(parts.slice(-1), table));
   const sources = outline(sql).scopes.flatMap((scope) => scope.sources);
   const isOpaque =
     codeTokens(sql).some((token) => is(token, ...OPAQUE)) ||
-    tablesRead(sql).some(({ parts }) => meant(parts).length === 0) ||
+    tablesRead(sql, grammar).some(({ parts }) => meant(parts).length === 0) ||
     sources.some(({ branches, parts }) => !branches && parts.length === 0) ||
     RENAMING_CTE.test(sql);
   const hiddenByTable = new Map<string, string[]>();

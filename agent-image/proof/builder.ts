@@ -139,7 +139,9 @@ export class Builder {
     // A name can select more than its node, such as a folder.
     const ran = graph.nodes.filter((node) => isRunnable(node) && part.results.has(node.id));
     if (isOverBase && !ran.every((node) => isRepeatable(base, node))) return undefined;
-    return hasHiddenReader(await compiledGraph(pipeline, revision, build), toRebuild) ? undefined : build;
+    return hasHiddenReader(await compiledGraph(pipeline, revision, build), toRebuild, base.lineage.grammar)
+      ? undefined
+      : build;
   }
 }
 

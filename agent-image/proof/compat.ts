@@ -7,7 +7,8 @@ import type { Node } from '../pipelines/graph.js';
 import { listFaults } from '../pipelines/pipeline.js';
 import { readProject } from '../repo/dbt-project.js';
 import { type Column, findQueryError, findTable } from '../sandbox/warehouse.js';
-import { canMean, tablesRead } from '../sql/names.js';
+import { canMean } from '../sql/names.js';
+import { tablesRead } from '../sql/statements/index.js';
 import { splice, tokenize } from '../sql/tokens.js';
 import { describeFault } from '../workspace.js';
 import { queryLabel } from './consumers/impact.js';
@@ -32,7 +33,9 @@ export async function buildCompatViews(
     .map(({ name }) => `${name} has no recorded query, so no view can be proven for it.`);
   const plans = planViews(measured, renames);
   const findTables = (sql: string) =>
-    tablesRead(sql).flatMap(({ parts }) => findProjectTable(replayer.catalog, parts)?.node ?? []);
+    tablesRead(sql, after.grammar).flatMap(
+      ({ parts }) => findProjectTable(replayer.catalog, parts)?.node ?? [],
+    );
   const needed = new Set(
     impacted.flatMap(({ query }) => findTables(query.sql)).filter((node) => plans.has(node)),
   );
@@ -226,10 +229,12 @@ function oldQuery(
   const others = chosen.filter((other) => other !== plan);
   const viewReference = (other: ViewPlan) => refer(viewName(other), other.node);
   if (old.template === undefined) {
-    const splices = tablesRead(old.sql ?? '').flatMap(({ parts, last, alias, start, end }) => {
-      const other = others.find(({ old: { relation } }) => relation && canMean(parts, relation));
-      return other ? [{ start, end, text: viewReference(other) + (alias ? '' : ` as ${last}`) }] : [];
-    });
+    const splices = tablesRead(old.sql ?? '', measured.before.grammar).flatMap(
+      ({ parts, last, alias, start, end }) => {
+        const other = others.find(({ old: { relation } }) => relation && canMean(parts, relation));
+        return other ? [{ start, end, text: viewReference(other) + (alias ? '' : ` as ${last}`) }] : [];
+      },
+    );
     return splice(old.sql ?? '', splices);
   }
   const splices = tokenize(old.template).flatMap(({ text, start }) => {

@@ -2,7 +2,8 @@ import { count } from '../../lib/util/text.js';
 import { type Reach, ROWS } from '../lineage/lineage.js';
 import type { Node } from '../pipelines/graph.js';
 import { unlessSqlError } from '../sandbox/warehouse.js';
-import { canMean, tablesRead } from '../sql/names.js';
+import { canMean } from '../sql/names.js';
+import { tablesRead } from '../sql/statements/index.js';
 import { splice } from '../sql/tokens.js';
 import type { Baseline, Candidate, ProofContext } from './context.js';
 import { diff, queryDataset } from './diff/diff.js';
@@ -17,7 +18,7 @@ async function diffWithFullRefresh(
   const node = side.lineage.graph.get(id);
   const table = side.find(node?.relation);
   if (!node?.sql || !table || ((await side.countRows(table)) ?? 0) > budget.max_rows) return undefined;
-  const splices = tablesRead(node.sql).flatMap(({ parts, start, end }) => {
+  const splices = tablesRead(node.sql, warehouse.dialect.grammar).flatMap(({ parts, start, end }) => {
     const read = side.tables.find((other) => canMean(parts, other));
     return read ? [{ start, end, text: side.sqlName(read) }] : [];
   });

@@ -3,7 +3,9 @@ import { posix } from 'node:path';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { isRunnable } from '../pipelines/pipeline.js';
 import type { Revision } from '../repo/repository.js';
-import { canMean, sameRelation, tablesRead } from '../sql/names.js';
+import { canMean, sameRelation } from '../sql/names.js';
+import type { Grammar } from '../sql/parser.js';
+import { tablesRead } from '../sql/statements/index.js';
 import type { Workspace } from '../workspace.js';
 import type { Baseline } from './context.js';
 
@@ -54,7 +56,7 @@ export function isRepeatable(base: Baseline, { id, kind, materialization, hasHoo
 }
 
 /** Whether any node names one of these tables without declaring it, as in a hook or through `this`. */
-export function hasHiddenReader(graph: Graph, nodes: Node[]): boolean {
+export function hasHiddenReader(graph: Graph, nodes: Node[], grammar: Grammar): boolean {
   const tables = nodes.filter((node) => node.kind === 'model' && isRunnable(node));
   const findMentions = (text: string) => {
     const words = new Set(text.toLowerCase().match(/[\p{L}\p{N}_$]+/gu));
@@ -71,7 +73,7 @@ export function hasHiddenReader(graph: Graph, nodes: Node[]): boolean {
     const undeclared = findMentions(sql).filter(({ id }) => !declared.has(id));
     return (
       undeclared.length > 0 &&
-      tablesRead(sql).some(({ parts }) =>
+      tablesRead(sql, grammar).some(({ parts }) =>
         undeclared.some((table) => table.relation && canMean(parts, table.relation)),
       )
     );

@@ -8,6 +8,7 @@ import { type Node, sourceNode } from '../pipelines/graph.js';
 import { type Dataset, tableSet } from '../sandbox/table-set.js';
 import { catchSqlError, queryCounts, type Table, type Warehouse } from '../sandbox/warehouse.js';
 import { canMean, outermost, sameRelation, shortName } from '../sql/names.js';
+import type { Grammar } from '../sql/parser.js';
 import { readScript } from '../sql/script.js';
 import { codeTokens, is, type Token, tokenize } from '../sql/tokens.js';
 import type { Workspace } from '../workspace.js';
@@ -33,7 +34,7 @@ const NEXT_STEPS: Record<Verdict, string> = {
 export async function previewWrite(workspace: Workspace, text: string) {
   const { warehouse, base } = workspace;
   const sql = warehouse.dialect.portable(text);
-  const target = parseTarget(sql);
+  const target = parseTarget(sql, warehouse.dialect.grammar);
   const build = await compileProject(workspace);
   const baseline = await saveBaseline(workspace, 'base', base, build);
   const { lineage, tables } = baseline;
@@ -123,7 +124,7 @@ async function exactValueFacts(
 }
 
 /** The table that the statement writes. Other statements are refused, since their effect could not be shown. */
-function parseTarget(sql: string): string[] {
+function parseTarget(sql: string, grammar: Grammar): string[] {
   const tokens = codeTokens(sql);
   // The tokenizer would skip text that the warehouse runs.
   if (tokenize(sql).some(({ kind, text }) => kind === 'jinja' || text.startsWith('{#')))
@@ -131,7 +132,7 @@ function parseTarget(sql: string): string[] {
   if (tokens.slice(0, -1).some((token) => is(token, ';')))
     throw new UsageError('Give exactly one statement.');
   const verb = tokens[is(tokens[0], 'with') ? outermost(tokens, 0, 'select', ...DML) : 0];
-  const [write] = readScript(sql).writes;
+  const [write] = readScript(sql, grammar).writes;
   if (!is(verb, ...DML) || !write)
     throw new UsageError('Give an INSERT, UPDATE, DELETE or MERGE. DDL and other statements are refused.');
   const isWrite = (token: Token, at: number) =>

@@ -1,7 +1,7 @@
 // Where SQL reads and writes files. A path that is computed is not found.
 import { findClosingBracket } from './names.js';
-import { splitStatements, tokenSpan } from './script.js';
-import { codeTokens, is, toIdentifier, type Token } from './tokens.js';
+import { splitStatements } from './statements/index.js';
+import { codeTokens, is, toIdentifier, type Token, tokenSpan } from './tokens.js';
 
 const READER =
   /^(read_\w+|\w+_(scan|attach)|(parquet|iceberg|postgres|mysql|sqlite)_\w+|st_read\w*|sniff_csv|glob|getenv|query|query_table|json_execute_serialized_sql)$/;
@@ -69,7 +69,7 @@ export function findExportedFile(statement: Token[]): Token | undefined {
 
 /** Each part keeps its line numbers. */
 export function splitAfterExports(script: string): string[] {
-  const statements = splitStatements(script);
+  const statements = splitStatements(script, 'duckdb');
   const starts = statements
     .filter((_, at) => findExportedFile(statements[at - 1] ?? []))
     .map((tokens) => tokenSpan(tokens).start);

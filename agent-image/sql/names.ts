@@ -1,4 +1,4 @@
-import { codeTokens, is, toIdentifier, type Token } from './tokens.js';
+import { is, toIdentifier, type Token } from './tokens.js';
 
 export interface Relation {
   database: string;
@@ -88,62 +88,6 @@ function isClauseWord(token: Token | undefined): boolean {
 export function aliasAt(tokens: Token[], index: number): string | undefined {
   if (is(tokens[index], 'as')) return toIdentifier(tokens[index + 1]);
   return isClauseWord(tokens[index]) ? undefined : toIdentifier(tokens[index]);
-}
-
-interface TableReference extends DottedName {
-  alias?: string;
-}
-
-const FUNCTIONS_WITH_FROM = ['extract', 'substring', 'trim', 'overlay'];
-const QUERY_STARTS = 'select with from values pivot unpivot describe summarize show table'.split(' ');
-const AFTER_FROM = ['where', 'group', 'having', 'qualify', 'window', 'order', 'limit', 'select', 'set', ';'];
-
-/** The tables that plain SQL reads: what follows FROM and JOIN, without functions and its own CTEs. */
-export function tablesRead(sql: string): TableReference[] {
-  const tokens = codeTokens(sql);
-  const references: TableReference[] = [];
-  const levels = [{ inFrom: false, inFunction: false }];
-  const ctes = cteNames(tokens);
-  for (const [index, token] of tokens.entries()) {
-    const previous = tokens[index - 1];
-    if (is(token, '(', '[')) levels.push({ inFrom: false, inFunction: is(previous, ...FUNCTIONS_WITH_FROM) });
-    if (is(token, ')', ']') && levels.length > 1) levels.pop();
-    const level = levels.at(-1);
-    if (!level || level.inFunction || is(previous, '.')) continue;
-    const isComparison = is(previous, 'distinct') && is(tokens[index - 2], 'is', 'not');
-    const opensFrom = is(token, 'from', 'join') && !isComparison;
-    if (opensFrom) level.inFrom = true;
-    if (is(token, ...AFTER_FROM)) level.inFrom = false;
-    const bracketsJoin =
-      is(token, '(') &&
-      levels.at(-2)?.inFrom &&
-      is(previous, 'from', 'join', '(') &&
-      !is(tokens[index + 1], ...QUERY_STARTS);
-    if (!opensFrom && !bracketsJoin && !is(token, 'using') && !(level.inFrom && is(token, ','))) continue;
-    const name = dottedNameAt(tokens, index + 1);
-    if (!name || is(tokens[name.next], '(') || is(tokens[index + 1], 'lateral', 'sample')) continue;
-    const definedAt = name.parts.length === 1 ? ctes.get(name.parts.join()) : undefined;
-    if (definedAt === undefined || index < definedAt) {
-      references.push({ ...name, alias: aliasAt(tokens, name.next) });
-    }
-  }
-  return references;
-}
-
-/** Each CTE's name, with the token from which it hides a table of that name. */
-function cteNames(tokens: Token[]): Map<string, number> {
-  const names = new Map<string, number>();
-  const isRecursive = tokens.some((token) => is(token, 'recursive'));
-  for (const [index, token] of tokens.entries()) {
-    const name = toIdentifier(token);
-    if (!name || !is(tokens[index - 1], 'with', 'recursive', ',') || names.has(name)) continue;
-    let at = is(tokens[index + 1], '(') ? findClosingBracket(tokens, index + 1) + 1 : index + 1;
-    if (!is(tokens[at], 'as')) continue;
-    do at++;
-    while (is(tokens[at], 'not', 'materialized'));
-    if (is(tokens[at], '(')) names.set(name, isRecursive ? index : findClosingBracket(tokens, at));
-  }
-  return names;
 }
 
 /** The index of the bracket that closes the one at `open`, or the number of tokens. */

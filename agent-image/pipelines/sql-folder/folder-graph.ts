@@ -2,7 +2,9 @@ import { posix } from 'node:path';
 import type { Warehouse } from '../../sandbox/warehouse.js';
 import { findExportedFile, findFileReads, unquoted } from '../../sql/file-uses.js';
 import { ansiName, type Relation, sameName, sameRelation, shortName } from '../../sql/names.js';
-import { readScript, splitStatements } from '../../sql/script.js';
+import type { Grammar } from '../../sql/parser.js';
+import { readScript } from '../../sql/script.js';
+import { splitStatements } from '../../sql/statements/index.js';
 import { Graph, type Node, sourceNode } from '../graph.js';
 
 export const TEST_FILE = /(^|\/)(tests?|checks?)\/|(^|\/)(test|assert)[_-][^/]*$|[._-]test\.sql$/i;
@@ -25,12 +27,13 @@ interface Folder {
   path: string;
   steps: FolderStep[];
   home: Warehouse['home'];
+  grammar?: Grammar;
   /** How the warehouse stores a name. */
   folded?: (name: string) => string;
 }
 
 /** Orders files by the tables that they read and write. Those that write one table run in their tasks' order, else by name. */
-export function folderGraph({ path, steps, home, folded = String }: Folder): Graph {
+export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = String }: Folder): Graph {
   const toRelation = (parts: string[]): Relation => {
     const stored = parts.map((part) => folded(part));
     const [name = '', schema = home.schema, database = home.database] = stored.toReversed();
@@ -40,7 +43,7 @@ export function folderGraph({ path, steps, home, folded = String }: Folder): Gra
   const scripts = inOrder(steps)
     .map((step) => {
       const { file, script: text } = step;
-      const script = readScript(text);
+      const script = readScript(text, grammar);
       const kept = script.writes.filter(
         ({ how, isTemporary }) => how !== 'drop' && how !== 'define' && !isTemporary,
       );
@@ -133,7 +136,7 @@ function withFileOrder(nodes: Node[]): Graph {
   let graph = new Graph(nodes);
   const outputs = nodes.flatMap(({ id, script = '' }) => {
     if (!/\b(copy|export)\b/i.test(script)) return [];
-    const files = splitStatements(script).flatMap((tokens) => findExportedFile(tokens) ?? []);
+    const files = splitStatements(script, 'duckdb').flatMap((tokens) => findExportedFile(tokens) ?? []);
     return files.map((file) => ({ id, path: unquoted(file) }));
   });
   for (const reader of outputs.length > 0 ? nodes : []) {

@@ -41,7 +41,7 @@ export async function loadFolder(
     if (text.trim() && !text.includes('\0')) files.set(file, withoutBom(text));
   }
   const steps = splitSteps?.(files, home) ?? [...files].map(([file, script]) => ({ id: file, file, script }));
-  const graph = folderGraph({ path, steps, home, folded: dialect.folded });
+  const graph = folderGraph({ path, steps, home, grammar: dialect.grammar, folded: dialect.folded });
   const cycle = graph.unordered.filter((node) => graph.upstream(graph.getParents(node)).includes(node));
   const error = `Circular dependency between these files: ${cycle.map(({ file }) => file).join(', ')}.`;
   const fatal = cycle.length > 0 ? { error, file: cycle[0]?.file } : undefined;

@@ -3,7 +3,8 @@ import { findProjectTable, type ProjectTables, type SavedQuery } from '../../lin
 import type { Node } from '../../pipelines/graph.js';
 import type { TableSet } from '../../sandbox/table-set.js';
 import { SqlError, type Warehouse } from '../../sandbox/warehouse.js';
-import { type Relation, tablesRead } from '../../sql/names.js';
+import type { Relation } from '../../sql/names.js';
+import { tablesRead } from '../../sql/statements/index.js';
 import { splice } from '../../sql/tokens.js';
 
 const LIMITS = { rows: 1, seconds: 10 };
@@ -78,12 +79,12 @@ function toReported({ isObserved }: SavedQuery, result: ReplayResult): ReplayRes
 export const areSame = (a: ReplayResult, b: ReplayResult) => JSON.stringify(a) === JSON.stringify(b);
 
 function redirect(
-  { catalog }: Replayer,
+  { catalog, warehouse }: Replayer,
   side: TableSet,
   { sql, isObserved }: SavedQuery,
   findView?: FindView,
 ): string {
-  const splices = tablesRead(sql).flatMap(({ parts, last, alias, start, end }) => {
+  const splices = tablesRead(sql, warehouse.dialect.grammar).flatMap(({ parts, last, alias, start, end }) => {
     const [database = '', schema = '', name] = parts;
     // An outside view must read this side's tables too.
     const outside = isObserved && name ? { database, schema, name } : undefined;

@@ -3,7 +3,8 @@ import type { Node } from '../../pipelines/graph.js';
 import { isPlaceholder, queryPlaceholders, withoutPlaceholders } from '../../proof/values/placeholders.js';
 import type { Dialect } from '../../sandbox/dialect.js';
 import { type Column, countWhere, findQueryError, findTable, queryCounts } from '../../sandbox/warehouse.js';
-import { canMean, shortName, tablesRead } from '../../sql/names.js';
+import { canMean, shortName } from '../../sql/names.js';
+import { tablesRead } from '../../sql/statements/index.js';
 import { codeTokens, splice, toIdentifier } from '../../sql/tokens.js';
 import { findUpstreamReads, wrapColumnUses } from './first-read.js';
 import type { FailureContext, Input, Playbook, PlaybookFix } from './playbook.js';
@@ -45,8 +46,14 @@ export const changedType: Playbook = {
   },
 };
 
-function withCast({ quote }: Dialect, sql: string, { table }: Input, column: string, type: string): string {
-  const splices = tablesRead(sql)
+function withCast(
+  { quote, grammar }: Dialect,
+  sql: string,
+  { table }: Input,
+  column: string,
+  type: string,
+): string {
+  const splices = tablesRead(sql, grammar)
     .filter(({ parts }) => canMean(parts, table))
     .map(({ start, end, alias }) => {
       const cast = `${type.toLowerCase() === 'varchar' ? 'cast' : 'try_cast'}(${quote(column)} as ${type}) as ${quote(column)}`;

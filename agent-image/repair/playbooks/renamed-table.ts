@@ -3,15 +3,9 @@ import { repointSource } from '../../pipelines/dbt/source-yaml.js';
 import type { Graph, Node } from '../../pipelines/graph.js';
 import { countTableRows } from '../../sandbox/table-set.js';
 import { findTable, type Table } from '../../sandbox/warehouse.js';
-import {
-  canMean,
-  looksLikeCopy,
-  type Relation,
-  sameName,
-  sameRelation,
-  shortName,
-  tablesRead,
-} from '../../sql/names.js';
+import { canMean, looksLikeCopy, type Relation, sameName, sameRelation, shortName } from '../../sql/names.js';
+import type { Grammar } from '../../sql/parser.js';
+import { tablesRead } from '../../sql/statements/index.js';
 import { splice } from '../../sql/tokens.js';
 import type { FailureContext, Playbook } from './playbook.js';
 import { findReferenceTables, scoreCandidates } from './score-candidates.js';
@@ -27,8 +21,8 @@ export function findRenameCandidates(graph: Graph, tables: Table[], missing: Rel
     .filter((table) => !graph.nodes.some(({ relation }) => sameRelation(relation, table)));
 }
 
-function replaceTable(sql: string, old: Relation, text: string): string {
-  const uses = tablesRead(sql).filter(({ parts }) => canMean(parts, old));
+function replaceTable(sql: string, old: Relation, text: string, grammar: Grammar): string {
+  const uses = tablesRead(sql, grammar).filter(({ parts }) => canMean(parts, old));
   // Its columns may be qualified by the table's own name.
   const isQualifier = new RegExp(`\\b${old.name.replace(/\W/g, '.')}"?\\.`, 'i').test(sql);
   const splices = uses.map(({ start, end, alias, last }) => ({
@@ -55,12 +49,13 @@ export const renamedTable: Playbook = {
     const { graph } = await context.lineage();
     const references = await findReferenceTables(workspace.warehouse, graph, source);
 
+    const { grammar } = workspace.warehouse.dialect;
     const fitting: { table: Table; rows: number }[] = [];
     const evidence: string[] = [];
     for (const [label, table] of candidates) {
       const name = workspace.warehouse.dialect.qualify(table);
-      const rewrite = (sql: string) => replaceTable(sql, old, name);
-      const control = (sql: string) => replaceTable(sql, old, `(select * from ${name} where false)`);
+      const rewrite = (sql: string) => replaceTable(sql, old, name, grammar);
+      const control = (sql: string) => replaceTable(sql, old, `(select * from ${name} where false)`, grammar);
       const [score] = await scoreCandidates(references, control, new Map([[label, rewrite]]));
       const rows = (await countTableRows(workspace.warehouse, 'sandbox', table)) ?? 0;
       if (!score) continue;
@@ -95,7 +90,11 @@ async function repointReaders(context: FailureContext, source: Node, old: Relati
   const name = `${await context.formatName(table.schema)}.${await context.formatName(table.name)}`;
   const edits = new Map<string, string>();
   for (const reader of context.build.graph.getChildren(source)) {
-    if (reader.file) edits.set(reader.file, replaceTable(await context.readSql(reader), old, name));
+    if (reader.file)
+      edits.set(
+        reader.file,
+        replaceTable(await context.readSql(reader), old, name, context.workspace.warehouse.dialect.grammar),
+      );
   }
   return edits;
 }

@@ -9,7 +9,9 @@ import {
   unlessSqlError,
   type Warehouse,
 } from '../../sandbox/warehouse.js';
-import { canMean, tablesRead } from '../../sql/names.js';
+import { canMean } from '../../sql/names.js';
+import type { Grammar } from '../../sql/parser.js';
+import { tablesRead } from '../../sql/statements/index.js';
 import { splice } from '../../sql/tokens.js';
 import { trace } from '../../sql/trace.js';
 
@@ -190,7 +192,7 @@ async function loadReferenceTable(
     .filter(({ name }) => key.includes(name))
     .map((column) => `${cast(column)} is not distinct from good.${quote(column.name)}`);
 
-  const traced = trace(inlineModels(between, String), () => undefined)?.columns;
+  const traced = trace(inlineModels(between, String, warehouse.dialect.grammar), () => undefined)?.columns;
 
   return {
     aggregates: columns.flatMap(({ name }) => (traced?.get(name.toLowerCase())?.isAggregate ? name : [])),
@@ -199,7 +201,7 @@ async function loadReferenceTable(
     lastGood,
     async rebuild(rewrite) {
       const result = await unlessSqlError(
-        warehouse.query(`select ${columns.map(cast).join(', ')} from (${inlineModels(between, rewrite)}) as rebuilt
+        warehouse.query(`select ${columns.map(cast).join(', ')} from (${inlineModels(between, rewrite, warehouse.dialect.grammar)}) as rebuilt
           join (${sample}) as good on ${joined.join(' and ')}`),
       );
       if (!result) return undefined;
@@ -212,10 +214,10 @@ async function loadReferenceTable(
 }
 
 /** Inlines a chain of models into one query, so that trying a fix writes nothing and starts no dbt. */
-function inlineModels(models: Node[], rewrite: Rewrite): string {
+function inlineModels(models: Node[], rewrite: Rewrite, grammar: Grammar): string {
   const ctes = models.map(({ sql = '' }, position) => {
     const text = rewrite(sql);
-    const splices = tablesRead(text).flatMap(({ parts, last, alias, start, end }) => {
+    const splices = tablesRead(text, grammar).flatMap(({ parts, last, alias, start, end }) => {
       const at = models
         .slice(0, position)
         .findLastIndex(({ relation }) => relation && canMean(parts, relation));

@@ -9,8 +9,8 @@ import { isSecretFile } from '../../repo/repository.js';
 import { SandboxLimit, unlessSqlError } from '../../sandbox/warehouse.js';
 import { findExportedFile, findFileReads, unquoted } from '../../sql/file-uses.js';
 import { literal } from '../../sql/names.js';
-import { splitStatements, tokenSpan } from '../../sql/script.js';
-import { codeTokens, is, sourceText, splice, type Splice, type Token } from '../../sql/tokens.js';
+import { splitStatements } from '../../sql/statements/index.js';
+import { codeTokens, is, sourceText, type Splice, splice, type Token, tokenSpan } from '../../sql/tokens.js';
 import { type Engine, IN_MEMORY, withConnection } from './engine.js';
 import {
   type FileLocation,
@@ -56,7 +56,7 @@ export class DataFiles {
   /** Lets any revision read the files that this SQL of the base commit names. */
   allow(sql: string): void {
     for (const path of findPaths(sql)) this.named.add(path);
-    for (const output of splitStatements(sql).map(findExportedFile))
+    for (const output of splitStatements(sql, 'duckdb').map(findExportedFile))
       if (output) this.named.add(unquoted(output));
   }
 
@@ -80,7 +80,7 @@ export class DataFiles {
     this.written.unwritten.clear();
     if (!/'|\.\w+"/.test(script)) return script;
     const splices: Splice[] = [];
-    for (const tokens of splitStatements(script)) {
+    for (const tokens of splitStatements(script, 'duckdb')) {
       splices.push({ ...tokenSpan(tokens), text: await this.rewriteStatement(sourceText(script, tokens)) });
     }
     return splice(script, splices);

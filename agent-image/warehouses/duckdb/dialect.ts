@@ -2,7 +2,8 @@ import { isAtLeastVersion } from '../../../lib/util/versions.js';
 import type { DataType, Dialect } from '../../sandbox/dialect.js';
 import { type ErrorPatterns, ParsedError } from '../../sandbox/errors.js';
 import { failureCondition, orNull } from '../../sql/lenient.js';
-import { ansiName, ansiQuote, literal, outermost, tablesRead } from '../../sql/names.js';
+import { ansiName, ansiQuote, literal } from '../../sql/names.js';
+import { hasDynamicTable, readStatements } from '../../sql/statements/index.js';
 import { codeTokens, is, sourceText, splice, type Token } from '../../sql/tokens.js';
 
 const DUCKDB_ERRORS: ErrorPatterns = {
@@ -68,9 +69,12 @@ export const duckdbDialect: Dialect = {
     if (is(tokens.at(-1), ';')) tokens.pop();
     const isUnsafe = (token: Token) => is(token, ';', '?', 'nextval') || token.text.startsWith('$');
     if (!is(tokens[0], 'select', 'with', '(') || tokens.some(isUnsafe)) return undefined;
-    if (outermost(tokens, 0, 'insert', 'update', 'delete', 'merge') >= 0) return undefined;
     const sql = sourceText(text, tokens);
-    const names = tablesRead(sql).map(({ parts, start, end }) => {
+    const [statement] = readStatements(sql, 'duckdb');
+    // A table that is named by a value could not be redirected.
+    if (statement?.kind !== 'query' || statement.writes.length > 0 || hasDynamicTable(tokens, 'duckdb'))
+      return undefined;
+    const names = statement.reads.map(({ parts, start, end }) => {
       const [name = '', schema = home.schema, database = home.database] = parts.toReversed();
       return { start, end, text: ansiName({ database, schema, name }) };
     });

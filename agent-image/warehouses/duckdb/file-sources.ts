@@ -5,7 +5,7 @@ import { type Build, type Pipeline, wrapBuilds } from '../../pipelines/pipeline.
 import type { Revision } from '../../repo/repository.js';
 import { findExportedFile, findFileReads, unquoted } from '../../sql/file-uses.js';
 import { ansiName, ansiQuote, type Relation } from '../../sql/names.js';
-import { splitStatements } from '../../sql/script.js';
+import { splitStatements } from '../../sql/statements/index.js';
 import { codeTokens, splice } from '../../sql/tokens.js';
 import type { DuckdbWarehouse } from './duckdb-warehouse.js';
 import { isSkipped } from './settings.js';
@@ -114,7 +114,7 @@ function replaceRead(sql: string, { location, name }: { location: string; name: 
 
 /** Adds a script's exports and the statements that the sandbox skips, since no table shows their effect. */
 function buildFrame({ frame, script = '' }: Node): string | undefined {
-  const unmeasured = splitStatements(script).filter(
+  const unmeasured = splitStatements(script, 'duckdb').filter(
     (tokens) => findExportedFile(tokens) || isSkipped(tokens),
   );
   return [frame, ...unmeasured.flat().map(({ text }) => text)].join(' ').trim() || undefined;

@@ -3,7 +3,7 @@ import type { RunQuery } from '../../pipelines/dbt/worker.js';
 import { type BlindSpot, SandboxLimit, unlessSqlError } from '../../sandbox/warehouse.js';
 import { findFileReads } from '../../sql/file-uses.js';
 import type { Relation } from '../../sql/names.js';
-import { findWrite, renamesAt, splitStatements, tokenSpan } from '../../sql/script.js';
+import { readStatements } from '../../sql/statements/index.js';
 import { codeTokens, is, sourceText, toIdentifier } from '../../sql/tokens.js';
 import type { DataFiles } from './data-files.js';
 import { duckdbDialect } from './dialect.js';
@@ -63,14 +63,13 @@ export class Interceptor {
       this.unchecked.add(
         "DuckDB's catalog entries for tables that the sandbox has not written, which are views in the sandbox",
       );
-    for (const tokens of splitStatements(script)) {
-      const [sql, write] = [sourceText(script, tokens), findWrite(tokens)];
-      const isRename = write && renamesAt(tokens, write.next);
+    for (const { tokens, writes, end } of readStatements(script, 'duckdb')) {
+      const [sql, write] = [sourceText(script, tokens), writes[0]];
       if (isSkipped(tokens)) this.skippedInSql.add(findSubject(tokens).toLowerCase());
       // These read no rows. Whatever reads their result will.
       if (write?.how === 'view') await this.defineView(write.parts.at(-1) ?? '', sql);
-      else if (isRename) this.define(toIdentifier(tokens.at(-1)) ?? '', write.last);
-      else if (write?.how === 'table') await this.supply(script.slice(write.end, tokenSpan(tokens).end));
+      else if (write?.renamedTo) this.define(write.renamedTo.parts.at(-1) ?? '', write.last);
+      else if (write?.how === 'table') await this.supply(script.slice(write.end, end));
       else if (write?.how !== 'drop') await this.supply(sql);
     }
     return this.shared.rewrite(withoutNeedlessSettings(await this.withFiles(script), this.version), runQuery);

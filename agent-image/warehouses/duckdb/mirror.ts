@@ -1,6 +1,7 @@
 import { isAtLeastVersion } from '../../../lib/util/versions.js';
 import { unlessSqlError } from '../../sandbox/warehouse.js';
-import { ansiName, ansiQuote, literal, sameName, tablesRead } from '../../sql/names.js';
+import { ansiName, ansiQuote, literal, sameName } from '../../sql/names.js';
+import { tablesRead } from '../../sql/statements/index.js';
 import { splice } from '../../sql/tokens.js';
 import { type DuckdbConnection, queryRows } from './engine.js';
 import { IS_SHARED } from './shared-catalog.js';
@@ -70,7 +71,7 @@ const VIEW_NAME = /^CREATE VIEW (?:"(?:[^"]|"")*"|[^\s"])+/i;
 
 /** An old DuckDB looks for a view's tables in the session's database, which is the sandbox, and not in the view's. */
 function withFullNames(sql: string, original: string, viewSchema: string, relations: string[][]): string {
-  const splices = tablesRead(sql).flatMap(({ parts, start, end }) => {
+  const splices = tablesRead(sql, 'duckdb').flatMap(({ parts, start, end }) => {
     const [name = '', first] = parts.toReversed();
     const schemas =
       first === undefined ? [viewSchema, 'main'] : [first, ...(sameName(first, original) ? ['main'] : [])];
@@ -84,7 +85,7 @@ function withFullNames(sql: string, original: string, viewSchema: string, relati
 }
 
 function renameDatabases(sql: string, catalogs: AttachedCopy[]): string {
-  const splices = tablesRead(sql).flatMap(({ parts: [database = '', ...rest], start, end }) => {
+  const splices = tablesRead(sql, 'duckdb').flatMap(({ parts: [database = '', ...rest], start, end }) => {
     const catalog = rest.length === 2 && catalogs.find(({ original }) => sameName(original, database));
     return catalog ? [{ start, end, text: [catalog.alias, ...rest].map(ansiQuote).join('.') }] : [];
   });

@@ -2,8 +2,8 @@
 import { isAtLeastVersion } from '../../../lib/util/versions.js';
 import { unquoted } from '../../sql/file-uses.js';
 import { literal } from '../../sql/names.js';
-import { splitStatements, tokenSpan } from '../../sql/script.js';
-import { is, sourceText, splice, toIdentifier, type Token } from '../../sql/tokens.js';
+import { splitStatements } from '../../sql/statements/index.js';
+import { is, sourceText, splice, toIdentifier, type Token, tokenSpan } from '../../sql/tokens.js';
 import { type DuckdbConnection, queryRows } from './engine.js';
 
 /** They change how fast a query runs, but not its result. */
@@ -47,7 +47,7 @@ const canAllowSettings = (version: string) => isAtLeastVersion(version, '1.5');
 /** The script without the statements that the lock would refuse, and that no result depends on. */
 export function withoutNeedlessSettings(script: string, version: string): string {
   if (!/\b(set|reset|pragma|install|load|secret)\b/i.test(script)) return script;
-  const splices = splitStatements(script)
+  const splices = splitStatements(script, 'duckdb')
     .filter(
       (tokens) => isSkipped(tokens) || (RESOURCES.test(findSetting(tokens)) && !canAllowSettings(version)),
     )

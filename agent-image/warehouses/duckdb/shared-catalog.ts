@@ -1,7 +1,7 @@
 // What SQL sees when it asks the catalog about a shared table, which is a view until it is written.
-import { ansiQuote, tablesRead } from '../../sql/names.js';
-import { tokenSpan } from '../../sql/script.js';
-import { codeTokens, is, type Splice, toIdentifier, type Token } from '../../sql/tokens.js';
+import { ansiQuote } from '../../sql/names.js';
+import { tablesRead } from '../../sql/statements/index.js';
+import { codeTokens, is, type Splice, toIdentifier, type Token, tokenSpan } from '../../sql/tokens.js';
 
 /** Each snapshot is attached under this name and a number. */
 export const SNAPSHOT = 'midwatch_snapshot';
@@ -52,7 +52,7 @@ function schemaSplices(script: string): Splice[] {
     constraint_column_usage: ['*', isOwn('constraint_catalog')],
     schemata: ['*', isOwn('catalog_name')],
   };
-  return tablesRead(script).flatMap(({ parts, start, end, alias }) => {
+  return tablesRead(script, 'duckdb').flatMap(({ parts, start, end, alias }) => {
     const name = parts.at(-1) ?? '';
     const [columns, condition] = (parts.at(-2) === 'information_schema' && corrected[name]) || [];
     const query = `(select ${columns} from ${script.slice(start, end)} where ${condition})`;

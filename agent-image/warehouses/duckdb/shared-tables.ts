@@ -13,9 +13,8 @@ import {
   type Relation,
   sameName,
   sameRelation,
-  tablesRead,
 } from '../../sql/names.js';
-import { findWrite, renamesAt, splitStatements } from '../../sql/script.js';
+import { readStatements, type Statement, tablesRead } from '../../sql/statements/index.js';
 import { codeTokens, is, splice, type Splice, toIdentifier, type Token } from '../../sql/tokens.js';
 import { type Engine, IN_MEMORY, withConnection } from './engine.js';
 import { catalogSplices, readsConstraints, SHARED_VIEWS } from './shared-catalog.js';
@@ -110,19 +109,19 @@ export class SharedTables {
   /** The statements to run in place of one of the pipeline's scripts. The last is the rewritten script. */
   async rewrite(script: string, runQuery: RunQuery): Promise<string[]> {
     if (this.snapshots.length === 0) return [script];
-    const statements = splitStatements(script);
+    const statements = readStatements(script, 'duckdb');
     const first: string[] = [];
     const splices = catalogSplices(script);
-    const needs = statements.map((tokens) => ({
-      tokens,
-      names: [...tablesNeededBy(tokens), ...this.constraintsReadBy(tokens)],
+    const needs = statements.map((statement) => ({
+      statement,
+      names: [...tablesNeededBy(statement), ...this.constraintsReadBy(statement.tokens)],
     }));
     const needed = needs.flatMap(({ names }) => names);
     let views = await this.findViews(needed, runQuery);
-    for (const { tokens, names } of needs) {
+    for (const { statement, names } of needs) {
       for (const view of views.filter((each) => names.some((parts) => canName(parts, each)))) {
         views = views.filter((other) => other !== view);
-        const shortcut = this.withoutCopying(view, tokens, statements);
+        const shortcut = this.withoutCopying(view, statement, statements);
         if (shortcut) splices.push(...shortcut);
         else {
           await view.table.snapshot.fill(view.table);
@@ -159,7 +158,7 @@ export class SharedTables {
     const rows = await runQuery(`${SHARED_VIEWS} and lower(view_name) in (${views.join(', ')})`);
     return rows.flatMap((row) => {
       const [database = '', schema = '', name = '', sql = ''] = row.map(String);
-      const parts = tablesRead(sql)[0]?.parts ?? [];
+      const parts = tablesRead(sql, 'duckdb')[0]?.parts ?? [];
       const table = this.tables
         .get(parts.at(-1) ?? '')
         ?.find((each) => canMean(parts, { ...each, database: each.snapshot.alias }));
@@ -168,12 +167,16 @@ export class SharedTables {
   }
 
   /** A table that is only dropped, replaced or renamed needs no rows of its own. */
-  private withoutCopying(view: SharedView, tokens: Token[], script: Token[][]): Splice[] | undefined {
-    const write = findWrite(tokens);
+  private withoutCopying(
+    view: SharedView,
+    { tokens, writes }: Statement,
+    script: Statement[],
+  ): Splice[] | undefined {
+    const write = writes.length === 1 ? writes[0] : undefined;
     const [name = '', schema = this.home.schema, database = this.home.database] =
       write?.parts.toReversed() ?? [];
     const mayMeanAnother = script
-      .flat()
+      .flatMap((statement) => statement.tokens)
       .some((token) => is(token, 'use', 'search_path', 'temp', 'temporary'));
     const [table, last] = [tokens.slice(0, 4).find((token) => is(token, 'table')), tokens.at(-1)];
     if (!write || !table || !last || mayMeanAnother || !sameRelation(view, { database, schema, name }))
@@ -181,8 +184,7 @@ export class SharedTables {
 
     const asView = [{ start: table.start, end: table.start + table.text.length, text: 'view ' }];
     if (write.how === 'drop') return asView;
-    const isRename = renamesAt(tokens, write.next);
-    if (isRename && script.length === 1 && view.table.definitions.length === 1) {
+    if (write.renamedTo && script.length === 1 && view.table.definitions.length === 1) {
       this.names.push([tokenName(last), tokenName(last)]);
       return asView;
     }
@@ -220,18 +222,20 @@ function canName(parts: string[], view: SharedView): boolean {
 }
 
 /** The names in a statement that must be real tables, not views. */
-function tablesNeededBy(tokens: Token[]): string[][] {
-  const write = findWrite(tokens);
+function tablesNeededBy({ tokens, writes }: Statement): string[][] {
   const needsAll =
     is(tokens[0], 'comment', 'vacuum', 'analyze', 'explain', 'prepare') ||
-    (is(tokens[0], 'create', 'drop') && !write && tokens.slice(1, 3).some((token) => is(token, 'index'))) ||
+    (is(tokens[0], 'create', 'drop') &&
+      writes.length === 0 &&
+      tokens.slice(1, 3).some((token) => is(token, 'index'))) ||
     tokens.some((token) => is(token, 'rowid', 'references'));
   // Each dotted name, and its prefixes: a column's name starts with its table's.
   const all = (needsAll ? tokens : []).flatMap((_, at) => {
     const parts = is(tokens[at - 1], '.') ? [] : (dottedNameAt(tokens, at)?.parts ?? []);
     return parts.map((_part, last) => parts.slice(0, last + 1));
   });
-  return [...(write && write.how !== 'define' && !write.isTemporary ? [write.parts] : []), ...all];
+  const written = writes.filter(({ how, isTemporary }) => how !== 'define' && !isTemporary);
+  return [...written.map(({ parts }) => parts), ...all];
 }
 
 /** The script that replaces the view with a real copy of the table. */

@@ -6,9 +6,9 @@ import {
   inEveryBranch,
   passedThrough,
 } from '../../../agent-image/repair/playbooks/bad-commit/completions.js';
-import { tablesRead } from '../../../agent-image/sql/names.js';
 import { renameColumn } from '../../../agent-image/sql/column-uses.js';
 import { outline } from '../../../agent-image/sql/scopes.js';
+import { tablesRead } from '../../../agent-image/sql/statements/index.js';
 import { tokenize } from '../../../agent-image/sql/tokens.js';
 
 const PIECES =
@@ -66,7 +66,7 @@ describe('any text', () => {
       fc.property(anySql, (sql) => {
         const starts = outline(sql).scopes.flatMap(({ words }) => words.map(({ token }) => token.start));
         expect(new Set(starts).size).toBe(starts.length);
-        expect(sql).toContain(readScript(sql).query ?? '');
+        expect(sql).toContain(readScript(sql, 'duckdb').query ?? '');
         expect(renameColumn(sql, 'absent', 'other', () => false)).toBe(sql);
       }),
       SEEDED,
@@ -80,7 +80,7 @@ it.each([
   ["select extract(year from t), a is distinct from b, 'from c' from range(3), e -- from f", ['e']],
   ['select (select 1 from a), x from (from b) order by y, z', ['a', 'b']],
 ])('%s reads %j', (sql, tables) => {
-  expect(tablesRead(sql).map(({ parts }) => parts.join('.'))).toEqual(tables);
+  expect(tablesRead(sql, 'duckdb').map(({ parts }) => parts.join('.'))).toEqual(tables);
 });
 
 it.each([

@@ -125,7 +125,8 @@ function buildPlan(does: RunnablePlan['does'], sql: string, writes: Names, more:
   const known = (names: Names) => names.filter((name) => name !== undefined);
   if ([...writes, ...more].some((name) => !name || name.parts.length > 3)) return undefined;
   const isWritten = (name: NameReference) => writes.some((written) => written?.start === name.start);
-  const reads = [...findNamesRead(sql), ...known(more)].filter((name) => !isWritten(name));
+  const byStart = new Map([...findNamesRead(sql), ...known(more)].map((name) => [name.start, name]));
+  const reads = [...byStart.values()].filter((name) => !isWritten(name));
   return { does, sql, writes: known(writes), reads };
 }
 

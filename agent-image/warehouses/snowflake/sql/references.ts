@@ -1,5 +1,6 @@
 import { parseQualifiedName, storedName } from '../../../../lib/warehouses/snowflake/names.js';
-import { dottedNameAt, type Relation, tablesRead } from '../../../sql/names.js';
+import { dottedNameAt, type Relation } from '../../../sql/names.js';
+import { tablesRead } from '../../../sql/statements/index.js';
 import { codeTokens, is, splice, type Splice, type Token, tokenEnd } from '../../../sql/tokens.js';
 
 /** A dotted name in a statement. `parts` are as Snowflake stores them. */
@@ -40,7 +41,7 @@ export function withPlainNames(sql: string): string {
 
 export function findNamesRead(sql: string): NameReference[] {
   const tokens = codeTokens(sql);
-  const starts = new Set(tablesRead(sql).map(({ start }) => start));
+  const starts = new Set(tablesRead(sql, 'snowflake').map(({ start }) => start));
   const isRead = (token: Token, at: number) =>
     is(tokens[at - 1], 'references') ||
     // NTH_VALUE(...) FROM FIRST OVER
