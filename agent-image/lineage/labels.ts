@@ -1,10 +1,11 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Graph, Labels, Node } from '../pipelines/graph.js';
-import { type Derivation, type Ref, trace } from '../sql/trace.js';
+import { ANYTHING, type Derivation, directRefs, type Ref, tracePartly } from '../sql/trace.js';
 import type { Workspace } from '../workspace.js';
 import type { Lineage } from './lineage.js';
 
 /** Functions that reveal a count or a type, but not the values. */
-const COUNTING = /^(count\w*|approx_count_distinct|filter|typeof)$/;
+const COUNTING = /^(count(_?if|_star)?|approx_count_distinct|typeof)$/;
 const ABSENT = new Set<unknown>([undefined, null, false, 0, '']);
 
 /** As a tag, or as a key of `meta` with any value except false, no, none or empty. */
@@ -37,7 +38,8 @@ export function findRevealedColumns({ pieces }: Derivation): Ref[] {
   };
   const counting: boolean[] = [];
   return pieces.flatMap((piece, at) => {
-    if (piece === '(') counting.push(COUNTING.test(wordAt(at - 1)));
+    const isFilter = wordAt(at - 1) === 'filter' && wordAt(at + 1) === 'where';
+    if (piece === '(') counting.push(isFilter || COUNTING.test(wordAt(at - 1)));
     if (piece === ')') counting.pop();
     if (typeof piece === 'string' || counting.includes(true)) return [];
     const isNullTest = wordAt(at + 1) === 'is' && [wordAt(at + 2), wordAt(at + 3)].includes('null');
@@ -45,52 +47,82 @@ export function findRevealedColumns({ pieces }: Derivation): Ref[] {
   });
 }
 
+/** Traces each model, and takes the columns of a table that was not built from its SQL. */
+function traceProject(lineage: Lineage) {
+  const { graph } = lineage;
+  const traces = new Map<string, ReturnType<typeof tracePartly>>();
+  function getTrace(node: Node) {
+    if (node.sql && !traces.has(node.id)) {
+      const resolve = lineage.resolver(graph.getInputs(node));
+      // Set first, since a model can read its own table.
+      traces.set(node.id, undefined);
+      const withColumns: typeof resolve = (parts) => {
+        const table = graph.get(resolve(parts)?.id ?? '');
+        return table && { id: table.id, columns: getColumns(table) };
+      };
+      traces.set(node.id, tracePartly(node.sql, withColumns, lineage.grammar));
+    }
+    return traces.get(node.id);
+  }
+  function getColumns(node: Node): string[] {
+    const built = lineage.getColumns(node);
+    const traced = built.length > 0 ? undefined : getTrace(node);
+    return traced?.isWhole ? [...traced.columns.keys()] : built;
+  }
+  return { getTrace, getColumns };
+}
+
 /** Columns that are labelled PII, those that feed them, and all that any of these feed. */
 export function findPersonalColumns(lineage: Lineage): (node: Node, column: string) => boolean {
   const { graph } = lineage;
-  const tables = graph.nodes.filter(({ relation }) => relation);
+  const { getTrace, getColumns } = traceProject(lineage);
   const personal = new Map<string, Set<string>>();
   for (const node of graph.nodes) {
     const labelled = (node.columns ?? []).filter(isPii).map(({ name }) => name.toLowerCase());
-    personal.set(node.id, new Set(isPii(node) ? [...lineage.getColumns(node), ...labelled] : labelled));
+    personal.set(node.id, new Set(isPii(node) ? [...getColumns(node), ...labelled] : labelled));
   }
   const isPersonal = ({ table, column }: Ref) => personal.get(table)?.has(column) ?? false;
 
-  const derivations = new Map<string, Map<string, Derivation> | undefined>();
-  /** A partial trace will do: the failing model is the one that will be inspected. */
-  const findDerivation = (node: Node, column: string) => {
-    if (!derivations.has(node.id))
-      derivations.set(node.id, trace(node.sql ?? '', lineage.resolver(graph.getInputs(node)))?.columns);
-    return derivations.get(node.id)?.get(column);
-  };
-  const inputColumns = (node: Node) =>
-    graph
-      .getInputs(node)
-      .flatMap((input) => lineage.getColumns(input).map((column) => ({ table: input.id, column })));
+  /** The input columns whose values can show in a column. Where that is unknown, all of them can. */
+  function findOrigins(node: Node, column: string): Ref[] {
+    const traced = getTrace(node);
+    const derivation = traced?.columns.get(column);
+    const revealed = derivation ? findRevealedColumns(derivation) : [];
+    if (derivation && !derivation.unresolved) return revealed;
+
+    const inputs = graph.getInputs(node).flatMap((input) => {
+      const listed = getColumns(input);
+      const names = listed.length > 0 ? listed : [column, ...(personal.get(input.id) ?? [])];
+      return names.map((name) => ({ table: input.id, column: name }));
+    });
+    const namedLike = (name: string) => inputs.filter((input) => `_${input.column}_`.includes(`_${name}_`));
+    // A snapshot adds columns of its own, and a label can outlive its column.
+    const isAdded = node.materialization === 'snapshot' || !getColumns(node).includes(column);
+    if (!derivation) return traced?.isWhole && isAdded ? namedLike(column) : inputs;
+
+    // The source may have renamed a lost column: to a longer name, or else to one that the query does not read.
+    const read = [...(traced?.columns.values() ?? [])].flatMap(directRefs);
+    const unread = inputs.filter((input) => !read.some((ref) => isDeepStrictEqual(ref, input)));
+    const suspects = (derivation.unresolved ?? []).flatMap((name) => {
+      if (name === ANYTHING) return inputs;
+      return namedLike(name).length > 0 ? namedLike(name) : unread;
+    });
+    return [...revealed, ...suspects];
+  }
 
   for (const node of graph.nodes.toReversed()) {
     for (const column of personal.get(node.id) ?? []) {
-      const derivation = findDerivation(node, column);
       // Otherwise a customer's lifetime value would make every amount in the project personal.
-      if (isPii(node) && derivation?.isAggregate) continue;
-      const traced = derivation ? findRevealedColumns(derivation) : [];
-      // The source may have renamed it, as from `email` to `email_address`.
-      const origins =
-        traced.length > 0
-          ? traced
-          : inputColumns(node).filter((input) => `_${input.column}_`.includes(`_${column}_`));
-      for (const origin of origins) personal.get(origin.table)?.add(origin.column);
+      if (isPii(node) && getTrace(node)?.columns.get(column)?.isAggregate) continue;
+      for (const origin of findOrigins(node, column)) personal.get(origin.table)?.add(origin.column);
     }
   }
-  for (const node of tables) {
-    const inputs = inputColumns(node).filter(isPersonal);
-    for (const column of inputs.length > 0 ? lineage.getColumns(node) : []) {
-      const derivation = findDerivation(node, column);
-      const isFed = derivation
-        ? findRevealedColumns(derivation).some(isPersonal)
-        : inputs.some((input) => input.column === column);
-      if (isFed) personal.get(node.id)?.add(column);
-    }
+  for (const node of graph.nodes) {
+    if (!node.relation || !graph.getInputs(node).some(({ id }) => personal.get(id)?.size)) continue;
+    const columns = getColumns(node);
+    // Where its columns are not known, ANYTHING carries the label to its readers.
+    for (const column of columns.length > 0 ? columns : [ANYTHING])
+      if (findOrigins(node, column).some(isPersonal)) personal.get(node.id)?.add(column);
   }
   return (node, column) => isPii(node) || isPersonal({ table: node.id, column: column.toLowerCase() });
 }

@@ -2,7 +2,7 @@ import type { Graph, Node } from '../pipelines/graph.js';
 import { findTable, type Table } from '../sandbox/warehouse.js';
 import { canMean } from '../sql/names.js';
 import type { Grammar } from '../sql/parser.js';
-import { allDependencies, directRefs, type Ref, type Resolver, trace, type Trace } from '../sql/trace.js';
+import { type Derivation, directRefs, type Ref, type Resolver, trace, type Trace } from '../sql/trace.js';
 
 /** A pseudo-column for a table's set of rows. */
 export const ROWS = '*';
@@ -31,7 +31,10 @@ export class Lineage {
   /** Finds the tables that a query names among these nodes. `fallbackColumns` is for a table that is missing. */
   resolver(nodes: Node[], fallbackColumns: string[] = []): Resolver {
     return (parts) => {
-      const node = nodes.findLast(({ relation }) => relation && canMean(parts, relation));
+      const isMeant = ({ relation }: Node) => relation && canMean(parts, relation);
+      // An incremental model also reads its own table.
+      const node =
+        nodes.findLast(isMeant) ?? (parts.length > 1 ? this.graph.nodes.findLast(isMeant) : undefined);
       const columns = node ? this.getColumns(node) : [];
       return node && { id: node.id, columns: columns.length > 0 ? columns : fallbackColumns };
     };
@@ -39,13 +42,13 @@ export class Lineage {
 
   /** Traces any query in this project's dialect. */
   trace(sql: string, resolve: Resolver): Trace | undefined {
-    return trace(sql, resolve);
+    return trace(sql, resolve, this.grammar);
   }
 
   /** Only when it accounts for exactly the columns that the table has. */
   getTrace(node: Node): Trace | undefined {
     if (!this.traces.has(node.id)) {
-      const found = node.sql ? trace(node.sql, this.resolver(this.graph.getInputs(node))) : undefined;
+      const found = node.sql ? this.trace(node.sql, this.resolver(this.graph.getInputs(node))) : undefined;
       const columns = this.getColumns(node);
       const isWhole =
         found?.columns.size === columns.length && columns.every((name) => found.columns.has(name));
@@ -71,11 +74,17 @@ export class Lineage {
         for (const column of [ROWS, ...this.getColumns(node)]) mark(node.id, column, 'control');
         continue;
       }
-      if (allDependencies(found.rows).some(routeTo)) mark(node.id, ROWS, 'control');
-      for (const [column, part] of found.columns) {
-        const read = nearest(directRefs(part).map(routeTo));
-        if (read) mark(node.id, column, read === 'value' && part.isAggregate ? 'aggregate' : read);
-        else if (part.controls.some(routeTo)) mark(node.id, column, 'control');
+      // An unknown part may read a column that its `controls` cannot list.
+      const isControlled = (part: Derivation) => part.isUnknown || part.controls.some(routeTo);
+      // A model that reads its own table can pass a change from one of its columns to another.
+      for (let size = -1; size < (reach.get(node.id)?.size ?? 0);) {
+        size = reach.get(node.id)?.size ?? 0;
+        if (isControlled(found.rows) || directRefs(found.rows).some(routeTo)) mark(node.id, ROWS, 'control');
+        for (const [column, part] of found.columns) {
+          const read = nearest(directRefs(part).map(routeTo));
+          if (read) mark(node.id, column, read === 'value' && part.isAggregate ? 'aggregate' : read);
+          else if (isControlled(part)) mark(node.id, column, 'control');
+        }
       }
     }
     return reach;

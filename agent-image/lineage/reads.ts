@@ -9,7 +9,7 @@ import type { Grammar } from '../sql/parser.js';
 import { tablesRead } from '../sql/statements/index.js';
 import { parseTableCall } from '../sql/table-calls.js';
 import { codeTokens, is, splice } from '../sql/tokens.js';
-import { allDependencies, type Derivation, trace } from '../sql/trace.js';
+import { allDependencies, trace } from '../sql/trace.js';
 import type { Workspace } from '../workspace.js';
 
 /** The project's tables before and after the change, each with every column that either version has. */
@@ -162,19 +162,19 @@ function traceReads(catalog: ProjectTables, sql: string, grammar: Grammar) {
   const names = tablesRead(sql, grammar).map(({ parts }) => parts);
   const known = names.flatMap((parts) => findProjectTable(catalog, parts) ?? []);
   const unknown = names.filter((parts) => !findProjectTable(catalog, parts)).map((parts) => parts.join('.'));
-  const found = trace(sql, (parts) => {
-    const table = findProjectTable(catalog, parts);
-    return table && { id: table.node.id, columns: table.columns };
-  });
+  const found = trace(
+    sql,
+    (parts) => {
+      const table = findProjectTable(catalog, parts);
+      return table && { id: table.node.id, columns: table.columns };
+    },
+    grammar,
+  );
   const parts = found ? [...found.columns.values(), found.rows] : [];
-  // What the trace could not resolve stays a plain word.
-  const suspects = new Set(['columns', 'pivot', 'unpivot', ...known.flatMap(({ columns }) => columns)]);
-  const isUnresolved = ({ pieces }: Derivation) =>
-    pieces.some((piece) => typeof piece === 'string' && suspects.has(piece.replaceAll('"', '')));
   const columns = new Map<string, string[]>();
   for (const { table, column } of parts.flatMap(allDependencies))
     if (column !== '*') columns.set(table, [...(columns.get(table) ?? []), column]);
   const isSure =
-    parts.length > 1 && !parts.some(isUnresolved) && known.every((table) => table.columns.length > 0);
+    found && !parts.some(({ isUnknown }) => isUnknown) && known.every((table) => table.columns.length > 0);
   return { known, unknown: [...new Set(unknown)], columns: isSure ? columns : undefined };
 }

@@ -10,19 +10,13 @@ import {
 } from '../sandbox/warehouse.js';
 import { ansiName, canMean, sameRelation } from '../sql/names.js';
 import type { Grammar } from '../sql/parser.js';
-import { outline } from '../sql/scopes.js';
-import { tablesRead } from '../sql/statements/index.js';
-import { codeTokens, is } from '../sql/tokens.js';
 import { trace } from '../sql/trace.js';
 import type { Workspace } from '../workspace.js';
 import { findPersonalColumns, findRevealedColumns, hasPii, withholdsRows } from './labels.js';
 import { Lineage } from './lineage.js';
 
 const DATA_FILE = /\.(csv|tsv|jsonl|ndjson|parquet)$/i;
-/** These generate columns that cannot be traced. */
-const OPAQUE = ['columns', 'summarize', 'pivot', 'unpivot', 'pivot_wider', 'pivot_longer'];
 const HISTORY = /\baccount_usage\b|\b(query_history\w*|result_scan)"?\s*\(/i;
-const RENAMING_CTE = /\w\s*\([\w\s,"]+\)\s*as\s*\(/i;
 
 export interface MaskedResult extends QueryResult {
   /** For each column. Its values are already gone from `rows`. */
@@ -61,8 +55,9 @@ export class RowMasker {
     const result = await this.workspace.warehouse.query(sql, limits).catch((error: unknown) => {
       throw isGuarded && error instanceof SqlError ? new SqlError(withoutLiterals(error.message)) : error;
     });
+    const { grammar } = this.workspace.warehouse.dialect;
     const hidden = isGuarded
-      ? hiddenColumns(sql, result.columns, tables, this.workspace.warehouse.dialect.grammar)
+      ? hiddenColumns(sql, result.columns, tables, grammar)
       : result.columns.map(() => false);
     const rows = result.rows.map((row) => row.map((cell, at) => (hidden[at] && cell !== null ? '' : cell)));
     return { ...result, rows, hidden };
@@ -103,44 +98,32 @@ function hiddenColumns(sql: string, columns: Column[], tables: MaskedTable[], gr
   // The first of three parts names a side, such as production.
   const meant = (parts: string[]) =>
     tables.filter((table) => canMean(parts.slice(-2), table) || canMean(parts.slice(-1), table));
-  const sources = outline(sql).scopes.flatMap((scope) => scope.sources);
-  const isOpaque =
-    codeTokens(sql).some((token) => is(token, ...OPAQUE)) ||
-    tablesRead(sql, grammar).some(({ parts }) => meant(parts).length === 0) ||
-    sources.some(({ branches, parts }) => !branches && parts.length === 0) ||
-    RENAMING_CTE.test(sql);
   const hiddenByTable = new Map<string, string[]>();
-  const found = trace(sql, (parts) => {
-    const candidates = meant(parts);
-    const exact = candidates.filter((table) => canMean(parts.slice(-2), table));
-    const table = (exact.length > 0 ? exact : candidates).at(
-      /^(midwatch_)?production/i.test(parts[0] ?? '') ? -1 : 0,
-    );
-    if (!table) return undefined;
-    const hidden = candidates.flatMap((each) => each.hidden);
-    hiddenByTable.set(ansiName(table), hidden);
-    return { id: ansiName(table), columns: table.columns.map(({ name }) => name.toLowerCase()) };
-  });
-  if (!found || isOpaque) return columns.map(() => true);
+  const found = trace(
+    sql,
+    (parts) => {
+      const candidates = meant(parts);
+      const exact = candidates.filter((table) => canMean(parts.slice(-2), table));
+      const table = (exact.length > 0 ? exact : candidates).at(
+        /^(midwatch_)?production/i.test(parts[0] ?? '') ? -1 : 0,
+      );
+      if (!table) return undefined;
+      const hidden = candidates.flatMap((each) => each.hidden);
+      hiddenByTable.set(ansiName(table), hidden);
+      return { id: ansiName(table), columns: table.columns.map(({ name }) => name.toLowerCase()) };
+    },
+    grammar,
+  );
+  if (!found) return columns.map(() => true);
 
-  // A table's alias selects its whole row, and an unresolved name may be a hidden column.
-  const suspects = new Set([...sources.map(({ alias }) => alias), ...[...hiddenByTable.values()].flat()]);
   const derivations = [...found.columns.values()];
   return columns.map(({ name }, at) => {
     const isRepeated = columns.filter((other) => other.name === name).length > 1;
     const byName = isRepeated ? undefined : found.columns.get(name.toLowerCase());
     const derivation = byName ?? (derivations.length === columns.length ? derivations[at] : undefined);
-    if (!derivation) return true;
-    const { pieces } = derivation;
-    const isUnresolved = pieces.some(
-      (piece, position) =>
-        typeof piece === 'string' &&
-        pieces[position + 1] !== '(' &&
-        (suspects.has(piece.replaceAll('"', '')) || (pieces.length === 1 && /^["a-z_]/.test(piece))),
-    );
-    return (
-      isUnresolved ||
-      findRevealedColumns(derivation).some(({ table, column }) => hiddenByTable.get(table)?.includes(column))
+    if (!derivation || derivation.isUnknown) return true;
+    return findRevealedColumns(derivation).some(({ table, column }) =>
+      hiddenByTable.get(table)?.includes(column),
     );
   });
 }

@@ -7,7 +7,7 @@ import { z } from 'zod';
 import { packageRoot } from '../../lib/util/paths.js';
 import { type Login, Session } from '../../lib/warehouses/snowflake/session.js';
 
-const PYTHON = join(packageRoot, '.cache', 'snowflake', 'bin', 'python');
+export const PYTHON = join(packageRoot, '.cache', 'snowflake', 'bin', 'python');
 const ACCOUNT = 'STANDIN';
 const READABLE = ['tables', 'views', 'materialized views', 'dynamic tables', 'streams'];
 

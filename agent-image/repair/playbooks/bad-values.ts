@@ -3,7 +3,7 @@ import { findFormatLiteral } from '../../proof/values/dates.js';
 import { isPlaceholder } from '../../proof/values/placeholders.js';
 import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { shortName } from '../../sql/names.js';
-import { type Derivation, trace } from '../../sql/trace.js';
+import { type Derivation, tracePartly } from '../../sql/trace.js';
 import { type ColumnRead, findUpstreamReads } from './first-read.js';
 import type { FailureContext } from './playbook.js';
 
@@ -45,7 +45,11 @@ async function search(context: FailureContext): Promise<BadValues | undefined> {
   const runs = (node: Node) => node.id === fault.node?.id || node.materialization === 'view';
   for (const reader of lineage.graph.upstream([fault.node])) {
     if (reader.kind !== 'model' || !runs(reader)) continue;
-    const traced = trace(reader.sql ?? '', lineage.resolver(lineage.graph.getInputs(reader)));
+    const traced = tracePartly(
+      reader.sql ?? '',
+      lineage.resolver(lineage.graph.getInputs(reader)),
+      dialect.grammar,
+    );
     const parts = traced ? [...traced.columns.values(), traced.rows] : [];
     for (const pieces of parts.flatMap((part) => findConversions(part.pieces))) {
       const [ref, ...others] = pieces.filter((piece) => typeof piece === 'object');

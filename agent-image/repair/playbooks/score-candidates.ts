@@ -13,7 +13,7 @@ import { canMean } from '../../sql/names.js';
 import type { Grammar } from '../../sql/parser.js';
 import { tablesRead } from '../../sql/statements/index.js';
 import { splice } from '../../sql/tokens.js';
-import { trace } from '../../sql/trace.js';
+import { tracePartly } from '../../sql/trace.js';
 
 type Rewrite = (sql: string) => string;
 type Rows = (Row | undefined)[];
@@ -192,7 +192,11 @@ async function loadReferenceTable(
     .filter(({ name }) => key.includes(name))
     .map((column) => `${cast(column)} is not distinct from good.${quote(column.name)}`);
 
-  const traced = trace(inlineModels(between, String, warehouse.dialect.grammar), () => undefined)?.columns;
+  const traced = tracePartly(
+    inlineModels(between, String, warehouse.dialect.grammar),
+    () => undefined,
+    warehouse.dialect.grammar,
+  )?.columns;
 
   return {
     aggregates: columns.flatMap(({ name }) => (traced?.get(name.toLowerCase())?.isAggregate ? name : [])),
