@@ -1,5 +1,6 @@
 import { type Relation, sameRelation } from '../sql/names.js';
 import type { Dialect } from './dialect.js';
+import type { ObjectListing } from './objects.js';
 
 /** Saved builds: the base commit, the base with the breaking commit reverted, a second build of either, and a patch. */
 export const KEPT_SIDES = ['base', 'reverted', 'repeat', 'candidate'] as const;
@@ -60,6 +61,10 @@ export interface Warehouse {
   /** How a query names one side's copy of a relation. */
   sqlName(side: Side, relation: Relation): string;
   tables(side: Side): Promise<Table[]>;
+  /** Every object on a side, from the catalog alone. */
+  objects(side: Side): Promise<ObjectListing>;
+  /** Whether a statement may have written this table or view since the side was a copy of production. */
+  wasWritten(side: Side, relation: Relation): boolean;
   /** Runs one SELECT. It can see every side, and write to none. */
   query(sql: string, limits?: QueryLimits): Promise<QueryResult>;
   /** Runs a script in the sandbox. Only midwatch's own scripts may ask to read the other sides. */
@@ -87,6 +92,8 @@ export function warehouseWithoutData(dialect: Dialect, home: Warehouse['home']):
     home,
     sqlName: (_side, relation) => dialect.qualify(relation),
     tables: async () => [],
+    objects: async () => ({ objects: [], unlisted: [] }),
+    wasWritten: () => false,
     query: refuse,
     run: refuse,
     reset: doNothing,

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { FullDisk, isFull } from '../../../lib/util/full-disk.js';
 import { inTurns } from '../../../lib/util/turns.js';
+import type { ObjectListing, WarehouseObject } from '../../sandbox/objects.js';
 import {
   type BlindSpot,
   catchSqlError,
@@ -26,6 +27,7 @@ import { FILE_CATALOG, FileTables } from './file-sources.js';
 import { copyDatabase } from './files.js';
 import { Interceptor } from './interceptor.js';
 import { attach, type AttachedCopy, mirror } from './mirror.js';
+import { listObjects } from './objects.js';
 import { copyProduction, type Database, type SharingOptions, withCopy } from './production-copy.js';
 import { buildLockdown } from './settings.js';
 import { IS_SHARED } from './shared-catalog.js';
@@ -150,6 +152,18 @@ export class DuckdbWarehouse implements Warehouse {
     return tables;
   }
 
+  async objects(side: Side): Promise<ObjectListing> {
+    const query = (sql: string) => this.inTurn(async () => queryRows(await this.connection(true, ''), sql));
+    const objects: WarehouseObject[][] = [];
+    for (const { name } of this.databases)
+      objects.push(await listObjects(query, this.storeName(side, name), name));
+    return { objects: objects.flat(), unlisted: [] };
+  }
+
+  wasWritten(side: Side, relation: Relation): boolean {
+    return this.interceptor.writes.has(side, relation);
+  }
+
   query(sql: string, limits?: QueryLimits): Promise<QueryResult> {
     return this.runExclusive(async () => {
       const rewritten = await this.interceptor.rewriteQuery(sql);
@@ -232,6 +246,7 @@ export class DuckdbWarehouse implements Warehouse {
       for (const database of this.databases)
         await copyDatabase(this.databaseFile(from, database), this.databaseFile(to, database));
       this.interceptor.files.written.copySide(from, to);
+      this.interceptor.writes.copySide(from, to);
     });
   }
 

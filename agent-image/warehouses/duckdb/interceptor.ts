@@ -13,6 +13,7 @@ import { findSubject, isSkipped, withoutNeedlessSettings } from './settings.js';
 import { SNAPSHOT } from './shared-catalog.js';
 import { REPLACEMENT, type SharedTables } from './shared-tables.js';
 import { MISSING_BLOCK } from './snapshot.js';
+import { WriteLog } from './write-log.js';
 
 const READS_CATALOG = /\b(duckdb_(tables|views|columns)|sqlite_(master|schema)|pg_(class|tables|views))\b/i;
 
@@ -23,6 +24,7 @@ const READS_CATALOG = /\b(duckdb_(tables|views|columns)|sqlite_(master|schema)|p
 export class Interceptor {
   /** The profile's settings and extensions that DuckDB rejected. */
   readonly skipped = new Set<string>();
+  readonly writes = new WriteLog();
   /** Tracked separately: a view needs its files when it is created, and its rows only when it is read. */
   private readonly forFiles = new Definitions();
   private readonly forRows = new Definitions();
@@ -63,8 +65,10 @@ export class Interceptor {
       this.unchecked.add(
         "DuckDB's catalog entries for tables that the sandbox has not written, which are views in the sandbox",
       );
-    for (const { tokens, writes, end } of readStatements(script, 'duckdb')) {
+    for (const statement of readStatements(script, 'duckdb')) {
+      const { tokens, writes, end } = statement;
       const [sql, write] = [sourceText(script, tokens), writes[0]];
+      this.writes.add(statement);
       if (isSkipped(tokens)) this.skippedInSql.add(findSubject(tokens).toLowerCase());
       // These read no rows. Whatever reads their result will.
       if (write?.how === 'view') await this.defineView(write.parts.at(-1) ?? '', sql);

@@ -5,6 +5,7 @@ import { inTurns } from '../../../lib/util/turns.js';
 import { exactName, literal } from '../../../lib/warehouses/snowflake/names.js';
 import { sandboxPrefix } from '../../../lib/warehouses/snowflake/sandboxes.js';
 import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
+import type { ObjectKind, ObjectListing, WarehouseObject } from '../../sandbox/objects.js';
 import {
   type BlindSpot,
   type KeptSide,
@@ -32,6 +33,17 @@ import { splitScript, unwrapBlock } from './sql/statements.js';
 const SIDE = /^MIDWATCH_(PRODUCTION|EARLIER|BASE|REVERTED|REPEAT|CANDIDATE)(?:__(.+))?$/;
 const TIMED_OUT = '000630';
 const DROP_SECONDS = 20;
+/** The sandbox skips the statements that make these, or does not read them back. */
+const UNLISTED: ObjectKind[] = [
+  'schema',
+  'constraint',
+  'default',
+  'collation',
+  'index',
+  'sequence',
+  'function',
+  'type',
+];
 
 interface SnowflakeSetup {
   home: Namespace;
@@ -91,6 +103,21 @@ export class SnowflakeWarehouse implements Warehouse {
 
   tables(side: Side): Promise<StoredTable[]> {
     return this.afterCleanup(() => this.listTables(this.findLayer(side), [...this.namespaces.values()]));
+  }
+
+  async objects(side: Side): Promise<ObjectListing> {
+    const objects = (await this.tables(side)).map(({ database, schema, name, isView }): WarehouseObject => ({
+      kind: isView ? 'view' : 'table',
+      database,
+      schema,
+      name,
+    }));
+    return { objects, unlisted: UNLISTED };
+  }
+
+  wasWritten(side: Side, relation: Relation): boolean {
+    const stored = this.spellings.get(ansiName(relation).toUpperCase()) ?? upper(relation);
+    return this.findLayer(side)?.findWriter(stored) !== undefined;
   }
 
   blindSpots(): BlindSpot[] {

@@ -25,6 +25,35 @@ describe.each(ENGINES)('a sandbox on %s', (_name, start) => {
     return { warehouse, production, rows, on };
   }
 
+  it('lists what a side holds, and knows which tables were written', async () => {
+    const keyed = 'create table staff (id int primary key, grade int default 3)';
+    const { warehouse } = await open([...SHOP, keyed]);
+    const list = async (side: Side) => {
+      const { objects } = await warehouse.objects(side);
+      return objects.map(({ kind, name, part = '' }) => `${kind} ${name} ${part}`.trim().toLowerCase());
+    };
+    const wasWritten = (side: Side, name: string) => warehouse.wasWritten(side, { ...warehouse.home, name });
+    await warehouse.keep('base');
+    await warehouse.run('drop view doubled; update staff set grade = 4');
+
+    const before = await list('base');
+    const { unlisted } = await warehouse.objects('base');
+    const details = unlisted.includes('constraint')
+      ? []
+      : ['constraint staff primary key(id)', 'default staff grade'];
+    expect(before).toEqual(
+      expect.arrayContaining(['table orders', 'table staff', 'view doubled', ...details]),
+    );
+    expect((await list('sandbox')).sort()).toEqual(before.filter((each) => each !== 'view doubled').sort());
+    expect([
+      wasWritten('sandbox', 'staff'),
+      wasWritten('sandbox', 'orders'),
+      wasWritten('base', 'staff'),
+    ]).toEqual([true, false, false]);
+    await warehouse.reset();
+    expect(wasWritten('sandbox', 'staff')).toBe(false);
+  });
+
   it('keeps each side apart, through views too, and leaves production as it was', async () => {
     const { warehouse, production, rows, on } = await open();
     const totals = async (...sides: Side[]) =>
