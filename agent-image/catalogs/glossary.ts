@@ -23,6 +23,10 @@ interface Glossary {
   problems: string[];
 }
 
+export function isGlossaryFile(path: string): boolean {
+  return GLOSSARY_FILE.test(path);
+}
+
 /** "Net Revenue" and `net_revenue` are one term. */
 export function termKey(name: string): string {
   return name.toLowerCase().replace(/[^\p{L}\p{N}]/gu, '');
@@ -44,7 +48,7 @@ export async function loadGlossary(
     for (const [at, node] of (nodes ?? []).entries()) add(node, [...path, 'nodes', at]);
   }
   for (const [file, { size }] of await repository.files(revision)) {
-    if (!GLOSSARY_FILE.test(file)) continue;
+    if (!isGlossaryFile(file)) continue;
     try {
       if (size > MAX_BYTES) fail('it is over 1 MB');
       const text = withoutBom((await repository.read(revision, file)) ?? '');

@@ -3,8 +3,8 @@ import { ansiName, type Relation, sameName, shortName } from '../sql/names.js';
 export interface Node {
   id: string;
   name: string;
-  /** Seeds and snapshots are models with their own materialization. */
-  kind: 'source' | 'model' | 'test' | 'exposure';
+  /** Seeds and snapshots are models. Semantic models, metrics and saved queries are exposures, with a `meta.type`. */
+  kind: 'source' | 'model' | 'test' | 'exposure' | 'function';
   parents: string[];
   /** From the repository's root. */
   file?: string;
@@ -43,8 +43,22 @@ export interface Node {
   /** Its configuration apart from those, as text. */
   settings?: string;
   hasHooks?: boolean;
-  /** It can read dbt's `graph` or the warehouse's list of tables, so an edit to any node may change it. */
+  /** Its hooks, and the macros that they call. */
+  hookCode?: string;
+  /** Where a test stores the rows that fail it. */
+  failuresTable?: Relation;
+  /** For a consumer that is defined by SQL expressions: those that it evaluates, by their table's id. */
+  expressions?: Record<string, string[]>;
+  /** For a node of the semantic layer: the elements that it defines, and all that its results depend on. */
+  semantic?: { defines: SemanticElement[]; uses: SemanticElement[] };
+  /** It can read dbt's `graph`, the list of tables or a table with a computed name, so an edit to any node may change it. */
   readsProject?: boolean;
+}
+
+export interface SemanticElement {
+  /** Such as `measure amount of orders`. */
+  name: string;
+  properties: Record<string, unknown>;
 }
 
 export interface Labels {
@@ -122,10 +136,12 @@ export class Graph {
     return this.reach(from, (node) => this.getParents(node));
   }
 
-  /** The tables and views that a node's query names: an ephemeral parent is written into it. */
+  /** The tables and views that a node reads. It reads through an ephemeral model, a metric or a function. */
   getInputs(node: Node): Node[] {
     const inputs = this.getParents(node).flatMap((parent) =>
-      parent.materialization === 'ephemeral' ? this.getInputs(parent) : [parent],
+      parent.materialization === 'ephemeral' || parent.kind === 'exposure' || parent.kind === 'function'
+        ? this.getInputs(parent)
+        : [parent],
     );
     return [...new Set(inputs)];
   }

@@ -9,8 +9,25 @@ export interface BuildResult {
   limit?: string;
 }
 
+/** Code that a dbt project defines, and that is no node of its graph. */
+export interface Definition {
+  id: string;
+  name: string;
+  /** `macro`, `disabled`, `analysis`, or a resource type that midwatch does not know. */
+  kind: string;
+  /** From the repository's root. Absent for a package's. */
+  file?: string;
+  code: string;
+  /** For a macro: the ids of the nodes that call it, directly or not. */
+  callers: string[];
+  /** dbt itself may call it, as it does a materialization or a naming macro. */
+  isCalledByDbt?: boolean;
+}
+
 export interface Build {
   graph: Graph;
+  /** Absent for a SQL folder, and for a project that does not parse. */
+  definitions?: Definition[];
   /** By node id. A node that was not selected has none. */
   results: Map<string, BuildResult>;
   /** What stopped the whole build, such as a file that does not parse. */
@@ -47,6 +64,8 @@ export interface Pipeline {
   compile: (revision: Revision, only?: Node[]) => Promise<Build>;
   /** Connects to nothing, so a node may have no `sql`. */
   parse: (revision: Revision) => Promise<Build>;
+  /** Renders these nodes' templates, and returns what they print. */
+  render?: (revision: Revision, nodes: Node[], fullRefresh: boolean) => Promise<string>;
   /** Parses, and lists what the failed run selected. */
   list?: (revision: Revision) => Promise<Build>;
   close: () => void;
@@ -73,7 +92,7 @@ export function wrapBuilds(
 
 /** Whether a build gives it a result. */
 export function isRunnable({ kind, relation }: Node): boolean {
-  return kind === 'test' || (kind === 'model' && relation !== undefined);
+  return kind === 'test' || kind === 'function' || (kind === 'model' && relation !== undefined);
 }
 
 export function isSelected({ selected }: Pick<Build, 'selected'>, node: Node): boolean {

@@ -108,7 +108,10 @@ export class Builder {
   }
 
   /** Builds the affected nodes and those that the base could not finish. The rest keep the base's tables and results. */
-  private async buildScope(revision: Revision, { graph, nodes }: BuildScope): Promise<Build | undefined> {
+  private async buildScope(
+    revision: Revision,
+    { graph, definitions, nodes }: BuildScope,
+  ): Promise<Build | undefined> {
     const { warehouse, pipeline } = this.workspace;
     const base = await this.baseline();
     const { results, isPartial } = base.build;
@@ -124,7 +127,9 @@ export class Builder {
     await resetSandbox(warehouse, isOverBase ? base : undefined);
     const only = isOverBase ? toRebuild : selected;
     const part: Build | undefined =
-      only.length > 0 ? await buildPart(pipeline, revision, only) : { graph, results: new Map() };
+      only.length > 0
+        ? await buildPart(pipeline, revision, only)
+        : { graph, definitions, results: new Map() };
     if (!part) return undefined;
     const kept = selected.flatMap(({ id }) => {
       const result = results.get(id);

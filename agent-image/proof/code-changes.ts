@@ -9,7 +9,9 @@ export function findAffected(before: Graph, after: Graph): Node[] {
     const old = before.get(node.id);
     return old?.fingerprint !== node.fingerprint || (node.kind === 'model' && !isSameSql(old, node));
   };
-  return after.downstream(after.nodes.filter(differs));
+  const edited = after.nodes.filter(differs);
+  const readers = edited.length > 0 ? after.nodes.filter(({ readsProject }) => readsProject) : [];
+  return after.downstream([...edited, ...readers]);
 }
 
 const UUID = /[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}/g;

@@ -1,9 +1,9 @@
 import { UsageError } from '../../lib/util/errors.js';
 import { didYouMean } from '../../lib/util/text.js';
 import { Lineage, ROWS } from '../lineage/lineage.js';
-import { findConsumerReads } from '../lineage/reads.js';
 import { sameRelation } from '../sql/names.js';
 import type { Workspace } from '../workspace.js';
+import { findReads, isEndConsumer } from './consumers/reads.js';
 import { inferLineage } from './without-data.js';
 
 export async function compileProject({ warehouse, pipeline, base }: Workspace) {
@@ -43,14 +43,19 @@ export async function findDownstream(workspace: Workspace, name: string, column?
     .filter(({ relation }) => relation)
     .map((each) => ({ node: each, columns: lineage.getColumns(each) }));
   const consumers = [];
-  for (const exposure of graph.nodes.filter(({ kind }) => kind === 'exposure')) {
-    const { reads } = await findConsumerReads(workspace, all, exposure, graph.getInputs(exposure));
+  for (const exposure of graph.nodes.filter(isEndConsumer)) {
+    const { reads } = await findReads(workspace, all, exposure, graph.getInputs(exposure));
     const hit = reads.find(({ table, evidence, columns }) =>
       isReached(table.id, evidence === 'worst_case' ? undefined : columns),
     );
     const owners = [exposure.owner ?? []].flat();
     if (hit)
-      consumers.push({ name: exposure.name, kind: exposure.meta?.type, owners, evidence: hit.evidence });
+      consumers.push({
+        name: exposure.name,
+        kind: exposure.meta?.type ?? exposure.kind,
+        owners,
+        evidence: hit.evidence,
+      });
   }
   const relations = tables.flatMap(({ relation }) => relation ?? []);
   const { readers = [], unknown = [] } = (await catalog?.findReaders(relations, graph.nodes)) ?? {};

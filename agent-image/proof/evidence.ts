@@ -17,8 +17,9 @@ export const CONDITIONS = {
   added_columns: 'A table gains a column.',
   retyped_column: "A column's type changes.",
   widened_column: "A number's type changes and keeps its scale.",
-  removed_model: 'A model is deleted or disabled.',
-  edited_test: 'A test, contract, freshness rule or protective label is removed or changed.',
+  removed_model:
+    'A model is deleted or disabled, its table is no longer written, or another object is dropped.',
+  edited_test: 'A test, contract, constraint, freshness rule or protective label is removed or changed.',
   moved_test: 'A test follows a renamed table or column, and asserts the same.',
   needs_backfill: 'An incremental table differs from what a full rebuild would give.',
   accounted_change:
@@ -26,9 +27,10 @@ export const CONDITIONS = {
   confirmed_repair: 'Changed code gives the last good values again.',
   unchecked_values: 'The change can alter values that could not be compared with anything.',
   unstable_columns: 'Columns differ from one build to the next, so they were not compared.',
-  unseen_inputs: 'The sandbox cannot see some input, and the change does not act on it.',
+  unseen_inputs: 'The sandbox cannot see some input or setting, and the change alters no value through it.',
   unchecked_build: 'With no warehouse, the change was not built.',
-  redefined_term: "A glossary term's definition is changed or removed.",
+  redefined_term:
+    'The definition of a glossary term, a metric or another part of the semantic layer is changed or removed.',
   unstated_redefinition: "A column's values change, and the term or description that defines it does not.",
   still_fails: 'A model or test still fails, for a cause unrelated to the change.',
   edited_policy: 'The change edits the policy. The verdict uses the old one.',

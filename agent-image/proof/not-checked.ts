@@ -1,5 +1,4 @@
 // Facts about what a proof could not build, read or compare.
-import { posix } from 'node:path';
 import { isWithin } from '../../lib/util/paths.js';
 import { type Reach, ROWS } from '../lineage/lineage.js';
 import type { Graph, Node } from '../pipelines/graph.js';
@@ -16,23 +15,12 @@ import type { Origin } from './origins/origins.js';
 import { formatNames } from './rollback-steps.js';
 
 const MAX_NAMED = 5;
-const SETUP_FILE = /^(profiles|packages|package-lock|dependencies)\.yml$/;
 
 /** Affected models outside the failed run's selection, which this warehouse cannot build. */
 export function neverBuiltFacts({ candidate: { neverBuilt } }: ProofContext): Fact[] {
   const names = neverBuilt.map(({ name }) => name);
   const message = `The change also affects ${formatNames(names, MAX_NAMED)}, which the failed run did not select, and whose inputs this warehouse does not have.`;
   return neverBuilt.length > 0 ? [{ condition: 'unseen_inputs', message }] : [];
-}
-
-/** Both sides are built with one profile and one set of packages, so a change to these files shows in no table. */
-export function setupFacts(changed: string[], project: string): Fact[] {
-  const isSetup = (file: string) =>
-    posix.dirname(file) === posix.normalize(project) && SETUP_FILE.test(posix.basename(file));
-  const why = 'both sides were built with the same profile and packages';
-  return changed
-    .filter(isSetup)
-    .map((file) => uncheckedFact(`The change to ${file} was not checked: ${why}.`));
 }
 
 /** Nodes that the sandbox could not run, if the change affects them or anything downstream. */

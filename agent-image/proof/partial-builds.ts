@@ -1,7 +1,7 @@
 // Decides, before building, which part of a dbt project a change affects and whether building only that is safe.
 import { posix } from 'node:path';
 import type { Graph, Node } from '../pipelines/graph.js';
-import { isRunnable } from '../pipelines/pipeline.js';
+import { type Build, isRunnable } from '../pipelines/pipeline.js';
 import type { Revision } from '../repo/repository.js';
 import { canMean, sameRelation } from '../sql/names.js';
 import type { Grammar } from '../sql/parser.js';
@@ -12,8 +12,7 @@ import type { Baseline } from './context.js';
 /** These can change any model's SQL, without changing its node. */
 const PROJECT_FILE = /^(dbt_project|packages|package-lock|dependencies|selectors|vars|catalogs)\.ya?ml$/i;
 
-export interface BuildScope {
-  graph: Graph;
+export interface BuildScope extends Pick<Build, 'graph' | 'definitions'> {
   /** The edited and added nodes, and everything downstream. */
   nodes: Node[];
 }
@@ -31,7 +30,7 @@ export async function findBuildScope(
     /\.(ya?ml|md)$/i.test(file) && !PROJECT_FILE.test(posix.basename(file));
   if (!files.every((file) => sqlFiles.includes(file) || isProperties(file))) return undefined;
 
-  const { graph, fatal } = await pipeline.parse(revision);
+  const { graph, definitions, fatal } = await pipeline.parse(revision);
   const before = base.build.graph;
   const known = new Set([...before.nodes, ...graph.nodes].map(({ file }) => file));
   const hasMoved = ({ id, relation }: Node) => relation && !sameRelation(relation, graph.get(id)?.relation);
@@ -39,7 +38,7 @@ export async function findBuildScope(
   const edited = graph.nodes.filter(
     (node) => node.readsProject || serializeNode(node) !== serializeNode(before.get(node.id)),
   );
-  return { graph, nodes: graph.downstream(edited) };
+  return { graph, definitions, nodes: graph.downstream(edited) };
 }
 
 /** A macro can read any property of its model, so this covers more than the fingerprint. */

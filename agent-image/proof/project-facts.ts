@@ -1,15 +1,24 @@
-// Facts about changes to the project other than its queries: tests, contracts, labels, hooks and the policy.
+// Facts about changes to the project other than its queries: tests, contracts, labels and the policy.
 import { isCertified } from '../lineage/labels.js';
 import type { Lineage } from '../lineage/lineage.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { sameName, sameRelation } from '../sql/names.js';
 import { isSameSql } from './code-changes.js';
+import { normalizeCode } from './coverage/change.js';
 import { type Fact, uncheckedFact } from './evidence.js';
 import type { Policy } from './policy.js';
 
 export function editedPolicyFacts({ file }: Policy, changed: string[]): Fact[] {
   const message = `The change edits ${file}. The verdict uses the old policy.`;
   return file && changed.includes(file) ? [{ condition: 'edited_policy', message }] : [];
+}
+
+/** Whether a test that is one query differs only in its comments and layout. */
+function isSameTest(old: Node, now: Node): boolean {
+  const describe = ({ script, template, settings, macros }: Node) =>
+    [normalizeCode(script ?? template), settings, macros].join();
+  const isEdited = (old.script ?? old.template) !== (now.script ?? now.template);
+  return !old.test && (isEdited || old.file !== now.file) && describe(old) === describe(now);
 }
 
 /** Compares the graphs as dbt resolved them, so a weakened test is found however it was weakened. */
@@ -62,14 +71,15 @@ export function projectFacts(before: Graph, after: Graph, lineage: Lineage): Fac
         return edited(
           `The test ${old.name} is removed, disabled or replaced by one that asserts something else.`,
         );
-      if (old.kind === 'exposure') return edited(`The exposure ${old.name} is removed.`);
+      if (old.kind === 'exposure' && !old.semantic) return edited(`The exposure ${old.name} is removed.`);
+      if (old.kind === 'source' && old.guards) return edited(`The freshness rule of ${old.name} is removed.`);
       const message = `The model ${old.name} is removed or disabled.`;
       return old.kind === 'model' && old.relation ? [{ condition: 'removed_model', node: old, message }] : [];
     }
     if (old.kind === 'test') {
       // A variable can loosen a test whose text stays the same.
       const isRewritten = !old.test && old.sql && now.sql && !isSameSql(old, now) && !hasChangedInputs(old);
-      const isChanged = old.fingerprint !== now.fingerprint || isRewritten;
+      const isChanged = (old.fingerprint !== now.fingerprint && !isSameTest(old, now)) || isRewritten;
       return isChanged ? edited(`The test ${old.name} is changed.`) : [];
     }
     const guard = old.kind === 'source' ? 'freshness rule' : 'contract';
@@ -78,21 +88,12 @@ export function projectFacts(before: Graph, after: Graph, lineage: Lineage): Fac
     return isCertified(old) && !isCertified(now) ? edited(`${old.name} is no longer certified.`) : [];
   });
 
-  // A hook can do anything, to any table.
-  const hooked = after.nodes.filter(({ id, hasHooks, relation, settings, fingerprint }) => {
-    const old = before.get(id);
-    return hasHooks && (relation ? old?.settings !== settings : old?.fingerprint !== fingerprint);
-  });
   const changedOutsideQuery = [
     ...after.nodes.filter(({ id, frame }) => before.get(id)?.frame !== frame),
     ...before.nodes.filter(({ id, frame, relation }) => frame && !relation && !after.get(id)),
   ];
   for (const node of changedOutsideQuery) {
     const message = `${node.name} changes outside its query, such as in a schedule, a grant, an exported file or a MERGE's clauses. That was not checked.`;
-    facts.push(uncheckedFact(message, node));
-  }
-  for (const node of hooked) {
-    const message = `The hooks or settings of ${node.name} change. Their effect on other tables was not checked.`;
     facts.push(uncheckedFact(message, node));
   }
   return facts;

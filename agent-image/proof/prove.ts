@@ -10,9 +10,10 @@ import { badCommitFacts, mayBeBadCommit } from './bad-commit.js';
 import { Builder } from './builder.js';
 import { completeCandidate } from './candidate.js';
 import type { Baseline, Candidate, ProofContext } from './context.js';
+import { coverageFacts } from './coverage/coverage.js';
 import { type Fact, listUnchecked, type MeasuredChange } from './evidence.js';
 import { measure } from './measure.js';
-import { setupFacts, unreadFacts } from './not-checked.js';
+import { unreadFacts } from './not-checked.js';
 import { applyPolicy, loadPolicy, type Policy } from './policy.js';
 import { editedPolicyFacts, projectFacts } from './project-facts.js';
 import { classifySmallRepair } from './small-repair.js';
@@ -55,6 +56,8 @@ export class Prover extends Builder {
     // Reverting the breaking commit affected models that the base and the candidate had not built.
     if ((await this.baseline()) !== base) return this.prove(revision, options);
     const facts = [...measured.facts, ...(await unreadFacts(measured))];
+    const builds = { base, candidate, maxRows: policy.budget.max_rows };
+    facts.push(...(await coverageFacts({ ...measured, facts }, base.build, build, builds)));
     // A change to comments gets no `still_fails` finding, so these are listed instead.
     const stillFailing = candidate.altersOnlyComments ? candidate.remaining : [];
     const unchecked = [
@@ -116,7 +119,6 @@ function codeFacts(workspace: Workspace, policy: Policy, base: Baseline, candida
     })),
     ...(base.build.graph.nodes.length > 0 ? projectFacts(base.build.graph, build.graph, lineage) : []),
     ...editedPolicyFacts(policy, changedFiles),
-    ...(workspace.pipeline.kind === 'dbt' ? setupFacts(changedFiles, workspace.job.spec.pipeline.path) : []),
   ];
 }
 

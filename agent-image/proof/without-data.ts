@@ -14,6 +14,7 @@ import { describeFault, type Workspace } from '../workspace.js';
 import { assembleProof } from './assemble.js';
 import { findAffected } from './code-changes.js';
 import { altersData } from './consumers/impact.js';
+import { coverageFacts } from './coverage/coverage.js';
 import { type Effect, type Fact, listUnchecked, type MeasuredChange } from './evidence.js';
 import { unreadFacts } from './not-checked.js';
 import { findOrigins, type Origin, traceOrigins } from './origins/origins.js';
@@ -81,7 +82,9 @@ export async function checkWithoutData(workspace: Workspace, head: Revision): Pr
   };
   const unread = await unreadFacts(measured);
   measured.facts.unshift(...unread);
-  const unchecked = [NO_DATA, ...listUnchecked(unread)];
+  const uncovered = await coverageFacts(measured, old, now);
+  measured.facts.push(...uncovered);
+  const unchecked = [NO_DATA, ...listUnchecked([...unread, ...uncovered])];
   return { ...(await assembleProof(measured, policy, { unchecked, origins })), without_data: true };
 }
 

@@ -13,6 +13,7 @@ const DBT_PATHS = {
   'test-paths': 'tests',
   'snapshot-paths': 'snapshots',
   'analysis-paths': 'analyses',
+  'function-paths': 'functions',
   'docs-paths': 'models',
   'packages-install-path': 'dbt_packages',
 };

@@ -6,11 +6,13 @@ import { combineCatalogs } from '../catalogs/combined.js';
 import { datahubCatalog } from '../catalogs/datahub/datahub-catalog.js';
 import type { Job } from '../job.js';
 import { withPrivateErrors } from '../lineage/private-errors.js';
+import { withDataFiles } from '../pipelines/data-files.js';
 import { dbtPipeline } from '../pipelines/dbt/dbt-pipeline.js';
 import { baseFiles } from '../pipelines/dbt/profile.js';
 import { withPlainSql } from '../pipelines/dbt/uncompiled.js';
 import { DbtWorker } from '../pipelines/dbt/worker.js';
 import { withLimits } from '../pipelines/limits.js';
+import { withMovedNodes } from '../pipelines/moved-nodes.js';
 import type { Pipeline } from '../pipelines/pipeline.js';
 import { sqlFolderPipeline } from '../pipelines/sql-folder/sql-folder-pipeline.js';
 import { withUnreadableFiles } from '../pipelines/unreadable-files.js';
@@ -35,7 +37,8 @@ export async function openWorkspace(job: Job): Promise<Workspace> {
   const open = existsSync('dbt_project.yml') ? (without_data ? parseDbt : openDbt) : openSqlFolder;
   const [base, opened] = await Promise.all([repository.base(), open(job, repository)]);
   const { warehouse, wrapPipeline, adapter: _adapter, ...features } = opened;
-  const wrapped = wrapPipeline?.(opened.pipeline, base) ?? opened.pipeline;
+  const tracked = withMovedNodes(withDataFiles(opened.pipeline, repository, path), base);
+  const wrapped = wrapPipeline?.(tracked, base) ?? tracked;
   const pipeline = withPrivateErrors(withLimits(wrapped, warehouse, failure), warehouse, job);
   return {
     ...features,

@@ -78,6 +78,14 @@ export function dbtPipeline(parts: DbtContext): Pipeline {
         ...(only ? selecting(only.filter(({ kind }) => kind === 'model')) : []),
       ]),
     parse: (revision) => invoke(parts, revision, ['parse']),
+    async render(revision, nodes, fullRefresh) {
+      await invoke(parts, revision, [
+        'compile',
+        ...(fullRefresh ? ['--full-refresh'] : []),
+        ...selecting(nodes),
+      ]);
+      return parts.worker.output();
+    },
     list: (revision) =>
       onRecorded(async (flags) => {
         const listing = ['ls', '--output=json', '--output-keys=unique_id', ...flags];
@@ -115,7 +123,7 @@ async function invoke(parts: DbtContext, revision: Revision, command: string[]):
   const fatal = error === undefined ? undefined : await toFault(parts, error, revision);
   if (!manifest) return fatalBuild(fatal ?? { error: 'dbt wrote no manifest.' });
 
-  const build: Build = { graph: parseManifest(manifest, path, adapter.dialect), results: new Map(), fatal };
+  const build: Build = { ...parseManifest(manifest, path, adapter.dialect), results: new Map(), fatal };
   for (const { unique_id, status, message } of ran ? runResultsSchema.parse(ran).results : []) {
     const result = { status: STATUSES[status] ?? 'fail', message: cleanMessage(parts, message ?? '') };
     build.results.set(unique_id, result);

@@ -4,68 +4,10 @@ import { z } from 'zod';
 import type { Dialect } from '../../sandbox/dialect.js';
 import type { Relation } from '../../sql/names.js';
 import { Graph, type Node } from '../graph.js';
-
-const meta = z.record(z.string(), z.unknown()).catch({});
-const names = z.union([z.string().transform((name) => [name]), z.array(z.string())]).catch([]);
-const dependencies = z.object({ nodes: names, macros: names }).catch({ nodes: [], macros: [] });
-
-const columnSchema = z.object({
-  name: z.string(),
-  description: z.string().nullish(),
-  meta,
-  tags: names,
-  config: z.object({ meta, tags: names }).catch({ meta: {}, tags: [] }),
-  data_type: z.unknown().optional(),
-  constraints: z.array(z.unknown()).catch([]),
-});
-
-const entrySchema = z.object({
-  unique_id: z.string(),
-  resource_type: z.string(),
-  name: z.string(),
-  package_name: z.string(),
-  original_file_path: z.string(),
-  description: z.string().nullish(),
-  database: z.string().nullish(),
-  schema: z.string().nullish(),
-  relation_name: z.string().nullish(),
-  alias: z.string().optional(),
-  identifier: z.string().optional(),
-  source_name: z.string().optional(),
-  raw_code: z.string().optional(),
-  compiled_code: z.string().nullish(),
-  language: z.string().optional(),
-  checksum: z.unknown().optional(),
-  depends_on: dependencies,
-  config: meta,
-  meta,
-  source_meta: meta,
-  owner: z.unknown().optional(),
-  column_name: z.string().nullish(),
-  attached_node: z.string().nullish(),
-  test_metadata: z.object({ name: z.string(), kwargs: meta }).nullish(),
-  tags: names,
-  maturity: z.unknown().optional(),
-  type: z.unknown().optional(),
-  freshness: z.unknown().optional(),
-  loaded_at_field: z.unknown().optional(),
-  constraints: z.unknown().optional(),
-  columns: z.record(z.string(), columnSchema).catch({}),
-  given: z.unknown().optional(),
-  expect: z.unknown().optional(),
-});
-type Entry = z.infer<typeof entrySchema>;
-
-const entries = z.record(z.string(), entrySchema).default({});
-const manifestSchema = z.object({
-  metadata: z.object({ project_name: z.string().nullish(), adapter_type: z.string().nullish() }),
-  nodes: entries,
-  sources: entries,
-  exposures: entries,
-  unit_tests: entries,
-  macros: z.record(z.string(), z.object({ macro_sql: z.string(), depends_on: dependencies })),
-});
-type Manifest = z.infer<typeof manifestSchema>;
+import type { Build } from '../pipeline.js';
+import { listDefinitions, Macros } from './definitions.js';
+import { type Entry, manifestSchema, meta, names, withoutDescriptions } from './manifest-schema.js';
+import { readSemanticLayer } from './semantic-layer.js';
 
 const KINDS: Record<string, Node['kind']> = {
   model: 'model',
@@ -76,21 +18,32 @@ const KINDS: Record<string, Node['kind']> = {
   test: 'test',
   unit_test: 'test',
   exposure: 'exposure',
+  semantic_model: 'exposure',
+  metric: 'exposure',
+  saved_query: 'exposure',
+  function: 'function',
 };
 
 const READS_PROJECT = /\{[{%][^}]*\bgraph\b|\binformation_schema\b/i;
 
 /** `path` is the project's folder in the repository. */
-export function parseManifest(json: unknown, path: string, dialect: Dialect): Graph {
+export function parseManifest(
+  json: unknown,
+  path: string,
+  dialect: Dialect,
+): Pick<Build, 'graph' | 'definitions'> {
   const manifest = manifestSchema.parse(json);
-  const { nodes, sources, exposures, unit_tests } = manifest;
+  const { nodes, sources, exposures, unit_tests, functions, semantic_models, metrics, saved_queries } =
+    manifest;
   // A full parse leaves a disabled model's tests among the nodes, and a partial one does not.
-  const all = [sources, nodes, unit_tests, exposures]
+  const all = [sources, functions, nodes, unit_tests, semantic_models, metrics, saved_queries, exposures]
     .flatMap((group) => Object.values(group))
     .filter(({ config }) => config.enabled !== false);
   const keys = declaredKeys(all);
+  const semantic = readSemanticLayer(all);
+  const library = new Macros(manifest);
 
-  return new Graph(
+  const graph = new Graph(
     all.flatMap((entry): Node | [] => {
       const kind = KINDS[entry.resource_type];
       if (!kind) return [];
@@ -98,7 +51,8 @@ export function parseManifest(json: unknown, path: string, dialect: Dialect): Gr
       const isHook = entry.resource_type === 'operation';
       const isStored = kind === 'source' || (kind === 'model' && materialization !== 'ephemeral' && !isHook);
       const isOwn = entry.package_name === manifest.metadata.project_name;
-      const macros = findMacros(entry, manifest);
+      const macros = library.calledBy(entry).map(({ macro_sql }) => macro_sql);
+      const hooks = readHooks(entry);
       return {
         id: entry.unique_id,
         name: entry.source_name ? `${entry.source_name}.${entry.name}` : entry.name,
@@ -119,9 +73,31 @@ export function parseManifest(json: unknown, path: string, dialect: Dialect): Gr
         description: entry.description || undefined,
         ...readLabels(entry),
         ...readRules(entry, macros),
+        hasHooks: hooks.length > 0,
+        hookCode:
+          hooks.length > 0
+            ? [...hooks, ...library.namedIn(hooks.join()).map(({ macro_sql }) => macro_sql)].join('\n;\n')
+            : undefined,
+        failuresTable: kind === 'test' && entry.relation_name ? readRelation(entry, dialect) : undefined,
+        ...(kind === 'function' && readFunction(entry)),
+        ...semantic.get(entry.unique_id),
       };
     }),
   );
+  const unknown = all.filter(({ resource_type }) => !KINDS[resource_type]);
+  return { graph, definitions: listDefinitions(manifest, library, all, unknown, path) };
+}
+
+function readHooks({ config, resource_type, raw_code = '' }: Entry): string[] {
+  if (resource_type === 'operation') return [raw_code];
+  const hooks = [config['pre-hook'], config['post-hook'], config.sql_header].flat().filter(Boolean);
+  return hooks.map((hook) => String(meta.parse(hook).sql ?? hook));
+}
+
+/** A function's body is an expression, so the columns that it reads are found by name. */
+function readFunction({ raw_code = '', depends_on }: Entry): Partial<Node> {
+  const expressions = Object.fromEntries(depends_on.nodes.map((id) => [id, [raw_code]]));
+  return { sql: undefined, template: raw_code, expressions };
 }
 
 function readRelation(entry: Entry, dialect: Dialect): Relation {
@@ -166,7 +142,9 @@ function readOwner(entry: Entry): string | undefined {
 }
 
 function readLabels(entry: Entry): Pick<Node, 'meta' | 'tags' | 'columns'> {
-  const { type, maturity } = entry;
+  const { resource_type, maturity } = entry;
+  const type =
+    KINDS[resource_type] === 'exposure' && resource_type !== 'exposure' ? resource_type : entry.type;
   return {
     meta: {
       ...(type ? { type, maturity } : {}),
@@ -186,11 +164,17 @@ function readLabels(entry: Entry): Pick<Node, 'meta' | 'tags' | 'columns'> {
 
 const DESCRIPTIVE = ['meta', 'tags', 'docs', 'persist_docs', 'alias'];
 
-function readSettings({ config }: Entry) {
-  return Object.entries(config).filter(([key]) => !DESCRIPTIVE.includes(key));
+/** Settings that are not under `config`. */
+const PROPERTIES = ['latest_version', 'time_spine', 'external', 'loaded_at_query', 'arguments', 'returns'];
+
+function readSettings(entry: Entry) {
+  const properties = PROPERTIES.flatMap((key) =>
+    entry[key] ? [[key, withoutDescriptions(entry[key])]] : [],
+  );
+  return [...Object.entries(entry.config).filter(([key]) => !DESCRIPTIVE.includes(key)), ...properties];
 }
 
-function readRules(entry: Entry, macros: unknown[]): Pick<Node, 'test' | 'guards' | 'settings' | 'hasHooks'> {
+function readRules(entry: Entry, macros: unknown[]): Pick<Node, 'test' | 'guards' | 'settings'> {
   const { config, test_metadata, freshness, loaded_at_field, constraints } = entry;
   const { model: _model, column_name: _column, ...args } = test_metadata?.kwargs ?? {};
   const isContracted = meta.parse(config.contract).enforced === true;
@@ -198,7 +182,6 @@ function readRules(entry: Entry, macros: unknown[]): Pick<Node, 'test' | 'guards
   const contract = columns.map(({ name, data_type, constraints }) => [name, data_type, constraints]);
   const hasFreshness = /"count":\d/.test(JSON.stringify(freshness ?? null));
   const assertion = [test_metadata?.name, args, readSettings(entry), macros];
-  const hooks = [config['pre-hook'], config['post-hook'], config.sql_header].flat().filter(Boolean);
   return {
     test: test_metadata
       ? {
@@ -214,18 +197,7 @@ function readRules(entry: Entry, macros: unknown[]): Pick<Node, 'test' | 'guards
         ? JSON.stringify(isContracted ? [contract, constraints] : [freshness, loaded_at_field])
         : undefined,
     settings: JSON.stringify(readSettings(entry)),
-    hasHooks: hooks.length > 0 || entry.resource_type === 'operation',
   };
-}
-
-/** The project's and its packages' macros that a node calls, directly or not. */
-function findMacros(entry: Entry, { macros, metadata }: Manifest) {
-  const used = new Set(entry.depends_on.macros);
-  for (const id of used) for (const inner of macros[id]?.depends_on.macros ?? []) used.add(inner);
-  // dbt adds its own macros to a node only once it has run it.
-  const builtIn = ['dbt', `dbt_${metadata.adapter_type}`];
-  const own = [...used].filter((id) => !builtIn.includes(id.split('.')[1] ?? '')).sort();
-  return own.map((id) => macros[id]?.macro_sql);
 }
 
 /** Leaves out what only describes the node. */

@@ -4,7 +4,8 @@ import { findExportedFile, findFileReads, unquoted } from '../../sql/file-uses.j
 import { ansiName, type Relation, sameName, sameRelation, shortName } from '../../sql/names.js';
 import type { Grammar } from '../../sql/parser.js';
 import { readScript } from '../../sql/script.js';
-import { splitStatements } from '../../sql/statements/index.js';
+import { hasDynamicTable, splitStatements } from '../../sql/statements/index.js';
+import { codeTokens } from '../../sql/tokens.js';
 import { Graph, type Node, sourceNode } from '../graph.js';
 
 export const TEST_FILE = /(^|\/)(tests?|checks?)\/|(^|\/)(test|assert)[_-][^/]*$|[._-]test\.sql$/i;
@@ -103,6 +104,7 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
       after: script.after,
       fingerprint: text + notRun,
       keys: [],
+      readsProject: script.isUnknown && hasDynamicTable(codeTokens(text, grammar), grammar),
     };
     // A file's other tables are compared too.
     const others = tables.slice(0, -1).map((table) => ({

@@ -1,6 +1,6 @@
 import { type Consumer, IMPACTS, type Replay, type Severity } from '../../../lib/contracts/proof.js';
 import { hasLabel, isCertified } from '../../lineage/labels.js';
-import { type ConsumerReads, findConsumerReads, type ProjectTables } from '../../lineage/reads.js';
+import { type ConsumerReads, type ProjectTables } from '../../lineage/reads.js';
 import type { Node } from '../../pipelines/graph.js';
 import { parseCodeowners, readCodeowners } from '../../repo/codeowners.js';
 import { loadTables, type TableSet } from '../../sandbox/table-set.js';
@@ -18,6 +18,7 @@ import {
   worstAssessment,
 } from './impact.js';
 import { assessOutsideReaders } from './outside-readers.js';
+import { findReads, isEndConsumer } from './reads.js';
 import { type Replayer, replayQuery } from './replay.js';
 
 const MAX_REPLAYS = 50;
@@ -62,7 +63,7 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
 
   const codeowners = parseCodeowners(await readCodeowners(repository.git, base));
   const downstream = graph.downstream(affected.flatMap((node) => graph.getChildren(node)));
-  const exposures = [...graph.nodes, ...before.nodes].filter(({ kind }) => kind === 'exposure');
+  const exposures = [...graph.nodes, ...before.nodes].filter(isEndConsumer);
   const models = downstream.filter(({ kind, relation }) => kind === 'model' && relation);
 
   const assessed: AssessedConsumer[] = [];
@@ -72,7 +73,9 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
     const inputs = [...before.getInputs(node), ...graph.getInputs(graph.get(id) ?? node)].flatMap(
       ({ relation }) => catalog.find((table) => sameRelation(table.node.relation, relation))?.node ?? [],
     );
-    const reads = await findConsumerReads(workspace, catalog, node, inputs);
+    // An edit to an expression is a finding by itself, and may follow a renamed column.
+    const expressions = (graph.get(id) ?? node).expressions;
+    const reads = await findReads(workspace, catalog, { ...node, expressions }, inputs);
     // A consumer that the change itself adds has no files in the base commit.
     if (before.nodes.length > 0 && !before.get(id)) reads.errors = [];
     const assessments = isModel
@@ -173,7 +176,8 @@ async function replayAll(
 
 /** If all of a consumer's queries return the same results, the impact is only advisory. */
 function downgradeIfSame(assessment: Assessment, { queries }: ConsumerReads, replays: Replay[]): Assessment {
-  const areSame = replays.filter(({ outcome }) => outcome === 'same').length === queries.length;
+  const areSame =
+    queries.length > 0 && replays.filter(({ outcome }) => outcome === 'same').length === queries.length;
   const isDerivedChange = assessment.impact === 'distorted' && assessment.evidence === 'derived';
   const reason = `${assessment.reason} Its saved queries give the same results.`;
   return isDerivedChange && areSame ? { ...assessment, impact: 'advisory', reason } : assessment;

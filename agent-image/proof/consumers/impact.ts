@@ -47,7 +47,50 @@ export function assessModel(measured: MeasuredChange, node: Node): Assessment {
   }
   return change.added_columns.length + change.removed_columns.length + change.retyped_columns.length > 0
     ? { impact: 'advisory', evidence, reason: 'Its columns or their types differ.' }
-    : { impact: 'safe', evidence, reason: 'The change alters none of its values.' };
+    : { evidence, ...assessUnaltered(measured, effect, 'Its values') };
+}
+
+/**
+ * For values that the change was not found to alter. They are `safe` only if they were compared, and any difference is
+ * one that a repair accounts for. `columns` are those in question, if not all.
+ */
+function assessUnaltered(
+  { isRepair, workspace }: MeasuredChange,
+  { change }: Effect,
+  subject: string,
+  columns?: string[],
+): Pick<Assessment, 'impact' | 'reason'> {
+  const { rows, shared, name, baseline, unstable = [] } = change;
+  const isRead = (column: string) => columns?.includes(column.toLowerCase()) ?? true;
+  if (workspace.job.spec.without_data)
+    return {
+      impact: 'safe',
+      reason: `${subject} come from code that the change does not alter. No data was compared.`,
+    };
+  if (!rows) return { impact: 'advisory', reason: `${name} was not compared.` };
+  const differs =
+    rows.added + rows.removed > 0 ||
+    (rows.changed > 0 && (shared?.changed.some(({ column }) => isRead(column)) ?? true));
+  if (!differs && unstable.some(isRead))
+    return {
+      impact: 'advisory',
+      reason: `${unstable.filter(isRead).join(', ')} of ${name} differ at every build, and were not compared.`,
+    };
+  if (!differs)
+    return {
+      impact: 'safe',
+      reason: columns ? 'The change alters nothing that it reads.' : 'The change alters none of its values.',
+    };
+  const other = baseline === 'production' ? "production's last good table" : 'the failed build';
+  return isRepair
+    ? {
+        impact: 'safe',
+        reason: `${subject} differ from ${other} only through newly loaded data and the confirmed repair.`,
+      }
+    : {
+        impact: 'advisory',
+        reason: `${subject} differ from the baseline, and the change was not shown to be the cause.`,
+      };
 }
 
 /** `undefined` when the change does not affect the table. */
@@ -87,7 +130,8 @@ export function assessRead(
   const retyped = read(retyped_columns.map(({ name }) => name));
   if (retyped.length > 0) return assess('advisory', retyped, 'whose type changes');
   if (read(added_columns).length > 0) return assess('advisory', read(added_columns), 'which the table gains');
-  return { impact: 'safe', evidence, reason: 'The change alters nothing that it reads.' };
+  const named = isAssumed ? measured.after.getColumns(table) : columns;
+  return { evidence, ...assessUnaltered(measured, effect, 'The values that it reads', named) };
 }
 
 export function assessReplay({ query, outcome }: Replay, kind = 'saved'): Assessment | undefined {

@@ -1,0 +1,67 @@
+// Accounts for the whole change. Whatever the comparison of models does not show is measured here, or shown to have no
+// effect, or reported as not checked.
+import { isWithin } from '../../../lib/util/paths.js';
+import type { Build } from '../../pipelines/pipeline.js';
+import { codeFolders } from '../../repo/project-folders.js';
+import type { Fact, MeasuredChange } from '../evidence.js';
+import { branchFacts } from './branches.js';
+import type { Builds, Change, ChangedFile } from './change.js';
+import { definitionFacts } from './definitions.js';
+import { fileFacts } from './files.js';
+import { objectFacts } from './objects.js';
+import { semanticFacts } from './semantics.js';
+import { settingFacts } from './settings.js';
+import { statementFacts } from './statements.js';
+import { unwrittenFacts } from './unwritten.js';
+
+const MAX_TEXT_BYTES = 2_000_000;
+
+/** `measured.facts` are not repeated. With `builds`, the sandbox must hold the candidate. */
+export async function coverageFacts(
+  measured: MeasuredChange,
+  before: Build,
+  after: Build,
+  builds?: Builds,
+): Promise<Fact[]> {
+  const { workspace, revision, effects } = measured;
+  const { repository, base, job } = workspace;
+  const folders = [
+    ...(await codeFolders(repository, base, job.spec.pipeline.path)),
+    ...(await codeFolders(repository, revision, job.spec.pipeline.path)),
+  ];
+  const change: Change = {
+    workspace,
+    revision,
+    files: await readChangedFiles(measured),
+    isCodeFile: (path) => folders.some((folder) => isWithin(path, folder)),
+    before: { ...before, graph: before.graph.nodes.length > 0 ? measured.before.graph : before.graph },
+    after: { ...after, graph: measured.after.graph },
+    compared: new Set(effects.filter((effect) => effect.change.rows).map(({ node }) => node.id)),
+    builds,
+  };
+  const unwritten = unwrittenFacts(change);
+  const objects = await objectFacts(change);
+  const facts = [...unwritten, ...objects.facts];
+  facts.push(
+    ...(await statementFacts(change, objects, [...measured.facts, ...facts])),
+    ...settingFacts(change),
+    ...semanticFacts(change),
+    ...definitionFacts(change, objects),
+    ...(await branchFacts(change)),
+  );
+  return [...facts, ...fileFacts(change, [...measured.facts, ...facts])];
+}
+
+async function readChangedFiles({ workspace, revision }: MeasuredChange): Promise<ChangedFile[]> {
+  const { repository, base } = workspace;
+  async function read(from: string, path: string): Promise<string | undefined> {
+    const entry = (await repository.files(from)).get(path);
+    if (!entry) return undefined;
+    const isRead = entry.size <= MAX_TEXT_BYTES && /\.(sql|ya?ml|json|py|jinja2?|j2)$/i.test(path);
+    return (isRead && (await repository.read(from, path))) || '';
+  }
+  const files: ChangedFile[] = [];
+  for (const path of await repository.changedFiles(base, revision))
+    files.push({ path, before: await read(base, path), after: await read(revision, path) });
+  return files;
+}
