@@ -1,11 +1,12 @@
 import { clip } from '../../lib/util/text.js';
 import { findOutsideReads } from '../sql/file-uses.js';
 import { flatten } from '../sql/jinja-tags.js';
-import { splitStatements } from '../sql/statements/index.js';
+import type { Grammar } from '../sql/parser.js';
+import { splitAtSemicolons } from '../sql/statements/split.js';
 import { codeTokens, is, toIdentifier, type Token, tokenize } from '../sql/tokens.js';
 import { added } from './added.js';
 
-/** How a statement in a SQL folder may start. */
+/** How a statement in a SQL folder may start. Not by its tree, since the parser rejects some SQL that warehouses run. */
 const ALLOWED_START =
   /^(\(|(select|with|from|values|pivot|unpivot|create|insert|update|delete|merge|truncate|drop|alter|comment|begin|commit|end)( |$))/i;
 const PRIVILEGED =
@@ -24,60 +25,75 @@ const quote = (text: string) => `\`${clip(text.replace(/\s+/g, ' ').trim(), 80)}
 export function checkFolderSql(before: string, after: string): string[] {
   // These files are not rendered, so the warehouse runs whatever is inside a Jinja comment.
   const [old = '', sql = ''] = [before, after].map((text) => text.replace(/\{(?=[{%#])/g, '{ '));
-  return [
-    ...added(unusualStatements(old), unusualStatements(sql)).map(
+  return inEachGrammar(sql, (grammar) => [
+    ...added(unusualStatements(old, grammar), unusualStatements(sql, grammar)).map(
       (statement) => `may not add or change ${quote(statement)}; only query and build tables`,
     ),
-    ...checkAnySql(old, sql),
-  ];
+    ...checkAnySql(old, sql, grammar),
+  ]);
 }
 
 export function checkDbtSql(before: string, after: string): string[] {
   const [old = '', sql = ''] = [before, after].map(flatten);
   const writes = (text: string) =>
     [...text.matchAll(new RegExp(`${WRITING.source}\\s*[\\w."]*`, 'gi'))].map(([match]) => quote(match));
-  const violations = [
-    ...added(semicolons(old), semicolons(sql)).map(() => 'may not add a `;`, since a dbt model is one query'),
-    ...added(writes(old), writes(sql)).map(
-      (write) => `may not add ${write}, even in a comment, since only dbt writes to the warehouse`,
-    ),
-  ];
-  return [...violations.slice(0, 1), ...checkAnySql(old, sql)];
+  return inEachGrammar(sql, (grammar) => {
+    const violations = [
+      ...added(semicolons(old, grammar), semicolons(sql, grammar)).map(
+        () => 'may not add a `;`, since a dbt model is one query',
+      ),
+      ...added(writes(old), writes(sql)).map(
+        (write) => `may not add ${write}, even in a comment, since only dbt writes to the warehouse`,
+      ),
+    ];
+    return [...violations.slice(0, 1), ...checkAnySql(old, sql, grammar)];
+  });
 }
 
-function checkAnySql(before: string, after: string): string[] {
+/** The rules do not know the warehouse, and warehouses disagree on where strings and comments end. */
+function inEachGrammar(sql: string, check: (grammar: Grammar) => string[]): string[] {
+  const violations = check('duckdb');
+  if (violations.length > 0) return violations;
+  // DuckDB's '\' leaves a string open for Snowflake, which would turn the later strings into code.
+  const isForDuckdb = sql.includes("'\\'") && tokenize(`${sql}\n;`, 'snowflake').at(-1)?.kind === 'string';
+  return isForDuckdb ? [] : check('snowflake');
+}
+
+function checkAnySql(before: string, after: string, grammar: Grammar): string[] {
   return [
-    ...added(fileReads(before), fileReads(after)).map(
+    ...added(fileReads(before, grammar), fileReads(after, grammar)).map(
       (read) => `may not add ${quote(read)}, which reads outside the warehouse's tables; select from a table`,
     ),
     // Warehouses disagree on where a nested comment ends, and so on what is code.
-    ...added(nestedComments(before), nestedComments(after)).map(
+    ...added(nestedComments(before, grammar), nestedComments(after, grammar)).map(
       () => 'may not put `/*` inside a comment; use `--` comments',
     ),
   ];
 }
 
-function unusualStatements(sql: string): string[] {
-  return splitStatements(sql, 'duckdb')
+function unusualStatements(sql: string, grammar: Grammar): string[] {
+  return splitAtSemicolons(sql, grammar)
     .map(joinTokens)
     .filter((text) => !ALLOWED_START.test(text) || PRIVILEGED.test(text) || CALLS.test(text));
 }
 
-function semicolons(sql: string): string[] {
-  return codeTokens(sql).flatMap((token, index, tokens) =>
+function semicolons(sql: string, grammar: Grammar): string[] {
+  return codeTokens(sql, grammar).flatMap((token, index, tokens) =>
     is(token, ';') ? [toIdentifier(tokens[index + 1]) ?? ''] : [],
   );
 }
 
-function nestedComments(sql: string): string[] {
-  return tokenize(sql).flatMap(({ kind, text }) =>
-    kind === 'comment' && /^\/\*[^]*\/\*/.test(text) ? [text] : [],
-  );
+function nestedComments(sql: string, grammar: Grammar): string[] {
+  return tokenize(sql, grammar).flatMap(({ kind, text }) => {
+    // Only as far as every warehouse reads it, so that the code after an existing one can be edited.
+    const [shared = ''] = /^\/\*[^]*?(\*\/|$)/.exec(text) ?? [];
+    return kind === 'comment' && shared.includes('/*', 2) ? [shared] : [];
+  });
 }
 
 /** Each read with its file argument, so that an existing read may change its options but not its file. */
-function fileReads(sql: string): string[] {
-  return findOutsideReads(sql).map(({ reader, argument }) =>
+function fileReads(sql: string, grammar: Grammar): string[] {
+  return findOutsideReads(sql, grammar).map(({ reader, argument }) =>
     reader ? `${reader}(${joinTokens(argument)})` : `from ${joinTokens(argument)}`,
   );
 }

@@ -7,10 +7,10 @@ import { maskError } from '../lineage/private-errors.js';
 import { type Node, sourceNode } from '../pipelines/graph.js';
 import { type Dataset, tableSet } from '../sandbox/table-set.js';
 import { catchSqlError, queryCounts, type Table, type Warehouse } from '../sandbox/warehouse.js';
-import { canMean, outermost, sameRelation, shortName } from '../sql/names.js';
+import { canMean, sameRelation, shortName } from '../sql/names.js';
 import type { Grammar } from '../sql/parser.js';
-import { readScript } from '../sql/script.js';
-import { codeTokens, is, type Token, tokenize } from '../sql/tokens.js';
+import { readStatements } from '../sql/statements/index.js';
+import { tokenize } from '../sql/tokens.js';
 import type { Workspace } from '../workspace.js';
 import { assembleProof } from './assemble.js';
 import { saveBaseline } from './builder.js';
@@ -31,9 +31,8 @@ const NEXT_STEPS: Record<Verdict, string> = {
 };
 
 /** Runs one DML statement on the sandbox, and judges what it did. */
-export async function previewWrite(workspace: Workspace, text: string) {
+export async function previewWrite(workspace: Workspace, sql: string) {
   const { warehouse, base } = workspace;
-  const sql = warehouse.dialect.portable(text);
   const target = parseTarget(sql, warehouse.dialect.grammar);
   const build = await compileProject(workspace);
   const baseline = await saveBaseline(workspace, 'base', base, build);
@@ -125,19 +124,15 @@ async function exactValueFacts(
 
 /** The table that the statement writes. Other statements are refused, since their effect could not be shown. */
 function parseTarget(sql: string, grammar: Grammar): string[] {
-  const tokens = codeTokens(sql);
   // The tokenizer would skip text that the warehouse runs.
-  if (tokenize(sql).some(({ kind, text }) => kind === 'jinja' || text.startsWith('{#')))
+  if (tokenize(sql, grammar).some(({ kind, text }) => kind === 'jinja' || text.startsWith('{#')))
     throw new UsageError('Give plain SQL, with no Jinja.');
-  if (tokens.slice(0, -1).some((token) => is(token, ';')))
-    throw new UsageError('Give exactly one statement.');
-  const verb = tokens[is(tokens[0], 'with') ? outermost(tokens, 0, 'select', ...DML) : 0];
-  const [write] = readScript(sql, grammar).writes;
-  if (!is(verb, ...DML) || !write)
+  const [statement, ...others] = readStatements(sql, grammar);
+  if (others.length > 0) throw new UsageError('Give exactly one statement.');
+  const [write, ...otherWrites] = statement?.writes ?? [];
+  if (!DML.includes(statement?.kind ?? '') || !write)
     throw new UsageError('Give an INSERT, UPDATE, DELETE or MERGE. DDL and other statements are refused.');
-  const isWrite = (token: Token, at: number) =>
-    is(token, 'into', 'delete', 'update') && !is(tokens[at - 1], 'then', 'do');
-  if (tokens.filter(isWrite).length > 1) throw new UsageError('Give a statement that writes one table.');
+  if (otherWrites.length > 0) throw new UsageError('Give a statement that writes one table.');
   const [problem] = checkFolderSql('', sql);
   if (problem) throw new UsageError(`The statement ${problem}.`);
   return write.parts;

@@ -1,5 +1,6 @@
 // Where SQL reads and writes files. A path that is computed is not found.
 import { findClosingBracket } from './names.js';
+import type { Grammar } from './parser.js';
 import { splitStatements } from './statements/index.js';
 import { codeTokens, is, toIdentifier, type Token, tokenSpan } from './tokens.js';
 
@@ -26,8 +27,8 @@ export interface FileRead extends OutsideRead {
   end: number;
 }
 
-export function findOutsideReads(sql: string): OutsideRead[] {
-  const tokens = codeTokens(sql);
+export function findOutsideReads(sql: string, grammar: Grammar): OutsideRead[] {
+  const tokens = codeTokens(sql, grammar);
   /** For each open bracket, whether a table can come next. */
   const inFrom = [false];
   return tokens.flatMap((token, index): OutsideRead[] => {
@@ -51,7 +52,7 @@ export function findOutsideReads(sql: string): OutsideRead[] {
 
 /** The reads whose paths are written out. */
 export function findFileReads(sql: string): FileRead[] {
-  return findOutsideReads(sql).flatMap((read) => {
+  return findOutsideReads(sql, 'duckdb').flatMap((read) => {
     const paths = read.argument.filter((token) => !is(token, '[', ']', ','));
     const isWrittenOut = paths.length > 0 && paths.every(isQuoted) && !TAKES_NO_PATH.test(read.reader ?? '');
     return isWrittenOut ? [{ ...read, paths, ...tokenSpan(read.tokens) }] : [];

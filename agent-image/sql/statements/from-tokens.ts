@@ -1,38 +1,33 @@
 // What a statement may do, going by its tokens alone. It stands in where the parser fails, and checks it elsewhere,
 // so it errs towards naming too many tables.
-import { aliasAt, findClosingBracket, outermost } from '../names.js';
+import { findClosingBracket, outermost } from '../names.js';
 import type { Grammar } from '../parser.js';
-import { is, toIdentifier, type Token, tokenEnd, words } from '../tokens.js';
-import {
-  cteKey,
-  type Effect,
-  nameInString,
-  type StatementKind,
-  type TableName,
-  tableNameAt,
-  type Write,
-} from './effect.js';
+import { is, type Token, words } from '../tokens.js';
+import { type Effect, type StatementKind, type TableName, tableNameAt, type Write } from './effect.js';
+import { guessReads } from './reads-from-tokens.js';
 import { startsStatement } from './split.js';
 
 const DML = ['insert', 'merge', 'update', 'delete'] as const;
 const DDL = ['create', 'alter', 'drop'] as const;
 const VERBS = [...DML, ...DDL, 'truncate', 'copy'] as const;
-const QUERY_STARTS = [...words('select with from values pivot unpivot describe summarize show table')];
-const FILLERS = [
+const MODIFIERS = [
   ...words(`or replace alter ignore overwrite local global temp temporary volatile transient unlogged secure
-    recursive dynamic materialized into from only table view if not exists`),
+    recursive dynamic materialized`),
 ];
-const FUNCTIONS_WITH_FROM = ['extract', 'substring', 'trim', 'overlay'];
-const AFTER_FROM = [...words('where by having qualify window limit select set returning view ;')];
 
 export function guessEffect(tokens: Token[], grammar: Grammar): Effect {
   if (is(tokens[0], 'grant', 'revoke')) return { kind: 'object', reads: [], writes: [] };
-  const verb = is(tokens[0], 'with') ? outermost(tokens, 0, 'select', 'from', 'call', ...DML) : 0;
-  const writes = tokens.flatMap((_, at) => writeAt(tokens, at, at === verb, grammar) ?? []);
-  const reads = guessReads(tokens, grammar).filter(
-    (read) => !writes.some(({ start }) => start === read.start),
-  );
-  return { kind: guessKind(tokens[Math.max(verb, 0)], writes), reads, writes };
+  const main = is(tokens[0], 'with', '(') ? outermost(tokens, 0, 'select', 'call', ...DML) : 0;
+  const byVerb = tokens.flatMap((_, at) => writesAt(tokens, at, at === main, grammar));
+  const others = (names: TableName[], known: TableName[]) =>
+    names.filter((name) => !known.some(({ start }) => start === name.start));
+  const branches = is(tokens[main], 'insert', 'merge') ? others(namesAfterInto(tokens, grammar), byVerb) : [];
+  const writes = [
+    ...byVerb,
+    ...branches.map((name): Write => ({ ...name, how: 'change', isTemporary: false })),
+  ];
+  const kind = guessKind(tokens[Math.max(main, 0)], writes);
+  return { kind, reads: others(guessReads(tokens, grammar), writes), writes };
 }
 
 function guessKind(verb: Token | undefined, writes: Write[]): StatementKind {
@@ -41,28 +36,34 @@ function guessKind(verb: Token | undefined, writes: Write[]): StatementKind {
   return VERBS.find((each) => is(verb, each)) ?? 'other';
 }
 
+/** INSERT ALL has several. DuckDB's `UNPIVOT ... INTO NAME n VALUE v` names columns. */
+function namesAfterInto(tokens: Token[], grammar: Grammar): TableName[] {
+  return tokens.flatMap((token, at) => {
+    const isUnpivot = is(tokens[at + 1], 'name') && is(tokens[at + 3], 'value', 'values');
+    return (is(token, 'into') && !isUnpivot && tableNameAt(tokens, at + 1, grammar)) || [];
+  });
+}
+
 /** A verb may stand anywhere: in a CTE, in a block, or after a missing semicolon. */
-function writeAt(tokens: Token[], index: number, isMain: boolean, grammar: Grammar): Write | undefined {
+function writesAt(tokens: Token[], index: number, isMain: boolean, grammar: Grammar): Write[] {
   const verb = tokens[index];
-  const isBranch = is(verb, 'into') && is(tokens[1], 'all', 'first', 'overwrite') && index > 1;
-  if (!isBranch && (!is(verb, ...VERBS) || is(tokens[index - 1], 'or', '.'))) return undefined;
-  let at = index + 1;
-  while (is(tokens[at], ...FILLERS) && !is(tokens[at + 1], '.') && !namesTable(tokens, at)) at++;
+  if (!is(verb, ...VERBS) || is(tokens[index - 1], 'or', '.', ',', 'select')) return [];
+  const at = skipToName(tokens, index, grammar);
   const says = (...texts: string[]) => tokens.slice(index, at).some((token) => is(token, ...texts));
   const name = tableNameAt(tokens, at, grammar);
-  if (!name || (is(verb, ...DDL) && !says('table', 'view'))) return undefined;
-  if (
-    isBranch
-      ? is(tokens[index - 1], 'overwrite')
-      : is(verb, 'insert') && !says('into') && is(tokens[at], 'all', 'first')
-  )
-    return undefined;
-  const isSure =
-    says('table', 'view', 'into') ||
-    (is(verb, 'delete') && says('from')) ||
-    (is(verb, 'update') && tokens.slice(name.next, name.next + 3).some((token) => is(token, 'set'))) ||
-    (is(verb, 'truncate') && startsStatement(tokens, index));
-  if ((!isMain && !isSure) || (is(verb, 'copy') && outermost(tokens, name.next, 'to') >= 0)) return undefined;
+  if (!name) return [];
+  const follows = (first: string, second: string) =>
+    is(tokens[name.next], first) && is(tokens[name.next + 1], second);
+  const isWrite = () => {
+    if (is(verb, ...DDL)) return says('table', 'view');
+    if (is(verb, 'copy')) return says('into') || (isMain && outermost(tokens, name.next, 'to') < 0);
+    if (is(verb, 'insert', 'merge'))
+      return says('into', 'table') || (isMain && !tokens.some((token) => is(token, 'into')));
+    if (is(verb, 'truncate')) return startsStatement(tokens, index) || says('table');
+    if (is(verb, 'delete')) return isMain || (says('from') && !is(tokens[index - 1], 'as'));
+    return isMain || tokens.slice(name.next, name.next + 3).some((token) => is(token, 'set'));
+  };
+  if (!isWrite()) return [];
 
   const isDefinition =
     says('exists') &&
@@ -70,133 +71,25 @@ function writeAt(tokens: Token[], index: number, isMain: boolean, grammar: Gramm
     !is(tokens[findClosingBracket(tokens, name.next) + 1], 'as');
   const created = says('view') ? 'view' : isDefinition ? 'define' : 'table';
   const changed = is(verb, 'drop') ? 'drop' : says('overwrite') ? 'table' : 'change';
-  const isRename = is(tokens[name.next], 'rename') && is(tokens[name.next + 1], 'to');
-  return {
+  const other = tableNameAt(tokens, name.next + 2, grammar);
+  const write: Write = {
     ...name,
     how: is(verb, 'create') ? created : changed,
     isTemporary: says('temp', 'temporary', 'volatile'),
-    renamedTo: isRename ? tableNameAt(tokens, name.next + 2, grammar) : undefined,
+    renamedTo: follows('rename', 'to') ? other : undefined,
   };
+  return other && follows('swap', 'with') ? [write, { ...write, ...other }] : [write];
 }
 
-/** A table may be called `temp` or `local`. */
-function namesTable(tokens: Token[], at: number): boolean {
-  return (
-    is(tokens[at - 1], 'table', 'view', 'into', 'from', 'exists', 'update', 'truncate', 'copy') &&
-    !is(tokens[at], 'if', 'only', 'table', 'into')
-  );
-}
-
-function guessReads(tokens: Token[], grammar: Grammar): TableName[] {
-  const reads: TableName[] = [];
-  const ctes = findCtes(tokens, grammar);
-  const levels = [{ inFrom: false, inFunction: false }];
-  const hasUsing = tokens.some((token) => is(token, 'merge', 'delete'));
-  for (const [at, token] of tokens.entries()) {
-    const [previous, next] = [tokens[at - 1], tokens[at + 1]];
-    const outer = levels.at(-1);
-    if (is(token, '(', '[', '{')) {
-      const isJoin = is(token, '(') && is(previous, 'from', 'join', 'using', ',', '(') && outer?.inFrom;
-      levels.push({
-        inFrom: !!isJoin && !is(next, ...QUERY_STARTS) && holdsJoin(tokens, at),
-        inFunction: is(previous, ...FUNCTIONS_WITH_FROM) && !is(next, ...QUERY_STARTS),
-      });
-    }
-    if (is(token, ')', ']', '}') && levels.length > 1) levels.pop();
-    const level = levels.at(-1);
-    if (!level || level.inFunction || is(previous, '.')) continue;
-    const opensFrom = isFromClause(tokens, at) || is(token, 'join') || (hasUsing && is(token, 'using'));
-    if (opensFrom) level.inFrom = true;
-    if (is(token, ...AFTER_FROM) && !opensFrom) level.inFrom = false;
-    if (!opensFrom && !(level.inFrom && is(token, ',', '(')) && !takesTable(tokens, at)) continue;
-
-    // DuckDB's `alias: table`
-    const index = is(tokens[at + 2], ':') ? at + 3 : at + (is(next, 'only') ? 2 : 1);
-    const name = nameInCall(tokens, index, grammar) ?? tableNameAt(tokens, index, grammar);
-    if (!name || is(tokens[index], 'lateral', 'sample', ...QUERY_STARTS)) continue;
-    if (is(tokens[name.next], '(') && !is(token, 'copy')) continue;
-    const key = name.parts.length === 1 && keyOf(tokens[index], grammar);
-    if (!ctes.some((cte) => cte.key === key && cte.from < at && at < cte.to)) reads.push(name);
-  }
-  return reads;
-}
-
-/** As opposed to `USING (a, b)`, or a row of VALUES. */
-function holdsJoin(tokens: Token[], open: number): boolean {
-  const inside = tokens.slice(open + 1, findClosingBracket(tokens, open));
-  return inside.some((token) => is(token, 'join'));
-}
-
-function isFromClause(tokens: Token[], at: number): boolean {
-  if (!is(tokens[at], 'from') || is(tokens[0], 'show')) return false;
-  const isComparison = is(tokens[at - 1], 'distinct') && is(tokens[at - 2], 'is', 'not');
-  // NTH_VALUE(...) FROM FIRST OVER
-  const isDirection = is(tokens[at + 1], 'first', 'last') && is(tokens[at + 2], 'over', 'ignore', 'respect');
-  return !isComparison && !isDirection;
-}
-
-/** Where a table follows without FROM, as in `PIVOT t` and `CREATE TABLE a CLONE t`. */
-function takesTable(tokens: Token[], at: number): boolean {
-  const [previous, token] = [tokens[at - 1], tokens[at]];
-  if (is(token, 'clone', 'like')) {
-    const afterName = tokens.findIndex((each) => is(each, '(', 'as', 'clone', 'like'));
-    return is(tokens[0], 'create') && at === afterName + Number(is(previous, '('));
-  }
-  if (is(token, 'copy')) return at === 0;
-  const startsQuery =
-    !previous ||
-    is(previous, '(', 'as', 'union', 'all', 'except', 'intersect') ||
-    is(tokens[0], 'insert', 'with');
-  const isOption = is(tokens[at + 1], 'include', 'exclude') && is(tokens[at + 2], 'nulls');
-  return startsQuery && !isOption && is(token, 'pivot', 'unpivot', 'table', 'describe', 'summarize');
-}
-
-/** Whether a call that takes a table's name, or a query, as a value starts here. */
-export function isDynamicTableAt(tokens: Token[], at: number, grammar: Grammar): boolean {
-  if (!is(tokens[at + 1], '(')) return false;
-  if (grammar === 'duckdb') return ['query', 'query_table'].includes(toIdentifier(tokens[at]) ?? '');
-  const argument = tokens[at + 2];
-  const isValue = argument?.kind === 'string' || is(argument, '$', ':', '?');
-  return is(tokens[at], 'identifier') || (is(tokens[at], 'table') && isValue);
-}
-
-/** Such a call with a plain name. The whole call is the name's span. */
-function nameInCall(tokens: Token[], at: number, grammar: Grammar): TableName | undefined {
-  if (!isDynamicTableAt(tokens, at, grammar) || !is(tokens[at + 3], ')')) return undefined;
-  const name = nameInString(tokens[at + 2], at + 4, /^'\w+(\.\w+){0,2}'$/);
-  const span = { start: tokens[at]?.start ?? 0, end: tokenEnd(tokens[at + 3]) };
-  return name && { ...name, ...span, alias: aliasAt(tokens, at + 4) };
-}
-
-function keyOf(token: Token | undefined, grammar: Grammar): string {
-  const isQuoted = token?.kind !== 'word';
-  return cteKey(token?.text.slice(...(isQuoted ? [1, -1] : [])) ?? '', isQuoted, grammar);
-}
-
-/** Each CTE, with the tokens between which it hides a table of its name. */
-function findCtes(tokens: Token[], grammar: Grammar) {
-  const ctes: { key: string; from: number; to: number }[] = [];
-  const opens: number[] = [];
-  for (const [index, token] of tokens.entries()) {
-    if (is(token, '(')) opens.push(index);
-    if (is(token, ')')) opens.pop();
-    if (!is(token, 'with')) continue;
-    const isRecursive = is(tokens[index + 1], 'recursive');
-    const open = opens.at(-1);
-    const to = open === undefined ? tokens.length : findClosingBracket(tokens, open);
-    // A missing comma does not turn the CTEs after it into tables.
-    for (let name = index + (isRecursive ? 2 : 1); toIdentifier(tokens[name]);) {
-      let body = name + 1;
-      if (is(tokens[body], '(') && !is(tokens[body + 1], 'select'))
-        body = findClosingBracket(tokens, body) + 1;
-      if (is(tokens[body], 'using')) body = findClosingBracket(tokens, body + 2) + 1;
-      while (is(tokens[body], 'as', 'not', 'materialized')) body++;
-      if (!is(tokens[body], '(')) break;
-      const close = findClosingBracket(tokens, body);
-      const union = isRecursive ? outermost(tokens.slice(0, close), body + 1, 'union') : -1;
-      ctes.push({ key: keyOf(tokens[name], grammar), from: union < 0 ? close : union, to });
-      name = close + (is(tokens[close + 1], ',') ? 2 : 1);
-    }
-  }
-  return ctes;
+/** Each keyword counts only in its place, since a table may be called `temp` or `view`. */
+function skipToName(tokens: Token[], verb: number, grammar: Grammar): number {
+  let at = verb + 1;
+  const skip = (...texts: string[]) => is(tokens[at], ...texts) && !is(tokens[at + 1], '.') && ++at;
+  const isDdl = is(tokens[verb], ...DDL);
+  if (isDdl || is(tokens[verb], 'insert')) while (skip(...MODIFIERS));
+  skip('into', 'from');
+  skip('table', ...(isDdl ? ['view'] : []));
+  if (!is(tokens[verb], ...DML) && skip('if')) while (skip('not', 'exists'));
+  if (grammar !== 'snowflake') skip('only');
+  return at;
 }

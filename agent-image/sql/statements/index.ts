@@ -3,8 +3,9 @@ import { findClosingBracket, outermost } from '../names.js';
 import type { Grammar, Span } from '../parser.js';
 import { is, type Token, tokenSpan } from '../tokens.js';
 import { type Effect, type TableName, tableNameAt } from './effect.js';
-import { guessEffect, isDynamicTableAt } from './from-tokens.js';
+import { guessEffect } from './from-tokens.js';
 import { readTree } from './from-tree.js';
+import { isDynamicTableAt } from './reads-from-tokens.js';
 import { splitStatements, unwrapBlock } from './split.js';
 
 export type { StatementKind, TableName, Write } from './effect.js';
@@ -78,11 +79,11 @@ function combine(guess: Effect, tree: Effect | undefined): Effect {
     [...new Map([...some, ...more].map((name) => [name.start, name])).values()].toSorted(
       (a, b) => a.start - b.start,
     );
-  return {
-    kind: guess.kind,
-    reads: union(guess.reads, tree?.reads),
-    writes: union(guess.writes, tree?.writes),
-  };
+  const writes = union(guess.writes, tree?.writes);
+  const reads = union(guess.reads, tree?.reads).filter(
+    (read) => !writes.some(({ start }) => start === read.start),
+  );
+  return { kind: guess.kind, reads, writes };
 }
 
 /** The tree has positions only for names. */

@@ -9,6 +9,11 @@ export function splitStatements(sql: string, grammar: Grammar): Token[][] {
   return split(codeTokens(sql, grammar), grammar === 'snowflake');
 }
 
+/** Also inside blocks. */
+export function splitAtSemicolons(sql: string, grammar: Grammar): Token[][] {
+  return split(codeTokens(sql, grammar), false);
+}
+
 function split(tokens: Token[], hasBlocks: boolean): Token[][] {
   const statements: Token[][] = [[]];
   let depth = 0;

@@ -115,7 +115,7 @@ export class DataFiles {
   }
 
   private async rewriteStatement(sql: string): Promise<string> {
-    const tokens = codeTokens(sql);
+    const tokens = codeTokens(sql, 'duckdb');
     if (this.isBase) this.allow(sql);
     const database = is(tokens[0], 'attach') && tokens.find(({ kind }) => kind === 'string');
     if (database && !/^(:memory:.*)?$/.test(unquoted(database)) && !this.findCommitted(unquoted(database))) {

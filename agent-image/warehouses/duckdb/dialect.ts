@@ -65,7 +65,7 @@ export const duckdbDialect: Dialect = {
   parseError: (message) => new ParsedError(DUCKDB_ERRORS, message),
   portable: (sql) => sql,
   replayable(text, home) {
-    const tokens = codeTokens(text);
+    const tokens = codeTokens(text, 'duckdb');
     if (is(tokens.at(-1), ';')) tokens.pop();
     const isUnsafe = (token: Token) => is(token, ';', '?', 'nextval') || token.text.startsWith('$');
     if (!is(tokens[0], 'select', 'with', '(') || tokens.some(isUnsafe)) return undefined;

@@ -104,7 +104,7 @@ function withFileTables(graph: Graph, { fileTables }: DuckdbWarehouse): Graph {
 
 /** Only where it is read as a table: a model may also pass a source's path to a function. */
 function replaceRead(sql: string, { location, name }: { location: string; name: string }): string {
-  const uses = codeTokens(sql).filter(
+  const uses = codeTokens(sql, 'duckdb').filter(
     ({ start }, at, tokens) =>
       sql.startsWith(location, start) && /^(from|join|,)$/i.test(tokens[at - 1]?.text ?? ''),
   );

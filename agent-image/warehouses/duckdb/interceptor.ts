@@ -159,7 +159,7 @@ export class Interceptor {
 /** Since 1.3, every read of a file has that column. */
 function readsImplicitFilename(sql: string): boolean {
   return (
-    codeTokens(sql).some((token) => is(token, 'filename')) &&
+    codeTokens(sql, 'duckdb').some((token) => is(token, 'filename')) &&
     findFileReads(sql).some((read) => !findPathColumn(sql, read))
   );
 }
@@ -177,7 +177,7 @@ class Definitions {
   takeUsedBy(sql: string): string[] {
     const reached = [sql];
     for (const text of this.unused.size > 0 ? reached : []) {
-      const tokens = codeTokens(text);
+      const tokens = codeTokens(text, 'duckdb');
       for (const [at, token] of tokens.entries()) {
         // A string may name one too, as in query_table. A catalog query that compares with a name reads nothing.
         if (token.kind === 'string' && is(tokens[at - 1], '=') && is(tokens[at - 2], 'table_name')) continue;

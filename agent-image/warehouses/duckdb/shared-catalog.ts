@@ -24,7 +24,7 @@ export function readsConstraints(tokens: Token[]): boolean {
 
 /** Keeps the snapshots out of what a script reads from the catalog. */
 export function catalogSplices(script: string): Splice[] {
-  const tokens = /\bshow\b/i.test(script) ? codeTokens(script) : [];
+  const tokens = /\bshow\b/i.test(script) ? codeTokens(script, 'duckdb') : [];
   const listings = tokens.flatMap((token, at) => {
     const words = tokens.slice(at, at + (is(tokens[at + 2], 'tables') ? 3 : 2));
     return is(token, 'show') && is(tokens[at + 1], 'all')

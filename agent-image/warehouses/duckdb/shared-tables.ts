@@ -91,7 +91,7 @@ export class SharedTables {
   /** Copies the rows of each table that this SQL may read. */
   async fill(sql: string): Promise<void> {
     if (this.snapshots.length === 0) return;
-    const tokens = codeTokens(sql);
+    const tokens = codeTokens(sql, 'duckdb');
     // Unless the argument is a string literal, the table's name is computed.
     const isComputed = tokens.some(
       (token, at) =>
@@ -100,7 +100,9 @@ export class SharedTables {
         !(tokens[at + 2]?.kind === 'string' && is(tokens[at + 3], ')')),
     );
     const strings = READS_ANY_TABLE.test(sql) ? tokens.filter(({ kind }) => kind === 'string') : [];
-    const names = [tokens, ...strings.map((string) => codeTokens(unquoted(string)))].flat().map(tokenName);
+    const names = [tokens, ...strings.map((string) => codeTokens(unquoted(string), 'duckdb'))]
+      .flat()
+      .map(tokenName);
     const wanted = isComputed ? [...this.tables.keys()] : new Set(names);
     for (const name of wanted)
       for (const table of this.tables.get(name) ?? []) await table.snapshot.fill(table);
@@ -138,7 +140,7 @@ export class SharedTables {
     const strings = tokens.filter(({ kind }) => kind === 'string').map(unquoted);
     const named = new Set([
       ...strings.map((string) => string.toLowerCase()),
-      ...[tokens, ...strings.map((string) => codeTokens(string))].flat().map(tokenName),
+      ...[tokens, ...strings.map((string) => codeTokens(string, 'duckdb'))].flat().map(tokenName),
     ]);
     // dbt calls these for every table, and for the whole warehouse.
     const isRoutine = tokens.some((token) => is(token, 'duckdb_indexes', 'duckdb_constraints'));
@@ -213,7 +215,7 @@ function tokenName(token: Token): string {
 }
 
 function canName(parts: string[], view: SharedView): boolean {
-  const indexes = view.table.definitions.slice(1).map((sql) => codeTokens(sql));
+  const indexes = view.table.definitions.slice(1).map((sql) => codeTokens(sql, 'duckdb'));
   const indexName = (tokens: Token[]) => tokens[tokens.findIndex((token) => is(token, 'on')) - 1];
   return (
     canMean(parts, view) ||
@@ -243,11 +245,11 @@ function buildCopyScript(view: SharedView): string {
   const [table = '', ...indexes] = view.table.definitions;
   const name = ansiName(view);
   const renamed = (sql: string, after: string) => {
-    const tokens = codeTokens(sql);
+    const tokens = codeTokens(sql, 'duckdb');
     const old = dottedNameAt(tokens, tokens.findIndex((token) => is(token, after)) + 1);
     return old ? splice(sql, [{ ...old, text: name }]) : sql;
   };
-  const generated = findGeneratedColumns(codeTokens(table));
+  const generated = findGeneratedColumns(codeTokens(table, 'duckdb'));
   const columns = generated.length > 0 ? `* exclude (${generated.join(', ')})` : '*';
   return [
     `drop view ${name};`,

@@ -2,7 +2,7 @@ import { exactName, literal } from '../../../lib/warehouses/snowflake/names.js';
 import { type Session, SnowflakeError } from '../../../lib/warehouses/snowflake/session.js';
 import type { BlindSpot } from '../../sandbox/warehouse.js';
 import { ansiName, outermost, type Relation, shortName } from '../../sql/names.js';
-import { codeTokens, portable } from '../../sql/tokens.js';
+import { codeTokens } from '../../sql/tokens.js';
 import { Governance } from './governance.js';
 import { Inventory, memoize, type StoredTable } from './inventory.js';
 import type { SandboxSchemas, SchemaLayer } from './layers.js';
@@ -137,8 +137,8 @@ export class Copies {
     depth: number,
   ): Promise<void> {
     const home = writer ? await this.schemas.resolve(writer, view) : view;
-    const ddl = this.schemas.toProductionNames(portable((await this.listViews(home)).get(view.name) ?? ''));
-    const tokens = codeTokens(ddl);
+    const ddl = this.schemas.toProductionNames((await this.listViews(home)).get(view.name) ?? '');
+    const tokens = codeTokens(ddl, 'snowflake');
     const body = tokens[outermost(tokens, 1, 'as') + 1]?.start;
     const plan = planStatement(splitScript(body ? ddl.slice(body) : '')[0] ?? '');
     const hidden = writer ? [] : (await this.governance.queryProtection(view)).blindSpots;

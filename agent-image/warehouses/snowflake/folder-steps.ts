@@ -2,37 +2,45 @@
 import { exactName } from '../../../lib/warehouses/snowflake/names.js';
 import type { FolderStep } from '../../pipelines/sql-folder/folder-graph.js';
 import { ansiName, outermost } from '../../sql/names.js';
-import { codeTokens, is, sourceText } from '../../sql/tokens.js';
+import { readStatements, type Statement, type TableName } from '../../sql/statements/index.js';
+import { codeTokens, sourceText, type Token, tokenSpan } from '../../sql/tokens.js';
 import { planStatement } from './sql/plan.js';
-import { nameAt, type Namespace, replaceNames, resolveRelation, schemaAfterUse } from './sql/references.js';
-import { splitScript, unwrapBlock } from './sql/statements.js';
+import {
+  type Namespace,
+  replaceNames,
+  resolveRelation,
+  schemaAfterUse,
+  toReference,
+} from './sql/references.js';
+import { unwrapBlock } from './sql/statements.js';
 
 /** CREATE TABLE with a list of columns, which is how a table is first deployed. */
 const BARE_TABLE = /^create (?:or replace )?transient table (?:if not exists )?(?=[^\s(]+\s*\()/;
 
 export function snowflakeSteps(files: Map<string, string>, home: Namespace): FolderStep[] {
-  const statements = [...files].map(([file, text]) => ({ file, all: splitScript(text) }));
-  const isScheduled = statements.some(({ all }) =>
-    all.some((each) => parseTask(each, home) || isDynamic(each)),
-  );
-  return statements.flatMap(({ file, all }) => {
+  const scripts = [...files].map(([file, text]) => ({ file, text, all: readStatements(text, 'snowflake') }));
+  const isScheduled = scripts.some(({ all }) => all.some(({ task, tokens }) => task || isDynamic(tokens)));
+  return scripts.flatMap(({ file, text, all }) => {
     const own = new Script(home, home, isScheduled);
     const steps: FolderStep[] = [];
     for (const statement of all) {
-      const task = parseTask(statement, own.namespace);
-      if (!task && !isDynamic(statement)) {
-        own.add(statement);
+      const { tokens } = statement;
+      const task = resolveTask(statement, own.namespace);
+      if (!task && !isDynamic(tokens)) {
+        own.add(sourceText(text, tokens));
         continue;
       }
       // A task's body finds names in the task's own schema.
-      const script = new Script(home, task?.namespace ?? own.namespace, false).add(task?.body ?? statement);
+      const script = new Script(home, task?.namespace ?? own.namespace, false);
+      for (const each of statement.task?.body ?? [statement]) script.add(sourceText(text, each.tokens));
+      const header = statement.task?.header ?? tokenSpan(tokens.slice(0, outermost(tokens, 0, 'as')));
       const name = task?.name ?? script.firstWritten;
       steps.push({
         id: `${file}#${name}`,
         file,
         task: name,
         after: task?.after,
-        ...script.step(task?.header ?? statementHeader(statement)),
+        ...script.step(text.slice(header.start, header.end)),
       });
     }
     return own.isEmpty ? steps : [{ id: file, file, ...own.step() }, ...steps];
@@ -56,7 +64,7 @@ class Script {
     return this.statements.length + this.notRun.length === 0;
   }
 
-  add(text: string): this {
+  add(text: string): void {
     for (const statement of unwrapBlock(text).map((each) => this.withVariables(each))) {
       const plan = planStatement(statement);
       if (plan.does === 'use') this.namespace = schemaAfterUse(plan, this.namespace);
@@ -76,12 +84,12 @@ class Script {
           plan.sql,
           new Map(names.map(([name, namespace]) => [name, ansiName(resolveRelation(name.parts, namespace))])),
         );
-        const isBare = this.keepsTables && BARE_TABLE.test(sql) && outermost(codeTokens(sql), 0, 'as') < 0;
+        const isBare =
+          this.keepsTables && BARE_TABLE.test(sql) && outermost(codeTokens(sql, 'snowflake'), 0, 'as') < 0;
         if (isBare) this.notRun.push(normalize(statement));
         this.statements.push(isBare ? sql.replace(BARE_TABLE, 'create table if not exists ') : sql);
       }
     }
-    return this;
   }
 
   step(header = ''): Pick<FolderStep, 'script' | 'notRun'> {
@@ -113,41 +121,21 @@ class Script {
 }
 
 function normalize(sql: string): string {
-  return codeTokens(sql)
+  return codeTokens(sql, 'snowflake')
     .map(({ kind, text }) => (kind === 'word' ? text.toLowerCase() : text))
     .join(' ');
 }
 
-function isDynamic(statement: string): boolean {
-  const head = normalize(statement.slice(0, 2000));
-  return /^create (or (replace|alter) )?(transient )?dynamic table /.test(head);
+function isDynamic(tokens: Token[]): boolean {
+  const head = tokens.slice(0, 7).map(({ text }) => text);
+  return /^create (or (replace|alter) )?(transient )?dynamic table /i.test(head.join(' '));
 }
 
-function statementHeader(statement: string): string {
-  const tokens = codeTokens(statement);
-  return sourceText(statement, tokens.slice(0, outermost(tokens, 0, 'as')));
-}
-
-function parseTask(statement: string, namespace: Namespace) {
-  const tokens = codeTokens(statement);
-  const at = is(tokens[1], 'or') ? 3 : 1;
-  const named =
-    is(tokens[0], 'create') &&
-    is(tokens[at], 'task') &&
-    nameAt(tokens, at + (is(tokens[at + 1], 'if') ? 4 : 1));
-  if (!named) return undefined;
-  let as = outermost(tokens, named.next, 'as');
-  if (is(tokens[as - 1], 'execute')) as = outermost(tokens, as + 1, 'as');
-  if (as < 0) return undefined;
-  const task = resolveRelation(named.parts, namespace);
-  const fullName = (parts: string[]) => Object.values(resolveRelation(parts, task)).join('.');
-  const after: string[] = [];
-  for (let mark = outermost(tokens.slice(0, as), named.next, 'after'); is(tokens[mark], 'after', ',');) {
-    const name = nameAt(tokens, mark + 1);
-    if (name) after.push(fullName(name.parts));
-    mark = name?.next ?? -1;
-  }
-  const header = sourceText(statement, tokens.slice(0, as));
-  const body = sourceText(statement, tokens.slice(as + 1));
-  return { name: fullName(named.parts), namespace: task, after, header, body };
+function resolveTask({ task, tokens }: Statement, namespace: Namespace) {
+  if (!task) return undefined;
+  const resolve = (name: TableName, from: Namespace) =>
+    resolveRelation(toReference(tokens, name)?.parts ?? name.parts, from);
+  const own = resolve(task.name, namespace);
+  const fullName = (name: TableName) => Object.values(resolve(name, own)).join('.');
+  return { name: fullName(task.name), namespace: own, after: task.after.map(fullName) };
 }

@@ -51,6 +51,21 @@ it.each([
   expect(checkFolderSql('select 1;', `select 1; ${sql};`)).not.toEqual([]);
 });
 
+it.each([
+  ['a comment that a carriage return ends', 'select 1 -- x\r; load httpfs'],
+  ['curly quotes', 'select 1 as ‘; load httpfs; select 1 as ’'],
+  ['backticks', 'select 1 `; load httpfs; select 1 `'],
+  ["Snowflake's escaped quote", "select '\\''; grant select on t to role r; select '\\''"],
+  ["Snowflake's comment", "select 1 // it's\n; grant select on t to role r"],
+])('sees a statement behind %s', (_, sql) => expect(checkFolderSql('select 1', sql)).not.toEqual([]));
+
+it("allows DuckDB's backslash, and checks the code after an existing nested comment", () => {
+  expect(checkFolderSql('select 1', "select replace(a, '\\', '; x') from t")).toEqual([]);
+  const before = '/* from stage/*.csv */ select 1';
+  expect(checkFolderSql(before, `${before} + 1`)).toEqual([]);
+  expect(checkFolderSql(before, `${before}; call p()`)).toHaveLength(1);
+});
+
 it('lets a SQL folder keep its settings and build its tables', () => {
   const after = 'set threads = 1;\nbegin; update a set b = 1; insert into a (select 2); commit;';
   expect(checkFolderSql('set threads = 1; select 1', after)).toEqual([]);

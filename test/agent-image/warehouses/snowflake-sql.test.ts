@@ -1,7 +1,6 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { folderGraph } from '../../../agent-image/pipelines/sql-folder/folder-graph.js';
-import { portable } from '../../../agent-image/sql/tokens.js';
 import { snowflakeSteps } from '../../../agent-image/warehouses/snowflake/folder-steps.js';
 import { planStatement } from '../../../agent-image/warehouses/snowflake/sql/plan.js';
 import { replaceNames } from '../../../agent-image/warehouses/snowflake/sql/references.js';
@@ -44,6 +43,11 @@ it.each([
     'select nth_value(x, 2) from first over (order by x) from t',
     'select nth_value(x, 2) from first over (order by x) from R(T)',
   ],
+  [
+    'select * from (with a as (select 1) select * from a), a',
+    'select * from (with a as (select 1) select * from a), R(A)',
+  ],
+  ['update only set x = from view, b', 'update W(ONLY) set x = from R(VIEW), R(B)'],
   ['grant select on t to role r', 'nothing'],
   ['execute task t', 'nothing'],
   ['use role accountadmin', 'nothing'],
@@ -78,8 +82,7 @@ it('splits a script where Snowflake does, whatever its texts and comments hold',
   const property = fc.property(text, text, (value, comment) => {
     const escaped = `'${value.replace(/['\\]/g, '\\$&')}'`;
     const script = `select ${escaped} // ${comment.replaceAll('\n', '')}\n; select ${literal(value)};`;
-    expect(portable(script)).toHaveLength(script.length);
-    expect(splitScript(script)).toEqual([`select ${literal(value)}`, `select ${literal(value)}`]);
+    expect(splitScript(script)).toEqual([`select ${escaped}`, `select ${literal(value)}`]);
   });
   fc.assert(property, { seed: 7, numRuns: 500 });
 });

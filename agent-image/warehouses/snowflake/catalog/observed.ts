@@ -21,7 +21,7 @@ export function parseSelect(
 
 /** It needs bind values, which midwatch does not read, or calls an AI function that is billed by the row. */
 function isUnsafeToReplay(sql: string): boolean {
-  return codeTokens(sql).some(
+  return codeTokens(sql, 'snowflake').some(
     (token, at, tokens) =>
       is(token, '?', 'cortex') ||
       (is(token, ':') && tokens[at + 1]?.kind === 'number') ||

@@ -1,8 +1,11 @@
 // What one statement would do in a sandbox. It is an allowlist: any other form, present or future, is refused.
+// The statement reader finds the tables. Forms and hazards go by tokens: the parser keeps most of Snowflake's own
+// commands as raw text, and a statement with a syntax error must reach Snowflake, whose message is what gets repaired.
 import { clip } from '../../../../lib/util/text.js';
 import { findClosingBracket, outermost } from '../../../sql/names.js';
+import { readStatement, type Statement } from '../../../sql/statements/index.js';
 import { codeTokens, is, splice, type Splice, type Token, tokenEnd } from '../../../sql/tokens.js';
-import { findNamesRead, nameAt, type NameReference, withPlainNames } from './references.js';
+import { findNamesRead, nameAt, type NameReference, toReference, withPlainNames } from './references.js';
 
 export type StatementPlan =
   | { does: 'refuse'; why: string }
@@ -36,6 +39,7 @@ const NO_EFFECT = new RegExp(
     .map((form) => `^${form}`)
     .join('|'),
 );
+const DML = /^(insert|merge|update|delete from|truncate) /;
 /** After ALTER TABLE NAME. */
 const NO_EFFECT_ON_ROWS =
   /^(suspend|resume|refresh|(un)?set |cluster |(add|drop) (all )?(row access|search|clustering)|(alter|modify) .*\b(comment|masking policy|tag)\b)/;
@@ -50,11 +54,13 @@ export function emptyStream(name: string, table: string): string {
 /** `statement` is one result of `splitScript`. */
 export function planStatement(statement: string): StatementPlan {
   const sql = withPlainNames(statement);
-  const tokens = codeTokens(sql);
+  const tokens = codeTokens(sql, 'snowflake');
   const head = joinWords(tokens.slice(0, 8));
   if (NO_EFFECT.test(head)) return { does: 'nothing' };
   const why = findHazard(tokens) ?? 'is not a statement that the sandbox can run';
-  const plan = findHazard(tokens) ? undefined : planAllowedForm(sql, tokens, head);
+  const plan = findHazard(tokens)
+    ? undefined
+    : planAllowedForm(sql, readStatement(tokens, 'snowflake'), head);
   return plan ?? { does: 'refuse', why: `\`${clip(sql.replace(/\s+/g, ' '), 80)}\` ${why}` };
 }
 
@@ -78,18 +84,19 @@ function findHazard(tokens: Token[]): string | undefined {
   return undefined;
 }
 
-function planAllowedForm(sql: string, tokens: Token[], head: string): StatementPlan | undefined {
-  const run = (does: RunnablePlan['does'], writes: Names = [], reads: Names = []) =>
-    buildPlan(does, sql, writes, reads);
+function planAllowedForm(sql: string, statement: Statement, head: string): StatementPlan | undefined {
+  const { tokens, kind } = statement;
+  const run = (does: RunnablePlan['does'], more: Names = []) => buildPlan(does, sql, statement, more);
   const after = (at: number, ...fillers: string[]) => {
     while (is(tokens[at], ...fillers)) at++;
     return nameAt(tokens, at);
   };
   const [verb = ''] = head.split(' ');
-  if (/^(select|with|\()$/.test(verb)) return writesAfterCtes(tokens) ? undefined : run('query');
+  if (/^(select|with|\()$/.test(verb))
+    return kind === 'query' && statement.writes.length === 0 ? run('query') : undefined;
   if (/^(begin|start|commit|rollback)( transaction| work)?$|^(set|unset|alter session) /.test(head))
     return run('change');
-  if (/^desc(ribe)? (table|view) /.test(head)) return run('change', [], [after(2)]);
+  if (/^desc(ribe)? (table|view) /.test(head)) return run('change', [after(2)]);
   if (verb === 'use') {
     const parts = after(1, 'database', 'schema')?.parts;
     if (!parts) return undefined;
@@ -98,12 +105,14 @@ function planAllowedForm(sql: string, tokens: Token[], head: string): StatementP
   const listed = head.startsWith('show objects in ') ? after(3, 'schema') : undefined;
   if (listed) return { does: 'list', parts: listed.parts };
   if (verb === 'show') return { does: 'change', sql, writes: [], reads: [] };
-  if (verb === 'insert' || verb === 'merge') {
-    const targets = tokens.flatMap((token, at) => (is(token, 'into') ? [nameAt(tokens, at + 1)] : []));
-    return targets.length > 0 ? run('change', targets) : undefined;
+  if (DML.test(head)) {
+    const isTarget = (at: number) => statement.writes.some(({ start }) => start === tokens[at]?.start);
+    const intos = tokens.flatMap((token, at) => (is(token, 'into') ? [at] : []));
+    const hasTargets = /^(insert|merge)$/.test(verb)
+      ? intos.length > 0 && intos.every((at) => isTarget(at + 1))
+      : statement.writes.length > 0 && after(1, 'from', 'table', 'if', 'exists');
+    return hasTargets ? run('change') : undefined;
   }
-  if (verb === 'update' || head.startsWith('delete from ')) return run('change', [after(1, 'from')]);
-  if (verb === 'truncate') return run('change', [after(1, 'table', 'if', 'exists')]);
   if (verb === 'create') return planCreate(sql, tokens);
   if (/^(alter|drop) (dynamic|materialized) /.test(head) && tokens[1])
     return planStatement(splice(sql, [{ start: tokens[1].start, end: tokenEnd(tokens[1]), text: '' }]));
@@ -112,22 +121,20 @@ function planAllowedForm(sql: string, tokens: Token[], head: string): StatementP
   const name = after(2, 'if', 'exists');
   const rest = joinWords(tokens.slice(name?.next));
   if (verb === 'alter' && NO_EFFECT_ON_ROWS.test(rest)) return { does: 'nothing' };
-  const isPair = name && /^(rename to|swap with) /.test(rest);
-  return run('change', isPair ? [name, nameAt(tokens, name.next + 2)] : [name]);
+  const isPair = /^(rename to|swap with) /.test(rest);
+  const plan = run('change');
+  return name && plan && plan.writes.length > Number(isPair) ? plan : undefined;
 }
 
-function writesAfterCtes(tokens: Token[]): boolean {
-  const at = outermost(tokens, 0, 'select', 'insert', 'update', 'delete', 'merge', 'call');
-  return at >= 0 && !is(tokens[at], 'select');
-}
-
-function buildPlan(does: RunnablePlan['does'], sql: string, writes: Names, more: Names) {
+/** `undefined` if the name of a written table, or one of `more` to read, cannot be redirected. */
+function buildPlan(does: RunnablePlan['does'], sql: string, statement: Statement, more: Names = []) {
   const known = (names: Names) => names.filter((name) => name !== undefined);
+  const writes = statement.writes
+    .flatMap((write) => (write.renamedTo ? [write, write.renamedTo] : [write]))
+    .map((name) => toReference(statement.tokens, name));
   if ([...writes, ...more].some((name) => !name || name.parts.length > 3)) return undefined;
-  const isWritten = (name: NameReference) => writes.some((written) => written?.start === name.start);
-  const byStart = new Map([...findNamesRead(sql), ...known(more)].map((name) => [name.start, name]));
-  const reads = [...byStart.values()].filter((name) => !isWritten(name));
-  return { does, sql, writes: known(writes), reads };
+  const reads = new Map([...findNamesRead(statement), ...known(more)].map((name) => [name.start, name]));
+  return { does, sql, writes: known(writes), reads: [...reads.values()] };
 }
 
 function planCreate(sql: string, tokens: Token[]): RunnablePlan | undefined {
@@ -172,11 +179,12 @@ function planCreate(sql: string, tokens: Token[]): RunnablePlan | undefined {
 }
 
 function planPlainCreate(sql: string, makes: RunnablePlan['makes']): RunnablePlan | undefined {
-  const tokens = codeTokens(sql);
-  const at = tokens.findIndex((token) => is(token, 'table', 'view'));
-  const name = nameAt(tokens, at + (is(tokens[at + 1], 'if') ? 4 : 1));
-  const source = name && is(tokens[name.next], 'clone', 'like') ? [nameAt(tokens, name.next + 1)] : [];
-  const run = buildPlan('create', sql, [name], source);
+  const tokens = codeTokens(sql, 'snowflake');
+  const statement = readStatement(tokens, 'snowflake');
+  const next = statement.writes[0]?.next;
+  if (next === undefined) return undefined;
+  const source = is(tokens[next], 'clone', 'like') ? [nameAt(tokens, next + 1)] : [];
+  const run = buildPlan('create', sql, statement, source);
   return run && { ...run, makes };
 }
 

@@ -1,6 +1,6 @@
 import { parseQualifiedName, storedName } from '../../../../lib/warehouses/snowflake/names.js';
 import { dottedNameAt, type Relation } from '../../../sql/names.js';
-import { tablesRead } from '../../../sql/statements/index.js';
+import type { Statement, TableName } from '../../../sql/statements/index.js';
 import { codeTokens, is, splice, type Splice, type Token, tokenEnd } from '../../../sql/tokens.js';
 
 /** A dotted name in a statement. `parts` are as Snowflake stores them. */
@@ -27,7 +27,7 @@ export function resolveRelation(parts: string[], namespace: Namespace): Relation
 
 /** Expands `IDENTIFIER('name')`, `TABLE('name')` and `database..name`. */
 export function withPlainNames(sql: string): string {
-  const tokens = codeTokens(sql);
+  const tokens = codeTokens(sql, 'snowflake');
   const splices = tokens.flatMap((token, at): Splice[] => {
     const [next, text, close] = tokens.slice(at + 1, at + 4);
     if (is(token, '.') && is(next, '.'))
@@ -39,22 +39,28 @@ export function withPlainNames(sql: string): string {
   return splice(sql, splices);
 }
 
-export function findNamesRead(sql: string): NameReference[] {
-  const tokens = codeTokens(sql);
-  const starts = new Set(tablesRead(sql, 'snowflake').map(({ start }) => start));
-  const isRead = (token: Token, at: number) =>
-    is(tokens[at - 1], 'references') ||
-    // NTH_VALUE(...) FROM FIRST OVER
-    (starts.has(token.start) &&
-      !(is(token, 'first', 'last') && is(tokens[at + 1], 'over', 'ignore', 'respect')));
+/** A table that the statement reader found in these tokens, with its name as Snowflake stores it. */
+export function toReference(tokens: Token[], { start }: TableName): NameReference | undefined {
+  return nameAt(
+    tokens,
+    tokens.findIndex((token) => token.start === start),
+  );
+}
+
+/** With the tables of its foreign keys, which must be in the sandbox too. */
+export function findNamesRead({ tokens, reads }: Statement): NameReference[] {
+  const starts = new Set(reads.map(({ start }) => start));
   return tokens
-    .flatMap((token, at) => (isRead(token, at) && nameAt(tokens, at)) || [])
+    .flatMap(
+      (token, at) =>
+        ((starts.has(token.start) || is(tokens[at - 1], 'references')) && nameAt(tokens, at)) || [],
+    )
     .filter(({ parts }) => parts.length <= 3);
 }
 
 /** Replaces these names. `schema.table.column` becomes `table.column`, since the schema changes. */
 export function replaceNames(sql: string, names: Map<NameReference, string>): string {
-  const tokens = codeTokens(sql);
+  const tokens = codeTokens(sql, 'snowflake');
   const tables = [...names.keys()];
   const qualifiers = tokens.flatMap((token, at): Splice[] => {
     const isTable = tables.some(({ start }) => start === token.start);
