@@ -26,7 +26,7 @@ export async function scan(workspace: Workspace): Promise<Conclusion> {
   const source = await readProjectAt(repository, revision, job.spec.pipeline.path);
   const { graph, fatal } = await pipeline.compile(base);
   const usage = await loadUsage(workspace, graph);
-  const found = findSmells(source, usage.facts);
+  const found = findSmells({ ...source, grammar: workspace.warehouse.dialect.grammar }, usage.facts);
   const items = found.findings.map((finding): Item => {
     const { rewrite, keepsRows: _keepsRows, ...smell } = finding;
     const status = known[finding.id] ?? (rewrite ? 'waiting' : 'advice');

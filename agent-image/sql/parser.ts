@@ -24,11 +24,32 @@ const trees = new TextCache<ast.Expression[] | undefined>();
  * characters, about 15 nested subqueries, 25 nested calls, or a chain of 500 operators or unions.
  */
 export function parseStatements(sql: string, grammar: Grammar): ast.Expression[] | undefined {
-  if (sql.length > MAX_PARSED_LENGTH) return undefined;
   return trees.get(grammar, sql, () => {
-    const { ast: json } = JSON.parse(callPolyglot('parse', sql, grammar) ?? '{}') as { ast?: string | null };
-    return json ? (JSON.parse(json, toUtf16Spans(sql)) as ast.Expression[]) : undefined;
+    const answer = parseOrExplain(sql, grammar);
+    return Array.isArray(answer) ? answer : undefined;
   });
+}
+
+export interface Rejection {
+  /** In the library's words. */
+  message: string;
+  at: number;
+  /** The text is too long, or too deeply nested. */
+  isTooDeep: boolean;
+}
+
+/** As `parseStatements`, but it keeps no tree, and says why the text cannot be read. */
+export function parseOrExplain(sql: string, grammar: Grammar): ast.Expression[] | Rejection {
+  const answer = sql.length > MAX_PARSED_LENGTH ? undefined : callPolyglot('parse', sql, grammar);
+  const parsed = JSON.parse(answer ?? '{}') as {
+    ast?: string | null;
+    error?: string;
+    errorStart?: number | null;
+  };
+  if (parsed.ast) return JSON.parse(parsed.ast, toUtf16Spans(sql)) as ast.Expression[];
+  const message = parsed.error ?? '';
+  const before = Array.from(sql).slice(0, parsed.errorStart ?? 0);
+  return { message, at: before.join('').length, isTooDeep: !answer || message.includes('E_GUARD') };
 }
 
 /** The library counts code points. Returns a JSON reviver, or nothing where the two counts agree. */

@@ -1,4 +1,5 @@
 import type { Smell } from '../../../lib/contracts/scan.js';
+import type { Grammar } from '../../sql/parser.js';
 import type { Splice } from '../../sql/tokens.js';
 
 /** A project as it is committed. Nothing in it is run. */
@@ -7,6 +8,8 @@ export interface ProjectFiles {
   path: string;
   /** By path from the repository's root: the project's .sql and .yml files. */
   files: Map<string, string>;
+  /** The warehouse's SQL, if known. */
+  grammar?: Grammar;
 }
 
 /** Statistics from the warehouse, by model name in lower case. A model that is not listed is unknown. */

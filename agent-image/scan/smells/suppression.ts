@@ -1,4 +1,4 @@
-import { portable, tokenize } from '../../sql/tokens.js';
+import { tokenize } from '../../sql/tokens.js';
 import { findUnreadableReason, lineAt } from './syntax/parse.js';
 
 interface Suppression {
@@ -13,9 +13,12 @@ interface Suppression {
 /** Rules are separated by commas. Any other words are the author's reason. */
 const DIRECTIVE = /\bmidwatch:\s*ignore(-file|-project)?\b[ \t]*([\w-]+(?:[ \t]*,[ \t]*[\w-]+)*)?/i;
 
+/** A `//` comment, or a `\'` in a string. */
+const usesSnowflakeSyntax = (text: string) => /\/\/|\\'/.test(text);
+
 export function parseSuppressions(text: string): Suppression[] {
   if (findUnreadableReason(text) || !DIRECTIVE.test(text)) return [];
-  const tokens = tokenize(portable(text));
+  const tokens = tokenize(text, usesSnowflakeSyntax(text) ? 'snowflake' : 'duckdb');
   let ahead = 0;
   return tokens.flatMap((token, at) => {
     const match = token.kind === 'comment' && DIRECTIVE.exec(token.text);

@@ -1,4 +1,5 @@
 import { calleeName, parseTags, splitAt, type Tag } from '../../../sql/jinja-tags.js';
+import type { Grammar } from '../../../sql/parser.js';
 import { tableCallIn } from '../../../sql/table-calls.js';
 import { splice } from '../../../sql/tokens.js';
 import { findUnreadableReason, parseModel } from '../syntax/parse.js';
@@ -9,6 +10,7 @@ import { createRelation, type Inlined, type Model, type ProjectRelation } from '
 interface ModelFile extends Pick<Model, 'file' | 'text' | 'relation'> {
   /** By a model's name, or by `source.table`. */
   relations: Map<string, ProjectRelation>;
+  grammar?: Grammar;
 }
 
 /** The model in a file, or why it cannot be read. A model that only calls a project macro has it inlined. */
@@ -21,9 +23,9 @@ export function parseDbtModel(source: ModelFile, macros: Map<string, Macro>): Mo
   return typeof through === 'string' ? read : { ...through, inlined: expanded.inlined };
 }
 
-function parseText({ file, text, relation, relations }: ModelFile): Model | string {
+function parseText({ file, text, relation, relations, grammar }: ModelFile): Model | string {
   const tags = parseTags(text);
-  const parsed = parseModel(text, tags);
+  const parsed = parseModel(text, tags, grammar);
   if (typeof parsed === 'string') return parsed;
   const byEnd = new Map(tags.map((tag) => [tag.end, tag]));
   const resolve = ({ kind, at }: FromTable) => {

@@ -22,7 +22,7 @@ const projectSchema = z.object({
   models: z.unknown().optional(),
 });
 
-export function readDbtProject({ path, files }: ProjectFiles): ScannedProject {
+export function readDbtProject({ path, files, grammar }: ProjectFiles): ScannedProject {
   const projectFile = posix.join(path, 'dbt_project.yml');
   const errors: ScannedProject['errors'] = [];
   const ignores: ScannedProject['ignores'] = [];
@@ -113,7 +113,7 @@ export function readDbtProject({ path, files }: ProjectFiles): ScannedProject {
       },
     });
     const read = () => {
-      const model = parseDbtModel({ file, text, relation, relations: known }, macros);
+      const model = parseDbtModel({ file, text, relation, relations: known, grammar }, macros);
       return typeof model === 'string' ? model : [model];
     };
     relation.columns = once(() => modelColumns(read()));

@@ -6,9 +6,9 @@ import { describeParseError, findUnreadableReason } from '../syntax/parse.js';
 import type { FromTable } from '../syntax/tree.js';
 import { findTables } from '../syntax/walk.js';
 import { createRelation, type Model, type ProjectRelation, type ScannedProject } from './project.js';
-import { parseStatements, type ScriptStatement } from './statements.js';
+import { parseScript, type ScriptStatement } from './statements.js';
 
-export function readFolderProject({ path, files }: ProjectFiles): ScannedProject {
+export function readFolderProject({ path, files, grammar }: ProjectFiles): ScannedProject {
   const byName = new Map<string, ProjectRelation[]>();
   const candidates = ([table = '', schema]: string[]) =>
     (byName.get(table) ?? []).filter(
@@ -41,7 +41,7 @@ export function readFolderProject({ path, files }: ProjectFiles): ScannedProject
       try {
         const reason = findUnreadableReason(text);
         if (reason) return { file, read: reason };
-        const { statements, gaps } = parseStatements(text);
+        const { statements, gaps } = parseScript(text, grammar);
         const read = statements.flatMap((statement): Model[] => {
           const { query, target, materialized, merge, task } = statement;
           const relation = registerRelation(statement, file, text);

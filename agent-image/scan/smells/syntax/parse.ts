@@ -1,7 +1,8 @@
 import { type Masked, maskJinja } from '../../../sql/jinja-mask.js';
 import type { Tag } from '../../../sql/jinja-tags.js';
-import { codeTokens, portable } from '../../../sql/tokens.js';
-import { cursorOver } from './queries.js';
+import type { Grammar } from '../../../sql/parser.js';
+import { codeTokens, is } from '../../../sql/tokens.js';
+import { inAnyGrammar, parseQuery } from './statement.js';
 import { ParseError, type QueryNode } from './tree.js';
 import { findSelects } from './walk.js';
 
@@ -38,38 +39,24 @@ export function findUnreadableReason(text: string): string | undefined {
   return text.includes('\0') ? 'it is not UTF-8 text. Save it as UTF-8' : undefined;
 }
 
-/** `\'` and `//` differ between dialects (an escape and a comment on Snowflake, for example), so both are tried. */
-export function inEitherDialect<T>(sql: string, read: (sql: string) => T): T {
-  const converted = portable(sql);
-  if (converted === sql) return read(sql);
-  // A `//` that starts a line is usually a comment, and a `\'` usually an escape.
-  const [first, second] = /\\'|^\s*\/\//m.test(sql) ? [converted, sql] : [sql, converted];
-  try {
-    return read(first);
-  } catch {
-    return read(second);
-  }
-}
-
 /** A dbt model's tree, or why it has none. It never throws. */
-export function parseModel(text: string, tags: Tag[]): Parsed | string {
+export function parseModel(text: string, tags: Tag[], known?: Grammar): Parsed | string {
   let reason = findUnreadableReason(text);
   if (reason) return reason;
-  for (const assumed of [true, false]) {
+  for (const assumed of tags.some(({ statement }) => statement === 'if') ? [true, false] : [true]) {
     try {
       const { sql, gaps, incremental, error } = maskJinja(text, { assumed, tags });
       if (error) throw new ParseError(error.message, error.at);
-      return inEitherDialect(sql, (each) => {
-        const cursor = cursorOver(codeTokens(each));
-        if (!cursor.token()) throw new ParseError('it contains no SQL', 0);
-        const query = cursor.readQuery(cursor);
-        cursor.take(';');
-        if (cursor.token()) cursor.fail('the end of the query');
-        if (findSelects(query).length === 0 && cursor.skipped.length > 0)
-          throw new ParseError('a macro writes the whole query', query.start);
-        const skipped = cursor.skipped.map((span) => ({ ...span, kind: 'unknown' as const }));
-        return { query, gaps: [...gaps, ...skipped], incremental };
+      const { query, skipped } = inAnyGrammar(sql, known, (grammar) => {
+        const tokens = codeTokens(sql, grammar);
+        if (is(tokens.at(-1), ';')) tokens.pop();
+        if (tokens.length === 0) throw new ParseError('it contains no SQL', 0);
+        return parseQuery(tokens, grammar);
       });
+      if (findSelects(query).length === 0 && skipped.length > 0)
+        throw new ParseError('a macro writes the whole query', query.start);
+      const unknown = skipped.map((span) => ({ ...span, kind: 'unknown' as const }));
+      return { query, gaps: [...gaps, ...unknown], incremental };
     } catch (failure) {
       reason ??= describeParseError(failure, text);
     }

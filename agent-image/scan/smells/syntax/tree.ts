@@ -5,13 +5,13 @@ export interface Span {
 }
 
 export interface Expr extends Span {
-  /** An `operator` is anything with operands that is not spelt as a call: `and`, `case`, `not in`, `cast`. */
+  /** An `operator` is anything with operands that is not spelt as a call: `and`, `case`, `not in`, `cast`, `other`. */
   kind: 'column' | 'star' | 'string' | 'number' | 'keyword' | 'macro' | 'call' | 'operator' | 'query';
   /** In lower case, except for a string, which is as written. */
   name: string;
   args: Expr[];
   qualifier?: string;
-  /** The type of a cast, a path into a value, or what follows a star. */
+  /** The type of a cast, the text of an `other` operator, or whether a star is changed or a call ordered. */
   detail?: string;
   query?: QueryNode;
   isDistinct?: boolean;

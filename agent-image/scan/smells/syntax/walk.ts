@@ -41,7 +41,15 @@ export function allExprs(select: Select): Expr[] {
 
 const findSubqueries = (exprs: Expr[]) => exprs.flatMap(walkExpr).flatMap(({ query }) => query ?? []);
 
+const children = new WeakMap<Body, Body[]>();
+
 function childBodies(body: Body): Body[] {
+  const found = children.get(body) ?? findChildBodies(body);
+  children.set(body, found);
+  return found;
+}
+
+function findChildBodies(body: Body): Body[] {
   if (body.kind === 'compound') return body.branches;
   if (body.kind === 'opaque') return findSubqueries(body.exprs);
   if (body.kind === 'query')

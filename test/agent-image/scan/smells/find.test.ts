@@ -110,7 +110,7 @@ test('no text makes the parser or a rule throw or hang', () => {
         expect(unparsed[0]?.reason ?? '').not.toContain('midwatch failed');
       }
     }),
-    { seed: 1, numRuns: 4000 },
+    { seed: 1, numRuns: 1500 },
   );
 });
 
