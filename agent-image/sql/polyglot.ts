@@ -2,6 +2,7 @@
 // keep using an instance that has trapped, and make the global `fetch` read `file:` URLs.
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
+import { setFlagsFromString } from 'node:v8';
 
 type Entry = (result: number, ...strings: number[]) => void;
 
@@ -30,10 +31,16 @@ declare const WebAssembly: {
 let compiled: object | undefined;
 let instance: Exports | undefined;
 
-function instantiate(): Exports {
-  compiled ??= new WebAssembly.Module(
+function compile(): object {
+  // Optimizing its huge functions early costs more time than it saves, and 70 MB.
+  setFlagsFromString('--wasm-tiering-budget=2000000000');
+  return new WebAssembly.Module(
     readFileSync(createRequire(import.meta.url).resolve('@polyglot-sql/sdk/polyglot_sql.wasm')),
   );
+}
+
+function instantiate(): Exports {
+  compiled ??= compile();
   // The entry points that take and return strings call JavaScript only to report a panic.
   const panic = () => {
     throw new WebAssembly.RuntimeError('the SQL parser panicked');
