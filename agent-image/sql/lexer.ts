@@ -62,7 +62,8 @@ function simplify(source: string, grammar: Grammar): string {
     .replace(/[^ -~\n\t]/gu, (char) => {
       if (/\s/.test(char)) return char === '\r' ? '\n' : ' ';
       if (char.length === 1 && /\p{L}/u.test(char)) return char;
-      return (/[\p{L}\p{N}]/u.test(char) ? 'z' : ',').repeat(char.length);
+      // DuckDB and Postgres allow anything outside ASCII in a name.
+      return char < '\x80' ? ',' : 'z'.repeat(char.length);
     })
     .replace(grammar === 'bigquery' ? /[@?&|<>]/g : /[@?&|<>#]/g, ',')
     .replace(/(?<=\d)e(?![+-]?\d)/gi, 'z')
@@ -107,7 +108,7 @@ function kindOf(text: string, grammar: Grammar): Token['kind'] {
   if (/^[a-z]{0,2}"/i.test(text)) return usesBackticks(grammar) ? 'string' : 'quoted';
   if (text.startsWith('`') && usesBackticks(grammar)) return 'quoted';
   if (/^\.?\d/.test(text)) return 'number';
-  return /^[\p{L}\p{N}_]/u.test(text) ? 'word' : 'symbol';
+  return /^[\w\P{ASCII}]/u.test(text) ? 'word' : 'symbol';
 }
 
 /** Where the Jinja tag or comment that starts here ends, or 0. */
