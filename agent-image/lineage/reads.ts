@@ -124,7 +124,7 @@ function parseDeclaration(catalog: ProjectTables, { meta }: Node, errors: string
 }
 
 async function loadSavedQueries(
-  { repository, base, job }: Workspace,
+  { repository, base, job, warehouse }: Workspace,
   catalog: ProjectTables,
   { meta }: Node,
   errors: string[],
@@ -137,15 +137,19 @@ async function loadSavedQueries(
     const file = posix.join(job.spec.pipeline.path, text);
     const sql = !isPath ? text : isSecretFile(file) ? undefined : await repository.read(base, file);
     if (sql === undefined) errors.push(`names the query ${text}, which is not in the base commit`);
-    else queries.push({ name: label || (isPath ? text : `query ${at + 1}`), sql: plainSql(catalog, sql) });
+    else
+      queries.push({
+        name: label || (isPath ? text : `query ${at + 1}`),
+        sql: plainSql(catalog, sql, warehouse.dialect.grammar),
+      });
   }
   return queries;
 }
 
 /** Without `ref()`, `source()`, comments in Jinja or a last semicolon. No template is run. */
-function plainSql(catalog: ProjectTables, source: string): string {
+function plainSql(catalog: ProjectTables, source: string, grammar: Grammar): string {
   const sql = source.replaceAll(/\{#[^]*?#\}/g, '');
-  const tokens = codeTokens(sql);
+  const tokens = codeTokens(sql, grammar);
   const splices = tokens.flatMap((token, at) => {
     const span = { start: token.start, end: token.start + token.text.length };
     if (is(token, ';') && at === tokens.length - 1) return [{ ...span, text: '' }];

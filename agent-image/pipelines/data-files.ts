@@ -13,7 +13,7 @@ function listPatterns({ location, script, template, sql }: Node): string[] {
   const texts = [location && `from ${location}`, script ?? template, script ? undefined : sql];
   return texts.flatMap((text = '') => {
     if (!MAY_NAME_FILE.test(text)) return [];
-    const tokens = /\bcopy\b/i.test(text) ? codeTokens(text) : [];
+    const tokens = /\bcopy\b/i.test(text) ? codeTokens(text, 'duckdb') : [];
     const loaded = tokens.filter(({ kind }, at) => kind === 'string' && is(tokens[at - 1], 'from'));
     return [...findFileReads(text).flatMap(({ paths }) => paths), ...loaded].map(unquoted);
   });

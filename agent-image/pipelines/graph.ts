@@ -1,4 +1,5 @@
 import { ansiName, type Relation, sameName, shortName } from '../sql/names.js';
+import type { Grammar } from '../sql/parser.js';
 
 export interface Node {
   id: string;
@@ -15,6 +16,8 @@ export interface Node {
   materialization?: string;
   /** The query, free of templates. Absent when it is not known, or the node is more than one query. */
   sql?: string;
+  /** How to read its SQL, if it has any. */
+  grammar?: Grammar;
   /** In a SQL folder: all that it runs. */
   script?: string;
   /** A dbt model's own text, and a digest of the macros that it calls. */

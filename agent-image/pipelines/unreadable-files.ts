@@ -112,7 +112,11 @@ async function findNonUtf8Sql(
     const message = `midwatch could not read ${path}, since it is not UTF-8. Save it as UTF-8, and commit it.`;
     const lacksObject = (error: string) => isMissingObject(context, error);
     if (bytes.includes(0)) return [{ path, message, mayHoldCode: true, nodes: [], mayCause: lacksObject }];
-    if (isUtf8(bytes) || !codeTokens(bytes.toString()).some(({ text }) => text.includes('\uFFFD'))) return [];
+    if (
+      isUtf8(bytes) ||
+      !codeTokens(bytes.toString(), warehouse.dialect.grammar).some(({ text }) => text.includes('\uFFFD'))
+    )
+      return [];
     const nodes = graph.downstream(graph.nodes.filter(({ file }) => file === path));
     // A name in plain ASCII was read as it was written.
     const lacksPlainName = (error: ParsedError) =>

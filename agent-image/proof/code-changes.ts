@@ -19,8 +19,8 @@ const TIMESTAMP = /\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.:+Z-]*/g;
 
 /** Ignores comments, layout, and the run time and invocation id that dbt can write into the SQL. */
 export function isSameSql(a: Node, b: Node): boolean {
-  const [first, second] = [a, b].map(({ sql = '' }) =>
-    codeTokens(sql)
+  const [first, second] = [a, b].map(({ sql = '', grammar = 'duckdb' }) =>
+    codeTokens(sql, grammar)
       .map(({ kind, text }) => (kind === 'word' ? text.toLowerCase() : text))
       .join(' ')
       .replace(TIMESTAMP, (time) => (Math.abs(Date.parse(time) - Date.now()) < DAY_MS ? 'now' : time))
@@ -47,8 +47,8 @@ export function altersOnlyComments(before: Graph, after: Graph, changedFiles: st
 
 /** Only one branch of an incremental model is compiled, and a comment can swallow the other's first line. */
 function hasSameCode(old: Node, node: Node): boolean {
-  const serialize = ({ template, script, settings, macros, relation }: Node) => {
-    const tokens = tokenize(template ?? script ?? '').filter(
+  const serialize = ({ template, script, settings, macros, relation, grammar = 'duckdb' }: Node) => {
+    const tokens = tokenize(template ?? script ?? '', grammar).filter(
       ({ kind, text }) => kind !== 'comment' || MAY_BE_CODE.test(text),
     );
     return JSON.stringify([tokens.map(({ text }) => text), settings, macros, relation]);

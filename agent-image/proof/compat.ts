@@ -237,7 +237,7 @@ function oldQuery(
     );
     return splice(old.sql ?? '', splices);
   }
-  const splices = tokenize(old.template).flatMap(({ text, start }) => {
+  const splices = tokenize(old.template, measured.before.grammar).flatMap(({ text, start }) => {
     const parent = findCalledParent(text, measured.before.graph.getParents(old));
     const other = others.find(({ node }) => node.id === parent?.id);
     return other ? [{ start, end: start + text.length, text: viewReference(other) }] : [];

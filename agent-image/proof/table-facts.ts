@@ -53,7 +53,7 @@ function isInternal(graph: Graph, node: Node): boolean {
 }
 
 export function schemaFacts(
-  { parseType }: Dialect,
+  { parseType, grammar }: Dialect,
   before: Graph,
   after: Graph,
   { node, change }: Pick<Comparison, 'node' | 'change'>,
@@ -67,7 +67,7 @@ export function schemaFacts(
   // The baseline built this table from the bad input, so its schema is not a valid baseline.
   const builtFromBadInputs = internal && mayHaveBadInputs;
   const isNamed = (column: string) =>
-    codeTokens(old?.sql ?? '').some((token) => sameName(toIdentifier(token) ?? '', column));
+    codeTokens(old?.sql ?? '', grammar).some((token) => sameName(toIdentifier(token) ?? '', column));
   const lost = change.removed_columns.filter(
     (column) => !builtFromBadInputs || (isNamed(column) && change.added_columns.length === 0),
   );

@@ -1,5 +1,6 @@
 // Emulates TRY(expression) for the failures that conversions cause, on warehouses that lack it.
 import { findClosingBracket, outermost } from './names.js';
+import type { Grammar } from './parser.js';
 import { codeTokens, is, type Token } from './tokens.js';
 
 const CONVERTS =
@@ -21,12 +22,12 @@ interface SafeExpression {
 }
 
 /** `texts` are the columns that hold text, as the SQL spells them. */
-export function orNull(sql: string, texts: string[]): string {
-  return read(codeTokens(sql), texts).value;
+export function orNull(sql: string, texts: string[], grammar: Grammar): string {
+  return read(codeTokens(sql, grammar), texts).value;
 }
 
-export function failureCondition(sql: string, texts: string[]): string {
-  return anyCondition(read(codeTokens(sql), texts).failures);
+export function failureCondition(sql: string, texts: string[], grammar: Grammar): string {
+  return anyCondition(read(codeTokens(sql, grammar), texts).failures);
 }
 
 const anyCondition = (conditions: string[]) => `coalesce(${conditions.join(' or ') || 'false'}, false)`;

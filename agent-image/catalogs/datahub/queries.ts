@@ -64,7 +64,8 @@ export async function fetchQueries(
     for (const { urn: id, properties, subjects } of items) {
       const text = properties?.statement.value ?? '';
       const node = findDbtNodeId(text);
-      if (project.some((each) => each.id === node) || is(codeTokens(text)[0], ...WRITES)) continue;
+      if (project.some((each) => each.id === node) || is(codeTokens(text, dialect.grammar)[0], ...WRITES))
+        continue;
       const columns = subjects.flatMap(({ dataset, schemaField }) =>
         schemaField && urns.includes(dataset.urn) ? [parseColumnName(schemaField.fieldPath)] : [],
       );
@@ -87,7 +88,8 @@ function parseUser(actor: string | null | undefined): string {
 /** DataHub does not keep the schema that a query ran in, so the table's own is assumed. */
 function replayable(text: string, table: Relation, dialect: Dialect): string | undefined {
   // A function in a schema is user-defined, and can call out of the warehouse.
-  const calls = () => codeTokens(text).some((token, at, all) => is(token, '.') && is(all[at + 2], '('));
+  const calls = () =>
+    codeTokens(text, dialect.grammar).some((token, at, all) => is(token, '.') && is(all[at + 2], '('));
   if (text.length > MAX_TEXT || calls()) return undefined;
   return dialect.replayable(text, table);
 }

@@ -64,6 +64,7 @@ export function parseManifest(
         materialization,
         frame: materialization === 'external' ? JSON.stringify(readSettings(entry)) : undefined,
         sql: (entry.language === 'sql' && dialect.portable(entry.compiled_code ?? '')) || undefined,
+        grammar: dialect.grammar,
         template: entry.language === 'sql' ? entry.raw_code : undefined,
         macros: hashJson(macros),
         readsProject: [entry.raw_code, ...macros].some((text) => READS_PROJECT.test(text ?? '')),

@@ -18,14 +18,14 @@ export function withPlainSql(parsed: Graph): Graph {
     const isQuery =
       node.kind === 'model' &&
       /^(table|view|incremental|ephemeral|\w+_(table|view))$/.test(node.materialization ?? '');
-    done.set(node.id, isQuery && node.template ? { ...node, sql: plainSql(node.template, parents) } : node);
+    done.set(node.id, isQuery && node.template ? { ...node, sql: plainSql(node, parents) } : node);
   }
   return new Graph([...done.values()]);
 }
 
-function plainSql(template: string, parents: Node[]): string {
+function plainSql({ template = '', grammar = 'duckdb' }: Node, parents: Node[]): string {
   const { silent } = maskJinja(template, { isIncremental: false });
-  const splices = tokenize(template).flatMap((token) => {
+  const splices = tokenize(template, grammar).flatMap((token) => {
     const span = { start: token.start, end: tokenEnd(token) };
     const isSilent = silent.some(({ start, end }) => start <= span.start && span.end <= end);
     if (isSilent || token.text.startsWith('{#')) return { ...span, text: '' };

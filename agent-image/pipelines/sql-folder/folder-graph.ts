@@ -98,6 +98,7 @@ export function folderGraph({ path, steps, home, grammar = 'duckdb', folded = St
       relation,
       materialization: relation && inferMaterialization(relation),
       sql: script.query,
+      grammar,
       script: text,
       frame: frame + notRun || undefined,
       task,

@@ -5,6 +5,7 @@ import {
   type ProjectTables,
 } from '../../lineage/reads.js';
 import type { Node } from '../../pipelines/graph.js';
+import type { Grammar } from '../../sql/parser.js';
 import { codeTokens, is, toIdentifier } from '../../sql/tokens.js';
 import type { Workspace } from '../../workspace.js';
 
@@ -21,14 +22,24 @@ export async function findReads(
   inputs: Node[],
 ): Promise<ConsumerReads> {
   const found = await findConsumerReads(workspace, catalog, consumer, inputs);
-  return { ...found, reads: found.reads.map((read) => narrowRead(catalog, consumer, read)) };
+  return {
+    ...found,
+    reads: found.reads.map((read) =>
+      narrowRead(catalog, consumer, read, workspace.warehouse.dialect.grammar),
+    ),
+  };
 }
 
-function narrowRead(catalog: ProjectTables, { expressions }: Node, read: ConsumerRead): ConsumerRead {
+function narrowRead(
+  catalog: ProjectTables,
+  { expressions }: Node,
+  read: ConsumerRead,
+  grammar: Grammar,
+): ConsumerRead {
   const own = expressions?.[read.table.id];
   const columns = catalog.find(({ node }) => node.id === read.table.id)?.columns ?? [];
   if (!own || columns.length === 0 || read.evidence !== 'worst_case') return read;
-  const tokens = own.flatMap((expression) => codeTokens(expression));
+  const tokens = own.flatMap((expression) => codeTokens(expression, grammar));
   const readsAll = tokens.some(
     (token, at) =>
       is(token, 'columns') || (is(token, '*') && is(tokens[at - 1], 'select', '.', ',', 'distinct')),

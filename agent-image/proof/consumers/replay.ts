@@ -4,8 +4,8 @@ import type { Node } from '../../pipelines/graph.js';
 import type { TableSet } from '../../sandbox/table-set.js';
 import { SqlError, type Warehouse } from '../../sandbox/warehouse.js';
 import type { Relation } from '../../sql/names.js';
-import { tablesRead } from '../../sql/statements/index.js';
-import { splice } from '../../sql/tokens.js';
+import { hasDynamicTable, tablesRead } from '../../sql/statements/index.js';
+import { codeTokens, splice } from '../../sql/tokens.js';
 
 const LIMITS = { rows: 1, seconds: 10 };
 
@@ -33,6 +33,11 @@ export async function replayQuery(
   readsUnstable: boolean,
 ): Promise<Replay> {
   const run = (side: TableSet) => hashResult(replayer.warehouse, redirect(replayer, side, query));
+  const { grammar } = replayer.warehouse.dialect;
+  if (hasDynamicTable(codeTokens(query.sql, grammar), grammar))
+    replayer.unchecked.push(
+      `${consumer} names a table by a value in ${query.name}, so its replay may have read the wrong copy.`,
+    );
   const production = await run(replayer.production);
   const base = replayer.base && (await run(replayer.base));
   const candidate = await run(replayer.sandbox);

@@ -2,6 +2,7 @@ import type { Graph, Node } from '../../pipelines/graph.js';
 import type { Definition } from '../../pipelines/pipeline.js';
 import type { Revision } from '../../repo/repository.js';
 import { parseTags } from '../../sql/jinja-tags.js';
+import type { Grammar } from '../../sql/parser.js';
 import { tokenize } from '../../sql/tokens.js';
 import type { Workspace } from '../../workspace.js';
 import type { Baseline, Candidate } from '../context.js';
@@ -50,16 +51,18 @@ export function unseenFact(message: string, node?: Node): Fact {
 
 /** SQL or a template, without its comments, its layout and the case of its SQL words. */
 export function normalizeCode(text = ''): string {
-  const sqlTokens = (sql: string) =>
-    tokenize(sql).flatMap(({ kind, text: token }) =>
+  const sqlTokens = (sql: string, grammar: Grammar) =>
+    tokenize(sql, grammar).flatMap(({ kind, text: token }) =>
       kind === 'comment' ? [] : kind === 'word' ? token.toLowerCase() : token,
     );
   const tags = parseTags(text);
   // Jinja runs inside SQL's comments too, so its tags are kept apart from the SQL around them.
   const sql = tags.map(({ start }, at) => text.slice(tags[at - 1]?.end ?? 0, start));
   const masked = [...sql, text.slice(tags.at(-1)?.end ?? 0)].join(' ? ');
+  // Only what every warehouse takes for a comment is left out.
+  const readings = (['duckdb', 'snowflake'] as const).map((grammar) => sqlTokens(masked, grammar).join(' '));
   return [
-    ...sqlTokens(masked),
+    ...[...new Set(readings)].filter(Boolean),
     ...tags.flatMap(({ statement, tokens }) => [`{${statement}`, ...tokens]),
   ].join(' ');
 }

@@ -23,7 +23,7 @@ export const changedType: Playbook = {
     const tryQuery = async (query: string) =>
       dialect.parseError(await findQueryError(workspace.warehouse, query));
     const error = (await tryQuery(sql)).summary;
-    const named = new Set(codeTokens(sql).map(toIdentifier));
+    const named = new Set(codeTokens(sql, dialect.grammar).map(toIdentifier));
     const candidates = [];
     for (const input of context.inputTables(model)) {
       for (const column of input.table.columns.filter(({ name }) => named.has(name.toLowerCase()))) {

@@ -105,7 +105,7 @@ export function selectDialect(version: string): Dialect {
   if (isAtLeastVersion(version, '1.4')) return duckdbDialect;
   return {
     ...duckdbDialect,
-    orNull: (expression, texts) => `(${orNull(expression, texts)})`,
-    fails: failureCondition,
+    orNull: (expression, texts) => `(${orNull(expression, texts, 'duckdb')})`,
+    fails: (expression, texts) => failureCondition(expression, texts, 'duckdb'),
   };
 }

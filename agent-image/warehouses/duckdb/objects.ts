@@ -76,7 +76,7 @@ export async function listObjects(
 /** Only the CREATE TABLE shows a column's collation. */
 function describeTable(relation: Relation, sql: string): WarehouseObject[] {
   const objects: WarehouseObject[] = [{ kind: 'table', ...relation }];
-  const tokens = / COLLATE /.test(sql) ? codeTokens(sql) : [];
+  const tokens = / COLLATE /.test(sql) ? codeTokens(sql, 'duckdb') : [];
   const open = tokens.findIndex((token) => is(token, '('));
   for (let at = open + 1, column = at; at < tokens.length; at++) {
     if (is(tokens[at], '(')) at = findClosingBracket(tokens, at);

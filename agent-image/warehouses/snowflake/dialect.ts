@@ -93,8 +93,8 @@ export const snowflakeDialect: Dialect = {
     return `select ${list} from (${numbered(rows)} except ${numbered(less)})`;
   },
   rowHash: (values) => `hash(${values.join(', ')})`,
-  orNull: (expression, texts) => `(${orNull(expression, texts)})`,
-  fails: failureCondition,
+  orNull: (expression, texts) => `(${orNull(expression, texts, 'snowflake')})`,
+  fails: (expression, texts) => failureCondition(expression, texts, 'snowflake'),
   // TRY_CAST takes only text.
   coerced: (value, type) => `cast(${value} as ${type})`,
   matchesWhole: (text, pattern) => `regexp_like(${text}, ${literal(pattern)})`,

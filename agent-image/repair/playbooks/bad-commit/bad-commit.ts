@@ -146,7 +146,11 @@ async function findSyntaxFixes(context: FailureContext, hunks: Hunk[]): Promise<
   }
 
   const parsing = new Map<string, CommitFix>();
-  for (const variant of syntaxVariants(text, isAddedBy(hunks, file))) {
+  for (const variant of syntaxVariants(
+    text,
+    isAddedBy(hunks, file),
+    context.workspace.warehouse.dialect.grammar,
+  )) {
     const sqlError = await catchSqlError(
       workspace.warehouse.query(withPlainNames(maskJinja(variant.text)), { rows: 0, seconds: 1 }),
     );

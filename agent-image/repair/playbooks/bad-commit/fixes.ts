@@ -1,6 +1,7 @@
 // Small edits that may fix a typo. They are only candidates: the proof decides.
 import { distance } from 'fastest-levenshtein';
 import { isNearMiss } from '../../../proof/small-repair.js';
+import type { Grammar } from '../../../sql/parser.js';
 import { codeTokens, is, splice, type Splice } from '../../../sql/tokens.js';
 
 const WORD = /[\p{L}_][\p{L}\p{N}_$]*/gu;
@@ -28,8 +29,9 @@ export function replaceWord(text: string, typed: string, name: string): string {
 export function syntaxVariants(
   sql: string,
   isNew: (line: string) => boolean,
+  grammar: Grammar,
 ): { text: string; what: string }[] {
-  const tokens = codeTokens(sql);
+  const tokens = codeTokens(sql, grammar);
   const leadsWithCommas = (sql.match(/^\s*,/gm)?.length ?? 0) > (sql.match(/,\s*$/gm)?.length ?? 0);
   const edits: (Splice & { what: string })[] = [];
   for (const [at, token] of tokens.entries()) {
