@@ -52,7 +52,9 @@ function instantiate(): Exports {
 
 /** The library's answer as JSON, or `undefined` if it trapped or overflowed the stack. The first call loads it. */
 export function callPolyglot(entry: 'parse' | 'tokenize', sql: string, dialect: string): string | undefined {
-  const wasm = (instance ??= instantiate());
+  const wasm = instance ?? instantiate();
+  // A trap or a timeout leaves its stack and heap half changed, so it is kept only if the call returns.
+  instance = undefined;
   try {
     const result = wasm.__wbindgen_add_to_stack_pointer(-16);
     wasm[entry](result, ...passString(wasm, sql), ...passString(wasm, dialect));
@@ -60,10 +62,9 @@ export function callPolyglot(entry: 'parse' | 'tokenize', sql: string, dialect: 
     const answer = Buffer.from(wasm.memory.buffer, pointer, size).toString();
     wasm.__wbindgen_add_to_stack_pointer(16);
     wasm.__wbindgen_export4(pointer, size, 1);
+    instance = wasm;
     return answer;
   } catch (error) {
-    // Its stack and heap are left half changed.
-    instance = undefined;
     if (error instanceof RangeError || error instanceof WebAssembly.RuntimeError) return undefined;
     throw error;
   }

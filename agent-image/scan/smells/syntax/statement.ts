@@ -36,6 +36,9 @@ export interface ParsedStatement {
 }
 
 export function parseTokens(source: Token[], grammar: Grammar): ParsedStatement {
+  // The parser reads backticks as quotes in grammars that have none, where the tokens would not match its tree.
+  const backtick = source.findIndex((token) => is(token, '`'));
+  if (backtick >= 0) throw expected('a name', source, backtick);
   const fitted = fitMacros(source);
   const { tokens, skipped } = fitted;
   // The parser lacks DuckDB's integer division.

@@ -77,3 +77,11 @@ test("a notebook's cells and variables, and a block's branches, are read", () =>
     ['b.sql', 4],
   ]);
 });
+
+test('a name in backticks is one name, though the warehouse is not known', () => {
+  expect(scanModel('select * from text.`{{ var("folder") }}/a.txt`')).toMatchObject({
+    findings: [],
+    unparsed: [],
+  });
+  expect(rules(scanModel('select distinct `id` from @orders group by id'))).toEqual(['redundant-distinct']);
+});
