@@ -6,7 +6,8 @@ import { codeTokens, is } from '../sql/tokens.js';
 import { Graph, type Node } from './graph.js';
 import { type Pipeline, wrapBuilds } from './pipeline.js';
 
-const MAY_NAME_FILE = /['"][^'"\n]*[./][^'"\n]*['"]/;
+const MAY_NAME_FILE =
+  /\b(read_\w+|\w+_scan|st_read\w*|glob|copy)\b|\.(csv|tsv|parquet|\w*json\w*|xlsx|txt)\b/i;
 
 /** The paths and globs that a node reads, as its SQL spells them. */
 function listPatterns({ location, script, template, sql }: Node): string[] {

@@ -6,7 +6,12 @@ import { type Build, type Pipeline, wrapBuilds } from './pipeline.js';
 
 /** The base's id for each new node that has the table, or else the whole script, of a node that is gone. */
 export function findMovedNodes(before: Graph, after: Graph): Map<string, string> {
-  const gone = before.nodes.filter(({ id, kind }) => (kind === 'model' || kind === 'test') && !after.get(id));
+  // A script's id goes with its last table, so another table at its end displaces that one.
+  const isDisplaced = ({ id, script, relation }: Node) =>
+    script !== undefined && relation !== undefined && !sameRelation(relation, after.get(id)?.relation);
+  const gone = before.nodes.filter(
+    (node) => /^(model|test)$/.test(node.kind) && (!after.get(node.id) || isDisplaced(node)),
+  );
   const moved = new Map<string, string>();
   for (const node of gone.length > 0 ? after.nodes.filter(({ id }) => !before.get(id)) : []) {
     const code = node.script ?? node.template;
@@ -15,7 +20,10 @@ export function findMovedNodes(before: Graph, after: Graph): Map<string, string>
         ? sameRelation(old.relation, node.relation)
         : !old.relation && !node.test && !!code && code === (old.script ?? old.template);
     const at = gone.findIndex((old) => old.kind === node.kind && isSame(old));
-    for (const old of at < 0 ? [] : gone.splice(at, 1)) moved.set(node.id, old.id);
+    for (const old of at < 0 ? [] : gone.splice(at, 1)) {
+      moved.set(node.id, old.id);
+      if (after.get(old.id)) moved.set(old.id, `${old.id}#new`);
+    }
   }
   return moved;
 }

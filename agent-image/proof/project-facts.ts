@@ -3,6 +3,7 @@ import { isCertified } from '../lineage/labels.js';
 import type { Lineage } from '../lineage/lineage.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import { sameName, sameRelation } from '../sql/names.js';
+import { readScript } from '../sql/script.js';
 import { isSameSql } from './code-changes.js';
 import { normalizeCode } from './coverage/change.js';
 import { type Fact, uncheckedFact } from './evidence.js';
@@ -88,8 +89,11 @@ export function projectFacts(before: Graph, after: Graph, lineage: Lineage): Fac
     return isCertified(old) && !isCertified(now) ? edited(`${old.name} is no longer certified.`) : [];
   });
 
+  /** Its frame is only the INSERT that fills it. */
+  const isPlainNewTable = ({ id, script, frame }: Node) =>
+    !before.get(id) && script !== undefined && readScript(script, lineage.grammar).frame === frame;
   const changedOutsideQuery = [
-    ...after.nodes.filter(({ id, frame }) => before.get(id)?.frame !== frame),
+    ...after.nodes.filter((node) => before.get(node.id)?.frame !== node.frame && !isPlainNewTable(node)),
     ...before.nodes.filter(({ id, frame, relation }) => frame && !relation && !after.get(id)),
   ];
   for (const node of changedOutsideQuery) {

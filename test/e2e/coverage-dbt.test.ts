@@ -60,7 +60,7 @@ const PATCHES = {
   measured: {
     'models/fees.sql': FEES.replace('as fee', 'as price'),
     'functions/capped.sql': 'least(h, 500)',
-    'models/branches.sql': `{{ config(post_hook='delete from raw.loans where id < 0') }} ${FILES['models/branches.sql']}`,
+    'models/branches.sql': `{{ config(post_hook='delete from raw.visits where id < 3') }} ${FILES['models/branches.sql']}`,
   },
 } satisfies Record<string, Patch>;
 
@@ -68,7 +68,9 @@ describe('a change to a dbt project', () => {
   let proofs: Record<string, Proof>;
   let withoutData: Record<string, Proof>;
   beforeAll(async () => {
-    const project = dbtProject(FILES);
+    const project = dbtProject(FILES, {
+      load: 'create table raw.visits as select n as id from range(9) t (n)',
+    });
     proofs = await proveEach(project, PATCHES, {});
     withoutData = await proveEach(project, { measured: PATCHES.measured }, { withoutData: true });
   }, 400_000);
@@ -92,6 +94,11 @@ describe('a change to a dbt project', () => {
     );
   });
 
+  it('names the metrics of a redefined measure as consumers', () => {
+    const distorted = proofs.unmeasured?.consumers?.filter(({ impact }) => impact === 'distorted');
+    expect(distorted?.map(({ name }) => name).sort()).toEqual(['charges', 'income', 'net']);
+  });
+
   it('measures a function through its callers, and names the metrics that read each column', () => {
     const impacts = (proof?: Proof) =>
       Object.fromEntries(proof?.consumers?.map(({ name, impact }) => [name, impact]) ?? []);
@@ -99,6 +106,8 @@ describe('a change to a dbt project', () => {
       expect.arrayContaining([
         expect.stringMatching(/fees.due changes/),
         expect.stringMatching(/hooks of branches/),
+        expect.stringMatching(/^lost-rows: .*raw.visits.* 9 rows, 3 are removed/),
+        expect.stringMatching(/^broken-consumer: charges, income, net break/),
       ]),
     );
     const broken = { charges: 'broken', income: 'broken', net: 'broken' };

@@ -98,6 +98,12 @@ const HARMLESS: Record<string, Patch> = {
   'a key written as a table constraint': {
     'cards.sql': CARDS.replace(' primary key', '').replace('not null', 'not null, primary key (id)'),
   },
+  'a new table that an insert fills': {
+    'ids.sql': 'create or replace table ids (id int); insert into ids select id from loans',
+  },
+  'a new table at the end of a script': after(
+    'create or replace table busiest as select max(hours) as hours from totals',
+  ),
   'moved files': {
     'loans.sql': null,
     'marts/loans.sql': LOANS,

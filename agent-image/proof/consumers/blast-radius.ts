@@ -5,12 +5,15 @@ import type { Node } from '../../pipelines/graph.js';
 import { parseCodeowners, readCodeowners } from '../../repo/codeowners.js';
 import { loadTables, type TableSet } from '../../sandbox/table-set.js';
 import { sameRelation } from '../../sql/names.js';
+import { findRedefinedNodes } from '../coverage/semantics.js';
 import type { Fact, MeasuredChange } from '../evidence.js';
+import { formatNames } from '../rollback-steps.js';
 import {
   altersData,
   type Assessment,
   assessModel,
   assessRead,
+  assessRedefinition,
   assessReplay,
   findEffect,
   isGone,
@@ -58,7 +61,8 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
     replayed: [],
     unchecked: [],
   };
-  if (affected.length === 0)
+  const redefined = findRedefinedNodes(before, graph);
+  if (affected.length + redefined.size === 0)
     return { replayer, consumers: [], replay: [], severity: 'LOW', reviewers: [], facts: [], unchecked: [] };
 
   const codeowners = parseCodeowners(await readCodeowners(repository.git, base));
@@ -86,6 +90,7 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
         ? await replayAll(measured, replayer, node, reads)
         : [];
     const assessment = worstAssessment([
+      ...[assessRedefinition(measured, redefined, node) ?? []].flat(),
       ...assessDeclarations(reads, assessments.length > 0),
       ...assessments.map((each) => (isModel ? each : downgradeIfSame(each, reads, replays))),
       ...replays.flatMap((replay) => assessReplay(replay) ?? []),
@@ -115,7 +120,9 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
     altered.length + impacted.length === 0 &&
     effects.every(({ change }) => change.removed_columns.length === 0);
   const isLeaf = (node: Node) => graph.getChildren(node).every(({ kind }) => kind === 'test');
-  const unowned = impacted.filter(({ node, owners }) => owners.length === 0 && isLeaf(node));
+  const unowned = impacted.filter(
+    ({ node, owners }) => owners.length === 0 && isLeaf(node) && !node.semantic,
+  );
   // GitHub cannot request a review from an email address, so the file's code owners are added.
   const findReviewers = ({ node, owners }: AssessedConsumer) =>
     node.owner?.startsWith('@') ? owners : [...owners, ...codeowners(node.file)];
@@ -128,7 +135,9 @@ export async function assessConsumers(measured: MeasuredChange): Promise<BlastRa
     severity: rateSeverity(impacted, alteredWithTags),
     reviewers: [...new Set(impacted.flatMap(findReviewers))],
     facts: [
-      ...(altersNothing ? [] : [...assessed.flatMap(consumerFacts), ...unowned.map(unownedFact)]),
+      ...(altersNothing
+        ? []
+        : [...assessed.flatMap(consumerFacts), ...semanticBreakFacts(assessed), ...unowned.map(unownedFact)]),
       ...gaps.facts,
     ],
     unchecked: [...gaps.lines, ...(altersNothing ? [] : replayer.unchecked)],
@@ -203,7 +212,22 @@ function consumerFacts({ node, isProvenBreak, reason, errors, undeclared }: Asse
     messages.push(`The queries of ${node.name} read ${undeclared.join(', ')}, which it does not declare.`);
   const facts = messages.map((message): Fact => ({ condition: 'contradicted_declaration', node, message }));
   const broken: Fact = { condition: 'broken_consumer', node, message: `${node.name} breaks. ${reason}` };
-  return isProvenBreak ? [broken, ...facts] : facts;
+  return isProvenBreak && !node.semantic ? [broken, ...facts] : facts;
+}
+
+/** One lost column can break many metrics, so those with the same reason share a fact. */
+function semanticBreakFacts(assessed: AssessedConsumer[]): Fact[] {
+  const broken = assessed.filter(({ node, isProvenBreak }) => node.semantic && isProvenBreak);
+  return [...new Set(broken.map(({ reason }) => reason))].map((reason) => {
+    const nodes = broken.filter((each) => each.reason === reason).map(({ node }) => node);
+    const names = formatNames(
+      nodes.map(({ name }) => name),
+      MANY_CONSUMERS,
+    );
+    const message =
+      nodes.length > 1 ? `${names} break. ${reason.replace(/^It /, 'Each ')}` : `${names} breaks. ${reason}`;
+    return { condition: 'broken_consumer', node: nodes[0], message };
+  });
 }
 
 function unownedFact({ node, impact }: AssessedConsumer): Fact {

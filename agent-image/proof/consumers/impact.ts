@@ -2,6 +2,7 @@ import { type Consumer, IMPACTS, type Replay } from '../../../lib/contracts/proo
 import type { ConsumerRead } from '../../lineage/reads.js';
 import type { Node } from '../../pipelines/graph.js';
 import { sameRelation } from '../../sql/names.js';
+import { findAffected } from '../code-changes.js';
 import type { Effect, MeasuredChange } from '../evidence.js';
 
 export interface Assessment extends Pick<Consumer, 'impact' | 'evidence' | 'reason'> {
@@ -12,7 +13,10 @@ export interface Assessment extends Pick<Consumer, 'impact' | 'evidence' | 'reas
 const lower = (names: string[]) => names.map((name) => name.toLowerCase());
 const WEAKEST_FIRST: Consumer['evidence'][] = ['worst_case', 'derived', 'declared'];
 
-export function findEffect({ effects }: MeasuredChange, { relation }: Node): Effect | undefined {
+export function findEffect(
+  { effects }: Pick<MeasuredChange, 'effects'>,
+  { relation }: Node,
+): Effect | undefined {
   return effects.findLast(({ node }) => sameRelation(node.relation, relation));
 }
 
@@ -36,7 +40,10 @@ export function worstAssessment(assessments: Assessment[]): Assessment | undefin
 }
 
 /** A model was rebuilt, so its impact is measured. */
-export function assessModel(measured: MeasuredChange, node: Node): Assessment {
+export function assessModel(
+  measured: Pick<MeasuredChange, 'effects' | 'after' | 'isRepair'>,
+  node: Node,
+): Assessment {
   const effect = findEffect(measured, node);
   if (!effect) return { impact: 'advisory', evidence: 'worst_case', reason: 'It was not compared.' };
   const { change, columns, altersRows } = effect;
@@ -55,19 +62,18 @@ export function assessModel(measured: MeasuredChange, node: Node): Assessment {
  * one that a repair accounts for. `columns` are those in question, if not all.
  */
 function assessUnaltered(
-  { isRepair, workspace }: MeasuredChange,
+  { isRepair }: Pick<MeasuredChange, 'isRepair'>,
   { change }: Effect,
   subject: string,
   columns?: string[],
 ): Pick<Assessment, 'impact' | 'reason'> {
   const { rows, shared, name, baseline, unstable = [] } = change;
   const isRead = (column: string) => columns?.includes(column.toLowerCase()) ?? true;
-  if (workspace.job.spec.without_data)
+  if (!rows)
     return {
-      impact: 'safe',
-      reason: `${subject} come from code that the change does not alter. No data was compared.`,
+      impact: 'advisory',
+      reason: `${name} was not compared. Its code shows no effect of the change.`,
     };
-  if (!rows) return { impact: 'advisory', reason: `${name} was not compared.` };
   const differs =
     rows.added + rows.removed > 0 ||
     (rows.changed > 0 && (shared?.changed.some(({ column }) => isRead(column)) ?? true));
@@ -81,16 +87,50 @@ function assessUnaltered(
       impact: 'safe',
       reason: columns ? 'The change alters nothing that it reads.' : 'The change alters none of its values.',
     };
-  const other = baseline === 'production' ? "production's last good table" : 'the failed build';
+  const cause =
+    baseline === 'production'
+      ? 'from the last good table only through newly loaded data and'
+      : 'from the failed build only through';
   return isRepair
     ? {
         impact: 'safe',
-        reason: `${subject} differ from ${other} only through newly loaded data and the confirmed repair.`,
+        reason: `${subject} differ ${cause} the confirmed repair.`,
       }
     : {
         impact: 'advisory',
         reason: `${subject} differ from the baseline, and the change was not shown to be the cause.`,
       };
+}
+
+const uncompared = new WeakMap<MeasuredChange, Set<string>>();
+
+/** The ids of the affected tables that have no effect, as when they are over the budget or could not be built. */
+function findUncompared(measured: MeasuredChange): Set<string> {
+  const { before, after, effects } = measured;
+  const known = uncompared.get(measured);
+  if (known) return known;
+  const ids = new Set(
+    findAffected(before.graph, after.graph).flatMap(({ id, kind }) => (kind === 'model' ? id : [])),
+  );
+  for (const { node } of effects) ids.delete(node.id);
+  uncompared.set(measured, ids);
+  return ids;
+}
+
+/** For a part of the semantic layer whose definition changes, or a consumer of one. */
+export function assessRedefinition(
+  { before, after }: MeasuredChange,
+  redefined: Set<string>,
+  node: Node,
+): Assessment | undefined {
+  // A metric lists all that it uses, which is only a part of its semantic model.
+  const own = node.semantic ? [node] : before.graph.getParents(node);
+  const part = own.find(({ id }) => redefined.has(id));
+  if (!part) return undefined;
+  const [subject, evidence] = [part === node ? 'It' : `It reads ${part.name}, which`, 'derived' as const];
+  return after.graph.get(part.id)
+    ? { impact: 'distorted', evidence, reason: `${subject} is computed in a new way.` }
+    : { impact: 'broken', evidence, reason: `${subject} is removed.` };
 }
 
 /** `undefined` when the change does not affect the table. */
@@ -107,7 +147,9 @@ export function assessRead(
       .upstream([table])
       .some(({ id }) => measured.effects.some((other) => other.node.id === id && altersData(other)));
     const reason = `${table.name} was not compared.`;
-    return isDownstream ? { impact: 'advisory', evidence, reason } : undefined;
+    return isDownstream || findUncompared(measured).has(table.id)
+      ? { impact: 'advisory', evidence, reason }
+      : undefined;
   }
   const isAssumed = evidence === 'worst_case';
   const read = (names: string[]) => lower(names).filter((name) => isAssumed || columns.includes(name));

@@ -37,7 +37,7 @@ export async function assessOutsideReaders(
 ): Promise<OutsideReaders> {
   const { workspace, before, after } = measured;
   const { catalog, job } = workspace;
-  if (!catalog) return { assessed: [], labels: [], gaps: { lines: [], facts: [] } };
+  if (!catalog || affected.length === 0) return { assessed: [], labels: [], gaps: { lines: [], facts: [] } };
   const relations = affected.flatMap(({ relation }) => relation ?? []);
   const project = [...before.graph.nodes, ...after.graph.nodes];
   const { readers, unknown, gaps = [], labels = [] } = await catalog.findReaders(relations, project);

@@ -72,21 +72,31 @@ function findChangedChoices(before: string[], after: string[]): string[] {
   return [...subtract(now, was, String), ...subtract(was, now, String)];
 }
 
+/** A package's nodes and macros have no `file`, so they are found by their text. */
+function isInFile(
+  { path, ...texts }: ChangedFile,
+  side: 'before' | 'after',
+  file: string | undefined,
+  code = '',
+): boolean {
+  return file === undefined ? code !== '' && texts[side]?.includes(code) === true : file === path;
+}
+
 /** A file's text, without the definitions that no node calls, which are judged by themselves. */
 function findCodeThatRuns(change: Change, file: ChangedFile, side: 'before' | 'after'): string {
   const { definitions = [] } = change.before.definitions ? change[side] : {};
-  const own = definitions.filter((each) => each.file === file.path);
+  const own = definitions.filter((each) => isInFile(file, side, each.file, each.code));
   if (own.length === 0 || /\.ya?ml$/i.test(file.path)) return file[side] ?? '';
   return own.flatMap(({ callers, code }) => (callers.length > 0 ? code : [])).join('\n');
 }
 
 /** The models that render a file, or one macro in it. A new model has no values to alter. */
-function findModels({ before, after }: Change, { path }: ChangedFile, macro?: string): Node[] {
-  const macros = (after.definitions ?? []).filter(
-    ({ file, name }) => file === path && (macro ?? name) === name,
-  );
-  const callers = macros.flatMap((each) => each.callers).flatMap((id) => after.graph.get(id) ?? []);
-  return [...after.graph.nodes.filter(({ file }) => file === path), ...callers].filter(
+function findModels({ before, after }: Change, file: ChangedFile, macro?: string): Node[] {
+  const callers = (after.definitions ?? [])
+    .filter((each) => (macro ?? each.name) === each.name && isInFile(file, 'after', each.file, each.code))
+    .flatMap((each) => each.callers.flatMap((id) => after.graph.get(id) ?? []));
+  const own = after.graph.nodes.filter((node) => isInFile(file, 'after', node.file, node.template));
+  return [...own, ...callers].filter(
     ({ id, kind }) => kind === 'model' && (before.graph.nodes.length === 0 || before.graph.get(id)),
   );
 }

@@ -34,8 +34,12 @@ export interface Change {
   workspace: Workspace;
   revision: Revision;
   files: ChangedFile[];
+  /** The project's folder in the repository. */
+  project: string;
   /** Whether a path is in a folder that the pipeline takes code from, in either revision. */
   isCodeFile: (path: string) => boolean;
+  /** Whether it is in a package or behind a link, so that no node has it as its `file`. */
+  isIncludedFile: (path: string) => boolean;
   before: Project;
   after: Project;
   /** The ids of the models whose rows were compared. */
@@ -47,6 +51,13 @@ export interface Change {
 /** For something that was not checked, and that cannot alter a value. */
 export function unseenFact(message: string, node?: Node): Fact {
   return { condition: 'unseen_inputs', node, message };
+}
+
+/** The tables among these nodes and downstream that the base has too. A new table has no values to alter. */
+export function findOldTables({ before, after }: Change, nodes: Node[]): Node[] {
+  return after.graph
+    .downstream(nodes)
+    .filter(({ id, kind, relation }) => kind === 'model' && relation && before.graph.get(id));
 }
 
 /** SQL or a template, without its comments, its layout and the case of its SQL words. */

@@ -1,8 +1,10 @@
 // Accounts for the whole change. Whatever the comparison of models does not show is measured here, or shown to have no
 // effect, or reported as not checked.
+import { posix } from 'node:path';
 import { isWithin } from '../../../lib/util/paths.js';
 import type { Build } from '../../pipelines/pipeline.js';
-import { codeFolders } from '../../repo/project-folders.js';
+import { parseProject } from '../../repo/dbt-project.js';
+import { codeFolders, localPackages, overlaps } from '../../repo/project-folders.js';
 import type { Fact, MeasuredChange } from '../evidence.js';
 import { branchFacts } from './branches.js';
 import type { Builds, Change, ChangedFile } from './change.js';
@@ -24,16 +26,11 @@ export async function coverageFacts(
   builds?: Builds,
 ): Promise<Fact[]> {
   const { workspace, revision, effects } = measured;
-  const { repository, base, job } = workspace;
-  const folders = [
-    ...(await codeFolders(repository, base, job.spec.pipeline.path)),
-    ...(await codeFolders(repository, revision, job.spec.pipeline.path)),
-  ];
   const change: Change = {
     workspace,
     revision,
     files: await readChangedFiles(measured),
-    isCodeFile: (path) => folders.some((folder) => isWithin(path, folder)),
+    ...(await locateCode(measured)),
     before: { ...before, graph: before.graph.nodes.length > 0 ? measured.before.graph : before.graph },
     after: { ...after, graph: measured.after.graph },
     compared: new Set(effects.filter((effect) => effect.change.rows).map(({ node }) => node.id)),
@@ -50,6 +47,29 @@ export async function coverageFacts(
     ...(await branchFacts(change)),
   );
   return [...facts, ...fileFacts(change, [...measured.facts, ...facts])];
+}
+
+async function locateCode({ workspace, revision }: MeasuredChange) {
+  const { repository, base, job } = workspace;
+  const project = posix.normalize(job.spec.pipeline.path).replace(/\/$/, '');
+  const code: string[] = [];
+  const included: string[] = [];
+  for (const each of [base, revision]) {
+    const folders = await codeFolders(repository, each, project);
+    const links = [...(await repository.links(each))].filter(([link]) =>
+      folders.some((folder) => overlaps(link, folder)),
+    );
+    const { packages } = parseProject(await repository.read(each, posix.join(project, 'dbt_project.yml')));
+    const local = await localPackages(repository, each, project);
+    code.push(...folders);
+    included.push(
+      posix.join(project, packages),
+      ...local.map(({ folder }) => folder),
+      ...links.map(([, target]) => target),
+    );
+  }
+  const isIn = (folders: string[]) => (path: string) => folders.some((folder) => isWithin(path, folder));
+  return { project, isCodeFile: isIn(code), isIncludedFile: isIn(included) };
 }
 
 async function readChangedFiles({ workspace, revision }: MeasuredChange): Promise<ChangedFile[]> {

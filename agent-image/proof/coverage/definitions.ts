@@ -3,7 +3,7 @@ import type { Node } from '../../pipelines/graph.js';
 import type { Definition } from '../../pipelines/pipeline.js';
 import { type Fact, uncheckedFact } from '../evidence.js';
 import { formatNames } from '../rollback-steps.js';
-import { type Change, mentions, normalizeCode, unseenFact } from './change.js';
+import { type Change, findOldTables, mentions, normalizeCode, unseenFact } from './change.js';
 import type { ObjectReport } from './objects.js';
 
 const MAX_NAMED = 5;
@@ -55,7 +55,7 @@ interface Verdict {
 }
 
 /** `undefined` when the edit is measured, or has no effect. */
-function judgeEdit({ before, after }: Change, edit: Edit): Verdict | undefined {
+function judgeEdit({ before, after, files }: Change, edit: Edit): Verdict | undefined {
   const definition = edit.after ?? edit.before;
   if (!definition || definition.kind === 'analysis') return undefined;
   const { kind, name, id, callers, isCalledByDbt } = definition;
@@ -63,7 +63,9 @@ function judgeEdit({ before, after }: Change, edit: Edit): Verdict | undefined {
   if (kind === 'disabled') {
     // One that the change enables or disables is a node on the other side.
     const isNode = [before, after].some(({ graph }) => graph.get(id.split(' ')[0] ?? ''));
-    if (isNode && verb !== 'edits') return undefined;
+    // What dbt lists as disabled also depends on how much it had to parse again.
+    const isTouched = files.some(({ path }) => path === definition.file);
+    if (verb !== 'edits' && (isNode || !isTouched)) return undefined;
     const why = 'it is disabled here, and other variables or targets may enable it';
     return { what: verb, why, altersValues: verb === 'edits' };
   }
@@ -92,10 +94,8 @@ function judgeEdit({ before, after }: Change, edit: Edit): Verdict | undefined {
 }
 
 /** A function is measured through the models that call it, where the sandbox creates it. */
-function functionFacts(
-  { before, after, compared, builds }: Change,
-  { isListed }: Pick<ObjectReport, 'isListed'>,
-): Fact[] {
+function functionFacts(change: Change, { isListed }: Pick<ObjectReport, 'isListed'>): Fact[] {
+  const { before, after, compared, builds } = change;
   const describe = ({ template, settings, macros }: Node) =>
     [normalizeCode(template), settings, macros].join();
   return before.graph.nodes
@@ -112,8 +112,11 @@ function functionFacts(
         ];
       if (describe(old) === describe(node)) return [];
       const isBuilt = isListed('function') && builds?.candidate.build.results.get(node.id)?.status === 'pass';
-      if (isBuilt && after.graph.downstream([node]).some(({ id }) => compared.has(id))) return [];
-      const why = isBuilt ? 'no compared model calls it' : 'the sandbox did not create it';
+      const callers = findOldTables(change, [node]);
+      if (isBuilt && callers.length > 0 && callers.every(({ id }) => compared.has(id))) return [];
+      const why = isBuilt
+        ? 'no model calls it, or one that does was not compared'
+        : 'the sandbox did not create it';
       return [
         uncheckedFact(`The function ${node.name} changes, and its results were not checked: ${why}.`, node),
       ];

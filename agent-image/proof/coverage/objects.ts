@@ -2,7 +2,7 @@
 import { count, number } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
 import { type ObjectKind, objectKey, type WarehouseObject } from '../../sandbox/objects.js';
-import { unlessSqlError } from '../../sandbox/warehouse.js';
+import { findTable, unlessSqlError } from '../../sandbox/warehouse.js';
 import { ansiName, type Relation, sameName, shortName } from '../../sql/names.js';
 import { diff, isSame } from '../diff/diff.js';
 import { type Fact, uncheckedFact } from '../evidence.js';
@@ -181,7 +181,9 @@ async function compareRows(
   { base, candidate, maxRows }: Builds,
   object: WarehouseObject,
 ): Promise<Fact | undefined> {
-  const [before, after] = [base.find(object), candidate.find(object)];
+  // A warehouse may list a schema only once a build has named it.
+  const before = base.find(object) ?? findTable(await warehouse.tables('base'), object);
+  const after = candidate.find(object);
   if (!before || !after || (object.kind === 'view' && object.definition !== undefined)) return undefined;
   const subject = `The change writes to ${shortName(object)}, which is no model`;
   const [was, now] = [(await base.countRows(before)) ?? 0, (await candidate.countRows(after)) ?? 0];

@@ -1,7 +1,7 @@
 // A script's statements, each with its query set apart from the rest.
 import type { ObjectKind } from '../../sandbox/objects.js';
-import { dottedNameAt } from '../../sql/names.js';
-import type { Grammar } from '../../sql/parser.js';
+import { dottedNameAt, outermost } from '../../sql/names.js';
+import type { Grammar, Span } from '../../sql/parser.js';
 import { readStatements, type Statement } from '../../sql/statements/index.js';
 import { is } from '../../sql/tokens.js';
 import { normalizeCode } from './change.js';
@@ -33,7 +33,7 @@ const MODIFIERS = ['or', 'replace', 'temp', 'temporary', 'unique'];
 
 export function outlineScript(script: string, grammar: Grammar): OutlinedStatement[] {
   return readStatements(script, grammar).map((statement) => {
-    const { start, end, tokens, query = { start: end, end } } = statement;
+    const { start, end, tokens, query = findCreatedQuery(statement) } = statement;
     return {
       text: script.slice(start, end),
       head: normalizeCode(script.slice(start, query.start) + script.slice(query.end, end)),
@@ -42,6 +42,12 @@ export function outlineScript(script: string, grammar: Grammar): OutlinedStateme
       ...classify(statement),
     };
   });
+}
+
+/** For a CREATE with columns or options before its AS. Empty for any other statement. */
+function findCreatedQuery({ kind, tokens, end }: Statement): Span {
+  const as = kind === 'create' ? outermost(tokens, 0, 'as') : -1;
+  return { start: (as > 0 && tokens[as + 1]?.start) || end, end };
 }
 
 function classify(statement: Statement): Pick<OutlinedStatement, 'does' | 'target' | 'name' | 'defines'> {

@@ -15,20 +15,34 @@ function listElements({ nodes }: Graph): Map<string, SemanticElement & { node: N
   );
 }
 
-/** One fact for each element that is redefined or removed, which names the metrics and saved queries that use it. */
-export function semanticFacts({ before, after }: Pick<Change, 'before' | 'after'>): Fact[] {
-  const now = listElements(after.graph);
-  return [...listElements(before.graph).values()].flatMap(({ name, properties, node }): Fact[] => {
+/** The base's elements that are redefined or removed, each with what happens to it. */
+function findRedefinitions(before: Graph, after: Graph) {
+  const now = listElements(after);
+  return [...listElements(before).values()].flatMap(({ name, properties, node }) => {
     const successor = now.get(name);
-    const isPartOfRemoved = !after.graph.get(node.id) && node.semantic?.defines[0]?.name !== name;
     const differences = successor ? describeDifferences(properties, successor.properties) : [];
-    if (successor ? differences.length === 0 : isPartOfRemoved) return [];
-    const users = before.graph.nodes
-      .filter((user) => user !== node && user.semantic?.uses.some((used) => used.name === name))
-      .map((user) => user.name);
-    const what = successor ? `is redefined: ${differences.join('; ')}` : 'is removed';
-    const effect = users.length > 0 ? ` That alters ${formatNames(users, MAX_NAMED)}.` : '';
-    return [{ condition: 'redefined_term', node, message: `The ${name} ${what}.${effect}` }];
+    if (successor && differences.length === 0) return [];
+    const users = before.nodes.filter(({ semantic }) => semantic?.uses.some((used) => used.name === name));
+    return [
+      { name, node, users, what: successor ? `is redefined: ${differences.join('; ')}` : 'is removed' },
+    ];
+  });
+}
+
+/** The ids of the semantic models, metrics and saved queries that use a redefined or removed element. */
+export function findRedefinedNodes(before: Graph, after: Graph): Set<string> {
+  return new Set(findRedefinitions(before, after).flatMap(({ users }) => users.map(({ id }) => id)));
+}
+
+/** One fact for each such element, which names the metrics and saved queries that it alters. */
+export function semanticFacts({ before, after }: Pick<Change, 'before' | 'after'>): Fact[] {
+  return findRedefinitions(before.graph, after.graph).flatMap(({ name, node, users, what }): Fact[] => {
+    const isPartOfRemoved = !after.graph.get(node.id) && node.semantic?.defines[0]?.name !== name;
+    const names = users.filter((user) => user !== node).map((user) => user.name);
+    const effect = names.length > 0 ? ` That alters ${formatNames(names, MAX_NAMED)}.` : '';
+    return isPartOfRemoved
+      ? []
+      : [{ condition: 'redefined_term', node, message: `The ${name} ${what}.${effect}` }];
   });
 }
 

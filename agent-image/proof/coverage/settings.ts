@@ -8,8 +8,7 @@ import { type Change, normalizeCode, unseenFact } from './change.js';
 
 const MAX_NAMED = 5;
 /** The build shows their effect, or another check does, or they have none. */
-const SHOWN =
-  words(`enabled schema database quoting contract pre-hook post-hook sql_header column_types delimiter
+const SHOWN = words(`enabled schema database quoting contract pre-hook post-hook sql_header delimiter
   quote_columns freshness loaded_at_field group static_analysis packages arguments returns target_schema target_database
   external_location`);
 /** They act only on an incremental model, whose run on production's table is measured. */
@@ -50,6 +49,8 @@ export function settingFacts({ before, after }: Change): Fact[] {
   const byKey = new Map<string, { nodes: Node[]; altersValues: boolean }>();
   for (const node of after.graph.nodes.filter(({ kind }) => kind !== 'test' && kind !== 'exposure')) {
     const old = before.graph.get(node.id);
+    // Its frame holds its settings, and has a finding of its own.
+    if (old?.frame !== node.frame) continue;
     for (const [key, altersValues] of old ? findUncheckedSettings(old, node) : [])
       byKey.set(key, { nodes: [...(byKey.get(key)?.nodes ?? []), node], altersValues });
   }

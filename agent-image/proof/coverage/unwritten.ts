@@ -39,11 +39,10 @@ export function unwrittenFacts({ workspace: { warehouse }, before, after, builds
   });
 }
 
-/** Replaces each table with a marker, and runs its script again. Returns those that the script did not replace whole. */
+/** Replaces each table with a marker, and runs all that leads to it again. Returns those that the run did not replace whole. */
 export async function findUnreplaced(
   { workspace: { warehouse, pipeline }, revision }: Change,
   { candidate }: Builds,
-  scripts: Node[],
   tables: Node[],
 ): Promise<Node[]> {
   if (tables.length === 0) return [];
@@ -55,7 +54,7 @@ export async function findUnreplaced(
       const create = `create or replace ${table.isView ? 'view' : 'table'} ${candidate.sqlName(table)} as select 1 as ${MARKER}`;
       await unlessSqlError(warehouse.run(create).then(() => marked.add(node)));
     }
-    const { results } = await pipeline.build(revision, { only: [...scripts, ...tables] });
+    const { results } = await pipeline.build(revision, { only: candidate.lineage.graph.upstream(tables) });
     const now = await warehouse.tables('sandbox');
     return tables.filter((node) => {
       const isReplaced = findTable(now, node.relation)?.columns.every(({ name }) => !sameName(name, MARKER));

@@ -49,6 +49,7 @@ async function assess(consumers: Node[], { sql, columns = [], altersRows = false
         added_columns: [],
         removed_columns: [],
         retyped_columns: [],
+        rows: { added: 0, removed: 0, changed: 0 },
         ...change.table,
       },
     }));
