@@ -2,18 +2,17 @@ import type { Proof } from '../../lib/contracts/proof.js';
 import { buildCompatViews } from './compat.js';
 import { assessConsumers } from './consumers/blast-radius.js';
 import { findDrift } from './drift.js';
-import type { MeasuredChange } from './evidence.js';
-import type { Origin } from './origins/origins.js';
+import { type Fact, listUnchecked, type MeasuredChange } from './evidence.js';
+import { groupFindings } from './findings.js';
 import { applyPolicy, type Policy } from './policy.js';
 import { planRollback } from './rollback.js';
+import { unreportedFacts } from './unreported.js';
 
 interface AssemblyOptions {
   /** What the measurement did not check, a sentence each. */
   unchecked: string[];
   /** The change is a write to a table, not an edit to code, so it has no drift and no rollback steps. */
   isWrite?: boolean;
-  /** The changed expressions, for a caller that found more than the compiled SQL shows. */
-  origins?: Origin[];
   /** Also builds compatibility views in the sandbox, for the consumers that break. */
   withCompat?: boolean;
 }
@@ -22,13 +21,21 @@ interface AssemblyOptions {
 export async function assembleProof(
   measured: MeasuredChange,
   policy: Policy,
-  { unchecked, isWrite, origins, withCompat }: AssemblyOptions,
+  { unchecked, isWrite, withCompat }: AssemblyOptions,
 ): Promise<Proof> {
   const { facts, unchecked: unknownReaders, replayer, ...radius } = await assessConsumers(measured);
-  const drift = isWrite ? undefined : await findDrift(measured, origins);
+  const drift = isWrite ? undefined : await findDrift(measured);
+  const unreported = unreportedFacts(measured, measured.facts);
+  const all = [...measured.facts, ...unreported, ...(drift?.facts ?? []), ...facts];
+  const lines = [...unchecked, ...listUnchecked(unreported), ...unknownReaders, ...(drift?.unchecked ?? [])];
+  const isPass = lines.length > 0 && applyPolicy(policy, all, measured).verdict === 'pass';
+  // No proof with anything under "Not checked" is a pass.
+  if (isPass) all.push(...lines.map((message): Fact => ({ condition: 'unseen_inputs', message })));
+  const { judged, ...decision } = applyPolicy(policy, all, measured);
   const proof: Proof = {
-    ...applyPolicy(policy, [...measured.facts, ...(drift?.facts ?? []), ...facts], measured),
-    unchecked: [...unchecked, ...unknownReaders, ...(drift?.unchecked ?? [])],
+    ...decision,
+    findings: await groupFindings(judged, measured),
+    unchecked: lines,
     baseline: measured.baseline,
     steps: [],
     tables: measured.effects.map(({ change }) => change),

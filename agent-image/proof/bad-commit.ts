@@ -4,14 +4,12 @@ import type { Node } from '../pipelines/graph.js';
 import { isFailedAssertion } from '../pipelines/pipeline.js';
 import type { ParsedError } from '../sandbox/errors.js';
 import { describeCommit } from './breaking-commit.js';
-import { diffWithProduction } from './comparison.js';
+import { diffWithLastGood } from './comparison.js';
 import type { Baseline, ProofContext } from './context.js';
 import type { Condition, Fact, MeasuredChange } from './evidence.js';
 import { projectFacts } from './project-facts.js';
 import { findDroppedNames, type SmallRepair } from './small-repair.js';
-
-/** Sources delete a few rows between any two runs. */
-const TOLERATED_LOSS = 0.01;
+import { TOLERATED_LOSS } from './thresholds.js';
 
 /** A changed source breaks the commit that first read it, however old. Reverting that commit is not a fix. */
 export function mayBeBadCommit(error: ParsedError, repair: SmallRepair | undefined): boolean {
@@ -52,7 +50,7 @@ export async function badCommitFacts(
   }
   for (const { node } of measured.effects) {
     const isLastGood = base.build.results.get(node.id)?.status !== 'pass' && node.materialization === 'table';
-    const diff = isLastGood ? await diffWithProduction(context, node) : undefined;
+    const diff = isLastGood ? await diffWithLastGood(context, node, context.production) : undefined;
     if (diff?.pairing.isUnique && diff.removed > TOLERATED_LOSS * diff.rowsBefore) {
       const message = `${node.name} is missing ${count(diff.removed, 'row')} that production has.`;
       add('lost_rows', message, node, diff.removed);

@@ -1,12 +1,12 @@
 import type { TableChange } from '../../lib/contracts/proof.js';
-import type { Graph, Node } from '../pipelines/graph.js';
-import { keepSandbox, preserveSandbox, resetSandbox, type TableSet } from '../sandbox/table-set.js';
-import { type Column, unlessSqlError } from '../sandbox/warehouse.js';
+import type { Node } from '../pipelines/graph.js';
+import type { Dataset, TableSet } from '../sandbox/table-set.js';
+import { type Column, type Table, unlessSqlError } from '../sandbox/warehouse.js';
 import { sameName } from '../sql/names.js';
-import type { Workspace } from '../workspace.js';
 import type { ProofContext } from './context.js';
-import { diff, type Diff, isSame, queryDataset } from './diff/diff.js';
+import { diff, type Diff, isSame } from './diff/diff.js';
 import { pairColumns } from './diff/pairing.js';
+import { pairOnUnchangedColumns } from './diff/unchanged-columns.js';
 import { findSegment, queryTotals } from './diff/summary.js';
 
 type ComparedTables = Omit<ProofContext, 'candidate' | 'earlier'> & { candidate: TableSet };
@@ -19,22 +19,18 @@ export interface Comparison {
   diff?: Diff;
 }
 
-/** Production's table against the candidate's. An incremental one is rebuilt, since its old rows would always match. */
-export async function diffWithProduction(
-  context: ComparedTables,
+/** The last good table against the candidate's. `undefined` when there is none, or it is over the budget. */
+export async function diffWithLastGood(
+  { warehouse, candidate, budget }: ComparedTables,
   node: Node,
-  production: TableSet = context.production,
+  lastGood: TableSet,
+  instead?: Dataset,
 ): Promise<Diff | undefined> {
-  const { warehouse, candidate, budget } = context;
-  const [before, after] = [production.find(node.relation), candidate.find(node.relation)];
-  if (!before || before.isView || !after || ((await production.countRows(before)) ?? 0) > budget.max_rows)
+  const [before, after] = [lastGood.find(node.relation), candidate.find(node.relation)];
+  if (!before || before.isView || !after || ((await lastGood.countRows(before)) ?? 0) > budget.max_rows)
     return undefined;
-  const rebuilt =
-    node.materialization === 'incremental' &&
-    node.sql &&
-    (await unlessSqlError(queryDataset(warehouse, node.sql)));
   return unlessSqlError(
-    diff(warehouse, production.dataset(before), rebuilt || candidate.dataset(after), node.keys),
+    diff(warehouse, lastGood.dataset(before), instead ?? candidate.dataset(after), node.keys),
   );
 }
 
@@ -44,7 +40,7 @@ export async function compare(
   node: Node,
   unstable: string[] = [],
 ): Promise<Comparison> {
-  const { warehouse, baseline, candidate, budget } = context;
+  const { warehouse, baseline, candidate, production, budget } = context;
   const [before, after] = [baseline.find(node.relation), candidate.find(node.relation)];
   const [rows_before, rows_after] = [await baseline.countRows(before), await candidate.countRows(after)];
   const isInBudget = Math.max(rows_before ?? 0, rows_after ?? 0) <= budget.max_rows;
@@ -55,27 +51,52 @@ export async function compare(
           diff(warehouse, baseline.dataset(before), candidate.dataset(after), node.keys, unstable),
         )
       : undefined;
-  const found = exact ?? (await diffWithProduction(context, node));
-
-  const [old, now] = [before?.columns ?? [], after?.columns ?? []];
-  const missing = (from: Column[], others: Column[]) =>
-    from.map(({ name }) => name).filter((name) => !others.some((other) => sameName(other.name, name)));
+  const paired = exact && (await pairOnUnchangedColumns(warehouse, exact, context.reach?.get(node.id)));
+  const found = paired ?? (await diffWithLastGood(context, node, production));
   const change: TableChange = {
     name: node.name,
     relation: node.relation,
     materialization: node.materialization ?? 'table',
     rows_before,
     rows_after,
+    ...compareSchemas(before, after),
+    unstable: unstable.length > 0 ? unstable : undefined,
+    ...(found && (await summarizeDiff(context, node, found, exact ? baseline.side : 'production'))),
+  };
+  return { node, change, isExact: exact !== undefined, diff: found };
+}
+
+/** A failing build is no reference for a reader. Of the schema changes, only those that also differ from the last good table count. */
+export async function describeAgainstLastGood(
+  context: ComparedTables,
+  { node, change }: Comparison,
+  lastGood: TableSet,
+  found: Diff,
+): Promise<TableChange> {
+  const schema = compareSchemas(lastGood.find(node.relation), context.candidate.find(node.relation));
+  const isRetyped = ({ name }: { name: string }) =>
+    change.retyped_columns.some((other) => sameName(other.name, name));
+  return {
+    ...change,
+    rows_before: found.rowsBefore,
+    added_columns: change.added_columns.filter((name) => schema.added_columns.includes(name)),
+    removed_columns: change.removed_columns.filter((name) => schema.removed_columns.includes(name)),
+    retyped_columns: schema.retyped_columns.filter(isRetyped),
+    ...(await summarizeDiff(context, node, found, 'production')),
+  };
+}
+
+function compareSchemas(before: Table | undefined, after: Table | undefined) {
+  const [old, now] = [before?.columns ?? [], after?.columns ?? []];
+  const missing = (from: Column[], others: Column[]) =>
+    from.map(({ name }) => name).filter((name) => !others.some((other) => sameName(other.name, name)));
+  return {
     added_columns: before ? missing(now, old) : [],
     removed_columns: missing(old, now),
     retyped_columns: pairColumns(old, now).flatMap(({ name, before: from, after: to }) =>
       from.type === to.type ? [] : [{ name, from: from.type, to: to.type }],
     ),
-    unstable: unstable.length > 0 ? unstable : undefined,
   };
-  if (found)
-    Object.assign(change, await summarizeDiff(context, node, found, exact ? baseline.side : 'production'));
-  return { node, change, isExact: exact !== undefined, diff: found };
 }
 
 async function summarizeDiff(
@@ -101,64 +122,4 @@ async function summarizeDiff(
         ? await findSegment(warehouse, found, (column) => mayShow(node, column))
         : undefined,
   };
-}
-
-/** Non-deterministic SQL: the clock, random values, and anything that depends on row order. */
-const VOLATILE =
-  /\b(now|current_time\w*|localtime\w*|get_current_\w+|sysdate|getdate|random|uuid\w*|gen_random_uuid|nextval|row_number|any_value|arbitrary|first\w*|last\w*|lag|lead|ntile|mode|limit|sample|tablesample|string_agg|listagg|list|array_agg|arg_?m\w+|m\w+_by)\b|distinct\s+on|\d\d:\d\d:\d\d|[\da-f]{8}-[\da-f]{4}-/i;
-
-/** The table differs, and it or something upstream is non-deterministic. */
-export function mayDifferByChance(graph: Graph, { node, isExact, diff: found }: Comparison): boolean {
-  const isVolatile = ({ sql = '', file = '', materialization }: Node) =>
-    materialization === 'snapshot' || /\.py$/i.test(file) || VOLATILE.test(sql);
-  return isExact && found !== undefined && !isSame(found) && graph.upstream([node]).some(isVolatile);
-}
-
-/** Builds the baseline a second time, and compares again without the columns that differ between its two builds. */
-export async function withoutUnstable(
-  workspace: Workspace,
-  context: ProofContext,
-  comparisons: Comparison[],
-): Promise<Comparison[]> {
-  const { warehouse, baseline } = context;
-  const { graph } = baseline.lineage;
-  const suspects = comparisons.filter((each) => mayDifferByChance(graph, each));
-  if (suspects.length === 0) return comparisons;
-
-  const only = graph.upstream(suspects.map(({ node }) => node)).filter(({ id }) => baseline.built.has(id));
-  const repeat = await preserveSandbox(warehouse, async () => {
-    await resetSandbox(warehouse);
-    await workspace.pipeline.build(baseline.revision, { only });
-    return keepSandbox(warehouse, 'repeat');
-  });
-  const results: Comparison[] = [];
-  for (const comparison of comparisons) {
-    const unstable = suspects.includes(comparison)
-      ? await findUnstableColumns(context, repeat, comparison)
-      : [];
-    results.push(unstable.length > 0 ? await compare(context, comparison.node, unstable) : comparison);
-  }
-  return results;
-}
-
-async function findUnstableColumns(
-  { warehouse, baseline }: ProofContext,
-  repeat: TableSet,
-  { node }: Comparison,
-): Promise<string[]> {
-  const table = baseline.find(node.relation);
-  if (!table) return [];
-  const diffBuilds = (columns = table.columns) => {
-    const part = { ...table, columns };
-    return unlessSqlError(diff(warehouse, baseline.dataset(part), repeat.dataset(part), node.keys));
-  };
-  const whole = await diffBuilds();
-  if (!whole || whole.added + whole.removed === 0) return whole?.columns.map(({ column }) => column) ?? [];
-  // The key itself is unstable, or there is none.
-  const unstable: string[] = [];
-  for (const column of table.columns) {
-    const alone = await diffBuilds([column]);
-    if (alone && !isSame(alone)) unstable.push(column.name);
-  }
-  return unstable;
 }

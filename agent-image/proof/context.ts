@@ -1,10 +1,11 @@
 // What a proof measures: a candidate against a baseline. Each is a handle to the tables of one build.
-import type { Lineage } from '../lineage/lineage.js';
+import type { Lineage, Reach } from '../lineage/lineage.js';
 import type { Node } from '../pipelines/graph.js';
 import type { Build, Fault } from '../pipelines/pipeline.js';
 import type { Revision } from '../repo/repository.js';
 import type { TableSet } from '../sandbox/table-set.js';
-import type { Warehouse } from '../sandbox/warehouse.js';
+import type { Column, Warehouse } from '../sandbox/warehouse.js';
+import type { Ref } from '../sql/trace.js';
 import type { Commit } from './breaking-commit.js';
 
 /** A saved build on today's inputs. A table that it could not build is as in production. */
@@ -42,7 +43,13 @@ export interface ProofContext {
   candidate: Candidate;
   production: TableSet;
   earlier: TableSet;
+  /** The columns that the change can alter, by its lineage. */
+  reach?: Reach;
   /** The policy's limits. */
   budget: { max_rows: number; max_tables: number };
   mayShow: (node: Node, column: string) => boolean;
+}
+
+export function findColumn({ lineage, find }: Candidate, { table, column }: Ref): Column | undefined {
+  return find(lineage.graph.get(table)?.relation)?.columns.find(({ name }) => name.toLowerCase() === column);
 }

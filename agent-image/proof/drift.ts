@@ -9,21 +9,20 @@ import type { Node } from '../pipelines/graph.js';
 import { sameName, sameRelation } from '../sql/names.js';
 import type { Derivation } from '../sql/trace.js';
 import type { Effect, Fact, MeasuredChange } from './evidence.js';
-import { findOrigins, type Origin } from './origins/origins.js';
+import type { Origin } from './origins/origins.js';
 
 const MAX_EXPRESSION = 160;
 
 /** By node id: each renamed column's new name, by its old one. All are in lower case. */
 export type Renames = Map<string, Map<string, string>>;
 
-export async function findDrift(measured: MeasuredChange, found?: Origin[]) {
+export async function findDrift(measured: MeasuredChange) {
   const { effects } = measured;
   const before = measured.before.graph;
   const known = effects.filter(({ node }) => before.get(node.id));
   const renames: Renames = new Map();
   for (const effect of known) renames.set(effect.node.id, findRenames(measured, effect, renames));
-  const all = found ?? known.flatMap(({ node }) => findOrigins(measured.before, measured.after, node));
-  const origins = all.filter(
+  const origins = measured.origins.filter(
     ({ node, column, before: was, after }) =>
       before.get(node.id) && (was && after ? !isSameLogic(was, after, renames) : column === ROWS || !after),
   );

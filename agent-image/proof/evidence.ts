@@ -1,9 +1,10 @@
-import type { TableChange } from '../../lib/contracts/proof.js';
+import type { Finding, TableChange } from '../../lib/contracts/proof.js';
 import type { Lineage } from '../lineage/lineage.js';
 import type { Node } from '../pipelines/graph.js';
 import type { Revision } from '../repo/repository.js';
 import type { TableSet } from '../sandbox/table-set.js';
 import type { Workspace } from '../workspace.js';
+import type { Origin } from './origins/origins.js';
 
 /** The conditions that a policy's rules can match. */
 export const CONDITIONS = {
@@ -41,6 +42,8 @@ export const CONDITIONS = {
 } as const;
 export type Condition = keyof typeof CONDITIONS;
 
+export const NOT_CHECKED: Condition[] = ['unchecked_values', 'unstable_columns', 'unseen_inputs'];
+
 /** One thing that was measured. The policy decides what it means. */
 export interface Fact {
   condition: Condition;
@@ -50,7 +53,12 @@ export interface Fact {
   column?: string;
   /** How many rows are affected. */
   rows?: number;
+  /** A sentence with a few of their keys. It costs a query, so it is read only for a finding that is shown first. */
+  examples?: () => Promise<string>;
 }
+
+/** A fact, and the policy's rule for it. */
+export type JudgedFact = Fact & Pick<Finding, 'rule' | 'verdict'>;
 
 /** What the change itself does to one table. Excludes rows added or updated since the last successful run. */
 export interface Effect {
@@ -77,6 +85,8 @@ export interface MeasuredChange {
   effects: Effect[];
   /** By incremental model's id: how many of its rows a full refresh would lose. */
   history: Map<string, number>;
+  /** The changed expressions. */
+  origins: Origin[];
   facts: Fact[];
   /** What the change was compared with, in words. */
   baseline: string;
@@ -88,7 +98,5 @@ export function uncheckedFact(message: string, node?: Node, column?: string): Fa
 
 /** The messages of the facts that say something was not checked. */
 export function listUnchecked(facts: Fact[]): string[] {
-  return facts
-    .filter(({ condition }) => /^(unchecked_values|unstable_columns|unseen_inputs)$/.test(condition))
-    .map(({ message }) => message);
+  return facts.filter(({ condition }) => NOT_CHECKED.includes(condition)).map(({ message }) => message);
 }

@@ -1,13 +1,14 @@
 import { count } from '../../lib/util/text.js';
 import { type Reach, ROWS } from '../lineage/lineage.js';
+import type { Node } from '../pipelines/graph.js';
 import { type Build, isRunnable } from '../pipelines/pipeline.js';
 import type { Workspace } from '../workspace.js';
 import { describeCommit } from './breaking-commit.js';
 import { findAffected } from './code-changes.js';
-import { compare, type Comparison, mayDifferByChance, withoutUnstable } from './comparison.js';
+import { compare, type Comparison } from './comparison.js';
 import type { Baseline, ProofContext } from './context.js';
-import { type Effect, type Fact, type MeasuredChange, uncheckedFact } from './evidence.js';
-import { incrementalFacts } from './incremental.js';
+import type { Effect, Fact, MeasuredChange } from './evidence.js';
+import { measureIncremental } from './incremental/measure.js';
 import {
   blindSpotFacts,
   limitFacts,
@@ -17,7 +18,9 @@ import {
 } from './not-checked.js';
 import { judgeOrigins } from './origins/judge.js';
 import { findOrigins, traceOrigins } from './origins/origins.js';
+import { measureRepairEffect } from './repair-differences.js';
 import { duplicateFacts, schemaFacts, valueFacts } from './table-facts.js';
+import { mayDifferByChance, withoutUnstable } from './unstable.js';
 
 /** Measures what the candidate does to the data. The context's baseline is `base`, or `base` with a commit reverted. */
 export async function measure(
@@ -39,71 +42,98 @@ export async function measure(
       ({ id, kind, relation }) =>
         kind === 'model' && relation && candidate.build.results.get(id)?.status === 'pass',
     );
-
-  let comparisons: Comparison[] = [];
-  for (const node of affected.slice(0, budget.max_tables)) comparisons.push(await compare(context, node));
-  const noise = isOnlyComments ? comparisons.filter((each) => mayDifferByChance(graph, each)) : [];
-  comparisons = comparisons.filter((each) => !noise.includes(each));
-  comparisons = await withoutUnstable(workspace, context, comparisons);
   const origins = affected.flatMap((node) => findOrigins(baseline.lineage, candidate.lineage, node));
   const reach = traceOrigins(candidate.lineage, origins);
 
-  // Against a working baseline, every difference counts. Against a broken one, only the unconfirmed ones do.
-  const review = isBaselineBroken ? await judgeOrigins(context, comparisons, origins, reach) : undefined;
-  const unconfirmed = review ? traceOrigins(candidate.lineage, review.unconfirmed) : reach;
-  const counts = ({ node }: Comparison) => !review || unconfirmed.has(node.id);
-  const facts: Fact[] = [
-    ...(review?.facts ?? []),
-    ...neverBuiltFacts(context),
-    ...limitFacts(context, isOnlyComments),
-    ...blindSpotFacts(context, affected, reach),
-    ...comparisons.flatMap((each) => [
-      ...(each.isExact && counts(each) ? valueFacts(each) : []),
-      ...(review ? [] : notComparedFacts(context, each, reach)),
-      ...duplicateFacts(each, isRepair),
-      ...schemaFacts(warehouse.dialect, baseline.lineage.graph, graph, each, {
-        mayHaveBadInputs: isBaselineBroken && baseline.built.has(each.node.id),
-      }),
-      ...unstableFacts(each, origins),
-    ]),
-  ];
-  const beyond = affected.slice(budget.max_tables).filter(({ id }) => reach.has(id));
-  const message = `Values in ${count(beyond.length, 'table')} beyond the policy's max_tables were not compared.`;
-  if (beyond.length > 0) facts.push(uncheckedFact(message));
+  let comparisons: Comparison[] = [];
+  for (const node of affected.slice(0, budget.max_tables))
+    comparisons.push(await compare({ ...context, reach }, node));
+  const noise = isOnlyComments ? comparisons.filter((each) => mayDifferByChance(graph, each)) : [];
+  comparisons = comparisons.filter((each) => !noise.includes(each));
+  comparisons = await withoutUnstable(workspace, { ...context, reach }, comparisons);
 
   const history = new Map<string, number>();
-  for (const { node } of comparisons.filter((each) => each.node.materialization === 'incremental')) {
-    const found = await incrementalFacts(context, node, reach);
-    facts.push(...found.facts);
-    if (found.history > 0) history.set(node.id, found.history);
+  const increments = new Map<Node, Fact[]>();
+  const facts: Fact[] = [];
+  for (const { node } of comparisons) {
+    const found = await measureIncremental(workspace, context, node, origins, reach);
+    if (found?.history) history.set(node.id, found.history);
+    if (found?.isLoadEdited && isBaselineBroken) increments.set(node, found.facts);
+    else facts.push(...(found?.facts ?? []));
   }
-  const effects = comparisons.map((each) => toEffect(each, counts(each), unconfirmed));
+
+  // Against a working baseline, every difference counts. Against a broken one, only the unconfirmed ones do.
+  const review = isBaselineBroken ? await judgeOrigins(context, comparisons, origins, increments) : undefined;
+  const effects: Effect[] = [];
+  const tableFacts: Fact[] = [];
+  for (const comparison of comparisons) {
+    const { effect, facts: found } = review
+      ? await measureRepairEffect(context, review, comparison)
+      : measureEffect(context, comparison, reach);
+    effects.push(effect);
+    tableFacts.push(
+      ...found,
+      ...duplicateFacts(comparison, isRepair),
+      ...schemaFacts(warehouse.dialect, baseline.lineage.graph, graph, effect, {
+        mayHaveBadInputs: isBaselineBroken && baseline.built.has(effect.node.id),
+      }),
+      ...unstableFacts(comparison, origins),
+    );
+  }
+  const beyond = affected.slice(budget.max_tables);
+  const message = `Values in ${count(beyond.length, 'table')} beyond the policy's max_tables were not compared.`;
+  if (beyond.length > 0)
+    facts.push({
+      condition: beyond.some(({ id }) => reach.has(id)) ? 'unchecked_values' : 'unseen_inputs',
+      message,
+    });
+
+  const before = (base.build.fatal ? baseline : base).lineage;
   return {
     workspace,
-    before: (base.build.fatal ? baseline : base).lineage,
+    before,
     after: candidate.lineage,
     revision: candidate.revision,
     sandbox: candidate,
     isRepair,
     effects,
     history,
-    facts,
+    // They are described against the base commit, even where a reverted one is the baseline.
+    origins:
+      before === baseline.lineage
+        ? origins
+        : affected.flatMap((node) => findOrigins(before, candidate.lineage, node)),
+    facts: [
+      ...(review?.facts ?? []),
+      ...neverBuiltFacts(context),
+      ...limitFacts(context, isOnlyComments),
+      ...blindSpotFacts(context, affected, reach),
+      ...tableFacts,
+      ...facts,
+    ],
     baseline:
       describeBaseline(baseline, effects) + describePartialBuild(base.build) + describeNoise(noise.length),
   };
 }
 
-function toEffect({ node, change, diff, isExact }: Comparison, counts: boolean, unconfirmed: Reach): Effect {
-  if (!counts) return { node, change, columns: [], altersRows: false };
+/** What a change does to one table, against a baseline that works. */
+function measureEffect(
+  context: ProofContext,
+  comparison: Comparison,
+  reach: Reach,
+): { effect: Effect; facts: Fact[] } {
+  const { node, change, diff, isExact } = comparison;
   if (!isExact || !diff) {
-    const reached = [...(unconfirmed.get(node.id)?.keys() ?? [])];
+    const reached = [...(reach.get(node.id)?.keys() ?? [])];
     const columns = reached.filter((column) => column !== ROWS);
-    return { node, change, columns, altersRows: reached.includes(ROWS) };
+    const effect = { node, change, columns, altersRows: reached.includes(ROWS) };
+    return { effect, facts: notComparedFacts(context, comparison, reach) };
   }
   const changed = diff.columns.map(({ column }) => column.toLowerCase());
   const retyped = change.retyped_columns.map(({ name }) => name.toLowerCase());
   const columns = [...new Set([...changed, ...retyped])];
-  return { node, change, columns, altersRows: diff.added + diff.removed > 0 };
+  const effect = { node, change, columns, altersRows: diff.added + diff.removed > 0 };
+  return { effect, facts: valueFacts(context, comparison) };
 }
 
 function describeBaseline({ breaking }: Baseline, effects: Effect[]): string {

@@ -8,7 +8,7 @@ import { findPersonalColumns, isCertified, isPii } from '../lineage/labels.js';
 import type { Labels, Node } from '../pipelines/graph.js';
 import { sameName, shortName } from '../sql/names.js';
 import type { Workspace } from '../workspace.js';
-import type { Fact, MeasuredChange } from './evidence.js';
+import { type Fact, type JudgedFact, type MeasuredChange, NOT_CHECKED } from './evidence.js';
 import { findPolicies, parsePolicy, type PolicyFile } from './policy-file.js';
 
 type Lineages = Pick<MeasuredChange, 'before' | 'after'>;
@@ -36,19 +36,36 @@ export async function defaultPolicy(): Promise<Policy> {
   return parsePolicy(await readFile(file, 'utf8'), file);
 }
 
-/** One finding for each fact that a rule matches, the verdict, and what is needed to reproduce that verdict. */
+/** No policy lets what was not checked pass. */
+const NOT_CHECKED_RULES = NOT_CHECKED.map((condition): Policy['rules'][number] => ({
+  name: 'not-checked',
+  when: { condition },
+  // oxlint-disable-next-line unicorn/no-thenable -- `then` is the policy file's key, not a function.
+  then: 'warn',
+}));
+
+/** Each fact that a rule matches, with that rule; the verdict; and what is needed to reproduce that verdict. */
 export function applyPolicy(
-  { rules }: Policy,
+  policy: Policy,
   facts: Fact[],
   project: Lineages,
-): Pick<Proof, 'verdict' | 'findings' | 'grounds'> {
+): Pick<Proof, 'verdict' | 'grounds'> & { judged: JudgedFact[] } {
   const labelled = labelFacts(facts, project);
-  const findings = labelled.flatMap((measured, at) => {
-    const rule = findMatchingRule(rules, measured);
-    return rule ? [{ rule: rule.name, verdict: rule.then, message: facts[at]?.message ?? '' }] : [];
+  const passes = (measured: MeasuredFact) =>
+    (findMatchingRule(policy.rules, measured)?.then ?? 'pass') === 'pass';
+  const needed = NOT_CHECKED_RULES.filter((rule) =>
+    labelled.some((each) => each.condition === rule.when.condition && passes(each)),
+  );
+  const rules = [...policy.rules, ...needed];
+  const judged = facts.flatMap((fact, at) => {
+    const rule = labelled[at] && findMatchingRule(rules, labelled[at]);
+    return rule ? [{ ...fact, rule: rule.name, verdict: rule.then }] : [];
   });
-  const verdict = worstVerdict(findings.map((finding) => finding.verdict));
-  return { verdict, findings, grounds: { rules, facts: labelled } };
+  return {
+    verdict: worstVerdict(judged.map(({ verdict }) => verdict)),
+    judged,
+    grounds: { rules, facts: labelled },
+  };
 }
 
 function labelFacts(facts: Fact[], { before, after }: Lineages): MeasuredFact[] {

@@ -66,7 +66,7 @@ export async function previewWrite(workspace: Workspace, sql: string) {
   if (!comparison.isExact)
     unchecked.unshift(`Values in ${node.name} were not compared: it is over the policy's max_rows.`);
   const facts = [
-    ...valueFacts(comparison),
+    ...valueFacts(context, comparison),
     ...duplicateFacts(comparison, false).map((fact): Fact =>
       // An inferred key may be only part of the real one, as when a table of daily rates holds a single day.
       diff?.isKeyDeclared
@@ -85,6 +85,7 @@ export async function previewWrite(workspace: Workspace, sql: string) {
     isRepair: false,
     effects: [effect],
     history: new Map(),
+    origins: [],
     facts,
     baseline: 'the table before the write',
   };
@@ -104,7 +105,7 @@ export async function previewWrite(workspace: Workspace, sql: string) {
   };
 }
 
-/** The diff ignores a float's last digits and follows a column's collation. For a write, those changes count too. */
+/** The diff ignores a float's last digits. For a write, those changes count too. */
 async function exactValueFacts(
   warehouse: Warehouse,
   node: Node,
@@ -118,7 +119,7 @@ async function exactValueFacts(
   const gone = warehouse.dialect.exceptAll(selectHashes(pairing.before), selectHashes(pairing.after), names);
   const [all = 0] = await queryCounts(warehouse, `select count(*) from (${gone})`);
   const rows = all - changed - removed;
-  const message = `${node.name} changes in ${count(rows, 'row')} that the diff counts as equal, in a float's last digits or under a collation.`;
+  const message = `${node.name} changes in ${count(rows, 'row')} that the diff counts as equal, in a float's last digits.`;
   return rows > 0 ? [{ condition: 'changed_values', node, rows, message }] : [];
 }
 

@@ -5,13 +5,16 @@ import type { Dialect } from '../sandbox/dialect.js';
 import { sameName } from '../sql/names.js';
 import { codeTokens, toIdentifier } from '../sql/tokens.js';
 import type { Comparison } from './comparison.js';
+import type { ProofContext } from './context.js';
+import { describeExamples } from './diff/summary.js';
 import type { Condition, Fact } from './evidence.js';
-
-/** A finer grain repeats most keys. A join that fans out by mistake repeats few. */
-const NEW_GRAIN_SHARE = 0.5;
+import { NEW_GRAIN_SHARE } from './thresholds.js';
 
 /** The differences in one table's rows and values, for a comparison on the same inputs. */
-export function valueFacts({ node, diff, change }: Comparison): Fact[] {
+export function valueFacts(
+  { warehouse, mayShow }: Pick<ProofContext, 'warehouse' | 'mayShow'>,
+  { node, diff, change }: Comparison,
+): Fact[] {
   if (!diff) return [];
   const { name } = node;
   const { segment, totals = [] } = change;
@@ -19,17 +22,37 @@ export function valueFacts({ node, diff, change }: Comparison): Fact[] {
     ? ` ${segment.rows === segment.of ? 'All' : `${number(segment.rows)} of the`} ${count(segment.of, 'changed row')} have ${segment.column} = ${segment.value}.`
     : '';
   const facts: Fact[] = [];
-  const add = (condition: Condition, rows: number, message: string, column?: string) => {
-    if (rows > 0) facts.push({ condition, node, column, rows, message });
+  const add = (condition: Condition, rows: number, message: string, which: string, column?: string) => {
+    const examples = () => describeExamples(warehouse, diff.pairing, which, (each) => mayShow(node, each));
+    if (rows > 0) facts.push({ condition, node, column, rows, message, examples });
   };
   const { added, removed, rowsBefore } = diff;
-  add('lost_rows', removed, `${name} loses ${number(removed)} of its ${count(rowsBefore, 'row')}.`);
-  add('added_rows', added, `${name} gains ${count(added, 'row')}; it had ${number(rowsBefore)}.`);
+  add(
+    'lost_rows',
+    removed,
+    `${name} loses ${number(removed)} of its ${count(rowsBefore, 'row')}.`,
+    'not in_b',
+  );
+  add('added_rows', added, `${name} gains ${count(added, 'row')}; it had ${number(rowsBefore)}.`, 'not in_a');
   for (const { column, rows, nulled } of diff.columns) {
     const total = totals.find((each) => each.column === column);
     const sums = total ? `, and its total goes from ${total.before} to ${total.after}` : '';
-    add('changed_values', rows, `${name}.${column} changes in ${count(rows, 'row')}${sums}.${where}`, column);
-    add('new_nulls', nulled, `${name}.${column} becomes NULL in ${count(nulled, 'row')}.`, column);
+    const at = diff.pairing.pairs.findIndex((pair) => pair.name === column);
+    const differs = `in_a and in_b and d${at}`;
+    add(
+      'changed_values',
+      rows,
+      `${name}.${column} changes in ${count(rows, 'row')}${sums}.${where}`,
+      differs,
+      column,
+    );
+    add(
+      'new_nulls',
+      nulled,
+      `${name}.${column} becomes NULL in ${count(nulled, 'row')}.`,
+      `${differs} and b${at} is null`,
+      column,
+    );
   }
   return facts;
 }

@@ -64,6 +64,7 @@ export async function checkWithoutData(workspace: Workspace, head: Revision): Pr
     isRepair: false,
     effects,
     history: new Map(),
+    origins,
     baseline: "the base commit's code",
     facts: [
       ...effects.flatMap((effect) => [
@@ -85,7 +86,7 @@ export async function checkWithoutData(workspace: Workspace, head: Revision): Pr
   const uncovered = await coverageFacts(measured, old, now);
   measured.facts.push(...uncovered);
   const unchecked = [NO_DATA, ...listUnchecked([...unread, ...uncovered])];
-  return { ...(await assembleProof(measured, policy, { unchecked, origins })), without_data: true };
+  return { ...(await assembleProof(measured, policy, { unchecked })), without_data: true };
 }
 
 /** A source is assumed to have the columns that are documented, or that its readers name in either version. */

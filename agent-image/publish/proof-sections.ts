@@ -2,7 +2,7 @@
 import { describeStepStatus, type Proof, type StepStatus } from '../../lib/contracts/proof.js';
 import { FINDING_LABELS, sortWorstFirst, VERDICT_LABELS } from '../../lib/contracts/verdict.js';
 import { blocks, bullets, codeBlock, numbered, table } from '../../lib/util/markdown.js';
-import { count, number } from '../../lib/util/text.js';
+import { clip, count, number } from '../../lib/util/text.js';
 import { severityLine } from './consumer-sections.js';
 import { MarkdownBudget } from './markdown-budget.js';
 import { hasColumnChanges, valueLines } from './table-sections.js';
@@ -12,6 +12,8 @@ export { tablesAffected } from './table-sections.js';
 
 const HEADLINE_FINDINGS = 3;
 const HEADLINE_LENGTH = 300;
+const CAUSE_LENGTH = 60;
+const MAX_CONSEQUENCES = 10;
 
 export function verdictHeading({ verdict }: Proof): string {
   return `## ${VERDICT_LABELS[verdict]}`;
@@ -76,6 +78,7 @@ export function testResults(proof: Proof, budget = new MarkdownBudget()): string
     unchanged > 0 && `${count(unchanged, 'model or test', 'models and tests')} passed both before and after.`,
     rest.length > 0 && (inHeadline.length > 0 ? 'Other findings:' : 'Findings:'),
     findingList(rest, budget),
+    consequenceLists(proof, budget),
   );
 }
 
@@ -106,8 +109,26 @@ function nonPassingFindings(proof: Proof): Proof['findings'] {
 function findingList(findings: Proof['findings'], budget: MarkdownBudget): string {
   return budget.list(
     findings,
-    ({ verdict, message, rule }) =>
-      `**${FINDING_LABELS[verdict]}:** ${budget.prose(message)} (${budget.name(rule)})`,
+    ({ verdict, message, rule, consequences = [] }) =>
+      `**${FINDING_LABELS[verdict]}:** ${budget.prose(message)} (${budget.name(rule)})` +
+      (consequences.length > 0
+        ? ` ${count(consequences.length, 'other difference follows', 'other differences follow')} from it.`
+        : ''),
+  );
+}
+
+function consequenceLists({ findings }: Proof, budget: MarkdownBudget): string {
+  const causes = sortWorstFirst(findings).filter(({ consequences }) => consequences);
+  return budget.truncateList(causes, (shown) =>
+    blocks(
+      ...shown.flatMap(({ message, consequences = [] }) => [
+        `What follows from "${budget.prose(clip(message, CAUSE_LENGTH))}":`,
+        findingList(
+          consequences,
+          new MarkdownBudget(Math.min(budget.items, MAX_CONSEQUENCES), budget.characters),
+        ),
+      ]),
+    ),
   );
 }
 

@@ -17,6 +17,10 @@ export function isNumber({ kind }: DataType): boolean {
   return kind === 'exact' || kind === 'float';
 }
 
+export function isTime({ kind }: DataType): boolean {
+  return kind === 'date' || kind === 'timestamp';
+}
+
 /** The SQL that differs between warehouses. All other SQL in the proof and the playbooks runs on all of them. */
 export interface Dialect {
   /** For people and the agent. No code branches on it. */
@@ -40,6 +44,8 @@ export interface Dialect {
   folded: (word: string) => string;
   /** A double, rounded to this many significant digits. */
   significant: (double: string, digits: number) => string;
+  /** The text without its collation, so that it equals only the same characters. */
+  exactText: (text: string) => string;
   /** EXCEPT ALL: the rows of one query minus those of another, counting duplicates. */
   exceptAll: (rows: string, less: string, columns: string[]) => string;
   /** An integer that depends on each of these values, and on their order. */

@@ -14,6 +14,7 @@ import {
   type Compat,
   type Consumer,
   describeImpact,
+  type Finding,
   type Proof,
   type TableChange,
   VERDICTS,
@@ -40,7 +41,7 @@ export function printProof(proof: Proof): void {
     proof.findings.filter((one) => one.verdict === level),
   );
   const list: Field[] = [
-    ['Findings', findings.map(({ verdict, message, rule }) => `${verdict}: ${message} (${rule})`)],
+    ['Findings', findings.map(findingLines)],
     ['Drift', proof.drift?.map(({ kind, message }) => `${kind}: ${message}`)],
     ['Tables', proof.without_data ? undefined : proof.tables.map(tableLine)],
     ['Consumers', consumers.map(consumerLine)],
@@ -52,6 +53,11 @@ export function printProof(proof: Proof): void {
     ['Rollback', proof.rollback.some(({ command }) => command) ? 'Add --markdown for the steps.' : undefined],
   ];
   console.log(`\n${styled(COLOURS[verdict], `Verdict: ${verdict}`)}\n\n${formatFields(list)}`);
+}
+
+function findingLines({ verdict, message, rule, consequences = [] }: Finding): string {
+  const beneath = consequences.map((each) => `so ${each.message} (${each.rule})`);
+  return [`${verdict}: ${message} (${rule})`, ...beneath].join('\n');
 }
 
 function tableLine({ name, rows_before, rows_after, rows, segment, totals = [] }: TableChange): string {

@@ -4,7 +4,11 @@ import { verdictSchema } from './verdict.js';
 
 export * from './verdict.js';
 
-const findingSchema = z.object({ rule: z.string(), verdict: verdictSchema, message: z.string() });
+const ruleMatchSchema = z.object({ rule: z.string(), verdict: verdictSchema, message: z.string() });
+const findingSchema = ruleMatchSchema.extend({
+  /** What follows from it, in the same table and downstream. None has a worse verdict. */
+  consequences: z.array(ruleMatchSchema).optional(),
+});
 export type Finding = z.infer<typeof findingSchema>;
 
 const stepStatusSchema = z.enum(['pass', 'warn', 'fail', 'skipped']);

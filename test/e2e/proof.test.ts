@@ -1,8 +1,7 @@
 import { describe, expect, it } from 'vitest';
-import type { Proof } from '../../lib/contracts/proof.js';
-import { midwatch } from '../support/cli.js';
+import { check } from '../support/check.js';
 import { fix, runSql, sqlPipeline } from '../support/pipelines.js';
-import { type Files, type Repo, tempDir, tempRepo } from '../support/repo.js';
+import { tempDir, tempRepo } from '../support/repo.js';
 
 const LOAD = `create table raw.sales as
   select n as id, (n * 31 % 97)::int as price, (n * 17 % 89)::int as cost, (case when n % 9 > 0 then n % 7 end)::varchar as units, n % 10 = 0 as is_test
@@ -12,17 +11,6 @@ const SALES =
 /** New rows, and updates that show in another column. */
 const NEW_LOAD = `insert into raw.sales select * replace (id + 1000 as id) from raw.sales where id < 30;
   update raw.sales set price = price + 1, units = '99' where id between 41 and 49`;
-
-async function check(pipeline: Repo & { warehouse: string }, files: Files) {
-  pipeline.git('checkout', '-B', 'head', 'main');
-  pipeline.commit(files);
-  const args = ['--base', 'main', '--head', 'head', '--warehouse', pipeline.warehouse, '--json'];
-  const proof = (await midwatch(['check', pipeline.dir, ...args])).json<Proof>();
-  return {
-    ...proof,
-    rules: proof.findings.filter(({ verdict }) => verdict === proof.verdict).map(({ rule }) => rule),
-  };
-}
 
 describe('a repair that builds green', () => {
   const rename = 'alter table raw.sales rename price to amount';
@@ -130,6 +118,26 @@ describe('an incremental dbt model', () => {
       'models/sales.sql': model('id, price, cost', ", on_schema_change='append_new_columns'"),
     });
     expect(proof.rules).toContain('needs-backfill');
+  });
+
+  it('is judged as production will hold it, tonight and on later nights', async () => {
+    const pipeline = await withNewColumn('delete from raw.sales where id < 40');
+    const working = model('id, price');
+    pipeline.commit({ 'models/sales.sql': working, 'models/margin.sql': 'select 1 as margin' });
+    const judge = async (text: string) => (await check(pipeline, { 'models/sales.sql': text })).said;
+    expect(await judge(model('id, price, cost'))).toContain('never gets the new column cost');
+    expect(await judge(working.replace("'incremental'", "'table'"))).toContain(
+      'loses 40 of the 300 rows of history',
+    );
+    expect(await judge(working.replace('id >', 'id >='))).toBe('');
+    const appending = working.replace(", unique_key='id'", '').replace('id >', 'id >=');
+    expect(await judge(appending)).toContain(
+      'A second run of sales, with no new input, adds or changes 1 row',
+    );
+    await runSql(pipeline.warehouse, 'insert into sales select id, price from raw.sales where id >= 1000');
+    expect(await judge(working.replace('id >', 'id = 1 + 9 *'))).toContain('may never load a new row');
+    const badBranch = working.replace('{% endif', '{% else %} where gone > 0 {% endif');
+    expect(await judge(badBranch)).toContain('fails when run from scratch');
   });
 
   it('gets no full refresh when the source has lost its history', async () => {

@@ -9,6 +9,7 @@ import { truncateLines } from './listing.js';
 
 export const FINISH = 'finish';
 /** Findings about the patch itself come first, so truncation drops only downstream effects. */
+const MAX_CONSEQUENCES = 3;
 const MAX_FINDINGS = 25;
 const MAX_TABLES = 25;
 const MAX_TOTALS = 3;
@@ -77,8 +78,14 @@ function describeProofResult({ proof, build, remark }: ProofResult): string {
     return ['Verdict: block', ...truncateLines(MAX_FAULTS, errors)].join('\n');
   }
   const passed = proof.steps.filter(({ after }) => after === 'pass' || after === 'warn').length;
-  const findings = proof.findings.map(
-    ({ verdict, message }) => `- ${verdict === 'pass' ? 'note' : verdict}: ${message}`,
+  const findings = proof.findings.map(({ verdict, message, consequences = [] }) =>
+    [
+      `- ${verdict === 'pass' ? 'note' : verdict}: ${message}`,
+      ...truncateLines(
+        MAX_CONSEQUENCES,
+        consequences.map((each) => `  - so ${each.message}`),
+      ),
+    ].join('\n'),
   );
   return [
     `Verdict: ${proof.verdict}`,

@@ -2,7 +2,7 @@ import type { DataType } from '../../sandbox/dialect.js';
 import { type Column, queryCounts, type Warehouse } from '../../sandbox/warehouse.js';
 import { sameName } from '../../sql/names.js';
 
-const MAX_KEY_COLUMNS = 5;
+export const MAX_KEY_COLUMNS = 5;
 const ID_WORD = /(^|[_ ])(id|key|sk|pk|uuid|no|nr|num|number|code|ref)$/i;
 const ORDINARY_WORD = /(paid|valid|void|liquid|fluid|solid|hybrid|android|rapid|humid|acid|bid)$/i;
 

@@ -2,6 +2,7 @@ import { type Dialect, isNumber } from '../../sandbox/dialect.js';
 import type { Dataset } from '../../sandbox/table-set.js';
 import type { Column } from '../../sandbox/warehouse.js';
 import { sameName } from '../../sql/names.js';
+import { STABLE_DIGITS } from '../thresholds.js';
 
 /** A column that both sides have. */
 export interface Pair {
@@ -18,11 +19,11 @@ export function pairColumns(before: Column[], after: Column[]): Pair[] {
   });
 }
 
-/** The digits of a float that survive a different order of summing. Absent for other types. */
+/** Absent for a pair that is compared exactly. */
 function stableDigits({ parseType }: Dialect, { before, after }: Pair): number | undefined {
   const types = [before.type, after.type].map(parseType);
   if (!types.every(isNumber) || !types.some(({ kind }) => kind === 'float')) return undefined;
-  return types.some(({ isSingle }) => isSingle) ? 6 : 11;
+  return types.some(({ isSingle }) => isSingle) ? STABLE_DIGITS.single : STABLE_DIGITS.double;
 }
 
 /** A value in a form that both sides share, whatever their types. */
@@ -33,13 +34,14 @@ function comparable(dialect: Dialect, pair: Pair, side: 'before' | 'after', isRo
     const double = `cast(${value} as double)`;
     return isRounded ? dialect.significant(double, digits) : double;
   }
-  if (pair.before.type === pair.after.type) return value;
+  if (pair.before.type === pair.after.type)
+    return dialect.parseType(pair.before.type).kind === 'text' ? dialect.exactText(value) : value;
   const text = `cast(${value} as varchar)`;
   // No decimal type holds both DECIMAL(38,0) and DECIMAL(38,10).
   const areNumbers = [pair.before.type, pair.after.type].map(dialect.parseType).every(isNumber);
   return areNumbers
     ? `case when contains(${text}, '.') then rtrim(rtrim(${text}, '0'), '.') else ${text} end`
-    : text;
+    : dialect.exactText(text);
 }
 
 function differs(dialect: Dialect, pair: Pair, at: number): string {
@@ -47,7 +49,7 @@ function differs(dialect: Dialect, pair: Pair, at: number): string {
   const digits = stableDigits(dialect, pair);
   if (!digits) return `${a} is distinct from ${b}`;
   // NaN is greater than every number, so the first test also excludes NaN and infinity.
-  const isClose = `abs(${a} - ${b}) < 1e308 and abs(${a} - ${b}) <= 1e-${digits} * greatest(abs(${a}), abs(${b}), 1e-1)`;
+  const isClose = `abs(${a} - ${b}) < 1e308 and abs(${a} - ${b}) <= 1e-${digits} * greatest(abs(${a}), abs(${b}))`;
   return `${a} is distinct from ${b} and not coalesce(${isClose}, false)`;
 }
 

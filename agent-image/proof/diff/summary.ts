@@ -2,14 +2,12 @@ import type { TableChange } from '../../../lib/contracts/proof.js';
 import { clip } from '../../../lib/util/text.js';
 import { isNumber } from '../../sandbox/dialect.js';
 import { countWhere, queryCounts, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
+import { SEGMENT, STABLE_DIGITS } from '../thresholds.js';
 import type { Diff } from './diff.js';
-import { isIdName } from './keys.js';
-import { pairedRows } from './pairing.js';
+import { isIdName, MAX_KEY_COLUMNS } from './keys.js';
+import { pairedRows, type Pairing } from './pairing.js';
 
-/** A segment holds nearly all of the differences, and clearly less of the table. */
-const CONCENTRATED = 0.9;
-const AT_MOST_OF_TABLE = 0.75;
-const MIN_SEGMENT_ROWS = 3;
+const MAX_EXAMPLES = 3;
 
 /** The sums of the measures that may have changed. */
 export async function queryTotals(
@@ -36,7 +34,7 @@ export async function queryTotals(
     const { rows, columns: types } = (await unlessSqlError(sums())) ?? (await sums('double'));
     const [before = '', after = ''] = (rows[0] ?? []).map((sum, at) =>
       parseType(types[at]?.type ?? '').kind === 'float'
-        ? String(Number(Number(sum).toPrecision(11)))
+        ? String(Number(Number(sum).toPrecision(STABLE_DIGITS.double)))
         : String(sum),
     );
     const digits = (sum: string) => (sum.includes('.') ? sum.replace(/\.?0*$/, '') : sum);
@@ -60,7 +58,7 @@ export async function findSegment(
       mayShow(name) &&
       !columns.some(({ column }) => column === name),
   );
-  if (of < MIN_SEGMENT_ROWS || labels.length === 0) return undefined;
+  if (of < SEGMENT.rows || labels.length === 0) return undefined;
   const which = changed
     ? `in_a and in_b and (${pairing.pairs.map((_, at) => `d${at}`).join(' or ')})`
     : 'not (in_a and in_b)';
@@ -75,11 +73,11 @@ export async function findSegment(
     `with differing as (select ${values.join(', ')} from ${pairedRows(pairing)} where ${which}) select * from (${tops.join(' union all ')}) order by 1`,
   );
 
-  let best: { segment?: TableChange['segment']; share: number } = { share: AT_MOST_OF_TABLE };
+  let best: { segment?: TableChange['segment']; share: number } = { share: SEGMENT.ofTable };
   const [table, size] = rowsAfter >= rowsBefore ? [pairing.after, rowsAfter] : [pairing.before, rowsBefore];
   for (const [at, value, count] of rows) {
     const column = pairing.pairs[Number(at)]?.name;
-    if (!column || typeof value !== 'string' || Number(count) < CONCENTRATED * of) continue;
+    if (!column || typeof value !== 'string' || Number(count) < SEGMENT.ofDifferences * of) continue;
     const [inTable = size] = await queryCounts(
       warehouse,
       `select ${countWhere(`cast(${quote(column)} as varchar) = ${literal(value)}`)} from ${table.from} as dataset`,
@@ -88,4 +86,22 @@ export async function findSegment(
       best = { segment: { column, value: clip(value, 100), rows: Number(count), of }, share: inTable / size };
   }
   return best.segment;
+}
+
+/** A sentence with the keys of a few paired rows that meet a condition. Empty when they may not be shown. */
+export async function describeExamples(
+  warehouse: Warehouse,
+  pairing: Pairing,
+  condition: string,
+  mayShow: (column: string) => boolean,
+): Promise<string> {
+  const key = [...pairing.pairs.entries()].filter(([, { name }]) => pairing.key.includes(name));
+  if (key.length === 0 || key.length > MAX_KEY_COLUMNS || !pairing.key.every(mayShow)) return '';
+  const values = key.map(([at]) => `case when in_a then a${at} else b${at} end`);
+  const order = key.map((_, at) => at + 1).join(', ');
+  const sql = `select distinct ${values.join(', ')} from ${pairedRows(pairing)} where ${condition} order by ${order} limit ${MAX_EXAMPLES}`;
+  const { rows } = await warehouse.query(sql);
+  const tuple = (parts: string[]) => (parts.length > 1 ? `(${parts.join(', ')})` : parts.join());
+  const examples = rows.map((row) => tuple(row.map((value) => clip(value ?? 'NULL', 40))));
+  return rows.length > 0 ? ` See ${tuple(key.map(([, { name }]) => name))} = ${examples.join(', ')}.` : '';
 }

@@ -1,92 +1,127 @@
-import { count } from '../../../lib/util/text.js';
-import { directRefs } from '../../sql/trace.js';
-import type { ProofContext } from '../context.js';
-import type { Condition, Fact } from '../evidence.js';
-import { type LastGoodChecks, withoutConfirmation } from './last-good-check.js';
+import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
+import { type Derivation, directRefs, type Ref } from '../../sql/trace.js';
+import { findColumn, type ProofContext } from '../context.js';
+import type { Fact } from '../evidence.js';
+import type { LastGoodChecks } from '../last-good/checks.js';
+import { findBetterColumn } from './better-column.js';
+import { type Decision, decideNewLogic } from './decide-column.js';
 import { isRebinding, type Origin, traceOrigins } from './origins.js';
 import { auditValues } from './value-audit.js';
 
-/** At this share of its rows, a column has changed as a whole, so a match on the old rows also confirms the new ones. */
-const WHOLE_COLUMN = 0.9;
+const BRANCH_WORD = /^(coalesce|ifnull|nvl2?|zeroifnull|when|iff?|greatest|least|decode|filter|where)$/;
 
-/** What a new expression does to a column, in a pipeline whose old code fails. */
+const countBranches = ({ pieces }: Derivation) =>
+  pieces.filter((piece) => typeof piece === 'string' && BRANCH_WORD.test(piece)).length;
+const addsBranch = (before: Derivation, after: Derivation) => countBranches(after) > countBranches(before);
+const isConstant = (piece: string | Ref) => typeof piece === 'string' && /^(['\d]|true$|false$)/.test(piece);
+
+const listInputs = (part: Derivation) =>
+  [...new Set(directRefs(part).map((ref) => ref.table + ref.column))].sort();
+
+/** What a new expression does to a column, in a pipeline whose old code fails. `edited` has all the origins. */
 export async function judgeColumn(
   context: ProofContext,
   lastGood: LastGoodChecks,
   origin: Origin,
+  edited: Origin[],
 ): Promise<Fact[]> {
+  const { node, column } = origin;
+  const decision = await decide(context, lastGood, origin, edited);
+  return decision ? [{ ...decision, node, column }] : [];
+}
+
+async function decide(
+  context: ProofContext,
+  lastGood: LastGoodChecks,
+  origin: Origin,
+  edited: Origin[],
+): Promise<Decision | undefined> {
   const { node, column, before, after } = origin;
   const name = `${node.name}.${column}`;
-  const fact = (condition: Condition, message: string, rows?: number): Fact[] => [
-    { condition, node, column, rows, message },
-  ];
-  if (!after) return fact('unchecked_values', `The change to ${name} was not checked.`);
-  if (directRefs(after).length === 0 && !after.isAggregate)
-    return fact('masked_values', `${name} reads no column: it is the same in every row.`);
-
+  if (!after) return { condition: 'unchecked_values', message: `The change to ${name} was not checked.` };
+  if (directRefs(after).length === 0 && !after.isAggregate && !after.isUnknown)
+    return { condition: 'masked_values', message: `${name} reads no column: it is the same in every row.` };
   if (!before) {
     // A reader of a new column is a separate origin. A column that production has must get its old values back.
     const isRestored = context.production
       .find(node.relation)
       ?.columns.some((old) => old.name.toLowerCase() === column);
-    const comparison = isRestored ? await lastGood.compare(origin, 'column') : undefined;
-    return comparison?.condition === 'changed_values' ? fact('changed_values', comparison.detail) : [];
+    const found = isRestored ? await lastGood.compare(origin, 'column') : undefined;
+    return found?.condition === 'changed_values'
+      ? { condition: found.condition, message: found.detail }
+      : undefined;
   }
-  if (isRebinding(origin)) {
-    const { condition, detail } = await lastGood.compare(origin, 'column');
-    const { lineage } = context.candidate;
-    const isUnread =
-      traceOrigins(lineage, [origin]).size === 1 &&
-      lineage.graph.getChildren(node).some(({ kind }) => kind === 'model');
-    const subject = `${name} applies the same logic to a different column.`;
-    return condition === 'unchecked_values' && isUnread
-      ? fact('accounted_change', `${subject} No model reads it.`)
-      : fact(condition, `${subject} ${detail}`);
-  }
+  if (isRebinding(origin)) return decideRebinding(context, lastGood, origin);
 
-  const listInputs = (part: typeof after) =>
-    String([...new Set(directRefs(part).map((ref) => ref.table + ref.column))].sort());
-  const audit =
-    listInputs(before) === listInputs(after) ? await auditValues(context, before, after) : undefined;
-  if (audit?.changed === 0) return [];
-  const { condition, detail, hadNulls } = await lastGood.compare(origin, 'none');
-  const unproven = withoutConfirmation(condition);
-  if (!audit) {
-    if (isRebinding(origin, { ignoringCasts: true }))
-      return fact(condition, `${name} has the same logic, with a cast. ${detail}`);
-    return fact(unproven, `${name} has new logic, which could not be checked on new rows. ${detail}`);
+  const hasSameInputs = String(listInputs(before)) === String(listInputs(after));
+  const audit = await auditValues(context, hasSameInputs ? before : undefined, after);
+  if (!(audit && hasSameInputs) && isRebinding(origin, { ignoringCasts: true })) {
+    const { condition, detail } = await lastGood.compare(origin, 'none');
+    return { condition, message: `${name} has the same logic, with a cast. ${detail}` };
   }
+  // An outer join makes NULLs that the audit does not see.
+  const mayBeNull = !audit || after.controls.length > 0 || (!hasSameInputs && audit.nulls > 0);
+  const defaulted = mayBeNull ? await countDefaulted(context, origin, before, after) : 0;
+  if (hasSameInputs && audit?.changed === 0 && defaulted === 0) return undefined;
+  const [otherReader] =
+    [...(context.candidate.lineage.getTrace(node)?.columns ?? [])].find(
+      ([other, part]) =>
+        listInputs(part).some((input) => listInputs(after).includes(input)) &&
+        part.pieces.length > 1 &&
+        !edited.some((each) => each.node === node && each.column === other),
+    ) ?? [];
+  const addsCase =
+    addsBranch(before, after) &&
+    after.pieces.some((piece) => isConstant(piece) && !before.pieces.includes(piece));
+  const found = await lastGood.compare(origin, 'none');
+  return decideNewLogic({ name, lastGood: found, audit, hasSameInputs, defaulted, addsCase, otherReader });
+}
 
-  const { input, values, changed, blanked, invented, placeholders, nulls, dateFormats } = audit;
-  if (blanked > 0) {
-    const message = `${name} is NULL for ${count(blanked, 'row')} whose input (${input}) is a real value, not a placeholder.`;
-    return fact('masked_values', message, blanked);
+async function decideRebinding(
+  context: ProofContext,
+  lastGood: LastGoodChecks,
+  origin: Origin,
+): Promise<Decision> {
+  const { node, column } = origin;
+  const found = await lastGood.compare(origin, 'column');
+  const { condition, detail, tolerated } = found;
+  const subject = `${node.name}.${column} applies the same logic to a different column.`;
+  if (condition === 'confirmed_repair' && tolerated) {
+    const better = await findBetterColumn(context, origin, found);
+    return better
+      ? { condition: 'changed_values', message: `${subject} ${detail} ${better} restores more of them.` }
+      : {
+          condition: 'accounted_change',
+          message: `${subject} ${detail} The source may have updated the others.`,
+        };
   }
-  if (invented > 0) {
-    const message = `${name} has a value for ${count(invented, 'row')} where ${input} has none.`;
-    return fact('masked_values', message, invented);
-  }
-  if (placeholders > 0 && nulls === 0 && !hadNulls) {
-    const message = `${input} was never NULL, so its ${count(placeholders, 'placeholder')} may be real values that failed to load.`;
-    return fact('new_nulls', message, placeholders);
-  }
-  if (condition === 'changed_values') {
-    const message = `${name} is computed differently in ${count(changed, 'row')}. ${detail}`;
-    return fact('changed_values', message, changed);
-  }
-  if (audit.isExplained) {
-    const conversions = [
-      placeholders > 0 && `${count(placeholders, 'placeholder')} as NULL`,
-      dateFormats.length > 0 &&
-        `${count(changed - placeholders, 'date')} as ${dateFormats.join(' or ')}, the only format that fits them all`,
-    ];
-    const message = `${name} reads ${conversions.filter(Boolean).join(', and ')}. All other rows of ${input} are unchanged.`;
-    return fact('accounted_change', message, changed);
-  }
-  if (changed >= WHOLE_COLUMN * values && audit.oddShapes <= 1) {
-    const message = `${name} converts all ${count(values, 'value')} of ${input}, and none becomes NULL. ${detail}`;
-    return fact(condition, message);
-  }
-  const message = `${name} converts ${count(changed, 'row')} of ${input} differently, and midwatch could not confirm the new values. The other rows are unchanged.`;
-  return fact(unproven, message, changed);
+  const { lineage } = context.candidate;
+  const readers = lineage.graph.getChildren(node).filter(({ kind }) => kind !== 'test');
+  const isUnread =
+    !found.reference &&
+    traceOrigins(lineage, [origin]).size === 1 &&
+    readers.length > 0 &&
+    readers.every(({ kind }) => kind === 'model');
+  return condition === 'unchecked_values' && isUnread
+    ? { condition: 'accounted_change', message: `${subject} No model reads it.` }
+    : { condition, message: `${subject} ${detail}` };
+}
+
+/** How many rows hold the value that new logic gives when all its inputs are NULL. */
+async function countDefaulted(
+  { warehouse, candidate }: ProofContext,
+  { node, column }: Origin,
+  before: Derivation,
+  after: Derivation,
+): Promise<number> {
+  const table = candidate.find(node.relation);
+  const stored = findColumn(candidate, { table: node.id, column });
+  if (!table || !stored || !addsBranch(before, after)) return 0;
+  const value = `(select ${after.pieces.map((piece) => (typeof piece === 'string' ? piece : `cast(null as ${findColumn(candidate, piece)?.type})`)).join(' ')})`;
+  const matches = countWhere(`${warehouse.dialect.quote(stored.name)} = ${value}`);
+  const counts = await unlessSqlError(
+    queryCounts(warehouse, `select ${matches} from ${candidate.sqlName(table)}`),
+  );
+  // If it cannot be run, any row may hold it.
+  return counts?.[0] ?? (await candidate.countRows(table)) ?? 1;
 }

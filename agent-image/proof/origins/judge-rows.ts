@@ -2,12 +2,15 @@ import { count, number } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { looksLikeCopy, sameName, sameRelation, shortName } from '../../sql/names.js';
+import { diffWithLastGood } from '../comparison.js';
 import type { ProofContext } from '../context.js';
 import type { Diff } from '../diff/diff.js';
 import { findUniqueKey } from '../diff/keys.js';
 import { projection } from '../diff/pairing.js';
 import type { Condition, Fact } from '../evidence.js';
-import { type LastGoodChecks, withoutConfirmation } from './last-good-check.js';
+import type { LastGoodChecks } from '../last-good/checks.js';
+import { withoutConfirmation } from '../last-good/decide.js';
+import { findLastGood } from '../last-good/reference.js';
 import { isRebinding, type Origin } from './origins.js';
 
 /** `local` is the model's old query against its new one, on the same inputs, where the old one runs. */
@@ -23,7 +26,7 @@ export async function judgeRows(
   const fact = (condition: Condition, message: string, rows?: number): Fact[] => [
     { condition, node, rows, message },
   ];
-  const { condition, detail } = await lastGood.compare(origin, substitute ? 'table' : 'column');
+  const { condition, detail, tolerated } = await lastGood.compare(origin, substitute ? 'table' : 'column');
   if (isRebinding(origin, { ignoringCasts: true })) {
     if (substitute?.relation && looksLikeCopy(substitute.relation)) {
       const message = `${node.name} now reads ${shortName(substitute.relation)}, which is named like a backup. ${detail}`;
@@ -36,7 +39,7 @@ export async function judgeRows(
       return fact('unchecked_values', message);
     }
     const message = `${node.name} selects its rows with the same logic, from a different ${substitute ? 'table' : 'column'}. ${detail}`;
-    return fact(condition, message);
+    return fact(tolerated && condition === 'confirmed_repair' ? 'accounted_change' : condition, message);
   }
   if (!local) {
     const message = `${node.name} selects its rows differently, and the old query does not run. ${detail}`;
@@ -47,6 +50,13 @@ export async function judgeRows(
   const [old, now] = [projection(pairing, 'before'), projection(pairing, 'after')];
   const [distinctLost = 0] = await queryCounts(warehouse, `select count(*) from (${old} except ${now})`);
   if (added + changed > 0) {
+    const losesNone = removed === 0 && local.duplicates.after <= local.duplicates.before;
+    const restored = losesNone && (await describeRestored(context, lastGood, origin));
+    if (restored)
+      return fact(
+        'confirmed_repair',
+        `${node.name} selects its rows with new logic, and loses none. ${restored}`,
+      );
     const message = `On the same inputs, ${node.name} gains ${count(added, 'row')}, loses ${removed} and changes ${changed}. ${detail}`;
     return fact(added > 0 ? 'added_rows' : 'changed_values', message, added + changed);
   }
@@ -69,6 +79,16 @@ export async function judgeRows(
   if (exposed) return fact('unchecked_values', `${dropped}, but ${exposed}.`, removed);
   if (condition === 'changed_values') return fact(condition, `${dropped}. ${detail}`, removed);
   return fact('accounted_change', `${dropped}, and keeps one row for each ${key.join(', ')}.`, removed);
+}
+
+/** A sentence, if every last good value is back, and the failing build had lost some. Otherwise nothing tests the new logic. */
+async function describeRestored(context: ProofContext, lastGood: LastGoodChecks, origin: Origin) {
+  const { condition, detail, reference } = await lastGood.compare(origin, 'none');
+  const tables = reference && findLastGood(context, reference.node);
+  if (condition !== 'confirmed_repair' || !reference || !tables) return undefined;
+  const broken = await diffWithLastGood({ ...context, candidate: context.baseline }, reference.node, tables);
+  const countLost = ({ removed, changed }: Diff) => removed + changed;
+  return broken && countLost(broken) > countLost(reference.diff) ? detail : undefined;
 }
 
 /** A backup matches the last good values just as the live table does. */

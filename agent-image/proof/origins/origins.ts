@@ -4,7 +4,14 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Lineage, type Reach, ROWS } from '../../lineage/lineage.js';
 import type { Node } from '../../pipelines/graph.js';
 import { sameRelation } from '../../sql/names.js';
-import { allDependencies, type Derivation, directRefs, type Ref, type Resolver } from '../../sql/trace.js';
+import {
+  allDependencies,
+  ANYTHING,
+  type Derivation,
+  directRefs,
+  type Ref,
+  type Resolver,
+} from '../../sql/trace.js';
 import { isSameSql } from '../code-changes.js';
 
 export interface Origin {
@@ -43,10 +50,12 @@ export function findOrigins(baseline: Lineage, candidate: Lineage, node: Node): 
   // dbt may write the run time into the SQL, so string literals are ignored when the SQL is otherwise the same.
   const namesOnly = ({ pieces }: Derivation) =>
     pieces.filter((piece) => typeof piece !== 'string' || !piece.startsWith("'"));
+  const isEdited = !isSameSql(old, node);
+  // Any edit may be to the code that was not understood.
   const isSame = (a: Derivation, b: Derivation) =>
-    isSameSql(old, node)
-      ? isDeepStrictEqual(namesOnly(a), namesOnly(b))
-      : isDeepStrictEqual(a.pieces, b.pieces);
+    isEdited
+      ? isDeepStrictEqual(a.pieces, b.pieces) && !b.unresolved?.includes(ANYTHING)
+      : isDeepStrictEqual(namesOnly(a), namesOnly(b));
   const columns = [...after.columns].flatMap(([column, part]): Origin[] => {
     const was = before.columns.get(column);
     return was && isSame(was, part) ? [] : [{ node, column, before: was, after: part }];

@@ -6,10 +6,11 @@ import type { Derivation, Ref } from '../../sql/trace.js';
 import type { ProofContext } from '../context.js';
 import { detectDateFormats, findFormatLiteral, textPattern } from '../values/dates.js';
 import { isPlaceholder } from '../values/placeholders.js';
+import { isReadFrom } from '../values/readings.js';
 
 type Pieces = Derivation['pieces'];
 
-interface ValueAudit {
+export interface ValueAudit {
   /** The table and columns that it reads, in words. */
   input: string;
   /** Rows with a real value to read. */
@@ -22,6 +23,10 @@ interface ValueAudit {
   invented: number;
   placeholders: number;
   nulls: number;
+  /** Changed rows whose result is not the text, or the digits and sign, that their input holds. */
+  unfaithful: number;
+  /** It reads one column, and gives each of its values another result. */
+  isOneToOne: boolean;
   /** How many distinct patterns of text no cast can parse. */
   oddShapes: number;
   /** The new expression equals the old one, once placeholders are NULL and dates are in the old format. */
@@ -30,15 +35,16 @@ interface ValueAudit {
   dateFormats: string[];
 }
 
+/** Without `before`, as when it read other columns, every row counts as changed. */
 export async function auditValues(
   context: ProofContext,
-  before: Derivation,
+  before: Derivation | undefined,
   after: Derivation,
 ): Promise<ValueAudit | undefined> {
   const whole = after.isAggregate
     ? undefined
-    : await unlessSqlError(evaluate(context, before.pieces, after.pieces));
-  const core = whole ? undefined : wrappedColumn(before.pieces, after.pieces);
+    : await unlessSqlError(evaluate(context, before?.pieces ?? [], after.pieces));
+  const core = whole || !before ? undefined : wrappedColumn(before.pieces, after.pieces);
   return whole ?? (core && unlessSqlError(evaluate(context, ...core)));
 }
 
@@ -78,7 +84,10 @@ async function evaluate(
 
   const orNull = (sql: string) => dialect.orNull(sql, texts);
   const [old, now] = [toSql(before), toSql(after)];
-  const [oldType, newType] = [await unlessSqlError(queryType(old)), await queryType(now)];
+  const [oldType, newType] = [
+    before.length > 0 ? await unlessSqlError(queryType(old)) : undefined,
+    await queryType(now),
+  ];
   // Text that a later model casts is compared as that model would read it.
   const asBefore = (sql: string) =>
     !oldType ? 'null' : isText(oldType) ? `cast(${sql} as ${newType})` : sql;
@@ -112,7 +121,7 @@ async function evaluate(
   const isOdd = text
     ? `${isValue} and try_cast(${text} as double) is null and try_cast(${text} as timestamp) is null and try_cast(${text} as boolean) is null`
     : 'false';
-  const [{ unexplained, ...counts }] = await queryNamedCounts(warehouse, from, [
+  const [{ unexplained, merged, ...counts }] = await queryNamedCounts(warehouse, from, [
     {
       values: countWhere(isValue),
       changed: countWhere(`not ${agrees(old)}`),
@@ -120,14 +129,21 @@ async function evaluate(
       invented: countWhere(
         `not ${isValue} and not ${agrees(old)} and ${orNull(now)} is not null and (${orNull(now)} is distinct from ${orNull(toSql(after, blank))} or not ${fails(old)})`,
       ),
+      unfaithful: countWhere(
+        `not ${agrees(old)} and ${orNull(now)} is not null and not ${text && inputs.length === 1 ? isReadFrom(dialect, text, orNull(now), newType ?? '') : 'false'}`,
+      ),
       placeholders: countWhere(`${hasPlaceholder} and not ${agrees(old)}`),
       nulls: countWhere(isNull),
       unexplained: countWhere(
         `(${isReformatted} or not ${agrees(old)}) and not ${agrees(toSql(before, normalized))}`,
       ),
+      merged:
+        inputs.length === 1 && before.length === 0
+          ? `count(distinct ${quote(inputs[0]?.name ?? '')}) - count(distinct ${orNull(now)})`
+          : '1',
       oddShapes: `count(distinct case when ${isOdd} then ${textPattern(dialect, text ?? "''")} end)`,
     },
   ]);
   const input = `${source.name}.${inputs.map(({ name }) => name).join(', ')}`;
-  return { ...counts, input, dateFormats, isExplained: unexplained === 0 };
+  return { ...counts, input, dateFormats, isExplained: unexplained === 0, isOneToOne: merged === 0 };
 }

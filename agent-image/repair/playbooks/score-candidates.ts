@@ -1,5 +1,6 @@
 import { number } from '../../../lib/util/text.js';
 import type { Graph, Node } from '../../pipelines/graph.js';
+import { inlineModels, modelsBetween } from '../../pipelines/inline.js';
 import { findUniqueKey } from '../../proof/diff/keys.js';
 import {
   type Column,
@@ -9,10 +10,6 @@ import {
   unlessSqlError,
   type Warehouse,
 } from '../../sandbox/warehouse.js';
-import { canMean } from '../../sql/names.js';
-import type { Grammar } from '../../sql/parser.js';
-import { tablesRead } from '../../sql/statements/index.js';
-import { splice } from '../../sql/tokens.js';
 import { tracePartly } from '../../sql/trace.js';
 
 type Rewrite = (sql: string) => string;
@@ -128,11 +125,11 @@ function computeScore(label: string, tests: ColumnTest[]): Score {
   return { label, agreement, detail: details.slice(0, 2).join(' and ') };
 }
 
-/** The best score, if it is high and no other is as good. */
+/** The best score, if it is high and no other is nearly as good. One that is right in every row beats any that is not. */
 export function clearWinner([best, second]: Score[]): Score | undefined {
-  return best && best.agreement >= MIN_AGREEMENT && best.agreement - (second?.agreement ?? 0) >= MARGIN
-    ? best
-    : undefined;
+  if (!best || best.agreement < MIN_AGREEMENT) return undefined;
+  const lead = best.agreement - (second?.agreement ?? 0);
+  return lead >= MARGIN || (best.agreement === 1 && lead > 0) ? best : undefined;
 }
 
 function countMostCommon(values: unknown[]): number {
@@ -148,19 +145,15 @@ export async function findReferenceTables(
   failed: Node,
 ): Promise<ReferenceTable[]> {
   const production = await warehouse.tables('production');
-  const below = graph.downstream([failed]);
   const references: ReferenceTable[] = [];
-  const frontier = new Set(below.slice(0, 1));
+  const frontier = new Set(graph.downstream([failed]).slice(0, 1));
   for (const node of frontier) {
     if (references.length === MAX_REFERENCE_TABLES) break;
     const table = findTable(production, node.relation);
     const stored = table && !table.isView && node.sql && warehouse.sqlName('production', table);
     const key = stored && (await findUniqueKey(warehouse, stored, table.columns, node.keys));
     if (key) {
-      const between = graph
-        .upstream([node])
-        .filter((other) => below.includes(other) && other.kind === 'model' && other.relation);
-      references.push(await loadReferenceTable(warehouse, between, table, key));
+      references.push(await loadReferenceTable(warehouse, modelsBetween(graph, failed, node), table, key));
     } else {
       for (const child of graph.getChildren(node)) frontier.add(child);
     }
@@ -215,19 +208,4 @@ async function loadReferenceTable(
       return lastGood.map((row) => byKey.get(rowKey(row)));
     },
   };
-}
-
-/** Inlines a chain of models into one query, so that trying a fix writes nothing and starts no dbt. */
-function inlineModels(models: Node[], rewrite: Rewrite, grammar: Grammar): string {
-  const ctes = models.map(({ sql = '' }, position) => {
-    const text = rewrite(sql);
-    const splices = tablesRead(text, grammar).flatMap(({ parts, last, alias, start, end }) => {
-      const at = models
-        .slice(0, position)
-        .findLastIndex(({ relation }) => relation && canMean(parts, relation));
-      return at < 0 ? [] : [{ start, end, text: `midwatch_${at}${alias ? '' : ` as ${last}`}` }];
-    });
-    return `midwatch_${position} as (\n${splice(text, splices)}\n)`;
-  });
-  return `with ${ctes.join(', ')} select * from midwatch_${models.length - 1}`;
 }

@@ -83,6 +83,8 @@ export const duckdbDialect: Dialect = {
   literal,
   folded: (word) => word,
   significant: (double, digits) => `cast(printf('%.${digits - 1}e', ${double}) as double)`,
+  // COLLATE alone is lost in EXCEPT, and the round trip alone takes the default collation.
+  exactText: (text) => `(decode(encode(${text})) collate "binary")`,
   exceptAll: (rows, less) => `${rows} except all ${less}`,
   rowHash: (values) =>
     `md5_number_lower(cast([${values.map((value) => `cast(${value} as varchar)`).join(', ')}] as varchar))`,

@@ -85,6 +85,7 @@ export const snowflakeDialect: Dialect = {
     // NaN is greater than every number.
     return `case when abs(${double}) between 1e-290 and 1e300 then round(${double} / ${unit}) * ${unit} else ${double} end`;
   },
+  exactText: (text) => `collate(${text}, '')`,
   // There is no EXCEPT ALL, so the copies of each row are numbered.
   exceptAll(rows, less, columns) {
     const list = columns.join(', ');

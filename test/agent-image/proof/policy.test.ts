@@ -35,7 +35,7 @@ function matchRules(policy: Policy, fact: Partial<Fact>, now = plain, was = now)
     after: new Lineage(new Graph([now]), [], 'duckdb'),
   };
   const facts: Fact[] = [{ condition: 'changed_values', message: 'It changed.', node: now, ...fact }];
-  return applyPolicy(policy, facts, project).findings.map(({ rule, verdict }) => `${rule} ${verdict}`);
+  return applyPolicy(policy, facts, project).judged.map(({ rule, verdict }) => `${rule} ${verdict}`);
 }
 
 test.each(Object.keys(CONDITIONS))('%s has a general default rule', async (condition) => {

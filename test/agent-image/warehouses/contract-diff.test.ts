@@ -103,15 +103,17 @@ describe.each(ENGINES)('the diff on %s', (name, start) => {
   });
 
   if (isDuckdb)
-    it('follows the collation of a key that only one side has', async () => {
+    it('compares text exactly, whatever its collation', async () => {
       const keys = (list: string) => `select k collate nocase as k from (values ${list}) t (k)`;
-      expect((await compare(keys("('x')"), keys("('x'), ('a'), ('A')"))).duplicates.after).toBe(1);
+      const found = await compare(keys("('x'), ('b')"), keys("('x'), ('B'), ('a'), ('A')"));
+      expect(found).toMatchObject({ added: 3, removed: 1, duplicates: { after: 0 } });
     });
 
   const nested = (last: string) => (isDuckdb ? `{'a': [1, ${last}]}` : `parse_json('{"a": [1, ${last}]}')`);
   it.each([
     ['0.1::double + 0.2', '0.3::double', 0],
-    ['0.1::double + 0.2 - 0.3', '0::double', 0],
+    ['2e-15::double', '3e-15::double', 1],
+    ['1e-15::double', '0::double', 1],
     ['1000000.00::double', '1000000.01::double', 1],
     ["'nan'::double", isDuckdb ? "'-nan'::double" : "'nan'::double", 0],
     ["'nan'::double", '1::double', 1],

@@ -168,6 +168,8 @@ def translate(node, session, is_windowed):
     # DuckDB reads the bare words as columns, which an alias of the same name hides.
     if isinstance(node, exp.CurrentDate):
         return call("today")
+    if isinstance(node, exp.Collate) and not node.expression.name:
+        return call("decode", call("encode", node.this))
     if isinstance(node, exp.CurrentTimestamp):
         return call("timezone", "UTC", call("now")) if node.args.get("sysdate") else call("now")
     if isinstance(node, exp.Avg) and not isinstance(node.this, exp.Distinct) and not is_windowed:

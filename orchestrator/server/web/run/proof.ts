@@ -103,9 +103,14 @@ export function checks(proof: Proof | undefined, caveats: string[]): Content {
   );
 }
 
-function finding({ verdict, message }: Proof['findings'][number]): Content {
+function finding({ verdict, message, consequences }: Proof['findings'][number]): Content {
   const tone = verdict === 'pass' ? 'plain' : VERDICT_TONES[verdict];
-  return [mark(tone, FINDING_LABELS[verdict]), ' ', words(message)];
+  return [
+    mark(tone, FINDING_LABELS[verdict]),
+    ' ',
+    words(message),
+    list(consequences, (each) => words(each.message)),
+  ];
 }
 
 export function steps(id: string, heading: string, items: RollbackStep[] | undefined): Content {

@@ -1,0 +1,92 @@
+// Decides whether an incremental table will hold what it should, from counts alone.
+import { count, number } from '../../../lib/util/text.js';
+import type { Node } from '../../pipelines/graph.js';
+import type { Condition, Fact } from '../evidence.js';
+
+/** How a table differs from its own query run from scratch. */
+export interface Staleness {
+  missing: number;
+  /** Rows that the query no longer gives: history, or duplicates. */
+  surplus: number;
+  duplicates: number;
+  columns: { column: string; rows: number }[];
+  /** Columns of the query that the table lacks, or has in another type. */
+  absentColumns: string[];
+  retypedColumns: string[];
+}
+
+/** What further runs do. An `error` stops them. */
+export interface Rehearsal {
+  error?: string;
+  /** Rows that a second run adds, removes or changes, although nothing new was loaded. */
+  unsettled: number;
+  /** The newest rows were deleted, to see whether a run loads any. Absent when that was not possible. */
+  reload?: { deleted: number; restored: number };
+}
+
+export interface IncrementalEvidence {
+  node: Node;
+  /** After the next ordinary run. */
+  now: Staleness;
+  /** The same for the old code. Absent when it does not build. */
+  before?: Staleness;
+  /** The repair is to the way that this table is loaded, so being no worse than the failing code is not enough. */
+  mustBeComplete: boolean;
+  /** Without `before`: whether the change can alter a column, or with no column, the rows. */
+  canAlter: (column?: string) => boolean;
+  rehearsal?: Rehearsal;
+}
+
+/** What was already stale under the old code is not caused by the change. */
+export function decideIncremental(evidence: IncrementalEvidence): Fact[] {
+  const { node, now, before, mustBeComplete, canAlter, rehearsal } = evidence;
+  const { name } = node;
+  const facts: Fact[] = [];
+  const add = (rows: number, what: string, column?: string) => {
+    const message = `After an incremental run, ${what}.`;
+    if (rows > 0) facts.push({ condition: 'needs_backfill', node, column, rows, message });
+  };
+  const excused = mustBeComplete ? undefined : before;
+  const isNew = (list: 'absentColumns' | 'retypedColumns') => (column: string) =>
+    before ? !before[list].includes(column) : canAlter(column);
+  const note = (condition: Condition, message: string, column?: string) =>
+    facts.push({ condition, node, column, message });
+  for (const column of now.absentColumns.filter(isNew('absentColumns')))
+    note(
+      'needs_backfill',
+      `${name} never gets the new column ${column}: an incremental run does not add it.`,
+      column,
+    );
+  for (const column of now.retypedColumns.filter(isNew('retypedColumns')))
+    note(
+      'needs_backfill',
+      `${name}.${column} keeps its old type: an incremental run does not change it.`,
+      column,
+    );
+  for (const { column, rows } of now.columns) {
+    const staleBefore = excused?.columns.find((other) => other.column === column)?.rows ?? 0;
+    if ((before || mustBeComplete || canAlter(column)) && rows > staleBefore)
+      add(rows, `${name}.${column} differs from a full rebuild in ${count(rows, 'row')}`, column);
+  }
+  const missing = before || mustBeComplete || canAlter() ? now.missing - (excused?.missing ?? 0) : 0;
+  add(missing, `${name} is missing ${count(missing, 'row')} that a full rebuild has`);
+  const surplus = Math.max(before ? now.surplus - before.surplus : 0, excused ? 0 : now.duplicates);
+  add(surplus, `${name} keeps ${count(surplus, 'row')} that the new code would not produce`);
+  if (!rehearsal) return facts;
+
+  const { error, unsettled, reload } = rehearsal;
+  if (error) note('needs_backfill', `A second run of ${name} fails: ${error}`);
+  else if (unsettled > 0)
+    note(
+      'changed_values',
+      `A second run of ${name}, with no new input, adds or changes ${count(unsettled, 'row')}.`,
+    );
+  else if (!reload)
+    note('unchecked_values', `Whether ${name} will load new rows was not checked: it has none to try.`);
+  else if (reload.restored === 0)
+    note(
+      'lost_rows',
+      `${name} may never load a new row: with its newest ${number(reload.deleted)} deleted, a run adds none back.`,
+    );
+  return facts;
+}

@@ -1,0 +1,149 @@
+// Measures the table that production will hold after its next ordinary run.
+import { count, number } from '../../../lib/util/text.js';
+import { type Reach, ROWS } from '../../lineage/lineage.js';
+import type { Node } from '../../pipelines/graph.js';
+import { replaceTables } from '../../pipelines/inline.js';
+import { unlessSqlError } from '../../sandbox/warehouse.js';
+import { codeTokens, toIdentifier } from '../../sql/tokens.js';
+import type { Workspace } from '../../workspace.js';
+import { findColumnNature } from '../column-nature.js';
+import { diffWithLastGood } from '../comparison.js';
+import type { Baseline, Candidate, ProofContext } from '../context.js';
+import { diff, queryDataset } from '../diff/diff.js';
+import { pairColumns } from '../diff/pairing.js';
+import { type Fact, uncheckedFact } from '../evidence.js';
+import type { Origin } from '../origins/origins.js';
+import { decideIncremental, type Staleness } from './decide.js';
+import { rehearse } from './rehearse.js';
+
+export interface IncrementalResult {
+  facts: Fact[];
+  /** How many rows a full refresh would lose. */
+  history: number;
+  /** The change is to the way that the table is loaded, and not only to its query. */
+  isLoadEdited: boolean;
+}
+
+const keepsHistory = (node: Node | undefined) => /^(incremental|snapshot)$/.test(node?.materialization ?? '');
+
+/** `undefined` for a model that is not incremental, and never kept history. */
+export async function measureIncremental(
+  workspace: Workspace,
+  context: ProofContext,
+  node: Node,
+  origins: Origin[],
+  reach: Reach,
+): Promise<IncrementalResult | undefined> {
+  const { baseline, candidate } = context;
+  const old = baseline.lineage.graph.get(node.id);
+  const isRepair = candidate.fixed.length > 0;
+  if (node.materialization !== 'incremental') {
+    if (!keepsHistory(old) || old?.materialization === node.materialization) return undefined;
+    const message = `${node.name} no longer keeps history. It loses no row today, but will hold only what its inputs do.`;
+    const lost = await lostHistoryFacts(context, node);
+    return {
+      facts: lost.length > 0 ? lost : [{ condition: 'accounted_change', node, message }],
+      history: 0,
+      isLoadEdited: true,
+    };
+  }
+  const isEdited = old?.fingerprint !== node.fingerprint;
+  const filterWords = findFilterWords(candidate, node.id);
+  const isLoadEdited =
+    isEdited &&
+    (workspace.pipeline.kind === 'sql'
+      ? old?.materialization !== 'incremental' ||
+        origins.some((each) => each.node === node && each.column === ROWS)
+      : old?.settings !== node.settings ||
+        String(findFilterWords(baseline, node.id)) !== String(filterWords));
+  const table = candidate.find(node.relation);
+  const volatile = (table?.columns ?? []).flatMap(({ name }) =>
+    findColumnNature(candidate, node, name).readsClock ? name : [],
+  );
+  const now = await measureStaleness(context, candidate, node.id, volatile);
+  if (!now || !table) {
+    const message = `${node.name} was not compared with a full rebuild: its query fails when run from scratch, or is over the policy's max_rows.`;
+    const isChecked = !isEdited || (!node.sql && !old?.sql);
+    return { facts: isChecked ? [] : [uncheckedFact(message, node)], history: 0, isLoadEdited };
+  }
+
+  const facts = decideIncremental({
+    node,
+    now,
+    before: baseline.built.has(node.id)
+      ? await measureStaleness(context, baseline, node.id, volatile)
+      : undefined,
+    mustBeComplete: isRepair && isLoadEdited,
+    canAlter: (column) =>
+      column === undefined
+        ? isEdited || reach.get(node.id)?.has(ROWS) === true
+        : reach.get(node.id)?.has(column.toLowerCase()) === true ||
+          (isEdited && !baseline.lineage.getColumns(node).includes(column.toLowerCase())),
+    rehearsal: isLoadEdited
+      ? await rehearse(workspace, context, node, { table, filterWords, volatile })
+      : undefined,
+  });
+  if (isRepair && isLoadEdited) facts.push(...(await lostHistoryFacts(context, node)));
+  if (isRepair && isLoadEdited && facts.length === 0) {
+    const message = `After an incremental run, ${node.name} has every row of a full rebuild and every key that production has. A second run changes nothing.`;
+    facts.push({ condition: 'confirmed_repair', node, message });
+  }
+  return { facts, history: now.surplus, isLoadEdited };
+}
+
+/** The words of the SQL that ran which the query for the whole table lacks, or has fewer times. */
+function findFilterWords({ build, lineage }: Baseline | Candidate, id: string): string[] {
+  const [ran = [], whole = []] = [build.graph, lineage.graph].map((graph) =>
+    codeTokens(graph.get(id)?.sql ?? '', lineage.grammar).map((token) => toIdentifier(token) ?? token.text),
+  );
+  return ran.filter((word) => {
+    const at = whole.indexOf(word);
+    if (at >= 0) whole.splice(at, 1);
+    return at < 0;
+  });
+}
+
+/** Compares a side's table with the same model built from scratch, on that side's inputs. */
+async function measureStaleness(
+  { warehouse, budget }: ProofContext,
+  side: Baseline | Candidate,
+  id: string,
+  ignored: string[],
+): Promise<Staleness | undefined> {
+  const node = side.lineage.graph.get(id);
+  const table = side.find(node?.relation);
+  if (!node?.sql || !table || ((await side.countRows(table)) ?? 0) > budget.max_rows) return undefined;
+  const sql = replaceTables(
+    node.sql,
+    side.tables.map((each) => [each, side.sqlName(each)]),
+    side.lineage.grammar,
+  );
+  const scratch = await unlessSqlError(queryDataset(warehouse, sql));
+  const found =
+    scratch && (await unlessSqlError(diff(warehouse, side.dataset(table), scratch, node.keys, ignored)));
+  if (!scratch || !found) return undefined;
+  const pairs = pairColumns(table.columns, scratch.columns);
+  return {
+    missing: found.added,
+    surplus: found.removed,
+    duplicates: found.duplicates.before - found.duplicates.after,
+    columns: found.columns,
+    absentColumns: scratch.columns
+      .filter((column) => !pairs.some(({ after }) => after === column))
+      .map(({ name }) => name),
+    retypedColumns: pairs.filter(({ before, after }) => before.type !== after.type).map(({ name }) => name),
+  };
+}
+
+/** Production's rows that the candidate's table lacks. Its inputs may no longer hold them. */
+async function lostHistoryFacts(context: ProofContext, node: Node): Promise<Fact[]> {
+  const found = await diffWithLastGood(context, node, context.production);
+  const { name } = node;
+  if (!found) {
+    const message = `Whether ${name} keeps its history was not checked: it could not be compared with production.`;
+    return context.production.find(node.relation) ? [uncheckedFact(message, node)] : [];
+  }
+  const rows = found.removed - Math.max(0, found.duplicates.before - found.duplicates.after);
+  const message = `${name} loses ${number(rows)} of the ${count(found.rowsBefore, 'row')} of history that production holds.`;
+  return rows > 0 ? [{ condition: 'lost_rows', node, rows, message }] : [];
+}
