@@ -101,7 +101,8 @@ function runRules(models: Model[], project: ScannedProject, facts: ModelStats): 
 
 /** Feeds the finding's stored id: a change here would report every finding as new. */
 function normaliseTokens(sql: string): string[] {
-  return codeTokens(sql).map(({ kind, text }) => {
+  return codeTokens(sql, 'duckdb').flatMap(({ kind, text }) => {
+    if (kind === 'number' && text.startsWith('.')) return ['.', text.slice(1)];
     if (kind === 'jinja') return text.replace(/\s+/g, '');
     return kind === 'word' ? text.toLowerCase() : text.replaceAll('\r\n', '\n');
   });
