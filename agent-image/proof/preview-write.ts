@@ -129,13 +129,13 @@ function parseTarget(sql: string, grammar: Grammar): string[] {
   if (tokenize(sql, grammar).some(({ kind, text }) => kind === 'jinja' || text.startsWith('{#')))
     throw new UsageError('Give plain SQL, with no Jinja.');
   const [statement, ...others] = readStatements(sql, grammar);
-  if (others.length > 0) throw new UsageError('Give exactly one statement.');
   const [write, ...otherWrites] = statement?.writes ?? [];
   if (!DML.includes(statement?.kind ?? '') || !write)
     throw new UsageError('Give an INSERT, UPDATE, DELETE or MERGE. DDL and other statements are refused.');
   if (otherWrites.length > 0) throw new UsageError('Give a statement that writes one table.');
   const [problem] = checkFolderSql('', sql);
   if (problem) throw new UsageError(`The statement ${problem}.`);
+  if (others.length > 0) throw new UsageError('Give exactly one statement.');
   return write.parts;
 }
 
