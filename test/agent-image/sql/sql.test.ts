@@ -50,7 +50,7 @@ describe('any text', () => {
     fc.assert(
       fc.property(anySql, (sql) => {
         let at = 0;
-        for (const { start, text } of tokenize(sql)) {
+        for (const { start, text } of tokenize(sql, 'duckdb')) {
           expect(sql.slice(at, start).trim()).toBe('');
           at = start + text.length;
           expect(sql.slice(start, at)).toBe(text);

@@ -27,6 +27,7 @@ const CASES: Record<Grammar, [sql: string, effect: string][]> = {
     ['update t set x = (select max(x) from a) from b', 'update change:t <a <b'],
     ['delete from t using a, b', 'delete change:t <a <b'],
     ['with c as (from a) merge into t x using c on true when matched then delete', 'merge change:t <a'],
+    ['update t set x = x // 2', 'update change:t'],
     ['truncate t', 'truncate change:t'],
     ['drop table if exists t, s.u', 'drop drop:t drop:s.u'],
     ['alter table s.t rename to u', 'alter change:s.t>u'],
