@@ -73,7 +73,7 @@ export async function badCommitFacts(
     const [before = '', after = ''] = await Promise.all(
       [workspace.base, candidate.revision].map((revision) => workspace.repository.read(revision, file)),
     );
-    const dropped = isYaml(file) ? [] : findDroppedNames(before, after);
+    const dropped = isYaml(file) ? [] : findDroppedNames(before, after, workspace.warehouse.dialect.grammar);
     const isDocumented = breaking.files.some(isYaml) && !differing.includes(file);
     if (dropped.length === 0 && !isDocumented) continue;
     const what = dropped.length > 0 ? dropped.slice(0, 5).join(', ') : 'the edit';

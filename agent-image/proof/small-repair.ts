@@ -1,7 +1,8 @@
 import { distance } from 'fastest-levenshtein';
 import type { Repository, Revision } from '../repo/repository.js';
-import { outline } from '../sql/scopes.js';
-import { codeTokens } from '../sql/tokens.js';
+import type { Grammar } from '../sql/parser.js';
+import { findSelectsInBranches } from '../sql/selects.js';
+import { codeTokens, is, toIdentifier } from '../sql/tokens.js';
 
 /** `syntax` cannot change what the author meant. `spelling`, which includes brackets, can if it is wrong. */
 export type SmallRepair = 'syntax' | 'spelling';
@@ -44,11 +45,20 @@ export async function classifySmallRepair(
 }
 
 /** The columns and constants that a file had and the patched one lacks. Reverting a refactor loses none. */
-export function findDroppedNames(before: string, after: string): string[] {
-  const [old = [], now = []] = [before, after].map((sql) => [
-    ...outline(sql).scopes.flatMap(({ items }) => items.flatMap(({ name }) => name ?? [])),
-    ...codeTokens(sql).flatMap(({ kind, text }) => (kind === 'number' || kind === 'string' ? [text] : [])),
-  ]);
+export function findDroppedNames(before: string, after: string, grammar: Grammar): string[] {
+  const [old = [], now = []] = [before, after].map((sql) => {
+    const selects = findSelectsInBranches(sql, grammar);
+    const read = new Set(selects.flatMap(({ tokens }) => tokens.map(({ start }) => start)));
+    const tokens = codeTokens(sql, grammar);
+    // The file may be one that does not parse. There, a name that ends an entry of a list may be a column.
+    const unread = tokens.filter((token, at) => !read.has(token.start) && is(tokens[at + 1], ',', 'from'));
+    const kept = new Set(codeTokens(after, grammar).map(toIdentifier));
+    return [
+      ...selects.flatMap(({ items }) => items.flatMap(({ names }) => names)),
+      ...unread.flatMap((token) => toIdentifier(token) ?? []).filter((name) => !kept.has(name)),
+      ...tokens.flatMap(({ kind, text }) => (kind === 'number' || kind === 'string' ? [text] : [])),
+    ];
+  });
   const isTypo = (word: string) =>
     /^\p{L}/u.test(word) && now.some((other) => !old.includes(other) && isNearMiss(word, other));
   return [...new Set(old.filter((word) => !now.includes(word) && !isTypo(word)))];

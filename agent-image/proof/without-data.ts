@@ -8,8 +8,16 @@ import type { Revision } from '../repo/repository.js';
 import { loadTables } from '../sandbox/table-set.js';
 import type { Table } from '../sandbox/warehouse.js';
 import type { Grammar } from '../sql/parser.js';
-import { isColumnUse, outline } from '../sql/scopes.js';
+import { canMean } from '../sql/names.js';
+import {
+  type ColumnUse,
+  findColumnUses,
+  findProviders,
+  findSelectsInBranches,
+  visibleSources,
+} from '../sql/selects.js';
 import { toIdentifier } from '../sql/tokens.js';
+import { tracePartly } from '../sql/trace.js';
 import { describeFault, type Workspace } from '../workspace.js';
 import { assembleProof } from './assemble.js';
 import { findAffected } from './code-changes.js';
@@ -98,33 +106,40 @@ export function inferLineage({ graph }: Build, other: Build, grammar: Grammar): 
       node.sql && node.kind === 'model' && lineage.trace(node.sql, lineage.resolver(graph.getInputs(node)));
     const names = traced
       ? [...traced.columns.keys()]
-      : [graph, other.graph].flatMap((each) => findNamedColumns(each, node));
+      : [graph, other.graph].flatMap((each) => findNamedColumns(each, node, grammar));
     const columns = [...new Set(names)].map((name) => ({ name, type: '' }));
     if (node.relation) tables.push({ ...node.relation, isView: node.materialization === 'view', columns });
   }
   return lineage;
 }
 
-function findNamedColumns(graph: Graph, { id }: Node): string[] {
+function findNamedColumns(graph: Graph, { id }: Node, grammar: Grammar): string[] {
   const node = graph.get(id);
-  const scopes = graph.nodes
-    .filter((reader) => node && reader.kind === 'model' && graph.getInputs(reader).includes(node))
-    .flatMap(({ sql = '' }) => outline(sql).scopes);
-  const aliases = new Set(
-    scopes.flatMap(({ items }) =>
-      items.flatMap(({ name, tokens }) =>
-        tokens.length > 3 || (tokens.length > 1 && tokens.at(-2)?.text !== '.') ? [name] : [],
-      ),
-    ),
-  );
-  const used = scopes.flatMap((scope) =>
-    scope.words.flatMap((word) => {
-      const name = isColumnUse(word, scope) ? toIdentifier(word.token) : undefined;
-      // A CTE's alias is not a source column, unless this scope reads a table directly.
-      return name && (!aliases.has(name) || scope.sources.some(({ branches }) => !branches)) ? [name] : [];
-    }),
-  );
-  return [...(node?.columns ?? []).map(({ name }) => name.toLowerCase()), ...used];
+  const relation = node?.relation;
+  if (!node || !relation) return [];
+  const used = graph.nodes
+    .filter((reader) => reader.kind === 'model' && graph.getInputs(reader).includes(node))
+    .flatMap(({ sql = '' }) => findSelectsInBranches(sql, grammar).flatMap(findColumnUses))
+    .flatMap((use) => {
+      const name = toIdentifier(use.token);
+      if (name === undefined || isOwnAlias(use, name)) return [];
+      const providers = visibleSources(use.qualifier, use.select).flatMap((source) =>
+        findProviders(source, name),
+      );
+      const isDefined = providers.includes(true) && use.list !== 'using';
+      return !isDefined && providers.some((parts) => parts !== true && canMean(parts, relation))
+        ? [name]
+        : [];
+    });
+  // A model that only one version can list has not lost the columns that the other lists.
+  const listed = node.sql ? tracePartly(node.sql, () => undefined, grammar)?.columns.keys() : undefined;
+  return [...(node.columns ?? []).map(({ name }) => name.toLowerCase()), ...(listed ?? []), ...used];
+}
+
+/** The name was given to an earlier entry of the same select list. */
+function isOwnAlias({ select, qualifier, start }: ColumnUse, name: string): boolean {
+  const isEarlier = (to: number) => (select.tokens[to]?.start ?? Infinity) <= start;
+  return !qualifier && select.items.some(({ names, to }) => names.includes(name) && isEarlier(to));
 }
 
 /** Macros are not expanded here, so a changed macro counts for every column that calls one. */
@@ -158,7 +173,7 @@ function compareColumns(before: Lineage, after: Lineage, node: Node): TableChang
 function lostInputFacts(lineage: Lineage, effects: Effect[], node: Node): Fact[] {
   const traced = lineage.getTrace(node);
   const words = new Set(
-    (traced ? [...traced.columns.values(), traced.rows] : []).flatMap(({ pieces }) => pieces),
+    (traced ? [...traced.columns.values(), traced.rows] : []).flatMap(({ unresolved = [] }) => unresolved),
   );
   const inputs = effects.filter((effect) => lineage.graph.getInputs(node).includes(effect.node));
   return inputs.flatMap(({ change }) =>

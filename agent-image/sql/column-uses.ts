@@ -1,19 +1,19 @@
+import type { Grammar } from './parser.js';
 import {
-  isBareColumn,
-  isColumnUse,
-  outline,
+  type ColumnUse,
+  findColumnUses,
+  findSelectsInBranches,
   provides,
-  type Scope,
+  type Select,
   visibleSources,
-  type Word,
-} from './scopes.js';
-import { is, splice, type Splice, toIdentifier, type Token, tokenEnd } from './tokens.js';
+} from './selects.js';
+import { splice, type Splice, toIdentifier, tokenEnd } from './tokens.js';
 
 const JINJA_STRING = /(?<!\b(?:ref|source|var)\s*\([^()]*)(['"])(?:(?!\1).)*\1/g;
 
 interface Replacement {
   /** Whether a use with this qualifier, in this SELECT, is one to replace. */
-  applies(scope: Scope, qualifier: string | undefined): boolean;
+  applies(select: Select, qualifier: string | undefined): boolean;
   /** `prefix` is the qualifier as written, with its dot. */
   render(prefix: string, name: string): string;
   /** The result is still a plain column, so it can stand in a list of names. */
@@ -23,37 +23,22 @@ interface Replacement {
 }
 
 /** Replaces each use of a column, in SQL and in the strings that macros are given. Output names stay as they were. */
-export function replaceUses(sql: string, column: string, replacement: Replacement): string {
+export function replaceUses(sql: string, grammar: Grammar, column: string, replacement: Replacement): string {
   const name = column.toLowerCase();
-  const splices: Splice[] = [];
-  for (const scope of outline(sql).scopes) {
-    for (const [at, word] of scope.words.entries()) {
-      const { token, qualifier, clause } = word;
-      if (token.kind === 'jinja' && clause !== 'from')
-        splices.push(...replaceInJinja(token, name, scope, replacement));
-      if (toIdentifier(token) !== name || !isColumnUse(word, scope) || clause === 'using') continue;
-      if (!replacement.applies(scope, qualifier) || (!replacement.isName && isListedName(word, scope)))
-        continue;
-      const start = (qualifier ? scope.words[at - 2]?.token.start : undefined) ?? token.start;
-      const isOutput = scope.items.some(({ tokens }) => tokens.at(-1) === token && isBareColumn(tokens));
-      const alias = isOutput && !replacement.keepsName ? ` ${matchKeywordCase(sql, 'as')} ${token.text}` : '';
-      const text = replacement.render(sql.slice(start, token.start), token.text) + alias;
-      splices.push({ start, end: tokenEnd(token), text });
-    }
-  }
-  return splice(sql, splices);
+  const uses = findSelectsInBranches(sql, grammar).flatMap(findColumnUses);
+  const splices = uses.flatMap((use): Splice[] => {
+    const { select, token, qualifier, start, isOutput, list } = use;
+    if (token.kind === 'jinja') return replaceInJinja(use, name, replacement);
+    if (toIdentifier(token) !== name || list === 'using' || (list && !replacement.isName)) return [];
+    if (!replacement.applies(select, qualifier)) return [];
+    const alias = isOutput && !replacement.keepsName ? ` ${matchKeywordCase(sql, 'as')} ${token.text}` : '';
+    const text = replacement.render(sql.slice(start, token.start), token.text) + alias;
+    return [{ start, end: tokenEnd(token), text }];
+  });
+  return splice(sql, [...new Map(splices.map((each) => [each.start, each])).values()]);
 }
 
-/** In a star's EXCLUDE or RENAME. */
-function isListedName(word: Word, { items }: Scope): boolean {
-  const words = items.find((item) => item.isStar && item.words.includes(word))?.words ?? [];
-  const verb = words
-    .slice(0, words.indexOf(word))
-    .findLast(({ token }) => is(token, 'exclude', 'rename', 'replace'));
-  return verb !== undefined && !is(verb.token, 'replace');
-}
-
-function replaceInJinja(token: Token, name: string, scope: Scope, replacement: Replacement): Splice[] {
+function replaceInJinja({ token, select }: ColumnUse, name: string, replacement: Replacement): Splice[] {
   return [...token.text.matchAll(JINJA_STRING)].flatMap(({ 0: string, 1: quote = '', index }) => {
     const body = string.slice(1, -1);
     const edited = body.replace(
@@ -61,7 +46,7 @@ function replaceInJinja(token: Token, name: string, scope: Scope, replacement: R
       (use, qualifier: string | undefined, word: string) => {
         const isUse =
           word.replaceAll('"', '').toLowerCase() === name &&
-          replacement.applies(scope, qualifier?.toLowerCase());
+          replacement.applies(select, qualifier?.toLowerCase());
         return isUse ? replacement.render(qualifier ? `${qualifier}.` : '', word) : use;
       },
     );
@@ -75,18 +60,19 @@ function replaceInJinja(token: Token, name: string, scope: Scope, replacement: R
 
 /** True of a use that reads the column from a table, and not from a CTE that defines it or a table that `otherHas` it. */
 export function readsTable(column: string, otherHas: (table: string) => boolean): Replacement['applies'] {
-  return (scope, qualifier) =>
-    !visibleSources(qualifier, scope).some((source) => provides(source, column.toLowerCase(), otherHas));
+  return (select, qualifier) =>
+    !visibleSources(qualifier, select).some((source) => provides(source, column.toLowerCase(), otherHas));
 }
 
 /** Reads `replacement` wherever the SQL reads a column that its table has lost. */
 export function renameColumn(
   sql: string,
+  grammar: Grammar,
   column: string,
   replacement: string,
   tableHas: (table: string) => boolean,
 ): string {
-  return replaceUses(sql, column, {
+  return replaceUses(sql, grammar, column, {
     applies: readsTable(column, tableHas),
     render: (prefix) => prefix + replacement,
     isName: true,

@@ -1,11 +1,11 @@
 import { matchKeywordCase } from './column-uses.js';
-import { aliasAt, dottedNameAt } from './names.js';
-import { outline, type Scope } from './scopes.js';
-import { codeTokens, splice, tokenEnd } from './tokens.js';
+import type { Grammar } from './parser.js';
+import { findSelectsInBranches, type Select, type Source, tokensOf } from './selects.js';
+import { splice, tokenSpan } from './tokens.js';
 
 /** One place where a file reads a table. */
 export interface TableUse {
-  scope: Scope;
+  select: Select;
   /** The table as written: a name, or a `ref` or `source` call. */
   text: string;
   start: number;
@@ -15,19 +15,17 @@ export interface TableUse {
 }
 
 /** `names` are the table's names, in lower case. */
-export function usesOfTable(sql: string, names: string[]): TableUse[] {
-  const tokens = codeTokens(sql);
-  return outline(sql).scopes.flatMap((scope) =>
-    scope.sources
-      .filter(({ name, branches }) => !branches && names.includes(name))
-      .map(({ name, token }) => {
-        const { start } = token;
-        const at = tokens.findIndex((each) => each.start === start);
-        const { end = tokenEnd(token), next = at + 1 } = dottedNameAt(tokens, at) ?? {};
-        const hasAlias = aliasAt(tokens, next) !== undefined;
-        return { scope, text: sql.slice(start, end), start, end, name, hasAlias };
-      }),
-  );
+export function usesOfTable(sql: string, grammar: Grammar, names: string[]): TableUse[] {
+  function findUses(select: Select, { input, hasAlias }: Source): TableUse[] {
+    if ('source' in input) return findUses(select, input.source);
+    const name = input.kind === 'table' ? input.parts.at(-1) : undefined;
+    if (input.kind !== 'table' || name === undefined || !names.includes(name)) return [];
+    const { start, end } = tokenSpan(tokensOf(select, input));
+    return [{ select, text: sql.slice(start, end), start, end, name, hasAlias }];
+  }
+  return findSelectsInBranches(sql, grammar)
+    .flatMap((select) => select.sources.flatMap((source) => findUses(select, source)))
+    .filter((use, at, all) => all.findIndex(({ start }) => start === use.start) === at);
 }
 
 /** Reads the table through `select LIST from it`. It works however the query uses the table. */

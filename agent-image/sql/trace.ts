@@ -60,7 +60,11 @@ export function tracePartly(
       const earlier = byName.get(name);
       byName.set(name, close(earlier ? joined([earlier, 'union', value]) : value));
     }
-    return { columns: byName, rows: close(joined([rows, ...parsed.hidden])), isWhole: !others };
+    return {
+      columns: byName,
+      rows: close(joined([rows, ...parsed.hidden.map(({ text }) => text)])),
+      isWhole: !others,
+    };
   } catch (error) {
     if (error instanceof RangeError) return undefined;
     throw error;

@@ -1,6 +1,6 @@
 import { replaceUses } from '../../sql/column-uses.js';
 import { shortName } from '../../sql/names.js';
-import { provides, type Scope } from '../../sql/scopes.js';
+import { provides, type Select } from '../../sql/selects.js';
 import { findUpstreamReads } from './first-read.js';
 import { inlinedModels, type Playbook } from './playbook.js';
 import { clearWinner, findReferenceTables, scoreCandidates } from './score-candidates.js';
@@ -18,8 +18,8 @@ export const ambiguousColumn: Playbook = {
     if (!column || model?.kind !== 'model') return [];
     const has = context.inputHas(model, column);
     const aliases = new Set<string>();
-    function applies(scope: Scope, qualifier: string | undefined): boolean {
-      const having = scope.sources.filter((source) => provides(source, column?.toLowerCase() ?? '', has));
+    function applies(select: Select, qualifier: string | undefined): boolean {
+      const having = select.sources.filter((source) => provides(source, column?.toLowerCase() ?? '', has));
       if (qualifier !== undefined || having.length < 2) return false;
       for (const { alias } of having) aliases.add(alias);
       return true;
@@ -28,7 +28,7 @@ export const ambiguousColumn: Playbook = {
     for (const part of inlinedModels(context, model)) {
       const text = await context.readSql(part);
       const render = (_: string, name: string) => `${SLOT}.${name}`;
-      const edited = replaceUses(text, column, { applies, render, keepsName: true });
+      const edited = replaceUses(text, context.grammar, column, { applies, render, keepsName: true });
       if (part.file && edited !== text) template.set(part.file, edited);
     }
     if (template.size === 0) return [];
@@ -38,7 +38,10 @@ export const ambiguousColumn: Playbook = {
       (alias) => [alias, (sql: string) => sql.replaceAll(SLOT, () => quote(folded(alias)))] as const,
     );
     const blank = (sql: string) =>
-      replaceUses(sql, column, { applies: (_, qualifier) => qualifier === SLOT, render: () => 'null' });
+      replaceUses(sql, context.grammar, column, {
+        applies: (_, qualifier) => qualifier === SLOT,
+        render: () => 'null',
+      });
     const references = await findReferenceTables(workspace.warehouse, graph, model);
     const scores = await scoreCandidates(references, blank, new Map(rewrites));
     const evidence = scores.map(

@@ -3,6 +3,8 @@ import { findUniqueKey } from '../../proof/diff/keys.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { matchKeywordCase } from '../../sql/column-uses.js';
 import { shortName } from '../../sql/names.js';
+import type { Grammar } from '../../sql/parser.js';
+import { tokensOf } from '../../sql/selects.js';
 import { throughSubquery, usesOfTable } from '../../sql/table-uses.js';
 import { is, splice, toIdentifier, tokenEnd } from '../../sql/tokens.js';
 import { type FailureContext, type Input, type Playbook, tableNames } from './playbook.js';
@@ -25,7 +27,7 @@ export const exactCopies: Playbook = {
       const edits = new Map<string, string>();
       for (const reader of build.graph.getChildren(source.node).filter(({ kind }) => kind === 'model')) {
         const text = await context.readSql(reader);
-        if (reader.file) edits.set(reader.file, dropDuplicates(text, source, key, stamps));
+        if (reader.file) edits.set(reader.file, dropDuplicates(text, context.grammar, source, key, stamps));
       }
       const apart = stamps.length > 0 ? `, apart from ${stamps.join(' and ')}` : '';
       const evidence = [
@@ -64,22 +66,29 @@ async function findDuplicates({ workspace: { warehouse } }: FailureContext, { no
   };
 }
 
-function dropDuplicates(sql: string, { node }: Input, key: string[], stamps: string[]): string {
-  const uses = usesOfTable(sql, tableNames(node));
+function dropDuplicates(
+  sql: string,
+  grammar: Grammar,
+  { node }: Input,
+  key: string[],
+  stamps: string[],
+): string {
+  const uses = usesOfTable(sql, grammar, tableNames(node));
   const cased = (keywords: string) => matchKeywordCase(sql, keywords);
-  const scope = uses[0]?.scope;
-  const select = scope?.words.find(({ token }) => is(token, 'select'));
+  const select = uses[0]?.select;
+  const tokens = select ? tokensOf(select, select) : [];
   const names =
-    scope?.items.flatMap(({ tokens, isStar }) => (isStar ? ['*'] : tokens.map(toIdentifier))) ?? [];
+    select?.items.flatMap((item) => (item.star ? ['*'] : tokensOf(select, item).map(toIdentifier))) ?? [];
   const keepsKey = names.includes('*')
     ? stamps.length === 0
     : key.every((part) => names.includes(part.toLowerCase())) &&
       !stamps.some((stamp) => names.includes(stamp.toLowerCase()));
   const isRowByRow =
-    scope?.sources.length === 1 &&
-    !scope.words.some(({ token }) => is(token, 'group', 'over', 'distinct', 'limit', 'count', 'sum'));
-  if (select && uses.length === 1 && isRowByRow && keepsKey) {
-    const end = tokenEnd(select.token);
+    select?.sources.length === 1 &&
+    !tokens.some((token) => is(token, 'group', 'over', 'distinct', 'limit', 'count', 'sum'));
+  const keyword = select?.tokens[select.modifiers.from - 1];
+  if (is(keyword, 'select') && uses.length === 1 && isRowByRow && keepsKey) {
+    const end = tokenEnd(keyword);
     return splice(sql, [{ start: end, end, text: ` ${cased('distinct')}` }]);
   }
   if (stamps.length === 0) return throughSubquery(sql, uses, cased('distinct *'));

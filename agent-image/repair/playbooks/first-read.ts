@@ -36,7 +36,7 @@ export async function wrapColumnUses(
   for (const part of inlinedModels(context, reader)) {
     const text = await context.readSql(part);
     const applies = readsTable(column, context.inputHas(reader, column, input.node));
-    const edited = replaceUses(text, column, {
+    const edited = replaceUses(text, context.grammar, column, {
       applies,
       render: (prefix, name) => wrap(prefix + name, (keywords) => matchKeywordCase(text, keywords)),
     });

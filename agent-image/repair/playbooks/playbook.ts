@@ -67,6 +67,7 @@ export async function loadFailureContext(facts: FailureInputs) {
   return {
     ...facts,
     error: warehouse.dialect.parseError(facts.fault.error),
+    grammar: warehouse.dialect.grammar,
     tables,
     withTables,
     inputTables,

@@ -4,7 +4,8 @@ import { describeCommit, findCommitThatWrote } from '../../proof/breaking-commit
 import { findQueryError } from '../../sandbox/warehouse.js';
 import { matchKeywordCase, renameColumn } from '../../sql/column-uses.js';
 import { sameName, shortName } from '../../sql/names.js';
-import { isColumnUse, outline } from '../../sql/scopes.js';
+import type { Grammar } from '../../sql/parser.js';
+import { findColumnUses, findSelects } from '../../sql/selects.js';
 import { throughSubquery, usesOfTable } from '../../sql/table-uses.js';
 import { toIdentifier } from '../../sql/tokens.js';
 import { replaceWord } from './bad-commit/fixes.js';
@@ -45,7 +46,7 @@ export const renamedColumn: Playbook = {
     if (!template) return [];
     const { lost, graph } = template;
     const inputs = context.inputTables(model);
-    const candidates = unreadColumns(graph.get(model.id)?.sql ?? '', inputs);
+    const candidates = unreadColumns(graph.get(model.id)?.sql ?? '', context.grammar, inputs);
     const { warehouse } = context.workspace;
     const references = await findReferenceTables(warehouse, graph, model);
 
@@ -123,15 +124,14 @@ async function withSlot(context: FailureContext, model: Node, edits: Texts, lost
   const has = context.inputHas(model, lost);
   for (const part of inlinedModels(context, model)) {
     const text = edits.get(part.file ?? '') ?? (await context.readSql(part));
-    const joins = outline(text).scopes.filter(({ words }) =>
-      words.some(({ clause, token }) => clause === 'using' && toIdentifier(token) === lost.toLowerCase()),
-    );
     // USING needs the old name on both sides, so the alias goes in a subquery on the table.
     const lacking = context
       .inputTables(model)
-      .flatMap(({ node }) => (tableNames(node).some(has) ? [] : usesOfTable(text, tableNames(node))));
-    const joined = lacking.filter(({ scope }) =>
-      joins.some(({ words }) => words[0]?.token.start === scope.words[0]?.token.start),
+      .flatMap(({ node }) =>
+        tableNames(node).some(has) ? [] : usesOfTable(text, context.grammar, tableNames(node)),
+      );
+    const joined = lacking.filter(({ select }) =>
+      select.sources.some(({ using }) => using.includes(lost.toLowerCase())),
     );
     const edited =
       joined.length === 1
@@ -140,15 +140,15 @@ async function withSlot(context: FailureContext, model: Node, edits: Texts, lost
             joined,
             `*, ${slot} ${matchKeywordCase(text, 'as')} ${await context.formatName(context.workspace.warehouse.dialect.folded(lost))}`,
           )
-        : renameColumn(text, lost, slot, has);
+        : renameColumn(text, context.grammar, lost, slot, has);
     if (part.file && edited !== text) return new Map([...edits, [part.file, edited]]);
   }
   return undefined;
 }
 
 /** A column that the model already reads cannot be the renamed one. */
-function unreadColumns(sql: string, inputs: Input[]): Map<string, Input> {
-  const uses = outline(sql).scopes.flatMap((scope) => scope.words.filter((word) => isColumnUse(word, scope)));
+function unreadColumns(sql: string, grammar: Grammar, inputs: Input[]): Map<string, Input> {
+  const uses = findSelects(sql, grammar).flatMap(findColumnUses);
   const read = new Set(uses.map(({ token }) => toIdentifier(token)));
   const unread = inputs.flatMap((input) =>
     input.table.columns
@@ -211,7 +211,7 @@ async function buildFixes(
     const { file, kind } = origin.input.node;
     const text = atSource.get(origin.reader.file ?? '') ?? (await context.readSql(origin.reader));
     const list = `* ${matchKeywordCase(text, 'rename')} (${spellings[at]} ${matchKeywordCase(text, 'as')} ${await context.formatName(context.workspace.warehouse.dialect.folded(old))})`;
-    const uses = usesOfTable(text, tableNames(origin.input.node));
+    const uses = usesOfTable(text, context.grammar, tableNames(origin.input.node));
     if (origin.reader.file) atSource.set(origin.reader.file, throughSubquery(text, uses, list));
     const declared = kind === 'source' && file && (yaml.get(file) ?? (await context.readFile(file)));
     const redeclared = declared && renameSourceColumn(declared, origin.input.node.name, old, name);

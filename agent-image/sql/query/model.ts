@@ -16,6 +16,10 @@ export type Query = Select | Compound | Values | Unread;
 
 export interface Select extends Range {
   kind: 'select';
+  /** Those of the whole statement, which its ranges index. */
+  tokens: Token[];
+  /** The first token of each name that it reads as a column. */
+  columns: number[];
   /** DISTINCT, TOP and their arguments. */
   modifiers: Expression;
   items: Item[];
@@ -70,6 +74,8 @@ export interface Star {
   excluded: string[];
   replaced: Map<string, Expression>;
   renamed: Map<string, string>;
+  /** The old names in `excluded` and `renamed`. */
+  listed: Token[];
 }
 
 /** What FROM or JOIN reads. Its range includes the alias. */
@@ -84,8 +90,7 @@ export interface Source extends Range {
   /** From ON or MATCH_CONDITION onwards. */
   condition?: Expression;
   using: string[];
-  /** The list that `using` was read from. */
-  usingRange?: Range;
+  usingTokens: Token[];
 }
 
 export type Input =
@@ -99,14 +104,14 @@ export type Input =
 
 /** What the tree says of a token. A `column` is the first part of a dotted name. */
 export type Mark =
-  | { kind: 'column' }
-  | { kind: 'parameter'; isDeclared: boolean; mayBeColumn: boolean }
-  | { kind: 'subquery'; query: Query };
+  { kind: 'column' } | { kind: 'parameter'; mayBeColumn: boolean } | { kind: 'subquery'; query: Query };
 
 export interface ParsedQuery {
   query: Query;
   /** Every SELECT, each before those that are inside it. */
   selects: Select[];
+  /** The branches of each set operation. */
+  unions: Query[][];
   /** The names of all that may be tables. */
   tables: string[][];
   /** Each `{{ }}` is one token. */
@@ -120,5 +125,5 @@ export interface ParsedQuery {
   /** The functions that the parser knows as aggregates. */
   aggregates: Set<string>;
   /** Jinja's statements, and the branches that the mask left out. */
-  hidden: string[];
+  hidden: Token[];
 }

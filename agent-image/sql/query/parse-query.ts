@@ -1,57 +1,133 @@
 import { MASK, maskJinja } from '../jinja-mask.js';
+import { findClosingBracket } from '../names.js';
 import { type Grammar, parseStatements } from '../parser.js';
 import { TextCache } from '../text-cache.js';
-import { codeTokens, is, type Token, tokenEnd, tokenize } from '../tokens.js';
+import { codeTokens, is, splice, type Token, tokenEnd, tokenize, tokenSpan } from '../tokens.js';
 import type { ParsedQuery } from './model.js';
 import { readQuery } from './read-query.js';
 import { Reader } from './reader.js';
+import { withoutAnnotations } from './tree.js';
 
 /** The lexer gives these a token for each character, and they would not run with spaces in them. */
 const OPERATOR = /^(\*\*|==|<<|>>|&&|<=>|<->|@>|<@|@@|\^@|#>>?|#-|\?[|&]|!?~~?\*?)$/;
 
+/** Text for the parser, and its tokens with the text that the file has at their positions. */
+interface Rendering {
+  sql: string;
+  tokens: Token[];
+  hidden: Token[];
+}
+
 const queries = new TextCache<ParsedQuery | undefined>();
+const files = new TextCache<ParsedQuery[]>();
 
 /** One query, which may hold Jinja. `undefined` if the parser cannot read it. Callers must not change the result. */
-export function parseQuery(sql: string, grammar: Grammar): ParsedQuery | undefined {
-  return queries.get(grammar, sql, () => {
+export function parseQuery(text: string, grammar: Grammar): ParsedQuery | undefined {
+  return queries.get(grammar, text, () => {
     // Compiled SQL can have `{{` in a string.
-    const hasBraces = /\{[{%#]/.test(sql);
-    const isTemplate = hasBraces && tokenize(sql, grammar).some(({ text }) => /^\{[{%#]/.test(text));
-    const plain = isTemplate ? undefined : readStatement(sql, readTokens(sql, grammar), grammar);
-    return plain ?? (hasBraces ? readTemplate(sql, grammar) : undefined);
+    const hasBraces = /\{[{%#]/.test(text);
+    const isTemplate = hasBraces && tokenize(text, grammar).some((token) => /^\{[{%#]/.test(token.text));
+    const plain = { sql: text, tokens: readTokens(text, grammar), hidden: [] };
+    const parsed = isTemplate ? undefined : readStatement(plain, grammar);
+    const rendering = !parsed && hasBraces ? render(text, grammar, true) : undefined;
+    return rendering ? readRendering(rendering, grammar) : parsed;
   });
 }
 
-function readTemplate(template: string, grammar: Grammar): ParsedQuery | undefined {
-  const { sql, error, silent } = maskJinja(template);
+/**
+ * The queries in a template or a script, whatever statements they are part of. Of one that the parser cannot read,
+ * the subqueries that it can. `assumed` is the value of each Jinja condition.
+ */
+export function parseQueriesIn(text: string, grammar: Grammar, assumed = true): ParsedQuery[] {
+  return files.get(`${grammar} ${assumed}`, text, () => {
+    const { sql, tokens, hidden } = render(text, grammar, assumed) ?? { sql: '', tokens: [], hidden: [] };
+    const found: ParsedQuery[] = [];
+    for (let at = 0; at < tokens.length; at++) {
+      if (!is(tokens[at], 'select', 'with', 'from')) continue;
+      const own = tokens.slice(at, findQueryEnd(tokens, at));
+      const { start, end } = tokenSpan(own);
+      const parsed = readRendering(
+        { sql: ' '.repeat(start) + sql.slice(start, end), tokens: own, hidden },
+        grammar,
+      );
+      if (!parsed || parsed.selects.length === 0) continue;
+      found.push(parsed);
+      at += own.length - 1;
+    }
+    return found;
+  });
+}
+
+function findQueryEnd(tokens: Token[], from: number): number {
+  for (let at = from; at < tokens.length; at++) {
+    if (is(tokens[at], '(')) at = findClosingBracket(tokens, at);
+    else if (is(tokens[at], ';', ')', 'returning')) return at;
+    else if (is(tokens[at], 'on') && is(tokens[at + 1], 'conflict')) return at;
+  }
+  return tokens.length;
+}
+
+function render(template: string, grammar: Grammar, assumed: boolean): Rendering | undefined {
+  const { sql, error, silent } = maskJinja(template, { assumed });
   const tokens = readTokens(sql, grammar).map((token): Token => {
     const kind = token.kind === 'word' && token.text.includes(MASK) ? 'jinja' : token.kind;
     return { kind, start: token.start, text: template.slice(token.start, tokenEnd(token)) };
   });
-  const parsed = error ? undefined : readStatement(sql, tokens, grammar);
   const hidden = codeTokens(template, grammar)
     .filter((token) => sql.slice(token.start, tokenEnd(token)).trim() === '')
     .filter((token) => !silent.some(({ start, end }) => start <= token.start && token.start < end));
-  // What was read as an alias, as in `from t {{ filter() }}`, may be a whole clause.
-  const aliases = tokens.filter(
-    ({ kind }, at) =>
-      kind === 'jinja' &&
-      parsed?.names.has(at) &&
-      !parsed.marks.has(at) &&
-      !is(tokens[at - 1], 'from', 'join', ',', '.', '::', 'as') &&
-      !is(tokens[at + 1], '.', '('),
-  );
-  return parsed && { ...parsed, hidden: [...hidden, ...aliases].map(({ text }) => text) };
+  return error ? undefined : { sql, tokens, hidden };
 }
 
-function readStatement(sql: string, tokens: Token[], grammar: Grammar): ParsedQuery | undefined {
-  const [tree, ...others] = parseStatements(sql, grammar) ?? [];
-  if (!tree || others.length > 0) return undefined;
+/** A macro is first read as a value. If that fails, one that follows a value is taken for a clause, and left out. */
+function readRendering(rendering: Rendering, grammar: Grammar): ParsedQuery | undefined {
+  const { sql, tokens, hidden } = rendering;
+  const parsed = readStatement(rendering, grammar);
+  const startsLine = ({ start }: Token) => /\n[ \t]*$/.test(sql.slice(Math.max(0, start - 200), start));
+  const clauses = tokens.filter(
+    (token, at) => token.kind === 'jinja' && startsLine(token) && !expectsValue(tokens[at - 1]),
+  );
+  if (parsed || clauses.length === 0) return parsed;
+  const blanks = clauses.map((token) => ({ ...tokenSpan([token]), text: ' '.repeat(token.text.length) }));
+  const rest = tokens.filter((token) => !clauses.includes(token));
+  return readStatement({ sql: splice(sql, blanks), tokens: rest, hidden: [...hidden, ...clauses] }, grammar);
+}
+
+function expectsValue(token: Token | undefined): boolean {
+  if (token?.kind === 'symbol') return !is(token, ')', ']', '*');
+  return is(
+    token,
+    ...'select distinct from join on where having qualify by and or not when then else as in'.split(' '),
+  );
+}
+
+function readStatement({ sql, tokens, hidden }: Rendering, grammar: Grammar): ParsedQuery | undefined {
+  const [statement, ...others] = parseStatements(sql, grammar) ?? [];
+  if (!statement || others.length > 0) return undefined;
+  const tree = withoutAnnotations(statement);
   const reader = new Reader(tokens, grammar, tree, readQuery);
   const range = { from: 0, to: tokens.findLastIndex((token) => !is(token, ';')) + 1 };
   const query = reader.readQuery(tree, range, { ctes: new Map() });
-  const { selects, tables, marks, names, closers, aggregates } = reader;
-  return { query, selects, tables, tokens, marks, names, closers, aggregates, hidden: [] };
+  const { selects, unions, tables, marks, names, closers, aggregates } = reader;
+  // What was read as an alias, as in `from t {{ filter() }}`, may be a whole clause.
+  const isAlias = (at: number) =>
+    names.has(at) &&
+    !marks.has(at) &&
+    !is(tokens[at - 1], 'from', 'join', ',', '.', 'as') &&
+    !is(tokens[at + 1], '.');
+  const aliases = tokens.filter(({ kind }, at) => kind === 'jinja' && isAlias(at));
+  return {
+    query,
+    selects,
+    unions,
+    tables,
+    tokens,
+    marks,
+    names,
+    closers,
+    aggregates,
+    hidden: [...hidden, ...aliases],
+  };
 }
 
 function readTokens(sql: string, grammar: Grammar): Token[] {

@@ -11,6 +11,7 @@ const OPAQUE_FUNCTIONS = new Set(['columns', 'identifier']);
 export function readExpression(reader: Reader, node: unknown, range: Range, context: Context): Expression {
   const { tokens, marks } = reader;
   let isOpaque = false;
+  let hasText = false;
 
   function locate(name: Name): number {
     const at = reader.indexAt(name.span?.start);
@@ -25,7 +26,8 @@ export function readExpression(reader: Reader, node: unknown, range: Range, cont
       // The parser reads `f(doc -> 'key')` as a lambda too.
       const hasKey = ['string', 'number'].includes(tokens[at + 2]?.kind ?? '');
       const mayBeColumn = is(tokens[at + 1], '->') && (hasKey || !isUsed(lower(name)));
-      marks.set(at, { kind: 'parameter', isDeclared: true, mayBeColumn });
+      marks.set(at, { kind: 'parameter', mayBeColumn });
+      if (mayBeColumn) context.outer?.columns.push(at);
     }
     read(body, [...parameters, ...declared.map(lower)]);
   }
@@ -47,11 +49,13 @@ export function readExpression(reader: Reader, node: unknown, range: Range, cont
     walk(root, (value) => {
       if (isNode(value, 'column')) {
         const first = value.column.table ?? value.column.name;
-        const isParameter = parameters.includes(lower(first));
-        marks.set(
-          locate(first),
-          isParameter ? { kind: 'parameter', isDeclared: false, mayBeColumn: false } : { kind: 'column' },
-        );
+        const at = locate(first);
+        if (parameters.includes(lower(first))) marks.set(at, { kind: 'parameter', mayBeColumn: false });
+        // The tree holds the names of a PIVOT's new columns as if they were read.
+        else if (!reader.isKeyword(at - 1, 'as')) {
+          marks.set(at, { kind: 'column' });
+          context.outer?.columns.push(at);
+        }
       } else if (isNode(value, 'lambda')) readLambda(value.lambda.parameters, value.lambda.body, parameters);
       else if (isNode(value, 'comprehension')) {
         const { expression, position, iterator, ...body } = value.comprehension;
@@ -66,6 +70,7 @@ export function readExpression(reader: Reader, node: unknown, range: Range, cont
         if (isNode(value, 'function') && OPAQUE_FUNCTIONS.has(lower(value.function))) isOpaque = true;
         const [kind = '', other] = Object.keys(value);
         if (other === undefined && OPAQUE_NODES.has(kind)) isOpaque = true;
+        hasText ||= isNode(value, 'raw') || isNode(value, 'connect_by_root');
         return !isName(value);
       }
       return false;
@@ -73,7 +78,19 @@ export function readExpression(reader: Reader, node: unknown, range: Range, cont
   }
 
   read(node, []);
+  if (hasText) context.outer?.columns.push(...findUnreadNames(reader, range));
   return { from: range.from, to: range.to, isOpaque };
+}
+
+/** The words that may be columns, in text that the parser kept as it was. */
+function findUnreadNames({ tokens, names }: Reader, { from, to }: Range): number[] {
+  return Array.from({ length: to - from }, (_, at) => from + at).filter(
+    (at) =>
+      toIdentifier(tokens[at]) !== undefined &&
+      !names.has(at) &&
+      !is(tokens[at - 1], '.', ':', '::', 'as') &&
+      !is(tokens[at + 1], '('),
+  );
 }
 
 /** Whether a bracket holds a query and nothing else. */

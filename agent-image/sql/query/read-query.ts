@@ -49,6 +49,7 @@ export function readQuery(reader: Reader, tree: Tree, range: Range, inherited: C
     const query = readBranch(reader, leaf, { from: operator.to, to: operators[at] ?? end }, context);
     return { operator: reader.wordsOf(operator), query };
   });
+  if (leaves.length > 1) reader.unions.push(compound.branches.map(({ query }) => query));
   return (isPlain && !withClause && compound.branches[0]?.query) || compound;
 }
 
@@ -96,8 +97,10 @@ function readCtes(
   const ctes: Cte[] = [];
   let { from } = range;
   for (const node of clause?.ctes ?? []) {
+    // Databricks needs no AS.
     const opensBody = (at: number) =>
-      is(reader.tokens[at], '(') && is(reader.tokens[at - 1], 'as', 'materialized');
+      is(reader.tokens[at], '(') &&
+      (is(reader.tokens[at - 1], 'as', 'materialized') || reader.isKeyword(at + 1, 'select', 'with'));
     let open = from;
     while (open < range.to && !opensBody(open)) open = reader.next(open);
     const body = reader.inside(open);

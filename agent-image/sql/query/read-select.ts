@@ -59,6 +59,8 @@ export function readSelect(
   const select: Select = {
     kind: 'select',
     ...range,
+    tokens: reader.tokens,
+    columns: [],
     modifiers: { ...modifiers, isOpaque: false },
     items: [],
     sources: [],
@@ -137,7 +139,9 @@ function readItem(reader: Reader, node: Tree, range: Range, context: Context): I
   }
   const value = readExpression(reader, node, range, context);
   const name = findImplicitName(reader, node, range);
-  if (name === '*') return { ...range, names: [], value: { ...value, isOpaque: true }, star: emptyStar() };
+  // Such as `f(x).*`.
+  if (is(reader.tokens[range.to - 1], '*'))
+    return { ...range, names: [], value: { ...value, isOpaque: true }, star: emptyStar() };
   return { ...range, value, names: name === undefined ? [] : [name] };
 }
 
@@ -149,7 +153,13 @@ function withoutAlias(reader: Reader, { from, to }: Range): Range {
   return { from, to: is(tokens[alias - 1], 'as') ? alias - 1 : alias };
 }
 
-const emptyStar = (): Star => ({ qualifier: [], excluded: [], replaced: new Map(), renamed: new Map() });
+const emptyStar = (): Star => ({
+  qualifier: [],
+  excluded: [],
+  replaced: new Map(),
+  renamed: new Map(),
+  listed: [],
+});
 
 function readStar(reader: Reader, node: NodeOf<'star'>, range: Range, context: Context): Star | undefined {
   const { tokens } = reader;
@@ -181,6 +191,7 @@ function readStar(reader: Reader, node: NodeOf<'star'>, range: Range, context: C
       .flatMap((token) => (is(token, '.') ? [] : (toIdentifier(token) ?? token.text))),
     excluded: node.except?.map(lower) ?? [],
     replaced: new Map(replaced),
+    listed: reader.tokensAt([...(node.except ?? []), ...(node.rename ?? []).map(([old]) => old)]),
     renamed: new Map(node.rename?.map(([old, name]) => [lower(old), lower(name)])),
   };
 }

@@ -61,7 +61,7 @@ export function readSources(reader: Reader, node: Joined, range: Range, context:
         condition:
           end < using ? readExpression(reader, conditions, { from: end, to: using }, context) : undefined,
         using: table.using?.map(lower) ?? [],
-        usingRange: using < entry.to ? reader.inside(using + 1) : undefined,
+        usingTokens: reader.tokensAt(table.using ?? []),
       },
     ];
   });
@@ -104,6 +104,7 @@ function toSource(input: Input, { from, to }: Range, alias?: Name | null, column
     columnAliases: columns.map(lower),
     join: [],
     using: [],
+    usingTokens: [],
   };
 }
 
@@ -191,9 +192,7 @@ function readPivot(reader: Reader, node: Tree, range: Range, context: Context): 
   const { this: inner, alias, alias_columns: columns, ...rest } = fields;
   const source = readSource(reader, inner, { from: range.from, to: from }, context);
   const clause = readExpression(reader, rest, { from, to: reader.next(open) }, context);
-  // The tree holds the names of new columns as if they were read.
-  for (const at of reader.marks.keys())
-    if (at > open && at < clause.to && is(reader.tokens[at - 1], 'as')) reader.marks.delete(at);
+
   if (!('value_column' in fields)) return toSource({ kind: 'pivot', source, clause }, range, alias, columns);
   const values = [fields.value_column, ...(fields.extra_value_columns ?? [])].map(lower);
   const input: Input = { kind: 'unpivot', source, clause, name: lower(fields.name_column), values };

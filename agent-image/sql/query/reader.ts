@@ -2,7 +2,7 @@
 import type { Grammar } from '../parser.js';
 import { is, type Token, tokenEnd } from '../tokens.js';
 import type { Cte, Mark, Query, Range, Select } from './model.js';
-import { isName, type Tree, walk } from './tree.js';
+import { isName, type Name, type Tree, walk } from './tree.js';
 
 /** What a part of a query can see. */
 export interface Context {
@@ -17,6 +17,7 @@ export const contains = ({ from, to }: Range, at: number) => from <= at && at < 
 /** The state of reading one statement. */
 export class Reader {
   readonly selects: Select[] = [];
+  readonly unions: Query[][] = [];
   readonly tables: string[][] = [];
   readonly marks = new Map<number, Mark>();
   readonly names = new Set<number>();
@@ -56,6 +57,10 @@ export class Reader {
       else return middle;
     }
     return -1;
+  }
+
+  tokensAt(names: Name[]): Token[] {
+    return names.flatMap(({ span }) => this.tokens[this.indexAt(span?.start)] ?? []);
   }
 
   /** Many keywords can also be names. */

@@ -40,6 +40,21 @@ export function walk(value: unknown, visit: (value: object) => boolean | void): 
   for (const key in value) if (key !== 'span') walk(value[key], visit);
 }
 
+/** A copy without the nodes that only attach a comment to another. */
+export function withoutAnnotations(tree: Tree): Tree {
+  function copy(value: unknown): unknown {
+    if (!isObject(value)) return value;
+    if (Array.isArray(value)) return value.map(copy);
+    if (isNode(value, 'annotated')) return copy(value.annotated.this);
+    return Object.fromEntries(Object.entries(value).map(([key, each]) => [key, copy(each)]));
+  }
+  let isAnnotated = false;
+  walk(tree, (value) => {
+    isAnnotated ||= 'annotated' in value;
+  });
+  return isAnnotated ? (copy(tree) as Tree) : tree;
+}
+
 /** The offset of some name under a node. */
 export function findAnchor(node: unknown): number | undefined {
   let start: number | undefined;

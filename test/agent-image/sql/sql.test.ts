@@ -7,7 +7,7 @@ import {
   passedThrough,
 } from '../../../agent-image/repair/playbooks/bad-commit/completions.js';
 import { renameColumn } from '../../../agent-image/sql/column-uses.js';
-import { outline } from '../../../agent-image/sql/scopes.js';
+import { findColumnUses, findSelects } from '../../../agent-image/sql/selects.js';
 import { tablesRead } from '../../../agent-image/sql/statements/index.js';
 import { tokenize } from '../../../agent-image/sql/tokens.js';
 
@@ -28,12 +28,12 @@ it.each([
   ],
   ['select a, b, sum(x) from t group by all', 'select a, b, sum(x) from t group by all'],
 ])('completes the GROUP BY of %s', (sql, expected) => {
-  expect(groupedBy(sql, 'b')).toBe(expected);
+  expect(groupedBy(sql, 'duckdb', 'b')).toBe(expected);
 });
 
 it('adds a new column to the other branch of a union', () => {
   const union = (more: string) => `select a\n, s.b\n, c from s\nunion all select r.a\n${more}, r.c from r`;
-  expect(inEveryBranch(union(''), (line) => line === ', s.b')).toEqual({
+  expect(inEveryBranch(union(''), 'duckdb', (line) => line === ', s.b')).toEqual({
     text: union(', r.b\n'),
     column: 'b',
   });
@@ -41,8 +41,8 @@ it('adds a new column to the other branch of a union', () => {
 
 it('passes a column through the CTE whose table has it', () => {
   const query = (more: string) => `with c as (select\n  a,\n  b${more}\nfrom t) select c.a, c.zone from c`;
-  expect(passedThrough(query(''), 'zone', () => true)).toBe(query(',\n  zone'));
-  expect(passedThrough(query(''), 'zone', () => false)).toBe(query(''));
+  expect(passedThrough(query(''), 'duckdb', 'zone', () => true)).toBe(query(',\n  zone'));
+  expect(passedThrough(query(''), 'duckdb', 'zone', () => false)).toBe(query(''));
 });
 
 describe('any text', () => {
@@ -61,13 +61,15 @@ describe('any text', () => {
     );
   });
 
-  it('has an outline that holds each token at most once, and a script that invents no query', () => {
+  it('uses each token as a column at most once, and a script that invents no query', () => {
     fc.assert(
       fc.property(anySql, (sql) => {
-        const starts = outline(sql).scopes.flatMap(({ words }) => words.map(({ token }) => token.start));
+        const starts = findSelects(sql, 'duckdb')
+          .flatMap(findColumnUses)
+          .map(({ token }) => token.start);
         expect(new Set(starts).size).toBe(starts.length);
         expect(sql).toContain(readScript(sql, 'duckdb').query ?? '');
-        expect(renameColumn(sql, 'absent', 'other', () => false)).toBe(sql);
+        expect(renameColumn(sql, 'duckdb', 'absent', 'other', () => false)).toBe(sql);
       }),
       SEEDED,
     );
@@ -98,6 +100,25 @@ it.each([
     'select t.old, k.old as kept from t join keeps k on k.old = t.old',
     'select t.new as old, k.old as kept from t join keeps k on k.old = t.new',
   ],
+  ['select old.city, f(x -> old) from t', 'select new.city, f(x -> new) from t'],
+  [
+    'select f(l, old -> old + 1), struct_pack(old := 1) from t',
+    'select f(l, old -> old + 1), struct_pack(old := 1) from t',
+  ],
+  [
+    'with a (old) as (select id from t) select old from a',
+    'with a (old) as (select id from t) select old from a',
+  ],
+  [
+    'create table x as select old from t; insert into x from t where old',
+    'create table x as select new as old from t; insert into x from t where new',
+  ],
+  [
+    'select {% if a %} old {% else %} -old {% endif %} as x from t',
+    'select {% if a %} new {% else %} -new {% endif %} as x from t',
+  ],
+  ['select old from t where x\n{{ group_by(1) }}', 'select new as old from t where x\n{{ group_by(1) }}'],
+  ['select -- why\n old from t', 'select -- why\n new as old from t'],
   ['select * exclude (old) from t', 'select * exclude (new) from t'],
   [
     'select x from keeps where x in (select t.old from t)',
@@ -112,5 +133,5 @@ it.each([
     "select {{ f('t.new', var('old')) }} as x from {{ ref('old') }} t",
   ],
 ])('renames a lost column in %s', (sql, expected) => {
-  expect(renameColumn(sql, 'old', 'new', (table) => table === 'keeps')).toBe(expected);
+  expect(renameColumn(sql, 'duckdb', 'old', 'new', (table) => table === 'keeps')).toBe(expected);
 });

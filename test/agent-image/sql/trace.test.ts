@@ -104,6 +104,8 @@ it.each<[Grammar, string, string]>([
   ['duckdb', 'select to_json(x) as v from c x', 'c.c_id c.day c.name'],
   ['postgresql', 'select row(x.*) as v from c x', 'c.c_id c.day c.name'],
   ['snowflake', 'select object_construct(*) as v from c', 'c.c_id c.day c.name'],
+  ['postgresql', 'select v from (select /* all */ x.* from (select id as v from o) x) y', 'o.id'],
+  ['databricks', 'with a (select id from o) select id as v from a', 'o.id'],
   ['duckdb', 'select total.a.b as v from o', 'o.total'],
   ['snowflake', 'select total:items[id].day as v from o', 'o.id o.total'],
   ['duckdb', 'select list_transform(total, x -> x + id) as v from o', 'o.id o.total'],

@@ -35,6 +35,7 @@ function generate(grammar: Grammar, judge: Judge, below: (size: number) => numbe
     const options = [first, ...rest].filter((option) => option !== false);
     return (options[below(options.length)] ?? first)();
   }
+  const comment = () => pick(['', '', '', '/* from a, */ ', '-- union\n']);
   let serial = 0;
 
   function scalar(columns: string[], depth = 2): string {
@@ -111,7 +112,7 @@ function generate(grammar: Grammar, judge: Judge, below: (size: number) => numbe
     const list = (item: (at: number) => string) =>
       names.map((name, at) => `${item(at)} as ${name}`).join(', ');
     const build = (items: string, tail = '') => ({
-      sql: `select ${items} from ${sources}${where}${tail}`,
+      sql: `select ${comment()}${items} ${comment()}from ${sources}${where}${tail} ${comment()}`,
       columns: names,
     });
     const subquery = () => {

@@ -134,10 +134,11 @@ async function findSyntaxFixes(context: FailureContext, hunks: Hunk[]): Promise<
   if (!file || !text) return [];
   const toFix = (edited: string, what: string): CommitFix => ({ edits: new Map([[file, edited]]), what });
   const lost = error.missingColumn;
-  const passing = lost && node ? passedThrough(text, lost, context.inputHas(node, lost)) : text;
+  const passing =
+    lost && node ? passedThrough(text, context.grammar, lost, context.inputHas(node, lost)) : text;
   if (passing !== text) return [toFix(passing, `a subquery that omits \`${lost}\``)];
   const ungrouped = error.ungroupedColumn;
-  const grouped = ungrouped ? groupedBy(text, ungrouped) : text;
+  const grouped = ungrouped ? groupedBy(text, context.grammar, ungrouped) : text;
   if (grouped !== text)
     return [{ ...toFix(grouped, `a GROUP BY without \`${ungrouped}\``), changesNumbers: true }];
   if (!error.is('syntax')) {
@@ -165,7 +166,11 @@ async function findUnionFixes(context: FailureContext, hunks: Hunk[]): Promise<C
   if (!context.error.is('union_column_count')) return [];
   const commitFixes: CommitFix[] = [];
   for (const file of new Set(hunks.map((hunk) => hunk.file))) {
-    const { text, column } = inEveryBranch(await context.readFile(file), isAddedBy(hunks, file));
+    const { text, column } = inEveryBranch(
+      await context.readFile(file),
+      context.grammar,
+      isAddedBy(hunks, file),
+    );
     const edits = new Map([[file, text]]);
     if (column) commitFixes.push({ edits, what: `\`${column}\` in only one branch of a union` });
   }
