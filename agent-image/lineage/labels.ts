@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Graph, Labels, Node } from '../pipelines/graph.js';
 import { ANYTHING, type Derivation, directRefs, type Ref, tracePartly } from '../sql/trace.js';
 import type { Workspace } from '../workspace.js';
@@ -101,8 +100,9 @@ export function findPersonalColumns(lineage: Lineage): (node: Node, column: stri
     if (!derivation) return traced?.isWhole && isAdded ? namedLike(column) : inputs;
 
     // The source may have renamed a lost column: to a longer name, or else to one that the query does not read.
-    const read = [...(traced?.columns.values() ?? [])].flatMap(directRefs);
-    const unread = inputs.filter((input) => !read.some((ref) => isDeepStrictEqual(ref, input)));
+    const toKey = (ref: Ref) => `${ref.table}\0${ref.column}`;
+    const read = new Set([...(traced?.columns.values() ?? [])].flatMap(directRefs).map(toKey));
+    const unread = inputs.filter((input) => !read.has(toKey(input)));
     const suspects = (derivation.unresolved ?? []).flatMap((name) => {
       if (name === ANYTHING) return inputs;
       return namedLike(name).length > 0 ? namedLike(name) : unread;

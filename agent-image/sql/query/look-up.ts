@@ -1,6 +1,6 @@
 // Finds what a name in an expression means. Where warehouses differ, it depends on each meaning.
 import type { Grammar } from '../parser.js';
-import { asControl, type Derivation, joined, plain, separated, unknown } from './derivation.js';
+import { asControl, type Derivation, joined, separated, unknown } from './derivation.js';
 import { type BoundSource, findColumn, findSource, type Found, type Scope, wholeRow } from './relation.js';
 
 const missing = (name: string) => joined([name, unknown(name)]);
@@ -21,10 +21,14 @@ export function lookUp(scope: Scope | undefined, parts: string[], grammar: Gramm
   const outer = () => lookUp(scope.outer, parts, grammar);
   const row = findSource(scope, [name]);
   const rowValue = () => row && (row.element ?? wholeRow(row));
-  // BigQuery prefers a table to a column of the same name, and Snowflake has no value for a row.
-  const column = (grammar === 'bigquery' && !lost && rowValue()) || findOwnColumn(scope, name, grammar);
+  // BigQuery prefers a table to a column of the same name.
+  const own = findOwnColumns(scope, name, grammar);
+  const column =
+    (grammar === 'bigquery' && !lost && rowValue()) || (own.length > 1 ? joined([name, unknown()]) : own[0]);
   const alias = scope.aliasRule === 'hidden' ? undefined : scope.aliases.get(name);
   if (column && alias && scope.aliasRule !== 'last') {
+    // The output settles a name that two tables have.
+    if (own.length > 1) return { value: alias, length: 1 };
     const [first, second] = scope.aliasRule === 'first' ? [alias, column] : [column, alias];
     return { value: joined([first, asControl(second)]), length: 1 };
   }
@@ -34,6 +38,7 @@ export function lookUp(scope: Scope | undefined, parts: string[], grammar: Gramm
   // Any of these may be the one: the columns of an open source are not listed.
   const open = parts.length > 1 && isQualifier(scope.outer, name) ? [] : scope.sources;
   const others = open.flatMap((source) => otherColumn(source, name) ?? []);
+  // Snowflake has no value for a whole row.
   const known = alias ?? (grammar === 'snowflake' ? undefined : rowValue());
   const above = outer();
   if (known) {
@@ -50,10 +55,10 @@ function isQualifier(scope: Scope | undefined, name: string): boolean {
 }
 
 function otherColumn({ others }: BoundSource, name: string): Derivation | undefined {
-  return others && (others.pieces.length > 0 ? joined([others, '.', name]) : joined([plain(name), others]));
+  return others && (others.pieces.length > 0 ? joined([others, '.', name]) : joined([name, others]));
 }
 
-function findOwnColumn({ merged, sources }: Scope, name: string, grammar: Grammar): Derivation | undefined {
-  const found = sources.flatMap((source) => findColumn(source, name, grammar) ?? []);
-  return merged.get(name) ?? (found.length > 1 ? joined([name, unknown()]) : found[0]);
+function findOwnColumns({ merged, sources }: Scope, name: string, grammar: Grammar): Derivation[] {
+  const key = merged.get(name);
+  return key ? [key] : sources.flatMap((source) => findColumn(source, name, grammar) ?? []);
 }

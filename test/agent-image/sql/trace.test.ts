@@ -141,6 +141,7 @@ it.each<[Grammar, string, string]>([
   ['duckdb', 'select list(id) as v from (select id from o order by day)', 'o.day o.id'],
   ['duckdb', 'select day, count(*) as v from o group by all', 'o.day'],
   ['postgresql', 'select day, custom_total(total) as v from o group by 1', 'o.day o.total'],
+  ['bigquery', 'select o.day, count(*) as v from o join c using (c_id) group by day', 'c.c_id o.c_id o.day'],
   ['snowflake', 'select id as day, day as v from o', 'o.day'],
   ['duckdb', "select '😀' as a, id as v from o", 'o.id'],
   ['duckdb', "select {{ cents('total') }} as a, id as v from o", 'o.id'],
