@@ -18,18 +18,16 @@ interface Rendering {
   hidden: Token[];
 }
 
+const JINJA = /\{[{%#]/;
+
 const queries = new TextCache<ParsedQuery | undefined>();
 const files = new TextCache<ParsedQuery[]>();
 
 /** One query, which may hold Jinja. `undefined` if the parser cannot read it. Callers must not change the result. */
 export function parseQuery(text: string, grammar: Grammar): ParsedQuery | undefined {
   return queries.get(grammar, text, () => {
-    // Compiled SQL can have `{{` in a string.
-    const hasBraces = /\{[{%#]/.test(text);
-    const isTemplate = hasBraces && tokenize(text, grammar).some((token) => /^\{[{%#]/.test(token.text));
-    const plain = { sql: text, tokens: readTokens(text, grammar), hidden: [] };
-    const parsed = isTemplate ? undefined : readStatement(plain, grammar);
-    const rendering = !parsed && hasBraces ? render(text, grammar, true) : undefined;
+    const parsed = isTemplate(text, grammar) ? undefined : readStatement(asWritten(text, grammar), grammar);
+    const rendering = !parsed && JINJA.test(text) ? render(text, grammar, true) : undefined;
     return rendering ? readRendering(rendering, grammar) : parsed;
   });
 }
@@ -40,7 +38,8 @@ export function parseQuery(text: string, grammar: Grammar): ParsedQuery | undefi
  */
 export function parseQueriesIn(text: string, grammar: Grammar, assumed = true): ParsedQuery[] {
   return files.get(`${grammar} ${assumed}`, text, () => {
-    const { sql, tokens, hidden } = render(text, grammar, assumed) ?? { sql: '', tokens: [], hidden: [] };
+    const { sql, tokens, hidden } =
+      (isTemplate(text, grammar) && render(text, grammar, assumed)) || asWritten(text, grammar);
     const found: ParsedQuery[] = [];
     for (let at = 0; at < tokens.length; at++) {
       if (!is(tokens[at], 'select', 'with', 'from')) continue;
@@ -65,6 +64,15 @@ function findQueryEnd(tokens: Token[], from: number): number {
     else if (is(tokens[at], 'on') && is(tokens[at + 1], 'conflict')) return at;
   }
   return tokens.length;
+}
+
+/** Plain SQL can have Jinja's braces in a string. */
+function isTemplate(text: string, grammar: Grammar): boolean {
+  return JINJA.test(text) && tokenize(text, grammar).some((token) => JINJA.test(token.text.slice(0, 2)));
+}
+
+function asWritten(sql: string, grammar: Grammar): Rendering {
+  return { sql, tokens: readTokens(sql, grammar), hidden: [] };
 }
 
 function render(template: string, grammar: Grammar, assumed: boolean): Rendering | undefined {

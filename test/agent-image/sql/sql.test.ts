@@ -119,6 +119,7 @@ it.each([
   ],
   ['select old from t where x\n{{ group_by(1) }}', 'select new as old from t where x\n{{ group_by(1) }}'],
   ['select -- why\n old from t', 'select -- why\n new as old from t'],
+  ["select old from t where a like '{%'", "select new as old from t where a like '{%'"],
   ['select * exclude (old) from t', 'select * exclude (new) from t'],
   [
     'select x from keeps where x in (select t.old from t)',
