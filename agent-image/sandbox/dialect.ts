@@ -33,8 +33,6 @@ export interface Dialect {
   parseError: (message: string) => ParsedError;
   /** Splits a dotted name into its stored parts, on a warehouse where quotes decide the letter case. */
   parseName?: (name: string) => string[] | undefined;
-  /** The same SQL at the same offsets, with strings and comments rewritten so that midwatch's tokenizer can read them. */
-  portable: (sql: string) => string;
   /** A query from a log, with its tables' full names. Absent unless it is one SELECT that is safe to run again. */
   replayable: (sql: string, home: Omit<Relation, 'name'>) => string | undefined;
   /** A statement, with its semicolon, to run before timing a query. */

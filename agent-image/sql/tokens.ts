@@ -7,11 +7,11 @@ export type { Token };
 const lexed = new TextCache<Token[]>();
 
 /** Splits SQL, with or without Jinja, into tokens. It accepts any text; only white space is left out. */
-export function tokenize(source: string, grammar: Grammar = 'duckdb'): Token[] {
+export function tokenize(source: string, grammar: Grammar): Token[] {
   return [...lexed.get(grammar, source, () => lex(source, grammar))];
 }
 
-export function codeTokens(source: string, grammar: Grammar = 'duckdb'): Token[] {
+export function codeTokens(source: string, grammar: Grammar): Token[] {
   return tokenize(source, grammar).filter((token) => token.kind !== 'comment');
 }
 
@@ -60,17 +60,4 @@ export function tokenSpan(tokens: Token[]): Span {
 
 export function sourceText(sql: string, tokens: Token[]): string {
   return sql.slice(tokens[0]?.start ?? 0, tokenEnd(tokens.at(-1)));
-}
-
-const PIECE =
-  /--[^\r\n]*|\/\/[^\r\n]*|\/\*[^]*?(?:\*\/|$)|\{#[^]*?#\}|\{\{[^]*?\}\}|\{%[^]*?%\}|\$\$[^]*?(?:\$\$|$)|"[^"]*"?|'(?:\\[^]|[^'\\])*'?|[\w$]+/g;
-
-/** The same SQL, at the same offsets, without `\'` and `//` comments, which only some warehouses have. */
-export function portable(sql: string): string {
-  return sql.replace(PIECE, (piece) => {
-    if (piece.startsWith('//')) return `--${piece.slice(2)}`;
-    return piece.startsWith("'")
-      ? piece.replace(/\\[^]/g, (escape) => (escape === "\\'" ? "''" : escape))
-      : piece;
-  });
 }

@@ -63,7 +63,7 @@ export function parseManifest(
         location: kind === 'source' ? readExternalLocation(entry) : undefined,
         materialization,
         frame: materialization === 'external' ? JSON.stringify(readSettings(entry)) : undefined,
-        sql: (entry.language === 'sql' && dialect.portable(entry.compiled_code ?? '')) || undefined,
+        sql: (entry.language === 'sql' && entry.compiled_code) || undefined,
         grammar: dialect.grammar,
         template: entry.language === 'sql' ? entry.raw_code : undefined,
         macros: hashJson(macros),

@@ -38,6 +38,8 @@ export function removeSpan({ text }: Model, span: Span): Splice {
 export function hasCommentOrJinja(model: Model, span: Span): boolean {
   return (
     hasJinjaGap(model, span) ||
-    tokenize(textAt(model, span)).some(({ kind, text }) => kind === 'comment' || text.startsWith('{%'))
+    tokenize(textAt(model, span), 'duckdb').some(
+      ({ kind, text }) => kind === 'comment' || text.startsWith('{%'),
+    )
   );
 }

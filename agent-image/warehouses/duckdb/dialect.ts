@@ -63,7 +63,6 @@ export const duckdbDialect: Dialect = {
     return TYPES.find(([pattern]) => pattern.test(type))?.[1] ?? { kind: 'other' };
   },
   parseError: (message) => new ParsedError(DUCKDB_ERRORS, message),
-  portable: (sql) => sql,
   replayable(text, home) {
     const tokens = codeTokens(text, 'duckdb');
     if (is(tokens.at(-1), ';')) tokens.pop();

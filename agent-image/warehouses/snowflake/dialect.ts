@@ -3,7 +3,6 @@ import type { DataType, Dialect } from '../../sandbox/dialect.js';
 import { type ErrorPatterns, ParsedError } from '../../sandbox/errors.js';
 import { failureCondition, orNull } from '../../sql/lenient.js';
 import { ansiName, ansiQuote } from '../../sql/names.js';
-import { portable } from '../../sql/tokens.js';
 import { parseSelect } from './catalog/observed.js';
 
 const ERROR_CODE = /^\s*\d{6} \(\w{5}\): /m;
@@ -74,7 +73,6 @@ export const snowflakeDialect: Dialect = {
   },
   parseError: (message) => new ParsedError(SNOWFLAKE_ERRORS, message),
   parseName: parseQualifiedName,
-  portable,
   replayable: (query_text, { database, schema }) =>
     parseSelect({ query_text, query_type: 'SELECT', database_name: database, schema_name: schema })?.sql,
   disableResultCache: 'alter session set use_cached_result = false;',

@@ -2,6 +2,7 @@ import { describe, expect, it } from 'vitest';
 import type { Grammar } from '../../../agent-image/sql/parser.js';
 import { readScript } from '../../../agent-image/sql/script.js';
 import { readStatements, type Statement, tablesRead } from '../../../agent-image/sql/statements/index.js';
+import { duckdbDialect } from '../../../agent-image/warehouses/duckdb/dialect.js';
 
 /** The kind, `?` if it is unknown, each write, and after `<` each read. */
 function summarize({ kind, isUnknown, writes, reads }: Statement): string {
@@ -107,4 +108,11 @@ it("reads each statement of a task's body", () => {
   expect(task).toMatchObject({ name: { parts: ['s', 'k'] }, after: [{ parts: ['i'] }, { parts: ['j'] }] });
   expect(task?.body.map(summarize)).toEqual(['delete change:t', 'insert change:t <a']);
   expect(sql.slice(task?.body[1]?.query?.start, task?.body[1]?.query?.end)).toBe('select * from a');
+});
+
+it('replays a logged query only if each of its tables can be redirected', () => {
+  const replayable = (sql: string) => duckdbDialect.replayable(sql, { database: 'd', schema: 's' });
+  expect(replayable('select * from (pivot a on x);')).toBe('select * from (pivot "d"."s"."a" on x)');
+  expect(replayable("select * from query_table('a' || 'b')")).toBeUndefined();
+  expect(replayable('with c as (from a) delete from a')).toBeUndefined();
 });
