@@ -68,6 +68,20 @@ describe('a repair with new logic', () => {
     expect((await check(pipeline, filled)).verdict).toBe('needs_human');
   });
 
+  it('is not confirmed by old rows that never take its new branch', async () => {
+    const files = {
+      'stg.sql': STAGING,
+      'parcels.sql': PARCELS.replace(
+        '*',
+        "* replace (if(grams is null, error('Unweighed'), grams) as grams)",
+      ),
+    };
+    const pipeline = await sqlPipeline(files, LOAD, load('nullif(grams, 237) as grams'));
+    expect((await check(pipeline, reading('grams', 'coalesce(grams, 10 * fee)'))).said).toContain(
+      'the old rows may not test',
+    );
+  });
+
   it('must read the digits and the sign that only new rows have in a new form', async () => {
     const pipeline = await parcels(load("if(id = 1, '-$13', if(id = 30, '$190', credit)) as credit"));
     const stripping = (pattern: string) => ({
@@ -118,6 +132,17 @@ it('gives one finding for one edit, and pairs the rows of a table that has no ke
     expect.stringContaining('fees.fee changes in 600 rows'),
   );
   expect(tables.at(-1)?.rows).toEqual({ added: 0, removed: 0, changed: 600 });
+});
+
+it("tries a script's new filter on its newest rows, when none is waiting", async () => {
+  const script = (test: string) =>
+    `create table if not exists log (id bigint, fee int);\ninsert into log select id, fee from raw.parcels where ${test}`;
+  const watermark = '(select coalesce(max(id), -1) from log)';
+  const pipeline = await sqlPipeline({ 'log.sql': script(`id > ${watermark}`) }, LOAD);
+  expect((await check(pipeline, { 'log.sql': script(`id >= ${watermark} + 1`) })).verdict).toBe('pass');
+  expect((await check(pipeline, { 'log.sql': script(`id > ${watermark} + 1`) })).said).toContain(
+    'may never load a new row',
+  );
 });
 
 it('lets no policy pass what was not checked', async () => {

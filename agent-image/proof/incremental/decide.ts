@@ -78,14 +78,14 @@ export function decideIncremental(evidence: IncrementalEvidence): Fact[] {
   if (error) note('needs_backfill', `A second run of ${name} fails: ${error}`);
   else if (unsettled > 0)
     note(
-      'changed_values',
+      'needs_backfill',
       `A second run of ${name}, with no new input, adds or changes ${count(unsettled, 'row')}.`,
     );
   else if (!reload)
     note('unchecked_values', `Whether ${name} will load new rows was not checked: it has none to try.`);
   else if (reload.restored === 0)
     note(
-      'lost_rows',
+      'needs_backfill',
       `${name} may never load a new row: with its newest ${number(reload.deleted)} deleted, a run adds none back.`,
     );
   return facts;

@@ -4,7 +4,6 @@ import { type Reach, ROWS } from '../../lineage/lineage.js';
 import type { Node } from '../../pipelines/graph.js';
 import { replaceTables } from '../../pipelines/inline.js';
 import { unlessSqlError } from '../../sandbox/warehouse.js';
-import { codeTokens, toIdentifier } from '../../sql/tokens.js';
 import type { Workspace } from '../../workspace.js';
 import { findColumnNature } from '../column-nature.js';
 import { diffWithLastGood } from '../comparison.js';
@@ -12,9 +11,9 @@ import type { Baseline, Candidate, ProofContext } from '../context.js';
 import { diff, queryDataset } from '../diff/diff.js';
 import { pairColumns } from '../diff/pairing.js';
 import { type Fact, uncheckedFact } from '../evidence.js';
-import type { Origin } from '../origins/origins.js';
+import { isRebinding, type Origin } from '../origins/origins.js';
 import { decideIncremental, type Staleness } from './decide.js';
-import { rehearse } from './rehearse.js';
+import { findFilterWords, findOwnFilterColumns, rehearse } from './rehearse.js';
 
 export interface IncrementalResult {
   facts: Fact[];
@@ -48,14 +47,7 @@ export async function measureIncremental(
     };
   }
   const isEdited = old?.fingerprint !== node.fingerprint;
-  const filterWords = findFilterWords(candidate, node.id);
-  const isLoadEdited =
-    isEdited &&
-    (workspace.pipeline.kind === 'sql'
-      ? old?.materialization !== 'incremental' ||
-        origins.some((each) => each.node === node && each.column === ROWS)
-      : old?.settings !== node.settings ||
-        String(findFilterWords(baseline, node.id)) !== String(filterWords));
+  const isLoadEdited = isEdited && changesLoad(context, old, node, origins);
   const table = candidate.find(node.relation);
   const volatile = (table?.columns ?? []).flatMap(({ name }) =>
     findColumnNature(candidate, node, name).readsClock ? name : [],
@@ -79,9 +71,7 @@ export async function measureIncremental(
         ? isEdited || reach.get(node.id)?.has(ROWS) === true
         : reach.get(node.id)?.has(column.toLowerCase()) === true ||
           (isEdited && !baseline.lineage.getColumns(node).includes(column.toLowerCase())),
-    rehearsal: isLoadEdited
-      ? await rehearse(workspace, context, node, { table, filterWords, volatile })
-      : undefined,
+    rehearsal: isLoadEdited ? await rehearse(workspace, context, node, table, volatile) : undefined,
   });
   if (isRepair && isLoadEdited) facts.push(...(await lostHistoryFacts(context, node)));
   if (isRepair && isLoadEdited && facts.length === 0) {
@@ -91,16 +81,28 @@ export async function measureIncremental(
   return { facts, history: now.surplus, isLoadEdited };
 }
 
-/** The words of the SQL that ran which the query for the whole table lacks, or has fewer times. */
-function findFilterWords({ build, lineage }: Baseline | Candidate, id: string): string[] {
-  const [ran = [], whole = []] = [build.graph, lineage.graph].map((graph) =>
-    codeTokens(graph.get(id)?.sql ?? '', lineage.grammar).map((token) => toIdentifier(token) ?? token.text),
+function changesLoad(
+  { baseline, candidate }: ProofContext,
+  old: Node | undefined,
+  node: Node,
+  origins: Origin[],
+): boolean {
+  if (node.script === undefined) {
+    const [was, now] = [baseline, candidate].map(({ build, lineage }) =>
+      String(findFilterWords(build, lineage, node.id)),
+    );
+    return old?.settings !== node.settings || was !== now;
+  }
+  // A script that does not read its own table may be meant to append at every run.
+  const readsItself =
+    [
+      findOwnFilterColumns(candidate.lineage, node),
+      old ? findOwnFilterColumns(baseline.lineage, old) : [],
+    ].flat().length > 0;
+  return (
+    readsItself &&
+    origins.some((origin) => origin.node === node && origin.column === ROWS && !isRebinding(origin))
   );
-  return ran.filter((word) => {
-    const at = whole.indexOf(word);
-    if (at >= 0) whole.splice(at, 1);
-    return at < 0;
-  });
 }
 
 /** Compares a side's table with the same model built from scratch, on that side's inputs. */

@@ -65,6 +65,20 @@ export class LastGoodChecks {
     };
   }
 
+  /** Whether the values match, and the failing build had lost some of them. Otherwise no old row tests the repair. */
+  async isRestored({ condition, reference }: LastGoodComparison): Promise<boolean> {
+    const { context } = this;
+    const lastGood = reference && findLastGood(context, reference.node);
+    if (condition !== 'confirmed_repair' || !reference || !lastGood) return false;
+    const broken = await diffWithLastGood(
+      { ...context, candidate: context.baseline },
+      reference.node,
+      lastGood,
+    );
+    const countLost = ({ removed, changed }: Diff) => removed + changed;
+    return broken !== undefined && countLost(broken) > countLost(reference.diff);
+  }
+
   /** The last good table against the one that the candidate stores. */
   async loadDiff(node: Node): Promise<Diff | undefined> {
     const lastGood = findLastGood(this.context, node);

@@ -18,8 +18,8 @@ export interface NewLogic {
   hasSameInputs: boolean;
   /** Rows that hold a default value which the patch adds, where its inputs may be NULL. */
   defaulted: number;
-  /** The patch adds a branch and a constant, which only new rows may ever meet. */
-  addsCase: boolean;
+  /** The rows that have last good values go through all of the new logic. */
+  isTested: boolean;
   /** Another column of the model that reads the same input, and whose logic is unchanged. */
   otherReader?: string;
 }
@@ -32,14 +32,14 @@ export function decideNewLogic(logic: NewLogic): Decision | undefined {
     return { condition: 'masked_values', message, rows: defaulted };
   }
   if (audit && logic.hasSameInputs) return audit.changed > 0 ? decideConversion(logic, audit) : undefined;
-  // The old logic does not run, so every row tests the new one.
+
   const { condition, detail, hadNulls } = lastGood;
   if (audit && audit.blanked > 0 && (hadNulls || condition !== 'changed_values')) {
     const message = `${name} has new logic, which gives NULL for ${count(audit.blanked, 'row')} where ${audit.input} has a value. ${detail}`;
     return { condition: withoutConfirmation(condition), message };
   }
-  if (logic.addsCase && !audit?.isOneToOne) {
-    const message = `${name} has new logic, with cases that the old rows may not test. ${detail}`;
+  if (!logic.isTested) {
+    const message = `${name} has new logic, which the old rows may not test. ${detail}`;
     return { condition: withoutConfirmation(condition), message };
   }
   return { condition, message: `${name} has new logic. ${detail}` };

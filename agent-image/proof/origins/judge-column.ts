@@ -1,5 +1,5 @@
 import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
-import { type Derivation, directRefs, type Ref } from '../../sql/trace.js';
+import { type Derivation, directRefs } from '../../sql/trace.js';
 import { findColumn, type ProofContext } from '../context.js';
 import type { Fact } from '../evidence.js';
 import type { LastGoodChecks } from '../last-good/checks.js';
@@ -8,12 +8,12 @@ import { type Decision, decideNewLogic } from './decide-column.js';
 import { isRebinding, type Origin, traceOrigins } from './origins.js';
 import { auditValues } from './value-audit.js';
 
-const BRANCH_WORD = /^(coalesce|ifnull|nvl2?|zeroifnull|when|iff?|greatest|least|decode|filter|where)$/;
+const BRANCH_WORD =
+  /^(coalesce|ifnull|nvl2?|zeroifnull|when|iff?|greatest|least|decode|filter|where|nullif|try\w*)$/;
 
 const countBranches = ({ pieces }: Derivation) =>
   pieces.filter((piece) => typeof piece === 'string' && BRANCH_WORD.test(piece)).length;
 const addsBranch = (before: Derivation, after: Derivation) => countBranches(after) > countBranches(before);
-const isConstant = (piece: string | Ref) => typeof piece === 'string' && /^(['\d]|true$|false$)/.test(piece);
 
 const listInputs = (part: Derivation) =>
   [...new Set(directRefs(part).map((ref) => ref.table + ref.column))].sort();
@@ -70,11 +70,12 @@ async function decide(
         part.pieces.length > 1 &&
         !edited.some((each) => each.node === node && each.column === other),
     ) ?? [];
-  const addsCase =
-    addsBranch(before, after) &&
-    after.pieces.some((piece) => isConstant(piece) && !before.pieces.includes(piece));
   const found = await lastGood.compare(origin, 'none');
-  return decideNewLogic({ name, lastGood: found, audit, hasSameInputs, defaulted, addsCase, otherReader });
+  // A branch may be taken only by new rows. So may any new logic, while the old logic still runs.
+  const isTested =
+    (!addsBranch(before, after) || audit?.isOneToOne === true) &&
+    (before.unresolved !== undefined || (await lastGood.isRestored(found)));
+  return decideNewLogic({ name, lastGood: found, audit, hasSameInputs, defaulted, isTested, otherReader });
 }
 
 async function decideRebinding(
@@ -99,6 +100,7 @@ async function decideRebinding(
   const readers = lineage.graph.getChildren(node).filter(({ kind }) => kind !== 'test');
   const isUnread =
     !found.reference &&
+    origin.before?.unresolved !== undefined &&
     traceOrigins(lineage, [origin]).size === 1 &&
     readers.length > 0 &&
     readers.every(({ kind }) => kind === 'model');

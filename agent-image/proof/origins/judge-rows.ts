@@ -2,7 +2,6 @@ import { count, number } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { looksLikeCopy, sameName, sameRelation, shortName } from '../../sql/names.js';
-import { diffWithLastGood } from '../comparison.js';
 import type { ProofContext } from '../context.js';
 import type { Diff } from '../diff/diff.js';
 import { findUniqueKey } from '../diff/keys.js';
@@ -10,7 +9,6 @@ import { projection } from '../diff/pairing.js';
 import type { Condition, Fact } from '../evidence.js';
 import type { LastGoodChecks } from '../last-good/checks.js';
 import { withoutConfirmation } from '../last-good/decide.js';
-import { findLastGood } from '../last-good/reference.js';
 import { isRebinding, type Origin } from './origins.js';
 
 /** `local` is the model's old query against its new one, on the same inputs, where the old one runs. */
@@ -51,11 +49,11 @@ export async function judgeRows(
   const [distinctLost = 0] = await queryCounts(warehouse, `select count(*) from (${old} except ${now})`);
   if (added + changed > 0) {
     const losesNone = removed === 0 && local.duplicates.after <= local.duplicates.before;
-    const restored = losesNone && (await describeRestored(context, lastGood, origin));
-    if (restored)
+    const strict = losesNone && (await lastGood.compare(origin, 'none'));
+    if (strict && (await lastGood.isRestored(strict)))
       return fact(
         'confirmed_repair',
-        `${node.name} selects its rows with new logic, and loses none. ${restored}`,
+        `${node.name} selects its rows with new logic, and loses none. ${strict.detail}`,
       );
     const message = `On the same inputs, ${node.name} gains ${count(added, 'row')}, loses ${removed} and changes ${changed}. ${detail}`;
     return fact(added > 0 ? 'added_rows' : 'changed_values', message, added + changed);
@@ -79,16 +77,6 @@ export async function judgeRows(
   if (exposed) return fact('unchecked_values', `${dropped}, but ${exposed}.`, removed);
   if (condition === 'changed_values') return fact(condition, `${dropped}. ${detail}`, removed);
   return fact('accounted_change', `${dropped}, and keeps one row for each ${key.join(', ')}.`, removed);
-}
-
-/** A sentence, if every last good value is back, and the failing build had lost some. Otherwise nothing tests the new logic. */
-async function describeRestored(context: ProofContext, lastGood: LastGoodChecks, origin: Origin) {
-  const { condition, detail, reference } = await lastGood.compare(origin, 'none');
-  const tables = reference && findLastGood(context, reference.node);
-  if (condition !== 'confirmed_repair' || !reference || !tables) return undefined;
-  const broken = await diffWithLastGood({ ...context, candidate: context.baseline }, reference.node, tables);
-  const countLost = ({ removed, changed }: Diff) => removed + changed;
-  return broken && countLost(broken) > countLost(reference.diff) ? detail : undefined;
 }
 
 /** A backup matches the last good values just as the live table does. */

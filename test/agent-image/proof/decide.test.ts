@@ -93,6 +93,7 @@ describe("a column's new logic", () => {
       audit: counts && { ...audit, ...counts },
       hasSameInputs: true,
       defaulted: 0,
+      isTested: true,
       ...rest,
     })?.condition;
 
@@ -110,8 +111,7 @@ describe("a column's new logic", () => {
     [{ changed: 100 }, { hasSameInputs: false }, 'confirmed_repair'],
     [{ blanked: 1 }, { hasSameInputs: false }, 'unchecked_values'],
     [undefined, {}, 'confirmed_repair'],
-    [undefined, { addsCase: true }, 'unchecked_values'],
-    [{ isOneToOne: true }, { hasSameInputs: false, addsCase: true }, 'confirmed_repair'],
+    [undefined, { isTested: false }, 'unchecked_values'],
   ])('with %j and %j is %s', (counts, rest, condition) => {
     expect(decide(counts, rest)).toBe(condition);
   });
