@@ -2,6 +2,7 @@
 import type { ast } from '@polyglot-sql/sdk';
 import { callPolyglot } from './polyglot.js';
 import { TextCache } from './text-cache.js';
+import { is, splice, tokenize, tokenSpan } from './tokens.js';
 
 /** The parser's name for a warehouse's SQL. */
 export type Grammar = 'duckdb' | 'snowflake' | 'postgresql' | 'bigquery' | 'databricks';
@@ -40,7 +41,10 @@ export interface Rejection {
 
 /** As `parseStatements`, but it keeps no tree, and says why the text cannot be read. */
 export function parseOrExplain(sql: string, grammar: Grammar): ast.Expression[] | Rejection {
-  const answer = sql.length > MAX_PARSED_LENGTH ? undefined : callPolyglot('parse', sql, grammar);
+  const answer =
+    sql.length > MAX_PARSED_LENGTH
+      ? undefined
+      : callPolyglot('parse', withPlainDivision(sql, grammar), grammar);
   const parsed = JSON.parse(answer ?? '{}') as {
     ast?: string | null;
     error?: string;
@@ -50,6 +54,16 @@ export function parseOrExplain(sql: string, grammar: Grammar): ast.Expression[] 
   const message = parsed.error ?? '';
   const before = Array.from(sql).slice(0, parsed.errorStart ?? 0);
   return { message, at: before.join('').length, isTooDeep: !answer || message.includes('E_GUARD') };
+}
+
+/** The parser lacks DuckDB's integer division. Callers take an operator's text from the tokens, not from the tree. */
+function withPlainDivision(sql: string, grammar: Grammar): string {
+  if (grammar !== 'duckdb' || !sql.includes('//')) return sql;
+  const divisions = tokenize(sql, grammar).filter((token) => is(token, '//'));
+  return splice(
+    sql,
+    divisions.map((token) => ({ ...tokenSpan([token]), text: '/ ' })),
+  );
 }
 
 /** The library counts code points. Returns a JSON reviver, or nothing where the two counts agree. */

@@ -97,11 +97,9 @@ function parse(tokens: Token[], grammar: Grammar): ast.Expression[] | undefined 
     const trees = parseStatements(text, grammar);
     return trees?.length === 1 ? trees : undefined;
   };
-  // The parser lacks DuckDB's integer division.
-  const spell = (token: Token) => (is(token, '//') ? '/ ' : token.text);
   // Without comments, on whose ends the parser and the warehouses can disagree.
   const text = tokens
-    .map((token, at) => ' '.repeat(at > 0 ? token.start - tokenEnd(tokens[at - 1]) : 0) + spell(token))
+    .map((token, at) => ' '.repeat(at > 0 ? token.start - tokenEnd(tokens[at - 1]) : 0) + token.text)
     .join('');
   const whole = parseOne(text);
   const as = is(tokens[0], 'create') ? outermost(tokens, 0, 'as') : -1;

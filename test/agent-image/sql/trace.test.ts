@@ -11,6 +11,7 @@ const columnsOf = (sql: string) =>
   Object.fromEntries([...(traced(sql)?.columns ?? [])].map(([name, part]) => [name, show(part)]));
 
 it.each([
+  ["select total // 2 as half, 'a//b' as text from o", { half: 'o.total // 2', text: "'a//b'" }],
   [
     'with a as (select * from o), b as (select total + 1 as t from a) select t * 2 x from b',
     { x: '( o.total + 1 ) * 2' },

@@ -41,10 +41,7 @@ export function parseTokens(source: Token[], grammar: Grammar): ParsedStatement 
   if (backtick >= 0) throw expected('a name', source, backtick);
   const fitted = fitMacros(source);
   const { tokens, skipped } = fitted;
-  // The parser lacks DuckDB's integer division.
-  const shown = bracketBranches(fitted.shown).map((token) =>
-    is(token, '//') ? { ...token, text: '/' } : token,
-  );
+  const shown = bracketBranches(fitted.shown);
   let first: ParseError | undefined;
   for (let tries = 0; tries <= MAX_RENAMED_WORDS; tries++) {
     const { sql, offsets } = print(shown);
