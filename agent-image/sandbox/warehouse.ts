@@ -61,7 +61,7 @@ export interface Warehouse {
   /** How a query names one side's copy of a relation. */
   sqlName(side: Side, relation: Relation): string;
   tables(side: Side): Promise<Table[]>;
-  /** Every object on a side, from the catalog alone. */
+  /** Every object on a side. It may leave out the constraints and defaults of a table that no side has written. */
   objects(side: Side): Promise<ObjectListing>;
   /** Whether a statement may have written this table or view since the side was a copy of production. */
   wasWritten(side: Side, relation: Relation): boolean;

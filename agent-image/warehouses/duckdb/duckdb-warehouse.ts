@@ -156,7 +156,9 @@ export class DuckdbWarehouse implements Warehouse {
     const query = (sql: string) => this.inTurn(async () => queryRows(await this.connection(true, ''), sql));
     const objects: WarehouseObject[][] = [];
     for (const { name } of this.databases)
-      objects.push(await listObjects(query, this.storeName(side, name), name));
+      objects.push(
+        await listObjects(query, this.storeName(side, name), name, this.interceptor.writes.names()),
+      );
     return { objects: objects.flat(), unlisted: [] };
   }
 

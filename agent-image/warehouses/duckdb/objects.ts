@@ -6,6 +6,7 @@ import { codeTokens, is, toIdentifier } from '../../sql/tokens.js';
 import { IS_SHARED, SNAPSHOT } from './shared-catalog.js';
 
 const SEPARATOR = '\u001f';
+const SNAPSHOT_ALIAS = new RegExp(`${SNAPSHOT}_\\d+`);
 
 /** Each kind's catalog function, and its name, part, columns and definition. */
 const CATALOG: [kind: ObjectKind | 'shared' | 'statement', from: string, columns: string, where?: string][] =
@@ -13,7 +14,7 @@ const CATALOG: [kind: ObjectKind | 'shared' | 'statement', from: string, columns
     ['schema', 'schemas', `'', null, null, ''`, 'not internal'],
     ['view', 'views', 'view_name, null, null, sql', `not internal and not ${IS_SHARED}`],
     ['shared', 'views', 'view_name, null, null, sql', IS_SHARED],
-    ['statement', 'tables', 'table_name, null, null, sql'],
+    ['statement', 'tables', `table_name, null, null, if(contains(sql, ' COLLATE '), sql, '')`],
     [
       'constraint',
       'constraints',
@@ -42,24 +43,36 @@ const CATALOG: [kind: ObjectKind | 'shared' | 'statement', from: string, columns
     ['type', 'types', 'type_name, null, null, concat(logical_type, labels::varchar)', 'not internal'],
   ];
 
-/** `store` is the name that `database` is attached under. A shared table is listed as the table that it stands for. */
+/**
+ * `store` is the name that `database` is attached under. Constraints and defaults are listed for the tables named in
+ * `written`, in lower case. A shared table is listed as the table that it stands for.
+ */
 export async function listObjects(
   query: (sql: string) => Promise<string[][]>,
   store: string,
   database: string,
+  written: Set<string>,
 ): Promise<WarehouseObject[]> {
+  const isWritten = `lower(table_name) in (${['', ...written].map(literal).join(', ')})`;
   const selects = CATALOG.map(([kind, from, columns, where = 'true']) => {
-    const ofTables = /^(statement|constraint|default|index)$/.test(kind);
-    const snapshots = ofTables ? `or starts_with(database_name, '${SNAPSHOT}')` : '';
+    const isDetail = kind === 'constraint' || kind === 'default';
+    const snapshots =
+      isDetail || kind === 'statement' || kind === 'index'
+        ? `or starts_with(database_name, '${SNAPSHOT}')`
+        : '';
     return `select '${kind}', database_name, schema_name, ${columns} from duckdb_${from}()
-      where (database_name = ${literal(store)} ${snapshots}) and ${where}`;
+      where (database_name = ${literal(store)} ${snapshots}) and ${where} and ${isDetail ? isWritten : 'true'}`;
   });
   const rows = await query(`${selects.join(' union all ')} order by all`);
 
   const standsFor = new Map<string, { schema: string; name: string }>();
-  for (const [kind, , schema = '', name = '', , , sql = ''] of rows)
-    if (kind === 'shared')
-      standsFor.set(tablesRead(sql, 'duckdb')[0]?.parts.join(SEPARATOR) ?? '', { schema, name });
+  for (const [, , schema = '', name = '', , , sql = ''] of rows.filter(([kind]) => kind === 'shared')) {
+    // Only a view that a statement has renamed has another name than its table.
+    const parts = written.has(name.toLowerCase())
+      ? (tablesRead(sql, 'duckdb')[0]?.parts ?? [])
+      : [SNAPSHOT_ALIAS.exec(sql)?.[0], schema, name];
+    standsFor.set(parts.join(SEPARATOR).toLowerCase(), { schema, name });
+  }
 
   return rows.flatMap(([kind, catalog = '', schema = '', name = '', part, columns, definition = '']) => {
     const key = [catalog, schema, name].join(SEPARATOR).toLowerCase();
@@ -76,7 +89,7 @@ export async function listObjects(
 /** Only the CREATE TABLE shows a column's collation. */
 function describeTable(relation: Relation, sql: string): WarehouseObject[] {
   const objects: WarehouseObject[] = [{ kind: 'table', ...relation }];
-  const tokens = / COLLATE /.test(sql) ? codeTokens(sql, 'duckdb') : [];
+  const tokens = codeTokens(sql, 'duckdb');
   const open = tokens.findIndex((token) => is(token, '('));
   for (let at = open + 1, column = at; at < tokens.length; at++) {
     if (is(tokens[at], '(')) at = findClosingBracket(tokens, at);

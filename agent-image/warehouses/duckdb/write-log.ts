@@ -37,6 +37,11 @@ export class WriteLog {
     return names.some((parts) => canMean(parts, relation));
   }
 
+  /** In lower case: the last part of each name that any side has written. */
+  names(): Set<string> {
+    return new Set([...this.sides.values()].flatMap((written) => [...written.keys()]));
+  }
+
   copySide(from: Side, to: Side): void {
     this.sides.set(to, new Map(this.sides.get(from)));
   }
