@@ -4,6 +4,7 @@ import { type Reach, ROWS } from '../../lineage/lineage.js';
 import type { Node } from '../../pipelines/graph.js';
 import { replaceTables } from '../../pipelines/inline.js';
 import { unlessSqlError } from '../../sandbox/warehouse.js';
+import { sameRelation } from '../../sql/names.js';
 import type { Workspace } from '../../workspace.js';
 import { findColumnNature } from '../column-nature.js';
 import { diffWithLastGood } from '../comparison.js';
@@ -115,9 +116,11 @@ async function measureStaleness(
   const node = side.lineage.graph.get(id);
   const table = side.find(node?.relation);
   if (!node?.sql || !table || ((await side.countRows(table)) ?? 0) > budget.max_rows) return undefined;
+  // The last match wins, and a name without a schema is in the default one.
+  const atHome = side.tables.filter((each) => sameRelation(each, { ...warehouse.home, name: each.name }));
   const sql = replaceTables(
     node.sql,
-    side.tables.map((each) => [each, side.sqlName(each)]),
+    [...side.tables, ...atHome].map((each) => [each, side.sqlName(each)]),
     side.lineage.grammar,
   );
   const scratch = await unlessSqlError(queryDataset(warehouse, sql));
