@@ -82,6 +82,16 @@ describe('a repair with new logic', () => {
     );
   });
 
+  it('may give NULL where the old logic divided by zero, and nowhere else', async () => {
+    const rates = (divisor: string) => ({
+      'rates.sql': `create or replace view rates as select id, fee / ${divisor} as rate from raw.parcels`,
+    });
+    const test = { 'tests/finite.sql': 'select id from rates where not isfinite(rate)' };
+    const pipeline = await sqlPipeline(rates('grams'), LOAD, load('if(id = 1, 0, grams) as grams'), test);
+    expect((await check(pipeline, rates('nullif(grams, 0)'))).verdict).toBe('warn');
+    expect((await check(pipeline, rates('if(grams > 200, grams, null)'))).verdict).toBe('needs_human');
+  });
+
   it('must read the digits and the sign that only new rows have in a new form', async () => {
     const pipeline = await parcels(load("if(id = 1, '-$13', if(id = 30, '$190', credit)) as credit"));
     const stripping = (pattern: string) => ({

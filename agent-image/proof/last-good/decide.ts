@@ -8,6 +8,8 @@ export type Tolerance = 'none' | 'column' | 'table';
 
 export interface ColumnCounts {
   name: string;
+  /** It is a total, and nothing shows which of its rows the new data entered. */
+  mayHoldNewRows?: boolean;
   /** Among the otherwise unchanged rows: it keeps its value, gets another, gets one for a NULL, or becomes NULL. */
   agreed: number;
   altered: number;
@@ -81,11 +83,14 @@ export function decideLastGood(table: TableCounts, question: Question): LastGood
     const detail = `${name} keeps ${number(shared)} of production's ${count(rowsBefore, 'row')}, and gains only new ones.`;
     return [{ condition: 'confirmed_repair', detail }];
   }
-  const among = count(unchangedRows, 'otherwise unchanged row');
+
   const allowed = { none: 0, column: churn, table: CHURN.wholeTable }[tolerance] * unchangedRows;
   return checked.flatMap(
     ({ name: column, agreed, nulled, oldNulls, newNulls, ...rest }): LastGoodResult[] => {
       const subject = `${name}.${column}`;
+      const among = rest.mayHoldNewRows
+        ? `${count(unchangedRows, 'total')}, which newly loaded rows can change too`
+        : count(unchangedRows, 'otherwise unchanged row');
       const altered = rest.altered + (tolerance === 'none' ? rest.filled : 0);
       if (nulled > 0) return differs(`${subject} becomes NULL in ${number(nulled)} of ${among}.`, column);
       if (altered > allowed)

@@ -68,11 +68,19 @@ export async function measureReference(
     `(select *, (${isOtherwiseUnchanged}) as is_unchanged, (${isAddedOldRow(pairing)}) as is_added_old from ${pairedRows(pairing)}) as marked`,
     [perTable, ...perColumn],
   );
-  const named = columns.map((column, at) => ({ ...column, name: pairs[at]?.[1].name ?? '' }));
+
   const traced = candidate.lineage.getTrace(node)?.columns;
   const showsNewRows = unreached.some(([, { name }]) =>
     traced?.get(name.toLowerCase())?.pieces.some((piece) => piece === 'count' || piece === 'sum'),
   );
+  const named = columns.map((column, at) => {
+    const name = pairs[at]?.[1].name ?? '';
+    return {
+      ...column,
+      name,
+      mayHoldNewRows: !showsNewRows && findColumnNature(candidate, node, name).isAggregate,
+    };
+  });
   const isTimeTravel = findLastGood(context, node)?.side === 'earlier';
   const counts = {
     name: node.name,

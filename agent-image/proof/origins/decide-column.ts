@@ -48,6 +48,10 @@ export function decideNewLogic(logic: NewLogic): Decision | undefined {
 function decideConversion({ name, lastGood, otherReader }: NewLogic, audit: ValueAudit): Decision {
   const { input, values, changed, blanked, invented, placeholders, nulls, dateFormats, unfaithful } = audit;
   const { condition, detail, hadNulls } = lastGood;
+  if (audit.dividedByZero === changed) {
+    const message = `${name} is NULL in ${count(changed, 'row')} where it divided by zero. All other rows are unchanged.`;
+    return { condition: 'accounted_change', message, rows: changed };
+  }
   if (blanked > 0) {
     const message = `${name} is NULL for ${count(blanked, 'row')} whose input (${input}) is a real value, not a placeholder.`;
     return { condition: 'masked_values', message, rows: blanked };

@@ -1,6 +1,7 @@
 // Runs a column's old and new expression side by side on every input row, so that rows that never reached
 // production are checked too.
 import { isDeepStrictEqual } from 'node:util';
+import { isNumber } from '../../sandbox/dialect.js';
 import { type Column, countWhere, queryNamedCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { Derivation, Ref } from '../../sql/trace.js';
 import type { ProofContext } from '../context.js';
@@ -19,6 +20,8 @@ export interface ValueAudit {
   changed: number;
   /** Real values that come out as NULL. */
   blanked: number;
+  /** Those of them where the old expression divided by an input that is zero. */
+  dividedByZero: number;
   /** Placeholders and NULLs that come out as a value. */
   invented: number;
   placeholders: number;
@@ -121,11 +124,20 @@ async function evaluate(
   const isOdd = text
     ? `${isValue} and try_cast(${text} as double) is null and try_cast(${text} as timestamp) is null and try_cast(${text} as boolean) is null`
     : 'false';
+  const zeros = inputs.flatMap(({ name, type }) =>
+    isNumber(dialect.parseType(type)) ? `${quote(name)} = 0` : [],
+  );
+  // NaN is greater than every number.
+  const dividesByZero =
+    before.includes('/') && zeros.length === inputs.length && isNumber(dialect.parseType(oldType ?? ''))
+      ? `(${zeros.join(' or ')}) and (${fails(old)} or abs(cast(${orNull(old)} as double)) > 1e308)`
+      : 'false';
   const [{ unexplained, merged, ...counts }] = await queryNamedCounts(warehouse, from, [
     {
       values: countWhere(isValue),
       changed: countWhere(`not ${agrees(old)}`),
       blanked: countWhere(`${isValue} and ${orNull(now)} is null and not ${agrees(old)}`),
+      dividedByZero: countWhere(`${dividesByZero} and ${orNull(now)} is null`),
       invented: countWhere(
         `not ${isValue} and not ${agrees(old)} and ${orNull(now)} is not null and (${orNull(now)} is distinct from ${orNull(toSql(after, blank))} or not ${fails(old)})`,
       ),

@@ -106,6 +106,8 @@ describe("a column's new logic", () => {
     [{ changed: 100 }, {}, 'confirmed_repair'],
     [{ changed: 100, unfaithful: 1 }, {}, 'unchecked_values'],
     [{ blanked: 1 }, {}, 'masked_values'],
+    [{ blanked: 5, dividedByZero: 5 }, {}, 'accounted_change'],
+    [{ blanked: 5, dividedByZero: 4 }, {}, 'masked_values'],
     [{ invented: 1 }, {}, 'masked_values'],
     [{ placeholders: 5, isExplained: true }, {}, 'new_nulls'],
     [{ changed: 100 }, { hasSameInputs: false }, 'confirmed_repair'],
