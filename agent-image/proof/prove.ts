@@ -58,13 +58,16 @@ export class Prover extends Builder {
     const facts = [...measured.facts, ...(await unreadFacts(measured))];
     const builds = { base, candidate, maxRows: policy.budget.max_rows };
     facts.push(...(await coverageFacts({ ...measured, facts }, base.build, build, builds)));
-    // A change to comments gets no `still_fails` finding, so these are listed instead.
+    // Comments are shown to have no effect, so an older failure is no finding, and leaves nothing unchecked.
     const stillFailing = candidate.altersOnlyComments ? candidate.remaining : [];
-    const unchecked = [
-      ...listUnchecked(facts),
-      ...stillFailing.map((fault) => `As on the base, ${describe(fault)}`),
-    ];
-    const proof = await assembleProof({ ...measured, facts }, policy, { ...options, unchecked });
+    const baseline = [
+      measured.baseline,
+      ...stillFailing.map((fault) => `on both sides, ${describe(fault)}`),
+    ].join('; ');
+    const proof = await assembleProof({ ...measured, facts, baseline }, policy, {
+      ...options,
+      unchecked: listUnchecked(facts),
+    });
     return { build, facts, proof: { ...proof, steps } };
   }
 

@@ -93,7 +93,7 @@ export async function checkWithoutData(workspace: Workspace, head: Revision): Pr
   measured.facts.unshift(...unread);
   const uncovered = await coverageFacts(measured, old, now);
   measured.facts.push(...uncovered);
-  const unchecked = [NO_DATA, ...listUnchecked([...unread, ...uncovered])];
+  const unchecked = [...(affected.length > 0 ? [NO_DATA] : []), ...listUnchecked([...unread, ...uncovered])];
   return { ...(await assembleProof(measured, policy, { unchecked })), without_data: true };
 }
 

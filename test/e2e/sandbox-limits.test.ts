@@ -95,7 +95,8 @@ it('passes a comment beside an older failure, and never a change to the profile'
     await project.check({ 'models/loans.sql': `-- Loans\n${LIBRARY['models/loans.sql']}` }),
   ).toMatchObject({
     verdict: 'pass',
-    unchecked: [expect.stringContaining('As on the base, broken fails')],
+    unchecked: [],
+    baseline: expect.stringContaining('on both sides, broken fails'),
   });
   expect(
     await project.check({ 'profiles.yml': LIBRARY['profiles.yml'].replace('prod.duckdb', 'other.duckdb') }),

@@ -101,6 +101,8 @@ export async function describeExamples(
   const order = key.map((_, at) => at + 1).join(', ');
   const sql = `select distinct ${values.join(', ')} from ${pairedRows(pairing)} where ${condition} order by ${order} limit ${MAX_EXAMPLES}`;
   const { rows } = await warehouse.query(sql);
+  // A project may have no labels, and an email address is a common key.
+  if (rows.flat().some((value) => value?.includes('@'))) return '';
   const tuple = (parts: string[]) => (parts.length > 1 ? `(${parts.join(', ')})` : parts.join());
   const examples = rows.map((row) => tuple(row.map((value) => clip(value ?? 'NULL', 40))));
   return rows.length > 0 ? ` See ${tuple(key.map(([, { name }]) => name))} = ${examples.join(', ')}.` : '';
