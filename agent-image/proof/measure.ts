@@ -19,7 +19,7 @@ import {
 import { judgeOrigins } from './origins/judge.js';
 import { findOrigins, traceOrigins } from './origins/origins.js';
 import { measureRepairEffect } from './repair-differences.js';
-import { duplicateFacts, schemaFacts, valueFacts } from './table-facts.js';
+import { duplicateFacts, replacedSourceFacts, schemaFacts, valueFacts } from './table-facts.js';
 import { mayDifferByChance, withoutUnstable } from './unstable.js';
 
 /** Measures what the candidate does to the data. The context's baseline is `base`, or `base` with a commit reverted. */
@@ -110,6 +110,7 @@ export async function measure(
       ...blindSpotFacts(context, affected, reach),
       ...tableFacts,
       ...facts,
+      ...replacedSourceFacts(context, origins),
     ],
     baseline:
       describeBaseline(baseline, effects) + describePartialBuild(base.build) + describeNoise(noise.length),

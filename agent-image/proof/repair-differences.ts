@@ -5,6 +5,7 @@ import { findColumnNature } from './column-nature.js';
 import { type Comparison, describeAgainstLastGood } from './comparison.js';
 import type { ProofContext } from './context.js';
 import type { Diff } from './diff/diff.js';
+import { isIdName } from './diff/keys.js';
 import type { Effect, Fact } from './evidence.js';
 import { findLastGood } from './last-good/reference.js';
 import type { RepairReview } from './origins/judge.js';
@@ -61,7 +62,7 @@ async function lastGoodFacts(
   context: ProofContext,
   review: RepairReview,
   { node }: Comparison,
-  { removed, changed, rowsBefore, pairing }: Diff,
+  { removed, changed, rowsBefore, pairing, duplicates, isKeyDeclared }: Diff,
 ): Promise<Fact[]> {
   const isUnconfirmed = (column: string) =>
     review.unconfirmed.get(node.id)?.has(column.toLowerCase()) ?? false;
@@ -75,6 +76,18 @@ async function lastGoodFacts(
   if (isKeyStable && removed > 0 && (isSuspect || isMost(removed, rowsBefore))) {
     const message = `${node.name} is missing ${number(removed)} of its ${count(rowsBefore, 'last good row')}.`;
     facts.push({ condition: isSuspect ? 'lost_rows' : 'unchecked_values', node, rows: removed, message });
+  }
+
+  // A declared key is reported with every other change's duplicates.
+  if (
+    !isKeyDeclared &&
+    duplicates.before === 0 &&
+    duplicates.after > 0 &&
+    pairing.key.length > 0 &&
+    pairing.key.every(isIdName)
+  ) {
+    const message = `${node.name} was unique on ${pairing.key.join(', ')}, and now has ${count(duplicates.after, 'duplicate row')}. Check that the source was not loaded twice.`;
+    facts.push({ condition: 'unchecked_values', node, rows: duplicates.after, message });
   }
 
   const reference = changed > 0 ? await review.lastGood.loadReference(node) : undefined;

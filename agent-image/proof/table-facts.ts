@@ -2,12 +2,13 @@ import { count, number } from '../../lib/util/text.js';
 import { isCertified } from '../lineage/labels.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import type { Dialect } from '../sandbox/dialect.js';
-import { sameName } from '../sql/names.js';
+import { sameName, shortName } from '../sql/names.js';
 import { codeTokens, toIdentifier } from '../sql/tokens.js';
 import type { Comparison } from './comparison.js';
 import type { ProofContext } from './context.js';
 import { describeExamples } from './diff/summary.js';
-import type { Condition, Fact } from './evidence.js';
+import { type Condition, type Fact, uncheckedFact } from './evidence.js';
+import type { Origin } from './origins/origins.js';
 import { NEW_GRAIN_SHARE } from './thresholds.js';
 
 /** The differences in one table's rows and values, for a comparison on the same inputs. */
@@ -107,4 +108,17 @@ export function schemaFacts(
     add(condition, column, `${name}.${column} changes from ${from} to ${to}.`);
   }
   return facts;
+}
+
+/** Two sources can hold the same rows today, and only one of them be loaded tomorrow. */
+export function replacedSourceFacts({ candidate }: ProofContext, origins: Origin[]): Fact[] {
+  return origins.flatMap(({ node, substitute, replaced }) => {
+    if (substitute?.kind !== 'source' || replaced?.kind !== 'source' || !candidate.find(replaced.relation))
+      return [];
+    const [was, now] = [replaced, substitute].map(({ name, relation }) =>
+      relation ? shortName(relation) : name,
+    );
+    const message = `${node.name} now reads ${now}, although ${was} still exists. Whether ${now} will be loaded as often was not checked.`;
+    return uncheckedFact(message, node);
+  });
 }

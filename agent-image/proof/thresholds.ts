@@ -24,6 +24,12 @@ export const TOLERATED_LOSS = 0.01;
 /** At this share of its rows, a column has changed as a whole, so a match on the old rows also confirms the new ones. */
 export const WHOLE_COLUMN = 0.9;
 
+/** The share of an incremental table that is deleted and loaded again: enough rows to meet most cases of its logic. */
+export const RELOADED_SHARE = 0.1;
+
+/** A column that differs from another in fewer rows than this may be mistaken for it. */
+export const SIMILAR_SHARE = 0.25;
+
 /** A finer grain repeats most keys. A join that fans out by mistake repeats few. */
 export const NEW_GRAIN_SHARE = 0.5;
 

@@ -113,6 +113,36 @@ it('takes the column that is right in every row over a twin that is nearly right
   });
 });
 
+it.each([
+  [
+    'an edit beside a rename',
+    load('if(id = 3, -grams, grams) as grams'),
+    reading('grams', 'abs(renamed)'),
+    'could not confirm the new values',
+  ],
+  [
+    'a night that was loaded twice',
+    `${load()}; ${load()}`,
+    reading('grams', 'renamed'),
+    'now has 60 duplicate rows',
+  ],
+  [
+    'a twin that differs only in new rows',
+    `${load()}; alter table raw.parcels add first int; update raw.parcels set first = grams + id // 1000`,
+    reading('grams', 'first'),
+    'raw.parcels.renamed restores as many',
+  ],
+  [
+    'a copy of the source',
+    `create table raw.v1 as from raw.parcels; ${load()}`,
+    { 'stg.sql': STAGING.replace('raw.parcels', 'raw.v1') },
+    'although raw.parcels still exists',
+  ],
+])('is not convinced by the old rows, after %s', async (_, drift, files, said) => {
+  const proof = await check(await parcels(`${drift}; ${rename('grams')}`), files);
+  expect(proof).toMatchObject({ verdict: 'needs_human', said: expect.stringContaining(said) });
+});
+
 it('is not convinced by a column that any input would restore', async () => {
   const pipeline = await parcels(
     rename('grams'),
@@ -150,8 +180,11 @@ it("tries a script's new filter on its newest rows, when none is waiting", async
   const watermark = '(select coalesce(max(id), -1) from log)';
   const pipeline = await sqlPipeline({ 'log.sql': script(`id > ${watermark}`) }, LOAD);
   expect((await check(pipeline, { 'log.sql': script(`id >= ${watermark} + 1`) })).verdict).toBe('pass');
-  expect((await check(pipeline, { 'log.sql': script(`id > ${watermark} + 1`) })).said).toContain(
-    'may never load a new row',
+  const judge = async (text: string) => (await check(pipeline, { 'log.sql': text })).said;
+  expect(await judge(script('false'))).toContain('may never load a new row');
+  expect(await judge(script(`id > ${watermark} + 1`))).toContain('a run leaves out 1');
+  expect(await judge(script(`id > ${watermark}`).replace('id, fee from', 'id, 100 * fee from'))).toContain(
+    'loads new rows differently',
   );
 });
 

@@ -76,7 +76,10 @@ async function prove(
       );
       const { verdict, findings, unchecked } = proof;
       const tables = proof.tables.toSorted((a, b) => a.name.localeCompare(b.name));
-      const messages = findings.map(({ message }) => message).sort();
+      const messages = findings
+        .flatMap((each) => [each, ...(each.consequences ?? [])])
+        .map(({ message }) => message)
+        .sort();
       results.push({ launches, baseline: proof.baseline, judged: { verdict, messages, unchecked, tables } });
       launches = [];
     }

@@ -41,7 +41,7 @@ export async function coverageFacts(
   const facts = [...unwritten, ...objects.facts];
   facts.push(
     ...(await statementFacts(change, objects, [...measured.facts, ...facts])),
-    ...settingFacts(change),
+    ...settingFacts(change, measured.facts),
     ...semanticFacts(change),
     ...definitionFacts(change, objects),
     ...(await branchFacts(change)),

@@ -10,10 +10,11 @@ const MAX_NAMED = 5;
 /** The build shows their effect, or another check does, or they have none. */
 const SHOWN = words(`enabled schema database quoting contract pre-hook post-hook sql_header delimiter
   quote_columns freshness loaded_at_field group static_analysis packages arguments returns target_schema target_database
-  external_location`);
-/** They act only on an incremental model, whose run on production's table is measured. */
-const INCREMENTAL = words(`unique_key incremental_strategy on_schema_change incremental_predicates predicates
-  merge_update_columns merge_exclude_columns`);
+  external_location on_schema_change`);
+/** They decide how an incremental model treats an updated row, and none may be waiting to show that. */
+const INCREMENTAL =
+  words(`unique_key incremental_strategy incremental_predicates predicates merge_update_columns
+  merge_exclude_columns`);
 /** They decide access, cost, speed or storage, and no value. */
 const NO_VALUES =
   words(`grants copy_grants secure access latest_version cluster_by automatic_clustering indexes sort dist
@@ -35,7 +36,8 @@ export function findUncheckedSettings(old: Node, node: Node): Map<string, boolea
   const isShown = (key: string) =>
     SHOWN.has(key) ||
     (key === 'materialized' && MEASURED_MATERIALIZATION.test(materialization)) ||
-    (INCREMENTAL.has(key) && MEASURED_MATERIALIZATION.test(materialization)) ||
+    (INCREMENTAL.has(key) &&
+      [materialization, old.materialization].some((each) => REBUILT_WHOLE.test(each ?? ''))) ||
     (key === 'full_refresh' && (now.get(key) === false || REBUILT_WHOLE.test(materialization)));
   for (const key of new Set([...was.keys(), ...now.keys()])) {
     const isChanged = JSON.stringify(was.get(key) ?? null) !== JSON.stringify(now.get(key) ?? null);
@@ -44,15 +46,19 @@ export function findUncheckedSettings(old: Node, node: Node): Map<string, boolea
   return unchecked;
 }
 
-/** One fact for each setting, since dbt_project.yml can change it for many nodes. */
-export function settingFacts({ before, after }: Change): Fact[] {
+/** One fact for each setting, since dbt_project.yml can change it for many nodes. `known` are the facts so far. */
+export function settingFacts({ before, after }: Change, known: Fact[]): Fact[] {
   const byKey = new Map<string, { nodes: Node[]; altersValues: boolean }>();
   for (const node of after.graph.nodes.filter(({ kind }) => kind !== 'test' && kind !== 'exposure')) {
     const old = before.graph.get(node.id);
     // Its frame holds its settings, and has a finding of its own.
     if (old?.frame !== node.frame) continue;
+    const isRepaired = known.some(
+      (fact) => fact.node?.id === node.id && fact.condition === 'confirmed_repair' && !fact.column,
+    );
     for (const [key, altersValues] of old ? findUncheckedSettings(old, node) : [])
-      byKey.set(key, { nodes: [...(byKey.get(key)?.nodes ?? []), node], altersValues });
+      if (!(isRepaired && INCREMENTAL.has(key)))
+        byKey.set(key, { nodes: [...(byKey.get(key)?.nodes ?? []), node], altersValues });
   }
   const settings = [...byKey].map(([key, { nodes, altersValues }]) => {
     const message = `The setting ${key} of ${listNames(nodes)} changes. A build in the sandbox does not show its effect, so it was not checked.`;

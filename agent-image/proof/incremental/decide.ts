@@ -1,7 +1,7 @@
 // Decides whether an incremental table will hold what it should, from counts alone.
 import { count, number } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
-import type { Condition, Fact } from '../evidence.js';
+import { type Fact, uncheckedFact } from '../evidence.js';
 
 /** How a table differs from its own query run from scratch. */
 export interface Staleness {
@@ -15,13 +15,23 @@ export interface Staleness {
   retypedColumns: string[];
 }
 
+/** The table after its newest rows were deleted and it ran again, against the table before that. */
+export interface Reload {
+  deleted: number;
+  missing: number;
+  /** Rows that it has twice, or with other values. */
+  wrong: number;
+}
+
 /** What further runs do. An `error` stops them. */
 export interface Rehearsal {
   error?: string;
   /** Rows that a second run adds, removes or changes, although nothing new was loaded. */
   unsettled: number;
-  /** The newest rows were deleted, to see whether a run loads any. Absent when that was not possible. */
-  reload?: { deleted: number; restored: number };
+  /** Absent when that could not be tried. */
+  reload?: Reload;
+  /** The same with the old code, which excuses as many differences. */
+  oldReload?: Reload;
 }
 
 export interface IncrementalEvidence {
@@ -49,20 +59,12 @@ export function decideIncremental(evidence: IncrementalEvidence): Fact[] {
   const excused = mustBeComplete ? undefined : before;
   const isNew = (list: 'absentColumns' | 'retypedColumns') => (column: string) =>
     before ? !before[list].includes(column) : canAlter(column);
-  const note = (condition: Condition, message: string, column?: string) =>
-    facts.push({ condition, node, column, message });
+  const note = (message: string, column: string) =>
+    facts.push({ condition: 'needs_backfill', node, column, message });
   for (const column of now.absentColumns.filter(isNew('absentColumns')))
-    note(
-      'needs_backfill',
-      `${name} never gets the new column ${column}: an incremental run does not add it.`,
-      column,
-    );
+    note(`${name} never gets the new column ${column}: an incremental run does not add it.`, column);
   for (const column of now.retypedColumns.filter(isNew('retypedColumns')))
-    note(
-      'needs_backfill',
-      `${name}.${column} keeps its old type: an incremental run does not change it.`,
-      column,
-    );
+    note(`${name}.${column} keeps its old type: an incremental run does not change it.`, column);
   for (const { column, rows } of now.columns) {
     const staleBefore = excused?.columns.find((other) => other.column === column)?.rows ?? 0;
     if ((before || mustBeComplete || canAlter(column)) && rows > staleBefore)
@@ -72,21 +74,28 @@ export function decideIncremental(evidence: IncrementalEvidence): Fact[] {
   add(missing, `${name} is missing ${count(missing, 'row')} that a full rebuild has`);
   const surplus = Math.max(before ? now.surplus - before.surplus : 0, excused ? 0 : now.duplicates);
   add(surplus, `${name} keeps ${count(surplus, 'row')} that the new code would not produce`);
-  if (!rehearsal) return facts;
+  return rehearsal ? [...facts, ...decideRehearsal(node, rehearsal)] : facts;
+}
 
-  const { error, unsettled, reload } = rehearsal;
-  if (error) note('needs_backfill', `A second run of ${name} fails: ${error}`);
-  else if (unsettled > 0)
-    note(
-      'needs_backfill',
-      `A second run of ${name}, with no new input, adds or changes ${count(unsettled, 'row')}.`,
-    );
-  else if (!reload)
-    note('unchecked_values', `Whether ${name} will load new rows was not checked: it has none to try.`);
-  else if (reload.restored === 0)
-    note(
-      'needs_backfill',
-      `${name} may never load a new row: with its newest ${number(reload.deleted)} deleted, a run adds none back.`,
-    );
-  return facts;
+function decideRehearsal(node: Node, { error, unsettled, reload, oldReload }: Rehearsal): Fact[] {
+  const { name } = node;
+  const fact = (message: string): Fact[] => [{ condition: 'needs_backfill', node, message }];
+  if (error) return fact(`A second run of ${name} fails: ${error}`);
+  if (unsettled > 0)
+    return fact(`A second run of ${name}, with no new input, adds or changes ${count(unsettled, 'row')}.`);
+  if (!reload || (oldReload && oldReload.missing >= oldReload.deleted))
+    return [
+      uncheckedFact(
+        `How ${name} loads new rows was not checked: its newest rows could not be loaded again.`,
+        node,
+      ),
+    ];
+  const { deleted, missing, wrong } = reload;
+  const trial = `with its newest ${count(deleted, 'row')} deleted, a run`;
+  if (missing >= deleted) return fact(`${name} may never load a new row: ${trial} adds none back.`);
+  if (missing > (oldReload?.missing ?? 0))
+    return fact(`${name} skips new rows: ${trial} leaves out ${number(missing)}.`);
+  if (wrong > (oldReload?.wrong ?? 0))
+    return fact(`${name} loads new rows differently: ${trial} repeats or alters ${number(wrong)}.`);
+  return [];
 }

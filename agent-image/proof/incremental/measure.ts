@@ -6,6 +6,7 @@ import { replaceTables } from '../../pipelines/inline.js';
 import { unlessSqlError } from '../../sandbox/warehouse.js';
 import { sameRelation } from '../../sql/names.js';
 import type { Workspace } from '../../workspace.js';
+import { isSameSql } from '../code-changes.js';
 import { findColumnNature } from '../column-nature.js';
 import { diffWithLastGood } from '../comparison.js';
 import type { Baseline, Candidate, ProofContext } from '../context.js';
@@ -13,8 +14,10 @@ import { diff, queryDataset } from '../diff/diff.js';
 import { pairColumns } from '../diff/pairing.js';
 import { type Fact, uncheckedFact } from '../evidence.js';
 import { isRebinding, type Origin } from '../origins/origins.js';
+import { diffQueries } from '../origins/same-inputs.js';
 import { decideIncremental, type Staleness } from './decide.js';
-import { findFilterWords, findOwnFilterColumns, rehearse } from './rehearse.js';
+import { findFilterWords, readsItself } from './filter.js';
+import { rehearse } from './rehearse.js';
 
 export interface IncrementalResult {
   facts: Fact[];
@@ -26,7 +29,7 @@ export interface IncrementalResult {
 
 const keepsHistory = (node: Node | undefined) => /^(incremental|snapshot)$/.test(node?.materialization ?? '');
 
-/** `undefined` for a model that is not incremental, and never kept history. */
+/** `undefined` for a model that is rebuilt whole, as it was before. */
 export async function measureIncremental(
   workspace: Workspace,
   context: ProofContext,
@@ -38,14 +41,8 @@ export async function measureIncremental(
   const old = baseline.lineage.graph.get(node.id);
   const isRepair = candidate.fixed.length > 0;
   if (node.materialization !== 'incremental') {
-    if (!keepsHistory(old) || old?.materialization === node.materialization) return undefined;
-    const message = `${node.name} no longer keeps history. It loses no row today, but will hold only what its inputs do.`;
-    const lost = await lostHistoryFacts(context, node);
-    return {
-      facts: lost.length > 0 ? lost : [{ condition: 'accounted_change', node, message }],
-      history: 0,
-      isLoadEdited: true,
-    };
+    const facts = await notIncrementalFacts(context, old, node);
+    return facts.length > 0 ? { facts, history: 0, isLoadEdited: true } : undefined;
   }
   const isEdited = old?.fingerprint !== node.fingerprint;
   const isLoadEdited = isEdited && changesLoad(context, old, node, origins);
@@ -95,15 +92,43 @@ function changesLoad(
     return old?.settings !== node.settings || was !== now;
   }
   // A script that does not read its own table may be meant to append at every run.
-  const readsItself =
-    [
-      findOwnFilterColumns(candidate.lineage, node),
-      old ? findOwnFilterColumns(baseline.lineage, old) : [],
-    ].flat().length > 0;
-  return (
-    readsItself &&
-    origins.some((origin) => origin.node === node && origin.column === ROWS && !isRebinding(origin))
-  );
+  if (!readsItself(candidate.lineage, node) && !readsItself(baseline.lineage, old)) return false;
+  const selectsOtherRows = (origin: Origin) =>
+    origin.node === node && origin.column === ROWS && !isRebinding(origin);
+  return candidate.fixed.length > 0 ? origins.some(selectsOtherRows) : !old || !isSameSql(old, node);
+}
+
+/** For a model that stops keeping history, starts to read its own rows, or is a snapshot. */
+async function notIncrementalFacts(
+  context: ProofContext,
+  old: Node | undefined,
+  node: Node,
+): Promise<Fact[]> {
+  const { baseline, candidate } = context;
+  const { name } = node;
+  if (!old) return [];
+  if (keepsHistory(old) && old.materialization !== node.materialization) {
+    const message = `${name} no longer keeps history. It loses no row today, but will hold only what its inputs do.`;
+    const lost = await lostHistoryFacts(context, node);
+    return lost.length > 0 ? lost : [{ condition: 'accounted_change', node, message }];
+  }
+  if (readsItself(candidate.lineage, node) && !readsItself(baseline.lineage, old))
+    return [
+      uncheckedFact(
+        `${name} now reads its own earlier rows, so whether it will follow its inputs was not checked.`,
+        node,
+      ),
+    ];
+  // A snapshot keeps its old rows, whatever its query gives now.
+  if (node.materialization !== 'snapshot' || candidate.fixed.length > 0 || isSameSql(old, node)) return [];
+  const found = await diffQueries(context, old, node, []);
+  if (!found)
+    return [
+      uncheckedFact(`The new query of the snapshot ${name} could not be compared with the old one.`, node),
+    ];
+  const rows = found.added + found.removed + found.changed;
+  const message = `The query of the snapshot ${name} differs in ${count(rows, 'row')}, which its later versions will follow.`;
+  return rows > 0 ? [{ condition: 'changed_values', node, rows, message }] : [];
 }
 
 /** Compares a side's table with the same model built from scratch, on that side's inputs. */
@@ -133,7 +158,8 @@ async function measureStaleness(
     surplus: found.removed,
     duplicates: found.duplicates.before - found.duplicates.after,
     columns: found.columns,
-    absentColumns: scratch.columns
+    // A script's INSERT matches columns by position.
+    absentColumns: (node.script === undefined ? scratch.columns : [])
       .filter((column) => !pairs.some(({ after }) => after === column))
       .map(({ name }) => name),
     retypedColumns: pairs.filter(({ before, after }) => before.type !== after.type).map(({ name }) => name),

@@ -50,19 +50,23 @@ export class LastGoodChecks {
       const best = (rebuilt.length > 0 ? rebuilt : found).sort(
         (a, b) => b.diff.rowsBefore - a.diff.rowsBefore,
       );
-      const all = (route === 'value' ? best : best.slice(0, 1)).flatMap((reference) => {
-        const selectsRows = Boolean(reach.get(reference.node.id)?.has(ROWS));
-        const question = { columns: columnsOf(reference.node), selectsRows, tolerance };
-        return decideLastGood(reference.counts, question).map((result) => ({ ...result, reference }));
-      });
+      // Downstream values follow from the origin's own, and may lack the columns that show which rows were updated.
+      const own = best.filter(({ node }) => node === origin.node);
+      const all = (own.length > 0 ? own : route === 'value' ? best : best.slice(0, 1)).flatMap(
+        (reference) => {
+          const selectsRows = Boolean(reach.get(reference.node.id)?.has(ROWS));
+          const question = { columns: columnsOf(reference.node), selectsRows, tolerance };
+          return decideLastGood(reference.counts, question).map((result) => ({ ...result, reference }));
+        },
+      );
       const results = await this.withoutConstants(all, origin);
       const hadNulls = route === 'value' && results.some((result) => result.hadNulls);
       if (results.length > 0) return { ...(await this.pickDecisive(results)), hadNulls };
     }
-    return {
-      condition: 'unchecked_values',
-      detail: 'Production has no last good values to compare it with.',
-    };
+    const detail = nodes.some((node) => this.references.get(node))
+      ? 'No last good value confirms it: those that depend on it are constant, or change with new rows.'
+      : 'Production has no last good values to compare it with, or no key to match them on.';
+    return { condition: 'unchecked_values', detail };
   }
 
   /** Whether the values match, and the failing build had lost some of them. Otherwise no old row tests the repair. */

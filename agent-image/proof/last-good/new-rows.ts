@@ -86,18 +86,19 @@ export async function checkNewRows(
       })),
     ),
   );
-  for (const { text, isMagnitude, isExtreme } of traits) {
+  for (const { text, sql, isMagnitude, isExtreme } of traits) {
     const [fresh, old, recent] = shares.splice(0, groups.length);
     if (!fresh || !old || !recent) break;
     if (!(isExtreme ? fresh.rows > 0 && fresh.rows === fresh.of : isOutOfLine(fresh, old, recent))) continue;
-    const examples = await describeExamples(warehouse, pairing, 'not in_a', (each) => mayShow(node, each));
     const found = `${node.name}.${column} ${text} in ${number(fresh.rows)} of ${count(fresh.of, 'new row')}, against ${number(old.rows)} of ${count(old.of, 'old one')}`;
-    return isMagnitude
-      ? { condition: 'changed_values', detail: `But ${found}: its unit may have changed.${examples}` }
-      : {
-          condition: 'unchecked_values',
-          detail: `But ${found}. Check that the source still means the same.`,
-        };
+    if (!isMagnitude)
+      return {
+        condition: 'unchecked_values',
+        detail: `But ${found}. Check that the source still means the same.`,
+      };
+    const which = `not in_a and ${sql.replace('abs(v)', `abs(${value('b')})`)}`;
+    const examples = await describeExamples(warehouse, pairing, which, (each) => mayShow(node, each));
+    return { condition: 'changed_values', detail: `But ${found}: its unit may have changed.${examples}` };
   }
   return undefined;
 }

@@ -1,11 +1,12 @@
 import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
-import { type Derivation, directRefs } from '../../sql/trace.js';
+import { type Derivation, directRefs, type Ref } from '../../sql/trace.js';
 import { findColumn, type ProofContext } from '../context.js';
 import type { Fact } from '../evidence.js';
 import type { LastGoodChecks } from '../last-good/checks.js';
-import { findBetterColumn } from './better-column.js';
+import { WHOLE_COLUMN } from '../thresholds.js';
 import { type Decision, decideNewLogic } from './decide-column.js';
-import { isRebinding, type Origin, traceOrigins } from './origins.js';
+import { findNewInputs, isRebinding, type Origin, traceOrigins } from './origins.js';
+import { findRivalColumn } from './rival-column.js';
 import { auditValues } from './value-audit.js';
 
 const BRANCH_WORD =
@@ -53,6 +54,23 @@ async function decide(
   }
   if (isRebinding(origin)) return decideRebinding(context, lastGood, origin);
 
+  // A new name can hide an edit that acts only on a few rows, where the last good values may not test it.
+  const renamed = withNewName(before, after);
+  const hidden = renamed && (await auditValues(context, renamed, after));
+  if (hidden && hidden.changed > 0 && hidden.changed < WHOLE_COLUMN * hidden.values) {
+    const found = await lastGood.compare(origin, 'none');
+    if (found.condition === 'unchecked_values')
+      return { condition: found.condition, message: `${name} has new logic. ${found.detail}` };
+    return decideNewLogic({
+      name,
+      lastGood: found,
+      audit: hidden,
+      hasSameInputs: true,
+      defaulted: 0,
+      isTested: false,
+    });
+  }
+
   const hasSameInputs = String(listInputs(before)) === String(listInputs(after));
   const audit = await auditValues(context, hasSameInputs ? before : undefined, after);
   if (!(audit && hasSameInputs) && isRebinding(origin, { ignoringCasts: true })) {
@@ -87,15 +105,22 @@ async function decideRebinding(
   const found = await lastGood.compare(origin, 'column');
   const { condition, detail, tolerated } = found;
   const subject = `${node.name}.${column} applies the same logic to a different column.`;
-  if (condition === 'confirmed_repair' && tolerated) {
-    const better = await findBetterColumn(context, origin, found);
-    return better
-      ? { condition: 'changed_values', message: `${subject} ${detail} ${better} restores more of them.` }
-      : {
-          condition: 'accounted_change',
-          message: `${subject} ${detail} The source may have updated the others.`,
-        };
-  }
+  const rival = condition === 'confirmed_repair' ? await findRivalColumn(context, origin, found) : undefined;
+  if (rival?.isBetter)
+    return {
+      condition: 'changed_values',
+      message: `${subject} ${detail} ${rival.name} restores more of them.`,
+    };
+  if (rival)
+    return {
+      condition: 'unchecked_values',
+      message: `${subject} ${detail} ${rival.name} restores as many, and differs from it in other rows.`,
+    };
+  if (condition === 'confirmed_repair' && tolerated)
+    return {
+      condition: 'accounted_change',
+      message: `${subject} ${detail} The source may have updated the others.`,
+    };
   const { lineage } = context.candidate;
   const readers = lineage.graph.getChildren(node).filter(({ kind }) => kind !== 'test');
   const isUnread =
@@ -107,6 +132,15 @@ async function decideRebinding(
   return condition === 'unchecked_values' && isUnread
     ? { condition: 'accounted_change', message: `${subject} No model reads it.` }
     : { condition, message: `${subject} ${detail}` };
+}
+
+/** The old logic, reading the one column that is new in place of the one that is gone. */
+function withNewName(before: Derivation, after: Derivation): Derivation | undefined {
+  const [gone, ...alsoGone] = before.unresolved ?? [];
+  const [ref, ...others] = findNewInputs({ before, after });
+  if (!gone || !ref || alsoGone.length + others.length > 0) return undefined;
+  const isGone = (piece: string | Ref) => typeof piece === 'string' && piece.replaceAll('"', '') === gone;
+  return { ...before, pieces: before.pieces.map((piece) => (isGone(piece) ? ref : piece)) };
 }
 
 /** How many rows hold the value that new logic gives when all its inputs are NULL. */

@@ -9,7 +9,7 @@ import { LastGoodChecks } from '../last-good/checks.js';
 import { withoutConfirmation } from '../last-good/decide.js';
 import { judgeColumn } from './judge-column.js';
 import { judgeRows } from './judge-rows.js';
-import { type Origin, traceOrigins } from './origins.js';
+import { findNewInputs, isRebinding, type Origin, traceOrigins } from './origins.js';
 import { diffQueries } from './same-inputs.js';
 
 export interface RepairReview {
@@ -54,6 +54,7 @@ export async function judgeOrigins(
     for (const [origin, local] of rowChanges)
       if (origin.node === node) judged.set(origin, await judgeRows(context, lastGood, origin, local, edited));
   }
+  confirmSameRenames(judged);
   // If no origin explains why a model builds again, nothing about it has been checked.
   for (const { node } of candidate.fixed) {
     const upstream = candidate.lineage.graph.upstream(node?.kind === 'model' ? [node] : []);
@@ -73,6 +74,23 @@ export async function judgeOrigins(
     explained: traceOrigins(candidate.lineage, [...judged.keys()]),
     unconfirmed: traceOrigins(candidate.lineage, unconfirmed),
   };
+}
+
+/** A rename that one column's last good values confirm holds for the totals that read it too. */
+function confirmSameRenames(judged: Map<Origin, Fact[]>): void {
+  const renames = [...judged].filter(
+    ([origin]) => origin.before?.unresolved && origin.column !== ROWS && isRebinding(origin),
+  );
+  const describe = (origin: Origin) => JSON.stringify([origin.before?.unresolved, findNewInputs(origin)]);
+  for (const [origin, [fact]] of renames) {
+    const [same] =
+      renames.find(
+        ([other, [found]]) => found?.condition === 'confirmed_repair' && describe(other) === describe(origin),
+      ) ?? [];
+    if (!same || fact?.condition !== 'unchecked_values' || !origin.after?.isAggregate) continue;
+    const message = `${origin.node.name}.${origin.column} follows the rename that ${same.node.name}.${same.column} confirms.`;
+    judged.set(origin, [{ ...fact, condition: 'confirmed_repair', message }]);
+  }
 }
 
 /** The failing build has the same values in another type. They must be the last good ones, too. */

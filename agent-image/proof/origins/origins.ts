@@ -21,8 +21,9 @@ export interface Origin {
   /** Absent when the SQL cannot be traced. */
   before?: Derivation;
   after?: Derivation;
-  /** For ROWS: a table that is read in place of another. */
+  /** For ROWS: a table that is read in place of another, and that other. */
   substitute?: Node;
+  replaced?: Node;
 }
 
 /** Read from the code alone. An origin may turn out to change nothing. */
@@ -61,7 +62,17 @@ export function findOrigins(baseline: Lineage, candidate: Lineage, node: Node): 
     return was && isSame(was, part) ? [] : [{ node, column, before: was, after: part }];
   });
   if (isSame(before.rows, after.rows) && !substitute) return columns;
-  return [{ node, column: ROWS, before: before.rows, after: after.rows, substitute }, ...columns];
+  return [
+    {
+      node,
+      column: ROWS,
+      before: before.rows,
+      after: after.rows,
+      substitute,
+      replaced: substitute && dropped[0],
+    },
+    ...columns,
+  ];
 }
 
 /** The columns that these origins can alter, in their own models and downstream. */
@@ -88,6 +99,14 @@ function findAlteredColumns(candidate: Lineage, origin: Origin): Ref[] {
     ref.table === substitute?.id || countUses(after, ref) > (isCast ? 0 : countUses(before, ref));
   const dependent = [...columns].filter(([, part]) => allDependencies(part).some(isNew));
   return at([ROWS, ...dependent.map(([name]) => name)]);
+}
+
+/** The columns that the new logic reads and the old one did not, each once. */
+export function findNewInputs({ before, after }: Pick<Origin, 'before' | 'after'>): Ref[] {
+  const old = before ? directRefs(before) : [];
+  return [...new Set(after ? directRefs(after) : [])].filter(
+    (ref) => !old.some((other) => isDeepStrictEqual(other, ref)),
+  );
 }
 
 const CONSTANT = /^(null|true|false|[\d'])/;

@@ -37,7 +37,8 @@ describe("a model's settings", () => {
   it.each([
     ['table', { cluster_by: 'id' }, { cluster_by: false }],
     ['table', { some_new_option: 1 }, { some_new_option: true }],
-    ['incremental', { unique_key: 'id' }, {}],
+    ['incremental', { unique_key: 'id' }, { unique_key: true }],
+    ['incremental', { on_schema_change: 'fail' }, {}],
     ['incremental', { full_refresh: false }, {}],
     ['incremental', { full_refresh: true, lookback: 3 }, { full_refresh: true, lookback: true }],
     ['snapshot', { unique_key: 'id', strategy: 'check' }, { unique_key: true, strategy: true }],

@@ -139,7 +139,14 @@ describe("a column's new logic", () => {
 
 describe('an incremental table', () => {
   const fresh = { missing: 0, surplus: 0, duplicates: 0, columns: [], absentColumns: [], retypedColumns: [] };
-  const settled = { unsettled: 0, reload: { deleted: 2, restored: 2 } };
+  const settled = { unsettled: 0, reload: { deleted: 2, missing: 0, wrong: 0 } };
+  const reloading = (reload, old?) => ({
+    rehearsal: {
+      unsettled: 0,
+      reload: { ...settled.reload, ...reload },
+      oldReload: old && { ...settled.reload, ...old },
+    },
+  });
   const stale = (rows) => ({ columns: [{ column: 'v', rows }] });
   it.each([
     [{ missing: 8 }, { missing: 20 }, {}, undefined],
@@ -156,7 +163,11 @@ describe('an incremental table', () => {
     [{}, {}, { rehearsal: { unsettled: 4 } }, 'adds or changes 4 rows'],
     [{}, {}, { rehearsal: { unsettled: 0, error: 'No.' } }, 'A second run of t fails'],
     [{}, {}, { rehearsal: { unsettled: 0 } }, 'was not checked'],
-    [{}, {}, { rehearsal: { ...settled, reload: { deleted: 2, restored: 0 } } }, 'may never load a new row'],
+    [{}, {}, reloading({ missing: 2 }), 'may never load a new row'],
+    [{}, {}, reloading({ missing: 2 }, { missing: 2 }), 'was not checked'],
+    [{}, {}, reloading({ missing: 1 }, {}), 'leaves out 1'],
+    [{}, {}, reloading({ wrong: 2 }, {}), 'repeats or alters 2'],
+    [{}, {}, reloading({ missing: 1, wrong: 1 }, { missing: 1, wrong: 1 }), undefined],
   ])('with %j, after %j, and %j: %s', (now, before, rest, message) => {
     const facts = decideIncremental({
       node: { name: 't' },

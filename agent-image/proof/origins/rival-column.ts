@@ -1,34 +1,30 @@
-// A few rows that differ from their last good values may be updates, or a sign that a similar column was read.
-import { isDeepStrictEqual } from 'node:util';
+// A column that restores the last good values may only resemble the right one.
 import { inlineModels, modelsBetween, replaceTables } from '../../pipelines/inline.js';
 import { isNumber } from '../../sandbox/dialect.js';
 import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
-import { directRefs } from '../../sql/trace.js';
 import { diffWithLastGood } from '../comparison.js';
 import { findColumn, type ProofContext } from '../context.js';
 import { type Diff, queryDataset } from '../diff/diff.js';
 import type { LastGoodComparison } from '../last-good/checks.js';
 import { findLastGood } from '../last-good/reference.js';
-import { CHURN } from '../thresholds.js';
-import type { Origin } from './origins.js';
+import { SIMILAR_SHARE } from '../thresholds.js';
+import { findNewInputs, type Origin } from './origins.js';
 
-/** Another column of the same table that restores more last good values than the one that the patch reads. */
-export async function findBetterColumn(
+/** A similar column of the same table that restores as many last good values as the one that the patch reads, or more. */
+export async function findRivalColumn(
   context: ProofContext,
-  { node, before, after }: Origin,
+  origin: Origin,
   { reference, column }: LastGoodComparison,
-): Promise<string | undefined> {
+): Promise<{ name: string; isBetter: boolean } | undefined> {
   const { warehouse, candidate } = context;
   const { quote, parseType } = warehouse.dialect;
   const { graph, grammar } = candidate.lineage;
   const lastGood = reference && findLastGood(context, reference.node);
-  if (!reference || !lastGood || !before || !after) return undefined;
+  if (!reference || !lastGood) return undefined;
   const countDiffering = (diff: Diff) => diff.columns.find((each) => each.column === column)?.rows ?? 0;
   const kindOf = (type: string) => (isNumber(parseType(type)) ? 'number' : parseType(type).kind);
 
-  for (const ref of directRefs(after).filter(
-    (each) => !directRefs(before).some((old) => isDeepStrictEqual(old, each)),
-  )) {
+  for (const ref of findNewInputs(origin)) {
     const source = graph.get(ref.table);
     const table = candidate.find(source?.relation);
     const chosen = findColumn(candidate, ref);
@@ -44,13 +40,13 @@ export async function findBetterColumn(
       (await unlessSqlError(
         queryCounts(warehouse, `select ${['count(*)', ...tests].join(', ')} from ${from}`),
       )) ?? [];
-    const similar = others.filter((_, at) => differing[at] && differing[at] <= CHURN.wholeTable * rows);
+    const similar = others.filter((_, at) => differing[at] && differing[at] <= SIMILAR_SHARE * rows);
     for (const other of similar) {
       const list = table.columns.map(
         (each) => `${quote((each === chosen ? other : each).name)} as ${quote(each.name)}`,
       );
       const sql = inlineModels(
-        modelsBetween(graph, node, reference.node),
+        modelsBetween(graph, origin.node, reference.node),
         (each) => replaceTables(each, [[table, `(select ${list.join(', ')} from ${from})`]], grammar),
         grammar,
       );
@@ -59,9 +55,12 @@ export async function findBetterColumn(
       if (
         diff &&
         diff.removed <= reference.diff.removed &&
-        countDiffering(diff) < countDiffering(reference.diff)
+        countDiffering(diff) <= countDiffering(reference.diff)
       )
-        return `${source.name}.${other.name}`;
+        return {
+          name: `${source.name}.${other.name}`,
+          isBetter: countDiffering(diff) < countDiffering(reference.diff),
+        };
     }
   }
   return undefined;
