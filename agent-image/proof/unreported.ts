@@ -14,7 +14,7 @@ export function unreportedFacts(
   const reported = facts.flatMap(({ condition, node }) =>
     node && !NO_DIFFERENCE.test(condition) ? node : [],
   );
-  const explained = new Set(after.graph.downstream(reported).map(({ id }) => id));
+  const explained = new Set([...reported, ...after.graph.downstream(reported)].map(({ id }) => id));
   return effects
     .filter((effect) => hasMeasuredDifference(effect) && !explained.has(effect.node.id))
     .map(({ node }) =>

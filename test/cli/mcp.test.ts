@@ -68,9 +68,7 @@ it('previews a DELETE with the rows and totals that it loses, and leaves product
     await call('preview_write', { sql: 'insert into raw.sales select * from raw.sales limit 1' }),
   ).toMatchObject({
     verdict: 'needs_human',
-    findings: expect.arrayContaining([
-      expect.objectContaining({ message: expect.stringMatching(/1 duplicate row.*a guess/) }),
-    ]),
+    findings: [{ consequences: [{ message: expect.stringMatching(/1 duplicate row.*a guess/) }] }],
   });
   expect(await call('preview_write', { sql: 'update raw.sales set amount = 1 where false' })).toMatchObject({
     verdict: 'pass',
@@ -78,7 +76,7 @@ it('previews a DELETE with the rows and totals that it loses, and leaves product
 });
 
 it.each(['big = big + 1', "name = 'Bob'"])(
-  'does not pass `set %s`, which the diff tolerates',
+  'does not pass `set %s`, which a tolerance or a collation would hide',
   async (change) => {
     expect(await call('preview_write', { sql: `update raw.fine set ${change}` })).toMatchObject({
       verdict: 'needs_human',

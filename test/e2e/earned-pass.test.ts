@@ -174,19 +174,22 @@ it('gives one finding for one edit, and pairs the rows of a table that has no ke
   expect(tables.at(-1)?.rows).toEqual({ added: 0, removed: 0, changed: 600 });
 });
 
-it("tries a script's new filter on its newest rows, when none is waiting", async () => {
-  const script = (test: string) =>
-    `create table if not exists log (id bigint, fee int);\ninsert into log select id, fee from raw.parcels where ${test}`;
-  const watermark = '(select coalesce(max(id), -1) from log)';
-  const pipeline = await sqlPipeline({ 'log.sql': script(`id > ${watermark}`) }, LOAD);
-  expect((await check(pipeline, { 'log.sql': script(`id >= ${watermark} + 1`) })).verdict).toBe('pass');
-  const judge = async (text: string) => (await check(pipeline, { 'log.sql': text })).said;
-  expect(await judge(script('false'))).toContain('may never load a new row');
-  expect(await judge(script(`id > ${watermark} + 1`))).toContain('a run leaves out 1');
-  expect(await judge(script(`id > ${watermark}`).replace('id, fee from', 'id, 100 * fee from'))).toContain(
-    'loads new rows differently',
-  );
-});
+it.each(['(id bigint, fee int)', 'as select id, fee from raw.parcels limit 0'])(
+  "tries a script's new logic on its newest rows, when none is waiting: %s",
+  async (columns) => {
+    const script = (test: string) =>
+      `create table if not exists log ${columns};\ninsert into log select id, fee from raw.parcels where ${test}`;
+    const watermark = '(select coalesce(max(id), -1) from log)';
+    const pipeline = await sqlPipeline({ 'log.sql': script(`id > ${watermark}`) }, LOAD);
+    expect((await check(pipeline, { 'log.sql': script(`id >= ${watermark} + 1`) })).verdict).toBe('pass');
+    const judge = async (text: string) => (await check(pipeline, { 'log.sql': text })).said;
+    expect(await judge(script('false'))).toContain('may never load a new row');
+    expect(await judge(script(`id > ${watermark} + 1`))).toContain('a run leaves out 1');
+    expect(
+      await judge(script(`id > ${watermark}`).replace('log select id, fee', 'log select id, 100 * fee')),
+    ).toContain('loads new rows differently');
+  },
+);
 
 it('lets no policy pass what was not checked', async () => {
   const policy = { 'policy.yml': 'version: 1\nrules: [{ name: lost, when: lost_rows, then: block }]\n' };

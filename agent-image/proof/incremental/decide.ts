@@ -77,7 +77,7 @@ export function decideIncremental(evidence: IncrementalEvidence): Fact[] {
   return rehearsal ? [...facts, ...decideRehearsal(node, rehearsal)] : facts;
 }
 
-function decideRehearsal(node: Node, { error, unsettled, reload, oldReload }: Rehearsal): Fact[] {
+export function decideRehearsal(node: Node, { error, unsettled, reload, oldReload }: Rehearsal): Fact[] {
   const { name } = node;
   const fact = (message: string): Fact[] => [{ condition: 'needs_backfill', node, message }];
   if (error) return fact(`A second run of ${name} fails: ${error}`);

@@ -22,12 +22,12 @@ export function findFilterWords({ graph }: Build, lineage: Lineage, id: string):
   });
 }
 
-/** Whether the query for the whole table names that table. An input of the same name is not it. */
+/** Whether the query for the whole table, or else the script, reads that table. An input of the same name is not it. */
 export function readsItself({ graph, grammar }: Lineage, node: Node | undefined): boolean {
   const isMeant = (parts: string[], { relation }: Node) => relation && canMean(parts, relation);
   return (
     node !== undefined &&
-    tablesRead(node.sql ?? '', grammar).some(
+    tablesRead(node.sql ?? node.script ?? '', grammar).some(
       ({ parts }) =>
         isMeant(parts, node) &&
         !graph.getInputs(node).some((input) => input.kind === 'model' && isMeant(parts, input)),

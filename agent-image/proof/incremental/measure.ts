@@ -15,7 +15,7 @@ import { pairColumns } from '../diff/pairing.js';
 import { type Fact, uncheckedFact } from '../evidence.js';
 import { isRebinding, type Origin } from '../origins/origins.js';
 import { diffQueries } from '../origins/same-inputs.js';
-import { decideIncremental, type Staleness } from './decide.js';
+import { decideIncremental, decideRehearsal, type Staleness } from './decide.js';
 import { findFilterWords, readsItself } from './filter.js';
 import { rehearse } from './rehearse.js';
 
@@ -51,6 +51,13 @@ export async function measureIncremental(
     findColumnNature(candidate, node, name).readsClock ? name : [],
   );
   const now = await measureStaleness(context, candidate, node.id, volatile);
+  // A script of several statements has no query to run from scratch.
+  if (table && !node.sql && node.script && isLoadEdited && !isRepair)
+    return {
+      facts: decideRehearsal(node, await rehearse(workspace, context, node, table, volatile)),
+      history: 0,
+      isLoadEdited,
+    };
   if (!now || !table) {
     const message = `${node.name} was not compared with a full rebuild: its query fails when run from scratch, or is over the policy's max_rows.`;
     const isChecked = !isEdited || (!node.sql && !old?.sql);
@@ -95,7 +102,9 @@ function changesLoad(
   if (!readsItself(candidate.lineage, node) && !readsItself(baseline.lineage, old)) return false;
   const selectsOtherRows = (origin: Origin) =>
     origin.node === node && origin.column === ROWS && !isRebinding(origin);
-  return candidate.fixed.length > 0 ? origins.some(selectsOtherRows) : !old || !isSameSql(old, node);
+  return candidate.fixed.length > 0
+    ? origins.some(selectsOtherRows)
+    : !old || !isSameSql({ ...old, sql: old.script }, { ...node, sql: node.script });
 }
 
 /** For a model that stops keeping history, starts to read its own rows, or is a snapshot. */
@@ -112,7 +121,7 @@ async function notIncrementalFacts(
     const lost = await lostHistoryFacts(context, node);
     return lost.length > 0 ? lost : [{ condition: 'accounted_change', node, message }];
   }
-  if (readsItself(candidate.lineage, node) && !readsItself(baseline.lineage, old))
+  if (node.sql && readsItself(candidate.lineage, node) && !readsItself(baseline.lineage, old))
     return [
       uncheckedFact(
         `${name} now reads its own earlier rows, so whether it will follow its inputs was not checked.`,
