@@ -64,14 +64,14 @@ test('a check names the readers and terms in DataHub, with data or without', asy
   expect(full.replay).toMatchObject([{ consumer: 'bob', outcome: 'broken' }]);
 });
 
-test('a gap is listed, and counts for the verdict only where the change can hurt', async () => {
+test('a gap is listed, and needs a person only where the change can hurt', async () => {
   const { env } = await startDatahub([{ urn: ORDERS, tags: ['critical'] }], { isPartial: true });
   const unchecked = ['Who else reads orders: in its lineage, DataHub returned partial lineage.'];
   const added = {
     ...model('id, amount, tax, 1 as one'),
     'new.sql': 'create or replace table fresh as select 1 as id',
   };
-  expect(await (await proposed(added, env))()).toMatchObject({ verdict: 'pass', unchecked });
+  expect(await (await proposed(added, env))()).toMatchObject({ verdict: 'warn', unchecked });
   const altered = await (await proposed(model('id, amount + 1 as amount, tax'), env))();
   expect(altered).toMatchObject({ unchecked, severity: 'HIGH' });
   expect(altered.findings.find(({ rule }) => rule === 'catalog-gap')?.verdict).toBe('needs_human');
