@@ -77,6 +77,11 @@ export function sourceNode(name: string, relation: Relation): Node {
   return { id, name, kind: 'source', relation, parents: [], fingerprint: '', keys: [] };
 }
 
+/** A run adds to its table, and does not replace it. */
+export function keepsHistory({ materialization }: Node): boolean {
+  return materialization === 'incremental' || materialization === 'snapshot';
+}
+
 export class Graph {
   /** Each node comes after its parents. Those on or after a cycle come last. */
   readonly nodes: Node[];

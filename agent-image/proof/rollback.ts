@@ -1,6 +1,6 @@
 import type { RollbackStep } from '../../lib/contracts/proof.js';
 import { count } from '../../lib/util/text.js';
-import type { Node } from '../pipelines/graph.js';
+import { keepsHistory, type Node } from '../pipelines/graph.js';
 import { loadTables } from '../sandbox/table-set.js';
 import type { Rewrite, Rollback, RollbackContext } from '../workspace.js';
 import type { Effect, MeasuredChange } from './evidence.js';
@@ -70,9 +70,7 @@ function recomputeSteps(
 
 /** A run replaces a plain table, but only appends to incremental models and snapshots. */
 function historySteps({ history, after }: MeasuredChange, { restores }: Rollback, stale: Node[]) {
-  const growing = stale.filter(({ materialization = '' }) =>
-    /^(incremental|snapshot)$/.test(materialization),
-  );
+  const growing = stale.filter(keepsHistory);
   const losses = [...history]
     .filter(([, rows]) => rows > 0)
     .map(([id, rows]) => `${count(rows, 'row')} of ${after.graph.get(id)?.name ?? id}`);

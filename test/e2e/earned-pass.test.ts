@@ -143,6 +143,17 @@ it.each([
   expect(proof).toMatchObject({ verdict: 'needs_human', said: expect.stringContaining(said) });
 });
 
+it('is not convinced by a table that only copies the old rows of an incremental one', async () => {
+  const files = {
+    'stg.sql': STAGING,
+    'log.sql':
+      'create table if not exists log (id bigint, grams int); insert into log select id, grams from stg where id not in (select id from log)',
+    'parcels.sql': 'create or replace table parcels as select * from log',
+  };
+  const pipeline = await sqlPipeline(files, LOAD, rename('grams'));
+  expect((await check(pipeline, reading('grams', 'fee'))).verdict).toBe('needs_human');
+});
+
 it('is not convinced by a column that any input would restore', async () => {
   const pipeline = await parcels(
     rename('grams'),

@@ -1,7 +1,7 @@
 // Measures the table that production will hold after its next ordinary run.
 import { count, number } from '../../../lib/util/text.js';
 import { type Reach, ROWS } from '../../lineage/lineage.js';
-import type { Node } from '../../pipelines/graph.js';
+import { keepsHistory, type Node } from '../../pipelines/graph.js';
 import { replaceTables } from '../../pipelines/inline.js';
 import { unlessSqlError } from '../../sandbox/warehouse.js';
 import { sameRelation } from '../../sql/names.js';
@@ -27,8 +27,6 @@ export interface IncrementalResult {
   isLoadEdited: boolean;
 }
 
-const keepsHistory = (node: Node | undefined) => /^(incremental|snapshot)$/.test(node?.materialization ?? '');
-
 /** `undefined` for a model that is rebuilt whole, as it was before. */
 export async function measureIncremental(
   workspace: Workspace,
@@ -52,7 +50,7 @@ export async function measureIncremental(
   );
   const now = await measureStaleness(context, candidate, node.id, volatile);
   // A script of several statements has no query to run from scratch.
-  if (table && !node.sql && node.script && isLoadEdited && !isRepair)
+  if (table && !node.sql && node.script && isLoadEdited)
     return {
       facts: decideRehearsal(node, await rehearse(workspace, context, node, table, volatile)),
       history: 0,
@@ -129,8 +127,10 @@ async function notIncrementalFacts(
       ),
     ];
   // A snapshot keeps its old rows, whatever its query gives now.
-  if (node.materialization !== 'snapshot' || candidate.fixed.length > 0 || isSameSql(old, node)) return [];
+  if (node.materialization !== 'snapshot' || isSameSql(old, node)) return [];
   const found = await diffQueries(context, old, node, []);
+  // A repair's old query may not run. Its edits are judged one by one.
+  if (!found && candidate.fixed.length > 0) return [];
   if (!found)
     return [
       uncheckedFact(`The new query of the snapshot ${name} could not be compared with the old one.`, node),

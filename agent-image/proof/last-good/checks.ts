@@ -1,5 +1,5 @@
 import { type Reach, ROWS } from '../../lineage/lineage.js';
-import type { Node } from '../../pipelines/graph.js';
+import { keepsHistory, type Node } from '../../pipelines/graph.js';
 import { unlessSqlError } from '../../sandbox/warehouse.js';
 import { type Comparison, diffWithLastGood } from '../comparison.js';
 import type { ProofContext } from '../context.js';
@@ -36,7 +36,13 @@ export class LastGoodChecks {
   async compare(origin: Origin, tolerance: Tolerance): Promise<LastGoodComparison> {
     const { lineage } = this.context.candidate;
     const reach = traceOrigins(lineage, [origin]);
-    const nodes = lineage.graph.nodes.filter((node) => reach.has(node.id));
+    const { graph } = lineage;
+    const reached = graph.nodes.filter((node) => reach.has(node.id));
+    // What reads a table that keeps its old rows would match them, whatever the repair does.
+    const masked = new Set(
+      graph.downstream(reached.filter(keepsHistory).flatMap((node) => graph.getChildren(node))),
+    );
+    const nodes = reached.filter((node) => !masked.has(node));
     for (const route of ['value', 'aggregate', 'control']) {
       const columnsOf = ({ id }: Node) =>
         [...(reach.get(id) ?? [])].flatMap(([column, by]) => (by === route ? [column] : []));
@@ -94,7 +100,7 @@ export class LastGoodChecks {
   /** Absent unless the last good table has rows, and a key to pair them on. */
   async loadReference(node: Node): Promise<Reference | undefined> {
     if (!this.references.has(node)) {
-      const diff = (await this.diffRebuilt(node)) ?? (await this.loadDiff(node));
+      const diff = await (keepsHistory(node) ? this.diffRebuilt(node) : this.loadDiff(node));
       const isUsable = diff?.pairing.isUnique && diff.rowsBefore > 0;
       this.references.set(
         node,
@@ -113,7 +119,7 @@ export class LastGoodChecks {
     );
   }
 
-  /** An incremental table's old rows would always match, so its query is run from scratch. */
+  /** An incremental table's old rows would always match, so its query is run from scratch. A snapshot has no such query. */
   private async diffRebuilt(node: Node): Promise<Diff | undefined> {
     const lastGood = findLastGood(this.context, node);
     if (!lastGood || node.materialization !== 'incremental' || !node.sql) return undefined;
