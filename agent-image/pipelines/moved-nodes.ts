@@ -5,7 +5,7 @@ import { Graph, type Node } from './graph.js';
 import { type Build, type Pipeline, wrapBuilds } from './pipeline.js';
 
 /** The base's id for each new node that has the table, or else the whole script, of a node that is gone. */
-export function findMovedNodes(before: Graph, after: Graph): Map<string, string> {
+function findMovedNodes(before: Graph, after: Graph): Map<string, string> {
   // A script's id goes with its last table, so another table at its end displaces that one.
   const isDisplaced = ({ id, script, relation }: Node) =>
     script !== undefined && relation !== undefined && !sameRelation(relation, after.get(id)?.relation);

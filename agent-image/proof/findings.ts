@@ -65,7 +65,7 @@ export async function groupFindings(facts: JudgedFact[], project: Project): Prom
 
   const groups: Group[] = [];
   for (const fact of facts.toSorted((a, b) => rank(a) - rank(b))) {
-    const group = groups.find((each) => follows(fact, each));
+    const group = groups.findLast((each) => follows(fact, each));
     // A repair's finding quotes the first difference that it causes.
     if (group?.first.message.includes(fact.message) && group.first.rule === fact.rule) continue;
     if (group) group.rest.push(fact);

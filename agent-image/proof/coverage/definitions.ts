@@ -14,7 +14,7 @@ export interface Edit {
   after?: Definition;
 }
 
-export function findEdits({ before, after, files }: Pick<Change, 'before' | 'after' | 'files'>): Edit[] {
+function findEdits({ before, after, files }: Pick<Change, 'before' | 'after' | 'files'>): Edit[] {
   const now = new Map(after.definitions?.map((each) => [each.id, each]));
   // Of a base that does not parse, only the text is known.
   const guess = (definition: Definition): Definition[] => {

@@ -16,7 +16,7 @@ const NO_EFFECT = words(`version config-version clean-targets target-path log-pa
   flags.send_anonymous_usage_stats flags.use_colors flags.printer_width flags.partial_parse`);
 const NO_VALUES = words('query-comment require-dbt-version dbt-cloud restrict-access');
 
-export const mappingSchema = z.record(z.string(), z.unknown()).catch({});
+const mappingSchema = z.record(z.string(), z.unknown()).catch({});
 
 export function findChangedKeys(before: unknown, after: unknown): string[] {
   const [was, now] = [mappingSchema.parse(before), mappingSchema.parse(after)];

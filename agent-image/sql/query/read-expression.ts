@@ -108,7 +108,7 @@ function findColumns(node: unknown): string[][] {
   return found;
 }
 
-export function partsOf(names: (Name | null)[]): string[] {
+function partsOf(names: (Name | null)[]): string[] {
   return names.flatMap((name) => (name ? lower(name) : []));
 }
 
