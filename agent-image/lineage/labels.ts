@@ -1,3 +1,4 @@
+import { withPlainSql } from '../pipelines/dbt/uncompiled.js';
 import type { Graph, Labels, Node } from '../pipelines/graph.js';
 import { ANYTHING, type Derivation, directRefs, type Ref, tracePartly } from '../sql/trace.js';
 import type { Workspace } from '../workspace.js';
@@ -50,8 +51,11 @@ export function findRevealedColumns({ pieces }: Derivation): Ref[] {
 function traceProject(lineage: Lineage) {
   const { graph } = lineage;
   const traces = new Map<string, ReturnType<typeof tracePartly>>();
+  let uncompiled: Graph | undefined;
   function getTrace(node: Node) {
-    if (node.sql && !traces.has(node.id)) {
+    // A build has no SQL for the models that it skipped, and one label on such a model would reach all upstream.
+    const sql = node.sql ?? (node.template && (uncompiled ??= withPlainSql(graph)).get(node.id)?.sql);
+    if (sql && !traces.has(node.id)) {
       const resolve = lineage.resolver(graph.getInputs(node));
       // Set first, since a model can read its own table.
       traces.set(node.id, undefined);
@@ -59,7 +63,7 @@ function traceProject(lineage: Lineage) {
         const table = graph.get(resolve(parts)?.id ?? '');
         return table && { id: table.id, columns: getColumns(table) };
       };
-      traces.set(node.id, tracePartly(node.sql, withColumns, lineage.grammar));
+      traces.set(node.id, tracePartly(sql, withColumns, lineage.grammar));
     }
     return traces.get(node.id);
   }

@@ -18,9 +18,10 @@ const UUID = /[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}/g;
 const TIMESTAMP = /\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.:+Z-]*/g;
 
 /** Ignores comments, layout, and the run time and invocation id that dbt can write into the SQL. */
-export function isSameSql(a: Node, b: Node): boolean {
+export function isSameSql(a: Node, b: Node, ignored: string[] = []): boolean {
   const [first, second] = [a, b].map(({ sql = '', grammar = 'duckdb' }) =>
     codeTokens(sql, grammar)
+      .filter(({ text }) => !ignored.includes(text))
       .map(({ kind, text }) => (kind === 'word' ? text.toLowerCase() : text))
       .join(' ')
       .replace(TIMESTAMP, (time) => (Math.abs(Date.parse(time) - Date.now()) < DAY_MS ? 'now' : time))

@@ -39,12 +39,15 @@ export async function measureRepairEffect(
   const onSameInputs = isExact ? valueFacts(context, comparison) : [];
   const unexplained = onSameInputs.filter((fact) => !isWithin(review.explained, fact));
   const unconfirmed = onSameInputs.filter((fact) => isWithin(review.unconfirmed, fact));
-  const againstBase = (fact: Fact) => ({ ...fact, message: `Against the failing build, ${fact.message}` });
+  const againstBase = (fact: Fact) => ({
+    ...fact,
+    message: `${fact.message} That is against the failing build.`,
+  });
   const facts = [
     ...(lastGood ? await lastGoodFacts(context, review, comparison, lastGood) : unconfirmed.map(againstBase)),
-    ...unexplained.map((fact) =>
-      againstBase({ ...fact, message: `${fact.message} No edit to a query explains that.` }),
-    ),
+    ...unexplained
+      .map(againstBase)
+      .map((fact) => ({ ...fact, message: `${fact.message} No edit to a query explains it.` })),
   ];
 
   const mayAlter = isExact

@@ -20,7 +20,7 @@ export function valueFacts(
   const { name } = node;
   const { segment, totals = [] } = change;
   const where = segment
-    ? ` ${segment.rows === segment.of ? 'All' : `${number(segment.rows)} of the`} ${count(segment.of, 'changed row')} have ${segment.column} = ${segment.value}.`
+    ? ` ${segment.rows === segment.of ? 'All' : number(segment.rows)} of the table's ${count(segment.of, 'changed row')} have ${segment.column} = ${segment.value}.`
     : '';
   const facts: Fact[] = [];
   const add = (condition: Condition, rows: number, message: string, which: string, column?: string) => {

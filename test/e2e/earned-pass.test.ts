@@ -162,6 +162,15 @@ it('is not convinced by a column that any input would restore', async () => {
   expect((await check(pipeline, reading('grams', 'fee'))).rules).toEqual(['unchecked-values']);
 });
 
+it('judges a rename by itself, when the same patch adds a missing comma', async () => {
+  const mart = 'create or replace table parcels as select id, grams as weight, fee as price from stg';
+  const pipeline = await parcels(`${load()}; ${rename('grams')}`, mart);
+  pipeline.commit({ 'parcels.sql': mart.replace('weight,', 'weight') });
+  const judge = async (column: string) =>
+    (await check(pipeline, { ...reading('grams', column), 'parcels.sql': mart })).verdict;
+  expect([await judge('renamed'), await judge('fee')]).toEqual(['pass', 'needs_human']);
+});
+
 it('reports a column that changed everywhere, although the repair does not reach it', async () => {
   const pipeline = await parcels(`update raw.parcels set fee = fee * 100 + 1; ${rename('grams')}`);
   expect(await check(pipeline, reading('grams', 'renamed'))).toMatchObject({

@@ -88,14 +88,13 @@ export function decideLastGood(table: TableCounts, question: Question): LastGood
   return checked.flatMap(
     ({ name: column, agreed, nulled, oldNulls, newNulls, ...rest }): LastGoodResult[] => {
       const subject = `${name}.${column}`;
-      const among = rest.mayHoldNewRows
-        ? `${count(unchangedRows, 'total')}, which newly loaded rows can change too`
-        : count(unchangedRows, 'otherwise unchanged row');
+      const among = count(unchangedRows, rest.mayHoldNewRows ? 'row' : 'otherwise unchanged row');
+      const caveat = rest.mayHoldNewRows ? ' It is a total, which newly loaded rows can change too.' : '';
       const altered = rest.altered + (tolerance === 'none' ? rest.filled : 0);
       if (nulled > 0) return differs(`${subject} becomes NULL in ${number(nulled)} of ${among}.`, column);
       if (altered > allowed)
         return differs(
-          `${subject} differs from its last good value in ${number(altered)} of ${among}.`,
+          `${subject} differs from its last good value in ${number(altered)} of ${among}.${caveat}`,
           column,
         );
       if (oldNulls === 0 && newNulls > 0)

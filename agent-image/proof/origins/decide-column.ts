@@ -98,6 +98,6 @@ function decideConversion({ name, lastGood, otherReader }: NewLogic, audit: Valu
       withoutConfirmation(condition),
       `${converts}, but ${otherReader} still reads those rows in the old way.`,
     );
-  const message = `${converts}, and each result is a value that its input holds. ${detail}`;
+  const message = `${converts}, and each result has the same digits and sign, or text, as its input. ${detail}`;
   return decide(condition === 'confirmed_repair' ? 'accounted_change' : condition, message);
 }

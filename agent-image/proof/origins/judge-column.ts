@@ -158,6 +158,6 @@ async function countDefaulted(
   const counts = await unlessSqlError(
     queryCounts(warehouse, `select ${matches} from ${candidate.sqlName(table)}`),
   );
-  // If it cannot be run, any row may hold it.
-  return counts?.[0] ?? (await candidate.countRows(table)) ?? 1;
+  // An expression that cannot be run by itself has no audit either, and its new branch is untested.
+  return counts?.[0] ?? 0;
 }

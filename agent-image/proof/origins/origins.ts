@@ -46,6 +46,8 @@ export function findOrigins(baseline: Lineage, candidate: Lineage, node: Node): 
       : found;
   };
   const [before, after] = [baseline.trace(old.sql, resolve), candidate.getTrace(node)];
+  // SQL that did not parse had no logic for a comma to change.
+  if (!before && after && isSameSql(old, node, [','])) return [];
   if (!before || !after) return isSameSql(old, node) ? [] : whole;
 
   // dbt may write the run time into the SQL, so string literals are ignored when the SQL is otherwise the same.

@@ -45,6 +45,21 @@ it('follows a label to the columns that feed it and that it feeds', async () => 
   expect(hidden).toEqual(['who', 'full_name', 'last']);
 });
 
+it('follows a label through the template of a model that the build skipped', async () => {
+  const { workspace } = await shop();
+  const skipped = {
+    sql: undefined,
+    materialization: 'table',
+    template: "select id, trim(who) as full_name, city from {{ ref('raw') }}",
+  };
+  const failed = new Graph(
+    graph.nodes.map((each) => (each.name === 'people' ? { ...each, ...skipped } : each)),
+  );
+  const lineage = new Lineage(failed, await workspace.warehouse.tables('sandbox'), 'duckdb');
+  const mayShow = findShowableColumns(workspace, lineage);
+  expect(['who', 'city'].map((name) => mayShow(failed.nodes[0], name))).toEqual([false, true]);
+});
+
 it('masks a personal column however it is selected', async () => {
   const { query, masker } = await shop();
   for (const sql of [
