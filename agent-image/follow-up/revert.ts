@@ -1,4 +1,4 @@
-import { worstVerdict } from '../../lib/contracts/proof.js';
+import { type Finding, worstVerdict } from '../../lib/contracts/proof.js';
 import { type Conclusion, Task } from '../agent/task.js';
 import { type ProofResult, Prover } from '../proof/prove.js';
 import { HISTORY_DEPTH, type Revision } from '../repo/repository.js';
@@ -58,14 +58,19 @@ export class RevertTask extends Task {
 
   protected async measure(revision: Revision): Promise<ProofResult> {
     const result = await this.prover.prove(revision);
-    const findings = result.proof.findings.map((finding) =>
-      finding.verdict === 'block'
-        ? { ...finding, verdict: 'needs_human' as const, message: `With the revert, ${finding.message}` }
-        : finding,
-    );
+    const findings = result.proof.findings.map(({ consequences, ...finding }) => ({
+      ...unblock(finding),
+      ...(consequences && { consequences: consequences.map(unblock) }),
+    }));
     const verdict = worstVerdict(findings.map((finding) => finding.verdict));
     return { ...result, proof: { ...result.proof, findings, verdict } };
   }
+}
+
+function unblock(finding: Finding): Finding {
+  return finding.verdict === 'block'
+    ? { ...finding, verdict: 'needs_human', message: `With the revert, ${finding.message}` }
+    : finding;
 }
 
 /** A merge or a squash adds one commit to the branch. A rebase adds each commit of the pull request. */
