@@ -143,6 +143,41 @@ it.each([
   expect(proof).toMatchObject({ verdict: 'needs_human', said: expect.stringContaining(said) });
 });
 
+it.each([
+  ['grams + 50', 'packed - 50'],
+  ['grams', 'packed'],
+])('doubts new logic that a renamed column contradicts in new rows alone: %s', async (value, logic) => {
+  const packed = `alter table raw.parcels add packed double;
+    update raw.parcels set packed = ${value}`;
+  const judge = async (drift: string) =>
+    check(
+      await parcels(`${load()}; ${packed}${drift}; ${rename('grams')}`),
+      reading('grams', `(${logic})::int`),
+    );
+  expect((await judge('')).verdict).toBe('pass');
+  expect(await judge(' + id // 1000')).toMatchObject({
+    verdict: 'needs_human',
+    said: expect.stringContaining('raw.parcels.renamed restores as many'),
+  });
+});
+
+it('doubts a filter on a twin that keeps new rows which the renamed column leaves out', async () => {
+  const flags = `${LOAD}; alter table raw.parcels add is_test bool; update raw.parcels set is_test = id % 10 = 0`;
+  const twins = `alter table raw.parcels add is_staff bool; alter table raw.parcels add is_lost bool;
+    update raw.parcels set is_staff = is_test and id < 1000, is_lost = false`;
+  const filtering = (column: string) => ({ 'stg.sql': `${STAGING} where not ${column}` });
+  const pipeline = await sqlPipeline(
+    { ...filtering('is_test'), 'parcels.sql': PARCELS },
+    flags,
+    `${load()}; ${twins}; ${rename('is_test')}`,
+  );
+  expect((await check(pipeline, filtering('renamed'))).verdict).toBe('pass');
+  expect(await check(pipeline, filtering('is_staff'))).toMatchObject({
+    verdict: 'needs_human',
+    said: expect.stringContaining('raw.parcels.renamed restores as many'),
+  });
+});
+
 it('is not convinced by a table that only copies the old rows of an incremental one', async () => {
   const files = {
     'stg.sql': STAGING,
@@ -210,6 +245,18 @@ it.each(['(id bigint, fee int)', 'as select id, fee from raw.parcels limit 0'])(
     ).toContain('loads new rows differently');
   },
 );
+
+it('does not claim that a filter on another column will load late rows', async () => {
+  const script = (column: string) => ({
+    'log.sql': `create table if not exists log (id bigint, batch bigint);
+      insert into log select * from raw.events where ${column} > (select coalesce(max(${column}), -1) from log)`,
+  });
+  const events = 'create table raw.events as select n as id, n // 10 as batch from range(600) t (n)';
+  expect(await check(await sqlPipeline(script('batch'), events), script('id'))).toMatchObject({
+    verdict: 'needs_human',
+    unchecked: [expect.stringContaining('log now picks new rows by id, instead of batch')],
+  });
+});
 
 it('lets no policy pass what was not checked', async () => {
   const policy = { 'policy.yml': 'version: 1\nrules: [{ name: lost, when: lost_rows, then: block }]\n' };

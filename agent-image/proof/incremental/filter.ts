@@ -35,23 +35,30 @@ export function readsItself({ graph, grammar }: Lineage, node: Node | undefined)
   );
 }
 
-/** The column by which rows are new: one that the filter names, else any. A time is likelier than a number. */
-export function findWatermark(
-  { parseType }: Dialect,
-  { columns }: Table,
-  build: Build,
-  lineage: Lineage,
-  id: string,
-): Column | undefined {
+/** The table's columns that its filter for new rows names. */
+export function findFilterColumns({ columns }: Table, build: Build, lineage: Lineage, id: string): Column[] {
   const node = lineage.graph.get(id);
   const rows =
     node?.sql && lineage.trace(node.sql, lineage.resolver([...lineage.graph.getInputs(node), node]))?.rows;
   const own = (rows ? directRefs(rows) : []).flatMap(({ table, column }) => (table === id ? column : []));
   const words = [...findFilterWords(build, lineage, id), ...own];
+  return columns.filter(({ name }) => words.includes(name.toLowerCase()));
+}
+
+/** The column by which rows are new: one that the filter names, else any. A time is likelier than a number. */
+export function findWatermark(
+  { parseType }: Dialect,
+  table: Table,
+  build: Build,
+  lineage: Lineage,
+  id: string,
+): Column | undefined {
+  const { columns } = table;
+  const named = findFilterColumns(table, build, lineage, id);
   const ranked = [
     ...columns.filter(({ type }) => isTime(parseType(type))),
     ...columns.filter(({ name }) => isIdName(name)),
     ...columns.filter(({ type }) => isNumber(parseType(type))),
   ];
-  return ranked.find(({ name }) => words.includes(name.toLowerCase())) ?? ranked[0];
+  return ranked.find((column) => named.includes(column)) ?? ranked[0];
 }

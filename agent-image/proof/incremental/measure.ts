@@ -3,7 +3,7 @@ import { count, number } from '../../../lib/util/text.js';
 import { type Reach, ROWS } from '../../lineage/lineage.js';
 import { keepsHistory, type Node } from '../../pipelines/graph.js';
 import { replaceTables } from '../../pipelines/inline.js';
-import { unlessSqlError } from '../../sandbox/warehouse.js';
+import { type Table, unlessSqlError } from '../../sandbox/warehouse.js';
 import { sameRelation } from '../../sql/names.js';
 import type { Workspace } from '../../workspace.js';
 import { isSameSql } from '../code-changes.js';
@@ -16,7 +16,7 @@ import { type Fact, uncheckedFact } from '../evidence.js';
 import { isRebinding, type Origin } from '../origins/origins.js';
 import { diffQueries } from '../origins/same-inputs.js';
 import { decideIncremental, decideRehearsal, type Staleness } from './decide.js';
-import { findFilterWords, readsItself } from './filter.js';
+import { findFilterColumns, findFilterWords, readsItself } from './filter.js';
 import { rehearse } from './rehearse.js';
 
 export interface IncrementalResult {
@@ -76,12 +76,24 @@ export async function measureIncremental(
           (isEdited && !baseline.lineage.getColumns(node).includes(column.toLowerCase())),
     rehearsal: isLoadEdited ? await rehearse(workspace, context, node, table, volatile) : undefined,
   });
+  if (!isRepair && isLoadEdited && facts.length === 0) facts.push(...newFilterFacts(context, node, table));
   if (isRepair && isLoadEdited) facts.push(...(await lostHistoryFacts(context, node)));
   if (isRepair && isLoadEdited && facts.length === 0) {
     const message = `After an incremental run, ${node.name} has every row of a full rebuild and every key that production has. A second run changes nothing.`;
     facts.push({ condition: 'confirmed_repair', node, message });
   }
   return { facts, history: now.surplus, isLoadEdited };
+}
+
+/** The further runs load rows in order. A filter on other columns can pass them, and miss the rows that are not. */
+function newFilterFacts({ baseline, candidate }: ProofContext, node: Node, table: Table): Fact[] {
+  const [was, now] = [baseline, candidate].map(({ build, lineage }) =>
+    findFilterColumns(table, build, lineage, node.id)
+      .map(({ name }) => name)
+      .join(', '),
+  );
+  const message = `${node.name} now picks new rows by ${now}, instead of ${was}. Whether it will load late or updated rows was not checked.`;
+  return was && now && was !== now ? [uncheckedFact(message, node)] : [];
 }
 
 function changesLoad(

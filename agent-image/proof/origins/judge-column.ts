@@ -1,12 +1,12 @@
 import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
-import { type Derivation, directRefs, type Ref } from '../../sql/trace.js';
+import { type Derivation, directRefs } from '../../sql/trace.js';
 import { findColumn, type ProofContext } from '../context.js';
 import type { Fact } from '../evidence.js';
 import type { LastGoodChecks } from '../last-good/checks.js';
 import { WHOLE_COLUMN } from '../thresholds.js';
 import { type Decision, decideNewLogic } from './decide-column.js';
-import { findNewInputs, isRebinding, type Origin, traceOrigins } from './origins.js';
-import { findRivalColumn } from './rival-column.js';
+import { findNewInputs, isRebinding, type Origin, traceOrigins, withNewName } from './origins.js';
+import { checkRivalColumns } from './rival-column.js';
 import { auditValues } from './value-audit.js';
 
 const BRANCH_WORD =
@@ -54,11 +54,15 @@ async function decide(
   }
   if (isRebinding(origin)) return decideRebinding(context, lastGood, origin);
 
+  const compareExactly = async () =>
+    checkRivalColumns(context, origin, await lastGood.compare(origin, 'none'));
+
   // A new name can hide an edit that acts only on a few rows, where the last good values may not test it.
-  const renamed = withNewName(before, after);
+  const [ref, ...others] = findNewInputs(origin);
+  const renamed = ref && others.length === 0 ? withNewName(before, ref) : undefined;
   const hidden = renamed && (await auditValues(context, renamed, after));
   if (hidden && hidden.changed > 0 && hidden.changed < WHOLE_COLUMN * hidden.values) {
-    const found = await lastGood.compare(origin, 'none');
+    const found = await compareExactly();
     if (found.condition === 'unchecked_values')
       return { condition: found.condition, message: `${name} has new logic. ${found.detail}` };
     return decideNewLogic({
@@ -74,7 +78,7 @@ async function decide(
   const hasSameInputs = String(listInputs(before)) === String(listInputs(after));
   const audit = await auditValues(context, hasSameInputs ? before : undefined, after);
   if (!(audit && hasSameInputs) && isRebinding(origin, { ignoringCasts: true })) {
-    const { condition, detail } = await lastGood.compare(origin, 'none');
+    const { condition, detail } = await compareExactly();
     return { condition, message: `${name} has the same logic, with a cast. ${detail}` };
   }
   // An outer join makes NULLs that the audit does not see.
@@ -88,7 +92,7 @@ async function decide(
         part.pieces.length > 1 &&
         !edited.some((each) => each.node === node && each.column === other),
     ) ?? [];
-  const found = await lastGood.compare(origin, 'none');
+  const found = await compareExactly();
   // A branch may be taken only by new rows. So may any new logic, while the old logic still runs.
   const isTested =
     (!addsBranch(before, after) || audit?.isOneToOne === true) &&
@@ -102,20 +106,9 @@ async function decideRebinding(
   origin: Origin,
 ): Promise<Decision> {
   const { node, column } = origin;
-  const found = await lastGood.compare(origin, 'column');
+  const found = await checkRivalColumns(context, origin, await lastGood.compare(origin, 'column'));
   const { condition, detail, tolerated } = found;
   const subject = `${node.name}.${column} applies the same logic to a different column.`;
-  const rival = condition === 'confirmed_repair' ? await findRivalColumn(context, origin, found) : undefined;
-  if (rival?.isBetter)
-    return {
-      condition: 'changed_values',
-      message: `${subject} ${detail} ${rival.name} restores more of them.`,
-    };
-  if (rival)
-    return {
-      condition: 'unchecked_values',
-      message: `${subject} ${detail} ${rival.name} restores as many, and differs from it in other rows.`,
-    };
   if (condition === 'confirmed_repair' && tolerated)
     return {
       condition: 'accounted_change',
@@ -132,15 +125,6 @@ async function decideRebinding(
   return condition === 'unchecked_values' && isUnread
     ? { condition: 'accounted_change', message: `${subject} No model reads it.` }
     : { condition, message: `${subject} ${detail}` };
-}
-
-/** The old logic, reading the one column that is new in place of the one that is gone. */
-function withNewName(before: Derivation, after: Derivation): Derivation | undefined {
-  const [gone, ...alsoGone] = before.unresolved ?? [];
-  const [ref, ...others] = findNewInputs({ before, after });
-  if (!gone || !ref || alsoGone.length + others.length > 0) return undefined;
-  const isGone = (piece: string | Ref) => typeof piece === 'string' && piece.replaceAll('"', '') === gone;
-  return { ...before, pieces: before.pieces.map((piece) => (isGone(piece) ? ref : piece)) };
 }
 
 /** How many rows hold the value that new logic gives when all its inputs are NULL. */

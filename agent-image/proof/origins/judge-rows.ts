@@ -10,6 +10,7 @@ import type { Condition, Fact } from '../evidence.js';
 import type { LastGoodChecks } from '../last-good/checks.js';
 import { withoutConfirmation } from '../last-good/decide.js';
 import { isRebinding, type Origin } from './origins.js';
+import { checkRivalColumns } from './rival-column.js';
 
 /** `local` is the model's old query against its new one, on the same inputs, where the old one runs. */
 export async function judgeRows(
@@ -24,8 +25,11 @@ export async function judgeRows(
   const fact = (condition: Condition, message: string, rows?: number): Fact[] => [
     { condition, node, rows, message },
   ];
-  const { condition, detail, tolerated } = await lastGood.compare(origin, substitute ? 'table' : 'column');
-  if (isRebinding(origin, { ignoringCasts: true })) {
+  const isSameLogic = isRebinding(origin, { ignoringCasts: true });
+  const found = await lastGood.compare(origin, substitute ? 'table' : 'column');
+  const { condition, detail, tolerated } =
+    isSameLogic && !substitute ? await checkRivalColumns(context, origin, found) : found;
+  if (isSameLogic) {
     if (substitute?.relation && looksLikeCopy(substitute.relation)) {
       const message = `${node.name} now reads ${shortName(substitute.relation)}, which is named like a backup. ${detail}`;
       return fact(withoutConfirmation(condition), message);

@@ -111,6 +111,14 @@ export function findNewInputs({ before, after }: Pick<Origin, 'before' | 'after'
   );
 }
 
+/** The old logic, reading this column in place of the one that is gone. */
+export function withNewName(before: Derivation, ref: Ref): Derivation | undefined {
+  const [gone, ...alsoGone] = before.unresolved ?? [];
+  if (!gone || alsoGone.length > 0) return undefined;
+  const isGone = (piece: string | Ref) => typeof piece === 'string' && piece.replaceAll('"', '') === gone;
+  return { ...before, pieces: before.pieces.map((piece) => (isGone(piece) ? ref : piece)) };
+}
+
 const CONSTANT = /^(null|true|false|[\d'])/;
 
 /** The logic is the same, but it reads different columns. */

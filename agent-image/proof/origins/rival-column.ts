@@ -1,67 +1,121 @@
-// A column that restores the last good values may only resemble the right one.
+// A patch that restores the last good values may read a column that only resembles the right one.
+import { ROWS } from '../../lineage/lineage.js';
+import type { Node } from '../../pipelines/graph.js';
 import { inlineModels, modelsBetween, replaceTables } from '../../pipelines/inline.js';
 import { isNumber } from '../../sandbox/dialect.js';
-import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
+import { type Column, countWhere, queryCounts, type Table, unlessSqlError } from '../../sandbox/warehouse.js';
+import { type Derivation, directRefs } from '../../sql/trace.js';
 import { diffWithLastGood } from '../comparison.js';
 import { findColumn, type ProofContext } from '../context.js';
-import { type Diff, queryDataset } from '../diff/diff.js';
+import { diff, type Diff, isSame, queryDataset } from '../diff/diff.js';
 import type { LastGoodComparison } from '../last-good/checks.js';
 import { findLastGood } from '../last-good/reference.js';
 import { SIMILAR_SHARE } from '../thresholds.js';
-import { findNewInputs, type Origin } from './origins.js';
+import { findNewInputs, isRebinding, type Origin, withNewName } from './origins.js';
 
-/** A similar column of the same table that restores as many last good values as the one that the patch reads, or more. */
-export async function findRivalColumn(
+/** Another column that the repair could read, and the origin's model if it did. */
+interface Rival {
+  name: string;
+  model: Node;
+}
+
+/** For a match: why it does not stand, if another column restores as many last good values, or more. */
+export async function checkRivalColumns(
   context: ProofContext,
   origin: Origin,
-  { reference, column }: LastGoodComparison,
-): Promise<{ name: string; isBetter: boolean } | undefined> {
+  found: LastGoodComparison,
+): Promise<LastGoodComparison> {
+  const { warehouse, candidate } = context;
+  const { graph, grammar } = candidate.lineage;
+  const { reference, column, condition, detail } = found;
+  const lastGood = reference && findLastGood(context, reference.node);
+  if (condition !== 'confirmed_repair' || !reference || !lastGood) return found;
+  const countDiffering = ({ changed, columns }: Diff) =>
+    origin.column === ROWS ? changed : (columns.find((each) => each.column === column)?.rows ?? 0);
+  const own = reference.diff;
+
+  const findRivals = origin.column === ROWS || isRebinding(origin) ? findSimilarColumns : findPlainRenames;
+  for (const { name, model } of await findRivals(context, origin)) {
+    const models = modelsBetween(graph, origin.node, reference.node).map((each) =>
+      each === origin.node ? model : each,
+    );
+    const sql = inlineModels(models, (each) => each, grammar);
+    const rebuilt = await unlessSqlError(queryDataset(warehouse, sql));
+    const theirs = rebuilt && (await diffWithLastGood(context, reference.node, lastGood, rebuilt));
+    if (!theirs || theirs.removed > own.removed || countDiffering(theirs) > countDiffering(own)) continue;
+    if (countDiffering(theirs) < countDiffering(own))
+      return { ...found, condition: 'changed_values', detail: `${detail} ${name} restores more of them.` };
+    if (origin.column === ROWS) {
+      // A filter that keeps every row keeps the last good ones too. Other values may select the same rows.
+      const between = await unlessSqlError(diff(warehouse, own.pairing.after, rebuilt, reference.node.keys));
+      if (theirs.added > own.added || (between && isSame(between))) continue;
+    }
+    const tie = `${name} restores as many, and differs in other rows.`;
+    return { ...found, condition: 'unchecked_values', detail: `${detail} ${tie}` };
+  }
+  return found;
+}
+
+/** The patch's own logic, with a column that nearly equals one that it reads. */
+async function findSimilarColumns(context: ProofContext, origin: Origin): Promise<Rival[]> {
   const { warehouse, candidate } = context;
   const { quote, parseType } = warehouse.dialect;
-  const { graph, grammar } = candidate.lineage;
-  const lastGood = reference && findLastGood(context, reference.node);
-  if (!reference || !lastGood) return undefined;
-  const countDiffering = (diff: Diff) => diff.columns.find((each) => each.column === column)?.rows ?? 0;
-  const kindOf = (type: string) => (isNumber(parseType(type)) ? 'number' : parseType(type).kind);
-
+  const kindOf = ({ type }: Column) => (isNumber(parseType(type)) ? 'number' : parseType(type).kind);
+  const rivals: Rival[] = [];
   for (const ref of findNewInputs(origin)) {
-    const source = graph.get(ref.table);
+    const source = candidate.lineage.graph.get(ref.table);
     const table = candidate.find(source?.relation);
     const chosen = findColumn(candidate, ref);
     if (!source || !table || !chosen) continue;
-    const from = candidate.sqlName(table);
-    const others = table.columns.filter(
-      (other) => other !== chosen && kindOf(other.type) === kindOf(chosen.type),
-    );
-    const tests = others.map(({ name }) =>
-      countWhere(`${quote(name)} is distinct from ${quote(chosen.name)}`),
-    );
-    const [rows = 0, ...differing] =
-      (await unlessSqlError(
-        queryCounts(warehouse, `select ${['count(*)', ...tests].join(', ')} from ${from}`),
-      )) ?? [];
-    const similar = others.filter((_, at) => differing[at] && differing[at] <= SIMILAR_SHARE * rows);
-    for (const other of similar) {
+    const others = table.columns.filter((other) => other !== chosen && kindOf(other) === kindOf(chosen));
+    const pairs = others.map(({ name }): [string, string] => [quote(name), quote(chosen.name)]);
+    const isSimilar = await areSimilar(context, table, pairs);
+    for (const other of others.filter((_, at) => isSimilar[at])) {
       const list = table.columns.map(
         (each) => `${quote((each === chosen ? other : each).name)} as ${quote(each.name)}`,
       );
-      const sql = inlineModels(
-        modelsBetween(graph, origin.node, reference.node),
-        (each) => replaceTables(each, [[table, `(select ${list.join(', ')} from ${from})`]], grammar),
-        grammar,
-      );
-      const rebuilt = await unlessSqlError(queryDataset(warehouse, sql));
-      const diff = rebuilt && (await diffWithLastGood(context, reference.node, lastGood, rebuilt));
-      if (
-        diff &&
-        diff.removed <= reference.diff.removed &&
-        countDiffering(diff) <= countDiffering(reference.diff)
-      )
-        return {
-          name: `${source.name}.${other.name}`,
-          isBetter: countDiffering(diff) < countDiffering(reference.diff),
-        };
+      rivals.push({
+        name: `${source.name}.${other.name}`,
+        model: reading(context, origin.node, table, list),
+      });
     }
   }
-  return undefined;
+  return rivals;
+}
+
+/** The old logic, with a column in place of the lost one, where that nearly equals the patch's new logic. */
+async function findPlainRenames(context: ProofContext, { node, before, after }: Origin): Promise<Rival[]> {
+  const { warehouse, baseline, candidate } = context;
+  const { quote, folded } = warehouse.dialect;
+  const old = baseline.lineage.graph.get(node.id);
+  const [gone] = before?.unresolved ?? [];
+  const source = candidate.lineage.graph.get((after && directRefs(after)[0]?.table) ?? '');
+  const table = candidate.find(source?.relation);
+  if (!old || !before || !after || !gone || !source || !table) return [];
+  const toSql = ({ pieces }: Derivation) =>
+    `(${pieces.map((piece) => (typeof piece === 'string' ? piece : quote(findColumn(candidate, piece)?.name ?? ''))).join(' ')})`;
+  const rivals: Rival[] = [];
+  for (const other of table.columns) {
+    const renamed = withNewName(before, { table: source.id, column: other.name.toLowerCase() });
+    // Each has its own query, since the old logic fails on a column of the wrong type.
+    const [isSimilar] = renamed ? await areSimilar(context, table, [[toSql(renamed), toSql(after)]]) : [];
+    if (!isSimilar) continue;
+    const list = ['*', `${quote(other.name)} as ${quote(folded(gone))}`];
+    rivals.push({ name: `${source.name}.${other.name}`, model: reading(context, old, table, list) });
+  }
+  return rivals;
+}
+
+/** For each pair of expressions: whether they differ in some rows, but only in a few. */
+async function areSimilar({ warehouse, candidate }: ProofContext, table: Table, pairs: [string, string][]) {
+  const counts = ['count(*)', ...pairs.map(([a, b]) => countWhere(`${a} is distinct from ${b}`))];
+  const sql = `select ${counts.join(', ')} from ${candidate.sqlName(table)}`;
+  const [rows = 0, ...differing] = (await unlessSqlError(queryCounts(warehouse, sql))) ?? [];
+  return differing.map((each) => each > 0 && each <= SIMILAR_SHARE * rows);
+}
+
+/** The model, reading these expressions in place of the table's columns. */
+function reading({ candidate }: ProofContext, model: Node, table: Table, list: string[]): Node {
+  const instead = `(select ${list.join(', ')} from ${candidate.sqlName(table)})`;
+  return { ...model, sql: replaceTables(model.sql ?? '', [[table, instead]], candidate.lineage.grammar) };
 }
