@@ -95,7 +95,10 @@ async function findPlainRenames(context: ProofContext, { node, before, after }: 
   const toSql = ({ pieces }: Derivation) =>
     `(${pieces.map((piece) => (typeof piece === 'string' ? piece : quote(findColumn(candidate, piece)?.name ?? ''))).join(' ')})`;
   const rivals: Rival[] = [];
-  for (const other of table.columns) {
+  // New logic around one column is compared with the old logic on that column by the value audit.
+  const [only, ...more] = findNewInputs({ before, after });
+  const audited = only && more.length === 0 ? findColumn(candidate, only) : undefined;
+  for (const other of table.columns.filter((each) => each !== audited)) {
     const renamed = withNewName(before, { table: source.id, column: other.name.toLowerCase() });
     // Each has its own query, since the old logic fails on a column of the wrong type.
     const [isSimilar] = renamed ? await areSimilar(context, table, [[toSql(renamed), toSql(after)]]) : [];
