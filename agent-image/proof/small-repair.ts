@@ -46,13 +46,13 @@ export async function classifySmallRepair(
 
 /** The columns and constants that a file had and the patched one lacks. Reverting a refactor loses none. */
 export function findDroppedNames(before: string, after: string, grammar: Grammar): string[] {
+  const kept = new Set(codeTokens(after, grammar).map(toIdentifier));
   const [old = [], now = []] = [before, after].map((sql) => {
     const selects = findSelectsInBranches(sql, grammar);
     const read = new Set(selects.flatMap(({ tokens }) => tokens.map(({ start }) => start)));
     const tokens = codeTokens(sql, grammar);
     // The file may be one that does not parse. There, a name that ends an entry of a list may be a column.
     const unread = tokens.filter((token, at) => !read.has(token.start) && is(tokens[at + 1], ',', 'from'));
-    const kept = new Set(codeTokens(after, grammar).map(toIdentifier));
     return [
       ...selects.flatMap(({ items }) => items.flatMap(({ names }) => names)),
       ...unread.flatMap((token) => toIdentifier(token) ?? []).filter((name) => !kept.has(name)),

@@ -21,6 +21,11 @@ export function isTime({ kind }: DataType): boolean {
   return kind === 'date' || kind === 'timestamp';
 }
 
+/** SQL for a number's text, so that 1.50 equals 1.5 and 2.0 equals 2. */
+export function withoutTrailingZeros(text: string): string {
+  return `case when contains(${text}, '.') then rtrim(rtrim(${text}, '0'), '.') else ${text} end`;
+}
+
 /** The SQL that differs between warehouses. All other SQL in the proof and the playbooks runs on all of them. */
 export interface Dialect {
   /** For people and the agent. No code branches on it. */

@@ -5,7 +5,14 @@ import { parseQuery } from './query/parse-query.js';
 import type { Environment, Relation } from './query/relation.js';
 import { traceQuery } from './query/trace-query.js';
 
-export { allDependencies, ANYTHING, type Derivation, directRefs, type Ref } from './query/derivation.js';
+export {
+  allDependencies,
+  ANYTHING,
+  type Derivation,
+  directRefs,
+  type Ref,
+  writeSql,
+} from './query/derivation.js';
 
 export interface Trace {
   /** By name in lower case, in order. One with no name is `#` and its position. */

@@ -9,8 +9,8 @@ import { truncateLines } from './listing.js';
 
 export const FINISH = 'finish';
 /** Findings about the patch itself come first, so truncation drops only downstream effects. */
-const MAX_CONSEQUENCES = 3;
 const MAX_FINDINGS = 25;
+const MAX_CONSEQUENCES = 3;
 const MAX_TABLES = 25;
 const MAX_TOTALS = 3;
 export const MAX_FAULTS = 5;

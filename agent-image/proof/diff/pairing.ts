@@ -1,4 +1,4 @@
-import { type Dialect, isNumber } from '../../sandbox/dialect.js';
+import { type Dialect, isNumber, withoutTrailingZeros } from '../../sandbox/dialect.js';
 import type { Dataset } from '../../sandbox/table-set.js';
 import type { Column } from '../../sandbox/warehouse.js';
 import { sameName } from '../../sql/names.js';
@@ -39,9 +39,7 @@ function comparable(dialect: Dialect, pair: Pair, side: 'before' | 'after', isRo
   const text = `cast(${value} as varchar)`;
   // No decimal type holds both DECIMAL(38,0) and DECIMAL(38,10).
   const areNumbers = [pair.before.type, pair.after.type].map(dialect.parseType).every(isNumber);
-  return areNumbers
-    ? `case when contains(${text}, '.') then rtrim(rtrim(${text}, '0'), '.') else ${text} end`
-    : dialect.exactText(text);
+  return areNumbers ? withoutTrailingZeros(text) : dialect.exactText(text);
 }
 
 function differs(dialect: Dialect, pair: Pair, at: number): string {

@@ -1,11 +1,11 @@
 import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
-import { type Derivation, directRefs } from '../../sql/trace.js';
+import { type Derivation, directRefs, writeSql } from '../../sql/trace.js';
 import { findColumn, type ProofContext } from '../context.js';
 import type { Fact } from '../evidence.js';
 import type { LastGoodChecks } from '../last-good/checks.js';
 import { WHOLE_COLUMN } from '../thresholds.js';
 import { type Decision, decideNewLogic } from './decide-column.js';
-import { findNewInputs, isRebinding, type Origin, traceOrigins, withNewName } from './origins.js';
+import { findOnlyNewInput, isRebinding, type Origin, traceOrigins, withNewName } from './origins.js';
 import { checkRivalColumns } from './rival-column.js';
 import { auditValues } from './value-audit.js';
 
@@ -58,8 +58,8 @@ async function decide(
     checkRivalColumns(context, origin, await lastGood.compare(origin, 'none'));
 
   // A new name can hide an edit that acts only on a few rows, where the last good values may not test it.
-  const [ref, ...others] = findNewInputs(origin);
-  const renamed = ref && others.length === 0 ? withNewName(before, ref) : undefined;
+  const ref = findOnlyNewInput(origin);
+  const renamed = ref && withNewName(before, ref);
   const hidden = renamed && (await auditValues(context, renamed, after));
   if (hidden && hidden.changed > 0 && hidden.changed < WHOLE_COLUMN * hidden.values) {
     const found = await compareExactly();
@@ -137,7 +137,10 @@ async function countDefaulted(
   const table = candidate.find(node.relation);
   const stored = findColumn(candidate, { table: node.id, column });
   if (!table || !stored || !addsBranch(before, after)) return 0;
-  const value = `(select ${after.pieces.map((piece) => (typeof piece === 'string' ? piece : `cast(null as ${findColumn(candidate, piece)?.type})`)).join(' ')})`;
+  const value = writeSql(
+    ['select', ...after.pieces],
+    (ref) => `cast(null as ${findColumn(candidate, ref)?.type})`,
+  );
   const matches = countWhere(`${warehouse.dialect.quote(stored.name)} = ${value}`);
   const counts = await unlessSqlError(
     queryCounts(warehouse, `select ${matches} from ${candidate.sqlName(table)}`),

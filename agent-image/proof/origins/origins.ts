@@ -111,6 +111,11 @@ export function findNewInputs({ before, after }: Pick<Origin, 'before' | 'after'
   );
 }
 
+export function findOnlyNewInput(origin: Pick<Origin, 'before' | 'after'>): Ref | undefined {
+  const inputs = findNewInputs(origin);
+  return inputs.length === 1 ? inputs[0] : undefined;
+}
+
 /** The old logic, reading this column in place of the one that is gone. */
 export function withNewName(before: Derivation, ref: Ref): Derivation | undefined {
   const [gone, ...alsoGone] = before.unresolved ?? [];

@@ -4,14 +4,14 @@ import type { Node } from '../../pipelines/graph.js';
 import { inlineModels, modelsBetween, replaceTables } from '../../pipelines/inline.js';
 import { isNumber } from '../../sandbox/dialect.js';
 import { type Column, countWhere, queryCounts, type Table, unlessSqlError } from '../../sandbox/warehouse.js';
-import { type Derivation, directRefs } from '../../sql/trace.js';
+import { type Derivation, directRefs, writeSql } from '../../sql/trace.js';
 import { diffWithLastGood } from '../comparison.js';
 import { findColumn, type ProofContext } from '../context.js';
 import { diff, type Diff, isSame, queryDataset } from '../diff/diff.js';
 import type { LastGoodComparison } from '../last-good/checks.js';
 import { findLastGood } from '../last-good/reference.js';
 import { SIMILAR_SHARE } from '../thresholds.js';
-import { findNewInputs, isRebinding, type Origin, withNewName } from './origins.js';
+import { findNewInputs, findOnlyNewInput, isRebinding, type Origin, withNewName } from './origins.js';
 
 /** Another column that the repair could read, and the origin's model if it did. */
 interface Rival {
@@ -46,9 +46,11 @@ export async function checkRivalColumns(
     if (countDiffering(theirs) < countDiffering(own))
       return { ...found, condition: 'changed_values', detail: `${detail} ${name} restores more of them.` };
     if (origin.column === ROWS) {
-      // A filter that keeps every row keeps the last good ones too. Other values may select the same rows.
+      // A filter that keeps every row keeps the last good ones too.
+      if (theirs.added > own.added) continue;
+      // Other values may select the same rows.
       const between = await unlessSqlError(diff(warehouse, own.pairing.after, rebuilt, reference.node.keys));
-      if (theirs.added > own.added || (between && isSame(between))) continue;
+      if (between && isSame(between)) continue;
     }
     const tie = `${name} restores as many, and differs in other rows.`;
     return { ...found, condition: 'unchecked_values', detail: `${detail} ${tie}` };
@@ -93,11 +95,11 @@ async function findPlainRenames(context: ProofContext, { node, before, after }: 
   const table = candidate.find(source?.relation);
   if (!old || !before || !after || !gone || !source || !table) return [];
   const toSql = ({ pieces }: Derivation) =>
-    `(${pieces.map((piece) => (typeof piece === 'string' ? piece : quote(findColumn(candidate, piece)?.name ?? ''))).join(' ')})`;
+    writeSql(pieces, (ref) => quote(findColumn(candidate, ref)?.name ?? ''));
   const rivals: Rival[] = [];
   // New logic around one column is compared with the old logic on that column by the value audit.
-  const [only, ...more] = findNewInputs({ before, after });
-  const audited = only && more.length === 0 ? findColumn(candidate, only) : undefined;
+  const only = findOnlyNewInput({ before, after });
+  const audited = only && findColumn(candidate, only);
   for (const other of table.columns.filter((each) => each !== audited)) {
     const renamed = withNewName(before, { table: source.id, column: other.name.toLowerCase() });
     // Each has its own query, since the old logic fails on a column of the wrong type.

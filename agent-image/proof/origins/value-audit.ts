@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isNumber } from '../../sandbox/dialect.js';
 import { type Column, countWhere, queryNamedCounts, unlessSqlError } from '../../sandbox/warehouse.js';
-import type { Derivation, Ref } from '../../sql/trace.js';
+import { type Derivation, type Ref, writeSql } from '../../sql/trace.js';
 import type { ProofContext } from '../context.js';
 import { detectDateFormats, findFormatLiteral, textPattern } from '../values/dates.js';
 import { isPlaceholder } from '../values/placeholders.js';
@@ -81,7 +81,7 @@ async function evaluate(
   const texts = inputs.filter(({ type }) => isText(type)).map(({ name }) => quote(name));
   const from = candidate.sqlName(table);
   const toSql = (pieces: Pieces, read = ({ name }: Column) => quote(name)) =>
-    `(${pieces.map((piece) => (typeof piece === 'string' ? piece : read(findColumn(piece)))).join(' ')})`;
+    writeSql(pieces, (ref) => read(findColumn(ref)));
   const queryType = async (sql: string) =>
     (await warehouse.query(`select ${sql} from ${from} limit 0`)).columns[0]?.type;
 

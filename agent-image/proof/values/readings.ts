@@ -1,4 +1,4 @@
-import { type Dialect, isNumber } from '../../sandbox/dialect.js';
+import { type Dialect, isNumber, withoutTrailingZeros } from '../../sandbox/dialect.js';
 
 /**
  * SQL that is true when a result was read from this text, and not made up or misread. A number must have the text's
@@ -14,7 +14,7 @@ export function isReadFrom(dialect: Dialect, text: string, result: string, type:
   }
   if (!isNumber(parseType(type))) return 'false';
   const digits = (value: string) => `trim(${replacedAll(value, '[^0-9]', '')}, '0')`;
-  const shortest = `case when contains(${printed}, '.') then rtrim(rtrim(${printed}, '0'), '.') else ${printed} end`;
+  const shortest = withoutTrailingZeros(printed);
   const isNegative = matchesWhole(text, '.*[-−(].*');
   // Letters after a number can scale it, as in 12k, or give another unit.
   const hasSuffix = matchesWhole(text, '.*[0-9].*[A-Za-z%].*');

@@ -31,6 +31,10 @@ export const allDependencies = (derivation: Derivation): Ref[] => [
   ...new Set([...directRefs(derivation), ...derivation.controls]),
 ];
 
+/** The expression in brackets, with each column as `read` writes it. */
+export const writeSql = (pieces: Derivation['pieces'], read: (ref: Ref) => string): string =>
+  `(${pieces.map((piece) => (typeof piece === 'string' ? piece : read(piece))).join(' ')})`;
+
 export const plain = (...pieces: Derivation['pieces']): Derivation => ({
   pieces,
   controls: [],

@@ -57,10 +57,9 @@ export function planStatement(statement: string): StatementPlan {
   const tokens = codeTokens(sql, 'snowflake');
   const head = joinWords(tokens.slice(0, 8));
   if (NO_EFFECT.test(head)) return { does: 'nothing' };
-  const why = findHazard(tokens) ?? 'is not a statement that the sandbox can run';
-  const plan = findHazard(tokens)
-    ? undefined
-    : planAllowedForm(sql, readStatement(tokens, 'snowflake'), head);
+  const hazard = findHazard(tokens);
+  const why = hazard ?? 'is not a statement that the sandbox can run';
+  const plan = hazard ? undefined : planAllowedForm(sql, readStatement(tokens, 'snowflake'), head);
   return plan ?? { does: 'refuse', why: `\`${clip(sql.replace(/\s+/g, ' '), 80)}\` ${why}` };
 }
 
