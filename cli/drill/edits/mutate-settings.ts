@@ -3,7 +3,7 @@ import { isMap, isScalar, isSeq } from 'yaml';
 import type { Code, Edit } from '../project.js';
 import { type Change, insert, remove, replace, toEdits } from './changes.js';
 import { familyOf, toSqlName } from './columns.js';
-import { nearbyStrings } from './mutate-values.js';
+import { nearbyStrings } from './mutate-constants.js';
 import { findAll, neighbours } from './outline.js';
 import { addFilter, filtersOf } from './selects.js';
 import { type ModelFile, modelFiles, otherSqlFiles, type SqlFile } from './sql-files.js';
@@ -13,7 +13,7 @@ export function settings(code: Code): Edit[] {
   return [
     ...toEdits(modelFiles(code), (file) => (file.isDbt ? configs(file) : keptTables(file))),
     ...toEdits(yamlFiles(code), (file) => file.entries.flatMap((entry) => yamlSettings(file, entry))),
-    ...toEdits(otherSqlFiles(code, /^tests?\/(?!generic\/)/), weakenedTests),
+    ...toEdits(otherSqlFiles(code, /^(data.)?tests?\/(?!generic\/)/), weakenedTests),
   ];
 }
 

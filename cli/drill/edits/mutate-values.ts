@@ -1,8 +1,8 @@
 // Mutations of what an expression computes.
 import { type Change, insert, quote, remove, replace, together } from './changes.js';
-import { columnsIn, familyOf, lookalikes, outputType, readableColumns } from './columns.js';
+import { columnsIn, type Family, familyOf, lookalikes, outputType, readableColumns } from './columns.js';
 import { contains, findAll, neighbours, type Part, split } from './outline.js';
-import { isColumn, replaceExpression } from './selects.js';
+import { AND, isColumn, replaceExpression } from './selects.js';
 import { calls, type ModelFile, search, type SqlFile } from './sql-files.js';
 
 type Alternatives = Partial<Record<string, string[]>>;
@@ -32,66 +32,12 @@ const OPERATORS: Alternatives = {
   ilike: ['like'],
 };
 const OPERATOR =
-  /(?<![-<>=:!])(?:<>|[<>!]=|[<>=])(?![<>=])|(?<=[\w)'"¶]\s*)(?<!\b(?:select|distinct)\s*)[-+*/](?![>/*])|(?<!\bbetween\b(?:(?!\band\b)[^])*)\band\b|\b(?:or(?!\s+replace\b(?!\s*\())|is\s+(?:not\s+)?null|(?:not\s+)?in|(?<!not\s+)i?like)\b/;
+  /(?<![-<>=:!])(?:<>|[<>!]=|[<>=])(?![<>=])|(?<=[\w)'"¶]\s*)(?<!\b(?:select|distinct)\s*)[-+*/](?![>/*])|\b(?:or(?!\s+replace\b(?!\s*\())|is\s+(?:not\s+)?null|(?:not\s+)?in|(?<!not\s+)i?like)\b/;
 
 export const operators = (file: SqlFile) =>
-  search(file, OPERATOR).flatMap(([operator]) => alternativesTo(operator, OPERATORS));
-
-const UNITS: Partial<Record<string, string>> = {
-  second: 'minute',
-  minute: 'hour',
-  hour: 'day',
-  day: 'week',
-  week: 'month',
-  month: 'quarter',
-  quarter: 'year',
-  year: 'month',
-};
-
-/** Values near this one that are likely to be valid in its place. */
-export function nearbyStrings(value: string): string[] {
-  const unit = UNITS[value.toLowerCase()];
-  if (unit) return [unit];
-  if (/^\d{4}-\d\d-\d\d/.test(value))
-    return [value.replace(/(?<=^.{8})\d\d/, (day) => (day === '01' ? '02' : '01'))];
-  if (/^\d/.test(value)) return [value.replace(/^\d+/, (digits) => String(Number(digits) + 1))];
-  if (/[{}\\]|%[a-z]\b/i.test(value)) return [];
-  if (value.trim() === '') return [value === '' ? ' ' : ''];
-  const recased = value === value.toLowerCase() ? value.toUpperCase() : value.toLowerCase();
-  return [recased, value.slice(0, -1).replace(/'+$/, '')];
-}
-
-export function constants(file: SqlFile): Change[] {
-  const positions = search(file, /\b(?:group|order)\s+by\s+[\d\s,]+/).map(([list]) => list);
-  const types = calls(file, 'decimal|numeric|varchar');
-  const fixed = [...positions, ...types.map(({ whole }) => whole)];
-  const numbers = search(file, /(?<![\w.¶])\d+(?:\.(\d+))?(?![\w.¶])/)
-    .filter(([number]) => !fixed.some((span) => contains(span, number)))
-    .flatMap(([number, decimals]) => {
-      const value = Number(number.text);
-      const places = decimals.text.length;
-      const nearby = [value + 10 ** -places, ...(value >= 10 ? [value * 10] : value >= 1 ? [value - 1] : [])];
-      return nearby.map((other) => replace(number, other.toFixed(places)));
-    });
-  return [
-    ...numbers,
-    ...search(file, /'·*'/).flatMap(([string]) =>
-      nearbyStrings(string.text.slice(1, -1)).map((value) => replace(string, `'${value}'`)),
-    ),
-    ...types.flatMap(({ whole, name, args: [precision, scale] }) =>
-      precision && Number(scale?.text) > 0
-        ? [Number(scale?.text) - 1, 0].map((less) =>
-            replace(whole, `${name.text}(${precision.text}, ${less})`),
-          )
-        : [],
-    ),
-    ...search(file, /(?<=\binterval\s+\S+\s+)[a-z]+/).flatMap(([unit]) => {
-      const other = UNITS[unit.masked.replace(/s$/, '')];
-      return other ? [replace(unit, other)] : [];
-    }),
-    ...search(file, /\b(?:true|false)\b/).map(([flag]) => replace(flag, String(flag.masked !== 'true'))),
-  ];
-}
+  [...search(file, OPERATOR), ...search(file, AND)].flatMap(([operator]) =>
+    alternativesTo(operator, OPERATORS),
+  );
 
 const AGGREGATES: Alternatives = {
   sum: ['avg', 'max'],
@@ -170,7 +116,7 @@ export function swappedColumns(file: ModelFile): Change[] {
 }
 
 /** Puts each named output of a known type into the expressions given for its type. */
-export function wrapOutputs(file: ModelFile, wrap: (value: string, family: string) => string[]): Change[] {
+export function wrapOutputs(file: ModelFile, wrap: (value: string, family: Family) => string[]): Change[] {
   return file.selects
     .flatMap(({ items }) => items)
     .filter(({ expression }) => !expression.masked.includes('§'))

@@ -1,11 +1,11 @@
 // Small edits that are likely to change what a project builds, today or on later rows.
 import type { Code, EditKinds } from '../project.js';
 import { type Change, toEdits } from './changes.js';
+import { constants } from './mutate-constants.js';
 import { addFilters, filters, joinConditions, joinKinds, setLogic } from './mutate-rows.js';
 import { settings } from './mutate-settings.js';
 import {
   aggregates,
-  constants,
   nullHandling,
   operators,
   swappedColumns,
@@ -26,7 +26,7 @@ function keepingTags<File extends SqlFile>(files: File[], finders: ((file: File)
   );
 }
 
-const inModels =
+const inEachModel =
   (...finders: ((file: ModelFile) => Change[])[]) =>
   (code: Code) =>
     keepingTags(modelFiles(code), finders);
@@ -53,13 +53,13 @@ function laterOnly(file: ModelFile): Change[] {
 export const MUTATIONS: EditKinds = {
   operator: inModelsAndMacros(operators),
   constant: inModelsAndMacros(constants),
-  'join-kind': inModels(joinKinds),
-  'join-condition': inModels(joinConditions),
-  filter: inModels(filters),
-  aggregate: inModels(aggregates, windows),
-  'swapped-columns': inModels(swappedColumns),
-  'null-handling': inModels(nullHandling),
-  'set-logic': inModels(setLogic),
-  'later-only': inModels(laterOnly),
+  'join-kind': inEachModel(joinKinds),
+  'join-condition': inEachModel(joinConditions),
+  filter: inEachModel(filters),
+  aggregate: inEachModel(aggregates, windows),
+  'swapped-columns': inEachModel(swappedColumns),
+  'null-handling': inEachModel(nullHandling),
+  'set-logic': inEachModel(setLogic),
+  'later-only': inEachModel(laterOnly),
   setting: settings,
 };

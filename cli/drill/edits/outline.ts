@@ -21,7 +21,7 @@ export interface Part extends Span {
 export const COLUMN = String.raw`(?:[a-z_]\w*|"·*")(?:\.(?:\w+|"·*"))*`;
 export const LITERAL = String.raw`(?:\d+(?:\.\d+)?|'·*')`;
 /** An expression that binds tighter than any operator. */
-export const TERM = String.raw`(?:case·*end|(?:date |timestamp )?${LITERAL}|\w*\(·*\)|${COLUMN})(?:::\w+(?:\(·*\))?)*`;
+export const TERM = String.raw`(?!(?:not|any|all|some)\b)(?:case·*end|(?:date |timestamp )?${LITERAL}|\w*\(·*\)|${COLUMN})(?:::\w+(?:\(·*\))?)*`;
 
 /** A regular expression made of others, with backslashes as in a literal. */
 export const pattern = (source: TemplateStringsArray, ...parts: string[]) =>

@@ -3,7 +3,7 @@ import { parseTags } from '../../../agent-image/sql/jinja-tags.js';
 import { type Change, insert, quote, replace, together } from './changes.js';
 import { toSqlName } from './columns.js';
 import { findAll, neighbours, type Part, pattern, type Span } from './outline.js';
-import { type ModelFile, search, type SqlFile } from './sql-files.js';
+import { type ModelFile, search, type SqlFile, tablesRead } from './sql-files.js';
 
 export function comments({ selects, model }: ModelFile): Change[] {
   const subject = model.name.replace(/[\W_]+/g, ' ');
@@ -17,7 +17,10 @@ const KEYWORDS =
   /(?<![\w.¶]|\bas\s+)(?:from|where|(?:group|order|partition)\s+by|having|(?:(?:left|inner)\s+)?join|on|as|and|or|not|case|when|then|else|end|union|distinct|with)(?![\w¶])|\bselect\b/;
 
 export function keywordCase({ whole }: SqlFile): Change[] {
-  const keywords = findAll(whole, KEYWORDS, 'masked').map(([keyword]) => keyword);
+  // A macro that groups is masked as `group by`, and is no keyword.
+  const keywords = findAll(whole, KEYWORDS, 'masked')
+    .map(([keyword]) => keyword)
+    .filter(({ text, masked }) => text.toLowerCase() === masked);
   const recase = (summary: string, convert: (text: string) => string) =>
     together(
       summary,
@@ -72,27 +75,6 @@ function rename(file: SqlFile, definition: Part, reads: Span[], to: string | und
 }
 
 const CTE = /(?:\bwith|,)[\s§]*(\w+)\s+as\s*\(·*\)/;
-/** A table after `from` or `join`, and its alias. */
-const TABLE =
-  /(?<!distinct\s+)\b(?:from|join)\s+(¤+|[\w.]+(?![\w.(¶]))(?:\s+(?:as\s+)?(?!(?:on|using|where|group|order|having|qualify|window|limit|union|except|intersect|join|left|right|full|inner|cross|natural|asof|positional|semi|anti)\b)(\w+))?/;
-
-export function tablesRead({ selects, whole }: SqlFile): { table: Part; alias: Part }[] {
-  return selects.flatMap(({ clauses: { from } }) => {
-    if (!from) return [];
-    const { start } = from.keyword;
-    const lead = whole.masked.slice(start, from.body.start);
-    const text = whole.text.slice(start, from.body.end);
-    const clause = {
-      ...from.body,
-      start,
-      text,
-      masked: lead + from.body.masked,
-      outline: lead + from.body.outline,
-    };
-    return findAll(clause, TABLE).map(([, table, alias]) => ({ table, alias }));
-  });
-}
-
 export function renamedCtes(file: SqlFile): Change[] {
   const tables = tablesRead(file).map(({ table }) => table);
   return search(file, CTE).flatMap(([cte, name]) => {
@@ -102,8 +84,9 @@ export function renamedCtes(file: SqlFile): Change[] {
 }
 
 export function renamedAliases(file: SqlFile): Change[] {
-  return tablesRead(file).flatMap(({ alias }) =>
-    alias.text ? rename(file, alias, [], unusedName(file, 'src', 'tbl', `${alias.text}1`)) : [],
+  const aliases = tablesRead(file).flatMap(({ alias }) => (alias.text ? [alias] : []));
+  return aliases.flatMap((alias) =>
+    rename(file, alias, aliases, unusedName(file, 'src', 'tbl', `${alias.text}1`)),
   );
 }
 
@@ -137,28 +120,26 @@ export function wrapped(file: SqlFile): Change[] {
 }
 
 export function importCtes(file: SqlFile): Change[] {
-  const { whole } = file;
+  const { masked } = file.whole;
   const query = queryOf(file);
-  if (!query) return [];
-  const opening = /^with\s+(recursive\s+)?/.exec(whole.masked.slice(query.start))?.[0];
+  if (!query || /\bwith\s+recursive\b/.test(masked)) return [];
+  const hasCtes = masked.startsWith('with', query.start);
   const ctes = search(file, CTE).map(([, name]) => name.masked);
-  return tablesRead(file)
-    .flatMap(({ table, alias }) => {
-      const own = /(\w+)\W*$/.exec(table.text)?.[1] ?? '';
-      const name = unusedName(file, `${own}_source`, `all_${own}`);
-      const isTable = /^¤|\./.test(table.masked) || (!opening && !ctes.includes(table.masked));
-      // In a block, the table may be named by a loop's variable or exist only on a condition.
-      const mayBeInBlock = whole.masked.slice(query.start, table.start).includes('§');
-      if (!name || !isTable || mayBeInBlock || whole.masked.includes(`select * from ${table.masked}`))
-        return [];
-      const cte = `${name} as (\n    select * from ${table.text}\n)`;
-      const needsAlias = !alias.text && pattern`\b${own.toLowerCase()}\.`.test(whole.masked);
-      return together(`${quote(table.text)} moved into a CTE`, [
-        replace(table, needsAlias ? `${name} as ${own}` : name),
-        opening ? insert(query.start + 4, ` ${cte},`) : insert(query.start, `with ${cte}\n\n`),
-      ]);
-    })
-    .filter(() => !opening?.includes('recursive'));
+  return tablesRead(file).flatMap(({ table, alias }) => {
+    const own = /(\w+)\W*$/.exec(table.text)?.[1] ?? '';
+    const name = unusedName(file, `${own}_source`, `all_${own}`);
+    const before = masked.slice(query.start, table.start);
+    // In a block, the table may be named by a loop's variable or exist only on a condition.
+    const mayBeInBlock = before.includes('§');
+    const isImported = /\(\s*select\s+\*\s+from\s+$/.test(before);
+    if (!name || ctes.includes(table.masked) || mayBeInBlock || isImported) return [];
+    const cte = `${name} as (\n    select * from ${table.text}\n)`;
+    const needsAlias = !alias.text && pattern`\b${own.toLowerCase()}\.`.test(masked);
+    return together(`${quote(table.text)} moved into a CTE`, [
+      replace(table, needsAlias ? `${name} as ${own}` : name),
+      hasCtes ? insert(query.start + 'with'.length, ` ${cte},`) : insert(query.start, `with ${cte}\n\n`),
+    ]);
+  });
 }
 
 export function spelledOutStar(file: ModelFile): Change[] {

@@ -79,7 +79,8 @@ const toJoin = ({ keyword, body }: Clause): Join => ({ keyword, on: findAll(body
 const WHOLE_COLUMN = pattern`^${COLUMN}$`;
 export const isColumn = ({ outline }: Part) => WHOLE_COLUMN.test(outline);
 
-const AND = /(?<!\bbetween\b(?:(?!\band\b)[^])*)\band\b/;
+/** Not the one in `between a and b`. */
+export const AND = /\band\b(?<!\bbetween\b(?:(?!\band\b)[^])*and)/;
 export const conjuncts = (condition: Part) => split(condition, AND);
 
 export const filtersOf = ({ clauses }: Select) =>

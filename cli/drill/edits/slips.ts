@@ -1,13 +1,11 @@
 // Mistakes in a commit that should break the build.
-import { parseDocument } from 'yaml';
 import { calleeName, isString, parseTags } from '../../../agent-image/sql/jinja-tags.js';
 import type { Code, Slip } from '../project.js';
 import { type Change, insert, quote, remove, replace, toEdits, together } from './changes.js';
-import { columnsIn, readableColumns } from './columns.js';
+import { columnsIn } from './columns.js';
+import { halfMadeChanges } from './half-made-changes.js';
 import { findAll, neighbours, type Span } from './outline.js';
-import { tablesRead } from './rewrite-structure.js';
-import { isColumn } from './selects.js';
-import { calls, inModels, type ModelFile, modelFiles, search, type SqlFile } from './sql-files.js';
+import { calls, inModels, type ModelFile, search, type SqlFile, tablesRead } from './sql-files.js';
 import { spanOf, type YamlFile, yamlFiles } from './yaml-files.js';
 
 /** Two letters in the wrong order, and a letter lost. */
@@ -86,102 +84,30 @@ function brokenJinja(file: SqlFile): Change[] {
   });
 }
 
-/** Enough for variety: whether an edit leaves valid YAML is found by parsing it. */
-const YAML_ENTRIES = 12;
-
 function brokenYaml({ text, entries }: YamlFile): Change[] {
-  const step = Math.ceil(entries.length / YAML_ENTRIES);
   return entries
-    .filter((_, at) => at % step === 0)
-    .flatMap(({ key, value }) => {
-      const line = { start: text.lastIndexOf('\n', key.start) + 1, end: key.end };
+    .filter(({ parent }) => !parent.flow)
+    .flatMap(({ key, value, parent }) => {
       const name = quote(text.slice(key.start, key.end));
+      const line = { start: text.lastIndexOf('\n', key.start) + 1, end: key.end };
+      // The first key of a mapping sets the indentation, so it may have any.
+      const isFirst = spanOf(parent).start === key.start;
       const indents = matchesIn(text, line, /^ +/g).flatMap((indent) => [
-        together(`${name} indented by one space less`, [remove(indent.start, indent.start + 1)]),
         together(`${name} indented with a tab`, [replace(indent, '\t')]),
+        ...(isFirst
+          ? []
+          : [together(`${name} indented by one space less`, [remove(indent.start, indent.start + 1)])]),
       ]);
       const { start, end } = spanOf(value);
       const isClosed = /^(\[.*\]|\{.*\}|'.*'|".*")$/.test(text.slice(start, end));
       return [
         ...indents,
-        together(`no colon after ${name}`, [remove(key.end, key.end + 1)]),
+        ...(parent.items.length > 1
+          ? [together(`no colon after ${name}`, [remove(key.end, key.end + 1)])]
+          : []),
         ...(isClosed ? [replace({ start, end }, text.slice(start, end - 1))] : []),
       ];
-    })
-    .filter(({ splices }) =>
-      splices.some((each) => {
-        // The lines around the edit are enough, and a large file is slow to parse.
-        const lines =
-          text.slice(0, each.start) +
-          each.text +
-          text.slice(each.end, text.indexOf('\n', each.end + 400) + 1 || undefined);
-        return parseDocument(lines).errors.length > 0;
-      }),
-    );
-}
-
-function newName(name: string): string {
-  const endings = {
-    _id: '_key',
-    _at: '_time',
-    _date: '_day',
-    _count: '_total',
-    _name: '_label',
-    amount: 'value',
-  };
-  const [from, to] = Object.entries(endings).find(([ending]) => name.endsWith(ending)) ?? ['', '_value'];
-  return name.slice(0, name.length - from.length) + to;
-}
-
-/** Renames an output at the last place that names it, if a reader or a test still uses the old name. */
-function renamedOutputs(file: ModelFile, usedElsewhere: Set<string>): Change[] {
-  const items = file.selects.flatMap((select) => (select.isBranch ? [] : select.items));
-  return file.model.columns.flatMap(({ name: from }) => {
-    const [item] = items
-      .filter(({ name }) => name?.text === from)
-      .sort((a, b) => b.whole.start - a.whole.start);
-    const to = newName(from);
-    if (!item?.name || !usedElsewhere.has(from.toLowerCase()) || file.text.includes(to)) return [];
-    // A later use in the same file would break this model, not its readers.
-    const isUsedBelow = new RegExp(`\\b${item.name.masked}\\b`).test(file.whole.masked.slice(item.whole.end));
-    const isAliased = item.whole !== item.expression;
-    if (isUsedBelow && (isAliased || !file.final?.items.includes(item))) return [];
-    const change = isAliased ? replace(item.name, to) : replace(item.whole, `${item.whole.text} as ${to}`);
-    return [{ ...change, renamed: { from, to } }];
-  });
-}
-
-function addedColumns(file: ModelFile): Change[] {
-  return file.selects.flatMap((select) => {
-    const { items, clauses, isBranch } = select;
-    const last = items.at(-1)?.whole;
-    const isGrouped = clauses.group && clauses.group.body.masked !== 'all';
-    if (!last || !(isGrouped || (isBranch && !/\bby\s+name\b/.test(file.whole.masked)))) return [];
-    const listed = items.flatMap(({ expression, name }) => [
-      isColumn(expression) && expression.text,
-      name?.text,
-    ]);
-    const unlisted = readableColumns(file, select)
-      .map(({ text }) => text)
-      .filter((text) => !listed.includes(text) && !clauses.group?.body.text.includes(text));
-    const added = isBranch ? [...unlisted, 'current_date as loaded_on'] : unlisted;
-    return added.slice(0, 3).map((text) => insert(last.end, `,\n    ${text}`));
-  });
-}
-
-function halfMadeChanges(code: Code): Slip[] {
-  const files = modelFiles(code);
-  const byName = new Map(files.map((file) => [file.model.name, file]));
-  const tested = yamlFiles(code)
-    .flatMap(({ entries }) => entries)
-    .filter(({ keys }) => /^models\.columns\.(data_)?tests$/.test(keys.join('.')));
-  return toEdits(files, (file) => {
-    const { name, readers } = file.model;
-    const words = readers.flatMap((reader) => byName.get(reader)?.whole.masked.match(/\w+/g) ?? []);
-    const columns = tested.filter(({ owners }) => owners[0] === name).map(({ owners }) => owners[1] ?? '');
-    const used = new Set([...words, ...columns.map((column) => column.toLowerCase())]);
-    return [...renamedOutputs(file, used), ...addedColumns(file)];
-  });
+    });
 }
 
 export const SLIPS: Record<string, (code: Code) => Slip[]> = {

@@ -1,7 +1,7 @@
 // The project's SQL files, parsed once for all kinds of edit.
 import type { Code, Model, Slip } from '../project.js';
 import { type Change, type TextFile, toEdits } from './changes.js';
-import { findAll, levelsOf, type Match, parseFile, type Part, pattern, split } from './outline.js';
+import { findAll, levelsOf, type Match, parseFile, type Part, pattern, slice, split } from './outline.js';
 import { filtersOf, type Select, selectsOf } from './selects.js';
 
 export interface SqlFile extends TextFile {
@@ -85,4 +85,16 @@ export function conditions(file: SqlFile): Part[] {
     ...file.selects.flatMap(({ joins }) => joins.flatMap(({ on }) => on ?? [])),
     ...search(file, /\bwhen\b([^]*?)\bthen\b/).map(([, condition]) => condition),
   ];
+}
+
+/** A table after `from` or `join`, and its alias. */
+const TABLE =
+  /(?<!distinct\s+)\b(?:from|join)\s+(¤+|[\w.]+(?![\w.(¶]))(?:\s+(?:as\s+)?(?!(?:on|using|where|group|order|having|qualify|window|limit|union|except|intersect|join|left|right|full|inner|cross|natural|asof|positional|semi|anti)\b)(\w+))?/;
+
+export function tablesRead({ selects, whole }: SqlFile): { table: Part; alias: Part }[] {
+  return selects
+    .flatMap(({ clauses: { from } }) =>
+      from ? findAll(slice(whole, from.keyword.start, from.body.end), TABLE) : [],
+    )
+    .map(([, table, alias]) => ({ table, alias }));
 }
