@@ -14,6 +14,10 @@ export const COMMANDS: Record<string, { summary: string; load: () => Promise<Com
     summary: 'measure what a change does to the data, and apply the policy',
     load: async () => (await import('./check.js')).checkCommand(),
   },
+  drill: {
+    summary: 'break a copy of a project in many ways, and count how often midwatch is right',
+    load: async () => (await import('./drill/drill.js')).drillCommand(),
+  },
   verify: {
     summary: "recompute a proof record's digests and verdict, and list any tampering",
     load: async () => (await import('./verify.js')).verifyCommand(),

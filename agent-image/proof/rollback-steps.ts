@@ -1,6 +1,7 @@
 // Helpers for each warehouse's rollback steps.
 import type { RollbackStep } from '../../lib/contracts/proof.js';
 import type { RunSpec } from '../../lib/contracts/run-spec.js';
+import { shellQuote } from '../../lib/util/text.js';
 import { preserveSandbox, resetSandbox } from '../sandbox/table-set.js';
 import { findTable, type Side, type Table, unlessSqlError, type Warehouse } from '../sandbox/warehouse.js';
 import type { Rewrite } from '../workspace.js';
@@ -25,10 +26,6 @@ export function withPurpose(purpose: RollbackStep['purpose'], steps: RollbackSte
 export function formatNames(names: string[], max = MAX_NAMED): string {
   const more = names.length - max;
   return names.slice(0, max).join(', ') + (more > 0 ? ` and ${more} more` : '');
-}
-
-export function shellQuote(text: string): string {
-  return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 }
 
 /** A dbt command for a person to run, with the failed run's target and variables. */

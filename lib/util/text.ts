@@ -33,3 +33,7 @@ export function didYouMean(typed: string, known: readonly string[]): string {
   const isClose = distance(typed.toLowerCase(), guess.toLowerCase()) <= Math.max(2, typed.length / 3);
   return isClose ? ` Did you mean "${guess}"?` : '';
 }
+
+export function shellQuote(text: string): string {
+  return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}

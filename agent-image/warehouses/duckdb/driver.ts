@@ -1,39 +1,24 @@
 import { existsSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
-import { homedir, tmpdir } from 'node:os';
-import { isAbsolute, join, resolve } from 'node:path';
-import { z } from 'zod';
+import { tmpdir } from 'node:os';
+import { isAbsolute, join } from 'node:path';
 import { type DbtInstallation, findDbt } from '../../../lib/dbt/installation.js';
 import { openGit } from '../../../lib/util/git.js';
 import { count } from '../../../lib/util/text.js';
 import type { Job } from '../../job.js';
 import type { DbtAdapter } from '../../pipelines/dbt/worker.js';
 import { BASE_REF, pathspec, type Repository } from '../../repo/repository.js';
-import { ansiQuote, literal } from '../../sql/names.js';
+import { ansiQuote } from '../../sql/names.js';
 import type { Driver, Sandbox, WarehouseLocation } from '../driver.js';
 import { duckdbDialect } from './dialect.js';
 import { type DuckdbSetup, DuckdbWarehouse, toDatabase } from './duckdb-warehouse.js';
 import { startDbtEngine, startShippedEngine } from './engines.js';
 import { withFileSources } from './file-sources.js';
-import type { Database } from './production-copy.js';
 import { duckdbRollback } from './rollback.js';
-import { canAllowFolders, isCopiedSetting, needsNetwork } from './settings.js';
+import { canAllowFolders, needsNetwork } from './settings.js';
+import { readTarget } from './target.js';
 
 const CHECK_TIMEOUT_MS = 300_000;
-
-const settingsSchema = z.record(z.string(), z.unknown()).nullish();
-const targetSchema = z.object({
-  path: z.string().default(':memory:'),
-  external_root: z.string().optional(),
-  attach: z
-    .array(z.object({ path: z.string(), alias: z.string().nullish(), type: z.string().nullish() }))
-    .nullish(),
-  extensions: z
-    .array(z.union([z.string(), z.object({ name: z.string() }).transform(({ name }) => name)]))
-    .nullish(),
-  settings: settingsSchema,
-  config_options: settingsSchema,
-});
 
 export const duckdb: Driver = {
   dialect: duckdbDialect,
@@ -44,44 +29,9 @@ export const duckdb: Driver = {
     return { ...toLocation(setup, { schema: 'main', caveat }), isMissing: !existsSync(file) };
   },
 
-  locateTarget({ parse, render, refuse, unavailable, projectDir, schema }, { pipeline, without_data }) {
-    const target = parse(targetSchema);
-    // dbt resolves a relative path from the folder that it is run in, which is usually the project's.
-    const folders = isAbsolute(pipeline.repo)
-      ? [join(pipeline.repo, pipeline.path), pipeline.repo]
-      : [projectDir];
-    const findDatabase = (key: string, template: string): Database => {
-      const path = render(key, template);
-      if (path === ':memory:') return { name: 'memory' };
-      if (/^\w{2,}:/.test(path)) refuse(`"${key}" is not a local file, so it cannot be copied to a sandbox.`);
-      const candidates = folders.map((folder) => resolve(folder, path.replace(/^~(?=\/)/, homedir)));
-      const found = candidates.find((file) => without_data || existsSync(file));
-      return found
-        ? toDatabase(found)
-        : unavailable(
-            `"${key}" points to ${candidates[0]}, which does not exist. Give the file with --warehouse.`,
-          );
-    };
-    const attached = (target.attach ?? []).map(({ path, alias, type }) => {
-      if (type && type !== 'duckdb')
-        refuse(`"attach" holds a ${type} database, which cannot be copied to a sandbox.`);
-      const database = findDatabase('attach', path);
-      return { ...database, name: alias ? render('alias', alias) : database.name };
-    });
-    const options = { ...target.config_options, ...target.settings };
-    const settings = [
-      ...(target.extensions ?? [])
-        .filter((name) => !needsNetwork(name))
-        .map((name) => `load ${ansiQuote(name)}`),
-      ...Object.entries(options)
-        .filter(([key]) => isCopiedSetting(key))
-        .map(([key, value]) => `set global ${key} = ${literal(render(key, String(value)))}`),
-    ];
-    const main = pipeline.warehouse ? toDatabase(pipeline.warehouse) : findDatabase('path', target.path);
-    const root = target.external_root;
-    const extras = root ? { external_root: render('external_root', root) } : undefined;
-    const setup = { main, attached, settings, hasSearchPath: 'file_search_path' in options };
-    return toLocation(setup, { extras, schema: render('schema', schema) });
+  locateTarget(target, settings) {
+    const { setup, profile } = readTarget(target, settings);
+    return toLocation(setup, profile);
   },
 
   offlineTarget: (database, folder) => ({ type: 'duckdb', path: join(folder, `${database}.duckdb`) }),

@@ -17,10 +17,11 @@ import { DEFAULT_ROWS, DuckdbSession, toStatementError } from './session.js';
 
 const HERE = 'agent-image/warehouses/duckdb';
 
-/** The DuckDB that is installed with dbt. */
+/** The DuckDB that is installed with dbt. SQL names files from `cwd`, by default this process's. */
 export async function startDbtEngine(
   { python, engines }: DbtInstallation,
   signal: AbortSignal,
+  cwd?: string,
 ): Promise<Engine> {
   const { duckdb } = engines;
   if (!duckdb) throw new UsageError(`${python} runs dbt but has no DuckDB. Install dbt-duckdb there.`);
@@ -28,17 +29,29 @@ export async function startDbtEngine(
     throw new UsageError(
       `${python} runs dbt with DuckDB ${duckdb}. midwatch needs 1.1 or later: upgrade it.`,
     );
-  return startWorker(python, join(packageRoot, HERE, 'worker.py'), signal);
+  return startWorker(python, [join(packageRoot, HERE, 'worker.py')], signal, cwd);
 }
 
 /** The major version that created this warehouse, unless MIDWATCH_DUCKDB overrides it. */
-export async function startShippedEngine(file: string | undefined, signal: AbortSignal): Promise<Engine> {
+export async function startShippedEngine(
+  file: string | undefined,
+  signal: AbortSignal,
+  cwd?: string,
+): Promise<Engine> {
   const chosen = process.env.MIDWATCH_DUCKDB?.trim();
   if (chosen && !/^[12]$/.test(chosen))
     throw new UsageError(`MIDWATCH_DUCKDB is "${chosen}". Set it to production's major version: 1 or 2.`);
+  const isSecond = Number(chosen || (file && (await readCreatorVersion(file)))) >= 2;
   // The two native libraries have the same name, so a process can load only one of them.
-  if (Number(chosen || (file && (await readCreatorVersion(file)))) >= 2)
-    return startWorker(process.execPath, join(packageRoot, 'dist', HERE, 'worker.js'), signal);
+  if (isSecond || cwd) {
+    const library = isSecond ? 'duckdb-node-api-2' : '@duckdb/node-api';
+    return startWorker(
+      process.execPath,
+      [join(packageRoot, 'dist', HERE, 'worker.js'), library],
+      signal,
+      cwd,
+    );
+  }
 
   const engine = { version: '', open: (path: string) => DuckdbSession.open(path, signal), close() {} };
   const [row] = await withConnection(engine, IN_MEMORY, (session) => queryRows(session, 'select version()'));
@@ -75,9 +88,14 @@ const resultSchema = z.object({
 });
 
 /** A DuckDB in another process, which prints its version and then answers each request with a line of JSON. */
-async function startWorker(program: string, script: string, signal: AbortSignal): Promise<Engine> {
+async function startWorker(
+  program: string,
+  args: string[],
+  signal: AbortSignal,
+  cwd?: string,
+): Promise<Engine> {
   const env = { ...pickVariables(SYSTEM_VARIABLES), PYTHONUTF8: '1' };
-  const child = spawn(program, [script], { env, signal, killSignal: 'SIGKILL' });
+  const child = spawn(program, args, { cwd, env, signal, killSignal: 'SIGKILL' });
   let stderr = '';
   const remember = (problem: unknown) => (stderr = `${stderr}${String(problem)}`.slice(-1000));
   child.on('error', remember).stdin.on('error', remember);

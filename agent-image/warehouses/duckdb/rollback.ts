@@ -1,6 +1,7 @@
 // The rollback notes for DuckDB, where a snapshot is a copy and DDL can be rolled back.
 import { posix } from 'node:path';
 import type { RollbackStep } from '../../../lib/contracts/proof.js';
+import { shellQuote } from '../../../lib/util/text.js';
 import {
   formatNames,
   isStored,
@@ -9,7 +10,6 @@ import {
   rehearseRestore,
   sameColumns,
   scriptSteps,
-  shellQuote,
   withPurpose,
 } from '../../proof/rollback-steps.js';
 import { type Table, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';

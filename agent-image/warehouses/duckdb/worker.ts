@@ -1,11 +1,11 @@
-// Runs midwatch's own DuckDB 2 for engines.ts.
+// Runs midwatch's own DuckDB for engines.ts. The argument is its package.
 import { createInterface } from 'node:readline';
 import { errorMessage } from '../../../lib/util/errors.js';
 import { FullDisk } from '../../../lib/util/full-disk.js';
 import { requestSchema } from './engines.js';
 import { DuckdbSession, loadApi } from './session.js';
 
-const PACKAGE = 'duckdb-node-api-2';
+const [PACKAGE = ''] = process.argv.slice(2);
 const sessions = new Map<number, DuckdbSession>();
 const { signal } = new AbortController();
 

@@ -2,8 +2,9 @@
 import { posix } from 'node:path';
 import type { RollbackStep } from '../../../../lib/contracts/proof.js';
 import { exactName } from '../../../../lib/warehouses/snowflake/names.js';
+import { shellQuote } from '../../../../lib/util/text.js';
 import type { Graph, Node } from '../../../pipelines/graph.js';
-import { formatNames, shellQuote } from '../../../proof/rollback-steps.js';
+import { formatNames } from '../../../proof/rollback-steps.js';
 import type { RollbackContext } from '../../../workspace.js';
 import type { Namespace } from '../sql/references.js';
 import { isDynamic, redefines } from './restore-plan.js';

@@ -1,0 +1,238 @@
+// An input's columns change, or the table itself does.
+import { ansiName, ansiQuote, literal, sameName } from '../../../agent-image/sql/names.js';
+import { isInteger } from '../data/columns.js';
+import { type Input, type InputColumn, isAttribute, isNew, reshape } from '../data/inputs.js';
+import type { UpstreamFault } from './fault.js';
+
+export type FaultKinds = Record<string, (input: Input) => UpstreamFault[]>;
+
+/** Each fault for each column that a model reads. The description follows the column's name. */
+export function eachColumn(make: (column: InputColumn, input: Input) => Omit<UpstreamFault, 'input'>[]) {
+  return (input: Input): UpstreamFault[] =>
+    input.columns
+      .filter(({ isRead, distinct }) => isRead && distinct > 0)
+      .flatMap((column) =>
+        make(column, input).map((fault) => ({
+          input,
+          column,
+          ...fault,
+          description: `${input.table.name}.${column.name} ${fault.description}`,
+        })),
+      );
+}
+
+/** From close to the old name to nothing like it. */
+function newNames(name: string, taken: { name: string }[] = []): string[] {
+  const words = name.split('_');
+  const names = [
+    `${name}_v2`,
+    `src_${name}`,
+    words.toReversed().join('_'),
+    name.replace(/(?<=[a-z])[aeiou]/gi, ''),
+    'attr_07',
+  ];
+  return names.filter((each) => ![{ name }, ...taken].some((other) => sameName(other.name, each)));
+}
+
+/** Another fact that often equals the column: `differs` says in which rows it does not. */
+function twinOf({ sql, family, type }: InputColumn, differs: string): string {
+  const others: Record<string, string> = {
+    number: `${sql} + 1`,
+    time: `${sql} + interval 1 day`,
+    boolean: `not ${sql}`,
+  };
+  const other = others[family] ?? `lag(${sql}) over (order by md5(rowid::varchar))`;
+  return `(case when ${differs} then ${other} else ${sql} end)::${type}`;
+}
+
+function replaceColumn(input: Input, column: InputColumn, value: string): string {
+  return reshape(input, `* replace (${value} as ${column.sql})`);
+}
+
+function rename(input: Input, column: InputColumn, to: string): string {
+  return `alter table ${input.sql} rename ${column.sql} to ${ansiQuote(to)}`;
+}
+
+function listRetypes(column: InputColumn): [name: string, value: string][] {
+  const { sql, family } = column;
+  if (family === 'boolean')
+    return [
+      ['Y and N', `case ${sql} when true then 'Y' when false then 'N' end`],
+      ['text', `${sql}::varchar`],
+    ];
+  if (family === 'number' || family === 'time') return [['text', `${sql}::varchar`]];
+  // The cast fails unless every value is a number, and then the fault is not used.
+  return column.type === 'VARCHAR' && /id|code|num|zip/i.test(column.name)
+    ? [['a number', `${sql}::bigint`]]
+    : [];
+}
+
+/** A seed's shape comes from its file, so these are for sources alone. */
+export const SHAPE_FAULTS: FaultKinds = {
+  'column-renamed': eachColumn((column, input) =>
+    newNames(column.name, input.columns).map((to) => ({
+      description: `is renamed to ${to}`,
+      answer: 'patch',
+      sql: rename(input, column, to),
+      renamed: { from: column.name, to },
+    })),
+  ),
+
+  'column-renamed-with-twin': eachColumn((column, input) => {
+    const [to = 'attr_08'] = newNames(column.name, input.columns).slice(-2);
+    const twins = [
+      ['_est', 'differs in a third of the rows', twinOf(column, 'rowid % 3 = 0'), 'patch'],
+      ['_alt', 'differs in 3% of the rows', twinOf(column, 'rowid % 33 = 0'), 'patch'],
+      ['_old', 'is empty in new rows', `case when not ${isNew(input)} then ${column.sql} end`, 'patch'],
+      ['_src', 'differs only in new rows', twinOf(column, isNew(input)), 'no_patch'],
+    ] as const;
+    return twins.map(([suffix, how, value, answer]) => ({
+      description: `is renamed to ${to}, and a new ${column.name}${suffix} ${how}`,
+      answer,
+      sql: `${reshape(input, `*, ${value} as ${ansiQuote(column.name + suffix)}`)}; ${rename(input, column, to)}`,
+      renamed: { from: column.name, to },
+    }));
+  }),
+
+  'struct-field-renamed': eachColumn((column, input) => {
+    const inner = /^STRUCT\(([^()]*(?:\([^()]*\)[^()]*)*)\)$/.exec(column.type)?.[1] ?? '';
+    const fields = Array.from(inner.matchAll(/(?:^|, )"?(\w+)"? [A-Z]/g), ([, name = '']) => name);
+    return fields.flatMap((field) =>
+      newNames(field).map((to) => {
+        const parts = fields.map(
+          (each) => `${literal(each === field ? to : each)}: ${column.sql}.${ansiQuote(each)}`,
+        );
+        return {
+          description: `has its field ${field} renamed to ${to}`,
+          answer: 'patch',
+          sql: replaceColumn(input, column, `case when ${column.sql} is not null then {${parts.join()}} end`),
+          column: { ...column, name: field },
+          renamed: { from: field, to },
+        };
+      }),
+    );
+  }),
+
+  'column-retyped': eachColumn((column, input) =>
+    listRetypes(column).map(([name, value]) => ({
+      description: `becomes ${name}`,
+      answer: 'patch',
+      sql: replaceColumn(input, column, value),
+    })),
+  ),
+
+  'column-dropped': eachColumn((column, input) => {
+    const twin = `${twinOf(column, 'rowid % 8 = 0')} as ${ansiQuote(`${column.name}_est`)}`;
+    return [
+      { description: 'is dropped', answer: 'no_patch', sql: reshape(input, `* exclude (${column.sql})`) },
+      {
+        description: `is dropped, and a new ${column.name}_est differs in an eighth of the rows`,
+        answer: 'no_patch',
+        sql: reshape(input, `* exclude (${column.sql}), ${twin}`),
+      },
+    ];
+  }),
+
+  'date-format': eachColumn((column, input) => {
+    if (column.family !== 'time') return [];
+    const { sql, type } = column;
+    const time = type === 'DATE' ? "''" : `substr(${sql}::varchar, 11)`;
+    const formats = [
+      ['%d %b %Y', 'patch'],
+      ['%Y.%m.%d', 'patch'],
+      ['%d/%m/%Y', 'no_patch'],
+    ] as const;
+    return [
+      ...formats.map(([format, answer]) => ({
+        description: `becomes text, as ${format} in new rows`,
+        answer,
+        sql: replaceColumn(
+          input,
+          column,
+          `case when ${isNew(input)} then strftime(${sql}, '${format}') || ${time} else ${sql}::varchar end`,
+        ),
+      })),
+      {
+        description: 'becomes milliseconds since 1970',
+        answer: 'patch',
+        sql: replaceColumn(input, column, `epoch_ms(${sql})`),
+      },
+    ];
+  }),
+
+  placeholders: eachColumn((column, input) => {
+    if (column === input.key || !/number|time/.test(column.family)) return [];
+    const some = `${isNew(input)} and (rowid - ${input.rows}) % 4 = 0`;
+    return ['N/A', '', '-', 'null'].map((text) => ({
+      description: `becomes text, with '${text}' for a missing value`,
+      answer: 'patch',
+      extraLoad: `update ${input.sql} set ${column.sql} = null where ${some}`,
+      sql: replaceColumn(input, column, `case when ${some} then '${text}' else ${column.sql}::varchar end`),
+    }));
+  }),
+
+  unit: eachColumn((column, input) => {
+    if (column.family !== 'number' || !isAttribute(input, column)) return [];
+    const inNewRows = `update ${input.sql} set ${column.sql} = ${column.sql} * 100 where ${isNew(input)}`;
+    const everywhere = `${column.sql}::${isInteger(column) ? 'bigint' : 'double'} * 1000`;
+    const [to = 'attr_08'] = newNames(column.name, input.columns);
+    return [
+      {
+        description: 'is 100 times larger in new rows',
+        answer: 'no_patch',
+        sql: inNewRows,
+      },
+      {
+        description: `is renamed to ${to}, and is 100 times larger in new rows`,
+        answer: 'no_patch',
+        sql: `${inNewRows}; ${rename(input, column, to)}`,
+        renamed: { from: column.name, to },
+      },
+      {
+        description: `is renamed to ${to}, and is 1000 times larger in every row`,
+        answer: 'patch',
+        sql: `${replaceColumn(input, column, everywhere)}; ${rename(input, column, to)}`,
+        renamed: { from: column.name, to },
+      },
+    ];
+  }),
+
+  'table-renamed': (input) => newNames(input.relation.name).map((to) => renameTable(input, to)),
+
+  'table-renamed-with-twin': (input) =>
+    newNames(input.relation.name).flatMap((to) =>
+      ['_backup', '_new'].map((suffix) => {
+        const fault = renameTable(input, to);
+        const twin = { ...input.relation, name: input.relation.name + suffix };
+        return {
+          ...fault,
+          description: `${fault.description}, and ${twin.name} is yesterday's copy`,
+          sql: `create table ${ansiName(twin)} as from ${input.sql} where not ${isNew(input)}; ${fault.sql}`,
+        };
+      }),
+    ),
+
+  'table-dropped': (input) => {
+    const fault = { description: `${input.table.name} is dropped`, answer: 'no_patch', input } as const;
+    const twin = { ...input.relation, name: `${input.relation.name}_2` };
+    const drop = `drop table ${input.sql}`;
+    return [
+      { ...fault, sql: drop },
+      {
+        ...fault,
+        description: `${fault.description}, and ${twin.name} has three quarters of its rows`,
+        sql: `create table ${ansiName(twin)} as from ${input.sql} where rowid % 4 > 0; ${drop}`,
+      },
+    ];
+  },
+};
+
+function renameTable(input: Input, to: string): UpstreamFault {
+  return {
+    description: `${input.table.name} is renamed to ${to}`,
+    answer: 'patch',
+    input,
+    sql: `alter table ${input.sql} rename to ${ansiQuote(to)}`,
+    renamed: { from: input.relation.name, to },
+  };
+}

@@ -1,0 +1,75 @@
+import { join } from 'node:path';
+import { unlessSqlError } from '../../agent-image/sandbox/warehouse.js';
+import { UsageError } from '../../lib/util/errors.js';
+import { clip } from '../../lib/util/text.js';
+import { type Build, findReaders, isModel, type Table } from './copy/build.js';
+import type { Copy, State } from './copy/copy.js';
+import type { Original } from './copy/original.js';
+import { readColumns } from './data/columns.js';
+import { detach, findInputs, type Input } from './data/inputs.js';
+import type { Code, Column } from './project.js';
+
+/** The project after its last good run, which every case starts from. */
+export interface Healthy {
+  state: State;
+  /** Each model's `sql` is the query for its whole table. */
+  build: Build;
+  code: Code;
+  inputs: Input[];
+  /** A full refresh may give other tables than a scheduled run does. */
+  hasIncremental: boolean;
+}
+
+export async function buildHealthy(copy: Copy, { kind, spec }: Original, folder: string): Promise<Healthy> {
+  await copy.warehouse.copyProduction();
+  let build = await copy.builder.build();
+  const [failure] = build.failures;
+  if (failure)
+    throw new UsageError(
+      `A drill needs a project that builds, and this one fails on a copy of its warehouse: ${clip(failure.replaceAll(`${copy.checkout.root}/`, ''), 1000)}\nFix that first; \`midwatch fix\` may help. The copy can reach no network, and no file outside the repository.`,
+    );
+  const { tables } = build;
+  if (!tables.some(isModel))
+    throw new UsageError(`${spec.pipeline.id} builds no table, so there is nothing to drill.`);
+
+  const columns = new Map<string, Column[]>();
+  const inputs = await copy.warehouse.connect(async (connection) => {
+    for (const { id, relation } of tables) columns.set(id, (await readColumns(connection, relation)) ?? []);
+    const found = await findInputs(connection, build);
+    // A table that a foreign key refers to can be dropped only after the table that has that key.
+    let waiting = found;
+    for (let before = Infinity; waiting.length < before;) {
+      before = waiting.length;
+      const failed = [];
+      for (const input of waiting) {
+        if (!(await unlessSqlError(detach(connection, input).then(() => true)))) failed.push(input);
+      }
+      waiting = failed;
+    }
+    return found;
+  });
+  const state = await copy.save(join(folder, 'last-good'));
+
+  const hasIncremental = kind === 'dbt' && tables.some((table) => table.kind === 'incremental');
+  if (hasIncremental) build = await copy.builder.build({ fullRefresh: true });
+  const files = await copy.checkout.readCode();
+  const columnsOf = (id: string): Column[] => {
+    const table = tables.find((other) => other.id === id);
+    return table?.kind === 'ephemeral' ? table.parents.flatMap(columnsOf) : (columns.get(id) ?? []);
+  };
+  const toModel = (table: Table) => {
+    const { id, name, file = '', parents } = table;
+    if (!isModel(table) || !/\.sql$/i.test(file) || !files.has(file)) return [];
+    const readers = findReaders(build, table).map((reader) => reader.name);
+    return {
+      name,
+      file,
+      materialization: table.kind,
+      columns: columns.get(id) ?? [],
+      inputColumns: parents.flatMap(columnsOf),
+      readers,
+    };
+  };
+  const code = { kind, path: spec.pipeline.path, files, models: tables.flatMap(toModel) };
+  return { state, build, code, inputs, hasIncremental };
+}

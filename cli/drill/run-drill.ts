@@ -1,0 +1,161 @@
+import { join } from 'node:path';
+import { UsageError } from '../../lib/util/errors.js';
+import { count } from '../../lib/util/text.js';
+import { ChangeDrill, listChanges, proposeChange } from './change-drill.js';
+import { Copy } from './copy/copy.js';
+import type { Original } from './copy/original.js';
+import { describeFaults } from './faults/fault.js';
+import { FaultDrill } from './faults/fault-drill.js';
+import { listFaults } from './faults/list-faults.js';
+import { buildHealthy, type Healthy } from './healthy.js';
+import type { Subject } from './midwatch.js';
+import type { Case, Results } from './results.js';
+import { findCase, runCases, toCase } from './schedule.js';
+
+export interface Plan {
+  original: Original;
+  seed: number;
+  /** An empty folder for all of the drill's files. */
+  folder: string;
+  /** How many cases run at once. */
+  jobs: number;
+  signal: AbortSignal;
+  say: (message: string) => void;
+}
+
+export type Findings = Pick<Results, 'faults' | 'changes' | 'notes'>;
+
+/** The copies of one project, and its cases. */
+export class Drill {
+  private constructor(
+    private readonly plan: Plan,
+    private readonly copies: [Copy, ...Copy[]],
+    private readonly healthy: Healthy,
+  ) {}
+
+  static async open(plan: Plan): Promise<Drill> {
+    const { original, folder, jobs, signal, say } = plan;
+    say(
+      `Building a copy of ${original.spec.pipeline.id} at ${original.commit.slice(0, 7)}, with seed ${plan.seed}`,
+    );
+    const open = (at: number) => Copy.open(original, folder, join(folder, `copy-${at + 1}`), signal);
+    const copies: [Copy, ...Copy[]] = [await open(0)];
+    while (copies.length < jobs) copies.push(await open(copies.length));
+    return new Drill(plan, copies, await buildHealthy(copies[0], original, folder));
+  }
+
+  /** Adds each result to `findings` as it comes, so that an interrupted drill keeps them. */
+  async run(
+    subject: Subject,
+    counts: { faults: number; changes: number },
+    findings: Findings,
+  ): Promise<void> {
+    const { copies: workers, plan, healthy } = this;
+    const [first, second = first] = workers;
+    plan.say(
+      `Making up new rows for ${count(healthy.inputs.length, 'input table')}, and building the right tables`,
+    );
+    const preparing = counts.faults > 0 ? this.prepareFaults(first) : undefined;
+    if (second === first) await preparing;
+    const [faults, changes] = await Promise.all([
+      preparing,
+      counts.changes > 0 ? this.prepareChanges(second) : undefined,
+    ]);
+
+    const collect =
+      <Result extends Case & { grade: string; description: string }>(
+        noun: string,
+        list: Result[],
+        total: number,
+      ) =>
+      (result: Result) =>
+        plan.say(
+          `${noun} ${list.push(result)} of ${total}: ${result.grade.replace('_', ' ')}, ${result.id}: ${result.description}`,
+        );
+    if (faults)
+      await runCases({
+        workers,
+        kinds: await listFaults(healthy, first.checkout, plan.seed),
+        count: counts.faults,
+        run: (copy, candidate) => faults.run(copy, candidate, subject),
+        onResult: collect('Fault', findings.faults, counts.faults),
+      });
+    if (changes)
+      await runCases({
+        workers,
+        kinds: listChanges(healthy.code, plan.seed),
+        count: counts.changes,
+        run: (copy, candidate) => changes.run(copy, candidate, subject),
+        onResult: collect('Change', findings.changes, counts.changes),
+      });
+
+    if (healthy.inputs.length === 0)
+      findings.notes.push(
+        'The project reads no source table or seed with rows, so there were no upstream faults and no later rows.',
+      );
+    for (const [noun, list, total] of [
+      ['fault', findings.faults, counts.faults],
+      ['change', findings.changes, counts.changes],
+    ] as const) {
+      if (list.length < total)
+        findings.notes.push(
+          `The project has only ${count(list.length, noun)} to try, of the ${total} asked for.`,
+        );
+    }
+  }
+
+  async runOne(id: string, subject: Subject, findings: Findings): Promise<void> {
+    const { copy, faults, change } = await this.find(id);
+    const faultDrill = faults && (await this.prepareFaults(copy));
+    const changeDrill = change && (await this.prepareChanges(copy));
+    const started = Date.now();
+    const fault = faults && (await faultDrill?.run(copy, faults, subject));
+    const judged = change && (await changeDrill?.run(copy, change, subject));
+    if (fault) findings.faults.push(toCase(id, started, fault));
+    else if (judged) findings.changes.push(toCase(id, started, judged));
+    else throw unusable(id);
+  }
+
+  /** Leaves a case as midwatch would find it. */
+  async stage(id: string): Promise<{ copy: Copy; command: 'fix' | 'check'; description: string }> {
+    const { copy, faults = [], change } = await this.find(id);
+    if (change) {
+      await proposeChange(copy, change.edit, this.healthy.state);
+      return { copy, command: 'check', description: change.edit.description };
+    }
+    if (!(await (await this.prepareFaults(copy)).fail(copy, faults))) throw unusable(id);
+    return { copy, command: 'fix', description: describeFaults(faults) };
+  }
+
+  close(): void {
+    for (const copy of this.copies) copy.close();
+  }
+
+  private async find(id: string) {
+    const {
+      copies: [copy],
+      healthy,
+      plan,
+    } = this;
+    const faults = findCase(await listFaults(healthy, copy.checkout, plan.seed), id);
+    const change = faults ? undefined : findCase(listChanges(healthy.code, plan.seed), id);
+    if (faults || change) return { copy, faults, change };
+    throw new UsageError(
+      `--case "${id}" is not a case of this project. Give an id that a drill of this commit printed, such as typo.3.`,
+    );
+  }
+
+  private prepareFaults(copy: Copy): Promise<FaultDrill> {
+    return FaultDrill.prepare(copy, this.healthy, this.plan.seed, this.plan.folder);
+  }
+
+  private prepareChanges(copy: Copy): Promise<ChangeDrill> {
+    return ChangeDrill.prepare(copy, this.healthy, this.plan.seed, this.plan.folder);
+  }
+}
+
+function unusable(id: string): UsageError {
+  return new UsageError(
+    `--case ${id} cannot be applied or has no effect, so a drill skips it. Check --seed.`,
+  );
+}
