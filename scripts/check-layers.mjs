@@ -45,6 +45,8 @@ const ORDER = {
   ],
 };
 const MAY_IMPORT = { lib: [], orchestrator: ['lib'], 'agent-image': ['lib'], cli: Object.keys(ORDER) };
+/** A drill grades these, so it must share nothing with them. */
+const GRADED = ['lineage', 'guard', 'proof', 'agent', 'repair', 'stages'];
 const RELATIVE_IMPORT = /\b(?:from|import)\s*\(?\s*['"](\.\.?\/[^'"]+)['"]/g;
 
 const root = process.argv[2] ?? join(import.meta.dirname, '..');
@@ -59,6 +61,9 @@ function importProblem(file, target) {
   } else if (ORDER[pack]?.indexOf(targetEntry) > ORDER[pack]?.indexOf(entry)) {
     return `${entry} comes before ${targetEntry}`;
   }
+
+  if (entry === 'drill' && targetPack === 'agent-image' && GRADED.includes(targetEntry))
+    return `a drill grades ${targetEntry}, and may not use it`;
   const isOneWarehouse = targetEntry === 'warehouses' && deeper.length > 0;
   const isItsOwn = entry === 'warehouses' && (inner === targetInner || inner === 'registry');
   if (isOneWarehouse && !isItsOwn && !posix.basename(file).includes(targetInner))

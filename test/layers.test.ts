@@ -28,6 +28,8 @@ it.each([
   ['lib/util/a', 'cli/b', 'lib may not import cli'],
   ['agent-image/stages/a', 'agent-image/warehouses/duckdb/b', 'only warehouses/registry.ts'],
   ['agent-image/warehouses/duckdb/a', 'lib/warehouses/snowflake/b', 'only warehouses/registry.ts'],
+
+  ['cli/drill/oracle/a', 'agent-image/proof/diff/b', 'a drill grades proof'],
   ['agent-image/unlisted/a', 'agent-image/repo/b', 'unlisted has no place in the order'],
 ])('does not let %s import %s', (file, target, problem) => {
   expect(lint(file, target)).toMatchObject({ status: 1, stderr: expect.stringContaining(problem) });
