@@ -187,7 +187,8 @@ describe('midwatch drill on a dbt project', () => {
     const rows = Array.from({ length: 40 }, (_, at) => `${at},${at % 7}`);
     const project = dbtProject({
       'seeds/raw_loans.csv': ['id,days', ...rows, ''].join('\r\n'),
-      'models/loans.sql': "select id, days * 24 as hours from {{ ref('raw_loans') }}",
+      // An innocent commit's comment must not swallow the line that `{%-` joins to it.
+      'models/loans.sql': "{%- set hours = 24 -%} select id, days * {{ hours }} as hours from {{ ref('raw_loans') }}",
       'models/sources.yml':
         'version: 2\nmodels: [{name: loans, columns: [{name: id, data_tests: [unique]}]}]',
     });

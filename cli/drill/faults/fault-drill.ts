@@ -117,7 +117,7 @@ export class FaultDrill {
     const [fault] = faults;
     const differences = await compare(copy, build, expected, this.allow(faults, []));
     if (!fault || differences.length === 0) return undefined;
-    const missing_test = await findMissingTest(copy, fault, expected, differences);
+    const missing_test = await findMissingTest(copy, fault, this.healthy.inputs, expected, differences);
     return { problem: describe(differences), missing_test };
   }
 

@@ -10,7 +10,7 @@ import type { Difference } from '../oracle/compare.js';
 import type { Expected } from '../oracle/expected.js';
 import type { Column } from '../project.js';
 import type { MissingTest } from '../results.js';
-import type { Fault } from './fault.js';
+import type { Fault, UpstreamFault } from './fault.js';
 
 /** So many of the models that differ are searched. */
 const MAX_MODELS = 5;
@@ -26,18 +26,20 @@ interface Candidate {
 export async function findMissingTest(
   copy: Copy,
   fault: Fault,
+  inputs: Input[],
   expected: Expected,
   differences: Difference[],
 ): Promise<MissingTest> {
   const models = differences.flatMap(({ table }) => table ?? []).slice(0, MAX_MODELS);
-  const input = 'input' in fault ? fault.input : undefined;
-  const column = 'input' in fault ? fault.column?.name : undefined;
+  const upstream = 'input' in fault ? fault : undefined;
+  const input = upstream?.input;
+  const late = upstream?.isStale || fault.answer === 'retry' ? input : undefined;
   const stored = ({ relation }: Table) => (relation ? ansiName(relation) : '');
 
   return copy.warehouse.connectBeside(expected.state, async (faulty, healthy) => {
     async function* listCandidates(): AsyncGenerator<Candidate> {
-      if (input)
-        yield* await inputTests(healthy, input, column, 'isStale' in fault || fault.answer === 'retry');
+      if (late) yield* await arrivalTests(healthy, late, inputs);
+      if (upstream) yield* await sourceTests(healthy, upstream);
       for (const model of models) {
         const columns = (await readColumns(healthy, model.relation)) ?? [];
         for (const each of columns) yield* await columnTests(healthy, model, each);
@@ -50,6 +52,10 @@ export async function findMissingTest(
       if (!(await passes(faulty)) && (await passes(healthy)))
         return { description, sql: sql(({ reference }) => reference) };
     }
+    if (late)
+      return {
+        description: `Load a timestamp with each row of ${late.table.name}, and test that the newest is recent.`,
+      };
     const place = models[0]?.name ?? 'the model';
     return {
       description: `No test of one column tells the results apart. Give ${place} a unit test, or compare its totals with its source.`,
@@ -57,34 +63,45 @@ export async function findMissingTest(
   });
 }
 
-async function inputTests(
-  healthy: Connection,
-  input: Input,
-  faultyColumn: string | undefined,
-  isLate: boolean,
-): Promise<Candidate[]> {
+/** The ways to see that rows have not arrived: by their date, or by the rows that belong with them. */
+async function arrivalTests(healthy: Connection, input: Input, inputs: Input[]): Promise<Candidate[]> {
   const { table, key, time, columns } = input;
-  const tests: Candidate[] = [];
-  if (time && isLate) {
-    const [newest] = await queryRow(healthy, `select max(${time.sql}) from ${input.sql}`);
-    const since = (from: string, day: string) =>
-      `select max(${time.sql}) from ${from} having max(${time.sql}) < ${day}`;
-    tests.push({
-      description: `${table.name} has a row from the last day, by ${time.name}`,
-      sql: (name) => since(name(table), 'current_date - 1'),
-      trial: since(input.sql, `${literal(newest ?? '')}::date`),
-    });
-  }
-  const suspects = faultyColumn ? columns.filter(({ name }) => name === faultyColumn) : key ? [key] : [];
-  for (const column of suspects) {
-    const { parent } = column;
-    if (parent?.key) tests.push(relationshipTest(table, column, parent.table, parent.key));
-    tests.push(...(await columnTests(healthy, table, column)));
-  }
-  const description = `${table.name} has no row twice`;
+  const related = [
+    ...columns.flatMap((column) =>
+      column.parent?.key ? relationshipTest(column.parent.table, column.parent.key, table, column) : [],
+    ),
+    ...inputs.flatMap((child) =>
+      child.columns.flatMap((column) =>
+        key && column.parent === input ? relationshipTest(child.table, column, table, key) : [],
+      ),
+    ),
+  ];
+  if (!time) return related;
+  const [newest] = await queryRow(healthy, `select max(${time.sql}) from ${input.sql}`);
+  const since = (from: string, day: string) =>
+    `select max(${time.sql}) from ${from} having max(${time.sql}) < ${day}`;
+  const fresh: Candidate = {
+    description: `${table.name} has a row from the last day, by ${time.name}`,
+    sql: (name) => since(name(table), 'current_date - 1'),
+    trial: since(input.sql, `${literal(newest ?? '')}::date`),
+  };
+  return [fresh, ...related];
+}
+
+async function sourceTests(
+  healthy: Connection,
+  { input, column: faulty }: UpstreamFault,
+): Promise<Candidate[]> {
+  const { table, key, columns } = input;
+  const column = columns.find(({ name }) => name === faulty?.name) ?? key;
+  const parent = column?.parent;
   return [
-    ...tests,
-    { description, sql: (name) => `select *, count(*) from ${name(table)} group by all having count(*) > 1` },
+    ...(column && parent?.key ? [relationshipTest(table, column, parent.table, parent.key)] : []),
+    ...(column ? await columnTests(healthy, table, column) : []),
+    {
+      description: `${table.name} has no row twice`,
+      sql: (name) => `select *, count(*) from ${name(table)} group by all having count(*) > 1`,
+    },
   ];
 }
 

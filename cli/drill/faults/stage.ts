@@ -7,7 +7,8 @@ import { describeFaults, type Fault } from './fault.js';
 
 /** The guilty commit and the innocent ones are described alike. */
 const SUBJECTS = ['Update %', 'Tidy %', 'Address review comments on %', 'Small changes to %'];
-const COMMENTS = ['Reviewed with the analytics team.', 'See the data dictionary for definitions.'];
+/** Not line comments: Jinja's `{%-` can remove the line break after one, and so comment out code. */
+const COMMENTS = ['/* Reviewed with the analytics team. */', '/* See the data dictionary for definitions. */'];
 
 /** The commits of a staged case. */
 export interface Staged {
@@ -64,7 +65,7 @@ export async function stage(
     if (!file) continue;
     const text = await checkout.read(file);
     const newline = text.includes('\r\n') ? '\r\n' : '\n';
-    await commit({ [file]: text.replace(/^\uFEFF?/, (bom) => `${bom}-- ${COMMENTS[at]}${newline}`) });
+    await commit({ [file]: text.replace(/^\uFEFF?/, (bom) => `${bom}${COMMENTS[at]}${newline}`) });
   }
   const all = (await checkout.git('rev-list', 'HEAD')).trim().split('\n');
   return { guilty, innocent: all.filter((id) => ![...guilty.values()].includes(id)) };
