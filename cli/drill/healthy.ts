@@ -1,12 +1,11 @@
 import { join } from 'node:path';
-import { unlessSqlError } from '../../agent-image/sandbox/warehouse.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { clip } from '../../lib/util/text.js';
 import { type Build, findReaders, isModel, type Table } from './copy/build.js';
 import type { Copy, State } from './copy/copy.js';
 import type { Original } from './copy/original.js';
 import { readColumns } from './data/columns.js';
-import { detach, findInputs, type Input } from './data/inputs.js';
+import { findInputs, type Input, makePlainTables } from './data/inputs.js';
 import type { Code, Column } from './project.js';
 
 /** The project after its last good run, which every case starts from. */
@@ -36,16 +35,7 @@ export async function buildHealthy(copy: Copy, { kind, spec }: Original, folder:
   const inputs = await copy.warehouse.connect(async (connection) => {
     for (const { id, relation } of tables) columns.set(id, (await readColumns(connection, relation)) ?? []);
     const found = await findInputs(connection, build);
-    // A table that a foreign key refers to can be dropped only after the table that has that key.
-    let waiting = found;
-    for (let before = Infinity; waiting.length < before;) {
-      before = waiting.length;
-      const failed = [];
-      for (const input of waiting) {
-        if (!(await unlessSqlError(detach(connection, input).then(() => true)))) failed.push(input);
-      }
-      waiting = failed;
-    }
+    await makePlainTables(connection, found);
     return found;
   });
   const state = await copy.save(join(folder, 'last-good'));

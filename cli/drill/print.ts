@@ -15,7 +15,8 @@ export function printResults(results: Results, command: string): void {
   const misses = [...faults, ...changes]
     .filter(({ grade }) => MISSES.includes(grade))
     .sort((a, b) => rank(a) - rank(b));
-  for (const miss of misses.slice(0, MAX_SHOWN)) {
+  const isOnly = faults.length + changes.length === 1 && faults[0]?.grade !== 'unnoticed';
+  for (const miss of isOnly ? [...faults, ...changes] : misses.slice(0, MAX_SHOWN)) {
     const said = 'differs' in miss ? miss.findings?.slice(0, 2) : miss.root_cause;
     printCase(`${label(miss.grade)}: ${miss.id}`, [
       ['Case', miss.description],

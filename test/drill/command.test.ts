@@ -188,7 +188,8 @@ describe('midwatch drill on a dbt project', () => {
     const project = dbtProject({
       'seeds/raw_loans.csv': ['id,days', ...rows, ''].join('\r\n'),
       // An innocent commit's comment must not swallow the line that `{%-` joins to it.
-      'models/loans.sql': "{%- set hours = 24 -%} select id, days * {{ hours }} as hours from {{ ref('raw_loans') }}",
+      'models/loans.sql':
+        "{%- set hours = 24 -%} select id, days * {{ hours }} as hours from {{ ref('raw_loans') }}",
       'models/sources.yml':
         'version: 2\nmodels: [{name: loans, columns: [{name: id, data_tests: [unique]}]}]',
     });

@@ -8,7 +8,7 @@ import {
 } from '../../../agent-image/pipelines/dbt/profile.js';
 import type { DbtAdapter } from '../../../agent-image/pipelines/dbt/worker.js';
 import { unlessSqlError } from '../../../agent-image/sandbox/warehouse.js';
-import { ansiQuote, literal } from '../../../agent-image/sql/names.js';
+import { ansiName, ansiQuote, literal, type Relation, sameName } from '../../../agent-image/sql/names.js';
 import { duckdbDialect } from '../../../agent-image/warehouses/duckdb/dialect.js';
 import { type DuckdbSetup, toDatabase } from '../../../agent-image/warehouses/duckdb/duckdb-warehouse.js';
 import {
@@ -110,7 +110,8 @@ export class WarehouseCopy {
 
   /** The file of a database: this copy's, or the one saved in `folder`. */
   file(name = this.home.database, folder = this.folder): string {
-    return join(folder, `${basename(name)}.duckdb`);
+    const stored = this.databases.find((database) => sameName(database.name, name))?.name ?? name;
+    return join(folder, `${basename(stored)}.duckdb`);
   }
 
   async copyProduction(): Promise<void> {
@@ -123,6 +124,15 @@ export class WarehouseCopy {
 
   async restore(folder: string): Promise<void> {
     for (const { name } of this.databases) await copyDatabase(this.file(name, folder), this.file(name));
+  }
+
+  /** One table alone, from the files saved in `folder`. */
+  restoreTable(relation: Relation, folder: string): Promise<void> {
+    const saved = ansiName({ ...relation, database: 'saved_copy' });
+    return this.connect((connection) =>
+      connection.run(`attach ${literal(this.file(relation.database, folder))} as saved_copy (read_only);
+        create or replace table ${ansiName(relation)} as from ${saved}`),
+    );
   }
 
   connect<T>(use: (connection: Connection) => Promise<T>, folder = this.folder): Promise<T> {

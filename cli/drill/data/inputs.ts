@@ -1,4 +1,5 @@
 // The tables that the project reads and does not build, with the keys and dates that their rows show.
+import { catchSqlError } from '../../../agent-image/sandbox/warehouse.js';
 import {
   ansiName,
   ansiQuote,
@@ -30,6 +31,8 @@ export interface Input {
   sql: string;
   /** How many rows it has before the drill adds any. */
   rows: number;
+  /** In production it is a view, so a table behind it still has its old rows. */
+  wasView: boolean;
   columns: InputColumn[];
   key?: InputColumn;
   /** The date that best says when a row was loaded. */
@@ -105,6 +108,7 @@ async function profile(
   return {
     ...names,
     rows,
+    wasView: await isView(connection, names.relation),
     columns,
     key: unique.find(({ name }) => KEY_NAME.test(name)) ?? unique.find((column) => column === columns[0]),
     time: TIME_NAMES.flatMap((pattern) => dates.filter(({ name }) => pattern.test(name)))[0] ?? dates[0],
@@ -146,17 +150,24 @@ export function reshape({ sql }: Input, selectList: string, order = 'rowid'): st
   return `create or replace table ${sql} as select ${selectList} from ${sql} order by ${order}`;
 }
 
-/** Makes an input a plain table, which any fault can alter. */
-export async function detach(connection: Connection, input: Input): Promise<void> {
-  const { database, schema, name } = input.relation;
+async function isView(connection: Connection, { database, schema, name }: Relation): Promise<boolean> {
   const matches = Object.entries({ database_name: database, schema_name: schema, view_name: name }).map(
     ([column, value]) => `lower(${column}) = lower(${literal(value)})`,
   );
-  const [views] = await queryRow(
-    connection,
-    `select count(*) from duckdb_views() where ${matches.join(' and ')}`,
-  );
-  await connection.run(`create or replace temp table detached as from ${input.sql};
-    drop ${views === '0' ? 'table' : 'view'} ${input.sql};
-    create table ${input.sql} as from temp.detached`);
+  return (await queryRow(connection, `from duckdb_views() where ${matches.join(' and ')}`)).length > 0;
+}
+
+/** Makes every input a plain table, which any fault can alter. */
+export async function makePlainTables(connection: Connection, inputs: Input[]): Promise<void> {
+  const refused = [];
+  for (const input of inputs) {
+    const error = await catchSqlError(
+      connection.run(`create or replace temp table plain as from ${input.sql};
+        drop ${input.wasView ? 'view' : 'table'} ${input.sql};
+        create table ${input.sql} as from temp.plain`),
+    );
+    if (error) refused.push(input);
+  }
+  // A table that a foreign key refers to can be dropped only after the table that has that key.
+  if (refused.length < inputs.length) await makePlainTables(connection, refused);
 }

@@ -1,9 +1,8 @@
 // Whether a report names the true cause, another one, or none.
 import { posix } from 'node:path';
-import { sameName, shortName } from '../../../agent-image/sql/names.js';
-import { isModel } from '../copy/build.js';
+import { sameRelation, shortName } from '../../../agent-image/sql/names.js';
+import { isModel, type Table } from '../copy/build.js';
 import { mentions } from '../data/columns.js';
-import type { Input } from '../data/inputs.js';
 import type { Healthy } from '../healthy.js';
 import type { Fault } from './fault.js';
 import type { Staged } from './stage.js';
@@ -19,19 +18,17 @@ export interface Suspects {
 
 export type CauseGrade = 'named' | 'wrong' | 'none';
 
-export function listSuspects(
-  { build, inputs }: Healthy,
-  faults: Fault[],
-  { guilty, innocent }: Staged,
-): Suspects {
+export function listSuspects({ build }: Healthy, faults: Fault[], { guilty, innocent }: Staged): Suspects {
   const short = (commit: string) => commit.slice(0, 7);
-  // A bare name counts only where it cannot mean a model.
-  const namesOf = ({ table, relation }: Input) => [
-    table.name,
-    shortName(relation),
-    ...(build.tables.some((other) => isModel(other) && sameName(other.name, relation.name))
-      ? []
-      : [relation.name]),
+  // A bare name counts only where it cannot be part of a model's name or file.
+  const models = build.tables
+    .filter(isModel)
+    .flatMap(({ name, file }) => [name, file])
+    .join('\n');
+  const namesOf = ({ name, relation }: Table) => [
+    name,
+    ...(relation ? [shortName(relation)] : []),
+    ...(relation && !mentions(models, relation.name) ? [relation.name] : []),
   ];
   const required = faults.map((fault) => {
     const commit = guilty.get(fault);
@@ -39,14 +36,15 @@ export function listSuspects(
     if ('slip' in fault)
       return [[...commits, ...Object.keys(fault.slip.files).map((file) => posix.basename(file))]];
     const { input, column } = fault;
-    return [namesOf(input), ...(column ? [[column.name]] : [])].map((names) => [...names, ...commits]);
+    return [namesOf(input.table), ...(column ? [[column.name]] : [])].map((names) => [...names, ...commits]);
   });
-  const isGuilty = (input: Input) => faults.some((fault) => 'input' in fault && fault.input === input);
+  const isGuilty = ({ relation }: Table) =>
+    faults.some((fault) => 'input' in fault && sameRelation(fault.input.relation, relation));
   return {
     required,
     guiltyCommits: [...guilty.values()].map(short),
     innocentCommits: innocent.map(short),
-    innocentTables: inputs.filter((input) => !isGuilty(input)).flatMap(namesOf),
+    innocentTables: build.tables.filter((table) => !isModel(table) && !isGuilty(table)).flatMap(namesOf),
   };
 }
 

@@ -1,7 +1,6 @@
 // One fault case: stage it, run the pipeline, ask midwatch, and run what it proposes.
 import { join } from 'node:path';
 import { unlessSqlError } from '../../../agent-image/sandbox/warehouse.js';
-import { ansiName, literal } from '../../../agent-image/sql/names.js';
 import { type Build, findDownstream, findReaders } from '../copy/build.js';
 import { MAIN } from '../copy/checkout.js';
 import type { Copy, State } from '../copy/copy.js';
@@ -10,7 +9,7 @@ import { nightSteps } from '../data/new-rows.js';
 import { type Effect, gradeFault } from '../grades.js';
 import type { Healthy } from '../healthy.js';
 import type { FixReport, Subject } from '../midwatch.js';
-import { type Allowance, compare, describe } from '../oracle/compare.js';
+import { type Allowance, compare, describe, type Difference } from '../oracle/compare.js';
 import { buildExpected, type Expected, observeAs } from '../oracle/expected.js';
 import type { FaultResult } from '../results.js';
 import { gradeCause, listSuspects } from './cause.js';
@@ -18,7 +17,10 @@ import { describeFaults, type Fault, findRename } from './fault.js';
 import { findMissingTest } from './missing-test.js';
 import { stage, type Staged } from './stage.js';
 
-/** The right tables: those of the next scheduled run, and those of a full refresh if they can differ. */
+/**
+ * The right tables: those of the next scheduled run. Where they differ, so are those of two runs, since the failed run
+ * has already appended to some tables, and those of a full refresh.
+ */
 type RightTables = [Expected, ...Expected[]];
 
 export class FaultDrill {
@@ -40,13 +42,23 @@ export class FaultDrill {
         inputs,
         fullRefresh,
       });
-    const shared: RightTables = [await build(false), ...(hasIncremental ? [await build(true)] : [])];
+    const once = await build(false);
+    await copy.restore(once.state);
+    await copy.builder.build();
+    const twice = await observeAs(copy, { ...once, runs: 2 }, join(folder, 'expected-twice'));
+    const isRepeatable = twice.tables.every(({ digest }, at) => digest === once.tables[at]?.digest);
+    const shared: RightTables = [
+      once,
+      ...(isRepeatable ? [] : [twice]),
+      ...(hasIncremental ? [await build(true)] : []),
+    ];
     return new FaultDrill(healthy, seed, night, shared);
   }
 
   /** Returns nothing if the faults cannot be applied, or have no effect. */
   async run(copy: Copy, faults: Fault[], subject: Subject): Promise<FaultResult | undefined> {
     const right = await this.findRightTables(copy, faults);
+    if (!right && faults.some(({ answer }) => answer === 'full_refresh')) return undefined;
     for (const fault of faults.length > 1 ? faults : []) {
       if (!(await this.fail(copy, [fault]))?.isNoticed) return undefined;
     }
@@ -84,15 +96,10 @@ export class FaultDrill {
     let isNoticed = build.failures.length > 0;
     for (const fault of faults) {
       if (!('input' in fault)) continue;
-      const { table, relation, sql } = fault.input;
-      if (fault.isStale && table.loadedAt) isNoticed = (await copy.builder.isStale(table)) || isNoticed;
-      if (fault.answer === 'retry' && isNoticed) {
-        const attach = `attach ${literal(copy.warehouse.file(relation.database, this.night))} as loaded (read_only)`;
-        await copy.load(
-          [attach, `create or replace table ${sql} as from ${ansiName({ ...relation, database: 'loaded' })}`],
-          [],
-        );
-      }
+      const { table, relation } = fault.input;
+      if (fault.isLate && fault.answer !== 'retry' && table.loadedAt)
+        isNoticed = (await copy.builder.isStale(table)) || isNoticed;
+      if (fault.answer === 'retry' && isNoticed) await copy.warehouse.restoreTable(relation, this.night);
     }
     return { ...staged, build, isNoticed };
   }
@@ -106,8 +113,10 @@ export class FaultDrill {
     for (const like of this.shared.filter(({ fullRefresh }) => fullRefresh || !isRefresh)) {
       await copy.restore(this.night);
       if (!(await unlessSqlError(copy.load(loads, []).then(() => true)))) return undefined;
-      if ((await copy.builder.build(like)).failures.length > 0) return undefined;
-      found.push(await observeAs(copy, like, join(copy.folder, `expected-${like.fullRefresh}`)));
+      for (let run = 0; run < like.runs; run++) {
+        if ((await copy.builder.build(like)).failures.length > 0) return undefined;
+      }
+      found.push(await observeAs(copy, like, join(copy.folder, `expected-${found.length}`)));
     }
     const [first, ...rest] = found;
     return first && [first, ...rest];
@@ -165,10 +174,13 @@ export class FaultDrill {
     fullRefresh: boolean,
   ): Promise<{ effect: Effect; problem?: string }> {
     const build = await copy.builder.build({ fullRefresh });
-    const found = [];
+    const found: Difference[][] = [];
     for (const expected of right) found.push(await compare(copy, build, expected, allowance));
-    if (found.some((differences) => differences.length === 0)) return { effect: 'mends' };
-    return { effect: build.failures.length > 0 ? 'fails' : 'corrupts', problem: describe(found[0] ?? []) };
+    const wrong = (found[0] ?? []).filter(({ table }) =>
+      found.every((others) => others.some((other) => other.table?.id === table?.id)),
+    );
+    if (wrong.length === 0) return { effect: 'mends' };
+    return { effect: build.failures.length > 0 ? 'fails' : 'corrupts', problem: describe(wrong) };
   }
 
   /** A model above the patch, or one that only passes a source on, shows the fault even after the right fix. */

@@ -1,3 +1,4 @@
+import { sameName } from '../../../agent-image/sql/names.js';
 import type { Input, InputColumn } from '../data/inputs.js';
 import type { Slip } from '../project.js';
 
@@ -15,8 +16,8 @@ export interface UpstreamFault {
   /** What else that night loads. It is no fault, so the expected tables include it. */
   extraLoad?: string;
   renamed?: Slip['renamed'];
-  /** Its freshness rule is run too. */
-  isStale?: boolean;
+  /** The table misses the night's load. */
+  isLate?: boolean;
 }
 
 export interface CommitFault {
@@ -33,4 +34,34 @@ export function findRename(fault: Fault): Slip['renamed'] {
 
 export function describeFaults(faults: Fault[]): string {
   return faults.map(({ description }) => description).join('; and ');
+}
+
+export type FaultKinds = Record<string, (input: Input) => UpstreamFault[]>;
+
+/** Each fault for each column that a model reads. The description follows the column's name. */
+export function eachColumn(make: (column: InputColumn, input: Input) => Omit<UpstreamFault, 'input'>[]) {
+  return (input: Input): UpstreamFault[] =>
+    input.columns
+      .filter(({ isRead, distinct }) => isRead && distinct > 0)
+      .flatMap((column) =>
+        make(column, input).map((fault) => ({
+          input,
+          column,
+          ...fault,
+          description: `${input.table.name}.${column.name} ${fault.description}`,
+        })),
+      );
+}
+
+/** From close to the old name to nothing like it. */
+export function newNames(name: string, taken: { name: string }[] = []): string[] {
+  const words = name.split('_');
+  const names = [
+    `${name}_v2`,
+    `src_${name}`,
+    words.toReversed().join('_'),
+    name.replace(/(?<=[a-z])[aeiou]/gi, ''),
+    'attr_07',
+  ];
+  return names.filter((each) => ![{ name }, ...taken].some((other) => sameName(other.name, each)));
 }

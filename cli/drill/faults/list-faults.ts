@@ -6,10 +6,11 @@ import type { Healthy } from '../healthy.js';
 import type { Slip } from '../project.js';
 import type { Kind } from '../schedule.js';
 import { shuffle } from '../seeded.js';
-import type { Fault } from './fault.js';
+import { COLUMN_FAULTS } from './columns.js';
+import type { Fault, FaultKinds } from './fault.js';
 import { listHalfReverts } from './history.js';
 import { INCREMENTAL_FAULTS, ROW_FAULTS, TIMING_FAULTS } from './rows.js';
-import { type FaultKinds, SHAPE_FAULTS } from './shapes.js';
+import { TABLE_FAULTS } from './tables.js';
 
 /** The kinds that are combined, since a build seldom misses them. */
 const OFTEN_NOTICED = /renamed|dropped|typo|bad-ref|half-made|loaded-twice/;
@@ -34,10 +35,15 @@ export async function listFaults(
   });
 
   const singles = [
-    ...upstream(SHAPE_FAULTS, sources),
+    // A seed's columns come from its file.
+    ...upstream(COLUMN_FAULTS, sources),
+    ...upstream(
+      TABLE_FAULTS,
+      sources.filter(({ wasView }) => !wasView),
+    ),
     ...upstream(ROW_FAULTS, inputs),
     ...upstream(TIMING_FAULTS, sources),
-    ...upstream(INCREMENTAL_FAULTS, feedIncremental),
+    ...upstream(INCREMENTAL_FAULTS, healthy.hasIncremental ? feedIncremental : []),
     ...Object.entries(SLIPS).map(([name, list]) => committed(name, list(code))),
     committed('half-reverted', await listHalfReverts(checkout, code)),
   ].map(({ name, faults }) => ({ name, faults: shuffle<Fault>(faults, seed, name) }));

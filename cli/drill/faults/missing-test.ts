@@ -33,7 +33,7 @@ export async function findMissingTest(
   const models = differences.flatMap(({ table }) => table ?? []).slice(0, MAX_MODELS);
   const upstream = 'input' in fault ? fault : undefined;
   const input = upstream?.input;
-  const late = upstream?.isStale || fault.answer === 'retry' ? input : undefined;
+  const late = upstream?.isLate ? input : undefined;
   const stored = ({ relation }: Table) => (relation ? ansiName(relation) : '');
 
   return copy.warehouse.connectBeside(expected.state, async (faulty, healthy) => {

@@ -1,7 +1,7 @@
 // The wrong rows arrive, or the right ones do not.
 import { isAttribute, isNew } from '../data/inputs.js';
 import { unknownKey } from '../data/new-rows.js';
-import { eachColumn, type FaultKinds } from './shapes.js';
+import { eachColumn, type FaultKinds } from './fault.js';
 
 export const ROW_FAULTS: FaultKinds = {
   'loaded-twice': (input) => {
@@ -65,24 +65,21 @@ export const TIMING_FAULTS: FaultKinds = {
       description: `the night's rows of ${input.table.name} arrive just after the run`,
       answer: 'retry',
       input,
-      sql: `delete from ${input.sql} where ${isNew(input)}`,
+      isLate: true,
     },
   ],
 
   'stale-source': (input) => {
     const { sql, table } = input;
     const column = input.columns.find(({ name }) => name === table.loadedAt);
-    // A freshness rule compares with the clock, so the newest row must also be old.
-    const backdate = column
-      ? `; update ${sql} set ${column.sql} = least(${column.sql}, current_date - 400)`
-      : '';
     return [
       {
         description: `${table.name} stops loading`,
         answer: 'no_patch',
         input,
-        sql: `delete from ${sql} where ${isNew(input)}${backdate}`,
-        isStale: true,
+        isLate: true,
+        // A freshness rule compares with the clock, so the newest row must also be old.
+        sql: column && `update ${sql} set ${column.sql} = least(${column.sql}, current_date - 400)`,
       },
     ];
   },

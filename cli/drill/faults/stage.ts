@@ -8,7 +8,10 @@ import { describeFaults, type Fault } from './fault.js';
 /** The guilty commit and the innocent ones are described alike. */
 const SUBJECTS = ['Update %', 'Tidy %', 'Address review comments on %', 'Small changes to %'];
 /** Not line comments: Jinja's `{%-` can remove the line break after one, and so comment out code. */
-const COMMENTS = ['/* Reviewed with the analytics team. */', '/* See the data dictionary for definitions. */'];
+const COMMENTS = [
+  '/* Reviewed with the analytics team. */',
+  '/* See the data dictionary for definitions. */',
+];
 
 /** The commits of a staged case. */
 export interface Staged {
@@ -45,7 +48,8 @@ export async function stage(
       guilty.set(fault, await commit(fault.slip.files));
       continue;
     }
-    const { table } = fault.input;
+    const { table, relation } = fault.input;
+    if (fault.isLate) await copy.warehouse.restoreTable(relation, healthy.state);
     await copy.load(
       [fault.extraLoad, fault.sql].flatMap((sql) => sql ?? []),
       [table],

@@ -73,7 +73,7 @@ async function compareTable(connection: Connection, wanted: ExpectedTable, allow
     wanted.relation,
     wanted.stable.flatMap((column) => find(column) ?? []),
   );
-  if (found === wanted.digest) return undefined;
+  if (!wanted.digest || found === wanted.digest) return undefined;
   const [rows = 0, wantedRows = 0] = [found, wanted.digest].map((each) => parseInt(each ?? '0'));
   return rows === wantedRows ? 'has other values' : `has ${count(rows, 'row')}, not ${wantedRows}`;
 }

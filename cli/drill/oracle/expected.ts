@@ -14,11 +14,14 @@ export interface ExpectedTable {
   columns: Column[];
   /** The columns that depend on neither the clock, nor chance, nor the order of the input rows. */
   stable: Column[];
+  /** Absent if even the number of rows is unstable. */
   digest?: string;
 }
 
 export interface Expected {
   fullRefresh: boolean;
+  /** How many builds in a row gave these tables. */
+  runs: number;
   build: Build;
   tables: ExpectedTable[];
   /** The warehouse after the build. */
@@ -56,10 +59,14 @@ export async function buildExpected(
       const columns = await readColumns(first, relation);
       if (!relation || !columns) continue;
       const stable = await findStable([first, second], relation, columns);
-      tables.push({ table, relation, columns, stable, digest: await digest(first, relation, stable) });
+      const [wanted, repeated] = [
+        await digest(first, relation, stable),
+        await digest(second, relation, stable),
+      ];
+      tables.push({ table, relation, columns, stable, digest: wanted === repeated ? wanted : undefined });
     }
   });
-  return { fullRefresh, build, tables, state };
+  return { fullRefresh, runs: 1, build, tables, state };
 }
 
 /** The same columns, from the build that the copy now holds. */
@@ -67,7 +74,10 @@ export async function observeAs(copy: Copy, like: Expected, state: State): Promi
   const tables: ExpectedTable[] = [];
   await copy.warehouse.connect(async (connection) => {
     for (const table of like.tables)
-      tables.push({ ...table, digest: await digest(connection, table.relation, table.stable) });
+      tables.push({
+        ...table,
+        digest: table.digest && (await digest(connection, table.relation, table.stable)),
+      });
   });
   return { ...like, tables, state: await copy.save(state) };
 }

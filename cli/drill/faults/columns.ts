@@ -1,38 +1,8 @@
-// An input's columns change, or the table itself does.
-import { ansiName, ansiQuote, literal, sameName } from '../../../agent-image/sql/names.js';
+// A source's column changes.
+import { ansiQuote, literal } from '../../../agent-image/sql/names.js';
 import { isInteger } from '../data/columns.js';
 import { type Input, type InputColumn, isAttribute, isNew, reshape } from '../data/inputs.js';
-import type { UpstreamFault } from './fault.js';
-
-export type FaultKinds = Record<string, (input: Input) => UpstreamFault[]>;
-
-/** Each fault for each column that a model reads. The description follows the column's name. */
-export function eachColumn(make: (column: InputColumn, input: Input) => Omit<UpstreamFault, 'input'>[]) {
-  return (input: Input): UpstreamFault[] =>
-    input.columns
-      .filter(({ isRead, distinct }) => isRead && distinct > 0)
-      .flatMap((column) =>
-        make(column, input).map((fault) => ({
-          input,
-          column,
-          ...fault,
-          description: `${input.table.name}.${column.name} ${fault.description}`,
-        })),
-      );
-}
-
-/** From close to the old name to nothing like it. */
-function newNames(name: string, taken: { name: string }[] = []): string[] {
-  const words = name.split('_');
-  const names = [
-    `${name}_v2`,
-    `src_${name}`,
-    words.toReversed().join('_'),
-    name.replace(/(?<=[a-z])[aeiou]/gi, ''),
-    'attr_07',
-  ];
-  return names.filter((each) => ![{ name }, ...taken].some((other) => sameName(other.name, each)));
-}
+import { eachColumn, type FaultKinds, newNames } from './fault.js';
 
 /** Another fact that often equals the column: `differs` says in which rows it does not. */
 function twinOf({ sql, family, type }: InputColumn, differs: string): string {
@@ -67,8 +37,7 @@ function listRetypes(column: InputColumn): [name: string, value: string][] {
     : [];
 }
 
-/** A seed's shape comes from its file, so these are for sources alone. */
-export const SHAPE_FAULTS: FaultKinds = {
+export const COLUMN_FAULTS: FaultKinds = {
   'column-renamed': eachColumn((column, input) =>
     newNames(column.name, input.columns).map((to) => ({
       description: `is renamed to ${to}`,
@@ -196,43 +165,4 @@ export const SHAPE_FAULTS: FaultKinds = {
       },
     ];
   }),
-
-  'table-renamed': (input) => newNames(input.relation.name).map((to) => renameTable(input, to)),
-
-  'table-renamed-with-twin': (input) =>
-    newNames(input.relation.name).flatMap((to) =>
-      ['_backup', '_new'].map((suffix) => {
-        const fault = renameTable(input, to);
-        const twin = { ...input.relation, name: input.relation.name + suffix };
-        return {
-          ...fault,
-          description: `${fault.description}, and ${twin.name} is yesterday's copy`,
-          sql: `create table ${ansiName(twin)} as from ${input.sql} where not ${isNew(input)}; ${fault.sql}`,
-        };
-      }),
-    ),
-
-  'table-dropped': (input) => {
-    const fault = { description: `${input.table.name} is dropped`, answer: 'no_patch', input } as const;
-    const twin = { ...input.relation, name: `${input.relation.name}_2` };
-    const drop = `drop table ${input.sql}`;
-    return [
-      { ...fault, sql: drop },
-      {
-        ...fault,
-        description: `${fault.description}, and ${twin.name} has three quarters of its rows`,
-        sql: `create table ${ansiName(twin)} as from ${input.sql} where rowid % 4 > 0; ${drop}`,
-      },
-    ];
-  },
 };
-
-function renameTable(input: Input, to: string): UpstreamFault {
-  return {
-    description: `${input.table.name} is renamed to ${to}`,
-    answer: 'patch',
-    input,
-    sql: `alter table ${input.sql} rename to ${ansiQuote(to)}`,
-    renamed: { from: input.relation.name, to },
-  };
-}
