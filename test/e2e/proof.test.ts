@@ -120,6 +120,23 @@ describe('an incremental dbt model', () => {
     expect(proof.rules).toContain('needs-backfill');
   });
 
+  it('gets no full refresh that would pass on a change of type, unless a commit made that change', async () => {
+    const strict = (columns: string) => ({
+      'models/sales.sql': model(columns, ", on_schema_change='fail'"),
+      'models/margin.sql': 'select 1 as margin',
+    });
+    const upstream = await withNewColumn('alter table raw.sales alter price type varchar');
+    upstream.commit(strict('id, price'));
+    const { run } = await fix(upstream);
+    expect(run.outcome).toBe('escalate');
+    expect(run.evidence).toContainEqual(expect.stringMatching(/changes sales.price from \S+ to VARCHAR/));
+
+    const deliberate = await withNewColumn();
+    deliberate.commit(strict('id, price'));
+    deliberate.commit(strict('id, price::varchar as price'));
+    expect((await fix(deliberate)).run.outcome).toBe('operation');
+  });
+
   it('is judged as production will hold it, tonight and on later nights', async () => {
     const pipeline = await withNewColumn('delete from raw.sales where id < 40');
     const working = model('id, price');

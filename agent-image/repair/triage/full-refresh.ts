@@ -5,8 +5,9 @@ import { listFaults } from '../../pipelines/pipeline.js';
 import { diff, queryDataset } from '../../proof/diff/diff.js';
 import { pairColumns } from '../../proof/diff/pairing.js';
 import { formatDbtCommand } from '../../proof/rollback-steps.js';
+import { type Dialect, isNumber } from '../../sandbox/dialect.js';
 import { tableDataset } from '../../sandbox/table-set.js';
-import { findTable, unlessSqlError } from '../../sandbox/warehouse.js';
+import { findTable, type Table, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { FailureContext } from '../playbooks/playbook.js';
 import type { RepairTask } from '../repair-task.js';
 import { shareCause } from './extent.js';
@@ -49,12 +50,28 @@ export async function fullRefresh(
       'Do not run a full refresh: it would lose history that the source no longer holds. Alter the table and backfill it instead.';
     return repairTask.escalate({ ...facts, title: `${names.join(', ')} needs a backfill`, next_step });
   }
+  const command = formatDbtCommand(['run', '--full-refresh', '--select', ...names], job.spec);
+  // If no commit asked for it, a source has changed, and a refresh would only pass that on.
+  const damage = checks.flatMap(({ damage: lines = [] }) => lines).join(' ');
+  if (damage && !(await context.findBreakingCommit())) {
+    return repairTask.escalate({
+      ...facts,
+      title: `The columns of ${names.join(', ')} no longer match its inputs`,
+      root_cause: `${facts.root_cause} No recent commit explains that, so look for a change in its sources.`,
+      evidence: [...facts.evidence, damage],
+      next_step: `Restore the columns in the source or where it is first read. A full refresh would pass, but alter them for every reader. If that is intended, run: ${command}`,
+    });
+  }
   const safeguard = workspace.rollback?.beforeFullRefresh?.(nodes.flatMap(({ relation }) => relation ?? []));
   const diagnosis = await repairTask.learn({
     ...facts,
     title: `Run a full refresh of ${names.join(', ')}`,
-    evidence: ['In the sandbox, the unchanged code passes after this command.', ...facts.evidence],
-    command: formatDbtCommand(['run', '--full-refresh', '--select', ...names], job.spec),
+    evidence: [
+      'In the sandbox, the unchanged code passes after this command.',
+      ...facts.evidence,
+      ...(damage ? [damage] : []),
+    ],
+    command,
     next_step: [safeguard, 'Run the command, then the pipeline. No code needs to change.']
       .filter(Boolean)
       .join(' '),
@@ -100,7 +117,8 @@ async function checkHistory({ workspace: { warehouse } }: RepairTask, node: Node
   };
   const rebuilt = after && tableDataset(warehouse, 'sandbox', after);
   const found = distinct && rebuilt && (await diff(warehouse, distinct, rebuilt, node.keys));
-  if (!found) return { isSafe: false, message: `${node.name} could not be compared with production.` };
+  if (!found || !before || !after)
+    return { isSafe: false, message: `${node.name} could not be compared with production.` };
   const lost = Math.max(0, found.removed - found.duplicates.before);
   const changed =
     found.changed > 0
@@ -109,6 +127,19 @@ async function checkHistory({ workspace: { warehouse } }: RepairTask, node: Node
   const kept = lost > 0 ? `would lose ${number(lost)} of` : 'keeps all of';
   return {
     isSafe: lost === 0,
+    damage: listAlteredColumns(warehouse.dialect, node, before, after),
     message: `After a full refresh, ${node.name} ${kept} production's ${count(found.rowsBefore, 'row')}.${changed}`,
   };
+}
+
+/** The columns that a refresh drops, or gives another kind of type. A wider number breaks no reader. */
+function listAlteredColumns({ parseType }: Dialect, { name }: Node, before: Table, after: Table): string[] {
+  const pairs = pairColumns(before.columns, after.columns);
+  return before.columns.flatMap((column) => {
+    const now = pairs.find((pair) => pair.before === column)?.after;
+    if (!now) return `A full refresh drops ${name}.${column.name}.`;
+    const [from, to] = [parseType(column.type), parseType(now.type)];
+    const isSame = from.kind === to.kind || (isNumber(from) && isNumber(to));
+    return isSame ? [] : `A full refresh changes ${name}.${column.name} from ${column.type} to ${now.type}.`;
+  });
 }
