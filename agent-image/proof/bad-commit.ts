@@ -68,6 +68,11 @@ export async function badCommitFacts(
       'edited_test',
       `The base does not parse, so the tests in ${file} cannot be compared with the old ones.`,
     );
+  for (const file of patched.filter((each) => baseline.overwritten?.includes(each)))
+    add(
+      'unchecked_values',
+      `${file} was edited again after ${commit}, in the same place. Whether the patch keeps those edits was not checked.`,
+    );
   // Reverting also removes the intended change, so the author must confirm.
   for (const file of patched.filter((each) => breaking.files.includes(each))) {
     const [before = '', after = ''] = await Promise.all(

@@ -84,22 +84,40 @@ export async function findSuspectCommits(
     .map(({ commit }) => commit);
 }
 
-/** Reverts one commit and keeps the later ones. On a conflict, the whole file goes back to before that commit. */
+export interface Reverted {
+  revision: Revision;
+  /** The files in which later edits conflict, and which went back whole to before the commit. */
+  overwritten: string[];
+}
+
+/** Reverts one commit and keeps the later ones. */
 export async function revertCommit(
   { repository }: Workspace,
   revision: Revision,
   { id, parent, files }: Commit,
-): Promise<Revision> {
+): Promise<Reverted> {
   const edits = new Map<string, string | null>();
+  const overwritten: string[] = [];
   for (const file of files) {
     const [before, after, now] = await Promise.all(
       [parent, id, revision].map((version) => repository.read(version, file)),
     );
     const isMergeable = before !== undefined && after !== undefined && now !== undefined;
-    const text = isMergeable ? await repository.merge(now, after, before) : undefined;
+    const text = isMergeable
+      ? ((await repository.merge(now, after, before)) ?? (await mergeWords(repository, now, after, before)))
+      : undefined;
+    if (text === undefined && now !== after) overwritten.push(file);
     // A file that was not UTF-8 would lose characters.
     const isLossy = (text ?? before)?.includes('\uFFFD') && !now?.includes('\uFFFD');
     if (!isLossy) edits.set(file, text ?? before ?? null);
   }
-  return repository.edit(revision, edits);
+  return { revision: await repository.edit(revision, edits), overwritten };
+}
+
+/** git finds a conflict between edits to neighbouring lines. With one word on each line, only neighbouring words conflict. */
+async function mergeWords(repository: Repository, ours: string, ancestor: string, theirs: string) {
+  const split = (text: string) =>
+    (text.match(/\w+|[^]/gu) ?? []).map((word) => `${JSON.stringify(word)}\n`).join('');
+  const merged = await repository.merge(split(ours), split(ancestor), split(theirs));
+  return merged?.replace(/[^\n]*\n/g, (line) => String(JSON.parse(line)));
 }

@@ -18,6 +18,8 @@ export interface Baseline extends TableSet<'base' | 'reverted'> {
   built: Set<string>;
   /** For `reverted`: the commit that was undone. */
   breaking?: Commit;
+  /** For `reverted`: the files that have lost later commits' edits too. */
+  overwritten?: string[];
 }
 
 export interface Candidate extends TableSet<'sandbox'> {

@@ -80,7 +80,15 @@ export const badCommit: Playbook = {
           evidence,
         });
     }
-    const whole = await revertCommit(workspace, revision, breaking);
+    const { revision: whole, overwritten } = await revertCommit(workspace, revision, breaking);
+    if (overwritten.length > 0) {
+      await context.learn({
+        tried: [
+          `Reverting ${breaking.id.slice(0, 7)} would also undo later edits to ${overwritten.join(', ')}.`,
+        ],
+      });
+      return fixes;
+    }
     const texts = await Promise.all(
       breaking.files.map(
         async (file) => [file, (await workspace.repository.read(whole, file)) ?? null] as const,
