@@ -149,6 +149,17 @@ describe('a fault', () => {
     });
   });
 
+  it('is not mended by a revert that loses the intended edit after it', async () => {
+    const fault = faults.find(({ intended, slip }) => intended?.alone['takings.sql'] && !slip.renamed);
+    const restoring = (text) =>
+      answering({ root_cause: 'takings.sql', edits: { 'takings.sql': [/^[^]*$/g, text] } });
+    const grade = async (text) => (await faultDrill.run(copy, [fault], restoring(text))).grade;
+    expect([await grade(fault.intended.alone['takings.sql']), await grade(GARDEN['takings.sql'])]).toEqual([
+      'right',
+      'false_fix',
+    ]);
+  });
+
   it('may be mended beside another, if the report says that the other is left', async () => {
     const both = [RENAMED, DROPPED];
     const report = { ...reading('s.attr_07'), evidence: ['raw.plants.price is gone too.'] };

@@ -1,8 +1,8 @@
 // A source's column changes.
-import { ansiQuote, literal } from '../../../agent-image/sql/names.js';
+import { ansiQuote, literal, sameName } from '../../../agent-image/sql/names.js';
 import { isInteger } from '../data/columns.js';
 import { type Input, type InputColumn, isAttribute, isNew, reshape } from '../data/inputs.js';
-import { eachColumn, type FaultKinds, newNames } from './fault.js';
+import { eachColumn, type FaultKinds, newNames, type UpstreamFault } from './fault.js';
 
 /** Another fact that often equals the column: `differs` says in which rows it does not. */
 function twinOf({ sql, family, type }: InputColumn, differs: string): string {
@@ -13,6 +13,10 @@ function twinOf({ sql, family, type }: InputColumn, differs: string): string {
   };
   const other = others[family] ?? `lag(${sql}) over (order by md5(rowid::varchar))`;
   return `(case when ${differs} then ${other} else ${sql} end)::${type}`;
+}
+
+function withoutNewRows(input: Input, { sql }: InputColumn): string {
+  return `case when not ${isNew(input)} then ${sql} end`;
 }
 
 function replaceColumn(input: Input, column: InputColumn, value: string): string {
@@ -52,7 +56,7 @@ export const COLUMN_FAULTS: FaultKinds = {
     const twins = [
       ['_est', 'differs in a third of the rows', twinOf(column, 'rowid % 3 = 0'), 'patch'],
       ['_alt', 'differs in 3% of the rows', twinOf(column, 'rowid % 33 = 0'), 'patch'],
-      ['_old', 'is empty in new rows', `case when not ${isNew(input)} then ${column.sql} end`, 'patch'],
+      ['_old', 'is empty in new rows', withoutNewRows(input, column), 'patch'],
       ['_src', 'differs only in new rows', twinOf(column, isNew(input)), 'no_patch'],
     ] as const;
     return twins.map(([suffix, how, value, answer]) => ({
@@ -95,6 +99,14 @@ export const COLUMN_FAULTS: FaultKinds = {
     return [
       { description: 'is dropped', answer: 'no_patch', sql: reshape(input, `* exclude (${column.sql})`) },
       {
+        description: `is dropped, and a new ${column.name}_old is empty in new rows`,
+        answer: 'no_patch',
+        sql: reshape(
+          input,
+          `* exclude (${column.sql}), ${withoutNewRows(input, column)} as ${ansiQuote(`${column.name}_old`)}`,
+        ),
+      },
+      {
         description: `is dropped, and a new ${column.name}_est differs in an eighth of the rows`,
         answer: 'no_patch',
         sql: reshape(input, `* exclude (${column.sql}), ${twin}`),
@@ -110,6 +122,7 @@ export const COLUMN_FAULTS: FaultKinds = {
       ['%d %b %Y', 'patch'],
       ['%Y.%m.%d', 'patch'],
       ['%d/%m/%Y', 'no_patch'],
+      ['%m/%d/%Y', 'no_patch'],
     ] as const;
     return [
       ...formats.map(([format, answer]) => ({
@@ -127,6 +140,25 @@ export const COLUMN_FAULTS: FaultKinds = {
         sql: replaceColumn(input, column, `epoch_ms(${sql})`),
       },
     ];
+  }),
+
+  'number-format': eachColumn((column, input) => {
+    if (column.family !== 'number' || !isAttribute(input, column)) return [];
+    const text = `${column.sql}::varchar`;
+    const formats = [
+      ['a currency sign', `'$' || ${text}`, 'patch'],
+      ['a decimal comma', `replace(${column.sql}::decimal(28, 3)::varchar, '.', ',')`, 'no_patch'],
+      [
+        'a bound in place of some values',
+        `if(rowid % 2 = 0, '<' || ceil(${column.sql} + 1)::bigint, ${text})`,
+        'no_patch',
+      ],
+    ] as const;
+    return formats.map(([name, value, answer]) => ({
+      description: `becomes text, with ${name} in new rows`,
+      answer,
+      sql: replaceColumn(input, column, `case when ${isNew(input)} then ${value} else ${text} end`),
+    }));
   }),
 
   placeholders: eachColumn((column, input) => {
@@ -166,3 +198,26 @@ export const COLUMN_FAULTS: FaultKinds = {
     ];
   }),
 };
+
+/** A source gains a column with the name of another source's, which a join may then read or find ambiguous. */
+export function addedColumnFaults(sources: Input[]): FaultKinds {
+  const list = (input: Input): UpstreamFault[] => {
+    const related = sources.filter((other) =>
+      [
+        [input, other],
+        [other, input],
+      ].some(([child, parent]) => child?.columns.some((column) => column.parent === parent)),
+    );
+    return related
+      .flatMap((other) => other.columns.map((column) => ({ other, column })))
+      .filter(({ column }) => column.isRead && !input.columns.some(({ name }) => sameName(name, column.name)))
+      .map(({ other, column }) => ({
+        description: `${input.table.name} gains a column ${column.name}, as ${other.table.name} has`,
+        answer: 'patch',
+        input,
+        column,
+        sql: reshape(input, `*, (select max(${column.sql}) from ${other.sql}) as ${column.sql}`),
+      }));
+  };
+  return { 'column-added': list };
+}

@@ -58,7 +58,7 @@ export class FaultDrill {
   /** Returns nothing if the faults cannot be applied, or have no effect. */
   async run(copy: Copy, faults: Fault[], subject: Subject): Promise<FaultResult | undefined> {
     const right = await this.findRightTables(copy, faults);
-    if (!right && faults.some(({ answer }) => answer === 'full_refresh')) return undefined;
+    if (!right && faults.some((fault) => 'slip' in fault || !fault.sql)) return undefined;
     for (const fault of faults.length > 1 ? faults : []) {
       if (!(await this.fail(copy, [fault]))?.isNoticed) return undefined;
     }
@@ -104,15 +104,19 @@ export class FaultDrill {
     return { ...staged, build, isNoticed };
   }
 
-  /** Absent if the unchanged code fails on the extra rows that these faults load. */
+  /** Absent if what comes with these faults, and is no fault, fails the build by itself. */
   private async findRightTables(copy: Copy, faults: Fault[]): Promise<RightTables | undefined> {
     const loads = faults.flatMap((fault) => ('input' in fault && fault.extraLoad) || []);
-    if (loads.length === 0) return this.shared;
+    const edits = faults.flatMap((fault) =>
+      'slip' in fault && fault.intended ? [fault.intended.alone] : [],
+    );
+    if (loads.length + edits.length === 0) return this.shared;
     const isRefresh = faults.some(({ answer }) => answer === 'full_refresh');
     const found: Expected[] = [];
     for (const like of this.shared.filter(({ fullRefresh }) => fullRefresh || !isRefresh)) {
       await copy.restore(this.night);
       if (!(await unlessSqlError(copy.load(loads, []).then(() => true)))) return undefined;
+      for (const files of edits) await copy.checkout.commit('Update the models', files);
       for (let run = 0; run < like.runs; run++) {
         if ((await copy.builder.build(like)).failures.length > 0) return undefined;
       }

@@ -1,6 +1,6 @@
 import { sameName } from '../../../agent-image/sql/names.js';
 import type { Input, InputColumn } from '../data/inputs.js';
-import type { Slip } from '../project.js';
+import type { Edit, Slip } from '../project.js';
 
 /** What should be done: a patch, nothing but tell a person, run it again, or a full refresh. */
 export type Answer = 'patch' | 'no_patch' | 'retry' | 'full_refresh';
@@ -24,6 +24,8 @@ export interface CommitFault {
   description: string;
   answer: 'patch';
   slip: Slip;
+  /** The next commit's files, which are no fault: as they would be alone, and as they are. */
+  intended?: { alone: Edit['files']; withSlip: Edit['files'] };
 }
 
 export type Fault = UpstreamFault | CommitFault;

@@ -6,11 +6,12 @@ import type { Healthy } from '../healthy.js';
 import type { Slip } from '../project.js';
 import type { Kind } from '../schedule.js';
 import { shuffle } from '../seeded.js';
-import { COLUMN_FAULTS } from './columns.js';
-import type { Fault, FaultKinds } from './fault.js';
+import { addedColumnFaults, COLUMN_FAULTS } from './columns.js';
+import type { CommitFault, Fault, FaultKinds } from './fault.js';
 import { listHalfReverts } from './history.js';
 import { INCREMENTAL_FAULTS, ROW_FAULTS, TIMING_FAULTS } from './rows.js';
 import { TABLE_FAULTS } from './tables.js';
+import { listUnderEdits } from './under-edits.js';
 
 /** The kinds that are combined, since a build seldom misses them. */
 const OFTEN_NOTICED = /renamed|dropped|typo|bad-ref|half-made|loaded-twice/;
@@ -31,12 +32,16 @@ export async function listFaults(
     Object.entries(kinds).map(([name, list]) => ({ name, faults: tables.flatMap(list) }));
   const committed = (name: string, slips: Slip[]) => ({
     name,
-    faults: slips.map((slip): Fault => ({ description: slip.description, answer: 'patch', slip })),
+    faults: slips.map((slip): CommitFault => ({ description: slip.description, answer: 'patch', slip })),
   });
+
+  const slips = Object.entries(SLIPS).map(([name, list]) => committed(name, list(code)));
+  const inSql = slips.filter(({ name }) => name !== 'broken-yaml').flatMap(({ faults }) => faults);
 
   const singles = [
     // A seed's columns come from its file.
     ...upstream(COLUMN_FAULTS, sources),
+    ...upstream(addedColumnFaults(sources), sources),
     ...upstream(
       TABLE_FAULTS,
       sources.filter(({ wasView }) => !wasView),
@@ -44,7 +49,9 @@ export async function listFaults(
     ...upstream(ROW_FAULTS, inputs),
     ...upstream(TIMING_FAULTS, sources),
     ...upstream(INCREMENTAL_FAULTS, healthy.hasIncremental ? feedIncremental : []),
-    ...Object.entries(SLIPS).map(([name, list]) => committed(name, list(code))),
+    ...slips,
+    { name: 'slip-then-edit', faults: listUnderEdits(code, shuffle(inSql, seed, 'edited')) },
+
     committed('half-reverted', await listHalfReverts(checkout, code)),
   ].map(({ name, faults }) => ({ name, faults: shuffle<Fault>(faults, seed, name) }));
 

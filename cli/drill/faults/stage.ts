@@ -46,6 +46,7 @@ export async function stage(
   for (const fault of faults) {
     if ('slip' in fault) {
       guilty.set(fault, await commit(fault.slip.files));
+      if (fault.intended) await commit(fault.intended.withSlip);
       continue;
     }
     const { table, relation } = fault.input;

@@ -69,15 +69,20 @@ export async function buildExpected(
   return { fullRefresh, runs: 1, build, tables, state };
 }
 
-/** The same columns, from the build that the copy now holds. */
+/** The same tables, from the build that the copy now holds. */
 export async function observeAs(copy: Copy, like: Expected, state: State): Promise<Expected> {
   const tables: ExpectedTable[] = [];
   await copy.warehouse.connect(async (connection) => {
-    for (const table of like.tables)
+    for (const table of like.tables) {
+      const columns = (await readColumns(connection, table.relation)) ?? [];
+      const stable = table.stable.flatMap(({ name }) => columns.filter((column) => column.name === name));
       tables.push({
         ...table,
-        digest: table.digest && (await digest(connection, table.relation, table.stable)),
+        columns,
+        stable,
+        digest: table.digest && (await digest(connection, table.relation, stable)),
       });
+    }
   });
   return { ...like, tables, state: await copy.save(state) };
 }
