@@ -80,7 +80,7 @@ export class ChangeDrill {
     let problem: string | undefined;
     for (const [at, { rows, from, expected }] of this.comparisons.entries()) {
       await commitChange(copy, edit, from);
-      const build = await copy.builder.build(expected);
+      const build = await copy.build(expected);
       if (at === 0 && build.failures.length > 0) return undefined;
       const differences = await compare(copy, build, expected);
       if (differences.length === 0) continue;

@@ -21,7 +21,7 @@ export interface Healthy {
 
 export async function buildHealthy(copy: Copy, { kind, spec }: Original, folder: string): Promise<Healthy> {
   await copy.warehouse.copyProduction();
-  let build = await copy.builder.build();
+  let build = await copy.build();
   const [failure] = build.failures;
   if (failure)
     throw new UsageError(
@@ -41,7 +41,7 @@ export async function buildHealthy(copy: Copy, { kind, spec }: Original, folder:
   const state = await copy.save(join(folder, 'last-good'));
 
   const hasIncremental = kind === 'dbt' && tables.some((table) => table.kind === 'incremental');
-  if (hasIncremental) build = await copy.builder.build({ fullRefresh: true });
+  if (hasIncremental) build = await copy.build({ fullRefresh: true });
   const files = await copy.checkout.readCode();
   const columnsOf = (id: string): Column[] => {
     const table = tables.find((other) => other.id === id);

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { UsageError } from '../../lib/util/errors.js';
 import { count } from '../../lib/util/text.js';
 import { ChangeDrill, listChanges, proposeChange } from './change-drill.js';
-import { Copy } from './copy/copy.js';
+import { Copy, SlowBuild } from './copy/copy.js';
 import type { Original } from './copy/original.js';
 import { describeFaults } from './faults/fault.js';
 import { FaultDrill } from './faults/fault-drill.js';
@@ -10,7 +10,10 @@ import { listFaults } from './faults/list-faults.js';
 import { buildHealthy, type Healthy } from './healthy.js';
 import type { Subject } from './midwatch.js';
 import type { Case, Results } from './results.js';
-import { findCase, runCases, toCase } from './schedule.js';
+import { allEnded, findCase, runCases, toCase } from './schedule.js';
+
+/** A build is stopped once it has taken both this long, and so many times as long as the healthy project's. */
+const SLOW_BUILD = { seconds: 60, times: 10 };
 
 export interface Plan {
   original: Original;
@@ -41,7 +44,11 @@ export class Drill {
     const open = (at: number) => Copy.open(original, folder, join(folder, `copy-${at + 1}`), signal);
     const copies: [Copy, ...Copy[]] = [await open(0)];
     while (copies.length < jobs) copies.push(await open(copies.length));
-    return new Drill(plan, copies, await buildHealthy(copies[0], original, folder));
+    const started = Date.now();
+    const healthy = await buildHealthy(copies[0], original, folder);
+    const seconds = Math.ceil((Date.now() - started) / 1000);
+    for (const copy of copies) copy.maxSeconds = Math.max(SLOW_BUILD.seconds, SLOW_BUILD.times * seconds);
+    return new Drill(plan, copies, healthy);
   }
 
   /** Adds each result to `findings` as it comes, so that an interrupted drill keeps them. */
@@ -57,7 +64,7 @@ export class Drill {
     );
     const preparing = counts.faults > 0 ? this.prepareFaults(first) : undefined;
     if (second === first) await preparing;
-    const [faults, changes] = await Promise.all([
+    const [faults, changes] = await allEnded([
       preparing,
       counts.changes > 0 ? this.prepareChanges(second) : undefined,
     ]);
@@ -77,7 +84,7 @@ export class Drill {
         workers,
         kinds: await listFaults(healthy, first.checkout, plan.seed),
         count: counts.faults,
-        run: (copy, candidate) => faults.run(copy, candidate, subject),
+        run: (copy, candidate) => faults.run(copy, candidate, subject).catch(skipIfSlow),
         onResult: collect('Fault', findings.faults, counts.faults),
       });
     if (changes)
@@ -85,7 +92,7 @@ export class Drill {
         workers,
         kinds: listChanges(healthy.code, plan.seed),
         count: counts.changes,
-        run: (copy, candidate) => changes.run(copy, candidate, subject),
+        run: (copy, candidate) => changes.run(copy, candidate, subject).catch(skipIfSlow),
         onResult: collect('Change', findings.changes, counts.changes),
       });
 
@@ -158,4 +165,9 @@ function unusable(id: string): UsageError {
   return new UsageError(
     `--case ${id} cannot be applied or has no effect, so a drill skips it. Check --seed.`,
   );
+}
+
+function skipIfSlow(error: unknown): undefined {
+  if (error instanceof SlowBuild) return undefined;
+  throw error;
 }

@@ -53,7 +53,17 @@ export async function runCases<Worker, Candidate, Result>({
       if (!(await queue.inTurn(() => takeTurn(worker, kind, queue)))) claimed--;
     }
   }
-  await Promise.all(workers.map(work));
+  const stopOthers = (error: unknown) => {
+    claimed = Infinity;
+    throw error;
+  };
+  await allEnded(workers.map((worker) => work(worker).catch(stopOthers)));
+}
+
+/** As `Promise.all`, but it fails only once all have ended, so that none still writes to a folder being deleted. */
+export async function allEnded<T extends unknown[] | []>(work: T) {
+  await Promise.allSettled(work);
+  return Promise.all(work);
 }
 
 function caseId({ name }: Kind<unknown>, index: number): string {

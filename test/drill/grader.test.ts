@@ -1,7 +1,7 @@
 // The grader on real tables, with scripted answers in the place of midwatch.
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { ChangeDrill } from '../../cli/drill/change-drill.js';
-import { Copy } from '../../cli/drill/copy/copy.js';
+import { Copy, SlowBuild } from '../../cli/drill/copy/copy.js';
 import { findOriginal } from '../../cli/drill/copy/original.js';
 import { FaultDrill } from '../../cli/drill/faults/fault-drill.js';
 import { listFaults } from '../../cli/drill/faults/list-faults.js';
@@ -216,6 +216,15 @@ describe('a change', () => {
     const grades = differs === 'never' ? ['accepted', 'false_alarm'] : ['false_pass', 'caught'];
     const results = [await judge('pass', ...change), await judge('needs_human', ...change)];
     expect(results).toMatchObject(grades.map((grade) => ({ grade, differs })));
+  });
+
+  it('is stopped if its build does not end, and the next one still runs', async () => {
+    copy.maxSeconds = 1;
+    await expect(
+      judge('pass', 'takings.sql', 'from sales', 'from sales, range(1_000_000_000_000)'),
+    ).rejects.toThrow(SlowBuild);
+    copy.maxSeconds = undefined;
+    expect(await judge('pass', 'takings.sql', 'sum(', 'max(')).toMatchObject({ differs: 'today' });
   });
 
   it.each([

@@ -36,7 +36,6 @@ export interface Builder {
   build(options?: { fullRefresh?: boolean }): Promise<Build>;
   /** Runs a source's freshness rule, and says whether it failed. */
   isStale(source: Table): Promise<boolean>;
-  close(): void;
 }
 
 export function isModel({ kind }: Table): boolean {

@@ -3,7 +3,7 @@ import { handover, type Job } from '../../../agent-image/job.js';
 import { installPackages } from '../../../agent-image/pipelines/dbt/packages.js';
 import { DbtWorker } from '../../../agent-image/pipelines/dbt/worker.js';
 import { ansiName, literal } from '../../../agent-image/sql/names.js';
-import type { Builder, Table } from './build.js';
+import type { Build, Builder, Table } from './build.js';
 import { CheckoutCopy } from './checkout.js';
 import { dbtBuilder, writeProfile } from './dbt-builder.js';
 import { WarehouseCopy } from './duckdb-files.js';
@@ -13,14 +13,27 @@ import type { Original } from './original.js';
 /** The folder of a saved warehouse and data files. Any copy can restore it. */
 export type State = string;
 
+/** A build was stopped at its time limit, as when an edit has made a join multiply its rows. */
+export class SlowBuild extends Error {}
+
+/** The programs that run on a copy. `stop` kills them. */
+interface Programs {
+  warehouse: WarehouseCopy;
+  builder: Builder;
+  stop: AbortController;
+}
+
 /** A private checkout and warehouse, in which one case after another runs. dbt stays loaded between them. */
 export class Copy {
+  /** The longest that a build may take. */
+  maxSeconds?: number;
+
   private constructor(
     readonly folder: string,
     readonly projectDir: string,
     readonly checkout: CheckoutCopy,
-    readonly warehouse: WarehouseCopy,
-    readonly builder: Builder,
+    private programs: Programs,
+    private readonly start: () => Promise<Programs>,
   ) {}
 
   /** `folder` is inside `root`, which holds all of the drill's files. */
@@ -30,34 +43,65 @@ export class Copy {
     const job: Job = { spec, workDir: folder, signal, report: async () => {} };
     const checkout = await CheckoutCopy.clone(repo, handover(folder).tree, path, commit);
     const projectDir = join(checkout.root, path);
-    const worker = kind === 'dbt' ? await DbtWorker.open(job, join(folder, 'dbt')) : undefined;
-    const folders = { folder: join(folder, 'warehouse'), allowed: root, cwd: projectDir };
-    const warehouse = await WarehouseCopy.open(production, folders, signal, worker?.dbt);
-    if (!worker)
-      return new Copy(folder, projectDir, checkout, warehouse, folderBuilder(checkout, warehouse, path));
+    if (kind === 'dbt') await installPackages(job);
 
-    await installPackages(job);
-    const { profile } = production;
-    await writeProfile(folder, profile, warehouse.target());
-    const targetDir = join(folder, 'target');
-    const builder = await dbtBuilder({
-      job,
-      worker,
-      adapter: warehouse.adapter(),
-      profile,
-      projectDir,
-      targetDir,
-    });
-    return new Copy(folder, projectDir, checkout, warehouse, builder);
+    async function start(): Promise<Programs> {
+      const stop = new AbortController();
+      const stoppable = { ...job, signal: AbortSignal.any([signal, stop.signal]) };
+      const worker = kind === 'dbt' ? await DbtWorker.open(stoppable, join(folder, 'dbt')) : undefined;
+      const folders = { folder: join(folder, 'warehouse'), allowed: root, cwd: projectDir };
+      const warehouse = await WarehouseCopy.open(production, folders, stoppable.signal, worker?.dbt);
+      if (!worker) return { warehouse, builder: folderBuilder(checkout, warehouse, path), stop };
+
+      const { profile } = production;
+      await writeProfile(folder, profile, warehouse.target());
+      const targetDir = join(folder, 'target');
+      const builder = await dbtBuilder({
+        job,
+        worker,
+        adapter: warehouse.adapter(),
+        profile,
+        projectDir,
+        targetDir,
+      });
+      return { warehouse, builder, stop };
+    }
+    return new Copy(folder, projectDir, checkout, await start(), start);
+  }
+
+  get warehouse(): WarehouseCopy {
+    return this.programs.warehouse;
+  }
+
+  async build(options?: { fullRefresh?: boolean }): Promise<Build> {
+    const { builder, stop } = this.programs;
+    const { maxSeconds } = this;
+    const timer = maxSeconds && setTimeout(() => stop.abort(), maxSeconds * 1000);
+    const [result] = await Promise.allSettled([builder.build(options)]);
+    clearTimeout(timer);
+    if (stop.signal.aborted) {
+      this.programs = await this.start();
+      throw new SlowBuild(
+        `A build took over ${maxSeconds} seconds. Run the drill on a less busy machine, or with --jobs 1.`,
+      );
+    }
+    if (result.status === 'rejected') throw result.reason;
+    return result.value;
+  }
+
+  isStale(source: Table): Promise<boolean> {
+    return this.programs.builder.isStale(source);
   }
 
   async save(state: State): Promise<State> {
-    await Promise.all([this.warehouse.save(state), this.checkout.save(join(state, 'files'))]);
+    await this.warehouse.save(state);
+    await this.checkout.save(join(state, 'files'));
     return state;
   }
 
   async restore(state: State): Promise<void> {
-    await Promise.all([this.warehouse.restore(state), this.checkout.restore(join(state, 'files'))]);
+    await this.warehouse.restore(state);
+    await this.checkout.restore(join(state, 'files'));
   }
 
   /** Runs SQL that writes to these tables. A seed is loaded from its file on every run, so its file is written too. */
@@ -73,7 +117,6 @@ export class Copy {
   }
 
   close(): void {
-    this.builder.close();
-    this.warehouse.close();
+    this.programs.stop.abort();
   }
 }

@@ -76,7 +76,6 @@ export async function dbtBuilder({
       };
     },
     isStale: async ({ name }) => (await invoke('source', 'freshness', `--select=source:${name}`)).code !== 0,
-    close: () => worker.close(),
   };
 }
 

@@ -180,10 +180,6 @@ export class WarehouseCopy {
     };
   }
 
-  close(): void {
-    this.engine.close();
-  }
-
   private get databases(): Database[] {
     return [this.production.setup.main, ...this.production.setup.attached];
   }

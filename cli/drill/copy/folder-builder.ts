@@ -32,6 +32,5 @@ export function folderBuilder(checkout: CheckoutCopy, warehouse: WarehouseCopy, 
       };
     },
     isStale: async () => false,
-    close() {},
   };
 }

@@ -17,7 +17,7 @@ export async function loadRows(copy: Copy, healthy: Healthy, steps: string[], st
       healthy.inputs.map(({ table }) => table),
     );
   };
-  const builds = async () => (await copy.builder.build()).failures.length === 0;
+  const builds = async () => (await copy.build()).failures.length === 0;
   const replay = healthy.code.kind === 'dbt' ? await prepareReplay(copy, healthy) : builds;
 
   let kept = steps;

@@ -44,7 +44,7 @@ export class FaultDrill {
       });
     const once = await build(false);
     await copy.restore(once.state);
-    await copy.builder.build();
+    await copy.build();
     const twice = await observeAs(copy, { ...once, runs: 2 }, join(folder, 'expected-twice'));
     const isRepeatable = twice.tables.every(({ digest }, at) => digest === once.tables[at]?.digest);
     const shared: RightTables = [
@@ -92,13 +92,13 @@ export class FaultDrill {
     // A fault may not suit its table: a value may overflow, or a new name be taken.
     const staged = await unlessSqlError(stage(copy, this.healthy, this.night, faults, this.seed));
     if (!staged) return undefined;
-    const build = await copy.builder.build();
+    const build = await copy.build();
     let isNoticed = build.failures.length > 0;
     for (const fault of faults) {
       if (!('input' in fault)) continue;
       const { table, relation } = fault.input;
       if (fault.isLate && fault.answer !== 'retry' && table.loadedAt)
-        isNoticed = (await copy.builder.isStale(table)) || isNoticed;
+        isNoticed = (await copy.isStale(table)) || isNoticed;
       if (fault.answer === 'retry' && isNoticed) await copy.warehouse.restoreTable(relation, this.night);
     }
     return { ...staged, build, isNoticed };
@@ -118,7 +118,7 @@ export class FaultDrill {
       if (!(await unlessSqlError(copy.load(loads, []).then(() => true)))) return undefined;
       for (const files of edits) await copy.checkout.commit('Update the models', files);
       for (let run = 0; run < like.runs; run++) {
-        if ((await copy.builder.build(like)).failures.length > 0) return undefined;
+        if ((await copy.build(like)).failures.length > 0) return undefined;
       }
       found.push(await observeAs(copy, like, join(copy.folder, `expected-${found.length}`)));
     }
@@ -177,7 +177,7 @@ export class FaultDrill {
     right: RightTables,
     fullRefresh: boolean,
   ): Promise<{ effect: Effect; problem?: string }> {
-    const build = await copy.builder.build({ fullRefresh });
+    const build = await copy.build({ fullRefresh });
     const found: Difference[][] = [];
     for (const expected of right) found.push(await compare(copy, build, expected, allowance));
     const wrong = (found[0] ?? []).filter(({ table }) =>

@@ -43,14 +43,14 @@ export async function buildExpected(
   { from, state, inputs, fullRefresh }: Request,
 ): Promise<Expected> {
   await copy.restore(from);
-  const build = await copy.builder.build({ fullRefresh });
+  const build = await copy.build({ fullRefresh });
   await copy.save(state);
   await copy.restore(from);
   await copy.load(
     inputs.map((input) => reshape(input, '*', 'rowid desc')),
     inputs.map(({ table }) => table),
   );
-  await copy.builder.build({ fullRefresh });
+  await copy.build({ fullRefresh });
 
   const tables: ExpectedTable[] = [];
   await copy.warehouse.connectBeside(state, async (second, first) => {
