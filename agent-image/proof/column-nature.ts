@@ -1,5 +1,7 @@
 // Why a column may differ from one run to the next although its code and its own row's inputs are the same.
 import type { Node } from '../pipelines/graph.js';
+import { type Dialect, isTime } from '../sandbox/dialect.js';
+import type { Column } from '../sandbox/warehouse.js';
 import { directRefs, type Ref } from '../sql/trace.js';
 import { type Candidate, findColumn } from './context.js';
 
@@ -42,4 +44,15 @@ export function findColumnNature(candidate: Candidate, { id }: Node, name: strin
     for (const ref of refs) pending.set(`${ref.table}\0${ref.column}`, ref);
   }
   return nature;
+}
+
+const CHANGE_TIME = /update|modif|(?<!ex)change|edited|sync|(?<!un|up|down)loaded|ingest|extracted|refresh/i;
+
+/** The time of a row's last change equals any of its other times until it is updated, so a match shows nothing. */
+export function isChangeTimeInPlaceOf(
+  lost: string[],
+  { name, type }: Column,
+  { parseType }: Dialect,
+): boolean {
+  return isTime(parseType(type)) && CHANGE_TIME.test(name) && !lost.some((old) => CHANGE_TIME.test(old));
 }

@@ -19,6 +19,38 @@ const reading = (column: string, expression: string) => ({
   'stg.sql': STAGING.replace(` ${column},`, ` ${expression} as ${column},`),
 });
 
+describe('a column that matches every old row', () => {
+  it('is doubted if only totals show it, and most new totals are far larger', async () => {
+    const mart =
+      'create or replace table parcels as select id // 2 as lot, sum(grams) as grams from stg group by 1';
+    const pipeline = await parcels(
+      `${load('if(id < 6, grams, grams * 100) as grams')}; ${rename('grams')}`,
+      mart,
+    );
+    expect(await check(pipeline, reading('grams', 'renamed'))).toMatchObject({
+      verdict: 'needs_human',
+      said: expect.stringContaining('is over 20 times its old median in 27 of 30 new rows'),
+    });
+  });
+
+  it.each([
+    ['sent_at', 'updated_at', 'escalate', 'needs_human'],
+    ['modified_at', 'updated_at', 'pull_request', 'pass'],
+    ['sent_at', 'posted_at', 'pull_request', 'pass'],
+  ])('in place of %s, named %s, ends in %s', async (lost, now, outcome, verdict) => {
+    const model = (time: string) => ({
+      'parcels.sql': `create or replace table parcels as select id, fee, ${time} from raw.parcels`,
+    });
+    const pipeline = await sqlPipeline(
+      model(lost),
+      `${LOAD}; alter table raw.parcels add ${lost} date; update raw.parcels set ${lost} = date '2026-01-01' + id::int`,
+      `alter table raw.parcels rename ${lost} to ${now}; update raw.parcels set fee = 99, ${now} = '2028-01-01' where id < 9`,
+    );
+    expect((await fix(pipeline)).run.outcome).toBe(outcome);
+    expect((await check(pipeline, model(`${now} as ${lost}`))).verdict).toBe(verdict);
+  });
+});
+
 describe('the rows loaded since the last good run', () => {
   it.each([
     ['grams', '', 'pass', 'keeps its last good value in 600 of 600'],

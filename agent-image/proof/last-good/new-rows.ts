@@ -130,7 +130,12 @@ async function numberTraits(
     magnitude('is far below every old value', '<', Math.min(least, median / extreme), true),
     magnitude('is far above every old value', '>', Math.max(most, median * extreme), true),
   ];
-  if (isAggregate) return extremes;
+  if (isAggregate)
+    return [
+      ...extremes,
+      magnitude(`is under 1/${extreme} of its old median`, '<', median / extreme),
+      magnitude(`is over ${extreme} times its old median`, '>', median * extreme),
+    ];
   return [
     ...extremes,
     magnitude('is far below its usual range', '<', low / far),

@@ -1,11 +1,19 @@
 import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { type Derivation, directRefs, writeSql } from '../../sql/trace.js';
+import { isChangeTimeInPlaceOf } from '../column-nature.js';
 import { findColumn, type ProofContext } from '../context.js';
 import type { Fact } from '../evidence.js';
 import type { LastGoodChecks } from '../last-good/checks.js';
 import { WHOLE_COLUMN } from '../thresholds.js';
 import { type Decision, decideNewLogic } from './decide-column.js';
-import { findOnlyNewInput, isRebinding, type Origin, traceOrigins, withNewName } from './origins.js';
+import {
+  findNewInputs,
+  findOnlyNewInput,
+  isRebinding,
+  type Origin,
+  traceOrigins,
+  withNewName,
+} from './origins.js';
 import { checkRivalColumns } from './rival-column.js';
 import { auditValues } from './value-audit.js';
 
@@ -28,7 +36,23 @@ export async function judgeColumn(
 ): Promise<Fact[]> {
   const { node, column } = origin;
   const decision = await decide(context, lastGood, origin, edited);
-  return decision ? [{ ...decision, node, column }] : [];
+  if (!decision) return [];
+  const isAccepted = decision.condition === 'confirmed_repair' || decision.condition === 'accounted_change';
+  return [{ ...((isAccepted && doubtChangeTime(context, origin)) || decision), node, column }];
+}
+
+function doubtChangeTime({ candidate, warehouse }: ProofContext, origin: Origin): Decision | undefined {
+  const { node, column, before } = origin;
+  const old = [
+    column,
+    ...(before?.unresolved ?? []),
+    ...(before ? directRefs(before).map((ref) => ref.column) : []),
+  ];
+  const read = findNewInputs(origin)
+    .flatMap((ref) => findColumn(candidate, ref) ?? [])
+    .find((input) => isChangeTimeInPlaceOf(old, input, warehouse.dialect));
+  const message = `${node.name}.${column} now reads ${read?.name}, which looks like the time of a row's last change. It would match only until a row is updated.`;
+  return read && { condition: 'unchecked_values', message };
 }
 
 async function decide(

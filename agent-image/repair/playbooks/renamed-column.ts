@@ -1,6 +1,7 @@
 import { renameSourceColumn } from '../../pipelines/dbt/source-yaml.js';
 import type { Node } from '../../pipelines/graph.js';
 import { describeCommit, findCommitThatWrote } from '../../proof/breaking-commit.js';
+import { isChangeTimeInPlaceOf } from '../../proof/column-nature.js';
 import { findQueryError } from '../../sandbox/warehouse.js';
 import { matchKeywordCase, renameColumn } from '../../sql/column-uses.js';
 import { sameName, shortName } from '../../sql/names.js';
@@ -59,7 +60,13 @@ export const renamedColumn: Playbook = {
         const names = known.with(at, name).map((each) => each && warehouse.dialect.quote(each));
         return (sql: string) => fillSlots(sql, names);
       };
-      const rewrites = [...candidates.keys()]
+      const isPlausible = ([name, { table }]: [string, Input]) =>
+        !table.columns.some(
+          (each) => each.name === name && isChangeTimeInPlaceOf([lost[at] ?? ''], each, warehouse.dialect),
+        );
+      const rewrites = [...candidates]
+        .filter(isPlausible)
+        .map(([name]) => name)
         .filter((name) => !known.with(at, undefined).includes(name))
         .map((name) => [name, trying(name)] as const);
       const isPartial = known.with(at, '').includes(undefined);
