@@ -34,6 +34,16 @@ describe('a column that matches every old row', () => {
   });
 
   it.each([
+    [150, 'needs_human'],
+    [30, 'pass'],
+  ])('except %i in which another column changed, gets %s', async (rows, verdict) => {
+    const pipeline = await parcels(
+      `update raw.parcels set fee = fee + 1, grams = grams + 1 where id < ${rows}; ${rename('grams')}`,
+    );
+    expect((await check(pipeline, reading('grams', 'renamed'))).verdict).toBe(verdict);
+  });
+
+  it.each([
     ['sent_at', 'updated_at', 'escalate', 'needs_human'],
     ['modified_at', 'updated_at', 'pull_request', 'pass'],
     ['sent_at', 'posted_at', 'pull_request', 'pass'],

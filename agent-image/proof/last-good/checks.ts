@@ -143,10 +143,11 @@ export class LastGoodChecks {
     return kept;
   }
 
-  /** A difference, else new rows that are out of line, else the weakest match. */
+  /** A difference, else a doubt, else new rows that are out of line, else the weakest match. */
   private async pickDecisive(results: TableResult[]): Promise<LastGoodComparison> {
     const decisive =
       results.find(({ condition }) => condition === 'changed_values') ??
+      results.find(({ condition }) => condition === 'unchecked_values') ??
       results.reduce((worst, each) => ((each.tolerated ?? 0) > (worst.tolerated ?? 0) ? each : worst));
     const { reference, column, tolerated } = decisive;
     const isMatch = decisive.condition === 'confirmed_repair';

@@ -15,6 +15,8 @@ export interface ColumnCounts {
   altered: number;
   filled: number;
   nulled: number;
+  /** Rows in which it gets another value, and another column changes too. New rows explain that in a total. */
+  alteredWithOthers?: number;
   /** NULLs in the last good table, and in the rows loaded since. */
   oldNulls: number;
   newNulls: number;
@@ -99,6 +101,11 @@ export function decideLastGood(table: TableCounts, question: Question): LastGood
         );
       if (oldNulls === 0 && newNulls > 0)
         return differs(`${subject} was never NULL, but is NULL in ${count(newNulls, 'new row')}.`);
+      const { alteredWithOthers: hidden = 0 } = rest;
+      if (hidden > Math.max(FEW_UPDATES.rows, CHURN.wholeTable * shared)) {
+        const doubt = `${subject} differs in ${number(hidden)} of ${count(shared, 'row')} where other columns changed too. That is more than a load usually updates.`;
+        return [{ condition: 'unchecked_values', detail: doubt, column }];
+      }
       const detail = `${subject} keeps its last good value${table.isTimeTravel ? ', read by Time Travel,' : ''} in ${number(unchangedRows - altered)} of ${among}.`;
       return agreed > 0
         ? [{ condition: 'confirmed_repair', detail, column, hadNulls: oldNulls > 0, tolerated: altered }]

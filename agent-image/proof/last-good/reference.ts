@@ -59,6 +59,7 @@ export async function measureReference(
     altered: countWhere(`is_unchanged and d${at} and b${at} is not null and a${at} is not null`),
     filled: countWhere(`is_unchanged and d${at} and a${at} is null`),
     nulled: countWhere(`is_unchanged and d${at} and b${at} is null`),
+    alteredWithOthers: countWhere(`in_a and in_b and not is_unchanged and d${at} and a${at} is not null`),
     oldNulls: countWhere(`in_a and a${at} is null`),
     newNulls: countWhere(`not in_a and b${at} is null`),
   }));
@@ -75,10 +76,12 @@ export async function measureReference(
   );
   const named = columns.map((column, at) => {
     const name = pairs[at]?.[1].name ?? '';
+    const { isAggregate, isVolatile } = findColumnNature(candidate, node, name);
     return {
       ...column,
       name,
-      mayHoldNewRows: !showsNewRows && findColumnNature(candidate, node, name).isAggregate,
+      alteredWithOthers: isAggregate || isVolatile ? 0 : column.alteredWithOthers,
+      mayHoldNewRows: !showsNewRows && isAggregate,
     };
   });
   const isTimeTravel = findLastGood(context, node)?.side === 'earlier';
