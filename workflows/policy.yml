@@ -7,6 +7,7 @@ version: 1
 budget:
   max_rows: 50000000
   max_tables: 200
+  max_synthetic_queries: 600
 
 rules:
   - { name: new-duplicate-keys, when: new_duplicate_keys, then: block }

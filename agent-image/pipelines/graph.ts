@@ -40,7 +40,23 @@ export interface Node {
   /** The columns that the project documents. */
   columns?: Labels[];
   /** For a generic test: what it asserts, whatever the names of the table and the column. */
-  test?: { assertion: string; kind: string; subject?: string; column?: string; parentColumn?: string };
+  test?: {
+    assertion: string;
+    kind: string;
+    subject?: string;
+    /** The id of the model or source that it tests. */
+    table?: string;
+    column?: string;
+    /** For `relationships`: the id of the other table, and its column. */
+    parent?: string;
+    parentColumn?: string;
+    /** Those that `accepted_values` lists. */
+    values?: string[];
+    /** It checks only the rows that meet a condition. */
+    isPartial?: boolean;
+  };
+  /** For a test: a build can go on although a row fails it. */
+  isLenient?: boolean;
   /** Its contract, constraints and freshness rules, as text. */
   guards?: string;
   /** Its configuration apart from those, as text. */

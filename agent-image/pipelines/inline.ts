@@ -1,7 +1,7 @@
-import { canMean, type Relation } from '../sql/names.js';
+import { canMean, dottedNameAt, type Relation } from '../sql/names.js';
 import type { Grammar } from '../sql/parser.js';
 import { tablesRead } from '../sql/statements/index.js';
-import { splice } from '../sql/tokens.js';
+import { codeTokens, is, splice } from '../sql/tokens.js';
 import type { Graph, Node } from './graph.js';
 
 /** The stored models from one node to another, both included, in order. */
@@ -18,11 +18,33 @@ export function replaceTables(
   replacements: [Relation | undefined, string][],
   grammar: Grammar,
 ): string {
-  const splices = tablesRead(sql, grammar).flatMap(({ parts, last, alias, start, end }) => {
-    const [, text] = replacements.findLast(([relation]) => relation && canMean(parts, relation)) ?? [];
-    return text ? [{ start, end, text: text + (alias ? '' : ` as ${last}`) }] : [];
+  const find = (parts: string[]) =>
+    replacements.findLast(([relation]) => relation && canMean(parts, relation));
+  return replaceReads(sql, (parts) => find(parts)?.[1], grammar);
+}
+
+/** As `replaceTables`, for each table that `replace` gives a text for. */
+export function replaceReads(
+  sql: string,
+  replace: (parts: string[]) => string | undefined,
+  grammar: Grammar,
+): string {
+  const reads = tablesRead(sql, grammar).flatMap((read) => {
+    const text = replace(read.parts);
+    return text ? [{ ...read, text: text + (read.alias ? '' : ` as ${read.last}`) }] : [];
   });
-  return splice(sql, splices);
+  // The new table has only the last part of the name that qualifies `schema.table.column`.
+  const tokens = codeTokens(sql, grammar);
+  const qualifiers = tokens.flatMap((_, at) => {
+    const name = is(tokens[at - 1], '.') ? undefined : dottedNameAt(tokens, at);
+    if (!name || reads.some(({ start }) => start === name.start)) return [];
+    const table = is(tokens[name.next], '.') ? name.parts : name.parts.slice(0, -1);
+    const isReplaced = table.length > 1 && reads.some(({ parts }) => parts.join() === table.join());
+    return isReplaced
+      ? [{ start: name.start, end: tokens[at + 2 * (table.length - 1)]?.start ?? 0, text: '' }]
+      : [];
+  });
+  return splice(sql, [...reads, ...qualifiers]);
 }
 
 /** Inlines a chain of models into one query, so that trying a fix writes nothing and starts no dbt. */

@@ -7,6 +7,7 @@ import type { TableSet } from '../sandbox/table-set.js';
 import type { Column, Warehouse } from '../sandbox/warehouse.js';
 import type { Ref } from '../sql/trace.js';
 import type { Commit } from './breaking-commit.js';
+import type { PolicyFile } from './policy-file.js';
 
 /** A saved build on today's inputs. A table that it could not build is as in production. */
 export interface Baseline extends TableSet<'base' | 'reverted'> {
@@ -48,7 +49,7 @@ export interface ProofContext {
   /** The columns that the change can alter, by its lineage. */
   reach?: Reach;
   /** The policy's limits. */
-  budget: { max_rows: number; max_tables: number };
+  budget: PolicyFile['budget'];
   mayShow: (node: Node, column: string) => boolean;
 }
 

@@ -19,6 +19,11 @@ const whenSchema = z.strictObject({ condition: conditionSchema, ...filtersShape 
 const budgetSchema = z.strictObject({
   max_rows: z.int().positive().default(50_000_000).describe('A larger table is not compared.'),
   max_tables: z.int().positive().default(200).describe('How many tables one proof compares.'),
+  max_synthetic_queries: z
+    .int()
+    .nonnegative()
+    .default(600)
+    .describe('How many queries one proof runs on synthetic rows.'),
 });
 
 function policyWith<Schema extends z.ZodType>(when: Schema) {

@@ -17,6 +17,7 @@ import { unreadFacts } from './not-checked.js';
 import { applyPolicy, loadPolicy, type Policy } from './policy.js';
 import { editedPolicyFacts, projectFacts } from './project-facts.js';
 import { classifySmallRepair } from './small-repair.js';
+import { trySyntheticRows } from './synthetic/synthetic.js';
 
 export interface ProofResult {
   proof: Proof;
@@ -52,10 +53,15 @@ export class Prover extends Builder {
       return { build, proof: { ...blockedProof('build-fails', candidate.faults.map(describe)), steps } };
     if (build.fatal) return { build, proof: { ...notBuilt(describeLimit(build.fatal)), steps } };
 
-    const measured = await this.measureCandidate(policy, base, candidate);
+    const { measured, context } = await this.measureCandidate(policy, base, candidate);
     // Reverting the breaking commit affected models that the base and the candidate had not built.
     if ((await this.baseline()) !== base) return this.prove(revision, options);
-    const facts = [...measured.facts, ...(await unreadFacts(measured))];
+    const { facts: later, ...synthetic } = await trySyntheticRows(
+      workspace,
+      context,
+      measured.isRepair ? [] : measured.effects,
+    );
+    const facts = [...measured.facts, ...later, ...(await unreadFacts(measured))];
     const builds = { base, candidate, maxRows: policy.budget.max_rows };
     facts.push(...(await coverageFacts({ ...measured, facts }, base.build, build, builds)));
     // Comments are shown to have no effect, so an older failure is no finding, and leaves nothing unchecked.
@@ -68,7 +74,8 @@ export class Prover extends Builder {
       ...options,
       unchecked: listUnchecked(facts),
     });
-    return { build, facts, proof: { ...proof, steps } };
+    const hasSynthetic = synthetic.notes.length + synthetic.unit_tests.length > 0;
+    return { build, facts, proof: { ...proof, steps, ...(hasSynthetic && { synthetic }) } };
   }
 
   /** Against the base. If that needs a person and a commit caused the failure, against the base without that commit. */
@@ -76,7 +83,7 @@ export class Prover extends Builder {
     policy: Policy,
     base: Baseline,
     candidate: Candidate,
-  ): Promise<MeasuredChange> {
+  ): Promise<{ measured: MeasuredChange; context: ProofContext }> {
     const { workspace } = this;
     const { repository, warehouse } = workspace;
     const common = codeFacts(workspace, policy, base, candidate);
@@ -92,7 +99,7 @@ export class Prover extends Builder {
     const verdict = (measured: MeasuredChange) => applyPolicy(policy, measured.facts, measured).verdict;
 
     const onBase = await measure(workspace, context, base);
-    const first = { ...onBase, facts: [...onBase.facts, ...common] };
+    const first = { measured: { ...onBase, facts: [...onBase.facts, ...common] }, context };
     const [fault] = candidate.fixed;
     if (!fault || !(base.build.fatal || isAtLeast(verdict(onBase), 'needs_human'))) return first;
 
@@ -104,10 +111,10 @@ export class Prover extends Builder {
     const revertedContext = { ...context, baseline: reverted };
     const onReverted = await measure(workspace, revertedContext, base);
     const facts = await badCommitFacts(revertedContext, base, onReverted, onBase, repair);
-    const second = { ...onReverted, facts: [...facts, ...common] };
+    const second = { measured: { ...onReverted, facts: [...facts, ...common] }, context: revertedContext };
     // A base that fails only tests is a usable baseline too, so the reverted one must give a milder verdict.
     const isBaseUsable = !base.build.fatal && candidate.fixed.every(isFailedAssertion);
-    return isBaseUsable && isAtLeast(verdict(second), verdict(first)) ? first : second;
+    return isBaseUsable && isAtLeast(verdict(second.measured), verdict(first.measured)) ? first : second;
   }
 }
 

@@ -7,10 +7,22 @@ export interface DataType {
   kind: 'text' | 'enum' | 'exact' | 'float' | 'boolean' | 'date' | 'timestamp' | 'uuid' | 'nested' | 'other';
   /** For an exact number: digits after the decimal point, 0 for an integer. */
   scale?: number;
+  /** For an exact number: how many digits always fit before the decimal point. */
+  digits?: number;
+  isUnsigned?: boolean;
+  /** For an enum. */
+  values?: string[];
   /** A 32-bit float. */
   isSingle?: boolean;
   /** The integer type that `sum` returns. A key rarely has it. */
   isSum?: boolean;
+}
+
+export function parseDecimal(type: string): DataType | undefined {
+  const [, precision, scale] = /^DECIMAL\((\d+), ?(\d+)\)$/.exec(type) ?? [];
+  return scale
+    ? { kind: 'exact', scale: Number(scale), digits: Number(precision) - Number(scale) }
+    : undefined;
 }
 
 export function isNumber({ kind }: DataType): boolean {
@@ -59,6 +71,8 @@ export interface Dialect {
   fails: (expression: string, texts: string[]) => string;
   /** Casts a value of any type. Where the warehouse allows, a bad value gives NULL and not an error. */
   coerced: (value: string, type: string) => string;
+  /** Reads back what a cast to text gave, for a value of any type. */
+  fromText: (text: string, type: string) => string;
   matchesWhole: (text: string, pattern: string) => string;
   replacedAll: (text: string, pattern: string, replacement: string) => string;
   /** Translates a strftime format to this warehouse's syntax. */

@@ -1,6 +1,6 @@
 import { type Relation, sameRelation } from '../sql/names.js';
 import type { Dialect } from './dialect.js';
-import type { ObjectListing } from './objects.js';
+import type { ObjectListing, WarehouseObject } from './objects.js';
 
 /** Saved builds: the base commit, the base with the breaking commit reverted, a second build of either, and a patch. */
 export const KEPT_SIDES = ['base', 'reverted', 'repeat', 'candidate'] as const;
@@ -63,6 +63,8 @@ export interface Warehouse {
   tables(side: Side): Promise<Table[]>;
   /** Every object on a side. It may leave out the constraints and defaults of a table that no side has written. */
   objects(side: Side): Promise<ObjectListing>;
+  /** The constraints that the warehouse enforces on these tables of a side. */
+  constraints(side: Side, tables: Relation[]): Promise<WarehouseObject[]>;
   /** Whether a statement may have written this table or view since the side was a copy of production. */
   wasWritten(side: Side, relation: Relation): boolean;
   /** Runs one SELECT. It can see every side, and write to none. */
@@ -93,6 +95,7 @@ export function warehouseWithoutData(dialect: Dialect, home: Warehouse['home']):
     sqlName: (_side, relation) => dialect.qualify(relation),
     tables: async () => [],
     objects: async () => ({ objects: [], unlisted: [] }),
+    constraints: async () => [],
     wasWritten: () => false,
     query: refuse,
     run: refuse,

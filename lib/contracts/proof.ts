@@ -133,6 +133,15 @@ const compatSchema = z.object({
 });
 export type Compat = z.infer<typeof compatSchema>;
 
+/** What the changed models did with rows that today's data does not have. */
+const syntheticSchema = z.object({
+  /** What is worth knowing and is no finding, such as a repair's new branch that no real row needs. */
+  notes: z.array(z.string()),
+  /** For each row that tells a model's old query from its new one: a dbt unit test that only the old one passes. */
+  unit_tests: z.array(z.object({ model: z.string(), yaml: z.string() })),
+});
+export type Synthetic = z.infer<typeof syntheticSchema>;
+
 /** How urgent the notification is. The verdict says whether to merge. */
 export const severitySchema = z.enum(['LOW', 'MEDIUM', 'HIGH', 'CRITICAL']);
 export type Severity = z.infer<typeof severitySchema>;
@@ -163,6 +172,7 @@ export const proofSchema = z.object({
   without_data: z.boolean().optional(),
   drift: z.array(driftSchema).optional(),
   compat: compatSchema.optional(),
+  synthetic: syntheticSchema.optional(),
   /** Worst first. */
   consumers: z.array(consumerSchema).optional(),
   replay: z.array(replaySchema).optional(),

@@ -175,13 +175,34 @@ function readSettings(entry: Entry) {
   return [...Object.entries(entry.config).filter(([key]) => !DESCRIPTIVE.includes(key)), ...properties];
 }
 
-function readRules(entry: Entry, macros: unknown[]): Pick<Node, 'test' | 'guards' | 'settings'> {
+/** dbt attaches no source to its tests, and `relationships` depends on two. */
+function findTestedSource({ test_metadata, depends_on }: Entry): string | undefined {
+  const [, source, table] = /source\('(.+?)', '(.+?)'\)/.exec(String(test_metadata?.kwargs.model)) ?? [];
+  return depends_on.nodes.find((id) => id.endsWith(`.${source}.${table}`));
+}
+
+const strictTestSchema = z.object({
+  severity: z
+    .string()
+    .regex(/^error$/i)
+    .optional(),
+  error_if: z
+    .string()
+    .regex(/^\s*(!=\s*0|<>\s*0|>\s*0|>=\s*1)\s*$/)
+    .optional(),
+});
+
+function readRules(
+  entry: Entry,
+  macros: unknown[],
+): Pick<Node, 'test' | 'isLenient' | 'guards' | 'settings'> {
   const { config, test_metadata, freshness, loaded_at_field, constraints } = entry;
   const { model: _model, column_name: _column, ...args } = test_metadata?.kwargs ?? {};
   const isContracted = meta.parse(config.contract).enforced === true;
   const columns = Object.values(entry.columns);
   const contract = columns.map(({ name, data_type, constraints }) => [name, data_type, constraints]);
   const hasFreshness = /"count":\d/.test(JSON.stringify(freshness ?? null));
+  const table = entry.attached_node ?? findTestedSource(entry);
   const assertion = [test_metadata?.name, args, readSettings(entry), macros];
   return {
     test: test_metadata
@@ -190,9 +211,14 @@ function readRules(entry: Entry, macros: unknown[]): Pick<Node, 'test' | 'guards
           kind: test_metadata.name,
           parentColumn: names.parse(args.field)[0],
           subject: entry.attached_node ?? undefined,
+          table,
+          parent: entry.depends_on.nodes.find((id) => id !== table) ?? table,
           column: entry.column_name ?? undefined,
+          values: Array.isArray(args.values) ? args.values.map(String) : undefined,
+          isPartial: Boolean(config.where),
         }
       : undefined,
+    isLenient: entry.resource_type === 'test' && !strictTestSchema.safeParse(config).success,
     guards:
       isContracted || hasFreshness
         ? JSON.stringify(isContracted ? [contract, constraints] : [freshness, loaded_at_field])

@@ -1,5 +1,5 @@
 import { isAtLeastVersion } from '../../../lib/util/versions.js';
-import type { DataType, Dialect } from '../../sandbox/dialect.js';
+import { type DataType, type Dialect, parseDecimal } from '../../sandbox/dialect.js';
 import { type ErrorPatterns, ParsedError } from '../../sandbox/errors.js';
 import { failureCondition, orNull } from '../../sql/lenient.js';
 import { ansiName, ansiQuote, literal } from '../../sql/names.js';
@@ -39,11 +39,10 @@ const DUCKDB_ERRORS: ErrorPatterns = {
 };
 
 const TYPES: [RegExp, DataType][] = [
-  [/^ENUM\(.*\)$/s, { kind: 'enum' }],
   [/^(STRUCT|MAP|UNION)\(|\]$/, { kind: 'nested' }],
   [/^VARCHAR$/, { kind: 'text' }],
   [/^HUGEINT$/, { kind: 'exact', scale: 0, isSum: true }],
-  [/^U?((TINY|SMALL|BIG|HUGE)INT|INTEGER)$/, { kind: 'exact', scale: 0 }],
+
   [/^DOUBLE$/, { kind: 'float' }],
   [/^FLOAT$/, { kind: 'float', isSingle: true }],
   [/^BOOLEAN$/, { kind: 'boolean' }],
@@ -52,15 +51,30 @@ const TYPES: [RegExp, DataType][] = [
   [/^UUID$/, { kind: 'uuid' }],
 ];
 
+const INTEGER_DIGITS: Record<string, number> = {
+  TINYINT: 2,
+  SMALLINT: 4,
+  INTEGER: 9,
+  BIGINT: 18,
+  HUGEINT: 38,
+};
+
 export const duckdbDialect: Dialect = {
   name: 'DuckDB',
   grammar: 'duckdb',
   quote: ansiQuote,
   qualify: ansiName,
   parseType(type) {
-    const scale = /^DECIMAL\(\d+, ?(\d+)\)$/.exec(type)?.[1];
-    if (scale) return { kind: 'exact', scale: Number(scale) };
-    return TYPES.find(([pattern]) => pattern.test(type))?.[1] ?? { kind: 'other' };
+    if (/^ENUM\(.*\)$/s.test(type)) {
+      const labels = codeTokens(type, 'duckdb').filter(({ kind }) => kind === 'string');
+      return { kind: 'enum', values: labels.map(({ text }) => text.slice(1, -1).replaceAll("''", "'")) };
+    }
+    const known = parseDecimal(type) ?? TYPES.find(([pattern]) => pattern.test(type))?.[1];
+    const digits = INTEGER_DIGITS[type.replace(/^U/, '')];
+    return (
+      known ??
+      (digits ? { kind: 'exact', scale: 0, digits, isUnsigned: type.startsWith('U') } : { kind: 'other' })
+    );
   },
   parseError: (message) => new ParsedError(DUCKDB_ERRORS, message),
   replayable(text, home) {
@@ -90,6 +104,7 @@ export const duckdbDialect: Dialect = {
   orNull: (expression) => `try(${expression})`,
   fails: (expression) => `(try((${expression}) is null) is null)`,
   coerced: (value, type) => `try_cast(${value} as ${type})`,
+  fromText: (text, type) => `cast(${text} as ${type})`,
   matchesWhole: (text, pattern) => `regexp_full_match(${text}, ${literal(pattern)})`,
   replacedAll: (text, pattern, replacement) =>
     `regexp_replace(${text}, ${literal(pattern)}, ${literal(replacement)}, 'g')`,

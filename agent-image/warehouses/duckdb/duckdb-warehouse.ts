@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { FullDisk, isFull } from '../../../lib/util/full-disk.js';
 import { inTurns } from '../../../lib/util/turns.js';
-import type { ObjectListing, WarehouseObject } from '../../sandbox/objects.js';
+import type { ObjectKind, ObjectListing, WarehouseObject } from '../../sandbox/objects.js';
 import {
   type BlindSpot,
   catchSqlError,
@@ -153,13 +153,21 @@ export class DuckdbWarehouse implements Warehouse {
   }
 
   async objects(side: Side): Promise<ObjectListing> {
+    return { objects: await this.listObjects(side, this.interceptor.writes.names()), unlisted: [] };
+  }
+
+  async constraints(side: Side, tables: Relation[]): Promise<WarehouseObject[]> {
+    const names = new Set(tables.map(({ name }) => name.toLowerCase()));
+    const found = await this.listObjects(side, names, 'constraint');
+    return found.filter((each) => tables.some((table) => sameRelation(table, each)));
+  }
+
+  private async listObjects(side: Side, detailed: Set<string>, only?: ObjectKind) {
     const query = (sql: string) => this.inTurn(async () => queryRows(await this.connection(true, ''), sql));
     const objects: WarehouseObject[][] = [];
     for (const { name } of this.databases)
-      objects.push(
-        await listObjects(query, this.storeName(side, name), name, this.interceptor.writes.names()),
-      );
-    return { objects: objects.flat(), unlisted: [] };
+      objects.push(await listObjects(query, this.storeName(side, name), name, detailed, only));
+    return objects.flat();
   }
 
   wasWritten(side: Side, relation: Relation): boolean {

@@ -52,9 +52,11 @@ export async function listObjects(
   store: string,
   database: string,
   written: Set<string>,
+  only?: ObjectKind,
 ): Promise<WarehouseObject[]> {
   const isWritten = `lower(table_name) in (${['', ...written].map(literal).join(', ')})`;
-  const selects = CATALOG.map(([kind, from, columns, where = 'true']) => {
+  const wanted = CATALOG.filter(([kind]) => !only || kind === only || kind === 'shared');
+  const selects = wanted.map(([kind, from, columns, where = 'true']) => {
     const isDetail = kind === 'constraint' || kind === 'default';
     const snapshots =
       isDetail || kind === 'statement' || kind === 'index'

@@ -1,5 +1,5 @@
 import { literal, parseQualifiedName } from '../../../lib/warehouses/snowflake/names.js';
-import type { DataType, Dialect } from '../../sandbox/dialect.js';
+import { type DataType, type Dialect, parseDecimal } from '../../sandbox/dialect.js';
 import { type ErrorPatterns, ParsedError } from '../../sandbox/errors.js';
 import { failureCondition, orNull } from '../../sql/lenient.js';
 import { ansiName, ansiQuote } from '../../sql/names.js';
@@ -66,11 +66,8 @@ export const snowflakeDialect: Dialect = {
   grammar: 'snowflake',
   quote: ansiQuote,
   qualify: ansiName,
-  parseType(type) {
-    const scale = /^DECIMAL\(\d+,(\d+)\)$/.exec(type)?.[1];
-    if (scale) return { kind: 'exact', scale: Number(scale) };
-    return { kind: KINDS[type] ?? (type.startsWith('TIMESTAMP') ? 'timestamp' : 'other') };
-  },
+  parseType: (type) =>
+    parseDecimal(type) ?? { kind: KINDS[type] ?? (type.startsWith('TIMESTAMP') ? 'timestamp' : 'other') },
   parseError: (message) => new ParsedError(SNOWFLAKE_ERRORS, message),
   parseName: parseQualifiedName,
   replayable: (query_text, { database, schema }) =>
@@ -96,6 +93,11 @@ export const snowflakeDialect: Dialect = {
   fails: (expression, texts) => failureCondition(expression, texts, 'snowflake'),
   // TRY_CAST takes only text.
   coerced: (value, type) => `cast(${value} as ${type})`,
+  // A variant that holds a string loses its quotes in a cast to text.
+  fromText: (text, type) =>
+    /^(VARIANT|OBJECT|ARRAY)$/.test(type)
+      ? `cast(coalesce(try_parse_json(${text}), to_variant(${text})) as ${type})`
+      : `cast(${text} as ${type})`,
   matchesWhole: (text, pattern) => `regexp_like(${text}, ${literal(pattern)})`,
   replacedAll: (text, pattern, replacement) =>
     `regexp_replace(${text}, ${literal(pattern)}, ${literal(replacement)})`,

@@ -16,6 +16,8 @@ export interface StoredTable extends Table {
   createdAt: number;
   /** A column takes its default from a sequence, which a clone goes on using. */
   usesSequence: boolean;
+  /** Its NOT NULL columns. Snowflake enforces no other constraint. */
+  required: string[];
 }
 
 const isYes = z
@@ -34,6 +36,7 @@ const columnSchema = z.object({
   numeric_precision: z.string().nullable(),
   numeric_scale: z.string().nullable(),
   column_default: z.string().nullable(),
+  is_nullable: isYes,
 });
 
 /** Lists the tables, views and streams that the role can see. */
@@ -48,7 +51,7 @@ export class Inventory {
     const rows = await this.records(
       `select t.table_name, t.table_type, t.is_transient, t.is_dynamic, t.retention_time,
          date_part(epoch_millisecond, t.created) as created_at,
-         c.column_name, c.data_type, c.numeric_precision, c.numeric_scale, c.column_default
+         c.column_name, c.data_type, c.numeric_precision, c.numeric_scale, c.column_default, c.is_nullable
        from ${view('tables')} as t join ${view('columns')} as c on c.table_name = t.table_name
        where t.table_schema = ? and c.table_schema = ? order by t.table_name, c.ordinal_position`,
       columnSchema,
@@ -66,11 +69,13 @@ export class Inventory {
         retentionDays: row.retention_time,
         createdAt: row.created_at,
         usesSequence: false,
+        required: [],
         columns: [],
       };
       tables.set(table.name, table);
       const type = typeName(row.data_type, row.numeric_precision, row.numeric_scale);
       table.columns.push({ name: row.column_name, type });
+      if (!row.is_nullable) table.required.push(row.column_name);
       table.usesSequence ||= /\.nextval/i.test(row.column_default ?? '');
     }
     return [...tables.values()];

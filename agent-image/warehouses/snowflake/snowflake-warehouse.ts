@@ -115,6 +115,22 @@ export class SnowflakeWarehouse implements Warehouse {
     return { objects, unlisted: UNLISTED };
   }
 
+  async constraints(side: Side, tables: Relation[]): Promise<WarehouseObject[]> {
+    const wanted = (await this.tables(side)).filter((each) =>
+      tables.some((table) => sameRelation(table, each)),
+    );
+    return wanted.flatMap(({ database, schema, name, required }) =>
+      required.map((column): WarehouseObject => ({
+        kind: 'constraint',
+        database,
+        schema,
+        name,
+        part: `NOT NULL(${column})`,
+        columns: [column],
+      })),
+    );
+  }
+
   wasWritten(side: Side, relation: Relation): boolean {
     const stored = this.spellings.get(ansiName(relation).toUpperCase()) ?? upper(relation);
     return this.findLayer(side)?.findWriter(stored) !== undefined;

@@ -1,0 +1,218 @@
+// Finds the changes that alter nothing today, and do alter a row that may arrive later.
+import type { Synthetic } from '../../../lib/contracts/proof.js';
+import { withoutLiterals } from '../../../lib/row-values.js';
+import { clip, count } from '../../../lib/util/text.js';
+import { findShowableColumns, hasPii, withholdsRows } from '../../lineage/labels.js';
+import type { Node } from '../../pipelines/graph.js';
+import { SqlError } from '../../sandbox/warehouse.js';
+import type { Workspace } from '../../workspace.js';
+import type { ProofContext } from '../context.js';
+import { type Effect, type Fact, uncheckedFact } from '../evidence.js';
+import { formatNames } from '../rollback-steps.js';
+import { Boundaries, needsComputedValue } from './boundaries.js';
+import { canInline, Composer, type Input } from './compose.js';
+import { buildExample, describeCases, describeDifference, describeInput } from './example.js';
+import { composeBoth, type Experiment, prepareExperiment, type Setup } from './experiment.js';
+import type { Case } from './rows.js';
+import { Budget, OutOfBudget, Runner } from './runner.js';
+import { search, type SearchResult } from './search.js';
+import { findSubjects, type Subject } from './subjects.js';
+import { writeUnitTest } from './unit-test.js';
+
+/** So that one model cannot use up the whole proof's budget. */
+const MAX_QUERIES_PER_MODEL = 200;
+const MAX_NAMED = 5;
+
+export interface SyntheticResult extends Synthetic {
+  facts: Fact[];
+}
+
+/** What every experiment of one proof shares. */
+export class Experiments {
+  readonly composer: Composer;
+  readonly boundaries: Boundaries;
+  private readonly budget: Budget;
+  private showable?: ProofContext['mayShow'][];
+
+  constructor(
+    private readonly workspace: Workspace,
+    readonly context: ProofContext,
+  ) {
+    const { warehouse, baseline, candidate, budget } = context;
+    this.composer = new Composer(warehouse, {
+      before: { graph: baseline.lineage.graph, tables: baseline },
+      after: { graph: candidate.lineage.graph, tables: candidate },
+    });
+    this.boundaries = new Boundaries(this.composer);
+    this.budget = new Budget(budget.max_synthetic_queries);
+  }
+
+  /** A change cannot reveal a column by removing its label. */
+  mayShow({ node }: Pick<Input, 'node'>, column: string): boolean {
+    const { baseline, candidate, mayShow } = this.context;
+    if (withholdsRows(this.workspace)) return false;
+    if (![baseline, candidate].some(({ lineage }) => hasPii(lineage.graph))) return true;
+    this.showable ??= [mayShow, findShowableColumns(this.workspace, baseline.lineage)];
+    return node !== undefined && this.showable.every((check) => check(node, column));
+  }
+
+  setUp(subject: Subject): Setup {
+    const { composer, boundaries } = this;
+    const { before, after } = composeBoth(composer, subject, boundaries.nearest(subject));
+    const isFixed = boundaries.findFixed([...before.inputs, ...after.inputs]);
+    const runner = new Runner(
+      this.context.warehouse,
+      new Budget(MAX_QUERIES_PER_MODEL, this.budget),
+      isFixed,
+    );
+    return { runner, composer, mayShow: (input, column) => this.mayShow(input, column) };
+  }
+}
+
+/** The baseline must work, and the sandbox must hold the candidate. */
+export async function trySyntheticRows(
+  workspace: Workspace,
+  context: ProofContext,
+  effects: Effect[],
+): Promise<SyntheticResult> {
+  const experiments = new Experiments(workspace, context);
+  const result: SyntheticResult = { facts: [], notes: [], unit_tests: [] };
+  const beyondBudget = new Set<string>();
+  for (const effect of effects) {
+    const { node } = effect;
+    const { subjects, unsupported } = findSubjects(context, effect);
+    if (unsupported === 'python') result.facts.push(gap(node, 'it is a Python model'));
+    if (unsupported === 'statements') {
+      const message = `What ${node.name} does with later rows was not checked: its script changes more than its queries.`;
+      result.facts.push(uncheckedFact(message, node));
+    }
+    for (const subject of subjects) {
+      await trySubject(experiments, subject, result).catch((error: unknown) => {
+        if (!(error instanceof OutOfBudget)) throw error;
+        beyondBudget.add(node.name);
+      });
+    }
+  }
+  if (beyondBudget.size > 0) {
+    const message = `What ${formatNames([...beyondBudget], MAX_NAMED)} would do with later rows was not fully checked: the budget of queries on synthetic rows ran out (max_synthetic_queries, and ${MAX_QUERIES_PER_MODEL} for each model).`;
+    result.facts.push({ condition: 'unseen_inputs', message });
+  }
+  return result;
+}
+
+function gap(node: Node, why: string): Fact {
+  return {
+    condition: 'unseen_inputs',
+    node,
+    message: `What ${node.name} does with later rows was not fully checked: ${why}.`,
+  };
+}
+
+async function trySubject(
+  experiments: Experiments,
+  subject: Subject,
+  result: SyntheticResult,
+): Promise<void> {
+  const { node } = subject;
+  const { boundaries, context } = experiments;
+  const setup = experiments.setUp(subject);
+  const near = await prepareExperiment(setup, subject, boundaries.nearest(subject));
+  const notRun = (error: string) => {
+    const { summary } = context.warehouse.dialect.parseError(withoutLiterals(error));
+    return uncheckedFact(
+      `What ${node.name} does with later rows was not checked: its query fails on synthetic rows (${clip(summary, 200)}).`,
+      node,
+    );
+  };
+  if (near instanceof SqlError) return void result.facts.push(notRun(near.message));
+  if (near.fields.length === 0 || near.pairs.length === 0) return;
+
+  const first = await search(near);
+  const { experiment, searched } = (first.found &&
+    (await searchFromSources(experiments, near, first.found))) || { experiment: near, searched: first };
+  for (const { cases, rule } of searched.silenced)
+    result.notes.push(
+      `Given ${describeCases(experiment, cases)}, ${rule.name} fails before this change, and passes after it.`,
+    );
+  if (searched.found)
+    return report(
+      experiments,
+      { ...experiment, runner: setup.runner.withoutBudget() },
+      searched.found,
+      result,
+    );
+  // The parser and today's rows agree that nothing changed.
+  if (near.logic.isSame) return;
+  if (first.error) result.facts.push(notRun(first.error));
+  else if (first.isReached || first.found) result.facts.push(...listGaps(experiment, searched));
+  else
+    result.facts.push(
+      uncheckedFact(
+        `What ${node.name} does with later rows was not checked: no synthetic row reached its changed code.`,
+        node,
+      ),
+    );
+}
+
+/** The models upstream may never give the rows that were found. `undefined` if those rows stand as they are. */
+async function searchFromSources(experiments: Experiments, near: Experiment, found: Case[]) {
+  const { subject, fields } = near;
+  const inlines = experiments.boundaries.furthest(subject);
+  if (!fields.some(({ input: { node } }) => node && canInline(node) && inlines(node))) return undefined;
+  try {
+    const experiment = await prepareExperiment(near, subject, inlines);
+    if (experiment instanceof SqlError) return undefined;
+    const searched = await search(experiment);
+    const isConclusive = searched.isReached && !searched.error && listGaps(experiment, searched).length === 0;
+    const isRuledOut = isConclusive && !needsComputedValue(experiments.context.candidate.lineage, found);
+    return searched.found || isRuledOut ? { experiment, searched } : undefined;
+  } catch (error) {
+    if (error instanceof OutOfBudget) return undefined;
+    throw error;
+  }
+}
+
+function listGaps({ subject: { node }, plan }: Experiment, { rejected, untried }: SearchResult): Fact[] {
+  const unvaried = plan.changed.filter((field) => field.domain.kind === 'opaque' || rejected.includes(field));
+  const names = formatNames(
+    unvaried.map(({ input, name }) => `${input.name}.${name}`),
+    MAX_NAMED,
+  );
+  return [
+    ...(unvaried.length > 0 ? [gap(node, `midwatch cannot make up other values for ${names}`)] : []),
+    ...(untried > 0
+      ? [gap(node, `${count(untried, 'synthetic case')} beyond the budget were not tried`)]
+      : []),
+  ];
+}
+
+async function report(
+  experiments: Experiments,
+  experiment: Experiment,
+  found: Case[],
+  result: SyntheticResult,
+): Promise<void> {
+  const {
+    subject: { node },
+    pairs,
+    queries,
+    runner,
+  } = experiment;
+  const { baseline, candidate } = experiments.context;
+  const example = await buildExample(experiment, found);
+  // Only a table that kept its real rows can put a real value into the result.
+  const hasRealRows = [...queries.before.inputs, ...queries.after.inputs].some(runner.isFixed);
+  const { condition, columns, text } = describeDifference(
+    experiment,
+    example,
+    (column) => !hasRealRows || experiments.mayShow({ node }, column),
+  );
+  const column = pairs[columns[0] ?? -1]?.name;
+  const message = `${node.name} will differ on rows that today's data does not have. Given ${describeInput(experiment, example)}, ${text}.`;
+  result.facts.push({ condition, node, column, message });
+  const yaml = await writeUnitTest(experiment, example, columns, {
+    before: baseline.lineage,
+    after: candidate.lineage,
+  });
+  if (yaml) result.unit_tests.push({ model: node.name, yaml });
+}

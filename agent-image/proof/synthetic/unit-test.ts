@@ -1,0 +1,144 @@
+// Writes an example as a dbt unit test, which the old query passes and the new one fails.
+import { Document, isMap, visit } from 'yaml';
+import type { Lineage } from '../../lineage/lineage.js';
+import type { Node } from '../../pipelines/graph.js';
+import { isNumber } from '../../sandbox/dialect.js';
+import { type Column, SqlError } from '../../sandbox/warehouse.js';
+import { sameName } from '../../sql/names.js';
+import { allDependencies, type Ref } from '../../sql/trace.js';
+import { isIdName } from '../diff/keys.js';
+import type { SideName, Sides } from './compose.js';
+import { type Example, withFixedRows } from './example.js';
+import type { Experiment } from './experiment.js';
+import { selectValues } from './runner.js';
+import type { Cell } from './values.js';
+
+const MAX_ROWS = 25;
+
+/** `differing` are the positions of the outputs that differ. `undefined` when the example cannot be written as one. */
+export async function writeUnitTest(
+  experiment: Experiment,
+  found: Example,
+  differing: number[],
+  lineages: Sides<Lineage>,
+): Promise<string | undefined> {
+  const { subject, pairs, runner, composer, inlines } = experiment;
+  const { node, isIncrement = false } = subject;
+  const { dialect } = runner;
+  const isTestable =
+    node.template !== undefined && node.file !== undefined && node.materialization !== 'snapshot';
+  const example =
+    isTestable &&
+    found.isMadeUp &&
+    !found.needsManyRows &&
+    !found.outcome.errors.before &&
+    (await withFixedRows(experiment, found));
+  if (!example) return undefined;
+
+  const { rows } = example;
+  async function select(side: SideName, from: string, wanted: (column: Column) => boolean) {
+    const composed = composer.compose(side, [from], inlines);
+    const source = `(\n${composed.queries.join()}\n) as model`;
+    const described = await runner.run([composed], rows, `select * from ${source} limit 0`);
+    if (described instanceof SqlError) return undefined;
+    const some = described.columns.filter(wanted);
+    const columns = some.length > 0 ? some : described.columns.slice(0, 1);
+    const texts = columns.map(({ name }) => `cast(${dialect.quote(name)} as varchar)`).join(', ');
+    const result = await runner.run(
+      [composed],
+      rows,
+      `select ${texts} from ${source} order by ${texts}`,
+      MAX_ROWS,
+    );
+    return result instanceof SqlError || result.isTruncated ? undefined : { columns, rows: result.rows };
+  }
+  const toValue = (cell: Cell, { type }: Column) => {
+    const parsed = dialect.parseType(type);
+    if (cell !== null && parsed.kind === 'boolean') return cell === 'true';
+    return cell !== null && isNumber(parsed) && Math.abs(Number(cell)) < 1e15 && cell.length < 16
+      ? Number(cell)
+      : cell;
+  };
+  const toRecords = (table: { columns: Column[]; rows: Cell[][] }) =>
+    table.rows.map((row) =>
+      Object.fromEntries(
+        table.columns.map((column, at) => [toName(column), toValue(row[at] ?? null, column)]),
+      ),
+    );
+  const toName = ({ name }: Column) =>
+    dialect.folded(name.toLowerCase()) === name ? name.toLowerCase() : name;
+
+  const id = pairs.find(({ name }) => isIdName(name)) ?? pairs[0];
+  const outputs = pairs
+    .filter((pair, at) => pair === id || differing.includes(at))
+    .map(({ name }) => name.toLowerCase());
+  const expected = await select('before', subject.queries.before, ({ name }) =>
+    outputs.includes(name.toLowerCase()),
+  );
+  const needed = isIncrement ? undefined : findNeeded(lineages, node, outputs);
+
+  const given = [];
+  for (const parent of [...lineages.after.graph.getParents(node), ...(isIncrement ? [node] : [])]) {
+    const from = parent.relation ? `select * from ${dialect.qualify(parent.relation)}` : parent.sql;
+    const isNeeded = ({ name }: Column) =>
+      !needed ||
+      !parent.relation ||
+      needed.some((ref) => ref.table === parent.id && sameName(ref.column, name));
+    const table = from && !parent.location ? await select('after', from, isNeeded) : undefined;
+    if (!table) return undefined;
+    const input = parent === node ? 'this' : writeReference(parent);
+    // dbt cannot look up the columns of an ephemeral model.
+    given.push(
+      parent.relation
+        ? { input, rows: toRecords(table) }
+        : { input, format: 'sql', rows: selectValues(dialect, table.columns, table.rows) },
+    );
+  }
+  if (!expected) return undefined;
+
+  const version = findVersion(node);
+  const test = {
+    name: `${node.name}_keeps_its_result`,
+    model: node.name,
+    ...(version && { versions: { include: [Number(version) || version] } }),
+    ...(node.materialization === 'incremental' && { overrides: { macros: { is_incremental: isIncrement } } }),
+    given,
+    expect: { rows: toRecords(expected) },
+  };
+  // dbt reads YAML 1.1, in which `no` and `2024-01-15` are not strings.
+  const document = new Document({ unit_tests: [test] }, { version: '1.1' });
+  visit(document, {
+    Pair: (_, { key, value }) =>
+      void (
+        String(key) === 'rows' &&
+        visit(value as Document['contents'], (__, row) => void (isMap(row) && (row.flow = true)))
+      ),
+  });
+  const text = document.toString({ lineWidth: 0, directives: false });
+  // dbt would render it as Jinja.
+  return /\{[{%#]/.test(text) ? undefined : text;
+}
+
+/** The input columns that these outputs depend on, in either query. dbt makes the others NULL. */
+function findNeeded(lineages: Sides<Lineage>, { id }: Node, outputs: string[]): Ref[] | undefined {
+  const traces = Object.values(lineages).map((lineage) => {
+    const node = lineage.graph.get(id);
+    return node && lineage.getTrace(node);
+  });
+  if (traces.includes(undefined)) return undefined;
+  return traces.flatMap((trace) =>
+    [trace?.rows, ...outputs.map((name) => trace?.columns.get(name))].flatMap((part) =>
+      part ? allDependencies(part) : [],
+    ),
+  );
+}
+
+function findVersion({ id }: Node): string | undefined {
+  return /^model\.[^.]+\.[^.]+\.v(.+)$/.exec(id)?.[1];
+}
+
+function writeReference(node: Node): string {
+  const version = findVersion(node);
+  if (node.kind === 'source') return `source('${node.name.replace('.', "', '")}')`;
+  return `ref('${node.name}'${version ? `, v='${version}'` : ''})`;
+}
