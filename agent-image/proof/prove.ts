@@ -56,11 +56,7 @@ export class Prover extends Builder {
     const { measured, context } = await this.measureCandidate(policy, base, candidate);
     // Reverting the breaking commit affected models that the base and the candidate had not built.
     if ((await this.baseline()) !== base) return this.prove(revision, options);
-    const { facts: later, ...synthetic } = await trySyntheticRows(
-      workspace,
-      context,
-      measured.isRepair ? [] : measured.effects,
-    );
+    const { facts: later, ...synthetic } = await trySyntheticRows(context, measured);
     const facts = [...measured.facts, ...later, ...(await unreadFacts(measured))];
     const builds = { base, candidate, maxRows: policy.budget.max_rows };
     facts.push(...(await coverageFacts({ ...measured, facts }, base.build, build, builds)));

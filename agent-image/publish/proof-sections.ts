@@ -14,6 +14,7 @@ const HEADLINE_FINDINGS = 3;
 const HEADLINE_LENGTH = 300;
 const CAUSE_LENGTH = 60;
 const MAX_CONSEQUENCES = 10;
+const MAX_UNIT_TESTS = 3;
 
 export function verdictHeading({ verdict }: Proof): string {
   return `## ${VERDICT_LABELS[verdict]}`;
@@ -79,6 +80,26 @@ export function testResults(proof: Proof, budget = new MarkdownBudget()): string
     rest.length > 0 && (inHeadline.length > 0 ? 'Other findings:' : 'Findings:'),
     findingList(rest, budget),
     consequenceLists(proof, budget),
+  );
+}
+
+export function syntheticRows({ synthetic }: Proof, budget = new MarkdownBudget()): string {
+  if (!synthetic) return '';
+  const testBudget = new MarkdownBudget(Math.min(budget.items, MAX_UNIT_TESTS));
+  return blocks(
+    '### Synthetic rows',
+    budget.list(synthetic.notes, budget.prose),
+    testBudget.truncateList(synthetic.unit_tests, (shown) =>
+      blocks(
+        ...shown.flatMap(({ model, yaml }) => [
+          `This unit test of ${budget.name(model)} passes before the change and fails after it. Its values are made up.`,
+          // A truncated test would not run.
+          yaml.length <= budget.characters
+            ? codeBlock(yaml, 'yaml')
+            : '_It is too long to show. The JSON report has it._',
+        ]),
+      ),
+    ),
   );
 }
 

@@ -5,6 +5,7 @@ import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { z } from 'zod';
 import { findDownstream } from '../../agent-image/proof/downstream.js';
 import { previewWrite } from '../../agent-image/proof/preview-write.js';
+import { TRY_ROWS_DESCRIPTION, tryRows, tryRowsShape } from '../../agent-image/proof/synthetic/try-rows.js';
 import { type Edits, isSecretFile, pathspec } from '../../agent-image/repo/repository.js';
 import { resolveChange, withWorkspace } from '../../agent-image/stages/check.js';
 import { proveDraft } from '../../agent-image/stages/draft-change.js';
@@ -75,11 +76,17 @@ export function mcpServer(dir: string, options: RunOptions, version: string, sto
     return withWorkspace(job, change, (workspace) => work(workspace, change.head));
   }
 
+  const readEdits = async (refs: Refs, { job }: Workspace): Promise<Edits> =>
+    refs.head ? new Map() : uncommittedEdits(await openCheckout(dir), job.spec.pipeline.path);
+
+  function requireData(): void {
+    if (options.data === false)
+      throw new UsageError('This server was started with --no-data, so it has no clone.');
+  }
+
   const proveChange = (refs: Refs, cancel: AbortSignal) =>
     inSandbox(refs, cancel, async (workspace, head) => {
-      const edits = refs.head
-        ? new Map()
-        : await uncommittedEdits(await openCheckout(dir), workspace.job.spec.pipeline.path);
+      const edits = await readEdits(refs, workspace);
       if (edits.size === 0 && head === workspace.base)
         throw new UsageError('There is no change. Edit a file, or give "base" and "head".');
       return proveDraft(workspace, head, edits);
@@ -108,10 +115,22 @@ export function mcpServer(dir: string, options: RunOptions, version: string, sto
     },
     (refs, { signal }) =>
       enqueue(async () => {
-        const { verdict, severity, findings, drift, tables, consumers, compat, unchecked } =
+        const { verdict, severity, findings, drift, tables, consumers, compat, synthetic, unchecked } =
           await proveChange(refs, signal);
-        const measured = { severity, findings, drift, tables, consumers, compat, unchecked };
+        const measured = { severity, findings, drift, tables, consumers, compat, synthetic, unchecked };
         return { verdict, next_step: NEXT_STEPS[verdict], ...measured };
+      }),
+  );
+  server.registerTool(
+    'try_rows',
+    { description: TRY_ROWS_DESCRIPTION, inputSchema: { ...tryRowsShape, ...changeShape }, annotations },
+    ({ model, rows, ...refs }, { signal }) =>
+      enqueue(() => {
+        requireData();
+        return inSandbox(refs, signal, async (workspace, trusted) => {
+          const patched = await workspace.repository.edit(trusted, await readEdits(refs, workspace));
+          return { ...(await tryRows(workspace, { trusted, patched }, { model, rows })) };
+        });
       }),
   );
   server.registerTool(
@@ -142,8 +161,7 @@ export function mcpServer(dir: string, options: RunOptions, version: string, sto
     },
     ({ sql }, { signal }) =>
       enqueue(() => {
-        if (options.data === false)
-          throw new UsageError('This server was started with --no-data, so it has no clone.');
+        requireData();
         return inSandbox({ base: 'HEAD' }, signal, (workspace) => previewWrite(workspace, sql));
       }),
   );

@@ -6,6 +6,7 @@ import {
   headline,
   notChecked,
   rollback,
+  syntheticRows,
   tablesAffected,
   testResults,
   verdictHeading,
@@ -29,7 +30,7 @@ const COLOURS = { pass: 'green', warn: 'yellow', needs_human: 'yellow', block: '
 export function proofSections(proof: Proof, budget?: MarkdownBudget): string[] {
   const measured = proof.without_data
     ? [testResults, blastRadius]
-    : [testResults, tablesAffected, blastRadius, compatibility, rollback];
+    : [testResults, tablesAffected, syntheticRows, blastRadius, compatibility, rollback];
   const detail = [driftSection, ...measured, notChecked].map((section) => section(proof, budget));
   return [verdictHeading(proof), headline(proof), ...detail];
 }
@@ -42,6 +43,8 @@ export function printProof(proof: Proof): void {
   );
   const list: Field[] = [
     ['Findings', findings.map(findingLines)],
+    ['Notes', proof.synthetic?.notes],
+    ['Unit test', proof.synthetic?.unit_tests.map(({ yaml }) => yaml).join('\n')],
     ['Drift', proof.drift?.map(({ kind, message }) => `${kind}: ${message}`)],
     ['Tables', proof.without_data ? undefined : proof.tables.map(tableLine)],
     ['Consumers', consumers.map(consumerLine)],

@@ -60,6 +60,7 @@ function proofFields({ request }: Run, report: Report | undefined): Field[] {
     ['Patch', report?.patch],
     ['Verdict', verdict],
     ['Findings', proof?.findings.map((finding) => `${finding.verdict}: ${finding.message}`)],
+    ['Notes', proof?.synthetic?.notes],
     ['Not checked', proof?.unchecked],
     ['Caveats', request.caveats.filter((caveat) => !printed.includes(caveat))],
     ['Stopped', stopped?.message === root_cause ? undefined : stopped?.message],

@@ -45,10 +45,11 @@ async function call(name: string, input: Record<string, unknown>) {
   return result.isError ? JSON.stringify(result.content) : result.structuredContent;
 }
 
-it('lists its four tools', async () => {
+it('lists its tools', async () => {
   expect((await client.listTools()).tools.map(({ name }) => name)).toEqual([
     'whats_downstream',
     'assess_change',
+    'try_rows',
     'rollback_plan',
     'preview_write',
   ]);
@@ -108,7 +109,31 @@ it('follows a column downstream, and lists only the models that use it', async (
   expect(await reached('amout')).toContain('Did you mean');
 });
 
+it.each([
+  [{ model: 'total', rows: {} }, 'Did you mean'],
+  [{ model: 'sales', rows: { totals: [] } }, 'totals is not upstream of sales'],
+  [{ model: 'sales', rows: { 'raw.sales': [{}, { amonut: 1 }] } }, 'Row 2 of raw.sales has a column amonut'],
+  [{ model: 'sales', rows: { 'raw.sales': Array.from({ length: 101 }, () => ({})) } }, '100'],
+])('refuses rows that do not fit', async (request, why) => {
+  expect(await call('try_rows', request)).toContain(why);
+});
+
+it('runs an edit on given rows, through the models in between, and keeps their text as text', async () => {
+  const note = "it's \\'); drop table sales; --";
+  const rows = { 'RAW.Sales': [{ shop: 9, Amount: -4, note }] };
+  pipeline.write(totals('abs(amount)'));
+
+  expect(await call('try_rows', { model: 'totals', rows })).toMatchObject({
+    before: { columns: ['shop', 'amount'], rows: [['9', '-4.00']] },
+    after: { rows: [['9', '4.00']] },
+  });
+  expect(await call('try_rows', { model: 'sales', rows })).toMatchObject({
+    after: { rows: [[null, '9', '-4.00', note]] },
+  });
+});
+
 it('assesses uncommitted edits, plans their rollback, and runs no edit that a patch may not make', async () => {
+  pipeline.git('checkout', '.');
   expect(await call('assess_change', {})).toContain('There is no change');
   pipeline.write(totals('amount * 2'));
   expect(await call('assess_change', {})).toMatchObject({
@@ -121,5 +146,6 @@ it('assesses uncommitted edits, plans their rollback, and runs no edit that a pa
     verdict: 'block',
     findings: [{ rule: 'refused-patch' }],
   });
+  expect(await call('try_rows', { model: 'totals', rows: {} })).toContain('The edits cannot be run');
   expect(pipeline.git('status', '--short')).toBe('M totals.sql\n?? extra.sql');
 });

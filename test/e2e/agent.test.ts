@@ -17,6 +17,13 @@ import { tempDir, writeFiles } from '../support/repo.js';
 const RIDES = 'models/marts/rides.sql';
 const JOIN = 'on r.station_id = s.id';
 const IN_FORCE = `${JOIN}\n    and r.ride_date >= s.valid_from\n    and (r.ride_date < s.valid_until or s.valid_until is null)`;
+const MOVED_STATION = {
+  stg_rides: [{ ride_id: 1, station_id: 7, ride_date: '2031-05-01', fare: 2 }],
+  'app.stations': [
+    { id: 7, name: 'Old', district: 'A', valid_from: '2030-01-01', valid_until: '2031-01-01' },
+    { id: 7, name: 'New', district: 'A', valid_from: '2031-01-01' },
+  ],
+};
 const OUTSIDE_TEXT = 'only for the eyes of the operator';
 const outside = join(tempDir({ 'private.txt': OUTSIDE_TEXT }), 'private.txt');
 
@@ -69,7 +76,11 @@ it('opens a pull request for a failure that no playbook fits', async () => {
       { tool: 'git_log', input: {} },
       { tool: 'describe', input: { name: 'raw.stations' } },
     ],
-    [edit(IN_FORCE), { tool: 'prove', input: {} }],
+    [
+      edit(IN_FORCE),
+      { tool: 'try_rows', input: { model: 'rides', rows: MOVED_STATION } },
+      { tool: 'prove', input: {} },
+    ],
     [finish('pull_request')],
   ]);
 
@@ -82,6 +93,9 @@ it('opens a pull request for a failure that no playbook fits', async () => {
     expect.stringContaining('midwatch demo: Add notes'),
     expect.stringContaining('table, 5 rows'),
   ]);
+  expect(toolResults(requests[2]).at(-2)?.text).toMatch(
+    /\[2 rows\]\nFailing tests: unique_rides_ride_id\n\nWith your edits:\n.*\n.*"New".*\n\[1 row\]\nFailing tests: none$/,
+  );
   expect(run).toMatchObject({ outcome: 'pull_request', turns: 3, root_cause: 'raw.stations keeps history.' });
   expect(run.proof?.tables.find(({ name }) => name === 'rides')?.rows_after).toBe(2480);
   expect(await example.git('show', `${run.branch}:${RIDES}`)).toContain(IN_FORCE);

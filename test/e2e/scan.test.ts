@@ -63,7 +63,7 @@ it('does not call the model when it finds nothing', async () => {
   expect(server.requests).toEqual([]);
 });
 
-it('gives the agent a costly finding, and accepts only a rewrite with the same rows', async () => {
+it('gives the agent a costly finding, and accepts only a rewrite with the same rows, today and later', async () => {
   const JOIN = 'raw.calls as c join raw.phones as p on c.caller = p.number or c.callee = p.number';
   const branch = (side: string, more = '') =>
     `select c.id, p.number from raw.calls as c join raw.phones as p on c.${side} = p.number${more}`;
@@ -83,8 +83,13 @@ it('gives the agent a costly finding, and accepts only a rewrite with the same r
   };
   const script = [
     [write(`${branch('caller')} union all ${branch('callee')}`), finish],
+    // The same today, since no call lacks a caller.
+    [write(`${branch('caller')} union all ${branch('callee', ' where c.caller <> c.callee')}`), finish],
     [
-      write(`${branch('caller')} union all ${branch('callee', ' where c.caller is distinct from c.callee')}`),
+      {
+        tool: 'write_file',
+        input: { path: 'tests/has_caller.sql', content: 'select id from raw.calls where caller is null' },
+      },
       finish,
     ],
   ];
@@ -92,6 +97,7 @@ it('gives the agent a costly finding, and accepts only a rewrite with the same r
   onTestFinished(() => server.close());
   const run = await scan(pipeline, { ANTHROPIC_API_KEY: server.key, ANTHROPIC_BASE_URL: server.url });
   expect(toolResults(server.requests[1]).at(-1)?.text).toMatch(/block[^]*matches/);
-  expect(run).toMatchObject({ outcome: 'pull_request', turns: 2, saving: { model: 'matches' } });
-  expect(pipeline.git('show', `${run.branch}:matches.sql`)).toContain('is distinct from');
+  expect(toolResults(server.requests[2]).at(-1)?.text).toMatch(/block[^]*raw.calls with caller NULL/);
+  expect(run).toMatchObject({ outcome: 'pull_request', turns: 3, saving: { model: 'matches' } });
+  expect(pipeline.git('show', `${run.branch}:matches.sql`)).toContain('c.caller <> c.callee');
 });

@@ -26,6 +26,7 @@ export function dbtProject(files: Files = {}, { dbt = process.env.MIDWATCH_DBT ?
   function run(passes: boolean, program: string, ...args: string[]) {
     const { status, stdout, stderr } = spawnSync(program, args, { cwd: repo.dir, encoding: 'utf8' });
     expect(status === 0, stdout + stderr).toBe(passes);
+    return stdout;
   }
   const code = 'import duckdb, sys; duckdb.connect(sys.argv[1]).execute(sys.argv[2]).close()';
   const sql = (script: string) => run(true, join(dirname(dbt), 'python'), '-c', code, warehouse, script);
@@ -37,6 +38,8 @@ export function dbtProject(files: Files = {}, { dbt = process.env.MIDWATCH_DBT ?
     env,
     sql,
     build: (passes: boolean, ...args: string[]) => run(passes, dbt, 'build', '--profiles-dir', '.', ...args),
+    runUnitTests: (passes: boolean) =>
+      run(passes, dbt, 'test', '--profiles-dir', '.', '--select', 'test_type:unit'),
     async fix(...args: string[]) {
       const result = await midwatch(['fix', repo.dir, '--json', ...args], { env });
       return { ...result.json<RunDocument>(), stderr: result.stderr };

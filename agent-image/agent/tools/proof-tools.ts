@@ -1,8 +1,15 @@
 import { z } from 'zod';
 import type { TableChange } from '../../../lib/contracts/proof.js';
-import { clip } from '../../../lib/util/text.js';
+import { clip, count } from '../../../lib/util/text.js';
 import { faultName, listFaults } from '../../pipelines/pipeline.js';
 import type { ProofResult } from '../../proof/prove.js';
+import {
+  type SideResult,
+  type TriedRows,
+  TRY_ROWS_DESCRIPTION,
+  tryRows,
+  tryRowsShape,
+} from '../../proof/synthetic/try-rows.js';
 import type { Conclusion, Draft, Task } from '../task.js';
 import { defineTool, type Tool } from '../tool.js';
 import { truncateLines } from './listing.js';
@@ -49,6 +56,17 @@ export function proofTools(task: Task, draft: Draft, conclude: (conclusion: Conc
       run: async () => describeProofResult(await draft.prove()),
     }),
     defineTool({
+      name: 'try_rows',
+      description: TRY_ROWS_DESCRIPTION,
+      input: z.object(tryRowsShape),
+      async run(request) {
+        const { workspace } = task;
+        return describeTriedRows(
+          await tryRows(workspace, { trusted: workspace.base, patched: draft.revision }, request),
+        );
+      },
+    }),
+    defineTool({
       name: FINISH,
       description:
         'Ends the run with your diagnosis. For pull_request it proves the edits if you have not, and refuses a blocked patch.',
@@ -93,8 +111,33 @@ function describeProofResult({ proof, build, remark }: ProofResult): string {
     ...(proof.steps.length > 0
       ? [`${passed} of ${proof.steps.length} models and tests pass. Baseline: ${proof.baseline}.`]
       : []),
-    ...truncateLines(MAX_FINDINGS, findings),
+    ...truncateLines(MAX_FINDINGS, [
+      ...findings,
+      ...(proof.synthetic?.notes ?? []).map((note) => `- note: ${note}`),
+    ]),
     ...truncateLines(MAX_TABLES, proof.tables.map(describeChange)),
+  ].join('\n');
+}
+
+function describeTriedRows({ before, after, empty_inputs }: TriedRows): string {
+  const describe = (result: SideResult) =>
+    'error' in result
+      ? [`It fails: ${result.error}`]
+      : [
+          result.columns.join(' | '),
+          ...result.rows.map((row) =>
+            row.map((cell) => (cell === null ? 'NULL' : JSON.stringify(cell))).join(' | '),
+          ),
+          `[${result.is_truncated ? 'The first ' : ''}${count(result.rows.length, 'row')}]`,
+          `Failing tests: ${result.failing_tests.join(', ') || 'none'}`,
+        ];
+  return [
+    'Without your edits:',
+    ...describe(before),
+    '',
+    'With your edits:',
+    ...describe(after),
+    ...(empty_inputs.length > 0 ? ['', `These inputs had no rows: ${empty_inputs.join(', ')}`] : []),
   ].join('\n');
 }
 

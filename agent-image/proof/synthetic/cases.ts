@@ -1,5 +1,6 @@
 // Chooses the cases to try, those aimed at the change first.
 import { createHash } from 'node:crypto';
+import type { Token } from '../../sql/tokens.js';
 import { listWords, satisfyingValue, unusualValues, valuesAround } from './candidates.js';
 import type { Input } from './compose.js';
 import type { Condition, Logic } from './conditions.js';
@@ -20,8 +21,8 @@ const MIXES_ROWS =
 export interface Plan {
   /** To try at once, as one input. */
   together: Case[];
-  /** To try one by one. */
-  alone: Case[];
+  /** Each of these is a small input of its own, in which no other case can hide its effect. */
+  apart: Case[][];
   /** The columns that the changed code reads. */
   changed: Field[];
   /** What makes a row pass the filters that both queries have. */
@@ -106,13 +107,41 @@ export function planCases(fields: Field[], logic: Logic, counts: RowCount[]): Pl
     shapes,
     paired,
   ]);
-  const alone = mixesRows ? [[], ...likeliest.slice(0, MAX_ALONE)].map((each) => [...best, ...each]) : [];
+  const byField = changed
+    .slice(0, MAX_PAIRED_FIELDS)
+    .map((field) => aimed.filter((edit) => edit.field === field).map((edit) => [edit]));
+  const small: Case[][] = [
+    ...[[], ...likeliest.slice(0, MAX_ALONE)].map((each) => [each]),
+    ...byField.filter(({ length }) => length > 1),
+  ];
+  const apart = mixesRows
+    ? [...small.map((cases) => cases.map((each) => [...best, ...each])), ...empty.map((each) => [each])]
+    : [empty.slice(0, 1)];
   return {
     together,
-    alone: isSame ? [] : [...alone, ...(mixesRows ? empty : empty.slice(0, 1))],
+    apart: isSame ? [] : apart,
     changed,
     passing,
   };
+}
+
+/** Only the cases for the limits and the filters on constants that a patch adds to the `broken` code. */
+export function planRepairCases(fields: Field[], logic: Logic, counts: RowCount[], broken: Token[]): Plan {
+  const old = new Set(broken.map(({ text }) => text));
+  const isNew = ({ isChanged, output, pieces }: Condition) =>
+    isChanged &&
+    !output &&
+    listWords(pieces).some((word) => /^(['\d]|current_|now$)/.test(word) && !old.has(word));
+  const added = logic.conditions.filter(isNew);
+  const inputs = [...new Set(fields.map(({ input }) => input))];
+  const limits = counts.filter(({ isLimit }) => isLimit && added.length > 0);
+  const aimed = added.flatMap((each) => aimAt(fields, each)).map((edit) => [{ ...edit, isAimed: true }]);
+  const repeats = countCases(fields, inputs, limits).filter(([first]) => first?.kind === 'repeat');
+  const passing = satisfy(
+    fields,
+    logic.conditions.filter((each) => !each.isChanged && !each.output),
+  );
+  return { together: [...repeats, ...aimed], apart: [], changed: [], passing };
 }
 
 const firstSample = ({ samples }: Field) => samples[0] ?? null;
@@ -134,14 +163,27 @@ function aimAt(fields: Field[], { pieces, columns }: Condition): Edit[] {
   const own = listFields(fields, columns);
   return own.flatMap((field) => {
     const partners = own.filter((other) => isComparable(field, other)).slice(0, 2);
-    const known = partners.flatMap((other) => firstSample(other) ?? []);
+    // An example starts from made-up values, and the edit must keep its distance from those.
+    const lists = new Map<string, string[]>();
+    const around = (read: typeof firstSample) => {
+      const known = partners.flatMap((other) => read(other) ?? []);
+      const list = lists.get(known.join()) ?? valuesAround(field.domain, pieces, firstSample(field), known);
+      lists.set(known.join(), list);
+      return list;
+    };
+    const absolute = valuesAround(field.domain, pieces, firstSample(field), []);
     return [
       ...partners.flatMap((other) =>
         [0, 1, -1].map((steps) =>
-          setTo(field, null, { value: (read) => step(field.domain, read(other), steps) }),
+          setTo(field, null, { value: (read) => step(field.domain, read(other), steps), partners: [other] }),
         ),
       ),
-      ...valuesAround(field.domain, pieces, firstSample(field), known).map((value) => setTo(field, value)),
+      ...absolute.map((value) => setTo(field, value)),
+      ...around(firstSample).flatMap((value, at) =>
+        absolute.includes(value)
+          ? []
+          : setTo(field, null, { value: (read) => around(read)[at] ?? value, partners }),
+      ),
     ];
   });
 }

@@ -22,6 +22,10 @@ export interface Outcome {
   isErrorShared?: boolean;
 }
 
+export function countRows({ rows }: Outcome): Sides<number> {
+  return onBothSides((side) => rows.reduce((sum, row) => sum + row[side], 0));
+}
+
 export function differs({ rows, errors }: Outcome): boolean {
   return !errors.before !== !errors.after || rows.some(({ before, after }) => before !== after);
 }

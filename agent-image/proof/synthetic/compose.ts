@@ -95,7 +95,7 @@ export class Composer {
     return { queries: queries.map(rewrite), ...composed };
   }
 
-  getTable(side: SideName, relation: Relation, node?: Node): Input {
+  private getTable(side: SideName, relation: Relation, node?: Node): Input {
     const { tables } = this.versions[side];
     return this.getInput(ansiName(relation).toLowerCase(), () => ({
       name: node?.name ?? shortName(relation),

@@ -88,6 +88,14 @@ export function readLogic(
   };
 }
 
+/** The columns in the conditions that only `after` has. */
+export function findChangedColumns(before: Piece[], after: Piece[]): Ref[] {
+  const old = new Set(split(before).map(({ key }) => key));
+  const conditions = split(after);
+  const groups = new Set(conditions.filter(({ key }) => !old.has(key)).map(({ group }) => group));
+  return conditions.filter(({ group }) => groups.has(group)).flatMap(({ columns }) => columns);
+}
+
 /** Each output's pieces by its name, and those that select rows. */
 function traceParts(sql: string, inputs: Input[], grammar: Grammar): Map<string, Piece[]> | undefined {
   const found = traceOverInputs(sql, inputs, grammar);

@@ -77,6 +77,26 @@ export class DeclaredRules {
     return [];
   }
 
+  /** Whether a test, or a model that a test reads, cannot be run on these rows. */
+  async raisesError(rows: Rows): Promise<boolean> {
+    this.usable ??= await this.loadUsable();
+    return (await this.run('before', this.usable, rows)) === undefined;
+  }
+
+  /** Among the tests that read nothing but the inputs and the models. */
+  async listFailing(side: SideName, rows: Rows): Promise<string[]> {
+    const { graph } = this.composer.versions[side];
+    const known = new Set([...this.models, ...this.inputs.map(({ node }) => node)].map((node) => node?.id));
+    const failing: string[] = [];
+    for (const rule of this.listTests(side, (test) =>
+      graph.getInputs(test).every(({ id }) => known.has(id)),
+    )) {
+      const broken = await this.run(side, [rule], rows);
+      if (broken?.length !== 0) failing.push(broken ? rule.name : `${rule.name} (raises an error)`);
+    }
+    return failing;
+  }
+
   /** Whether the new code passes the rules that the old code fails on these rows. */
   async isSilenced(broken: Rule[], rows: Rows): Promise<boolean> {
     return (
@@ -116,12 +136,12 @@ export class DeclaredRules {
     return new Set([...this.models, ...others.slice(0, MAX_MODELS)].map(({ id }) => id));
   }
 
-  private listTests(side: SideName): Rule[] {
+  private listTests(side: SideName, isWanted = (_test: Node) => true): Rule[] {
     const { graph } = this.composer.versions[side];
     const known = new Set([...this.findComputed(graph), ...this.inputs.map(({ node }) => node?.id)]);
     const isAboutKnown = (test: Node) => graph.getInputs(test).some(({ id }) => known.has(id));
     return graph.nodes
-      .filter((node) => node.kind === 'test' && !node.isLenient && isAboutKnown(node))
+      .filter((node) => node.kind === 'test' && !node.isLenient && isAboutKnown(node) && isWanted(node))
       .flatMap(({ name, sql, test }) => {
         const query = sql ?? (test && genericSql(this.runner.dialect, graph, test));
         return query

@@ -3,7 +3,7 @@ import { WITHHELD, withoutLiterals } from '../../../lib/row-values.js';
 import { clip, count, number } from '../../../lib/util/text.js';
 import { SqlError } from '../../sandbox/warehouse.js';
 import type { Condition } from '../evidence.js';
-import { differs, type Outcome, type Tally } from './compare.js';
+import { countRows, differs, type Outcome, type Tally } from './compare.js';
 import type { Experiment } from './experiment.js';
 import type { Field } from './fields.js';
 import { type Case, toRows, type Variation } from './rows.js';
@@ -74,7 +74,7 @@ export async function withFixedRows(experiment: Experiment, example: Example): P
   return differs(outcome) ? { ...example, rows, outcome } : undefined;
 }
 
-function formatCell(cell: Cell | undefined, isText: boolean): string {
+export function formatCell(cell: Cell | undefined, isText: boolean): string {
   if (cell === null || cell === undefined) return 'NULL';
   return isText
     ? `'${clip(cell, MAX_VALUE_LENGTH)}'`
@@ -89,7 +89,9 @@ export function describeCases({ fields }: Pick<Experiment, 'fields'>, cases: Cas
   const names = (some: { name: string }[]) => formatList(some.map(({ name }) => name));
   function describeCase(variations: Case): string {
     const rows = toRows(fields, [variations], ({ madeUp }) => madeUp);
-    const edits = variations.filter((each) => each.kind === 'edit');
+    const made = variations.filter((each) => each.kind === 'edit');
+    const partners = made.flatMap((edit) => edit.partners ?? []).map((field) => ({ field, isAlone: false }));
+    const edits = [...partners, ...made];
     const edited = inputs.flatMap((input) => {
       const own = new Map(
         edits.filter(({ field }) => field.input === input).map((edit) => [edit.field, edit]),
@@ -175,8 +177,7 @@ export function describeDifference(
       text: `the old query fails (${summarize(errors.before)}) and the new one hides that`,
     };
 
-  const total = (side: 'before' | 'after') => rows.reduce((sum, row) => sum + row[side], 0);
-  const [before, after] = [total('before'), total('after')];
+  const { before, after } = countRows(example.outcome);
   if (before !== after) {
     const condition = after < before ? 'lost_rows' : 'added_rows';
     const [kept, dropped] = subject.isIncrement ? ['loads', 'skips'] : ['keeps', 'drops'];

@@ -2,8 +2,9 @@
 import type { Node } from '../../pipelines/graph.js';
 import { SqlError } from '../../sandbox/warehouse.js';
 import { sameName } from '../../sql/names.js';
+import { codeTokens } from '../../sql/tokens.js';
 import { type Pair, pairColumns } from '../diff/pairing.js';
-import { type Plan, planCases } from './cases.js';
+import { type Plan, planCases, planRepairCases } from './cases.js';
 import { type Composed, type Composer, type Input, onBothSides, type Sides } from './compose.js';
 import { type Logic, readLogic } from './conditions.js';
 import { DeclaredRules, type GenericTest, listGenericTests } from './declared.js';
@@ -45,10 +46,9 @@ export async function prepareExperiment(
   const { dialect } = runner;
   const queries = composeBoth(composer, subject, inlines);
   const all = [...new Set([...queries.after.inputs, ...queries.before.inputs])];
-  for (const input of all.filter(({ columns }) => columns.length === 0)) {
-    const described = await runner.query(`select * from ${input.from} limit 0`);
-    if (described instanceof SqlError) return described;
-    input.columns = described.columns;
+  for (const input of all) {
+    const error = await runner.describe(input);
+    if (error) return error;
   }
   const pairs = await findPairs(runner, subject, queries);
   if (pairs instanceof SqlError) return pairs;
@@ -76,7 +76,10 @@ export async function prepareExperiment(
   const fields = await loadFields(runner, inputs, logic, tests, mayShow);
   const models = [subject.node, ...queries.before.inlined, ...queries.after.inlined];
   const rules = new DeclaredRules(runner, composer, inputs, models, toRows(fields, [[]]));
-  const plan = planCases(fields, logic, counts);
+  const plan =
+    subject.repaired === undefined
+      ? planCases(fields, logic, counts)
+      : planRepairCases(fields, logic, counts, codeTokens(subject.repaired, dialect.grammar));
   return { ...setup, subject, inlines, queries, lowered, counts, pairs, logic, fields, plan, tests, rules };
 }
 

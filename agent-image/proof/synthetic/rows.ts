@@ -9,6 +9,8 @@ export interface Edit {
   kind: 'edit';
   field: Field;
   value: (read: (field: Field) => Cell) => Cell;
+  /** The columns that the value is computed from. */
+  partners?: Field[];
   /** It leaves the joined columns as they are, so the join finds no match. */
   isAlone?: boolean;
   /** The value comes from a constant in the changed code. */

@@ -49,6 +49,14 @@ export class Runner {
       .catch((error: unknown) => (error instanceof SqlError ? error : Promise.reject(error)));
   }
 
+  /** Fills in the columns of a file. */
+  async describe(input: Input): Promise<SqlError | undefined> {
+    const result = input.columns.length > 0 ? input : await this.query(`select * from ${input.from} limit 0`);
+    if (result instanceof SqlError) return result;
+    input.columns = result.columns;
+    return undefined;
+  }
+
   /** `select` may read what `parts` define. */
   run(parts: Omit<Composed, 'queries'>[], rows: Rows, select: string, limit?: number) {
     const inputs = [...new Set(parts.flatMap((part) => [...part.inputs]))];

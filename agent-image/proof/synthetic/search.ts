@@ -1,6 +1,6 @@
 // Looks for the smallest case that tells the two queries apart, and that the project's tests allow.
 import { keepRelations } from './cases.js';
-import { compareApart, compareOn, differs, type Outcome } from './compare.js';
+import { compareApart, compareOn, countRows, differs, type Outcome, type Tally } from './compare.js';
 import type { SideName } from './compose.js';
 import { obeys, type Rule } from './declared.js';
 import type { Experiment } from './experiment.js';
@@ -40,10 +40,17 @@ export async function compareRows(
   const queries = isExact ? experiment.queries : experiment.lowered;
   const first = await compareOn(runner, queries, pairs, rows);
   const outcome = first.isErrorShared && isSmall ? await compareApart(runner, queries, pairs, rows) : first;
+  if (subject.repaired !== undefined) return onlyLostRows(outcome);
   // Loading a row that was left out before does no harm.
-  return subject.isIncrement
-    ? { ...outcome, rows: outcome.rows.map((row) => ({ ...row, after: Math.min(row.before, row.after) })) }
-    : outcome;
+  const withoutAdded = (row: Tally) => ({ ...row, after: Math.min(row.before, row.after) });
+  return subject.isIncrement ? { ...outcome, rows: outcome.rows.map(withoutAdded) } : outcome;
+}
+
+function onlyLostRows(outcome: Outcome): Outcome {
+  const { before, after } = countRows(outcome);
+  const error = outcome.errors.before ?? outcome.errors.after;
+  if (error) return { ...outcome, rows: [], errors: { before: error, after: error } };
+  return { ...outcome, rows: [{ cells: [], before, after: Math.min(before, after) }] };
 }
 
 export async function search(experiment: Experiment): Promise<SearchResult> {
@@ -54,7 +61,7 @@ export async function search(experiment: Experiment): Promise<SearchResult> {
   const batches = Array.from({ length: Math.ceil(together.length / BATCH) }, (_, at) =>
     together.slice(at * BATCH, (at + 1) * BATCH),
   );
-  const pending = [...batches.slice(0, MAX_BATCHES), ...plan.alone.filter(isAllowed).map((each) => [each])];
+  const pending = [...batches.slice(0, MAX_BATCHES), ...plan.apart.map((cases) => cases.filter(isAllowed))];
   const result: SearchResult = {
     isReached: false,
     rejected: [],

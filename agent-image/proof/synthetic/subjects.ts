@@ -1,4 +1,5 @@
 // The pairs of queries that a change to a model's logic comes down to.
+import type { Lineage } from '../../lineage/lineage.js';
 import type { Node } from '../../pipelines/graph.js';
 import type { Column } from '../../sandbox/warehouse.js';
 import { canMean } from '../../sql/names.js';
@@ -20,6 +21,8 @@ export interface Subject {
   ignored: string[];
   /** The queries are those of an incremental run. */
   isIncrement?: boolean;
+  /** For a repair: the broken code. The queries are meant to differ, so only rows that a new constant drops count. */
+  repaired?: string;
 }
 
 /** `unsupported` says why some of the model's changed logic is not among the subjects. */
@@ -70,6 +73,30 @@ export function findSubjects(
     subjects: pairs.filter(isEdited).map((queries) => ({ node, queries, ignored })),
     unsupported:
       !isPaired || isEdited({ before: before.edits, after: after.edits }) ? 'statements' : undefined,
+  };
+}
+
+/** `base` is the broken commit. The baseline is that too, or the project without the commit that broke it. */
+export function findRepairSubjects(
+  { baseline }: ProofContext,
+  base: Lineage,
+  { node, change }: Effect,
+): ReturnType<typeof findSubjects> {
+  const [old, broken] = [baseline.lineage, base].map(({ graph }) => graph.get(node.id));
+
+  if (
+    !old?.sql ||
+    !node.sql ||
+    !baseline.built.has(node.id) ||
+    isSameSql(old, node) ||
+    (broken && isSameSql(broken, node))
+  )
+    return { subjects: [] };
+  const queries = { before: old.sql, after: node.sql };
+  return {
+    subjects: [
+      { node, queries, ignored: change.unstable ?? [], repaired: broken?.sql ?? broken?.template ?? '' },
+    ],
   };
 }
 

@@ -2,85 +2,44 @@
 import type { Synthetic } from '../../../lib/contracts/proof.js';
 import { withoutLiterals } from '../../../lib/row-values.js';
 import { clip, count } from '../../../lib/util/text.js';
-import { findShowableColumns, hasPii, withholdsRows } from '../../lineage/labels.js';
 import type { Node } from '../../pipelines/graph.js';
 import { SqlError } from '../../sandbox/warehouse.js';
-import type { Workspace } from '../../workspace.js';
+
 import type { ProofContext } from '../context.js';
-import { type Effect, type Fact, uncheckedFact } from '../evidence.js';
+import { type Fact, type MeasuredChange, uncheckedFact } from '../evidence.js';
 import { formatNames } from '../rollback-steps.js';
-import { Boundaries, needsComputedValue } from './boundaries.js';
-import { canInline, Composer, type Input } from './compose.js';
+import { needsComputedValue } from './boundaries.js';
+import { canInline } from './compose.js';
 import { buildExample, describeCases, describeDifference, describeInput } from './example.js';
-import { composeBoth, type Experiment, prepareExperiment, type Setup } from './experiment.js';
+import { type Experiment, prepareExperiment } from './experiment.js';
+import { Experiments, MAX_QUERIES_PER_MODEL } from './experiments.js';
+import { describeRepair } from './repair-notes.js';
 import type { Case } from './rows.js';
-import { Budget, OutOfBudget, Runner } from './runner.js';
+import { OutOfBudget } from './runner.js';
 import { search, type SearchResult } from './search.js';
-import { findSubjects, type Subject } from './subjects.js';
+import { findRepairSubjects, findSubjects, type Subject } from './subjects.js';
 import { writeUnitTest } from './unit-test.js';
 
-/** So that one model cannot use up the whole proof's budget. */
-const MAX_QUERIES_PER_MODEL = 200;
 const MAX_NAMED = 5;
 
 export interface SyntheticResult extends Synthetic {
   facts: Fact[];
 }
 
-/** What every experiment of one proof shares. */
-export class Experiments {
-  readonly composer: Composer;
-  readonly boundaries: Boundaries;
-  private readonly budget: Budget;
-  private showable?: ProofContext['mayShow'][];
-
-  constructor(
-    private readonly workspace: Workspace,
-    readonly context: ProofContext,
-  ) {
-    const { warehouse, baseline, candidate, budget } = context;
-    this.composer = new Composer(warehouse, {
-      before: { graph: baseline.lineage.graph, tables: baseline },
-      after: { graph: candidate.lineage.graph, tables: candidate },
-    });
-    this.boundaries = new Boundaries(this.composer);
-    this.budget = new Budget(budget.max_synthetic_queries);
-  }
-
-  /** A change cannot reveal a column by removing its label. */
-  mayShow({ node }: Pick<Input, 'node'>, column: string): boolean {
-    const { baseline, candidate, mayShow } = this.context;
-    if (withholdsRows(this.workspace)) return false;
-    if (![baseline, candidate].some(({ lineage }) => hasPii(lineage.graph))) return true;
-    this.showable ??= [mayShow, findShowableColumns(this.workspace, baseline.lineage)];
-    return node !== undefined && this.showable.every((check) => check(node, column));
-  }
-
-  setUp(subject: Subject): Setup {
-    const { composer, boundaries } = this;
-    const { before, after } = composeBoth(composer, subject, boundaries.nearest(subject));
-    const isFixed = boundaries.findFixed([...before.inputs, ...after.inputs]);
-    const runner = new Runner(
-      this.context.warehouse,
-      new Budget(MAX_QUERIES_PER_MODEL, this.budget),
-      isFixed,
-    );
-    return { runner, composer, mayShow: (input, column) => this.mayShow(input, column) };
-  }
-}
-
-/** The baseline must work, and the sandbox must hold the candidate. */
+/** The sandbox must hold the candidate. */
 export async function trySyntheticRows(
-  workspace: Workspace,
   context: ProofContext,
-  effects: Effect[],
+  measured: MeasuredChange,
 ): Promise<SyntheticResult> {
+  const { workspace, effects, isRepair } = measured;
   const experiments = new Experiments(workspace, context);
   const result: SyntheticResult = { facts: [], notes: [], unit_tests: [] };
   const beyondBudget = new Set<string>();
   for (const effect of effects) {
     const { node } = effect;
-    const { subjects, unsupported } = findSubjects(context, effect);
+    const { subjects, unsupported } = isRepair
+      ? findRepairSubjects(context, measured.before, effect)
+      : findSubjects(context, effect);
     if (unsupported === 'python') result.facts.push(gap(node, 'it is a Python model'));
     if (unsupported === 'statements') {
       const message = `What ${node.name} does with later rows was not checked: its script changes more than its queries.`;
@@ -97,6 +56,7 @@ export async function trySyntheticRows(
     const message = `What ${formatNames([...beyondBudget], MAX_NAMED)} would do with later rows was not fully checked: the budget of queries on synthetic rows ran out (max_synthetic_queries, and ${MAX_QUERIES_PER_MODEL} for each model).`;
     result.facts.push({ condition: 'unseen_inputs', message });
   }
+  if (isRepair) result.notes.push(...(await describeRepair(workspace, context, measured)));
   return result;
 }
 
@@ -115,6 +75,7 @@ async function trySubject(
 ): Promise<void> {
   const { node } = subject;
   const { boundaries, context } = experiments;
+  const isRepair = subject.repaired !== undefined;
   const setup = experiments.setUp(subject);
   const near = await prepareExperiment(setup, subject, boundaries.nearest(subject));
   const notRun = (error: string) => {
@@ -124,13 +85,17 @@ async function trySubject(
       node,
     );
   };
-  if (near instanceof SqlError) return void result.facts.push(notRun(near.message));
+  // The code that a repair replaces often does not run, and each of its edits is judged on today's rows anyway.
+  if (near instanceof SqlError) {
+    if (!isRepair) result.facts.push(notRun(near.message));
+    return;
+  }
   if (near.fields.length === 0 || near.pairs.length === 0) return;
 
   const first = await search(near);
   const { experiment, searched } = (first.found &&
     (await searchFromSources(experiments, near, first.found))) || { experiment: near, searched: first };
-  for (const { cases, rule } of searched.silenced)
+  for (const { cases, rule } of isRepair ? [] : searched.silenced)
     result.notes.push(
       `Given ${describeCases(experiment, cases)}, ${rule.name} fails before this change, and passes after it.`,
     );
@@ -142,7 +107,7 @@ async function trySubject(
       result,
     );
   // The parser and today's rows agree that nothing changed.
-  if (near.logic.isSame) return;
+  if (near.logic.isSame || isRepair) return;
   if (first.error) result.facts.push(notRun(first.error));
   else if (first.isReached || first.found) result.facts.push(...listGaps(experiment, searched));
   else

@@ -1,5 +1,5 @@
 // Writes an example as a dbt unit test, which the old query passes and the new one fails.
-import { Document, isMap, visit } from 'yaml';
+import { Document, isPair, visit } from 'yaml';
 import type { Lineage } from '../../lineage/lineage.js';
 import type { Node } from '../../pipelines/graph.js';
 import { isNumber } from '../../sandbox/dialect.js';
@@ -108,11 +108,9 @@ export async function writeUnitTest(
   // dbt reads YAML 1.1, in which `no` and `2024-01-15` are not strings.
   const document = new Document({ unit_tests: [test] }, { version: '1.1' });
   visit(document, {
-    Pair: (_, { key, value }) =>
-      void (
-        String(key) === 'rows' &&
-        visit(value as Document['contents'], (__, row) => void (isMap(row) && (row.flow = true)))
-      ),
+    Map(_, map, path) {
+      map.flow = path.some((parent) => isPair(parent) && String(parent.key) === 'rows');
+    },
   });
   const text = document.toString({ lineWidth: 0, directives: false });
   // dbt would render it as Jinja.
