@@ -7,7 +7,7 @@ import { Example } from '../dist/cli/demo/example.js';
 import { atMost, cli, keyless, medians, root } from './measure.mjs';
 import './projects.mjs';
 
-const POLICY = readFileSync(join(root, 'policy.yml'), 'utf8');
+const POLICY = readFileSync(join(root, 'workflows/policy.yml'), 'utf8');
 const NO_QUERIES = POLICY.replace(/(max_synthetic_queries:) \d+/, '$1 0');
 /** A refactor must be tried on every case, and a difference must be shrunk and described. */
 const CHANGES = {

@@ -3,6 +3,7 @@ import { parse, parseDocument, visit } from 'yaml';
 import { z } from 'zod';
 import { loadGlossary } from '../../agent-image/catalogs/glossary.js';
 import { parsePolicy } from '../../agent-image/proof/policy-file.js';
+import { tryRowsShape } from '../../agent-image/proof/synthetic/try-rows.js';
 import { inputsSchema } from '../../cli/action/inputs.js';
 import { parseOwners } from '../../cli/action/owners.js';
 import { parseJson } from '../../orchestrator/config/json-file.js';
@@ -57,6 +58,7 @@ const KINDS: Record<string, (text: string) => unknown> = {
   'github-workflow': checkGithubWorkflow,
   owners: (text) => parseOwners(Buffer.from(text), 'midwatch-owners.json'),
   glossary: checkGlossary,
+  try_rows: (text) => z.object(tryRowsShape).parse(JSON.parse(text)),
   // Other programs' formats, of which only the syntax is checked.
   mcp: JSON.parse,
   dbt: parse,
