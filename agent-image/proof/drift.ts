@@ -101,7 +101,7 @@ function logicDrift({ node: { name: model }, column, before, after }: Origin): D
   return { kind: 'logic', model, column, message };
 }
 
-function formatExpression({ pieces }: Derivation): string {
+export function formatExpression({ pieces }: Pick<Derivation, 'pieces'>): string {
   const words = pieces.map((piece) =>
     typeof piece === 'string' ? piece : piece.column === ROWS ? '…' : piece.column,
   );

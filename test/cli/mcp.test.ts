@@ -111,6 +111,10 @@ it('follows a column downstream, and lists only the models that use it', async (
 
 it.each([
   [{ model: 'total', rows: {} }, 'Did you mean'],
+  [
+    { model: 'sales', rows: { 'raw.sales': [{ amount: 'lots' }] } },
+    'A value in the rows of raw.sales does not fit',
+  ],
   [{ model: 'sales', rows: { totals: [] } }, 'totals is not upstream of sales'],
   [{ model: 'sales', rows: { 'raw.sales': [{}, { amonut: 1 }] } }, 'Row 2 of raw.sales has a column amonut'],
   [{ model: 'sales', rows: { 'raw.sales': Array.from({ length: 101 }, () => ({})) } }, '100'],
@@ -127,7 +131,12 @@ it('runs an edit on given rows, through the models in between, and keeps their t
     before: { columns: ['shop', 'amount'], rows: [['9', '-4.00']] },
     after: { rows: [['9', '4.00']] },
   });
+  const many = Array.from({ length: 99 }, (_, shop) => ({ shop, amount: 97 - shop }));
+  const tried = await call('try_rows', { model: 'totals', rows: { sales: many } });
+  expect(tried).toMatchObject({ differs: true, after: { is_truncated: true } });
+  expect(tried).toHaveProperty('before.rows.0', ['98', '-1.00']);
   expect(await call('try_rows', { model: 'sales', rows })).toMatchObject({
+    differs: false,
     after: { rows: [[null, '9', '-4.00', note]] },
   });
 });

@@ -33,6 +33,7 @@ const MODELS = {
   recent: `{{ config(materialized='ephemeral') }} select id, band, joined_on from ${READERS}`,
   cards: "select id, fee from {{ ref('recent') }} join {{ ref('tariffs') }} using (band)",
   fines: "select id, {{ fine('hours') }} as fine from {{ ref('loans') }}",
+  codes: `select id, try_cast(case when id > 500 then band else '1' end as int) as code from ${READERS}`,
   joiners: `{{ config(materialized='incremental', unique_key='id') }} select id, joined_on from ${READERS}
     {% if is_incremental() %} where joined_on >= (select max(joined_on) from {{ this }}) - 7 {% endif %}`,
 };
@@ -50,6 +51,7 @@ const WRONG_LATER = {
     members: `${MODELS.members} where joined_on is not null`,
     contacts: MODELS.contacts.replace('email', "case when id > 999 then 'none' else email end as email"),
     cards: `${MODELS.cards} where joined_on < '2025-06-01'`,
+    codes: MODELS.codes.replace('try_cast', 'cast'),
     joiners: MODELS.joiners.replace('- 7', '- 2'),
   }),
   ...macro('least({{ x }}, 24000)'),
@@ -92,6 +94,7 @@ describe('a change to a dbt project', () => {
     const tests = proofs.wrongLater?.synthetic?.unit_tests ?? [];
     expect(tests.map(({ model }) => model).sort()).toEqual([
       'cards',
+      'codes',
       'contacts',
       'fines',
       'joiners',
@@ -100,8 +103,8 @@ describe('a change to a dbt project', () => {
     expect(proofSections(proofs.wrongLater as Proof).join('\n')).toContain(`\`\`\`yaml\n${tests[0]?.yaml}`);
     project.write(Object.fromEntries(tests.map(({ model, yaml }) => [`models/${model}.yml`, yaml])));
 
-    expect(project.runUnitTests(true)).toContain('PASS=5');
+    expect(project.runUnitTests(true)).toContain('PASS=6');
     project.write(WRONG_LATER);
-    expect(project.runUnitTests(false).match(/FAIL 1 /g)).toHaveLength(5);
+    expect(project.runUnitTests(false).match(/PASS=\d+ WARN=0 ERROR=\d+/)?.[0]).toBe('PASS=0 WARN=0 ERROR=6');
   }, 200_000);
 });

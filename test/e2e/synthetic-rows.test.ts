@@ -24,6 +24,7 @@ const PICKS = 'select id, grams from raw.picks';
 const JOINED = 'select k.id, p.name from raw.picks k left join raw.plots p on k.plot_id = p.id';
 const BY_FRUIT = (value) => `select fruit, ${value} as total from raw.picks group by fruit`;
 const column = (value) => `select id, ${value} as v from raw.picks`;
+const IN_PLOT = 'over (partition by plot_id order by picked_at, id';
 const LATEST = (rank) => `select id, plot_id from raw.picks qualify ${rank} = 1`;
 
 describe('a change that is wrong only on later rows needs a person', () => {
@@ -60,7 +61,7 @@ describe('a change that is wrong only on later rows needs a person', () => {
       'a number held as text',
       column('crates::int'),
       column('least(crates::int, 40)'),
-      'crates = 41, v changes from 41 to 40',
+      "crates = '41', v changes from 41 to 40",
     ],
     [
       'a new category',
@@ -86,6 +87,73 @@ describe('a change that is wrong only on later rows needs a person', () => {
       column('case when grams > 900 then 1 when is_void then 0 else 2 end'),
       'v changes from 0 to 1',
     ],
+    [
+      'a part of a text',
+      column('1'),
+      column("case when split_part(fruit, '-', 2) = 'red' then 0 else 1 end"),
+      "-red', v changes",
+    ],
+    [
+      'a position in a text',
+      column("substr(fruit, 7, 1) = '9'"),
+      column("substr(fruit, 7, 1) = '8'"),
+      'v changes',
+    ],
+    [
+      'a wildcard',
+      column("starts_with(fruit, 'q_')"),
+      column("fruit like 'q_%'"),
+      'v changes from false to true',
+    ],
+    [
+      'text that is no number',
+      column('try_cast(crates as int)'),
+      column('crates::int'),
+      "crates = 'n/a', the old query runs",
+    ],
+    [
+      'a leading zero',
+      column('crates'),
+      column('coalesce(try_cast(crates as int)::varchar, crates)'),
+      "from '01' to '1'",
+    ],
+    [
+      'a month by name',
+      column("monthname(picked_at) = 'July'"),
+      column("monthname(picked_at) in ('July', 'October')"),
+      '-10-31',
+    ],
+    ['a week of another year', column('year(picked_at)'), column('isoyear(picked_at)'), 'v changes'],
+    [
+      'part of a second',
+      `${PICKS} where picked_at < '2025-06-01'`,
+      `${PICKS} where picked_at <= '2025-05-31 23:59:59'`,
+      '23:59:59.500',
+    ],
+    [
+      'a longer window',
+      column(`sum(grams) ${IN_PLOT} rows 20 preceding)`),
+      column(`sum(grams) ${IN_PLOT} rows 21 preceding)`),
+      'Given 22 rows of raw.picks',
+    ],
+    [
+      'a gap between rows',
+      column(`picked_at - lag(picked_at) ${IN_PLOT}) > interval 30 minute`),
+      column(`picked_at - lag(picked_at) ${IN_PLOT}) > interval 45 minute`),
+      'Given 2 rows of raw.picks',
+    ],
+    [
+      'a tie before another row',
+      column('rank() over (partition by plot_id order by grams)'),
+      column('dense_rank() over (partition by plot_id order by grams)'),
+      'v changes from 3 to 2',
+    ],
+    [
+      'a later id with an earlier time',
+      LATEST('row_number() over (partition by plot_id order by picked_at desc, id desc)'),
+      LATEST('row_number() over (partition by plot_id order by picked_at::date desc, id desc)'),
+      'a rising id and picked_at = (',
+    ],
     ['a NULL', column('grams'), column('coalesce(grams, 0)'), 'grams NULL, v changes from NULL to 0'],
     ['a negative', column('grams'), column('abs(grams)'), 'grams = -5'],
     ['letter case', column("fruit = 'apple'"), column("lower(fruit) = 'apple'"), "fruit = 'APPLE'"],
@@ -102,7 +170,18 @@ describe('a change that is wrong only on later rows needs a person', () => {
       `${PICKS} where sold_at is null or picked_at is null or date_diff('day', picked_at, sold_at) < 90`,
       'the new one drops it',
     ],
-    ['a key with no match', JOINED, JOINED.replace('left join', 'join'), 'no exact match in raw.plots'],
+    [
+      'a key with no match',
+      JOINED,
+      JOINED.replace('left join', 'join'),
+      'a row of raw.picks with no match in raw.plots, the old query keeps it',
+    ],
+    [
+      'the other side of a join',
+      JOINED,
+      JOINED.replace('left join', 'full join'),
+      'a row of raw.plots with no match in raw.picks, the old query drops it',
+    ],
     [
       'a key with two matches',
       `${PICKS} where plot_id in (select id from raw.plots)`,
@@ -243,6 +322,16 @@ describe('a true refactor passes', () => {
       LATEST('row_number() over (partition by plot_id order by picked_at desc)'),
       'select first(id order by picked_at desc) as id, plot_id from (select * from raw.picks order by id desc) group by plot_id',
     ],
+    [
+      'a long lag as a lead',
+      column('lag(grams, 12) over (partition by plot_id order by id, grams)'),
+      column('lead(grams, 12) over (partition by plot_id order by id desc, grams desc)'),
+    ],
+    [
+      'a part of a text in a list',
+      column("split_part(fruit, '-', 2) = 'a' or split_part(fruit, '-', 2) = 'b'"),
+      column("split_part(fruit, '-', 2) in ('a', 'b')"),
+    ],
     ['floats in another order', BY_FRUIT('sum(price * 0.1)'), BY_FRUIT('sum(price) / 10')],
     [
       'a count in other words',
@@ -272,7 +361,7 @@ describe('a row that cannot arrive is no finding', () => {
   const clean = {
     'clean.sql': table(
       'clean',
-      "select id, coalesce(grams, 0) / 1000 as kilos, plot_id, split_part(fruit, '-', 2) as variety from raw.picks where plot_id > 0",
+      'select id, coalesce(grams, 0) / 1000 as kilos, plot_id, reverse(fruit) as variety from raw.picks where plot_id > 0',
     ),
   };
 
@@ -303,8 +392,8 @@ describe('a row that cannot arrive is no finding', () => {
     expect(objections(proof)).toEqual([expect.stringContaining("a row of clean with variety = 'gala'")]);
   });
 
-  async function proveWithTest(test, after) {
-    const pipeline = await sqlPipeline({ 'result.sql': table('result', PICKS) }, LOAD, '', {
+  async function proveWithTest(test, after, before = PICKS) {
+    const pipeline = await sqlPipeline({ 'result.sql': table('result', before) }, LOAD, '', {
       'tests/rule.sql': test,
     });
     return (await proveEach(pipeline, { proof: { 'result.sql': table('result', after) } }, pipeline)).proof;
@@ -336,6 +425,21 @@ describe('a row that cannot arrive is no finding', () => {
     expect(objections(await proveWithTest(test, `${PICKS} where grams < 5000`))).toEqual([
       expect.stringContaining('grams = 5000'),
     ]);
+  });
+
+  it.each([
+    [
+      "select id from raw.picks where fruit not in ('apple', 'pear', 'plum')",
+      `${PICKS} where fruit in ('apple', 'pear')`,
+      `${PICKS} where fruit <> 'plum'`,
+    ],
+    [
+      'select id from raw.picks group by id having count(*) > 1',
+      `${PICKS} where fruit = 'pear' union ${PICKS} where grams > 300`,
+      `${PICKS} where fruit = 'pear' or grams > 300`,
+    ],
+  ])('a test that rules out many cases does not use up the budget: %s', async (test, before, after) => {
+    expect(await proveWithTest(test, after, before)).toMatchObject({ verdict: 'pass' });
   });
 
   it('a test that the change adds does', async () => {
@@ -397,6 +501,18 @@ describe('what was not tried is listed', () => {
     expect(proof).toMatchObject({
       verdict: 'needs_human',
       unchecked: [expect.stringContaining('no synthetic row reached')],
+    });
+  });
+
+  it('a condition that no row meets', async () => {
+    const proof = await proveQuery(
+      column('grams'),
+      column("case when regexp_matches(fruit, '^[0-9]{7}$') then 0 else grams end"),
+    );
+
+    expect(proof).toMatchObject({
+      verdict: 'needs_human',
+      unchecked: [expect.stringContaining('no value that changes the outcome of `regexp_matches(fruit,')],
     });
   });
 

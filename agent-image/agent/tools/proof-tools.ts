@@ -119,7 +119,7 @@ function describeProofResult({ proof, build, remark }: ProofResult): string {
   ].join('\n');
 }
 
-function describeTriedRows({ before, after, empty_inputs }: TriedRows): string {
+function describeTriedRows({ differs, before, after, empty_inputs }: TriedRows): string {
   const describe = (result: SideResult) =>
     'error' in result
       ? [`It fails: ${result.error}`]
@@ -132,6 +132,7 @@ function describeTriedRows({ before, after, empty_inputs }: TriedRows): string {
           `Failing tests: ${result.failing_tests.join(', ') || 'none'}`,
         ];
   return [
+    differs ? 'The results differ.' : 'The results are the same.',
     'Without your edits:',
     ...describe(before),
     '',

@@ -6,6 +6,7 @@ import { type Cell, type Domain, formatNumber, formatTime, isTimeDomain, parseTi
 const SECOND_MS = 1000;
 const YEAR_MS = 365 * DAY_MS;
 const MAX_TEXT_LENGTH = 1000;
+const MAX_POSITIONS = 3;
 const UNITS: Record<string, number> = {
   second: SECOND_MS,
   minute: 60 * SECOND_MS,
@@ -16,7 +17,8 @@ const UNITS: Record<string, number> = {
   year: YEAR_MS,
 };
 const CLOCK = /^(now|today|current_(date|timestamp)|sysdate|getdate)$/;
-const CALENDAR = /day|dow|week|month|quarter|year|hour|trunc|extract|date_?part|strftime|to_char|^date$/;
+const CALENDAR =
+  /day|dow|doy|week|month|quarter|year|hour|format|trunc|extract|date_?part|strftime|to_char|^date$/;
 
 export function listWords(pieces: Piece[]): string[] {
   return pieces.filter((piece) => typeof piece === 'string');
@@ -55,9 +57,17 @@ export function valuesAround(domain: Domain, pieces: Piece[], current: Cell, oth
   if (domain.kind === 'enum') return texts.filter((text) => domain.values?.includes(text));
   if (domain.kind !== 'text')
     return texts.filter((text) => domain.kind === 'uuid' && text.length === current?.length);
-  const filled = texts.flatMap((text) => [text.replaceAll('%', ''), text.replaceAll('%', 'x')]);
+  const filled = texts.flatMap((text) => [
+    text.replaceAll('%', ''),
+    text.replaceAll('%', 'x'),
+    ...(text.includes('%') ? [text.replaceAll(/[%_]/g, 'x')] : []),
+  ]);
+  const positions = numbers.filter(
+    (length) => Number.isInteger(length) && length > 0 && length < MAX_TEXT_LENGTH,
+  );
   return [
     ...filled,
+    ...embed(texts, positions, current ?? ''),
     ...filled.flatMap((text) => [
       text.toUpperCase(),
       text.toLowerCase(),
@@ -66,10 +76,30 @@ export function valuesAround(domain: Domain, pieces: Piece[], current: Cell, oth
       `x${text}x`,
       ` ${text} `,
     ]),
-    ...numbers
-      .filter((length) => Number.isInteger(length) && length > 0 && length < MAX_TEXT_LENGTH)
-      .flatMap((length) => [length, length + 1, length - 1].map((each) => 'x'.repeat(each))),
+    ...positions.flatMap((length) => [length, length + 1, length - 1].map((each) => 'x'.repeat(each))),
   ];
+}
+
+/** Each text as a part of a longer one, for code such as `split_part(email, '@', 2)` and `substr(code, 5, 2)`. */
+function embed(texts: string[], positions: number[], whole: string): string[] {
+  const separators = texts.filter((text) => /^[^\p{L}\p{N}]+$/u.test(text));
+  return texts
+    .filter((text) => text !== '' && !separators.includes(text))
+    .flatMap((text) =>
+      positions.slice(0, MAX_POSITIONS).flatMap((position) => [
+        ...separators.map((separator) => {
+          const parts = whole.split(separator);
+          const padded = Array.from(
+            { length: Math.max(position, parts.length) },
+            (_, at) => parts[at] ?? 'x',
+          );
+          return padded.with(position - 1, text).join(separator);
+        }),
+        whole.slice(0, position - 1).padEnd(position - 1, 'x') +
+          text +
+          whole.slice(position - 1 + text.length),
+      ]),
+    );
 }
 
 function numbersAround(domain: Domain, constants: number[], partners: number[]): string[] {
@@ -84,18 +114,25 @@ function numbersAround(domain: Domain, constants: number[], partners: number[]):
   return [...around(known), ...around(converted)].flatMap((value) => formatNumber(domain, value) ?? []);
 }
 
-function timesAround(domain: Domain, pieces: Piece[], current: Cell, others: string[]): string[] {
-  const { texts, numbers } = listConstants(pieces);
-  const words = listWords(pieces);
-  const isYear = (value: number) => Number.isInteger(value) && value >= 1900 && value < 2200;
-  const starts = [...texts, ...others].flatMap((text) => parseTime(text) ?? parseTime(`${text}-01`) ?? []);
-  if (words.some((word) => CLOCK.test(word))) starts.push(Date.now() - (Date.now() % DAY_MS));
+const isYear = (value: number) => Number.isInteger(value) && value >= 1900 && value < 2200;
+
+/** The lengths of time that the code may name, in milliseconds. */
+export function listSpans(pieces: Piece[]): number[] {
+  const [words, { numbers }] = [listWords(pieces), listConstants(pieces)];
   const units = Object.entries(UNITS).flatMap(([name, ms]) =>
     words.some((word) => word.toLowerCase().includes(name)) ? ms : [],
   );
-  const spans = numbers
+  return numbers
     .filter((value) => !isYear(value))
     .flatMap((value) => (units.length > 0 ? units : [DAY_MS]).map((ms) => value * ms));
+}
+
+function timesAround(domain: Domain, pieces: Piece[], current: Cell, others: string[]): string[] {
+  const { texts, numbers } = listConstants(pieces);
+  const words = listWords(pieces);
+  const starts = [...texts, ...others].flatMap((text) => parseTime(text) ?? parseTime(`${text}-01`) ?? []);
+  if (words.some((word) => CLOCK.test(word))) starts.push(Date.now() - (Date.now() % DAY_MS));
+  const spans = listSpans(pieces);
   const moments = [
     ...starts.flatMap((start) => [start, ...spans.flatMap((span) => [start - span, start + span])]),
     ...(starts.length > 0
@@ -108,6 +145,7 @@ function timesAround(domain: Domain, pieces: Piece[], current: Cell, others: str
     time - DAY_MS,
     time + SECOND_MS,
     time - SECOND_MS,
+    ...(domain.isText ? [] : [time - SECOND_MS / 2]),
   ]);
   const calendar = words.some((word, at) => CALENDAR.test(word) && !words[at + 1]?.startsWith("'"))
     ? calendarTimes(current, numbers)
@@ -115,13 +153,15 @@ function timesAround(domain: Domain, pieces: Piece[], current: Cell, others: str
   return [...near, ...calendar].flatMap((time) => formatTime(domain, time) ?? []);
 }
 
-/** In the year after the current value: each day of a week, the ends of periods, and the months, days and hours named. */
+/** In the year after the current value: each day of a week, the ends of months and years, and the months, days and hours named. */
 function calendarTimes(current: Cell, numbers: number[]): number[] {
   const year = new Date(parseTime(current ?? '') ?? 0).getUTCFullYear() + 1;
   const parts = numbers.filter((value) => Number.isInteger(value) && value > 0 && value <= 31);
   return [
     ...Array.from({ length: 7 }, (_, day) => Date.UTC(year, 0, 1 + day, 4 * day)),
-    ...[2, 6, 12].map((month) => Date.UTC(year, month) - SECOND_MS),
+    ...Array.from({ length: 12 }, (_, month) => Date.UTC(year, month + 1) - SECOND_MS),
+    // A year's first and last week may belong to its neighbour.
+    ...[1, 2, 3].flatMap((later) => [Date.UTC(year + later, 0, 1), Date.UTC(year + later, 11, 31)]),
     Date.UTC(year + 3 - ((year + 3) % 4), 1, 29),
     ...parts
       .flatMap((part) => [part, part + 1])
@@ -158,6 +198,16 @@ export function unusualValues(domain: Domain, current: Cell): Cell[] {
   if (kind === 'boolean') return [null, 'true', 'false'];
   if (kind === 'text') return [null, 'New Value', '', ' new value ', 'NEW-1', "a.b, o'é_c@d.e/f ".repeat(20)];
   return [null, ...values];
+}
+
+/** For text that holds numbers, dates or flags today: values in another form. */
+export function malformedValues({ kind, isText }: Domain, current: Cell): string[] {
+  if (!isText || kind === 'text') return [];
+  return [
+    'n/a',
+    '',
+    ...(kind === 'number' ? ['1'.padStart(Math.max(2, current?.length ?? 0), '0'), '1.5'] : []),
+  ];
 }
 
 /** A value that makes a plain comparison with a constant true. `undefined` for any other condition. */

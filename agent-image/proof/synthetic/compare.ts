@@ -15,7 +15,7 @@ export interface Tally extends Sides<number> {
 }
 
 export interface Outcome {
-  /** Those that differ come first. */
+  /** Those that differ come first, and then those with the fewest NULLs. */
   rows: Tally[];
   /** The sides that fail. With `isErrorShared`, it is not known which of them does. */
   errors: Partial<Sides<string>>;
@@ -74,7 +74,12 @@ async function tally(
   );
   const names = pairs.map((_, at) => `c${at}`);
   const texts = names.map((name) => `cast(${name} as varchar)`).join(', ');
-  const order = ['case when sum(was) = sum(is_now) then 1 else 0 end', ...names.map((_, at) => at + 3)];
+  const nulls = names.map((name) => `case when ${name} is null then 1 else 0 end`).join(' + ');
+  const order = [
+    'case when sum(was) = sum(is_now) then 1 else 0 end',
+    nulls,
+    ...names.map((_, at) => at + 3),
+  ];
   const result = await runner.run(
     sides.map((side) => queries[side]),
     rows,

@@ -152,7 +152,7 @@ function split(
   }
 
   let [group, clause] = [{}, ''];
-  let [previous, subject]: [Ref[], Ref[]] = [[], []];
+  let [previous, subject, windowed]: [Ref[], Ref[], Ref[]] = [[], [], []];
   return runs.map((pieces) => {
     const [first] = pieces;
     if (typeof first === 'string' && CLAUSES.has(first)) [group, clause] = [{}, first];
@@ -162,8 +162,17 @@ function split(
       (piece) => typeof piece === 'string' && /^([<>=!]+|in|between)$/.test(piece),
     );
     const borrowed = first === 'when' ? subject : isComparison && pieces.includes('end') ? previous : [];
+    // A window's clauses come between its function and the comparison.
+    const compared = isComparison && (first === 'partition' || first === 'order') ? windowed : [];
+    if (pieces.includes('over')) windowed = own;
     if (own.length > 0) previous = own;
-    return { pieces, columns: own.length > 0 ? own : borrowed, group, clause, key: keyOf(pieces) };
+    return {
+      pieces,
+      columns: own.length > 0 ? [...compared, ...own] : borrowed,
+      group,
+      clause,
+      key: keyOf(pieces),
+    };
   });
 }
 

@@ -77,6 +77,21 @@ export class DeclaredRules {
     return [];
   }
 
+  /** Which of these inputs break the rule, each by itself. One query tries them all. */
+  async findBreaking({ side, sql }: Rule, inputs: Rows[]): Promise<number[]> {
+    const composed = this.compose(side, [sql]);
+    const selects = inputs.map((rows, at) => {
+      const query = this.runner.write(
+        [composed],
+        rows,
+        `select * from (\n${composed.queries.join()}\n) as failures`,
+      );
+      return `select distinct ${at} as n from (${query}) as tried`;
+    });
+    const result = await this.runner.query(selects.join(' union all '), inputs.length);
+    return result instanceof SqlError ? [] : result.rows.map(([at]) => Number(at));
+  }
+
   /** Whether a test, or a model that a test reads, cannot be run on these rows. */
   async raisesError(rows: Rows): Promise<boolean> {
     this.usable ??= await this.loadUsable();
@@ -151,14 +166,17 @@ export class DeclaredRules {
       .slice(0, MAX_TESTS);
   }
 
+  private compose(side: SideName, queries: string[]) {
+    const computed = this.findComputed(this.composer.versions[side].graph);
+    return this.composer.compose(side, queries, ({ id }) => computed.has(id));
+  }
+
   /** `undefined` if the query fails. */
   private async run(side: SideName, rules: Rule[], rows: Rows): Promise<Rule[] | undefined> {
     if (rules.length === 0) return [];
-    const computed = this.findComputed(this.composer.versions[side].graph);
-    const composed = this.composer.compose(
+    const composed = this.compose(
       side,
       rules.map(({ sql }) => sql),
-      ({ id }) => computed.has(id),
     );
     const selects = composed.queries.map(
       (sql, at) => `select distinct ${at} as n from (\n${sql}\n) as failures`,

@@ -5,13 +5,14 @@ import { sameName } from '../../sql/names.js';
 import { codeTokens } from '../../sql/tokens.js';
 import { type Pair, pairColumns } from '../diff/pairing.js';
 import { type Plan, planCases, planRepairCases } from './cases.js';
+import { compareApart, compareOn, countRows, type Outcome, type Tally } from './compare.js';
 import { type Composed, type Composer, type Input, onBothSides, type Sides } from './compose.js';
 import { type Logic, readLogic } from './conditions.js';
 import { DeclaredRules, type GenericTest, listGenericTests } from './declared.js';
 import { type Field, loadFields } from './fields.js';
 import { findRowCounts, lowerRowCounts, type RowCount } from './row-counts.js';
 import { toRows } from './rows.js';
-import type { Runner } from './runner.js';
+import type { Rows, Runner } from './runner.js';
 import type { Subject } from './subjects.js';
 
 export interface Setup {
@@ -107,4 +108,27 @@ async function findPairs(runner: Runner, { columns, ignored }: Subject, queries:
   const after = columns?.after ?? (await describe(queries.after));
   if (after instanceof SqlError) return after;
   return pairColumns(before, after).filter(({ name }) => !ignored.some((other) => sameName(other, name)));
+}
+
+/** Which side fails is found only for a single case: in a batch, either may fail on any row. */
+export async function compareRows(
+  experiment: Experiment,
+  rows: Rows,
+  { isExact = false, isSmall = true } = {},
+) {
+  const { runner, pairs, subject } = experiment;
+  const queries = isExact ? experiment.queries : experiment.lowered;
+  const first = await compareOn(runner, queries, pairs, rows);
+  const outcome = first.isErrorShared && isSmall ? await compareApart(runner, queries, pairs, rows) : first;
+  if (subject.repaired !== undefined) return onlyLostRows(outcome);
+  // Loading a row that was left out before does no harm.
+  const withoutAdded = (row: Tally) => ({ ...row, after: Math.min(row.before, row.after) });
+  return subject.isIncrement ? { ...outcome, rows: outcome.rows.map(withoutAdded) } : outcome;
+}
+
+function onlyLostRows(outcome: Outcome): Outcome {
+  const { before, after } = countRows(outcome);
+  const error = outcome.errors.before ?? outcome.errors.after;
+  if (error) return { ...outcome, rows: [], errors: { before: error, after: error } };
+  return { ...outcome, rows: [{ cells: [], before, after: Math.min(before, after) }] };
 }

@@ -24,6 +24,8 @@ export interface Field {
   madeUp: Cell;
   isPersonal: boolean;
   isRead: boolean;
+  /** It is in a GROUP BY or a PARTITION BY. */
+  isGrouped: boolean;
   /** The columns that it is joined to, and itself. The first decides the value of all. */
   linked: Field[];
   /** It is joined to a table that keeps its real rows. */
@@ -46,6 +48,9 @@ export async function loadFields(
   mayShow: (input: Input, column: string) => boolean,
 ): Promise<Field[]> {
   const read = logic.conditions.flatMap(({ columns }) => columns);
+  const grouped = logic.conditions.flatMap(({ clause, pieces }) =>
+    /^(group|partition)$/.test(clause) ? listColumns(pieces) : [],
+  );
   const constants = new Set(logic.conditions.flatMap(({ pieces }) => listConstants(pieces).texts));
   const fields: Field[] = [];
   for (const input of inputs) {
@@ -78,6 +83,7 @@ export async function loadFields(
         madeUp: invented,
         isPersonal,
         isRead: isRead(name),
+        isGrouped: grouped.some(isOwn(name)),
         linked: [],
         isPinned: false,
         isKey: false,
@@ -194,7 +200,9 @@ function markKeys(fields: Field[], { conditions }: Logic, tests: NonNullable<Nod
       const parts = own.filter(({ name }) => key.some((part) => sameName(part, name)));
       return parts.findLast(({ linked }) => linked.length === 1) ?? parts.at(-1) ?? [];
     });
-    const guessed = own.find(({ name }) => /^id$/i.test(name)) ?? own.find(({ name }) => isIdName(name));
+    const guessed =
+      own.find(({ name }) => /^id$/i.test(name)) ??
+      own.find(({ name, isGrouped }) => isIdName(name) && !isGrouped);
     for (const field of declared.length > 0 ? declared : guessed ? [guessed] : []) field.isRowId = true;
   }
 
@@ -217,4 +225,15 @@ function markKeys(fields: Field[], { conditions }: Logic, tests: NonNullable<Nod
 /** It equals itself however it is truncated. */
 function startOfYear(domain: Domain, cell: Cell): Cell {
   return formatTime(domain, parseTime(`${cell?.slice(0, 4)}-01-01`) ?? NaN) ?? cell;
+}
+
+export function rowIds(fields: Field[], input: Input): Field[] {
+  return fields.filter((field) => field.input === input && field.isRowId);
+}
+
+export function listAttributes(fields: Field[]): Field[] {
+  return fields.filter(
+    ({ isKey, isRowId, linked, isPinned, accepted }) =>
+      !(isKey || isRowId || isPinned || accepted) && linked.length === 1,
+  );
 }

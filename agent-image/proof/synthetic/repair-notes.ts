@@ -9,14 +9,13 @@ import { pairColumns } from '../diff/pairing.js';
 import type { Effect, MeasuredChange } from '../evidence.js';
 import { isRebinding } from '../origins/origins.js';
 import { findChangedColumns } from './conditions.js';
-import { formatCell } from './example.js';
-import { type Experiment, prepareExperiment } from './experiment.js';
+import { formatCell } from './describe.js';
+import { compareRows, type Experiment, prepareExperiment } from './experiment.js';
 import { Experiments } from './experiments.js';
 import type { Field } from './fields.js';
 import { describeUnusedBranches } from './new-branches.js';
 import { type Case, setTo, toRows } from './rows.js';
 import { OutOfBudget } from './runner.js';
-import { compareRows } from './search.js';
 
 const UNEXPECTED = 'unexpected';
 const MAX_COLUMNS = 4;

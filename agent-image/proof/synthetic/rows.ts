@@ -1,6 +1,6 @@
 // A case is one row of each input, joined to each other, with a few variations. This file turns cases into rows.
 import type { Input } from './compose.js';
-import type { Field } from './fields.js';
+import { type Field, rowIds } from './fields.js';
 import type { Rows } from './runner.js';
 import { type Cell, step } from './values.js';
 
@@ -13,6 +13,8 @@ export interface Edit {
   partners?: Field[];
   /** It leaves the joined columns as they are, so the join finds no match. */
   isAlone?: boolean;
+  /** Both queries are likely to fail on it. */
+  isMalformed?: boolean;
   /** The value comes from a constant in the changed code. */
   isAimed?: boolean;
 }
@@ -25,6 +27,10 @@ export type Variation =
   | { kind: 'copies'; input: Input; count: number; moved: Field[]; by: number; nulled?: Field }
   /** The whole case is repeated, with other values in `moved` each time. */
   | { kind: 'repeat'; count: number; moved: Field[] }
+  /** The input gets a further row, whose id is `row` steps from the first one's. */
+  | { kind: 'row'; input: Input; row: number }
+  /** Sets a column in such a row. */
+  | { kind: 'cell'; field: Field; row: number; value: Edit['value'] }
   /** It starts from another real row. */
   | { kind: 'sample'; index: number };
 
@@ -50,7 +56,12 @@ export function toRows(fields: Field[], cases: Case[], start = realValue): Rows 
     const index = variations.find((each) => each.kind === 'sample')?.index ?? 0;
     const left = variations.flatMap((each) => (each.kind === 'without' ? each.inputs : []));
     // Room between the keys of two cases, for copies and for a key with no match.
-    const room = Math.max(2, ...copies.map(({ count }) => count));
+    const further = variations.filter((each) => each.kind === 'row');
+    const room = Math.max(
+      2,
+      ...copies.map(({ count, by }) => count * Math.abs(by)),
+      ...further.map(({ row }) => row + 1),
+    );
 
     for (let turn = 0; turn < (repeat?.count ?? 1); turn++) {
       if (offset > 0 && copies.some(({ by }) => by < 0)) offset += room;
@@ -81,7 +92,28 @@ export function toRows(fields: Field[], cases: Case[], start = realValue): Rows 
           );
         rows.get(input)?.push(own.map(read), ...more);
       }
+      for (const { input, row } of further) {
+        const { inputs, ids } = findDependents(fields, input);
+        const cells = variations.filter((each) => each.kind === 'cell').filter((each) => each.row === row);
+        const valueOf = (field: Field) =>
+          cells.find((cell) => cell.field === field)?.value(read) ??
+          step(field.domain, read(field), ids.has(field) ? row : 0);
+        for (const each of inputs)
+          if (!left.includes(each)) rows.get(each)?.push(columns.get(each)?.map(valueOf) ?? []);
+      }
     }
   }
   return rows;
+}
+
+/** A row with a new id needs a new row in each input that refers to that id, or an inner join would drop it. */
+function findDependents(fields: Field[], input: Input): { inputs: Set<Input>; ids: Set<Field> } {
+  const [inputs, ids] = [new Set([input]), new Set<Field>()];
+  for (const each of inputs) {
+    for (const field of rowIds(fields, each).flatMap(({ linked }) => linked)) {
+      ids.add(field);
+      inputs.add(field.input);
+    }
+  }
+  return { inputs, ids };
 }

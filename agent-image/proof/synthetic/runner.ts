@@ -59,12 +59,16 @@ export class Runner {
 
   /** `select` may read what `parts` define. */
   run(parts: Omit<Composed, 'queries'>[], rows: Rows, select: string, limit?: number) {
+    return this.query(this.write(parts, rows, select), limit);
+  }
+
+  write(parts: Omit<Composed, 'queries'>[], rows: Rows, select: string): string {
     const inputs = [...new Set(parts.flatMap((part) => [...part.inputs]))];
     const ctes = [
       ...inputs.map((input) => `${input.alias} as (${this.selectRows(input, rows.get(input))})`),
       ...parts.flatMap((part) => part.ctes),
     ];
-    return this.query(ctes.length > 0 ? `with ${ctes.join(',\n')}\n${select}` : select, limit);
+    return ctes.length > 0 ? `with ${ctes.join(',\n')}\n${select}` : select;
   }
 
   private selectRows(input: Input, rows: Cell[][] | undefined): string {

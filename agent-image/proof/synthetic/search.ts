@@ -1,20 +1,23 @@
 // Looks for the smallest case that tells the two queries apart, and that the project's tests allow.
-import { keepRelations } from './cases.js';
-import { compareApart, compareOn, countRows, differs, type Outcome, type Tally } from './compare.js';
-import type { SideName } from './compose.js';
+import { differs } from './compare.js';
 import { obeys, type Rule } from './declared.js';
-import type { Experiment } from './experiment.js';
+import { keepRelations } from './edits.js';
+import { compareRows, type Experiment } from './experiment.js';
 import type { Field } from './fields.js';
-import { type Case, toRows } from './rows.js';
-import type { Rows } from './runner.js';
+import { type Case, toRows, type Variation } from './rows.js';
+import { OutOfBudget, type Rows } from './runner.js';
+import { findFewest, isByChance, simplify } from './shrink.js';
 
 /** So many cases share one query. */
 const BATCH = 150;
 const MAX_BATCHES = 6;
-/** The aimed cases come first, so the first few are tried before the rest are halved. */
-const FIRST_GUESS = 4;
+/** So many cases are checked against one test in one query. */
+const TEST_BATCH = 50;
 /** After so many values that both queries fail on, a column is taken to have a format that the cases do not. */
 const MAX_REJECTED = 3;
+/** After so many groups that differ only by the order of their ties, the other groups are taken to as well. */
+const MAX_TIED_GROUPS = 2;
+const MAX_EXAMPLES = 4;
 
 export interface SearchResult {
   /** Usually one case. It is several if their rows act on each other. */
@@ -30,154 +33,173 @@ export interface SearchResult {
   silenced: { cases: Case[]; rule: Rule }[];
 }
 
-/** Which side fails is found only for a single case: in a batch, either may fail on any row. */
-export async function compareRows(
-  experiment: Experiment,
-  rows: Rows,
-  { isExact = false, isSmall = true } = {},
-) {
-  const { runner, pairs, subject } = experiment;
-  const queries = isExact ? experiment.queries : experiment.lowered;
-  const first = await compareOn(runner, queries, pairs, rows);
-  const outcome = first.isErrorShared && isSmall ? await compareApart(runner, queries, pairs, rows) : first;
-  if (subject.repaired !== undefined) return onlyLostRows(outcome);
-  // Loading a row that was left out before does no harm.
-  const withoutAdded = (row: Tally) => ({ ...row, after: Math.min(row.before, row.after) });
-  return subject.isIncrement ? { ...outcome, rows: outcome.rows.map(withoutAdded) } : outcome;
+export function search(experiment: Experiment): Promise<SearchResult> {
+  return new Search(experiment).run();
 }
 
-function onlyLostRows(outcome: Outcome): Outcome {
-  const { before, after } = countRows(outcome);
-  const error = outcome.errors.before ?? outcome.errors.after;
-  if (error) return { ...outcome, rows: [], errors: { before: error, after: error } };
-  return { ...outcome, rows: [{ cells: [], before, after: Math.min(before, after) }] };
+function toBatches<T>(items: T[], size: number): T[][] {
+  return Array.from({ length: Math.ceil(items.length / size) }, (_, at) =>
+    items.slice(at * size, (at + 1) * size),
+  );
 }
 
-export async function search(experiment: Experiment): Promise<SearchResult> {
-  const { fields, plan, tests, rules } = experiment;
-  const isAllowed = (each: Case) =>
-    each.length === 0 || tests.length === 0 || obeys(toRows(fields, [each]), tests);
-  const together = plan.together.filter(isAllowed);
-  const batches = Array.from({ length: Math.ceil(together.length / BATCH) }, (_, at) =>
-    together.slice(at * BATCH, (at + 1) * BATCH),
-  );
-  const pending = [...batches.slice(0, MAX_BATCHES), ...plan.apart.map((cases) => cases.filter(isAllowed))];
-  const result: SearchResult = {
-    isReached: false,
-    rejected: [],
-    untried: batches.slice(MAX_BATCHES).flat().length,
-    silenced: [],
-  };
+const isGroup = (each: Case) => each.some(({ kind }) => kind === 'row');
 
-  const [skipped, impossible, rejections, related] = [
-    new Set<Case>(),
-    [] as Case[],
-    [] as Field[],
-    new Set<Case>(),
-  ];
-  const isSkipped = (each: Case) =>
-    skipped.has(each) ||
-    impossible.some((part) => part.every((variation) => each.includes(variation))) ||
-    each.some((variation) => variation.kind === 'edit' && result.rejected.includes(variation.field));
-  const unreached = new Set(
-    experiment.logic.outputs.map((name) =>
-      experiment.pairs.findIndex((pair) => pair.name.toLowerCase() === name),
-    ),
-  );
-  unreached.delete(-1);
+/** The column or the input that a variation acts on. */
+function targetOf(variation: Variation): unknown {
+  return 'field' in variation ? variation.field : 'input' in variation ? variation.input : variation.kind;
+}
 
-  for (let next = pending.shift(); next; next = pending.shift()) {
-    const batch = next.filter((each) => !isSkipped(each));
-    const [first] = batch;
-    if (!first) continue;
-    const outcome = await compareRows(experiment, toRows(fields, batch), { isSmall: batch.length === 1 });
-    for (const { cells } of outcome.rows)
-      for (const at of unreached) if (cells[at] !== null) unreached.delete(at);
-    result.isReached ||= outcome.rows.length > 0 && unreached.size === 0;
+class Search {
+  private readonly result: SearchResult;
+  private readonly pending: Case[][];
+  private readonly skipped = new Set<Case>();
+  /** No case that has all of one of these is tried. */
+  private readonly impossible: Case[] = [];
+  private readonly rejections: Field[] = [];
+  private readonly retries = new Set<Case>();
+  /** Each test that has ruled a case out, and the cases that have since been checked against it. */
+  private readonly checked = new Map<Rule, Set<Case>>();
+  private tiedGroups = 0;
+  private examples = 0;
 
-    if (outcome.isErrorShared) {
-      const half = first.length === 0 ? 1 : batch.length >> 1;
-      pending.unshift(batch.slice(0, half), batch.slice(half));
-    } else if (outcome.errors.before && outcome.errors.after) {
-      if (first.length === 0) return { ...result, error: outcome.errors.after };
-      impossible.push(first);
-      const edit = first.length === 1 ? first.find((each) => each.kind === 'edit') : undefined;
-      if (edit) rejections.push(edit.field);
-      if (edit && rejections.filter((field) => field === edit.field).length === MAX_REJECTED)
-        result.rejected.push(edit.field);
-    } else if (differs(outcome)) {
-      const found = await findFewest(experiment, batch);
-      const rows = toRows(fields, found);
-      const isPossible = obeys(rows, tests) || found.flat().length === 0;
-      const broken = isPossible ? await rules.findBroken(rows) : [];
-      if (isPossible && broken.length === 0 && !(await isByChance(experiment, rows)))
-        return { ...result, found: await simplify(experiment, found) };
+  constructor(private readonly experiment: Experiment) {
+    const { fields, plan, tests } = experiment;
+    const isAllowed = (each: Case) =>
+      each.length === 0 || tests.length === 0 || obeys(toRows(fields, [each]), tests);
+    const batches = toBatches(plan.together.filter(isAllowed), BATCH);
+    this.pending = [...batches.slice(0, MAX_BATCHES), ...plan.apart.map((cases) => cases.filter(isAllowed))];
+    const untried = plan.untried + batches.slice(MAX_BATCHES).flat().length;
+    this.result = { isReached: false, rejected: [], untried, silenced: [] };
+  }
 
-      const last = found.at(-1) ?? first;
-      const [rule] = broken;
-      if (
-        rule &&
-        !result.silenced.some((each) => each.rule === rule) &&
-        (await rules.isSilenced(broken, rows))
-      )
-        result.silenced.push({ cases: found, rule });
-      skipped.add(last);
-      if (found.length === 1 && last.length > 0 && broken.some(({ isSimple }) => isSimple))
-        impossible.push(last);
-      const retries =
-        rule && !impossible.includes(last) && !related.has(last) ? keepRelations(fields, last) : [];
-      for (const each of retries) related.add(each);
-      pending.unshift(...retries.map((each) => [each]), batch);
+  async run(): Promise<SearchResult> {
+    await this.tryPending().catch((error: unknown) => {
+      if (!(error instanceof OutOfBudget && this.result.found)) throw error;
+    });
+    return this.result;
+  }
+
+  private async tryPending(): Promise<void> {
+    const { experiment, pending, result } = this;
+    const { logic, pairs, fields } = experiment;
+    const unreached = new Set(
+      logic.outputs.map((name) => pairs.findIndex((pair) => pair.name.toLowerCase() === name)),
+    );
+    unreached.delete(-1);
+
+    for (let next = pending.shift(); next; next = pending.shift()) {
+      const batch = next.filter((each) => !this.isSkipped(each));
+      const [first] = batch;
+      if (!first) continue;
+      const outcome = await compareRows(experiment, toRows(fields, batch), { isSmall: batch.length === 1 });
+      for (const { cells } of outcome.rows)
+        for (const at of unreached) if (cells[at] !== null) unreached.delete(at);
+      result.isReached ||= outcome.rows.length > 0 && unreached.size === 0;
+
+      if (outcome.isErrorShared) {
+        const half = first.length === 0 ? 1 : batch.length >> 1;
+        pending.unshift(batch.slice(0, half), batch.slice(half));
+      } else if (outcome.errors.before && outcome.errors.after) {
+        if (first.length === 0) {
+          result.error = outcome.errors.after;
+          return;
+        }
+        this.reject(first);
+      } else if (differs(outcome)) {
+        pending.unshift(batch);
+        const differing = await findFewest(experiment, batch);
+        const found = await this.judge(differing);
+        // It may be valid without the others.
+        if (!found && differing.length > 1) pending.push([[...(differing.at(-1) ?? [])]]);
+        if (found && found.length < (result.found?.length ?? Infinity)) result.found = found;
+        // Cases that act on each other by accident make a poor example, so a few more are looked for.
+        if (found && (found.length === 1 || ++this.examples === MAX_EXAMPLES)) return;
+      }
     }
   }
-  return result;
-}
 
-/** The fewest cases of a batch that still differ. Each round finds the last one that is needed. */
-async function findFewest(experiment: Experiment, batch: Case[]): Promise<Case[]> {
-  const stillDiffers = async (cases: Case[]) =>
-    differs(await compareRows(experiment, toRows(experiment.fields, cases), { isSmall: false }));
-  let [rest, needed]: [Case[], Case[]] = [batch, []];
-  while (rest.length > 0) {
-    let [low, high] = [1, rest.length];
-    while (low < high) {
-      const size = low === 1 && high > 2 * FIRST_GUESS ? FIRST_GUESS : (low + high) >> 1;
-      if (await stillDiffers([...rest.slice(0, size), ...needed])) high = size;
-      else low = size + 1;
+  private isSkipped(each: Case): boolean {
+    return (
+      this.skipped.has(each) ||
+      (this.tiedGroups >= MAX_TIED_GROUPS && isGroup(each)) ||
+      this.impossible.some((part) => part.every((variation) => each.includes(variation))) ||
+      each.some((variation) => variation.kind === 'edit' && this.result.rejected.includes(variation.field))
+    );
+  }
+
+  /** Both queries fail on it. */
+  private reject(failing: Case): void {
+    this.impossible.push(failing);
+    const [edit] = failing;
+    if (failing.length > 1 || edit?.kind !== 'edit' || edit.isMalformed) return;
+    this.rejections.push(edit.field);
+    if (this.rejections.filter((field) => field === edit.field).length === MAX_REJECTED)
+      this.result.rejected.push(edit.field);
+  }
+
+  /** The smallest form of cases that differ. If they are no finding, the last of them is not tried again. */
+  private async judge(differing: Case[]): Promise<Case[] | undefined> {
+    const { experiment } = this;
+    const { fields, tests, rules } = experiment;
+    const last = differing.at(-1) ?? [];
+    this.skipped.add(last);
+    // Most of a group's values play no part, and a test or a tie could concern just those.
+    const cases = differing.some(isGroup) ? await simplify(experiment, differing) : differing;
+    const rows = toRows(fields, cases);
+    if (cases.flat().length > 0 && !obeys(rows, tests)) return undefined;
+
+    const broken = await rules.findBroken(rows);
+    if (broken.length > 0) {
+      await this.ruleOut(cases, broken, rows);
+      return undefined;
     }
-    [rest, needed] = [rest.slice(0, high - 1), [...rest.slice(high - 1, high), ...needed]];
-    if (rest.length > 0 && (await stillDiffers(needed))) break;
+    if (await isByChance(experiment, rows)) {
+      this.tiedGroups += Number(differing.some(isGroup));
+      return undefined;
+    }
+    return simplify(
+      experiment,
+      cases,
+      async (fewer) =>
+        obeys(fewer, tests) &&
+        (await rules.findBroken(fewer)).length === 0 &&
+        !(await isByChance(experiment, fewer)),
+    );
   }
-  return needed;
-}
 
-/** Drops each variation that the difference does not need. */
-async function simplify(experiment: Experiment, found: Case[]): Promise<Case[]> {
-  const { fields, tests, rules } = experiment;
-  let cases = found;
-  for (const variation of found.flat().length > 1 ? new Set(found.flat()) : []) {
-    const fewer = cases.map((each) => each.filter((other) => other !== variation));
-    const rows = toRows(fields, fewer);
-    const stands =
-      obeys(rows, tests) &&
-      differs(await compareRows(experiment, rows)) &&
-      (await rules.findBroken(rows)).length === 0 &&
-      !(await isByChance(experiment, rows));
-    if (stands) cases = fewer;
+  private async ruleOut(cases: Case[], broken: Rule[], rows: Rows): Promise<void> {
+    const { fields, rules } = this.experiment;
+    const [[rule], last = []] = [broken, cases.at(-1)];
+    if (!rule) return;
+    const checked = this.checked.get(rule);
+    if (!checked && (await rules.isSilenced(broken, rows))) this.result.silenced.push({ cases, rule });
+    this.checked.set(rule, checked ?? new Set());
+    if (cases.length === 1 && last.length > 0 && broken.some(({ isSimple }) => isSimple))
+      this.impossible.push(last);
+    else if (!this.retries.has(last)) {
+      const retries = keepRelations(fields, last);
+      for (const each of retries) this.retries.add(each);
+      this.pending.unshift(...retries.map((each) => [each]));
+    }
+    if (!checked) return;
+
+    // A test that rules out two cases will rule out more, and finding each of them takes many queries.
+    const targets = new Set(last.map(targetOf));
+    const similar = this.pending
+      .flat()
+      .filter(
+        (each) =>
+          !checked.has(each) &&
+          !this.isSkipped(each) &&
+          each.some((variation) => targets.has(targetOf(variation))),
+      );
+    for (const batch of toBatches(similar, TEST_BATCH)) {
+      const breaking = await rules.findBreaking(
+        rule,
+        batch.map((each) => toRows(fields, [each])),
+      );
+      for (const [at, each] of batch.entries()) (breaking.includes(at) ? this.skipped : checked).add(each);
+    }
   }
-  return cases;
-}
-
-/** The new query gives only what the old one may give too, depending on the order of tied rows. */
-async function isByChance(experiment: Experiment, rows: Rows): Promise<boolean> {
-  if ([...rows.values()].every(({ length }) => length < 2)) return false;
-  const reversed: Rows = new Map([...rows].map(([input, own]) => [input, own.toReversed()]));
-  const outcomes = [await compareRows(experiment, rows), await compareRows(experiment, reversed)];
-  const resultOf = (side: SideName) => (outcome: Outcome) =>
-    outcome.errors[side] === undefined
-      ? String(
-          outcome.rows.flatMap((row) => (row[side] > 0 ? JSON.stringify([row[side], row.cells]) : [])).sort(),
-        )
-      : undefined;
-  return outcomes.map(resultOf('after')).every((result) => outcomes.map(resultOf('before')).includes(result));
 }

@@ -1,7 +1,7 @@
 // Finds the changes that alter nothing today, and do alter a row that may arrive later.
 import type { Synthetic } from '../../../lib/contracts/proof.js';
 import { withoutLiterals } from '../../../lib/row-values.js';
-import { clip, count } from '../../../lib/util/text.js';
+import { clip } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
 import { SqlError } from '../../sandbox/warehouse.js';
 
@@ -10,7 +10,8 @@ import { type Fact, type MeasuredChange, uncheckedFact } from '../evidence.js';
 import { formatNames } from '../rollback-steps.js';
 import { needsComputedValue } from './boundaries.js';
 import { canInline } from './compose.js';
-import { buildExample, describeCases, describeDifference, describeInput } from './example.js';
+import { describeCases, describeDifference, describeInput } from './describe.js';
+import { buildExample, type Example } from './example.js';
 import { type Experiment, prepareExperiment } from './experiment.js';
 import { Experiments, MAX_QUERIES_PER_MODEL } from './experiments.js';
 import { describeRepair } from './repair-notes.js';
@@ -19,6 +20,7 @@ import { OutOfBudget } from './runner.js';
 import { search, type SearchResult } from './search.js';
 import { findRepairSubjects, findSubjects, type Subject } from './subjects.js';
 import { writeUnitTest } from './unit-test.js';
+import { findUntestedCondition } from './untested-conditions.js';
 
 const MAX_NAMED = 5;
 
@@ -41,10 +43,8 @@ export async function trySyntheticRows(
       ? findRepairSubjects(context, measured.before, effect)
       : findSubjects(context, effect);
     if (unsupported === 'python') result.facts.push(gap(node, 'it is a Python model'));
-    if (unsupported === 'statements') {
-      const message = `What ${node.name} does with later rows was not checked: its script changes more than its queries.`;
-      result.facts.push(uncheckedFact(message, node));
-    }
+    if (unsupported === 'statements')
+      result.facts.push(unchecked(node, 'its script changes more than its queries'));
     for (const subject of subjects) {
       await trySubject(experiments, subject, result).catch((error: unknown) => {
         if (!(error instanceof OutOfBudget)) throw error;
@@ -58,6 +58,10 @@ export async function trySyntheticRows(
   }
   if (isRepair) result.notes.push(...(await describeRepair(workspace, context, measured)));
   return result;
+}
+
+function unchecked(node: Node, why: string): Fact {
+  return uncheckedFact(`What ${node.name} does with later rows was not checked: ${why}.`, node);
 }
 
 function gap(node: Node, why: string): Fact {
@@ -80,10 +84,7 @@ async function trySubject(
   const near = await prepareExperiment(setup, subject, boundaries.nearest(subject));
   const notRun = (error: string) => {
     const { summary } = context.warehouse.dialect.parseError(withoutLiterals(error));
-    return uncheckedFact(
-      `What ${node.name} does with later rows was not checked: its query fails on synthetic rows (${clip(summary, 200)}).`,
-      node,
-    );
+    return unchecked(node, `its query fails on synthetic rows (${clip(summary, 200)})`);
   };
   // The code that a repair replaces often does not run, and each of its edits is judged on today's rows anyway.
   if (near instanceof SqlError) {
@@ -99,24 +100,21 @@ async function trySubject(
     result.notes.push(
       `Given ${describeCases(experiment, cases)}, ${rule.name} fails before this change, and passes after it.`,
     );
-  if (searched.found)
-    return report(
-      experiments,
-      { ...experiment, runner: setup.runner.withoutBudget() },
-      searched.found,
-      result,
-    );
+  if (searched.found) return report(experiments, await buildExample(experiment, searched.found), result);
   // The parser and today's rows agree that nothing changed.
   if (near.logic.isSame || isRepair) return;
   if (first.error) result.facts.push(notRun(first.error));
-  else if (first.isReached || first.found) result.facts.push(...listGaps(experiment, searched));
-  else
+  else if (!first.isReached && !first.found)
+    result.facts.push(unchecked(node, 'no synthetic row reached its changed code'));
+  else {
+    const gaps = listGaps(experiment, searched);
+    const untested = gaps.length === 0 && (await findUntestedCondition(near));
     result.facts.push(
-      uncheckedFact(
-        `What ${node.name} does with later rows was not checked: no synthetic row reached its changed code.`,
-        node,
-      ),
+      ...(untested
+        ? [unchecked(node, `midwatch found no value that changes the outcome of \`${untested}\``)]
+        : gaps),
     );
+  }
 }
 
 /** The models upstream may never give the rows that were found. `undefined` if those rows stand as they are. */
@@ -145,37 +143,29 @@ function listGaps({ subject: { node }, plan }: Experiment, { rejected, untried }
   );
   return [
     ...(unvaried.length > 0 ? [gap(node, `midwatch cannot make up other values for ${names}`)] : []),
-    ...(untried > 0
-      ? [gap(node, `${count(untried, 'synthetic case')} beyond the budget were not tried`)]
-      : []),
+    ...(untried > 0 ? [gap(node, `it needs more synthetic rows than the budget allows`)] : []),
   ];
 }
 
-async function report(
-  experiments: Experiments,
-  experiment: Experiment,
-  found: Case[],
-  result: SyntheticResult,
-): Promise<void> {
+async function report(experiments: Experiments, example: Example, result: SyntheticResult): Promise<void> {
   const {
     subject: { node },
     pairs,
     queries,
     runner,
-  } = experiment;
+  } = example.experiment;
   const { baseline, candidate } = experiments.context;
-  const example = await buildExample(experiment, found);
+
   // Only a table that kept its real rows can put a real value into the result.
   const hasRealRows = [...queries.before.inputs, ...queries.after.inputs].some(runner.isFixed);
   const { condition, columns, text } = describeDifference(
-    experiment,
     example,
     (column) => !hasRealRows || experiments.mayShow({ node }, column),
   );
   const column = pairs[columns[0] ?? -1]?.name;
-  const message = `${node.name} will differ on rows that today's data does not have. Given ${describeInput(experiment, example)}, ${text}.`;
+  const message = `${node.name} will differ on rows that today's data does not have. Given ${describeInput(example)}, ${text}.`;
   result.facts.push({ condition, node, column, message });
-  const yaml = await writeUnitTest(experiment, example, columns, {
+  const yaml = await writeUnitTest(example, columns, {
     before: baseline.lineage,
     after: candidate.lineage,
   });

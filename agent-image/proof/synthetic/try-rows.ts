@@ -1,7 +1,7 @@
 // Runs a model, before and after a patch, on rows that an agent gives.
 import { z } from 'zod';
 import { UsageError } from '../../../lib/util/errors.js';
-import { didYouMean } from '../../../lib/util/text.js';
+import { didYouMean, number } from '../../../lib/util/text.js';
 import { checkPatchRules } from '../../guard/index.js';
 import { findShowableColumns } from '../../lineage/labels.js';
 import { Lineage } from '../../lineage/lineage.js';
@@ -14,11 +14,11 @@ import type { Workspace } from '../../workspace.js';
 import { Boundaries } from './boundaries.js';
 import { canInline, Composer, type Input, onBothSides, type SideName } from './compose.js';
 import { DeclaredRules } from './declared.js';
-import { Budget, type Rows, Runner } from './runner.js';
+import { Budget, type Rows, Runner, selectValues } from './runner.js';
 import type { Cell } from './values.js';
 
 const MAX_GIVEN = { tables: 20, rows: 100, length: 2000 };
-const MAX_RESULT_ROWS = 50;
+const MAX_RESULT_ROWS = { compared: 10_000, shown: 50 };
 
 const cellSchema = z.union([z.string().max(MAX_GIVEN.length), z.number(), z.boolean(), z.null()]);
 export const tryRowsShape = {
@@ -30,7 +30,7 @@ export const tryRowsShape = {
       `Give at most ${MAX_GIVEN.tables} tables.`,
     )
     .describe(
-      'Rows for any source or model upstream of it, by name, such as {"shop.orders": [{"id": 1, "placed_on": "2030-01-31"}]}. A column that you leave out is NULL.',
+      'Rows for any existing table upstream of it, by name, such as {"shop.orders": [{"id": 1, "placed_on": "2030-01-31"}]}. A column that you leave out is NULL.',
     ),
 };
 export type TryRowsRequest = z.output<z.ZodObject<typeof tryRowsShape>>;
@@ -44,6 +44,8 @@ export type SideResult =
   { error: string } | { columns: string[]; rows: Cell[][]; is_truncated: boolean; failing_tests: string[] };
 
 export interface TriedRows {
+  /** The rows that differ come first in each result. */
+  differs: boolean;
   before: SideResult;
   after: SideResult;
   /** The inputs that got no rows. */
@@ -117,12 +119,9 @@ export async function tryRows(
     ).inputs;
     if (!input || (await runner.describe(input)))
       throw new UsageError(
-        `${node.name} has not been built, so its columns are not known. Give rows for its inputs.`,
+        `${node.name} is not in the warehouse, so its columns are not known. Give rows for its inputs.`,
       );
-    rows.set(
-      input,
-      records.map((record, at) => toCells(input, record, at)),
-    );
+    rows.set(input, await readRows(runner, input, records));
   }
 
   const given = [...rows.keys()].flatMap(({ node }) => node ?? []);
@@ -146,9 +145,13 @@ export async function tryRows(
       [composed],
       rows,
       `select * from (\n${composed.queries.join()}\n) as model`,
-      MAX_RESULT_ROWS,
+      MAX_RESULT_ROWS.compared,
     );
     if (result instanceof SqlError) return { error: dialect.parseError(result.message).summary };
+    if (result.isTruncated)
+      throw new UsageError(
+        `${model.name} gives over ${number(MAX_RESULT_ROWS.compared)} rows. Give it fewer.`,
+      );
     const rules = new DeclaredRules(
       runner,
       composer,
@@ -164,7 +167,30 @@ export async function tryRows(
       failing_tests: await rules.listFailing(side, rows),
     };
   }
-  return { before: await run('before'), after: await run('after'), empty_inputs: [...empty] };
+  const [was, now] = [await run('before'), await run('after')];
+  const [old, next] = [putDifferencesFirst(was, now), putDifferencesFirst(now, was)];
+  return {
+    differs: old.differs || next.differs,
+    before: old.result,
+    after: next.result,
+    empty_inputs: [...empty],
+  };
+}
+
+/** So that the limit on shown rows hides no difference. */
+function putDifferencesFirst(own: SideResult, other: SideResult): { result: SideResult; differs: boolean } {
+  if ('error' in own) return { result: own, differs: !('error' in other) };
+  const left = new Map<string, number>();
+  for (const key of 'error' in other ? [] : other.rows.map((row) => JSON.stringify(row)))
+    left.set(key, (left.get(key) ?? 0) + 1);
+  const [extra, shared]: [Cell[][], Cell[][]] = [[], []];
+  for (const row of own.rows) {
+    const copies = left.get(JSON.stringify(row)) ?? 0;
+    left.set(JSON.stringify(row), copies - 1);
+    (copies > 0 ? shared : extra).push(row);
+  }
+  const rows = [...extra, ...shared].slice(0, MAX_RESULT_ROWS.shown);
+  return { result: { ...own, rows, is_truncated: rows.length < own.rows.length }, differs: extra.length > 0 };
 }
 
 function findNode(allowed: Node[], found: Node | undefined, name: string, what: string): Node {
@@ -174,6 +200,20 @@ function findNode(allowed: Node[], found: Node | undefined, name: string, what: 
   throw new UsageError(
     `${name} is not ${what}.${didYouMean(name, names) || ` Choose from: ${names.slice(0, 30).join(', ')}.`}`,
   );
+}
+
+async function readRows(
+  runner: Runner,
+  input: Input,
+  records: TryRowsRequest['rows'][string],
+): Promise<Cell[][]> {
+  const rows = records.map((record, at) => toCells(input, record, at));
+  const result = await runner.query(selectValues(runner.dialect, input.columns, rows));
+  if (result instanceof SqlError)
+    throw new UsageError(
+      `A value in the rows of ${input.name} does not fit its column's type: ${runner.dialect.parseError(result.message).summary}`,
+    );
+  return rows;
 }
 
 function toCells(

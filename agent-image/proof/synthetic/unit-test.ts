@@ -9,7 +9,7 @@ import { allDependencies, type Ref } from '../../sql/trace.js';
 import { isIdName } from '../diff/keys.js';
 import type { SideName, Sides } from './compose.js';
 import { type Example, withFixedRows } from './example.js';
-import type { Experiment } from './experiment.js';
+
 import { selectValues } from './runner.js';
 import type { Cell } from './values.js';
 
@@ -17,12 +17,11 @@ const MAX_ROWS = 25;
 
 /** `differing` are the positions of the outputs that differ. `undefined` when the example cannot be written as one. */
 export async function writeUnitTest(
-  experiment: Experiment,
   found: Example,
   differing: number[],
   lineages: Sides<Lineage>,
 ): Promise<string | undefined> {
-  const { subject, pairs, runner, composer, inlines } = experiment;
+  const { subject, pairs, runner, composer, inlines, logic } = found.experiment;
   const { node, isIncrement = false } = subject;
   const { dialect } = runner;
   const isTestable =
@@ -32,7 +31,7 @@ export async function writeUnitTest(
     found.isMadeUp &&
     !found.needsManyRows &&
     !found.outcome.errors.before &&
-    (await withFixedRows(experiment, found));
+    (await withFixedRows(found));
   if (!example) return undefined;
 
   const { rows } = example;
@@ -68,9 +67,13 @@ export async function writeUnitTest(
   const toName = ({ name }: Column) =>
     dialect.folded(name.toLowerCase()) === name ? name.toLowerCase() : name;
 
+  // The warehouse does not compute a column that the test leaves out, so it would not fail.
+  const isFailing = (name: string) =>
+    found.outcome.errors.after !== undefined &&
+    (!logic.isTraced || logic.outputs.includes(name.toLowerCase()));
   const id = pairs.find(({ name }) => isIdName(name)) ?? pairs[0];
   const outputs = pairs
-    .filter((pair, at) => pair === id || differing.includes(at))
+    .filter((pair, at) => pair === id || differing.includes(at) || isFailing(pair.name))
     .map(({ name }) => name.toLowerCase());
   const expected = await select('before', subject.queries.before, ({ name }) =>
     outputs.includes(name.toLowerCase()),

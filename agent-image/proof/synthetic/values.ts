@@ -1,4 +1,5 @@
 // Single values, as text: how to make one up, and how to move one by a step.
+import { createHash } from 'node:crypto';
 import { DAY_MS } from '../../../lib/util/time.js';
 import type { DataType } from '../../sandbox/dialect.js';
 
@@ -11,6 +12,8 @@ export interface Domain {
   scale: number;
   digits: number;
   isUnsigned?: boolean;
+  /** The column's type is text, whatever it holds today. */
+  isText?: boolean;
   /** For an enum. */
   values?: string[];
 }
@@ -23,12 +26,12 @@ const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 
 export function findDomain(type: DataType, example: Cell): Domain {
   const { kind, scale = FLOAT_SCALE, digits = MAX_DIGITS, isUnsigned, values } = type;
-  const domain = { scale, digits: Math.min(digits, MAX_DIGITS), isUnsigned, values };
+  const domain = { scale, digits: Math.min(digits, MAX_DIGITS), isUnsigned, values, isText: kind === 'text' };
   if (kind === 'exact' || kind === 'float') return { ...domain, kind: 'number' };
   if (kind === 'nested' || kind === 'other') return { ...domain, kind: 'opaque' };
   if (kind !== 'text' || example === null) return { ...domain, kind };
   if (NUMBER.test(example))
-    return { kind: 'number', scale: example.split('.')[1]?.length ?? 0, digits: MAX_DIGITS };
+    return { ...domain, kind: 'number', scale: example.split('.')[1]?.length ?? 0, digits: MAX_DIGITS };
   if (parseTime(example) !== undefined)
     return { ...domain, kind: example.length > 10 ? 'timestamp' : 'date' };
   if (/^(true|false)$/i.test(example)) return { ...domain, kind: 'boolean' };
@@ -57,7 +60,7 @@ export function formatTime({ kind }: Domain, time: number): string | undefined {
   if (!(year >= 1000 && year <= 9999)) return undefined;
   return date
     .toISOString()
-    .slice(0, kind === 'date' ? 10 : 19)
+    .slice(0, kind === 'date' ? 10 : time % 1000 === 0 ? 19 : 23)
     .replace('T', ' ');
 }
 
@@ -95,6 +98,11 @@ export function step(domain: Domain, value: Cell, steps: number): Cell {
   if (/\d/.test(value)) return value.replace(/\d{1,9}(?=\D*$)/, move(10));
   // Before the text, a step back also sorts before it.
   return steps < 0 ? `${-steps}${value}` : value.replace(/@|$/, (mark) => `${steps}${mark}`);
+}
+
+/** The same seed gives the same choice in every run. */
+export function pick<T>(choices: T[], seed: string): T | undefined {
+  return choices[createHash('sha256').update(seed).digest().readUInt16BE() % choices.length];
 }
 
 const MADE_UP_DAY = Date.UTC(2024, 0, 15, 12);

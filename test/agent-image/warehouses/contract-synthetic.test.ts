@@ -2,11 +2,8 @@ import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { Graph, type Node } from '../../../agent-image/pipelines/graph.js';
 import { Composer } from '../../../agent-image/proof/synthetic/compose.js';
-import {
-  buildExample,
-  describeDifference,
-  describeInput,
-} from '../../../agent-image/proof/synthetic/example.js';
+import { describeDifference, describeInput } from '../../../agent-image/proof/synthetic/describe.js';
+import { buildExample } from '../../../agent-image/proof/synthetic/example.js';
 import { prepareExperiment } from '../../../agent-image/proof/synthetic/experiment.js';
 import { Budget, Runner } from '../../../agent-image/proof/synthetic/runner.js';
 import { search } from '../../../agent-image/proof/synthetic/search.js';
@@ -48,15 +45,15 @@ describe.each(ENGINES)('synthetic rows on %s', (name, start) => {
     expect(error).toBeUndefined();
     if (!found) return isReached ? undefined : 'not reached';
     const example = await buildExample(experiment, found);
-    const { text } = describeDifference(experiment, example, () => true);
-    return `${describeInput(experiment, example)}: ${text}`.toLowerCase();
+    const { text } = describeDifference(example, () => true);
+    return `${describeInput(example)}: ${text}`.toLowerCase();
   }
 
   it.each([
     [TRIPS, `${TRIPS} where left_at < '2025-06-01'`, 'left_at = 2025-06-02: the old query keeps it'],
     [TRIPS, `${TRIPS} limit 5000`, 'more than 5,000 rows'],
     [`${TRIPS} where fee < 99.5`, `${TRIPS} where fee <= 99.5`, 'fee = 99.5: the old query drops it'],
-    [JOINED, JOINED.replace('left ', ''), 'no exact match in'],
+    [JOINED, JOINED.replace('left ', ''), 'no match in'],
     [JOINED, JOINED.replace('b.name', 'trim(b.name) as name'), "name changes from ' new value '"],
     ['select count(*) as n from trips', 'select sum(1) as n from trips', 'n changes from 0 to null'],
   ])('tell `%s` from `%s`', async (before, after, said) => {
