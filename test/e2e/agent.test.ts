@@ -94,7 +94,7 @@ it('opens a pull request for a failure that no playbook fits', async () => {
     expect.stringContaining('table, 5 rows'),
   ]);
   expect(toolResults(requests[2]).at(-2)?.text).toMatch(
-    /\[2 rows\]\nFailing tests: unique_rides_ride_id\n\nWith your edits:\n.*\n.*"New".*\n\[1 row\]\nFailing tests: none$/,
+    /\[2 rows\]\nFailing tests: unique_rides_ride_id \(1 failure\)\n\nWith your edits:\n.*\n.*"New".*\n\[1 row\]\nFailing tests: none$/,
   );
   expect(run).toMatchObject({ outcome: 'pull_request', turns: 3, root_cause: 'raw.stations keeps history.' });
   expect(run.proof?.tables.find(({ name }) => name === 'rides')?.rows_after).toBe(2480);

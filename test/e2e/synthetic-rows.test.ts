@@ -551,7 +551,7 @@ describe('a repair', () => {
 
     expect(proof?.synthetic?.notes).toEqual([
       "No real row needs the new branch `in (…, 'none')`: result is the same without it, so it is not tested.",
-      'An unexpected value in raw.picks.crates still fails loudly: result raises an error.',
+      "An unexpected value in raw.picks.crates, such as 'xyz', still fails loudly: result raises an error.",
     ]);
   });
 

@@ -132,7 +132,7 @@ function describeTriedRows({ differs, before, after, empty_inputs }: TriedRows):
           `Failing tests: ${result.failing_tests.join(', ') || 'none'}`,
         ];
   return [
-    differs ? 'The results differ.' : 'The results are the same.',
+    differs ? 'The results differ.' : 'error' in after ? 'Both fail.' : 'The results are the same.',
     'Without your edits:',
     ...describe(before),
     '',

@@ -1,4 +1,5 @@
 // What the project declares about its data. A row that breaks it would stop the build, so it is no finding.
+import { count } from '../../../lib/util/text.js';
 import type { Graph, Node } from '../../pipelines/graph.js';
 import type { Dialect } from '../../sandbox/dialect.js';
 import type { WarehouseObject } from '../../sandbox/objects.js';
@@ -106,8 +107,15 @@ export class DeclaredRules {
     for (const rule of this.listTests(side, (test) =>
       graph.getInputs(test).every(({ id }) => known.has(id)),
     )) {
-      const broken = await this.run(side, [rule], rows);
-      if (broken?.length !== 0) failing.push(broken ? rule.name : `${rule.name} (raises an error)`);
+      const composed = this.compose(side, [rule.sql]);
+      const result = await this.runner.run(
+        [composed],
+        rows,
+        `select count(*) from (\n${composed.queries.join()}\n) as failures`,
+      );
+      const how =
+        result instanceof SqlError ? 'raises an error' : count(Number(result.rows[0]?.[0]), 'failure');
+      if (result instanceof SqlError || result.rows[0]?.[0] !== '0') failing.push(`${rule.name} (${how})`);
     }
     return failing;
   }

@@ -17,7 +17,7 @@ import { describeUnusedBranches } from './new-branches.js';
 import { type Case, setTo, toRows } from './rows.js';
 import { OutOfBudget } from './runner.js';
 
-const UNEXPECTED = 'unexpected';
+const UNEXPECTED = 'xyz';
 const MAX_COLUMNS = 4;
 
 export async function describeRepair(
@@ -36,7 +36,7 @@ export async function describeRepair(
       );
     });
   }
-  return notes;
+  return [...new Set(notes)];
 }
 
 async function describeModel(
@@ -69,7 +69,11 @@ async function describeModel(
   );
   if (reads.length === 0) return;
   const experiment = await prepareExperiment(setup, subject, () => false);
-  const fields = experiment instanceof SqlError ? [] : experiment.fields;
+  if (experiment instanceof SqlError) {
+    notes.push(`Whether an unexpected value fails ${node.name} was not checked.`);
+    return;
+  }
+  const { fields } = experiment;
   const outputs = new Map(
     reads.flatMap(({ table, column, output }) =>
       fields
@@ -77,11 +81,10 @@ async function describeModel(
         .map((field) => [field, output] as const),
     ),
   );
-  if (experiment instanceof SqlError)
-    return void notes.push(`Whether an unexpected value fails ${node.name} was not checked.`);
+
   for (const [field, output] of [...outputs].slice(0, MAX_COLUMNS))
     notes.push(
-      `An unexpected value in ${field.input.name}.${field.name} ${await tryUnexpected(experiment, field, output)}.`,
+      `An unexpected value in ${field.input.name}.${field.name}, such as '${UNEXPECTED}', ${await tryUnexpected(experiment, field, output)}.`,
     );
 }
 

@@ -38,7 +38,8 @@ export type TryRowsRequest = z.output<z.ZodObject<typeof tryRowsShape>>;
 export const TRY_ROWS_DESCRIPTION =
   'Runs one model on rows that you make up, before and after the change, and gives both results and the tests that fail. ' +
   'Use it for values that the real data lacks. The models between your rows and that model are run too. ' +
-  'Other inputs are empty, except seeds. It writes nothing.';
+  'Other inputs are empty, except seeds, and an incremental model runs as a full refresh. Values come back as text. ' +
+  'One row that raises an error fails the whole query, so try such rows one at a time. It writes nothing.';
 
 export type SideResult =
   { error: string } | { columns: string[]; rows: Cell[][]; is_truncated: boolean; failing_tests: string[] };
