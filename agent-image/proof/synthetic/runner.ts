@@ -82,14 +82,15 @@ export class Runner {
 export function selectValues(dialect: Dialect, columns: Input['columns'], rows: Cell[][]): string {
   const write = (cell: Cell | undefined) => (typeof cell === 'string' ? dialect.literal(cell) : 'null');
   const [first = []] = rows;
-  const varying = [...columns.keys()].filter((at) => rows.some((row) => row[at] !== first[at]));
+  const differing = [...columns.keys()].filter((at) => rows.some((row) => row[at] !== first[at]));
+  const varying = differing.length === 0 && rows.length > 1 ? [0] : differing;
   const list = columns.map(({ name, type }, at) => {
     const value = varying.includes(at) ? `c${at}` : write(first[at]);
     return `${value === 'null' ? `cast(null as ${type})` : dialect.fromText(value, type)} as ${dialect.quote(name)}`;
   });
   if (rows.length === 0) return `select ${list.join(', ')} where 1 = 0`;
   if (rows.length === 1) return `select ${list.join(', ')}`;
-  const values = rows.map((row, at) => `(${[at, ...varying.map((each) => write(row[each]))].join(', ')})`);
-  const names = ['n', ...varying.map((at) => `c${at}`)];
+  const values = rows.map((row) => `(${varying.map((at) => write(row[at])).join(', ')})`);
+  const names = varying.map((at) => `c${at}`);
   return `select ${list.join(', ')} from (values ${values.join(', ')}) as given (${names.join(', ')})`;
 }

@@ -11,6 +11,8 @@ import { findFewest, isByChance, simplify } from './shrink.js';
 /** So many cases share one query. */
 const BATCH = 150;
 const MAX_BATCHES = 6;
+/** The aimed cases come first, and usually show a difference if there is one. */
+const FIRST_BATCH = 8;
 /** So many cases are checked against one test in one query. */
 const TEST_BATCH = 50;
 /** After so many values that both queries fail on, a column is taken to have a format that the cases do not. */
@@ -67,8 +69,13 @@ class Search {
     const { fields, plan, tests } = experiment;
     const isAllowed = (each: Case) =>
       each.length === 0 || tests.length === 0 || obeys(toRows(fields, [each]), tests);
-    const batches = toBatches(plan.together.filter(isAllowed), BATCH);
-    this.pending = [...batches.slice(0, MAX_BATCHES), ...plan.apart.map((cases) => cases.filter(isAllowed))];
+    const cases = plan.together.filter(isAllowed);
+    const batches = toBatches(cases, BATCH);
+    this.pending = [
+      cases.slice(0, FIRST_BATCH),
+      ...batches.slice(0, MAX_BATCHES),
+      ...plan.apart.map((some) => some.filter(isAllowed)),
+    ];
     const untried = plan.untried + batches.slice(MAX_BATCHES).flat().length;
     this.result = { isReached: false, rejected: [], untried, silenced: [] };
   }

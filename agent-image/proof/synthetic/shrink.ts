@@ -5,9 +5,6 @@ import { compareRows, type Experiment } from './experiment.js';
 import { type Case, toRows } from './rows.js';
 import { OutOfBudget, type Rows } from './runner.js';
 
-/** The aimed cases come first, so the first few are tried before the rest are halved. */
-const FIRST_GUESS = 4;
-
 /** The fewest cases of a batch that still differ. Each round finds the last one that is needed. */
 export async function findFewest(experiment: Experiment, batch: Case[]): Promise<Case[]> {
   const stillDiffers = async (cases: Case[]) =>
@@ -16,7 +13,7 @@ export async function findFewest(experiment: Experiment, batch: Case[]): Promise
   while (rest.length > 0) {
     let [low, high] = [1, rest.length];
     while (low < high) {
-      const size = low === 1 && high > 2 * FIRST_GUESS ? FIRST_GUESS : (low + high) >> 1;
+      const size = (low + high) >> 1;
       if (await stillDiffers([...rest.slice(0, size), ...needed])) high = size;
       else low = size + 1;
     }
