@@ -142,7 +142,7 @@ it('asks a person about a change to masked values, which compare equal', async (
     verdict: 'needs_human',
     unchecked,
   });
-  expect(await check(repo.commit(people('email', 'abs(id)')))).toMatchObject({ verdict: 'warn', unchecked });
+  expect(await check(repo.commit(people('email', '(id + 0)')))).toMatchObject({ verdict: 'warn', unchecked });
 });
 
 it('repairs a dbt project, and redirects its hook and its hard-coded name to the sandbox', async () => {

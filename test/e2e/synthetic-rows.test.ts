@@ -8,7 +8,7 @@ const LOAD = `
   create table raw.plots as select i::int as id, 'Plot ' || i as name, ['north', 'south'][i % 2 + 1] as zone from range(1, 9) t(i);
   create table raw.picks as select i::int as id, (i % 8 + 1)::int as plot_id, timestamp '2025-03-01 08:00' + to_hours(5 * i) as picked_at,
     timestamp '2025-03-02 08:00' + to_hours(5 * i) as sold_at, (100 + 7 * i)::int as grams, ['apple', 'pear'][i % 2 + 1] as fruit,
-    (i % 5 + 1)::varchar as crates, i * 1.25::double as price, false as is_void, '{"grade": "A"}' as details from range(1, 61) t(i);
+    (i % 5 + 1)::varchar as crates, i * 1.25::double as price, false as is_void, '{"grade": "A"}' as details, (i % 7)::int as picker_id from range(1, 61) t(i);
   create table raw.staff (id int primary key, plot_id int not null, hours int check (hours > 0));
   insert into raw.staff select i, i, 8 from range(1, 9) t(i)`;
 
@@ -25,6 +25,8 @@ const JOINED = 'select k.id, p.name from raw.picks k left join raw.plots p on k.
 const BY_FRUIT = (value) => `select fruit, ${value} as total from raw.picks group by fruit`;
 const column = (value) => `select id, ${value} as v from raw.picks`;
 const IN_PLOT = 'over (partition by plot_id order by picked_at, id';
+const OLDEST = (order) =>
+  `select plot_id, picker_id from raw.picks qualify row_number() over (partition by plot_id order by ${order}) = 1`;
 const LATEST = (rank) => `select id, plot_id from raw.picks qualify ${rank} = 1`;
 
 describe('a change that is wrong only on later rows needs a person', () => {
@@ -154,6 +156,7 @@ describe('a change that is wrong only on later rows needs a person', () => {
       LATEST('row_number() over (partition by plot_id order by picked_at::date desc, id desc)'),
       'a rising id and picked_at = (',
     ],
+    ['a row that is picked by another order', OLDEST('picked_at, id'), OLDEST('id'), 'picker_id changes'],
     ['a NULL', column('grams'), column('coalesce(grams, 0)'), 'grams NULL, v changes from NULL to 0'],
     ['a negative', column('grams'), column('abs(grams)'), 'grams = -5'],
     ['letter case', column("fruit = 'apple'"), column("lower(fruit) = 'apple'"), "fruit = 'APPLE'"],

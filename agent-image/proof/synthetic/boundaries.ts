@@ -6,7 +6,7 @@ import { listWords } from './candidates.js';
 import { canInline, type Composer, type Input, SIDES } from './compose.js';
 import { listColumns } from './conditions.js';
 import { composeBoth } from './experiment.js';
-import type { Case } from './rows.js';
+import { type Case, isGroup } from './rows.js';
 import type { Subject } from './subjects.js';
 
 /** Models further upstream get synthetic rows themselves. */
@@ -123,4 +123,10 @@ export function needsComputedValue(lineage: Lineage, cases: Case[]): boolean {
     const isOutOfRange = field.domain.kind === 'number' && Number(value(({ madeUp }) => madeUp)) <= 0;
     return !isOutOfRange && isComputed(field.input.node, field.name);
   });
+}
+
+/** Random groups of source rows may miss what one group showed. Only a model that merges rows can prevent a group. */
+export function isPossibleGroup(cases: Case[], upstream: Node[]): boolean {
+  const merges = ({ sql = '' }: Node) => /\b(group\s+by|distinct|qualify|row_number)\b/i.test(sql);
+  return cases.some(isGroup) && !upstream.some(merges);
 }

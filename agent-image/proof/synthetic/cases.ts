@@ -1,9 +1,10 @@
 // Chooses the cases to try, those aimed at the change first.
 import type { Token } from '../../sql/tokens.js';
 import { listWords, malformedValues } from './candidates.js';
+import type { Input } from './compose.js';
 import type { Condition, Logic } from './conditions.js';
 import { aimAt, combine, firstSample, isComparable, satisfy, unusualEdits } from './edits.js';
-import { type Field, listFields, rowIds } from './fields.js';
+import { type Field, listFields, listInputs, rowIds } from './fields.js';
 import { groupCases } from './groups.js';
 import type { RowCount } from './row-counts.js';
 import { type Case, type Edit, setTo, type Variation } from './rows.js';
@@ -38,123 +39,152 @@ export interface Plan {
   passing: Edit[];
 }
 
+/** What a plan is made of. */
+interface Parts {
+  /** Around the constants of the changed code. */
+  aimed: Edit[];
+  /** Any other value of the columns that it reads. */
+  unusual: Edit[];
+  /** In the code around it. */
+  others: Edit[];
+  shapes: Case[];
+  paired: Case[];
+  /** The first of `listContexts`. */
+  best: Case;
+}
+
 export function planCases(fields: Field[], logic: Logic, counts: RowCount[]): Plan {
   const { conditions, outputs, isSame } = logic;
-  const inputs = [...new Set(fields.map(({ input }) => input))];
+  const inputs = listInputs(fields);
   const edited = conditions.filter(({ isChanged }) => isChanged);
   const groups = new Set(edited.map(({ group }) => group));
   const nearby = conditions.filter(
     ({ isChanged, group, output }) => !isChanged && (groups.has(group) || outputs.includes(output ?? '')),
   );
-  const fieldsOf = (some: Condition[]) =>
-    listFields(
-      fields,
-      some.flatMap(({ columns }) => columns),
-    );
-  const changed = fieldsOf(edited);
+  const changed = fieldsOf(fields, edited);
+  const relevant = [...changed, ...fieldsOf(fields, nearby), ...fields.filter(({ isRead }) => isRead)];
+  const words = conditions.flatMap(({ pieces }) => listWords(pieces));
+  const mixesRows =
+    !isSame &&
+    words.some((word, at) => MIXES_ROWS.test(word) || (word === 'select' && words[at - 1] === '('));
 
+  const passing = passFilters(fields, conditions);
+  const contexts = listContexts(fields, logic, counts, passing, changed);
+  const parts: Parts = {
+    ...listEdits(fields, edited, nearby),
+    shapes: [...joinCases(fields, inputs, changed), ...inputs.flatMap((input) => copyCases(fields, input))],
+    paired: isSame ? [] : pairCases(fields, relevant),
+    best: contexts[0] ?? [],
+  };
+  const { aimed, unusual, others, shapes, paired, best } = parts;
+  const main = [...countCases(fields, inputs, counts), ...toCases([...aimed, ...unusual]), ...shapes];
+  const rest = within(best, [
+    ...toCases(others.slice(0, MAX_NEARBY_CASES)),
+    ...paired,
+    ...sameValueCases(fields, conditions),
+    ...combine([...aimed, ...unusual, ...nearby.flatMap((each) => satisfy(fields, [each]))]),
+    ...(mixesRows ? groupCases(fields, relevant, conditions) : []),
+  ]);
+  const series = seriesCases(fields, inputs, [...edited, ...nearby]);
+
+  // In one input, two cases that set the same key would be duplicates of each other.
+  const setsKey = (each: Case) =>
+    each.some(
+      (part) =>
+        part.kind === 'edit' &&
+        !contexts.flat().includes(part) &&
+        part.field.linked.some(({ isKey, isRowId }) => isKey || isRowId),
+    );
+  const variants = [...contexts.map((context) => within(context, [[], ...main])), rest];
+  const together: Case[] = [
+    [],
+    ...within(best, series.isAimed ? series.cases : []),
+    ...main,
+    ...[1, 2].map((index): Case => [{ kind: 'sample', index }]),
+    ...variants.flat().filter((each) => !setsKey(each)),
+    ...within(best, series.isAimed ? [] : series.cases),
+  ];
+  const apart = [
+    ...variants.map((cases) => cases.filter(setsKey)),
+    ...(mixesRows ? listSmallInputs(parts, changed) : []),
+    ...emptyCases(inputs)
+      .slice(0, mixesRows ? undefined : 1)
+      .map((each) => [each]),
+    ...within(best, malformedCases(fields, edited)).map((each) => [each]),
+  ];
+  return { together, apart: isSame ? [] : apart, untried: series.untried, changed, passing };
+}
+
+const toCases = (edits: Edit[]): Case[] => edits.map((edit) => [edit]);
+const within = (context: Case, cases: Case[]): Case[] => cases.map((each) => [...context, ...each]);
+
+function fieldsOf(fields: Field[], conditions: Condition[]): Field[] {
+  return listFields(
+    fields,
+    conditions.flatMap(({ columns }) => columns),
+  );
+}
+
+function passFilters(fields: Field[], conditions: Condition[]): Edit[] {
+  return satisfy(
+    fields,
+    conditions.filter((each) => !each.isChanged && !each.output),
+  );
+}
+
+/** No value is in two of the lists. */
+function listEdits(fields: Field[], edited: Condition[], nearby: Condition[]) {
   const seen = new Set<string>();
   const isNew = ({ field, value }: Edit) => {
     const key = JSON.stringify([fields.indexOf(field.linked[0] ?? field), value(firstSample)]);
     return !seen.has(key) && seen.add(key);
   };
-  const aimed = edited
-    .flatMap((each) => aimAt(fields, each))
-    .filter(isNew)
-    .map((edit) => ({ ...edit, isAimed: true }));
-  const unusual = changed.flatMap(unusualEdits).filter(isNew);
-  const others = [
-    ...nearby.flatMap((each) => aimAt(fields, each)),
-    ...fieldsOf(nearby).flatMap(unusualEdits),
-    ...fields.filter(({ isRead }) => isRead).map((field) => setTo(field, null)),
-  ].filter(isNew);
-  const shapes = [
-    ...joinCases(fields, inputs, changed),
-    ...inputs.flatMap((input) => copyCases(fields, input)),
-  ];
-  const words = conditions.flatMap(({ pieces }) => listWords(pieces));
-  const mixesRows =
-    !isSame &&
-    words.some((word, at) => MIXES_ROWS.test(word) || (word === 'select' && words[at - 1] === '('));
-  const relevant = [...changed, ...fieldsOf(nearby), ...fields.filter(({ isRead }) => isRead)];
-  const paired = isSame ? [] : pairCases(fields, relevant);
-  const series = seriesCases(fields, inputs, [...edited, ...nearby]);
+  return {
+    aimed: edited
+      .flatMap((each) => aimAt(fields, each))
+      .filter(isNew)
+      .map((edit) => ({ ...edit, isAimed: true })),
+    unusual: fieldsOf(fields, edited).flatMap(unusualEdits).filter(isNew),
+    others: [
+      ...nearby.flatMap((each) => aimAt(fields, each)),
+      ...fieldsOf(fields, nearby).flatMap(unusualEdits),
+      ...fields.filter(({ isRead }) => isRead).map((field) => setTo(field, null)),
+    ].filter(isNew),
+  };
+}
 
-  const passing = satisfy(
-    fields,
-    conditions.filter((each) => !each.isChanged && !each.output),
-  );
-  const contexts = listContexts(fields, logic, counts, passing, changed);
-  const main: Case[] = [
-    ...countCases(fields, inputs, counts),
-    ...[...aimed, ...unusual].map((edit) => [edit]),
-    ...shapes,
-  ];
-  const rest: Case[] = [
-    ...others.slice(0, MAX_NEARBY_CASES).map((edit) => [edit]),
-    ...paired,
-    ...sameValueCases(fields, conditions),
-    ...combine([...aimed, ...unusual, ...nearby.flatMap((each) => satisfy(fields, [each]))]),
-    ...(mixesRows ? groupCases(fields, relevant, conditions) : []),
-  ];
-  const [best = []] = contexts;
-  const real = [1, 2].map((index): Case => [{ kind: 'sample', index }]);
-  // In one input, two cases that set the same id would be duplicates of each other.
-  const setsId = (each: Case) =>
-    each.some((part) => part.kind === 'edit' && part.field.linked.some(({ isRowId }) => isRowId));
-  const withIds = [
-    ...contexts.map((context) => main.filter(setsId).map((each) => [...context, ...each])),
-    rest.filter(setsId).map((each) => [...best, ...each]),
-  ];
-  const runs = series.cases.map((each) => [...best, ...each]);
-  const together = [
-    [],
-    ...(series.isAimed ? runs : []),
-    ...main,
-    ...real,
-    ...contexts.flatMap((context) =>
-      [[], ...main.filter((each) => !setsId(each))].map((each) => [...context, ...each]),
-    ),
-    ...rest.filter((each) => !setsId(each)).map((each) => [...best, ...each]),
-    ...(series.isAimed ? [] : runs),
-  ];
-
-  const empty = [inputs, ...(inputs.length > 1 ? inputs.map((input) => [input]) : [])].map((left): Case => [
-    { kind: 'without', inputs: left },
-  ]);
+/** The likeliest cases, each by itself, and then the aimed ones of each column together. */
+function listSmallInputs(
+  { aimed, unusual, others, shapes, paired, best }: Parts,
+  changed: Field[],
+): Case[][] {
   const nulls = [...unusual, ...others].filter(({ value }) => value(firstSample) === null);
-  const likeliest = takeInTurn([
-    nulls.map((edit) => [edit]),
-    ...[aimed, unusual].map((edits) => edits.filter((edit) => !nulls.includes(edit)).map((edit) => [edit])),
-    shapes,
-    paired,
-  ]);
+  const values = [aimed, unusual].map((edits) => edits.filter((edit) => !nulls.includes(edit)));
+  const likeliest = takeInTurn([...[nulls, ...values].map(toCases), shapes, paired]).slice(0, MAX_ALONE);
   const byField = changed
     .slice(0, MAX_PAIRED_FIELDS)
-    .map((field) => aimed.filter((edit) => edit.field === field).map((edit) => [edit]));
-  const small: Case[][] = [
-    ...[[], ...likeliest.slice(0, MAX_ALONE)].map((each) => [each]),
-    ...byField.filter(({ length }) => length > 1),
-  ];
-  const apart = mixesRows
-    ? [...small.map((cases) => cases.map((each) => [...best, ...each])), ...empty.map((each) => [each])]
-    : [empty.slice(0, 1)];
-  // Both queries usually fail on these, and would take a batch with them.
-  const converted = edited.filter(({ pieces }) => listWords(pieces).some((word) => CONVERTS.test(word)));
-  const malformed = fieldsOf(converted)
+    .map((field) => toCases(aimed.filter((edit) => edit.field === field)));
+  return [...[[], ...likeliest].map((each) => [each]), ...byField.filter(({ length }) => length > 1)].map(
+    (cases) => within(best, cases),
+  );
+}
+
+/** All inputs are empty, and then each of them. */
+function emptyCases(inputs: Input[]): Case[] {
+  const choices = [inputs, ...(inputs.length > 1 ? inputs.map((input) => [input]) : [])];
+  return choices.map((left) => [{ kind: 'without', inputs: left }]);
+}
+
+/** Both queries usually fail on these, so they cannot share an input with other cases. */
+function malformedCases(fields: Field[], edited: Condition[]): Case[] {
+  const converting = edited.filter(({ pieces }) => listWords(pieces).some((word) => CONVERTS.test(word)));
+  return fieldsOf(fields, converting)
     .slice(0, MAX_PAIRED_FIELDS)
     .flatMap((field) =>
       malformedValues(field.domain, firstSample(field)).map((value) => [
-        [...best, setTo(field, value, { isMalformed: true })],
+        setTo(field, value, { isMalformed: true }),
       ]),
     );
-  return {
-    together,
-    apart: isSame ? [] : [...withIds, ...apart, ...malformed],
-    untried: series.untried,
-    changed,
-    passing,
-  };
 }
 
 /** Only the cases for the limits and the filters on constants that a patch adds to the `broken` code. */
@@ -165,14 +195,11 @@ export function planRepairCases(fields: Field[], logic: Logic, counts: RowCount[
     !output &&
     listWords(pieces).some((word) => /^(['\d]|current_|now$)/.test(word) && !old.has(word));
   const added = logic.conditions.filter(isNew);
-  const inputs = [...new Set(fields.map(({ input }) => input))];
+  const inputs = listInputs(fields);
   const limits = counts.filter(({ isLimit }) => isLimit && added.length > 0);
   const aimed = added.flatMap((each) => aimAt(fields, each)).map((edit) => [{ ...edit, isAimed: true }]);
   const repeats = countCases(fields, inputs, limits).filter(([first]) => first?.kind === 'repeat');
-  const passing = satisfy(
-    fields,
-    logic.conditions.filter((each) => !each.isChanged && !each.output),
-  );
+  const passing = passFilters(fields, logic.conditions);
   return { together: [...repeats, ...aimed], apart: [], untried: 0, changed: [], passing };
 }
 
@@ -209,7 +236,7 @@ function listContexts(
       (edits) => edits.length > 0 && (edits.length > 1 || changed.some((field) => field !== edits[0]?.field)),
     );
   const count = counts.findLast(({ isLimit, isChanged }) => !isLimit && !isChanged)?.lowered ?? 0;
-  const inputs = count > 1 ? [...new Set([...changed, ...fields].map(({ input }) => input))] : [];
+  const inputs = count > 1 ? listInputs([...changed, ...fields]) : [];
   const describe = (edits: Edit[]) =>
     JSON.stringify(edits.map(({ field, value }) => [fields.indexOf(field), value(firstSample)]));
   return [

@@ -74,7 +74,10 @@ export async function prepareExperiment(
   const tests = listGenericTests(composer).filter(({ table }) =>
     inputs.some(({ node }) => node && node.id === table),
   );
-  const fields = await loadFields(runner, inputs, logic, tests, mayShow);
+  const testSql = composer.versions.after.graph.nodes
+    .map(({ kind, sql }) => (kind === 'test' ? sql : ''))
+    .join();
+  const fields = await loadFields(runner, inputs, logic, tests, { mayShow, testSql });
   const models = [subject.node, ...queries.before.inlined, ...queries.after.inlined];
   const rules = new DeclaredRules(runner, composer, inputs, models, toRows(fields, [[]]));
   const plan =

@@ -39,13 +39,13 @@ export interface Field {
   accepted?: string[];
 }
 
-/** `tests` are the strict generic ones. */
+/** `tests` are the strict generic ones. A real value that is written in the code or in `testSql` is no secret. */
 export async function loadFields(
   runner: Runner,
   inputs: Input[],
   logic: Logic,
   tests: NonNullable<Node['test']>[],
-  mayShow: (input: Input, column: string) => boolean,
+  { mayShow, testSql }: { mayShow: (input: Input, column: string) => boolean; testSql: string },
 ): Promise<Field[]> {
   const read = logic.conditions.flatMap(({ columns }) => columns);
   const grouped = logic.conditions.flatMap(({ clause, pieces }) =>
@@ -69,7 +69,9 @@ export async function loadFields(
       )?.values;
       const isPersonal = !mayShow(input, name);
       const isInCode =
-        !isPersonal && example !== null && (constants.has(example) || accepted?.includes(example));
+        !isPersonal &&
+        example !== null &&
+        (constants.has(example) || accepted?.includes(example) || testSql.includes(`'${example}'`));
       const invented = isInCode ? example : (accepted?.[0] ?? madeUp(domain, example, fields.length));
       const isTested = (filter: Piece[]) => listColumns(filter).some(isOwn(name));
       const field: Field = {
@@ -194,7 +196,7 @@ function markKeys(fields: Field[], { conditions }: Logic, tests: NonNullable<Nod
     if (kind === 'relationships') link([...find(table, column), ...find(parent, parentColumn)]);
   }
 
-  for (const input of new Set(fields.map((field) => field.input))) {
+  for (const input of listInputs(fields)) {
     const own = fields.filter((field) => field.input === input);
     const declared = (input.node?.keys ?? []).flatMap((key) => {
       const parts = own.filter(({ name }) => key.some((part) => sameName(part, name)));
@@ -225,6 +227,10 @@ function markKeys(fields: Field[], { conditions }: Logic, tests: NonNullable<Nod
 /** It equals itself however it is truncated. */
 function startOfYear(domain: Domain, cell: Cell): Cell {
   return formatTime(domain, parseTime(`${cell?.slice(0, 4)}-01-01`) ?? NaN) ?? cell;
+}
+
+export function listInputs(fields: Field[]): Input[] {
+  return [...new Set(fields.map(({ input }) => input))];
 }
 
 export function rowIds(fields: Field[], input: Input): Field[] {

@@ -3,20 +3,25 @@ import { DAY_MS, HOUR_MS } from '../../../lib/util/time.js';
 import { listConstants, listSpans } from './candidates.js';
 import type { Input } from './compose.js';
 import type { Condition } from './conditions.js';
-import { type Field, listFields, rowIds } from './fields.js';
+import { type Field, listFields, listInputs, rowIds } from './fields.js';
 import type { Case, Edit, Variation } from './rows.js';
 import { formatNumber, formatTime, isTimeDomain, parseTime, pick, step } from './values.js';
 
 const GROUPS = 30;
 const MORE_ROWS = 4;
 const MAX_VARIED = 4;
+const MAX_DISTINCT = 8;
+
+function isTelling({ isRead, isRowId, isPinned, accepted, isGrouped }: Field): boolean {
+  return isRead && !isRowId && !isPinned && !accepted && !isGrouped;
+}
 
 /** `wanted` are the columns to vary, those that matter most first. */
 export function groupCases(fields: Field[], wanted: Field[], conditions: Condition[]): Case[] {
   const varied = [...new Set(wanted)].filter(
     ({ isKey, isRowId, isPinned, linked }) => !isKey && !isRowId && !isPinned && linked.length === 1,
   );
-  const inputs = [...new Set(varied.map(({ input }) => input))].slice(0, 2);
+  const inputs = listInputs(varied).slice(0, 2);
   const choices = new Map(
     varied.map((field) => [
       field,
@@ -33,8 +38,15 @@ export function groupCases(fields: Field[], wanted: Field[], conditions: Conditi
     // A filter on the id may let through only the lower ones.
     const isFalling = turn % 2 === 1 && rowIds(fields, input).some(({ isKey }) => !isKey);
     const rows = Array.from({ length: MORE_ROWS }, (_, at) => (isFalling ? -1 : 1) * (at + 1));
+    // These show which of the rows a query picked.
+    const telling = fields.filter(
+      (field) => field.input === input && isTelling(field) && !some.includes(field),
+    );
+    const distinct =
+      turn % 3 === 0 ? [] : telling.filter((field) => turn % 3 === 1 || field.linked.length === 1);
     return [
       ...rows.map((row): Variation => ({ kind: 'row', input, row })),
+      ...distinct.slice(0, MAX_DISTINCT).map((field): Variation => ({ kind: 'column', field })),
       ...rows.flatMap((row) =>
         some.flatMap((field, at): Variation[] => {
           const value = pick([undefined, ...(choices.get(field) ?? [])], `${turn} ${row} ${at}`);

@@ -9,7 +9,7 @@ import { pairColumns } from '../diff/pairing.js';
 import type { Effect, MeasuredChange } from '../evidence.js';
 import { isRebinding } from '../origins/origins.js';
 import { findChangedColumns } from './conditions.js';
-import { formatCell } from './describe.js';
+import { formatCell } from './describe-input.js';
 import { compareRows, type Experiment, prepareExperiment } from './experiment.js';
 import { Experiments } from './experiments.js';
 import type { Field } from './fields.js';

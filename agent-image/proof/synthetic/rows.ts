@@ -1,6 +1,6 @@
 // A case is one row of each input, joined to each other, with a few variations. This file turns cases into rows.
 import type { Input } from './compose.js';
-import { type Field, rowIds } from './fields.js';
+import { type Field, listInputs, rowIds } from './fields.js';
 import type { Rows } from './runner.js';
 import { type Cell, step } from './values.js';
 
@@ -31,10 +31,14 @@ export type Variation =
   | { kind: 'row'; input: Input; row: number }
   /** Sets a column in such a row. */
   | { kind: 'cell'; field: Field; row: number; value: Edit['value'] }
+  /** Gives a column another value in each such row. */
+  | { kind: 'column'; field: Field }
   /** It starts from another real row. */
   | { kind: 'sample'; index: number };
 
 export type Case = Variation[];
+
+export const isGroup = (variations: Case) => variations.some(({ kind }) => kind === 'row');
 
 export function setTo(field: Field, value: Cell, options: Partial<Edit> = {}): Edit {
   return { kind: 'edit', field, value: () => value, ...options };
@@ -93,11 +97,12 @@ export function toRows(fields: Field[], cases: Case[], start = realValue): Rows 
         rows.get(input)?.push(own.map(read), ...more);
       }
       for (const { input, row } of further) {
-        const { inputs, ids } = findDependents(fields, input);
+        const distinct = variations.flatMap((each) => (each.kind === 'column' ? each.field : []));
+        const { inputs, moved } = findDependents(fields, input, distinct);
         const cells = variations.filter((each) => each.kind === 'cell').filter((each) => each.row === row);
         const valueOf = (field: Field) =>
           cells.find((cell) => cell.field === field)?.value(read) ??
-          step(field.domain, read(field), ids.has(field) ? row : 0);
+          step(field.domain, read(field), moved.has(field) ? row : 0);
         for (const each of inputs)
           if (!left.includes(each)) rows.get(each)?.push(columns.get(each)?.map(valueOf) ?? []);
       }
@@ -106,14 +111,15 @@ export function toRows(fields: Field[], cases: Case[], start = realValue): Rows 
   return rows;
 }
 
-/** A row with a new id needs a new row in each input that refers to that id, or an inner join would drop it. */
-function findDependents(fields: Field[], input: Input): { inputs: Set<Input>; ids: Set<Field> } {
-  const [inputs, ids] = [new Set([input]), new Set<Field>()];
+/** A row with a new key needs a new row in each input that is joined on it, or an inner join would drop it. */
+function findDependents(fields: Field[], input: Input, distinct: Field[]) {
+  const moved = new Set(distinct.flatMap(({ linked }) => linked));
+  const inputs = new Set([input, ...listInputs([...moved])]);
   for (const each of inputs) {
     for (const field of rowIds(fields, each).flatMap(({ linked }) => linked)) {
-      ids.add(field);
+      moved.add(field);
       inputs.add(field.input);
     }
   }
-  return { inputs, ids };
+  return { inputs, moved };
 }

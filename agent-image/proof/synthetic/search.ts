@@ -4,7 +4,7 @@ import { obeys, type Rule } from './declared.js';
 import { keepRelations } from './edits.js';
 import { compareRows, type Experiment } from './experiment.js';
 import type { Field } from './fields.js';
-import { type Case, toRows, type Variation } from './rows.js';
+import { type Case, isGroup, toRows, type Variation } from './rows.js';
 import { OutOfBudget, type Rows } from './runner.js';
 import { findFewest, isByChance, simplify } from './shrink.js';
 
@@ -44,8 +44,6 @@ function toBatches<T>(items: T[], size: number): T[][] {
     items.slice(at * size, (at + 1) * size),
   );
 }
-
-const isGroup = (each: Case) => each.some(({ kind }) => kind === 'row');
 
 /** The column or the input that a variation acts on. */
 function targetOf(variation: Variation): unknown {

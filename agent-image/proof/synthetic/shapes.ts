@@ -63,8 +63,7 @@ export function pairCases(fields: Field[], wanted: Field[]): Case[] {
     // A copy under a new id would lose the rows that are joined to it.
     const choices = ids.some(({ linked }) => linked.length > 1) ? [ids, []] : [ids];
     return choices.flatMap((moved): Case[] => [
-      [copy(input, 2, [...moved, field])],
-      [copy(input, 2, [...moved, field], -1)],
+      ...[1, -1, 7].map((by) => [copy(input, 2, [...moved, field], by)]),
       [{ ...copy(input, 2, moved), nulled: field }],
       [copy(input, 2, moved), copy(input, 2, [...moved, field], 7)],
     ]);

@@ -8,9 +8,10 @@ import { SqlError } from '../../sandbox/warehouse.js';
 import type { ProofContext } from '../context.js';
 import { type Fact, type MeasuredChange, uncheckedFact } from '../evidence.js';
 import { formatNames } from '../rollback-steps.js';
-import { needsComputedValue } from './boundaries.js';
+import { isPossibleGroup, needsComputedValue } from './boundaries.js';
 import { canInline } from './compose.js';
-import { describeCases, describeDifference, describeInput } from './describe.js';
+import { describeDifference } from './describe-difference.js';
+import { describeCases, describeInput } from './describe-input.js';
 import { buildExample, type Example } from './example.js';
 import { type Experiment, prepareExperiment } from './experiment.js';
 import { Experiments, MAX_QUERIES_PER_MODEL } from './experiments.js';
@@ -127,7 +128,10 @@ async function searchFromSources(experiments: Experiments, near: Experiment, fou
     if (experiment instanceof SqlError) return undefined;
     const searched = await search(experiment);
     const isConclusive = searched.isReached && !searched.error && listGaps(experiment, searched).length === 0;
-    const isRuledOut = isConclusive && !needsComputedValue(experiments.context.candidate.lineage, found);
+    const isRuledOut =
+      isConclusive &&
+      !needsComputedValue(experiments.context.candidate.lineage, found) &&
+      !isPossibleGroup(found, experiment.queries.after.inlined);
     return searched.found || isRuledOut ? { experiment, searched } : undefined;
   } catch (error) {
     if (error instanceof OutOfBudget) return undefined;
