@@ -74,8 +74,14 @@ export class ChangeDrill {
     return new ChangeDrill(today, comparisons);
   }
 
-  /** Returns nothing for a change that fails today's build, and for a mutation that alters nothing that was tried. */
-  async run(copy: Copy, { edit, isRewrite }: Change, subject: Subject): Promise<ChangeResult | undefined> {
+  /** Returns nothing for a change that fails today's build or is not as `wanted`, or a mutation that alters nothing. */
+  async run(
+    copy: Copy,
+    { edit, isRewrite }: Change,
+    subject: Subject,
+    wanted?: Differs,
+  ): Promise<ChangeResult | undefined> {
+    if (wanted && isRewrite !== (wanted === 'never')) return undefined;
     let differs: Differs = 'never';
     let problem: string | undefined;
     for (const [at, { rows, from, expected }] of this.comparisons.entries()) {
@@ -87,7 +93,7 @@ export class ChangeDrill {
       [differs, problem] = [rows, describe(differences)];
       break;
     }
-    if (differs === 'never' && !isRewrite) return undefined;
+    if ((differs === 'never' && !isRewrite) || (wanted && differs !== wanted)) return undefined;
 
     await proposeChange(copy, edit, this.today);
     const facts = {

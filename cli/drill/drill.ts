@@ -11,6 +11,7 @@ import { count, shellQuote } from '../../lib/util/text.js';
 import { parseNumber, type RunOptions, withWarehouseOptions } from '../shared/options.js';
 import { dollars, onInterrupt, print, printJson, progressPrinter } from '../shared/terminal.js';
 import { findOriginal, type Original } from './copy/original.js';
+import type { Differs } from './grades.js';
 import { Midwatch } from './midwatch.js';
 import { printResults } from './print.js';
 import { type Results, totalsOf } from './results.js';
@@ -29,6 +30,7 @@ interface DrillOptions extends RunOptions {
   count: number;
   faults?: number;
   changes?: number;
+  differs?: Differs;
   jobs?: number;
   case?: string;
   stage?: string;
@@ -48,12 +50,20 @@ export function drillCommand(): Command {
     .option('--count <N>', 'how many faults, and how many changes', cases, 20)
     .option('--faults <N>', 'how many faults (default: --count)', cases)
     .option('--changes <N>', 'how many changes (default: --count)', cases)
+    .addOption(
+      new Option(
+        '--differs <WHEN>',
+        'grade only the changes that first differ today, later or never',
+      ).choices(['today', 'later', 'never']),
+    )
     .option(
       '--jobs <N>',
       'how many cases run at once (default: one for each core, up to 4)',
       wholeNumber(1, 32),
     )
-    .addOption(new Option('--case <ID>', 'run only this case of --seed').conflicts(['faults', 'changes']))
+    .addOption(
+      new Option('--case <ID>', 'run only this case of --seed').conflicts(['faults', 'changes', 'differs']),
+    )
     .addOption(
       new Option('--stage <FOLDER>', 'leave --case in this new folder, and do not grade it').conflicts(
         'agent',
@@ -125,7 +135,7 @@ async function drillProject(original: Original, options: DrillOptions): Promise<
     if (stage) return await stageCase(drill, options, midwatch);
     await (options.case
       ? drill.runOne(options.case, midwatch, findings)
-      : drill.run(midwatch, { faults, changes }, findings));
+      : drill.run(midwatch, { faults, changes, differs: options.differs }, findings));
   } catch (error) {
     const cause: unknown = stop.signal.reason ?? error;
     if (findings.faults.length + findings.changes.length === 0) throw cause;

@@ -7,6 +7,7 @@ import type { Original } from './copy/original.js';
 import { describeFaults } from './faults/fault.js';
 import { FaultDrill } from './faults/fault-drill.js';
 import { listFaults } from './faults/list-faults.js';
+import type { Differs } from './grades.js';
 import { buildHealthy, type Healthy } from './healthy.js';
 import type { Subject } from './midwatch.js';
 import type { Case, Results } from './results.js';
@@ -54,7 +55,7 @@ export class Drill {
   /** Adds each result to `findings` as it comes, so that an interrupted drill keeps them. */
   async run(
     subject: Subject,
-    counts: { faults: number; changes: number },
+    { differs, ...counts }: { faults: number; changes: number; differs?: Differs },
     findings: Findings,
   ): Promise<void> {
     const { copies: workers, plan, healthy } = this;
@@ -92,7 +93,7 @@ export class Drill {
         workers,
         kinds: listChanges(healthy.code, plan.seed),
         count: counts.changes,
-        run: (copy, candidate) => changes.run(copy, candidate, subject).catch(skipIfSlow),
+        run: (copy, candidate) => changes.run(copy, candidate, subject, differs).catch(skipIfSlow),
         onResult: collect('Change', findings.changes, counts.changes),
       });
 

@@ -89,6 +89,13 @@ describe('midwatch drill on a SQL folder', () => {
     expect(stdout).toMatch(/To repeat it: midwatch drill .* --changes 3 --seed \d+$/m);
   });
 
+  it('grades only the changes that differ when it is asked for', async () => {
+    const args = ['--seed', '3', '--faults', '0', '--changes', '2', '--differs', 'later', '--json'];
+    const { changes } = (await midwatch(argsFor(await garden(), ...args))).json();
+    const caught = { differs: 'later', grade: 'caught' };
+    expect(changes).toMatchObject([caught, caught]);
+  });
+
   it('gives the agent the key only while a whole run fits in the budget', async () => {
     const [project, model] = [await garden(), await modelThatGivesUp()];
     const args = argsFor(
