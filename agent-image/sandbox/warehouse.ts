@@ -34,6 +34,8 @@ export interface QueryResult {
 export interface QueryLimits {
   rows?: number;
   seconds?: number;
+  /** The caller has checked, so a long query need not be searched for paths to redirect. */
+  namesNoFile?: boolean;
 }
 
 /** The warehouse rejected a statement, or it timed out. */

@@ -462,6 +462,16 @@ describe('a row that cannot arrive is no finding', () => {
   });
 });
 
+it('replaces the rows of a file', async () => {
+  const query = "select id, grams from read_csv('picks.csv')";
+  const files = { 'result.sql': table('result', query), 'picks.csv': 'id,grams\n1,200\n2,300\n' };
+  const pipeline = await sqlPipeline({}, LOAD, '', files);
+  const patch = { 'result.sql': table('result', `${query} where grams < 900`) };
+  const { proof } = await proveEach(pipeline, { proof: patch }, pipeline);
+
+  expect(objections(proof)).toEqual([expect.stringContaining('a row of picks.csv with grams = 900')]);
+});
+
 describe('a script', () => {
   const script = (filter, rest = '') =>
     `create or replace temp table picked as ${PICKS} ${filter};\ncreate or replace table result (id int, grams int);\ninsert into result select * from picked;\n${rest}`;

@@ -42,10 +42,10 @@ export class Runner {
     return new Runner(this.warehouse, new Budget(Infinity), this.isFixed);
   }
 
-  async query(sql: string, limit?: number): Promise<QueryResult | SqlError> {
+  async query(sql: string, limit?: number, namesNoFile = false): Promise<QueryResult | SqlError> {
     this.budget.spend();
     return this.warehouse
-      .query(sql, { rows: limit, seconds: MAX_SECONDS })
+      .query(sql, { rows: limit, seconds: MAX_SECONDS, namesNoFile })
       .catch((error: unknown) => (error instanceof SqlError ? error : Promise.reject(error)));
   }
 
@@ -59,7 +59,10 @@ export class Runner {
 
   /** `select` may read what `parts` define. */
   run(parts: Omit<Composed, 'queries'>[], rows: Rows, select: string, limit?: number) {
-    return this.query(this.write(parts, rows, select), limit);
+    const namesNoFile = parts.every(
+      ({ inputs }) => inputs.size > 0 && [...inputs].every(({ relation }) => relation),
+    );
+    return this.query(this.write(parts, rows, select), limit, namesNoFile);
   }
 
   write(parts: Omit<Composed, 'queries'>[], rows: Rows, select: string): string {

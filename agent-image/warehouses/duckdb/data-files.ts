@@ -219,7 +219,7 @@ export class DataFiles {
     }
   }
 
-  private async relink(): Promise<void> {
+  async relink(): Promise<void> {
     const marker = join(this.folders.checkout, LINKED);
     if (this.provided.size === 0 || existsSync(marker)) return;
     for (const location of this.provided.values()) await this.link(location);

@@ -176,7 +176,7 @@ export class DuckdbWarehouse implements Warehouse {
 
   query(sql: string, limits?: QueryLimits): Promise<QueryResult> {
     return this.runExclusive(async () => {
-      const rewritten = await this.interceptor.rewriteQuery(sql);
+      const rewritten = await this.interceptor.rewriteQuery(sql, limits?.namesNoFile);
       return (await this.connection(true, sql)).query(rewritten, limits);
     });
   }

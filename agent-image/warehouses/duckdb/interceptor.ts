@@ -79,9 +79,11 @@ export class Interceptor {
     return this.shared.rewrite(withoutNeedlessSettings(await this.withFiles(script), this.version), runQuery);
   }
 
-  async rewriteQuery(sql: string): Promise<string> {
+  async rewriteQuery(sql: string, namesNoFile = false): Promise<string> {
     await this.supply(sql);
-    return this.withFiles(sql);
+    if (!namesNoFile) return this.withFiles(sql);
+    await this.files.relink();
+    return sql;
   }
 
   blindSpots(): BlindSpot[] {
