@@ -92,7 +92,7 @@ export function syntheticRows({ synthetic }: Proof, budget = new MarkdownBudget(
     testBudget.truncateList(synthetic.unit_tests, (shown) =>
       blocks(
         ...shown.flatMap(({ model, yaml }) => [
-          `This unit test of ${budget.name(model)} passes before the change and fails after it. Its values are made up.`,
+          `This unit test of ${budget.name(model)} expects what the old query gives, so the change fails it. Its values are made up.`,
           // A truncated test would not run.
           yaml.length <= budget.characters
             ? codeBlock(yaml, 'yaml')

@@ -42,7 +42,6 @@ const TYPES: [RegExp, DataType][] = [
   [/^(STRUCT|MAP|UNION)\(|\]$/, { kind: 'nested' }],
   [/^VARCHAR$/, { kind: 'text' }],
   [/^HUGEINT$/, { kind: 'exact', scale: 0, isSum: true }],
-
   [/^DOUBLE$/, { kind: 'float' }],
   [/^FLOAT$/, { kind: 'float', isSingle: true }],
   [/^BOOLEAN$/, { kind: 'boolean' }],
