@@ -10,7 +10,7 @@ import { findFewest, isByChance, simplify } from './shrink.js';
 
 /** So many cases share one query. */
 const BATCH = 150;
-const MAX_BATCHES = 6;
+export const MAX_CASES = 6 * BATCH;
 /** The aimed cases come first, and usually show a difference if there is one. */
 const FIRST_BATCH = 8;
 /** So many cases are checked against one test in one query. */
@@ -68,13 +68,12 @@ class Search {
     const isAllowed = (each: Case) =>
       each.length === 0 || tests.length === 0 || obeys(toRows(fields, [each]), tests);
     const cases = plan.together.filter(isAllowed);
-    const batches = toBatches(cases, BATCH);
     this.pending = [
       cases.slice(0, FIRST_BATCH),
-      ...batches.slice(0, MAX_BATCHES),
+      ...toBatches(cases.slice(0, MAX_CASES), BATCH),
       ...plan.apart.map((some) => some.filter(isAllowed)),
     ];
-    const untried = plan.untried + batches.slice(MAX_BATCHES).flat().length;
+    const untried = plan.untried + cases.slice(MAX_CASES).length;
     this.result = { isReached: false, rejected: [], untried, silenced: [] };
   }
 

@@ -10,9 +10,9 @@ import { type Condition, listColumns, type Piece } from './conditions.js';
 import type { Experiment } from './experiment.js';
 import { findField } from './fields.js';
 import { toRows } from './rows.js';
+import { MAX_CASES } from './search.js';
 
 const MAX_CONDITIONS = 4;
-const MAX_CASES = 900;
 const MAX_QUOTED = 80;
 
 /** A changed condition with a constant that only one query has, and which is the same on every synthetic row. */
