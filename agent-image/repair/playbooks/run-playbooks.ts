@@ -7,6 +7,7 @@ import type { ProofResult } from '../../proof/prove.js';
 import { localPackages } from '../../repo/project-folders.js';
 import type { Revision } from '../../repo/repository.js';
 import type { Workspace } from '../../workspace.js';
+import { findCause } from '../causes/find-cause.js';
 import type { RepairTask } from '../repair-task.js';
 import { explainData } from '../triage/bad-data.js';
 import { ambiguousColumn } from './ambiguous-column.js';
@@ -101,6 +102,8 @@ export async function runPlaybooks(
       }
       if (proofs > proofsBefore) await prover.restore(context.revision);
     }
+    const cause = await findCause(context);
+    if (cause) await context.learn(cause);
     await explainData(context);
     return undefined;
   }

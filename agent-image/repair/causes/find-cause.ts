@@ -1,0 +1,12 @@
+import type { FailureContext } from '../playbooks/playbook.js';
+import type { Cause, CauseCheck } from './cause.js';
+
+const CHECKS: CauseCheck[] = [];
+
+export async function findCause(context: FailureContext): Promise<Cause | undefined> {
+  for (const check of CHECKS) {
+    const cause = await check(context);
+    if (cause) return cause;
+  }
+  return undefined;
+}
