@@ -12,6 +12,8 @@ export interface Commit {
   author: string;
   subject: string;
   files: string[];
+  /** The base's build without it, once that has been run. */
+  buildWithout?: Build;
 }
 
 /** Its short id, subject and author. */
@@ -52,21 +54,28 @@ async function withMovedPins(repository: Repository, base: Revision, commit: Com
   return { ...commit, files: [...commit.files.filter((file) => !isInside(file)), ...inside] };
 }
 
+/** The recent commits that changed the project, newest first. */
+export async function listRecentCommits(workspace: Workspace): Promise<Commit[]> {
+  const { repository, base, job } = workspace;
+  const commits: Commit[] = [];
+  for (const commit of await loadCommits(workspace, job.spec.pipeline.path))
+    commits.push(await withMovedPins(repository, base, commit));
+  return commits;
+}
+
 /** The recent commits most likely to have caused a fault, likeliest first. */
 export async function findSuspectCommits(
   workspace: Workspace,
   build: Build,
   fault: Fault,
 ): Promise<Commit[]> {
-  const commits = await loadCommits(workspace, workspace.job.spec.pipeline.path);
   const upstream = build.graph.upstream(fault.node ? [fault.node] : []).map(({ file }) => file);
   const isModel = (file: string) =>
     build.graph.nodes.some((node) => node.file === file && node.kind === 'model');
   const words = [...fault.error.matchAll(/['"]([\w.]{3,})['"]/g)].map(([, word = '']) => word.toLowerCase());
 
   const ranked = [];
-  for (const logged of commits) {
-    const commit = await withMovedPins(workspace.repository, workspace.base, logged);
+  for (const commit of await listRecentCommits(workspace)) {
     const code = commit.files.filter((file) => /\.(sql|ya?ml|csv|py)$/i.test(file));
     // A macro or a setting can break any model. Another model can break only those downstream.
     const nearness = Math.max(

@@ -71,13 +71,14 @@ export class Builder {
 
   private async revertSuspects(fault: Fault): Promise<Baseline | undefined> {
     const { workspace } = this;
-    for (const breaking of await findSuspectCommits(workspace, this.baseBuild, fault)) {
-      const { revision, overwritten } = await revertCommit(workspace, workspace.base, breaking);
+    for (const suspect of await findSuspectCommits(workspace, this.baseBuild, fault)) {
+      const { revision, overwritten } = await revertCommit(workspace, workspace.base, suspect);
       const build = await this.build(revision);
       const mayRemain = listFaults(this.baseBuild)
         .filter((other) => other.node?.id !== fault.node?.id && (other.limit || this.isUnrelated(other)))
         .map(({ node }) => node?.id);
       const isFixed = listFaults(build).every(({ node }) => node && mayRemain.includes(node.id));
+      const breaking = { ...suspect, buildWithout: build };
       if (isFixed)
         return { ...(await saveBaseline(workspace, 'reverted', revision, build)), breaking, overwritten };
     }

@@ -1,7 +1,9 @@
 import type { FailureContext } from '../playbooks/playbook.js';
 import type { Cause, CauseCheck } from './cause.js';
+import { commitCause } from './commit.js';
+import { packageCause } from './package.js';
 
-const CHECKS: CauseCheck[] = [];
+const CHECKS: CauseCheck[] = [commitCause, packageCause];
 
 export async function findCause(context: FailureContext): Promise<Cause | undefined> {
   for (const check of CHECKS) {

@@ -9,7 +9,7 @@ import type { Grammar } from '../../sql/parser.js';
 import { findColumnUses, findSelects } from '../../sql/selects.js';
 import { throughSubquery, usesOfTable } from '../../sql/table-uses.js';
 import { toIdentifier } from '../../sql/tokens.js';
-import { replaceWord } from './bad-commit/fixes.js';
+import { replaceWord } from './bad-commit/words.js';
 import { findUpstreamReads } from './first-read.js';
 import {
   type FailureContext,

@@ -11,7 +11,7 @@ import { findCause } from '../causes/find-cause.js';
 import type { RepairTask } from '../repair-task.js';
 import { explainData } from '../triage/bad-data.js';
 import { ambiguousColumn } from './ambiguous-column.js';
-import { badCommit } from './bad-commit/bad-commit.js';
+import { badCommit, slip } from './bad-commit/bad-commit.js';
 import { changedType } from './changed-type.js';
 import { dateSpelling } from './date-spelling.js';
 import { exactCopies } from './exact-copies.js';
@@ -21,6 +21,7 @@ import { renamedColumn } from './renamed-column.js';
 import { renamedTable } from './renamed-table.js';
 
 const PLAYBOOKS: Playbook[] = [
+  slip,
   renamedColumn,
   renamedTable,
   ambiguousColumn,

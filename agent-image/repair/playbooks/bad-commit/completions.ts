@@ -13,7 +13,7 @@ import {
   visibleSources,
 } from '../../../sql/selects.js';
 import { is, sourceText, splice, type Splice, toIdentifier, tokenSpan } from '../../../sql/tokens.js';
-import { lineAt } from './fixes.js';
+import { lineAt } from './words.js';
 
 const spanOf = (select: Select, item: Item) => tokenSpan(tokensOf(select, item));
 const findGroupBy = ({ clauses }: Select) => clauses.find(({ keyword }) => keyword === 'group');

@@ -1,0 +1,154 @@
+// Candidates that complete a change which a commit made in one place, and not in another that needs it.
+import { posix } from 'node:path';
+import { isMap, isScalar, isSeq, parseDocument, visit } from 'yaml';
+import type { Node } from '../../../pipelines/graph.js';
+import { type Commit, listRecentCommits } from '../../../proof/breaking-commit.js';
+import { renameColumn } from '../../../sql/column-uses.js';
+import { parseTags } from '../../../sql/jinja-tags.js';
+import { sameName } from '../../../sql/names.js';
+import { splice, type Splice } from '../../../sql/tokens.js';
+import { type FailureContext, inlinedModels } from '../playbook.js';
+import type { Candidate } from './candidate.js';
+import { groupedBy, inEveryBranch, passedThrough } from './completions.js';
+import { type Change, type EditedFile, isSql, isYaml } from './edited-files.js';
+import { splitWords } from './words.js';
+
+/** A column that was added to a select list, but not to its GROUP BY, its subquery or the rest of its union. */
+export function findCompletions(context: FailureContext, { file, text, versions }: EditedFile): Candidate[] {
+  const { error, fault, grammar } = context;
+  const { missingColumn: lost, ungroupedColumn: ungrouped } = error;
+  return versions.flatMap(({ commit, before, changes }): Candidate[] => {
+    const complete = (edited: string, what: string, more?: Partial<Candidate>) =>
+      edited === text ? [] : [{ edits: new Map([[file, edited]]), commit, file, what, isFromHistory: true, isGuess: true, ...more }];
+    const mentions = (name: string) =>
+      changes.some(({ added, removed }) => [...added, ...removed].some((word) => sameName(word, name)));
+    if (lost && fault.node && mentions(lost))
+      return complete(passedThrough(text, grammar, lost, context.inputHas(fault.node, lost)), `a subquery that omits \`${lost}\``);
+    if (ungrouped && mentions(ungrouped))
+      return complete(groupedBy(text, grammar, ungrouped), `a GROUP BY without \`${ungrouped}\``, { regroups: true });
+    if (!error.is('union_column_count')) return [];
+    const old = new Set(before.split(/\r?\n/).map((line) => line.replace(/,\s*$/, '')));
+    const union = inEveryBranch(text, grammar, (line) => !old.has(line.replace(/,\s*$/, '')));
+    return complete(union.text, `\`${union.column}\` in only one branch of a union`);
+  });
+}
+
+/** The name that a change puts in place of `old`, or gives it as an alias. */
+function findNewName(text: string, { start, added, removed }: Change, old: string): string | undefined {
+  const [first = '', second] = added;
+  if (removed.length === 1 && added.length === 1 && sameName(removed[0] ?? '', old)) return first;
+  const follows = sameName(/[\p{L}\p{N}_$]*$/u.exec(text.slice(Math.max(0, start - 200), start))?.[0] ?? '', old);
+  return follows && removed.length === 0 && added.length === 2 && sameName(first, 'as') ? second : undefined;
+}
+
+/** A column that a model renamed, and that its readers or its YAML still know by the old name. */
+export async function findColumnRenames(context: FailureContext, { file, text, versions }: EditedFile): Promise<Candidate[]> {
+  const { error, fault, build, grammar } = context;
+  const old = error.missingColumn;
+  const model = build.graph.nodes.find((node) => node.file === file && node.kind === 'model');
+  if (!old || !model || !fault.node || fault.node.id === model.id) return [];
+  const isAlias = ({ start, added }: Change) => added.length === 2 || /\bas$/i.test(text.slice(Math.max(0, start - 3), start));
+  const [rename] = versions.flatMap(({ commit, changes }) =>
+    changes.filter(isAlias).flatMap((change) => {
+      const name = findNewName(text, change, old);
+      return name && splitWords(name)[0] === name ? { commit, name } : [];
+    }),
+  );
+  if (!rename) return [];
+  const { commit, name } = rename;
+  const edits = new Map<string, string>();
+  const children = build.graph.getChildren(model);
+  const readers = [...inlinedModels(context, fault.node), ...children].filter(({ id }) => id !== model.id);
+  const isAbove = (node: Node) => build.graph.upstream([model]).includes(node);
+  for (const reader of new Set(readers.filter((node) => !isAbove(node)))) {
+    if (!reader.file) continue;
+    const before = edits.get(reader.file) ?? (await context.readFile(reader.file));
+    const tested = build.graph.get(reader.test?.table ?? '') ?? model;
+    const after = isYaml(reader.file)
+      ? renameInYaml(before, reader.id === fault.node.id ? [model, tested] : [model], old, name)
+      : renameColumn(before, grammar, old, name, context.inputHas(reader, old, model));
+    if (after !== before) edits.set(reader.file, after);
+  }
+  const what = `the half-made rename of \`${old}\` to \`${name}\``;
+  const did = `renamed \`${old}\` to \`${name}\``;
+  return edits.size > 0 ? [{ edits, commit, file, what, did, isFromHistory: true }] : [];
+}
+
+/** Renames the column where these models declare it, where a relationship points at it, and in unit tests' rows. */
+function renameInYaml(yaml: string, models: Node[], old: string, name: string): string {
+  const splices: Splice[] = [];
+  const rename = (node: unknown) => {
+    if (isScalar(node) && node.range && sameName(String(node.value), old))
+      splices.push({ start: node.range[0], end: node.range[1], text: name });
+  };
+  const isModel = (value: unknown) => models.some((model) => splitWords(String(value)).at(-1) === model.name);
+  const mapsIn = (list: unknown) => (isSeq(list) ? list.items.filter(isMap) : []);
+  const renameRows = (fixture: unknown) => {
+    for (const row of isMap(fixture) ? mapsIn(fixture.get('rows')) : []) for (const { key } of row.items) rename(key);
+  };
+  visit(parseDocument(yaml, { logLevel: 'silent' }), {
+    Map(_, map) {
+      if (isModel(map.get('name')) && !map.has('identifier'))
+        for (const column of mapsIn(map.get('columns'))) rename(column.get('name', true));
+      if (isModel(map.get('to')) && String(map.get('to')).includes('ref')) rename(map.get('field', true));
+      if (isModel(map.get('input')) && String(map.get('input')).includes('ref')) renameRows(map);
+      if (isModel(map.get('model'))) renameRows(map.get('expect'));
+    },
+    Pair: (_, { key }) => (String(key) === 'sources' ? visit.SKIP : undefined),
+  });
+  return splice(yaml, splices);
+}
+
+/** A model, a source or a macro that was renamed, and that other files still call by the old name. */
+export async function findDefinitionRenames(context: FailureContext, files: EditedFile[]): Promise<Candidate[]> {
+  const { workspace, revision, error } = context;
+  const { repository, job } = workspace;
+  if (workspace.pipeline.kind !== 'dbt' || error.missingColumn || error.is('syntax')) return [];
+  const renames: { commit: Commit; file: string; old: string; name: string }[] = [];
+  for (const { file, text, versions } of files)
+    for (const { commit, changes } of versions)
+      for (const change of changes) {
+        const isDefinition = /\b(macro|name:)$/.test(text.slice(Math.max(0, change.start - 10), change.start));
+        const [old = ''] = change.removed;
+        const name = isDefinition && error.names.includes(old) && findNewName(text, change, old);
+        if (name) renames.push({ commit, file, old, name });
+      }
+  const present = await repository.files(revision);
+  const stem = (file: string) => posix.parse(file).name;
+  for (const commit of await listRecentCommits(workspace)) {
+    const gone = commit.files.find((file) => !present.has(file) && error.names.includes(stem(file)));
+    const moves = gone ? await repository.git('diff', '-M', '--name-status', '--diff-filter=R', '-z', commit.parent, commit.id) : '';
+    const paths = moves.split('\0');
+    const file = gone && paths.includes(gone) && paths[paths.indexOf(gone) + 1];
+    if (gone && file) renames.push({ commit, file, old: stem(gone), name: stem(file) });
+  }
+
+  const candidates: Candidate[] = [];
+  for (const { commit, file, old, name } of renames) {
+    const edits = new Map<string, string>();
+    const listed = await repository.git('grep', '-lzwF', '-e', old, revision, '--', job.spec.pipeline.path).catch(() => '');
+    for (const caller of listed.split('\0').map((line) => line.slice(revision.length + 1))) {
+      const text = isSql(caller) || isYaml(caller) ? await context.readFile(caller) : '';
+      const renamed = renameCalls(caller, text, old, name, isYaml(file) ? 'source' : 'ref');
+      if (renamed !== text) edits.set(caller, renamed);
+    }
+    const what = `the half-made rename of \`${old}\` to \`${name}\``;
+    if (edits.size > 0) candidates.push({ edits, commit, file, what, did: `renamed \`${old}\` to \`${name}\``, isFromHistory: true });
+  }
+  return candidates;
+}
+
+function renameCalls(file: string, text: string, old: string, name: string, by: 'ref' | 'source'): string {
+  const tags = parseTags(text);
+  const splices = [...text.matchAll(/\w+/g)].flatMap(({ 0: word, index: start }) => {
+    if (word !== old) return [];
+    const [before, end] = [text.slice(Math.max(0, start - 200), start), start + word.length];
+    const isArgument = /\b(ref|source)\s*\([^()]*['"]$/.exec(before)?.[1] === by;
+    const isMacro = text[end] === '(' && tags.some((tag) => tag.start < start && start < tag.end);
+    // The model's own entry holds its tests, which dbt would drop with only a warning.
+    const section = isYaml(file) ? text.slice(0, start).match(/^\w+(?=:)/gm)?.at(-1) : undefined;
+    const isEntry = by === 'ref' && section !== 'sources' && /^ {0,4}(- name|model): +['"]?$/.test(before.split('\n').at(-1) ?? '');
+    return isArgument || isMacro || isEntry ? { start, end, text: name } : [];
+  });
+  return splice(text, splices);
+}
