@@ -8,7 +8,7 @@ import type { FailureContext } from '../playbook.js';
 const MAX_FILES = 12;
 const MAX_COMMITS_PER_FILE = 8;
 const MAX_CHANGED_TOKENS = 1500;
-const SQL_TOKEN = /\{%-?\s*\w+\s*-?%\}|[\p{L}\p{N}_$]+|\S/gu;
+const SQL_TOKEN = /\{%-?\s*\w+\s*-?[%}]+|[\p{L}\p{N}_$]+|\S/gu;
 /** A line's indentation is part of what it says. */
 const YAML_TOKEN = /^[ \t]+(?=\S)|[\p{L}\p{N}_$]+|\S/gmu;
 

@@ -1,0 +1,89 @@
+import { describe, expect, it } from 'vitest';
+import { dbtProject } from '../support/dbt-project.js';
+import { fix, runSql, sqlPipeline } from '../support/pipelines.js';
+
+const LOAD = `create table raw.loans as
+  select n as id, n % 4 as branch_id, 'branch ' || n % 4 as branch, n % 7 as shelf, (n * 37 % 91)::int as days from range(200) t (n)`;
+const LOANS = 'create or replace table loans as\nselect\n    id,\n    branch_id,\n    branch,\n    shelf,\n    days\nfrom raw.loans\n';
+const BRANCHES = 'create or replace table branches as\nselect\n    branch_id,\n    sum(days) as days\nfrom loans\nwhere days > 1\ngroup by 1\n';
+
+async function repaired(commits: Record<string, string>[], { drift = '', hasRun = false } = {}) {
+  const pipeline = await sqlPipeline({ 'loans.sql': LOANS, 'branches.sql': BRANCHES }, LOAD);
+  for (const [at, files] of commits.entries()) pipeline.commit(files, `Edit ${at + 1}`);
+  await runSql(pipeline.warehouse, [...(hasRun ? commits.flatMap(Object.values) : []), drift].join(';\n'));
+  const { run } = await fix(pipeline);
+  return { run, show: (file: string) => `${pipeline.git('show', `${run.branch}:${file}`)}\n` };
+}
+
+describe('in a SQL folder', () => {
+  it('corrects a typo in a new filter, and keeps the filter and a later edit of its line', async () => {
+    const filtered = (filter: string) => ({ 'branches.sql': BRANCHES.replace('days > 1', filter) });
+    const { run, show } = await repaired([filtered('shlef > 0 and days > 1'), filtered('shlef > 0 and days > 5')]);
+    expect(run.root_cause).toMatch(/^Commit \w+ \("Edit 1".* a typo \(`shlef` for `shelf`\)/);
+    expect(show('branches.sql')).toBe(filtered('shelf > 0 and days > 5')['branches.sql']);
+  });
+
+  it('corrects a mistake that another one hid', async () => {
+    const { run, show } = await repaired([
+      { 'loans.sql': LOANS.replace('from', 'form') },
+      { 'branches.sql': BRANCHES.replace('sum(days)', 'sum(days') },
+    ]);
+    expect(run.root_cause).toMatch(/"Edit 1".*"Edit 2"/);
+    expect([show('loans.sql'), show('branches.sql')]).toEqual([LOANS, BRANCHES]);
+  });
+
+  it('completes a GROUP BY only if that splits no row', async () => {
+    const adding = (column: string) => BRANCHES.replace('as days', `as days,\n    ${column}`);
+    const same = await repaired([{ 'branches.sql': adding('branch') }]);
+    expect(same.show('branches.sql')).toBe(adding('branch').replace('by 1', 'by 1, 3'));
+    const finer = await repaired([{ 'branches.sql': adding('shelf') }]);
+    expect(finer.show('branches.sql')).toBe(BRANCHES);
+    expect(finer.run.verdict).toBe('needs_human');
+    expect(finer.run.evidence.join()).toContain('from 4 rows to 28');
+  });
+
+  it('does not take a column that has gone for a typo in a commit that ran', async () => {
+    const { run } = await repaired([{ 'loans.sql': LOANS.replace('    id,', '    id,\n    shelf + 1 as place,') }], {
+      hasRun: true,
+      drift: 'alter table raw.loans drop shelf; alter table raw.loans add shelfs int default 3',
+    });
+    expect(run.outcome).toBe('escalate');
+    expect(run.root_cause).not.toContain('Edit 1');
+  });
+});
+
+describe('in a dbt project', () => {
+  it('corrects a loop in an ephemeral model, and keeps the column that the commit added', async () => {
+    const sums = (limits: string, guard: string) => `{{ config(materialized='ephemeral') }}
+select branch_id,
+{% for limit in [${limits}] %}
+  sum(case when hours > {{ limit }} then 1 end) as over_{{ limit }}{% if ${guard} %},{% endif %}
+{% endfor %}
+from {{ ref('loans') }} group by 1\n`;
+    const project = dbtProject({
+      'models/sums.sql': sums('24, 48', 'not loop.last'),
+      'models/branches.sql': "select * from {{ ref('sums') }}\n",
+    });
+    project.build(true);
+    project.commit({ 'models/sums.sql': sums('24, 48, 96', 'loop.first') }, 'Count four days');
+    const run = await project.fix();
+    expect(run.root_cause).toMatch(/"Count four days".*Jinja loop in models\/sums.sql/);
+    expect(`${project.git('show', `${run.branch}:models/sums.sql`)}\n`).toBe(sums('24, 48, 96', 'not loop.last'));
+  });
+
+  it('names the author of a commit that breaks a unit test', async () => {
+    const weeks = (hours: number) => ({ 'models/weeks.sql': `select id, hours / ${hours} as weeks from {{ ref('loans') }}\n` });
+    const project = dbtProject({
+      ...weeks(168),
+      'models/weeks.yml': `unit_tests:
+        - {name: a_week, model: weeks, given: [{input: "ref('loans')", rows: [{id: 1, hours: 168}]}], expect: {rows: [{weeks: 1}]}}\n`,
+    });
+    project.build(true);
+    project.commit(weeks(120), 'Count working weeks');
+    expect(await project.fix()).toMatchObject({
+      outcome: 'escalate',
+      owner: 'Ada Tester',
+      root_cause: expect.stringMatching(/^Commit \w+ \("Count working weeks".* broke .*a_week/),
+    });
+  });
+});
