@@ -93,6 +93,11 @@ export function sourceNode(name: string, relation: Relation): Node {
   return { id, name, kind: 'source', relation, parents: [], fingerprint: '', keys: [] };
 }
 
+/** It runs its model on fixtures, and reads no table. */
+export function isUnitTest({ id }: Node): boolean {
+  return id.startsWith('unit_test.');
+}
+
 /** A run adds to its table, and does not replace it. */
 export function keepsHistory({ materialization }: Node): boolean {
   return materialization === 'incremental' || materialization === 'snapshot';

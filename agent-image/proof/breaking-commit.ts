@@ -39,6 +39,11 @@ export async function findCommitThatWrote(
   return (await loadCommits(workspace, file, `-S${text}`))[0];
 }
 
+/** The latest commit that changed the file. */
+export async function findLastCommitTo(workspace: Workspace, file: string): Promise<Commit | undefined> {
+  return (await loadCommits(workspace, file))[0];
+}
+
 /** A commit that moves a submodule's pin changes the files inside, if both pinned commits were fetched. */
 async function withMovedPins(repository: Repository, base: Revision, commit: Commit): Promise<Commit> {
   const moved = (await repository.submodules(base)).filter(({ path }) => commit.files.includes(path));

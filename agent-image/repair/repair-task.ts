@@ -15,6 +15,8 @@ const MAX_ERROR_LENGTH = 4000;
 /** A reproduced failure, and its diagnosis. Triage, the playbooks and the agent each add to it. */
 export class RepairTask extends Task {
   readonly prover: Prover;
+  /** The causes of other failures that the playbooks met, by what failed. */
+  private readonly further = new Map<string, string>();
 
   constructor(
     workspace: Workspace,
@@ -59,30 +61,47 @@ export class RepairTask extends Task {
     return { build, proof: blockedProof('not-proven', [reason]) };
   }
 
-  /** The context of the base's failure, or of a further failure that a fix has uncovered. */
+  /** The context of the base's failure, or of another: one that a fix has uncovered, or an unrelated one. */
   loadContext(
     revision = this.workspace.base,
     build = this.build,
     fault = this.fault,
   ): Promise<FailureContext> {
-    const isFirst = revision === this.workspace.base;
+    const { dialect } = this.workspace.warehouse;
+    const keyOf = (each: Fault) => `${faultName(each)} ${dialect.parseError(each.error).summary}`;
+    const isMain = keyOf(fault) === keyOf(this.fault);
     let isExplained = false;
     const learn: FailureContext['learn'] = ({ root_cause, evidence = [], tried, ...rest }) => {
       isExplained ||= root_cause !== undefined;
-      if (isFirst) return this.learn({ ...rest, ...(root_cause && { root_cause }), evidence, tried });
-      const further = root_cause ? [`A further failure: ${root_cause}`] : [];
-      return this.learn({ evidence: [...further, ...evidence], tried });
+      if (isMain) return this.learn({ ...rest, ...(root_cause && { root_cause }), evidence, tried });
+      const error = `It fails with: ${clip(dialect.parseError(fault.error).summary, 200)}`;
+      const known = this.further.get(faultName(fault));
+      this.further.set(faultName(fault), root_cause ?? known ?? `Its cause is not established. ${error}`);
+      return this.learn({ evidence, tried });
     };
     return loadFailureContext({
       workspace: this.workspace,
       revision,
       build,
+      baseBuild: this.build,
       fault,
       learn,
       findBreakingCommit: async () =>
-        isFirst ? (await this.prover.withoutBreakingCommit(fault))?.breaking : undefined,
+        isMain && revision === this.workspace.base
+          ? (await this.prover.withoutBreakingCommit(fault))?.breaking
+          : undefined,
       isExplained: () => isExplained,
     });
+  }
+
+  /** Adds the failures that the first one hides to the root cause. */
+  async nameFurtherCauses(): Promise<void> {
+    const { root_cause, extent } = this.diagnosis;
+    const hidden = [...this.further].filter(
+      ([name, cause]) => !extent?.others.some(({ node }) => node === name) && !root_cause.includes(cause),
+    );
+    const sentences = hidden.map(([name, cause]) => `A further failure, in ${name}: ${cause}`);
+    if (hidden.length > 0) await this.learn({ root_cause: [root_cause, ...sentences].join('\n\n') });
   }
 
   override propose(revision: Revision, result: ProofResult, facts: Partial<Diagnosis>): Promise<Conclusion> {

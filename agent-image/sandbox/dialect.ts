@@ -10,6 +10,8 @@ export interface DataType {
   /** For an exact number: how many digits always fit before the decimal point. */
   digits?: number;
   isUnsigned?: boolean;
+  /** For a struct: the names of its fields, at any depth. */
+  fields?: string[];
   /** For an enum. */
   values?: string[];
   /** A 32-bit float. */
@@ -17,6 +19,9 @@ export interface DataType {
   /** The integer type that `sum` returns. A key rarely has it. */
   isSum?: boolean;
 }
+
+/** How many of each make a second. */
+export const EPOCH_UNITS = { seconds: 1, milliseconds: 1e3, microseconds: 1e6 };
 
 export function parseDecimal(type: string): DataType | undefined {
   const [, precision, scale] = /^DECIMAL\((\d+), ?(\d+)\)$/.exec(type) ?? [];
@@ -79,6 +84,8 @@ export interface Dialect {
   dateFormat: (strftime: string) => string;
   /** Parses the text with the first format that fits, or gives NULL. `cased` sets the case of function names. */
   parsedTime: (text: string, formats: string[], cased?: (word: string) => string) => string;
+  /** The time that an integer counts since 1970, in one of EPOCH_UNITS. */
+  fromEpoch: (count: string, perSecond: number, cased: (word: string) => string) => string;
   /** `format` is SQL. */
   formattedTime: (time: string, format: string, cased?: (word: string) => string) => string;
 }

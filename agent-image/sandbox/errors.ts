@@ -20,6 +20,8 @@ export type ErrorKind =
 export interface ErrorPatterns {
   kinds: Partial<Record<ErrorKind, RegExp>>;
   missingColumn: RegExp[];
+  /** A field of a struct. */
+  missingField?: RegExp[];
   ambiguousColumn: RegExp[];
   ungroupedColumn: RegExp[];
   line: RegExp;
@@ -87,6 +89,21 @@ export class ParsedError {
 
   get missingColumn(): string | undefined {
     return this.findName(this.patterns.missingColumn);
+  }
+
+  get missingField(): string | undefined {
+    return this.findName(this.patterns.missingField ?? []);
+  }
+
+  /** The rows of the table that dbt prints when a model does not match its contract. */
+  get contractMismatches(): { column: string; type: string; contractType: string }[] {
+    const rows = this.message.matchAll(
+      /^\s*\|([^|\n]+)\|([^|\n]+)\|([^|\n]+)\| *(?:data type mismatch|missing in \w+)/gm,
+    );
+    return Array.from(rows, (row) => {
+      const [, column = '', type = '', contractType = ''] = row.map((cell) => cell.trim());
+      return { column, type, contractType };
+    });
   }
 
   get ambiguousColumn(): string | undefined {

@@ -7,7 +7,7 @@ import {
   type Select,
   visibleSources,
 } from './selects.js';
-import { splice, type Splice, toIdentifier, tokenEnd } from './tokens.js';
+import { splice, type Splice, toIdentifier, type Token, tokenEnd } from './tokens.js';
 
 const JINJA_STRING = /(?<!\b(?:ref|source|var)\s*\([^()]*)(['"])(?:(?!\1).)*\1/g;
 
@@ -20,6 +20,8 @@ interface Replacement {
   isName?: boolean;
   /** The result has the column's old name, so it needs no alias. */
   keepsName?: boolean;
+  /** Leaves the arguments of macros as they are. */
+  skipsMacros?: boolean;
 }
 
 /** Replaces each use of a column, in SQL and in the strings that macros are given. Output names stay as they were. */
@@ -28,14 +30,27 @@ export function replaceUses(sql: string, grammar: Grammar, column: string, repla
   const uses = findSelectsInBranches(sql, grammar).flatMap(findColumnUses);
   const splices = uses.flatMap((use): Splice[] => {
     const { select, token, qualifier, start, isOutput, list } = use;
-    if (token.kind === 'jinja') return replaceInJinja(use, name, replacement);
+    if (token.kind === 'jinja') return replacement.skipsMacros ? [] : replaceInJinja(use, name, replacement);
     if (toIdentifier(token) !== name || list === 'using' || (list && !replacement.isName)) return [];
     if (!replacement.applies(select, qualifier)) return [];
     const alias = isOutput && !replacement.keepsName ? ` ${matchKeywordCase(sql, 'as')} ${token.text}` : '';
-    const text = replacement.render(sql.slice(start, token.start), token.text) + alias;
-    return [{ start, end: tokenEnd(token), text }];
+    const prefix = sql.slice(start, token.start);
+    const text = replacement.render(prefix, token.text);
+    const aliased = findAlias(use);
+    // `new_name as new_name` needs no alias.
+    const isRepeat = aliased && text.toLowerCase() === (prefix + aliased.text).toLowerCase();
+    return [{ start, end: tokenEnd(isRepeat ? aliased : token), text: text + alias }];
   });
   return splice(sql, [...new Map(splices.map((each) => [each.start, each])).values()]);
+}
+
+/** The alias of a select list's entry that is only this use. */
+function findAlias({ select, token, start }: ColumnUse): Token | undefined {
+  const { tokens, items } = select;
+  const item = items.find(
+    ({ value }) => tokens[value.from]?.start === start && tokens[value.to - 1] === token,
+  );
+  return item && item.to > item.value.to ? tokens[item.to - 1] : undefined;
 }
 
 function replaceInJinja({ token, select }: ColumnUse, name: string, replacement: Replacement): Splice[] {

@@ -1,7 +1,7 @@
 import { matchKeywordCase } from './column-uses.js';
 import type { Grammar } from './parser.js';
 import { findSelectsInBranches, type Select, type Source, tokensOf } from './selects.js';
-import { splice, tokenSpan } from './tokens.js';
+import { is, splice, type Token, tokenEnd, tokenize, tokenSpan } from './tokens.js';
 
 /** One place where a file reads a table. */
 export interface TableUse {
@@ -31,9 +31,44 @@ export function usesOfTable(sql: string, grammar: Grammar, names: string[]): Tab
 /** Reads the table through `select LIST from it`. It works however the query uses the table. */
 export function throughSubquery(sql: string, uses: TableUse[], list: string): string {
   const [select, from, as] = ['select', 'from', 'as'].map((word) => matchKeywordCase(sql, word));
-  const splices = uses.map(({ text, start, end, name, hasAlias }) => {
+  const splices = uses.map(({ select: reader, text, start, end, name, hasAlias }) => {
+    const star = findLoneStar(reader);
+    if (star) return { ...tokenSpan([star]), text: list };
     const alias = hasAlias || !/^\w+$/.test(name) ? '' : ` ${as} ${name}`;
     return { start, end, text: `(${select} ${list} ${from} ${text})${alias}` };
   });
   return splice(sql, splices);
+}
+
+/** The star of a SELECT that is only `select * from table`. */
+function findLoneStar(select: Select): Token | undefined {
+  const { items, sources, clauses, modifiers } = select;
+  const [star, ...rest] = items.flatMap((item) => tokensOf(select, item));
+  const isPlain =
+    sources.length === 1 &&
+    sources[0]?.input.kind === 'table' &&
+    clauses.length === 0 &&
+    modifiers.from === modifiers.to;
+  return isPlain && rest.length === 0 && is(star, '*') ? star : undefined;
+}
+
+/** Makes the whole query a CTE, and selects `list` from it. Leading comments and `config()` stay above. */
+export function selectFromWhole(sql: string, grammar: Grammar, list: string): string {
+  const tokens = tokenize(sql, grammar);
+  const first = tokens.findIndex(
+    ({ kind, text }) => kind !== 'comment' && !/^\{(#|\{[-+]?\s*config\b)/.test(text),
+  );
+  const header = sql.slice(0, tokenEnd(tokens[first - 1]));
+  const [withWord, as, select, from] = ['with', 'as', 'select', 'from'].map((word) =>
+    matchKeywordCase(sql, word),
+  );
+  const newline = sql.includes('\r\n') ? '\r\n' : '\n';
+  const parts = [
+    header,
+    `${withWord} source_rows ${as} (`,
+    sql.slice(header.length).trim(),
+    ')',
+    `${select} ${list} ${from} source_rows`,
+  ];
+  return parts.filter(Boolean).join(newline + newline) + newline;
 }

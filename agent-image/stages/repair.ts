@@ -6,6 +6,7 @@ import type { Conclusion } from '../agent/task.js';
 import { handover, type Job } from '../job.js';
 import { faultName } from '../pipelines/pipeline.js';
 import { describeUnreadableFiles } from '../pipelines/unreadable-files.js';
+import { findOtherCauses, withOtherCauses } from '../repair/other-causes.js';
 import { runPlaybooks } from '../repair/playbooks/run-playbooks.js';
 import { RepairTask } from '../repair/repair-task.js';
 import { findMainFault } from '../repair/triage/extent.js';
@@ -90,12 +91,13 @@ async function repairFailure(workspace: Workspace): Promise<Conclusion> {
   if (feedback?.length)
     await repairTask.learn({ evidence: ['The feedback was not applied, because there is no model key.'] });
   const context = await repairTask.loadContext();
-  return (
+  const otherCauses = await findOtherCauses(repairTask);
+  const conclusion =
     (await missingInput(repairTask)) ??
     (await fullRefresh(repairTask, context)) ??
     (await runPlaybooks(repairTask, context)) ??
-    (await askAgent(repairTask))
-  );
+    (await askAgent(repairTask));
+  return withOtherCauses(conclusion, otherCauses);
 }
 
 async function askAgent(repairTask: RepairTask): Promise<Conclusion> {

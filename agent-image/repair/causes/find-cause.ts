@@ -1,12 +1,48 @@
+import { count } from '../../../lib/util/text.js';
+import { unlessSqlError } from '../../sandbox/warehouse.js';
 import type { FailureContext } from '../playbooks/playbook.js';
+import { badRowsCause } from './bad-rows.js';
+import { badValuesCause } from './bad-values.js';
 import type { Cause, CauseCheck } from './cause.js';
+import { duplicatesCause } from './duplicates.js';
+import { lostColumnCause } from './lost-column-cause.js';
+import { movedColumnsCause } from './moved-columns.js';
+import { newRowsCause } from './new-rows.js';
+import { renamedFieldCause } from './renamed-fields.js';
+import { countFailingRows } from './replay.js';
+import { retypeCause } from './retyped-columns.js';
 
-const CHECKS: CauseCheck[] = [];
+/** The more specific a measurement, the earlier: a source's shape, then its rows. */
+const CHECKS: CauseCheck[] = [
+  lostColumnCause,
+  renamedFieldCause,
+  movedColumnsCause,
+  retypeCause,
+  badValuesCause,
+  duplicatesCause,
+  badRowsCause,
+  newRowsCause,
+];
 
 export async function findCause(context: FailureContext): Promise<Cause | undefined> {
   for (const check of CHECKS) {
-    const cause = await check(context);
+    const cause = await unlessSqlError(check(context));
     if (cause) return cause;
   }
   return undefined;
+}
+
+/** What can be said of a failed test whose cause was not found. */
+export async function describeFailedTest(context: FailureContext): Promise<string | undefined> {
+  const { node } = context.fault;
+  const rows = await countFailingRows(context);
+  if (!node || !rows) return undefined;
+  const inputs = context.inputTables(node).map((input) => input.node);
+  const { column, table } = node.test ?? {};
+  const subject = inputs.find(({ id }) => id === table);
+  const place =
+    subject && column
+      ? `\`${subject.name}.${column.replaceAll('"', '')}\``
+      : inputs.map(({ name }) => name).join(' and ');
+  return `Not established. The test ${node.name} finds ${count(rows, 'failing row')} in ${place}.`;
 }

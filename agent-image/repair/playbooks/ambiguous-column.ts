@@ -1,9 +1,9 @@
 import { replaceUses } from '../../sql/column-uses.js';
 import { shortName } from '../../sql/names.js';
 import { provides, type Select } from '../../sql/selects.js';
+import { clearWinner, findReferenceTables, scoreCandidates } from '../causes/score-candidates.js';
 import { findUpstreamReads } from './first-read.js';
 import { inlinedModels, type Playbook } from './playbook.js';
-import { clearWinner, findReferenceTables, scoreCandidates } from './score-candidates.js';
 
 const SLOT = 'midwatch_table';
 
@@ -42,7 +42,7 @@ export const ambiguousColumn: Playbook = {
         applies: (_, qualifier) => qualifier === SLOT,
         render: () => 'null',
       });
-    const references = await findReferenceTables(workspace.warehouse, graph, model);
+    const references = await findReferenceTables(context, graph, model);
     const scores = await scoreCandidates(references, blank, new Map(rewrites));
     const evidence = scores.map(
       ({ label, detail }) => `\`${label}.${column}\` matches the last good values of ${detail}.`,

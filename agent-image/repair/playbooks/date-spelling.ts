@@ -1,8 +1,8 @@
 import { count, number } from '../../../lib/util/text.js';
 import { detectDateFormats } from '../../proof/values/dates.js';
 import { isPlaceholder, queryPlaceholders, withoutPlaceholders } from '../../proof/values/placeholders.js';
-import { findBadValues } from './bad-values.js';
-import { wrapColumnUses } from './first-read.js';
+import { findBadValues } from '../causes/bad-values.js';
+import { convertColumn } from './column-edits.js';
 import type { Playbook } from './playbook.js';
 
 /** Some dates arrive in another format, and exactly one format parses them all. */
@@ -31,7 +31,7 @@ export const dateSpelling: Playbook = {
 
     const formats = spellings.flat();
     const blanks = await queryPlaceholders(warehouse, failing, column);
-    const edits = await wrapColumnUses(context, bad, (use, cased) => {
+    const edits = await convertColumn(context, bad, (use, cased) => {
       const parsed = dialect.parsedTime(use, formats, cased);
       const rest = withoutPlaceholders(dialect, use, blanks, cased);
       // Falls back on the old conversion, so that an unknown format still raises an error.

@@ -1,8 +1,9 @@
 import { count } from '../../../lib/util/text.js';
 import { queryPlaceholders, withoutPlaceholders } from '../../proof/values/placeholders.js';
 import { literal } from '../../sql/names.js';
-import { findBadValues } from './bad-values.js';
-import { findUpstreamReads, wrapColumnUses } from './first-read.js';
+import { findBadValues } from '../causes/bad-values.js';
+import { convertColumn } from './column-edits.js';
+import { findUpstreamReads } from './first-read.js';
 import type { Playbook, PlaybookFix } from './playbook.js';
 
 /** A cast fails only on placeholder strings that mean "no value", such as 'N/A'. */
@@ -19,7 +20,7 @@ export const placeholders: Playbook = {
     await context.learn({ root_cause: cause, owner: top.input.node.owner });
     const fixes: PlaybookFix[] = [];
     for (const read of await findUpstreamReads(context, bad)) {
-      const edits = await wrapColumnUses(context, read, (use, cased) =>
+      const edits = await convertColumn(context, read, (use, cased) =>
         withoutPlaceholders(warehouse.dialect, use, strings, cased),
       );
       const evidence = [`Every value that fails the cast is ${listed}.`];

@@ -6,7 +6,9 @@ import { compiledGraph } from '../../pipelines/partial.js';
 import type { Build, Fault } from '../../pipelines/pipeline.js';
 import type { Commit } from '../../proof/breaking-commit.js';
 import type { Edits, Revision } from '../../repo/repository.js';
-import { findTable, queryCounts, type Table, unlessSqlError } from '../../sandbox/warehouse.js';
+import type { Dialect } from '../../sandbox/dialect.js';
+import { loadTables } from '../../sandbox/table-set.js';
+import { type Column, findTable, queryCounts, type Table, unlessSqlError } from '../../sandbox/warehouse.js';
 import { sameName } from '../../sql/names.js';
 import type { Workspace } from '../../workspace.js';
 
@@ -20,6 +22,10 @@ export interface PlaybookFix {
   evidence: string[];
   /** The fix completes a commit's intended change, so the numbers may change. */
   changesNumbers?: boolean;
+  /** It renames a column in a unit test's fixtures, which the proof may report as an edited test. */
+  editsFixtures?: boolean;
+  /** The failed run wrote NULL where the fix gives values, so it differs from the base as it should. */
+  restoresValues?: boolean;
 }
 
 /** A deterministic fixer for one kind of failure. */
@@ -34,10 +40,18 @@ export interface Input {
   table: Table;
 }
 
+/** A table as the last good run left it. */
+export interface LastGoodTable extends Input {
+  /** How a query names it. */
+  from: string;
+}
+
 interface FailureInputs {
   workspace: Workspace;
   revision: Revision;
   build: Build;
+  /** The base commit's build, which shows what the failed run overwrote. */
+  baseBuild: Build;
   fault: Fault;
   /** Adds to the diagnosis, for the agent or a person to use if no playbook fits. */
   learn(facts: Partial<Diagnosis>): Promise<unknown>;
@@ -53,8 +67,12 @@ export type FailureContext = Awaited<ReturnType<typeof loadFailureContext>>;
 export async function loadFailureContext(facts: FailureInputs) {
   const { workspace, revision, build } = facts;
   const { warehouse, repository } = workspace;
-  const { folded, parseType, quote } = warehouse.dialect;
+  const { folded, quote } = warehouse.dialect;
   const tables = await warehouse.tables('sandbox');
+  const [production, earlier] = [
+    await loadTables(warehouse, 'production'),
+    await loadTables(warehouse, 'earlier'),
+  ];
   let compiled: Promise<Lineage> | undefined;
   const withTables = (nodes: Node[]): Input[] =>
     nodes.flatMap((node) => {
@@ -69,8 +87,16 @@ export async function loadFailureContext(facts: FailureInputs) {
     error: warehouse.dialect.parseError(facts.fault.error),
     grammar: warehouse.dialect.grammar,
     tables,
+    production,
     withTables,
     inputTables,
+    /** The failed run overwrote the tables that still build, so only Time Travel has those. A view keeps no values. */
+    findLastGood(node: Node | undefined): LastGoodTable | undefined {
+      if (node?.kind !== 'model') return undefined;
+      const side = facts.baseBuild.results.get(node.id)?.status === 'pass' ? earlier : production;
+      const table = side.find(node.relation);
+      return table && !table.isView ? { node, table, from: side.sqlName(table) } : undefined;
+    },
     /** Column lineage of the compiled project. */
     lineage: () =>
       (compiled ??= compiledGraph(workspace.pipeline, revision, build).then(
@@ -103,9 +129,7 @@ export async function loadFailureContext(facts: FailureInputs) {
     },
     /** Sentences on who owns a table and when the rows matching `where` were loaded, if known. */
     async describeOrigin({ node, table }: Input, where = 'true'): Promise<string> {
-      const stamp = table.columns.find(
-        ({ name, type }) => LOAD_TIME.test(name) && parseType(type).kind === 'timestamp',
-      );
+      const stamp = findLoadTime(warehouse.dialect, table);
       const range =
         stamp &&
         `select min(${quote(stamp.name)}), max(${quote(stamp.name)}) from ${warehouse.sqlName('sandbox', table)} where ${where}`;
@@ -116,6 +140,21 @@ export async function loadFailureContext(facts: FailureInputs) {
           : `Those rows were loaded ${first === last ? `at ${last}` : `between ${first} and ${last}`}.`;
       return (node.owner ? ` The table belongs to ${node.owner}.` : '') + (last ? ` ${when}` : '');
     },
+  };
+}
+
+/** The column in which a loader records when it wrote each row. */
+export function findLoadTime({ parseType }: Dialect, { columns }: Table): Column | undefined {
+  return columns.find(({ name, type }) => LOAD_TIME.test(name) && parseType(type).kind === 'timestamp');
+}
+
+/** A measurement that causes and playbooks share. */
+export function oncePerContext<T>(measure: (context: FailureContext) => Promise<T>) {
+  const results = new WeakMap<FailureContext, Promise<T>>();
+  return (context: FailureContext): Promise<T> => {
+    const result = results.get(context) ?? measure(context);
+    results.set(context, result);
+    return result;
   };
 }
 

@@ -1,263 +1,126 @@
 import { renameSourceColumn } from '../../pipelines/dbt/source-yaml.js';
-import type { Node } from '../../pipelines/graph.js';
-import { describeCommit, findCommitThatWrote } from '../../proof/breaking-commit.js';
-import { isChangeTimeInPlaceOf } from '../../proof/column-nature.js';
-import { findQueryError } from '../../sandbox/warehouse.js';
-import { matchKeywordCase, renameColumn } from '../../sql/column-uses.js';
-import { sameName, shortName } from '../../sql/names.js';
-import type { Grammar } from '../../sql/parser.js';
-import { findColumnUses, findSelects } from '../../sql/selects.js';
-import { throughSubquery, usesOfTable } from '../../sql/table-uses.js';
-import { toIdentifier } from '../../sql/tokens.js';
-import { replaceWord } from './bad-commit/fixes.js';
-import { findUpstreamReads } from './first-read.js';
+import { renameFixtureColumn } from '../../pipelines/dbt/unit-test-yaml.js';
+import { isUnitTest } from '../../pipelines/graph.js';
+import type { Edits } from '../../repo/repository.js';
+import { sameName } from '../../sql/names.js';
+import { describeRename, findHome, isMistyped } from '../causes/lost-column-cause.js';
+import { findRenames, type Rename } from '../causes/renames.js';
 import {
-  type FailureContext,
-  inlinedModels,
-  type Input,
-  type Playbook,
-  type PlaybookFix,
-  tableNames,
-} from './playbook.js';
-import { clearWinner, findReferenceTables, type Score, scoreCandidates } from './score-candidates.js';
+  atMacroArgument,
+  atOutput,
+  atTable,
+  atUses,
+  type ColumnChange,
+  distinctEdits,
+  placeChanges,
+} from './column-edits.js';
+import { findUpstreamReads } from './first-read.js';
+import type { FailureContext, Playbook, PlaybookFix } from './playbook.js';
 
-type Texts = Map<string, string>;
-
-const MAX_CANDIDATES = 60;
-const MAX_LOST_COLUMNS = 5;
-
-/** A placeholder for a new name, so that one compilation serves every candidate. */
-const slotName = (at: number) => `midwatch_new_name_${at}`;
-
-/** Fills each slot with its column, or with NULL. */
-function fillSlots(sql: string, names: (string | undefined)[]): string {
-  return sql.replace(/((?:\w+|"[^"]+")\.)?midwatch_new_name_(\d)/g, (_, prefix = '', at: string) => {
-    const name = names[Number(at)];
-    return name === undefined ? 'null' : `${prefix}${name}`;
-  });
-}
-
-/** An input lost columns. Finds each one's new name by value: the column that restores the last good values. */
+/** Inputs lost columns, and other columns restore their last good values. */
 export const renamedColumn: Playbook = {
   name: 'renamed-column',
   async attempt(context) {
-    const first = context.error.missingColumn;
-    const model = first && (await findReader(context, first));
-    const template = first && model && (await buildTemplate(context, model, first));
-    if (!template) return [];
-    const { lost, graph } = template;
-    const inputs = context.inputTables(model);
-    const candidates = unreadColumns(graph.get(model.id)?.sql ?? '', context.grammar, inputs);
-    const { warehouse } = context.workspace;
-    const references = await findReferenceTables(warehouse, graph, model);
+    if (await isMistyped(context)) return [];
+    const renames = await findRenames(context);
+    const changes = renames.flatMap(toChange);
+    if (changes.length === 0 || changes.length < renames.length) return [];
 
-    // The other columns cannot be scored until a missing key is found, so there is a second pass.
-    const scores: Score[][] = lost.map(() => []);
-    const winners = () => scores.map((each) => clearWinner(each)?.label);
-    for (const at of [...lost.keys(), ...(lost.length > 1 ? lost.keys() : [])]) {
-      const known = winners();
-      const trying = (name?: string) => {
-        const names = known.with(at, name).map((each) => each && warehouse.dialect.quote(each));
-        return (sql: string) => fillSlots(sql, names);
-      };
-      const isPlausible = ([name, { table }]: [string, Input]) =>
-        !table.columns.some(
-          (each) => each.name === name && isChangeTimeInPlaceOf([lost[at] ?? ''], each, warehouse.dialect),
-        );
-      const rewrites = [...candidates]
-        .filter(isPlausible)
-        .map(([name]) => name)
-        .filter((name) => !known.with(at, undefined).includes(name))
-        .map((name) => [name, trying(name)] as const);
-      const isPartial = known.with(at, '').includes(undefined);
-      scores[at] = await scoreCandidates(references, trying(), new Map(rewrites), { isPartial });
+    const causes = new Set<string>();
+    for (const rename of renames)
+      causes.add(await describeRename(context, rename, await findHome(context, rename)));
+    const list = (texts: string[]) => [...new Set(texts)].join(' and ');
+    const fixes: PlaybookFix[] = [];
+    for (const variant of await listVariants(context, renames, changes)) {
+      const made = variant.changes;
+      const declared = await renameInYaml(context, made, variant.edits);
+      const edits = await renameInFixtures(context, made, declared);
+      fixes.push({
+        edits,
+        title: `Read ${list(made.map(({ name, column }) => `${name} from ${column}`))} in ${list(made.map(({ reader }) => reader.name))}`,
+        cause: [...causes].join(' '),
+        evidence: renames.flatMap(({ evidence }) => evidence),
+        editsFixtures: edits !== declared,
+        restoresValues: renames.some(({ lost }) => lost.use === 'filled'),
+      });
     }
-
-    const evidence = scores.flatMap((each, at) =>
-      each
-        .slice(0, 3)
-        .filter(({ agreement }, rank) => rank < 2 || agreement > 0)
-        .map(
-          ({ label, detail }) =>
-            `Reading \`${lost[at]}\` from \`${label}\` matches the last good values of ${detail}.`,
-        ),
-    );
-    const renames = winners().flatMap((name, at) => {
-      const input = name === undefined ? undefined : candidates.get(name);
-      return name && input ? [{ old: lost[at] ?? '', name, input }] : [];
-    });
-    const [only] = lost.length === 1 ? renames : [];
-    const typo = only && (await fixMistypedColumn(context, model, only, evidence));
-    if (typo) return [typo];
-    if (renames.length === lost.length) return buildFixes(context, model, template.edits, renames, evidence);
-    await explainMissingColumn(context, model, lost[winners().indexOf(undefined)] ?? first, evidence);
-    return [];
+    return fixes;
   },
 };
 
-/** A source's own test can fail first, and stop the model from running at all. */
-async function findReader(context: FailureContext, column: string): Promise<Node | undefined> {
-  const { fault, build } = context;
-  if (fault.node?.kind !== 'test') return fault.node;
-  const sources = build.graph.getParents(fault.node).filter(({ kind }) => kind === 'source');
-  for (const node of build.graph.downstream(sources)) {
-    if (node.kind !== 'model' || !node.relation) continue;
-    if (await withSlot(context, node, new Map(), column, slotName(0))) return node;
+function toChange({ lost: { reader, name }, reading }: Rename): ColumnChange[] {
+  return reading ? [{ ...reading, reader, name, column: reading.column.name }] : [];
+}
+
+/** In the models that name the column, or in the first model to read it, since a star may pass it to others. */
+async function listVariants(context: FailureContext, renames: Rename[], changes: ColumnChange[]) {
+  const first = new Map<string, ColumnChange>();
+  for (const change of changes) {
+    const reads = await findUpstreamReads(context, change);
+    const read = reads.every(({ column }) => sameName(column, change.column)) ? reads[0] : change;
+    const top = read.input.node.kind === 'source' ? { ...change, ...read } : change;
+    first.set(`${top.reader.id} ${top.name.toLowerCase()}`, top);
   }
-  return undefined;
-}
-
-/** The model with a slot for each missing column. The warehouse reports them one at a time. */
-async function buildTemplate(context: FailureContext, model: Node, first: string) {
-  const { warehouse } = context.workspace;
-  const lost: string[] = [];
-  let edits = new Map<string, string>();
-  for (let column = first; ;) {
-    const more = await withSlot(context, model, edits, column, slotName(lost.length));
-    if (!more) return undefined;
-    edits = more;
-    lost.push(column);
-    const { graph } = await context.compileWith(edits, model);
-    const next = warehouse.dialect.parseError(
-      await findQueryError(warehouse, fillSlots(graph.get(model.id)?.sql ?? '', [])),
-    ).missingColumn;
-    if (!next || lost.includes(next) || lost.length === MAX_LOST_COLUMNS) return { lost, edits, graph };
-    column = next;
+  const atSource = [...first.values()];
+  const isFilled = renames.some(({ lost }) => lost.use === 'filled');
+  // A macro looks at the table itself, so it must be fixed in an earlier model, or be given the new name.
+  const isEarlier = atSource.every((top) => !changes.some(({ reader }) => reader.id === top.reader.id));
+  const ways = [
+    renames.every(({ lost }) => lost.use === 'named') && { changes, placements: [atUses] },
+    (!isFilled || isEarlier) && { changes: atSource, placements: [atTable, atOutput] },
+    isFilled && { changes, placements: [atMacroArgument] },
+  ].filter((way) => way !== false);
+  const variants = [];
+  for (const way of ways) {
+    const edits = await placeChanges(context, way.changes, way.placements);
+    if (edits) variants.push({ changes: way.changes, edits });
   }
+  const distinct = distinctEdits(variants.map(({ edits }) => edits));
+  return variants.filter(({ edits }) => distinct.includes(edits));
 }
 
-/** Aliases the slot to the old name in the first file that reads the column. */
-async function withSlot(context: FailureContext, model: Node, edits: Texts, lost: string, slot: string) {
-  const has = context.inputHas(model, lost);
-  for (const part of inlinedModels(context, model)) {
-    const text = edits.get(part.file ?? '') ?? (await context.readSql(part));
-    // USING needs the old name on both sides, so the alias goes in a subquery on the table.
-    const lacking = context
-      .inputTables(model)
-      .flatMap(({ node }) =>
-        tableNames(node).some(has) ? [] : usesOfTable(text, context.grammar, tableNames(node)),
-      );
-    const joined = lacking.filter(({ select }) =>
-      select.sources.some(({ using }) => using.includes(lost.toLowerCase())),
-    );
-    const edited =
-      joined.length === 1
-        ? throughSubquery(
-            text,
-            joined,
-            `*, ${slot} ${matchKeywordCase(text, 'as')} ${await context.formatName(context.workspace.warehouse.dialect.folded(lost))}`,
-          )
-        : renameColumn(text, context.grammar, lost, slot, has);
-    if (part.file && edited !== text) return new Map([...edits, [part.file, edited]]);
-  }
-  return undefined;
+/** The tables that keep the new name after the change. */
+async function findRenamedTables(context: FailureContext, change: ColumnChange) {
+  const reads = await findUpstreamReads(context, change);
+  return reads.filter(({ column }) => sameName(column, change.column)).map(({ input }) => input.node);
 }
 
-/** A column that the model already reads cannot be the renamed one. */
-function unreadColumns(sql: string, grammar: Grammar, inputs: Input[]): Map<string, Input> {
-  const uses = findSelects(sql, grammar).flatMap(findColumnUses);
-  const read = new Set(uses.map(({ token }) => toIdentifier(token)));
-  const unread = inputs.flatMap((input) =>
-    input.table.columns
-      .filter(({ name }) => !read.has(name.toLowerCase()))
-      .map(({ name }) => [name, input] as const),
-  );
-  return new Map(unread.slice(0, MAX_CANDIDATES));
-}
-
-/** Fixes a typo that looks like a rename: the model read `name` until a commit replaced it with `typed`. */
-async function fixMistypedColumn(
+/** Keeps a source's documentation and tests on the column. */
+async function renameInYaml(
   context: FailureContext,
-  model: Node,
-  { old: typed, name }: Rename,
-  evidence: string[],
-): Promise<PlaybookFix | undefined> {
-  const { workspace } = context;
-  for (const part of inlinedModels(context, model)) {
-    const text = await context.readSql(part);
-    const commit = part.file && text && (await findCommitThatWrote(workspace, part.file, typed));
-    if (!part.file || !commit) continue;
-    const before = new Set(
-      (await workspace.repository.read(commit.parent, part.file))?.toLowerCase().split('\n'),
-    );
-    const isRestored = (line: string) =>
-      !before.has(line) && before.has(replaceWord(line, typed, name).toLowerCase());
-    if (!text.toLowerCase().split('\n').some(isRestored)) continue;
-    return {
-      edits: new Map([[part.file, replaceWord(text, typed, name)]]),
-      title: `Restore the column name ${name} in ${model.name}`,
-      cause: `Commit ${describeCommit(commit)} changed \`${name}\` to \`${typed}\` in ${part.file}, and no input of ${model.name} has that column.`,
-      evidence,
-    };
+  changes: ColumnChange[],
+  earlier: Edits,
+): Promise<Edits> {
+  const edits = new Map(earlier);
+  for (const change of changes) {
+    for (const { kind, file, name } of await findRenamedTables(context, change)) {
+      const yaml = kind === 'source' && file && (edits.get(file) ?? (await context.readFile(file)));
+      const edited = yaml && renameSourceColumn(yaml, name, change.name, change.column);
+      if (file && edited) edits.set(file, edited);
+    }
   }
-  return undefined;
+  return edits;
 }
 
-interface Rename {
-  old: string;
-  name: string;
-  input: Input;
-}
-
-async function buildFixes(
+/** dbt refuses a fixture with a column that its table lacks. Returns `earlier` if no fixture has one. */
+async function renameInFixtures(
   context: FailureContext,
-  model: Node,
-  template: Texts,
-  renames: Rename[],
-  evidence: string[],
-): Promise<PlaybookFix[]> {
-  const spellings = await Promise.all(renames.map(({ name }) => context.formatName(name)));
-  const inPlace = new Map([...template].map(([file, text]) => [file, fillSlots(text, spellings)]));
-  const atSource = new Map<string, string>();
-  const yaml = new Map<string, string>();
-  const causes: string[] = [];
-  for (const [at, { old, name, input }] of renames.entries()) {
-    // `select *` may have passed the new name down to this model and to others.
-    const [top] = await findUpstreamReads(context, { reader: model, input, column: name });
-    const origin = top.column === name && top.input.node.kind === 'source' ? top : { reader: model, input };
-    const { file, kind } = origin.input.node;
-    const text = atSource.get(origin.reader.file ?? '') ?? (await context.readSql(origin.reader));
-    const list = `* ${matchKeywordCase(text, 'rename')} (${spellings[at]} ${matchKeywordCase(text, 'as')} ${await context.formatName(context.workspace.warehouse.dialect.folded(old))})`;
-    const uses = usesOfTable(text, context.grammar, tableNames(origin.input.node));
-    if (origin.reader.file) atSource.set(origin.reader.file, throughSubquery(text, uses, list));
-    const declared = kind === 'source' && file && (yaml.get(file) ?? (await context.readFile(file)));
-    const redeclared = declared && renameSourceColumn(declared, origin.input.node.name, old, name);
-    if (file && redeclared) yaml.set(file, redeclared);
-    const commit = kind === 'model' && file && (await findCommitThatWrote(context.workspace, file, name));
-    causes.push(
-      `\`${shortName(origin.input.table)}.${old}\` was renamed to \`${name}\`${commit ? ` in commit ${describeCommit(commit)}` : ''}, and ${model.name} still reads the old name.${await context.describeOrigin(origin.input)}`,
-    );
+  changes: ColumnChange[],
+  earlier: Edits,
+): Promise<Edits> {
+  const { build, workspace, revision, grammar } = context;
+  let edits = earlier;
+  const read = async (file: string) => edits.get(file) ?? context.readFile(file);
+  for (const change of changes) {
+    for (const table of await findRenamedTables(context, change)) {
+      const tests = build.graph.downstream([table]).filter(isUnitTest);
+      for (const file of new Set(tests.flatMap((test) => test.file ?? []))) {
+        const files = [...(await workspace.repository.files(revision)).keys()];
+        const rename = { table: table.name, old: change.name, name: change.column, grammar };
+        const changed = await renameFixtureColumn({ file, files, read }, rename);
+        if (changed.size > 0) edits = new Map([...edits, ...changed]);
+      }
+    }
   }
-  const title = `Read ${renames.map(({ old, name }) => `${old} from ${name}`).join(' and ')} in ${model.name}`;
-  return [inPlace, atSource].map((edits) => ({
-    edits: new Map([...edits, ...yaml]),
-    title,
-    cause: causes.join(' '),
-    evidence,
-  }));
-}
-
-async function explainMissingColumn(context: FailureContext, model: Node, lost: string, evidence: string[]) {
-  const { graph } = context.build;
-  const before = await context.workspace.warehouse.tables('production');
-  const hadIt = ({ table }: Input) =>
-    before.some((old) => old.name === table.name && old.columns.some(({ name }) => sameName(name, lost)));
-  const inputs = context.inputTables(model);
-  const suspects = inputs.some(hadIt) ? inputs.filter(hadIt) : inputs;
-  const sources = context.withTables(
-    graph.upstream(suspects.map(({ node }) => node)).filter(({ kind }) => kind === 'source'),
-  );
-  const owners = [...new Set(sources.flatMap(({ node }) => node.owner ?? []))];
-  const waiting = graph.downstream([model]).filter(({ kind }) => kind === 'model' || kind === 'exposure');
-  const where = (sources.length > 0 ? sources : inputs).map(({ table }) => shortName(table)).join(' or ');
-  await context.learn({
-    title: `The column ${lost} is missing`,
-    root_cause: `${model.name} reads the column \`${lost}\`, which is no longer in ${where}, and no other column clearly matches its last good values.`,
-    evidence: [...evidence, `Blocked downstream: ${waiting.map(({ name }) => name).join(', ')}.`],
-    tried: [
-      `Looked for \`${lost}\` under a new name${evidence.length > 0 ? '' : ', but found no candidate, or no last good values to compare with'}.`,
-    ],
-    owner: owners.join(' or ') || undefined,
-    next_step: `Ask ${owners.join(' or ') || 'its owner'} to restore \`${lost}\` or to say what replaces it. NULL or a substitute column would pass the build with wrong results.`,
-  });
+  return edits;
 }

@@ -7,8 +7,8 @@ import { canMean, looksLikeCopy, type Relation, sameName, sameRelation, shortNam
 import type { Grammar } from '../../sql/parser.js';
 import { tablesRead } from '../../sql/statements/index.js';
 import { splice } from '../../sql/tokens.js';
+import { findReferenceTables, scoreCandidates } from '../causes/score-candidates.js';
 import type { FailureContext, Playbook } from './playbook.js';
-import { findReferenceTables, scoreCandidates } from './score-candidates.js';
 
 /** Lower than for a column: every column depends on the table, so recently updated rows cannot be excluded. */
 const MIN_AGREEMENT = 0.85;
@@ -47,7 +47,7 @@ export const renamedTable: Playbook = {
     const unread = findRenameCandidates(build.graph, tables, old);
     const candidates = new Map(unread.slice(0, MAX_CANDIDATES).map((table) => [shortName(table), table]));
     const { graph } = await context.lineage();
-    const references = await findReferenceTables(workspace.warehouse, graph, source);
+    const references = await findReferenceTables(context, graph, source);
 
     const { grammar } = workspace.warehouse.dialect;
     const fitting: { table: Table; rows: number }[] = [];

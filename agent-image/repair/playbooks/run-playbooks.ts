@@ -1,15 +1,15 @@
-import { isWithin } from '../../../lib/util/paths.js';
 import type { Conclusion } from '../../agent/task.js';
 import { checkPatchRules, NOT_UTF8 } from '../../guard/index.js';
-import { type Fault, listFaults, listRealFaults } from '../../pipelines/pipeline.js';
+import { type Build, type Fault, listFaults, listRealFaults } from '../../pipelines/pipeline.js';
 import type { Condition } from '../../proof/evidence.js';
 import type { ProofResult } from '../../proof/prove.js';
-import { localPackages } from '../../repo/project-folders.js';
 import type { Revision } from '../../repo/repository.js';
-import type { Workspace } from '../../workspace.js';
-import { findCause } from '../causes/find-cause.js';
+import { unlessSqlError } from '../../sandbox/warehouse.js';
+import { describeFailedTest, findCause } from '../causes/find-cause.js';
+import { isMistyped } from '../causes/lost-column-cause.js';
+import { findLostColumns } from '../causes/lost-columns.js';
 import type { RepairTask } from '../repair-task.js';
-import { explainData } from '../triage/bad-data.js';
+import { findBlockedNodes, shareCause } from '../triage/extent.js';
 import { ambiguousColumn } from './ambiguous-column.js';
 import { badCommit } from './bad-commit/bad-commit.js';
 import { changedType } from './changed-type.js';
@@ -18,11 +18,16 @@ import { exactCopies } from './exact-copies.js';
 import { placeholders } from './placeholders.js';
 import type { FailureContext, Playbook, PlaybookFix } from './playbook.js';
 import { renamedColumn } from './renamed-column.js';
+import { renamedField } from './renamed-field.js';
 import { renamedTable } from './renamed-table.js';
+import { submoduleFaultStep, submoduleFixStep } from './submodule-steps.js';
+import { movedColumns } from './union-by-name.js';
 
 const PLAYBOOKS: Playbook[] = [
   renamedColumn,
+  renamedField,
   renamedTable,
+  movedColumns,
   ambiguousColumn,
   changedType,
   placeholders,
@@ -76,40 +81,46 @@ export async function runPlaybooks(
 
   /** Fixing one fault can uncover the next, so the search is depth first. */
   async function search(context: FailureContext, earlier: AppliedFix[]): Promise<Proven | undefined> {
-    for (const playbook of PLAYBOOKS) {
+    const isTypo = await isMistyped(context);
+    for (const playbook of isTypo ? [badCommit] : PLAYBOOKS) {
       const proofsBefore = proofs;
-      for (const fix of await playbook.attempt(context)) {
+      for (const fix of (await unlessSqlError(playbook.attempt(context))) ?? []) {
         const revision = await repository.edit(context.revision, fix.edits);
-        if (proofs >= MAX_PROOFS) return undefined;
+        if (proofs >= MAX_PROOFS) break;
         proofs++;
         await workspace.say(`Proving a fix: ${fix.title}`);
         const result = await prove(revision);
         const fixes = [...earlier, { ...fix, playbook: playbook.name }];
-        const rejection = findRejectionReason(result, fix);
+        const rejection = findRejectionReason(result, fixes);
         const { build } = result;
-        const [next] = build ? listRealFaults(build) : [];
-        const hasNewFault = build && next && !listFaults(build).some((fault) => isSameFault(context, fault));
-        const further = hasNewFault
-          ? await search(await repairTask.loadContext(revision, build, next), fixes)
-          : undefined;
+        const isGone = build && !listFaults(build).some((fault) => isSameFault(context, fault));
+        const next = isGone ? findNextFault(repairTask, build) : undefined;
+        const further =
+          build && next && (await search(await repairTask.loadContext(revision, build, next), fixes));
         if (further || !rejection) return further ?? { revision, result, fixes };
         await context.learn({
-          root_cause: hasNewFault ? fix.cause : undefined,
-          tried: [`${fix.title}. ${hasNewFault ? 'Not enough' : 'Rejected'}: ${rejection}`],
+          root_cause:
+            next && `${fix.cause} A fix for this was found, but another failure keeps it from being proven.`,
+          tried: [`${fix.title}. ${next ? 'Not enough' : 'Rejected'}: ${rejection}`],
         });
         // A person rejected this fix, and the playbook's other fixes are only variants of it.
         if (result.proof.findings.some(({ rule }) => rule === 'rejected-patch')) break;
       }
       if (proofs > proofsBefore) await prover.restore(context.revision);
     }
-    const cause = await findCause(context);
-    if (cause) await context.learn(cause);
-    await explainData(context);
-    return undefined;
+    if (!context.isExplained()) await explain(context);
+    return earlier.length === 0 && context === first ? searchHidden() : undefined;
+  }
+
+  /** A broken model downstream hides the last good values from the playbooks, so it may have to be fixed first. */
+  async function searchHidden(): Promise<Proven | undefined> {
+    const [hidden] = (await findLostColumns(first)).hidden;
+    return hidden && search(await repairTask.loadContext(base, first.build, hidden), []);
   }
 
   const proven = await search(first, []);
   if (!proven) {
+    await repairTask.nameFurtherCauses();
     const step = obstacle ?? (await submoduleFaultStep(workspace, first.fault));
     if (step)
       await repairTask.learn({ next_step: [repairTask.diagnosis.next_step, step].filter(Boolean).join(' ') });
@@ -122,10 +133,32 @@ export async function runPlaybooks(
   return repairTask.escalate({ ...summary, tried, next_step });
 }
 
-function findRejectionReason({ proof, facts = [] }: ProofResult, { changesNumbers }: PlaybookFix) {
+async function explain(context: FailureContext): Promise<void> {
+  await context.learn((await findCause(context)) ?? { root_cause: await describeFailedTest(context) });
+}
+
+/** A failure with another cause is left to its own run, unless a model needs both fixed before it can build. */
+function findNextFault({ workspace, build: base, fault: main }: RepairTask, build: Build): Fault | undefined {
+  const { dialect } = workspace.warehouse;
+  const blocked = new Set(findBlockedNodes(build.graph, main));
+  const isIndependent = (fault: Fault) =>
+    listFaults(base).some(({ node }) => node?.id === fault.node?.id) &&
+    !shareCause(dialect, build.graph, fault, main) &&
+    !findBlockedNodes(build.graph, fault).some((node) => blocked.has(node));
+  return listRealFaults(build).find((fault) => !isIndependent(fault));
+}
+
+function findRejectionReason({ proof, facts = [] }: ProofResult, fixes: PlaybookFix[]) {
+  const isExpected = (condition: Condition) =>
+    fixes.some(
+      ({ changesNumbers, restoresValues, editsFixtures }) =>
+        changesNumbers ||
+        (restoresValues && condition === 'changed_values') ||
+        (editsFixtures && condition === 'edited_test'),
+    );
   return (
     proof.findings.find(({ verdict }) => verdict === 'block') ??
-    facts.find(({ condition }) => !changesNumbers && DISQUALIFYING.includes(condition))
+    facts.find(({ condition }) => DISQUALIFYING.includes(condition) && !isExpected(condition))
   )?.message;
 }
 
@@ -144,31 +177,4 @@ function summariseFixes(fixes: AppliedFix[]) {
     evidence: fixes.flatMap(({ evidence }) => evidence),
     found_by: `playbook ${distinct(fixes.map(({ playbook }) => playbook)).join(', ')}`,
   };
-}
-
-/** The innermost submodule that holds one of these files, with that file. */
-async function findSubmodule({ repository, base }: Workspace, files: string[]) {
-  const submodules = (await repository.submodules(base)).toReversed();
-  return files.flatMap((file) =>
-    submodules.flatMap(({ path }) => (isWithin(file, path) ? [{ file, path }] : [])),
-  )[0];
-}
-
-const howTo = (path: string) =>
-  `midwatch does not edit a submodule. Fix it in that repository and update the pinned commit of ${path}, or pin a commit that works.`;
-
-/** The next step for a fix that edits these files, if it belongs in a submodule, which a patch cannot edit. */
-async function submoduleFixStep(workspace: Workspace, files: string[]): Promise<string | undefined> {
-  const found = await findSubmodule(workspace, files);
-  return found && `The fix belongs in ${found.file}, in the submodule ${found.path}. ${howTo(found.path)}`;
-}
-
-/** The next step for a fault with no known fix, if its code is in a submodule. */
-async function submoduleFaultStep(workspace: Workspace, { file, node }: Fault): Promise<string | undefined> {
-  const { repository, base, job } = workspace;
-  // A node of a dbt package has no file. Its id names the package.
-  const packages = file ? [] : await localPackages(repository, base, job.spec.pipeline.path);
-  const location = file ?? packages.find(({ name }) => name && name === node?.id.split('.')[1])?.folder;
-  const found = await findSubmodule(workspace, location ? [location] : []);
-  return found && `${node?.name ?? file} is in the submodule ${found.path}. ${howTo(found.path)}`;
 }

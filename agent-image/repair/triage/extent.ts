@@ -15,6 +15,13 @@ function faultSubjects(graph: Graph, fault: Fault): Node[] {
   return node.kind === 'test' ? graph.getParents(node) : [node];
 }
 
+/** What a fault keeps from being built, or from being trusted. */
+export function findBlockedNodes(graph: Graph, fault: Fault): Node[] {
+  return graph
+    .downstream(faultSubjects(graph, fault))
+    .filter(({ kind, relation }) => kind === 'model' && relation);
+}
+
 /**
  * The fault to repair: the named node's, else an upstream one, else the first. A fault caused by a sandbox
  * limit counts only if it kept the named node from running, or if no node is named.

@@ -30,6 +30,7 @@ const DUCKDB_ERRORS: ErrorPatterns = {
     /Column "([^"]+)" in (?:EXCLUDE|REPLACE|RENAME) list not found/,
     /Column "([^"]+)" does not exist on (?:left|right) side of join/,
   ],
+  missingField: [/Could not find key "([^"]+)" in struct/],
   ambiguousColumn: [/Ambiguous reference to column name "([^"]+)"/, /Column name "([^"]+)" is ambiguous/],
   ungroupedColumn: [/column "([^"]+)" must appear in the GROUP BY/],
   line: /\bLINE (\d+)/,
@@ -58,6 +59,13 @@ const INTEGER_DIGITS: Record<string, number> = {
   HUGEINT: 38,
 };
 
+function listFields(type: string): string[] {
+  const tokens = codeTokens(type, 'duckdb');
+  return tokens
+    .filter((_, at) => is(tokens[at - 1], '(', ',') && tokens[at + 1]?.kind === 'word')
+    .map(({ kind, text }) => (kind === 'quoted' ? text.slice(1, -1).replaceAll('""', '"') : text));
+}
+
 export const duckdbDialect: Dialect = {
   name: 'DuckDB',
   grammar: 'duckdb',
@@ -68,6 +76,7 @@ export const duckdbDialect: Dialect = {
       const labels = codeTokens(type, 'duckdb').filter(({ kind }) => kind === 'string');
       return { kind: 'enum', values: labels.map(({ text }) => text.slice(1, -1).replaceAll("''", "'")) };
     }
+    if (type.includes('STRUCT(')) return { kind: 'nested', fields: listFields(type) };
     const known = parseDecimal(type) ?? TYPES.find(([pattern]) => pattern.test(type))?.[1];
     const digits = INTEGER_DIGITS[type.replace(/^U/, '')];
     return (
@@ -112,6 +121,10 @@ export const duckdbDialect: Dialect = {
     const list = formats.map(literal).join(', ');
     return `${cased('try_strptime')}(${text}, ${formats.length === 1 ? list : `[${list}]`})`;
   },
+  fromEpoch: (count, perSecond, cased) =>
+    perSecond === 1e6
+      ? `${cased('make_timestamp')}(${count})`
+      : `${cased('epoch_ms')}(${perSecond === 1 ? `${cased('cast')}(${count} ${cased('as bigint')}) * 1000` : count})`,
   formattedTime: (time, format, cased = String) => `${cased('strftime')}(${time}, ${format})`,
 };
 

@@ -106,5 +106,6 @@ export const snowflakeDialect: Dialect = {
     const readings = formats.map((format) => `${cased('try_to_timestamp_ntz')}(${text}, ${literal(format)})`);
     return readings.length === 1 ? readings.join() : `${cased('coalesce')}(${readings.join(', ')})`;
   },
+  fromEpoch: (count, perSecond, cased) => `${cased('to_timestamp_ntz')}(${count}, ${Math.log10(perSecond)})`,
   formattedTime: (time, format, cased = String) => `${cased('to_char')}(${time}, ${format})`,
 };

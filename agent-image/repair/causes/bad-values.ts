@@ -1,11 +1,13 @@
+import { count, number } from '../../../lib/util/text.js';
 import type { Node } from '../../pipelines/graph.js';
 import { findFormatLiteral } from '../../proof/values/dates.js';
 import { isPlaceholder } from '../../proof/values/placeholders.js';
 import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { shortName } from '../../sql/names.js';
 import { type Derivation, tracePartly } from '../../sql/trace.js';
-import { type ColumnRead, findUpstreamReads } from './first-read.js';
-import type { FailureContext } from './playbook.js';
+import { type ColumnRead, findUpstreamReads } from '../playbooks/first-read.js';
+import { oncePerContext } from '../playbooks/playbook.js';
+import { askOwner, type CauseCheck } from './cause.js';
 
 type Pieces = Derivation['pieces'];
 
@@ -26,16 +28,8 @@ interface BadValues extends ColumnRead {
   format?: string;
 }
 
-const cache = new WeakMap<FailureContext, Promise<BadValues | undefined>>();
-
 /** Runs each conversion on its own input. An error shows only the first bad value, and often the wrong line. */
-export function findBadValues(context: FailureContext): Promise<BadValues | undefined> {
-  const result = cache.get(context) ?? search(context);
-  cache.set(context, result);
-  return result;
-}
-
-async function search(context: FailureContext): Promise<BadValues | undefined> {
+export const findBadValues = oncePerContext(async (context): Promise<BadValues | undefined> => {
   const { fault } = context;
   const { warehouse } = context.workspace;
   if (!fault.node || !context.error.is('bad_value')) return undefined;
@@ -80,7 +74,7 @@ async function search(context: FailureContext): Promise<BadValues | undefined> {
     }
   }
   return undefined;
-}
+});
 
 /** The whole expression, which may guard its casts. If it cannot run on one column alone, each cast in it. */
 function findConversions(pieces: Pieces): Pieces[] {
@@ -105,3 +99,24 @@ function findConversions(pieces: Pieces): Pieces[] {
       : [];
   });
 }
+
+export const badValuesCause: CauseCheck = async (context) => {
+  const bad = await findBadValues(context);
+  if (!bad) return undefined;
+  const { name, top, rows, reader, input } = bad;
+  const { warehouse } = context.workspace;
+  const [all = 0] = await queryCounts(
+    warehouse,
+    `select count(*) from ${warehouse.sqlName('sandbox', input.table)}`,
+  );
+  // If no value converts, the conversion is as likely to be wrong as the data.
+  if (rows === all && (await context.findBreakingCommit())) return undefined;
+  return {
+    title: `${name} has values that cannot be converted`,
+    root_cause: `\`${name}\` has text that ${reader.name} cannot convert, in ${number(rows)} of ${count(all, 'row')}.${bad.unexplained > 0 ? ' It is not a placeholder or a date.' : ''}${await bad.describeOrigin()}`,
+    ...askOwner(
+      top.input,
+      'what those values mean, or to resend them. Nulling or dropping them would pass the build but lose real data',
+    ),
+  };
+};

@@ -1,18 +1,12 @@
 import { number } from '../../../lib/util/text.js';
 import type { Graph, Node } from '../../pipelines/graph.js';
-import { inlineModels, modelsBetween } from '../../pipelines/inline.js';
-import { findUniqueKey } from '../../proof/diff/keys.js';
-import {
-  type Column,
-  findTable,
-  type Row,
-  type Table,
-  unlessSqlError,
-  type Warehouse,
-} from '../../sandbox/warehouse.js';
-import { tracePartly } from '../../sql/trace.js';
 
-type Rewrite = (sql: string) => string;
+import { findUniqueKey } from '../../proof/diff/keys.js';
+import { type Column, type Row, unlessSqlError, type Warehouse } from '../../sandbox/warehouse.js';
+import { tracePartly } from '../../sql/trace.js';
+import type { FailureContext, LastGoodTable } from '../playbooks/playbook.js';
+import { isReplayable, replaySql, type Rewrite } from './replay.js';
+
 type Rows = (Row | undefined)[];
 
 export interface Score {
@@ -138,38 +132,37 @@ function countMostCommon(values: unknown[]): number {
   return Math.max(0, ...counts.values());
 }
 
-/** The nearest stored tables at or downstream of a failed model. `graph` is compiled. */
+/**
+ * The nearest last good tables at or downstream of a node. `graph` is compiled. The models from `changed` on are
+ * computed again for each candidate.
+ */
 export async function findReferenceTables(
-  warehouse: Warehouse,
+  context: FailureContext,
   graph: Graph,
-  failed: Node,
+  start: Node,
+  changed = [start],
 ): Promise<ReferenceTable[]> {
-  const production = await warehouse.tables('production');
+  const { warehouse } = context.workspace;
   const references: ReferenceTable[] = [];
-  const frontier = new Set(graph.downstream([failed]).slice(0, 1));
+  const frontier = new Set(graph.downstream([start]).slice(0, 1));
   for (const node of frontier) {
     if (references.length === MAX_REFERENCE_TABLES) break;
-    const table = findTable(production, node.relation);
-    const stored = table && !table.isView && node.sql && warehouse.sqlName('production', table);
-    const key = stored && (await findUniqueKey(warehouse, stored, table.columns, node.keys));
-    if (key) {
-      references.push(await loadReferenceTable(warehouse, modelsBetween(graph, failed, node), table, key));
-    } else {
-      for (const child of graph.getChildren(node)) frontier.add(child);
-    }
+    const lastGood = isReplayable(node) ? context.findLastGood(node) : undefined;
+    const key =
+      lastGood && (await findUniqueKey(warehouse, lastGood.from, lastGood.table.columns, node.keys));
+    const replay = (rewrite: Rewrite) => replaySql(graph, context.grammar, node, changed, rewrite);
+    if (key) references.push(await loadReferenceTable(warehouse, lastGood, key, replay));
+    else for (const child of graph.getChildren(node)) frontier.add(child);
   }
   return references;
 }
 
-/** `between` is the models from the failed one to the reference table, in order. */
 async function loadReferenceTable(
   warehouse: Warehouse,
-  between: Node[],
-  table: Table,
+  { node, table: { columns }, from: stored }: LastGoodTable,
   key: string[],
+  replay: (rewrite: Rewrite) => string,
 ): Promise<ReferenceTable> {
-  const { columns } = table;
-  const stored = warehouse.sqlName('production', table);
   const { coerced, parseType, quote } = warehouse.dialect;
   const keyList = key.map(quote).join(', ');
   const sample = `select * from ${stored} order by hash(${keyList}), ${keyList} limit ${SAMPLE_ROWS}`;
@@ -185,20 +178,16 @@ async function loadReferenceTable(
     .filter(({ name }) => key.includes(name))
     .map((column) => `${cast(column)} is not distinct from good.${quote(column.name)}`);
 
-  const traced = tracePartly(
-    inlineModels(between, String, warehouse.dialect.grammar),
-    () => undefined,
-    warehouse.dialect.grammar,
-  )?.columns;
+  const traced = tracePartly(replay(String), () => undefined, warehouse.dialect.grammar)?.columns;
 
   return {
     aggregates: columns.flatMap(({ name }) => (traced?.get(name.toLowerCase())?.isAggregate ? name : [])),
-    name: between.at(-1)?.name ?? '',
+    name: node.name,
     columns: columns.map(({ name }) => name),
     lastGood,
     async rebuild(rewrite) {
       const result = await unlessSqlError(
-        warehouse.query(`select ${columns.map(cast).join(', ')} from (${inlineModels(between, rewrite, warehouse.dialect.grammar)}) as rebuilt
+        warehouse.query(`select ${columns.map(cast).join(', ')} from (${replay(rewrite)}) as rebuilt
           join (${sample}) as good on ${joined.join(' and ')}`),
       );
       if (!result) return undefined;

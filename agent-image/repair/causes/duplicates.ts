@@ -1,0 +1,118 @@
+// Finds the source whose repeated keys cause the failure, such as a lookup that makes a join return more rows.
+import { count } from '../../../lib/util/text.js';
+import { isIdName, MAX_KEY_COLUMNS } from '../../proof/diff/keys.js';
+import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
+import { sameName } from '../../sql/names.js';
+import { type FailureContext, findLoadTime, type Input, oncePerContext } from '../playbooks/playbook.js';
+import { askOwner, type CauseCheck } from './cause.js';
+import { passesWith, readingAs } from './replay.js';
+import { findLoadedColumns, findLoadedTables, formatColumn } from './upstream.js';
+
+/** Repeating a row cannot make one of these fail. */
+const UNAFFECTED_TESTS = ['not_null', 'accepted_values', 'relationships'];
+/** A column that repeats more than a table loaded three times is no key. */
+const MAX_EXTRA_SHARE = 2 / 3;
+
+interface Duplicates {
+  input: Input;
+  key: string[];
+  /** The rows beyond one for each key. */
+  extra: number;
+}
+
+/** The key that has the fewest repeats, among those whose repeats explain the failure. */
+const findRepeatedKey = oncePerContext(async (context): Promise<Duplicates | undefined> => {
+  const { fault, error, workspace } = context;
+  const { warehouse } = workspace;
+  const mayRepeat =
+    fault.node?.kind === 'test'
+      ? !UNAFFECTED_TESTS.includes(fault.node.test?.kind ?? '')
+      : error.is('duplicate_rows');
+  if (!mayRepeat) return undefined;
+  const needed = await findLoadedColumns(context);
+  const found: Duplicates[] = [];
+  for (const input of findLoadedTables(context)) {
+    const read = needed
+      .filter((each) => each.input.node.id === input.node.id)
+      .map(({ column }) => column.name);
+    for (const key of listKeys(context, input, read)) {
+      const from = `${warehouse.sqlName('sandbox', input.table)} where ${isKeyed(context, key)}`;
+      const list = key.map(warehouse.dialect.quote).join(', ');
+      const counting = `select (select count(*) from ${from}), (select count(*) from (select distinct ${list} from ${from}))`;
+      const [all = 0, keys = 0] = (await unlessSqlError(queryCounts(warehouse, counting))) ?? [];
+      if (all > keys && all - keys <= all * MAX_EXTRA_SHARE) found.push({ input, key, extra: all - keys });
+    }
+  }
+  for (const each of found.sort((a, b) => a.extra - b.extra || a.key.length - b.key.length)) {
+    // Whichever row is kept: otherwise it is a row's values that fail, and not its being repeated.
+    if ((await passesWithOneRow(context, each, 'asc')) && (await passesWithOneRow(context, each, 'desc')))
+      return each;
+  }
+  return undefined;
+});
+
+const isKeyed = ({ workspace }: FailureContext, key: string[]) =>
+  `(${key.map((part) => `${workspace.warehouse.dialect.quote(part)} is not null`).join(' or ')})`;
+
+function listKeys({ workspace }: FailureContext, { node, table }: Input, read: string[]): string[][] {
+  const stamp = findLoadTime(workspace.warehouse.dialect, table);
+  const names = table.columns.filter((column) => column !== stamp).map(({ name }) => name);
+  const spelt = (key: string[]) => key.flatMap((part) => names.find((name) => sameName(name, part)) ?? []);
+  const prefixes = (list: string[]) => list.slice(0, MAX_KEY_COLUMNS).map((_, at) => list.slice(0, at + 1));
+  const keys = [
+    ...node.keys.map(spelt),
+    ...names.filter((name) => isIdName(name) || read.includes(name)).map((name) => [name]),
+    ...prefixes(read),
+    ...prefixes(names),
+    names,
+  ];
+  return [...new Map(keys.filter(({ length }) => length > 0).map((key) => [key.join('\0'), key])).values()];
+}
+
+function passesWithOneRow(
+  context: FailureContext,
+  { input, key }: Duplicates,
+  order: string,
+): Promise<boolean> {
+  const { quote, rowHash } = context.workspace.warehouse.dialect;
+  const all = input.table.columns.map(({ name }) => quote(name));
+  const rank = `row_number() over (partition by ${key.map(quote).join(', ')} order by ${rowHash(all)} ${order})`;
+  const select = (table: string) =>
+    `select * from ${table} qualify ${rank} = 1 or not ${isKeyed(context, key)}`;
+  return passesWith(context, [input.node], readingAs(context, input, select));
+}
+
+export const duplicatesCause: CauseCheck = async (context) => {
+  const found = await findRepeatedKey(context);
+  if (!found) return undefined;
+  const { input, key, extra } = found;
+  const { warehouse } = context.workspace;
+  const { quote } = warehouse.dialect;
+  const from = warehouse.sqlName('sandbox', input.table);
+  const list = key.map(quote).join(', ');
+  const repeated = `select ${list} from ${from} where ${isKeyed(context, key)} group by ${list} having count(*) > 1`;
+  const others = input.table.columns.map(({ name }) => name).filter((name) => !key.includes(name));
+  const varies = (name: string) =>
+    `(select count(*) from (${repeated} and count(distinct ${quote(name)}) > 1))`;
+  const [keys = 0, ...varying] = await queryCounts(
+    warehouse,
+    `select ${[`(select count(*) from (${repeated}))`, ...others.map(varies)].join(', ')}`,
+  );
+  const differing = others.filter((_, at) => varying[at]).map((name) => `\`${name}\``);
+  const what =
+    key.length > MAX_KEY_COLUMNS || others.length === 0
+      ? `${count(extra, 'row')} that ${extra === 1 ? 'repeats' : 'repeat'} another`
+      : `more than one row for ${count(keys, 'value')} of ${key.map((part) => `\`${part}\``).join(' and ')}`;
+  const how = differing.length > 0 ? `, and they differ in ${differing.slice(0, 5).join(', ')}` : '';
+  const origin = await context.describeOrigin(input, `(${list}) in (${repeated})`);
+  return {
+    title: `${input.node.name} has duplicate rows`,
+    root_cause: `${formatColumn(input)} has ${what}${how}. Without the duplicates, ${context.fault.node?.name} passes.${origin}`,
+    ...askOwner(
+      input,
+      differing.length > 0
+        ? 'which row is right for each key, or to remove the others. Picking one would pass the build, but may give wrong results'
+        : 'whether the rows were loaded twice or are separate events, and to remove any copies',
+    ),
+  };
+};

@@ -1,0 +1,165 @@
+import type { Node } from '../../pipelines/graph.js';
+import { type Commit, describeCommit, findCommitThatWrote } from '../../proof/breaking-commit.js';
+import { isNearMiss } from '../../proof/small-repair.js';
+import { sameName } from '../../sql/names.js';
+import { findUpstreamReads } from '../playbooks/first-read.js';
+import { type FailureContext, inlinedModels, type Input, oncePerContext } from '../playbooks/playbook.js';
+import type { CauseCheck } from './cause.js';
+import { findLostColumns, type LostColumn, slotRef } from './lost-columns.js';
+import { findRenames, type Rename } from './renames.js';
+import { findPassedOnTables, formatColumn, isLoaded } from './upstream.js';
+
+const splitWords = (text = ''): string[] => text.toLowerCase().match(/[\p{L}\p{N}_$]+/gu) ?? [];
+
+/** Where a lost column was: the tables nearest the source that can have held it, and the commit that removed it there. */
+export interface Home {
+  tables: Input[];
+  commit?: Commit;
+}
+
+/** Whether a commit asked for a column that its input never had. It then wrote the name in place of one that exists. */
+export const isMistyped = oncePerContext(async (context): Promise<boolean> => {
+  const { columns, lineage } = await findLostColumns(context);
+  const lost = columns.find(({ isOwn }) => isOwn);
+  if (!lost) return false;
+  const { repository } = context.workspace;
+  const existing = context
+    .inputTables(lost.reader)
+    .flatMap(({ table }) => table.columns.map(({ name }) => name.toLowerCase()));
+  const reach = lineage.reach([slotRef(lost)]);
+  // A last good table has a column that comes from it, so the commit may have run before.
+  const wasBuilt = [...reach].some(([id, routes]) =>
+    context
+      .findLastGood(lineage.graph.get(id))
+      ?.table.columns.some(({ name }) => routes.get(name.toLowerCase()) === 'value'),
+  );
+  for (const { file } of lost.use === 'passed_on' ? [] : inlinedModels(context, lost.reader)) {
+    const commit = file && (await findCommitThatWrote(context.workspace, file, lost.name));
+    if (!file || !commit) continue;
+    const [before = [], after = []] = await Promise.all(
+      [commit.parent, commit.id].map(async (revision) => splitWords(await repository.read(revision, file))),
+    );
+    const name = lost.name.toLowerCase();
+    const countIn = (words: string[], word: string) => words.filter((each) => each === word).length;
+    if (countIn(after, name) <= countIn(before, name)) continue;
+    const isReplaced = (word: string) => countIn(after, word) < countIn(before, word);
+    if (before.some((word) => isReplaced(word) && (existing.includes(word) || isNearMiss(name, word))))
+      return true;
+    if (
+      !before.includes(name) &&
+      existing.some((word) => before.includes(word) && isNearMiss(name, word)) &&
+      !wasBuilt
+    )
+      return true;
+  }
+  return false;
+});
+
+const isDeclared = ({ columns = [] }: Node, name: string) =>
+  columns.some((each) => sameName(each.name, name));
+
+export async function findHome(context: FailureContext, { lost, reading }: Rename): Promise<Home> {
+  const inputs = reading ? [reading.input] : await narrowInputs(context, lost);
+  const tables: Input[] = [];
+  for (const input of inputs) {
+    const reads =
+      reading &&
+      (await findUpstreamReads(context, { reader: lost.reader, input, column: reading.column.name }));
+    const chain = reads
+      ? reads.filter(({ column }) => sameName(column, reading.column.name)).map((read) => read.input)
+      : findPassedOnTables(context, input);
+    const commit = await findEditedModel(context, chain.toReversed(), [
+      lost.name,
+      reading?.column.name ?? lost.name,
+    ]);
+    if (commit) return commit;
+    tables.push(chain[0] ?? input);
+  }
+  return { tables };
+}
+
+/** The first of these models in whose file a commit removed the old name, or wrote the new one. */
+async function findEditedModel(context: FailureContext, inputs: Input[], [old = '', name = '']: string[]) {
+  for (const input of inputs.filter(({ node }) => node.kind === 'model')) {
+    for (const part of inlinedModels(context, input.node)) {
+      const commit =
+        part.file &&
+        ((name !== old && (await findCommitThatWrote(context.workspace, part.file, name))) ||
+          (await findCommitThatWrote(context.workspace, part.file, old)));
+      const before =
+        commit && part.file && (await context.workspace.repository.read(commit.parent, part.file));
+      if (commit && splitWords(before).includes(old.toLowerCase())) return { tables: [input], commit };
+    }
+  }
+  return undefined;
+}
+
+/** An unqualified name can be of any table in a join. Production's tables or the project's YAML may show which had it. */
+async function narrowInputs(context: FailureContext, { inputs, name }: LostColumn): Promise<Input[]> {
+  const hadIt = (input: Input) =>
+    context.production.find(input.table)?.columns.some((column) => sameName(column.name, name)) ||
+    findPassedOnTables(context, input).some(({ node }) => isDeclared(node, name));
+  const isOpen = (input: Input) => findPassedOnTables(context, input).some(({ node }) => isLoaded(node));
+  return [inputs.filter(hadIt), inputs.filter(isOpen), inputs].find(({ length }) => length > 0) ?? [];
+}
+
+/** What happened to the column, and whose it is. */
+export async function describeRename(context: FailureContext, rename: Rename, { tables, commit }: Home) {
+  const { lost, reading } = rename;
+  const [table, other] = tables;
+  const inCommit = commit ? ` in commit ${describeCommit(commit)}` : '';
+  const effect = {
+    named: `${lost.reader.name} still reads ${reading ? 'the old name' : 'it'}`,
+    filled: `a macro in ${lost.reader.name} fills ${reading ? 'the old name' : 'it'} with NULL`,
+    passed_on: `${lost.reader.name} no longer has ${reading ? 'the old name' : 'it'}`,
+  }[lost.use];
+  if (!table || other)
+    return `The column \`${lost.name}\` is in none of the inputs of ${lost.reader.name}, which reads it. Which of them had it is not known.`;
+  const { label } = reading?.conversion ?? {};
+  const change = reading
+    ? `was renamed to \`${reading.column.name}\`${label ? `, which gives the old values when read ${label}` : ''}${inCommit}`
+    : `is gone${commit ? ` since commit ${describeCommit(commit)}` : ''}`;
+  const rest = reading ? '' : ' No other column clearly matches its last good values.';
+  const origin = commit ? '' : await context.describeOrigin(table);
+  return `${formatColumn(table, lost.name)} ${change}, and ${effect}.${rest}${origin}`;
+}
+
+/** An input no longer has a column. */
+export const lostColumnCause: CauseCheck = async (context) => {
+  if (await isMistyped(context)) return undefined;
+  const renames = await findRenames(context);
+  const homes = await Promise.all(renames.map((rename) => findHome(context, rename)));
+  // A model that lists its columns did not lose one by itself.
+  const isKnown = ({ tables, commit }: Home) =>
+    commit !== undefined || tables.some(({ node }) => isLoaded(node));
+  if (!homes.some(isKnown)) return undefined;
+  const sentences = [];
+  for (const [at, rename] of renames.entries())
+    sentences.push(await describeRename(context, rename, homes[at] ?? { tables: [] }));
+  const owners = homes.flatMap(
+    ({ tables, commit }) => commit?.author ?? tables.flatMap(({ node }) => node.owner ?? []),
+  );
+  const owner = [...new Set(owners)].join(' or ') || undefined;
+  const names = [...new Set(renames.map(({ lost }) => lost.name))];
+  const waiting = context.build.graph
+    .downstream(renames.map(({ lost }) => lost.reader))
+    .filter(({ kind }) => kind === 'model' || kind === 'exposure');
+  const listed = names.map((name) => `\`${name}\``).join(' and ');
+  return {
+    title:
+      names.length > 1
+        ? `The columns ${names.join(', ')} are missing`
+        : `The column ${names.join()} is missing`,
+    root_cause: [...new Set(sentences)].join(' '),
+    evidence: [
+      ...renames.flatMap(({ lost, evidence }) =>
+        evidence.length > 0
+          ? evidence
+          : `There is no candidate for \`${lost.name}\`, or no last good value to compare one with.`,
+      ),
+      `Blocked downstream: ${waiting.map(({ name }) => name).join(', ')}.`,
+    ],
+    owner,
+    next_step: `Ask ${owner ?? 'its owner'} to restore ${listed}, or to ${renames.every(({ reading }) => reading) ? 'confirm the new name and what its values mean' : 'say what replaces it'}. NULL or a substitute column would pass the build with wrong results.`,
+  };
+};

@@ -1,0 +1,75 @@
+// Runs part of the pipeline again as one query, with something changed. It writes nothing and starts no dbt.
+import { type Graph, isUnitTest, type Node } from '../../pipelines/graph.js';
+import { inlineModels, replaceTables } from '../../pipelines/inline.js';
+import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
+import type { Grammar } from '../../sql/parser.js';
+import type { FailureContext, Input } from '../playbooks/playbook.js';
+
+const SECONDS = 60;
+
+export type Rewrite = (sql: string) => string;
+
+/** Its table is the result of its query. A snapshot's is not. */
+export function isReplayable({ kind, relation, sql, materialization }: Node): boolean {
+  return kind === 'model' && relation !== undefined && sql !== undefined && materialization !== 'snapshot';
+}
+
+/** The query of `target`, with the models that it reads computed again from `changed` on. `graph` is compiled. */
+export function replaySql(graph: Graph, grammar: Grammar, target: Node, changed: Node[], rewrite: Rewrite) {
+  const below = new Set(graph.downstream(changed));
+  const models = graph.upstream([target]).filter((node) => below.has(node) && isReplayable(node));
+  return inlineModels([...models.filter(({ id }) => id !== target.id), target], rewrite, grammar);
+}
+
+/** `select` is a query on the table, given its name. Every reader reads that query in place of the table. */
+export function readingAs(
+  { workspace, grammar }: FailureContext,
+  { table }: Input,
+  select: (name: string) => string,
+): Rewrite {
+  const query = `(${select(workspace.warehouse.dialect.qualify(table))})`;
+  return (sql) => replaceTables(sql, [[table, query]], grammar);
+}
+
+/** The failed node with its compiled SQL. Absent for a unit test, which reads no table. */
+export async function findFailedQuery({ fault, lineage }: FailureContext): Promise<Node | undefined> {
+  const { node } = fault;
+  if (!node || isUnitTest(node)) return undefined;
+  const sql = (await lineage()).graph.get(node.id)?.sql ?? node.sql;
+  return sql ? { ...node, sql } : undefined;
+}
+
+/** The failed node's query, after `rewrite` in all that reads these tables. */
+export async function replayFailedSql(context: FailureContext, tables: Node[], rewrite: Rewrite) {
+  const target = await findFailedQuery(context);
+  const { graph } = await context.lineage();
+  const readers = tables.flatMap((table) => graph.getChildren(table));
+  return target && replaySql(graph, context.grammar, target, readers, rewrite);
+}
+
+/** Whether the failure is in these tables: it stays when their readers run again, and goes after `rewrite`. */
+export async function passesWith(
+  context: FailureContext,
+  tables: Node[],
+  rewrite: Rewrite,
+): Promise<boolean> {
+  return (await passes(context, tables, rewrite)) && !(await passes(context, tables, String));
+}
+
+async function passes(context: FailureContext, tables: Node[], rewrite: Rewrite): Promise<boolean> {
+  const { warehouse } = context.workspace;
+  const sql = await replayFailedSql(context, tables, rewrite);
+  if (!sql) return false;
+  // DISTINCT makes the warehouse compute every column.
+  const counting = `select count(*) from (select distinct * from (${sql}\n))`;
+  const result = await unlessSqlError(warehouse.query(counting, { seconds: SECONDS }));
+  return result !== undefined && (context.fault.node?.kind !== 'test' || result.rows[0]?.[0] === '0');
+}
+
+/** How many rows fail the test. Absent for any other fault, and for a test that does not run. */
+export async function countFailingRows(context: FailureContext): Promise<number | undefined> {
+  const test = await findFailedQuery(context);
+  if (test?.kind !== 'test') return undefined;
+  const counting = `select count(*) from (${test.sql}\n)`;
+  return (await unlessSqlError(queryCounts(context.workspace.warehouse, counting)))?.[0] || undefined;
+}

@@ -1,0 +1,177 @@
+// Finds the columns of sources and seeds whose new type makes the failed node fail.
+import { count } from '../../../lib/util/text.js';
+import { findLastCommitTo } from '../../proof/breaking-commit.js';
+import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
+import { sameName } from '../../sql/names.js';
+import { type FailureContext, oncePerContext } from '../playbooks/playbook.js';
+import { askOwner, type CauseCheck } from './cause.js';
+import { type Conversion, listConversions } from './conversions.js';
+import { passesWith, readingAs, replayFailedSql, type Rewrite } from './replay.js';
+import { findLastGoodCopies, findLoadedColumns, formatColumn, type LoadedColumn } from './upstream.js';
+
+const MAX_COLUMNS = 40;
+
+export interface Retype extends LoadedColumn {
+  /** As a last good table has it, if one does. */
+  oldType?: string;
+  /** Those that fit every value, likeliest first. */
+  conversions: Conversion[];
+}
+
+export interface Retypes {
+  columns: Retype[];
+  /** Undoing them was seen to clear the failure. Otherwise only a build can tell. */
+  isShown: boolean;
+}
+
+export const findRetypes = oncePerContext(async (context): Promise<Retypes> => {
+  const { error, workspace } = context;
+  const { warehouse } = workspace;
+  const lineage = await context.lineage();
+  const isTypeError = error.is('type_mismatch') || error.contractMismatches.some(({ type }) => type);
+  const changed: Retype[] = [];
+  const unknown: Retype[] = [];
+  for (const loaded of error.missingColumn || error.is('syntax') ? [] : await findLoadedColumns(context)) {
+    const { input, column } = loaded;
+    const start = { table: input.node.id, column: column.name.toLowerCase() };
+    const oldType = findLastGoodCopies(context, lineage, start)[0]?.column.type;
+    if (oldType === column.type || (!oldType && (!isTypeError || unknown.length === MAX_COLUMNS))) continue;
+    if (warehouse.dialect.parseType(column.type).kind === 'nested' || (await lostItsCast(context, loaded)))
+      continue;
+    const conversions = await listConversions(
+      warehouse,
+      warehouse.sqlName('sandbox', input.table),
+      column,
+      oldType,
+    );
+    (oldType ? changed : unknown).push({ ...loaded, oldType, conversions });
+  }
+  if (changed.length > 0 && (await clears(context, changed))) return { columns: changed, isShown: true };
+  const found = await findByTrying(
+    context,
+    changed,
+    unknown.filter(({ conversions }) => conversions.length > 0),
+  );
+  return found ? { columns: [...changed, ...found], isShown: true } : { columns: changed, isShown: false };
+});
+
+/** With no last good type to go by: the fewest columns whose conversion clears the failure. Text is the likeliest. */
+async function findByTrying(context: FailureContext, changed: Retype[], candidates: Retype[]) {
+  const { parseType } = context.workspace.warehouse.dialect;
+  const texts = candidates.filter(({ column }) => parseType(column.type).kind === 'text');
+  for (const group of [texts, candidates.filter((each) => !texts.includes(each))]) {
+    const enough: Retype[] = [];
+    for (const each of group) if (await clears(context, [...changed, each])) enough.push(each);
+    // Either side of a comparison can be cast to the other.
+    if (enough.length > 0) return enough.length === 1 ? enough : undefined;
+  }
+  let needed = texts;
+  if (needed.length < 2 || !(await clears(context, [...changed, ...needed]))) return undefined;
+  for (const each of texts) {
+    const others = needed.filter((other) => other !== each);
+    if (await clears(context, [...changed, ...others])) needed = others;
+  }
+  return needed;
+}
+
+/** Reads each column as its old type. A value that does not convert is NULL, so the cause is found even then. */
+async function clears(context: FailureContext, retypes: Retype[]): Promise<boolean> {
+  const { warehouse } = context.workspace;
+  const { quote, coerced } = warehouse.dialect;
+  const inputs = [...new Map(retypes.map(({ input }) => [input.node.id, input])).values()];
+  const rewrites = inputs.map((input) => {
+    const items = retypes
+      .filter((each) => each.input.node.id === input.node.id)
+      .map(({ column, oldType = '', conversions: [first] }) => {
+        const name = quote(column.name);
+        return `${first?.write(name, String) ?? coerced(name, oldType)} as ${name}`;
+      });
+    return readingAs(context, input, (table) => `select * replace (${items.join(', ')}) from ${table}`);
+  });
+  const rewrite: Rewrite = (sql) => rewrites.reduce((text, each) => each(text), sql);
+  const tables = inputs.map(({ node }) => node);
+  const mismatched = context.error.contractMismatches.map(({ column }) => column);
+  if (mismatched.length === 0) return passesWith(context, tables, rewrite);
+
+  // The query of a model that breaks its contract runs, so the measure is whether those columns change type.
+  const typesWith = async (each: Rewrite) => {
+    const sql = await replayFailedSql(context, tables, each);
+    const result = sql
+      ? await unlessSqlError(warehouse.query(`select * from (${sql}\n) limit 0`))
+      : undefined;
+    return mismatched.map((name) => result?.columns.find((column) => sameName(column.name, name))?.type);
+  };
+  const [before, after] = [await typesWith(String), await typesWith(rewrite)];
+  return after.every((type, at) => type !== undefined && type !== before[at]);
+}
+
+/** A commit that removes a cast has the same effect as a new type in the source. */
+async function lostItsCast(context: FailureContext, { input, column }: LoadedColumn): Promise<boolean> {
+  const { build, fault, workspace } = context;
+  const above = new Set(build.graph.upstream(fault.node ? [fault.node] : []));
+  const casts = (text = '') =>
+    text
+      .toLowerCase()
+      .split('\n')
+      .filter((line) => /cast ?\(|::/.test(line) && line.split(/\W+/).includes(column.name.toLowerCase()))
+      .length;
+  for (const { file, kind } of build.graph.downstream([input.node]).filter((node) => above.has(node))) {
+    const commit = kind === 'model' && file && (await findLastCommitTo(workspace, file));
+    if (!commit || !file) continue;
+    const [before, after] = await Promise.all(
+      [commit.parent, commit.id].map((id) => workspace.repository.read(id, file)),
+    );
+    if (casts(before) > casts(after)) return true;
+  }
+  return false;
+}
+
+export async function describeRetypes(context: FailureContext, retypes: Retype[]): Promise<string> {
+  const { dialect } = context.workspace.warehouse;
+  const name = context.fault.node?.name;
+  const sentences = retypes.map(({ input, column, oldType }) => {
+    const type = dialect.parseType(column.type).kind === 'text' ? 'text' : column.type;
+    // Without a last good copy, nothing shows that the type is new.
+    return oldType
+      ? `${formatColumn(input, column.name)} now arrives as ${type}, and was ${oldType} in the last good run.`
+      : `${formatColumn(input, column.name)} arrives as ${type}.`;
+  });
+  const contract = context.error.contractMismatches
+    .filter(({ type, contractType }) => type && contractType)
+    .map(({ column, type, contractType }) => `\`${column}\` as ${contractType}, not ${type}`);
+  const effect =
+    contract.length > 0
+      ? `The contract of ${name} requires ${contract.join(', and ')}.`
+      : `${name} fails on ${retypes.length > 1 ? 'those types' : 'that type'}.`;
+  const inputs = new Map(retypes.map(({ input }) => [input.node.id, input]));
+  const origins = await Promise.all([...inputs.values()].map((input) => context.describeOrigin(input)));
+  return `${sentences.join(' ')} ${effect}${origins.join('')}`;
+}
+
+export const retypeCause: CauseCheck = async (context) => {
+  const { columns, isShown } = await findRetypes(context);
+  const [first] = columns;
+  if (!first || !isShown) return undefined;
+  const { warehouse } = context.workspace;
+  const evidence: string[] = [];
+  for (const { input, column, oldType = '' } of columns.filter(
+    ({ conversions }) => conversions.length === 0,
+  )) {
+    const name = warehouse.dialect.quote(column.name);
+    const counting = `select count(${name}) - count(${warehouse.dialect.coerced(name, oldType)}) from ${warehouse.sqlName('sandbox', input.table)}`;
+    const [bad] = (await unlessSqlError(queryCounts(warehouse, counting))) ?? [];
+    if (bad)
+      evidence.push(
+        `${formatColumn(input, column.name)} has ${count(bad, 'value')} that cannot be read as ${oldType} in one certain way.`,
+      );
+  }
+  return {
+    title: `${columns.map(({ column }) => column.name).join(' and ')} changed type`,
+    root_cause: await describeRetypes(context, columns),
+    evidence,
+    ...askOwner(
+      first.input,
+      'to restore the type, or to say how the new values are to be read. A cast that turns some of them into NULL would pass the build but lose real data',
+    ),
+  };
+};

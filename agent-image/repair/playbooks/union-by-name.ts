@@ -1,0 +1,25 @@
+import { describeMovedColumns, findMovedColumns, unionByName } from '../causes/moved-columns.js';
+import { inlinedModels, type Playbook } from './playbook.js';
+
+/** The tables of a `select *` union have the same columns in different positions. */
+export const movedColumns: Playbook = {
+  name: 'union-by-name',
+  async attempt(context) {
+    const moved = await findMovedColumns(context);
+    if (!moved) return [];
+    const edits = new Map<string, string>();
+    for (const model of inlinedModels(context, moved.reader)) {
+      const text = await context.readSql(model);
+      const edited = unionByName(text, context.grammar);
+      if (model.file && edited !== text) edits.set(model.file, edited);
+    }
+    const fix = {
+      edits,
+      title: `Match the columns of the union in ${moved.reader.name} by name`,
+      cause: await describeMovedColumns(context, moved),
+      evidence: [],
+      restoresValues: context.fault.node?.kind === 'test',
+    };
+    return edits.size > 0 ? [fix] : [];
+  },
+};
