@@ -144,7 +144,7 @@ describe('a mistake in a commit', () => {
 
   it('is named when it renamed a column that another model reads', async () => {
     const { run } = await repaired('', [{ 'stg.sql': STAGING.replace('as weight', 'as grams') }]);
-    expect(run.root_cause).toMatch(/renamed to `grams` in commit \w{7} \("Tidy up", by Ada Tester\)/);
+    expect(run.root_cause).toMatch(/\w{7} \("Tidy up", by Ada Tester\) renamed `weight` to `grams`/);
   });
 
   it('needs a person when reverting it drops the intended change', async () => {

@@ -7,15 +7,16 @@ import { isYaml } from '../playbooks/bad-commit/edited-files.js';
 import { searchCorrections } from '../playbooks/bad-commit/search.js';
 import { tryRevision } from '../playbooks/bad-commit/trial.js';
 import { wordSet } from '../playbooks/bad-commit/words.js';
-import type { FailureContext } from '../playbooks/playbook.js';
+import { type FailureContext, oncePerContext } from '../playbooks/playbook.js';
 import type { Cause, CauseCheck } from './cause.js';
 import { failsOnAnyData, findLastGoodRun, isUnitTest, parseMismatches } from './last-good-run.js';
+import { isMistyped } from './lost-column-cause.js';
 
 interface Suspect {
   commit: Commit;
   cause: Cause;
-  /** The last good run had the commit too, so reverting it would change what production has accepted. */
-  isLatent?: boolean;
+  /** The last good run had the commit, or may have had it. A revert could then hide a change in the data. */
+  mayBeLatent?: boolean;
 }
 
 /** The error in one line. */
@@ -64,23 +65,23 @@ function describeBuildWithout({ fault }: FailureContext, commit: Commit): string
   return [isWhole ? `${without} the project builds.` : `${without}, ${faultName(fault)} passes.${rest}`];
 }
 
-/** A missing column or table is a commit's doing only if the commit removed its name. */
-async function mayBeCommit(context: FailureContext): Promise<boolean> {
-  const { workspace, build, fault, error } = context;
-  if (mayBeBadCommit(error, undefined)) return true;
-  const name = error.missingColumn?.toLowerCase();
-  for (const { parent, id } of name ? await findSuspectCommits(workspace, build, fault) : []) {
-    const diff = await workspace.repository.diff(parent, id);
-    if (name && wordSet((diff.match(/^-(?!--).*/gm) ?? []).join('\n')).has(name)) return true;
-  }
-  return false;
+/** A missing column or table is a commit's doing only if the commit removed the column's name, or mistyped it. */
+async function mayHaveBroken(context: FailureContext, { parent, id }: Commit): Promise<boolean> {
+  const { workspace, error } = context;
+  if (mayBeBadCommit(error, undefined) || (await isMistyped(context))) return true;
+  if (!error.missingColumn) return false;
+  const lines = (await workspace.repository.diff(parent, id)).split('\n');
+  const name = error.missingColumn.toLowerCase();
+  return lines.some((line) => /^-(?!--)/.test(line) && wordSet(line).has(name));
 }
 
 /** The commit without which the fault is gone, in a full build. */
-async function findByBuild(context: FailureContext): Promise<Suspect | undefined> {
-  const { fault } = context;
-  const commit = (await mayBeCommit(context)) ? await context.findBreakingCommit() : undefined;
-  if (!commit) return undefined;
+const findByBuild = oncePerContext(async (context): Promise<Suspect | undefined> => {
+  const { workspace, build, fault } = context;
+  const suspects = await findSuspectCommits(workspace, build, fault);
+  const possible = await Promise.all(suspects.map((suspect) => mayHaveBroken(context, suspect)));
+  const commit = possible.includes(true) ? await context.findBreakingCommit() : undefined;
+  if (!commit || !(await mayHaveBroken(context, commit))) return undefined;
   const lastGood = await findLastGoodRun(context, commit);
   const evidence = [...describeBuildWithout(context, commit), ...(lastGood ? [lastGood.reason] : [])];
   if (lastGood?.hadCommit === false) return blame(context, commit, evidence);
@@ -100,8 +101,8 @@ async function findByBuild(context: FailureContext): Promise<Suspect | undefined
     owner: commit.author,
     next_step: `Ask ${commit.author} which is wrong: the commit, the data, or the model or test that fails.`,
   };
-  return { commit, cause, isLatent: lastGood !== undefined };
-}
+  return { commit, cause, mayBeLatent: true };
+});
 
 /** With a second fault, no revert makes the project build. The failed query alone can still be tried without a commit. */
 async function findByTrial(context: FailureContext): Promise<Suspect | undefined> {
@@ -122,17 +123,20 @@ async function withSearchResult(context: FailureContext, suspect: Suspect | unde
   return { ...found, cause: { ...found.cause, evidence: [undecided.reason, ...(found.cause.evidence ?? [])] } };
 }
 
-/** The commit to revert, if reverting it removes the fault and no good run is known to have had it. */
+/** The commit to revert, if reverting it removes the fault and the last good run did not have it. */
 export async function findRevertible(context: FailureContext): Promise<Suspect | undefined> {
   const suspect = await findByBuild(context);
-  return suspect && !suspect.isLatent ? withSearchResult(context, suspect) : undefined;
+  return suspect && !suspect.mayBeLatent ? withSearchResult(context, suspect) : undefined;
 }
 
-/** A commit that the last good run did not have, or one that may hold a latent bug. */
+/** A commit that the last good run did not have. */
 export const commitCause: CauseCheck = async (context) => {
   const { fix } = await searchCorrections(context);
   // A correction of a seed has not been tried, and a guess has just been rejected.
   if (fix && !fix.isGuess && !isFailedAssertion(context.fault) && !context.error.is('bad_value'))
     return { ...blame(context, fix.commit, []).cause, root_cause: describeCorrection(context, fix) };
-  return (await withSearchResult(context, (await findByBuild(context)) ?? (await findByTrial(context))))?.cause;
+  return ((await findRevertible(context)) ?? (await withSearchResult(context, await findByTrial(context))))?.cause;
 };
+
+/** A commit without which the fault is gone, though the last good run may have had it. */
+export const latentBugCause: CauseCheck = async (context) => (await findByBuild(context))?.cause;

@@ -2,7 +2,8 @@
 import { type Fault, isFailedAssertion } from '../../pipelines/pipeline.js';
 import type { Commit } from '../../proof/breaking-commit.js';
 import { loadTables } from '../../sandbox/table-set.js';
-import { findQueryError, findTable, type Table } from '../../sandbox/warehouse.js';
+import { findQueryError, type Table } from '../../sandbox/warehouse.js';
+import { tracePartly } from '../../sql/trace.js';
 import type { Candidate } from '../playbooks/bad-commit/candidate.js';
 import { countLacking, findColumns } from '../playbooks/bad-commit/choose.js';
 import { type Change, findChanges, isSql } from '../playbooks/bad-commit/edited-files.js';
@@ -44,11 +45,10 @@ export function failsOnAnyData({ fault, error }: FailureContext): boolean {
 
 /** Whether a name that is missing was wrong when it was committed. If not, its column or table has gone since. */
 export async function isNameNew(context: FailureContext, candidate: Candidate, sql: string | undefined): Promise<boolean> {
-  const { workspace, fault, build } = context;
-  const { repository, warehouse, job } = workspace;
+  const { workspace, fault, build, production } = context;
+  const { repository, job } = workspace;
   const { commit, file, name, isFromHistory } = candidate;
   if (!name || failsOnAnyData(context)) return true;
-  const production = await loadTables(warehouse, 'production');
   const table = production.find(fault.node?.relation);
   const below = build.graph.downstream(fault.node ? [fault.node] : []);
   const typed = name.typed.toLowerCase();
@@ -68,10 +68,12 @@ export async function isNameNew(context: FailureContext, candidate: Candidate, s
   return (await wasKnown(name.meant)) && !(await wasKnown(typed));
 }
 
-/** `undefined` if nothing shows it either way. */
+/** For a commit without which the fault is gone. `undefined` if nothing shows it either way. */
 export async function findLastGoodRun(context: FailureContext, commit: Commit): Promise<LastGoodRun | undefined> {
   const { fault } = context;
   if (failsOnAnyData(context)) return lacked('The error does not depend on the data, so no good run had this commit.');
+  if (context.error.missingColumn)
+    return lacked(`The commit's own edit leaves \`${context.error.missingColumn}\` missing, so no good run had it.`);
   if (isUnitTest(fault) && isFailedAssertion(fault) && commit.buildWithout?.graph.get(fault.node?.id ?? ''))
     return lacked('A unit test runs on fixed rows, so no good run had this commit.');
   return (await checkContract(context, commit)) ?? compareWithProduction(context, commit);
@@ -83,7 +85,7 @@ async function checkContract(context: FailureContext, commit: Commit): Promise<L
   const { warehouse, repository } = workspace;
   const mismatches = parseMismatches(fault.error);
   if (mismatches.length === 0) return undefined;
-  const table = findTable(await warehouse.tables('production'), fault.node?.relation);
+  const table = context.production.find(fault.node?.relation);
   const describe = (type = '') => type && JSON.stringify(warehouse.dialect.parseType(type.toUpperCase()));
   const isAsBuilt = ({ column, built }: (typeof mismatches)[number]) =>
     describe(table?.columns.find(({ name }) => name.toLowerCase() === column)?.type) === describe(built);
@@ -108,11 +110,10 @@ async function checkContract(context: FailureContext, commit: Commit): Promise<L
 
 /** Compares production's tables with the builds with and without the commit. `undefined` if nothing tells them apart. */
 async function compareWithProduction(context: FailureContext, { buildWithout }: Commit): Promise<LastGoodRun | undefined> {
-  const { workspace, build, fault } = context;
+  const { workspace, build, fault, production } = context;
   const { warehouse } = workspace;
   if (!fault.node || !buildWithout) return undefined;
-  const [production, withIt, withoutIt] = [
-    await loadTables(warehouse, 'production'),
+  const [withIt, withoutIt] = [
     await loadTables(warehouse, 'base'),
     await loadTables(warehouse, 'reverted'),
   ];
@@ -127,11 +128,14 @@ async function compareWithProduction(context: FailureContext, { buildWithout }: 
       if (isLastGood) return had(`Production already has ${name}, which the commit added.`);
     }
     if (!live || !base || !reverted || buildWithout.results.get(id)?.status !== 'pass') continue;
-    const [liveColumns, baseColumns, revertedColumns] = [columnsOf(live), columnsOf(base), columnsOf(reverted)];
+    const [liveColumns, revertedColumns] = [columnsOf(live), columnsOf(reverted)];
+    // The failed model built no table, so its columns are read from its query.
+    const sql = id === fault.node.id ? fault.node.sql : undefined;
+    const baseColumns = sql ? [...(tracePartly(sql, () => undefined, context.grammar)?.columns.keys() ?? [])] : columnsOf(base);
     const added = liveColumns.find((column) => !revertedColumns.includes(column));
     if (added && isLastGood) return had(`Production's ${name} already has \`${added}\`, which it lacks without the commit.`);
     const lacking = baseColumns.find((column) => !liveColumns.includes(column) && !revertedColumns.includes(column));
-    if (lacking) return lacked(`Production's ${name} does not have \`${lacking}\`, which the commit adds.`);
+    if (lacking && /^\w+$/.test(lacking)) return lacked(`Production's ${name} does not have \`${lacking}\`, which the commit adds.`);
     // A model that fails to build has no table with the commit to compare.
     if (live.isView || !isFailedAssertion(fault) || (await findQueryError(warehouse, `select * from ${withIt.sqlName(base)}`))) continue;
 

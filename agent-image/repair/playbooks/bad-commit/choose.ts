@@ -1,5 +1,4 @@
 // Chooses between corrections that all run, by what they return.
-import { loadTables } from '../../../sandbox/table-set.js';
 import { queryCounts, unlessSqlError } from '../../../sandbox/warehouse.js';
 import { sameName } from '../../../sql/names.js';
 import type { FailureContext } from '../playbook.js';
@@ -26,7 +25,6 @@ export function countLacking(context: FailureContext, from: string, other: strin
 
 /** The index of the query to take: the first if all return the same, or else the only one that restores the most last good rows. */
 export async function chooseByValues(context: FailureContext, queries: string[]): Promise<number | undefined> {
-  const { warehouse } = context.workspace;
   const results = [];
   for (const sql of queries) results.push({ from: `(${sql}\n)`, columns: await findColumns(context, sql) });
   type Result = (typeof results)[number];
@@ -39,7 +37,7 @@ export async function chooseByValues(context: FailureContext, queries: string[])
   };
   if (await areSame(results)) return 0;
 
-  const production = await loadTables(warehouse, 'production');
+  const { production } = context;
   const table = production.find(context.fault.node?.relation);
   const total = table && !table.isView && (await production.countRows(table));
   if (!table || !total) return undefined;

@@ -1,5 +1,4 @@
-import type { Commit } from '../../../proof/breaking-commit.js';
-import { revertCommit } from '../../../proof/breaking-commit.js';
+import { type Commit, revertCommit } from '../../../proof/breaking-commit.js';
 import { type Hunk, parseDiff } from '../../../repo/hunks.js';
 import { findRevertible } from '../../causes/commit.js';
 import type { FailureContext, PlaybookFix } from '../playbook.js';

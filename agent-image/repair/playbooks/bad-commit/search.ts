@@ -2,7 +2,7 @@
 import { faultName, isFailedAssertion } from '../../../pipelines/pipeline.js';
 import { type Commit, revertCommit } from '../../../proof/breaking-commit.js';
 import { isNameNew } from '../../causes/last-good-run.js';
-import type { FailureContext } from '../playbook.js';
+import { type FailureContext, oncePerContext } from '../playbook.js';
 import { type Candidate, toCandidates } from './candidate.js';
 import { chooseByValues, countRows } from './choose.js';
 import { type EditedFile, findAuthor, isSql, isYaml, loadEditedFiles } from './edited-files.js';
@@ -32,14 +32,7 @@ export interface SearchResult {
 type Outcome = 'runs' | 'advances' | 'fails';
 type Tried = Trial & { candidate: Candidate; outcome: Outcome };
 
-const results = new WeakMap<FailureContext, Promise<SearchResult>>();
-
-/** Searches once for each fault. */
-export function searchCorrections(context: FailureContext): Promise<SearchResult> {
-  const result = results.get(context) ?? search(context);
-  results.set(context, result);
-  return result;
-}
+export const searchCorrections = oncePerContext(search);
 
 async function search(context: FailureContext): Promise<SearchResult> {
   const { fault, error } = context;

@@ -15,10 +15,6 @@ export function findWords(text: string) {
   }));
 }
 
-export function replaceWord(text: string, typed: string, name: string): string {
-  return text.replace(WORD, (word) => (word.toLowerCase() === typed.toLowerCase() ? name : word));
-}
-
 /** How many keys were mistyped, if `typed` may be a typo of `meant`. Two swapped letters count as one. */
 export function countTypos(typed: string, meant: string): number | undefined {
   const [a, b] = [typed.toLowerCase(), meant.toLowerCase()];
