@@ -32,13 +32,14 @@ async function loadCommits({ repository, base }: Workspace, path: string, ...fil
   });
 }
 
-/** The latest commit that added this text to the file, or removed it. */
+/** The latest commit that added this word to the file, or removed it. */
 export async function findCommitThatWrote(
   workspace: Workspace,
   file: string,
-  text: string,
+  word: string,
 ): Promise<Commit | undefined> {
-  return (await loadCommits(workspace, file, `-S${text}`))[0];
+  const whole = `(^|[^[:alnum:]_])${word.replace(/[.[\\()*+?{|^$]/g, '\\$&')}([^[:alnum:]_]|$)`;
+  return (await loadCommits(workspace, file, '--pickaxe-regex', '--regexp-ignore-case', `-S${whole}`))[0];
 }
 
 /** The latest commit that changed the file. */

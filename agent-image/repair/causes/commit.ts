@@ -10,7 +10,7 @@ import { wordSet } from '../playbooks/bad-commit/words.js';
 import { type FailureContext, oncePerContext } from '../playbooks/playbook.js';
 import type { Cause, CauseCheck } from './cause.js';
 import { failsOnAnyData, findLastGoodRun, isUnitTest, parseMismatches } from './last-good-run.js';
-import { isMistyped } from './lost-column-cause.js';
+import { isMistyped } from './mistyped-names.js';
 
 interface Suspect {
   commit: Commit;

@@ -1,59 +1,19 @@
 import type { Node } from '../../pipelines/graph.js';
 import { type Commit, describeCommit, findCommitThatWrote } from '../../proof/breaking-commit.js';
-import { isNearMiss } from '../../proof/small-repair.js';
 import { sameName } from '../../sql/names.js';
 import { findUpstreamReads } from '../playbooks/first-read.js';
-import { type FailureContext, inlinedModels, type Input, oncePerContext } from '../playbooks/playbook.js';
+import { type FailureContext, inlinedModels, type Input } from '../playbooks/playbook.js';
 import type { CauseCheck } from './cause.js';
-import { findLostColumns, type LostColumn, slotRef } from './lost-columns.js';
+import type { LostColumn } from './lost-columns.js';
+import { isMistyped, splitWords } from './mistyped-names.js';
 import { findRenames, type Rename } from './renames.js';
 import { findPassedOnTables, formatColumn, isLoaded } from './upstream.js';
-
-const splitWords = (text = ''): string[] => text.toLowerCase().match(/[\p{L}\p{N}_$]+/gu) ?? [];
 
 /** Where a lost column was: the tables nearest the source that can have held it, and the commit that removed it there. */
 export interface Home {
   tables: Input[];
   commit?: Commit;
 }
-
-/** Whether a commit asked for a column that its input never had. It then wrote the name in place of one that exists. */
-export const isMistyped = oncePerContext(async (context): Promise<boolean> => {
-  const { columns, lineage } = await findLostColumns(context);
-  const lost = columns.find(({ isOwn }) => isOwn);
-  if (!lost) return false;
-  const { repository } = context.workspace;
-  const existing = context
-    .inputTables(lost.reader)
-    .flatMap(({ table }) => table.columns.map(({ name }) => name.toLowerCase()));
-  const reach = lineage.reach([slotRef(lost)]);
-  // A last good table has a column that comes from it, so the commit may have run before.
-  const wasBuilt = [...reach].some(([id, routes]) =>
-    context
-      .findLastGood(lineage.graph.get(id))
-      ?.table.columns.some(({ name }) => routes.get(name.toLowerCase()) === 'value'),
-  );
-  for (const { file } of lost.use === 'passed_on' ? [] : inlinedModels(context, lost.reader)) {
-    const commit = file && (await findCommitThatWrote(context.workspace, file, lost.name));
-    if (!file || !commit) continue;
-    const [before = [], after = []] = await Promise.all(
-      [commit.parent, commit.id].map(async (revision) => splitWords(await repository.read(revision, file))),
-    );
-    const name = lost.name.toLowerCase();
-    const countIn = (words: string[], word: string) => words.filter((each) => each === word).length;
-    if (countIn(after, name) <= countIn(before, name)) continue;
-    const isReplaced = (word: string) => countIn(after, word) < countIn(before, word);
-    if (before.some((word) => isReplaced(word) && (existing.includes(word) || isNearMiss(name, word))))
-      return true;
-    if (
-      !before.includes(name) &&
-      existing.some((word) => before.includes(word) && isNearMiss(name, word)) &&
-      !wasBuilt
-    )
-      return true;
-  }
-  return false;
-});
 
 const isDeclared = ({ columns = [] }: Node, name: string) =>
   columns.some((each) => sameName(each.name, name));
@@ -127,12 +87,14 @@ export async function describeRename(context: FailureContext, rename: Rename, { 
 /** An input no longer has a column. */
 export const lostColumnCause: CauseCheck = async (context) => {
   if (await isMistyped(context)) return undefined;
-  const renames = await findRenames(context);
+  // A model that fails by itself is reported as a failure of its own.
+  const isFailed = ({ reader }: LostColumn) => context.build.results.get(reader.id)?.status === 'fail';
+  const renames = (await findRenames(context)).filter(({ lost }) => lost.isOwn || !isFailed(lost));
   const homes = await Promise.all(renames.map((rename) => findHome(context, rename)));
   // A model that lists its columns did not lose one by itself.
   const isKnown = ({ tables, commit }: Home) =>
     commit !== undefined || tables.some(({ node }) => isLoaded(node));
-  if (!homes.some(isKnown)) return undefined;
+  if (!homes.some((home, at) => renames[at]?.lost.isOwn && isKnown(home))) return undefined;
   const sentences = [];
   for (const [at, rename] of renames.entries())
     sentences.push(await describeRename(context, rename, homes[at] ?? { tables: [] }));

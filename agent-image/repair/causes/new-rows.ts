@@ -5,7 +5,7 @@ import { isNumber } from '../../sandbox/dialect.js';
 import { countWhere, queryCounts, queryNamedCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { type FailureContext, findLoadTime, type Input } from '../playbooks/playbook.js';
 import { askOwner, type CauseCheck } from './cause.js';
-import { countFailingRows, passesWith, readingAs, type Rewrite } from './replay.js';
+import { combineRewrites, countFailingRows, passesWith, readingAs } from './replay.js';
 import {
   findLastGoodCopies,
   findLoadedColumns,
@@ -36,7 +36,7 @@ export const newRowsCause: CauseCheck = async (context) => {
   const rewrites = loads.map(({ input, where }) =>
     readingAs(context, input, (table) => `select * from ${table} where not coalesce(${where}, false)`),
   );
-  const without: Rewrite = (sql) => rewrites.reduce((text, each) => each(text), sql);
+  const without = combineRewrites(rewrites);
   const tables = loads.map(({ input }) => input.node);
   if (loads.length === 0 || !(await passesWith(context, tables, without))) return undefined;
 

@@ -7,7 +7,7 @@ import { sameName } from '../../sql/names.js';
 import { findUpstreamReads } from '../playbooks/first-read.js';
 import { type FailureContext, oncePerContext } from '../playbooks/playbook.js';
 import { askOwner, type CauseCheck } from './cause.js';
-import { countFailingRows, passesWith, readingAs, type Rewrite } from './replay.js';
+import { combineRewrites, countFailingRows, passesWith, readingAs, type Rewrite } from './replay.js';
 import { clearWinner, findReferenceTables, scoreCandidates } from './score-candidates.js';
 import { findLoadedColumns, formatColumn, type LoadedColumn } from './upstream.js';
 
@@ -126,7 +126,7 @@ async function findJsonRenames(context: FailureContext): Promise<FieldRename[]> 
       .slice(0, 1)
       .map(({ input }) => readingAs(context, input, (table) => `select ${list} from ${table}`));
   });
-  const undo: Rewrite = (sql) => rewrites.reduce((text, each) => each(text), sql);
+  const undo = combineRewrites(rewrites);
   const tables = renames.map(({ input }) => input.node);
   return renames.length > 0 && (await passesWith(context, tables, undo)) ? renames : [];
 }

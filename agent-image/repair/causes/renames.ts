@@ -6,6 +6,7 @@ import { toIdentifier } from '../../sql/tokens.js';
 import { type FailureContext, type Input, oncePerContext } from '../playbooks/playbook.js';
 import { AS_IS, type Conversion, listConversions, listScalings } from './conversions.js';
 import { findLostColumns, type LostColumn, slotRef } from './lost-columns.js';
+import { isMistypedColumn } from './mistyped-names.js';
 import { clearWinner, findReferenceTables, type Score, scoreCandidates } from './score-candidates.js';
 import { type Fillings, fillSlots } from './slots.js';
 import { findLastGoodCopies } from './upstream.js';
@@ -28,7 +29,7 @@ export interface Rename {
 
 const labelOf = ({ column, conversion }: Reading) => `\`${column.name}\` ${conversion.label}`.trim();
 
-/** Starts from the columns that the failure needs. */
+/** For the columns that the failure needs, and those that its downstream models need. */
 export const findRenames = oncePerContext(async (context): Promise<Rename[]> => {
   const { columns, lineage } = await findLostColumns(context);
   const { dialect } = context.workspace.warehouse;
@@ -84,11 +85,9 @@ export const findRenames = oncePerContext(async (context): Promise<Rename[]> => 
           `Reading \`${lost.name}\` from ${label} matches the last good values of ${detail}.`,
       );
   }
-  // The same table's other renames belong in the same patch.
-  const own = renames.filter(({ lost }) => lost.isOwn);
-  const isOfSameTable = ({ reading }: Rename) =>
-    reading && own.some((each) => each.reading?.input.node.id === reading.input.node.id);
-  return renames.filter((rename) => rename.lost.isOwn || isOfSameTable(rename));
+  const real: Rename[] = [];
+  for (const rename of renames) if (!(await isMistypedColumn(context, rename.lost))) real.push(rename);
+  return real;
 });
 
 /** A column that the model already reads cannot be the renamed one. */

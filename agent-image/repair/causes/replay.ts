@@ -1,7 +1,8 @@
 // Runs part of the pipeline again as one query, with something changed. It writes nothing and starts no dbt.
 import { type Graph, isUnitTest, type Node } from '../../pipelines/graph.js';
-import { inlineModels, replaceTables } from '../../pipelines/inline.js';
+import { inlineModels, replaceReads } from '../../pipelines/inline.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
+import { canMean, sameName } from '../../sql/names.js';
 import type { Grammar } from '../../sql/parser.js';
 import type { FailureContext, Input } from '../playbooks/playbook.js';
 
@@ -27,8 +28,16 @@ export function readingAs(
   { table }: Input,
   select: (name: string) => string,
 ): Rewrite {
-  const query = `(${select(workspace.warehouse.dialect.qualify(table))})`;
-  return (sql) => replaceTables(sql, [[table, query]], grammar);
+  const { dialect, home } = workspace.warehouse;
+  const query = `(${select(dialect.qualify(table))})`;
+  // A model often has the name of its source.
+  const isIt = (parts: string[]) =>
+    canMean(parts, table) && (parts.length > 1 || sameName(table.schema, home.schema));
+  return (sql) => replaceReads(sql, (parts) => (isIt(parts) ? query : undefined), grammar);
+}
+
+export function combineRewrites(rewrites: Rewrite[]): Rewrite {
+  return (sql) => rewrites.reduce((text, rewrite) => rewrite(text), sql);
 }
 
 /** The failed node with its compiled SQL. Absent for a unit test, which reads no table. */

@@ -6,7 +6,7 @@ import { sameName } from '../../sql/names.js';
 import { type FailureContext, oncePerContext } from '../playbooks/playbook.js';
 import { askOwner, type CauseCheck } from './cause.js';
 import { type Conversion, listConversions } from './conversions.js';
-import { passesWith, readingAs, replayFailedSql, type Rewrite } from './replay.js';
+import { combineRewrites, passesWith, readingAs, replayFailedSql, type Rewrite } from './replay.js';
 import { findLastGoodCopies, findLoadedColumns, formatColumn, type LoadedColumn } from './upstream.js';
 
 const MAX_COLUMNS = 40;
@@ -14,6 +14,8 @@ const MAX_COLUMNS = 40;
 export interface Retype extends LoadedColumn {
   /** As a last good table has it, if one does. */
   oldType?: string;
+  /** The old type, or else the type that most of its text fits. */
+  likelyType?: string;
   /** Those that fit every value, likeliest first. */
   conversions: Conversion[];
 }
@@ -44,16 +46,28 @@ export const findRetypes = oncePerContext(async (context): Promise<Retypes> => {
       column,
       oldType,
     );
-    (oldType ? changed : unknown).push({ ...loaded, oldType, conversions });
+    const likelyType = oldType ?? (conversions.length > 0 ? undefined : await guessType(context, loaded));
+    if (likelyType ?? conversions[0])
+      (oldType ? changed : unknown).push({ ...loaded, oldType, likelyType, conversions });
   }
   if (changed.length > 0 && (await clears(context, changed))) return { columns: changed, isShown: true };
-  const found = await findByTrying(
-    context,
-    changed,
-    unknown.filter(({ conversions }) => conversions.length > 0),
-  );
+  const found = await findByTrying(context, changed, unknown);
   return found ? { columns: [...changed, ...found], isShown: true } : { columns: changed, isShown: false };
 });
+
+async function guessType({ workspace: { warehouse } }: FailureContext, { input, column }: LoadedColumn) {
+  const { quote, coerced, parseType } = warehouse.dialect;
+  if (parseType(column.type).kind !== 'text') return undefined;
+  const types = ['DOUBLE', 'TIMESTAMP'];
+  const counts = [quote(column.name), ...types.map((type) => coerced(quote(column.name), type))].map(
+    (value) => `count(${value})`,
+  );
+  const [all = 0, ...fitting] = await queryCounts(
+    warehouse,
+    `select ${counts.join(', ')} from ${warehouse.sqlName('sandbox', input.table)}`,
+  );
+  return types.find((_, at) => (fitting[at] ?? 0) > all / 2);
+}
 
 /** With no last good type to go by: the fewest columns whose conversion clears the failure. Text is the likeliest. */
 async function findByTrying(context: FailureContext, changed: Retype[], candidates: Retype[]) {
@@ -82,13 +96,13 @@ async function clears(context: FailureContext, retypes: Retype[]): Promise<boole
   const rewrites = inputs.map((input) => {
     const items = retypes
       .filter((each) => each.input.node.id === input.node.id)
-      .map(({ column, oldType = '', conversions: [first] }) => {
+      .map(({ column, likelyType = '', conversions: [first] }) => {
         const name = quote(column.name);
-        return `${first?.write(name, String) ?? coerced(name, oldType)} as ${name}`;
+        return `${first?.write(name, String) ?? coerced(name, likelyType)} as ${name}`;
       });
     return readingAs(context, input, (table) => `select * replace (${items.join(', ')}) from ${table}`);
   });
-  const rewrite: Rewrite = (sql) => rewrites.reduce((text, each) => each(text), sql);
+  const rewrite = combineRewrites(rewrites);
   const tables = inputs.map(({ node }) => node);
   const mismatched = context.error.contractMismatches.map(({ column }) => column);
   if (mismatched.length === 0) return passesWith(context, tables, rewrite);
@@ -154,15 +168,15 @@ export const retypeCause: CauseCheck = async (context) => {
   if (!first || !isShown) return undefined;
   const { warehouse } = context.workspace;
   const evidence: string[] = [];
-  for (const { input, column, oldType = '' } of columns.filter(
+  for (const { input, column, likelyType = '' } of columns.filter(
     ({ conversions }) => conversions.length === 0,
   )) {
     const name = warehouse.dialect.quote(column.name);
-    const counting = `select count(${name}) - count(${warehouse.dialect.coerced(name, oldType)}) from ${warehouse.sqlName('sandbox', input.table)}`;
+    const counting = `select count(${name}) - count(${warehouse.dialect.coerced(name, likelyType)}) from ${warehouse.sqlName('sandbox', input.table)}`;
     const [bad] = (await unlessSqlError(queryCounts(warehouse, counting))) ?? [];
     if (bad)
       evidence.push(
-        `${formatColumn(input, column.name)} has ${count(bad, 'value')} that cannot be read as ${oldType} in one certain way.`,
+        `${formatColumn(input, column.name)} has ${count(bad, 'value')} that cannot be read as ${likelyType} in one certain way.`,
       );
   }
   return {

@@ -13,6 +13,8 @@ export interface Score {
   label: string;
   /** 1 when it restores every last good value; 0 when it does no better than a constant. */
   agreement: number;
+  /** It restores every last good value of some column that a constant does not. */
+  hasExactColumn: boolean;
   /** The columns compared and their matching row counts, as text. */
   detail: string;
 }
@@ -116,7 +118,10 @@ function computeScore(label: string, tests: ColumnTest[]): Score {
     (test) => `${test.name} in ${number(matches(test))} of ${number(test.rows)} rows`,
   );
   const agreement = gained / countInformativeRows(tests);
-  return { label, agreement, detail: details.slice(0, 2).join(' and ') };
+  const hasExactColumn = tests.some(
+    (test) => matches(test) === test.rows && test.rows - test.chance >= MIN_EVIDENCE,
+  );
+  return { label, agreement, hasExactColumn, detail: details.slice(0, 2).join(' and ') };
 }
 
 /** The best score, if it is high and no other is nearly as good. One that is right in every row beats any that is not. */

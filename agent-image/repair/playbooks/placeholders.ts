@@ -2,6 +2,7 @@ import { count } from '../../../lib/util/text.js';
 import { queryPlaceholders, withoutPlaceholders } from '../../proof/values/placeholders.js';
 import { literal } from '../../sql/names.js';
 import { findBadValues } from '../causes/bad-values.js';
+import { askOwner } from '../causes/cause.js';
 import { convertColumn } from './column-edits.js';
 import { findUpstreamReads } from './first-read.js';
 import type { Playbook, PlaybookFix } from './playbook.js';
@@ -17,7 +18,10 @@ export const placeholders: Playbook = {
     const strings = await queryPlaceholders(warehouse, failing, column);
     const listed = strings.map((text) => `\`${literal(text)}\``).join(' or ');
     const cause = `\`${name}\` has ${listed} in ${count(rows, 'row')}, which the cast in ${reader.name} cannot convert.${await bad.describeOrigin()}`;
-    await context.learn({ root_cause: cause, owner: top.input.node.owner });
+    await context.learn({
+      root_cause: cause,
+      ...askOwner(top.input, 'whether those rows really have no value, or to resend them'),
+    });
     const fixes: PlaybookFix[] = [];
     for (const read of await findUpstreamReads(context, bad)) {
       const edits = await convertColumn(context, read, (use, cased) =>

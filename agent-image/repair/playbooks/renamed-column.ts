@@ -3,7 +3,7 @@ import { renameFixtureColumn } from '../../pipelines/dbt/unit-test-yaml.js';
 import { isUnitTest } from '../../pipelines/graph.js';
 import type { Edits } from '../../repo/repository.js';
 import { sameName } from '../../sql/names.js';
-import { describeRename, findHome, isMistyped } from '../causes/lost-column-cause.js';
+import { describeRename, findHome } from '../causes/lost-column-cause.js';
 import { findRenames, type Rename } from '../causes/renames.js';
 import {
   atMacroArgument,
@@ -21,8 +21,7 @@ import type { FailureContext, Playbook, PlaybookFix } from './playbook.js';
 export const renamedColumn: Playbook = {
   name: 'renamed-column',
   async attempt(context) {
-    if (await isMistyped(context)) return [];
-    const renames = await findRenames(context);
+    const renames = (await findRenames(context)).filter(({ lost, reading }) => lost.isOwn || reading);
     const changes = renames.flatMap(toChange);
     if (changes.length === 0 || changes.length < renames.length) return [];
 

@@ -7,11 +7,14 @@ import { canMean, looksLikeCopy, type Relation, sameName, sameRelation, shortNam
 import type { Grammar } from '../../sql/parser.js';
 import { tablesRead } from '../../sql/statements/index.js';
 import { splice } from '../../sql/tokens.js';
+import { wasWrittenFor } from '../causes/mistyped-names.js';
 import { findReferenceTables, scoreCandidates } from '../causes/score-candidates.js';
 import type { FailureContext, Playbook } from './playbook.js';
 
 /** Lower than for a column: every column depends on the table, so recently updated rows cannot be excluded. */
 const MIN_AGREEMENT = 0.85;
+/** Enough when one column agrees in full: in a small lookup, a single updated row changes many rows downstream. */
+const MIN_PARTIAL_AGREEMENT = 0.6;
 const MAX_CANDIDATES = 30;
 
 /** Unused tables with the same schema or the same name as a missing one. */
@@ -45,6 +48,8 @@ export const renamedTable: Playbook = {
     const old = source?.relation;
     if (!source || !old) return [];
     const unread = findRenameCandidates(build.graph, tables, old);
+    const files = [source.file, ...build.graph.getChildren(source).map(({ file }) => file)];
+    for (const { name } of unread) if (await wasWrittenFor(context, files, old.name, name)) return [];
     const candidates = new Map(unread.slice(0, MAX_CANDIDATES).map((table) => [shortName(table), table]));
     const { graph } = await context.lineage();
     const references = await findReferenceTables(context, graph, source);
@@ -62,7 +67,8 @@ export const renamedTable: Playbook = {
       evidence.push(
         `${label} has ${count(rows, 'row')}, and matches the last good values of ${score.detail}.`,
       );
-      if (score.agreement >= MIN_AGREEMENT) fitting.push({ table, rows });
+      if (score.agreement >= (score.hasExactColumn ? MIN_PARTIAL_AGREEMENT : MIN_AGREEMENT))
+        fitting.push({ table, rows });
     }
     const [best, second] = fitting
       .filter(({ table }) => !looksLikeCopy(table) || looksLikeCopy(old))
