@@ -1,7 +1,8 @@
-// Finds the rows of a source without which the failed node passes: those with a NULL, an unknown id or a new value.
+// Finds the rows of a source without which the failed node passes: those with a NULL, an unknown id or an odd value.
 import { clip, count, number } from '../../../lib/util/text.js';
 import { findShowableColumns } from '../../lineage/labels.js';
 import { isIdName } from '../../proof/diff/keys.js';
+import { isNumber } from '../../sandbox/dialect.js';
 import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { FailureContext } from '../playbooks/playbook.js';
 import { askOwner, type Cause, type CauseCheck } from './cause.js';
@@ -12,12 +13,16 @@ import { findLoadedColumns, formatColumn, type LoadedColumn } from './upstream.j
 const MAX_TRIES = 20;
 /** Leaving out a larger share of a table could clear a failure by chance. */
 const SMALL_SHARE = 0.05;
+/** A value this many times a column's median stands out. */
+const OUTLIER_RATIO = 20;
 
 interface Suspect extends LoadedColumn {
   /** A condition on the table's rows. */
   where: string;
   /** The kind of generic test that checks for this. */
-  testKind: string;
+  testKind?: string;
+  /** SQL for a value to try in their place, where leaving the rows out would break a join. */
+  standIn?: string;
   describe(rows: number, all: number): Promise<Cause>;
 }
 
@@ -31,25 +36,24 @@ export const badRowsCause: CauseCheck = async (context) => {
     ...columns.map((column) => withNulls(context, column)),
     ...(await listOrphans(context, columns)),
     ...(await listRejectedValues(context, columns)),
+    ...columns.flatMap((column) => withOutliers(context, column)),
   ];
   const counted = [];
   for (const suspect of suspects) {
     const counting = `select ${countWhere(suspect.where)}, count(*) from ${warehouse.sqlName('sandbox', suspect.input.table)}`;
     const [rows = 0, all = 0] = (await unlessSqlError(queryCounts(warehouse, counting))) ?? [];
     const isSpecific =
-      rows <= all * SMALL_SHARE || rows <= (failing ?? 0) || suspect.testKind === fault.node?.test?.kind;
+      rows <= all * SMALL_SHARE ||
+      rows <= (failing ?? 0) ||
+      (suspect.testKind !== undefined && suspect.testKind === fault.node?.test?.kind);
     if (rows > 0 && isSpecific) counted.push({ suspect, rows, all });
   }
   for (const { suspect, rows, all } of counted.sort((a, b) => a.rows - b.rows).slice(0, MAX_TRIES)) {
     const { input, where } = suspect;
-    const without = readingAs(
-      context,
-      input,
-      (table) => `select * from ${table} where not coalesce(${where}, false)`,
-    );
-    if (!(await passesWith(context, [input.node], without))) continue;
+    const change = await findClearingChange(context, suspect, rows);
+    if (!change) continue;
     const cause = await suspect.describe(rows, all);
-    const shown = `Without ${rows === 1 ? 'that row' : 'those rows'}, ${fault.node?.name} passes.`;
+    const shown = `${change}, ${fault.node?.name} passes.`;
     return {
       ...cause,
       root_cause: `${cause.root_cause} ${shown}${await context.describeOrigin(input, where)}`,
@@ -58,11 +62,43 @@ export const badRowsCause: CauseCheck = async (context) => {
   return undefined;
 };
 
-function withNulls({ workspace }: FailureContext, { input, column }: LoadedColumn): Suspect {
+async function findClearingChange(
+  context: FailureContext,
+  { input, column, where, standIn }: Suspect,
+  rows: number,
+) {
+  const clears = (select: (table: string) => string) =>
+    passesWith(context, [input.node], readingAs(context, input, select));
+  const those = rows === 1 ? 'that row' : 'those rows';
+  if (await clears((table) => `select * from ${table} where not coalesce(${where}, false)`))
+    return `Without ${those}`;
+  const name = context.workspace.warehouse.dialect.quote(column.name);
+  const list = `* replace (case when ${where} then ${standIn} else ${name} end as ${name})`;
+  return standIn && (await clears((table) => `select ${list} from ${table}`)) && `With a value in ${those}`;
+}
+
+function withOutliers(
+  { workspace: { warehouse } }: FailureContext,
+  { input, column }: LoadedColumn,
+): Suspect[] {
+  if (!isNumber(warehouse.dialect.parseType(column.type)) || isIdName(column.name)) return [];
+  const size = `abs(${warehouse.dialect.quote(column.name)})`;
+  const median = `(select median(${size}) from ${warehouse.sqlName('sandbox', input.table)} where ${size} > 0)`;
+  const describe: Suspect['describe'] = async (rows, all) => ({
+    title: `${input.node.name}.${column.name} has unusually large values`,
+    root_cause: `${formatColumn(input, column.name)} is more than ${OUTLIER_RATIO} times its median in ${number(rows)} of ${count(all, 'row')}.`,
+    ...askOwner(input, 'whether those values are right, or in another unit'),
+  });
+  return [{ input, column, where: `${size} > ${OUTLIER_RATIO} * ${median}`, describe }];
+}
+
+function withNulls({ workspace: { warehouse } }: FailureContext, { input, column }: LoadedColumn): Suspect {
+  const name = warehouse.dialect.quote(column.name);
   return {
     input,
     column,
-    where: `${workspace.warehouse.dialect.quote(column.name)} is null`,
+    where: `${name} is null`,
+    standIn: `(select max(${name}) from ${warehouse.sqlName('sandbox', input.table)})`,
     testKind: 'not_null',
     describe: async (rows, all) => ({
       title: `${input.node.name}.${column.name} has missing values`,

@@ -10,7 +10,7 @@ import { findRenames, type Rename } from './renames.js';
 import { findPassedOnTables, formatColumn, isLoaded } from './upstream.js';
 
 /** Where a lost column was: the tables nearest the source that can have held it, and the commit that removed it there. */
-export interface Home {
+interface Home {
   tables: Input[];
   commit?: Commit;
 }
@@ -18,7 +18,7 @@ export interface Home {
 const isDeclared = ({ columns = [] }: Node, name: string) =>
   columns.some((each) => sameName(each.name, name));
 
-export async function findHome(context: FailureContext, { lost, reading }: Rename): Promise<Home> {
+async function findHome(context: FailureContext, { lost, reading }: Rename): Promise<Home> {
   const inputs = reading ? [reading.input] : await narrowInputs(context, lost);
   const tables: Input[] = [];
   for (const input of inputs) {
@@ -63,9 +63,7 @@ async function narrowInputs(context: FailureContext, { inputs, name }: LostColum
   return [inputs.filter(hadIt), inputs.filter(isOpen), inputs].find(({ length }) => length > 0) ?? [];
 }
 
-/** What happened to the column, and whose it is. */
-export async function describeRename(context: FailureContext, rename: Rename, { tables, commit }: Home) {
-  const { lost, reading } = rename;
+function describeRename({ lost, reading }: Rename, { tables, commit }: Home): string {
   const [table, other] = tables;
   const inCommit = commit ? ` in commit ${describeCommit(commit)}` : '';
   const effect = {
@@ -80,8 +78,21 @@ export async function describeRename(context: FailureContext, rename: Rename, { 
     ? `was renamed to \`${reading.column.name}\`${label ? `, which gives the old values when read ${label}` : ''}${inCommit}`
     : `is gone${commit ? ` since commit ${describeCommit(commit)}` : ''}`;
   const rest = reading ? '' : ' No other column clearly matches its last good values.';
-  const origin = commit ? '' : await context.describeOrigin(table);
-  return `${formatColumn(table, lost.name)} ${change}, and ${effect}.${rest}${origin}`;
+  return `${formatColumn(table, lost.name)} ${change}, and ${effect}.${rest}`;
+}
+
+/** What happened to each column. A table's owner follows the last of its columns. */
+export async function describeRenames(context: FailureContext, renames: Rename[]): Promise<string> {
+  const sentences: string[] = [];
+  for (const rename of renames) {
+    const home = await findHome(context, rename);
+    const [table, other] = home.commit ? [] : home.tables;
+    sentences.push(
+      describeRename(rename, home),
+      table && !other ? (await context.describeOrigin(table)).trim() : '',
+    );
+  }
+  return sentences.filter((each, at) => each && sentences.lastIndexOf(each) === at).join(' ');
 }
 
 /** An input no longer has a column. */
@@ -95,9 +106,6 @@ export const lostColumnCause: CauseCheck = async (context) => {
   const isKnown = ({ tables, commit }: Home) =>
     commit !== undefined || tables.some(({ node }) => isLoaded(node));
   if (!homes.some((home, at) => renames[at]?.lost.isOwn && isKnown(home))) return undefined;
-  const sentences = [];
-  for (const [at, rename] of renames.entries())
-    sentences.push(await describeRename(context, rename, homes[at] ?? { tables: [] }));
   const owners = homes.flatMap(
     ({ tables, commit }) => commit?.author ?? tables.flatMap(({ node }) => node.owner ?? []),
   );
@@ -112,7 +120,7 @@ export const lostColumnCause: CauseCheck = async (context) => {
       names.length > 1
         ? `The columns ${names.join(', ')} are missing`
         : `The column ${names.join()} is missing`,
-    root_cause: [...new Set(sentences)].join(' '),
+    root_cause: await describeRenames(context, renames),
     evidence: [
       ...renames.flatMap(({ lost, evidence }) =>
         evidence.length > 0

@@ -71,19 +71,30 @@ async function guessType({ workspace: { warehouse } }: FailureContext, { input, 
 
 /** With no last good type to go by: the fewest columns whose conversion clears the failure. Text is the likeliest. */
 async function findByTrying(context: FailureContext, changed: Retype[], candidates: Retype[]) {
-  const { parseType } = context.workspace.warehouse.dialect;
-  const texts = candidates.filter(({ column }) => parseType(column.type).kind === 'text');
-  for (const group of [texts, candidates.filter((each) => !texts.includes(each))]) {
-    const enough: Retype[] = [];
-    for (const each of group) if (await clears(context, [...changed, each])) enough.push(each);
+  const { dialect } = context.workspace.warehouse;
+  const texts = candidates.filter(({ column }) => dialect.parseType(column.type).kind === 'text');
+  // A number may be meant as text or as a time, so each is a candidate of its own.
+  const others = candidates
+    .filter((each) => !texts.includes(each))
+    .flatMap((each) => each.conversions.map((conversion) => ({ ...each, conversions: [conversion] })));
+  // The tables of a union may all have changed the same column.
+  const keyOf = ({ column, conversions: [first] }: Retype) => `${column.name} ${first?.label}`;
+  const alike = (group: Retype[]) =>
+    [...new Set(group.map(keyOf))]
+      .map((key) => group.filter((each) => keyOf(each) === key))
+      .filter(({ length }) => length > 1);
+  const singly = (group: Retype[]) => group.map((each) => [each]);
+  for (const sets of [singly(texts), alike(texts), singly(others), alike(others)]) {
+    const enough: Retype[][] = [];
+    for (const set of sets) if (await clears(context, [...changed, ...set])) enough.push(set);
     // Either side of a comparison can be cast to the other.
-    if (enough.length > 0) return enough.length === 1 ? enough : undefined;
+    if (enough.length > 0) return enough.length === 1 ? enough[0] : undefined;
   }
   let needed = texts;
   if (needed.length < 2 || !(await clears(context, [...changed, ...needed]))) return undefined;
   for (const each of texts) {
-    const others = needed.filter((other) => other !== each);
-    if (await clears(context, [...changed, ...others])) needed = others;
+    const rest = needed.filter((other) => other !== each);
+    if (await clears(context, [...changed, ...rest])) needed = rest;
   }
   return needed;
 }
@@ -180,7 +191,7 @@ export const retypeCause: CauseCheck = async (context) => {
       );
   }
   return {
-    title: `${columns.map(({ column }) => column.name).join(' and ')} changed type`,
+    title: `${context.fault.node?.name} fails on the type of ${columns.map(({ column }) => column.name).join(' and ')}`,
     root_cause: await describeRetypes(context, columns),
     evidence,
     ...askOwner(

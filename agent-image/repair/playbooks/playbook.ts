@@ -24,8 +24,8 @@ export interface PlaybookFix {
   changesNumbers?: boolean;
   /** It renames a column in a unit test's fixtures, which the proof may report as an edited test. */
   editsFixtures?: boolean;
-  /** The failed run wrote NULL where the fix gives values, so it differs from the base as it should. */
-  restoresValues?: boolean;
+  /** Values may differ from the baseline's, as when the failed run wrote NULL in their place. Rows and columns may not. */
+  mayChangeValues?: boolean;
 }
 
 /** A deterministic fixer for one kind of failure. */

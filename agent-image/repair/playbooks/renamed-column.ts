@@ -3,7 +3,7 @@ import { renameFixtureColumn } from '../../pipelines/dbt/unit-test-yaml.js';
 import { isUnitTest } from '../../pipelines/graph.js';
 import type { Edits } from '../../repo/repository.js';
 import { sameName } from '../../sql/names.js';
-import { describeRename, findHome } from '../causes/lost-column-cause.js';
+import { describeRenames } from '../causes/lost-column-cause.js';
 import { findRenames, type Rename } from '../causes/renames.js';
 import {
   atMacroArgument,
@@ -25,9 +25,7 @@ export const renamedColumn: Playbook = {
     const changes = renames.flatMap(toChange);
     if (changes.length === 0 || changes.length < renames.length) return [];
 
-    const causes = new Set<string>();
-    for (const rename of renames)
-      causes.add(await describeRename(context, rename, await findHome(context, rename)));
+    const cause = await describeRenames(context, renames);
     const list = (texts: string[]) => [...new Set(texts)].join(' and ');
     const fixes: PlaybookFix[] = [];
     for (const variant of await listVariants(context, renames, changes)) {
@@ -37,10 +35,10 @@ export const renamedColumn: Playbook = {
       fixes.push({
         edits,
         title: `Read ${list(made.map(({ name, column }) => `${name} from ${column}`))} in ${list(made.map(({ reader }) => reader.name))}`,
-        cause: [...causes].join(' '),
+        cause,
         evidence: renames.flatMap(({ evidence }) => evidence),
         editsFixtures: edits !== declared,
-        restoresValues: renames.some(({ lost }) => lost.use === 'filled'),
+        mayChangeValues: renames.some(({ lost }) => lost.use === 'filled'),
       });
     }
     return fixes;

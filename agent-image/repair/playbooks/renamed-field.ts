@@ -36,7 +36,7 @@ export const renamedField: Playbook = {
         title: `Read ${list(renames.map(({ old, name }) => `${old} from ${name}`))} in ${list(renames.map(({ reader }) => reader.name))}`,
         cause: await describeFieldRenames(context, renames),
         evidence: renames.flatMap(({ evidence }) => evidence),
-        restoresValues: renames.some(({ kind }) => kind === 'JSON key'),
+        mayChangeValues: renames.some(({ kind }) => kind === 'JSON key'),
       },
     ];
   },

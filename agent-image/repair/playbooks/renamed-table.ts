@@ -55,7 +55,7 @@ export const renamedTable: Playbook = {
     const references = await findReferenceTables(context, graph, source);
 
     const { grammar } = workspace.warehouse.dialect;
-    const fitting: { table: Table; rows: number }[] = [];
+    const fitting: { table: Table; rows: number; mayChangeValues: boolean }[] = [];
     const evidence: string[] = [];
     for (const [label, table] of candidates) {
       const name = workspace.warehouse.dialect.qualify(table);
@@ -68,7 +68,7 @@ export const renamedTable: Playbook = {
         `${label} has ${count(rows, 'row')}, and matches the last good values of ${score.detail}.`,
       );
       if (score.agreement >= (score.hasExactColumn ? MIN_PARTIAL_AGREEMENT : MIN_AGREEMENT))
-        fitting.push({ table, rows });
+        fitting.push({ table, rows, mayChangeValues: score.hasExactColumn });
     }
     const [best, second] = fitting
       .filter(({ table }) => !looksLikeCopy(table) || looksLikeCopy(old))
@@ -83,7 +83,8 @@ export const renamedTable: Playbook = {
       return [];
     }
     const cause = `The table \`${shortName(old)}\` was renamed to \`${shortName(best.table)}\`.${await context.describeOrigin({ node: source, table: best.table })}`;
-    return [{ edits, title: `Read ${shortName(old)} from ${shortName(best.table)}`, cause, evidence }];
+    const title = `Read ${shortName(old)} from ${shortName(best.table)}`;
+    return [{ edits, title, cause, evidence, mayChangeValues: best.mayChangeValues }];
   },
 };
 

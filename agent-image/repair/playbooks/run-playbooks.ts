@@ -152,9 +152,9 @@ function findNextFault({ workspace, build: base, fault: main }: RepairTask, buil
 function findRejectionReason({ proof, facts = [] }: ProofResult, fixes: PlaybookFix[]) {
   const isExpected = (condition: Condition) =>
     fixes.some(
-      ({ changesNumbers, restoresValues, editsFixtures }) =>
+      ({ changesNumbers, mayChangeValues, editsFixtures }) =>
         changesNumbers ||
-        (restoresValues && condition === 'changed_values') ||
+        (mayChangeValues && condition === 'changed_values') ||
         (editsFixtures && condition === 'edited_test'),
     );
   return (

@@ -18,7 +18,7 @@ export const movedColumns: Playbook = {
       title: `Match the columns of the union in ${moved.reader.name} by name`,
       cause: await describeMovedColumns(context, moved),
       evidence: [],
-      restoresValues: context.fault.node?.kind === 'test',
+      mayChangeValues: context.fault.node?.kind === 'test',
     };
     return edits.size > 0 ? [fix] : [];
   },
