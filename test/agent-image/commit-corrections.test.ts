@@ -2,7 +2,11 @@ import { describe, expect, it } from 'vitest';
 import { parseMismatches } from '../../agent-image/repair/causes/last-good-run.js';
 import { readPackageVersions } from '../../agent-image/repair/causes/package.js';
 import type { Correction } from '../../agent-image/repair/playbooks/bad-commit/candidate.js';
-import { type EditedFile, findAuthor, findChanges } from '../../agent-image/repair/playbooks/bad-commit/edited-files.js';
+import {
+  type EditedFile,
+  findAuthor,
+  findChanges,
+} from '../../agent-image/repair/playbooks/bad-commit/edited-files.js';
 import { findJinjaCorrections, isValidJinja } from '../../agent-image/repair/playbooks/bad-commit/jinja.js';
 import { findRestorations } from '../../agent-image/repair/playbooks/bad-commit/restorations.js';
 import { findLostZeros } from '../../agent-image/repair/playbooks/bad-commit/seeds.js';
@@ -22,7 +26,9 @@ function history(file: string, ...texts: string[]): EditedFile {
   return { file, text, versions: versions.toReversed() };
 }
 
-const apply = (text: string, corrections: Correction[]) => [...new Set(corrections.map((each) => splice(text, [each])))];
+const apply = (text: string, corrections: Correction[]) => [
+  ...new Set(corrections.map((each) => splice(text, [each]))),
+];
 
 it.each([
   ['weight', 'wieght', 1],
@@ -35,11 +41,20 @@ it.each([
 });
 
 describe("a file's history", () => {
-  const edited = history('a.sql', 'select a, b from t where b > 1', 'select a b from t where b > 1', 'select a b from t where b >= 2');
+  const edited = history(
+    'a.sql',
+    'select a, b from t where b > 1',
+    'select a b from t where b > 1',
+    'select a b from t where b >= 2',
+  );
 
   it('gives back the lost comma, and keeps the later edit', () => {
-    expect(findRestorations(edited, [])).toMatchObject([
-      { commit: { id: '1' }, what: 'a missing comma', edits: new Map([['a.sql', 'select a, b from t where b >= 2']]) },
+    expect(findRestorations(edited)).toMatchObject([
+      {
+        commit: { id: '1' },
+        what: 'a missing comma',
+        edits: new Map([['a.sql', 'select a, b from t where b >= 2']]),
+      },
     ]);
   });
 
@@ -85,6 +100,7 @@ it.each([
   ["    description: 'A reader's loans'", '    description: "A reader\'s loans"'],
   ['    description Loans', '    description: Loans'],
   ['\tdescription: Loans', '    description: Loans'],
+  ['    description: {{ doc(1) }}', '    description: "{{ doc(1) }}"'],
   ['    tags: [a, b', '    tags: [a, b]'],
 ])('offers a valid correction of the YAML %j', (broken, right) => {
   const file = (line: string) => `models:\n  - name: loans\n${line}\n    columns: []\n`;
@@ -93,10 +109,13 @@ it.each([
 });
 
 describe('leading zeros', () => {
-  const restore = (before: string, after: string) => findLostZeros(history('s.csv', before, after))[0]?.edits.get('s.csv');
+  const restore = (before: string, after: string) =>
+    findLostZeros(history('s.csv', before, after))[0]?.edits.get('s.csv');
 
   it('come back in old and new rows, and the other edits stay', () => {
-    expect(restore('n,code\n7,007\n"a,b",120\n', 'n,code\n7,7\n"a,c",120\n1,45\n')).toBe('n,code\n7,007\n"a,c",120\n1,045\n');
+    expect(restore('n,code\n7,007\n"a,b",120\n', 'n,code\n7,7\n"a,c",120\n1,45\n')).toBe(
+      'n,code\n7,007\n"a,c",120\n1,045\n',
+    );
   });
 
   it('are not added where no code lost them, or where two codes became one', () => {
@@ -106,8 +125,12 @@ describe('leading zeros', () => {
 });
 
 it('reads the versions of packages as they are written', () => {
-  const yaml = 'packages:\n  - {package: acme/date_tools, version: 1.10}\n  - {git: "https://example.com/my-macros.git", revision: v2}\n';
-  expect([...readPackageVersions(yaml)]).toEqual([['date_tools', '1.10'], ['my_macros', 'v2']]);
+  const yaml =
+    'packages:\n  - {package: acme/date_tools, version: 1.10}\n  - {git: "https://example.com/my-macros.git", revision: v2}\n';
+  expect([...readPackageVersions(yaml)]).toEqual([
+    ['date_tools', '1.10'],
+    ['my_macros', 'v2'],
+  ]);
   expect(readPackageVersions('packages: [').size).toBe(0);
 });
 

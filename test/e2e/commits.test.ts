@@ -4,8 +4,10 @@ import { fix, runSql, sqlPipeline } from '../support/pipelines.js';
 
 const LOAD = `create table raw.loans as
   select n as id, n % 4 as branch_id, 'branch ' || n % 4 as branch, n % 7 as shelf, (n * 37 % 91)::int as days from range(200) t (n)`;
-const LOANS = 'create or replace table loans as\nselect\n    id,\n    branch_id,\n    branch,\n    shelf,\n    days\nfrom raw.loans\n';
-const BRANCHES = 'create or replace table branches as\nselect\n    branch_id,\n    sum(days) as days\nfrom loans\nwhere days > 1\ngroup by 1\n';
+const LOANS =
+  'create or replace table loans as\nselect\n    id,\n    branch_id,\n    branch,\n    shelf,\n    days\nfrom raw.loans\n';
+const BRANCHES =
+  'create or replace table branches as\nselect\n    branch_id,\n    sum(days) as days\nfrom loans\nwhere days > 1\ngroup by 1\n';
 
 async function repaired(commits: Record<string, string>[], { drift = '', hasRun = false } = {}) {
   const pipeline = await sqlPipeline({ 'loans.sql': LOANS, 'branches.sql': BRANCHES }, LOAD);
@@ -18,7 +20,10 @@ async function repaired(commits: Record<string, string>[], { drift = '', hasRun 
 describe('in a SQL folder', () => {
   it('corrects a typo in a new filter, and keeps the filter and a later edit of its line', async () => {
     const filtered = (filter: string) => ({ 'branches.sql': BRANCHES.replace('days > 1', filter) });
-    const { run, show } = await repaired([filtered('shlef > 0 and days > 1'), filtered('shlef > 0 and days > 5')]);
+    const { run, show } = await repaired([
+      filtered('shlef > 0 and days > 1'),
+      filtered('shlef > 0 and days > 5'),
+    ]);
     expect(run.root_cause).toMatch(/^Commit \w+ \("Edit 1".* a typo \(`shlef` for `shelf`\)/);
     expect(show('branches.sql')).toBe(filtered('shelf > 0 and days > 5')['branches.sql']);
   });
@@ -43,10 +48,13 @@ describe('in a SQL folder', () => {
   });
 
   it('does not take a column that has gone for a typo in a commit that ran', async () => {
-    const { run } = await repaired([{ 'loans.sql': LOANS.replace('    id,', '    id,\n    shelf + 1 as place,') }], {
-      hasRun: true,
-      drift: 'alter table raw.loans drop shelf; alter table raw.loans add shelfs int default 3',
-    });
+    const { run } = await repaired(
+      [{ 'loans.sql': LOANS.replace('    id,', '    id,\n    shelf + 1 as place,') }],
+      {
+        hasRun: true,
+        drift: 'alter table raw.loans drop shelf; alter table raw.loans add shelfs int default 3',
+      },
+    );
     expect(run.outcome).toBe('escalate');
     expect(run.root_cause).not.toContain('Edit 1');
   });
@@ -68,11 +76,15 @@ from {{ ref('loans') }} group by 1\n`;
     project.commit({ 'models/sums.sql': sums('24, 48, 96', 'loop.first') }, 'Count four days');
     const run = await project.fix();
     expect(run.root_cause).toMatch(/"Count four days".*Jinja loop in models\/sums.sql/);
-    expect(`${project.git('show', `${run.branch}:models/sums.sql`)}\n`).toBe(sums('24, 48, 96', 'not loop.last'));
+    expect(`${project.git('show', `${run.branch}:models/sums.sql`)}\n`).toBe(
+      sums('24, 48, 96', 'not loop.last'),
+    );
   });
 
   it('names the author of a commit that breaks a unit test', async () => {
-    const weeks = (hours: number) => ({ 'models/weeks.sql': `select id, hours / ${hours} as weeks from {{ ref('loans') }}\n` });
+    const weeks = (hours: number) => ({
+      'models/weeks.sql': `select id, hours / ${hours} as weeks from {{ ref('loans') }}\n`,
+    });
     const project = dbtProject({
       ...weeks(168),
       'models/weeks.yml': `unit_tests:

@@ -1,7 +1,12 @@
 import { clip } from '../../../lib/util/text.js';
 import { faultName, isFailedAssertion, listFaults } from '../../pipelines/pipeline.js';
 import { mayBeBadCommit } from '../../proof/bad-commit.js';
-import { type Commit, describeCommit, findSuspectCommits, revertCommit } from '../../proof/breaking-commit.js';
+import {
+  type Commit,
+  describeCommit,
+  findSuspectCommits,
+  revertCommit,
+} from '../../proof/breaking-commit.js';
 import type { Candidate } from '../playbooks/bad-commit/candidate.js';
 import { isYaml } from '../playbooks/bad-commit/edited-files.js';
 import { searchCorrections } from '../playbooks/bad-commit/search.js';
@@ -27,10 +32,10 @@ function describeError({ fault, error }: FailureContext): string {
       : `\`${column}\` is in ${built ? 'the model and not in its contract' : 'the contract and not in its model'}`,
   );
   if (mismatches.length > 0) return `${clip(mismatches.join('; '), 300)}.`;
-  if (isUnitTest(fault) && isFailedAssertion(fault)) return 'The model no longer gives the rows that this unit test expects.';
+  if (isUnitTest(fault) && isFailedAssertion(fault))
+    return 'The model no longer gives the rows that this unit test expects.';
   return clip(error.summary, 300).replace(/(?<![.!?])$/, '.');
 }
-
 
 export function describeCorrection(context: FailureContext, { commit, file, what, did }: Candidate): string {
   const name = faultName(context.fault);
@@ -59,7 +64,10 @@ function describeBuildWithout({ fault }: FailureContext, commit: Commit): string
   const others = listFaults(build).map(faultName);
   const isRemoved = fault.node && !build.graph.get(fault.node.id);
   const without = `Without commit ${describeCommit(commit)}`;
-  const rest = others.length > 0 ? ` ${clip(others.join(', '), 300)} still ${others.length > 1 ? 'fail' : 'fails'}.` : '';
+  const rest =
+    others.length > 0
+      ? ` ${clip(others.join(', '), 300)} still ${others.length > 1 ? 'fail' : 'fails'}.`
+      : '';
   if (isRemoved) return [`${without} there is no ${faultName(fault)}.${rest}`];
   const isWhole = others.length === 0 && !build.isPartial;
   return [isWhole ? `${without} the project builds.` : `${without}, ${faultName(fault)} passes.${rest}`];
@@ -88,8 +96,12 @@ const findByBuild = oncePerContext(async (context): Promise<Suspect | undefined>
 
   // Removing a test, a contract or the model itself ends any failure, whatever caused it.
   const before = commit.buildWithout?.graph.get(fault.node?.id ?? '');
-  const isCheckEdited = fault.node?.kind === 'test' ? before?.fingerprint !== fault.node.fingerprint : before?.guards !== fault.node?.guards;
-  if (!before || isCheckEdited || (commit.files.every(isYaml) && parseMismatches(fault.error).length > 0)) return undefined;
+  const isCheckEdited =
+    fault.node?.kind === 'test'
+      ? before?.fingerprint !== fault.node.fingerprint
+      : before?.guards !== fault.node?.guards;
+  if (!before || isCheckEdited || (commit.files.every(isYaml) && parseMismatches(fault.error).length > 0))
+    return undefined;
   const name = faultName(fault);
   const conclusion = lastGood
     ? 'The last good run had that commit too, so it may hold a latent bug that new data set off.'
@@ -110,17 +122,30 @@ async function findByTrial(context: FailureContext): Promise<Suspect | undefined
   const suspects = failsOnAnyData(context) ? await findSuspectCommits(workspace, build, fault) : [];
   if (suspects.length === 0 || !(await tryRevision(context, revision)).error) return undefined;
   for (const commit of suspects) {
-    const { error } = await tryRevision(context, (await revertCommit(workspace, revision, commit)).revision);
-    if (!error) return blame(context, commit, [`Without commit ${describeCommit(commit)}, ${faultName(fault)} does not have this error.`]);
+    const { error, sql } = await tryRevision(
+      context,
+      (await revertCommit(workspace, revision, commit)).revision,
+    );
+    // Without the commit that added it, the failed node is not there to fail.
+    if (!error && (!fault.node || sql !== undefined || context.error.is('syntax')))
+      return blame(context, commit, [
+        `Without commit ${describeCommit(commit)}, ${faultName(fault)} does not have this error.`,
+      ]);
   }
   return undefined;
 }
 
-async function withSearchResult(context: FailureContext, suspect: Suspect | undefined): Promise<Suspect | undefined> {
+async function withSearchResult(
+  context: FailureContext,
+  suspect: Suspect | undefined,
+): Promise<Suspect | undefined> {
   const { undecided } = await searchCorrections(context);
   if (!undecided) return suspect;
   const found = suspect ?? blame(context, undecided.commit, []);
-  return { ...found, cause: { ...found.cause, evidence: [undecided.reason, ...(found.cause.evidence ?? [])] } };
+  return {
+    ...found,
+    cause: { ...found.cause, evidence: [undecided.reason, ...(found.cause.evidence ?? [])] },
+  };
 }
 
 /** The commit to revert, if reverting it removes the fault and the last good run did not have it. */
@@ -135,7 +160,8 @@ export const commitCause: CauseCheck = async (context) => {
   // A correction of a seed has not been tried, and a guess has just been rejected.
   if (fix && !fix.isGuess && !isFailedAssertion(context.fault) && !context.error.is('bad_value'))
     return { ...blame(context, fix.commit, []).cause, root_cause: describeCorrection(context, fix) };
-  return ((await findRevertible(context)) ?? (await withSearchResult(context, await findByTrial(context))))?.cause;
+  return ((await findRevertible(context)) ?? (await withSearchResult(context, await findByTrial(context))))
+    ?.cause;
 };
 
 /** A commit without which the fault is gone, though the last good run may have had it. */

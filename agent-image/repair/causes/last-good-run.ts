@@ -1,6 +1,7 @@
 // Whether the last good run had a commit, as far as the kind of error and production's tables show.
 import { type Fault, isFailedAssertion } from '../../pipelines/pipeline.js';
 import type { Commit } from '../../proof/breaking-commit.js';
+import type { ParsedError } from '../../sandbox/errors.js';
 import { loadTables } from '../../sandbox/table-set.js';
 import { findQueryError, type Table } from '../../sandbox/warehouse.js';
 import { tracePartly } from '../../sql/trace.js';
@@ -27,24 +28,37 @@ export const isUnitTest = ({ node }: Fault) => node?.id.startsWith('unit_test.')
 /** The table in which dbt lists what breaks a contract. A type is empty on the side that lacks the column. */
 export function parseMismatches(error: string) {
   return [...error.matchAll(/^\s*\| (\S+) +\|([^|]*)\|([^|]*)\| (?:data type|missing)/gm)].map(
-    ([, column = '', built = '', declared = '']) => ({ column: column.toLowerCase(), built: built.trim(), declared: declared.trim() }),
+    ([, column = '', built = '', declared = '']) => ({
+      column: column.toLowerCase(),
+      built: built.trim(),
+      declared: declared.trim(),
+    }),
   );
 }
 
-/** Whether the code would fail on any data, so that no good run can have had it. */
+/** Whether the code would fail on any data. Other errors in a template can come from a table or the environment. */
 export function failsOnAnyData({ fault, error }: FailureContext): boolean {
-  const isCompileError = /Compilation Error|Parsing Error/.test(fault.error) && !/\bcontract\b/.test(fault.error);
+  const isUnparsed =
+    !fault.node && fault.file !== undefined && !/Env var required|Database Error/.test(fault.error);
   return (
-    (!fault.node && fault.file !== undefined) ||
-    isCompileError ||
-    error.is('syntax') ||
-    error.ungroupedColumn !== undefined ||
+    isUnparsed || error.is('syntax') || error.ungroupedColumn !== undefined || lacksDefinition(fault, error)
+  );
+}
+
+/** A macro or a function is missing. It may have gone since the code that calls it was written. */
+function lacksDefinition(fault: Fault, error: ParsedError): boolean {
+  return (
+    /' is undefined|'dict object' has no attribute|macro '\w+' takes no/.test(fault.error) ||
     (error.is('missing_object') && !error.is('missing_table'))
   );
 }
 
 /** Whether a name that is missing was wrong when it was committed. If not, its column or table has gone since. */
-export async function isNameNew(context: FailureContext, candidate: Candidate, sql: string | undefined): Promise<boolean> {
+export async function isNameNew(
+  context: FailureContext,
+  candidate: Candidate,
+  sql: string | undefined,
+): Promise<boolean> {
   const { workspace, fault, build, production } = context;
   const { repository, job } = workspace;
   const { commit, file, name, isFromHistory } = candidate;
@@ -64,16 +78,29 @@ export async function isNameNew(context: FailureContext, candidate: Candidate, s
   if (added.some((column) => column !== name.meant.toLowerCase())) return false;
   // git fails when nothing matches.
   const wasKnown = (word: string) =>
-    repository.git('grep', '-qiwF', '-e', word, commit.parent, '--', job.spec.pipeline.path).then(() => true, () => false);
+    repository.git('grep', '-qiwF', '-e', word, commit.parent, '--', job.spec.pipeline.path).then(
+      () => true,
+      () => false,
+    );
   return (await wasKnown(name.meant)) && !(await wasKnown(typed));
 }
 
 /** For a commit without which the fault is gone. `undefined` if nothing shows it either way. */
-export async function findLastGoodRun(context: FailureContext, commit: Commit): Promise<LastGoodRun | undefined> {
+export async function findLastGoodRun(
+  context: FailureContext,
+  commit: Commit,
+): Promise<LastGoodRun | undefined> {
   const { fault } = context;
-  if (failsOnAnyData(context)) return lacked('The error does not depend on the data, so no good run had this commit.');
+  const compared = lacksDefinition(fault, context.error)
+    ? await compareWithProduction(context, commit)
+    : undefined;
+  if (compared) return compared;
+  if (failsOnAnyData(context))
+    return lacked('The error does not depend on the data, so no good run had this commit.');
   if (context.error.missingColumn)
-    return lacked(`The commit's own edit leaves \`${context.error.missingColumn}\` missing, so no good run had it.`);
+    return lacked(
+      `The commit's own edit leaves \`${context.error.missingColumn}\` missing, so no good run had it.`,
+    );
   if (isUnitTest(fault) && isFailedAssertion(fault) && commit.buildWithout?.graph.get(fault.node?.id ?? ''))
     return lacked('A unit test runs on fixed rows, so no good run had this commit.');
   return (await checkContract(context, commit)) ?? compareWithProduction(context, commit);
@@ -95,32 +122,48 @@ async function checkContract(context: FailureContext, commit: Commit): Promise<L
   const isSameContract = commit.buildWithout?.graph.get(fault.node?.id ?? '')?.guards === fault.node?.guards;
   const changes: Change[] = [];
   for (const file of isSameContract ? commit.files.filter(isSql) : []) {
-    const [before = '', after = ''] = [await repository.read(commit.parent, file), await repository.read(commit.id, file)];
+    const [before = '', after = ''] = [
+      await repository.read(commit.parent, file),
+      await repository.read(commit.id, file),
+    ];
     changes.push(...findChanges(file, before, after));
   }
   // Removing a cast leaves the type to the input, so it may have done no harm until the input changed.
   const isWritten = ({ column, built, declared }: (typeof mismatches)[number]) =>
     changes.some(({ added, removed }) =>
       built && declared
-        ? added.some((word) => warehouse.dialect.parseType(word.toUpperCase()).kind !== 'other' && describe(word) === describe(built))
+        ? added.some(
+            (word) =>
+              warehouse.dialect.parseType(word.toUpperCase()).kind !== 'other' &&
+              describe(word) === describe(built),
+          )
         : wordSet([...added, ...removed].join(' ')).has(column),
     );
-  return mismatches.some(isWritten) ? lacked('The commit itself writes what the contract refuses, so no good run had it.') : undefined;
+  return mismatches.some(isWritten)
+    ? lacked('The commit itself writes what the contract refuses, so no good run had it.')
+    : undefined;
 }
 
 /** Compares production's tables with the builds with and without the commit. `undefined` if nothing tells them apart. */
-async function compareWithProduction(context: FailureContext, { buildWithout }: Commit): Promise<LastGoodRun | undefined> {
+async function compareWithProduction(
+  context: FailureContext,
+  { buildWithout, parent, id: commit }: Commit,
+): Promise<LastGoodRun | undefined> {
   const { workspace, build, fault, production } = context;
   const { warehouse } = workspace;
   if (!fault.node || !buildWithout) return undefined;
-  const [withIt, withoutIt] = [
-    await loadTables(warehouse, 'base'),
-    await loadTables(warehouse, 'reverted'),
-  ];
+  const [withIt, withoutIt] = [await loadTables(warehouse, 'base'), await loadTables(warehouse, 'reverted')];
+  const written = wordSet(await workspace.repository.diff(parent, commit));
   const subjects = fault.node.kind === 'test' ? build.graph.getParents(fault.node) : [fault.node];
-  const models = build.graph.downstream(subjects).filter(({ kind, relation }) => kind === 'model' && relation);
+  const models = build.graph
+    .downstream(subjects)
+    .filter(({ kind, relation }) => kind === 'model' && relation);
   for (const { id, name, relation } of models.slice(0, MAX_TABLES)) {
-    const [live, base, reverted] = [production.find(relation), withIt.find(relation), withoutIt.find(relation)];
+    const [live, base, reverted] = [
+      production.find(relation),
+      withIt.find(relation),
+      withoutIt.find(relation),
+    ];
     // The failed run overwrote what it could build, so such a table has the commit either way.
     const isLastGood = build.results.get(id)?.status !== 'pass';
     if (!buildWithout.graph.get(id)) {
@@ -131,22 +174,46 @@ async function compareWithProduction(context: FailureContext, { buildWithout }: 
     const [liveColumns, revertedColumns] = [columnsOf(live), columnsOf(reverted)];
     // The failed model built no table, so its columns are read from its query.
     const sql = id === fault.node.id ? fault.node.sql : undefined;
-    const baseColumns = sql ? [...(tracePartly(sql, () => undefined, context.grammar)?.columns.keys() ?? [])] : columnsOf(base);
-    const added = liveColumns.find((column) => !revertedColumns.includes(column));
-    if (added && isLastGood) return had(`Production's ${name} already has \`${added}\`, which it lacks without the commit.`);
-    const lacking = baseColumns.find((column) => !liveColumns.includes(column) && !revertedColumns.includes(column));
-    if (lacking && /^\w+$/.test(lacking)) return lacked(`Production's ${name} does not have \`${lacking}\`, which the commit adds.`);
+    const baseColumns = sql
+      ? [...(tracePartly(sql, () => undefined, context.grammar)?.columns.keys() ?? [])]
+      : columnsOf(base);
+    const added = liveColumns.find((column) => written.has(column) && !revertedColumns.includes(column));
+    if (added && isLastGood)
+      return had(`Production's ${name} already has \`${added}\`, which it lacks without the commit.`);
+    const lacking = baseColumns.find(
+      (column) => !liveColumns.includes(column) && !revertedColumns.includes(column),
+    );
+    if (lacking && /^\w+$/.test(lacking))
+      return lacked(`Production's ${name} does not have \`${lacking}\`, which the commit adds.`);
     // A model that fails to build has no table with the commit to compare.
-    if (live.isView || !isFailedAssertion(fault) || (await findQueryError(warehouse, `select * from ${withIt.sqlName(base)}`))) continue;
+    if (
+      live.isView ||
+      !isFailedAssertion(fault) ||
+      (await findQueryError(warehouse, `select * from ${withIt.sqlName(base)}`))
+    )
+      continue;
 
-    const shared = live.columns.filter((column) => [baseColumns, revertedColumns].every((each) => each.includes(column.name.toLowerCase())));
-    const compare = (from: string) => countLacking(context, production.sqlName(live), from, shared.map((column) => column.name));
-    const [notWith, notWithout] = [await compare(withIt.sqlName(base)), await compare(withoutIt.sqlName(reverted))];
+    const shared = live.columns.filter((column) =>
+      [baseColumns, revertedColumns].every((each) => each.includes(column.name.toLowerCase())),
+    );
+    const compare = (from: string) =>
+      countLacking(
+        context,
+        production.sqlName(live),
+        from,
+        shared.map((column) => column.name),
+      );
+    const [notWith, notWithout] = [
+      await compare(withIt.sqlName(base)),
+      await compare(withoutIt.sqlName(reverted)),
+    ];
     if (notWith === undefined || notWithout === undefined) continue;
     // New data also changes a few old rows, so the difference must be in most of them.
     const half = ((await production.countRows(live)) ?? 0) / 2;
-    if (notWith - notWithout > half) return lacked(`Production's ${name} has the values of a build without the commit.`);
-    if (isLastGood && notWithout > notWith) return had(`Production's ${name} already has values that only the commit gives.`);
+    if (notWith - notWithout > half)
+      return lacked(`Production's ${name} has the values of a build without the commit.`);
+    if (isLastGood && notWithout > notWith)
+      return had(`Production's ${name} already has values that only the commit gives.`);
   }
   return undefined;
 }

@@ -40,13 +40,20 @@ async function describeUse(context: FailureContext, name: string): Promise<strin
   const isIts = (id = '') => id.split('.')[1] === name;
   if (error.missingColumn && fault.node) {
     const inputs = build.graph.getInputs(fault.node);
-    const isOnlyReader = !isIts(fault.node.id) && inputs.length > 0 && inputs.every(({ id, kind }) => kind === 'model' && isIts(id));
-    return isOnlyReader ? `reads \`${error.missingColumn}\`, which the package's models do not have` : undefined;
+    const isOnlyReader =
+      !isIts(fault.node.id) &&
+      inputs.length > 0 &&
+      inputs.every(({ id, kind }) => kind === 'model' && isIts(id));
+    return isOnlyReader
+      ? `reads \`${error.missingColumn}\`, which the package's models do not have`
+      : undefined;
   }
   if (!failsOnAnyData(context)) return undefined;
   if (isIts(fault.node?.id)) return 'is part of the package, and fails on any data';
   const tags = parseTags(fault.file ? await context.readFile(fault.file) : '');
-  const macros = tags.flatMap(({ tokens }) => tokens.filter((_, at) => tokens[at - 2] === name && tokens[at - 1] === '.'));
+  const macros = tags.flatMap(({ tokens }) =>
+    tokens.filter((_, at) => tokens[at - 2] === name && tokens[at - 1] === '.'),
+  );
   const macro = macros.find((each) => fault.error.includes(each));
   return macro && `fails in its call of \`${name}.${macro}\``;
 }
@@ -58,7 +65,9 @@ export const packageCause: CauseCheck = async (context) => {
     // The lock file comes first in git's order, and has the exact versions.
     for (const file of commit.files.filter((each) => PACKAGE_FILE.test(each))) {
       const [before, after] = await Promise.all(
-        [commit.parent, commit.id].map(async (revision) => readPackageVersions(await workspace.repository.read(revision, file))),
+        [commit.parent, commit.id].map(async (revision) =>
+          readPackageVersions(await workspace.repository.read(revision, file)),
+        ),
       );
       for (const [name, version] of after ?? []) {
         const old = before?.get(name);
@@ -67,7 +76,9 @@ export const packageCause: CauseCheck = async (context) => {
         return {
           title: `${faultName(fault)} fails with ${name} ${version}`,
           root_cause: `Commit ${describeCommit(commit)} changed the package ${name} from ${old} to ${version}. ${faultName(fault)} ${use}: ${clip(error.summary, 300)}`,
-          evidence: [`The project was not built with ${name} ${old}, since only the installed version is available.`],
+          evidence: [
+            `The project was not built with ${name} ${old}, since only the installed version is available.`,
+          ],
           owner: commit.author,
           next_step: `Ask ${commit.author} to pin ${name} to ${old} again in ${file}, or to adapt the project to ${version}.`,
         };

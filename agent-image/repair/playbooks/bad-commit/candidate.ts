@@ -17,6 +17,8 @@ export interface Candidate {
   /** It stands only if the proof finds that no value changes. */
   isGuess?: boolean;
   name?: { typed: string; meant: string; typos: number };
+  /** The name that is missing, because a change was made in only one place. */
+  oldName?: string;
   /** It completes a GROUP BY, which may split the rows. */
   regroups?: boolean;
 }

@@ -24,14 +24,21 @@ export function countLacking(context: FailureContext, from: string, other: strin
 }
 
 /** The index of the query to take: the first if all return the same, or else the only one that restores the most last good rows. */
-export async function chooseByValues(context: FailureContext, queries: string[]): Promise<number | undefined> {
+export async function chooseByValues(
+  context: FailureContext,
+  queries: string[],
+): Promise<number | undefined> {
   const results = [];
   for (const sql of queries) results.push({ from: `(${sql}\n)`, columns: await findColumns(context, sql) });
   type Result = (typeof results)[number];
   const areSame = async ([first, ...others]: Result[]) => {
     for (const { from, columns } of others) {
       if (!first || String(columns) !== String(first.columns)) return false;
-      if ((await countLacking(context, from, first.from, columns)) !== 0 || (await countLacking(context, first.from, from, columns)) !== 0) return false;
+      if (
+        (await countLacking(context, from, first.from, columns)) !== 0 ||
+        (await countLacking(context, first.from, from, columns)) !== 0
+      )
+        return false;
     }
     return true;
   };
@@ -47,6 +54,7 @@ export async function chooseByValues(context: FailureContext, queries: string[])
     restored.push(total - ((await countLacking(context, production.sqlName(table), from, shared)) ?? total));
   }
   const most = Math.max(...restored);
-  const isClear = most >= MIN_RESTORED_SHARE * total && (await areSame(results.filter((_, at) => restored[at] === most)));
+  const isClear =
+    most >= MIN_RESTORED_SHARE * total && (await areSame(results.filter((_, at) => restored[at] === most)));
   return isClear ? restored.indexOf(most) : undefined;
 }

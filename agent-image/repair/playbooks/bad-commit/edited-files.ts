@@ -90,7 +90,9 @@ export async function loadEditedFiles(context: FailureContext): Promise<EditedFi
   // A definition or a setting in any other file matters if the error names it, or names no file.
   const edited = new Set(commits.flatMap(({ files }) => files));
   const others = [...edited].filter(
-    (file) => (isSql(file) || isYaml(file)) && !graph.nodes.some((node) => node.file === file && node.kind === 'model'),
+    (file) =>
+      (isSql(file) || isYaml(file)) &&
+      !graph.nodes.some((node) => node.file === file && node.kind === 'model'),
   );
   const found: EditedFile[] = [];
   for (const file of new Set([...near, ...others])) {

@@ -13,19 +13,39 @@ import { groupedBy, inEveryBranch, passedThrough } from './completions.js';
 import { type Change, type EditedFile, isSql, isYaml } from './edited-files.js';
 import { splitWords } from './words.js';
 
+const FIXTURE_COLUMN = /Invalid column name: '([^']+)' in unit test fixture/;
+
 /** A column that was added to a select list, but not to its GROUP BY, its subquery or the rest of its union. */
 export function findCompletions(context: FailureContext, { file, text, versions }: EditedFile): Candidate[] {
   const { error, fault, grammar } = context;
   const { missingColumn: lost, ungroupedColumn: ungrouped } = error;
   return versions.flatMap(({ commit, before, changes }): Candidate[] => {
     const complete = (edited: string, what: string, more?: Partial<Candidate>) =>
-      edited === text ? [] : [{ edits: new Map([[file, edited]]), commit, file, what, isFromHistory: true, isGuess: true, ...more }];
+      edited === text
+        ? []
+        : [
+            {
+              edits: new Map([[file, edited]]),
+              commit,
+              file,
+              what,
+              isFromHistory: true,
+              isGuess: true,
+              ...more,
+            },
+          ];
     const mentions = (name: string) =>
       changes.some(({ added, removed }) => [...added, ...removed].some((word) => sameName(word, name)));
     if (lost && fault.node && mentions(lost))
-      return complete(passedThrough(text, grammar, lost, context.inputHas(fault.node, lost)), `a subquery that omits \`${lost}\``);
+      return complete(
+        passedThrough(text, grammar, lost, context.inputHas(fault.node, lost)),
+        `a subquery that omits \`${lost}\``,
+        { oldName: lost },
+      );
     if (ungrouped && mentions(ungrouped))
-      return complete(groupedBy(text, grammar, ungrouped), `a GROUP BY without \`${ungrouped}\``, { regroups: true });
+      return complete(groupedBy(text, grammar, ungrouped), `a GROUP BY without \`${ungrouped}\``, {
+        regroups: true,
+      });
     if (!error.is('union_column_count')) return [];
     const old = new Set(before.split(/\r?\n/).map((line) => line.replace(/,\s*$/, '')));
     const union = inEveryBranch(text, grammar, (line) => !old.has(line.replace(/,\s*$/, '')));
@@ -37,17 +57,24 @@ export function findCompletions(context: FailureContext, { file, text, versions 
 function findNewName(text: string, { start, added, removed }: Change, old: string): string | undefined {
   const [first = '', second] = added;
   if (removed.length === 1 && added.length === 1 && sameName(removed[0] ?? '', old)) return first;
-  const follows = sameName(/[\p{L}\p{N}_$]*$/u.exec(text.slice(Math.max(0, start - 200), start))?.[0] ?? '', old);
+  const follows = sameName(
+    /[\p{L}\p{N}_$]*$/u.exec(text.slice(Math.max(0, start - 200), start))?.[0] ?? '',
+    old,
+  );
   return follows && removed.length === 0 && added.length === 2 && sameName(first, 'as') ? second : undefined;
 }
 
 /** A column that a model renamed, and that its readers or its YAML still know by the old name. */
-export async function findColumnRenames(context: FailureContext, { file, text, versions }: EditedFile): Promise<Candidate[]> {
+export async function findColumnRenames(
+  context: FailureContext,
+  { file, text, versions }: EditedFile,
+): Promise<Candidate[]> {
   const { error, fault, build, grammar } = context;
-  const old = error.missingColumn;
+  const old = error.missingColumn ?? FIXTURE_COLUMN.exec(fault.error)?.[1];
   const model = build.graph.nodes.find((node) => node.file === file && node.kind === 'model');
   if (!old || !model || !fault.node || fault.node.id === model.id) return [];
-  const isAlias = ({ start, added }: Change) => added.length === 2 || /\bas$/i.test(text.slice(Math.max(0, start - 3), start));
+  const isAlias = ({ start, added }: Change) =>
+    added.length === 2 || /\bas$/i.test(text.slice(Math.max(0, start - 3), start));
   const [rename] = versions.flatMap(({ commit, changes }) =>
     changes.filter(isAlias).flatMap((change) => {
       const name = findNewName(text, change, old);
@@ -58,12 +85,18 @@ export async function findColumnRenames(context: FailureContext, { file, text, v
   const { commit, name } = rename;
   const edits = new Map<string, string>();
   const children = build.graph.getChildren(model);
-  const readers = [...inlinedModels(context, fault.node), ...children].filter(({ id }) => id !== model.id);
+  const tests = build.graph
+    .downstream([model])
+    .filter(({ kind, file = '' }) => kind === 'test' && isYaml(file));
+  const readers = [...inlinedModels(context, fault.node), ...children, ...tests].filter(
+    ({ id }) => id !== model.id,
+  );
   const isAbove = (node: Node) => build.graph.upstream([model]).includes(node);
   for (const reader of new Set(readers.filter((node) => !isAbove(node)))) {
     if (!reader.file) continue;
     const before = edits.get(reader.file) ?? (await context.readFile(reader.file));
-    const tested = build.graph.get(reader.test?.table ?? '') ?? model;
+    // A test below the model fails on the old name if `select *` passed the new one down.
+    const tested = (error.missingColumn && build.graph.get(reader.test?.table ?? '')) || model;
     const after = isYaml(reader.file)
       ? renameInYaml(before, reader.id === fault.node.id ? [model, tested] : [model], old, name)
       : renameColumn(before, grammar, old, name, context.inputHas(reader, old, model));
@@ -71,7 +104,7 @@ export async function findColumnRenames(context: FailureContext, { file, text, v
   }
   const what = `the half-made rename of \`${old}\` to \`${name}\``;
   const did = `renamed \`${old}\` to \`${name}\``;
-  return edits.size > 0 ? [{ edits, commit, file, what, did, isFromHistory: true }] : [];
+  return edits.size > 0 ? [{ edits, commit, file, what, did, oldName: old, isFromHistory: true }] : [];
 }
 
 /** Renames the column where these models declare it, where a relationship points at it, and in unit tests' rows. */
@@ -84,7 +117,8 @@ function renameInYaml(yaml: string, models: Node[], old: string, name: string): 
   const isModel = (value: unknown) => models.some((model) => splitWords(String(value)).at(-1) === model.name);
   const mapsIn = (list: unknown) => (isSeq(list) ? list.items.filter(isMap) : []);
   const renameRows = (fixture: unknown) => {
-    for (const row of isMap(fixture) ? mapsIn(fixture.get('rows')) : []) for (const { key } of row.items) rename(key);
+    for (const row of isMap(fixture) ? mapsIn(fixture.get('rows')) : [])
+      for (const { key } of row.items) rename(key);
   };
   visit(parseDocument(yaml, { logLevel: 'silent' }), {
     Map(_, map) {
@@ -100,7 +134,10 @@ function renameInYaml(yaml: string, models: Node[], old: string, name: string): 
 }
 
 /** A model, a source or a macro that was renamed, and that other files still call by the old name. */
-export async function findDefinitionRenames(context: FailureContext, files: EditedFile[]): Promise<Candidate[]> {
+export async function findDefinitionRenames(
+  context: FailureContext,
+  files: EditedFile[],
+): Promise<Candidate[]> {
   const { workspace, revision, error } = context;
   const { repository, job } = workspace;
   if (workspace.pipeline.kind !== 'dbt' || error.missingColumn || error.is('syntax')) return [];
@@ -108,7 +145,9 @@ export async function findDefinitionRenames(context: FailureContext, files: Edit
   for (const { file, text, versions } of files)
     for (const { commit, changes } of versions)
       for (const change of changes) {
-        const isDefinition = /\b(macro|name:)$/.test(text.slice(Math.max(0, change.start - 10), change.start));
+        const isDefinition = /\b(macro|name:)$/.test(
+          text.slice(Math.max(0, change.start - 10), change.start),
+        );
         const [old = ''] = change.removed;
         const name = isDefinition && error.names.includes(old) && findNewName(text, change, old);
         if (name) renames.push({ commit, file, old, name });
@@ -117,7 +156,9 @@ export async function findDefinitionRenames(context: FailureContext, files: Edit
   const stem = (file: string) => posix.parse(file).name;
   for (const commit of await listRecentCommits(workspace)) {
     const gone = commit.files.find((file) => !present.has(file) && error.names.includes(stem(file)));
-    const moves = gone ? await repository.git('diff', '-M', '--name-status', '--diff-filter=R', '-z', commit.parent, commit.id) : '';
+    const moves = gone
+      ? await repository.git('diff', '-M', '--name-status', '--diff-filter=R', '-z', commit.parent, commit.id)
+      : '';
     const paths = moves.split('\0');
     const file = gone && paths.includes(gone) && paths[paths.indexOf(gone) + 1];
     if (gone && file) renames.push({ commit, file, old: stem(gone), name: stem(file) });
@@ -126,14 +167,25 @@ export async function findDefinitionRenames(context: FailureContext, files: Edit
   const candidates: Candidate[] = [];
   for (const { commit, file, old, name } of renames) {
     const edits = new Map<string, string>();
-    const listed = await repository.git('grep', '-lzwF', '-e', old, revision, '--', job.spec.pipeline.path).catch(() => '');
+    const listed = await repository
+      .git('grep', '-lzwF', '-e', old, revision, '--', job.spec.pipeline.path)
+      .catch(() => '');
     for (const caller of listed.split('\0').map((line) => line.slice(revision.length + 1))) {
       const text = isSql(caller) || isYaml(caller) ? await context.readFile(caller) : '';
       const renamed = renameCalls(caller, text, old, name, isYaml(file) ? 'source' : 'ref');
       if (renamed !== text) edits.set(caller, renamed);
     }
     const what = `the half-made rename of \`${old}\` to \`${name}\``;
-    if (edits.size > 0) candidates.push({ edits, commit, file, what, did: `renamed \`${old}\` to \`${name}\``, isFromHistory: true });
+    if (edits.size > 0)
+      candidates.push({
+        edits,
+        commit,
+        file,
+        what,
+        did: `renamed \`${old}\` to \`${name}\``,
+        oldName: old,
+        isFromHistory: true,
+      });
   }
   return candidates;
 }
@@ -146,8 +198,16 @@ function renameCalls(file: string, text: string, old: string, name: string, by: 
     const isArgument = /\b(ref|source)\s*\([^()]*['"]$/.exec(before)?.[1] === by;
     const isMacro = text[end] === '(' && tags.some((tag) => tag.start < start && start < tag.end);
     // The model's own entry holds its tests, which dbt would drop with only a warning.
-    const section = isYaml(file) ? text.slice(0, start).match(/^\w+(?=:)/gm)?.at(-1) : undefined;
-    const isEntry = by === 'ref' && section !== 'sources' && /^ {0,4}(- name|model): +['"]?$/.test(before.split('\n').at(-1) ?? '');
+    const section = isYaml(file)
+      ? text
+          .slice(0, start)
+          .match(/^\w+(?=:)/gm)
+          ?.at(-1)
+      : undefined;
+    const isEntry =
+      by === 'ref' &&
+      section !== 'sources' &&
+      /^ {0,4}(- name|model): +['"]?$/.test(before.split('\n').at(-1) ?? '');
     return isArgument || isMacro || isEntry ? { start, end, text: name } : [];
   });
   return splice(text, splices);

@@ -3,7 +3,18 @@ import { isSetBlock, parseTags, type Tag } from '../../../sql/jinja-tags.js';
 import { type Correction, insertion } from './candidate.js';
 import { lineAt } from './words.js';
 
-const BLOCKS = ['if', 'for', 'macro', 'call', 'filter', 'snapshot', 'test', 'docs', 'with', 'materialization'];
+const BLOCKS = [
+  'if',
+  'for',
+  'macro',
+  'call',
+  'filter',
+  'snapshot',
+  'test',
+  'docs',
+  'with',
+  'materialization',
+];
 const OTHER_STATEMENTS = ['', 'set', 'do', 'else', 'elif', 'break', 'continue', 'import', 'from', 'include'];
 const SEPARATOR = 'a wrong separator in a Jinja loop';
 
@@ -47,7 +58,9 @@ export function findJinjaCorrections(text: string): Correction[] {
   const unended = blocks.filter(({ end }) => !end).map(({ tag }) => tag);
   const endOf = ({ statement }: Tag) => `end${statement}`;
   return [
-    ...[...text.matchAll(/(?<!\{)\{(?=\s*[\w.]+\([^{}\n]*\}\})/g)].map(({ index }) => insertion(index, '{', 'a missing brace')),
+    ...[...text.matchAll(/(?<!\{)\{(?=\s*[\w.]+\([^{}\n]*\}\})/g)].map(({ index }) =>
+      insertion(index, '{', 'a missing brace'),
+    ),
     ...stray.flatMap(({ start, end, statement }): Correction[] =>
       unended.length === 0
         ? [{ start, end, text: '', what: `a stray \`${statement}\``, isGuess: true }]
@@ -77,10 +90,13 @@ function closeTag(text: string, { start }: Tag): Correction[] {
     what: unclosed,
   }));
   const lineEnd = start + (/^.*?(?=,?\s*$)/m.exec(own)?.[0].length ?? 0);
-  const after = (pattern: RegExp) => [...own.matchAll(pattern)].map(({ 0: found, index }) => start + index + found.length);
+  const after = (pattern: RegExp) =>
+    [...own.matchAll(pattern)].map(({ 0: found, index }) => start + index + found.length);
   return [
     ...halves,
-    ...(halves.length === 0 ? [...after(/\)/g), lineEnd].map((at) => insertion(at, ` ${closing}`, unclosed)) : []),
+    ...(halves.length === 0
+      ? [...after(/\)/g), lineEnd].map((at) => insertion(at, ` ${closing}`, unclosed))
+      : []),
     ...[...own.matchAll(/(?<!\w)(['"])[\w.]+(?![\w.]|\1)/g)].map(({ 0: found, 1: quote = '', index }) =>
       insertion(start + index + found.length, quote, 'a missing quote'),
     ),
@@ -94,7 +110,9 @@ function closeTag(text: string, { start }: Tag): Correction[] {
 }
 
 function separateArguments(text: string, { start, end, tokens }: Tag): Correction[] {
-  const gaps = tokens.includes('(') ? text.slice(start, end).matchAll(/(?<=[\w\]]['"\]]|true|false)(?=\s+\w+\s*=[^=])/gi) : [];
+  const gaps = tokens.includes('(')
+    ? text.slice(start, end).matchAll(/(?<=[\w\]]['"\]]|true|false)(?=\s+\w+\s*=[^=])/gi)
+    : [];
   return [...gaps].map(({ index }) => insertion(start + index, ',', 'a missing comma'));
 }
 
@@ -104,7 +122,10 @@ function endBlock(text: string, { statement, start, end }: Tag): Correction {
   const [first = '', ...lines] = text.slice(end).split(/(?=\r\n|(?<!\r)\n)/);
   const indentOf = (line: string) => /^[\r\n]*([ \t]*)/.exec(line)?.[1] ?? '';
   const indent = indentOf(lineAt(text, start));
-  const missing = (at: number, added: string) => ({ ...insertion(at, added, `a missing \`end${statement}\``), isGuess: true });
+  const missing = (at: number, added: string) => ({
+    ...insertion(at, added, `a missing \`end${statement}\``),
+    isGuess: true,
+  });
   if (!/^\s*\n/.test(text.slice(end))) return missing(end + first.length, tag);
   const body = [first, ...lines];
   const from = body.findIndex((line) => line.trim());
@@ -114,7 +135,10 @@ function endBlock(text: string, { statement, start, end }: Tag): Correction {
       ? line.trim() && indentOf(line).length <= indent.length && !/^\s*\{%-?\s*el/.test(line)
       : !line.trim() || indentOf(line).length < indent.length;
   const to = /^(if|for)$/.test(statement) ? body.findIndex((line, at) => at > from && isOutside(line)) : -1;
-  const inside = body.slice(0, to < 0 ? undefined : to).join('').trimEnd();
+  const inside = body
+    .slice(0, to < 0 ? undefined : to)
+    .join('')
+    .trimEnd();
   return missing(end + inside.length, `${text.includes('\r\n') ? '\r\n' : '\n'}${indent}${tag}`);
 }
 
@@ -129,12 +153,22 @@ function separateLoop(text: string, loop: Tag, close: Tag): Correction[] {
       }),
     );
   const guarded = (separator: string) => `{% if not loop.last %}${separator}{% endif %}`;
-  const conditions = replace(/(?<=\bif\s+)(not\s+)?loop\.(last|first)\b/g, () => 'not loop.last', () => 'not loop.first');
+  const conditions = replace(
+    /(?<=\bif\s+)(not\s+)?loop\.(last|first)\b/g,
+    () => 'not loop.last',
+    () => 'not loop.first',
+  );
   const guards = replace(
     /\{%-?\s*if [^%]*\bloop\.[^%]*%\}\s*,\s*\{%-?\s*endif\s*-?%\}|\{\{-?\s*(['"]),\s*\1 if [^}]*\bloop\.[^}]*\}\}/g,
     () => ',',
   );
   if (conditions.length > 0) return [...conditions, ...guards];
   const trailing = replace(/(,|\bunion( all)?|\band|\bor|\+)(?=\s*$)/gi, ([separator]) => guarded(separator));
-  return trailing.length > 0 ? trailing : replace(/(?<=\S)(?=\s*$)/g, () => guarded(','), () => ',');
+  return trailing.length > 0
+    ? trailing
+    : replace(
+        /(?<=\S)(?=\s*$)/g,
+        () => guarded(','),
+        () => ',',
+      );
 }

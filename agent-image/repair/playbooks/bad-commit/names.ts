@@ -7,12 +7,14 @@ import type { Candidate } from './candidate.js';
 import { type EditedFile, findAuthor, isSql } from './edited-files.js';
 import { countTypos, findWords, splitWords, wordSet } from './words.js';
 
-const SQL_WORDS = words(`select from where group order having qualify join left right full inner outer cross distinct
+const SQL_WORDS =
+  words(`select from where group order having qualify join left right full inner outer cross distinct
   case when then else end between partition over union all with and not null like using limit desc asc filter create
   replace table view insert into values update delete merge exists interval rows range preceding following unbounded
   current except intersect recursive true false cast coalesce nullif count sum avg min max round lower upper trim
   date_trunc row_number extract integer bigint varchar decimal numeric boolean date timestamp double`);
-const JINJA_WORDS = words(`for endfor endif elif else set endset macro endmacro endcall endsnapshot endtest not loop last
+const JINJA_WORDS =
+  words(`for endfor endif elif else set endset macro endmacro endcall endsnapshot endtest not loop last
   first index ref source var config this target is_incremental materialized`);
 
 /** The names that exist, besides those of the file itself. */
@@ -24,7 +26,9 @@ export async function loadKnownNames(context: FailureContext): Promise<string[]>
     return [...inputs.flatMap(({ table }) => table.columns.map(({ name }) => name)), ...suggested];
   }
   const { repository, job } = workspace;
-  const models = [...(await repository.files(revision)).keys()].filter((file) => /\.(sql|csv|py)$/i.test(file));
+  const models = [...(await repository.files(revision)).keys()].filter((file) =>
+    /\.(sql|csv|py)$/i.test(file),
+  );
   const declaration = '(macro|snapshot|test|docs|name:) +[A-Za-z0-9_]+|^ +[A-Za-z0-9_]+:';
   // git fails when nothing matches.
   const declared = await repository
@@ -48,7 +52,9 @@ export function findNameCorrections(
 ): Candidate[] {
   const { file, text, versions } = edited;
   const tags = parseTags(text);
-  const comments = isSql(file) ? tokenize(text, context.grammar).filter(({ kind }) => kind === 'comment') : [];
+  const comments = isSql(file)
+    ? tokenize(text, context.grammar).filter(({ kind }) => kind === 'comment')
+    : [];
   const inAny = (spans: { start: number; end: number }[], at: number) =>
     spans.some(({ start, end }) => start <= at && at < end);
   const commentSpans = comments.map((token) => tokenSpan([token]));
@@ -59,11 +65,21 @@ export function findNameCorrections(
   return [...new Set(all.map(({ word }) => word))].flatMap((typed) => {
     const lower = typed.toLowerCase();
     const isNamed = named.includes(lower);
-    if (!isNamed && (!isSql(file) || old.has(lower) || SQL_WORDS.has(lower) || JINJA_WORDS.has(lower))) return [];
+    if (
+      !isNamed &&
+      (!isSql(file) ||
+        context.error.missingColumn ||
+        old.has(lower) ||
+        SQL_WORDS.has(lower) ||
+        JINJA_WORDS.has(lower))
+    )
+      return [];
     const uses = all.filter((use) => use.word === typed && findAuthor(edited, use));
     const commit = uses[0] && findAuthor(edited, uses[0]);
     if (!commit) return [];
-    const keywords = [...SQL_WORDS].map((word) => (typed === typed.toUpperCase() ? word.toUpperCase() : word));
+    const keywords = [...SQL_WORDS].map((word) =>
+      typed === typed.toUpperCase() ? word.toUpperCase() : word,
+    );
     const isJinja = uses.every(({ start }) => inAny(tags, start));
     const names = [
       ...(isNamed ? [...all.map(({ word }) => word), ...known] : []),
@@ -75,7 +91,10 @@ export function findNameCorrections(
       const meant = name === name.toUpperCase() && typed === lower ? name.toLowerCase() : name;
       const typos = countTypos(typed, meant);
       if (typos === undefined || (typos === 0 && !isJinja)) return [];
-      const corrected = splice(text, uses.map(({ start, end }) => ({ start, end, text: meant })));
+      const corrected = splice(
+        text,
+        uses.map(({ start, end }) => ({ start, end, text: meant })),
+      );
       const what = `a typo (\`${typed}\` for \`${meant}\`)`;
       return [{ edits: new Map([[file, corrected]]), commit, file, what, name: { typed, meant, typos } }];
     });

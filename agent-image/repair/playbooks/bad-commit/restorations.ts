@@ -24,8 +24,12 @@ function describeStructure({ removed, added }: Change): string {
   return `a ${removed.length === 0 ? 'stray' : added.length === 0 ? 'missing' : 'wrong'} ${name}`;
 }
 
-/** `names` are those in the error. One of them may have replaced a word that is nothing like it. */
-function classify(file: string, change: Change, names: string[]): Omit<Candidate, 'edits' | 'commit' | 'file'> | undefined {
+/** A column that is `missing` may have replaced a word that is nothing like it. */
+function classify(
+  file: string,
+  change: Change,
+  missing?: string,
+): Omit<Candidate, 'edits' | 'commit' | 'file'> | undefined {
   const { removed, added } = change;
   const tokens = [...removed, ...added];
   if (tokens.length > MAX_TOKENS) return undefined;
@@ -34,24 +38,29 @@ function classify(file: string, change: Change, names: string[]): Omit<Candidate
   if (tokens.includes('loop') && tokens.every((token) => isStructure(token) || LOOP_GUARD.test(token)))
     return { what: 'a wrong separator in a Jinja loop' };
   const [meant = '', typed = ''] = tokens;
-  if (removed.length !== 1 || added.length !== 1 || splitWords(`${meant} ${typed}`).length !== 2) return undefined;
+  if (removed.length !== 1 || added.length !== 1 || splitWords(`${meant} ${typed}`).length !== 2)
+    return undefined;
   const typos = countTypos(typed, meant);
-  if (typos === undefined && !names.includes(typed.toLowerCase())) return undefined;
+  if (typos === undefined && typed.toLowerCase() !== missing?.toLowerCase()) return undefined;
   return {
-    what: typos === undefined ? `a wrong name (\`${typed}\` for \`${meant}\`)` : `a typo (\`${typed}\` for \`${meant}\`)`,
+    what:
+      typos === undefined
+        ? `a wrong name (\`${typed}\` for \`${meant}\`)`
+        : `a typo (\`${typed}\` for \`${meant}\`)`,
     did: `changed \`${meant}\` to \`${typed}\``,
     name: { typed, meant, typos: typos ?? Infinity },
     isGuess: typos === undefined,
   };
 }
 
-export function findRestorations({ file, text, versions }: EditedFile, names: string[]): Candidate[] {
+export function findRestorations({ file, text, versions }: EditedFile, missing?: string): Candidate[] {
   return versions.flatMap(({ commit, changes }) =>
     changes.flatMap((change) => {
-      const kind = classify(file, change, names);
+      const kind = classify(file, change, missing);
       if (!kind) return [];
       // Search and replace makes the same mistake in several places.
-      const isSame = ({ added, removed }: Change) => String([added, removed]) === String([change.added, change.removed]);
+      const isSame = ({ added, removed }: Change) =>
+        String([added, removed]) === String([change.added, change.removed]);
       const restored = splice(text, kind.name ? changes.filter(isSame) : [change]);
       return { ...kind, edits: new Map([[file, restored]]), commit, file, isFromHistory: true };
     }),

@@ -1,6 +1,8 @@
+import { isFailedAssertion } from '../../../pipelines/pipeline.js';
 import { type Commit, revertCommit } from '../../../proof/breaking-commit.js';
 import { type Hunk, parseDiff } from '../../../repo/hunks.js';
 import { findRevertible } from '../../causes/commit.js';
+import { isUnitTest } from '../../causes/last-good-run.js';
 import type { FailureContext, PlaybookFix } from '../playbook.js';
 import { isSql } from './edited-files.js';
 import { splitWords } from './words.js';
@@ -11,7 +13,8 @@ const MAX_HUNKS = 3;
 export async function findReverts(context: FailureContext): Promise<PlaybookFix[]> {
   const { workspace, fault, revision, error } = context;
   const found = await findRevertible(context);
-  if (!found) return [];
+  // A unit test and a commit both state what is meant, so only the author can choose.
+  if (!found || (isUnitTest(fault) && isFailedAssertion(fault))) return [];
   const { commit, cause } = found;
   const common = { cause: cause.root_cause, evidence: cause.evidence ?? [] };
   const short = commit.id.slice(0, 7);
@@ -21,17 +24,26 @@ export async function findReverts(context: FailureContext): Promise<PlaybookFix[
     !fault.node || isSql(file) || error.names.some((name) => (added + removed).includes(name));
   const mentions = ({ added, removed }: Hunk) =>
     Number(error.names.some((name) => splitWords(added + removed).includes(name)));
-  const replaced = hunks.length > 1 ? hunks.filter((hunk) => hunk.removed && hunk.added && mayBeCause(hunk)) : [];
+  const replaced =
+    hunks.length > 1 ? hunks.filter((hunk) => hunk.removed && hunk.added && mayBeCause(hunk)) : [];
   const fixes: PlaybookFix[] = [];
-  for (const { file, removed, added } of replaced.sort((a, b) => mentions(b) - mentions(a)).slice(0, MAX_HUNKS)) {
+  for (const { file, removed, added } of replaced
+    .sort((a, b) => mentions(b) - mentions(a))
+    .slice(0, MAX_HUNKS)) {
     const pieces = (await context.readFile(file)).split(added);
     if (pieces.length === 2)
-      fixes.push({ ...common, edits: new Map([[file, pieces.join(removed)]]), title: `Revert part of ${short} in ${file}` });
+      fixes.push({
+        ...common,
+        edits: new Map([[file, pieces.join(removed)]]),
+        title: `Revert part of ${short} in ${file}`,
+      });
   }
 
   const { revision: whole, overwritten } = await revertCommit(workspace, revision, commit);
   if (overwritten.length > 0) {
-    await context.learn({ tried: [`Reverting ${short} would also undo later edits to ${overwritten.join(', ')}.`] });
+    await context.learn({
+      tried: [`Reverting ${short} would also undo later edits to ${overwritten.join(', ')}.`],
+    });
     return fixes;
   }
   const texts = await Promise.all(

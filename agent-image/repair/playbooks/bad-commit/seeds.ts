@@ -11,7 +11,9 @@ interface Cell {
 /** The cells below each heading. */
 function readColumns(csv: string): Map<string, Cell[]> {
   const rows: Cell[][] = [[]];
-  for (const { 1: quoted, 2: plain = '', 3: separator, index } of csv.matchAll(/(?:"((?:[^"]|"")*)"|([^,\r\n]*))(,|\r?\n|$)/g)) {
+  for (const { 1: quoted, 2: plain = '', 3: separator, index } of csv.matchAll(
+    /(?:"((?:[^"]|"")*)"|([^,\r\n]*))(,|\r?\n|$)/g,
+  )) {
     rows.at(-1)?.push({ value: quoted ?? plain, start: index + Number(quoted !== undefined) });
     if (separator !== ',') rows.push([]);
   }

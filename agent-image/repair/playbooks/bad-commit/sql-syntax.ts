@@ -21,13 +21,18 @@ export function findSqlCorrections(sql: string, grammar: Grammar): Correction[] 
     if (is(next, '.', '::') || token.text.startsWith('{%')) return [];
     const startsLine = next !== undefined && sql.slice(end, next.start).includes('\n');
     const mayFollow = next !== undefined && next.start > end && (next.kind !== 'symbol' || is(next, '('));
-    const comma = leadsWithCommas && startsLine ? insertion(next.start, ', ', 'a missing comma') : insertion(end, ',', 'a missing comma');
+    const comma =
+      leadsWithCommas && startsLine
+        ? insertion(next.start, ', ', 'a missing comma')
+        : insertion(end, ',', 'a missing comma');
     return [
       ...(mayFollow && unclosed === 0 && unended <= 0 ? [comma] : []),
       ...(unclosed > 0 ? [insertion(end, ')', 'a missing bracket')] : []),
       ...(unclosed < 0 && is(token, ')') ? [remove('a stray bracket')] : []),
       ...(unended > 0 ? [add('end')] : []),
-      ...(is(next, '(') && is(tokens[at + 2], 'select') && is(tokens[at - 1], 'with', ',') ? [add('as')] : []),
+      ...(is(next, '(') && is(tokens[at + 2], 'select') && is(tokens[at - 1], 'with', ',')
+        ? [add('as')]
+        : []),
     ];
   });
   return [...corrections, ...closeStrings(sql)];
@@ -49,7 +54,10 @@ export function findSwallowedColumn(sql: string, grammar: Grammar, column: strin
   const tokens = codeTokens(sql, grammar);
   return tokens.flatMap((token, at) => {
     const next = tokens[at + 1];
-    const isAliased = toIdentifier(next) && sql.slice(tokenEnd(token), next?.start).includes('\n') && is(tokens[at + 2], ',', 'from');
+    const isAliased =
+      toIdentifier(next) &&
+      sql.slice(tokenEnd(token), next?.start).includes('\n') &&
+      is(tokens[at + 2], ',', 'from');
     return toIdentifier(token) === column.toLowerCase() && isAliased
       ? insertion(tokenEnd(token), ',', 'a missing comma')
       : [];
