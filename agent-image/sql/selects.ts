@@ -85,12 +85,12 @@ function firstSelect(query: Query | undefined): Select | undefined {
 }
 
 /** The query behind a CTE or a subquery. */
-export function queryOf({ input }: Source): Query | undefined {
+export function queryOf({ input }: Pick<Source, 'input'>): Query | undefined {
   return input.kind === 'cte' ? input.cte.query : input.kind === 'query' ? input.query : undefined;
 }
 
 /** Where a source would get a column from: `true` if the query defines it, or else the names of the tables. */
-export function findProviders(source: Source, column: string): (string[] | true)[] {
+export function findProviders(source: Pick<Source, 'input' | 'columnAliases'>, column: string): (string[] | true)[] {
   const { input, columnAliases } = source;
   if ([...columnAliases, ...(input.kind === 'cte' ? input.cte.columns : [])].includes(column)) return [true];
   if (input.kind === 'table') return [input.parts];

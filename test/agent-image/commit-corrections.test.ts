@@ -7,6 +7,7 @@ import {
   findAuthor,
   findChanges,
 } from '../../agent-image/repair/playbooks/bad-commit/edited-files.js';
+import { passesOn } from '../../agent-image/repair/playbooks/bad-commit/half-made.js';
 import { findJinjaCorrections, isValidJinja } from '../../agent-image/repair/playbooks/bad-commit/jinja.js';
 import { findRestorations } from '../../agent-image/repair/playbooks/bad-commit/restorations.js';
 import { findLostZeros } from '../../agent-image/repair/playbooks/bad-commit/seeds.js';
@@ -106,6 +107,15 @@ it.each([
   const file = (line: string) => `models:\n  - name: loans\n${line}\n    columns: []\n`;
   expect(readYamlValue(file(broken))).toBeUndefined();
   expect(apply(file(broken), findYamlCorrections(file(broken))).filter(readYamlValue)).toContain(file(right));
+});
+
+it.each([
+  ["with l as (select * from {{ ref('loans') }}) select * from l", true],
+  ["with l as (select * from {{ ref('loans') }}) select id from l", false],
+  ['create table t as select l.* from loans as l;', true],
+  ['select b.* from loans, branches as b', false],
+])('knows whether %j passes on a new column', (sql, passes) => {
+  expect(passesOn(sql, 'duckdb', 'weeks', ['loans'])).toBe(passes);
 });
 
 describe('leading zeros', () => {

@@ -9,6 +9,7 @@ import {
 } from '../../proof/breaking-commit.js';
 import type { Candidate } from '../playbooks/bad-commit/candidate.js';
 import { isYaml } from '../playbooks/bad-commit/edited-files.js';
+import { FIXTURE_COLUMN } from '../playbooks/bad-commit/half-made.js';
 import { searchCorrections } from '../playbooks/bad-commit/search.js';
 import { tryRevision } from '../playbooks/bad-commit/trial.js';
 import { wordSet } from '../playbooks/bad-commit/words.js';
@@ -32,6 +33,8 @@ function describeError({ fault, error }: FailureContext): string {
       : `\`${column}\` is in ${built ? 'the model and not in its contract' : 'the contract and not in its model'}`,
   );
   if (mismatches.length > 0) return `${clip(mismatches.join('; '), 300)}.`;
+  const fixture = FIXTURE_COLUMN.exec(fault.error)?.[0];
+  if (fixture) return `${fixture}.`;
   if (isUnitTest(fault) && isFailedAssertion(fault))
     return 'The model no longer gives the rows that this unit test expects.';
   return clip(error.summary, 300).replace(/(?<![.!?])$/, '.');

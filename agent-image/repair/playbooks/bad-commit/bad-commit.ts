@@ -1,4 +1,3 @@
-import { faultName } from '../../../pipelines/pipeline.js';
 import { describeCorrection } from '../../causes/commit.js';
 import type { FailureContext, Playbook } from '../playbook.js';
 import { findReverts } from './reverts.js';
@@ -13,8 +12,9 @@ export const slip: Playbook = {
     const { fix } = await searchCorrections(context);
     if (!fix || offered.has(context)) return [];
     offered.add(context);
-    const { edits, what, isGuess } = fix;
-    const title = `Fix ${what.replace(/^an? |`/g, '')} in ${faultName(context.fault)}`;
+    const { edits, file, what, isGuess } = fix;
+    const model = context.build.graph.nodes.find((node) => node.kind === 'model' && node.file === file);
+    const title = `Fix ${what.replace(/^an? |`/g, '')} in ${model?.name ?? file}`;
     // The rest of the commit may change values. That must not excuse an earlier fix of another fault.
     const changesNumbers = !isGuess && context.revision === context.workspace.base;
     return [{ edits, title, cause: describeCorrection(context, fix), evidence: [], changesNumbers }];

@@ -1,19 +1,23 @@
 // Candidates that complete a change which a commit made in one place, and not in another that needs it.
 import { posix } from 'node:path';
 import { isMap, isScalar, isSeq, parseDocument, visit } from 'yaml';
+import { renameFixtureColumn } from '../../../pipelines/dbt/unit-test-yaml.js';
 import type { Node } from '../../../pipelines/graph.js';
 import { type Commit, listRecentCommits } from '../../../proof/breaking-commit.js';
 import { renameColumn } from '../../../sql/column-uses.js';
 import { parseTags } from '../../../sql/jinja-tags.js';
 import { sameName } from '../../../sql/names.js';
+import type { Grammar } from '../../../sql/parser.js';
+import { parseQueriesIn } from '../../../sql/query/parse-query.js';
+import { findProviders } from '../../../sql/selects.js';
 import { splice, type Splice } from '../../../sql/tokens.js';
-import { type FailureContext, inlinedModels } from '../playbook.js';
+import { type FailureContext, inlinedModels, tableNames } from '../playbook.js';
 import type { Candidate } from './candidate.js';
 import { groupedBy, inEveryBranch, passedThrough } from './completions.js';
 import { type Change, type EditedFile, isSql, isYaml } from './edited-files.js';
 import { splitWords } from './words.js';
 
-const FIXTURE_COLUMN = /Invalid column name: '([^']+)' in unit test fixture/;
+export const FIXTURE_COLUMN = /Invalid column name: '([^']+)' in unit test fixture/;
 
 /** A column that was added to a select list, but not to its GROUP BY, its subquery or the rest of its union. */
 export function findCompletions(context: FailureContext, { file, text, versions }: EditedFile): Candidate[] {
@@ -69,7 +73,7 @@ export async function findColumnRenames(
   context: FailureContext,
   { file, text, versions }: EditedFile,
 ): Promise<Candidate[]> {
-  const { error, fault, build, grammar } = context;
+  const { error, fault, build } = context;
   const old = error.missingColumn ?? FIXTURE_COLUMN.exec(fault.error)?.[1];
   const model = build.graph.nodes.find((node) => node.file === file && node.kind === 'model');
   if (!old || !model || !fault.node || fault.node.id === model.id) return [];
@@ -83,31 +87,53 @@ export async function findColumnRenames(
   );
   if (!rename) return [];
   const { commit, name } = rename;
-  const edits = new Map<string, string>();
-  const children = build.graph.getChildren(model);
-  const tests = build.graph
-    .downstream([model])
-    .filter(({ kind, file = '' }) => kind === 'test' && isYaml(file));
-  const readers = [...inlinedModels(context, fault.node), ...children, ...tests].filter(
-    ({ id }) => id !== model.id,
-  );
-  const isAbove = (node: Node) => build.graph.upstream([model]).includes(node);
-  for (const reader of new Set(readers.filter((node) => !isAbove(node)))) {
-    if (!reader.file) continue;
-    const before = edits.get(reader.file) ?? (await context.readFile(reader.file));
-    // A test below the model fails on the old name if `select *` passed the new one down.
-    const tested = (error.missingColumn && build.graph.get(reader.test?.table ?? '')) || model;
-    const after = isYaml(reader.file)
-      ? renameInYaml(before, reader.id === fault.node.id ? [model, tested] : [model], old, name)
-      : renameColumn(before, grammar, old, name, context.inputHas(reader, old, model));
-    if (after !== before) edits.set(reader.file, after);
-  }
+  const edits = await renameInReaders(context, model, old, name);
   const what = `the half-made rename of \`${old}\` to \`${name}\``;
   const did = `renamed \`${old}\` to \`${name}\``;
   return edits.size > 0 ? [{ edits, commit, file, what, did, oldName: old, isFromHistory: true }] : [];
 }
 
-/** Renames the column where these models declare it, where a relationship points at it, and in unit tests' rows. */
+/** A model reads the new name under the old one. YAML follows the new name, as far down as `select *` has passed it. */
+async function renameInReaders(context: FailureContext, model: Node, old: string, name: string) {
+  const { workspace, revision, fault, build, grammar } = context;
+  const edits = new Map<string, string>();
+  const read = async (file: string) => edits.get(file) ?? context.readFile(file);
+  const edit = async (file: string, change: (text: string) => string) => {
+    const before = await read(file);
+    if (change(before) !== before) edits.set(file, change(before));
+  };
+  const below = build.graph.downstream([model]).filter(({ id }) => id !== model.id);
+  const renamed = [model];
+  for (const reader of below.filter(({ kind }) => kind === 'model')) {
+    if (!passesOn(await context.readSql(reader), grammar, name, renamed.flatMap(tableNames))) continue;
+    // The commit did not touch this model, so it did not mean to rename a column that people read from it.
+    if (!build.graph.getChildren(reader).some(({ kind }) => kind === 'model')) return edits;
+    renamed.push(reader);
+  }
+
+  const failed = fault.node ? inlinedModels(context, fault.node) : [];
+  const children = renamed.flatMap((node) => build.graph.getChildren(node));
+  for (const reader of below.filter(({ id }) => [...failed, ...children].some((node) => node.id === id))) {
+    const stillHas = context.inputHas(reader, old, model);
+    if (reader.file && isSql(reader.file)) await edit(reader.file, (text) => renameColumn(text, grammar, old, name, stillHas));
+  }
+  const files = [...(await workspace.repository.files(revision)).keys()];
+  for (const file of new Set(below.flatMap((node) => (node.kind === 'test' && node.file) || []).filter(isYaml))) {
+    await edit(file, (text) => renameInYaml(text, renamed, old, name));
+    for (const { name: table } of renamed)
+      for (const [path, text] of await renameFixtureColumn({ file, files, read }, { table, old, name, grammar })) edits.set(path, text);
+  }
+  return edits;
+}
+
+/** Whether `select *` takes this column from one of the tables to the query's result. */
+export function passesOn(sql: string, grammar: Grammar, column: string, tables: string[]): boolean {
+  const query = parseQueriesIn(sql, grammar).at(-1)?.query;
+  const providers = query ? findProviders({ input: { kind: 'query', query }, columnAliases: [] }, column.toLowerCase()) : [];
+  return providers.some((parts) => parts !== true && tables.includes(parts.at(-1) ?? ''));
+}
+
+/** Renames the column where these models declare it, and where a relationship points at it. */
 function renameInYaml(yaml: string, models: Node[], old: string, name: string): string {
   const splices: Splice[] = [];
   const rename = (node: unknown) => {
@@ -116,17 +142,11 @@ function renameInYaml(yaml: string, models: Node[], old: string, name: string): 
   };
   const isModel = (value: unknown) => models.some((model) => splitWords(String(value)).at(-1) === model.name);
   const mapsIn = (list: unknown) => (isSeq(list) ? list.items.filter(isMap) : []);
-  const renameRows = (fixture: unknown) => {
-    for (const row of isMap(fixture) ? mapsIn(fixture.get('rows')) : [])
-      for (const { key } of row.items) rename(key);
-  };
   visit(parseDocument(yaml, { logLevel: 'silent' }), {
     Map(_, map) {
       if (isModel(map.get('name')) && !map.has('identifier'))
         for (const column of mapsIn(map.get('columns'))) rename(column.get('name', true));
       if (isModel(map.get('to')) && String(map.get('to')).includes('ref')) rename(map.get('field', true));
-      if (isModel(map.get('input')) && String(map.get('input')).includes('ref')) renameRows(map);
-      if (isModel(map.get('model'))) renameRows(map.get('expect'));
     },
     Pair: (_, { key }) => (String(key) === 'sources' ? visit.SKIP : undefined),
   });
