@@ -68,6 +68,14 @@ export function findChanges(file: string, before: string, text: string): Change[
   return changes;
 }
 
+/** The latest commit of which this edit only undoes a part. */
+export function findUndone({ file, text, versions }: EditedFile, edited: string): Commit | undefined {
+  const measure = (from: string, to: string) =>
+    findChanges(file, from, to).reduce((sum, { added, removed }) => sum + added.length + removed.length, 0);
+  const size = measure(text, edited);
+  return versions.find(({ before }) => measure(before, edited) + size === measure(before, text))?.commit;
+}
+
 /** The commit that wrote this part of a file, or else the latest that changed its line. */
 export function findAuthor({ text, versions }: EditedFile, { start, end }: Span): Commit | undefined {
   const lineEnd = text.indexOf('\n', end);

@@ -1,6 +1,6 @@
 import type { FailureContext } from '../playbook.js';
 import { type Candidate, toCandidates } from './candidate.js';
-import { type EditedFile, findAuthor, isSql, isYaml } from './edited-files.js';
+import { type EditedFile, findAuthor, findUndone, isSql, isYaml } from './edited-files.js';
 import { findColumnRenames, findCompletions, findDefinitionRenames } from './half-made.js';
 import { findJinjaCorrections } from './jinja.js';
 import { findNameCorrections, loadKnownNames } from './names.js';
@@ -29,8 +29,13 @@ export async function listCandidates(context: FailureContext, files: EditedFile[
       all.push(...toCandidates(edited, findYamlCorrections(text)));
       continue;
     }
+    const inJinja = workspace.pipeline.kind === 'dbt' && !error.missingColumn ? findJinjaCorrections(text) : [];
+    // A loop's condition can differ in several places, so it is not among the restorations.
+    for (const candidate of toCandidates(edited, inJinja)) {
+      const commit = findUndone(edited, candidate.edits.get(file) ?? '');
+      all.push(commit ? { ...candidate, commit, isFromHistory: true } : candidate);
+    }
     const corrections = [
-      ...(workspace.pipeline.kind === 'dbt' && !error.missingColumn ? findJinjaCorrections(text) : []),
       ...(error.is('syntax') ? findSqlCorrections(text, grammar) : []),
       ...(error.missingColumn ? findSwallowedColumn(text, grammar, error.missingColumn) : []),
     ];

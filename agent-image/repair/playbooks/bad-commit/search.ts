@@ -53,7 +53,10 @@ async function choose(context: FailureContext, tried: Tried[]): Promise<SearchRe
   const rivals = tried.filter((each) => typos(each) === fewest);
   const [first] = rivals;
   if (!first) return {};
-  if (rivals.length === 1) return { fix: first.candidate };
+  // Some warehouses allow a comma at the end of a select list.
+  const normalize = (sql = '') => sql.replace(/,(?=\s*from\b)|\s/gi, '');
+  const isSameQuery = ({ sql }: Tried) => sql !== undefined && normalize(sql) === normalize(first.sql);
+  if (rivals.length === 1 || rivals.every(isSameQuery)) return { fix: first.candidate };
   const queries = rivals.flatMap(({ sql, outcome }) => (sql && outcome === 'runs' ? sql : []));
   const canCompare =
     new Set(queries).size > 1 && queries.length === rivals.length && rivals.length <= MAX_RIVALS;
