@@ -90,7 +90,10 @@ export function queryOf({ input }: Pick<Source, 'input'>): Query | undefined {
 }
 
 /** Where a source would get a column from: `true` if the query defines it, or else the names of the tables. */
-export function findProviders(source: Pick<Source, 'input' | 'columnAliases'>, column: string): (string[] | true)[] {
+export function findProviders(
+  source: Pick<Source, 'input' | 'columnAliases'>,
+  column: string,
+): (string[] | true)[] {
   const { input, columnAliases } = source;
   if ([...columnAliases, ...(input.kind === 'cte' ? input.cte.columns : [])].includes(column)) return [true];
   if (input.kind === 'table') return [input.parts];

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { dbtProject } from '../support/dbt-project.js';
+import { dbtProject, LIBRARY } from '../support/dbt-project.js';
 import { fix, runSql, sqlPipeline } from '../support/pipelines.js';
 
 const LOAD = `create table raw.loans as
@@ -58,9 +58,69 @@ describe('in a SQL folder', () => {
     expect(run.outcome).toBe('escalate');
     expect(run.root_cause).not.toContain('Edit 1');
   });
+
+  it('does not blame or revert a commit that has run, when new data fails in its code', async () => {
+    const { run } = await repaired(
+      [{ 'loans.sql': LOANS.replace('    id,', '    id,\n    upper(branch) as sign,') }],
+      {
+        hasRun: true,
+        drift: 'create or replace table raw.loans as select * replace ([branch] as branch) from raw.loans',
+      },
+    );
+    expect(run.outcome).toBe('escalate');
+    expect(run.root_cause).not.toMatch(/Commit .* broke/);
+  });
+
+  it('says that a commit which has run may hold a latent bug', async () => {
+    const nested =
+      '    id,\n    (select 1 from raw.loans as other where other.id = loans.id and other.days < 0) as flag,';
+    const { run } = await repaired([{ 'loans.sql': LOANS.replace('    id,', nested) }], {
+      hasRun: true,
+      drift: "insert into raw.loans values (900, 1, 'branch 1', 1, -1), (900, 1, 'branch 1', 2, -2)",
+    });
+    expect(run.outcome).toBe('escalate');
+    expect([run.root_cause, ...run.evidence].join(' ')).toMatch(
+      /"Edit 1".* had that commit too, so it may hold a latent bug/,
+    );
+  });
 });
 
 describe('in a dbt project', () => {
+  it('names a commit that breaks a contract', async () => {
+    const project = dbtProject({
+      'models/loans.yml': `models:
+        - name: loans
+          config: {contract: {enforced: true}}
+          columns: [{name: id, data_type: int}, {name: branch_id, data_type: int}, {name: hours, data_type: int}]\n`,
+    });
+    project.build(true);
+    project.commit(
+      { 'models/loans.sql': LIBRARY['models/loans.sql'].replace('days * 24', 'cast(days * 24 as double)') },
+      'Allow part hours',
+    );
+    expect((await project.fix()).root_cause).toMatch(
+      /^Commit \w+ \("Allow part hours".* `hours` is DOUBLE, and its contract says INTEGER/,
+    );
+  });
+
+  it('names the package whose new version lacks a macro', async () => {
+    const pin = (version: string) => ({
+      'packages.yml': `packages: [{package: acme/units, version: ${version}}]\n`,
+    });
+    const project = dbtProject({
+      ...pin('1.0.0'),
+      'dbt_packages/units/dbt_project.yml': 'name: units\n',
+      'dbt_packages/units/macros/hours.sql': '{% macro to_hours(days) %}{{ days }} * 24{% endmacro %}',
+      'models/loans.sql': "select id, {{ units.hours('days') }} as hours from {{ source('raw', 'loans') }}\n",
+    });
+    project.commit(pin('2.0.0'), 'Update packages');
+    expect(await project.fix()).toMatchObject({
+      outcome: 'escalate',
+      owner: 'Ada Tester',
+      root_cause: expect.stringMatching(/changed the package units from 1.0.0 to 2.0.0.* `units.hours`/),
+    });
+  });
+
   it('corrects a loop in an ephemeral model, and keeps the column that the commit added', async () => {
     const sums = (limits: string, guard: string) => `{{ config(materialized='ephemeral') }}
 select branch_id,

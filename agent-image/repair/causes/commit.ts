@@ -129,8 +129,11 @@ async function findByTrial(context: FailureContext): Promise<Suspect | undefined
       context,
       (await revertCommit(workspace, revision, commit)).revision,
     );
-    // Without the commit that added it, the failed node is not there to fail.
-    if (!error && (!fault.node || sql !== undefined || context.error.is('syntax')))
+    // A query that now parses may have another fault. A node that is not there any more shows nothing.
+    const isGone = context.error.is('syntax')
+      ? !error || (sql !== undefined && !workspace.warehouse.dialect.parseError(error).is('syntax'))
+      : !error && (!fault.node || sql !== undefined);
+    if (isGone)
       return blame(context, commit, [
         `Without commit ${describeCommit(commit)}, ${faultName(fault)} does not have this error.`,
       ]);

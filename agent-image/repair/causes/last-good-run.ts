@@ -158,7 +158,7 @@ async function compareWithProduction(
   const models = build.graph
     .downstream(subjects)
     .filter(({ kind, relation }) => kind === 'model' && relation);
-  for (const { id, name, relation } of models.slice(0, MAX_TABLES)) {
+  for (const { id, name, relation, materialization } of models.slice(0, MAX_TABLES)) {
     const [live, base, reverted] = [
       production.find(relation),
       withIt.find(relation),
@@ -183,7 +183,8 @@ async function compareWithProduction(
     const lacking = baseColumns.find(
       (column) => !liveColumns.includes(column) && !revertedColumns.includes(column),
     );
-    if (lacking && /^\w+$/.test(lacking))
+    // An incremental table may never get a new column.
+    if (lacking && materialization !== 'incremental' && /^\w+$/.test(lacking))
       return lacked(`Production's ${name} does not have \`${lacking}\`, which the commit adds.`);
     // A model that fails to build has no table with the commit to compare.
     if (

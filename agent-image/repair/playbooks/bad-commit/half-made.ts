@@ -115,13 +115,20 @@ async function renameInReaders(context: FailureContext, model: Node, old: string
   const children = renamed.flatMap((node) => build.graph.getChildren(node));
   for (const reader of below.filter(({ id }) => [...failed, ...children].some((node) => node.id === id))) {
     const stillHas = context.inputHas(reader, old, model);
-    if (reader.file && isSql(reader.file)) await edit(reader.file, (text) => renameColumn(text, grammar, old, name, stillHas));
+    if (reader.file && isSql(reader.file))
+      await edit(reader.file, (text) => renameColumn(text, grammar, old, name, stillHas));
   }
   const files = [...(await workspace.repository.files(revision)).keys()];
-  for (const file of new Set(below.flatMap((node) => (node.kind === 'test' && node.file) || []).filter(isYaml))) {
+  for (const file of new Set(
+    below.flatMap((node) => (node.kind === 'test' && node.file) || []).filter(isYaml),
+  )) {
     await edit(file, (text) => renameInYaml(text, renamed, old, name));
     for (const { name: table } of renamed)
-      for (const [path, text] of await renameFixtureColumn({ file, files, read }, { table, old, name, grammar })) edits.set(path, text);
+      for (const [path, text] of await renameFixtureColumn(
+        { file, files, read },
+        { table, old, name, grammar },
+      ))
+        edits.set(path, text);
   }
   return edits;
 }
@@ -129,7 +136,9 @@ async function renameInReaders(context: FailureContext, model: Node, old: string
 /** Whether `select *` takes this column from one of the tables to the query's result. */
 export function passesOn(sql: string, grammar: Grammar, column: string, tables: string[]): boolean {
   const query = parseQueriesIn(sql, grammar).at(-1)?.query;
-  const providers = query ? findProviders({ input: { kind: 'query', query }, columnAliases: [] }, column.toLowerCase()) : [];
+  const providers = query
+    ? findProviders({ input: { kind: 'query', query }, columnAliases: [] }, column.toLowerCase())
+    : [];
   return providers.some((parts) => parts !== true && tables.includes(parts.at(-1) ?? ''));
 }
 

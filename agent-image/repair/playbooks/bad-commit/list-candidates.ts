@@ -29,7 +29,8 @@ export async function listCandidates(context: FailureContext, files: EditedFile[
       all.push(...toCandidates(edited, findYamlCorrections(text)));
       continue;
     }
-    const inJinja = workspace.pipeline.kind === 'dbt' && !error.missingColumn ? findJinjaCorrections(text) : [];
+    const inJinja =
+      workspace.pipeline.kind === 'dbt' && !error.missingColumn ? findJinjaCorrections(text) : [];
     // A loop's condition can differ in several places, so it is not among the restorations.
     for (const candidate of toCandidates(edited, inJinja)) {
       const commit = findUndone(edited, candidate.edits.get(file) ?? '');
