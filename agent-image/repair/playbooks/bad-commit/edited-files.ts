@@ -68,6 +68,14 @@ export function findChanges(file: string, before: string, text: string): Change[
   return changes;
 }
 
+/** The latest commit of which this edit only undoes a part. */
+export function findUndone({ file, text, versions }: EditedFile, edited: string): Commit | undefined {
+  const measure = (from: string, to: string) =>
+    findChanges(file, from, to).reduce((sum, { added, removed }) => sum + added.length + removed.length, 0);
+  const size = measure(text, edited);
+  return versions.find(({ before }) => measure(before, edited) + size === measure(before, text))?.commit;
+}
+
 /** The commit that wrote this part of a file, or else the latest that changed its line. */
 export function findAuthor({ text, versions }: EditedFile, { start, end }: Span): Commit | undefined {
   const lineEnd = text.indexOf('\n', end);
@@ -90,7 +98,9 @@ export async function loadEditedFiles(context: FailureContext): Promise<EditedFi
   // A definition or a setting in any other file matters if the error names it, or names no file.
   const edited = new Set(commits.flatMap(({ files }) => files));
   const others = [...edited].filter(
-    (file) => (isSql(file) || isYaml(file)) && !graph.nodes.some((node) => node.file === file && node.kind === 'model'),
+    (file) =>
+      (isSql(file) || isYaml(file)) &&
+      !graph.nodes.some((node) => node.file === file && node.kind === 'model'),
   );
   const found: EditedFile[] = [];
   for (const file of new Set([...near, ...others])) {
