@@ -57,6 +57,10 @@ export interface Node {
   };
   /** For a test: a build can go on although a row fails it. */
   isLenient?: boolean;
+  /** For a dbt test: the aggregate condition on its query's rows that fails it. */
+  failsIf?: string;
+  /** For a dbt incremental model or snapshot. */
+  load?: LoadSettings;
   /** Its contract, constraints and freshness rules, as text. */
   guards?: string;
   /** Its configuration apart from those, as text. */
@@ -72,6 +76,21 @@ export interface Node {
   semantic?: { defines: SemanticElement[]; uses: SemanticElement[] };
   /** It can read dbt's `graph`, the list of tables or a table with a computed name, so an edit to any node may change it. */
   readsProject?: boolean;
+}
+
+/** How a run writes to a table that keeps history. Columns are SQL, as the project spells them. */
+export interface LoadSettings {
+  /** What a run matches stored rows on. Empty if it only appends. */
+  uniqueKey: string[];
+  /** It matches only the stored rows that meet `incremental_predicates`. */
+  hasPredicates: boolean;
+  onSchemaChange: string;
+  /** For a microbatch model: the column that its batches are ranges of. */
+  batchColumn?: string;
+  /** False for a snapshot, and with `full_refresh: false`. */
+  allowsFullRefresh: boolean;
+  /** For a snapshot. `current` is what a current row has in `to`, if not NULL. */
+  validity?: { from: string; to: string; current?: string };
 }
 
 export interface SemanticElement {

@@ -6,6 +6,7 @@ import type { Relation } from '../../sql/names.js';
 import { Graph, type Node } from '../graph.js';
 import type { Build } from '../pipeline.js';
 import { listDefinitions, Macros } from './definitions.js';
+import { readLoadSettings } from './load-settings.js';
 import { type Entry, manifestSchema, meta, names, withoutDescriptions } from './manifest-schema.js';
 import { readSemanticLayer } from './semantic-layer.js';
 
@@ -74,6 +75,8 @@ export function parseManifest(
         description: entry.description || undefined,
         ...readLabels(entry),
         ...readRules(entry, macros),
+        failsIf: entry.resource_type === 'test' ? readFailureCondition(entry) : undefined,
+        load: readLoadSettings(entry),
         hasHooks: hooks.length > 0,
         hookCode:
           hooks.length > 0
@@ -179,6 +182,10 @@ function readSettings(entry: Entry) {
 function findTestedSource({ test_metadata, depends_on }: Entry): string | undefined {
   const [, source, table] = /source\('(.+?)', '(.+?)'\)/.exec(String(test_metadata?.kwargs.model)) ?? [];
   return depends_on.nodes.find((id) => id.endsWith(`.${source}.${table}`));
+}
+
+function readFailureCondition({ config }: Entry): string {
+  return `${names.parse(config.fail_calc)[0] ?? 'count(*)'} ${names.parse(config.error_if)[0] ?? '!= 0'}`;
 }
 
 const strictTestSchema = z.object({

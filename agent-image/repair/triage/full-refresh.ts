@@ -6,11 +6,22 @@ import { diff, queryDataset } from '../../proof/diff/diff.js';
 import { pairColumns } from '../../proof/diff/pairing.js';
 import { formatDbtCommand } from '../../proof/rollback-steps.js';
 import { type Dialect, isNumber } from '../../sandbox/dialect.js';
-import { tableDataset } from '../../sandbox/table-set.js';
+import { preserveSandbox, tableDataset } from '../../sandbox/table-set.js';
 import { findTable, type Table, unlessSqlError } from '../../sandbox/warehouse.js';
+import { type RefreshRehearsal, rehearseRefresh } from '../causes/history/rehearse-refresh.js';
 import type { FailureContext } from '../playbooks/playbook.js';
 import type { RepairTask } from '../repair-task.js';
 import { shareCause } from './extent.js';
+
+/** Rehearses a full refresh of these models on the base commit. The sandbox is left as it was found. */
+export async function rehearseFullRefresh(repairTask: RepairTask, nodes: Node[]): Promise<RefreshRehearsal> {
+  const { workspace, prover, build, fault } = repairTask;
+  await prover.baseline();
+  return preserveSandbox(workspace.warehouse, async () => {
+    await prover.restore(workspace.base);
+    return rehearseRefresh({ workspace, revision: workspace.base, build, fault }, nodes);
+  });
+}
 
 /** An incremental table does not match its code. A full refresh is safe only if it loses no history. */
 export async function fullRefresh(
