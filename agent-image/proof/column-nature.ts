@@ -22,7 +22,11 @@ export interface ColumnNature {
 }
 
 /** A column that cannot be traced is assumed to be neither volatile nor an aggregate, so that its changes count. */
-export function findColumnNature(candidate: Candidate, { id }: Node, name: string): ColumnNature {
+export function findColumnNature(
+  candidate: Pick<Candidate, 'lineage' | 'find'>,
+  { id }: Node,
+  name: string,
+): ColumnNature {
   const { lineage } = candidate;
   const nature: ColumnNature = { readsClock: false, isVolatile: false, isAggregate: false, inputTypes: [] };
   const pending = new Map<string, Ref>([['', { table: id, column: name.toLowerCase() }]]);

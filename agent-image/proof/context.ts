@@ -53,6 +53,9 @@ export interface ProofContext {
   mayShow: (node: Node, column: string) => boolean;
 }
 
-export function findColumn({ lineage, find }: Candidate, { table, column }: Ref): Column | undefined {
+export function findColumn(
+  { lineage, find }: Pick<Candidate, 'lineage' | 'find'>,
+  { table, column }: Ref,
+): Column | undefined {
   return find(lineage.graph.get(table)?.relation)?.columns.find(({ name }) => name.toLowerCase() === column);
 }

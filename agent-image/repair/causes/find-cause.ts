@@ -1,7 +1,8 @@
 import type { FailureContext } from '../playbooks/playbook.js';
 import type { Cause, CauseCheck } from './cause.js';
+import { historyCause } from './history/history-cause.js';
 
-const CHECKS: CauseCheck[] = [];
+const CHECKS: CauseCheck[] = [historyCause];
 
 export async function findCause(context: FailureContext): Promise<Cause | undefined> {
   for (const check of CHECKS) {

@@ -15,6 +15,7 @@ import { badCommit } from './bad-commit/bad-commit.js';
 import { changedType } from './changed-type.js';
 import { dateSpelling } from './date-spelling.js';
 import { exactCopies } from './exact-copies.js';
+import { nullWatermark } from './null-watermark.js';
 import { placeholders } from './placeholders.js';
 import type { FailureContext, Playbook, PlaybookFix } from './playbook.js';
 import { renamedColumn } from './renamed-column.js';
@@ -27,6 +28,7 @@ const PLAYBOOKS: Playbook[] = [
   changedType,
   placeholders,
   dateSpelling,
+  nullWatermark,
   exactCopies,
   badCommit,
 ];

@@ -23,6 +23,8 @@ export interface HistoryEffect {
 }
 
 export interface RefreshRehearsal {
+  /** The incremental models that it rebuilds. */
+  nodes: Node[];
   command: string;
   /** The failure is gone straight after the command. */
   isFixed: boolean;
@@ -50,7 +52,7 @@ export async function rehearseRefresh(failure: Failure, nodes: Node[]): Promise<
   );
   const notFixed = (reason: string, history: HistoryEffect[] = []) => {
     const evidence = [reason, ...history.map(({ message }) => message)];
-    return { command, isFixed: false, returns: false, history, evidence };
+    return { nodes, command, isFixed: false, returns: false, history, evidence };
   };
   const refusal = nodes.map(describeRefusal).find(Boolean);
   if (refusal) return notFixed(refusal);
@@ -92,7 +94,7 @@ export async function rehearseRefresh(failure: Failure, nodes: Node[]): Promise<
     outcome,
     ...history.flatMap(({ message, alteredColumns }) => [message, ...alteredColumns]),
   ];
-  return { command, isFixed: true, returns: relapses.length > 0, history, evidence };
+  return { nodes, command, isFixed: true, returns: relapses.length > 0, history, evidence };
 }
 
 /** Why `--full-refresh` does not rebuild a node. */

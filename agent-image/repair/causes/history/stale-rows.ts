@@ -1,0 +1,126 @@
+// Stored rows that an incremental model's query would now give differently, or not at all.
+import { count, number } from '../../../../lib/util/text.js';
+import type { Node } from '../../../pipelines/graph.js';
+import { describeCommit } from '../../../proof/breaking-commit.js';
+import { shortName } from '../../../sql/names.js';
+import type { FailureContext } from '../../playbooks/playbook.js';
+import { type FaultFinder, formatColumns } from './history-fault.js';
+import type { IncrementalTable } from './incremental-table.js';
+import { findOriginOfRows, findSourceColumns } from './origin.js';
+import { findDeciding } from './explains.js';
+import { countRows, keyedBy, union } from './rows.js';
+
+/** Stored rows have NULL where the query gives a value, as after `on_schema_change: append_new_columns`. */
+export const findUnfilledColumn: FaultFinder<IncrementalTable> = async (context, subject) => {
+  const { warehouse } = context.workspace;
+  const { quote } = warehouse.dialect;
+  const { node, table, stored, rebuilt, key, difference } = subject;
+  const joined = `${stored} as a left join ${rebuilt} as b on ${keyedBy(key.map(quote)).isSameKey}`;
+  const unfilled = new Map<string, number>();
+  for (const { column } of difference.columns) {
+    const name = quote(column);
+    const rows = await countRows(
+      warehouse,
+      `(select 1 as n from ${joined} where a.${name} is null and b.${name} is not null)`,
+    );
+    if (rows > 0) unfilled.set(column, rows);
+  }
+  if (unfilled.size === 0) return undefined;
+  const fill = (columns: string[]) => {
+    const items = table.columns.map(({ name }) =>
+      columns.includes(name)
+        ? `coalesce(a.${quote(name)}, b.${quote(name)}) as ${quote(name)}`
+        : `a.${quote(name)}`,
+    );
+    return `(select ${items.join(', ')} from ${joined})`;
+  };
+  return {
+    node,
+    corrected: fill([...unfilled.keys()]),
+    async describe() {
+      const columns = await findDeciding(context, node, [...unfilled.keys()], fill);
+      const counts = columns.map((column) => `\`${column}\` is NULL in ${number(unfilled.get(column) ?? 0)}`);
+      const adds = /^(append_new|sync_all)_columns$/.test(node.load?.onSchemaChange ?? '')
+        ? ` \`on_schema_change: ${node.load?.onSchemaChange}\` adds a new column, and fills it only in the rows that a run loads.`
+        : ' A run fills only the rows that it loads.';
+      return {
+        title: `${node.name}.${columns.join(', ')} was never backfilled`,
+        root_cause: `The incremental model ${node.name} was never backfilled: ${counts.join(', and ')} of its ${count(difference.rowsBefore, 'row')}, for which its query now gives a value.${adds}`,
+        owner: node.owner,
+        next_step: `Backfill ${formatColumns(columns)} in the stored rows of ${node.name}.`,
+      };
+    },
+  };
+};
+
+/** Rows that changed in the inputs, or by new code, after they were loaded. Missing rows are added too. */
+export const findOutdatedRows: FaultFinder<IncrementalTable> = async (context, subject) => {
+  const { quote } = context.workspace.warehouse.dialect;
+  const { node, stored, rebuilt, key, difference } = subject;
+  const { changed, added } = difference;
+  if (changed === 0) return undefined;
+  const { notAmong } = keyedBy(key.map(quote));
+  const columns = difference.columns.map(({ column }) => column);
+  return {
+    node,
+    corrected: union(notAmong(stored, rebuilt), rebuilt),
+    objection: readsSameSources(context, node)
+      ? 'It would overwrite stored values, and nothing shows that the new ones are right.'
+      : undefined,
+    async describe() {
+      const commit = await context.findBreakingCommit();
+      const outdated = keyedBy([...key, ...columns].map(quote)).notAmong(rebuilt, stored);
+      const origin = commit
+        ? undefined
+        : await findOriginOfRows(context, node, outdated, { column: columns[0] ?? '', key });
+      const from = origin ? ` \`${columns[0]}\` comes from ${origin.name}.${origin.provenance}` : '';
+      return {
+        title: `${node.name} holds outdated rows`,
+        root_cause: `The incremental model ${node.name} holds ${count(changed, 'row')} whose ${formatColumns(columns)} its query now gives differently${added > 0 ? `, and is missing ${count(added, 'row')}` : ''}. Its runs do not update them.${commit ? ` The failure came with commit ${describeCommit(commit)}.` : from}`,
+        owner: node.owner,
+        next_step: `If the new values are right, reload those rows, and make ${node.name} select rows that change late.`,
+      };
+    },
+  };
+};
+
+/** An incremental run deletes nothing. */
+export const findDeletedRows: FaultFinder<IncrementalTable> = async (context, subject) => {
+  const { warehouse } = context.workspace;
+  const { quote } = warehouse.dialect;
+  const { node, stored, rebuilt, key, difference } = subject;
+  const [id] = key;
+  // If it is also missing rows, their keys may only have changed.
+  if (difference.removed === 0 || difference.added > 0 || key.length !== 1 || !id) return undefined;
+  const { among, notAmong } = keyedBy([quote(id)]);
+  const gone = notAmong(stored, rebuilt);
+  const rows = await countRows(warehouse, gone);
+  const [source, ...others] = await findSourceColumns(context, node, id);
+  if (rows === 0 || !source || others.length > 0) return undefined;
+  // A join or a filter can drop a row too, so the source itself must lack these ids, and have the others.
+  const isInSource = `${quote(id)} in (select ${quote(source.column)} from ${warehouse.sqlName('sandbox', source.table)})`;
+  if (
+    (await countRows(warehouse, gone, isInSource)) > 0 ||
+    (await countRows(warehouse, stored, isInSource)) === 0
+  )
+    return undefined;
+  const name = `\`${shortName(source.table)}\``;
+  return {
+    node,
+    corrected: among(stored, rebuilt),
+    describe: async () => ({
+      title: `${node.name} keeps rows that were deleted from its source`,
+      root_cause: `The incremental model ${node.name} keeps ${count(rows, 'row')} whose \`${id}\` is no longer in ${name}. An incremental run does not remove deleted rows.${await context.describeOrigin(source)}`,
+      owner: source.node.owner ?? node.owner,
+      next_step: `Ask ${source.node.owner ?? "the table's owner"} whether those rows were meant to go. If so, delete them from ${node.name} too.`,
+    }),
+  };
+};
+
+/** The failed node also reads the table's sources by another path, so it may only show that the two disagree. */
+function readsSameSources({ build: { graph }, fault }: FailureContext, node: Node): boolean {
+  const reached = new Set(fault.node ? [fault.node] : []);
+  for (const each of reached)
+    for (const parent of graph.getParents(each)) if (parent.id !== node.id) reached.add(parent);
+  return graph.upstream([node]).some((each) => reached.has(each));
+}
