@@ -72,7 +72,7 @@ export const findDuplicateRows: FaultFinder<IncrementalTable> = async (context, 
 
 async function explainDuplicates(
   context: FailureContext,
-  { node, matchedOn, compared }: IncrementalTable,
+  { node, rebuilt, matchedOn, compared }: IncrementalTable,
   { key, rows, addedAgain }: Duplicates,
 ): Promise<Reason> {
   const { warehouse } = context.workspace;
@@ -99,6 +99,10 @@ async function explainDuplicates(
       why: `\`${column}\`, in its ${uniqueKey}, is NULL in ${nulls === all ? 'all' : number(nulls)} of the ${count(all, 'row')} that repeat. NULL never matches a stored row, so each run that selects such a row inserts it again.${sentence}`,
       fix: `Give ${node.name} a \`unique_key\` that is never NULL, or have \`${column}\` filled.`,
       owner,
+      objection:
+        (await countRows(warehouse, rebuilt, `${quote(column)} is null`)) > 0
+          ? `\`${column}\` would still be NULL, so the next run that selects such a row would insert it again.`
+          : undefined,
     };
   }
 

@@ -1,6 +1,7 @@
 // Names a fault in an incremental table or a snapshot, and says what a full refresh would do about it.
 import type { Node } from '../../../pipelines/graph.js';
 import { modelsBetween } from '../../../pipelines/inline.js';
+import { describeCommit } from '../../../proof/breaking-commit.js';
 import { preserveSandbox } from '../../../sandbox/table-set.js';
 import { unlessSqlError } from '../../../sandbox/warehouse.js';
 import type { FailureContext } from '../../playbooks/playbook.js';
@@ -27,9 +28,10 @@ export function diagnoseHistory(context: FailureContext): Promise<HistoryDiagnos
 
 async function diagnose(context: FailureContext): Promise<HistoryDiagnosis | undefined> {
   const fault = await findHistoryFault(context);
-  const cause = fault && (await unlessSqlError(fault.describe()));
-  if (!fault || !cause) return undefined;
+  const described = fault && (await unlessSqlError(fault.describe()));
+  if (!fault || !described) return undefined;
   const { node } = fault;
+  const cause = await withCommit(context, node, described);
   const failed = context.fault.node;
   const replayed =
     failed && failed.id !== node.id
@@ -53,6 +55,17 @@ async function diagnose(context: FailureContext): Promise<HistoryDiagnosis | und
   };
 }
 
+/** New code can leave stored rows behind too. Then the sources' owners are not the ones to ask. */
+async function withCommit(context: FailureContext, node: Node, cause: Cause): Promise<Cause> {
+  const commit = await context.findBreakingCommit();
+  const isUpstream = context.build.graph
+    .upstream([node])
+    .some(({ file }) => file && commit?.files.includes(file));
+  if (!commit || !isUpstream) return cause;
+  const root_cause = `${cause.root_cause} The failure does not happen without commit ${describeCommit(commit)}.`;
+  return { ...cause, root_cause, owner: node.owner };
+}
+
 /** The incremental models between the table and the failure may have stored its faulty rows too. */
 async function rehearse(context: FailureContext, node: Node): Promise<RefreshRehearsal> {
   const { workspace, build, fault } = context;
@@ -68,12 +81,15 @@ async function rehearse(context: FailureContext, node: Node): Promise<RefreshReh
 function findObjection({ objection }: HistoryFault, rehearsal: RefreshRehearsal): string | undefined {
   const { isFixed, returns, history, command } = rehearsal;
   const lost = history.filter(({ losesHistory }) => losesHistory).map(({ message }) => message);
-  if (lost.length > 0) return `Do not run a full refresh: it would destroy history. ${lost.join(' ')}`;
+  const oneNight = 'A full refresh would last only one night: the next ordinary run brings the fault back.';
+  if (lost.length > 0)
+    return [returns && oneNight, 'Do not run a full refresh: it would destroy history.', ...lost]
+      .filter(Boolean)
+      .join(' ');
   if (!isFixed) return 'A full refresh does not fix it.';
-  if (returns)
-    return 'A full refresh would last only one night: the next ordinary run brings the fault back.';
+  if (returns) return oneNight;
   const reasons = [objection ?? [], ...history.map(({ alteredColumns }) => alteredColumns)].flat();
   return reasons.length > 0
-    ? `A full refresh (${command}) would clear tonight's failure, at a risk. ${reasons.join(' ')}`
+    ? `A full refresh (${command}) would clear tonight's failure, but may not be the answer. ${reasons.join(' ')}`
     : undefined;
 }

@@ -4,6 +4,8 @@ import { replaceTables } from '../../../pipelines/inline.js';
 import { findColumnNature } from '../../../proof/column-nature.js';
 import { type Diff, diff, queryDataset } from '../../../proof/diff/diff.js';
 import { findUniqueKey } from '../../../proof/diff/keys.js';
+import { findFilterColumns } from '../../../proof/incremental/filter.js';
+import { isTime } from '../../../sandbox/dialect.js';
 import { loadTables, tableDataset } from '../../../sandbox/table-set.js';
 import type { Table } from '../../../sandbox/warehouse.js';
 import { sameName } from '../../../sql/names.js';
@@ -24,6 +26,10 @@ export interface IncrementalTable extends Input {
   key: string[];
   /** The columns of its `unique_key`. */
   matchedOn: string[];
+  /** Those of `compared` that are computed from several rows. */
+  totals: string[];
+  /** The column by which a run selects new rows, if that is known. */
+  filterColumn?: string;
   /** The query that the run ran, its watermarks, and a default for each that lacks one. */
   increment: string;
   watermarks: Watermark[];
@@ -36,7 +42,7 @@ export async function loadIncrementalTable(
   { node, table }: Input,
 ): Promise<IncrementalTable | undefined> {
   const { warehouse, pipeline } = context.workspace;
-  const { quote } = warehouse.dialect;
+  const { parseType, quote } = warehouse.dialect;
   const lineage = await context.lineage();
   const stored = warehouse.sqlName('sandbox', table);
   const increment = node.sql ?? '';
@@ -60,6 +66,12 @@ export async function loadIncrementalTable(
     return undefined;
   const side = { ...(await loadTables(warehouse, 'sandbox')), lineage };
   const compared = names.filter((name) => inQuery(name) && !findColumnNature(side, node, name).readsClock);
+  const totals = compared.filter((name) => findColumnNature(side, node, name).isAggregate);
+  const words = [node.load?.batchColumn ?? [], ...watermarks.map((each) => each.words)].flat();
+  const filterColumn =
+    names.find((name) => words.some((word) => sameName(word, name))) ??
+    findFilterColumns(table, context.build, lineage, node.id).find(({ type }) => isTime(parseType(type)))
+      ?.name;
   const items = names.map((name) => {
     const column = inQuery(name);
     return `${column ? quote(column.name) : 'null'} as ${quote(name)}`;
@@ -85,6 +97,8 @@ export async function loadIncrementalTable(
       rebuilt,
       difference,
       compared,
+      totals,
+      filterColumn,
       key,
       matchedOn,
       increment,

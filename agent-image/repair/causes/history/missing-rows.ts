@@ -1,7 +1,7 @@
 // Rows that an incremental model's query gives, and that its runs do not load.
 import { count, number } from '../../../../lib/util/text.js';
+import { MOST_ROWS } from '../../../proof/thresholds.js';
 import { unlessSqlError } from '../../../sandbox/warehouse.js';
-import { sameName } from '../../../sql/names.js';
 import type { FailureContext } from '../../playbooks/playbook.js';
 import type { FaultFinder } from './history-fault.js';
 import type { IncrementalTable } from './incremental-table.js';
@@ -18,7 +18,7 @@ export const findNullWatermark: FaultFinder<IncrementalTable> = async (context, 
     (await countRows(warehouse, `(${addDefaults(increment, watermarks, defaults)}\n)`)) -
     (await countRows(warehouse, `(${increment}\n)`));
   if (skipped <= 0) return undefined;
-  const column = findWatermarkColumn(subject) ?? 'its watermark';
+  const column = subject.filterColumn ?? '...';
   const held = await countRows(warehouse, stored);
   const filled = await unlessSqlError(
     countRows(warehouse, stored, `${warehouse.dialect.quote(column)} is not null`),
@@ -48,12 +48,14 @@ export const findNullWatermark: FaultFinder<IncrementalTable> = async (context, 
 export const findMissingRows: FaultFinder<IncrementalTable> = async (context, subject) => {
   const { warehouse } = context.workspace;
   const { node, stored, rebuilt, key, difference } = subject;
-  if (difference.added === 0) return undefined;
+  const { added, removed, rowsBefore } = difference;
+  // If most stored rows are replaced by others, it is their keys that have changed.
+  if (added === 0 || Math.min(added, removed) > MOST_ROWS.share * rowsBefore) return undefined;
   const missing = keyedBy(key.map(warehouse.dialect.quote)).notAmong(rebuilt, stored);
   const rows = await countRows(warehouse, missing);
   if (rows === 0) return undefined;
   const { reason, ...advice } = await explainSkipped(context, subject, missing, rows);
-  const column = findWatermarkColumn(subject) ?? key[0] ?? '';
+  const column = subject.filterColumn ?? key[0] ?? '';
   return {
     node,
     corrected: union(stored, missing),
@@ -70,11 +72,6 @@ export const findMissingRows: FaultFinder<IncrementalTable> = async (context, su
   };
 };
 
-function findWatermarkColumn({ node, table, watermarks }: IncrementalTable): string | undefined {
-  const words = [node.load?.batchColumn ?? [], ...watermarks.map((each) => each.words)].flat();
-  return table.columns.find(({ name }) => words.some((word) => sameName(word, name)))?.name;
-}
-
 /** Why the filter leaves out these rebuilt rows, of which there are `total`. */
 export async function explainSkipped(
   context: FailureContext,
@@ -83,11 +80,11 @@ export async function explainSkipped(
   total: number,
 ): Promise<{ reason: string; prevention: string; objection?: string }> {
   const { warehouse } = context.workspace;
-  const { node, stored, rebuilt } = subject;
-  const column = findWatermarkColumn(subject);
+  const { node, stored, rebuilt, watermarks, filterColumn: column } = subject;
   const unknown = {
     reason: 'Its incremental runs do not load them.',
     prevention: `Check how ${node.name} selects new rows.`,
+    objection: 'Its filter may skip the next new rows too.',
   };
   if (column === undefined) return unknown;
   const name = warehouse.dialect.quote(column);
@@ -105,7 +102,17 @@ export async function explainSkipped(
       prevention: `Make the filter of ${node.name} select rows with no \`${column}\`, or have the source fill it.`,
       objection: `The next row with no \`${column}\` would be skipped again.`,
     };
-  if (behind === 0) return unknown;
+  if (behind + nulls < total)
+    return {
+      ...unknown,
+      reason: `${share(total - behind - nulls)} a newer \`${column}\` than any stored row, and still its runs do not load them.`,
+    };
+  const catchLateRows = `To catch late rows, make ${node.name} look back further, or filter on when rows were loaded.`;
+  if (watermarks.length === 0)
+    return {
+      reason: `${share(behind)} a \`${column}\` before the period that a run loads, so its filter skips them, as it does any late row.`,
+      prevention: catchLateRows,
+    };
 
   // A day's margin covers any time zone.
   const isFuture = `cast(${name} as date) > current_date + 1`;
@@ -116,7 +123,7 @@ export async function explainSkipped(
   if (future === 0)
     return {
       reason: `${skips}, so its filter skips them, as it does any late row.`,
-      prevention: `To catch late rows, make ${node.name} look back further, or filter on when rows were loaded.`,
+      prevention: catchLateRows,
     };
   return {
     reason: `${skips}. That is in the future, because of ${count(future, 'stored row')}, so its filter skips new rows too.`,

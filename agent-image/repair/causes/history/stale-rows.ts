@@ -1,11 +1,14 @@
 // Stored rows that an incremental model's query would now give differently, or not at all.
 import { count, number } from '../../../../lib/util/text.js';
 import type { Node } from '../../../pipelines/graph.js';
-import { describeCommit } from '../../../proof/breaking-commit.js';
+import { findUniqueKey } from '../../../proof/diff/keys.js';
+import { MOST_ROWS } from '../../../proof/thresholds.js';
 import { shortName } from '../../../sql/names.js';
 import type { FailureContext } from '../../playbooks/playbook.js';
 import { type FaultFinder, formatColumns } from './history-fault.js';
 import type { IncrementalTable } from './incremental-table.js';
+import { countFallingTotals } from './history-effect.js';
+import { explainSkipped } from './missing-rows.js';
 import { findOriginOfRows, findSourceColumns } from './origin.js';
 import { findDeciding } from './explains.js';
 import { countRows, keyedBy, union } from './rows.js';
@@ -55,34 +58,53 @@ export const findUnfilledColumn: FaultFinder<IncrementalTable> = async (context,
 
 /** Rows that changed in the inputs, or by new code, after they were loaded. Missing rows are added too. */
 export const findOutdatedRows: FaultFinder<IncrementalTable> = async (context, subject) => {
-  const { quote } = context.workspace.warehouse.dialect;
-  const { node, stored, rebuilt, key, difference } = subject;
+  const { warehouse } = context.workspace;
+  const { quote } = warehouse.dialect;
+  const { node, stored, rebuilt, key, difference, filterColumn } = subject;
   const { changed, added } = difference;
   if (changed === 0) return undefined;
-  const { notAmong } = keyedBy(key.map(quote));
   const columns = difference.columns.map(({ column }) => column);
+  const outdated = keyedBy([...new Set([...key, ...columns])].map(quote)).notAmong(rebuilt, stored);
+  const isLate = await lacksLateRows(context, subject);
+  const skipped = await explainSkipped(context, subject, outdated, await countRows(warehouse, outdated));
+  const column = (isLate ? filterColumn : columns[0]) ?? '';
   return {
     node,
-    corrected: union(notAmong(stored, rebuilt), rebuilt),
-    objection: readsSameSources(context, node)
-      ? 'It would overwrite stored values, and nothing shows that the new ones are right.'
-      : undefined,
+    corrected: union(keyedBy(key.map(quote)).notAmong(stored, rebuilt), rebuilt),
+    objection:
+      !isLate && readsSameSources(context, node)
+        ? 'It would overwrite stored values, and nothing shows that the new ones are right.'
+        : skipped.objection,
+    prevention: isLate ? skipped.prevention : undefined,
     async describe() {
-      const commit = await context.findBreakingCommit();
-      const outdated = keyedBy([...key, ...columns].map(quote)).notAmong(rebuilt, stored);
-      const origin = commit
-        ? undefined
-        : await findOriginOfRows(context, node, outdated, { column: columns[0] ?? '', key });
-      const from = origin ? ` \`${columns[0]}\` comes from ${origin.name}.${origin.provenance}` : '';
+      const origin = await findOriginOfRows(context, node, outdated, { column, key });
+      const from = origin ? ` \`${column}\` comes from ${origin.name}.${origin.provenance}` : '';
+      const missing = added > 0 ? `, and is missing ${count(added, 'row')}` : '';
       return {
         title: `${node.name} holds outdated rows`,
-        root_cause: `The incremental model ${node.name} holds ${count(changed, 'row')} whose ${formatColumns(columns)} its query now gives differently${added > 0 ? `, and is missing ${count(added, 'row')}` : ''}. Its runs do not update them.${commit ? ` The failure came with commit ${describeCommit(commit)}.` : from}`,
-        owner: node.owner,
-        next_step: `If the new values are right, reload those rows, and make ${node.name} select rows that change late.`,
+        root_cause: `The incremental model ${node.name} holds ${count(changed, 'row')} for which its query now gives another ${formatColumns(columns)}${missing}. ${skipped.reason}${from}`,
+        owner: origin?.node.owner ?? node.owner,
+        next_step: `If the new values are right, reload those rows. ${skipped.prevention}`,
       };
     },
   };
 };
+
+/** Only totals differ, in few rows, and their source has no duplicates. So it has gained rows for those periods. */
+async function lacksLateRows(context: FailureContext, subject: IncrementalTable): Promise<boolean> {
+  const { warehouse } = context.workspace;
+  const { node, difference, totals, filterColumn } = subject;
+  const { columns, changed, rowsBefore } = difference;
+  const areTotals = columns.every(({ column }) => totals.includes(column));
+  if (!filterColumn || !areTotals || changed > MOST_ROWS.share * rowsBefore) return false;
+  if ((await countFallingTotals(warehouse, difference, totals)).length > 0) return false;
+  const sources = await findSourceColumns(context, node, filterColumn);
+  for (const { node: source, table } of sources) {
+    const name = warehouse.sqlName('sandbox', table);
+    if (!(await findUniqueKey(warehouse, name, table.columns, source.keys, { idsOnly: true }))) return false;
+  }
+  return sources.length > 0;
+}
 
 /** An incremental run deletes nothing. */
 export const findDeletedRows: FaultFinder<IncrementalTable> = async (context, subject) => {
@@ -110,7 +132,7 @@ export const findDeletedRows: FaultFinder<IncrementalTable> = async (context, su
     corrected: among(stored, rebuilt),
     describe: async () => ({
       title: `${node.name} keeps rows that were deleted from its source`,
-      root_cause: `The incremental model ${node.name} keeps ${count(rows, 'row')} whose \`${id}\` is no longer in ${name}. An incremental run does not remove deleted rows.${await context.describeOrigin(source)}`,
+      root_cause: `The incremental model ${node.name} keeps ${count(rows, 'row')} whose \`${id}\` is no longer in ${name}.${await context.describeOrigin(source)} An incremental run does not remove deleted rows.`,
       owner: source.node.owner ?? node.owner,
       next_step: `Ask ${source.node.owner ?? "the table's owner"} whether those rows were meant to go. If so, delete them from ${node.name} too.`,
     }),
