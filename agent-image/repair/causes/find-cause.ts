@@ -6,6 +6,7 @@ import { badValuesCause } from './bad-values.js';
 import type { Cause, CauseCheck } from './cause.js';
 import { commitCause, latentBugCause } from './commit.js';
 import { duplicatesCause } from './duplicates.js';
+import { historyCause } from './history/history-cause.js';
 import { lostColumnCause } from './lost-column-cause.js';
 import { movedColumnsCause } from './moved-columns.js';
 import { newRowsCause } from './new-rows.js';
@@ -14,7 +15,7 @@ import { renamedFieldCause } from './renamed-fields.js';
 import { countFailingRows } from './replay.js';
 import { retypeCause } from './retyped-columns.js';
 
-/** The more specific a measurement, the earlier: a source's shape, then its rows. */
+/** The more specific a measurement, the earlier: a source's shape, the code, then rows. */
 const CHECKS: CauseCheck[] = [
   lostColumnCause,
   renamedFieldCause,
@@ -25,6 +26,7 @@ const CHECKS: CauseCheck[] = [
   badValuesCause,
   duplicatesCause,
   badRowsCause,
+  historyCause,
   newRowsCause,
   latentBugCause,
 ];
