@@ -27,7 +27,7 @@ interface Options {
 
 export function reportCommand(): Command {
   return new Command('report')
-    .argument('<TARGET_DIR_OR_FILE>', "dbt's target folder, a run_results.json or a JSON log")
+    .argument('<TARGET_DIR_OR_FILE>', "dbt's target folder, a run_results.json, a sources.json or a JSON log")
     .addOption(urlOption())
     .option(
       '--exit-code <N>',
@@ -54,8 +54,10 @@ async function report(path: string, options: Options): Promise<void> {
   if (!Number.isSafeInteger(retries) || retries < 0)
     throw new UsageError('--retries must be a whole number of 0 or more.');
   const url = serverUrl(options.url, '/v1/triggers/dbt');
-  const { run, projectDir, projectName } = await buildDigest(path, exitCode);
-  const [reading] = toTriggerPayloads(run);
+  const { run, earlier, projectDir, projectName } = await buildDigest(path, exitCode);
+  const runs = [earlier ?? [], run].flat().filter((each) => toTriggerPayloads(each).length > 0);
+  const readings = runs.flatMap(toTriggerPayloads);
+  const reading = readings.at(-1);
   if (!reading) {
     if (options.json) return printJson({ status: null, failures: [], run_ids: [] });
     return print('Nothing to report: the last dbt command built and tested nothing.');
@@ -68,9 +70,13 @@ async function report(path: string, options: Options): Promise<void> {
     if (value) url.searchParams.set(name, value);
   }
 
-  const request = { url, body: JSON.stringify(run), schema: triggersAcceptedSchema };
-  const { run_ids } = await postWithRetries(request, retries);
-  const { status, failures } = reading;
+  const run_ids: string[] = [];
+  for (const each of runs) {
+    const request = { url, body: JSON.stringify(each), schema: triggersAcceptedSchema };
+    run_ids.push(...(await postWithRetries(request, retries)).run_ids);
+  }
+  const { status } = readings.find((each) => each.status === 'failed') ?? reading;
+  const failures = readings.flatMap((each) => each.failures);
   if (options.json)
     return printJson({ pipeline_id, status, failures: failures.map(({ node }) => node), run_ids });
   const what = status === 'succeeded' ? 'a success' : count(failures.length || 1, 'failure');

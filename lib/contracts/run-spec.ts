@@ -10,6 +10,8 @@ export const failureSchema = z.object({
   node: z.string().optional(),
   /** The ids of all that failed, from dbt's complete result. Unrelated nodes are then not built. */
   nodes: z.array(z.string()).optional(),
+  /** The ids of the sources whose freshness check failed, beside any failure of the build. */
+  sources: z.array(z.string()).optional(),
   error: z.string().optional(),
   commit: z.string().optional(),
   target: z.string().optional(),

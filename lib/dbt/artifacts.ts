@@ -31,6 +31,14 @@ export function createMessageLimiter() {
 /** Hooks and sources have results too, but a run cannot build them. */
 export const isNode = (id: string) => /^(model|test|unit_test|seed|snapshot|function)\./.test(id);
 
+/** A source's only result is that of its freshness check. */
+export const isSource = (id: string) => /^source\.[^.]+\.[^.]+\../.test(id);
+
+/** sources.json has no message for a stale source. */
+export function describeResult({ message, max_loaded_at }: { message?: string; max_loaded_at?: string }) {
+  return message ?? (max_loaded_at && `The freshness check failed. It was last loaded at ${max_loaded_at}.`);
+}
+
 /** The arguments that say how much a command ran. */
 export const commandSchema = z.object({
   which: lenient(z.string().trim().toLowerCase().min(1)),
@@ -80,7 +88,14 @@ const runResultsSchema = z.object({
       selector: lenient(nonEmpty),
     }),
   ),
-  results: z.array(z.object({ unique_id: z.string(), status: statusSchema, message: lenient(z.string()) })),
+  results: z.array(
+    z.object({
+      unique_id: z.string(),
+      status: statusSchema,
+      message: lenient(z.string()),
+      max_loaded_at: lenient(z.string()),
+    }),
+  ),
 });
 
 interface RecordedFailure {
@@ -92,7 +107,7 @@ interface RecordedFailure {
   at: number;
 }
 
-/** The first failure in the text of a run_results.json. `undefined` when it has none, or cannot be read. */
+/** The first failure in the text of a run_results.json or a sources.json. `undefined` when it has none, or cannot be read. */
 export function parseRecordedFailure(text: string): RecordedFailure | undefined {
   const { metadata, args, results = [] } = parse(text) ?? {};
   const all = results.filter(hasFailed);
@@ -100,9 +115,11 @@ export function parseRecordedFailure(text: string): RecordedFailure | undefined 
   if (!failed) return undefined;
   const { target, vars, select, exclude, selector } = args ?? {};
   const nodes = listsEveryFailure(args ?? {}, results) ? all.map(({ unique_id }) => unique_id) : undefined;
-  const error = failed.message && clip(redact(failed.message), MAX_ERROR_LENGTH);
+  const message = describeResult(failed);
+  const error = message && clip(redact(message), MAX_ERROR_LENGTH);
+  const sources = isSource(failed.unique_id) ? all.map(({ unique_id }) => unique_id) : undefined;
   const flags = findUnusualFlags(args ?? {});
-  const failure = { node: failed.unique_id, nodes, error, target, vars, select, exclude, flags };
+  const failure = { node: failed.unique_id, nodes, sources, error, target, vars, select, exclude, flags };
   return { failure, selector, at: Date.parse(metadata?.generated_at ?? '') };
 }
 

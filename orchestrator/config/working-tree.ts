@@ -52,13 +52,31 @@ async function listUncommitted(
   return files;
 }
 
-/** The failure that dbt last recorded in this checkout, with caveats. */
-export async function readLastFailure(
-  checkout: Checkout,
-  { path }: PipelineSpec,
-): Promise<{ failure: Failure; caveats: string[] }> {
-  const file = await findRunResults(checkout, path);
-  if (!file) return { failure: {}, caveats: [] };
+interface LastFailure {
+  failure: Failure;
+  caveats: string[];
+}
+
+/**
+ * The failure that dbt last recorded in this checkout, with caveats. A build and a freshness check each keep a file
+ * of their own, and neither clears the other's failure, so both count whichever is newer.
+ */
+export async function readLastFailure(checkout: Checkout, { path }: PipelineSpec): Promise<LastFailure> {
+  if (!checkout.files.includes(posix.join(path, 'dbt_project.yml'))) return { failure: {}, caveats: [] };
+  const target = process.env.DBT_TARGET_PATH || (await readDbtProject(checkout, path))['target-path'];
+  const folder = resolve(checkout.root, path, target ?? 'target');
+  const build = await readFailure(checkout, join(folder, 'run_results.json'));
+  const text = await readArtifact(join(folder, 'sources.json')).catch(() => '');
+  const freshness = parseRecordedFailure(text);
+  if (!freshness) return build;
+  const { node, error, sources } = freshness.failure;
+  // A later commit may have broken the build, so an older check does not say what to look at first.
+  const isFirst = !build.failure.node && !(freshness.at < (await readCommitTime(checkout)));
+  return { ...build, failure: { ...build.failure, sources, ...(isFirst && { node, error }) } };
+}
+
+async function readFailure(checkout: Checkout, file: string): Promise<LastFailure> {
+  if (!existsSync(file)) return { failure: {}, caveats: [] };
   const text = await readArtifact(file).catch(() => '');
   const recorded = parseRecordedFailure(text);
   if (!recorded) {
@@ -67,8 +85,7 @@ export async function readLastFailure(
   }
   const { failure, selector, at } = recorded;
 
-  const committedAt = Number(await checkout.git('log', '-1', '--format=%ct', 'HEAD', '--')) * 1000;
-  if (at < committedAt) {
+  if (at < (await readCommitTime(checkout))) {
     // Its selection could hide what fails now. How the project is invoked seldom changes.
     const caveat =
       "dbt's recorded failure is older than the last commit: only its target and variables were used.";
@@ -78,9 +95,6 @@ export async function readLastFailure(
   return { failure, caveats };
 }
 
-async function findRunResults(checkout: Checkout, path: string): Promise<string | undefined> {
-  if (!checkout.files.includes(posix.join(path, 'dbt_project.yml'))) return undefined;
-  const target = process.env.DBT_TARGET_PATH || (await readDbtProject(checkout, path))['target-path'];
-  const file = resolve(checkout.root, path, target ?? 'target', 'run_results.json');
-  return existsSync(file) ? file : undefined;
+async function readCommitTime({ git }: Checkout): Promise<number> {
+  return Number(await git('log', '-1', '--format=%ct', 'HEAD', '--')) * 1000;
 }

@@ -1,6 +1,7 @@
 import { stripVTControlCharacters } from 'node:util';
+import { isSource } from '../../lib/dbt/artifacts.js';
 import { WAREHOUSE_TYPES } from '../../lib/warehouses/registry.js';
-import type { Cause } from '../store/incident-store.js';
+import type { Cause, Incident } from '../store/incident-store.js';
 import type { FailedNode } from './trigger.js';
 
 const NOISE: [RegExp, string][] = [
@@ -34,7 +35,13 @@ export function nodeName(node: string): string {
 }
 
 export function toCause({ node, error, upstream = [] }: FailedNode): Cause {
-  return { node: nodeName(node), error: normalizeError(error), upstream: upstream.map(nodeName) };
+  const cause = { node: nodeName(node), error: normalizeError(error), upstream: upstream.map(nodeName) };
+  return isSource(node) ? { ...cause, is_freshness: true } : cause;
+}
+
+/** A build says nothing about such an incident, and a freshness check nothing about any other. */
+export function isAboutFreshness({ causes }: Pick<Incident, 'causes'>): boolean {
+  return causes.some(({ is_freshness }) => is_freshness);
 }
 
 export function isSameCause(a: Cause, b: Cause): boolean {
@@ -44,6 +51,8 @@ export function isSameCause(a: Cause, b: Cause): boolean {
 /** One feeds the other, both fail alike on a shared input, or one does not say how it failed. */
 export function mayShareCause(a: Cause, b: Cause): boolean {
   if (a.node === b.node) return !a.error || !b.error;
+  // One loader fills all the tables of a source.
+  if (a.is_freshness && b.is_freshness) return a.node.split('.')[0] === b.node.split('.')[0];
   if (a.upstream.includes(b.node) || b.upstream.includes(a.node)) return true;
   return a.error === b.error && a.upstream.some((node) => b.upstream.includes(node));
 }

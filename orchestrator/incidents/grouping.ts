@@ -3,7 +3,7 @@ import type { Cause, Incident } from '../store/incident-store.js';
 import { countOpenPullRequests } from '../store/pull-requests.js';
 import { hashParts } from '../store/tables.js';
 import type { Transaction } from '../store/transaction.js';
-import { isSameCause, mayShareCause, toCause } from './cause.js';
+import { isAboutFreshness, isSameCause, mayShareCause, toCause } from './cause.js';
 import type { PipelineInvocation } from './invocation.js';
 import type { FailedNode } from './trigger.js';
 
@@ -65,12 +65,11 @@ async function replaceIfNotTransient(
 }
 
 function mayExplain({ causes, guesses, covers, is_busy }: Incident, cause: Cause): boolean {
+  const isSameNode = causes.some(({ node }) => node === cause.node);
+  if (!isSameNode && isAboutFreshness({ causes }) !== Boolean(cause.is_freshness)) return false;
   // An incident whose alerts named no node takes the first that does, until its run says what failed.
   if (causes.length + guesses.length === 0) return is_busy;
-  const failedOtherwise = causes.some(({ node }) => node === cause.node);
-  return (
-    (covers.includes(cause.node) && !failedOtherwise) || causes.some((other) => mayShareCause(other, cause))
-  );
+  return (covers.includes(cause.node) && !isSameNode) || causes.some((other) => mayShareCause(other, cause));
 }
 
 /** A new commit ends an incident whose run is over, unless its pull request still waits for a person or for production. */
@@ -108,7 +107,9 @@ function openIncident(
   const { scope, request, audience, conclusion, configError } = invocation;
   const cause = failed && toCause(failed);
   const { error } = failed ?? request.failure;
-  const failure = { ...request.failure, node: failed?.node, error };
+  // The stale tables of another source have an incident of their own.
+  const sources = request.failure.sources?.filter((node) => cause && mayShareCause(toCause({ node }), cause));
+  const failure = { ...request.failure, node: failed?.node, error, sources };
   const hash = hashParts(cause?.node, cause?.error, Boolean(configError));
   return tx.incidents.insert(scope, hash, async (incident_id) => {
     const recurrences = cause && (await tx.incidents.countRecurrences(scope, hash));

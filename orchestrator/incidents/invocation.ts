@@ -1,3 +1,4 @@
+import { isSource } from '../../lib/dbt/artifacts.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { type Config, getWorkflow } from '../config/config.js';
 import { hashScope } from '../store/incident-store.js';
@@ -8,6 +9,7 @@ import type { Conclusion, Trigger } from './trigger.js';
 
 /** Scans may use this share of the day's budget and of the concurrency slots. The rest is kept for repairs. */
 export const SCAN_SHARE = 0.5;
+const MAX_SOURCES = 100;
 
 /** One invocation of one pipeline. `request.failure` holds its commit, target, variables and selection. */
 export interface PipelineInvocation {
@@ -28,11 +30,13 @@ export async function toPipelineInvocation(
   const { pipeline_id, invocation, error, at, conclusion } = trigger;
   // Never an earlier run's list, as a chain would pass on.
   const nodes = trigger.is_complete ? trigger.failures.map(({ node }) => node) : undefined;
+  const stale = trigger.failures.map(({ node }) => node).filter(isSource);
+  const sources = stale.length > 0 ? stale.slice(0, MAX_SOURCES) : undefined;
   const workflow = getWorkflow(config, trigger.workflow);
   const scope = hashScope(workflow.name, pipeline_id);
   const audience = { ...workflow.notifications, owner: workflow.owner };
   try {
-    const params = { pipeline_id, ...invocation, error, nodes };
+    const params = { pipeline_id, ...invocation, error, nodes, sources };
     const request = await buildWorkflowRequest(config, workflow.name, params, overrides);
     // A run that may cost more than a day's budget could never start.
     const budget = config.limits.usd_per_day * (workflow.kind === 'scan' ? SCAN_SHARE : 1);

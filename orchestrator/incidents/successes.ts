@@ -1,9 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Failure } from '../../lib/contracts/run-spec.js';
+import { isSource } from '../../lib/dbt/artifacts.js';
 import type { Incident } from '../store/incident-store.js';
 import type { Transaction } from '../store/transaction.js';
-import { nodeName } from './cause.js';
+import { isAboutFreshness, nodeName } from './cause.js';
 import type { Trigger } from './trigger.js';
+
+/** Their success may be that of a build alone. A dbt Cloud job can even succeed after its freshness check fails. */
+const BUILDS = ['dbt', 'dbt-cloud', 'openlineage'];
 
 /** Closes the incidents that this invocation shows to be fixed. A failed one can show that too. */
 export async function closeFixedIncidents(tx: Transaction, scope: string, trigger: Trigger): Promise<void> {
@@ -19,12 +23,14 @@ export async function closeFixedIncidents(tx: Transaction, scope: string, trigge
 }
 
 function showsFixed(trigger: Trigger, passed: Set<string> | undefined, incident: Incident): boolean {
-  const { status, at, invocation } = trigger;
+  const { source, status, at, invocation } = trigger;
   const { failure, failed_at, causes } = incident;
   const isOlder = at !== undefined && failed_at !== undefined && Date.parse(at) < Date.parse(failed_at);
   if (isOlder || isOtherTarget(invocation, failure)) return false;
   if (passed && causes.length > 0) return causes.some(({ node }) => passed.has(node));
-  return status === 'succeeded' && coversSelection(invocation, failure);
+  const isOtherCommand =
+    trigger.passed?.some(isSource) || (BUILDS.includes(source) && isAboutFreshness(incident));
+  return status === 'succeeded' && !isOtherCommand && coversSelection(invocation, failure);
 }
 
 export function isOtherTarget({ target }: Trigger['invocation'], failure: Failure): boolean {

@@ -42,7 +42,7 @@ export const triggerSchema = z.object({
   error: z.string().optional(),
   /** The nodes that passed. Absent from a success: the whole pipeline did. */
   passed: z.array(z.string()).optional(),
-  invocation: failureSchema.omit({ node: true, nodes: true, error: true }),
+  invocation: failureSchema.omit({ node: true, nodes: true, sources: true, error: true }),
   /** What the dispatcher can conclude from the error alone. A new incident then needs no Job. */
   conclusion: conclusionSchema.optional(),
   /** A notification to send, even if the incident is known. */

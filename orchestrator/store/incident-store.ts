@@ -28,7 +28,13 @@ const KEPT_OPEN_BY = {
 } as const;
 
 /** A failure, without what differs from one occurrence to the next. */
-const causeSchema = z.object({ node: z.string(), error: z.string(), upstream: z.array(z.string()) });
+const causeSchema = z.object({
+  node: z.string(),
+  error: z.string(),
+  upstream: z.array(z.string()),
+  /** The node is a source, and its freshness check failed. */
+  is_freshness: z.boolean().optional(),
+});
 export type Cause = z.infer<typeof causeSchema>;
 
 const factsSchema = z.object({

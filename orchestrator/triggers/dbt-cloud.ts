@@ -5,7 +5,7 @@ import { errorMessage } from '../../lib/util/errors.js';
 import { isSameSecret } from '../http/auth.js';
 import { parseJsonBody, validateInput } from '../http/body.js';
 import { HttpError } from '../http/http-error.js';
-import { dbtRunSchema, parentMapSchema, toTriggerPayloads } from './dbt-run.js';
+import { type DbtRun, dbtRunSchema, parentMapSchema, toTriggerPayloads } from './dbt-run.js';
 import { parseTime, type SourceContext, type TriggerPayload, type TriggerSource } from './source.js';
 
 /** dbt Cloud waits 10 seconds for an answer, and switches off a webhook that keeps missing that. */
@@ -91,8 +91,10 @@ async function fetchDetails(
     get(`artifacts/run_results.json${query}`, dbtRunSchema),
     get(`artifacts/manifest.json${query}`, z.object({ parent_map: parentMapSchema })),
   ]);
-  const [reading] = run ? toTriggerPayloads({ ...run, ...manifest }) : [];
   // Results with no failure belong to another step.
-  if (reading?.status !== 'failed') return { invocation: { commit } };
+  const findFailure = (results: DbtRun | undefined) =>
+    results && toTriggerPayloads({ ...results, ...manifest }).find(({ status }) => status === 'failed');
+  const reading = findFailure(run) ?? findFailure(await get(`artifacts/sources.json${query}`, dbtRunSchema));
+  if (!reading) return { invocation: { commit } };
   return { ...reading, invocation: { ...reading.invocation, commit } };
 }

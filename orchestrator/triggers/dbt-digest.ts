@@ -24,17 +24,22 @@ const manifestSchema = z.object({
   parent_map: parentMapSchema,
 });
 
+/** A build and a freshness check that ended further apart are not of the same job. */
+const SAME_JOB_MS = 12 * 3_600_000;
+
 interface Digest {
   run: DbtRun;
+  /** In a target folder: the build before the last freshness check, or the check before the last build. */
+  earlier?: DbtRun;
   /** The folder of dbt_project.yml, if there is one above the results. */
   projectDir?: string;
   projectName?: string;
 }
 
-/** Summarises a target folder, a run_results.json or a JSON log for the `dbt` source, without secrets. */
+/** Summarises a target folder, a run_results.json, a sources.json or a JSON log for the `dbt` source, without secrets. */
 export async function buildDigest(path: string, exitCode: number | undefined): Promise<Digest> {
   const isFolder = statSync(path, { throwIfNoEntry: false })?.isDirectory();
-  const file = resolve(path, isFolder ? 'run_results.json' : '');
+  const [file, earlierFile] = isFolder ? listResultFiles(path) : [resolve(path)];
   const projectDir = findProjectAbove(dirname(file));
   const { recorded, isLog = false } = await readRun(file, exitCode);
   const logDir = process.env.DBT_LOG_PATH || (projectDir && join(projectDir, 'logs'));
@@ -49,7 +54,19 @@ export async function buildDigest(path: string, exitCode: number | undefined): P
   }
   const manifest = await readManifest(dirname(file));
   const projectName = (projectDir && (await readProjectName(projectDir))) || manifest?.metadata?.project_name;
-  return { run: trimRun(run, manifest?.parent_map), projectDir, projectName };
+  // The exit code is the last command's, and the earlier file must not stop that from being reported.
+  const earlier = earlierFile && (await readRun(earlierFile, undefined).catch(() => undefined))?.recorded;
+  const trim = (each: DbtRun) => trimRun(each, manifest?.parent_map);
+  return { run: trim(run), earlier: earlier ? trim(earlier) : undefined, projectDir, projectName };
+}
+
+const changedAt = (file: string) => statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+
+/** The last command's results, and then the other kind's if the same job wrote them. */
+function listResultFiles(folder: string): [last: string, earlier?: string] {
+  const [build, freshness] = [resolve(folder, 'run_results.json'), resolve(folder, 'sources.json')];
+  const [last, other] = changedAt(freshness) > changedAt(build) ? [freshness, build] : [build, freshness];
+  return existsSync(other) && changedAt(last) - changedAt(other) < SAME_JOB_MS ? [last, other] : [last];
 }
 
 async function readRun(
@@ -88,7 +105,6 @@ function asFailure(recorded: DbtRun | undefined, exitCode: number, isLog: boolea
 
 /** A project that does not parse leaves the previous run's results in place. Only the log shows that. */
 async function findCrash(logFile: string, resultsFile: string): Promise<DbtRun | undefined> {
-  const changedAt = (file: string) => statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? 0;
   const log = await readTail(logFile).catch(() => undefined);
   if (!log || changedAt(logFile) < changedAt(resultsFile)) return undefined;
   const header = [...log.matchAll(/^=+ [^|\n]+\| ([\w-]+) =+\r?$/gm)].at(-1);
@@ -118,6 +134,7 @@ function trimRun(run: DbtRun, parents: Record<string, string[]> | undefined): Db
     results: results.map((result) => ({
       ...result,
       message: hasFailed(result) ? safe(result.message) : undefined,
+      max_loaded_at: hasFailed(result) ? safe(result.max_loaded_at) : undefined,
     })),
     parent_map: lineage && Object.fromEntries(lineage),
     error: safe(run.error),

@@ -1,10 +1,12 @@
 import { z } from 'zod';
 import {
   commandSchema,
+  describeResult,
   findUnusualFlags,
   hasBuilt,
   hasFailed,
   isNode,
+  isSource,
   lenient,
   listsEveryFailure,
   NOT_RUN,
@@ -23,7 +25,7 @@ const text = lenient(z.string().min(1));
 const selection = lenient(z.union([z.array(z.string()).min(1), z.string().min(1)]));
 export const parentMapSchema = z.record(z.string(), z.array(z.string()));
 
-/** The parts of run_results.json that midwatch uses, from v2 to v6. Logs are read into the same shape. */
+/** The parts of run_results.json that midwatch uses, from v2 to v6. sources.json and logs are read into the same shape. */
 export const dbtRunSchema = z.object({
   metadata: lenient(z.object({ invocation_id: text, generated_at: text })),
   args: lenient(
@@ -39,7 +41,9 @@ export const dbtRunSchema = z.object({
       exclude_resource_types: selection,
     }),
   ),
-  results: z.array(z.object({ unique_id: z.string(), status: statusSchema, message: text })),
+  results: z.array(
+    z.object({ unique_id: z.string(), status: statusSchema, message: text, max_loaded_at: text }),
+  ),
   parent_map: parentMapSchema.optional().describe('From manifest.json, to group failures by lineage.'),
   error: text.describe('A failure outside any node, such as a project that does not parse.'),
 });
@@ -49,21 +53,24 @@ export type DbtRun = z.output<typeof dbtRunSchema>;
 export function toTriggerPayloads(run: DbtRun): TriggerPayload[] {
   const { metadata, args = {}, results, parent_map } = run;
   const failed = results.filter(hasFailed);
-  const nodes = failed.filter(({ unique_id }) => isNode(unique_id));
-  const others = failed.filter(({ unique_id }) => !isNode(unique_id));
+  const isNamed = ({ unique_id }: { unique_id: string }) => isNode(unique_id) || isSource(unique_id);
+  const nodes = failed.filter(isNamed);
+  const others = failed.filter((result) => !isNamed(result));
   const otherErrors = others.map(({ unique_id, status, message }) => `${unique_id}: ${message ?? status}`);
   const error = [run.error, ...otherErrors].filter(Boolean).join('\n') || undefined;
   const status = error || failed.length > 0 ? 'failed' : 'succeeded';
 
   const passed = results.flatMap((result) =>
-    hasBuilt(args) && PASSED.includes(result.status) ? [result.unique_id] : [],
+    (hasBuilt(args) || isSource(result.unique_id)) && PASSED.includes(result.status)
+      ? [result.unique_id]
+      : [],
   );
   if (status === 'succeeded' && passed.length === 0) return [];
 
   const limit = Math.ceil(MAX_UPSTREAM / nodes.length);
-  const failures = nodes.map(({ unique_id, message }) => ({
+  const failures = nodes.map(({ unique_id, ...result }) => ({
     node: unique_id,
-    error: message,
+    error: describeResult(result),
     upstream: parent_map && findAncestors([unique_id], parent_map, limit),
   }));
   const { target, vars, select = args.models, exclude, selector = args.selector_name } = args;

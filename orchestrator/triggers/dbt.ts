@@ -8,7 +8,7 @@ export const dbt: TriggerSource = {
   paths: ['/v1/triggers/dbt'],
   summary: 'Report a dbt invocation',
   description:
-    "The body is dbt's `run_results.json`, or the output of `dbt --log-format json`. The pipeline is the project's name.",
+    "The body is dbt's `run_results.json` or `sources.json`, or the output of `dbt --log-format json`. The pipeline is the project's name.",
   schema: dbtRunSchema,
   read: (body) => toTriggerPayloads(parseLog(body) ?? validateInput(dbtRunSchema, parseJsonBody(body))),
 };

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { isNode, lenient } from '../../lib/dbt/artifacts.js';
+import { isNode, isSource, lenient } from '../../lib/dbt/artifacts.js';
 import { parseJsonBody, validateInput } from '../http/body.js';
 import { parseTime, type TriggerPayload, type TriggerSource } from './source.js';
 
@@ -60,7 +60,7 @@ function parseEvent({ eventTime, eventType, run, job }: z.output<typeof schema>)
   if (eventType !== 'FAIL') return [];
 
   const message = errorMessage?.message;
-  if (isDbt && isNode(job.name)) {
+  if (isDbt && (isNode(job.name) || isSource(job.name))) {
     return [{ ...reading, status: 'failed', key: run.runId, failures: [{ node: job.name, error: message }] }];
   }
   // A task and the jobs above it share a key, so they are one trigger, with the first one's error.
