@@ -65,6 +65,12 @@ export interface Node {
   guards?: string;
   /** Its configuration apart from those, as text. */
   settings?: string;
+  /** For a source: what is said of all its tables. */
+  sourceDescription?: string;
+  /** For a source that has a freshness rule. */
+  freshness?: FreshnessRule;
+  /** The dbt variables that its `enabled` setting reads. */
+  enabledBy?: string[];
   hasHooks?: boolean;
   /** Its hooks, and the macros that they call. */
   hookCode?: string;
@@ -97,6 +103,13 @@ export interface SemanticElement {
   /** Such as `measure amount of orders`. */
   name: string;
   properties: Record<string, unknown>;
+}
+
+export interface FreshnessRule {
+  /** In seconds, by the status that an older table gets. */
+  maxAge: { warn?: number; fail?: number };
+  /** What gives the time of the last load, as SQL. Absent when dbt asks the warehouse's metadata. */
+  loadedAt?: string;
 }
 
 export interface Labels {

@@ -53,6 +53,10 @@ export interface BuildOptions {
   fullRefresh?: boolean;
 }
 
+/** A freshness rule's result. `age` is in seconds, and `loadedAt` is absent when no row has a time. */
+export type Freshness =
+  { status: 'pass' | 'warn' | 'fail'; age: number; loadedAt?: string } | { status: 'error'; error: string };
+
 /** Its members are plain functions, so that one pipeline can be spread into another. */
 export interface Pipeline {
   readonly kind: 'dbt' | 'sql';
@@ -68,6 +72,10 @@ export interface Pipeline {
   render?: (revision: Revision, nodes: Node[], fullRefresh: boolean) => Promise<string>;
   /** Parses, and lists what the failed run selected. */
   list?: (revision: Revision) => Promise<Build>;
+  /** Parses, with these variables on top of the failed run's. */
+  parseWith?: (revision: Revision, vars: Record<string, boolean>) => Promise<Build>;
+  /** Runs these sources' freshness rules. The results are by node id. */
+  checkFreshness?: (revision: Revision, sources: Node[]) => Promise<Map<string, Freshness>>;
   close: () => void;
 }
 

@@ -38,6 +38,7 @@ export function dbtProject(files: Files = {}, { dbt = process.env.MIDWATCH_DBT ?
     env,
     sql,
     build: (passes: boolean, ...args: string[]) => run(passes, dbt, 'build', '--profiles-dir', '.', ...args),
+    checkFreshness: (passes: boolean) => run(passes, dbt, 'source', 'freshness', '--profiles-dir', '.'),
     runUnitTests: (passes: boolean) =>
       run(passes, dbt, 'test', '--profiles-dir', '.', '--select', 'test_type:unit'),
     async fix(...args: string[]) {

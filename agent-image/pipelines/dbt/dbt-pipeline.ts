@@ -15,6 +15,7 @@ import {
   listFaults,
   type Pipeline,
 } from '../pipeline.js';
+import { parseFreshness } from './freshness.js';
 import { parseManifest } from './manifest.js';
 import { PACKAGE_LOCK } from './packages.js';
 import type { SandboxProfile } from './profile.js';
@@ -78,6 +79,7 @@ export function dbtPipeline(parts: DbtContext): Pipeline {
         ...(only ? selecting(only.filter(({ kind }) => kind === 'model')) : []),
       ]),
     parse: (revision) => invoke(parts, revision, ['parse']),
+    parseWith: (revision, vars) => invoke(parts, revision, ['parse'], vars),
     async render(revision, nodes, fullRefresh) {
       await invoke(parts, revision, [
         'compile',
@@ -93,11 +95,24 @@ export function dbtPipeline(parts: DbtContext): Pipeline {
         const ids = (await parts.worker.output()).matchAll(/^\{"unique_id": ("[^\n]*")\}\r?$/gm);
         return { ...build, selected: new Set(Array.from(ids, ([, id = '']) => String(JSON.parse(id)))) };
       }),
+    async checkFreshness(revision, sources) {
+      const file = join(parts.folder, 'target', 'sources.json');
+      await rm(file, { force: true });
+      const selection = sources.map(({ name }) => `--select=source:${name}`);
+      const { fatal } = await invoke(parts, revision, ['source', 'freshness', ...selection]);
+      const output = cleanMessage(parts, await parts.worker.output());
+      return parseFreshness(sources, await readJson(file), output, fatal?.error);
+    },
     close: () => parts.worker.close(),
   };
 }
 
-async function invoke(parts: DbtContext, revision: Revision, command: string[]): Promise<Build> {
+async function invoke(
+  parts: DbtContext,
+  revision: Revision,
+  command: string[],
+  vars: Record<string, boolean> = {},
+): Promise<Build> {
   const { job, repository, adapter, worker, folder, packages } = parts;
   const { path } = job.spec.pipeline;
   const target = join(folder, 'target');
@@ -114,7 +129,7 @@ async function invoke(parts: DbtContext, revision: Revision, command: string[]):
     'profiles-dir': folder,
     profile: parts.profile.name,
     'target-path': target,
-    vars: JSON.stringify(job.spec.failure.vars ?? {}),
+    vars: JSON.stringify({ ...job.spec.failure.vars, ...vars }),
   };
   const flags = Object.entries(options).map(([name, value]) => `--${name}=${value}`);
   const args = [...command, ...flags, '--write-json'];

@@ -29,6 +29,7 @@ const entrySchema = z.looseObject({
   alias: z.string().optional(),
   identifier: z.string().optional(),
   source_name: z.string().optional(),
+  source_description: z.string().nullish(),
   raw_code: z.string().optional(),
   compiled_code: z.string().nullish(),
   language: z.string().optional(),

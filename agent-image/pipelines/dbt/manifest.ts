@@ -6,6 +6,8 @@ import type { Relation } from '../../sql/names.js';
 import { Graph, type Node } from '../graph.js';
 import type { Build } from '../pipeline.js';
 import { listDefinitions, Macros } from './definitions.js';
+import { findEnablingVariables } from './enabled.js';
+import { readFreshnessRule } from './freshness.js';
 import { readLoadSettings } from './load-settings.js';
 import { type Entry, manifestSchema, meta, names, withoutDescriptions } from './manifest-schema.js';
 import { readSemanticLayer } from './semantic-layer.js';
@@ -71,6 +73,9 @@ export function parseManifest(
         readsProject: [entry.raw_code, ...macros].some((text) => READS_PROJECT.test(text ?? '')),
         fingerprint: hashNode(entry, macros),
         keys: keys.get(entry.unique_id) ?? [],
+        freshness: kind === 'source' ? readFreshnessRule(entry) : undefined,
+        sourceDescription: entry.source_description || undefined,
+        enabledBy: findEnablingVariables(entry),
         owner: readOwner(entry),
         description: entry.description || undefined,
         ...readLabels(entry),

@@ -1,12 +1,14 @@
 import { count } from '../../../lib/util/text.js';
 import { repointSource } from '../../pipelines/dbt/source-yaml.js';
 import type { Graph, Node } from '../../pipelines/graph.js';
+import { describeCommit } from '../../proof/breaking-commit.js';
 import { countTableRows } from '../../sandbox/table-set.js';
 import { findTable, type Table } from '../../sandbox/warehouse.js';
 import { canMean, looksLikeCopy, type Relation, sameName, sameRelation, shortName } from '../../sql/names.js';
 import type { Grammar } from '../../sql/parser.js';
 import { tablesRead } from '../../sql/statements/index.js';
 import { splice } from '../../sql/tokens.js';
+import { findFirstRead } from '../triage/missing-source.js';
 import type { FailureContext, Playbook } from './playbook.js';
 import { findReferenceTables, scoreCandidates } from './score-candidates.js';
 
@@ -76,7 +78,11 @@ export const renamedTable: Playbook = {
       });
       return [];
     }
-    const cause = `The table \`${shortName(old)}\` was renamed to \`${shortName(best.table)}\`.${await context.describeOrigin({ node: source, table: best.table })}`;
+    const first = await findFirstRead(workspace, build.graph, fault.node, source, tables);
+    const cause =
+      first?.replaced === shortName(best.table)
+        ? `Commit ${describeCommit(first.commit)} changed \`${first.replaced}\` to \`${shortName(old)}\`, which does not exist.`
+        : `The table \`${shortName(old)}\` was renamed to \`${shortName(best.table)}\`.${await context.describeOrigin({ node: source, table: best.table })}`;
     return [{ edits, title: `Read ${shortName(old)} from ${shortName(best.table)}`, cause, evidence }];
   },
 };

@@ -1,5 +1,5 @@
 import type { Failure } from '../../../lib/contracts/run-spec.js';
-import { isNode } from '../../../lib/dbt/artifacts.js';
+import { isNode, isSource } from '../../../lib/dbt/artifacts.js';
 import { selectionCaveats, toReplayableSelection } from '../../../lib/dbt/selection.js';
 import { clip, count } from '../../../lib/util/text.js';
 import type { Conclusion } from '../../agent/task.js';
@@ -52,7 +52,9 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
   const productionError = warehouse.dialect.parseError(failure.error ?? '');
   const failed = name
     ? `${name} failed${failure.error ? ` (${clip(productionError.summary, 300)})` : ''}`
-    : 'The failed run left no record';
+    : failure.error
+      ? `The run failed (${clip(productionError.summary, 300)})`
+      : 'The failed run left no record';
   const passed = `${count([...results.values()].filter(({ status }) => /pass|warn/.test(status)).length, 'model or test', 'models and tests')} passed`;
   const diagnosis = {
     symptom: name && failure.error ? { node: name, file: node?.file, error: failure.error } : undefined,
@@ -66,7 +68,9 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
   };
 
   const hasMoved = failure.commit !== undefined && !base.startsWith(failure.commit);
+  const notRerun = describeNotRerun(workspace, build);
   const differences = [
+    ...notRerun,
     caveats.find((caveat) => caveat.startsWith('Uncommitted changes')),
     productionError.is('out_of_memory') &&
       'The sandbox and production have different memory limits, so it may run out of memory again.',
@@ -74,18 +78,14 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
     failure.flags && `The failed run used ${clip(failure.flags.join(' and '), 200)}, which this run did not.`,
     ...(warehouse.differences?.(failure.error ?? '') ?? []),
     results.size === 0 && 'Nothing was selected, so nothing ran.',
-    workspace.hasTasks && name && !node && `No file of the pipeline defines ${name}.`,
-    isNode(failure.node ?? '') &&
-      !node &&
-      !hasMoved &&
-      `The commit has no ${name}, or it is disabled. Check that git tracks its file.`,
     ...findUpstreamBlindSpots(warehouse, graph, node ? [node] : graph.nodes).map(
       ({ what }) => `Not checked: ${what}.`,
     ),
-    node && !results.has(node.id) && `${name} did not run.`,
   ].filter(Boolean);
   if (differences.length > 0) {
-    const root_cause = `${failed}, but the committed code passes in the sandbox. ${differences.join(' ')}`;
+    const what =
+      notRerun.length > 0 ? 'what ran in the sandbox passes' : 'the committed code passes in the sandbox';
+    const root_cause = `${failed}, but ${what}. ${differences.join(' ')}`;
     const next_step =
       'Check that the commit, target and selection are those of the failed run, and run midwatch again.';
     const title = 'Could not reproduce the failure';
@@ -100,9 +100,33 @@ export function notReproduced(workspace: Workspace, build: Build): Conclusion {
     ? " The failed run's target, variables and selection are not all known, so defaults were used."
     : '';
   const next_step = 'Run the pipeline again. No code needs to change.';
-  const root_cause = [`${failed}. ${why}${limit}`, ...selectionCaveats(failure)].join(' ');
+  const scope = name
+    ? ''
+    : ' It named no model or test, so all of them were run again. Any other step of the job was not.';
+  const root_cause = [`${failed}.${scope} ${why}${limit}`, ...selectionCaveats(failure)].join(' ');
   const title = 'Passes now: run it again';
   return { outcome: 'retry', diagnosis: { ...diagnosis, title, root_cause, next_step } };
+}
+
+/** A sentence for each thing that failed in production, and that this build did not run to a pass. */
+function describeNotRerun({ job, hasTasks }: Workspace, { graph, results }: Build): string[] {
+  const { node: named, nodes = [], error = '' } = job.spec.failure;
+  // A trigger names a failed hook only in its error.
+  const hooks = error.match(/^operation\.\S+(?=: )/gm) ?? [];
+  const sentences = [...(named ? [named] : []), ...nodes, ...hooks].flatMap((name) => {
+    const node = graph.find(name);
+    if (node) {
+      const { status } = results.get(node.id) ?? {};
+      const why = status ? 'the sandbox could not run it or one of its inputs' : 'the build left it out';
+      return status === 'pass' || status === 'warn' ? [] : `${node.name} was not run again: ${why}.`;
+    }
+    if (isNode(name) || isSource(name))
+      return `The commit has no ${name}, or it is disabled, so it was not run again. If it should be there, check that git tracks its file.`;
+    return hasTasks
+      ? `No file of the pipeline defines ${name}, so it was not run again.`
+      : `${name} is not a model, test or source of this pipeline, so it was not run again.`;
+  });
+  return [...new Set(sentences)].slice(0, MAX_LISTED);
 }
 
 /** A sandbox limit kept the failed node from running, so the cause in production is unknown. */
