@@ -2,8 +2,9 @@ import { clip } from '../../lib/util/text.js';
 import { RowMasker } from '../lineage/row-masker.js';
 import type { Revision } from '../repo/repository.js';
 import { runConversation } from './loop.js';
-import { type Conclusion, Draft, type Task } from './task.js';
+import { type Attachments, type Conclusion, Draft, type Task } from './task.js';
 import { codeTools } from './tools/code-tools.js';
+import { compiledSqlTool } from './tools/compiled-sql.js';
 import { dataTools } from './tools/data-tools.js';
 import { FINISH, proofTools } from './tools/proof-tools.js';
 
@@ -20,6 +21,7 @@ export async function workWithAgent(
   task: Task,
   briefing: (masker: RowMasker) => Promise<string>,
   start: Revision = task.workspace.base,
+  attachments?: Attachments,
 ): Promise<Conclusion> {
   const { workspace } = task;
   const { job, warehouse } = workspace;
@@ -32,7 +34,8 @@ export async function workWithAgent(
     tools: [
       ...codeTools(workspace, draft, masker),
       ...dataTools(warehouse, draft, masker),
-      ...proofTools(task, draft, (reached) => (conclusion = reached)),
+      compiledSqlTool(workspace, draft),
+      ...proofTools(task, draft, (reached) => (conclusion = reached), attachments),
     ],
     finishTool: FINISH,
   });
@@ -46,5 +49,5 @@ export async function workWithAgent(
     tried: lastText && !conclusion ? [`The model's last message (unverified): ${clip(lastText, 1000)}`] : [],
     next_step: `${why} ${task.diagnosis.next_step ?? 'Continue from the transcript, or run it again with higher limits.'}`,
   });
-  return { outcome, diagnosis, spent };
+  return { outcome, diagnosis, spent, partial: conclusion?.partial };
 }

@@ -11,9 +11,19 @@ import type { Workspace } from '../workspace.js';
 
 /** How the repair stage ends. */
 export type Conclusion = { diagnosis: Diagnosis; spent?: Spend } & (
-  | { outcome: Exclude<Outcome, 'pull_request' | 'failed'> }
+  | { outcome: Exclude<Outcome, 'pull_request' | 'failed'>; partial?: { revision: Revision; proof: Proof } }
   | { outcome: 'pull_request'; revision: Revision; proof: Proof }
 );
+
+/** What can go with an escalation, once it is measured. */
+export interface Attachments {
+  /** Proves a patch that may leave the failures that it does not touch. `summary` says what it fixes and leaves. */
+  provePartial(revision: Revision): Promise<{ result: ProofResult; summary: string }>;
+  /** `isSafe`: it clears the failure and loses no history. `isEnough`: it also lasts, and alters no column. */
+  rehearseRefresh(
+    models: string[],
+  ): Promise<{ command: string; isSafe: boolean; isEnough: boolean; evidence: string[] }>;
+}
 
 /** The goal of a patch: holds the diagnosis so far, and proves candidates. */
 export abstract class Task {
@@ -62,15 +72,19 @@ export abstract class Task {
 
 /** The agent's patch so far. The proof is cached per revision, so any edit invalidates it. */
 export class Draft {
-  /** From the latest build that parsed. */
-  graph: Graph;
+  /** The latest build that parsed. */
+  build: Build;
   private proven?: { revision: Revision; result: ProofResult };
 
   constructor(
-    private readonly task: Task,
+    readonly task: Task,
     public revision: Revision,
   ) {
-    this.graph = task.build.graph;
+    this.build = task.build;
+  }
+
+  get graph(): Graph {
+    return this.build.graph;
   }
 
   async prove(): Promise<ProofResult> {
@@ -81,7 +95,7 @@ export class Draft {
     if (files.length === 0) throw new Error('No file differs from the base commit. Edit first.');
     const result = await this.task.prove(revision);
     this.proven = { revision, result };
-    if (result.build?.graph.nodes.length) this.graph = result.build.graph;
+    if (result.build?.graph.nodes.length) this.build = result.build;
     const [reason] = result.proof.findings.filter(({ verdict }) => verdict === 'block');
     if (reason)
       await this.task.learn({ tried: [`A patch to ${files.join(', ')} was blocked: ${reason.message}`] });

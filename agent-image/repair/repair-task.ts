@@ -15,6 +15,7 @@ const MAX_ERROR_LENGTH = 4000;
 /** A reproduced failure, and its diagnosis. Triage, the playbooks and the agent each add to it. */
 export class RepairTask extends Task {
   readonly prover: Prover;
+  private isPartialProof = false;
 
   constructor(
     workspace: Workspace,
@@ -46,7 +47,17 @@ export class RepairTask extends Task {
       found_by: 'triage',
       extent: findExtent(workspace, build, fault),
     });
-    this.prover = new Prover(workspace, build, (other) => !shareCause(dialect, build.graph, other, fault));
+    this.prover = new Prover(
+      workspace,
+      build,
+      (other) => this.isPartialProof || !shareCause(dialect, build.graph, other, fault),
+    );
+  }
+
+  /** Any failure that the patch does not affect may remain, even this task's own. */
+  provePartial(revision: Revision): Promise<ProofResult> {
+    this.isPartialProof = true;
+    return this.prove(revision).finally(() => (this.isPartialProof = false));
   }
 
   /** Blocks a patch if a sandbox limit kept the failed node from running: the fix is then unproven. */

@@ -4,11 +4,16 @@ import type { RunSpec } from '../../lib/contracts/run-spec.js';
 import { redactAll } from '../../lib/util/secrets.js';
 import type { Conclusion } from '../agent/task.js';
 import { handover, type Job } from '../job.js';
-import { faultName } from '../pipelines/pipeline.js';
+import { type Build, type Fault, faultName } from '../pipelines/pipeline.js';
 import { describeUnreadableFiles } from '../pipelines/unreadable-files.js';
 import { runPlaybooks } from '../repair/playbooks/run-playbooks.js';
 import { RepairTask } from '../repair/repair-task.js';
 import { findMainFault } from '../repair/triage/extent.js';
+import {
+  describeStaleSources,
+  diagnoseFreshness,
+  diagnoseFreshnessAfterBuild,
+} from '../repair/triage/freshness.js';
 import { fullRefresh } from '../repair/triage/full-refresh.js';
 import { missingInput } from '../repair/triage/missing-input.js';
 import { notReproduced, notRun, reproduce } from '../repair/triage/reproduce.js';
@@ -52,10 +57,17 @@ export async function repair(job: Job): Promise<void> {
   const workspace = await openWorkspace(job);
   const conclusion = await work(workspace).finally(workspace.close);
   const { diagnosis, spent = job.spec.spent } = conclusion;
-  if (conclusion.outcome !== 'pull_request') {
-    return job.report({ type: 'finished', report: { ...diagnosis, outcome: conclusion.outcome } });
-  }
   const { base, repository } = workspace;
+  if (conclusion.outcome !== 'pull_request') {
+    const { outcome, partial } = conclusion;
+    const attached = partial && {
+      patch: await repository.diff(base, partial.revision),
+      is_partial_patch: true,
+      proof: partial.proof,
+      verdict: partial.proof.verdict,
+    };
+    return job.report({ type: 'finished', report: { ...diagnosis, outcome, ...attached } });
+  }
   const { proof, revision } = conclusion;
   const patch = await repository.diff(base, revision);
   if (job.spec.mode === 'diagnose') {
@@ -74,13 +86,31 @@ export async function repair(job: Job): Promise<void> {
 
 /** Cheapest first: triage, playbooks, the agent. */
 async function repairFailure(workspace: Workspace): Promise<Conclusion> {
+  const freshness = await diagnoseFreshness(workspace);
+  if (freshness) return freshness;
   const build = await reproduce(workspace);
-  const { failure, mode, feedback } = workspace.job.spec;
+  const { failure } = workspace.job.spec;
   const fault = findMainFault(build, failure.node);
   const evidence = await describeUnreadableFiles(workspace, build, fault);
-  if (!fault) return notReproduced(workspace, build);
-  if (fault.limit) return notRun(workspace, build, fault);
+  if (!fault) return (await diagnoseFreshnessAfterBuild(workspace, build)) ?? notReproduced(workspace, build);
 
+  const stale = await describeStaleSources(workspace, build);
+  const conclusion = fault.limit
+    ? notRun(workspace, build, fault)
+    : await repairFault(workspace, build, fault, stale ? [...evidence, stale] : evidence);
+  if (!stale) return conclusion;
+  const { root_cause, evidence: found } = conclusion.diagnosis;
+  const both = { root_cause: `${root_cause} ${stale}`, evidence: found.filter((line) => line !== stale) };
+  return { ...conclusion, diagnosis: { ...conclusion.diagnosis, ...both } };
+}
+
+async function repairFault(
+  workspace: Workspace,
+  build: Build,
+  fault: Fault,
+  evidence: string[],
+): Promise<Conclusion> {
+  const { mode, feedback } = workspace.job.spec;
   const repairTask = new RepairTask(workspace, build, fault);
   await repairTask.learn({ evidence });
   await workspace.say(`Reproduced: ${faultName(fault)} fails`);
@@ -103,7 +133,13 @@ async function askAgent(repairTask: RepairTask): Promise<Conclusion> {
     await repairTask.workspace.say('Starting the agent');
     const { workWithAgent } = await import('../agent/agent.js');
     const { buildBriefing } = await import('../repair/briefing.js');
-    return workWithAgent(repairTask, (masker) => buildBriefing(repairTask, masker));
+    const { repairAttachments } = await import('../repair/attachments.js');
+    return workWithAgent(
+      repairTask,
+      (masker) => buildBriefing(repairTask, masker),
+      repairTask.workspace.base,
+      repairAttachments(repairTask),
+    );
   }
   const advice =
     'No playbook fits this failure. Investigate it, or set ANTHROPIC_API_KEY so that the agent can.';

@@ -57,7 +57,7 @@ function proofFields({ request }: Run, report: Report | undefined): Field[] {
   // The Job may have repeated a caveat in its report.
   const printed = [root_cause, ...(report?.evidence ?? []), ...(proof?.unchecked ?? [])].join('\n');
   return [
-    ['Patch', report?.patch],
+    [report?.is_partial_patch ? 'Partial fix' : 'Patch', report?.patch],
     ['Verdict', verdict],
     ['Findings', proof?.findings.map((finding) => `${finding.verdict}: ${finding.message}`)],
     ['Notes', proof?.synthetic?.notes],

@@ -64,8 +64,10 @@ export const reportSchema = diagnosisSchema.extend({
   outcome: outcomeSchema,
   verdict: verdictSchema.optional(),
   proof: proofSchema.optional(),
-  /** In `diagnose` mode: the fix that was not proposed. */
+  /** A fix that was not proposed: in `diagnose` mode, or because it is partial. */
   patch: z.string().optional(),
+  /** The patch is proven, but a person must do the rest. */
+  is_partial_patch: z.boolean().optional(),
   branch: z.string().optional(),
   /** What the proof is valid for: this base, and this commit of the branch. */
   base_commit: z.string().optional(),

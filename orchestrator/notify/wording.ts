@@ -75,7 +75,14 @@ export function formatDetail({ error, report, findings }: IncidentNotice): Part[
     ...list('Evidence', report?.evidence),
     ...list('Findings', findings),
     ...list('Tried', report?.tried),
-    ...part('Suggested fix (no pull request in diagnose mode)', report?.patch, 3000, 'code'),
+    ...part(
+      report?.is_partial_patch
+        ? 'Partial fix (no pull request)'
+        : 'Suggested fix (no pull request in diagnose mode)',
+      report?.patch,
+      3000,
+      'code',
+    ),
   ];
 }
 
@@ -92,7 +99,7 @@ export function isHighSeverity(notice: Notice): boolean {
 function describeState({ closed, report, waiting, pull_request }: IncidentNotice): string {
   if (pull_request && (!closed || pull_request === 'reverted')) return PULL_REQUESTS[pull_request];
   if (closed) return closed === 'success' ? 'Resolved' : 'Closed';
-  if (report) return report.patch ? 'Fix found' : OUTCOMES[report.outcome];
+  if (report) return report.patch && !report.is_partial_patch ? 'Fix found' : OUTCOMES[report.outcome];
   return waiting ? 'Waiting' : 'Investigating';
 }
 

@@ -26,7 +26,7 @@ const commitId = z.string().regex(/^[0-9a-f]{4,64}$/);
 
 export function codeTools(workspace: Workspace, draft: Draft, masker: RowMasker): Tool[] {
   const { repository, base, job } = workspace;
-  const isShown = (file: string) => !isSecretFile(file) && !masker.hidesFile(file);
+  const isShown = (file: string) => mayShow(masker, file);
 
   async function read(file: string): Promise<{ text: string; isExact: boolean }> {
     const files = await repository.files(draft.revision);
@@ -103,17 +103,10 @@ export function codeTools(workspace: Workspace, draft: Draft, masker: RowMasker)
       name: 'git_diff',
       description: "Shows one commit's message and diff. With no commit, it shows your own edits.",
       input: z.object({ commit: commitId.optional(), path: path.default('.') }),
-      async run({ commit, path: file }) {
-        const range = commit
-          ? ['show', '--first-parent', `${commit}^{commit}`]
-          : ['diff', base, draft.revision];
-        const diff = await repository.git(...range, '--no-renames', '--', pathspec(file));
-        // Split first, so that the commit's header and the files that are shown stay as git printed them.
-        const parts = diff.split(/(?<=\n)(?=diff --git )/);
-        return (
-          parts.filter((part) => parseDiff(part).every(({ file }) => isShown(file))).join('') || 'No change.'
-        );
-      },
+      run: ({ commit, path: file }) =>
+        commit
+          ? showCommit(workspace, masker, commit, file)
+          : showDiff(workspace, masker, ['diff', base, draft.revision], file),
     }),
     defineTool({
       name: 'edit_file',
@@ -151,6 +144,29 @@ export function codeTools(workspace: Workspace, draft: Draft, masker: RowMasker)
       },
     }),
   ];
+}
+
+export function showCommit(
+  workspace: Workspace,
+  masker: RowMasker,
+  commit: string,
+  file: string,
+): Promise<string> {
+  return showDiff(workspace, masker, ['show', '--first-parent', `${commit}^{commit}`], file);
+}
+
+async function showDiff({ repository }: Workspace, masker: RowMasker, command: string[], within: string) {
+  const diff = await repository.git(...command, '--no-renames', '--', pathspec(within));
+  // Split first, so that the commit's header and the files that are shown stay as git printed them.
+  const parts = diff.split(/(?<=\n)(?=diff --git )/);
+  return (
+    parts.filter((part) => parseDiff(part).every(({ file }) => mayShow(masker, file))).join('') ||
+    'No change.'
+  );
+}
+
+function mayShow(masker: RowMasker, file: string): boolean {
+  return !isSecretFile(file) && !masker.hidesFile(file);
 }
 
 export async function recentCommits(
