@@ -17,6 +17,7 @@ export class RepairTask extends Task {
   readonly prover: Prover;
   /** The causes of other failures that the playbooks met, by what failed. */
   private readonly further = new Map<string, string>();
+  private isPartialProof = false;
 
   constructor(
     workspace: Workspace,
@@ -48,7 +49,17 @@ export class RepairTask extends Task {
       found_by: 'triage',
       extent: findExtent(workspace, build, fault),
     });
-    this.prover = new Prover(workspace, build, (other) => !shareCause(dialect, build.graph, other, fault));
+    this.prover = new Prover(
+      workspace,
+      build,
+      (other) => this.isPartialProof || !shareCause(dialect, build.graph, other, fault),
+    );
+  }
+
+  /** Any failure that the patch does not affect may remain, even this task's own. */
+  provePartial(revision: Revision): Promise<ProofResult> {
+    this.isPartialProof = true;
+    return this.prove(revision).finally(() => (this.isPartialProof = false));
   }
 
   /** Blocks a patch if a sandbox limit kept the failed node from running: the fix is then unproven. */

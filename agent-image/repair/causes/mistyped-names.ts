@@ -22,19 +22,6 @@ async function findAddition({ workspace }: FailureContext, file: string | undefi
     : undefined;
 }
 
-/** Whether a commit wrote `name` in one of these files in place of `existing`. */
-export async function wasWrittenFor(
-  context: FailureContext,
-  files: (string | undefined)[],
-  name: string,
-  existing: string,
-) {
-  for (const file of files) {
-    if ((await findAddition(context, file, name))?.removed.includes(existing.toLowerCase())) return true;
-  }
-  return false;
-}
-
 /** Whether a commit asked for a column that its input never had. */
 export async function isMistypedColumn(context: FailureContext, lost: LostColumn): Promise<boolean> {
   const { lineage } = await findLostColumns(context);

@@ -1,14 +1,15 @@
 import { count } from '../../../lib/util/text.js';
 import { repointSource } from '../../pipelines/dbt/source-yaml.js';
 import type { Graph, Node } from '../../pipelines/graph.js';
+import { describeCommit } from '../../proof/breaking-commit.js';
 import { countTableRows } from '../../sandbox/table-set.js';
 import { findTable, type Table } from '../../sandbox/warehouse.js';
 import { canMean, looksLikeCopy, type Relation, sameName, sameRelation, shortName } from '../../sql/names.js';
 import type { Grammar } from '../../sql/parser.js';
 import { tablesRead } from '../../sql/statements/index.js';
 import { splice } from '../../sql/tokens.js';
-import { wasWrittenFor } from '../causes/mistyped-names.js';
 import { findReferenceTables, scoreCandidates } from '../causes/score-candidates.js';
+import { findFirstRead } from '../triage/missing-source.js';
 import type { FailureContext, Playbook } from './playbook.js';
 
 /** Lower than for a column: every column depends on the table, so recently updated rows cannot be excluded. */
@@ -48,8 +49,6 @@ export const renamedTable: Playbook = {
     const old = source?.relation;
     if (!source || !old) return [];
     const unread = findRenameCandidates(build.graph, tables, old);
-    const files = [source.file, ...build.graph.getChildren(source).map(({ file }) => file)];
-    for (const { name } of unread) if (await wasWrittenFor(context, files, old.name, name)) return [];
     const candidates = new Map(unread.slice(0, MAX_CANDIDATES).map((table) => [shortName(table), table]));
     const { graph } = await context.lineage();
     const references = await findReferenceTables(context, graph, source);
@@ -82,7 +81,11 @@ export const renamedTable: Playbook = {
       });
       return [];
     }
-    const cause = `The table \`${shortName(old)}\` was renamed to \`${shortName(best.table)}\`.${await context.describeOrigin({ node: source, table: best.table })}`;
+    const first = await findFirstRead(workspace, build.graph, fault.node, source, tables);
+    const cause =
+      first?.replaced === shortName(best.table)
+        ? `Commit ${describeCommit(first.commit)} changed \`${first.replaced}\` to \`${shortName(old)}\`, which does not exist.`
+        : `The table \`${shortName(old)}\` was renamed to \`${shortName(best.table)}\`.${await context.describeOrigin({ node: source, table: best.table })}`;
     const title = `Read ${shortName(old)} from ${shortName(best.table)}`;
     return [{ edits, title, cause, evidence, mayChangeValues: best.mayChangeValues }];
   },
