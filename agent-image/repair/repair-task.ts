@@ -17,6 +17,7 @@ export class RepairTask extends Task {
   readonly prover: Prover;
   /** The causes of other failures that the playbooks met, by what failed. */
   private readonly further = new Map<string, string>();
+  private readonly explained = new Set<string>();
   private isPartialProof = false;
 
   constructor(
@@ -81,9 +82,8 @@ export class RepairTask extends Task {
     const { dialect } = this.workspace.warehouse;
     const keyOf = (each: Fault) => `${faultName(each)} ${dialect.parseError(each.error).summary}`;
     const isMain = keyOf(fault) === keyOf(this.fault);
-    let isExplained = false;
     const learn: FailureContext['learn'] = ({ root_cause, evidence = [], tried, ...rest }) => {
-      isExplained ||= root_cause !== undefined;
+      if (root_cause !== undefined) this.explained.add(keyOf(fault));
       if (isMain) return this.learn({ ...rest, ...(root_cause && { root_cause }), evidence, tried });
       const error = `It fails with: ${clip(dialect.parseError(fault.error).summary, 200)}`;
       const known = this.further.get(faultName(fault));
@@ -101,7 +101,7 @@ export class RepairTask extends Task {
         isMain && revision === this.workspace.base
           ? (await this.prover.withoutBreakingCommit(fault))?.breaking
           : undefined,
-      isExplained: () => isExplained,
+      isExplained: () => this.explained.has(keyOf(fault)),
     });
   }
 

@@ -111,8 +111,9 @@ export async function runPlaybooks(
       }
       if (proofs > proofsBefore) await prover.restore(context.revision);
     }
-    if (!context.isExplained()) await explain(context);
-    return earlier.length === 0 && context === first ? searchHidden() : undefined;
+    const proven = context === first ? await searchHidden() : undefined;
+    if (!proven && !context.isExplained()) await explain(context);
+    return proven;
   }
 
   /** A broken model downstream hides the last good values from the playbooks, so it may have to be fixed first. */
