@@ -9,7 +9,7 @@ import { type FailureContext, oncePerContext } from '../playbooks/playbook.js';
 import { askOwner, type CauseCheck } from './cause.js';
 import { combineRewrites, countFailingRows, passesWith, readingAs, type Rewrite } from './replay.js';
 import { clearWinner, findReferenceTables, scoreCandidates } from './score-candidates.js';
-import { findLoadedColumns, formatColumn, type LoadedColumn } from './upstream.js';
+import { describeOrigins, findLoadedColumns, formatColumn, type LoadedColumn } from './upstream.js';
 
 const SAMPLE_ROWS = 500;
 
@@ -181,9 +181,11 @@ export async function describeFieldRenames(context: FailureContext, renames: Fie
       return `${field} is gone, and ${reader.name} still reads it. No other field clearly matches its last good values.`;
     return `${field} was renamed to \`${name}\`${isEverywhere ? '' : ` in ${count(rows ?? 0, 'row')}`}, and ${reader.name} reads only the old name.`;
   });
-  const inputs = new Map(renames.map(({ input }) => [input.node.id, input]));
-  const origins = await Promise.all([...inputs.values()].map((input) => context.describeOrigin(input)));
-  return sentences.join(' ') + [...new Set(origins)].join('');
+  const origins = await describeOrigins(
+    context,
+    renames.map(({ input }) => input),
+  );
+  return sentences.join(' ') + origins;
 }
 
 export const renamedFieldCause: CauseCheck = async (context) => {

@@ -7,7 +7,13 @@ import { type FailureContext, oncePerContext } from '../playbooks/playbook.js';
 import { askOwner, type CauseCheck } from './cause.js';
 import { type Conversion, listConversions } from './conversions.js';
 import { combineRewrites, passesWith, readingAs, replayFailedSql, type Rewrite } from './replay.js';
-import { findLastGoodCopies, findLoadedColumns, formatColumn, type LoadedColumn } from './upstream.js';
+import {
+  describeOrigins,
+  findLastGoodCopies,
+  findLoadedColumns,
+  formatColumn,
+  type LoadedColumn,
+} from './upstream.js';
 
 const MAX_COLUMNS = 40;
 
@@ -168,9 +174,11 @@ export async function describeRetypes(context: FailureContext, retypes: Retype[]
     contract.length > 0
       ? `The contract of ${name} requires ${contract.join(', and ')}.`
       : `${name} fails on ${retypes.length > 1 ? 'those types' : 'that type'}.`;
-  const inputs = new Map(retypes.map(({ input }) => [input.node.id, input]));
-  const origins = await Promise.all([...inputs.values()].map((input) => context.describeOrigin(input)));
-  return `${sentences.join(' ')} ${effect}${origins.join('')}`;
+  const origins = await describeOrigins(
+    context,
+    retypes.map(({ input }) => input),
+  );
+  return `${sentences.join(' ')} ${effect}${origins}`;
 }
 
 export const retypeCause: CauseCheck = async (context) => {

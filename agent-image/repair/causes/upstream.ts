@@ -131,3 +131,12 @@ export function listReaders({ build: { graph } }: FailureContext, { node: table 
         node.kind === 'model' && node.relation && graph.getInputs(node).some(({ id }) => id === table.id),
     );
 }
+
+/** As `describeOrigin`, for any number of tables. */
+export async function describeOrigins(context: FailureContext, inputs: Input[]): Promise<string> {
+  const [first, ...others] = new Map(inputs.map((input) => [input.node.id, input])).values();
+  if (!first || others.length === 0) return first ? context.describeOrigin(first) : '';
+  return [first, ...others]
+    .map((input) => (input.node.owner ? ` ${formatColumn(input)} belongs to ${input.node.owner}.` : ''))
+    .join('');
+}

@@ -26,7 +26,11 @@ export const changedType: Playbook = {
           changes.push({ reader, input, name: column.name, column: column.name, conversion });
       }
       const readers = [...new Set(changes.map(({ reader }) => reader.name))].join(' and ');
-      const title = `Read ${chosen.map(({ retype, conversion }) => `${retype.column.name} ${conversion.label}`).join(' and ')} in ${readers}`;
+      const how = new Set(
+        chosen.map(({ retype, conversion }) => `${retype.column.name} ${conversion.label}`),
+      );
+      const title = `Read ${[...how].join(' and ')} in ${readers}`;
+      const mayChangeValues = chosen.some(({ conversion }) => conversion.isDecoding);
       const evidence = chosen.map(
         ({ retype: { input, column }, conversion }) =>
           `Every value of ${formatColumn(input, column.name)} can be read ${conversion.label}.`,
@@ -35,7 +39,9 @@ export const changedType: Playbook = {
         await placeChanges(context, changes, [atUses, atTable, atOutput]),
         await placeChanges(context, changes, [atTable, atOutput, atUses]),
       ];
-      fixes.push(...distinctEdits(variants).map((edits) => ({ edits, title, cause, evidence })));
+      fixes.push(
+        ...distinctEdits(variants).map((edits) => ({ edits, title, cause, evidence, mayChangeValues })),
+      );
     }
     return fixes.filter(({ edits }) => edits.size > 0);
   },
