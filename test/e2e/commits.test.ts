@@ -9,10 +9,13 @@ const LOANS =
 const BRANCHES =
   'create or replace table branches as\nselect\n    branch_id,\n    sum(days) as days\nfrom loans\nwhere days > 1\ngroup by 1\n';
 
-async function repaired(commits: Record<string, string>[], { drift = '', hasRun = false } = {}) {
-  const pipeline = await sqlPipeline({ 'loans.sql': LOANS, 'branches.sql': BRANCHES }, LOAD);
+async function repaired(commits: Record<string, string>[], { drift = '', hasRun = false, tests = {} } = {}) {
+  const pipeline = await sqlPipeline({ 'loans.sql': LOANS, 'branches.sql': BRANCHES }, LOAD, '', tests);
   for (const [at, files] of commits.entries()) pipeline.commit(files, `Edit ${at + 1}`);
-  await runSql(pipeline.warehouse, [...(hasRun ? commits.flatMap(Object.values) : []), drift].join(';\n'));
+  await runSql(
+    pipeline.warehouse,
+    [...(hasRun ? [...commits.flatMap(Object.values), BRANCHES] : []), drift].join(';\n'),
+  );
   const { run } = await fix(pipeline);
   return { run, show: (file: string) => `${pipeline.git('show', `${run.branch}:${file}`)}\n` };
 }
@@ -71,17 +74,14 @@ describe('in a SQL folder', () => {
     expect(run.root_cause).not.toMatch(/Commit .* broke/);
   });
 
-  it('says that a commit which has run may hold a latent bug', async () => {
-    const nested =
-      '    id,\n    (select 1 from raw.loans as other where other.id = loans.id and other.days < 0) as flag,';
-    const { run } = await repaired([{ 'loans.sql': LOANS.replace('    id,', nested) }], {
+  it('says that a commit may hold a latent bug, when it may have run before', async () => {
+    const { run } = await repaired([{ 'loans.sql': LOANS.replace('    days', '    days * 2 as days') }], {
       hasRun: true,
-      drift: "insert into raw.loans values (900, 1, 'branch 1', 1, -1), (900, 1, 'branch 1', 2, -2)",
+      drift: 'update raw.loans set days = 101 where id = 3',
+      tests: { 'tests/short.sql': 'select id from loans where days > 200' },
     });
     expect(run.outcome).toBe('escalate');
-    expect([run.root_cause, ...run.evidence].join(' ')).toMatch(
-      /"Edit 1".* had that commit too, so it may hold a latent bug/,
-    );
+    expect(run.root_cause).toMatch(/without commit \w+ \("Edit 1".* is not known: .* a latent bug/);
   });
 });
 
