@@ -29,8 +29,8 @@ export async function fullRefresh(
   const fault = await findHistoryFault(context);
   if (!fault) return refreshColumns(repairTask, context);
   if (fault.hasPatch) return undefined;
-  const { cause, remedy } = (await diagnoseHistory(context)) ?? {};
-  if (cause && remedy) return adviseRefresh(repairTask, remedy, cause, fault.prevention);
+  const { cause, remedy, prevention } = (await diagnoseHistory(context)) ?? {};
+  if (cause && remedy) return adviseRefresh(repairTask, remedy, cause, prevention);
   if (cause) await context.learn(cause);
   return undefined;
 }

@@ -54,7 +54,7 @@ export const findMissingRows: FaultFinder<IncrementalTable> = async (context, su
   const missing = keyedBy(key.map(warehouse.dialect.quote)).notAmong(rebuilt, stored);
   const rows = await countRows(warehouse, missing);
   if (rows === 0) return undefined;
-  const { reason, ...advice } = await explainSkipped(context, subject, missing, rows);
+  const { reason, namesSource, ...advice } = await explainSkipped(context, subject, missing, rows);
   const column = subject.filterColumn ?? key[0] ?? '';
   return {
     node,
@@ -62,9 +62,10 @@ export const findMissingRows: FaultFinder<IncrementalTable> = async (context, su
     ...advice,
     async describe() {
       const origin = await findOriginOfRows(context, node, missing, { column, key });
+      const from = origin && !namesSource ? ` The source is ${origin.name}.${origin.provenance}` : '';
       return {
         title: `${node.name} has skipped ${count(rows, 'row')}`,
-        root_cause: `The incremental model ${node.name} is missing ${count(rows, 'row')} that a full rebuild has. ${reason}${origin ? ` They come from ${origin.name}.${origin.provenance}` : ''}`,
+        root_cause: `The incremental model ${node.name} is missing ${count(rows, 'row')} that a full rebuild has. ${reason}${from}`,
         owner: origin?.node.owner ?? node.owner,
         next_step: `${advice.prevention} Then load the skipped rows.`,
       };
@@ -78,17 +79,17 @@ export async function explainSkipped(
   subject: IncrementalTable,
   rows: string,
   total: number,
-): Promise<{ reason: string; prevention: string; objection?: string }> {
+): Promise<{ reason: string; prevention: string; objection?: string; namesSource?: boolean }> {
   const { warehouse } = context.workspace;
   const { node, stored, rebuilt, watermarks, filterColumn: column } = subject;
   const unknown = {
-    reason: 'Its incremental runs do not load them.',
+    reason: 'Its incremental runs do not load such rows.',
     prevention: `Check how ${node.name} selects new rows.`,
     objection: 'Its filter may skip the next new rows too.',
   };
   if (column === undefined) return unknown;
   const name = warehouse.dialect.quote(column);
-  const share = (some: number) => (some === total ? 'They have' : `${number(some)} of them have`);
+  const share = (some: number) => (some === total ? 'Each has' : `${number(some)} of them have`);
 
   const nulls = await countRows(warehouse, rows, `${name} is null`);
   const behind = await countRows(
@@ -98,19 +99,20 @@ export async function explainSkipped(
   );
   if (nulls > behind)
     return {
-      reason: `${share(nulls)} NULL in its watermark column \`${column}\`, so its filter never selects them.${(await describeNulls(context, node, column)).sentence}`,
+      reason: `${share(nulls)} NULL in its watermark column \`${column}\`, and its filter never selects such a row.${(await describeNulls(context, node, column)).sentence}`,
       prevention: `Make the filter of ${node.name} select rows with no \`${column}\`, or have the source fill it.`,
       objection: `The next row with no \`${column}\` would be skipped again.`,
+      namesSource: true,
     };
   if (behind + nulls < total)
     return {
       ...unknown,
-      reason: `${share(total - behind - nulls)} a newer \`${column}\` than any stored row, and still its runs do not load them.`,
+      reason: `${share(total - behind - nulls)} a newer \`${column}\` than any stored row, and still its runs load no such row.`,
     };
   const catchLateRows = `To catch late rows, make ${node.name} look back further, or filter on when rows were loaded.`;
   if (watermarks.length === 0)
     return {
-      reason: `${share(behind)} a \`${column}\` before the period that a run loads, so its filter skips them, as it does any late row.`,
+      reason: `${share(behind)} a \`${column}\` before the period that a run loads, and its filter skips such rows, as it does any late row.`,
       prevention: catchLateRows,
     };
 
@@ -122,7 +124,7 @@ export async function explainSkipped(
   const skips = `${share(behind)} a \`${column}\` at or behind its watermark, the newest stored \`${column}\``;
   if (future === 0)
     return {
-      reason: `${skips}, so its filter skips them, as it does any late row.`,
+      reason: `${skips}, and its filter skips such rows, as it does any late row.`,
       prevention: catchLateRows,
     };
   return {

@@ -1,6 +1,7 @@
 // Finds the sources that some of a table's rows came from.
 import { count } from '../../../../lib/util/text.js';
 import type { Node } from '../../../pipelines/graph.js';
+import { isIdName } from '../../../proof/diff/keys.js';
 import { unlessSqlError } from '../../../sandbox/warehouse.js';
 import { sameName, shortName } from '../../../sql/names.js';
 import { directRefs, tracePartly } from '../../../sql/trace.js';
@@ -82,7 +83,8 @@ export async function findOriginOfRows(
 ): Promise<Pick<Origin, 'node' | 'name' | 'provenance'> | undefined> {
   const { quote } = context.workspace.warehouse.dialect;
   const sources = await findSourceColumns(context, node, column);
-  const [id] = key.length === 1 ? key : [];
+  // A key that is the column itself may be a period, which its source's values do not equal.
+  const [id] = key.length === 1 && (key[0] !== column || isIdName(column)) ? key : [];
   const ids = id === undefined ? [] : await findSourceColumns(context, node, id);
   const byKey = await findOrigin(
     context,

@@ -4,7 +4,7 @@ import { Lineage } from '../../../lineage/lineage.js';
 import type { Node } from '../../../pipelines/graph.js';
 import { modelsBetween } from '../../../pipelines/inline.js';
 import { compiledGraph } from '../../../pipelines/partial.js';
-import { type Build, listFaults } from '../../../pipelines/pipeline.js';
+import { type Build, faultName, listFaults } from '../../../pipelines/pipeline.js';
 import { formatDbtCommand } from '../../../proof/rollback-steps.js';
 import { countTableRows, loadTables } from '../../../sandbox/table-set.js';
 import type { Warehouse } from '../../../sandbox/warehouse.js';
@@ -64,19 +64,23 @@ export async function rehearseRefresh(failure: Failure, nodes: Node[]): Promise<
   const readers = [...new Set([...path, ...target])].filter(
     (node) => !selected.some(({ id }) => id === node.id),
   );
-  const findRelated = (after: Build) =>
-    listFaults(after).find((other) => shareCause(warehouse.dialect, build.graph, other, fault));
-  const remaining = readers.length > 0 && findRelated(await pipeline.build(revision, { only: readers }));
-  if (remaining) return notFixed(`${subject} does not fix it.`, history);
+  const listRelated = (after: Build) =>
+    listFaults(after).filter((other) => shareCause(warehouse.dialect, build.graph, other, fault));
+  const remaining = readers.length > 0 ? listRelated(await pipeline.build(revision, { only: readers })) : [];
+  if (remaining.length > 0) return notFixed(`${subject} does not fix it.`, history);
 
   const rowsBefore = await countAllRows(warehouse, nodes);
   const only = build.isPartial ? build.graph.nodes.filter(({ id }) => build.results.has(id)) : undefined;
-  const again = findRelated(await pipeline.build(revision, { only }));
+  const related = listRelated(await pipeline.build(revision, { only }));
+  const again = related.find(({ node }) => node?.id === fault.node?.id);
   const added = (await countAllRows(warehouse, nodes)) - rowsBefore;
   const relapses = [
     ...(added > 0 ? [`adds ${count(added, 'row')} with no new input`] : []),
-    ...(again ? [`fails at ${again.node?.name ?? again.file}`] : []),
+    ...(again ? [`fails at ${faultName(again)}`] : []),
   ];
+  const [other] = related;
+  if (other && relapses.length === 0)
+    return notFixed(`${subject} clears this failure, but ${faultName(other)} fails after it.`, history);
   const outcome =
     relapses.length > 0
       ? `In the sandbox, a full refresh clears the failure, but the next ordinary run ${relapses.join(' and ')}.`

@@ -67,7 +67,7 @@ export const findOutdatedRows: FaultFinder<IncrementalTable> = async (context, s
   const outdated = keyedBy([...new Set([...key, ...columns])].map(quote)).notAmong(rebuilt, stored);
   const isLate = await lacksLateRows(context, subject);
   const skipped = await explainSkipped(context, subject, outdated, await countRows(warehouse, outdated));
-  const column = (isLate ? filterColumn : columns[0]) ?? '';
+  const column = columns.find((name) => !subject.totals.includes(name)) ?? filterColumn ?? '';
   return {
     node,
     corrected: union(keyedBy(key.map(quote)).notAmong(stored, rebuilt), rebuilt),
