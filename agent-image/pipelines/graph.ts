@@ -126,8 +126,8 @@ export function sourceNode(name: string, relation: Relation): Node {
 }
 
 /** It runs its model on fixtures, and reads no table. */
-export function isUnitTest({ id }: Node): boolean {
-  return id.startsWith('unit_test.');
+export function isUnitTest(node: Node | undefined): boolean {
+  return node?.id.startsWith('unit_test.') ?? false;
 }
 
 /** A run adds to its table, and does not replace it. */

@@ -4,7 +4,7 @@ import { clip } from '../../lib/util/text.js';
 import { showCommit } from '../agent/tools/code-tools.js';
 import { describeLineage, describeTable, formatRows } from '../agent/tools/data-tools.js';
 import type { RowMasker } from '../lineage/row-masker.js';
-import { type Graph, keepsHistory, type Node } from '../pipelines/graph.js';
+import { type Graph, isUnitTest, keepsHistory, type Node } from '../pipelines/graph.js';
 import { findSuspectCommits } from '../proof/breaking-commit.js';
 import { isSecretFile } from '../repo/repository.js';
 import { findTable, unlessSqlError } from '../sandbox/warehouse.js';
@@ -134,8 +134,6 @@ async function selectFailingRows({ workspace, build }: RepairTask, { test, sql }
   const condition = field ? `in (select ${field} from (${sql}\n) as failing)` : 'is null';
   return `select ${columns.map(({ name }) => quote(name)).join(', ')} from ${warehouse.dialect.qualify(table)} where ${column} ${condition} order by ${column}`;
 }
-
-const isUnitTest = ({ id }: Node) => id.startsWith('unit_test.');
 
 /** Its entry, as the file has it. */
 function findUnitTest(yaml: string | undefined, name: string): string | undefined {

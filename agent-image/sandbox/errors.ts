@@ -95,14 +95,14 @@ export class ParsedError {
     return this.findName(this.patterns.missingField ?? []);
   }
 
-  /** The rows of the table that dbt prints when a model does not match its contract. */
-  get contractMismatches(): { column: string; type: string; contractType: string }[] {
+  /** The rows of the table that dbt prints when a model does not match its contract. A side that lacks the column has no type. */
+  get contractMismatches(): { column: string; built: string; declared: string }[] {
     const rows = this.message.matchAll(
       /^\s*\|([^|\n]+)\|([^|\n]+)\|([^|\n]+)\| *(?:data type mismatch|missing in \w+)/gm,
     );
     return Array.from(rows, (row) => {
-      const [, column = '', type = '', contractType = ''] = row.map((cell) => cell.trim());
-      return { column, type, contractType };
+      const [, column = '', built = '', declared = ''] = row.map((cell) => cell.trim());
+      return { column: column.toLowerCase(), built, declared };
     });
   }
 

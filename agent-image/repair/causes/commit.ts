@@ -1,4 +1,5 @@
 import { clip } from '../../../lib/util/text.js';
+import { isUnitTest } from '../../pipelines/graph.js';
 import { faultName, isFailedAssertion, listFaults } from '../../pipelines/pipeline.js';
 import { mayBeBadCommit } from '../../proof/bad-commit.js';
 import {
@@ -15,7 +16,7 @@ import { tryRevision } from '../playbooks/bad-commit/trial.js';
 import { wordSet } from '../playbooks/bad-commit/words.js';
 import { type FailureContext, oncePerContext } from '../playbooks/playbook.js';
 import type { Cause, CauseCheck } from './cause.js';
-import { failsOnAnyData, findLastGoodRun, isUnitTest, parseMismatches } from './last-good-run.js';
+import { failsOnAnyData, findLastGoodRun } from './last-good-run.js';
 import { isMistyped } from './mistyped-names.js';
 
 interface Suspect {
@@ -27,7 +28,7 @@ interface Suspect {
 
 /** The error in one line. */
 function describeError({ fault, error }: FailureContext): string {
-  const mismatches = parseMismatches(fault.error).map(({ column, built, declared }) =>
+  const mismatches = error.contractMismatches.map(({ column, built, declared }) =>
     built && declared
       ? `\`${column}\` is ${built}, and its contract says ${declared}`
       : `\`${column}\` is in ${built ? 'the model and not in its contract' : 'the contract and not in its model'}`,
@@ -35,7 +36,7 @@ function describeError({ fault, error }: FailureContext): string {
   if (mismatches.length > 0) return `${clip(mismatches.join('; '), 300)}.`;
   const fixture = FIXTURE_COLUMN.exec(fault.error)?.[0];
   if (fixture) return `${fixture}.`;
-  if (isUnitTest(fault) && isFailedAssertion(fault))
+  if (isUnitTest(fault.node) && isFailedAssertion(fault))
     return 'The model no longer gives the rows that this unit test expects.';
   return clip(error.summary, 300).replace(/(?<![.!?])$/, '.');
 }
@@ -103,7 +104,7 @@ const findByBuild = oncePerContext(async (context): Promise<Suspect | undefined>
     fault.node?.kind === 'test'
       ? before?.fingerprint !== fault.node.fingerprint
       : before?.guards !== fault.node?.guards;
-  if (!before || isCheckEdited || (commit.files.every(isYaml) && parseMismatches(fault.error).length > 0))
+  if (!before || isCheckEdited || (commit.files.every(isYaml) && context.error.contractMismatches.length > 0))
     return undefined;
   const name = faultName(fault);
   const conclusion = lastGood

@@ -1,4 +1,5 @@
 // Whether the last good run had a commit, as far as the kind of error and production's tables show.
+import { isUnitTest } from '../../pipelines/graph.js';
 import { type Fault, isFailedAssertion } from '../../pipelines/pipeline.js';
 import type { Commit } from '../../proof/breaking-commit.js';
 import type { ParsedError } from '../../sandbox/errors.js';
@@ -22,19 +23,6 @@ interface LastGoodRun {
 const had = (reason: string) => ({ hadCommit: true, reason });
 const lacked = (reason: string) => ({ hadCommit: false, reason });
 const columnsOf = (table: Table | undefined) => table?.columns.map(({ name }) => name.toLowerCase()) ?? [];
-
-export const isUnitTest = ({ node }: Fault) => node?.id.startsWith('unit_test.') ?? false;
-
-/** The table in which dbt lists what breaks a contract. A type is empty on the side that lacks the column. */
-export function parseMismatches(error: string) {
-  return [...error.matchAll(/^\s*\| (\S+) +\|([^|]*)\|([^|]*)\| (?:data type|missing)/gm)].map(
-    ([, column = '', built = '', declared = '']) => ({
-      column: column.toLowerCase(),
-      built: built.trim(),
-      declared: declared.trim(),
-    }),
-  );
-}
 
 /** Whether the code would fail on any data. Other errors in a template can come from a table or the environment. */
 export function failsOnAnyData({ fault, error }: FailureContext): boolean {
@@ -101,7 +89,11 @@ export async function findLastGoodRun(
     return lacked(
       `The commit's own edit leaves \`${context.error.missingColumn}\` missing, so no good run had it.`,
     );
-  if (isUnitTest(fault) && isFailedAssertion(fault) && commit.buildWithout?.graph.get(fault.node?.id ?? ''))
+  if (
+    isUnitTest(fault.node) &&
+    isFailedAssertion(fault) &&
+    commit.buildWithout?.graph.get(fault.node?.id ?? '')
+  )
     return lacked('A unit test runs on fixed rows, so no good run had this commit.');
   return (await checkContract(context, commit)) ?? compareWithProduction(context, commit);
 }
@@ -110,7 +102,7 @@ export async function findLastGoodRun(
 async function checkContract(context: FailureContext, commit: Commit): Promise<LastGoodRun | undefined> {
   const { workspace, fault } = context;
   const { warehouse, repository } = workspace;
-  const mismatches = parseMismatches(fault.error);
+  const mismatches = context.error.contractMismatches;
   if (mismatches.length === 0) return undefined;
   const table = context.production.find(fault.node?.relation);
   const describe = (type = '') => type && JSON.stringify(warehouse.dialect.parseType(type.toUpperCase()));

@@ -109,7 +109,7 @@ class Search {
     const names =
       fault.node.kind === 'test'
         ? [error.missingColumn ?? []].flat()
-        : error.contractMismatches.flatMap(({ column, type }) => (type ? [] : column));
+        : error.contractMismatches.flatMap(({ column, built }) => (built ? [] : column));
     for (const { id } of subjects) {
       for (const name of names) {
         const reader = this.graph.get(id);

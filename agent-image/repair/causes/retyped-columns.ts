@@ -36,7 +36,7 @@ export const findRetypes = oncePerContext(async (context): Promise<Retypes> => {
   const { error, workspace } = context;
   const { warehouse } = workspace;
   const lineage = await context.lineage();
-  const isTypeError = error.is('type_mismatch') || error.contractMismatches.some(({ type }) => type);
+  const isTypeError = error.is('type_mismatch') || error.contractMismatches.some(({ built }) => built);
   const changed: Retype[] = [];
   const unknown: Retype[] = [];
   for (const loaded of error.missingColumn || error.is('syntax') ? [] : await findLoadedColumns(context)) {
@@ -168,8 +168,8 @@ export async function describeRetypes(context: FailureContext, retypes: Retype[]
       : `${formatColumn(input, column.name)} arrives as ${type}.`;
   });
   const contract = context.error.contractMismatches
-    .filter(({ type, contractType }) => type && contractType)
-    .map(({ column, type, contractType }) => `\`${column}\` as ${contractType}, not ${type}`);
+    .filter(({ built, declared }) => built && declared)
+    .map(({ column, built, declared }) => `\`${column}\` as ${declared}, not ${built}`);
   const effect =
     contract.length > 0
       ? `The contract of ${name} requires ${contract.join(', and ')}.`

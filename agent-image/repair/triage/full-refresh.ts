@@ -69,12 +69,13 @@ async function refreshColumns(
     history.some(({ alteredColumns }) => alteredColumns.length > 0) &&
     !(await context.findBreakingCommit())
   ) {
-    return repairTask.escalate({
+    await context.learn({
       ...facts,
       title: `The columns of ${names} no longer match its inputs`,
       root_cause: `${facts.root_cause} No recent commit explains that, so look for a change in its sources.`,
       next_step: `Restore the columns in the source or where it is first read. A full refresh would pass, but alter them for every reader. If that is intended, run: ${command}`,
     });
+    return undefined;
   }
   return adviseRefresh(repairTask, rehearsal, facts);
 }

@@ -1,6 +1,7 @@
+import { isUnitTest } from '../../../pipelines/graph.js';
 import { isSame } from '../../../proof/diff/diff.js';
 import { unlessSqlError } from '../../../sandbox/warehouse.js';
-import type { FailureContext, Input } from '../../playbooks/playbook.js';
+import { type FailureContext, type Input, oncePerContext } from '../../playbooks/playbook.js';
 import { findDuplicateRows } from './duplicate-rows.js';
 import { passesOn } from './explains.js';
 import type { FaultFinder, HistoryFault } from './history-fault.js';
@@ -20,18 +21,11 @@ const INCREMENTAL_FAULTS = [
 ];
 const SNAPSHOT_FAULTS = [findOverlappingVersions, findMissedChanges];
 
-const found = new WeakMap<FailureContext, Promise<HistoryFault | undefined>>();
-
 /** The first fault in a table with history that explains the failure: with only it corrected, the failed node passes. */
-export function findHistoryFault(context: FailureContext): Promise<HistoryFault | undefined> {
-  const result = found.get(context) ?? search(context);
-  found.set(context, result);
-  return result;
-}
+export const findHistoryFault = oncePerContext(search);
 
 async function search(context: FailureContext): Promise<HistoryFault | undefined> {
-  // A unit test reads no table.
-  if (context.fault.node?.id.startsWith('unit_test.')) return undefined;
+  if (isUnitTest(context.fault.node)) return undefined;
   for (const input of findHistoryTables(context)) {
     const fault = await unlessSqlError(examine(context, input));
     if (fault) return fault;

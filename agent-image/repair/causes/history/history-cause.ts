@@ -5,7 +5,7 @@ import { listRealFaults } from '../../../pipelines/pipeline.js';
 import { type Commit, describeCommit } from '../../../proof/breaking-commit.js';
 import { preserveSandbox } from '../../../sandbox/table-set.js';
 import { unlessSqlError } from '../../../sandbox/warehouse.js';
-import type { FailureContext } from '../../playbooks/playbook.js';
+import { type FailureContext, oncePerContext } from '../../playbooks/playbook.js';
 import { shareCause } from '../../triage/extent.js';
 import type { Cause, CauseCheck } from '../cause.js';
 import { findHistoryFault } from './find-history-fault.js';
@@ -27,15 +27,10 @@ interface Explained {
 }
 
 const MAX_RELATED = 10;
-const diagnosed = new WeakMap<FailureContext, Promise<HistoryDiagnosis | undefined>>();
 
 export const historyCause: CauseCheck = async (context) => (await diagnoseHistory(context))?.cause;
 
-export function diagnoseHistory(context: FailureContext): Promise<HistoryDiagnosis | undefined> {
-  const result = diagnosed.get(context) ?? diagnose(context);
-  diagnosed.set(context, result);
-  return result;
-}
+export const diagnoseHistory = oncePerContext(diagnose);
 
 async function diagnose(context: FailureContext): Promise<HistoryDiagnosis | undefined> {
   const fault = await findHistoryFault(context);

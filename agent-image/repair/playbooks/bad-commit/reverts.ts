@@ -1,8 +1,8 @@
+import { isUnitTest } from '../../../pipelines/graph.js';
 import { isFailedAssertion } from '../../../pipelines/pipeline.js';
 import { type Commit, revertCommit } from '../../../proof/breaking-commit.js';
 import { type Hunk, parseDiff } from '../../../repo/hunks.js';
 import { findRevertible } from '../../causes/commit.js';
-import { isUnitTest } from '../../causes/last-good-run.js';
 import type { FailureContext, PlaybookFix } from '../playbook.js';
 import { isSql } from './edited-files.js';
 import { splitWords } from './words.js';
@@ -14,7 +14,7 @@ export async function findReverts(context: FailureContext): Promise<PlaybookFix[
   const { workspace, fault, revision, error } = context;
   const found = await findRevertible(context);
   // A unit test and a commit both state what is meant, so only the author can choose.
-  if (!found || (isUnitTest(fault) && isFailedAssertion(fault))) return [];
+  if (!found || (isUnitTest(fault.node) && isFailedAssertion(fault))) return [];
   const { commit, cause } = found;
   const common = { cause: cause.root_cause, evidence: cause.evidence ?? [] };
   const short = commit.id.slice(0, 7);
