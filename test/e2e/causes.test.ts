@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { dbtProject, RENAME } from '../support/dbt-project.js';
 import { fix, runSql, sqlPipeline } from '../support/pipelines.js';
 
 const meters = (name, from) => `create table raw.${name} as
@@ -151,4 +152,47 @@ it('names an unrelated failure with its own cause, and says that the patch leave
   expect(run.root_cause).toMatch(
     /Separately, visits fails\. `raw.sites.checked_on` is gone.*This patch does not fix it/,
   );
+});
+
+describe('in a dbt project whose staging models are macros', () => {
+  const MACROS = {
+    'macros/staging.sql': `{% macro everything(table) %}select * from {{ table }}{% endmacro %}
+{% macro or_null(table, name) %}
+{%- set found = adapter.get_columns_in_relation(table) | map(attribute='name') | list -%}
+{{ name if name in found else 'cast(null as int)' }} as {{ name }}
+{%- endmacro %}\n`,
+    'models/base.sql': "{{ config(materialized='view') }}\n{{ everything(source('raw', 'loans')) }}\n",
+    'models/loans.sql': "select id, branch_id, {{ or_null(ref('base'), 'days') }} from {{ ref('base') }}\n",
+    'models/fines.sql': "select id, branch_id, days * 2 as fine from {{ ref('loans') }}\n",
+    'models/models.yml': `models:
+      - {name: loans, columns: [{name: days, data_tests: [not_null]}]}
+      - name: fines
+        config: {contract: {enforced: true}}
+        columns: [{name: id, data_type: int}, {name: branch_id, data_type: int}, {name: fine, data_type: int}]\n`,
+  };
+
+  it.each([
+    [
+      'a rename that a macro fills with NULL',
+      RENAME,
+      /renamed to `days_out`, and a macro in loans fills/,
+      '* rename (days_out as days)',
+    ],
+    [
+      'a new type under a contract',
+      'alter table raw.loans alter branch_id type bigint',
+      /`raw.loans.branch_id` now arrives as BIGINT, and was INTEGER/,
+      '* replace (cast(branch_id as integer) as branch_id)',
+    ],
+  ])('%s is fixed around the first one', async (_, drift, cause, list) => {
+    const project = dbtProject(MACROS);
+    project.build(true);
+    project.sql(drift);
+    project.build(false);
+    const run = await project.fix();
+    expect(run).toMatchObject({ outcome: 'pull_request', root_cause: expect.stringMatching(cause) });
+    expect(project.git('show', `${run.branch}:models/base.sql`)).toBe(
+      `{{ config(materialized='view') }}\n\nwith source_rows as (\n\n{{ everything(source('raw', 'loans')) }}\n\n)\n\nselect ${list} from source_rows`,
+    );
+  });
 });

@@ -6,6 +6,7 @@ import { countWhere, queryCounts, queryNamedCounts, unlessSqlError } from '../..
 import { type FailureContext, findLoadTime, type Input } from '../playbooks/playbook.js';
 import { askOwner, type CauseCheck } from './cause.js';
 import { combineRewrites, countFailingRows, passesWith, readingAs } from './replay.js';
+import { listOrphans } from './suspect-rows.js';
 import {
   findLastGoodCopies,
   findLoadedColumns,
@@ -47,6 +48,9 @@ export const newRowsCause: CauseCheck = async (context) => {
       if (change) changes.push({ load, change });
     }
   }
+  const orphans = changes.length === 0 ? await explainByOrphans(context, columns, loads) : undefined;
+  if (orphans) return orphans;
+
   // Rows that fail against another table's may be right, and that table wrong or late.
   const readsOneTable = new Set(columns.map(({ input }) => input.node.id)).size === 1;
   const suspects = new Set(changes.map(({ load }) => load));
@@ -74,6 +78,26 @@ export const newRowsCause: CauseCheck = async (context) => {
     ...askOwner(input, 'whether the new values are right. If they are, the models or the test must change'),
   };
 };
+
+/** Ids that only new rows lack a match for. */
+async function explainByOrphans(context: FailureContext, columns: LoadedColumn[], loads: NewRows[]) {
+  const { warehouse } = context.workspace;
+  for (const orphans of await listOrphans(context, columns)) {
+    const { input, where } = orphans;
+    const load = loads.find((each) => each.input.node.id === input.node.id);
+    if (!load) continue;
+    const counting = `select count(*), ${countWhere(load.where)} from ${warehouse.sqlName('sandbox', input.table)} where ${where}`;
+    const [rows = 0, newRows] = await queryCounts(warehouse, counting);
+    if (rows !== newRows) continue;
+    const cause = await orphans.describe(rows, load.rows);
+    const shown = `They are all new, and ${context.fault.node?.name} passes without the new rows.`;
+    return {
+      ...cause,
+      root_cause: `${cause.root_cause} ${shown}${await context.describeOrigin(input, where)}`,
+    };
+  }
+  return undefined;
+}
 
 /** By a key that a last good table holds, or else by load time. Absent if that is not known, or there are none. */
 async function findNewRows(context: FailureContext, input: Input): Promise<NewRows | undefined> {
