@@ -25,8 +25,6 @@ export interface Conversion {
   type?: string;
   /** Completes "read … ", as in "as integer". */
   label: string;
-  /** Its result does not look like its input, so a table that only passed the column on changes. */
-  isDecoding?: boolean;
   /** `cased` sets the letter case of keywords. */
   write(value: string, cased: Cased): string;
 }
@@ -36,7 +34,6 @@ export const AS_IS: Conversion = { label: '', write: (value) => value };
 function castTo(type: string, inner: Conversion = AS_IS): Conversion {
   return {
     type,
-    isDecoding: inner.isDecoding,
     label: [`as ${type}`, inner.label].filter(Boolean).join(', '),
     write: (value, cased) => `${cased('cast')}(${inner.write(value, cased)} ${cased(`as ${type}`)})`,
   };
@@ -101,7 +98,6 @@ async function listValueConversions(warehouse: Warehouse, from: string, column: 
     const time: Conversion = {
       type: 'timestamp',
       label: `as ${unit} since 1970`,
-      isDecoding: true,
       write: (use, cased) => dialect.fromEpoch(use, perSecond, cased),
     };
     found.push(old && old !== 'timestamp' && familyOf(dialect, old) === 'time' ? castTo(old, time) : time);

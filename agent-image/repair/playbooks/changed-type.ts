@@ -1,3 +1,4 @@
+import type { Fact } from '../../proof/evidence.js';
 import { describeRetypes, findRetypes } from '../causes/retyped-columns.js';
 import { formatColumn, listColumnReaders } from '../causes/upstream.js';
 import { atOutput, atTable, atUses, type ColumnChange, distinctEdits, placeChanges } from './column-edits.js';
@@ -13,6 +14,11 @@ export const changedType: Playbook = {
     if (columns.length === 0 || columns.some(({ conversions }) => conversions.length === 0)) return [];
     const cause = await describeRetypes(context, columns);
     const most = Math.max(...columns.map(({ conversions }) => conversions.length));
+    // A model that still builds has taken on the new type, and the fix changes it back.
+    const expects = ({ condition, node }: Fact) =>
+      ['retyped_column', 'changed_values'].includes(condition) &&
+      node !== undefined &&
+      context.wasOverwritten(node);
     const fixes: PlaybookFix[] = [];
     for (let rank = 0; rank < Math.min(most, MAX_CONVERSIONS); rank++) {
       const chosen = columns.flatMap((retype) => {
@@ -30,7 +36,6 @@ export const changedType: Playbook = {
         chosen.map(({ retype, conversion }) => `${retype.column.name} ${conversion.label}`),
       );
       const title = `Read ${[...how].join(' and ')} in ${readers}`;
-      const mayChangeValues = chosen.some(({ conversion }) => conversion.isDecoding);
       const evidence = chosen.map(
         ({ retype: { input, column }, conversion }) =>
           `Every value of ${formatColumn(input, column.name)} can be read ${conversion.label}.`,
@@ -39,9 +44,7 @@ export const changedType: Playbook = {
         await placeChanges(context, changes, [atUses, atTable, atOutput]),
         await placeChanges(context, changes, [atTable, atOutput, atUses]),
       ];
-      fixes.push(
-        ...distinctEdits(variants).map((edits) => ({ edits, title, cause, evidence, mayChangeValues })),
-      );
+      fixes.push(...distinctEdits(variants).map((edits) => ({ edits, title, cause, evidence, expects })));
     }
     return fixes.filter(({ edits }) => edits.size > 0);
   },

@@ -3,14 +3,16 @@ import type { Diagnosis } from '../../../lib/contracts/run-report.js';
 import { Lineage } from '../../lineage/lineage.js';
 import type { Node } from '../../pipelines/graph.js';
 import { compiledGraph } from '../../pipelines/partial.js';
-import type { Build, Fault } from '../../pipelines/pipeline.js';
+import { type Build, type Fault, isSelected, listFaults } from '../../pipelines/pipeline.js';
 import type { Commit } from '../../proof/breaking-commit.js';
+import type { Fact } from '../../proof/evidence.js';
 import type { Edits, Revision } from '../../repo/repository.js';
 import type { Dialect } from '../../sandbox/dialect.js';
 import { loadTables } from '../../sandbox/table-set.js';
 import { type Column, findTable, queryCounts, type Table, unlessSqlError } from '../../sandbox/warehouse.js';
 import { sameName } from '../../sql/names.js';
 import type { Workspace } from '../../workspace.js';
+import { findBlockedNodes } from '../triage/extent.js';
 
 const LOAD_TIME =
   /^_?(\w+_)?(loaded|synced|ingested|extracted|emitted|inserted)(_at|_ts|_time)?$|^_?load_(ts|time|timestamp)$/i;
@@ -22,11 +24,12 @@ export interface PlaybookFix {
   evidence: string[];
   /** The fix completes a commit's intended change, so the numbers may change. */
   changesNumbers?: boolean;
-  /** It renames a column in a unit test's fixtures, which the proof may report as an edited test. */
-  editsFixtures?: boolean;
-  /** Values may differ from the baseline's, as when the failed run wrote NULL in their place. Rows and columns may not. */
-  mayChangeValues?: boolean;
+  /** Effects that would mark another fix as a guess, but follow from this one. They still count in the verdict. */
+  expects?: (fact: Fact) => boolean;
 }
+
+/** For a fix of values that the failed run wrote wrongly, or as NULL. */
+export const isValueChange = ({ condition }: Fact) => condition === 'changed_values';
 
 /** A deterministic fixer for one kind of failure. */
 export interface Playbook {
@@ -80,6 +83,15 @@ export async function loadFailureContext(facts: FailureInputs) {
       return table ? [{ node, table }] : [];
     });
   const readFile = async (file: string) => (await repository.read(revision, file)) ?? '';
+  const { baseBuild } = facts;
+  const blocked = new Set(
+    listFaults(baseBuild).flatMap((fault) => findBlockedNodes(baseBuild.graph, fault).map(({ id }) => id)),
+  );
+  /** A partial build has no result for a model that the failure does not affect, but the failed run built it. */
+  function wasOverwritten(node: Node): boolean {
+    const status = baseBuild.results.get(node.id)?.status;
+    return status ? status === 'pass' : isSelected(baseBuild, node) && !blocked.has(node.id);
+  }
   const inputTables = (node: Node) => withTables(build.graph.getInputs(node));
 
   return {
@@ -90,10 +102,11 @@ export async function loadFailureContext(facts: FailureInputs) {
     production,
     withTables,
     inputTables,
+    wasOverwritten,
     /** The failed run overwrote the tables that still build, so only Time Travel has those. A view keeps no values. */
     findLastGood(node: Node | undefined): LastGoodTable | undefined {
       if (node?.kind !== 'model') return undefined;
-      const side = facts.baseBuild.results.get(node.id)?.status === 'pass' ? earlier : production;
+      const side = wasOverwritten(node) ? earlier : production;
       const table = side.find(node.relation);
       return table && !table.isView ? { node, table, from: side.sqlName(table) } : undefined;
     },
@@ -136,7 +149,7 @@ export async function loadFailureContext(facts: FailureInputs) {
       const [first, last] = (range && (await unlessSqlError(warehouse.query(range)))?.rows[0]) || [];
       const when =
         where === 'true'
-          ? `It was last loaded at ${last}.`
+          ? `${node.owner ? 'It' : 'The table'} was last loaded at ${last}.`
           : `Those rows were loaded ${first === last ? `at ${last}` : `between ${first} and ${last}`}.`;
       return (node.owner ? ` The table belongs to ${node.owner}.` : '') + (last ? ` ${when}` : '');
     },

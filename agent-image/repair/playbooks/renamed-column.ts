@@ -15,7 +15,7 @@ import {
   placeChanges,
 } from './column-edits.js';
 import { findUpstreamReads } from './first-read.js';
-import type { FailureContext, Playbook, PlaybookFix } from './playbook.js';
+import { isValueChange, type FailureContext, type Playbook, type PlaybookFix } from './playbook.js';
 
 /** Inputs lost columns, and other columns restore their last good values. */
 export const renamedColumn: Playbook = {
@@ -37,13 +37,15 @@ export const renamedColumn: Playbook = {
         title: `Read ${list(made.map(({ name, column }) => `${name} from ${column}`))} in ${list(made.map(({ reader }) => reader.name))}`,
         cause,
         evidence: renames.flatMap(({ evidence }) => evidence),
-        editsFixtures: edits !== declared,
-        mayChangeValues: renames.some(({ lost }) => lost.use === 'filled'),
+        expects: (fact) =>
+          fact.condition === 'edited_test' ? edits !== declared : isFilled(renames) && isValueChange(fact),
       });
     }
     return fixes;
   },
 };
+
+const isFilled = (renames: Rename[]) => renames.some(({ lost }) => lost.use === 'filled');
 
 function toChange({ lost: { reader, name }, reading }: Rename): ColumnChange[] {
   return reading ? [{ ...reading, reader, name, column: reading.column.name }] : [];
@@ -59,13 +61,12 @@ async function listVariants(context: FailureContext, renames: Rename[], changes:
     first.set(`${top.reader.id} ${top.name.toLowerCase()}`, top);
   }
   const atSource = [...first.values()];
-  const isFilled = renames.some(({ lost }) => lost.use === 'filled');
   // A macro looks at the table itself, so it must be fixed in an earlier model, or be given the new name.
   const isEarlier = atSource.every((top) => !changes.some(({ reader }) => reader.id === top.reader.id));
   const ways = [
     renames.every(({ lost }) => lost.use === 'named') && { changes, placements: [atUses] },
-    (!isFilled || isEarlier) && { changes: atSource, placements: [atTable, atOutput] },
-    isFilled && { changes, placements: [atMacroArgument] },
+    (!isFilled(renames) || isEarlier) && { changes: atSource, placements: [atTable, atOutput] },
+    isFilled(renames) && { changes, placements: [atMacroArgument] },
   ].filter((way) => way !== false);
   const variants = [];
   for (const way of ways) {

@@ -1,6 +1,6 @@
 import { readBothJsonKeys, replaceField, replaceJsonKey } from '../../sql/fields.js';
 import { describeFieldRenames, findFieldRenames } from '../causes/renamed-fields.js';
-import { inlinedModels, type Playbook } from './playbook.js';
+import { isValueChange, inlinedModels, type Playbook } from './playbook.js';
 
 /** A struct's field or a JSON key has a new name, in every row or in some. */
 export const renamedField: Playbook = {
@@ -36,7 +36,7 @@ export const renamedField: Playbook = {
         title: `Read ${list(renames.map(({ old, name }) => `${old} from ${name}`))} in ${list(renames.map(({ reader }) => reader.name))}`,
         cause: await describeFieldRenames(context, renames),
         evidence: renames.flatMap(({ evidence }) => evidence),
-        mayChangeValues: renames.some(({ kind }) => kind === 'JSON key'),
+        expects: renames.some(({ kind }) => kind === 'JSON key') ? isValueChange : undefined,
       },
     ];
   },

@@ -10,7 +10,7 @@ import { tablesRead } from '../../sql/statements/index.js';
 import { splice } from '../../sql/tokens.js';
 import { findReferenceTables, scoreCandidates } from '../causes/score-candidates.js';
 import { findFirstRead } from '../triage/missing-source.js';
-import type { FailureContext, Playbook } from './playbook.js';
+import { isValueChange, type FailureContext, type Playbook } from './playbook.js';
 
 /** Lower than for a column: every column depends on the table, so recently updated rows cannot be excluded. */
 const MIN_AGREEMENT = 0.85;
@@ -54,7 +54,7 @@ export const renamedTable: Playbook = {
     const references = await findReferenceTables(context, graph, source);
 
     const { grammar } = workspace.warehouse.dialect;
-    const fitting: { table: Table; rows: number; mayChangeValues: boolean }[] = [];
+    const fitting: { table: Table; rows: number; hasExactColumn: boolean }[] = [];
     const evidence: string[] = [];
     for (const [label, table] of candidates) {
       const name = workspace.warehouse.dialect.qualify(table);
@@ -67,7 +67,7 @@ export const renamedTable: Playbook = {
         `${label} has ${count(rows, 'row')}, and matches the last good values of ${score.detail}.`,
       );
       if (score.agreement >= (score.hasExactColumn ? MIN_PARTIAL_AGREEMENT : MIN_AGREEMENT))
-        fitting.push({ table, rows, mayChangeValues: score.hasExactColumn });
+        fitting.push({ table, rows, hasExactColumn: score.hasExactColumn });
     }
     const [best, second] = fitting
       .filter(({ table }) => !looksLikeCopy(table) || looksLikeCopy(old))
@@ -87,7 +87,7 @@ export const renamedTable: Playbook = {
         ? `Commit ${describeCommit(first.commit)} changed \`${first.replaced}\` to \`${shortName(old)}\`, which does not exist.`
         : `The table \`${shortName(old)}\` was renamed to \`${shortName(best.table)}\`.${await context.describeOrigin({ node: source, table: best.table })}`;
     const title = `Read ${shortName(old)} from ${shortName(best.table)}`;
-    return [{ edits, title, cause, evidence, mayChangeValues: best.mayChangeValues }];
+    return [{ edits, title, cause, evidence, expects: best.hasExactColumn ? isValueChange : undefined }];
   },
 };
 

@@ -1,7 +1,7 @@
 import type { Conclusion } from '../../agent/task.js';
 import { checkPatchRules, NOT_UTF8 } from '../../guard/index.js';
 import { type Build, type Fault, listFaults, listRealFaults } from '../../pipelines/pipeline.js';
-import type { Condition } from '../../proof/evidence.js';
+import type { Condition, Fact } from '../../proof/evidence.js';
 import type { ProofResult } from '../../proof/prove.js';
 import type { Revision } from '../../repo/repository.js';
 import { unlessSqlError } from '../../sandbox/warehouse.js';
@@ -153,16 +153,11 @@ function findNextFault({ workspace, build: base, fault: main }: RepairTask, buil
 }
 
 function findRejectionReason({ proof, facts = [] }: ProofResult, fixes: PlaybookFix[]) {
-  const isExpected = (condition: Condition) =>
-    fixes.some(
-      ({ changesNumbers, mayChangeValues, editsFixtures }) =>
-        changesNumbers ||
-        (mayChangeValues && condition === 'changed_values') ||
-        (editsFixtures && condition === 'edited_test'),
-    );
+  const isExpected = (fact: Fact) =>
+    fixes.some(({ changesNumbers, expects }) => changesNumbers || expects?.(fact));
   return (
     proof.findings.find(({ verdict }) => verdict === 'block') ??
-    facts.find(({ condition }) => DISQUALIFYING.includes(condition) && !isExpected(condition))
+    facts.find((fact) => DISQUALIFYING.includes(fact.condition) && !isExpected(fact))
   )?.message;
 }
 

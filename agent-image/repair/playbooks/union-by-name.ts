@@ -1,5 +1,5 @@
 import { describeMovedColumns, findMovedColumns, unionByName } from '../causes/moved-columns.js';
-import { inlinedModels, type Playbook } from './playbook.js';
+import { isValueChange, inlinedModels, type Playbook } from './playbook.js';
 
 /** The tables of a `select *` union have the same columns in different positions. */
 export const movedColumns: Playbook = {
@@ -18,7 +18,7 @@ export const movedColumns: Playbook = {
       title: `Match the columns of the union in ${moved.reader.name} by name`,
       cause: await describeMovedColumns(context, moved),
       evidence: [],
-      mayChangeValues: context.fault.node?.kind === 'test',
+      expects: context.fault.node?.kind === 'test' ? isValueChange : undefined,
     };
     return edits.size > 0 ? [fix] : [];
   },

@@ -61,7 +61,7 @@ export const findDuplicateRows: FaultFinder<IncrementalTable> = async (context, 
       prevention: fix,
       describe: async () => ({
         title: `${node.name} has duplicate rows`,
-        root_cause: `The incremental model ${node.name} has ${count(extra, 'duplicate row')}${by}, which a full rebuild does not have. ${why}`,
+        root_cause: `In production, the incremental model ${node.name} has ${count(extra, 'duplicate row')}${by}, which a full rebuild does not have. ${why}`,
         owner: owner ?? node.owner,
         next_step: `${fix} Remove the duplicates too.`,
       }),

@@ -48,7 +48,7 @@ async function diagnose(context: FailureContext): Promise<HistoryDiagnosis | und
   const failed = context.fault.node;
   const replayed =
     failed && failed.id !== node.id
-      ? [`With only that corrected in ${node.name}, ${failed.name} passes.`]
+      ? [`${failed.name} passes when only the faulty rows of ${node.name} are corrected.`]
       : [];
   const advise = (advice?: string, evidence: string[] = []): Cause => ({
     ...cause,
