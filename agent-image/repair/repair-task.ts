@@ -98,8 +98,8 @@ export class RepairTask extends Task {
       fault,
       learn,
       findBreakingCommit: async () =>
-        isMain && revision === this.workspace.base
-          ? (await this.prover.withoutBreakingCommit(fault))?.breaking
+        revision === this.workspace.base && shareCause(dialect, build.graph, fault, this.fault)
+          ? (await this.prover.withoutBreakingCommit(this.fault))?.breaking
           : undefined,
       isExplained: () => this.explained.has(keyOf(fault)),
     });

@@ -1,56 +1,95 @@
 // Finds the fewest rows of a source without which the failed node passes.
 import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import type { FailureContext } from '../playbooks/playbook.js';
-import type { CauseCheck } from './cause.js';
-import { countFailingRows, passesWith, readingAs } from './replay.js';
-import { listSuspects, type Suspect } from './suspect-rows.js';
-import { findLoadedColumns } from './upstream.js';
+import type { RowsCheck } from './cause.js';
+import { countFailingRows, isReplayable, passesWith, readingAs, replaySql, type Rewrite } from './replay.js';
+import { describeOwners, listSuspects, type Suspect } from './suspect-rows.js';
+import { findLoadedColumns, findNeededColumns } from './upstream.js';
 
 const MAX_TRIES = 20;
-/** Leaving out a larger share of a table could clear a failure by chance. */
+/** Changing a larger share of a table could clear a failure by chance. */
 const SMALL_SHARE = 0.05;
 
-export const badRowsCause: CauseCheck = async (context) => {
+type Counted = Suspect & { rows: number; all: number };
+
+export const findBadRows: RowsCheck = async (context) => {
   const { fault, error, workspace } = context;
   const { warehouse } = workspace;
-  const failing = await countFailingRows(context);
-  if (!failing && !error.is('bad_value')) return undefined;
-  const suspects = await listSuspects(context, await findLoadedColumns(context));
-  const counted = [];
-  for (const suspect of suspects) {
+  const failing = (await countFailingRows(context)) ?? 0;
+  if (failing === 0 && !error.is('bad_value')) return undefined;
+  const counted: Counted[] = [];
+  for (const suspect of await listSuspects(context, await findLoadedColumns(context))) {
     const counting = `select ${countWhere(suspect.where)}, count(*) from ${warehouse.sqlName('sandbox', suspect.input.table)}`;
     const [rows = 0, all = 0] = (await unlessSqlError(queryCounts(warehouse, counting))) ?? [];
-    const isSpecific =
-      rows <= all * SMALL_SHARE ||
-      rows <= (failing ?? 0) ||
-      (suspect.testKind !== undefined && suspect.testKind === fault.node?.test?.kind);
-    if (rows > 0 && isSpecific) counted.push({ suspect, rows, all });
+    if (rows > 0) counted.push({ ...suspect, rows, all });
   }
-  for (const { suspect, rows, all } of counted.sort((a, b) => a.rows - b.rows).slice(0, MAX_TRIES)) {
-    const { input, where } = suspect;
-    const change = await findClearingChange(context, suspect, rows);
-    if (!change) continue;
-    const cause = await suspect.describe(rows, all);
-    const shown = `${change}, ${fault.node?.name} passes.`;
-    return {
-      ...cause,
-      root_cause: `${cause.root_cause} ${shown}${await context.describeOrigin(input, where)}`,
-    };
+  for (const suspect of counted.sort((a, b) => a.rows - b.rows).slice(0, MAX_TRIES)) {
+    const { input, where, rows, all } = suspect;
+    for (const { label, rewrite } of listChanges(context, suspect)) {
+      if (!(await passesWith(context, [input.node], rewrite))) continue;
+      if (!(await isSpecific(context, suspect, rewrite, failing))) continue;
+      const cause = await suspect.describe(rows, all);
+      const root_cause = `${cause.root_cause} ${label}, ${fault.node?.name} passes.${await describeOwners(context, suspect)}`;
+      return { cause: { ...cause, root_cause }, input, where };
+    }
   }
   return undefined;
 };
 
-async function findClearingChange(
-  context: FailureContext,
-  { input, column, where, standIn }: Suspect,
-  rows: number,
-) {
-  const clears = (select: (table: string) => string) =>
-    passesWith(context, [input.node], readingAs(context, input, select));
+function listChanges(context: FailureContext, { input, column, where, standIn, rows }: Counted) {
   const those = rows === 1 ? 'that row' : 'those rows';
-  if (await clears((table) => `select * from ${table} where not coalesce(${where}, false)`))
-    return `Without ${those}`;
   const name = context.workspace.warehouse.dialect.quote(column.name);
+  const without = readingAs(
+    context,
+    input,
+    (table) => `select * from ${table} where not coalesce(${where}, false)`,
+  );
   const list = `* replace (case when ${where} then ${standIn} else ${name} end as ${name})`;
-  return standIn && (await clears((table) => `select ${list} from ${table}`)) && `With a value in ${those}`;
+  const filled = readingAs(context, input, (table) => `select ${list} from ${table}`);
+  return [
+    { label: `Without ${those}`, rewrite: without },
+    ...(standIn ? [{ label: `With a value in ${those}`, rewrite: filled }] : []),
+  ];
+}
+
+/** Whether the change touches little besides the failing rows. One row of a lookup can reach half of a model. */
+async function isSpecific(
+  context: FailureContext,
+  suspect: Counted,
+  rewrite: Rewrite,
+  failing: number,
+): Promise<boolean> {
+  const { fault, workspace, grammar } = context;
+  const { warehouse } = workspace;
+  const isFew = (rows: number, all: number) => rows <= Math.max(2 * failing, all * SMALL_SHARE);
+  const { graph } = await context.lineage();
+  const below = graph.downstream([suspect.input.node]);
+  const tested = fault.node?.kind === 'test' ? context.withTables(graph.getInputs(fault.node)) : [];
+  const models = tested.filter(({ node }) => below.includes(node) && isReplayable(node));
+  if (suspect.isReported || models.length === 0)
+    return suspect.isReported ?? isFew(suspect.rows, suspect.all);
+  const needed = await findNeededColumns(context);
+  const { quote, parseType, significant, exceptAll } = warehouse.dialect;
+  for (const { node, table } of models) {
+    const columns = table.columns.filter(({ name }) => needed.get(node.id)?.has(name.toLowerCase()));
+    // The order of a sum changes a float's last digits.
+    const values = columns.map(({ name, type }) =>
+      parseType(type).kind === 'float' ? significant(quote(name), 9) : quote(name),
+    );
+    const list = ['1', ...values].map((value, at) => `${value} as c${at}`);
+    const [before = '', after = ''] = [String, rewrite].map(
+      (each) => `select ${list.join(', ')} from (${replaySql(graph, grammar, node, below, each)})`,
+    );
+    const changed = exceptAll(
+      before,
+      after,
+      list.map((_, at) => `c${at}`),
+    );
+    const [rows = 0, all = 0] = await queryCounts(
+      warehouse,
+      `select (select count(*) from (${changed})), (select count(*) from (${before}))`,
+    );
+    if (!isFew(rows, all)) return false;
+  }
+  return true;
 }

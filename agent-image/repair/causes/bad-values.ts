@@ -7,7 +7,7 @@ import { shortName } from '../../sql/names.js';
 import { type Derivation, tracePartly } from '../../sql/trace.js';
 import { type ColumnRead, findUpstreamReads } from '../playbooks/first-read.js';
 import { oncePerContext } from '../playbooks/playbook.js';
-import { askOwner, type CauseCheck } from './cause.js';
+import { askOwner, type RowsCheck } from './cause.js';
 
 type Pieces = Derivation['pieces'];
 
@@ -19,6 +19,7 @@ interface BadValues extends ColumnRead {
   name: string;
   /** A subquery for the input's rows that fail. */
   failing: string;
+  where: string;
   /** Sentences on who owns those rows and when they were loaded. */
   describeOrigin: () => Promise<string>;
   rows: number;
@@ -66,6 +67,7 @@ export const findBadValues = oncePerContext(async (context): Promise<BadValues |
         top,
         name: `${shortName(top.input.table)}.${top.column}`,
         failing: `(select * from ${from})`,
+        where,
         describeOrigin: () => context.describeOrigin(top.input, top.column === column ? where : undefined),
         rows,
         unexplained,
@@ -100,7 +102,7 @@ function findConversions(pieces: Pieces): Pieces[] {
   });
 }
 
-export const badValuesCause: CauseCheck = async (context) => {
+export const findUnconvertedRows: RowsCheck = async (context) => {
   const bad = await findBadValues(context);
   if (!bad) return undefined;
   const { name, top, rows, reader, input } = bad;
@@ -111,7 +113,7 @@ export const badValuesCause: CauseCheck = async (context) => {
   );
   // If no value converts, the conversion is as likely to be wrong as the data.
   if (rows === all && (await context.findBreakingCommit())) return undefined;
-  return {
+  const cause = {
     title: `${name} has values that cannot be converted`,
     root_cause: `\`${name}\` has text that ${reader.name} cannot convert, in ${number(rows)} of ${count(all, 'row')}.${bad.unexplained > 0 ? ' It is not a placeholder or a date.' : ''}${await bad.describeOrigin()}`,
     ...askOwner(
@@ -119,4 +121,5 @@ export const badValuesCause: CauseCheck = async (context) => {
       'what those values mean, or to resend them. Nulling or dropping them would pass the build but lose real data',
     ),
   };
+  return { cause, input, where: bad.where };
 };

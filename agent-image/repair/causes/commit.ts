@@ -22,8 +22,8 @@ import { isMistyped } from './mistyped-names.js';
 interface Suspect {
   commit: Commit;
   cause: Cause;
-  /** The last good run had the commit, or may have had it. A revert could then hide a change in the data. */
-  mayBeLatent?: boolean;
+  /** Absent if that is not known. Unless it is false, a revert could hide a change in the data. */
+  wasInLastGoodRun?: boolean;
 }
 
 /** The error in one line. */
@@ -58,7 +58,7 @@ function blame(context: FailureContext, commit: Commit, evidence: string[]): Sus
       ? `Ask ${commit.author} to correct the commit, or revert it.`
       : `Ask ${commit.author} which is wrong: the commit, or the model, test or contract that it broke.`,
   };
-  return { commit, cause };
+  return { commit, cause, wasInLastGoodRun: false };
 }
 
 /** What the build without the commit showed, and no more. */
@@ -88,7 +88,7 @@ async function mayHaveBroken(context: FailureContext, { parent, id }: Commit): P
 }
 
 /** The commit without which the fault is gone, in a full build. */
-const findByBuild = oncePerContext(async (context): Promise<Suspect | undefined> => {
+export const findByBuild = oncePerContext(async (context): Promise<Suspect | undefined> => {
   const { workspace, build, fault } = context;
   const suspects = await findSuspectCommits(workspace, build, fault);
   const possible = await Promise.all(suspects.map((suspect) => mayHaveBroken(context, suspect)));
@@ -117,7 +117,7 @@ const findByBuild = oncePerContext(async (context): Promise<Suspect | undefined>
     owner: commit.author,
     next_step: `Ask ${commit.author} which is wrong: the commit, the data, or the model or test that fails.`,
   };
-  return { commit, cause, mayBeLatent: true };
+  return { commit, cause, wasInLastGoodRun: lastGood?.hadCommit };
 });
 
 /** With a second fault, no revert makes the project build. The failed query alone can still be tried without a commit. */
@@ -158,7 +158,7 @@ async function withSearchResult(
 /** The commit to revert, if reverting it removes the fault and the last good run did not have it. */
 export async function findRevertible(context: FailureContext): Promise<Suspect | undefined> {
   const suspect = await findByBuild(context);
-  return suspect && !suspect.mayBeLatent ? withSearchResult(context, suspect) : undefined;
+  return suspect?.wasInLastGoodRun === false ? withSearchResult(context, suspect) : undefined;
 }
 
 /** A commit that the last good run did not have. */

@@ -3,15 +3,17 @@ import { count } from '../../../lib/util/text.js';
 import { isIdName, MAX_KEY_COLUMNS } from '../../proof/diff/keys.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { sameName } from '../../sql/names.js';
-import { type FailureContext, findLoadTime, type Input, oncePerContext } from '../playbooks/playbook.js';
-import { askOwner, type CauseCheck } from './cause.js';
-import { passesWith, readingAs } from './replay.js';
+import { type FailureContext, findLoadTime, type Input } from '../playbooks/playbook.js';
+import { askOwner, type RowsCheck } from './cause.js';
+import { findFailedQuery, findJoinedNames, passesWith, readingAs } from './replay.js';
 import { findLoadedColumns, findLoadedTables, formatColumn } from './upstream.js';
 
 /** Repeating a row cannot make one of these fail. */
 const UNAFFECTED_TESTS = ['not_null', 'accepted_values', 'relationships'];
 /** A column that repeats more than a table loaded three times is no key. */
 const MAX_EXTRA_SHARE = 2 / 3;
+/** A joined column that repeats more is the many side of its join. */
+const MAX_LOOKUP_SHARE = 0.25;
 
 interface Duplicates {
   input: Input;
@@ -21,7 +23,7 @@ interface Duplicates {
 }
 
 /** The key that has the fewest repeats, among those whose repeats explain the failure. */
-const findRepeatedKey = oncePerContext(async (context): Promise<Duplicates | undefined> => {
+async function findRepeatedKey(context: FailureContext): Promise<Duplicates | undefined> {
   const { fault, error, workspace } = context;
   const { warehouse } = workspace;
   const mayRepeat =
@@ -40,7 +42,8 @@ const findRepeatedKey = oncePerContext(async (context): Promise<Duplicates | und
       const list = key.map(warehouse.dialect.quote).join(', ');
       const counting = `select (select count(*) from ${from}), (select count(*) from (select distinct ${list} from ${from}))`;
       const [all = 0, keys = 0] = (await unlessSqlError(queryCounts(warehouse, counting))) ?? [];
-      if (all > keys && all - keys <= all * MAX_EXTRA_SHARE) found.push({ input, key, extra: all - keys });
+      const limit = all * (await findExtraShare(context, input, key));
+      if (all > keys && all - keys <= limit) found.push({ input, key, extra: all - keys });
     }
   }
   for (const each of found.sort((a, b) => a.extra - b.extra || a.key.length - b.key.length)) {
@@ -49,7 +52,26 @@ const findRepeatedKey = oncePerContext(async (context): Promise<Duplicates | und
       return each;
   }
   return undefined;
-});
+}
+
+/** The share of rows that may repeat. Any table has repeats in some columns, and dropping those would pass a test of a total. */
+async function findExtraShare(
+  context: FailureContext,
+  { node, table }: Input,
+  key: string[],
+): Promise<number> {
+  const isKey = (names: string[]) =>
+    names.length > 0 && names.every((name) => key.some((part) => sameName(part, name)));
+  const stamp = findLoadTime(context.workspace.warehouse.dialect, table);
+  const names = table.columns.filter((column) => column !== stamp).map(({ name }) => name);
+  const isOwnKey = [...node.keys, names, names.slice(0, 1).filter(isIdName)].some(isKey);
+  const isTested = /\bhaving\s+count\s*\(|\bcount\s*\(\s*distinct\b/i.test(
+    (await findFailedQuery(context))?.sql ?? '',
+  );
+  if (isOwnKey || isTested || context.error.is('duplicate_rows')) return MAX_EXTRA_SHARE;
+  const joins = await findJoinedNames(context);
+  return key.every((part) => joins.has(part)) ? MAX_LOOKUP_SHARE : 0;
+}
 
 const isKeyed = ({ workspace }: FailureContext, key: string[]) =>
   `(${key.map((part) => `${workspace.warehouse.dialect.quote(part)} is not null`).join(' or ')})`;
@@ -82,7 +104,7 @@ function passesWithOneRow(
   return passesWith(context, [input.node], readingAs(context, input, select));
 }
 
-export const duplicatesCause: CauseCheck = async (context) => {
+export const findDuplicates: RowsCheck = async (context) => {
   const found = await findRepeatedKey(context);
   if (!found) return undefined;
   const { input, key, extra } = found;
@@ -104,8 +126,9 @@ export const duplicatesCause: CauseCheck = async (context) => {
       ? `${count(extra, 'row')} that ${extra === 1 ? 'repeats' : 'repeat'} another`
       : `more than one row for ${count(keys, 'value')} of ${key.map((part) => `\`${part}\``).join(' and ')}`;
   const how = differing.length > 0 ? `, and they differ in ${differing.slice(0, 5).join(', ')}` : '';
-  const origin = await context.describeOrigin(input, `(${list}) in (${repeated})`);
-  return {
+  const where = `(${list}) in (${repeated})`;
+  const origin = await context.describeOrigin(input, where);
+  const cause = {
     title: `${input.node.name} has duplicate rows`,
     root_cause: `${formatColumn(input)} has ${what}${how}. Without the duplicates, ${context.fault.node?.name} passes.${origin}`,
     ...askOwner(
@@ -115,4 +138,5 @@ export const duplicatesCause: CauseCheck = async (context) => {
         : 'whether the rows were loaded twice or are separate events, and to remove any copies',
     ),
   };
+  return { cause, input, where };
 };

@@ -1,33 +1,27 @@
 import { count } from '../../../lib/util/text.js';
 import { unlessSqlError } from '../../sandbox/warehouse.js';
 import type { FailureContext } from '../playbooks/playbook.js';
-import { badRowsCause } from './bad-rows.js';
-import { badValuesCause } from './bad-values.js';
 import type { Cause, CauseCheck } from './cause.js';
 import { commitCause, latentBugCause } from './commit.js';
-import { duplicatesCause } from './duplicates.js';
 import { historyCause } from './history/history-cause.js';
 import { lostColumnCause } from './lost-column-cause.js';
 import { movedColumnsCause } from './moved-columns.js';
-import { newRowsCause } from './new-rows.js';
 import { packageCause } from './package.js';
 import { renamedFieldCause } from './renamed-fields.js';
 import { countFailingRows } from './replay.js';
 import { retypeCause } from './retyped-columns.js';
+import { rowsCause } from './rows-cause.js';
 
-/** The more specific a measurement, the earlier: a source's shape, the code, then rows. */
+/** The more specific a measurement, the earlier: a source's shape, its rows, then the code. */
 const CHECKS: CauseCheck[] = [
   lostColumnCause,
   renamedFieldCause,
   movedColumnsCause,
   retypeCause,
   packageCause,
+  rowsCause,
   commitCause,
-  badValuesCause,
-  duplicatesCause,
-  badRowsCause,
   historyCause,
-  newRowsCause,
   latentBugCause,
 ];
 

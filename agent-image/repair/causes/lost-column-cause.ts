@@ -100,7 +100,10 @@ export const lostColumnCause: CauseCheck = async (context) => {
   if (await isMistyped(context)) return undefined;
   // A model that fails by itself is reported as a failure of its own.
   const isFailed = ({ reader }: LostColumn) => context.build.results.get(reader.id)?.status === 'fail';
-  const renames = (await findRenames(context)).filter(({ lost }) => lost.isOwn || !isFailed(lost));
+  // With no proof of a patch, only a full match shows a rename.
+  const renames = (await findRenames(context))
+    .filter(({ lost }) => lost.isOwn || !isFailed(lost))
+    .map((rename) => (rename.isExact ? rename : { ...rename, reading: undefined }));
   const homes = await Promise.all(renames.map((rename) => findHome(context, rename)));
   // A model that lists its columns did not lose one by itself.
   const isKnown = ({ tables, commit }: Home) =>

@@ -2,37 +2,26 @@
 import { count, number } from '../../../lib/util/text.js';
 import { isIdName } from '../../proof/diff/keys.js';
 import { isNumber } from '../../sandbox/dialect.js';
-import { countWhere, queryCounts, queryNamedCounts, unlessSqlError } from '../../sandbox/warehouse.js';
-import { type FailureContext, findLoadTime, type Input } from '../playbooks/playbook.js';
-import { askOwner, type CauseCheck } from './cause.js';
+import { countWhere, queryCounts, queryNamedCounts } from '../../sandbox/warehouse.js';
+import type { FailureContext } from '../playbooks/playbook.js';
+import { askOwner, type RowsCheck } from './cause.js';
 import { combineRewrites, countFailingRows, passesWith, readingAs } from './replay.js';
-import { listOrphans } from './suspect-rows.js';
-import {
-  findLastGoodCopies,
-  findLoadedColumns,
-  findLoadedTables,
-  formatColumn,
-  type LoadedColumn,
-} from './upstream.js';
+import { listNewRows, type NewRows } from './row-age.js';
+import { describeOwners, listOrphans } from './suspect-rows.js';
+import { findLoadedColumns, findLoadedTables, formatColumn, type LoadedColumn } from './upstream.js';
 
 /** A smaller change in a column's average is ordinary. */
 const MIN_RATIO = 5;
+/** A column with so few values, each in at least so many rows on average, holds categories. */
+const MAX_CATEGORIES = 12;
 
-interface NewRows {
-  input: Input;
-  where: string;
-  rows: number;
-  /** Completes "the rows …". */
-  label: string;
-}
-
-export const newRowsCause: CauseCheck = async (context) => {
+export const findFailingNewRows: RowsCheck = async (context) => {
   if (!(await countFailingRows(context))) return undefined;
   const columns = await findLoadedColumns(context);
   const loads: NewRows[] = [];
   for (const input of findLoadedTables(context)) {
-    const found = await findNewRows(context, input);
-    if (found) loads.push(found);
+    const [found] = await listNewRows(context, input);
+    if (found?.rows) loads.push(found);
   }
   const rewrites = loads.map(({ input, where }) =>
     readingAs(context, input, (table) => `select * from ${table} where not coalesce(${where}, false)`),
@@ -72,11 +61,12 @@ export const newRowsCause: CauseCheck = async (context) => {
   const { input, rows, where, label } = load;
   const read = columns.map(({ column }) => `\`${column.name}\``).join(', ');
   const how = changes.length > 0 ? changes.map(({ change }) => change).join(' ') : `It reads their ${read}.`;
-  return {
-    title: `New rows of ${input.node.name} fail ${name}`,
+  const cause = {
+    title: `New rows of ${input.node.name} fail a test`,
     root_cause: `${formatColumn(input)} has ${count(rows, 'row')} ${label}, and ${name} passes without the new rows. ${how}${await context.describeOrigin(input, where)}`,
     ...askOwner(input, 'whether the new values are right. If they are, the models or the test must change'),
   };
+  return { cause, input, where };
 };
 
 /** Ids that only new rows lack a match for. */
@@ -91,55 +81,8 @@ async function explainByOrphans(context: FailureContext, columns: LoadedColumn[]
     if (rows !== newRows) continue;
     const cause = await orphans.describe(rows, load.rows);
     const shown = `They are all new, and ${context.fault.node?.name} passes without the new rows.`;
-    return {
-      ...cause,
-      root_cause: `${cause.root_cause} ${shown}${await context.describeOrigin(input, where)}`,
-    };
-  }
-  return undefined;
-}
-
-/** By a key that a last good table holds, or else by load time. Absent if that is not known, or there are none. */
-async function findNewRows(context: FailureContext, input: Input): Promise<NewRows | undefined> {
-  const { warehouse } = context.workspace;
-  const { dialect } = warehouse;
-  const { node, table } = input;
-  const from = warehouse.sqlName('sandbox', table);
-  const lineage = await context.lineage();
-  const byKey = table.columns
-    .filter(({ name }, at) => at === 0 || isIdName(name))
-    .flatMap(({ name }) =>
-      findLastGoodCopies(context, lineage, { table: node.id, column: name.toLowerCase() }).map((copy) => {
-        const [key, old] = [name, copy.column.name].map(dialect.quote);
-        const where = `${key} not in (select ${old} from ${copy.from} where ${old} is not null)`;
-        return {
-          where,
-          label: `that the last good ${copy.node.name} does not have`,
-          distinct: `count(distinct ${key})`,
-        };
-      }),
-    );
-  const stamp = findLoadTime(dialect, table);
-  const day = stamp && `cast(${dialect.quote(stamp.name)} as date)`;
-  const byTime = day
-    ? [
-        {
-          where: `${day} = (select max(${day}) from ${from})`,
-          label: 'from its latest day of loads',
-          distinct: 'count(*)',
-        },
-      ]
-    : [];
-  for (const ways of [byKey, byTime]) {
-    const found: NewRows[] = [];
-    for (const { where, label, distinct } of ways) {
-      const counting = `select ${countWhere(where)}, count(*), ${distinct} from ${from}`;
-      const [rows = 0, all = 0, keys] = (await unlessSqlError(queryCounts(warehouse, counting))) ?? [];
-      if (keys === all && rows <= all / 2) found.push({ input, where, rows, label });
-    }
-    // A model may filter out old rows too, so the table that lacks the fewest is the best guide.
-    const [best] = found.sort((a, b) => a.rows - b.rows);
-    if (best) return best.rows > 0 ? best : undefined;
+    const root_cause = `${cause.root_cause} ${shown}${await describeOwners(context, orphans)}`;
+    return { cause: { ...cause, root_cause }, input, where };
   }
   return undefined;
 }
@@ -152,6 +95,7 @@ async function describeChange(
   const { quote, parseType } = warehouse.dialect;
   const isMeasure = isNumber(parseType(column.type)) && !isIdName(column.name);
   const measures = (isNew: string) => ({
+    rows: countWhere(isNew),
     nulls: countWhere(`${isNew} and v is null`),
     average: isMeasure ? `avg(case when ${isNew} then abs(v) end)` : '0',
   });
@@ -160,6 +104,13 @@ async function describeChange(
   const name = formatColumn(input, column.name);
   if (now.nulls > 0 && before.nulls === 0)
     return `${name} is NULL in ${count(now.nulls, 'new row')}, and in no earlier one.`;
+  const unseen = `select count(*), (select count(distinct v) from ${rows} where not is_new) from ${rows} where is_new and v not in (select v from ${rows} where not is_new and v is not null)`;
+  const [strange = 0, kinds = 0] =
+    parseType(column.type).kind === 'text' && !isIdName(column.name)
+      ? await queryCounts(warehouse, unseen)
+      : [];
+  if (strange > 0 && kinds <= MAX_CATEGORIES && before.rows > kinds * MAX_CATEGORIES)
+    return `${name} has a value that no earlier row has, in ${count(strange, 'new row')}.`;
   const ratio = Math.max(now.average / before.average, before.average / now.average);
   if (!Number.isFinite(ratio) || ratio < MIN_RATIO) return undefined;
   return `On average, ${name} is ${number(Number(ratio.toPrecision(2)))} times ${now.average > before.average ? 'larger' : 'smaller'} in the new rows than in earlier ones.`;

@@ -24,6 +24,8 @@ export interface Rename {
   lost: LostColumn;
   /** Absent if no candidate clearly restores the last good values. */
   reading?: Reading;
+  /** The reading restores every one of them. */
+  isExact?: boolean;
   evidence: string[];
 }
 
@@ -63,6 +65,7 @@ export const findRenames = oncePerContext(async (context): Promise<Rename[]> => 
     );
     const winner = clearWinner(await withoutStaleCopies(context, scores, free));
     rename.reading = free.find((reading) => labelOf(reading) === winner?.label);
+    rename.isExact = winner?.agreement === 1;
     return scores;
   }
 
@@ -73,9 +76,12 @@ export const findRenames = oncePerContext(async (context): Promise<Rename[]> => 
     let scores = await search(rename, plain);
     const oldType = findLastGoodCopies(context, lineage, slotRef(lost))[0]?.column.type;
     const [best] = scores;
-    if (!rename.reading && (best?.agreement ?? 0) < 0.5) {
+    // A column in another unit can fit better than one that merely resembles the old one.
+    if (best?.agreement !== 1) {
+      const asIs = { ...rename };
       const converted = await search(rename, await listConvertedReadings(context, plain, oldType));
-      if (rename.reading) scores = converted;
+      if (rename.reading && (converted[0]?.agreement ?? 0) > (best?.agreement ?? 0)) scores = converted;
+      else Object.assign(rename, asIs);
     }
     rename.evidence = scores
       .slice(0, 3)

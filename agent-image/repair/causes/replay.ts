@@ -2,9 +2,10 @@
 import { type Graph, isUnitTest, type Node } from '../../pipelines/graph.js';
 import { inlineModels, replaceReads } from '../../pipelines/inline.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
+import { JoinedNames } from '../../sql/joined-names.js';
 import { canMean, sameName } from '../../sql/names.js';
 import type { Grammar } from '../../sql/parser.js';
-import type { FailureContext, Input } from '../playbooks/playbook.js';
+import { type FailureContext, type Input, oncePerContext } from '../playbooks/playbook.js';
 
 const SECONDS = 60;
 
@@ -82,3 +83,14 @@ export async function countFailingRows(context: FailureContext): Promise<number 
   const counting = `select count(*) from (${test.sql}\n)`;
   return (await unlessSqlError(queryCounts(context.workspace.warehouse, counting)))?.[0] || undefined;
 }
+
+/** The columns that the failed node, and the models upstream of it, match against each other. */
+export const findJoinedNames = oncePerContext(async (context) => {
+  const { graph } = await context.lineage();
+  const failed = await findFailedQuery(context);
+  const nodes = failed ? [failed, ...graph.upstream([failed])] : [];
+  return new JoinedNames(
+    nodes.flatMap(({ sql }) => sql ?? []),
+    context.grammar,
+  );
+});

@@ -4,11 +4,11 @@ import { findShowableColumns } from '../../lineage/labels.js';
 import { isIdName } from '../../proof/diff/keys.js';
 import { isNumber } from '../../sandbox/dialect.js';
 import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
-import type { FailureContext } from '../playbooks/playbook.js';
+import type { FailureContext, Input } from '../playbooks/playbook.js';
 import { askOwner, type Cause } from './cause.js';
 import { familyOf } from './conversions.js';
-import { findFailedQuery } from './replay.js';
-import { formatColumn, type LoadedColumn } from './upstream.js';
+import { findFailedQuery, findJoinedNames } from './replay.js';
+import { describeOrigins, formatColumn, type LoadedColumn } from './upstream.js';
 
 /** A value this many times a column's median stands out. */
 const OUTLIER_RATIO = 20;
@@ -16,8 +16,10 @@ const OUTLIER_RATIO = 20;
 export interface Suspect extends LoadedColumn {
   /** A condition on the table's rows. */
   where: string;
-  /** The kind of generic test that checks for this. */
-  testKind?: string;
+  /** The failed test itself reports these rows' values. */
+  isReported?: boolean;
+  /** For ids that have no match: the table that lacks them. */
+  parent?: Input;
   /** SQL for a value to try in their place, where leaving the rows out would break a join. */
   standIn?: string;
   describe(rows: number, all: number): Promise<Cause>;
@@ -54,7 +56,6 @@ function withNulls({ workspace: { warehouse } }: FailureContext, { input, column
     column,
     where: `${name} is null`,
     standIn: `(select max(${name}) from ${warehouse.sqlName('sandbox', input.table)})`,
-    testKind: 'not_null',
     describe: async (rows, all) => ({
       title: `${input.node.name}.${column.name} has missing values`,
       root_cause: `${formatColumn(input, column.name)} is NULL in ${number(rows)} of ${count(all, 'row')}.`,
@@ -66,24 +67,26 @@ function withNulls({ workspace: { warehouse } }: FailureContext, { input, column
   };
 }
 
-/** A column refers to another table's id if that is unique, and has most of its values. */
+/** A column refers to another table's id if a query matches the two, and that id is unique and has most of its values. */
 export async function listOrphans(context: FailureContext, columns: LoadedColumn[]): Promise<Suspect[]> {
   const { warehouse } = context.workspace;
   const { dialect } = warehouse;
   const isTested = context.fault.node?.test?.kind === 'relationships';
+  const joins = await findJoinedNames(context);
   const suspects: Suspect[] = [];
   for (const parent of columns) {
     const { table } = parent.input;
     const id = dialect.quote(parent.column.name);
     const ids = `select ${id} from ${warehouse.sqlName('sandbox', table)} where ${id} is not null`;
-    const isKey = isIdName(parent.column.name) || parent.column === table.columns[0];
+    const isKey = joins.has(parent.column.name);
     const [repeats] = isKey
       ? await queryCounts(warehouse, `select count(*) - count(distinct ${id}) from (${ids})`)
       : [];
     for (const child of repeats === 0 ? columns : []) {
       const { input, column } = child;
       const isAlike = familyOf(dialect, column.type) === familyOf(dialect, parent.column.type);
-      if (input.node.id === parent.input.node.id || !isAlike) continue;
+      if (input.node.id === parent.input.node.id || !isAlike || !joins.has(column.name, parent.column.name))
+        continue;
       const value = dialect.quote(column.name);
       const from = warehouse.sqlName('sandbox', input.table);
       const where = `${value} not in (${ids})`;
@@ -91,14 +94,13 @@ export async function listOrphans(context: FailureContext, columns: LoadedColumn
       const [values = 0, orphans = 0, keys = 0] =
         (await unlessSqlError(queryCounts(warehouse, counting))) ?? [];
       if (orphans === 0 || (orphans > values / 2 && !(isTested && columns.length === 2))) continue;
-      const { owner } = parent.input.node;
       suspects.push({
         ...child,
         where: `${value} is not null and ${where}`,
-        testKind: 'relationships',
+        parent: parent.input,
         describe: async (rows) => ({
           title: `${input.node.name} references rows missing from ${parent.input.node.name}`,
-          root_cause: `${formatColumn(input, column.name)} has ${count(rows, 'orphan row')}: ${count(keys, 'id')}${await listExamples(context, child, where)} missing from ${formatColumn(parent.input)}${owner && owner !== input.node.owner ? `, a table of ${owner}` : ''}.`,
+          root_cause: `${formatColumn(input, column.name)} has ${count(rows, 'orphan row')}: ${count(keys, 'id')}${await listExamples(context, child, where)} missing from ${formatColumn(parent.input)}.`,
           ...askOwner(
             parent.input,
             'to load the missing rows, or to explain them. Filtering the orphans or loosening the test would hide real records',
@@ -121,7 +123,7 @@ async function listRejectedValues(context: FailureContext, columns: LoadedColumn
     return {
       ...loaded,
       where,
-      testKind: 'accepted_values',
+      isReported: true,
       describe: async (rows) => ({
         title: `${input.node.name}.${column.name} has a value that is not accepted`,
         root_cause: `${formatColumn(input, column.name)} has values${await listExamples(context, loaded, where)} that the test does not accept, in ${count(rows, 'row')}.`,
@@ -142,4 +144,8 @@ async function listExamples(context: FailureContext, { input, column }: LoadedCo
   const sampling = `select distinct ${warehouse.dialect.quote(column.name)} from ${warehouse.sqlName('sandbox', input.table)} where ${where} order by 1`;
   const { rows } = await warehouse.query(sampling, { rows: 3 });
   return `, such as ${rows.map(([value]) => clip(value ?? '', 40)).join(', ')},`;
+}
+
+export function describeOwners(context: FailureContext, { input, parent, where }: Suspect): Promise<string> {
+  return parent ? describeOrigins(context, [input, parent]) : context.describeOrigin(input, where);
 }

@@ -8,6 +8,7 @@ import { unlessSqlError } from '../../sandbox/warehouse.js';
 import { describeFailedTest, findCause } from '../causes/find-cause.js';
 import { findLostColumns } from '../causes/lost-columns.js';
 import { isMistyped } from '../causes/mistyped-names.js';
+import { explainRelatedTests } from '../other-causes.js';
 import type { RepairTask } from '../repair-task.js';
 import { findBlockedNodes, shareCause } from '../triage/extent.js';
 import { ambiguousColumn } from './ambiguous-column.js';
@@ -124,6 +125,7 @@ export async function runPlaybooks(
 
   const proven = await search(first, []);
   if (!proven) {
+    await explainRelatedTests(repairTask);
     await repairTask.nameFurtherCauses();
     const step = obstacle ?? (await submoduleFaultStep(workspace, first.fault));
     if (step)

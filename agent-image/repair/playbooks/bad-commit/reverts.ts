@@ -1,4 +1,3 @@
-import { isUnitTest } from '../../../pipelines/graph.js';
 import { isFailedAssertion } from '../../../pipelines/pipeline.js';
 import { type Commit, revertCommit } from '../../../proof/breaking-commit.js';
 import { type Hunk, parseDiff } from '../../../repo/hunks.js';
@@ -12,9 +11,9 @@ const MAX_HUNKS = 3;
 /** Reverts of the breaking commit: its likeliest hunks one at a time, and then all of it. */
 export async function findReverts(context: FailureContext): Promise<PlaybookFix[]> {
   const { workspace, fault, revision, error } = context;
-  const found = await findRevertible(context);
-  // A unit test and a commit both state what is meant, so only the author can choose.
-  if (!found || (isUnitTest(fault.node) && isFailedAssertion(fault))) return [];
+  // A commit that builds may be meant, and the test or the night's rows wrong, so only a person can choose.
+  const found = isFailedAssertion(fault) ? undefined : await findRevertible(context);
+  if (!found) return [];
   const { commit, cause } = found;
   const common = { cause: cause.root_cause, evidence: cause.evidence ?? [] };
   const short = commit.id.slice(0, 7);
