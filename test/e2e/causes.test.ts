@@ -38,9 +38,10 @@ const reshape = (table, list) => `create or replace table ${table} as select ${l
 const addRows = (list) =>
   `insert into raw.north select * replace (id + 500 as id, ${list}) from raw.north where id < 8`;
 
-async function repaired(drift, files = {}) {
+async function repaired(drift, files = {}, { commit, load = '' } = {}) {
   const all = { ...FILES, 'report.sql': MART, ...files };
-  const pipeline = await sqlPipeline(all, LOAD, '', TESTS);
+  const pipeline = await sqlPipeline(all, `${LOAD}; ${load}`, '', TESTS);
+  if (commit) pipeline.commit(commit, 'Tidy up');
   const lastGood = await runSql(pipeline.warehouse, drift, ALL);
   const { run } = await fix(pipeline);
   const show = (file) => pipeline.git('show', `${run.branch}:${file}`);
@@ -139,6 +140,60 @@ describe('rows that no patch can mend are traced to their own table', () => {
     const { run } = await repaired('update raw.south set watts = 9 where id = 1003');
     expect(run.root_cause).toBe('Not established. The test in_range finds 1 failing row in readings.');
   });
+});
+
+describe('rows that were there before are not blamed', () => {
+  const NEW_LOAD = addRows("timestamp '2025-03-02' as _loaded_at");
+  const guarded = {
+    'readings.sql': FILES['readings.sql'].replace('    site,', "    coalesce(site, 'none') as site,"),
+  };
+  const commit = { 'readings.sql': FILES['readings.sql'] };
+
+  it('for a commit that stops allowing for them', async () => {
+    const load = 'update raw.north set site_id = null where id = 50';
+    const { run } = await repaired(NEW_LOAD, guarded, { commit, load });
+    expect(run).toMatchObject({
+      outcome: 'escalate',
+      owner: 'Ada Tester',
+      root_cause: expect.stringMatching(
+        /^Commit .*"Tidy up".* rows that are not new: `raw.north.site_id` is NULL/,
+      ),
+    });
+  });
+
+  it('and a commit is not reverted when new rows fail it', async () => {
+    const { run } = await repaired(
+      addRows("null as site_id, timestamp '2025-03-02' as _loaded_at"),
+      guarded,
+      { commit },
+    );
+    expect(run).toMatchObject({
+      outcome: 'escalate',
+      root_cause: expect.stringMatching(/^`raw.north.site_id` is NULL.*"Tidy up".*latent bug/),
+    });
+  });
+
+  it('for a total that growth takes over its limit', async () => {
+    const load = `update raw.north set watts = 900 where id = 50; create table raw.limits as select sum(watts) as most from raw.north`;
+    const { run } = await repaired(
+      NEW_LOAD,
+      {},
+      {
+        load,
+        commit: { 'tests/total.sql': 'select 1 from raw.north, raw.limits having sum(watts) > max(most)' },
+      },
+    );
+    expect(run.root_cause).toMatch(/^Not established/);
+  });
+});
+
+it('gives two tests of one model a cause each', async () => {
+  const { run } = await repaired(
+    'update raw.sites set name = null where id = 5; update raw.south set watts = 5000 where id = 1003',
+  );
+  expect(run.root_cause).toMatch(
+    /`raw.sites.name` is NULL.*\n\nA further failure, in in_range: `raw.south.watts`/,
+  );
 });
 
 it('names an unrelated failure with its own cause, and says that the patch leaves it', async () => {

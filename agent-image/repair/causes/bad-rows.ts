@@ -3,6 +3,7 @@ import { countWhere, queryCounts, unlessSqlError } from '../../sandbox/warehouse
 import type { FailureContext } from '../playbooks/playbook.js';
 import type { RowsCheck } from './cause.js';
 import { countFailingRows, isReplayable, passesWith, readingAs, replaySql, type Rewrite } from './replay.js';
+import { areNewRows } from './row-age.js';
 import { describeOwners, listSuspects, type Suspect } from './suspect-rows.js';
 import { findLoadedColumns, findNeededColumns } from './upstream.js';
 
@@ -25,6 +26,7 @@ export const findBadRows: RowsCheck = async (context) => {
   }
   for (const suspect of counted.sort((a, b) => a.rows - b.rows).slice(0, MAX_TRIES)) {
     const { input, where, rows, all } = suspect;
+    if (suspect.mustBeNew && (await areNewRows(context, input, where)) === false) continue;
     for (const { label, rewrite } of listChanges(context, suspect)) {
       if (!(await passesWith(context, [input.node], rewrite))) continue;
       if (!(await isSpecific(context, suspect, rewrite, failing))) continue;

@@ -18,6 +18,8 @@ export interface Suspect extends LoadedColumn {
   where: string;
   /** The failed test itself reports these rows' values. */
   isReported?: boolean;
+  /** Leaving such rows out lowers any total, so old ones explain nothing. */
+  mustBeNew?: boolean;
   /** For ids that have no match: the table that lacks them. */
   parent?: Input;
   /** SQL for a value to try in their place, where leaving the rows out would break a join. */
@@ -46,7 +48,7 @@ function withOutliers(
     root_cause: `${formatColumn(input, column.name)} is more than ${OUTLIER_RATIO} times its median in ${number(rows)} of ${count(all, 'row')}.`,
     ...askOwner(input, 'whether those values are right, or in another unit'),
   });
-  return [{ input, column, where: `${size} > ${OUTLIER_RATIO} * ${median}`, describe }];
+  return [{ input, column, where: `${size} > ${OUTLIER_RATIO} * ${median}`, mustBeNew: true, describe }];
 }
 
 function withNulls({ workspace: { warehouse } }: FailureContext, { input, column }: LoadedColumn): Suspect {
@@ -67,7 +69,7 @@ function withNulls({ workspace: { warehouse } }: FailureContext, { input, column
   };
 }
 
-/** A column refers to another table's id if a query matches the two, and that id is unique and has most of its values. */
+/** A column refers to another table's id if a query matches the two, and that id is unique and has some of its values. */
 export async function listOrphans(context: FailureContext, columns: LoadedColumn[]): Promise<Suspect[]> {
   const { warehouse } = context.workspace;
   const { dialect } = warehouse;
@@ -93,7 +95,7 @@ export async function listOrphans(context: FailureContext, columns: LoadedColumn
       const counting = `select count(${value}), ${countWhere(where)}, count(distinct case when ${where} then ${value} end) from ${from}`;
       const [values = 0, orphans = 0, keys = 0] =
         (await unlessSqlError(queryCounts(warehouse, counting))) ?? [];
-      if (orphans === 0 || (orphans > values / 2 && !(isTested && columns.length === 2))) continue;
+      if (orphans === 0 || (orphans === values && !isTested)) continue;
       suspects.push({
         ...child,
         where: `${value} is not null and ${where}`,
