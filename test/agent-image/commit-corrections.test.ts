@@ -10,7 +10,7 @@ import {
 import { passesOn } from '../../agent-image/repair/playbooks/bad-commit/half-made.js';
 import { findJinjaCorrections, isValidJinja } from '../../agent-image/repair/playbooks/bad-commit/jinja.js';
 import { findRestorations } from '../../agent-image/repair/playbooks/bad-commit/restorations.js';
-import { findLostZeros } from '../../agent-image/repair/playbooks/bad-commit/seeds.js';
+import { findLostZeros, findRepeatedRows } from '../../agent-image/repair/playbooks/bad-commit/seeds.js';
 import { findSqlCorrections } from '../../agent-image/repair/playbooks/bad-commit/sql-syntax.js';
 import { countTypos } from '../../agent-image/repair/playbooks/bad-commit/words.js';
 import { findYamlCorrections, readYamlValue } from '../../agent-image/repair/playbooks/bad-commit/yaml.js';
@@ -152,4 +152,12 @@ it('reads what breaks a contract', () => {
     { column: 'id', built: 'BIGINT', declared: 'INTEGER' },
     { column: 'hours', built: '', declared: 'INTEGER' },
   ]);
+});
+
+it("removes a seed's repeated rows only if they have a key, and keeps the new ones", () => {
+  const correct = (before, after) => findRepeatedRows(history('s.csv', before, after))[0]?.edits.get('s.csv');
+  expect(correct('id,note\r\n1,"a\nb"\r\n', 'id,note\r\n1,"a\nb"\r\n2,"c\nb"\r\n1,"a\nb"')).toBe(
+    'id,note\r\n1,"a\nb"\r\n2,"c\nb"\r\n',
+  );
+  expect(correct('day,fee\n1,5\n1,6\n', 'day,fee\n1,5\n1,6\n1,6\n')).toBeUndefined();
 });

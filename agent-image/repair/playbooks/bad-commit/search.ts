@@ -7,7 +7,7 @@ import type { Candidate } from './candidate.js';
 import { chooseByValues, countRows } from './choose.js';
 import { loadEditedFiles } from './edited-files.js';
 import { listCandidates } from './list-candidates.js';
-import { findLostZeros } from './seeds.js';
+import { findLostZeros, findRepeatedRows } from './seeds.js';
 import { tryRevision } from './trial.js';
 import { type Tried, Trials } from './trials.js';
 
@@ -25,7 +25,9 @@ export const searchCorrections = oncePerContext(search);
 async function search(context: FailureContext): Promise<SearchResult> {
   const { fault, error } = context;
   const files = await loadEditedFiles(context);
-  const [seed] = files.filter(({ file }) => /\.csv$/i.test(file)).flatMap(findLostZeros);
+  const [seed] = files
+    .filter(({ file }) => /\.csv$/i.test(file))
+    .flatMap((each) => [...findLostZeros(each), ...findRepeatedRows(each)]);
   // These depend on the rows, so trying the query shows nothing.
   if (isFailedAssertion(fault) || error.is('bad_value', 'access_denied', 'out_of_memory'))
     return { fix: seed };

@@ -1,5 +1,6 @@
-// A spreadsheet reads a code such as 007 as a number, and saves it as 7.
-import { splice } from '../../../sql/tokens.js';
+// Mistakes in a seed's file.
+import { count } from '../../../../lib/util/text.js';
+import { splice, type Splice } from '../../../sql/tokens.js';
 import type { Candidate } from './candidate.js';
 import type { EditedFile } from './edited-files.js';
 
@@ -23,6 +24,7 @@ function readColumns(csv: string): Map<string, Cell[]> {
   );
 }
 
+/** A spreadsheet reads a code such as 007 as a number, and saves it as 7. */
 export function findLostZeros({ file, text, versions }: EditedFile): Candidate[] {
   const hasZero = ({ value }: Cell) => /^0\d+$/.test(value);
   const columns = readColumns(text);
@@ -55,4 +57,30 @@ export function findLostZeros({ file, text, versions }: EditedFile): Candidate[]
       isFromHistory: true,
     };
   });
+}
+
+/** Rows pasted twice. Unless the first column is a key, two equal rows may be two real events. */
+export function findRepeatedRows({ file, text, versions }: EditedFile): Candidate[] {
+  const repeats = findRepeats(text);
+  const edited = splice(text, repeats);
+  const [ids = []] = readColumns(edited).values();
+  const hasKey = new Set(ids.map(({ value }) => value)).size === ids.length;
+  const commit = versions.find(({ before }) => findRepeats(before).length === 0)?.commit;
+  if (repeats.length === 0 || !hasKey || !commit) return [];
+  const did = `repeated ${count(repeats.length, 'row')}`;
+  return [
+    { edits: new Map([[file, edited]]), commit, file, what: 'the repeated rows', did, isFromHistory: true },
+  ];
+}
+
+/** Deletions of the rows that equal an earlier one. A quoted cell may span lines. */
+function findRepeats(csv: string): Splice[] {
+  const seen = new Set<string>();
+  return [...csv.matchAll(/((?:"[^"]*"|[^"\r\n])+)(?:\r?\n)?/g)].flatMap(
+    ({ 0: line, 1: row = '', index }) => {
+      const isRepeat = seen.has(row);
+      seen.add(row);
+      return isRepeat ? { start: index, end: index + line.length, text: '' } : [];
+    },
+  );
 }
