@@ -4,7 +4,7 @@ import { decideIncremental } from '../../../agent-image/proof/incremental/decide
 import { decideLastGood } from '../../../agent-image/proof/last-good/decide.js';
 import { isOutOfLine } from '../../../agent-image/proof/last-good/new-rows.js';
 import { decideNewLogic } from '../../../agent-image/proof/origins/decide-column.js';
-import { clearWinner } from '../../../agent-image/repair/playbooks/score-candidates.js';
+import { clearWinner } from '../../../agent-image/repair/causes/score-candidates.js';
 
 describe('a table against its last good values', () => {
   const decide = (column, table = {}, question = {}) =>
