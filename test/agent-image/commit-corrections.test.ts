@@ -1,5 +1,4 @@
 import { describe, expect, it } from 'vitest';
-import { parseMismatches } from '../../agent-image/repair/causes/last-good-run.js';
 import { readPackageVersions } from '../../agent-image/repair/causes/package.js';
 import type { Correction } from '../../agent-image/repair/playbooks/bad-commit/candidate.js';
 import {
@@ -15,6 +14,7 @@ import { findSqlCorrections } from '../../agent-image/repair/playbooks/bad-commi
 import { countTypos } from '../../agent-image/repair/playbooks/bad-commit/words.js';
 import { findYamlCorrections, readYamlValue } from '../../agent-image/repair/playbooks/bad-commit/yaml.js';
 import { splice } from '../../agent-image/sql/tokens.js';
+import { duckdbDialect } from '../../agent-image/warehouses/duckdb/dialect.js';
 
 /** A file's texts, oldest first. Commit `1` wrote the second. */
 function history(file: string, ...texts: string[]): EditedFile {
@@ -148,7 +148,7 @@ it('reads what breaks a contract', () => {
   const error = `| column_name | definition_type | contract_type | mismatch_reason |
   | id    | BIGINT | INTEGER | data type mismatch |
   | hours |        | INTEGER | missing in definition |`;
-  expect(parseMismatches(error)).toEqual([
+  expect(duckdbDialect.parseError(error).contractMismatches).toEqual([
     { column: 'id', built: 'BIGINT', declared: 'INTEGER' },
     { column: 'hours', built: '', declared: 'INTEGER' },
   ]);
