@@ -50,7 +50,7 @@ describe('a renamed column', () => {
     const pipeline = await sqlPipeline(PARCELS, LOAD, drift);
     const { run } = await fix(pipeline);
     expect(run.outcome).toBe('escalate');
-    expect(run.root_cause).toContain('`weight`');
+    expect(run.root_cause).toContain('`raw.parcels.weight` is gone');
     expect(pipeline.git('branch', '--list', 'midwatch/*')).toBe('');
   });
 });

@@ -42,7 +42,7 @@ export async function renameFixtureColumn({ file, files, read }: Project, rename
   const edits = new Map<string, string>();
   const splices: Splice[] = [];
   for (const fixture of findFixtures(yaml, rename.table)) {
-    const format = String(fixture.get('format') ?? 'dict');
+    const format = fixture.get('format') === 'sql' ? 'sql' : 'csv';
     const renameIn = (text: string) => (format === 'sql' ? renameInSql : renameInCsv)(text, rename);
     const rows = fixture.get('rows', true);
     if (isScalar(rows) && rows.range) {

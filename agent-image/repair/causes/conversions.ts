@@ -26,7 +26,7 @@ export interface Conversion {
   /** Completes "read … ", as in "as integer". */
   label: string;
   /** `cased` sets the letter case of keywords. */
-  write(value: string, cased: Cased): string;
+  write: (value: string, cased: Cased) => string;
 }
 
 export const AS_IS: Conversion = { label: '', write: (value) => value };
