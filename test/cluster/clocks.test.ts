@@ -35,6 +35,8 @@ it('ends capped, with its diagnosis, when time runs out', async () => {
     outcome: 'capped',
     symptom: { node: expect.stringContaining('each_ride_once') },
   });
-  await expect.poll(() => release.slack.posts()[0]?.shown).toContain('Out of time: each_ride_once fails');
+  await expect
+    .poll(() => release.slack.posts()[0]?.shown)
+    .toContain('Out of time: raw.stations has duplicate rows');
   await expect.poll(() => release.list('jobs,pods')).toEqual([]);
 });
