@@ -3,10 +3,15 @@ import { isMap, isScalar, isSeq, parseDocument, type Scalar, type YAMLMap } from
 import { sameName } from '../../sql/names.js';
 import { splice } from '../../sql/tokens.js';
 
+export function listMaps(parent: unknown, key: string): YAMLMap[] {
+  const list = isMap(parent) ? parent.get(key) : undefined;
+  return isSeq(list) ? list.items.filter(isMap) : [];
+}
+
 function entryNamed(parent: unknown, list: string, name: string): YAMLMap | undefined {
-  const entries = isMap(parent) ? parent.get(list) : undefined;
-  const maps = isSeq(entries) ? entries.items.filter(isMap) : [];
-  return maps.find((entry) => sameName(String(entry.get('name')).replaceAll('"', ''), name));
+  return listMaps(parent, list).find((entry) =>
+    sameName(String(entry.get('name')).replaceAll('"', ''), name),
+  );
 }
 
 /** `source` is `SOURCE.TABLE`. */
@@ -16,7 +21,7 @@ function tableEntry(yaml: string, source: string): YAMLMap | undefined {
   return entryNamed(entryNamed(contents, 'sources', group), 'tables', table.join('.'));
 }
 
-const scalar = (text: string) => (/^[a-z_]\w*$/i.test(text) ? text : JSON.stringify(text));
+export const scalar = (text: string) => (/^[a-z_]\w*$/i.test(text) ? text : JSON.stringify(text));
 
 function withValue(yaml: string, { range }: Scalar, text: string): string | undefined {
   return range ? splice(yaml, [{ start: range[0], end: range[1], text }]) : undefined;

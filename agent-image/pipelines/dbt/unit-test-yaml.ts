@@ -1,9 +1,10 @@
 // Renames a column in the fixtures of unit tests, by position. No value changes.
 import { posix } from 'node:path';
-import { isMap, isScalar, isSeq, parseDocument, type YAMLMap } from 'yaml';
+import { isMap, isScalar, parseDocument, type YAMLMap } from 'yaml';
 import { sameName } from '../../sql/names.js';
 import type { Grammar } from '../../sql/parser.js';
 import { codeTokens, is, splice, type Splice, toIdentifier, tokenSpan } from '../../sql/tokens.js';
+import { listMaps, scalar } from './source-yaml.js';
 
 interface Project {
   /** The YAML file with the unit tests. */
@@ -18,11 +19,6 @@ interface ColumnRename {
   old: string;
   name: string;
   grammar: Grammar;
-}
-
-function listMaps(parent: unknown, key: string): YAMLMap[] {
-  const list = isMap(parent) ? parent.get(key) : undefined;
-  return isSeq(list) ? list.items.filter(isMap) : [];
 }
 
 /** The fixtures that hold rows of the table: as a test's input, or as its expected result. */
@@ -53,8 +49,7 @@ export async function renameFixtureColumn({ file, files, read }: Project, rename
     }
     for (const { key } of listMaps(fixture, 'rows').flatMap(({ items }) => items)) {
       if (!isScalar(key) || !key.range || !sameName(String(key.value), rename.old)) continue;
-      const text = /^[a-z_]\w*$/i.test(rename.name) ? rename.name : JSON.stringify(rename.name);
-      splices.push({ start: key.range[0], end: key.range[1], text });
+      splices.push({ start: key.range[0], end: key.range[1], text: scalar(rename.name) });
     }
     const name = `${String(fixture.get('fixture'))}.${format}`;
     const stored = files.find((path) => posix.basename(path) === name && path.includes('fixtures/'));

@@ -16,6 +16,10 @@ function canBeKey({ kind, scale, isSum }: DataType): boolean {
   return !scale && !isSum && !['float', 'nested', 'enum'].includes(kind);
 }
 
+/** The first column, the first two, and so on. */
+export const prefixes = (list: string[]) =>
+  list.slice(0, MAX_KEY_COLUMNS).map((_, at) => list.slice(0, at + 1));
+
 /** Finds a unique key: a declared one if it is unique, else the likeliest columns that are. */
 export async function findUniqueKey(
   warehouse: Warehouse,
@@ -27,7 +31,6 @@ export async function findUniqueKey(
   const { parseType, quote } = warehouse.dialect;
   const names = columns.filter(({ type }) => canBeKey(parseType(type))).map(({ name }) => name);
   const ids = names.filter(isIdName);
-  const prefixes = (list: string[]) => list.slice(0, MAX_KEY_COLUMNS).map((_, at) => list.slice(0, at + 1));
   const resolve = (key: string[]) =>
     key.flatMap((part) => columns.find(({ name }) => sameName(name, part))?.name ?? []);
   const candidates = [

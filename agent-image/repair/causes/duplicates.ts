@@ -1,6 +1,6 @@
 // Finds the source whose repeated keys cause the failure, such as a lookup that makes a join return more rows.
 import { count } from '../../../lib/util/text.js';
-import { isIdName, MAX_KEY_COLUMNS } from '../../proof/diff/keys.js';
+import { isIdName, MAX_KEY_COLUMNS, prefixes } from '../../proof/diff/keys.js';
 import { queryCounts, unlessSqlError } from '../../sandbox/warehouse.js';
 import { sameName } from '../../sql/names.js';
 import { type FailureContext, findLoadTime, type Input } from '../playbooks/playbook.js';
@@ -80,7 +80,6 @@ function listKeys({ workspace }: FailureContext, { node, table }: Input, read: s
   const stamp = findLoadTime(workspace.warehouse.dialect, table);
   const names = table.columns.filter((column) => column !== stamp).map(({ name }) => name);
   const spelt = (key: string[]) => key.flatMap((part) => names.find((name) => sameName(name, part)) ?? []);
-  const prefixes = (list: string[]) => list.slice(0, MAX_KEY_COLUMNS).map((_, at) => list.slice(0, at + 1));
   const keys = [
     ...node.keys.map(spelt),
     ...names.filter((name) => isIdName(name) || read.includes(name)).map((name) => [name]),

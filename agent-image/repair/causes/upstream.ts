@@ -24,7 +24,7 @@ export function formatColumn({ table }: Input, column?: string): string {
 }
 
 /** Also for a node that has no table, or an outdated one. */
-export function traceNode(lineage: Lineage, node: Node) {
+function traceNode(lineage: Lineage, node: Node) {
   const resolve = lineage.resolver(lineage.graph.getInputs(node));
   return node.sql ? tracePartly(node.sql, resolve, lineage.grammar) : undefined;
 }
@@ -123,7 +123,7 @@ export async function listColumnReaders(
 }
 
 /** The stored models that read a table, directly or through an ephemeral model. */
-export function listReaders({ build: { graph } }: FailureContext, { node: table }: Input): Node[] {
+function listReaders({ build: { graph } }: FailureContext, { node: table }: Input): Node[] {
   return graph
     .downstream([table])
     .filter(

@@ -3,9 +3,10 @@ import { count } from '../../../../lib/util/text.js';
 import type { Node } from '../../../pipelines/graph.js';
 import { isIdName } from '../../../proof/diff/keys.js';
 import { unlessSqlError } from '../../../sandbox/warehouse.js';
-import { sameName, shortName } from '../../../sql/names.js';
+import { sameName } from '../../../sql/names.js';
 import { directRefs, tracePartly } from '../../../sql/trace.js';
 import type { FailureContext, Input } from '../../playbooks/playbook.js';
+import { formatColumn, isLoaded } from '../upstream.js';
 import { countRows } from './rows.js';
 
 export interface SourceColumn extends Input {
@@ -34,7 +35,7 @@ export async function findSourceColumns(
   const pending = new Map([[`${first.table}\0${first.column}`, first]]);
   for (const { table, column } of pending.values()) {
     const node = lineage.graph.get(table);
-    if (node?.kind === 'source' || node?.materialization === 'seed') {
+    if (node && isLoaded(node)) {
       const [input] = context.withTables([node]);
       const stored = input?.table.columns.find((each) => sameName(each.name, column));
       if (input && stored) found.push({ ...input, column: stored.name });
@@ -68,7 +69,7 @@ export async function findOrigin(
   return (
     top && {
       ...top,
-      name: `\`${shortName(top.table)}\``,
+      name: formatColumn(top),
       provenance: await context.describeOrigin(top, top.where),
     }
   );
@@ -93,7 +94,7 @@ export async function findOriginOfRows(
   );
   const [only] = sources;
   if (byKey || !only || sources.some((source) => source.node.id !== only.node.id)) return byKey;
-  return { ...only, name: `\`${shortName(only.table)}\``, provenance: await context.describeOrigin(only) };
+  return { ...only, name: formatColumn(only), provenance: await context.describeOrigin(only) };
 }
 
 /** For a key column that is NULL in some rows: the source whose NULLs those are, if any, as a sentence. */
@@ -101,9 +102,9 @@ export async function describeNulls(context: FailureContext, node: Node, column:
   const sources = await findSourceColumns(context, node, column);
   const origin = await findOrigin(context, sources, (name) => `${name} is null`);
   if (!origin) return { owner: node.owner, sentence: '' };
-  const { table, rows, provenance } = origin;
+  const { rows, provenance } = origin;
   return {
     owner: origin.node.owner ?? node.owner,
-    sentence: ` \`${shortName(table)}.${origin.column}\` is NULL in ${count(rows, 'row')}.${provenance}`,
+    sentence: ` ${formatColumn(origin, origin.column)} is NULL in ${count(rows, 'row')}.${provenance}`,
   };
 }

@@ -3,8 +3,8 @@ import { count, number } from '../../../../lib/util/text.js';
 import type { Node } from '../../../pipelines/graph.js';
 import { findUniqueKey } from '../../../proof/diff/keys.js';
 import { MOST_ROWS } from '../../../proof/thresholds.js';
-import { shortName } from '../../../sql/names.js';
 import type { FailureContext } from '../../playbooks/playbook.js';
+import { formatColumn } from '../upstream.js';
 import { type FaultFinder, formatColumns } from './history-fault.js';
 import type { IncrementalTable } from './incremental-table.js';
 import { countFallingTotals } from './history-effect.js';
@@ -126,7 +126,7 @@ export const findDeletedRows: FaultFinder<IncrementalTable> = async (context, su
     (await countRows(warehouse, stored, isInSource)) === 0
   )
     return undefined;
-  const name = `\`${shortName(source.table)}\``;
+  const name = formatColumn(source);
   return {
     node,
     corrected: among(stored, rebuilt),

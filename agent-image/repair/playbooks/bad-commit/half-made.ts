@@ -1,6 +1,7 @@
 // Candidates that complete a change which a commit made in one place, and not in another that needs it.
 import { posix } from 'node:path';
-import { isMap, isScalar, isSeq, parseDocument, visit } from 'yaml';
+import { isScalar, parseDocument, visit } from 'yaml';
+import { listMaps } from '../../../pipelines/dbt/source-yaml.js';
 import { renameFixtureColumn } from '../../../pipelines/dbt/unit-test-yaml.js';
 import type { Node } from '../../../pipelines/graph.js';
 import { type Commit, listRecentCommits } from '../../../proof/breaking-commit.js';
@@ -100,7 +101,8 @@ async function renameInReaders(context: FailureContext, model: Node, old: string
   const read = async (file: string) => edits.get(file) ?? context.readFile(file);
   const edit = async (file: string, change: (text: string) => string) => {
     const before = await read(file);
-    if (change(before) !== before) edits.set(file, change(before));
+    const after = change(before);
+    if (after !== before) edits.set(file, after);
   };
   const below = build.graph.downstream([model]).filter(({ id }) => id !== model.id);
   const renamed = [model];
@@ -150,11 +152,10 @@ function renameInYaml(yaml: string, models: Node[], old: string, name: string): 
       splices.push({ start: node.range[0], end: node.range[1], text: name });
   };
   const isModel = (value: unknown) => models.some((model) => splitWords(String(value)).at(-1) === model.name);
-  const mapsIn = (list: unknown) => (isSeq(list) ? list.items.filter(isMap) : []);
   visit(parseDocument(yaml, { logLevel: 'silent' }), {
     Map(_, map) {
       if (isModel(map.get('name')) && !map.has('identifier'))
-        for (const column of mapsIn(map.get('columns'))) rename(column.get('name', true));
+        for (const column of listMaps(map, 'columns')) rename(column.get('name', true));
       if (isModel(map.get('to')) && String(map.get('to')).includes('ref')) rename(map.get('field', true));
     },
     Pair: (_, { key }) => (String(key) === 'sources' ? visit.SKIP : undefined),
