@@ -16,7 +16,7 @@ import {
   listWaitingChains,
   saveChainRow,
 } from '../store/chains.js';
-import type { Incident } from '../store/incident-store.js';
+import type { Incident } from '../store/incident.js';
 import { enqueueNotice } from '../store/outbox.js';
 import { type EndedRun, summarizeRun } from '../store/run.js';
 import { iso } from '../store/tables.js';

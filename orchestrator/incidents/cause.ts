@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from 'node:util';
 import { isSource } from '../../lib/dbt/artifacts.js';
 import { WAREHOUSE_TYPES } from '../../lib/warehouses/registry.js';
-import type { Cause, Incident } from '../store/incident-store.js';
+import type { Cause, Incident } from '../store/incident.js';
 import type { FailedNode } from './trigger.js';
 
 const NOISE: [RegExp, string][] = [

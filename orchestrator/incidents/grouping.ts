@@ -1,5 +1,5 @@
 import { queueRun } from '../dispatch/queue.js';
-import type { Cause, Incident } from '../store/incident-store.js';
+import type { Cause, Incident } from '../store/incident.js';
 import { countOpenPullRequests } from '../store/pull-requests.js';
 import { hashParts } from '../store/tables.js';
 import type { Transaction } from '../store/transaction.js';

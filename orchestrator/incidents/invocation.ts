@@ -1,7 +1,7 @@
 import { isSource } from '../../lib/dbt/artifacts.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { type Config, getWorkflow } from '../config/config.js';
-import { hashScope } from '../store/incident-store.js';
+import { hashScope } from '../store/incident.js';
 import type { Audience } from '../store/notice.js';
 import type { RunRequest } from '../store/run.js';
 import { buildWorkflowRequest, type Overrides, pickModelSettings } from './requests.js';

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Failure } from '../../lib/contracts/run-spec.js';
 import { isSource } from '../../lib/dbt/artifacts.js';
-import type { Incident } from '../store/incident-store.js';
+import type { Incident } from '../store/incident.js';
 import type { Transaction } from '../store/transaction.js';
 import { isAboutFreshness, nodeName } from './cause.js';
 import type { Trigger } from './trigger.js';

@@ -1,5 +1,5 @@
 import type { Config } from '../config/config.js';
-import type { Incident } from '../store/incident-store.js';
+import type { Incident } from '../store/incident.js';
 import type { Update } from '../store/notice.js';
 import { enqueueNotice } from '../store/outbox.js';
 import {

@@ -1,23 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { type Kysely, sql } from 'kysely';
-import { z } from 'zod';
-import { isAtLeast } from '../../lib/contracts/proof.js';
-import { failureSchema, runPageUrl } from '../../lib/contracts/run-spec.js';
 import { DAY_MS } from '../../lib/util/time.js';
 import type { DispatchLimits } from '../config/schemas.js';
-import {
-  announcedStatusSchema,
-  type Audience,
-  audienceSchema,
-  closingSchema,
-  type IncidentNotice,
-  noticeReportSchema,
-  updateSchema,
-} from './notice.js';
+import { type Facts, factsSchema, type Incident, parseIncident } from './incident.js';
+import { buildNotice } from './incident-notice.js';
+import type { Audience } from './notice.js';
 import { enqueueNotices, listChannels } from './outbox.js';
-import type { Destination, Run } from './run.js';
+import type { Destination } from './run.js';
 import { RunStore } from './run-store.js';
-import { hashParts, iso, type Tables } from './tables.js';
+import { iso, type Tables } from './tables.js';
 
 const RECURRENCE_MS = 30 * DAY_MS;
 /** The phases in which a pull request keeps its incident from closing, for each reason to close. */
@@ -26,52 +17,6 @@ const KEPT_OPEN_BY = {
   new_commit: ['open', 'merged'],
   cooldown: ['open', 'merged', 'worse'],
 } as const;
-
-/** A failure, without what differs from one occurrence to the next. */
-const causeSchema = z.object({
-  node: z.string(),
-  error: z.string(),
-  upstream: z.array(z.string()),
-  /** The node is a source, and its freshness check failed. */
-  is_freshness: z.boolean().optional(),
-});
-export type Cause = z.infer<typeof causeSchema>;
-
-const factsSchema = z.object({
-  pipeline_id: z.string(),
-  run_id: z.string(),
-  audience: audienceSchema,
-  /** The first alert, as it came. */
-  failure: failureSchema,
-  alerts: z.number(),
-  /** When the latest failure happened, by its source's clock. */
-  failed_at: z.string().optional(),
-  /** Failures known to be this incident, and those that only look like it. */
-  causes: z.array(causeSchema),
-  guesses: z.array(causeSchema),
-  /** Nodes that its run found to fail with it. */
-  covers: z.array(z.string()),
-  commits: z.array(z.string()),
-  /** When an alert last joined that may hide another cause. */
-  doubted_at: z.string().optional(),
-  /** The result of its latest repair or recheck is not recorded yet. */
-  is_busy: z.boolean(),
-  rechecked_at: z.string().optional(),
-  /** A config error kept its run from starting. */
-  is_refused: z.boolean().optional(),
-  /** How often it has failed since the dispatcher classed it as transient. */
-  transient_failures: z.number().optional(),
-  closed: closingSchema.optional(),
-  /** What the thread last announced. Only its message reads this: the state is in `pull_requests`. */
-  pull_request: announcedStatusSchema.optional(),
-  updates: z.array(updateSchema).optional(),
-});
-type Facts = z.infer<typeof factsSchema>;
-export type Incident = Facts & { id: string; scope: string; last_alert_at: string };
-
-export function hashScope(workflow: string, pipelineId: string): string {
-  return hashParts(workflow, pipelineId.toLowerCase());
-}
 
 /** Change incidents only inside `withLock`. Saving one also queues its notice, so the two cannot disagree. */
 export class IncidentStore {
@@ -194,33 +139,6 @@ export class IncidentStore {
   }
 }
 
-function buildNotice(incident: Incident, run: Run): IncidentNotice {
-  const { id, audience, pipeline_id, failure, alerts, run_id, closed, pull_request, updates } = incident;
-  const report = run.state === 'ended' ? run.report : undefined;
-  const findings = (report?.proof?.findings ?? []).toSorted(
-    (a, b) => Number(isAtLeast(b.verdict, a.verdict)) - Number(isAtLeast(a.verdict, b.verdict)),
-  );
-  return {
-    kind: 'incident',
-    id,
-    audience,
-    pipeline_id,
-    node: report?.symptom?.node ?? failure.node,
-    error: failure.error ?? report?.symptom?.error,
-    count: alerts,
-    run_id,
-    url: runPageUrl(run_id, run.request),
-    waiting: run.state === 'queued' ? run.waiting : undefined,
-    report: report && noticeReportSchema.parse(report),
-    findings: findings.map(({ message }) => message),
-    severity: report?.proof?.severity,
-    affected: report?.proof?.consumers?.filter(({ impact }) => impact === 'broken' || impact === 'distorted'),
-    closed,
-    pull_request,
-    updates,
-  };
-}
-
 /** The most recently alerted first. */
 export async function listOpenIncidents(db: Kysely<Tables>, scopes: string[]): Promise<Incident[]> {
   const open = incidents(db).where('closed_at', 'is', null).where('scope', 'in', scopes);
@@ -233,8 +151,4 @@ export async function listDueRechecks(db: Kysely<Tables>, now: number): Promise<
 
 function incidents(db: Kysely<Tables>) {
   return db.selectFrom('incidents').selectAll();
-}
-
-function parseIncident({ id, scope, last_alert_at, facts }: Tables['incidents']): Incident {
-  return { id, scope, last_alert_at, ...factsSchema.parse(JSON.parse(facts)) };
 }

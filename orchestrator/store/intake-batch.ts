@@ -1,7 +1,8 @@
 // Triggers that arrive together share one transaction, and a burst for open incidents takes as many statements as one.
 import { setImmediate } from 'node:timers/promises';
 import type { Kysely } from 'kysely';
-import { type Incident, IncidentStore, listOpenIncidents } from './incident-store.js';
+import type { Incident } from './incident.js';
+import { IncidentStore, listOpenIncidents } from './incident-store.js';
 import { hashName } from './pull-requests.js';
 import type { Tables } from './tables.js';
 import { type StoreContext, type Transaction, withLock } from './transaction.js';

@@ -13,7 +13,7 @@ import type { Trigger } from '../incidents/trigger.js';
 import { recordProductionResult } from '../pull-requests/production.js';
 import { buildRevertRequest, queueRevert } from '../pull-requests/revert.js';
 import { queueScan } from '../scans/run-kind.js';
-import { hashScope } from '../store/incident-store.js';
+import { hashScope } from '../store/incident.js';
 import { type BatchTransaction, createBatcher } from '../store/intake-batch.js';
 import { enqueueNotice } from '../store/outbox.js';
 import { hashParts } from '../store/tables.js';

@@ -1,0 +1,64 @@
+import type { Selectable } from 'kysely';
+import { z } from 'zod';
+import { failureSchema } from '../../lib/contracts/run-spec.js';
+import { announcedStatusSchema, audienceSchema, closingSchema, updateSchema } from './notice.js';
+import { hashParts, type Tables } from './tables.js';
+
+/** A failure, without what differs from one occurrence to the next. */
+const causeSchema = z.object({
+  node: z.string(),
+  error: z.string(),
+  upstream: z.array(z.string()),
+  /** The node is a source, and its freshness check failed. */
+  is_freshness: z.boolean().optional(),
+});
+export type Cause = z.infer<typeof causeSchema>;
+
+export const factsSchema = z.object({
+  pipeline_id: z.string(),
+  run_id: z.string(),
+  audience: audienceSchema,
+  /** The first alert, as it came. */
+  failure: failureSchema,
+  alerts: z.number(),
+  /** When the latest failure happened, by its source's clock. */
+  failed_at: z.string().optional(),
+  /** Failures known to be this incident, and those that only look like it. */
+  causes: z.array(causeSchema),
+  guesses: z.array(causeSchema),
+  /** Nodes that its run found to fail with it. */
+  covers: z.array(z.string()),
+  commits: z.array(z.string()),
+  /** When an alert last joined that may hide another cause. */
+  doubted_at: z.string().optional(),
+  /** The result of its latest repair or recheck is not recorded yet. */
+  is_busy: z.boolean(),
+  rechecked_at: z.string().optional(),
+  /** A config error kept its run from starting. */
+  is_refused: z.boolean().optional(),
+  /** How often it has failed since the dispatcher classed it as transient. */
+  transient_failures: z.number().optional(),
+  /** Its latest run met an outage. When the next one is queued. */
+  retry_at: z.string().optional(),
+  closed: closingSchema.optional(),
+  /** With `closed: 'merged'`: the incident that has its cause. */
+  merged_into: z.string().optional(),
+  /** What the thread last announced. Only its message reads this: the state is in `pull_requests`. */
+  pull_request: announcedStatusSchema.optional(),
+  updates: z.array(updateSchema).optional(),
+});
+export type Facts = z.infer<typeof factsSchema>;
+export type Incident = Facts & { id: string; scope: string; last_alert_at: string };
+
+export function hashScope(workflow: string, pipelineId: string): string {
+  return hashParts(workflow, pipelineId.toLowerCase());
+}
+
+export function parseIncident({
+  id,
+  scope,
+  last_alert_at,
+  facts,
+}: Pick<Selectable<Tables['incidents']>, 'id' | 'scope' | 'last_alert_at' | 'facts'>): Incident {
+  return { id, scope, last_alert_at, ...factsSchema.parse(JSON.parse(facts)) };
+}
