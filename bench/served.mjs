@@ -11,7 +11,7 @@ const TOKEN = 'a-token-for-the-benchmark';
 const POLL_MS = 100;
 
 export async function serve({ dir, warehouse }) {
-  const pipelines = [{ id: 'night-*', repo: dir, warehouse }];
+  const pipelines = [{ id: 'nightly', repo: dir, warehouse }];
   writeFileSync('served.json', JSON.stringify({ version: 1, pipelines }));
   const server = spawn(process.execPath, [cli, 'serve', '--config', 'served.json', '--port', '0'], {
     env: keyless({ MIDWATCH_TOKEN: TOKEN }),
@@ -34,16 +34,20 @@ export async function serve({ dir, warehouse }) {
     return response.json();
   }
 
-  let night = 0;
   return {
-    /** From posting dbt's result to the run's end. Each has its own pipeline, or it would join the first incident. */
+    /** From posting dbt's result to the run's end. */
     repair: async () => {
-      const post = { method: 'POST', body: readFileSync(join(dir, 'target/run_results.json')) };
-      const { run_ids } = await call(`/v1/triggers/dbt?pipeline_id=night-${night++}`, post);
+      const results = JSON.parse(readFileSync(join(dir, 'target/run_results.json'), 'utf8'));
+      // With its invocation's id, it would count as a second delivery.
+      const post = { method: 'POST', body: JSON.stringify({ ...results, metadata: {} }) };
+      const { run_ids } = await call('/v1/triggers/dbt?pipeline_id=nightly', post);
       assert.equal(run_ids.length, 1);
       let run;
       while (!(run = await call(`/v1/runs/${run_ids[0]}`)).outcome) await sleep(POLL_MS);
       assert.equal(run.verdict, 'pass', run.root_cause);
+      // Otherwise the next failure would join this incident.
+      const body = JSON.stringify({ pipeline_id: 'nightly', status: 'succeeded' });
+      await call('/v1/workflows/fix-broken-pipeline/runs', { method: 'POST', body });
     },
     stop: () => server.kill(),
   };

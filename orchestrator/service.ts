@@ -64,7 +64,7 @@ export function createService({ db, config, overrides, launcher, log, now = Date
   });
   const accept = createIntake(stores, config, overrides);
   const dispatcherApi: DispatcherApi = {
-    accept: (trigger) => accept(trigger).finally(() => dispatcher.wake()),
+    accept: (trigger) => accept(trigger).finally(() => dispatcher.wakeIfIdle()),
     run: (id) => store.find(id),
     runs: (page) => store.list(page),
     ping: () => readBreaker(db).then(() => {}),

@@ -3,12 +3,14 @@ import { postStatus } from '../../lib/clients/github/checks.js';
 import { githubClient } from '../../lib/clients/github/client.js';
 import { githubPulls, type ListedPullRequest } from '../../lib/clients/github/pulls.js';
 import type { ProofRecord } from '../../lib/contracts/record/record.js';
-import { type GithubRepo, runPageUrl } from '../../lib/contracts/run-spec.js';
+import type { SameAs } from '../../lib/contracts/run-report.js';
+import { type GithubRepo, isRepair, runPageUrl } from '../../lib/contracts/run-spec.js';
 import { Outage, UsageError } from '../../lib/util/errors.js';
 import type { Git } from '../../lib/util/git.js';
 import type { Job } from '../job.js';
 import { chooseReviewers, readCodeowners } from '../repo/codeowners.js';
 import { findCopy, type FixCommit } from './commit.js';
+import { findOpenPatch } from './open-patch.js';
 import { advanceBranch, createBranch, fetchRef, type GithubRemote } from './remote-branch.js';
 import { branchContains, FETCHED_HEAD } from './workspace.js';
 
@@ -23,13 +25,13 @@ interface Destination extends GithubRemote {
   text: () => { title: string; body: string };
 }
 
-/** Opens the commit's pull request unless it exists, and returns its URL. Idempotent. */
+/** Opens the commit's pull request unless it exists, and returns its URL, or the other run that has its patch. Idempotent. */
 export async function ensurePullRequest(
   job: Job,
   destination: Destination,
   commit: FixCommit,
   affectedOwners: string[] = [],
-): Promise<string> {
+): Promise<string | SameAs> {
   const { workspace, repo, token, onPushed, text } = destination;
   const git = workspace.withToken(token);
   const pulls = githubPulls(repo, token, job.signal);
@@ -54,6 +56,8 @@ export async function ensurePullRequest(
       `The fix builds on ${commit.base.slice(0, 10)}, which is not on ${base} of ${repo.owner}/${repo.repo}. Push ${base} first.`,
     );
   }
+  const other = isRepair(job.spec) && (await findOpenPatch(job, destination, commit, base));
+  if (other) return other;
   const codeowners = await readCodeowners(git, commit.base);
   const reviewers = chooseReviewers(pipeline.owner, codeowners, commit.paths, affectedOwners);
   await onPushed(await createBranch(job, destination, commit));

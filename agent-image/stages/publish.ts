@@ -3,8 +3,14 @@ import { isAbsolute, join } from 'node:path';
 import { githubToken } from '../../lib/clients/github/auth.js';
 import { hashPatch } from '../../lib/contracts/follow-up.js';
 import { buildProofRecord, type ProofRecord } from '../../lib/contracts/record/record.js';
-import { type Proposal, type Report, truncateDiff } from '../../lib/contracts/run-report.js';
-import { fetchesFromGithub, runPageUrl, type RunSpec } from '../../lib/contracts/run-spec.js';
+import {
+  type Proposal,
+  type Report,
+  type SameAs,
+  toSameCauseReport,
+  truncateDiff,
+} from '../../lib/contracts/run-report.js';
+import { fetchesFromGithub, isRepair, runPageUrl, type RunSpec } from '../../lib/contracts/run-spec.js';
 import { deadlineStop, errorStop } from '../../lib/contracts/stage-protocol.js';
 import { errorMessage, UsageError } from '../../lib/util/errors.js';
 import { redact } from '../../lib/util/secrets.js';
@@ -24,6 +30,8 @@ interface Delivery {
   branch?: string;
   isPushed?: boolean;
   url?: string;
+  /** Another run's open pull request has the patch. */
+  sameAs?: SameAs;
 }
 
 /** Turns what `repair` left into a branch and a pull request. It runs nothing from the repository. */
@@ -38,6 +46,10 @@ export async function publish(job: Job): Promise<void> {
     .finally(() => rm(dir, { recursive: true, force: true }));
 
   const { diagnosis, proof } = proposal;
+  if (delivery.sameAs) {
+    const report = { ...toSameCauseReport(diagnosis, delivery.sameAs), branch: delivery.branch };
+    return job.report({ type: 'finished', report });
+  }
   const fix = redactedFix(job, proposal, delivery.diff ?? patch.toString(), delivery.record);
   if (!delivery.diff) fix.caveats.push('Publishing failed before it could check this patch a second time.');
   await job.report({
@@ -79,6 +91,9 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
     throw new RejectedFix('It is for another pull request.');
   if (head) await fetchHead(git, source, spec.pull_request_branch ?? '', head);
   const commit = await commitPatch(workspace, spec, proposal, patch);
+  // The dispatcher ends the run here if another already proposes this patch.
+  if (isRepair(spec))
+    await job.report({ type: 'checkpoint', diagnosis: proposal.diagnosis, patch_id: hashPatch(commit.diff) });
   delivery.diff = commit.diff;
   delivery.head = commit.id;
   delivery.record = buildFixRecord(job, proposal, commit);
@@ -114,9 +129,11 @@ async function deliver(job: Job, dir: string, proposal: Proposal, patch: Buffer,
     body: pullRequestBody(redactedFix(job, proposal, commit.diff, delivery.record)),
   });
   const destination = { workspace, repo: github, token, onPushed, text };
-  delivery.url = head
+  const published = head
     ? await updatePullRequest(job, destination, commit, head)
     : await ensurePullRequest(job, destination, commit, proposal.proof.reviewers);
+  if (typeof published !== 'string') return void (delivery.sameAs = published);
+  delivery.url = published;
   delivery.branch = commit.branch;
   await postDigest(job, delivery.record);
   return undefined;

@@ -22,6 +22,8 @@ export const diagnosisSchema = z.object({
   title: z.string(),
   root_cause: z.string(),
   symptom: z.object({ node: z.string(), file: z.string().optional(), error: z.string() }).optional(),
+  /** The change that a check has measured, worded alike for every failure that it causes. Never a model's words. */
+  origin: z.string().optional(),
   evidence: z.array(z.string()),
   tried: z.array(z.string()),
   next_step: z.string().optional(),
@@ -57,8 +59,17 @@ export type Diagnosis = z.infer<typeof diagnosisSchema>;
 const stopSchema = z.object({
   reason: z.enum(['cancel', 'deadline', 'usage', 'deployment', 'outage', 'fault']),
   message: z.string(),
+  /** With `usage`: it may pass by itself, as a file that is being written does. */
+  is_temporary: z.boolean().optional(),
 });
 export type Stop = z.infer<typeof stopSchema>;
+
+const sameAsSchema = z.object({
+  run_id: z.string(),
+  pull_request_url: z.string().optional(),
+  branch: z.string().optional(),
+});
+export type SameAs = z.infer<typeof sameAsSchema>;
 
 export const reportSchema = diagnosisSchema.extend({
   outcome: outcomeSchema,
@@ -78,8 +89,26 @@ export const reportSchema = diagnosisSchema.extend({
   pull_request_url: z.string().optional(),
   pull_request_body: z.string().optional(),
   stopped: stopSchema.optional(),
+  /** With `nothing_to_do`: the run that already has this cause or this patch. */
+  same_as: sameAsSchema.optional(),
 });
 export type Report = z.infer<typeof reportSchema>;
+
+export function toSameCauseReport(diagnosis: Diagnosis, same_as: SameAs): Report {
+  const { run_id, pull_request_url, branch } = same_as;
+  const fix = pull_request_url ?? (branch && `the branch ${branch}`);
+  const failure = diagnosis.symptom ? `${diagnosis.symptom.node} fails` : 'The pipeline fails';
+  const title = `${failure} for the same cause as in run ${run_id}`;
+  return {
+    ...diagnosis,
+    outcome: 'nothing_to_do',
+    title,
+    // A run that is ended as soon as it has reproduced the failure has looked for no cause.
+    root_cause: diagnosis.root_cause.replace(/^Not established\. /, ''),
+    next_step: fix ? `Review the fix that is already proposed: ${fix}` : `See the result of run ${run_id}.`,
+    same_as,
+  };
+}
 
 /** A pull request's patch, as the run's page shows it. It is stored beside the report, and is not in the API. */
 export const diffSchema = z.object({ text: z.string(), is_truncated: z.boolean() });
@@ -122,7 +151,8 @@ export const runEventSchema = z.discriminatedUnion('type', [
     role: z.enum(['system', 'user', 'assistant']),
     content: z.unknown(),
   }),
-  z.object({ type: z.literal('checkpoint'), diagnosis: diagnosisSchema }),
+  /** `publish` sends the id of its patch before it creates a branch, so that no two runs propose one patch. */
+  z.object({ type: z.literal('checkpoint'), diagnosis: diagnosisSchema, patch_id: z.string().optional() }),
   z.object({ type: z.literal('finished'), report: reportSchema, diff: diffSchema.optional() }),
   /** The stage threw. The dispatcher writes the report, from the last checkpoint. */
   stopSchema.extend({ type: z.literal('stopped') }),

@@ -114,6 +114,10 @@ export function runPageUrl(runId: string, { public_url }: Pick<RunSpec, 'public_
   return public_url && `${public_url.replace(/\/+$/, '')}/runs/${runId}`;
 }
 
+export function isRepair({ mode = 'repair' }: Pick<RunSpec, 'mode'>): boolean {
+  return mode === 'repair';
+}
+
 export function runBranchName(runId: string): string {
   return `midwatch/${runId}`;
 }

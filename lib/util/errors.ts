@@ -1,6 +1,9 @@
 /** A mistake in what the user typed or configured. The message says where it is and how to fix it. */
 export class UsageError extends Error {}
 
+/** Something that the user set up is busy or full. The same run may work later. */
+export class TemporaryError extends UsageError {}
+
 /** No warehouse or credentials are configured. The code can still be checked without data. */
 export class NoWarehouse extends UsageError {}
 

@@ -1,5 +1,5 @@
 import { statfs } from 'node:fs/promises';
-import { errorMessage, UsageError } from './errors.js';
+import { errorMessage, TemporaryError } from './errors.js';
 
 /** With less than this, a write that failed without a reason is blamed on the disk. */
 const MIN_FREE_BYTES = 64_000;
@@ -11,7 +11,7 @@ const NO_SPACE = [
   /^\s*(OSError: )?\[Errno 28\]/m,
 ];
 
-export class FullDisk extends UsageError {
+export class FullDisk extends TemporaryError {
   constructor(folder: string) {
     super(
       `The disk that holds ${folder} is full. Free some space there, or move to a larger disk: runs use MIDWATCH_HOME and checks use TMPDIR, for the repository and copies of the local tables and files that they use.`,

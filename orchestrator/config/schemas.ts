@@ -211,7 +211,9 @@ const dispatchLimitsSchema = z.strictObject({
     .nonnegative()
     .max(10_080)
     .default(30)
-    .describe('The least time between two rechecks of an incident.'),
+    .describe(
+      'The least time between two rechecks of an incident, and after a run that could not finish, until an alert starts another.',
+    ),
   pull_request_poll_seconds: z
     .number()
     .min(1)

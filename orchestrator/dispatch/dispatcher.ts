@@ -25,7 +25,7 @@ const POLL_MS = 250;
 const REPORT_GRACE_MS = 3000;
 /** Where an event can quote an error or a row. Names stay: a weak password may equal a branch's or a table's. */
 const PROSE =
-  /^(message|error|content|title|root_cause|evidence|tried|next_step|reply|unchecked|pull_request_body|diff)$/;
+  /^(message|error|content|title|root_cause|origin|evidence|tried|next_step|reply|unchecked|pull_request_body|diff)$/;
 
 export interface DispatcherOptions {
   store: RunStore;
@@ -46,6 +46,7 @@ export class Dispatcher implements JobListener {
   private readonly lease: Lease;
   private readonly launched = new Set<string>();
   private renewedAt = 0;
+  private triggeredAt = 0;
   private endPause = () => {};
   private readonly mayRequeue = (run: Run) => this.options.queue?.obeysBreaker(run) ?? false;
 
@@ -70,16 +71,25 @@ export class Dispatcher implements JobListener {
 
   async report(runId: string, stage: Stage, sent: RunEvent): Promise<boolean> {
     const event = redactEvent(sent);
-    const record = () => this.store.record(runId, stage, event, this.mayRequeue);
     // A pod retries its own reports. A child process cannot, and would be killed.
-    if (!(await (this.launcher.outlivesDispatcher ? record() : this.retryOutage(record)))) return false;
-    this.options.onEvent?.(event, runId);
+    const store = (work: () => Promise<boolean>) =>
+      this.launcher.outlivesDispatcher ? work() : this.retryOutage(work);
+    if (!(await store(() => this.store.record(runId, stage, event, this.mayRequeue)))) return false;
+    const { queue, onEvent } = this.options;
+    onEvent?.(event, runId);
     if (event.type === 'finished' || event.type === 'stopped') this.wake();
-    return true;
+    if (event.type !== 'checkpoint' || !queue) return true;
+    return store(() => queue.recordCheckpoint(runId, stage === 'publish' ? event.patch_id : undefined));
   }
 
   wake(): void {
     this.endPause();
+  }
+
+  /** For triggers: the first after a quiet time is handled at once, and a storm at the usual pace. */
+  wakeIfIdle(): void {
+    if (this.now() - this.triggeredAt > POLL_MS) this.wake();
+    this.triggeredAt = this.now();
   }
 
   /** An error in one run does not block the others: it is thrown at the end. */

@@ -5,6 +5,7 @@ import { countOpenPullRequests } from '../store/pull-requests.js';
 import {
   hasQueuedOrEndedRuns,
   listPendingRuns,
+  listUnblockedRuns,
   type PendingRun,
   readBreaker,
   sumSpentToday,
@@ -37,8 +38,22 @@ export async function queueRun(
   return id;
 }
 
+async function readUsage({ db, now, time }: Transaction) {
+  const { fault, probe_at } = await readBreaker(db);
+  return {
+    spent: await sumSpentToday(db, now),
+    openPullRequests: await countOpenPullRequests(db),
+    isPaused: fault !== null,
+    isProbeDue: (probe_at ?? '') <= time,
+  };
+}
+type Usage = Awaited<ReturnType<typeof readUsage>>;
+
 /** Decides which queued runs start, and hands each ended run to its kind. */
 export class RunQueue {
+  /** All that the waiting runs were last judged by. While it stays the same, so do their reasons. */
+  private judgedBy = '';
+
   constructor(
     private readonly stores: StoreContext,
     private readonly kinds: RunKinds,
@@ -47,10 +62,20 @@ export class RunQueue {
   /** The runs that it starts are leased to the calling dispatcher. */
   async advance(lease: Lease): Promise<void> {
     if (!(await this.hasWork())) return;
-    await withLock(this.stores, async (tx) => {
+    this.judgedBy = await withLock(this.stores, async (tx) => {
       await this.recordEnded(tx);
       for (const { timer } of Object.values(this.kinds)) await timer?.queueDue(tx);
-      await this.startQueued(tx, lease);
+      return this.startQueued(tx, lease);
+    });
+  }
+
+  /** Gives a running Job's findings to its kind, which may end the run. Returns whether the run goes on. */
+  recordCheckpoint(id: string, patchId: string | undefined): Promise<boolean> {
+    return withLock(this.stores, async (tx) => {
+      const run = await tx.runs.get(id);
+      if (run.state === 'running' && run.destination)
+        await this.kinds[getRunMode(run)].onCheckpoint?.(tx, run, patchId);
+      return (await tx.runs.get(id)).state === 'running';
     });
   }
 
@@ -67,7 +92,7 @@ export class RunQueue {
   }
 
   private async recordEnded(tx: Transaction): Promise<void> {
-    for (const { id, mode, state, holder, fault } of await listPendingRuns(tx.db)) {
+    for (const { id, mode, state, holder, fault } of await listUnblockedRuns(tx.db)) {
       // A run has a holder until its Job is removed.
       if (holder || (state !== 'ended' && !fault)) continue;
       const run = await tx.runs.get(id);
@@ -84,13 +109,18 @@ export class RunQueue {
     }
   }
 
-  private async startQueued(tx: Transaction, lease: Lease): Promise<void> {
-    // Read before the day's total, so that a turn reported in between is counted twice and never missed.
-    const pending = await listPendingRuns(tx.db);
-    const reasonToWait = await this.loadLimits(tx);
+  /** Returns what it judged by. */
+  private async startQueued(tx: Transaction, lease: Lease): Promise<string> {
     // A run holds a concurrency slot until its Job is removed and its result is recorded.
-    const active = pending.filter(({ state, holder }) => state !== 'queued' || holder);
-    const queued = pending.filter((run) => !active.includes(run));
+    const isActive = ({ state, holder }: PendingRun) => state !== 'queued' || Boolean(holder);
+    // Read before the day's total, so that a turn reported in between is counted twice and never missed.
+    const unblocked = await listUnblockedRuns(tx.db);
+    const active = unblocked.filter(isActive);
+    const usage = await readUsage(tx);
+    const reasonToWait = this.applyLimits(tx, usage);
+    const judgedBy = JSON.stringify([active, usage]);
+    const pending = judgedBy === this.judgedBy ? unblocked : await listPendingRuns(tx.db);
+    const queued = pending.filter((run) => !isActive(run));
     const priority = ({ mode }: PendingRun) => this.kinds[mode].priority ?? 0;
     for (const next of queued.toSorted((a, b) => priority(b) - priority(a))) {
       const waiting = reasonToWait(next, active);
@@ -105,21 +135,20 @@ export class RunQueue {
       }
       await kind.onQueueChange?.(tx, run);
     }
+    // Other replicas may start and end runs, and so bring back the load that this pass began with.
+    return active.length > unblocked.filter(isActive).length ? '' : judgedBy;
   }
 
   /** Returns a function that says why a run must wait, given the runs that are active. */
-  private async loadLimits({ db, limits, now, time }: Transaction) {
-    const spent = await sumSpentToday(db, now);
-    const openPullRequests = await countOpenPullRequests(db);
-    const breaker = await readBreaker(db);
+  private applyLimits({ limits }: Transaction, { spent, openPullRequests, isPaused, isProbeDue }: Usage) {
     const reserved = ({ max_cost_usd, cost_usd }: PendingRun) => Math.max(0, max_cost_usd - cost_usd);
 
     return (run: PendingRun, active: PendingRun[]): string | undefined => {
       const kind = this.kinds[run.mode];
       const usesModel = run.max_cost_usd > 0;
       const foreground = active.filter(({ mode }) => !this.kinds[mode].isBackground);
-      const mayProbe = usesModel && foreground.length === 0 && (breaker.probe_at ?? '') <= time;
-      if (breaker.fault && (kind.obeysBreaker ?? usesModel) && !mayProbe)
+      const mayProbe = usesModel && foreground.length === 0 && isProbeDue;
+      if (isPaused && (kind.obeysBreaker ?? usesModel) && !mayProbe)
         return 'midwatch has paused its runs, for a fault that each would hit.';
 
       const committedUsd = [...active, run].reduce((sum, one) => sum + reserved(one), spent - ROUNDING_USD);

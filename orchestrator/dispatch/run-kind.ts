@@ -16,6 +16,8 @@ export interface RunKind {
   prepare?(tx: Transaction, request: RunRequest): Promise<RunRequest>;
   /** It has started, or has a new reason to wait. */
   onQueueChange?(tx: Transaction, run: Run): Promise<void>;
+  /** Its Job has reported findings, or the patch that it is about to publish. The same may be reported again. */
+  onCheckpoint?(tx: Transaction, run: Run, patchId: string | undefined): Promise<void>;
   /** Records its result. Called once, after its Job is removed. */
   onEnd(tx: Transaction, run: EndedRun, destination: Destination): Promise<void>;
   /** For a kind that queues its own runs. `hasDue` is asked often, and without the lock. */

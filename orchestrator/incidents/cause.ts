@@ -2,7 +2,16 @@ import { stripVTControlCharacters } from 'node:util';
 import { isSource } from '../../lib/dbt/artifacts.js';
 import { WAREHOUSE_TYPES } from '../../lib/warehouses/registry.js';
 import type { Cause, Incident } from '../store/incident.js';
+import { hashParts } from '../store/tables.js';
 import type { FailedNode } from './trigger.js';
+
+/** An incident keeps this many failures, nodes and commits. */
+export const MAX_KEPT = 200;
+/** Every failed test has this error, whatever its cause. */
+const FAILED_TEST = /^got # result, configured to/;
+
+/** About the warehouse or the login, and not about the table that it happens to name. */
+const OUTAGE = /\b(?:(?:dead)?lock|conflict|time ?out|timed out|connect|denied|privilege|memory|suspended)/;
 
 const NOISE: [RegExp, string][] = [
   // dbt's heading, and where the compiled file is.
@@ -36,7 +45,26 @@ export function nodeName(node: string): string {
 
 export function toCause({ node, error, upstream = [] }: FailedNode): Cause {
   const cause = { node: nodeName(node), error: normalizeError(error), upstream: upstream.map(nodeName) };
-  return isSource(node) ? { ...cause, is_freshness: true } : cause;
+  return isSource(node) ? { ...cause, is_freshness: true } : { ...cause, error_hash: hashError(cause) };
+}
+
+/** An outage gives every node the same error, which may quote that node's table. */
+function hashError({ node, error }: Cause): string | undefined {
+  if (!error || FAILED_TEST.test(error)) return undefined;
+  const name = OUTAGE.test(error) ? node.split('.').at(-1) : undefined;
+  const words = error.split(/(\w+)/).map((word) => (word.replace(/__dbt_\w+$/, '') === name ? '#' : word));
+  return hashParts(words.join('')).slice(0, 16);
+}
+
+/** The first stays, since the incident is stored under it. */
+export function addCauses(known: Cause[], added: Cause[]): Cause[] {
+  const all = [...known];
+  for (const cause of added) if (!all.some((other) => isSameCause(other, cause))) all.push(cause);
+  return all.length > MAX_KEPT ? all.toSpliced(1, all.length - MAX_KEPT) : all;
+}
+
+export function appendCapped<T>(list: T[], item: T): T[] {
+  return list.includes(item) ? list : [...list, item].slice(-MAX_KEPT);
 }
 
 /** A build says nothing about such an incident, and a freshness check nothing about any other. */
@@ -48,11 +76,15 @@ export function isSameCause(a: Cause, b: Cause): boolean {
   return a.node === b.node && a.error === b.error;
 }
 
-/** One feeds the other, both fail alike on a shared input, or one does not say how it failed. */
+export function hasSameError(a: Cause, b: Cause): boolean {
+  return a.error_hash !== undefined && a.error_hash === b.error_hash;
+}
+
+/** One feeds the other, both have the same error, or on one node, one error quotes the other or is missing. */
 export function mayShareCause(a: Cause, b: Cause): boolean {
-  if (a.node === b.node) return !a.error || !b.error;
+  if (a.node === b.node) return a.error.includes(b.error) || b.error.includes(a.error);
   // One loader fills all the tables of a source.
   if (a.is_freshness && b.is_freshness) return a.node.split('.')[0] === b.node.split('.')[0];
-  if (a.upstream.includes(b.node) || b.upstream.includes(a.node)) return true;
+  if (hasSameError(a, b) || a.upstream.includes(b.node) || b.upstream.includes(a.node)) return true;
   return a.error === b.error && a.upstream.some((node) => b.upstream.includes(node));
 }

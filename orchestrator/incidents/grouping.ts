@@ -1,14 +1,25 @@
+import { MINUTE_MS } from '../../lib/util/time.js';
 import { queueRun } from '../dispatch/queue.js';
-import type { Cause, Incident } from '../store/incident.js';
+import { byLatestAlert, type Cause, type Incident } from '../store/incident.js';
+import { causeKey, nodeKey } from '../store/incident-keys.js';
 import { countOpenPullRequests } from '../store/pull-requests.js';
-import { hashParts } from '../store/tables.js';
+import { hashParts, iso } from '../store/tables.js';
 import type { Transaction } from '../store/transaction.js';
-import { isAboutFreshness, isSameCause, mayShareCause, toCause } from './cause.js';
+import {
+  addCauses,
+  appendCapped,
+  hasSameError,
+  isAboutFreshness,
+  isSameCause,
+  mayShareCause,
+  toCause,
+} from './cause.js';
 import type { PipelineInvocation } from './invocation.js';
+import { retryOnAlert } from './retries.js';
 import type { FailedNode } from './trigger.js';
 
-/** An incident keeps this many failures and commits. */
-const MAX_KEPT = 200;
+/** How long a pipeline's second incident may wait to be announced. */
+const ANNOUNCE_WITHIN_MS = 2 * MINUTE_MS;
 /** A fault that comes this often in a row is not transient, so a Job looks at it. */
 const MAX_TRANSIENT_FAILURES = 3;
 
@@ -18,27 +29,26 @@ export async function groupFailures(
   invocation: PipelineInvocation,
   failures: FailedNode[],
 ): Promise<Incident[]> {
-  const open = (await tx.incidents.listOpen(invocation.scope)).filter(
-    ({ is_refused }) => Boolean(is_refused) === Boolean(invocation.configError),
-  );
   const touched = new Set<Incident>();
   // Roots first, so that an incident is named after its cause and not after a downstream failure.
   const named = invocation.configError
     ? []
     : failures.toSorted((a, b) => (a.upstream?.length ?? 0) - (b.upstream?.length ?? 0));
+  const open = await listCandidates(tx, invocation, named);
+  const hasOthers = open.length > 0;
   for (const failure of named.length > 0 ? named : [undefined]) {
     const cause = failure && toCause(failure);
-    const hasCause = ({ causes, guesses }: Incident) =>
-      cause && [...causes, ...guesses].some((other) => isSameCause(other, cause));
-    const known = open.find(hasCause);
+    const known = cause && open.find((incident) => hasCause(incident, cause));
     const found = known ?? open.find((incident) => !cause || mayExplain(incident, cause));
     const incident =
       (await replaceIfNotTransient(tx, invocation, known, failure)) ??
       (await joinOrOpen(tx, invocation, found, failure));
     if (incident === found && !known && !incident.is_refused) {
       if (!failure?.is_victim) incident.doubted_at = tx.time;
-      if (cause) incident.guesses = appendCapped(incident.guesses, cause);
+      if (cause) incident.guesses = addCauses(incident.guesses, [cause]);
     }
+    if (cause) trackFailingNode(incident, cause);
+    if (!found && hasOthers) incident.announce_at = iso(tx.now + ANNOUNCE_WITHIN_MS);
     if (incident !== found) open.splice(found ? open.indexOf(found) : 0, found ? 1 : 0, incident);
     touched.add(incident);
   }
@@ -47,9 +57,44 @@ export async function groupFailures(
     incident.last_alert_at = tx.time;
     const at = new Date(invocation.at ?? tx.now).toISOString();
     if (at > (incident.failed_at ?? '')) incident.failed_at = at;
+    await retryOnAlert(tx, incident, invocation.request);
     await tx.incidents.save(incident);
   }
   return [...touched];
+}
+
+export function listAlertKeys(scope: string, failures: FailedNode[]): string[] {
+  return failures.length > 0
+    ? failures.map((failure) => causeKey(scope, toCause(failure)))
+    : [nodeKey(scope)];
+}
+
+/** The open incidents that know one of the failures. If that leaves any to guess, the latest too. */
+async function listCandidates(
+  tx: Transaction,
+  invocation: PipelineInvocation,
+  failures: FailedNode[],
+): Promise<Incident[]> {
+  const { scope, configError } = invocation;
+  const known = await tx.incidents.listByKeys(listAlertKeys(scope, failures));
+  const isKnown = (cause: Cause) => known.some((incident) => hasCause(incident, cause));
+  const recent =
+    failures.length > 0 && failures.map(toCause).every(isKnown) ? [] : await tx.incidents.listRecent(scope);
+  return [...new Map([...recent, ...known].map((incident) => [incident.id, incident])).values()]
+    .filter(({ is_refused }) => Boolean(is_refused) === Boolean(configError))
+    .sort(byLatestAlert);
+}
+
+function hasCause({ causes, guesses }: Incident, cause: Cause): boolean {
+  return [causes, guesses].some((list) => list.some((other) => isSameCause(other, cause)));
+}
+
+/** When only their error ties nodes together, the success of one says nothing about the rest. */
+function trackFailingNode(incident: Incident, cause: Cause): void {
+  const [first] = incident.causes;
+  if (!first || incident.origins?.length || !hasSameError(first, cause)) return;
+  if (incident.failing || cause.node !== first.node)
+    incident.failing = appendCapped(incident.failing ?? [first.node], cause.node);
 }
 
 async function replaceIfNotTransient(
@@ -134,8 +179,4 @@ function openIncident(
       is_refused: configError ? true : undefined,
     };
   });
-}
-
-export function appendCapped<T>(list: T[], ...items: T[]): T[] {
-  return [...list, ...items].slice(-MAX_KEPT);
 }

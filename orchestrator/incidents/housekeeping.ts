@@ -1,4 +1,5 @@
 import { DAY_MS, HOUR_MS } from '../../lib/util/time.js';
+import { addMissingKeys } from '../store/incident-keys.js';
 import { convertOldRows } from '../store/migrate.js';
 import { pruneBefore } from '../store/prune.js';
 import { listCountedPullRequests, upsertPullRequest } from '../store/pull-requests.js';
@@ -11,6 +12,7 @@ const UNREADABLE_SCAN_HOURS = 30 * 24;
 /** Time-based clean-up. Every replica may run it, at any time. */
 export async function runHousekeeping(stores: StoreContext): Promise<void> {
   await withLock(stores, convertOldRows);
+  await withLock(stores, addMissingKeys);
   await withLock(stores, closeQuietIncidents);
   await pruneBefore(stores.db, iso(stores.now() - stores.limits.transcript_days * DAY_MS));
   await markStalePullRequests(stores);

@@ -1,19 +1,24 @@
-import type { Report } from '../../lib/contracts/run-report.js';
 import { count } from '../../lib/util/text.js';
+import { MINUTE_MS } from '../../lib/util/time.js';
 import { queueRun } from '../dispatch/queue.js';
 import type { RunKind, RunKinds } from '../dispatch/run-kind.js';
 import type { Incident } from '../store/incident.js';
+import { nodeKey } from '../store/incident-keys.js';
 import { listDueRechecks } from '../store/incident-store.js';
 import { addRejectedPatches, followPullRequest, upsertPullRequest } from '../store/pull-requests.js';
 import type { EndedRun, Run } from '../store/run.js';
+import { iso } from '../store/tables.js';
 import type { Transaction } from '../store/transaction.js';
-import { isSameCause, nodeName, toCause } from './cause.js';
-import { appendCapped, joinOrOpen } from './grouping.js';
+import { addCauses, appendCapped, isSameCause, nodeName, toCause } from './cause.js';
+import { joinOrOpen } from './grouping.js';
+import { mayRetry, planRetry, queueRetry } from './retries.js';
+import { endIfRepeated, joinSameCause, mergeCovered, rememberOrigins } from './same-cause.js';
 
 const DIAGNOSE_KIND: RunKind = {
   prepare: ({ db }, request) => addRejectedPatches(db, request),
   // Saving the incident updates its notice, which says why the run waits.
   onQueueChange: async (tx, run) => tx.incidents.save(await loadIncident(tx, run)),
+  onCheckpoint: recordCheckpoint,
   async onEnd(tx, run, destination) {
     if (run.report.outcome === 'pull_request')
       await upsertPullRequest(tx.db, run.id, { counts_against: 'repair' });
@@ -36,7 +41,7 @@ export const INCIDENT_KINDS = {
     onEnd: updateIncident,
     timer: {
       hasDue: async ({ db, now }) => (await listDueRechecks(db, now())).length > 0,
-      queueDue: queueRechecks,
+      queueDue: queueDueRuns,
     },
   },
 } satisfies Partial<RunKinds>;
@@ -45,44 +50,52 @@ function loadIncident(tx: Transaction, { destination }: Run): Promise<Incident> 
   return tx.incidents.get(destination?.incident_id ?? '');
 }
 
+/** An answer from another run's incident is recorded with the ending, so that no message goes out in between. */
+async function recordCheckpoint(tx: Transaction, running: Run, patchId: string | undefined): Promise<void> {
+  await endIfRepeated(tx, running, patchId);
+  const run = await tx.runs.get(running.id);
+  const incident = await loadIncident(tx, run);
+  rememberOrigins(incident, run);
+  if (run.state === 'ended') await joinSameCause(tx, incident, run);
+  await tx.incidents.save(incident);
+}
+
 async function updateIncident(tx: Transaction, run: EndedRun): Promise<void> {
-  const { report, request } = run;
+  const isRecheck = run.request.mode === 'recheck';
   const incident = await loadIncident(tx, run);
   const wasDoubted = incident.doubted_at !== undefined;
   if (coversEveryAlert(run, incident)) incident.doubted_at = undefined;
-  incident.is_busy = false;
-  if (request.mode !== 'recheck') await applyFindings(tx, incident, report);
+  // A chain may have queued its next run already.
+  incident.is_busy = !isRecheck && incident.run_id !== run.id;
+  if (!isRecheck) {
+    recordFindings(incident, run);
+    await mergeCovered(tx, incident, run);
+    await joinSameCause(tx, incident, run);
+    planRetry(tx, incident, run);
+  } else if (mayRetry(run)) {
+    // It is due again, and `recheck_minutes` may be 0.
+    incident.rechecked_at = iso(tx.now + MINUTE_MS);
+  }
   await tx.incidents.save(incident);
-  if (wasDoubted && !incident.closed) await openHiddenCauses(tx, incident, run);
+  const kept = incident.merged_into ? await tx.incidents.get(incident.merged_into) : incident;
+  if (kept !== incident && incident.doubted_at) await tx.incidents.save({ ...kept, doubted_at: tx.time });
+  if ((wasDoubted || kept !== incident) && !kept.closed) await openHiddenCauses(tx, incident, run);
 }
 
 /** A run covers the alerts that came before it started. One that built only the first alert's nodes covers no other. */
 function coversEveryAlert(run: EndedRun, { doubted_at = '', alerts }: Incident): boolean {
+  if (mayRetry(run) && !run.report.extent) return false;
   return run.request.failure.nodes ? alerts <= 1 : doubted_at <= (run.started_at ?? run.ended_at);
 }
 
-async function applyFindings(tx: Transaction, incident: Incident, report: Report): Promise<void> {
-  const { symptom, extent } = report;
+function recordFindings(incident: Incident, run: EndedRun): void {
+  const { symptom, extent } = run.report;
   if (!symptom || !extent) return;
-  const found = toCause(symptom);
-  incident.causes = appendCapped(incident.causes, found);
+  rememberOrigins(incident, run);
+  incident.causes = addCauses(incident.causes, [toCause(symptom)]);
   incident.covers = [...extent.covers, ...extent.stale.map(({ name }) => name)].map(nodeName);
   incident.commits = appendCapped(incident.commits, extent.commit);
-  if (incident.closed) return;
-
-  const covered = extent.covers.map(nodeName);
-  for (const other of await tx.incidents.listOpen(incident.scope)) {
-    const isCovered = other.causes.some(
-      (cause) => isSameCause(cause, found) || (cause.node !== found.node && covered.includes(cause.node)),
-    );
-    if (other.id === incident.id || !isCovered || (await tx.runs.get(other.run_id)).state !== 'queued')
-      continue;
-    incident.causes = appendCapped(incident.causes, ...other.causes);
-    incident.alerts += other.alerts;
-    // Its run would have checked its guesses.
-    incident.doubted_at ??= other.doubted_at;
-    await tx.incidents.close(other, 'merged');
-  }
+  incident.failing = undefined;
 }
 
 /** Gives a run of its own to each failure that the sandbox showed and no open incident explains. */
@@ -94,9 +107,9 @@ async function openHiddenCauses(tx: Transaction, incident: Incident, run: EndedR
   const failure = { ...first.request.failure, commit, nodes: undefined };
   const { scope, audience } = incident;
   const invocation = { scope, audience, request: { ...first.request, failure } };
-  for (const failed of [symptom, ...extent.others]) {
+  for (const failed of run.report.same_as ? extent.others : [symptom, ...extent.others]) {
     const cause = toCause(failed);
-    const open = await tx.incidents.listOpen(incident.scope);
+    const open = await tx.incidents.listByKeys([nodeKey(scope, cause.node)]);
     const found = open.find(({ causes }) => causes.some((other) => isSameCause(other, cause)));
     const owner = await joinOrOpen(tx, invocation, found, failed);
     if (owner !== found) {
@@ -114,14 +127,19 @@ async function openHiddenCauses(tx: Transaction, incident: Incident, run: EndedR
   }
 }
 
-/** One run with no model checks all the alerts that joined an incident on a guess. */
-async function queueRechecks(tx: Transaction): Promise<void> {
+async function queueDueRuns(tx: Transaction): Promise<void> {
   for (const incident of await listDueRechecks(tx.db, tx.now)) {
-    const first = await tx.runs.get(incident.run_id);
-    const report = first.state === 'ended' ? first.report : undefined;
-    const failure = { ...first.request.failure, node: report?.symptom?.node, nodes: undefined };
-    const request = { ...first.request, failure, publish: false, instructions: '', next: undefined };
-    await queueRun(tx, { ...request, mode: 'recheck' }, { incident_id: incident.id }, { usesModel: false });
-    await tx.incidents.save({ ...incident, is_busy: true, rechecked_at: tx.time });
+    await (incident.retry_at ? queueRetry(tx, incident) : queueRecheck(tx, incident));
+    await tx.incidents.save(incident);
   }
+}
+
+/** One run with no model checks all the alerts that joined an incident on a guess. */
+async function queueRecheck(tx: Transaction, incident: Incident): Promise<void> {
+  const first = await tx.runs.get(incident.run_id);
+  const report = first.state === 'ended' ? first.report : undefined;
+  const failure = { ...first.request.failure, node: report?.symptom?.node, nodes: undefined };
+  const request = { ...first.request, failure, publish: false, instructions: '', next: undefined };
+  await queueRun(tx, { ...request, mode: 'recheck' }, { incident_id: incident.id }, { usesModel: false });
+  Object.assign(incident, { is_busy: true, rechecked_at: tx.time });
 }

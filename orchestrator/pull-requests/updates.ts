@@ -1,5 +1,5 @@
 import type { Config } from '../config/config.js';
-import type { Incident } from '../store/incident.js';
+import { addUpdate, appendOnce, type Incident } from '../store/incident.js';
 import type { Update } from '../store/notice.js';
 import { enqueueNotice } from '../store/outbox.js';
 import {
@@ -11,8 +11,6 @@ import {
 import type { Destination, EndedRun, Run } from '../store/run.js';
 import { type StoreContext, type Transaction, withLock } from '../store/transaction.js';
 
-const MAX_UPDATES = 50;
-
 /**
  * Posts an update in the thread of the pull request's incident, once for each id. `status` changes the thread's heading.
  * After a scan or a manual run there is no thread: only an update with a `title` is sent, and the caller must save `pr`.
@@ -23,14 +21,13 @@ export async function notify(
   { title, ...update }: Update & { title?: string },
   status: Pick<Incident, 'pull_request'> = {},
 ): Promise<void> {
-  const append = <T extends { id: string }>(sent: T[], next: T) =>
-    sent.some(({ id }) => id === next.id) ? sent : [...sent, next].slice(-MAX_UPDATES);
   const { incident_id, audience } = pr.destination;
   if (!audience) {
     const incident = await tx.incidents.get(incident_id);
-    return tx.incidents.save({ ...incident, ...status, updates: append(incident.updates ?? [], update) });
+    addUpdate(incident, update);
+    return tx.incidents.save({ ...incident, ...status });
   }
-  const sent = append(pr.sent_alerts, { id: update.id });
+  const sent = appendOnce(pr.sent_alerts, { id: update.id });
   if (!title || sent === pr.sent_alerts) return;
   pr.sent_alerts = sent;
   const { pipeline } = (await tx.runs.get(pr.run_id)).request;

@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { type Kysely, sql } from 'kysely';
-import { DAY_MS } from '../../lib/util/time.js';
+import { DAY_MS, MINUTE_MS } from '../../lib/util/time.js';
 import type { DispatchLimits } from '../config/schemas.js';
 import { type Facts, factsSchema, type Incident, parseIncident } from './incident.js';
+import { digestKeys, listIncidentsByKeys, writeKeys } from './incident-keys.js';
 import { buildNotice } from './incident-notice.js';
 import type { Audience } from './notice.js';
 import { enqueueNotices, listChannels } from './outbox.js';
@@ -11,6 +12,8 @@ import { RunStore } from './run-store.js';
 import { iso, type Tables } from './tables.js';
 
 const RECURRENCE_MS = 30 * DAY_MS;
+/** A failure that no incident knows is compared with this many of its pipeline's. */
+const MAX_RECENT = 25;
 /** The phases in which a pull request keeps its incident from closing, for each reason to close. */
 const KEPT_OPEN_BY = {
   success: ['merged', 'worse'],
@@ -41,7 +44,17 @@ export class IncidentStore {
   }
 
   listOpen(scope: string): Promise<Incident[]> {
-    return listOpenIncidents(this.db, [scope]);
+    return listOpenIncidents(this.db, scope);
+  }
+
+  /** The open incidents that were alerted last, in that order. */
+  listRecent(scope: string): Promise<Incident[]> {
+    return listOpenIncidents(this.db, scope, MAX_RECENT);
+  }
+
+  /** The open incidents with one of these keys, from incident-keys.ts. */
+  listByKeys(keys: string[]): Promise<Incident[]> {
+    return listIncidentsByKeys(this.db, keys);
   }
 
   /** The open incidents with no alert since `time`. */
@@ -96,7 +109,7 @@ export class IncidentStore {
         ? 'An earlier run found the same cause.'
         : 'The pipeline passed before this run started.';
     for (const { id } of queued) await this.runs.stop(id, { reason: 'cancel', message });
-    incident.closed = reason;
+    Object.assign(incident, { closed: reason, retry_at: undefined, alert_retries_at: undefined });
     await this.save(incident);
   }
 
@@ -115,8 +128,13 @@ export class IncidentStore {
     if (!newer) await this.save({ ...(await this.get(id)), closed: undefined, last_alert_at: this.time });
   }
 
-  /** In three statements, however many there are. */
+  /** Those that have only had another alert take three statements, however many there are. */
   protected async write(changed: Incident[]): Promise<void> {
+    for (const incident of changed) {
+      const digest = digestKeys(incident);
+      if (digest !== incident.keys_digest) await writeKeys(this.db, incident);
+      incident.keys_digest = digest;
+    }
     const rows = changed.map((incident) => {
       const { id, last_alert_at, closed } = incident;
       const facts = JSON.stringify(factsSchema.parse(incident));
@@ -133,16 +151,27 @@ export class IncidentStore {
     await enqueueNotices(this.db, notices, this.now);
   }
 
-  private recheckAt({ doubted_at, is_busy, rechecked_at, closed }: Incident): string | null {
-    if (!doubted_at || is_busy || closed) return null;
-    return iso(rechecked_at ? Date.parse(rechecked_at) + this.limits.recheck_minutes * 60_000 : this.now);
+  /** When it is due a retry or a recheck. */
+  private recheckAt(incident: Incident): string | null {
+    const { doubted_at, is_busy, rechecked_at, closed, retry_at, alert_retries_at } = incident;
+    if (is_busy || closed) return null;
+    // The next try sees all that a recheck would.
+    if (retry_at || alert_retries_at || !doubted_at) return retry_at ?? null;
+    return iso(rechecked_at ? Date.parse(rechecked_at) + this.limits.recheck_minutes * MINUTE_MS : this.now);
   }
 }
 
 /** The most recently alerted first. */
-export async function listOpenIncidents(db: Kysely<Tables>, scopes: string[]): Promise<Incident[]> {
-  const open = incidents(db).where('closed_at', 'is', null).where('scope', 'in', scopes);
-  return (await open.orderBy('last_alert_at', 'desc').execute()).map(parseIncident);
+export async function listOpenIncidents(
+  db: Kysely<Tables>,
+  scope: string,
+  limit?: number,
+): Promise<Incident[]> {
+  const open = incidents(db)
+    .where('closed_at', 'is', null)
+    .where('scope', '=', scope)
+    .orderBy('last_alert_at', 'desc');
+  return (await (limit ? open.limit(limit) : open).execute()).map(parseIncident);
 }
 
 export async function listDueRechecks(db: Kysely<Tables>, now: number): Promise<Incident[]> {

@@ -1,8 +1,10 @@
 import type { Selectable } from 'kysely';
 import { z } from 'zod';
 import { failureSchema } from '../../lib/contracts/run-spec.js';
-import { announcedStatusSchema, audienceSchema, closingSchema, updateSchema } from './notice.js';
+import { announcedStatusSchema, audienceSchema, closingSchema, type Update, updateSchema } from './notice.js';
 import { hashParts, type Tables } from './tables.js';
+
+const MAX_UPDATES = 50;
 
 /** A failure, without what differs from one occurrence to the next. */
 const causeSchema = z.object({
@@ -11,6 +13,8 @@ const causeSchema = z.object({
   upstream: z.array(z.string()),
   /** The node is a source, and its freshness check failed. */
   is_freshness: z.boolean().optional(),
+  /** A hash of the error without the node's own name. Absent when many causes give that error, as with a failed test. */
+  error_hash: z.string().optional(),
 });
 export type Cause = z.infer<typeof causeSchema>;
 
@@ -28,6 +32,10 @@ export const factsSchema = z.object({
   guesses: z.array(causeSchema),
   /** Nodes that its run found to fail with it. */
   covers: z.array(z.string()),
+  /** Hashes of what its runs reproduced and measured. See incidents/same-cause.ts. */
+  origins: z.array(z.string()).optional(),
+  /** The nodes that joined it for having its error, and have not passed since. A run that reproduces it clears them. */
+  failing: z.array(z.string()).optional(),
   commits: z.array(z.string()),
   /** When an alert last joined that may hide another cause. */
   doubted_at: z.string().optional(),
@@ -40,6 +48,16 @@ export const factsSchema = z.object({
   transient_failures: z.number().optional(),
   /** Its latest run met an outage. When the next one is queued. */
   retry_at: z.string().optional(),
+  /** Its latest run gave no answer of its own. From when an alert queues another. */
+  alert_retries_at: z.string().optional(),
+  /** How many runs have followed one that could not finish. */
+  retries: z.number().optional(),
+  /** Its readers already have its run's result, in another incident's thread. */
+  is_repeat: z.boolean().optional(),
+  /** Its first message waits until then for its run, which may show that it repeats an open incident. */
+  announce_at: z.string().optional(),
+  /** See `digestKeys`. */
+  keys_digest: z.string().optional(),
   closed: closingSchema.optional(),
   /** With `closed: 'merged'`: the incident that has its cause. */
   merged_into: z.string().optional(),
@@ -49,6 +67,19 @@ export const factsSchema = z.object({
 });
 export type Facts = z.infer<typeof factsSchema>;
 export type Incident = Facts & { id: string; scope: string; last_alert_at: string };
+
+/** Adds a reply to its thread, once for each id. */
+export function addUpdate(incident: Incident, update: Update): void {
+  incident.updates = appendOnce(incident.updates ?? [], update);
+}
+
+export function appendOnce<T extends { id: string }>(sent: T[], next: T): T[] {
+  return sent.some(({ id }) => id === next.id) ? sent : [...sent, next].slice(-MAX_UPDATES);
+}
+
+export function byLatestAlert(a: Incident, b: Incident): number {
+  return Date.parse(b.last_alert_at) - Date.parse(a.last_alert_at);
+}
 
 export function hashScope(workflow: string, pipelineId: string): string {
   return hashParts(workflow, pipelineId.toLowerCase());

@@ -1,16 +1,13 @@
 // Triggers that arrive together share one transaction, and a burst for open incidents takes as many statements as one.
 import { setImmediate } from 'node:timers/promises';
 import type { Kysely } from 'kysely';
-import type { Incident } from './incident.js';
-import { IncidentStore, listOpenIncidents } from './incident-store.js';
+import { CachedIncidentStore } from './incident-cache.js';
 import { hashName } from './pull-requests.js';
 import type { Tables } from './tables.js';
 import { type StoreContext, type Transaction, withLock } from './transaction.js';
 
 /** Other replicas wait while a batch is written. */
 const MAX_BATCH = 50;
-/** One trigger can open any number of incidents, and a statement takes only so many values. */
-const MAX_UNWRITTEN = 50;
 
 export interface BatchTransaction extends Transaction {
   /** An earlier delivery of the trigger, perhaps in this batch. */
@@ -22,7 +19,7 @@ export interface BatchTransaction extends Transaction {
 
 interface Entry {
   /** What to prefetch for one trigger. */
-  keys: { trigger_id: string; pipeline_id: string; scope: string };
+  keys: { trigger_id: string; pipeline_id: string; incident_keys: string[] };
   /** Does the work, and returns a function that resolves its caller. */
   write: (tx: BatchTransaction) => Promise<() => void>;
   reject: (error: unknown) => void;
@@ -76,7 +73,7 @@ async function writeBatch(tx: Transaction, batch: Entry[]): Promise<(() => void)
   const followed = db.selectFrom('pull_requests').select('pipeline').where('phase', 'is not', null);
   const watched = await followed.where('pipeline', 'in', pipelines).execute();
   const incidents = new CachedIncidentStore(db, tx.limits, tx.now);
-  await incidents.prefetch(batch.map(({ keys }) => keys.scope));
+  await incidents.listByKeys(batch.flatMap(({ keys }) => keys.incident_keys));
 
   const added: Tables['triggers'][] = [];
   const batchTx: BatchTransaction = {
@@ -91,43 +88,6 @@ async function writeBatch(tx: Transaction, batch: Entry[]): Promise<(() => void)
   await incidents.flush();
   if (added.length > 0) await db.insertInto('triggers').values(added).execute();
   return resolvers;
-}
-
-class CachedIncidentStore extends IncidentStore {
-  private readonly open = new Map<string, Incident[]>();
-  private readonly unwritten = new Map<string, Incident>();
-
-  async prefetch(scopes: string[]): Promise<void> {
-    for (const scope of scopes) this.open.set(scope, []);
-    for (const incident of await listOpenIncidents(this.db, scopes))
-      this.open.get(incident.scope)?.push(incident);
-  }
-
-  override async get(id: string): Promise<Incident> {
-    return this.unwritten.get(id) ?? super.get(id);
-  }
-
-  override async listOpen(scope: string): Promise<Incident[]> {
-    return this.open.get(scope)?.slice() ?? super.listOpen(scope);
-  }
-
-  override async save(incident: Incident): Promise<void> {
-    const others = this.open.get(incident.scope)?.filter(({ id }) => id !== incident.id);
-    if (others)
-      this.open.set(incident.scope, incident.closed ? others : [incident, ...others].sort(byLatestAlert));
-    this.unwritten.set(incident.id, incident);
-    // A closed incident must free its cause for the next one, and a scope that is not cached is read from the store.
-    if (incident.closed || !others || this.unwritten.size >= MAX_UNWRITTEN) await this.flush();
-  }
-
-  async flush(): Promise<void> {
-    if (this.unwritten.size > 0) await this.write([...this.unwritten.values()]);
-    this.unwritten.clear();
-  }
-}
-
-function byLatestAlert(a: Incident, b: Incident): number {
-  return Date.parse(b.last_alert_at) - Date.parse(a.last_alert_at);
 }
 
 export function listTriggersSince(db: Kysely<Tables>, time: string) {

@@ -1,18 +1,23 @@
 // The queries of dispatch/queue.ts and dispatch/breaker.ts.
-import type { Kysely, Updateable } from 'kysely';
+import { type Kysely, sql, type Updateable } from 'kysely';
 import { IS_SERVICE_RUN, iso, type Tables } from './tables.js';
 
 function pendingRuns(db: Kysely<Tables>) {
   return db
     .selectFrom('runs')
     .select(['id', 'pipeline_id', 'state', 'mode', 'holder', 'waiting', 'fault', 'cost_usd', 'max_cost_usd'])
-    .where('settled', '=', 0)
-    .orderBy('id');
+    .where('settled', '=', 0);
 }
 
 /** The runs that are queued, running, or ended with their result not yet recorded. Oldest first. */
 export function listPendingRuns(db: Kysely<Tables>) {
-  return pendingRuns(db).execute();
+  return pendingRuns(db).orderBy('id').execute();
+}
+
+/** The same, without the queued runs that have been given a reason to wait. There may be thousands of those. */
+export async function listUnblockedRuns(db: Kysely<Tables>): Promise<PendingRun[]> {
+  const runs = await pendingRuns(db).where('waiting', 'is', null).execute();
+  return runs.sort((a, b) => (a.id < b.id ? -1 : 1));
 }
 export type PendingRun = Awaited<ReturnType<typeof listPendingRuns>>[number];
 
@@ -34,6 +39,8 @@ export async function sumSpentToday(db: Kysely<Tables>, now: number): Promise<nu
     .selectFrom('runs')
     .select((eb) => eb.fn.sum('cost_usd').as('total'))
     .where(IS_SERVICE_RUN)
+    // A literal, so that the partial index applies.
+    .where('cost_usd', '>', sql.lit(0))
     .where((eb) => eb.or([eb('ended_at', '>=', iso(now).slice(0, 10)), eb('ended_at', 'is', null)]))
     .executeTakeFirstOrThrow();
   return Number(total ?? 0);

@@ -103,9 +103,10 @@ export class RunStore {
     });
   }
 
-  /** Ends a queued run that needs no Job. */
+  /** Ends a run whose answer the dispatcher already has. */
   async conclude(id: string, report: Report): Promise<void> {
-    await this.updateInState(id, 'queued', this.ending(report));
+    const open = this.db.updateTable('runs').where('id', '=', id).where('state', '!=', 'ended');
+    await open.set(this.ending(report)).execute();
   }
 
   async get(id: string): Promise<Run> {
@@ -219,6 +220,7 @@ export class RunStore {
     return {
       state: 'ended',
       ended_at: iso(this.now()),
+      waiting: null,
       outcome: report.outcome,
       report: JSON.stringify(report),
       pull_request_url: report.pull_request_url ? JSON.stringify(report.pull_request_url) : null,
@@ -241,8 +243,11 @@ function lockRun(tx: Kysely<Tables>, id: string, states: Run['state'][]) {
 /** `repair` runs code that a model wrote, so it is not trusted to report a pull request. */
 function rejectForgedPullRequest(stage: Stage, event: RunEvent): RunEvent {
   if (event.type !== 'finished' || stage === 'publish') return event;
-  const { outcome, branch, pull_request_url, pull_request_body } = event.report;
-  if (outcome !== 'pull_request' && !branch && !pull_request_url && !pull_request_body && !event.diff)
+  const { outcome, branch, pull_request_url, pull_request_body, same_as } = event.report;
+  if (
+    outcome !== 'pull_request' &&
+    ![branch, pull_request_url, pull_request_body, same_as, event.diff].some(Boolean)
+  )
     return event;
   const message = `The ${stage} stage reported a pull request, which only publish may do.`;
   return { type: 'stopped', reason: 'fault', message };

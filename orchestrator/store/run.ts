@@ -33,6 +33,8 @@ interface RunBase {
   /** When its Job was made, and the one pod that may report for it. */
   launched_at?: string;
   pod?: string;
+  /** It has begun to publish. */
+  has_claimed_patch?: boolean;
   spent: Spend;
   checkpoint?: Diagnosis;
 }
@@ -77,8 +79,8 @@ const STOPS: Record<Stop['reason'], { title: string; next: string }> = {
 };
 
 /** The report of a run that stopped early: what it had found, why it stopped, and what to do. */
-export function buildStoppedReport({ checkpoint }: Run, { reason, message }: Stop): Report {
-  const { title, next } = STOPS[reason];
+export function buildStoppedReport({ checkpoint }: Run, { reason, message, is_temporary }: Stop): Report {
+  const { title, next } = STOPS[is_temporary ? 'outage' : reason];
   return {
     root_cause: message,
     evidence: [],
@@ -87,6 +89,6 @@ export function buildStoppedReport({ checkpoint }: Run, { reason, message }: Sto
     outcome: reason === 'deadline' ? 'capped' : 'failed',
     title: checkpoint ? `${title}: ${checkpoint.title}` : title,
     next_step: [next, checkpoint?.next_step].filter(Boolean).join(' '),
-    stopped: { reason, message },
+    stopped: { reason, message, is_temporary },
   };
 }

@@ -46,6 +46,8 @@ export interface Tables {
     pod: string | null;
     /** The request's `earlier.run_id`, where an index can find it. */
     earlier_id: string | null;
+    /** A hash of the repository, the base branch and the patch that it proposes. */
+    patch_key: string | null;
   };
   incidents: {
     id: string;
@@ -57,6 +59,8 @@ export interface Tables {
     closed_at: string | null;
     facts: string;
   };
+  /** See incident-keys.ts. */
+  incident_keys: { key: string; incident_id: string };
   triggers: { id: string; received_at: string; body: string; run_ids: string };
   /** One row. It is the lock for grouping and admission, and the breaker. */
   dispatch: {
@@ -169,6 +173,7 @@ export function parseRun(row: Selectable<Tables['runs']>): Run {
     waiting: row.waiting ?? undefined,
     launched_at: row.launched_at ?? undefined,
     pod: row.pod ?? undefined,
+    has_claimed_patch: row.patch_key !== null,
     created_at: row.created_at,
     started_at: row.started_at ?? undefined,
     spent: { turns: row.turns, cost_usd: row.cost_usd },

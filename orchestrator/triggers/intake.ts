@@ -5,7 +5,7 @@ import { redact } from '../../lib/util/secrets.js';
 import { clip } from '../../lib/util/text.js';
 import { type Config, findPipelineEntry, getWorkflow } from '../config/config.js';
 import { type DispatcherApi, KeyReusedError } from '../incidents/dispatcher-api.js';
-import { groupFailures } from '../incidents/grouping.js';
+import { groupFailures, listAlertKeys } from '../incidents/grouping.js';
 import { toPipelineInvocation } from '../incidents/invocation.js';
 import type { Overrides } from '../incidents/requests.js';
 import { closeFixedIncidents } from '../incidents/successes.js';
@@ -37,7 +37,8 @@ export function createIntake(
     const body = JSON.stringify(trigger);
     const { pipeline_id } = trigger;
     const scope = hashScope(getWorkflow(config, trigger.workflow).name, pipeline_id);
-    return inBatch({ trigger_id: id, pipeline_id, scope }, async (tx) => {
+    const incident_keys = listAlertKeys(scope, trigger.failures);
+    return inBatch({ trigger_id: id, pipeline_id, incident_keys }, async (tx) => {
       const earlier = tx.findTrigger(id);
       if (earlier) {
         // A webhook's sender may describe one event in two ways. From our own API, that is the caller's mistake.
@@ -79,7 +80,7 @@ async function prepare(
 }
 
 async function closeEarlierRequests({ incidents }: Transaction, scope: string): Promise<void> {
-  for (const incident of await incidents.listOpen(scope)) {
+  for (const incident of await incidents.listRecent(scope)) {
     const { is_busy, failure } = incident;
     if (!is_busy && !failure.node && !failure.error) await incidents.close(incident, 'superseded');
   }

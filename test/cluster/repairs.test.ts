@@ -63,7 +63,7 @@ it('runs the agent in a pod whose repair stage holds no token but its own', asyn
   expect(JSON.stringify(release.model?.requests[0])).toContain('Stations move in bikes-1.');
 });
 
-it('runs five different failures as five Jobs at once', async () => {
+it('runs five pipelines as five Jobs at once, and opens one pull request for their one cause', async () => {
   const example = await sqlPipeline(
     { 'parcels.sql': 'create or replace table parcels as select id, weight from raw.parcels' },
     'create table raw.parcels as select n as id, n * 31 % 97 as weight from range(200) as t (n)',
@@ -75,6 +75,8 @@ it('runs five different failures as five Jobs at once', async () => {
   const active = async () =>
     (await release.list<V1Job>('jobs')).filter((job) => job.status?.active).map((job) => job.metadata?.name);
   await expect.poll(active).toEqual(ids.map((id) => `midwatch-${id}`).toSorted());
-  for (const id of ids) expect(await release.ended(id)).toMatchObject({ outcome: 'pull_request' });
-  expect(new Set(await release.pulls()).size).toBe(5);
+  const runs = await Promise.all(ids.map(release.ended));
+  const [fix, ...others] = runs.toSorted((a, b) => Number(Boolean(b.branch)) - Number(Boolean(a.branch)));
+  expect(others).toMatchObject(Array(4).fill({ outcome: 'nothing_to_do', same_as: { run_id: fix?.run_id } }));
+  expect(await release.pulls()).toEqual([fix?.branch]);
 });

@@ -9,12 +9,16 @@ import { startSmtp } from './smtp-server.js';
 const TOKEN = 'a-token-for-the-tests';
 export const PATIENCE = { timeout: 120_000, interval: 200 };
 
-/** `midwatch serve` as a real process, for a broken pipeline on Gitea, with Slack and SMTP. Any `etl-*` id names it. */
+/**
+ * `midwatch serve` as a real process, for a broken pipeline on Gitea, with Slack and SMTP. Any `etl-*` id names it.
+ * Each of `branches` is a copy that needs a fix of its own, and `BRANCH-*` names it.
+ */
 export async function served(
   gitea: Gitea,
   name: string,
   settings: object = {},
   moreEnv: NodeJS.ProcessEnv = {},
+  branches: string[] = [],
 ) {
   const pipeline = await sqlPipeline(
     { 'parcels.sql': 'create or replace table parcels as select id, weight from raw.parcels' },
@@ -23,21 +27,21 @@ export async function served(
   );
   const { github, pushUrl } = await gitea.createRepo(name);
   pipeline.git('push', pushUrl, 'main');
+  if (branches.length > 0)
+    pipeline.git('push', pushUrl, ...branches.map((branch) => `main:refs/heads/${branch}`));
   const [slack, smtp] = [await startSlack(), await startSmtp()];
   const cwd = tempDir({
     'midwatch.json': JSON.stringify({
       version: 1,
       github_api_url: github.api_url,
       limits: { failover_seconds: 3, open_pull_requests: 1000 },
-      pipelines: [
-        {
-          id: 'etl-*',
-          repo: github.git_url,
-          branch: 'main',
-          warehouse: pipeline.warehouse,
-          owner: 'owner@example.com',
-        },
-      ],
+      pipelines: ['main', ...branches].map((branch) => ({
+        id: branch === 'main' ? 'etl-*' : `${branch}-*`,
+        repo: github.git_url,
+        branch,
+        warehouse: pipeline.warehouse,
+        owner: 'owner@example.com',
+      })),
       ...settings,
     }),
     'workflows/fix-broken-pipeline.json': JSON.stringify({

@@ -140,7 +140,10 @@ export async function runPlaybooks(
 }
 
 async function explain(context: FailureContext): Promise<void> {
-  await context.learn((await findCause(context)) ?? { root_cause: await describeFailedTest(context) });
+  const cause = await findCause(context);
+  await context.learn(
+    cause ? { ...cause, origin: cause.title } : { root_cause: await describeFailedTest(context) },
+  );
 }
 
 /** A failure with another cause is left to its own run, unless a model needs both fixed before it can build. */

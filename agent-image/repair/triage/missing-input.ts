@@ -52,6 +52,7 @@ async function missingSource(
   const waiting = graph.downstream([source]).filter((node) => node.kind === 'model');
   await repairTask.learn({
     title: `The source table ${table} is missing`,
+    origin: `${table} is missing`,
     evidence: [
       candidates.length > 0
         ? `Unused tables with the same schema or name: ${formatNames(candidates, MAX_NAMED)}.`

@@ -2,7 +2,7 @@ import { constants, existsSync } from 'node:fs';
 import { copyFile, mkdir, realpath, rm, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import pRetry from 'p-retry';
-import { UsageError } from '../../../lib/util/errors.js';
+import { TemporaryError } from '../../../lib/util/errors.js';
 import { orFullDisk } from '../../../lib/util/full-disk.js';
 
 const RETRIES = { retries: 4, minTimeout: 200, maxTimeout: 800 };
@@ -28,7 +28,7 @@ export async function copyLiveDatabase(from: string, to: string): Promise<void> 
  * would fail production's next load. `read` gets the file's real path: the log is next to that, not to a symlink.
  */
 export function whileUnchanged<T>(path: string, read: (file: string) => Promise<T>): Promise<T> {
-  const changed = new UsageError(
+  const changed = new TemporaryError(
     `${path} keeps changing while it is copied. Wait for its writer to finish, or give --warehouse a snapshot of it.`,
   );
   async function attempt(): Promise<T> {

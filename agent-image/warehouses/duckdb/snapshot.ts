@@ -2,7 +2,7 @@ import { closeSync, existsSync, fstatSync, ftruncateSync, openSync, readSync, wr
 import { copyFile, mkdir, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
-import { errorMessage, UsageError } from '../../../lib/util/errors.js';
+import { errorMessage, TemporaryError } from '../../../lib/util/errors.js';
 import { orFullDisk } from '../../../lib/util/full-disk.js';
 import { ansiName, ansiQuote, literal, type Relation, shortName } from '../../sql/names.js';
 import { type DuckdbConnection, type Engine, IN_MEMORY, queryRows } from './engine.js';
@@ -131,7 +131,7 @@ export class Snapshot {
       const length = readSync(from, buffer, 0, buffer.length, this.blockOffset(block));
       const checksum = this.checksums?.subarray(block * CHECKSUM_BYTES, (block + 1) * CHECKSUM_BYTES);
       if (checksum && (length === 0 || !checksum.equals(buffer.subarray(0, CHECKSUM_BYTES)))) {
-        throw new UsageError(
+        throw new TemporaryError(
           `${this.source} was rewritten during the run, before midwatch had copied ${what}. Run midwatch again, or give --warehouse a snapshot of it.`,
         );
       }

@@ -39,6 +39,16 @@ export function githubPulls({ api_url, owner, repo }: GithubRepo, token: string,
     return undefined;
   }
 
+  /** Those from the repository's own branches into `base`. */
+  async function listOpen(base: string): Promise<ListedPullRequest[]> {
+    const all = await client.paginate(pulls.list, { owner, repo, base, state: 'open', per_page: 100 });
+    // Gitea ignores the `base` filter.
+    return z
+      .array(pullSchema)
+      .parse(all)
+      .filter((pull) => pull.base.ref === base && pull.head.repo?.id === pull.base.repo?.id);
+  }
+
   async function open(pull: Description & { head: string; base: string }): Promise<ListedPullRequest> {
     try {
       return pullSchema.parse((await pulls.create({ owner, repo, ...pull })).data);
@@ -76,5 +86,5 @@ export function githubPulls({ api_url, owner, repo }: GithubRepo, token: string,
     await pulls.update({ owner, repo, pull_number: number, ...text });
   }
 
-  return { find, open, update, requestReviews };
+  return { find, listOpen, open, update, requestReviews };
 }

@@ -109,7 +109,7 @@ async function loadFailingNodes(
 ): Promise<Map<string, string>> {
   const failing = new Map<string, string>();
   for (const pipeline of new Set(objects.flatMap((object) => findOwningPipeline(config, object) ?? []))) {
-    for (const { causes } of await listOpenIncidents(stores.db, [hashScope(FIX_WORKFLOW, pipeline)]))
+    for (const { causes } of await listOpenIncidents(stores.db, hashScope(FIX_WORKFLOW, pipeline)))
       for (const { node } of causes) failing.set(node, pipeline);
   }
   return failing;

@@ -29,7 +29,8 @@ async function setUp(name: string) {
   return {
     repo,
     pushUrl,
-    run: () => published(handed, { repo: github.git_url }, { github, publish: true }),
+    run: (run_id = 'run1', files = handed) =>
+      published(files, { repo: github.git_url }, { github, publish: true, run_id }),
     pulls: () => gitea.api<Pull[]>('GET', `/repos/acme/${name}/pulls?state=all`),
     tip: () => repo.git('ls-remote', pushUrl, BRANCH).split('\t')[0],
   };
@@ -57,6 +58,21 @@ it("pushes, opens one pull request however often it runs, and keeps a person's c
   expect((await run())?.pull_request_url).toBe(report?.pull_request_url);
   expect(await pulls()).toHaveLength(1);
   expect(tip()).toBe(theirs);
+});
+
+it("opens no second pull request for another run's open patch, even from a newer base", async () => {
+  const { repo, pushUrl, run, pulls } = await setUp('twice');
+  const first = await run();
+  repo.commit({ 'notes.md': 'Later.' });
+  repo.git('push', pushUrl, 'main');
+  expect(await run('run2', proposed(repo))).toMatchObject({
+    outcome: 'nothing_to_do',
+    same_as: { run_id: 'run1', pull_request_url: first?.pull_request_url },
+  });
+  expect(repo.git('ls-remote', pushUrl, 'midwatch/run2')).toBe('');
+  const other = proposed(repo, { [MODEL]: 'select id from raw.customers\n' });
+  expect(await run('run3', other)).toMatchObject({ outcome: 'pull_request' });
+  expect(await pulls()).toHaveLength(2);
 });
 
 it('does not bring back a pull request that a person closed', async () => {

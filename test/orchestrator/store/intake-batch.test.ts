@@ -52,7 +52,7 @@ describe.each(STORES)('triggers that share a commit on %s', (store) => {
 
   it('may open more incidents than one statement writes', async () => {
     const { accept, notices } = await start();
-    const failures = Array.from({ length: 70 }, (_, n) => ({ node: `model_${n}`, error: 'Broken' }));
+    const failures = Array.from({ length: 70 }, (_, n) => ({ node: `model_${n}`, error: `No column_${n}` }));
     const [first, second] = await Promise.all([{ failures }, { failures }].map(accept));
     expect(second).toEqual(first);
     expect(await notices()).toMatchObject(failures.map(() => ({ count: 2 })));

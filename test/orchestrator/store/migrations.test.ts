@@ -26,7 +26,7 @@ it.each(STORES)('indexes the closed incidents that %s already holds', async (nam
 });
 
 const ADDED_COLUMNS = {
-  runs: ['audience', 'pull_request_url', 'diff'],
+  runs: ['audience', 'pull_request_url', 'diff', 'patch_key'],
   pull_requests: ['audience', 'sent_alerts', 'counts_against', 'is_stale'],
   scans: ['run_id'],
 };
@@ -35,6 +35,10 @@ const ADDED_INDEXES = [
   'pull_requests_by_state',
   'runs_with_pull_request',
   'runs_without_diff',
+  'open_incidents_by_alert',
+  'runs_by_waiting',
+  'runs_with_cost',
+  'runs_by_patch',
 ];
 
 /** Rewrites the rows as version 0.1.0 would have written them. */
@@ -83,6 +87,7 @@ const UPGRADES = {
     await execute(db, [
       ...ADDED_INDEXES.map((name) => `drop index ${name}`),
       ...forAddedColumns((table, name) => `alter table ${table} drop column ${name}`),
+      'drop table incident_keys',
       "delete from kysely_migration where name > '011'",
     ]);
     await migrate(db);
