@@ -1,11 +1,11 @@
 // The CPU that an alert costs the dispatcher, with its queue running, however many incidents are open.
 import { writeFileSync } from 'node:fs';
-import { sql } from 'kysely';
+import { PostgresAdapter, sql } from 'kysely';
 import { getWorkflow, loadConfig } from '../dist/orchestrator/config/config.js';
 import { createService } from '../dist/orchestrator/service.js';
 import { openStore } from '../dist/orchestrator/store/open-store.js';
 import { openSqlite } from '../dist/orchestrator/store/sqlite.js';
-import { atMost, median } from './measure.mjs';
+import { atMost, median, secondsOf } from './measure.mjs';
 import { privatePostgres } from './postgres.mjs';
 
 const [OPEN, ALERTS, ROUNDS] = [3000, 100, 7];
@@ -46,40 +46,46 @@ async function deploy(db, incidents) {
   // A pipeline is busy, so that the queue has a run to look at on both sides.
   await service.dispatcherApi.accept(fail('etl', 'waiting'));
   await service.dispatcher.reconcile();
-  await sql`analyze`.execute(db);
+  // As its autovacuum would.
+  if (db.getExecutor().adapter instanceof PostgresAdapter) await sql`analyze`.execute(db);
   return service;
 }
 
 /** The worst case: the queue is looked at after every alert. */
-async function measureCpu({ dispatcherApi, dispatcher }, build) {
-  const before = process.cpuUsage();
+async function sendAlerts({ dispatcherApi, dispatcher }, build) {
   for (let sent = 0; sent < ALERTS; sent++) {
     await dispatcherApi.accept(build());
     await dispatcher.reconcile();
   }
+}
+
+async function cpuSecondsOf(work) {
+  const before = process.cpuUsage();
+  await work();
   const { user, system } = process.cpuUsage(before);
   return (user + system) / 1e6;
 }
 
-async function measure(store, open) {
+async function measure(store, cost, open) {
   const stores = [await open('few'), await open('many')];
   const [few, many] = [await deploy(stores[0], 1), await deploy(stores[1], OPEN)];
   for (const [kind, build] of Object.entries(KINDS)) {
     const [withFew, withMany] = [[], []];
     for (let round = 0; round < ROUNDS; round++) {
-      withFew.push(await measureCpu(few, build));
-      withMany.push(await measureCpu(many, build));
+      withFew.push(await cost(() => sendAlerts(few, build)));
+      withMany.push(await cost(() => sendAlerts(many, build)));
     }
-    atMost(1.5, `CPU of ${kind} on ${store}, with 3,000 incidents open`, median(withMany), median(withFew));
+    atMost(1.5, `${kind} on ${store}, with 3,000 incidents open`, median(withMany), median(withFew));
   }
   for (const db of stores) await db.destroy();
 }
 
-await measure('SQLite', (name) => openSqlite(`${name}.db`));
+await measure('SQLite (CPU)', cpuSecondsOf, (name) => openSqlite(`${name}.db`));
 const postgres = await privatePostgres();
 if (!postgres) console.log('SKIP  alerts on PostgreSQL: install its server');
 else
-  await measure('PostgreSQL', async (name) => {
+  // Elapsed time, which includes the server's work.
+  await measure('PostgreSQL (time)', secondsOf, async (name) => {
     const admin = await openStore(postgres);
     await sql`create database ${sql.id(name)}`.execute(admin);
     await admin.destroy();
