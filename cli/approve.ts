@@ -48,7 +48,7 @@ async function approve(runId: string, options: Options): Promise<void> {
       throw new UsageError(
         `Run ${id} belongs to \`midwatch serve\`. Set MIDWATCH_URL or --url to its address.`,
       );
-    return chains.decide(id, decision).catch((error: unknown) => {
+    return chains.decide(id, decision, { callerRunsNext: true }).catch((error: unknown) => {
       throw error instanceof DecisionError ? new UsageError(error.message) : error;
     });
   });

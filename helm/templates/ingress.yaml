@@ -18,6 +18,10 @@ spec:
       http:
         # The metrics, and the routes that Jobs report to, stay inside the cluster.
         paths:
+          - path: /
+            pathType: Exact
+            backend:
+              service: { name: {{ $name }}, port: { name: http } }
           {{- range list "/v1/workflows" "/v1/triggers" "/api/v1/lineage" "/v1/runs" "/v1/approvals" "/v1/slack" "/runs" "/scorecard" "/login" "/logout" }}
           - path: {{ . }}
             pathType: Prefix

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import type { z } from 'zod';
 import { runPageUrl } from '../../lib/contracts/run-spec.js';
 import { redact } from '../../lib/util/secrets.js';
 import { HOUR_MS } from '../../lib/util/time.js';
@@ -10,6 +10,7 @@ import { type PipelineInvocation, toPipelineInvocation } from '../incidents/invo
 import type { Overrides } from '../incidents/requests.js';
 import { queueScan } from '../scans/run-kind.js';
 import {
+  chainFactsSchema,
   type ChainRow,
   findChainRow,
   listDueChains,
@@ -22,16 +23,8 @@ import { type EndedRun, summarizeRun } from '../store/run.js';
 import { iso } from '../store/tables.js';
 import { type StoreContext, type Transaction, withLock } from '../store/transaction.js';
 
-const factsSchema = z.object({
-  decided_by: z.string().optional(),
-  feedback: z.string().optional(),
-  next_run_id: z.string().optional(),
-  /** Why it ended without a decision. */
-  reason: z.string().optional(),
-});
-
 /** The link between a run that has ended and the next one. While it waits, it is only this row. */
-export interface Chain extends z.infer<typeof factsSchema> {
+export interface Chain extends z.infer<typeof chainFactsSchema> {
   run: EndedRun;
   /** Absent when the workflow names nothing for this outcome. */
   step?: Step;
@@ -47,7 +40,7 @@ async function loadChain(tx: Transaction, row: ChainRow): Promise<Chain | undefi
   const incidentId = run.destination?.incident_id;
   const isCancelled = run.report.stopped?.reason === 'cancel';
   return {
-    ...factsSchema.parse(JSON.parse(row.facts)),
+    ...chainFactsSchema.parse(JSON.parse(row.facts)),
     run,
     step: isCancelled ? undefined : run.request.next?.[run.report.outcome],
     incident: incidentId ? await tx.incidents.get(incidentId) : undefined,
@@ -61,7 +54,7 @@ async function findChain(tx: Transaction, runId: string): Promise<Chain | undefi
   return row && loadChain(tx, row);
 }
 
-export function listApprovers({ step, run }: Chain): string[] {
+export function listApprovers({ step, run }: Pick<Chain, 'step' | 'run'>): string[] {
   return step?.approvers?.length ? step.approvers : [run.request.pipeline.owner ?? []].flat();
 }
 
@@ -74,7 +67,7 @@ function describeDecision({ state, decided_by, reason }: Chain): string {
 /** It also queues the request for approval, or the edit of it, so that the two cannot disagree. */
 async function saveChain(tx: Transaction, chain: Chain): Promise<Chain> {
   const { run, step, state, expires_at } = chain;
-  const facts = factsSchema.parse(chain);
+  const facts = chainFactsSchema.parse(chain);
   await saveChainRow(tx.db, { run_id: run.id, state, expires_at, facts: JSON.stringify(facts) });
   if (!run.destination || !step?.after || !expires_at) return chain;
   const audience = await tx.incidents.loadAudience(run.destination);
@@ -149,8 +142,12 @@ export class Chains {
     });
   }
 
-  /** The first decision of an approver wins. */
-  decide(runId: string, { by, decision, feedback }: Decision): Promise<Chain> {
+  /** The first decision of an approver wins. The next run is queued, unless `callerRunsNext`. */
+  decide(
+    runId: string,
+    { by, decision, feedback }: Decision,
+    { callerRunsNext = false } = {},
+  ): Promise<Chain> {
     return withLock(this.stores, async (tx) => {
       const found = await findChain(tx, runId);
       if (!found?.step?.after)
@@ -162,14 +159,14 @@ export class Chains {
       if (chain.state !== 'waiting')
         throw new DecisionError('not_waiting', `Run ${runId} no longer waits: ${describeDecision(chain)}`);
       const text = feedback?.trim() ? redact(feedback.trim()) : undefined;
-      const decided = { ...chain, decided_by: by.trim(), feedback: text };
+      const decided = { ...chain, decided_by: by.trim(), decided_at: tx.time, feedback: text };
       if (decision === 'reject') return saveChain(tx, { ...decided, state: 'rejected' });
       if (found.step.after === 'feedback' && !text)
         throw new DecisionError(
           'needs_feedback',
           `Run ${runId} needs your feedback. Say what the next run should do.`,
         );
-      return this.continue(tx, decided);
+      return this.continue(tx, decided, callerRunsNext);
     });
   }
 
@@ -201,16 +198,17 @@ export class Chains {
       return end(`There is no workflow ${step.workflow} any more.`);
     if (state === 'waiting')
       return (expires_at ?? '') <= tx.time ? saveChain(tx, { ...chain, state: 'expired' }) : chain;
-    if (!step.after) return this.continue(tx, chain);
+    if (!step.after) return this.continue(tx, chain, !chain.run.destination);
     const until = { expires_at: iso(tx.now + step.expires_hours * HOUR_MS) };
     if (listApprovers(chain).length > 0) return saveChain(tx, { ...chain, ...until, state: 'waiting' });
     const reason = 'Nobody can approve it. Give the pipeline an "owner", or the step "approvers".';
     return saveChain(tx, { ...chain, ...until, state: 'ended', reason });
   }
 
-  private async continue(tx: Transaction, chain: Chain): Promise<Chain> {
-    const next_run_id =
-      chain.run.destination && (await queueNext(tx, chain, await this.nextInvocation(chain)));
+  private async continue(tx: Transaction, chain: Chain, callerRunsNext: boolean): Promise<Chain> {
+    const next_run_id = callerRunsNext
+      ? undefined
+      : await queueNext(tx, chain, await this.nextInvocation(chain));
     return saveChain(tx, { ...chain, state: 'continued', next_run_id });
   }
 }

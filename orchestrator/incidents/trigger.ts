@@ -22,6 +22,10 @@ export type Conclusion = z.infer<typeof conclusionSchema>;
 export const revertParamsSchema = z.strictObject({
   run_id: z.string().trim().min(1).max(100).describe('The run whose merged fix to undo.'),
   reason: z.string().max(4000).optional(),
+  publish: z
+    .boolean()
+    .optional()
+    .describe('`false`: open no pull request. `true`: refuse the request if midwatch may not open one.'),
 });
 
 /** What every source's payload becomes: one invocation of one pipeline, and how it went. */

@@ -16,8 +16,8 @@ export async function applySnapshot(
   snapshot: PullRequestSnapshot,
   wasBusy: boolean,
 ): Promise<void> {
-  const { found, base, merge, containsMerge } = snapshot;
-  Object.assign(pr, { seen_at: tx.time, failures: 0, merge });
+  const { found, base, merge, closedBy = pr.closed_by, containsMerge } = snapshot;
+  Object.assign(pr, { seen_at: tx.time, failures: 0, merge, closed_by: closedBy });
   await recordDiscussion(tx, pr, snapshot);
   if (found?.merged) await onMerged(tx, pr, found);
   else if (found?.state === 'closed') await onClosed(tx, pr, found);
@@ -50,7 +50,7 @@ async function onOpen(tx: Transaction, pr: PullRequest, found: GithubPullRequest
   if (pr.closing && pr.closing.head !== found.head.sha) pr.closing = undefined;
   if (pr.phase === 'open') return;
   const wasClosed = pr.state !== 'open';
-  Object.assign(pr, { state: 'open', phase: 'open', closed_at: null, is_stale: 0 });
+  Object.assign(pr, { state: 'open', phase: 'open', closed_at: null, closed_by: undefined, is_stale: 0 });
   if (!wasClosed) return;
   Object.assign(pr, { closing: undefined, is_kept: true });
   const text = 'The pull request was reopened.';
@@ -83,7 +83,8 @@ async function onMerged(tx: Transaction, pr: PullRequest, found: GithubPullReque
 async function onReverted(tx: Transaction, revert: PullRequest): Promise<void> {
   const { earlier } = (await tx.runs.get(revert.run_id)).request;
   const original = earlier && (await findPullRequest(tx.db, earlier.run_id));
-  if (original) await savePullRequest(tx.db, { ...original, reverted_at: revert.closed_at, phase: null });
+  const reverted = { reverted_at: revert.closed_at, reverted_by: revert.closed_by, phase: null };
+  if (original) await savePullRequest(tx.db, { ...original, ...reverted });
   const text =
     'The revert was merged. Its description says what to restore and recompute, and whom to notify.';
   const update = { id: `${revert.run_id}-merged`, title: 'a fix was reverted', text, url: revert.url };

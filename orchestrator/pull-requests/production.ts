@@ -1,21 +1,24 @@
 // After the merge: an incident ends when production has run the fix and looks as its proof predicted.
 // Production's reports are kept from before the merge is known, since a poll can be later than a deployment.
 import type { Failure } from '../../lib/contracts/run-spec.js';
+import { clip } from '../../lib/util/text.js';
 import { queueRun } from '../dispatch/queue.js';
 import { isSameCause, nodeName, toCause } from '../incidents/cause.js';
 import { coversSelection, isOtherTarget } from '../incidents/successes.js';
 import type { Trigger } from '../incidents/trigger.js';
-import type { ProductionResult } from '../store/pull-request-facts.js';
+import type { ProductionProblem, ProductionResult } from '../store/pull-request-facts.js';
 import { pollSoon } from '../store/pull-request-polls.js';
 import { listWatching, type PullRequest, savePullRequest, WATCH_MS } from '../store/pull-requests.js';
 import type { EndedRun } from '../store/run.js';
 import { iso } from '../store/tables.js';
 import type { Transaction } from '../store/transaction.js';
 import { describeEarlierRun, inheritRequest, loadEndedRun } from './earlier.js';
+import { revertCommandLine } from './revert.js';
 import type { PullRequestSnapshot } from './snapshot.js';
 import { notify } from './updates.js';
 
 const MAX_RESULTS = 40;
+const MAX_ERROR_LENGTH = 500;
 /** GitHub gives the time of a merge in whole seconds. */
 const CLOCK_MS = 1000;
 /** For a source that reports one node at a time: how long the rest have to run, and to fail. */
@@ -70,6 +73,8 @@ async function toProductionResult(
   const tableNodes = tables.map(({ name }) => nodeName(name));
   const passed = isBad ? undefined : classifyPass(trigger, failure, fixedNodes, tableNodes);
   if (!isBad && !passed) return undefined;
+  const { node } = (persists ? same[0] : failing[0]) ?? {};
+  const { error } = failures.find((failed) => nodeName(failed.node) === node) ?? trigger;
   return {
     at: iso(Math.min(Date.parse(invocation.started_at ?? trigger.at ?? tx.time), tx.now)),
     received_at: tx.time,
@@ -77,6 +82,8 @@ async function toProductionResult(
     passed,
     persists,
     failing: failing.map(({ node }) => node).slice(0, 20),
+    node: persists ? node : undefined,
+    error: isBad && error ? clip(error, MAX_ERROR_LENGTH) : undefined,
   };
 }
 
@@ -129,15 +136,18 @@ export async function evaluateProduction(
   pr.phase = null;
 }
 
-function describeProblem(pr: PullRequest, { persists, failing }: ProductionResult): string | undefined {
-  if (persists) return 'The pipeline still fails after the merge.';
+function describeProblem(pr: PullRequest, result: ProductionResult): ProductionProblem | undefined {
+  const { persists, failing, node, error, at } = result;
+  if (persists)
+    return { text: `The pipeline still fails after the merge${node ? `, in ${node}` : ''}.`, at, error };
   const before = pr.results.filter(({ has_fix }) => !has_fix);
   const old = before
     .slice(before.findLastIndex(({ passed }) => passed === 'all') + 1)
     .flatMap((one) => one.failing);
   const fresh = failing.filter((node) => !old.includes(node));
   if (fresh.length === 0) return undefined;
-  return `Since the merge, something that the fix reaches newly fails: ${fresh.join(', ')}.`;
+  const text = `Since the merge, something that the fix reaches newly fails: ${fresh.join(', ')}.`;
+  return { text, at, error: fresh[0] === failing[0] ? error : undefined };
 }
 
 async function queueVerification(tx: Transaction, pr: PullRequest): Promise<void> {
@@ -155,8 +165,8 @@ export async function recordVerification(tx: Transaction, pr: PullRequest, run: 
   if (pr.phase !== 'merged' && pr.phase !== 'worse') return;
   if (outcome === 'escalate') {
     if (pr.phase === 'worse') return;
-    const why = `The pipeline passed, but production is not as the proof predicted. ${root_cause}`;
-    return markWorse(tx, pr, why);
+    const text = `The pipeline passed, but production is not as the proof predicted. ${root_cause}`;
+    return markWorse(tx, pr, { text, at: run.ended_at });
   }
   const hasFailedSince = pr.results.some(
     (result) => result.received_at > run.created_at && result.has_fix && describeProblem(pr, result),
@@ -172,15 +182,16 @@ export async function recordVerification(tx: Transaction, pr: PullRequest, run: 
   if (incident && !incident.closed) await tx.incidents.close(incident, 'success');
 }
 
-async function markWorse(tx: Transaction, pr: PullRequest, why: string): Promise<void> {
-  Object.assign(pr, { phase: 'worse', resolved_at: undefined });
+async function markWorse(tx: Transaction, pr: PullRequest, problem: ProductionProblem): Promise<void> {
+  Object.assign(pr, { phase: 'worse', problem, resolved_at: undefined });
+  const run = await tx.runs.get(pr.run_id);
   if (pr.destination.incident_id) await tx.incidents.reopen(pr.destination.incident_id);
   const update = {
     id: `${pr.run_id}-worse-${tx.now}`,
     title: 'production has a problem after a merge',
-    text: `${why} If the fix is at fault, this command opens a pull request that reverts it.`,
+    text: `${problem.text} If the fix is at fault, this command opens a pull request that reverts it.`,
     url: pr.url,
-    command: `midwatch revert ${pr.run_id} --publish`,
+    command: revertCommandLine(pr.run_id, true, run.destination && run.request.public_url),
     is_urgent: true,
   };
   await notify(tx, pr, update, { pull_request: 'worse' });

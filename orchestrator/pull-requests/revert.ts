@@ -1,6 +1,6 @@
 import type { Kysely } from 'kysely';
 import { Outage, UsageError } from '../../lib/util/errors.js';
-import { clip } from '../../lib/util/text.js';
+import { clip, shellQuote } from '../../lib/util/text.js';
 import { type Config, renderInstructions, withLimits, type Workflow } from '../config/config.js';
 import { isSameRepo } from '../config/locations.js';
 import type { Dispatcher } from '../dispatch/dispatcher.js';
@@ -32,6 +32,12 @@ interface RevertParams {
   run_id: string;
   reason?: string;
   author?: string;
+  publish?: boolean;
+}
+
+/** With `url`, it asks that server. Without, it needs the run's store. */
+export function revertCommandLine(runId: string, publish: boolean, url?: string): string {
+  return `midwatch revert ${runId}${publish ? ' --publish' : ''}${url ? ` --url ${shellQuote(url)}` : ''}`;
 }
 
 /** Throws a UsageError when there is nothing to revert. */
@@ -47,7 +53,11 @@ export async function buildRevertRequest(
   const workflow = withLimits(params.workflow, { timeout_minutes: overrides.timeoutMinutes });
   if (workflow.repos && !workflow.repos.some(({ url }) => isSameRepo(url, pipeline.repo)))
     throw new UsageError(`${pipeline.repo} is outside the "repos" of workflow "${workflow.name}".`);
-  const publish = Boolean(overrides.publish);
+  const { publish = Boolean(overrides.publish) } = params;
+  if (publish && !overrides.publish)
+    throw new UsageError(
+      'midwatch cannot open the revert: it was started without --publish, or is in diagnose mode.',
+    );
   if (publish) checkCanPublish(pipeline, github, overrides);
   const pr = await findPullRequest(db, original.id);
   const { merge = { subjects: [] }, at } = await findMerge(original, pr);

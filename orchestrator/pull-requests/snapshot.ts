@@ -12,6 +12,8 @@ export interface PullRequestSnapshot {
   read?: PullRequest['read'];
   discussion?: Discussion;
   merge?: PullRequest['merge'];
+  /** Who has just merged or closed it. */
+  closedBy?: string;
   /** For the commits that production has reported: whether each contains the merge, if GitHub knows. */
   containsMerge: Map<string, boolean | undefined>;
 }
@@ -26,6 +28,10 @@ export async function fetchSnapshot(
     const found = (snapshot.found = await client.pull(pr.number));
     if (found.state === 'open') snapshot.base = await fetchTip(found.base.ref);
     if (found.merged) snapshot.merge = await fetchMerge(client, pr.number, found);
+    if (found.merged) snapshot.closedBy = found.merged_by?.login;
+    // The name is only for display, so failing to read it must not hide that the pull request has closed.
+    else if (found.state === 'closed' && pr.state === 'open' && !pr.closing)
+      snapshot.closedBy = await client.readCloser(pr.number).catch(() => undefined);
     // Times have whole seconds, so a second read catches what arrived in the same second as the first.
     const stamp = `${found.updated_at} ${found.comments}`;
     const isSame = pr.read?.stamp === stamp;

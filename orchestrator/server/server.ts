@@ -73,7 +73,8 @@ function createApp(options: ListenOptions, token: string | undefined, isClosing:
     // An idle connection would delay the shutdown.
     if (isClosing()) c.header('Connection', 'close');
     counters.requests.add({ route: routePath(c, -1), status });
-    if (status < 400 && PROBES.includes(path)) return;
+    // An open page asks every few seconds whether it has changed.
+    if (status < 400 && (PROBES.includes(path) || c.req.query('seen'))) return;
     const error = c.error && clip(errorMessage(c.error.cause ?? c.error), 1000);
     const ms = Math.round(performance.now() - start);
     const level = status >= 500 ? 'error' : status >= 400 ? 'warn' : 'info';

@@ -1,6 +1,16 @@
 // Chains, and the Slack clicks that approve them.
 import type { Kysely } from 'kysely';
+import { z } from 'zod';
 import { IS_SERVICE_RUN, iso, type Tables } from './tables.js';
+
+export const chainFactsSchema = z.object({
+  decided_by: z.string().optional(),
+  decided_at: z.string().optional(),
+  feedback: z.string().optional(),
+  next_run_id: z.string().optional(),
+  /** Why it ended without a decision. */
+  reason: z.string().optional(),
+});
 
 export type ChainRow = Tables['chains'];
 

@@ -21,8 +21,16 @@ const resultSchema = z.object({
   persists: z.boolean(),
   /** The nodes that the fix reaches and that failed otherwise. */
   failing: z.array(z.string()),
+  /** With `persists`, the node that still fails. */
+  node: z.string().optional(),
+  /** The start of that node's error, or of the first in `failing`. */
+  error: z.string().optional(),
 });
 export type ProductionResult = z.infer<typeof resultSchema>;
+
+/** Why production is worse after the merge, and when that was seen. */
+const problemSchema = z.object({ text: z.string(), at: z.string(), error: z.string().optional() });
+export type ProductionProblem = z.infer<typeof problemSchema>;
 
 export const factsSchema = z.object({
   kind: z.enum(['repair', 'scan', 'revert']),
@@ -57,10 +65,15 @@ export const factsSchema = z.object({
   /** A person reopened it, so midwatch never closes it again. */
   is_kept: z.boolean().optional(),
 
+  /** The logins of who merged or closed it, and of who merged its revert. */
+  closed_by: z.string().optional(),
+  reverted_by: z.string().optional(),
+
   merge: mergeSchema.optional(),
   results: z.array(resultSchema).default([]),
   /** Results received until then have been acted on. */
   judged_at: z.string().optional(),
   verifications: z.number().default(0),
+  problem: problemSchema.optional(),
   resolved_at: z.string().optional(),
 });

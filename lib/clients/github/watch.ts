@@ -16,6 +16,7 @@ const pullSchema = z.object({
   state: z.enum(['open', 'closed']),
   merged: z.boolean(),
   merged_at: time.nullish(),
+  merged_by: userSchema,
   closed_at: time.nullish(),
   updated_at: time,
   merge_commit_sha: z.string().nullish(),
@@ -79,6 +80,12 @@ export function githubWatch({ api_url, owner, repo }: GithubRepo, token: string,
     reviews: (number: number) => list(`/pulls/${number}/reviews`, reviewSchema),
     inlineComments: (number: number, review: number) =>
       list(`/pulls/${number}/reviews/${review}/comments`, commentSchema),
+
+    /** GitHub gives it only with the issue, and Gitea not at all. */
+    async readCloser(number: number): Promise<string | undefined> {
+      const issue = z.object({ closed_by: userSchema }).parse(await get(`${root}/issues/${number}`));
+      return issue.closed_by?.login;
+    },
 
     async readBranchTip(branch: string): Promise<string> {
       const { commit } = z

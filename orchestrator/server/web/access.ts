@@ -10,7 +10,7 @@ import { mark } from './parts.js';
 
 const COOKIE = 'midwatch_session';
 const SESSION_SECONDS = 7 * 86_400;
-const OWN_PAGE = /^\/(runs(\/[0-9a-z]+)?|scorecard)\/?(\?[!-~]*)?$/;
+const OWN_PAGE = /^\/((runs(\/[0-9a-z]+(\/(diff|transcript))?)?|scorecard)\/?)?(\?[!-~]*)?$/;
 
 /** Nothing is stored, so every replica accepts it. Changing the token ends every session. */
 function sessionUntil(expiry: number, token: string): string {
@@ -51,7 +51,7 @@ export function refuseOtherSites(c: Context, token: string | undefined): void {
 
 /** Where to go after signing in: one of these pages, and never elsewhere. */
 export function returnPath(asked: string | null): string {
-  return asked && OWN_PAGE.test(asked) ? asked : '/runs';
+  return asked && OWN_PAGE.test(asked) ? asked : '/';
 }
 
 export function loginPage(base: string, next: string, problem?: string): Page {

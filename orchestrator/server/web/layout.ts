@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { html, raw } from 'hono/html';
 import { CONTROLS } from '../../../lib/util/text.js';
-import { LIVE_SCRIPT } from './live-script.js';
 import type { Html } from './parts.js';
+import { SCRIPT } from './script.js';
 import { STYLE } from './style.js';
 
 interface Site {
@@ -14,7 +14,8 @@ interface Site {
 export interface Page {
   title: string;
   body: Html;
-  tab?: 'runs' | 'scorecard';
+  /** Its path in the header. */
+  tab?: '' | 'runs' | 'scorecard';
   /** Given while the page can still change. The browser then keeps it up to date. */
   version?: string;
 }
@@ -25,7 +26,7 @@ export const HEADERS = {
   'Content-Security-Policy': [
     "default-src 'none'",
     `style-src ${hash(STYLE)}`,
-    `script-src ${hash(LIVE_SCRIPT)}`,
+    `script-src ${hash(SCRIPT)}`,
     "connect-src 'self'",
     'img-src data:',
     "form-action 'self'",
@@ -59,11 +60,13 @@ export async function render(
         <a class="skip" href="#main">Skip to the content</a>
         <header>
           <b>midwatch</b>
-          <nav aria-label="Pages">${link('runs', 'Runs')}${link('scorecard', 'Scorecard')}</nav>
+          <nav aria-label="Pages">
+            ${link('', 'Now')}${link('runs', 'Runs')}${link('scorecard', 'Scorecard')}
+          </nav>
           ${isSignedIn && html`<form method="post" action="${base}/logout"><button>Sign out</button></form>`}
         </header>
         <main id="main" tabindex="-1" data-version="${version}">${body}</main>
-        ${version && raw(`<p id="live" class="unseen" role="status"></p><script type="module">${LIVE_SCRIPT}</script>`)}
+        ${raw(`<p id="live" class="unseen" role="status"></p><script type="module">${SCRIPT}</script>`)}
       </body>
     </html>`;
   return page.toString().replace(NOISE, '').replace(CONTROLS, '\uFFFD');

@@ -1,21 +1,27 @@
+import { resolve } from 'node:path';
 import { getConnInfo } from '@hono/node-server/conninfo';
 import { type Context, Hono, type MiddlewareHandler } from 'hono';
-import { html } from 'hono/html';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import type { Kysely } from 'kysely';
 import type { z } from 'zod';
-import { UsageError } from '../../../lib/util/errors.js';
 import { clip, count } from '../../../lib/util/text.js';
 import { isSameSecret, readBearerToken } from '../../http/auth.js';
 import { readBody, validateInput } from '../../http/body.js';
 import { HttpError } from '../../http/http-error.js';
-import { findRuns, loadRunView, queryPageVersion, runFilterSchema } from '../../store/run-views.js';
-import type { Tables } from '../../store/tables.js';
+import { listOpenWork, workQuerySchema } from '../../store/open-work.js';
+import { RunStore } from '../../store/run-store.js';
+import { findRuns, loadRunView, readPause, runFilterSchema } from '../../store/run-views.js';
+import { hashParts, type Tables } from '../../store/tables.js';
 import { parseSince } from '../scorecard/periods.js';
 import { buildScorecard } from '../scorecard/scorecard.js';
 import { endSession, hasSession, loginPage, refuseOtherSites, returnPath, startSession } from './access.js';
 import { LoginAttempts } from './attempts.js';
+import { errorPage, findErrorStatus } from './error-page.js';
+import { homePage } from './home-page.js';
 import { HEADERS, type Page, render } from './layout.js';
+import type { ServerAddress } from './run/commands.js';
+import { findDiff } from './run/diff.js';
+import { transcriptText } from './run/events.js';
 import { runPage } from './run/page.js';
 import { runsPage } from './runs-page.js';
 import { scorecardPage, scorecardQuerySchema } from './scorecard-page.js';
@@ -35,6 +41,7 @@ export function pages({ db, publicUrl, now = Date.now }: PagesOptions, token: st
     c.html(await render({ base, isSignedIn: isSignedIn(c) }, page), status, {
       ...HEADERS,
       ...(status === 401 && { 'WWW-Authenticate': 'Bearer' }),
+      ...(status === 503 && { 'Retry-After': '5' }),
     });
   const anyone: MiddlewareHandler = (c, next) => {
     refuseOtherSites(c, token);
@@ -48,28 +55,62 @@ export function pages({ db, publicUrl, now = Date.now }: PagesOptions, token: st
     return send(c, loginPage(base, returnPath(path + search)), 401);
   };
 
+  const listRuns = async (c: Context) => {
+    const filter = parseQuery(c, runFilterSchema);
+    return send(c, runsPage(base, filter, await findRuns(db, filter, now())));
+  };
+  const loadView = async (id: string) => {
+    const view = /^[0-9a-z]+$/.test(id) && (await loadRunView(db, id, now()));
+    if (!view) throw new HttpError(404, `There is no run "${clip(id, 60)}".`);
+    return view;
+  };
+  const addressFor = (c: Context): ServerAddress => ({
+    base,
+    url: publicUrl?.replace(/\/+$/, '') || readOrigin(c),
+    needsToken: token !== undefined,
+    home: process.env.MIDWATCH_HOME && resolve(process.env.MIDWATCH_HOME),
+  });
+  const runs = new RunStore(db);
+
   const app = new Hono()
-    .on('GET', ['/', '/runs'], readers, async (c) => {
-      const filter = parseQuery(c, runFilterSchema);
-      return send(c, runsPage(base, filter, await findRuns(db, filter)));
+    .use(async (c, next) => {
+      await next();
+      // The API answers a path that nobody has, in JSON.
+      const isUnknown = c.res.status === 404 && !c.error && !c.req.path.startsWith('/v1/');
+      if (isUnknown && c.req.header('accept')?.includes('text/html'))
+        c.res = await send(c, errorPage(base, 404, `There is no page ${clip(c.req.path, 200)}.`), 404);
     })
+    .get('/', readers, async (c) => {
+      // Links from when this was the list of runs.
+      if (runFilterSchema.keyof().options.some((name) => c.req.query(name))) return listRuns(c);
+      const query = parseQuery(c, workQuerySchema);
+      const view = { lists: await listOpenWork(db, query, now()), pause: await readPause(db), now: now() };
+      const page = await homePage(base, query, view);
+      return page.version === c.req.query('seen') ? c.body(null, 204, HEADERS) : send(c, page);
+    })
+    .get('/runs', readers, listRuns)
     .get('/runs/:id', readers, async (c) => {
-      const id = c.req.param('id');
-      const missing = new HttpError(404, `There is no run "${clip(id, 60)}".`);
-      if (!/^[0-9a-z]+$/.test(id)) throw missing;
-      // Read first: a change in between then costs one more request, and is not missed.
-      const version = await queryPageVersion(db, id);
-      if (version && version === c.req.query('seen')) return c.body(null, 204, HEADERS);
-      const view = await loadRunView(db, id);
-      if (!view) throw missing;
-      return send(c, runPage(base, view, version));
+      const view = await loadView(c.req.param('id'));
+      // The events are read after their count: one in between then costs one more request, and is not missed.
+      const version = hashParts(view);
+      if (version === c.req.query('seen')) return c.body(null, 204, HEADERS);
+      return send(c, { ...runPage(addressFor(c), view, await runs.events(view.run.id)), version });
+    })
+    .get('/runs/:id/transcript', readers, async (c) => {
+      const { run } = await loadView(c.req.param('id'));
+      return c.text(transcriptText(await runs.events(run.id)), 200, HEADERS);
+    })
+    .get('/runs/:id/diff', readers, async (c) => {
+      const diff = findDiff(await loadView(c.req.param('id')));
+      if (!diff || diff.is_truncated) throw new HttpError(404, 'The store has no whole diff of this run.');
+      return c.text(diff.text.replace(/\n?$/, '\n'), 200, HEADERS);
     })
     .get('/scorecard', readers, async (c) => {
       const query = parseQuery(c, scorecardQuerySchema);
       const since = query.since === 'all' ? undefined : parseSince(query.since, now());
       return send(c, scorecardPage(base, query, await buildScorecard(db, { ...query, since })));
     })
-    .get('/login', anyone, (c) => c.redirect(`${base}/runs`))
+    .get('/login', anyone, (c) => c.redirect(`${base}/`))
     .post('/login', anyone, async (c) => {
       const form = new URLSearchParams((await readBody(c)).toString());
       const next = returnPath(form.get('next'));
@@ -90,18 +131,20 @@ export function pages({ db, publicUrl, now = Date.now }: PagesOptions, token: st
     })
     .post('/logout', anyone, (c) => {
       endSession(c, base);
-      return c.redirect(`${base}/runs`, 303);
+      return c.redirect(`${base}/`, 303);
     })
-    .onError((error, c) => {
-      const status = error instanceof HttpError ? error.status : error instanceof UsageError ? 400 : 500;
-      const title = 'This page cannot be shown';
-      const why = status === 500 ? 'midwatch failed. Its log says why.' : error.message;
-      const body = html`<h1>${title}</h1>
-        <p>${why}</p>`;
-      return send(c, { title, body }, status);
+    .onError(async (error, c) => {
+      const status = await findErrorStatus(db, error);
+      return send(c, errorPage(base, status, error.message), status);
     });
   // A proxy may strip the prefix, or pass it on.
   return base ? new Hono().route(base, app).route('/', app) : app;
+}
+
+/** As the browser asked for it. A proxy may have ended TLS. */
+function readOrigin(c: Context): string {
+  const { protocol, host } = new URL(c.req.url);
+  return `${c.req.header('x-forwarded-proto') === 'https' ? 'https:' : protocol}//${host}`;
 }
 
 /** A form sends its empty fields too. */

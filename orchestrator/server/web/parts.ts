@@ -50,6 +50,10 @@ export function note(text: Content): Content {
   return text && html`<p class="dim">${text}</p>`;
 }
 
+export function next(text: Content): Content {
+  return text && html`<p><b>Next:</b> ${text}</p>`;
+}
+
 export function block(text: string | undefined): Content {
   return text && html`<pre>${clip(text, MAX_BLOCK)}</pre>`;
 }
@@ -133,9 +137,15 @@ export function when(time: string): Html {
   return html`<time datetime="${time}">${time.slice(0, 16).replace('T', ' ')} UTC</time>`;
 }
 
+/** Without `autocomplete="off"`, Back would show the fields as they were left, above the rows of the earlier filter. */
 export function input(label: string, name: string, value = ''): Html {
   return html`<label
-    >${label}<input name="${name}" value="${value}" autocapitalize="off" spellcheck="false"
+    >${label}<input
+      name="${name}"
+      value="${value}"
+      autocomplete="off"
+      autocapitalize="off"
+      spellcheck="false"
   /></label>`;
 }
 
@@ -144,7 +154,7 @@ export function select(label: string, name: string, options: Record<string, stri
     html`<option value="${value}" ${value === chosen && 'selected'}>${text}</option>`;
   return html`<div>
     <label for="${name}">${label}</label
-    ><select id="${name}" name="${name}">
+    ><select id="${name}" name="${name}" autocomplete="off">
       ${Object.entries(options).map(option)}
     </select>
   </div>`;

@@ -30,10 +30,15 @@ export function runsPage(base: string, filter: RunFilter, found: RunStatus[]): P
   return { title: 'Runs', tab: 'runs', body };
 }
 
+export function runHeading(base: string, status: RunStatus): Html {
+  const { run } = status;
+  return html`<p>${mark(...describeStatus(status))} · ${clip(run.request.pipeline.id, 100)}</p>
+    <p><a href="${base}/runs/${run.id}">${words(clip(describeRun(run), 200))}</a></p>`;
+}
+
 export function runLine(base: string, status: RunStatus): Html {
   const { run } = status;
   const { turns, cost_usd } = run.spent;
-  return html`<p>${mark(...describeStatus(status))} · ${clip(run.request.pipeline.id, 100)}</p>
-    <p><a href="${base}/runs/${run.id}">${words(clip(describeRun(run), 200))}</a></p>
-    ${note([describeKind(run), ' · ', when(run.created_at), turns > 0 && ` · ${count(turns, 'turn')} · ${money(cost_usd)}`])}`;
+  return html`${runHeading(base, status)}
+  ${note([describeKind(run), ' · ', when(run.created_at), turns > 0 && ` · ${count(turns, 'turn')} · ${money(cost_usd)}`])}`;
 }

@@ -1,24 +1,41 @@
 // A run's status, in words.
 import type { Verdict } from '../../../lib/contracts/proof.js';
-import type { Diagnosis, Outcome, Report } from '../../../lib/contracts/run-report.js';
+import type { Diagnosis, Report } from '../../../lib/contracts/run-report.js';
 import { getRunMode, type Run } from '../../store/run.js';
+import type { Status } from '../../store/run-status.js';
 import type { RunFilter, RunStatus } from '../../store/run-views.js';
 import type { Tone } from './parts.js';
 
-type Status = [Tone, string];
+type Label = [Tone, string];
 
-export const STATUSES: Record<Outcome | 'queued' | 'running' | 'waiting', Status> = {
-  running: ['plain', 'Running'],
-  queued: ['plain', 'Queued'],
+/** In the filter's order: first those that ask for a person. */
+export const STATUSES: Record<Status, Label> = {
+  worse: ['bad', 'Merged, and production is worse'],
   waiting: ['warn', 'Awaits approval'],
-  pull_request: ['good', 'Pull request'],
+  pull_request: ['good', 'Ready for review'],
   escalate: ['warn', 'Action needed'],
   operation: ['warn', 'Manual command needed'],
   retry: ['warn', 'Retry the pipeline'],
-  advice: ['plain', 'Advice'],
-  nothing_to_do: ['good', 'Nothing to do'],
+  expired: ['warn', 'Approval expired'],
   capped: ['bad', 'Stopped at a limit'],
   failed: ['bad', 'Could not finish'],
+  running: ['plain', 'Running'],
+  queued: ['plain', 'Queued'],
+  retrying: ['plain', 'Will try again'],
+  resolved: ['good', 'Resolved'],
+  merged: ['good', 'Merged'],
+  reverted: ['bad', 'Merged, then reverted'],
+  closed: ['plain', 'Closed unmerged'],
+  superseded: ['plain', 'No longer needed'],
+  updated: ['good', 'Pull request updated'],
+  unfollowed: ['plain', 'Proposed, not followed'],
+  approved: ['good', 'Approved'],
+  rejected: ['plain', 'Rejected'],
+  replaced: ['plain', 'Replaced by a later run'],
+  same_cause: ['plain', 'Same cause as another incident'],
+  incident_closed: ['plain', 'Incident closed'],
+  advice: ['plain', 'Advice'],
+  nothing_to_do: ['good', 'Nothing to do'],
 };
 
 export const KINDS: Record<NonNullable<RunFilter['kind']>, string> = {
@@ -37,24 +54,17 @@ export const VERDICT_TONES: Record<Verdict, Tone> = {
   block: 'bad',
 };
 
-const CLOSED_STATUSES: Record<'merged' | 'closed' | 'superseded', Status> = {
-  merged: ['good', 'Merged'],
-  closed: ['plain', 'Closed unmerged'],
-  superseded: ['plain', 'No longer needed'],
+const QUALIFIERS: Record<Verdict, string> = {
+  pass: '',
+  warn: ', with warnings',
+  needs_human: ', needs a decision',
+  block: ', blocked',
 };
 
-export function describeStatus({ run, pr, chain }: RunStatus): Status {
-  if (run.state !== 'ended') return STATUSES[run.state];
-  if (chain?.state === 'waiting') return STATUSES.waiting;
-  if (pr?.reverted_at) return ['bad', 'Merged, then reverted'];
-  if (pr?.phase === 'worse') return ['bad', 'Merged, and production is worse'];
-  if (pr?.phase === 'resolved') return ['good', 'Merged and resolved'];
-  if (pr && pr.state !== 'open') return CLOSED_STATUSES[pr.state];
-  const { outcome, verdict } = run.report;
-  if (outcome !== 'pull_request') return STATUSES[outcome];
-  if (run.request.mode === 'follow_up') return [VERDICT_TONES[verdict ?? 'pass'], 'Pull request updated'];
-  if (verdict === 'needs_human') return ['warn', 'Ready for a decision'];
-  return verdict === 'warn' ? ['warn', 'Ready for review, with warnings'] : ['good', 'Ready for review'];
+export function describeStatus({ run, status }: RunStatus): Label {
+  const [tone, label] = STATUSES[status];
+  const verdict = (status === 'pull_request' || status === 'updated') && latestFindings(run)?.verdict;
+  return verdict ? [VERDICT_TONES[verdict], label + QUALIFIERS[verdict]] : [tone, label];
 }
 
 /** Until the run ends, what it had found at its last checkpoint. */
@@ -70,4 +80,16 @@ export function describeKind(run: Run): string {
 export function describeRun(run: Run): string {
   const { failure, pipeline } = run.request;
   return latestFindings(run)?.title.trim() || `${describeKind(run)} of ${failure.node ?? pipeline.id}`;
+}
+
+export function describeOwner({ run, incident }: RunStatus): string {
+  const audience = incident?.audience ?? run.destination?.audience;
+  const owner = latestFindings(run)?.owner || run.request.pipeline.owner || audience?.owner;
+  return owner ? `Owner: ${owner}` : 'No owner is set';
+}
+
+/** Version 0.1.0 kept it only in the message that it sent. */
+export function findProblem({ pr, incident }: RunStatus): { text: string; at?: string; error?: string } {
+  const sent = incident?.updates?.findLast(({ is_urgent }) => is_urgent)?.text;
+  return pr?.problem ?? { text: sent ?? 'What failed was not recorded.' };
 }

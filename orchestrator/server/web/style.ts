@@ -47,7 +47,7 @@ button { cursor: pointer }
 .timeline { list-style: none; padding: 0 } .timeline li { display: grid; grid-template-columns: auto 1fr; gap: .75rem; padding: .15rem 0 }
 .timeline time { color: var(--dim); font-variant-numeric: tabular-nums }
 .facts { display: grid; grid-template-columns: fit-content(45%) 1fr; gap: .2rem 1rem } dt { color: var(--dim); overflow-wrap: break-word } dd { margin: 0 }
-.paging { display: flex; gap: 1.5rem } .paging a { padding: .65rem 0 }
+p.paging { margin: 0 } .paging { display: flex; gap: 1.5rem } .paging a { padding: .65rem 0 }
 .wide { overflow-x: auto; margin: .5rem 0 }
 table { border-collapse: collapse; width: 100%; font-size: .875rem; font-variant-numeric: tabular-nums; overflow-wrap: normal }
 th, td { text-align: left; padding: .4rem .8rem .4rem 0; border-top: 1px solid var(--line); white-space: nowrap }

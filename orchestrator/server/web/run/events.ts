@@ -32,7 +32,7 @@ export function timeline(run: Run, events: StoredEvent[]): Content {
   );
 }
 
-export function transcript(run: Run, events: StoredEvent[]): Content {
+export function transcript(base: string, run: Run, events: StoredEvent[]): Content {
   const messages = events.flatMap(({ at, event }) =>
     event.type === 'transcript'
       ? [
@@ -52,7 +52,15 @@ export function transcript(run: Run, events: StoredEvent[]): Content {
         <h2>Transcript</h2>
         <span class="dim">${count(messages.length, 'message')}</span>
       </summary>
-      ${note(words(`Long messages are truncated. \`midwatch runs show ${run.id} --transcript\` prints them whole.`))}${messages}
+      ${note(html`Long messages are truncated. <a href="${base}/runs/${run.id}/transcript">The whole transcript</a>`)}${messages}
     </details>
   </section>`;
+}
+
+export function transcriptText(events: StoredEvent[]): string {
+  return events
+    .flatMap(({ at, event }) =>
+      event.type === 'transcript' ? `── ${event.role} · ${at}\n${formatContent(event.content)}\n` : [],
+    )
+    .join('\n');
 }

@@ -1,7 +1,8 @@
 import { html } from 'hono/html';
 import { describeCost, type Saving, type ScanReport } from '../../../../lib/contracts/scan.js';
-import { clip, count } from '../../../../lib/util/text.js';
+import { clip, count, number } from '../../../../lib/util/text.js';
 import type { Run } from '../../../store/run.js';
+import type { StoredEvent } from '../../../store/run-store.js';
 import type { RunView } from '../../../store/run-views.js';
 import { money, span } from '../../scorecard/tables.js';
 import type { Page } from '../layout.js';
@@ -22,21 +23,24 @@ import {
 import { runLine } from '../runs-page.js';
 import { describeKind, describeRun, describeStatus, latestFindings } from '../status.js';
 import { blastRadius } from './blast-radius.js';
+import type { ServerAddress } from './commands.js';
 import { diff } from './diff.js';
 import { timeline, transcript } from './events.js';
-import { checks, dataDiff, steps } from './proof.js';
+import { checks, dataDiff } from './proof.js';
+import { recovery, rollback } from './rollback.js';
 import { verdict } from './verdict.js';
 
 /** In the order of the on-call's questions: what must I do, why, what changes, who is affected. */
-export function runPage(base: string, view: RunView, version: string | undefined): Page {
-  const { run, events, related } = view;
+export function runPage(server: ServerAddress, view: RunView, events: StoredEvent[]): Page {
+  const { base } = server;
+  const { run, related } = view;
   const found = latestFindings(run);
   const pipeline = run.request.pipeline.id;
   const isLive = run.state !== 'ended';
-  const change = diff(view);
+  const change = diff(base, view);
   const data = found?.proof && dataDiff(found.proof);
   const readers = found && blastRadius(found);
-  const rollback = steps('rollback', 'Rollback', found?.proof?.rollback);
+  const undo = rollback(server, view);
   const relatedRuns = list(related, (other) => runLine(base, other), 'rows');
   const pipelineLink = html`<a href="${base}/runs${formatQuery({ pipeline })}">${pipeline}</a>`;
   // On a phone the page is many screens long.
@@ -45,30 +49,30 @@ export function runPage(base: string, view: RunView, version: string | undefined
     change && jump('diff', 'Diff'),
     data && jump('data', 'Data'),
     readers && jump('blast-radius', 'Blast radius'),
-    rollback && jump('rollback', 'Rollback'),
+    undo && jump('rollback', 'Rollback'),
     jump('timeline', 'Timeline'),
   ];
   const body = html`${[
     html`<h1>${words(clip(describeRun(run), 300))}</h1>`,
     note([describeKind(run), ' · ', pipelineLink, ' · ', when(run.created_at)]),
-    verdict(view),
+    verdict(server, view, events),
     html`<nav id="contents" class="contents" aria-label="On this page">${contents}</nav>`,
-    steps('recovery', 'Recovery steps besides this revert', found?.recovery),
+    recovery(view),
     section('diagnosis', isLive ? 'Diagnosis so far' : 'Diagnosis', ...diagnosis(run)),
     change,
     found?.saving && saving(found.saving),
     data,
     readers,
     checks(found?.proof, run.request.caveats),
-    rollback,
+    undo,
     found?.scan && scan(found.scan),
     pullRequest(view),
     section('related', 'Related runs', relatedRuns),
     timeline(run, events),
     spend(run),
-    transcript(run, events),
+    transcript(base, run, events),
   ]}`;
-  return { title: `${describeStatus(view)[1]}: ${clip(pipeline, 100)}`, body, version };
+  return { title: `${describeStatus(view)[1]}: ${clip(pipeline, 100)}`, body };
 }
 
 function diagnosis(run: Run): Content[] {
@@ -105,7 +109,7 @@ function saving({ model, seconds_before, seconds_after, runs, is_within_noise, c
 }
 
 function scan({ analysed, suppressed, unparsed, findings }: ScanReport): Content {
-  const summary = `${count(findings.length, 'finding')} in ${count(analysed, 'model')}; ${suppressed} suppressed.`;
+  const summary = `${count(findings.length, 'finding')} in ${count(analysed, 'model')}; ${number(suppressed)} suppressed.`;
   const notParsed = list(unparsed, ({ file, reason }) => `${file}: ${reason}`);
   const rows = list(findings, scanFinding, 'rows');
   return section('scan', 'Scan findings', note(summary), rows, headed('Not parsed', notParsed));
@@ -123,11 +127,12 @@ function scanFinding(finding: ScanReport['findings'][number]): Content {
 function pullRequest({ run, pr }: RunView): Content {
   if (run.state !== 'ended' || run.report.outcome !== 'pull_request') return undefined;
   const { pull_request_url: url, branch } = run.report;
+  if (!url && !branch) return undefined;
   const isUpdate = run.request.mode === 'follow_up';
-  const state = pr && (pr.number || pr.state !== 'open') ? pr.state : 'open, as far as midwatch knows';
+  const state = pr && (pr.number || pr.state !== 'open') ? pr.state : 'not followed';
   return section(
     'pull-request',
-    'Pull request',
+    url ? 'Pull request' : 'Local branch',
     facts([
       ['Address', outsideLink(url, url ?? '')],
       ['Branch', branch && html`<code>${branch}</code>`],

@@ -1,13 +1,8 @@
 import { html } from 'hono/html';
-import {
-  describeStepStatus,
-  type Proof,
-  type RollbackStep,
-  type TableChange,
-} from '../../../../lib/contracts/proof.js';
+import { describeStepStatus, type Proof, type TableChange } from '../../../../lib/contracts/proof.js';
 import { FINDING_LABELS } from '../../../../lib/contracts/verdict.js';
 import { count, number } from '../../../../lib/util/text.js';
-import { command, type Content, facts, headed, list, mark, note, section, words } from '../parts.js';
+import { type Content, facts, headed, list, mark, note, section, words } from '../parts.js';
 import { VERDICT_TONES } from '../status.js';
 
 const BASELINES = {
@@ -111,9 +106,4 @@ function finding({ verdict, message, consequences }: Proof['findings'][number]):
     words(message),
     list(consequences, (each) => words(each.message)),
   ];
-}
-
-export function steps(id: string, heading: string, items: RollbackStep[] | undefined): Content {
-  const shown = list(items, (step) => [words(step.text), command(step.command)], 'steps');
-  return section(id, heading, shown);
 }

@@ -1,11 +1,17 @@
 /**
- * Runs in the browser. It asks for the page again until the run ends, and changes only the nodes that differ,
+ * Runs in the browser. It asks for the page again while it has a version, and changes only the nodes that differ,
  * so that focus, selection and open sections stay.
  */
-export const LIVE_SCRIPT = `
+export const SCRIPT = `
 const main = document.querySelector('main');
 const notice = document.getElementById('live');
-const say = (text) => { if (notice.textContent !== text) notice.textContent = text; };
+const say = (text, style) => { notice.className = style; if (notice.textContent !== text) notice.textContent = text; };
+
+// No server sees a fragment, but a redirect keeps that of its request.
+const login = document.querySelector('form.login');
+if (login) login.action += location.hash;
+// A page that Back restores from memory has its filters as they were left, and not as its rows were selected.
+addEventListener('pageshow', ({ persisted }) => { if (persisted) for (const form of document.forms) form.reset(); });
 
 function morph(old, fresh) {
   if (old.isEqualNode(fresh)) return;
@@ -35,19 +41,24 @@ function show(fresh) {
   if (anchor && anchor.isConnected) scrollBy(0, anchor.getBoundingClientRect().top - top);
 }
 
-while (main.dataset.version) {
-  await new Promise((resolve) => setTimeout(resolve, 1500));
-  if (document.hidden) continue;
-  try {
-    const response = await fetch('?seen=' + encodeURIComponent(main.dataset.version), { signal: AbortSignal.timeout(20000) });
-    if (response.status === 401) { say('Signed out. Reload to sign in again.'); notice.className = 'alarm'; break; }
-    if (!response.ok) throw new Error(response.statusText);
-    if (response.status === 200) show(new DOMParser().parseFromString(await response.text(), 'text/html'));
-    notice.className = 'unseen';
-    say(main.dataset.version ? '' : 'The run has ended. ' + document.title);
-  } catch {
-    say('Cannot reach midwatch, so this may be out of date. Still trying.');
-    notice.className = 'alarm';
-  }
+async function refresh() {
+  const address = new URL(location.href);
+  address.searchParams.set('seen', main.dataset.version);
+  const response = await fetch(address, { signal: AbortSignal.timeout(20000) }).catch(() => undefined);
+  if (response?.status === 401) { main.dataset.version = ''; return say('Signed out. Reload to sign in again.', 'alarm'); }
+  if (response?.status === 503 && main.dataset.version === 'unavailable') return;
+  const text = response?.ok ? await response.text().catch(() => undefined) : undefined;
+  if (text === undefined) return say('Cannot reach midwatch or its store, so this may be out of date. Still trying.', 'alarm');
+  const title = document.title;
+  if (text) show(new DOMParser().parseFromString(text, 'text/html'));
+  if (title !== document.title || notice.className === 'alarm') say(document.title, 'unseen');
+}
+
+// A slow answer is asked for less often, so that open pages cannot keep the server busy.
+for (let took = 0; main.dataset.version; ) {
+  await new Promise((resolve) => setTimeout(resolve, Math.min(1500 + 20 * took, 15000)));
+  const start = performance.now();
+  if (!document.hidden) await refresh();
+  took = performance.now() - start;
 }
 `;

@@ -1,0 +1,39 @@
+import type { RollbackStep } from '../../../../lib/contracts/proof.js';
+import { orderRollback } from '../../../../lib/summary/rollback.js';
+import type { RunView } from '../../../store/run-views.js';
+import { command, type Content, headed, list, note, section, words } from '../parts.js';
+import { latestFindings } from '../status.js';
+import { findProposer, revertCommand, type ServerAddress } from './commands.js';
+
+export function rollback(server: ServerAddress, view: RunView): Content {
+  const { run, pr } = view;
+  const found = latestFindings(run);
+  if (!found?.proof || (found.outcome !== 'pull_request' && found.proof.rollback.length === 0))
+    return undefined;
+  const { before, steps, notes } = orderRollback(found.proof);
+  const canRevert = pr?.state === 'merged' && !pr.reverted_at && findProposer(view).request.mode !== 'revert';
+  const shown = list(
+    steps,
+    (step) => [
+      showStep(step),
+      canRevert && step === steps[0] && [' This proposes that:', revertCommand(server, view)],
+    ],
+    'steps',
+  );
+  return section(
+    'rollback',
+    'Rollback',
+    shown,
+    notes.map((text) => note(words(text))),
+    headed('Needed before the merge', list(before, showStep)),
+  );
+}
+
+export function recovery({ run }: RunView): Content {
+  const steps = list(latestFindings(run)?.recovery, showStep, 'steps');
+  return section('recovery', 'Recovery steps besides this revert', steps);
+}
+
+export function showStep(step: RollbackStep): Content {
+  return [words(step.text), command(step.command)];
+}
