@@ -5,7 +5,7 @@ import { join, posix, sep } from 'node:path';
 
 /** Within each package, an entry may import only itself and the entries before it. */
 const ORDER = {
-  lib: ['util', 'warehouses', 'contracts', 'row-values', 'dbt', 'clients'],
+  lib: ['util', 'warehouses', 'contracts', 'summary', 'row-values', 'dbt', 'clients'],
   orchestrator: [
     'config',
     'http',
