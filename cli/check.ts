@@ -1,5 +1,6 @@
 import { writeFile } from 'node:fs/promises';
 import { Command, Option } from 'commander';
+import { checkMarkdown } from '../agent-image/publish/check-report.js';
 import { type Change, checkCommits, resolveChange } from '../agent-image/stages/check.js';
 import { isAtLeast, type Proof } from '../lib/contracts/proof.js';
 import {
@@ -12,7 +13,6 @@ import {
 import type { RunEvent } from '../lib/contracts/run-report.js';
 import type { RunSpec } from '../lib/contracts/run-spec.js';
 import { errorMessage, UsageError } from '../lib/util/errors.js';
-import { blocks } from '../lib/util/markdown.js';
 import { redact } from '../lib/util/secrets.js';
 import { count } from '../lib/util/text.js';
 import { openCheckout } from '../orchestrator/config/checkout.js';
@@ -20,7 +20,7 @@ import { loadConfig } from '../orchestrator/config/config.js';
 import { uncommittedCaveats } from '../orchestrator/config/working-tree.js';
 import { buildDirectoryRequest } from '../orchestrator/incidents/requests.js';
 import { type RunOptions, withProjectOptions } from './shared/options.js';
-import { printProof, proofSections } from './shared/print-proof.js';
+import { printProof } from './shared/print-proof.js';
 import { onInterrupt, print, printJson, progressPrinter } from './shared/terminal.js';
 
 const EXAMPLES = `
@@ -29,7 +29,8 @@ Examples:
   midwatch check analytics --base origin/main --head my-branch --fail-on needs_human --markdown
   midwatch check sql --base main --warehouse prod.duckdb --json`;
 
-type CheckOptions = RunOptions & Change & { markdown?: boolean; compat?: string; proof?: string };
+type CheckOptions = RunOptions &
+  Change & { full?: boolean; markdown?: boolean; compat?: string; proof?: string };
 
 export function checkCommand(): Command {
   const command = new Command('check')
@@ -38,6 +39,7 @@ export function checkCommand(): Command {
     .option('--head <REF>', 'the branch or commit with the change', 'HEAD');
   return withProjectOptions(command, 'block')
     .addOption(new Option('--markdown', 'print Markdown, as in a pull request comment').conflicts('json'))
+    .option('--full', 'print every finding, table and consumer, and the rollback')
     .option('--no-data', 'open no warehouse, and report only what the code shows')
     .option('--proof <FILE>', 'save the proof record that `midwatch verify` checks')
     .option('--compat <FILE>', 'save the patch that adds compatibility views')
@@ -48,8 +50,8 @@ export function checkCommand(): Command {
       if (options.compat) await saveCompat(options.compat, proof);
       if (options.json)
         printJson({ ...proof, base_commit: change.base, head_commit: change.head, digest: record.digest });
-      else if (options.markdown) print(blocks(...proofSections(proof)));
-      else printProof(proof);
+      else if (options.markdown) print(checkMarkdown(proof));
+      else printProof(proof, options);
       if (options.proof)
         console.error(`Saved the record as ${options.proof}. Its digest is ${record.digest}.`);
       process.exitCode = options.failOn && isAtLeast(proof.verdict, options.failOn) ? 1 : 0;

@@ -5,6 +5,7 @@ import { clip } from '../lib/util/text.js';
 import { withLocalDispatcher } from '../orchestrator/dispatch/local-dispatcher.js';
 import { formatContent } from '../orchestrator/server/transcript.js';
 import type { Run } from '../orchestrator/store/run.js';
+import { loadDiff } from '../orchestrator/store/run-diff.js';
 import { runDocument, runSummary } from '../orchestrator/store/run-document.js';
 import { loadProofRecord } from '../orchestrator/store/run-record.js';
 import type { RunStore } from '../orchestrator/store/run-store.js';
@@ -27,6 +28,7 @@ export function runsCommand(): Command {
     .command('show')
     .description("show a run's report, or what it has found so far")
     .argument(...ID)
+    .option('--full', 'print the whole report, and not only its summary')
     .option('--transcript', 'add every message to and from the model')
     .option(...JSON_OPTION)
     .action(show);
@@ -64,8 +66,8 @@ async function list({ limit, json }: { limit: number; json?: boolean }): Promise
   ]);
 }
 
-function show(id: string, options: { transcript?: boolean; json?: boolean }): Promise<void> {
-  return withLocalDispatcher(async (_, store) => {
+function show(id: string, options: { full?: boolean; transcript?: boolean; json?: boolean }): Promise<void> {
+  return withLocalDispatcher(async (_, store, db) => {
     const run = await findRun(store, id);
     const transcript = options.transcript ? await loadTranscript(store, run) : undefined;
     if (options.json) return printJson({ ...runDocument(run), transcript });
@@ -74,7 +76,7 @@ function show(id: string, options: { transcript?: boolean; json?: boolean }): Pr
       print(formatContent(content).replace(/^(?=.)/gm, '  '));
     }
     if (transcript?.length === 0) print('There is no transcript: this run has not asked the model anything.');
-    printRun(run, { pullRequest: true });
+    printRun({ ...run, diff: await loadDiff(db, run.id) }, { full: options.full });
   });
 }
 

@@ -38,7 +38,10 @@ export async function assembleProof(
     unchecked: lines,
     baseline: measured.baseline,
     steps: [],
-    tables: measured.effects.map(({ change }) => change),
+    tables: measured.effects.map(({ change, columns, altersRows }) => ({
+      ...change,
+      effect: { columns, rows: altersRows },
+    })),
     drift: drift?.drift,
     ...radius,
     rollback: isWrite ? [] : await planRollback(measured, policy),

@@ -18,6 +18,7 @@ import {
 } from './not-checked.js';
 import { judgeOrigins } from './origins/judge.js';
 import { findOrigins, traceOrigins } from './origins/origins.js';
+import { profileIfNew } from './profile.js';
 import { measureRepairEffect } from './repair-differences.js';
 import { duplicateFacts, replacedSourceFacts, schemaFacts, valueFacts } from './table-facts.js';
 import { mayDifferByChance, withoutUnstable } from './unstable.js';
@@ -70,7 +71,8 @@ export async function measure(
     const { effect, facts: found } = review
       ? await measureRepairEffect(context, review, comparison)
       : measureEffect(context, comparison, reach);
-    effects.push(effect);
+    const profile = await profileIfNew(context, effect);
+    effects.push(profile ? { ...effect, change: { ...effect.change, profile } } : effect);
     tableFacts.push(
       ...found,
       ...duplicateFacts(comparison, isRepair),

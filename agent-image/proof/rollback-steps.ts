@@ -12,10 +12,11 @@ export const REHEARSAL_FAILED = 'Not proven: its rehearsal in the sandbox failed
 export const OVER_BUDGET = "Not rehearsed: the tables exceed the policy's budget.";
 
 export function scriptSteps(text: string, scripts: string[]): RollbackStep[] {
-  return scripts.map((command, at) => ({
-    text: at === 0 ? text : `The same, part ${at + 1} of ${scripts.length}.`,
-    command,
-  }));
+  return scripts.map((command, at) =>
+    at === 0
+      ? { text, command }
+      : { text: `The same, part ${at + 1} of ${scripts.length}.`, command, is_continuation: true },
+  );
 }
 
 /** A step that already has a purpose keeps it. */

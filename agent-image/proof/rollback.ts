@@ -36,13 +36,13 @@ export async function planRollback(measured: MeasuredChange, { budget }: Policy)
   };
   const restoring =
     rewrites.length > 0
-      ? await rollback.restoreSteps(context, rewrites)
+      ? withPurpose('restore', await rollback.restoreSteps(context, rewrites))
       : [{ text: 'The change rewrites no stored table, so there is no data to restore.' }];
   return [
-    ...withPurpose('restore', restoring),
+    ...restoring,
     ...withPurpose('recompute', [
-      ...recomputeSteps(measured, rollback, context, stale),
       ...historySteps(measured, rollback, stale),
+      ...recomputeSteps(measured, rollback, context, stale),
     ]),
     ...costSteps(measured, rewrites, stale),
   ];

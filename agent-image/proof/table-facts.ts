@@ -1,4 +1,4 @@
-import { count, number } from '../../lib/util/text.js';
+import { count, groupDigits, number } from '../../lib/util/text.js';
 import { isCertified } from '../lineage/labels.js';
 import type { Graph, Node } from '../pipelines/graph.js';
 import type { Dialect } from '../sandbox/dialect.js';
@@ -37,7 +37,9 @@ export function valueFacts(
   add('added_rows', added, `${name} gains ${count(added, 'row')}; it had ${number(rowsBefore)}.`, 'not in_a');
   for (const { column, rows, nulled } of diff.columns) {
     const total = totals.find((each) => each.column === column);
-    const sums = total ? `, and its total goes from ${total.before} to ${total.after}` : '';
+    const sums = total
+      ? `, and its total goes from ${groupDigits(total.before)} to ${groupDigits(total.after)}`
+      : '';
     const at = diff.pairing.pairs.findIndex((pair) => pair.name === column);
     const differs = `in_a and in_b and d${at}`;
     add(

@@ -1,24 +1,19 @@
 import type { Diagnosis, Proposal } from '../../lib/contracts/run-report.js';
-import { describeCost, type Saving } from '../../lib/contracts/scan.js';
-import { blocks, plainLine, prose, quote } from '../../lib/util/markdown.js';
-import { clip, count } from '../../lib/util/text.js';
+import { describeCost, describeSaving, type Saving } from '../../lib/contracts/scan.js';
+import { actionPassage, listPreparations } from '../../lib/summary/proof.js';
+import { clipWords, textPassage } from '../../lib/summary/word-budget.js';
+import { blocks, fold, plainLine, prose, quote } from '../../lib/util/markdown.js';
+import { clip, count, number } from '../../lib/util/text.js';
+import { firstScreen, preparationScripts, type Section } from './first-screen.js';
 import { MarkdownBudget } from './markdown-budget.js';
-import {
-  blastRadius,
-  headline,
-  notChecked,
-  rollback,
-  stepList,
-  syntheticRows,
-  tablesAffected,
-  testResults,
-  verdictHeading,
-} from './proof-sections.js';
+import { proofDetail, stepList } from './proof-sections.js';
 
 /** GitHub's limit for a pull request's body. */
 export const MAX_BODY = 65_536;
 const MAX_TITLE = 200;
-const MAX_SUMMARY = 400;
+/** A short diff follows the root cause, a longer one ends the first screen, and the longest is folded. */
+const DIFF_LINES = { short: 25, open: 70 };
+const LINE_WIDTH = 160;
 
 /** Tried in order until the body fits. Anything fits in `TIGHTEST`, and no section is ever dropped. */
 const SIZES = [
@@ -61,67 +56,82 @@ export function bodyWithWholeDiff(fix: PullRequestContent): string {
 
 function render(fix: PullRequestContent, budget: MarkdownBudget, diffLimit: number): string {
   const { diagnosis } = fix;
+  const { recovery, saving, next_step } = diagnosis;
   const proof = { ...fix.proof, unchecked: [...new Set([...fix.proof.unchecked, ...fix.caveats])] };
   const author = diagnosis.found_by ? budget.name(diagnosis.found_by) : 'midwatch';
-  const title = prose(pullRequestTitle(diagnosis));
-  const details = rootCause(diagnosis, budget);
+  const height = measureHeight(fix.diff);
+  const diff = budget.codeBlock(fix.diff, 'diff', diffLimit);
+  const [isShort, isFolded] = [height <= DIFF_LINES.short, height > DIFF_LINES.open];
+  const isOpen = !isFolded && fix.diff.length <= diffLimit;
+  const reason = `${recovery || saving ? 'Reason' : 'Root cause'}, by ${clipWords(diagnosis.found_by ?? 'midwatch', 2)}`;
+  const opening: Section[] = [
+    { ...textPassage(reason, diagnosis.root_cause), isQuoted: true },
+    isOpen
+      ? { label: 'Change', after: isShort ? diff : undefined }
+      : { label: 'Change', lead: describeDiff(fix.diff), isEssential: true, after: fold('Diff', diff) },
+    { label: 'Saving', lead: saving && describeSaving(saving), isEssential: true },
+  ];
+  const later = recovery && 'Then follow the recovery steps.';
+  const closing: Section[] = [
+    {
+      ...actionPassage(proof.verdict, listPreparations(proof), later),
+      after: preparationScripts(proof, budget),
+    },
+    { ...textPassage('Also', next_step), isQuoted: true, after: isOpen && !isShort ? diff : undefined },
+  ];
   return `${blocks(
-    verdictHeading(proof),
-    `Summary by ${author}:`,
-    quote(blocks(`**${title}**`, prose(clip(diagnosis.root_cause, MAX_SUMMARY)))),
-    headline(proof),
-    motivation(diagnosis, budget),
-    '### Root cause',
-    details ? `Diagnosis by ${author} (does not affect the verdict):` : 'See the summary above.',
-    details && quote(details),
-    '### Change',
-    budget.codeBlock(fix.diff, 'diff', diffLimit),
-    testResults(proof, budget),
-    tablesAffected(proof, budget),
-    syntheticRows(proof, budget),
-    blastRadius(proof, budget),
-    rollback(proof, budget),
-    notChecked(proof, budget),
-    '---',
-    'Columns labelled PII are masked (best effort).',
-    footer(fix, author, budget),
-    fix.digest && `Proof digest: \`${fix.digest}\``,
+    firstScreen(proof, opening, closing),
+    recovery && fold('Recovery steps besides this revert', stepList(recovery, budget)),
+    saving && cost(saving, budget),
+    fold(
+      'Root cause and evidence',
+      !recovery && !saving && symptom(diagnosis, budget),
+      `Diagnosis by ${author} (does not affect the verdict):`,
+      quote(rootCause(diagnosis, budget)),
+    ),
+    proofDetail(proof, budget),
+    fold(
+      'About this run',
+      'Measured on a copy of the data. Columns labelled PII are masked (best effort).',
+      footer(fix, author, budget),
+      fix.digest && `Proof digest: \`${fix.digest}\``,
+    ),
   )}\n`;
 }
 
-/** The section that says why the pull request was opened. */
-function motivation(diagnosis: Diagnosis, budget: MarkdownBudget): string {
-  if (diagnosis.recovery)
-    return blocks('### Recovery steps besides this revert', stepList(diagnosis.recovery, budget));
-  return diagnosis.saving ? cost(diagnosis.saving, budget) : symptom(diagnosis, budget);
+/** In lines on a screen, where a long one wraps. */
+function measureHeight(text: string): number {
+  const lines = text.trimEnd().split('\n');
+  return lines.reduce((height, line) => height + Math.max(1, Math.ceil(line.length / LINE_WIDTH)), 0);
+}
+
+function describeDiff(diff: string): string {
+  const lines = (pattern: RegExp) => diff.match(pattern)?.length ?? 0;
+  const [added, removed] = [lines(/^\+(?!\+\+ )/gm), lines(/^-(?!-- (a\/|"a\/|\/dev\/null))/gm)];
+  return `${count(lines(/^diff --git /gm) || 1, 'file')}, +${number(added)} −${number(removed)} lines.`;
 }
 
 function symptom({ symptom }: Diagnosis, budget: MarkdownBudget): string {
-  if (!symptom) return blocks('### Symptom', 'No error was recorded.');
+  if (!symptom) return 'No error was recorded.';
   const file = symptom.file ? ` in ${budget.name(symptom.file)}` : '';
-  const failed = `${budget.name(symptom.node)}${file} failed:`;
-  return blocks('### Symptom', failed, budget.codeBlock(symptom.error));
+  return blocks(`Symptom: ${budget.name(symptom.node)}${file} failed.`, budget.codeBlock(symptom.error));
 }
 
 function cost(saving: Saving, budget: MarkdownBudget): string {
-  const { model, seconds_before, seconds_after, runs, is_within_noise } = saving;
-  const time = (seconds: number) => `${Number(seconds.toPrecision(3))} s`;
-  const result = is_within_noise
-    ? 'The saving is within noise.'
-    : `That is ${Math.round(100 * (1 - seconds_after / seconds_before))}% less time.`;
-  return blocks(
-    '### Cost',
-    `In the sandbox, ${budget.name(model)} takes ${time(seconds_before)} before and ${time(seconds_after)} after (median of ${runs} runs each). ${result}`,
+  return fold(
+    'Cost',
+    `For ${budget.name(saving.model)}, the median of ${saving.runs} runs each: ${describeSaving(saving)}`,
     saving.cost?.unit === 'credits' && `In production: ${budget.prose(describeCost(saving.cost))}.`,
   );
 }
 
-function rootCause({ root_cause, evidence, tried, next_step }: Diagnosis, budget: MarkdownBudget): string {
+function rootCause(diagnosis: Diagnosis, budget: MarkdownBudget): string {
+  const { root_cause, evidence, tried, next_step } = diagnosis;
   const labelled = (label: string, items: string[]) =>
     items.length > 0 && blocks(label, budget.list(items, budget.prose));
   return blocks(
-    // A short root cause is already in the summary.
-    ...clip(root_cause.length > MAX_SUMMARY ? root_cause : '', budget.characters)
+    `**${prose(pullRequestTitle(diagnosis))}**`,
+    ...clip(root_cause, budget.characters)
       .split(/\n\s*\n/)
       .map(prose),
     labelled('Evidence:', evidence),

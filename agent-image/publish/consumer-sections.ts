@@ -9,7 +9,7 @@ import {
   type Replay,
   type ReplayResult,
 } from '../../lib/contracts/proof.js';
-import { blocks, table } from '../../lib/util/markdown.js';
+import { blocks, fold, table } from '../../lib/util/markdown.js';
 import { count } from '../../lib/util/text.js';
 import { MarkdownBudget } from './markdown-budget.js';
 
@@ -31,8 +31,7 @@ const OUTCOME_LABELS: Record<Replay['outcome'], string> = {
   timed_out: 'timed out',
 };
 
-/** For the summary at the top. */
-export function severityLine({ severity, consumers = [], reviewers = [] }: Proof): string | undefined {
+function severityLine({ severity, consumers = [], reviewers = [] }: Proof): string | undefined {
   if (!severity) return undefined;
   const tallies = IMPACTS.flatMap((impact) => {
     const amount = consumers.filter((consumer) => consumer.impact === impact).length;
@@ -47,13 +46,13 @@ export function severityLine({ severity, consumers = [], reviewers = [] }: Proof
   return `Severity ${severity}. ${affected}.${owners && ` Owners affected: ${owners}.`}`;
 }
 
-/** Empty when there are no known consumers. */
-export function blastRadius({ consumers = [], replay = [] }: Proof, budget = new MarkdownBudget()): string {
-  if (consumers.length === 0) return '';
+export function blastRadius(proof: Proof, budget: MarkdownBudget): string {
+  const { consumers = [], replay = [] } = proof;
   const rowBudget = new MarkdownBudget(Math.min(budget.items, MAX_CONSUMERS));
   const safe = consumers.filter(({ impact }) => impact === 'safe');
-  return blocks(
-    '### Blast radius',
+  return fold(
+    'Blast radius',
+    severityLine(proof),
     rowBudget.truncateList(
       consumers.filter(({ impact }) => impact !== 'safe'),
       (shown) =>
@@ -97,14 +96,14 @@ export function driftSection({ drift = [] }: Proof, budget = new MarkdownBudget(
     const list = listBudget.list(ofKind, ({ message }) => budget.prose(message));
     return ofKind.length > 0 && blocks(`**${label}**`, list);
   });
-  return drift.length > 0 ? blocks('### Drift', ...groups) : '';
+  return fold('Drift', ...groups);
 }
 
 export function compatibility({ compat }: Proof, budget = new MarkdownBudget()): string {
   if (!compat) return '';
   const { views, replay, unmapped, patch } = compat;
-  return blocks(
-    '### Compatibility views',
+  return fold(
+    'Compatibility views',
     budget.list(views, ({ name, intent }) => `${budget.name(name)} ${describeIntent(intent, budget)}.`),
     budget.truncateList(replay, (shown) =>
       table(

@@ -1,74 +1,43 @@
-// A Proof as Markdown, for a pull request or any other report.
+// A proof's detail, as folded sections of Markdown for a pull request or any other report.
 import { describeStepStatus, type Proof, type StepStatus } from '../../lib/contracts/proof.js';
-import { FINDING_LABELS, sortWorstFirst, VERDICT_LABELS } from '../../lib/contracts/verdict.js';
-import { blocks, bullets, codeBlock, numbered, table } from '../../lib/util/markdown.js';
-import { clip, count, number } from '../../lib/util/text.js';
-import { severityLine } from './consumer-sections.js';
+import { FINDING_LABELS, sortWorstFirst } from '../../lib/contracts/verdict.js';
+import { orderRollback } from '../../lib/summary/rollback.js';
+import { blocks, codeBlock, fold, numbered, table } from '../../lib/util/markdown.js';
+import { clip, count } from '../../lib/util/text.js';
+import { blastRadius } from './consumer-sections.js';
 import { MarkdownBudget } from './markdown-budget.js';
-import { hasColumnChanges, valueLines } from './table-sections.js';
+import { newModels, tablesAffected } from './table-sections.js';
 
-export { blastRadius, compatibility, driftSection } from './consumer-sections.js';
-export { tablesAffected } from './table-sections.js';
-
-const HEADLINE_FINDINGS = 3;
-const HEADLINE_LENGTH = 300;
 const CAUSE_LENGTH = 60;
 const MAX_CONSEQUENCES = 10;
 const MAX_UNIT_TESTS = 3;
 
-export function verdictHeading({ verdict }: Proof): string {
-  return `## ${VERDICT_LABELS[verdict]}`;
+/** A section with nothing in it is left out. */
+export function proofDetail(proof: Proof, budget: MarkdownBudget): string {
+  const measured = proof.without_data
+    ? [blastRadius]
+    : [testResults, tablesAffected, newModels, syntheticRows, blastRadius, rollback];
+  return blocks(...[allFindings, notChecked, ...measured].map((section) => section(proof, budget)));
 }
 
-/** The numbers and the worst findings: what a reviewer needs in order to decide. */
-export function headline(proof: Proof): string {
-  const { steps, tables, unchecked } = proof;
-  const tally = (kind: string, verb: string) => {
-    const ran = steps.filter((step) => step.kind === kind && step.after !== null);
-    if (ran.length === 0) return `no ${kind} ran`;
-    const passed = ran.filter((step) => step.after === 'pass');
-    const failedBefore = passed.filter((step) => step.before === 'fail').length;
-    const fixed = failedBefore > 0 ? ` (${number(failedBefore)} failed before)` : '';
-    return `${number(passed.length)} of ${count(ran.length, kind)} ${verb}${fixed}`;
-  };
-  const altered = tables.filter(hasColumnChanges).length;
-  const severity = severityLine(proof);
-  const findings = nonPassingFindings(proof);
-  const budget = new MarkdownBudget(HEADLINE_FINDINGS, HEADLINE_LENGTH);
-  return blocks(
-    proof.without_data
-      ? '**Static analysis only. Data was not checked.**'
-      : '**Measured on a copy of the data:**',
-    bullets([
-      ...(proof.without_data
-        ? []
-        : [`With the change, ${tally('model', 'built')} and ${tally('test', 'passed')}.`]),
-      `${count(tables.length, 'table')} affected, ${altered === 0 ? 'none' : number(altered)} with schema changes.`,
-      ...(proof.without_data ? [] : valueLines(proof)),
-      ...(severity ? [severity] : []),
-      ...(unchecked.length > 0
-        ? [`${count(unchecked.length, 'item')} not checked (listed at the end).`]
-        : []),
-    ]),
-    findings.length > 0 && '**Findings:**',
-    findingList(findings, budget),
+function allFindings(proof: Proof, budget: MarkdownBudget): string {
+  return fold(
+    'Findings',
+    findingList(sortWorstFirst(proof.findings), budget),
+    consequenceLists(proof, budget),
   );
 }
 
-export function testResults(proof: Proof, budget = new MarkdownBudget()): string {
+function testResults(proof: Proof, budget: MarkdownBudget): string {
   const passedBoth = (step: Proof['steps'][number]) => step.after === 'pass' && step.before === 'pass';
   const notable = proof.steps
     .filter((step) => !passedBoth(step))
     .toSorted((a, b) => stepPriority(b) - stepPriority(a));
   const unchanged = proof.steps.length - notable.length;
-  const inHeadline = nonPassingFindings(proof).filter(
-    ({ message }, at) => at < HEADLINE_FINDINGS && message.length <= HEADLINE_LENGTH,
-  );
-  const rest = sortWorstFirst(proof.findings).filter((finding) => !inHeadline.includes(finding));
   const label = (status: StepStatus | null) =>
     status === 'fail' ? `**${describeStepStatus(status)}**` : describeStepStatus(status);
-  return blocks(
-    '### Test results',
+  return fold(
+    'Test results',
     proof.steps.length === 0 && 'No model or test ran.',
     new MarkdownBudget(Math.min(budget.items, 30)).truncateList(notable, (shown) =>
       table(
@@ -77,17 +46,14 @@ export function testResults(proof: Proof, budget = new MarkdownBudget()): string
       ),
     ),
     unchanged > 0 && `${count(unchanged, 'model or test', 'models and tests')} passed both before and after.`,
-    rest.length > 0 && (inHeadline.length > 0 ? 'Other findings:' : 'Findings:'),
-    findingList(rest, budget),
-    consequenceLists(proof, budget),
   );
 }
 
-export function syntheticRows({ synthetic }: Proof, budget = new MarkdownBudget()): string {
+function syntheticRows({ synthetic }: Proof, budget: MarkdownBudget): string {
   if (!synthetic) return '';
   const testBudget = new MarkdownBudget(Math.min(budget.items, MAX_UNIT_TESTS));
-  return blocks(
-    '### Synthetic rows',
+  return fold(
+    'Synthetic rows',
     budget.list(synthetic.notes, budget.prose),
     testBudget.truncateList(synthetic.unit_tests, (shown) =>
       blocks(
@@ -103,28 +69,29 @@ export function syntheticRows({ synthetic }: Proof, budget = new MarkdownBudget(
   );
 }
 
-export function rollback(proof: Proof, budget = new MarkdownBudget()): string {
-  const steps = [{ text: 'Revert the commit that merged this change.' }, ...proof.rollback];
-  return blocks('### Rollback', stepList(steps, budget));
+function rollback(proof: Proof, budget: MarkdownBudget): string {
+  const { before, steps, notes } = orderRollback(proof);
+  return fold(
+    'Rollback',
+    before.length > 0 && 'These steps rely on what was done before merging.',
+    stepList(steps, budget),
+    budget.list(notes, budget.prose),
+  );
 }
 
 export function stepList(steps: Proof['rollback'], budget: MarkdownBudget): string {
   const render = ({ text, command }: Proof['rollback'][number]) =>
-    blocks(
-      budget.prose(text),
-      // A truncated command could do something else entirely.
-      command &&
-        (command.length <= budget.characters ? codeBlock(command) : '_The command is too long to show._'),
-    );
+    blocks(budget.prose(text), command && stepCommand(command, budget));
   return budget.list(steps, render, numbered);
 }
 
-export function notChecked({ unchecked }: Proof, budget = new MarkdownBudget()): string {
-  return blocks('### Not checked', budget.list(unchecked, budget.prose) || 'No checks were skipped.');
+/** A truncated command could do something else entirely. */
+export function stepCommand(command: string, budget: MarkdownBudget): string {
+  return command.length <= budget.characters ? codeBlock(command) : '_The command is too long to show._';
 }
 
-function nonPassingFindings(proof: Proof): Proof['findings'] {
-  return sortWorstFirst(proof.findings).filter(({ verdict }) => verdict !== 'pass');
+function notChecked({ unchecked }: Proof, budget: MarkdownBudget): string {
+  return fold('Not checked', budget.list(unchecked, budget.prose));
 }
 
 function findingList(findings: Proof['findings'], budget: MarkdownBudget): string {

@@ -1,8 +1,9 @@
 // What differs in each table, as Markdown.
 import type { Proof, TableChange } from '../../lib/contracts/proof.js';
-import { blocks, table } from '../../lib/util/markdown.js';
+import { describeNewTable, describeSegment, describeTotal } from '../../lib/summary/data.js';
+import { blocks, fold, table } from '../../lib/util/markdown.js';
 import { count, number } from '../../lib/util/text.js';
-import { MarkdownBudget } from './markdown-budget.js';
+import type { MarkdownBudget } from './markdown-budget.js';
 
 const BASELINE_LABELS = {
   base: 'the base commit',
@@ -10,45 +11,13 @@ const BASELINE_LABELS = {
   production: 'production',
 };
 
-export function hasColumnChanges(change: TableChange): boolean {
-  return columnChanges(change, new MarkdownBudget()) !== 'same';
-}
-
-/** For the summary at the top: how much differs, and where. */
-export function valueLines({ tables }: Proof): string[] {
-  const compared = tables.filter(({ rows, shared }) => rows ?? shared?.rows);
-  if (compared.length === 0) return ['No rows could be matched with a baseline, so no values were compared.'];
-  const sum = (pick: (change: TableChange) => number | undefined) =>
-    compared.reduce((total, change) => total + (pick(change) ?? 0), 0);
-  const changed = sum(({ shared }) => shared?.changed.reduce((total, { rows }) => total + rows, 0));
-  const matched = sum(({ shared }) => shared?.rows);
-  const added = sum(({ rows }) => rows?.added);
-  const removed = sum(({ rows }) => rows?.removed);
-  const differences = [
-    matched > 0 && `${count(changed, 'value')} changed in ${count(matched, 'row')} matched with the baseline`,
-    added > 0 && `${count(added, 'row')} added`,
-    removed > 0 && `${count(removed, 'row')} removed`,
-  ].filter(Boolean);
-  const where =
-    compared.length < tables.length ? `, in ${compared.length} of the ${tables.length} tables` : '';
-  const newRowsNote = compared.some(differsFromProduction)
-    ? ' Includes rows added or updated since the last successful run.'
-    : '';
-  const budget = new MarkdownBudget(1, 100);
-  const segmented = compared.find(({ segment, baseline }) => segment && baseline !== 'production');
-  return [
-    `${differences.join('; ') || 'No row differs from the baseline'}${where}.${newRowsNote}`,
-    ...(segmented ? [`In ${budget.name(segmented.name)}, ${describeSegment(segmented, budget)}.`] : []),
-  ];
-}
-
-export function tablesAffected({ tables, baseline }: Proof, budget = new MarkdownBudget()): string {
+export function tablesAffected({ tables, baseline }: Proof, budget: MarkdownBudget): string {
   const details = tables.flatMap((change) => {
     const notes = tableNotes(change, budget).join('; ');
     return notes ? [`${budget.name(change.name)}: ${notes}.`] : [];
   });
-  return blocks(
-    '### Tables affected',
+  return fold(
+    'Tables affected',
     tables.length === 0 ? 'None.' : `Baseline: ${budget.prose(baseline)}`,
     budget.truncateList(tables, (shown) =>
       table(
@@ -68,35 +37,50 @@ export function tablesAffected({ tables, baseline }: Proof, budget = new Markdow
   );
 }
 
+export function newModels({ tables }: Proof, budget: MarkdownBudget): string {
+  const describe = (change: TableChange) => {
+    const { columns = [], column_count = 0 } = change.profile ?? {};
+    return blocks(
+      `${budget.prose(describeNewTable(change))} has ${count(column_count, 'column')}${columns.length < column_count ? `. The first ${columns.length}` : ''}:`,
+      budget.truncateList(columns, (shown) =>
+        table(
+          ['Column', 'Type', 'Nulls', 'Range'],
+          shown.map(({ name, type, nulls, range, is_masked }) => [
+            budget.name(name),
+            budget.name(type),
+            number(nulls),
+            range ? budget.prose(`${range.min} to ${range.max}`) : is_masked ? 'masked' : '',
+          ]),
+        ),
+      ),
+    );
+  };
+  const profiled = tables.filter(({ profile }) => profile);
+  return fold(
+    'New models',
+    budget.truncateList(profiled, (shown) => blocks(...shown.map(describe))),
+  );
+}
+
 function differsFromProduction({ baseline, rows, shared }: TableChange): boolean {
   const differing = rows ? rows.added + rows.removed + rows.changed : (shared?.changed.length ?? 0);
   return baseline === 'production' && differing > 0;
 }
 
 function tableNotes(change: TableChange, budget: MarkdownBudget): string[] {
-  const { duplicates, totals = [], unstable = [] } = change;
+  const { segment, rows, duplicates, totals = [], unstable = [] } = change;
   const names = (items: string[]) => budget.inline(items, budget.name);
-  // Grouped as text: converting to a number would lose precision.
-  const total = (sum: string) =>
-    budget.prose(sum.replace(/\d+/, (whole) => whole.slice(0, 60).replace(/\B(?=(\d{3})+$)/g, ',')));
   return [
-    describeSegment(change, budget),
+    segment ? budget.prose(describeSegment(segment, rows)) : '',
     duplicates && duplicates.before + duplicates.after > 0
-      ? `duplicate rows on ${names(duplicates.key)} ${number(duplicates.before)} → ${number(duplicates.after)}`
+      ? `duplicate rows on ${names(duplicates.key) || 'all columns'} ${number(duplicates.before)} → ${number(duplicates.after)}`
       : '',
     budget.inline(
       totals,
-      ({ column, before, after }) => `total ${budget.name(column)} ${total(before)} → ${total(after)}`,
+      (total) => `total ${budget.name(total.column)} ${budget.prose(describeTotal(total))}`,
     ),
     unstable.length > 0 ? `not compared (non-deterministic): ${names(unstable)}` : '',
   ].filter(Boolean);
-}
-
-function describeSegment({ segment, rows }: TableChange, budget: MarkdownBudget): string {
-  if (!segment) return '';
-  const share = segment.rows === segment.of ? 'all' : `${number(segment.rows)} of the`;
-  const kind = rows?.changed === 0 ? 'added or removed' : 'changed';
-  return `${share} ${number(segment.of)} ${kind} rows have ${budget.name(`${segment.column} = ${segment.value}`)}`;
 }
 
 function rowChange({ rows_before: before, rows_after: after, rows }: TableChange): string {

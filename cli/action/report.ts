@@ -1,7 +1,9 @@
+import { checkMarkdown } from '../../agent-image/publish/check-report.js';
+import type { Section } from '../../agent-image/publish/first-screen.js';
 import { MarkdownBudget } from '../../agent-image/publish/markdown-budget.js';
 import type { Proof } from '../../lib/contracts/proof.js';
-import { blocks, quote } from '../../lib/util/markdown.js';
-import { proofSections } from '../shared/print-proof.js';
+import { listPassage } from '../../lib/summary/word-budget.js';
+import { blocks, fold } from '../../lib/util/markdown.js';
 import { isApproved, type RequiredApproval } from './approval.js';
 
 /** Tried in order until the report fits. Every section is kept at every size. */
@@ -42,29 +44,36 @@ export function failureMarkdown(message: string, head?: string): string {
 
 function render(report: CheckReport, budget: MarkdownBudget): string {
   const { proof, base, head, digest, needs, notes, runUrl } = report;
-  const [heading, headline, ...rest] = proofSections(proof, budget);
   const [from, to] = [base, head].map((commit) => budget.name(commit.slice(0, 10)));
+  const opening = [{ ...listPassage('Note', notes), isQuoted: true }];
   return blocks(
-    heading,
-    notes.length > 0 && quote(budget.list(notes, (note) => budget.prose(note))),
-    headline,
-    needs.length > 0 && approvalSection(needs, budget),
-    ...rest,
-    '---',
-    'Columns labelled as PII are masked here, on a best-effort basis.',
-    `midwatch checked ${to} against ${from} · record \`sha256:${digest}\` · [Job](<${runUrl}>)`,
+    checkMarkdown(proof, budget, {
+      opening,
+      closing: needs.length > 0 ? [approvalSection(needs, budget)] : [],
+    }),
+    fold(
+      'About this check',
+      budget.list(notes, budget.prose),
+      'Columns labelled as PII are masked here, on a best-effort basis.',
+      `midwatch checked ${to} against ${from} · record \`sha256:${digest}\` · [Job](<${runUrl}>)`,
+    ),
   );
 }
 
-function approvalSection(needs: RequiredApproval[], budget: MarkdownBudget): string {
+function approvalSection(needs: RequiredApproval[], budget: MarkdownBudget): Section {
   const waitingFirst = needs.toSorted((a, b) => Number(!!a.approval) - Number(!!b.approval));
-  return blocks(
-    '### Approval',
-    isApproved(needs)
+  const waiting = needs.flatMap(({ owner, approval }) => (approval ? [] : (owner ?? 'a default approver')));
+  return {
+    label: 'Approval',
+    lead: isApproved(needs)
       ? 'This commit is approved. A new push needs a new approval.'
-      : 'The status turns green once each of these has approved this commit in a review:',
-    budget.list(waitingFirst, (need) => approvalLine(need, budget)),
-  );
+      : `Waiting for ${waiting.join(', ')}.`,
+    after: fold(
+      'Approvers',
+      'The status turns green once each of these has approved this commit in a review:',
+      budget.list(waitingFirst, (need) => approvalLine(need, budget)),
+    ),
+  };
 }
 
 function approvalLine(need: RequiredApproval, budget: MarkdownBudget): string {

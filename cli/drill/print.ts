@@ -1,5 +1,5 @@
 import { count } from '../../lib/util/text.js';
-import { formatFields } from '../shared/print-run.js';
+import { formatFields } from '../shared/print-fields.js';
 import { dollars, duration, oneLine, print, printTable, styled } from '../shared/terminal.js';
 import { type Results, totalsOf } from './results.js';
 

@@ -11,6 +11,7 @@ import { resolveChange, withWorkspace } from '../../agent-image/stages/check.js'
 import { proveDraft } from '../../agent-image/stages/draft-change.js';
 import type { Workspace } from '../../agent-image/workspace.js';
 import type { Verdict } from '../../lib/contracts/proof.js';
+import { orderRollback } from '../../lib/summary/rollback.js';
 import { errorMessage, UsageError } from '../../lib/util/errors.js';
 import { redact } from '../../lib/util/secrets.js';
 import { type Checkout, openCheckout } from '../../orchestrator/config/checkout.js';
@@ -144,7 +145,9 @@ export function mcpServer(dir: string, options: RunOptions, version: string, sto
     (refs, { signal }) =>
       enqueue(async () => {
         const { verdict, rollback, findings, without_data } = await proveChange(refs, signal);
-        if (rollback.length > 0) return { verdict, steps: [{ text: 'Revert the commit.' }, ...rollback] };
+        const { before, steps, notes } = orderRollback({ rollback });
+        if (rollback.length > 0)
+          return { verdict, steps: [...before, ...steps, ...notes.map((text) => ({ text }))] };
         const why = without_data ? 'It needs a warehouse.' : findings.map(({ message }) => message).join(' ');
         throw new UsageError(`There is no plan. ${why}`);
       }),

@@ -1,6 +1,6 @@
 import { writeFile } from 'node:fs/promises';
 import { isAtLeast, type Verdict } from '../../lib/contracts/proof.js';
-import type { RunEvent } from '../../lib/contracts/run-report.js';
+import type { Diff, RunEvent } from '../../lib/contracts/run-report.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { type Chain, Chains, listApprovers } from '../../orchestrator/chains/chains.js';
 import type { Config } from '../../orchestrator/config/config.js';
@@ -12,6 +12,7 @@ import { runWithScanHistory } from '../../orchestrator/scans/findings.js';
 import { openStore } from '../../orchestrator/store/open-store.js';
 import { addRejectedPatches } from '../../orchestrator/store/pull-requests.js';
 import type { EndedRun, RunRequest } from '../../orchestrator/store/run.js';
+import { loadDiff } from '../../orchestrator/store/run-diff.js';
 import { pullRequestFile, runDocument } from '../../orchestrator/store/run-document.js';
 import type { StoreContext } from '../../orchestrator/store/transaction.js';
 import type { RunOptions } from './options.js';
@@ -19,7 +20,10 @@ import { printRun } from './print-run.js';
 import { onInterrupt, printable, printJson, progressPrinter } from './terminal.js';
 
 /** Runs the request on this machine, with progress on stderr, until nothing of its Job is left. */
-export async function execute(request: RunRequest, limits: DispatchLimits): Promise<EndedRun> {
+export async function execute(
+  request: RunRequest,
+  limits: DispatchLimits,
+): Promise<EndedRun & { diff?: Diff }> {
   const say = progressPrinter();
   let turns = 0;
   const onEvent = (event: RunEvent) => {
@@ -46,7 +50,10 @@ export async function execute(request: RunRequest, limits: DispatchLimits): Prom
   const run = await withLocalDispatcher(async (dispatcher, _, db) => {
     const stores = { db, limits, now: Date.now };
     const prepared = request.mode === 'revert' ? request : await addRejectedPatches(db, request);
-    return runWithScanHistory(stores, prepared, say, (ready) => runOn(stores, dispatcher, ready));
+    const ended = await runWithScanHistory(stores, prepared, say, (ready) =>
+      runOn(stores, dispatcher, ready),
+    );
+    return { ...ended, diff: await loadDiff(db, ended.id) };
   }, onEvent);
 
   const file = pullRequestFile(run);

@@ -1,16 +1,3 @@
-import type { MarkdownBudget } from '../../agent-image/publish/markdown-budget.js';
-import {
-  blastRadius,
-  compatibility,
-  driftSection,
-  headline,
-  notChecked,
-  rollback,
-  syntheticRows,
-  tablesAffected,
-  testResults,
-  verdictHeading,
-} from '../../agent-image/publish/proof-sections.js';
 import {
   type Compat,
   type Consumer,
@@ -20,42 +7,51 @@ import {
   type TableChange,
   VERDICTS,
 } from '../../lib/contracts/proof.js';
+import { describeData, describeNewTable, describeTotal } from '../../lib/summary/data.js';
+import { actionPassage, describeTests, listPreparations, proofPassages } from '../../lib/summary/proof.js';
+import { orderRollback } from '../../lib/summary/rollback.js';
 import { count, number } from '../../lib/util/text.js';
-import { type Field, formatFields } from './print-run.js';
+import { type Field, formatFields, formatSummary, stepLines } from './print-fields.js';
 import { styled } from './terminal.js';
 
 const COLOURS = { pass: 'green', warn: 'yellow', needs_human: 'yellow', block: 'red' } as const;
 
-/** The verdict and the headline, then the detail, truncated to fit `budget`. */
-export function proofSections(proof: Proof, budget?: MarkdownBudget): string[] {
-  const measured = proof.without_data
-    ? [testResults, blastRadius]
-    : [testResults, tablesAffected, syntheticRows, blastRadius, compatibility, rollback];
-  const detail = [driftSection, ...measured, notChecked].map((section) => section(proof, budget));
-  return [verdictHeading(proof), headline(proof), ...detail];
+/** A summary for a reviewer, or with `full`, all of the proof. */
+export function printProof(proof: Proof, { full = false } = {}): void {
+  const { verdict } = proof;
+  const heading = `Verdict: ${verdict}`;
+  const hint = 'Add --full for the findings, tables, consumers and rollback.';
+  const passages = [...proofPassages(proof), actionPassage(verdict, listPreparations(proof))];
+  const sections = full
+    ? [formatFields(proofFields(proof))]
+    : [formatSummary(passages, [heading, hint]), styled('dim', hint)];
+  console.log(`\n${[styled(COLOURS[verdict], heading), ...sections].join('\n\n')}`);
 }
 
-/** A summary for a reviewer. Rollback scripts are long, so only Markdown and JSON include them. */
-export function printProof(proof: Proof): void {
-  const { verdict, severity, consumers = [] } = proof;
+function proofFields(proof: Proof): Field[] {
+  const { severity, consumers = [] } = proof;
+  const { before, steps, notes } = orderRollback(proof);
   const findings = VERDICTS.toReversed().flatMap((level) =>
     proof.findings.filter((one) => one.verdict === level),
   );
-  const list: Field[] = [
+  return [
     ['Findings', findings.map(findingLines)],
+    ['Data', describeData(proof)],
+    ['Tests', proof.without_data ? undefined : describeTests(proof)],
     ['Notes', proof.synthetic?.notes],
     ['Unit test', proof.synthetic?.unit_tests.map(({ yaml }) => yaml).join('\n')],
     ['Drift', proof.drift?.map(({ kind, message }) => `${kind}: ${message}`)],
     ['Tables', proof.without_data ? undefined : proof.tables.map(tableLine)],
+    ['New models', proof.tables.flatMap(profileLines)],
     ['Consumers', consumers.map(consumerLine)],
     ['Compatibility', proof.compat && compatLines(proof.compat)],
     ['Severity', severity],
     ['Reviewers', proof.reviewers?.join(', ')],
     ['Baseline', proof.baseline],
     ['Not checked', proof.unchecked],
-    ['Rollback', proof.rollback.some(({ command }) => command) ? 'Add --markdown for the steps.' : undefined],
+    ['Before merge', stepLines(before)],
+    ['Rollback', proof.rollback.length > 0 ? [...stepLines(steps), ...notes] : undefined],
   ];
-  console.log(`\n${styled(COLOURS[verdict], `Verdict: ${verdict}`)}\n\n${formatFields(list)}`);
 }
 
 function findingLines({ verdict, message, rule, consequences = [] }: Finding): string {
@@ -75,8 +71,16 @@ function tableLine({ name, rows_before, rows_after, rows, segment, totals = [] }
     const share = `${number(segment.rows)} of ${count(segment.of, 'differing row')}`;
     lines.push(`${share} have ${segment.column} = ${segment.value}`);
   }
-  for (const { column, before, after } of totals) lines.push(`sum of ${column}: ${before} → ${after}`);
+  for (const total of totals) lines.push(`sum of ${total.column}: ${describeTotal(total)}`);
   return lines.join('\n');
+}
+
+function profileLines(change: TableChange): string[] {
+  const columns = change.profile?.columns.map(({ name, type, nulls, range, is_masked }) => {
+    const values = range ? `, ${range.min} to ${range.max}` : is_masked ? ', values masked' : '';
+    return `${name} ${type}: ${count(nulls, 'null')}${values}`;
+  });
+  return columns ? [[describeNewTable(change), ...columns].join('\n')] : [];
 }
 
 function compatLines({ views, replay, unmapped, patch }: Compat): string[] {

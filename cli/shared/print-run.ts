@@ -1,8 +1,11 @@
-import type { Diagnosis, Outcome, Report } from '../../lib/contracts/run-report.js';
-import { describeCost, type ScanReport } from '../../lib/contracts/scan.js';
+import type { Diagnosis, Diff, Outcome, Report } from '../../lib/contracts/run-report.js';
+import { describeCost, describeSaving, type ScanReport } from '../../lib/contracts/scan.js';
+import { actionPassage, listPreparations, proofPassages } from '../../lib/summary/proof.js';
+import { clipWords, listPassage, type Passage, textPassage } from '../../lib/summary/word-budget.js';
 import { clip, count } from '../../lib/util/text.js';
 import type { Run } from '../../orchestrator/store/run.js';
 import { pullRequestFile } from '../../orchestrator/store/run-document.js';
+import { type Field, formatFields, formatSummary, stepLines } from './print-fields.js';
 import { dollars, duration, oneLine, printable, type Style, styled } from './terminal.js';
 
 const HEADLINES: Record<Outcome | 'queued' | 'running', [string, Style]> = {
@@ -17,27 +20,107 @@ const HEADLINES: Record<Outcome | 'queued' | 'running', [string, Style]> = {
   queued: ['Queued', 'cyan'],
   running: ['Running', 'cyan'],
 };
-const LABEL_WIDTH = 14;
 const MAX_ERROR_LENGTH = 600;
+const MAX_TITLE_WORDS = 14;
+const MAX_DIFF_LINES = 25;
 
-export type Field = [label: string, value: string | string[] | undefined];
-
-/** A run's report for a terminal. With `pullRequest`, the pull request's body replaces the findings. */
-export function printRun(run: Run, { pullRequest = false } = {}): void {
+/** A run's summary for a terminal, or with `full`, its whole report. */
+export function printRun(run: Run & { diff?: Diff }, { full = false } = {}): void {
   const report = run.state === 'ended' ? run.report : undefined;
   const diagnosis = report ?? run.checkpoint;
   const [headline, colour] = HEADLINES[run.state === 'ended' ? run.report.outcome : run.state];
-  const body = pullRequest ? report?.pull_request_body : undefined;
-  const title = diagnosis && styled('bold', oneLine(diagnosis.title));
-  const fields = [...diagnosisFields(diagnosis), ...proofFields(run, report)];
+  const title = clipWords(oneLine(diagnosis?.title ?? ''), full ? Infinity : MAX_TITLE_WORDS);
+  const end = footer(run, diagnosis);
   const sections = [
-    [styled(colour, headline), title].filter(Boolean).join(': '),
-    body ? printable(body).trim() : formatFields(fields),
-    diagnosis?.scan && formatScan(diagnosis.scan),
-    formatFields(actionFields(run, report)),
-    styled('dim', footer(run, diagnosis)),
+    [styled(colour, headline), title && styled('bold', title)].filter(Boolean).join(': '),
+    ...(full
+      ? fullReport(run, report, diagnosis)
+      : summary(run, report, diagnosis, run.diff?.text, [headline, title, end])),
+    styled('dim', end),
   ];
   console.log(`\n${sections.filter(Boolean).join('\n\n')}`);
+}
+
+function fullReport(run: Run, report: Report | undefined, diagnosis: Diagnosis | undefined) {
+  const body = report?.pull_request_body;
+  return [
+    body
+      ? printable(body).trim()
+      : formatFields([...diagnosisFields(diagnosis), ...proofFields(run, report)]),
+    diagnosis?.scan && formatScan(diagnosis.scan),
+    formatFields([
+      ['Owner', findOwner(run, report)],
+      ['Next step', report?.next_step],
+      ['Command', report?.command],
+      ['Recovery', stepLines(report?.recovery)],
+      ...locationFields(run, report),
+    ]),
+  ];
+}
+
+/** `others` is the rest of the first screen. A command and a diff are code, which is shown whole or not at all. */
+function summary(
+  run: Run,
+  report: Report | undefined,
+  diagnosis: Diagnosis | undefined,
+  diff: string | undefined,
+  others: string[],
+) {
+  const locations: Field[] = [
+    ...locationFields(run, report),
+    ['Details', `midwatch runs show ${run.id} --full`],
+  ];
+  const patch = (diff ?? report?.patch)?.trimEnd();
+  const lines = patch?.split('\n').length ?? 0;
+  const change: Field = [
+    report?.is_partial_patch ? 'Partial fix' : 'Patch',
+    lines > MAX_DIFF_LINES ? `${count(lines, 'line')}, in the details` : patch,
+  ];
+  const counted = [
+    ...locations.filter(([, value]) => value).flat(2),
+    ...(patch ? [change[0], lines > MAX_DIFF_LINES && change[1]] : []),
+  ];
+  return [
+    formatSummary(summaryPassages(run, report, diagnosis), [
+      ...others,
+      'Command',
+      counted.filter(Boolean).join(' '),
+    ]),
+    formatFields([change, ['Command', report?.command]]),
+    // A scan's findings are what was asked for.
+    diagnosis?.scan && formatScan(diagnosis.scan),
+    formatFields(locations),
+  ];
+}
+
+function summaryPassages(run: Run, report: Report | undefined, diagnosis: Diagnosis | undefined): Passage[] {
+  const { root_cause, evidence = [], symptom, saving, recovery } = diagnosis ?? {};
+  const { proof, verdict, stopped, outcome, next_step } = report ?? {};
+  const caveats = listCaveats(run, [root_cause, ...(proof?.unchecked ?? [])]);
+  const later = recovery && 'Then follow the recovery steps.';
+  return [
+    { label: 'Failed', lead: symptom?.node },
+    textPassage('Root cause', root_cause),
+    textPassage('Stopped', stopped?.message === root_cause ? undefined : stopped?.message),
+    { label: 'Verdict', lead: verdict, isEssential: true },
+    { label: 'Saving', lead: saving && describeSaving(saving), isEssential: true },
+    ...(proof
+      ? proofPassages({ ...proof, unchecked: [...proof.unchecked, ...caveats] })
+      : [
+          listPassage('Caveats', caveats),
+          { label: 'Evidence', rest: evidence.filter((line) => !caveats.includes(line)), isList: true },
+        ]),
+    ...(proof && outcome === 'pull_request'
+      ? [actionPassage(proof.verdict, listPreparations(proof), later)]
+      : []),
+    { label: 'Owner', lead: findOwner(run, report) },
+    { label: 'Next step', lead: next_step },
+  ];
+}
+
+/** The Job may have repeated a caveat in what is `printed`. */
+function listCaveats({ request }: Run, printed: (string | undefined)[]): string[] {
+  return request.caveats.filter((caveat) => !printed.some((text) => text?.includes(caveat)));
 }
 
 function diagnosisFields(diagnosis: Diagnosis | undefined): Field[] {
@@ -52,31 +135,28 @@ function diagnosisFields(diagnosis: Diagnosis | undefined): Field[] {
   ];
 }
 
-function proofFields({ request }: Run, report: Report | undefined): Field[] {
+function proofFields(run: Run, report: Report | undefined): Field[] {
   const { verdict, proof, stopped, root_cause } = report ?? {};
-  // The Job may have repeated a caveat in its report.
-  const printed = [root_cause, ...(report?.evidence ?? []), ...(proof?.unchecked ?? [])].join('\n');
+  const printed = [root_cause, ...(report?.evidence ?? []), ...(proof?.unchecked ?? [])];
   return [
     [report?.is_partial_patch ? 'Partial fix' : 'Patch', report?.patch],
     ['Verdict', verdict],
     ['Findings', proof?.findings.map((finding) => `${finding.verdict}: ${finding.message}`)],
     ['Notes', proof?.synthetic?.notes],
     ['Not checked', proof?.unchecked],
-    ['Caveats', request.caveats.filter((caveat) => !printed.includes(caveat))],
+    ['Caveats', listCaveats(run, printed)],
     ['Stopped', stopped?.message === root_cause ? undefined : stopped?.message],
   ];
 }
 
-function actionFields(run: Run, report: Report | undefined): Field[] {
-  if (!report) return [];
-  const owner = report.outcome === 'escalate' ? run.request.pipeline.owner : undefined;
+function findOwner(run: Run, report: Report | undefined): string | undefined {
+  return report?.owner ?? (report?.outcome === 'escalate' ? run.request.pipeline.owner : undefined);
+}
+
+function locationFields(run: Run, report: Report | undefined): Field[] {
   return [
-    ['Owner', report.owner ?? owner],
-    ['Next step', report.next_step],
-    ['Command', report.command],
-    ['Recovery', report.recovery?.map(({ text, command }) => (command ? `${text}\n${command}` : text))],
-    ['Branch', report.branch],
-    ['Pull request', report.pull_request_url ?? pullRequestFile(run)],
+    ['Branch', report?.branch],
+    ['Pull request', report?.pull_request_url ?? pullRequestFile(run)],
   ];
 }
 
@@ -90,20 +170,6 @@ function footer(run: Run, diagnosis: Diagnosis | undefined): string {
     duration(end - Date.parse(run.started_at ?? run.created_at)),
   ];
   return oneLine(parts.filter(Boolean).join(' · '));
-}
-
-/** Every line of a value is indented, so that untrusted text cannot fake a field. */
-export function formatFields(list: Field[]): string {
-  const indent = (text: string, width: number) =>
-    printable(text)
-      .trim()
-      .replace(/\n(?=[^\n])/g, `\n${' '.repeat(width)}`);
-  return list
-    .flatMap(([label, value = '']) => {
-      const text = typeof value === 'string' ? value : value.map((item) => `- ${indent(item, 2)}`).join('\n');
-      return text ? [styled('bold', label.padEnd(LABEL_WIDTH)) + indent(text, LABEL_WIDTH)] : [];
-    })
-    .join('\n');
 }
 
 const STATUSES = {

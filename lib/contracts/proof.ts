@@ -22,6 +22,23 @@ const stepSchema = z.object({
   after: stepStatusSchema.nullable(),
 });
 
+/** What a new table holds. */
+const profileSchema = z.object({
+  /** Empty when no unique key was found. */
+  key: z.array(z.string()),
+  column_count: z.number(),
+  /** The first columns. Only numbers and times have a range, and a masked column has none. */
+  columns: z.array(
+    z.object({
+      name: z.string(),
+      type: z.string(),
+      nulls: z.number(),
+      range: z.object({ min: z.string(), max: z.string() }).optional(),
+      is_masked: z.boolean().optional(),
+    }),
+  ),
+});
+
 /** One table that the patch can affect: its baseline, compared with the sandbox's rebuild. */
 const tableChangeSchema = z.object({
   name: z.string(),
@@ -55,6 +72,9 @@ const tableChangeSchema = z.object({
   segment: z.object({ column: z.string(), value: z.string(), rows: z.number(), of: z.number() }).optional(),
   /** Columns that differ between two builds of the baseline. They are left out of the comparison. */
   unstable: z.array(z.string()).optional(),
+  /** What the change itself alters, or may. Any other difference comes from newer data, or from a confirmed repair. */
+  effect: z.object({ columns: z.array(z.string()), rows: z.boolean() }).optional(),
+  profile: profileSchema.optional(),
 });
 export type TableChange = z.infer<typeof tableChangeSchema>;
 
@@ -149,7 +169,9 @@ export type Severity = z.infer<typeof severitySchema>;
 export const rollbackStepSchema = z.object({
   text: z.string(),
   command: z.string().optional(),
-  /** A revert repeats the steps that restore and recompute. */
+  /** Its command is a further part of the step before. */
+  is_continuation: z.boolean().optional(),
+  /** `prepare` comes before the merge. A revert repeats the steps that restore and recompute. */
   purpose: z.enum(['prepare', 'restore', 'recompute']).optional(),
 });
 export type RollbackStep = z.infer<typeof rollbackStepSchema>;
@@ -164,7 +186,7 @@ export const proofSchema = z.object({
   steps: z.array(stepSchema),
   /** In build order. */
   tables: z.array(tableChangeSchema),
-  /** What to do after reverting the commit. */
+  /** What to do besides reverting the commit. */
   rollback: z.array(rollbackStepSchema),
   /** The rules and the measurements that gave the verdict. Absent when the change was rejected before it was measured. */
   grounds: z.object({ rules: z.array(ruleSchema), facts: z.array(measuredFactSchema) }).optional(),

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { affectedExposureSchema } from './exposures.js';
 import { proofSchema, rollbackStepSchema, verdictSchema } from './proof.js';
 import { recordSchema } from './record/record.js';
 import { spendSchema } from './run-spec.js';
@@ -44,6 +45,8 @@ export const diagnosisSchema = z.object({
       commit: z.string(),
       /** The models and exposures downstream, which wait for the fix. */
       stale: z.array(z.object({ name: z.string(), kind: z.string(), owner: z.string().optional() })),
+      /** Whether each dashboard downstream is stale or wrong. */
+      exposures: z.array(affectedExposureSchema).optional(),
       /** Nodes that fail for the same cause, or that the patch fixes. */
       covers: z.array(z.string()),
       /** Nodes that fail for another cause. */

@@ -99,3 +99,11 @@ function formatBytes(bytes: number): string {
   const power = Math.min(5, Math.max(0, Math.floor(Math.log10(bytes) / 3)));
   return `${formatNumber(bytes / 1000 ** power)} ${['bytes', 'kB', 'MB', 'GB', 'TB', 'PB'][power]}`;
 }
+
+export function describeSaving({ seconds_before, seconds_after, is_within_noise }: Saving): string {
+  const time = (seconds: number) => `${Number(seconds.toPrecision(3))} s`;
+  const result = is_within_noise
+    ? 'which is within noise'
+    : `${Math.round(100 * (1 - seconds_after / seconds_before))}% less time`;
+  return `${time(seconds_before)} before and ${time(seconds_after)} after in the sandbox, ${result}.`;
+}

@@ -71,6 +71,12 @@ export function blocks(...parts: (string | false | undefined)[]): string {
   return parts.filter(Boolean).join('\n\n');
 }
 
+/** A section that is closed until the reader opens it. `title` is trusted. With no content, there is no section. */
+export function fold(title: string, ...parts: (string | false | undefined)[]): string {
+  const content = blocks(...parts);
+  return content && blocks(`<details>\n<summary>${title}</summary>`, content, '</details>');
+}
+
 export function quote(markdown: string): string {
   return markdown.replace(/^/gm, '> ').replace(/^> $/gm, '>');
 }

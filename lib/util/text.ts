@@ -13,6 +13,11 @@ export function number(amount: number): string {
   return amount.toLocaleString('en-US');
 }
 
+/** Thousands separators for a number that is kept as text, so that no digit is lost. */
+export function groupDigits(amount: string): string {
+  return amount.replace(/(?<=^-?)\d{4,60}(?=$|\.)/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ','));
+}
+
 export function count(amount: number, noun: string, plural = `${noun}s`): string {
   return `${number(amount)} ${amount === 1 ? noun : plural}`;
 }

@@ -1,3 +1,4 @@
+import { mergeExposures } from '../../lib/contracts/exposures.js';
 import { queueRun } from '../dispatch/queue.js';
 import type { Cause, Incident } from '../store/incident.js';
 import { countOpenPullRequests } from '../store/pull-requests.js';
@@ -40,6 +41,8 @@ export async function groupFailures(
       if (cause) incident.guesses = appendCapped(incident.guesses, cause);
     }
     if (incident !== found) open.splice(found ? open.indexOf(found) : 0, found ? 1 : 0, incident);
+    if (failure?.exposures)
+      incident.exposures = mergeExposures([...(incident.exposures ?? []), ...failure.exposures]);
     touched.add(incident);
   }
   for (const incident of touched) {

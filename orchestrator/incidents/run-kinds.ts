@@ -2,6 +2,7 @@ import type { Report } from '../../lib/contracts/run-report.js';
 import { count } from '../../lib/util/text.js';
 import { queueRun } from '../dispatch/queue.js';
 import type { RunKind, RunKinds } from '../dispatch/run-kind.js';
+import { listUnannouncedExtents } from '../store/checkpoints.js';
 import type { Incident } from '../store/incident.js';
 import { listDueRechecks } from '../store/incident-store.js';
 import { addRejectedPatches, followPullRequest, upsertPullRequest } from '../store/pull-requests.js';
@@ -23,7 +24,14 @@ const DIAGNOSE_KIND: RunKind = {
 };
 
 export const INCIDENT_KINDS = {
-  diagnose: DIAGNOSE_KIND,
+  diagnose: {
+    ...DIAGNOSE_KIND,
+    // It serves `repair` too.
+    timer: {
+      hasDue: async ({ db }) => (await listUnannouncedExtents(db)).length > 0,
+      queueDue: announceExtents,
+    },
+  },
   repair: {
     ...DIAGNOSE_KIND,
     reasonToWait: ({ limits, active, openPullRequests }) =>
@@ -43,6 +51,12 @@ export const INCIDENT_KINDS = {
 
 function loadIncident(tx: Transaction, { destination }: Run): Promise<Incident> {
   return tx.incidents.get(destination?.incident_id ?? '');
+}
+
+/** Saving an incident updates its notice, which then names the dashboards from its run's checkpoint. */
+async function announceExtents(tx: Transaction): Promise<void> {
+  for (const incident of await listUnannouncedExtents(tx.db))
+    await tx.incidents.save({ ...incident, extent_run_id: incident.run_id });
 }
 
 async function updateIncident(tx: Transaction, run: EndedRun): Promise<void> {

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { affectedExposureSchema } from '../../lib/contracts/exposures.js';
 import { reportSchema } from '../../lib/contracts/run-report.js';
 import { failureSchema } from '../../lib/contracts/run-spec.js';
 
@@ -8,6 +9,8 @@ const failedNodeSchema = z.object({
   error: z.string().optional(),
   /** All that the node reads, directly or not, when the source knows. Named like `node`. */
   upstream: z.array(z.string()).optional(),
+  /** The dashboards that it leaves stale or wrong, when the source knows. */
+  exposures: z.array(affectedExposureSchema).optional(),
   /** It never ran, because one of `upstream` failed. So it has no cause of its own. */
   is_victim: z.boolean().optional(),
 });

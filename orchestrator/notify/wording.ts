@@ -1,21 +1,11 @@
-import { describeImpact } from '../../lib/contracts/proof.js';
 import type { Outcome } from '../../lib/contracts/run-report.js';
 import { describeCost } from '../../lib/contracts/scan.js';
-import { clip, count, stripControls } from '../../lib/util/text.js';
+import { actionPassage, consumersPassage, uncheckedPassage } from '../../lib/summary/proof.js';
+import { clipWords, countWords, listPassage, textPassage } from '../../lib/summary/word-budget.js';
+import { clip, count, shellQuote } from '../../lib/util/text.js';
 import type { ApprovalNotice, IncidentNotice, Notice, ScanNotice, Update } from '../store/notice.js';
-
-/** Plain text, never empty. The limits here keep a whole message within Slack's size limits. */
-export interface Part {
-  label: string;
-  text: string;
-  style?: 'code' | 'link';
-}
-
-export interface Summary {
-  title: string;
-  parts: Part[];
-  footer: string;
-}
+import { allDashboards, dashboardsPassage } from './dashboards.js';
+import { fitSummary, line, link, list, type MessagePassage, type Part, part, type Summary } from './parts.js';
 
 const OUTCOMES: Record<Outcome, string> = {
   pull_request: 'Fix ready for review',
@@ -43,38 +33,40 @@ const CLOSINGS = {
   merged: 'It has the same cause as another incident.',
 };
 
-const MAX_LISTED = 8;
 const MAX_COMMAND = 1500;
+/** Longer code is in the thread. */
+const MAX_CODE_WORDS = 40;
+const MAX_TITLE_WORDS = 15;
 
+const title = (text: string) => clipWords(line(text, 150), MAX_TITLE_WORDS);
+
+/** The first message, of at most 150 words. */
 export function summariseNotice(notice: Notice): Summary {
   if (notice.kind === 'scan') return summariseScan(notice);
   if (notice.kind === 'approval') return summariseApproval(notice);
-  if (notice.kind === 'alert') {
-    const title = line(`midwatch: ${notice.title}`, 150);
-    return { title, parts: part('What happened', notice.text, 3000), footer: 'midwatch' };
-  }
-  const { report, closed } = notice;
-  const subject = [notice.pipeline_id, notice.node ?? report?.symptom?.node].filter(Boolean).join(' / ');
-  const prefix = isHighSeverity(notice) ? `[${notice.severity}] ` : '';
-  return {
-    title: line(`${prefix}${describeState(notice)}: ${subject}`, 150),
-    parts: [
-      ...part('Status', describeStatus(notice), 500),
-      ...formatConclusion(notice),
-      ...(closed || notice.pull_request ? [] : formatActions(notice)),
-      ...link('Run', notice.url),
-    ],
-    footer: line(`${count(notice.count, 'alert')} · midwatch runs show ${notice.run_id}`, 200),
-  };
+  if (notice.kind === 'incident') return summariseIncident(notice);
+  const frame = { title: title(`midwatch: ${notice.title}`), footer: 'midwatch' };
+  return fitSummary(frame, [{ label: 'What happened', lead: notice.text }]);
 }
 
 /** The detail that goes in the thread, or below the summary. */
-export function formatDetail({ error, report, findings }: IncidentNotice): Part[] {
+export function formatDetail(notice: Notice): Part[] {
+  const { overflow } = summariseNotice(notice);
+  if (notice.kind !== 'incident') return overflow;
+  const { error, report, findings } = notice;
+  const models = report?.extent?.stale.filter(({ kind }) => kind !== 'exposure');
   return [
+    // The findings are listed below.
+    ...overflow.filter(({ label }) => label !== 'Why'),
+    ...allDashboards(notice),
     ...part('Error', error || report?.symptom?.error, 2000, 'code'),
     ...list('Evidence', report?.evidence),
     ...list('Findings', findings),
     ...list('Tried', report?.tried),
+    ...list(
+      'Models affected',
+      models?.map(({ name, owner }) => (owner ? `${name} (${owner})` : name)),
+    ),
     ...part(
       report?.is_partial_patch
         ? 'Partial fix (no pull request)'
@@ -84,6 +76,52 @@ export function formatDetail({ error, report, findings }: IncidentNotice): Part[
       'code',
     ),
   ];
+}
+
+function summariseIncident(notice: IncidentNotice): Summary {
+  const { report, closed, pull_request, run_id, url } = notice;
+  const subject = [notice.pipeline_id, notice.node ?? report?.symptom?.node].filter(Boolean).join(' / ');
+  const prefix = isHighSeverity(notice) ? `[${notice.severity}] ` : '';
+  const needsAction = !closed && !pull_request;
+  const frame = {
+    title: title(`${prefix}${describeState(notice)}: ${subject}`),
+    footer: line(`${count(notice.count, 'alert')} · ${describeRun(notice)}`, 200),
+  };
+  // A truncated command could do something else.
+  const isTooLong = (report?.command?.length ?? 0) > MAX_COMMAND;
+  const pointer = url
+    ? "# It is too long to show. The run's page has it."
+    : `midwatch runs show ${run_id} # prints the command`;
+  const command = placeCode(
+    'Command',
+    needsAction ? (isTooLong ? pointer : report?.command) : undefined,
+    MAX_COMMAND,
+  );
+  const passages = [
+    ...(needsAction || (!closed && pull_request === 'closed') ? [dashboardsPassage(notice)] : []),
+    { label: 'Status', lead: describeStatus(notice) },
+    ...conclusionPassages(notice),
+    ...(needsAction ? actionPassages(notice) : []),
+  ];
+  const links = [...formatPullRequest(report?.pull_request_url, report?.branch), ...link('Run', url)];
+  const summary = fitSummary(frame, passages, [...command.first, ...links]);
+  return { ...summary, overflow: [...summary.overflow, ...command.detail] };
+}
+
+/** `runs show` reads the store of the machine that it runs on, so a deployment with pages links to them instead. */
+function describeRun({ run_id, url }: { run_id: string; url?: string }): string {
+  return url ? `run ${run_id}` : `midwatch runs show ${run_id}`;
+}
+
+/** Code is never cut to fit the first message. It is all there, or all in the detail. */
+function placeCode(
+  label: string,
+  code: string | undefined,
+  limit: number,
+): { first: Part[]; detail: Part[] } {
+  const whole = part(label, code, limit, 'code');
+  if (countWords(code ?? '') <= MAX_CODE_WORDS) return { first: whole, detail: [] };
+  return { first: part(label, 'It follows below.', 50), detail: whole };
 }
 
 /** A merged incident's outcome is reported by the incident that it was merged into. */
@@ -113,31 +151,35 @@ function describeStatus({ closed, report, waiting, pull_request, updates }: Inci
     : 'The pipeline failed. midwatch is looking for the cause.';
 }
 
-function formatConclusion({ report, error, severity, affected }: IncidentNotice): Part[] {
-  if (!report) return part('Error', error, 500, 'code');
-  const { root_cause, stopped } = report;
-  const consumers = affected?.map(({ name, impact, owners }) => {
-    const ownership = owners.length > 0 ? `owned by ${owners.join(', ')}` : 'no owner';
-    return `${line(name, 100)} (${describeImpact(impact)}, ${ownership})`;
-  });
+function conclusionPassages(notice: IncidentNotice): MessagePassage[] {
+  const { report, error, severity, affected, findings, data, unchecked = [] } = notice;
+  if (!report) return [{ label: 'Error', lead: clip(error ?? '', 500), style: 'code' }];
+  const { root_cause, stopped, verdict } = report;
+  const reasons = verdict && verdict !== 'pass' ? findings.slice(0, 1) : [];
   return [
-    ...part('Cause', root_cause, 2000),
-    ...part('Stopped', stopped?.message === root_cause ? undefined : stopped?.message, 2000),
-    ...part('Verdict', report.verdict, 50),
-    ...part('Severity', severity, 50),
-    ...list('Affected by the fix', consumers),
-    ...formatPullRequest(report.pull_request_url, report.branch),
+    textPassage('Cause', root_cause),
+    textPassage('Stopped', stopped?.message === root_cause ? undefined : stopped?.message),
+    { label: 'Verdict', lead: verdict, isEssential: true },
+    listPassage('Why', reasons),
+    { label: 'Severity', lead: severity, isEssential: true },
+    // Whole or not at all, so that a count never stands without its explanation.
+    { label: 'Data', rest: data ? [data] : [] },
+    consumersPassage(affected, 'Affected by the fix'),
+    uncheckedPassage(unchecked, reasons),
+  ];
+}
+
+function actionPassages({ report, audience, preparations = [] }: IncidentNotice): MessagePassage[] {
+  const verdict = report?.outcome === 'pull_request' ? report.verdict : undefined;
+  return [
+    ...(verdict ? [actionPassage(verdict, preparations)] : []),
+    { label: 'Next step', lead: report?.next_step },
+    { label: 'Owner', lead: line(report?.owner ?? audience.owner ?? '', 200) },
   ];
 }
 
 function formatPullRequest(address?: string, branch?: string): Part[] {
-  return [...link('Pull request', address), ...part('Branch', branch, 300)].slice(0, 1);
-}
-
-function link(label: string, address = ''): Part[] {
-  const url = URL.parse(address);
-  if (!url || !/^https?:$/.test(url.protocol) || url.href.length > 1000) return [];
-  return part(label, url.href, 1000, 'link');
+  return [...link('Pull request', address), ...part('Branch', clipWords(branch ?? '', 1), 300)].slice(0, 1);
 }
 
 export function formatUpdate({ text, url, command }: Update): Part[] {
@@ -149,25 +191,29 @@ export function formatUpdate({ text, url, command }: Update): Part[] {
 }
 
 function summariseApproval(notice: ApprovalNotice): Summary {
-  const { fate, next, run_id, approvers, expires_at, needs_feedback } = notice;
+  const { fate, next, run_id, url, approvers, expires_at, needs_feedback } = notice;
   const until = expires_at.slice(0, 16).replace('T', ' ');
-  const command = `midwatch approve ${run_id}${needs_feedback ? " --feedback '...'" : ''}`;
-  const request = [
-    ...part('Suggested fix', notice.patch, 3000, 'code'),
-    ...part('Approvers', `${approvers.join(', ')}, until ${until} UTC`, 1000),
-    ...part('Approve from a terminal', command, 200, 'code'),
+  const server = url?.replace(/\/runs\/[^/]+$/, '');
+  const command = [
+    `midwatch approve ${run_id}`,
+    ...(server ? ['--url', /^[\w:./-]+$/.test(server) ? server : shellQuote(server)] : []),
+    ...(needs_feedback ? ["--feedback '...'"] : []),
   ];
-  return {
-    title: line(`${fate ? 'No longer waiting' : 'Approval needed'}: ${next} on ${notice.pipeline_id}`, 150),
-    parts: [
-      ...part('Status', fate, 500),
-      ...part('Feedback', notice.feedback, 3000),
-      ...part('Cause', notice.root_cause, 2000),
-      ...(fate ? [] : request),
-      ...link('Run', notice.url),
-    ],
-    footer: line(`midwatch runs show ${run_id}`, 200),
+  const where = server ? 'Approve from a terminal' : 'Approve from a terminal that has MIDWATCH_URL set';
+  const patch = placeCode('Suggested fix', fate ? undefined : notice.patch, 3000);
+  const frame = {
+    title: title(`${fate ? 'No longer waiting' : 'Approval needed'}: ${next} on ${notice.pipeline_id}`),
+    footer: line(describeRun(notice), 200),
   };
+  const passages = [
+    { label: 'Status', lead: fate },
+    { label: 'Feedback', lead: notice.feedback },
+    textPassage('Cause', notice.root_cause),
+    { label: 'Approvers', lead: fate ? undefined : `${approvers.join(', ')}, until ${until} UTC` },
+  ];
+  const request = fate ? [] : [...patch.first, ...part(where, command.join(' '), MAX_COMMAND, 'code')];
+  const summary = fitSummary(frame, passages, [...request, ...link('Run', url)]);
+  return { ...summary, overflow: [...summary.overflow, ...patch.detail] };
 }
 
 function summariseScan(notice: ScanNotice): Summary {
@@ -177,57 +223,25 @@ function summariseScan(notice: ScanNotice): Summary {
     proposal && 'a rewrite to review',
     problem && 'could not finish',
   ];
-  const rest = new_count - findings.length;
-  const stopped =
-    problem && `${clip(problem.text, 1500)}\nThis problem is reported only once, until a scan succeeds.`;
-  return {
-    title: line(`Scan of ${line(notice.pipeline_id, 80)}: ${headlines.filter(Boolean).join(', ')}`, 150),
-    parts: [
-      ...part('Stopped', stopped, 2000),
-      ...part('Next step', problem?.next_step, 1000),
-      ...part('Rewrite', proposal?.title, 300),
-      ...formatPullRequest(proposal?.url, proposal?.branch),
-      ...findings.flatMap(({ file, line: at, reason, remedy, cost }) => {
-        const lines = [reason, remedy, ...(cost ? [`Cost of the model: ${describeCost(cost)}`] : [])];
-        return part(`${line(file, 200)}:${at}`, lines.map((text) => line(text, 400)).join('\n'), 1300);
-      }),
-      ...part('Not listed', rest > 0 ? count(rest, 'more new finding') : undefined, 100),
-      ...part('Not parsed', unparsed_count > 0 ? count(unparsed_count, 'file') : undefined, 100),
-    ],
-    footer: line(`midwatch runs show ${notice.run_id}`, 200),
+  const frame = {
+    title: title(`Scan of ${line(notice.pipeline_id, 80)}: ${headlines.filter(Boolean).join(', ')}`),
+    footer: line(describeRun(notice), 200),
   };
-}
-
-function formatActions({ report, audience, run_id }: IncidentNotice): Part[] {
-  const stale = report?.extent?.stale.map(
-    ({ name, kind, owner }) => `${line(name, 100)} (${kind}${owner ? `, owned by ${owner}` : ''})`,
-  );
-  // A truncated command could do something else.
-  const isTooLong = (report?.command?.length ?? 0) > MAX_COMMAND;
-  const command = isTooLong ? `midwatch runs show ${run_id} # prints the command` : report?.command;
-  return [
-    ...part('Next step', report?.next_step, 1000),
-    ...part('Command', command, MAX_COMMAND, 'code'),
-    ...list('Stale downstream', stale),
-    ...part('Owner', report?.owner ?? audience.owner, 200),
+  const rest = new_count - findings.length;
+  const passages = [
+    {
+      label: 'Stopped',
+      lead: problem?.text,
+      rest: problem && ['This problem is reported only once, until a scan succeeds.'],
+    },
+    { label: 'Next step', lead: problem?.next_step },
+    { label: 'Rewrite', lead: proposal?.title },
+    ...findings.map(({ file, line: at, reason, remedy, cost }) => {
+      const lines = [reason, remedy, ...(cost ? [`Cost of the model: ${describeCost(cost)}`] : [])];
+      return { label: `${line(file, 200)}:${at}`, rest: [lines.map((text) => line(text, 400)).join('\n')] };
+    }),
+    { label: 'Not listed', lead: rest > 0 ? count(rest, 'more new finding') : undefined },
+    { label: 'Not parsed', lead: unparsed_count > 0 ? count(unparsed_count, 'file') : undefined },
   ];
-}
-
-function part(label: string, text: string | undefined, limit: number, style?: Part['style']): Part[] {
-  const shown = clean(text ?? '', limit);
-  return shown ? [{ label, text: shown, style }] : [];
-}
-
-function list(label: string, items: string[] = []): Part[] {
-  const lines = items.slice(0, MAX_LISTED).map((item) => `• ${line(item, 250)}`);
-  if (items.length > MAX_LISTED) lines.push(`and ${items.length - MAX_LISTED} more`);
-  return lines.length > 0 ? [{ label, text: lines.join('\n') }] : [];
-}
-
-export function line(text: string, limit: number): string {
-  return clean(text, limit).replace(/\s+/g, ' ');
-}
-
-function clean(text: string, limit: number): string {
-  return clip(stripControls(clip(text, limit * 10)).trim(), limit);
+  return fitSummary(frame, passages, formatPullRequest(proposal?.url, proposal?.branch));
 }

@@ -1,5 +1,9 @@
-import { isAtLeast } from '../../lib/contracts/proof.js';
+import { type AffectedExposure, mergeExposures } from '../../lib/contracts/exposures.js';
+import { sortWorstFirst } from '../../lib/contracts/proof.js';
+import type { Diagnosis } from '../../lib/contracts/run-report.js';
 import { runPageUrl } from '../../lib/contracts/run-spec.js';
+import { dataPassage } from '../../lib/summary/data.js';
+import { isFlagged, listPreparations } from '../../lib/summary/proof.js';
 import type { Incident } from './incident.js';
 import { type IncidentNotice, noticeReportSchema } from './notice.js';
 import type { Run } from './run.js';
@@ -7,9 +11,7 @@ import type { Run } from './run.js';
 export function buildNotice(incident: Incident, run: Run): IncidentNotice {
   const { id, audience, pipeline_id, failure, alerts, run_id, closed, pull_request, updates } = incident;
   const report = run.state === 'ended' ? run.report : undefined;
-  const findings = (report?.proof?.findings ?? []).toSorted(
-    (a, b) => Number(isAtLeast(b.verdict, a.verdict)) - Number(isAtLeast(a.verdict, b.verdict)),
-  );
+  const { proof } = report ?? {};
   return {
     kind: 'incident',
     id,
@@ -22,11 +24,24 @@ export function buildNotice(incident: Incident, run: Run): IncidentNotice {
     url: runPageUrl(run_id, run.request),
     waiting: run.state === 'queued' ? run.waiting : undefined,
     report: report && noticeReportSchema.parse(report),
-    findings: findings.map(({ message }) => message),
-    severity: report?.proof?.severity,
-    affected: report?.proof?.consumers?.filter(({ impact }) => impact === 'broken' || impact === 'distorted'),
+    findings: sortWorstFirst(proof?.findings ?? []).map(({ message }) => message),
+    data: proof && dataPassage(proof).lead,
+    unchecked: proof && [...new Set([...proof.unchecked, ...run.request.caveats])],
+    preparations: proof && listPreparations(proof),
+    exposures: listExposures(incident, report?.extent ?? run.checkpoint?.extent),
+    severity: proof?.severity,
+    affected: proof?.consumers?.filter(isFlagged),
     closed,
     pull_request,
     updates,
   };
+}
+
+function listExposures({ exposures: alerted }: Incident, extent: Diagnosis['extent']) {
+  // A report from before `exposures` says only what is downstream.
+  const downstream = extent?.stale.flatMap(({ name, kind, owner }): AffectedExposure | [] =>
+    kind === 'exposure' ? { name, owner, state: 'stale' } : [],
+  );
+  const found = extent?.exposures ?? (extent?.stale.length ? downstream : undefined);
+  return (alerted ?? found) && mergeExposures([...(found ?? []), ...(alerted ?? [])]);
 }

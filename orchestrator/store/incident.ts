@@ -1,5 +1,6 @@
 import type { Selectable } from 'kysely';
 import { z } from 'zod';
+import { affectedExposureSchema } from '../../lib/contracts/exposures.js';
 import { failureSchema } from '../../lib/contracts/run-spec.js';
 import { announcedStatusSchema, audienceSchema, closingSchema, updateSchema } from './notice.js';
 import { hashParts, type Tables } from './tables.js';
@@ -29,6 +30,10 @@ export const factsSchema = z.object({
   /** Nodes that its run found to fail with it. */
   covers: z.array(z.string()),
   commits: z.array(z.string()),
+  /** The dashboards that its alerts said are affected. */
+  exposures: z.array(affectedExposureSchema).optional(),
+  /** The run whose checkpoint its notice already reflects. */
+  extent_run_id: z.string().optional(),
   /** When an alert last joined that may hide another cause. */
   doubted_at: z.string().optional(),
   /** The result of its latest repair or recheck is not recorded yet. */

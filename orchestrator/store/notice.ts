@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { affectedExposureSchema } from '../../lib/contracts/exposures.js';
 import { consumerSchema, severitySchema } from '../../lib/contracts/proof.js';
 import { reportSchema } from '../../lib/contracts/run-report.js';
 import { scanReportSchema } from '../../lib/contracts/scan.js';
@@ -46,6 +47,12 @@ const incidentNoticeSchema = z.object({
   report: noticeReportSchema.optional(),
   /** The proof's findings, worst first. */
   findings: z.array(z.string()).default([]),
+  /** From the proof: what happens to the data, what was not checked, and what to do before merging. */
+  data: z.string().optional(),
+  unchecked: z.array(z.string()).optional(),
+  preparations: z.array(z.string()).optional(),
+  /** The dashboards that the failure leaves stale or wrong. Absent while that is not known. */
+  exposures: z.array(affectedExposureSchema).optional(),
   severity: severitySchema.optional(),
   /** The consumers that the fix breaks, or whose values it changes. */
   affected: z.array(consumerSchema).optional(),

@@ -5,6 +5,7 @@ import { errorMessage } from '../../lib/util/errors.js';
 import { isSameSecret } from '../http/auth.js';
 import { parseJsonBody, validateInput } from '../http/body.js';
 import { HttpError } from '../http/http-error.js';
+import { exposuresSchema } from './dbt-exposures.js';
 import { type DbtRun, dbtRunSchema, parentMapSchema, toTriggerPayloads } from './dbt-run.js';
 import { parseTime, type SourceContext, type TriggerPayload, type TriggerSource } from './source.js';
 
@@ -89,7 +90,10 @@ async function fetchDetails(
   const query = step ? `?step=${step.index}` : '';
   const [run, manifest] = await Promise.all([
     get(`artifacts/run_results.json${query}`, dbtRunSchema),
-    get(`artifacts/manifest.json${query}`, z.object({ parent_map: parentMapSchema })),
+    get(
+      `artifacts/manifest.json${query}`,
+      z.object({ parent_map: parentMapSchema, exposures: lenient(exposuresSchema) }),
+    ),
   ]);
   // Results with no failure belong to another step.
   const findFailure = (results: DbtRun | undefined) =>

@@ -12,8 +12,10 @@ import { clip } from '../../lib/util/text.js';
 import { readArtifact, SMALL_FILE_BYTES } from '../config/dbt-files.js';
 import { readText, streamText } from '../config/text-file.js';
 import { parseJsonBody, validateInput } from '../http/body.js';
+import { exposuresSchema, findPathsToExposures } from './dbt-exposures.js';
+import { findAncestors } from './dbt-lineage.js';
 import { parseLog, readLogFile } from './dbt-log.js';
-import { type DbtRun, dbtRunSchema, findAncestors, parentMapSchema } from './dbt-run.js';
+import { type DbtRun, dbtRunSchema, parentMapSchema } from './dbt-run.js';
 
 /** Over all messages, to stay under the server's limit however many nodes fail. */
 const MAX_MESSAGES_LENGTH = 1_000_000;
@@ -22,6 +24,7 @@ const MAX_RESULTS = 20_000;
 const manifestSchema = z.object({
   metadata: lenient(z.object({ project_name: z.string() })),
   parent_map: parentMapSchema,
+  exposures: lenient(exposuresSchema),
 });
 
 /** A build and a freshness check that ended further apart are not of the same job. */
@@ -56,7 +59,7 @@ export async function buildDigest(path: string, exitCode: number | undefined): P
   const projectName = (projectDir && (await readProjectName(projectDir))) || manifest?.metadata?.project_name;
   // The exit code is the last command's, and the earlier file must not stop that from being reported.
   const earlier = earlierFile && (await readRun(earlierFile, undefined).catch(() => undefined))?.recorded;
-  const trim = (each: DbtRun) => trimRun(each, manifest?.parent_map);
+  const trim = (each: DbtRun) => trimRun(each, manifest);
   return { run: trim(run), earlier: earlier ? trim(earlier) : undefined, projectDir, projectName };
 }
 
@@ -120,14 +123,20 @@ async function readTail(file: string): Promise<string> {
   return collectText(streamText(file, Math.max(0, statSync(file).size - SMALL_FILE_BYTES)));
 }
 
-function trimRun(run: DbtRun, parents: Record<string, string[]> | undefined): DbtRun {
+function trimRun(run: DbtRun, manifest: z.output<typeof manifestSchema> | undefined): DbtRun {
+  const parents = manifest?.parent_map;
   const failuresFirst = run.results.toSorted((a, b) => Number(hasFailed(b)) - Number(hasFailed(a)));
   const results = run.results.length > MAX_RESULTS ? failuresFirst.slice(0, MAX_RESULTS) : run.results;
   const failed = results.filter(hasFailed).map(({ unique_id }) => unique_id);
   const limit = Math.min(MAX_ERROR_LENGTH, Math.ceil(MAX_MESSAGES_LENGTH / failed.length));
   const safe = (text: string | undefined) => text && clip(redact(text), limit);
+  const downstream = parents ? findPathsToExposures(failed, parents) : [];
+  const exposures = Object.entries(manifest?.exposures ?? {}).filter(([id]) => downstream.includes(id));
   const lineage =
-    parents && [...failed, ...findAncestors(failed, parents)].map((id) => [id, parents[id] ?? []] as const);
+    parents &&
+    [...failed, ...findAncestors(failed, parents), ...downstream].map(
+      (id) => [id, parents[id] ?? []] as const,
+    );
   return {
     metadata: run.metadata,
     args: run.args && redactAll(run.args),
@@ -137,6 +146,7 @@ function trimRun(run: DbtRun, parents: Record<string, string[]> | undefined): Db
       max_loaded_at: hasFailed(result) ? safe(result.max_loaded_at) : undefined,
     })),
     parent_map: lineage && Object.fromEntries(lineage),
+    exposures: exposures.length > 0 ? Object.fromEntries(exposures) : undefined,
     error: safe(run.error),
   };
 }

@@ -13,6 +13,8 @@ import {
   PASSED,
   statusSchema,
 } from '../../lib/dbt/artifacts.js';
+import { exposuresSchema, traceExposures } from './dbt-exposures.js';
+import { findAncestors } from './dbt-lineage.js';
 import { parseTime, type TriggerPayload } from './source.js';
 
 /** Each failure may get a run, and each run stores the list. A digest drops failures only far above this. */
@@ -45,6 +47,9 @@ export const dbtRunSchema = z.object({
     z.object({ unique_id: z.string(), status: statusSchema, message: text, max_loaded_at: text }),
   ),
   parent_map: parentMapSchema.optional().describe('From manifest.json, to group failures by lineage.'),
+  exposures: lenient(exposuresSchema).describe(
+    'From manifest.json, to name the owners of affected dashboards.',
+  ),
   error: text.describe('A failure outside any node, such as a project that does not parse.'),
 });
 export type DbtRun = z.output<typeof dbtRunSchema>;
@@ -68,10 +73,12 @@ export function toTriggerPayloads(run: DbtRun): TriggerPayload[] {
   if (status === 'succeeded' && passed.length === 0) return [];
 
   const limit = Math.ceil(MAX_UPSTREAM / nodes.length);
+  const findExposures = traceExposures(run);
   const failures = nodes.map(({ unique_id, ...result }) => ({
     node: unique_id,
     error: describeResult(result),
     upstream: parent_map && findAncestors([unique_id], parent_map, limit),
+    exposures: findExposures(unique_id, result.status),
   }));
   const { target, vars, select = args.models, exclude, selector = args.selector_name } = args;
   const flags = findUnusualFlags(args);
@@ -112,17 +119,4 @@ function isWholeProject({ args = {}, results }: DbtRun): boolean {
 function inferProject({ results }: DbtRun): string | undefined {
   const [name, other] = new Set(results.map(({ unique_id }) => unique_id.split('.')[1]));
   return other ? undefined : name;
-}
-
-/** Nearest first. */
-export function findAncestors(ids: string[], parents: Record<string, string[]>, limit = Infinity): string[] {
-  const found = new Set(ids);
-  const own = found.size;
-  for (const id of found) {
-    for (const parent of (Object.hasOwn(parents, id) && parents[id]) || []) {
-      if (found.size - own >= limit) return [...found].slice(own);
-      found.add(parent);
-    }
-  }
-  return [...found].slice(own);
 }

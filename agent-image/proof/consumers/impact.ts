@@ -1,15 +1,18 @@
 import { type Consumer, IMPACTS, type Replay } from '../../../lib/contracts/proof.js';
+import { count } from '../../../lib/util/text.js';
 import type { ConsumerRead } from '../../lineage/reads.js';
 import type { Node } from '../../pipelines/graph.js';
 import { sameRelation } from '../../sql/names.js';
 import { findAffected } from '../code-changes.js';
 import type { Effect, MeasuredChange } from '../evidence.js';
+import { describeAmounts, describeNoAmount, describeSchemaChanges, NOT_MEASURED } from './amounts.js';
 
 export interface Assessment extends Pick<Consumer, 'impact' | 'evidence' | 'reason'> {
   /** The break was shown, not just assumed. */
   isProvenBreak?: boolean;
 }
 
+const MAX_REASONS = 3;
 const lower = (names: string[]) => names.map((name) => name.toLowerCase());
 const WEAKEST_FIRST: Consumer['evidence'][] = ['worst_case', 'derived', 'declared'];
 
@@ -30,13 +33,17 @@ export function altersData({ columns, altersRows }: Effect): boolean {
   return altersRows || columns.length > 0;
 }
 
-/** The worst impact. Among equals, `safe` is only as good as its weakest evidence. */
+/** The worst impact, with every reason for it. Among equals, `safe` is only as good as its weakest evidence. */
 export function worstAssessment(assessments: Assessment[]): Assessment | undefined {
   const rank = ({ impact, evidence, isProvenBreak }: Assessment) =>
     10 * IMPACTS.indexOf(impact) -
     5 * Number(isProvenBreak ?? false) +
     WEAKEST_FIRST.indexOf(evidence) * (impact === 'safe' ? 1 : -1);
-  return assessments.toSorted((a, b) => rank(a) - rank(b))[0];
+  const sorted = assessments.toSorted((a, b) => rank(a) - rank(b));
+  const [worst] = sorted;
+  if (!worst || worst.impact === 'safe') return worst;
+  const reasons = new Set(sorted.flatMap(({ impact, reason }) => (impact === worst.impact ? reason : [])));
+  return { ...worst, reason: [...reasons].slice(0, MAX_REASONS).join(' ') };
 }
 
 /** A model was rebuilt, so its impact is measured. */
@@ -49,11 +56,24 @@ export function assessModel(
   const { change, columns, altersRows } = effect;
   const evidence = change.rows || measured.after.getTrace(node) ? 'derived' : 'worst_case';
   if (altersData(effect)) {
+    if (change.profile)
+      return {
+        impact: 'distorted',
+        evidence,
+        reason: `It is new, with ${count(change.rows_after ?? 0, 'row')}.`,
+      };
     const what = [...(altersRows ? ['its rows'] : []), ...columns].join(', ');
-    return { impact: 'distorted', evidence, reason: `The change can alter ${what}.` };
+    const amounts =
+      describeAmounts(effect) ||
+      describeSchemaChanges(change, (name) => columns.includes(name.toLowerCase()));
+    const reason = amounts
+      ? `${amounts}.`
+      : `The change can alter ${what}. ${describeNoAmount(change, columns)}`;
+    return { impact: 'distorted', evidence, reason };
   }
-  return change.added_columns.length + change.removed_columns.length + change.retyped_columns.length > 0
-    ? { impact: 'advisory', evidence, reason: 'Its columns or their types differ.' }
+  const schema = describeSchemaChanges(change);
+  return schema
+    ? { impact: 'advisory', evidence, reason: `${schema}.` }
     : { evidence, ...assessUnaltered(measured, effect, 'Its values') };
 }
 
@@ -129,7 +149,7 @@ export function assessRedefinition(
   if (!part) return undefined;
   const [subject, evidence] = [part === node ? 'It' : `It reads ${part.name}, which`, 'derived' as const];
   return after.graph.get(part.id)
-    ? { impact: 'distorted', evidence, reason: `${subject} is computed in a new way.` }
+    ? { impact: 'distorted', evidence, reason: `${subject} is computed in a new way. ${NOT_MEASURED}` }
     : { impact: 'broken', evidence, reason: `${subject} is removed.` };
 }
 
@@ -164,13 +184,28 @@ export function assessRead(
   const isCausedByChange = !measured.isRepair || removed.some((name) => effect.columns.includes(name));
   if (removed.length > 0 && (!isAssumed || isCausedByChange))
     return { ...assess('broken', removed, 'which the table loses'), isProvenBreak: !isAssumed };
-  if (effect.altersRows)
-    return { impact: 'distorted', evidence, reason: `The change can add or remove rows of ${table.name}.` };
-  if (read(effect.columns).length > 0)
-    return assess('distorted', read(effect.columns), 'which the change can alter');
+  const isRead = (name: string) => read([name]).length > 0;
+  const measuredIn = (impact: Assessment['impact'], what: string): Assessment => ({
+    impact,
+    evidence,
+    reason: `It ${isAssumed ? 'may read' : 'reads'} ${table.name}, where ${what}.`,
+  });
+  const altered = read(effect.columns);
+  const schema = describeSchemaChanges(effect.change, isRead);
+  if (effect.altersRows || altered.length > 0) {
+    const amounts = describeAmounts(effect, isRead) || schema;
+    if (amounts) return measuredIn('distorted', amounts);
+    const possible = effect.altersRows
+      ? `The change can add or remove rows of ${table.name}.`
+      : assess('distorted', altered, 'which the change can alter').reason;
+    return {
+      impact: 'distorted',
+      evidence,
+      reason: `${possible} ${describeNoAmount(effect.change, altered)}`,
+    };
+  }
   if (removed.length > 0) return assess('advisory', removed, 'which the table loses');
-  const retyped = read(retyped_columns.map(({ name }) => name));
-  if (retyped.length > 0) return assess('advisory', retyped, 'whose type changes');
+  if (retyped_columns.some(({ name }) => isRead(name))) return measuredIn('advisory', schema);
   if (read(added_columns).length > 0) return assess('advisory', read(added_columns), 'which the table gains');
   const named = isAssumed ? measured.after.getColumns(table) : columns;
   return { evidence, ...assessUnaltered(measured, effect, 'The values that it reads', named) };

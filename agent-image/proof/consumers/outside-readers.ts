@@ -11,6 +11,7 @@ import type { Node } from '../../pipelines/graph.js';
 import type { BlindSpot } from '../../sandbox/warehouse.js';
 import { sameName, sameRelation } from '../../sql/names.js';
 import type { Fact, MeasuredChange } from '../evidence.js';
+import { describeAmounts } from './amounts.js';
 import {
   altersData,
   type Assessment,
@@ -84,7 +85,7 @@ export async function assessOutsideReaders(
     const isCleared = stillRuns && assessment.impact === 'broken' && !assessment.isProvenBreak;
     const tables = reader.reads.flatMap((read) => findNode(read) ?? []);
     const all = [
-      isCleared ? downgradeBreak(measured, tables) : assessment,
+      isCleared ? downgradeBreak(measured, tables, assessment) : assessment,
       ...replayed.flatMap((replay) => assessReplay(replay, 'observed') ?? []),
     ];
     return { ...(worstAssessment(all) ?? assessment), node: asExposure(reader), owners: reader.owners };
@@ -93,12 +94,17 @@ export async function assessOutsideReaders(
 }
 
 /** A break was only assumed, and the replay shows that there is none. */
-function downgradeBreak(measured: MeasuredChange, tables: Node[]): Assessment {
-  const isAltered = tables.flatMap((table) => findEffect(measured, table) ?? []).some(altersData);
+function downgradeBreak(measured: MeasuredChange, tables: Node[], { reason }: Assessment): Assessment {
+  const altered = tables.flatMap((table) => findEffect(measured, table) ?? []).find(altersData);
   const evidence = 'worst_case';
-  return isAltered
-    ? { impact: 'distorted', evidence, reason: 'It still runs, on data that the change can alter.' }
-    : { impact: 'advisory', evidence, reason: 'It still runs, on a table that loses a column.' };
+  if (!altered) return { impact: 'advisory', evidence, reason: `It still runs. ${reason}` };
+  const amounts =
+    describeAmounts(altered) || `the change can alter ${altered.columns.join(', ') || 'the rows'}`;
+  return {
+    impact: 'distorted',
+    evidence,
+    reason: `It still runs, on ${altered.node.name}, where ${amounts}.`,
+  };
 }
 
 function assessOutsideRead(

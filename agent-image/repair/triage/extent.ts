@@ -1,7 +1,15 @@
+import { type AffectedExposure, mergeExposures } from '../../../lib/contracts/exposures.js';
 import type { Diagnosis } from '../../../lib/contracts/run-report.js';
 import { clip } from '../../../lib/util/text.js';
-import type { Graph, Node } from '../../pipelines/graph.js';
-import { type Build, type Fault, faultName, listFaults, listRealFaults } from '../../pipelines/pipeline.js';
+import { type Graph, isUnitTest, type Node } from '../../pipelines/graph.js';
+import {
+  type Build,
+  type Fault,
+  faultName,
+  isFailedAssertion,
+  listFaults,
+  listRealFaults,
+} from '../../pipelines/pipeline.js';
 import type { Dialect } from '../../sandbox/dialect.js';
 import type { Workspace } from '../../workspace.js';
 
@@ -62,6 +70,36 @@ export function shareCause(dialect: Dialect, graph: Graph, a: Fault, b: Fault): 
   return one === other && aboveFirst.some((node) => aboveSecond.includes(node));
 }
 
+/** The exposures among `nodes`. Metrics and semantic models are not shown to anyone by themselves. */
+export function toAffectedExposures(nodes: Node[], state: AffectedExposure['state']): AffectedExposure[] {
+  return nodes
+    .filter(({ kind, semantic }) => kind === 'exposure' && !semantic)
+    .map(({ name, meta, owner }) => ({
+      name,
+      type: typeof meta?.type === 'string' ? meta.type : undefined,
+      owner,
+      state,
+    }));
+}
+
+/** A data test runs after its table is written, so what reads that table, directly or through views, is wrong. */
+function findAffectedExposures(graph: Graph, fault: Fault): AffectedExposure[] {
+  const subjects = faultSubjects(graph, fault);
+  // A project that does not parse builds nothing.
+  const downstream = fault.node ? graph.downstream(subjects) : graph.nodes;
+  if (fault.node?.kind !== 'test' || isUnitTest(fault.node)) return toAffectedExposures(downstream, 'stale');
+  const tested = subjects.filter(({ id }) => (fault.node?.test?.table ?? id) === id);
+  const showing = new Set(isFailedAssertion(fault) ? tested : []);
+  const isStored = ({ kind, materialization = '' }: Node) =>
+    kind === 'model' && !/^(view|ephemeral)$/.test(materialization);
+  for (const node of showing)
+    for (const child of graph.getChildren(node)) if (!isStored(child)) showing.add(child);
+  return [
+    ...toAffectedExposures([...showing], 'wrong'),
+    ...toAffectedExposures(downstream, 'probably_stale'),
+  ];
+}
+
 /** `after` is the build of a patch, which may fix other faults too. */
 export function findExtent(
   { base: commit, warehouse: { dialect } }: Workspace,
@@ -83,6 +121,11 @@ export function findExtent(
   return {
     commit,
     stale: stale.slice(0, MAX_LISTED).map(({ name, kind, owner }) => ({ name, kind, owner })),
+    // With no graph, they are not known.
+    exposures:
+      graph.nodes.length > 0
+        ? mergeExposures(covered.flatMap((fault) => findAffectedExposures(graph, fault)))
+        : undefined,
     covers: covered.slice(0, MAX_LISTED).map(faultName),
     others: others
       .slice(0, MAX_LISTED)

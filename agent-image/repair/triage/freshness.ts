@@ -7,6 +7,7 @@ import type { Graph, Node } from '../../pipelines/graph.js';
 import type { Build, Freshness } from '../../pipelines/pipeline.js';
 import { formatNames } from '../../proof/rollback-steps.js';
 import type { Workspace } from '../../workspace.js';
+import { toAffectedExposures } from './extent.js';
 
 const MAX_DESCRIBED = 3;
 const MAX_NAMED = 10;
@@ -149,6 +150,7 @@ function escalate(
     extent: {
       commit: workspace.base,
       stale: readers.slice(0, MAX_LISTED).map(({ name, kind, owner }) => ({ name, kind, owner })),
+      exposures: toAffectedExposures(readers, result.status === 'fail' ? 'stale' : 'probably_stale'),
       covers: sources.slice(0, MAX_LISTED).map(({ name }) => name),
       others: [],
     },

@@ -1,7 +1,7 @@
 // The rollback notes for DuckDB, where a snapshot is a copy and DDL can be rolled back.
 import { posix } from 'node:path';
 import type { RollbackStep } from '../../../lib/contracts/proof.js';
-import { shellQuote } from '../../../lib/util/text.js';
+import { count, shellQuote } from '../../../lib/util/text.js';
 import {
   formatNames,
   isStored,
@@ -60,7 +60,7 @@ async function restoreSteps(
   const rehearsal = passed
     ? "Rehearsed in the sandbox: snapshot, overwrite and restore reproduced production's rows."
     : canRehearse
-      ? `${REHEARSAL_FAILED}, so also back up the whole warehouse before deploying.`
+      ? `${REHEARSAL_FAILED}.`
       : OVER_BUDGET;
 
   const listNames = (chosen: (rewrite: Rewrite) => boolean) =>
@@ -74,9 +74,14 @@ async function restoreSteps(
     reshaped && `It recreates ${reshaped}, without constraints or indexes.`,
     rehearsal,
   ];
-  const preparing = `Before deploying, snapshot what the change rewrites: ${saved}.`;
+  const stored = count(rewrites.filter(({ was }) => isStored(was)).length, 'table');
+  const preparing = `Before merging, snapshot the ${stored} that it rewrites. The snapshot holds ${saved}.`;
+  const backup = 'Before merging, back up the whole warehouse: the restore failed its rehearsal.';
   return [
-    ...withPurpose('prepare', scriptSteps(preparing, snapshotScripts)),
+    ...withPurpose('prepare', [
+      ...scriptSteps(preparing, snapshotScripts),
+      ...(canRehearse && !passed ? [{ text: backup }] : []),
+    ]),
     ...scriptSteps(restoring.filter(Boolean).join(' '), restoreScripts),
   ];
 }

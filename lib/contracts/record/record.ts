@@ -82,14 +82,16 @@ export function buildProofRecord(input: RecordInput, first: RecordEvent): ProofR
   return appendEvent({ version: 1, ...parts, digests, events: [], digest }, first);
 }
 
-/** Messages, totals and segments are left out, since each can show a row's value. */
+/** Messages, totals, segments and profiles are left out, since each can show a row's value. */
 function pickMeasurements(proof: Proof) {
   const { steps, tables, consumers = [], replay = [], severity, without_data = false, unchecked } = proof;
   return {
     without_data,
     severity,
     steps,
-    tables: tables.map(({ totals: _totals, segment: _segment, ...counts }) => counts),
+    tables: tables.map(
+      ({ totals: _totals, segment: _segment, profile: _profile, effect: _effect, ...counts }) => counts,
+    ),
     consumers: consumers.map(({ name, impact, evidence }) => ({ name, impact, evidence })),
     replay: replay.map(({ consumer, query, outcome, base, candidate }) => {
       const [before, after] = [base, candidate].map((result) =>

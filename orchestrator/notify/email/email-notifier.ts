@@ -5,12 +5,12 @@ import type { Log } from '../../../lib/util/log.js';
 import type { Notice } from '../../store/notice.js';
 import { listEmailRecipients } from '../../store/outbox.js';
 import { type Delivery, hashTag, type Notifier, SEND_TIMEOUT_MS } from '../notifier.js';
+import type { Part } from '../parts.js';
 import {
   formatDetail,
   formatUpdate,
   hasOutcomeToReport,
   isHighSeverity,
-  type Part,
   summariseNotice,
 } from '../wording.js';
 
@@ -80,7 +80,7 @@ export class EmailNotifier implements Notifier {
 
 /** Every email that this notice needs, in order. */
 function buildEmails(notice: Notice) {
-  if (notice.kind !== 'incident') return [buildEmail(notice.kind, notice)];
+  if (notice.kind !== 'incident') return [buildEmail(notice.kind, notice, formatDetail(notice))];
   const emails = hasOutcomeToReport(notice)
     ? [buildEmail(`outcome ${notice.run_id}`, { ...notice, closed: undefined }, formatDetail(notice))]
     : [];
@@ -92,7 +92,8 @@ function buildEmails(notice: Notice) {
 
 function buildEmail(key: string, notice: Notice, detail: Part[] = []) {
   const { title, parts, footer } = summariseNotice(notice);
-  const sections = [...parts, ...detail].map(({ label, text }) => `${label}\n${text.replace(/^/gm, '  ')}`);
+  const format = ({ label, text }: Part) => `${label}\n${text.replace(/^/gm, '  ')}`;
+  const sections = [...parts.map(format), ...(detail.length > 0 ? ['---'] : []), ...detail.map(format)];
   const subject = notice.kind === 'alert' ? title : `[midwatch] ${title}`;
   return { key, subject, text: `${[title, ...sections, footer].join('\n\n')}\n` };
 }

@@ -1,15 +1,8 @@
 import type { KnownBlock, RichTextBlock } from '@slack/web-api';
 import { MAX_FEEDBACK } from '../../config/next-schema.js';
-import type { ApprovalNotice, IncidentNotice, Notice, Update } from '../../store/notice.js';
-import {
-  formatDetail,
-  formatUpdate,
-  isHighSeverity,
-  line,
-  type Part,
-  summariseNotice,
-  type Summary,
-} from '../wording.js';
+import type { ApprovalNotice, Notice, Update } from '../../store/notice.js';
+import { line, type Part, type Summary } from '../parts.js';
+import { formatDetail, formatUpdate, isHighSeverity, summariseNotice } from '../wording.js';
 
 /** The id of the text box's block, and of the box itself. */
 export const FEEDBACK_INPUT = 'feedback';
@@ -41,7 +34,7 @@ export function partsMessage(summary: Summary, mention?: string, controls: Known
   };
 }
 
-export function detailMessage(notice: IncidentNotice, mention?: string): Message {
+export function detailMessage(notice: Notice, mention?: string): Message {
   const { title } = summariseNotice(notice);
   return {
     text: [mention, escape(title)].filter(Boolean).join(' '),

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { Log } from '../../../lib/util/log.js';
 import type { Notice } from '../../store/notice.js';
 import { type Delivery, hashTag, type Notifier, RateLimited } from '../notifier.js';
-import { hasOutcomeToReport } from '../wording.js';
+import { formatDetail, hasOutcomeToReport } from '../wording.js';
 import { detailMessage, headMessage, type Message, nameOnly, updateMessage } from './blocks.js';
 import { findMention, slackClient, slackErrorCode } from './client.js';
 import { findTagged, type Posted, postedSchema, postTagged, type PostTarget } from './tagged.js';
@@ -16,7 +16,7 @@ const memorySchema = z.object({
   head: postedSchema.optional(),
   /** What the first message shows: a digest of everything but the alert count, the count, and when it was set. */
   shown: z.object({ digest: z.string(), count: z.number(), at: z.number() }).optional(),
-  /** The run whose detail is in the thread. */
+  /** The run, or else the notice, whose detail is in the thread. */
   replied: z.string().optional(),
   /** The updates that are in the thread. */
   told: z.array(z.string()).optional(),
@@ -67,7 +67,7 @@ export class SlackNotifier implements Notifier {
       if (this.now() < memory.shown.at + COUNT_EDIT_MS) return memory.shown.at + COUNT_EDIT_MS;
     }
 
-    // These get no reply, so the first message carries the mention.
+    // These may get no reply, so the first message carries the mention.
     const needsMention = notice.kind === 'alert' || (notice.kind === 'approval' && !notice.fate);
     const message = headMessage(notice, needsMention ? await this.mention(notice) : undefined);
     let head = memory.head ?? (await this.recover(thread, target, tag));
@@ -82,17 +82,20 @@ export class SlackNotifier implements Notifier {
     return undefined;
   }
 
-  /** An edit notifies nobody, so this reply carries the mention. */
+  /** An edit notifies nobody, so an incident's reply carries the mention. */
   private async ensureDetail(thread: Thread): Promise<void> {
     const { notice, memory } = thread;
-    if (!memory.head || !hasOutcomeToReport(notice) || memory.replied === notice.run_id) return;
+    const isIncident = notice.kind === 'incident';
+    const subject = isIncident ? notice.run_id : notice.id;
+    const hasDetail = isIncident ? hasOutcomeToReport(notice) : formatDetail(notice).length > 0;
+    if (!memory.head || !hasDetail || memory.replied === subject) return;
     const target = { channel: memory.head.channel, thread_ts: memory.head.ts };
-    const tag = hashTag(notice.id, notice.run_id);
+    const tag = hashTag(notice.id, subject);
     if (!(await this.recover(thread, target, tag))) {
-      const mention = notice.closed === 'success' ? undefined : await this.mention(notice);
+      const mention = !isIncident || notice.closed === 'success' ? undefined : await this.mention(notice);
       await this.post(thread, target, tag, detailMessage(notice, mention));
     }
-    await thread.save({ replied: notice.run_id, attempt: undefined });
+    await thread.save({ replied: subject, attempt: undefined });
   }
 
   private async ensureUpdates(thread: Thread): Promise<void> {

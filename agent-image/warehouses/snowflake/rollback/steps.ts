@@ -16,8 +16,10 @@ import { drop, planRestore, QUERY_ID, type RestorePlan, RestoreScripts } from '.
 
 /** How long Snowflake remembers a query id. */
 const STATEMENT_DAYS = 14;
+const BEFORE_SWAP =
+  'Use the role that owns the tables for the next scripts, and stop at the first error: COPY GRANTS copies every grant but OWNERSHIP, and SWAP needs it on both. Rows that others wrote since the clone or the restore point are undone too.';
 const AFTER_SWAP =
-  "Run these scripts as the role that owns the tables, and stop at the first error: COPY GRANTS copies every grant but OWNERSHIP, and SWAP needs it on both. Afterwards the _MIDWATCH_COPY_ tables hold the change's rows: drop them, and any _MIDWATCH_BACKUP_ ones, once you have checked the result. A restored table is a new object, so recreate its streams and resume its Automatic Clustering. Rows that others wrote to it since the clone or the restore point are undone too.";
+  "Afterwards the _MIDWATCH_COPY_ tables hold the change's rows: drop them, and any _MIDWATCH_BACKUP_ ones, once you have checked the result. A restored table is a new object, so recreate its streams and resume its Automatic Clustering.";
 
 export async function restoreSteps(
   warehouse: SnowflakeWarehouse,
@@ -34,12 +36,14 @@ export async function restoreSteps(
   const created = plans.filter((plan) => plan.by === 'drop');
   const dynamic = plans.filter((plan) => plan.by === 'definition');
 
+  let hasFailedRehearsal = false;
   async function describeRehearsal(some: RestorePlan[], passed: string): Promise<string> {
     if (some.length === 0) return '';
     if (!canRehearse) return OVER_BUDGET;
-    return (await rehearse(warehouse, scripts, some))
-      ? `Rehearsed in the sandbox, on transient copies: ${passed}. Not rehearsed: ownership, grants and policies.`
-      : `${REHEARSAL_FAILED}, so try it on a clone of the database before deploying.`;
+    if (await rehearse(warehouse, scripts, some))
+      return `Rehearsed in the sandbox, on transient copies: ${passed}. Not rehearsed: ownership, grants and policies.`;
+    hasFailedRehearsal = true;
+    return `${REHEARSAL_FAILED}.`;
   }
 
   const snapshotSteps = (text: string, some: RestorePlan[]) =>
@@ -68,18 +72,22 @@ export async function restoreSteps(
       "after a DELETE, BEFORE and SWAP restored production's rows; the AT form was not run",
     ),
   ];
+  const trial = 'Before merging, try the restore on a cloned database: its rehearsal failed.';
+  const swapSteps = (text: string) => (cloned.length + timeTravel.length > 0 ? [{ text }] : []);
   return [
     ...snapshotSteps(
-      `Before deploying, take these zero-copy clones, since Time Travel cannot be relied on. ${reasons.join(' ')}`,
+      `Before merging, clone ${count(cloned.length, 'table')}. Time Travel cannot be relied on. ${reasons.join(' ')}`,
       cloned,
     ),
     ...snapshotSteps(
-      `When deploying, record the query id and start time of the first write to ${listNames(timeTravel)}, or of the backfill. A full refresh uses CREATE OR REPLACE and ends Time Travel. Before one, or to restore after the deadline, take these clones, and restore from them with no BEFORE clause.`,
+      `When deploying, record the first write's query id and start time. That is the first write to ${listNames(timeTravel)}, or the backfill. A full refresh uses CREATE OR REPLACE and ends Time Travel. Before one, or to restore after the deadline, take these clones, and restore from them with no BEFORE clause.`,
       timeTravel,
     ),
+    ...withPurpose('prepare', hasFailedRehearsal ? [{ text: trial }] : []),
+    ...swapSteps(BEFORE_SWAP),
     ...scriptSteps(sentences(timeTravelText), scripts.restore(timeTravel)),
     ...scriptSteps(sentences(restoring), scripts.restore([...cloned, ...created])),
-    ...(cloned.length + timeTravel.length > 0 ? [{ text: AFTER_SWAP }] : []),
+    ...swapSteps(AFTER_SWAP),
     ...dynamicSteps(scripts, dynamic),
   ];
 }
